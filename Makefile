@@ -1,0 +1,53 @@
+# Each folder's build.mk says what it builds. `make SANITIZE=asan` (or tsan) builds beside the
+# plain build, in build/asan.
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+CLANG ?= clang-19
+CFLAGS ?= -O2 -g
+
+BUILD := build$(if $(SANITIZE),/$(SANITIZE))
+GEN := build/gen
+
+sanitize_asan := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+sanitize_tsan := -fsanitize=thread
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-Wformat=2 -Wvla -Wundef -Werror
+ALL_CPPFLAGS := -D_GNU_SOURCE -DGPUARB_VERSION='"$(VERSION)"' -I. -Iclient/include -isystem $(GEN) \
+	$(CPPFLAGS)
+ALL_CFLAGS := -std=c11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) \
+	$(sanitize_$(SANITIZE)) $(CFLAGS)
+LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a %.so,$^)
+# Finds libgpuarb-client.so from $(BUILD)/bin, any sibling of it, or an installed copy.
+RPATH := -Wl,-rpath,'$$ORIGIN/../lib'
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+# base/, core/ and proto/: each program takes the members that it uses.
+COMMON := $(BUILD)/obj/libcommon.a
+COMMON_LIBS := -lprotobuf-c -lcjson -lm
+CLIENT_LIB := $(BUILD)/lib/libgpuarb-client.so
+PROTO_HEADER := $(GEN)/proto/gpuarb.pb-c.h
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean install
+all:
+
+$(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: %.proto
+	@mkdir -p $(GEN)
+	protoc-c --c_out=$(GEN) $<
+
+$(BUILD)/obj/%.o: %.c | $(PROTO_HEADER)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c $< -o $@
+
+$(COMMON): $(call objects,$(wildcard base/*.c core/*.c proto/*.c) $(PROTO_HEADER:.h=.c))
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+clean:
+	$(RM) -r build
+
+include $(sort $(wildcard */build.mk */*/build.mk))
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,31 @@
+/* Every time in gpuarb is signed nanoseconds; every instant is on CLOCK_MONOTONIC. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define USEC INT64_C(1000)
+#define MSEC INT64_C(1000000)
+#define SEC INT64_C(1000000000)
+#define NEVER INT64_MAX
+
+static inline int64_t clock_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SEC + now.tv_nsec;
+}
+
+static inline struct timespec to_timespec(int64_t ns)
+{
+    return (struct timespec){ .tv_sec = ns / SEC, .tv_nsec = ns % SEC };
+}
+
+/* instant + duration for a duration of 0 or more, stopping at NEVER. */
+static inline int64_t time_after(int64_t instant, int64_t duration)
+{
+    return instant > NEVER - duration ? NEVER : instant + duration;
+}
+
+void sleep_until(int64_t instant);

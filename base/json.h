@@ -1,0 +1,47 @@
+/*
+ * Strict reading of JSON objects, for files that people write. A table names an object's keys;
+ * any other key, a repeated key, a wrong type or a value out of range is refused by name.
+ */
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/reason.h"
+
+enum {
+    JSON_DEPTH_MAX = 64
+};
+
+/*
+ * Parses one value, which a byte order mark may precede. On an error *line is the line of the
+ * text, from 1, where it went wrong. The caller frees *root with cJSON_Delete().
+ */
+int json_parse(const char *text, size_t size, cJSON **root, unsigned *line, struct reason *why);
+
+enum json_type {
+    JSON_BOOL,     /* bool */
+    JSON_INTEGER,  /* int64_t */
+    JSON_DURATION, /* int64_t nanoseconds, from text with a unit: "20ms" */
+    JSON_BYTES,    /* int64_t, from a number or text with a unit: "256MiB" */
+    JSON_STRING,   /* const char *, which points into the tree */
+    JSON_CHOICE,   /* int: the index in choices */
+    JSON_ARRAY,    /* const cJSON * */
+    JSON_OBJECT,   /* const cJSON * */
+    JSON_ANY,      /* const cJSON * */
+};
+
+struct json_field {
+    const char *key;
+    enum json_type type;
+    void *value;      /* left alone where the key is absent */
+    int64_t min, max; /* for the three kinds of number; both 0: anything from 0 up */
+    bool required;
+    const char *const *choices; /* ends with NULL */
+};
+
+/* Reads an object of at most 64 known keys. A "comment" key is allowed anywhere. */
+int json_read_object(const cJSON *object, const struct json_field *fields, size_t count,
+                     struct reason *why);

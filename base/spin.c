@@ -1,0 +1,83 @@
+#include "base/spin.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+#define YIELD_EVERY_NS (2 * USEC)
+#define SLOW_YIELD_NS (500 * USEC)
+#define FIRST_BACK_OFF_NS (1 * MSEC)
+#define LAST_BACK_OFF_NS (500 * MSEC)
+#define SHORT_SLICE_NS (100 * USEC)
+
+static void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* One slow yield may be a passing interrupt; only a run of them earns a long pause. */
+static void back_off(struct spinner *spinner, int64_t now)
+{
+    bool again = now - spinner->crowded_until_ns < MAX(spinner->back_off_ns, 20 * MSEC);
+
+    spinner->back_off_ns =
+        again ? CLAMP(8 * spinner->back_off_ns, FIRST_BACK_OFF_NS, LAST_BACK_OFF_NS)
+              : FIRST_BACK_OFF_NS;
+    spinner->crowded_until_ns = now + spinner->back_off_ns;
+}
+
+bool spinner_pause(struct spinner *spinner, int64_t now)
+{
+    if (now < spinner->crowded_until_ns)
+        return false;
+    if (now - spinner->yielded_ns < YIELD_EVERY_NS) {
+        cpu_relax();
+        return true;
+    }
+    sched_yield();
+    spinner->yielded_ns = clock_now();
+    if (spinner->yielded_ns - now > SLOW_YIELD_NS)
+        back_off(spinner, spinner->yielded_ns);
+    return true;
+}
+
+void futex_wait(atomic_uint *word, unsigned expected, int64_t until)
+{
+    struct timespec instant = to_timespec(until);
+
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET, expected, until == NEVER ? NULL : &instant, NULL,
+            FUTEX_BITSET_MATCH_ANY);
+}
+
+void futex_wake(atomic_uint *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void thread_prefer_latency(void)
+{
+    /* The first version of struct sched_attr, which glibc does not declare before 2.41. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = { 0 };
+
+    prctl(PR_SET_TIMERSLACK, 1UL);
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) < 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime_ns = SHORT_SLICE_NS; /* kernels before 6.12 pass over it */
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}

@@ -1,0 +1,320 @@
+/*
+ * libgpuarb-client: send jobs to gpuarbd and collect their receipts.
+ *
+ * Errors. A call returns 0 or a negative errno value, and gpuarb_error() then has the reason.
+ * Every call can return -EPIPE (the daemon went away, and with it every handle and pending job),
+ * -ENOMEM, -EINVAL, -ESTALE (a released handle, or another client's), -EPERM (not allowed to this
+ * tenant) and -EDQUOT (over its quota). The library never exits, prints unasked or raises SIGPIPE.
+ *
+ * Threads. Any thread may make any call at any time, except on a client being disconnected. In a
+ * forked child, inherited clients return -EPIPE.
+ *
+ * Structs. Each starts with its own size, so that later versions can add members. Zero is every
+ * other member's default; GPUARB_INIT() sets both. Calls keep no pointer that they are given.
+ *
+ * Times are nanoseconds, and instants are on the caller's CLOCK_MONOTONIC.
+ */
+#ifndef GPUARB_H
+#define GPUARB_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* struct gpuarb_contract contract = GPUARB_INIT(gpuarb_contract, .priority = 50); */
+#define GPUARB_INIT(type, ...) { .size = sizeof(struct type), __VA_ARGS__ }
+
+#define GPUARB_FOREVER (-1)
+#define GPUARB_MASK_WORDS 16
+
+/* Bit i of words[w] stands for CU 64 * w + i. */
+struct gpuarb_cu_mask {
+    uint64_t words[GPUARB_MASK_WORDS];
+};
+
+/* Handles are opaque values, never reused. */
+typedef struct gpuarb_client gpuarb_client;
+typedef struct {
+    uint64_t id;
+} gpuarb_queue;
+typedef struct {
+    uint64_t id;
+} gpuarb_buffer;
+typedef struct {
+    uint64_t id;
+} gpuarb_module;
+typedef struct {
+    uint64_t id;
+} gpuarb_prepared;
+
+/* A client's jobs are numbered upwards from 1. */
+typedef uint64_t gpuarb_job;
+
+const char *gpuarb_version(void);
+
+/* Why this thread's last failed call failed. Valid until its next failure. */
+const char *gpuarb_error(void);
+
+/* Connections */
+
+enum {
+    GPUARB_ISOLATED = 1 << 0, /* workers that no other connection shares */
+};
+
+struct gpuarb_options {
+    uint32_t size;
+    uint32_t flags;
+    const char *socket; /* default: $GPUARB_SOCKET, the user's daemon, then the system's */
+    const char *name;   /* shown in status; default: the process's */
+};
+
+/* options may be NULL. */
+int gpuarb_connect(const struct gpuarb_options *options, gpuarb_client **client);
+
+/* Cancels its jobs, ends its handles and unmaps its host buffers. NULL is allowed. */
+void gpuarb_disconnect(gpuarb_client *client);
+
+struct gpuarb_device {
+    uint32_t size;
+    uint32_t cus;
+    uint32_t cu_granule; /* CUs are granted in aligned groups of this many; 0: no masks */
+    uint32_t priority_levels;
+    uint64_t memory_bytes;
+    char backend[16];      /* "cuda", "hip" or "cpu" */
+    char architecture[32]; /* "sm_90", "gfx942", "x86_64" */
+    char uuid[48];
+    char name[96];
+};
+
+/* Devices count from 0. -ENODEV past the last. */
+int gpuarb_device_get(gpuarb_client *client, uint32_t index, struct gpuarb_device *device);
+
+/* Queues */
+
+enum {
+    GPUARB_SKIP_LATE = 1 << 0,    /* drop jobs that have not started by their deadline */
+    GPUARB_OUT_OF_ORDER = 1 << 1, /* order jobs by rank and `after` alone */
+    GPUARB_BUSY_POLL = 1 << 2,    /* spend CPU on the shortest wake-ups */
+};
+
+struct gpuarb_contract {
+    uint32_t size;
+    uint32_t flags;
+    const char *name;
+    const char *device;                   /* an index or a UUID; default: the first */
+    int32_t priority;                     /* -99 to 99, higher wins */
+    uint32_t cus;                         /* this many CUs, or */
+    const struct gpuarb_cu_mask *cu_mask; /* exactly these; default: all */
+    int64_t deadline_ns;                  /* from each job's release */
+    int64_t timeout_ns;                   /* of granted time; a job past it loses its worker */
+};
+
+struct gpuarb_granted {
+    uint32_t size;
+    uint32_t device;
+    struct gpuarb_cu_mask cu_mask;
+    int64_t timeout_ns;
+    char warning[256]; /* what was rounded or is unwise; otherwise empty */
+};
+
+/* Returns when the device's worker is ready. contract and granted may be NULL. */
+int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contract,
+                      gpuarb_queue *queue, struct gpuarb_granted *granted);
+
+/* Cancels its pending jobs, whose receipts still come. */
+int gpuarb_queue_close(gpuarb_client *client, gpuarb_queue queue);
+
+/*
+ * Memory and modules. The queue names the device; any of the client's queues on that device may
+ * use the result. Freeing ends the handle at once; jobs that use the object keep it alive.
+ */
+
+/* Its contents are zeros or what this tenant left there. */
+int gpuarb_device_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
+                        gpuarb_buffer *buffer);
+
+/* Zeroed, pinned memory at *data, which copies and kernels reach directly. Freeing unmaps it. */
+int gpuarb_host_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
+                      gpuarb_buffer *buffer, void **data);
+int gpuarb_buffer_free(gpuarb_client *client, gpuarb_buffer buffer);
+
+/* Gives idle device memory back until the worker's pool reserves at most keep_bytes. */
+int gpuarb_trim(gpuarb_client *client, gpuarb_queue queue, uint64_t keep_bytes);
+
+/*
+ * The image is PTX, a cubin or a fatbin for CUDA, a code object or an offload bundle for HIP, or a
+ * shared object for the CPU back end. -ENOEXEC if the device cannot take it.
+ */
+int gpuarb_module_load(gpuarb_client *client, gpuarb_queue queue, const void *image, size_t bytes,
+                       gpuarb_module *module);
+int gpuarb_module_load_file(gpuarb_client *client, gpuarb_queue queue, const char *path,
+                            gpuarb_module *module);
+int gpuarb_module_unload(gpuarb_client *client, gpuarb_module module);
+
+/* Jobs */
+
+/* A kernel's argument: a pointer into a buffer where value is NULL, otherwise a value. */
+struct gpuarb_arg {
+    gpuarb_buffer buffer;
+    uint64_t offset;
+    const void *value;
+    size_t value_bytes;
+};
+
+#define GPUARB_POINTER(handle) { .buffer = (handle) }
+#define GPUARB_VALUE(variable) { .value = &(variable), .value_bytes = sizeof(variable) }
+
+enum gpuarb_step_kind {
+    GPUARB_STEP_LAUNCH = 1,
+    GPUARB_STEP_COPY, /* an upload, a download or a copy, as the buffers' kinds make it */
+    GPUARB_STEP_FILL,
+};
+
+struct gpuarb_step {
+    uint32_t size;
+    uint32_t kind;
+
+    /* A launch. Sizes left 0 in grid and block count as 1; with no block the daemon chooses. */
+    gpuarb_module module; /* default: the built-in kernels */
+    const char *kernel;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint64_t elements; /* instead of grid: enough blocks for this many threads */
+    const struct gpuarb_arg *args;
+    uint32_t arg_count;
+    uint32_t shared_bytes;
+
+    /* A copy or a fill. */
+    gpuarb_buffer to;
+    uint64_t to_offset;
+    gpuarb_buffer from;
+    uint64_t from_offset;
+    uint64_t bytes;
+    uint64_t value; /* the byte to fill with */
+};
+
+#define GPUARB_LAUNCH(...) GPUARB_INIT(gpuarb_step, .kind = GPUARB_STEP_LAUNCH, __VA_ARGS__)
+#define GPUARB_COPY(...) GPUARB_INIT(gpuarb_step, .kind = GPUARB_STEP_COPY, __VA_ARGS__)
+#define GPUARB_FILL(...) GPUARB_INIT(gpuarb_step, .kind = GPUARB_STEP_FILL, __VA_ARGS__)
+
+/* A new value for one scalar argument of a prepared job, for one start. */
+struct gpuarb_patch {
+    uint32_t step;
+    uint32_t arg;
+    const void *value;
+    size_t value_bytes;
+};
+
+enum {
+    GPUARB_OWN_PRIORITY = 1 << 0, /* priority counts even if it is 0 */
+    GPUARB_STEP_TIMES = 1 << 1,   /* time each step; costs a few microseconds a step */
+};
+
+struct gpuarb_job_options {
+    uint32_t size;
+    uint32_t flags;
+
+    /* Where not 0, these replace the queue's. */
+    int32_t priority;
+    uint32_t cus;
+    const struct gpuarb_cu_mask *cu_mask;
+    int64_t deadline_ns;
+
+    /* Earlier jobs of this client. If one does not run to its end, nor does this. */
+    const gpuarb_job *after;
+    size_t after_count;
+
+    const struct gpuarb_patch *patches; /* gpuarb_start() only */
+    size_t patch_count;
+};
+
+/* Checks the job and queues it. After 0, exactly one receipt follows. options may be NULL. */
+int gpuarb_submit(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb_step *steps,
+                  size_t step_count, const struct gpuarb_job_options *options, gpuarb_job *job);
+
+/* Checks the steps once, for any number of starts. */
+int gpuarb_prepare(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb_step *steps,
+                   size_t step_count, gpuarb_prepared *prepared);
+int gpuarb_prepared_free(gpuarb_client *client, gpuarb_prepared prepared);
+
+/*
+ * Queues a prepared job through shared memory, without waiting for the daemon. A start that the
+ * daemon refuses ends in a GPUARB_FAILED receipt.
+ */
+int gpuarb_start(gpuarb_client *client, gpuarb_prepared prepared,
+                 const struct gpuarb_job_options *options, gpuarb_job *job);
+
+/* Launches no more of the job. Its receipt says whether that was in time. */
+int gpuarb_cancel(gpuarb_client *client, gpuarb_job job);
+
+/* Receipts */
+
+enum gpuarb_outcome {
+    GPUARB_OK = 1,
+    GPUARB_LATE, /* ran to its end, after its deadline */
+    GPUARB_SKIPPED,
+    GPUARB_CANCELLED,
+    GPUARB_FAILED,
+};
+
+enum {
+    GPUARB_SUSPECT = 1 << 0, /* it used a buffer that lived through a worker's death */
+};
+
+struct gpuarb_span {
+    int64_t start_ns;
+    int64_t end_ns;
+};
+
+/* An instant is 0 where the job did not get that far. */
+struct gpuarb_receipt {
+    uint32_t size;
+    uint32_t flags;
+    gpuarb_job job;
+    gpuarb_queue queue;
+    uint32_t outcome;
+    int32_t error; /* a negative errno value, unless the job is ok or late */
+    int64_t release_ns;
+    int64_t grant_ns;
+    int64_t start_ns; /* on the device */
+    int64_t end_ns;
+    int64_t deadline_ns;
+    int64_t held_ns; /* how long other queues held this one back during the job's life */
+    char held_by[64];
+    struct gpuarb_cu_mask cu_mask;
+    char reason[256];
+
+    /* For GPUARB_STEP_TIMES the caller sets steps and max_steps; the call sets step_count. */
+    struct gpuarb_span *steps;
+    uint32_t max_steps;
+    uint32_t step_count;
+};
+
+#define GPUARB_ANY_JOB 0
+
+/*
+ * Collects the receipt of a job, or with GPUARB_ANY_JOB the oldest that no thread is waiting for.
+ * The library keeps each receipt until it is collected, once. A 0 return means that there is a
+ * receipt, not that the job succeeded. -ETIMEDOUT leaves the job running; a time-out of 0 only
+ * looks. -ENOENT for a job never submitted or already collected.
+ */
+int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
+                struct gpuarb_receipt *receipt);
+
+/*
+ * Returns a descriptor that polls readable when a receipt may be ready or the daemon has gone.
+ * Collect with a time-out of 0 until -ETIMEDOUT. It belongs to the client: do not read or close it.
+ */
+int gpuarb_fd(gpuarb_client *client);
+
+/* "ok", "late", "skipped", "cancelled" or "failed". */
+const char *gpuarb_outcome_name(uint32_t outcome);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

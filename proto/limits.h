@@ -1,0 +1,18 @@
+/* The protocol's version and the limits that no configuration changes. */
+#pragma once
+
+enum {
+    PROTOCOL_VERSION = 1,
+
+    PACKET_MAX = 64 << 10,
+    REQUEST_MAX = 16 << 20, /* in a memfd */
+    MODULE_MAX = 512 << 20,
+    STEPS_MAX = 16384,
+    AFTER_MAX = 256,
+    PATCHES_MAX = 256,
+    ARGUMENT_BYTES_MAX = 4096, /* of one launch, and of one start's patches */
+    NAME_MAX_BYTES = 63,
+
+    PRIORITY_MIN = -99,
+    PRIORITY_MAX = 99,
+};

@@ -1,0 +1,28 @@
+/* cmocka, the headers that it needs first, and what every test file shares. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+#undef fail /* base/reason.h has the name; tests use fail_msg() */
+#undef fail_msg
+#define fail_msg(...)                                                                              \
+    do {                                                                                           \
+        print_error(__VA_ARGS__);                                                                  \
+        print_error("\n");                                                                         \
+        _fail(__FILE__, __LINE__);                                                                 \
+        __builtin_unreachable();                                                                   \
+    } while (0)
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+#define assert_contains(text, part)                                                                \
+    do {                                                                                           \
+        const char *whole_ = (text), *part_ = (part);                                              \
+        if (!strstr(whole_, part_))                                                                \
+            fail_msg("\"%s\" does not contain \"%s\"", whole_, part_);                             \
+    } while (0)
