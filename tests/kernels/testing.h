@@ -1,0 +1,28 @@
+/* What the kernels of testing.c share with the tests that launch them. */
+#pragma once
+
+#include <stdint.h>
+
+/* What one thread of record_indices saw. */
+struct indices {
+    uint32_t thread[3], block[3], block_size[3], grid_size[3];
+};
+
+/* 24 bytes, with padding after tag. */
+struct mixed_struct {
+    uint8_t tag;
+    uint64_t wide;
+    float real;
+    int32_t negative;
+};
+
+enum {
+    MIXED_RESULTS = 10,
+};
+
+/* In host memory, zeroed at first. */
+struct gate {
+    uint32_t begun;     /* blocks that have arrived */
+    uint32_t open;      /* the host sets it */
+    uint32_t timed_out; /* a block gave up waiting */
+};
