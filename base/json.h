@@ -15,6 +15,9 @@ enum {
     JSON_DEPTH_MAX = 64
 };
 
+/* Past this a double cannot tell neighbouring integers apart. */
+#define JSON_INTEGER_MAX ((INT64_C(1) << 53) - 1)
+
 /*
  * Parses one value, which a byte order mark may precede. On an error *line is the line of the
  * text, from 1, where it went wrong. The caller frees *root with cJSON_Delete().
@@ -41,6 +44,9 @@ struct json_field {
     bool required;
     const char *const *choices; /* ends with NULL */
 };
+
+/* Reads one value, such as an element of an array. The field's key names it in a refusal. */
+int json_read_value(const cJSON *item, const struct json_field *field, struct reason *why);
 
 /* Reads an object of at most 64 known keys. A "comment" key is allowed anywhere. */
 int json_read_object(const cJSON *object, const struct json_field *fields, size_t count,
