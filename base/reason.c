@@ -11,7 +11,7 @@ static void set_with_cause(struct reason *why, const char *cause, const char *fo
 
     vsnprintf(joined.text, sizeof(joined.text), format, args);
     length = strlen(joined.text);
-    if (cause)
+    if (*cause)
         snprintf(joined.text + length, sizeof(joined.text) - length, ": %s", cause);
     *why = joined;
 }
@@ -21,7 +21,7 @@ void reason_set(struct reason *why, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    set_with_cause(why, NULL, format, args);
+    set_with_cause(why, "", format, args);
     va_end(args);
 }
 

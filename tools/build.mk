@@ -1,0 +1,48 @@
+# `make check` and `make lint`.
+.PHONY: check lint lint-all lint-format lint-shell lint-python
+
+# The list comes from the build, not from the folder, which may hold programs of deleted tests.
+TEST_LIST := $(BUILD)/test-programs.txt
+test-programs:
+	@printf '%s\n' $(sort $(filter $(addprefix $(BUILD)/tests/,unit-% backend-% integration-%),$^)) \
+		>$(TEST_LIST)
+
+check: all test-programs
+	@tools/run-tests $$(cat $(TEST_LIST))
+
+CLANG_FORMAT ?= clang-format-19
+CLANG_TIDY ?= clang-tidy-19
+LINT_JOBS ?= 2
+
+find_sources = $(sort $(patsubst ./%,%,$(shell find . \( -name build -o -name .git \) -prune \
+	-o -type f $(1) -print)))
+C_FILES := $(call find_sources,-name '*.[ch]')
+PYTHON_FILES = $(call find_sources,-name '*.py')
+SHELL_FILES = $(call find_sources,-perm -u+x -exec grep -qE '^\#!.*[/ ](ba)?sh$$' {} \;)
+
+lint:
+	@$(MAKE) --no-print-directory --keep-going --output-sync -j$(LINT_JOBS) lint-all
+
+lint-all: lint-format lint-shell lint-python $(patsubst %,build/lint/%.ok,$(filter %.c,$(C_FILES)))
+
+lint-format:
+	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+
+lint-shell:
+	shellcheck $(SHELL_FILES)
+
+# Generated protobuf modules, and the library behind them, come without types.
+lint-python:
+	flake8 $(PYTHON_FILES) </dev/null
+	$(foreach file,$(filter-out tests/%,$(PYTHON_FILES)),\
+		mypy --strict --ignore-missing-imports --cache-dir build/lint/mypy $(file) &&) true
+
+# A file that needs more flags says so: `build/lint/PATH.c.ok: TIDY_FLAGS += ...`
+build/lint/%.ok: % .clang-tidy | $(PROTO_HEADER)
+	@mkdir -p $(@D)
+	@echo "$(CLANG_TIDY) $<"
+	@$(CLANG) $(ALL_CPPFLAGS) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
+	@$(CLANG_TIDY) --quiet $< -- $(ALL_CPPFLAGS) -std=c11 -fno-caret-diagnostics $(TIDY_FLAGS)
+	@touch $@
+
+-include $(wildcard $(C_FILES:%=build/lint/%.d))
