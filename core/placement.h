@@ -3,9 +3,16 @@
 
 #include "core/cu_set.h"
 
+/*
+ * On AMD chips, consecutive groups of CUs go round the shader engines, and consecutive engines
+ * round the dies. Blocks are dealt equally to every die, and there to every engine that has any CU
+ * of the set, so the engine with the fewest sets the pace.
+ */
 struct cu_layout {
     unsigned count;
     unsigned granule; /* sets are made of aligned groups of this many; 0: the device has no masks */
+    unsigned engines; /* of all dies together; 0: it does not matter where CUs lie */
+    unsigned dies;    /* a divisor of engines; 0 counts as 1 */
 };
 
 /* How many open queues have asked for each CU. Starts zeroed. */
@@ -19,8 +26,10 @@ void cu_usage_remove(struct cu_usage *usage, const struct cu_set *set);
 /*
  * Each returns 0 or refuses with the reason in *why. On 0, *why holds a warning, or empty text.
  *
- * A count is rounded up to what the device can do, and placed on the least used run of CUs within
- * the given set.
+ * A count is rounded up to what the device can do, and placed on the least used CUs within the
+ * given set: a run of them, or an even spread where the device has engines. A mask is warned of if
+ * it is lopsided: if it leaves out a die, or runs at less than three quarters of the pace of its
+ * count.
  */
 int place_count(const struct cu_layout *layout, const struct cu_usage *usage,
                 const struct cu_set *within, unsigned count, struct cu_set *placed,
