@@ -209,3 +209,6 @@ struct backend {
 extern const struct backend cpu_backend;
 extern const struct backend cuda_backend;
 extern const struct backend hip_backend;
+
+/* NULL for a name that is none of theirs. */
+const struct backend *backend_named(const char *name);

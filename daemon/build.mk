@@ -1,0 +1,14 @@
+BACKEND_OBJECTS := $(call objects,$(wildcard daemon/backend/*.c daemon/backend/*/*.c \
+	daemon/kernels/embed*.c))
+DAEMON_OBJECTS := $(call objects,$(wildcard daemon/*.c daemon/server/*.c daemon/worker/*.c))
+
+$(BUILD)/bin/gpuarbd: $(DAEMON_OBJECTS) $(BACKEND_OBJECTS) $(COMMON)
+	@mkdir -p $(@D)
+	$(LINK) $(COMMON_LIBS) -luv -lsystemd
+
+all: $(BUILD)/bin/gpuarbd
+
+.PHONY: install-daemon
+install: install-daemon
+install-daemon: $(BUILD)/bin/gpuarbd
+	install -D $< $(DESTDIR)$(PREFIX)/bin/gpuarbd
