@@ -1,0 +1,46 @@
+/* An operation as numbered blocks, which any threads may run in any order. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "daemon/backend/backend.h"
+#include "proto/limits.h"
+
+struct task {
+    struct operation operation;
+    uint64_t blocks; /* at least 1; those of a copy or a fill are its pieces */
+    struct span span;
+    unsigned char arguments[ARGUMENT_BYTES_MAX];
+};
+
+/* The blocks from first up to, but not including, end. */
+struct block_range {
+    uint64_t first, end;
+};
+
+/* The thread that runs them. */
+struct block_context {
+    unsigned cu;
+    void *shared;
+    const atomic_uint *generation; /* when this leaves seen_generation, stop at a block's end */
+    unsigned seen_generation;
+};
+
+static inline bool block_context_stale(const struct block_context *context)
+{
+    return atomic_load_explicit(context->generation, memory_order_relaxed) !=
+           context->seen_generation;
+}
+
+/* A device address is a host address. */
+static inline void *pointer_to(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Copies all that it needs. */
+void task_init(struct task *task, const struct operation *operation);
+
+/* Runs at least one block, and leaves in *range those that it did not reach. */
+void task_run(const struct task *task, struct block_range *range,
+              const struct block_context *context);
