@@ -1,0 +1,115 @@
+/* Drives one back end directly, as a worker would. A helper that meets an error fails the test. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "tests/test.h"
+
+#include "base/clock.h"
+#include "daemon/backend/backend.h"
+#include "tests/kernels/testing.h"
+
+/* No wait here is expected to last this long, and no kernel waits longer. */
+#define PATIENCE_NS (20 * SEC)
+
+extern const struct backend *backend;
+extern struct device_info device;
+extern atomic_uint notifications; /* calls of on_progress */
+
+/* Opens the first device, and loads the built-in and the testing kernels. -ENODEV for none. */
+int rig_open(const char *name, const struct backend_options *options, struct reason *why);
+void rig_close(void);
+bool backend_is(const char *name);
+
+/* Opens the gates, drains the streams and releases all that the helpers below gave to a test. */
+int rig_tidy(void **state);
+#define RIG_TEST(name) cmocka_unit_test_teardown(name, rig_tidy)
+
+#define assert_ok(call)                                                                            \
+    do {                                                                                           \
+        struct reason why = { "" };                                                                \
+        int result_ = (call);                                                                      \
+        if (result_ < 0)                                                                           \
+            fail_msg("%s gave %d: %s", #call, result_, why.text);                                  \
+    } while (0)
+
+#define await(condition)                                                                           \
+    for (int64_t until_ = clock_now() + PATIENCE_NS; !(condition);)                                \
+    rig_pause(until_, #condition)
+void rig_pause(int64_t until, const char *awaited);
+
+/* Modules */
+
+struct image {
+    char *data; /* NULL if there is no such file */
+    size_t bytes;
+};
+
+/* Reads NAME.SUFFIX from the kernels folder beside the program's own. */
+struct image read_image(const char *name, const char *suffix);
+const char *native_suffix(void);
+struct module *load_image(struct image image);
+void assert_refused(struct image image, const char *cause);
+
+const struct kernel *kernel_in(const struct module *module, const char *name);
+const struct kernel *kernel_named(const char *name); /* built in, or of the testing module */
+
+/* Memory */
+
+struct location host_buffer(uint64_t bytes);
+struct location device_buffer(uint64_t bytes);
+struct location offset_by(struct location location, uint64_t bytes);
+
+/* Operations */
+
+struct shape {
+    uint32_t grid[3], block[3]; /* 0 counts as 1 */
+    uint32_t shared_bytes;
+};
+
+struct argument {
+    const void *value; /* NULL ends a list */
+    size_t bytes;
+};
+
+#define SHAPE(blocks, threads) ((struct shape){ .grid = { blocks }, .block = { threads } })
+#define VALUE(type, value) { &(type){ value }, sizeof(type) }
+#define POINTER(location) VALUE(uint64_t, (location).address)
+#define NO_ARGUMENTS { NULL, 0 }
+#define LAUNCH(name, shape, ...)                                                                   \
+    launch_of(kernel_named(name), shape, (struct argument[]){ __VA_ARGS__, NO_ARGUMENTS })
+
+struct operation launch_of(const struct kernel *kernel, struct shape shape,
+                           const struct argument *arguments);
+struct operation copy_of(struct location to, struct location from, uint64_t bytes);
+struct operation fill_of(struct location to, uint64_t bytes, uint8_t value);
+
+/* Streams */
+
+struct lane {
+    struct stream *stream;
+    unsigned in_flight;
+};
+
+struct lane *lane_with(struct stream_spec spec);
+struct lane *lane_at(unsigned level);
+struct lane *lane_on(struct cu_set cus, unsigned level);
+void lane_close(struct lane *lane);
+
+/* Skips the test where the back end has no graphs. */
+struct operation graph_of(struct lane *lane, const struct operation *operations, size_t count);
+
+void submit_timed(struct lane *lane, struct operation operation, unsigned timing);
+void submit(struct lane *lane, struct operation operation);
+bool poll_once(struct lane *lane, struct span *span);
+struct span finish_one(struct lane *lane);
+void drain(struct lane *lane);
+void run(struct lane *lane, struct operation operation); /* submits and drains */
+
+/*
+ * A gate is a host buffer, and blocks that hold their CUs until it opens, or for limit_ns each.
+ * Make buffers and streams before submitting one: on a GPU those calls can wait for kernels.
+ */
+struct operation gate_of(struct location gate, uint32_t blocks, int64_t limit_ns);
+uint32_t gate_begun(struct location gate);
+void gate_open(struct location gate);
