@@ -1,0 +1,55 @@
+#include "base/cuda_abi.h"
+
+#include "base/dl.h"
+
+enum {
+    OLDEST_VERSION = 12040, /* the first that lists a module's kernels and their parameters */
+};
+
+struct cuda_driver cuda;
+
+#define REQUIRED(name, suffix, parameters)                                                         \
+    { #name #suffix, offsetof(struct cuda_driver, name), false },
+#define OPTIONAL(name, suffix, parameters)                                                         \
+    { #name #suffix, offsetof(struct cuda_driver, name), true },
+
+static const struct dl_function functions[] = { CUDA_REQUIRED_FUNCTIONS(REQUIRED)
+                                                    CUDA_OPTIONAL_FUNCTIONS(OPTIONAL) };
+
+int cuda_load(struct reason *why)
+{
+    static const char *const names[] = { "libcuda.so.1", NULL };
+    int r = dl_load(names, functions, ARRAY_SIZE(functions), &cuda, why);
+    int version;
+
+    if (cuda.cuDriverGetVersion && cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS &&
+        version < OLDEST_VERSION)
+        return fail(why, -ENODEV,
+                    "the NVIDIA driver offers CUDA %d.%d; gpuarb needs 12.4 (driver 550) or later",
+                    version / 1000, version % 1000 / 10);
+    if (r < 0)
+        return fail_in(why, -ENODEV, "no usable NVIDIA driver");
+    return cuda_call(why, cuInit, 0) < 0 ? -ENODEV : 0;
+}
+
+int cuda_failure(CUresult result, const char *call, struct reason *why)
+{
+    const char *text;
+
+    if (cuda.cuGetErrorString(result, &text) != CUDA_SUCCESS)
+        text = "unknown error";
+    reason_set(why, "%s: %s (CUDA error %u)", call, text, result);
+    switch (result) {
+    case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+        return -EINVAL;
+    case CUDA_ERROR_OUT_OF_MEMORY:
+        return -ENOMEM;
+    case CUDA_ERROR_NO_DEVICE:
+        return -ENODEV;
+    case CUDA_ERROR_NOT_SUPPORTED:
+        return -ENOTSUP;
+    default:
+        return -EIO;
+    }
+}

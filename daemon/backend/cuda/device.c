@@ -1,0 +1,189 @@
+/* The CUDA back end: finding and opening NVIDIA GPUs, through the driver API. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "daemon/backend/cuda/internal.h"
+
+struct cuda_device cuda_device;
+
+unsigned cuda_attribute(CUdevice device, unsigned attribute)
+{
+    int value;
+
+    if (cuda.cuDeviceGetAttribute(&value, attribute, device) != CUDA_SUCCESS)
+        return 0;
+    return (unsigned)value;
+}
+
+static int start_driver(struct reason *why)
+{
+    /* The driver reads these once. Lazy loading would stall the context at a first launch. */
+    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1) < 0 ||
+        setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
+        return fail_errno(why, "setenv");
+    return cuda_load(why);
+}
+
+static int identify(CUdevice device, struct device_info *info, struct reason *why)
+{
+    struct cuda_uuid uuid;
+    char *end = stpcpy(info->uuid, "GPU");
+    int r = cuda_call(why, cuDeviceGetUuid, &uuid, device);
+
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < sizeof(uuid.bytes); i++) {
+        if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10)
+            *end++ = '-';
+        end += snprintf(end, 3, "%02x", uuid.bytes[i]);
+    }
+    snprintf(info->architecture, sizeof(info->architecture), "sm_%u%u",
+             cuda_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+             cuda_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+    return cuda_call(why, cuDeviceGetName, info->name, sizeof(info->name) - 1, device);
+}
+
+/* The bus moves data on both clock edges, and a copy crosses it twice. */
+static uint64_t copy_piece_bytes(CUdevice device)
+{
+    uint64_t clock_khz = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+    uint64_t bus_bytes = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+
+    return MAX(round_up(clock_khz * bus_bytes * 20 * USEC / MSEC, MIB), MIB);
+}
+
+static int describe(CUdevice device, struct device_info *info, struct reason *why)
+{
+    size_t memory_bytes;
+    int r = cuda_call(why, cuDeviceTotalMem, &memory_bytes, device);
+
+    if (r < 0)
+        return r;
+    *info = (struct device_info){
+        .cus.count = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+        .cus.granule = cuda_partition_granule(device),
+        .masks_keep_priority = true,
+        .max_streams = CUDA_STREAMS_MAX,
+        .max_shared_bytes =
+            cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+        .memory_bytes = memory_bytes,
+        .memory_granule = cuda_memory_granule(device),
+        .copy_piece_bytes = copy_piece_bytes(device),
+    };
+    for (unsigned axis = 0; axis < 3; axis++) {
+        info->max_grid[axis] = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
+        info->max_block[axis] = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
+    }
+    return identify(device, info, why);
+}
+
+/* Only a context can tell. A GPU too full to give one now has at least a low and a high level. */
+static unsigned count_priority_levels(CUdevice device)
+{
+    unsigned levels = 1 + cuda_attribute(device, CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED);
+    CUcontext context;
+    int lowest, highest;
+
+    if (cuda.cuDevicePrimaryCtxRetain(&context, device) != CUDA_SUCCESS)
+        return levels;
+    if (cuda.cuCtxSetCurrent(context) == CUDA_SUCCESS &&
+        cuda.cuCtxGetStreamPriorityRange(&lowest, &highest) == CUDA_SUCCESS)
+        levels = (unsigned)(lowest - highest) + 1;
+    cuda.cuCtxSetCurrent(NULL);
+    cuda.cuDevicePrimaryCtxRelease(device);
+    return levels;
+}
+
+static int probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
+                 struct reason *why)
+{
+    int count;
+
+    (void)options;
+    if (start_driver(why) < 0 || cuda_call(why, cuDeviceGetCount, &count) < 0)
+        return -ENODEV;
+    if (count == 0)
+        return fail(why, -ENODEV, "the NVIDIA driver has no GPU");
+    count = MIN(count, DEVICES_MAX);
+
+    for (int i = 0; i < count; i++) {
+        CUdevice device;
+
+        if (cuda_call(why, cuDeviceGet, &device, i) < 0 || describe(device, &devices[i], why) < 0)
+            return fail_in(why, -ENODEV, "GPU %d", i);
+
+        /* A context takes a third of a second to make, so a run of like GPUs shares one answer. */
+        if (i > 0 && strcmp(devices[i].name, devices[i - 1].name) == 0)
+            devices[i].priority_levels = devices[i - 1].priority_levels;
+        else
+            devices[i].priority_levels = count_priority_levels(device);
+    }
+    return count;
+}
+
+static int enter_thread(struct reason *why)
+{
+    return cuda_call(why, cuCtxSetCurrent, cuda_device.context);
+}
+
+static int open_context(unsigned index, struct reason *why)
+{
+    struct cuda_device *device = &cuda_device;
+    int highest_priority;
+    int r = cuda_call(why, cuDeviceGet, &device->id, (int)index);
+
+    if (r == 0)
+        r = cuda_call(why, cuDevicePrimaryCtxRetain, &device->context, device->id);
+    if (r == 0)
+        r = enter_thread(why);
+    if (r == 0)
+        r = cuda_call(why, cuCtxGetStreamPriorityRange, &device->lowest_priority,
+                      &highest_priority);
+    if (r == 0)
+        r = cuda_call(why, cuStreamCreateWithPriority, &device->own_stream, CU_STREAM_NON_BLOCKING,
+                      device->lowest_priority);
+    return r;
+}
+
+static int open_device(const struct backend_options *options, unsigned index,
+                       void (*on_progress)(void), struct reason *why)
+{
+    int r = start_driver(why);
+
+    (void)options;
+    (void)on_progress;
+    if (r == 0)
+        r = open_context(index, why);
+    if (r == 0)
+        r = cuda_helpers_load(why);
+    if (r == 0)
+        r = cuda_partitions_open(why);
+    if (r == 0)
+        r = cuda_events_open(why);
+    if (r == 0)
+        r = cuda_graphs_open(why);
+    return r;
+}
+
+const struct backend cuda_backend = {
+    .name = "cuda",
+    .probe = probe,
+    .open = open_device,
+    .enter_thread = enter_thread,
+    .memory_create = cuda_memory_create,
+    .memory_import = cuda_memory_import,
+    .memory_release = cuda_memory_release,
+    .host_pin = cuda_host_pin,
+    .host_unpin = cuda_host_unpin,
+    .module_load = cuda_module_load,
+    .module_unload = cuda_module_unload,
+    .stream_create = cuda_stream_create,
+    .stream_destroy = cuda_stream_destroy,
+    .submit = cuda_submit,
+    .poll = cuda_poll,
+    .graph_create = cuda_graph_create,
+    .graph_update = cuda_graph_update,
+    .graph_destroy = cuda_graph_destroy,
+};

@@ -1,0 +1,195 @@
+/*
+ * Streams, and how an operation's end is seen. A graph reports into host memory by itself. Anything
+ * else is followed by an event: a timing one costs the GPU microseconds, so only when asked for.
+ */
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "daemon/backend/cuda/internal.h"
+
+/* A graph that faults never reports, so the driver is asked about a silent one this often. */
+#define FAULT_CHECK_NS MSEC
+
+/* An operation in flight. Its events are made on first use and serve the slot's later tenants. */
+struct slot {
+    int64_t submitted_ns;
+    unsigned timing;
+    const struct stamp *stamp; /* a graph's; otherwise NULL */
+    CUevent start, end;        /* timing events */
+    CUevent done;              /* in place of end where its time is not wanted */
+};
+
+struct stream {
+    CUstream handle;
+    struct partition *partition;
+    uint64_t submitted, finished;
+    int64_t fault_check_ns;
+    struct slot slots[STREAM_DEPTH];
+};
+
+/* What submit found wrong with the context, for poll to report. */
+static struct {
+    bool lost;
+    struct reason why;
+} context;
+
+static int create_handle(struct stream *stream, const struct stream_spec *spec, struct reason *why)
+{
+    int priority = cuda_device.lowest_priority - (int)spec->level;
+    int r;
+
+    if (!spec->masked)
+        return cuda_call(why, cuStreamCreateWithPriority, &stream->handle, CU_STREAM_NON_BLOCKING,
+                         priority);
+    r = cuda_partition_get(&spec->cus, &stream->partition, why);
+    if (r < 0)
+        return r;
+    return cuda_call(why, cuGreenCtxStreamCreate, &stream->handle,
+                     cuda_partition_context(stream->partition), CU_STREAM_NON_BLOCKING, priority);
+}
+
+int cuda_stream_create(const struct stream_spec *spec, struct stream **stream, struct reason *why)
+{
+    struct stream *made = calloc(1, sizeof(*made));
+    int r;
+
+    if (!made)
+        return fail_no_memory(why);
+    r = create_handle(made, spec, why);
+    if (r < 0) {
+        cuda_partition_put(made->partition);
+        free(made);
+        return r;
+    }
+    *stream = made;
+    return 0;
+}
+
+static void destroy_event(CUevent event)
+{
+    if (event)
+        cuda.cuEventDestroy(event);
+}
+
+void cuda_stream_destroy(struct stream *stream)
+{
+    for (size_t i = 0; i < STREAM_DEPTH; i++) {
+        destroy_event(stream->slots[i].start);
+        destroy_event(stream->slots[i].end);
+        destroy_event(stream->slots[i].done);
+    }
+    cuda.cuStreamDestroy(stream->handle);
+    cuda_partition_put(stream->partition);
+    free(stream);
+}
+
+CUstream cuda_stream_handle(const struct stream *stream)
+{
+    return stream->handle;
+}
+
+struct partition *cuda_stream_partition(const struct stream *stream)
+{
+    return stream->partition;
+}
+
+/* 1 for finished, 0 for not yet, or the fault. */
+static int progress(CUresult answer, struct reason *why)
+{
+    if (answer == CUDA_SUCCESS || answer == CUDA_ERROR_NOT_READY)
+        return answer == CUDA_SUCCESS;
+    cuda_failure(answer, "the GPU faulted", why);
+    return -EIO;
+}
+
+static int submit_plain(CUstream stream, struct slot *slot, const struct operation *operation,
+                        struct reason *why)
+{
+    int r = 0;
+
+    if (slot->timing & TIME_START)
+        r = cuda_event_record(&slot->start, CU_EVENT_DEFAULT, stream, why);
+    if (r == 0)
+        r = cuda_enqueue(stream, operation, why);
+    if (r < 0)
+        return r;
+
+    /* The operation cannot be taken back, and without an event its end would never be seen. */
+    if (slot->timing & TIME_END)
+        r = cuda_event_record(&slot->end, CU_EVENT_DEFAULT, stream, &context.why);
+    else
+        r = cuda_event_record(&slot->done, CU_EVENT_DISABLE_TIMING, stream, &context.why);
+    context.lost |= r < 0;
+    return 0;
+}
+
+int cuda_submit(struct stream *stream, const struct operation *operation, unsigned timing,
+                struct reason *why)
+{
+    struct slot *slot = &stream->slots[stream->submitted % STREAM_DEPTH];
+    int r;
+
+    assert(stream->submitted - stream->finished < STREAM_DEPTH);
+    slot->submitted_ns = clock_now();
+    slot->timing = timing;
+    slot->stamp = NULL;
+    if (operation->kind == OPERATION_GRAPH)
+        r = cuda_graph_launch(operation->graph, stream->handle, &slot->stamp, why);
+    else
+        r = submit_plain(stream->handle, slot, operation, why);
+
+    /* After a fault every call fails. That is not this operation's error, but poll's news. */
+    if (r < 0) {
+        if (progress(cuda.cuStreamQuery(stream->handle), &context.why) >= 0)
+            return r;
+        context.lost = true;
+    }
+    stream->submitted++;
+    return 0;
+}
+
+static int poll_graph(struct stream *stream, const struct slot *slot, struct span *span,
+                      struct reason *why)
+{
+    int64_t now;
+    int r;
+
+    if (cuda_stamp_read(slot->stamp, slot->submitted_ns, span))
+        return 1;
+    now = clock_now();
+    if (now - MAX(slot->submitted_ns, stream->fault_check_ns) < FAULT_CHECK_NS)
+        return 0;
+    stream->fault_check_ns = now;
+    r = progress(cuda.cuStreamQuery(stream->handle), why);
+    if (r == 1 && !cuda_stamp_read(slot->stamp, slot->submitted_ns, span))
+        return fail(why, -EIO, "a kernel overwrote the worker's own device memory");
+    return r;
+}
+
+static int poll_plain(struct slot *slot, struct span *span, struct reason *why)
+{
+    int r = progress(cuda.cuEventQuery(slot->timing & TIME_END ? slot->end : slot->done), why);
+
+    if (r < 1 || !slot->timing)
+        return r;
+    r = cuda_event_span(slot->timing & TIME_START ? &slot->start : &slot->end,
+                        slot->timing & TIME_END ? &slot->end : &slot->start,
+                        (struct span){ slot->submitted_ns, clock_now() }, span, why);
+    return r < 0 ? r : 1;
+}
+
+int cuda_poll(struct stream *stream, struct span *span, struct reason *why)
+{
+    struct slot *slot = &stream->slots[stream->finished % STREAM_DEPTH];
+    int r;
+
+    if (context.lost)
+        return fail(why, -EIO, "%s", context.why.text);
+    if (stream->finished == stream->submitted)
+        return 0;
+    r = slot->stamp ? poll_graph(stream, slot, span, why) : poll_plain(slot, span, why);
+    if (r == 1)
+        stream->finished++;
+    return r;
+}

@@ -1,0 +1,105 @@
+/* Compares gpuarb's declarations of the CUDA driver API with NVIDIA's. */
+#if __has_include(<cuda.h>)
+#include <cuda.h>
+#endif
+
+#include "tests/test.h"
+
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12050
+
+#include "base/cuda_abi.h"
+
+#define CHECK_CONSTANT(name, value)                                                                \
+    if ((name) != (value))                                                                         \
+        fail_msg("%s is %d, not %d", #name, (int)(name), value);
+
+TEST(constants_match)
+{
+    CUDA_RESULTS(CHECK_CONSTANT)
+    CUDA_CONSTANTS(CHECK_CONSTANT)
+    CUDA_MACRO_CONSTANTS(CHECK_CONSTANT)
+
+    /* The back end reaches the other two dimensions by counting. */
+    assert_int_equal(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + 2);
+    assert_int_equal(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + 2);
+}
+
+#define assert_same_size(ours, theirs) assert_int_equal(sizeof(struct ours), sizeof(theirs))
+#define assert_same_offset(ours, our_member, theirs, their_member)                                 \
+    assert_int_equal(offsetof(struct ours, our_member), offsetof(theirs, their_member))
+
+TEST(layouts_match)
+{
+    assert_same_size(cuda_uuid, CUuuid);
+
+    assert_same_size(cuda_location, CUmemLocation);
+    assert_same_offset(cuda_location, id, CUmemLocation, id);
+
+    assert_same_size(cuda_allocation, CUmemAllocationProp);
+    assert_same_offset(cuda_allocation, handle_types, CUmemAllocationProp, requestedHandleTypes);
+    assert_same_offset(cuda_allocation, location, CUmemAllocationProp, location);
+    assert_same_offset(cuda_allocation, flags, CUmemAllocationProp, allocFlags);
+
+    assert_same_size(cuda_access, CUmemAccessDesc);
+    assert_same_offset(cuda_access, flags, CUmemAccessDesc, flags);
+
+    assert_same_size(cuda_resource, CUdevResource);
+    assert_same_offset(cuda_resource, sm_count, CUdevResource, sm.smCount);
+
+    assert_same_size(cuda_kernel_node, CUDA_KERNEL_NODE_PARAMS);
+    assert_same_offset(cuda_kernel_node, grid, CUDA_KERNEL_NODE_PARAMS, gridDimX);
+    assert_same_offset(cuda_kernel_node, block, CUDA_KERNEL_NODE_PARAMS, blockDimX);
+    assert_same_offset(cuda_kernel_node, shared_bytes, CUDA_KERNEL_NODE_PARAMS, sharedMemBytes);
+    assert_same_offset(cuda_kernel_node, parameters, CUDA_KERNEL_NODE_PARAMS, kernelParams);
+    assert_same_offset(cuda_kernel_node, extra, CUDA_KERNEL_NODE_PARAMS, extra);
+    assert_same_offset(cuda_kernel_node, kernel, CUDA_KERNEL_NODE_PARAMS, kern);
+    assert_same_offset(cuda_kernel_node, context, CUDA_KERNEL_NODE_PARAMS, ctx);
+}
+
+/* From here on, our parameter lists speak of NVIDIA's structs. */
+#define cuda_uuid CUuuid_st
+#define cuda_allocation CUmemAllocationProp_st
+#define cuda_access CUmemAccessDesc_st
+#define cuda_resource CUdevResource_st
+#define cuda_kernel_node CUDA_KERNEL_NODE_PARAMS_v2_st
+#define cuda_edge CUgraphEdgeData_st
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): parameters is part of a type. */
+#define CHECK_SIGNATURE(name, suffix, parameters)                                                  \
+    if (!__builtin_types_compatible_p(__typeof__(name##suffix), CUresult parameters))              \
+        fail_msg("%s does not take %s", #name #suffix, #parameters);
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+TEST(signatures_match)
+{
+    CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
+    CUDA_OPTIONAL_FUNCTIONS(CHECK_SIGNATURE)
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(constants_match),
+        cmocka_unit_test(layouts_match),
+        cmocka_unit_test(signatures_match),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+#else
+
+TEST(declarations_match)
+{
+    print_message("no cuda.h of CUDA 12.5 or later is installed\n");
+    skip();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = { cmocka_unit_test(declarations_match) };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+#endif
