@@ -36,10 +36,11 @@ struct device_info {
     struct cu_layout cus;
     uint32_t priority_levels; /* 1 where streams have no priorities */
     bool masks_keep_priority;
-    bool contexts_overlap;  /* two workers' kernels can run at once */
-    bool runs_host_code;    /* a module runs with the worker's own rights */
-    uint32_t max_streams;   /* in one worker, before they share hardware queues */
-    uint32_t stream_budget; /* in all of the device's workers together; 0: no such limit */
+    bool contexts_overlap;    /* two workers' kernels can run at once */
+    bool runs_host_code;      /* a module runs with the worker's own rights */
+    uint32_t max_streams;     /* in one worker, before they share hardware queues */
+    uint32_t stream_budget;   /* in all of the device's workers together; 0: no such limit */
+    uint32_t stream_overhead; /* what each worker takes of that budget besides its streams */
     uint32_t max_grid[3];
     uint32_t max_block[3];
     uint32_t max_shared_bytes; /* of one block, static and dynamic together */
