@@ -1,0 +1,16 @@
+CTL_OBJECTS := $(call objects,$(wildcard client/ctl/*.c client/ctl/*/*.c))
+
+$(BUILD)/bin/gpuarbctl: $(CTL_OBJECTS) $(COMMON) $(CLIENT_LIB)
+	@mkdir -p $(@D)
+	$(LINK) $(RPATH) $(COMMON_LIBS)
+
+all: $(BUILD)/bin/gpuarbctl
+
+$(BUILD)/tests/unit-replay_summary: $(call objects,client/ctl/replay/summary.c)
+$(BUILD)/tests/unit-ctl_output: $(call objects,client/ctl/table.c client/ctl/json_writer.c)
+
+.PHONY: install-ctl
+install: install-ctl
+install-ctl: $(BUILD)/bin/gpuarbctl
+	install -D -t $(DESTDIR)$(PREFIX)/bin $<
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb $(wildcard configs/*.jsonl)

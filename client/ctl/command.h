@@ -1,0 +1,53 @@
+/* A command of gpuarbctl describes itself; command.c parses its arguments and writes its help. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/reason.h"
+
+enum {
+    EXIT_USAGE = 2,
+    COMMAND_OPTIONS_MAX = 16,
+};
+
+struct command_option {
+    const char *name;  /* without the dashes */
+    const char *value; /* what help calls its value; NULL if it takes none */
+    const char *help;
+};
+
+struct invocation {
+    const struct command *command;
+    const char *socket; /* NULL: the usual places */
+    bool json;
+    bool help;
+    bool version;
+    const char *operand;
+    const char *values[COMMAND_OPTIONS_MAX]; /* for the command's options, in order; NULL: absent */
+};
+
+struct command {
+    const char *name;
+    const char *operand; /* what help calls it; NULL if it takes none */
+    const char *summary;
+    const struct command_option *options;
+    size_t option_count;
+    const char *examples;
+
+    /* Returns the exit status. Whatever it leaves in why is printed if that is not 0. */
+    int (*run)(const struct invocation *invocation, struct reason *why);
+};
+
+/* The lists of commands end with NULL. */
+int command_parse(const struct command *const *commands, char **arguments,
+                  struct invocation *invocation, struct reason *why);
+void print_overview(const struct command *const *commands, FILE *out);
+void print_command_help(const struct command *command, FILE *out);
+
+/* Writes "gpuarbctl: ..." on standard error, as plain text. */
+PRINTF_LIKE(1, 2) void notice(const char *format, ...);
+
+extern const struct command status_command;
+extern const struct command replay_command;

@@ -1,0 +1,47 @@
+/* gpuarbctl: look at gpuarbd, and try it out. */
+#include <locale.h>
+#include <signal.h>
+
+#include "client/ctl/command.h"
+
+static const struct command *const commands[] = {
+    &status_command,
+    &replay_command,
+    NULL,
+};
+
+static int run(const struct invocation *invocation, struct reason *why)
+{
+    if (invocation->version)
+        puts("gpuarbctl " GPUARB_VERSION);
+    else if (!invocation->command)
+        print_overview(commands, invocation->help ? stdout : stderr);
+    else if (invocation->help)
+        print_command_help(invocation->command, stdout);
+    else
+        return invocation->command->run(invocation, why);
+    return invocation->help || invocation->version ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation;
+    struct reason why = { "" };
+    int status = EXIT_USAGE;
+
+    setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names; numbers keep the C locale */
+    signal(SIGCHLD, SIG_DFL);       /* a parent that ignores it would hide how our children end */
+
+    if (command_parse(commands, argv + (argc > 0), &invocation, &why) == 0)
+        status = run(&invocation, &why);
+    if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
+        reason_from_errno(&why, "cannot write the output");
+        status = EXIT_FAILURE;
+    }
+    if (status != EXIT_SUCCESS && why.text[0])
+        notice("%s", why.text);
+    if (status == EXIT_USAGE && why.text[0])
+        fprintf(stderr, "Try `gpuarbctl %s%s--help`.\n",
+                invocation.command ? invocation.command->name : "", invocation.command ? " " : "");
+    return status;
+}

@@ -1,0 +1,266 @@
+#include "client/ctl/private_daemon.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "proto/packet.h"
+
+#define START_PATIENCE_S 120 /* a driver's first start on a machine with many GPUs is slow */
+#define STOP_PATIENCE_S 10
+#define FOLDER_MAX 96 /* leaves room in a socket's address */
+
+static const int ending_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM };
+static volatile sig_atomic_t current_keeper;
+
+/* The keeper: a child that outlives even a SIGKILL of its parent, for long enough to clear up. */
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    remove(path);
+    return 0;
+}
+
+static void remove_folder(const char *folder)
+{
+    nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+static void exec_sibling(char *const *arguments)
+{
+    char self[PATH_MAX] = "", path[PATH_MAX + 16];
+    const char *slash =
+        readlink("/proc/self/exe", self, PATH_MAX - 1) > 0 ? strrchr(self, '/') : NULL;
+
+    if (slash) {
+        snprintf(path, sizeof(path), "%.*s/%s", (int)(slash - self), self, arguments[0]);
+        execv(path, arguments);
+    }
+}
+
+static _Noreturn void exec_daemon(const struct private_daemon *daemon,
+                                  const struct daemon_settings *settings)
+{
+    const char *options[][2] = {
+        { "--socket", daemon->socket },
+        { "--config", settings->config },
+        { "--backend", settings->backend },
+        { "--policy", settings->policy },
+    };
+    char *arguments[2 * ARRAY_SIZE(options) + 2] = { "gpuarbd" }, **next = arguments + 1;
+    sigset_t none;
+
+    for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+        if (options[i][1]) {
+            *next++ = (char *)options[i][0];
+            *next++ = (char *)options[i][1];
+        }
+    }
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    unsetenv("NOTIFY_SOCKET"); /* it is not the service that systemd may be waiting for */
+    exec_sibling(arguments);
+    execvp(arguments[0], arguments);
+    dprintf(STDERR_FILENO, "cannot run gpuarbd from beside gpuarbctl or from PATH: %s\n",
+            strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+/* Returns when the daemon has ended, by itself or because the keeper got an ending signal. */
+static void watch_daemon(pid_t pid, const sigset_t *watched)
+{
+    int farewell = SIGTERM;
+
+    while (waitpid(pid, NULL, WNOHANG) == 0) {
+        int number = sigwaitinfo(watched, NULL);
+
+        if (number < 0 || number == SIGCHLD)
+            continue;
+        kill(pid, number == SIGALRM ? SIGKILL : farewell);
+        if (farewell)
+            alarm(STOP_PATIENCE_S);
+        farewell = 0;
+    }
+}
+
+/* Starts with the watched signals blocked. */
+static _Noreturn void keep(const struct private_daemon *daemon,
+                           const struct daemon_settings *settings, const char *folder, pid_t parent,
+                           const sigset_t *watched)
+{
+    pid_t pid = -1;
+
+    setpgid(0, 0); /* out of reach of what is sent to the parent's whole group */
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(daemon->log, STDOUT_FILENO);
+    dup2(daemon->log, STDERR_FILENO);
+    if (getppid() == parent)
+        pid = fork();
+    if (pid == 0)
+        exec_daemon(daemon, settings);
+    if (pid > 0)
+        watch_daemon(pid, watched);
+    remove_folder(folder);
+    _exit(EXIT_SUCCESS);
+}
+
+/* The owner's side. */
+
+static void dismiss_keeper(void)
+{
+    pid_t keeper = current_keeper;
+
+    /* Other children inherit the signal handler, but the keeper is not theirs to wait for. */
+    if (keeper && waitpid(keeper, NULL, WNOHANG) == 0) {
+        kill(keeper, SIGTERM);
+        while (waitpid(keeper, NULL, 0) < 0 && errno == EINTR)
+            continue;
+    }
+    current_keeper = 0;
+}
+
+/* So that all is gone by the time that the shell's prompt is back. */
+static void end_by_signal(int number)
+{
+    dismiss_keeper();
+    raise(number);
+}
+
+static void catch_ending_signals(const sigset_t *watched)
+{
+    struct sigaction action = { .sa_mask = *watched, .sa_flags = SA_RESETHAND }, old;
+
+    action.sa_handler = end_by_signal;
+    for (size_t i = 0; i < ARRAY_SIZE(ending_signals); i++)
+        if (sigaction(ending_signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(ending_signals[i], &action, NULL);
+}
+
+static int make_folder(char *folder, struct reason *why)
+{
+    const char *parent = getenv("TMPDIR");
+
+    if (!parent || *parent != '/' || strlen(parent) + sizeof("/gpuarb-XXXXXX") > FOLDER_MAX)
+        parent = "/tmp";
+    snprintf(folder, FOLDER_MAX, "%s/gpuarb-XXXXXX", parent);
+    return mkdtemp(folder) ? 0 : fail_errno(why, "cannot make a folder in %s", parent);
+}
+
+static int write_config(const char *path, struct reason *why)
+{
+    FILE *file = fopen(path, "wxe");
+
+    if (!file)
+        return fail_errno(why, "cannot create %s", path);
+    fputs("{\"log_level\": \"warning\"}\n", file);
+    return fclose(file) == 0 ? 0 : fail_errno(why, "cannot write %s", path);
+}
+
+static int start_keeper(struct private_daemon *daemon, struct daemon_settings settings,
+                        const sigset_t *watched, struct reason *why)
+{
+    char folder[FOLDER_MAX], config[FOLDER_MAX + 16];
+    pid_t parent = getpid();
+    int r = make_folder(folder, why);
+
+    if (r < 0)
+        return r;
+    snprintf(daemon->socket, sizeof(daemon->socket), "%s/socket", folder);
+    if (!settings.config) {
+        snprintf(config, sizeof(config), "%s/config.json", folder);
+        settings.config = config;
+        r = write_config(config, why);
+    }
+    if (r == 0) {
+        daemon->keeper = fork();
+        if (daemon->keeper == 0)
+            keep(daemon, &settings, folder, parent, watched);
+        if (daemon->keeper < 0)
+            r = fail_errno(why, "cannot start a process");
+    }
+    if (r < 0)
+        remove_folder(folder);
+    else
+        current_keeper = daemon->keeper;
+    return r;
+}
+
+static int wait_until_listening(const struct private_daemon *daemon, struct reason *why)
+{
+    int64_t give_up = clock_now() + START_PATIENCE_S * SEC;
+    int fd;
+
+    while ((fd = socket_connect(daemon->socket, why)) < 0) {
+        if (waitpid(daemon->keeper, NULL, WNOHANG) != 0) {
+            current_keeper = 0;
+            return fail(why, -ECHILD, "the private gpuarbd did not start");
+        }
+        if (clock_now() > give_up)
+            return fail(why, -ETIMEDOUT, "the private gpuarbd was not ready after %d s",
+                        START_PATIENCE_S);
+        sleep_until(clock_now() + 5 * MSEC);
+    }
+    close(fd);
+    return 0;
+}
+
+int private_daemon_start(struct private_daemon *daemon, const struct daemon_settings *settings,
+                         struct reason *why)
+{
+    sigset_t watched, old;
+    int r;
+
+    *daemon = (struct private_daemon){ .log = memfd_create("gpuarbd-log", MFD_CLOEXEC) };
+    if (daemon->log < 0)
+        return fail_errno(why, "cannot create a log for gpuarbd");
+    fcntl(daemon->log, F_SETFL, O_APPEND);
+
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGALRM);
+    for (size_t i = 0; i < ARRAY_SIZE(ending_signals); i++)
+        sigaddset(&watched, ending_signals[i]);
+    sigprocmask(SIG_BLOCK, &watched, &old);
+    catch_ending_signals(&watched);
+    r = start_keeper(daemon, *settings, &watched, why);
+    sigprocmask(SIG_SETMASK, &old, NULL);
+
+    if (r == 0)
+        r = wait_until_listening(daemon, why);
+    if (r < 0) {
+        private_daemon_show_log(daemon);
+        private_daemon_stop(daemon);
+    }
+    return r;
+}
+
+void private_daemon_show_log(const struct private_daemon *daemon)
+{
+    char text[4096] = "", *rest = text;
+    off_t end = lseek(daemon->log, 0, SEEK_END), room = sizeof(text) - 1;
+
+    if (pread(daemon->log, text, (size_t)room, MAX(end - room, 0)) <= 0)
+        return;
+    for (char *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            fprintf(stderr, "%s\n", text_make_plain(line));
+}
+
+void private_daemon_stop(struct private_daemon *daemon)
+{
+    dismiss_keeper();
+    close(daemon->log);
+    *daemon = (struct private_daemon){ .log = -1 };
+}

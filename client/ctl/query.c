@@ -1,0 +1,130 @@
+#include "client/ctl/query.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "proto/limits.h"
+#include "proto/packet.h"
+
+#define PATIENCE_S 10
+
+struct query {
+    int socket;
+    int64_t give_up_ns;
+    struct arena *arena;
+    uint8_t *joined; /* the fragments so far */
+    size_t joined_size;
+    uint8_t packet[PACKET_MAX];
+};
+
+static int decode(struct query *query, const void *data, size_t size, Gpuarb__Reply **reply,
+                  struct reason *why)
+{
+    *reply = (Gpuarb__Reply *)wire_decode(&gpuarb__reply__descriptor, query->arena, data, size);
+    return *reply ? 0 : fail(why, -EPROTO, "gpuarbd's reply is malformed or too large");
+}
+
+static int receive_packet(struct query *query, Gpuarb__Reply **reply, struct reason *why)
+{
+    ssize_t size;
+
+    while ((size = packet_receive(query->socket, query->packet, PACKET_MAX, NULL)) == -EAGAIN)
+        if (packet_wait(query->socket, POLLIN, query->give_up_ns) < 0)
+            return fail(why, -ETIMEDOUT, "gpuarbd did not answer within %d s", PATIENCE_S);
+    if (size < 0)
+        return fail(why, -EPIPE, "gpuarbd closed the connection");
+    if (size > PACKET_MAX)
+        return fail(why, -EPROTO, "gpuarbd sent a packet of %zd bytes", size);
+    return decode(query, query->packet, (size_t)size, reply, why);
+}
+
+static int join(struct query *query, const ProtobufCBinaryData *part, struct reason *why)
+{
+    uint8_t *joined;
+
+    if (part->len == 0)
+        return 0;
+    joined = realloc(query->joined, query->joined_size + part->len);
+    if (!joined)
+        return fail_no_memory(why);
+    memcpy(joined + query->joined_size, part->data, part->len);
+    query->joined = joined;
+    query->joined_size += part->len;
+    return 0;
+}
+
+static int receive_reply(struct query *query, Gpuarb__Reply **reply, struct reason *why)
+{
+    query->joined_size = 0;
+    for (;;) {
+        int r = receive_packet(query, reply, why);
+
+        if (r < 0 || (*reply)->body_case != GPUARB__REPLY__BODY_FRAGMENT)
+            return r;
+        r = join(query, &(*reply)->fragment->data, why);
+        if (r < 0)
+            return r;
+        if ((*reply)->fragment->last)
+            return decode(query, query->joined, query->joined_size, reply, why);
+    }
+}
+
+static int call(struct query *query, const Gpuarb__Request *request,
+                Gpuarb__Reply__BodyCase expected, Gpuarb__Reply **reply, struct reason *why)
+{
+    int r;
+
+    /* If sending fails the daemon has hung up, and what it said last is the better explanation. */
+    packet_send(query->socket, query->packet, gpuarb__request__pack(request, query->packet), -1);
+    r = receive_reply(query, reply, why);
+    if (r < 0)
+        return r;
+    if ((*reply)->body_case == GPUARB__REPLY__BODY_ERROR)
+        return fail(why, -EPERM, "gpuarbd refused: %s", (*reply)->error->reason);
+    if ((*reply)->body_case != expected)
+        return fail(why, -EPROTO, "gpuarbd's reply is not what was asked for");
+    return 0;
+}
+
+static int converse(struct query *query, const Gpuarb__Status **status, struct reason *why)
+{
+    Gpuarb__Hello hello = GPUARB__HELLO__INIT;
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Request request = GPUARB__REQUEST__INIT;
+    Gpuarb__Reply *reply;
+    int r;
+
+    hello.version = PROTOCOL_VERSION;
+    request.tag = 1;
+    request.body_case = GPUARB__REQUEST__BODY_HELLO;
+    request.hello = &hello;
+    r = call(query, &request, GPUARB__REPLY__BODY_WELCOME, &reply, why);
+    if (r < 0)
+        return r;
+
+    request.tag = 2;
+    request.body_case = GPUARB__REQUEST__BODY_STATUS;
+    request.status = &empty;
+    r = call(query, &request, GPUARB__REPLY__BODY_STATUS, &reply, why);
+    if (r == 0)
+        *status = reply->status;
+    return r;
+}
+
+int query_status(const char *socket, struct arena *arena, const Gpuarb__Status **status,
+                 struct reason *why)
+{
+    struct query query = { .socket = socket_connect(socket, why), .arena = arena };
+    int r;
+
+    if (query.socket < 0)
+        return query.socket;
+    query.give_up_ns = clock_now() + PATIENCE_S * SEC;
+    r = converse(&query, status, why);
+    free(query.joined);
+    close(query.socket);
+    return r;
+}

@@ -1,0 +1,12 @@
+/* Asks gpuarbd for its status, which the client library does not offer. */
+#pragma once
+
+#include "proto/gpuarb.pb-c.h"
+#include "proto/wire.h"
+
+/*
+ * socket may be NULL, for the usual places; -ENOENT and -ECONNREFUSED mean that no daemon is there.
+ * The status lives in the arena, which the caller frees whatever comes back.
+ */
+int query_status(const char *socket, struct arena *arena, const Gpuarb__Status **status,
+                 struct reason *why);

@@ -1,0 +1,39 @@
+/*
+ * Turns a kernel's solo time into a launch of the built-in `work` kernel. The launch is a fixed
+ * amount of arithmetic in short blocks, so it takes longer on fewer CUs or beside a neighbour.
+ */
+#pragma once
+
+#include <gpuarb.h>
+
+#include "base/reason.h"
+
+/* A wave is as many blocks as the whole device runs at once. */
+struct calibration {
+    struct gpuarb_device device;
+    uint32_t block_threads;
+    uint32_t wave_blocks;
+    double iteration_ns; /* what one more iteration adds to a wave */
+    int64_t overhead_ns; /* what a launch takes besides its waves */
+};
+
+struct work_size {
+    uint32_t blocks;
+    uint32_t threads;
+    uint32_t iterations;
+};
+
+/* Measures the device that the queue has to itself, which takes about half a second. */
+int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_queue queue,
+              const struct gpuarb_device *device, struct reason *why);
+
+struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns);
+
+/* The step points to *argument, and that to *size. */
+struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *argument);
+
+/* Passes on the result of a library call, with its reason. */
+static inline int checked(int r, struct reason *why)
+{
+    return r < 0 ? fail(why, r, "%s", gpuarb_error()) : r;
+}

@@ -1,0 +1,140 @@
+/* Scripts depend on these keys: add new ones, and never rename or drop one. */
+#include "client/ctl/json_writer.h"
+#include "client/ctl/status.h"
+
+static const char *unless_empty(const char *text)
+{
+    return *text ? text : NULL;
+}
+
+static void put_device(struct json_writer *json, const Gpuarb__Device *device)
+{
+    json_begin_object(json, NULL);
+    json_put_count(json, "index", device->index);
+    json_put_string(json, "uuid", device->uuid);
+    json_put_string(json, "name", device->name);
+    json_put_string(json, "backend", device->backend);
+    json_put_string(json, "architecture", device->architecture);
+    json_put_count(json, "cus", device->cus);
+    json_put_count(json, "cu_granule", device->cu_granule);
+    json_put_count(json, "priority_levels", device->priority_levels);
+    json_put_count(json, "memory_bytes", device->memory_bytes);
+    json_end_object(json);
+}
+
+static void put_worker(struct json_writer *json, const Gpuarb__WorkerStatus *worker)
+{
+    json_begin_object(json, NULL);
+    json_put_count(json, "id", worker->id);
+    json_put_count(json, "device", worker->device);
+    json_put_string(json, "tenant", worker->tenant);
+    json_put_bool(json, "isolated", worker->isolated);
+    json_put_string(json, "state", worker->state);
+    json_put_optional(json, "pid", worker->pid, worker->pid);
+    json_put_count(json, "restarts", worker->restarts);
+    json_put_count(json, "reserved_bytes", worker->reserved_bytes);
+    json_put_count(json, "used_bytes", worker->used_bytes);
+    json_put_count(json, "release_threshold_bytes", worker->release_threshold_bytes);
+    json_put_count(json, "pinned_bytes", worker->pinned_bytes);
+    json_put_count(json, "compute_streams", worker->compute_streams);
+    json_put_count(json, "transfer_streams", worker->transfer_streams);
+    json_put_count(json, "max_streams", worker->max_streams);
+    json_put_count(json, "launches", worker->launches);
+    json_put_count(json, "graph_launches", worker->graph_launches);
+    json_end_object(json);
+}
+
+static void put_cus(struct json_writer *json, uint32_t count, const Gpuarb__CuMask *mask)
+{
+    struct cu_set set = status_cu_set(mask);
+    char list[5 * CU_MAX];
+
+    if (!count)
+        count = cu_set_count(&set);
+    json_put_optional(json, "cus", count, count);
+    json_put_string(json, "cu_mask", unless_empty(cu_set_format(&set, list, sizeof(list))));
+}
+
+static void put_asked(struct json_writer *json, const Gpuarb__Contract *asked)
+{
+    json_begin_object(json, "asked");
+    json_put_string(json, "device", unless_empty(asked->device));
+    json_put_integer(json, "priority", asked->priority);
+    json_put_optional(json, "deadline_ns", asked->deadline_ns, asked->deadline_ns);
+    json_put_string(json, "on_late", asked->on_late ? "skip" : "run");
+    put_cus(json, asked->cus, asked->cu_mask);
+    json_put_bool(json, "out_of_order", asked->out_of_order);
+    json_put_bool(json, "busy_poll", asked->busy_poll);
+    json_put_optional(json, "timeout_ns", asked->timeout_ns, asked->timeout_ns);
+    json_end_object(json);
+}
+
+static void put_granted(struct json_writer *json, const Gpuarb__QueueStatus *queue)
+{
+    json_begin_object(json, "granted");
+    json_put_count(json, "device", queue->granted->device);
+    json_put_count(json, "worker", queue->worker);
+    json_put_optional(json, "stream_priority", queue->stream_priority >= 0, queue->stream_priority);
+    put_cus(json, 0, queue->granted->cu_mask);
+    json_put_integer(json, "timeout_ns", queue->granted->timeout_ns);
+    json_put_string(json, "warning", unless_empty(queue->granted->warning));
+    json_end_object(json);
+}
+
+static void put_quantiles(struct json_writer *json, const char *key, const Gpuarb__Quantiles *times)
+{
+    json_begin_object(json, key);
+    json_put_optional(json, "p50_ns", times, times ? times->p50_ns : 0);
+    json_put_optional(json, "p99_ns", times, times ? times->p99_ns : 0);
+    json_put_optional(json, "max_ns", times, times ? times->max_ns : 0);
+    json_end_object(json);
+}
+
+static void put_queue(struct json_writer *json, const Gpuarb__QueueStatus *queue)
+{
+    json_begin_object(json, NULL);
+    json_put_string(json, "name", queue->asked->name);
+    json_put_string(json, "tenant", queue->tenant);
+    json_put_string(json, "client", queue->client);
+    json_put_count(json, "pid", queue->pid);
+    put_asked(json, queue->asked);
+    put_granted(json, queue);
+    json_put_count(json, "pending", queue->pending);
+    json_put_count(json, "jobs", status_jobs(queue));
+    json_put_count(json, "misses", status_misses(queue));
+    json_put_count(json, "ok", queue->ok);
+    json_put_count(json, "late", queue->late);
+    json_put_count(json, "skipped", queue->skipped);
+    json_put_count(json, "cancelled", queue->cancelled);
+    json_put_count(json, "failed", queue->failed);
+    put_quantiles(json, "wait", status_has_times(queue) ? queue->wait : NULL);
+    put_quantiles(json, "gpu", status_has_times(queue) ? queue->gpu : NULL);
+    json_end_object(json);
+}
+
+void status_print_json(const Gpuarb__Status *status, FILE *out)
+{
+    struct json_writer json = { .out = out };
+
+    json_begin_object(&json, NULL);
+    json_put_string(&json, "version", status->daemon_version);
+    json_put_string(&json, "policy", status->policy);
+    json_put_count(&json, "pid", status->pid);
+    json_put_integer(&json, "uptime_ns", status->uptime_ns);
+
+    json_begin_array(&json, "devices");
+    for (size_t i = 0; i < status->n_devices; i++)
+        put_device(&json, status->devices[i]);
+    json_end_array(&json);
+
+    json_begin_array(&json, "workers");
+    for (size_t i = 0; i < status->n_workers; i++)
+        put_worker(&json, status->workers[i]);
+    json_end_array(&json);
+
+    json_begin_array(&json, "queues");
+    for (size_t i = 0; i < status->n_queues; i++)
+        put_queue(&json, status->queues[i]);
+    json_end_array(&json);
+    json_end_object(&json);
+}
