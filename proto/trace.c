@@ -311,19 +311,18 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
 
 static int parse_line(struct reader *reader, struct reason *why)
 {
-    const char *text = reader->line + (strncmp(reader->line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-    const char *end = reader->line + reader->length;
+    const char *text = reader->line, *end = text + reader->length;
     cJSON *record;
     unsigned line;
     int r;
 
+    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
+        text += 3;
     text += strspn(text, " \t");
-    while (end > text && (end[-1] == ' ' || end[-1] == '\t'))
-        end--;
-    if (text == end)
+    if (text >= end)
         return 0;
     r = json_parse(text, (size_t)(end - text), &record, &line, why);
-    if (r < 0 && (end[-1] == '{' || end[-1] == '[' || end[-1] == ','))
+    if (r < 0 && end[-1] && strchr("{[,", end[-1]))
         reason_set(why, "%s (a trace has one whole object on each line)", why->text);
     if (r < 0)
         return r;
@@ -345,8 +344,12 @@ static int next_line(struct reader *reader, struct reason *why)
         reader->line[reader->length++] = (char)c;
     }
     reader->line[reader->length] = '\0';
-    if (c == '\r' && (c = getc_unlocked(reader->file)) != '\n' && c != EOF)
-        ungetc(c, reader->file);
+    if (c == '\r') {
+        int next = getc_unlocked(reader->file);
+
+        if (next != '\n' && next != EOF)
+            ungetc(next, reader->file);
+    }
     if (ferror(reader->file))
         return fail_errno(why, "cannot read");
     return c != EOF || reader->length > 0;
@@ -368,7 +371,7 @@ static int read_lines(struct reader *reader, struct reason *why)
 
 int trace_read(struct trace *trace, FILE *file, const char *name, struct reason *why)
 {
-    struct reader reader = { trace, file, name, .line = malloc(TRACE_LINE_MAX + 1) };
+    struct reader reader = { trace, file, name, .line = calloc(TRACE_LINE_MAX + 1, 1) };
     int r;
 
     *trace = (struct trace){ 0 };

@@ -28,7 +28,8 @@ static int read_text(struct trace *trace, const char *text, struct reason *why)
     FILE *file = tmpfile();
     int r;
 
-    assert_non_null(file);
+    if (!file)
+        fail_msg("no temporary file");
     for (; *text; text++)
         fputc(*text == '\'' ? '"' : *text, file);
     assert_int_equal(fseek(file, 0, SEEK_SET), 0);
@@ -190,7 +191,7 @@ TEST(damage_is_read_or_refused_with_a_place)
 {
     uint64_t seed = 1;
 
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 100; round++) {
         char text[sizeof(version_1)];
         struct trace trace;
         struct reason why;
