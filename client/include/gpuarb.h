@@ -7,7 +7,7 @@
  * tenant) and -EDQUOT (over its quota). The library never exits, prints unasked or raises SIGPIPE.
  *
  * Threads. Any thread may make any call at any time, except on a client being disconnected. In a
- * forked child, inherited clients return -EPIPE.
+ * forked child, inherited clients return -EPIPE. Do not pthread_cancel() a thread inside a call.
  *
  * Structs. Each starts with its own size, so that later versions can add members. Zero is every
  * other member's default; GPUARB_INIT() sets both. Calls keep no pointer that they are given.
@@ -231,7 +231,7 @@ struct gpuarb_job_options {
     size_t patch_count;
 };
 
-/* Checks the job and queues it. After 0, exactly one receipt follows. options may be NULL. */
+/* Checks and queues a job. After 0, exactly one receipt follows. options and job may be NULL. */
 int gpuarb_submit(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb_step *steps,
                   size_t step_count, const struct gpuarb_job_options *options, gpuarb_job *job);
 
@@ -299,7 +299,7 @@ struct gpuarb_receipt {
  * Collects the receipt of a job, or with GPUARB_ANY_JOB the oldest that no thread is waiting for.
  * The library keeps each receipt until it is collected, once. A 0 return means that there is a
  * receipt, not that the job succeeded. -ETIMEDOUT leaves the job running; a time-out of 0 only
- * looks. -ENOENT for a job never submitted or already collected.
+ * looks. -ENOENT for a job never submitted or already collected. A NULL receipt discards it.
  */
 int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
                 struct gpuarb_receipt *receipt);

@@ -1,0 +1,136 @@
+#include "client/lib/call.h"
+
+#include "base/clock.h"
+
+#define FIRST_RETRY_NS (20 * USEC)
+#define LAST_RETRY_NS (10 * MSEC)
+#define ERRNO_MAX 4095
+
+int error_code(const Gpuarb__Error *error)
+{
+    return error->code >= 1 && error->code <= ERRNO_MAX ? -(int)error->code : -EIO;
+}
+
+/* Returns 0 when the time is up, or -EPIPE. */
+static int listen_for(gpuarb_client *client, int64_t duration_ns, struct reason *why)
+{
+    int r;
+
+    client_lock(client);
+    r = client_listen(client, duration_ns) == -EPIPE ? client_gone(client, why) : 0;
+    client_unlock(client);
+    return r;
+}
+
+/*
+ * The daemon stops reading from a client that leaves its replies unread, so a sender without room
+ * takes in replies between tries. One that finds the daemon gone reads on to the end, where its
+ * last receipts and its reason are.
+ */
+int send_request(gpuarb_client *client, const Gpuarb__Request *request, int fd, struct reason *why)
+{
+    for (int64_t retry_ns = FIRST_RETRY_NS;; retry_ns = MIN(2 * retry_ns, LAST_RETRY_NS)) {
+        int r = channel_send(&client->channel, request, fd, why);
+
+        if (r != -EAGAIN && r != -EPIPE)
+            return r;
+        if (listen_for(client, retry_ns, why) < 0 || r == -EPIPE)
+            return -EPIPE;
+    }
+}
+
+int call_send(gpuarb_client *client, struct call *call, Gpuarb__Request *request, int fd,
+              struct reason *why)
+{
+    int r;
+
+    client_lock(client);
+    request->tag = call->tag = ++client->last_tag;
+    list_append(&client->calls, &call->link);
+    r = client->gone ? client_gone(client, why) : 0;
+    client_unlock(client);
+    if (r == 0)
+        r = send_request(client, request, fd, why);
+    if (r < 0) {
+        client_lock(client);
+        list_remove(&call->link);
+        client_unlock(client);
+    }
+    return r;
+}
+
+void call_deliver(gpuarb_client *client, Gpuarb__Reply *reply)
+{
+    list_for_each (call, &client->calls, struct call, link) {
+        if (call->tag != reply->tag || call->reply)
+            continue;
+        call->reply = reply;
+        call->arena = client->channel.arena;
+        client->channel.arena = (struct arena){ 0 };
+        if (call->attaches_rings && reply->body_case == GPUARB__REPLY__BODY_DONE)
+            client->channel.reads_ring = true;
+        return;
+    }
+}
+
+static bool is_answered(const gpuarb_client *client, const void *call)
+{
+    (void)client;
+    return ((const struct call *)call)->reply;
+}
+
+int call_finish(gpuarb_client *client, struct call *call, Gpuarb__Reply__BodyCase expected,
+                int64_t timeout_ns, struct reason *why)
+{
+    int r;
+
+    client_lock(client);
+    r = client_await(client, is_answered, call, timeout_ns);
+    if (r == -EPIPE)
+        client_gone(client, why);
+    list_remove(&call->link);
+    client_unlock(client);
+
+    if (r == -ETIMEDOUT)
+        return fail(why, r, "gpuarbd does not answer");
+    if (r < 0)
+        return r;
+    if (call->reply->body_case == GPUARB__REPLY__BODY_ERROR)
+        return fail(why, error_code(call->reply->error), "%s", call->reply->error->reason);
+    if (call->reply->body_case != expected)
+        return fail(why, -EPROTO, "gpuarbd answered with field %d of Reply, not field %d",
+                    call->reply->body_case, expected);
+    return 0;
+}
+
+int call_for_reply(gpuarb_client *client, struct call *call, Gpuarb__Request *request, int fd,
+                   Gpuarb__Reply__BodyCase expected, struct reason *why)
+{
+    int r;
+
+    pthread_mutex_lock(&client->send_lock);
+    r = call_send(client, call, request, fd, why);
+    pthread_mutex_unlock(&client->send_lock);
+    return r < 0 ? r : call_finish(client, call, expected, GPUARB_FOREVER, why);
+}
+
+int call_for_handle(gpuarb_client *client, Gpuarb__Request *request, int fd, uint64_t *handle,
+                    struct reason *why)
+{
+    struct call call = { 0 };
+    int r = call_for_reply(client, &call, request, fd, GPUARB__REPLY__BODY_HANDLE, why);
+
+    if (r == 0)
+        *handle = call.reply->handle;
+    arena_free(&call.arena);
+    return r;
+}
+
+int call_for_done(gpuarb_client *client, Gpuarb__Request *request, struct reason *why)
+{
+    struct call call = { 0 };
+    int r = call_for_reply(client, &call, request, -1, GPUARB__REPLY__BODY_DONE, why);
+
+    arena_free(&call.arena);
+    return r;
+}

@@ -1,0 +1,221 @@
+#include "client/lib/channel.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memfd.h"
+#include "base/spin.h"
+#include "proto/packet.h"
+
+/* A ring cannot tell that its writer has died; only the socket can. */
+#define HANG_UP_CHECK_NS (10 * MSEC)
+
+bool patience_spin(const struct patience *patience, int64_t now)
+{
+    static _Thread_local struct spinner spinner;
+
+    return now < patience->spin_until && spinner_pause(&spinner, now);
+}
+
+void channel_close(struct channel *channel)
+{
+    if (channel->socket >= 0)
+        close(channel->socket);
+    ring_pair_close(&channel->rings);
+    arena_free(&channel->arena);
+    free(channel->fragments);
+}
+
+/* Sends a request whose body is an Empty. Needs nothing of the sender's or the receiver's. */
+static int send_empty(int socket, uint64_t tag, Gpuarb__Request__BodyCase body, int fd)
+{
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Request request = GPUARB__REQUEST__INIT;
+    uint8_t packet[16];
+
+    request.tag = tag;
+    request.body_case = body;
+    request.kick = &empty;
+    return packet_send(socket, packet, gpuarb__request__pack(&request, packet), fd);
+}
+
+static int kick(const struct channel *channel)
+{
+    int r = send_empty(channel->socket, 0, GPUARB__REQUEST__BODY_KICK, -1);
+
+    return r == -EAGAIN ? 0 : r; /* a full socket wakes the daemon just as well */
+}
+
+static int explain_send(int result, struct reason *why)
+{
+    if (result == 0 || result == -EAGAIN)
+        return result;
+    errno = result == -ECONNRESET ? EPIPE : -result;
+    return fail_errno(why, "cannot send to gpuarbd");
+}
+
+static int send_in_memfd(const struct channel *channel, const Gpuarb__Request *request, size_t size,
+                         struct reason *why)
+{
+    uint8_t *encoded;
+    int fd, r;
+
+    if (size > REQUEST_MAX)
+        return fail(why, -E2BIG, "the request takes %zu bytes; the limit is %d", size, REQUEST_MAX);
+    encoded = malloc(size);
+    if (!encoded)
+        return fail_no_memory(why);
+    fd = memfd_of_bytes("gpuarb-request", encoded, gpuarb__request__pack(request, encoded), why);
+    free(encoded);
+    if (fd < 0)
+        return fd;
+    r = send_empty(channel->socket, request->tag, GPUARB__REQUEST__BODY_IN_MEMFD, fd);
+    close(fd);
+    return explain_send(r, why);
+}
+
+int channel_send(struct channel *channel, const Gpuarb__Request *request, int fd,
+                 struct reason *why)
+{
+    size_t size = gpuarb__request__get_packed_size(request);
+    int r;
+
+    if (size > PACKET_MAX) /* never one that has a descriptor of its own */
+        return send_in_memfd(channel, request, size, why);
+    gpuarb__request__pack(request, channel->outgoing);
+    if (!channel->writes_ring || fd >= 0)
+        return explain_send(packet_send(channel->socket, channel->outgoing, size, fd), why);
+    r = ring_write(&channel->rings.out, channel->outgoing, size);
+    if (r == 0 && ring_take_sleeping_reader(&channel->rings.out))
+        r = kick(channel);
+    return explain_send(r, why);
+}
+
+static ssize_t read_ring(struct channel *channel)
+{
+    ssize_t size = ring_read(&channel->rings.in, channel->incoming);
+
+    if (size > 0 && ring_take_sleeping_writer(&channel->rings.in))
+        kick(channel); /* if the daemon has gone, a later read says so */
+    return size;
+}
+
+static ssize_t read_packet(struct channel *channel, bool socket_too)
+{
+    ssize_t size;
+
+    if (channel->reads_ring) {
+        size = read_ring(channel);
+        if (size != -EAGAIN || !socket_too)
+            return size;
+    }
+    size = packet_receive(channel->socket, channel->incoming, PACKET_MAX, NULL);
+    if (size == -EPIPE && channel->reads_ring && ring_readable(&channel->rings.in))
+        return read_ring(channel); /* its last words; the hang-up will keep */
+    return size > PACKET_MAX ? -EPROTO : size;
+}
+
+bool channel_arm(struct channel *channel)
+{
+    return !channel->reads_ring || ring_reader_sleep(&channel->rings.in);
+}
+
+static void disarm(struct channel *channel)
+{
+    if (channel->reads_ring)
+        ring_reader_wake(&channel->rings.in);
+}
+
+/* Gives up only after a look at the socket, so that even a wait of no time sees a hang-up. */
+static ssize_t await_packet(struct channel *channel, const struct patience *patience)
+{
+    int64_t next_check = 0;
+    bool socket_too = false;
+
+    for (;;) {
+        ssize_t size;
+        int64_t now;
+
+        disarm(channel);
+        size = read_packet(channel, socket_too);
+        if (size != -EAGAIN)
+            return size;
+        now = clock_now();
+        if (socket_too || !next_check)
+            next_check = now + HANG_UP_CHECK_NS;
+        if (now >= patience->until && (socket_too || !channel->reads_ring))
+            return -ETIMEDOUT;
+        if (patience_spin(patience, now)) {
+            socket_too = now >= next_check;
+            continue;
+        }
+        if (now < patience->until && channel_arm(channel))
+            packet_wait(channel->socket, POLLIN, patience->until);
+        socket_too = true;
+    }
+}
+
+static Gpuarb__Reply *decode(struct channel *channel, const void *data, size_t size)
+{
+    arena_reset(&channel->arena);
+    return (Gpuarb__Reply *)wire_decode(&gpuarb__reply__descriptor, &channel->arena, data, size);
+}
+
+/* Returns 1 with the whole reply in *reply after its last fragment, and 0 before. */
+static int add_fragment(struct channel *channel, Gpuarb__Reply **reply)
+{
+    const Gpuarb__Fragment *fragment = (*reply)->fragment;
+    size_t bytes = channel->fragment_bytes + fragment->data.len;
+    uint8_t *grown;
+
+    if (fragment->data.len == 0 || bytes > REQUEST_MAX)
+        return -EPROTO;
+    grown = realloc(channel->fragments, bytes);
+    if (!grown)
+        return -ENOMEM;
+    memcpy(grown + channel->fragment_bytes, fragment->data.data, fragment->data.len);
+    channel->fragments = grown;
+    channel->fragment_bytes = bytes;
+    if (!fragment->last)
+        return 0;
+
+    *reply = decode(channel, grown, bytes);
+    free(grown);
+    channel->fragments = NULL;
+    channel->fragment_bytes = 0;
+    return *reply ? 1 : -EPROTO;
+}
+
+/* Returns 1 if the next packet completes a reply. */
+static int receive_packet(struct channel *channel, const struct patience *patience,
+                          Gpuarb__Reply **reply)
+{
+    ssize_t size = await_packet(channel, patience);
+
+    if (size < 0)
+        return (int)size;
+    *reply = decode(channel, channel->incoming, (size_t)size);
+    if (!*reply)
+        return -EPROTO;
+    if ((*reply)->body_case == GPUARB__REPLY__BODY_FRAGMENT)
+        return add_fragment(channel, reply);
+    return (*reply)->body_case != GPUARB__REPLY__BODY_KICK;
+}
+
+int channel_receive(struct channel *channel, const struct patience *patience, Gpuarb__Reply **reply,
+                    struct reason *why)
+{
+    int r;
+
+    do
+        r = receive_packet(channel, patience, reply);
+    while (r == 0);
+    if (r > 0 || r == -ETIMEDOUT)
+        return MIN(r, 0);
+    if (r == -EPIPE)
+        return fail(why, r, "gpuarbd went away");
+    errno = -r;
+    return fail_errno(why, "cannot read gpuarbd's reply");
+}

@@ -1,0 +1,53 @@
+/*
+ * Whole requests out and whole replies in, over the socket or the rings. One thread may send while
+ * another receives; the caller sees to it that there is no more than one of each.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/gpuarb.pb-c.h"
+#include "proto/limits.h"
+#include "proto/ring.h"
+#include "proto/wire.h"
+
+/* A wait polls until the first instant, then sleeps until the second. */
+struct patience {
+    int64_t spin_until;
+    int64_t until;
+};
+
+/* Call between polls. False when it is time to sleep. */
+bool patience_spin(const struct patience *patience, int64_t now);
+
+/* Starts zeroed, but for the socket. */
+struct channel {
+    int socket;
+    struct ring_pair rings;
+
+    /* The sender's. */
+    bool writes_ring;
+    uint8_t outgoing[PACKET_MAX];
+
+    /* The receiver's. */
+    bool reads_ring;
+    struct arena arena; /* holds the last reply */
+    uint8_t *fragments;
+    size_t fragment_bytes;
+    uint8_t incoming[PACKET_MAX];
+};
+
+void channel_close(struct channel *channel);
+
+/* Never blocks. fd is -1 for none. -EAGAIN when there is no room, -EPIPE when the daemon is gone.
+ */
+int channel_send(struct channel *channel, const Gpuarb__Request *request, int fd,
+                 struct reason *why);
+
+/* The reply lasts until the next call. Any error but -ETIMEDOUT is the end of the channel. */
+int channel_receive(struct channel *channel, const struct patience *patience, Gpuarb__Reply **reply,
+                    struct reason *why);
+
+/* The receiver asks that the next reply make the socket readable. False if one is there already. */
+bool channel_arm(struct channel *channel);

@@ -1,0 +1,164 @@
+#include "client/lib/client.h"
+
+#include <sys/socket.h>
+
+#include "base/spin.h"
+#include "client/lib/api.h"
+#include "client/lib/call.h"
+
+enum {
+    WAITER_SPINNING,
+    WAITER_ASLEEP,
+    WAITER_WOKEN,
+};
+
+struct waiter {
+    struct list link;
+    wait_condition *condition;
+    const void *subject;
+    struct patience patience;
+    atomic_uint state;
+};
+
+int client_check(const gpuarb_client *client, struct reason *why)
+{
+    if (client && client->inherited)
+        return fail(why, -EPIPE, "the connection belongs to the process that forked this one");
+    return require(client, why);
+}
+
+int client_gone(const gpuarb_client *client, struct reason *why)
+{
+    *why = client->farewell;
+    return -EPIPE;
+}
+
+static bool is_over(const gpuarb_client *client, const struct waiter *waiter)
+{
+    return client->gone || waiter->condition(client, waiter->subject);
+}
+
+/* The follower needs the lock to leave, so it outlives this. */
+static void wake(struct waiter *follower)
+{
+    if (atomic_exchange(&follower->state, WAITER_WOKEN) == WAITER_ASLEEP)
+        futex_wake(&follower->state);
+}
+
+static void follow(gpuarb_client *client, struct waiter *waiter)
+{
+    unsigned spinning = WAITER_SPINNING;
+
+    atomic_store(&waiter->state, WAITER_SPINNING);
+    list_append(&client->followers, &waiter->link);
+    client_unlock(client);
+    while (atomic_load(&waiter->state) == WAITER_SPINNING &&
+           patience_spin(&waiter->patience, clock_now()))
+        continue;
+    if (atomic_compare_exchange_strong(&waiter->state, &spinning, WAITER_ASLEEP))
+        futex_wait(&waiter->state, WAITER_ASLEEP, waiter->patience.until);
+    client_lock(client);
+    list_remove(&waiter->link);
+}
+
+/* The first cause stands: the daemon's own word comes before the hang-up. */
+static void note_farewell(gpuarb_client *client, int code, const struct reason *why)
+{
+    if (!client->farewell_code) {
+        client->farewell_code = code;
+        client->farewell = *why;
+    }
+}
+
+static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *why)
+{
+    if (reply->body_case == GPUARB__REPLY__BODY_RECEIPT)
+        return receipts_deliver(&client->receipts, reply->receipt, client->clock_offset_ns, why);
+    if (reply->tag) {
+        call_deliver(client, reply);
+    } else if (reply->body_case == GPUARB__REPLY__BODY_ERROR) {
+        reason_set(why, "gpuarbd closed the connection: %s", reply->error->reason);
+        note_farewell(client, error_code(reply->error), why);
+    }
+    return 0;
+}
+
+/* Takes in one reply. False if the time ran out first. */
+static bool read_for_all(gpuarb_client *client, const struct patience *patience)
+{
+    Gpuarb__Reply *reply = NULL;
+    struct reason why;
+    int r;
+
+    client_unlock(client);
+    r = channel_receive(&client->channel, patience, &reply, &why);
+    client_lock(client);
+    if (r == -ETIMEDOUT)
+        return false;
+    if (r == 0)
+        r = dispatch(client, reply, &why);
+    if (r < 0) {
+        note_farewell(client, r, &why);
+        client->gone = true;
+        shutdown(client->channel.socket, SHUT_RDWR); /* tells the daemon, and gpuarb_fd() */
+    }
+    list_for_each (follower, &client->followers, struct waiter, link)
+        if (is_over(client, follower))
+            wake(follower);
+    return true;
+}
+
+static void lead(gpuarb_client *client, struct waiter *waiter)
+{
+    client->has_leader = true;
+    client->receipts.unread = false;
+    while (read_for_all(client, &waiter->patience) && !is_over(client, waiter))
+        continue;
+    if (receipts_are_polled(&client->receipts))
+        client->receipts.unread = !channel_arm(&client->channel);
+    client->has_leader = false;
+}
+
+static struct patience patience_for(const gpuarb_client *client, int64_t timeout_ns)
+{
+    int64_t now = clock_now();
+    int64_t until = timeout_ns == GPUARB_FOREVER ? NEVER : time_after(now, MAX(timeout_ns, 0));
+
+    return (struct patience){
+        .spin_until = client->busy_queues.count ? until : MIN(until, now + SPIN_WINDOW_NS),
+        .until = until,
+    };
+}
+
+int client_await(gpuarb_client *client, wait_condition *condition, const void *subject,
+                 int64_t timeout_ns)
+{
+    struct waiter waiter = { .condition = condition, .subject = subject };
+
+    if (condition(client, subject))
+        return 0;
+    waiter.patience = patience_for(client, timeout_ns);
+    while (client->has_leader && !is_over(client, &waiter) && clock_now() < waiter.patience.until)
+        follow(client, &waiter);
+    if (!client->has_leader && !is_over(client, &waiter))
+        lead(client, &waiter);
+
+    /* An heir that has no need to lead passes here too, and wakes the next. */
+    if (!client->has_leader && !list_empty(&client->followers))
+        wake(container_of(client->followers.next, struct waiter, link));
+    if (condition(client, subject))
+        return 0;
+    return client->gone ? -EPIPE : -ETIMEDOUT;
+}
+
+static bool never(const gpuarb_client *client, const void *subject)
+{
+    (void)client;
+    (void)subject;
+    return false;
+}
+
+int client_listen(gpuarb_client *client, int64_t duration_ns)
+{
+    return client_await(client, never, NULL, duration_ns);
+}
