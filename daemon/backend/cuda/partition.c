@@ -40,7 +40,7 @@ static bool split_with(const struct cuda_resource *whole, unsigned flags, struct
     struct cuda_resource rest = { 0 };
     unsigned count = whole->sm_count;
 
-    if (cuda.cuDevSmResourceSplitByCount(result->groups, &count, whole, &rest, flags, 1) !=
+    if (cuda.cuDevSmResourceSplitByCount(result->groups, &count, whole, &rest, flags, 2) !=
         CUDA_SUCCESS)
         return false;
     if (rest.type == CU_DEV_RESOURCE_TYPE_SM && rest.sm_count > 0)

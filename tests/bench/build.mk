@@ -1,0 +1,13 @@
+# `make bench`, or for instance `make bench BENCH_FLAGS='--breakdown roundtrip short'`.
+BENCH := $(BUILD)/bench/gpuarb-bench
+BENCH_SOURCES := $(filter-out %/workloads.c,$(wildcard tests/bench/*.c))
+
+$(BENCH): $(call objects,$(BENCH_SOURCES)) $(COMMON) $(CLIENT_LIB) | $(call kernel_modules,workloads)
+	@mkdir -p $(@D)
+	$(LINK) $(RPATH) $(COMMON_LIBS)
+
+.PHONY: bench
+bench: all $(BENCH)
+	$(BENCH) --json $(BUILD)/bench/results.json $(BENCH_FLAGS)
+
+test-programs: $(BENCH)

@@ -1,0 +1,91 @@
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/bench/bench.h"
+
+static char folder[] = "/tmp/gpuarb-bench.XXXXXX";
+static char config[sizeof(folder) + 16];
+
+/* Otherwise the daemon would read the machine's own configuration. */
+static int write_config(struct reason *why)
+{
+    FILE *file;
+
+    snprintf(config, sizeof(config), "%s/config.json", folder);
+    file = fopen(config, "we");
+    if (!file)
+        return fail_errno(why, "%s", config);
+    fputs("{\"log_level\": \"warning\"}\n", file);
+    return fclose(file) == 0 ? 0 : fail_errno(why, "%s", config);
+}
+
+static bool has_exited(void)
+{
+    if (bench.daemon && waitpid(bench.daemon, NULL, WNOHANG) != 0)
+        bench.daemon = 0;
+    return !bench.daemon;
+}
+
+static int ask_for_device(struct reason *why)
+{
+    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = bench.socket);
+    gpuarb_client *client;
+    int r;
+
+    while (gpuarb_connect(&options, &client) < 0) {
+        if (has_exited() || clock_now() > bench.deadline_ns)
+            return fail(why, -ECHILD, "gpuarbd did not start");
+        sleep_until(clock_now() + 10 * MSEC);
+    }
+    bench.device.size = sizeof(bench.device);
+    r = gpuarb_device_get(client, 0, &bench.device);
+    if (r < 0)
+        reason_set(why, "%s", gpuarb_error());
+    gpuarb_disconnect(client);
+    return r;
+}
+
+int daemon_start(const char *program, const char *backend, struct reason *why)
+{
+    pid_t pid;
+    int r;
+
+    if (!mkdtemp(folder))
+        return fail_errno(why, "%s", folder);
+    snprintf(bench.socket, sizeof(bench.socket), "%s/socket", folder);
+    r = write_config(why);
+    if (r < 0)
+        return r;
+
+    pid = fork();
+    if (pid < 0)
+        return fail_errno(why, "fork");
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        execl(program, "gpuarbd", "--config", config, "--socket", bench.socket, "--backend",
+              backend, (char *)NULL);
+        perror(program);
+        _exit(1);
+    }
+    bench.daemon = pid;
+    return ask_for_device(why);
+}
+
+void daemon_stop(void)
+{
+    int64_t patience_ns = clock_now() + 5 * SEC;
+
+    for (int signal = SIGTERM; !has_exited(); signal = clock_now() < patience_ns ? 0 : SIGKILL) {
+        kill(bench.daemon, signal);
+        sleep_until(clock_now() + 10 * MSEC);
+    }
+    if (bench.socket[0]) {
+        unlink(bench.socket);
+        unlink(config);
+        rmdir(folder);
+    }
+}

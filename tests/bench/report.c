@@ -1,0 +1,180 @@
+#include <cjson/cJSON.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "tests/bench/bench.h"
+
+#define LINE "%-10s %-11s %-12s %12s %12s %6s  %-8s %s\n"
+
+static const char *const phase_names[PHASES] = {
+    "call_to_release", "release_to_grant", "grant_to_start", "start_to_end", "end_to_seen",
+};
+
+static cJSON *root, *row_list, *figures, *trials;
+static const char *row_name;
+static unsigned failures;
+
+struct cell {
+    char text[24];
+};
+
+void report_begin(void)
+{
+    cJSON *device;
+
+    root = cJSON_CreateObject();
+    device = cJSON_AddObjectToObject(root, "device");
+    cJSON_AddStringToObject(device, "backend", bench.device.backend);
+    cJSON_AddStringToObject(device, "name", bench.device.name);
+    cJSON_AddNumberToObject(device, "cus", bench.device.cus);
+    row_list = cJSON_AddArrayToObject(root, "rows");
+
+    if (bench.daemon)
+        printf("%s (%s, %u CUs)\n", bench.device.name, bench.device.backend, bench.device.cus);
+    if (!bench.native)
+        puts("No GPU with a native baseline: hosted figures only, with smaller kernels on a CPU.");
+    printf("\n" LINE, "row", "figure", "variant", "value", "native", "ratio", "goal", "verdict");
+}
+
+static cJSON *append_object(cJSON *array, const char *name)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    cJSON_AddItemToArray(array, object);
+    cJSON_AddStringToObject(object, "name", name);
+    return object;
+}
+
+void report_row(const char *name)
+{
+    cJSON *row = append_object(row_list, name);
+
+    row_name = name;
+    figures = cJSON_AddArrayToObject(row, "figures");
+    trials = cJSON_AddArrayToObject(row, "trials");
+}
+
+static void add_if_set(cJSON *object, const char *key, double value)
+{
+    if (value != 0 && !isnan(value))
+        cJSON_AddNumberToObject(object, key, value);
+}
+
+static void report_phases(cJSON *trial, const struct result *result)
+{
+    cJSON *phases = cJSON_AddArrayToObject(trial, "phases");
+
+    for (unsigned i = 0; i < PHASES; i++) {
+        cJSON *phase = append_object(phases, phase_names[i]);
+
+        cJSON_AddNumberToObject(phase, "p50_us", result->phases[i].p50_us);
+        cJSON_AddNumberToObject(phase, "p99_us", result->phases[i].p99_us);
+        cJSON_AddNumberToObject(phase, "slowest_jobs_mean_us", result->slowest_phase_us[i]);
+        if (bench.breakdown)
+            printf("    %-18s p50 %8.1f  p99 %8.1f  in the slowest jobs %8.1f us\n", phase_names[i],
+                   result->phases[i].p50_us, result->phases[i].p99_us, result->slowest_phase_us[i]);
+    }
+}
+
+void report_trial(const char *name, const struct result *result)
+{
+    cJSON *trial = append_object(trials, name);
+
+    add_if_set(trial, "samples", result->samples);
+    add_if_set(trial, "p50_us", result->latency.p50_us);
+    add_if_set(trial, "p99_us", result->latency.p99_us);
+    add_if_set(trial, "kernels_per_s", result->kernels_per_s);
+    add_if_set(trial, "neighbour_kernels_per_s", result->neighbour_kernels_per_s);
+    if (bench.breakdown && result->latency.p50_us > 0)
+        printf("  %-20s p50 %8.1f  p99 %8.1f us\n", name, result->latency.p50_us,
+               result->latency.p99_us);
+    if (result->phases[PHASE_TO_SEEN].p99_us > 0)
+        report_phases(trial, result);
+}
+
+void report_failure(const char *name, const struct reason *why)
+{
+    failures++;
+    cJSON_AddStringToObject(append_object(trials, name), "error", why->text);
+    printf("%-10s FAILED (%s): %s\n", row_name, name, why->text);
+}
+
+static struct cell format_number(double value, int decimals, const char *unit)
+{
+    struct cell cell = { "-" };
+
+    if (!isnan(value))
+        snprintf(cell.text, sizeof(cell.text), "%.*f%s%s", decimals, value, *unit ? " " : "", unit);
+    return cell;
+}
+
+static struct cell format_value(double value, const char *unit)
+{
+    return format_number(value, value < 1 ? 3 : value < 1000, unit);
+}
+
+static struct cell format_goal(struct goal goal)
+{
+    struct cell cell = { "" };
+
+    if (goal.at_most > 0)
+        snprintf(cell.text, sizeof(cell.text), "<= %g", goal.at_most);
+    else if (goal.at_least > 0)
+        snprintf(cell.text, sizeof(cell.text), ">= %g", goal.at_least);
+    return cell;
+}
+
+void report_figure(struct figure figure)
+{
+    static const char *const verdicts[2][2] = { { "MISSED", "met" }, { "(missed)", "(met)" } };
+    struct goal goal = figure.goal;
+    double ratio = figure.value / figure.baseline, judged = goal.absolute ? figure.value : ratio;
+    bool can_judge = !isnan(judged) && (goal.at_most > 0 || goal.at_least > 0);
+    bool met = goal.at_most > 0 ? judged <= goal.at_most : judged >= goal.at_least;
+    cJSON *object;
+
+    if (isnan(figure.value) && isnan(figure.baseline))
+        return;
+    printf(LINE, row_name, figure.name, figure.variant,
+           format_value(figure.value, figure.unit).text,
+           format_value(figure.baseline, figure.unit).text, format_number(ratio, 3, "").text,
+           format_goal(goal).text, can_judge ? verdicts[goal.advisory][met] : "");
+
+    object = append_object(figures, figure.name);
+    cJSON_AddStringToObject(object, "variant", figure.variant);
+    cJSON_AddStringToObject(object, "unit", figure.unit);
+    cJSON_AddNumberToObject(object, "value", figure.value); /* cJSON writes NAN as null */
+    add_if_set(object, "native", figure.baseline);
+    add_if_set(object, "ratio", ratio);
+    add_if_set(object, "at_most", goal.at_most);
+    add_if_set(object, "at_least", goal.at_least);
+    if (can_judge) {
+        cJSON_AddBoolToObject(object, "met", met);
+        cJSON_AddBoolToObject(object, "binding", !goal.advisory);
+    }
+}
+
+static int write_text(const char *path, const char *text, struct reason *why)
+{
+    FILE *file = fopen(path, "we");
+    bool written;
+
+    if (!file)
+        return fail_errno(why, "%s", path);
+    written = fprintf(file, "%s\n", text) > 0;
+    return fclose(file) == 0 && written ? 0 : fail_errno(why, "%s", path);
+}
+
+int report_end(const char *path, struct reason *why)
+{
+    char *text = cJSON_Print(root);
+    int r = text ? 0 : fail_no_memory(why);
+
+    if (r == 0 && path)
+        r = write_text(path, text, why);
+    cJSON_free(text);
+    cJSON_Delete(root);
+    if (r == 0 && failures > 0)
+        r = fail(why, -EIO, "%u of the trials failed", failures);
+    return r;
+}

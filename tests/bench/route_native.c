@@ -1,0 +1,79 @@
+/* Jobs as a program without gpuarb runs them: launches, and then a wait for the stream. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/memfd.h"
+#include "tests/bench/bench.h"
+
+static struct party self;
+
+static int read_module(void **image, struct reason *why)
+{
+    int fd = open(bench.module, O_RDONLY | O_CLOEXEC);
+    int r;
+
+    if (fd < 0)
+        return fail_errno(why, "%s", bench.module);
+    r = memfd_read(fd, (size_t)lseek(fd, 0, SEEK_END), image, why);
+    close(fd);
+    return r;
+}
+
+static int open_native(const struct party *party, struct reason *why)
+{
+    void *image;
+    int r = read_module(&image, why);
+
+    if (r < 0)
+        return r;
+    self = *party;
+    r = bench.native->open(image, &party->launch, party->contract.priority > 0, why);
+    free(image);
+    return r;
+}
+
+static int launch_job(struct reason *why)
+{
+    int r = 0;
+
+    for (unsigned i = 0; r == 0 && i < self.launches; i++)
+        r = bench.native->launch(why);
+    return r;
+}
+
+static int run(struct sample *sample, struct reason *why)
+{
+    int64_t called = clock_now();
+    int r = launch_job(why);
+
+    if (r == 0)
+        r = bench.native->synchronize(why);
+    sample->total_ns = clock_now() - called;
+    return r;
+}
+
+static int launch_within_depth(uint64_t job, struct progress *progress, struct reason *why)
+{
+    unsigned mark = (unsigned)(job % self.depth);
+    int r = 0;
+
+    if (job >= self.depth) {
+        r = bench.native->await_mark(mark, why);
+        progress->kernels += self.launches;
+    }
+    if (r == 0)
+        r = launch_job(why);
+    return r < 0 ? r : bench.native->mark(mark, why);
+}
+
+static int pipeline(uint64_t jobs, struct progress *progress, struct reason *why)
+{
+    int r = 0;
+
+    for (uint64_t job = 0; r == 0 && job < jobs && !progress->stop; job++)
+        r = self.depth ? launch_within_depth(job, progress, why) : launch_job(why);
+    return r < 0 ? r : bench.native->synchronize(why);
+}
+
+const struct route native_route = { .open = open_native, .run = run, .pipeline = pipeline };

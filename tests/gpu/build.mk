@@ -1,0 +1,21 @@
+# `make check-gpu`, and the tests of the CUDA back end that need no GPU.
+GPU_PROGRAMS := $(BUILD)/tests/gpu-find $(BUILD)/tests/gpu-cuda
+
+$(GPU_PROGRAMS): $(BUILD)/tests/gpu-%: $(BUILD)/obj/tests/gpu/%.o $(BACKEND_OBJECTS) $(COMMON)
+	@mkdir -p $(@D)
+	$(LINK) $(COMMON_LIBS) -lcmocka
+
+test-programs: $(GPU_PROGRAMS)
+
+.PHONY: check-gpu
+check-gpu: all test-programs
+	@tests/gpu/check-gpu $(BUILD)
+
+CUDA_HOME ?= /usr/local/cuda
+$(call objects,tests/unit/cuda_abi.c): private ALL_CPPFLAGS += -idirafter $(CUDA_HOME)/include
+
+$(BUILD)/tests/unit-cuda_image: $(call objects,daemon/backend/cuda/image.c daemon/kernels/embed.c)
+ifneq ($(and $(shell command -v ptxas),$(shell command -v fatbinary)),)
+$(call objects,tests/unit/cuda_image.c): $(KERNELS)/testing.cubin $(KERNELS)/testing.fatbin
+$(call objects,tests/unit/cuda_image.c): private ALL_CPPFLAGS += -DHAVE_NVIDIA_TOOLS
+endif
