@@ -19,9 +19,10 @@ static const struct mode {
     uint32_t flags;
 } modes[] = { { "busy_poll", GPUARB_BUSY_POLL }, { "default", 0 } };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument declares a variable. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument declares a variable. */
 #define for_each_mode(each)                                                                        \
     for (const struct mode *each = modes; each < modes + ARRAY_SIZE(modes); each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A figure of a result, unless its trial did not run. */
 #define MEASURED(result, figure) ((result).samples ? (result).figure : NAN)

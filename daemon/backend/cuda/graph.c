@@ -84,7 +84,7 @@ int cuda_graphs_open(struct reason *why)
 {
     const size_t state_bytes = GRAPHS_MAX * sizeof(struct stamp_state);
     struct region stamps = { .bytes = sizeof(struct stamp) * STREAM_DEPTH * GRAPHS_MAX };
-    CUdeviceptr states;
+    CUdeviceptr states = 0;
     int r = cuda_host_allocate(&stamps, why);
 
     if (r == 0)
@@ -193,7 +193,7 @@ int cuda_graph_update(struct graph *graph, size_t index, const struct operation 
                       struct reason *why)
 {
     struct cuda_launch launch;
-    /* An update has no stream to name the node's partition, so the current context must. */
+    /* The driver refuses to update a node unless its green context is the current one. */
     int r = graph->partition ? enter_partition(graph->partition, why) : 0;
 
     if (r < 0)

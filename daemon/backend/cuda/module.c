@@ -120,8 +120,9 @@ int cuda_module_load(const void *image, size_t bytes, struct module **module, st
     CUmodule handle;
     int r = image ? cuda_image_check(image, bytes, why) : 0;
 
-    if (r == 0)
-        r = cuda_compile(image ? image : builtin_ptx.data, &handle, why);
+    if (r < 0)
+        return r;
+    r = cuda_compile(image ? image : builtin_ptx.data, &handle, why);
     if (r < 0)
         return r;
     loaded = calloc(1, sizeof(*loaded));
