@@ -1,11 +1,14 @@
 # Programs that drive a back end directly, with no daemon.
-BACKEND_RIG := $(call objects,tests/backend/rig.c) $(BACKEND_OBJECTS) $(COMMON)
+BACKEND_TESTS := $(BUILD)/tests/backend-conformance $(BUILD)/tests/backend-cpu
 
-$(BUILD)/tests/backend-conformance: $(BACKEND_RIG) \
+$(BUILD)/tests/backend-conformance: \
 	$(call objects,$(addprefix tests/backend/,conformance.c memory.c modules.c streams.c graphs.c))
+$(BUILD)/tests/backend-cpu: $(call objects,tests/backend/cpu.c) \
+	| $(addprefix $(KERNELS)/,builtin.so future_format.so no_table.so)
 
-$(BUILD)/tests/backend-conformance: | $(call kernel_modules,testing)
+$(BACKEND_TESTS): $(call objects,tests/backend/rig.c) $(BACKEND_OBJECTS) $(COMMON) \
+		| $(call kernel_modules,testing)
 	@mkdir -p $(@D)
 	$(LINK) $(COMMON) $(COMMON_LIBS) -lcmocka
 
-test-programs: $(BUILD)/tests/backend-conformance
+test-programs: $(BACKEND_TESTS)

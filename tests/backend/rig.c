@@ -264,8 +264,10 @@ struct operation graph_of(struct lane *lane, const struct operation *operations,
 {
     struct graph *graph = NULL;
 
-    if (!backend->graph_create)
+    if (!backend->graph_create) {
         skip();
+        abort(); /* cmocka does not declare that skip() never returns */
+    }
     assert_ok(backend->graph_create(lane->stream, operations, count, &graph, &why));
     return (struct operation){ .kind = OPERATION_GRAPH, .graph = hold(graph, release_graph) };
 }
