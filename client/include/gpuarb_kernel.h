@@ -10,10 +10,10 @@
  *     }
  *
  *     cc -O2 -shared -fPIC scale.c -o scale.so
- *     clang --target=nvptx64-nvidia-cuda -march=sm_60 --cuda-feature=+ptx63 -O2 -S scale.c \
- *         -o scale.ptx
- *     clang --target=amdgcn-amd-amdhsa -mcpu=gfx942 -mcode-object-version=4 -nogpulib -O2 scale.c \
- *         -o scale.co
+ *     clang --target=nvptx64-nvidia-cuda -march=sm_60 --cuda-feature=+ptx63 \
+ *         -ffreestanding -O2 -S scale.c -o scale.ptx
+ *     clang --target=amdgcn-amd-amdhsa -mcpu=gfx942 -mcode-object-version=4 -nogpulib \
+ *         -ffreestanding -O2 scale.c -o scale.co
  *
  * The CPU runs a block's threads one after another, so a thread must never wait for another, and
  * there is no barrier to call in mid-function. gpuarb_another_pass() takes its place.
