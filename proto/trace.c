@@ -212,7 +212,10 @@ static int no_such_queue(const struct trace *trace, const char *name, struct rea
     if (guess.best)
         return fail(why, -ENOENT, "no queue %s: did you mean \"%s\"?", text_quote(name).text,
                     guess.best);
-    return fail(why, -ENOENT, "no queue %s is declared above this job", text_quote(name).text);
+    reason_set(why, "no queue %s is declared above this job", text_quote(name).text);
+    for (size_t i = 0; i < trace->queue_count; i++)
+        reason_set(why, "%s, %s\"%s\"", why->text, i ? "" : "only ", trace->queues[i].name);
+    return -ENOENT;
 }
 
 static int add_series(struct trace *trace, const struct trace_series *series, struct reason *why)

@@ -1,0 +1,245 @@
+/* gpuarbctl replay. Deadlines here are a nanosecond or an hour, so that speed decides nothing. */
+#include <errno.h>
+#include <glob.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "tests/integration/ctl.h"
+#include "tests/integration/raw.h"
+
+/* Files are written here with ' for ". */
+#define HEADER "{'type':'header','format':'gpuarb-trace','version':1}\n"
+#define QUEUE(name, keys) "{'type':'queue','name':'" name "'" keys "}\n"
+#define JOBS(queue, keys) "{'type':'job','queue':'" queue "','steps':[{'kernel_ns':2e4}]" keys "}\n"
+#define ONE_JOB HEADER QUEUE("a", "") JOBS("a", "")
+#define NEVER_ENDING HEADER QUEUE("a", "") QUEUE("b", "") JOBS("a", ",'release_ns':3.6e12")
+
+static const char *file_of(const char *name, const char *text)
+{
+    const char *path = scratch_path(name);
+    FILE *file = fopen(path, "we");
+
+    if (!file)
+        fail_msg("cannot write %s", path);
+    for (; *text; text++)
+        fputc(*text == '\'' ? '"' : *text, file);
+    assert_int_equal(fclose(file), 0);
+    return path;
+}
+
+static const char *trace_of(const char *text)
+{
+    return file_of("trace.jsonl", text);
+}
+
+struct row {
+    int64_t release_ns, start_ns, end_ns;
+    const char *rest; /* from the deadline on */
+};
+
+/* The row that starts with a queue and a job, such as "a,0". */
+static struct row row_of(const char *key)
+{
+    char start[80], *at;
+    struct row row;
+
+    snprintf(start, sizeof(start), "\n%s,", key);
+    assert_contains(printed.text, start);
+    at = strstr(printed.text, start) + strlen(start);
+    row.release_ns = strtoll(at, &at, 10);
+    row.start_ns = strtoll(at + 1, &at, 10);
+    row.end_ns = strtoll(at + 1, &at, 10);
+    row.rest = at + 1;
+    return row;
+}
+
+static void assert_starts(const char *text, const char *start)
+{
+    if (strncmp(text, start, strlen(start)) != 0)
+        fail_msg("\"%.80s\" does not start with \"%s\"", text, start);
+}
+
+TEST(every_job_has_its_row)
+{
+    /* clang-format off */
+    const char *trace = trace_of(HEADER
+        QUEUE("a", ",'deadline_ns':3.6e12") QUEUE("late", ",'deadline_ns':1")
+        QUEUE("skip", ",'deadline_ns':1,'on_late':'skip'") QUEUE("=1,\\'", "")
+        JOBS("a", ",'release_ns':1e6,'count':2,'every_ns':2e6") JOBS("late", "") JOBS("skip", "")
+        JOBS("=1,\\'", "")
+        "{'type':'job','queue':'a','release_ns':2e6,'priority':7,'steps':[{'upload_bytes':5000},"
+        "{'fill_bytes':7},{'copy_bytes':9000,'count':2},{'download_bytes':1}]}");
+    /* clang-format on */
+    const char *keys[] = { "a,0", "a,1", "a,2" };
+
+    CTL(0, "replay", trace, "--csv", "-");
+    assert_contains(printed.text, "on the running gpuarbd");
+    assert_contains(printed.text, "\nqueue,job,release_ns,start_ns,end_ns,deadline_ns,outcome,");
+    for (int i = 0; i < 3; i++) {
+        struct row row = row_of(keys[i]);
+
+        assert_int_equal(row.release_ns, (i + 1) * MSEC);
+        assert_true(row.release_ns <= row.start_ns && row.start_ns <= row.end_ns);
+    }
+    assert_starts(row_of("a,2").rest, "3600003000000,ok,arbiter,");
+    assert_starts(row_of("late,0").rest, "1,late,");
+    assert_contains(printed.text, "\nskip,0,0,,,1,skipped,");
+    assert_starts(row_of("\"'=1,\"\"\",0").rest, ",ok,");
+}
+
+TEST(policies_are_compared_with_one_calibration)
+{
+    const char *trace = trace_of(HEADER QUEUE("a", ",'deadline_ns':1") QUEUE("b", "")
+                                     JOBS("a", ",'count':3") JOBS("b", ",'count':5"));
+
+    CTL(0, "replay", trace, "--policy=off,fifo", "--json", "--csv", file_of("out.csv", "old"));
+    assert_null(strstr(strstr(printed.text, "calibrated") + 1, "calibrated"));
+    assert_string_equal(string_at("runs.0.policy"), "off");
+    assert_string_equal(string_at("runs.1.policy"), "fifo");
+    assert_string_equal(string_at("runs.1.queues.0.backend"), test_backend());
+    assert_int_equal(number_at("runs.0.queues.0.misses"), 3);
+    assert_int_equal(number_at("runs.1.queues.1.ok"), 5);
+    assert_true(number_at("runs.1.queues.1.latency.p50_ns") > 0);
+    RUN(&printed, "cat", scratch_path("out.csv"));
+    assert_starts(printed.text, "queue,job,");
+    assert_contains(printed.text, ",late,off,");
+    assert_contains(printed.text, ",ok,fifo,");
+
+    CTL(0, "replay", trace_of(ONE_JOB), "--policy", "arbiter,arbiter");
+    assert_contains(printed.text, "latency p99");
+}
+
+TEST(more_jobs_than_the_quota_wait_in_the_replayer)
+{
+    const char *config = file_of("small.json", "{'limits': {'jobs': 64}}");
+    const char *trace = trace_of(HEADER QUEUE("a", "") JOBS("a", ",'count':1000"));
+
+    CTL(0, "replay", trace, "--config", config, "--backend", test_backend(), "--max-waiting", "64",
+        "--json");
+    assert_int_equal(number_at("runs.0.queues.0.ok"), 1000);
+    assert_int_equal(number_at("runs.0.queues.0.held_back"), 1000 - 64);
+}
+
+TEST(what_the_daemon_refuses_fails_by_name)
+{
+    CTL(1, "replay", trace_of(ONE_JOB QUEUE("wide", ",'cu_mask':'1000'")));
+    assert_contains(printed.text, "queue \"wide\": ");
+    CTL(1, "replay", trace_of(ONE_JOB QUEUE("far", ",'device':99")));
+    assert_contains(printed.text, "queue \"far\": ");
+    CTL(1, "replay", trace_of(ONE_JOB JOBS("a", ",'cu_mask':'1000'")), "--json");
+    assert_contains(printed.text, "queue \"a\": job 1 failed: ");
+    assert_int_equal(number_at("runs.0.queues.0.failed"), 1);
+}
+
+TEST(bad_traces_and_files_are_named)
+{
+    CTL(1, "replay", trace_of(HEADER QUEUE("a", ",'priorty':1")));
+    assert_contains(printed.text, "trace.jsonl:2: unknown key \"priorty\": did you mean");
+    CTL(1, "replay", trace_of(HEADER QUEUE("a", "") "{'type':'jobs'}"));
+    assert_contains(printed.text, "trace.jsonl:3: unknown record type \"jobs\"");
+    assert_contains(printed.text, "has no jobs");
+    CTL(1, "replay", trace_of(HEADER QUEUE("a", "") JOBS("a", ",'count':1e12")));
+    assert_contains(printed.text, "at most 20000000 jobs");
+    CTL(1, "replay", scratch_path("absent\x1b"));
+    assert_contains(printed.text, "absent?: No such file");
+    CTL(1, "replay", shared_daemon.folder);
+    assert_contains(printed.text, "Is a directory");
+    CTL(1, "replay", trace_of(ONE_JOB), "--csv", scratch_path("absent/out.csv"));
+    assert_contains(printed.text, "cannot write");
+    CTL(1, "replay", trace_of(ONE_JOB), "--config", file_of("bad.json", "{'polcy': 'off'}"));
+    assert_contains(printed.text, "unknown key \"polcy\"");
+    CTL(1, "replay", trace_of(ONE_JOB), "--socket", scratch_path("nobody"), "--policy", "off");
+    assert_contains(printed.text, "cannot reach gpuarbd");
+}
+
+TEST(bad_options_are_named)
+{
+    CTL(2, "replay");
+    assert_contains(printed.text, "needs a TRACE");
+    CTL(2, "replay", trace_of(ONE_JOB), "--policy", "off,");
+    assert_contains(printed.text, "--policy takes");
+    CTL(2, "replay", trace_of(ONE_JOB), "--backend", "metal");
+    assert_contains(printed.text, "--backend takes");
+    CTL(2, "replay", trace_of(ONE_JOB), "--max-waiting", "-1");
+    assert_contains(printed.text, "--max-waiting takes");
+    CTL(2, "replay", trace_of(ONE_JOB), "--csv", scratch_path("trace.jsonl"));
+    assert_contains(printed.text, "would overwrite the trace");
+}
+
+static pid_t start_endless_replay(const char *policy)
+{
+    const char *trace = trace_of(NEVER_ENDING), *program = build_path("bin/gpuarbctl");
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        setenv("TMPDIR", shared_daemon.folder, 1);
+        execl(program, program, "replay", trace, "--policy", policy, NULL);
+        _exit(127);
+    }
+    assert_true(pid > 0);
+    return pid;
+}
+
+static bool find_private_socket(struct daemon *daemon)
+{
+    glob_t found;
+
+    if (glob(scratch_path("gpuarb-*/socket"), 0, NULL, &found) != 0)
+        return false;
+    snprintf(daemon->socket, sizeof(daemon->socket), "%s", found.gl_pathv[0]);
+    globfree(&found);
+    RUN(&printed, build_path("bin/gpuarbctl"), "status", "--socket", daemon->socket);
+    return printed.status == 0;
+}
+
+TEST(queues_are_processes_that_end_with_the_replay)
+{
+    pid_t replay = start_endless_replay("arbiter");
+    const Gpuarb__Status *status;
+
+    await_true((status = daemon_status(&shared_daemon))->n_queues == 2);
+    assert_int_not_equal(status->queues[0]->pid, status->queues[1]->pid);
+    assert_int_equal(kill((pid_t)status->queues[0]->pid, SIGKILL), 0);
+    assert_int_equal(await_exit(replay), 1);
+    await_true(daemon_status(&shared_daemon)->n_queues == 0);
+}
+
+TEST(a_private_daemon_goes_with_a_killed_replay)
+{
+    static const int signals[] = { SIGTERM, SIGKILL };
+
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+        pid_t replay = start_endless_replay("fifo");
+        struct daemon daemon = { 0 };
+
+        await_true(find_private_socket(&daemon));
+        await_true(daemon_status(&daemon)->n_queues == 2);
+        daemon.pid = (pid_t)daemon_status(&daemon)->pid;
+        assert_int_equal(kill(replay, signals[i]), 0);
+        assert_int_equal(await_exit(replay), 128 + signals[i]);
+
+        *strrchr(daemon.socket, '/') = '\0';
+        if (signals[i] == SIGKILL) /* only then may clearing up outlast the replay */
+            await_true(access(daemon.socket, F_OK) < 0);
+        assert_true(access(daemon.socket, F_OK) < 0);
+        assert_true(kill(daemon.pid, 0) < 0 && errno == ESRCH);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_job_has_its_row),
+        cmocka_unit_test(policies_are_compared_with_one_calibration),
+        cmocka_unit_test(more_jobs_than_the_quota_wait_in_the_replayer),
+        cmocka_unit_test(what_the_daemon_refuses_fails_by_name),
+        cmocka_unit_test(bad_traces_and_files_are_named),
+        cmocka_unit_test(bad_options_are_named),
+        cmocka_unit_test(queues_are_processes_that_end_with_the_replay),
+        cmocka_unit_test(a_private_daemon_goes_with_a_killed_replay),
+    };
+
+    return run_with_daemon(tests, NULL);
+}

@@ -1,0 +1,100 @@
+/* gpuarbctl's arguments, and its status command. */
+#include "tests/integration/ctl.h"
+#include "tests/integration/raw.h"
+#include "tests/integration/session.h"
+
+TEST(help_and_version_are_printed)
+{
+    CTL(0, "--help");
+    assert_contains(printed.text, "replay TRACE");
+    CTL(0, "replay", "--help");
+    assert_contains(printed.text, "--policy LIST");
+    assert_contains(printed.text, "Examples:");
+    CTL(0, "--version");
+    assert_string_equal(printed.text, "gpuarbctl " GPUARB_VERSION "\n");
+}
+
+TEST(wrong_usage_is_named)
+{
+    CTL(2, "--json");
+    assert_contains(printed.text, "Usage:");
+    CTL(2, "stauts");
+    assert_contains(printed.text, "did you mean status?");
+    CTL(2, "status", "--jsno");
+    assert_contains(printed.text, "did you mean --json?");
+    CTL(2, "status", "extra");
+    assert_contains(printed.text, "unexpected argument \"extra\"");
+    CTL(2, "status", "--socket", "--json");
+    assert_contains(printed.text, "--socket needs a value");
+    CTL(2, "status", "--json=yes");
+    assert_contains(printed.text, "--json takes no value");
+}
+
+TEST(an_absent_daemon_is_named)
+{
+    CTL(1, "--socket", scratch_path("nobody"), "status");
+    assert_contains(printed.text, scratch_path("nobody"));
+}
+
+TEST(status_shows_what_was_asked_granted_and_done)
+{
+    uint32_t granule = me->device.cu_granule;
+    gpuarb_queue queue = open_queue(
+        me, CONTRACT(.name = "camera", .priority = 50, .cus = granule ? 1 : 0, .deadline_ns = 1));
+
+    device_buffer(me, 64 * MIB);
+    expect(me, submit(me, queue, STEPS(NOOP), NULL), GPUARB_LATE);
+    expect(me, submit(me, queue, STEPS(NOOP), OPTIONS(.deadline_ns = 3600 * SEC)), GPUARB_OK);
+
+    CTL(0, "status", "--json");
+    assert_int_equal(number_at("pid"), shared_daemon.pid);
+    assert_string_equal(string_at("devices.0.backend"), test_backend());
+    assert_string_equal(string_at("workers.0.state"), "ready");
+    assert_int_equal(number_at("workers.0.used_bytes"), 64 * MIB);
+    assert_true(cJSON_IsNull(value_at("queues.0.wait.p50_ns")));
+    assert_string_equal(string_at("queues.1.name"), "camera");
+    assert_int_equal(number_at("queues.1.asked.priority"), 50);
+    assert_int_equal(number_at("queues.1.granted.cus"), granule ? granule : me->device.cus);
+    assert_int_equal(number_at("queues.1.jobs"), 2);
+    assert_int_equal(number_at("queues.1.misses"), 1);
+    assert_true(number_at("queues.1.gpu.p99_ns") >= number_at("queues.1.gpu.p50_ns"));
+
+    CTL(0, "status");
+    assert_contains(printed.text, "\ncamera ");
+    assert_contains(printed.text, "64.0 MiB");
+    assert_contains(printed.text, " GRANTED ");
+}
+
+TEST(a_status_of_many_packets_is_whole)
+{
+    char name[64];
+
+    for (int i = 0; i < 1000; i++) {
+        snprintf(name, sizeof(name), "%060d", i);
+        open_queue(me, CONTRACT(.name = name));
+    }
+    assert_true(gpuarb__status__get_packed_size(daemon_status(&shared_daemon)) > 64 * KIB);
+    RUN(&printed, "sh", "-c", "\"$0\" status | grep -c ^0000", build_path("bin/gpuarbctl"));
+    assert_string_equal(printed.text, "2000\n"); /* once in each of two tables */
+}
+
+TEST(a_full_disk_is_a_failure)
+{
+    RUN(&printed, "sh", "-c", "\"$0\" status >/dev/full", build_path("bin/gpuarbctl"));
+    assert_int_equal(printed.status, 1);
+    assert_contains(printed.text, "cannot write the output");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(help_and_version_are_printed),
+        cmocka_unit_test(wrong_usage_is_named),
+        cmocka_unit_test(an_absent_daemon_is_named),
+        SESSION_TEST(status_shows_what_was_asked_granted_and_done),
+        SESSION_TEST(a_status_of_many_packets_is_whole),
+        cmocka_unit_test(a_full_disk_is_a_failure),
+    };
+
+    return run_with_daemon(tests, NULL);
+}
