@@ -145,7 +145,7 @@ int client_await(gpuarb_client *client, wait_condition *condition, const void *s
 
     /* An heir that has no need to lead passes here too, and wakes the next. */
     if (!client->has_leader && !list_empty(&client->followers))
-        wake(container_of(client->followers.next, struct waiter, link));
+        wake(list_first(&client->followers, struct waiter, link));
     if (condition(client, subject))
         return 0;
     return client->gone ? -EPIPE : -ETIMEDOUT;

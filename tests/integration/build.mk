@@ -1,0 +1,11 @@
+# An integration test is one file, and runs real daemons. It finds all else beside itself.
+HARNESS_SOURCES := $(addprefix tests/integration/,harness.c raw.c session.c)
+HARNESS := $(call objects,$(HARNESS_SOURCES))
+INTEGRATION_TESTS := $(patsubst tests/integration/%.c,$(BUILD)/tests/integration-%,\
+	$(filter-out $(HARNESS_SOURCES),$(wildcard tests/integration/*.c)))
+
+$(BUILD)/tests/integration-%: $(BUILD)/obj/tests/integration/%.o $(HARNESS) $(CLIENT_LIB) $(COMMON)
+	@mkdir -p $(@D)
+	$(LINK) $(COMMON) $(RPATH) $(COMMON_LIBS) $(TEST_LIBS) -lcmocka
+
+test-programs: $(INTEGRATION_TESTS)

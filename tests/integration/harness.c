@@ -1,0 +1,249 @@
+#include "tests/integration/harness.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/memfd.h"
+#include "proto/packet.h"
+
+#define DEFAULT_CONFIG "{\"cpu\": {\"cus\": 4}}"
+
+struct daemon shared_daemon;
+static const char *shared_config;
+static bool show_logs;
+
+const char *test_backend(void)
+{
+    const char *name = getenv("GPUARB_TEST_BACKEND");
+
+    return name && *name ? name : "cpu";
+}
+
+bool backend_is(const char *name)
+{
+    return strcmp(test_backend(), name) == 0;
+}
+
+void cpu_only(void)
+{
+    if (!backend_is("cpu"))
+        skip();
+}
+
+const char *build_path(const char *format, ...)
+{
+    static char paths[4][PATH_MAX];
+    static unsigned turn;
+    char *path = paths[turn++ % ARRAY_SIZE(paths)], self[PATH_MAX] = { 0 };
+    va_list args;
+    int length;
+
+    assert_true(readlink("/proc/self/exe", self, sizeof(self) - 1) > 0);
+    length = snprintf(path, PATH_MAX, "%s/", dirname(dirname(self)));
+    va_start(args, format);
+    vsnprintf(path + length, PATH_MAX - (size_t)length, format, args);
+    va_end(args);
+    return path;
+}
+
+char *read_file(const char *path, size_t *size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct reason why;
+    struct stat status;
+    void *data;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || memfd_read(fd, (size_t)status.st_size, &data, &why) < 0)
+        fail_msg("cannot read %s", path);
+    close(fd);
+    if (size)
+        *size = (size_t)status.st_size;
+    return data;
+}
+
+/* The child dies with this process, however that ends. */
+static pid_t spawn(const char *const argv[], int output)
+{
+    pid_t pid = fork();
+
+    assert_true(pid >= 0);
+    if (pid > 0)
+        return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    execvp(argv[0], (char *const *)argv);
+    perror(argv[0]);
+    _exit(127);
+}
+
+int await_exit(pid_t pid)
+{
+    int status = 0;
+
+    await_true(waitpid(pid, &status, WNOHANG) == pid);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+void run_program(struct output *output, const char *const argv[])
+{
+    int fd = memfd_create("output", MFD_CLOEXEC);
+    ssize_t size;
+
+    assert_true(fd >= 0);
+    output->status = await_exit(spawn(argv, fd));
+    size = pread(fd, output->text, sizeof(output->text) - 1, 0);
+    output->text[MAX(size, 0)] = '\0';
+    close(fd);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status;
+    (void)kind;
+    (void)walk;
+    return remove(path);
+}
+
+/* After the daemon's end. problem is NULL if that was as it should be. */
+static void clean_up(struct daemon *daemon, const char *problem)
+{
+    char *log = read_file(daemon->log, NULL);
+
+    if (strstr(log, "Sanitizer") || strstr(log, "runtime error:"))
+        problem = "or a worker made a sanitizer report";
+    if (problem || show_logs || getenv("GPUARB_TEST_VERBOSE"))
+        fprintf(stderr, "The daemon's log:\n%s", log);
+    free(log);
+    nftw(daemon->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    daemon->pid = 0;
+    if (problem)
+        fail_msg("gpuarbd %s", problem);
+}
+
+static void make_folder(struct daemon *daemon, const char *config)
+{
+    FILE *file;
+
+    *daemon = (struct daemon){ .folder = "/tmp/gpuarb-test-XXXXXX" };
+    assert_non_null(mkdtemp(daemon->folder));
+    assert_int_equal(chmod(daemon->folder, 0755), 0); /* for tests that act as other users */
+    snprintf(daemon->socket, sizeof(daemon->socket), "%s/socket", daemon->folder);
+    snprintf(daemon->config, sizeof(daemon->config), "%s/config.json", daemon->folder);
+    snprintf(daemon->log, sizeof(daemon->log), "%s/log", daemon->folder);
+    file = fopen(daemon->config, "we");
+    if (!file)
+        fail_msg("cannot write %s", daemon->config);
+    fputs(config ? config : DEFAULT_CONFIG, file);
+    assert_int_equal(fclose(file), 0);
+}
+
+static bool is_listening(struct daemon *daemon)
+{
+    struct reason why;
+    int fd;
+
+    if (waitpid(daemon->pid, NULL, WNOHANG) == daemon->pid)
+        clean_up(daemon, "did not start");
+    fd = socket_connect(daemon->socket, &why);
+    return fd >= 0 && close(fd) == 0;
+}
+
+void daemon_start(struct daemon *daemon, const char *config)
+{
+    const char *const argv[] = {
+        build_path("bin/gpuarbd"),
+        "--config",
+        daemon->config,
+        "--socket",
+        daemon->socket,
+        "--backend",
+        test_backend(),
+        NULL,
+    };
+    int log;
+
+    make_folder(daemon, config);
+    log = open(daemon->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (log < 0)
+        fail_msg("cannot write %s", daemon->log);
+    daemon->pid = spawn(argv, log);
+    close(log);
+    await_true(is_listening(daemon));
+}
+
+static int end_with(const struct daemon *daemon, int signal)
+{
+    if (daemon->pid <= 0)
+        fail_msg("gpuarbd is not running");
+    assert_int_equal(kill(daemon->pid, signal), 0);
+    return await_exit(daemon->pid);
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    int status = end_with(daemon, SIGTERM);
+    char problem[32];
+
+    snprintf(problem, sizeof(problem), "exited with status %d", status);
+    if (status != 0)
+        clean_up(daemon, problem);
+    else
+        clean_up(daemon, access(daemon->socket, F_OK) == 0 ? "left its socket behind" : NULL);
+}
+
+void daemon_kill(struct daemon *daemon)
+{
+    clean_up(daemon, end_with(daemon, SIGKILL) == 128 + SIGKILL ? NULL : "had already died");
+}
+
+static int start_shared_daemon(void **state)
+{
+    (void)state;
+    daemon_start(&shared_daemon, shared_config);
+    return setenv("GPUARB_SOCKET", shared_daemon.socket, 1);
+}
+
+TEST(the_daemon_ends_cleanly)
+{
+    daemon_stop(&shared_daemon);
+}
+
+int run_tests_with_daemon(const struct CMUnitTest *tests, size_t count, const char *config)
+{
+    /* A test of its own, since cmocka does not count a failure in a group's teardown. */
+    const struct CMUnitTest ending[] = { cmocka_unit_test(the_daemon_ends_cleanly) };
+    int failed;
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    shared_config = config;
+    if (getenv("GPUARB_TEST_FILTER"))
+        cmocka_set_test_filter(getenv("GPUARB_TEST_FILTER"));
+    failed = _cmocka_run_group_tests("tests", tests, count, start_shared_daemon, NULL);
+    cmocka_set_test_filter(NULL);
+    show_logs = failed != 0;
+    return cmocka_run_group_tests(ending, NULL, NULL) || failed;
+}
+
+TEST(these_tests_need_no_gpu)
+{
+    skip();
+}
+
+int run_tests_on_cpu(const struct CMUnitTest *tests, size_t count, const char *config)
+{
+    const struct CMUnitTest none[] = { cmocka_unit_test(these_tests_need_no_gpu) };
+
+    if (backend_is("cpu"))
+        return run_tests_with_daemon(tests, count, config);
+    return cmocka_run_group_tests(none, NULL, NULL);
+}
