@@ -32,3 +32,4 @@ kernel_modules = $(addprefix $(KERNELS)/$(1).,so ptx $(AMD_TARGETS:=.co))
 ALL_CPPFLAGS += -DKERNELS_FOLDER='"$(KERNELS)"'
 $(call objects,daemon/kernels/embed.c): $(filter-out %.so,$(call kernel_modules,builtin))
 $(call objects,daemon/kernels/embed_cpu.c): private ALL_CFLAGS += -O2 -fno-sanitize=all
+$(call objects,daemon/backend/hip/host_memory.c): $(AMD_TARGETS:%=$(KERNELS)/host_memory.%.co)

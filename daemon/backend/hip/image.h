@@ -1,0 +1,25 @@
+/*
+ * Checks a client's module before HIP sees it. hipModuleLoadData() is told no size, and follows a
+ * truncated image's offsets until it crashes.
+ */
+#pragma once
+
+#include "daemon/backend/hip/metadata.h"
+
+/* The one code object that suits the device. */
+struct hip_image {
+    void *code; /* an aligned copy */
+    size_t bytes;
+    struct hip_metadata metadata;
+};
+
+/*
+ * Takes a code object or an offload bundle. target is the device's, "gfx90a:sramecc+:xnack-", and
+ * newest_version the newest code object version that the runtime loads. Refuses with -ENOEXEC.
+ */
+int hip_image_read(const void *data, size_t bytes, const char *target, unsigned newest_version,
+                   struct hip_image *image, struct reason *why);
+void hip_image_clear(struct hip_image *image);
+
+/* Whether code for the first target, with or without its triple, runs on the second. */
+bool hip_target_fits(const char *code, const char *device);

@@ -1,0 +1,208 @@
+/*
+ * Device memory is exportable where HIP can do that, and otherwise comes from a stream-ordered pool
+ * that keeps nothing back, since gpuarbd's own pool sits above. hipFree(), which waits for every
+ * stream, is never called.
+ */
+#include "daemon/backend/hip/hip.h"
+#include "daemon/backend/hip/lull.h"
+
+#define FIRST_ADDRESS UINT64_C(0x200000000000)
+#define LAST_ADDRESS UINT64_C(0x500000000000)
+
+static uint64_t never_used; /* addresses from here up */
+static hip_stream chores;   /* zeroing and the pool's work */
+static hip_pool pool;       /* NULL where memory is exportable */
+
+static struct hip_location this_device(void)
+{
+    return (struct hip_location){ .type = HIP_LOCATION_DEVICE, .id = hip_device.ordinal };
+}
+
+static void *pointer_to(const struct region *region)
+{
+    return (void *)(uintptr_t)region->address;
+}
+
+static bool can_export(void)
+{
+    int supported = 0;
+
+    return hip_device.traits.exports_memory &&
+           hip.hipDeviceGetAttribute(&supported, HIP_ATTRIBUTE_VIRTUAL_MEMORY,
+                                     hip_device.ordinal) == HIP_OK &&
+           supported;
+}
+
+int hip_memory_open(struct reason *why)
+{
+    const struct hip_pool_properties properties = {
+        .type = HIP_ALLOCATION_PINNED,
+        .location = this_device(),
+    };
+    int r = hip_call(why, hipStreamCreateWithPriority, &chores, HIP_STREAM_NON_BLOCKING, 0);
+
+    /* Releases before 6.2 have pools, though they deny it when asked. */
+    return r < 0 || can_export() ? r : hip_call(why, hipMemPoolCreate, &pool, &properties);
+}
+
+/* The region takes the allocation over. It is released on failure. */
+static int map(struct region *region, hip_allocation allocation, struct reason *why)
+{
+    const struct hip_access access = { .location = this_device(), .flags = HIP_ACCESS_READ_WRITE };
+    void *address;
+    int r = hip_call(why, hipMemAddressReserve, &address, region->bytes, HIP_MEMORY_GRANULE,
+                     pointer_to(region), 0);
+
+    if (r < 0)
+        goto release;
+    lull_await();
+    r = hip_call(why, hipMemMap, address, region->bytes, 0, allocation, 0);
+    if (r < 0)
+        goto unreserve;
+    r = hip_call(why, hipMemSetAccess, address, region->bytes, &access, 1);
+    if (r < 0)
+        goto unmap;
+    region->address = (uintptr_t)address;
+    region->handle = (uintptr_t)allocation;
+    if (region->address < LAST_ADDRESS)
+        never_used = MAX(never_used, region->address + region->bytes);
+    return 0;
+
+unmap:
+    hip.hipMemUnmap(address, region->bytes);
+unreserve:
+    hip.hipMemAddressFree(address, region->bytes);
+release:
+    hip.hipMemRelease(allocation);
+    return r;
+}
+
+static hip_allocation allocation_of(const struct region *region)
+{
+    return (hip_allocation)(uintptr_t)region->handle;
+}
+
+/*
+ * HIP 6.3 remembers a freed address for as long as some stream's old commands name it, and crashes
+ * on freeing it a second time. So addresses only rise, until tens of terabytes have gone by.
+ */
+static uint64_t fresh_address(uint64_t wanted, uint64_t bytes)
+{
+    if (!range_fits(never_used, bytes, LAST_ADDRESS))
+        never_used = 0;
+    return MAX(wanted > 0 && wanted < LAST_ADDRESS ? wanted : FIRST_ADDRESS, never_used);
+}
+
+static int allocate_exportable(struct region *region, struct reason *why)
+{
+    const struct hip_allocation_properties properties = {
+        .type = HIP_ALLOCATION_PINNED,
+        .handle_type = HIP_HANDLE_POSIX_FD,
+        .location = this_device(),
+    };
+    hip_allocation allocation;
+    int r = hip_call(why, hipMemCreate, &allocation, region->bytes, &properties, 0);
+
+    region->address = fresh_address(region->address, region->bytes);
+    return r < 0 ? r : map(region, allocation, why);
+}
+
+static int allocate_pooled(struct region *region, struct reason *why)
+{
+    void *address = NULL;
+    int r = hip_call(why, hipMallocFromPoolAsync, &address, region->bytes, pool, chores);
+
+    /* HIP 5 calls it a success when the pool gets nothing. */
+    if (r == 0 && !address)
+        r = hip_result(HIP_OUT_OF_MEMORY, "hipMallocFromPoolAsync", why);
+    region->address = (uintptr_t)address;
+    return r;
+}
+
+int hip_memory_create(struct region *region, int *fd, struct reason *why)
+{
+    int r = pool ? allocate_pooled(region, why) : allocate_exportable(region, why);
+
+    if (r < 0)
+        return r;
+    r = hip_call(why, hipMemsetAsync, pointer_to(region), 0, region->bytes, chores);
+    if (r == 0)
+        r = hip_call(why, hipStreamSynchronize, chores);
+    if (r < 0) {
+        hip_memory_release(region);
+        return r;
+    }
+    if (pool || hip.hipMemExportToShareableHandle(fd, allocation_of(region), HIP_HANDLE_POSIX_FD,
+                                                  0) != HIP_OK)
+        *fd = -1;
+    return 0;
+}
+
+int hip_memory_import(struct region *region, int fd, struct reason *why)
+{
+    void *handle = hip_device.traits.imports_fd_by_value ? (void *)(intptr_t)fd : &fd;
+    hip_allocation allocation;
+    int r;
+
+    if (pool)
+        return fail(why, -ENOTSUP, "this HIP cannot import device memory");
+    r = hip_call(why, hipMemImportFromShareableHandle, &allocation, handle, HIP_HANDLE_POSIX_FD);
+    return r < 0 ? r : map(region, allocation, why);
+}
+
+void hip_memory_release(struct region *region)
+{
+    if (pool) {
+        hip.hipFreeAsync(pointer_to(region), chores);
+        hip.hipStreamSynchronize(chores);
+        hip.hipMemPoolTrimTo(pool, 0); /* before 6.2, a release threshold of 0 does not do it */
+        return;
+    }
+    lull_await();
+    hip.hipMemUnmap(pointer_to(region), region->bytes);
+    hip.hipMemRelease(allocation_of(region));
+    hip.hipMemAddressFree(pointer_to(region), region->bytes);
+}
+
+int hip_host_pin(struct region *region, struct reason *why)
+{
+    void *address;
+    int r = hip_call(why, hipHostRegister, region->host, region->bytes, HIP_REGISTER_MAPPED);
+
+    if (r < 0)
+        return r;
+    r = hip_call(why, hipHostGetDevicePointer, &address, region->host, 0);
+    if (r < 0) {
+        hip_host_unpin(region);
+        return r;
+    }
+    region->address = (uintptr_t)address;
+    return 0;
+}
+
+static void do_nothing(hip_stream stream, hip_error status, void *data)
+{
+    (void)stream;
+    (void)status;
+    (void)data;
+}
+
+/*
+ * A thread of HIP's lets go of finished commands a little after their events say so, and HIP 5 puts
+ * off unpinning until then, when the address may be another buffer's. That thread also runs
+ * callbacks, so one that has run has flushed it.
+ */
+static void await_retirement(void)
+{
+    if (hip.hipStreamAddCallback(chores, do_nothing, NULL, 0) == HIP_OK)
+        hip.hipStreamSynchronize(chores);
+}
+
+void hip_host_unpin(struct region *region)
+{
+    if (hip_device.traits.unpins_on_null_stream) {
+        await_retirement();
+        lull_await();
+    }
+    hip.hipHostUnregister(region->host);
+}

@@ -1,0 +1,16 @@
+/* What a code object's NT_AMDGPU_METADATA note says of its kernels. HIP itself checks no argument.
+ */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct hip_metadata {
+    char target[96];        /* "amdgcn-amd-amdhsa--gfx90a:xnack-" */
+    struct kernel *kernels; /* without their hidden arguments, and with no function yet */
+    size_t kernel_count;
+};
+
+/* -ENOEXEC for a damaged note, or a kernel that no job could launch. Keeps no pointer to note. */
+int hip_metadata_read(const void *note, size_t bytes, struct hip_metadata *metadata,
+                      struct reason *why);
+void hip_metadata_clear(struct hip_metadata *metadata);

@@ -1,0 +1,78 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "daemon/backend/hip/hip.h"
+#include "daemon/backend/hip/image.h"
+#include "daemon/kernels/embed.h"
+
+struct loaded_module {
+    struct module module;
+    struct hip_image image; /* HIP goes on pointing into it */
+    hip_module handle;
+};
+
+static int load_image(struct loaded_module *loaded, const void *data, size_t bytes,
+                      struct reason *why)
+{
+    struct hip_metadata *metadata = &loaded->image.metadata;
+    hip_module handle;
+    int r = hip_image_read(data, bytes, hip_device.properties.target,
+                           hip_device.traits.newest_code_object, &loaded->image, why);
+
+    if (r == 0)
+        r = hip_call(why, hipModuleLoadData, &handle, loaded->image.code);
+    if (r == 0)
+        loaded->handle = handle;
+    for (size_t i = 0; r == 0 && i < metadata->kernel_count; i++) {
+        struct kernel *kernel = &metadata->kernels[i];
+        hip_function function = NULL;
+
+        r = hip_call(why, hipModuleGetFunction, &function, handle, kernel->name);
+        if (r < 0)
+            reason_prefix(why, "kernel %s", text_quote(kernel->name).text);
+        kernel->function = function;
+    }
+    loaded->module = (struct module){ metadata->kernels, metadata->kernel_count };
+    return r == -EIO ? -ENOEXEC : r;
+}
+
+/* A device for which none were built gets an empty module, and still runs its clients' kernels. */
+static int load_builtin(struct loaded_module *loaded, struct reason *why)
+{
+    const char *target = hip_device.properties.target;
+    const struct embedded_file *file;
+    char architecture[32];
+
+    snprintf(architecture, sizeof(architecture), "%.*s", (int)strcspn(target, ":"), target);
+    file = builtin_code_object(architecture);
+    return file ? load_image(loaded, file->data, file->bytes, why) : 0;
+}
+
+int hip_module_load(const void *image, size_t bytes, struct module **module, struct reason *why)
+{
+    struct loaded_module *loaded = calloc(1, sizeof(*loaded));
+    int r;
+
+    if (!loaded)
+        return fail_no_memory(why);
+    r = image ? load_image(loaded, image, bytes, why) : load_builtin(loaded, why);
+    if (r < 0) {
+        hip_module_unload(&loaded->module);
+        return r;
+    }
+    *module = &loaded->module;
+    return 0;
+}
+
+/* HIP does not wait for the module's kernels, but gpuarbd keeps a module while any job uses it. */
+void hip_module_unload(struct module *module)
+{
+    struct loaded_module *loaded = container_of(module, struct loaded_module, module);
+
+    if (loaded->handle)
+        hip.hipModuleUnload(loaded->handle);
+    hip_image_clear(&loaded->image);
+    free(loaded);
+}

@@ -1,0 +1,17 @@
+/* What HIP 6 uses of ROCr, and ROCr 5.2's headers lack. */
+#pragma once
+
+#include "tests/hip/standin/standin.h"
+
+enum {
+    SYSTEM_VIRTUAL_MEMORY = 0x205,
+    AGENT_MEMORY_AVAILABLE = 0xa015,
+    AGENT_TIMESTAMP_FREQUENCY = 0xa016,
+    AGENT_COPY_ENGINES = 0xa10a,
+    AGENT_MEMORY_PROPERTIES = 0xa114,
+};
+
+/* Each has a name of our own, so that no header's declaration is in its way. */
+#define NEWER(name, ...)                                                                           \
+    hsa_status_t newer_##name(__VA_ARGS__) __asm__(#name);                                         \
+    hsa_status_t newer_##name(__VA_ARGS__)

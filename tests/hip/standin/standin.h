@@ -1,0 +1,91 @@
+/*
+ * A stand-in for ROCr, the HSA layer beneath AMD's real libamdhip64. It shows what HIP asks of the
+ * hardware, and nothing of what a GPU or its driver would then do.
+ *
+ * It is linked against one libamdhip64, and loaded in its place through $GPUARB_HIP_LIBRARY: the
+ * loader then finds hip* in the real library, and that library's hsa_* here.
+ *
+ *     GPUARB_KFD_TOPOLOGY   node 1 in this folder describes the chip
+ *     STANDIN_TWINS         a folder of CPU modules; a kernel's twin there runs in its place
+ *     STANDIN_LOG           a file to which to append what reaches the hardware
+ *     STANDIN_IGNORE        "masks", to play a driver that takes them and does nothing
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+
+#define GPUARB_KERNEL_LOADER
+#include <gpuarb_kernel.h>
+
+#include "base/util.h"
+#include "core/cu_set.h"
+
+#define OK HSA_STATUS_SUCCESS
+#define UNKNOWN HSA_STATUS_ERROR_INVALID_ARGUMENT
+
+/* In the functions that give an attribute: stores it at `value`. */
+#define ANSWER(type, ...) (memcpy(value, &(type){ __VA_ARGS__ }, sizeof(type)), OK)
+
+enum agent {
+    AGENT_CPU = 1,
+    AGENT_GPU,
+};
+
+#define DEVICE_MEMORY_BYTES (64 * GIB)
+#define SHARED_MEMORY_BYTES (64 * KIB)
+
+/* system.c */
+
+extern struct chip {
+    char architecture[16];
+    bool rdna;
+    unsigned cus, engines;
+} chip;
+
+/* One line of $STANDIN_LOG, after the process's id. */
+PRINTF_LIKE(1, 2) void note(const char *format, ...);
+_Noreturn PRINTF_LIKE(1, 2) void give_up(const char *format, ...);
+void *must(void *allocation);
+void start_thread(void *(*run)(void *), void *argument);
+
+/* signal.c */
+
+void signals_start(void);
+void signal_await(hsa_signal_t signal, hsa_signal_condition_t condition, int64_t mask,
+                  int64_t value);
+
+/* Records when the work began and ended, and takes 1 off. The signal may be null. */
+void signal_complete(hsa_signal_t signal, int64_t start_ns);
+
+/* loader.c */
+
+/* A packet's kernel_object points to one. */
+struct code {
+    _Alignas(64) unsigned char descriptor[64]; /* HIP reads it */
+    char *name;
+    const struct gpuarb_cpu_kernel *twin; /* NULL for HIP's own kernels */
+    struct code *next;
+};
+
+/* blit.c */
+
+void run_blit(const char *name, const void *arguments);
+
+/* cus.c */
+
+struct dispatch {
+    const struct gpuarb_cpu_kernel *kernel;
+    const void *arguments;
+    struct gpuarb_dim3 grid_size, block_size;
+    struct cu_set cus;
+    int priority;
+    void (*on_trap)(void *queue);
+    void *queue;
+};
+
+/* Returns when every block has run. */
+void cus_run(const struct dispatch *dispatch);

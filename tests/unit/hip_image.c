@@ -1,0 +1,319 @@
+/* Code objects, offload bundles and their metadata: whole, cut short, and damaged at random. */
+#include <elf.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "daemon/backend/hip/image.h"
+#include "daemon/backend/hip/msgpack.h"
+#include "daemon/kernels/embed.h"
+#include "tests/test.h"
+
+#define MI210 "gfx90a:sramecc+:xnack-"
+
+struct blob {
+    char data[128 << 10];
+    size_t bytes;
+};
+
+static struct reason why;
+static struct blob blob;
+
+static void append(const void *data, size_t bytes)
+{
+    assert_true(range_fits(blob.bytes, bytes, sizeof(blob.data)));
+    memcpy(blob.data + blob.bytes, data, bytes);
+    blob.bytes += bytes;
+}
+
+static void make_code_object(const char *architecture)
+{
+    blob.bytes = 0;
+    append(builtin_code_object(architecture)->data, builtin_code_object(architecture)->bytes);
+}
+
+/* Its code objects are not aligned. */
+static void make_bundle(void)
+{
+    static const char *const entries[][2] = {
+        { "host-x86_64-unknown-linux-gnu", NULL },
+        { "hipv4-amdgcn-amd-amdhsa--gfx1100", "gfx1100" },
+        { "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-", "gfx90a" },
+    };
+    uint64_t offset = 301;
+
+    memset(&blob, 0, sizeof(blob));
+    append("__CLANG_OFFLOAD_BUNDLE__", 24);
+    append(&(uint64_t){ ARRAY_SIZE(entries) }, sizeof(uint64_t));
+    for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+        const struct embedded_file *code =
+            entries[i][1] ? builtin_code_object(entries[i][1]) : &(struct embedded_file){ "", 0 };
+
+        append((uint64_t[]){ offset, code->bytes, strlen(entries[i][0]) }, 3 * sizeof(uint64_t));
+        append(entries[i][0], strlen(entries[i][0]));
+        memcpy(blob.data + offset, code->data, code->bytes);
+        offset += code->bytes;
+    }
+    blob.bytes = offset;
+}
+
+/* From a copy of just that size, so that the sanitizer sees any read past its end. */
+static int read_blob(size_t bytes, const char *target, struct hip_image *image)
+{
+    char *copy = malloc(MAX(bytes, 1));
+    int r;
+
+    if (!copy)
+        fail_msg("out of memory");
+    memcpy(copy, blob.data, bytes);
+    r = hip_image_read(copy, bytes, target, 4, image, &why);
+    free(copy);
+    return r;
+}
+
+static void assert_refused(const char *target, const char *cause)
+{
+    struct hip_image image;
+
+    assert_int_equal(read_blob(blob.bytes, target, &image), -ENOEXEC);
+    assert_contains(why.text, cause);
+}
+
+static void assert_has_saxpy(const char *target, const char *architecture)
+{
+    static const struct parameter expected[] = {
+        { 0, 8, PARAMETER_POINTER },
+        { 8, 8, PARAMETER_POINTER },
+        { 16, 4, PARAMETER_VALUE },
+        { 20, 4, PARAMETER_VALUE },
+    };
+    struct hip_image image;
+    unsigned found = 0;
+
+    assert_int_equal(read_blob(blob.bytes, target, &image), 0);
+    assert_int_equal(image.bytes, builtin_code_object(architecture)->bytes);
+    assert_memory_equal(image.code, builtin_code_object(architecture)->data, image.bytes);
+    for (size_t i = 0; i < image.metadata.kernel_count; i++) {
+        const struct kernel *kernel = &image.metadata.kernels[i];
+
+        if (strcmp(kernel->name, "saxpy") != 0)
+            continue;
+        found++;
+        assert_int_equal(kernel->parameter_count, ARRAY_SIZE(expected));
+        assert_memory_equal(kernel->parameters, expected, sizeof(expected));
+        assert_int_equal(kernel->argument_bytes, 24);
+        assert_int_equal(kernel->max_threads, 1024);
+    }
+    assert_int_equal(found, 1);
+    hip_image_clear(&image);
+}
+
+TEST(there_are_built_in_kernels_for_each_target)
+{
+    const char *targets[] = { "gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
+        make_code_object(targets[i]);
+        assert_has_saxpy(targets[i], targets[i]);
+        assert_refused(targets[(i + 1) % ARRAY_SIZE(targets)], "and the code object is for gfx");
+    }
+}
+
+TEST(a_bundle_gives_the_devices_code)
+{
+    make_bundle();
+    assert_has_saxpy(MI210, "gfx90a");
+    assert_has_saxpy("gfx1100", "gfx1100");
+    assert_refused("gfx90a:xnack+", "has code for gfx1100 gfx90a:xnack-");
+}
+
+TEST(targets_fit_by_processor_and_features)
+{
+    assert_true(hip_target_fits("amdgcn-amd-amdhsa--gfx90a", MI210));
+    assert_true(hip_target_fits("gfx90a:sramecc+:xnack-", MI210));
+    assert_false(hip_target_fits("gfx90a:xnack+", MI210));
+    assert_false(hip_target_fits("gfx90a:sramecc-:xnack-", MI210));
+    assert_false(hip_target_fits("gfx110", "gfx1100"));
+    assert_false(hip_target_fits("gfx1100", "gfx1101"));
+    assert_true(hip_target_fits("hipv4-amdgcn-amd-amdhsa--gfx11-generic", "gfx1101"));
+    assert_true(hip_target_fits("gfx9-generic", "gfx906:xnack-"));
+    assert_false(hip_target_fits("gfx9-generic", MI210));
+    assert_false(hip_target_fits("", MI210));
+}
+
+TEST(other_formats_are_refused_by_name)
+{
+    make_code_object("gfx90a");
+    blob.data[EI_ABIVERSION] = 3;
+    assert_refused(MI210, "version 5: compile it with -mcode-object-version=4");
+    blob.data[EI_ABIVERSION] = 1;
+    assert_refused(MI210, "version 3");
+    blob.data[offsetof(Elf64_Ehdr, e_type)] = ET_REL;
+    assert_refused(MI210, "not a linked code object");
+    memcpy(blob.data, "CCOB", 4);
+    assert_refused(MI210, "--no-offload-compress");
+    memcpy(blob.data, "// a", 4);
+    assert_refused(MI210, "neither a code object nor an offload bundle");
+}
+
+TEST(every_truncation_is_refused)
+{
+    struct hip_image image;
+
+    make_code_object("gfx90a");
+    for (size_t bytes = 0; bytes < blob.bytes; bytes++)
+        assert_int_equal(read_blob(bytes, MI210, &image), -ENOEXEC);
+    make_bundle();
+    for (size_t bytes = 0; bytes < blob.bytes; bytes += bytes < 400 ? 1 : 37)
+        assert_int_equal(read_blob(bytes, "gfx1100", &image), -ENOEXEC);
+}
+
+static void assert_sound(const struct hip_metadata *metadata)
+{
+    for (size_t i = 0; i < metadata->kernel_count; i++) {
+        const struct kernel *kernel = &metadata->kernels[i];
+        uint64_t end = 0;
+
+        assert_true(kernel->name[0] && kernel->max_threads > 0);
+        for (uint32_t p = 0; p < kernel->parameter_count; p++) {
+            assert_true(kernel->parameters[p].offset >= end);
+            assert_int_not_equal(kernel->parameters[p].kind, PARAMETER_UNKNOWN);
+            end = (uint64_t)kernel->parameters[p].offset + kernel->parameters[p].size;
+        }
+        assert_int_equal(end, kernel->argument_bytes);
+    }
+}
+
+TEST(random_damage_is_refused_or_harmless)
+{
+    unsigned refused = 0, rounds = 6000;
+
+    for (uint64_t round = 0; round < rounds; round++) {
+        uint64_t seed = round;
+        struct hip_image image;
+        int r;
+
+        if (round % 4 == 0)
+            make_bundle();
+        else
+            make_code_object("gfx90a");
+        for (uint64_t hits = 1 + random_below(&seed, 4); hits > 0; hits--) {
+            size_t reach = random_below(&seed, 3) ? blob.bytes : 600; /* the tables at the front */
+
+            blob.data[random_below(&seed, reach)] = (char)random_below(&seed, 256);
+        }
+        r = read_blob(blob.bytes, MI210, &image);
+        assert_true(r == 0 || r == -ENOEXEC);
+        refused += r < 0;
+        assert_sound(&image.metadata);
+        hip_image_clear(&image);
+    }
+    assert_in_range(refused, rounds / 10, rounds - rounds / 10);
+}
+
+static void append_text(const char *text)
+{
+    append(&(uint8_t){ (uint8_t)(0xa0 | strlen(text)) }, 1);
+    append(text, strlen(text));
+}
+
+static void append_number(const char *key, uint8_t value)
+{
+    append_text(key);
+    append((uint8_t[]){ 0xcc, value }, 2);
+}
+
+/* Reads the metadata of one kernel, with 16 bytes of arguments and this one parameter. */
+static int read_parameter(const char *kind, uint8_t offset, uint8_t size)
+{
+    struct hip_metadata metadata;
+    int r;
+
+    blob.bytes = 0;
+    append("\x82", 1);
+    append_text("amdhsa.target");
+    append_text("gfx90a");
+    append_text("amdhsa.kernels");
+    append("\x91\x84", 2);
+    append_text(".args");
+    append("\x91\x83", 2);
+    append_number(".offset", offset);
+    append_number(".size", size);
+    append_text(".value_kind");
+    append_text(kind);
+    append_number(".kernarg_segment_size", 16);
+    append_number(".max_flat_workgroup_size", 64);
+    append_text(".name");
+    append_text("k");
+    r = hip_metadata_read(blob.data, blob.bytes, &metadata, &why);
+    if (r == 0)
+        r = (int)metadata.kernels[0].argument_bytes;
+    hip_metadata_clear(&metadata);
+    return r;
+}
+
+TEST(parameters_must_be_ones_that_a_job_can_give)
+{
+    assert_int_equal(read_parameter("by_value", 12, 4), 16);
+    assert_int_equal(read_parameter("hidden_block_count_x", 12, 4), 0);
+    assert_int_equal(read_parameter("by_value", 13, 4), -ENOEXEC);
+    assert_contains(why.text, "misplaces a parameter");
+    assert_int_equal(read_parameter("global_buffer", 0, 4), -ENOEXEC);
+    assert_int_equal(read_parameter("image", 0, 8), -ENOEXEC);
+    assert_contains(why.text, "kernel \"k\": parameter 0 is neither a pointer nor a value");
+}
+
+#define READER(literal)                                                                            \
+    ((struct msgpack){ .at = (const uint8_t *)(literal),                                           \
+                       .end = (const uint8_t *)(literal) + sizeof(literal) - 1 })
+
+TEST(msgpack_passes_over_every_type)
+{
+    /* nil, true, -1, a float, an int16, binary, two extensions, long text, a map of an array; 258
+     */
+    static const char values[] = "\xdc\0\x0a"
+                                 "\xc0\xc3\xff\xca....\xd1..\xc4\2..\xd5t..\xc7\1t.\xda\0\1."
+                                 "\xde\0\1\1\x92\1\2"
+                                 "\xce\0\0\1\2";
+    struct msgpack reader = READER(values);
+
+    msgpack_skip(&reader);
+    assert_int_equal(msgpack_uint32(&reader), 258);
+    assert_false(reader.damaged);
+    assert_ptr_equal(reader.at, reader.end);
+}
+
+TEST(msgpack_gives_nothing_after_an_error)
+{
+    static const char boast[] = "\xdd\xff\xff\xff\xff\1", huge[] = "\xcf\0\0\0\1\0\0\0\0\7";
+    struct msgpack reader = READER(boast);
+
+    assert_int_equal(msgpack_array(&reader), 0);
+    assert_true(reader.damaged);
+    reader = READER(huge);
+    assert_int_equal(msgpack_uint32(&reader), 0);
+    assert_int_equal(msgpack_uint32(&reader), 0);
+    assert_int_equal(msgpack_text(&reader).length, 0);
+
+    memset(blob.data, 0x91, sizeof(blob.data)); /* arrays in arrays, without end */
+    reader = (struct msgpack){ .at = (uint8_t *)blob.data };
+    reader.end = reader.at + sizeof(blob.data);
+    msgpack_skip(&reader);
+    assert_true(reader.damaged);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(there_are_built_in_kernels_for_each_target),
+        cmocka_unit_test(a_bundle_gives_the_devices_code),
+        cmocka_unit_test(targets_fit_by_processor_and_features),
+        cmocka_unit_test(other_formats_are_refused_by_name),
+        cmocka_unit_test(every_truncation_is_refused),
+        cmocka_unit_test(random_damage_is_refused_or_harmless),
+        cmocka_unit_test(parameters_must_be_ones_that_a_job_can_give),
+        cmocka_unit_test(msgpack_passes_over_every_type),
+        cmocka_unit_test(msgpack_gives_nothing_after_an_error),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
