@@ -99,7 +99,8 @@ void run_program(struct output *output, const char *const argv[])
     int fd = memfd_create("output", MFD_CLOEXEC);
     ssize_t size;
 
-    assert_true(fd >= 0);
+    if (fd < 0)
+        fail_msg("cannot make a file for the output of %s", argv[0]);
     output->status = await_exit(spawn(argv, fd));
     size = pread(fd, output->text, sizeof(output->text) - 1, 0);
     output->text[MAX(size, 0)] = '\0';

@@ -1,0 +1,50 @@
+/* The programs of examples/ work as they stand. */
+#include "tests/integration/harness.h"
+
+#define PYTHON "/usr/bin/python3"
+
+static void expect_success(const struct output *output, const char *words)
+{
+    assert_contains(output->text, words);
+    assert_contains(output->text, test_backend());
+    assert_int_equal(output->status, 0);
+}
+
+TEST(the_c_client_runs_its_own_kernel)
+{
+    struct output output;
+
+    RUN(&output, build_path("examples/client"), build_path("kernels"));
+    expect_success(&output, "2073600 of 2073600 pixels are right");
+}
+
+TEST(the_c_client_says_what_it_lacks)
+{
+    struct output output;
+
+    RUN(&output, build_path("examples/client"), shared_daemon.folder);
+    assert_contains(output.text, "No such file");
+    assert_int_equal(output.status, 1);
+}
+
+TEST(the_python_client_needs_only_protobuf)
+{
+    struct output output;
+
+    RUN(&output, PYTHON, "-c", "import google.protobuf");
+    if (output.status != 0)
+        skip();
+    RUN(&output, PYTHON, build_path("examples/client.py"));
+    expect_success(&output, "1000 of 1000 results are right");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_c_client_runs_its_own_kernel),
+        cmocka_unit_test(the_c_client_says_what_it_lacks),
+        cmocka_unit_test(the_python_client_needs_only_protobuf),
+    };
+
+    return run_with_daemon(tests, NULL);
+}
