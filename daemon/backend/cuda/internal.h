@@ -98,7 +98,7 @@ int cuda_event_record(CUevent *event, unsigned flags, CUstream stream, struct re
 
 /*
  * The host's times for two finished timing events, which may be the same one. It may exchange
- * either for another timing event.
+ * either for another timing event, or for NULL.
  */
 int cuda_event_span(CUevent *start, CUevent *end, struct span bounds, struct span *span,
                     struct reason *why);
