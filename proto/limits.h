@@ -1,6 +1,8 @@
 /* The protocol's version and the limits that no configuration changes. */
 #pragma once
 
+#include "core/priority.h"
+
 enum {
     PROTOCOL_VERSION = 1,
 
@@ -12,7 +14,4 @@ enum {
     PATCHES_MAX = 256,
     ARGUMENT_BYTES_MAX = 4096, /* of one launch, and of one start's patches */
     NAME_MAX_BYTES = 63,
-
-    PRIORITY_MIN = -99,
-    PRIORITY_MAX = 99,
 };

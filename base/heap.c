@@ -1,0 +1,68 @@
+#include "base/heap.h"
+
+/* Joins two trees, either of which may be missing, and returns the root. */
+static struct heap_node *meld(const struct heap *heap, struct heap_node *a, struct heap_node *b)
+{
+    struct heap_node *parent, *child;
+
+    if (!a || !b)
+        return a ? a : b;
+    parent = heap->before(b, a) ? b : a;
+    child = parent == a ? b : a;
+    child->next = parent->child;
+    if (child->next)
+        child->next->back = child;
+    child->back = parent;
+    parent->child = child;
+    return parent;
+}
+
+static struct heap_node *take_first(struct heap_node **siblings)
+{
+    struct heap_node *first = *siblings;
+
+    if (first) {
+        *siblings = first->next;
+        first->next = first->back = NULL;
+    }
+    return first;
+}
+
+/* Melding in pairs first is what keeps the trees shallow. */
+static struct heap_node *meld_siblings(const struct heap *heap, struct heap_node *siblings)
+{
+    struct heap_node *pairs = NULL, *root = NULL;
+
+    while (siblings) {
+        struct heap_node *first = take_first(&siblings);
+        struct heap_node *pair = meld(heap, first, take_first(&siblings));
+
+        pair->next = pairs;
+        pairs = pair;
+    }
+    while (pairs)
+        root = meld(heap, root, take_first(&pairs));
+    return root;
+}
+
+void heap_push(struct heap *heap, struct heap_node *node)
+{
+    heap->root = meld(heap, heap->root, node);
+}
+
+void heap_remove(struct heap *heap, struct heap_node *node)
+{
+    if (heap->root == node)
+        heap->root = NULL;
+    else if (!node->back)
+        return;
+    else if (node->back->child == node)
+        node->back->child = node->next;
+    else
+        node->back->next = node->next;
+
+    if (node->next)
+        node->next->back = node->back;
+    heap->root = meld(heap, heap->root, meld_siblings(heap, node->child));
+    *node = (struct heap_node){ 0 };
+}

@@ -1,0 +1,227 @@
+/* A job's life in the arbiter: released, ready, handed to a runner, ended. */
+#include <assert.h>
+
+#include "core/arbiter_internal.h"
+
+static bool expires_before(const struct heap_node *a, const struct heap_node *b)
+{
+    const struct arbiter_job *x = container_of(a, struct arbiter_job, in_expiring);
+    const struct arbiter_job *y = container_of(b, struct arbiter_job, in_expiring);
+
+    if (x->own_rank.deadline_ns != y->own_rank.deadline_ns)
+        return x->own_rank.deadline_ns < y->own_rank.deadline_ns;
+    return x->id < y->id;
+}
+
+void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings)
+{
+    *arbiter = (struct arbiter){
+        .settings = *settings,
+        .expiring.before = expires_before,
+        .wake_ns = NEVER,
+    };
+    list_init(&arbiter->granted);
+    list_init(&arbiter->changed);
+    list_init(&arbiter->actions);
+    ranking_init(arbiter);
+}
+
+void note_change(struct arbiter_queue *queue)
+{
+    list_move_to_end(&queue->arbiter->changed, &queue->in_changed);
+    queue->arbiter->undecided = true;
+}
+
+void post_action(struct arbiter_job *job, enum action action)
+{
+    job->pending |= 1U << action;
+    if (!list_linked(&job->in_actions))
+        list_append(&job->queue->arbiter->actions, &job->in_actions);
+}
+
+void arbiter_add_queue(struct arbiter *arbiter, struct arbiter_queue *queue)
+{
+    queue->arbiter = arbiter;
+    queue->ceiling = queue->priority;
+    list_init(&queue->jobs);
+    list_init(&queue->in_changed);
+    ranking_init_queue(queue);
+    count_ceiling(arbiter, queue->ceiling, +1);
+}
+
+void arbiter_remove_queue(struct arbiter_queue *queue)
+{
+    assert(list_empty(&queue->jobs));
+    list_remove(&queue->in_changed);
+    count_ceiling(queue->arbiter, queue->ceiling, -1);
+}
+
+void arbiter_suspend(struct arbiter_queue *queue, bool suspended)
+{
+    queue->suspended = suspended;
+    set_contending(queue, true);
+    note_change(queue);
+}
+
+static bool is_ready(const struct arbiter_job *job)
+{
+    return heap_holds(&job->queue->ready, &job->in_ready);
+}
+
+/* Makes the job ready if nothing blocks it, and then those behind it. */
+static void unblock(struct arbiter_job *job)
+{
+    for (; job && !job->unmet && !is_ready(job); job = job_behind(job)) {
+        const struct arbiter_job *before = job_before(job);
+
+        if (before && !is_ready(before))
+            return;
+        add_ready(job);
+        note_change(job->queue);
+    }
+}
+
+void arbiter_release(struct arbiter_job *job, int64_t now)
+{
+    struct arbiter_queue *queue = job->queue;
+    struct arbiter *arbiter = queue->arbiter;
+
+    list_init(&job->dependants);
+    list_init(&job->in_granted);
+    list_init(&job->in_actions);
+    list_init(&job->in_stale);
+    job->unmet = job->after_count;
+    job->whole_device = cu_set_count(&job->cus) == arbiter->settings.cu_count;
+    job->timeout_left_ns = queue->timeout_ns;
+    job->held_ns = -held_so_far(queue, now);
+
+    if (job->own_rank.priority > queue->ceiling) {
+        count_ceiling(arbiter, queue->ceiling, -1);
+        queue->ceiling = job->own_rank.priority;
+        count_ceiling(arbiter, queue->ceiling, +1);
+    }
+    if (queue->skip_late && job->own_rank.deadline_ns != NEVER)
+        heap_push(&arbiter->expiring, &job->in_expiring);
+    link_job(job);
+    unblock(job);
+    arbiter->undecided = true;
+}
+
+void withdraw_grant(struct arbiter_job *job)
+{
+    if (!job->grant.go)
+        return;
+    job->grant.go = job->leading = false;
+    job->queue->granted--;
+    list_remove(&job->in_granted);
+    note_change(job->queue);
+}
+
+void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
+{
+    struct arbiter_job *behind;
+
+    if (job->outcome)
+        return;
+    behind = job_behind(job);
+    job->outcome = outcome;
+    withdraw_grant(job);
+    remove_ready(job);
+    heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
+    unlink_job(job);
+    unblock(behind);
+    note_change(job->queue);
+    post_action(job, ACTION_END);
+}
+
+static void give_up(struct arbiter_job *job, enum outcome outcome)
+{
+    if (!job->handed) {
+        arbiter_finish(job, outcome);
+    } else if (!job->outcome && job->recall != OUTCOME_CANCELLED) {
+        job->recall = outcome;
+        post_action(job, ACTION_RECALL);
+    }
+}
+
+void arbiter_cancel(struct arbiter_job *job)
+{
+    give_up(job, OUTCOME_CANCELLED);
+}
+
+void arbiter_started(struct arbiter_job *job)
+{
+    job->started = true;
+    heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
+}
+
+void arbiter_take_back(struct arbiter_job *job)
+{
+    if (job->outcome)
+        return;
+    withdraw_grant(job);
+    job->handed = false;
+    job->timeout_left_ns = job->queue->timeout_ns;
+    job->pending = 0;
+    list_remove(&job->in_actions);
+    if (job->recall)
+        arbiter_finish(job, job->recall);
+}
+
+/* Done as each job comes out, not as it ends, so that a long chain needs no recursion. */
+static void settle_dependants(struct arbiter_job *job)
+{
+    struct arbiter_edge *edge;
+
+    while ((edge = list_pop(&job->dependants, struct arbiter_edge, in_dependants))) {
+        struct arbiter_job *dependant = edge->dependant;
+
+        edge->prerequisite = NULL;
+        if (ran_to_end(job->outcome)) {
+            dependant->unmet--;
+            unblock(dependant);
+        } else {
+            dependant->culprit = job->id;
+            arbiter_finish(dependant, job->outcome);
+        }
+    }
+}
+
+static void skip_expired(struct arbiter *arbiter, int64_t now)
+{
+    struct arbiter_job *job;
+
+    while ((job = heap_first(&arbiter->expiring, struct arbiter_job, in_expiring)) &&
+           job->own_rank.deadline_ns <= now) {
+        heap_remove(&arbiter->expiring, &job->in_expiring);
+        give_up(job, OUTCOME_SKIPPED);
+    }
+}
+
+static enum action take_action(struct arbiter_job *job, int64_t now)
+{
+    enum action action = (enum action)__builtin_ctz(job->pending);
+
+    job->pending = action == ACTION_END ? 0 : job->pending & ~(1U << action);
+    if (!job->pending)
+        list_remove(&job->in_actions);
+    if (action == ACTION_END) {
+        job->held_ns += held_so_far(job->queue, now);
+        job->held_by = job->held_ns ? job->queue->held_by : 0;
+        settle_dependants(job);
+    }
+    return action;
+}
+
+struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action)
+{
+    struct arbiter_job *job;
+
+    skip_expired(arbiter, now);
+    if (list_empty(&arbiter->actions) && (arbiter->undecided || now >= arbiter->wake_ns))
+        decide(arbiter, now);
+    job = list_first(&arbiter->actions, struct arbiter_job, in_actions);
+    if (job)
+        *action = take_action(job, now);
+    return job;
+}

@@ -1,0 +1,42 @@
+/*
+ * Judges when a stream may take its next launch. A launch cannot be taken back, so whatever is in
+ * flight is what a rival waits for: the pacer keeps that within the grant's allowance, or to one
+ * launch, yet sends the next one just early enough that the device does not go idle. It is pure.
+ */
+#pragma once
+
+#include "core/costs.h"
+#include "core/grant.h"
+
+enum {
+    PACER_DEPTH = 64
+};
+
+/* About how long a launch takes to reach the device. */
+#define LAUNCH_LEAD_NS (15 * USEC)
+
+/* One stream's launches in flight, oldest first. Starts zeroed. */
+struct pacer {
+    int64_t cost_ns[PACER_DEPTH];
+    unsigned first, count;
+    unsigned unmeasured;
+    int64_t total_ns;
+    int64_t first_began_ns;   /* the best guess */
+    int64_t first_running_ns; /* when it was last seen unfinished */
+};
+
+/* Costs are estimates, or UNMEASURED. new_job says that the launch is its job's first. */
+bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
+                  bool new_job, int64_t now);
+
+/* Whether several launches that cost this much together may go as one. */
+bool pacer_admits_whole(const struct grant *grant, int64_t cost_ns);
+
+void pacer_launched(struct pacer *pacer, int64_t cost_ns, int64_t now);
+
+/* What a look at the oldest launch showed. */
+void pacer_still_running(struct pacer *pacer, int64_t now);
+void pacer_finished(struct pacer *pacer, int64_t now);
+
+/* For a runner that must poll: when to look next. Now, while the oldest launch is about to end. */
+int64_t pacer_next_look(const struct pacer *pacer, int64_t now);

@@ -1,0 +1,51 @@
+/*
+ * Carves buffers from slabs of device memory, which the caller gets from the driver and gives
+ * back. Small buffers share slabs. A large one has a slab to itself, so that a small one can never
+ * keep much memory from being released.
+ */
+#pragma once
+
+#include "base/list.h"
+
+#define POOL_ALIGNMENT 256
+#define POOL_SHARED_SLAB_BYTES (32 * MIB)
+
+struct slab {
+    uint64_t bytes;
+    uint64_t used;
+    bool shared;
+    bool retired;
+    struct list extents; /* in order of address */
+    struct list in_idle;
+};
+
+struct extent {
+    struct slab *slab;
+    uint64_t offset;
+    uint64_t bytes;
+    bool taken;
+    struct list in_slab, in_free;
+};
+
+struct pool {
+    struct list free; /* extents */
+    struct list idle; /* slabs with nothing taken, the longest idle first */
+    uint64_t reserved;
+    uint64_t used;
+};
+
+void pool_init(struct pool *pool);
+
+/* Best fit. -ENOSPC where it takes another slab, of at least this size. */
+int pool_take(struct pool *pool, uint64_t bytes, struct extent **extent);
+void pool_give_back(struct pool *pool, struct extent *extent);
+
+/* How large a slab to get for such a buffer. */
+uint64_t pool_slab_bytes(uint64_t buffer_bytes);
+int pool_add_slab(struct pool *pool, struct slab *slab, uint64_t bytes, uint64_t buffer_bytes);
+
+/* The slab's memory is gone: it no longer counts, and nothing more is taken from it. */
+void pool_retire_slab(struct pool *pool, struct slab *slab);
+
+/* Takes out an idle slab, for the caller to release: a retired one, or any while above keep. */
+struct slab *pool_shed_slab(struct pool *pool, uint64_t keep_bytes);

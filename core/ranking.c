@@ -1,0 +1,161 @@
+/*
+ * The order of ready jobs: a heap of jobs in each queue, and a heap of queues by their best job.
+ *
+ * A job ranks at least as high as every job that waits for it, whether through `after` or behind
+ * it in an in-order queue. Ties go by id, so a job always sorts ahead of those that wait for it.
+ */
+#include "core/arbiter_internal.h"
+
+static bool job_outranks(const struct heap_node *a, const struct heap_node *b)
+{
+    const struct arbiter_job *x = container_of(a, struct arbiter_job, in_ready);
+    const struct arbiter_job *y = container_of(b, struct arbiter_job, in_ready);
+    int order = rank_compare(x->rank, y->rank);
+
+    return order ? order < 0 : x->id < y->id;
+}
+
+static bool queue_outranks(const struct heap_node *a, const struct heap_node *b)
+{
+    return job_outranks(container_of(a, struct arbiter_queue, in_contenders)->ready.root,
+                        container_of(b, struct arbiter_queue, in_contenders)->ready.root);
+}
+
+void ranking_init(struct arbiter *arbiter)
+{
+    arbiter->contenders.before = queue_outranks;
+}
+
+void ranking_init_queue(struct arbiter_queue *queue)
+{
+    queue->ready.before = job_outranks;
+}
+
+struct arbiter_job *best_ready_job(const struct arbiter *arbiter)
+{
+    struct arbiter_queue *queue =
+        heap_first(&arbiter->contenders, struct arbiter_queue, in_contenders);
+
+    return queue ? heap_first(&queue->ready, struct arbiter_job, in_ready) : NULL;
+}
+
+void set_contending(struct arbiter_queue *queue, bool contending)
+{
+    heap_remove(&queue->arbiter->contenders, &queue->in_contenders);
+    if (contending && queue->ready.root && !queue->suspended)
+        heap_push(&queue->arbiter->contenders, &queue->in_contenders);
+}
+
+void add_ready(struct arbiter_job *job)
+{
+    set_contending(job->queue, false);
+    heap_push(&job->queue->ready, &job->in_ready);
+    set_contending(job->queue, true);
+}
+
+void remove_ready(struct arbiter_job *job)
+{
+    set_contending(job->queue, false);
+    heap_remove(&job->queue->ready, &job->in_ready);
+    set_contending(job->queue, true);
+}
+
+static struct arbiter_job *neighbour(const struct arbiter_job *job, struct list *link)
+{
+    if (job->queue->out_of_order)
+        return NULL;
+    return list_at(&job->queue->jobs, link, struct arbiter_job, in_queue);
+}
+
+struct arbiter_job *job_before(struct arbiter_job *job)
+{
+    return neighbour(job, job->in_queue.prev);
+}
+
+struct arbiter_job *job_behind(struct arbiter_job *job)
+{
+    return neighbour(job, job->in_queue.next);
+}
+
+static struct rank better(struct rank a, struct rank b)
+{
+    return rank_compare(a, b) <= 0 ? a : b;
+}
+
+static struct rank base_rank(const struct arbiter_job *job)
+{
+    if (job->queue->arbiter->settings.policy == POLICY_ARBITER)
+        return job->own_rank;
+    return (struct rank){ .deadline_ns = NEVER };
+}
+
+static struct rank inherited_rank(struct arbiter_job *job)
+{
+    const struct arbiter_job *behind = job_behind(job);
+    struct rank rank = behind ? better(base_rank(job), behind->rank) : base_rank(job);
+
+    list_for_each (edge, &job->dependants, struct arbiter_edge, in_dependants)
+        rank = better(rank, edge->dependant->rank);
+    return rank;
+}
+
+/* A waiter brought or took away this rank. Most often that changes nothing. */
+static void mark_if_affected(struct list *stale, struct arbiter_job *job, struct rank lent)
+{
+    if (job && !job->outcome && rank_compare(lent, job->rank) <= 0 &&
+        rank_compare(lent, base_rank(job)) < 0)
+        list_move_to_end(stale, &job->in_stale);
+}
+
+static void mark_those_awaited(struct list *stale, struct arbiter_job *job, struct rank lent)
+{
+    mark_if_affected(stale, job_before(job), lent);
+    for (size_t i = 0; i < job->after_count; i++)
+        mark_if_affected(stale, job->after[i].prerequisite, lent);
+}
+
+static void refresh_ranks(struct list *stale)
+{
+    struct arbiter_job *job;
+
+    while ((job = list_pop(stale, struct arbiter_job, in_stale))) {
+        struct rank rank = inherited_rank(job);
+        bool ready = heap_holds(&job->queue->ready, &job->in_ready);
+
+        if (rank_compare(rank, job->rank) == 0)
+            continue;
+        mark_those_awaited(stale, job, better(rank, job->rank));
+        remove_ready(job);
+        job->rank = rank;
+        if (ready)
+            add_ready(job);
+        note_change(job->queue);
+    }
+}
+
+void link_job(struct arbiter_job *job)
+{
+    struct list stale;
+
+    job->rank = base_rank(job);
+    list_append(&job->queue->jobs, &job->in_queue);
+    for (size_t i = 0; i < job->after_count; i++) {
+        job->after[i].dependant = job;
+        list_append(&job->after[i].prerequisite->dependants, &job->after[i].in_dependants);
+    }
+    list_init(&stale);
+    mark_those_awaited(&stale, job, job->rank);
+    refresh_ranks(&stale);
+}
+
+void unlink_job(struct arbiter_job *job)
+{
+    struct list stale;
+
+    list_init(&stale);
+    mark_those_awaited(&stale, job, job->rank);
+    list_remove(&job->in_queue);
+    for (size_t i = 0; i < job->after_count; i++)
+        list_remove(&job->after[i].in_dependants);
+    refresh_ranks(&stale);
+}
