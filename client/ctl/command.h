@@ -51,3 +51,4 @@ PRINTF_LIKE(1, 2) void notice(const char *format, ...);
 
 extern const struct command status_command;
 extern const struct command replay_command;
+extern const struct command doctor_command;

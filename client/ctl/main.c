@@ -7,6 +7,7 @@
 static const struct command *const commands[] = {
     &status_command,
     &replay_command,
+    &doctor_command,
     NULL,
 };
 

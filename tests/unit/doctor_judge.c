@@ -1,0 +1,119 @@
+/* Each of the doctor's checks passes on good evidence, and does not on bad. */
+#include "base/clock.h"
+#include "client/ctl/doctor.h"
+#include "tests/test.h"
+
+static void assert_finding(struct finding finding, enum verdict verdict, const char *words)
+{
+    assert_contains(finding.measured, words);
+    assert_int_equal(finding.verdict, verdict);
+    assert_int_equal(finding.mend != NULL, verdict >= VERDICT_WARNING);
+}
+
+TEST(a_closed_device_file_matters_only_if_the_daemon_has_no_gpu)
+{
+    const struct node_access closed = { .present = 2, .denied = 1, .first_denied = "/dev/kfd" };
+
+    assert_finding(judge_access(&(struct node_access){ 0 }, false), VERDICT_ABSENT, "no GPU");
+    assert_finding(judge_access(&(struct node_access){ .present = 2 }, true), VERDICT_OK, "all 2");
+    assert_finding(judge_access(&closed, true), VERDICT_OK, "/dev/kfd is closed");
+    assert_finding(judge_access(&closed, false), VERDICT_FAILED, "cannot open /dev/kfd");
+    assert_contains(judge_access(&closed, false).mend, "render");
+}
+
+TEST(one_wrong_value_fails)
+{
+    assert_finding(judge_results(0, 9), VERDICT_OK, "0 of 9");
+    assert_finding(judge_results(1, 9), VERDICT_FAILED, "1 of 9");
+}
+
+TEST(a_slow_round_trip_is_warned_of)
+{
+    assert_finding(judge_round_trip(50 * USEC, 15 * USEC), VERDICT_OK, "50.0 us submitted");
+    assert_finding(judge_round_trip(50 * USEC, 3 * MSEC), VERDICT_WARNING, "3.00 ms prepared");
+}
+
+static struct finding timer(int64_t step_ns, int64_t timed_ns)
+{
+    return judge_timer(&(struct timer_evidence){ step_ns, 5 * MSEC, timed_ns });
+}
+
+TEST(a_coarse_or_skewed_timer_is_warned_of)
+{
+    assert_finding(timer(32, 5 * MSEC), VERDICT_OK, "steps of 32 ns");
+    assert_finding(timer(MSEC, 5 * MSEC), VERDICT_WARNING, "steps of 1.00 ms");
+    assert_finding(timer(0, 5 * MSEC), VERDICT_WARNING, "unknown");
+    assert_finding(timer(32, 20 * MSEC), VERDICT_WARNING, "took 20.0 ms");
+    assert_contains(timer(32, 1250 * USEC).mend, "GPUARB_AMD_TICK_NS");
+}
+
+/* The second job is released at 100. */
+#define RACE(urgent_start, urgent_end, lower_start, lower_end, starts)                             \
+    (&(struct race){ 100, { urgent_start, urgent_end }, { lower_start, lower_end }, starts })
+
+TEST(ordering_needs_lower_jobs_to_wait)
+{
+    assert_finding(judge_ordering(RACE(110, 150, 0, NEVER, 1)), VERDICT_OK, "started in 10 ns");
+    assert_finding(judge_ordering(RACE(110, 150, 0, NEVER, 20)), VERDICT_FAILED, "20 lower jobs");
+    assert_finding(judge_ordering(RACE(500, 540, 0, 499, 0)), VERDICT_FAILED, "waited 400 ns");
+    assert_finding(judge_ordering(RACE(110, 150, 0, 90, 0)), VERDICT_WARNING, "missed each other");
+}
+
+TEST(overtaking_needs_the_long_kernel_to_be_running)
+{
+    assert_finding(judge_priority(RACE(110, 120, 50, 500, 0)), VERDICT_OK, "took 20 ns");
+    assert_finding(judge_priority(RACE(480, 490, 50, 500, 0)), VERDICT_WARNING, "took 390 ns");
+    assert_finding(judge_priority(RACE(110, 120, 130, 500, 0)), VERDICT_WARNING, "missed");
+    assert_finding(judge_side_by_side(RACE(110, 120, 50, 500, 0)), VERDICT_OK, "other half");
+    assert_finding(judge_side_by_side(RACE(510, 520, 50, 500, 0)), VERDICT_WARNING, "took 420 ns");
+}
+
+static const struct gpuarb_device nvidia = { .backend = "cuda", .cu_granule = 2 };
+static const struct gpuarb_device cdna = { .backend = "hip", .cu_granule = 1 };
+static const struct gpuarb_device rdna = { .backend = "hip", .cu_granule = 2 };
+
+/* The masks are 0-3 and 4-7. Each half runs on count ids, from its own first. */
+static const struct footprint *halves(uint32_t first, uint32_t second, unsigned count)
+{
+    static struct footprint both[2];
+
+    for (unsigned half = 0; half < 2; half++) {
+        both[half] = (struct footprint){ .granted = cu_set_range(4 * half, 4), .id_count = count };
+        for (unsigned i = 0; i < count; i++)
+            both[half].ids[i] = (half ? second : first) + i;
+    }
+    return both;
+}
+
+TEST(masks_are_judged_by_id_or_on_amd_by_count)
+{
+    assert_finding(judge_masks(&nvidia, halves(0, 4, 4)), VERDICT_OK, "ran on 4 and 4");
+    assert_finding(judge_masks(&nvidia, halves(0, 5, 4)), VERDICT_FAILED, "outside the mask");
+    assert_finding(judge_masks(&nvidia, halves(0, UINT32_MAX, 1)), VERDICT_FAILED, "outside");
+    assert_finding(judge_masks(&cdna, halves(2000, 64, 4)), VERDICT_OK, "ran on 4 and 4");
+    assert_finding(judge_masks(&cdna, halves(2000, 64, 5)), VERDICT_FAILED, "ran on 5 and 5");
+    assert_finding(judge_masks(&rdna, halves(32, 64, 2)), VERDICT_OK, "ran on 4 and 4");
+    assert_finding(judge_masks(&rdna, halves(32, 64, 3)), VERDICT_FAILED, "ran on 6 and 6");
+}
+
+TEST(one_shared_cu_fails)
+{
+    assert_finding(judge_disjoint(halves(32, 36, 4)), VERDICT_OK, "had 0");
+    assert_finding(judge_disjoint(halves(32, 35, 4)), VERDICT_FAILED, "had 1");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_closed_device_file_matters_only_if_the_daemon_has_no_gpu),
+        cmocka_unit_test(one_wrong_value_fails),
+        cmocka_unit_test(a_slow_round_trip_is_warned_of),
+        cmocka_unit_test(a_coarse_or_skewed_timer_is_warned_of),
+        cmocka_unit_test(ordering_needs_lower_jobs_to_wait),
+        cmocka_unit_test(overtaking_needs_the_long_kernel_to_be_running),
+        cmocka_unit_test(masks_are_judged_by_id_or_on_amd_by_count),
+        cmocka_unit_test(one_shared_cu_fails),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
