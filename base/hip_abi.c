@@ -31,11 +31,12 @@ int hip_load(struct reason *why)
         NULL,
     };
     const char *const named[] = { secure_getenv("GPUARB_HIP_LIBRARY"), NULL };
-    int r = dl_load(named[0] ? named : usual, functions, ARRAY_SIZE(functions), &hip, why);
+    const bool is_named = named[0] && *named[0];
+    int r = dl_load(is_named ? named : usual, functions, ARRAY_SIZE(functions), &hip, why);
 
     if (r == -ENOENT)
         return fail_in(why, r, "cannot load %s",
-                       named[0] ? "$GPUARB_HIP_LIBRARY" : "libamdhip64.so.7, .6 or .5");
+                       is_named ? "$GPUARB_HIP_LIBRARY" : "libamdhip64.so.7, .6 or .5");
     if (r < 0)
         return fail_in(why, r, "HIP 5.2 or later is needed");
     if (hip.hipRuntimeGetVersion(&hip.version) != HIP_OK)

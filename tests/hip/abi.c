@@ -39,9 +39,9 @@ TEST(constants_match)
     assert_int_equal(HIP_HANDLE_POSIX_FD, hipMemHandleTypePosixFileDescriptor);
     assert_int_equal(HIP_LOCATION_DEVICE, hipMemLocationTypeDevice);
     assert_int_equal(HIP_ACCESS_READ_WRITE, hipMemAccessFlagsProtReadWrite);
-    assert_ptr_equal(HIP_EXTRA_POINTER, HIP_LAUNCH_PARAM_BUFFER_POINTER);
-    assert_ptr_equal(HIP_EXTRA_SIZE, HIP_LAUNCH_PARAM_BUFFER_SIZE);
-    assert_ptr_equal(HIP_EXTRA_END, HIP_LAUNCH_PARAM_END);
+    assert_true(HIP_EXTRA_POINTER == HIP_LAUNCH_PARAM_BUFFER_POINTER);
+    assert_true(HIP_EXTRA_SIZE == HIP_LAUNCH_PARAM_BUFFER_SIZE);
+    assert_true(HIP_EXTRA_END == HIP_LAUNCH_PARAM_END);
 }
 
 TEST(device_properties_match)

@@ -1,6 +1,6 @@
 # `make check-hip` runs the back end through AMD's real libamdhip64, over the stand-in for HSA.
 HIP_6_VERSION := 6.3.3
-HIP_6 ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuarb/hip-$(HIP_6_VERSION)
+HIP_6 := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuarb/hip-$(HIP_6_VERSION)
 
 STANDIN_SOURCES := $(wildcard tests/hip/standin/*.c)
 STANDIN := $(call objects,$(STANDIN_SOURCES)) $(COMMON) tests/hip/standin/exports.map
@@ -15,22 +15,19 @@ $(BUILD)/tests/standin-hip5.so: $(STANDIN)
 	@mkdir -p $(@D)
 	$(LINK_STANDIN) -l:libamdhip64.so.5
 
-$(BUILD)/tests/standin-hip6.so: $(STANDIN) | $(HIP_6)/installed
+$(BUILD)/tests/standin-hip6.so: $(STANDIN)
 	@mkdir -p $(@D)
 	$(LINK_STANDIN) $(HIP_6)/lib/libamdhip64.so.6 -Wl,-rpath,$(HIP_6)/lib
 
-$(HIP_6)/installed:
-	$(RM) -r $(@D)
-	micromamba create --yes --quiet --prefix $(@D) --override-channels --channel conda-forge \
-		hip-runtime-amd=$(HIP_6_VERSION)
-	touch $@
-
+HIP_TESTS := $(addprefix $(BUILD)/tests/hip-,abi hardware daemon)
 $(BUILD)/tests/hip-abi: $(call objects,tests/hip/abi.c) $(COMMON)
 $(BUILD)/tests/hip-hardware: $(call objects,tests/hip/hardware.c tests/hip/log.c tests/backend/rig.c) \
 	$(BACKEND_OBJECTS) $(COMMON)
-$(BUILD)/tests/hip-%:
+$(BUILD)/tests/hip-daemon: $(call objects,tests/hip/daemon.c tests/hip/log.c \
+	$(addprefix tests/integration/,harness.c raw.c session.c)) $(CLIENT_LIB) $(COMMON)
+$(HIP_TESTS):
 	@mkdir -p $(@D)
-	$(LINK) $(COMMON) $(COMMON_LIBS) -lcmocka
+	$(LINK) $(RPATH) $(COMMON) $(COMMON_LIBS) -lcmocka
 
 OFFLOAD_BUNDLER ?= $(subst clang,clang-offload-bundler,$(CLANG))
 $(KERNELS)/%.hipfb: $(addprefix $(KERNELS)/%.,$(AMD_TARGETS:=.co))
@@ -42,3 +39,20 @@ $(BUILD)/tests/unit-event_clock: $(call objects,daemon/backend/event_clock.c)
 $(BUILD)/tests/unit-hip_traits: $(call objects,daemon/backend/hip/traits.c)
 $(BUILD)/tests/unit-hip_image: $(call objects,daemon/kernels/embed.c \
 	$(addprefix daemon/backend/hip/,image.c metadata.c msgpack.c))
+$(BUILD)/tests/unit-doctor_judge: $(call objects,client/ctl/doctor_judge.c)
+
+FETCH_HIP_6 = $(RM) -r "$(HIP_6)" && micromamba create --yes --quiet --prefix "$(HIP_6)" \
+	--override-channels --channel conda-forge hip-runtime-amd=$(HIP_6_VERSION) && \
+	touch "$(HIP_6)/installed"
+HIP_RELEASES := 5 $(if $(wildcard $(HIP_6)/installed),6)
+
+# What can be tested is known only after the fetch, so a second make does the rest.
+.PHONY: check-hip check-hip-releases
+check-hip:
+	@if [ ! -e "$(HIP_6)/installed" ] && command -v micromamba >/dev/null; then \
+		echo "Fetching HIP $(HIP_6_VERSION) into $(HIP_6)"; $(FETCH_HIP_6) || true; fi
+	@$(MAKE) --no-print-directory check-hip-releases
+
+check-hip-releases: all test-programs $(HIP_TESTS) $(HIP_RELEASES:%=$(BUILD)/tests/standin-hip%.so) \
+		$(addprefix $(KERNELS)/,builtin.so host_memory.so testing.hipfb)
+	@tests/hip/check-hip $(BUILD) $(HIP_RELEASES)

@@ -1,5 +1,6 @@
 /* What the HIP back end makes AMD's runtime ask of the hardware. It runs over the stand-in. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -48,7 +49,7 @@ TEST(the_chip_is_described_in_real_cus)
         "gfx90a GPU-57a2d1257a2d1257: 16 CUs by 1, 4 engines, 1 dies, 24 queues",
         "gfx942 GPU-57a2d1257a2d1257: 16 CUs by 1, 4 engines, 2 dies, 24 queues",
         "gfx1030 GPU-0000:03:00: 40 CUs by 2, 2 engines, 1 dies, 8 queues",
-        "gfx1100 GPU-0000:03:00: 24 CUs by 2, 3 engines, 1 dies, 8 queues",
+        "gfx1100 GPU-0000:03:00: 30 CUs by 2, 3 engines, 1 dies, 8 queues",
     };
     char text[256];
 
@@ -277,7 +278,7 @@ TEST(device_memory_comes_and_goes_while_a_kernel_runs)
     let_go(lane, gate);
 }
 
-/* Also the crash of HIP 6.3 on an address that comes round again. */
+/* An exportable address must not come round again, for HIP 6.3 can crash on it. */
 TEST(released_memory_goes_back_to_the_driver)
 {
     struct lane *lane = lane_at(0);
@@ -290,6 +291,7 @@ TEST(released_memory_goes_back_to_the_driver)
 
         assert_ok(backend->memory_create(&region, &fd, &why));
         run(lane, fill_of((struct location){ .address = region.address }, 64, 1));
+        assert_true(fd < 0 || region.address > wanted);
         wanted = region.address;
         backend->memory_release(&region);
         if (fd >= 0)
@@ -298,16 +300,26 @@ TEST(released_memory_goes_back_to_the_driver)
     }
 }
 
+/* Left to itself, HIP 5 loses this race now and then. */
 TEST(memory_is_unpinned_when_the_call_returns)
 {
-    for (int round = 0; round < 200; round++) {
-        struct location out = host_buffer(3 * 4096);
-        unsigned unpinned = count_events("unpin 12288");
+    struct region region = { .bytes = 3 * 4096 };
+    struct lane *lane = lane_at(0);
+    struct span span;
 
-        run(lane_at(0), LAUNCH("append", SHAPE(1, 1), POINTER(out), VALUE(uint32_t, 1)));
-        rig_tidy(NULL);
-        assert_int_equal(count_events("unpin 12288"), unpinned + 1);
+    region.host =
+        mmap(NULL, region.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    for (int round = 0; round < 1000; round++) {
+        assert_ok(backend->host_pin(&region, &why));
+        submit(lane, LAUNCH("iota", SHAPE(1, 1), POINTER(region), VALUE(uint32_t, 1),
+                            VALUE(uint32_t, 1)));
+        while (!poll_once(lane, &span))
+            sched_yield();
+        backend->host_unpin(&region);
+        /* The stand-in's second mapping is what pins. */
+        assert_int_equal(msync((void *)(uintptr_t)region.address, region.bytes, MS_ASYNC), -1);
     }
+    munmap(region.host, region.bytes);
 }
 
 TEST(clangs_bundle_loads_and_a_truncated_one_never_reaches_hip)

@@ -18,7 +18,8 @@ static void remove_log(void)
 void hardware_log_begin(void)
 {
     if (!file) {
-        file = fdopen(mkstemp(path), "r");
+        close(mkstemp(path));
+        file = fopen(path, "re");
         atexit(remove_log);
         setenv("STANDIN_LOG", path, 1);
     }

@@ -55,7 +55,7 @@ static void describe_uuid(const struct hip_device *device, struct device_info *i
 static void describe(const struct hip_device *device, struct device_info *info)
 {
     const struct hip_properties *properties = &device->properties;
-    /* ROCr's own, the one that the null stream shares with zeroing, and the lanes. */
+    /* ROCr's own, the one that the null stream shares with zeroing, and the priority streams. */
     const unsigned overhead = 2 + (device->traits.honours_priority ? HIP_LEVELS : 0);
 
     *info = (struct device_info){

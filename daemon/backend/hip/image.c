@@ -191,6 +191,16 @@ static int read_code_object(struct bytes code, unsigned newest_version,
     return hip_metadata_read(note.start, note.size, metadata, why);
 }
 
+static int keep_copy(struct bytes code, struct hip_image *image, struct reason *why)
+{
+    image->code = malloc(code.size);
+    if (!image->code)
+        return fail_no_memory(why);
+    memcpy(image->code, code.start, code.size);
+    image->bytes = code.size;
+    return 0;
+}
+
 int hip_image_read(const void *data, size_t bytes, const char *target, unsigned newest_version,
                    struct hip_image *image, struct reason *why)
 {
@@ -208,15 +218,11 @@ int hip_image_read(const void *data, size_t bytes, const char *target, unsigned 
     if (r == 0 && !hip_target_fits(image->metadata.target, target))
         r = fail(why, -ENOEXEC, "the device is %s, and the code object is for %s", target,
                  without_triple(image->metadata.target));
-    if (r == 0 && !(image->code = malloc(code.size)))
-        r = fail_no_memory(why);
-    if (r < 0) {
+    if (r == 0)
+        r = keep_copy(code, image, why);
+    if (r < 0)
         hip_image_clear(image);
-        return r;
-    }
-    memcpy(image->code, code.start, code.size);
-    image->bytes = code.size;
-    return 0;
+    return r;
 }
 
 void hip_image_clear(struct hip_image *image)

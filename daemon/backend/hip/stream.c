@@ -2,10 +2,10 @@
  * Streams that never share a hardware queue, and never cost more than one each.
  *
  * HIP's ordinary streams share a pool of queues for each priority, and HIP 6 never gives a pooled
- * queue back. So each pool has one queue and one user: the *lane* of a level, which an unmasked
- * stream borrows while it has work in flight. The arbiter mostly runs one stream at a time. One
- * that is masked, or finds its lane taken, uses a stream made with a CU mask, which has a queue to
- * itself for as long as it lives, at a priority between the lanes'.
+ * queue back. So each pool has one queue and one user, the level's *priority stream*, which an
+ * unmasked stream borrows while it has work in flight: the arbiter mostly runs one at a time. One
+ * that is masked, or finds it taken, uses a stream made with a CU mask, which has a queue to itself
+ * for just as long as it lives, at a priority between the two levels'.
  */
 #include <assert.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@
 #include "daemon/backend/hip/host_memory.h"
 #include "daemon/backend/hip/lull.h"
 
-struct lane {
+struct priority_stream {
     hip_stream handle;
     const struct stream *borrower;
 };
@@ -30,8 +30,8 @@ struct slot {
 };
 
 struct stream {
-    struct lane *lane; /* NULL where it can use none */
-    hip_stream own;    /* made when first needed */
+    struct priority_stream *shared; /* NULL where it can use none */
+    hip_stream own;                 /* made when first needed */
     hip_stream current;
     struct cu_set cus;
     uint64_t submitted, finished;
@@ -43,18 +43,18 @@ static int elapsed(float *ms, void *from, void *to, struct reason *why)
     return hip_call(why, hipEventElapsedTime, ms, from, to);
 }
 
-static struct lane lanes[HIP_LEVELS];
+static struct priority_stream priority_streams[HIP_LEVELS];
 static struct event_clock event_clock = { .elapsed = elapsed };
 static struct reason lost; /* what submit found wrong with the context, for poll to report */
 
-static int make_lane(unsigned level, struct reason *why)
+static int make_priority_stream(unsigned level, struct reason *why)
 {
     int least, greatest, r = hip_call(why, hipDeviceGetStreamPriorityRange, &least, &greatest);
 
     if (r < 0)
         return r;
-    return hip_call(why, hipStreamCreateWithPriority, &lanes[level].handle, HIP_STREAM_NON_BLOCKING,
-                    level > 0 ? greatest : least);
+    return hip_call(why, hipStreamCreateWithPriority, &priority_streams[level].handle,
+                    HIP_STREAM_NON_BLOCKING, level > 0 ? greatest : least);
 }
 
 static int make_own(struct stream *stream, struct reason *why)
@@ -80,8 +80,8 @@ int hip_stream_create(const struct stream_spec *spec, struct stream **stream, st
     if (spec->masked || !hip_device.traits.honours_priority) {
         r = make_own(made, why);
     } else {
-        made->lane = &lanes[spec->level];
-        r = made->lane->handle ? 0 : make_lane(spec->level, why);
+        made->shared = &priority_streams[spec->level];
+        r = made->shared->handle ? 0 : make_priority_stream(spec->level, why);
     }
     if (r < 0) {
         free(made);
@@ -114,8 +114,8 @@ static int choose_queue(struct stream *stream, struct reason *why)
 {
     int r;
 
-    if (stream->lane && !stream->lane->borrower) {
-        stream->current = stream->lane->handle;
+    if (stream->shared && !stream->shared->borrower) {
+        stream->current = stream->shared->handle;
         return 0;
     }
     r = stream->own ? 0 : make_own(stream, why);
@@ -200,7 +200,7 @@ int hip_submit(struct stream *stream, const struct operation *operation, unsigne
     if (stream->current == stream->own)
         slot->lull_ticket = lull_work_began();
     else
-        stream->lane->borrower = stream;
+        stream->shared->borrower = stream;
     stream->submitted++;
     return 0;
 }
@@ -234,6 +234,6 @@ int hip_poll(struct stream *stream, struct span *span, struct reason *why)
     if (stream->current == stream->own)
         lull_work_ended(slot->lull_ticket);
     else if (is_idle(stream))
-        stream->lane->borrower = NULL;
+        stream->shared->borrower = NULL;
     return 1;
 }

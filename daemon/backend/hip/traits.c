@@ -73,6 +73,11 @@ static unsigned property(const char *text, const char *key)
     return found ? (unsigned)strtoul(found + length, NULL, 10) : 0;
 }
 
+static unsigned at_least_one(unsigned count)
+{
+    return count ? count : 1;
+}
+
 /* The partitions of one GPU differ only in their PCI function, and are alike. */
 static bool is_node_of(const char *text, const struct hip_properties *properties)
 {
@@ -93,8 +98,9 @@ struct hip_chip hip_chip_of(const struct hip_properties *properties, const char 
 
         if (!read_node(topology, node, text) || !is_node_of(text, properties))
             continue;
-        engines = property(text, "array_count") / MAX(property(text, "simd_arrays_per_engine"), 1);
-        dies = MAX(property(text, "num_xcc"), 1);
+        engines =
+            property(text, "array_count") / at_least_one(property(text, "simd_arrays_per_engine"));
+        dies = at_least_one(property(text, "num_xcc"));
         queues = property(text, "num_cp_queues");
         if (engines > 0 && engines <= chip.cus.count && engines % dies == 0) {
             chip.cus.engines = engines;

@@ -161,5 +161,6 @@ void cus_run(const struct dispatch *dispatch)
     call_idle_cus();
     while (running.ended < running.blocks)
         pthread_cond_wait(&running.done, &lock);
+    list_remove(&running.link);
     pthread_mutex_unlock(&lock);
 }

@@ -1,4 +1,4 @@
-/* Memory pools, pinning, exportable memory and the copy engines. All memory is the host's. */
+/* Memory pools, pinning and exportable memory. All memory is the host's. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/map.h"
 #include "tests/hip/standin/newer_hsa.h"
 
@@ -19,18 +18,17 @@ enum pool {
     DEVICE_COARSE,
     DEVICE_FINE,
     DEVICE_SHARED,
-    POOLS_EACH = 3,
 };
 
 enum {
     PAGE = 4096,
-    DEPENDENCIES_MAX = 16,
+    POOLS_EACH = 3,
 };
 
 struct mapping {
     void *address;
     size_t bytes;
-    const char *farewell; /* for the log, or NULL */
+    bool on_device;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -55,8 +53,8 @@ static hsa_status_t unmap(struct map *map, const void *key)
     mapping = map_remove(map, (uintptr_t)key);
     pthread_mutex_unlock(&lock);
     if (mapping) {
-        if (mapping->farewell)
-            note("%s %zu", mapping->farewell, mapping->bytes);
+        if (mapping->on_device)
+            note("free %zu", mapping->bytes);
         munmap(mapping->address, mapping->bytes);
     }
     free(mapping);
@@ -148,7 +146,7 @@ hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t memory_pool, siz
         soil(memory, size);
         note("allocate %zu", size);
     }
-    remember(&allocations, memory, (struct mapping){ memory, size, on_device ? "free" : NULL });
+    remember(&allocations, memory, (struct mapping){ memory, size, on_device });
     *ptr = memory;
     return OK;
 }
@@ -166,7 +164,7 @@ hsa_status_t hsa_amd_memory_lock_to_pool(void *host_ptr, size_t size, hsa_agent_
     void *alias = mremap(host_ptr, 0, size, MREMAP_MAYMOVE);
 
     if (alias != MAP_FAILED)
-        remember(&pins, host_ptr, (struct mapping){ alias, size, "unpin" });
+        remember(&pins, host_ptr, (struct mapping){ alias, size, false });
     *agent_ptr = alias == MAP_FAILED ? host_ptr : alias;
     return OK;
 }
@@ -260,66 +258,4 @@ NEWER(hsa_amd_vmem_unmap, void *address, size_t bytes)
     void *mapped = mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 
     return mapped == MAP_FAILED ? UNKNOWN : OK;
-}
-
-struct copy {
-    void *to;
-    const void *from;
-    size_t bytes;
-    hsa_signal_t done, after[DEPENDENCIES_MAX];
-};
-
-static void *run_copy(void *argument)
-{
-    struct copy *copy = argument;
-    int64_t start_ns;
-
-    for (size_t i = 0; i < DEPENDENCIES_MAX; i++)
-        signal_await(copy->after[i], HSA_SIGNAL_CONDITION_EQ, -1, 0);
-    start_ns = clock_now();
-    memmove(copy->to, copy->from, copy->bytes);
-    signal_complete(copy->done, start_ns);
-    free(copy);
-    return NULL;
-}
-
-hsa_status_t hsa_amd_memory_async_copy(void *dst, hsa_agent_t dst_agent, const void *src,
-                                       hsa_agent_t src_agent, size_t size, uint32_t num_dep_signals,
-                                       const hsa_signal_t *dep_signals,
-                                       hsa_signal_t completion_signal)
-{
-    struct copy *copy;
-
-    if (num_dep_signals > DEPENDENCIES_MAX)
-        give_up("a copy waits for %u signals", num_dep_signals);
-    copy = must(malloc(sizeof(*copy)));
-    *copy = (struct copy){ .to = dst, .from = src, .bytes = size, .done = completion_signal };
-    for (uint32_t i = 0; i < num_dep_signals; i++)
-        copy->after[i] = dep_signals[i];
-    start_thread(run_copy, copy);
-    return OK;
-}
-
-NEWER(hsa_amd_memory_async_copy_on_engine, void *to, hsa_agent_t to_agent, const void *from,
-      hsa_agent_t from_agent, size_t bytes, uint32_t count, const hsa_signal_t *after,
-      hsa_signal_t done, int engine, bool force)
-{
-    return hsa_amd_memory_async_copy(to, to_agent, from, from_agent, bytes, count, after, done);
-}
-
-NEWER(hsa_amd_memory_copy_engine_status, hsa_agent_t to, hsa_agent_t from, uint32_t *free_engines)
-{
-    *free_engines = 0x3;
-    return OK;
-}
-
-hsa_status_t hsa_memory_copy(void *dst, const void *src, size_t size)
-{
-    memmove(dst, src, size);
-    return OK;
-}
-
-hsa_status_t hsa_amd_profiling_async_copy_enable(bool enable)
-{
-    return OK;
 }
