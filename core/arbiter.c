@@ -49,11 +49,17 @@ void arbiter_add_queue(struct arbiter *arbiter, struct arbiter_queue *queue)
     count_ceiling(arbiter, queue->ceiling, +1);
 }
 
+void arbiter_close_queue(struct arbiter_queue *queue)
+{
+    list_for_each_safe (job, &queue->jobs, struct arbiter_job, in_queue)
+        arbiter_cancel(job);
+    count_ceiling(queue->arbiter, queue->ceiling, -1);
+}
+
 void arbiter_remove_queue(struct arbiter_queue *queue)
 {
     assert(list_empty(&queue->jobs));
     list_remove(&queue->in_changed);
-    count_ceiling(queue->arbiter, queue->ceiling, -1);
 }
 
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended)
@@ -181,7 +187,7 @@ static void settle_dependants(struct arbiter_job *job)
             dependant->unmet--;
             unblock(dependant);
         } else {
-            dependant->culprit = job->id;
+            dependant->culprit = job->label;
             arbiter_finish(dependant, job->outcome);
         }
     }

@@ -71,6 +71,7 @@ struct arbiter_edge {
 
 struct arbiter_job {
     uint64_t id;
+    uint64_t label; /* what its dependants know it by */
     struct arbiter_queue *queue;
     struct rank own_rank;
     struct cu_set cus;
@@ -84,7 +85,7 @@ struct arbiter_job {
     bool started;
     enum outcome recall; /* why its runner should give it up */
     enum outcome outcome;
-    uint64_t culprit; /* the id of the prerequisite that it ended for */
+    uint64_t culprit; /* the label of the prerequisite that it ended for */
     int64_t held_ns;
     uint64_t held_by; /* a queue's id */
 
@@ -124,7 +125,10 @@ enum action {
 void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings);
 
 void arbiter_add_queue(struct arbiter *arbiter, struct arbiter_queue *queue);
-void arbiter_remove_queue(struct arbiter_queue *queue); /* after its last job's ACTION_END */
+
+/* Cancels its jobs. It gets no more, so it is no longer anybody's rival. */
+void arbiter_close_queue(struct arbiter_queue *queue);
+void arbiter_remove_queue(struct arbiter_queue *queue); /* closed, and its jobs all out */
 
 /* A suspended queue is granted nothing and holds nobody. */
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended);

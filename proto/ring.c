@@ -114,7 +114,7 @@ int ring_write(struct ring *ring, const void *packet, size_t size)
 
 ssize_t ring_read(struct ring *ring, void *buffer)
 {
-    uint32_t unread = atomic_load(&ring->shared->written) - ring->position, size;
+    uint32_t unread = ring_written(ring) - ring->position, size;
 
     if (unread == 0)
         return -EAGAIN;
@@ -127,9 +127,14 @@ ssize_t ring_read(struct ring *ring, void *buffer)
     return size;
 }
 
+uint32_t ring_written(const struct ring *ring)
+{
+    return atomic_load(&ring->shared->written);
+}
+
 bool ring_readable(const struct ring *ring)
 {
-    return atomic_load(&ring->shared->written) != ring->position;
+    return ring_written(ring) != ring->position;
 }
 
 static bool take_flag(atomic_uint *flag)

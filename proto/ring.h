@@ -54,6 +54,7 @@ int ring_write(struct ring *ring, const void *packet, size_t size);
 /* Returns the packet's size, or -EAGAIN for none. The buffer holds PACKET_MAX bytes. */
 ssize_t ring_read(struct ring *ring, void *buffer);
 bool ring_readable(const struct ring *ring);
+uint32_t ring_written(const struct ring *ring); /* the position, as the writer claims it */
 
 /* Raise the flag. False, with the flag down, if there is no need to sleep after all. */
 bool ring_reader_sleep(struct ring *ring);

@@ -2,16 +2,12 @@
 
 #include <string.h>
 
-#pragma weak cpu_backend
-#pragma weak cuda_backend
-#pragma weak hip_backend
-
 const struct backend *backend_named(const char *name)
 {
     const struct backend *const backends[] = { &cpu_backend, &cuda_backend, &hip_backend };
 
     for (size_t i = 0; i < ARRAY_SIZE(backends); i++)
-        if (backends[i] && strcmp(backends[i]->name, name) == 0)
+        if (strcmp(backends[i]->name, name) == 0)
             return backends[i];
     return NULL;
 }

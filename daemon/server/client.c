@@ -1,0 +1,167 @@
+#include "daemon/server/client.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/closer.h"
+#include "base/log.h"
+#include "daemon/server/object.h"
+#include "daemon/server/transport.h"
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77 /* Linux 6.5 */
+#endif
+
+struct client *client_ref(struct client *client)
+{
+    client->refs++;
+    return client;
+}
+
+void client_unref(struct client *client)
+{
+    if (--client->refs > 0)
+        return;
+    map_clear(&client->jobs);
+    failures_clear(&client->failures);
+    tenant_unref(client->tenant);
+    free(client);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    client_unref(handle->data);
+}
+
+void client_turn_away(int fd, int error, const struct reason *why)
+{
+    if (error) {
+        log_debug("closing a connection: %s", why->text);
+        send_last_words(fd, error, why);
+    }
+    shutdown(fd, SHUT_RDWR);
+    close_later(fd);
+}
+
+void client_drop(struct client *client, int error, const struct reason *why)
+{
+    struct object *object;
+
+    if (client->dropped)
+        return;
+    client->dropped = true;
+    list_remove(&client->in_server);
+    list_remove(&client->in_polled);
+    list_remove(&client->in_unflushed);
+    uv_close((uv_handle_t *)&client->poll, on_closed);
+    if (client->pidfd >= 0)
+        uv_close((uv_handle_t *)&client->exit_poll, on_closed);
+    close_later(client->pidfd);
+
+    /* Earlier replies go first, if they can. */
+    outbox_flush(&client->outbox, client->fd, &client->rings.out);
+    client_turn_away(client->fd, error, why);
+    outbox_clear(&client->outbox);
+    ring_pair_close(&client->rings);
+
+    for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
+        object_release(object);
+    map_clear(&client->objects);
+    quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
+}
+
+void clients_drop_all(struct server *server)
+{
+    struct client *client;
+
+    while ((client = list_first(&server->clients, struct client, in_server)))
+        client_drop(client, 0, NULL);
+}
+
+static void on_process_exit(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    client_drop(handle->data, 0, NULL);
+}
+
+/* A forked child can keep the socket open long after the client has died. */
+static void watch_process(struct client *client)
+{
+    socklen_t size = sizeof(client->pidfd);
+
+    if (getsockopt(client->fd, SOL_SOCKET, SO_PEERPIDFD, &client->pidfd, &size) < 0)
+        client->pidfd = (int)syscall(SYS_pidfd_open, client->pid, 0);
+    if (client->pidfd < 0)
+        return;
+    if (uv_poll_init(&client->server->loop, &client->exit_poll, client->pidfd) < 0) {
+        close(client->pidfd);
+        client->pidfd = -1;
+        return;
+    }
+    client->exit_poll.data = client_ref(client);
+    uv_poll_start(&client->exit_poll, UV_READABLE, on_process_exit);
+}
+
+static int create(struct server *server, int fd, const struct ucred *peer, struct tenant *tenant,
+                  struct reason *why)
+{
+    struct client *client = malloc(sizeof(*client));
+
+    if (!client)
+        return fail_no_memory(why);
+    *client = (struct client){
+        .server = server,
+        .rule = config_rule_for(server->config, peer->uid),
+        .uid = peer->uid,
+        .pid = peer->pid,
+        .administers = peer->uid == 0 || peer->uid == geteuid(),
+        .fd = fd,
+    };
+    if (uv_poll_init(&server->loop, &client->poll, fd) < 0) {
+        free(client);
+        return fail_no_memory(why);
+    }
+    client->tenant = tenant_ref(tenant);
+    client->poll.data = client_ref(client);
+    list_append(&server->clients, &client->in_server);
+    list_init(&client->in_polled);
+    list_init(&client->in_unflushed);
+    outbox_init(&client->outbox);
+    watch_process(client);
+    watch_socket(client);
+    return 0;
+}
+
+static int admit(struct server *server, int fd, struct reason *why)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    struct tenant *tenant;
+    int r;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return fail_errno(why, "cannot tell who you are");
+    tenant = tenant_for(server, peer.uid, config_rule_for(server->config, peer.uid));
+    if (!tenant)
+        return fail_no_memory(why);
+    r = quota_take(tenant, QUOTA_CONNECTIONS, 1, why);
+    if (r == 0) {
+        r = create(server, fd, &peer, tenant, why);
+        if (r < 0)
+            quota_refund(tenant, QUOTA_CONNECTIONS, 1);
+    }
+    tenant_unref(tenant);
+    return r;
+}
+
+void client_accept(struct server *server, int fd)
+{
+    struct reason why;
+    int r = admit(server, fd, &why);
+
+    if (r < 0)
+        client_turn_away(fd, r, &why);
+}

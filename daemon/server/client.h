@@ -1,0 +1,54 @@
+/* A connection: who it is, and what it holds. */
+#pragma once
+
+#include "daemon/server/failures.h"
+#include "daemon/server/outbox.h"
+#include "daemon/server/tenant.h"
+
+struct client {
+    struct server *server;
+    struct list in_server, in_polled, in_unflushed;
+    unsigned refs;
+    bool dropped;
+    bool broken; /* a reply was lost, so it must be dropped */
+
+    /* Fixed when it connects. */
+    struct tenant *tenant;
+    const struct rule *rule;
+    uid_t uid;
+    pid_t pid;
+    bool administers;
+
+    bool greeted;
+    bool isolated;
+    char name[NAME_MAX_BYTES + 1];
+
+    int fd, pidfd;
+    uv_poll_t poll, exit_poll;
+    int events;
+    struct ring_pair rings;
+    uint32_t ring_mark; /* what to read before the next packet on the socket */
+    bool ring_is_behind;
+    struct outbox outbox;
+    bool socket_full;
+    int64_t active_ns;
+    unsigned busy_poll_queues;
+
+    struct map objects; /* by handle */
+    struct map jobs;    /* by the client's number */
+    uint64_t highest_job;
+    struct failures failures;
+};
+
+/* Both take the descriptor. */
+void client_accept(struct server *server, int fd);
+void client_turn_away(int fd, int error, const struct reason *why);
+
+/* A dropped client's struct stays until the last reference goes; sending to it does nothing. */
+struct client *client_ref(struct client *client);
+void client_unref(struct client *client);
+
+/* Cancels its jobs and ends its handles. With an error, tries to tell it why. */
+void client_drop(struct client *client, int error, const struct reason *why);
+
+void clients_drop_all(struct server *server);

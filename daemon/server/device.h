@@ -1,0 +1,20 @@
+/* The machine's devices. gpuarbd loads no driver, so short-lived workers find them. */
+#pragma once
+
+#include "daemon/server/server.h"
+
+struct device {
+    unsigned index;
+    const char *backend;
+    unsigned backend_index;
+    struct device_info info;
+    struct cu_set all_cus;
+    struct cu_usage cu_usage;
+    struct arbiter arbiter;
+};
+
+int devices_discover(struct server *server, struct reason *why);
+
+/* By index or UUID. Empty text names the first. */
+int device_find(struct server *server, const char *name, struct device **device,
+                struct reason *why);

@@ -1,0 +1,172 @@
+#include "daemon/server/dispatch.h"
+
+#include "base/units.h"
+#include "daemon/server/device.h"
+#include "daemon/server/job.h"
+#include "daemon/server/worker_link.h"
+
+static struct worker *worker_of(const struct job *job)
+{
+    return job->plan->object.worker;
+}
+
+static void fail_job(struct job *job, int error, const struct reason *why)
+{
+    job_set_error(job, error, why->text);
+    arbiter_finish(&job->scheduled, OUTCOME_FAILED);
+}
+
+static void hand_over(struct job *job)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    const struct arbiter_queue *queue = scheduled->queue;
+    struct worker *worker = worker_of(job);
+    struct command command = {
+        .kind = COMMAND_RUN,
+        .id = scheduled->id,
+        .run = {
+            .queue = queue->id,
+            .program = job->plan->object.id,
+            .out_of_order = queue->out_of_order,
+            .prepared = job->plan->prepared,
+            .step_times = job->step_spans,
+            .start_by_ns = queue->skip_late ? scheduled->own_rank.deadline_ns : NEVER,
+            .grant = scheduled->grant,
+            .cus = scheduled->cus,
+        },
+    };
+    struct reason why;
+    int r = map_put(&worker->jobs, scheduled->id, job) < 0 ? fail_no_memory(&why)
+                                                           : plan_load(job->plan, &why);
+
+    if (r < 0) {
+        map_remove(&worker->jobs, scheduled->id);
+        fail_job(job, r, &why);
+        return;
+    }
+    send_command(worker, &command, job->patches, job->patch_bytes);
+}
+
+static void stop_overdue(struct job *job)
+{
+    const struct queue *queue = job->plan->queue;
+    struct reason why;
+
+    reason_set(&why, "a job of queue \"%s\" ran past its timeout of %s, which cost the worker",
+               queue->name, format_duration(queue->scheduled.timeout_ns).text);
+    job_set_error(job, -ETIMEDOUT, why.text);
+    worker_kill(worker_of(job), &why);
+}
+
+static void act(struct job *job, enum action action)
+{
+    struct command command = { .id = job->scheduled.id };
+
+    switch (action) {
+    case ACTION_END:
+        job_conclude(job);
+        return;
+    case ACTION_OVERDUE:
+        stop_overdue(job);
+        return;
+    case ACTION_GRANT:
+        if (!map_get(&worker_of(job)->jobs, command.id)) {
+            hand_over(job);
+            return;
+        }
+        command.kind = COMMAND_GRANT;
+        command.grant = job->scheduled.grant;
+        break;
+    case ACTION_RECALL:
+        command.kind = COMMAND_RECALL;
+        command.recall = job->scheduled.recall;
+        break;
+    }
+    send_command(worker_of(job), &command, NULL, 0);
+}
+
+int64_t dispatch_actions(struct server *server)
+{
+    int64_t now = clock_now(), wake;
+    bool acted;
+
+    /* A job's end can unblock one on a device that has been asked already. */
+    do {
+        acted = false;
+        wake = NEVER;
+        for (size_t i = 0; i < server->device_count; i++) {
+            struct arbiter *arbiter = &server->devices[i].arbiter;
+            struct arbiter_job *scheduled;
+            enum action action;
+
+            for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
+                act(job_of(scheduled), action);
+            wake = MIN(wake, arbiter->wake_ns);
+        }
+    } while (acted);
+    return wake;
+}
+
+/* A device's clock is known to a few microseconds, which must not put effects before causes. */
+static struct span plausible(const struct job *job, struct span span)
+{
+    span.start_ns = CLAMP(span.start_ns, job->scheduled.grant_ns, NEVER / 2);
+    span.end_ns = CLAMP(span.end_ns, span.start_ns, NEVER / 2);
+    return span;
+}
+
+static int take_ending(struct job *job, const struct event *event, const char *text)
+{
+    enum outcome outcome = event->outcome;
+
+    if (outcome < OUTCOME_OK || outcome > OUTCOME_FAILED || event->error > 0 ||
+        event->error < -UINT16_MAX)
+        return -EPROTO;
+    if (event->span.start_ns)
+        job->span = plausible(job, event->span);
+    if (outcome == OUTCOME_OK && job->span.end_ns > job->scheduled.own_rank.deadline_ns)
+        outcome = OUTCOME_LATE;
+    if (outcome == OUTCOME_FAILED)
+        job_set_error(job, event->error, text);
+    map_remove(&worker_of(job)->jobs, event->job);
+    arbiter_finish(&job->scheduled, outcome);
+    return 0;
+}
+
+int dispatch_event(struct worker *worker, const struct event *event, const char *text)
+{
+    struct job *job = map_get(&worker->jobs, event->job);
+
+    if (!job)
+        return -EPROTO;
+    if (event->kind == EVENT_ENDED)
+        return take_ending(job, event, text);
+    if (event->kind == EVENT_STARTED) {
+        arbiter_started(&job->scheduled);
+        return 0;
+    }
+    if (!job->step_spans || job->steps_timed == job->plan->program->step_count)
+        return -EPROTO;
+    job->step_spans[job->steps_timed++] = plausible(job, event->span);
+    return 0;
+}
+
+void dispatch_worker_lost(struct worker *worker, const struct reason *fate)
+{
+    map_clear(&worker->jobs);
+    list_for_each (queue, &worker->queues, struct queue, in_worker) {
+        list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue) {
+            if (scheduled->started || job_of(scheduled)->error)
+                fail_job(job_of(scheduled), -EIO, fate);
+            else if (scheduled->handed)
+                arbiter_take_back(scheduled);
+        }
+    }
+}
+
+void dispatch_fail_waiting(struct worker *worker, const struct reason *why)
+{
+    list_for_each (queue, &worker->queues, struct queue, in_worker)
+        list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue)
+            fail_job(job_of(scheduled), -EIO, why);
+}

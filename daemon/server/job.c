@@ -1,0 +1,257 @@
+#include "daemon/server/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/server/compile.h"
+#include "daemon/server/receipt.h"
+#include "daemon/server/terms.h"
+#include "daemon/server/worker.h"
+
+#define OLDEST_RELEASE_NS SEC
+
+static struct client *client_of(const struct job *job)
+{
+    return job->plan->object.client;
+}
+
+static void free_job(struct job *job)
+{
+    struct tenant *tenant = client_of(job)->tenant;
+
+    quota_refund(tenant, QUOTA_JOBS, 1);
+    quota_refund(tenant, QUOTA_JOB_MEMORY, job->charged_bytes);
+    object_unref(&job->plan->object);
+    free(job->reason);
+    free(job);
+}
+
+void job_set_error(struct job *job, int error, const char *reason)
+{
+    if (job->error)
+        return;
+    job->error = error;
+    job->reason = strdup(reason);
+}
+
+void job_conclude(struct job *job)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    struct queue *queue = job->plan->queue;
+
+    send_receipt(job);
+    queue->pending--;
+    queue->ended[scheduled->outcome]++;
+    if (ran_to_end(scheduled->outcome)) {
+        histogram_add(&queue->wait, job->span.start_ns - job->release_ns);
+        histogram_add(&queue->gpu, job->span.end_ns - job->span.start_ns);
+    } else {
+        failures_add(&client_of(job)->failures, job->number, scheduled->outcome);
+    }
+    map_remove(&client_of(job)->jobs, job->number);
+    free_job(job);
+}
+
+/* One allocation holds the job and, after it, its edges, its steps' times and its patches. */
+static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patch_bytes,
+                        struct job **job, struct reason *why)
+{
+    struct tenant *tenant = plan->object.client->tenant;
+    size_t edge_bytes = terms->n_after * sizeof(struct arbiter_edge);
+    size_t span_bytes = terms->step_times ? plan->program->step_count * sizeof(struct span) : 0;
+    size_t extra = edge_bytes + span_bytes + patch_bytes;
+    char *tail;
+    int r = quota_take(tenant, QUOTA_JOBS, 1, why);
+
+    if (r < 0)
+        return r;
+    r = quota_take(tenant, QUOTA_JOB_MEMORY, extra, why);
+    *job = r < 0 ? NULL : calloc(1, sizeof(**job) + extra);
+    if (!*job) {
+        quota_refund(tenant, QUOTA_JOB_MEMORY, r < 0 ? 0 : extra);
+        quota_refund(tenant, QUOTA_JOBS, 1);
+        return r < 0 ? r : fail_no_memory(why);
+    }
+    tail = (char *)(*job + 1);
+    (*job)->plan = (struct plan *)object_ref(&plan->object);
+    (*job)->number = terms->number;
+    (*job)->charged_bytes = extra;
+    (*job)->scheduled.after = (struct arbiter_edge *)tail;
+    (*job)->step_spans = span_bytes ? (struct span *)(tail + edge_bytes) : NULL;
+    (*job)->patches = tail + edge_bytes + span_bytes;
+    (*job)->patch_bytes = patch_bytes;
+    return 0;
+}
+
+static int set_terms(struct job *job, const Gpuarb__Job *terms, int64_t now, struct reason *why)
+{
+    struct queue *queue = job->plan->queue;
+    struct arbiter_job *scheduled = &job->scheduled;
+    bool own_priority = terms->own_priority_case == GPUARB__JOB__OWN_PRIORITY_PRIORITY;
+    bool plausible = terms->release_ns <= now && terms->release_ns >= now - OLDEST_RELEASE_NS;
+    int64_t deadline_ns = terms->deadline_ns ? terms->deadline_ns : queue->deadline_ns;
+    int r = check_duration("deadline", deadline_ns, DEADLINE_MAX_NS, why);
+
+    if (r == 0 && own_priority)
+        r = check_priority(client_of(job), terms->priority, why);
+    if (r < 0)
+        return r;
+    job->release_ns = plausible && terms->release_ns ? terms->release_ns : now;
+    scheduled->queue = &queue->scheduled;
+    scheduled->own_rank.priority = own_priority ? terms->priority : queue->scheduled.priority;
+    scheduled->own_rank.deadline_ns = deadline_ns ? job->release_ns + deadline_ns : NEVER;
+    scheduled->cus = queue->cus;
+    return choose_cus(queue->object.worker->device, terms->cus, terms->cu_mask, &scheduled->cus,
+                      why);
+}
+
+/* Links it to those still pending. *doom is the outcome of one that already failed to run. */
+static int find_prerequisites(struct job *job, const Gpuarb__Job *terms, struct failure *doom,
+                              struct reason *why)
+{
+    struct client *client = client_of(job);
+    struct arbiter_job *scheduled = &job->scheduled;
+
+    for (size_t i = 0; i < terms->n_after; i++) {
+        uint64_t number = terms->after[i];
+        struct job *pending = map_get(&client->jobs, number);
+        enum outcome outcome;
+
+        if (pending) {
+            scheduled->after[scheduled->after_count++].prerequisite = &pending->scheduled;
+            continue;
+        }
+        if (number == 0 || number > client->highest_job || number == job->number)
+            return fail(why, -ENOENT, "it comes after job %ju, which was never submitted",
+                        (uintmax_t)number);
+        outcome = failures_recall(&client->failures, number);
+        if (outcome == OUTCOME_NONE)
+            return fail(why, -ESTALE, "it comes after job %ju, whose outcome is forgotten",
+                        (uintmax_t)number);
+        if (!ran_to_end(outcome))
+            *doom = (struct failure){ number, outcome };
+    }
+    return 0;
+}
+
+static int check_number(const struct client *client, const Gpuarb__Job *terms, struct reason *why)
+{
+    if (!terms || terms->number == 0)
+        return fail(why, -EINVAL, "a job needs a number other than 0");
+    if (map_get(&client->jobs, terms->number))
+        return fail(why, -EEXIST, "job number %ju is in use", (uintmax_t)terms->number);
+    return 0;
+}
+
+static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch *const *patches,
+                      size_t patch_count, struct reason *why)
+{
+    struct client *client = plan->object.client;
+    struct failure doom = { 0 };
+    int64_t now = clock_now();
+    size_t patch_bytes;
+    struct job *job;
+    int r = check_number(client, terms, why);
+
+    if (r == 0 && terms->n_after > AFTER_MAX)
+        r = fail(why, -E2BIG, "a job can come after at most %d others", AFTER_MAX);
+    if (r == 0)
+        r = measure_patches(patches, patch_count, &patch_bytes, why);
+    if (r == 0)
+        r = allocate_job(plan, terms, patch_bytes, &job, why);
+    if (r != 0)
+        return r;
+
+    r = set_terms(job, terms, now, why);
+    if (r == 0)
+        r = compile_patches(plan, patches, patch_count, job->patches, why);
+    if (r == 0)
+        r = find_prerequisites(job, terms, &doom, why);
+    if (r == 0 && map_put(&client->jobs, job->number, job) < 0)
+        r = fail_no_memory(why);
+    if (r < 0) {
+        free_job(job);
+        return r;
+    }
+
+    client->highest_job = MAX(client->highest_job, job->number);
+    plan->queue->pending++;
+    job->scheduled.id = server_new_id(client->server);
+    job->scheduled.label = job->number;
+    arbiter_release(&job->scheduled, now);
+    if (doom.number) {
+        job->scheduled.culprit = doom.number;
+        arbiter_finish(&job->scheduled, doom.outcome);
+    }
+    worker_demand(plan->object.worker);
+    return 0;
+}
+
+int handle_submit(struct request *request)
+{
+    const Gpuarb__Submit *submit = request->message->submit;
+    struct queue *queue;
+    struct plan *plan;
+    int r = queue_find(request, submit->queue, &queue);
+
+    if (r == 0)
+        r = plan_new(request, queue, submit->steps, submit->n_steps, &plan);
+    if (r < 0)
+        return r;
+    r = accept_job(plan, submit->job, NULL, 0, &request->why);
+    object_unref(&plan->object);
+    if (r == 0)
+        client_send_done(request->client, request->tag);
+    return r;
+}
+
+int handle_start(struct request *request)
+{
+    const Gpuarb__Start *start = request->message->start;
+    struct object *object;
+    struct plan *plan;
+    int r =
+        object_find(request->client, start->prepared, &prepared_type, NULL, &object, &request->why);
+
+    if (r < 0)
+        return r;
+    plan = (struct plan *)object;
+    if (plan->queue->closed)
+        return fail(&request->why, -ESTALE, "the prepared job's queue is closed");
+    return accept_job(plan, start->job, start->patches, start->n_patches, &request->why);
+}
+
+bool job_refuse(struct request *request, int error)
+{
+    const Gpuarb__Request *message = request->message;
+    bool start = message->body_case == GPUARB__REQUEST__BODY_START;
+    struct client *client = request->client;
+    const Gpuarb__Job *terms;
+    struct reason unused;
+
+    if (!start && message->body_case != GPUARB__REQUEST__BODY_SUBMIT)
+        return false;
+
+    /* With no number of its own, a receipt would be mistaken for another job's. */
+    terms = start ? message->start->job : message->submit->job;
+    if (check_number(client, terms, &unused) < 0)
+        return false;
+    client->highest_job = MAX(client->highest_job, terms->number);
+    failures_add(&client->failures, terms->number, OUTCOME_FAILED);
+    if (start)
+        send_refusal_receipt(client, terms->number, error, &request->why);
+    return start;
+}
+
+int handle_cancel(struct request *request)
+{
+    uint64_t number = request->message->cancel->job;
+    struct job *job = map_get(&request->client->jobs, number);
+
+    if (number == 0 || number > request->client->highest_job)
+        return fail(&request->why, -ENOENT, "job %ju was never submitted", (uintmax_t)number);
+    if (job)
+        arbiter_cancel(&job->scheduled);
+    client_send_done(request->client, request->tag);
+    return 0;
+}

@@ -1,0 +1,39 @@
+/* A job, from the request that brings it to its receipt. */
+#pragma once
+
+#include "daemon/server/plan.h"
+
+struct job {
+    struct arbiter_job scheduled;
+    struct plan *plan;
+    uint64_t number; /* the client's */
+    int64_t release_ns;
+    uint64_t charged_bytes;
+
+    char *patches;
+    size_t patch_bytes;
+
+    struct span span;
+    struct span *step_spans; /* NULL unless they were asked for */
+    size_t steps_timed;
+    int error;
+    char *reason;
+};
+
+static inline struct job *job_of(struct arbiter_job *scheduled)
+{
+    return container_of(scheduled, struct job, scheduled);
+}
+
+request_handler handle_submit;
+request_handler handle_start;
+request_handler handle_cancel;
+
+/* Notes a refused job, for those that come after it. True if it sent the refusal as a receipt. */
+bool job_refuse(struct request *request, int error);
+
+/* The first cause given is the one that its receipt will have. */
+void job_set_error(struct job *job, int error, const char *reason);
+
+/* The arbiter has let it go: sends the receipt and frees it. */
+void job_conclude(struct job *job);

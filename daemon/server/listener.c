@@ -1,0 +1,132 @@
+#include "daemon/server/listener.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/closer.h"
+#include "daemon/server/client.h"
+#include "proto/packet.h"
+
+enum {
+    ACCEPTS_PER_TURN = 16
+};
+
+static int open_spare(void)
+{
+    return open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+/* Without this the listener would stay readable, and the client would wait for ever. */
+static void turn_one_away(struct listener *listener)
+{
+    int fd;
+
+    if (listener->spare_fd >= 0)
+        close(listener->spare_fd);
+    listener->spare_fd = -1;
+    fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd >= 0)
+        client_turn_away(fd, -EMFILE, &(struct reason){ "gpuarbd is out of descriptors" });
+}
+
+static void on_connections(uv_poll_t *handle, int status, int events)
+{
+    struct listener *listener = container_of(handle, struct listener, poll);
+
+    (void)status;
+    (void)events;
+    if (listener->spare_fd < 0)
+        listener->spare_fd = open_spare();
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (fd < 0) {
+            if (errno == EMFILE || errno == ENFILE)
+                turn_one_away(listener);
+            return;
+        }
+        client_accept(handle->loop->data, fd);
+    }
+}
+
+static void choose_path(struct listener *listener, const char *configured)
+{
+    const char *path = configured ? configured : getenv("GPUARB_SOCKET");
+
+    if (path && *path)
+        snprintf(listener->path, sizeof(listener->path), "%s", path);
+    else if (geteuid() == 0 || !user_socket_path(listener->path, sizeof(listener->path)))
+        snprintf(listener->path, sizeof(listener->path), "%s", SYSTEM_SOCKET);
+}
+
+/* Makes the folder, and removes a socket that a dead daemon left. */
+static int clear_the_way(const char *path, struct reason *why)
+{
+    char copy[PATH_MAX];
+    struct stat status;
+    int fd;
+
+    snprintf(copy, sizeof(copy), "%s", path);
+    mkdir(dirname(copy), 0755);
+    if (lstat(path, &status) < 0)
+        return 0;
+    if (!S_ISSOCK(status.st_mode))
+        return fail(why, -EEXIST, "%s exists and is not a socket", path);
+    fd = socket_connect(path, why);
+    if (fd >= 0)
+        close(fd);
+    if (fd != -ECONNREFUSED)
+        return fail(why, -EADDRINUSE, "another daemon is listening on %s", path);
+    return unlink(path) < 0 ? fail_errno(why, "cannot remove the old socket %s", path) : 0;
+}
+
+static int bind_and_listen(int fd, const struct sockaddr_un *address, struct reason *why)
+{
+    mode_t mask = umask(0111);
+    int r = bind(fd, (const struct sockaddr *)address, sizeof(*address));
+
+    umask(mask);
+    if (r < 0 || listen(fd, SOMAXCONN) < 0)
+        return fail_errno(why, "cannot listen on %s", address->sun_path);
+    return 0;
+}
+
+int listener_open(struct listener *listener, struct server *server, struct reason *why)
+{
+    struct sockaddr_un address;
+    int r;
+
+    choose_path(listener, server->config->socket);
+    r = socket_address(&address, listener->path, why);
+    if (r == 0)
+        r = clear_the_way(listener->path, why);
+    if (r < 0)
+        return r;
+
+    listener->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener->fd < 0)
+        return fail_errno(why, "cannot create a socket");
+    r = bind_and_listen(listener->fd, &address, why);
+    if (r == 0 && uv_poll_init(&server->loop, &listener->poll, listener->fd) < 0)
+        r = fail(why, -ENOMEM, "cannot watch %s", listener->path);
+    if (r < 0) {
+        close(listener->fd);
+        return r;
+    }
+    listener->spare_fd = open_spare();
+    uv_poll_start(&listener->poll, UV_READABLE, on_connections);
+    return 0;
+}
+
+void listener_close(struct listener *listener)
+{
+    unlink(listener->path);
+    uv_close((uv_handle_t *)&listener->poll, NULL);
+    close_later(listener->fd);
+    close_later(listener->spare_fd);
+}

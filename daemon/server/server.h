@@ -1,0 +1,49 @@
+/*
+ * The daemon's one thread. Handlers only change state and queue messages; after each batch of
+ * them the loop lets the arbiters act, then sends what has piled up, to workers first.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "base/list.h"
+#include "base/map.h"
+#include "daemon/server/config.h"
+#include "proto/limits.h"
+#include "proto/wire.h"
+
+struct server {
+    const struct config *config;
+    uv_loop_t loop;
+    uv_signal_t signals[2];
+    uv_poll_t alarm; /* a timerfd, since libuv's timers count milliseconds */
+    int alarm_fd;
+    int64_t alarm_ns;
+    bool stopping;
+
+    int64_t started_ns;
+    int64_t active_ns; /* when there was last something to do */
+    uint64_t turn;
+    uint64_t last_id; /* one series for handles, jobs, workers and resources */
+    unsigned busy_poll_queues;
+
+    struct device *devices;
+    size_t device_count;
+    struct list tenants;
+    struct list workers;
+    struct list clients;
+    struct list polled;    /* clients whose rings are being watched */
+    struct list unflushed; /* clients with replies to send */
+    struct map queues;
+
+    struct arena arena; /* for the request in hand */
+    _Alignas(16) char packet[PACKET_MAX];
+};
+
+/* Serves until SIGTERM or SIGINT. */
+int server_run(const struct config *config, struct reason *why);
+
+static inline uint64_t server_new_id(struct server *server)
+{
+    return ++server->last_id;
+}

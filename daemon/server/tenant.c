@@ -1,0 +1,73 @@
+#include "daemon/server/tenant.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+
+struct tenant *tenant_for(struct server *server, uid_t uid, const struct rule *rule)
+{
+    struct tenant wanted = { .refs = 1, .limits = rule->limits }, *created;
+
+    /* By number, since looking up a name can block. A rule's name has no colon, so none collides.
+     */
+    if (rule->tenant)
+        snprintf(wanted.name, sizeof(wanted.name), "%s", rule->tenant);
+    else
+        snprintf(wanted.name, sizeof(wanted.name), "uid:%u", uid);
+    list_for_each (tenant, &server->tenants, struct tenant, in_server)
+        if (strcmp(tenant->name, wanted.name) == 0)
+            return tenant_ref(tenant);
+
+    created = malloc(sizeof(*created));
+    if (created) {
+        *created = wanted;
+        list_append(&server->tenants, &created->in_server);
+    }
+    return created;
+}
+
+struct tenant *tenant_ref(struct tenant *tenant)
+{
+    tenant->refs++;
+    return tenant;
+}
+
+void tenant_unref(struct tenant *tenant)
+{
+    if (--tenant->refs > 0)
+        return;
+    for (int quota = 0; quota < QUOTA_COUNT; quota++)
+        assert(tenant->used[quota] == 0);
+    list_remove(&tenant->in_server);
+    free(tenant);
+}
+
+uint64_t quota_left(const struct tenant *tenant, enum quota quota)
+{
+    return (uint64_t)tenant->limits[quota] - tenant->used[quota];
+}
+
+int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
+{
+    uint64_t limit = (uint64_t)tenant->limits[quota];
+
+    if (amount <= quota_left(tenant, quota)) {
+        tenant->used[quota] += amount;
+        return 0;
+    }
+    if (quota < QUOTA_JOB_MEMORY)
+        return fail(why, -EDQUOT, "tenant %s is at its limit of %ju %s", tenant->name,
+                    (uintmax_t)limit, quota_names[quota]);
+    return fail(why, -EDQUOT, "%s more would take tenant %s past its %s limit: it has %s of %s",
+                format_bytes(amount).text, tenant->name, quota_names[quota],
+                format_bytes(tenant->used[quota]).text, format_bytes(limit).text);
+}
+
+void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount)
+{
+    assert(tenant->used[quota] >= amount);
+    tenant->used[quota] -= amount;
+}

@@ -1,0 +1,327 @@
+#include "daemon/server/transport.h"
+
+#include <stdlib.h>
+
+#include "base/closer.h"
+#include "base/spin.h"
+#include "base/text.h"
+#include "daemon/server/request.h"
+#include "proto/packet.h"
+
+#define BACKLOG_BYTES (256 * KIB)
+#define FRAGMENT_BYTES (PACKET_MAX - KIB)
+#define FIRST_RETRY_NS (100 * USEC)
+#define LAST_RETRY_NS (100 * MSEC)
+
+enum {
+    CLIENT_REQUESTS_PER_TURN = 16,
+    TENANT_REQUESTS_PER_TURN = 64,
+};
+
+static bool is_backlogged(const struct client *client)
+{
+    return client->outbox.bytes > BACKLOG_BYTES;
+}
+
+/* More will probably follow, so its ring is watched for a while and it need not kick. */
+static void note_activity(struct client *client)
+{
+    client->active_ns = client->server->active_ns = clock_now();
+    if (client->rings.memory && !list_linked(&client->in_polled)) {
+        ring_reader_wake(&client->rings.in);
+        list_append(&client->server->polled, &client->in_polled);
+    }
+}
+
+/* Sending */
+
+static void post(struct client *client, const Gpuarb__Reply *reply, size_t size)
+{
+    void *packet = outbox_add(&client->outbox, size, client->rings.memory);
+
+    if (packet)
+        gpuarb__reply__pack(reply, packet);
+    client->broken |= !packet;
+}
+
+static void post_in_fragments(struct client *client, const Gpuarb__Reply *whole, size_t size)
+{
+    Gpuarb__Fragment fragment = GPUARB__FRAGMENT__INIT;
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+    uint8_t *packed = malloc(size);
+
+    client->broken |= !packed;
+    if (!packed)
+        return;
+    gpuarb__reply__pack(whole, packed);
+    reply.body_case = GPUARB__REPLY__BODY_FRAGMENT;
+    reply.fragment = &fragment;
+    for (size_t at = 0; at < size; at += FRAGMENT_BYTES) {
+        fragment.data = (ProtobufCBinaryData){ MIN(FRAGMENT_BYTES, size - at), packed + at };
+        fragment.last = at + FRAGMENT_BYTES >= size;
+        post(client, &reply, gpuarb__reply__get_packed_size(&reply));
+    }
+    free(packed);
+}
+
+void client_send(struct client *client, const Gpuarb__Reply *reply)
+{
+    size_t size;
+
+    if (client->dropped)
+        return;
+    size = gpuarb__reply__get_packed_size(reply);
+    if (size <= PACKET_MAX)
+        post(client, reply, size);
+    else
+        post_in_fragments(client, reply, size);
+    list_move_to_end(&client->server->unflushed, &client->in_unflushed);
+    note_activity(client);
+}
+
+struct error_reply {
+    Gpuarb__Reply reply;
+    Gpuarb__Error error;
+    struct reason why;
+};
+
+static void make_error(struct error_reply *made, uint64_t tag, int error, const struct reason *why)
+{
+    *made = (struct error_reply){ GPUARB__REPLY__INIT, GPUARB__ERROR__INIT, *why };
+    made->error.code = (uint32_t)-error;
+    made->error.reason = text_make_plain(made->why.text); /* protobuf strings must be UTF-8 */
+    made->reply.tag = tag;
+    made->reply.body_case = GPUARB__REPLY__BODY_ERROR;
+    made->reply.error = &made->error;
+}
+
+void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why)
+{
+    struct error_reply made;
+
+    make_error(&made, tag, error, why);
+    client_send(client, &made.reply);
+}
+
+void client_send_done(struct client *client, uint64_t tag)
+{
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+
+    reply.tag = tag;
+    reply.body_case = GPUARB__REPLY__BODY_DONE;
+    reply.done = &empty;
+    client_send(client, &reply);
+}
+
+/* Past the outbox, and lost if the socket is full. */
+static void send_short_reply(int socket, const Gpuarb__Reply *reply)
+{
+    uint8_t packet[2 * sizeof(struct reason)];
+
+    packet_send(socket, packet, gpuarb__reply__pack(reply, packet), -1);
+}
+
+void send_last_words(int socket, int error, const struct reason *why)
+{
+    struct error_reply made;
+
+    make_error(&made, 0, error, why);
+    send_short_reply(socket, &made.reply);
+}
+
+/* A full socket is readable, which wakes the client just as well. */
+static void kick(const struct client *client)
+{
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+
+    reply.body_case = GPUARB__REPLY__BODY_KICK;
+    reply.kick = &empty;
+    send_short_reply(client->fd, &reply);
+}
+
+/* Receiving */
+
+/* Each connection gets one request a turn; more while it and its tenant have had few. */
+static bool may_read(struct client *client, unsigned so_far)
+{
+    struct tenant *tenant = client->tenant;
+
+    if (client->dropped || is_backlogged(client))
+        return false;
+    if (tenant->turn != client->server->turn) {
+        tenant->turn = client->server->turn;
+        tenant->requests = 0;
+    }
+    return so_far == 0 ||
+           (so_far < CLIENT_REQUESTS_PER_TURN && tenant->requests < TENANT_REQUESTS_PER_TURN);
+}
+
+static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
+{
+    client->tenant->requests++;
+    note_activity(client);
+    request_handle(client, packet, size, fds);
+}
+
+static void read_ring(struct client *client)
+{
+    struct ring *ring = &client->rings.in;
+
+    for (unsigned count = 0; may_read(client, count); count++) {
+        ssize_t size = ring_read(ring, client->server->packet);
+
+        if (size == -EAGAIN)
+            break;
+        if (size < 0)
+            client_drop(client, -EPROTO, &(struct reason){ "the request ring is corrupt" });
+        else
+            handle(client, client->server->packet, (size_t)size, NULL);
+        if (!client->dropped && ring_take_sleeping_writer(ring))
+            kick(client);
+    }
+}
+
+/*
+ * What was in the ring when a packet arrived must be handled before the packet, though not all in
+ * one turn. This notes how far the ring was written, and says when it has been read that far.
+ */
+static bool ring_has_caught_up(struct client *client)
+{
+    const struct ring *ring = &client->rings.in;
+
+    if (!client->rings.memory)
+        return true;
+    if (!client->ring_is_behind)
+        client->ring_mark = ring_written(ring);
+    client->ring_is_behind =
+        ring_readable(ring) && (int32_t)(client->ring_mark - ring->position) > 0;
+    return !client->ring_is_behind;
+}
+
+static bool read_packet(struct client *client)
+{
+    struct packet_fds fds;
+    ssize_t size = packet_receive(client->fd, client->server->packet, PACKET_MAX, &fds);
+
+    if (size > PACKET_MAX)
+        client_drop(client, -EMSGSIZE,
+                    &(struct reason){ "a packet takes at most 64 KiB; send more in a memfd" });
+    else if (size > 0)
+        handle(client, client->server->packet, (size_t)size, &fds);
+    else if (size != -EAGAIN)
+        client_drop(client, -EPROTO, &(struct reason){ "an empty packet is not a request" });
+    for (size_t i = 0; i < fds.count; i++)
+        close_later(fds.fds[i]);
+    return size > 0;
+}
+
+/* With rings, only one packet is known to have arrived before the ring was looked at. */
+static void read_socket(struct client *client)
+{
+    note_activity(client);
+    if (!ring_has_caught_up(client))
+        return;
+    for (unsigned count = 0; may_read(client, count) && read_packet(client); count++)
+        if (client->rings.memory)
+            return;
+}
+
+static void on_socket(uv_poll_t *poll, int status, int events)
+{
+    struct client *client = poll->data;
+
+    /* The packet may be a kick to say that the reply ring has room. */
+    if (!list_empty(&client->outbox.parcels))
+        list_move_to_end(&client->server->unflushed, &client->in_unflushed);
+    if (events & UV_READABLE)
+        read_socket(client);
+    else if (status < 0 || (events & UV_DISCONNECT))
+        client_drop(client, 0, NULL);
+}
+
+void watch_socket(struct client *client)
+{
+    int events = UV_DISCONNECT | (is_backlogged(client) ? 0 : UV_READABLE) |
+                 (client->socket_full ? UV_WRITABLE : 0);
+
+    if (events != client->events)
+        uv_poll_start(&client->poll, events, on_socket);
+    client->events = events;
+}
+
+/* The loop's part */
+
+static bool stop_polling(struct client *client)
+{
+    if (!is_backlogged(client) && !ring_reader_sleep(&client->rings.in))
+        return false;
+    list_remove(&client->in_polled);
+    return true;
+}
+
+void clients_poll(struct server *server)
+{
+    int64_t now = clock_now();
+
+    list_for_each_safe (client, &server->polled, struct client, in_polled) {
+        if (ring_readable(&client->rings.in))
+            read_ring(client);
+        else if (!client->busy_poll_queues && now - client->active_ns > SPIN_WINDOW_NS)
+            stop_polling(client);
+    }
+}
+
+bool clients_sleep(struct server *server)
+{
+    list_for_each_safe (client, &server->polled, struct client, in_polled)
+        if (!stop_polling(client))
+            return false;
+    return true;
+}
+
+static int flush(struct client *client, int64_t *wake_ns)
+{
+    size_t before = client->outbox.bytes;
+    int r =
+        client->broken ? -ENOMEM : outbox_flush(&client->outbox, client->fd, &client->rings.out);
+
+    if (r < 0)
+        return r;
+    if (client->outbox.bytes < before) {
+        if (client->rings.memory && ring_take_sleeping_reader(&client->rings.out))
+            kick(client);
+        note_activity(client);
+    }
+    client->socket_full = r == SOCKET_FULL;
+    watch_socket(client);
+
+    if (r == RING_FULL && is_backlogged(client)) {
+        /* Its socket is not being read, so its kick would go unheard: look again, ever less often.
+         */
+        int64_t now = clock_now();
+
+        *wake_ns =
+            MIN(*wake_ns, now + CLAMP(now - client->active_ns, FIRST_RETRY_NS, LAST_RETRY_NS));
+    } else {
+        list_remove(&client->in_unflushed);
+    }
+    return 0;
+}
+
+bool clients_flush(struct server *server, int64_t *wake_ns)
+{
+    bool dropped = false;
+
+    list_for_each_safe (client, &server->unflushed, struct client, in_unflushed) {
+        int r = flush(client, wake_ns);
+
+        if (r == -EPROTO)
+            client_drop(client, r, &(struct reason){ "the reply ring is corrupt" });
+        else if (r < 0)
+            client_drop(client, r, &(struct reason){ "gpuarbd could not send a reply" });
+        dropped |= r < 0;
+    }
+    return dropped;
+}

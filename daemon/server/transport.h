@@ -1,0 +1,21 @@
+/*
+ * How a client's packets get in and out. A client is read a little at a time, and not at all while
+ * it leaves its replies unread. Nothing here blocks or sends a descriptor.
+ */
+#pragma once
+
+#include "daemon/server/client.h"
+#include "proto/gpuarb.pb-c.h"
+
+/* Queues a reply of any size. Does nothing to a dropped client, and never drops one. */
+void client_send(struct client *client, const Gpuarb__Reply *reply);
+void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why);
+void client_send_done(struct client *client, uint64_t tag);
+
+void send_last_words(int socket, int error, const struct reason *why);
+void watch_socket(struct client *client);
+
+/* For the loop. */
+void clients_poll(struct server *server);
+bool clients_flush(struct server *server, int64_t *wake_ns); /* true if it dropped one */
+bool clients_sleep(struct server *server);                   /* false if a ring has work */

@@ -1,0 +1,351 @@
+#include "daemon/server/worker.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/closer.h"
+#include "daemon/server/device.h"
+#include "daemon/server/dispatch.h"
+#include "daemon/server/process.h"
+#include "daemon/server/queue.h"
+#include "daemon/server/resource.h"
+#include "daemon/server/worker_link.h"
+
+#define FIRST_BACK_OFF_NS (50 * MSEC)
+#define LAST_BACK_OFF_NS (5 * SEC)
+#define HEALTHY_AFTER_NS (10 * SEC)
+#define START_PATIENCE_NS (120 * SEC)
+#define EXIT_PATIENCE_NS (2 * SEC)
+
+static void on_timer(uv_timer_t *timer);
+
+static void set_timer(struct worker *worker, int64_t delay_ns)
+{
+    uv_update_time(&worker->server->loop);
+    uv_timer_start(&worker->timer, on_timer, (uint64_t)(delay_ns / MSEC), 0);
+}
+
+static unsigned workers_on(const struct server *server, const struct device *device)
+{
+    unsigned count = 0;
+
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        count += worker->device == device && !worker->retiring;
+    return count;
+}
+
+unsigned worker_max_streams(const struct worker *worker)
+{
+    const struct device_info *info = &worker->device->info;
+    unsigned share;
+
+    if (!info->stream_budget)
+        return info->max_streams;
+    share = info->stream_budget / MAX(workers_on(worker->server, worker->device), 1);
+    return MIN(MAX(share, info->stream_overhead + 1) - info->stream_overhead, info->max_streams);
+}
+
+static void share_streams_anew(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        send_settings(worker);
+}
+
+static void set_state(struct worker *worker, enum worker_state state)
+{
+    worker->state = state;
+    list_for_each (queue, &worker->queues, struct queue, in_worker)
+        arbiter_suspend(&queue->scheduled, state != WORKER_READY);
+}
+
+/* Ending */
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    struct worker *worker = container_of(timer, struct worker, timer);
+
+    resources_destroy(worker);
+    map_clear(&worker->jobs);
+    list_remove(&worker->in_server);
+    if (worker->owner)
+        client_unref(worker->owner);
+    tenant_unref(worker->tenant);
+    free(worker);
+}
+
+static void destroy_if_done(struct worker *worker)
+{
+    if (worker->retiring && !worker->process && !worker->refs &&
+        !uv_is_closing((uv_handle_t *)&worker->timer))
+        uv_close((uv_handle_t *)&worker->timer, on_timer_closed);
+}
+
+void worker_kill(struct worker *worker, const struct reason *why)
+{
+    if (!worker->process)
+        return;
+    if (!*worker->process->fate.text)
+        worker->process->fate = *why;
+    set_state(worker, WORKER_ENDING);
+    uv_process_kill(&worker->process->handle, SIGKILL);
+}
+
+/* It exits when its socket closes. */
+static void retire(struct worker *worker)
+{
+    if (worker->retiring)
+        return;
+    worker->retiring = true;
+    uv_timer_stop(&worker->timer);
+    if (worker->process) {
+        set_state(worker, WORKER_ENDING);
+        shutdown(worker->process->socket, SHUT_WR);
+        set_timer(worker, EXIT_PATIENCE_NS);
+    }
+    share_streams_anew(worker->server);
+    destroy_if_done(worker);
+}
+
+void workers_stop_all(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        retire(worker);
+}
+
+struct worker *worker_ref(struct worker *worker)
+{
+    worker->refs++;
+    return worker;
+}
+
+/* A context is slow to make, so a shared worker waits a while for the next client. */
+void worker_unref(struct worker *worker)
+{
+    if (--worker->refs > 0)
+        return;
+    if (worker->retiring)
+        destroy_if_done(worker);
+    else if (worker->state == WORKER_READY && !worker->owner)
+        set_timer(worker, worker->server->config->worker_idle_ns);
+    else
+        retire(worker);
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct worker_process *process = handle->data;
+
+    if (--process->open_handles == 0)
+        free(process);
+}
+
+static void discard_process(struct worker *worker)
+{
+    struct worker_process *process = worker->process;
+
+    if (process->poll.data)
+        uv_close((uv_handle_t *)&process->poll, on_handle_closed);
+    uv_close((uv_handle_t *)&process->handle, on_handle_closed);
+    close_later(process->socket);
+    outbox_clear(&process->commands);
+    ring_pair_close(&process->rings);
+    worker->process = NULL;
+    worker->generation++;
+    set_state(worker, WORKER_DOWN);
+}
+
+/* Nothing that waits for it can be served. The next demand tries again. */
+static void fail_waiters(struct worker *worker, const struct reason *why)
+{
+    worker_ref(worker);
+    resources_fail_waiters(worker, -EIO, why);
+    dispatch_fail_waiting(worker, why);
+    worker_unref(worker);
+}
+
+static struct reason fate_of(const struct worker_process *process, int64_t status, int signal)
+{
+    struct reason fate = process->fate;
+
+    if (*fate.text)
+        return fate;
+    if (signal)
+        reason_set(&fate, "the worker died of signal %d (%s)", signal, strsignal(signal));
+    else
+        reason_set(&fate, "the worker died with exit status %d", (int)status);
+    return fate;
+}
+
+static void on_process_exit(uv_process_t *handle, int64_t status, int signal)
+{
+    struct worker_process *process = handle->data;
+    struct worker *worker = worker_ref(process->worker);
+    bool opened, healthy = process->ready_ns && clock_now() - process->ready_ns > HEALTHY_AFTER_NS;
+    struct reason fate;
+
+    hear_last_words(worker);
+    opened = process->opened;
+    fate = fate_of(process, status, signal);
+    if (!worker->retiring)
+        log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
+                    worker->tenant->name, worker->device->index, fate.text);
+    uv_timer_stop(&worker->timer);
+    discard_process(worker);
+    dispatch_worker_lost(worker, &fate);
+    resources_lose_process(worker, &fate);
+
+    if (!opened || worker->retiring) {
+        fail_waiters(worker, &fate);
+    } else {
+        worker->back_off_ns = healthy ? 0 : worker->back_off_ns;
+        set_timer(worker, worker->back_off_ns);
+        worker->back_off_ns = CLAMP(2 * worker->back_off_ns, FIRST_BACK_OFF_NS, LAST_BACK_OFF_NS);
+    }
+    worker_unref(worker);
+}
+
+/* Starting */
+
+static int open_link(struct worker *worker, struct reason *why)
+{
+    struct worker_process *process = worker->process;
+    struct order order = {
+        .kind = ORDER_OPEN,
+        .device.options = worker->server->config->backend_options,
+        .device.index = worker->device->backend_index,
+        .device.info = worker->device->info,
+    };
+    int rings = ring_pair_create(&process->rings, why), r;
+
+    if (rings < 0)
+        return rings;
+    snprintf(order.device.backend, sizeof(order.device.backend), "%s", worker->device->backend);
+    r = packet_send(process->socket, &order, sizeof(order), rings);
+    close(rings);
+    if (r == 0)
+        r = watch_reports(process);
+    return r < 0 ? fail(why, r, "cannot reach the new worker: %s", strerror(-r)) : 0;
+}
+
+static int start_process(struct worker *worker, struct reason *why)
+{
+    struct worker_process *process = calloc(1, sizeof(*process));
+    int socket;
+
+    if (!process)
+        return fail_no_memory(why);
+    process->worker = worker;
+    process->handle.data = process;
+    process->open_handles = 1;
+    outbox_init(&process->commands);
+    socket = spawn_worker(&worker->server->loop, &process->handle, on_process_exit,
+                          on_handle_closed, why);
+    if (socket < 0)
+        return socket;
+
+    process->socket = socket;
+    worker->process = process;
+    set_state(worker, WORKER_OPENING);
+    set_timer(worker, START_PATIENCE_NS);
+    if (open_link(worker, why) < 0)
+        worker_kill(worker, why);
+    return 0;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct worker *worker = container_of(timer, struct worker, timer);
+    struct reason why;
+
+    if (worker->state == WORKER_READY) {
+        if (worker->refs == 0)
+            retire(worker);
+    } else if (worker->state != WORKER_DOWN) {
+        worker_kill(worker, &(struct reason){ "the worker's driver did not answer" });
+    } else if (start_process(worker, &why) < 0) {
+        log_warning("%s", why.text);
+        fail_waiters(worker, &why);
+    }
+}
+
+void worker_demand(struct worker *worker)
+{
+    if (worker->state == WORKER_DOWN && !uv_is_active((uv_handle_t *)&worker->timer))
+        set_timer(worker, 0);
+}
+
+void worker_opened(struct worker *worker, int result, const struct reason *why)
+{
+    struct reason fate = *why;
+
+    if (result < 0) {
+        reason_prefix(&fate, "the worker cannot open device %u", worker->device->index);
+        worker_kill(worker, &fate);
+        return;
+    }
+    worker->process->opened = true;
+    uv_timer_stop(&worker->timer);
+    set_state(worker, WORKER_RESTORING);
+    send_settings(worker);
+    resources_send_chore(worker);
+}
+
+void worker_check_ready(struct worker *worker)
+{
+    if (worker->state != WORKER_RESTORING || resources_restoring(worker))
+        return;
+    worker->process->ready_ns = clock_now();
+    set_state(worker, WORKER_READY);
+    log_debug("worker %ju is ready", (uintmax_t)worker->id);
+}
+
+/* Workers that only wait for a client give way where hardware queues are short. */
+static void retire_idle_workers(struct server *server, const struct device *device)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (worker->device == device && worker->refs == 0)
+            retire(worker);
+}
+
+int worker_for(struct client *client, struct device *device, struct worker **found,
+               struct reason *why)
+{
+    struct server *server = client->server;
+    struct client *owner = client->isolated ? client : NULL;
+    struct worker *created;
+
+    list_for_each (worker, &server->workers, struct worker, in_server) {
+        if (worker->device == device && worker->tenant == client->tenant &&
+            worker->owner == owner && !worker->retiring) {
+            *found = worker_ref(worker);
+            return 0;
+        }
+    }
+
+    created = malloc(sizeof(*created));
+    if (!created)
+        return fail_no_memory(why);
+    *created = (struct worker){
+        .server = server,
+        .id = server_new_id(server),
+        .device = device,
+    };
+    list_init(&created->queues);
+    if (resources_init(created) < 0) {
+        free(created);
+        return fail_no_memory(why);
+    }
+    if (device->info.stream_budget)
+        retire_idle_workers(server, device);
+    created->tenant = tenant_ref(client->tenant);
+    created->owner = owner ? client_ref(owner) : NULL;
+    uv_timer_init(&server->loop, &created->timer);
+    list_append(&server->workers, &created->in_server);
+    share_streams_anew(server);
+    *found = worker_ref(created);
+    return 0;
+}

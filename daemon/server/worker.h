@@ -1,0 +1,85 @@
+/*
+ * The daemon's side of a worker: a tenant's place on a device, which outlives the processes that
+ * serve it. When one dies its started jobs fail, and the next one gets the resources and the rest.
+ */
+#pragma once
+
+#include "core/pool.h"
+#include "daemon/link.h"
+#include "daemon/server/outbox.h"
+#include "daemon/server/tenant.h"
+
+struct client;
+
+enum worker_state {
+    WORKER_DOWN,
+    WORKER_OPENING,   /* the process is making its context */
+    WORKER_RESTORING, /* and then attaching what jobs may need */
+    WORKER_READY,
+    WORKER_ENDING, /* it has been told to go, or killed */
+};
+
+/* One process, and the ways to reach it. */
+struct worker_process {
+    uv_process_t handle;
+    uv_poll_t poll;
+    unsigned open_handles;
+    struct worker *worker;
+    int socket;
+    struct ring_pair rings;
+    struct outbox commands;
+    struct runner_settings settings; /* as it last heard them */
+    struct runner_counters counters;
+    struct reason fate; /* why it is ending, if known */
+    bool opened;
+    int64_t ready_ns;
+};
+
+struct worker {
+    struct server *server;
+    struct list in_server;
+    uint64_t id;
+    unsigned refs;
+    struct device *device;
+    struct tenant *tenant;
+    struct client *owner; /* of an isolated worker */
+
+    enum worker_state state;
+    struct worker_process *process;
+    uint64_t generation; /* how many of its processes have ended */
+    uv_timer_t timer;    /* to restart it, retire it or kill it */
+    int64_t back_off_ns;
+    bool retiring;
+
+    struct list queues;
+    unsigned busy_poll_queues;
+    struct map jobs; /* that its process has, by id */
+
+    struct list resources;
+    struct list chores; /* resources that the process has yet to attach or detach */
+    struct resource *chore_sent;
+    struct resource *builtins;
+    struct pool pool;
+    uint64_t addresses_used;
+    uint64_t pinned_bytes;
+};
+
+/* Returns a reference to the client's worker on that device. It starts on worker_demand(). */
+int worker_for(struct client *client, struct device *device, struct worker **worker,
+               struct reason *why);
+struct worker *worker_ref(struct worker *worker);
+void worker_unref(struct worker *worker);
+
+/* Something waits for it: starts a process if there is none and none is due. */
+void worker_demand(struct worker *worker);
+
+/* Its process has answered the order to open, or has attached a resource. */
+void worker_opened(struct worker *worker, int result, const struct reason *why);
+void worker_check_ready(struct worker *worker);
+
+void worker_kill(struct worker *worker, const struct reason *why);
+
+/* Its part of the device's hardware queues. */
+unsigned worker_max_streams(const struct worker *worker);
+
+void workers_stop_all(struct server *server);

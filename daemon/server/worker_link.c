@@ -1,0 +1,195 @@
+#include "daemon/server/worker_link.h"
+
+#include <string.h>
+
+#include "base/closer.h"
+#include "base/spin.h"
+#include "daemon/server/dispatch.h"
+#include "daemon/server/resource.h"
+#include "proto/packet.h"
+
+enum {
+    MESSAGES_PER_TURN = 64
+};
+
+static const struct reason nonsense = { "the worker sent nonsense" };
+
+static bool has_rings(const struct worker *worker)
+{
+    return worker->process && worker->process->rings.memory;
+}
+
+void send_command(struct worker *worker, const struct command *command, const void *extra,
+                  size_t extra_bytes)
+{
+    char *packet;
+
+    if (worker->state != WORKER_RESTORING && worker->state != WORKER_READY)
+        return;
+    packet = outbox_add(&worker->process->commands, sizeof(*command) + extra_bytes, true);
+    if (!packet) {
+        worker_kill(worker, &(struct reason){ "gpuarbd is out of memory" });
+        return;
+    }
+    memcpy(packet, command, sizeof(*command));
+    if (extra_bytes)
+        memcpy(packet + sizeof(*command), extra, extra_bytes);
+}
+
+void send_settings(struct worker *worker)
+{
+    struct runner_settings now = { worker_max_streams(worker), worker->busy_poll_queues > 0 };
+    struct runner_settings *heard;
+
+    if (!worker->process || !worker->process->opened)
+        return;
+    heard = &worker->process->settings;
+    if (heard->max_streams != now.max_streams || heard->busy_poll != now.busy_poll)
+        send_command(worker, &(struct command){ .kind = COMMAND_SETTINGS, .settings = now }, NULL,
+                     0);
+    *heard = now;
+}
+
+static int take_report(struct worker *worker, struct report *report, size_t size, int *fd)
+{
+    if (size >= sizeof(report->kind) && report->kind == REPORT_KICK)
+        return 0;
+    if (size < sizeof(*report))
+        return -EPROTO;
+    if (report->kind == REPORT_KERNEL)
+        return resources_take_kernel(worker, report, size);
+
+    report->done.why.text[sizeof(report->done.why.text) - 1] = '\0';
+    if (report->kind == REPORT_FAULT) {
+        worker_kill(worker, &report->done.why);
+        return 0;
+    }
+    if (report->kind != REPORT_DONE || report->done.result > 0)
+        return -EPROTO;
+    if (worker->process->opened)
+        return resources_take_answer(worker, report, fd);
+    if (worker->state == WORKER_OPENING)
+        worker_opened(worker, report->done.result, &report->done.why);
+    return 0;
+}
+
+static void read_reports(struct worker *worker, size_t most)
+{
+    struct worker_process *process = worker->process;
+    struct report *report = (struct report *)worker->server->packet;
+    ssize_t size = 0;
+
+    while (most-- && size >= 0) {
+        struct packet_fds fds;
+        int none = -1;
+
+        size = packet_receive(process->socket, report, PACKET_MAX, &fds);
+        if (size > PACKET_MAX || (size > 0 && take_report(worker, report, (size_t)size,
+                                                          fds.count ? fds.fds : &none) < 0))
+            worker_kill(worker, &nonsense);
+        for (size_t i = 0; i < fds.count; i++)
+            close_later(fds.fds[i]);
+    }
+
+    /* It is on its way out. With no reason given, the way that it ends will be the reason. */
+    if (size < 0 && size != -EAGAIN && process->poll.data) {
+        uv_poll_stop(&process->poll);
+        if (!worker->retiring)
+            worker_kill(worker, &(struct reason){ "" });
+    }
+}
+
+static void on_reports(uv_poll_t *poll, int status, int events)
+{
+    struct worker_process *process = poll->data;
+
+    (void)status;
+    (void)events;
+    process->worker->server->active_ns = clock_now();
+    read_reports(process->worker, MESSAGES_PER_TURN);
+}
+
+int watch_reports(struct worker_process *process)
+{
+    int r = uv_poll_init(&process->worker->server->loop, &process->poll, process->socket);
+
+    if (r < 0)
+        return r;
+    process->poll.data = process;
+    process->open_handles++;
+    return uv_poll_start(&process->poll, UV_READABLE, on_reports);
+}
+
+static void read_events(struct worker *worker, size_t most)
+{
+    char *packet = worker->server->packet;
+    const struct event *event = (const struct event *)packet;
+
+    while (most--) {
+        ssize_t size = ring_read(&worker->process->rings.in, packet);
+
+        if (size == -EAGAIN)
+            return;
+        if (size < (ssize_t)sizeof(*event) || size == PACKET_MAX) {
+            worker_kill(worker, &nonsense);
+            return;
+        }
+        packet[size] = '\0';
+        worker->server->active_ns = clock_now();
+        if (event->kind == EVENT_ENDED || event->kind == EVENT_COUNTERS)
+            worker->process->counters = event->counters;
+        if (event->kind != EVENT_COUNTERS &&
+            dispatch_event(worker, event, packet + sizeof(*event)) < 0)
+            worker_kill(worker, &nonsense);
+    }
+}
+
+void hear_last_words(struct worker *worker)
+{
+    if (has_rings(worker))
+        read_events(worker, RING_BYTES / sizeof(struct event));
+    read_reports(worker, SIZE_MAX);
+}
+
+/* The rings of a process that is ending are read once, when it has ended. */
+static bool is_linked(const struct worker *worker)
+{
+    return has_rings(worker) && worker->state != WORKER_ENDING;
+}
+
+void workers_poll(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker))
+            read_events(worker, MESSAGES_PER_TURN);
+}
+
+void workers_flush(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server) {
+        struct ring *ring;
+
+        if (!is_linked(worker) || list_empty(&worker->process->commands.parcels))
+            continue;
+        ring = &worker->process->rings.out;
+        if (outbox_flush(&worker->process->commands, -1, ring) < 0)
+            worker_kill(worker, &nonsense);
+        if (ring_take_sleeping_reader(ring))
+            futex_wake(&ring->shared->reader_asleep);
+    }
+}
+
+bool workers_sleep(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker) && !ring_reader_sleep(&worker->process->rings.in))
+            return false;
+    return true;
+}
+
+void workers_wake(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker))
+            ring_reader_wake(&worker->process->rings.in);
+}

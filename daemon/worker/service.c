@@ -1,0 +1,217 @@
+#include "daemon/worker/service.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/map.h"
+#include "base/memfd.h"
+#include "daemon/worker/worker.h"
+#include "proto/limits.h"
+
+struct attachment {
+    enum resource_kind kind;
+    struct region region;
+    struct module *module;
+};
+
+static pthread_mutex_t attachments_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map attachments;
+
+static const struct attachment *find_attachment(uint64_t id)
+{
+    const struct attachment *attachment;
+
+    pthread_mutex_lock(&attachments_lock);
+    attachment = map_get(&attachments, id);
+    pthread_mutex_unlock(&attachments_lock);
+    return attachment;
+}
+
+int find_location(struct program_place place, struct location *location, struct reason *why)
+{
+    const struct attachment *memory = find_attachment(place.resource);
+
+    if (!memory)
+        return fail(why, -ESTALE, "the worker does not have the buffer");
+    location->address = memory->region.address + place.offset;
+    location->host = memory->region.host ? (char *)memory->region.host + place.offset : NULL;
+    return 0;
+}
+
+int find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel, struct reason *why)
+{
+    const struct attachment *code = find_attachment(module);
+
+    if (!code || index >= code->module->kernel_count)
+        return fail(why, -ESTALE, "the worker does not have the kernel");
+    *kernel = &code->module->kernels[index];
+    return 0;
+}
+
+static int pin_host_memory(struct region *region, int fd, struct reason *why)
+{
+    int r = memfd_map(fd, region->bytes, &region->host, why);
+
+    if (r < 0)
+        return r;
+    r = device.backend->host_pin(region, why);
+    if (r < 0)
+        munmap(region->host, region->bytes);
+    return r;
+}
+
+static void report_kernel(const struct kernel *kernel)
+{
+    static char packet[PACKET_MAX];
+    size_t parameter_bytes = kernel->parameter_count * sizeof(*kernel->parameters);
+    size_t name_bytes = strlen(kernel->name);
+    struct report report = {
+        .kind = REPORT_KERNEL,
+        .kernel = { kernel->parameter_count, kernel->argument_bytes, kernel->max_threads,
+                    kernel->static_shared_bytes },
+    };
+
+    memcpy(packet, &report, sizeof(report));
+    if (parameter_bytes)
+        memcpy(packet + sizeof(report), kernel->parameters, parameter_bytes);
+    memcpy(packet + sizeof(report) + parameter_bytes, kernel->name, name_bytes);
+    send_report(packet, sizeof(report) + parameter_bytes + name_bytes, -1);
+}
+
+static int report_kernels(const struct module *module, struct reason *why)
+{
+    for (size_t i = 0; i < module->kernel_count; i++) {
+        const struct kernel *kernel = &module->kernels[i];
+
+        if (strlen(kernel->name) > KERNEL_NAME_MAX ||
+            kernel->parameter_count > KERNEL_PARAMETERS_MAX)
+            return fail(why, -ENOEXEC, "kernel %.64s has over %d parameters, or bytes in its name",
+                        kernel->name, KERNEL_NAME_MAX);
+        report_kernel(kernel);
+    }
+    return 0;
+}
+
+static int load_module(struct module **module, int fd, size_t bytes, struct reason *why)
+{
+    void *image = NULL;
+    int r = fd < 0 ? 0 : memfd_read(fd, bytes, &image, why);
+
+    if (r == 0)
+        r = device.backend->module_load(image, bytes, module, why);
+    free(image);
+    if (r < 0)
+        return r;
+    r = report_kernels(*module, why);
+    if (r < 0)
+        device.backend->module_unload(*module);
+    return r;
+}
+
+static int acquire(struct attachment *attachment, int fd, int *new_fd, struct reason *why)
+{
+    if (attachment->kind == RESOURCE_MODULE)
+        return load_module(&attachment->module, fd, attachment->region.bytes, why);
+    if (attachment->kind == RESOURCE_HOST)
+        return pin_host_memory(&attachment->region, fd, why);
+    if (fd >= 0)
+        return device.backend->memory_import(&attachment->region, fd, why);
+    return device.backend->memory_create(&attachment->region, new_fd, why);
+}
+
+static void release(struct attachment *attachment)
+{
+    if (attachment->kind == RESOURCE_MODULE) {
+        device.backend->module_unload(attachment->module);
+    } else if (attachment->kind == RESOURCE_HOST) {
+        device.backend->host_unpin(&attachment->region);
+        munmap(attachment->region.host, attachment->region.bytes);
+    } else {
+        device.backend->memory_release(&attachment->region);
+    }
+}
+
+static int remember(uint64_t id, const struct attachment *attachment, struct reason *why)
+{
+    struct attachment *kept = malloc(sizeof(*kept));
+    int r;
+
+    if (!kept)
+        return fail_no_memory(why);
+    *kept = *attachment;
+    pthread_mutex_lock(&attachments_lock);
+    r = map_put(&attachments, id, kept);
+    pthread_mutex_unlock(&attachments_lock);
+    if (r < 0) {
+        free(kept);
+        return fail_no_memory(why);
+    }
+    return 0;
+}
+
+static void attach(const struct order *order, int fd)
+{
+    struct attachment attachment = {
+        .kind = order->resource.kind,
+        .region = { .bytes = order->resource.bytes, .address = order->resource.address },
+    };
+    struct reason why;
+    int new_fd = -1, r = acquire(&attachment, fd, &new_fd, &why);
+
+    if (r == 0) {
+        r = remember(order->resource.id, &attachment, &why);
+        if (r < 0)
+            release(&attachment);
+    }
+    send_done(r, attachment.region.address, r < 0 ? -1 : new_fd, &why);
+    if (new_fd >= 0)
+        close(new_fd);
+}
+
+static void detach(uint64_t id)
+{
+    struct attachment *attachment;
+
+    pthread_mutex_lock(&attachments_lock);
+    attachment = map_remove(&attachments, id);
+    pthread_mutex_unlock(&attachments_lock);
+    if (attachment)
+        release(attachment);
+    free(attachment);
+    send_done(0, 0, -1, NULL);
+}
+
+static void *serve(void *unused)
+{
+    struct reason why;
+
+    if (device.backend->enter_thread && device.backend->enter_thread(&why) < 0)
+        worker_fault(&why);
+    for (;;) {
+        struct order order;
+        int fd;
+
+        receive_order(&order, &fd);
+        if (order.kind == ORDER_ATTACH)
+            attach(&order, fd);
+        else
+            detach(order.resource.id);
+        if (fd >= 0)
+            close(fd);
+    }
+    return unused;
+}
+
+int service_start(struct reason *why)
+{
+    pthread_t thread;
+
+    errno = pthread_create(&thread, NULL, serve, NULL);
+    if (errno)
+        return fail_errno(why, "cannot start a thread");
+    pthread_detach(thread);
+    return 0;
+}

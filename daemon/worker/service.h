@@ -1,0 +1,10 @@
+/* The service thread, and the memory and modules that it has attached. */
+#pragma once
+
+#include "daemon/program.h"
+
+int service_start(struct reason *why);
+
+/* For the runner. The daemon detaches nothing that a job in the worker uses. */
+int find_location(struct program_place place, struct location *location, struct reason *why);
+int find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel, struct reason *why);

@@ -1,0 +1,245 @@
+#include "daemon/worker/task.h"
+
+#include "base/hash.h"
+#include "daemon/worker/mailbox.h"
+#include "daemon/worker/worker.h"
+
+/* About 20 us on the bus. Copies ignore stream priority, so only small pieces let a rival in. */
+#define TRANSFER_PIECE_BYTES MIB
+#define UNCONTESTED_PIECES 32
+
+/* What goes to the device next: a step, part of one, or all of them. */
+struct piece {
+    struct operation operation;
+    struct work_key key;
+    int64_t cost_ns;
+    size_t steps;   /* that it completes */
+    uint64_t bytes; /* of a step that it leaves unfinished */
+};
+
+static struct patches patches_of(const struct task *task)
+{
+    return (struct patches){ task->patch_data, task->patch_bytes };
+}
+
+void task_stop(struct task *task, enum outcome outcome)
+{
+    if (task_has_more(task))
+        task->stopped = outcome;
+}
+
+static bool task_fail(struct task *task, int error)
+{
+    task->error = error;
+    task_stop(task, OUTCOME_FAILED);
+    return true;
+}
+
+static struct location moved(struct location location, uint64_t offset)
+{
+    location.address += offset;
+    location.host = location.host ? (char *)location.host + offset : NULL;
+    return location;
+}
+
+static uint64_t most_bytes(const struct grant *grant, bool on_the_bus)
+{
+    uint64_t bytes = on_the_bus ? TRANSFER_PIECE_BYTES : device.info.copy_piece_bytes;
+
+    if (grant->allowance_ns == NEVER)
+        return UINT64_MAX;
+    return grant->contested ? bytes : UNCONTESTED_PIECES * bytes;
+}
+
+/* Narrows a copy or a fill to the piece that starts at offset. */
+static void cut(struct piece *piece, const struct grant *grant, uint64_t offset)
+{
+    struct operation *operation = &piece->operation;
+    bool copies = operation->kind == OPERATION_COPY;
+    struct location *to = copies ? &operation->copy.to : &operation->fill.to;
+    uint64_t *bytes = copies ? &operation->copy.bytes : &operation->fill.bytes;
+    uint64_t most = most_bytes(grant, to->host || is_transfer(operation));
+
+    *to = moved(*to, offset);
+    if (copies)
+        operation->copy.from = moved(operation->copy.from, offset);
+    *bytes -= offset;
+    if (*bytes > most) {
+        *bytes = piece->bytes = most;
+        piece->steps = 0;
+    }
+    piece->key.shape = hash_mix(piece->key.shape, *bytes);
+}
+
+static struct piece step_piece(const struct task *task, struct costs *costs, size_t index,
+                               struct argument_block *block)
+{
+    struct routine_step step = routine_step(task->routine, index, patches_of(task), block);
+    struct piece piece = { .operation = step.operation, .key = step.key, .steps = 1 };
+
+    if (step.operation.kind != OPERATION_LAUNCH)
+        cut(&piece, &task->run.grant, task->next_offset);
+    piece.key.shape = hash_mix(piece.key.shape, task->cu_count);
+    piece.cost_ns = costs_estimate(costs, piece.key);
+    return piece;
+}
+
+static bool uses_transfer_lanes(const struct task *task)
+{
+    return task->routine->transfers && (task->run.out_of_order || !task->routine->computes);
+}
+
+static int64_t sum_of_steps(const struct task *task, struct costs *costs)
+{
+    int64_t sum = 0;
+
+    for (size_t i = 0; i < task->routine->step_count; i++) {
+        struct argument_block block;
+        struct piece piece = step_piece(task, costs, i, &block);
+
+        if (piece.cost_ns == UNMEASURED || piece.steps == 0)
+            return UNMEASURED;
+        sum += piece.cost_ns;
+    }
+    return sum;
+}
+
+/* The whole job as one graph, if it may go as one. The caller supplies the graph itself. */
+static bool whole_piece(const struct task *task, struct costs *costs, struct piece *piece)
+{
+    const struct routine *routine = task->routine;
+    bool one_launch =
+        routine->step_count == 1 && routine->steps->operation.kind == OPERATION_LAUNCH;
+
+    if (task->started || !task->run.prepared || task->run.step_times ||
+        !device.backend->graph_create || uses_transfer_lanes(task))
+        return false;
+    *piece = (struct piece){
+        .operation.kind = OPERATION_GRAPH,
+        .key = { hash_mix(routine->shape, task->cu_count),
+                 hash_bytes(0, task->patch_data, task->patch_bytes) },
+        .steps = routine->step_count,
+    };
+    piece->cost_ns = costs_estimate(costs, piece->key);
+    if (piece->cost_ns == UNMEASURED)
+        piece->cost_ns = sum_of_steps(task, costs);
+    return one_launch || pacer_admits_whole(&task->run.grant, piece->cost_ns);
+}
+
+/* An in-order job keeps its copies on its compute lane, where they need no hand-over. */
+static struct lane_key lane_wanted(const struct task *task)
+{
+    const struct operation *next = &task->routine->steps[task->next_step].operation;
+    struct lane_key key = { .level = task->run.grant.level };
+
+    if (is_transfer(next) && uses_transfer_lanes(task))
+        key.use = next->copy.to.host ? LANE_DOWNLOAD : LANE_UPLOAD;
+    else if (task->cu_count < device.info.cus.count)
+        key.cus = &task->run.cus;
+    return key;
+}
+
+static bool has_its_turn(struct task *task)
+{
+    const struct strand *strand = task->strand;
+    const struct task *before =
+        list_at(&strand->tasks, task->in_strand.prev, struct task, in_strand);
+
+    if (!before)
+        return true;
+
+    /* Launched early, a job that may be skipped could start after its deadline. */
+    return before->started && !task_has_more(before) && task->run.start_by_ns == NEVER;
+}
+
+static bool launch(struct task *task, struct launcher *launcher, struct lane *lane,
+                   const struct piece *piece)
+{
+    bool first = !task->started, last = task->next_step + piece->steps == task->routine->step_count;
+    struct flight flight = {
+        .task = task,
+        .queue = task->run.queue,
+        .key = piece->key,
+        .sampled = costs_wants_sample(&launcher->costs, piece->key),
+        .starts_step = task->run.step_times && task->next_offset == 0,
+        .ends_step = task->run.step_times && piece->steps,
+    };
+    unsigned timing = (first || flight.sampled || flight.starts_step ? TIME_START : 0) |
+                      (last || flight.sampled || flight.ends_step ? TIME_END : 0);
+    int r;
+
+    flight.sampled = timing == (TIME_START | TIME_END);
+    if (first)
+        mailbox_post(&(struct event){ .kind = EVENT_STARTED, .job = task->id }, NULL);
+    task->started = true;
+    r = lane_submit(&launcher->lanes, lane, &piece->operation, timing, piece->cost_ns, &flight,
+                    &task->why);
+    if (r < 0) {
+        reason_prefix(&task->why, "step %zu", task->next_step);
+        return task_fail(task, r);
+    }
+    task->next_step += piece->steps;
+    task->next_offset = piece->steps ? 0 : task->next_offset + piece->bytes;
+    task->in_flight++;
+    task->strand->in_flight++;
+    task->strand->lane = lane;
+    return true;
+}
+
+bool task_advance(struct task *task, struct launcher *launcher)
+{
+    struct argument_block block;
+    struct piece piece;
+    struct lane *lane;
+    bool whole;
+    int r;
+
+    if (!has_its_turn(task))
+        return false;
+    r = lanes_find(&launcher->lanes, task->run.queue, lane_wanted(task), &lane, &task->why);
+    if (r < 0)
+        return r != -EAGAIN && task_fail(task, r);
+    if ((task->strand->in_flight && lane != task->strand->lane) || lane->pass == launcher->pass)
+        return false;
+    lane->pass = launcher->pass;
+    if (!task->started && clock_now() >= task->run.start_by_ns) {
+        task_stop(task, OUTCOME_SKIPPED);
+        return true;
+    }
+
+    whole = whole_piece(task, &launcher->costs, &piece);
+    if (whole) {
+        piece.operation.graph =
+            routine_graph(task->routine, lane->stream, &task->run.cus, patches_of(task));
+        whole = piece.operation.graph;
+    }
+    if (!whole)
+        piece = step_piece(task, &launcher->costs, task->next_step, &block);
+    return pacer_admits(&lane->pacer, &task->run.grant, piece.cost_ns, !task->started,
+                        clock_now()) &&
+           launch(task, launcher, lane, &piece);
+}
+
+void task_landed(struct launcher *launcher, const struct flight *flight, struct span span)
+{
+    struct task *task = flight->task;
+
+    task->in_flight--;
+    task->strand->in_flight--;
+    if (flight->sampled)
+        costs_learn(&launcher->costs, flight->key, span.end_ns - span.start_ns);
+    if (!task->span.start_ns)
+        task->span.start_ns = span.start_ns;
+
+    /* Only a job's last piece is sure to have been timed, and a stopped job never gets to it. */
+    if (task->in_flight == 0)
+        task->span.end_ns =
+            task->next_step == task->routine->step_count ? span.end_ns : clock_now();
+
+    if (flight->starts_step)
+        task->step_start_ns = span.start_ns;
+    if (flight->ends_step) {
+        span.start_ns = task->step_start_ns;
+        mailbox_post(&(struct event){ .kind = EVENT_STEP, .job = task->id, .span = span }, NULL);
+    }
+}

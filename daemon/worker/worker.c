@@ -1,0 +1,113 @@
+#include "daemon/worker/worker.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/spin.h"
+#include "daemon/worker/mailbox.h"
+#include "daemon/worker/runner.h"
+#include "daemon/worker/service.h"
+#include "proto/packet.h"
+
+struct worker_device device;
+
+/* Exits skip atexit handlers throughout: a driver's would wait for kernels that may never end. */
+
+void send_report(const void *report, size_t size, int fd)
+{
+    int r;
+
+    while ((r = packet_send(WORKER_SOCKET, report, size, fd)) == -EAGAIN)
+        packet_wait(WORKER_SOCKET, POLLOUT, NEVER);
+    if (r < 0)
+        _exit(r == -EPIPE || r == -ECONNRESET ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+void send_done(int result, uint64_t address, int fd, const struct reason *why)
+{
+    struct report report = { .kind = REPORT_DONE, .done = { result, address } };
+
+    if (result < 0)
+        report.done.why = *why;
+    send_report(&report, sizeof(report), fd);
+}
+
+void receive_order(struct order *order, int *fd)
+{
+    struct packet_fds fds;
+    ssize_t size;
+
+    while ((size = packet_receive(WORKER_SOCKET, order, sizeof(*order), &fds)) == -EAGAIN)
+        packet_wait(WORKER_SOCKET, POLLIN, NEVER);
+    if (size != sizeof(*order))
+        _exit(size == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (fds.truncated)
+        worker_fault(&(struct reason){ "the worker is out of descriptors" });
+    *fd = fds.count ? fds.fds[0] : -1;
+}
+
+_Noreturn void worker_fault(const struct reason *why)
+{
+    struct report report = { .kind = REPORT_FAULT, .done.why = *why };
+
+    send_report(&report, sizeof(report), -1);
+    _exit(EXIT_FAILURE);
+}
+
+static void shut_others_out(void)
+{
+    prctl(PR_SET_DUMPABLE, 0UL); /* all workers have one uid, and must not read each other */
+    prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
+    prctl(PR_SET_NAME, "gpuarbd-worker");
+    closefrom(WORKER_SOCKET + 1);
+    signal(SIGINT, SIG_IGN); /* a terminal sends it to us as well, but the daemon stops us */
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static int probe(const struct backend_options *options, struct reason *why)
+{
+    static struct device_info found[DEVICES_MAX];
+    int count = device.backend->probe(options, found, why);
+
+    for (int i = 0; i < count; i++)
+        send_report(&(struct report){ .kind = REPORT_DEVICE, .device = found[i] },
+                    sizeof(struct report), -1);
+    return MIN(count, 0);
+}
+
+static int open_device(const struct order *order, int rings, struct reason *why)
+{
+    int r = mailbox_open(rings, why);
+
+    close(rings);
+    device.info = order->device.info;
+    if (r == 0)
+        r = device.backend->open(&order->device.options, order->device.index, mailbox_wake, why);
+    return r < 0 ? r : service_start(why);
+}
+
+int worker_main(void)
+{
+    struct order order;
+    struct reason why;
+    int fd, r;
+
+    shut_others_out();
+    receive_order(&order, &fd);
+    device.backend = backend_named(order.device.backend);
+    if (!device.backend)
+        r = fail(&why, -ENODEV, "there is no such back end");
+    else if (order.kind == ORDER_PROBE)
+        r = probe(&order.device.options, &why);
+    else
+        r = open_device(&order, fd, &why);
+
+    send_done(r, 0, -1, &why);
+    if (r < 0 || order.kind == ORDER_PROBE)
+        _exit(EXIT_SUCCESS);
+    thread_prefer_latency();
+    runner_run();
+}
