@@ -95,7 +95,7 @@ TEST(an_oversized_packet_ends_the_connection)
     int socket = raw_greet(&shared_daemon);
 
     raw_send_bytes(socket, packet, sizeof(packet), -1);
-    expect_last_error(socket, EMSGSIZE, "65536");
+    expect_last_error(socket, EMSGSIZE, "64 KiB");
 }
 
 TEST(unknown_fields_and_empty_requests_are_refused_by_name)
@@ -110,7 +110,7 @@ TEST(unknown_fields_and_empty_requests_are_refused_by_name)
     expect_still_served(socket);
 }
 
-TEST(a_job_number_is_used_once)
+TEST(a_pending_jobs_number_is_not_taken_again)
 {
     int socket = raw_greet(&shared_daemon);
     Gpuarb__Step *step =
@@ -122,10 +122,12 @@ TEST(a_job_number_is_used_once)
                                              .n_steps = 1, .steps = &step));
 
     expect_error(raw_call(socket, &submit, -1), EINVAL, "number");
+    close_gate(me, me->queue, 0);
     job->number = 5;
     assert_int_equal(raw_call(socket, &submit, -1)->body_case, GPUARB__REPLY__BODY_DONE);
-    assert_int_equal(raw_receive(socket)->receipt->job, 5);
-    expect_error(raw_call(socket, &submit, -1), EINVAL, "number");
+    expect_error(raw_call(socket, &submit, -1), EEXIST, "number 5");
+    open_gate(me, 0);
+    assert_int_equal(raw_receive(socket)->receipt->outcome, GPUARB__OUTCOME__OUTCOME_OK);
     expect_still_served(socket);
 }
 
@@ -156,15 +158,15 @@ TEST(shared_memory_must_be_a_sealed_memfd_of_the_right_size)
     Gpuarb__Request attach = REQUEST(ATTACH_RINGS, attach_rings, EMPTY);
     Gpuarb__Request large = REQUEST(IN_MEMFD, in_memfd, EMPTY);
 
-    refuse_with(socket, &pin, -1, EBADF, "memfd");
+    refuse_with(socket, &pin, -1, EBADF, "one descriptor");
     refuse_with(socket, &pin, open(shared_daemon.folder, O_RDONLY), EBADF, "not a memfd");
     refuse_with(socket, &pin, unsealed_memfd(), EBADF, "F_SEAL_SHRINK");
-    refuse_with(socket, &pin, memfd_of_size("small", 4096, &why), EINVAL, "4096");
+    refuse_with(socket, &pin, memfd_of_size("small", 4096, &why), ERANGE, "4096");
     refuse_with(socket, &load, memfd_of_size("writable", 4096, &why), EBADF, "F_SEAL_WRITE");
     refuse_with(socket, &attach, unsealed_memfd(), EBADF, "F_SEAL_SHRINK");
     refuse_with(socket, &attach, memfd_of_size("small", 4096, &why), EINVAL, "4096");
     refuse_with(socket, &large, unsealed_memfd(), EBADF, "F_SEAL_SHRINK");
-    refuse_with(socket, &large, memfd_of_size("huge", REQUEST_MAX + 1, &why), E2BIG, "16777216");
+    refuse_with(socket, &large, memfd_of_size("huge", REQUEST_MAX + 1, &why), EMSGSIZE, "16 MiB");
     expect_still_served(socket);
 }
 
@@ -220,7 +222,7 @@ TEST(a_stray_descriptor_is_refused_and_closed)
     int socket = raw_greet(&shared_daemon), ends[2];
 
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
-    refuse_with(socket, &REQUEST(STATUS, status, EMPTY), ends[1], EINVAL, "descriptor");
+    refuse_with(socket, &REQUEST(STATUS, status, EMPTY), ends[1], EBADF, "no descriptor");
     assert_int_equal(packet_wait(ends[0], POLLIN, clock_now() + PATIENCE_NS), 0); /* a hang-up */
     close(ends[0]);
     expect_still_served(socket);
@@ -262,7 +264,7 @@ int main(void)
         PROTOCOL_TEST(a_malformed_packet_ends_the_connection),
         PROTOCOL_TEST(an_oversized_packet_ends_the_connection),
         PROTOCOL_TEST(unknown_fields_and_empty_requests_are_refused_by_name),
-        PROTOCOL_TEST(a_job_number_is_used_once),
+        PROTOCOL_TEST(a_pending_jobs_number_is_not_taken_again),
         PROTOCOL_TEST(shared_memory_must_be_a_sealed_memfd_of_the_right_size),
         PROTOCOL_TEST(a_corrupt_ring_ends_the_connection),
         PROTOCOL_TEST(a_client_that_floods_and_never_reads_holds_up_only_itself),

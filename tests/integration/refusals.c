@@ -38,9 +38,9 @@ TEST(bad_contracts)
     memset(long_name, 'n', sizeof(long_name) - 1);
     assert_refused(try_queue(CONTRACT(.priority = 100)), -ERANGE, "priority");
     assert_refused(try_queue(CONTRACT(.priority = INT32_MIN)), -ERANGE, "priority");
-    assert_refused(try_queue(CONTRACT(.deadline_ns = -1)), -ERANGE, "deadline");
-    assert_refused(try_queue(CONTRACT(.timeout_ns = -1)), -ERANGE, "timeout");
-    assert_refused(try_queue(CONTRACT(.name = long_name)), -EINVAL, "name");
+    assert_refused(try_queue(CONTRACT(.deadline_ns = -1)), -EINVAL, "deadline");
+    assert_refused(try_queue(CONTRACT(.timeout_ns = -1)), -EINVAL, "timeout");
+    assert_refused(try_queue(CONTRACT(.name = long_name)), -ENAMETOOLONG, "name");
     assert_refused(try_queue(CONTRACT(.name = "two\nlines")), -EINVAL, "name");
     assert_refused(try_queue(CONTRACT(.name = "\xff")), -EINVAL, "name");
 }
@@ -55,7 +55,7 @@ TEST(bad_masks)
     assert_refused(try_queue(CONTRACT(.cu_mask = &empty)), -EINVAL, "empty");
     assert_refused(try_queue(CONTRACT(.cu_mask = &beyond)), -ERANGE, "CU 960");
     assert_refused(try_queue(CONTRACT(.cus = me->device.cus + 1)), -ERANGE, "CUs");
-    assert_refused(try_queue(CONTRACT(.cus = 1, .cu_mask = &first)), -EINVAL, "cu_mask");
+    assert_refused(try_queue(CONTRACT(.cus = 1, .cu_mask = &first)), -EINVAL, "not both");
     assert_refused(try_job(OPTIONS(.cu_mask = &empty)), -EINVAL, "empty");
     assert_refused(try_job(OPTIONS(.cu_mask = &beyond)), -ERANGE, "CU 960");
     assert_refused(try_job(OPTIONS(.cus = UINT32_MAX)), -ERANGE, "CUs");
@@ -67,11 +67,11 @@ TEST(bad_masks)
 TEST(bad_job_options)
 {
     assert_refused(try_job(OPTIONS(.priority = -100)), -ERANGE, "priority");
-    assert_refused(try_job(OPTIONS(.deadline_ns = INT64_MIN)), -ERANGE, "deadline");
+    assert_refused(try_job(OPTIONS(.deadline_ns = INT64_MIN)), -EINVAL, "deadline");
     assert_refused(try_job(OPTIONS(AFTER(999))), -ENOENT, "999");
     assert_refused(try_job(OPTIONS(AFTER(4))), -ENOENT, "4"); /* itself */
     assert_refused(gpuarb_submit(me->client, me->queue, NULL, 0, NULL, NULL), -EINVAL, "step");
-    expect(me, submit(me, me->queue, STEPS(NOOP), OPTIONS(.deadline_ns = INT64_MAX)), GPUARB_OK);
+    assert_refused(try_job(OPTIONS(.deadline_ns = INT64_MAX)), -ERANGE, "deadline");
 }
 
 TEST(ranges_past_a_buffer)
@@ -140,8 +140,9 @@ TEST(handles_of_another_kind)
 {
     gpuarb_buffer not_one = { me->queue.id };
 
-    refuse_step(GPUARB_FILL(.to = not_one, .bytes = 1), -ESTALE, "buffer");
-    assert_refused(gpuarb_trim(me->client, (gpuarb_queue){ me->module.id }, 0), -ESTALE, "queue");
+    refuse_step(GPUARB_FILL(.to = not_one, .bytes = 1), -EINVAL, "not a buffer");
+    assert_refused(gpuarb_trim(me->client, (gpuarb_queue){ me->module.id }, 0), -EINVAL,
+                   "not a queue");
 }
 
 TEST(handles_of_another_client)

@@ -99,7 +99,7 @@ TEST(a_timeout_past_the_most_allowed_is_refused)
     struct gpuarb_granted granted = { .size = sizeof(granted) };
     gpuarb_queue queue;
 
-    assert_refused(try_queue(me->client, CONTRACT(.timeout_ns = 61 * SEC)), -EPERM, "timeout");
+    assert_refused(try_queue(me->client, CONTRACT(.timeout_ns = 61 * SEC)), -ERANGE, "timeout");
     assert_ok(gpuarb_queue_open(me->client, NULL, &queue, &granted));
     assert_int_equal(granted.timeout_ns, 10 * SEC);
 }
@@ -245,7 +245,7 @@ TEST(errors_in_a_configuration_are_named)
     check_config("{\"worker_idle\": \"soon\"}", "worker_idle");
     check_config("{\"backend\": \"metal\"}", "backend");
     check_config("{\"cpu\": 4}", "cpu");
-    check_config("{\n\"socket\": }", "line 2");
+    check_config("{\n\"socket\": }", "checked.json:2");
 }
 
 TEST(a_daemon_does_not_take_a_live_ones_socket)
