@@ -5,6 +5,7 @@
     examples/client.py [SOCKET]
 """
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -17,6 +18,10 @@ import gpuarb_pb2 as pb
 
 PACKET_MAX = 64 * 1024
 COUNT = 1000
+
+# Pythons built for an old glibc, conda's among them, lack these and os.memfd_create().
+MFD_CLOEXEC, MFD_ALLOW_SEALING = 1, 2
+F_ADD_SEALS, F_SEAL_SHRINK = 1033, 2
 
 
 class Refused(Exception):
@@ -65,10 +70,12 @@ class Connection:
 
     def host_buffer(self, queue: int, size: int) -> tuple[int, mmap.mmap]:
         """Returns a handle and the memory, which kernels reach directly."""
-        fd = os.memfd_create("buffer", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        fd = ctypes.CDLL(None).memfd_create(b"buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+        if fd < 0:
+            raise OSError("cannot create a memfd")
         try:
             os.ftruncate(fd, size)
-            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            fcntl.fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)
             reply = self.call((fd,), allocate=pb.Allocate(queue=queue, bytes=size, host=True))
             return reply.handle, mmap.mmap(fd, size)
         finally:
