@@ -54,7 +54,8 @@ TEST(status_shows_what_was_asked_granted_and_done)
     assert_true(cJSON_IsNull(value_at("queues.0.wait.p50_ns")));
     assert_string_equal(string_at("queues.1.name"), "camera");
     assert_int_equal(number_at("queues.1.asked.priority"), 50);
-    assert_int_equal(number_at("queues.1.granted.cus"), granule ? granule : me->device.cus);
+    assert_in_range(number_at("queues.1.granted.cus"), granule ? granule : me->device.cus,
+                    granule ? 8 * granule : me->device.cus); /* AMD gives each die one */
     assert_int_equal(number_at("queues.1.jobs"), 2);
     assert_int_equal(number_at("queues.1.misses"), 1);
     assert_true(number_at("queues.1.gpu.p99_ns") >= number_at("queues.1.gpu.p50_ns"));
