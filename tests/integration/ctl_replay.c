@@ -194,12 +194,19 @@ static bool find_private_socket(struct daemon *daemon)
     return printed.status == 0;
 }
 
+/* And no queue for calibration or warming up is. */
+static bool both_are_open(const Gpuarb__Status *status)
+{
+    return status->n_queues == 2 && strlen(status->queues[0]->asked->name) == 1 &&
+           strlen(status->queues[1]->asked->name) == 1;
+}
+
 TEST(queues_are_processes_that_end_with_the_replay)
 {
     pid_t replay = start_endless_replay("arbiter");
     const Gpuarb__Status *status;
 
-    await_true((status = daemon_status(&shared_daemon))->n_queues == 2);
+    await_true(both_are_open(status = daemon_status(&shared_daemon)));
     assert_int_not_equal(status->queues[0]->pid, status->queues[1]->pid);
     assert_int_equal(kill((pid_t)status->queues[0]->pid, SIGKILL), 0);
     assert_int_equal(await_exit(replay), 1);
@@ -215,7 +222,7 @@ TEST(a_private_daemon_goes_with_a_killed_replay)
         struct daemon daemon = { 0 };
 
         await_true(find_private_socket(&daemon));
-        await_true(daemon_status(&daemon)->n_queues == 2);
+        await_true(both_are_open(daemon_status(&daemon)));
         daemon.pid = (pid_t)daemon_status(&daemon)->pid;
         assert_int_equal(kill(replay, signals[i]), 0);
         assert_int_equal(await_exit(replay), 128 + signals[i]);

@@ -14,9 +14,26 @@ enum {
     GPU_BLOCKS_PER_CU = 8,
     BLOCKS_MAX = 1 << 23, /* AMD counts a launch's threads in 32 bits */
     LONG_WAVES = 40,
-    CHAIN = 8, /* kernels in a measured job, to thin out the job's own overhead */
-    SAMPLES = 15,
+    CHAIN_MAX = 16,
+    SAMPLES_MAX = 100,
     ROUNDS_MIN = 6,
+};
+
+/* Jobs are short enough to slip between disturbances, and chained to thin out their own cost. */
+struct probe {
+    uint32_t waves; /* in a kernel */
+    uint32_t chain; /* kernels in a job */
+    uint32_t samples;
+};
+
+static const struct probe rough_probe = { LONG_WAVES, 2, 8 };
+static const struct probe long_probe = { LONG_WAVES, 2, SAMPLES_MAX };
+static const struct probe short_probe = { 1, CHAIN_MAX, SAMPLES_MAX };
+
+/* Of one kernel. Disturbances only ever add time, so the best samples are its solo time. */
+struct timing {
+    double best_ns;
+    double median_ns;
 };
 
 struct bench {
@@ -51,27 +68,27 @@ static int time_job(const struct bench *bench, gpuarb_prepared prepared, int64_t
     return 0;
 }
 
-/* The lower quartile: disturbances only ever add time. */
-static int time_kernel(const struct bench *bench, uint32_t waves, size_t samples, double *ns,
+static int time_kernel(const struct bench *bench, const struct probe *probe, struct timing *timing,
                        struct reason *why)
 {
-    const struct work_size size = { waves * bench->calibration->wave_blocks,
+    const struct work_size size = { probe->waves * bench->calibration->wave_blocks,
                                     bench->calibration->block_threads, bench->iterations };
-    struct gpuarb_step steps[CHAIN];
+    struct gpuarb_step steps[CHAIN_MAX];
     struct gpuarb_arg argument;
     gpuarb_prepared prepared;
-    int64_t times[SAMPLES];
+    int64_t times[SAMPLES_MAX];
     int r;
 
-    for (size_t i = 0; i < CHAIN; i++)
+    for (size_t i = 0; i < probe->chain; i++)
         steps[i] = work_step(&size, &argument);
-    r = checked(gpuarb_prepare(bench->client, bench->queue, steps, CHAIN, &prepared), why);
-    for (size_t i = 0; r == 0 && i < samples; i++)
+    r = checked(gpuarb_prepare(bench->client, bench->queue, steps, probe->chain, &prepared), why);
+    for (size_t i = 0; r == 0 && i < probe->samples; i++)
         r = time_job(bench, prepared, &times[i], why);
     if (r != 0)
         return r;
-    sort_times(times, samples);
-    *ns = (double)MAX(percentile(times, samples, 25), 1) / CHAIN;
+    sort_times(times, probe->samples);
+    timing->best_ns = (double)MAX(percentile(times, probe->samples, 5), 1) / probe->chain;
+    timing->median_ns = (double)percentile(times, probe->samples, 50) / probe->chain;
     return checked(gpuarb_prepared_free(bench->client, prepared), why);
 }
 
@@ -87,13 +104,13 @@ static int find_iterations(struct bench *bench, struct reason *why)
 
     bench->iterations = 100;
     for (int round = 0; round < ROUNDS_MIN || clock_now() < warm; round++) {
-        double ns = 0;
-        int r = time_kernel(bench, LONG_WAVES, 3, &ns, why);
+        struct timing timing = { 0 };
+        int r = time_kernel(bench, &rough_probe, &timing, why);
 
         if (r < 0)
             return r;
-        bench->iterations =
-            to_iterations(fmax(bench->iterations * fmin(LONG_WAVES * WAVE_NS / ns, 16), 1));
+        bench->iterations = to_iterations(
+            fmax(bench->iterations * fmin(LONG_WAVES * WAVE_NS / timing.best_ns, 16), 1));
     }
     return 0;
 }
@@ -103,7 +120,8 @@ int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_que
 {
     bool gpu = strcmp(device->backend, "cpu") != 0;
     struct bench bench = { .client = client, .queue = queue, .calibration = calibration };
-    double long_ns = 0, short_ns = 0, wave_ns;
+    struct timing many = { 0 }, one = { 0 };
+    double wave_ns;
     int r;
 
     *calibration = (struct calibration){
@@ -113,17 +131,18 @@ int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_que
     };
     r = find_iterations(&bench, why);
     if (r == 0)
-        r = time_kernel(&bench, LONG_WAVES, SAMPLES, &long_ns, why);
+        r = time_kernel(&bench, &long_probe, &many, why);
     if (r == 0)
-        r = time_kernel(&bench, 1, SAMPLES, &short_ns, why);
+        r = time_kernel(&bench, &short_probe, &one, why);
     if (r < 0)
         return r;
 
     /* A line through the two points, kept sane on a machine so busy that they are noise. */
-    wave_ns = CLAMP((long_ns - short_ns) / (LONG_WAVES - 1), long_ns / LONG_WAVES / 2,
-                    long_ns / LONG_WAVES);
+    wave_ns = CLAMP((many.best_ns - one.best_ns) / (LONG_WAVES - 1), many.best_ns / LONG_WAVES / 2,
+                    many.best_ns / LONG_WAVES);
     calibration->iteration_ns = wave_ns / bench.iterations;
-    calibration->overhead_ns = llround(long_ns - LONG_WAVES * wave_ns);
+    calibration->overhead_ns = llround(many.best_ns - LONG_WAVES * wave_ns);
+    calibration->disturbed = many.median_ns > 1.25 * many.best_ns;
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <gpuarb.h>
+#include <stdbool.h>
 
 #include "base/reason.h"
 
@@ -15,6 +16,7 @@ struct calibration {
     uint32_t wave_blocks;
     double iteration_ns; /* what one more iteration adds to a wave */
     int64_t overhead_ns; /* what a launch takes besides its waves */
+    bool disturbed;      /* other work was running, so it may be off */
 };
 
 struct work_size {

@@ -6,7 +6,7 @@
 
 #define WAKE_EARLY_NS (100 * USEC) /* about what a sleeping CPU takes to wake */
 #define WARM_UP_NS (200 * MSEC)
-#define WARM_UP_KERNEL_NS (200 * USEC)
+#define WARM_UP_KERNEL_NS (500 * USEC)
 #define FAR_DEADLINE_NS (3600 * SEC)
 
 enum {
@@ -98,7 +98,7 @@ static int rehearse(const struct player *player, const struct trace_series *seri
                     struct reason *why)
 {
     gpuarb_job job = 0;
-    int r = start_job(player, series, player->queue->skip_late ? FAR_DEADLINE_NS : 0, &job, why);
+    int r = start_job(player, series, FAR_DEADLINE_NS, &job, why);
 
     return r < 0 ? r : checked(gpuarb_wait(player->client, job, GPUARB_FOREVER, NULL), why);
 }
@@ -113,10 +113,29 @@ static bool is_brief(const struct trace_series *series)
     return ns <= WARM_UP_NS / 2.0;
 }
 
+/* On a queue of its own, to keep these jobs out of the real one's figures in status. */
+static int keep_device_busy(const struct player *player, int64_t until, struct reason *why)
+{
+    const struct gpuarb_contract contract =
+        GPUARB_INIT(gpuarb_contract, .name = "warm-up",
+                    .device = player->queue->device[0] ? player->queue->device : NULL);
+    const struct work_size size = work_size_for(&player->result->calibration, WARM_UP_KERNEL_NS);
+    struct gpuarb_arg argument;
+    const struct gpuarb_step step = work_step(&size, &argument);
+    gpuarb_queue queue;
+    gpuarb_job job;
+    int r = gpuarb_queue_open(player->client, &contract, &queue, NULL);
+
+    while (r == 0 && clock_now() < until) {
+        r = gpuarb_submit(player->client, queue, &step, 1, NULL, &job);
+        if (r == 0)
+            r = gpuarb_wait(player->client, job, GPUARB_FOREVER, NULL);
+    }
+    return checked(r < 0 ? r : gpuarb_queue_close(player->client, queue), why);
+}
+
 int player_warm_up(struct player *player, struct reason *why)
 {
-    struct trace_step kernel = { TRACE_KERNEL, 1, WARM_UP_KERNEL_NS };
-    const struct trace_series filler = { .steps = &kernel, .step_count = 1 };
     const struct stand_in *stand_in;
     int64_t warm = clock_now() + WARM_UP_NS;
     size_t cursor = 0;
@@ -126,9 +145,7 @@ int player_warm_up(struct player *player, struct reason *why)
            (stand_in = map_next(&player->stand_ins.by_steps, &cursor)))
         for (int i = 0; r == 0 && i < REHEARSALS && is_brief(stand_in->series); i++)
             r = rehearse(player, stand_in->series, why);
-    while (r == 0 && clock_now() < warm)
-        r = rehearse(player, &filler, why);
-    return r;
+    return r < 0 ? r : keep_device_busy(player, warm, why);
 }
 
 /* The deadline stays the trace's, however late the release is. */

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/units.h"
 #include "client/ctl/command.h"
 #include "client/ctl/query.h"
 
@@ -76,8 +75,8 @@ static int calibrate_once(struct venue *venue, gpuarb_client *client, gpuarb_que
     r = calibrate(calibration, client, queue, device, why);
     if (r < 0)
         return fail_in(why, r, "cannot calibrate %s", device->name);
-    notice("calibrated %s (%s, %u CUs): a launch takes at least %s", device->name, device->backend,
-           device->cus, format_duration(calibration->overhead_ns).text);
+    notice("calibrated %s (%s, %u CUs)%s", device->name, device->backend, device->cus,
+           calibration->disturbed ? "; it is busy with other work, so times will be rough" : "");
     all = reallocarray(venue->calibrations, venue->calibration_count + 1, sizeof(*all));
     if (!all)
         return fail_no_memory(why);
