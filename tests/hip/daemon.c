@@ -208,7 +208,7 @@ TEST(the_doctor_catches_a_driver_that_ignores_masks)
 
 TEST(a_global_mask_turns_ours_off)
 {
-    run_doctor_with("ROC_GLOBAL_CU_MASK=0xffffffffff");
+    run_doctor_with("ROC_GLOBAL_CU_MASK=0xff");
     assert_string_equal(string_at("checks.7.verdict"), "absent");
     assert_contains(string_at("checks.7.measured"), "ROC_GLOBAL_CU_MASK");
 }

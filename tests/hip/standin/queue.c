@@ -10,6 +10,7 @@
 
 enum {
     NOTED_ARGUMENT_BYTES = 128,
+    BLOCKS_PER_CU = 8,
 };
 
 union packet {
@@ -55,6 +56,16 @@ static void note_dispatch(const struct queue *queue, const struct code *code, co
          hex);
 }
 
+/*
+ * The built-in `work` leaves nothing behind but the time that it takes, so it is spared the threads
+ * and blocks that a GPU would run at once.
+ */
+static void run_in_parallel(struct dispatch *work)
+{
+    work->block_size = (struct gpuarb_dim3){ 1, 1, 1 };
+    work->grid_size.x = (uint32_t)divide_up(work->grid_size.x, BLOCKS_PER_CU);
+}
+
 static void dispatch(struct queue *queue, const hsa_kernel_dispatch_packet_t *packet)
 {
     const struct code *code = (const struct code *)(uintptr_t)packet->kernel_object;
@@ -66,7 +77,8 @@ static void dispatch(struct queue *queue, const hsa_kernel_dispatch_packet_t *pa
         return;
     }
     note_dispatch(queue, code, packet->kernarg_address);
-    cus_run(&(struct dispatch){
+
+    struct dispatch launch = {
         .kernel = code->twin,
         .arguments = packet->kernarg_address,
         .grid_size = { packet->grid_size_x / block.x, packet->grid_size_y / block.y,
@@ -76,7 +88,11 @@ static void dispatch(struct queue *queue, const hsa_kernel_dispatch_packet_t *pa
         .priority = queue->priority,
         .on_trap = report_trap,
         .queue = queue,
-    });
+    };
+
+    if (strcmp(code->name, "work") == 0)
+        run_in_parallel(&launch);
+    cus_run(&launch);
 }
 
 static unsigned type_of(const union packet *packet)
