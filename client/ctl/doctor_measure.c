@@ -13,6 +13,7 @@
 
 #define PATIENCE_NS (20 * SEC)
 #define LONG_KERNEL_NS (100 * MSEC)
+#define ROUNDING_NS 128 /* drivers give times as floats, so equal ones can differ by this much */
 #define UNRECORDED UINT32_MAX
 
 enum {
@@ -172,7 +173,7 @@ static struct finding check_timer(struct patient *patient)
     for (size_t i = 1; i < SAMPLES; i++) {
         int64_t step_ns = times[i] - times[i - 1];
 
-        if (step_ns > 0 && (timer.step_ns == 0 || step_ns < timer.step_ns))
+        if (step_ns > ROUNDING_NS && (timer.step_ns == 0 || step_ns < timer.step_ns))
             timer.step_ns = step_ns;
     }
     for (int i = 0; i < 5; i++) {
