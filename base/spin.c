@@ -4,12 +4,14 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
 
-#define YIELD_EVERY_NS (2 * USEC)
+#define SHORTEST_YIELD_GAP_NS (1 * USEC)
+#define LONGEST_YIELD_GAP_NS (64 * USEC)
 #define SLOW_YIELD_NS (500 * USEC)
 #define FIRST_BACK_OFF_NS (1 * MSEC)
 #define LAST_BACK_OFF_NS (500 * MSEC)
@@ -35,17 +37,33 @@ static void back_off(struct spinner *spinner, int64_t now)
     spinner->crowded_until_ns = now + spinner->back_off_ns;
 }
 
+static bool was_switched_out(struct spinner *spinner)
+{
+    long before = spinner->switches;
+    struct rusage usage;
+
+    if (getrusage(RUSAGE_THREAD, &usage) < 0)
+        return true;
+    spinner->switches = usage.ru_nivcsw;
+    return spinner->switches != before;
+}
+
 bool spinner_pause(struct spinner *spinner, int64_t now)
 {
+    bool shared;
+
     if (now < spinner->crowded_until_ns)
         return false;
-    if (now - spinner->yielded_ns < YIELD_EVERY_NS) {
+    if (now - spinner->yielded_ns < spinner->yield_every_ns) {
         cpu_relax();
         return true;
     }
     sched_yield();
+    shared = was_switched_out(spinner);
     spinner->yielded_ns = clock_now();
-    if (spinner->yielded_ns - now > SLOW_YIELD_NS)
+    spinner->yield_every_ns = CLAMP(shared ? 0 : spinner->yield_every_ns * 5 / 4,
+                                    SHORTEST_YIELD_GAP_NS, LONGEST_YIELD_GAP_NS);
+    if (shared && spinner->yielded_ns - now > SLOW_YIELD_NS)
         back_off(spinner, spinner->yielded_ns);
     return true;
 }

@@ -1,6 +1,7 @@
 /*
- * Polling that shares the CPU. A spinner yields every few microseconds, so that spinners can
- * outnumber cores. A yield to a busy thread loses a whole time slice, where sleeping and being
+ * Polling that shares the CPU. A spinner yields, so that spinners can outnumber cores: at once
+ * while others take it up, and ever less often while nobody does, for it is blind during the system
+ * call. A yield to a busy thread loses a whole time slice, where sleeping and being
  * woken would not: a spinner that sees this happen declines to spin for a while.
  */
 #pragma once
@@ -17,6 +18,8 @@
 /* One for each polling thread; starts zeroed. */
 struct spinner {
     int64_t yielded_ns;
+    int64_t yield_every_ns;
+    long switches; /* involuntary ones, as of the last yield */
     int64_t crowded_until_ns;
     int64_t back_off_ns;
 };

@@ -19,7 +19,7 @@ unsigned cu_set_count(const struct cu_set *set)
     unsigned count = 0;
 
     for (size_t i = 0; i < CU_WORDS; i++)
-        count += (unsigned)__builtin_popcountll(set->words[i]);
+        count += set->words[i] ? (unsigned)__builtin_popcountll(set->words[i]) : 0;
     return count;
 }
 

@@ -18,8 +18,8 @@
 #include "daemon/server/worker.h"
 #include "daemon/server/worker_link.h"
 
-/* While spinning, rings are looked at all the time, and descriptors this often. */
-#define SOCKET_POLL_NS (2 * USEC)
+/* Rings go unwatched during a system call, so while they carry the work sockets get fewer looks. */
+#define SOCKET_POLL_NS (16 * USEC)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
@@ -73,7 +73,7 @@ static void serve(struct server *server)
             set_alarm(server, wake);
             uv_run(&server->loop, UV_RUN_ONCE);
             workers_wake(server);
-        } else if (now - polled_ns >= SOCKET_POLL_NS) {
+        } else if (list_empty(&server->polled) || now - polled_ns >= SOCKET_POLL_NS) {
             uv_run(&server->loop, UV_RUN_NOWAIT);
             polled_ns = clock_now();
         }

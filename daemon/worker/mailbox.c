@@ -69,6 +69,11 @@ void mailbox_post(const struct event *event, const char *text)
         wake_daemon();
 }
 
+void mailbox_catch_up(void)
+{
+    (void)atomic_load(&rings.out.shared->written); /* pairs with ring_write() */
+}
+
 /* The flag is raised before woken is read, and woken set before the flag is: no wake-up is lost. */
 void mailbox_sleep(int64_t until)
 {

@@ -14,6 +14,9 @@ bool mailbox_has_commands(void);
 /* text may be NULL. The daemon is woken for the events that it must act on. */
 void mailbox_post(const struct event *event, const char *text);
 
+/* For another thread: orders it after all that the runner did before its last event. */
+void mailbox_catch_up(void);
+
 /* Until a command, mailbox_wake() from any thread, or the instant. */
 void mailbox_sleep(int64_t until);
 void mailbox_wake(void);

@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "base/memfd.h"
+#include "daemon/worker/mailbox.h"
 #include "daemon/worker/worker.h"
 #include "proto/limits.h"
 
@@ -175,6 +176,7 @@ static void detach(uint64_t id)
 {
     struct attachment *attachment;
 
+    mailbox_catch_up(); /* with the end of its last job, which reached us by way of the daemon */
     pthread_mutex_lock(&attachments_lock);
     attachment = map_remove(&attachments, id);
     pthread_mutex_unlock(&attachments_lock);
