@@ -208,9 +208,9 @@ TEST(the_doctor_catches_a_driver_that_ignores_masks)
 
 TEST(a_global_mask_turns_ours_off)
 {
-    run_doctor_with("ROC_GLOBAL_CU_MASK=0xff");
+    run_doctor_with("HSA_CU_MASK=0:0-7");
     assert_string_equal(string_at("checks.7.verdict"), "absent");
-    assert_contains(string_at("checks.7.measured"), "ROC_GLOBAL_CU_MASK");
+    assert_contains(string_at("checks.7.measured"), "HSA_CU_MASK");
 }
 
 int main(void)
