@@ -19,8 +19,10 @@ int hip_result(hip_error error, const char *call, struct reason *why)
 
 int hip_load(struct reason *why)
 {
-    static const struct dl_function functions[] = { FUNCTION(hipGetErrorName, ())
-                                                        HIP_FUNCTIONS(FUNCTION) };
+    static const struct dl_function functions[] = {
+        { "hipGetErrorName", offsetof(struct hip_api, hipGetErrorName), false },
+        HIP_FUNCTIONS(FUNCTION)
+    };
     static const char *const usual[] = {
         "libamdhip64.so.7",
         "libamdhip64.so.6",
