@@ -5,7 +5,7 @@
 
 #include "daemon/worker/worker.h"
 
-static_assert((int)PACER_DEPTH <= (int)STREAM_DEPTH, "a stream must hold what the pacer admits");
+static_assert(STREAM_DEPTH - PACER_DEPTH >= 0, "a stream must hold what the pacer admits");
 
 void lanes_init(struct lanes *lanes, unsigned limit)
 {

@@ -5,7 +5,7 @@
 
 #include "daemon/link.h"
 
-int mailbox_open(int rings, struct reason *why);
+int mailbox_open(int fd, struct reason *why);
 
 /* The next command, valid until the next call, or NULL. *extra is how many bytes follow it. */
 const struct command *mailbox_take(size_t *extra);

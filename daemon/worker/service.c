@@ -101,8 +101,9 @@ static int load_module(struct module **module, int fd, size_t bytes, struct reas
     void *image = NULL;
     int r = fd < 0 ? 0 : memfd_read(fd, bytes, &image, why);
 
-    if (r == 0)
-        r = device.backend->module_load(image, bytes, module, why);
+    if (r < 0)
+        return r;
+    r = device.backend->module_load(image, bytes, module, why);
     free(image);
     if (r < 0)
         return r;
