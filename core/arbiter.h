@@ -2,9 +2,11 @@
  * Decides which jobs may run on one device. It is pure: events go in, actions come out, and it
  * reads no clock, does no I/O and allocates nothing.
  *
- * Jobs rank by priority, then deadline, then id, and inherit the rank of any job that waits for
- * them. A job is granted unless one that outranks it wants the same CUs. Every released job comes
- * out in exactly one ACTION_END, after which the arbiter has forgotten it.
+ * Reservations with budget left go first, by their deadlines; then higher priorities; within one,
+ * tenants by weight; within one tenant, earliest deadline and then queues by weight. A job inherits
+ * the priority and deadline of any job that waits for it. It is granted unless one that outranks it
+ * wants the same CUs. Every released job comes out in exactly one ACTION_END, after which the
+ * arbiter has forgotten it.
  *
  * Jobs may come after jobs on other devices, so an event for one arbiter can leave work for
  * another.
@@ -13,14 +15,22 @@
 
 #include "base/heap.h"
 #include "base/list.h"
-#include "core/cu_set.h"
+#include "core/contract.h"
+#include "core/fair.h"
 #include "core/grant.h"
+#include "core/placement.h"
+
+#define DEFAULT_MAX_BLOCKING_NS MSEC
+
+/* How long a peer waits for the last holder's launches to end before it starts all the same. */
+#define HANDOVER_PATIENCE_NS (100 * MSEC)
 
 enum {
     PRIORITY_COUNT = PRIORITY_MAX - PRIORITY_MIN + 1,
 
     /* Jobs of one queue granted at once, so that the device never waits for the next decision. */
     QUEUE_WINDOW = 8,
+    GAPS_KEPT = 8,
 };
 
 enum policy {
@@ -31,30 +41,80 @@ enum policy {
 
 struct arbiter_settings {
     enum policy policy;
-    unsigned cu_count;
+    struct cu_layout cus;
     unsigned priority_levels;
     bool contexts_overlap;
+    int64_t max_blocking_ns; /* the longest launch that admission allows for */
+};
+
+/* A tenant's queues whose best job has one priority. */
+struct share {
+    struct fair_member member; /* among the tenants */
+    struct heap by_deadline;
+    struct fair_set by_weight;
+    unsigned awake;
+};
+
+/* A reservation's current period. */
+struct reservation {
+    int64_t began_ns;
+    int64_t used_ns;
+    bool open; /* it has budget left, and outranks all priorities */
+};
+
+struct expectation {
+    int64_t release_ns; /* 0 while none is expected */
+    unsigned no_shows;
 };
 
 /* The caller fills the first members of these structs, and leaves the rest zero and alone. */
 
+/* One for each tenant on each device. */
+struct arbiter_tenant {
+    uint32_t weight;
+    uint32_t cap;
+
+    struct list queues;
+    struct list in_capped;
+    int64_t paid_until_ns; /* what it has used comes within its cap by then */
+    struct share shares[PRIORITY_COUNT];
+};
+
 struct arbiter_queue {
     uint64_t id;
     uint64_t context; /* which runner's */
-    int32_t priority;
-    bool out_of_order;
-    bool skip_late;
-    int64_t timeout_ns;
+    const char *name;
+    struct arbiter_tenant *tenant;
+
+    /* The caller may read these. */
+    struct contract contract;
+    struct cu_set cus; /* as placed; see arbiter_cus() */
+    struct list jobs;  /* in order of release */
+    bool paused;
+    int64_t used_ns;
+    int64_t longest_launch_ns;
+    uint64_t overruns; /* periods in which its budget ran out with work left */
 
     struct arbiter *arbiter;
-    struct list jobs; /* in order of release */
+    struct list in_tenant, in_changed, in_reservations, in_periodic;
     struct heap ready;
-    struct heap_node in_contenders;
-    struct list in_changed;
     int32_t ceiling; /* the highest priority that it has used */
     bool suspended;
     unsigned granted;
     unsigned considered; /* in this decision */
+
+    bool contending;           /* it has ready jobs and may run them */
+    struct share *home;        /* whose scale its virtual time is on */
+    bool awake;                /* in that share */
+    struct fair_member member; /* its node serves in whichever heap lists the queue */
+    struct heap *listed_in;
+    struct share *listed_under;
+
+    struct reservation reservation;
+    struct expectation expected;
+    int64_t paid_until_ns;
+    struct heap_node in_alarms;
+    int64_t alarm_ns;
 
     bool held; /* it has ready jobs, and none is granted */
     int64_t held_since_ns;
@@ -73,15 +133,19 @@ struct arbiter_job {
     uint64_t id;
     uint64_t label; /* what its dependants know it by */
     struct arbiter_queue *queue;
-    struct rank own_rank;
+    int64_t release_ns;
+    int64_t deadline_ns; /* an instant, or NEVER */
+    bool has_priority;   /* otherwise it follows its queue's, and likewise its CUs */
+    int32_t priority;
+    bool has_cus;
     struct cu_set cus;
     struct arbiter_edge *after;
     size_t after_count;
 
     /* The caller may read these. */
-    struct grant grant;
-    int64_t grant_ns; /* of the first grant */
-    bool handed;      /* a runner has it */
+    struct grant grant; /* its cus are those last granted, or else those that it would get */
+    int64_t grant_ns;   /* of the first grant */
+    bool handed;        /* a runner has it */
     bool started;
     enum outcome recall; /* why its runner should give it up */
     enum outcome outcome;
@@ -90,29 +154,52 @@ struct arbiter_job {
     uint64_t held_by; /* a queue's id */
 
     struct rank rank;
-    struct list in_queue, dependants, in_granted, in_actions, in_stale, in_considered;
+    struct list in_queue, dependants, in_granted, in_draining, in_actions, in_stale, in_considered;
     struct heap_node in_ready, in_expiring;
-    size_t unmet;      /* prerequisites */
-    unsigned pending;  /* a bit for each action not yet taken out */
-    bool whole_device; /* its CUs are all of them */
-    bool chosen;       /* in this decision */
-    bool leading;      /* the first granted job of its queue, whose timeout runs */
+    size_t unmet;         /* prerequisites */
+    unsigned pending;     /* a bit for each action not yet taken out */
+    struct cu_set fitted; /* its CUs, moved off other queues' partitions */
+    uint64_t fitted_epoch;
+    bool whole_device;
+    bool chosen;  /* in this decision */
+    bool leading; /* the first granted job of its queue, whose timeout runs */
+    bool awaits_grant;
     int64_t timeout_left_ns;
+    int64_t drain_by_ns;
 };
 
 struct arbiter {
     struct arbiter_settings settings;
-    struct heap contenders; /* queues with a ready job */
-    struct heap expiring;   /* jobs to skip unless they start in time */
+    int64_t wake_ns; /* the caller may read this */
+
+    struct heap reserved; /* contending queues with budget left */
+    struct fair_set tenants_at[PRIORITY_COUNT];
+    uint64_t occupied[4]; /* a bit for each of those that lists anybody */
+
+    struct heap expiring; /* jobs to skip unless they start in time */
+    struct heap alarms;   /* queues with something due */
+    struct list capped;   /* tenants over their cap */
     struct list granted;
-    struct list changed; /* queues that may have begun or ceased to be held */
+    struct list draining; /* held jobs that may have launches in flight */
+    int64_t drained_ns;   /* when the last of those ended */
+    struct list changed;  /* queues, since the last decision */
     struct list actions;
+    bool undecided;
+    int64_t decided_ns;
+
     uint32_t queues_at[PRIORITY_COUNT]; /* by ceiling */
     uint8_t level_at[PRIORITY_COUNT];
     int32_t top_priority;
-    bool undecided;
-    int64_t decided_ns;
-    int64_t wake_ns;
+
+    struct list reservations;
+    struct list periodic;
+    int64_t gap_opened_ns;
+    int64_t gaps_ns[GAPS_KEPT];
+    uint64_t gap_count;
+
+    struct cu_usage cu_usage;
+    struct cu_set partitioned; /* the CUs of all exclusive queues */
+    uint64_t cu_epoch;
 };
 
 enum action {
@@ -123,15 +210,30 @@ enum action {
 };
 
 void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings);
+void arbiter_init_tenant(struct arbiter_tenant *tenant);
+void arbiter_forget_tenant(struct arbiter_tenant *tenant); /* after its last queue's removal */
 
-void arbiter_add_queue(struct arbiter *arbiter, struct arbiter_queue *queue);
+/*
+ * Admits a new queue, or changes an open one's contract, which its pending jobs then follow. Each
+ * refuses, with nothing changed, what is out of range or cannot be honoured; on 0, *why holds a
+ * warning or empty text. Who may ask for what is the caller's business.
+ */
+int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
+                       const struct contract *contract, struct reason *why);
+int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *contract,
+                        struct reason *why);
 
-/* Cancels its jobs. It gets no more, so it is no longer anybody's rival. */
+/* Cancels its jobs and frees what it had reserved. It is no longer anybody's rival. */
 void arbiter_close_queue(struct arbiter_queue *queue);
 void arbiter_remove_queue(struct arbiter_queue *queue); /* closed, and its jobs all out */
 
-/* A suspended queue is granted nothing and holds nobody. */
+/* Either way a queue is granted nothing and holds nobody: for want of a runner, or on request. */
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended);
+void arbiter_pause(struct arbiter_queue *queue, bool paused);
+
+/* A job's own count or mask (NULL for none) as a set. Refuses and warns as above. */
+int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const struct cu_set *mask,
+                      struct cu_set *cus, struct reason *why);
 
 /* Ids rise from one release to the next. Prerequisites are jobs not yet out in ACTION_END. */
 void arbiter_release(struct arbiter_job *job, int64_t now);
@@ -139,13 +241,27 @@ void arbiter_release(struct arbiter_job *job, int64_t now);
 /* Ends a job that no runner has; otherwise recalls it. */
 void arbiter_cancel(struct arbiter_job *job);
 
-/* What runners say. A job is taken back, unstarted, from a runner that has gone. */
+/*
+ * What runners say; a job's last usage comes before its finish. A job is taken back, unstarted,
+ * from a runner that has gone.
+ */
 void arbiter_started(struct arbiter_job *job);
+void arbiter_used(struct arbiter_job *job, const struct usage *usage);
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome);
 void arbiter_take_back(struct arbiter_job *job);
 
 /* The next job to act on, or NULL. Then nothing changes until an event or arbiter->wake_ns. */
 struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action);
 
-/* The stream priority that work of this priority gets among the queues now open. */
-unsigned arbiter_level(const struct arbiter *arbiter, int32_t priority);
+/* What the queue's work gets among the queues now open: its stream priority, and its CUs. */
+unsigned arbiter_level(const struct arbiter_queue *queue);
+struct cu_set arbiter_cus(const struct arbiter_queue *queue);
+
+/* Why a queue with ready jobs is granted none, whatever its rivals do. */
+enum stop {
+    STOP_NONE,
+    STOP_SUSPENDED,
+    STOP_PAUSED,
+    STOP_CAPPED,
+};
+enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now);

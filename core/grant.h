@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/clock.h"
+#include "core/cu_set.h"
 #include "core/priority.h"
 
 /* How much of a queue's work may be in flight: what a rival would have to wait for. */
@@ -24,12 +25,35 @@ static inline int rank_compare(struct rank a, struct rank b)
     return (a.deadline_ns > b.deadline_ns) - (a.deadline_ns < b.deadline_ns);
 }
 
+/* The time until the next release that a higher queue's period announces. */
+struct gap {
+    int64_t opened_ns;  /* when the last periodic job was done with */
+    int64_t ends_ns;    /* NEVER if no such release is expected */
+    int64_t longest_ns; /* of the recent ones */
+};
+
 struct grant {
     bool go;
     bool contested; /* another job could outrank this one at any moment */
     uint32_t level; /* stream priority, from 0 */
     int64_t allowance_ns;
+    int64_t report_ns; /* how much use may go unreported */
+    int64_t budget_ns; /* NEVER unless the job runs on a reservation */
+    struct gap gap;
     struct rank rank;
+    struct cu_set cus;
+};
+
+/*
+ * Device time that a job has had since its runner last said. A runner reports when there is
+ * report_ns of it, when the job ends, and when a job that has been held has nothing in flight.
+ */
+struct usage {
+    int64_t began_ns, until_ns;
+    int64_t used_ns;
+    int64_t longest_ns; /* of the launches that ended */
+    bool drained;       /* nothing of it is in flight, nor will be under the last grant */
+    int64_t wanted_ns;  /* it stopped short of work this long, and waits for a new grant */
 };
 
 /* The same numbers as in the protocol and the client library. */

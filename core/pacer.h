@@ -23,11 +23,24 @@ struct pacer {
     int64_t total_ns;
     int64_t first_began_ns;   /* the best guess */
     int64_t first_running_ns; /* when it was last seen unfinished */
+    int64_t metered_ns;
 };
 
 /* Costs are estimates, or UNMEASURED. new_job says that the launch is its job's first. */
 bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
                   bool new_job, int64_t now);
+
+/*
+ * For a launch that it admits, of a job with this use unreported. If it would pass the budget, sets
+ * usage->wanted_ns and returns true: the runner reports that, and holds the job until a new grant.
+ */
+bool pacer_overspends(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
+                      struct usage *usage, int64_t now);
+
+/* How many waves of blocks a slice should have. Its cost goes by pacer_slice_key(). */
+uint64_t pacer_slice_waves(struct costs *costs, struct work_key whole, uint64_t wave_blocks,
+                           const struct grant *grant);
+struct work_key pacer_slice_key(struct work_key whole, uint64_t blocks);
 
 /* Whether several launches that cost this much together may go as one. */
 bool pacer_admits_whole(const struct grant *grant, int64_t cost_ns);
@@ -37,6 +50,9 @@ void pacer_launched(struct pacer *pacer, int64_t cost_ns, int64_t now);
 /* What a look at the oldest launch showed. */
 void pacer_still_running(struct pacer *pacer, int64_t now);
 void pacer_finished(struct pacer *pacer, int64_t now);
+
+/* Before either, adds the time since the last look to the usage of the oldest launch's job. */
+void pacer_meter(struct pacer *pacer, struct usage *usage, bool finished, int64_t now);
 
 /* For a runner that must poll: when to look next. Now, while the oldest launch is about to end. */
 int64_t pacer_next_look(const struct pacer *pacer, int64_t now);

@@ -48,6 +48,7 @@ struct order {
             enum resource_kind kind;
             uint64_t bytes;
             uint64_t address;
+            int32_t priority; /* of the queue that asked for it */
         } resource;
     };
 };
@@ -99,7 +100,6 @@ struct run_command {
     bool step_times;
     int64_t start_by_ns; /* or be skipped */
     struct grant grant;
-    struct cu_set cus;
 };
 
 struct runner_settings {
@@ -126,6 +126,7 @@ struct command {
 enum event_kind {
     EVENT_STARTED, /* written before the first launch, so that no job can run twice */
     EVENT_STEP,
+    EVENT_USAGE,
     EVENT_ENDED, /* followed by the reason, if it failed */
     EVENT_COUNTERS,
 };
@@ -143,5 +144,6 @@ struct event {
     int error;
     uint64_t job;
     struct span span;
+    struct usage usage; /* also when it has ended */
     struct runner_counters counters;
 };

@@ -28,6 +28,8 @@ struct program_step {
             uint32_t grid[3];
             uint32_t block[3];
             uint32_t shared_bytes;
+            bool sliceable;
+            uint32_t block_offset_at; /* among its arguments */
             uint32_t pointer_count;
             uint32_t pointers_at; /* these two are offsets in the block, and multiples of 8 */
             uint32_t arguments_at;

@@ -98,6 +98,8 @@ enum {
     GPUARB_SKIP_LATE = 1 << 0,    /* drop jobs that have not started by their deadline */
     GPUARB_OUT_OF_ORDER = 1 << 1, /* order jobs by rank and `after` alone */
     GPUARB_BUSY_POLL = 1 << 2,    /* spend CPU on the shortest wake-ups */
+    GPUARB_EXCLUSIVE = 1 << 3,    /* keep other queues off its CUs */
+    GPUARB_OVERLAP = 1 << 4,      /* let lower work run beside its own */
 };
 
 struct gpuarb_contract {
@@ -110,6 +112,10 @@ struct gpuarb_contract {
     const struct gpuarb_cu_mask *cu_mask; /* exactly these; default: all */
     int64_t deadline_ns;                  /* from each job's release */
     int64_t timeout_ns;                   /* of granted time; a job past it loses its worker */
+    int64_t period_ns; /* its jobs come this far apart: lower work clears the way */
+    int64_t budget_ns; /* of device time, reserved in every period */
+    uint32_t weight;   /* 1 to 10,000, among its tenant's queues; default: 100 */
+    uint32_t cap;      /* the most of the device's time that it gets, in percent */
 };
 
 struct gpuarb_granted {
@@ -120,7 +126,10 @@ struct gpuarb_granted {
     char warning[256]; /* what was rounded or is unwise; otherwise empty */
 };
 
-/* Returns when the device's worker is ready. contract and granted may be NULL. */
+/*
+ * Returns when the device's worker is ready. contract and granted may be NULL. -EBUSY if a budget
+ * or an exclusive partition does not fit beside those already granted.
+ */
 int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contract,
                       gpuarb_queue *queue, struct gpuarb_granted *granted);
 
@@ -194,6 +203,17 @@ struct gpuarb_step {
     uint64_t from_offset;
     uint64_t bytes;
     uint64_t value; /* the byte to fill with */
+
+    /*
+     * With GPUARB_SLICEABLE, a launch may go in slices along x. args[offset_arg] is a uint32_t that
+     * the kernel adds to its block's x; each slice gets it raised by the slice's first block.
+     */
+    uint32_t flags;
+    uint32_t offset_arg;
+};
+
+enum {
+    GPUARB_SLICEABLE = 1 << 0,
 };
 
 #define GPUARB_LAUNCH(...) GPUARB_INIT(gpuarb_step, .kind = GPUARB_STEP_LAUNCH, __VA_ARGS__)
