@@ -21,6 +21,19 @@ GPUARB_KERNEL(record_indices, (struct indices *, out))
     store_dim3(mine->grid_size, gpuarb_grid_size());
 }
 
+/* Sliceable: a launch in slices fills out[] as the whole one would, but for slice_blocks. */
+GPUARB_KERNEL(record_places, (struct place *, out), (uint32_t, first_block))
+{
+    uint64_t block = (uint64_t)first_block + gpuarb_block_index().x;
+    uint64_t thread = gpuarb_linear_thread();
+    struct place *mine = &out[block * gpuarb_volume(gpuarb_block_size()) + thread];
+
+    mine->block = (uint32_t)block;
+    mine->thread = (uint32_t)thread;
+    mine->slice_blocks = gpuarb_grid_size().x;
+    gpuarb_atomic_add(&mine->visits, 1);
+}
+
 /* Block b reverses data[b * words ...] in place, through 4 * words bytes of shared memory. */
 GPUARB_KERNEL(reverse_shared, (uint32_t *, data), (uint32_t, words))
 {

@@ -8,6 +8,14 @@ struct indices {
     uint32_t thread[3], block[3], block_size[3], grid_size[3];
 };
 
+/* What one thread of record_places saw. Zeroed at first. */
+struct place {
+    uint32_t block; /* along x, with the offset added */
+    uint32_t thread;
+    uint32_t visits;       /* one from each block along y and z */
+    uint32_t slice_blocks; /* the grid's x in the launch that it was part of */
+};
+
 /* 24 bytes, with padding after tag. */
 struct mixed_struct {
     uint8_t tag;
