@@ -6,6 +6,8 @@ $(BUILD)/bin/gpuarbd: $(DAEMON_OBJECTS) $(BACKEND_OBJECTS) $(COMMON)
 	@mkdir -p $(@D)
 	$(LINK) $(COMMON_LIBS) -luv -lsystemd
 
+$(BUILD)/tests/unit-truce: $(call objects,daemon/worker/truce.c)
+
 all: $(BUILD)/bin/gpuarbd
 
 .PHONY: install-daemon

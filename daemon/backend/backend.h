@@ -38,6 +38,7 @@ struct device_info {
     bool masks_keep_priority;
     bool contexts_overlap;    /* two workers' kernels can run at once */
     bool runs_host_code;      /* a module runs with the worker's own rights */
+    bool calls_stall;         /* module and pinning calls hold up the worker's other work */
     uint32_t max_streams;     /* in one worker, before they share hardware queues */
     uint32_t stream_budget;   /* in all of the device's workers together; 0: no such limit */
     uint32_t stream_overhead; /* what each worker takes of that budget besides its streams */

@@ -6,11 +6,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "base/memfd.h"
 #include "daemon/worker/mailbox.h"
+#include "daemon/worker/truce.h"
 #include "daemon/worker/worker.h"
 #include "proto/limits.h"
+
+#define TRUCE_PATIENCE_NS (1 * SEC) /* higher work that never pauses must not starve a call */
 
 struct attachment {
     enum resource_kind kind;
@@ -52,13 +56,35 @@ int find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel, s
     return 0;
 }
 
-static int pin_host_memory(struct region *region, int fd, struct reason *why)
+static void begin_stall(enum truce_kind kind, int32_t priority)
+{
+    if (device.info.calls_stall)
+        truce_begin(kind, priority, clock_now() + TRUCE_PATIENCE_NS);
+}
+
+static void end_stall(void)
+{
+    if (device.info.calls_stall)
+        truce_end();
+}
+
+static void unpin_host_memory(struct region *region, int32_t priority)
+{
+    begin_stall(TRUCE_DRAINED, priority);
+    device.backend->host_unpin(region);
+    end_stall();
+    munmap(region->host, region->bytes);
+}
+
+static int pin_host_memory(struct region *region, int fd, int32_t priority, struct reason *why)
 {
     int r = memfd_map(fd, region->bytes, &region->host, why);
 
     if (r < 0)
         return r;
+    begin_stall(TRUCE_QUIET, priority);
     r = device.backend->host_pin(region, why);
+    end_stall();
     if (r < 0)
         munmap(region->host, region->bytes);
     return r;
@@ -96,44 +122,53 @@ static int report_kernels(const struct module *module, struct reason *why)
     return 0;
 }
 
-static int load_module(struct module **module, int fd, size_t bytes, struct reason *why)
+static void unload_module(struct module *module, int32_t priority)
+{
+    begin_stall(TRUCE_DRAINED, priority);
+    device.backend->module_unload(module);
+    end_stall();
+}
+
+static int load_module(struct module **module, int fd, size_t bytes, int32_t priority,
+                       struct reason *why)
 {
     void *image = NULL;
     int r = fd < 0 ? 0 : memfd_read(fd, bytes, &image, why);
 
     if (r < 0)
         return r;
+    begin_stall(TRUCE_DRAINED, priority);
     r = device.backend->module_load(image, bytes, module, why);
+    end_stall();
     free(image);
     if (r < 0)
         return r;
     r = report_kernels(*module, why);
     if (r < 0)
-        device.backend->module_unload(*module);
+        unload_module(*module, priority);
     return r;
 }
 
-static int acquire(struct attachment *attachment, int fd, int *new_fd, struct reason *why)
+static int acquire(struct attachment *attachment, int fd, int32_t priority, int *new_fd,
+                   struct reason *why)
 {
     if (attachment->kind == RESOURCE_MODULE)
-        return load_module(&attachment->module, fd, attachment->region.bytes, why);
+        return load_module(&attachment->module, fd, attachment->region.bytes, priority, why);
     if (attachment->kind == RESOURCE_HOST)
-        return pin_host_memory(&attachment->region, fd, why);
+        return pin_host_memory(&attachment->region, fd, priority, why);
     if (fd >= 0)
         return device.backend->memory_import(&attachment->region, fd, why);
     return device.backend->memory_create(&attachment->region, new_fd, why);
 }
 
-static void release(struct attachment *attachment)
+static void release(struct attachment *attachment, int32_t priority)
 {
-    if (attachment->kind == RESOURCE_MODULE) {
-        device.backend->module_unload(attachment->module);
-    } else if (attachment->kind == RESOURCE_HOST) {
-        device.backend->host_unpin(&attachment->region);
-        munmap(attachment->region.host, attachment->region.bytes);
-    } else {
+    if (attachment->kind == RESOURCE_MODULE)
+        unload_module(attachment->module, priority);
+    else if (attachment->kind == RESOURCE_HOST)
+        unpin_host_memory(&attachment->region, priority);
+    else
         device.backend->memory_release(&attachment->region);
-    }
 }
 
 static int remember(uint64_t id, const struct attachment *attachment, struct reason *why)
@@ -161,19 +196,19 @@ static void attach(const struct order *order, int fd)
         .region = { .bytes = order->resource.bytes, .address = order->resource.address },
     };
     struct reason why;
-    int new_fd = -1, r = acquire(&attachment, fd, &new_fd, &why);
+    int new_fd = -1, r = acquire(&attachment, fd, order->resource.priority, &new_fd, &why);
 
     if (r == 0) {
         r = remember(order->resource.id, &attachment, &why);
         if (r < 0)
-            release(&attachment);
+            release(&attachment, order->resource.priority);
     }
     send_done(r, attachment.region.address, r < 0 ? -1 : new_fd, &why);
     if (new_fd >= 0)
         close(new_fd);
 }
 
-static void detach(uint64_t id)
+static void detach(uint64_t id, int32_t priority)
 {
     struct attachment *attachment;
 
@@ -182,7 +217,7 @@ static void detach(uint64_t id)
     attachment = map_remove(&attachments, id);
     pthread_mutex_unlock(&attachments_lock);
     if (attachment)
-        release(attachment);
+        release(attachment, priority);
     free(attachment);
     send_done(0, 0, -1, NULL);
 }
@@ -201,7 +236,7 @@ static void *serve(void *unused)
         if (order.kind == ORDER_ATTACH)
             attach(&order, fd);
         else
-            detach(order.resource.id);
+            detach(order.resource.id, order.resource.priority);
         if (fd >= 0)
             close(fd);
     }

@@ -65,6 +65,7 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
         .cus.count = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
         .cus.granule = cuda_partition_granule(device),
         .masks_keep_priority = true,
+        .calls_stall = true,
         .max_streams = CUDA_STREAMS_MAX,
         .max_shared_bytes =
             cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),

@@ -62,6 +62,7 @@ static void describe(const struct hip_device *device, struct device_info *info)
         .cus = device->chip.cus,
         .priority_levels = device->traits.honours_priority ? HIP_LEVELS : 1,
         .contexts_overlap = true,
+        .calls_stall = true,
         .max_streams = MAX(device->chip.queues, overhead + 4) - overhead,
         .stream_budget = device->chip.queues,
         .stream_overhead = overhead,
