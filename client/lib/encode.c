@@ -124,6 +124,10 @@ static int encode_launch(const struct gpuarb_step *step, struct arena *arena,
     launch->n_block = encode_sizes(step->block, storage->block);
     launch->elements = step->elements;
     launch->shared_bytes = step->shared_bytes;
+    if (step->flags & GPUARB_SLICEABLE) {
+        launch->sliceable_case = GPUARB__LAUNCH__SLICEABLE_OFFSET_ARGUMENT;
+        launch->offset_argument = step->offset_arg;
+    }
     storage->step.kind_case = GPUARB__STEP__KIND_LAUNCH;
     storage->step.launch = launch;
     return encode_arguments(step, arena, launch, why);
@@ -159,6 +163,17 @@ static int encode_fill(const struct gpuarb_step *step, struct encoded_step *stor
     return 0;
 }
 
+static int check_step_flags(const struct gpuarb_step *step, struct reason *why)
+{
+    bool sliceable = step->flags & GPUARB_SLICEABLE;
+
+    if (sliceable && step->kind != GPUARB_STEP_LAUNCH)
+        return fail(why, -EINVAL, "only a launch takes GPUARB_SLICEABLE");
+    if (step->offset_arg && !sliceable)
+        return fail(why, -EINVAL, "offset_arg needs the flag GPUARB_SLICEABLE");
+    return check_flags(step->flags, GPUARB_SLICEABLE, "gpuarb_step", why);
+}
+
 /* The caller's array has the stride of the caller's header, which the first step gives. */
 static int encode_step(const struct gpuarb_step *steps, size_t index, struct arena *arena,
                        struct encoded_step *storage, struct reason *why)
@@ -170,6 +185,8 @@ static int encode_step(const struct gpuarb_step *steps, size_t index, struct are
     if (*theirs != steps->size)
         return fail(why, -EINVAL, "its size is %u, but the first's is %u", *theirs, steps->size);
     r = struct_import(&step, sizeof(step), theirs, "gpuarb_step", why);
+    if (r == 0)
+        r = check_step_flags(&step, why);
     if (r < 0)
         return r;
     gpuarb__step__init(&storage->step);

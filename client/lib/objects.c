@@ -125,6 +125,12 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
     message.out_of_order = (contract->flags & GPUARB_OUT_OF_ORDER) != 0;
     message.busy_poll = (contract->flags & GPUARB_BUSY_POLL) != 0;
     message.timeout_ns = contract->timeout_ns;
+    message.period_ns = contract->period_ns;
+    message.budget_ns = contract->budget_ns;
+    message.weight = contract->weight;
+    message.cap = contract->cap;
+    message.exclusive = (contract->flags & GPUARB_EXCLUSIVE) != 0;
+    message.overlap = (contract->flags & GPUARB_OVERLAP) != 0;
 
     r = call_for_reply(client, &call, &REQUEST(OPEN_QUEUE, open_queue, &message), -1,
                        GPUARB__REPLY__BODY_QUEUE, why);
@@ -141,7 +147,8 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
 int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contract,
                       gpuarb_queue *queue, struct gpuarb_granted *granted)
 {
-    const uint32_t known = GPUARB_SKIP_LATE | GPUARB_OUT_OF_ORDER | GPUARB_BUSY_POLL;
+    const uint32_t known = GPUARB_SKIP_LATE | GPUARB_OUT_OF_ORDER | GPUARB_BUSY_POLL |
+                           GPUARB_EXCLUSIVE | GPUARB_OVERLAP;
     struct gpuarb_contract ours = { 0 };
     struct reason why;
     int r = client_check(client, &why);

@@ -25,9 +25,9 @@ TEST(the_layouts_are_those_of_version_0_1)
         skip();
     assert_int_equal(offsetof(struct gpuarb_options, name), 16);
     assert_int_equal(offsetof(struct gpuarb_device, name), 120);
-    assert_int_equal(offsetof(struct gpuarb_contract, timeout_ns), 48);
+    assert_int_equal(offsetof(struct gpuarb_contract, cap), 76);
     assert_int_equal(offsetof(struct gpuarb_granted, warning), 144);
-    assert_int_equal(offsetof(struct gpuarb_step, value), 112);
+    assert_int_equal(offsetof(struct gpuarb_step, offset_arg), 124);
     assert_int_equal(offsetof(struct gpuarb_job_options, patch_count), 56);
     assert_int_equal(offsetof(struct gpuarb_receipt, step_count), 540);
     assert_int_equal(sizeof(struct gpuarb_arg), 32);
