@@ -21,7 +21,8 @@ PYTHON_FILES = $(call find_sources,-name '*.py')
 SHELL_FILES = $(call find_sources,-perm -u+x -exec grep -qE '^\#!.*[/ ](ba)?sh$$' {} \;)
 
 lint:
-	@$(MAKE) --no-print-directory --keep-going --output-sync -j$(LINT_JOBS) lint-all
+	@$(MAKE) --no-print-directory --keep-going --output-sync lint-all \
+		$(if $(filter -j%,$(MAKEFLAGS)),,-j$(LINT_JOBS))
 
 lint-all: lint-format lint-shell lint-python $(patsubst %,build/lint/%.ok,$(filter %.c,$(C_FILES)))
 
