@@ -1,4 +1,5 @@
 /* gpuarbd's command line. */
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -107,6 +108,18 @@ static int run(struct config *config, const struct arguments *arguments, struct 
     return server_run(config, why);
 }
 
+/* If one were closed, a client's socket could take its number and be sent the log. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
 int main(int argc, char **argv)
 {
     struct arguments arguments;
@@ -117,6 +130,7 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], WORKER_FLAG) == 0)
         return worker_main();
 
+    fill_standard_descriptors();
     arguments = parse_arguments(argc, argv);
     r = config_load(&config, arguments.config, &why);
     if (r == 0)

@@ -8,6 +8,7 @@
 #include "base/closer.h"
 #include "base/log.h"
 #include "daemon/server/object.h"
+#include "daemon/server/process.h"
 #include "daemon/server/transport.h"
 
 #ifndef SO_PEERPIDFD
@@ -64,6 +65,7 @@ void client_drop(struct client *client, int error, const struct reason *why)
     outbox_flush(&client->outbox, client->fd, &client->rings.out);
     client_turn_away(client->fd, error, why);
     outbox_clear(&client->outbox);
+    quota_refund(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
     ring_pair_close(&client->rings);
 
     for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
@@ -142,6 +144,8 @@ static int admit(struct server *server, int fd, struct reason *why)
     struct tenant *tenant;
     int r;
 
+    if (descriptor_is_reserved(fd))
+        return fail(why, -EMFILE, OUT_OF_DESCRIPTORS);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return fail_errno(why, "cannot tell who you are");
     tenant = tenant_for(server, peer.uid, config_rule_for(server->config, peer.uid));

@@ -30,7 +30,8 @@ struct client {
     uint32_t ring_mark; /* what to read before the next packet on the socket */
     bool ring_is_behind;
     struct outbox outbox;
-    bool socket_full;
+    size_t unread_bytes; /* what its tenant is charged for the outbox */
+    bool socket_full, socket_readable;
     int64_t active_ns;
     unsigned busy_poll_queues;
 

@@ -16,8 +16,8 @@
 #define DAY (86400 * SEC)
 
 const char *const quota_names[] = {
-    "connections", "queues",        "jobs",          "objects", "descriptors",
-    "job_memory",  "device_memory", "pinned_memory", NULL,
+    "connections", "workers",    "queues",        "jobs",          "objects",
+    "descriptors", "job_memory", "device_memory", "pinned_memory", NULL,
 };
 const char *const policy_names[] = { "arbiter", "fifo", "off", NULL };
 const char *const backend_choices[] = { "auto", "hip", "cuda", "cpu", NULL };
@@ -30,9 +30,11 @@ static void set_defaults(struct config *config)
         .log_level = LOG_LEVEL_INFO,
         .release_threshold = 256 * MIB,
         .worker_idle_ns = 60 * SEC,
+        .driver_timeout_ns = 300 * SEC,
         .max_timeout_ns = 600 * SEC,
         .default_rule.limits = {
             [QUOTA_CONNECTIONS] = 512,
+            [QUOTA_WORKERS] = 64,
             [QUOTA_QUEUES] = 4096,
             [QUOTA_JOBS] = 65536,
             [QUOTA_OBJECTS] = 262144,
@@ -180,6 +182,7 @@ static int read_config(struct config *config, struct reason *why)
         { "devices", JSON_ARRAY, .value = (void *)&devices },
         { "release_threshold", JSON_BYTES, .value = &config->release_threshold },
         { "worker_idle", JSON_DURATION, &config->worker_idle_ns, .max = 365 * DAY },
+        { "driver_timeout", JSON_DURATION, &config->driver_timeout_ns, .min = MSEC, .max = DAY },
         { "default_timeout", JSON_DURATION, &config->default_timeout_ns, .min = MSEC, .max = DAY },
         { "max_timeout", JSON_DURATION, &config->max_timeout_ns, .min = MSEC, .max = DAY },
         { "cpu", JSON_OBJECT, .value = (void *)&cpu },

@@ -10,6 +10,7 @@
 
 enum quota {
     QUOTA_CONNECTIONS,
+    QUOTA_WORKERS,
     QUOTA_QUEUES,
     QUOTA_JOBS,
     QUOTA_OBJECTS,
@@ -43,6 +44,7 @@ struct config {
     size_t device_count;
     int64_t release_threshold;
     int64_t worker_idle_ns;
+    int64_t driver_timeout_ns;
     int64_t default_timeout_ns;
     int64_t max_timeout_ns;
     struct backend_options backend_options;

@@ -13,8 +13,6 @@
 #include "daemon/server/process.h"
 #include "proto/packet.h"
 
-#define PROBE_PATIENCE_NS (120 * SEC)
-
 static int add_device(struct server *server, const char *backend, unsigned backend_index,
                       const struct device_info *info, struct reason *why)
 {
@@ -36,14 +34,14 @@ static int add_device(struct server *server, const char *backend, unsigned backe
 
 static int hear_devices(struct server *server, const char *backend, int socket, struct reason *why)
 {
-    int64_t until = clock_now() + PROBE_PATIENCE_NS;
+    int64_t until = clock_now() + server->config->driver_timeout_ns;
     int r = 0;
 
     for (unsigned index = 0; r == 0; index++) {
         struct report report;
 
         if (packet_wait(socket, POLLIN, until) < 0)
-            return fail(why, -ETIMEDOUT, "the driver did not answer");
+            return fail(why, -ETIMEDOUT, "the driver did not answer within driver_timeout");
         if (packet_receive(socket, &report, sizeof(report), NULL) != sizeof(report))
             return fail(why, -EIO, "the driver crashed while it listed its devices");
         if (report.kind != REPORT_DEVICE) {

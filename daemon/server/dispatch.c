@@ -5,6 +5,8 @@
 #include "daemon/server/job.h"
 #include "daemon/server/worker_link.h"
 
+#define COMMAND_BACKLOG_BYTES MIB
+
 static struct worker *worker_of(const struct job *job)
 {
     return job->plan->object.worker;
@@ -58,31 +60,66 @@ static void stop_overdue(struct job *job)
     worker_kill(worker_of(job), &why);
 }
 
+static void send_grant(struct job *job)
+{
+    struct command command = {
+        .kind = COMMAND_GRANT,
+        .id = job->scheduled.id,
+        .grant = job->scheduled.grant,
+    };
+
+    send_command(worker_of(job), &command, NULL, 0);
+}
+
+/* Other queues can change a job's grant without end, so none piles up for a stalled worker. */
+static void update_grant(struct job *job)
+{
+    struct worker_process *process = worker_of(job)->process;
+
+    process->grants_are_stale |= process->commands.bytes > COMMAND_BACKLOG_BYTES;
+    if (!process->grants_are_stale)
+        send_grant(job);
+}
+
+void dispatch_grants_anew(struct worker *worker)
+{
+    struct job *job;
+
+    worker->process->grants_are_stale = false;
+    for (size_t cursor = 0; (job = map_next(&worker->jobs, &cursor));)
+        send_grant(job);
+}
+
+static void recall(struct job *job)
+{
+    struct command command = {
+        .kind = COMMAND_RECALL,
+        .id = job->scheduled.id,
+        .recall = job->scheduled.recall,
+    };
+
+    send_command(worker_of(job), &command, NULL, 0);
+}
+
 static void act(struct job *job, enum action action)
 {
-    struct command command = { .id = job->scheduled.id };
-
     switch (action) {
     case ACTION_END:
         job_conclude(job);
-        return;
+        break;
     case ACTION_OVERDUE:
         stop_overdue(job);
-        return;
+        break;
     case ACTION_GRANT:
-        if (!map_get(&worker_of(job)->jobs, command.id)) {
+        if (map_get(&worker_of(job)->jobs, job->scheduled.id))
+            update_grant(job);
+        else
             hand_over(job);
-            return;
-        }
-        command.kind = COMMAND_GRANT;
-        command.grant = job->scheduled.grant;
         break;
     case ACTION_RECALL:
-        command.kind = COMMAND_RECALL;
-        command.recall = job->scheduled.recall;
+        recall(job);
         break;
     }
-    send_command(worker_of(job), &command, NULL, 0);
 }
 
 int64_t dispatch_actions(struct server *server)
@@ -142,6 +179,7 @@ int dispatch_event(struct worker *worker, const struct event *event, const char 
     if (event->kind == EVENT_ENDED)
         return take_ending(job, event, text);
     if (event->kind == EVENT_STARTED) {
+        worker->failed_starts = 0;
         arbiter_started(&job->scheduled);
         return 0;
     }

@@ -6,6 +6,9 @@
 /* Does all that the arbiters ask. Returns when they must next be asked. */
 int64_t dispatch_actions(struct server *server);
 
+/* For a worker that has caught up, after it fell too far behind to be sent each change. */
+void dispatch_grants_anew(struct worker *worker);
+
 /* -EPROTO if the event makes no sense. */
 int dispatch_event(struct worker *worker, const struct event *event, const char *text);
 

@@ -32,6 +32,14 @@ void failures_add(struct failures *failures, uint64_t number, enum outcome outco
         forget(failures, number);
 }
 
+void failures_retract(struct failures *failures, uint64_t number)
+{
+    struct failure *slot = map_remove(&failures->by_number, number);
+
+    if (slot)
+        slot->number = 0;
+}
+
 enum outcome failures_recall(const struct failures *failures, uint64_t number)
 {
     const struct failure *failure = map_get(&failures->by_number, number);

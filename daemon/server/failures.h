@@ -22,6 +22,9 @@ struct failures {
 
 void failures_add(struct failures *failures, uint64_t number, enum outcome outcome);
 
+/* The number is being used again, as after a refusal. */
+void failures_retract(struct failures *failures, uint64_t number);
+
 /* For a job that has ended: its failure, OUTCOME_OK for none, or OUTCOME_NONE if it cannot tell. */
 enum outcome failures_recall(const struct failures *failures, uint64_t number);
 void failures_clear(struct failures *failures);

@@ -52,30 +52,33 @@ void job_conclude(struct job *job)
     free_job(job);
 }
 
-/* One allocation holds the job and, after it, its edges, its steps' times and its patches. */
+/*
+ * One allocation holds the job and, after it, its edges, its steps' times and its patches. Its
+ * receipt is no larger, so the charge for it also reserves room for that.
+ */
 static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patch_bytes,
                         struct job **job, struct reason *why)
 {
     struct tenant *tenant = plan->object.client->tenant;
     size_t edge_bytes = terms->n_after * sizeof(struct arbiter_edge);
     size_t span_bytes = terms->step_times ? plan->program->step_count * sizeof(struct span) : 0;
-    size_t extra = edge_bytes + span_bytes + patch_bytes;
+    size_t bytes = sizeof(**job) + edge_bytes + span_bytes + patch_bytes;
     char *tail;
     int r = quota_take(tenant, QUOTA_JOBS, 1, why);
 
     if (r < 0)
         return r;
-    r = quota_take(tenant, QUOTA_JOB_MEMORY, extra, why);
-    *job = r < 0 ? NULL : calloc(1, sizeof(**job) + extra);
+    r = quota_take(tenant, QUOTA_JOB_MEMORY, bytes, why);
+    *job = r < 0 ? NULL : calloc(1, bytes);
     if (!*job) {
-        quota_refund(tenant, QUOTA_JOB_MEMORY, r < 0 ? 0 : extra);
+        quota_refund(tenant, QUOTA_JOB_MEMORY, r < 0 ? 0 : bytes);
         quota_refund(tenant, QUOTA_JOBS, 1);
         return r < 0 ? r : fail_no_memory(why);
     }
     tail = (char *)(*job + 1);
     (*job)->plan = (struct plan *)object_ref(&plan->object);
     (*job)->number = terms->number;
-    (*job)->charged_bytes = extra;
+    (*job)->charged_bytes = bytes;
     (*job)->scheduled.after = (struct arbiter_edge *)tail;
     (*job)->step_spans = span_bytes ? (struct span *)(tail + edge_bytes) : NULL;
     (*job)->patches = tail + edge_bytes + span_bytes;
@@ -175,6 +178,7 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     }
 
     client->highest_job = MAX(client->highest_job, job->number);
+    failures_retract(&client->failures, job->number);
     plan->queue->pending++;
     job->scheduled.id = server_new_id(client->server);
     job->scheduled.label = job->number;

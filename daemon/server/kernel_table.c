@@ -33,17 +33,21 @@ static bool parameters_fit(const struct kernel *kernel)
     return true;
 }
 
-int kernel_table_add(struct kernel_table *table, const struct report *report, size_t size)
+int kernel_table_add(struct kernel_table *table, const struct report *report, size_t size,
+                     struct reason *why)
 {
     size_t tail = size - sizeof(*report);
     size_t parameter_bytes = report->kernel.parameter_count * sizeof(struct parameter);
+    size_t bytes = sizeof(struct known_kernel) + tail + 1;
     struct known_kernel *known;
 
-    if (parameter_bytes > tail || table->count == KERNELS_MAX)
+    if (parameter_bytes > tail)
         return -EPROTO;
-    known = make_room(table) < 0 ? NULL : calloc(1, sizeof(*known) + tail + 1);
+    if (table->count == KERNELS_MAX)
+        return fail(why, -E2BIG, "a module has at most %d kernels", KERNELS_MAX);
+    known = make_room(table) < 0 ? NULL : calloc(1, bytes);
     if (!known)
-        return -ENOMEM;
+        return fail_no_memory(why);
     memcpy(known->parameters, report + 1, tail);
     known->index = (uint32_t)table->count;
     known->kernel = (struct kernel){
@@ -59,6 +63,7 @@ int kernel_table_add(struct kernel_table *table, const struct report *report, si
         return -EPROTO;
     }
     table->kernels[table->count++] = known;
+    table->bytes += bytes;
     return 0;
 }
 
@@ -84,6 +89,8 @@ int kernel_table_find(const struct kernel_table *table, const char *name,
     struct guess guess = { .word = name };
     struct known_kernel *const *slot = NULL;
 
+    if (strnlen(name, KERNEL_NAME_MAX + 1) > KERNEL_NAME_MAX)
+        return fail(why, -ENAMETOOLONG, "a kernel's name takes at most %d bytes", KERNEL_NAME_MAX);
     if (table->count)
         slot = bsearch(name, (const void *)table->kernels, table->count,
                        sizeof(struct known_kernel *), compare_name);

@@ -13,10 +13,12 @@ struct known_kernel {
 struct kernel_table {
     struct known_kernel **kernels;
     size_t count, capacity;
+    size_t bytes; /* that the kernels take */
 };
 
 /* size is that of the whole packet. -EPROTO if it makes no sense. */
-int kernel_table_add(struct kernel_table *table, const struct report *report, size_t size);
+int kernel_table_add(struct kernel_table *table, const struct report *report, size_t size,
+                     struct reason *why);
 
 /* Call after the last add, before the first find. */
 void kernel_table_sort(struct kernel_table *table);

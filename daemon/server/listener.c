@@ -4,13 +4,14 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/closer.h"
 #include "daemon/server/client.h"
-#include "proto/packet.h"
+#include "daemon/server/process.h"
 
 enum {
     ACCEPTS_PER_TURN = 16
@@ -31,7 +32,7 @@ static void turn_one_away(struct listener *listener)
     listener->spare_fd = -1;
     fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0)
-        client_turn_away(fd, -EMFILE, &(struct reason){ "gpuarbd is out of descriptors" });
+        client_turn_away(fd, -EMFILE, &(struct reason){ OUT_OF_DESCRIPTORS });
 }
 
 static void on_connections(uv_poll_t *handle, int status, int events)
@@ -58,7 +59,7 @@ static void choose_path(struct listener *listener, const char *configured)
 {
     const char *path = configured ? configured : getenv("GPUARB_SOCKET");
 
-    if (path && *path)
+    if (configured || (path && *path))
         snprintf(listener->path, sizeof(listener->path), "%s", path);
     else if (geteuid() == 0 || !user_socket_path(listener->path, sizeof(listener->path)))
         snprintf(listener->path, sizeof(listener->path), "%s", SYSTEM_SOCKET);
@@ -72,16 +73,19 @@ static int clear_the_way(const char *path, struct reason *why)
     int fd;
 
     snprintf(copy, sizeof(copy), "%s", path);
-    mkdir(dirname(copy), 0755);
+    if (mkdir(dirname(copy), 0755) < 0 && errno != EEXIST)
+        return fail_errno(why, "cannot make the folder of %s", path);
     if (lstat(path, &status) < 0)
         return 0;
     if (!S_ISSOCK(status.st_mode))
         return fail(why, -EEXIST, "%s exists and is not a socket", path);
     fd = socket_connect(path, why);
-    if (fd >= 0)
+    if (fd >= 0) {
         close(fd);
-    if (fd != -ECONNREFUSED)
         return fail(why, -EADDRINUSE, "another daemon is listening on %s", path);
+    }
+    if (fd != -ECONNREFUSED)
+        return fail(why, fd, "the socket %s is in the way: %s", path, strerror(-fd));
     return unlink(path) < 0 ? fail_errno(why, "cannot remove the old socket %s", path) : 0;
 }
 

@@ -1,7 +1,26 @@
 #include "daemon/server/process.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+enum {
+    RESERVED_DESCRIPTORS = 32
+};
+
+/* A new descriptor gets the lowest free number, so a high one means that few are left. */
+bool descriptor_is_reserved(int fd)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+           (rlim_t)fd + RESERVED_DESCRIPTORS >= limit.rlim_cur;
+}
+
+bool descriptors_ran_out(const struct packet_fds *fds)
+{
+    return fds->truncated || (fds->count && descriptor_is_reserved(fds->fds[0]));
+}
 
 int spawn_worker(uv_loop_t *loop, uv_process_t *process, uv_exit_cb on_exit, uv_close_cb on_failed,
                  struct reason *why)

@@ -192,6 +192,7 @@ int handle_open_queue(struct request *request)
         snprintf(queue->name, sizeof(queue->name), "queue-%ju", (uintmax_t)queue->object.id);
     queue->cus = cus;
     queue->warning = request->why;
+    worker_warn_of_crowding(queue->object.worker, &queue->warning);
     enrol(queue, contract);
     if (map_put(&server->queues, queue->object.id, queue) < 0) {
         object_release(&queue->object);

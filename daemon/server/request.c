@@ -12,6 +12,7 @@
 #include "daemon/server/job.h"
 #include "daemon/server/module.h"
 #include "daemon/server/plan.h"
+#include "daemon/server/process.h"
 #include "daemon/server/queue.h"
 #include "daemon/server/status.h"
 
@@ -88,7 +89,6 @@ static int handle_attach_rings(struct request *request)
         return r;
     client_send_done(client, request->tag);
     client->rings = rings;
-    list_append(&client->server->polled, &client->in_polled);
     return 0;
 }
 
@@ -132,8 +132,7 @@ static int check_and_handle(struct request *request, size_t descriptors)
     bool hello = message->body_case == GPUARB__REQUEST__BODY_HELLO;
     int r;
 
-    /* A newer client's Hello may say more; the version that it gets back tells it what was heard.
-     */
+    /* A newer client's Hello may say more; the version that it gets tells it what was heard. */
     if (!hello || message->hello->version <= PROTOCOL_VERSION) {
         r = wire_refuse_unknown(&message->base, &request->why);
         if (r < 0)
@@ -194,8 +193,8 @@ void request_handle(struct client *client, const void *packet, size_t size, stru
 
     if (request.message) {
         request.tag = request.message->tag;
-        if (fds && fds->truncated)
-            r = fail(&request.why, -EMFILE, "gpuarbd is out of descriptors");
+        if (fds && descriptors_ran_out(fds))
+            r = fail(&request.why, -EMFILE, OUT_OF_DESCRIPTORS);
         else
             r = check_and_handle(&request, descriptors);
         if (r < 0)

@@ -1,10 +1,11 @@
 #include "daemon/server/resource.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/closer.h"
 #include "daemon/server/object.h"
-#include "proto/packet.h"
+#include "daemon/server/process.h"
 
 /* Addresses are not reused until this many have gone by. They are only ever a wish. */
 #define ADDRESS_RANGE (4096 * GIB)
@@ -32,11 +33,19 @@ static struct resource *create(struct worker *worker, uint64_t id, enum resource
     return resource;
 }
 
+/* The built-in kernels come with the worker, and cost a tenant nothing. */
+static void forget_kernels(struct resource *resource)
+{
+    if (resource->id != BUILTIN_MODULE)
+        quota_refund(resource->worker->tenant, QUOTA_JOB_MEMORY, resource->kernels.bytes);
+    kernel_table_clear(&resource->kernels);
+}
+
 static void destroy(struct resource *resource)
 {
     list_remove(&resource->in_worker);
     list_remove(&resource->in_chores);
-    kernel_table_clear(&resource->kernels);
+    forget_kernels(resource);
     free(resource);
 }
 
@@ -126,29 +135,54 @@ void shed_slabs(struct worker *worker, uint64_t keep_bytes)
 /* One at a time: the socket never fills, and a crash points at its cause. */
 void resources_send_chore(struct worker *worker)
 {
-    struct resource *resource;
+    struct resource *resource = list_first(&worker->chores, struct resource, in_chores);
+    struct reason why = { "" }; /* if it has gone, the way that it went will be the reason */
     struct order order;
+    int r;
 
-    if (worker->chore_sent || (worker->state != WORKER_RESTORING && worker->state != WORKER_READY))
-        return;
-    resource = worker->chore_sent = list_pop(&worker->chores, struct resource, in_chores);
-    if (!resource)
+    if (!resource || worker->chore_sent || !worker_is_open(worker))
         return;
     order = (struct order){
         .kind = resource->dropped ? ORDER_DETACH : ORDER_ATTACH,
         .resource = { resource->id, resource->kind, resource->bytes, resource->address },
     };
-    if (packet_send(worker->process->socket, &order, sizeof(order), resource->fd) < 0)
-        worker_kill(worker, &(struct reason){ "" });
+    r = packet_send(worker->process->socket, &order, sizeof(order), resource->fd);
+    if (r < 0) {
+        if (r != -EPIPE && r != -ECONNRESET)
+            reason_set(&why, "gpuarbd cannot reach the worker: %s", strerror(-r));
+        worker_kill(worker, &why);
+        return;
+    }
+    list_remove(&resource->in_chores);
+    worker->chore_sent = resource;
+    worker->process->refusal = 0;
+    worker_watch(worker);
 }
 
+/* A table that is too large costs the module, once it has all been heard, but not the worker. */
 int resources_take_kernel(struct worker *worker, const struct report *report, size_t size)
 {
+    struct worker_process *process = worker->process;
     struct resource *resource = worker->chore_sent;
+    size_t before;
+    int r;
 
     if (!resource || resource->kind != RESOURCE_MODULE)
         return -EPROTO;
-    return resource->proven ? 0 : kernel_table_add(&resource->kernels, report, size);
+    if (resource->proven || process->refusal)
+        return 0;
+    before = resource->kernels.bytes;
+    r = kernel_table_add(&resource->kernels, report, size, &process->why_refused);
+    if (r == -EPROTO)
+        return r;
+    if (r == 0 && resource->id != BUILTIN_MODULE) {
+        size_t added = resource->kernels.bytes - before;
+
+        r = quota_check(worker->tenant, QUOTA_JOB_MEMORY, added, &process->why_refused);
+        quota_overdraw(worker->tenant, QUOTA_JOB_MEMORY, added);
+    }
+    process->refusal = r;
+    return 0;
 }
 
 /* The last waiter may take the resource with it. */
@@ -175,19 +209,38 @@ static void lose(struct resource *resource, int error, const struct reason *why)
     settle_waiters(resource, error, why);
 }
 
-static void take_attached(struct resource *resource, const struct report *report, int *fd)
+static void refuse(struct resource *resource, int error, const struct reason *why)
 {
-    if (!resource->proven && resource->kind == RESOURCE_SLAB) {
-        resource->address = report->done.address;
-        resource->fd = *fd;
-        *fd = -1;
+    if (resource->id == BUILTIN_MODULE)
+        worker_opened(resource->worker, error, why);
+    else
+        lose(resource, error, why);
+}
+
+/* A process has attached it for the first time. */
+static void prove(struct resource *resource, const struct report *report, struct packet_fds *fds)
+{
+    const struct worker_process *process = resource->worker->process;
+
+    if (process->refusal) {
+        refuse(resource, process->refusal, &process->why_refused);
+        return;
     }
-    resource->attached = resource->proven = true;
+    if (descriptors_ran_out(fds)) {
+        refuse(resource, -EMFILE, &(struct reason){ OUT_OF_DESCRIPTORS });
+        return;
+    }
+    if (resource->kind == RESOURCE_SLAB) {
+        resource->address = report->done.address;
+        resource->fd = fds->count ? fds->fds[--fds->count] : -1;
+    }
+    resource->proven = true;
     kernel_table_sort(&resource->kernels);
     settle_waiters(resource, 0, NULL);
 }
 
-int resources_take_answer(struct worker *worker, const struct report *report, int *fd)
+int resources_take_answer(struct worker *worker, const struct report *report,
+                          struct packet_fds *fds)
 {
     struct resource *resource = worker->chore_sent;
     int result = report->done.result;
@@ -195,20 +248,18 @@ int resources_take_answer(struct worker *worker, const struct report *report, in
     if (!resource)
         return -EPROTO;
     worker->chore_sent = NULL;
-    if (resource->dropped && !resource->attached && result == 0) {
-        resource->attached = true; /* it was dropped on the way, so now it must be detached */
+    resource->attached = !resource->attached && result == 0; /* if it was, this was to detach it */
+    resource->crashes = 0;
+    if (resource->dropped && resource->attached) /* it was dropped on the way */
         list_append(&worker->chores, &resource->in_chores);
-    } else if (resource->dropped) {
+    else if (resource->dropped)
         destroy(resource);
-    } else if (result == 0) {
-        take_attached(resource, report, fd);
-    } else if (resource == worker->builtins) {
-        worker->process->opened = false;
-        worker_opened(worker, result, &report->done.why);
-    } else {
-        lose(resource, result, &report->done.why);
-    }
+    else if (result < 0)
+        refuse(resource, result, &report->done.why);
+    else if (!resource->proven)
+        prove(resource, report, fds);
     worker_check_ready(worker);
+    worker_watch(worker);
     resources_send_chore(worker);
     return 0;
 }
@@ -239,6 +290,17 @@ static bool can_survive(const struct resource *resource)
     return resource->kind != RESOURCE_SLAB || !resource->proven || resource->fd >= 0;
 }
 
+/*
+ * What a process was attaching may be what killed it, and must not kill one after another. A new
+ * module is the likeliest cause; anything else gets a second chance.
+ */
+static bool blame(struct resource *resource)
+{
+    bool new_module = resource->kind == RESOURCE_MODULE && !resource->proven;
+
+    return resource->id != BUILTIN_MODULE && (new_module || ++resource->crashes > 1);
+}
+
 void resources_lose_process(struct worker *worker, const struct reason *fate)
 {
     const struct resource *in_hand = worker->chore_sent;
@@ -248,13 +310,11 @@ void resources_lose_process(struct worker *worker, const struct reason *fate)
     list_init(&doomed);
     worker->chore_sent = NULL;
     list_for_each_safe (resource, &worker->resources, struct resource, in_worker) {
-        /* What it was attaching may be what killed it, and must not kill the next one too. */
-        bool suspected = resource == in_hand && resource != worker->builtins &&
-                         (!resource->proven || ++resource->crashes > 1);
+        bool suspected = resource == in_hand && blame(resource);
 
         resource->attached = false;
         if (!resource->proven)
-            kernel_table_clear(&resource->kernels);
+            forget_kernels(resource);
         if (resource->dropped)
             destroy(resource);
         else if (!resource->lost)

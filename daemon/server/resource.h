@@ -6,6 +6,7 @@
 
 #include "daemon/server/kernel_table.h"
 #include "daemon/server/worker.h"
+#include "proto/packet.h"
 
 struct resource {
     struct worker *worker;
@@ -20,7 +21,7 @@ struct resource {
     bool attached; /* this one has */
     bool lost;     /* none will again */
     bool dropped;
-    unsigned crashes;    /* of processes that were attaching it again */
+    unsigned crashes;    /* in a row, of processes that were attaching it */
     struct list waiters; /* objects, until it is proven */
 
     struct slab slab;
@@ -40,7 +41,8 @@ int resources_init(struct worker *worker);
 void resources_destroy(struct worker *worker);
 void resources_send_chore(struct worker *worker);
 int resources_take_kernel(struct worker *worker, const struct report *report, size_t size);
-int resources_take_answer(struct worker *worker, const struct report *report, int *fd);
+int resources_take_answer(struct worker *worker, const struct report *report,
+                          struct packet_fds *fds);
 bool resources_restoring(struct worker *worker);
 void resources_lose_process(struct worker *worker, const struct reason *fate);
 void resources_fail_waiters(struct worker *worker, int error, const struct reason *why);

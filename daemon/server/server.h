@@ -32,7 +32,7 @@ struct server {
     struct list tenants;
     struct list workers;
     struct list clients;
-    struct list polled;    /* clients whose rings are being watched */
+    struct list polled;    /* clients with packets to read, or rings being watched */
     struct list unflushed; /* clients with replies to send */
     struct map queues;
 

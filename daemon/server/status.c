@@ -152,12 +152,27 @@ static bool add_worker(Gpuarb__Status *status, struct worker *worker)
     return true;
 }
 
+/* A small one always goes, since it shows who has used up the quota. */
+static int send_status(struct request *request, Gpuarb__Status *status)
+{
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+    size_t size = gpuarb__status__get_packed_size(status);
+    int r = quota_check(request->client->tenant, QUOTA_JOB_MEMORY, size, &request->why);
+
+    if (r < 0 && size > PACKET_MAX)
+        return r;
+    reply.tag = request->tag;
+    reply.body_case = GPUARB__REPLY__BODY_STATUS;
+    reply.status = status;
+    client_send(request->client, &reply);
+    return 0;
+}
+
 int handle_status(struct request *request)
 {
     struct client *client = request->client;
     struct server *server = client->server;
     Gpuarb__Status status = GPUARB__STATUS__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
     size_t worker_count = 0;
 
     list_for_each (worker, &server->workers, struct worker, in_server)
@@ -176,9 +191,5 @@ int handle_status(struct request *request)
     status.policy = (char *)policy_names[server->config->policy];
     status.pid = (uint32_t)getpid();
     status.uptime_ns = clock_now() - server->started_ns;
-    reply.tag = request->tag;
-    reply.body_case = GPUARB__REPLY__BODY_STATUS;
-    reply.status = &status;
-    client_send(client, &reply);
-    return 0;
+    return send_status(request, &status);
 }

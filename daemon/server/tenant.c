@@ -11,8 +11,7 @@ struct tenant *tenant_for(struct server *server, uid_t uid, const struct rule *r
 {
     struct tenant wanted = { .refs = 1, .limits = rule->limits }, *created;
 
-    /* By number, since looking up a name can block. A rule's name has no colon, so none collides.
-     */
+    /* By number, since looking up a name can block. A rule's name never has a colon. */
     if (rule->tenant)
         snprintf(wanted.name, sizeof(wanted.name), "%s", rule->tenant);
     else
@@ -47,23 +46,37 @@ void tenant_unref(struct tenant *tenant)
 
 uint64_t quota_left(const struct tenant *tenant, enum quota quota)
 {
-    return (uint64_t)tenant->limits[quota] - tenant->used[quota];
+    uint64_t limit = (uint64_t)tenant->limits[quota];
+
+    return limit - MIN(tenant->used[quota], limit);
 }
 
-int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
+int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
 {
     uint64_t limit = (uint64_t)tenant->limits[quota];
 
-    if (amount <= quota_left(tenant, quota)) {
-        tenant->used[quota] += amount;
+    if (amount <= quota_left(tenant, quota))
         return 0;
-    }
     if (quota < QUOTA_JOB_MEMORY)
         return fail(why, -EDQUOT, "tenant %s is at its limit of %ju %s", tenant->name,
                     (uintmax_t)limit, quota_names[quota]);
     return fail(why, -EDQUOT, "%s more would take tenant %s past its %s limit: it has %s of %s",
                 format_bytes(amount).text, tenant->name, quota_names[quota],
                 format_bytes(tenant->used[quota]).text, format_bytes(limit).text);
+}
+
+int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
+{
+    int r = quota_check(tenant, quota, amount, why);
+
+    if (r == 0)
+        tenant->used[quota] += amount;
+    return r;
+}
+
+void quota_overdraw(struct tenant *tenant, enum quota quota, uint64_t amount)
+{
+    tenant->used[quota] += amount;
 }
 
 void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount)

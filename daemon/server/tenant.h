@@ -1,5 +1,4 @@
-/* Who trusts whom, and what they have used. Charge before allocating; more connections buy nothing.
- */
+/* Who trusts whom, and what they use. Charge before allocating; more connections buy nothing. */
 #pragma once
 
 #include "daemon/server/server.h"
@@ -12,7 +11,7 @@ struct tenant {
     uint64_t used[QUOTA_COUNT];
 
     uint64_t turn;
-    unsigned requests; /* handled in that turn */
+    int64_t busy_ns; /* what its requests have cost in that turn of the loop */
 };
 
 /* Returns a reference, or NULL when out of memory. */
@@ -21,5 +20,9 @@ struct tenant *tenant_ref(struct tenant *tenant);
 void tenant_unref(struct tenant *tenant);
 
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);
+int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
 int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
+
+/* For what cannot be refused. The tenant then gets no more until it is back within its limit. */
+void quota_overdraw(struct tenant *tenant, enum quota quota, uint64_t amount);
 void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount);

@@ -10,12 +10,12 @@
 
 #define BACKLOG_BYTES (256 * KIB)
 #define FRAGMENT_BYTES (PACKET_MAX - KIB)
+#define TENANT_TURN_NS (100 * USEC)
 #define FIRST_RETRY_NS (100 * USEC)
 #define LAST_RETRY_NS (100 * MSEC)
 
 enum {
-    CLIENT_REQUESTS_PER_TURN = 16,
-    TENANT_REQUESTS_PER_TURN = 64,
+    CLIENT_REQUESTS_PER_TURN = 16
 };
 
 static bool is_backlogged(const struct client *client)
@@ -27,10 +27,12 @@ static bool is_backlogged(const struct client *client)
 static void note_activity(struct client *client)
 {
     client->active_ns = client->server->active_ns = clock_now();
-    if (client->rings.memory && !list_linked(&client->in_polled)) {
+    if (list_linked(&client->in_polled))
+        return;
+    if (client->rings.memory)
         ring_reader_wake(&client->rings.in);
+    if (client->rings.memory || client->socket_readable)
         list_append(&client->server->polled, &client->in_polled);
-    }
 }
 
 /* Sending */
@@ -143,26 +145,26 @@ static void kick(const struct client *client)
 
 /* Receiving */
 
-/* Each connection gets one request a turn; more while it and its tenant have had few. */
 static bool may_read(struct client *client, unsigned so_far)
 {
     struct tenant *tenant = client->tenant;
 
-    if (client->dropped || is_backlogged(client))
-        return false;
     if (tenant->turn != client->server->turn) {
         tenant->turn = client->server->turn;
-        tenant->requests = 0;
+        tenant->busy_ns = 0;
     }
-    return so_far == 0 ||
-           (so_far < CLIENT_REQUESTS_PER_TURN && tenant->requests < TENANT_REQUESTS_PER_TURN);
+    return !client->dropped && !is_backlogged(client) && so_far < CLIENT_REQUESTS_PER_TURN &&
+           tenant->busy_ns < TENANT_TURN_NS;
 }
 
 static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
 {
-    client->tenant->requests++;
+    int64_t start_ns;
+
     note_activity(client);
+    start_ns = client->active_ns;
     request_handle(client, packet, size, fds);
+    client->tenant->busy_ns += clock_now() - start_ns;
 }
 
 static void read_ring(struct client *client)
@@ -220,9 +222,9 @@ static bool read_packet(struct client *client)
 /* With rings, only one packet is known to have arrived before the ring was looked at. */
 static void read_socket(struct client *client)
 {
-    note_activity(client);
     if (!ring_has_caught_up(client))
         return;
+    client->socket_readable = false; /* libuv will say so again if it still is */
     for (unsigned count = 0; may_read(client, count) && read_packet(client); count++)
         if (client->rings.memory)
             return;
@@ -235,8 +237,9 @@ static void on_socket(uv_poll_t *poll, int status, int events)
     /* The packet may be a kick to say that the reply ring has room. */
     if (!list_empty(&client->outbox.parcels))
         list_move_to_end(&client->server->unflushed, &client->in_unflushed);
-    if (events & UV_READABLE)
-        read_socket(client);
+    client->socket_readable = events & UV_READABLE;
+    if (client->socket_readable)
+        note_activity(client);
     else if (status < 0 || (events & UV_DISCONNECT))
         client_drop(client, 0, NULL);
 }
@@ -253,24 +256,51 @@ void watch_socket(struct client *client)
 
 /* The loop's part */
 
+static bool has_input(const struct client *client)
+{
+    return client->socket_readable || (client->rings.memory && ring_readable(&client->rings.in));
+}
+
 static bool stop_polling(struct client *client)
 {
-    if (!is_backlogged(client) && !ring_reader_sleep(&client->rings.in))
+    if (!is_backlogged(client) && (client->socket_readable ||
+                                   (client->rings.memory && !ring_reader_sleep(&client->rings.in))))
         return false;
     list_remove(&client->in_polled);
     return true;
 }
 
+static bool expects_more(const struct client *client, int64_t now)
+{
+    return client->rings.memory &&
+           (client->busy_poll_queues || now - client->active_ns <= SPIN_WINDOW_NS);
+}
+
+static void read_client(struct client *client)
+{
+    if (client->socket_readable)
+        read_socket(client);
+    if (client->rings.memory)
+        read_ring(client);
+}
+
+/* Those served go to the back, so that those whose tenant ran out of time come first next turn. */
 void clients_poll(struct server *server)
 {
     int64_t now = clock_now();
+    struct list served;
 
+    list_init(&served);
     list_for_each_safe (client, &server->polled, struct client, in_polled) {
-        if (ring_readable(&client->rings.in))
-            read_ring(client);
-        else if (!client->busy_poll_queues && now - client->active_ns > SPIN_WINDOW_NS)
+        if (has_input(client) && may_read(client, 0)) {
+            list_move_to_end(&served, &client->in_polled);
+            read_client(client);
+        } else if (!expects_more(client, now)) {
             stop_polling(client);
+        }
     }
+    list_for_each_safe (client, &served, struct client, in_polled)
+        list_move_to_end(&server->polled, &client->in_polled);
 }
 
 bool clients_sleep(struct server *server)
@@ -279,6 +309,13 @@ bool clients_sleep(struct server *server)
         if (!stop_polling(client))
             return false;
     return true;
+}
+
+static void charge_unread(struct client *client)
+{
+    quota_refund(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
+    client->unread_bytes = client->outbox.bytes;
+    quota_overdraw(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
 }
 
 static int flush(struct client *client, int64_t *wake_ns)
@@ -294,12 +331,12 @@ static int flush(struct client *client, int64_t *wake_ns)
             kick(client);
         note_activity(client);
     }
+    charge_unread(client);
     client->socket_full = r == SOCKET_FULL;
     watch_socket(client);
 
     if (r == RING_FULL && is_backlogged(client)) {
-        /* Its socket is not being read, so its kick would go unheard: look again, ever less often.
-         */
+        /* Its socket is not read, so a kick would go unheard: look again, ever less often. */
         int64_t now = clock_now();
 
         *wake_ns =

@@ -1,6 +1,7 @@
 /*
- * How a client's packets get in and out. A client is read a little at a time, and not at all while
- * it leaves its replies unread. Nothing here blocks or sends a descriptor.
+ * How a client's packets get in and out. Each tenant gets a little time in each turn of the loop,
+ * which its clients take in rotation. One that leaves its replies unread is not read at all, and
+ * its tenant is charged for them. Nothing here blocks or sends a descriptor.
  */
 #pragma once
 

@@ -18,8 +18,12 @@
 #define FIRST_BACK_OFF_NS (50 * MSEC)
 #define LAST_BACK_OFF_NS (5 * SEC)
 #define HEALTHY_AFTER_NS (10 * SEC)
-#define START_PATIENCE_NS (120 * SEC)
 #define EXIT_PATIENCE_NS (2 * SEC)
+
+enum {
+    FAILED_STARTS_MAX = 5,
+    FEWEST_STREAMS = 2, /* so that one can be kept for the top level */
+};
 
 static void on_timer(uv_timer_t *timer);
 
@@ -46,7 +50,21 @@ unsigned worker_max_streams(const struct worker *worker)
     if (!info->stream_budget)
         return info->max_streams;
     share = info->stream_budget / MAX(workers_on(worker->server, worker->device), 1);
-    return MIN(MAX(share, info->stream_overhead + 1) - info->stream_overhead, info->max_streams);
+    share -= MIN(share, info->stream_overhead);
+    return MIN(MAX(share, FEWEST_STREAMS), info->max_streams);
+}
+
+void worker_warn_of_crowding(const struct worker *worker, struct reason *warning)
+{
+    const struct device_info *info = &worker->device->info;
+    unsigned workers = workers_on(worker->server, worker->device);
+    unsigned wanted = workers * (worker_max_streams(worker) + info->stream_overhead);
+
+    if (info->stream_budget && wanted > info->stream_budget)
+        reason_set(warning,
+                   "%s%sthe device's %u workers may want %u hardware queues of its %u, and then "
+                   "take turns whatever their priority",
+                   warning->text, *warning->text ? "; " : "", workers, wanted, info->stream_budget);
 }
 
 static void share_streams_anew(struct server *server)
@@ -73,6 +91,7 @@ static void on_timer_closed(uv_handle_t *timer)
     list_remove(&worker->in_server);
     if (worker->owner)
         client_unref(worker->owner);
+    quota_refund(worker->tenant, QUOTA_WORKERS, 1);
     tenant_unref(worker->tenant);
     free(worker);
 }
@@ -91,7 +110,17 @@ void worker_kill(struct worker *worker, const struct reason *why)
     if (!*worker->process->fate.text)
         worker->process->fate = *why;
     set_state(worker, WORKER_ENDING);
-    uv_process_kill(&worker->process->handle, SIGKILL);
+    if (uv_is_active((uv_handle_t *)&worker->process->handle)) /* or its pid is no longer its own */
+        uv_process_kill(&worker->process->handle, SIGKILL);
+}
+
+/* No process is coming for what waits. The next demand tries again. */
+static void fail_waiters(struct worker *worker, const struct reason *why)
+{
+    worker_ref(worker);
+    resources_fail_waiters(worker, -EIO, why);
+    dispatch_fail_waiting(worker, why);
+    worker_unref(worker);
 }
 
 /* It exits when its socket closes. */
@@ -112,8 +141,25 @@ static void retire(struct worker *worker)
 
 void workers_stop_all(struct server *server)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &server->workers, struct worker, in_server) {
         retire(worker);
+        if (!worker->process)
+            fail_waiters(worker, &(struct reason){ "gpuarbd is stopping" });
+    }
+}
+
+void worker_watch(struct worker *worker)
+{
+    const struct config *config = worker->server->config;
+
+    if (!worker_is_open(worker))
+        return;
+    if (worker->chore_sent)
+        set_timer(worker, config->driver_timeout_ns);
+    else if (worker->refs == 0)
+        set_timer(worker, config->worker_idle_ns);
+    else
+        uv_timer_stop(&worker->timer);
 }
 
 struct worker *worker_ref(struct worker *worker)
@@ -129,10 +175,10 @@ void worker_unref(struct worker *worker)
         return;
     if (worker->retiring)
         destroy_if_done(worker);
-    else if (worker->state == WORKER_READY && !worker->owner)
-        set_timer(worker, worker->server->config->worker_idle_ns);
-    else
+    else if (worker->state != WORKER_READY || worker->owner)
         retire(worker);
+    else if (!worker->chore_sent)
+        worker_watch(worker);
 }
 
 static void on_handle_closed(uv_handle_t *handle)
@@ -158,15 +204,6 @@ static void discard_process(struct worker *worker)
     set_state(worker, WORKER_DOWN);
 }
 
-/* Nothing that waits for it can be served. The next demand tries again. */
-static void fail_waiters(struct worker *worker, const struct reason *why)
-{
-    worker_ref(worker);
-    resources_fail_waiters(worker, -EIO, why);
-    dispatch_fail_waiting(worker, why);
-    worker_unref(worker);
-}
-
 static struct reason fate_of(const struct worker_process *process, int64_t status, int signal)
 {
     struct reason fate = process->fate;
@@ -180,31 +217,45 @@ static struct reason fate_of(const struct worker_process *process, int64_t statu
     return fate;
 }
 
+/* A worker that has never been ready is not tried again, nor one that dies again and again. */
+static void restart_or_give_up(struct worker *worker, const struct reason *fate)
+{
+    bool hopeless = worker->failed_starts >= FAILED_STARTS_MAX;
+    struct reason why = *fate;
+
+    if (hopeless)
+        reason_prefix(&why, "%u workers in a row were lost", worker->failed_starts);
+    if (hopeless || worker->retiring || !worker->builtins->proven)
+        fail_waiters(worker, &why);
+    else
+        set_timer(worker, worker->back_off_ns);
+    worker->back_off_ns = CLAMP(2 * worker->back_off_ns, FIRST_BACK_OFF_NS, LAST_BACK_OFF_NS);
+}
+
 static void on_process_exit(uv_process_t *handle, int64_t status, int signal)
 {
     struct worker_process *process = handle->data;
     struct worker *worker = worker_ref(process->worker);
-    bool opened, healthy = process->ready_ns && clock_now() - process->ready_ns > HEALTHY_AFTER_NS;
     struct reason fate;
 
+    set_state(worker, WORKER_ENDING);
     hear_last_words(worker);
-    opened = process->opened;
     fate = fate_of(process, status, signal);
     if (!worker->retiring)
         log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
                     worker->tenant->name, worker->device->index, fate.text);
+    if (process->ready_ns && clock_now() - process->ready_ns > HEALTHY_AFTER_NS) {
+        worker->back_off_ns = 0;
+        worker->failed_starts = 0;
+    }
+
+    /* A client's resource in hand takes the blame instead, and will not be tried for ever. */
+    worker->failed_starts += !worker->chore_sent || worker->chore_sent == worker->builtins;
     uv_timer_stop(&worker->timer);
     discard_process(worker);
     dispatch_worker_lost(worker, &fate);
     resources_lose_process(worker, &fate);
-
-    if (!opened || worker->retiring) {
-        fail_waiters(worker, &fate);
-    } else {
-        worker->back_off_ns = healthy ? 0 : worker->back_off_ns;
-        set_timer(worker, worker->back_off_ns);
-        worker->back_off_ns = CLAMP(2 * worker->back_off_ns, FIRST_BACK_OFF_NS, LAST_BACK_OFF_NS);
-    }
+    restart_or_give_up(worker, &fate);
     worker_unref(worker);
 }
 
@@ -250,7 +301,7 @@ static int start_process(struct worker *worker, struct reason *why)
     process->socket = socket;
     worker->process = process;
     set_state(worker, WORKER_OPENING);
-    set_timer(worker, START_PATIENCE_NS);
+    set_timer(worker, worker->server->config->driver_timeout_ns);
     if (open_link(worker, why) < 0)
         worker_kill(worker, why);
     return 0;
@@ -261,21 +312,24 @@ static void on_timer(uv_timer_t *timer)
     struct worker *worker = container_of(timer, struct worker, timer);
     struct reason why;
 
-    if (worker->state == WORKER_READY) {
+    /* libuv runs timers just before it blocks, and what this queues must not wait for that. */
+    uv_stop(timer->loop);
+    if (worker->state == WORKER_READY && !worker->chore_sent) {
         if (worker->refs == 0)
             retire(worker);
     } else if (worker->state != WORKER_DOWN) {
-        worker_kill(worker, &(struct reason){ "the worker's driver did not answer" });
+        worker_kill(worker, &(struct reason){ "the driver did not answer within driver_timeout" });
     } else if (start_process(worker, &why) < 0) {
         log_warning("%s", why.text);
-        fail_waiters(worker, &why);
+        worker->failed_starts++;
+        restart_or_give_up(worker, &why);
     }
 }
 
 void worker_demand(struct worker *worker)
 {
     if (worker->state == WORKER_DOWN && !uv_is_active((uv_handle_t *)&worker->timer))
-        set_timer(worker, 0);
+        set_timer(worker, worker->back_off_ns);
 }
 
 void worker_opened(struct worker *worker, int result, const struct reason *why)
@@ -288,7 +342,6 @@ void worker_opened(struct worker *worker, int result, const struct reason *why)
         return;
     }
     worker->process->opened = true;
-    uv_timer_stop(&worker->timer);
     set_state(worker, WORKER_RESTORING);
     send_settings(worker);
     resources_send_chore(worker);
@@ -311,12 +364,29 @@ static void retire_idle_workers(struct server *server, const struct device *devi
             retire(worker);
 }
 
+static struct worker *create(struct server *server, struct device *device)
+{
+    struct worker *worker = malloc(sizeof(*worker));
+
+    if (!worker)
+        return NULL;
+    *worker = (struct worker){ .server = server, .id = server_new_id(server), .device = device };
+    list_init(&worker->queues);
+    if (resources_init(worker) < 0) {
+        free(worker);
+        return NULL;
+    }
+    uv_timer_init(&server->loop, &worker->timer);
+    return worker;
+}
+
 int worker_for(struct client *client, struct device *device, struct worker **found,
                struct reason *why)
 {
     struct server *server = client->server;
     struct client *owner = client->isolated ? client : NULL;
     struct worker *created;
+    int r;
 
     list_for_each (worker, &server->workers, struct worker, in_server) {
         if (worker->device == device && worker->tenant == client->tenant &&
@@ -326,24 +396,18 @@ int worker_for(struct client *client, struct device *device, struct worker **fou
         }
     }
 
-    created = malloc(sizeof(*created));
-    if (!created)
-        return fail_no_memory(why);
-    *created = (struct worker){
-        .server = server,
-        .id = server_new_id(server),
-        .device = device,
-    };
-    list_init(&created->queues);
-    if (resources_init(created) < 0) {
-        free(created);
+    r = quota_take(client->tenant, QUOTA_WORKERS, 1, why);
+    if (r < 0)
+        return r;
+    created = create(server, device);
+    if (!created) {
+        quota_refund(client->tenant, QUOTA_WORKERS, 1);
         return fail_no_memory(why);
     }
     if (device->info.stream_budget)
         retire_idle_workers(server, device);
     created->tenant = tenant_ref(client->tenant);
     created->owner = owner ? client_ref(owner) : NULL;
-    uv_timer_init(&server->loop, &created->timer);
     list_append(&server->workers, &created->in_server);
     share_streams_anew(server);
     *found = worker_ref(created);

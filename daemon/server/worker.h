@@ -28,11 +28,15 @@ struct worker_process {
     int socket;
     struct ring_pair rings;
     struct outbox commands;
+    bool grants_are_stale;
     struct runner_settings settings; /* as it last heard them */
     struct runner_counters counters;
     struct reason fate; /* why it is ending, if known */
     bool opened;
     int64_t ready_ns;
+
+    int refusal; /* the daemon's own, of the resource being attached */
+    struct reason why_refused;
 };
 
 struct worker {
@@ -49,6 +53,7 @@ struct worker {
     uint64_t generation; /* how many of its processes have ended */
     uv_timer_t timer;    /* to restart it, retire it or kill it */
     int64_t back_off_ns;
+    unsigned failed_starts; /* processes lost since a job last started */
     bool retiring;
 
     struct list queues;
@@ -73,6 +78,14 @@ void worker_unref(struct worker *worker);
 /* Something waits for it: starts a process if there is none and none is due. */
 void worker_demand(struct worker *worker);
 
+static inline bool worker_is_open(const struct worker *worker)
+{
+    return worker->state == WORKER_RESTORING || worker->state == WORKER_READY;
+}
+
+/* Call when a chore has been sent or answered: one that takes too long costs the process. */
+void worker_watch(struct worker *worker);
+
 /* Its process has answered the order to open, or has attached a resource. */
 void worker_opened(struct worker *worker, int result, const struct reason *why);
 void worker_check_ready(struct worker *worker);
@@ -81,5 +94,8 @@ void worker_kill(struct worker *worker, const struct reason *why);
 
 /* Its part of the device's hardware queues. */
 unsigned worker_max_streams(const struct worker *worker);
+
+/* Adds to the warning if the device has too few of them to give each of its workers any. */
+void worker_warn_of_crowding(const struct worker *worker, struct reason *warning);
 
 void workers_stop_all(struct server *server);

@@ -24,7 +24,7 @@ void send_command(struct worker *worker, const struct command *command, const vo
 {
     char *packet;
 
-    if (worker->state != WORKER_RESTORING && worker->state != WORKER_READY)
+    if (!worker_is_open(worker))
         return;
     packet = outbox_add(&worker->process->commands, sizeof(*command) + extra_bytes, true);
     if (!packet) {
@@ -41,7 +41,7 @@ void send_settings(struct worker *worker)
     struct runner_settings now = { worker_max_streams(worker), worker->busy_poll_queues > 0 };
     struct runner_settings *heard;
 
-    if (!worker->process || !worker->process->opened)
+    if (!worker_is_open(worker))
         return;
     heard = &worker->process->settings;
     if (heard->max_streams != now.max_streams || heard->busy_poll != now.busy_poll)
@@ -50,7 +50,8 @@ void send_settings(struct worker *worker)
     *heard = now;
 }
 
-static int take_report(struct worker *worker, struct report *report, size_t size, int *fd)
+static int take_report(struct worker *worker, struct report *report, size_t size,
+                       struct packet_fds *fds)
 {
     if (size >= sizeof(report->kind) && report->kind == REPORT_KICK)
         return 0;
@@ -67,8 +68,8 @@ static int take_report(struct worker *worker, struct report *report, size_t size
     if (report->kind != REPORT_DONE || report->done.result > 0)
         return -EPROTO;
     if (worker->process->opened)
-        return resources_take_answer(worker, report, fd);
-    if (worker->state == WORKER_OPENING)
+        return resources_take_answer(worker, report, fds);
+    if (worker->state == WORKER_OPENING || report->done.result < 0)
         worker_opened(worker, report->done.result, &report->done.why);
     return 0;
 }
@@ -81,11 +82,9 @@ static void read_reports(struct worker *worker, size_t most)
 
     while (most-- && size >= 0) {
         struct packet_fds fds;
-        int none = -1;
 
         size = packet_receive(process->socket, report, PACKET_MAX, &fds);
-        if (size > PACKET_MAX || (size > 0 && take_report(worker, report, (size_t)size,
-                                                          fds.count ? fds.fds : &none) < 0))
+        if (size > PACKET_MAX || (size > 0 && take_report(worker, report, (size_t)size, &fds) < 0))
             worker_kill(worker, &nonsense);
         for (size_t i = 0; i < fds.count; i++)
             close_later(fds.fds[i]);
@@ -164,6 +163,17 @@ void workers_poll(struct server *server)
             read_events(worker, MESSAGES_PER_TURN);
 }
 
+static int flush_commands(struct worker *worker)
+{
+    struct worker_process *process = worker->process;
+    int r = outbox_flush(&process->commands, -1, &process->rings.out);
+
+    if (r != FLUSHED || !process->grants_are_stale)
+        return r;
+    dispatch_grants_anew(worker);
+    return outbox_flush(&process->commands, -1, &process->rings.out);
+}
+
 void workers_flush(struct server *server)
 {
     list_for_each (worker, &server->workers, struct worker, in_server) {
@@ -172,7 +182,7 @@ void workers_flush(struct server *server)
         if (!is_linked(worker) || list_empty(&worker->process->commands.parcels))
             continue;
         ring = &worker->process->rings.out;
-        if (outbox_flush(&worker->process->commands, -1, ring) < 0)
+        if (flush_commands(worker) < 0)
             worker_kill(worker, &nonsense);
         if (ring_take_sleeping_reader(ring))
             futex_wake(&ring->shared->reader_asleep);
