@@ -53,6 +53,7 @@ void arbiter_close_queue(struct arbiter_queue *queue)
 {
     list_for_each_safe (job, &queue->jobs, struct arbiter_job, in_queue)
         arbiter_cancel(job);
+    queue->closed = true;
     count_ceiling(queue->arbiter, queue->ceiling, -1);
 }
 
@@ -92,7 +93,6 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     struct arbiter_queue *queue = job->queue;
     struct arbiter *arbiter = queue->arbiter;
 
-    list_init(&job->dependants);
     list_init(&job->in_granted);
     list_init(&job->in_actions);
     list_init(&job->in_stale);
@@ -179,9 +179,10 @@ static void settle_dependants(struct arbiter_job *job)
 {
     struct arbiter_edge *edge;
 
-    while ((edge = list_pop(&job->dependants, struct arbiter_edge, in_dependants))) {
+    while ((edge = heap_first(&job->dependants, struct arbiter_edge, in_dependants))) {
         struct arbiter_job *dependant = edge->dependant;
 
+        heap_remove(&job->dependants, &edge->in_dependants);
         edge->prerequisite = NULL;
         if (ran_to_end(job->outcome)) {
             dependant->unmet--;

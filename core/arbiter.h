@@ -52,9 +52,9 @@ struct arbiter_queue {
     struct heap_node in_contenders;
     struct list in_changed;
     int32_t ceiling; /* the highest priority that it has used */
-    bool suspended;
+    bool suspended, closed;
     unsigned granted;
-    unsigned considered; /* in this decision */
+    unsigned considered, chosen; /* in this decision */
 
     bool held; /* it has ready jobs, and none is granted */
     int64_t held_since_ns;
@@ -66,7 +66,7 @@ struct arbiter_edge {
     struct arbiter_job *prerequisite; /* NULL once it has ended */
 
     struct arbiter_job *dependant;
-    struct list in_dependants;
+    struct heap_node in_dependants;
 };
 
 struct arbiter_job {
@@ -90,7 +90,8 @@ struct arbiter_job {
     uint64_t held_by; /* a queue's id */
 
     struct rank rank;
-    struct list in_queue, dependants, in_granted, in_actions, in_stale, in_considered;
+    struct heap dependants; /* edges, by the dependant's rank */
+    struct list in_queue, in_granted, in_actions, in_stale, in_considered;
     struct heap_node in_ready, in_expiring;
     size_t unmet;      /* prerequisites */
     unsigned pending;  /* a bit for each action not yet taken out */

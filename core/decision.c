@@ -37,10 +37,12 @@ unsigned arbiter_level(const struct arbiter *arbiter, int32_t priority)
 
 static bool is_contested(const struct arbiter *arbiter, const struct arbiter_job *job)
 {
+    const struct arbiter_queue *queue = job->queue;
     int32_t top = arbiter->top_priority;
-    bool alone_at_top = job->queue->ceiling == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
+    bool alone_at_top =
+        !queue->closed && queue->ceiling == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
 
-    return !alone_at_top || job->rank.priority < top || job->queue->out_of_order;
+    return !alone_at_top || job->rank.priority < top || queue->out_of_order;
 }
 
 static struct grant grant_for(const struct arbiter *arbiter, const struct arbiter_job *job)
@@ -102,7 +104,7 @@ static void consider_jobs(struct arbiter *arbiter, struct list *considered)
         struct arbiter_queue *queue = job->queue;
 
         job->chosen = !obstacle;
-        job->leading = job->chosen && queue->considered == 0;
+        job->leading = job->chosen && queue->chosen++ == 0;
         remove_ready(job);
         list_append(considered, &job->in_considered);
         if (obstacle && queue->considered == 0)
@@ -134,8 +136,6 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
 /* Holds go out first, so that a runner never has two rivals granted at once. */
 static void apply_choices(struct arbiter *arbiter, struct list *considered, int64_t now)
 {
-    struct arbiter_job *job;
-
     list_for_each_safe (loser, &arbiter->granted, struct arbiter_job, in_granted) {
         if (!loser->chosen) {
             withdraw_grant(loser);
@@ -145,12 +145,17 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
     list_for_each (winner, considered, struct arbiter_job, in_considered)
         if (winner->chosen)
             give_grant(arbiter, winner, now);
+}
 
-    /* Worst first: each then becomes its heap's root, and the next decision finds them in a row. */
+/* Worst first: each then becomes its heap's root, and the next decision finds them in a row. */
+static void put_back(struct list *considered)
+{
+    struct arbiter_job *job;
+
     while ((job = list_last(considered, struct arbiter_job, in_considered))) {
         list_remove(&job->in_considered);
         job->chosen = false;
-        job->queue->considered = 0;
+        job->queue->considered = job->queue->chosen = 0;
         add_ready(job);
     }
 }
@@ -160,6 +165,7 @@ int64_t held_so_far(const struct arbiter_queue *queue, int64_t now)
     return queue->held_total_ns + (queue->held ? now - queue->held_since_ns : 0);
 }
 
+/* A queue that the decision did not reach is held by the best job of all. */
 static void account_holds(struct arbiter *arbiter, int64_t now)
 {
     const struct arbiter_job *best = list_first(&arbiter->granted, struct arbiter_job, in_granted);
@@ -168,8 +174,9 @@ static void account_holds(struct arbiter *arbiter, int64_t now)
     while ((queue = list_pop(&arbiter->changed, struct arbiter_queue, in_changed))) {
         queue->held_total_ns = held_so_far(queue, now);
         queue->held_since_ns = now;
-        queue->held = queue->ready.root && !queue->granted && !queue->suspended;
-        if (queue->held && !queue->held_by && best)
+        queue->held =
+            (queue->considered || queue->ready.root) && !queue->granted && !queue->suspended;
+        if (queue->held && !queue->considered && best)
             queue->held_by = best->queue->id;
     }
 }
@@ -208,6 +215,7 @@ void decide(struct arbiter *arbiter, int64_t now)
     consider_jobs(arbiter, &considered);
     apply_choices(arbiter, &considered, now);
     account_holds(arbiter, now);
+    put_back(&considered);
     arbiter->wake_ns = next_wake(arbiter, now);
     arbiter->decided_ns = now;
     arbiter->undecided = false;

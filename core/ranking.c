@@ -6,13 +6,23 @@
  */
 #include "core/arbiter_internal.h"
 
+static bool outranks(const struct arbiter_job *a, const struct arbiter_job *b)
+{
+    int order = rank_compare(a->rank, b->rank);
+
+    return order ? order < 0 : a->id < b->id;
+}
+
 static bool job_outranks(const struct heap_node *a, const struct heap_node *b)
 {
-    const struct arbiter_job *x = container_of(a, struct arbiter_job, in_ready);
-    const struct arbiter_job *y = container_of(b, struct arbiter_job, in_ready);
-    int order = rank_compare(x->rank, y->rank);
+    return outranks(container_of(a, struct arbiter_job, in_ready),
+                    container_of(b, struct arbiter_job, in_ready));
+}
 
-    return order ? order < 0 : x->id < y->id;
+static bool dependant_outranks(const struct heap_node *a, const struct heap_node *b)
+{
+    return outranks(container_of(a, struct arbiter_edge, in_dependants)->dependant,
+                    container_of(b, struct arbiter_edge, in_dependants)->dependant);
 }
 
 static bool queue_outranks(const struct heap_node *a, const struct heap_node *b)
@@ -92,11 +102,25 @@ static struct rank base_rank(const struct arbiter_job *job)
 static struct rank inherited_rank(struct arbiter_job *job)
 {
     const struct arbiter_job *behind = job_behind(job);
+    const struct arbiter_edge *best =
+        heap_first(&job->dependants, struct arbiter_edge, in_dependants);
     struct rank rank = behind ? better(base_rank(job), behind->rank) : base_rank(job);
 
-    list_for_each (edge, &job->dependants, struct arbiter_edge, in_dependants)
-        rank = better(rank, edge->dependant->rank);
-    return rank;
+    return best ? better(rank, best->dependant->rank) : rank;
+}
+
+static void join_prerequisites(struct arbiter_job *job)
+{
+    for (size_t i = 0; i < job->after_count; i++)
+        if (job->after[i].prerequisite)
+            heap_push(&job->after[i].prerequisite->dependants, &job->after[i].in_dependants);
+}
+
+static void leave_prerequisites(struct arbiter_job *job)
+{
+    for (size_t i = 0; i < job->after_count; i++)
+        if (job->after[i].prerequisite)
+            heap_remove(&job->after[i].prerequisite->dependants, &job->after[i].in_dependants);
 }
 
 /* A waiter brought or took away this rank. Most often that changes nothing. */
@@ -126,7 +150,9 @@ static void refresh_ranks(struct list *stale)
             continue;
         mark_those_awaited(stale, job, better(rank, job->rank));
         remove_ready(job);
+        leave_prerequisites(job);
         job->rank = rank;
+        join_prerequisites(job);
         if (ready)
             add_ready(job);
         note_change(job->queue);
@@ -138,11 +164,11 @@ void link_job(struct arbiter_job *job)
     struct list stale;
 
     job->rank = base_rank(job);
+    job->dependants.before = dependant_outranks;
     list_append(&job->queue->jobs, &job->in_queue);
-    for (size_t i = 0; i < job->after_count; i++) {
+    for (size_t i = 0; i < job->after_count; i++)
         job->after[i].dependant = job;
-        list_append(&job->after[i].prerequisite->dependants, &job->after[i].in_dependants);
-    }
+    join_prerequisites(job);
     list_init(&stale);
     mark_those_awaited(&stale, job, job->rank);
     refresh_ranks(&stale);
@@ -155,7 +181,6 @@ void unlink_job(struct arbiter_job *job)
     list_init(&stale);
     mark_those_awaited(&stale, job, job->rank);
     list_remove(&job->in_queue);
-    for (size_t i = 0; i < job->after_count; i++)
-        list_remove(&job->after[i].in_dependants);
+    leave_prerequisites(job);
     refresh_ranks(&stale);
 }
