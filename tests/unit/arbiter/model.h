@@ -1,0 +1,72 @@
+/*
+ * The rules of "who runs", worked out from scratch and without cleverness, to check arbiters by.
+ * The model knows what it told the arbiters and what their actions said, as a daemon would.
+ */
+#pragma once
+
+#include "core/arbiter.h"
+
+enum {
+    MODEL_DEVICES = 2,
+    MODEL_CUS = 4,
+    MODEL_QUEUES = 16,
+    MODEL_JOBS = 96,
+    MODEL_AFTER = 3,
+};
+
+struct queue {
+    struct arbiter_queue *real; /* freed once removed, so that a sanitizer sees any later use */
+    struct arbiter_queue terms;
+    size_t device;
+    int32_t ceiling;
+    bool closed, suspended, held;
+};
+
+struct job {
+    struct arbiter_job *real; /* freed once it is out */
+    struct queue *queue;
+    struct rank own_rank, rank;
+    unsigned cus; /* a bit for each */
+    struct job *after[MODEL_AFTER];
+    size_t after_count;
+
+    enum outcome reported; /* what the arbiter was told to finish it with */
+    enum outcome outcome;  /* what it came out with */
+    bool cancelled, overdue;
+    bool leading; /* its timeout runs */
+    int64_t charged_ns, held_ns;
+
+    struct {
+        bool has_it, started;
+        struct grant grant;
+        enum outcome recall;
+    } runner;
+};
+
+struct model {
+    struct arbiter_settings settings;
+    struct arbiter arbiters[MODEL_DEVICES];
+    struct queue queues[MODEL_QUEUES];
+    struct job jobs[MODEL_JOBS]; /* in order of release */
+    size_t queue_count, job_count;
+    int64_t now;
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument declares a variable. */
+#define for_each_queue(each, model)                                                                \
+    for (struct queue *each = (model)->queues; each < (model)->queues + (model)->queue_count;      \
+         each++)
+
+/* Those not yet out. */
+#define for_each_job(each, model)                                                                  \
+    for (struct job *each = (model)->jobs; each < (model)->jobs + (model)->job_count; each++)      \
+        if (each->real)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+void model_pass_time(struct model *model, int64_t ns);
+
+/* Fails unless the rules allow this action now. Then takes note of it. */
+void model_check_action(struct model *model, struct job *job, enum action action);
+
+/* For when no arbiter has an action left: fails if one is missing. */
+void model_check_at_rest(struct model *model);

@@ -1,0 +1,197 @@
+#include "core/pacer.h"
+#include "tests/property.h"
+
+#define T0 SEC
+#define LONG_NS (10 * CONTESTED_ALLOWANCE_NS)
+
+static const struct grant contested = {
+    .go = true,
+    .contested = true,
+    .allowance_ns = CONTESTED_ALLOWANCE_NS,
+};
+static const struct grant uncontested = { .go = true, .allowance_ns = UNCONTESTED_ALLOWANCE_NS };
+static const struct grant unlimited = { .go = true, .allowance_ns = NEVER };
+
+static struct pacer with_launch(int64_t cost_ns)
+{
+    struct pacer pacer = { 0 };
+
+    pacer_launched(&pacer, cost_ns, T0);
+    return pacer;
+}
+
+TEST(an_idle_stream_takes_anything_unless_it_is_held)
+{
+    const struct pacer idle = { 0 };
+    const struct grant held = { .allowance_ns = NEVER };
+
+    assert_true(pacer_admits(&idle, &contested, SEC, true, T0));
+    assert_true(pacer_admits(&idle, &contested, UNMEASURED, true, T0));
+    assert_false(pacer_admits(&idle, &held, 1, true, T0));
+    assert_int_equal(pacer_next_look(&idle, T0), NEVER);
+}
+
+TEST(short_launches_fill_the_allowance)
+{
+    struct pacer pacer = with_launch(USEC);
+    int64_t room = CONTESTED_ALLOWANCE_NS - 2 * USEC;
+
+    pacer_launched(&pacer, USEC, T0);
+    assert_true(pacer_admits(&pacer, &contested, room, false, T0));
+    assert_false(pacer_admits(&pacer, &contested, room + 1, false, T0));
+    assert_true(pacer_admits(&pacer, &uncontested, room + 1, false, T0));
+}
+
+TEST(a_long_launch_goes_just_before_the_last_one_ends)
+{
+    struct pacer pacer = with_launch(LONG_NS);
+    int64_t due = T0 + LONG_NS - LAUNCH_LEAD_NS;
+
+    assert_false(pacer_admits(&pacer, &contested, LONG_NS, false, due - 1));
+    assert_true(pacer_admits(&pacer, &contested, LONG_NS, false, due));
+    assert_int_equal(pacer_next_look(&pacer, due), due);
+}
+
+TEST(nothing_is_piled_behind_a_launch_far_past_its_estimate)
+{
+    struct pacer pacer = with_launch(USEC);
+
+    assert_false(pacer_admits(&pacer, &contested, USEC, false, T0 + LONG_NS));
+    assert_in_range(pacer_next_look(&pacer, T0 + SEC), T0 + SEC + 1, T0 + SEC + SEC / 8);
+}
+
+TEST(unmeasured_work_goes_alone_only_when_contested)
+{
+    struct pacer measured = with_launch(USEC), unmeasured = with_launch(UNMEASURED);
+
+    assert_false(pacer_admits(&measured, &contested, UNMEASURED, false, T0));
+    assert_false(pacer_admits(&unmeasured, &contested, USEC, false, T0));
+    assert_true(pacer_admits(&unmeasured, &uncontested, UNMEASURED, false, T0));
+    assert_false(pacer_admits(&unmeasured, &uncontested, USEC, true, T0));
+}
+
+TEST(with_no_allowance_only_the_depth_binds)
+{
+    struct pacer pacer = { 0 };
+
+    for (int i = 0; i < PACER_DEPTH; i++) {
+        assert_true(pacer_admits(&pacer, &unlimited, i % 2 ? SEC : UNMEASURED, true, T0));
+        pacer_launched(&pacer, i % 2 ? SEC : UNMEASURED, T0);
+    }
+    assert_false(pacer_admits(&pacer, &unlimited, 1, false, T0));
+}
+
+TEST(launches_go_as_one_only_if_they_are_known_to_fit)
+{
+    assert_true(pacer_admits_whole(&contested, CONTESTED_ALLOWANCE_NS));
+    assert_false(pacer_admits_whole(&contested, CONTESTED_ALLOWANCE_NS + 1));
+    assert_false(pacer_admits_whole(&contested, UNMEASURED));
+    assert_true(pacer_admits_whole(&unlimited, UNMEASURED));
+}
+
+/* A stream on a device, and a runner that looks at it no sooner than the pacer asks. */
+
+#define POLL_NS USEC
+#define LATENCY_NS (LAUNCH_LEAD_NS / 2) /* from a launch to its earliest start */
+
+struct launch {
+    int64_t takes_ns, estimate_ns, end_ns;
+};
+
+struct stream {
+    struct launch launches[200];
+    size_t sent, done;
+    struct pacer pacer;
+    int64_t now, free_ns, idle_ns;
+};
+
+/* What a rival that arrived now would wait for. */
+static int64_t work_in_flight(const struct stream *stream)
+{
+    int64_t work = 0;
+
+    for (const struct launch *launch = &stream->launches[stream->done];
+         launch < &stream->launches[stream->sent]; launch++)
+        work += CLAMP(launch->end_ns - stream->now, 0, launch->takes_ns);
+    return work;
+}
+
+static void check_in_flight(const struct stream *stream, const struct launch *latest)
+{
+    int64_t most = MAX(CONTESTED_ALLOWANCE_NS, latest->takes_ns + LAUNCH_LEAD_NS);
+
+    assert_in_range(work_in_flight(stream), 0, most + LATENCY_NS + POLL_NS);
+    for (size_t i = stream->done; i < stream->sent; i++)
+        if (stream->launches[i].estimate_ns == UNMEASURED)
+            assert_int_equal(stream->sent - stream->done, 1);
+}
+
+static void send_what_fits(struct stream *stream)
+{
+    while (stream->sent < ARRAY_SIZE(stream->launches)) {
+        struct launch *launch = &stream->launches[stream->sent];
+        int64_t start_ns = MAX(stream->now + LATENCY_NS, stream->free_ns);
+
+        if (!pacer_admits(&stream->pacer, &contested, launch->estimate_ns, one_in(5), stream->now))
+            return;
+        pacer_launched(&stream->pacer, launch->estimate_ns, stream->now);
+        stream->idle_ns += stream->sent++ ? start_ns - stream->free_ns : 0;
+        stream->free_ns = launch->end_ns = start_ns + launch->takes_ns;
+        check_in_flight(stream, launch);
+    }
+}
+
+static void run(struct stream *stream)
+{
+    stream->now = T0;
+    for (send_what_fits(stream); stream->done < stream->sent; send_what_fits(stream)) {
+        stream->now = MAX(pacer_next_look(&stream->pacer, stream->now), stream->now + POLL_NS);
+        for (; stream->done < stream->sent; stream->done++) {
+            if (stream->launches[stream->done].end_ns > stream->now) {
+                pacer_still_running(&stream->pacer, stream->now);
+                break;
+            }
+            pacer_finished(&stream->pacer, stream->now);
+        }
+    }
+    assert_int_equal(stream->done, ARRAY_SIZE(stream->launches));
+}
+
+PROPERTY(contested_work_in_flight_is_bounded, 300)
+{
+    struct stream stream = { 0 };
+
+    for (size_t i = 0; i < ARRAY_SIZE(stream.launches); i++) {
+        stream.launches[i].takes_ns = any_magnitude(11) * USEC;
+        stream.launches[i].estimate_ns = one_in(10) ? UNMEASURED : stream.launches[i].takes_ns;
+    }
+    run(&stream);
+}
+
+PROPERTY(a_measured_kernel_keeps_the_device_busy, 300)
+{
+    struct stream stream = { 0 };
+    int64_t takes_ns = any_magnitude(11) * USEC + between(0, USEC);
+
+    for (size_t i = 0; i < ARRAY_SIZE(stream.launches); i++)
+        stream.launches[i].takes_ns = stream.launches[i].estimate_ns = takes_ns;
+    run(&stream);
+    assert_in_range(stream.idle_ns, 0, (stream.free_ns - T0) / 100);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_idle_stream_takes_anything_unless_it_is_held),
+        cmocka_unit_test(short_launches_fill_the_allowance),
+        cmocka_unit_test(a_long_launch_goes_just_before_the_last_one_ends),
+        cmocka_unit_test(nothing_is_piled_behind_a_launch_far_past_its_estimate),
+        cmocka_unit_test(unmeasured_work_goes_alone_only_when_contested),
+        cmocka_unit_test(with_no_allowance_only_the_depth_binds),
+        cmocka_unit_test(launches_go_as_one_only_if_they_are_known_to_fit),
+        property_test(contested_work_in_flight_is_bounded),
+        property_test(a_measured_kernel_keeps_the_device_busy),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
