@@ -94,6 +94,21 @@ int await_exit(pid_t pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+long resident_kib(pid_t pid)
+{
+    char path[64], line[128] = "";
+    FILE *file;
+
+    snprintf(path, sizeof(path), "/proc/%d/status", pid);
+    file = fopen(path, "re");
+    if (!file)
+        fail_msg("cannot open %s", path);
+    while (fgets(line, sizeof(line), file) && strncmp(line, "VmRSS:", 6) != 0)
+        continue;
+    fclose(file);
+    return strtol(line + 6, NULL, 10);
+}
+
 void run_program(struct output *output, const char *const argv[])
 {
     int fd = memfd_create("output", MFD_CLOEXEC);

@@ -38,6 +38,8 @@ char *read_file(const char *path, size_t *size);
 /* Waits for a child. Returns its exit status, or 128 plus the signal that ended it. */
 int await_exit(pid_t pid);
 
+long resident_kib(pid_t pid);
+
 struct output {
     int status; /* as from await_exit() */
     char text[16384];

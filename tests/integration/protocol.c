@@ -184,21 +184,6 @@ TEST(a_corrupt_ring_ends_the_connection)
     ring_pair_close(&rings);
 }
 
-static long resident_kib(pid_t pid)
-{
-    char path[64], line[128] = "";
-    FILE *file;
-
-    snprintf(path, sizeof(path), "/proc/%d/status", pid);
-    file = fopen(path, "re");
-    if (!file)
-        fail_msg("cannot open %s", path);
-    while (fgets(line, sizeof(line), file) && strncmp(line, "VmRSS:", 6) != 0)
-        continue;
-    fclose(file);
-    return strtol(line + 6, NULL, 10);
-}
-
 TEST(a_client_that_floods_and_never_reads_holds_up_only_itself)
 {
     const uint8_t release_nothing[] = { 0x08, 1, 0x3a, 0 };

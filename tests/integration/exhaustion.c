@@ -1,0 +1,248 @@
+/* The daemon's own time, memory and descriptors: what uses them is charged, bounded or refused. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "proto/packet.h"
+#include "tests/integration/raw.h"
+#include "tests/integration/session.h"
+
+enum {
+    GUEST_UID = 60002,
+    MANY_QUEUES = 1500, /* their status does not fit a packet */
+};
+
+static struct daemon own;
+static struct session plain; /* with no module or log */
+
+static void start(const char *limits)
+{
+    char config[128];
+
+    snprintf(config, sizeof(config), "{\"cpu\": {\"cus\": 4}, \"limits\": {%s}}", limits);
+    daemon_start(&own, config);
+    plain = (struct session){ .client = connect_to(&own, 0) };
+    plain.queue = open_queue(&plain, NULL);
+}
+
+static int stop(void **state)
+{
+    (void)state;
+    gpuarb_disconnect(plain.client);
+    daemon_stop(&own);
+    return 0;
+}
+
+static void open_many_queues(struct session *session)
+{
+    for (int i = 0; i < MANY_QUEUES; i++)
+        open_queue(session, NULL);
+}
+
+TEST(workers_have_a_quota)
+{
+    gpuarb_client *second, *third;
+    gpuarb_queue queue;
+
+    start("\"workers\": 2");
+    second = connect_to(&own, GPUARB_ISOLATED);
+    third = connect_to(&own, GPUARB_ISOLATED);
+    assert_ok(gpuarb_queue_open(second, NULL, &queue, NULL));
+    assert_refused(gpuarb_queue_open(third, NULL, &queue, NULL), -EDQUOT, "2 workers");
+    gpuarb_disconnect(second);
+    await_true(gpuarb_queue_open(third, NULL, &queue, NULL) == 0);
+    gpuarb_disconnect(third);
+}
+
+TEST(a_modules_table_of_kernels_is_charged)
+{
+    gpuarb_module module;
+
+    start("\"job_memory\": 200");
+    assert_refused(gpuarb_module_load_file(plain.client, plain.queue,
+                                           build_path("kernels/testing.so"), &module),
+                   -EDQUOT, "job_memory");
+    device_buffer(&plain, 1);
+    assert_int_equal(worker_status(&own, plain.queue)->restarts, 0);
+}
+
+TEST(unread_replies_are_charged)
+{
+    const uint8_t release_nothing[] = { 0x08, 1, 0x3a, 0 };
+    const Gpuarb__Reply *reply;
+    gpuarb_prepared prepared;
+    gpuarb_job job;
+    int deaf, asking;
+
+    start("\"job_memory\": \"200KiB\"");
+    assert_ok(gpuarb_prepare(plain.client, plain.queue, STEPS(NOOP), &prepared));
+    deaf = raw_greet(&own);
+    asking = raw_greet(&own);
+    for (int sent = 0; gpuarb_submit(plain.client, plain.queue, STEPS(NOOP), NULL, NULL) == 0;) {
+        while (packet_send(deaf, release_nothing, sizeof(release_nothing), -1) == 0)
+            sent++;
+        assert_in_range(sent, 1, 100000);
+        assert_ok(gpuarb_wait(plain.client, GPUARB_ANY_JOB, PATIENCE_NS, NULL));
+    }
+    assert_contains(gpuarb_error(), "job_memory");
+    assert_ok(gpuarb_start(plain.client, prepared, NULL, &job));
+    assert_int_equal(expect(&plain, job, GPUARB_FAILED).error, -EDQUOT);
+
+    assert_int_equal(daemon_status(&own)->n_queues, 1);
+    open_many_queues(&plain);
+    reply = raw_call(asking, &REQUEST(STATUS, status, EMPTY), -1);
+    assert_int_equal(reply->body_case, GPUARB__REPLY__BODY_ERROR);
+    assert_int_equal(reply->error->code, EDQUOT);
+
+    close(deaf);
+    await_true(gpuarb_submit(plain.client, plain.queue, STEPS(NOOP), NULL, NULL) == 0);
+    assert_int_equal(daemon_status(&own)->n_queues, 1 + MANY_QUEUES);
+    close(asking);
+}
+
+/* A status says when it was made. All of the requests are there when the daemon wakes. */
+TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
+{
+    struct session guest = { 0 };
+    int crowd[32], mine, served_first = 0;
+    int64_t my_turn;
+
+    start("");
+    if (geteuid() != 0 || seteuid(GUEST_UID) < 0)
+        skip();
+    guest.client = connect_to(&own, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
+        crowd[i] = raw_greet(&own);
+    assert_int_equal(seteuid(0), 0);
+    open_many_queues(&guest);
+    mine = raw_greet(&own);
+
+    assert_int_equal(kill(own.pid, SIGSTOP), 0);
+    assert_int_equal(waitpid(own.pid, NULL, WUNTRACED), own.pid);
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
+        raw_send(crowd[i], &REQUEST(STATUS, status, EMPTY), -1);
+    raw_send(mine, &REQUEST(STATUS, status, EMPTY), -1);
+    assert_int_equal(kill(own.pid, SIGCONT), 0);
+
+    my_turn = raw_receive(mine)->status->uptime_ns;
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++) {
+        served_first += raw_receive(crowd[i])->status->uptime_ns < my_turn;
+        close(crowd[i]);
+    }
+    assert_in_range(served_first, 0, ARRAY_SIZE(crowd) / 2);
+    close(mine);
+    gpuarb_disconnect(guest.client);
+}
+
+TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker)
+{
+    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = own.socket);
+    struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
+    gpuarb_buffer buffer;
+    gpuarb_client *late;
+    pid_t worker;
+    void *data;
+    int r;
+
+    start("");
+    worker = (pid_t)worker_status(&own, plain.queue)->pid;
+    assert_int_equal(prlimit(own.pid, RLIMIT_NOFILE, &(struct rlimit){ 100, 100 }, NULL), 0);
+    do
+        r = gpuarb_host_alloc(plain.client, plain.queue, 1, &buffer, &data);
+    while (r == 0);
+    assert_refused(r, -EMFILE, "out of descriptors");
+    do
+        r = gpuarb_device_alloc(plain.client, plain.queue, 16 * MIB, &buffer);
+    while (r == 0);
+    assert_refused(r, -EMFILE, "out of descriptors");
+    assert_refused(gpuarb_connect(&options, &late), -EMFILE, "out of descriptors");
+
+    assert_int_equal(kill(worker, SIGKILL), 0);
+    await_true(kill(worker, 0) < 0);
+    assert_ok(gpuarb_wait(plain.client, submit(&plain, plain.queue, STEPS(NOOP), NULL), PATIENCE_NS,
+                          &receipt));
+    assert_string_equal(receipt.reason, "");
+}
+
+TEST(it_needs_no_standard_descriptors)
+{
+    static const char script[] = "\"$0\" --config \"$1\" --backend cpu --socket \"$1.socket\" "
+                                 "<&- >&- 2>&- & "
+                                 "while [ ! -S \"$1.socket\" ]; do sleep 0.01; done; "
+                                 "kill $!; wait $!";
+    struct output output;
+
+    RUN(&output, "sh", "-c", script, build_path("bin/gpuarbd"), shared_daemon.config);
+    assert_int_equal(output.status, 0);
+}
+
+static void refuse_socket(const char *path, const char *words)
+{
+    struct output output;
+
+    RUN(&output, build_path("bin/gpuarbd"), "--config", shared_daemon.config, "--backend", "cpu",
+        "--socket", path);
+    assert_contains(output.text, words);
+    assert_int_equal(output.status, 1);
+}
+
+TEST(a_socket_that_cannot_be_made_is_explained)
+{
+    char path[sizeof(shared_daemon.folder) + 16];
+
+    refuse_socket("", "a socket's path takes");
+    snprintf(path, sizeof(path), "%s/a/b/socket", shared_daemon.folder);
+    refuse_socket(path, "cannot make the folder");
+}
+
+TEST(a_huge_kernel_name_is_not_searched_for)
+{
+    static char name[MIB];
+
+    memset(name, 'k', sizeof(name) - 1);
+    assert_refused(
+        gpuarb_submit(me->client, me->queue, STEPS(GPUARB_LAUNCH(.kernel = name)), NULL, NULL),
+        -ENAMETOOLONG, "name");
+}
+
+TEST(a_refusal_is_forgotten_when_its_number_is_accepted)
+{
+    Gpuarb__Contract *contract = MESSAGE(Contract, contract, .name = "raw");
+    Gpuarb__Step *step =
+        MESSAGE(Step, step, .kind_case = GPUARB__STEP__KIND_LAUNCH,
+                .launch = MESSAGE(Launch, launch, .kernel = "noop", .elements = 1));
+    Gpuarb__Job *job = MESSAGE(Job, job, .number = 1, .after = &(uint64_t){ 1 });
+    Gpuarb__Submit *submit = MESSAGE(Submit, submit, .job = job, .n_steps = 1, .steps = &step);
+    Gpuarb__Request request = REQUEST(SUBMIT, submit, submit);
+    int socket = raw_greet(&shared_daemon);
+
+    assert_int_equal(raw_call(socket, &request, -1)->body_case, GPUARB__REPLY__BODY_ERROR);
+    submit->queue = raw_call(socket, &REQUEST(OPEN_QUEUE, open_queue, contract), -1)->queue->queue;
+    for (; job->number <= 2; job->number++, job->n_after = 1) {
+        assert_int_equal(raw_call(socket, &request, -1)->body_case, GPUARB__REPLY__BODY_DONE);
+        assert_int_equal(raw_receive(socket)->receipt->outcome, GPUARB__OUTCOME__OUTCOME_OK);
+    }
+    close(socket);
+}
+
+#define OWN_DAEMON_TEST(name) cmocka_unit_test_teardown(name, stop)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        OWN_DAEMON_TEST(workers_have_a_quota),
+        OWN_DAEMON_TEST(a_modules_table_of_kernels_is_charged),
+        OWN_DAEMON_TEST(unread_replies_are_charged),
+        OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_loop),
+        OWN_DAEMON_TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker),
+        cmocka_unit_test(it_needs_no_standard_descriptors),
+        cmocka_unit_test(a_socket_that_cannot_be_made_is_explained),
+        SESSION_TEST(a_huge_kernel_name_is_not_searched_for),
+        cmocka_unit_test(a_refusal_is_forgotten_when_its_number_is_accepted),
+    };
+
+    return run_on_cpu(tests, NULL);
+}
