@@ -18,15 +18,17 @@ static struct {
     bool running;
 } property;
 
+static inline uint64_t below(uint64_t limit)
+{
+    if (limit == 0)
+        fail_msg("there is nothing to choose from");
+    return random_below(&property.state, limit);
+}
+
 /* From low to high, both included. */
 static inline int64_t between(int64_t low, int64_t high)
 {
-    return low + (int64_t)random_below(&property.state, (uint64_t)(high - low) + 1);
-}
-
-static inline size_t below(size_t limit)
-{
-    return random_below(&property.state, limit);
+    return low + (int64_t)below((uint64_t)(high - low) + 1);
 }
 
 static inline bool one_in(size_t odds)

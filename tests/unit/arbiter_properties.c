@@ -42,6 +42,15 @@ static int32_t any_priority(void)
     return priorities[below(ARRAY_SIZE(priorities))];
 }
 
+static unsigned any_cus(void)
+{
+    const unsigned all = (1U << MODEL_CUS) - 1;
+
+    if (one_in(3))
+        return all;
+    return one_in(2) ? 1U << below(MODEL_CUS) : (unsigned)between(1, all);
+}
+
 /* What clients do */
 
 static void open_queue(void)
@@ -118,7 +127,6 @@ static void release(struct job *job)
 
 static void submit_to(struct queue *queue)
 {
-    const unsigned all_cus = (1U << MODEL_CUS) - 1;
     struct job *job = &model.jobs[model.job_count];
 
     if (!queue || model.job_count == MODEL_JOBS)
@@ -126,7 +134,7 @@ static void submit_to(struct queue *queue)
     job->queue = queue;
     job->own_rank.priority = one_in(6) ? any_priority() : queue->terms.priority;
     job->own_rank.deadline_ns = one_in(2) ? model.now + between(-2, 60) : NEVER;
-    job->cus = one_in(3) ? all_cus : 1U << below(MODEL_CUS) | 1U << below(MODEL_CUS);
+    job->cus = any_cus();
     while (job->after_count < MODEL_AFTER && one_in(3) &&
            (job->after[job->after_count] = any_job(NULL)))
         job->after_count++;
@@ -332,7 +340,7 @@ static void play(enum policy policy)
     drain();
 }
 
-PROPERTY(the_arbiter_policy_keeps_the_rules, 1000)
+PROPERTY(the_arbiter_policy_keeps_the_rules, 2000)
 {
     play(POLICY_ARBITER);
 }

@@ -141,6 +141,7 @@ static int64_t next_event(void)
 
 static void advance_to(int64_t instant)
 {
+    assert_true(instant > world.now);
     for (struct job *job = world.jobs; job < world.jobs + world.job_count; job++) {
         if (is_running(job)) {
             arbiter_started(&job->scheduled);
