@@ -111,7 +111,7 @@ int handle_allocate(struct request *request)
         r = fail(&request->why, -EINVAL, "a buffer cannot have 0 bytes");
     if (r == 0)
         r = object_new(request, &buffer_type, sizeof(*buffer), queue->object.worker, &object);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     buffer = (struct buffer *)object;

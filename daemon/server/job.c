@@ -200,7 +200,7 @@ int handle_submit(struct request *request)
 
     if (r == 0)
         r = plan_new(request, queue, submit->steps, submit->n_steps, &plan);
-    if (r < 0)
+    if (r != 0)
         return r;
     r = accept_job(plan, submit->job, NULL, 0, &request->why);
     object_unref(&plan->object);

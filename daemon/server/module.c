@@ -49,7 +49,7 @@ int handle_load_module(struct request *request)
         r = check_image(request, queue->object.worker->device, &size);
     if (r == 0)
         r = object_new(request, &module_type, sizeof(*module), queue->object.worker, &module);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     r = resource_new(module->worker, RESOURCE_MODULE, request->fd, size, &module->resource,

@@ -60,7 +60,7 @@ int handle_prepare(struct request *request)
 
     if (r == 0)
         r = plan_new(request, queue, prepare->steps, prepare->n_steps, &plan);
-    if (r < 0)
+    if (r != 0)
         return r;
     plan->prepared = true;
     object_offer(&plan->object, NULL);

@@ -177,7 +177,7 @@ int handle_open_queue(struct request *request)
         r = check_contract(request->client, contract, &request->why);
     if (r == 0)
         r = device_find(server, contract->device, &device, &request->why);
-    if (r < 0)
+    if (r != 0)
         return r;
     cus = device->all_cus;
     r = choose_cus(device, contract->cus, contract->cu_mask, &cus, &request->why);

@@ -165,7 +165,7 @@ static int handle_in_memfd(struct request *request)
         r = fail(&request->why, -EMSGSIZE, "a request takes at most 16 MiB");
     if (r == 0)
         r = memfd_read(request->fd, size, &data, &request->why);
-    if (r < 0)
+    if (r != 0)
         return r;
     inner = decode(request->client->server, data, size);
     free(data);

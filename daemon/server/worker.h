@@ -70,7 +70,7 @@ struct worker {
 };
 
 /* Returns a reference to the client's worker on that device. It starts on worker_demand(). */
-int worker_for(struct client *client, struct device *device, struct worker **worker,
+int worker_for(struct client *client, struct device *device, struct worker **found,
                struct reason *why);
 struct worker *worker_ref(struct worker *worker);
 void worker_unref(struct worker *worker);
