@@ -99,9 +99,9 @@ struct arbiter_queue {
     struct list in_tenant, in_changed, in_reservations, in_periodic;
     struct heap ready;
     int32_t ceiling; /* the highest priority that it has used */
-    bool suspended;
+    bool suspended, closed;
     unsigned granted;
-    unsigned considered; /* in this decision */
+    unsigned considered, chosen; /* in this decision */
 
     bool contending;           /* it has ready jobs and may run them */
     struct share *home;        /* whose scale its virtual time is on */
@@ -126,7 +126,7 @@ struct arbiter_edge {
     struct arbiter_job *prerequisite; /* NULL once it has ended */
 
     struct arbiter_job *dependant;
-    struct list in_dependants;
+    struct heap_node in_dependants;
 };
 
 struct arbiter_job {
@@ -154,7 +154,8 @@ struct arbiter_job {
     uint64_t held_by; /* a queue's id */
 
     struct rank rank;
-    struct list in_queue, dependants, in_granted, in_draining, in_actions, in_stale, in_considered;
+    struct heap dependants; /* edges, by the dependant's rank */
+    struct list in_queue, in_granted, in_draining, in_actions, in_stale, in_considered;
     struct heap_node in_ready, in_expiring;
     size_t unmet;         /* prerequisites */
     unsigned pending;     /* a bit for each action not yet taken out */
