@@ -9,7 +9,7 @@
 
 enum {
     EXIT_USAGE = 2,
-    COMMAND_OPTIONS_MAX = 16,
+    COMMAND_OPTIONS_MAX = 24,
 };
 
 struct command_option {
@@ -50,5 +50,9 @@ void print_command_help(const struct command *command, FILE *out);
 PRINTF_LIKE(1, 2) void notice(const char *format, ...);
 
 extern const struct command status_command;
+extern const struct command set_command;
+extern const struct command pause_command;
+extern const struct command resume_command;
+extern const struct command cancel_command;
 extern const struct command replay_command;
 extern const struct command doctor_command;

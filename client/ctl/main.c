@@ -1,14 +1,12 @@
-/* gpuarbctl: look at gpuarbd, and try it out. */
+/* gpuarbctl: look at gpuarbd, steer it, and try it out. */
 #include <locale.h>
 #include <signal.h>
 
 #include "client/ctl/command.h"
 
 static const struct command *const commands[] = {
-    &status_command,
-    &replay_command,
-    &doctor_command,
-    NULL,
+    &status_command, &set_command,    &pause_command,  &resume_command,
+    &cancel_command, &replay_command, &doctor_command, NULL,
 };
 
 static int run(const struct invocation *invocation, struct reason *why)

@@ -89,33 +89,22 @@ static int call(struct query *query, const Gpuarb__Request *request,
     return 0;
 }
 
-static int converse(struct query *query, const Gpuarb__Status **status, struct reason *why)
+static int greet(struct query *query, struct reason *why)
 {
     Gpuarb__Hello hello = GPUARB__HELLO__INIT;
-    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
     Gpuarb__Request request = GPUARB__REQUEST__INIT;
     Gpuarb__Reply *reply;
-    int r;
 
     hello.version = PROTOCOL_VERSION;
     request.tag = 1;
     request.body_case = GPUARB__REQUEST__BODY_HELLO;
     request.hello = &hello;
-    r = call(query, &request, GPUARB__REPLY__BODY_WELCOME, &reply, why);
-    if (r < 0)
-        return r;
-
-    request.tag = 2;
-    request.body_case = GPUARB__REQUEST__BODY_STATUS;
-    request.status = &empty;
-    r = call(query, &request, GPUARB__REPLY__BODY_STATUS, &reply, why);
-    if (r == 0)
-        *status = reply->status;
-    return r;
+    return call(query, &request, GPUARB__REPLY__BODY_WELCOME, &reply, why);
 }
 
-int query_status(const char *socket, struct arena *arena, const Gpuarb__Status **status,
-                 struct reason *why)
+/* On a connection of its own. The request must fit in a packet. */
+static int ask(const char *socket, Gpuarb__Request *request, Gpuarb__Reply__BodyCase expected,
+               struct arena *arena, Gpuarb__Reply **reply, struct reason *why)
 {
     struct query query = { .socket = socket_connect(socket, why), .arena = arena };
     int r;
@@ -123,8 +112,42 @@ int query_status(const char *socket, struct arena *arena, const Gpuarb__Status *
     if (query.socket < 0)
         return query.socket;
     query.give_up_ns = clock_now() + PATIENCE_S * SEC;
-    r = converse(&query, status, why);
+    request->tag = 2;
+    r = greet(&query, why);
+    if (r == 0)
+        r = call(&query, request, expected, reply, why);
     free(query.joined);
     close(query.socket);
+    return r;
+}
+
+int query_status(const char *socket, struct arena *arena, const Gpuarb__Status **status,
+                 struct reason *why)
+{
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Request request = GPUARB__REQUEST__INIT;
+    Gpuarb__Reply *reply;
+    int r;
+
+    request.body_case = GPUARB__REQUEST__BODY_STATUS;
+    request.status = &empty;
+    r = ask(socket, &request, GPUARB__REPLY__BODY_STATUS, arena, &reply, why);
+    if (r == 0)
+        *status = reply->status;
+    return r;
+}
+
+int query_adjust(const char *socket, Gpuarb__Adjust *adjust, struct arena *arena,
+                 const Gpuarb__Adjusted **adjusted, struct reason *why)
+{
+    Gpuarb__Request request = GPUARB__REQUEST__INIT;
+    Gpuarb__Reply *reply;
+    int r;
+
+    request.body_case = GPUARB__REQUEST__BODY_ADJUST;
+    request.adjust = adjust;
+    r = ask(socket, &request, GPUARB__REPLY__BODY_ADJUSTED, arena, &reply, why);
+    if (r == 0)
+        *adjusted = reply->adjusted;
     return r;
 }

@@ -1,4 +1,4 @@
-/* Asks gpuarbd for its status, which the client library does not offer. */
+/* The operator's requests to gpuarbd, which the client library does not offer. */
 #pragma once
 
 #include "proto/gpuarb.pb-c.h"
@@ -6,7 +6,9 @@
 
 /*
  * socket may be NULL, for the usual places; -ENOENT and -ECONNREFUSED mean that no daemon is there.
- * The status lives in the arena, which the caller frees whatever comes back.
+ * The answer lives in the arena, which the caller frees whatever comes back.
  */
 int query_status(const char *socket, struct arena *arena, const Gpuarb__Status **status,
                  struct reason *why);
+int query_adjust(const char *socket, Gpuarb__Adjust *adjust, struct arena *arena,
+                 const Gpuarb__Adjusted **adjusted, struct reason *why);

@@ -66,6 +66,12 @@ static void put_asked(struct json_writer *json, const Gpuarb__Contract *asked)
     json_put_bool(json, "out_of_order", asked->out_of_order);
     json_put_bool(json, "busy_poll", asked->busy_poll);
     json_put_optional(json, "timeout_ns", asked->timeout_ns, asked->timeout_ns);
+    json_put_optional(json, "period_ns", asked->period_ns, asked->period_ns);
+    json_put_optional(json, "budget_ns", asked->budget_ns, asked->budget_ns);
+    json_put_optional(json, "weight", asked->weight, asked->weight);
+    json_put_optional(json, "cap", asked->cap, asked->cap);
+    json_put_bool(json, "exclusive", asked->exclusive);
+    json_put_bool(json, "overlap", asked->overlap);
     json_end_object(json);
 }
 
@@ -90,9 +96,9 @@ static void put_quantiles(struct json_writer *json, const char *key, const Gpuar
     json_end_object(json);
 }
 
-static void put_queue(struct json_writer *json, const Gpuarb__QueueStatus *queue)
+static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatus *queue)
 {
-    json_begin_object(json, NULL);
+    json_put_count(json, "id", queue->granted->queue);
     json_put_string(json, "name", queue->asked->name);
     json_put_string(json, "tenant", queue->tenant);
     json_put_string(json, "client", queue->client);
@@ -109,7 +115,34 @@ static void put_queue(struct json_writer *json, const Gpuarb__QueueStatus *queue
     json_put_count(json, "failed", queue->failed);
     put_quantiles(json, "wait", status_has_times(queue) ? queue->wait : NULL);
     put_quantiles(json, "gpu", status_has_times(queue) ? queue->gpu : NULL);
+    json_put_string(json, "stopped", unless_empty(queue->stopped));
+    json_put_integer(json, "used_ns", queue->used_ns);
+    json_put_optional(json, "longest_launch_ns", queue->longest_launch_ns,
+                      queue->longest_launch_ns);
+    json_put_count(json, "overruns", queue->overruns);
+}
+
+static void put_queue(struct json_writer *json, const Gpuarb__Status *status,
+                      const Gpuarb__QueueStatus *queue)
+{
+    struct reason note;
+
+    json_begin_object(json, NULL);
+    put_queue_members(json, queue);
+    json_put_string(json, "note", status_blocking_note(status, queue, &note) ? note.text : NULL);
     json_end_object(json);
+}
+
+void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out)
+{
+    struct json_writer json = { .out = out };
+
+    json_begin_object(&json, NULL);
+    json_begin_object(&json, "queue");
+    put_queue_members(&json, adjusted->queue);
+    json_end_object(&json);
+    json_put_count(&json, "cancelled", adjusted->cancelled);
+    json_end_object(&json);
 }
 
 void status_print_json(const Gpuarb__Status *status, FILE *out)
@@ -121,6 +154,7 @@ void status_print_json(const Gpuarb__Status *status, FILE *out)
     json_put_string(&json, "policy", status->policy);
     json_put_count(&json, "pid", status->pid);
     json_put_integer(&json, "uptime_ns", status->uptime_ns);
+    json_put_integer(&json, "max_blocking_ns", status->max_blocking_ns);
 
     json_begin_array(&json, "devices");
     for (size_t i = 0; i < status->n_devices; i++)
@@ -134,7 +168,7 @@ void status_print_json(const Gpuarb__Status *status, FILE *out)
 
     json_begin_array(&json, "queues");
     for (size_t i = 0; i < status->n_queues; i++)
-        put_queue(&json, status->queues[i]);
+        put_queue(&json, status, status->queues[i]);
     json_end_array(&json);
     json_end_object(&json);
 }

@@ -105,7 +105,8 @@ static void add_flags(struct table *table, const Gpuarb__Contract *asked)
 {
     char flags[64];
 
-    snprintf(flags, sizeof(flags), "%s%s%s", asked->on_late ? ",skip_late" : "",
+    snprintf(flags, sizeof(flags), "%s%s%s%s%s", asked->exclusive ? ",exclusive" : "",
+             asked->overlap ? ",overlap" : "", asked->on_late ? ",skip_late" : "",
              asked->out_of_order ? ",out_of_order" : "", asked->busy_poll ? ",busy_poll" : "");
     table_add(table, "%s", flags + strspn(flags, ","));
 }
@@ -114,9 +115,14 @@ static int print_contracts(const Gpuarb__Status *status, FILE *out, struct reaso
 {
     static const struct column columns[] = {
         { .heading = "QUEUE" },
+        { "ID", .right = true },
         { .heading = "CLIENT" },
         { "PRIORITY", .right = true, .group = "ASKED" },
         { "DEADLINE", .right = true, .group = "ASKED" },
+        { "PERIOD", .right = true, .optional = true, .group = "ASKED" },
+        { "BUDGET", .right = true, .optional = true, .group = "ASKED" },
+        { "WEIGHT", .right = true, .optional = true, .group = "ASKED" },
+        { "CAP", .right = true, .optional = true, .group = "ASKED" },
         { "CUS", .group = "ASKED" },
         { "FLAGS", .optional = true, .group = "ASKED" },
         { "WORKER", .group = "GRANTED" },
@@ -130,9 +136,14 @@ static int print_contracts(const Gpuarb__Status *status, FILE *out, struct reaso
         const Gpuarb__QueueStatus *queue = status->queues[i];
 
         table_add(&table, "%s", queue->asked->name);
+        add_count(&table, queue->granted->queue);
         table_add(&table, "%s[%u]", queue->client, queue->pid);
         table_add(&table, "%d", queue->asked->priority);
         add_duration(&table, queue->asked->deadline_ns);
+        add_duration(&table, queue->asked->period_ns);
+        add_duration(&table, queue->asked->budget_ns);
+        add_rare_count(&table, queue->asked->weight);
+        table_add(&table, "%.0u%s", queue->asked->cap, queue->asked->cap ? "%" : "");
         add_cus(&table, queue->asked->cus, queue->asked->cu_mask);
         add_flags(&table, queue->asked);
         add_count(&table, queue->worker);
@@ -156,16 +167,19 @@ static int print_activity(const Gpuarb__Status *status, FILE *out, struct reason
 {
     static const struct column columns[] = {
         { .heading = "QUEUE" },
+        { "STOPPED", .optional = true },
         { "PENDING", .right = true },
         { "JOBS", .right = true },
         { "MISSES", .right = true },
         { "SKIPPED", .right = true, .optional = true },
         { "CANCELLED", .right = true, .optional = true },
         { "FAILED", .right = true, .optional = true },
+        { "OVERRUNS", .right = true, .optional = true },
         { "p50", .right = true, .group = "WAIT" },
         { "p99", .right = true, .group = "WAIT" },
         { "p50", .right = true, .group = "GPU TIME" },
         { "p99", .right = true, .group = "GPU TIME" },
+        { "USED", .right = true, .group = "GPU TIME" },
     };
     struct table table = TABLE_OF(columns);
 
@@ -173,16 +187,25 @@ static int print_activity(const Gpuarb__Status *status, FILE *out, struct reason
         const Gpuarb__QueueStatus *queue = status->queues[i];
 
         table_add(&table, "%s", queue->asked->name);
+        table_add(&table, "%s", queue->stopped);
         add_count(&table, queue->pending);
         add_count(&table, status_jobs(queue));
         add_count(&table, status_misses(queue));
         add_rare_count(&table, queue->skipped);
         add_rare_count(&table, queue->cancelled);
         add_rare_count(&table, queue->failed);
+        add_rare_count(&table, queue->overruns);
         add_quantiles(&table, status_has_times(queue) ? queue->wait : NULL);
         add_quantiles(&table, status_has_times(queue) ? queue->gpu : NULL);
+        add_duration(&table, queue->used_ns);
     }
     return table_print(&table, out, why);
+}
+
+static void add_warning(struct table *table, const Gpuarb__QueueStatus *queue, const char *text)
+{
+    table_add(table, "%s", queue->asked->name);
+    table_add(table, "%s", text);
 }
 
 static int print_warnings(const Gpuarb__Status *status, FILE *out, struct reason *why)
@@ -191,20 +214,37 @@ static int print_warnings(const Gpuarb__Status *status, FILE *out, struct reason
     struct table table = TABLE_OF(columns);
 
     for (size_t i = 0; i < status->n_queues; i++) {
-        if (*status->queues[i]->granted->warning) {
-            table_add(&table, "%s", status->queues[i]->asked->name);
-            table_add(&table, "%s", status->queues[i]->granted->warning);
-        }
+        const Gpuarb__QueueStatus *queue = status->queues[i];
+        struct reason note;
+
+        if (*queue->granted->warning)
+            add_warning(&table, queue, queue->granted->warning);
+        if (status_blocking_note(status, queue, &note))
+            add_warning(&table, queue, note.text);
     }
     return table_print(&table, out, why);
 }
 
 static bool has_warnings(const Gpuarb__Status *status)
 {
+    struct reason note;
+
     for (size_t i = 0; i < status->n_queues; i++)
-        if (*status->queues[i]->granted->warning)
+        if (*status->queues[i]->granted->warning ||
+            status_blocking_note(status, status->queues[i], &note))
             return true;
     return false;
+}
+
+int status_print_contract(Gpuarb__QueueStatus *queue, FILE *out, struct reason *why)
+{
+    const Gpuarb__Status alone = { .n_queues = 1, .queues = &queue };
+    int r = print_contracts(&alone, out, why);
+
+    if (r < 0 || !has_warnings(&alone))
+        return r;
+    fputc('\n', out);
+    return print_warnings(&alone, out, why);
 }
 
 int status_print_text(const Gpuarb__Status *status, FILE *out, struct reason *why)

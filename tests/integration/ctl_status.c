@@ -56,6 +56,9 @@ TEST(status_shows_what_was_asked_granted_and_done)
     assert_int_equal(number_at("queues.1.asked.priority"), 50);
     assert_in_range(number_at("queues.1.granted.cus"), granule ? granule : me->device.cus,
                     granule ? 8 * granule : me->device.cus); /* AMD gives each die one */
+    assert_int_equal(number_at("queues.1.id"), queue.id);
+    assert_true(cJSON_IsNull(value_at("queues.1.asked.budget_ns")));
+    assert_true(cJSON_IsNull(value_at("queues.1.stopped")));
     assert_int_equal(number_at("queues.1.jobs"), 2);
     assert_int_equal(number_at("queues.1.misses"), 1);
     assert_true(number_at("queues.1.gpu.p99_ns") >= number_at("queues.1.gpu.p50_ns"));
@@ -64,6 +67,42 @@ TEST(status_shows_what_was_asked_granted_and_done)
     assert_contains(printed.text, "\ncamera ");
     assert_contains(printed.text, "64.0 MiB");
     assert_contains(printed.text, " GRANTED ");
+}
+
+#define SPIN(ns) GPUARB_LAUNCH(.kernel = "spin", .block = { 1 }, ARGS(VALUE(uint64_t, ns)))
+
+TEST(a_long_launch_is_noted_only_beside_a_reservation)
+{
+    gpuarb_queue camera;
+
+    run(me, STEPS(SPIN(20 * MSEC)));
+    CTL(0, "status", "--json");
+    assert_int_equal(number_at("max_blocking_ns"), MSEC);
+    assert_true(number_at("queues.0.longest_launch_ns") > 10 * MSEC);
+    assert_true(number_at("queues.0.used_ns") > 10 * MSEC);
+    assert_true(cJSON_IsNull(value_at("queues.0.note")));
+
+    camera = open_queue(me, CONTRACT(.name = "camera", .period_ns = 60 * SEC, .budget_ns = MSEC));
+    expect(me, submit(me, camera, STEPS(SPIN(20 * MSEC), NOOP), NULL), GPUARB_OK);
+    CTL(0, "status", "--json");
+    assert_contains(string_at("queues.0.note"), "reservation of camera");
+    assert_true(cJSON_IsNull(value_at("queues.1.note"))); /* it cannot block itself */
+    CTL(0, "status");
+    assert_contains(printed.text, "over max_blocking (1.00 ms)");
+    assert_contains(printed.text, " BUDGET ");
+}
+
+TEST(overruns_are_counted)
+{
+    gpuarb_queue queue = open_queue(me, CONTRACT(.period_ns = 60 * SEC, .budget_ns = MSEC));
+    const struct gpuarb_step spin = SPIN(5 * MSEC);
+
+    expect(me, submit(me, queue, STEPS(spin, spin, spin, spin, spin, spin), NULL), GPUARB_OK);
+    CTL(0, "status", "--json");
+    assert_int_equal(number_at("queues.0.overruns"), 0);
+    assert_int_equal(number_at("queues.1.overruns"), 1);
+    CTL(0, "status");
+    assert_contains(printed.text, " OVERRUNS ");
 }
 
 TEST(a_status_of_many_packets_is_whole)
@@ -93,6 +132,8 @@ int main(void)
         cmocka_unit_test(wrong_usage_is_named),
         cmocka_unit_test(an_absent_daemon_is_named),
         SESSION_TEST(status_shows_what_was_asked_granted_and_done),
+        SESSION_TEST(a_long_launch_is_noted_only_beside_a_reservation),
+        SESSION_TEST(overruns_are_counted),
         SESSION_TEST(a_status_of_many_packets_is_whole),
         cmocka_unit_test(a_full_disk_is_a_failure),
     };
