@@ -7,6 +7,9 @@ enum phase {
     PHASE_NONE,
     PHASE_ASKED,
     PHASE_HOLDING,
+};
+
+enum {
     PHASES = 4, /* a power of two, so that the count may wrap */
 };
 
