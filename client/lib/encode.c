@@ -1,5 +1,7 @@
 #include "client/lib/encode.h"
 
+#include <stdbool.h>
+
 #include "client/lib/api.h"
 #include "proto/limits.h"
 

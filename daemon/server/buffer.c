@@ -42,8 +42,9 @@ static void make_room(struct worker *worker, uint64_t bytes)
             shed_slabs(other, 0);
 }
 
-static int grow_pool(struct worker *worker, uint64_t buffer_bytes, struct reason *why)
+static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct reason *why)
 {
+    struct worker *worker = queue->object.worker;
     const struct device_info *info = &worker->device->info;
     uint64_t bytes = round_up(pool_slab_bytes(buffer_bytes), info->memory_granule);
     struct resource *slab;
@@ -52,7 +53,7 @@ static int grow_pool(struct worker *worker, uint64_t buffer_bytes, struct reason
     make_room(worker, bytes);
     if (bytes > MIN(quota_left(worker->tenant, QUOTA_DEVICE_MEMORY), info->memory_bytes))
         bytes = round_up(buffer_bytes, info->memory_granule);
-    r = resource_new(worker, RESOURCE_SLAB, -1, bytes, &slab, why);
+    r = resource_new(queue, RESOURCE_SLAB, -1, bytes, &slab, why);
     if (r == 0 && pool_add_slab(&worker->pool, &slab->slab, bytes, buffer_bytes) < 0) {
         resource_drop(slab);
         return fail_no_memory(why);
@@ -60,7 +61,7 @@ static int grow_pool(struct worker *worker, uint64_t buffer_bytes, struct reason
     return r;
 }
 
-static int take_device_memory(struct buffer *buffer, struct reason *why)
+static int take_device_memory(struct buffer *buffer, const struct queue *queue, struct reason *why)
 {
     struct worker *worker = buffer->object.worker;
     uint64_t capacity = worker->device->info.memory_bytes;
@@ -70,7 +71,7 @@ static int take_device_memory(struct buffer *buffer, struct reason *why)
         return fail(why, -ENOMEM, "a buffer of %s is more than the device's memory, %s",
                     format_bytes(buffer->bytes).text, format_bytes(capacity).text);
     if (pool_take(&worker->pool, buffer->bytes, &buffer->extent) < 0) {
-        r = grow_pool(worker, buffer->bytes, why);
+        r = grow_pool(queue, buffer->bytes, why);
         if (r < 0)
             return r;
         if (pool_take(&worker->pool, buffer->bytes, &buffer->extent) < 0)
@@ -80,7 +81,8 @@ static int take_device_memory(struct buffer *buffer, struct reason *why)
     return 0;
 }
 
-static int pin_host_memory(struct buffer *buffer, struct request *request)
+static int pin_host_memory(struct buffer *buffer, const struct queue *queue,
+                           struct request *request)
 {
     uint64_t size, page = (uint64_t)sysconf(_SC_PAGESIZE);
     int r = memfd_check(request->fd, 0, &size, &request->why);
@@ -92,7 +94,7 @@ static int pin_host_memory(struct buffer *buffer, struct request *request)
                     (uintmax_t)size, (uintmax_t)buffer->bytes);
 
     /* The descriptor keeps all of the file alive, so all of it is pinned and charged. */
-    r = resource_new(buffer->object.worker, RESOURCE_HOST, request->fd, round_up(size, page),
+    r = resource_new(queue, RESOURCE_HOST, request->fd, round_up(size, page),
                      &buffer->object.resource, &request->why);
     if (r == 0)
         request->fd = -1;
@@ -116,8 +118,8 @@ int handle_allocate(struct request *request)
 
     buffer = (struct buffer *)object;
     buffer->bytes = allocate->bytes;
-    r = allocate->host ? pin_host_memory(buffer, request)
-                       : take_device_memory(buffer, &request->why);
+    r = allocate->host ? pin_host_memory(buffer, queue, request)
+                       : take_device_memory(buffer, queue, &request->why);
     if (r < 0)
         object_unref(object);
     else

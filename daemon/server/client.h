@@ -41,6 +41,12 @@ struct client {
     struct failures failures;
 };
 
+/* Whether it may see and adjust what that tenant has. */
+static inline bool client_oversees(const struct client *client, const struct tenant *tenant)
+{
+    return client->tenant == tenant || client->administers;
+}
+
 /* Both take the descriptor. */
 void client_accept(struct server *server, int fd);
 void client_turn_away(int fd, int error, const struct reason *why);

@@ -168,6 +168,35 @@ static int compile_argument(struct plan *plan, const struct parameter *parameter
     return r;
 }
 
+static int check_block_offset(const struct program_step *step, const uint8_t *value,
+                              struct reason *why)
+{
+    uint32_t offset;
+
+    memcpy(&offset, value, sizeof(offset));
+    if (step->launch.grid[0] - 1 > UINT32_MAX - offset)
+        return fail(why, -ERANGE, "%u blocks from a block offset of %u do not fit 32 bits",
+                    step->launch.grid[0], offset);
+    return 0;
+}
+
+static int compile_slicing(const struct kernel *kernel, const Gpuarb__Launch *launch,
+                           struct program_step *out, struct reason *why)
+{
+    uint32_t index = launch->offset_argument;
+
+    if (index >= kernel->parameter_count)
+        return fail(why, -EINVAL, "it has no argument %u to take the block offset", index);
+    if (kernel->parameters[index].size != sizeof(uint32_t))
+        return fail(why, -EINVAL,
+                    "the block offset must be a value of 4 bytes, and argument %u "
+                    "has %u",
+                    index, kernel->parameters[index].size);
+    out->launch.sliceable = true;
+    out->launch.block_offset_at = kernel->parameters[index].offset;
+    return check_block_offset(out, launch->arguments[index]->value.data, why);
+}
+
 static int compile_launch(struct plan *plan, const struct kernel *kernel,
                           const Gpuarb__Launch *launch, struct program_step *out,
                           struct reason *why)
@@ -179,6 +208,8 @@ static int compile_launch(struct plan *plan, const struct kernel *kernel,
         if (r < 0)
             reason_prefix(why, "argument %zu", i);
     }
+    if (r == 0 && launch->sliceable_case == GPUARB__LAUNCH__SLICEABLE_OFFSET_ARGUMENT)
+        r = compile_slicing(kernel, launch, out, why);
     return r < 0 ? fail_in(why, r, "kernel %s", text_quote(kernel->name).text) : 0;
 }
 
@@ -328,6 +359,10 @@ static int find_scalar(const struct plan *plan, const Gpuarb__Patch *patch,
         is_pointer |= pointers[i].argument_offset == (*parameter)->offset;
     if (is_pointer)
         return fail(why, -EINVAL, "argument %u is a pointer, not a scalar", patch->argument);
+    if (step->launch.sliceable && (*parameter)->offset == step->launch.block_offset_at &&
+        patch->value.len == sizeof(uint32_t) &&
+        check_block_offset(step, patch->value.data, why) < 0)
+        return -ERANGE;
     return check_value(*parameter, patch->value.len, why);
 }
 

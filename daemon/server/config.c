@@ -32,6 +32,8 @@ static void set_defaults(struct config *config)
         .worker_idle_ns = 60 * SEC,
         .driver_timeout_ns = 300 * SEC,
         .max_timeout_ns = 600 * SEC,
+        .max_blocking_ns = DEFAULT_MAX_BLOCKING_NS,
+        .default_rule.weight = DEFAULT_WEIGHT,
         .default_rule.limits = {
             [QUOTA_CONNECTIONS] = 512,
             [QUOTA_WORKERS] = 64,
@@ -111,15 +113,25 @@ static int read_user(const cJSON *user, uid_t *uid, struct reason *why)
     return 0;
 }
 
-/* A tenant has one quota, and a user one rule. */
+static const char *disagreement(const struct rule *a, const struct rule *b)
+{
+    if (a->weight != b->weight)
+        return "another weight";
+    if (a->cap != b->cap)
+        return "another cap";
+    return memcmp(a->limits, b->limits, sizeof(a->limits)) != 0 ? "other limits" : NULL;
+}
+
+/* A tenant has one quota and one share, and a user one rule. */
 static int check_against(const struct rule *rule, const struct rule *earlier, struct reason *why)
 {
+    const char *difference = disagreement(rule, earlier);
+
     if (rule->uid == earlier->uid)
         return fail(why, -EINVAL, "an earlier rule is for the same user");
-    if (rule->tenant && earlier->tenant && strcmp(rule->tenant, earlier->tenant) == 0 &&
-        memcmp(rule->limits, earlier->limits, sizeof(rule->limits)) != 0)
-        return fail(why, -EINVAL, "an earlier rule gives tenant %s other limits",
-                    text_quote(rule->tenant).text);
+    if (difference && rule->tenant && earlier->tenant && strcmp(rule->tenant, earlier->tenant) == 0)
+        return fail(why, -EINVAL, "an earlier rule gives tenant %s %s",
+                    text_quote(rule->tenant).text, difference);
     return 0;
 }
 
@@ -133,6 +145,10 @@ static int read_rule(const cJSON *object, struct config *config, struct reason *
         { "max_priority", JSON_INTEGER, &rule.max_priority, .min = PRIORITY_MIN,
           .max = PRIORITY_MAX },
         { "busy_poll", JSON_BOOL, .value = &rule.busy_poll },
+        { "reservations", JSON_BOOL, .value = &rule.reservations },
+        { "exclusive", JSON_BOOL, .value = &rule.exclusive },
+        { "weight", JSON_INTEGER, &rule.weight, .min = 1, .max = WEIGHT_MAX },
+        { "cap", JSON_INTEGER, &rule.cap, .min = 1, .max = 100 },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
     };
     int r = json_read_object(object, fields, ARRAY_SIZE(fields), why);
@@ -185,6 +201,7 @@ static int read_config(struct config *config, struct reason *why)
         { "driver_timeout", JSON_DURATION, &config->driver_timeout_ns, .min = MSEC, .max = DAY },
         { "default_timeout", JSON_DURATION, &config->default_timeout_ns, .min = MSEC, .max = DAY },
         { "max_timeout", JSON_DURATION, &config->max_timeout_ns, .min = MSEC, .max = DAY },
+        { "max_blocking", JSON_DURATION, &config->max_blocking_ns, .min = USEC, .max = DAY },
         { "cpu", JSON_OBJECT, .value = (void *)&cpu },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
         { "rules", JSON_ARRAY, .value = (void *)&rules },

@@ -30,7 +30,11 @@ struct rule {
     uid_t uid;
     const char *tenant; /* NULL: the user is a tenant alone */
     int64_t max_priority;
-    bool busy_poll;
+    bool busy_poll, reservations, exclusive;
+
+    /* The tenant's, so all its rules agree on them. */
+    int64_t weight;
+    int64_t cap; /* 0: none */
     int64_t limits[QUOTA_COUNT];
 };
 
@@ -47,6 +51,7 @@ struct config {
     int64_t driver_timeout_ns;
     int64_t default_timeout_ns;
     int64_t max_timeout_ns;
+    int64_t max_blocking_ns;
     struct backend_options backend_options;
     struct rule default_rule;
     struct rule *rules;

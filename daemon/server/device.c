@@ -143,18 +143,18 @@ static int keep_configured(struct server *server, struct reason *why)
     return 0;
 }
 
-static void put_in_service(struct device *device, unsigned index, enum policy policy)
+static void put_in_service(struct device *device, unsigned index, const struct config *config)
 {
     const struct device_info *info = &device->info;
     const struct arbiter_settings settings = {
-        .policy = policy,
-        .cu_count = info->cus.count,
+        .policy = config->policy,
+        .cus = info->cus,
         .priority_levels = info->priority_levels,
         .contexts_overlap = info->contexts_overlap,
+        .max_blocking_ns = config->max_blocking_ns,
     };
 
     device->index = index;
-    device->all_cus = cu_set_range(0, info->cus.count);
     arbiter_init(&device->arbiter, &settings);
     log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,
              format_bytes(info->memory_bytes).text);
@@ -169,6 +169,6 @@ int devices_discover(struct server *server, struct reason *why)
     if (r == 0 && config->device_count)
         r = keep_configured(server, why);
     for (unsigned i = 0; r == 0 && i < server->device_count; i++)
-        put_in_service(&server->devices[i], i, config->policy);
+        put_in_service(&server->devices[i], i, config);
     return r;
 }

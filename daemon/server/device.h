@@ -8,8 +8,6 @@ struct device {
     const char *backend;
     unsigned backend_index;
     struct device_info info;
-    struct cu_set all_cus;
-    struct cu_usage cu_usage;
     struct arbiter arbiter;
 };
 

@@ -1,5 +1,7 @@
 #include "daemon/server/dispatch.h"
 
+#include <string.h>
+
 #include "base/units.h"
 #include "daemon/server/device.h"
 #include "daemon/server/job.h"
@@ -29,12 +31,11 @@ static void hand_over(struct job *job)
         .run = {
             .queue = queue->id,
             .program = job->plan->object.id,
-            .out_of_order = queue->out_of_order,
+            .out_of_order = queue->contract.out_of_order,
             .prepared = job->plan->prepared,
             .step_times = job->step_spans,
-            .start_by_ns = queue->skip_late ? scheduled->own_rank.deadline_ns : NEVER,
+            .start_by_ns = queue->contract.skip_late ? scheduled->deadline_ns : NEVER,
             .grant = scheduled->grant,
-            .cus = scheduled->cus,
         },
     };
     struct reason why;
@@ -55,7 +56,7 @@ static void stop_overdue(struct job *job)
     struct reason why;
 
     reason_set(&why, "a job of queue \"%s\" ran past its timeout of %s, which cost the worker",
-               queue->name, format_duration(queue->scheduled.timeout_ns).text);
+               queue->name, format_duration(queue->terms.contract.timeout_ns).text);
     job_set_error(job, -ETIMEDOUT, why.text);
     worker_kill(worker_of(job), &why);
 }
@@ -152,6 +153,48 @@ static struct span plausible(const struct job *job, struct span span)
     return span;
 }
 
+/* Nothing can have taken longer than the time since the job's first grant. */
+static struct usage plausible_usage(const struct job *job, const struct usage *said)
+{
+    int64_t first = job->scheduled.grant_ns, now = clock_now();
+    int64_t began = CLAMP(said->began_ns, first, now);
+    unsigned char drained; /* any byte may have come */
+
+    memcpy(&drained, &said->drained, sizeof(drained));
+    return (struct usage){
+        .began_ns = began,
+        .until_ns = CLAMP(said->until_ns, began, now),
+        .used_ns = CLAMP(said->used_ns, 0, now - first),
+        .longest_ns = CLAMP(said->longest_ns, 0, now - first),
+        .drained = drained,
+        .wanted_ns = CLAMP(said->wanted_ns, 0, DEADLINE_MAX_NS),
+    };
+}
+
+/* Admission took it on trust that no launch is longer than max_blocking. */
+static void log_blocking(struct queue *queue, int64_t launch_ns)
+{
+    const struct worker *worker = queue->object.worker;
+    const struct arbiter *arbiter = &worker->device->arbiter;
+
+    if (launch_ns <= arbiter->settings.max_blocking_ns || queue->blocking_logged ||
+        list_empty(&arbiter->reservations))
+        return;
+    queue->blocking_logged = true;
+    log_warning("queue \"%s\" of tenant %s ran a launch of %s, more than the max_blocking of %s: "
+                "reservations on device %u may miss",
+                queue->name, worker->tenant->name, format_duration(launch_ns).text,
+                format_duration(arbiter->settings.max_blocking_ns).text, worker->device->index);
+}
+
+static void take_usage(struct job *job, const struct event *event)
+{
+    struct usage usage = plausible_usage(job, &event->usage);
+
+    arbiter_used(&job->scheduled, &usage);
+    log_blocking(job->plan->queue, usage.longest_ns);
+}
+
 static int take_ending(struct job *job, const struct event *event, const char *text)
 {
     enum outcome outcome = event->outcome;
@@ -161,11 +204,12 @@ static int take_ending(struct job *job, const struct event *event, const char *t
         return -EPROTO;
     if (event->span.start_ns)
         job->span = plausible(job, event->span);
-    if (outcome == OUTCOME_OK && job->span.end_ns > job->scheduled.own_rank.deadline_ns)
+    if (outcome == OUTCOME_OK && job->span.end_ns > job->scheduled.deadline_ns)
         outcome = OUTCOME_LATE;
     if (outcome == OUTCOME_FAILED)
         job_set_error(job, event->error, text);
     map_remove(&worker_of(job)->jobs, event->job);
+    take_usage(job, event);
     arbiter_finish(&job->scheduled, outcome);
     return 0;
 }
@@ -178,6 +222,10 @@ int dispatch_event(struct worker *worker, const struct event *event, const char 
         return -EPROTO;
     if (event->kind == EVENT_ENDED)
         return take_ending(job, event, text);
+    if (event->kind == EVENT_USAGE) {
+        take_usage(job, event);
+        return 0;
+    }
     if (event->kind == EVENT_STARTED) {
         worker->failed_starts = 0;
         arbiter_started(&job->scheduled);

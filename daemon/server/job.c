@@ -5,7 +5,6 @@
 
 #include "daemon/server/compile.h"
 #include "daemon/server/receipt.h"
-#include "daemon/server/terms.h"
 #include "daemon/server/worker.h"
 
 #define OLDEST_RELEASE_NS SEC
@@ -43,7 +42,7 @@ void job_conclude(struct job *job)
     queue->pending--;
     queue->ended[scheduled->outcome]++;
     if (ran_to_end(scheduled->outcome)) {
-        histogram_add(&queue->wait, job->span.start_ns - job->release_ns);
+        histogram_add(&queue->wait, job->span.start_ns - scheduled->release_ns);
         histogram_add(&queue->gpu, job->span.end_ns - job->span.start_ns);
     } else {
         failures_add(&client_of(job)->failures, job->number, scheduled->outcome);
@@ -86,26 +85,39 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
     return 0;
 }
 
+static int place_job(struct arbiter_job *scheduled, const Gpuarb__Job *terms, struct reason *why)
+{
+    const Gpuarb__CuMask *given = terms->cu_mask;
+    struct cu_set mask;
+    int r = given ? cu_set_from_words(&mask, given->words, given->n_words, why) : 0;
+
+    if (r < 0)
+        return r;
+    return arbiter_place_job(scheduled->queue, terms->cus, given ? &mask : NULL, &scheduled->cus,
+                             why);
+}
+
 static int set_terms(struct job *job, const Gpuarb__Job *terms, int64_t now, struct reason *why)
 {
     struct queue *queue = job->plan->queue;
     struct arbiter_job *scheduled = &job->scheduled;
     bool own_priority = terms->own_priority_case == GPUARB__JOB__OWN_PRIORITY_PRIORITY;
     bool plausible = terms->release_ns <= now && terms->release_ns >= now - OLDEST_RELEASE_NS;
-    int64_t deadline_ns = terms->deadline_ns ? terms->deadline_ns : queue->deadline_ns;
+    int64_t deadline_ns =
+        terms->deadline_ns ? terms->deadline_ns : queue->terms.contract.deadline_ns;
     int r = check_duration("deadline", deadline_ns, DEADLINE_MAX_NS, why);
 
     if (r == 0 && own_priority)
         r = check_priority(client_of(job), terms->priority, why);
     if (r < 0)
         return r;
-    job->release_ns = plausible && terms->release_ns ? terms->release_ns : now;
     scheduled->queue = &queue->scheduled;
-    scheduled->own_rank.priority = own_priority ? terms->priority : queue->scheduled.priority;
-    scheduled->own_rank.deadline_ns = deadline_ns ? job->release_ns + deadline_ns : NEVER;
-    scheduled->cus = queue->cus;
-    return choose_cus(queue->object.worker->device, terms->cus, terms->cu_mask, &scheduled->cus,
-                      why);
+    scheduled->release_ns = plausible && terms->release_ns ? terms->release_ns : now;
+    scheduled->deadline_ns = deadline_ns ? scheduled->release_ns + deadline_ns : NEVER;
+    scheduled->has_priority = own_priority;
+    scheduled->priority = own_priority ? terms->priority : 0;
+    scheduled->has_cus = terms->cus || terms->cu_mask;
+    return scheduled->has_cus ? place_job(scheduled, terms, why) : 0;
 }
 
 /* Links it to those still pending. *doom is the outcome of one that already failed to run. */

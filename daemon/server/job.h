@@ -7,7 +7,6 @@ struct job {
     struct arbiter_job scheduled;
     struct plan *plan;
     uint64_t number; /* the client's */
-    int64_t release_ns;
     uint64_t charged_bytes;
 
     char *patches;

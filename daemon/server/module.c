@@ -52,8 +52,7 @@ int handle_load_module(struct request *request)
     if (r != 0)
         return r;
 
-    r = resource_new(module->worker, RESOURCE_MODULE, request->fd, size, &module->resource,
-                     &request->why);
+    r = resource_new(queue, RESOURCE_MODULE, request->fd, size, &module->resource, &request->why);
     if (r < 0) {
         object_unref(module);
         return r;

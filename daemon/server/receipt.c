@@ -54,7 +54,7 @@ static char *name_holder(const struct client *client, uint64_t queue_id)
 
     if (!holder)
         return "(a closed queue)";
-    if (holder->object.client->tenant != client->tenant && !client->administers)
+    if (!client_oversees(client, holder->object.client->tenant))
         return "(another tenant)";
     return holder->name;
 }
@@ -71,13 +71,13 @@ void send_receipt(struct job *job)
     receipt.id = scheduled->id;
     receipt.queue = scheduled->queue->id;
     receipt.outcome = (Gpuarb__Outcome)scheduled->outcome;
-    receipt.release_ns = job->release_ns;
+    receipt.release_ns = scheduled->release_ns;
     receipt.grant_ns = scheduled->grant_ns;
     receipt.start_ns = job->span.start_ns;
     receipt.end_ns = job->span.end_ns;
-    if (scheduled->own_rank.deadline_ns != NEVER)
-        receipt.deadline_ns = scheduled->own_rank.deadline_ns;
-    receipt.cu_mask = describe_cus(&scheduled->cus, &mask);
+    if (scheduled->deadline_ns != NEVER)
+        receipt.deadline_ns = scheduled->deadline_ns;
+    receipt.cu_mask = describe_cus(&scheduled->grant.cus, &mask);
     receipt.held_ns = scheduled->held_ns;
     if (scheduled->held_by)
         receipt.held_by = name_holder(client, scheduled->held_by);

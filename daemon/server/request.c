@@ -8,6 +8,7 @@
 
 #include "base/memfd.h"
 #include "base/text.h"
+#include "daemon/server/adjust.h"
 #include "daemon/server/buffer.h"
 #include "daemon/server/job.h"
 #include "daemon/server/module.h"
@@ -116,6 +117,7 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_ATTACH_RINGS] = handle_attach_rings,
     [GPUARB__REQUEST__BODY_IN_MEMFD] = handle_in_memfd,
     [GPUARB__REQUEST__BODY_KICK] = handle_kick,
+    [GPUARB__REQUEST__BODY_ADJUST] = handle_adjust,
 };
 
 static bool takes_descriptor(const Gpuarb__Request *message)

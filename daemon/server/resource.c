@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/closer.h"
-#include "daemon/server/object.h"
 #include "daemon/server/process.h"
+#include "daemon/server/queue.h"
 
 /* Addresses are not reused until this many have gone by. They are only ever a wish. */
 #define ADDRESS_RANGE (4096 * GIB)
@@ -83,9 +83,10 @@ static void refund(struct tenant *tenant, enum resource_kind kind, uint64_t byte
     quota_refund(tenant, QUOTA_DESCRIPTORS, 1);
 }
 
-int resource_new(struct worker *worker, enum resource_kind kind, int fd, uint64_t bytes,
+int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,
                  struct resource **resource, struct reason *why)
 {
+    struct worker *worker = asker->object.worker;
     int r = charge(worker->tenant, kind, bytes, why);
 
     if (r < 0)
@@ -95,6 +96,7 @@ int resource_new(struct worker *worker, enum resource_kind kind, int fd, uint64_
         refund(worker->tenant, kind, bytes);
         return fail_no_memory(why);
     }
+    (*resource)->priority = asker->terms.contract.priority;
     if (kind == RESOURCE_SLAB) {
         (*resource)->address = FIRST_ADDRESS + worker->addresses_used % ADDRESS_RANGE;
         worker->addresses_used += bytes;
@@ -144,7 +146,8 @@ void resources_send_chore(struct worker *worker)
         return;
     order = (struct order){
         .kind = resource->dropped ? ORDER_DETACH : ORDER_ATTACH,
-        .resource = { resource->id, resource->kind, resource->bytes, resource->address },
+        .resource = { resource->id, resource->kind, resource->bytes, resource->address,
+                      resource->priority },
     };
     r = packet_send(worker->process->socket, &order, sizeof(order), resource->fd);
     if (r < 0) {

@@ -8,6 +8,8 @@
 #include "daemon/server/worker.h"
 #include "proto/packet.h"
 
+struct queue;
+
 struct resource {
     struct worker *worker;
     struct list in_worker, in_chores;
@@ -16,6 +18,7 @@ struct resource {
     int fd;
     uint64_t bytes;
     uint64_t address;
+    int32_t priority; /* of the queue that asked for it */
 
     bool proven;   /* some process has attached it */
     bool attached; /* this one has */
@@ -29,7 +32,7 @@ struct resource {
 };
 
 /* Charges the tenant and has it attached. On success it owns fd, which is -1 for a slab. */
-int resource_new(struct worker *worker, enum resource_kind kind, int fd, uint64_t bytes,
+int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,
                  struct resource **resource, struct reason *why);
 void resource_drop(struct resource *resource);
 

@@ -3,17 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/server/device.h"
-#include "daemon/server/queue.h"
 #include "daemon/server/worker.h"
-
-/* A queue's message, and those that it points to. */
-struct queue_report {
-    Gpuarb__QueueStatus status;
-    Gpuarb__Contract asked;
-    Gpuarb__Granted granted;
-    Gpuarb__CuMask mask;
-    Gpuarb__Quantiles wait, gpu;
-};
 
 static void *new_pointers(struct server *server, size_t count)
 {
@@ -95,35 +85,40 @@ static Gpuarb__Quantiles *describe_quantiles(const struct histogram *histogram,
     return out;
 }
 
-static int32_t stream_priority_of(const struct queue *queue)
+static int32_t stream_priority_of(const struct queue *queue, const struct cu_set *cus)
 {
-    const struct device *device = queue->object.worker->device;
-    bool masked = !cu_set_equal(&queue->cus, &device->all_cus);
+    const struct device_info *info = &queue->object.worker->device->info;
+    bool masked = cu_set_count(cus) < info->cus.count;
 
-    if (device->info.priority_levels < 2 || (masked && !device->info.masks_keep_priority))
+    if (info->priority_levels < 2 || (masked && !info->masks_keep_priority))
         return -1;
-    return (int32_t)arbiter_level(&device->arbiter, queue->scheduled.priority);
+    return (int32_t)arbiter_level(&queue->scheduled);
 }
 
-static Gpuarb__QueueStatus *describe_queue(struct queue *queue)
+/* The wait for a worker shows in the worker's state instead. */
+static char *stop_of(const struct queue *queue)
+{
+    if (queue->scheduled.paused)
+        return "paused";
+    return arbiter_stop(&queue->scheduled, clock_now()) == STOP_CAPPED ? "capped" : "";
+}
+
+Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *report)
 {
     struct client *client = queue->object.client;
-    struct queue_report *report = arena_alloc(&client->server->arena, sizeof(*report));
-    Gpuarb__QueueStatus *out;
+    Gpuarb__QueueStatus *out = &report->status;
 
-    if (!report)
-        return NULL;
-    out = &report->status;
     gpuarb__queue_status__init(out);
-    describe_contract(queue, &report->asked, &report->mask);
-    describe_granted(queue, &report->granted, &report->mask);
+    terms_describe(&queue->terms, &report->asked, &report->asked_mask);
+    report->asked.name = queue->name;
+    report->asked.device = queue->device_name;
     out->asked = &report->asked;
-    out->granted = &report->granted;
+    out->granted = describe_granted(queue, &report->granted);
     out->tenant = client->tenant->name;
     out->client = client->name;
     out->pid = (uint32_t)client->pid;
     out->worker = queue->object.worker->id;
-    out->stream_priority = stream_priority_of(queue);
+    out->stream_priority = stream_priority_of(queue, &report->granted.cus);
     out->pending = queue->pending;
     out->ok = queue->ended[OUTCOME_OK];
     out->late = queue->ended[OUTCOME_LATE];
@@ -132,6 +127,10 @@ static Gpuarb__QueueStatus *describe_queue(struct queue *queue)
     out->failed = queue->ended[OUTCOME_FAILED];
     out->wait = describe_quantiles(&queue->wait, &report->wait);
     out->gpu = describe_quantiles(&queue->gpu, &report->gpu);
+    out->used_ns = queue->scheduled.used_ns;
+    out->longest_launch_ns = queue->scheduled.longest_launch_ns;
+    out->overruns = queue->scheduled.overruns;
+    out->stopped = stop_of(queue);
     return out;
 }
 
@@ -143,11 +142,14 @@ static bool add_worker(Gpuarb__Status *status, struct worker *worker)
         return false;
     status->workers[status->n_workers++] = described;
     list_for_each (queue, &worker->queues, struct queue, in_worker) {
+        struct queue_report *report;
+
         if (queue->closed && !queue->pending) /* only a prepared job keeps it */
             continue;
-        status->queues[status->n_queues] = describe_queue(queue);
-        if (!status->queues[status->n_queues++])
+        report = arena_alloc(&worker->server->arena, sizeof(*report));
+        if (!report)
             return false;
+        status->queues[status->n_queues++] = describe_queue(queue, report);
     }
     return true;
 }
@@ -183,12 +185,13 @@ int handle_status(struct request *request)
     if (!status.devices || !status.workers || !status.queues)
         return fail_no_memory(&request->why);
     list_for_each (worker, &server->workers, struct worker, in_server)
-        if ((worker->tenant == client->tenant || client->administers) && !worker->retiring &&
+        if (client_oversees(client, worker->tenant) && !worker->retiring &&
             !add_worker(&status, worker))
             return fail_no_memory(&request->why);
 
     status.daemon_version = GPUARB_VERSION;
     status.policy = (char *)policy_names[server->config->policy];
+    status.max_blocking_ns = server->config->max_blocking_ns;
     status.pid = (uint32_t)getpid();
     status.uptime_ns = clock_now() - server->started_ns;
     return send_status(request, &status);

@@ -1,7 +1,18 @@
 /* The daemon's picture of itself. A tenant sees only its own part. */
 #pragma once
 
-#include "daemon/server/request.h"
+#include "daemon/server/queue.h"
+
+/* A queue's message, and those that it points to. */
+struct queue_report {
+    Gpuarb__QueueStatus status;
+    Gpuarb__Contract asked;
+    Gpuarb__CuMask asked_mask;
+    struct granted_report granted;
+    Gpuarb__Quantiles wait, gpu;
+};
+
+Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *report);
 
 request_handler handle_status;
 

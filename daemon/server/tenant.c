@@ -7,25 +7,37 @@
 
 #include "base/units.h"
 
+static struct tenant *create(struct server *server, const char *name, const struct rule *rule)
+{
+    struct tenant *tenant =
+        calloc(1, sizeof(*tenant) + server->device_count * sizeof(*tenant->on_device));
+
+    if (!tenant)
+        return NULL;
+    snprintf(tenant->name, sizeof(tenant->name), "%s", name);
+    tenant->limits = rule->limits;
+    for (size_t i = 0; i < server->device_count; i++) {
+        tenant->on_device[i].weight = (uint32_t)rule->weight;
+        tenant->on_device[i].cap = (uint32_t)rule->cap;
+        arbiter_init_tenant(&tenant->on_device[i]);
+    }
+    list_append(&server->tenants, &tenant->in_server);
+    return tenant_ref(tenant);
+}
+
 struct tenant *tenant_for(struct server *server, uid_t uid, const struct rule *rule)
 {
-    struct tenant wanted = { .refs = 1, .limits = rule->limits }, *created;
+    char name[NAME_MAX_BYTES + 1];
 
     /* By number, since looking up a name can block. A rule's name never has a colon. */
     if (rule->tenant)
-        snprintf(wanted.name, sizeof(wanted.name), "%s", rule->tenant);
+        snprintf(name, sizeof(name), "%s", rule->tenant);
     else
-        snprintf(wanted.name, sizeof(wanted.name), "uid:%u", uid);
+        snprintf(name, sizeof(name), "uid:%u", uid);
     list_for_each (tenant, &server->tenants, struct tenant, in_server)
-        if (strcmp(tenant->name, wanted.name) == 0)
+        if (strcmp(tenant->name, name) == 0)
             return tenant_ref(tenant);
-
-    created = malloc(sizeof(*created));
-    if (created) {
-        *created = wanted;
-        list_append(&server->tenants, &created->in_server);
-    }
-    return created;
+    return create(server, name, rule);
 }
 
 struct tenant *tenant_ref(struct tenant *tenant)

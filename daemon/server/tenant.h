@@ -12,6 +12,8 @@ struct tenant {
 
     uint64_t turn;
     int64_t busy_ns; /* what its requests have cost in that turn of the loop */
+
+    struct arbiter_tenant on_device[];
 };
 
 /* Returns a reference, or NULL when out of memory. */

@@ -23,21 +23,102 @@ int check_duration(const char *what, int64_t ns, int64_t most, struct reason *wh
     return 0;
 }
 
-int choose_cus(const struct device *device, uint32_t count, const Gpuarb__CuMask *mask,
-               struct cu_set *cus, struct reason *why)
+static bool same_cus(const struct contract *a, const struct contract *b)
 {
-    struct cu_set within;
-    int r;
+    return a->cu_count == b->cu_count && cu_set_equal(&a->mask, &b->mask);
+}
 
-    why->text[0] = '\0';
-    if (count && mask)
-        return fail(why, -EINVAL, "give a count of CUs or a CU mask, not both");
-    if (count) {
-        within = *cus;
-        return place_count(&device->info.cus, &device->cu_usage, &within, count, cus, why);
-    }
-    if (!mask)
-        return 0;
-    r = cu_set_from_words(cus, mask->words, mask->n_words, why);
-    return r < 0 ? r : check_mask(&device->info.cus, cus, why);
+static bool same_reservation(const struct contract *a, const struct contract *b)
+{
+    return a->budget_ns == b->budget_ns && a->period_ns == b->period_ns &&
+           contract_window(a) == contract_window(b) && same_cus(a, b);
+}
+
+static int check_rule(const struct client *client, const struct terms *terms,
+                      const struct terms *had, struct reason *why)
+{
+    const struct contract *now = &terms->contract, *before = &had->contract;
+    const struct rule *rule = client->rule;
+
+    if (terms->busy_poll && !had->busy_poll && !rule->busy_poll)
+        return fail(why, -EPERM, "busy_poll needs a rule that allows it to uid %u", client->uid);
+    if (now->budget_ns > 0 && !same_reservation(now, before) && !rule->reservations)
+        return fail(why, -EPERM, "a budget needs a rule that allows reservations to uid %u",
+                    client->uid);
+    if (now->exclusive && !(before->exclusive && same_cus(now, before)) && !rule->exclusive)
+        return fail(why, -EPERM, "exclusive needs a rule that allows it to uid %u", client->uid);
+    return 0;
+}
+
+static struct terms from_message(const Gpuarb__Contract *message, const struct config *config)
+{
+    return (struct terms){
+        .contract = {
+            .priority = message->priority,
+            .deadline_ns = message->deadline_ns,
+            .period_ns = message->period_ns,
+            .budget_ns = message->budget_ns,
+            .timeout_ns = message->timeout_ns ? message->timeout_ns : config->default_timeout_ns,
+            .weight = message->weight,
+            .cap = message->cap,
+            .cu_count = message->cus,
+            .has_mask = message->cu_mask,
+            .exclusive = message->exclusive,
+            .overlap = message->overlap,
+            .skip_late = message->on_late == GPUARB__ON_LATE__ON_LATE_SKIP,
+            .out_of_order = message->out_of_order,
+        },
+        .timeout_is_default = !message->timeout_ns,
+        .busy_poll = message->busy_poll,
+    };
+}
+
+int terms_read(const struct client *client, const Gpuarb__Contract *message,
+               const struct terms *had, struct terms *terms, struct reason *why)
+{
+    static const struct terms none;
+    const struct config *config = client->server->config;
+    const Gpuarb__CuMask *mask = message->cu_mask;
+    int r = check_duration("timeout", message->timeout_ns, config->max_timeout_ns, why);
+
+    *terms = from_message(message, config);
+    if (r == 0 && !terms->contract.skip_late && message->on_late != GPUARB__ON_LATE__ON_LATE_RUN)
+        r = fail(why, -EINVAL, "on_late %d is neither run nor skip", message->on_late);
+    if (r == 0 && mask)
+        r = cu_set_from_words(&terms->contract.mask, mask->words, mask->n_words, why);
+    if (r == 0 && (!had || message->priority != had->contract.priority))
+        r = check_priority(client, message->priority, why);
+    if (r == 0 && !client->administers)
+        r = check_rule(client, terms, had ? had : &none, why);
+    return r;
+}
+
+Gpuarb__CuMask *describe_cus(struct cu_set *cus, Gpuarb__CuMask *mask)
+{
+    *mask = (Gpuarb__CuMask)GPUARB__CU_MASK__INIT;
+    mask->words = cus->words;
+    mask->n_words = cu_set_word_count(cus);
+    return mask;
+}
+
+void terms_describe(struct terms *terms, Gpuarb__Contract *message, Gpuarb__CuMask *mask)
+{
+    struct contract *contract = &terms->contract;
+
+    *message = (Gpuarb__Contract)GPUARB__CONTRACT__INIT;
+    message->priority = contract->priority;
+    message->deadline_ns = contract->deadline_ns;
+    message->on_late =
+        contract->skip_late ? GPUARB__ON_LATE__ON_LATE_SKIP : GPUARB__ON_LATE__ON_LATE_RUN;
+    message->cus = contract->cu_count;
+    message->cu_mask = contract->has_mask ? describe_cus(&contract->mask, mask) : NULL;
+    message->out_of_order = contract->out_of_order;
+    message->busy_poll = terms->busy_poll;
+    message->timeout_ns = terms->timeout_is_default ? 0 : contract->timeout_ns;
+    message->period_ns = contract->period_ns;
+    message->budget_ns = contract->budget_ns;
+    message->weight = contract->weight;
+    message->cap = contract->cap;
+    message->exclusive = contract->exclusive;
+    message->overlap = contract->overlap;
 }

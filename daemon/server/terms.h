@@ -1,14 +1,27 @@
-/* Checks on the terms that queues and jobs both may ask for. */
+/* The terms that clients ask for: how they are read, and who may have them. */
 #pragma once
 
-#include "daemon/server/device.h"
 #include "daemon/server/transport.h"
+
+#define DEADLINE_MAX_NS (365 * 86400 * SEC)
+
+/* A contract as the daemon keeps it: the arbiter's part, and its own. */
+struct terms {
+    struct contract contract;
+    bool timeout_is_default;
+    bool busy_poll;
+};
 
 int check_priority(const struct client *client, int32_t priority, struct reason *why);
 int check_duration(const char *what, int64_t ns, int64_t most, struct reason *why);
 
-/* A count is placed within *cus, and a mask replaces it. On 0, *why is a warning or empty. */
-int choose_cus(const struct device *device, uint32_t count, const Gpuarb__CuMask *mask,
-               struct cu_set *cus, struct reason *why);
+/*
+ * Refuses what this client may not ask for, and leaves the rest to the arbiter. Terms that stay as
+ * they were need no permission; for a new queue, had is NULL.
+ */
+int terms_read(const struct client *client, const Gpuarb__Contract *message,
+               const struct terms *had, struct terms *terms, struct reason *why);
 
-#define DEADLINE_MAX_NS (365 * 86400 * SEC)
+/* These messages point into what they describe, and into the mask that the caller supplies. */
+void terms_describe(struct terms *terms, Gpuarb__Contract *message, Gpuarb__CuMask *mask);
+Gpuarb__CuMask *describe_cus(struct cu_set *cus, Gpuarb__CuMask *mask);
