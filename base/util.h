@@ -25,6 +25,12 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
     return divide_up(value, unit) * unit;
 }
 
+/* value * numerator / denominator, rounded down, for a result that fits. */
+static inline int64_t mul_div(int64_t value, int64_t numerator, int64_t denominator)
+{
+    return (int64_t)(__extension__(__int128) value * numerator / denominator);
+}
+
 /* Whether [offset, offset + length) lies within size, whatever the sum would overflow to. */
 static inline _Bool range_fits(uint64_t offset, uint64_t length, uint64_t size)
 {

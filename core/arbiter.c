@@ -1,6 +1,4 @@
 /* A job's life in the arbiter: released, ready, handed to a runner, ended. */
-#include <assert.h>
-
 #include "core/arbiter_internal.h"
 
 static bool expires_before(const struct heap_node *a, const struct heap_node *b)
@@ -8,8 +6,8 @@ static bool expires_before(const struct heap_node *a, const struct heap_node *b)
     const struct arbiter_job *x = container_of(a, struct arbiter_job, in_expiring);
     const struct arbiter_job *y = container_of(b, struct arbiter_job, in_expiring);
 
-    if (x->own_rank.deadline_ns != y->own_rank.deadline_ns)
-        return x->own_rank.deadline_ns < y->own_rank.deadline_ns;
+    if (x->deadline_ns != y->deadline_ns)
+        return x->deadline_ns < y->deadline_ns;
     return x->id < y->id;
 }
 
@@ -19,15 +17,18 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
         .settings = *settings,
         .expiring.before = expires_before,
         .wake_ns = NEVER,
+        .cu_epoch = 1,
     };
-    list_init(&arbiter->granted);
-    list_init(&arbiter->changed);
     list_init(&arbiter->actions);
-    ranking_init(arbiter);
+    list_init(&arbiter->reservations);
+    list_init(&arbiter->periodic);
+    lineup_init(arbiter);
+    decision_init(arbiter);
 }
 
 void note_change(struct arbiter_queue *queue)
 {
+    leave_line(queue);
     list_move_to_end(&queue->arbiter->changed, &queue->in_changed);
     queue->arbiter->undecided = true;
 }
@@ -37,37 +38,6 @@ void post_action(struct arbiter_job *job, enum action action)
     job->pending |= 1U << action;
     if (!list_linked(&job->in_actions))
         list_append(&job->queue->arbiter->actions, &job->in_actions);
-}
-
-void arbiter_add_queue(struct arbiter *arbiter, struct arbiter_queue *queue)
-{
-    queue->arbiter = arbiter;
-    queue->ceiling = queue->priority;
-    list_init(&queue->jobs);
-    list_init(&queue->in_changed);
-    ranking_init_queue(queue);
-    count_ceiling(arbiter, queue->ceiling, +1);
-}
-
-void arbiter_close_queue(struct arbiter_queue *queue)
-{
-    list_for_each_safe (job, &queue->jobs, struct arbiter_job, in_queue)
-        arbiter_cancel(job);
-    queue->closed = true;
-    count_ceiling(queue->arbiter, queue->ceiling, -1);
-}
-
-void arbiter_remove_queue(struct arbiter_queue *queue)
-{
-    assert(list_empty(&queue->jobs));
-    list_remove(&queue->in_changed);
-}
-
-void arbiter_suspend(struct arbiter_queue *queue, bool suspended)
-{
-    queue->suspended = suspended;
-    set_contending(queue, true);
-    note_change(queue);
 }
 
 static bool is_ready(const struct arbiter_job *job)
@@ -83,44 +53,55 @@ static void unblock(struct arbiter_job *job)
 
         if (before && !is_ready(before))
             return;
-        add_ready(job);
         note_change(job->queue);
+        heap_push(&job->queue->ready, &job->in_ready);
     }
+}
+
+void watch_deadline(struct arbiter_job *job)
+{
+    struct heap *expiring = &job->queue->arbiter->expiring;
+
+    heap_remove(expiring, &job->in_expiring);
+    if (job->queue->contract.skip_late && job->deadline_ns != NEVER && !job->started)
+        heap_push(expiring, &job->in_expiring);
+}
+
+static int64_t timeout_of(const struct arbiter_queue *queue)
+{
+    return queue->contract.timeout_ns ? queue->contract.timeout_ns : NEVER;
 }
 
 void arbiter_release(struct arbiter_job *job, int64_t now)
 {
     struct arbiter_queue *queue = job->queue;
-    struct arbiter *arbiter = queue->arbiter;
 
     list_init(&job->in_granted);
+    list_init(&job->in_draining);
     list_init(&job->in_actions);
     list_init(&job->in_stale);
     job->unmet = job->after_count;
-    job->whole_device = cu_set_count(&job->cus) == arbiter->settings.cu_count;
-    job->timeout_left_ns = queue->timeout_ns;
+    job->timeout_left_ns = timeout_of(queue);
     job->held_ns = -held_so_far(queue, now);
+    fit_job(job);
+    job->grant.cus = job->fitted;
 
-    if (job->own_rank.priority > queue->ceiling) {
-        count_ceiling(arbiter, queue->ceiling, -1);
-        queue->ceiling = job->own_rank.priority;
-        count_ceiling(arbiter, queue->ceiling, +1);
-    }
-    if (queue->skip_late && job->own_rank.deadline_ns != NEVER)
-        heap_push(&arbiter->expiring, &job->in_expiring);
+    raise_ceiling(queue, own_priority(job));
+    expect_next(queue, job->release_ns);
+    watch_deadline(job);
     link_job(job);
     unblock(job);
-    arbiter->undecided = true;
+    queue->arbiter->undecided = true;
 }
 
 void withdraw_grant(struct arbiter_job *job)
 {
+    list_remove(&job->in_draining);
     if (!job->grant.go)
         return;
     job->grant.go = job->leading = false;
     job->queue->granted--;
     list_remove(&job->in_granted);
-    note_change(job->queue);
 }
 
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
@@ -131,12 +112,12 @@ void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
         return;
     behind = job_behind(job);
     job->outcome = outcome;
+    note_change(job->queue);
     withdraw_grant(job);
-    remove_ready(job);
+    heap_remove(&job->queue->ready, &job->in_ready);
     heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
     unlink_job(job);
     unblock(behind);
-    note_change(job->queue);
     post_action(job, ACTION_END);
 }
 
@@ -165,9 +146,10 @@ void arbiter_take_back(struct arbiter_job *job)
 {
     if (job->outcome)
         return;
+    note_change(job->queue);
     withdraw_grant(job);
     job->handed = false;
-    job->timeout_left_ns = job->queue->timeout_ns;
+    job->timeout_left_ns = timeout_of(job->queue);
     job->pending = 0;
     list_remove(&job->in_actions);
     if (job->recall)
@@ -199,7 +181,7 @@ static void skip_expired(struct arbiter *arbiter, int64_t now)
     struct arbiter_job *job;
 
     while ((job = heap_first(&arbiter->expiring, struct arbiter_job, in_expiring)) &&
-           job->own_rank.deadline_ns <= now) {
+           job->deadline_ns <= now) {
         heap_remove(&arbiter->expiring, &job->in_expiring);
         give_up(job, OUTCOME_SKIPPED);
     }

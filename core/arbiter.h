@@ -59,6 +59,7 @@ struct share {
 struct reservation {
     int64_t began_ns;
     int64_t used_ns;
+    bool begun;
     bool open; /* it has budget left, and outranks all priorities */
 };
 
@@ -75,7 +76,6 @@ struct arbiter_tenant {
     uint32_t cap;
 
     struct list queues;
-    struct list in_capped;
     int64_t paid_until_ns; /* what it has used comes within its cap by then */
     struct share shares[PRIORITY_COUNT];
 };
@@ -107,11 +107,13 @@ struct arbiter_queue {
     struct share *home;        /* whose scale its virtual time is on */
     bool awake;                /* in that share */
     struct fair_member member; /* its node serves in whichever heap lists the queue */
+    bool delays_a_peer;        /* as of its last grant */
     struct heap *listed_in;
     struct share *listed_under;
 
     struct reservation reservation;
     struct expectation expected;
+    uint64_t served_in_gap;
     int64_t paid_until_ns;
     struct heap_node in_alarms;
     int64_t alarm_ns;
@@ -179,7 +181,6 @@ struct arbiter {
 
     struct heap expiring; /* jobs to skip unless they start in time */
     struct heap alarms;   /* queues with something due */
-    struct list capped;   /* tenants over their cap */
     struct list granted;
     struct list draining; /* held jobs that may have launches in flight */
     int64_t drained_ns;   /* when the last of those ended */
@@ -212,7 +213,6 @@ enum action {
 
 void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings);
 void arbiter_init_tenant(struct arbiter_tenant *tenant);
-void arbiter_forget_tenant(struct arbiter_tenant *tenant); /* after its last queue's removal */
 
 /*
  * Admits a new queue, or changes an open one's contract, which its pending jobs then follow. Each

@@ -1,22 +1,45 @@
-/* Shared by the arbiter's parts: events (arbiter.c), order (ranking.c) and grants (decision.c). */
+/* Shared by the arbiter's parts. */
 #pragma once
 
 #include "core/arbiter.h"
 
+static inline bool arbitrates(const struct arbiter *arbiter)
+{
+    return arbiter->settings.policy == POLICY_ARBITER;
+}
+
+/* arbiter.c: a job's life */
+
 void post_action(struct arbiter_job *job, enum action action);
 void withdraw_grant(struct arbiter_job *job);
+void watch_deadline(struct arbiter_job *job);
 
-/* Its jobs or grants changed, so the last decision no longer stands. */
+/* Call before changing what a queue is ordered by. It is out of line until the next decision. */
 void note_change(struct arbiter_queue *queue);
 
-void ranking_init(struct arbiter *arbiter);
-void ranking_init_queue(struct arbiter_queue *queue);
+/* admission.c: a queue's contract */
 
-/* The ready job that outranks all others among the contending queues, or NULL. */
-struct arbiter_job *best_ready_job(const struct arbiter *arbiter);
-void add_ready(struct arbiter_job *job);
-void remove_ready(struct arbiter_job *job);
-void set_contending(struct arbiter_queue *queue, bool contending);
+void raise_ceiling(struct arbiter_queue *queue, int32_t priority);
+
+/* partition.c: whose CUs are whose */
+
+int place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                const struct contract *contract, struct cu_set *cus, struct reason *why);
+void hold_cus(struct arbiter_queue *queue);
+void release_cus(struct arbiter_queue *queue);
+
+/* Brings job->fitted up to date. */
+void fit_job(struct arbiter_job *job);
+
+/* Whether the device cannot run these two queues' work at once, on these CUs. */
+bool are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
+                const struct arbiter_queue *b, const struct cu_set *b_cus);
+
+/* ranking.c: the order of a queue's jobs */
+
+void ranking_init_queue(struct arbiter_queue *queue);
+int32_t own_priority(const struct arbiter_job *job);
+void rank_anew(struct arbiter_queue *queue);
 
 /* Its neighbours in an in-order queue; NULL in an out-of-order one. */
 struct arbiter_job *job_before(struct arbiter_job *job);
@@ -26,6 +49,45 @@ struct arbiter_job *job_behind(struct arbiter_job *job);
 void link_job(struct arbiter_job *job);
 void unlink_job(struct arbiter_job *job);
 
-void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change);
+static inline struct arbiter_job *best_job(const struct arbiter_queue *queue)
+{
+    return heap_first(&queue->ready, struct arbiter_job, in_ready);
+}
+
+/* lineup.c: the order of queues */
+
+void lineup_init(struct arbiter *arbiter);
+struct arbiter_queue *first_in_line(const struct arbiter *arbiter);
+void leave_line(struct arbiter_queue *queue);
+void join_line(struct arbiter_queue *queue); /* if it is contending */
+
+/* Puts the changed queues back, as they wake, sleep or stay. */
+void line_up_changed(struct arbiter *arbiter);
+void leave_share(struct arbiter_queue *queue);
+void charge_shares(struct arbiter_job *job, int64_t used_ns);
+
+/* budget.c: reservations and caps. Each update returns when it is next due. */
+
+int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now);
+int64_t budget_left(const struct arbiter_queue *queue);
+/* The same, but a period is always good for one launch, so that a small budget advances. */
+int64_t spendable(const struct arbiter_queue *queue);
+int64_t capped_until(const struct arbiter_queue *queue);
+
+/* periodic.c: clearing the way */
+
+void expect_next(struct arbiter_queue *queue, int64_t release_ns);
+int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now);
+struct gap gap_for(struct arbiter_job *job, int64_t now);
+
+/* decision.c */
+
+void decision_init(struct arbiter *arbiter);
 void decide(struct arbiter *arbiter, int64_t now);
 int64_t held_so_far(const struct arbiter_queue *queue, int64_t now);
+
+/* terms.c: what a grant says */
+
+void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change);
+struct grant grant_for(struct arbiter_job *job, int64_t now);
+bool same_grant(const struct grant *a, const struct grant *b);

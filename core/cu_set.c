@@ -36,6 +36,18 @@ bool cu_set_intersects(const struct cu_set *a, const struct cu_set *b)
     return false;
 }
 
+void cu_set_join(struct cu_set *set, const struct cu_set *other)
+{
+    for (size_t i = 0; i < CU_WORDS; i++)
+        set->words[i] |= other->words[i];
+}
+
+void cu_set_subtract(struct cu_set *set, const struct cu_set *other)
+{
+    for (size_t i = 0; i < CU_WORDS; i++)
+        set->words[i] &= ~other->words[i];
+}
+
 unsigned cu_set_next(const struct cu_set *set, unsigned from)
 {
     for (; from < CU_MAX; from = (from / 64 + 1) * 64) {

@@ -30,6 +30,8 @@ struct cu_set cu_set_range(unsigned first, unsigned count);
 unsigned cu_set_count(const struct cu_set *set);
 bool cu_set_equal(const struct cu_set *a, const struct cu_set *b);
 bool cu_set_intersects(const struct cu_set *a, const struct cu_set *b);
+void cu_set_join(struct cu_set *set, const struct cu_set *other);
+void cu_set_subtract(struct cu_set *set, const struct cu_set *other);
 
 /* The lowest member that is at least from, or CU_MAX. */
 unsigned cu_set_next(const struct cu_set *set, unsigned from);

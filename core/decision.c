@@ -5,129 +5,185 @@
 #include "core/arbiter_internal.h"
 
 enum {
-    /* Bounds a decision's cost. Only many queues on part of the device ever reach it. */
-    LOOKAHEAD = 256
+    /* These bound a decision's cost. Only many queues on parts of the device ever reach them. */
+    PIPELINED_MAX = 64, /* past so many jobs, it looks at one of each queue */
+    LOOKAHEAD = 256,
 };
 
-void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
+static bool rings_before(const struct heap_node *a, const struct heap_node *b)
 {
-    unsigned top_level = arbiter->settings.priority_levels - 1, below = 0;
+    const struct arbiter_queue *x = container_of(a, struct arbiter_queue, in_alarms);
+    const struct arbiter_queue *y = container_of(b, struct arbiter_queue, in_alarms);
 
-    arbiter->queues_at[ceiling - PRIORITY_MIN] += (uint32_t)change;
-    arbiter->top_priority = PRIORITY_MIN;
-    for (int i = 0; i < PRIORITY_COUNT; i++) {
-        arbiter->level_at[i] = (uint8_t)MIN(below, top_level ? top_level - 1 : 0);
-        if (arbiter->queues_at[i]) {
-            arbiter->top_priority = i + PRIORITY_MIN;
-            below++;
-        }
+    return x->alarm_ns != y->alarm_ns ? x->alarm_ns < y->alarm_ns : x->id < y->id;
+}
+
+void decision_init(struct arbiter *arbiter)
+{
+    arbiter->alarms.before = rings_before;
+    list_init(&arbiter->granted);
+    list_init(&arbiter->draining);
+    list_init(&arbiter->changed);
+}
+
+static void update_queue(struct arbiter_queue *queue, int64_t now)
+{
+    struct arbiter *arbiter = queue->arbiter;
+    enum stop stop = arbiter_stop(queue, now);
+    bool was_contending = queue->contending;
+    int64_t renewal, no_show;
+
+    queue->contending = best_job(queue) && stop == STOP_NONE;
+    if (!was_contending)
+        queue->served_in_gap = arbiter->gap_count;
+    renewal = update_reservation(queue, !was_contending, now);
+    no_show = update_expectation(queue, was_contending && !queue->contending, now);
+
+    heap_remove(&arbiter->alarms, &queue->in_alarms);
+    queue->alarm_ns = MIN(renewal, no_show);
+    if (stop == STOP_CAPPED && best_job(queue))
+        queue->alarm_ns = MIN(queue->alarm_ns, capped_until(queue));
+    if (queue->alarm_ns != NEVER)
+        heap_push(&arbiter->alarms, &queue->in_alarms);
+}
+
+static void catch_up(struct arbiter *arbiter, int64_t now)
+{
+    struct arbiter_queue *due;
+    struct arbiter_job *job;
+
+    while ((due = heap_first(&arbiter->alarms, struct arbiter_queue, in_alarms)) &&
+           due->alarm_ns <= now) {
+        heap_remove(&arbiter->alarms, &due->in_alarms);
+        note_change(due);
     }
-    arbiter->undecided = true;
+    while ((job = list_first(&arbiter->draining, struct arbiter_job, in_draining)) &&
+           job->drain_by_ns <= now)
+        list_remove(&job->in_draining);
+    list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
+        update_queue(queue, now);
+    line_up_changed(arbiter);
 }
 
-/* There are few levels. The top one is for the top priority alone; the rest fill from below. */
-unsigned arbiter_level(const struct arbiter *arbiter, int32_t priority)
-{
-    if (arbiter->settings.policy != POLICY_ARBITER)
-        return 0;
-    if (priority >= arbiter->top_priority)
-        return arbiter->settings.priority_levels - 1;
-    return arbiter->level_at[priority - PRIORITY_MIN];
-}
-
-static bool is_contested(const struct arbiter *arbiter, const struct arbiter_job *job)
+static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_job *job)
 {
     const struct arbiter_queue *queue = job->queue;
-    int32_t top = arbiter->top_priority;
-    bool alone_at_top =
-        !queue->closed && queue->ceiling == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
 
-    return !alone_at_top || job->rank.priority < top || queue->out_of_order;
-}
-
-static struct grant grant_for(const struct arbiter *arbiter, const struct arbiter_job *job)
-{
-    struct grant grant = {
-        .go = true,
-        .level = arbiter_level(arbiter, job->rank.priority),
-        .allowance_ns = NEVER,
-        .rank = job->rank,
-    };
-
-    if (arbiter->settings.policy == POLICY_ARBITER) {
-        grant.contested = is_contested(arbiter, job);
-        grant.allowance_ns = grant.contested ? CONTESTED_ALLOWANCE_NS : UNCONTESTED_ALLOWANCE_NS;
-    }
-    return grant;
-}
-
-static bool same_grant(const struct grant *a, const struct grant *b)
-{
-    return a->go == b->go && a->contested == b->contested && a->level == b->level &&
-           a->allowance_ns == b->allowance_ns && rank_compare(a->rank, b->rank) == 0;
-}
-
-static bool is_in_the_way(const struct arbiter_settings *settings, const struct arbiter_job *ahead,
-                          const struct arbiter_job *job)
-{
-    if (ahead->queue == job->queue) {
+    if (ahead->queue == queue) {
         /* Its runner keeps a queue's granted jobs in order, or overlaps equals. */
         if (ahead->chosen &&
-            (!job->queue->out_of_order || ahead->rank.priority == job->rank.priority))
+            (!queue->contract.out_of_order || ahead->rank.priority == job->rank.priority))
             return false;
-    } else if (settings->policy == POLICY_FIFO ||
-               (ahead->queue->context != job->queue->context && !settings->contexts_overlap)) {
+    } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
         return true;
+    } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
+        return false;
     }
-    return cu_set_intersects(&ahead->cus, &job->cus);
+    return are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
 }
 
-static const struct arbiter_job *find_obstacle(const struct arbiter *arbiter, struct list *ahead,
+/* A turn by weight is not urgent. Waiting for the last to end keeps each one's time its own. */
+static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    return held->queue != queue && !queue->reservation.open &&
+           held->rank.priority == job->rank.priority &&
+           (held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER) &&
+           are_rivals(held->queue, &held->grant.cus, queue, &job->fitted);
+}
+
+static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct list *ahead,
                                                const struct arbiter_job *job)
 {
     if (arbiter->settings.policy == POLICY_OFF)
         return NULL;
     list_for_each (other, ahead, struct arbiter_job, in_considered)
-        if (is_in_the_way(&arbiter->settings, other, job))
+        if (is_in_the_way(other, job))
             return other;
+    if (job->grant.go || !arbitrates(arbiter))
+        return NULL;
+
+    /* One that is still granted, but not ahead of this job, is about to be held. */
+    list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
+        if (must_let_drain(held, job))
+            return held;
+    list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted)
+        if (!held->chosen && must_let_drain(held, job))
+            return held;
     return NULL;
+}
+
+static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obstacle)
+{
+    struct arbiter_queue *queue = job->queue;
+
+    job->chosen = !obstacle;
+    job->leading = job->chosen && queue->chosen++ == 0;
+    if (job->leading)
+        queue->delays_a_peer = false;
+    if (obstacle && queue->considered == 0)
+        queue->held_by = obstacle->queue->id;
+    if (obstacle && obstacle->rank.priority == job->rank.priority)
+        obstacle->queue->delays_a_peer = true;
+    queue->considered++;
 }
 
 /* Moves the best ready jobs to the list, in order, and marks those to grant. */
 static void consider_jobs(struct arbiter *arbiter, struct list *considered)
 {
-    size_t left = arbiter->settings.policy == POLICY_OFF ? SIZE_MAX : LOOKAHEAD;
+    size_t step = arbiter->settings.policy != POLICY_OFF;
+    struct arbiter_queue *queue;
+
+    for (size_t count = 0; count < LOOKAHEAD && (queue = first_in_line(arbiter)); count += step) {
+        struct arbiter_job *job = best_job(queue);
+
+        fit_job(job);
+        note_verdict(job, find_obstacle(arbiter, considered, job));
+        leave_line(queue);
+        heap_remove(&queue->ready, &job->in_ready);
+        list_append(considered, &job->in_considered);
+        if (!job->chosen && job->whole_device && !queue->contract.overlap)
+            break;
+        if (queue->considered < QUEUE_WINDOW && count < PIPELINED_MAX &&
+            (job->chosen || queue->contract.out_of_order))
+            join_line(queue);
+    }
+}
+
+/* Worst first: each then becomes its heap's root, and the next decision finds them in a row. */
+static void put_back(struct list *considered)
+{
     struct arbiter_job *job;
 
-    while (left-- && (job = best_ready_job(arbiter))) {
-        const struct arbiter_job *obstacle = find_obstacle(arbiter, considered, job);
-        struct arbiter_queue *queue = job->queue;
+    while ((job = list_last(considered, struct arbiter_job, in_considered))) {
+        const struct arbiter_job *next;
 
-        job->chosen = !obstacle;
-        job->leading = job->chosen && queue->chosen++ == 0;
-        remove_ready(job);
-        list_append(considered, &job->in_considered);
-        if (obstacle && queue->considered == 0)
-            queue->held_by = obstacle->queue->id;
-        if (++queue->considered == QUEUE_WINDOW || (obstacle && !queue->out_of_order))
-            set_contending(queue, false);
-        if (obstacle && job->whole_device)
-            break;
+        list_remove(&job->in_considered);
+        job->chosen = false;
+        job->queue->considered = job->queue->chosen = 0;
+        leave_line(job->queue);
+        heap_push(&job->queue->ready, &job->in_ready);
+        next = list_last(considered, struct arbiter_job, in_considered);
+        if (!next || next->queue != job->queue)
+            join_line(job->queue);
     }
 }
 
 static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t now)
 {
-    struct grant grant = grant_for(arbiter, job);
+    struct grant grant = grant_for(job, now);
 
     if (!job->grant.go) {
         job->queue->granted++;
+        job->grant_ns = job->handed || job->grant_ns ? job->grant_ns : now;
         job->handed = true;
-        job->grant_ns = job->grant_ns ? job->grant_ns : now;
-        note_change(job->queue);
+        list_remove(&job->in_draining);
+        list_move_to_end(&arbiter->changed, &job->queue->in_changed);
     }
     list_move_to_end(&arbiter->granted, &job->in_granted);
-    if (!same_grant(&grant, &job->grant)) {
+    if (job->awaits_grant || !same_grant(&grant, &job->grant)) {
+        job->awaits_grant = false;
         job->grant = grant;
         post_action(job, ACTION_GRANT);
     }
@@ -137,27 +193,17 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
 static void apply_choices(struct arbiter *arbiter, struct list *considered, int64_t now)
 {
     list_for_each_safe (loser, &arbiter->granted, struct arbiter_job, in_granted) {
-        if (!loser->chosen) {
-            withdraw_grant(loser);
-            post_action(loser, ACTION_GRANT);
-        }
+        if (loser->chosen)
+            continue;
+        withdraw_grant(loser);
+        post_action(loser, ACTION_GRANT);
+        loser->drain_by_ns = now + HANDOVER_PATIENCE_NS;
+        list_append(&arbiter->draining, &loser->in_draining);
+        list_move_to_end(&arbiter->changed, &loser->queue->in_changed);
     }
     list_for_each (winner, considered, struct arbiter_job, in_considered)
         if (winner->chosen)
             give_grant(arbiter, winner, now);
-}
-
-/* Worst first: each then becomes its heap's root, and the next decision finds them in a row. */
-static void put_back(struct list *considered)
-{
-    struct arbiter_job *job;
-
-    while ((job = list_last(considered, struct arbiter_job, in_considered))) {
-        list_remove(&job->in_considered);
-        job->chosen = false;
-        job->queue->considered = job->queue->chosen = 0;
-        add_ready(job);
-    }
 }
 
 int64_t held_so_far(const struct arbiter_queue *queue, int64_t now)
@@ -174,8 +220,7 @@ static void account_holds(struct arbiter *arbiter, int64_t now)
     while ((queue = list_pop(&arbiter->changed, struct arbiter_queue, in_changed))) {
         queue->held_total_ns = held_so_far(queue, now);
         queue->held_since_ns = now;
-        queue->held =
-            (queue->considered || queue->ready.root) && !queue->granted && !queue->suspended;
+        queue->held = queue->contending && !queue->granted;
         if (queue->held && !queue->considered && best)
             queue->held_by = best->queue->id;
     }
@@ -198,12 +243,15 @@ static int64_t next_wake(struct arbiter *arbiter, int64_t now)
 {
     const struct arbiter_job *expiring =
         heap_first(&arbiter->expiring, struct arbiter_job, in_expiring);
-    int64_t wake = expiring ? expiring->own_rank.deadline_ns : NEVER;
+    const struct arbiter_job *held =
+        list_first(&arbiter->draining, struct arbiter_job, in_draining);
+    const struct arbiter_queue *due = heap_first(&arbiter->alarms, struct arbiter_queue, in_alarms);
+    int64_t wake = MIN(expiring ? expiring->deadline_ns : NEVER, due ? due->alarm_ns : NEVER);
 
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
         if (job->leading)
             wake = MIN(wake, time_after(now, job->timeout_left_ns));
-    return wake;
+    return MIN(wake, held ? held->drain_by_ns : NEVER);
 }
 
 void decide(struct arbiter *arbiter, int64_t now)
@@ -212,6 +260,7 @@ void decide(struct arbiter *arbiter, int64_t now)
 
     list_init(&considered);
     charge_timeouts(arbiter, now);
+    catch_up(arbiter, now);
     consider_jobs(arbiter, &considered);
     apply_choices(arbiter, &considered, now);
     account_holds(arbiter, now);

@@ -51,7 +51,7 @@ struct grant {
 struct usage {
     int64_t began_ns, until_ns;
     int64_t used_ns;
-    int64_t longest_ns; /* of the launches that ended */
+    int64_t longest_ns; /* the highest estimate among the launches that ended */
     bool drained;       /* nothing of it is in flight, nor will be under the last grant */
     int64_t wanted_ns;  /* it stopped short of work this long, and waits for a new grant */
 };

@@ -1,5 +1,5 @@
 /*
- * The order of ready jobs: a heap of jobs in each queue, and a heap of queues by their best job.
+ * The order of a queue's ready jobs.
  *
  * A job ranks at least as high as every job that waits for it, whether through `after` or behind
  * it in an in-order queue. Ties go by id, so a job always sorts ahead of those that wait for it.
@@ -25,54 +25,14 @@ static bool dependant_outranks(const struct heap_node *a, const struct heap_node
                     container_of(b, struct arbiter_edge, in_dependants)->dependant);
 }
 
-static bool queue_outranks(const struct heap_node *a, const struct heap_node *b)
-{
-    return job_outranks(container_of(a, struct arbiter_queue, in_contenders)->ready.root,
-                        container_of(b, struct arbiter_queue, in_contenders)->ready.root);
-}
-
-void ranking_init(struct arbiter *arbiter)
-{
-    arbiter->contenders.before = queue_outranks;
-}
-
 void ranking_init_queue(struct arbiter_queue *queue)
 {
     queue->ready.before = job_outranks;
 }
 
-struct arbiter_job *best_ready_job(const struct arbiter *arbiter)
-{
-    struct arbiter_queue *queue =
-        heap_first(&arbiter->contenders, struct arbiter_queue, in_contenders);
-
-    return queue ? heap_first(&queue->ready, struct arbiter_job, in_ready) : NULL;
-}
-
-void set_contending(struct arbiter_queue *queue, bool contending)
-{
-    heap_remove(&queue->arbiter->contenders, &queue->in_contenders);
-    if (contending && queue->ready.root && !queue->suspended)
-        heap_push(&queue->arbiter->contenders, &queue->in_contenders);
-}
-
-void add_ready(struct arbiter_job *job)
-{
-    set_contending(job->queue, false);
-    heap_push(&job->queue->ready, &job->in_ready);
-    set_contending(job->queue, true);
-}
-
-void remove_ready(struct arbiter_job *job)
-{
-    set_contending(job->queue, false);
-    heap_remove(&job->queue->ready, &job->in_ready);
-    set_contending(job->queue, true);
-}
-
 static struct arbiter_job *neighbour(const struct arbiter_job *job, struct list *link)
 {
-    if (job->queue->out_of_order)
+    if (job->queue->contract.out_of_order)
         return NULL;
     return list_at(&job->queue->jobs, link, struct arbiter_job, in_queue);
 }
@@ -92,10 +52,15 @@ static struct rank better(struct rank a, struct rank b)
     return rank_compare(a, b) <= 0 ? a : b;
 }
 
+int32_t own_priority(const struct arbiter_job *job)
+{
+    return job->has_priority ? job->priority : job->queue->contract.priority;
+}
+
 static struct rank base_rank(const struct arbiter_job *job)
 {
-    if (job->queue->arbiter->settings.policy == POLICY_ARBITER)
-        return job->own_rank;
+    if (arbitrates(job->queue->arbiter))
+        return (struct rank){ own_priority(job), job->deadline_ns };
     return (struct rank){ .deadline_ns = NEVER };
 }
 
@@ -149,14 +114,23 @@ static void refresh_ranks(struct list *stale)
         if (rank_compare(rank, job->rank) == 0)
             continue;
         mark_those_awaited(stale, job, better(rank, job->rank));
-        remove_ready(job);
-        leave_prerequisites(job);
-        job->rank = rank;
-        join_prerequisites(job);
-        if (ready)
-            add_ready(job);
         note_change(job->queue);
+        heap_remove(&job->queue->ready, &job->in_ready);
+        job->rank = rank;
+        if (ready)
+            heap_push(&job->queue->ready, &job->in_ready);
     }
+}
+
+/* From the last job back, so that each inherits from jobs that are settled already. */
+void rank_anew(struct arbiter_queue *queue)
+{
+    struct list stale;
+
+    list_init(&stale);
+    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
+        list_insert_before(stale.next, &job->in_stale);
+    refresh_ranks(&stale);
 }
 
 void link_job(struct arbiter_job *job)

@@ -5,6 +5,8 @@
 
 #include "daemon/worker/worker.h"
 
+#define PUT_OFF_MAX_NS (100 * MSEC)
+
 static_assert(STREAM_DEPTH - PACER_DEPTH >= 0, "a stream must hold what the pacer admits");
 
 void lanes_init(struct lanes *lanes, unsigned limit)
@@ -75,6 +77,30 @@ bool lanes_shrink(struct lanes *lanes)
     return destroy_idle_lanes(lanes, lanes->limit);
 }
 
+int32_t lanes_top_priority(const struct lanes *lanes)
+{
+    int32_t top = INT32_MIN;
+
+    list_for_each (lane, &lanes->busy, struct lane, in_pool)
+        top = MAX(top, lane->flights[lane->pacer.first].priority);
+    return top;
+}
+
+/* Making a partition stalls the runner, so it waits a while for higher work to end. */
+static bool put_off(struct lanes *lanes, struct lane_key key)
+{
+    int64_t now = clock_now();
+
+    if (!key.cus || !device.info.calls_stall)
+        return false;
+    if (!lanes->put_off_since_ns)
+        lanes->put_off_since_ns = now;
+    if (lanes_top_priority(lanes) > key.priority && now - lanes->put_off_since_ns < PUT_OFF_MAX_NS)
+        return true;
+    lanes->put_off_since_ns = 0;
+    return false;
+}
+
 int lanes_find(struct lanes *lanes, uint64_t queue, struct lane_key key, struct lane **lane,
                struct reason *why)
 {
@@ -99,6 +125,8 @@ int lanes_find(struct lanes *lanes, uint64_t queue, struct lane_key key, struct 
         if (matches(*lane, key))
             return 0;
     }
+    if (put_off(lanes, key))
+        return -EAGAIN;
     destroy_idle_lanes(lanes, lanes->limit - 1);
     return create_lane(lanes, key, lane, why);
 }
@@ -127,11 +155,12 @@ bool lane_poll(struct lanes *lanes, struct lane *lane, struct flight *flight, st
 
     if (r < 0)
         worker_fault(&why);
+    *flight = lane->flights[lane->pacer.first];
+    pacer_meter(&lane->pacer, flight->usage, r > 0, now);
     if (r == 0) {
         pacer_still_running(&lane->pacer, now);
         return false;
     }
-    *flight = lane->flights[lane->pacer.first];
     pacer_finished(&lane->pacer, now);
     if (lane->pacer.count == 0)
         list_move_to_end(&lanes->idle, &lane->in_pool);

@@ -18,12 +18,15 @@ enum lane_use {
 struct lane_key {
     enum lane_use use;
     unsigned level;
+    int32_t priority;
     const struct cu_set *cus; /* NULL for all */
 };
 
 struct flight {
     struct task *task;
+    struct usage *usage; /* the task's */
     uint64_t queue;
+    int32_t priority;
     struct work_key key;
     bool sampled;
     bool starts_step, ends_step;
@@ -43,6 +46,7 @@ struct lanes {
     struct list busy;
     struct list idle; /* the least recently used first */
     unsigned limit;
+    int64_t put_off_since_ns; /* a masked stream has waited to be made; or 0 */
     struct runner_counters counters;
 };
 
@@ -55,8 +59,11 @@ int lanes_find(struct lanes *lanes, uint64_t queue, struct lane_key key, struct 
 int lane_submit(struct lanes *lanes, struct lane *lane, const struct operation *operation,
                 unsigned timing, int64_t cost_ns, const struct flight *flight, struct reason *why);
 
-/* True if the oldest flight has landed. */
+/* Meters the oldest flight, and gives it. True if it has landed. */
 bool lane_poll(struct lanes *lanes, struct lane *lane, struct flight *flight, struct span *span);
+
+/* The highest priority in flight; INT32_MIN for none. */
+int32_t lanes_top_priority(const struct lanes *lanes);
 
 /* Destroys idle lanes beyond the limit. True if there were any. */
 bool lanes_shrink(struct lanes *lanes);

@@ -65,7 +65,7 @@ void mailbox_post(const struct event *event, const char *text)
         wake_daemon();
         sleep_until(clock_now() + FULL_RING_NAP_NS);
     }
-    if (event->kind == EVENT_ENDED || event->kind == EVENT_COUNTERS)
+    if (event->kind != EVENT_STARTED && event->kind != EVENT_STEP)
         wake_daemon();
 }
 

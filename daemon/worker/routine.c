@@ -58,6 +58,8 @@ static int resolve_launch(struct program *program, const struct program_step *fr
     memcpy(to->launch.block, from->launch.block, sizeof(to->launch.block));
     to->launch.shared_bytes = from->launch.shared_bytes;
     to->launch.arguments = arguments;
+    step->sliceable = from->launch.sliceable;
+    step->block_offset_at = from->launch.block_offset_at;
 
     /* Taken while pointers are still zero: the same work on other buffers costs the same. */
     step->key.detail = hash_bytes(0, arguments, to->launch.kernel->argument_bytes);
@@ -143,6 +145,26 @@ static const char *next_patch(struct patches *rest, struct program_patch *patch)
     return first + sizeof(*patch);
 }
 
+static char *own_arguments(struct operation *launch, struct argument_block *block)
+{
+    if (launch->launch.arguments != block->bytes)
+        launch->launch.arguments =
+            memcpy(block->bytes, launch->launch.arguments, launch->launch.kernel->argument_bytes);
+    return block->bytes;
+}
+
+void routine_slice(struct routine_step *step, uint32_t first, uint32_t blocks,
+                   struct argument_block *block)
+{
+    char *argument = own_arguments(&step->operation, block) + step->block_offset_at;
+    uint32_t offset;
+
+    memcpy(&offset, argument, sizeof(offset));
+    offset += first;
+    memcpy(argument, &offset, sizeof(offset));
+    step->operation.launch.grid[0] = blocks;
+}
+
 struct routine_step routine_step(const struct routine *routine, size_t index,
                                  struct patches patches, struct argument_block *block)
 {
@@ -153,10 +175,7 @@ struct routine_step routine_step(const struct routine *routine, size_t index,
     while ((value = next_patch(&patches, &patch))) {
         if (patch.step != index)
             continue;
-        if (step.operation.launch.arguments != block->bytes)
-            step.operation.launch.arguments = memcpy(block->bytes, step.operation.launch.arguments,
-                                                     step.operation.launch.kernel->argument_bytes);
-        memcpy(block->bytes + patch.argument_offset, value, patch.bytes);
+        memcpy(own_arguments(&step.operation, block) + patch.argument_offset, value, patch.bytes);
         step.key.detail =
             hash_bytes(hash_mix(step.key.detail, patch.argument_offset), value, patch.bytes);
     }

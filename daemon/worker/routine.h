@@ -18,6 +18,8 @@ struct patches {
 struct routine_step {
     struct operation operation;
     struct work_key key;
+    bool sliceable;
+    uint32_t block_offset_at; /* among its arguments */
 };
 
 struct routine_graph {
@@ -55,6 +57,10 @@ bool is_transfer(const struct operation *operation);
 
 struct routine_step routine_step(const struct routine *routine, size_t index,
                                  struct patches patches, struct argument_block *block);
+
+/* Makes a launch the slice of so many blocks along x, from the first. */
+void routine_slice(struct routine_step *step, uint32_t first, uint32_t blocks,
+                   struct argument_block *block);
 
 /* The whole routine as a graph for these CUs, with these patches; NULL if there can be none. */
 struct graph *routine_graph(struct routine *routine, struct stream *stream,

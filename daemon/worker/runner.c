@@ -11,6 +11,7 @@
 #include "base/spin.h"
 #include "daemon/worker/mailbox.h"
 #include "daemon/worker/task.h"
+#include "daemon/worker/truce.h"
 #include "daemon/worker/worker.h"
 
 struct runner {
@@ -50,6 +51,10 @@ static void set_grant(struct runner *runner, struct task *task, const struct gra
     struct list *position = &runner->granted;
 
     task->run.grant = *grant;
+    task->cu_count = cu_set_count(&grant->cus);
+    task->awaits_grant = false;
+    task->owes_drain = !grant->go;
+    task_report(task);
     list_remove(&task->in_granted);
     if (!grant->go || !task_has_more(task))
         return;
@@ -87,7 +92,6 @@ static void take_job(struct runner *runner, const struct command *command, size_
         .run = *run,
         .routine = map_get(&runner->routines, run->program),
         .strand = strand_for(runner, run->out_of_order ? command->id : run->queue),
-        .cu_count = cu_set_count(&run->cus),
         .patch_bytes = patch_bytes,
     };
     memcpy(task->patch_data, command + 1, patch_bytes);
@@ -104,9 +108,11 @@ static void end_task(struct runner *runner, struct task *task)
         .outcome = task->stopped ? task->stopped : OUTCOME_OK,
         .error = task->error,
         .span = task->span,
+        .usage = task->usage,
         .counters = runner->launcher.lanes.counters,
     };
 
+    event.usage.drained = true;
     mailbox_post(&event, task->error ? task->why.text : NULL);
     list_remove(&task->in_strand);
     if (list_empty(&task->strand->tasks))
@@ -118,11 +124,12 @@ static void end_task(struct runner *runner, struct task *task)
 
 static void settle(struct runner *runner, struct task *task)
 {
-    if (task_has_more(task))
-        return;
-    list_remove(&task->in_granted);
-    if (task->in_flight == 0)
+    if (!task_has_more(task))
+        list_remove(&task->in_granted);
+    if (!task_has_more(task) && task->in_flight == 0)
         end_task(runner, task);
+    else
+        task_report(task);
 }
 
 static void recall(struct runner *runner, struct task *task, enum outcome outcome)
@@ -181,11 +188,14 @@ static bool collect(struct runner *runner)
     list_for_each_safe (lane, &lanes->busy, struct lane, in_pool) {
         struct flight flight;
         struct span span = { 0 };
+        bool landed = true;
 
-        while (lane->pacer.count && lane_poll(lanes, lane, &flight, &span)) {
-            task_landed(&runner->launcher, &flight, span);
+        while (landed && lane->pacer.count) {
+            landed = lane_poll(lanes, lane, &flight, &span);
+            if (landed)
+                task_landed(&runner->launcher, &flight, span);
             settle(runner, flight.task);
-            any = true;
+            any |= landed;
         }
     }
     if (lanes_shrink(lanes))
@@ -193,17 +203,32 @@ static bool collect(struct runner *runner)
     return any;
 }
 
+/* The highest priority that must wait for the service thread's call. */
+static int32_t kept_waiting(struct runner *runner)
+{
+    const struct lanes *lanes = &runner->launcher.lanes;
+    int32_t top;
+
+    if (!truce_is_asked())
+        return INT32_MIN;
+    top = lanes_top_priority(lanes);
+    list_for_each (task, &runner->granted, struct task, in_granted)
+        top = MAX(top, task_priority(task));
+    return truce_consider(top, !list_empty(&lanes->busy));
+}
+
 /* Each lane goes to the best task that wants it, for one launch. A waiting command may be a hold.
  */
 static bool launch(struct runner *runner)
 {
+    int32_t waiting = kept_waiting(runner);
     bool any = false;
 
     runner->launcher.pass++;
     list_for_each_safe (task, &runner->granted, struct task, in_granted) {
         if (mailbox_has_commands())
             return true;
-        if (task_advance(task, &runner->launcher)) {
+        if (task_priority(task) > waiting && task_advance(task, &runner->launcher)) {
             settle(runner, task);
             any = true;
         }
@@ -215,9 +240,13 @@ static int64_t next_look(struct runner *runner, int64_t now)
 {
     int64_t look = NEVER;
 
-    if (!device.backend->notifies)
-        list_for_each (lane, &runner->launcher.lanes.busy, struct lane, in_pool)
+    list_for_each (lane, &runner->launcher.lanes.busy, struct lane, in_pool) {
+        const struct task *task = lane->flights[lane->pacer.first].task;
+
+        look = MIN(look, time_after(now, task->run.grant.report_ns - task->usage.used_ns));
+        if (!device.backend->notifies)
             look = MIN(look, pacer_next_look(&lane->pacer, now));
+    }
     return look;
 }
 

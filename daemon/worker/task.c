@@ -8,13 +8,17 @@
 #define TRANSFER_PIECE_BYTES MIB
 #define UNCONTESTED_PIECES 32
 
+/* The most that a GPU's CU runs at once. Slices of other sizes would end in a half-empty wave. */
+#define WAVE_THREADS 2048
+#define WAVE_BLOCKS 32
+
 /* What goes to the device next: a step, part of one, or all of them. */
 struct piece {
     struct operation operation;
     struct work_key key;
     int64_t cost_ns;
-    size_t steps;   /* that it completes */
-    uint64_t bytes; /* of a step that it leaves unfinished */
+    size_t steps;  /* that it completes */
+    uint64_t part; /* bytes or blocks, of a step that it leaves unfinished */
 };
 
 static struct patches patches_of(const struct task *task)
@@ -65,10 +69,40 @@ static void cut(struct piece *piece, const struct grant *grant, uint64_t offset)
         operation->copy.from = moved(operation->copy.from, offset);
     *bytes -= offset;
     if (*bytes > most) {
-        *bytes = piece->bytes = most;
+        *bytes = piece->part = most;
         piece->steps = 0;
     }
     piece->key.shape = hash_mix(piece->key.shape, *bytes);
+}
+
+/* How many blocks along x fill the task's CUs once. */
+static uint64_t wave_of(const struct task *task, const struct operation *launch)
+{
+    const uint32_t *grid = launch->launch.grid, *block = launch->launch.block;
+    uint64_t per_cu =
+        CLAMP(WAVE_THREADS / ((uint64_t)block[0] * block[1] * block[2]), 1, WAVE_BLOCKS);
+
+    if (device.info.runs_host_code)
+        per_cu = 1;
+    return MAX(task->cu_count * per_cu / ((uint64_t)grid[1] * grid[2]), 1);
+}
+
+static void slice(struct piece *piece, const struct task *task, struct costs *costs,
+                  struct routine_step *step, struct argument_block *block)
+{
+    const struct grant *grant = &task->run.grant;
+    uint64_t wave = wave_of(task, &step->operation);
+    uint64_t blocks = step->operation.launch.grid[0] - task->next_offset, most = blocks;
+
+    if (grant->allowance_ns != NEVER)
+        most = wave * pacer_slice_waves(costs, piece->key, wave, grant);
+    if (blocks > most) {
+        blocks = piece->part = most;
+        piece->steps = 0;
+    }
+    routine_slice(step, (uint32_t)task->next_offset, (uint32_t)blocks, block);
+    piece->operation = step->operation;
+    piece->key = pacer_slice_key(piece->key, blocks);
 }
 
 static struct piece step_piece(const struct task *task, struct costs *costs, size_t index,
@@ -77,9 +111,11 @@ static struct piece step_piece(const struct task *task, struct costs *costs, siz
     struct routine_step step = routine_step(task->routine, index, patches_of(task), block);
     struct piece piece = { .operation = step.operation, .key = step.key, .steps = 1 };
 
+    piece.key.shape = hash_mix(piece.key.shape, task->cu_count);
     if (step.operation.kind != OPERATION_LAUNCH)
         cut(&piece, &task->run.grant, task->next_offset);
-    piece.key.shape = hash_mix(piece.key.shape, task->cu_count);
+    else if (step.sliceable)
+        slice(&piece, task, costs, &step, block);
     piece.cost_ns = costs_estimate(costs, piece.key);
     return piece;
 }
@@ -108,8 +144,9 @@ static int64_t sum_of_steps(const struct task *task, struct costs *costs)
 static bool whole_piece(const struct task *task, struct costs *costs, struct piece *piece)
 {
     const struct routine *routine = task->routine;
-    bool one_launch =
-        routine->step_count == 1 && routine->steps->operation.kind == OPERATION_LAUNCH;
+    bool one_launch = routine->step_count == 1 &&
+                      routine->steps->operation.kind == OPERATION_LAUNCH &&
+                      !routine->steps->sliceable;
 
     if (task->started || !task->run.prepared || task->run.step_times ||
         !device.backend->graph_create || uses_transfer_lanes(task))
@@ -123,6 +160,8 @@ static bool whole_piece(const struct task *task, struct costs *costs, struct pie
     piece->cost_ns = costs_estimate(costs, piece->key);
     if (piece->cost_ns == UNMEASURED)
         piece->cost_ns = sum_of_steps(task, costs);
+    if (!one_launch && clock_now() + piece->cost_ns > task->run.grant.gap.ends_ns)
+        return false;
     return one_launch || pacer_admits_whole(&task->run.grant, piece->cost_ns);
 }
 
@@ -130,12 +169,12 @@ static bool whole_piece(const struct task *task, struct costs *costs, struct pie
 static struct lane_key lane_wanted(const struct task *task)
 {
     const struct operation *next = &task->routine->steps[task->next_step].operation;
-    struct lane_key key = { .level = task->run.grant.level };
+    struct lane_key key = { .level = task->run.grant.level, .priority = task_priority(task) };
 
     if (is_transfer(next) && uses_transfer_lanes(task))
         key.use = next->copy.to.host ? LANE_DOWNLOAD : LANE_UPLOAD;
     else if (task->cu_count < device.info.cus.count)
-        key.cus = &task->run.cus;
+        key.cus = &task->run.grant.cus;
     return key;
 }
 
@@ -158,7 +197,9 @@ static bool launch(struct task *task, struct launcher *launcher, struct lane *la
     bool first = !task->started, last = task->next_step + piece->steps == task->routine->step_count;
     struct flight flight = {
         .task = task,
+        .usage = &task->usage,
         .queue = task->run.queue,
+        .priority = task_priority(task),
         .key = piece->key,
         .sampled = costs_wants_sample(&launcher->costs, piece->key),
         .starts_step = task->run.step_times && task->next_offset == 0,
@@ -179,11 +220,35 @@ static bool launch(struct task *task, struct launcher *launcher, struct lane *la
         return task_fail(task, r);
     }
     task->next_step += piece->steps;
-    task->next_offset = piece->steps ? 0 : task->next_offset + piece->bytes;
+    task->next_offset = piece->steps ? 0 : task->next_offset + piece->part;
     task->in_flight++;
     task->strand->in_flight++;
     task->strand->lane = lane;
     return true;
+}
+
+void task_report(struct task *task)
+{
+    struct usage *usage = &task->usage;
+
+    usage->drained = task->owes_drain && task->in_flight == 0;
+    if (!usage->drained && !usage->wanted_ns && usage->used_ns < task->run.grant.report_ns)
+        return;
+    mailbox_post(&(struct event){ .kind = EVENT_USAGE, .job = task->id, .usage = *usage }, NULL);
+    task->owes_drain &= !usage->drained;
+    *usage = (struct usage){ 0 };
+}
+
+static bool may_launch(struct task *task, const struct lane *lane, const struct piece *piece)
+{
+    const struct grant *grant = &task->run.grant;
+    int64_t now = clock_now();
+
+    if (!pacer_admits(&lane->pacer, grant, piece->cost_ns, !task->started, now))
+        return false;
+    task->awaits_grant = pacer_overspends(&lane->pacer, grant, piece->cost_ns, &task->usage, now);
+    task_report(task);
+    return !task->awaits_grant;
 }
 
 bool task_advance(struct task *task, struct launcher *launcher)
@@ -194,7 +259,7 @@ bool task_advance(struct task *task, struct launcher *launcher)
     bool whole;
     int r;
 
-    if (!has_its_turn(task))
+    if (task->awaits_grant || !has_its_turn(task))
         return false;
     r = lanes_find(&launcher->lanes, task->run.queue, lane_wanted(task), &lane, &task->why);
     if (r < 0)
@@ -210,14 +275,12 @@ bool task_advance(struct task *task, struct launcher *launcher)
     whole = whole_piece(task, &launcher->costs, &piece);
     if (whole) {
         piece.operation.graph =
-            routine_graph(task->routine, lane->stream, &task->run.cus, patches_of(task));
+            routine_graph(task->routine, lane->stream, &task->run.grant.cus, patches_of(task));
         whole = piece.operation.graph;
     }
     if (!whole)
         piece = step_piece(task, &launcher->costs, task->next_step, &block);
-    return pacer_admits(&lane->pacer, &task->run.grant, piece.cost_ns, !task->started,
-                        clock_now()) &&
-           launch(task, launcher, lane, &piece);
+    return may_launch(task, lane, &piece) && launch(task, launcher, lane, &piece);
 }
 
 void task_landed(struct launcher *launcher, const struct flight *flight, struct span span)

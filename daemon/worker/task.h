@@ -22,11 +22,14 @@ struct task {
     unsigned cu_count;
 
     size_t next_step;
-    uint64_t next_offset; /* within a copy or a fill */
+    uint64_t next_offset; /* bytes of a copy or a fill, or blocks of a sliced launch */
     unsigned in_flight;
     bool started;
     struct span span;
     int64_t step_start_ns;
+    struct usage usage; /* not yet reported */
+    bool owes_drain;    /* it was told to hold, and must say when it has */
+    bool awaits_grant;  /* its budget stopped it */
 
     enum outcome stopped; /* why no more of it is launched */
     int error;
@@ -45,7 +48,16 @@ struct launcher {
 /* Launches its next piece if it may. True if it launched, or stopped. */
 bool task_advance(struct task *task, struct launcher *launcher);
 void task_landed(struct launcher *launcher, const struct flight *flight, struct span span);
+
+/* Tells the daemon of its usage, if that is due. */
+void task_report(struct task *task);
 void task_stop(struct task *task, enum outcome outcome);
+
+/* For judging whom a stall would hurt. A reservation is above all. */
+static inline int32_t task_priority(const struct task *task)
+{
+    return task->run.grant.budget_ns == NEVER ? task->run.grant.rank.priority : INT32_MAX;
+}
 
 static inline bool task_has_more(const struct task *task)
 {

@@ -1,0 +1,150 @@
+/*
+ * What use costs a queue: its reservation's budget, its caps and its shares.
+ *
+ * A reservation is a constant-bandwidth server. Whatever its queue does, it never outranks others
+ * for more than its budget in each period: a period cannot begin until the last one's use is paid
+ * for at that rate, and a queue over budget has only its plain priority.
+ */
+#include "core/arbiter_internal.h"
+
+/* How far ahead of its cap a queue may get, which lets a light one run without delay. */
+#define CAP_BURST_NS (2 * QUANTUM_NS)
+
+static int64_t paid_for_by(const struct arbiter_queue *queue)
+{
+    const struct contract *contract = &queue->contract;
+
+    return queue->reservation.began_ns +
+           mul_div(queue->reservation.used_ns, contract->period_ns, contract->budget_ns);
+}
+
+static int64_t renews_at(const struct arbiter_queue *queue)
+{
+    return MAX(paid_for_by(queue), queue->reservation.began_ns + queue->contract.period_ns);
+}
+
+int64_t budget_left(const struct arbiter_queue *queue)
+{
+    return queue->contract.budget_ns - queue->reservation.used_ns;
+}
+
+/* Budget kept through a sleep may not be spent faster than was admitted. */
+static void forfeit_what_no_longer_fits(struct arbiter_queue *queue, int64_t now)
+{
+    int64_t window = contract_window(&queue->contract), budget = queue->contract.budget_ns;
+    int64_t gone = MIN(now - queue->reservation.began_ns, window);
+
+    queue->reservation.used_ns = MAX(queue->reservation.used_ns, mul_div(budget, gone, window));
+}
+
+int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
+{
+    struct reservation *reservation = &queue->reservation;
+    bool was_open = reservation->open;
+
+    reservation->open = false;
+    if (!queue->contending || !list_linked(&queue->in_reservations))
+        return NEVER;
+
+    if (!reservation->begun || (woke && now >= paid_for_by(queue)))
+        *reservation = (struct reservation){ .begun = true, .began_ns = now };
+    else if (woke)
+        forfeit_what_no_longer_fits(queue, now);
+    else if (now >= renews_at(queue)) /* on the period's edge, unless we are very late to see it */
+        *reservation = (struct reservation){
+            .begun = true,
+            .began_ns = MAX(renews_at(queue), now - queue->contract.period_ns / 8),
+        };
+    reservation->open = budget_left(queue) > 0;
+    queue->overruns += was_open && !reservation->open;
+    return renews_at(queue);
+}
+
+/* Time spent behind the launch of a job that it displaced is allowed for in admission. */
+static int64_t time_blocked(const struct arbiter_job *job, const struct usage *usage)
+{
+    const struct arbiter *arbiter = job->queue->arbiter;
+    int64_t until = arbiter->drained_ns;
+
+    list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
+        if (held->started && held->queue != job->queue)
+            until = usage->until_ns;
+    return CLAMP(until - usage->began_ns, 0, usage->used_ns);
+}
+
+static void charge_reservation(struct arbiter_job *job, const struct usage *usage)
+{
+    struct arbiter_queue *queue = job->queue;
+    struct reservation *reservation = &queue->reservation;
+    int64_t this_period = MAX(usage->until_ns - reservation->began_ns, 0);
+
+    reservation->used_ns += MIN(usage->used_ns - time_blocked(job, usage), this_period);
+    if (usage->wanted_ns > spendable(queue))
+        reservation->used_ns = MAX(reservation->used_ns, queue->contract.budget_ns);
+}
+
+int64_t spendable(const struct arbiter_queue *queue)
+{
+    int64_t one_launch = queue->arbiter->settings.max_blocking_ns;
+
+    return queue->reservation.used_ns ? budget_left(queue) : MAX(budget_left(queue), one_launch);
+}
+
+static void charge_cap(int64_t *paid_until_ns, uint32_t cap, const struct usage *usage)
+{
+    if (cap)
+        *paid_until_ns = MAX(*paid_until_ns, usage->began_ns) + mul_div(usage->used_ns, 100, cap);
+}
+
+int64_t capped_until(const struct arbiter_queue *queue)
+{
+    int64_t own = queue->contract.cap ? queue->paid_until_ns : 0;
+
+    return MAX(own, queue->tenant->paid_until_ns) - CAP_BURST_NS;
+}
+
+static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
+{
+    struct arbiter_tenant *tenant = queue->tenant;
+
+    charge_cap(&queue->paid_until_ns, queue->contract.cap, usage);
+    charge_cap(&tenant->paid_until_ns, tenant->cap, usage);
+    if (tenant->paid_until_ns - CAP_BURST_NS > usage->until_ns)
+        list_for_each (sibling, &tenant->queues, struct arbiter_queue, in_tenant)
+            if (sibling->contending)
+                note_change(sibling);
+}
+
+void arbiter_used(struct arbiter_job *job, const struct usage *usage)
+{
+    struct arbiter_queue *queue = job->queue;
+    struct arbiter *arbiter = queue->arbiter;
+
+    note_change(queue);
+    queue->used_ns += usage->used_ns;
+    queue->longest_launch_ns = MAX(queue->longest_launch_ns, usage->longest_ns);
+    job->awaits_grant |= usage->wanted_ns > 0;
+    if (usage->used_ns)
+        queue->served_in_gap = arbiter->gap_count;
+    if (arbitrates(arbiter)) {
+        charge_caps(queue, usage);
+        if (queue->reservation.open)
+            charge_reservation(job, usage);
+        else
+            charge_shares(job, usage->used_ns);
+    }
+    if (usage->drained && list_linked(&job->in_draining)) {
+        list_remove(&job->in_draining);
+        if (usage->used_ns)
+            arbiter->drained_ns = MAX(arbiter->drained_ns, usage->until_ns);
+    }
+}
+
+enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now)
+{
+    if (queue->paused)
+        return STOP_PAUSED;
+    if (queue->suspended)
+        return STOP_SUSPENDED;
+    return capped_until(queue) > now ? STOP_CAPPED : STOP_NONE;
+}

@@ -1,0 +1,102 @@
+/*
+ * Clearing the way. A queue with a period is expected one period after its last release, and the
+ * grants of lower work on its CUs say when that is. The courtesy ends shortly after the expected
+ * time, and lapses after a few no-shows until the queue releases again.
+ */
+#include "core/arbiter_internal.h"
+
+#define LONGEST_GRACE_NS MSEC
+
+enum {
+    NO_SHOWS_MAX = 3,
+    STARVED_AFTER_GAPS = 2 * GAPS_KEPT,
+};
+
+static int64_t grace_of(const struct arbiter_queue *queue)
+{
+    return MIN(queue->contract.period_ns / 4, LONGEST_GRACE_NS);
+}
+
+void expect_next(struct arbiter_queue *queue, int64_t release_ns)
+{
+    struct expectation *expected = &queue->expected;
+    int64_t period = queue->contract.period_ns, late = release_ns - expected->release_ns;
+    bool in_step = expected->release_ns && expected->no_shows == 0;
+
+    if (!list_linked(&queue->in_periodic) || (in_step && late < -period / 2))
+        return; /* or it is one more job of the same release */
+
+    /* Clearing early costs only idle time, so one late release moves the phase just a little. */
+    if (in_step && late > 0 && late <= grace_of(queue))
+        release_ns -= late - late / 4;
+    *expected = (struct expectation){ .release_ns = release_ns + period };
+    note_change(queue);
+}
+
+static void open_gap(struct arbiter *arbiter, int64_t now)
+{
+    int64_t ends = NEVER;
+
+    list_for_each (queue, &arbiter->periodic, struct arbiter_queue, in_periodic)
+        if (queue->expected.release_ns)
+            ends = MIN(ends, queue->expected.release_ns);
+    arbiter->gap_opened_ns = now;
+    if (ends != NEVER)
+        arbiter->gaps_ns[arbiter->gap_count++ % GAPS_KEPT] = MAX(ends - now, 0);
+}
+
+int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now)
+{
+    struct expectation *expected = &queue->expected;
+    bool missed = false;
+
+    if (!list_linked(&queue->in_periodic))
+        return NEVER;
+    while (expected->release_ns && now >= expected->release_ns + grace_of(queue)) {
+        expected->release_ns += queue->contract.period_ns;
+        if (++expected->no_shows == NO_SHOWS_MAX)
+            *expected = (struct expectation){ 0 };
+        missed = true;
+    }
+    if (slept || missed)
+        open_gap(queue->arbiter, now);
+    return expected->release_ns ? expected->release_ns + grace_of(queue) : NEVER;
+}
+
+static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_queue *periodic)
+{
+    const struct contract *contract = &periodic->contract;
+    struct cu_set cus;
+
+    if (periodic == job->queue || !periodic->expected.release_ns || periodic->paused ||
+        periodic->suspended || contract->overlap ||
+        (!contract->budget_ns && contract->priority <= job->rank.priority))
+        return false;
+    cus = arbiter_cus(periodic);
+    return are_rivals(periodic, &cus, job->queue, &job->fitted);
+}
+
+struct gap gap_for(struct arbiter_job *job, int64_t now)
+{
+    struct arbiter_queue *queue = job->queue;
+    struct arbiter *arbiter = queue->arbiter;
+    struct gap gap = { .ends_ns = NEVER };
+
+    if (queue->reservation.open)
+        return gap;
+    list_for_each (periodic, &arbiter->periodic, struct arbiter_queue, in_periodic)
+        if (must_yield_to(job, periodic))
+            gap.ends_ns = MIN(gap.ends_ns, periodic->expected.release_ns);
+    if (gap.ends_ns == NEVER)
+        return gap;
+
+    /* Others may always take the start of a gap. Then a queue's own turn counts as one. */
+    if (arbiter->gap_count - queue->served_in_gap >= STARVED_AFTER_GAPS) {
+        gap.opened_ns = job->grant.go ? job->grant.gap.opened_ns : now;
+        return gap;
+    }
+    gap.opened_ns = arbiter->gap_opened_ns;
+    for (int i = 0; i < GAPS_KEPT; i++)
+        gap.longest_ns = MAX(gap.longest_ns, arbiter->gaps_ns[i]);
+    return gap;
+}

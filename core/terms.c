@@ -1,0 +1,93 @@
+/* What a grant says: stream priority, and how closely the runner must pace and report. */
+#include "core/arbiter_internal.h"
+
+#define REPORT_EVERY_NS (QUANTUM_NS / 4)
+
+void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
+{
+    unsigned top_level = arbiter->settings.priority_levels - 1, below = 0;
+
+    arbiter->queues_at[ceiling - PRIORITY_MIN] += (uint32_t)change;
+    arbiter->top_priority = PRIORITY_MIN;
+    for (int i = 0; i < PRIORITY_COUNT; i++) {
+        arbiter->level_at[i] = (uint8_t)MIN(below, top_level ? top_level - 1 : 0);
+        if (arbiter->queues_at[i]) {
+            arbiter->top_priority = i + PRIORITY_MIN;
+            below++;
+        }
+    }
+    arbiter->undecided = true;
+}
+
+static bool another_has_a_reservation(const struct arbiter_queue *queue)
+{
+    const struct list *all = &queue->arbiter->reservations;
+
+    return all->next != all->prev || (!list_empty(all) && all->next != &queue->in_reservations);
+}
+
+/* There are few levels. The top one is for the top rank alone; the rest fill from below. */
+static unsigned level_for(const struct arbiter_queue *queue, bool reserved, int32_t priority)
+{
+    const struct arbiter *arbiter = queue->arbiter;
+
+    if (!arbitrates(arbiter))
+        return 0;
+    if (reserved || (priority >= arbiter->top_priority && !another_has_a_reservation(queue)))
+        return arbiter->settings.priority_levels - 1;
+    return arbiter->level_at[priority - PRIORITY_MIN];
+}
+
+unsigned arbiter_level(const struct arbiter_queue *queue)
+{
+    return level_for(queue, queue->contract.budget_ns, queue->contract.priority);
+}
+
+static bool is_contested(const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+    const struct arbiter *arbiter = queue->arbiter;
+    int32_t top = arbiter->top_priority;
+    bool alone_at_top =
+        !queue->closed && queue->ceiling == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
+
+    if (queue->contract.out_of_order || another_has_a_reservation(queue))
+        return true;
+    return !queue->reservation.open && (!alone_at_top || job->rank.priority < top);
+}
+
+struct grant grant_for(struct arbiter_job *job, int64_t now)
+{
+    const struct arbiter_queue *queue = job->queue;
+    struct grant grant = {
+        .go = true,
+        .level = level_for(queue, queue->reservation.open, job->rank.priority),
+        .allowance_ns = NEVER,
+        .report_ns = NEVER,
+        .budget_ns = NEVER,
+        .gap = gap_for(job, now),
+        .rank = job->rank,
+        .cus = job->fitted,
+    };
+
+    if (!arbitrates(queue->arbiter))
+        return grant;
+    grant.contested = is_contested(job);
+    grant.allowance_ns = grant.contested ? CONTESTED_ALLOWANCE_NS : UNCONTESTED_ALLOWANCE_NS;
+    grant.report_ns = REPORT_EVERY_NS;
+    if (queue->reservation.open) {
+        grant.budget_ns = spendable(queue);
+        grant.report_ns = MIN(grant.report_ns, budget_left(queue));
+        grant.allowance_ns = MIN(grant.allowance_ns, budget_left(queue));
+    }
+    return grant;
+}
+
+bool same_grant(const struct grant *a, const struct grant *b)
+{
+    return a->go == b->go && a->contested == b->contested && a->level == b->level &&
+           a->allowance_ns == b->allowance_ns && a->report_ns == b->report_ns &&
+           a->budget_ns == b->budget_ns && a->gap.opened_ns == b->gap.opened_ns &&
+           a->gap.ends_ns == b->gap.ends_ns && a->gap.longest_ns == b->gap.longest_ns &&
+           rank_compare(a->rank, b->rank) == 0 && cu_set_equal(&a->cus, &b->cus);
+}
