@@ -1,7 +1,7 @@
 /*
  * A row of the benchmark compares trials. A trial measures one party, perhaps beside a neighbour,
- * each in a process of its own that has a time limit and takes its GPU context with it when it
- * ends.
+ * each in a process of its own that is killed if it stalls and takes its GPU context with it when
+ * it ends.
  */
 #pragma once
 
@@ -18,7 +18,9 @@
 struct bench {
     struct gpuarb_device device;
     const struct native *native; /* NULL where the back end has no baselines */
-    char module[PATH_MAX];       /* workloads.c, built for the device */
+    char *build;                 /* the folder that this program was built in */
+    void *image;                 /* workloads.c, built for the device; a NUL follows it */
+    size_t image_bytes;
     char socket[PATH_MAX];
     pid_t daemon; /* 0: none, so baselines only */
     int64_t deadline_ns;
@@ -30,6 +32,12 @@ struct bench {
 extern struct bench bench;
 
 /* daemon.c: a private gpuarbd. Starting it fills in bench.device. */
+
+/* Its rules give each of these users the weight in its name. They need no accounts. */
+enum {
+    UID_OF_WEIGHT_75 = 61075,
+    UID_OF_WEIGHT_25 = 61025,
+};
 
 int daemon_start(const char *program, const char *backend, struct reason *why);
 void daemon_stop(void);
@@ -52,7 +60,8 @@ struct sample {
 
 /* In memory that a trial's processes share. */
 struct progress {
-    atomic_ullong kernels; /* finished */
+    atomic_ullong kernels; /* finished; an upload counts as one */
+    atomic_ullong allocations;
     atomic_bool stop;
 };
 
@@ -62,6 +71,9 @@ struct party {
     unsigned launches; /* in one job */
     unsigned depth;    /* jobs in flight when pipelined; natively, 0 leaves it to the driver */
     struct gpuarb_contract contract; /* natively, only whether its priority is above 0 counts */
+    struct cu_set native_cus;        /* empty for all */
+    uint64_t churn_bytes; /* allocated and freed without pause while it is pipelined; hosted only */
+    uid_t uid;            /* 0: the benchmark's own */
 };
 
 struct route {
@@ -77,6 +89,9 @@ struct route {
 
 extern const struct route native_route, prepared_route, socket_route;
 
+/* Those of the hosted queue that this process opened last. */
+struct cu_set granted_cus(void);
+
 /* trial.c */
 
 struct percentiles {
@@ -87,11 +102,16 @@ struct percentiles {
 struct result {
     unsigned samples;
     struct percentiles latency;
+    struct percentiles to_end; /* from the call to the end on the device, as a replay counts */
     struct percentiles phases[PHASES];
     double slowest_phase_us[PHASES]; /* the mean over the slowest 2% of the jobs */
     double kernels_per_s;
     double neighbour_kernels_per_s;
+    double neighbour_allocations_per_s;
     double resident_mib, cpu_percent;
+    double seconds;
+    double queue_p50_us[2]; /* of a trace's first queues */
+    struct cu_set cus;
 };
 
 struct trial {
@@ -101,25 +121,58 @@ struct trial {
     unsigned jobs;
     struct party subject;
     struct party neighbour; /* absent without a route */
+    const char *trace;      /* a path, for the methods that replay */
 };
 
 /* Reports the result or the failure under this name. A trial that cannot run here gives zeros. */
 struct result trial_run(const char *name, const struct trial *trial);
+
+/* The same, but a name that has been run before gives its first result again. */
+struct result trial_share(const char *name, const struct trial *trial);
+
+/* A method calls this as it gets on. So a slow device may take its time, and a hang is cut short.
+ */
+void trial_heartbeat(void);
 
 /* methods.c */
 
 int measure_back_to_back(const struct trial *trial, const struct progress *neighbour,
                          struct result *result, struct reason *why);
 
-/* Jobs arrive 4 to 6 ms apart, in the same sequence every time. */
+/* Exactly a period apart if there is one; otherwise 4 to 6 ms, in the same sequence every time. */
+struct arrivals {
+    int64_t period_ns;
+    int64_t last_ns;
+    unsigned short seed[3];
+};
+
+struct arrivals arrivals_from(int64_t start_ns, int64_t period_ns);
+int64_t arrivals_next(struct arrivals *arrivals);
+
+/* Jobs arrive as above, by the period in the subject's contract. */
 int measure_arrivals(const struct trial *trial, const struct progress *neighbour,
                      struct result *result, struct reason *why);
 int measure_rate(const struct trial *trial, const struct progress *neighbour, struct result *result,
                  struct reason *why);
 
+/* The rate over half a second or so, however many jobs that takes. */
+int measure_solo_rate(const struct trial *trial, const struct progress *neighbour,
+                      struct result *result, struct reason *why);
+
+/* Both parties' rates while both keep the device full, over trial->jobs milliseconds. */
+int measure_rivalry(const struct trial *trial, const struct progress *neighbour,
+                    struct result *result, struct reason *why);
+
 /* gpuarbd's own, with trial->jobs idle clients that have each run one job. */
 int measure_footprint(const struct trial *trial, const struct progress *neighbour,
                       struct result *result, struct reason *why);
+
+/* replay.c: methods that give the trace to gpuarbctl. The result's samples are its jobs. */
+
+int measure_live_replay(const struct trial *trial, const struct progress *neighbour,
+                        struct result *result, struct reason *why);
+int measure_simulation(const struct trial *trial, const struct progress *neighbour,
+                       struct result *result, struct reason *why);
 
 /* rows.c */
 
@@ -134,7 +187,7 @@ extern const struct row rows[]; /* ends with a zeroed one */
 
 /* On the ratio to the baseline, or on the value itself where absolute. */
 struct goal {
-    double at_most, at_least; /* one of them, or neither */
+    double at_most, at_least; /* 0 for no such bound */
     bool absolute;
     bool advisory; /* judged, but another line of the row is the one that counts */
 };
@@ -149,6 +202,7 @@ void report_begin(void);
 void report_row(const char *name);
 void report_trial(const char *name, const struct result *result);
 void report_failure(const char *name, const struct reason *why);
+void report_skip(const char *cause);
 void report_figure(struct figure figure);
 
 /* Writes the JSON, unless path is NULL. Fails if that does, or if any trial did. */

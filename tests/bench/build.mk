@@ -2,9 +2,13 @@
 BENCH := $(BUILD)/bench/gpuarb-bench
 BENCH_SOURCES := $(filter-out %/workloads.c,$(wildcard tests/bench/*.c))
 
-$(BENCH): $(call objects,$(BENCH_SOURCES)) $(COMMON) $(CLIENT_LIB) | $(call kernel_modules,workloads)
+$(BENCH): $(call objects,$(BENCH_SOURCES)) $(COMMON) $(CLIENT_LIB) | $(call kernel_modules,workloads) \
+		$(BUILD)/bench/demo.jsonl
 	@mkdir -p $(@D)
 	$(LINK) $(RPATH) $(COMMON_LIBS)
+
+$(BUILD)/bench/demo.jsonl: configs/demo.jsonl
+	install -D -m 644 $< $@
 
 .PHONY: bench
 bench: all $(BENCH)

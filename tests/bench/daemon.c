@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 static char folder[] = "/tmp/gpuarb-bench.XXXXXX";
 static char config[sizeof(folder) + 16];
 
-/* Otherwise the daemon would read the machine's own configuration. */
+/* Otherwise the daemon would read the machine's own configuration. No worker ends in mid-trial. */
 static int write_config(struct reason *why)
 {
     FILE *file;
@@ -19,7 +20,10 @@ static int write_config(struct reason *why)
     file = fopen(config, "we");
     if (!file)
         return fail_errno(why, "%s", config);
-    fputs("{\"log_level\": \"warning\"}\n", file);
+    fprintf(file,
+            "{\"log_level\": \"warning\", \"worker_idle\": \"10min\", \"rules\": ["
+            "{\"user\": \"%d\", \"weight\": 75}, {\"user\": \"%d\", \"weight\": 25}]}\n",
+            UID_OF_WEIGHT_75, UID_OF_WEIGHT_25);
     return fclose(file) == 0 ? 0 : fail_errno(why, "%s", config);
 }
 
@@ -54,7 +58,8 @@ int daemon_start(const char *program, const char *backend, struct reason *why)
     pid_t pid;
     int r;
 
-    if (!mkdtemp(folder))
+    /* Other users may pass through it only where there is a row that needs them. */
+    if (!mkdtemp(folder) || (geteuid() == 0 && chmod(folder, 0711) < 0))
         return fail_errno(why, "%s", folder);
     snprintf(bench.socket, sizeof(bench.socket), "%s/socket", folder);
     r = write_config(why);

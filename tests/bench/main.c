@@ -1,10 +1,13 @@
 /* gpuarb-bench: measures gpuarb beside the native driver, in one run. */
+#include <fcntl.h>
 #include <getopt.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/memfd.h"
 #include "base/units.h"
 #include "tests/bench/bench.h"
 
@@ -24,8 +27,8 @@ static void print_usage(FILE *to)
           "  --json FILE            write every figure, and each trial's breakdown\n"
           "  --breakdown            print where the hosted jobs' time went\n"
           "  --samples N            jobs for each latency (default 2000)\n"
-          "  --neighbour-kernels N  in each job of a hosted neighbour (default 16)\n"
-          "  --limit TIME           stop measuring after this long (default 150s)\n"
+          "  --neighbour-kernels N  in each job of a short or wide neighbour (default 16)\n"
+          "  --limit TIME           stop measuring after this long (default 10min)\n"
           "  --baselines            only the native figures, without gpuarbd (--backend cuda)\n"
           "rows:",
           to);
@@ -109,41 +112,55 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
     return 0;
 }
 
-static void choose_native_and_module(const char *build)
+static void choose_native(void)
 {
     const struct native *const natives[] = { &cuda_native, &hip_native };
-    const char *backend = bench.device.backend;
 
     for (size_t i = 0; i < ARRAY_SIZE(natives); i++)
-        if (natives[i] && strcmp(natives[i]->backend, backend) == 0)
+        if (natives[i] && strcmp(natives[i]->backend, bench.device.backend) == 0)
             bench.native = natives[i];
-    if (strcmp(backend, "hip") == 0)
-        snprintf(bench.module, sizeof(bench.module), "%s/kernels/workloads.%s.co", build,
-                 bench.device.architecture);
-    else
-        snprintf(bench.module, sizeof(bench.module), "%s/kernels/workloads.%s", build,
-                 strcmp(backend, "cuda") == 0 ? "ptx" : "so");
 }
 
-/* The daemon and the kernels are those of the build that this program is in. */
+/* Read here, since a party that is another user may not reach the build. */
+static int read_image(struct reason *why)
+{
+    const char *backend = bench.device.backend;
+    char path[PATH_MAX];
+    int fd, r;
+
+    if (strcmp(backend, "hip") == 0)
+        snprintf(path, sizeof(path), "%s/kernels/workloads.%s.co", bench.build,
+                 bench.device.architecture);
+    else
+        snprintf(path, sizeof(path), "%s/kernels/workloads.%s", bench.build,
+                 strcmp(backend, "cuda") == 0 ? "ptx" : "so");
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(why, "%s", path);
+    bench.image_bytes = (size_t)lseek(fd, 0, SEEK_END);
+    r = memfd_read(fd, bench.image_bytes, &bench.image, why);
+    close(fd);
+    return r;
+}
+
+/* The programs and the kernels are those of the build that this program is in. */
 static int set_up(const struct options *options, struct reason *why)
 {
-    char *self = realpath("/proc/self/exe", NULL), gpuarbd[PATH_MAX];
-    const char *build;
+    static char self[PATH_MAX];
+    char gpuarbd[PATH_MAX];
     int r = 0;
 
-    if (!self)
+    if (!realpath("/proc/self/exe", self))
         return fail_errno(why, "/proc/self/exe");
-    build = dirname(dirname(self));
-    snprintf(gpuarbd, sizeof(gpuarbd), "%s/bin/gpuarbd", build);
+    bench.build = dirname(dirname(self));
+    snprintf(gpuarbd, sizeof(gpuarbd), "%s/bin/gpuarbd", bench.build);
     bench.deadline_ns = time_after(clock_now(), options->limit_ns);
     if (options->baselines_only)
         snprintf(bench.device.backend, sizeof(bench.device.backend), "%s", options->backend);
     else
         r = daemon_start(gpuarbd, options->backend, why);
-    choose_native_and_module(build);
-    free(self);
-    return r;
+    choose_native();
+    return r < 0 ? r : read_image(why);
 }
 
 static void measure(const struct row *row)
@@ -154,7 +171,7 @@ static void measure(const struct row *row)
 
 int main(int argc, char **argv)
 {
-    struct options options = { .backend = "auto", .limit_ns = 150 * SEC };
+    struct options options = { .backend = "auto", .limit_ns = 600 * SEC };
     struct reason why;
     int r;
 

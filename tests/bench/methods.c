@@ -1,10 +1,15 @@
 /* The ways to measure a party. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tests/bench/bench.h"
+
+#define SOLO_WARM_UP_NS (150 * MSEC)
+#define SOLO_NS (500 * MSEC)
+#define RIVALS_SETTLE_NS (200 * MSEC)
 
 enum {
     WARM_UP_ARRIVALS = 40,
@@ -44,6 +49,9 @@ static int summarise(struct sample *samples, unsigned count, struct result *resu
         times[i] = samples[i].total_ns;
     result->samples = count;
     result->latency = percentiles_of(times, count);
+    for (unsigned i = 0; i < count; i++)
+        times[i] = samples[i].total_ns - samples[i].phase_ns[PHASE_TO_SEEN];
+    result->to_end = percentiles_of(times, count);
 
     for (unsigned phase = 0; phase < PHASES; phase++) {
         for (unsigned i = 0; i < count; i++)
@@ -61,27 +69,45 @@ static double per_second(uint64_t count, int64_t since)
     return (double)count * SEC / (double)(clock_now() - since);
 }
 
-/* It spins, since a core that has slept would slow the job that follows. */
-static void await_arrival(int64_t *arrival, unsigned short seed[3])
+struct arrivals arrivals_from(int64_t start_ns, int64_t period_ns)
 {
-    int64_t gap = 4 * MSEC + nrand48(seed) % (2 * MSEC), soonest = clock_now() + 500 * USEC;
+    return (struct arrivals){ period_ns, start_ns, { 1, 2, 3 } };
+}
 
-    *arrival = MAX(*arrival + gap, soonest);
-    while (clock_now() < *arrival)
+int64_t arrivals_next(struct arrivals *arrivals)
+{
+    arrivals->last_ns +=
+        arrivals->period_ns ? arrivals->period_ns : 4 * MSEC + nrand48(arrivals->seed) % (2 * MSEC);
+    return arrivals->last_ns;
+}
+
+/*
+ * It spins, since a core that has slept would slow the job that follows. After a job that ran into
+ * the next one's time, periodic arrivals keep their beat and others shift.
+ */
+static void await_arrival(struct arrivals *arrivals)
+{
+    int64_t now = clock_now();
+
+    while (arrivals_next(arrivals) < now && arrivals->period_ns)
+        continue;
+    if (!arrivals->period_ns)
+        arrivals->last_ns = MAX(arrivals->last_ns, now + 500 * USEC);
+    while (clock_now() < arrivals->last_ns)
         continue;
 }
 
-static int run_jobs(const struct route *route, bool spaced, struct sample *samples, unsigned count,
-                    struct reason *why)
+/* Back to back without arrivals. */
+static int run_jobs(const struct route *route, struct arrivals *arrivals, struct sample *samples,
+                    unsigned count, struct reason *why)
 {
-    unsigned short seed[3] = { 1, 2, 3 };
-    int64_t arrival = clock_now();
     int r = 0;
 
     for (unsigned i = 0; r == 0 && i < count; i++) {
-        if (spaced)
-            await_arrival(&arrival, seed);
+        if (arrivals)
+            await_arrival(arrivals);
         r = route->run(&samples[i], why);
+        trial_heartbeat();
     }
     return r;
 }
@@ -93,18 +119,23 @@ static int measure_latency(const struct trial *trial, bool spaced, const struct 
     struct sample *samples = calloc(trial->jobs, sizeof(*samples));
     unsigned warm_up = spaced ? MIN(trial->jobs, WARM_UP_ARRIVALS) : trial->jobs / 5;
     int r = samples ? route->open(&trial->subject, why) : fail_no_memory(why);
+    struct arrivals arrivals = arrivals_from(clock_now(), trial->subject.contract.period_ns);
 
     if (r == 0)
-        r = run_jobs(route, spaced, samples, warm_up, why);
+        r = run_jobs(route, spaced ? &arrivals : NULL, samples, warm_up, why);
     if (r == 0) {
-        uint64_t kernels_before = neighbour->kernels;
+        uint64_t kernels = neighbour->kernels, allocations = neighbour->allocations;
         int64_t began = clock_now();
 
-        r = run_jobs(route, spaced, samples, trial->jobs, why);
-        result->neighbour_kernels_per_s = per_second(neighbour->kernels - kernels_before, began);
+        r = run_jobs(route, spaced ? &arrivals : NULL, samples, trial->jobs, why);
+        result->neighbour_kernels_per_s = per_second(neighbour->kernels - kernels, began);
+        result->neighbour_allocations_per_s =
+            per_second(neighbour->allocations - allocations, began);
     }
     if (r == 0)
         r = summarise(samples, trial->jobs, result, why);
+    if (route->hosted)
+        result->cus = granted_cus();
     free(samples);
     return r;
 }
@@ -121,23 +152,100 @@ int measure_arrivals(const struct trial *trial, const struct progress *neighbour
     return measure_latency(trial, true, neighbour, result, why);
 }
 
+static int time_pipeline(const struct party *party, unsigned jobs, struct result *result,
+                         struct reason *why)
+{
+    struct progress progress = { 0 };
+    int64_t began = clock_now();
+    int r = party->route->pipeline(jobs, &progress, why);
+
+    result->samples = jobs;
+    result->kernels_per_s = per_second((uint64_t)jobs * party->launches, began);
+    trial_heartbeat();
+    return r;
+}
+
 int measure_rate(const struct trial *trial, const struct progress *neighbour, struct result *result,
                  struct reason *why)
 {
-    const struct route *route = trial->subject.route;
-    struct progress progress = { 0 };
-    int64_t began;
-    int r = route->open(&trial->subject, why);
+    int r = trial->subject.route->open(&trial->subject, why);
 
     (void)neighbour;
     if (r == 0)
-        r = route->pipeline(trial->jobs / 5, &progress, why);
-    began = clock_now();
+        r = time_pipeline(&trial->subject, trial->jobs / 5, result, why);
+    return r < 0 ? r : time_pipeline(&trial->subject, trial->jobs, result, why);
+}
+
+/* The warm-up doubles its jobs, and its last round tells how many will fill the time. */
+int measure_solo_rate(const struct trial *trial, const struct progress *neighbour,
+                      struct result *result, struct reason *why)
+{
+    const struct party *party = &trial->subject;
+    int r = party->route->open(party, why);
+    int64_t warm;
+
+    (void)neighbour;
     if (r == 0)
-        r = route->pipeline(trial->jobs, &progress, why);
-    result->samples = trial->jobs;
-    result->kernels_per_s = per_second((uint64_t)trial->jobs * trial->subject.launches, began);
-    return r;
+        r = time_pipeline(party, 1, result, why);
+    warm = clock_now() + SOLO_WARM_UP_NS;
+    while (r == 0 && clock_now() < warm)
+        r = time_pipeline(party, 2 * result->samples, result, why);
+    if (r < 0)
+        return r;
+    return time_pipeline(party,
+                         1 + (unsigned)(result->kernels_per_s / party->launches * SOLO_NS / SEC),
+                         result, why);
+}
+
+struct flood {
+    const struct route *route;
+    struct progress progress;
+    int error;
+    struct reason *why;
+};
+
+static void *keep_flooding(void *argument)
+{
+    struct flood *flood = argument;
+
+    flood->error = flood->route->pipeline(UINT64_MAX, &flood->progress, flood->why);
+    flood->progress.stop = true;
+    return NULL;
+}
+
+static void watch_rivals(const struct progress *own, const struct progress *neighbour,
+                         int64_t window_ns, struct result *result)
+{
+    uint64_t own_kernels, neighbour_kernels;
+    int64_t began;
+
+    while (own->kernels == 0 && !own->stop)
+        sleep_until(clock_now() + MSEC);
+    sleep_until(clock_now() + RIVALS_SETTLE_NS);
+    began = clock_now();
+    own_kernels = own->kernels;
+    neighbour_kernels = neighbour->kernels;
+    sleep_until(began + window_ns);
+    result->kernels_per_s = per_second(own->kernels - own_kernels, began);
+    result->neighbour_kernels_per_s = per_second(neighbour->kernels - neighbour_kernels, began);
+    result->samples = 1;
+}
+
+int measure_rivalry(const struct trial *trial, const struct progress *neighbour,
+                    struct result *result, struct reason *why)
+{
+    struct flood flood = { .route = trial->subject.route, .why = why };
+    pthread_t thread;
+    int r = flood.route->open(&trial->subject, why);
+
+    if (r < 0)
+        return r;
+    if (pthread_create(&thread, NULL, keep_flooding, &flood) != 0)
+        return fail(why, -EAGAIN, "cannot start a thread");
+    watch_rivals(&flood.progress, neighbour, trial->jobs * MSEC, result);
+    flood.progress.stop = true;
+    pthread_join(thread, NULL);
+    return flood.error;
 }
 
 static int read_resident_mib(pid_t pid, double *mib, struct reason *why)

@@ -4,7 +4,7 @@
 
 #include "tests/bench/bench.h"
 
-#define LINE "%-10s %-11s %-12s %12s %12s %6s  %-8s %s\n"
+#define LINE "%-14s %-14s %-12s %12s %12s %6s  %-10s %s\n"
 
 static const char *const phase_names[PHASES] = {
     "call_to_release", "release_to_grant", "grant_to_start", "start_to_end", "end_to_seen",
@@ -15,7 +15,7 @@ static const char *row_name;
 static unsigned failures;
 
 struct cell {
-    char text[24];
+    char text[32];
 };
 
 void report_begin(void)
@@ -33,7 +33,7 @@ void report_begin(void)
         printf("%s (%s, %u CUs)\n", bench.device.name, bench.device.backend, bench.device.cus);
     if (!bench.native)
         puts("No GPU with a native baseline: hosted figures only, with smaller kernels on a CPU.");
-    printf("\n" LINE, "row", "figure", "variant", "value", "native", "ratio", "goal", "verdict");
+    printf("\n" LINE, "row", "figure", "variant", "value", "baseline", "ratio", "goal", "verdict");
 }
 
 static cJSON *append_object(cJSON *array, const char *name)
@@ -71,7 +71,7 @@ static void report_phases(cJSON *trial, const struct result *result)
         cJSON_AddNumberToObject(phase, "p99_us", result->phases[i].p99_us);
         cJSON_AddNumberToObject(phase, "slowest_jobs_mean_us", result->slowest_phase_us[i]);
         if (bench.breakdown)
-            printf("    %-18s p50 %8.1f  p99 %8.1f  in the slowest jobs %8.1f us\n", phase_names[i],
+            printf("    %-26s p50 %8.1f  p99 %8.1f  in the slowest jobs %8.1f us\n", phase_names[i],
                    result->phases[i].p50_us, result->phases[i].p99_us, result->slowest_phase_us[i]);
     }
 }
@@ -85,8 +85,12 @@ void report_trial(const char *name, const struct result *result)
     add_if_set(trial, "p99_us", result->latency.p99_us);
     add_if_set(trial, "kernels_per_s", result->kernels_per_s);
     add_if_set(trial, "neighbour_kernels_per_s", result->neighbour_kernels_per_s);
+    add_if_set(trial, "neighbour_allocations_per_s", result->neighbour_allocations_per_s);
+    add_if_set(trial, "seconds", result->seconds);
+    if (bench.breakdown && result->kernels_per_s > 0)
+        printf("  %-28s %.1f launches a second\n", name, result->kernels_per_s);
     if (bench.breakdown && result->latency.p50_us > 0)
-        printf("  %-20s p50 %8.1f  p99 %8.1f us\n", name, result->latency.p50_us,
+        printf("  %-28s p50 %8.1f  p99 %8.1f us\n", name, result->latency.p50_us,
                result->latency.p99_us);
     if (result->phases[PHASE_TO_SEEN].p99_us > 0)
         report_phases(trial, result);
@@ -96,7 +100,13 @@ void report_failure(const char *name, const struct reason *why)
 {
     failures++;
     cJSON_AddStringToObject(append_object(trials, name), "error", why->text);
-    printf("%-10s FAILED (%s): %s\n", row_name, name, why->text);
+    printf("%-14s FAILED (%s): %s\n", row_name, name, why->text);
+}
+
+void report_skip(const char *cause)
+{
+    cJSON_AddStringToObject(append_object(trials, row_name), "skipped", cause);
+    printf("%-14s skipped: %s\n", row_name, cause);
 }
 
 static struct cell format_number(double value, int decimals, const char *unit)
@@ -117,7 +127,9 @@ static struct cell format_goal(struct goal goal)
 {
     struct cell cell = { "" };
 
-    if (goal.at_most > 0)
+    if (goal.at_most > 0 && goal.at_least > 0)
+        snprintf(cell.text, sizeof(cell.text), "%g to %g", goal.at_least, goal.at_most);
+    else if (goal.at_most > 0)
         snprintf(cell.text, sizeof(cell.text), "<= %g", goal.at_most);
     else if (goal.at_least > 0)
         snprintf(cell.text, sizeof(cell.text), ">= %g", goal.at_least);
@@ -130,7 +142,7 @@ void report_figure(struct figure figure)
     struct goal goal = figure.goal;
     double ratio = figure.value / figure.baseline, judged = goal.absolute ? figure.value : ratio;
     bool can_judge = !isnan(judged) && (goal.at_most > 0 || goal.at_least > 0);
-    bool met = goal.at_most > 0 ? judged <= goal.at_most : judged >= goal.at_least;
+    bool met = judged >= goal.at_least && (goal.at_most == 0 || judged <= goal.at_most);
     cJSON *object;
 
     if (isnan(figure.value) && isnan(figure.baseline))
@@ -144,7 +156,7 @@ void report_figure(struct figure figure)
     cJSON_AddStringToObject(object, "variant", figure.variant);
     cJSON_AddStringToObject(object, "unit", figure.unit);
     cJSON_AddNumberToObject(object, "value", figure.value); /* cJSON writes NAN as null */
-    add_if_set(object, "native", figure.baseline);
+    add_if_set(object, "baseline", figure.baseline);
     add_if_set(object, "ratio", ratio);
     add_if_set(object, "at_most", goal.at_most);
     add_if_set(object, "at_least", goal.at_least);

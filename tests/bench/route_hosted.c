@@ -1,5 +1,7 @@
 /* Jobs through gpuarbd: prepared and then started, or sent whole over the socket. */
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/bench/bench.h"
 
@@ -7,7 +9,7 @@ static struct party self;
 static gpuarb_client *client;
 static gpuarb_queue queue;
 static gpuarb_prepared prepared;
-static struct gpuarb_arg arguments[2];
+static struct gpuarb_granted granted = { .size = sizeof(granted) };
 static struct gpuarb_step *steps;
 
 static int explain(int r, struct reason *why)
@@ -15,20 +17,51 @@ static int explain(int r, struct reason *why)
     return r < 0 ? fail(why, r, "%s", gpuarb_error()) : 0;
 }
 
-static int make_steps(gpuarb_module module, gpuarb_buffer sink, struct reason *why)
+static int make_upload(struct gpuarb_step *step)
+{
+    void *data;
+    int r;
+
+    *step = (struct gpuarb_step)GPUARB_COPY(.bytes = self.launch.upload_bytes);
+    r = gpuarb_host_alloc(client, queue, step->bytes, &step->from, &data);
+    return r < 0 ? r : gpuarb_device_alloc(client, queue, step->bytes, &step->to);
+}
+
+static int make_launch(struct gpuarb_step *step)
+{
+    static const uint32_t first_block = 0;
+    static struct gpuarb_arg arguments[] = {
+        { .offset = 0 }, /* the sink */
+        GPUARB_VALUE(self.launch.rounds),
+        GPUARB_VALUE(first_block),
+    };
+    int r;
+
+    *step = (struct gpuarb_step)GPUARB_LAUNCH(.kernel = self.launch.kernel,
+                                              .grid = { self.launch.blocks },
+                                              .block = { self.launch.threads }, .args = arguments,
+                                              .arg_count = self.launch.rounds ? 2 : 0);
+    if (self.launch.built_in) {
+        step->args = &arguments[1];
+        step->arg_count = 1;
+        return 0;
+    }
+    if (self.launch.sliceable) {
+        step->flags = GPUARB_SLICEABLE;
+        step->offset_arg = step->arg_count++;
+    }
+    r = gpuarb_module_load(client, queue, bench.image, bench.image_bytes, &step->module);
+    return r < 0 ? r : gpuarb_device_alloc(client, queue, sizeof(float), &arguments[0].buffer);
+}
+
+static int repeat_step(const struct gpuarb_step *step, struct reason *why)
 {
     free(steps);
     steps = calloc(self.launches, sizeof(*steps));
     if (!steps)
         return fail_no_memory(why);
-    arguments[0] = (struct gpuarb_arg)GPUARB_POINTER(sink);
-    arguments[1] = (struct gpuarb_arg)GPUARB_VALUE(self.launch.rounds);
     for (unsigned i = 0; i < self.launches; i++)
-        steps[i] =
-            (struct gpuarb_step)GPUARB_LAUNCH(.module = module, .kernel = self.launch.kernel,
-                                              .grid = { self.launch.blocks },
-                                              .block = { self.launch.threads }, .args = arguments,
-                                              .arg_count = self.launch.rounds ? 2 : 0);
+        steps[i] = *step;
     return 0;
 }
 
@@ -36,19 +69,25 @@ static int make_steps(gpuarb_module module, gpuarb_buffer sink, struct reason *w
 static int open_socket(const struct party *party, struct reason *why)
 {
     struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = bench.socket);
-    gpuarb_module module;
-    gpuarb_buffer sink;
+    struct gpuarb_step step;
     int r = gpuarb_connect(&options, &client);
 
     self = *party;
     self.contract.size = sizeof(self.contract);
     if (r == 0)
-        r = gpuarb_queue_open(client, &self.contract, &queue, NULL);
+        r = gpuarb_queue_open(client, &self.contract, &queue, &granted);
     if (r == 0)
-        r = gpuarb_module_load_file(client, queue, bench.module, &module);
-    if (r == 0)
-        r = gpuarb_device_alloc(client, queue, sizeof(float), &sink);
-    return r == 0 ? make_steps(module, sink, why) : explain(r, why);
+        r = self.launch.kernel ? make_launch(&step) : make_upload(&step);
+    return r == 0 ? repeat_step(&step, why) : explain(r, why);
+}
+
+struct cu_set granted_cus(void)
+{
+    struct cu_set cus;
+
+    _Static_assert(sizeof(cus) == sizeof(granted.cu_mask), "both are the same bits");
+    memcpy(&cus, &granted.cu_mask, sizeof(cus));
+    return cus;
 }
 
 static int open_prepared(const struct party *party, struct reason *why)
@@ -102,7 +141,7 @@ static int run(struct sample *sample, struct reason *why)
     return r;
 }
 
-static int pipeline(uint64_t jobs, struct progress *progress, struct reason *why)
+static int keep_in_flight(uint64_t jobs, struct progress *progress, struct reason *why)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
     uint64_t started = 0, finished = 0;
@@ -117,11 +156,51 @@ static int pipeline(uint64_t jobs, struct progress *progress, struct reason *why
             r = collect(GPUARB_ANY_JOB, &receipt, why);
             finished++;
             progress->kernels += self.launches;
+            trial_heartbeat();
         } else {
             break;
         }
     }
     return r;
+}
+
+struct churn {
+    struct progress *progress;
+    atomic_bool stop;
+    int error;
+    struct reason why;
+};
+
+static void *keep_churning(void *argument)
+{
+    struct churn *churn = argument;
+    gpuarb_buffer buffer;
+    int r = 0;
+
+    while (r == 0 && !churn->stop) {
+        r = gpuarb_device_alloc(client, queue, self.churn_bytes, &buffer);
+        if (r == 0)
+            r = gpuarb_buffer_free(client, buffer);
+        churn->progress->allocations++;
+    }
+    churn->error = explain(r, &churn->why);
+    return NULL;
+}
+
+static int pipeline(uint64_t jobs, struct progress *progress, struct reason *why)
+{
+    struct churn churn = { .progress = progress };
+    pthread_t thread;
+    int r;
+
+    if (!self.churn_bytes)
+        return keep_in_flight(jobs, progress, why);
+    if (pthread_create(&thread, NULL, keep_churning, &churn) != 0)
+        return fail(why, -EAGAIN, "cannot start a thread");
+    r = keep_in_flight(jobs, progress, why);
+    churn.stop = true;
+    pthread_join(thread, NULL);
+    return r == 0 && churn.error ? fail(why, churn.error, "%s", churn.why.text) : r;
 }
 
 const struct route prepared_route = { true, open_prepared, run, pipeline };

@@ -1,36 +1,14 @@
 /* Jobs as a program without gpuarb runs them: launches, and then a wait for the stream. */
-#include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-#include "base/memfd.h"
 #include "tests/bench/bench.h"
 
 static struct party self;
 
-static int read_module(void **image, struct reason *why)
-{
-    int fd = open(bench.module, O_RDONLY | O_CLOEXEC);
-    int r;
-
-    if (fd < 0)
-        return fail_errno(why, "%s", bench.module);
-    r = memfd_read(fd, (size_t)lseek(fd, 0, SEEK_END), image, why);
-    close(fd);
-    return r;
-}
-
 static int open_native(const struct party *party, struct reason *why)
 {
-    void *image;
-    int r = read_module(&image, why);
+    const struct native_stream spec = { party->contract.priority > 0, party->native_cus };
 
-    if (r < 0)
-        return r;
     self = *party;
-    r = bench.native->open(image, &party->launch, party->contract.priority > 0, why);
-    free(image);
-    return r;
+    return bench.native->open(bench.image, &party->launch, &spec, why);
 }
 
 static int launch_job(struct reason *why)
@@ -61,6 +39,7 @@ static int launch_within_depth(uint64_t job, struct progress *progress, struct r
     if (job >= self.depth) {
         r = bench.native->await_mark(mark, why);
         progress->kernels += self.launches;
+        trial_heartbeat();
     }
     if (r == 0)
         r = launch_job(why);

@@ -1,5 +1,8 @@
 /* Runs a trial's processes. This one never opens a GPU, so its children can. */
+#include <assert.h>
+#include <grp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -8,21 +11,38 @@
 
 #include "tests/bench/bench.h"
 
-#define TRIAL_LIMIT_NS (20 * SEC) /* and 10 ms more for each job that arrives at intervals */
+#define STALL_LIMIT_NS (20 * SEC)
+
+enum {
+    SHARED_RESULTS_MAX = 64,
+};
+
+struct process {
+    pid_t pid;
+    _Alignas(64) atomic_ullong beats; /* on a cache line that the other party leaves alone */
+    struct reason why;
+};
 
 struct shared {
     struct progress progress; /* the neighbour's */
     struct result result;
-    struct reason subject_why, neighbour_why;
+    struct process subject, neighbour;
 };
+
+static struct process *this_process;
+
+void trial_heartbeat(void)
+{
+    atomic_fetch_add_explicit(&this_process->beats, 1, memory_order_relaxed);
+}
 
 static int be_neighbour(const struct trial *trial, struct shared *shared)
 {
     const struct route *route = trial->neighbour.route;
-    int r = route->open(&trial->neighbour, &shared->neighbour_why);
+    int r = route->open(&trial->neighbour, &shared->neighbour.why);
 
     if (r == 0)
-        r = route->pipeline(UINT64_MAX, &shared->progress, &shared->neighbour_why);
+        r = route->pipeline(UINT64_MAX, &shared->progress, &shared->neighbour.why);
     shared->progress.stop = true;
     return r;
 }
@@ -31,53 +51,84 @@ static int be_subject(const struct trial *trial, struct shared *shared)
 {
     while (trial->neighbour.route && shared->progress.kernels == 0) {
         if (shared->progress.stop)
-            return fail(&shared->subject_why, -ECHILD, "its neighbour never ran");
+            return fail(&shared->subject.why, -ECHILD, "its neighbour never ran");
         sleep_until(clock_now() + MSEC);
     }
-    return trial->method(trial, &shared->progress, &shared->result, &shared->subject_why);
+    return trial->method(trial, &shared->progress, &shared->result, &shared->subject.why);
 }
 
-static pid_t spawn(int (*role)(const struct trial *, struct shared *), const struct trial *trial,
-                   struct shared *shared, int64_t limit_ns)
+static int become_user(uid_t uid, struct reason *why)
+{
+    if (uid != 0 && (setgroups(0, NULL) < 0 || setgid(uid) < 0 || setuid(uid) < 0))
+        return fail_errno(why, "cannot become user %u", uid);
+    return 0;
+}
+
+static void spawn(struct process *process, uid_t uid,
+                  int (*role)(const struct trial *, struct shared *), const struct trial *trial,
+                  struct shared *shared)
 {
     pid_t pid = fork();
 
     if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        alarm((unsigned)divide_up((uint64_t)limit_ns, SEC));
-        _exit(role(trial, shared) < 0);
+        int r = become_user(uid, &process->why);
+
+        this_process = process;
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* a change of user clears it */
+        _exit(r < 0 || role(trial, shared) < 0);
     }
-    return pid;
+    process->pid = pid;
 }
 
-static int reap(pid_t pid, const struct reason *its_why, struct reason *why)
+static int await_exit(const struct process *process, int *status, struct reason *why)
 {
-    int status;
+    int64_t stalled_ns = clock_now() + STALL_LIMIT_NS;
+    uint64_t beats = process->beats;
+    pid_t ended;
 
-    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+    while ((ended = waitpid(process->pid, status, WNOHANG)) == 0) {
+        int64_t now = clock_now();
+
+        if (process->beats != beats) {
+            beats = process->beats;
+            stalled_ns = now + STALL_LIMIT_NS;
+        }
+        if (now > MIN(stalled_ns, bench.deadline_ns)) {
+            kill(process->pid, SIGKILL);
+            waitpid(process->pid, status, 0);
+            return fail(why, -ETIMEDOUT, now > stalled_ns ? "it stalled" : "the run's time is up");
+        }
+        sleep_until(now + 20 * MSEC);
+    }
+    return ended < 0 ? fail_errno(why, "waitpid") : 0;
+}
+
+static int reap(const struct process *process, struct reason *why)
+{
+    int status, r;
+
+    if (process->pid < 0)
         return fail(why, -ECHILD, "cannot start a process");
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-        return fail(why, -ETIMEDOUT, "it passed its time limit");
+    r = await_exit(process, &status, why);
+    if (r < 0)
+        return r;
     if (WIFSIGNALED(status))
         return fail(why, -ECHILD, "%s", strsignal(WTERMSIG(status)));
-    return WEXITSTATUS(status) ? fail(why, -ECHILD, "%s", its_why->text) : 0;
+    return WEXITSTATUS(status) ? fail(why, -ECHILD, "%s", process->why.text) : 0;
 }
 
 static int run_processes(const struct trial *trial, struct shared *shared, struct reason *why)
 {
-    int64_t spacing_ns = trial->method == measure_arrivals ? 10 * MSEC * trial->jobs : 0;
-    int64_t left_ns = bench.deadline_ns - clock_now();
-    int64_t limit_ns = MIN(TRIAL_LIMIT_NS + spacing_ns, left_ns);
-    pid_t neighbour = 0;
     int r;
 
-    if (limit_ns <= 0)
+    if (clock_now() >= bench.deadline_ns)
         return fail(why, -ETIMEDOUT, "the run's time is up");
     if (trial->neighbour.route)
-        neighbour = spawn(be_neighbour, trial, shared, limit_ns);
-    r = reap(spawn(be_subject, trial, shared, limit_ns), &shared->subject_why, why);
+        spawn(&shared->neighbour, trial->neighbour.uid, be_neighbour, trial, shared);
+    spawn(&shared->subject, trial->subject.uid, be_subject, trial, shared);
+    r = reap(&shared->subject, why);
     shared->progress.stop = true;
-    if (neighbour && reap(neighbour, &shared->neighbour_why, why) < 0)
+    if (trial->neighbour.route && reap(&shared->neighbour, why) < 0)
         return fail_in(why, -ECHILD, "the neighbour");
     return r;
 }
@@ -109,4 +160,21 @@ struct result trial_run(const char *name, const struct trial *trial)
     }
     munmap(shared, sizeof(*shared));
     return result;
+}
+
+struct result trial_share(const char *name, const struct trial *trial)
+{
+    static struct {
+        char name[64];
+        struct result result;
+    } known[SHARED_RESULTS_MAX];
+    static size_t count;
+
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(known[i].name, name) == 0)
+            return known[i].result;
+    assert(count < ARRAY_SIZE(known));
+    snprintf(known[count].name, sizeof(known[count].name), "%s", name);
+    known[count].result = trial_run(name, trial);
+    return known[count++].result;
 }

@@ -6,10 +6,8 @@ GPUARB_KERNEL(empty)
 }
 
 /* Two dependent multiply-adds a round. The store, which does not happen, keeps them. */
-GPUARB_KERNEL(work, (float *, sink), (int32_t, rounds))
+static inline void compute(float *sink, int32_t rounds, float a, float b)
 {
-    float a = (float)gpuarb_thread_index().x, b = (float)gpuarb_block_index().x;
-
 #pragma GCC unroll 16 /* as nvcc would; the loop's own instructions count in the time */
     for (int32_t round = 0; round < rounds; round++) {
         a = a * 1.0001f + b;
@@ -17,4 +15,15 @@ GPUARB_KERNEL(work, (float *, sink), (int32_t, rounds))
     }
     if (a == 1234.5f)
         *sink = b;
+}
+
+GPUARB_KERNEL(work, (float *, sink), (int32_t, rounds))
+{
+    compute(sink, rounds, (float)gpuarb_thread_index().x, (float)gpuarb_block_index().x);
+}
+
+GPUARB_KERNEL(sliceable_work, (float *, sink), (int32_t, rounds), (uint32_t, first_block))
+{
+    compute(sink, rounds, (float)gpuarb_thread_index().x,
+            (float)(first_block + gpuarb_block_index().x));
 }

@@ -1,0 +1,164 @@
+/* The rows that put an urgent job beside a neighbour that fills the device. */
+#include <stdio.h>
+
+#include "tests/bench/rows.h"
+
+enum {
+    URGENT_PRIORITY = 50,
+    EXCLUSIVE_CUS = 32,
+};
+
+static const struct contention short_row = {
+    "short", &urgent_job, &short_load, .p99_goal = 1.15, .share_goal = 0.92,
+};
+static const struct contention wide_sliced_row = {
+    "wide-sliced", &urgent_job, &wide_load, .p99_goal = 1.4, .share_goal = 0.85,
+};
+static const struct contention long_periodic_row = {
+    "long-periodic",        &urgent_job,      &long_load,
+    .period_ns = 10 * MSEC, .p99_goal = 1.15, .share_goal = 0.80,
+};
+static const struct contention long_exclusive_row = {
+    "long-exclusive",  &urgent_job,     &long_load,
+    .exclusive = true, .p99_goal = 1.1, .share_goal = 0.70,
+};
+static const struct contention copy_row = {
+    "copy", &urgent_upload, &bulk_upload, .p99_goal = 4, .share_goal = 0.85,
+};
+static const struct contention churn_row = {
+    "churn", &urgent_job, &short_load, .churn_bytes = 64 * MIB, .p99_goal = 1.3,
+};
+
+const struct contention *const contentions[] = {
+    &short_row, &wide_sliced_row, &long_periodic_row, &long_exclusive_row, &copy_row, &churn_row,
+    NULL,
+};
+
+/* A small device gives a quarter of itself. */
+static uint32_t exclusive_cus(void)
+{
+    uint32_t cus = bench.device.cus, granule = MAX(bench.device.cu_granule, 1);
+
+    if (!bench.daemon || cus >= 2 * EXCLUSIVE_CUS)
+        return EXCLUSIVE_CUS;
+    return (uint32_t)round_up(divide_up(cus, 4), granule);
+}
+
+struct gpuarb_contract urgent_contract(const struct contention *row)
+{
+    return (struct gpuarb_contract){
+        .priority = URGENT_PRIORITY,
+        .period_ns = row->period_ns,
+        .flags = row->exclusive ? GPUARB_EXCLUSIVE : 0,
+        .cus = row->exclusive ? exclusive_cus() : 0,
+    };
+}
+
+static struct trial urgent_trial(struct party urgent)
+{
+    return (struct trial){ .method = measure_arrivals, .jobs = bench.samples, .subject = urgent };
+}
+
+struct result run_contention(const struct contention *row, const struct mode *mode)
+{
+    struct trial trial = urgent_trial(hosted_party(row->urgent));
+    char name[64];
+
+    trial.subject.contract = urgent_contract(row);
+    trial.subject.contract.flags |= mode->flags;
+    trial.neighbour = hosted_party(row->neighbour);
+    trial.neighbour.churn_bytes = row->churn_bytes;
+    snprintf(name, sizeof(name), "%s, %s", row->name, mode->name);
+    return trial_share(name, &trial);
+}
+
+struct party native_urgent(const struct contention *row)
+{
+    struct party party = hosted_party(row->urgent);
+
+    party.route = &native_route;
+    party.depth = 0;
+    party.contract = urgent_contract(row);
+    if (row->exclusive) {
+        struct result hosted = run_contention(row, &modes[MODE_BUSY_POLL]);
+
+        party.native_cus = hosted.samples ? hosted.cus : cu_set_range(0, party.contract.cus);
+    }
+    return party;
+}
+
+/* The name has all that makes a baseline differ, so rows share one wherever they can. */
+static struct result run_alone(const struct contention *row)
+{
+    const struct trial trial = urgent_trial(native_urgent(row));
+    char name[64];
+
+    snprintf(name, sizeof(name), "%s alone%s%s", row->urgent->name,
+             row->period_ns ? ", periodic" : "", row->exclusive ? ", confined" : "");
+    return trial_share(name, &trial);
+}
+
+static void report_contention(const struct contention *row, const char *variant,
+                              struct result together, struct goal p99_goal, struct goal share_goal)
+{
+    struct result alone = run_alone(row);
+    double solo = bench.native ? solo_rate(row->neighbour) : NAN;
+
+    report_figure((struct figure){ "urgent p99", variant, "us", MEASURED(together, latency.p99_us),
+                                   MEASURED(alone, latency.p99_us), p99_goal });
+    report_figure((struct figure){ "neighbour", variant, "/s",
+                                   MEASURED(together, neighbour_kernels_per_s), solo, share_goal });
+    if (row->churn_bytes)
+        report_figure((struct figure){ .name = "allocations",
+                                       .variant = variant,
+                                       .unit = "/s",
+                                       .value = MEASURED(together, neighbour_allocations_per_s),
+                                       .baseline = NAN });
+}
+
+static void compare(const struct contention *row, const struct mode *mode)
+{
+    report_contention(row, mode->name, run_contention(row, mode), at_most(row->p99_goal, mode),
+                      at_least(row->share_goal, mode));
+}
+
+static void compare_time_slicing(const struct contention *row)
+{
+    const struct goal no_goal = { 0 };
+    struct trial trial = urgent_trial(native_urgent(row));
+
+    trial.neighbour = native_flood(row->neighbour);
+    report_contention(row, "time-sliced", trial_run("time-sliced", &trial), no_goal, no_goal);
+}
+
+void measure_short_row(void)
+{
+    compare(&short_row, &modes[MODE_BUSY_POLL]);
+    compare(&short_row, &modes[MODE_DEFAULT]);
+    compare_time_slicing(&short_row);
+}
+
+void measure_wide_sliced_row(void)
+{
+    compare(&wide_sliced_row, &modes[MODE_BUSY_POLL]);
+}
+
+void measure_long_periodic_row(void)
+{
+    compare(&long_periodic_row, &modes[MODE_BUSY_POLL]);
+}
+
+void measure_long_exclusive_row(void)
+{
+    compare(&long_exclusive_row, &modes[MODE_BUSY_POLL]);
+}
+
+void measure_copy_row(void)
+{
+    compare(&copy_row, &modes[MODE_BUSY_POLL]);
+}
+
+void measure_churn_row(void)
+{
+    compare(&churn_row, &modes[MODE_BUSY_POLL]);
+}

@@ -1,0 +1,90 @@
+/* What the files of rows share. */
+#pragma once
+
+#include <math.h>
+
+#include "tests/bench/bench.h"
+
+/* A figure of a result, unless its trial did not run. */
+#define MEASURED(result, figure) ((result).samples ? (result).figure : NAN)
+
+/* rows.c: a hosted client goes with busy_poll or without. Speed goals bind with it. */
+
+enum {
+    MODE_BUSY_POLL,
+    MODE_DEFAULT,
+    MODES,
+};
+
+extern const struct mode {
+    const char *name;
+    uint32_t flags;
+} modes[MODES];
+
+struct goal at_most(double limit, const struct mode *mode);
+struct goal at_least(double limit, const struct mode *mode);
+
+/* loads.c: the workloads. */
+
+enum {
+    WAVE_BLOCKS = 1056, /* as many as run at once on the GPU that they are sized for */
+};
+
+struct load {
+    const char *name;
+    struct launch launch;
+    unsigned launches; /* in one job; 0 for --neighbour-kernels */
+    unsigned depth;    /* jobs in flight when it floods through gpuarbd */
+};
+
+extern const struct load urgent_job, urgent_upload, short_load, wide_load, long_load, bulk_upload;
+
+bool device_is_cpu(void);
+
+/* The load as a client of gpuarbd, and as a native program that keeps the device full. */
+struct party hosted_party(const struct load *load);
+struct party native_flood(const struct load *load);
+
+/*
+ * Launches a second with the device to itself, measured once in a run. Natively where there is a
+ * native route, and otherwise through gpuarbd. NAN if that fails.
+ */
+double solo_rate(const struct load *load);
+
+/* contention.c: an urgent job beside a neighbour that fills the device. */
+
+struct contention {
+    const char *name;
+    const struct load *urgent, *neighbour;
+    int64_t period_ns;
+    bool exclusive;
+    uint64_t churn_bytes;
+    double p99_goal, share_goal;
+};
+
+extern const struct contention *const contentions[]; /* ends with NULL */
+
+struct gpuarb_contract urgent_contract(const struct contention *row);
+
+/* Both parties through gpuarbd, measured once in a run. */
+struct result run_contention(const struct contention *row, const struct mode *mode);
+
+/* The urgent job as a native program, on the CUs that gpuarbd gives it. */
+struct party native_urgent(const struct contention *row);
+
+void measure_short_row(void);
+void measure_wide_sliced_row(void);
+void measure_long_periodic_row(void);
+void measure_long_exclusive_row(void);
+void measure_copy_row(void);
+void measure_churn_row(void);
+
+/* shares.c */
+void measure_shares_row(void);
+
+/* model.c */
+void measure_model_row(void);
+void measure_simulator_row(void);
+
+/* decision.c */
+void measure_decision_row(void);

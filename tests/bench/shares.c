@@ -1,0 +1,60 @@
+/*
+ * Two tenants that each want the whole device, with kernels a hundred times apart in length. What
+ * each got is the work that it finished over what it does alone: gpuarbd's accounts play no part.
+ */
+#include <unistd.h>
+
+#include "tests/bench/rows.h"
+
+/* On the CPU back end only the daemon's user may load a module. */
+static struct load for_any_user(const struct load *load, const char *name_if_changed)
+{
+    struct load changed = *load;
+
+    if (device_is_cpu()) {
+        changed.name = name_if_changed;
+        changed.launch.built_in = true;
+    }
+    return changed;
+}
+
+static void report(const char *name, const char *unit, double value, struct goal goal)
+{
+    goal.absolute = true;
+    report_figure((struct figure){ name, modes[MODE_DEFAULT].name, unit, value, NAN, goal });
+}
+
+static void compare_shares(const struct load *heavy, const struct load *light)
+{
+    double heavy_solo = solo_rate(heavy), light_solo = solo_rate(light), heavy_got, light_got,
+           share;
+    struct trial trial = {
+        .method = measure_rivalry,
+        .jobs = MAX(bench.samples, 1500),
+        .subject = hosted_party(heavy),
+        .neighbour = hosted_party(light),
+    };
+    struct result together;
+
+    trial.subject.uid = UID_OF_WEIGHT_75;
+    trial.neighbour.uid = UID_OF_WEIGHT_25;
+    together = trial_run("two tenants", &trial);
+    heavy_got = MEASURED(together, kernels_per_s) / heavy_solo;
+    light_got = MEASURED(together, neighbour_kernels_per_s) / light_solo;
+    share = 100 * heavy_got / (heavy_got + light_got);
+
+    report("weight 75 got", "%", share, (struct goal){ 0 });
+    report("error", "points", fabs(share - 75), (struct goal){ .at_most = 2 });
+    report("total", "", heavy_got + light_got, (struct goal){ .at_least = 0.95 });
+}
+
+void measure_shares_row(void)
+{
+    const struct load heavy = for_any_user(&short_load, "built-in short");
+    const struct load light = for_any_user(&long_load, "built-in long");
+
+    if (geteuid() == 0)
+        compare_shares(&heavy, &light);
+    else
+        report_skip("two tenants are two users, and only root can become those");
+}
