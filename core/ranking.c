@@ -116,7 +116,9 @@ static void refresh_ranks(struct list *stale)
         mark_those_awaited(stale, job, better(rank, job->rank));
         note_change(job->queue);
         heap_remove(&job->queue->ready, &job->in_ready);
+        leave_prerequisites(job);
         job->rank = rank;
+        join_prerequisites(job);
         if (ready)
             heap_push(&job->queue->ready, &job->in_ready);
     }

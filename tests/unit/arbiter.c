@@ -200,8 +200,8 @@ TEST(a_lent_rank_goes_with_the_lender)
 
 static void submit_halves_in_two_contexts(void)
 {
-    submit("left", add_queue(.priority = 1, .context = 1), .cus = "0-3");
-    submit("right", add_queue(.priority = 0, .context = 2), .cus = "4-7");
+    submit("left", add_queue_in(1, .priority = 1), .cus = "0-3");
+    submit("right", add_queue_in(2, .priority = 0), .cus = "4-7");
 }
 
 TEST(disjoint_cus_run_together_in_one_context)
@@ -315,18 +315,16 @@ TEST(the_top_stream_level_is_kept_for_the_top_priority)
 {
     begin(.priority_levels = 3);
     struct arbiter_job *job = submit("job", add_queue(.priority = 10));
-    const struct arbiter *arbiter = job->queue->arbiter;
     run_until(1);
     assert_int_equal(job->grant.level, 2);
 
-    add_queue(.priority = -10);
-    add_queue(.priority = 0);
+    struct arbiter_queue *bottom = add_queue(.priority = -10), *middle = add_queue(.priority = 0);
     struct arbiter_queue *top = add_queue(.priority = 20);
     run_until(2);
-    assert_int_equal(arbiter_level(arbiter, -10), 0);
-    assert_int_equal(arbiter_level(arbiter, 0), 1);
+    assert_int_equal(arbiter_level(bottom), 0);
+    assert_int_equal(arbiter_level(middle), 1);
     assert_int_equal(job->grant.level, 1);
-    assert_int_equal(arbiter_level(arbiter, 20), 2);
+    assert_int_equal(arbiter_level(top), 2);
 
     arbiter_close_queue(top);
     run_until(3);

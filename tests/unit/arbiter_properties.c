@@ -56,11 +56,12 @@ static unsigned any_cus(void)
 static void open_queue(void)
 {
     struct queue *queue = &model.queues[model.queue_count];
+    struct reason why;
 
     if (model.queue_count == MODEL_QUEUES)
         return;
-    queue->terms.id = ++model.queue_count;
-    queue->terms.context = below(2);
+    queue->id = ++model.queue_count;
+    queue->context = below(2);
     queue->terms.priority = queue->ceiling = any_priority();
     queue->terms.out_of_order = one_in(3);
     queue->terms.skip_late = one_in(3);
@@ -68,8 +69,13 @@ static void open_queue(void)
     queue->device = one_in(4);
     queue->real = malloc(sizeof(*queue->real));
     assert_non_null(queue->real);
-    *queue->real = queue->terms;
-    arbiter_add_queue(&model.arbiters[queue->device], queue->real);
+    *queue->real = (struct arbiter_queue){
+        .id = queue->id,
+        .context = queue->context,
+        .tenant = &model.tenants[queue->device],
+    };
+    assert_int_equal(
+        arbiter_open_queue(&model.arbiters[queue->device], queue->real, &queue->terms, &why), 0);
 }
 
 static void remove_if_done(struct queue *queue)
@@ -115,7 +121,9 @@ static void release(struct job *job)
     job->real = &real->scheduled;
     job->real->id = job->real->label = ++model.job_count;
     job->real->queue = job->queue->real;
-    job->real->own_rank = job->own_rank;
+    job->real->has_priority = job->real->has_cus = true;
+    job->real->priority = job->own_rank.priority;
+    job->real->deadline_ns = job->own_rank.deadline_ns;
     job->real->cus.words[0] = job->cus;
     job->real->after = real->edges;
     job->real->after_count = job->after_count;
@@ -257,6 +265,8 @@ static void act(struct job *job, enum action action)
         suspend(job->queue, true);
     } else if (handing_over && one_in(30)) {
         finish(job, OUTCOME_FAILED);
+    } else if (action == ACTION_GRANT && !job->runner.grant.go) {
+        arbiter_used(job->real, &(struct usage){ .drained = true });
     }
 }
 
@@ -328,11 +338,13 @@ static void drain(void)
 
 static void play(enum policy policy)
 {
-    model = (struct model){ .settings = { .policy = policy, .cu_count = MODEL_CUS }, .now = SEC };
+    model = (struct model){ .settings = { .policy = policy, .cus = { MODEL_CUS, 1 } }, .now = SEC };
     model.settings.priority_levels = (unsigned)between(1, 4);
     model.settings.contexts_overlap = one_in(2);
-    for (size_t i = 0; i < MODEL_DEVICES; i++)
+    for (size_t i = 0; i < MODEL_DEVICES; i++) {
         arbiter_init(&model.arbiters[i], &model.settings);
+        arbiter_init_tenant(&model.tenants[i]);
+    }
     for (int64_t i = between(1, 5); i > 0; i--)
         open_queue();
     for (int i = 0; i < 300; i++)

@@ -7,18 +7,23 @@ enum {
 };
 
 static struct arbiter arbiters[2];
+static struct arbiter_tenant tenants[2];
 static struct arbiter_queue queues[2];
 static struct arbiter_job jobs[JOB_COUNT];
 static struct arbiter_edge edges[JOB_COUNT];
 
 static void begin(bool out_of_order)
 {
-    const struct arbiter_settings settings = { .cu_count = 1, .priority_levels = 1 };
+    const struct arbiter_settings settings = { .cus = { 1, 1 }, .priority_levels = 1 };
+    const struct contract contract = { .out_of_order = out_of_order };
+    struct reason why;
 
     for (size_t i = 0; i < ARRAY_SIZE(arbiters); i++) {
         arbiter_init(&arbiters[i], &settings);
-        queues[i] = (struct arbiter_queue){ .out_of_order = out_of_order, .timeout_ns = NEVER };
-        arbiter_add_queue(&arbiters[i], &queues[i]);
+        tenants[i] = (struct arbiter_tenant){ 0 };
+        arbiter_init_tenant(&tenants[i]);
+        queues[i] = (struct arbiter_queue){ .tenant = &tenants[i] };
+        assert_int_equal(arbiter_open_queue(&arbiters[i], &queues[i], &contract, &why), 0);
     }
 }
 
@@ -29,8 +34,9 @@ static void release(size_t index, size_t device, struct rank rank, struct arbite
         .id = index + 1,
         .label = index + 1,
         .queue = &queues[device],
-        .own_rank = rank,
-        .cus = cu_set_range(0, 1),
+        .has_priority = true,
+        .priority = rank.priority,
+        .deadline_ns = rank.deadline_ns,
         .after = &edges[index],
         .after_count = after != NULL,
     };

@@ -4,13 +4,11 @@
 #define T0 SEC
 #define LONG_NS (10 * CONTESTED_ALLOWANCE_NS)
 
-static const struct grant contested = {
-    .go = true,
-    .contested = true,
-    .allowance_ns = CONTESTED_ALLOWANCE_NS,
-};
-static const struct grant uncontested = { .go = true, .allowance_ns = UNCONTESTED_ALLOWANCE_NS };
-static const struct grant unlimited = { .go = true, .allowance_ns = NEVER };
+#define GO(...) { .go = true, .budget_ns = NEVER, .gap.ends_ns = NEVER, __VA_ARGS__ }
+
+static const struct grant contested = GO(.contested = true, .allowance_ns = CONTESTED_ALLOWANCE_NS);
+static const struct grant uncontested = GO(.allowance_ns = UNCONTESTED_ALLOWANCE_NS);
+static const struct grant unlimited = GO(.allowance_ns = NEVER);
 
 static struct pacer with_launch(int64_t cost_ns)
 {
@@ -23,7 +21,7 @@ static struct pacer with_launch(int64_t cost_ns)
 TEST(an_idle_stream_takes_anything_unless_it_is_held)
 {
     const struct pacer idle = { 0 };
-    const struct grant held = { .allowance_ns = NEVER };
+    const struct grant held = { .allowance_ns = NEVER, .gap.ends_ns = NEVER };
 
     assert_true(pacer_admits(&idle, &contested, SEC, true, T0));
     assert_true(pacer_admits(&idle, &contested, UNMEASURED, true, T0));
@@ -87,6 +85,64 @@ TEST(launches_go_as_one_only_if_they_are_known_to_fit)
     assert_false(pacer_admits_whole(&contested, CONTESTED_ALLOWANCE_NS + 1));
     assert_false(pacer_admits_whole(&contested, UNMEASURED));
     assert_true(pacer_admits_whole(&unlimited, UNMEASURED));
+}
+
+TEST(no_launch_starts_that_would_outlast_the_gap)
+{
+    const struct pacer idle = { 0 };
+    struct grant grant = contested;
+
+    grant.gap = (struct gap){ .opened_ns = T0, .ends_ns = T0 + 9 * MSEC, .longest_ns = 9 * MSEC };
+    assert_true(pacer_admits(&idle, &grant, 3 * MSEC, true, T0 + 6 * MSEC));
+    assert_false(pacer_admits(&idle, &grant, 3 * MSEC, true, T0 + 6 * MSEC + 1));
+    assert_false(pacer_admits(&idle, &grant, UNMEASURED, true, T0 + 9 * MSEC - 100 * USEC));
+}
+
+TEST(a_launch_that_fits_no_gap_goes_as_one_opens)
+{
+    const struct pacer idle = { 0 };
+    struct grant grant = contested;
+
+    grant.gap = (struct gap){ .opened_ns = T0, .ends_ns = T0 + 4 * MSEC, .longest_ns = 9 * MSEC };
+    assert_true(pacer_admits(&idle, &grant, 12 * MSEC, true, T0));
+    assert_false(pacer_admits(&idle, &grant, 12 * MSEC, true, T0 + MSEC));
+    assert_false(pacer_admits(&idle, &grant, 6 * MSEC, true, T0)); /* a longer gap will come */
+}
+
+TEST(a_launch_that_would_pass_the_budget_is_reported_instead)
+{
+    struct pacer pacer = with_launch(30 * USEC);
+    struct grant grant = contested;
+    struct usage usage = { 0 };
+
+    grant.budget_ns = 100 * USEC;
+    pacer_meter(&pacer, &usage, false, T0 + 20 * USEC);
+    assert_int_equal(usage.used_ns, 20 * USEC);
+    assert_false(pacer_overspends(&pacer, &grant, 70 * USEC, &usage, T0 + 20 * USEC));
+    assert_true(pacer_overspends(&pacer, &grant, 71 * USEC, &usage, T0 + 20 * USEC));
+    assert_int_equal(usage.wanted_ns, 81 * USEC);
+}
+
+/* Launches slices of a kernel whose waves take this long, until their size has settled. */
+static uint64_t settled_waves(const struct grant *grant, int64_t wave_ns)
+{
+    static struct costs costs;
+    const struct work_key kernel = { .shape = (uint64_t)wave_ns };
+    uint64_t waves = 0;
+
+    for (int i = 0; i < 20; i++) {
+        waves = pacer_slice_waves(&costs, kernel, 100, grant);
+        costs_learn(&costs, pacer_slice_key(kernel, 100 * waves), (int64_t)waves * wave_ns);
+    }
+    return waves;
+}
+
+TEST(slices_grow_to_what_the_grant_allows)
+{
+    assert_int_equal(settled_waves(&contested, 27 * USEC), 2);
+    assert_int_equal(settled_waves(&uncontested, 27 * USEC), 64);
+    assert_int_equal(settled_waves(&contested, 27 * USEC), 2);
+    assert_int_equal(settled_waves(&contested, 3 * MSEC), 1);
 }
 
 /* A stream on a device, and a runner that looks at it no sooner than the pacer asks. */
@@ -189,6 +245,10 @@ int main(void)
         cmocka_unit_test(unmeasured_work_goes_alone_only_when_contested),
         cmocka_unit_test(with_no_allowance_only_the_depth_binds),
         cmocka_unit_test(launches_go_as_one_only_if_they_are_known_to_fit),
+        cmocka_unit_test(no_launch_starts_that_would_outlast_the_gap),
+        cmocka_unit_test(a_launch_that_fits_no_gap_goes_as_one_opens),
+        cmocka_unit_test(a_launch_that_would_pass_the_budget_is_reported_instead),
+        cmocka_unit_test(slices_grow_to_what_the_grant_allows),
         property_test(contested_work_in_flight_is_bounded),
         property_test(a_measured_kernel_keeps_the_device_busy),
     };

@@ -90,7 +90,7 @@ static bool are_rivals(const struct model *model, const struct job *a, const str
     if (settings->policy != POLICY_ARBITER)
         return settings->policy == POLICY_FIFO;
     return (a->cus & b->cus) ||
-           (a->queue->terms.context != b->queue->terms.context && !settings->contexts_overlap);
+           (a->queue->context != b->queue->context && !settings->contexts_overlap);
 }
 
 static bool keeps_back(const struct model *model, const struct job *ahead, const struct job *job)
@@ -145,7 +145,7 @@ static void check_end(const struct model *model, struct job *job)
     assert_true(may_end(model, job, real->outcome));
     assert_int_equal(real->held_ns, job->held_ns);
     assert_int_equal(real->held_by != 0, job->held_ns > 0);
-    assert_int_not_equal(real->held_by, job->queue->terms.id);
+    assert_int_not_equal(real->held_by, job->queue->id);
     if (real->culprit)
         assert_int_equal(model->jobs[real->culprit - 1].outcome, real->outcome);
     job->outcome = real->outcome;
@@ -260,7 +260,7 @@ static size_t check_who_runs(struct model *model, size_t device)
 
 static void check_timers(const struct model *model, const struct job *job)
 {
-    const struct arbiter_queue *terms = &job->queue->terms;
+    const struct contract *terms = &job->queue->terms;
     int64_t wake_ns = model->arbiters[job->queue->device].wake_ns;
 
     assert_true(wake_ns > model->now);

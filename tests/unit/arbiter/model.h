@@ -1,6 +1,7 @@
 /*
  * The rules of "who runs", worked out from scratch and without cleverness, to check arbiters by.
- * The model knows what it told the arbiters and what their actions said, as a daemon would.
+ * The model knows what it told the arbiters and what their actions said, as a daemon would. Its
+ * runners drain at once and report no use, so shares stay level; the simulator's tests cover those.
  */
 #pragma once
 
@@ -16,7 +17,8 @@ enum {
 
 struct queue {
     struct arbiter_queue *real; /* freed once removed, so that a sanitizer sees any later use */
-    struct arbiter_queue terms;
+    struct contract terms;
+    uint64_t id, context;
     size_t device;
     int32_t ceiling;
     bool closed, suspended, held;
@@ -46,6 +48,7 @@ struct job {
 struct model {
     struct arbiter_settings settings;
     struct arbiter arbiters[MODEL_DEVICES];
+    struct arbiter_tenant tenants[MODEL_DEVICES];
     struct queue queues[MODEL_QUEUES];
     struct job jobs[MODEL_JOBS]; /* in order of release */
     size_t queue_count, job_count;

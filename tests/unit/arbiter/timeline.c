@@ -16,6 +16,7 @@ struct job {
 
 static struct {
     struct arbiter arbiters[2];
+    struct arbiter_tenant tenants[2];
     struct arbiter_queue queues[8];
     struct job jobs[32];
     size_t queue_count, job_count;
@@ -28,19 +29,22 @@ void timeline_begin(struct arbiter_settings settings)
     memset(&world, 0, sizeof(world));
     world.now = ORIGIN_NS;
     settings.priority_levels = MAX(settings.priority_levels, 1);
-    for (size_t i = 0; i < ARRAY_SIZE(world.arbiters); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(world.arbiters); i++) {
         arbiter_init(&world.arbiters[i], &settings);
+        arbiter_init_tenant(&world.tenants[i]);
+    }
 }
 
-struct arbiter_queue *timeline_queue(size_t device, struct arbiter_queue queue)
+struct arbiter_queue *timeline_queue(size_t device, uint64_t context, struct contract contract)
 {
     struct arbiter_queue *added = &world.queues[world.queue_count];
+    struct reason why;
 
     assert_true(world.queue_count < ARRAY_SIZE(world.queues));
-    *added = queue;
     added->id = ++world.queue_count;
-    added->timeout_ns = queue.timeout_ns ? queue.timeout_ns : NEVER;
-    arbiter_add_queue(&world.arbiters[device], added);
+    added->context = context;
+    added->tenant = &world.tenants[device];
+    assert_int_equal(arbiter_open_queue(&world.arbiters[device], added, &contract, &why), 0);
     return added;
 }
 
@@ -55,9 +59,10 @@ struct arbiter_job *timeline_submit(const char *name, struct job_terms terms)
     job->left_ns = (terms.takes ? terms.takes : USUAL_WORK) * USEC;
     scheduled->id = scheduled->label = ++world.job_count;
     scheduled->queue = terms.queue;
-    scheduled->own_rank.priority = terms.priority ? terms.priority : terms.queue->priority;
-    scheduled->own_rank.deadline_ns = terms.deadline ? ORIGIN_NS + terms.deadline * USEC : NEVER;
-    scheduled->cus = cu_set_range(0, CU_COUNT);
+    scheduled->has_priority = terms.priority;
+    scheduled->priority = terms.priority;
+    scheduled->deadline_ns = terms.deadline ? ORIGIN_NS + terms.deadline * USEC : NEVER;
+    scheduled->has_cus = terms.cus;
     if (terms.cus)
         assert_int_equal(cu_set_parse(&scheduled->cus, terms.cus, &why), 0);
     scheduled->after = job->edges;
@@ -97,6 +102,8 @@ static void act(struct job *job, enum action action)
         if (job->go != scheduled->grant.go)
             note(scheduled->grant.go ? "go" : "hold", job);
         job->go = scheduled->grant.go;
+        if (!job->go)
+            arbiter_used(scheduled, &(struct usage){ .drained = true });
         break;
     case ACTION_RECALL:
         note("recall", job);
@@ -126,7 +133,7 @@ static bool is_running(const struct job *job)
 
     if (!job->go || job->scheduled.outcome)
         return false;
-    return queue->out_of_order || queue->jobs.next == &job->scheduled.in_queue;
+    return queue->contract.out_of_order || queue->jobs.next == &job->scheduled.in_queue;
 }
 
 static int64_t next_event(void)
@@ -150,7 +157,7 @@ static void advance_to(int64_t instant)
     }
     world.now = instant;
     for (struct job *job = world.jobs; job < world.jobs + world.job_count; job++) {
-        bool late = instant > job->scheduled.own_rank.deadline_ns;
+        bool late = instant > job->scheduled.deadline_ns;
 
         if (job->left_ns == 0)
             arbiter_finish(&job->scheduled, late ? OUTCOME_LATE : OUTCOME_OK);

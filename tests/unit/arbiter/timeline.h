@@ -4,8 +4,9 @@
  *
  *     "100: hold epoch, go frame\n"
  *
- * A granted job advances when it is first in its queue, or the queue is out of order. A recalled
- * job is given up at once, unless it is to be skipped and has started. An overdue one fails.
+ * A granted job advances when it is first in its queue, or the queue is out of order. A held job
+ * drains at once, and none reports any use. A recalled job is given up at once, unless it is to be
+ * skipped and has started. An overdue one fails.
  */
 #pragma once
 
@@ -27,13 +28,14 @@ struct job_terms {
 };
 
 /* Starts afresh at instant 0. */
-#define begin(...) timeline_begin((struct arbiter_settings){ .cu_count = CU_COUNT, __VA_ARGS__ })
+#define begin(...) timeline_begin((struct arbiter_settings){ .cus = { CU_COUNT, 1 }, __VA_ARGS__ })
 #define add_queue(...) add_queue_on(0, __VA_ARGS__)
-#define add_queue_on(device, ...) timeline_queue(device, (struct arbiter_queue){ __VA_ARGS__ })
+#define add_queue_on(device, ...) timeline_queue(device, 0, (struct contract){ __VA_ARGS__ })
+#define add_queue_in(context, ...) timeline_queue(0, context, (struct contract){ __VA_ARGS__ })
 #define submit(name, ...) timeline_submit(name, (struct job_terms){ .queue = __VA_ARGS__ })
 
 void timeline_begin(struct arbiter_settings settings);
-struct arbiter_queue *timeline_queue(size_t device, struct arbiter_queue queue);
+struct arbiter_queue *timeline_queue(size_t device, uint64_t context, struct contract contract);
 struct arbiter_job *timeline_submit(const char *name, struct job_terms terms);
 
 void run_until(int64_t instant);
