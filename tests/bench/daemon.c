@@ -58,7 +58,7 @@ int daemon_start(const char *program, const char *backend, struct reason *why)
     pid_t pid;
     int r;
 
-    /* Other users may pass through it only where there is a row that needs them. */
+    /* The tenants that root becomes must reach the socket. */
     if (!mkdtemp(folder) || (geteuid() == 0 && chmod(folder, 0711) < 0))
         return fail_errno(why, "%s", folder);
     snprintf(bench.socket, sizeof(bench.socket), "%s/socket", folder);

@@ -69,7 +69,7 @@ static int open_stream(const struct native_stream *spec, struct reason *why)
         r = cuda_call(why, cuCtxSetCurrent, context);
     if (r == 0)
         r = cuda_call(why, cuCtxGetStreamPriorityRange, &lowest, &highest);
-    if (r < 0)
+    if (r != 0)
         return r;
     priority = spec->urgent ? highest : lowest;
     if (cu_set_count(&spec->cus) > 0)
