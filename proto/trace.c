@@ -99,6 +99,62 @@ static int read_device(struct trace_queue *queue, const cJSON *device, struct re
     return r;
 }
 
+/* tenant_count if there is none. */
+static size_t find_tenant(const struct trace *trace, const char *name)
+{
+    size_t i = 0;
+
+    while (i < trace->tenant_count && strcmp(trace->tenants[i].name, name) != 0)
+        i++;
+    return i;
+}
+
+static int read_tenant(struct reader *reader, const cJSON *record, struct reason *why)
+{
+    struct trace *trace = reader->trace;
+    struct trace_tenant *tenants;
+    const char *type, *name = "";
+    int64_t weight = 0, cap = 0;
+    const struct json_field fields[] = {
+        { "type", JSON_STRING, .value = &type },
+        { "name", JSON_STRING, &name, .required = true },
+        { "weight", JSON_INTEGER, &weight, .min = 1, .max = WEIGHT_MAX },
+        { "cap", JSON_INTEGER, &cap, .min = 1, .max = 100 },
+    };
+    int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
+
+    if (r < 0)
+        return r;
+    if (find_tenant(trace, name) < trace->tenant_count)
+        return fail(why, -EEXIST, "there is already a tenant \"%s\"", name);
+    tenants = with_room(trace->tenants, trace->tenant_count, sizeof(*tenants));
+    if (!tenants)
+        return fail_no_memory(why);
+    trace->tenants = tenants;
+    tenants[trace->tenant_count] =
+        (struct trace_tenant){ .weight = (uint32_t)weight, .cap = (uint32_t)cap };
+    return copy_name(tenants[trace->tenant_count++].name, "name", name, why);
+}
+
+static int join_tenant(struct trace_queue *queue, const struct trace *trace, const char *name,
+                       struct reason *why)
+{
+    queue->tenant = 1 + find_tenant(trace, name);
+    if (queue->tenant > trace->tenant_count)
+        return fail(why, -ENOENT, "no tenant %s is declared above this queue",
+                    text_quote(name).text);
+    return 0;
+}
+
+static void adopt_terms(struct contract *contract, const struct trace_terms *terms)
+{
+    contract->priority = (int32_t)terms->priority;
+    contract->deadline_ns = terms->deadline_ns;
+    contract->cu_count = (uint32_t)terms->cus;
+    contract->has_mask = cu_set_word_count(&terms->cu_mask) > 0;
+    contract->mask = terms->cu_mask;
+}
+
 /* queue_count if there is none. */
 static size_t find_queue(const struct trace *trace, const char *name)
 {
@@ -126,35 +182,51 @@ static int add_queue(struct trace *trace, const struct trace_queue *queue, struc
 static int read_queue(struct reader *reader, const cJSON *record, struct reason *why)
 {
     static const char *const when_late[] = { "run", "skip", NULL };
-    struct trace_queue queue = { .terms.priority = NO_PRIORITY };
-    const char *type, *name = "", *mask = NULL;
+    struct trace_queue queue = { 0 };
+    struct contract *contract = &queue.contract;
+    struct trace_terms terms = { .priority = NO_PRIORITY };
+    const char *type, *name = "", *mask = NULL, *tenant = NULL;
+    int64_t weight = 0, cap = 0;
     const cJSON *device = NULL;
     int on_late = 0;
     const struct json_field fields[] = {
         { "type", JSON_STRING, .value = &type },
         { "name", JSON_STRING, &name, .required = true },
         { "device", JSON_ANY, .value = &device },
-        TERMS_FIELDS(queue.terms, mask),
+        { "tenant", JSON_STRING, .value = &tenant },
+        TERMS_FIELDS(terms, mask),
+        { "period_ns", JSON_INTEGER, .value = &contract->period_ns },
+        { "budget_ns", JSON_INTEGER, .value = &contract->budget_ns },
+        { "weight", JSON_INTEGER, &weight, .min = 1, .max = WEIGHT_MAX },
+        { "cap", JSON_INTEGER, &cap, .min = 1, .max = 100 },
+        { "exclusive", JSON_BOOL, .value = &contract->exclusive },
+        { "overlap", JSON_BOOL, .value = &contract->overlap },
         { "on_late", JSON_CHOICE, &on_late, .choices = when_late },
-        { "out_of_order", JSON_BOOL, .value = &queue.out_of_order },
+        { "out_of_order", JSON_BOOL, .value = &contract->out_of_order },
         { "busy_poll", JSON_BOOL, .value = &queue.busy_poll },
-        { "timeout_ns", JSON_INTEGER, .value = &queue.timeout_ns },
+        { "timeout_ns", JSON_INTEGER, .value = &contract->timeout_ns },
     };
     int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
 
-    queue.skip_late = on_late == 1;
+    contract->skip_late = on_late == 1;
+    contract->weight = (uint32_t)weight;
+    contract->cap = (uint32_t)cap;
     if (r == 0)
         r = copy_name(queue.name, "name", name, why);
     if (r == 0 && device)
         r = read_device(&queue, device, why);
+    if (r == 0 && tenant)
+        r = join_tenant(&queue, reader->trace, tenant, why);
     if (r == 0)
-        r = finish_terms(&queue.terms, mask, why);
+        r = finish_terms(&terms, mask, why);
+    adopt_terms(contract, &terms);
     return r < 0 ? r : add_queue(reader->trace, &queue, why);
 }
 
 static int read_step(struct trace_step *step, const cJSON *object, struct reason *why)
 {
-    int64_t amounts[TRACE_STEP_KINDS] = { -1, -1, -1, -1, -1 }, count = 1;
+    int64_t amounts[TRACE_STEP_KINDS] = { -1, -1, -1, -1, -1 }, count = 1, block_ns = 0;
+    bool sliceable = false;
     const struct json_field fields[] = {
         { "kernel_ns", JSON_INTEGER, .value = &amounts[TRACE_KERNEL] },
         { "upload_bytes", JSON_INTEGER, &amounts[TRACE_UPLOAD], .min = 1, .max = INT64_MAX },
@@ -162,6 +234,8 @@ static int read_step(struct trace_step *step, const cJSON *object, struct reason
         { "copy_bytes", JSON_INTEGER, &amounts[TRACE_COPY], .min = 1, .max = INT64_MAX },
         { "fill_bytes", JSON_INTEGER, &amounts[TRACE_FILL], .min = 1, .max = INT64_MAX },
         { "count", JSON_INTEGER, &count, .min = 1, .max = STEPS_MAX },
+        { "block_ns", JSON_INTEGER, &block_ns, .min = USEC, .max = INT64_MAX },
+        { "sliceable", JSON_BOOL, .value = &sliceable },
     };
     int given = 0, r = json_read_object(object, fields, ARRAY_SIZE(fields), why);
 
@@ -169,7 +243,8 @@ static int read_step(struct trace_step *step, const cJSON *object, struct reason
         return r;
     for (enum trace_step_kind kind = 0; kind < TRACE_STEP_KINDS; kind++) {
         if (amounts[kind] >= 0) {
-            *step = (struct trace_step){ kind, (uint32_t)count, amounts[kind] };
+            *step = (struct trace_step){ kind, (uint16_t)count, sliceable, amounts[kind],
+                                         block_ns ? block_ns : TRACE_BLOCK_NS };
             given++;
         }
     }
@@ -177,6 +252,8 @@ static int read_step(struct trace_step *step, const cJSON *object, struct reason
         return fail(why, -EINVAL,
                     "give exactly one of kernel_ns, upload_bytes, download_bytes, copy_bytes and "
                     "fill_bytes");
+    if (step->kind != TRACE_KERNEL && (block_ns || sliceable))
+        return fail(why, -EINVAL, "only a kernel takes \"block_ns\" or \"sliceable\"");
     return 0;
 }
 
@@ -295,7 +372,12 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
     static const struct {
         const char *name;
         int (*read)(struct reader *reader, const cJSON *record, struct reason *why);
-    } types[] = { { "header", read_header }, { "queue", read_queue }, { "job", read_job } };
+    } types[] = {
+        { "header", read_header },
+        { "tenant", read_tenant },
+        { "queue", read_queue },
+        { "job", read_job },
+    };
     const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(record, "type"));
     struct guess guess = { .word = type };
 
@@ -407,6 +489,7 @@ void trace_free(struct trace *trace)
         free(trace->series[i].steps);
     free(trace->series);
     free(trace->queues);
+    free(trace->tenants);
     *trace = (struct trace){ 0 };
 }
 
@@ -430,7 +513,7 @@ struct trace_job *trace_list_jobs(const struct trace *trace, size_t queue)
     for (size_t i = 0; i < trace->series_count; i++) {
         const struct trace_series *series = &trace->series[i];
         int64_t deadline =
-            series->terms.deadline_ns ? series->terms.deadline_ns : owner->terms.deadline_ns;
+            series->terms.deadline_ns ? series->terms.deadline_ns : owner->contract.deadline_ns;
 
         for (int64_t n = 0; series->queue == queue && n < series->count; n++) {
             int64_t release = series->release_ns + n * series->every_ns;

@@ -8,8 +8,9 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/reason.h"
-#include "core/cu_set.h"
+#include "core/contract.h"
 #include "proto/limits.h"
 
 enum {
@@ -17,7 +18,9 @@ enum {
     TRACE_LINE_MAX = 16 << 20,
 };
 
-/* What a queue asks for, and a job may ask for in its place. Other than priority, 0 is unset. */
+#define TRACE_BLOCK_NS (25 * USEC) /* unless a step says otherwise */
+
+/* What a job may ask for in its queue's place. Other than priority, 0 is unset. */
 struct trace_terms {
     bool has_priority;
     int64_t priority;
@@ -26,14 +29,17 @@ struct trace_terms {
     struct cu_set cu_mask;
 };
 
+struct trace_tenant {
+    char name[NAME_MAX_BYTES + 1];
+    uint32_t weight, cap; /* 0: not given */
+};
+
 struct trace_queue {
     char name[NAME_MAX_BYTES + 1];
     char device[NAME_MAX_BYTES + 1]; /* an index or a UUID; empty: the first */
-    struct trace_terms terms;
-    bool skip_late;
-    bool out_of_order;
+    size_t tenant;                   /* 0 for the default one, and otherwise 1 + its index */
+    struct contract contract;
     bool busy_poll;
-    int64_t timeout_ns;
     uint64_t job_count;
 };
 
@@ -48,8 +54,10 @@ enum trace_step_kind {
 
 struct trace_step {
     enum trace_step_kind kind;
-    uint32_t count;
-    int64_t amount; /* a kernel's solo nanoseconds on all CUs; otherwise bytes */
+    uint16_t count;
+    uint16_t sliceable; /* a bool, as wide as leaves no padding */
+    int64_t amount;     /* a kernel's solo nanoseconds on all CUs; otherwise bytes */
+    int64_t block_ns;   /* about how long a kernel's blocks run */
 };
 
 /* One job record: count like jobs, the first at release_ns. */
@@ -64,6 +72,8 @@ struct trace_series {
 };
 
 struct trace {
+    struct trace_tenant *tenants;
+    size_t tenant_count;
     struct trace_queue *queues;
     size_t queue_count;
     struct trace_series *series; /* in the file's order */

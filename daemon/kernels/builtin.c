@@ -6,9 +6,9 @@ GPUARB_KERNEL(noop)
 }
 
 /* Xorshift never reaches 0, but no compiler knows it, so none can drop the rounds. */
-GPUARB_KERNEL(work, (uint32_t, iterations))
+static inline __attribute__((always_inline)) void churn(uint32_t seed, uint32_t iterations)
 {
-    uint32_t state = (uint32_t)gpuarb_global_index() | 1;
+    uint32_t state = seed | 1;
 
     for (uint32_t i = 0; i < iterations; i++) {
         state ^= state << 13;
@@ -17,6 +17,16 @@ GPUARB_KERNEL(work, (uint32_t, iterations))
     }
     if (state == 0)
         __builtin_trap();
+}
+
+GPUARB_KERNEL(work, (uint32_t, iterations))
+{
+    churn((uint32_t)gpuarb_global_index(), iterations);
+}
+
+GPUARB_KERNEL(work_slice, (uint32_t, iterations), (uint32_t, first_block))
+{
+    churn(first_block * gpuarb_block_size().x + (uint32_t)gpuarb_global_index(), iterations);
 }
 
 /* One thread watches the clock. The others keep their places by waiting for a second pass. */

@@ -66,15 +66,15 @@ TEST(queues_of_version_1_are_read)
     assert_int_equal(trace.queue_count, 2);
     assert_string_equal(camera->name, "camera");
     assert_string_equal(camera->device, "1");
-    assert_int_equal(camera->terms.priority, 50);
-    assert_int_equal(camera->terms.deadline_ns, 5000000);
-    assert_int_equal(camera->terms.cu_mask.words[0], 0x100ff);
-    assert_true(camera->skip_late && camera->out_of_order && camera->busy_poll);
-    assert_int_equal(camera->timeout_ns, 9);
+    assert_int_equal(camera->contract.priority, 50);
+    assert_int_equal(camera->contract.deadline_ns, 5000000);
+    assert_int_equal(camera->contract.mask.words[0], 0x100ff);
+    assert_true(camera->contract.skip_late && camera->contract.out_of_order && camera->busy_poll);
+    assert_int_equal(camera->contract.timeout_ns, 9);
     assert_string_equal(train->device, "GPU-1a");
-    assert_int_equal(train->terms.priority, 0);
-    assert_int_equal(train->terms.cus, 4);
-    assert_false(train->skip_late || train->out_of_order || train->busy_poll);
+    assert_int_equal(train->contract.priority, 0);
+    assert_int_equal(train->contract.cu_count, 4);
+    assert_false(train->contract.skip_late || train->contract.out_of_order || train->busy_poll);
     assert_int_equal(train->job_count, 100);
     trace_free(&trace);
 }

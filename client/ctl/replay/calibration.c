@@ -51,6 +51,19 @@ struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *ar
                                              .arg_count = 1);
 }
 
+struct gpuarb_step sliceable_work_step(const struct work_size *size, struct gpuarb_arg arguments[2])
+{
+    static const uint32_t first_block = 0;
+    struct gpuarb_step step = work_step(size, arguments);
+
+    arguments[1] = (struct gpuarb_arg)GPUARB_VALUE(first_block);
+    step.kernel = "work_slice";
+    step.arg_count = 2;
+    step.flags = GPUARB_SLICEABLE;
+    step.offset_arg = 1;
+    return step;
+}
+
 static int time_job(const struct bench *bench, gpuarb_prepared prepared, int64_t *ns,
                     struct reason *why)
 {
@@ -146,11 +159,12 @@ int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_que
     return 0;
 }
 
-struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns)
+struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,
+                               int64_t block_ns)
 {
     int64_t work_ns = MAX(kernel_ns - calibration->overhead_ns, 0);
     int64_t waves =
-        CLAMP((work_ns + WAVE_NS / 2) / WAVE_NS, 1, BLOCKS_MAX / calibration->wave_blocks);
+        CLAMP((work_ns + block_ns / 2) / block_ns, 1, BLOCKS_MAX / calibration->wave_blocks);
 
     return (struct work_size){
         .blocks = (uint32_t)waves * calibration->wave_blocks,

@@ -29,10 +29,15 @@ struct work_size {
 int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_queue queue,
               const struct gpuarb_device *device, struct reason *why);
 
-struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns);
+struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,
+                               int64_t block_ns);
 
 /* The step points to *argument, and that to *size. */
 struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *argument);
+
+/* The same work as a sliceable launch. */
+struct gpuarb_step sliceable_work_step(const struct work_size *size,
+                                       struct gpuarb_arg arguments[2]);
 
 /* Passes on the result of a library call, with its reason. */
 static inline int checked(int r, struct reason *why)

@@ -24,19 +24,25 @@ static const struct gpuarb_cu_mask *to_mask(const struct cu_set *set, struct gpu
 static int open_queue(struct player *player, struct reason *why)
 {
     const struct trace_queue *queue = player->queue;
+    const struct contract *terms = &queue->contract;
     struct gpuarb_cu_mask mask;
     const struct gpuarb_contract contract = {
         .size = sizeof(contract),
-        .flags = (queue->skip_late ? GPUARB_SKIP_LATE : 0) |
-                 (queue->out_of_order ? GPUARB_OUT_OF_ORDER : 0) |
+        .flags = (terms->skip_late ? GPUARB_SKIP_LATE : 0) |
+                 (terms->out_of_order ? GPUARB_OUT_OF_ORDER : 0) |
+                 (terms->exclusive ? GPUARB_EXCLUSIVE : 0) | (terms->overlap ? GPUARB_OVERLAP : 0) |
                  (queue->busy_poll ? GPUARB_BUSY_POLL : 0),
         .name = queue->name,
         .device = queue->device[0] ? queue->device : NULL,
-        .priority = (int32_t)queue->terms.priority,
-        .cus = (uint32_t)queue->terms.cus,
-        .cu_mask = to_mask(&queue->terms.cu_mask, &mask),
-        .deadline_ns = queue->terms.deadline_ns,
-        .timeout_ns = queue->timeout_ns,
+        .priority = terms->priority,
+        .cus = terms->cu_count,
+        .cu_mask = to_mask(&terms->mask, &mask),
+        .deadline_ns = terms->deadline_ns,
+        .timeout_ns = terms->timeout_ns,
+        .period_ns = terms->period_ns,
+        .budget_ns = terms->budget_ns,
+        .weight = terms->weight,
+        .cap = terms->cap,
     };
 
     player->result->granted.size = sizeof(player->result->granted);
@@ -49,8 +55,9 @@ int player_open(struct player *player, const struct plan *plan, size_t queue,
                 struct queue_result *result, const char *socket, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
-    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = socket, .name = "replay");
-    bool all_fit = trace->job_count <= plan->max_waiting;
+    struct gpuarb_options options =
+        GPUARB_INIT(gpuarb_options, .socket = socket, .name = "replay",
+                    .flags = trace->queues[queue].tenant ? GPUARB_ISOLATED : 0);
     int r;
 
     *player = (struct player){
@@ -58,7 +65,7 @@ int player_open(struct player *player, const struct plan *plan, size_t queue,
         .jobs = plan->jobs[queue],
         .result = result,
         .stand_ins.calibration = &result->calibration,
-        .max_waiting = all_fit ? SIZE_MAX : MAX(plan->max_waiting / trace->queue_count, 1),
+        .max_waiting = plan_max_waiting(plan),
     };
     thread_prefer_latency();
     r = checked(gpuarb_connect(&options, &player->client), why);
@@ -119,7 +126,8 @@ static int keep_device_busy(const struct player *player, int64_t until, struct r
     const struct gpuarb_contract contract =
         GPUARB_INIT(gpuarb_contract, .name = "warm-up",
                     .device = player->queue->device[0] ? player->queue->device : NULL);
-    const struct work_size size = work_size_for(&player->result->calibration, WARM_UP_KERNEL_NS);
+    const struct work_size size =
+        work_size_for(&player->result->calibration, WARM_UP_KERNEL_NS, TRACE_BLOCK_NS);
     struct gpuarb_arg argument;
     const struct gpuarb_step step = work_step(&size, &argument);
     gpuarb_queue queue;

@@ -8,6 +8,7 @@
 #include "client/ctl/command.h"
 #include "client/ctl/replay/results.h"
 #include "client/ctl/replay/venue.h"
+#include "client/ctl/simulator/simulate.h"
 
 enum {
     JOBS_MAX = 20000000,
@@ -15,6 +16,8 @@ enum {
 };
 
 enum {
+    OPTION_SIMULATE,
+    OPTION_IDEAL,
     OPTION_POLICY,
     OPTION_CSV,
     OPTION_BACKEND,
@@ -24,12 +27,14 @@ enum {
 };
 
 static const struct command_option options[] = {
+    [OPTION_SIMULATE] = { "simulate", NULL, "play on a model of a GPU, with no daemon" },
+    [OPTION_IDEAL] = { "ideal", NULL, "with --simulate: a machine with no overheads" },
     [OPTION_POLICY] = { "policy", "LIST",
                         "arbiter, fifo or off; several, with commas, to compare" },
     [OPTION_CSV] = { "csv", "FILE", "write a row for each job (-: in place of the summary)" },
     [OPTION_BACKEND] = { "backend", "NAME", "auto, hip, cuda or cpu" },
     [OPTION_PRIVATE] = { "private", NULL, "start a private gpuarbd even if one is running" },
-    [OPTION_CONFIG] = { "config", "FILE", "the private gpuarbd's config; implies --private" },
+    [OPTION_CONFIG] = { "config", "FILE", "gpuarbd's config; live, it implies --private" },
     [OPTION_MAX_WAITING] = { "max-waiting", "N", "keep at most N jobs in the daemon (32768)" },
 };
 
@@ -39,6 +44,7 @@ struct replay {
     const char *csv_path;
     FILE *csv;
     struct venue venue;
+    struct scenario scenario; /* it has a machine if the replay is simulated */
     struct plan plan;
     struct results results;
 };
@@ -87,6 +93,19 @@ static bool same_file(const char *a, const char *b)
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+static int choose_machine(struct replay *replay, const struct invocation *invocation,
+                          struct reason *why)
+{
+    const char *const *values = invocation->values;
+
+    if (!values[OPTION_SIMULATE])
+        return values[OPTION_IDEAL] ? fail(why, -EINVAL, "--ideal needs --simulate") : 0;
+    if (invocation->socket || values[OPTION_PRIVATE] || values[OPTION_BACKEND])
+        return fail(why, -EINVAL, "--simulate does not go with --socket, --private or --backend");
+    replay->scenario = scenario_on(values[OPTION_IDEAL] ? &ideal_machine : &hopper_machine);
+    return 0;
+}
+
 static int read_options(struct replay *replay, const struct invocation *invocation,
                         struct reason *why)
 {
@@ -95,6 +114,8 @@ static int read_options(struct replay *replay, const struct invocation *invocati
     const char *backend = values[OPTION_BACKEND], *csv = values[OPTION_CSV];
     int r = parse_max_waiting(&replay->plan, values[OPTION_MAX_WAITING], why);
 
+    if (r == 0)
+        r = choose_machine(replay, invocation, why);
     replay->csv_path = csv;
     replay->venue = (struct venue){
         .socket = invocation->socket,
@@ -183,7 +204,9 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
 
     results->summaries[results->run_count++] = summaries;
     r = summaries ? run_create(run, plan, why) : fail_no_memory(why);
-    if (r == 0)
+    if (r == 0 && replay->scenario.machine)
+        r = simulate(&replay->scenario, policy, plan, run, why);
+    else if (r == 0)
         r = venue_play(&replay->venue, policy, plan, run, why);
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++) {
         const struct trace_queue *queue = &plan->trace.queues[i];
@@ -242,8 +265,10 @@ static int run_replay(const struct invocation *invocation, struct reason *why)
     if (read_options(&replay, invocation, why) < 0)
         return EXIT_USAGE;
     r = load_plan(&replay.plan, invocation->operand, why);
-    if (r == 0)
-        r = venue_open(&replay.venue, why);
+    if (r == 0 && replay.scenario.machine)
+        r = scenario_configure(&replay.scenario, invocation->values[OPTION_CONFIG], why);
+    else if (r == 0)
+        r = venue_open(&replay.venue, &replay.plan.trace, why);
     if (r == 0)
         r = open_csv(&replay, why);
     for (size_t i = 0; r == 0 && i < replay.policy_count; i++)
@@ -257,10 +282,11 @@ static int run_replay(const struct invocation *invocation, struct reason *why)
 const struct command replay_command = {
     .name = "replay",
     .operand = "TRACE",
-    .summary = "play a trace live, from a process for each queue, and report the latencies",
+    .summary = "play a trace, live or simulated, and report the latencies",
     .options = options,
     .option_count = ARRAY_SIZE(options),
     .examples = "  gpuarbctl replay configs/demo.jsonl --policy off,arbiter\n"
+                "  gpuarbctl replay configs/reservation.jsonl --simulate\n"
                 "  gpuarbctl replay robot.jsonl --csv jobs.csv\n"
                 "  gpuarbctl replay robot.jsonl --backend cpu --json\n",
     .run = run_replay,

@@ -11,6 +11,14 @@ struct plan {
     uint64_t max_waiting;    /* of all queues together */
 };
 
+/* How many of its jobs each queue may have waiting. */
+static inline size_t plan_max_waiting(const struct plan *plan)
+{
+    if (plan->trace.job_count <= plan->max_waiting)
+        return SIZE_MAX;
+    return MAX(plan->max_waiting / plan->trace.queue_count, 1);
+}
+
 /* Times count from the trace's start. */
 struct job_result {
     int64_t submit_ns;

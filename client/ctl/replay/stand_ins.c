@@ -16,7 +16,7 @@ struct step_list {
     size_t count;
     struct launch {
         struct work_size size;
-        struct gpuarb_arg argument;
+        struct gpuarb_arg arguments[2];
     } *launches;
 };
 
@@ -36,8 +36,9 @@ static struct gpuarb_step make_step(const struct stand_ins *s, const struct trac
     case TRACE_FILL:
         return (struct gpuarb_step)GPUARB_FILL(.to = s->device, .bytes = bytes);
     default:
-        launch->size = work_size_for(s->calibration, step->amount);
-        return work_step(&launch->size, &launch->argument);
+        launch->size = work_size_for(s->calibration, step->amount, step->block_ns);
+        return step->sliceable ? sliceable_work_step(&launch->size, launch->arguments)
+                               : work_step(&launch->size, launch->arguments);
     }
 }
 
@@ -112,7 +113,7 @@ static int allocate_buffers(struct stand_ins *s, const struct trace *trace, size
 
 static size_t steps_bytes(const struct trace_series *series)
 {
-    _Static_assert(sizeof(struct trace_step) == 16, "steps are compared as bytes: no padding");
+    _Static_assert(sizeof(struct trace_step) == 24, "steps are compared as bytes: no padding");
     return series->step_count * sizeof(*series->steps);
 }
 

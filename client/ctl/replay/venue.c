@@ -20,14 +20,29 @@ static int ask_traits(const char *socket, struct daemon_traits *traits, struct r
     return r;
 }
 
-int venue_open(struct venue *venue, struct reason *why)
+/* A daemon knows tenants by their users, and a replay runs as one user. */
+static int check_tenants(const struct trace *trace, struct reason *why)
+{
+    for (size_t i = 0; i < trace->tenant_count; i++)
+        if (trace->tenants[i].weight || trace->tenants[i].cap)
+            return fail(why, -ENOTSUP,
+                        "tenant \"%s\": a live replay is all one tenant, so it cannot honour a "
+                        "tenant's weight or cap; use --simulate, or give them to queues",
+                        trace->tenants[i].name);
+    if (trace->tenant_count)
+        notice("a live replay is all one tenant: each queue that names one gets a worker of its "
+               "own, but no share of its own");
+    return 0;
+}
+
+int venue_open(struct venue *venue, const struct trace *trace, struct reason *why)
 {
     const char *from_environment = getenv("GPUARB_SOCKET"), *wanted = venue->settings.backend;
     bool named = venue->socket || (from_environment && *from_environment);
-    int r;
+    int r = check_tenants(trace, why);
 
-    if (venue->always_private)
-        return 0;
+    if (r < 0 || venue->always_private)
+        return r;
     r = ask_traits(venue->socket, &venue->running, why);
     if (r < 0)
         return !named && (r == -ENOENT || r == -ECONNREFUSED) ? 0 : r;

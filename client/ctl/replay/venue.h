@@ -21,7 +21,7 @@ struct venue {
 };
 
 /* Looks for a running daemon. One that the user named must answer. */
-int venue_open(struct venue *venue, struct reason *why);
+int venue_open(struct venue *venue, const struct trace *trace, struct reason *why);
 void venue_close(struct venue *venue);
 
 /* Calibrates where needed and plays. policy may be NULL, for whichever the daemon has. */

@@ -1,0 +1,57 @@
+#include "client/ctl/simulator/machine.h"
+
+/* clang-format off */
+#define HOPPER_SHAPE                                                                               \
+    .cus = { .count = 132, .granule = 2 },                                                         \
+    .priority_levels = 6,                                                                          \
+    .bytes_per_us = { [TRACE_UPLOAD] = 46000, [TRACE_DOWNLOAD] = 46000,                            \
+                      [TRACE_COPY] = 2000000, [TRACE_FILL] = 4000000 },                            \
+    .transfer_piece_bytes = MIB,                                                                   \
+    .copy_piece_bytes = 32 * MIB
+/* clang-format on */
+
+const struct machine hopper_machine = {
+    .name = "simulated Hopper",
+    HOPPER_SHAPE,
+    .wake_ns = 3000,
+    .cold_wake_ns = 25000,
+    .launch_cpu_ns = 4500,
+    .launch_ns = 9000,
+    .gap_ns = 1750,
+    .timing_ns = 2300,
+    .memory_step_ns = 1500,
+    .notice_ns = 2500,
+    .switch_ns = 130 * USEC,
+    .time_slice_ns = 2 * MSEC,
+};
+
+const struct machine ideal_machine = { .name = "ideal machine", .ideal = true, HOPPER_SHAPE };
+
+/* A wave is a block on every CU. */
+static int64_t waves_of(const struct trace_step *kernel)
+{
+    return MAX((kernel->amount + kernel->block_ns / 2) / kernel->block_ns, 1);
+}
+
+struct extent machine_extent(const struct machine *machine, const struct trace_step *step)
+{
+    bool kernel = step->kind == TRACE_KERNEL;
+
+    return (struct extent){ .count = kernel ? waves_of(step) * machine->cus.count : step->amount };
+}
+
+int64_t machine_block_ns(const struct trace_step *kernel)
+{
+    return kernel->amount / waves_of(kernel);
+}
+
+int64_t machine_duration(const struct machine *machine, const struct trace_step *step,
+                         struct extent extent, unsigned cu_count)
+{
+    int64_t remainder_ns;
+
+    if (step->kind != TRACE_KERNEL)
+        return machine->memory_step_ns + extent.count * USEC / machine->bytes_per_us[step->kind];
+    remainder_ns = extent.first == 0 ? step->amount % waves_of(step) : 0;
+    return (extent.count + cu_count - 1) / cu_count * machine_block_ns(step) + remainder_ns;
+}

@@ -1,0 +1,294 @@
+#include "client/ctl/simulator/simulation.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/spin.h"
+#include "base/units.h"
+
+/* These keep every sum of times within 64 bits. */
+#define KERNEL_MAX_NS (600 * SEC)
+#define STEP_MAX_BYTES (INT64_C(1) << 40)
+#define HORIZON_NS (INT64_C(1) << 61)
+
+static bool due_before(const struct heap_node *left, const struct heap_node *right)
+{
+    const struct simulated_queue *a = container_of(left, struct simulated_queue, in_due);
+    const struct simulated_queue *b = container_of(right, struct simulated_queue, in_due);
+
+    return a->due_ns != b->due_ns ? a->due_ns < b->due_ns : a < b;
+}
+
+static void plan_release(struct simulation *sim, struct simulated_queue *queue)
+{
+    if (heap_holds(&sim->due, &queue->in_due) || queue->released == queue->traced->job_count ||
+        queue->released - queue->ended == sim->max_waiting)
+        return;
+    queue->due_ns = SIMULATION_START_NS + queue->jobs[queue->released].release_ns;
+    heap_push(&sim->due, &queue->in_due);
+}
+
+static const char *device_of(const struct trace_queue *queue)
+{
+    return queue->device[0] ? queue->device : "0";
+}
+
+static int open_queue(struct simulation *sim, size_t index, struct reason *why)
+{
+    struct simulated_queue *queue = &sim->queues[index];
+    const struct trace_queue *traced = queue->traced;
+    struct gpuarb_device *device = &queue->result->calibration.device;
+    struct contract contract = traced->contract;
+    size_t context = sim->scenario.policy == POLICY_OFF ? index : traced->tenant;
+    int r;
+
+    sim->contexts[context].id = 1 + context;
+    queue->track.context = &sim->contexts[context];
+    queue->scheduled = (struct arbiter_queue){
+        .id = ++sim->last_id,
+        .context = 1 + context,
+        .name = traced->name,
+        .tenant = &sim->tenants[traced->tenant],
+    };
+    if (!contract.timeout_ns)
+        contract.timeout_ns = sim->scenario.default_timeout_ns;
+    why->text[0] = '\0';
+    r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
+    if (r < 0)
+        return strstr(why->text, traced->name) ? r : fail_in(why, r, "queue \"%s\"", traced->name);
+
+    memcpy(queue->result->granted.warning, why->text, sizeof(why->text));
+    snprintf(device->name, sizeof(device->name), "%s", sim->scenario.machine->name);
+    snprintf(device->backend, sizeof(device->backend), "simulator");
+    sim->jobs_left += traced->job_count;
+    plan_release(sim, queue);
+    return 0;
+}
+
+static int open_queues(struct simulation *sim, const struct plan *plan, const char *device,
+                       struct run *run, struct reason *why)
+{
+    const struct trace *trace = sim->trace;
+    int r = 0;
+
+    for (size_t i = 0; i <= trace->tenant_count; i++) {
+        sim->tenants[i].weight =
+            i && trace->tenants[i - 1].weight ? trace->tenants[i - 1].weight : DEFAULT_WEIGHT;
+        sim->tenants[i].cap = i ? trace->tenants[i - 1].cap : 0;
+        arbiter_init_tenant(&sim->tenants[i]);
+    }
+    for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
+        struct simulated_queue *queue = &sim->queues[i];
+
+        if (strcmp(device_of(&trace->queues[i]), device) != 0)
+            continue;
+        queue->traced = &trace->queues[i];
+        queue->jobs = plan->jobs[i];
+        queue->result = &run->queues[i];
+        list_init(&queue->track.tasks);
+        r = open_queue(sim, i, why);
+    }
+    return r;
+}
+
+static int check_steps(const struct trace *trace, struct reason *why)
+{
+    for (const struct trace_series *series = trace->series;
+         series < trace->series + trace->series_count; series++)
+        for (const struct trace_step *step = series->steps;
+             step < series->steps + series->step_count; step++)
+            if (step->amount > (step->kind == TRACE_KERNEL ? KERNEL_MAX_NS : STEP_MAX_BYTES))
+                return fail(why, -ERANGE, "queue \"%s\": a simulated step takes at most %s or %s",
+                            trace->queues[series->queue].name, format_duration(KERNEL_MAX_NS).text,
+                            format_bytes(STEP_MAX_BYTES).text);
+    return 0;
+}
+
+static void set_up(struct simulation *sim, const struct scenario *scenario, const struct plan *plan)
+{
+    const struct trace *trace = &plan->trace;
+    const struct machine *machine = scenario->machine;
+    const struct arbiter_settings settings = {
+        .policy = scenario->policy,
+        .cus = machine->cus,
+        .priority_levels = machine->priority_levels,
+        .contexts_overlap = !machine->time_slice_ns,
+        .max_blocking_ns = scenario->max_blocking_ns,
+    };
+
+    sim->scenario = *scenario;
+    sim->trace = trace;
+    sim->max_waiting = plan_max_waiting(plan);
+    sim->queues = calloc(trace->queue_count, sizeof(*sim->queues));
+    sim->tenants = calloc(1 + trace->tenant_count, sizeof(*sim->tenants));
+    sim->contexts = calloc(1 + trace->tenant_count + trace->queue_count, sizeof(*sim->contexts));
+    sim->next_ns = SIMULATION_START_NS;
+    sim->due.before = due_before;
+    arbiter_init(&sim->arbiter, &settings);
+    runner_init(&sim->runner, machine, scenario->policy);
+}
+
+int simulation_new(struct simulation **simulation, const struct scenario *scenario,
+                   const struct plan *plan, size_t queue, struct run *run, struct reason *why)
+{
+    struct simulation *sim = calloc(1, sizeof(*sim));
+    int r;
+
+    if (!sim)
+        return fail_no_memory(why);
+    set_up(sim, scenario, plan);
+    r = sim->queues && sim->tenants && sim->contexts ? check_steps(&plan->trace, why)
+                                                     : fail_no_memory(why);
+    if (r == 0)
+        r = open_queues(sim, plan, device_of(&plan->trace.queues[queue]), run, why);
+    if (r < 0)
+        simulation_free(sim);
+    else
+        *simulation = sim;
+    return r;
+}
+
+void simulation_free(struct simulation *sim)
+{
+    for (size_t i = 0; sim->queues && i < sim->trace->queue_count; i++)
+        if (sim->queues[i].released > sim->queues[i].ended)
+            list_for_each_safe (task, &sim->queues[i].scheduled.jobs, struct task, job.in_queue)
+                free(task);
+    free(sim->queues);
+    free(sim->tenants);
+    free(sim->contexts);
+    free(sim);
+}
+
+static int set_terms(struct arbiter_job *job, const struct trace_job *traced, struct reason *why)
+{
+    const struct trace_terms *terms = &traced->series->terms;
+    const struct cu_set *mask = cu_set_word_count(&terms->cu_mask) ? &terms->cu_mask : NULL;
+
+    job->deadline_ns = traced->deadline_ns ? SIMULATION_START_NS + traced->deadline_ns : NEVER;
+    job->has_priority = terms->has_priority;
+    job->priority = (int32_t)terms->priority;
+    job->has_cus = terms->cus || mask;
+    return job->has_cus ? arbiter_place_job(job->queue, (uint32_t)terms->cus, mask, &job->cus, why)
+                        : 0;
+}
+
+static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
+{
+    const struct machine *machine = sim->scenario.machine;
+    const struct trace_job *traced = &queue->jobs[queue->released];
+    bool awake = queue->traced->busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
+    struct task *task = malloc(sizeof(*task));
+    int r;
+
+    if (!task)
+        return fail_no_memory(why);
+    *task = (struct task){
+        .job = { .id = ++sim->last_id, .queue = &queue->scheduled, .release_ns = sim->now },
+        .series = traced->series,
+        .result = &queue->result->jobs[queue->released],
+        .track = &queue->track,
+        .heard_ns = sim->now + (awake ? machine->wake_ns : machine->cold_wake_ns),
+    };
+    r = set_terms(&task->job, traced, why);
+    if (r < 0) {
+        free(task);
+        return fail_in(why, r, "queue \"%s\": job %ju", queue->traced->name,
+                       (uintmax_t)queue->released);
+    }
+    list_init(&task->in_track);
+    list_init(&task->in_granted);
+    task->result->submit_ns = sim->now - SIMULATION_START_NS;
+    task->result->held_back = sim->now > queue->due_ns;
+    queue->released++;
+    arbiter_release(&task->job, sim->now);
+    return 0;
+}
+
+static int release_due(struct simulation *sim, struct reason *why)
+{
+    struct simulated_queue *queue;
+    int r = 0;
+
+    while (r == 0 && (queue = heap_first(&sim->due, struct simulated_queue, in_due)) &&
+           queue->due_ns <= sim->now) {
+        heap_remove(&sim->due, &queue->in_due);
+        r = release(sim, queue, why);
+        plan_release(sim, queue);
+    }
+    return r;
+}
+
+static void conclude(struct simulation *sim, struct task *task)
+{
+    struct simulated_queue *queue = container_of(task->track, struct simulated_queue, track);
+    struct job_result *result = task->result;
+    struct reason *failure = &queue->result->first_failure;
+
+    result->outcome = (enum gpuarb_outcome)task->job.outcome;
+    result->started = task->start_ns;
+    result->start_ns = task->start_ns - SIMULATION_START_NS;
+    result->end_ns = task->end_ns - SIMULATION_START_NS;
+    if (task->job.outcome == OUTCOME_FAILED && !failure->text[0])
+        reason_set(failure, "job %td failed: it passed its timeout of %s",
+                   result - queue->result->jobs,
+                   format_duration(task_contract(task)->timeout_ns).text);
+    free(task);
+    queue->ended++;
+    sim->jobs_left--;
+    plan_release(sim, queue);
+}
+
+static void carry_out_actions(struct simulation *sim)
+{
+    struct arbiter_job *job;
+    enum action action;
+
+    while ((job = arbiter_next(&sim->arbiter, sim->now, &action))) {
+        struct task *task = container_of(job, struct task, job);
+
+        sim->active_ns = sim->now;
+        switch (action) {
+        case ACTION_END:
+            conclude(sim, task);
+            break;
+        case ACTION_OVERDUE:
+            runner_abort(task, sim->now);
+            break;
+        case ACTION_GRANT:
+            runner_grant(&sim->runner, task);
+            break;
+        case ACTION_RECALL:
+            runner_recall(task);
+            break;
+        }
+    }
+}
+
+/* Ends come before releases, those before decisions, and those before launches. */
+int simulation_step(struct simulation *sim, struct reason *why)
+{
+    const struct simulated_queue *due;
+    int64_t next;
+    int r;
+
+    if (sim->jobs_left == 0)
+        return 0;
+    if (sim->next_ns > HORIZON_NS)
+        return fail(why, -EDEADLK, "%ju jobs never finish", (uintmax_t)sim->jobs_left);
+    sim->now = MAX(sim->now, sim->next_ns);
+    gpu_retire(&sim->runner.gpu, sim->now);
+    runner_collect(&sim->runner, sim->now);
+    r = release_due(sim, why);
+    if (r < 0)
+        return r;
+    do
+        carry_out_actions(sim);
+    while (runner_launch(&sim->runner, sim->now));
+
+    next = gpu_dispatch(&sim->runner.gpu, sim->now);
+    next = MIN(next, runner_next_look(&sim->runner));
+    due = heap_first(&sim->due, struct simulated_queue, in_due);
+    sim->next_ns = MIN(MIN(next, sim->arbiter.wake_ns), due ? due->due_ns : NEVER);
+    return 1;
+}
