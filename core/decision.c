@@ -212,9 +212,9 @@ int64_t held_so_far(const struct arbiter_queue *queue, int64_t now)
 }
 
 /* A queue that the decision did not reach is held by the best job of all. */
-static void account_holds(struct arbiter *arbiter, int64_t now)
+static void account_holds(struct arbiter *arbiter, struct list *considered, int64_t now)
 {
-    const struct arbiter_job *best = list_first(&arbiter->granted, struct arbiter_job, in_granted);
+    const struct arbiter_job *best = list_first(considered, struct arbiter_job, in_considered);
     struct arbiter_queue *queue;
 
     while ((queue = list_pop(&arbiter->changed, struct arbiter_queue, in_changed))) {
@@ -263,7 +263,7 @@ void decide(struct arbiter *arbiter, int64_t now)
     catch_up(arbiter, now);
     consider_jobs(arbiter, &considered);
     apply_choices(arbiter, &considered, now);
-    account_holds(arbiter, now);
+    account_holds(arbiter, &considered, now);
     put_back(&considered);
     arbiter->wake_ns = next_wake(arbiter, now);
     arbiter->decided_ns = now;
