@@ -137,3 +137,11 @@ const Gpuarb__WorkerStatus *worker_status(const struct daemon *daemon, gpuarb_qu
             return status->workers[i];
     fail_msg("status has no worker for queue %ju", (uintmax_t)queue.id);
 }
+
+bool has_had_about(const struct daemon *daemon, gpuarb_queue one, int times, gpuarb_queue other)
+{
+    int64_t had = queue_status(daemon, one)->used_ns;
+    int64_t due = queue_status(daemon, other)->used_ns * times;
+
+    return due > 300 * MSEC && had > due - due / 4 && had < due + due / 4;
+}

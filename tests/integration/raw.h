@@ -33,3 +33,6 @@ const Gpuarb__WorkerStatus *worker_status(const struct daemon *daemon, gpuarb_qu
 
 /* NULL if the status lacks it. */
 const Gpuarb__QueueStatus *find_queue(const Gpuarb__Status *status, gpuarb_queue queue);
+
+/* Whether both have run a good while, and one has had about that many times the other's time. */
+bool has_had_about(const struct daemon *daemon, gpuarb_queue one, int times, gpuarb_queue other);

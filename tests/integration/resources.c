@@ -146,6 +146,68 @@ TEST(counts_confine_queues_and_jobs)
     assert_int_equal(cu_set_count(&b), cu_set_count(&a));
 }
 
+TEST(others_move_off_partitions_and_return)
+{
+    const struct gpuarb_contract *exclusive =
+        CONTRACT(.flags = GPUARB_EXCLUSIVE, .cus = me->device.cu_granule);
+    gpuarb_queue first = open_queue(me, exclusive), second = open_queue(me, exclusive);
+    struct cu_set one = prove_cus(first, NULL), two = prove_cus(second, NULL);
+    struct cu_set rest = prove_cus(me->queue, NULL);
+
+    assert_false(cu_set_intersects(&one, &two));
+    assert_false(cu_set_intersects(&rest, &one) || cu_set_intersects(&rest, &two));
+    assert_int_equal(cu_set_count(&one) + cu_set_count(&two) + cu_set_count(&rest), me->device.cus);
+    assert_memory_equal(queue_status(&shared_daemon, me->queue)->granted->cu_mask->words,
+                        rest.words, cu_set_word_count(&rest) * sizeof(uint64_t));
+
+    assert_ok(gpuarb_queue_close(me->client, first));
+    assert_ok(gpuarb_queue_close(me->client, second));
+    rest = prove_cus(me->queue, NULL);
+    assert_int_equal(cu_set_count(&rest), me->device.cus);
+}
+
+TEST(a_running_job_moves_off_a_new_partition)
+{
+    static struct gpuarb_step steps[1000];
+    const struct gpuarb_cu_mask taken = mask_of_groups(0x7);
+    gpuarb_buffer out;
+    uint32_t *ran_on = host_buffer(me, 16 * sizeof(*ran_on), &out);
+    const struct gpuarb_step gate = GATE(me, 0), noop = NOOP;
+    const struct gpuarb_step record =
+        GPUARB_LAUNCH(.kernel = "record_cus", .grid = { 16 },
+                      ARGS(GPUARB_POINTER(out), VALUE(uint64_t, MSEC)));
+    gpuarb_queue partition;
+    gpuarb_job job;
+
+    cpu_only(); /* a GPU's driver may wait for the gate before it makes a partition */
+    for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+        steps[i] = i ? noop : gate;
+    steps[ARRAY_SIZE(steps) - 1] = record;
+    job = submit(me, me->queue, steps, ARRAY_SIZE(steps), NULL);
+    await_gate(me, 0);
+    partition = open_queue(me, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cu_mask = &taken));
+    expect(me, submit(me, partition, STEPS(NOOP), NULL), GPUARB_OK); /* the worker has heard */
+    open_gate(me, 0);
+    assert_int_equal(expect(me, job, GPUARB_OK).cu_mask.words[0] & taken.words[0], 0);
+    for (size_t i = 0; i < 16; i++)
+        assert_true(ran_on[i] >= 3);
+}
+
+TEST(a_partition_takes_nothing_that_was_promised)
+{
+    const struct gpuarb_cu_mask left = mask_of_groups(0x1), right = mask_of_groups(0x2);
+
+    assert_refused(
+        try_queue(me->client, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cus = me->device.cus)), -EBUSY,
+        "would fit");
+    open_queue(me, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cu_mask = &left));
+    open_queue(me, CONTRACT(.period_ns = SEC, .budget_ns = MSEC, .cu_mask = &right));
+    assert_refused(try_queue(me->client, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cu_mask = &left)),
+                   -EBUSY, "to itself");
+    assert_refused(try_queue(me->client, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cu_mask = &right)),
+                   -EBUSY, "to itself");
+}
+
 TEST(a_prepared_job_follows_each_starts_mask)
 {
     gpuarb_buffer out;
@@ -359,6 +421,9 @@ int main(void)
         SESSION_TEST(a_queue_has_the_whole_device_by_default),
         SESSION_TEST(masks_confine_queues_and_jobs),
         SESSION_TEST(counts_confine_queues_and_jobs),
+        SESSION_TEST(others_move_off_partitions_and_return),
+        SESSION_TEST(a_running_job_moves_off_a_new_partition),
+        SESSION_TEST(a_partition_takes_nothing_that_was_promised),
         SESSION_TEST(a_prepared_job_follows_each_starts_mask),
         SESSION_TEST(only_disjoint_masks_run_at_once),
         SESSION_TEST(a_thousand_queues_share_a_few_streams),

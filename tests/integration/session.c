@@ -1,6 +1,9 @@
 #include "tests/integration/session.h"
 
 #include <stdio.h>
+#include <unistd.h>
+
+#include "proto/limits.h"
 
 static struct session current;
 struct session *const me = &current;
@@ -64,6 +67,27 @@ int session_teardown(void **state)
     return 0;
 }
 
+struct session connect_as(uid_t uid)
+{
+    struct session session = { 0 };
+    int r;
+
+    if (geteuid() != 0 || seteuid(uid) < 0)
+        skip();
+    r = gpuarb_connect(NULL, &session.client);
+    assert_int_equal(seteuid(0), 0);
+    assert_ok(r);
+    session.queue = open_queue(&session, NULL);
+    return session;
+}
+
+int try_queue(gpuarb_client *client, const struct gpuarb_contract *contract)
+{
+    gpuarb_queue queue;
+
+    return gpuarb_queue_open(client, contract, &queue, NULL);
+}
+
 gpuarb_queue open_queue(struct session *session, const struct gpuarb_contract *contract)
 {
     gpuarb_queue queue;
@@ -95,6 +119,17 @@ gpuarb_job submit(struct session *session, gpuarb_queue queue, const struct gpua
 
     assert_ok(gpuarb_submit(session->client, queue, steps, count, options, &job));
     return job;
+}
+
+gpuarb_job submit_spins(struct session *session, gpuarb_queue queue, size_t count, int64_t each_ns)
+{
+    static struct gpuarb_step steps[STEPS_MAX];
+    const struct gpuarb_step spin =
+        GPUARB_LAUNCH(.kernel = "spin", .block = { 1 }, ARGS(VALUE(int64_t, each_ns)));
+
+    for (size_t i = 0; i < count; i++)
+        steps[i] = spin;
+    return submit(session, queue, steps, count, NULL);
 }
 
 struct gpuarb_receipt expect(struct session *session, gpuarb_job job, enum gpuarb_outcome outcome)

@@ -79,6 +79,9 @@ gpuarb_client *connect_to(const struct daemon *daemon, uint32_t flags);
 void session_open(struct session *session, const struct daemon *daemon, uint32_t flags);
 void session_close(struct session *session);
 
+/* With the shared daemon, and without module, gates or log. Skips the test unless root runs it. */
+struct session connect_as(uid_t uid);
+
 /* A SESSION_TEST() gets its own session with the shared daemon, as `me`. */
 extern struct session *const me;
 int session_setup(void **state);
@@ -88,12 +91,16 @@ int session_teardown(void **state);
 /* The device's usual format of a module in the build's kernels folder. */
 const char *module_path(const struct gpuarb_device *device, const char *name);
 
+int try_queue(gpuarb_client *client, const struct gpuarb_contract *contract);
 gpuarb_queue open_queue(struct session *session, const struct gpuarb_contract *contract);
 gpuarb_buffer device_buffer(struct session *session, uint64_t bytes);
 void *host_buffer(struct session *session, uint64_t bytes, gpuarb_buffer *buffer);
 
 gpuarb_job submit(struct session *session, gpuarb_queue queue, const struct gpuarb_step *steps,
                   size_t count, const struct gpuarb_job_options *options);
+
+/* A job of that many kernels, each of one block. */
+gpuarb_job submit_spins(struct session *session, gpuarb_queue queue, size_t count, int64_t each_ns);
 
 /* Waits for the job, and requires this outcome. */
 struct gpuarb_receipt expect(struct session *session, gpuarb_job job, enum gpuarb_outcome outcome);

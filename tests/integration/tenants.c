@@ -8,33 +8,14 @@
 enum {
     ROBOT_UID = 60001, /* has a rule */
     GUEST_UID = 60002,
+    BATCH_UID = 60003, /* has a cap */
 };
 
 static const char rules[] =
     "{\"cpu\": {\"cus\": 4}, \"max_timeout\": \"1min\", \"rules\": [{\"user\": \"60001\","
-    " \"tenant\": \"robot\", \"max_priority\": 50, \"busy_poll\": true}]}";
-
-/* A connection keeps the identity that it was made with. This session has no module or log. */
-static struct session connect_as(uid_t uid)
-{
-    struct session session = { 0 };
-    int r;
-
-    if (geteuid() != 0 || seteuid(uid) < 0)
-        skip();
-    r = gpuarb_connect(NULL, &session.client);
-    assert_int_equal(seteuid(0), 0);
-    assert_ok(r);
-    session.queue = open_queue(&session, NULL);
-    return session;
-}
-
-static int try_queue(gpuarb_client *client, const struct gpuarb_contract *contract)
-{
-    gpuarb_queue queue;
-
-    return gpuarb_queue_open(client, contract, &queue, NULL);
-}
+    " \"tenant\": \"robot\", \"max_priority\": 50, \"busy_poll\": true,"
+    " \"reservations\": true, \"exclusive\": true, \"weight\": 300},"
+    " {\"user\": \"60003\", \"cap\": 1}]}";
 
 TEST(without_a_rule_a_user_may_only_lower_its_priority)
 {
@@ -63,6 +44,48 @@ TEST(a_rule_names_a_tenant_and_raises_its_limits)
     assert_ok(try_queue(robot.client, CONTRACT(.priority = 50, .flags = GPUARB_BUSY_POLL)));
     assert_refused(try_queue(robot.client, CONTRACT(.priority = 51)), -EPERM, "50");
     gpuarb_disconnect(robot.client);
+}
+
+TEST(budgets_and_partitions_need_a_rule)
+{
+    struct session guest = connect_as(GUEST_UID), robot = connect_as(ROBOT_UID);
+    const struct gpuarb_contract *reserved = CONTRACT(.period_ns = SEC, .budget_ns = MSEC);
+    const struct gpuarb_contract *exclusive = CONTRACT(.flags = GPUARB_EXCLUSIVE, .cus = 1);
+
+    assert_refused(try_queue(guest.client, reserved), -EPERM, "reservations");
+    assert_refused(try_queue(guest.client, exclusive), -EPERM, "exclusive");
+    assert_ok(try_queue(guest.client, CONTRACT(.period_ns = SEC, .weight = 500, .cap = 50,
+                                               .flags = GPUARB_OVERLAP)));
+    assert_ok(try_queue(robot.client, exclusive));
+    assert_ok(try_queue(robot.client, reserved));
+    gpuarb_disconnect(guest.client);
+    gpuarb_disconnect(robot.client);
+}
+
+TEST(tenants_share_by_their_rules_weights_whatever_their_queues_say)
+{
+    struct session guest = connect_as(GUEST_UID), robot = connect_as(ROBOT_UID);
+    gpuarb_queue pushy = open_queue(&guest, CONTRACT(.weight = 10000, .deadline_ns = USEC));
+
+    close_gate(me, open_queue(me, CONTRACT(.priority = 99)), 0);
+    submit_spins(&guest, pushy, 4000, MSEC);
+    submit_spins(&robot, robot.queue, 4000, MSEC);
+    open_gate(me, 0);
+    await_true(has_had_about(&shared_daemon, robot.queue, 3, pushy));
+    gpuarb_disconnect(guest.client);
+    gpuarb_disconnect(robot.client);
+}
+
+TEST(a_tenants_cap_binds_all_its_queues)
+{
+    struct session batch = connect_as(BATCH_UID);
+    gpuarb_queue idle = open_queue(&batch, NULL);
+    gpuarb_job job = submit_spins(&batch, batch.queue, 2000, MSEC);
+
+    await_true(strcmp(queue_status(&shared_daemon, idle)->stopped, "capped") == 0);
+    expect(me, submit(me, open_queue(me, CONTRACT(.priority = -1)), STEPS(NOOP), NULL), GPUARB_OK);
+    expect_pending(&batch, job);
+    gpuarb_disconnect(batch.client);
 }
 
 TEST(tenants_share_no_worker_and_no_memory)
@@ -242,6 +265,15 @@ TEST(errors_in_a_configuration_are_named)
     check_config("{\"rules\": [{\"user\": \"0\", \"max_prority\": 1}]}", "max_prority");
     check_config("{\"rules\": [{\"user\": \"0\", \"max_priority\": 100}]}", "max_priority");
     check_config("{\"rules\": [{\"user\": \"no such user\"}]}", "no such user");
+    check_config("{\"rules\": [{\"user\": \"0\", \"weight\": 0}]}", "weight");
+    check_config("{\"rules\": [{\"user\": \"0\", \"cap\": 101}]}", "cap");
+    check_config("{\"rules\": [{\"user\": 1, \"tenant\": \"t\"},"
+                 " {\"user\": 2, \"tenant\": \"t\", \"weight\": 5}]}",
+                 "another weight");
+    check_config("{\"rules\": [{\"user\": 1, \"tenant\": \"t\"},"
+                 " {\"user\": 2, \"tenant\": \"t\", \"cap\": 5}]}",
+                 "another cap");
+    check_config("{\"max_blocking\": \"0ms\"}", "max_blocking");
     check_config("{\"worker_idle\": \"soon\"}", "worker_idle");
     check_config("{\"backend\": \"metal\"}", "backend");
     check_config("{\"cpu\": 4}", "cpu");
@@ -266,6 +298,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SESSION_TEST(without_a_rule_a_user_may_only_lower_its_priority),
         SESSION_TEST(a_rule_names_a_tenant_and_raises_its_limits),
+        SESSION_TEST(budgets_and_partitions_need_a_rule),
+        SESSION_TEST(tenants_share_by_their_rules_weights_whatever_their_queues_say),
+        SESSION_TEST(a_tenants_cap_binds_all_its_queues),
         SESSION_TEST(tenants_share_no_worker_and_no_memory),
         SESSION_TEST(a_tenant_sees_only_its_own_queues),
         SESSION_TEST(a_timeout_past_the_most_allowed_is_refused),

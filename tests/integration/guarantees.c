@@ -1,0 +1,169 @@
+/*
+ * Reservations, shares and periods on a real daemon. The exact figures are the simulator's to test;
+ * what is asserted here holds however slow the machine is.
+ */
+#include <stdlib.h>
+
+#include "tests/integration/raw.h"
+#include "tests/integration/session.h"
+
+static gpuarb_job hold_at(int32_t priority, uint32_t flags)
+{
+    return close_gate(
+        me, open_queue(me, CONTRACT(.name = "gate", .priority = priority, .flags = flags)), 0);
+}
+
+TEST(wrong_terms_are_refused_by_name)
+{
+    assert_refused(try_queue(me->client, CONTRACT(.budget_ns = MSEC)), -EINVAL, "needs a period");
+    assert_refused(try_queue(me->client, CONTRACT(.period_ns = -1)), -EINVAL, "period");
+    assert_refused(try_queue(me->client, CONTRACT(.period_ns = 1)), -ERANGE, "period");
+    assert_refused(try_queue(me->client, CONTRACT(.period_ns = INT64_MAX)), -ERANGE, "period");
+    assert_refused(try_queue(me->client, CONTRACT(.period_ns = SEC, .budget_ns = -1)), -EINVAL,
+                   "budget");
+    assert_refused(try_queue(me->client, CONTRACT(.period_ns = SEC, .budget_ns = INT64_MAX)),
+                   -ERANGE, "budget");
+    assert_refused(try_queue(me->client, CONTRACT(.weight = 10001)), -ERANGE, "weight");
+    assert_refused(try_queue(me->client, CONTRACT(.cap = 101)), -ERANGE, "cap");
+    assert_refused(try_queue(me->client, CONTRACT(.flags = GPUARB_EXCLUSIVE)), -EINVAL,
+                   "exclusive needs");
+    assert_int_equal(daemon_status(&shared_daemon)->n_queues, 1);
+}
+
+TEST(admission_says_what_would_fit)
+{
+    gpuarb_queue first =
+        open_queue(me, CONTRACT(.name = "first", .period_ns = 10 * MSEC, .budget_ns = 5 * MSEC));
+    struct gpuarb_contract second =
+        *CONTRACT(.name = "second", .period_ns = 10 * MSEC, .budget_ns = 4 * MSEC);
+
+    assert_int_equal(daemon_status(&shared_daemon)->max_blocking_ns, 2 * MSEC);
+    assert_refused(try_queue(me->client, &second), -EBUSY, "queue \"second\"");
+    assert_contains(gpuarb_error(), "1.00 ms short");
+    assert_contains(gpuarb_error(), "3.00 ms would fit");
+    assert_null(strstr(gpuarb_error(), "first")); /* it may be another tenant's */
+
+    second.budget_ns = 3 * MSEC;
+    assert_ok(try_queue(me->client, &second));
+    assert_refused(try_queue(me->client, &second), -EBUSY, "nothing would fit");
+    assert_ok(gpuarb_queue_close(me->client, first));
+    assert_ok(try_queue(me->client, &second));
+}
+
+TEST(a_reservation_passes_a_higher_priority)
+{
+    gpuarb_queue reserved =
+        open_queue(me, CONTRACT(.priority = -50, .period_ns = 60 * SEC, .budget_ns = 30 * SEC));
+    gpuarb_job gate = hold_at(99, 0), plain = submit(me, me->queue, STEPS(APPEND(me, 2)), NULL);
+
+    expect(me, submit(me, reserved, STEPS(APPEND(me, 1)), NULL), GPUARB_OK);
+    expect_pending(me, plain);
+    open_gate(me, 0);
+    expect(me, gate, GPUARB_OK);
+    expect(me, plain, GPUARB_OK);
+    assert_string_equal(log_text(me), "1 2");
+    assert_int_equal(queue_status(&shared_daemon, reserved)->overruns, 0);
+}
+
+TEST(an_overrunner_drops_to_its_priority)
+{
+    gpuarb_queue greedy = open_queue(me, CONTRACT(.period_ns = 60 * SEC, .budget_ns = 3 * MSEC));
+    gpuarb_job job;
+
+    expect(me, submit_spins(me, greedy, 20, MSEC), GPUARB_OK); /* nobody else wants the time */
+    assert_int_equal(queue_status(&shared_daemon, greedy)->overruns, 1);
+
+    hold_at(1, 0);
+    job = submit(me, greedy, STEPS(NOOP), NULL);
+    assert_int_equal(gpuarb_wait(me->client, job, 20 * MSEC, NULL), -ETIMEDOUT);
+    open_gate(me, 0);
+    assert_string_equal(expect(me, job, GPUARB_OK).held_by, "gate");
+}
+
+static unsigned times_logged(const char *words)
+{
+    char *log = read_file(shared_daemon.log, NULL);
+    unsigned count = 0;
+
+    for (const char *at = log; (at = strstr(at, words)); at++)
+        count++;
+    free(log);
+    return count;
+}
+
+TEST(a_launch_that_endangers_reservations_is_logged_once)
+{
+    gpuarb_queue slow = open_queue(me, CONTRACT(.name = "slow"));
+
+    expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK);
+    assert_true(queue_status(&shared_daemon, slow)->longest_launch_ns > 2 * MSEC);
+    assert_int_equal(times_logged("queue \"slow\""), 0);
+    open_queue(me, CONTRACT(.period_ns = SEC, .budget_ns = MSEC));
+    expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK);
+    assert_int_equal(times_logged("queue \"slow\""), 1);
+}
+
+TEST(weights_divide_time_whatever_the_kernels_lengths)
+{
+    gpuarb_queue heavy = open_queue(me, CONTRACT(.weight = 300)), light = me->queue;
+
+    hold_at(99, 0);
+    submit_spins(me, light, 4000, MSEC);
+    submit_spins(me, heavy, 16000, 250 * USEC);
+    open_gate(me, 0);
+    await_true(has_had_about(&shared_daemon, heavy, 3, light));
+}
+
+TEST(a_capped_queue_stops_and_lower_ones_run)
+{
+    gpuarb_queue capped = open_queue(me, CONTRACT(.priority = 10, .cap = 1));
+    gpuarb_job job = submit_spins(me, capped, 2000, MSEC);
+
+    await_true(strcmp(queue_status(&shared_daemon, capped)->stopped, "capped") == 0);
+    assert_working(me);
+    expect_pending(me, job);
+    assert_in_range(queue_status(&shared_daemon, capped)->used_ns, 1, SEC);
+    assert_ok(gpuarb_cancel(me->client, job));
+    expect(me, job, GPUARB_CANCELLED);
+}
+
+TEST(overlap_lets_lower_work_run_beside)
+{
+    gpuarb_job gate = hold_at(10, GPUARB_OVERLAP);
+
+    run(me, STEPS(APPEND(me, 1)));
+    expect_pending(me, gate);
+    open_gate(me, 0);
+    expect(me, gate, GPUARB_OK);
+}
+
+TEST(a_period_holds_back_a_kernel_that_would_be_in_the_way)
+{
+    const int64_t period = 400 * MSEC, kernel = 100 * MSEC;
+    gpuarb_queue periodic = open_queue(me, CONTRACT(.priority = 10, .period_ns = period));
+    int64_t expected;
+
+    expect(me, submit_spins(me, me->queue, 2, kernel), GPUARB_OK); /* so that it is measured */
+    expected = expect(me, submit(me, periodic, STEPS(NOOP), NULL), GPUARB_OK).release_ns + period;
+    sleep_until(expected - kernel / 2);
+
+    /* The release never comes, and then the kernel may go. */
+    assert_true(expect(me, submit_spins(me, me->queue, 1, kernel), GPUARB_OK).start_ns > expected);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SESSION_TEST(wrong_terms_are_refused_by_name),
+        SESSION_TEST(admission_says_what_would_fit),
+        SESSION_TEST(a_reservation_passes_a_higher_priority),
+        SESSION_TEST(an_overrunner_drops_to_its_priority),
+        SESSION_TEST(a_launch_that_endangers_reservations_is_logged_once),
+        SESSION_TEST(weights_divide_time_whatever_the_kernels_lengths),
+        SESSION_TEST(a_capped_queue_stops_and_lower_ones_run),
+        SESSION_TEST(overlap_lets_lower_work_run_beside),
+        SESSION_TEST(a_period_holds_back_a_kernel_that_would_be_in_the_way),
+    };
+
+    return run_with_daemon(tests, "{\"cpu\": {\"cus\": 4}, \"max_blocking\": \"2ms\"}");
+}
