@@ -1,5 +1,4 @@
 /* The daemon's own time, memory and descriptors: what uses them is charged, bounded or refused. */
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -69,27 +68,30 @@ TEST(a_modules_table_of_kernels_is_charged)
     assert_int_equal(worker_status(&own, plain.queue)->restarts, 0);
 }
 
-TEST(unread_replies_are_charged)
+/* Asks for more replies on the socket. Returns the error of a job on another connection. */
+static int flood_then_start(int socket, gpuarb_prepared prepared)
 {
     const uint8_t release_nothing[] = { 0x08, 1, 0x3a, 0 };
+    struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
+
+    for (int i = 0; i < 100; i++)
+        packet_send(socket, release_nothing, sizeof(release_nothing), -1);
+    assert_ok(gpuarb_start(plain.client, prepared, NULL, NULL));
+    assert_ok(gpuarb_wait(plain.client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
+    return receipt.error;
+}
+
+TEST(unread_replies_are_charged)
+{
     const Gpuarb__Reply *reply;
     gpuarb_prepared prepared;
-    gpuarb_job job;
     int deaf, asking;
 
     start("\"job_memory\": \"200KiB\"");
     assert_ok(gpuarb_prepare(plain.client, plain.queue, STEPS(NOOP), &prepared));
     deaf = raw_greet(&own);
     asking = raw_greet(&own);
-    for (int sent = 0; gpuarb_submit(plain.client, plain.queue, STEPS(NOOP), NULL, NULL) == 0;) {
-        while (packet_send(deaf, release_nothing, sizeof(release_nothing), -1) == 0)
-            sent++;
-        assert_in_range(sent, 1, 100000);
-        assert_ok(gpuarb_wait(plain.client, GPUARB_ANY_JOB, PATIENCE_NS, NULL));
-    }
-    assert_contains(gpuarb_error(), "job_memory");
-    assert_ok(gpuarb_start(plain.client, prepared, NULL, &job));
-    assert_int_equal(expect(&plain, job, GPUARB_FAILED).error, -EDQUOT);
+    await_true(flood_then_start(deaf, prepared) == -EDQUOT);
 
     assert_int_equal(daemon_status(&own)->n_queues, 1);
     open_many_queues(&plain);

@@ -24,6 +24,7 @@ static const char config[] =
     "\"40MiB\", \"limits\": {\"jobs\": 100, \"device_memory\": \"200MiB\"}}";
 
 static uint64_t seed;
+static int64_t seconds;
 
 static uint32_t pick(uint32_t limit)
 {
@@ -263,11 +264,9 @@ static unsigned wreak_havoc(pid_t clients[CLIENTS], int64_t until)
 
 TEST(every_job_ends_once_and_nothing_is_left_behind)
 {
-    int64_t seconds = (int64_t)number_from("GPUARB_STRESS_SECONDS", 3);
     pid_t clients[CLIENTS];
     unsigned finished;
 
-    seed = number_from("GPUARB_STRESS_SEED", 1);
     finished = wreak_havoc(clients, clock_now() + seconds * SEC);
     for (size_t i = 0; i < CLIENTS; i++) {
         int status = await_exit(clients[i]);
@@ -280,11 +279,31 @@ TEST(every_job_ends_once_and_nothing_is_left_behind)
     await_true(daemon_status(&shared_daemon)->n_workers == 0);
 }
 
+TEST(the_daemon_stops_cleanly_at_any_moment)
+{
+    pid_t clients[CLIENTS];
+
+    for (int64_t round = 0; round < seconds; round++) {
+        wreak_havoc(clients, clock_now() + pick(400) * MSEC);
+        for (size_t i = 0; i < CLIENTS; i++)
+            kill(clients[i], SIGSTOP); /* so that it stays connected, and does not complain */
+        daemon_stop(&shared_daemon);
+        for (size_t i = 0; i < CLIENTS; i++) {
+            kill(clients[i], SIGKILL);
+            await_exit(clients[i]);
+        }
+        daemon_start(&shared_daemon, config);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_job_ends_once_and_nothing_is_left_behind),
+        cmocka_unit_test(the_daemon_stops_cleanly_at_any_moment),
     };
 
+    seconds = (int64_t)number_from("GPUARB_STRESS_SECONDS", 3);
+    seed = number_from("GPUARB_STRESS_SEED", 1);
     return run_on_cpu(tests, config);
 }
