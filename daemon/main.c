@@ -8,6 +8,7 @@
 
 #include "daemon/server/server.h"
 #include "daemon/worker/worker.h"
+#include "proto/packet.h"
 
 enum {
     EXIT_USAGE = 2
@@ -94,12 +95,18 @@ static struct arguments parse_arguments(int argc, char **argv)
 
 static int run(struct config *config, const struct arguments *arguments, struct reason *why)
 {
+    struct sockaddr_un address;
+    int r;
+
+    if (arguments->socket)
+        config->socket = arguments->socket;
+    r = config->socket ? socket_address(&address, config->socket, why) : 0;
+    if (r < 0)
+        return r;
     if (arguments->check_only) {
         printf("%s: ok\n", arguments->config ? arguments->config : "the default configuration");
         return 0;
     }
-    if (arguments->socket)
-        config->socket = arguments->socket;
     if (arguments->backend >= 0)
         config->backend = backend_choices[arguments->backend];
     if (arguments->policy >= 0)

@@ -59,7 +59,7 @@ static void choose_path(struct listener *listener, const char *configured)
 {
     const char *path = configured ? configured : getenv("GPUARB_SOCKET");
 
-    if (configured || (path && *path))
+    if (path && *path)
         snprintf(listener->path, sizeof(listener->path), "%s", path);
     else if (geteuid() == 0 || !user_socket_path(listener->path, sizeof(listener->path)))
         snprintf(listener->path, sizeof(listener->path), "%s", SYSTEM_SOCKET);

@@ -175,6 +175,27 @@ TEST(workers_together_keep_to_the_chips_queues)
     daemon_stop(&daemon);
 }
 
+TEST(a_queue_is_warned_of_more_workers_than_the_chip_has_queues_for)
+{
+    const unsigned fitting = is_rdna() ? 1 : 4;
+    struct gpuarb_granted granted = { .size = sizeof(granted) };
+    gpuarb_client *clients[7];
+    struct daemon daemon;
+    gpuarb_queue queue;
+    unsigned count = 0;
+
+    daemon_start(&daemon, NULL);
+    while (!*granted.warning && count < ARRAY_SIZE(clients)) {
+        clients[count] = connect_to(&daemon, GPUARB_ISOLATED);
+        assert_ok(gpuarb_queue_open(clients[count++], NULL, &queue, &granted));
+    }
+    assert_contains(granted.warning, "hardware queues");
+    assert_true(count > fitting);
+    while (count--)
+        gpuarb_disconnect(clients[count]);
+    daemon_stop(&daemon);
+}
+
 static void assert_no_start(const char *setting, const char *cause)
 {
     RUN(&printed, "/usr/bin/env", "HIP_VISIBLE_DEVICES=-1", setting, build_path("bin/gpuarbd"),
@@ -224,6 +245,7 @@ int main(void)
         SESSION_TEST(a_truncated_image_is_refused_before_hip_sees_it),
         SESSION_TEST(an_abort_in_the_runtime_costs_one_worker),
         SESSION_TEST(workers_together_keep_to_the_chips_queues),
+        SESSION_TEST(a_queue_is_warned_of_more_workers_than_the_chip_has_queues_for),
         cmocka_unit_test(with_no_gpu_the_daemon_says_why),
         cmocka_unit_test(the_doctor_catches_a_driver_that_ignores_masks),
         cmocka_unit_test(a_global_mask_turns_ours_off),

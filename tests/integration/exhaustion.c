@@ -181,23 +181,21 @@ TEST(it_needs_no_standard_descriptors)
     assert_int_equal(output.status, 0);
 }
 
-static void refuse_socket(const char *path, const char *words)
-{
-    struct output output;
-
-    RUN(&output, build_path("bin/gpuarbd"), "--config", shared_daemon.config, "--backend", "cpu",
-        "--socket", path);
-    assert_contains(output.text, words);
-    assert_int_equal(output.status, 1);
-}
-
 TEST(a_socket_that_cannot_be_made_is_explained)
 {
     char path[sizeof(shared_daemon.folder) + 16];
+    struct output output;
 
-    refuse_socket("", "a socket's path takes");
+    RUN(&output, build_path("bin/gpuarbd"), "--config", shared_daemon.config, "--check-config",
+        "--socket", "");
+    assert_contains(output.text, "a socket's path takes");
+    assert_int_equal(output.status, 1);
+
     snprintf(path, sizeof(path), "%s/a/b/socket", shared_daemon.folder);
-    refuse_socket(path, "cannot make the folder");
+    RUN(&output, build_path("bin/gpuarbd"), "--config", shared_daemon.config, "--backend", "cpu",
+        "--socket", path);
+    assert_contains(output.text, "cannot make the folder");
+    assert_int_equal(output.status, 1);
 }
 
 TEST(a_huge_kernel_name_is_not_searched_for)
