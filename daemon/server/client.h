@@ -32,6 +32,7 @@ struct client {
     struct outbox outbox;
     size_t unread_bytes; /* what its tenant is charged for the outbox */
     bool socket_full, socket_readable;
+    bool paused;
     int64_t active_ns;
     unsigned busy_poll_queues;
 

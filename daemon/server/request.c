@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/closer.h"
 #include "base/memfd.h"
 #include "base/text.h"
 #include "daemon/server/buffer.h"
@@ -148,37 +149,87 @@ static int check_and_handle(struct request *request, size_t descriptors)
     return handlers[message->body_case](request);
 }
 
-static const Gpuarb__Request *decode(struct server *server, const void *data, size_t size)
+static const Gpuarb__Request *decode(struct arena *arena, const void *data, size_t size)
 {
-    return (const Gpuarb__Request *)wire_decode(&gpuarb__request__descriptor, &server->arena, data,
-                                                size);
-}
-
-static int handle_in_memfd(struct request *request)
-{
-    const Gpuarb__Request *inner;
-    uint64_t size;
-    void *data;
-    int r = memfd_check(request->fd, 0, &size, &request->why);
-
-    if (r == 0 && size > REQUEST_MAX)
-        r = fail(&request->why, -EMSGSIZE, "a request takes at most 16 MiB");
-    if (r == 0)
-        r = memfd_read(request->fd, size, &data, &request->why);
-    if (r != 0)
-        return r;
-    inner = decode(request->client->server, data, size);
-    free(data);
-    if (!inner)
-        return fail(&request->why, -EBADMSG, "the memfd holds a malformed or oversized Request");
-    request->message = inner;
-    return check_and_handle(request, 0);
+    return (const Gpuarb__Request *)wire_decode(&gpuarb__request__descriptor, arena, data, size);
 }
 
 static void refuse(struct request *request, int error)
 {
-    if (!request->client->greeted || !job_refuse(request, error))
+    if (!request->client->greeted || !request->message || !job_refuse(request, error))
         client_send_error(request->client, request->tag, error, &request->why);
+}
+
+/* Decoding one can take a tenth of a second, so a thread does it, and only its sender waits. */
+struct large_request {
+    uv_work_t work;
+    struct request request;
+    uint64_t size;
+    struct arena arena;
+    int result;
+};
+
+static void decode_large(uv_work_t *work)
+{
+    struct large_request *large = container_of(work, struct large_request, work);
+    struct request *request = &large->request;
+    void *data;
+
+    large->result = memfd_read(request->fd, large->size, &data, &request->why);
+    if (large->result != 0)
+        return;
+    request->message = decode(&large->arena, data, large->size);
+    free(data);
+    if (request->message)
+        return;
+    arena_free(&large->arena);
+    large->result =
+        fail(&request->why, -EBADMSG, "the memfd holds a malformed or oversized Request");
+}
+
+static void handle_large(uv_work_t *work, int status)
+{
+    struct large_request *large = container_of(work, struct large_request, work);
+    struct request *request = &large->request;
+    struct client *client = request->client;
+
+    (void)status;
+    if (!client->dropped) {
+        int r = large->result < 0 ? large->result : check_and_handle(request, 0);
+
+        if (r < 0)
+            refuse(request, r);
+        client_pause(client, false);
+    }
+    close_later(request->fd);
+    arena_reset(&client->server->arena);
+    arena_free(&large->arena);
+    client_unref(client);
+    free(large);
+}
+
+static int handle_in_memfd(struct request *request)
+{
+    struct client *client = request->client;
+    struct large_request *large;
+    uint64_t size;
+    int r = memfd_check(request->fd, 0, &size, &request->why);
+
+    if (r != 0)
+        return r;
+    if (size > REQUEST_MAX)
+        return fail(&request->why, -EMSGSIZE, "a request takes at most 16 MiB");
+    large = malloc(sizeof(*large));
+    if (!large)
+        return fail_no_memory(&request->why);
+    *large = (struct large_request){
+        .request = { .client = client_ref(client), .tag = request->tag, .fd = request->fd },
+        .size = size,
+    };
+    request->fd = -1;
+    client_pause(client, true);
+    uv_queue_work(&client->server->loop, &large->work, decode_large, handle_large);
+    return 0;
 }
 
 void request_handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
@@ -186,7 +237,7 @@ void request_handle(struct client *client, const void *packet, size_t size, stru
     size_t descriptors = fds ? fds->count : 0;
     struct request request = {
         .client = client,
-        .message = decode(client->server, packet, size),
+        .message = decode(&client->server->arena, packet, size),
         .fd = descriptors ? fds->fds[0] : -1,
     };
     int r;

@@ -1,5 +1,5 @@
 /*
- * The daemon's one thread. Handlers only change state and queue messages; after each batch of
+ * The daemon's one loop. Handlers only change state and queue messages; after each batch of
  * them the loop lets the arbiters act, then sends what has piled up, to workers first.
  */
 #pragma once

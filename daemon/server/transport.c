@@ -23,6 +23,11 @@ static bool is_backlogged(const struct client *client)
     return client->outbox.bytes > BACKLOG_BYTES;
 }
 
+static bool is_read(const struct client *client)
+{
+    return !client->dropped && !client->paused && !is_backlogged(client);
+}
+
 /* More will probably follow, so its ring is watched for a while and it need not kick. */
 static void note_activity(struct client *client)
 {
@@ -153,8 +158,7 @@ static bool may_read(struct client *client, unsigned so_far)
         tenant->turn = client->server->turn;
         tenant->busy_ns = 0;
     }
-    return !client->dropped && !is_backlogged(client) && so_far < CLIENT_REQUESTS_PER_TURN &&
-           tenant->busy_ns < TENANT_TURN_NS;
+    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->busy_ns < TENANT_TURN_NS;
 }
 
 static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
@@ -246,12 +250,19 @@ static void on_socket(uv_poll_t *poll, int status, int events)
 
 void watch_socket(struct client *client)
 {
-    int events = UV_DISCONNECT | (is_backlogged(client) ? 0 : UV_READABLE) |
+    int events = UV_DISCONNECT | (is_read(client) ? UV_READABLE : 0) |
                  (client->socket_full ? UV_WRITABLE : 0);
 
     if (events != client->events)
         uv_poll_start(&client->poll, events, on_socket);
     client->events = events;
+}
+
+void client_pause(struct client *client, bool paused)
+{
+    client->paused = paused;
+    watch_socket(client);
+    note_activity(client);
 }
 
 /* The loop's part */
@@ -263,8 +274,8 @@ static bool has_input(const struct client *client)
 
 static bool stop_polling(struct client *client)
 {
-    if (!is_backlogged(client) && (client->socket_readable ||
-                                   (client->rings.memory && !ring_reader_sleep(&client->rings.in))))
+    if (is_read(client) && (client->socket_readable ||
+                            (client->rings.memory && !ring_reader_sleep(&client->rings.in))))
         return false;
     list_remove(&client->in_polled);
     return true;

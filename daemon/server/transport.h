@@ -13,6 +13,9 @@ void client_send(struct client *client, const Gpuarb__Reply *reply);
 void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why);
 void client_send_done(struct client *client, uint64_t tag);
 
+/* No more of its requests are read while it is paused. */
+void client_pause(struct client *client, bool paused);
+
 void send_last_words(int socket, int error, const struct reason *why);
 void watch_socket(struct client *client);
 

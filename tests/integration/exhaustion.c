@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/memfd.h"
 #include "proto/packet.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
@@ -39,6 +40,12 @@ static void open_many_queues(struct session *session)
 {
     for (int i = 0; i < MANY_QUEUES; i++)
         open_queue(session, NULL);
+}
+
+static void freeze_daemon(void)
+{
+    assert_int_equal(kill(own.pid, SIGSTOP), 0);
+    assert_int_equal(waitpid(own.pid, NULL, WUNTRACED), own.pid);
 }
 
 TEST(workers_have_a_quota)
@@ -122,8 +129,7 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
     open_many_queues(&guest);
     mine = raw_greet(&own);
 
-    assert_int_equal(kill(own.pid, SIGSTOP), 0);
-    assert_int_equal(waitpid(own.pid, NULL, WUNTRACED), own.pid);
+    freeze_daemon();
     for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
         raw_send(crowd[i], &REQUEST(STATUS, status, EMPTY), -1);
     raw_send(mine, &REQUEST(STATUS, status, EMPTY), -1);
@@ -137,6 +143,49 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
     assert_in_range(served_first, 0, ARRAY_SIZE(crowd) / 2);
     close(mine);
     gpuarb_disconnect(guest.client);
+}
+
+/* A request for status, made slow to decode by giving its tag again and again. */
+static void send_large_request(int socket)
+{
+    static uint8_t bytes[MIB] = { 0x62, 0 };
+    struct reason why;
+    int fd;
+
+    memset(bytes + 2, 0x08, sizeof(bytes) - 2);
+    fd = memfd_of_bytes("large", bytes, sizeof(bytes), &why);
+    raw_send(socket, &REQUEST(IN_MEMFD, in_memfd, EMPTY), fd);
+    close(fd);
+}
+
+static bool is_overtaken(int sender, int other)
+{
+    int64_t large_ns;
+
+    freeze_daemon();
+    send_large_request(sender);
+    raw_send(sender, &REQUEST(STATUS, status, EMPTY), -1);
+    raw_send(other, &REQUEST(STATUS, status, EMPTY), -1);
+    assert_int_equal(kill(own.pid, SIGCONT), 0);
+    large_ns = raw_receive(sender)->status->uptime_ns;
+    assert_true(raw_receive(sender)->status->uptime_ns >= large_ns);
+    return raw_receive(other)->status->uptime_ns < large_ns;
+}
+
+TEST(a_large_request_holds_up_only_its_sender)
+{
+    int sender, other;
+
+    start("");
+    sender = raw_greet(&own);
+    other = raw_greet(&own);
+    await_true(is_overtaken(sender, other));
+
+    /* Nor need the sender, or the daemon, stay for the answer. */
+    send_large_request(sender);
+    send_large_request(other);
+    close(sender);
+    close(other);
 }
 
 TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker)
@@ -237,6 +286,7 @@ int main(void)
         OWN_DAEMON_TEST(a_modules_table_of_kernels_is_charged),
         OWN_DAEMON_TEST(unread_replies_are_charged),
         OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_loop),
+        OWN_DAEMON_TEST(a_large_request_holds_up_only_its_sender),
         OWN_DAEMON_TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker),
         cmocka_unit_test(it_needs_no_standard_descriptors),
         cmocka_unit_test(a_socket_that_cannot_be_made_is_explained),
