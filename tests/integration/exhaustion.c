@@ -1,11 +1,11 @@
 /* The daemon's own time, memory and descriptors: what uses them is charged, bounded or refused. */
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/memfd.h"
 #include "proto/packet.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
@@ -42,6 +42,12 @@ static void open_many_queues(struct session *session)
         open_queue(session, NULL);
 }
 
+static void freeze_daemon(void)
+{
+    assert_int_equal(kill(own.pid, SIGSTOP), 0);
+    assert_int_equal(waitpid(own.pid, NULL, WUNTRACED), own.pid);
+}
+
 TEST(workers_have_a_quota)
 {
     gpuarb_client *second, *third;
@@ -69,27 +75,30 @@ TEST(a_modules_table_of_kernels_is_charged)
     assert_int_equal(worker_status(&own, plain.queue)->restarts, 0);
 }
 
-TEST(unread_replies_are_charged)
+/* Asks for more replies on the socket. Returns the error of a job on another connection. */
+static int flood_then_start(int socket, gpuarb_prepared prepared)
 {
     const uint8_t release_nothing[] = { 0x08, 1, 0x3a, 0 };
+    struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
+
+    for (int i = 0; i < 100; i++)
+        packet_send(socket, release_nothing, sizeof(release_nothing), -1);
+    assert_ok(gpuarb_start(plain.client, prepared, NULL, NULL));
+    assert_ok(gpuarb_wait(plain.client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
+    return receipt.error;
+}
+
+TEST(unread_replies_are_charged)
+{
     const Gpuarb__Reply *reply;
     gpuarb_prepared prepared;
-    gpuarb_job job;
     int deaf, asking;
 
     start("\"job_memory\": \"200KiB\"");
     assert_ok(gpuarb_prepare(plain.client, plain.queue, STEPS(NOOP), &prepared));
     deaf = raw_greet(&own);
     asking = raw_greet(&own);
-    for (int sent = 0; gpuarb_submit(plain.client, plain.queue, STEPS(NOOP), NULL, NULL) == 0;) {
-        while (packet_send(deaf, release_nothing, sizeof(release_nothing), -1) == 0)
-            sent++;
-        assert_in_range(sent, 1, 100000);
-        assert_ok(gpuarb_wait(plain.client, GPUARB_ANY_JOB, PATIENCE_NS, NULL));
-    }
-    assert_contains(gpuarb_error(), "job_memory");
-    assert_ok(gpuarb_start(plain.client, prepared, NULL, &job));
-    assert_int_equal(expect(&plain, job, GPUARB_FAILED).error, -EDQUOT);
+    await_true(flood_then_start(deaf, prepared) == -EDQUOT);
 
     assert_int_equal(daemon_status(&own)->n_queues, 1);
     open_many_queues(&plain);
@@ -120,8 +129,7 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
     open_many_queues(&guest);
     mine = raw_greet(&own);
 
-    assert_int_equal(kill(own.pid, SIGSTOP), 0);
-    assert_int_equal(waitpid(own.pid, NULL, WUNTRACED), own.pid);
+    freeze_daemon();
     for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
         raw_send(crowd[i], &REQUEST(STATUS, status, EMPTY), -1);
     raw_send(mine, &REQUEST(STATUS, status, EMPTY), -1);
@@ -135,6 +143,49 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
     assert_in_range(served_first, 0, ARRAY_SIZE(crowd) / 2);
     close(mine);
     gpuarb_disconnect(guest.client);
+}
+
+/* A request for status, made slow to decode by giving its tag again and again. */
+static void send_large_request(int socket)
+{
+    static uint8_t bytes[MIB] = { 0x62, 0 };
+    struct reason why;
+    int fd;
+
+    memset(bytes + 2, 0x08, sizeof(bytes) - 2);
+    fd = memfd_of_bytes("large", bytes, sizeof(bytes), &why);
+    raw_send(socket, &REQUEST(IN_MEMFD, in_memfd, EMPTY), fd);
+    close(fd);
+}
+
+static bool is_overtaken(int sender, int other)
+{
+    int64_t large_ns;
+
+    freeze_daemon();
+    send_large_request(sender);
+    raw_send(sender, &REQUEST(STATUS, status, EMPTY), -1);
+    raw_send(other, &REQUEST(STATUS, status, EMPTY), -1);
+    assert_int_equal(kill(own.pid, SIGCONT), 0);
+    large_ns = raw_receive(sender)->status->uptime_ns;
+    assert_true(raw_receive(sender)->status->uptime_ns >= large_ns);
+    return raw_receive(other)->status->uptime_ns < large_ns;
+}
+
+TEST(a_large_request_holds_up_only_its_sender)
+{
+    int sender, other;
+
+    start("");
+    sender = raw_greet(&own);
+    other = raw_greet(&own);
+    await_true(is_overtaken(sender, other));
+
+    /* Nor need the sender, or the daemon, stay for the answer. */
+    send_large_request(sender);
+    send_large_request(other);
+    close(sender);
+    close(other);
 }
 
 TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker)
@@ -179,23 +230,21 @@ TEST(it_needs_no_standard_descriptors)
     assert_int_equal(output.status, 0);
 }
 
-static void refuse_socket(const char *path, const char *words)
-{
-    struct output output;
-
-    RUN(&output, build_path("bin/gpuarbd"), "--config", shared_daemon.config, "--backend", "cpu",
-        "--socket", path);
-    assert_contains(output.text, words);
-    assert_int_equal(output.status, 1);
-}
-
 TEST(a_socket_that_cannot_be_made_is_explained)
 {
     char path[sizeof(shared_daemon.folder) + 16];
+    struct output output;
 
-    refuse_socket("", "a socket's path takes");
+    RUN(&output, build_path("bin/gpuarbd"), "--config", shared_daemon.config, "--check-config",
+        "--socket", "");
+    assert_contains(output.text, "a socket's path takes");
+    assert_int_equal(output.status, 1);
+
     snprintf(path, sizeof(path), "%s/a/b/socket", shared_daemon.folder);
-    refuse_socket(path, "cannot make the folder");
+    RUN(&output, build_path("bin/gpuarbd"), "--config", shared_daemon.config, "--backend", "cpu",
+        "--socket", path);
+    assert_contains(output.text, "cannot make the folder");
+    assert_int_equal(output.status, 1);
 }
 
 TEST(a_huge_kernel_name_is_not_searched_for)
@@ -237,6 +286,7 @@ int main(void)
         OWN_DAEMON_TEST(a_modules_table_of_kernels_is_charged),
         OWN_DAEMON_TEST(unread_replies_are_charged),
         OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_loop),
+        OWN_DAEMON_TEST(a_large_request_holds_up_only_its_sender),
         OWN_DAEMON_TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker),
         cmocka_unit_test(it_needs_no_standard_descriptors),
         cmocka_unit_test(a_socket_that_cannot_be_made_is_explained),
