@@ -11,13 +11,6 @@
         assert_refused(gpuarb_prepare(me->client, me->queue, STEPS(step), &unused_), code, words); \
     } while (0)
 
-static int try_queue(const struct gpuarb_contract *contract)
-{
-    gpuarb_queue queue;
-
-    return gpuarb_queue_open(me->client, contract, &queue, NULL);
-}
-
 static int try_job(const struct gpuarb_job_options *options)
 {
     return gpuarb_submit(me->client, me->queue, STEPS(NOOP), options, NULL);
@@ -36,13 +29,13 @@ TEST(bad_contracts)
     char long_name[NAME_MAX_BYTES + 2] = { 0 };
 
     memset(long_name, 'n', sizeof(long_name) - 1);
-    assert_refused(try_queue(CONTRACT(.priority = 100)), -ERANGE, "priority");
-    assert_refused(try_queue(CONTRACT(.priority = INT32_MIN)), -ERANGE, "priority");
-    assert_refused(try_queue(CONTRACT(.deadline_ns = -1)), -EINVAL, "deadline");
-    assert_refused(try_queue(CONTRACT(.timeout_ns = -1)), -EINVAL, "timeout");
-    assert_refused(try_queue(CONTRACT(.name = long_name)), -ENAMETOOLONG, "name");
-    assert_refused(try_queue(CONTRACT(.name = "two\nlines")), -EINVAL, "name");
-    assert_refused(try_queue(CONTRACT(.name = "\xff")), -EINVAL, "name");
+    assert_refused(try_queue(me->client, CONTRACT(.priority = 100)), -ERANGE, "priority");
+    assert_refused(try_queue(me->client, CONTRACT(.priority = INT32_MIN)), -ERANGE, "priority");
+    assert_refused(try_queue(me->client, CONTRACT(.deadline_ns = -1)), -EINVAL, "deadline");
+    assert_refused(try_queue(me->client, CONTRACT(.timeout_ns = -1)), -EINVAL, "timeout");
+    assert_refused(try_queue(me->client, CONTRACT(.name = long_name)), -ENAMETOOLONG, "name");
+    assert_refused(try_queue(me->client, CONTRACT(.name = "two\nlines")), -EINVAL, "name");
+    assert_refused(try_queue(me->client, CONTRACT(.name = "\xff")), -EINVAL, "name");
 }
 
 TEST(bad_masks)
@@ -52,16 +45,18 @@ TEST(bad_masks)
 
     if (me->device.cu_granule == 0)
         skip();
-    assert_refused(try_queue(CONTRACT(.cu_mask = &empty)), -EINVAL, "empty");
-    assert_refused(try_queue(CONTRACT(.cu_mask = &beyond)), -ERANGE, "CU 960");
-    assert_refused(try_queue(CONTRACT(.cus = me->device.cus + 1)), -ERANGE, "CUs");
-    assert_refused(try_queue(CONTRACT(.cus = 1, .cu_mask = &first)), -EINVAL, "not both");
+    assert_refused(try_queue(me->client, CONTRACT(.cu_mask = &empty)), -EINVAL, "empty");
+    assert_refused(try_queue(me->client, CONTRACT(.cu_mask = &beyond)), -ERANGE, "CU 960");
+    assert_refused(try_queue(me->client, CONTRACT(.cus = me->device.cus + 1)), -ERANGE, "CUs");
+    assert_refused(try_queue(me->client, CONTRACT(.cus = 1, .cu_mask = &first)), -EINVAL,
+                   "not both");
     assert_refused(try_job(OPTIONS(.cu_mask = &empty)), -EINVAL, "empty");
     assert_refused(try_job(OPTIONS(.cu_mask = &beyond)), -ERANGE, "CU 960");
     assert_refused(try_job(OPTIONS(.cus = UINT32_MAX)), -ERANGE, "CUs");
     if (me->device.cu_granule > 1)
-        assert_refused(try_queue(CONTRACT(.cu_mask = &(struct gpuarb_cu_mask){ { 1 } })), -EINVAL,
-                       "only part");
+        assert_refused(
+            try_queue(me->client, CONTRACT(.cu_mask = &(struct gpuarb_cu_mask){ { 1 } })), -EINVAL,
+            "only part");
 }
 
 TEST(bad_job_options)
