@@ -100,7 +100,7 @@ TEST(terms_are_set_kept_and_cleared)
     assert_contains(printed.text, "1.50 ms");
     assert_contains(printed.text, "skip_late,busy_poll");
 
-    CTL(0, "set", "camera", "--weight", "300", "--cap", "40%", "--overlap", "--json");
+    CTL(0, "set", "camera", "--weight", "300", "--cap", "40%", "--json");
     assert_int_equal(number_at("queue.asked.priority"), -7);
     assert_int_equal(number_at("queue.asked.deadline_ns"), 15 * MSEC);
     assert_int_equal(number_at("queue.asked.period_ns"), 20 * MSEC);
@@ -108,16 +108,18 @@ TEST(terms_are_set_kept_and_cleared)
     assert_int_equal(number_at("queue.asked.weight"), 300);
     assert_int_equal(number_at("queue.asked.cap"), 40);
     assert_int_equal(number_at("queue.granted.timeout_ns"), 3 * SEC);
-    assert_true(is_true("queue.asked.overlap"));
     CTL(0, "status");
     assert_contains(printed.text, " 300  40% ");
 
-    CTL(0, "set", "camera", "--priority=none", "--deadline=none", "--period=none", "--budget=none",
-        "--weight=none", "--cap=none", "--timeout=none", "--on-late=run", "--no-overlap",
-        "--no-busy-poll", "--json");
+    CTL(0, "set", "camera", "--budget", "none", "--overlap", "--json");
+    assert_true(is_null("queue.asked.budget_ns") && is_true("queue.asked.overlap"));
+
+    CTL(0, "set", "camera", "--priority=none", "--deadline=none", "--period=none", "--weight=none",
+        "--cap=none", "--timeout=none", "--on-late=run", "--no-overlap", "--no-busy-poll",
+        "--json");
     assert_int_equal(number_at("queue.asked.priority"), 0);
     assert_true(is_null("queue.asked.deadline_ns") && is_null("queue.asked.timeout_ns"));
-    assert_true(is_null("queue.asked.period_ns") && is_null("queue.asked.budget_ns"));
+    assert_true(is_null("queue.asked.period_ns"));
     assert_true(is_null("queue.asked.weight") && is_null("queue.asked.cap"));
     assert_string_equal(string_at("queue.asked.on_late"), "run");
     assert_false(is_true("queue.asked.overlap") || is_true("queue.asked.busy_poll"));

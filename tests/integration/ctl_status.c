@@ -71,11 +71,18 @@ TEST(status_shows_what_was_asked_granted_and_done)
 
 #define SPIN(ns) GPUARB_LAUNCH(.kernel = "spin", .block = { 1 }, ARGS(VALUE(uint64_t, ns)))
 
+/* A launch's length is known from the earlier ones of its kind. */
+static void run_long_launches(gpuarb_queue queue)
+{
+    for (int i = 0; i < 3; i++)
+        expect(me, submit(me, queue, STEPS(SPIN(20 * MSEC)), NULL), GPUARB_OK);
+}
+
 TEST(a_long_launch_is_noted_only_beside_a_reservation)
 {
     gpuarb_queue camera;
 
-    run(me, STEPS(SPIN(20 * MSEC)));
+    run_long_launches(me->queue);
     CTL(0, "status", "--json");
     assert_int_equal(number_at("max_blocking_ns"), MSEC);
     assert_true(number_at("queues.0.longest_launch_ns") > 10 * MSEC);
@@ -83,9 +90,10 @@ TEST(a_long_launch_is_noted_only_beside_a_reservation)
     assert_true(cJSON_IsNull(value_at("queues.0.note")));
 
     camera = open_queue(me, CONTRACT(.name = "camera", .period_ns = 60 * SEC, .budget_ns = MSEC));
-    expect(me, submit(me, camera, STEPS(SPIN(20 * MSEC), NOOP), NULL), GPUARB_OK);
+    run_long_launches(camera);
     CTL(0, "status", "--json");
     assert_contains(string_at("queues.0.note"), "reservation of camera");
+    assert_true(number_at("queues.1.longest_launch_ns") > 10 * MSEC);
     assert_true(cJSON_IsNull(value_at("queues.1.note"))); /* it cannot block itself */
     CTL(0, "status");
     assert_contains(printed.text, "over max_blocking (1.00 ms)");
