@@ -99,14 +99,14 @@ TEST(a_prepared_launch_is_sliced_from_each_starts_offset)
     assert_contains(expect(me, job, GPUARB_FAILED).reason, "do not fit 32 bits");
 }
 
-static int try_step(struct gpuarb_step step)
+static int try_steps(const struct gpuarb_step *steps, size_t count)
 {
     gpuarb_prepared prepared;
 
-    return gpuarb_prepare(me->client, me->queue, &step, 1, &prepared);
+    return gpuarb_prepare(me->client, me->queue, steps, count, &prepared);
 }
 
-#define TRY(step) try_step((struct gpuarb_step)step)
+#define TRY(...) try_steps(STEPS(__VA_ARGS__))
 
 TEST(a_wrong_block_offset_is_refused)
 {
