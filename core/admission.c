@@ -133,7 +133,8 @@ static bool needs_arbiter(const struct contract *contract)
 
 /* With the queue's present terms, if it has any, given back. */
 static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queue,
-                 const struct contract *contract, struct cu_set *cus, struct reason *why)
+                 const struct contract *contract, bool keeps_cus, struct cu_set *cus,
+                 struct reason *why)
 {
     int r = check_ranges(contract, why);
 
@@ -143,7 +144,7 @@ static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queu
         return r;
     why->text[0] = '\0';
     *cus = queue->cus;
-    if (!queue->arbiter || !same_cu_terms(contract, &queue->contract))
+    if (!keeps_cus)
         r = place_queue(arbiter, queue, contract, cus, why);
     if (r == 0 && !arbitrates(arbiter) && needs_arbiter(contract))
         reason_set(why, "under this policy, periods, budgets, shares and partitions do nothing");
@@ -200,7 +201,7 @@ int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
                        const struct contract *contract, struct reason *why)
 {
     struct cu_set cus;
-    int r = admit(arbiter, queue, contract, &cus, why);
+    int r = admit(arbiter, queue, contract, false, &cus, why);
 
     if (r < 0)
         return r;
@@ -243,7 +244,8 @@ int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *cont
     if (contract->out_of_order != queue->contract.out_of_order)
         return fail(why, -EINVAL, "out_of_order is fixed when a queue opens");
     give_terms_back(queue);
-    r = admit(queue->arbiter, queue, contract, &cus, why);
+    r = admit(queue->arbiter, queue, contract, same_cu_terms(contract, &queue->contract), &cus,
+              why);
     if (r == 0)
         change_terms(queue, contract, &cus);
     take_terms(queue);

@@ -112,6 +112,7 @@ struct arbiter_queue {
     struct share *listed_under;
 
     struct reservation reservation;
+    int64_t unblocked_ns; /* when the last launch that it displaced ended */
     struct expectation expected;
     uint64_t served_in_gap;
     int64_t paid_until_ns;
@@ -183,7 +184,6 @@ struct arbiter {
     struct heap alarms;   /* queues with something due */
     struct list granted;
     struct list draining; /* held jobs that may have launches in flight */
-    int64_t drained_ns;   /* when the last of those ended */
     struct list changed;  /* queues, since the last decision */
     struct list actions;
     bool undecided;

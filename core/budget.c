@@ -60,25 +60,41 @@ int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
     return renews_at(queue);
 }
 
-/* Time spent behind the launch of a job that it displaced is allowed for in admission. */
-static int64_t time_blocked(const struct arbiter_job *job, const struct usage *usage)
+static bool blocks(const struct arbiter_job *held, const struct arbiter_queue *reserved)
 {
-    const struct arbiter *arbiter = job->queue->arbiter;
-    int64_t until = arbiter->drained_ns;
+    struct cu_set cus = arbiter_cus(reserved);
 
-    list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
-        if (held->started && held->queue != job->queue)
+    return held->started && held->queue != reserved &&
+           are_rivals(held->queue, &held->grant.cus, reserved, &cus);
+}
+
+static void note_drained(struct arbiter_job *held, const struct usage *usage)
+{
+    struct list *reservations = &held->queue->arbiter->reservations;
+
+    list_remove(&held->in_draining);
+    list_for_each (queue, reservations, struct arbiter_queue, in_reservations)
+        if (queue->granted && usage->used_ns && blocks(held, queue))
+            queue->unblocked_ns = MAX(queue->unblocked_ns, usage->until_ns);
+}
+
+/* Time spent behind the launch of a job that it displaced is allowed for in admission. */
+static int64_t time_blocked(const struct arbiter_queue *queue, const struct usage *usage)
+{
+    int64_t until = queue->unblocked_ns;
+
+    list_for_each (held, &queue->arbiter->draining, struct arbiter_job, in_draining)
+        if (blocks(held, queue))
             until = usage->until_ns;
     return CLAMP(until - usage->began_ns, 0, usage->used_ns);
 }
 
-static void charge_reservation(struct arbiter_job *job, const struct usage *usage)
+static void charge_reservation(struct arbiter_queue *queue, const struct usage *usage)
 {
-    struct arbiter_queue *queue = job->queue;
     struct reservation *reservation = &queue->reservation;
     int64_t this_period = MAX(usage->until_ns - reservation->began_ns, 0);
 
-    reservation->used_ns += MIN(usage->used_ns - time_blocked(job, usage), this_period);
+    reservation->used_ns += MIN(usage->used_ns - time_blocked(queue, usage), this_period);
     if (usage->wanted_ns > spendable(queue))
         reservation->used_ns = MAX(reservation->used_ns, queue->contract.budget_ns);
 }
@@ -129,15 +145,12 @@ void arbiter_used(struct arbiter_job *job, const struct usage *usage)
     if (arbitrates(arbiter)) {
         charge_caps(queue, usage);
         if (queue->reservation.open)
-            charge_reservation(job, usage);
+            charge_reservation(queue, usage);
         else
             charge_shares(job, usage->used_ns);
     }
-    if (usage->drained && list_linked(&job->in_draining)) {
-        list_remove(&job->in_draining);
-        if (usage->used_ns)
-            arbiter->drained_ns = MAX(arbiter->drained_ns, usage->until_ns);
-    }
+    if (usage->drained && list_linked(&job->in_draining))
+        note_drained(job, usage);
 }
 
 enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now)

@@ -164,8 +164,10 @@ void line_up_changed(struct arbiter *arbiter)
         if (!queue->listed_in)
             leave_share(queue);
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed) {
-        if (!queue->awake && share_wanted(queue))
-            enter_share(queue, share_wanted(queue));
+        struct share *share = share_wanted(queue);
+
+        if (share && !queue->awake)
+            enter_share(queue, share);
         join_line(queue);
     }
 }
