@@ -83,6 +83,19 @@ TEST(patched_argument_bytes_reach_the_hardware)
     assert_string_equal(last_dispatch("iota").arguments + 16, "d4c3b2a123010000");
 }
 
+TEST(pinning_yields_to_higher_work_but_not_for_ever)
+{
+    gpuarb_job urgent = close_gate(me, open_queue(me, CONTRACT(.priority = 50)), 0);
+    int64_t start = clock_now();
+    gpuarb_buffer buffer;
+
+    host_buffer(me, MIB, &buffer);
+    assert_true(clock_now() - start >= SEC); /* a slow machine only waits longer */
+    expect_pending(me, urgent);
+    open_gate(me, 0);
+    expect(me, urgent, GPUARB_OK);
+}
+
 TEST(a_truncated_image_is_refused_before_hip_sees_it)
 {
     unsigned loads = count_events("load");
@@ -242,6 +255,7 @@ int main(void)
         SESSION_TEST(masked_queues_keep_their_order_without_hardware_priority),
         SESSION_TEST(half_a_pair_is_refused_and_a_lopsided_mask_warned_of),
         SESSION_TEST(patched_argument_bytes_reach_the_hardware),
+        SESSION_TEST(pinning_yields_to_higher_work_but_not_for_ever),
         SESSION_TEST(a_truncated_image_is_refused_before_hip_sees_it),
         SESSION_TEST(an_abort_in_the_runtime_costs_one_worker),
         SESSION_TEST(workers_together_keep_to_the_chips_queues),

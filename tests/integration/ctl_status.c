@@ -113,6 +113,22 @@ TEST(overruns_are_counted)
     assert_contains(printed.text, " OVERRUNS ");
 }
 
+static bool is_capped(void)
+{
+    CTL(0, "status", "--json");
+    return cJSON_IsString(value_at("queues.1.stopped")) &&
+           strcmp(string_at("queues.1.stopped"), "capped") == 0;
+}
+
+TEST(a_queue_that_waits_for_its_cap_says_so)
+{
+    gpuarb_queue queue = open_queue(me, CONTRACT(.cap = 1));
+
+    for (int i = 0; i < 50; i++)
+        submit(me, queue, STEPS(SPIN(20 * MSEC)), NULL);
+    await_true(is_capped());
+}
+
 TEST(a_status_of_many_packets_is_whole)
 {
     char name[64];
@@ -142,6 +158,7 @@ int main(void)
         SESSION_TEST(status_shows_what_was_asked_granted_and_done),
         SESSION_TEST(a_long_launch_is_noted_only_beside_a_reservation),
         SESSION_TEST(overruns_are_counted),
+        SESSION_TEST(a_queue_that_waits_for_its_cap_says_so),
         SESSION_TEST(a_status_of_many_packets_is_whole),
         cmocka_unit_test(a_full_disk_is_a_failure),
     };
