@@ -158,18 +158,23 @@ static void send_large_request(int socket)
     close(fd);
 }
 
+/* The other sends more than one turn of the loop takes, so being read first is not enough. */
 static bool is_overtaken(int sender, int other)
 {
-    int64_t large_ns;
+    const int requests = 33;
+    int64_t large_ns, other_ns = 0;
 
     freeze_daemon();
     send_large_request(sender);
     raw_send(sender, &REQUEST(STATUS, status, EMPTY), -1);
-    raw_send(other, &REQUEST(STATUS, status, EMPTY), -1);
+    for (int i = 0; i < requests; i++)
+        raw_send(other, &REQUEST(STATUS, status, EMPTY), -1);
     assert_int_equal(kill(own.pid, SIGCONT), 0);
     large_ns = raw_receive(sender)->status->uptime_ns;
     assert_true(raw_receive(sender)->status->uptime_ns >= large_ns);
-    return raw_receive(other)->status->uptime_ns < large_ns;
+    for (int i = 0; i < requests; i++)
+        other_ns = raw_receive(other)->status->uptime_ns;
+    return other_ns < large_ns;
 }
 
 TEST(a_large_request_holds_up_only_its_sender)
