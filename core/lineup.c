@@ -135,7 +135,7 @@ void leave_share(struct arbiter_queue *queue)
 {
     struct share *share = queue->home;
 
-    if (!queue->awake)
+    if (!share || !queue->awake)
         return;
     queue->awake = false;
     fair_sleep(&share->by_weight, &queue->member, queue->contract.weight);
