@@ -82,15 +82,28 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
     return are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
 }
 
-/* A turn by weight is not urgent. Waiting for the last to end keeps each one's time its own. */
+/*
+ * Waiting for the held job's launches to end keeps each one's time its own. A turn by weight is not
+ * urgent, and a reservation loses nothing by it where its stream could not overtake anyway.
+ */
 static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_job *job)
 {
     const struct arbiter_queue *queue = job->queue;
 
-    return held->queue != queue && !queue->reservation.open &&
-           held->rank.priority == job->rank.priority &&
-           (held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER) &&
-           are_rivals(held->queue, &held->grant.cus, queue, &job->fitted);
+    if (held->queue == queue || !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
+        return false;
+    if (queue->reservation.open)
+        return held->grant.budget_ns != NEVER || held->queue->context != queue->context;
+    return held->rank.priority == job->rank.priority &&
+           (held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER);
+}
+
+/* A reservation neither waits nor is excused for longer than admission allowed. */
+static int64_t handover_patience(const struct arbiter *arbiter)
+{
+    if (list_empty(&arbiter->reservations))
+        return HANDOVER_PATIENCE_NS;
+    return arbiter->settings.max_blocking_ns;
 }
 
 static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct list *ahead,
@@ -197,7 +210,7 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
             continue;
         withdraw_grant(loser);
         post_action(loser, ACTION_GRANT);
-        loser->drain_by_ns = now + HANDOVER_PATIENCE_NS;
+        loser->drain_by_ns = now + handover_patience(arbiter);
         list_append(&arbiter->draining, &loser->in_draining);
         list_move_to_end(&arbiter->changed, &loser->queue->in_changed);
     }
