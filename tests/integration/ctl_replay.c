@@ -13,6 +13,7 @@
 #define QUEUE(name, keys) "{'type':'queue','name':'" name "'" keys "}\n"
 #define JOBS(queue, keys) "{'type':'job','queue':'" queue "','steps':[{'kernel_ns':2e4}]" keys "}\n"
 #define ONE_JOB HEADER QUEUE("a", "") JOBS("a", "")
+#define OVERBOOKED HEADER QUEUE("a", ",'period_ns':1e7,'budget_ns':9.5e6") JOBS("a", "")
 #define NEVER_ENDING HEADER QUEUE("a", "") QUEUE("b", "") JOBS("a", ",'release_ns':3.6e12")
 
 static const char *file_of(const char *name, const char *text)
@@ -235,6 +236,64 @@ TEST(a_private_daemon_goes_with_a_killed_replay)
     }
 }
 
+TEST(a_live_replay_passes_on_guarantees_and_slices)
+{
+    CTL(0, "replay", "--csv", "-", "--private", "--backend", "cpu",
+        trace_of(HEADER "{'type':'tenant','name':'t'}\n"
+                        "{'type':'queue','name':'a','tenant':'t','period_ns':1e7,'budget_ns':5e6}\n"
+                        "{'type':'job','queue':'a','steps':[{'kernel_ns':1e6,'block_ns':1e5,'"
+                        "sliceable':true}]}\n"));
+    assert_starts(row_of("a,0").rest, ",ok,");
+    assert_contains(printed.text, "a worker of its own");
+
+    CTL(1, "replay", "--private", "--backend", "cpu", trace_of(OVERBOOKED));
+    assert_contains(printed.text, "queue \"a\" cannot reserve");
+    CTL(1, "replay", trace_of(ONE_JOB "{'type':'tenant','name':'t','weight':5}"));
+    assert_contains(printed.text, "tenant \"t\": a live replay");
+}
+
+TEST(a_simulation_gives_the_same_bytes_each_time)
+{
+    static struct output first;
+    const char *trace = trace_of(
+        HEADER QUEUE("a", ",'period_ns':2e6,'budget_ns':1e5") QUEUE("b", ",'cap':50") QUEUE("c", "")
+            JOBS("a", ",'count':9,'every_ns':2e6") JOBS("b", ",'count':9") JOBS("c", ",'count':9"));
+
+    CTL(0, "replay", trace, "--simulate", "--policy", "off,fifo,arbiter", "--csv", "-");
+    assert_contains(printed.text, ",ok,arbiter,");
+    first = printed;
+    CTL(0, "replay", trace, "--simulate", "--policy", "off,fifo,arbiter", "--csv", "-");
+    assert_string_equal(printed.text, first.text);
+}
+
+TEST(the_ideal_machine_is_exact_and_each_device_is_its_own)
+{
+    const char *trace = trace_of(HEADER QUEUE("a", "") QUEUE("b", ",'device':0") QUEUE(
+        "c", ",'device':1") JOBS("a", "") JOBS("b", ",'count':3") JOBS("c", ""));
+
+    CTL(0, "replay", trace, "--simulate", "--ideal", "--csv", "-", "--max-waiting", "3");
+    assert_int_equal(row_of("b,0").start_ns, 20000);
+    assert_int_equal(row_of("b,2").end_ns, 80000);
+    assert_int_equal(row_of("c,0").end_ns, 20000);
+    CTL(0, "replay", trace, "--simulate", "--ideal", "--json");
+    assert_int_equal(number_at("runs.0.queues.1.latency.p50_ns"), 60000);
+    assert_int_equal(number_at("runs.0.queues.2.device"), 1);
+}
+
+TEST(a_simulation_admits_as_the_configured_daemon_would)
+{
+    const char *trace = trace_of(OVERBOOKED);
+
+    CTL(1, "replay", trace, "--simulate");
+    assert_contains(printed.text, "queue \"a\" cannot reserve");
+    CTL(0, "replay", trace, "--simulate", "--config",
+        file_of("config.json", "{'max_blocking':'100us'}"));
+    CTL(1, "replay", trace, "--simulate", "--config", file_of("config.json", "{'max_blocking':5}"));
+    assert_contains(printed.text, "max_blocking");
+    CTL(2, "replay", trace, "--ideal");
+    CTL(2, "replay", trace, "--simulate", "--backend", "cpu");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +305,10 @@ int main(void)
         cmocka_unit_test(bad_options_are_named),
         cmocka_unit_test(queues_are_processes_that_end_with_the_replay),
         cmocka_unit_test(a_private_daemon_goes_with_a_killed_replay),
+        cmocka_unit_test(a_live_replay_passes_on_guarantees_and_slices),
+        cmocka_unit_test(a_simulation_gives_the_same_bytes_each_time),
+        cmocka_unit_test(the_ideal_machine_is_exact_and_each_device_is_its_own),
+        cmocka_unit_test(a_simulation_admits_as_the_configured_daemon_would),
     };
 
     return run_with_daemon(tests, NULL);

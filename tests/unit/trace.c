@@ -82,8 +82,12 @@ TEST(queues_of_version_1_are_read)
 TEST(jobs_of_version_1_are_read)
 {
     const struct trace_step steps[] = {
-        { TRACE_KERNEL, 10, 0 }, { TRACE_UPLOAD, 1, 1 }, { TRACE_DOWNLOAD, 1, 2 },
-        { TRACE_COPY, 1, 3 },    { TRACE_FILL, 1, 4 },
+        { TRACE_KERNEL, 10, false, 0, TRACE_BLOCK_NS },
+        { TRACE_UPLOAD, 1, false, 1, TRACE_BLOCK_NS },
+        { TRACE_DOWNLOAD, 1, false, 2, TRACE_BLOCK_NS },
+        { TRACE_COPY, 1, false, 3, TRACE_BLOCK_NS },
+        { TRACE_FILL, 1, false, 4, TRACE_BLOCK_NS },
+
     };
     struct trace trace = accepted(version_1);
     const struct trace_series *full = &trace.series[0], *bare = &trace.series[1];
@@ -138,6 +142,27 @@ TEST(line_ends_and_blank_lines_do_not_matter)
     refused(HEADER "\r\n\r\n\r{}", "t.jsonl:5: ");
 }
 
+TEST(tenants_guarantees_and_slices_are_read)
+{
+    struct trace trace = accepted(
+        HEADER
+        "{'type':'tenant','name':'a'}\n{'type':'tenant','name':'b','weight':7,'cap':8}\n"
+        "{'type':'queue','name':'q','tenant':'b','period_ns':1,'budget_ns':2,'weight':3,"
+        "'cap':4,'exclusive':true,'overlap':true}\n" QUEUE
+        "{'type':'job','queue':'q','steps':[{'kernel_ns':1,'block_ns':5e3,'sliceable':true}]}");
+    const struct contract *contract = &trace.queues[0].contract;
+
+    assert_string_equal(trace.tenants[trace.queues[0].tenant - 1].name, "b");
+    assert_true(trace.tenants[1].weight == 7 && trace.tenants[1].cap == 8);
+    assert_int_equal(trace.queues[1].tenant, 0);
+    assert_true(contract->period_ns == 1 && contract->budget_ns == 2);
+    assert_true(contract->weight == 3 && contract->cap == 4);
+    assert_true(contract->exclusive && contract->overlap);
+    assert_true(trace.series[0].steps->sliceable);
+    assert_int_equal(trace.series[0].steps->block_ns, 5000);
+    trace_free(&trace);
+}
+
 TEST(unknown_records_are_passed_over_and_noted)
 {
     struct trace trace = accepted(HEADER "{'type':'jbo'}\n{'type':'receipt','x':[0.5]}\n" QUEUE);
@@ -170,6 +195,10 @@ TEST(bad_queues_are_refused)
     refused(QUEUE_WITH("'name':'a','device':-1"), "\"device\"");
     refused(QUEUE_WITH("'name':'a','cu_mask':''"), "mask is empty");
     refused(QUEUE_WITH("'name':'a','cu_mask':'0','cus':1"), "not both");
+    refused(QUEUE_WITH("'name':'a','cap':101"), "above the most allowed, 100");
+    refused(QUEUE_WITH("'name':'a','tenant':'t'"), "no tenant \"t\" is declared");
+    refused(HEADER "{'type':'tenant','name':'t'}\n{'type':'tenant','name':'t'}",
+            "already a tenant");
     refused(HEADER QUEUE QUEUE, "t.jsonl:3: there is already a queue \"camera\"");
 }
 
@@ -180,6 +209,8 @@ TEST(bad_jobs_are_refused)
     refused(JOB_WITH("'release_ns':0.5," STEPS), "whole number");
     refused(JOB_WITH("'count':0," STEPS), "\"count\"");
     refused(JOB_WITH("'count':1e15,'every_ns':1e15," STEPS), "104 days");
+    refused(JOB_WITH("'steps':[{'fill_bytes':1,'sliceable':true}]"), "only a kernel");
+    refused(JOB_WITH("'steps':[{'kernel_ns':1,'block_ns':0}]"), "\"block_ns\"");
     refused(JOB_WITH("'steps':[]"), "\"steps\" is empty");
     refused(JOB_WITH("'steps':[{'count':2}]"), "step 1: give exactly one");
     refused(JOB_WITH("'steps':[{'kernel_ns':1,'fill_bytes':1}]"), "exactly one");
@@ -211,6 +242,7 @@ int main(void)
         cmocka_unit_test(jobs_of_version_1_are_read),
         cmocka_unit_test(jobs_are_listed_by_release_then_by_line),
         cmocka_unit_test(line_ends_and_blank_lines_do_not_matter),
+        cmocka_unit_test(tenants_guarantees_and_slices_are_read),
         cmocka_unit_test(unknown_records_are_passed_over_and_noted),
         cmocka_unit_test(bad_files_are_refused),
         cmocka_unit_test(bad_queues_are_refused),
