@@ -15,6 +15,7 @@
 #define CONTESTED_SLICE_NS (80 * USEC)
 
 enum {
+    UNCONTESTED_PIECES = 16,
     SLICE_WAVES_MAX = 1 << 20,
     UNMEASURED_IN_FLIGHT_MAX = 16
 };
@@ -75,6 +76,13 @@ bool pacer_overspends(const struct pacer *pacer, const struct grant *grant, int6
         return false;
     usage->wanted_ns = wanted_ns;
     return true;
+}
+
+int64_t pacer_piece_bytes(const struct grant *grant, int64_t contested_bytes)
+{
+    if (grant->allowance_ns == NEVER)
+        return INT64_MAX;
+    return grant->contested ? contested_bytes : UNCONTESTED_PIECES * contested_bytes;
 }
 
 struct work_key pacer_slice_key(struct work_key whole, uint64_t blocks)

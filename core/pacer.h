@@ -15,6 +15,9 @@ enum {
 /* About how long a launch takes to reach the device. */
 #define LAUNCH_LEAD_NS (15 * USEC)
 
+/* About 45 us on the bus. Copies ignore stream priority, so only small pieces let a rival in. */
+#define TRANSFER_PIECE_BYTES (2 * MIB)
+
 /* One stream's launches in flight, oldest first. Starts zeroed. */
 struct pacer {
     int64_t cost_ns[PACER_DEPTH];
@@ -36,6 +39,9 @@ bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t 
  */
 bool pacer_overspends(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
                       struct usage *usage, int64_t now);
+
+/* The most of a copy or a fill to send at once, given the piece that suits a contested one. */
+int64_t pacer_piece_bytes(const struct grant *grant, int64_t contested_bytes);
 
 /* How many waves of blocks a slice should have. Its cost goes by pacer_slice_key(). */
 uint64_t pacer_slice_waves(struct costs *costs, struct work_key whole, uint64_t wave_blocks,

@@ -4,10 +4,6 @@
 #include "daemon/worker/mailbox.h"
 #include "daemon/worker/worker.h"
 
-/* About 20 us on the bus. Copies ignore stream priority, so only small pieces let a rival in. */
-#define TRANSFER_PIECE_BYTES MIB
-#define UNCONTESTED_PIECES 32
-
 /* The most that a GPU's CU runs at once. Slices of other sizes would end in a half-empty wave. */
 #define WAVE_THREADS 2048
 #define WAVE_BLOCKS 32
@@ -46,15 +42,6 @@ static struct location moved(struct location location, uint64_t offset)
     return location;
 }
 
-static uint64_t most_bytes(const struct grant *grant, bool on_the_bus)
-{
-    uint64_t bytes = on_the_bus ? TRANSFER_PIECE_BYTES : device.info.copy_piece_bytes;
-
-    if (grant->allowance_ns == NEVER)
-        return UINT64_MAX;
-    return grant->contested ? bytes : UNCONTESTED_PIECES * bytes;
-}
-
 /* Narrows a copy or a fill to the piece that starts at offset. */
 static void cut(struct piece *piece, const struct grant *grant, uint64_t offset)
 {
@@ -62,7 +49,9 @@ static void cut(struct piece *piece, const struct grant *grant, uint64_t offset)
     bool copies = operation->kind == OPERATION_COPY;
     struct location *to = copies ? &operation->copy.to : &operation->fill.to;
     uint64_t *bytes = copies ? &operation->copy.bytes : &operation->fill.bytes;
-    uint64_t most = most_bytes(grant, to->host || is_transfer(operation));
+    uint64_t unit =
+        to->host || is_transfer(operation) ? TRANSFER_PIECE_BYTES : device.info.copy_piece_bytes;
+    uint64_t most = (uint64_t)pacer_piece_bytes(grant, (int64_t)unit);
 
     *to = moved(*to, offset);
     if (copies)

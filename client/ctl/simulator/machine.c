@@ -6,7 +6,6 @@
     .priority_levels = 6,                                                                          \
     .bytes_per_us = { [TRACE_UPLOAD] = 46000, [TRACE_DOWNLOAD] = 46000,                            \
                       [TRACE_COPY] = 2000000, [TRACE_FILL] = 4000000 },                            \
-    .transfer_piece_bytes = MIB,                                                                   \
     .copy_piece_bytes = 32 * MIB
 /* clang-format on */
 

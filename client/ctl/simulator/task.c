@@ -2,10 +2,6 @@
 
 #include "base/hash.h"
 
-enum {
-    UNCONTESTED_PIECES = 32,
-};
-
 static bool uses_transfer_lanes(const struct task *task)
 {
     const struct trace_series *series = task->series;
@@ -35,12 +31,11 @@ static struct work_key key_of(const struct task *task, const struct trace_step *
 static int64_t most_at_once(const struct task *task, const struct machine *machine,
                             struct costs *costs, const struct trace_step *step)
 {
-    int64_t bytes = is_transfer(step) ? machine->transfer_piece_bytes : machine->copy_piece_bytes;
-
-    if (task->grant.allowance_ns == NEVER || (step->kind == TRACE_KERNEL && !step->sliceable))
-        return INT64_MAX;
     if (step->kind != TRACE_KERNEL)
-        return task->grant.contested ? bytes : UNCONTESTED_PIECES * bytes;
+        return pacer_piece_bytes(&task->grant, is_transfer(step) ? TRANSFER_PIECE_BYTES
+                                                                 : machine->copy_piece_bytes);
+    if (task->grant.allowance_ns == NEVER || !step->sliceable)
+        return INT64_MAX;
     if (machine->ideal)
         return task->cu_count;
     return task->cu_count *
@@ -80,7 +75,7 @@ static int64_t sum_of_steps(const struct task *task, const struct machine *machi
 
 /* The whole job as one graph, if it may go as one. */
 static bool whole_piece(const struct task *task, const struct machine *machine, struct costs *costs,
-                        struct piece *piece)
+                        int64_t now, struct piece *piece)
 {
     const struct trace_step *steps = task->series->steps;
     size_t count = task->series->step_count;
@@ -96,15 +91,17 @@ static bool whole_piece(const struct task *task, const struct machine *machine, 
     piece->cost_ns = costs_estimate(costs, piece->key);
     if (piece->cost_ns == UNMEASURED)
         piece->cost_ns = sum_of_steps(task, machine, costs);
+    if (!one_launch && now + piece->cost_ns > task->grant.gap.ends_ns)
+        return false;
     return one_launch || pacer_admits_whole(&task->grant, piece->cost_ns);
 }
 
 struct piece task_next_piece(const struct task *task, const struct machine *machine,
-                             struct costs *costs)
+                             struct costs *costs, int64_t now)
 {
     struct piece whole;
 
-    if (whole_piece(task, machine, costs, &whole))
+    if (whole_piece(task, machine, costs, now, &whole))
         return whole;
     return step_piece(task, machine, costs, &task->series->steps[task->next_step],
                       task->next_offset);
