@@ -10,6 +10,7 @@ struct machine {
     struct cu_layout cus;
     unsigned priority_levels;
     int64_t bytes_per_us[TRACE_STEP_KINDS];
+    int64_t copy_piece_bytes;
 
     int64_t wake_ns;        /* from a release to its runner */
     int64_t cold_wake_ns;   /* the same, when the daemon was asleep */
