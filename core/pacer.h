@@ -16,7 +16,7 @@ enum {
 #define LAUNCH_LEAD_NS (15 * USEC)
 
 /* About 45 us on the bus. Copies ignore stream priority, so only small pieces let a rival in. */
-#define TRANSFER_PIECE_BYTES (2 * MIB)
+#define TRANSFER_PIECE_BYTES (INT64_C(2) << 20)
 
 /* One stream's launches in flight, oldest first. Starts zeroed. */
 struct pacer {

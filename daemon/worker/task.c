@@ -49,9 +49,9 @@ static void cut(struct piece *piece, const struct grant *grant, uint64_t offset)
     bool copies = operation->kind == OPERATION_COPY;
     struct location *to = copies ? &operation->copy.to : &operation->fill.to;
     uint64_t *bytes = copies ? &operation->copy.bytes : &operation->fill.bytes;
-    uint64_t unit =
-        to->host || is_transfer(operation) ? TRANSFER_PIECE_BYTES : device.info.copy_piece_bytes;
-    uint64_t most = (uint64_t)pacer_piece_bytes(grant, (int64_t)unit);
+    bool on_the_bus = to->host || is_transfer(operation);
+    int64_t unit = on_the_bus ? TRANSFER_PIECE_BYTES : (int64_t)device.info.copy_piece_bytes;
+    uint64_t most = (uint64_t)pacer_piece_bytes(grant, unit);
 
     *to = moved(*to, offset);
     if (copies)
