@@ -89,5 +89,6 @@ int64_t held_so_far(const struct arbiter_queue *queue, int64_t now);
 /* terms.c: what a grant says */
 
 void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change);
+bool another_has_a_reservation(const struct arbiter_queue *queue);
 struct grant grant_for(struct arbiter_job *job, int64_t now);
 bool same_grant(const struct grant *a, const struct grant *b);

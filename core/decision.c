@@ -84,7 +84,8 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
 
 /*
  * Waiting for the held job's launches to end keeps each one's time its own. A turn by weight is not
- * urgent, and a reservation loses nothing by it where its stream could not overtake anyway.
+ * urgent. And an overtaken launch lingers, to run at a reservation's expense, so with reservations
+ * about, only a lone one overtakes, and only within its own context.
  */
 static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_job *job)
 {
@@ -92,8 +93,10 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
 
     if (held->queue == queue || !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
         return false;
+    if (another_has_a_reservation(queue))
+        return true;
     if (queue->reservation.open)
-        return held->grant.budget_ns != NEVER || held->queue->context != queue->context;
+        return held->queue->context != queue->context;
     return held->rank.priority == job->rank.priority &&
            (held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER);
 }

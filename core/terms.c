@@ -19,7 +19,7 @@ void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
     arbiter->undecided = true;
 }
 
-static bool another_has_a_reservation(const struct arbiter_queue *queue)
+bool another_has_a_reservation(const struct arbiter_queue *queue)
 {
     const struct list *all = &queue->arbiter->reservations;
 
