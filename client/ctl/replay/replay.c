@@ -153,13 +153,7 @@ static int load_plan(struct plan *plan, const char *path, struct reason *why)
     if (trace->job_count > JOBS_MAX)
         return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",
                     JOBS_MAX, trace->job_count, path);
-    plan->jobs = calloc(trace->queue_count, sizeof(struct trace_job *));
-    for (size_t i = 0; plan->jobs && i < trace->queue_count; i++) {
-        plan->jobs[i] = trace_list_jobs(trace, i);
-        if (!plan->jobs[i])
-            return fail_no_memory(why);
-    }
-    return plan->jobs ? 0 : fail_no_memory(why);
+    return plan_list_jobs(plan, why);
 }
 
 /* Opened first and emptied last: a bad path wastes no run, and a failed run no earlier results. */
@@ -212,6 +206,8 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
         const struct trace_queue *queue = &plan->trace.queues[i];
 
         r = summarise(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count, why);
+        if (replay->scenario.machine)
+            summaries[i].lag.samples = 0; /* there is no replayer to lag */
         give_notices(queue->name, &run->queues[i], &summaries[i]);
     }
     return r;
@@ -248,10 +244,7 @@ static void replay_free(struct replay *replay)
         run_destroy(&replay->results.runs[i]);
         free(replay->results.summaries[i]);
     }
-    for (size_t i = 0; replay->plan.jobs && i < replay->plan.trace.queue_count; i++)
-        free(replay->plan.jobs[i]);
-    free(replay->plan.jobs);
-    trace_free(&replay->plan.trace);
+    plan_free(&replay->plan);
     venue_close(&replay->venue);
     if (replay->csv && replay->csv != stdout)
         fclose(replay->csv);

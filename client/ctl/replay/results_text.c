@@ -21,8 +21,8 @@ static const struct figure {
     { { "SKIPPED", .right = true }, "skipped" },
     { { "FAILED", .right = true, .optional = true }, "failed" },
     { { "JOBS/S", .right = true }, "throughput, jobs/s" },
-    { { "p99", .right = true, .group = "REPLAYER LAG" }, "replayer lag p99" },
-    { { "max", .right = true, .group = "REPLAYER LAG" }, "replayer lag max" },
+    { { "p99", .right = true, .optional = true, .group = "REPLAYER LAG" }, "replayer lag p99" },
+    { { "max", .right = true, .optional = true, .group = "REPLAYER LAG" }, "replayer lag max" },
 };
 
 static struct quantity_text count_text(uint64_t count, bool shown)

@@ -2,22 +2,7 @@
 #pragma once
 
 #include "client/ctl/replay/calibration.h"
-#include "proto/trace.h"
-
-/* What all the runs of a trace share. */
-struct plan {
-    struct trace trace;
-    struct trace_job **jobs; /* for each queue */
-    uint64_t max_waiting;    /* of all queues together */
-};
-
-/* How many of its jobs each queue may have waiting. */
-static inline size_t plan_max_waiting(const struct plan *plan)
-{
-    if (plan->trace.job_count <= plan->max_waiting)
-        return SIZE_MAX;
-    return MAX(plan->max_waiting / plan->trace.queue_count, 1);
-}
+#include "client/ctl/replay/plan.h"
 
 /* Times count from the trace's start. */
 struct job_result {

@@ -226,7 +226,7 @@ static bool advance(struct runner *runner, struct task *task, int64_t now)
         stop(task, OUTCOME_SKIPPED);
         return true;
     }
-    piece = task_next_piece(task, machine, &runner->costs);
+    piece = task_next_piece(task, machine, &runner->costs, now);
     if (machine->ideal && gpu_is_taken(&runner->gpu, piece.launch.step, &task->grant.cus))
         return false;
     if (!pacer_admits(&lane->pacer, &task->grant, piece.cost_ns, !task->started, now)) {

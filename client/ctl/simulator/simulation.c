@@ -55,7 +55,9 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     why->text[0] = '\0';
     r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
     if (r < 0)
-        return strstr(why->text, traced->name) ? r : fail_in(why, r, "queue \"%s\"", traced->name);
+        return strncmp(why->text, "queue \"", 7) == 0
+                   ? r
+                   : fail_in(why, r, "queue \"%s\"", traced->name);
 
     memcpy(queue->result->granted.warning, why->text, sizeof(why->text));
     snprintf(device->name, sizeof(device->name), "%s", sim->scenario.machine->name);

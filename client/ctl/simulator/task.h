@@ -72,7 +72,7 @@ struct piece {
 
 enum lane_use task_lane_use(const struct task *task);
 struct piece task_next_piece(const struct task *task, const struct machine *machine,
-                             struct costs *costs);
+                             struct costs *costs, int64_t now);
 void task_move_past(struct task *task, const struct piece *piece);
 
 static inline bool task_has_more(const struct task *task)

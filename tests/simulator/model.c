@@ -1,0 +1,94 @@
+/* The modelled GPU does what a real one was seen to do. */
+#include "tests/simulator/rig.h"
+
+static void play_modelled(const char *trace)
+{
+    play_on(&hopper_machine, POLICY_ARBITER, trace);
+}
+
+/* clang-format off */
+
+/* Its job 1 is the one to look at: by then its cost is known. */
+#define URGENT(terms, steps)                                                                       \
+    QUEUE("urgent", ",'priority':50,'busy_poll':true" terms)                                       \
+    JOBS("urgent", ",'count':2,'release_ns':1e7,'every_ns':10.3e6", steps)
+#define NEIGHBOUR(steps) QUEUE("neighbour", "") JOBS("neighbour", ",'count':10", steps)
+
+TEST(an_empty_job_takes_its_overheads_and_longer_from_a_sleeping_daemon)
+{
+    play_modelled(URGENT("", KERNELS(1, 0)));
+    assert_int_equal(latency_of("urgent", 1), 12 * USEC);
+    play_modelled(QUEUE("sleepy", "") JOBS("sleepy", ",'release_ns':5e6", KERNELS(1, 0)));
+    assert_int_equal(latency_of("sleepy", 0), 34 * USEC);
+}
+
+TEST(a_higher_stream_gets_in_when_blocks_end)
+{
+    play_modelled(URGENT("", KERNELS(10, 2e4)) NEIGHBOUR("{'kernel_ns':3e6,'block_ns':3e4}"));
+    assert_in_range(latency_of("urgent", 1), 212 * USEC, 242 * USEC);
+    play_modelled(URGENT("", KERNELS(10, 2e4)) NEIGHBOUR("{'kernel_ns':3e6,'block_ns':3e6}"));
+    assert_in_range(latency_of("urgent", 1), 500 * USEC, 3212 * USEC);
+}
+
+TEST(a_lower_kernel_refills_between_plain_launches)
+{
+    play_modelled(URGENT("", KERNELS(10, 4e5)) NEIGHBOUR("{'kernel_ns':1e8,'block_ns':1e5}"));
+    assert_in_range(latency_of("urgent", 1), 4900 * USEC, 5050 * USEC);
+}
+
+TEST(contexts_take_turns_when_nothing_arbitrates)
+{
+    play_on(&hopper_machine, POLICY_OFF, URGENT("", KERNELS(10, 5e5)) NEIGHBOUR(KERNELS(10, 5e5)));
+    assert_in_range(latency_of("urgent", 1), 9 * MSEC, 13 * MSEC);
+}
+
+TEST(another_tenant_costs_a_context_switch)
+{
+    play_modelled(TENANT("A", "") URGENT(",'tenant':'A'", KERNELS(1, 2e4))
+                  NEIGHBOUR(KERNELS(100, 3e4)));
+    assert_in_range(latency_of("urgent", 1), 150 * USEC, 230 * USEC);
+}
+
+TEST(a_paced_upload_lets_an_urgent_one_in)
+{
+#define UPLOADS URGENT("", "{'upload_bytes':1048576}") NEIGHBOUR("{'upload_bytes':1073741824}")
+
+    play_modelled(UPLOADS);
+    assert_in_range(latency_of("urgent", 1), 35 * USEC, 110 * USEC);
+    assert_in_range(10 * GIB * USEC / (uint64_t)latency_of("neighbour", 9), 38000, 46000);
+    play_on(&hopper_machine, POLICY_OFF, UPLOADS);
+    assert_in_range(latency_of("urgent", 0), 10 * MSEC, 25 * MSEC);
+}
+
+TEST(a_kernel_on_fewer_cus_takes_whole_waves)
+{
+    play(QUEUE("narrow", ",'cus':100") JOBS("narrow", "", "{'kernel_ns':1e6,'block_ns':1e6}"));
+    assert_int_equal(latency_of("narrow", 0), 2 * MSEC);
+}
+
+TEST(steps_too_long_to_count_are_refused)
+{
+    struct reason why;
+
+    assert_int_equal(try_play(scenario_on(&hopper_machine),
+                              QUEUE("q", "") JOBS("q", "", KERNELS(16384, 9e15)), &why), -ERANGE);
+    assert_contains(why.text, "queue \"q\"");
+}
+
+/* clang-format on */
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_empty_job_takes_its_overheads_and_longer_from_a_sleeping_daemon),
+        cmocka_unit_test(a_higher_stream_gets_in_when_blocks_end),
+        cmocka_unit_test(a_lower_kernel_refills_between_plain_launches),
+        cmocka_unit_test(contexts_take_turns_when_nothing_arbitrates),
+        cmocka_unit_test(another_tenant_costs_a_context_switch),
+        cmocka_unit_test(a_paced_upload_lets_an_urgent_one_in),
+        cmocka_unit_test(a_kernel_on_fewer_cus_takes_whole_waves),
+        cmocka_unit_test(steps_too_long_to_count_are_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, forget_play);
+}
