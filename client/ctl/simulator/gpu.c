@@ -1,5 +1,8 @@
 #include "client/ctl/simulator/gpu.h"
 
+/* Marking the end of a transfer on a compute stream takes no CUs, but a turn of its context. */
+static const struct trace_step end_mark = { .kind = TRACE_KERNEL };
+
 void gpu_init(struct gpu *gpu, const struct machine *machine)
 {
     *gpu = (struct gpu){ .machine = machine };
@@ -52,8 +55,13 @@ static void finish_step(const struct machine *machine, struct stream *stream, in
 {
     struct launch *launch = head_of(stream);
 
-    if (stream->step + 1 < launch->step + launch->graph_steps) {
+    if (stream->step != &end_mark && stream->step + 1 < launch->step + launch->graph_steps) {
         load_step(machine, stream, stream->step + 1, now);
+        return;
+    }
+    if (is_transfer(stream->step) && !stream->transfer && machine->time_slice_ns) {
+        stream->step = &end_mark;
+        stream->ready_ns = now;
         return;
     }
     launch->end_ns = now;
@@ -79,6 +87,8 @@ void gpu_retire(struct gpu *gpu, int64_t now)
 static bool collides(const struct stream *stream, const struct trace_step *step,
                      const struct cu_set *cus)
 {
+    if (step == &end_mark || stream->step == &end_mark)
+        return false;
     if (is_transfer(step) || is_transfer(stream->step))
         return step->kind == stream->step->kind;
     return cu_set_intersects(cus, &stream->cus);
