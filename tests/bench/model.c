@@ -93,13 +93,13 @@ static void put_jobs(FILE *file, const struct contention *row, double urgent_ns,
 }
 
 /*
- * A trace's kernel fills the device, so on part of it one wave becomes several. The urgent kernel
- * does not fill it: for a partition it is timed there, and that time is divided among the waves.
+ * A trace's kernel fills the device, and slows in proportion on part of it. The urgent kernel does
+ * neither, so for a partition it is timed there, and scaled to the whole.
  */
 static double urgent_launch_ns(const struct contention *row)
 {
     struct trial trial = { .method = measure_solo_rate, .subject = native_urgent(row) };
-    uint64_t waves = row->exclusive ? divide_up(bench.device.cus, trial.subject.contract.cus) : 1;
+    double part = row->exclusive ? (double)trial.subject.contract.cus / bench.device.cus : 1;
     struct result solo;
 
     if (!row->urgent->launch.kernel)
@@ -107,7 +107,7 @@ static double urgent_launch_ns(const struct contention *row)
     if (!bench.native)
         return SEC / solo_rate(row->urgent);
     solo = trial_share(row->exclusive ? "urgent kernel, confined" : "urgent kernel", &trial);
-    return SEC / MEASURED(solo, kernels_per_s) / (double)waves;
+    return SEC / MEASURED(solo, kernels_per_s) * part;
 }
 
 /* The simulator's device is an NVIDIA GPU. */

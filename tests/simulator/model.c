@@ -60,10 +60,10 @@ TEST(a_paced_upload_lets_an_urgent_one_in)
     assert_in_range(latency_of("urgent", 0), 10 * MSEC, 25 * MSEC);
 }
 
-TEST(a_kernel_on_fewer_cus_takes_whole_waves)
+TEST(a_kernel_on_fewer_cus_takes_as_long_as_its_busiest)
 {
     play(QUEUE("narrow", ",'cus':100") JOBS("narrow", "", "{'kernel_ns':1e6,'block_ns':1e6}"));
-    assert_int_equal(latency_of("narrow", 0), 2 * MSEC);
+    assert_int_equal(latency_of("narrow", 0), MSEC * 11 / 8);
 }
 
 TEST(steps_too_long_to_count_are_refused)
@@ -86,7 +86,7 @@ int main(void)
         cmocka_unit_test(contexts_take_turns_when_nothing_arbitrates),
         cmocka_unit_test(another_tenant_costs_a_context_switch),
         cmocka_unit_test(a_paced_upload_lets_an_urgent_one_in),
-        cmocka_unit_test(a_kernel_on_fewer_cus_takes_whole_waves),
+        cmocka_unit_test(a_kernel_on_fewer_cus_takes_as_long_as_its_busiest),
         cmocka_unit_test(steps_too_long_to_count_are_refused),
     };
 

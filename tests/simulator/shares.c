@@ -25,7 +25,7 @@ static void assert_share(const char *queue, int64_t from_ns, int64_t until_ns, i
     int64_t all = time_of_all(from_ns, until_ns);
 
     assert_in_range(1000 * all / (until_ns - from_ns), 900, 1000);
-    assert_in_range(1000 * time_of(queue, from_ns, until_ns) / all, 10 * percent - 20,
+    assert_in_range(1000 * time_of(queue, from_ns, until_ns) / MAX(all, 1), 10 * percent - 20,
                     10 * percent + 20);
 }
 

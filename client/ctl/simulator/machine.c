@@ -26,7 +26,7 @@ const struct machine hopper_machine = {
 
 const struct machine ideal_machine = { .name = "ideal machine", .ideal = true, HOPPER_SHAPE };
 
-/* A wave is a block on every CU. */
+/* A wave is as many blocks as the whole device runs at once. */
 static int64_t waves_of(const struct trace_step *kernel)
 {
     return MAX((kernel->amount + kernel->block_ns / 2) / kernel->block_ns, 1);
@@ -36,7 +36,8 @@ struct extent machine_extent(const struct machine *machine, const struct trace_s
 {
     bool kernel = step->kind == TRACE_KERNEL;
 
-    return (struct extent){ .count = kernel ? waves_of(step) * machine->cus.count : step->amount };
+    return (struct extent){ .count = kernel ? waves_of(step) * machine->cus.count * BLOCKS_PER_CU
+                                            : step->amount };
 }
 
 int64_t machine_block_ns(const struct trace_step *kernel)
@@ -47,10 +48,10 @@ int64_t machine_block_ns(const struct trace_step *kernel)
 int64_t machine_duration(const struct machine *machine, const struct trace_step *step,
                          struct extent extent, unsigned cu_count)
 {
-    int64_t remainder_ns;
+    int64_t on_busiest_cu = (extent.count + cu_count - 1) / cu_count, remainder_ns;
 
     if (step->kind != TRACE_KERNEL)
         return machine->memory_step_ns + extent.count * USEC / machine->bytes_per_us[step->kind];
     remainder_ns = extent.first == 0 ? step->amount % waves_of(step) : 0;
-    return (extent.count + cu_count - 1) / cu_count * machine_block_ns(step) + remainder_ns;
+    return on_busiest_cu * machine_block_ns(step) / BLOCKS_PER_CU + remainder_ns;
 }

@@ -4,6 +4,10 @@
 #include "core/placement.h"
 #include "proto/trace.h"
 
+enum {
+    BLOCKS_PER_CU = 8, /* at once, sharing its arithmetic */
+};
+
 struct machine {
     const char *name;
     bool ideal; /* costs are known, and nothing is launched before it can start */
@@ -26,7 +30,7 @@ struct machine {
 
 extern const struct machine hopper_machine, ideal_machine;
 
-/* Part of a step, in its units: bytes, or blocks that each fill a CU. */
+/* Part of a step, in its units: bytes or blocks. */
 struct extent {
     int64_t first, count;
 };

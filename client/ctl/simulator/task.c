@@ -31,15 +31,17 @@ static struct work_key key_of(const struct task *task, const struct trace_step *
 static int64_t most_at_once(const struct task *task, const struct machine *machine,
                             struct costs *costs, const struct trace_step *step)
 {
+    int64_t wave = (int64_t)task->cu_count * BLOCKS_PER_CU;
+
     if (step->kind != TRACE_KERNEL)
         return pacer_piece_bytes(&task->grant, is_transfer(step) ? TRANSFER_PIECE_BYTES
                                                                  : machine->copy_piece_bytes);
     if (task->grant.allowance_ns == NEVER || !step->sliceable)
         return INT64_MAX;
     if (machine->ideal)
-        return task->cu_count;
-    return task->cu_count *
-           (int64_t)pacer_slice_waves(costs, key_of(task, step, 1), task->cu_count, &task->grant);
+        return wave;
+    return wave *
+           (int64_t)pacer_slice_waves(costs, key_of(task, step, 1), (uint64_t)wave, &task->grant);
 }
 
 static struct piece step_piece(const struct task *task, const struct machine *machine,
