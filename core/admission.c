@@ -10,6 +10,7 @@
 
 #define WHOLE INT64_C(1000000000000) /* of the device, as densities count it */
 #define SHORTEST_PERIOD_NS (100 * USEC)
+#define SMALLEST_BUDGET_NS USEC
 #define LONGEST_PERIOD_NS (60 * SEC)
 #define LONGEST_DURATION_NS (365 * 86400 * SEC)
 
@@ -37,7 +38,8 @@ static int check_ranges(const struct contract *contract, struct reason *why)
         r = check_duration("period", contract->period_ns, SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS,
                            why);
     if (r == 0)
-        r = check_duration("budget", contract->budget_ns, USEC, LONGEST_PERIOD_NS, why);
+        r = check_duration("budget", contract->budget_ns, SMALLEST_BUDGET_NS, LONGEST_PERIOD_NS,
+                           why);
     if (r < 0)
         return r;
     if (contract->priority < PRIORITY_MIN || contract->priority > PRIORITY_MAX)
@@ -105,6 +107,7 @@ static int check_reservation(const struct arbiter *arbiter, const struct arbiter
 {
     int64_t window = contract_window(contract), on_device = room_on_device(arbiter, window);
     int64_t room = MIN(on_device, room_under_caps(arbiter, queue->tenant, contract));
+    bool any = room >= SMALLEST_BUDGET_NS;
     struct reason limit = { "under its cap and its tenant's" };
 
     if (contract->budget_ns <= room)
@@ -116,8 +119,8 @@ static int check_reservation(const struct arbiter *arbiter, const struct arbiter
                 "queue \"%s\" cannot reserve %s within %s: %s it is %s short; %s%s would fit",
                 queue->name, format_duration(contract->budget_ns).text,
                 format_duration(window).text, limit.text,
-                format_duration(contract->budget_ns - room).text, room ? "a budget of " : "nothing",
-                room ? format_duration(round_down_to_print(room)).text : "");
+                format_duration(contract->budget_ns - room).text, any ? "a budget of " : "nothing",
+                any ? format_duration(round_down_to_print(room)).text : "");
 }
 
 static bool same_cu_terms(const struct contract *a, const struct contract *b)
@@ -228,7 +231,9 @@ static void change_terms(struct arbiter_queue *queue, const struct contract *con
     queue->arbiter->cu_epoch++;
     if (contract->period_ns != old.period_ns)
         queue->expected = (struct expectation){ 0 };
-    if (contract->budget_ns != old.budget_ns || contract->period_ns != old.period_ns)
+    if (contract->budget_ns && old.budget_ns)
+        rescale_reservation(queue, old.budget_ns);
+    else
         queue->reservation = (struct reservation){ 0 };
     list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
         watch_deadline(job);
@@ -238,6 +243,7 @@ static void change_terms(struct arbiter_queue *queue, const struct contract *con
 int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *contract,
                         struct reason *why)
 {
+    int32_t ceiling = queue->ceiling;
     struct cu_set cus;
     int r;
 
@@ -249,6 +255,8 @@ int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *cont
     if (r == 0)
         change_terms(queue, contract, &cus);
     take_terms(queue);
+    if (r < 0)
+        raise_ceiling(queue, ceiling);
     return r;
 }
 

@@ -72,6 +72,8 @@ int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now);
 int64_t budget_left(const struct arbiter_queue *queue);
 /* The same, but a period is always good for one launch, so that a small budget advances. */
 int64_t spendable(const struct arbiter_queue *queue);
+/* After a change of budget, the same part of it is spent. */
+void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns);
 int64_t capped_until(const struct arbiter_queue *queue);
 
 /* periodic.c: clearing the way */

@@ -10,6 +10,9 @@
 /* How far ahead of its cap a queue may get, which lets a light one run without delay. */
 #define CAP_BURST_NS (2 * QUANTUM_NS)
 
+/* Of use beyond a budget. At the lowest rate, much more would take an overflowing time to pay. */
+#define EXCESS_MAX_NS SEC
+
 static int64_t paid_for_by(const struct arbiter_queue *queue)
 {
     const struct contract *contract = &queue->contract;
@@ -26,6 +29,14 @@ static int64_t renews_at(const struct arbiter_queue *queue)
 int64_t budget_left(const struct arbiter_queue *queue)
 {
     return queue->contract.budget_ns - queue->reservation.used_ns;
+}
+
+void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns)
+{
+    int64_t budget = queue->contract.budget_ns, used = queue->reservation.used_ns;
+    int64_t excess = MAX(used - old_budget_ns, 0);
+
+    queue->reservation.used_ns = mul_div(used - excess, budget, old_budget_ns) + excess;
 }
 
 /* Budget kept through a sleep may not be spent faster than was admitted. */
@@ -89,12 +100,19 @@ static int64_t time_blocked(const struct arbiter_queue *queue, const struct usag
     return CLAMP(until - usage->began_ns, 0, usage->used_ns);
 }
 
+/* A launch that outlasts the budget is still the reservation's, unless its job would run anyway. */
+static bool runs_on_budget(const struct arbiter_job *job)
+{
+    return job->queue->reservation.open || (!job->grant.go && job->grant.budget_ns != NEVER);
+}
+
 static void charge_reservation(struct arbiter_queue *queue, const struct usage *usage)
 {
     struct reservation *reservation = &queue->reservation;
     int64_t this_period = MAX(usage->until_ns - reservation->began_ns, 0);
 
     reservation->used_ns += MIN(usage->used_ns - time_blocked(queue, usage), this_period);
+    reservation->used_ns = MIN(reservation->used_ns, queue->contract.budget_ns + EXCESS_MAX_NS);
     if (usage->wanted_ns > spendable(queue))
         reservation->used_ns = MAX(reservation->used_ns, queue->contract.budget_ns);
 }
@@ -116,7 +134,10 @@ int64_t capped_until(const struct arbiter_queue *queue)
 {
     int64_t own = queue->contract.cap ? queue->paid_until_ns : 0;
 
-    return MAX(own, queue->tenant->paid_until_ns) - CAP_BURST_NS;
+    /* A budget comes all at once, and admission saw to it that a period pays for it. */
+    int64_t burst = MAX(CAP_BURST_NS, queue->contract.budget_ns ? queue->contract.period_ns : 0);
+
+    return MAX(own, queue->tenant->paid_until_ns) - burst;
 }
 
 static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
@@ -144,7 +165,7 @@ void arbiter_used(struct arbiter_job *job, const struct usage *usage)
         queue->served_in_gap = arbiter->gap_count;
     if (arbitrates(arbiter)) {
         charge_caps(queue, usage);
-        if (queue->reservation.open)
+        if (runs_on_budget(job))
             charge_reservation(queue, usage);
         else
             charge_shares(job, usage->used_ns);

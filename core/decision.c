@@ -4,6 +4,9 @@
  */
 #include "core/arbiter_internal.h"
 
+/* The last scrap of a budget would have a runner report at every look until the job drains. */
+#define SHORTEST_HELD_REPORT_NS (50 * USEC)
+
 enum {
     /* These bound a decision's cost. Only many queues on parts of the device ever reach them. */
     PIPELINED_MAX = 64, /* past so many jobs, it looks at one of each queue */
@@ -120,13 +123,16 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
     if (job->grant.go || !arbitrates(arbiter))
         return NULL;
 
-    /* One that is still granted, but not ahead of this job, is about to be held. */
     list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
         if (must_let_drain(held, job))
             return held;
-    list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted)
-        if (!held->chosen && must_let_drain(held, job))
+
+    /* One that is still granted, but has this job in its way, is about to be held. */
+    list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted) {
+        fit_job(held);
+        if (!held->chosen && must_let_drain(held, job) && is_in_the_way(job, held))
             return held;
+    }
     return NULL;
 }
 
@@ -212,6 +218,7 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
         if (loser->chosen)
             continue;
         withdraw_grant(loser);
+        loser->grant.report_ns = MAX(loser->grant.report_ns, SHORTEST_HELD_REPORT_NS);
         post_action(loser, ACTION_GRANT);
         loser->drain_by_ns = now + handover_patience(arbiter);
         list_append(&arbiter->draining, &loser->in_draining);

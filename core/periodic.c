@@ -63,13 +63,14 @@ int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now)
     return expected->release_ns ? expected->release_ns + grace_of(queue) : NEVER;
 }
 
+/* One that still has jobs opens no gap, so a launch that fits none would wait for ever. */
 static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_queue *periodic)
 {
     const struct contract *contract = &periodic->contract;
     struct cu_set cus;
 
     if (periodic == job->queue || !periodic->expected.release_ns || periodic->paused ||
-        periodic->suspended || contract->overlap ||
+        periodic->suspended || contract->overlap || !list_empty(&periodic->jobs) ||
         (!contract->budget_ns && contract->priority <= job->rank.priority))
         return false;
     cus = arbiter_cus(periodic);
