@@ -130,14 +130,19 @@ static void charge_cap(int64_t *paid_until_ns, uint32_t cap, const struct usage 
         *paid_until_ns = MAX(*paid_until_ns, usage->began_ns) + mul_div(usage->used_ns, 100, cap);
 }
 
+/* A budget comes all at once, and admission saw to it that a period pays for it. */
+static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
+{
+    return MAX(CAP_BURST_NS, cap ? mul_div(queue->contract.budget_ns, 100, cap) : 0);
+}
+
 int64_t capped_until(const struct arbiter_queue *queue)
 {
+    const struct arbiter_tenant *tenant = queue->tenant;
     int64_t own = queue->contract.cap ? queue->paid_until_ns : 0;
 
-    /* A budget comes all at once, and admission saw to it that a period pays for it. */
-    int64_t burst = MAX(CAP_BURST_NS, queue->contract.budget_ns ? queue->contract.period_ns : 0);
-
-    return MAX(own, queue->tenant->paid_until_ns) - burst;
+    return MAX(own - burst_under(queue, queue->contract.cap),
+               tenant->paid_until_ns - burst_under(queue, tenant->cap));
 }
 
 static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
