@@ -169,7 +169,8 @@ PROPERTY(the_budget_said_to_fit_does_and_little_more, 1000)
 
         contract.deadline_ns = one_in(3) ? between(1, 2 * contract.period_ns) : 0;
         contract.budget_ns = between(USEC, contract.period_ns / 2);
-        if (open_with(contract) < 0 && (fits = budget_said_to_fit())) {
+        fits = open_with(contract) < 0 ? budget_said_to_fit() : 0;
+        if (fits) {
             contract.budget_ns = fits + fits / 100;
             assert_int_equal(open_with(contract), -EBUSY);
             contract.budget_ns = fits;
