@@ -67,11 +67,6 @@ void watch_deadline(struct arbiter_job *job)
         heap_push(expiring, &job->in_expiring);
 }
 
-static int64_t timeout_of(const struct arbiter_queue *queue)
-{
-    return queue->contract.timeout_ns ? queue->contract.timeout_ns : NEVER;
-}
-
 void arbiter_release(struct arbiter_job *job, int64_t now)
 {
     struct arbiter_queue *queue = job->queue;
@@ -81,7 +76,6 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     list_init(&job->in_actions);
     list_init(&job->in_stale);
     job->unmet = job->after_count;
-    job->timeout_left_ns = timeout_of(queue);
     job->held_ns = -held_so_far(queue, now);
     fit_job(job);
     job->grant.cus = job->fitted;
@@ -149,7 +143,8 @@ void arbiter_take_back(struct arbiter_job *job)
     note_change(job->queue);
     withdraw_grant(job);
     job->handed = false;
-    job->timeout_left_ns = timeout_of(job->queue);
+    job->led_ns = 0;
+    job->overdue = false;
     job->pending = 0;
     list_remove(&job->in_actions);
     if (job->recall)

@@ -168,7 +168,8 @@ struct arbiter_job {
     bool chosen;  /* in this decision */
     bool leading; /* the first granted job of its queue, whose timeout runs */
     bool awaits_grant;
-    int64_t timeout_left_ns;
+    bool overdue;
+    int64_t led_ns; /* how long it has been leading */
     int64_t drain_by_ns;
 };
 

@@ -249,14 +249,21 @@ static void account_holds(struct arbiter *arbiter, struct list *considered, int6
     }
 }
 
+static int64_t timeout_left(const struct arbiter_job *job)
+{
+    int64_t timeout = job->queue->contract.timeout_ns;
+
+    return timeout && !job->overdue ? MAX(timeout - job->led_ns, 0) : NEVER;
+}
+
 static void charge_timeouts(struct arbiter *arbiter, int64_t now)
 {
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted) {
-        if (!job->leading || job->timeout_left_ns == NEVER)
+        if (!job->leading)
             continue;
-        job->timeout_left_ns -= now - arbiter->decided_ns;
-        if (job->timeout_left_ns <= 0) {
-            job->timeout_left_ns = NEVER;
+        job->led_ns += now - arbiter->decided_ns;
+        if (timeout_left(job) == 0) {
+            job->overdue = true;
             post_action(job, ACTION_OVERDUE);
         }
     }
@@ -273,7 +280,7 @@ static int64_t next_wake(struct arbiter *arbiter, int64_t now)
 
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
         if (job->leading)
-            wake = MIN(wake, time_after(now, job->timeout_left_ns));
+            wake = MIN(wake, time_after(now, timeout_left(job)));
     return MIN(wake, held ? held->drain_by_ns : NEVER);
 }
 

@@ -164,5 +164,7 @@ bool lane_poll(struct lanes *lanes, struct lane *lane, struct flight *flight, st
     pacer_finished(&lane->pacer, now);
     if (lane->pacer.count == 0)
         list_move_to_end(&lanes->idle, &lane->in_pool);
+    if (list_empty(&lanes->busy))
+        lanes->put_off_since_ns = 0; /* the job that waited may have gone */
     return true;
 }

@@ -57,7 +57,7 @@ static void check_testing_module(const struct module *module)
     };
     struct lane *lane = lane_at(0);
 
-    assert_int_equal(module->kernel_count, 6);
+    assert_int_equal(module->kernel_count, 7);
     assert_parameters(mixed, parameters, ARRAY_SIZE(parameters));
     run(lane, launch_of(mixed, SHAPE(1, 1), arguments));
     assert_memory_equal(out.host, expected, sizeof(expected));

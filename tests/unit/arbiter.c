@@ -309,6 +309,20 @@ TEST(a_timeout_runs_while_a_better_job_of_the_same_queue_is_held)
                     "1100: ok held\n");
 }
 
+TEST(a_pending_job_follows_an_amended_timeout)
+{
+    begin(.priority_levels = 1);
+    struct arbiter_queue *queue = add_queue(.timeout_ns = 300 * USEC);
+    struct reason why;
+    submit("hung", queue, .takes = 1000);
+    run_until(100);
+    assert_int_equal(
+        arbiter_amend_queue(queue, &(struct contract){ .timeout_ns = 500 * USEC }, &why), 0);
+
+    expect_timeline("0: go hung\n"
+                    "500: overdue hung, failed hung\n");
+}
+
 /* Grants and receipts */
 
 TEST(the_top_stream_level_is_kept_for_the_top_priority)
@@ -452,6 +466,7 @@ int main(void)
         cmocka_unit_test(unstarted_jobs_go_on_with_a_new_runner),
         cmocka_unit_test(a_timeout_counts_only_time_granted_at_the_head_of_the_queue),
         cmocka_unit_test(a_timeout_runs_while_a_better_job_of_the_same_queue_is_held),
+        cmocka_unit_test(a_pending_job_follows_an_amended_timeout),
         cmocka_unit_test(the_top_stream_level_is_kept_for_the_top_priority),
         cmocka_unit_test(a_job_is_contested_while_an_open_queue_could_outrank_it),
         cmocka_unit_test(a_job_learns_how_long_it_was_held_and_by_whom),
