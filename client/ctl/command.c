@@ -25,6 +25,7 @@ static const struct command_option common_options[COMMON_OPTIONS] = {
 struct parser {
     const struct command *const *commands;
     char **rest;
+    bool options_ended;
     struct invocation *invocation;
     const char *common[COMMON_OPTIONS];
 };
@@ -97,30 +98,45 @@ static int take_command(struct parser *parser, const char *word, struct reason *
     return unknown("command", word, "", &guess, why);
 }
 
-static int take_operand(struct invocation *invocation, const char *word, struct reason *why)
+static bool takes_several(const struct command *command)
 {
-    if (invocation->operand || !invocation->command->operand)
+    return command->operands == OPERANDS_SEVERAL || command->operands == OPERANDS_PROGRAM;
+}
+
+static int take_operand(struct parser *parser, char *word, struct reason *why)
+{
+    struct invocation *invocation = parser->invocation;
+    const struct command *command = invocation->command;
+
+    if (!command->operand || (invocation->operand_count && !takes_several(command)))
         return fail(why, -EINVAL, "unexpected argument %s", text_quote(word).text);
-    invocation->operand = word;
+    invocation->operands[invocation->operand_count++] = word;
+    parser->options_ended |= command->operands == OPERANDS_PROGRAM;
     return 0;
+}
+
+static const char *spelt_out(const char *option)
+{
+    if (strcmp(option, "-h") == 0)
+        return "--help";
+    return strcmp(option, "-o") == 0 ? "--output" : option;
 }
 
 static int take_words(struct parser *parser, struct reason *why)
 {
-    bool options_ended = false;
     int r = 0;
 
     while (r == 0 && *parser->rest) {
-        const char *word = *parser->rest++;
+        char *word = *parser->rest++;
 
-        if (!options_ended && strcmp(word, "--") == 0)
-            options_ended = true;
-        else if (!options_ended && word[0] == '-' && word[1])
-            r = take_option(parser, strcmp(word, "-h") == 0 ? "--help" : word, why);
+        if (!parser->options_ended && strcmp(word, "--") == 0)
+            parser->options_ended = true;
+        else if (!parser->options_ended && word[0] == '-' && word[1])
+            r = take_option(parser, spelt_out(word), why);
         else if (!parser->invocation->command)
             r = take_command(parser, word, why);
         else
-            r = take_operand(parser->invocation, word, why);
+            r = take_operand(parser, word, why);
     }
     return r;
 }
@@ -131,15 +147,18 @@ int command_parse(const struct command *const *commands, char **arguments,
     struct parser parser = { .commands = commands, .rest = arguments, .invocation = invocation };
     int r;
 
-    *invocation = (struct invocation){ 0 };
+    *invocation = (struct invocation){ .operands = arguments };
     r = take_words(&parser, why);
+    arguments[invocation->operand_count] = NULL;
+    invocation->operand = arguments[0];
     invocation->socket = parser.common[OPTION_SOCKET];
     invocation->json = parser.common[OPTION_JSON];
     invocation->help = parser.common[OPTION_HELP];
     invocation->version = parser.common[OPTION_VERSION];
     if (r < 0 || invocation->help || invocation->version || !invocation->command)
         return r;
-    if (invocation->command->operand && !invocation->operand)
+    if (invocation->command->operand && !invocation->operand &&
+        invocation->command->operands != OPERANDS_OPTIONAL)
         return fail(why, -EINVAL, "%s needs a %s", invocation->command->name,
                     invocation->command->operand);
     return 0;
@@ -156,7 +175,8 @@ static void print_entry(FILE *out, const char *dashes, const char *name, const c
 static void print_options(const struct command_option *options, size_t count, FILE *out)
 {
     for (size_t i = 0; i < count; i++)
-        print_entry(out, "--", options[i].name, options[i].value, options[i].help);
+        print_entry(out, strcmp(options[i].name, "output") == 0 ? "-o, --" : "--", options[i].name,
+                    options[i].value, options[i].help);
 }
 
 void print_overview(const struct command *const *commands, FILE *out)
@@ -175,9 +195,16 @@ void print_overview(const struct command *const *commands, FILE *out)
 
 void print_command_help(const struct command *command, FILE *out)
 {
-    fprintf(out, "Usage: gpuarbctl %s%s%s [OPTIONS]\n\n  %s\n\nOptions:\n", command->name,
-            command->operand ? " " : "", command->operand ? command->operand : "",
-            command->summary);
+    fprintf(out, "Usage: gpuarbctl %s", command->name);
+    if (command->operands == OPERANDS_PROGRAM)
+        fprintf(out, " [OPTIONS] -- %s...", command->operand);
+    else if (command->operands == OPERANDS_OPTIONAL)
+        fprintf(out, " [%s] [OPTIONS]", command->operand);
+    else if (command->operand)
+        fprintf(out, " %s%s [OPTIONS]", command->operand, takes_several(command) ? "..." : "");
+    else
+        fputs(" [OPTIONS]", out);
+    fprintf(out, "\n\n  %s\n\nOptions:\n", command->summary);
     print_options(command->options, command->option_count, out);
     print_options(common_options, COMMON_OPTIONS, out);
     if (command->examples)

@@ -9,11 +9,11 @@
 
 enum {
     EXIT_USAGE = 2,
-    COMMAND_OPTIONS_MAX = 24,
+    COMMAND_OPTIONS_MAX = 32,
 };
 
 struct command_option {
-    const char *name;  /* without the dashes */
+    const char *name;  /* without the dashes; "output" can also be typed as -o */
     const char *value; /* what help calls its value; NULL if it takes none */
     const char *help;
 };
@@ -24,13 +24,23 @@ struct invocation {
     bool json;
     bool help;
     bool version;
-    const char *operand;
+    const char *operand; /* the first */
+    char **operands;     /* ends with NULL */
+    size_t operand_count;
     const char *values[COMMAND_OPTIONS_MAX]; /* for the command's options, in order; NULL: absent */
+};
+
+enum operands {
+    OPERANDS_ONE,
+    OPERANDS_OPTIONAL,
+    OPERANDS_SEVERAL,
+    OPERANDS_PROGRAM, /* a command line: from its first word on, nothing is our option */
 };
 
 struct command {
     const char *name;
     const char *operand; /* what help calls it; NULL if it takes none */
+    enum operands operands;
     const char *summary;
     const struct command_option *options;
     size_t option_count;
@@ -40,7 +50,7 @@ struct command {
     int (*run)(const struct invocation *invocation, struct reason *why);
 };
 
-/* The lists of commands end with NULL. */
+/* The lists of commands end with NULL. The operands are gathered at the front of arguments. */
 int command_parse(const struct command *const *commands, char **arguments,
                   struct invocation *invocation, struct reason *why);
 void print_overview(const struct command *const *commands, FILE *out);
@@ -56,3 +66,12 @@ extern const struct command resume_command;
 extern const struct command cancel_command;
 extern const struct command replay_command;
 extern const struct command doctor_command;
+extern const struct command run_command;
+extern const struct command record_command;
+extern const struct command import_command;
+extern const struct command report_command;
+extern const struct command explain_command;
+extern const struct command top_command;
+extern const struct command metrics_command;
+extern const struct command scenario_command;
+extern const struct command reload_command;

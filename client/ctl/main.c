@@ -4,10 +4,45 @@
 
 #include "client/ctl/command.h"
 
-static const struct command *const commands[] = {
-    &status_command, &set_command,    &pause_command,  &resume_command,
-    &cancel_command, &replay_command, &doctor_command, NULL,
+#pragma weak run_command
+#pragma weak record_command
+#pragma weak import_command
+#pragma weak report_command
+#pragma weak explain_command
+#pragma weak top_command
+#pragma weak metrics_command
+#pragma weak scenario_command
+#pragma weak reload_command
+
+static const struct command *commands[] = {
+    &run_command,
+    &status_command,
+    &top_command,
+    &explain_command,
+    &metrics_command,
+    &doctor_command,
+    &set_command,
+    &pause_command,
+    &resume_command,
+    &cancel_command,
+    &reload_command,
+    &record_command,
+    &import_command,
+    &replay_command,
+    &report_command,
+    &scenario_command,
+    NULL,
 };
+
+static void keep_linked_commands(void)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (commands[i])
+            commands[kept++] = commands[i];
+    commands[kept] = NULL;
+}
 
 static int run(const struct invocation *invocation, struct reason *why)
 {
@@ -31,6 +66,7 @@ int main(int argc, char **argv)
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names; numbers keep the C locale */
     signal(SIGCHLD, SIG_DFL);       /* a parent that ignores it would hide how our children end */
 
+    keep_linked_commands();
     if (command_parse(commands, argv + (argc > 0), &invocation, &why) == 0)
         status = run(&invocation, &why);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
