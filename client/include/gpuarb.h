@@ -100,6 +100,7 @@ enum {
     GPUARB_BUSY_POLL = 1 << 2,    /* spend CPU on the shortest wake-ups */
     GPUARB_EXCLUSIVE = 1 << 3,    /* keep other queues off its CUs */
     GPUARB_OVERLAP = 1 << 4,      /* let lower work run beside its own */
+    GPUARB_LEASED = 1 << 5,       /* its jobs are leases, in the caller's own GPU context */
 };
 
 struct gpuarb_contract {
@@ -269,6 +270,39 @@ int gpuarb_start(gpuarb_client *client, gpuarb_prepared prepared,
 
 /* Launches no more of the job. Its receipt says whether that was in time. */
 int gpuarb_cancel(gpuarb_client *client, gpuarb_job job);
+
+/* Leases */
+
+enum gpuarb_runtime {
+    GPUARB_NO_STREAM, /* the work is over when gpuarb_lease_end() is called */
+    GPUARB_CUDA,
+    GPUARB_HIP,
+};
+
+struct gpuarb_lease_options {
+    uint32_t size;
+    uint32_t flags; /* GPUARB_OWN_PRIORITY */
+
+    /* Where not 0, these replace the queue's. */
+    int64_t deadline_ns;
+    int32_t priority;
+
+    uint32_t runtime; /* whose stream this is; the process must have loaded it */
+    void *stream;     /* a CUstream, cudaStream_t or hipStream_t; NULL is the default stream */
+};
+
+/*
+ * Waits until a GPUARB_LEASED queue may use the device. After 0, launch the work and call
+ * gpuarb_lease_end(); exactly one receipt follows. After an error there is no lease and no receipt:
+ * -ETIMEDOUT, -ETIME (skipped at its deadline), -ECANCELED, -EBUSY (the queue's last lease is still
+ * open). A time-out of 0 takes only a grant that needs no waiting. options may be NULL.
+ */
+int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
+                       const struct gpuarb_lease_options *options, int64_t timeout_ns,
+                       gpuarb_job *job);
+
+/* Does not wait: the lease lasts until all that is now in its stream has run. */
+int gpuarb_lease_end(gpuarb_client *client, gpuarb_job job);
 
 /* Receipts */
 

@@ -52,7 +52,7 @@ static void hand_over(struct job *job)
 
 static void stop_overdue(struct job *job)
 {
-    const struct queue *queue = job->plan->queue;
+    const struct queue *queue = job->queue;
     struct reason why;
 
     reason_set(&why, "a job of queue \"%s\" ran past its timeout of %s, which cost the worker",
@@ -192,7 +192,7 @@ static void take_usage(struct job *job, const struct event *event)
     struct usage usage = plausible_usage(job, &event->usage);
 
     arbiter_used(&job->scheduled, &usage);
-    log_blocking(job->plan->queue, usage.longest_ns);
+    log_blocking(job->queue, usage.longest_ns);
 }
 
 static int take_ending(struct job *job, const struct event *event, const char *text)

@@ -36,7 +36,7 @@ void job_set_error(struct job *job, int error, const char *reason)
 void job_conclude(struct job *job)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
-    struct queue *queue = job->plan->queue;
+    struct queue *queue = job->queue;
 
     send_receipt(job);
     queue->pending--;
@@ -76,6 +76,7 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
     }
     tail = (char *)(*job + 1);
     (*job)->plan = (struct plan *)object_ref(&plan->object);
+    (*job)->queue = plan->queue;
     (*job)->number = terms->number;
     (*job)->charged_bytes = bytes;
     (*job)->scheduled.after = (struct arbiter_edge *)tail;
@@ -99,7 +100,7 @@ static int place_job(struct arbiter_job *scheduled, const Gpuarb__Job *terms, st
 
 static int set_terms(struct job *job, const Gpuarb__Job *terms, int64_t now, struct reason *why)
 {
-    struct queue *queue = job->plan->queue;
+    struct queue *queue = job->queue;
     struct arbiter_job *scheduled = &job->scheduled;
     bool own_priority = terms->own_priority_case == GPUARB__JOB__OWN_PRIORITY_PRIORITY;
     bool plausible = terms->release_ns <= now && terms->release_ns >= now - OLDEST_RELEASE_NS;

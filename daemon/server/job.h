@@ -5,7 +5,8 @@
 
 struct job {
     struct arbiter_job scheduled;
-    struct plan *plan;
+    struct queue *queue;
+    struct plan *plan; /* NULL for a lease */
     uint64_t number; /* the client's */
     uint64_t charged_bytes;
 

@@ -12,7 +12,7 @@ Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *re
     report->cus = arbiter_cus(&queue->scheduled);
     gpuarb__granted__init(granted);
     granted->queue = queue->object.id;
-    granted->device = queue->object.worker->device->index;
+    granted->device = queue->device->index;
     granted->cu_mask = describe_cus(&report->cus, &report->mask);
     granted->timeout_ns = queue->terms.contract.timeout_ns;
     granted->warning = queue->warning.text;
@@ -155,6 +155,7 @@ int handle_open_queue(struct request *request)
     if (r != 0)
         return r;
 
+    queue->device = device;
     if (*name)
         snprintf(queue->name, sizeof(queue->name), "%s", name);
     else

@@ -7,6 +7,8 @@
 
 struct queue {
     struct object object;
+    struct device *device;
+    struct lease_queue *lease; /* unless a worker runs its jobs; then object.worker is NULL */
     struct arbiter_queue scheduled;
     struct list in_worker;
     bool admitted, closed;

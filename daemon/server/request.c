@@ -148,6 +148,8 @@ static int check_and_handle(struct request *request, size_t descriptors)
     if (descriptors != takes_descriptor(message))
         return fail(&request->why, -EBADF, "this request takes %s descriptor, and came with %zu",
                     takes_descriptor(message) ? "one" : "no", descriptors);
+    if (message->body_case >= ARRAY_SIZE(handlers) || !handlers[message->body_case])
+        return fail(&request->why, -ENOTSUP, "this gpuarbd does not take that request");
     return handlers[message->body_case](request);
 }
 

@@ -1,0 +1,100 @@
+/*
+ * The runner's side of a lease page, for the client library and the gate. It needs only libc. Any
+ * thread may make any call; none blocks but lessee_wait(), and none waits for the daemon's answer.
+ * Instants are on the caller's clock.
+ *
+ * Jobs begin one after another. Only the newest may launch, though earlier ones may not have ended.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "proto/lease_page.h"
+
+struct lessee {
+    struct lease_page *page;
+
+    /* Set once the daemon has the page. */
+    int socket; /* borrowed */
+    uint64_t queue;
+    int64_t clock_offset_ns; /* the daemon's clock less ours */
+
+    pthread_mutex_t lock; /* guards the rest */
+    unsigned edition;
+    struct lease_notice notice;
+    unsigned written, unended;
+
+    uint64_t job; /* the newest */
+    bool started, ended, may_presume;
+    bool awaits_grant;
+    uint64_t spent_grant;
+    unsigned drained_edition;
+
+    uint64_t daemon_beats;
+    int64_t heard_ns;
+    bool lapsed, orphaned;
+};
+
+struct lease_terms {
+    uint64_t job;        /* higher than the last */
+    int64_t deadline_ns; /* from now; 0 for the queue's */
+    int32_t priority;
+    uint32_t flags; /* LEASE_OWN_PRIORITY, LEASE_PACED */
+};
+
+enum lease_verdict {
+    LEASE_GO,
+    LEASE_HOLD,
+    LEASE_UNMANAGED, /* the daemon is stopped or gone; the grant sets no limits */
+    LEASE_OVER,      /* the job has ended, by either side's doing; likewise */
+};
+
+struct lease_view {
+    enum lease_verdict verdict;
+    uint64_t job;
+    unsigned edition;
+    struct grant grant;
+};
+
+/* Returns the page's descriptor, to be sent with the contract and then closed. */
+int lessee_init(struct lessee *lessee, struct reason *why);
+void lessee_free(struct lessee *lessee);
+
+/* Releases a job. -EAGAIN, and no job, if the daemon has left too much unread. */
+int lessee_begin(struct lessee *lessee, const struct lease_terms *terms, int64_t now);
+
+/* What the newest job may do: look before each launch. The first look that lets it go starts it. */
+void lessee_look(struct lessee *lessee, struct lease_view *view, int64_t now);
+
+/* Returns when the view may be out of date, at the instant, or after LEASE_BEAT_NS. */
+void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t until);
+
+/*
+ * Reports as struct usage says, and clears it; it is kept if there is no room. A drain may be
+ * reported at every look. After wanted_ns, looks say LEASE_HOLD until there is a new grant.
+ */
+void lessee_used(struct lessee *lessee, uint64_t job, struct usage *usage);
+
+/* Once for each job begun. The instants are the device's, or 0 for a job that never started. */
+void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64_t start_ns,
+                int64_t end_ns);
+
+/* A sign of life, due every LEASE_BEAT_NS while a job has not ended. Each look is one. */
+void lessee_beat(struct lessee *lessee);
+
+/* Whether the daemon has hung up. It costs a system call; looks then say LEASE_UNMANAGED. */
+bool lessee_is_orphaned(struct lessee *lessee);
+
+/* For status. */
+void lessee_count(struct lessee *lessee, enum launch_kind kind);
+void lessee_count_unpaced(struct lessee *lessee, const char *entry_point, uint64_t calls);
+void lessee_warn(struct lessee *lessee, const char *text);
+
+/*
+ * The gate exports a function of this name and type, and the library calls it around each lease.
+ * In between, the gate has no job of its own on that device: it paces the process's launches by the
+ * lessee's looks and reports their use to it, but neither begins nor ends its job. Once the closing
+ * call returns, it leaves the lessee alone. False means that it will not pace them.
+ */
+#define GATE_LEASE_HOOK "gpuarb_gate_lease"
+typedef bool gate_lease_hook(uint32_t layout, struct lessee *lessee, const char *uuid, bool open);
