@@ -1,0 +1,107 @@
+#include "base/output_file.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/test.h"
+
+static char folder[] = "/tmp/gpuarb-output-XXXXXX";
+static struct reason why;
+
+static int enter_folder(void **state)
+{
+    (void)state;
+    return mkdtemp(folder) ? chdir(folder) : -1;
+}
+
+static int leave_folder(void **state)
+{
+    (void)state;
+    unlink("result");
+    unlink("link");
+    return rmdir(folder);
+}
+
+static void write_whole(const char *path, const char *text)
+{
+    struct output_file file;
+
+    assert_int_equal(output_file_open(&file, path, &why), 0);
+    fputs(text, file.stream);
+    assert_int_equal(output_file_commit(&file, &why), 0);
+}
+
+static void expect_result(const char *text)
+{
+    char held[16] = "";
+    FILE *file = fopen("result", "re");
+
+    assert_non_null(file);
+    assert_non_null(fgets(held, sizeof(held), file));
+    fclose(file);
+    assert_string_equal(held, text);
+}
+
+static int count_entries(void)
+{
+    DIR *listing = opendir(".");
+    int count = -2; /* . and .. */
+
+    while (listing && readdir(listing))
+        count++;
+    if (listing)
+        closedir(listing);
+    return count;
+}
+
+TEST(a_discarded_file_leaves_the_old_one_and_nothing_else)
+{
+    struct output_file file;
+
+    write_whole("result", "old");
+    assert_int_equal(output_file_open(&file, "result", &why), 0);
+    fputs("new", file.stream);
+    fflush(file.stream);
+    expect_result("old");
+    output_file_discard(&file);
+    expect_result("old");
+    assert_int_equal(count_entries(), 1);
+}
+
+TEST(replacing_keeps_the_mode_and_follows_links)
+{
+    struct stat status;
+
+    write_whole("result", "old");
+    assert_int_equal(chmod("result", 0600), 0);
+    assert_int_equal(symlink("result", "link"), 0);
+    write_whole("link", "new");
+    expect_result("new");
+    assert_true(paths_are_one_file("link", "result"));
+    assert_int_equal(stat("result", &status), 0);
+    assert_int_equal(status.st_mode & ACCESSPERMS, 0600);
+}
+
+TEST(failures_name_the_path)
+{
+    struct output_file file;
+
+    assert_int_equal(output_file_open(&file, "absent/result", &why), -ENOENT);
+    assert_contains(why.text, "cannot write absent/result");
+    assert_int_equal(output_file_open(&file, "/dev/full", &why), 0);
+    fputs("text", file.stream);
+    assert_int_equal(output_file_commit(&file, &why), -ENOSPC);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_discarded_file_leaves_the_old_one_and_nothing_else),
+        cmocka_unit_test(replacing_keeps_the_mode_and_follows_links),
+        cmocka_unit_test(failures_name_the_path),
+    };
+
+    return cmocka_run_group_tests(tests, enter_folder, leave_folder);
+}
