@@ -82,11 +82,11 @@ TEST(queues_of_version_1_are_read)
 TEST(jobs_of_version_1_are_read)
 {
     const struct trace_step steps[] = {
-        { TRACE_KERNEL, 10, false, 0, TRACE_BLOCK_NS },
-        { TRACE_UPLOAD, 1, false, 1, TRACE_BLOCK_NS },
-        { TRACE_DOWNLOAD, 1, false, 2, TRACE_BLOCK_NS },
-        { TRACE_COPY, 1, false, 3, TRACE_BLOCK_NS },
-        { TRACE_FILL, 1, false, 4, TRACE_BLOCK_NS },
+        { TRACE_KERNEL, 10, false, 0, .block_ns = TRACE_BLOCK_NS },
+        { TRACE_UPLOAD, 1, false, 1, .block_ns = TRACE_BLOCK_NS },
+        { TRACE_DOWNLOAD, 1, false, 2, .block_ns = TRACE_BLOCK_NS },
+        { TRACE_COPY, 1, false, 3, .block_ns = TRACE_BLOCK_NS },
+        { TRACE_FILL, 1, false, 4, .block_ns = TRACE_BLOCK_NS },
 
     };
     struct trace trace = accepted(version_1);
@@ -104,7 +104,7 @@ TEST(jobs_of_version_1_are_read)
     assert_int_equal(bare->release_ns, 0);
     assert_int_equal(bare->count, 1);
     assert_false(bare->terms.has_priority);
-    assert_int_equal(bare->terms.cu_mask.words[0], 8);
+    assert_int_equal(bare->terms.cu_mask->words[0], 8);
     trace_free(&trace);
 }
 
@@ -165,7 +165,7 @@ TEST(tenants_guarantees_and_slices_are_read)
 
 TEST(unknown_records_are_passed_over_and_noted)
 {
-    struct trace trace = accepted(HEADER "{'type':'jbo'}\n{'type':'receipt','x':[0.5]}\n" QUEUE);
+    struct trace trace = accepted(HEADER "{'type':'jbo'}\n{'type':'weather','x':[0.5]}\n" QUEUE);
 
     assert_int_equal(trace.queue_count, 1);
     assert_int_equal(trace.passed_over, 2);

@@ -93,7 +93,7 @@ static int start_job(const struct player *player, const struct trace_series *ser
         .flags = series->terms.has_priority ? GPUARB_OWN_PRIORITY : 0,
         .priority = (int32_t)series->terms.priority,
         .cus = (uint32_t)series->terms.cus,
-        .cu_mask = to_mask(&series->terms.cu_mask, &mask),
+        .cu_mask = series->terms.cu_mask ? to_mask(series->terms.cu_mask, &mask) : NULL,
         .deadline_ns = deadline_ns,
     };
 

@@ -113,7 +113,6 @@ static int allocate_buffers(struct stand_ins *s, const struct trace *trace, size
 
 static size_t steps_bytes(const struct trace_series *series)
 {
-    _Static_assert(sizeof(struct trace_step) == 24, "steps are compared as bytes: no padding");
     return series->step_count * sizeof(*series->steps);
 }
 

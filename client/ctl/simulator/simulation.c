@@ -165,7 +165,7 @@ void simulation_free(struct simulation *sim)
 static int set_terms(struct arbiter_job *job, const struct trace_job *traced, struct reason *why)
 {
     const struct trace_terms *terms = &traced->series->terms;
-    const struct cu_set *mask = cu_set_word_count(&terms->cu_mask) ? &terms->cu_mask : NULL;
+    const struct cu_set *mask = terms->cu_mask;
 
     job->deadline_ns = traced->deadline_ns ? SIMULATION_START_NS + traced->deadline_ns : NEVER;
     job->has_priority = terms->has_priority;
