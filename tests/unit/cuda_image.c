@@ -172,8 +172,8 @@ TEST(ptx_must_be_text)
 }
 
 #ifdef HAVE_NVIDIA_TOOLS
-EMBED_FILE(real_cubin, "testing.cubin");
-EMBED_FILE(real_fatbin, "testing.fatbin");
+EMBED_MODULE(real_cubin, "testing.cubin");
+EMBED_MODULE(real_fatbin, "testing.fatbin");
 #endif
 
 TEST(what_nvidias_tools_make_passes)

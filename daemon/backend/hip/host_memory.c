@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/embed.h"
 #include "daemon/backend/hip/hip.h"
-#include "daemon/kernels/embed.h"
 
 enum {
     THREADS = 256,
@@ -11,26 +11,17 @@ enum {
     BLOCKS_MAX = 256,
 };
 
-EMBED_FILE(host_memory_gfx906, "host_memory.gfx906.co");
-EMBED_FILE(host_memory_gfx90a, "host_memory.gfx90a.co");
-EMBED_FILE(host_memory_gfx942, "host_memory.gfx942.co");
-EMBED_FILE(host_memory_gfx1030, "host_memory.gfx1030.co");
-EMBED_FILE(host_memory_gfx1100, "host_memory.gfx1100.co");
-EMBED_FILE(host_memory_gfx1201, "host_memory.gfx1201.co");
+EMBED_CODE_OBJECTS(host_memory);
 
 static struct module *module;
 static const struct kernel *copy, *fill;
 
 void host_memory_open(void)
 {
-    const struct embedded_file *const files[] = {
-        &host_memory_gfx906,  &host_memory_gfx90a,  &host_memory_gfx942,
-        &host_memory_gfx1030, &host_memory_gfx1100, &host_memory_gfx1201,
-    };
     struct reason for_another_device;
 
-    for (size_t i = 0; !module && i < ARRAY_SIZE(files); i++)
-        hip_module_load(files[i]->data, files[i]->bytes, &module, &for_another_device);
+    for (const struct code_object *at = host_memory_code_objects; !module && at->file; at++)
+        hip_module_load(at->file->data, at->file->bytes, &module, &for_another_device);
     for (size_t i = 0; module && i < module->kernel_count; i++) {
         if (strcmp(module->kernels[i].name, "copy_bytes") == 0)
             copy = &module->kernels[i];
