@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-static void begin_value(struct json_writer *json, const char *key)
+void json_begin_value(struct json_writer *json, const char *key)
 {
     if (json->depth > 0)
         fprintf(json->out, "%s\n%*s", json->after_value ? "," : "", 2 * json->depth, "");
@@ -17,7 +17,7 @@ static void begin_value(struct json_writer *json, const char *key)
 
 static void begin_container(struct json_writer *json, const char *key, char bracket)
 {
-    begin_value(json, key);
+    json_begin_value(json, key);
     fputc(bracket, json->out);
     json->depth++;
     json->after_value = false;
@@ -54,31 +54,31 @@ void json_end_array(struct json_writer *json)
 
 void json_put_null(struct json_writer *json, const char *key)
 {
-    begin_value(json, key);
+    json_begin_value(json, key);
     fputs("null", json->out);
 }
 
 void json_put_bool(struct json_writer *json, const char *key, bool value)
 {
-    begin_value(json, key);
+    json_begin_value(json, key);
     fputs(value ? "true" : "false", json->out);
 }
 
 void json_put_integer(struct json_writer *json, const char *key, int64_t value)
 {
-    begin_value(json, key);
+    json_begin_value(json, key);
     fprintf(json->out, "%" PRId64, value);
 }
 
 void json_put_count(struct json_writer *json, const char *key, uint64_t value)
 {
-    begin_value(json, key);
+    json_begin_value(json, key);
     fprintf(json->out, "%" PRIu64, value);
 }
 
 void json_put_real(struct json_writer *json, const char *key, double value)
 {
-    begin_value(json, key);
+    json_begin_value(json, key);
     if (isfinite(value))
         fprintf(json->out, "%.9g", value);
     else
@@ -93,11 +93,13 @@ void json_put_optional(struct json_writer *json, const char *key, bool present, 
         json_put_null(json, key);
 }
 
-static void put_character(FILE *out, uint32_t code)
+static void put_character(const struct json_writer *json, uint32_t code)
 {
+    FILE *out = json->out;
+
     if (code == '"' || code == '\\')
         fprintf(out, "\\%c", (int)code);
-    else if (code >= ' ' && code <= '~')
+    else if (code >= ' ' && code <= '~' && !(json->in_html && code == '<'))
         fputc((int)code, out);
     else if (code <= 0xffff)
         fprintf(out, "\\u%04x", code);
@@ -111,13 +113,13 @@ void json_put_string(struct json_writer *json, const char *key, const char *text
         json_put_null(json, key);
         return;
     }
-    begin_value(json, key);
+    json_begin_value(json, key);
     fputc('"', json->out);
     for (const char *end = text + strlen(text); text < end;) {
         uint32_t code;
         size_t length = utf8_decode(text, (size_t)(end - text), &code);
 
-        put_character(json->out, length ? code : 0xfffd);
+        put_character(json, length ? code : 0xfffd);
         text += length ? length : 1;
     }
     fputc('"', json->out);

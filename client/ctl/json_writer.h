@@ -8,6 +8,7 @@
 /* Set out, and leave the rest zero. */
 struct json_writer {
     FILE *out;
+    bool in_html; /* optional: escapes '<', so that no string can end a script element */
     int depth;
     bool after_value;
 };
@@ -16,6 +17,9 @@ void json_begin_object(struct json_writer *json, const char *key);
 void json_end_object(struct json_writer *json);
 void json_begin_array(struct json_writer *json, const char *key);
 void json_end_array(struct json_writer *json);
+
+/* For a value that the caller writes to out. */
+void json_begin_value(struct json_writer *json, const char *key);
 
 void json_put_null(struct json_writer *json, const char *key);
 void json_put_bool(struct json_writer *json, const char *key, bool value);
