@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <cjson/cJSON.h>
 #include <gpuarb.h>
 #include <limits.h>
 #include <stdatomic.h>
@@ -24,7 +25,7 @@ struct bench {
     char socket[PATH_MAX];
     pid_t daemon; /* 0: none, so baselines only */
     int64_t deadline_ns;
-    unsigned samples;
+    unsigned samples, peer_samples, torch_samples;
     unsigned neighbour_kernels; /* in each of a hosted neighbour's jobs */
     bool breakdown;
 };
@@ -41,6 +42,26 @@ enum {
 
 int daemon_start(const char *program, const char *backend, struct reason *why);
 void daemon_stop(void);
+
+/* What gpuarbd and its workers have used. */
+int64_t daemon_cpu_ns(void);
+
+/* tool.c */
+
+enum {
+    EXIT_NOT_FOUND = 127,
+};
+
+/* Waits for the command, and parses its output unless printed is NULL. -ENOENT if it is absent. */
+int tool_run(const char *const *command, cJSON **printed, struct reason *why);
+
+/* mps.c */
+
+/* Returns the folder of its pipes, or NULL where there is no MPS. Only the first call starts it. */
+const char *mps_start(void);
+void mps_join(bool urgent); /* this process, before it loads the driver */
+bool mps_has_served(void);  /* reports a failure if not */
+void mps_stop(void);
 
 /* Parties, and the routes by which their jobs reach the device. */
 
@@ -72,6 +93,7 @@ struct party {
     unsigned depth;    /* jobs in flight when pipelined; natively, 0 leaves it to the driver */
     struct gpuarb_contract contract; /* natively, only whether its priority is above 0 counts */
     struct cu_set native_cus;        /* empty for all */
+    bool under_mps;
     uint64_t churn_bytes; /* allocated and freed without pause while it is pipelined; hosted only */
     uid_t uid;            /* 0: the benchmark's own */
 };

@@ -3,11 +3,14 @@ BENCH := $(BUILD)/bench/gpuarb-bench
 BENCH_SOURCES := $(filter-out %/workloads.c,$(wildcard tests/bench/*.c))
 
 $(BENCH): $(call objects,$(BENCH_SOURCES)) $(COMMON) $(CLIENT_LIB) | $(call kernel_modules,workloads) \
-		$(BUILD)/bench/demo.jsonl
+		$(BUILD)/bench/demo.jsonl $(patsubst tests/%,$(BUILD)/%,$(wildcard tests/bench/pytorch/*.py))
 	@mkdir -p $(@D)
 	$(LINK) $(RPATH) $(COMMON_LIBS)
 
 $(BUILD)/bench/demo.jsonl: configs/demo.jsonl
+	install -D -m 644 $< $@
+
+$(BUILD)/bench/pytorch/%.py: tests/bench/pytorch/%.py
 	install -D -m 644 $< $@
 
 .PHONY: bench

@@ -118,44 +118,72 @@ static void report_contention(const struct contention *row, const char *variant,
 
 static void compare(const struct contention *row, const struct mode *mode)
 {
-    report_contention(row, mode->name, run_contention(row, mode), at_most(row->p99_goal, mode),
+    struct result together = run_contention(row, mode);
+
+    report_contention(row, mode->name, together, at_most(row->p99_goal, mode),
                       at_least(row->share_goal, mode));
+    report_figure((struct figure){ .name = "gpuarb's CPU",
+                                   .variant = mode->name,
+                                   .unit = "%",
+                                   .value = MEASURED(together, cpu_percent),
+                                   .baseline = NAN });
 }
 
-static void compare_time_slicing(const struct contention *row)
+/* The same two as native programs. Nothing sets CUs aside for them, so both have all. */
+static void compare_peer(const struct contention *row, const char *peer, bool under_mps)
 {
     const struct goal no_goal = { 0 };
-    struct trial trial = urgent_trial(native_urgent(row));
+    struct contention unconfined = *row;
+    struct result together;
+    struct trial trial;
 
+    unconfined.exclusive = false;
+    trial = urgent_trial(native_urgent(&unconfined));
+    trial.jobs = bench.peer_samples;
     trial.neighbour = native_flood(row->neighbour);
-    report_contention(row, "time-sliced", trial_run("time-sliced", &trial), no_goal, no_goal);
+    trial.subject.under_mps = trial.neighbour.under_mps = under_mps;
+    together = trial_run(peer, &trial);
+    if (!under_mps || mps_has_served())
+        report_contention(&unconfined, peer, together, no_goal, no_goal);
+}
+
+static void compare_peers(const struct contention *row)
+{
+    compare_peer(row, "time-sliced", false);
+    if (mps_start())
+        compare_peer(row, "MPS", true);
+}
+
+static void compare_all(const struct contention *row)
+{
+    compare(row, &modes[MODE_BUSY_POLL]);
+    compare_peers(row);
 }
 
 void measure_short_row(void)
 {
-    compare(&short_row, &modes[MODE_BUSY_POLL]);
     compare(&short_row, &modes[MODE_DEFAULT]);
-    compare_time_slicing(&short_row);
+    compare_all(&short_row);
 }
 
 void measure_wide_sliced_row(void)
 {
-    compare(&wide_sliced_row, &modes[MODE_BUSY_POLL]);
+    compare_all(&wide_sliced_row);
 }
 
 void measure_long_periodic_row(void)
 {
-    compare(&long_periodic_row, &modes[MODE_BUSY_POLL]);
+    compare_all(&long_periodic_row);
 }
 
 void measure_long_exclusive_row(void)
 {
-    compare(&long_exclusive_row, &modes[MODE_BUSY_POLL]);
+    compare_all(&long_exclusive_row);
 }
 
 void measure_copy_row(void)
 {
-    compare(&copy_row, &modes[MODE_BUSY_POLL]);
+    compare_all(&copy_row);
 }
 
 void measure_churn_row(void)

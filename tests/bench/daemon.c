@@ -1,6 +1,9 @@
+#include <ctype.h>
+#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -93,4 +96,44 @@ void daemon_stop(void)
         unlink(config);
         rmdir(folder);
     }
+}
+
+static int64_t cpu_ns_of(pid_t pid)
+{
+    struct timespec used;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+        return 0; /* it has just ended */
+    return used.tv_sec * SEC + used.tv_nsec;
+}
+
+static pid_t parent_of(const char *pid)
+{
+    char path[PATH_MAX], line[512];
+    const char *name_end;
+    FILE *file;
+
+    snprintf(path, sizeof(path), "/proc/%s/stat", pid);
+    file = fopen(path, "re");
+    if (!file)
+        return 0;
+    name_end = fgets(line, sizeof(line), file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
+}
+
+int64_t daemon_cpu_ns(void)
+{
+    DIR *processes = bench.daemon ? opendir("/proc") : NULL;
+    int64_t used_ns;
+
+    if (!processes)
+        return 0;
+    used_ns = cpu_ns_of(bench.daemon);
+    for (const struct dirent *entry; (entry = readdir(processes));)
+        if (isdigit(entry->d_name[0]) && parent_of(entry->d_name) == bench.daemon)
+            used_ns += cpu_ns_of((pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(processes);
+    return used_ns;
 }

@@ -27,8 +27,10 @@ static void print_usage(FILE *to)
           "  --json FILE            write every figure, and each trial's breakdown\n"
           "  --breakdown            print where the hosted jobs' time went\n"
           "  --samples N            jobs for each latency (default 2000)\n"
+          "  --peer-samples N       the same under time-slicing and MPS (default: as --samples)\n"
+          "  --torch-samples N      the same for PyTorch's requests (default: as --samples)\n"
           "  --neighbour-kernels N  in each job of a short or wide neighbour (default 16)\n"
-          "  --limit TIME           stop measuring after this long (default 10min)\n"
+          "  --limit TIME           stop measuring after this long (default 1h)\n"
           "  --baselines            only the native figures, without gpuarbd (--backend cuda)\n"
           "rows:",
           to);
@@ -65,6 +67,10 @@ static int take_option(int option, struct options *options, struct reason *why)
         return 0;
     case 's':
         return parse_count(optarg, &bench.samples, why);
+    case 'p':
+        return parse_count(optarg, &bench.peer_samples, why);
+    case 't':
+        return parse_count(optarg, &bench.torch_samples, why);
     case 'k':
         return parse_count(optarg, &bench.neighbour_kernels, why);
     case 'l':
@@ -93,6 +99,8 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
         { "breakdown", no_argument, NULL, 'd' },
         { "baselines", no_argument, NULL, 'n' },
         { "samples", required_argument, NULL, 's' },
+        { "peer-samples", required_argument, NULL, 'p' },
+        { "torch-samples", required_argument, NULL, 't' },
         { "neighbour-kernels", required_argument, NULL, 'k' },
         { "limit", required_argument, NULL, 'l' },
         { "help", no_argument, NULL, 'h' },
@@ -103,6 +111,8 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
     while ((option = getopt_long(argc, argv, "", known, NULL)) != -1)
         if (take_option(option, options, why) < 0)
             return -EINVAL;
+    bench.peer_samples = bench.peer_samples ? bench.peer_samples : bench.samples;
+    bench.torch_samples = bench.torch_samples ? bench.torch_samples : bench.samples;
     options->rows = argv + optind;
     for (char **name = options->rows; *name; name++)
         if (!find_row(*name))
@@ -171,7 +181,7 @@ static void measure(const struct row *row)
 
 int main(int argc, char **argv)
 {
-    struct options options = { .backend = "auto", .limit_ns = 600 * SEC };
+    struct options options = { .backend = "auto", .limit_ns = 3600 * SEC };
     struct reason why;
     int r;
 
@@ -190,6 +200,7 @@ int main(int argc, char **argv)
             measure(find_row(*name));
         r = report_end(options.json, &why);
     }
+    mps_stop();
     daemon_stop();
     if (r < 0)
         fprintf(stderr, "gpuarb-bench: %s\n", why.text);

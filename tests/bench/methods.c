@@ -124,6 +124,7 @@ static int measure_latency(const struct trial *trial, bool spaced, const struct 
     if (r == 0)
         r = run_jobs(route, spaced ? &arrivals : NULL, samples, warm_up, why);
     if (r == 0) {
+        int64_t cpu_before = daemon_cpu_ns();
         uint64_t kernels = neighbour->kernels, allocations = neighbour->allocations;
         int64_t began = clock_now();
 
@@ -131,6 +132,7 @@ static int measure_latency(const struct trial *trial, bool spaced, const struct 
         result->neighbour_kernels_per_s = per_second(neighbour->kernels - kernels, began);
         result->neighbour_allocations_per_s =
             per_second(neighbour->allocations - allocations, began);
+        result->cpu_percent = 100 * per_second(MAX(daemon_cpu_ns() - cpu_before, 0), began) / SEC;
     }
     if (r == 0)
         r = summarise(samples, trial->jobs, result, why);
@@ -266,22 +268,11 @@ static int read_resident_mib(pid_t pid, double *mib, struct reason *why)
     return 0;
 }
 
-static int read_cpu_ns(pid_t pid, int64_t *ns, struct reason *why)
-{
-    struct timespec used;
-    clockid_t clock;
-
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
-        return fail(why, -ESRCH, "cannot read gpuarbd's CPU time");
-    *ns = used.tv_sec * SEC + used.tv_nsec;
-    return 0;
-}
-
 int measure_footprint(const struct trial *trial, const struct progress *neighbour,
                       struct result *result, struct reason *why)
 {
     const struct route *route = trial->subject.route;
-    int64_t cpu_before, cpu_after;
+    int64_t cpu_before;
     struct sample sample;
     int r = 0;
 
@@ -295,13 +286,9 @@ int measure_footprint(const struct trial *trial, const struct progress *neighbou
         return r;
 
     sleep_until(clock_now() + 200 * MSEC); /* past any polling that follows work */
-    r = read_cpu_ns(bench.daemon, &cpu_before, why);
+    cpu_before = daemon_cpu_ns();
     sleep_until(clock_now() + SEC);
-    if (r == 0)
-        r = read_cpu_ns(bench.daemon, &cpu_after, why);
-    if (r < 0)
-        return r;
     result->samples = 1;
-    result->cpu_percent = 100.0 * (double)(cpu_after - cpu_before) / SEC;
+    result->cpu_percent = 100.0 * (double)(daemon_cpu_ns() - cpu_before) / SEC;
     return read_resident_mib(bench.daemon, &result->resident_mib, why);
 }

@@ -8,6 +8,8 @@ static int open_native(const struct party *party, struct reason *why)
     const struct native_stream spec = { party->contract.priority > 0, party->native_cus };
 
     self = *party;
+    if (party->under_mps)
+        mps_join(spec.urgent);
     return bench.native->open(bench.image, &party->launch, &spec, why);
 }
 

@@ -79,6 +79,13 @@ void measure_long_exclusive_row(void);
 void measure_copy_row(void);
 void measure_churn_row(void);
 
+/* pytorch.c */
+void measure_torch_row(void);
+void measure_torch_periodic_row(void);
+void measure_torch_eager_row(void);
+void measure_torch_solo_row(void);
+void measure_torch_decode_row(void);
+
 /* shares.c */
 void measure_shares_row(void);
 
