@@ -40,6 +40,7 @@ struct client {
     struct map jobs;    /* by the client's number */
     uint64_t highest_job;
     struct failures failures;
+    unsigned workers_cost; /* shared ones, lost when only its jobs were running */
 };
 
 /* Whether it may see and adjust what that tenant has. */

@@ -66,7 +66,8 @@ static int handle_hello(struct request *request)
         return fail_no_memory(&request->why);
 
     client->greeted = true;
-    client->isolated = hello->isolated || client->server->config->policy == POLICY_OFF;
+    client->isolated = hello->isolated || client->server->config->policy == POLICY_OFF ||
+                       suspects_must_isolate(client);
     welcome.version = MIN(hello->version, PROTOCOL_VERSION);
     welcome.daemon_version = GPUARB_VERSION;
     welcome.tenant = client->tenant->name;

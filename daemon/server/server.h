@@ -9,6 +9,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "daemon/server/config.h"
+#include "daemon/server/suspects.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
 
@@ -35,6 +36,7 @@ struct server {
     struct list polled;    /* clients with packets to read, or rings being watched */
     struct list unflushed; /* clients with replies to send */
     struct map queues;
+    struct suspects suspects;
 
     struct arena arena; /* for the request in hand */
     _Alignas(16) char packet[PACKET_MAX];

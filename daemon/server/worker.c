@@ -217,6 +217,11 @@ static struct reason fate_of(const struct worker_process *process, int64_t statu
     return fate;
 }
 
+static bool was_killed_by_another(const struct worker_process *process, int signal)
+{
+    return !*process->fate.text && (signal == SIGKILL || signal == SIGTERM);
+}
+
 /* A worker that has never been ready is not tried again, nor one that dies again and again. */
 static void restart_or_give_up(struct worker *worker, const struct reason *fate)
 {
@@ -241,6 +246,7 @@ static void on_process_exit(uv_process_t *handle, int64_t status, int signal)
     set_state(worker, WORKER_ENDING);
     hear_last_words(worker);
     fate = fate_of(process, status, signal);
+    suspects_name(worker, !was_killed_by_another(process, signal), &fate);
     if (!worker->retiring)
         log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
                     worker->tenant->name, worker->device->index, fate.text);

@@ -61,6 +61,18 @@ static struct launch sized_for_device(struct launch launch)
     return launch;
 }
 
+/* On the CPU back end only the daemon's user may load a module. */
+struct load for_any_user(const struct load *load, const char *name_if_changed)
+{
+    struct load changed = *load;
+
+    if (device_is_cpu()) {
+        changed.name = name_if_changed;
+        changed.launch.built_in = true;
+    }
+    return changed;
+}
+
 struct party hosted_party(const struct load *load)
 {
     return (struct party){

@@ -113,6 +113,7 @@ const struct row rows[] = {
     { "copy", measure_copy_row },
     { "churn", measure_churn_row },
     { "shares", measure_shares_row },
+    { "fault", measure_fault_row },
     { "torch", measure_torch_row },
     { "torch-periodic", measure_torch_periodic_row },
     { "torch-eager", measure_torch_eager_row },

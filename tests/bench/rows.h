@@ -40,6 +40,7 @@ struct load {
 extern const struct load urgent_job, urgent_upload, short_load, wide_load, long_load, bulk_upload;
 
 bool device_is_cpu(void);
+struct load for_any_user(const struct load *load, const char *name_if_changed);
 
 /* The load as a client of gpuarbd, and as a native program that keeps the device full. */
 struct party hosted_party(const struct load *load);
@@ -85,6 +86,9 @@ void measure_torch_periodic_row(void);
 void measure_torch_eager_row(void);
 void measure_torch_solo_row(void);
 void measure_torch_decode_row(void);
+
+/* fault.c */
+void measure_fault_row(void);
 
 /* shares.c */
 void measure_shares_row(void);

@@ -6,18 +6,6 @@
 
 #include "tests/bench/rows.h"
 
-/* On the CPU back end only the daemon's user may load a module. */
-static struct load for_any_user(const struct load *load, const char *name_if_changed)
-{
-    struct load changed = *load;
-
-    if (device_is_cpu()) {
-        changed.name = name_if_changed;
-        changed.launch.built_in = true;
-    }
-    return changed;
-}
-
 static void report(const char *name, const char *unit, double value, struct goal goal)
 {
     goal.absolute = true;

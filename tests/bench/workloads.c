@@ -5,6 +5,11 @@ GPUARB_KERNEL(empty)
 {
 }
 
+GPUARB_KERNEL(trap)
+{
+    __builtin_trap();
+}
+
 /* Two dependent multiply-adds a round. The store, which does not happen, keeps them. */
 static inline void compute(float *sink, int32_t rounds, float a, float b)
 {

@@ -1,5 +1,7 @@
 /* Workers, clients and daemons die, and everybody else learns of it or never notices. */
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,6 +11,7 @@
 
 #define WORDS 100000
 #define BYTES (WORDS * sizeof(uint32_t))
+#define FAULT(session) GPUARB_LAUNCH(.module = (session)->module, .kernel = "fault")
 
 /* What stands when a worker dies: a buffer with known contents, and jobs that have not started. */
 struct scene {
@@ -43,10 +46,8 @@ static void set_scene(struct scene *scene, int64_t timeout_ns)
     scene->worker_pid = worker->pid;
     scene->restarts = worker->restarts;
 
-    scene->started = submit(victim, scene->top,
-                            STEPS(APPEND(victim, 1), GATE(victim, 0),
-                                  GPUARB_LAUNCH(.module = victim->module, .kernel = "fault")),
-                            NULL);
+    scene->started =
+        submit(victim, scene->top, STEPS(APPEND(victim, 1), GATE(victim, 0), FAULT(victim)), NULL);
     await_gate(victim, 0);
     scene->dependant = submit(victim, open_queue(victim, NULL), STEPS(APPEND(victim, 0)),
                               OPTIONS(AFTER(scene->started)));
@@ -110,10 +111,57 @@ TEST(a_killed_worker_is_replaced)
 TEST(a_faulting_kernel_fails_only_its_job)
 {
     struct scene scene;
+    char culprit[64];
 
     set_scene(&scene, 0);
     open_gate(&scene.victim, 0);
     check_recovery(&scene);
+    snprintf(culprit, sizeof(culprit), "(pid %d) on queue", getpid());
+    assert_contains(scene.failure.reason, culprit);
+}
+
+static bool worker_is_shared(const struct daemon *daemon, gpuarb_queue one, gpuarb_queue other)
+{
+    uint64_t id = worker_status(daemon, one)->id;
+
+    return worker_status(daemon, other)->id == id;
+}
+
+TEST(a_client_that_keeps_faulting_is_moved_to_a_worker_of_its_own)
+{
+    struct session bystander, culprit, stranger = { 0 };
+    struct daemon daemon;
+    char *log;
+
+    cpu_only();
+    daemon_start(&daemon, NULL);
+    session_open(&bystander, &daemon, 0);
+    session_open(&culprit, &daemon, 0);
+    for (int i = 0; i < 3; i++)
+        expect(&culprit, submit(&culprit, culprit.queue, STEPS(FAULT(&culprit)), NULL),
+               GPUARB_FAILED);
+    assert_refused(gpuarb_submit(culprit.client, culprit.queue, STEPS(NOOP), NULL, NULL), -EPERM,
+                   "connect again");
+    assert_working(&bystander);
+    session_close(&culprit);
+
+    session_open(&culprit, &daemon, 0);
+    expect(&culprit, submit(&culprit, culprit.queue, STEPS(FAULT(&culprit)), NULL), GPUARB_FAILED);
+    assert_working(&culprit);
+    assert_int_equal(worker_status(&daemon, bystander.queue)->restarts, 3);
+
+    assert_ok(gpuarb_connect(&(struct gpuarb_options)GPUARB_INIT(
+                                 gpuarb_options, .socket = daemon.socket, .name = "stranger"),
+                             &stranger.client));
+    assert_true(worker_is_shared(&daemon, open_queue(&stranger, NULL), bystander.queue));
+    log = read_file(daemon.log, NULL);
+    assert_contains(log, "it was running integration-fau");
+    free(log);
+
+    gpuarb_disconnect(stranger.client);
+    session_close(&culprit);
+    session_close(&bystander);
+    daemon_stop(&daemon);
 }
 
 TEST(a_job_past_its_timeout_loses_its_worker)
@@ -242,6 +290,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_killed_worker_is_replaced),
         cmocka_unit_test(a_faulting_kernel_fails_only_its_job),
+        cmocka_unit_test(a_client_that_keeps_faulting_is_moved_to_a_worker_of_its_own),
         cmocka_unit_test(a_job_past_its_timeout_loses_its_worker),
         SESSION_TEST(time_spent_held_does_not_count_towards_a_timeout),
         SESSION_TEST(a_killed_client_leaves_nothing_behind),
