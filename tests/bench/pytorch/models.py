@@ -18,6 +18,7 @@ def captured(work: Work) -> Work:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         work()
+    graph.work = work  # the graph reads its tensors, and does not keep them alive
     return graph.replay
 
 
