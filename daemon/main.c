@@ -1,6 +1,7 @@
 /* gpuarbd's command line. */
 #include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,28 +9,36 @@
 
 #include "daemon/server/server.h"
 #include "daemon/worker/worker.h"
-#include "proto/packet.h"
 
 enum {
     EXIT_USAGE = 2
 };
 
 static const char usage[] =
-    "Usage: gpuarbd [OPTION]...\n"
-    "Arbitrates this machine's GPUs between processes.\n"
+    "Usage: gpuarbd [OPTIONS]\n"
     "\n"
-    "  --config FILE     read this instead of " SYSTEM_CONFIG "\n"
-    "  --socket PATH     listen here\n"
-    "  --backend NAME    auto, hip, cuda or cpu; auto takes the CPU only with no GPU\n"
-    "  --policy NAME     arbiter; or fifo or off, to compare it with\n"
-    "  --check-config    check the configuration and exit\n"
-    "  --help, --version\n"
+    "  Arbitrate this machine's GPUs between processes\n"
     "\n"
-    "Example: gpuarbd --socket /tmp/gpuarb.sock & gpuarbctl --socket /tmp/gpuarb.sock status\n";
+    "Options:\n"
+    "  --config FILE      Read this instead of " SYSTEM_CONFIG "\n"
+    "  --socket PATH      Listen here\n"
+    "  --backend NAME     auto, hip, cuda or cpu; auto takes the CPU only with no GPU\n"
+    "  --policy NAME      arbiter; or fifo or off, to compare it with\n"
+    "  --check-config     Check the configuration and exit\n"
+    "  --help             Show this help\n"
+    "  --version          Show the version\n"
+    "\n"
+    "Signals:\n"
+    "  SIGHUP             Read the configuration again; after a mistake, keep the old one\n"
+    "  SIGTERM            Refuse new jobs, and stop when the accepted ones have ended\n"
+    "  SIGINT             Stop at once, as on a second SIGTERM\n"
+    "\n"
+    "Examples:\n"
+    "  gpuarbd --socket /tmp/gpuarb.sock --backend cpu\n"
+    "  gpuarbd --check-config --config gpuarbd.json\n";
 
 struct arguments {
-    const char *config, *socket;
-    int backend, policy; /* -1 where not given */
+    struct flags flags;
     bool check_only;
 };
 
@@ -56,22 +65,22 @@ static struct arguments parse_arguments(int argc, char **argv)
         { "check-config", no_argument, NULL, 'n' },  { "help", no_argument, NULL, 'h' },
         { "version", no_argument, NULL, 'v' },       { 0 },
     };
-    struct arguments arguments = { .backend = -1, .policy = -1 };
+    struct arguments arguments = { .flags = { .backend = -1, .policy = -1 } };
     int option;
 
     while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
         switch (option) {
         case 'c':
-            arguments.config = optarg;
+            arguments.flags.config = optarg;
             break;
         case 's':
-            arguments.socket = optarg;
+            arguments.flags.socket = optarg;
             break;
         case 'b':
-            arguments.backend = choose("--backend", backend_choices, optarg);
+            arguments.flags.backend = choose("--backend", backend_choices, optarg);
             break;
         case 'p':
-            arguments.policy = choose("--policy", policy_names, optarg);
+            arguments.flags.policy = choose("--policy", policy_names, optarg);
             break;
         case 'n':
             arguments.check_only = true;
@@ -88,31 +97,24 @@ static struct arguments parse_arguments(int argc, char **argv)
         log_error("unexpected argument \"%s\"", argv[optind]);
         exit_usage();
     }
-    if (!arguments.config && access(SYSTEM_CONFIG, F_OK) == 0)
-        arguments.config = SYSTEM_CONFIG;
     return arguments;
 }
 
-static int run(struct config *config, const struct arguments *arguments, struct reason *why)
+static int run(const struct arguments *arguments, struct reason *why)
 {
-    struct sockaddr_un address;
-    int r;
+    struct settings settings;
+    int r = settings_load(&settings, &arguments->flags, why);
 
-    if (arguments->socket)
-        config->socket = arguments->socket;
-    r = config->socket ? socket_address(&address, config->socket, why) : 0;
-    if (r < 0)
-        return r;
-    if (arguments->check_only) {
-        printf("%s: ok\n", arguments->config ? arguments->config : "the default configuration");
-        return 0;
+    if (r == 0 && arguments->check_only) {
+        printf("%s: ok\n", settings_source(&settings));
+    } else if (r == 0) {
+        signal(SIGPIPE, SIG_IGN);
+        r = log_start_writer(why);
+        if (r == 0)
+            r = server_run(&settings, why);
     }
-    if (arguments->backend >= 0)
-        config->backend = backend_choices[arguments->backend];
-    if (arguments->policy >= 0)
-        config->policy = (enum policy)arguments->policy;
-    log_set_level((enum log_level)config->log_level);
-    return server_run(config, why);
+    settings_free(&settings);
+    return r;
 }
 
 /* If one were closed, a client's socket could take its number and be sent the log. */
@@ -130,7 +132,6 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     struct arguments arguments;
-    struct config config;
     struct reason why;
     int r;
 
@@ -139,11 +140,9 @@ int main(int argc, char **argv)
 
     fill_standard_descriptors();
     arguments = parse_arguments(argc, argv);
-    r = config_load(&config, arguments.config, &why);
-    if (r == 0)
-        r = run(&config, &arguments, &why);
+    r = run(&arguments, &why);
     if (r < 0)
         log_error("%s", why.text);
-    config_free(&config);
+    log_stop_writer();
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -12,7 +12,6 @@
 #pragma weak top_command
 #pragma weak metrics_command
 #pragma weak scenario_command
-#pragma weak reload_command
 
 static const struct command *commands[] = {
     &run_command,

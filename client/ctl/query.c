@@ -151,3 +151,19 @@ int query_adjust(const char *socket, Gpuarb__Adjust *adjust, struct arena *arena
         *adjusted = reply->adjusted;
     return r;
 }
+
+int query_reload(const char *socket, struct arena *arena, const Gpuarb__Reloaded **reloaded,
+                 struct reason *why)
+{
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Request request = GPUARB__REQUEST__INIT;
+    Gpuarb__Reply *reply;
+    int r;
+
+    request.body_case = GPUARB__REQUEST__BODY_RELOAD;
+    request.reload = &empty;
+    r = ask(socket, &request, GPUARB__REPLY__BODY_RELOADED, arena, &reply, why);
+    if (r == 0)
+        *reloaded = reply->reloaded;
+    return r;
+}

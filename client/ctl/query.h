@@ -12,3 +12,5 @@ int query_status(const char *socket, struct arena *arena, const Gpuarb__Status *
                  struct reason *why);
 int query_adjust(const char *socket, Gpuarb__Adjust *adjust, struct arena *arena,
                  const Gpuarb__Adjusted **adjusted, struct reason *why);
+int query_reload(const char *socket, struct arena *arena, const Gpuarb__Reloaded **reloaded,
+                 struct reason *why);

@@ -31,6 +31,7 @@ static void set_defaults(struct config *config)
         .release_threshold = 256 * MIB,
         .worker_idle_ns = 60 * SEC,
         .driver_timeout_ns = 300 * SEC,
+        .stop_timeout_ns = 10 * SEC,
         .max_timeout_ns = 600 * SEC,
         .max_blocking_ns = DEFAULT_MAX_BLOCKING_NS,
         .default_rule.weight = DEFAULT_WEIGHT,
@@ -199,6 +200,7 @@ static int read_config(struct config *config, struct reason *why)
         { "release_threshold", JSON_BYTES, .value = &config->release_threshold },
         { "worker_idle", JSON_DURATION, &config->worker_idle_ns, .max = 365 * DAY },
         { "driver_timeout", JSON_DURATION, &config->driver_timeout_ns, .min = MSEC, .max = DAY },
+        { "stop_timeout", JSON_DURATION, &config->stop_timeout_ns, .max = DAY },
         { "default_timeout", JSON_DURATION, &config->default_timeout_ns, .min = MSEC, .max = DAY },
         { "max_timeout", JSON_DURATION, &config->max_timeout_ns, .min = MSEC, .max = DAY },
         { "max_blocking", JSON_DURATION, &config->max_blocking_ns, .min = USEC, .max = DAY },
@@ -256,6 +258,7 @@ int config_load(struct config *config, const char *path, struct reason *why)
 
         if (!file)
             return fail_errno(why, "cannot open %s", path);
+        snprintf(config->path, sizeof(config->path), "%s", path);
         r = parse_file(config, file, path, why);
         fclose(file);
     }

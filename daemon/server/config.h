@@ -1,6 +1,7 @@
 /* gpuarbd's configuration, as docs/configuration.md describes it. */
 #pragma once
 
+#include <limits.h>
 #include <sys/types.h>
 
 #include "core/arbiter.h"
@@ -39,8 +40,9 @@ struct rule {
 };
 
 struct config {
-    struct cJSON *tree; /* the strings point into it */
-    const char *socket; /* NULL: the default for this user */
+    char path[PATH_MAX]; /* empty for the defaults */
+    struct cJSON *tree;  /* the strings point into it */
+    const char *socket;  /* NULL: the default for this user */
     const char *backend;
     enum policy policy;
     int log_level;
@@ -49,6 +51,7 @@ struct config {
     int64_t release_threshold;
     int64_t worker_idle_ns;
     int64_t driver_timeout_ns;
+    int64_t stop_timeout_ns;
     int64_t default_timeout_ns;
     int64_t max_timeout_ns;
     int64_t max_blocking_ns;

@@ -169,6 +169,8 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     struct job *job;
     int r = check_number(client, terms, why);
 
+    if (r == 0 && client->server->draining)
+        r = fail(why, -ESHUTDOWN, "gpuarbd is stopping");
     if (r == 0)
         r = suspects_check(client, plan->object.worker, why);
     if (r == 0 && terms->n_after > AFTER_MAX)

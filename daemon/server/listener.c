@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "base/closer.h"
@@ -100,27 +101,59 @@ static int bind_and_listen(int fd, const struct sockaddr_un *address, struct rea
     return 0;
 }
 
-int listener_open(struct listener *listener, struct server *server, struct reason *why)
+static int create_socket(struct listener *listener, const char *configured, struct reason *why)
 {
     struct sockaddr_un address;
-    int r;
+    int fd, r;
 
-    choose_path(listener, server->config->socket);
+    choose_path(listener, configured);
     r = socket_address(&address, listener->path, why);
     if (r == 0)
         r = clear_the_way(listener->path, why);
     if (r < 0)
         return r;
 
-    listener->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener->fd < 0)
+    fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
         return fail_errno(why, "cannot create a socket");
-    r = bind_and_listen(listener->fd, &address, why);
-    if (r == 0 && uv_poll_init(&server->loop, &listener->poll, listener->fd) < 0)
-        r = fail(why, -ENOMEM, "cannot watch %s", listener->path);
-    if (r < 0) {
+    r = bind_and_listen(fd, &address, why);
+    if (r < 0)
+        close(fd);
+    return r < 0 ? r : fd;
+}
+
+static int inherit_socket(struct listener *listener, int count, const char *configured,
+                          struct reason *why)
+{
+    const int fd = SD_LISTEN_FDS_START;
+    struct sockaddr_un address = { 0 };
+    socklen_t size = sizeof(address);
+
+    if (count != 1 || sd_is_socket_unix(fd, SOCK_SEQPACKET, true, NULL, 0) <= 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0 || !*address.sun_path)
+        return fail(why, -EINVAL,
+                    "the service manager must pass one socket, as ListenSequentialPacket=PATH");
+    snprintf(listener->path, sizeof(listener->path), "%.*s", (int)sizeof(address.sun_path),
+             address.sun_path);
+    if (configured && strcmp(configured, listener->path) != 0)
+        return fail(why, -EINVAL, "the configured socket is %s, but the service manager passed %s",
+                    configured, listener->path);
+    return fd;
+}
+
+int listener_open(struct listener *listener, struct server *server, struct reason *why)
+{
+    const char *configured = server->config->socket;
+    int passed = sd_listen_fds(true);
+
+    listener->inherited = passed != 0;
+    listener->fd = passed ? inherit_socket(listener, passed, configured, why)
+                          : create_socket(listener, configured, why);
+    if (listener->fd < 0)
+        return listener->fd;
+    if (uv_poll_init(&server->loop, &listener->poll, listener->fd) < 0) {
         close(listener->fd);
-        return r;
+        return fail(why, -ENOMEM, "cannot watch %s", listener->path);
     }
     listener->spare_fd = open_spare();
     uv_poll_start(&listener->poll, UV_READABLE, on_connections);
@@ -129,8 +162,12 @@ int listener_open(struct listener *listener, struct server *server, struct reaso
 
 void listener_close(struct listener *listener)
 {
-    unlink(listener->path);
+    if (listener->fd < 0)
+        return;
+    if (!listener->inherited)
+        unlink(listener->path);
     uv_close((uv_handle_t *)&listener->poll, NULL);
     close_later(listener->fd);
     close_later(listener->spare_fd);
+    listener->fd = -1;
 }

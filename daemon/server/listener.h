@@ -2,11 +2,16 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
+#include <uv.h>
 
-#include "daemon/server/server.h"
+#include "base/reason.h"
+
+struct server;
 
 struct listener {
     char path[PATH_MAX];
+    bool inherited; /* from the service manager, which keeps it open after us */
     int fd;
     int spare_fd; /* given up to turn a client away when there are no others */
     uv_poll_t poll;
@@ -14,5 +19,5 @@ struct listener {
 
 int listener_open(struct listener *listener, struct server *server, struct reason *why);
 
-/* The struct must outlive the loop's next run. */
+/* Harmless a second time. The struct must outlive the loop's next run. */
 void listener_close(struct listener *listener);

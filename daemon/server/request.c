@@ -16,6 +16,7 @@
 #include "daemon/server/plan.h"
 #include "daemon/server/process.h"
 #include "daemon/server/queue.h"
+#include "daemon/server/reload.h"
 #include "daemon/server/status.h"
 
 int copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why)
@@ -120,6 +121,7 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_IN_MEMFD] = handle_in_memfd,
     [GPUARB__REQUEST__BODY_KICK] = handle_kick,
     [GPUARB__REQUEST__BODY_ADJUST] = handle_adjust,
+    [GPUARB__REQUEST__BODY_RELOAD] = handle_reload,
 };
 
 static bool takes_descriptor(const Gpuarb__Request *message)

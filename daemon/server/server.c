@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/timerfd.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "base/closer.h"
@@ -13,7 +12,8 @@
 #include "daemon/server/client.h"
 #include "daemon/server/device.h"
 #include "daemon/server/dispatch.h"
-#include "daemon/server/listener.h"
+#include "daemon/server/reload.h"
+#include "daemon/server/supervisor.h"
 #include "daemon/server/transport.h"
 #include "daemon/server/worker.h"
 #include "daemon/server/worker_link.h"
@@ -21,12 +21,54 @@
 /* Rings go unwatched during a system call, so while they carry the work sockets get fewer looks. */
 #define SOCKET_POLL_NS (16 * USEC)
 
+static void begin_to_drain(struct server *server)
+{
+    server->draining = true;
+    server->drain_by_ns = clock_now() + server->config->stop_timeout_ns;
+    listener_close(&server->listener);
+    supervisor_stopping(server);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->loop->data;
 
+    if (number == SIGHUP) {
+        server_reload(server);
+        return;
+    }
     log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
-    server->stopping = true;
+    server->stopping = server->draining || number == SIGINT;
+    if (!server->draining)
+        begin_to_drain(server);
+}
+
+static bool has_unsent_replies(const struct server *server)
+{
+    list_for_each (client, &server->clients, struct client, in_server)
+        if (client->outbox.bytes)
+            return true;
+    return false;
+}
+
+static bool has_drained(struct server *server, int64_t now)
+{
+    uint64_t jobs = server_pending_jobs(server);
+
+    if (now < server->drain_by_ns)
+        return !jobs && !has_unsent_replies(server);
+    if (jobs)
+        log_warning("stop_timeout has passed; jobs left unfinished: %ju", (uintmax_t)jobs);
+    return true;
+}
+
+uint64_t server_pending_jobs(const struct server *server)
+{
+    uint64_t jobs = 0;
+
+    list_for_each (tenant, &server->tenants, struct tenant, in_server)
+        jobs += tenant->used[QUOTA_JOBS];
+    return jobs;
 }
 
 static void set_alarm(struct server *server, int64_t instant)
@@ -68,6 +110,11 @@ static void serve(struct server *server)
         int64_t wake = take_turn(server), now = clock_now();
         bool spin = server->busy_poll_queues || now - server->active_ns < SPIN_WINDOW_NS;
 
+        if (server->draining) {
+            if (has_drained(server, now))
+                return;
+            wake = MIN(wake, server->drain_by_ns);
+        }
         if (!(spin && spinner_pause(&spinner, now)) && workers_sleep(server) &&
             clients_sleep(server)) {
             set_alarm(server, wake);
@@ -93,7 +140,7 @@ static void raise_descriptor_limit(void)
 
 static int watch_signals_and_alarm(struct server *server, struct reason *why)
 {
-    const int numbers[ARRAY_SIZE(server->signals)] = { SIGTERM, SIGINT };
+    const int numbers[ARRAY_SIZE(server->signals)] = { SIGTERM, SIGINT, SIGHUP };
     int r;
 
     server->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
@@ -110,17 +157,16 @@ static int watch_signals_and_alarm(struct server *server, struct reason *why)
     return r < 0 ? fail(why, r, "cannot set up the event loop: %s", uv_strerror(r)) : 0;
 }
 
-static int listen_and_serve(struct server *server, struct listener *listener, struct reason *why)
+static int listen_and_serve(struct server *server, struct reason *why)
 {
-    int r = listener_open(listener, server, why);
+    int r = listener_open(&server->listener, server, why);
 
     if (r < 0)
         return r;
-    log_info("listening on %s", listener->path);
-    sd_notify(true, "READY=1");
+    log_info("listening on %s", server->listener.path);
+    supervisor_started(server);
     thread_prefer_latency();
     serve(server);
-    listener_close(listener);
 
     clients_drop_all(server);
     workers_stop_all(server);
@@ -136,21 +182,23 @@ static void close_handle(uv_handle_t *handle, void *unused)
         uv_close(handle, NULL);
 }
 
-int server_run(const struct config *config, struct reason *why)
+int server_run(struct settings *settings, struct reason *why)
 {
     static struct server server;
-    struct listener listener;
     int r;
 
-    server.config = config;
+    server.settings = settings;
+    server.config = settings->current;
     server.started_ns = clock_now();
     server.alarm_ns = NEVER;
+    list_init(&server.reloads);
     list_init(&server.tenants);
     list_init(&server.workers);
     list_init(&server.clients);
     list_init(&server.polled);
     list_init(&server.unflushed);
-    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN); /* until there is something to reload */
+    supervisor_starting(&server);
     raise_descriptor_limit();
     r = uv_loop_init(&server.loop);
     if (r < 0)
@@ -163,7 +211,7 @@ int server_run(const struct config *config, struct reason *why)
     if (r == 0)
         r = watch_signals_and_alarm(&server, why);
     if (r == 0)
-        r = listen_and_serve(&server, &listener, why);
+        r = listen_and_serve(&server, why);
 
     uv_walk(&server.loop, close_handle, NULL);
     uv_run(&server.loop, UV_RUN_DEFAULT);

@@ -8,19 +8,25 @@
 
 #include "base/list.h"
 #include "base/map.h"
-#include "daemon/server/config.h"
+#include "daemon/server/listener.h"
+#include "daemon/server/settings.h"
 #include "daemon/server/suspects.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
 
 struct server {
-    const struct config *config;
+    const struct config *config; /* a reload replaces it */
+    struct settings *settings;
+    struct list reloads; /* the first is under way */
     uv_loop_t loop;
-    uv_signal_t signals[2];
+    uv_signal_t signals[3];
     uv_poll_t alarm; /* a timerfd, since libuv's timers count milliseconds */
     int alarm_fd;
     int64_t alarm_ns;
+    bool draining; /* it takes no new jobs, and stops when the last has ended */
+    int64_t drain_by_ns;
     bool stopping;
+    uv_timer_t watchdog;
 
     int64_t started_ns;
     int64_t active_ns; /* when there was last something to do */
@@ -28,6 +34,7 @@ struct server {
     uint64_t last_id; /* one series for handles, jobs, workers and resources */
     unsigned busy_poll_queues;
 
+    struct listener listener;
     struct device *devices;
     size_t device_count;
     struct list tenants;
@@ -42,8 +49,10 @@ struct server {
     _Alignas(16) char packet[PACKET_MAX];
 };
 
-/* Serves until SIGTERM or SIGINT. */
-int server_run(const struct config *config, struct reason *why);
+/* Serves until SIGINT, or until it has drained after SIGTERM. SIGHUP reloads. */
+int server_run(struct settings *settings, struct reason *why);
+
+uint64_t server_pending_jobs(const struct server *server);
 
 static inline uint64_t server_new_id(struct server *server)
 {

@@ -7,6 +7,15 @@
 
 #include "base/units.h"
 
+void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count)
+{
+    tenant->limits = rule->limits;
+    for (size_t i = 0; i < device_count; i++) {
+        tenant->on_device[i].weight = (uint32_t)rule->weight;
+        tenant->on_device[i].cap = (uint32_t)rule->cap;
+    }
+}
+
 static struct tenant *create(struct server *server, const char *name, const struct rule *rule)
 {
     struct tenant *tenant =
@@ -15,12 +24,9 @@ static struct tenant *create(struct server *server, const char *name, const stru
     if (!tenant)
         return NULL;
     snprintf(tenant->name, sizeof(tenant->name), "%s", name);
-    tenant->limits = rule->limits;
-    for (size_t i = 0; i < server->device_count; i++) {
-        tenant->on_device[i].weight = (uint32_t)rule->weight;
-        tenant->on_device[i].cap = (uint32_t)rule->cap;
+    tenant_follow(tenant, rule, server->device_count);
+    for (size_t i = 0; i < server->device_count; i++)
         arbiter_init_tenant(&tenant->on_device[i]);
-    }
     list_append(&server->tenants, &tenant->in_server);
     return tenant_ref(tenant);
 }

@@ -21,6 +21,9 @@ struct tenant *tenant_for(struct server *server, uid_t uid, const struct rule *r
 struct tenant *tenant_ref(struct tenant *tenant);
 void tenant_unref(struct tenant *tenant);
 
+/* Takes the rule's limits, weight and cap, and borrows it until the next call. */
+void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count);
+
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);
 int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
 int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);

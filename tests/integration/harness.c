@@ -205,9 +205,8 @@ static int end_with(const struct daemon *daemon, int signal)
     return await_exit(daemon->pid);
 }
 
-void daemon_stop(struct daemon *daemon)
+static void judge_stop(struct daemon *daemon, int status)
 {
-    int status = end_with(daemon, SIGTERM);
     char problem[32];
 
     snprintf(problem, sizeof(problem), "exited with status %d", status);
@@ -215,6 +214,16 @@ void daemon_stop(struct daemon *daemon)
         clean_up(daemon, problem);
     else
         clean_up(daemon, access(daemon->socket, F_OK) == 0 ? "left its socket behind" : NULL);
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    judge_stop(daemon, end_with(daemon, SIGINT));
+}
+
+void daemon_await_stop(struct daemon *daemon)
+{
+    judge_stop(daemon, await_exit(daemon->pid));
 }
 
 void daemon_kill(struct daemon *daemon)

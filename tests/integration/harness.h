@@ -62,6 +62,7 @@ void daemon_start(struct daemon *daemon, const char *config);
 
 /* Fails the test unless the daemon exits with 0, its socket gone and no sanitizer's report made. */
 void daemon_stop(struct daemon *daemon);
+void daemon_await_stop(struct daemon *daemon); /* the same, with no signal sent */
 void daemon_kill(struct daemon *daemon);
 
 /* The one that run_with_daemon() starts. $GPUARB_SOCKET names it. */
