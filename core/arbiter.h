@@ -152,7 +152,8 @@ struct arbiter_job {
     bool started;
     enum outcome recall; /* why its runner should give it up */
     enum outcome outcome;
-    uint64_t culprit; /* the label of the prerequisite that it ended for */
+    uint64_t culprit;            /* the label of the prerequisite that it ended for */
+    int64_t used_ns, longest_ns; /* of all that its runner has reported */
     int64_t held_ns;
     uint64_t held_by; /* a queue's id */
 

@@ -11,6 +11,7 @@
 struct program_place {
     uint64_t resource;
     uint64_t offset;
+    bool in_host;
 };
 
 /* An argument that the worker must fill in with an address. */

@@ -5,7 +5,6 @@
 #include "client/ctl/command.h"
 
 #pragma weak run_command
-#pragma weak record_command
 #pragma weak import_command
 #pragma weak report_command
 #pragma weak explain_command

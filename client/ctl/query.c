@@ -89,35 +89,49 @@ static int call(struct query *query, const Gpuarb__Request *request,
     return 0;
 }
 
-static int greet(struct query *query, struct reason *why)
+/* The request must fit in a packet. */
+static int ask_on(int connection, Gpuarb__Request *request, Gpuarb__Reply__BodyCase expected,
+                  struct arena *arena, Gpuarb__Reply **reply, struct reason *why)
+{
+    struct query query = { connection, clock_now() + PATIENCE_S * SEC, .arena = arena };
+    int r;
+
+    request->tag = 1;
+    r = call(&query, request, expected, reply, why);
+    free(query.joined);
+    return r;
+}
+
+int query_connect(const char *socket, struct reason *why)
 {
     Gpuarb__Hello hello = GPUARB__HELLO__INIT;
     Gpuarb__Request request = GPUARB__REQUEST__INIT;
+    struct arena arena = { 0 };
     Gpuarb__Reply *reply;
+    int connection = socket_connect(socket, why), r;
 
+    if (connection < 0)
+        return connection;
     hello.version = PROTOCOL_VERSION;
-    request.tag = 1;
     request.body_case = GPUARB__REQUEST__BODY_HELLO;
     request.hello = &hello;
-    return call(query, &request, GPUARB__REPLY__BODY_WELCOME, &reply, why);
+    r = ask_on(connection, &request, GPUARB__REPLY__BODY_WELCOME, &arena, &reply, why);
+    arena_free(&arena);
+    if (r < 0)
+        close(connection);
+    return r < 0 ? r : connection;
 }
 
-/* On a connection of its own. The request must fit in a packet. */
+/* On a connection of its own. */
 static int ask(const char *socket, Gpuarb__Request *request, Gpuarb__Reply__BodyCase expected,
                struct arena *arena, Gpuarb__Reply **reply, struct reason *why)
 {
-    struct query query = { .socket = socket_connect(socket, why), .arena = arena };
-    int r;
+    int connection = query_connect(socket, why), r;
 
-    if (query.socket < 0)
-        return query.socket;
-    query.give_up_ns = clock_now() + PATIENCE_S * SEC;
-    request->tag = 2;
-    r = greet(&query, why);
-    if (r == 0)
-        r = call(&query, request, expected, reply, why);
-    free(query.joined);
-    close(query.socket);
+    if (connection < 0)
+        return connection;
+    r = ask_on(connection, request, expected, arena, reply, why);
+    close(connection);
     return r;
 }
 
@@ -165,5 +179,20 @@ int query_reload(const char *socket, struct arena *arena, const Gpuarb__Reloaded
     r = ask(socket, &request, GPUARB__REPLY__BODY_RELOADED, arena, &reply, why);
     if (r == 0)
         *reloaded = reply->reloaded;
+    return r;
+}
+
+int query_recording(int connection, Gpuarb__ReadRecord *read, struct arena *arena,
+                    const Gpuarb__Recording **recording, struct reason *why)
+{
+    Gpuarb__Request request = GPUARB__REQUEST__INIT;
+    Gpuarb__Reply *reply;
+    int r;
+
+    request.body_case = GPUARB__REQUEST__BODY_READ_RECORD;
+    request.read_record = read;
+    r = ask_on(connection, &request, GPUARB__REPLY__BODY_RECORDING, arena, &reply, why);
+    if (r == 0)
+        *recording = reply->recording;
     return r;
 }

@@ -14,3 +14,8 @@ int query_adjust(const char *socket, Gpuarb__Adjust *adjust, struct arena *arena
                  const Gpuarb__Adjusted **adjusted, struct reason *why);
 int query_reload(const char *socket, struct arena *arena, const Gpuarb__Reloaded **reloaded,
                  struct reason *why);
+
+/* For a series of requests: returns the descriptor of a connection that has said Hello. */
+int query_connect(const char *socket, struct reason *why);
+int query_recording(int connection, Gpuarb__ReadRecord *read, struct arena *arena,
+                    const Gpuarb__Recording **recording, struct reason *why);

@@ -27,6 +27,7 @@ void client_unref(struct client *client)
         return;
     map_clear(&client->jobs);
     failures_clear(&client->failures);
+    account_unref(client->reading.account);
     tenant_unref(client->tenant);
     free(client);
 }
@@ -116,6 +117,7 @@ static int create(struct server *server, int fd, const struct ucred *peer, struc
         return fail_no_memory(why);
     *client = (struct client){
         .server = server,
+        .id = server_new_id(server),
         .rule = config_rule_for(server->config, peer->uid),
         .uid = peer->uid,
         .pid = peer->pid,

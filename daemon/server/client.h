@@ -8,6 +8,7 @@
 struct client {
     struct server *server;
     struct list in_server, in_polled, in_unflushed;
+    uint64_t id;
     unsigned refs;
     bool dropped;
     bool broken; /* a reply was lost, so it must be dropped */
@@ -40,6 +41,7 @@ struct client {
     struct map jobs;    /* by the client's number */
     uint64_t highest_job;
     struct failures failures;
+    struct reading reading;
     unsigned workers_cost; /* shared ones, lost when only its jobs were running */
 };
 

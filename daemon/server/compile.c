@@ -41,6 +41,7 @@ static int compile_place(struct plan *plan, const Gpuarb__Place *place, uint64_t
         return fail(why, -ERANGE, "%ju bytes at offset %ju are out of range: the buffer has %ju",
                     (uintmax_t)bytes, (uintmax_t)place->offset, (uintmax_t)buffer->bytes);
     out->resource = object->resource->id;
+    out->in_host = !buffer->extent;
     out->offset = place->offset + (buffer->extent ? buffer->extent->offset : 0);
     return 0;
 }

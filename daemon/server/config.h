@@ -49,6 +49,7 @@ struct config {
     const char *devices[DEVICES_MAX]; /* none: all */
     size_t device_count;
     int64_t release_threshold;
+    int64_t flight_recorder_bytes;
     int64_t worker_idle_ns;
     int64_t driver_timeout_ns;
     int64_t stop_timeout_ns;

@@ -39,6 +39,7 @@ void job_conclude(struct job *job)
     struct queue *queue = job->queue;
 
     send_receipt(job);
+    recorder_add(job);
     queue->pending--;
     queue->ended[scheduled->outcome]++;
     if (ran_to_end(scheduled->outcome)) {
@@ -59,7 +60,7 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
                         struct job **job, struct reason *why)
 {
     struct tenant *tenant = plan->object.client->tenant;
-    size_t edge_bytes = terms->n_after * sizeof(struct arbiter_edge);
+    size_t edge_bytes = terms->n_after * (sizeof(struct arbiter_edge) + sizeof(*terms->after));
     size_t span_bytes = terms->step_times ? plan->program->step_count * sizeof(struct span) : 0;
     size_t bytes = sizeof(**job) + edge_bytes + span_bytes + patch_bytes;
     char *tail;
@@ -80,6 +81,7 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
     (*job)->number = terms->number;
     (*job)->charged_bytes = bytes;
     (*job)->scheduled.after = (struct arbiter_edge *)tail;
+    (*job)->after = (uint64_t *)((*job)->scheduled.after + terms->n_after);
     (*job)->step_spans = span_bytes ? (struct span *)(tail + edge_bytes) : NULL;
     (*job)->patches = tail + edge_bytes + span_bytes;
     (*job)->patch_bytes = patch_bytes;
@@ -133,6 +135,7 @@ static int find_prerequisites(struct job *job, const Gpuarb__Job *terms, struct 
         struct job *pending = map_get(&client->jobs, number);
         enum outcome outcome;
 
+        job->after[job->after_count++] = number;
         if (pending) {
             scheduled->after[scheduled->after_count++].prerequisite = &pending->scheduled;
             continue;

@@ -7,9 +7,11 @@ struct job {
     struct arbiter_job scheduled;
     struct queue *queue;
     struct plan *plan; /* NULL for a lease */
-    uint64_t number; /* the client's */
+    uint64_t number;   /* the client's */
     uint64_t charged_bytes;
 
+    uint64_t *after; /* as the client gave them */
+    size_t after_count;
     char *patches;
     size_t patch_bytes;
 

@@ -25,6 +25,7 @@ static void destroy_plan(struct object *object)
     map_clear(&plan->uses);
     free((void *)plan->kernels);
     free(plan->program);
+    note_unref(plan->note);
     quota_refund(object->client->tenant, QUOTA_JOB_MEMORY, plan->charged_bytes);
     object_unref(&plan->queue->object);
 }

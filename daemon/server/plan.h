@@ -14,6 +14,7 @@ struct plan {
     const struct kernel **kernels; /* of each step that is a launch */
     struct map uses;               /* objects, by handle */
     uint64_t charged_bytes;
+    struct note *note; /* of its steps, once a job has been recorded */
 
     bool loaded;                /* by the worker's process */
     uint64_t loaded_generation; /* if this is still the worker's */

@@ -60,6 +60,7 @@ static void destroy_queue(struct object *object)
         list_remove(&queue->in_worker);
     }
     map_remove(&object->client->server->queues, object->id);
+    notes_forget(&queue->notes);
 }
 
 static const struct object_type queue_type = {
@@ -86,6 +87,7 @@ static void adopt_terms(struct queue *queue, const struct terms *terms,
     count_busy_poll(queue, -1);
     queue->terms = *terms;
     count_busy_poll(queue, +1);
+    notes_forget(&queue->notes);
     queue->warning = *warning;
     worker_warn_of_crowding(queue->object.worker, &queue->warning);
 }

@@ -24,6 +24,7 @@ struct queue {
     uint64_t pending;
     uint64_t ended[OUTCOME_COUNT];
     struct histogram wait, gpu;
+    struct recent_notes notes;
 };
 
 request_handler handle_open_queue;

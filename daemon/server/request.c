@@ -122,6 +122,7 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_KICK] = handle_kick,
     [GPUARB__REQUEST__BODY_ADJUST] = handle_adjust,
     [GPUARB__REQUEST__BODY_RELOAD] = handle_reload,
+    [GPUARB__REQUEST__BODY_READ_RECORD] = handle_read_record,
 };
 
 static bool takes_descriptor(const Gpuarb__Request *message)

@@ -199,6 +199,7 @@ int server_run(struct settings *settings, struct reason *why)
     list_init(&server.unflushed);
     signal(SIGHUP, SIG_IGN); /* until there is something to reload */
     supervisor_starting(&server);
+    list_init(&server.recorder.accounts);
     raise_descriptor_limit();
     r = uv_loop_init(&server.loop);
     if (r < 0)
@@ -218,6 +219,7 @@ int server_run(struct settings *settings, struct reason *why)
     uv_loop_close(&server.loop);
     arena_free(&server.arena);
     map_clear(&server.queues);
+    recorder_clear(&server.recorder);
     free(server.devices);
     server = (struct server){ 0 }; /* so that a leak checker sees what was left behind */
     return r;

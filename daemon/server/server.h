@@ -9,6 +9,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "daemon/server/listener.h"
+#include "daemon/server/recorder.h"
 #include "daemon/server/settings.h"
 #include "daemon/server/suspects.h"
 #include "proto/limits.h"
@@ -43,6 +44,7 @@ struct server {
     struct list polled;    /* clients with packets to read, or rings being watched */
     struct list unflushed; /* clients with replies to send */
     struct map queues;
+    struct recorder recorder;
     struct suspects suspects;
 
     struct arena arena; /* for the request in hand */

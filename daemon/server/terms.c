@@ -1,6 +1,7 @@
 #include "daemon/server/terms.h"
 
 #include "base/units.h"
+#include "proto/contract_message.h"
 
 int check_priority(const struct client *client, int32_t priority, struct reason *why)
 {
@@ -52,25 +53,15 @@ static int check_rule(const struct client *client, const struct terms *terms,
 
 static struct terms from_message(const Gpuarb__Contract *message, const struct config *config)
 {
-    return (struct terms){
-        .contract = {
-            .priority = message->priority,
-            .deadline_ns = message->deadline_ns,
-            .period_ns = message->period_ns,
-            .budget_ns = message->budget_ns,
-            .timeout_ns = message->timeout_ns ? message->timeout_ns : config->default_timeout_ns,
-            .weight = message->weight,
-            .cap = message->cap,
-            .cu_count = message->cus,
-            .has_mask = message->cu_mask,
-            .exclusive = message->exclusive,
-            .overlap = message->overlap,
-            .skip_late = message->on_late == GPUARB__ON_LATE__ON_LATE_SKIP,
-            .out_of_order = message->out_of_order,
-        },
+    struct terms terms = {
+        .contract = contract_from_message(message),
         .timeout_is_default = !message->timeout_ns,
         .busy_poll = message->busy_poll,
     };
+
+    if (terms.timeout_is_default)
+        terms.contract.timeout_ns = config->default_timeout_ns;
+    return terms;
 }
 
 int terms_read(const struct client *client, const Gpuarb__Contract *message,

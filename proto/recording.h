@@ -1,0 +1,11 @@
+/* Short names for the rows of a Recording. */
+#pragma once
+
+#include "proto/gpuarb.pb-c.h"
+
+#define COLUMN(name) GPUARB__COLUMN__COLUMN_##name
+
+enum {
+    COLUMNS = COLUMN(AFTER) + 1,
+    NOTE_WITHHELD = -1, /* in place of another tenant's queue */
+};
