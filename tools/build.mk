@@ -24,7 +24,10 @@ lint:
 	@$(MAKE) --no-print-directory --keep-going --output-sync lint-all \
 		$(if $(filter -j%,$(MAKEFLAGS)),,-j$(LINT_JOBS))
 
-lint-all: lint-format lint-shell lint-python $(patsubst %,build/lint/%.ok,$(filter %.c,$(C_FILES)))
+# Kernel modules are checked by the kernel's own build, in `make check-vm`.
+TIDY_FILES := $(filter-out kernel-module-shim/% tests/vm/drivers/%,$(filter %.c,$(C_FILES)))
+
+lint-all: lint-format lint-shell lint-python $(TIDY_FILES:%=build/lint/%.ok)
 
 lint-format:
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
