@@ -1,5 +1,5 @@
 # `make check` and `make lint`.
-.PHONY: check lint lint-all lint-format lint-shell lint-python
+.PHONY: check lint lint-all lint-format lint-shell lint-python lint-javascript
 
 # The list comes from the build, not from the folder, which may hold programs of deleted tests.
 TEST_LIST := $(BUILD)/test-programs.txt
@@ -9,6 +9,9 @@ test-programs:
 
 check: all test-programs
 	@tools/run-tests $$(cat $(TEST_LIST))
+
+# For programs that end in the main() of tests/python_tests.py.
+RUN_PYTHON_TESTS := PYTHONPATH=. PYTHONDONTWRITEBYTECODE=1 tools/run-tests
 
 CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY ?= clang-tidy-19
@@ -27,7 +30,7 @@ lint:
 # Kernel modules are checked by the kernel's own build, in `make check-vm`.
 TIDY_FILES := $(filter-out kernel-module-shim/% tests/vm/drivers/%,$(filter %.c,$(C_FILES)))
 
-lint-all: lint-format lint-shell lint-python $(TIDY_FILES:%=build/lint/%.ok)
+lint-all: lint-format lint-shell lint-python lint-javascript $(TIDY_FILES:%=build/lint/%.ok)
 
 lint-format:
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
@@ -40,6 +43,10 @@ lint-python:
 	flake8 $(PYTHON_FILES) </dev/null
 	$(foreach file,$(filter-out tests/%,$(PYTHON_FILES)),\
 		mypy --strict --ignore-missing-imports --cache-dir build/lint/mypy $(file) &&) true
+
+# A Node.js from elsewhere does not look among Debian's modules.
+lint-javascript:
+	NODE_PATH=/usr/share/nodejs eslint --format unix $(call find_sources,-name '*.js')
 
 # A file that needs more flags says so: `build/lint/PATH.c.ok: TIDY_FLAGS += ...`
 build/lint/%.ok: % .clang-tidy | $(PROTO_HEADER)

@@ -6,6 +6,8 @@ $(BUILD)/bin/gpuarbctl: $(CTL_OBJECTS) $(COMMON) $(CLIENT_LIB)
 
 all: $(BUILD)/bin/gpuarbctl
 
+$(call objects,client/ctl/report/page.c): $(wildcard client/ctl/report/page/*)
+
 $(BUILD)/tests/unit-replay_summary: $(call objects,client/ctl/replay/summary.c)
 $(BUILD)/tests/unit-ctl_output: $(call objects,client/ctl/table.c client/ctl/json_writer.c)
 

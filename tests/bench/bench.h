@@ -55,6 +55,9 @@ enum {
 /* Waits for the command, and parses its output unless printed is NULL. -ENOENT if it is absent. */
 int tool_run(const char *const *command, cJSON **printed, struct reason *why);
 
+/* The same, for text, which the caller frees. */
+int tool_read(const char *const *command, char **printed, struct reason *why);
+
 /* mps.c */
 
 /* Returns the folder of its pipes, or NULL where there is no MPS. Only the first call starts it. */

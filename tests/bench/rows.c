@@ -121,6 +121,7 @@ const struct row rows[] = {
     { "torch-decode", measure_torch_decode_row },
     { "model", measure_model_row },
     { "simulator", measure_simulator_row },
+    { "report", measure_report_row },
     { "decision", measure_decision_row },
     { 0 },
 };

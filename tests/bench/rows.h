@@ -97,5 +97,8 @@ void measure_shares_row(void);
 void measure_model_row(void);
 void measure_simulator_row(void);
 
+/* page.c */
+void measure_report_row(void);
+
 /* decision.c */
 void measure_decision_row(void);

@@ -28,7 +28,7 @@ static int run_into(int output, const char *const *command, struct reason *why)
     return status == 0 ? 0 : fail(why, -ECHILD, "%s %s failed", command[0], command[1]);
 }
 
-int tool_run(const char *const *command, cJSON **printed, struct reason *why)
+int tool_read(const char *const *command, char **printed, struct reason *why)
 {
     int output = memfd_create("output", MFD_CLOEXEC);
     void *text = NULL;
@@ -39,11 +39,21 @@ int tool_run(const char *const *command, cJSON **printed, struct reason *why)
     r = run_into(output, command, why);
     if (r == 0 && printed)
         r = memfd_read(output, (size_t)lseek(output, 0, SEEK_END), &text, why);
+    if (r == 0 && printed)
+        *printed = text;
+    close(output);
+    return r;
+}
+
+int tool_run(const char *const *command, cJSON **printed, struct reason *why)
+{
+    char *text = NULL;
+    int r = tool_read(command, printed ? &text : NULL, why);
+
     if (r == 0 && printed) {
         *printed = cJSON_Parse(text);
         r = *printed ? 0 : fail(why, -EPROTO, "%s printed no JSON", command[0]);
     }
     free(text);
-    close(output);
     return r;
 }

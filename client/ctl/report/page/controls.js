@@ -1,0 +1,163 @@
+/* Buttons, keys, the pointer and the address all change the view. */
+import { describe } from "./details.js";
+import { byId, element, fill } from "./dom.js";
+import { countUpTo } from "./spans.js";
+
+const ZOOM = 0.5;
+const PAN = 0.2; /* of the view's width */
+
+/* Going from job to job. */
+
+/* The queues of the followed group, starting from the selected job's if it is among them. */
+function queuesFrom(view, skip) {
+  const { queues } = view.followed;
+  const at = view.selected ? queues.indexOf(view.selected.queue) : -1;
+  const first = at < 0 ? 0 : at + skip;
+
+  return [...queues.slice(first), ...queues.slice(0, first)];
+}
+
+function visitWorst(view) {
+  const queue = queuesFrom(view, 1).find(({ summary }) => summary.worst >= 0);
+
+  if (queue) view.visit(queue, queue.summary.worst);
+}
+
+/* The next in a direction, 1 or -1, and after a run's last that of the next run with any. */
+function visitMiss(view, direction) {
+  const { queue, job } = view.selected || {};
+
+  if (queue && queue.group === view.followed) {
+    const { misses } = queue.summary;
+    const next = misses[direction > 0 ? countUpTo(misses, job) : countUpTo(misses, job - 1) - 1];
+
+    if (next !== undefined) return view.visit(queue, next);
+  }
+
+  const other = queuesFrom(view, 1).find(({ summary }) => summary.misses.length);
+  const { misses } = other ? other.summary : {};
+
+  return other && view.visit(other, misses[direction > 0 ? 0 : misses.length - 1]);
+}
+
+function visitNeighbour(view, direction) {
+  const queue = view.selected ? view.selected.queue : view.followed.queues[0];
+  const job = view.selected
+    ? view.selected.job + direction
+    : countUpTo(queue.jobs.release, view.from - 1);
+
+  if (job >= 0 && job < queue.count) view.visit(queue, job);
+}
+
+export function connectButtons(report, view) {
+  const keys = {
+    w: () => view.zoom(ZOOM),
+    s: () => view.zoom(1 / ZOOM),
+    a: () => view.pan(-PAN * view.width),
+    d: () => view.pan(PAN * view.width),
+    0: () => view.showAll(),
+    j: () => visitWorst(view),
+    n: () => visitMiss(view, 1),
+    p: () => visitMiss(view, -1),
+    ",": () => visitNeighbour(view, -1),
+    ".": () => visitNeighbour(view, 1),
+    escape: () => view.change({ selected: null }),
+  };
+  const buttons = { "zoom-in": "w", "zoom-out": "s", "zoom-all": "0", worst: "j", miss: "n" };
+  const chooser = fill(
+    byId("queue"),
+    report.groups.map((group) => element("option", {}, group.name)),
+  );
+
+  Object.assign(keys, { "+": keys.w, "-": keys.s, arrowleft: keys.a, arrowright: keys.d });
+  for (const [id, key] of Object.entries(buttons)) byId(id).onclick = keys[key];
+  document.onkeydown = (event) => {
+    const action = keys[event.key.toLowerCase()];
+
+    if (!action || event.ctrlKey || event.metaKey || event.altKey || event.target === chooser)
+      return;
+    event.preventDefault();
+    action();
+  };
+  chooser.onchange = () => view.change({ followed: report.groups[chooser.selectedIndex] });
+  view.on("followed", ({ order, queues }) => {
+    chooser.selectedIndex = order;
+    byId("worst").disabled = !queues.some(({ summary }) => summary.worst >= 0);
+    byId("miss").disabled = !queues.some(({ summary }) => summary.misses.length);
+  });
+}
+
+/* The pointer. */
+
+function showTooltip(report, found, event) {
+  const tooltip = byId("tooltip");
+  const beside = (at, size, room) => Math.max(4, at + 14 + size < room ? at + 14 : at - 14 - size);
+
+  tooltip.hidden = !found;
+  if (!found) return;
+  fill(tooltip, describe(report, found));
+  tooltip.style.left = "0"; /* where nothing squeezes it while it is measured */
+  tooltip.style.top = `${beside(event.clientY, tooltip.offsetHeight, window.innerHeight)}px`;
+  tooltip.style.left = `${beside(event.clientX, tooltip.offsetWidth, window.innerWidth)}px`;
+}
+
+export function connectPointer(report, view, { surface, find }) {
+  const { canvas } = surface;
+  const under = (event) =>
+    find && surface.frame && find(surface.frame.time(event.offsetX), event.offsetY);
+  const pixelNs = () => view.width / canvas.clientWidth;
+  let drag = null;
+
+  canvas.onpointerdown = (event) => {
+    drag = { x: event.clientX, from: view.from, moved: false };
+    canvas.setPointerCapture(event.pointerId);
+  };
+  canvas.onpointermove = (event) => {
+    if (drag && Math.abs(event.clientX - drag.x) > 3) drag.moved = true;
+    if (drag && drag.moved) view.pan(drag.from + (drag.x - event.clientX) * pixelNs() - view.from);
+    showTooltip(report, !drag && under(event), event);
+  };
+  canvas.onpointerup = (event) => {
+    const found = under(event);
+
+    if (drag && !drag.moved) view.change({ selected: found && "job" in found ? found : null });
+  };
+  canvas.onlostpointercapture = () => (drag = null);
+  canvas.onpointerleave = () => showTooltip(report, null);
+  canvas.ondblclick = (event) => view.zoom(ZOOM ** 2, event.offsetX / canvas.clientWidth);
+  canvas.onwheel = (event) => {
+    const pixels = (delta) => (event.deltaMode ? delta * 32 : delta);
+
+    if (event.ctrlKey || event.metaKey) {
+      view.zoom(
+        2 ** Math.max(-0.5, Math.min(pixels(event.deltaY) / 60, 0.5)),
+        event.offsetX / canvas.clientWidth,
+      );
+    } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
+      view.pan(pixels(event.deltaX) * pixelNs());
+    } else {
+      return; /* the page scrolls */
+    }
+    event.preventDefault();
+    showTooltip(report, null);
+  };
+}
+
+/* The address holds the range, as "#from-to" in nanoseconds, so that a link shows the same. */
+export function connectAddress(view) {
+  let timer;
+
+  const write = () =>
+    window.history.replaceState(null, "", `#${Math.round(view.from)}-${Math.round(view.to)}`);
+
+  window.onhashchange = () => {
+    const range = /^#(\d{1,16})-(\d{1,16})$/.exec(window.location.hash);
+
+    if (range) view.show(Number(range[1]), Number(range[2]));
+  };
+  window.onhashchange();
+  view.on("from", () => {
+    clearTimeout(timer);
+    timer = setTimeout(write, 200); /* browsers limit how often */
+  });
+}

@@ -1,0 +1,165 @@
+/* A device's lanes: how full it is, and who is on which CU. */
+import { Surface, colourOf } from "./canvas.js";
+import { element, laneRow } from "./dom.js";
+import { counted, dotted } from "./format.js";
+import { COLOUR_COUNT } from "./load.js";
+
+const MARGIN = 5;
+const OCCUPANCY_HEIGHT = 48;
+const MAP_HEIGHTS = { masks: 72, blocks: 400, tallest: 9000 };
+
+const partOf = (device, share) => (share.cus ? share.cus.count / device.cus : 1);
+
+/* Each queue's mean part of the device's CUs between two times. */
+export function occupancyBetween(device, from, to) {
+  const timeIn = (share) => share.spans.areaUntil(to) - share.spans.areaUntil(from);
+  const used = (queue) =>
+    queue.shares.reduce((sum, each) => sum + timeIn(each) * partOf(device, each), 0);
+  const parts = device.queues.map((queue) => ({
+    queue,
+    part: used(queue) / Math.max(to - from, 1e-9),
+  }));
+  const total = parts.reduce((sum, { part }) => sum + part, 0);
+
+  return parts.map(({ queue, part }) => ({ queue, part: part / Math.max(total, 1) }));
+}
+
+/* Stacked, the most urgent lowest. Queues that take turns unseen split what there is. */
+function paintOccupancy(frame, device) {
+  const layers = Array.from({ length: COLOUR_COUNT }, () => new Float32Array(frame.width));
+  const [totals, stacked] = [new Float32Array(frame.width), new Float32Array(frame.width)];
+  const height = frame.height - 2 * MARGIN;
+
+  for (const share of device.shares) {
+    frame.columns(share.spans, (x) => {
+      const part = frame.cover(share.spans, x) * partOf(device, share);
+
+      layers[share.queue.colour][x] += part;
+      totals[x] += part;
+    });
+  }
+  frame.grid();
+  frame.use("grid", 0.7);
+  frame.box(0, frame.width, MARGIN, height);
+  layers.forEach((parts, colour) => {
+    frame.use(colourOf({ colour }));
+    parts.forEach((part, x) => {
+      const tall = (part / Math.max(totals[x], 1)) * height;
+
+      stacked[x] += tall;
+      if (tall) frame.box(x, x + 1, MARGIN + height - stacked[x], tall);
+    });
+  });
+}
+
+function occupancyLane(device) {
+  const surface = new Surface(OCCUPANCY_HEIGHT + 2 * MARGIN, (frame) =>
+    paintOccupancy(frame, device),
+  );
+  const several = device.run.devices.length > 1;
+  const about = dotted([
+    several && `device ${device.index}`,
+    device.cus ? `of ${counted(device.cus, "CU")}` : "of all CUs",
+  ]);
+  const find = (time) => ({
+    device,
+    from: time - surface.frame.pixelNs / 2,
+    to: time + surface.frame.pixelNs / 2,
+  });
+
+  return { row: laneRow("Occupancy", about, surface.canvas), surface, find };
+}
+
+/* The map: a row for each CU, split among the blocks that are on it at once. */
+
+const cuHeightIn = (height, device) => (height - 2 * MARGIN) / device.cus;
+
+/* Where a CU's blocks would be too thin to see, each queue's are drawn as one row. */
+const showsRows = (frame, device, share) =>
+  share.rows && cuHeightIn(frame.height, device) >= 2 * device.rowCount;
+
+function paintShare(frame, device, share) {
+  const cuHeight = cuHeightIn(frame.height, device);
+  const colour = colourOf(share.queue);
+
+  for (const { first, count } of share.cus ? share.cus.ranges : [{ first: 0, count: device.cus }]) {
+    const top = MARGIN + first * cuHeight;
+    const room = count * cuHeight - (cuHeight >= 12 ? 2 : Number(cuHeight >= 4));
+
+    if (!showsRows(frame, device, share)) {
+      frame.bars(share.spans, top, room, colour, { alpha: 0.75 });
+      continue;
+    }
+    for (const [row, spans] of share.rows) {
+      const height = room / device.rowCount;
+
+      frame.bars(spans, top + row * height, height - (height >= 4), colour);
+    }
+  }
+}
+
+function paintCuNumbers(frame, device) {
+  const cuHeight = cuHeightIn(frame.height, device);
+  const step = 2 ** Math.max(0, Math.ceil(Math.log2(16 / cuHeight)));
+
+  for (let cu = 0; cu < device.cus; cu += step) {
+    const top = MARGIN + cu * cuHeight + Math.max(0, cuHeight / 2 - 7);
+
+    if (top + 12 > frame.height) return;
+    frame.use("panel", 0.85);
+    frame.box(0, 6 + 7 * String(cu).length, top, 12);
+    frame.use("muted");
+    frame.text(cu, 3, top + 10, "left");
+  }
+}
+
+function paintMap(frame, device) {
+  frame.grid();
+  for (const share of [...device.shares].reverse()) paintShare(frame, device, share);
+  paintCuNumbers(frame, device);
+}
+
+function findOnMap(device, frame, time, y) {
+  const place = (y - MARGIN) / cuHeightIn(frame.height, device);
+  const has = ({ first, count }) => place >= first && place < first + count;
+
+  for (const share of device.shares) {
+    const { queue, cus, spans, rows } = share;
+
+    if (cus && !cus.ranges.some(has)) continue;
+
+    const there = showsRows(frame, device, share)
+      ? rows.get(Math.floor((place % 1) * device.rowCount))
+      : spans;
+    const owner = there ? there.ownerAt(time, frame.pixelNs) : -1;
+
+    if (owner >= 0) return rows ? { queue, block: owner } : { queue, job: owner };
+  }
+  return null;
+}
+
+function mapLane(device, view) {
+  const rows = device.rowCount;
+  const fit = (room, cuHeight) =>
+    Math.min(cuHeight, Math.floor(room / device.cus) || room / device.cus) * device.cus +
+    2 * MARGIN;
+  const usual = fit(rows ? MAP_HEIGHTS.blocks : MAP_HEIGHTS.masks, Math.max(28, 5 * rows + 2));
+  const tall = fit(MAP_HEIGHTS.tallest, 5 * Math.max(rows, 1) + 2);
+  const surface = new Surface(usual, (frame) => paintMap(frame, device));
+  const onclick = () => {
+    surface.resize(surface.height === usual ? tall : usual);
+    toggle.textContent = surface.height === usual ? "taller" : "shorter";
+    view.change({});
+  };
+  const toggle = element("button", { class: "quiet link", onclick }, "taller");
+  const about = [rows ? "on their CUs" : "as granted", tall > usual && [" · ", toggle]];
+  const row = laneRow(rows ? "Blocks" : "CUs", about, surface.canvas);
+
+  row.classList.add("map");
+  return { row, surface, find: (time, y) => findOnMap(device, surface.frame, time, y) };
+}
+
+export function deviceLanes(device, view) {
+  if (device.shares.length === 0) return [];
+  return [occupancyLane(device), ...(device.divided ? [mapLane(device, view)] : [])];
+}

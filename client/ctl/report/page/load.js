@@ -1,0 +1,118 @@
+/* Turns the data that page_data.c wrote into runs, queues and groups. An unknown time is NaN. */
+
+export const OUTCOMES = ["not run", "ok", "late", "skipped", "cancelled", "failed"];
+export const [NOT_RUN, OK, LATE, SKIPPED] = OUTCOMES.keys();
+export const COLOUR_COUNT = 8;
+
+const DIGITS = new Uint8Array(128);
+
+[..."ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"].forEach((digit, value) => {
+  DIGITS[digit.charCodeAt(0)] = value;
+});
+
+/* column.h describes the text. */
+function decodeColumn(text, count) {
+  const values = new Float64Array(count);
+  let at = 0;
+
+  function next() {
+    let digit = DIGITS[text.charCodeAt(at++)];
+    const negative = digit & 1;
+    let size = (digit & 31) >> 1;
+
+    for (let worth = 16; digit & 32; worth *= 32) {
+      digit = DIGITS[text.charCodeAt(at++)];
+      size += (digit & 31) * worth;
+    }
+    return negative ? -size : size;
+  }
+
+  for (let i = 0, value = 0; i < count;) {
+    const step = next();
+
+    if (step) values[i++] = value += step;
+    else values.fill(value, i, (i += next()));
+  }
+  return values;
+}
+
+/* Each column is decoded when it is first used. */
+function openColumns(columns, count) {
+  const table = { count };
+
+  for (const [key, text] of Object.entries(columns)) {
+    const get = () => Object.defineProperty(table, key, { value: decodeColumn(text, count) })[key];
+
+    Object.defineProperty(table, key, { get, configurable: true });
+  }
+  return table;
+}
+
+/* Adds the releases to times that count from them, in place. */
+function fromRelease(times, release) {
+  for (let i = 0; i < times.length; i++) times[i] = times[i] < 0 ? NaN : release[i] + times[i];
+}
+
+function loadQueue(queue, run) {
+  const jobs = openColumns(queue.columns, queue.count);
+  const [first] = jobs.deadline;
+
+  /* Jobs may set their own, and where all set the same it is as good as the queue's. */
+  if (first > 0 && jobs.deadline.every((deadline) => deadline === first)) queue.deadline = first;
+  for (const key of ["start", "end", "deadline"]) fromRelease(jobs[key], jobs.release);
+  return Object.assign(queue, { run, jobs });
+}
+
+/* From "0-7,16". */
+function loadCuSet(text) {
+  const ranges = text.split(",").map((range) => {
+    const [first, last = first] = range.split("-").map(Number);
+
+    return { first, count: last - first + 1 };
+  });
+
+  return { text, ranges, count: ranges.reduce((sum, range) => sum + range.count, 0) };
+}
+
+/* Negative where a is the more urgent, as far as their contracts tell. */
+export const byUrgency = (a, b) => Boolean(b.budget) - Boolean(a.budget) || b.priority - a.priority;
+
+/* A group is the queues of one name, across the runs. The most urgent comes first. */
+function groupQueues(runs) {
+  const groups = new Map();
+  const queues = runs.flatMap((run) => run.queues);
+
+  queues.sort((a, b) => byUrgency(a, b) || (a.deadline || 1e18) - (b.deadline || 1e18));
+  for (const queue of queues) {
+    const { name } = queue;
+    const order = groups.size;
+
+    if (!groups.has(name))
+      groups.set(name, { name, order, colour: order % COLOUR_COUNT, queues: [] });
+    queue.group = groups.get(name);
+    queue.colour = queue.group.colour;
+  }
+  for (const run of runs) {
+    run.queues.sort((a, b) => a.group.order - b.group.order);
+    for (const queue of run.queues) queue.group.queues.push(queue);
+  }
+  return [...groups.values()];
+}
+
+function loadRun(run) {
+  const blocks = openColumns(run.blocks.columns, run.blocks.count);
+  const declared = run.queues.map((queue) => loadQueue(queue, run));
+  const withBlocks = new Set(blocks.queue);
+  const queues = declared.filter((queue, index) => queue.count || withBlocks.has(index));
+
+  return Object.assign(run, { blocks, declared, queues });
+}
+
+export function loadReport(text) {
+  const report = JSON.parse(text);
+
+  report.runs.forEach(loadRun);
+  report.groups = groupQueues(report.runs);
+  report.cuSets = report.cuSets.map((list) => list && loadCuSet(list));
+  return report;
+}

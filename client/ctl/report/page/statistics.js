@@ -1,0 +1,52 @@
+/* What a queue's jobs come to, counted as `gpuarbctl replay` counts. */
+import { LATE, NOT_RUN, OK, OUTCOMES, SKIPPED } from "./load.js";
+
+export const isMiss = (outcome) => outcome === LATE || outcome === SKIPPED;
+
+/* From its release to its end, for a job that got there. */
+export function latencyOf(jobs, job) {
+  const outcome = jobs.outcome[job];
+
+  return outcome === OK || outcome === LATE ? jobs.end[job] - jobs.release[job] : NaN;
+}
+
+/* By nearest rank. */
+function percentile(sorted, percent) {
+  return sorted.length ? sorted[Math.ceil((sorted.length * percent) / 100) - 1] : NaN;
+}
+
+export function summarise(jobs) {
+  const outcomes = OUTCOMES.map(() => 0);
+  const all = new Float64Array(jobs.count);
+  const misses = [];
+  let [done, worst, max, lastEnd, deadlines] = [0, -1, -1, 0, 0];
+
+  for (let job = 0; job < jobs.count; job++) {
+    const latency = latencyOf(jobs, job);
+    const outcome = jobs.outcome[job];
+
+    outcomes[outcome]++;
+    if (isMiss(outcome)) misses.push(job);
+    if (isMiss(outcome) || (outcome !== NOT_RUN && jobs.deadline[job] >= 0)) deadlines++;
+    if (Number.isNaN(latency)) continue;
+    all[done++] = latency;
+    lastEnd = Math.max(lastEnd, jobs.end[job]);
+    if (latency > max) [worst, max] = [job, latency];
+  }
+
+  const latencies = all.subarray(0, done).sort();
+
+  return {
+    latencies,
+    p50: percentile(latencies, 50),
+    p90: percentile(latencies, 90),
+    p99: percentile(latencies, 99),
+    max: percentile(latencies, 100),
+    worst,
+    misses,
+    deadlines,
+    notRun: outcomes[NOT_RUN],
+    failed: jobs.count - outcomes[NOT_RUN] - outcomes[OK] - misses.length,
+    perSecond: done ? (done * 1e9) / Math.max(lastEnd - jobs.release[0], 1) : NaN,
+  };
+}

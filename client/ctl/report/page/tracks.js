@@ -1,0 +1,217 @@
+/* Lays out each queue's jobs and each device's CUs as spans, once, for the timeline to draw. */
+import { LATE, NOT_RUN, OK, byUrgency } from "./load.js";
+import { Rows, Spans, orderOf } from "./spans.js";
+import { isMiss } from "./statistics.js";
+
+const JOB_ROWS_MAX = 4;
+const BLOCK_ROWS_MAX = 32;
+
+function entryFor(map, key, create) {
+  if (!map.has(key)) map.set(key, create());
+  return map.get(key);
+}
+
+/* The time that any of them covers. */
+function unionOf(tracks) {
+  if (tracks.length === 1) return tracks[0];
+
+  const union = new Spans();
+  const column = (key) => {
+    const all = new Float64Array(tracks.reduce((sum, spans) => sum + spans.length, 0));
+    let at = 0;
+
+    for (const spans of tracks) {
+      all.set(spans[key].subarray(0, spans.length), at);
+      at += spans.length;
+    }
+    return all;
+  };
+  const [start, end] = [column("start"), column("end")];
+
+  for (const i of orderOf(start)) union.add(start[i], end[i], 0);
+  return union;
+}
+
+/* Queues. */
+
+/* Receipts say who held a job but not when: it is taken to be while a more urgent holder ran. */
+function holdsOn(queue, named, report) {
+  const names = Array.from(new Set(queue.jobs.heldBy), (number) => report.texts[number]);
+  const holders = names.map((name) => named.get(name)).filter(Boolean);
+
+  return unionOf(
+    holders.filter((holder) => byUrgency(holder, queue) < 0).flatMap((h) => h.running),
+  );
+}
+
+/* The part of a job's time on the device in which its kernels had its CUs. */
+function dutyOf(jobs, job, active) {
+  if (jobs.inKernels[job] || jobs.inTransfers[job])
+    return Math.min(1, jobs.inKernels[job] / active);
+  return jobs.kernels[job] ? 1 : 0;
+}
+
+/* Splits a job's time on the device into the spans in which it was held and the rest. */
+function layOutStay(queue, job, holds, onCus) {
+  const { jobs } = queue;
+  const [start, end] = [jobs.start[job], jobs.end[job]];
+  const held = jobs.held[job] ? holds.areaUntil(end) - holds.areaUntil(start) : 0;
+  const duty = dutyOf(jobs, job, Math.max(end - start - held, 1));
+  let from = start;
+
+  for (
+    let i = held ? holds.after(start) : Infinity;
+    i < holds.length && holds.start[i] < end;
+    i++
+  ) {
+    if (holds.start[i] > from) onCus.add(from, holds.start[i], job, duty);
+    from = Math.min(holds.end[i], end);
+    queue.held.add(Math.max(holds.start[i], start), from, job);
+  }
+  if (from < end) onCus.add(from, end, job, duty);
+}
+
+function layOutRunning(queue, holds, report) {
+  const { start, end, cus, count } = queue.jobs;
+  const rows = new Rows(queue.outOfOrder ? JOB_ROWS_MAX : 1);
+  const byCus = new Map();
+  const newSpans = () => new Spans(byCus.size ? 0 : count);
+
+  queue.running = [new Spans(count)];
+  queue.held = new Spans();
+  for (const job of orderOf(start)) {
+    if (Number.isNaN(end[job])) continue;
+
+    const row = rows.place(start[job], end[job]);
+
+    if (row === queue.running.length) queue.running.push(new Spans());
+    queue.running[row].add(start[job], end[job], job);
+    layOutStay(queue, job, holds, entryFor(byCus, cus[job], newSpans));
+  }
+  queue.shares = Array.from(byCus, ([set, spans]) => ({ queue, cus: report.cuSets[set], spans }));
+}
+
+/* Instants, as spans of no length. */
+function marksAt(jobs, timeOf) {
+  const times = jobs.outcome.map(timeOf);
+  const marks = new Spans();
+
+  for (const job of orderOf(times)) marks.add(times[job], times[job], job);
+  return marks;
+}
+
+function layOutWaiting(queue) {
+  const { jobs, summary } = queue;
+  const { release, start, end, deadline, outcome } = jobs;
+  const marks = (any, timeOf) => (any ? marksAt(jobs, timeOf) : new Spans());
+  const isFailure = (of) => of !== NOT_RUN && of !== OK && !isMiss(of);
+
+  queue.waiting = new Spans(jobs.count);
+  for (let job = 0; job < jobs.count; job++) {
+    const until = Number.isNaN(start[job]) ? end[job] : start[job];
+
+    queue.waiting.add(release[job], Number.isNaN(until) ? release[job] : until, job);
+  }
+  queue.deadlines = deadline.filter((time) => time >= 0).sort();
+  queue.missed = marks(summary.misses.length, (of, job) =>
+    isMiss(of) ? deadline[job] || release[job] : NaN,
+  );
+  queue.failed = marks(summary.failed, (of, job) =>
+    isFailure(of) ? end[job] || release[job] : NaN,
+  );
+  queue.late = queue.running.map((row) => {
+    const late = new Spans();
+
+    for (let i = 0; summary.misses.length && i < row.length; i++) {
+      const job = row.owner[i];
+
+      if (outcome[job] === LATE)
+        late.add(Math.max(deadline[job] || 0, row.start[i]), row.end[i], job);
+    }
+    return late;
+  });
+}
+
+/* Devices. A share is one queue's use of some CUs: all of them, where it names none. */
+
+function layOutBlocks(run) {
+  const { blocks } = run;
+  const shares = new Map();
+
+  for (let i = 0; i < blocks.count; i++) {
+    const queue = run.declared[blocks.queue[i]];
+    const [cu, start, end] = [blocks.cu[i], blocks.start[i], blocks.start[i] + blocks.length[i]];
+    const rows = entryFor(queue.device.rowsByCu, cu, () => new Rows(BLOCK_ROWS_MAX));
+    const share = entryFor(
+      entryFor(shares, queue, () => new Map()),
+      cu,
+      () => ({
+        queue,
+        cus: { ranges: [{ first: cu, count: 1 }], count: 1 },
+        spans: new Spans(),
+        rows: new Map(),
+      }),
+    );
+
+    share.spans.add(start, end, i);
+    entryFor(share.rows, rows.place(start, end), () => new Spans()).add(start, end, i);
+  }
+  for (const [queue, byCu] of shares) queue.shares = [...byCu.values()];
+}
+
+function finishDevice(device) {
+  device.shares = device.queues.flatMap((queue) => queue.shares);
+  device.rowCount = Math.max(0, ...Array.from(device.rowsByCu.values(), ({ ends }) => ends.length));
+  device.divided = device.shares.some((share) => share.cus);
+  for (const { cus } of device.shares) {
+    for (const { first, count } of cus ? cus.ranges : [])
+      device.cus = Math.max(device.cus, first + count);
+  }
+}
+
+function layOutRun(run, report) {
+  const named = new Map(run.queues.map((queue) => [queue.name, queue]));
+  const devices = new Map();
+
+  for (const queue of [...run.queues].sort(byUrgency)) {
+    const index = queue.deviceIndex;
+    const known = run.devices.find((device) => device.index === index);
+
+    layOutRunning(queue, holdsOn(queue, named, report), report);
+    layOutWaiting(queue);
+    queue.device = entryFor(devices, index, () => ({
+      index,
+      cus: 0,
+      ...known,
+      run,
+      queues: [],
+      rowsByCu: new Map(),
+    }));
+    queue.device.queues.push(queue);
+  }
+  layOutBlocks(run);
+  run.devices = [...devices.values()].sort((a, b) => a.index - b.index);
+  run.devices.forEach(finishDevice);
+}
+
+function measureExtent(run) {
+  [run.first, run.last] = [Infinity, 0];
+  for (const queue of run.queues) {
+    const shares = queue.shares.map((share) => share.spans);
+
+    for (const spans of [queue.waiting, queue.missed, ...queue.running, ...shares]) {
+      if (spans.length === 0) continue;
+      run.first = Math.min(run.first, spans.start[0]);
+      run.last = Math.max(run.last, spans.lastEnd);
+    }
+  }
+}
+
+export function layOut(report) {
+  for (const run of report.runs) {
+    layOutRun(run, report);
+    measureExtent(run);
+  }
+  report.first = Math.min(...report.runs.map((run) => run.first));
+  report.last = Math.max(...report.runs.map((run) => run.last));
+}
