@@ -76,7 +76,7 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     list_init(&job->in_actions);
     list_init(&job->in_stale);
     job->unmet = job->after_count;
-    job->held_ns = -held_so_far(queue, now);
+    job->held_ns = -arbiter_held_ns(queue, now);
     fit_job(job);
     job->grant.cus = job->fitted;
 
@@ -190,7 +190,7 @@ static enum action take_action(struct arbiter_job *job, int64_t now)
     if (!job->pending)
         list_remove(&job->in_actions);
     if (action == ACTION_END) {
-        job->held_ns += held_so_far(job->queue, now);
+        job->held_ns += arbiter_held_ns(job->queue, now);
         job->held_by = job->held_ns ? job->queue->held_by : 0;
         settle_dependants(job);
     }

@@ -75,6 +75,7 @@ struct arbiter_tenant {
     uint32_t weight;
     uint32_t cap;
 
+    int64_t used_ns; /* the caller may read this */
     struct list queues;
     int64_t paid_until_ns; /* what it has used comes within its cap by then */
     struct share shares[PRIORITY_COUNT];
@@ -259,6 +260,9 @@ struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum acti
 /* What the queue's work gets among the queues now open: its stream priority, and its CUs. */
 unsigned arbiter_level(const struct arbiter_queue *queue);
 struct cu_set arbiter_cus(const struct arbiter_queue *queue);
+
+/* How long in all it has had ready jobs and none granted. queue->held_by was the last cause. */
+int64_t arbiter_held_ns(const struct arbiter_queue *queue, int64_t now);
 
 /* Why a queue with ready jobs is granted none, whatever its rivals do. */
 enum stop {

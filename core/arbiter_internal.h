@@ -86,7 +86,6 @@ struct gap gap_for(struct arbiter_job *job, int64_t now);
 
 void decision_init(struct arbiter *arbiter);
 void decide(struct arbiter *arbiter, int64_t now);
-int64_t held_so_far(const struct arbiter_queue *queue, int64_t now);
 
 /* terms.c: what a grant says */
 

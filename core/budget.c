@@ -164,6 +164,7 @@ void arbiter_used(struct arbiter_job *job, const struct usage *usage)
 
     note_change(queue);
     queue->used_ns += usage->used_ns;
+    queue->tenant->used_ns += usage->used_ns;
     queue->longest_launch_ns = MAX(queue->longest_launch_ns, usage->longest_ns);
     job->used_ns += usage->used_ns;
     job->longest_ns = MAX(job->longest_ns, usage->longest_ns);

@@ -229,7 +229,7 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
             give_grant(arbiter, winner, now);
 }
 
-int64_t held_so_far(const struct arbiter_queue *queue, int64_t now)
+int64_t arbiter_held_ns(const struct arbiter_queue *queue, int64_t now)
 {
     return queue->held_total_ns + (queue->held ? now - queue->held_since_ns : 0);
 }
@@ -241,7 +241,7 @@ static void account_holds(struct arbiter *arbiter, struct list *considered, int6
     struct arbiter_queue *queue;
 
     while ((queue = list_pop(&arbiter->changed, struct arbiter_queue, in_changed))) {
-        queue->held_total_ns = held_so_far(queue, now);
+        queue->held_total_ns = arbiter_held_ns(queue, now);
         queue->held_since_ns = now;
         queue->held = queue->contending && !queue->granted;
         if (queue->held && !queue->considered && best)

@@ -1,15 +1,6 @@
 #include "client/ctl/status.h"
 
-#include "base/units.h"
 #include "client/ctl/command.h"
-#include "client/ctl/query.h"
-
-int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why)
-{
-    if (!queue || !queue->asked || !queue->granted)
-        return fail(why, -EPROTO, "gpuarbd reported a queue without its contract");
-    return 0;
-}
 
 int status_exit(int result, struct reason *why)
 {
@@ -18,56 +9,22 @@ int status_exit(int result, struct reason *why)
     return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-bool status_blocking_note(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
-                          struct reason *note)
-{
-    if (queue->longest_launch_ns <= status->max_blocking_ns)
-        return false;
-    for (size_t i = 0; i < status->n_queues; i++) {
-        const Gpuarb__QueueStatus *other = status->queues[i];
-
-        if (other != queue && other->asked->budget_ns &&
-            other->granted->device == queue->granted->device) {
-            reason_set(note,
-                       "a launch took %s, over max_blocking (%s), and can make the reservation of "
-                       "%s late: shorten or slice it",
-                       format_duration(queue->longest_launch_ns).text,
-                       format_duration(status->max_blocking_ns).text, other->asked->name);
-            return true;
-        }
-    }
-    return false;
-}
-
-static int print_status(const Gpuarb__Status *status, bool json, struct reason *why)
-{
-    for (size_t i = 0; i < status->n_queues; i++) {
-        int r = status_check_queue(status->queues[i], why);
-
-        if (r < 0)
-            return r;
-    }
-    if (!json)
-        return status_print_text(status, stdout, why);
-    status_print_json(status, stdout);
-    return 0;
-}
-
 static int run_status(const struct invocation *invocation, struct reason *why)
 {
-    const Gpuarb__Status *status;
-    struct arena arena = { 0 };
-    int r = query_status(invocation->socket, &arena, &status, why);
+    struct snapshot snapshot = { 0 };
+    int r = snapshot_take(&snapshot, invocation->socket, why);
 
-    if (r == 0)
-        r = print_status(status, invocation->json, why);
-    arena_free(&arena);
+    if (r == 0 && invocation->json)
+        status_print_json(&snapshot, stdout);
+    else if (r == 0)
+        r = status_print_text(&snapshot, stdout, why);
+    snapshot_free(&snapshot);
     return status_exit(r, why);
 }
 
 const struct command status_command = {
     .name = "status",
-    .summary = "show the daemon's devices, workers and queues",
+    .summary = "show devices, tenants and queues, and who else uses the GPUs",
     .examples = "  gpuarbctl status\n"
                 "  gpuarbctl status --json | jq '.queues[] | {name, misses}'\n",
     .run = run_status,

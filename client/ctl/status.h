@@ -3,16 +3,23 @@
 
 #include <stdio.h>
 
+#include "client/ctl/json_writer.h"
+#include "client/ctl/snapshot.h"
 #include "core/cu_set.h"
-#include "proto/gpuarb.pb-c.h"
 
-int status_print_text(const Gpuarb__Status *status, FILE *out, struct reason *why);
+enum {
+    QUEUE_WARNINGS_MAX = 4,
+};
+
+int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why);
 int status_print_contract(Gpuarb__QueueStatus *queue, FILE *out, struct reason *why);
-void status_print_json(const Gpuarb__Status *status, FILE *out);
+void status_print_json(const struct snapshot *snapshot, FILE *out);
 void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out);
 
-/* Requires the parts that printing relies on. queue may be NULL. */
-int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why);
+/* Parts that top shows too. */
+void status_print_title(const Gpuarb__Status *status, FILE *out);
+int status_print_processes(const struct snapshot *snapshot, FILE *out, struct reason *why);
+void status_put_processes(struct json_writer *json, const struct gpu_processes *processes);
 
 /* The exit status for a query's result. Adds advice to why if no daemon was there. */
 int status_exit(int result, struct reason *why);
@@ -21,6 +28,24 @@ int status_exit(int result, struct reason *why);
  */
 bool status_blocking_note(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
                           struct reason *note);
+
+/* That note and all else that the queue's user should know. Returns how many. */
+size_t status_warnings(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
+                       struct reason warnings[QUEUE_WARNINGS_MAX]);
+
+static inline const char *status_runner(const Gpuarb__QueueStatus *queue)
+{
+    switch (queue->asked->runner) {
+    case GPUARB__RUNNER__RUNNER_WORKER:
+        return "worker";
+    case GPUARB__RUNNER__RUNNER_LEASE:
+        return "lease";
+    case GPUARB__RUNNER__RUNNER_GATE:
+        return "gate";
+    default:
+        return "other";
+    }
+}
 
 /* An absent mask is the empty set. */
 static inline struct cu_set status_cu_set(const Gpuarb__CuMask *mask)
@@ -47,4 +72,13 @@ static inline uint64_t status_jobs(const Gpuarb__QueueStatus *queue)
 static inline uint64_t status_misses(const Gpuarb__QueueStatus *queue)
 {
     return queue->late + queue->skipped;
+}
+
+static inline uint64_t status_unpaced(const Gpuarb__GateStatus *gate)
+{
+    uint64_t calls = 0;
+
+    for (size_t i = 0; i < gate->n_unpaced; i++)
+        calls += gate->unpaced[i]->count;
+    return calls;
 }

@@ -1,5 +1,4 @@
 /* Scripts depend on these keys: add new ones, and never rename or drop one. */
-#include "client/ctl/json_writer.h"
 #include "client/ctl/status.h"
 
 static const char *unless_empty(const char *text)
@@ -79,7 +78,7 @@ static void put_granted(struct json_writer *json, const Gpuarb__QueueStatus *que
 {
     json_begin_object(json, "granted");
     json_put_count(json, "device", queue->granted->device);
-    json_put_count(json, "worker", queue->worker);
+    json_put_optional(json, "worker", queue->worker, (int64_t)queue->worker);
     json_put_optional(json, "stream_priority", queue->stream_priority >= 0, queue->stream_priority);
     put_cus(json, 0, queue->granted->cu_mask);
     json_put_integer(json, "timeout_ns", queue->granted->timeout_ns);
@@ -96,6 +95,34 @@ static void put_quantiles(struct json_writer *json, const char *key, const Gpuar
     json_end_object(json);
 }
 
+static void put_gate(struct json_writer *json, const Gpuarb__GateStatus *gate)
+{
+    if (!gate) {
+        json_put_null(json, "gate");
+        return;
+    }
+    json_begin_object(json, "gate");
+    json_begin_object(json, "launches");
+    for (size_t i = 0; i < gate->n_launches; i++)
+        json_put_count(json, gate->launches[i]->name, gate->launches[i]->count);
+    json_end_object(json);
+    json_begin_array(json, "unpaced");
+    for (size_t i = 0; i < gate->n_unpaced; i++) {
+        json_begin_object(json, NULL);
+        json_put_string(json, "entry_point", gate->unpaced[i]->name);
+        json_put_count(json, "calls", gate->unpaced[i]->count);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_put_string(json, "warning", unless_empty(gate->warning));
+    json_end_object(json);
+}
+
+static void put_memory(struct json_writer *json, uint64_t bytes)
+{
+    json_put_optional(json, "memory_bytes", bytes != MEMORY_UNKNOWN, (int64_t)bytes);
+}
+
 static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatus *queue)
 {
     json_put_count(json, "id", queue->granted->queue);
@@ -103,6 +130,7 @@ static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatu
     json_put_string(json, "tenant", queue->tenant);
     json_put_string(json, "client", queue->client);
     json_put_count(json, "pid", queue->pid);
+    json_put_string(json, "runner", status_runner(queue));
     put_asked(json, queue->asked);
     put_granted(json, queue);
     json_put_count(json, "pending", queue->pending);
@@ -120,17 +148,82 @@ static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatu
     json_put_optional(json, "longest_launch_ns", queue->longest_launch_ns,
                       queue->longest_launch_ns);
     json_put_count(json, "overruns", queue->overruns);
+    json_put_integer(json, "held_ns", queue->held_ns);
+    put_gate(json, queue->gate);
 }
 
-static void put_queue(struct json_writer *json, const Gpuarb__Status *status,
+static void put_queue(struct json_writer *json, const struct snapshot *snapshot,
                       const Gpuarb__QueueStatus *queue)
 {
-    struct reason note;
+    struct reason note, warnings[QUEUE_WARNINGS_MAX];
+    size_t warning_count = status_warnings(snapshot->status, queue, warnings);
 
     json_begin_object(json, NULL);
     put_queue_members(json, queue);
-    json_put_string(json, "note", status_blocking_note(status, queue, &note) ? note.text : NULL);
+    json_put_string(json, "held_by", unless_empty(queue->held_by));
+    put_memory(json, queue_memory(queue, &snapshot->processes));
+    json_put_string(json, "note",
+                    status_blocking_note(snapshot->status, queue, &note) ? note.text : NULL);
+    json_begin_array(json, "warnings");
+    for (size_t i = 0; i < warning_count; i++)
+        json_put_string(json, NULL, warnings[i].text);
+    json_end_array(json);
     json_end_object(json);
+}
+
+static void put_totals(struct json_writer *json, const struct snapshot *snapshot,
+                       const char *tenant, const Gpuarb__Totals *totals)
+{
+    json_begin_object(json, NULL);
+    json_put_count(json, "device", totals->device);
+    json_put_count(json, "jobs", totals_jobs(totals));
+    json_put_count(json, "misses", totals_misses(totals));
+    json_put_integer(json, "used_ns", totals->used_ns);
+    put_memory(json, tenant_memory(tenant, totals->device, snapshot->status, &snapshot->processes));
+    json_end_object(json);
+}
+
+static void put_tenant(struct json_writer *json, const struct snapshot *snapshot,
+                       const Gpuarb__TenantStatus *tenant)
+{
+    json_begin_object(json, NULL);
+    json_put_string(json, "name", tenant->name);
+    json_put_optional(json, "weight", tenant->weight, tenant->weight);
+    json_put_optional(json, "cap", tenant->cap, tenant->cap);
+    json_begin_array(json, "devices");
+    for (size_t i = 0; i < tenant->n_totals; i++)
+        put_totals(json, snapshot, tenant->name, tenant->totals[i]);
+    json_end_array(json);
+    json_begin_object(json, "quotas");
+    for (size_t i = 0; i < tenant->n_quotas; i++) {
+        const Gpuarb__Quota *quota = tenant->quotas[i];
+
+        json_begin_object(json, quota->name);
+        json_put_count(json, "used", quota->used);
+        json_put_optional(json, "limit", quota->limit < INT64_MAX, (int64_t)quota->limit);
+        json_end_object(json);
+    }
+    json_end_object(json);
+    json_end_object(json);
+}
+
+void status_put_processes(struct json_writer *json, const struct gpu_processes *processes)
+{
+    json_begin_array(json, "processes");
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct gpu_process *process = &processes->list[i];
+
+        json_begin_object(json, NULL);
+        json_put_count(json, "device", process->device);
+        json_put_optional(json, "pid", process->pid, process->pid);
+        json_put_string(json, "name", unless_empty(process->name));
+        json_put_string(json, "role", process_role_names[process->role]);
+        json_put_string(json, "tenant", process->tenant);
+        put_memory(json, process->memory_bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_put_string(json, "processes_note", unless_empty(processes->trouble.text));
 }
 
 void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out)
@@ -145,8 +238,9 @@ void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out)
     json_end_object(&json);
 }
 
-void status_print_json(const Gpuarb__Status *status, FILE *out)
+void status_print_json(const struct snapshot *snapshot, FILE *out)
 {
+    const Gpuarb__Status *status = snapshot->status;
     struct json_writer json = { .out = out };
 
     json_begin_object(&json, NULL);
@@ -168,7 +262,14 @@ void status_print_json(const Gpuarb__Status *status, FILE *out)
 
     json_begin_array(&json, "queues");
     for (size_t i = 0; i < status->n_queues; i++)
-        put_queue(&json, status, status->queues[i]);
+        put_queue(&json, snapshot, status->queues[i]);
     json_end_array(&json);
+
+    json_begin_array(&json, "tenants");
+    for (size_t i = 0; i < status->n_tenants; i++)
+        put_tenant(&json, snapshot, status->tenants[i]);
+    json_end_array(&json);
+
+    status_put_processes(&json, &snapshot->processes);
     json_end_object(&json);
 }

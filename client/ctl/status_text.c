@@ -24,16 +24,17 @@ static void add_duration(struct table *table, int64_t ns)
 
 static void add_bytes(struct table *table, uint64_t bytes)
 {
-    table_add(table, "%s", format_bytes(bytes).text);
+    table_add(table, "%s", bytes == MEMORY_UNKNOWN ? "" : format_bytes(bytes).text);
 }
 
-static int print_devices(const Gpuarb__Status *status, FILE *out, struct reason *why)
+static int print_devices(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
         { .heading = "DEVICE" },     { .heading = "NAME" },    { .heading = "BACKEND" },
         { .heading = "ARCH" },       { "CUS", .right = true }, { "GRANULE", .right = true },
         { "MEMORY", .right = true }, { .heading = "UUID" },
     };
+    const Gpuarb__Status *status = snapshot->status;
     struct table table = TABLE_OF(columns);
 
     for (size_t i = 0; i < status->n_devices; i++) {
@@ -48,10 +49,10 @@ static int print_devices(const Gpuarb__Status *status, FILE *out, struct reason 
         add_bytes(&table, device->memory_bytes);
         table_add(&table, "%s", device->uuid);
     }
-    return table_print(&table, out, why);
+    return table_print_section(&table, out, why);
 }
 
-static int print_workers(const Gpuarb__Status *status, FILE *out, struct reason *why)
+static int print_workers(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
         { .heading = "WORKER" },
@@ -67,6 +68,7 @@ static int print_workers(const Gpuarb__Status *status, FILE *out, struct reason 
         { "TRANSFER", .right = true, .group = "STREAMS" },
         { "MOST", .right = true, .group = "STREAMS" },
     };
+    const Gpuarb__Status *status = snapshot->status;
     struct table table = TABLE_OF(columns);
 
     for (size_t i = 0; i < status->n_workers; i++) {
@@ -85,7 +87,51 @@ static int print_workers(const Gpuarb__Status *status, FILE *out, struct reason 
         add_count(&table, worker->transfer_streams);
         add_count(&table, worker->max_streams);
     }
-    return table_print(&table, out, why);
+    return table_print_section(&table, out, why);
+}
+
+static void add_percent(struct table *table, uint32_t percent)
+{
+    table_add(table, "%.0u%s", percent, percent ? "%" : "");
+}
+
+static bool has_run_anything(const Gpuarb__Totals *totals)
+{
+    return totals->used_ns || totals_jobs(totals);
+}
+
+static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { .heading = "TENANT" },       { "DEVICE", .right = true },
+        { "WEIGHT", .right = true },   { "CAP", .right = true, .optional = true },
+        { "JOBS", .right = true },     { "MISSES", .right = true },
+        { "GPU TIME", .right = true }, { "MEMORY", .right = true },
+    };
+    const Gpuarb__Status *status = snapshot->status;
+    struct table table = TABLE_OF(columns);
+
+    for (size_t i = 0; i < status->n_tenants; i++) {
+        const Gpuarb__TenantStatus *tenant = status->tenants[i];
+        bool is_connected = tenant->weight;
+
+        for (size_t d = 0; is_connected && d < tenant->n_totals; d++) {
+            const Gpuarb__Totals *totals = tenant->totals[d];
+
+            if (!has_run_anything(totals))
+                continue;
+            table_add(&table, "%s", tenant->name);
+            add_count(&table, totals->device);
+            add_count(&table, tenant->weight);
+            add_percent(&table, tenant->cap);
+            add_count(&table, totals_jobs(totals));
+            add_count(&table, totals_misses(totals));
+            add_duration(&table, totals->used_ns);
+            add_bytes(&table,
+                      tenant_memory(tenant->name, totals->device, status, &snapshot->processes));
+        }
+    }
+    return table_print_section(&table, out, why);
 }
 
 static void add_cus(struct table *table, uint32_t count, const Gpuarb__CuMask *mask)
@@ -111,12 +157,13 @@ static void add_flags(struct table *table, const Gpuarb__Contract *asked)
     table_add(table, "%s", flags + strspn(flags, ","));
 }
 
-static int print_contracts(const Gpuarb__Status *status, FILE *out, struct reason *why)
+static struct table list_contracts(const Gpuarb__Status *status)
 {
     static const struct column columns[] = {
         { .heading = "QUEUE" },
         { "ID", .right = true },
         { .heading = "CLIENT" },
+        { .heading = "RUNNER" },
         { "PRIORITY", .right = true, .group = "ASKED" },
         { "DEADLINE", .right = true, .group = "ASKED" },
         { "PERIOD", .right = true, .optional = true, .group = "ASKED" },
@@ -125,7 +172,7 @@ static int print_contracts(const Gpuarb__Status *status, FILE *out, struct reaso
         { "CAP", .right = true, .optional = true, .group = "ASKED" },
         { "CUS", .group = "ASKED" },
         { "FLAGS", .optional = true, .group = "ASKED" },
-        { "WORKER", .group = "GRANTED" },
+        { "DEVICE", .right = true, .optional = true, .group = "GRANTED" },
         { "LEVEL", .right = true, .group = "GRANTED" },
         { "CUS", .group = "GRANTED" },
         { "TIMEOUT", .right = true, .group = "GRANTED" },
@@ -138,15 +185,20 @@ static int print_contracts(const Gpuarb__Status *status, FILE *out, struct reaso
         table_add(&table, "%s", queue->asked->name);
         add_count(&table, queue->granted->queue);
         table_add(&table, "%s[%u]", queue->client, queue->pid);
+        table_add(&table, "%s%s%.0" PRIu64, status_runner(queue), queue->worker ? " " : "",
+                  queue->worker);
         table_add(&table, "%d", queue->asked->priority);
         add_duration(&table, queue->asked->deadline_ns);
         add_duration(&table, queue->asked->period_ns);
         add_duration(&table, queue->asked->budget_ns);
         add_rare_count(&table, queue->asked->weight);
-        table_add(&table, "%.0u%s", queue->asked->cap, queue->asked->cap ? "%" : "");
+        add_percent(&table, queue->asked->cap);
         add_cus(&table, queue->asked->cus, queue->asked->cu_mask);
         add_flags(&table, queue->asked);
-        add_count(&table, queue->worker);
+        if (status->n_devices == 1)
+            table_add(&table, "%s", "");
+        else
+            add_count(&table, queue->granted->device);
         if (queue->stream_priority >= 0)
             table_add(&table, "%d", queue->stream_priority);
         else
@@ -154,7 +206,14 @@ static int print_contracts(const Gpuarb__Status *status, FILE *out, struct reaso
         add_cus(&table, 0, queue->granted->cu_mask);
         add_duration(&table, queue->granted->timeout_ns);
     }
-    return table_print(&table, out, why);
+    return table;
+}
+
+static int print_contracts(const struct snapshot *snapshot, FILE *out, struct reason *why)
+{
+    struct table table = list_contracts(snapshot->status);
+
+    return table_print_section(&table, out, why);
 }
 
 static void add_quantiles(struct table *table, const Gpuarb__Quantiles *quantiles)
@@ -163,7 +222,7 @@ static void add_quantiles(struct table *table, const Gpuarb__Quantiles *quantile
     table_add(table, "%s", quantiles ? format_duration(quantiles->p99_ns).text : "");
 }
 
-static int print_activity(const Gpuarb__Status *status, FILE *out, struct reason *why)
+static int print_activity(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
         { .heading = "QUEUE" },
@@ -180,7 +239,9 @@ static int print_activity(const Gpuarb__Status *status, FILE *out, struct reason
         { "p50", .right = true, .group = "GPU TIME" },
         { "p99", .right = true, .group = "GPU TIME" },
         { "USED", .right = true, .group = "GPU TIME" },
+        { "MEMORY", .right = true },
     };
+    const Gpuarb__Status *status = snapshot->status;
     struct table table = TABLE_OF(columns);
 
     for (size_t i = 0; i < status->n_queues; i++) {
@@ -198,80 +259,133 @@ static int print_activity(const Gpuarb__Status *status, FILE *out, struct reason
         add_quantiles(&table, status_has_times(queue) ? queue->wait : NULL);
         add_quantiles(&table, status_has_times(queue) ? queue->gpu : NULL);
         add_duration(&table, queue->used_ns);
+        add_bytes(&table, queue_memory(queue, &snapshot->processes));
     }
-    return table_print(&table, out, why);
+    return table_print_section(&table, out, why);
 }
 
-static void add_warning(struct table *table, const Gpuarb__QueueStatus *queue, const char *text)
+static uint64_t count_named(const Gpuarb__GateStatus *gate, const char *kind)
 {
-    table_add(table, "%s", queue->asked->name);
-    table_add(table, "%s", text);
+    for (size_t i = 0; i < gate->n_launches; i++)
+        if (strcmp(gate->launches[i]->name, kind) == 0)
+            return gate->launches[i]->count;
+    return 0;
 }
 
-static int print_warnings(const Gpuarb__Status *status, FILE *out, struct reason *why)
+static int print_launches(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
-    static const struct column columns[] = { { .heading = "QUEUE" }, { .heading = "WARNING" } };
+    static const char *const kinds[] = { "plain", "extended", "cooperative", "graph", "copy" };
+    static const char seen[] = "LAUNCHES SEEN BY THE GATE";
+    static const struct column columns[] = {
+        { .heading = "QUEUE" },
+        { "PLAIN", .right = true, .group = seen },
+        { "EXTENDED", .right = true, .group = seen },
+        { "COOPERATIVE", .right = true, .group = seen },
+        { "GRAPH", .right = true, .group = seen },
+        { "COPY", .right = true, .group = seen },
+        { "UNPACED", .right = true, .optional = true, .group = seen },
+    };
+    const Gpuarb__Status *status = snapshot->status;
     struct table table = TABLE_OF(columns);
 
     for (size_t i = 0; i < status->n_queues; i++) {
-        const Gpuarb__QueueStatus *queue = status->queues[i];
-        struct reason note;
+        const Gpuarb__GateStatus *gate = status->queues[i]->gate;
 
-        if (*queue->granted->warning)
-            add_warning(&table, queue, queue->granted->warning);
-        if (status_blocking_note(status, queue, &note))
-            add_warning(&table, queue, note.text);
+        if (!gate)
+            continue;
+        table_add(&table, "%s", status->queues[i]->asked->name);
+        for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++)
+            add_count(&table, count_named(gate, kinds[kind]));
+        add_rare_count(&table, status_unpaced(gate));
     }
-    return table_print(&table, out, why);
+    return table_print_section(&table, out, why);
 }
 
-static bool has_warnings(const Gpuarb__Status *status)
+int status_print_processes(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
-    struct reason note;
+    static const struct column columns[] = {
+        { .heading = "PROCESS" },    { "PID", .right = true }, { "DEVICE", .right = true },
+        { "MEMORY", .right = true }, { .heading = "ROLE" },    { "TENANT", .optional = true },
+    };
+    struct table table = TABLE_OF(columns);
 
-    for (size_t i = 0; i < status->n_queues; i++)
-        if (*status->queues[i]->granted->warning ||
-            status_blocking_note(status, status->queues[i], &note))
-            return true;
-    return false;
+    for (size_t i = 0; i < snapshot->processes.count; i++) {
+        const struct gpu_process *process = &snapshot->processes.list[i];
+
+        table_add(&table, "%s", process->name);
+        add_rare_count(&table, process->pid);
+        add_count(&table, process->device);
+        add_bytes(&table, process->memory_bytes);
+        table_add(&table, "%s", process_role_names[process->role]);
+        table_add(&table, "%s", process->tenant ? process->tenant : "");
+    }
+    return table_print_section(&table, out, why);
+}
+
+static int print_warnings(const struct snapshot *snapshot, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = { { .heading = "QUEUE" }, { .heading = "WARNING" } };
+    const Gpuarb__Status *status = snapshot->status;
+    struct table table = TABLE_OF(columns);
+
+    for (size_t i = 0; i < status->n_queues; i++) {
+        struct reason warnings[QUEUE_WARNINGS_MAX];
+        size_t count = status_warnings(status, status->queues[i], warnings);
+
+        for (size_t w = 0; w < count; w++) {
+            table_add(&table, "%s", status->queues[i]->asked->name);
+            table_add(&table, "%s", warnings[w].text);
+        }
+    }
+    return table_print_section(&table, out, why);
 }
 
 int status_print_contract(Gpuarb__QueueStatus *queue, FILE *out, struct reason *why)
 {
-    const Gpuarb__Status alone = { .n_queues = 1, .queues = &queue };
-    int r = print_contracts(&alone, out, why);
+    const Gpuarb__Status status = { .n_queues = 1, .queues = &queue };
+    const struct snapshot alone = { .status = &status };
+    struct table table = list_contracts(&status);
+    int r = table_print(&table, out, why);
 
-    if (r < 0 || !has_warnings(&alone))
-        return r;
-    fputc('\n', out);
-    return print_warnings(&alone, out, why);
+    return r < 0 ? r : print_warnings(&alone, out, why);
 }
 
-int status_print_text(const Gpuarb__Status *status, FILE *out, struct reason *why)
+void status_print_title(const Gpuarb__Status *status, FILE *out)
 {
-    const struct {
-        bool shown;
-        int (*print)(const Gpuarb__Status *status, FILE *out, struct reason *why);
-    } sections[] = {
-        { true, print_devices },
-        { status->n_workers > 0, print_workers },
-        { status->n_queues > 0, print_contracts },
-        { status->n_queues > 0, print_activity },
-        { has_warnings(status), print_warnings },
-    };
     char title[160];
-    int r = 0;
 
     snprintf(title, sizeof(title), "gpuarbd %s, pid %u, policy %s, up %s", status->daemon_version,
              status->pid, status->policy, format_duration(status->uptime_ns).text);
     fprintf(out, "%s\n", text_make_plain(title));
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(sections); i++) {
-        if (sections[i].shown) {
-            fputc('\n', out);
-            r = sections[i].print(status, out, why);
-        }
-    }
-    if (status->n_queues == 0)
+}
+
+static void print_footnotes(const struct snapshot *snapshot, FILE *out)
+{
+    struct reason trouble = snapshot->processes.trouble;
+    size_t unmanaged = 0;
+
+    for (size_t i = 0; i < snapshot->processes.count; i++)
+        unmanaged += snapshot->processes.list[i].role == ROLE_UNMANAGED;
+    if (snapshot->status->n_queues == 0)
         fputs("\nNo queues are open.\n", out);
+    if (unmanaged)
+        fputs("\nUnmanaged processes can delay any queue. Start them with `gpuarbctl run`.\n", out);
+    if (trouble.text[0])
+        fprintf(out, "\nGPU processes could not be listed: %s\n", text_make_plain(trouble.text));
+}
+
+int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why)
+{
+    static int (*const sections[])(const struct snapshot *, FILE *, struct reason *) = {
+        print_devices,  print_workers,  print_tenants,          print_contracts,
+        print_activity, print_launches, status_print_processes, print_warnings,
+    };
+    int r = 0;
+
+    status_print_title(snapshot->status, out);
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(sections); i++)
+        r = sections[i](snapshot, out, why);
+    if (r == 0)
+        print_footnotes(snapshot, out);
     return r;
 }

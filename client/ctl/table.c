@@ -157,3 +157,11 @@ int table_print(struct table *table, FILE *out, struct reason *why)
     table->capacity = 0;
     return table->out_of_memory ? fail_no_memory(why) : 0;
 }
+
+int table_print_section(struct table *table, FILE *out, struct reason *why)
+{
+    if (table->cell_count == 0 && !table->out_of_memory)
+        return 0;
+    fputc('\n', out);
+    return table_print(table, out, why);
+}

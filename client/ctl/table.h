@@ -29,3 +29,6 @@ PRINTF_LIKE(2, 3) void table_add(struct table *table, const char *format, ...);
 
 /* Prints the table and frees its cells. An empty cell shows as "-". */
 int table_print(struct table *table, FILE *out, struct reason *why);
+
+/* The same after a blank line, or nothing at all if it has no rows. */
+int table_print_section(struct table *table, FILE *out, struct reason *why);

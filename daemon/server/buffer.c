@@ -12,7 +12,10 @@ static void destroy_buffer(struct object *object)
 {
     struct buffer *buffer = (struct buffer *)object;
     struct worker *worker = object->worker;
+    struct queue *queue = map_get(&worker->server->queues, buffer->queue_id);
 
+    if (queue)
+        queue->memory_bytes -= buffer->bytes;
     if (buffer->extent) {
         pool_give_back(&worker->pool, buffer->extent);
         shed_slabs(worker, (uint64_t)worker->server->config->release_threshold);
@@ -61,7 +64,7 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
     return r;
 }
 
-static int take_device_memory(struct buffer *buffer, const struct queue *queue, struct reason *why)
+static int take_device_memory(struct buffer *buffer, struct queue *queue, struct reason *why)
 {
     struct worker *worker = buffer->object.worker;
     uint64_t capacity = worker->device->info.memory_bytes;
@@ -78,6 +81,8 @@ static int take_device_memory(struct buffer *buffer, const struct queue *queue, 
             return fail_no_memory(why);
     }
     buffer->object.resource = container_of(buffer->extent->slab, struct resource, slab);
+    buffer->queue_id = queue->object.id;
+    queue->memory_bytes += buffer->bytes;
     return 0;
 }
 

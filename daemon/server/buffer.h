@@ -7,6 +7,7 @@
 struct buffer {
     struct object object;
     uint64_t bytes;
+    uint64_t queue_id;     /* whose memory it counts as, while that queue lasts */
     struct extent *extent; /* NULL in host memory */
 };
 

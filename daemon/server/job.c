@@ -41,13 +41,10 @@ void job_conclude(struct job *job)
     send_receipt(job);
     recorder_add(job);
     queue->pending--;
-    queue->ended[scheduled->outcome]++;
-    if (ran_to_end(scheduled->outcome)) {
-        histogram_add(&queue->wait, job->span.start_ns - scheduled->release_ns);
-        histogram_add(&queue->gpu, job->span.end_ns - job->span.start_ns);
-    } else {
+    queue_count_job(queue, scheduled->outcome, job->span.start_ns - scheduled->release_ns,
+                    job->span.end_ns - job->span.start_ns);
+    if (!ran_to_end(scheduled->outcome))
         failures_add(&client_of(job)->failures, job->number, scheduled->outcome);
-    }
     map_remove(&client_of(job)->jobs, job->number);
     free_job(job);
 }

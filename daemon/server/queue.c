@@ -81,6 +81,29 @@ int queue_find(struct request *request, uint64_t handle, struct queue **queue)
     return r;
 }
 
+void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns)
+{
+    struct ledger *ledger = queue->object.client->tenant->ledger;
+
+    tally_add(&queue->tally, outcome, wait_ns, run_ns);
+    tally_add(&ledger->on_device[queue->device->index].tally, outcome, wait_ns, run_ns);
+    if (ran_to_end(outcome)) {
+        histogram_add(&queue->wait, wait_ns);
+        histogram_add(&queue->gpu, run_ns);
+    }
+}
+
+char *queue_name_for(const struct client *client, uint64_t id)
+{
+    struct queue *queue = map_get(&client->server->queues, id);
+
+    if (!queue)
+        return "(a closed queue)";
+    if (!client_oversees(client, queue->object.client->tenant))
+        return "(another tenant)";
+    return queue->name;
+}
+
 static void adopt_terms(struct queue *queue, const struct terms *terms,
                         const struct reason *warning)
 {

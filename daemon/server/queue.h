@@ -22,7 +22,8 @@ struct queue {
     bool blocking_logged;
 
     uint64_t pending;
-    uint64_t ended[OUTCOME_COUNT];
+    uint64_t memory_bytes;
+    struct tally tally;
     struct histogram wait, gpu;
     struct recent_notes notes;
 };
@@ -33,6 +34,12 @@ int queue_find(struct request *request, uint64_t handle, struct queue **queue);
 
 /* On a refusal nothing has changed. */
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);
+
+/* Counts a job that has ended, for the queue and for its tenant. */
+void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns);
+
+/* Its name, as far as this client may know it. */
+char *queue_name_for(const struct client *client, uint64_t id);
 
 /* A Granted, and what it points to outside the queue. */
 struct granted_report {

@@ -48,17 +48,6 @@ static int explain(const struct job *job, struct reason *why)
     return fail(why, endings[outcome].code, "%s", endings[outcome].own);
 }
 
-static char *name_holder(const struct client *client, uint64_t queue_id)
-{
-    struct queue *holder = map_get(&client->server->queues, queue_id);
-
-    if (!holder)
-        return "(a closed queue)";
-    if (!client_oversees(client, holder->object.client->tenant))
-        return "(another tenant)";
-    return holder->name;
-}
-
 void send_receipt(struct job *job)
 {
     struct arbiter_job *scheduled = &job->scheduled;
@@ -80,7 +69,7 @@ void send_receipt(struct job *job)
     receipt.cu_mask = describe_cus(&scheduled->grant.cus, &mask);
     receipt.held_ns = scheduled->held_ns;
     if (scheduled->held_by)
-        receipt.held_by = name_holder(client, scheduled->held_by);
+        receipt.held_by = queue_name_for(client, scheduled->held_by);
     receipt.suspect = job->plan->suspect;
     receipt.step_ns = (int64_t *)job->step_spans;
     receipt.n_step_ns = 2 * job->steps_timed;

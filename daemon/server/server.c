@@ -193,6 +193,7 @@ int server_run(struct settings *settings, struct reason *why)
     server.alarm_ns = NEVER;
     list_init(&server.reloads);
     list_init(&server.tenants);
+    list_init(&server.ledgers);
     list_init(&server.workers);
     list_init(&server.clients);
     list_init(&server.polled);
@@ -220,6 +221,7 @@ int server_run(struct settings *settings, struct reason *why)
     arena_free(&server.arena);
     map_clear(&server.queues);
     recorder_clear(&server.recorder);
+    ledgers_free(&server);
     free(server.devices);
     server = (struct server){ 0 }; /* so that a leak checker sees what was left behind */
     return r;

@@ -38,7 +38,7 @@ struct server {
     struct listener listener;
     struct device *devices;
     size_t device_count;
-    struct list tenants;
+    struct list tenants, ledgers;
     struct list workers;
     struct list clients;
     struct list polled;    /* clients with packets to read, or rings being watched */

@@ -1,7 +1,9 @@
 #include "daemon/server/status.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "base/namespace.h"
 #include "daemon/server/device.h"
 #include "daemon/server/worker.h"
 
@@ -85,6 +87,21 @@ static Gpuarb__Quantiles *describe_quantiles(const struct histogram *histogram,
     return out;
 }
 
+static Gpuarb__Totals *describe_totals(struct tally *tally, size_t device, int64_t used_ns,
+                                       Gpuarb__Totals *out)
+{
+    gpuarb__totals__init(out);
+    out->device = (uint32_t)device;
+    out->ended = tally->ended;
+    out->n_ended = ARRAY_SIZE(tally->ended);
+    out->used_ns = used_ns;
+    out->wait_ns = tally->wait_ns;
+    out->run_ns = tally->run_ns;
+    out->waits = tally->waits;
+    out->n_waits = ARRAY_SIZE(tally->waits);
+    return out;
+}
+
 static int32_t stream_priority_of(const struct queue *queue, const struct cu_set *cus)
 {
     const struct device_info *info = &queue->object.worker->device->info;
@@ -120,36 +137,137 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
     out->worker = queue->object.worker->id;
     out->stream_priority = stream_priority_of(queue, &report->granted.cus);
     out->pending = queue->pending;
-    out->ok = queue->ended[OUTCOME_OK];
-    out->late = queue->ended[OUTCOME_LATE];
-    out->skipped = queue->ended[OUTCOME_SKIPPED];
-    out->cancelled = queue->ended[OUTCOME_CANCELLED];
-    out->failed = queue->ended[OUTCOME_FAILED];
+    out->ok = queue->tally.ended[OUTCOME_OK];
+    out->late = queue->tally.ended[OUTCOME_LATE];
+    out->skipped = queue->tally.ended[OUTCOME_SKIPPED];
+    out->cancelled = queue->tally.ended[OUTCOME_CANCELLED];
+    out->failed = queue->tally.ended[OUTCOME_FAILED];
     out->wait = describe_quantiles(&queue->wait, &report->wait);
     out->gpu = describe_quantiles(&queue->gpu, &report->gpu);
     out->used_ns = queue->scheduled.used_ns;
     out->longest_launch_ns = queue->scheduled.longest_launch_ns;
     out->overruns = queue->scheduled.overruns;
     out->stopped = stop_of(queue);
+    out->totals =
+        describe_totals(&queue->tally, queue->device->index, out->used_ns, &report->totals);
+    out->memory_bytes = queue->memory_bytes;
+    out->held_ns = arbiter_held_ns(&queue->scheduled, clock_now());
     return out;
 }
 
-static bool add_worker(Gpuarb__Status *status, struct worker *worker)
+static bool add_workers(Gpuarb__Status *status, const struct client *asker)
 {
-    Gpuarb__WorkerStatus *described = describe_worker(worker);
+    struct server *server = asker->server;
+    size_t count = 0;
 
-    if (!described)
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        count++;
+    status->workers = new_pointers(server, count);
+    if (!status->workers)
         return false;
-    status->workers[status->n_workers++] = described;
-    list_for_each (queue, &worker->queues, struct queue, in_worker) {
+    list_for_each (worker, &server->workers, struct worker, in_server) {
+        if (!client_oversees(asker, worker->tenant) || worker->retiring)
+            continue;
+        status->workers[status->n_workers] = describe_worker(worker);
+        if (!status->workers[status->n_workers++])
+            return false;
+    }
+    return true;
+}
+
+static int by_id(const void *a, const void *b)
+{
+    uint64_t first = (*(Gpuarb__QueueStatus *const *)a)->granted->queue;
+    uint64_t second = (*(Gpuarb__QueueStatus *const *)b)->granted->queue;
+
+    return (first > second) - (first < second);
+}
+
+static bool add_queues(Gpuarb__Status *status, const struct client *asker)
+{
+    struct server *server = asker->server;
+    struct queue *queue;
+
+    status->queues = new_pointers(server, server->queues.count);
+    if (!status->queues)
+        return false;
+    for (size_t cursor = 0; (queue = map_next(&server->queues, &cursor));) {
+        bool spent = queue->closed && !queue->pending; /* only a prepared job keeps it */
         struct queue_report *report;
 
-        if (queue->closed && !queue->pending) /* only a prepared job keeps it */
+        if (spent || !client_oversees(asker, queue->object.client->tenant))
             continue;
-        report = arena_alloc(&worker->server->arena, sizeof(*report));
+        report = arena_alloc(&server->arena, sizeof(*report));
         if (!report)
             return false;
         status->queues[status->n_queues++] = describe_queue(queue, report);
+        if (report->status.held_ns && queue->scheduled.held_by)
+            report->status.held_by = queue_name_for(asker, queue->scheduled.held_by);
+    }
+    qsort(status->queues, status->n_queues, sizeof(void *), by_id);
+    return true;
+}
+
+/* A tenant's message, and those that it points to. */
+struct tenant_report {
+    Gpuarb__TenantStatus status;
+    Gpuarb__Quota quotas[QUOTA_COUNT], *quota_list[QUOTA_COUNT];
+    Gpuarb__Totals totals[];
+};
+
+static void describe_allowance(const struct tenant *tenant, struct tenant_report *report)
+{
+    for (size_t i = 0; i < QUOTA_COUNT; i++) {
+        Gpuarb__Quota *quota = report->quota_list[i] = &report->quotas[i];
+
+        gpuarb__quota__init(quota);
+        quota->name = (char *)quota_names[i];
+        quota->used = tenant->used[i];
+        quota->limit = (uint64_t)tenant->limits[i];
+    }
+    report->status.quotas = report->quota_list;
+    report->status.n_quotas = QUOTA_COUNT;
+    report->status.weight = tenant->on_device[0].weight;
+    report->status.cap = tenant->on_device[0].cap;
+}
+
+static Gpuarb__TenantStatus *describe_tenant(struct server *server, struct ledger *ledger)
+{
+    size_t count = server->device_count;
+    struct tenant_report *report =
+        arena_alloc(&server->arena, sizeof(*report) + count * sizeof(*report->totals));
+    Gpuarb__Totals **totals = new_pointers(server, count);
+
+    if (!report || !totals)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        totals[i] = describe_totals(&ledger->on_device[i].tally, i, ledger_used_ns(ledger, i),
+                                    &report->totals[i]);
+    gpuarb__tenant_status__init(&report->status);
+    report->status.name = ledger->name;
+    report->status.totals = totals;
+    report->status.n_totals = count;
+    if (ledger->tenant)
+        describe_allowance(ledger->tenant, report);
+    return &report->status;
+}
+
+static bool add_tenants(Gpuarb__Status *status, const struct client *asker)
+{
+    struct server *server = asker->server;
+    size_t count = 0;
+
+    list_for_each (ledger, &server->ledgers, struct ledger, in_server)
+        count++;
+    status->tenants = new_pointers(server, count);
+    if (!status->tenants)
+        return false;
+    list_for_each (ledger, &server->ledgers, struct ledger, in_server) {
+        if (!client_oversees(asker, ledger->tenant))
+            continue;
+        status->tenants[status->n_tenants] = describe_tenant(server, ledger);
+        if (!status->tenants[status->n_tenants++])
+            return false;
     }
     return true;
 }
@@ -175,24 +293,20 @@ int handle_status(struct request *request)
     struct client *client = request->client;
     struct server *server = client->server;
     Gpuarb__Status status = GPUARB__STATUS__INIT;
-    size_t worker_count = 0;
 
-    list_for_each (worker, &server->workers, struct worker, in_server)
-        worker_count++;
     status.devices = describe_devices(server, &status.n_devices);
-    status.workers = new_pointers(server, worker_count);
-    status.queues = new_pointers(server, server->queues.count);
-    if (!status.devices || !status.workers || !status.queues)
+    if (!status.devices || !add_workers(&status, client) || !add_queues(&status, client) ||
+        !add_tenants(&status, client))
         return fail_no_memory(&request->why);
-    list_for_each (worker, &server->workers, struct worker, in_server)
-        if (client_oversees(client, worker->tenant) && !worker->retiring &&
-            !add_worker(&status, worker))
-            return fail_no_memory(&request->why);
 
     status.daemon_version = GPUARB_VERSION;
     status.policy = (char *)policy_names[server->config->policy];
     status.max_blocking_ns = server->config->max_blocking_ns;
     status.pid = (uint32_t)getpid();
     status.uptime_ns = clock_now() - server->started_ns;
+    status.wait_bounds_ns = (int64_t *)wait_bounds_ns;
+    status.n_wait_bounds_ns = WAIT_BOUNDS;
+    status.sees_all = client->administers;
+    status.pid_namespace = pid_namespace("/proc");
     return send_status(request, &status);
 }

@@ -10,6 +10,7 @@ struct queue_report {
     Gpuarb__CuMask asked_mask;
     struct granted_report granted;
     Gpuarb__Quantiles wait, gpu;
+    Gpuarb__Totals totals;
 };
 
 Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *report);

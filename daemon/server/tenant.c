@@ -24,6 +24,11 @@ static struct tenant *create(struct server *server, const char *name, const stru
     if (!tenant)
         return NULL;
     snprintf(tenant->name, sizeof(tenant->name), "%s", name);
+    if (ledger_open(server, tenant) < 0) {
+        free(tenant);
+        return NULL;
+    }
+    tenant->server = server;
     tenant_follow(tenant, rule, server->device_count);
     for (size_t i = 0; i < server->device_count; i++)
         arbiter_init_tenant(&tenant->on_device[i]);
@@ -58,6 +63,7 @@ void tenant_unref(struct tenant *tenant)
         return;
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
         assert(tenant->used[quota] == 0);
+    ledger_close(tenant->server, tenant);
     list_remove(&tenant->in_server);
     free(tenant);
 }

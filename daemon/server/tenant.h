@@ -1,14 +1,16 @@
 /* Who trusts whom, and what they use. Charge before allocating; more connections buy nothing. */
 #pragma once
 
-#include "daemon/server/server.h"
+#include "daemon/server/ledger.h"
 
 struct tenant {
+    struct server *server;
     struct list in_server;
     unsigned refs;
     char name[NAME_MAX_BYTES + 1];
     const int64_t *limits;
     uint64_t used[QUOTA_COUNT];
+    struct ledger *ledger;
 
     uint64_t turn;
     int64_t busy_ns; /* what its requests have cost in that turn of the loop */

@@ -1,0 +1,258 @@
+#include "client/ctl/metrics/families.h"
+
+#include <string.h>
+
+#include "client/ctl/status.h"
+
+/* What one family's samples are made from. */
+struct scrape {
+    struct exposition *out;
+    const Gpuarb__Status *status;
+    const struct gpu_processes *processes;
+
+    /* The subject in hand. */
+    struct labels labels;
+    const Gpuarb__Totals *totals;
+    const Gpuarb__TenantStatus *tenant;
+    const Gpuarb__QueueStatus *queue;
+};
+
+struct family {
+    const char *name, *type, *help;
+    void (*expose)(const struct scrape *scrape);
+};
+
+static const struct labels no_labels;
+
+static void expose_gpu_time(const struct scrape *scrape)
+{
+    expose_seconds(scrape->out, "", scrape->labels, scrape->totals->used_ns);
+}
+
+static void expose_run_time(const struct scrape *scrape)
+{
+    expose_seconds(scrape->out, "", scrape->labels, scrape->totals->run_ns);
+}
+
+static void expose_jobs(const struct scrape *scrape)
+{
+    static const char *const outcomes[] = { "ok", "late", "skipped", "cancelled", "failed" };
+
+    for (unsigned i = 0; i < ARRAY_SIZE(outcomes); i++)
+        expose_count(scrape->out, "", with_text(scrape->labels, "outcome", outcomes[i]),
+                     totals_ended(scrape->totals, GPUARB__OUTCOME__OUTCOME_OK + i));
+}
+
+static void expose_misses(const struct scrape *scrape)
+{
+    expose_count(scrape->out, "", scrape->labels, totals_misses(scrape->totals));
+}
+
+static void expose_waits(const struct scrape *scrape)
+{
+    size_t bounds = scrape->status->n_wait_bounds_ns;
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < bounds; i++) {
+        count += totals_waits(scrape->totals, i);
+        expose_count(scrape->out, "_bucket",
+                     with_seconds(scrape->labels, "le", scrape->status->wait_bounds_ns[i]), count);
+    }
+    count += totals_waits(scrape->totals, bounds);
+    expose_count(scrape->out, "_bucket", with_text(scrape->labels, "le", "+Inf"), count);
+    expose_seconds(scrape->out, "_sum", scrape->labels, scrape->totals->wait_ns);
+    expose_count(scrape->out, "_count", scrape->labels, count);
+}
+
+/* Tenants and queues both have these. */
+static const struct family totals_families[] = {
+    { "gpu_seconds_total", "counter", "Device time used.", expose_gpu_time },
+    { "jobs_total", "counter", "Jobs that have ended.", expose_jobs },
+    { "misses_total", "counter", "Jobs that ended late or were skipped.", expose_misses },
+    { "wait_seconds", "histogram", "From a job's release to its start.", expose_waits },
+    { "run_seconds_total", "counter", "From jobs' starts to their ends.", expose_run_time },
+};
+
+static void expose_tenant_memory(const struct scrape *scrape)
+{
+    expose_count(scrape->out, "", scrape->labels,
+                 tenant_memory(scrape->tenant->name, scrape->totals->device, scrape->status,
+                               scrape->processes));
+}
+
+static void expose_pinned_memory(const struct scrape *scrape)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < scrape->status->n_workers; i++) {
+        const Gpuarb__WorkerStatus *worker = scrape->status->workers[i];
+
+        if (worker->device == scrape->totals->device &&
+            strcmp(worker->tenant, scrape->tenant->name) == 0)
+            bytes += worker->pinned_bytes;
+    }
+    expose_count(scrape->out, "", scrape->labels, bytes);
+}
+
+static const struct family tenant_families[] = {
+    { "memory_bytes", "gauge", "Device memory in its pools and in its clients' own contexts.",
+      expose_tenant_memory },
+    { "pinned_memory_bytes", "gauge", "Host memory in its buffers.", expose_pinned_memory },
+};
+
+static void expose_queue_info(const struct scrape *scrape)
+{
+    struct labels labels = with_text(scrape->labels, "runner", status_runner(scrape->queue));
+
+    labels = with_text(labels, "client", scrape->queue->client);
+    expose_count(scrape->out, "", with_number(labels, "pid", scrape->queue->pid), 1);
+}
+
+static void expose_queue_memory(const struct scrape *scrape)
+{
+    uint64_t bytes = queue_memory(scrape->queue, scrape->processes);
+
+    if (bytes != MEMORY_UNKNOWN)
+        expose_count(scrape->out, "", scrape->labels, bytes);
+}
+
+static void expose_pending(const struct scrape *scrape)
+{
+    expose_count(scrape->out, "", scrape->labels, scrape->queue->pending);
+}
+
+static void expose_held(const struct scrape *scrape)
+{
+    expose_seconds(scrape->out, "", scrape->labels, scrape->queue->held_ns);
+}
+
+static void expose_overruns(const struct scrape *scrape)
+{
+    expose_count(scrape->out, "", scrape->labels, scrape->queue->overruns);
+}
+
+static void expose_launches(const struct scrape *scrape)
+{
+    const Gpuarb__GateStatus *gate = scrape->queue->gate;
+
+    for (size_t i = 0; gate && i < gate->n_launches; i++)
+        expose_count(scrape->out, "", with_text(scrape->labels, "kind", gate->launches[i]->name),
+                     gate->launches[i]->count);
+}
+
+/* As a sum, because a client chooses the names, and two alike would spoil the whole scrape. */
+static void expose_unpaced(const struct scrape *scrape)
+{
+    if (scrape->queue->gate)
+        expose_count(scrape->out, "", scrape->labels, status_unpaced(scrape->queue->gate));
+}
+
+static const struct family queue_families[] = {
+    { "info", "gauge", "Who opened it, and how it runs.", expose_queue_info },
+    { "memory_bytes", "gauge", "Device memory in its buffers, or else in its whole process.",
+      expose_queue_memory },
+    { "pending_jobs", "gauge", "Jobs that are waiting or running.", expose_pending },
+    { "held_seconds_total", "counter", "Time in which other queues held it back.", expose_held },
+    { "overruns_total", "counter", "Periods in which its budget ran out.", expose_overruns },
+    { "launches_total", "counter", "Launches that the gate has seen.", expose_launches },
+    { "unpaced_calls_total", "counter", "Calls that the gate could not pace.", expose_unpaced },
+};
+
+static void expose_tenants(struct scrape scrape, const struct family *family)
+{
+    expose_family(scrape.out, "tenant", family->name, family->type, family->help);
+    for (size_t i = 0; i < scrape.status->n_tenants; i++) {
+        scrape.tenant = scrape.status->tenants[i];
+        for (size_t d = 0; d < scrape.tenant->n_totals; d++) {
+            scrape.totals = scrape.tenant->totals[d];
+            scrape.labels = with_text(no_labels, "tenant", scrape.tenant->name);
+            scrape.labels = with_number(scrape.labels, "device", scrape.totals->device);
+            family->expose(&scrape);
+        }
+    }
+}
+
+/* The id tells apart queues of one name, so a queue that is opened again starts a new series. */
+static void expose_queues(struct scrape scrape, const struct family *family)
+{
+    expose_family(scrape.out, "queue", family->name, family->type, family->help);
+    for (size_t i = 0; i < scrape.status->n_queues; i++) {
+        scrape.queue = scrape.status->queues[i];
+        scrape.totals = scrape.queue->totals;
+        scrape.labels = with_text(no_labels, "tenant", scrape.queue->tenant);
+        scrape.labels = with_number(scrape.labels, "device", scrape.queue->granted->device);
+        scrape.labels = with_text(scrape.labels, "queue", scrape.queue->asked->name);
+        scrape.labels = with_number(scrape.labels, "id", scrape.queue->granted->queue);
+        family->expose(&scrape);
+    }
+}
+
+static void expose_daemon(struct exposition *out, const Gpuarb__Status *status)
+{
+    struct labels labels = with_text(no_labels, "version", status->daemon_version);
+
+    expose_family(out, "daemon", "info", "gauge", "Its version and policy.");
+    expose_count(out, "", with_text(labels, "policy", status->policy), 1);
+    expose_family(out, "daemon", "uptime_seconds", "gauge", "Time since it started.");
+    expose_seconds(out, "", no_labels, status->uptime_ns);
+}
+
+static void expose_devices(struct exposition *out, const Gpuarb__Status *status)
+{
+    expose_family(out, "device", "memory_bytes", "gauge", "All the memory that it has.");
+    for (size_t i = 0; i < status->n_devices; i++) {
+        const Gpuarb__Device *device = status->devices[i];
+        struct labels labels = with_number(no_labels, "device", device->index);
+
+        labels = with_text(labels, "uuid", device->uuid);
+        expose_count(out, "", with_text(labels, "name", device->name), device->memory_bytes);
+    }
+}
+
+static void expose_workers(struct exposition *out, const Gpuarb__Status *status)
+{
+    expose_family(out, "worker", "restarts_total", "counter", "Processes that it has lost.");
+    for (size_t i = 0; i < status->n_workers; i++) {
+        const Gpuarb__WorkerStatus *worker = status->workers[i];
+        struct labels labels = with_text(no_labels, "tenant", worker->tenant);
+
+        labels = with_number(labels, "device", worker->device);
+        expose_count(out, "", with_number(labels, "id", worker->id), worker->restarts);
+    }
+}
+
+static void expose_processes(struct exposition *out, const struct gpu_processes *processes)
+{
+    expose_family(out, "process", "memory_bytes", "gauge", "Device memory, by the driver's count.");
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct gpu_process *process = &processes->list[i];
+        struct labels labels = with_number(no_labels, "device", process->device);
+
+        labels = with_number(labels, "pid", process->pid);
+        labels = with_text(labels, "name", process->name);
+        labels = with_text(labels, "role", process_role_names[process->role]);
+        if (process->memory_bytes != MEMORY_UNKNOWN)
+            expose_count(out, "", labels, process->memory_bytes);
+    }
+}
+
+void metrics_print(const struct snapshot *snapshot, FILE *stream, bool as_json)
+{
+    struct exposition out;
+    const struct scrape scrape = { &out, snapshot->status, .processes = &snapshot->processes };
+
+    exposition_begin(&out, stream, as_json);
+    expose_daemon(&out, snapshot->status);
+    expose_devices(&out, snapshot->status);
+    for (size_t i = 0; i < ARRAY_SIZE(totals_families); i++)
+        expose_tenants(scrape, &totals_families[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(tenant_families); i++)
+        expose_tenants(scrape, &tenant_families[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(totals_families); i++)
+        expose_queues(scrape, &totals_families[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(queue_families); i++)
+        expose_queues(scrape, &queue_families[i]);
+    expose_workers(&out, snapshot->status);
+    expose_processes(&out, &snapshot->processes);
+    exposition_end(&out);
+}

@@ -1,0 +1,79 @@
+/* AMD's kernel driver has a folder for each process, with a file of its memory on each GPU. */
+#include <dirent.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/ctl/processes/drivers.h"
+
+enum {
+    NODES_MAX = 256,
+};
+
+/* The text starts with a newline, so that every "key value" follows one. 0 where it is absent. */
+static uint64_t property(const char *text, const char *key)
+{
+    char start[32];
+    int length = snprintf(start, sizeof(start), "\n%s ", key);
+    const char *found = strstr(text, start);
+
+    return found ? strtoull(found + length, NULL, 10) : 0;
+}
+
+/* The HIP back end names a GPU by its unique id, or else by its PCI address. */
+static bool node_has_uuid(const char *topology, unsigned node, const char *uuid)
+{
+    char text[4096] = "\n", by_id[32], by_address[64];
+    uint64_t location;
+
+    read_attribute(text + 1, sizeof(text) - 1, "%s/%u/properties", topology, node);
+    location = property(text, "location_id");
+    snprintf(by_id, sizeof(by_id), "GPU-%016" PRIx64, property(text, "unique_id"));
+    snprintf(by_address, sizeof(by_address), "GPU-%04" PRIx64 ":%02" PRIx64 ":%02" PRIx64,
+             property(text, "domain"), location >> 8 & 0xff, location >> 3 & 0x1f);
+    return property(text, "simd_count") &&
+           (strcmp(uuid, by_id) == 0 || strcmp(uuid, by_address) == 0);
+}
+
+/* The driver's number for the GPU; 0 if it has none. */
+static unsigned long find_gpu_id(const char *topology, const char *uuid)
+{
+    char text[32];
+
+    for (unsigned node = 0; node < NODES_MAX; node++)
+        if (node_has_uuid(topology, node, uuid))
+            return strtoul(read_attribute(text, sizeof(text), "%s/%u/gpu_id", topology, node), NULL,
+                           10);
+    return 0;
+}
+
+int kfd_list(struct gpu_processes *processes, const Gpuarb__Device *device, const char *topology,
+             struct reason *why)
+{
+    unsigned long gpu_id = find_gpu_id(topology, device->uuid);
+    const struct dirent *entry;
+    char path[PATH_MAX], text[32];
+    DIR *folder;
+    int r = 0;
+
+    if (!gpu_id)
+        return fail(why, -ENODEV, "%s has no node for %s", topology, device->uuid);
+    snprintf(path, sizeof(path), "%s/../../proc", topology);
+    folder = opendir(path);
+    if (!folder)
+        return fail_errno(why, "cannot open %s", path);
+    while (r == 0 && (entry = readdir(folder))) {
+        uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+        uint64_t bytes;
+
+        /* A process has a file for every GPU, whether or not it uses it. */
+        read_attribute(text, sizeof(text), "%s/%s/vram_%lu", path, entry->d_name, gpu_id);
+        bytes = strtoull(text, NULL, 10);
+        if (pid && bytes)
+            r = gpu_processes_add(processes, device->index, pid, bytes, why);
+    }
+    closedir(folder);
+    return r;
+}

@@ -1,0 +1,105 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/dl.h"
+#include "client/ctl/processes/drivers.h"
+#include "client/ctl/processes/nvml_abi.h"
+
+static struct nvml {
+    nvml_init *init;
+    nvml_error_string *error_string;
+    nvml_device_by_uuid *device_by_uuid;
+    nvml_lister *listers[3];
+} nvml;
+
+/* Once, since starting NVML can take a second and `top` comes back often. */
+static int start(struct reason *why)
+{
+    static const char *const names[] = { "libnvidia-ml.so.1", NULL };
+    static const struct dl_function functions[] = {
+        { "nvmlInit_v2", offsetof(struct nvml, init), false },
+        { "nvmlErrorString", offsetof(struct nvml, error_string), false },
+        { "nvmlDeviceGetHandleByUUID", offsetof(struct nvml, device_by_uuid), false },
+        { "nvmlDeviceGetComputeRunningProcesses_v3", offsetof(struct nvml, listers[0]), false },
+        { "nvmlDeviceGetGraphicsRunningProcesses_v3", offsetof(struct nvml, listers[1]), true },
+        { "nvmlDeviceGetMPSComputeRunningProcesses_v3", offsetof(struct nvml, listers[2]), true },
+    };
+    static bool started;
+    int r;
+
+    if (started)
+        return 0;
+    r = dl_load(names, functions, ARRAY_SIZE(functions), &nvml, why);
+    if (r < 0)
+        return r;
+    r = nvml.init();
+    if (r != NVML_SUCCESS)
+        return fail(why, -EIO, "NVML does not start: %s", nvml.error_string(r));
+    started = true;
+    return 0;
+}
+
+/* CUDA gives a MIG instance's UUID without saying that it is one. */
+static int find_device(const char *uuid, struct nvml_device **handle, struct reason *why)
+{
+    int r = nvml.device_by_uuid(uuid, handle);
+    char instance[96];
+
+    snprintf(instance, sizeof(instance), "MIG%s", strchrnul(uuid, '-'));
+    if (r == NVML_SUCCESS || nvml.device_by_uuid(instance, handle) == NVML_SUCCESS)
+        return 0;
+    return fail(why, -ENODEV, "NVML does not offer %s: %s", uuid, nvml.error_string(r));
+}
+
+/* The caller frees *list whatever comes back. */
+static int fetch(nvml_lister *lister, struct nvml_device *handle, struct nvml_process **list,
+                 unsigned *count, struct reason *why)
+{
+    int r = NVML_ERROR_INSUFFICIENT_SIZE;
+
+    for (int tries = 0; r == NVML_ERROR_INSUFFICIENT_SIZE && tries < 4; tries++) {
+        *count = 2 * *count + 64; /* more may have come meanwhile */
+        free(*list);
+        *list = calloc(*count, sizeof(**list));
+        if (!*list)
+            return fail_no_memory(why);
+        r = lister(handle, count, *list);
+    }
+    if (r == NVML_SUCCESS)
+        return 0;
+    return fail(why, r == NVML_ERROR_NOT_SUPPORTED ? -ENOTSUP : -EIO, "NVML lists no processes: %s",
+                nvml.error_string(r));
+}
+
+static int add_listed(struct gpu_processes *processes, uint32_t device, nvml_lister *lister,
+                      struct nvml_device *handle, struct reason *why)
+{
+    struct nvml_process *list = NULL;
+    unsigned count = 0;
+    int r = fetch(lister, handle, &list, &count, why);
+
+    for (unsigned i = 0; r == 0 && i < count; i++)
+        r = gpu_processes_add(processes, device, list[i].pid, list[i].used_bytes, why);
+    free(list);
+    return r;
+}
+
+int nvml_list(struct gpu_processes *processes, const Gpuarb__Device *device, struct reason *why)
+{
+    struct nvml_device *handle;
+    int r = start(why);
+
+    if (r == 0)
+        r = find_device(device->uuid, &handle, why);
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(nvml.listers) && nvml.listers[i]; i++) {
+        struct reason cause;
+
+        r = add_listed(processes, device->index, nvml.listers[i], handle, &cause);
+        if (r == -ENOTSUP && i > 0) /* a device without graphics, or without MPS */
+            r = 0;
+        if (r < 0)
+            *why = cause;
+    }
+    return r;
+}

@@ -1,0 +1,27 @@
+/* The little that gpuarbctl uses of NVIDIA's management library, as nvml.h declares it. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    NVML_SUCCESS = 0,
+    NVML_ERROR_NOT_SUPPORTED = 3,
+    NVML_ERROR_NOT_FOUND = 6,
+    NVML_ERROR_INSUFFICIENT_SIZE = 7,
+};
+
+struct nvml_device;
+
+/* nvmlProcessInfo_v2_t, which the _v3 calls fill. */
+struct nvml_process {
+    unsigned pid;
+    uint64_t used_bytes; /* all ones where the driver does not know */
+    unsigned gpu_instance, compute_instance;
+};
+
+typedef int nvml_init(void);
+typedef const char *nvml_error_string(int result);
+typedef int nvml_device_by_uuid(const char *uuid, struct nvml_device **device);
+
+/* *count is the room on the way in, and on the way out how many there are. */
+typedef int nvml_lister(struct nvml_device *device, unsigned *count, struct nvml_process *list);

@@ -1,0 +1,204 @@
+#include "client/ctl/processes/processes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/namespace.h"
+#include "client/ctl/processes/drivers.h"
+
+#define KFD_TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology/nodes"
+#define MPS_SERVER "nvidia-cuda-mps" /* as much of its name as the kernel keeps */
+
+const char *const process_role_names[] = {
+    [ROLE_WORKER] = "worker",       [ROLE_CLIENT] = "client",   [ROLE_MPS_SERVER] = "mps-server",
+    [ROLE_UNMANAGED] = "unmanaged", [ROLE_UNKNOWN] = "unknown", [ROLE_OTHERS] = "others",
+};
+
+struct vantage own_vantage(void)
+{
+    const char *topology = secure_getenv("GPUARB_KFD_TOPOLOGY");
+
+    return (struct vantage){ "/proc", topology ? topology : KFD_TOPOLOGY, geteuid() };
+}
+
+static bool has_own_context(const Gpuarb__QueueStatus *queue)
+{
+    return queue->asked->runner != GPUARB__RUNNER__RUNNER_WORKER;
+}
+
+static struct gpu_process *find(const struct gpu_processes *processes, uint32_t device,
+                                uint32_t pid)
+{
+    for (size_t i = 0; pid && i < processes->count; i++)
+        if (processes->list[i].device == device && processes->list[i].pid == pid)
+            return &processes->list[i];
+    return NULL;
+}
+
+/* How many processes gpuarbd says that it manages, and how many of them the drivers list. */
+struct agreement {
+    size_t claimed, found;
+};
+
+static void claim(struct gpu_process *process, enum process_role role, const char *tenant,
+                  const char *name, struct agreement *agreement)
+{
+    agreement->claimed++;
+    if (!process)
+        return;
+    agreement->found++;
+    process->role = role;
+    process->tenant = tenant;
+    snprintf(process->name, sizeof(process->name), "%s", name);
+}
+
+static struct agreement claim_managed(struct gpu_processes *processes, const Gpuarb__Status *status)
+{
+    struct agreement agreement = { 0 };
+
+    for (size_t i = 0; i < status->n_workers; i++) {
+        const Gpuarb__WorkerStatus *worker = status->workers[i];
+
+        if (worker->pid)
+            claim(find(processes, worker->device, worker->pid), ROLE_WORKER, worker->tenant,
+                  "gpuarbd", &agreement);
+    }
+    for (size_t i = 0; i < status->n_queues; i++) {
+        const Gpuarb__QueueStatus *queue = status->queues[i];
+
+        if (has_own_context(queue))
+            claim(find(processes, queue->granted->device, queue->pid), ROLE_CLIENT, queue->tenant,
+                  queue->client, &agreement);
+    }
+    return agreement;
+}
+
+/* Fills in its name, and says whether it runs as the asker. */
+static bool look_up(struct gpu_process *process, const struct vantage *vantage)
+{
+    static const char key[] = "\nUid:";
+    char text[1024];
+    const char *uid;
+
+    read_attribute(process->name, sizeof(process->name), "%s/%u/comm", vantage->proc, process->pid);
+    process->name[strcspn(process->name, "\n")] = '\0';
+    read_attribute(text, sizeof(text), "%s/%u/status", vantage->proc, process->pid);
+    uid = strstr(text, key);
+    return uid && strtoul(uid + strlen(key), NULL, 10) == vantage->uid;
+}
+
+/*
+ * In a container a driver gives the host's pids or the container's, by its version. Finding a
+ * managed process in its list shows that they are the daemon's.
+ */
+static void assign_roles(struct gpu_processes *processes, const Gpuarb__Status *status,
+                         const struct vantage *vantage)
+{
+    struct agreement agreement = claim_managed(processes, status);
+    uint64_t ours = pid_namespace(vantage->proc);
+    bool on_host = ours == HOST_PID_NAMESPACE, with_daemon = ours == status->pid_namespace;
+    bool daemons_pids = agreement.found || (on_host && with_daemon);
+    bool our_pids = agreement.found ? with_daemon : on_host;
+
+    for (size_t i = 0; i < processes->count; i++) {
+        struct gpu_process *process = &processes->list[i];
+        bool own;
+
+        if (process->tenant)
+            continue;
+        own = our_pids && look_up(process, vantage);
+        if (!own && !status->sees_all)
+            *process = (struct gpu_process){ process->device, .role = ROLE_OTHERS,
+                                             .memory_bytes = process->memory_bytes };
+        else if (strcmp(process->name, MPS_SERVER) == 0)
+            process->role = ROLE_MPS_SERVER;
+        else
+            process->role = daemons_pids || !agreement.claimed ? ROLE_UNMANAGED : ROLE_UNKNOWN;
+    }
+}
+
+/* The entry for others, whose pid is 0, wraps round to come last. */
+static int by_device_and_pid(const void *a, const void *b)
+{
+    const struct gpu_process *first = a, *second = b;
+    uint64_t x = (uint64_t)first->device << 32 | (first->pid - 1);
+    uint64_t y = (uint64_t)second->device << 32 | (second->pid - 1);
+
+    return (x > y) - (x < y);
+}
+
+static uint64_t add_memory(uint64_t a, uint64_t b)
+{
+    return a == MEMORY_UNKNOWN || b == MEMORY_UNKNOWN ? MIN(a, b) : a + b;
+}
+
+static void sort_and_merge_others(struct gpu_processes *processes)
+{
+    struct gpu_process *list = processes->list;
+    size_t kept = 0;
+
+    qsort(list, processes->count, sizeof(*list), by_device_and_pid);
+    for (size_t i = 0; i < processes->count; i++) {
+        if (kept && by_device_and_pid(&list[kept - 1], &list[i]) == 0)
+            list[kept - 1].memory_bytes =
+                add_memory(list[kept - 1].memory_bytes, list[i].memory_bytes);
+        else
+            list[kept++] = list[i];
+    }
+    processes->count = kept;
+}
+
+int gpu_processes_list(struct gpu_processes *processes, const Gpuarb__Status *status,
+                       const struct vantage *vantage, struct reason *why)
+{
+    for (size_t i = 0; i < status->n_devices; i++) {
+        const Gpuarb__Device *device = status->devices[i];
+        int r = 0;
+
+        if (strcmp(device->backend, "cuda") == 0)
+            r = nvml_list(processes, device, &processes->trouble);
+        else if (strcmp(device->backend, "hip") == 0)
+            r = kfd_list(processes, device, vantage->kfd_topology, &processes->trouble);
+        if (r == -ENOMEM)
+            return fail_no_memory(why);
+    }
+    if (processes->count) {
+        assign_roles(processes, status, vantage);
+        sort_and_merge_others(processes);
+    }
+    return 0;
+}
+
+void gpu_processes_free(struct gpu_processes *processes)
+{
+    free(processes->list);
+    *processes = (struct gpu_processes){ 0 };
+}
+
+uint64_t queue_memory(const Gpuarb__QueueStatus *queue, const struct gpu_processes *processes)
+{
+    const struct gpu_process *process;
+
+    if (!has_own_context(queue))
+        return queue->memory_bytes;
+    process = find(processes, queue->granted->device, queue->pid);
+    return process ? process->memory_bytes : MEMORY_UNKNOWN;
+}
+
+uint64_t tenant_memory(const char *tenant, uint32_t device, const Gpuarb__Status *status,
+                       const struct gpu_processes *processes)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < status->n_workers; i++)
+        if (status->workers[i]->device == device && strcmp(status->workers[i]->tenant, tenant) == 0)
+            bytes += status->workers[i]->reserved_bytes;
+    for (const struct gpu_process *process = processes->list;
+         process && process < processes->list + processes->count; process++)
+        if (process->role == ROLE_CLIENT && process->device == device &&
+            strcmp(process->tenant, tenant) == 0)
+            bytes = add_memory(bytes, process->memory_bytes);
+    return bytes;
+}

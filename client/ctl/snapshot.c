@@ -1,0 +1,31 @@
+#include "client/ctl/snapshot.h"
+
+#include "client/ctl/query.h"
+
+int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why)
+{
+    if (!queue || !queue->asked || !queue->granted || !queue->totals)
+        return fail(why, -EPROTO, "gpuarbd reported a queue without its contract or its totals");
+    return 0;
+}
+
+int snapshot_take(struct snapshot *snapshot, const char *socket, struct reason *why)
+{
+    const struct vantage vantage = own_vantage();
+    const Gpuarb__Status *status;
+    int r = query_status(socket, &snapshot->arena, &status, why);
+
+    for (size_t i = 0; r == 0 && i < status->n_queues; i++)
+        r = status_check_queue(status->queues[i], why);
+    if (r == 0)
+        r = gpu_processes_list(&snapshot->processes, status, &vantage, why);
+    snapshot->status = r == 0 ? status : NULL;
+    return r;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    gpu_processes_free(&snapshot->processes);
+    arena_free(&snapshot->arena);
+    snapshot->status = NULL;
+}

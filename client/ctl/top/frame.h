@@ -1,0 +1,65 @@
+/* What happened between two snapshots. */
+#pragma once
+
+#include <stdio.h>
+
+#include "client/ctl/snapshot.h"
+
+struct activity {
+    int64_t used_ns;
+    uint64_t jobs, misses;
+    uint64_t timed; /* the jobs that ran to their end, which the rest are of */
+    int64_t wait_mean_ns, run_mean_ns;
+    int64_t wait_p99_ns; /* a bound that it is within, or NEVER */
+};
+
+struct queue_row {
+    const Gpuarb__QueueStatus *queue;
+    struct activity activity;
+    int64_t held_ns;
+    uint64_t memory_bytes;
+};
+
+struct tenant_row {
+    const char *name;
+    uint32_t device;
+    struct activity activity;
+    uint64_t memory_bytes;
+};
+
+enum sort_key {
+    SORT_GPU,
+    SORT_WAIT,
+    SORT_MISSES,
+    SORT_MEMORY,
+    SORT_PRIORITY,
+    SORT_NAME,
+    SORT_KEYS,
+};
+
+extern const char *const sort_key_names[SORT_KEYS];
+
+/* It points into the later snapshot. */
+struct frame {
+    const struct snapshot *snapshot;
+    int64_t span_ns;
+    struct queue_row *queues;
+    size_t queue_count;
+    struct tenant_row *tenants; /* where each was busy, or has memory */
+    size_t tenant_count;
+};
+
+/*
+ * With no earlier status, or another daemon's, the frame spans this daemon's life. Free it whatever
+ * comes back.
+ */
+int frame_make(struct frame *frame, const Gpuarb__Status *earlier, const struct snapshot *later,
+               struct reason *why);
+void frame_sort(struct frame *frame, enum sort_key key);
+void frame_free(struct frame *frame);
+
+int frame_print_text(const struct frame *frame, FILE *out, struct reason *why);
+void frame_print_json(const struct frame *frame, FILE *out);
+
+/* What the tenants in view had of a device. */
+int64_t frame_device_used(const struct frame *frame, uint32_t device);

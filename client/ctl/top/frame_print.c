@@ -1,0 +1,223 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/ctl/status.h"
+#include "client/ctl/table.h"
+#include "client/ctl/top/frame.h"
+
+enum {
+    BAR_WIDTH = 25,
+};
+
+static double share(const struct frame *frame, int64_t ns)
+{
+    return (double)ns / (double)frame->span_ns;
+}
+
+static double per_second(const struct frame *frame, uint64_t count)
+{
+    return (double)count * SEC / (double)frame->span_ns;
+}
+
+/* By the driver's count where there is one, since that includes contexts and strangers. */
+static uint64_t device_memory(const struct frame *frame, uint32_t device)
+{
+    const struct gpu_processes *processes = &frame->snapshot->processes;
+    uint64_t by_driver = 0, by_daemon = 0;
+
+    for (size_t i = 0; i < processes->count; i++)
+        if (processes->list[i].device == device &&
+            processes->list[i].memory_bytes != MEMORY_UNKNOWN)
+            by_driver += processes->list[i].memory_bytes;
+    for (size_t i = 0; i < frame->tenant_count; i++)
+        if (frame->tenants[i].device == device)
+            by_daemon += frame->tenants[i].memory_bytes;
+    return MAX(by_driver, by_daemon);
+}
+
+static void print_device(const struct frame *frame, const Gpuarb__Device *device, FILE *out)
+{
+    int64_t used_ns = frame_device_used(frame, device->index);
+    int64_t filled = (int64_t)(share(frame, used_ns) * BAR_WIDTH + 0.5);
+    char name[64];
+
+    fprintf(out, "device %u [", device->index);
+    for (int i = 0; i < BAR_WIDTH; i++)
+        fputc(i < filled ? '|' : ' ', out);
+    snprintf(name, sizeof(name), "%s", device->name);
+    fprintf(out, "] %3.0f%%  %s of %s  %s\n", 100 * share(frame, used_ns),
+            format_bytes(device_memory(frame, device->index)).text,
+            format_bytes(device->memory_bytes).text, text_make_plain(name));
+}
+
+/* GPU, JOBS/S, MISSES, and the two of WAIT. */
+static void add_activity(struct table *table, const struct frame *frame,
+                         const struct activity *activity)
+{
+    double rate = per_second(frame, activity->jobs);
+    bool bounded = activity->timed && activity->wait_p99_ns != NEVER;
+
+    table_add(table, "%.1f%%", 100 * share(frame, activity->used_ns));
+    table_add(table, "%.*f", rate > 0 && rate < 100, rate);
+    table_add(table, "%" PRIu64, activity->misses);
+    table_add(table, "%s", activity->timed ? format_duration(activity->wait_mean_ns).text : "");
+    if (bounded)
+        table_add(table, "<%s", format_duration(activity->wait_p99_ns).text);
+    else
+        table_add(table, "%s", activity->timed ? "longer" : "");
+}
+
+static void add_device(struct table *table, const struct frame *frame, uint32_t device)
+{
+    if (frame->snapshot->status->n_devices > 1)
+        table_add(table, "%u", device);
+    else
+        table_add(table, "%s", "");
+}
+
+static int print_tenants(const struct frame *frame, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { .heading = "TENANT" },       { "DEV", .right = true, .optional = true },
+        { "GPU", .right = true },      { "JOBS/S", .right = true },
+        { "MISSES", .right = true },   { "WAIT", .right = true },
+        { "WAIT P99", .right = true }, { "MEMORY", .right = true },
+    };
+    struct table table = TABLE_OF(columns);
+
+    for (size_t i = 0; frame->tenant_count > 1 && i < frame->tenant_count; i++) {
+        const struct tenant_row *row = &frame->tenants[i];
+
+        table_add(&table, "%s", row->name);
+        add_device(&table, frame, row->device);
+        add_activity(&table, frame, &row->activity);
+        table_add(&table, "%s", format_bytes(row->memory_bytes).text);
+    }
+    return table_print_section(&table, out, why);
+}
+
+static void add_held(struct table *table, const struct frame *frame, const struct queue_row *row)
+{
+    double percent = 100 * share(frame, row->held_ns);
+
+    if (*row->queue->stopped)
+        table_add(table, "%s", row->queue->stopped);
+    else if (percent >= 0.5)
+        table_add(table, "%.0f%% %s", percent, row->queue->held_by);
+    else
+        table_add(table, "%s", "");
+}
+
+/* What a narrow terminal cuts off matters least. */
+static int print_queues(const struct frame *frame, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { .heading = "QUEUE" },       { "DEV", .right = true, .optional = true },
+        { "PRI", .right = true },     { "GPU", .right = true },
+        { "JOBS/S", .right = true },  { "MISSES", .right = true },
+        { "WAIT", .right = true },    { "WAIT P99", .right = true },
+        { "RUN", .right = true },     { .heading = "HELD BY" },
+        { "PENDING", .right = true }, { "MEMORY", .right = true },
+        { .heading = "RUNNER" },      { .heading = "TENANT" },
+        { .heading = "CLIENT" },
+    };
+    struct table table = TABLE_OF(columns);
+
+    for (size_t i = 0; i < frame->queue_count; i++) {
+        const struct queue_row *row = &frame->queues[i];
+        const Gpuarb__QueueStatus *queue = row->queue;
+
+        table_add(&table, "%s", queue->asked->name);
+        add_device(&table, frame, queue->granted->device);
+        table_add(&table, "%d", queue->asked->priority);
+        add_activity(&table, frame, &row->activity);
+        table_add(&table, "%s",
+                  row->activity.timed ? format_duration(row->activity.run_mean_ns).text : "");
+        add_held(&table, frame, row);
+        table_add(&table, "%" PRIu64, queue->pending);
+        table_add(&table, "%s",
+                  row->memory_bytes == MEMORY_UNKNOWN ? "" : format_bytes(row->memory_bytes).text);
+        table_add(&table, "%s", status_runner(queue));
+        table_add(&table, "%s", queue->tenant);
+        table_add(&table, "%s[%u]", queue->client, queue->pid);
+    }
+    if (frame->queue_count == 0)
+        fputs("\nNo queues are open.\n", out);
+    return table_print_section(&table, out, why);
+}
+
+int frame_print_text(const struct frame *frame, FILE *out, struct reason *why)
+{
+    const Gpuarb__Status *status = frame->snapshot->status;
+    int r;
+
+    status_print_title(status, out);
+    for (size_t i = 0; i < status->n_devices; i++)
+        print_device(frame, status->devices[i], out);
+    r = print_tenants(frame, out, why);
+    if (r == 0)
+        r = print_queues(frame, out, why);
+    return r < 0 ? r : status_print_processes(frame->snapshot, out, why);
+}
+
+static void put_activity(struct json_writer *json, const struct frame *frame,
+                         const struct activity *activity, uint64_t memory_bytes)
+{
+    json_put_real(json, "gpu_share", share(frame, activity->used_ns));
+    json_put_count(json, "jobs", activity->jobs);
+    json_put_count(json, "misses", activity->misses);
+    json_put_optional(json, "wait_mean_ns", activity->timed, activity->wait_mean_ns);
+    json_put_optional(json, "wait_p99_bound_ns", activity->wait_p99_ns != NEVER,
+                      activity->wait_p99_ns);
+    json_put_optional(json, "run_mean_ns", activity->timed, activity->run_mean_ns);
+    json_put_optional(json, "memory_bytes", memory_bytes != MEMORY_UNKNOWN, (int64_t)memory_bytes);
+}
+
+static void put_queue(struct json_writer *json, const struct frame *frame,
+                      const struct queue_row *row)
+{
+    const Gpuarb__QueueStatus *queue = row->queue;
+
+    json_begin_object(json, NULL);
+    json_put_count(json, "id", queue->granted->queue);
+    json_put_string(json, "name", queue->asked->name);
+    json_put_string(json, "tenant", queue->tenant);
+    json_put_count(json, "device", queue->granted->device);
+    json_put_string(json, "runner", status_runner(queue));
+    json_put_integer(json, "priority", queue->asked->priority);
+    put_activity(json, frame, &row->activity, row->memory_bytes);
+    json_put_count(json, "pending", queue->pending);
+    json_put_real(json, "held_share", share(frame, row->held_ns));
+    json_put_string(json, "held_by", row->held_ns && *queue->held_by ? queue->held_by : NULL);
+    json_put_string(json, "stopped", *queue->stopped ? queue->stopped : NULL);
+    json_end_object(json);
+}
+
+void frame_print_json(const struct frame *frame, FILE *out)
+{
+    struct json_writer json = { .out = out };
+
+    json_begin_object(&json, NULL);
+    json_put_integer(&json, "uptime_ns", frame->snapshot->status->uptime_ns);
+    json_put_integer(&json, "span_ns", frame->span_ns);
+    json_begin_array(&json, "tenants");
+    for (size_t i = 0; i < frame->tenant_count; i++) {
+        const struct tenant_row *row = &frame->tenants[i];
+
+        json_begin_object(&json, NULL);
+        json_put_string(&json, "name", row->name);
+        json_put_count(&json, "device", row->device);
+        put_activity(&json, frame, &row->activity, row->memory_bytes);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    json_begin_array(&json, "queues");
+    for (size_t i = 0; i < frame->queue_count; i++)
+        put_queue(&json, frame, &frame->queues[i]);
+    json_end_array(&json);
+    status_put_processes(&json, &frame->snapshot->processes);
+    json_end_object(&json);
+}

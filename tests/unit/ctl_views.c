@@ -1,0 +1,255 @@
+/* status, top and metrics, on a machine of doubles. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "client/ctl/metrics/families.h"
+#include "client/ctl/status.h"
+#include "client/ctl/top/frame.h"
+#include "tests/test.h"
+#include "tests/watch/scene.h"
+
+#define CONTAINER 4026532999
+
+static char shown[1 << 16];
+static struct reason why;
+
+/* Runs a statement that prints to `out`, and leaves that in `shown` with blanks squeezed. */
+#define SHOW(statement)                                                                            \
+    do {                                                                                           \
+        FILE *out = fmemopen(shown, sizeof(shown), "w");                                           \
+        statement;                                                                                 \
+        assert_int_equal(fclose(out), 0);                                                          \
+        squeeze(shown);                                                                            \
+    } while (0)
+
+static void squeeze(char *text)
+{
+    for (const char *from = text; (*text = *from); from++)
+        text += from[0] != ' ' || from[1] != ' ';
+}
+
+/* Such as "100 worker 5; 300 unmanaged 7", with memory in MiB. */
+static const char *listing(void)
+{
+    static char text[256];
+    const struct gpu_processes *processes = scene_look();
+    FILE *out = fmemopen(text, sizeof(text), "w");
+
+    text[0] = '\0';
+    for (size_t i = 0; i < processes->count; i++)
+        fprintf(out, "%s%u %s %jd", i ? "; " : "", processes->list[i].pid,
+                process_role_names[processes->list[i].role],
+                (intmax_t)processes->list[i].memory_bytes >> 20);
+    fclose(out);
+    return text;
+}
+
+static void populate(void)
+{
+    scene_nvml_lists(LIST_COMPUTE, 300, 3 * MIB);
+    scene_nvml_lists(LIST_COMPUTE, WORKER_PID, MIB);
+    scene_nvml_lists(LIST_COMPUTE, 500, 5 * MIB);
+    scene_nvml_lists(LIST_GRAPHICS, 300, 3 * MIB);
+    scene_nvml_lists(LIST_GRAPHICS, 400, 4 * MIB);
+    scene_nvml_lists(LIST_MPS, CLIENT_PID, 2 * MIB);
+    scene_process(300, OWN_UID, "stray\033[2J\"\xff");
+    scene_process(400, OWN_UID + 1, "Xorg");
+    scene_process(500, 0, "nvidia-cuda-mps");
+}
+
+/* First, because NVML is started only once. */
+TEST(a_driver_that_will_not_answer_is_named)
+{
+    scene.nvml->init_result = 9;
+    assert_string_equal(listing(), "");
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown, "GPU processes could not be listed: NVML does not start: Some Error");
+
+    scene.nvml->init_result = NVML_SUCCESS;
+    scene.nvml->uuid = "GPU-9999";
+    assert_contains(scene_look()->trouble.text, "NVML does not offer GPU-1234: Not Found");
+
+    scene.nvml->uuid = "MIG-1234";
+    scene.nvml->lists[LIST_GRAPHICS].result = NVML_ERROR_NOT_SUPPORTED;
+    assert_string_equal(scene_look()->trouble.text, "");
+    scene.nvml->lists[LIST_COMPUTE].result = NVML_ERROR_NOT_SUPPORTED;
+    assert_contains(scene_look()->trouble.text, "NVML lists no processes");
+}
+
+TEST(nvml_processes_are_listed_once_with_role_and_memory)
+{
+    populate();
+    assert_string_equal(listing(), "100 worker 1; 200 client 2; 300 unmanaged 3; 400 unmanaged 4; "
+                                   "500 mps-server 5");
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown, "\npython 200 0 2.00 MiB client lab\n");
+    assert_contains(shown, "\nstray?[2J\"? 300 0 3.00 MiB unmanaged -\n");
+    assert_contains(shown, "Start them with `gpuarbctl run`");
+    SHOW(status_print_json(&scene.snapshot, out));
+    assert_contains(shown, "\"name\": \"Xorg\",\n \"role\": \"unmanaged\"");
+}
+
+TEST(a_hosted_client_that_also_opens_the_gpu_is_unmanaged)
+{
+    scene.status.n_queues = 1;
+    scene_nvml_lists(LIST_COMPUTE, CLIENT_PID, MEMORY_UNKNOWN);
+    assert_string_equal(listing(), "200 unmanaged -1");
+}
+
+TEST(a_long_list_is_whole)
+{
+    for (uint32_t pid = 1000; pid < 1300; pid++)
+        scene_nvml_lists(LIST_COMPUTE, pid, MIB);
+    assert_int_equal(scene_look()->count, 300);
+}
+
+TEST(other_users_processes_show_only_as_a_sum)
+{
+    populate();
+    scene.status.sees_all = false;
+    assert_string_equal(listing(), "100 worker 1; 200 client 2; 300 unmanaged 3; 0 others 9");
+    SHOW(status_print_json(&scene.snapshot, out));
+    assert_null(strstr(shown, "Xorg"));
+}
+
+TEST(pids_of_another_namespace_are_not_called_unmanaged)
+{
+    scene_pid_namespace(scene.status.pid_namespace = CONTAINER);
+    scene_process(9000, OWN_UID, "a namesake");
+    scene_nvml_lists(LIST_COMPUTE, 9000, MIB);
+    assert_string_equal(listing(), "9000 unknown 1");
+    assert_string_equal(scene_look()->list[0].name, "");
+
+    scene_nvml_lists(LIST_COMPUTE, WORKER_PID, MIB);
+    assert_string_equal(listing(), "100 worker 1; 9000 unmanaged 1");
+}
+
+TEST(kfd_processes_are_listed_for_the_right_gpu)
+{
+    scene.device.backend = "hip";
+    scene.device.uuid = "GPU-00000000000000ff";
+    assert_contains(scene_look()->trouble.text, "has no node for GPU-00000000000000ff");
+
+    scene_file("cpu_cores_count 8\nsimd_count 0\n", "kfd/topology/nodes/0/properties");
+    scene_file("simd_count 4\nlocation_id 768\ndomain 1\n", "kfd/topology/nodes/1/properties");
+    scene_file("11\n", "kfd/topology/nodes/1/gpu_id");
+    scene_file("simd_count 4\nunique_id 255\n", "kfd/topology/nodes/2/properties");
+    scene_file("22\n", "kfd/topology/nodes/2/gpu_id");
+    scene_file("1048576\n", "kfd/proc/%d/vram_22", CLIENT_PID);
+    scene_file("0\n", "kfd/proc/%d/vram_11", CLIENT_PID);
+    scene_file("2097152\n", "kfd/proc/300/vram_22");
+    scene_file("3145728\n", "kfd/proc/300/vram_11");
+    assert_string_equal(listing(), "200 client 1; 300 unmanaged 2");
+    scene.device.uuid = "GPU-0001:03:00";
+    assert_string_equal(listing(), "300 unmanaged 3");
+}
+
+static void count_launches(void)
+{
+    static Gpuarb__Count graph = GPUARB__COUNT__INIT, odd = GPUARB__COUNT__INIT;
+    static Gpuarb__Count *launches[] = { &graph }, *unpaced[] = { &odd, &odd };
+
+    graph.name = "graph";
+    graph.count = 42;
+    odd.name = "cuLaunch\"Odd";
+    odd.count = 3;
+    scene.gate.launches = launches;
+    scene.gate.n_launches = 1;
+    scene.gate.unpaced = unpaced;
+    scene.gate.n_unpaced = 2;
+}
+
+TEST(status_shows_runners_launches_and_unpaced_calls)
+{
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown, "\nhosted 1 python[200] worker 7 ");
+    assert_contains(shown, "\ngated 2 python[200] gate ");
+    assert_null(strstr(shown, "WARNING"));
+
+    count_launches();
+    scene.gate.warning = "two GPUs\a";
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown, "GRAPH COPY UNPACED\ngated 0 0 0 42 0 6\n");
+    assert_contains(shown, "\ngated two GPUs?\n");
+    assert_contains(shown, "never held for higher work: cuLaunch\"Odd (3 calls), cuLaunch");
+    SHOW(status_print_json(&scene.snapshot, out));
+    assert_contains(shown, "\"runner\": \"gate\"");
+    assert_contains(shown, "\"graph\": 42");
+    assert_contains(shown, "\"entry_point\": \"cuLaunch\\\"Odd\",\n \"calls\": 3");
+}
+
+TEST(metrics_count_each_process_once_and_escape_its_name)
+{
+    populate();
+    count_launches();
+    scene.worker.reserved_bytes = 10;
+    scene.hosted.asked.runner = GPUARB__RUNNER__RUNNER_LEASE;
+    scene_look();
+    SHOW(metrics_print(&scene.snapshot, out, false));
+    assert_contains(shown, "\ngpuarb_tenant_memory_bytes{tenant=\"lab\",device=\"0\"} 2097162\n");
+    assert_contains(shown, "queue=\"gated\",id=\"2\"} 2097152\n");
+    assert_contains(shown, "queue=\"gated\",id=\"2\",kind=\"graph\"} 42\n");
+    assert_contains(shown, "name=\"stray?[2J\\\"?\",role=\"unmanaged\"} 3145728\n");
+}
+
+TEST(a_frame_is_the_difference_of_two_statuses)
+{
+    static uint64_t ended[] = { 0, 90, 6, 4 }, waits[] = { 94, 2, 0 }, early[] = { 0, 10 };
+    Gpuarb__Status earlier = scene.status;
+    Gpuarb__QueueStatus before = scene.gated.status, *queues[] = { &before };
+    Gpuarb__Totals totals = GPUARB__TOTALS__INIT, *now = &scene.gated.totals;
+    struct frame frame;
+
+    earlier.uptime_ns = SEC;
+    earlier.queues = queues;
+    earlier.n_queues = 1;
+    before.totals = &totals;
+    totals.used_ns = 100 * MSEC;
+    totals.ended = early;
+    totals.waits = early + 1;
+    totals.n_ended = 2;
+    totals.n_waits = 1;
+
+    scene.status.uptime_ns = 3 * SEC;
+    scene.gated.status.held_ns = SEC;
+    scene.gated.status.held_by = "hosted";
+    now->used_ns = 600 * MSEC;
+    now->wait_ns = 86 * MSEC;
+    now->run_ns = 172 * MSEC;
+    now->ended = ended;
+    now->waits = waits;
+    now->n_ended = ARRAY_SIZE(ended);
+    now->n_waits = ARRAY_SIZE(waits);
+
+    assert_int_equal(frame_make(&frame, &earlier, &scene.snapshot, &why), 0);
+    frame_sort(&frame, SORT_GPU);
+    SHOW(frame_print_text(&frame, out, &why));
+    assert_contains(shown, "CLIENT\ngated 0 25.0% 45.0 10 1.00 ms <1.00 s 2.00 ms 50% hosted ");
+    frame_sort(&frame, SORT_MEMORY);
+    assert_string_equal(frame.queues[0].queue->asked->name, "hosted");
+    frame_free(&frame);
+
+    earlier.pid++; /* a restart */
+    assert_int_equal(frame_make(&frame, &earlier, &scene.snapshot, &why), 0);
+    assert_int_equal(frame.span_ns, 3 * SEC);
+    assert_int_equal(frame.queues[1].activity.jobs, 100);
+    frame_free(&frame);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCENE_TEST(a_driver_that_will_not_answer_is_named),
+        SCENE_TEST(nvml_processes_are_listed_once_with_role_and_memory),
+        SCENE_TEST(a_hosted_client_that_also_opens_the_gpu_is_unmanaged),
+        SCENE_TEST(a_long_list_is_whole),
+        SCENE_TEST(other_users_processes_show_only_as_a_sum),
+        SCENE_TEST(pids_of_another_namespace_are_not_called_unmanaged),
+        SCENE_TEST(kfd_processes_are_listed_for_the_right_gpu),
+        SCENE_TEST(status_shows_runners_launches_and_unpaced_calls),
+        SCENE_TEST(metrics_count_each_process_once_and_escape_its_name),
+        SCENE_TEST(a_frame_is_the_difference_of_two_statuses),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

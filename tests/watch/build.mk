@@ -1,0 +1,11 @@
+# What gpuarbctl makes of a status and of the drivers' lists, with doubles for both.
+NVML_DOUBLE := $(BUILD)/tests/doubles/libnvidia-ml.so.1
+
+$(NVML_DOUBLE): $(call objects,tests/watch/nvml.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F)
+
+$(BUILD)/tests/unit-ctl_views: $(call objects,tests/watch/scene.c $(addprefix client/ctl/,\
+	table.c json_writer.c status_json.c status_notes.c status_text.c metrics/exposition.c \
+	metrics/families.c top/frame.c top/frame_print.c) $(wildcard client/ctl/processes/*.c)) \
+	| $(NVML_DOUBLE)
