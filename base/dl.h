@@ -19,3 +19,7 @@ struct dl_function {
  */
 int dl_load(const char *const *names, const struct dl_function *functions, size_t count,
             void *pointers, struct reason *why);
+
+/* The same, but only from a library that the process has loaded already. */
+int dl_borrow(const char *const *names, const struct dl_function *functions, size_t count,
+              void *pointers, struct reason *why);

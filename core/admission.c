@@ -288,3 +288,9 @@ void arbiter_pause(struct arbiter_queue *queue, bool paused)
     note_change(queue);
     queue->paused = paused;
 }
+
+void arbiter_insist(struct arbiter_queue *queue, bool insists)
+{
+    queue->arbiter->undecided |= queue->insists != insists;
+    queue->insists = insists;
+}

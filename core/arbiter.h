@@ -86,6 +86,7 @@ struct arbiter_queue {
     uint64_t context; /* which runner's */
     const char *name;
     struct arbiter_tenant *tenant;
+    bool own_context; /* its runner is the client, and cannot leave the CUs that it was placed on */
 
     /* The caller may read these. */
     struct contract contract;
@@ -100,7 +101,7 @@ struct arbiter_queue {
     struct list in_tenant, in_changed, in_reservations, in_periodic;
     struct heap ready;
     int32_t ceiling; /* the highest priority that it has used */
-    bool suspended, closed;
+    bool suspended, closed, insists;
     unsigned granted;
     unsigned considered, chosen; /* in this decision */
 
@@ -145,6 +146,7 @@ struct arbiter_job {
     struct cu_set cus;
     struct arbiter_edge *after;
     size_t after_count;
+    bool unstoppable; /* once started it runs to its end, held or not */
 
     /* The caller may read these. */
     struct grant grant; /* its cus are those last granted, or else those that it would get */
@@ -177,7 +179,10 @@ struct arbiter_job {
 
 struct arbiter {
     struct arbiter_settings settings;
-    int64_t wake_ns; /* the caller may read this */
+
+    /* The caller may read these. */
+    int64_t wake_ns;
+    uint64_t decisions;
 
     struct heap reserved; /* contending queues with budget left */
     struct fair_set tenants_at[PRIORITY_COUNT];
@@ -191,6 +196,7 @@ struct arbiter {
     struct list actions;
     bool undecided;
     int64_t decided_ns;
+    int32_t best_waiting; /* the precedence of the best job that the last decision held */
 
     uint32_t queues_at[PRIORITY_COUNT]; /* by ceiling */
     uint8_t level_at[PRIORITY_COUNT];
@@ -235,6 +241,9 @@ void arbiter_remove_queue(struct arbiter_queue *queue); /* closed, and its jobs 
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended);
 void arbiter_pause(struct arbiter_queue *queue, bool paused);
 
+/* Meanwhile it holds lower work, though its contract allows overlap. */
+void arbiter_insist(struct arbiter_queue *queue, bool insists);
+
 /* A job's own count or mask (NULL for none) as a set. Refuses and warns as above. */
 int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const struct cu_set *mask,
                       struct cu_set *cus, struct reason *why);
@@ -253,6 +262,15 @@ void arbiter_started(struct arbiter_job *job);
 void arbiter_used(struct arbiter_job *job, const struct usage *usage);
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome);
 void arbiter_take_back(struct arbiter_job *job);
+
+/* The job kept others off the device for this long without using it. Caps pass over such time. */
+void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now);
+
+/* What a job of the queue's own terms may do unasked. It holds until the next decision. */
+struct grant arbiter_standing(struct arbiter_queue *queue, int64_t now);
+
+/* As arbiter_started(), for a job that may not have waited to be granted. */
+void arbiter_presume(struct arbiter_job *job, int64_t start_ns, int64_t now);
 
 /* The next job to act on, or NULL. Then nothing changes until an event or arbiter->wake_ns. */
 struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action);

@@ -8,6 +8,11 @@ static inline bool arbitrates(const struct arbiter *arbiter)
     return arbiter->settings.policy == POLICY_ARBITER;
 }
 
+static inline bool allows_overlap(const struct arbiter_queue *queue)
+{
+    return queue->contract.overlap && !queue->insists;
+}
+
 /* arbiter.c: a job's life */
 
 void post_action(struct arbiter_job *job, enum action action);
@@ -74,6 +79,8 @@ int64_t budget_left(const struct arbiter_queue *queue);
 int64_t spendable(const struct arbiter_queue *queue);
 /* After a change of budget, the same part of it is spent. */
 void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns);
+/* Whether a job released now would run on the queue's budget. */
+bool has_budget_ready(const struct arbiter_queue *queue, int64_t now);
 int64_t capped_until(const struct arbiter_queue *queue);
 
 /* periodic.c: clearing the way */
@@ -86,10 +93,20 @@ struct gap gap_for(struct arbiter_job *job, int64_t now);
 
 void decision_init(struct arbiter *arbiter);
 void decide(struct arbiter *arbiter, int64_t now);
+void start_draining(struct arbiter_job *job, int64_t now);
+
+/* standing.c: starting unasked */
+
+enum {
+    RESERVED_PRECEDENCE = PRIORITY_MAX + 1,
+    NO_PRECEDENCE = PRIORITY_MIN - 1,
+};
+
+/* Its priority, or above them all while it runs on a budget. */
+int32_t precedence_of(const struct arbiter_job *job);
 
 /* terms.c: what a grant says */
 
 void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change);
 bool another_has_a_reservation(const struct arbiter_queue *queue);
 struct grant grant_for(struct arbiter_job *job, int64_t now);
-bool same_grant(const struct grant *a, const struct grant *b);

@@ -71,6 +71,15 @@ int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
     return renews_at(queue);
 }
 
+bool has_budget_ready(const struct arbiter_queue *queue, int64_t now)
+{
+    if (!list_linked(&queue->in_reservations))
+        return false;
+    if (queue->contending)
+        return queue->reservation.open;
+    return !queue->reservation.begun || now >= paid_for_by(queue);
+}
+
 static bool blocks(const struct arbiter_job *held, const struct arbiter_queue *reserved)
 {
     struct cu_set cus = arbiter_cus(reserved);
@@ -180,6 +189,19 @@ void arbiter_used(struct arbiter_job *job, const struct usage *usage)
     }
     if (usage->drained && list_linked(&job->in_draining))
         note_drained(job, usage);
+}
+
+void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now)
+{
+    const struct usage usage = { .began_ns = now - idle_ns, .until_ns = now, .used_ns = idle_ns };
+
+    if (!arbitrates(job->queue->arbiter))
+        return;
+    note_change(job->queue);
+    if (runs_on_budget(job))
+        charge_reservation(job->queue, &usage);
+    else
+        charge_shares(job, idle_ns);
 }
 
 enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now)

@@ -24,6 +24,7 @@ static bool rings_before(const struct heap_node *a, const struct heap_node *b)
 void decision_init(struct arbiter *arbiter)
 {
     arbiter->alarms.before = rings_before;
+    arbiter->best_waiting = NO_PRECEDENCE;
     list_init(&arbiter->granted);
     list_init(&arbiter->draining);
     list_init(&arbiter->changed);
@@ -50,6 +51,49 @@ static void update_queue(struct arbiter_queue *queue, int64_t now)
         heap_push(&arbiter->alarms, &queue->in_alarms);
 }
 
+/* A reservation neither waits nor is excused for longer than admission allowed. */
+static int64_t handover_patience(const struct arbiter *arbiter)
+{
+    if (list_empty(&arbiter->reservations))
+        return HANDOVER_PATIENCE_NS;
+    return arbiter->settings.max_blocking_ns;
+}
+
+void start_draining(struct arbiter_job *job, int64_t now)
+{
+    struct arbiter *arbiter = job->queue->arbiter;
+
+    job->drain_by_ns = now + handover_patience(arbiter);
+    list_append(&arbiter->draining, &job->in_draining);
+}
+
+static int64_t timeout_left(const struct arbiter_job *job)
+{
+    int64_t timeout = job->queue->contract.timeout_ns;
+
+    return timeout && !job->overdue ? MAX(timeout - job->led_ns, 0) : NEVER;
+}
+
+static void charge_timeout(struct arbiter_job *job, int64_t ns)
+{
+    job->led_ns += ns;
+    if (timeout_left(job) == 0) {
+        job->overdue = true;
+        post_action(job, ACTION_OVERDUE);
+    }
+}
+
+/* A job that cannot stop is waited for until its timeout, unless a reservation needs the device. */
+static void lose_patience(struct arbiter_job *held, int64_t now)
+{
+    list_remove(&held->in_draining);
+    if (!held->unstoppable || !held->started || !list_empty(&held->queue->arbiter->reservations))
+        return;
+    charge_timeout(held, HANDOVER_PATIENCE_NS);
+    if (!held->overdue)
+        start_draining(held, now);
+}
+
 static void catch_up(struct arbiter *arbiter, int64_t now)
 {
     struct arbiter_queue *due;
@@ -62,7 +106,7 @@ static void catch_up(struct arbiter *arbiter, int64_t now)
     }
     while ((job = list_first(&arbiter->draining, struct arbiter_job, in_draining)) &&
            job->drain_by_ns <= now)
-        list_remove(&job->in_draining);
+        lose_patience(job, now);
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
         update_queue(queue, now);
     line_up_changed(arbiter);
@@ -79,7 +123,7 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
             return false;
     } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
         return true;
-    } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
+    } else if (allows_overlap(ahead->queue) && ahead->rank.priority > job->rank.priority) {
         return false;
     }
     return are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
@@ -94,7 +138,8 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
 {
     const struct arbiter_queue *queue = job->queue;
 
-    if (held->queue == queue || !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
+    if (held->queue == queue || held->queue->suspended ||
+        !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
         return false;
     if (another_has_a_reservation(queue))
         return true;
@@ -102,14 +147,6 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
         return held->queue->context != queue->context;
     return held->rank.priority == job->rank.priority &&
            (held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER);
-}
-
-/* A reservation neither waits nor is excused for longer than admission allowed. */
-static int64_t handover_patience(const struct arbiter *arbiter)
-{
-    if (list_empty(&arbiter->reservations))
-        return HANDOVER_PATIENCE_NS;
-    return arbiter->settings.max_blocking_ns;
 }
 
 static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct list *ahead,
@@ -144,6 +181,8 @@ static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obst
     job->leading = job->chosen && queue->chosen++ == 0;
     if (job->leading)
         queue->delays_a_peer = false;
+    if (obstacle)
+        queue->arbiter->best_waiting = MAX(queue->arbiter->best_waiting, precedence_of(job));
     if (obstacle && queue->considered == 0)
         queue->held_by = obstacle->queue->id;
     if (obstacle && obstacle->rank.priority == job->rank.priority)
@@ -165,7 +204,7 @@ static void consider_jobs(struct arbiter *arbiter, struct list *considered)
         leave_line(queue);
         heap_remove(&queue->ready, &job->in_ready);
         list_append(considered, &job->in_considered);
-        if (!job->chosen && job->whole_device && !queue->contract.overlap)
+        if (!job->chosen && job->whole_device && !allows_overlap(queue))
             break;
         if (queue->considered < QUEUE_WINDOW && count < PIPELINED_MAX &&
             (job->chosen || queue->contract.out_of_order))
@@ -220,8 +259,7 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
         withdraw_grant(loser);
         loser->grant.report_ns = MAX(loser->grant.report_ns, SHORTEST_HELD_REPORT_NS);
         post_action(loser, ACTION_GRANT);
-        loser->drain_by_ns = now + handover_patience(arbiter);
-        list_append(&arbiter->draining, &loser->in_draining);
+        start_draining(loser, now);
         list_move_to_end(&arbiter->changed, &loser->queue->in_changed);
     }
     list_for_each (winner, considered, struct arbiter_job, in_considered)
@@ -249,24 +287,11 @@ static void account_holds(struct arbiter *arbiter, struct list *considered, int6
     }
 }
 
-static int64_t timeout_left(const struct arbiter_job *job)
-{
-    int64_t timeout = job->queue->contract.timeout_ns;
-
-    return timeout && !job->overdue ? MAX(timeout - job->led_ns, 0) : NEVER;
-}
-
 static void charge_timeouts(struct arbiter *arbiter, int64_t now)
 {
-    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted) {
-        if (!job->leading)
-            continue;
-        job->led_ns += now - arbiter->decided_ns;
-        if (timeout_left(job) == 0) {
-            job->overdue = true;
-            post_action(job, ACTION_OVERDUE);
-        }
-    }
+    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
+        if (job->leading)
+            charge_timeout(job, now - arbiter->decided_ns);
 }
 
 static int64_t next_wake(struct arbiter *arbiter, int64_t now)
@@ -289,6 +314,8 @@ void decide(struct arbiter *arbiter, int64_t now)
     struct list considered;
 
     list_init(&considered);
+    arbiter->best_waiting = NO_PRECEDENCE;
+    arbiter->decisions++;
     charge_timeouts(arbiter, now);
     catch_up(arbiter, now);
     consider_jobs(arbiter, &considered);

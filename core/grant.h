@@ -44,6 +44,8 @@ struct grant {
     struct cu_set cus;
 };
 
+bool same_grant(const struct grant *a, const struct grant *b);
+
 /*
  * Device time that a job has had since its runner last said. A runner reports when there is
  * report_ns of it, when the job ends, and when a job that has been held has nothing in flight.

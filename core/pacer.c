@@ -67,6 +67,18 @@ bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t 
     return pacer->count == 1 && backlog(pacer, now) <= LAUNCH_LEAD_NS;
 }
 
+bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now)
+{
+    static const struct pacer idle;
+
+    return pacer_admits(&idle, grant, cost_ns, true, now);
+}
+
+int64_t pacer_unit_cost(int64_t cost_ns, int64_t took_ns)
+{
+    return MAX(MAX(took_ns, 1), cost_ns - (cost_ns - took_ns) / 4);
+}
+
 bool pacer_overspends(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
                       struct usage *usage, int64_t now)
 {

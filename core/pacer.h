@@ -33,6 +33,12 @@ struct pacer {
 bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
                   bool new_job, int64_t now);
 
+/* For a whole job that cannot be stopped, and whose runner has nothing else to pace. */
+bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now);
+
+/* The next such estimate, after one took this long. It rises at once, and falls slowly. */
+int64_t pacer_unit_cost(int64_t cost_ns, int64_t took_ns);
+
 /*
  * For a launch that it admits, of a job with this use unreported. If it would pass the budget, sets
  * usage->wanted_ns and returns true: the runner reports that, and holds the job until a new grant.

@@ -44,6 +44,8 @@ static struct cu_set moved_off_partitions(const struct arbiter_queue *queue, str
     struct cu_set taken = arbiter->partitioned;
     unsigned missing = cu_set_count(&cus);
 
+    if (queue->own_context)
+        return cus;
     if (is_partition(queue))
         cu_set_subtract(&taken, &queue->cus);
     cu_set_subtract(&cus, &taken);
@@ -172,8 +174,12 @@ int place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue
     if (contract->cu_count && contract->cu_count <= cu_set_count(&shared))
         *cus = shared;
     r = place(arbiter, contract->cu_count, contract->has_mask ? &contract->mask : NULL, cus, why);
-    if (r == 0 && (contract->cu_count || contract->has_mask) &&
-        cu_set_intersects(cus, &arbiter->partitioned))
+    if (r < 0 || !cu_set_intersects(cus, &arbiter->partitioned))
+        return r;
+    if (queue->own_context)
+        reason_set(why, "some of its CUs are exclusive to another queue, and a program with its "
+                        "own context cannot be moved off them; the two take turns by rank");
+    else if (contract->cu_count || contract->has_mask)
         reason_set(why,
                    "some of those CUs are exclusive to another queue; while they are, this one "
                    "runs on others, or on fewer");

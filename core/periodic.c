@@ -92,7 +92,7 @@ struct gap gap_for(struct arbiter_job *job, int64_t now)
         return gap;
 
     /* Others may always take the start of a gap. Then a queue's own turn counts as one. */
-    if (arbiter->gap_count - queue->served_in_gap >= STARVED_AFTER_GAPS) {
+    if (queue->contending && arbiter->gap_count - queue->served_in_gap >= STARVED_AFTER_GAPS) {
         gap.opened_ns = job->grant.go ? job->grant.gap.opened_ns : now;
         return gap;
     }

@@ -53,6 +53,8 @@ static bool is_contested(const struct arbiter_job *job)
 
     if (queue->contract.out_of_order || another_has_a_reservation(queue))
         return true;
+    if (queue->own_context && (queue->contract.cap || queue->tenant->cap))
+        return true; /* such a runner paces only what is contested */
     return !queue->reservation.open && (!alone_at_top || job->rank.priority < top);
 }
 

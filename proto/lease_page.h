@@ -23,6 +23,7 @@ enum {
     LEASE_LAYOUT = 1, /* of all that is in this file, and of struct lessee */
     LEASE_RECORDS = 256,
     LEASE_UNPACED_MAX = 16,
+    LEASE_NAME_BYTES = 64,
     LEASE_TEXT_BYTES = 256,
 };
 
@@ -48,6 +49,7 @@ enum lease_record_kind {
     LEASE_STARTED,
     LEASE_USED,
     LEASE_ENDED,
+    LEASE_INSISTS,
 };
 
 enum {
@@ -77,6 +79,9 @@ struct lease_record {
             int64_t start_ns, end_ns;
             uint32_t outcome;
         } ended;
+        struct {
+            int64_t until_ns;
+        } insists;
     };
 };
 
@@ -104,11 +109,17 @@ struct lease_page {
     lease_word launches[LAUNCH_KINDS];
     lease_word warning[LEASE_WORDS(LEASE_TEXT_BYTES)];
     struct {
-        lease_word name[LEASE_WORDS(64)];
+        lease_word name[LEASE_WORDS(LEASE_NAME_BYTES)];
         lease_word calls;
     } unpaced[LEASE_UNPACED_MAX];
     lease_word records[LEASE_RECORDS][LEASE_WORDS(sizeof(struct lease_record))];
 };
+
+/* True for the one caller that takes the flag down. */
+static inline bool lease_take_flag(atomic_uint *flag)
+{
+    return atomic_load(flag) && atomic_exchange(flag, 0);
+}
 
 void lease_words_store(lease_word *to, const void *from, size_t bytes);
 void lease_words_load(void *to, const lease_word *from, size_t bytes);

@@ -25,13 +25,14 @@ struct lessee {
     unsigned written, unended;
 
     uint64_t job; /* the newest */
-    bool started, ended, may_presume;
+    bool paced, presumed, started, ended;
     bool awaits_grant;
     uint64_t spent_grant;
     unsigned drained_edition;
+    int64_t unit_ns; /* how long a job takes, for those that are not paced */
 
     uint64_t daemon_beats;
-    int64_t heard_ns;
+    int64_t heard_ns; /* 0: the daemon owed us nothing until now */
     bool lapsed, orphaned;
 };
 
@@ -52,6 +53,7 @@ enum lease_verdict {
 struct lease_view {
     enum lease_verdict verdict;
     uint64_t job;
+    bool heard; /* the daemon has judged this job */
     unsigned edition;
     struct grant grant;
 };
@@ -75,6 +77,9 @@ void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t u
  */
 void lessee_used(struct lessee *lessee, uint64_t job, struct usage *usage);
 
+/* The newest job holds lower work though its queue allows overlap, until then or until it ends. */
+void lessee_insist(struct lessee *lessee, int64_t until);
+
 /* Once for each job begun. The instants are the device's, or 0 for a job that never started. */
 void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64_t start_ns,
                 int64_t end_ns);
@@ -85,7 +90,10 @@ void lessee_beat(struct lessee *lessee);
 /* Whether the daemon has hung up. It costs a system call; looks then say LEASE_UNMANAGED. */
 bool lessee_is_orphaned(struct lessee *lessee);
 
-/* For status. */
+/* Whether the daemon is stopped or gone, as far as is known without a system call. */
+bool lessee_is_unmanaged(struct lessee *lessee, int64_t now);
+
+/* For status. Counts are added to those so far. */
 void lessee_count(struct lessee *lessee, enum launch_kind kind);
 void lessee_count_unpaced(struct lessee *lessee, const char *entry_point, uint64_t calls);
 void lessee_warn(struct lessee *lessee, const char *text);

@@ -1,7 +1,7 @@
 /*
  * One connection, shared by the caller's threads.
  *
- * There is no thread of our own. The first thread that has to wait leads: it reads for everybody
+ * No thread of our own reads it. The first thread that has to wait leads: it reads for everybody
  * and wakes each follower whose wait is over. When its own is over, a follower takes its place.
  *
  * send_lock may be held for long, and is taken before lock, which never is.
@@ -14,6 +14,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "client/lib/channel.h"
+#include "client/lib/keeper.h"
 #include "client/lib/receipts.h"
 
 struct gpuarb_client {
@@ -41,6 +42,7 @@ struct gpuarb_client {
     struct reason farewell;
 
     struct channel channel;
+    struct keeper keeper;
 };
 
 /* Every public call that takes a client starts here. */

@@ -56,12 +56,14 @@ static gpuarb_client *client_new(void)
     list_init(&client->followers);
     list_init(&client->calls);
     receipts_init(&client->receipts);
+    keeper_init(&client->keeper);
     client->channel.socket = -1;
     return client;
 }
 
 static void client_free(gpuarb_client *client)
 {
+    keeper_free(&client->keeper);
     pthread_mutex_lock(&clients_lock);
     list_remove(&client->link);
     channel_close(&client->channel);

@@ -10,6 +10,7 @@
 #include "client/lib/api.h"
 #include "client/lib/call.h"
 #include "client/lib/encode.h"
+#include "client/lib/leases.h"
 
 struct mapping {
     void *data;
@@ -47,6 +48,7 @@ static int release(gpuarb_client *client, uint64_t handle, struct reason *why)
     mapping = map_remove(&client->host_buffers, handle);
     client_unlock(client);
     mapping_free(mapping);
+    keeper_close_queue(&client->keeper, handle);
 
     message.handle = handle;
     return call_for_done(client, &REQUEST(RELEASE, release, &message), why);
@@ -132,8 +134,11 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
     message.exclusive = (contract->flags & GPUARB_EXCLUSIVE) != 0;
     message.overlap = (contract->flags & GPUARB_OVERLAP) != 0;
 
-    r = call_for_reply(client, &call, &REQUEST(OPEN_QUEUE, open_queue, &message), -1,
-                       GPUARB__REPLY__BODY_QUEUE, why);
+    if (contract->flags & GPUARB_LEASED)
+        r = open_leased_queue(client, &call, &message, why);
+    else
+        r = call_for_reply(client, &call, &REQUEST(OPEN_QUEUE, open_queue, &message), -1,
+                           GPUARB__REPLY__BODY_QUEUE, why);
     if (r == 0 && message.busy_poll)
         r = remember(client, &client->busy_queues, call.reply->queue->queue, client, why);
     if (r == 0)
@@ -148,7 +153,7 @@ int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contr
                       gpuarb_queue *queue, struct gpuarb_granted *granted)
 {
     const uint32_t known = GPUARB_SKIP_LATE | GPUARB_OUT_OF_ORDER | GPUARB_BUSY_POLL |
-                           GPUARB_EXCLUSIVE | GPUARB_OVERLAP;
+                           GPUARB_EXCLUSIVE | GPUARB_OVERLAP | GPUARB_LEASED;
     struct gpuarb_contract ours = { 0 };
     struct reason why;
     int r = client_check(client, &why);

@@ -12,7 +12,7 @@
 struct job {
     struct list link; /* in unclaimed */
     unsigned claims;
-    bool finished;
+    bool finished, unwanted;
     struct gpuarb_receipt receipt; /* owns its steps */
 };
 
@@ -59,6 +59,16 @@ void receipts_forget(struct receipts *receipts, gpuarb_job number)
 
     if (job)
         job_free(job);
+}
+
+void receipts_discard(struct receipts *receipts, gpuarb_job number)
+{
+    struct job *job = map_get(&receipts->jobs, number);
+
+    if (job && !job->finished)
+        job->unwanted = true;
+    else
+        receipts_forget(receipts, number);
 }
 
 struct gpuarb_cu_mask mask_from_message(const Gpuarb__CuMask *message)
@@ -123,6 +133,10 @@ int receipts_deliver(struct receipts *receipts, const Gpuarb__Receipt *message,
     if (!job || job->finished)
         return fail(why, -EPROTO, "gpuarbd sent a receipt for job %ju, which is not pending",
                     (uintmax_t)message->job);
+    if (job->unwanted) {
+        receipts_forget(receipts, message->job);
+        return 0;
+    }
     r = read_receipt(&job->receipt, message, clock_offset_ns, why);
     if (r < 0)
         return r;
@@ -149,8 +163,8 @@ void receipts_unclaim(struct receipts *receipts, gpuarb_job number)
 {
     struct job *job = find(receipts, number);
 
-    if (job && job->claims)
-        job->claims--;
+    if (job && job->claims && --job->claims == 0 && job->finished)
+        list_append(&receipts->unclaimed, &job->link);
 }
 
 bool receipts_settled(const struct receipts *receipts, gpuarb_job number)

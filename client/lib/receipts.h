@@ -29,6 +29,9 @@ int receipts_expect(struct receipts *receipts, gpuarb_job *number, struct reason
 /* For a job that was refused. */
 void receipts_forget(struct receipts *receipts, gpuarb_job number);
 
+/* For a job whose receipt is to come, though nobody wants it. */
+void receipts_discard(struct receipts *receipts, gpuarb_job number);
+
 int receipts_deliver(struct receipts *receipts, const Gpuarb__Receipt *message,
                      int64_t clock_offset_ns, struct reason *why);
 

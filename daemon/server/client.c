@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "daemon/server/object.h"
 #include "daemon/server/process.h"
-#include "daemon/server/transport.h"
+#include "daemon/server/request.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
@@ -47,16 +47,8 @@ void client_turn_away(int fd, int error, const struct reason *why)
     close_later(fd);
 }
 
-void client_drop(struct client *client, int error, const struct reason *why)
+static void hang_up(struct client *client, int error, const struct reason *why)
 {
-    struct object *object;
-
-    if (client->dropped)
-        return;
-    client->dropped = true;
-    list_remove(&client->in_server);
-    list_remove(&client->in_polled);
-    list_remove(&client->in_unflushed);
     uv_close((uv_handle_t *)&client->poll, on_closed);
     if (client->pidfd >= 0)
         uv_close((uv_handle_t *)&client->exit_poll, on_closed);
@@ -68,7 +60,20 @@ void client_drop(struct client *client, int error, const struct reason *why)
     outbox_clear(&client->outbox);
     quota_refund(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
     ring_pair_close(&client->rings);
+}
 
+void client_drop(struct client *client, int error, const struct reason *why)
+{
+    struct object *object;
+
+    if (client->dropped)
+        return;
+    client->dropped = true;
+    list_remove(&client->in_server);
+    list_remove(&client->in_polled);
+    list_remove(&client->in_unflushed);
+    if (!client->take_reply)
+        hang_up(client, error, why);
     for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
         object_release(object);
     map_clear(&client->objects);
@@ -109,7 +114,7 @@ static void watch_process(struct client *client)
 }
 
 static int create(struct server *server, int fd, const struct ucred *peer, struct tenant *tenant,
-                  struct reason *why)
+                  struct client **created, struct reason *why)
 {
     struct client *client = malloc(sizeof(*client));
 
@@ -124,38 +129,32 @@ static int create(struct server *server, int fd, const struct ucred *peer, struc
         .administers = peer->uid == 0 || peer->uid == geteuid(),
         .fd = fd,
     };
-    if (uv_poll_init(&server->loop, &client->poll, fd) < 0) {
+    if (fd >= 0 && uv_poll_init(&server->loop, &client->poll, fd) < 0) {
         free(client);
         return fail_no_memory(why);
     }
     client->tenant = tenant_ref(tenant);
-    client->poll.data = client_ref(client);
+    *created = client_ref(client);
     list_append(&server->clients, &client->in_server);
     list_init(&client->in_polled);
     list_init(&client->in_unflushed);
+    list_init(&client->pages);
     outbox_init(&client->outbox);
-    watch_process(client);
-    watch_socket(client);
     return 0;
 }
 
-static int admit(struct server *server, int fd, struct reason *why)
+static int admit(struct server *server, int fd, const struct ucred *peer, struct client **client,
+                 struct reason *why)
 {
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-    struct tenant *tenant;
+    struct tenant *tenant =
+        tenant_for(server, peer->uid, config_rule_for(server->config, peer->uid));
     int r;
 
-    if (descriptor_is_reserved(fd))
-        return fail(why, -EMFILE, OUT_OF_DESCRIPTORS);
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return fail_errno(why, "cannot tell who you are");
-    tenant = tenant_for(server, peer.uid, config_rule_for(server->config, peer.uid));
     if (!tenant)
         return fail_no_memory(why);
     r = quota_take(tenant, QUOTA_CONNECTIONS, 1, why);
     if (r == 0) {
-        r = create(server, fd, &peer, tenant, why);
+        r = create(server, fd, peer, tenant, client, why);
         if (r < 0)
             quota_refund(tenant, QUOTA_CONNECTIONS, 1);
     }
@@ -163,11 +162,45 @@ static int admit(struct server *server, int fd, struct reason *why)
     return r;
 }
 
+static int accept_socket(struct server *server, int fd, struct reason *why)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    struct client *client;
+    int r;
+
+    if (descriptor_is_reserved(fd))
+        return fail(why, -EMFILE, OUT_OF_DESCRIPTORS);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return fail_errno(why, "cannot tell who you are");
+    r = admit(server, fd, &peer, &client, why);
+    if (r != 0)
+        return r;
+    client->poll.data = client;
+    watch_process(client);
+    watch_socket(client);
+    return 0;
+}
+
 void client_accept(struct server *server, int fd)
 {
     struct reason why;
-    int r = admit(server, fd, &why);
+    int r = accept_socket(server, fd, &why);
 
     if (r < 0)
         client_turn_away(fd, r, &why);
+}
+
+int client_open_local(struct server *server, const struct ucred *peer, reply_taker *take_reply,
+                      void *data, struct client **client, struct reason *why)
+{
+    int r = admit(server, -1, peer, client, why);
+
+    if (r != 0)
+        return r;
+    (*client)->take_reply = take_reply;
+    (*client)->taker_data = data;
+    (*client)->greeted = true;
+    name_after_process(*client);
+    return 0;
 }

@@ -1,9 +1,15 @@
 /* A connection: who it is, and what it holds. */
 #pragma once
 
+#include <sys/socket.h>
+
 #include "daemon/server/failures.h"
 #include "daemon/server/outbox.h"
 #include "daemon/server/tenant.h"
+#include "proto/gpuarb.pb-c.h"
+
+/* Takes a local client's replies. It must make no request and drop no client. */
+typedef void reply_taker(void *data, const Gpuarb__Reply *reply);
 
 struct client {
     struct server *server;
@@ -24,6 +30,9 @@ struct client {
     bool isolated;
     char name[NAME_MAX_BYTES + 1];
 
+    reply_taker *take_reply; /* only for a local client, which has none of the next */
+    void *taker_data;
+
     int fd, pidfd;
     uv_poll_t poll, exit_poll;
     int events;
@@ -39,6 +48,7 @@ struct client {
 
     struct map objects; /* by handle */
     struct map jobs;    /* by the client's number */
+    struct list pages;  /* of its open queues */
     uint64_t highest_job;
     struct failures failures;
     struct reading reading;
@@ -54,6 +64,13 @@ static inline bool client_oversees(const struct client *client, const struct ten
 /* Both take the descriptor. */
 void client_accept(struct server *server, int fd);
 void client_turn_away(int fd, int error, const struct reason *why);
+
+/*
+ * A client within the daemon, which acts for that process through request_handle_local(). It has
+ * said Hello. The caller gets a reference, and must drop the client when the process has gone.
+ */
+int client_open_local(struct server *server, const struct ucred *peer, reply_taker *take_reply,
+                      void *data, struct client **client, struct reason *why);
 
 /* A dropped client's struct stays until the last reference goes; sending to it does nothing. */
 struct client *client_ref(struct client *client);

@@ -155,6 +155,7 @@ static void put_in_service(struct device *device, unsigned index, const struct c
     };
 
     device->index = index;
+    list_init(&device->standing);
     arbiter_init(&device->arbiter, &settings);
     log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,
              format_bytes(info->memory_bytes).text);

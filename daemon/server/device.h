@@ -9,6 +9,10 @@ struct device {
     unsigned backend_index;
     struct device_info info;
     struct arbiter arbiter;
+
+    struct list standing; /* paged queues that may have standing grants, longest unused first */
+    unsigned standing_count;
+    uint64_t standing_as_of; /* which decision */
 };
 
 int devices_discover(struct server *server, struct reason *why);

@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "daemon/server/device.h"
-#include "daemon/server/job.h"
+#include "daemon/server/lease.h"
 #include "daemon/server/worker_link.h"
 
 #define COMMAND_BACKLOG_BYTES MIB
@@ -138,7 +138,7 @@ int64_t dispatch_actions(struct server *server)
             enum action action;
 
             for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
-                act(job_of(scheduled), action);
+                (job_of(scheduled)->plan ? act : lease_act)(job_of(scheduled), action);
             wake = MIN(wake, arbiter->wake_ns);
         }
     } while (acted);
@@ -171,28 +171,11 @@ static struct usage plausible_usage(const struct job *job, const struct usage *s
     };
 }
 
-/* Admission took it on trust that no launch is longer than max_blocking. */
-static void log_blocking(struct queue *queue, int64_t launch_ns)
-{
-    const struct worker *worker = queue->object.worker;
-    const struct arbiter *arbiter = &worker->device->arbiter;
-
-    if (launch_ns <= arbiter->settings.max_blocking_ns || queue->blocking_logged ||
-        list_empty(&arbiter->reservations))
-        return;
-    queue->blocking_logged = true;
-    log_warning("queue \"%s\" of tenant %s ran a launch of %s, more than the max_blocking of %s: "
-                "reservations on device %u may miss",
-                queue->name, worker->tenant->name, format_duration(launch_ns).text,
-                format_duration(arbiter->settings.max_blocking_ns).text, worker->device->index);
-}
-
 static void take_usage(struct job *job, const struct event *event)
 {
     struct usage usage = plausible_usage(job, &event->usage);
 
-    arbiter_used(&job->scheduled, &usage);
-    log_blocking(job->queue, usage.longest_ns);
+    job_take_usage(job, &usage);
 }
 
 static int take_ending(struct job *job, const struct event *event, const char *text)

@@ -3,7 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
+#include "base/units.h"
 #include "daemon/server/compile.h"
+#include "daemon/server/device.h"
+#include "daemon/server/lease_paged.h"
 #include "daemon/server/receipt.h"
 #include "daemon/server/worker.h"
 
@@ -11,7 +15,13 @@
 
 static struct client *client_of(const struct job *job)
 {
-    return job->plan->object.client;
+    return job->queue->object.client;
+}
+
+/* What it keeps alive. A plan keeps its queue. */
+static struct object *holding_of(const struct job *job)
+{
+    return job->plan ? &job->plan->object : &job->queue->object;
 }
 
 static void free_job(struct job *job)
@@ -20,7 +30,7 @@ static void free_job(struct job *job)
 
     quota_refund(tenant, QUOTA_JOBS, 1);
     quota_refund(tenant, QUOTA_JOB_MEMORY, job->charged_bytes);
-    object_unref(&job->plan->object);
+    object_unref(holding_of(job));
     free(job->reason);
     free(job);
 }
@@ -33,12 +43,34 @@ void job_set_error(struct job *job, int error, const char *reason)
     job->reason = strdup(reason);
 }
 
+/* Admission took it on trust that no launch is longer than max_blocking. */
+static void log_blocking(struct queue *queue, int64_t launch_ns)
+{
+    const struct arbiter *arbiter = &queue->device->arbiter;
+
+    if (launch_ns <= arbiter->settings.max_blocking_ns || queue->blocking_logged ||
+        list_empty(&arbiter->reservations))
+        return;
+    queue->blocking_logged = true;
+    log_warning("queue \"%s\" of tenant %s ran a launch of %s, more than the max_blocking of %s: "
+                "reservations on device %u may miss",
+                queue->name, queue->object.client->tenant->name, format_duration(launch_ns).text,
+                format_duration(arbiter->settings.max_blocking_ns).text, queue->device->index);
+}
+
+void job_take_usage(struct job *job, const struct usage *usage)
+{
+    arbiter_used(&job->scheduled, usage);
+    log_blocking(job->queue, usage->longest_ns);
+}
+
 void job_conclude(struct job *job)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
     struct queue *queue = job->queue;
 
-    send_receipt(job);
+    if (!job->unreceipted)
+        send_receipt(job);
     recorder_add(job);
     queue->pending--;
     queue_count_job(queue, scheduled->outcome, job->span.start_ns - scheduled->release_ns,
@@ -53,12 +85,13 @@ void job_conclude(struct job *job)
  * One allocation holds the job and, after it, its edges, its steps' times and its patches. Its
  * receipt is no larger, so the charge for it also reserves room for that.
  */
-static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patch_bytes,
-                        struct job **job, struct reason *why)
+static int allocate_job(struct queue *queue, struct plan *plan, const Gpuarb__Job *terms,
+                        size_t patch_bytes, struct job **job, struct reason *why)
 {
-    struct tenant *tenant = plan->object.client->tenant;
+    struct tenant *tenant = queue->object.client->tenant;
     size_t edge_bytes = terms->n_after * (sizeof(struct arbiter_edge) + sizeof(*terms->after));
-    size_t span_bytes = terms->step_times ? plan->program->step_count * sizeof(struct span) : 0;
+    size_t span_bytes =
+        plan && terms->step_times ? plan->program->step_count * sizeof(struct span) : 0;
     size_t bytes = sizeof(**job) + edge_bytes + span_bytes + patch_bytes;
     char *tail;
     int r = quota_take(tenant, QUOTA_JOBS, 1, why);
@@ -73,8 +106,9 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
         return r < 0 ? r : fail_no_memory(why);
     }
     tail = (char *)(*job + 1);
-    (*job)->plan = (struct plan *)object_ref(&plan->object);
-    (*job)->queue = plan->queue;
+    (*job)->plan = plan;
+    (*job)->queue = queue;
+    object_ref(holding_of(*job));
     (*job)->number = terms->number;
     (*job)->charged_bytes = bytes;
     (*job)->scheduled.after = (struct arbiter_edge *)tail;
@@ -97,12 +131,13 @@ static int place_job(struct arbiter_job *scheduled, const Gpuarb__Job *terms, st
                              why);
 }
 
-static int set_terms(struct job *job, const Gpuarb__Job *terms, int64_t now, struct reason *why)
+static int set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_ns, int64_t now,
+                     struct reason *why)
 {
     struct queue *queue = job->queue;
     struct arbiter_job *scheduled = &job->scheduled;
     bool own_priority = terms->own_priority_case == GPUARB__JOB__OWN_PRIORITY_PRIORITY;
-    bool plausible = terms->release_ns <= now && terms->release_ns >= now - OLDEST_RELEASE_NS;
+    bool plausible = terms->release_ns <= now && terms->release_ns >= oldest_ns;
     int64_t deadline_ns =
         terms->deadline_ns ? terms->deadline_ns : queue->terms.contract.deadline_ns;
     int r = check_duration("deadline", deadline_ns, DEADLINE_MAX_NS, why);
@@ -159,6 +194,48 @@ static int check_number(const struct client *client, const Gpuarb__Job *terms, s
     return 0;
 }
 
+static int check_welcome(const struct client *client, const Gpuarb__Job *terms, struct reason *why)
+{
+    int r = check_number(client, terms, why);
+
+    if (r == 0 && client->server->draining)
+        return fail(why, -ESHUTDOWN, "gpuarbd is stopping");
+    return r;
+}
+
+static int release_job(struct job *job, int64_t now, struct reason *why)
+{
+    struct client *client = client_of(job);
+
+    if (map_put(&client->jobs, job->number, job) < 0)
+        return fail_no_memory(why);
+    client->highest_job = MAX(client->highest_job, job->number);
+    failures_retract(&client->failures, job->number);
+    job->queue->pending++;
+    job->scheduled.id = server_new_id(client->server);
+    job->scheduled.label = job->number;
+    arbiter_release(&job->scheduled, now);
+    return 0;
+}
+
+int job_accept_lease(struct queue *queue, const Gpuarb__Job *terms, int64_t oldest_ns,
+                     struct job **job, struct reason *why)
+{
+    int64_t now = clock_now();
+    int r = check_welcome(queue->object.client, terms, why);
+
+    if (r == 0)
+        r = allocate_job(queue, NULL, terms, 0, job, why);
+    if (r != 0)
+        return r;
+    r = set_terms(*job, terms, oldest_ns, now, why);
+    if (r == 0)
+        r = release_job(*job, now, why);
+    if (r < 0)
+        free_job(*job);
+    return r;
+}
+
 static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch *const *patches,
                       size_t patch_count, struct reason *why)
 {
@@ -167,10 +244,11 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     int64_t now = clock_now();
     size_t patch_bytes;
     struct job *job;
-    int r = check_number(client, terms, why);
+    int r;
 
-    if (r == 0 && client->server->draining)
-        r = fail(why, -ESHUTDOWN, "gpuarbd is stopping");
+    if (terms && terms->n_after)
+        pages_catch_up(client);
+    r = check_welcome(client, terms, why);
     if (r == 0)
         r = suspects_check(client, plan->object.worker, why);
     if (r == 0 && terms->n_after > AFTER_MAX)
@@ -178,28 +256,21 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     if (r == 0)
         r = measure_patches(patches, patch_count, &patch_bytes, why);
     if (r == 0)
-        r = allocate_job(plan, terms, patch_bytes, &job, why);
+        r = allocate_job(plan->queue, plan, terms, patch_bytes, &job, why);
     if (r != 0)
         return r;
 
-    r = set_terms(job, terms, now, why);
+    r = set_terms(job, terms, now - OLDEST_RELEASE_NS, now, why);
     if (r == 0)
         r = compile_patches(plan, patches, patch_count, job->patches, why);
     if (r == 0)
         r = find_prerequisites(job, terms, &doom, why);
-    if (r == 0 && map_put(&client->jobs, job->number, job) < 0)
-        r = fail_no_memory(why);
+    if (r == 0)
+        r = release_job(job, now, why);
     if (r < 0) {
         free_job(job);
         return r;
     }
-
-    client->highest_job = MAX(client->highest_job, job->number);
-    failures_retract(&client->failures, job->number);
-    plan->queue->pending++;
-    job->scheduled.id = server_new_id(client->server);
-    job->scheduled.label = job->number;
-    arbiter_release(&job->scheduled, now);
     if (doom.number) {
         job->scheduled.culprit = doom.number;
         arbiter_finish(&job->scheduled, doom.outcome);
@@ -242,6 +313,18 @@ int handle_start(struct request *request)
     return accept_job(plan, start->job, start->patches, start->n_patches, &request->why);
 }
 
+static void note_refusal(struct client *client, uint64_t number)
+{
+    client->highest_job = MAX(client->highest_job, number);
+    failures_add(&client->failures, number, OUTCOME_FAILED);
+}
+
+void job_refuse_by_receipt(struct client *client, uint64_t number, int error, struct reason *why)
+{
+    note_refusal(client, number);
+    send_refusal_receipt(client, number, error, why);
+}
+
 bool job_refuse(struct request *request, int error)
 {
     const Gpuarb__Request *message = request->message;
@@ -257,18 +340,20 @@ bool job_refuse(struct request *request, int error)
     terms = start ? message->start->job : message->submit->job;
     if (check_number(client, terms, &unused) < 0)
         return false;
-    client->highest_job = MAX(client->highest_job, terms->number);
-    failures_add(&client->failures, terms->number, OUTCOME_FAILED);
     if (start)
-        send_refusal_receipt(client, terms->number, error, &request->why);
+        job_refuse_by_receipt(client, terms->number, error, &request->why);
+    else
+        note_refusal(client, terms->number);
     return start;
 }
 
 int handle_cancel(struct request *request)
 {
     uint64_t number = request->message->cancel->job;
-    struct job *job = map_get(&request->client->jobs, number);
+    struct job *job;
 
+    pages_catch_up(request->client);
+    job = map_get(&request->client->jobs, number);
     if (number == 0 || number > request->client->highest_job)
         return fail(&request->why, -ENOENT, "job %ju was never submitted", (uintmax_t)number);
     if (job)

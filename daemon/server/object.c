@@ -24,7 +24,7 @@ int object_new(struct request *request, const struct object_type *type, size_t s
         .id = server_new_id(client->server),
         .refs = 1,
         .client = client_ref(client),
-        .worker = worker_ref(worker),
+        .worker = worker ? worker_ref(worker) : NULL,
         .tag = request->tag,
     };
     return 0;
@@ -42,7 +42,8 @@ void object_unref(struct object *object)
         return;
     object->type->destroy(object);
     quota_refund(object->client->tenant, object->type->quota, 1);
-    worker_unref(object->worker);
+    if (object->worker)
+        worker_unref(object->worker);
     client_unref(object->client);
     free(object);
 }
@@ -71,7 +72,7 @@ void object_settle(struct object *object, int result, const struct reason *why)
         object_release(object);
         return;
     }
-    object->generation = object->worker->generation;
+    object->generation = object->worker ? object->worker->generation : 0;
     (object->type->announce ? object->type->announce : send_handle)(object);
 }
 

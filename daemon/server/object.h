@@ -22,7 +22,7 @@ struct object {
     uint64_t id;
     unsigned refs;
     struct client *client;
-    struct worker *worker;
+    struct worker *worker;     /* NULL for a queue of leases */
     struct resource *resource; /* that it lives in, if any */
     uint64_t generation;       /* of the worker, when the client got it */
 

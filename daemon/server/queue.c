@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "daemon/server/device.h"
+#include "daemon/server/lease_paged.h"
+#include "daemon/server/lease_socket.h"
 #include "daemon/server/worker_link.h"
 
 Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *report)
@@ -38,6 +40,8 @@ static void count_busy_poll(struct queue *queue, int change)
         return;
     object->client->busy_poll_queues += (unsigned)change;
     object->client->server->busy_poll_queues += (unsigned)change;
+    if (!object->worker)
+        return;
     object->worker->busy_poll_queues += (unsigned)change;
     send_settings(object->worker);
 }
@@ -46,6 +50,8 @@ static void close_queue(struct object *object)
 {
     struct queue *queue = (struct queue *)object;
 
+    if (queue->lease && queue->lease->link->closing)
+        queue->lease->link->closing(queue->lease);
     queue->closed = true;
     count_busy_poll(queue, -1);
     arbiter_close_queue(&queue->scheduled);
@@ -59,6 +65,8 @@ static void destroy_queue(struct object *object)
         arbiter_remove_queue(&queue->scheduled);
         list_remove(&queue->in_worker);
     }
+    if (queue->lease)
+        lease_queue_free(queue->lease);
     map_remove(&object->client->server->queues, object->id);
     notes_forget(&queue->notes);
 }
@@ -71,13 +79,24 @@ static const struct object_type queue_type = {
     .close = close_queue,
 };
 
-int queue_find(struct request *request, uint64_t handle, struct queue **queue)
+int queue_find_any(struct request *request, uint64_t handle, struct queue **queue)
 {
     struct object *object;
     int r = object_find(request->client, handle, &queue_type, NULL, &object, &request->why);
 
     if (r == 0)
         *queue = (struct queue *)object;
+    return r;
+}
+
+int queue_find(struct request *request, uint64_t handle, struct queue **queue)
+{
+    int r = queue_find_any(request, handle, queue);
+
+    if (r == 0 && (*queue)->lease)
+        return fail(&request->why, -EINVAL,
+                    "queue \"%s\" is for leases, and has no worker to hold jobs, memory or modules",
+                    (*queue)->name);
     return r;
 }
 
@@ -112,7 +131,8 @@ static void adopt_terms(struct queue *queue, const struct terms *terms,
     count_busy_poll(queue, +1);
     notes_forget(&queue->notes);
     queue->warning = *warning;
-    worker_warn_of_crowding(queue->object.worker, &queue->warning);
+    if (queue->object.worker)
+        worker_warn_of_crowding(queue->object.worker, &queue->warning);
 }
 
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why)
@@ -126,45 +146,67 @@ int queue_amend(struct queue *queue, const struct terms *terms, struct reason *w
 
 static int admit(struct queue *queue, const struct terms *terms, struct reason *why)
 {
+    struct client *client = queue->object.client;
     struct worker *worker = queue->object.worker;
     int r;
 
-    if (map_put(&worker->server->queues, queue->object.id, queue) < 0)
+    if (map_put(&client->server->queues, queue->object.id, queue) < 0)
         return fail_no_memory(why);
     queue->scheduled = (struct arbiter_queue){
         .id = queue->object.id,
-        .context = worker->id,
+        .context = worker ? worker->id : client->id,
         .name = queue->name,
-        .tenant = &worker->tenant->on_device[worker->device->index],
+        .tenant = &client->tenant->on_device[queue->device->index],
+        .own_context = !worker,
     };
-    r = arbiter_open_queue(&worker->device->arbiter, &queue->scheduled, &terms->contract, why);
+    r = arbiter_open_queue(&queue->device->arbiter, &queue->scheduled, &terms->contract, why);
     if (r < 0)
         return r;
     queue->admitted = true;
-    arbiter_suspend(&queue->scheduled, worker->state != WORKER_READY);
-    list_append(&worker->queues, &queue->in_worker);
+    list_init(&queue->in_worker);
     adopt_terms(queue, terms, why);
+    if (worker) {
+        arbiter_suspend(&queue->scheduled, worker->state != WORKER_READY);
+        list_append(&worker->queues, &queue->in_worker);
+    } else if (queue->lease->link->opened) {
+        queue->lease->link->opened(queue->lease);
+    }
     return 0;
 }
 
-static int create_queue(struct request *request, struct device *device, struct queue **queue)
+static int create_queue(struct request *request, struct device *device, bool hosted,
+                        struct queue **queue)
 {
-    struct worker *worker;
+    struct worker *worker = NULL;
     struct object *object;
-    int r = worker_for(request->client, device, &worker, &request->why);
+    int r = hosted ? worker_for(request->client, device, &worker, &request->why) : 0;
 
     if (r < 0)
         return r;
     r = object_new(request, &queue_type, sizeof(**queue), worker, &object);
-    worker_unref(worker);
+    if (worker)
+        worker_unref(worker);
     if (r == 0)
         *queue = (struct queue *)object;
     return r;
 }
 
+static int attach_runner(struct request *request, struct queue *queue, Gpuarb__Runner runner)
+{
+    bool paged = request->message->body_case == GPUARB__REQUEST__BODY_OPEN_PAGED;
+
+    if (runner == GPUARB__RUNNER__RUNNER_WORKER)
+        return paged ? fail(&request->why, -EINVAL, "a worker's queue takes no lease page") : 0;
+    if (paged)
+        return paged_lease_attach(queue, request->fd, &request->why);
+    if (runner == GPUARB__RUNNER__RUNNER_GATE)
+        return fail(&request->why, -EINVAL, "a gated queue needs a lease page");
+    return socket_lease_attach(queue, &request->why);
+}
+
 int handle_open_queue(struct request *request)
 {
-    const Gpuarb__Contract *contract = request->message->open_queue;
+    const Gpuarb__Contract *contract = request->message->open_queue; /* or open_paged */
     char name[NAME_MAX_BYTES + 1];
     struct device *device;
     struct queue *queue;
@@ -176,7 +218,7 @@ int handle_open_queue(struct request *request)
     if (r == 0)
         r = device_find(request->client->server, contract->device, &device, &request->why);
     if (r == 0)
-        r = create_queue(request, device, &queue);
+        r = create_queue(request, device, terms.runner == GPUARB__RUNNER__RUNNER_WORKER, &queue);
     if (r != 0)
         return r;
 
@@ -186,10 +228,12 @@ int handle_open_queue(struct request *request)
     else
         snprintf(queue->name, sizeof(queue->name), "queue-%ju", (uintmax_t)queue->object.id);
     snprintf(queue->device_name, sizeof(queue->device_name), "%s", contract->device);
-    r = admit(queue, &terms, &request->why);
+    r = attach_runner(request, queue, terms.runner);
+    if (r == 0)
+        r = admit(queue, &terms, &request->why);
     if (r < 0)
         object_unref(&queue->object);
     else
-        object_offer(&queue->object, queue->object.worker->builtins);
+        object_offer(&queue->object, queue->lease ? NULL : queue->object.worker->builtins);
     return r;
 }

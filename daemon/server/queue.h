@@ -30,7 +30,9 @@ struct queue {
 
 request_handler handle_open_queue;
 
+/* The first refuses a queue of leases. */
 int queue_find(struct request *request, uint64_t handle, struct queue **queue);
+int queue_find_any(struct request *request, uint64_t handle, struct queue **queue);
 
 /* On a refusal nothing has changed. */
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);

@@ -26,7 +26,7 @@ static void post_receipt(struct client *client, Gpuarb__Receipt *receipt, int co
     receipt->error = NULL;
 }
 
-static int explain(const struct job *job, struct reason *why)
+int explain_outcome(const struct job *job, struct reason *why)
 {
     static const struct {
         int code;
@@ -51,7 +51,7 @@ static int explain(const struct job *job, struct reason *why)
 void send_receipt(struct job *job)
 {
     struct arbiter_job *scheduled = &job->scheduled;
-    struct client *client = job->plan->object.client;
+    struct client *client = job->queue->object.client;
     Gpuarb__Receipt receipt = GPUARB__RECEIPT__INIT;
     Gpuarb__CuMask mask;
     struct reason why;
@@ -70,10 +70,10 @@ void send_receipt(struct job *job)
     receipt.held_ns = scheduled->held_ns;
     if (scheduled->held_by)
         receipt.held_by = queue_name_for(client, scheduled->held_by);
-    receipt.suspect = job->plan->suspect;
+    receipt.suspect = job->plan && job->plan->suspect;
     receipt.step_ns = (int64_t *)job->step_spans;
     receipt.n_step_ns = 2 * job->steps_timed;
-    post_receipt(client, &receipt, explain(job, &why), &why);
+    post_receipt(client, &receipt, explain_outcome(job, &why), &why);
 }
 
 void send_refusal_receipt(struct client *client, uint64_t number, int error, struct reason *why)

@@ -12,6 +12,7 @@
 #include "daemon/server/adjust.h"
 #include "daemon/server/buffer.h"
 #include "daemon/server/job.h"
+#include "daemon/server/lease_socket.h"
 #include "daemon/server/module.h"
 #include "daemon/server/plan.h"
 #include "daemon/server/process.h"
@@ -29,7 +30,7 @@ int copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *
     return 0;
 }
 
-static void name_after_process(struct client *client)
+void name_after_process(struct client *client)
 {
     char path[32];
     int fd;
@@ -121,6 +122,10 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_IN_MEMFD] = handle_in_memfd,
     [GPUARB__REQUEST__BODY_KICK] = handle_kick,
     [GPUARB__REQUEST__BODY_ADJUST] = handle_adjust,
+    [GPUARB__REQUEST__BODY_OPEN_PAGED] = handle_open_queue,
+    [GPUARB__REQUEST__BODY_BEGIN_LEASE] = handle_begin_lease,
+    [GPUARB__REQUEST__BODY_END_LEASE] = handle_end_lease,
+    [GPUARB__REQUEST__BODY_RENEW] = handle_renew,
     [GPUARB__REQUEST__BODY_RELOAD] = handle_reload,
     [GPUARB__REQUEST__BODY_READ_RECORD] = handle_read_record,
 };
@@ -129,6 +134,7 @@ static bool takes_descriptor(const Gpuarb__Request *message)
 {
     return message->body_case == GPUARB__REQUEST__BODY_LOAD_MODULE ||
            message->body_case == GPUARB__REQUEST__BODY_ATTACH_RINGS ||
+           message->body_case == GPUARB__REQUEST__BODY_OPEN_PAGED ||
            message->body_case == GPUARB__REQUEST__BODY_IN_MEMFD ||
            (message->body_case == GPUARB__REQUEST__BODY_ALLOCATE && message->allocate->host);
 }
@@ -263,5 +269,17 @@ void request_handle(struct client *client, const void *packet, size_t size, stru
     }
     if (descriptors)
         fds->fds[0] = request.fd;
+    arena_reset(&client->server->arena);
+}
+
+void request_handle_local(struct client *client, const Gpuarb__Request *message)
+{
+    struct request request = {
+        .client = client, .message = message, .tag = message->tag, .fd = -1
+    };
+    int r = client->dropped ? 0 : check_and_handle(&request, 0);
+
+    if (r < 0)
+        refuse(&request, r);
     arena_reset(&client->server->arena);
 }

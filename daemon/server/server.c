@@ -12,6 +12,7 @@
 #include "daemon/server/client.h"
 #include "daemon/server/device.h"
 #include "daemon/server/dispatch.h"
+#include "daemon/server/lease_paged.h"
 #include "daemon/server/reload.h"
 #include "daemon/server/supervisor.h"
 #include "daemon/server/transport.h"
@@ -94,11 +95,13 @@ static int64_t take_turn(struct server *server)
 
     workers_poll(server);
     clients_poll(server);
+    pages_poll(server);
     do {
         wake = dispatch_actions(server);
         workers_flush(server);
-    } while (clients_flush(server, &wake)); /* dropping a client cancels its jobs */
-    return wake;
+        pages_flush(server);
+    } while (clients_flush(server, &wake) || leases_watch(server)); /* each can end jobs */
+    return MIN(wake, leases_due(server));
 }
 
 static void serve(struct server *server)
@@ -116,7 +119,7 @@ static void serve(struct server *server)
             wake = MIN(wake, server->drain_by_ns);
         }
         if (!(spin && spinner_pause(&spinner, now)) && workers_sleep(server) &&
-            clients_sleep(server)) {
+            clients_sleep(server) && pages_sleep(server)) {
             set_alarm(server, wake);
             uv_run(&server->loop, UV_RUN_ONCE);
             workers_wake(server);
@@ -198,6 +201,7 @@ int server_run(struct settings *settings, struct reason *why)
     list_init(&server.clients);
     list_init(&server.polled);
     list_init(&server.unflushed);
+    leases_init(&server);
     signal(SIGHUP, SIG_IGN); /* until there is something to reload */
     supervisor_starting(&server);
     list_init(&server.recorder.accounts);

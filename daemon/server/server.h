@@ -6,6 +6,7 @@
 
 #include <uv.h>
 
+#include "base/heap.h"
 #include "base/list.h"
 #include "base/map.h"
 #include "daemon/server/listener.h"
@@ -45,6 +46,8 @@ struct server {
     struct list unflushed; /* clients with replies to send */
     struct map queues;
     struct recorder recorder;
+    struct heap leases_due;
+    struct list polled_pages, unposted_pages;
     struct suspects suspects;
 
     struct arena arena; /* for the request in hand */

@@ -5,6 +5,8 @@
 
 #include "base/namespace.h"
 #include "daemon/server/device.h"
+#include "daemon/server/gate_status.h"
+#include "daemon/server/lease.h"
 #include "daemon/server/worker.h"
 
 static void *new_pointers(struct server *server, size_t count)
@@ -104,10 +106,10 @@ static Gpuarb__Totals *describe_totals(struct tally *tally, size_t device, int64
 
 static int32_t stream_priority_of(const struct queue *queue, const struct cu_set *cus)
 {
-    const struct device_info *info = &queue->object.worker->device->info;
+    const struct device_info *info = &queue->device->info;
     bool masked = cu_set_count(cus) < info->cus.count;
 
-    if (info->priority_levels < 2 || (masked && !info->masks_keep_priority))
+    if (queue->lease || info->priority_levels < 2 || (masked && !info->masks_keep_priority))
         return -1;
     return (int32_t)arbiter_level(&queue->scheduled);
 }
@@ -117,6 +119,8 @@ static char *stop_of(const struct queue *queue)
 {
     if (queue->scheduled.paused)
         return "paused";
+    if (queue->lease && queue->lease->silent)
+        return "silent";
     return arbiter_stop(&queue->scheduled, clock_now()) == STOP_CAPPED ? "capped" : "";
 }
 
@@ -134,7 +138,8 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
     out->tenant = client->tenant->name;
     out->client = client->name;
     out->pid = (uint32_t)client->pid;
-    out->worker = queue->object.worker->id;
+    out->worker = queue->lease ? 0 : queue->object.worker->id;
+    out->gate = describe_gate(queue);
     out->stream_priority = stream_priority_of(queue, &report->granted.cus);
     out->pending = queue->pending;
     out->ok = queue->tally.ended[OUTCOME_OK];

@@ -14,6 +14,8 @@ struct tenant {
 
     uint64_t turn;
     int64_t busy_ns; /* what its requests have cost in that turn of the loop */
+    uint64_t page_turn;
+    unsigned records_read; /* from its lease pages, likewise */
 
     struct arbiter_tenant on_device[];
 };

@@ -51,15 +51,41 @@ static int check_rule(const struct client *client, const struct terms *terms,
     return 0;
 }
 
+static int check_runner(const struct terms *terms, const struct terms *had, struct reason *why)
+{
+    const struct contract *contract = &terms->contract;
+
+    if (terms->runner == GPUARB__RUNNER__RUNNER_WORKER)
+        return terms->confined ? fail(why, -EINVAL, "only a client's own context can be confined")
+                               : 0;
+    if (terms->runner != GPUARB__RUNNER__RUNNER_LEASE &&
+        terms->runner != GPUARB__RUNNER__RUNNER_GATE)
+        return fail(why, -EINVAL, "runner %d is neither worker, lease nor gate", terms->runner);
+    if (contract->out_of_order)
+        return fail(why, -ENOTSUP, "leases go in order: open a queue for each that may overtake");
+    if ((contract->cu_count || contract->has_mask) && !terms->confined)
+        return fail(why, -ENOTSUP,
+                    "gpuarbd cannot keep a program's own GPU context to some of the CUs: submit "
+                    "jobs instead, or start it with gpuarbctl run --cus");
+    if (had &&
+        (!same_cus(contract, &had->contract) || contract->exclusive != had->contract.exclusive))
+        return fail(why, -ENOTSUP,
+                    "the CUs of a program's own GPU context are fixed when it starts");
+    return 0;
+}
+
 static struct terms from_message(const Gpuarb__Contract *message, const struct config *config)
 {
     struct terms terms = {
         .contract = contract_from_message(message),
         .timeout_is_default = !message->timeout_ns,
         .busy_poll = message->busy_poll,
+        .runner = message->runner,
+        .confined = message->confined,
     };
 
-    if (terms.timeout_is_default)
+    /* A job under the gate lasts while its program keeps the device busy, which may be days. */
+    if (terms.timeout_is_default && terms.runner != GPUARB__RUNNER__RUNNER_GATE)
         terms.contract.timeout_ns = config->default_timeout_ns;
     return terms;
 }
@@ -77,6 +103,8 @@ int terms_read(const struct client *client, const Gpuarb__Contract *message,
         r = fail(why, -EINVAL, "on_late %d is neither run nor skip", message->on_late);
     if (r == 0 && mask)
         r = cu_set_from_words(&terms->contract.mask, mask->words, mask->n_words, why);
+    if (r == 0)
+        r = check_runner(terms, had, why);
     if (r == 0 && (!had || message->priority != had->contract.priority))
         r = check_priority(client, message->priority, why);
     if (r == 0 && !client->administers)
@@ -112,4 +140,6 @@ void terms_describe(struct terms *terms, Gpuarb__Contract *message, Gpuarb__CuMa
     message->cap = contract->cap;
     message->exclusive = contract->exclusive;
     message->overlap = contract->overlap;
+    message->runner = terms->runner;
+    message->confined = terms->confined;
 }

@@ -10,6 +10,8 @@ struct terms {
     struct contract contract;
     bool timeout_is_default;
     bool busy_poll;
+    Gpuarb__Runner runner;
+    bool confined;
 };
 
 int check_priority(const struct client *client, int32_t priority, struct reason *why);

@@ -5,6 +5,7 @@
 #include "base/closer.h"
 #include "base/spin.h"
 #include "base/text.h"
+#include "daemon/server/lease_paged.h"
 #include "daemon/server/request.h"
 #include "proto/packet.h"
 
@@ -18,14 +19,14 @@ enum {
     CLIENT_REQUESTS_PER_TURN = 16
 };
 
-static bool is_backlogged(const struct client *client)
+bool client_is_backlogged(const struct client *client)
 {
     return client->outbox.bytes > BACKLOG_BYTES;
 }
 
 static bool is_read(const struct client *client)
 {
-    return !client->dropped && !client->paused && !is_backlogged(client);
+    return !client->dropped && !client->paused && !client_is_backlogged(client);
 }
 
 /* More will probably follow, so its ring is watched for a while and it need not kick. */
@@ -77,6 +78,10 @@ void client_send(struct client *client, const Gpuarb__Reply *reply)
 
     if (client->dropped)
         return;
+    if (client->take_reply) {
+        client->take_reply(client->taker_data, reply);
+        return;
+    }
     size = gpuarb__reply__get_packed_size(reply);
     if (size <= PACKET_MAX)
         post(client, reply, size);
@@ -342,11 +347,13 @@ static int flush(struct client *client, int64_t *wake_ns)
             kick(client);
         note_activity(client);
     }
+    if (before > BACKLOG_BYTES && !client_is_backlogged(client))
+        pages_resume(client);
     charge_unread(client);
     client->socket_full = r == SOCKET_FULL;
     watch_socket(client);
 
-    if (r == RING_FULL && is_backlogged(client)) {
+    if (r == RING_FULL && client_is_backlogged(client)) {
         /* Its socket is not read, so a kick would go unheard: look again, ever less often. */
         int64_t now = clock_now();
 

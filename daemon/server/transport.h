@@ -13,6 +13,8 @@ void client_send(struct client *client, const Gpuarb__Reply *reply);
 void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why);
 void client_send_done(struct client *client, uint64_t tag);
 
+bool client_is_backlogged(const struct client *client);
+
 /* No more of its requests are read while it is paused. */
 void client_pause(struct client *client, bool paused);
 

@@ -15,7 +15,7 @@ TEST(only_versioned_gpuarb_symbols_are_exported)
             assert_contains(line, "@@GPUARB_0.1");
         }
     }
-    assert_int_equal(count, 1 + 22);
+    assert_int_equal(count, 1 + 24);
 }
 
 /* A member may be added at a struct's end. None may move. */
@@ -29,6 +29,7 @@ TEST(the_layouts_are_those_of_version_0_1)
     assert_int_equal(offsetof(struct gpuarb_granted, warning), 144);
     assert_int_equal(offsetof(struct gpuarb_step, offset_arg), 124);
     assert_int_equal(offsetof(struct gpuarb_job_options, patch_count), 56);
+    assert_int_equal(offsetof(struct gpuarb_lease_options, stream), 24);
     assert_int_equal(offsetof(struct gpuarb_receipt, step_count), 540);
     assert_int_equal(sizeof(struct gpuarb_arg), 32);
     assert_int_equal(sizeof(struct gpuarb_patch), 24);

@@ -1,0 +1,302 @@
+#include "client/lib/leases.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/lib/api.h"
+
+#define ROOM_RETRY_NS (200 * USEC)
+
+enum {
+    /* The daemon stops reading a client that leaves its replies unread. */
+    LEASES_PER_LISTEN = 64,
+};
+
+static int adopt_queue(gpuarb_client *client, struct leased_queue *queue,
+                       const Gpuarb__Granted *granted, struct reason *why)
+{
+    if (granted->device >= client->device_count)
+        return fail(why, -EPROTO, "gpuarbd granted device %u, which it does not have",
+                    granted->device);
+    queue->device = &client->devices[granted->device];
+    queue->lessee.socket = client->channel.socket;
+    queue->lessee.queue = granted->queue;
+    queue->lessee.clock_offset_ns = client->clock_offset_ns;
+    return keeper_add_queue(&client->keeper, queue, why);
+}
+
+static int open_with_page(gpuarb_client *client, struct leased_queue *queue, struct call *call,
+                          Gpuarb__Contract *contract, struct reason *why)
+{
+    Gpuarb__Release release = GPUARB__RELEASE__INIT;
+    struct reason unused;
+    int page = lessee_init(&queue->lessee, why), r;
+
+    if (page < 0)
+        return page;
+    contract->runner = GPUARB__RUNNER__RUNNER_LEASE;
+    r = call_for_reply(client, call, &REQUEST(OPEN_PAGED, open_paged, contract), page,
+                       GPUARB__REPLY__BODY_QUEUE, why);
+    close(page);
+    if (r != 0)
+        return r;
+    release.handle = call->reply->queue->queue;
+    r = adopt_queue(client, queue, call->reply->queue, why);
+    if (r < 0)
+        call_for_done(client, &REQUEST(RELEASE, release, &release), &unused);
+    return r;
+}
+
+int open_leased_queue(gpuarb_client *client, struct call *call, Gpuarb__Contract *contract,
+                      struct reason *why)
+{
+    struct leased_queue *queue = calloc(1, sizeof(*queue));
+    int r;
+
+    if (!queue)
+        return fail_no_memory(why);
+    r = open_with_page(client, queue, call, contract, why);
+    if (r != 0) {
+        lessee_free(&queue->lessee);
+        free(queue);
+    }
+    return r;
+}
+
+/* One call of gpuarb_lease_begin(). */
+struct attempt {
+    gpuarb_client *client;
+    struct lease *lease;
+    struct lessee *lessee;
+    struct lease_terms terms;
+    int64_t until;
+    int64_t answer_by_ns; /* even with no time to wait, the daemon gets its say */
+    bool would_deadlock;
+};
+
+/* Its receipt stays claimed, and so hidden from other threads, until it is known to be wanted. */
+static int number_lease(struct attempt *attempt, struct reason *why)
+{
+    gpuarb_client *client = attempt->client;
+    int r;
+
+    client_lock(client);
+    if (client->receipts.last_job % LEASES_PER_LISTEN == LEASES_PER_LISTEN - 1)
+        client_listen(client, 0);
+    r = client->gone ? client_gone(client, why)
+                     : receipts_expect(&client->receipts, &attempt->terms.job, why);
+    if (r == 0)
+        receipts_claim(&client->receipts, attempt->terms.job);
+    client_unlock(client);
+    return r;
+}
+
+static int time_out(const struct attempt *attempt, struct reason *why)
+{
+    if (attempt->would_deadlock)
+        return fail(why, -EDEADLK,
+                    "this thread has a lease open on a later device: begin leases in the order of "
+                    "their devices");
+    return fail(why, -ETIMEDOUT, "no grant came in time");
+}
+
+/* A page fills when leases are far ahead of their stream, or the daemon is not reading. */
+static int release(struct attempt *attempt, struct reason *why)
+{
+    gpuarb_client *client = attempt->client;
+    int r;
+
+    while ((r = keeper_release(&client->keeper, attempt->lease, &attempt->terms)) == -EAGAIN) {
+        int64_t now = clock_now();
+
+        if (lessee_is_orphaned(attempt->lessee))
+            return fail(why, -EPIPE, "gpuarbd went away");
+        if (lessee_is_unmanaged(attempt->lessee, now))
+            return fail(why, -EAGAIN,
+                        "gpuarbd has stopped answering, and can be told of no more leases until it "
+                        "goes on");
+        if (now >= MAX(attempt->until, attempt->answer_by_ns))
+            return time_out(attempt, why);
+        client_lock(client);
+        client_listen(client, ROOM_RETRY_NS);
+        client_unlock(client);
+    }
+    return r < 0 ? fail(why, r, "the queue was closed") : 0;
+}
+
+static bool is_settled(const gpuarb_client *client, const void *job)
+{
+    return receipts_settled(&client->receipts, *(const gpuarb_job *)job);
+}
+
+/* The daemon ended it before it began. Its receipt, which follows the notice, says why. */
+static int explain_ending(struct attempt *attempt, struct reason *why)
+{
+    struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
+    gpuarb_client *client = attempt->client;
+    int r;
+
+    client_lock(client);
+    r = client_await(client, is_settled, &attempt->terms.job, LEASE_LAPSE_NS);
+    if (r == 0)
+        r = receipts_collect(&client->receipts, attempt->terms.job, &receipt, why);
+    client_unlock(client);
+    if (r < 0 || receipt.error == 0)
+        return fail(why, -ECANCELED, "it was cancelled");
+    return fail(why, receipt.error, "%s", receipt.reason);
+}
+
+static int await_grant(struct attempt *attempt, struct reason *why)
+{
+    for (;;) {
+        struct lease_view view;
+        int64_t now = clock_now(), until;
+
+        lessee_look(attempt->lessee, &view, now);
+        attempt->lease->begun_ns = now;
+        if (view.verdict == LEASE_UNMANAGED && lessee_is_orphaned(attempt->lessee))
+            return fail(why, -EPIPE, "gpuarbd went away");
+        if (view.verdict == LEASE_OVER)
+            return explain_ending(attempt, why);
+        if (view.verdict != LEASE_HOLD)
+            return 0;
+        until = view.heard ? attempt->until : MAX(attempt->until, attempt->answer_by_ns);
+        if (now >= until)
+            return time_out(attempt, why);
+        lessee_wait(attempt->lessee, &view, until);
+    }
+}
+
+static int acquire(struct attempt *attempt, struct reason *why)
+{
+    gpuarb_client *client = attempt->client;
+    struct marks *marks = &attempt->lease->marks;
+    int r = number_lease(attempt, why);
+    bool released;
+
+    if (r != 0)
+        return r;
+    r = release(attempt, why);
+    released = r == 0;
+    if (r == 0)
+        r = await_grant(attempt, why);
+    if (r == 0 && marks->runtime)
+        r = marks_record(marks, marks->start, why);
+    if (r != 0 && released)
+        lessee_end(attempt->lessee, attempt->terms.job, OUTCOME_CANCELLED, 0, 0);
+
+    client_lock(client);
+    if (r == 0)
+        receipts_unclaim(&client->receipts, attempt->terms.job);
+    else if (released)
+        receipts_discard(&client->receipts, attempt->terms.job);
+    else
+        receipts_forget(&client->receipts, attempt->terms.job);
+    client_unlock(client);
+    return r;
+}
+
+static int read_terms(const struct gpuarb_lease_options *options, struct lease_terms *terms,
+                      struct reason *why)
+{
+    *terms = (struct lease_terms){
+        .deadline_ns = options->deadline_ns,
+        .priority = options->priority,
+        .flags =
+            options->priority || (options->flags & GPUARB_OWN_PRIORITY) ? LEASE_OWN_PRIORITY : 0,
+    };
+    if (options->deadline_ns < 0)
+        return fail(why, -EINVAL, "a deadline cannot be negative");
+    return check_flags(options->flags, GPUARB_OWN_PRIORITY, "gpuarb_lease_options", why);
+}
+
+static int begin(gpuarb_client *client, gpuarb_queue queue,
+                 const struct gpuarb_lease_options *options, int64_t timeout_ns, gpuarb_job *job,
+                 struct reason *why)
+{
+    struct keeper *keeper = &client->keeper;
+    int64_t now = clock_now();
+    struct attempt attempt = {
+        .client = client,
+        .until = timeout_ns == GPUARB_FOREVER ? NEVER : time_after(now, MAX(timeout_ns, 0)),
+        .answer_by_ns = now + LEASE_LAPSE_NS / 2,
+    };
+    struct lease *lease;
+    int r = read_terms(options, &attempt.terms, why);
+
+    if (r == 0)
+        r = keeper_new_lease(keeper, queue, &lease, why);
+    if (r != 0)
+        return r;
+    attempt.lease = lease;
+    attempt.lessee = &lease->queue->lessee;
+    attempt.would_deadlock =
+        timeout_ns == GPUARB_FOREVER && keeper_holds_later_device(keeper, lease);
+    if (attempt.would_deadlock)
+        attempt.until = now;
+
+    r = marks_init(&lease->marks, options, lease->queue->device, why);
+    if (r == 0) {
+        gate_open(lease);
+        attempt.terms.flags |= lease->paced ? LEASE_PACED : 0;
+        r = acquire(&attempt, why);
+    }
+    if (r != 0) {
+        gate_close(lease);
+        keeper_free_lease(keeper, lease);
+        return r;
+    }
+    *job = attempt.terms.job;
+    keeper_name_lease(keeper, lease, *job);
+    return 0;
+}
+
+int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
+                       const struct gpuarb_lease_options *options, int64_t timeout_ns,
+                       gpuarb_job *job)
+{
+    struct gpuarb_lease_options ours;
+    struct reason why;
+    int r = client_check(client, &why);
+
+    if (r == 0)
+        r = require(job, &why);
+    if (r == 0)
+        r = struct_import(&ours, sizeof(ours), options, "gpuarb_lease_options", &why);
+    if (r == 0)
+        r = begin(client, queue, &ours, timeout_ns, job, &why);
+    return api_return(r, &why, "gpuarb_lease_begin(queue=%ju, timeout_ns=%jd -> job=%ju)",
+                      (uintmax_t)queue.id, (intmax_t)timeout_ns, (uintmax_t)(r == 0 ? *job : 0));
+}
+
+/* If the stream cannot be marked, the lease ends now, as failed. */
+static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
+{
+    struct lease *lease = keeper_take_lease(&client->keeper, job);
+    int r = 0;
+
+    if (!lease)
+        return fail(why, -ENOENT, "job %ju is not an open lease", (uintmax_t)job);
+    gate_close(lease);
+    lease->running_ns = clock_now();
+    if (lease->marks.runtime)
+        r = marks_record(&lease->marks, lease->marks.end, why);
+    if (lease->marks.runtime && r == 0) {
+        keeper_await_stream(&client->keeper, lease);
+        return 0;
+    }
+    lessee_end(&lease->queue->lessee, job, r == 0 ? OUTCOME_OK : OUTCOME_FAILED, lease->begun_ns,
+               lease->running_ns);
+    keeper_free_lease(&client->keeper, lease);
+    return r;
+}
+
+int gpuarb_lease_end(gpuarb_client *client, gpuarb_job job)
+{
+    struct reason why;
+    int r = client_check(client, &why);
+
+    if (r == 0)
+        r = end(client, job, &why);
+    return api_return(r, &why, "gpuarb_lease_end(job=%ju)", (uintmax_t)job);
+}

@@ -1,0 +1,40 @@
+/* Leases for tests. These fail the test on any error. */
+#pragma once
+
+#include "tests/integration/raw.h"
+#include "tests/integration/session.h"
+
+#define LEASED(...) CONTRACT(.flags = GPUARB_LEASED, __VA_ARGS__)
+#define LEASE(...) (&(struct gpuarb_lease_options)GPUARB_INIT(gpuarb_lease_options, __VA_ARGS__))
+
+static inline gpuarb_job begin_lease(gpuarb_client *client, gpuarb_queue queue)
+{
+    gpuarb_job job;
+
+    assert_ok(gpuarb_lease_begin(client, queue, NULL, PATIENCE_NS, &job));
+    return job;
+}
+
+/* Returns once the shared daemon knows of it, and has taken others' standing grants. */
+static inline gpuarb_job begin_known_lease(gpuarb_client *client, gpuarb_queue queue)
+{
+    gpuarb_job job = begin_lease(client, queue);
+
+    await_true(queue_status(&shared_daemon, queue)->pending ||
+               queue_status(&shared_daemon, queue)->failed);
+    return job;
+}
+
+static inline struct gpuarb_receipt end_lease(struct session *session, gpuarb_job job,
+                                              enum gpuarb_outcome outcome)
+{
+    assert_ok(gpuarb_lease_end(session->client, job));
+    return expect(session, job, outcome);
+}
+
+static inline void assert_held(gpuarb_client *client, gpuarb_queue queue)
+{
+    gpuarb_job job;
+
+    assert_refused(gpuarb_lease_begin(client, queue, NULL, 0, &job), -ETIMEDOUT, "no grant");
+}
