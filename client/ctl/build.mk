@@ -2,7 +2,7 @@ CTL_OBJECTS := $(call objects,$(wildcard client/ctl/*.c client/ctl/*/*.c))
 
 $(BUILD)/bin/gpuarbctl: $(CTL_OBJECTS) $(COMMON) $(CLIENT_LIB)
 	@mkdir -p $(@D)
-	$(LINK) $(RPATH) $(COMMON_LIBS)
+	$(LINK) $(RPATH) $(COMMON_LIBS) -lz
 
 all: $(BUILD)/bin/gpuarbctl
 
@@ -16,3 +16,9 @@ install: install-ctl
 install-ctl: $(BUILD)/bin/gpuarbctl
 	install -D -t $(DESTDIR)$(PREFIX)/bin $<
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb $(wildcard configs/*.jsonl)
+
+# Import's readers, without its command line.
+IMPORT_SOURCES := $(filter-out %/import.c %/summary.c,$(wildcard client/ctl/import/*.c))
+IMPORT_TESTS := $(addprefix $(BUILD)/tests/unit-import_,csv json parts)
+$(IMPORT_TESTS): $(call objects,$(IMPORT_SOURCES))
+$(IMPORT_TESTS): TEST_LIBS += -lz

@@ -6,6 +6,7 @@
 
 #pragma weak run_command
 #pragma weak import_command
+#pragma weak report_command
 #pragma weak explain_command
 #pragma weak scenario_command
 

@@ -123,5 +123,6 @@ const struct row rows[] = {
     { "simulator", measure_simulator_row },
     { "report", measure_report_row },
     { "decision", measure_decision_row },
+    { "import", measure_import_row },
     { 0 },
 };

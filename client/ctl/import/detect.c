@@ -1,0 +1,77 @@
+/* Tells formats apart by their content, and says what to do with those that cannot be read. */
+#include "client/ctl/import/conversion.h"
+
+#define NSYS_ADVICE "`nsys stats --report cuda_gpu_trace --format csv`"
+
+/* clang-format off */
+#define MAGIC(bytes) { bytes, sizeof(bytes) - 1 }
+/* clang-format on */
+
+static const struct {
+    struct span magic;
+    const char *advice;
+} foreign_formats[] = {
+    { MAGIC("SQLite format 3"), "an SQLite database: get CSV from `rocpd convert --output-format "
+                                "csv` or " NSYS_ADVICE },
+    { MAGIC("NVIDIA Tegra Profiler Report"),
+      "an Nsight Systems report: get CSV from " NSYS_ADVICE },
+    { MAGIC("PK\3\4"), "a zip archive or a spreadsheet: unpack it, or save it as CSV" },
+    { MAGIC("\xd0\xcf\x11\xe0"), "a spreadsheet: save it as CSV" },
+    { MAGIC("\x28\xb5\x2f\xfd"), "compressed by zstd: unpack it first" },
+    { MAGIC("\xfd"
+            "7zXZ"),
+      "compressed by xz: unpack it first" },
+    { MAGIC("BZh9"), "compressed by bzip2: unpack it first" },
+    { MAGIC("\x1f\x8b"), "gzipped twice: unpack it first" },
+    { MAGIC("version https://git-lfs"), "a Git LFS pointer: fetch the file with `git lfs pull`" },
+};
+
+static const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
+/* A log's first line may start with a bracket too: "[1/3] Generating". */
+static bool looks_like_json(const char *text)
+{
+    text = skip_blanks(text);
+    if (*text == '[')
+        text = skip_blanks(text + 1);
+    return *text == '{' || *text == ']';
+}
+
+static int read_by_content(struct conversion *conversion, struct reason *why)
+{
+    const struct input *input = &conversion->input;
+    size_t size = (size_t)(input->end - input->at);
+
+    for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++) {
+        struct span magic = foreign_formats[i].magic;
+
+        if (size >= magic.length && memcmp(input->at, magic.text, magic.length) == 0)
+            return fail(why, -ENOTSUP, "%s is %s", input->name, foreign_formats[i].advice);
+    }
+    if (input->ended && skip_blanks(input->at) == input->end)
+        return fail(why, -EINVAL, "%s is empty", input->name);
+    if (memchr(input->at, '\0', MIN(size, 512)))
+        return fail(why, -ENOTSUP, "%s is not text: import reads JSON and CSV, plain or gzipped",
+                    input->name);
+    return looks_like_json(input->at) ? convert_json(conversion, why)
+                                      : convert_csv(conversion, why);
+}
+
+int convert(struct conversion *conversion, int fd, const char *name, FILE *out, struct reason *why)
+{
+    int r = input_open(&conversion->input, fd, name, why);
+
+    trace_writer_start(&conversion->writer, out, &(struct trace_header){ .origin = "import" });
+    if (r == 0)
+        r = read_by_content(conversion, why);
+    input_close(&conversion->input);
+    if (r == 0 && conversion->totals.jobs == 0)
+        r = fail(why, -ENODATA, "%s has no GPU work: nothing arrives in it", name);
+    if (r == 0)
+        return trace_writer_close(&conversion->writer, why);
+    trace_writer_abandon(&conversion->writer);
+    return r;
+}
