@@ -99,6 +99,7 @@ void measure_simulator_row(void);
 
 /* page.c */
 void measure_report_row(void);
+
 /* import.c */
 void measure_import_row(void);
 

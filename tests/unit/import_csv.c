@@ -74,6 +74,8 @@ TEST(files_as_people_save_them_give_the_same_trace)
         "\"two\nlines\"\n# checked\n1\tb\t\"2,000,010\"\t2000020\t\n",
         "Queue_Id, Kernel_Name, Start_Timestamp, End_Timestamp\n1, \"a\" , 1000000, 2000000\n"
         "Kernel_Name,Queue_Id,Start_Timestamp,End_Timestamp\nb,1,2000010,2000020\n",
+        "Queue_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n1,a,1000000,2000000\n"
+        "1,b,2000010,2000020\nTotal,,3000010,4000020\n",
     };
     char *clean, wide[512] = "\xff\xfe";
 
@@ -94,6 +96,7 @@ TEST(files_as_people_save_them_give_the_same_trace)
 TEST(a_doubtful_row_is_refused_with_its_line)
 {
     refuse(V3 "K,1,1,a,100,200\n\nK,1,1,a,300,soon\n", "in:4: End_Timestamp is \"soon\"");
+    refuse(V3 "K,1,#DIV/0!,a,100,200\n", "in:2: Queue_Id is");
     refuse(V3 "K,1,1,a,300,200\n", "in:2: it ends before it starts");
     refuse(V3 "K,1,1,a,0,8819330200067564\n", "one of its timestamps is wrong");
     refuse(V3 "K,1,1,f(int, int),100,200\n", "in:2: the row has 7 cells and the header 6");

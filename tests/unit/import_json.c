@@ -113,7 +113,7 @@ TEST(disb_periodic_tasks_are_staggered_and_skip_what_is_overdue)
 TEST(disb_traced_and_poisson_arrivals_end_with_the_workload)
 {
     set_cost("", MSEC);
-    import("{\"time\": 1, \"tasks\": [{\"strategy\": {\"type\": \"trace\", \"trace\": "
+    import("// one task\n{\"time\": 1, \"tasks\": [{\"strategy\": {\"type\": \"trace\", \"trace\": "
            "[40, 1200, 25, 25]}, \"client\": {\"model_name\": \"vgg\"}}]}");
     assert_string_equal(jobs(), "vgg@25000000 k1000000\nvgg@25000000 k1000000\n"
                                 "vgg@40000000 k1000000\n");

@@ -1,4 +1,5 @@
 /* The rows of rocprof's and Nsight Systems' kernel traces, and of Azure's arrivals. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -60,29 +61,32 @@ static int read_number(const struct csv_file *file, enum csv_field field, int64_
                                : "is not a number");
 }
 
-/* For columns that only refine the result. */
-static int64_t number_or(const struct csv_file *file, enum csv_field field, int64_t otherwise)
+static bool is_blank(const struct csv_file *file, enum csv_field field)
 {
-    struct number number;
-
-    return number_read_cell(cell(file, field), 1, file->header.delimiter, &number) == 0
-               ? number.value
-               : otherwise;
+    return !cell(file, field).length || span_is(cell(file, field), "None");
 }
 
-static int64_t identifier(const struct csv_file *file, enum csv_field field)
+/* Leaves the value alone where the cell is blank. */
+static int read_optional(const struct csv_file *file, enum csv_field field, int64_t *value,
+                         struct reason *why)
 {
-    return number_or(file, field, number_in_label(cell(file, field)));
+    return is_blank(file, field) ? 0 : read_number(file, field, value, why);
 }
 
 /* rocprof's grid counts threads, and Nsight's counts blocks. */
-static int64_t count_threads(const struct csv_file *file)
+static int read_threads(const struct csv_file *file, int64_t *count, struct reason *why)
 {
-    double threads = (double)number_or(file, FIELD_GRID_X, 0);
+    double threads = !is_blank(file, FIELD_GRID_X);
+    int r = 0;
 
-    for (enum csv_field field = FIELD_GRID_Y; field <= FIELD_BLOCK_Z; field++)
-        threads *= (double)number_or(file, field, 1);
-    return (int64_t)CLAMP(threads, 0, 0x1p62);
+    for (enum csv_field field = FIELD_GRID_X; r == 0 && field <= FIELD_BLOCK_Z; field++) {
+        int64_t factor = 1;
+
+        r = read_optional(file, field, &factor, why);
+        threads *= (double)factor;
+    }
+    *count = (int64_t)CLAMP(threads, 0, 0x1p62);
+    return r;
 }
 
 static int read_times(const struct csv_file *file, struct activity *activity, struct reason *why)
@@ -95,8 +99,8 @@ static int read_times(const struct csv_file *file, struct activity *activity, st
         r = read_number(file, has_end ? FIELD_END : FIELD_DURATION, &activity->duration_ns, why);
     if (r == 0 && has_end)
         activity->duration_ns -= activity->start_ns;
-    if (r == 0 && cell(file, FIELD_LAUNCH).length)
-        r = read_number(file, FIELD_LAUNCH, &activity->launch_ns, why);
+    if (r == 0)
+        r = read_optional(file, FIELD_LAUNCH, &activity->launch_ns, why);
     if (activity->launch_ns == 0)
         activity->launch_ns = NO_TIME;
     return r;
@@ -106,7 +110,6 @@ static int read_times(const struct csv_file *file, struct activity *activity, st
 static int read_transfer(const struct csv_file *file, const char *name, struct activity *activity,
                          struct reason *why)
 {
-    struct span bytes = cell(file, FIELD_BYTES);
     int r = 0;
 
     activity->kind = TRACE_FILL;
@@ -115,7 +118,7 @@ static int read_transfer(const struct csv_file *file, const char *name, struct a
         leave_out(file->conversion, 1, "copies within the host");
         return 0;
     }
-    if (bytes.length && !span_is(bytes, "None")) {
+    if (!is_blank(file, FIELD_BYTES)) {
         r = read_number(file, FIELD_BYTES, &activity->size, why);
         activity->size = MAX(activity->size, 1); /* a small one is 0.000 MB */
     }
@@ -125,7 +128,7 @@ static int read_transfer(const struct csv_file *file, const char *name, struct a
 /* "NVIDIA H100 (0)". Returns its number. */
 static int64_t read_device(struct csv_file *file)
 {
-    int64_t id = identifier(file, FIELD_DEVICE);
+    int64_t id = number_in_label(cell(file, FIELD_DEVICE));
     struct span_text name = span_text(cell(file, FIELD_DEVICE));
     char *number = strrchr(name.text, '(');
 
@@ -136,18 +139,31 @@ static int64_t read_device(struct csv_file *file)
     return id;
 }
 
+static bool is_transfer(const struct csv_file *file, const char *name)
+{
+    if (*name == '[' && (strcasestr(name, "memcpy") || strcasestr(name, "memset")))
+        return true;
+    return file->header.columns[FIELD_GRID_X].present && is_blank(file, FIELD_GRID_X) &&
+           !is_blank(file, FIELD_BYTES);
+}
+
 static int add_activity(struct csv_file *file, struct reason *why)
 {
-    struct activity activity = { TRACE_KERNEL, .launch_ns = NO_TIME, .size = count_threads(file) };
-    const struct stream_key key = { read_device(file), identifier(file, FIELD_PROCESS),
-                                    identifier(file, FIELD_STREAM) };
+    struct activity activity = { TRACE_KERNEL, .launch_ns = NO_TIME };
+    struct stream_key key = { .device = read_device(file) };
     char name[KERNEL_NAME_MAX + 2];
     int r = read_times(file, &activity, why);
 
+    if (r == 0)
+        r = read_threads(file, &activity.size, why);
+    if (r == 0)
+        r = read_optional(file, FIELD_PROCESS, &key.process, why);
+    if (r == 0)
+        r = read_optional(file, FIELD_STREAM, &key.stream, why);
     if (r < 0)
         return r;
     csv_decode(cell(file, FIELD_NAME), name, sizeof(name));
-    if (*name == '[' && (strcasestr(name, "memcpy") || strcasestr(name, "memset"))) {
+    if (is_transfer(file, name)) {
         r = read_transfer(file, name, &activity, why);
         if (r <= 0)
             return r;
@@ -219,13 +235,17 @@ static int try_header(struct csv_file *file, struct reason *why)
     return 0;
 }
 
-/* Text by itself on a line. A lone number is rather a row that was cut. */
-static bool is_notice(const struct csv_row *row)
+/* A comment, a spreadsheet's sums, or text by itself. A lone number is rather a row cut short. */
+static bool is_notice(const struct csv_file *file)
 {
-    char first = row->cells[0].text[0];
+    struct span_text first = span_text(file->row.cells[0]);
+    const struct csv_column *name = &file->header.columns[FIELD_NAME];
 
-    return first == '#' || (row->filled == 1 && (first < '0' || first > '9') &&
-                            strncasecmp(row->cells[0].text, "KERNEL_D", 8) != 0);
+    if (*first.text == '#' ||
+        (strcasecmp(first.text, "Total") == 0 && !(name->present && name->index == 0)))
+        return true;
+    return file->row.filled == 1 && !isdigit((unsigned char)*first.text) &&
+           strncasecmp(first.text, "KERNEL_D", 8) != 0;
 }
 
 static int read_table_line(struct csv_file *file, struct reason *why)
@@ -236,7 +256,7 @@ static int read_table_line(struct csv_file *file, struct reason *why)
 
     if (r <= 0 || row->filled == 0)
         return r;
-    if (is_notice(row) && !row->unclosed) {
+    if (is_notice(file) && !row->unclosed) {
         /* Nsight says this before each report, and the next may be of another kind. */
         file->in_table = strncmp(row->cells[0].text, "Processing [", 12) != 0;
         file->notices++;

@@ -31,18 +31,21 @@ static const char *skip_blanks(const char *text)
     return text + strspn(text, " \t\r\n");
 }
 
-/* A log's first line may start with a bracket too: "[1/3] Generating". */
-static bool looks_like_json(const char *text)
+/* Returns where JSON starts, below any comments, or NULL. "[1/3] Generating" is a log's line. */
+static const char *find_json(const char *text)
 {
-    text = skip_blanks(text);
-    if (*text == '[')
-        text = skip_blanks(text + 1);
-    return *text == '{' || *text == ']';
+    const char *inside;
+
+    for (text = skip_blanks(text); *text == '#' || strncmp(text, "//", 2) == 0;)
+        text = skip_blanks(text + strcspn(text, "\r\n"));
+    inside = *text == '[' ? skip_blanks(text + 1) : text;
+    return *inside == '{' || (inside != text && *inside == ']') ? text : NULL;
 }
 
 static int read_by_content(struct conversion *conversion, struct reason *why)
 {
-    const struct input *input = &conversion->input;
+    struct input *input = &conversion->input;
+    const char *json = find_json(input->at);
     size_t size = (size_t)(input->end - input->at);
 
     for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++) {
@@ -54,10 +57,14 @@ static int read_by_content(struct conversion *conversion, struct reason *why)
     if (input->ended && skip_blanks(input->at) == input->end)
         return fail(why, -EINVAL, "%s is empty", input->name);
     if (memchr(input->at, '\0', MIN(size, 512)))
-        return fail(why, -ENOTSUP, "%s is not text: import reads JSON and CSV, plain or gzipped",
-                    input->name);
-    return looks_like_json(input->at) ? convert_json(conversion, why)
-                                      : convert_csv(conversion, why);
+        return fail(
+            why, -ENOTSUP,
+            "%s has NUL bytes, so it is not text: import reads JSON and CSV, plain or gzipped",
+            input->name);
+    if (!json)
+        return convert_csv(conversion, why);
+    input->at = json;
+    return convert_json(conversion, why);
 }
 
 int convert(struct conversion *conversion, int fd, const char *name, FILE *out, struct reason *why)
