@@ -196,15 +196,23 @@ void trace_free(struct trace *trace)
     *trace = (struct trace){ 0 };
 }
 
+static void warn(FILE *out, struct reason *what)
+{
+    fprintf(out, "warning: %s\n", text_make_plain(what->text));
+}
+
 void trace_warn(const struct trace *trace, const char *name, FILE *out)
 {
+    struct reason what = trace->cut;
+
+    if (what.text[0])
+        warn(out, &what);
+    reason_set(&what, "%s (%zu passed over)", trace->first_passed_over.text, trace->passed_over);
     if (trace->passed_over)
-        fprintf(out, "warning: %s (%zu passed over)\n", trace->first_passed_over.text,
-                trace->passed_over);
-    if (trace->cut.text[0])
-        fprintf(out, "warning: %s\n", trace->cut.text);
+        warn(out, &what);
+    reason_set(&what, "%.160s: the recorder dropped %" PRIu64 " jobs", name, trace->dropped);
     if (trace->dropped)
-        fprintf(out, "warning: %s: the recorder dropped %" PRIu64 " jobs\n", name, trace->dropped);
+        warn(out, &what);
 }
 
 int64_t trace_deadline(const struct trace *trace, const struct trace_series *series,
@@ -222,7 +230,9 @@ static int by_release(const void *left, const void *right)
 
     if (a->release_ns != b->release_ns)
         return a->release_ns < b->release_ns ? -1 : 1;
-    return (a->series > b->series) - (a->series < b->series);
+    if (a->series != b->series)
+        return a->series < b->series ? -1 : 1;
+    return (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal);
 }
 
 struct trace_job *trace_list_jobs(const struct trace *trace, size_t queue)
@@ -239,7 +249,8 @@ struct trace_job *trace_list_jobs(const struct trace *trace, size_t queue)
             int64_t release = series->release_ns + n * series->every_ns;
 
             jobs[count++] =
-                (struct trace_job){ series, release, trace_deadline(trace, series, release) };
+                (struct trace_job){ series, release, trace_deadline(trace, series, release),
+                                    (uint64_t)n };
         }
     }
     qsort(jobs, count, sizeof(*jobs), by_release);

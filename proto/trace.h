@@ -201,6 +201,7 @@ struct trace_job {
     const struct trace_series *series;
     int64_t release_ns;
     int64_t deadline_ns; /* from the trace's start; 0: none */
+    uint64_t ordinal;    /* in its series */
 };
 
 /*

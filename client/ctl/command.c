@@ -58,6 +58,17 @@ static int take_value(struct parser *parser, const struct command_option *option
     return 0;
 }
 
+static int take_repeat(struct parser *parser, const struct command_option *option,
+                       const char *attached, struct reason *why)
+{
+    struct invocation *invocation = parser->invocation;
+
+    if (invocation->repeat_count == REPEATS_MAX)
+        return fail(why, -EINVAL, "--%s is given more than %d times", option->name, REPEATS_MAX);
+    return take_value(parser, option, attached, &invocation->repeated[invocation->repeat_count++],
+                      why);
+}
+
 static int take_option(struct parser *parser, const char *word, struct reason *why)
 {
     const struct command *command = parser->invocation->command;
@@ -74,7 +85,8 @@ static int take_option(struct parser *parser, const char *word, struct reason *w
         const char **value = i < own ? &parser->invocation->values[i] : &parser->common[i - own];
 
         if (start == word + 2 && strcmp(name, option->name) == 0)
-            return take_value(parser, option, attached, value, why);
+            return option->repeats ? take_repeat(parser, option, attached, why)
+                                   : take_value(parser, option, attached, value, why);
         guess_consider(&guess, option->name);
     }
     return unknown("option", word, "--", &guess, why);

@@ -10,12 +10,14 @@
 enum {
     EXIT_USAGE = 2,
     COMMAND_OPTIONS_MAX = 32,
+    REPEATS_MAX = 256,
 };
 
 struct command_option {
     const char *name;  /* without the dashes; "output" can also be typed as -o */
     const char *value; /* what help calls its value; NULL if it takes none */
     const char *help;
+    bool repeats; /* its values are in invocation.repeated; a command has one such at most */
 };
 
 struct invocation {
@@ -28,6 +30,8 @@ struct invocation {
     char **operands;     /* ends with NULL */
     size_t operand_count;
     const char *values[COMMAND_OPTIONS_MAX]; /* for the command's options, in order; NULL: absent */
+    const char *repeated[REPEATS_MAX];
+    size_t repeat_count;
 };
 
 enum operands {

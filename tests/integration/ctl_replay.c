@@ -239,10 +239,11 @@ TEST(a_private_daemon_goes_with_a_killed_replay)
 TEST(a_live_replay_passes_on_guarantees_and_slices)
 {
     CTL(0, "replay", "--csv", "-", "--private", "--backend", "cpu",
-        trace_of(HEADER "{'type':'tenant','name':'t'}\n"
-                        "{'type':'queue','name':'a','tenant':'t','period_ns':1e7,'budget_ns':5e6}\n"
-                        "{'type':'job','queue':'a','steps':[{'kernel_ns':1e6,'block_ns':1e5,'"
-                        "sliceable':true}]}\n"));
+        trace_of(HEADER
+                 "{'type':'tenant','name':'t'}\n"
+                 "{'type':'queue','name':'a','tenant':'t','period_ns':1e7,'budget_ns':5e6}\n" QUEUE(
+                     "b", "") "{'type':'job','queue':'a','steps':[{'kernel_ns':1e6,'block_ns':1e5,'"
+                              "sliceable':true}]}\n"));
     assert_starts(row_of("a,0").rest, ",ok,");
     assert_contains(printed.text, "a worker of its own");
 

@@ -1,7 +1,8 @@
 SIMULATOR_TESTS := $(addprefix $(BUILD)/tests/unit-simulator_,timelines shares model random)
 
 $(BUILD)/tests/unit-simulator_%: $(BUILD)/obj/tests/simulator/%.o $(COMMON) $(call objects, \
-		tests/simulator/rig.c client/ctl/replay/plan.c $(wildcard client/ctl/simulator/*.c))
+		tests/simulator/rig.c $(addprefix client/ctl/replay/,cue.c plan.c progress.c) \
+		$(wildcard client/ctl/simulator/*.c))
 	@mkdir -p $(@D)
 	$(LINK) $(COMMON) $(COMMON_LIBS) -lcmocka
 

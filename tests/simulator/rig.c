@@ -117,8 +117,7 @@ static void check_idleness(struct simulation *sim)
             return;
     for (const struct simulated_queue *queue = sim->queues;
          queue < sim->queues + sim->trace->queue_count; queue++)
-        if (queue->released > queue->ended &&
-            arbiter_stop(&queue->scheduled, sim->now) != STOP_CAPPED)
+        if (queue->waiting > 0 && arbiter_stop(&queue->scheduled, sim->now) != STOP_CAPPED)
             fail_play("the device is idle at %jd ns, while %s waits",
                       (intmax_t)(sim->now - SIMULATION_START_NS), queue->traced->name);
 }
@@ -138,7 +137,7 @@ static void check_receipts(const struct simulation *sim)
 {
     for (const struct simulated_queue *queue = sim->queues;
          queue < sim->queues + sim->trace->queue_count; queue++) {
-        assert_int_equal(queue->ended, queue->traced->job_count);
+        assert_int_equal(queue->result->ended, queue->traced->job_count);
         for (size_t job = 0; job < queue->traced->job_count; job++)
             assert_in_range(queue->result->jobs[job].outcome, GPUARB_OK, GPUARB_FAILED);
     }
@@ -195,7 +194,7 @@ const struct job_result *result_of(const char *queue, size_t job)
 
 int64_t latency_of(const char *queue, size_t job)
 {
-    return result_of(queue, job)->end_ns - last.plan.jobs[index_of(queue)][job].release_ns;
+    return result_of(queue, job)->end_ns - result_of(queue, job)->release_ns;
 }
 
 uint64_t count_outcomes(const char *queue, enum gpuarb_outcome outcome)

@@ -21,7 +21,8 @@ TEST(latency_counts_from_the_intended_release)
     /* Each is submitted 7 ns late, and the latencies are 200, 199, ..., 1 ms. */
     for (int i = 0; i < 200; i++) {
         jobs[i] = (struct trace_job){ .release_ns = SEC + i * MSEC };
-        results[i] = (struct job_result){ .submit_ns = jobs[i].release_ns + 7,
+        results[i] = (struct job_result){ .release_ns = jobs[i].release_ns,
+                                          .submit_ns = jobs[i].release_ns + 7,
                                           .end_ns = SEC + 200 * MSEC,
                                           .outcome = GPUARB_OK };
     }

@@ -1,16 +1,44 @@
 #include "client/ctl/replay/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+static bool crosses_queues(const struct trace *trace, const struct trace_series *series)
+{
+    for (size_t i = 0; i < series->after_count; i++)
+        if (trace_find_series(trace, series->after[i])->queue != series->queue)
+            return true;
+    return false;
+}
+
+static size_t place_in_numbers(const struct plan *plan, const struct trace_series *series,
+                               uint64_t ordinal)
+{
+    return plan->first_of_series[series - plan->trace.series] + ordinal;
+}
 
 int plan_list_jobs(struct plan *plan, struct reason *why)
 {
-    plan->jobs = calloc(plan->trace.queue_count, sizeof(struct trace_job *));
-    for (size_t i = 0; plan->jobs && i < plan->trace.queue_count; i++) {
-        plan->jobs[i] = trace_list_jobs(&plan->trace, i);
-        if (!plan->jobs[i])
-            return fail_no_memory(why);
+    const struct trace *trace = &plan->trace;
+
+    plan->jobs = calloc(trace->queue_count + 1, sizeof(struct trace_job *));
+    plan->first_of_series = calloc(trace->series_count + 1, sizeof(*plan->first_of_series));
+    plan->numbers = calloc(trace->job_count + 1, sizeof(*plan->numbers));
+    if (!plan->jobs || !plan->first_of_series || !plan->numbers)
+        return fail_no_memory(why);
+    for (size_t i = 0; i < trace->series_count; i++) {
+        plan->first_of_series[i + 1] = plan->first_of_series[i] + (size_t)trace->series[i].count;
+        plan->linked |= crosses_queues(trace, &trace->series[i]);
     }
-    return plan->jobs ? 0 : fail_no_memory(why);
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        const struct trace_job *jobs = plan->jobs[i] = trace_list_jobs(trace, i);
+
+        if (!jobs)
+            return fail_no_memory(why);
+        for (uint32_t n = 0; n < trace->queues[i].job_count; n++)
+            plan->numbers[place_in_numbers(plan, jobs[n].series, jobs[n].ordinal)] = n;
+    }
+    return 0;
 }
 
 void plan_free(struct plan *plan)
@@ -18,8 +46,13 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; plan->jobs && i < plan->trace.queue_count; i++)
         free(plan->jobs[i]);
     free(plan->jobs);
-    plan->jobs = NULL;
+    free(plan->first_of_series);
+    free(plan->numbers);
     trace_free(&plan->trace);
+    for (size_t i = 0; i < plan->source_count; i++)
+        trace_free(&plan->sources[i]);
+    free(plan->sources);
+    *plan = (struct plan){ 0 };
 }
 
 size_t plan_max_waiting(const struct plan *plan)
@@ -27,4 +60,29 @@ size_t plan_max_waiting(const struct plan *plan)
     if (plan->trace.job_count <= plan->max_waiting)
         return SIZE_MAX;
     return MAX(plan->max_waiting / plan->trace.queue_count, 1);
+}
+
+struct job_place plan_find_job(const struct plan *plan, const struct trace_series *series,
+                               uint64_t ordinal)
+{
+    return (struct job_place){ series->queue,
+                               plan->numbers[place_in_numbers(plan, series, ordinal)] };
+}
+
+struct job_place plan_prerequisite(const struct plan *plan, const struct trace_job *job,
+                                   size_t index)
+{
+    const struct trace_series *earlier = trace_find_series(&plan->trace, job->series->after[index]);
+    bool paired = earlier->count == job->series->count;
+
+    return plan_find_job(plan, earlier, paired ? job->ordinal : (uint64_t)earlier->count - 1);
+}
+
+void blame_queue(struct reason *why, const struct trace_queue *queue)
+{
+    char subject[NAME_MAX_BYTES + sizeof("queue \"\"")];
+    int length = snprintf(subject, sizeof(subject), "queue \"%s\"", queue->name);
+
+    if (strncmp(why->text, subject, (size_t)length) != 0)
+        reason_prefix(why, "%s", subject);
 }

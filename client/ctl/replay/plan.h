@@ -5,8 +5,18 @@
 
 struct plan {
     struct trace trace;
+    struct trace *sources; /* that it was merged from, and points into */
+    size_t source_count;
+    uint64_t max_waiting; /* of all queues together */
+
     struct trace_job **jobs; /* for each queue */
-    uint64_t max_waiting;    /* of all queues together */
+    size_t *first_of_series; /* a place in numbers */
+    uint32_t *numbers;       /* of each series' jobs, in their queue */
+    bool linked;             /* some job comes after one of another queue */
+};
+
+struct job_place {
+    size_t queue, number;
 };
 
 /* Once the trace is read. Free the plan whatever comes back. */
@@ -15,3 +25,13 @@ void plan_free(struct plan *plan);
 
 /* How many of its jobs each queue may have waiting. */
 size_t plan_max_waiting(const struct plan *plan);
+
+struct job_place plan_find_job(const struct plan *plan, const struct trace_series *series,
+                               uint64_t ordinal);
+
+/* The job that this one's `after` of that index stands for. */
+struct job_place plan_prerequisite(const struct plan *plan, const struct trace_job *job,
+                                   size_t index);
+
+/* Puts the queue's name before the reason, unless it starts with it. */
+void blame_queue(struct reason *why, const struct trace_queue *queue);

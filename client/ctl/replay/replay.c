@@ -1,17 +1,16 @@
 /* `gpuarbctl replay`: its options, and the order of its work. */
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "client/ctl/command.h"
-#include "client/ctl/replay/results.h"
+#include "client/ctl/replay/outputs.h"
+#include "client/ctl/replay/override.h"
+#include "client/ctl/replay/sources.h"
 #include "client/ctl/replay/venue.h"
 #include "client/ctl/simulator/simulate.h"
 
 enum {
-    JOBS_MAX = 20000000,
     DEFAULT_MAX_WAITING = 32768, /* half of a tenant's default quota */
 };
 
@@ -19,6 +18,9 @@ enum {
     OPTION_SIMULATE,
     OPTION_IDEAL,
     OPTION_POLICY,
+    OPTION_SET,
+    OPTION_SPEED,
+    OPTION_OUTPUT,
     OPTION_CSV,
     OPTION_BACKEND,
     OPTION_PRIVATE,
@@ -31,6 +33,10 @@ static const struct command_option options[] = {
     [OPTION_IDEAL] = { "ideal", NULL, "with --simulate: a machine with no overheads" },
     [OPTION_POLICY] = { "policy", "LIST",
                         "arbiter, fifo or off; several, with commas, to compare" },
+    [OPTION_SET] = { "set", "QUEUE:TERMS", "change a contract: camera:priority=50,deadline=5ms",
+                     .repeats = true },
+    [OPTION_SPEED] = { "speed", "FACTOR", "release jobs this many times as fast" },
+    [OPTION_OUTPUT] = { "output", "TRACE", "write the run as a trace with receipts, for report" },
     [OPTION_CSV] = { "csv", "FILE", "write a row for each job (-: in place of the summary)" },
     [OPTION_BACKEND] = { "backend", "NAME", "auto, hip, cuda or cpu" },
     [OPTION_PRIVATE] = { "private", NULL, "start a private gpuarbd even if one is running" },
@@ -41,8 +47,8 @@ static const struct command_option options[] = {
 struct replay {
     const char *policies[RUNS_MAX]; /* one NULL for whichever the daemon has */
     size_t policy_count;
-    const char *csv_path;
-    FILE *csv;
+    double speed;
+    struct outputs outputs;
     struct venue venue;
     struct scenario scenario; /* it has a machine if the replay is simulated */
     struct plan plan;
@@ -85,12 +91,15 @@ static int parse_max_waiting(struct plan *plan, const char *text, struct reason 
     return 0;
 }
 
-static bool same_file(const char *a, const char *b)
+static int parse_speed(double *speed, const char *text, struct reason *why)
 {
-    struct stat first, second;
+    char *end = "";
 
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    *speed = text ? strtod(text, &end) : 1;
+    if ((*end && strcmp(end, "x") != 0) || !(*speed >= 0.001 && *speed <= 1e6))
+        return fail(why, -EINVAL, "--speed takes a factor from 0.001 to 1000000, not %s",
+                    text_quote(text).text);
+    return 0;
 }
 
 static int choose_machine(struct replay *replay, const struct invocation *invocation,
@@ -106,74 +115,62 @@ static int choose_machine(struct replay *replay, const struct invocation *invoca
     return 0;
 }
 
-static int read_options(struct replay *replay, const struct invocation *invocation,
+static int choose_venue(struct venue *venue, const struct invocation *invocation,
                         struct reason *why)
 {
     static const char *const backends[] = { "auto", "hip", "cuda", "cpu", NULL };
     const char *const *values = invocation->values;
-    const char *backend = values[OPTION_BACKEND], *csv = values[OPTION_CSV];
-    int r = parse_max_waiting(&replay->plan, values[OPTION_MAX_WAITING], why);
+    const char *backend = values[OPTION_BACKEND];
 
-    if (r == 0)
-        r = choose_machine(replay, invocation, why);
-    replay->csv_path = csv;
-    replay->venue = (struct venue){
+    *venue = (struct venue){
         .socket = invocation->socket,
         .settings = { .backend = backend, .config = values[OPTION_CONFIG] },
         .always_private = values[OPTION_PRIVATE] || values[OPTION_CONFIG],
     };
-    if (replay->venue.always_private && invocation->socket)
+    if (venue->always_private && invocation->socket)
         return fail(why, -EINVAL, "--socket does not go with --private or --config");
     if (backend && !choose(backends, backend, strlen(backend)))
         return fail(why, -EINVAL, "--backend takes auto, hip, cuda or cpu, not %s",
                     text_quote(backend).text);
-    if (csv && strcmp(csv, "-") == 0 && invocation->json)
-        return fail(why, -EINVAL, "--csv - and --json cannot share standard output");
-    if (csv && same_file(csv, invocation->operand))
-        return fail(why, -EINVAL, "--csv would overwrite the trace");
-    if (r == 0 && values[OPTION_POLICY])
-        return parse_policies(replay, values[OPTION_POLICY], why);
-    replay->policy_count = 1;
-    return r;
-}
-
-static int load_plan(struct plan *plan, const char *path, struct reason *why)
-{
-    struct trace *trace = &plan->trace;
-    int r = strcmp(path, "-") == 0 ? trace_read(trace, stdin, "standard input", why)
-                                   : trace_load(trace, path, why);
-
-    if (r < 0)
-        return r;
-    if (trace->passed_over)
-        notice("passed over %zu record%s, first at %s", trace->passed_over,
-               trace->passed_over == 1 ? "" : "s", trace->first_passed_over.text);
-    if (trace->job_count == 0)
-        return fail(why, -EINVAL, "%s has no jobs", path);
-    if (trace->job_count > JOBS_MAX)
-        return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",
-                    JOBS_MAX, trace->job_count, path);
-    return plan_list_jobs(plan, why);
-}
-
-/* Opened first and emptied last: a bad path wastes no run, and a failed run no earlier results. */
-static int open_csv(struct replay *replay, struct reason *why)
-{
-    if (!replay->csv_path)
-        return 0;
-    replay->csv = strcmp(replay->csv_path, "-") == 0 ? stdout : fopen(replay->csv_path, "ae");
-    return replay->csv ? 0 : fail_errno(why, "cannot write %s", replay->csv_path);
-}
-
-static int write_csv(struct replay *replay, struct reason *why)
-{
-    /* EINVAL: a pipe or a device, which has nothing to empty. */
-    if (replay->csv != stdout && ftruncate(fileno(replay->csv), 0) < 0 && errno != EINVAL)
-        return fail_errno(why, "cannot write %s", replay->csv_path);
-    results_print_csv(&replay->results, replay->csv);
-    if (fflush(replay->csv) != 0 || ferror(replay->csv))
-        return fail_errno(why, "cannot write %s", replay->csv_path);
     return 0;
+}
+
+static int read_options(struct replay *replay, const struct invocation *invocation,
+                        struct reason *why)
+{
+    const char *const *values = invocation->values;
+    int r = parse_max_waiting(&replay->plan, values[OPTION_MAX_WAITING], why);
+
+    if (r == 0)
+        r = parse_speed(&replay->speed, values[OPTION_SPEED], why);
+    for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
+        r = override_terms(NULL, invocation->repeated[i], why);
+    if (r == 0)
+        r = choose_machine(replay, invocation, why);
+    if (r == 0)
+        r = choose_venue(&replay->venue, invocation, why);
+    if (r == 0 && values[OPTION_POLICY])
+        r = parse_policies(replay, values[OPTION_POLICY], why);
+    replay->policy_count = MAX(replay->policy_count, 1);
+    replay->outputs.csv_path = values[OPTION_CSV];
+    if (r == 0 && values[OPTION_OUTPUT])
+        r = outputs_name_traces(&replay->outputs, values[OPTION_OUTPUT], replay->policies,
+                                replay->policy_count, why);
+    return r < 0 ? r : outputs_check(&replay->outputs, invocation->operands, invocation->json, why);
+}
+
+static int make_plan(struct replay *replay, const struct invocation *invocation, struct reason *why)
+{
+    struct plan *plan = &replay->plan;
+    int r = plan_load(plan, invocation->operands, invocation->operand_count, why);
+
+    if (r == 0)
+        r = hasten_periods(&plan->trace, replay->speed, why);
+    for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
+        r = override_terms(&plan->trace, invocation->repeated[i], why);
+    if (r == 0)
+        r = plan_list_jobs(plan, why);
+    return r < 0 ? r : hasten_releases(plan, replay->speed, why);
 }
 
 static void give_notices(const char *name, const struct queue_result *result,
@@ -213,15 +210,29 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
     return r;
 }
 
-/* Late and skipped jobs are findings. Failed ones mean that the trace was not played. */
-static int check_outcomes(const struct results *results, struct reason *why)
+static uint64_t count_outcome(const struct results *results, enum gpuarb_outcome outcome)
 {
-    uint64_t failed = 0;
+    uint64_t count = 0;
 
     for (size_t run = 0; run < results->run_count; run++)
         for (size_t i = 0; i < results->plan->trace.queue_count; i++)
-            failed += results->summaries[run][i].outcomes[GPUARB_FAILED] +
-                      results->summaries[run][i].outcomes[GPUARB_CANCELLED];
+            count += results->summaries[run][i].outcomes[outcome];
+    return count;
+}
+
+/* Late and skipped jobs are findings. Failed and cancelled ones mean that the trace was not played.
+ */
+static int check_outcomes(const struct results *results, struct reason *why)
+{
+    uint64_t failed = count_outcome(results, GPUARB_FAILED);
+    uint64_t cancelled = count_outcome(results, GPUARB_CANCELLED);
+    const char *were = cancelled == 1 ? "was" : "were";
+
+    if (failed && cancelled)
+        return fail(why, -EIO, "%" PRIu64 " of the jobs failed, and %" PRIu64 " %s cancelled",
+                    failed, cancelled, were);
+    if (cancelled)
+        return fail(why, -ECANCELED, "%" PRIu64 " of the jobs %s cancelled", cancelled, were);
     return failed ? fail(why, -EIO, "%" PRIu64 " of the jobs failed", failed) : 0;
 }
 
@@ -231,10 +242,10 @@ static int report(struct replay *replay, bool json, struct reason *why)
 
     if (json)
         results_print_json(&replay->results, stdout);
-    else if (replay->csv != stdout)
+    else if (!outputs_take_stdout(&replay->outputs))
         r = results_print_text(&replay->results, stdout, why);
-    if (r == 0 && replay->csv)
-        r = write_csv(replay, why);
+    if (r == 0)
+        r = outputs_write(&replay->outputs, &replay->results, why);
     return r < 0 ? r : check_outcomes(&replay->results, why);
 }
 
@@ -246,8 +257,7 @@ static void replay_free(struct replay *replay)
     }
     plan_free(&replay->plan);
     venue_close(&replay->venue);
-    if (replay->csv && replay->csv != stdout)
-        fclose(replay->csv);
+    outputs_discard(&replay->outputs);
 }
 
 static int run_replay(const struct invocation *invocation, struct reason *why)
@@ -257,13 +267,14 @@ static int run_replay(const struct invocation *invocation, struct reason *why)
 
     if (read_options(&replay, invocation, why) < 0)
         return EXIT_USAGE;
-    r = load_plan(&replay.plan, invocation->operand, why);
+    replay.results.simulated = replay.scenario.machine;
+    r = make_plan(&replay, invocation, why);
     if (r == 0 && replay.scenario.machine)
         r = scenario_configure(&replay.scenario, invocation->values[OPTION_CONFIG], why);
     else if (r == 0)
         r = venue_open(&replay.venue, &replay.plan.trace, why);
     if (r == 0)
-        r = open_csv(&replay, why);
+        r = outputs_open(&replay.outputs, why);
     for (size_t i = 0; r == 0 && i < replay.policy_count; i++)
         r = play_once(&replay, replay.policies[i], why);
     if (r == 0)
@@ -275,12 +286,14 @@ static int run_replay(const struct invocation *invocation, struct reason *why)
 const struct command replay_command = {
     .name = "replay",
     .operand = "TRACE",
-    .summary = "play a trace, live or simulated, and report the latencies",
+    .operands = OPERANDS_SEVERAL,
+    .summary = "play traces, live or simulated, and report the latencies",
     .options = options,
     .option_count = ARRAY_SIZE(options),
     .examples = "  gpuarbctl replay configs/demo.jsonl --policy off,arbiter\n"
                 "  gpuarbctl replay configs/reservation.jsonl --simulate\n"
-                "  gpuarbctl replay robot.jsonl --csv jobs.csv\n"
+                "  gpuarbctl replay robot.jsonl --csv jobs.csv -o run.jsonl\n"
+                "  gpuarbctl replay robot.jsonl train.jsonl --set camera:priority=50 --speed 2\n"
                 "  gpuarbctl replay robot.jsonl --backend cpu --json\n",
     .run = run_replay,
 };

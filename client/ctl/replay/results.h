@@ -12,8 +12,10 @@ struct results {
     struct run runs[RUNS_MAX];
     struct summary *summaries[RUNS_MAX]; /* for each queue */
     size_t run_count;
+    bool simulated;
 };
 
 int results_print_text(const struct results *results, FILE *out, struct reason *why);
 void results_print_json(const struct results *results, FILE *out);
 void results_print_csv(const struct results *results, FILE *out);
+int results_print_trace(const struct results *results, size_t which, FILE *out, struct reason *why);

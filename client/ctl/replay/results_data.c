@@ -79,14 +79,17 @@ static void put_csv_number(FILE *out, bool present, int64_t value)
 static void put_csv_queue(FILE *out, const struct plan *plan, const struct run *run, size_t queue)
 {
     for (size_t i = 0; i < plan->trace.queues[queue].job_count; i++) {
-        const struct trace_job *job = &plan->jobs[queue][i];
         const struct job_result *result = &run->queues[queue].jobs[i];
+        int64_t deadline_ns =
+            trace_deadline(&plan->trace, plan->jobs[queue][i].series, result->release_ns);
 
+        if (result->omitted)
+            continue;
         put_csv_text(out, plan->trace.queues[queue].name);
-        fprintf(out, ",%zu,%" PRId64, i, job->release_ns);
+        fprintf(out, ",%zu,%" PRId64, i, result->release_ns);
         put_csv_number(out, result->started, result->start_ns);
         put_csv_number(out, result->started, result->end_ns);
-        put_csv_number(out, job->deadline_ns, job->deadline_ns);
+        put_csv_number(out, deadline_ns, deadline_ns);
         fprintf(out, ",%s,%s,%" PRId64 "\n", gpuarb_outcome_name(result->outcome), run->policy,
                 result->submit_ns);
     }

@@ -5,7 +5,7 @@
 #include "client/ctl/table.h"
 
 enum {
-    FIGURES = 10,
+    FIGURES = 11,
 };
 
 /* A queue's figures: columns for one run, and rows where runs stand side by side. */
@@ -19,6 +19,7 @@ static const struct figure {
     { { "max", .right = true, .group = "LATENCY" }, "latency max" },
     { { "MISSES", .right = true }, "misses" },
     { { "SKIPPED", .right = true }, "skipped" },
+    { { "CANCELLED", .right = true, .optional = true }, "cancelled" },
     { { "FAILED", .right = true, .optional = true }, "failed" },
     { { "JOBS/S", .right = true }, "throughput, jobs/s" },
     { { "p99", .right = true, .optional = true, .group = "REPLAYER LAG" }, "replayer lag p99" },
@@ -52,15 +53,17 @@ static struct quantity_text figure_text(const struct results *results, size_t ru
                                         size_t figure)
 {
     const struct summary *summary = &results->summaries[run][queue];
-    uint64_t failed = summary->outcomes[GPUARB_FAILED] + summary->outcomes[GPUARB_CANCELLED];
+    uint64_t failed = summary->outcomes[GPUARB_FAILED];
+    uint64_t cancelled = summary->outcomes[GPUARB_CANCELLED];
+    uint64_t skipped = summary->outcomes[GPUARB_SKIPPED];
     const struct quantity_text texts[FIGURES] = {
         count_text(summary->jobs, true),
         time_text(&summary->latency, summary->latency.p50_ns),
         time_text(&summary->latency, summary->latency.p99_ns),
         time_text(&summary->latency, summary->latency.max_ns),
         count_text(summary->misses, summary->has_deadlines),
-        count_text(summary->outcomes[GPUARB_SKIPPED],
-                   results->plan->trace.queues[queue].contract.skip_late),
+        count_text(skipped, skipped || results->plan->trace.queues[queue].contract.skip_late),
+        count_text(cancelled, cancelled > 0),
         count_text(failed, failed > 0),
         rate_text(summary->jobs_per_s),
         time_text(&summary->lag, summary->lag.p99_ns),

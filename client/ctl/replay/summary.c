@@ -33,31 +33,36 @@ static struct quantiles quantiles_of(int64_t *times, size_t count)
 int summarise(struct summary *summary, const struct trace_job *jobs,
               const struct job_result *results, size_t count, struct reason *why)
 {
-    int64_t *latencies = calloc(2 * count + 1, sizeof(*latencies)), *lags, last_end_ns = 0;
+    int64_t *latencies = calloc(2 * count + 1, sizeof(*latencies)), *lags;
+    int64_t first_release_ns = 0, last_end_ns = 0;
     size_t done = 0, punctual = 0;
 
-    *summary = (struct summary){ .jobs = count };
+    *summary = (struct summary){ 0 };
     if (!latencies)
         return fail_no_memory(why);
     lags = latencies + count;
     for (size_t i = 0; i < count; i++) {
         const struct job_result *result = &results[i];
 
+        if (result->omitted)
+            continue;
+        if (summary->jobs++ == 0)
+            first_release_ns = result->release_ns;
         summary->outcomes[MIN(result->outcome, GPUARB_FAILED)]++;
         summary->has_deadlines |= jobs[i].deadline_ns > 0;
         if (!result->held_back)
-            lags[punctual++] = result->submit_ns - jobs[i].release_ns;
-        if (result->outcome == GPUARB_OK || result->outcome == GPUARB_LATE) {
-            latencies[done++] = result->end_ns - jobs[i].release_ns;
+            lags[punctual++] = result->submit_ns - result->release_ns;
+        if (job_was_finished(result)) {
+            latencies[done++] = result->end_ns - result->release_ns;
             last_end_ns = MAX(last_end_ns, result->end_ns);
         }
     }
     summary->misses = summary->outcomes[GPUARB_LATE] + summary->outcomes[GPUARB_SKIPPED];
-    summary->held_back = count - punctual;
+    summary->held_back = summary->jobs - punctual;
     summary->latency = quantiles_of(latencies, done);
     summary->lag = quantiles_of(lags, punctual);
     if (done)
-        summary->jobs_per_s = (double)done * SEC / (double)MAX(last_end_ns - jobs[0].release_ns, 1);
+        summary->jobs_per_s = (double)done * SEC / (double)MAX(last_end_ns - first_release_ns, 1);
     free(latencies);
     return 0;
 }

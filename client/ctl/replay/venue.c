@@ -20,18 +20,32 @@ static int ask_traits(const char *socket, struct daemon_traits *traits, struct r
     return r;
 }
 
-/* A daemon knows tenants by their users, and a replay runs as one user. */
+/*
+ * A daemon knows tenants by their users, and a replay runs as one user. A recording has the terms
+ * that its tenants happened to have, which nobody has asked to see honoured.
+ */
 static int check_tenants(const struct trace *trace, struct reason *why)
 {
-    for (size_t i = 0; i < trace->tenant_count; i++)
-        if (trace->tenants[i].weight || trace->tenants[i].cap)
-            return fail(why, -ENOTSUP,
-                        "tenant \"%s\": a live replay is all one tenant, so it cannot honour a "
-                        "tenant's weight or cap; use --simulate, or give them to queues",
-                        trace->tenants[i].name);
-    if (trace->tenant_count)
-        notice("a live replay is all one tenant: each queue that names one gets a worker of its "
-               "own, but no share of its own");
+    bool several = false;
+
+    for (size_t i = 0; i < trace->tenant_count; i++) {
+        const struct trace_tenant *tenant = &trace->tenants[i];
+
+        if (!tenant->weight && !tenant->cap)
+            continue;
+        reason_set(why,
+                   "tenant \"%s\": a live replay is all one tenant, so it cannot honour a "
+                   "tenant's weight or cap; use --simulate, or give them to queues",
+                   tenant->name);
+        if (!trace->header.origin)
+            return -ENOTSUP;
+        notice("%s", why->text);
+    }
+    for (size_t i = 0; i < trace->queue_count; i++)
+        several |= trace->queues[i].tenant != trace->queues[0].tenant;
+    if (several)
+        notice("a live replay is all one tenant: each of the trace's gets a worker of its own, but "
+               "no share of its own");
     return 0;
 }
 
@@ -131,7 +145,7 @@ static int calibrate_queues(struct venue *venue, const char *socket, const struc
         r = calibrate_device(venue, client, trace->queues[i].device, &run->queues[i].calibration,
                              why);
         if (r < 0)
-            reason_prefix(why, "queue \"%s\"", trace->queues[i].name);
+            blame_queue(why, &trace->queues[i]);
     }
     gpuarb_disconnect(client);
     return r;

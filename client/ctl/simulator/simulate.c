@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "client/ctl/replay/progress.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * SEC)
 #define CONFIG_MAX_BYTES MIB
+#define STEPS_PER_LOOK 4096 /* at the clock, for the progress bar */
 
 static const char *const policy_names[] = {
     [POLICY_ARBITER] = "arbiter",
@@ -80,8 +82,13 @@ int scenario_configure(struct scenario *scenario, const char *path, struct reaso
     return r < 0 ? fail_in(why, r, "%s", path) : 0;
 }
 
-static int simulate_device(const struct scenario *scenario, const struct plan *plan, size_t queue,
-                           unsigned device, struct run *run, struct reason *why)
+struct devices {
+    struct simulation **all;
+    size_t count;
+};
+
+static int add_device(struct devices *devices, const struct scenario *scenario,
+                      const struct plan *plan, size_t queue, struct run *run, struct reason *why)
 {
     struct simulation *simulation;
     int r = simulation_new(&simulation, scenario, plan, queue, run, why);
@@ -90,28 +97,64 @@ static int simulate_device(const struct scenario *scenario, const struct plan *p
         return r;
     for (size_t i = 0; i < plan->trace.queue_count; i++)
         if (simulation->queues[i].traced)
-            run->queues[i].granted.device = device;
-    while ((r = simulation_step(simulation, why)) > 0)
-        continue;
-    simulation_free(simulation);
-    return r;
+            run->queues[i].granted.device = (uint32_t)devices->count;
+    devices->all[devices->count++] = simulation;
+    return 0;
+}
+
+static struct simulation *furthest_behind(const struct devices *devices)
+{
+    struct simulation *first = NULL;
+
+    for (struct simulation **each = devices->all; each < devices->all + devices->count; each++)
+        if ((*each)->jobs_left && (!first || (*each)->next_ns < first->next_ns))
+            first = *each;
+    return first;
+}
+
+/* Devices keep in step, since jobs on one may come after jobs on another. */
+static int run_devices(const struct devices *devices, struct progress_bar *bar, struct reason *why)
+{
+    struct simulation *sim;
+
+    for (unsigned steps = 1; (sim = furthest_behind(devices)); steps++) {
+        uint64_t news = sim->news;
+        int r = simulation_step(sim, why);
+
+        if (r < 0)
+            return r;
+        for (size_t i = 0; sim->plan->linked && sim->news != news && i < devices->count; i++)
+            if (devices->all[i] != sim)
+                devices->all[i]->next_ns = MIN(devices->all[i]->next_ns, sim->now);
+        if (steps % STEPS_PER_LOOK == 0)
+            progress_show(bar, sim->now - SIMULATION_START_NS);
+    }
+    return 0;
 }
 
 int simulate(const struct scenario *scenario, const char *policy, const struct plan *plan,
              struct run *run, struct reason *why)
 {
+    struct devices devices = { calloc(plan->trace.queue_count + 1, sizeof(struct simulation *)),
+                               0 };
+    struct progress_bar bar = progress_begin(plan, run);
     struct scenario chosen = *scenario;
-    unsigned devices = 0;
-    int r = 0;
+    int r = devices.all ? 0 : fail_no_memory(why);
 
     for (enum policy each = 0; policy && policy_names[each]; each++)
         if (strcmp(policy, policy_names[each]) == 0)
             chosen.policy = each;
     snprintf(run->policy, sizeof(run->policy), "%s", policy_names[chosen.policy]);
 
-    /* A queue whose device has no name yet is on one that has not been simulated. */
+    /* A queue whose device has no name yet is on one that has not been set up. */
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++)
         if (!run->queues[i].calibration.device.name[0])
-            r = simulate_device(&chosen, plan, i, devices++, run, why);
+            r = add_device(&devices, &chosen, plan, i, run, why);
+    if (r == 0)
+        r = run_devices(&devices, &bar, why);
+    progress_end(&bar);
+    for (size_t i = 0; i < devices.count; i++)
+        simulation_free(devices.all[i]);
+    free((void *)devices.all);
     return r;
 }

@@ -5,6 +5,7 @@
 
 #include "base/spin.h"
 #include "base/units.h"
+#include "client/ctl/replay/cue.h"
 
 /* These keep every sum of times within 64 bits. */
 #define KERNEL_MAX_NS (600 * SEC)
@@ -19,13 +20,36 @@ static bool due_before(const struct heap_node *left, const struct heap_node *rig
     return a->due_ns != b->due_ns ? a->due_ns < b->due_ns : a < b;
 }
 
+static size_t index_of(const struct simulation *sim, const struct simulated_queue *queue)
+{
+    return (size_t)(queue - sim->queues);
+}
+
 static void plan_release(struct simulation *sim, struct simulated_queue *queue)
 {
-    if (heap_holds(&sim->due, &queue->in_due) || queue->released == queue->traced->job_count ||
-        queue->released - queue->ended == sim->max_waiting)
+    size_t next = queue->result->next;
+    int64_t release_ns;
+
+    if (heap_holds(&sim->due, &queue->in_due))
         return;
-    queue->due_ns = SIMULATION_START_NS + queue->jobs[queue->released].release_ns;
+    release_ns = cue_next(sim->plan, sim->run, index_of(sim, queue));
+    sim->jobs_left -= queue->result->next - next;
+    sim->news += queue->result->next - next;
+    if (release_ns == NEVER || queue->waiting == sim->max_waiting)
+        return;
+    queue->due_ns = time_after(SIMULATION_START_NS, release_ns);
     heap_push(&sim->due, &queue->in_due);
+}
+
+/* Where jobs come after those of other queues, any news may let any queue go on. */
+static void plan_linked_releases(struct simulation *sim)
+{
+    for (uint64_t seen = ~sim->news; sim->plan->linked && seen != sim->news;) {
+        seen = sim->news;
+        for (size_t i = 0; i < sim->trace->queue_count; i++)
+            if (sim->queues[i].traced)
+                plan_release(sim, &sim->queues[i]);
+    }
 }
 
 static const char *device_of(const struct trace_queue *queue)
@@ -45,7 +69,7 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     sim->contexts[context].id = 1 + context;
     queue->track.context = &sim->contexts[context];
     queue->scheduled = (struct arbiter_queue){
-        .id = ++sim->last_id,
+        .id = 1 + index,
         .context = 1 + context,
         .name = traced->name,
         .tenant = &sim->tenants[traced->tenant],
@@ -54,14 +78,15 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
         contract.timeout_ns = sim->scenario.default_timeout_ns;
     why->text[0] = '\0';
     r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
-    if (r < 0)
-        return strncmp(why->text, "queue \"", 7) == 0
-                   ? r
-                   : fail_in(why, r, "queue \"%s\"", traced->name);
+    if (r < 0) {
+        blame_queue(why, traced);
+        return r;
+    }
 
     memcpy(queue->result->granted.warning, why->text, sizeof(why->text));
     snprintf(device->name, sizeof(device->name), "%s", sim->scenario.machine->name);
     snprintf(device->backend, sizeof(device->backend), "simulator");
+    device->cus = sim->scenario.machine->cus.count;
     sim->jobs_left += traced->job_count;
     plan_release(sim, queue);
     return 0;
@@ -119,6 +144,7 @@ static void set_up(struct simulation *sim, const struct scenario *scenario, cons
     };
 
     sim->scenario = *scenario;
+    sim->plan = plan;
     sim->trace = trace;
     sim->max_waiting = plan_max_waiting(plan);
     sim->queues = calloc(trace->queue_count, sizeof(*sim->queues));
@@ -138,6 +164,7 @@ int simulation_new(struct simulation **simulation, const struct scenario *scenar
 
     if (!sim)
         return fail_no_memory(why);
+    sim->run = run;
     set_up(sim, scenario, plan);
     r = sim->queues && sim->tenants && sim->contexts ? check_steps(&plan->trace, why)
                                                      : fail_no_memory(why);
@@ -153,7 +180,7 @@ int simulation_new(struct simulation **simulation, const struct scenario *scenar
 void simulation_free(struct simulation *sim)
 {
     for (size_t i = 0; sim->queues && i < sim->trace->queue_count; i++)
-        if (sim->queues[i].released > sim->queues[i].ended)
+        if (sim->queues[i].waiting)
             list_for_each_safe (task, &sim->queues[i].scheduled.jobs, struct task, job.in_queue)
                 free(task);
     free(sim->queues);
@@ -162,12 +189,12 @@ void simulation_free(struct simulation *sim)
     free(sim);
 }
 
-static int set_terms(struct arbiter_job *job, const struct trace_job *traced, struct reason *why)
+static int set_terms(struct arbiter_job *job, const struct trace_terms *terms, int64_t deadline_ns,
+                     struct reason *why)
 {
-    const struct trace_terms *terms = &traced->series->terms;
     const struct cu_set *mask = terms->cu_mask;
 
-    job->deadline_ns = traced->deadline_ns ? SIMULATION_START_NS + traced->deadline_ns : NEVER;
+    job->deadline_ns = deadline_ns ? SIMULATION_START_NS + deadline_ns : NEVER;
     job->has_priority = terms->has_priority;
     job->priority = (int32_t)terms->priority;
     job->has_cus = terms->cus || mask;
@@ -175,35 +202,63 @@ static int set_terms(struct arbiter_job *job, const struct trace_job *traced, st
                         : 0;
 }
 
+/* As in the daemon, a job shares the fate of a prerequisite that has already failed to run. */
+static void release_after(struct simulation *sim, struct task *task,
+                          const struct job_result *const *prerequisites, size_t count)
+{
+    enum outcome doom = OUTCOME_NONE;
+
+    task->job.after = task->edges;
+    for (size_t i = 0; i < count; i++) {
+        if (prerequisites[i]->outcome)
+            doom = (enum outcome)prerequisites[i]->outcome;
+        else
+            task->edges[task->job.after_count++] =
+                (struct arbiter_edge){ .prerequisite = &prerequisites[i]->handle.simulated->job };
+    }
+    arbiter_release(&task->job, sim->now);
+    if (doom) {
+        task->job.culprit = task->job.id;
+        arbiter_finish(&task->job, doom);
+    }
+}
+
 static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
 {
     const struct machine *machine = sim->scenario.machine;
-    const struct trace_job *traced = &queue->jobs[queue->released];
+    struct job_place place = { index_of(sim, queue), cue_take(sim->run, index_of(sim, queue)) };
+    const struct trace_series *series = queue->jobs[place.number].series;
+    struct job_result *result = &queue->result->jobs[place.number];
     bool awake = queue->traced->busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
-    struct task *task = malloc(sizeof(*task));
+    const struct job_result *prerequisites[AFTER_MAX];
+    size_t count = cue_prerequisites(sim->plan, sim->run, place, prerequisites);
+    struct task *task = malloc(sizeof(*task) + count * sizeof(*task->edges));
     int r;
 
     if (!task)
         return fail_no_memory(why);
     *task = (struct task){
         .job = { .id = ++sim->last_id, .queue = &queue->scheduled, .release_ns = sim->now },
-        .series = traced->series,
-        .result = &queue->result->jobs[queue->released],
+        .series = series,
+        .result = result,
         .track = &queue->track,
         .heard_ns = sim->now + (awake ? machine->wake_ns : machine->cold_wake_ns),
     };
-    r = set_terms(&task->job, traced, why);
+    task->job.label = task->job.id;
+    r = set_terms(&task->job, &series->terms,
+                  trace_deadline(sim->trace, series, result->release_ns), why);
     if (r < 0) {
         free(task);
-        return fail_in(why, r, "queue \"%s\": job %ju", queue->traced->name,
-                       (uintmax_t)queue->released);
+        return fail_in(why, r, "queue \"%s\": job %zu", queue->traced->name, place.number);
     }
     list_init(&task->in_track);
     list_init(&task->in_granted);
-    task->result->submit_ns = sim->now - SIMULATION_START_NS;
-    task->result->held_back = sim->now > queue->due_ns;
-    queue->released++;
-    arbiter_release(&task->job, sim->now);
+    result->handle.simulated = task;
+    result->submit_ns = sim->now - SIMULATION_START_NS;
+    result->held_back = queue->due_ns < queue->full_until_ns;
+    queue->waiting++;
+    sim->news++;
+    release_after(sim, task, prerequisites, count);
     return 0;
 }
 
@@ -217,6 +272,7 @@ static int release_due(struct simulation *sim, struct reason *why)
         heap_remove(&sim->due, &queue->in_due);
         r = release(sim, queue, why);
         plan_release(sim, queue);
+        plan_linked_releases(sim);
     }
     return r;
 }
@@ -229,16 +285,25 @@ static void conclude(struct simulation *sim, struct task *task)
 
     result->outcome = (enum gpuarb_outcome)task->job.outcome;
     result->started = task->start_ns;
+    result->grant_ns =
+        task->job.grant_ns ? task->job.grant_ns - SIMULATION_START_NS : TRACE_UNKNOWN;
     result->start_ns = task->start_ns - SIMULATION_START_NS;
-    result->end_ns = task->end_ns - SIMULATION_START_NS;
-    if (task->job.outcome == OUTCOME_FAILED && !failure->text[0])
+    result->end_ns = (result->started ? task->end_ns : sim->now) - SIMULATION_START_NS;
+    result->held_ns = task->job.held_ns;
+    result->held_by = (uint32_t)task->job.held_by;
+    result->cus = keep_cus(queue->result, &task->job.grant.cus);
+    if (task->job.outcome == OUTCOME_FAILED && !task->job.culprit && !failure->text[0])
         reason_set(failure, "job %td failed: it passed its timeout of %s",
                    result - queue->result->jobs,
                    format_duration(task_contract(task)->timeout_ns).text);
     free(task);
-    queue->ended++;
+    if (queue->waiting-- == sim->max_waiting)
+        queue->full_until_ns = sim->now;
+    atomic_fetch_add_explicit(&queue->result->ended, 1, memory_order_relaxed);
     sim->jobs_left--;
+    sim->news++;
     plan_release(sim, queue);
+    plan_linked_releases(sim);
 }
 
 static void carry_out_actions(struct simulation *sim)
@@ -281,6 +346,7 @@ int simulation_step(struct simulation *sim, struct reason *why)
     sim->now = MAX(sim->now, sim->next_ns);
     gpu_retire(&sim->runner.gpu, sim->now);
     runner_collect(&sim->runner, sim->now);
+    plan_linked_releases(sim);
     r = release_due(sim, why);
     if (r < 0)
         return r;

@@ -23,14 +23,17 @@ struct simulated_queue {
     const struct trace_job *jobs;
     struct queue_result *result;
 
-    uint64_t released, ended;
+    uint64_t waiting;
+    int64_t full_until_ns; /* when it last had to wait for room */
     int64_t due_ns;
     struct heap_node in_due;
 };
 
 struct simulation {
     struct scenario scenario;
+    const struct plan *plan;
     const struct trace *trace;
+    struct run *run;
     uint64_t max_waiting;           /* in each queue */
     struct simulated_queue *queues; /* by their indices in the trace */
     struct arbiter_tenant *tenants;
@@ -41,6 +44,7 @@ struct simulation {
     struct heap due;   /* queues with a job to release */
     uint64_t last_id;
     uint64_t jobs_left;
+    uint64_t news; /* counts what queues on other devices may be waiting for */
     struct arbiter arbiter;
     struct runner runner;
 };

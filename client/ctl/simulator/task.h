@@ -60,6 +60,7 @@ struct task {
     bool started;
     int64_t start_ns, end_ns;
     enum outcome stopped; /* why no more of it is launched */
+    struct arbiter_edge edges[];
 };
 
 /* What goes to the device next: a step, part of one, or all of them. */

@@ -1,0 +1,103 @@
+#include "client/ctl/replay/sources.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/ctl/command.h"
+
+enum {
+    JOBS_MAX = 20000000,
+};
+
+static int load(struct trace *trace, const char *path, struct reason *why)
+{
+    bool piped = strcmp(path, "-") == 0;
+    const char *name = piped ? "standard input" : path;
+    int r = piped ? trace_read(trace, stdin, name, why) : trace_load(trace, path, why);
+
+    if (r < 0)
+        return r;
+    trace_warn(trace, name, stderr);
+    return trace->job_count ? 0 : fail(why, -EINVAL, "%s has no jobs", name);
+}
+
+static int merge_tenant(struct trace *all, const struct trace_tenant *tenant, size_t *value,
+                        struct reason *why)
+{
+    const struct trace_tenant *known = trace_find_tenant(all, tenant->name);
+
+    *value = 1 + (known ? (size_t)(known - all->tenants) : all->tenant_count);
+    if (known && (known->weight != tenant->weight || known->cap != tenant->cap))
+        return fail(why, -EINVAL, "tenant \"%s\" has another weight or cap in an earlier trace",
+                    tenant->name);
+    return known ? 0 : trace_add_tenant(all, tenant, why);
+}
+
+static int merge_queue(struct trace *all, const struct trace *part, size_t index, const char *path,
+                       struct reason *why)
+{
+    struct trace_queue queue = part->queues[index];
+    int r =
+        queue.tenant ? merge_tenant(all, &part->tenants[queue.tenant - 1], &queue.tenant, why) : 0;
+
+    trace_make_name_unique(all, queue.name);
+    if (strcmp(queue.name, part->queues[index].name) != 0)
+        notice("queue \"%s\" of %s is called \"%s\"", part->queues[index].name, path, queue.name);
+    return r < 0 ? r : trace_add_queue(all, &queue, why);
+}
+
+/* Ids are unique only within a file, so each series takes its place in the whole for one. */
+static int merge_series(struct trace *all, const struct trace *part, size_t index,
+                        struct reason *why)
+{
+    struct trace_series series = part->series[index];
+    int64_t first_id = 1 + (int64_t)(all->series_count - index), after[AFTER_MAX];
+
+    for (size_t i = 0; i < series.after_count; i++)
+        after[i] = first_id + (trace_find_series(part, series.after[i]) - part->series);
+    if (series.after_count)
+        series.after = trace_keep(all, after, series.after_count * sizeof(*after));
+    if (series.after_count && !series.after)
+        return fail_no_memory(why);
+    series.id = series.id ? first_id + (int64_t)index : 0;
+    series.queue += all->queue_count - part->queue_count;
+    return trace_add_series(all, &series, why);
+}
+
+static int merge(struct trace *all, const struct trace *part, const char *path, struct reason *why)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < part->queue_count; i++)
+        r = merge_queue(all, part, i, path, why);
+    for (size_t i = 0; r == 0 && i < part->series_count; i++)
+        r = merge_series(all, part, i, why);
+    if (part->header.origin)
+        all->header.origin = part->header.origin;
+    return r < 0 ? fail_in(why, r, "%s", path) : 0;
+}
+
+static int load_several(struct plan *plan, char *const *paths, size_t count, struct reason *why)
+{
+    int r = 0;
+
+    plan->sources = calloc(count, sizeof(*plan->sources));
+    if (!plan->sources)
+        return fail_no_memory(why);
+    for (size_t i = 0; r == 0 && i < count; i++) {
+        r = load(&plan->sources[plan->source_count++], paths[i], why);
+        if (r == 0)
+            r = merge(&plan->trace, &plan->sources[i], paths[i], why);
+    }
+    return r;
+}
+
+int plan_load(struct plan *plan, char *const *paths, size_t count, struct reason *why)
+{
+    int r = count == 1 ? load(&plan->trace, paths[0], why) : load_several(plan, paths, count, why);
+
+    if (r == 0 && plan->trace.job_count > JOBS_MAX)
+        return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",
+                    JOBS_MAX, plan->trace.job_count, count == 1 ? paths[0] : "these traces");
+    return r;
+}
