@@ -43,8 +43,17 @@ enum {
 int daemon_start(const char *program, const char *backend, struct reason *why);
 void daemon_stop(void);
 
+/* Turns its flight recorder off, or on again. */
+int daemon_set_recorder(bool on, struct reason *why);
+
 /* What gpuarbd and its workers have used. */
 int64_t daemon_cpu_ns(void);
+
+struct footprint {
+    double resident_kib, descriptors;
+};
+
+struct footprint daemon_footprint(bool with_workers);
 
 /* tool.c */
 
@@ -136,6 +145,7 @@ struct result {
     double resident_mib, cpu_percent;
     double seconds;
     double queue_p50_us[2]; /* of a trace's first queues */
+    double figures[4];      /* as the method and its row agree */
     struct cu_set cus;
 };
 

@@ -1,5 +1,6 @@
 #include <ctype.h>
 #include <dirent.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,11 +12,13 @@
 
 #include "tests/bench/bench.h"
 
-static char folder[] = "/tmp/gpuarb-bench.XXXXXX";
+#define FOLDER_PATTERN "/tmp/gpuarb-bench.XXXXXX"
+
+static char folder[sizeof(FOLDER_PATTERN)];
 static char config[sizeof(folder) + 16];
 
 /* Otherwise the daemon would read the machine's own configuration. No worker ends in mid-trial. */
-static int write_config(struct reason *why)
+static int write_config(bool recorder, struct reason *why)
 {
     FILE *file;
 
@@ -24,9 +27,10 @@ static int write_config(struct reason *why)
     if (!file)
         return fail_errno(why, "%s", config);
     fprintf(file,
-            "{\"log_level\": \"warning\", \"worker_idle\": \"10min\", \"rules\": ["
+            "{\"log_level\": \"warning\", \"worker_idle\": \"10min\", %s"
+            "\"limits\": {\"connections\": 2048}, \"rules\": ["
             "{\"user\": \"%d\", \"weight\": 75}, {\"user\": \"%d\", \"weight\": 25}]}\n",
-            UID_OF_WEIGHT_75, UID_OF_WEIGHT_25);
+            recorder ? "" : "\"flight_recorder\": \"0\", ", UID_OF_WEIGHT_75, UID_OF_WEIGHT_25);
     return fclose(file) == 0 ? 0 : fail_errno(why, "%s", config);
 }
 
@@ -61,11 +65,16 @@ int daemon_start(const char *program, const char *backend, struct reason *why)
     pid_t pid;
     int r;
 
+    /* A trial may start one of its own, and must then never stop the one that it inherited. */
+    bench.daemon = 0;
+    bench.socket[0] = '\0';
+    strcpy(folder, FOLDER_PATTERN);
+
     /* The tenants that root becomes must reach the socket. */
     if (!mkdtemp(folder) || (geteuid() == 0 && chmod(folder, 0711) < 0))
         return fail_errno(why, "%s", folder);
     snprintf(bench.socket, sizeof(bench.socket), "%s/socket", folder);
-    r = write_config(why);
+    r = write_config(true, why);
     if (r < 0)
         return r;
 
@@ -98,6 +107,16 @@ void daemon_stop(void)
     }
 }
 
+int daemon_set_recorder(bool on, struct reason *why)
+{
+    char program[PATH_MAX];
+    const char *command[] = { program, "reload", "--socket", bench.socket, NULL };
+    int r = write_config(on, why);
+
+    snprintf(program, sizeof(program), "%s/bin/gpuarbctl", bench.build);
+    return r < 0 ? r : tool_run(command, NULL, why);
+}
+
 static int64_t cpu_ns_of(pid_t pid)
 {
     struct timespec used;
@@ -123,17 +142,70 @@ static pid_t parent_of(const char *pid)
     return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
 }
 
+/* 0 after the last. */
+static pid_t next_worker(DIR *processes)
+{
+    for (const struct dirent *entry; (entry = readdir(processes));)
+        if (isdigit(entry->d_name[0]) && parent_of(entry->d_name) == bench.daemon)
+            return (pid_t)strtol(entry->d_name, NULL, 10);
+    return 0;
+}
+
 int64_t daemon_cpu_ns(void)
 {
     DIR *processes = bench.daemon ? opendir("/proc") : NULL;
-    int64_t used_ns;
+    int64_t used_ns = 0;
 
     if (!processes)
         return 0;
-    used_ns = cpu_ns_of(bench.daemon);
-    for (const struct dirent *entry; (entry = readdir(processes));)
-        if (isdigit(entry->d_name[0]) && parent_of(entry->d_name) == bench.daemon)
-            used_ns += cpu_ns_of((pid_t)strtol(entry->d_name, NULL, 10));
+    for (pid_t pid = bench.daemon; pid; pid = next_worker(processes))
+        used_ns += cpu_ns_of(pid);
     closedir(processes);
     return used_ns;
+}
+
+static double resident_kib_of(pid_t pid)
+{
+    char path[64], line[256];
+    const char *second_field;
+    FILE *file;
+
+    snprintf(path, sizeof(path), "/proc/%d/statm", pid);
+    file = fopen(path, "re");
+    if (!file)
+        return NAN;
+    second_field = fgets(line, sizeof(line), file) ? strchr(line, ' ') : NULL;
+    fclose(file);
+    return second_field ? strtod(second_field, NULL) * getpagesize() / KIB : NAN;
+}
+
+/* 0 for a worker, unless root asks. */
+static double descriptors_of(pid_t pid)
+{
+    char path[64];
+    double count = 0;
+    DIR *descriptors;
+
+    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+    descriptors = opendir(path);
+    if (!descriptors)
+        return 0;
+    for (const struct dirent *entry; (entry = readdir(descriptors));)
+        count += entry->d_name[0] != '.';
+    closedir(descriptors);
+    return count;
+}
+
+struct footprint daemon_footprint(bool with_workers)
+{
+    DIR *processes = with_workers ? opendir("/proc") : NULL;
+    struct footprint sum = { 0 };
+
+    for (pid_t pid = bench.daemon; pid; pid = processes ? next_worker(processes) : 0) {
+        sum.resident_kib += resident_kib_of(pid);
+        sum.descriptors += descriptors_of(pid);
+    }
+    if (processes)
+        closedir(processes);
+    return sum;
 }

@@ -1,9 +1,6 @@
 /* The ways to measure a party. */
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "tests/bench/bench.h"
 
@@ -250,24 +247,6 @@ int measure_rivalry(const struct trial *trial, const struct progress *neighbour,
     return flood.error;
 }
 
-static int read_resident_mib(pid_t pid, double *mib, struct reason *why)
-{
-    char path[64], line[256];
-    const char *second_field;
-    FILE *file;
-
-    snprintf(path, sizeof(path), "/proc/%d/statm", pid);
-    file = fopen(path, "re");
-    if (!file)
-        return fail_errno(why, "%s", path);
-    second_field = fgets(line, sizeof(line), file) ? strchr(line, ' ') : NULL;
-    fclose(file);
-    if (!second_field)
-        return fail(why, -EIO, "%s has no resident size", path);
-    *mib = strtod(second_field, NULL) * getpagesize() / MIB;
-    return 0;
-}
-
 int measure_footprint(const struct trial *trial, const struct progress *neighbour,
                       struct result *result, struct reason *why)
 {
@@ -290,5 +269,6 @@ int measure_footprint(const struct trial *trial, const struct progress *neighbou
     sleep_until(clock_now() + SEC);
     result->samples = 1;
     result->cpu_percent = 100.0 * (double)(daemon_cpu_ns() - cpu_before) / SEC;
-    return read_resident_mib(bench.daemon, &result->resident_mib, why);
+    result->resident_mib = daemon_footprint(false).resident_kib / KIB;
+    return 0;
 }

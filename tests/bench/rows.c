@@ -1,7 +1,7 @@
 /* The table of rows, and those that time one client alone. docs/benchmarks.md describes each. */
 #include "tests/bench/rows.h"
 
-static const struct launch empty_kernel = { .kernel = "empty", .blocks = 1, .threads = 1 };
+const struct launch empty_kernel = { .kernel = "empty", .blocks = 1, .threads = 1 };
 
 const struct mode modes[MODES] = {
     [MODE_BUSY_POLL] = { "busy_poll", GPUARB_BUSY_POLL },
@@ -71,7 +71,7 @@ static void measure_rate_row(void)
     };
     struct result native = trial_run("native", &trial);
 
-    trial.subject.depth = 128;
+    trial.subject.depth = RATE_DEPTH;
     for_each_mode (mode) {
         struct result hosted = run_hosted(trial, &prepared_route, mode);
 
@@ -113,6 +113,11 @@ const struct row rows[] = {
     { "copy", measure_copy_row },
     { "churn", measure_churn_row },
     { "shares", measure_shares_row },
+    { "flood", measure_flood_row },
+    { "record", measure_record_row },
+    { "replayed", measure_replayed_row },
+    { "clients", measure_clients_row },
+    { "endurance", measure_endurance_row },
     { "fault", measure_fault_row },
     { "torch", measure_torch_row },
     { "torch-periodic", measure_torch_periodic_row },

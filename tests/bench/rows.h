@@ -16,6 +16,12 @@ enum {
     MODES,
 };
 
+enum {
+    RATE_DEPTH = 128,
+};
+
+extern const struct launch empty_kernel;
+
 extern const struct mode {
     const char *name;
     uint32_t flags;
@@ -102,6 +108,17 @@ void measure_report_row(void);
 
 /* import.c */
 void measure_import_row(void);
+
+/* recording.c */
+void measure_record_row(void);
+void measure_replayed_row(void);
+
+/* flood.c */
+void measure_flood_row(void);
+
+/* scale.c */
+void measure_clients_row(void);
+void measure_endurance_row(void);
 
 /* decision.c */
 void measure_decision_row(void);
