@@ -5,10 +5,6 @@
 
 #include "client/ctl/command.h"
 
-enum {
-    JOBS_MAX = 20000000,
-};
-
 static int load(struct trace *trace, const char *path, struct reason *why)
 {
     bool piped = strcmp(path, "-") == 0;
@@ -96,8 +92,8 @@ int plan_load(struct plan *plan, char *const *paths, size_t count, struct reason
 {
     int r = count == 1 ? load(&plan->trace, paths[0], why) : load_several(plan, paths, count, why);
 
-    if (r == 0 && plan->trace.job_count > JOBS_MAX)
+    if (r == 0 && plan->trace.job_count > REPLAY_JOBS_MAX)
         return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",
-                    JOBS_MAX, plan->trace.job_count, count == 1 ? paths[0] : "these traces");
+                    REPLAY_JOBS_MAX, plan->trace.job_count, count == 1 ? paths[0] : "these traces");
     return r;
 }
