@@ -86,6 +86,7 @@ struct arbiter_queue {
     uint64_t context; /* which runner's */
     const char *name;
     struct arbiter_tenant *tenant;
+    bool takes_turns; /* its jobs never overtake a started one of another such queue */
     bool own_context; /* its runner is the client, and cannot leave the CUs that it was placed on */
 
     /* The caller may read these. */
@@ -146,6 +147,7 @@ struct arbiter_job {
     struct cu_set cus;
     struct arbiter_edge *after;
     size_t after_count;
+    bool overstayed;  /* held and still running; only those who take turns wait for it now */
     bool unstoppable; /* once started it runs to its end, held or not */
 
     /* The caller may read these. */

@@ -63,6 +63,7 @@ void start_draining(struct arbiter_job *job, int64_t now)
 {
     struct arbiter *arbiter = job->queue->arbiter;
 
+    job->overstayed = false;
     job->drain_by_ns = now + handover_patience(arbiter);
     list_append(&arbiter->draining, &job->in_draining);
 }
@@ -86,12 +87,16 @@ static void charge_timeout(struct arbiter_job *job, int64_t ns)
 /* A job that cannot stop is waited for until its timeout, unless a reservation needs the device. */
 static void lose_patience(struct arbiter_job *held, int64_t now)
 {
+    const struct arbiter *arbiter = held->queue->arbiter;
+    bool reserved = !list_empty(&arbiter->reservations);
+
     list_remove(&held->in_draining);
-    if (!held->unstoppable || !held->started || !list_empty(&held->queue->arbiter->reservations))
+    if (!held->unstoppable || !held->started || (reserved && !held->queue->takes_turns))
         return;
-    charge_timeout(held, HANDOVER_PATIENCE_NS);
+    charge_timeout(held, handover_patience(arbiter));
     if (!held->overdue)
         start_draining(held, now);
+    held->overstayed = reserved;
 }
 
 static void catch_up(struct arbiter *arbiter, int64_t now)
@@ -140,6 +145,10 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
 
     if (held->queue == queue || held->queue->suspended ||
         !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
+        return false;
+    if (held->queue->takes_turns && queue->takes_turns)
+        return true;
+    if (held->overstayed)
         return false;
     if (another_has_a_reservation(queue))
         return true;

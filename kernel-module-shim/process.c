@@ -42,7 +42,6 @@ struct process {
 	struct pid *tgid;
 	kuid_t uid;
 	kgid_t gid;
-	char name[TASK_COMM_LEN];
 	ktime_t deadline;
 	struct claim claims[SHIM_LOCKS];
 };
@@ -144,7 +143,6 @@ static struct process *get_current_process(void)
 	process->id = ++last_number;
 	process->tgid = get_pid(task_tgid(current));
 	current_euid_egid(&process->uid, &process->gid);
-	get_task_comm(process->name, current);
 	INIT_LIST_HEAD(&process->in_changed);
 	for (int i = 0; i < SHIM_LOCKS; i++) {
 		INIT_LIST_HEAD(&process->claims[i].in_unanswered);
@@ -377,7 +375,6 @@ static void describe(const struct process *process, struct shim_state *state)
 		.gid = from_kgid_munged(current_user_ns(), process->gid),
 		.gone = !process->uses,
 	};
-	strscpy(state->name, process->name, sizeof(state->name));
 	for (int i = 0; process->uses && i < SHIM_LOCKS; i++)
 		state->tickets[i] = process->claims[i].ticket;
 }

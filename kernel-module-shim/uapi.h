@@ -35,7 +35,6 @@
  * @uid: effective, as of its first call
  * @gid: likewise
  * @gone: it has closed the device or exited, and will not be read again
- * @name: its command
  */
 struct shim_state {
 	__u64 id;
@@ -45,7 +44,6 @@ struct shim_state {
 	__u32 uid;
 	__u32 gid;
 	__u32 gone;
-	char name[16];
 };
 
 /**

@@ -72,7 +72,7 @@ void client_drop(struct client *client, int error, const struct reason *why)
     list_remove(&client->in_server);
     list_remove(&client->in_polled);
     list_remove(&client->in_unflushed);
-    if (!client->take_reply)
+    if (!client->local)
         hang_up(client, error, why);
     for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
         object_release(object);
@@ -191,16 +191,14 @@ void client_accept(struct server *server, int fd)
         client_turn_away(fd, r, &why);
 }
 
-int client_open_local(struct server *server, const struct ucred *peer, reply_taker *take_reply,
-                      void *data, struct client **client, struct reason *why)
+int client_open_local(struct server *server, const struct ucred *peer, struct client **client,
+                      struct reason *why)
 {
     int r = admit(server, -1, peer, client, why);
 
     if (r != 0)
         return r;
-    (*client)->take_reply = take_reply;
-    (*client)->taker_data = data;
-    (*client)->greeted = true;
+    (*client)->local = true;
     name_after_process(*client);
     return 0;
 }

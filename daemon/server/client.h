@@ -8,9 +8,6 @@
 #include "daemon/server/tenant.h"
 #include "proto/gpuarb.pb-c.h"
 
-/* Takes a local client's replies. It must make no request and drop no client. */
-typedef void reply_taker(void *data, const Gpuarb__Reply *reply);
-
 struct client {
     struct server *server;
     struct list in_server, in_polled, in_unflushed;
@@ -30,9 +27,7 @@ struct client {
     bool isolated;
     char name[NAME_MAX_BYTES + 1];
 
-    reply_taker *take_reply; /* only for a local client, which has none of the next */
-    void *taker_data;
-
+    bool local; /* then it has none of the next */
     int fd, pidfd;
     uv_poll_t poll, exit_poll;
     int events;
@@ -66,11 +61,11 @@ void client_accept(struct server *server, int fd);
 void client_turn_away(int fd, int error, const struct reason *why);
 
 /*
- * A client within the daemon, which acts for that process through request_handle_local(). It has
- * said Hello. The caller gets a reference, and must drop the client when the process has gone.
+ * A client within the daemon, which acts for that process and is sent nothing. The caller gets a
+ * reference, and must drop the client when the process has gone.
  */
-int client_open_local(struct server *server, const struct ucred *peer, reply_taker *take_reply,
-                      void *data, struct client **client, struct reason *why);
+int client_open_local(struct server *server, const struct ucred *peer, struct client **client,
+                      struct reason *why);
 
 /* A dropped client's struct stays until the last reference goes; sending to it does nothing. */
 struct client *client_ref(struct client *client);

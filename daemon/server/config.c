@@ -190,7 +190,7 @@ static int read_rules(const cJSON *array, struct config *config, struct reason *
 
 static int read_config(struct config *config, struct reason *why)
 {
-    const cJSON *devices = NULL, *cpu = NULL, *limits = NULL, *rules = NULL;
+    const cJSON *devices = NULL, *cpu = NULL, *limits = NULL, *rules = NULL, *locks = NULL;
     int backend = 0, policy = POLICY_ARBITER;
     const struct json_field fields[] = {
         { "socket", JSON_STRING, .value = (void *)&config->socket },
@@ -208,6 +208,7 @@ static int read_config(struct config *config, struct reason *why)
         { "max_blocking", JSON_DURATION, &config->max_blocking_ns, .min = USEC, .max = DAY },
         { "cpu", JSON_OBJECT, .value = (void *)&cpu },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
+        { "locks", JSON_ARRAY, .value = (void *)&locks },
         { "rules", JSON_ARRAY, .value = (void *)&rules },
     };
     int r = json_read_object(config->tree, fields, ARRAY_SIZE(fields), why);
@@ -219,6 +220,8 @@ static int read_config(struct config *config, struct reason *why)
                  format_duration(config->max_timeout_ns).text);
     if (r == 0)
         r = read_devices(devices, config, why);
+    if (r == 0)
+        r = lock_places_read(locks, &config->locks, why);
     if (r == 0)
         r = read_cpu(cpu, &config->backend_options, why);
     if (r == 0)

@@ -6,6 +6,7 @@
 
 #include "core/arbiter.h"
 #include "daemon/backend/backend.h"
+#include "daemon/server/lock_places.h"
 
 #define SYSTEM_CONFIG "/etc/gpuarb/gpuarbd.json"
 
@@ -57,6 +58,7 @@ struct config {
     int64_t max_timeout_ns;
     int64_t max_blocking_ns;
     struct backend_options backend_options;
+    struct lock_places locks;
     struct rule default_rule;
     struct rule *rules;
     size_t rule_count;

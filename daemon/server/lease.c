@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "core/pacer.h"
 #include "proto/lease_page.h"
 
 /* However little of its budget is left, a lease is not metered more often. */
@@ -192,6 +193,20 @@ void lease_used(struct job *job, const struct usage *said)
                .wanted_ns = CLAMP(said->wanted_ns, 0, DEADLINE_MAX_NS),
            },
            now);
+}
+
+bool lease_try_to_start(struct job *job, int64_t unit_ns)
+{
+    int64_t now = clock_now();
+
+    if (!pacer_admits_unit(&job->scheduled.grant, unit_ns, now)) {
+        if (!job->scheduled.grant.go)
+            lease_used(job, &(struct usage){ .drained = true });
+        return false;
+    }
+    lease_heard(job->queue->lease, now);
+    lease_started(job, now);
+    return true;
 }
 
 void lease_insists(struct job *job, int64_t until_ns)

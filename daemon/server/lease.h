@@ -59,6 +59,9 @@ void lease_used(struct job *job, const struct usage *said);
 void lease_insists(struct job *job, int64_t until_ns);
 void lease_ended(struct job *job, enum outcome outcome, struct span said);
 
+/* For a runner that cannot read its grant: starts the job if that admits a lease so long. */
+bool lease_try_to_start(struct job *job, int64_t unit_ns);
+
 /* NULL unless the queue has such a job, not yet ended. */
 struct job *lease_find(const struct lease_queue *lease, uint64_t number);
 

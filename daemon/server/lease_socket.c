@@ -16,18 +16,10 @@ struct socket_queue {
 static void tell_grant(struct lease_queue *lease, struct job *job)
 {
     struct socket_queue *socket = (struct socket_queue *)lease;
-    int64_t now = clock_now();
 
-    if (job != socket->waiting)
+    if (job != socket->waiting || !lease_try_to_start(job, socket->unit_ns))
         return;
-    if (!pacer_admits_unit(&job->scheduled.grant, socket->unit_ns, now)) {
-        if (!job->scheduled.grant.go)
-            lease_used(job, &(struct usage){ .drained = true });
-        return;
-    }
     socket->waiting = NULL;
-    lease_heard(lease, now);
-    lease_started(job, now);
     client_send_done(lease->queue->object.client, socket->tag);
 }
 

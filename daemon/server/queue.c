@@ -204,9 +204,10 @@ static int attach_runner(struct request *request, struct queue *queue, Gpuarb__R
     return socket_lease_attach(queue, &request->why);
 }
 
-int handle_open_queue(struct request *request)
+/* Without a link, the request says how its jobs are run. */
+static int open_queue(struct request *request, const Gpuarb__Contract *contract,
+                      const struct lease_link *link, size_t size, struct queue **opened)
 {
-    const Gpuarb__Contract *contract = request->message->open_queue; /* or open_paged */
     char name[NAME_MAX_BYTES + 1];
     struct device *device;
     struct queue *queue;
@@ -228,12 +229,34 @@ int handle_open_queue(struct request *request)
     else
         snprintf(queue->name, sizeof(queue->name), "queue-%ju", (uintmax_t)queue->object.id);
     snprintf(queue->device_name, sizeof(queue->device_name), "%s", contract->device);
-    r = attach_runner(request, queue, terms.runner);
+    if (link)
+        r = lease_queue_new(queue, link, size) ? 0 : fail_no_memory(&request->why);
+    else
+        r = attach_runner(request, queue, terms.runner);
     if (r == 0)
         r = admit(queue, &terms, &request->why);
     if (r < 0)
         object_unref(&queue->object);
     else
         object_offer(&queue->object, queue->lease ? NULL : queue->object.worker->builtins);
+    *opened = r < 0 ? NULL : queue;
+    return r;
+}
+
+int handle_open_queue(struct request *request)
+{
+    struct queue *queue;
+
+    return open_queue(request, request->message->open_queue /* or open_paged */, NULL, 0, &queue);
+}
+
+int queue_open_linked(struct client *client, const Gpuarb__Contract *contract,
+                      const struct lease_link *link, size_t size, struct queue **queue,
+                      struct reason *why)
+{
+    struct request request = { .client = client, .fd = -1 };
+    int r = open_queue(&request, contract, link, size, queue);
+
+    *why = request.why;
     return r;
 }

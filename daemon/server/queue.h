@@ -30,6 +30,12 @@ struct queue {
 
 request_handler handle_open_queue;
 
+/* For a local client: a queue of leases, as lease_queue_new() makes it. */
+struct lease_link;
+int queue_open_linked(struct client *client, const Gpuarb__Contract *contract,
+                      const struct lease_link *link, size_t size, struct queue **queue,
+                      struct reason *why);
+
 /* The first refuses a queue of leases. */
 int queue_find(struct request *request, uint64_t handle, struct queue **queue);
 int queue_find_any(struct request *request, uint64_t handle, struct queue **queue);

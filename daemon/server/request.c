@@ -271,15 +271,3 @@ void request_handle(struct client *client, const void *packet, size_t size, stru
         fds->fds[0] = request.fd;
     arena_reset(&client->server->arena);
 }
-
-void request_handle_local(struct client *client, const Gpuarb__Request *message)
-{
-    struct request request = {
-        .client = client, .message = message, .tag = message->tag, .fd = -1
-    };
-    int r = client->dropped ? 0 : check_and_handle(&request, 0);
-
-    if (r < 0)
-        refuse(&request, r);
-    arena_reset(&client->server->arena);
-}

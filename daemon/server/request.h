@@ -18,9 +18,6 @@ typedef int request_handler(struct request *request);
 /* The caller closes what stays in fds, which is NULL for a packet from the ring. */
 void request_handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds);
 
-/* Replies come to the client's reply_taker, during the call or later. */
-void request_handle_local(struct client *client, const Gpuarb__Request *message);
-
 void name_after_process(struct client *client);
 
 /* Copies a name that a client chose, or refuses it. */

@@ -166,11 +166,17 @@ static int listen_and_serve(struct server *server, struct reason *why)
 
     if (r < 0)
         return r;
+    r = shim_open(&server->shim, server, why);
+    if (r < 0) {
+        listener_close(&server->listener);
+        return r;
+    }
     log_info("listening on %s", server->listener.path);
     supervisor_started(server);
     thread_prefer_latency();
     serve(server);
 
+    shim_close(&server->shim);
     clients_drop_all(server);
     workers_stop_all(server);
     while (dispatch_actions(server), !list_empty(&server->workers))

@@ -12,6 +12,7 @@
 #include "daemon/server/listener.h"
 #include "daemon/server/recorder.h"
 #include "daemon/server/settings.h"
+#include "daemon/server/shim.h"
 #include "daemon/server/suspects.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
@@ -37,6 +38,7 @@ struct server {
     unsigned busy_poll_queues;
 
     struct listener listener;
+    struct shim shim;
     struct device *devices;
     size_t device_count;
     struct list tenants, ledgers;

@@ -113,6 +113,7 @@ static struct deferred_keys defer(struct config *next, const struct config *firs
     note(&deferred, "policy", next->policy == first->policy);
     note(&deferred, "max_blocking", next->max_blocking_ns == first->max_blocking_ns);
     note(&deferred, "cpu", memcmp(&next->backend_options, cpu, sizeof(*cpu)) == 0);
+    note(&deferred, "locks", memcmp(&next->locks, &first->locks, sizeof(first->locks)) == 0);
 
     next->socket = first->socket;
     next->backend = first->backend;
@@ -121,6 +122,7 @@ static struct deferred_keys defer(struct config *next, const struct config *firs
     next->policy = first->policy;
     next->max_blocking_ns = first->max_blocking_ns;
     next->backend_options = *cpu;
+    next->locks = first->locks;
     return deferred;
 }
 

@@ -26,7 +26,7 @@ int settings_read_next(const struct settings *settings, struct config **next, st
 
 /* Those that have changed in the file, but keep their old values until a restart. */
 struct deferred_keys {
-    const char *keys[8];
+    const char *keys[16];
     size_t count;
 };
 

@@ -76,12 +76,8 @@ void client_send(struct client *client, const Gpuarb__Reply *reply)
 {
     size_t size;
 
-    if (client->dropped)
+    if (client->dropped || client->local)
         return;
-    if (client->take_reply) {
-        client->take_reply(client->taker_data, reply);
-        return;
-    }
     size = gpuarb__reply__get_packed_size(reply);
     if (size <= PACKET_MAX)
         post(client, reply, size);

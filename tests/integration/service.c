@@ -168,6 +168,26 @@ TEST(a_stop_waits_only_until_its_timeout_or_a_second_signal)
     stop_with_a_paused_job(CONFIG(", \"stop_timeout\": \"60min\""), SIGTERM);
 }
 
+static void assert_locks_refused(const char *config, const char *words)
+{
+    rewrite_config(&shared_daemon, config);
+    RUN(&printed, build_path("bin/gpuarbd"), "--backend", "cpu", "--config", shared_daemon.config,
+        "--socket", scratch_path("unused"));
+    rewrite_config(&shared_daemon, CONFIG(""));
+    assert_int_equal(printed.status, 1);
+    assert_contains(printed.text, words);
+    assert_int_equal(access(scratch_path("unused"), F_OK), -1);
+}
+
+TEST(locks_that_cannot_be_served_are_refused_at_the_start)
+{
+    assert_locks_refused(CONFIG(", \"locks\": [{}, {}, {}, {}, {}]"), "only 4");
+    assert_locks_refused(CONFIG(", \"locks\": [{\"cu_mask\": \"x\"}]"), "locks[0]");
+    assert_locks_refused(CONFIG(", \"locks\": [{}, {\"device\": \"7\"}]"), "locks[1]");
+    assert_locks_refused(CONFIG(", \"locks\": [{\"cu_mask\": \"2-4\"}]"), "only 4 CUs");
+    assert_locks_refused(CONFIG(", \"locks\": [{}, {\"cu_mask\": \"1\"}]"), "with lock 0");
+}
+
 static int bound_socket(int type, const char *path)
 {
     int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
@@ -263,6 +283,7 @@ int main(void)
         cmocka_unit_test(a_line_that_comes_too_often_is_left_out),
         cmocka_unit_test(a_stop_finishes_accepted_jobs_and_refuses_new_ones),
         cmocka_unit_test(a_stop_waits_only_until_its_timeout_or_a_second_signal),
+        cmocka_unit_test(locks_that_cannot_be_served_are_refused_at_the_start),
         cmocka_unit_test(it_serves_a_passed_socket_and_reports_its_state_while_its_log_is_stuck),
     };
 

@@ -1,0 +1,22 @@
+/* What each of the kernel module's locks stands for: the configuration's "locks". */
+#pragma once
+
+#include <cjson/cJSON.h>
+
+#include "core/cu_set.h"
+#include "kernel-module-shim/uapi.h"
+#include "proto/limits.h"
+
+/* Zeroed before it is filled, so that memcmp() can compare two. */
+struct lock_place {
+    char device[NAME_MAX_BYTES + 1];
+    struct cu_set cus; /* empty: all */
+};
+
+struct lock_places {
+    size_t count; /* 0: each device in turn. Otherwise further locks go round the list again. */
+    struct lock_place places[SHIM_LOCKS];
+};
+
+/* array may be NULL. */
+int lock_places_read(const cJSON *array, struct lock_places *locks, struct reason *why);
