@@ -7,7 +7,6 @@
 #pragma weak run_command
 #pragma weak import_command
 #pragma weak report_command
-#pragma weak explain_command
 #pragma weak scenario_command
 
 static const struct command *commands[] = {

@@ -1,0 +1,199 @@
+#include "client/ctl/explain/advice.h"
+
+#include <stdlib.h>
+
+enum {
+    BASE,
+    BEST,
+    SPARE,
+    TRIALS,
+};
+
+/* A variant, and its figures for each queue. */
+struct trial {
+    struct variant variant;
+    struct change change;
+    struct figures *figures;
+};
+
+/*
+ * By a fifth of the misses, or of the worst latency if that gain is not a trifle, with neither
+ * growing. A periodic queue counts one job fewer, and more than that means that some failed.
+ */
+static bool is_clearly_better(const struct figures *a, const struct figures *than,
+                              int64_t trifle_ns)
+{
+    int64_t gain_ns = than->worst_ns - a->worst_ns;
+
+    if (a->jobs + 1 < than->jobs || a->misses > than->misses || gain_ns < 0)
+        return false;
+    return gain_ns > MAX(than->worst_ns / 5, trifle_ns) ||
+           (5 * a->misses < 4 * than->misses && a->misses + than->jobs < than->misses + a->jobs);
+}
+
+static double loss(const struct figures *before, const struct figures *after)
+{
+    double slowing = (double)after->median_ns / (double)MAX(before->median_ns, 1);
+
+    return after->misses > before->misses ? slowing + (double)(after->misses - before->misses)
+                                          : slowing;
+}
+
+static void find_payer(struct advice_step *step, const struct experiment *experiment,
+                       const struct figures *before, const struct figures *after)
+{
+    double greatest = 1.05;
+
+    step->payer = NO_QUEUE;
+    for (size_t i = 0; i < experiment->history->trace->queue_count; i++) {
+        if (i == experiment->queue || loss(&before[i], &after[i]) <= greatest)
+            continue;
+        greatest = loss(&before[i], &after[i]);
+        step->payer = i;
+        step->payer_before = before[i];
+        step->payer_after = after[i];
+    }
+}
+
+static void swap_trials(struct trial *a, struct trial *b)
+{
+    struct trial held = *a;
+
+    *a = *b;
+    *b = held;
+}
+
+/* A harsher remedy must clearly beat a milder one. Returns whether any helps, or an error. */
+static int find_best(const struct evidence *evidence, struct trial trials[TRIALS],
+                     int64_t trifle_ns, struct reason *why)
+{
+    struct trial *base = &trials[BASE], *best = &trials[BEST], *spare = &trials[SPARE];
+    size_t queue = evidence->experiment->queue;
+    bool found = false;
+
+    for (remedy *const *propose = remedies; *propose; propose++) {
+        int r;
+
+        spare->variant = base->variant;
+        spare->change = (struct change){ .queue = queue };
+        if (!(*propose)(evidence, &spare->variant, &spare->change))
+            continue;
+        r = experiment_run(evidence->experiment, &spare->variant, spare->figures, why);
+        if (r == -ENOMEM)
+            return r;
+        if (r == 0 && is_clearly_better(&spare->figures[queue],
+                                        &(found ? best : base)->figures[queue], trifle_ns)) {
+            swap_trials(best, spare);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static int climb(struct advice *advice, const struct evidence *evidence,
+                 struct trial trials[TRIALS], struct reason *why)
+{
+    struct trial *base = &trials[BASE], *best = &trials[BEST];
+    size_t queue = evidence->experiment->queue;
+    int64_t trifle_ns = base->figures[queue].worst_ns / 20;
+
+    while (advice->step_count < STEPS_OF_ADVICE) {
+        struct advice_step *step = &advice->steps[advice->step_count];
+        int r = find_best(evidence, trials, trifle_ns, why);
+
+        if (r <= 0)
+            return r;
+        *step = (struct advice_step){ best->change, true, base->figures[queue],
+                                      .after = best->figures[queue] };
+        find_payer(step, evidence->experiment, base->figures, best->figures);
+        advice->step_count++;
+        swap_trials(base, best);
+    }
+    return 0;
+}
+
+/* A holder that the trace lacks cannot be simulated, but outranking it is still the remedy. */
+static void advise_untried(struct advice *advice, const struct evidence *evidence)
+{
+    struct variant variant = variant_as_it_was(evidence->experiment);
+    struct advice_step *step = &advice->steps[advice->step_count];
+
+    *step = (struct advice_step){ .change.queue = evidence->experiment->queue, .payer = NO_QUEUE };
+    advice->step_count += remedy_outrank(evidence, &variant, &step->change);
+}
+
+static void remark_on_waiting(struct reason *remark, const struct wait *longest, bool has_steps)
+{
+    if (longest->cause == CAUSE_DISPATCH)
+        reason_set(remark,
+                   "Most of its wait was behind nothing that the trace shows. Look for a pause, a "
+                   "worker's start, a module load, a busy CPU or an unmanaged process.");
+    else if (has_steps)
+        return;
+    else if (longest->cause == CAUSE_BACKLOG)
+        reason_set(remark, "Its jobs came faster than they ran. Send fewer at a time, or give "
+                           "the queue a deadline and --on-late skip.");
+    else
+        reason_set(remark, "No setting that was tried made it clearly better in simulation.");
+}
+
+static void add_remark(struct advice *advice, const struct breakdown *breakdown)
+{
+    int64_t most_ns = MAX(MAX(breakdown->waiting_ns, breakdown->idle_ns),
+                          MAX(breakdown->running_ns, breakdown->transfers_ns));
+
+    if (breakdown->wait_count && breakdown->waiting_ns == most_ns)
+        remark_on_waiting(&advice->remark, &breakdown->waits[0], advice->step_count);
+    else if (advice->step_count)
+        return;
+    else if (breakdown->running_ns == most_ns)
+        reason_set(&advice->remark, "No setting would help much: most of it is its own kernels.");
+    else if (breakdown->transfers_ns == most_ns)
+        reason_set(&advice->remark, "No setting would help much: most of it is its own transfers. "
+                                    "Keep more of the data on the device.");
+    else
+        reason_set(&advice->remark, "No setting would help much: the device mostly waited for its "
+                                    "program to launch. A graph would close the gaps.");
+}
+
+static int experiment_with(struct advice *advice, const struct evidence *evidence,
+                           struct reason *why)
+{
+    size_t count = evidence->experiment->history->trace->queue_count;
+    struct figures *figures = calloc(TRIALS * count, sizeof(*figures));
+    struct trial trials[TRIALS] = { { .variant = variant_as_it_was(evidence->experiment) } };
+    int r;
+
+    if (!figures)
+        return fail_no_memory(why);
+    for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
+        trials[i].figures = figures + i * count;
+    r = experiment_run(evidence->experiment, &trials[BASE].variant, figures, why);
+    if (r == 0)
+        r = climb(advice, evidence, trials, why);
+    free(figures);
+    return r;
+}
+
+int advise(struct advice *advice, const struct history *history, const struct past_job *job,
+           const struct breakdown *breakdown, struct reason *why)
+{
+    const struct experiment experiment = experiment_around(history, job);
+    const struct wait *longest = breakdown->waits;
+    struct evidence evidence = { &experiment, job, .breakdown = breakdown };
+    int r = find_period(&experiment, &evidence.period_ns, why);
+
+    *advice = (struct advice){ 0 };
+    if (r < 0)
+        return r;
+    if (longest->cause == CAUSE_QUEUE && longest->queue == NO_QUEUE &&
+        longest->ns > job_latency(job) / 5)
+        advise_untried(advice, &evidence);
+    else
+        r = experiment_with(advice, &evidence, why);
+    if (r == 0)
+        add_remark(advice, breakdown);
+    else
+        reason_set(&advice->remark, "No setting could be tried in simulation: %s", why->text);
+    return r == -ENOMEM ? r : 0;
+}
