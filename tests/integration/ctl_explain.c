@@ -94,11 +94,13 @@ TEST(a_queue_behind_the_top_priority_is_told_to_reserve)
 
 TEST(an_irregular_queue_is_told_to_have_its_neighbour_sliced)
 {
-#define ONCE "{`type`:`job`,`queue`:`camera`,`release_ns`:3.4e7,`steps`:[{`kernel_ns`:5e4}]}\n"
+#define THRICE                                                                                     \
+    "{`type`:`job`,`queue`:`camera`,`release_ns`:34e6,`count`:3,`every_ns`:1e6,`steps`:[{`kernel_" \
+    "ns`:5e4}]}\n"
 #define APART "{`type`:`tenant`,`name`:`t`}\n"
-    check_advice(",`priority`:9", ONCE APART TRAIN(",`tenant`:`t`", LONG_KERNELS), "launch",
+    check_advice(",`priority`:9", THRICE APART TRAIN(",`tenant`:`t`", LONG_KERNELS), "launch",
                  "Shorten the launches of train", ",`priority`:9",
-                 ONCE APART TRAIN(",`tenant`:`t`", LONG_KERNELS ",`sliceable`:true"));
+                 THRICE APART TRAIN(",`tenant`:`t`", LONG_KERNELS ",`sliceable`:true"));
 }
 
 TEST(a_queue_that_hampers_itself_is_told_how)
