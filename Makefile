@@ -2,6 +2,7 @@
 # plain build, in build/asan.
 VERSION := 0.1.0
 PREFIX ?= /usr/local
+override PREFIX := $(abspath $(PREFIX:~/%=$(HOME)/%))
 LIBDIR ?= $(PREFIX)/lib
 CLANG ?= clang-19
 CFLAGS ?= -O2 -g
@@ -19,7 +20,8 @@ ALL_CFLAGS := -std=c11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) \
 	$(sanitize_$(SANITIZE)) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a %.so,$^)
 # Finds libgpuarb-client.so from $(BUILD)/bin, any sibling of it, or an installed copy.
-RPATH := -Wl,-rpath,'$$ORIGIN/../lib'
+RPATH := -Wl,-rpath,'$$ORIGIN/../lib' \
+	-Wl,-rpath,'$$ORIGIN/$(shell realpath -ms --relative-to=$(PREFIX)/bin $(LIBDIR))'
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 

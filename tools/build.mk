@@ -36,7 +36,7 @@ lint-format:
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
 
 lint-shell:
-	shellcheck $(SHELL_FILES)
+	shellcheck $(SHELL_FILES) $(call find_sources,-name '*.bash')
 
 # Generated protobuf modules, and the library behind them, come without types.
 lint-python:

@@ -22,3 +22,11 @@ IMPORT_SOURCES := $(filter-out %/import.c %/summary.c,$(wildcard client/ctl/impo
 IMPORT_TESTS := $(addprefix $(BUILD)/tests/unit-import_,csv json parts)
 $(IMPORT_TESTS): $(call objects,$(IMPORT_SOURCES))
 $(IMPORT_TESTS): TEST_LIBS += -lz
+
+COMPLETION_DIR ?= $(PREFIX)/share/bash-completion/completions
+
+.PHONY: install-completion
+install: install-completion
+install-completion:
+	install -D -m 644 client/ctl/completion.bash $(DESTDIR)$(COMPLETION_DIR)/gpuarbctl
+	ln -sf gpuarbctl $(DESTDIR)$(COMPLETION_DIR)/gpuarbd

@@ -111,6 +111,8 @@ static int time_opening(double *seconds, struct reason *why)
         NULL,
     };
 
+    setenv("DBUS_SYSTEM_BUS_ADDRESS", "disabled:", 1);
+    setenv("DBUS_SESSION_BUS_ADDRESS", "disabled:", 1);
     return time_command(command, "of 250,000 deadlines</h1>", seconds, why);
 }
 

@@ -11,6 +11,7 @@ import tempfile
 PROGRAM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 PATIENCE_S = 60
 CONTROL_KEY = 2
+NO_BUS = {f"DBUS_{bus}_BUS_ADDRESS": "disabled:" for bus in ("SYSTEM", "SESSION")}
 
 
 class Browser:
@@ -30,7 +31,7 @@ class Browser:
         if os.geteuid() == 0:
             flags.append("--no-sandbox")  # it will not start as root otherwise
         self.process = subprocess.Popen([PROGRAM, *flags], preexec_fn=give_pipes, close_fds=False,
-                                        stderr=subprocess.DEVNULL)
+                                        stderr=subprocess.DEVNULL, env={**os.environ, **NO_BUS})
         os.close(commands)
         os.close(replies)
         self.unread, self.last_id, self.events, self.session = b"", 0, [], {}

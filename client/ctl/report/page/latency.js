@@ -55,13 +55,13 @@ function upright(axis, ns, kind) {
 
 function histogram(queue, axis) {
   const { latencies } = queue.summary;
-  const upTo = (bin) => (bin ? countUpTo(latencies, axis.edge(bin)) : 0);
-  const counts = Array.from({ length: BINS }, (_, bin) => upTo(bin + 1) - upTo(bin));
+  const below = (bin) => (bin ? countUpTo(latencies, axis.edge(bin)) : 0);
+  const counts = Array.from({ length: BINS }, (_, bin) => below(bin + 1) - below(bin));
   const most = Math.max(...counts);
 
   const bar = (count, bin) => {
     const height = Math.max(Math.sqrt(count / most) * (PLOT_HEIGHT - 8), 2.5);
-    const late = queue.deadline && latencies[upTo(bin)] > queue.deadline;
+    const late = queue.deadline && latencies[below(bin)] > queue.deadline;
     const range = `${formatDuration(axis.edge(bin))} to ${formatDuration(axis.edge(bin + 1))}`;
     const shape = {
       x: percentOf(bin / BINS),

@@ -1,0 +1,15 @@
+# `make check-install` uses an installed copy and the packages; `make check-cross`, an aarch64 build.
+.PHONY: check-install check-cross
+check-install: all deb
+	@$(RUN_PYTHON_TESTS) tests/install/installed.py
+
+ARM64_LIBRARIES := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuarb/arm64-$(shell \
+	grep -e '-dev,$$' debian/control | cksum | cut -d ' ' -f 1)
+
+$(ARM64_LIBRARIES)/fetched:
+	tests/install/fetch-arm64 $(@D)
+
+check-cross: all $(ARM64_LIBRARIES)/fetched
+	$(MAKE) all BUILD=build/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
+		LDFLAGS='-L$(ARM64_LIBRARIES) -Wl,-rpath-link,$(ARM64_LIBRARIES)'
+	@ARM64_LIBRARIES=$(ARM64_LIBRARIES) $(RUN_PYTHON_TESTS) tests/install/cross.py
