@@ -289,6 +289,12 @@ void arbiter_pause(struct arbiter_queue *queue, bool paused)
     queue->paused = paused;
 }
 
+void arbiter_stall(struct arbiter_queue *queue, bool stalled)
+{
+    queue->arbiter->undecided |= queue->stalled != stalled;
+    queue->stalled = stalled;
+}
+
 void arbiter_insist(struct arbiter_queue *queue, bool insists)
 {
     queue->arbiter->undecided |= queue->insists != insists;

@@ -102,7 +102,7 @@ struct arbiter_queue {
     struct list in_tenant, in_changed, in_reservations, in_periodic;
     struct heap ready;
     int32_t ceiling; /* the highest priority that it has used */
-    bool suspended, closed, insists;
+    bool suspended, closed, insists, stalled;
     unsigned granted;
     unsigned considered, chosen; /* in this decision */
 
@@ -242,6 +242,9 @@ void arbiter_remove_queue(struct arbiter_queue *queue); /* closed, and its jobs 
 /* Either way a queue is granted nothing and holds nobody: for want of a runner, or on request. */
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended);
 void arbiter_pause(struct arbiter_queue *queue, bool paused);
+
+/* Its runner does not answer. It is granted as ever, but holds nobody in another context. */
+void arbiter_stall(struct arbiter_queue *queue, bool stalled);
 
 /* Meanwhile it holds lower work, though its contract allows overlap. */
 void arbiter_insist(struct arbiter_queue *queue, bool insists);

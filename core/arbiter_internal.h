@@ -13,6 +13,11 @@ static inline bool allows_overlap(const struct arbiter_queue *queue)
     return queue->contract.overlap && !queue->insists;
 }
 
+static inline bool may_hold(const struct arbiter_queue *queue, const struct arbiter_queue *other)
+{
+    return !queue->suspended && (!queue->stalled || queue->context == other->context);
+}
+
 /* arbiter.c: a job's life */
 
 void post_action(struct arbiter_job *job, enum action action);

@@ -126,6 +126,8 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
         if (ahead->chosen &&
             (!queue->contract.out_of_order || ahead->rank.priority == job->rank.priority))
             return false;
+    } else if (!may_hold(ahead->queue, queue)) {
+        return false;
     } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
         return true;
     } else if (allows_overlap(ahead->queue) && ahead->rank.priority > job->rank.priority) {
@@ -143,7 +145,7 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
 {
     const struct arbiter_queue *queue = job->queue;
 
-    if (held->queue == queue || held->queue->suspended ||
+    if (held->queue == queue || !may_hold(held->queue, queue) ||
         !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
         return false;
     if (held->queue->takes_turns && queue->takes_turns)
@@ -190,7 +192,7 @@ static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obst
     job->leading = job->chosen && queue->chosen++ == 0;
     if (job->leading)
         queue->delays_a_peer = false;
-    if (obstacle)
+    if (obstacle && !queue->stalled)
         queue->arbiter->best_waiting = MAX(queue->arbiter->best_waiting, precedence_of(job));
     if (obstacle && queue->considered == 0)
         queue->held_by = obstacle->queue->id;
@@ -213,7 +215,7 @@ static void consider_jobs(struct arbiter *arbiter, struct list *considered)
         leave_line(queue);
         heap_remove(&queue->ready, &job->in_ready);
         list_append(considered, &job->in_considered);
-        if (!job->chosen && job->whole_device && !allows_overlap(queue))
+        if (!job->chosen && job->whole_device && !allows_overlap(queue) && !queue->stalled)
             break;
         if (queue->considered < QUEUE_WINDOW && count < PIPELINED_MAX &&
             (job->chosen || queue->contract.out_of_order))

@@ -70,7 +70,7 @@ static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_qu
     struct cu_set cus;
 
     if (periodic == job->queue || !periodic->expected.release_ns || periodic->paused ||
-        periodic->suspended || contract->overlap || !list_empty(&periodic->jobs) ||
+        !may_hold(periodic, job->queue) || contract->overlap || !list_empty(&periodic->jobs) ||
         (!contract->budget_ns && contract->priority <= job->rank.priority))
         return false;
     cus = arbiter_cus(periodic);

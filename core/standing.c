@@ -15,7 +15,8 @@ static bool bars(const struct arbiter_job *granted, const struct arbiter_job *ne
 {
     const struct arbiter_queue *queue = granted->queue;
 
-    if (queue == next->queue || precedence_of(granted) < precedence)
+    if (queue == next->queue || !may_hold(queue, next->queue) ||
+        precedence_of(granted) < precedence)
         return false;
     if (!arbitrates(queue->arbiter))
         return true;

@@ -90,6 +90,7 @@ enum command_kind {
     COMMAND_GRANT,
     COMMAND_RECALL,
     COMMAND_SETTINGS,
+    COMMAND_PING, /* answered by EVENT_COUNTERS */
 };
 
 struct run_command {

@@ -10,10 +10,7 @@
 #include "core/grant.h"
 #include "proto/ring.h"
 
-/* A runner that shows no sign of life for this long stops holding others. */
-#define LEASE_SILENCE_NS (100 * MSEC)
-
-/* How often each side shows one, while the queue has a job. */
+/* How often each side shows a sign of life, while the queue has a job. */
 #define LEASE_BEAT_NS (20 * MSEC)
 
 /* A runner stops obeying a daemon that has shown none for this long. */

@@ -22,9 +22,19 @@ void leases_init(struct server *server)
     list_init(&server->unposted_pages);
 }
 
+static struct server *server_of(const struct lease_queue *lease)
+{
+    return lease->queue->object.client->server;
+}
+
+static bool is_gated(const struct lease_queue *lease)
+{
+    return lease->queue->terms.runner == GPUARB__RUNNER__RUNNER_GATE;
+}
+
 static void set_due(struct lease_queue *lease, int64_t due_ns)
 {
-    struct heap *heap = &lease->queue->object.client->server->leases_due;
+    struct heap *heap = &server_of(lease)->leases_due;
 
     heap_remove(heap, &lease->in_due);
     lease->due_ns = due_ns;
@@ -151,7 +161,8 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
     if (r != 0)
         return r;
     (*job)->scheduled.unstoppable = !paced;
-    (*job)->unreceipted = lease->queue->terms.runner == GPUARB__RUNNER__RUNNER_GATE;
+    (*job)->unreceipted = is_gated(lease);
+    server_of(lease)->gated_jobs += is_gated(lease);
     lease->released_ns = (*job)->scheduled.release_ns;
     lease_heard(lease, clock_now());
     return 0;
@@ -233,8 +244,7 @@ static void finish(struct job *job, enum outcome outcome, struct span said)
     if (job->scheduled.started) {
         span->start_ns = CLAMP(said.start_ns, span->start_ns, now);
         span->end_ns = said.end_ns ? CLAMP(said.end_ns, span->start_ns, now) : now;
-        if (job->queue->terms.runner != GPUARB__RUNNER__RUNNER_GATE ||
-            reports_no_use(&job->scheduled))
+        if (!is_gated(job->queue->lease) || reports_no_use(&job->scheduled))
             charge_until(job, span->end_ns, now);
     }
     if (!runs_on_a_budget(job)) /* which is not spent on the time that messages take */
@@ -282,6 +292,7 @@ void lease_act(struct job *job, enum action action)
             set_silent(lease, false);
             set_due(lease, NEVER);
         }
+        server_of(lease)->gated_jobs -= is_gated(lease);
         job_conclude(job);
         break;
     case ACTION_OVERDUE:
@@ -302,7 +313,7 @@ void lease_act(struct job *job, enum action action)
 
 static void watch(struct lease_queue *lease, int64_t now)
 {
-    bool last_chance = now - lease->heard_ns >= LEASE_SILENCE_NS;
+    bool last_chance = now - lease->heard_ns >= RUNNER_SILENCE_NS;
     int64_t due_ns = lease->link->listen(lease, last_chance, now);
     struct arbiter_job *oldest =
         list_first(&lease->queue->scheduled.jobs, struct arbiter_job, in_queue);
@@ -311,30 +322,27 @@ static void watch(struct lease_queue *lease, int64_t now)
         due_ns = MIN(due_ns, lease->insists_until_ns);
     else
         stop_insisting(lease);
-    set_silent(lease, now - lease->heard_ns >= LEASE_SILENCE_NS);
+    set_silent(lease, now - lease->heard_ns >= RUNNER_SILENCE_NS);
     if (lease->silent || !oldest) {
         set_due(lease, NEVER);
         return;
     }
-    set_due(lease, MIN(due_ns, MIN(now + LEASE_BEAT_NS, lease->heard_ns + LEASE_SILENCE_NS)));
+    set_due(lease, MIN(due_ns, MIN(now + LEASE_BEAT_NS, lease->heard_ns + RUNNER_SILENCE_NS)));
     if (oldest->started && reports_no_use(oldest))
         charge_until(job_of(oldest), now, now);
     charge_idleness(job_of(oldest), now);
 }
 
-bool leases_watch(struct server *server)
+bool leases_watch(struct server *server, int64_t now, int64_t *wake_ns)
 {
-    int64_t now = server->leases_due.root ? clock_now() : 0;
-    bool any = false;
+    struct lease_queue *first;
+    bool acted = false;
 
-    for (; leases_due(server) <= now; any = true)
-        watch(heap_first(&server->leases_due, struct lease_queue, in_due), now);
-    return any;
-}
-
-int64_t leases_due(const struct server *server)
-{
-    const struct lease_queue *first = heap_first(&server->leases_due, struct lease_queue, in_due);
-
-    return first ? first->due_ns : NEVER;
+    while ((first = heap_first(&server->leases_due, struct lease_queue, in_due)) &&
+           first->due_ns <= now) {
+        watch(first, now);
+        acted = true;
+    }
+    *wake_ns = MIN(*wake_ns, first ? first->due_ns : NEVER);
+    return acted;
 }

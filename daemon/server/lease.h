@@ -67,5 +67,4 @@ struct job *lease_find(const struct lease_queue *lease, uint64_t number);
 
 /* For the loop. */
 void lease_act(struct job *job, enum action action);
-bool leases_watch(struct server *server); /* true if any was due */
-int64_t leases_due(const struct server *server);
+bool leases_watch(struct server *server, int64_t now, int64_t *wake_ns); /* true if it acted */

@@ -167,6 +167,7 @@ static int admit(struct queue *queue, const struct terms *terms, struct reason *
     adopt_terms(queue, terms, why);
     if (worker) {
         arbiter_suspend(&queue->scheduled, worker->state != WORKER_READY);
+        arbiter_stall(&queue->scheduled, worker_is_silent(worker));
         list_append(&worker->queues, &queue->in_worker);
     } else if (queue->lease->link->opened) {
         queue->lease->link->opened(queue->lease);

@@ -54,7 +54,7 @@ static bool has_unsent_replies(const struct server *server)
 
 static bool has_drained(struct server *server, int64_t now)
 {
-    uint64_t jobs = server_pending_jobs(server);
+    uint64_t jobs = server_pending_jobs(server) - server->gated_jobs;
 
     if (now < server->drain_by_ns)
         return !jobs && !has_unsent_replies(server);
@@ -88,6 +88,14 @@ static void on_alarm(uv_poll_t *handle, int status, int events)
     set_alarm(handle->loop->data, NEVER); /* which also makes it unreadable */
 }
 
+/* True if that may have left something for the arbiters or the workers. */
+static bool watch_runners(struct server *server, int64_t *wake)
+{
+    int64_t now = clock_now();
+
+    return leases_watch(server, now, wake) || workers_watch(server, now, wake);
+}
+
 /* Returns when it must run again at the latest. */
 static int64_t take_turn(struct server *server)
 {
@@ -100,8 +108,8 @@ static int64_t take_turn(struct server *server)
         wake = dispatch_actions(server);
         workers_flush(server);
         pages_flush(server);
-    } while (clients_flush(server, &wake) || leases_watch(server)); /* each can end jobs */
-    return MIN(wake, leases_due(server));
+    } while (clients_flush(server, &wake) || watch_runners(server, &wake)); /* each can end jobs */
+    return wake;
 }
 
 static void serve(struct server *server)

@@ -49,6 +49,7 @@ struct server {
     struct map queues;
     struct recorder recorder;
     struct heap leases_due;
+    uint64_t gated_jobs; /* which may last for days, and lose nothing when we stop */
     struct list polled_pages, unposted_pages;
     struct suspects suspects;
 

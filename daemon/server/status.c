@@ -119,7 +119,7 @@ static char *stop_of(const struct queue *queue)
 {
     if (queue->scheduled.paused)
         return "paused";
-    if (queue->lease && queue->lease->silent)
+    if (queue->lease ? queue->lease->silent : worker_is_silent(queue->object.worker))
         return "silent";
     return arbiter_stop(&queue->scheduled, clock_now()) == STOP_CAPPED ? "capped" : "";
 }

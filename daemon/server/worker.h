@@ -35,6 +35,10 @@ struct worker_process {
     bool opened;
     int64_t ready_ns;
 
+    int64_t quiet_since_ns; /* it has had jobs, and said nothing; otherwise 0 */
+    bool pinged;            /* since which it is timed anew */
+    bool silent;
+
     int refusal; /* the daemon's own, of the resource being attached */
     struct reason why_refused;
 };
@@ -91,6 +95,11 @@ void worker_opened(struct worker *worker, int result, const struct reason *why);
 void worker_check_ready(struct worker *worker);
 
 void worker_kill(struct worker *worker, const struct reason *why);
+
+static inline bool worker_is_silent(const struct worker *worker)
+{
+    return worker->process && worker->process->silent;
+}
 
 /* Its part of the device's hardware queues. */
 unsigned worker_max_streams(const struct worker *worker);

@@ -5,8 +5,11 @@
 #include "base/closer.h"
 #include "base/spin.h"
 #include "daemon/server/dispatch.h"
+#include "daemon/server/queue.h"
 #include "daemon/server/resource.h"
 #include "proto/packet.h"
+
+#define PING_AFTER_NS (20 * MSEC)
 
 enum {
     MESSAGES_PER_TURN = 64
@@ -119,6 +122,22 @@ int watch_reports(struct worker_process *process)
     return uv_poll_start(&process->poll, UV_READABLE, on_reports);
 }
 
+static void set_silent(struct worker *worker, bool silent)
+{
+    if (worker->process->silent == silent)
+        return;
+    worker->process->silent = silent;
+    list_for_each (queue, &worker->queues, struct queue, in_worker)
+        arbiter_stall(&queue->scheduled, silent);
+}
+
+static void note_life(struct worker *worker)
+{
+    worker->process->quiet_since_ns = 0;
+    worker->process->pinged = false;
+    set_silent(worker, false);
+}
+
 static void read_events(struct worker *worker, size_t most)
 {
     char *packet = worker->server->packet;
@@ -135,6 +154,7 @@ static void read_events(struct worker *worker, size_t most)
         }
         packet[size] = '\0';
         worker->server->active_ns = clock_now();
+        note_life(worker);
         if (event->kind == EVENT_ENDED || event->kind == EVENT_COUNTERS)
             worker->process->counters = event->counters;
         if (event->kind != EVENT_COUNTERS &&
@@ -148,6 +168,7 @@ void hear_last_words(struct worker *worker)
     if (has_rings(worker))
         read_events(worker, RING_BYTES / sizeof(struct event));
     read_reports(worker, SIZE_MAX);
+    set_silent(worker, false);
 }
 
 /* The rings of a process that is ending are read once, when it has ended. */
@@ -161,6 +182,38 @@ void workers_poll(struct server *server)
     list_for_each (worker, &server->workers, struct worker, in_server)
         if (is_linked(worker))
             read_events(worker, MESSAGES_PER_TURN);
+}
+
+/* It is asked for a sign of life first, so that a long kernel is not taken for silence. */
+static bool watch_for_silence(struct worker *worker, int64_t now, int64_t *wake_ns)
+{
+    struct worker_process *process = worker->process;
+    int64_t due_ns;
+
+    if (!process->quiet_since_ns)
+        process->quiet_since_ns = now;
+    due_ns = process->quiet_since_ns + (process->pinged ? RUNNER_SILENCE_NS : PING_AFTER_NS);
+    if (now < due_ns) {
+        *wake_ns = MIN(*wake_ns, due_ns);
+    } else if (process->pinged) {
+        set_silent(worker, !ring_readable(&process->rings.in));
+        return process->silent;
+    } else {
+        send_command(worker, &(struct command){ .kind = COMMAND_PING }, NULL, 0);
+        process->pinged = true;
+        process->quiet_since_ns = now;
+    }
+    return now >= due_ns;
+}
+
+bool workers_watch(struct server *server, int64_t now, int64_t *wake_ns)
+{
+    bool acted = false;
+
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker) && worker->jobs.count && !worker->process->silent)
+            acted |= watch_for_silence(worker, now, wake_ns);
+    return acted;
 }
 
 static int flush_commands(struct worker *worker)

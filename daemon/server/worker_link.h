@@ -18,6 +18,7 @@ void send_settings(struct worker *worker); /* if they have changed */
 
 /* For the loop. */
 void workers_poll(struct server *server);
+bool workers_watch(struct server *server, int64_t now, int64_t *wake_ns); /* true if it acted */
 void workers_flush(struct server *server);
 bool workers_sleep(struct server *server); /* false if a ring has work */
 void workers_wake(struct server *server);

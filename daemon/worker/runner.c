@@ -140,6 +140,11 @@ static void recall(struct runner *runner, struct task *task, enum outcome outcom
     settle(runner, task);
 }
 
+static void post_counters(const struct lanes *lanes)
+{
+    mailbox_post(&(struct event){ .kind = EVENT_COUNTERS, .counters = lanes->counters }, NULL);
+}
+
 static void obey(struct runner *runner, const struct command *command, size_t extra)
 {
     struct task *task = map_get(&runner->tasks, command->id); /* it may just have ended */
@@ -165,6 +170,9 @@ static void obey(struct runner *runner, const struct command *command, size_t ex
     case COMMAND_SETTINGS:
         runner->launcher.lanes.limit = command->settings.max_streams;
         runner->busy_poll = command->settings.busy_poll;
+        break;
+    case COMMAND_PING:
+        post_counters(&runner->launcher.lanes);
         break;
     }
 }
@@ -199,7 +207,7 @@ static bool collect(struct runner *runner)
         }
     }
     if (lanes_shrink(lanes))
-        mailbox_post(&(struct event){ .kind = EVENT_COUNTERS, .counters = lanes->counters }, NULL);
+        post_counters(lanes);
     return any;
 }
 

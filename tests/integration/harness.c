@@ -94,6 +94,15 @@ int await_exit(pid_t pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+void stop_child(pid_t pid)
+{
+    siginfo_t how;
+
+    assert_int_equal(kill(pid, SIGSTOP), 0);
+    assert_int_equal(waitid(P_PID, (id_t)pid, &how, WSTOPPED | WEXITED | WNOWAIT), 0);
+    assert_int_equal(how.si_code, CLD_STOPPED);
+}
+
 long resident_kib(pid_t pid)
 {
     char path[64], line[128] = "";

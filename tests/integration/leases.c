@@ -3,14 +3,13 @@
 
 #include "tests/integration/leasing.h"
 
-static void a_lease_ends_in_one_receipt_with_its_times(void **state)
+TEST(a_lease_ends_in_one_receipt_with_its_times)
 {
     gpuarb_queue queue = open_queue(me, LEASED(.name = "own", .deadline_ns = 60 * SEC));
     int64_t before = clock_now(), during;
     gpuarb_job job = begin_lease(me->client, queue);
     struct gpuarb_receipt receipt;
 
-    (void)state;
     sleep_until(clock_now() + 2 * MSEC);
     during = clock_now();
     receipt = end_lease(me, job, GPUARB_OK);
@@ -29,24 +28,22 @@ static void a_lease_ends_in_one_receipt_with_its_times(void **state)
     assert_null(queue_status(&shared_daemon, queue)->gate);
 }
 
-static void a_lease_past_its_deadline_is_late(void **state)
+TEST(a_lease_past_its_deadline_is_late)
 {
     gpuarb_queue queue = open_queue(me, LEASED());
     gpuarb_job job;
 
-    (void)state;
     assert_ok(gpuarb_lease_begin(me->client, queue, LEASE(.deadline_ns = USEC), PATIENCE_NS, &job));
     sleep_until(clock_now() + MSEC);
     end_lease(me, job, GPUARB_LATE);
 }
 
-static void a_higher_lease_holds_leases_and_hosted_jobs(void **state)
+TEST(a_higher_lease_holds_leases_and_hosted_jobs)
 {
     gpuarb_queue high = open_queue(me, LEASED(.name = "high", .priority = 5));
     gpuarb_queue low = open_queue(me, LEASED());
     gpuarb_job urgent = begin_known_lease(me->client, high), hosted;
 
-    (void)state;
     hosted = submit(me, me->queue, STEPS(NOOP), NULL);
     assert_held(me->client, low);
     expect_pending(me, hosted);
@@ -56,13 +53,12 @@ static void a_higher_lease_holds_leases_and_hosted_jobs(void **state)
     assert_refused(gpuarb_wait(me->client, GPUARB_ANY_JOB, 0, NULL), -ETIMEDOUT, "no receipt");
 }
 
-static void a_hosted_job_holds_a_lower_lease_but_not_a_higher(void **state)
+TEST(a_hosted_job_holds_a_lower_lease_but_not_a_higher)
 {
     gpuarb_queue high = open_queue(me, LEASED(.priority = 5));
     gpuarb_queue low = open_queue(me, LEASED(.priority = -5));
     gpuarb_job hosted = close_gate(me, me->queue, 0), own;
 
-    (void)state;
     assert_held(me->client, low);
     end_lease(me, begin_lease(me->client, high), GPUARB_OK);
     assert_ok(gpuarb_lease_begin(me->client, low, LEASE(.priority = 9), PATIENCE_NS, &own));
@@ -71,7 +67,7 @@ static void a_hosted_job_holds_a_lower_lease_but_not_a_higher(void **state)
     expect(me, hosted, GPUARB_OK);
 }
 
-static void an_idle_or_overlapping_queue_holds_nobody(void **state)
+TEST(an_idle_or_overlapping_queue_holds_nobody)
 {
     gpuarb_queue high = open_queue(me, LEASED(.priority = 50));
     gpuarb_queue sharing =
@@ -79,7 +75,6 @@ static void an_idle_or_overlapping_queue_holds_nobody(void **state)
     gpuarb_queue low = open_queue(me, LEASED());
     gpuarb_job open;
 
-    (void)state;
     end_lease(me, begin_lease(me->client, high), GPUARB_OK);
     assert_int_equal(end_lease(me, begin_lease(me->client, low), GPUARB_OK).held_ns, 0);
     open = begin_known_lease(me->client, sharing);
@@ -88,26 +83,24 @@ static void an_idle_or_overlapping_queue_holds_nobody(void **state)
 }
 
 /* Longer than both the silence that would end its hold and the wait for a held job to drain. */
-static void a_peer_waits_for_the_whole_of_a_long_lease(void **state)
+TEST(a_peer_waits_for_the_whole_of_a_long_lease)
 {
     gpuarb_queue first = open_queue(me, LEASED()), second = open_queue(me, LEASED());
     gpuarb_job job = begin_known_lease(me->client, first), other;
 
-    (void)state;
     assert_refused(gpuarb_lease_begin(me->client, second, NULL, 300 * MSEC, &other), -ETIMEDOUT,
                    "no grant");
     end_lease(me, job, GPUARB_OK);
     end_lease(me, begin_lease(me->client, second), GPUARB_OK);
 }
 
-static void a_waiting_lease_is_skipped_at_its_deadline(void **state)
+TEST(a_waiting_lease_is_skipped_at_its_deadline)
 {
     gpuarb_queue high = open_queue(me, LEASED(.priority = 5));
     gpuarb_queue low =
         open_queue(me, CONTRACT(.flags = GPUARB_LEASED | GPUARB_SKIP_LATE, .deadline_ns = MSEC));
     gpuarb_job urgent = begin_known_lease(me->client, high), job;
 
-    (void)state;
     assert_refused(gpuarb_lease_begin(me->client, low, NULL, PATIENCE_NS, &job), -ETIME,
                    "had not started by its deadline");
     assert_int_equal(queue_status(&shared_daemon, low)->skipped, 1);
@@ -115,13 +108,12 @@ static void a_waiting_lease_is_skipped_at_its_deadline(void **state)
     assert_refused(gpuarb_wait(me->client, GPUARB_ANY_JOB, 0, NULL), -ETIMEDOUT, "no receipt");
 }
 
-static void a_lease_past_its_timeout_stops_holding(void **state)
+TEST(a_lease_past_its_timeout_stops_holding)
 {
     gpuarb_queue high = open_queue(me, LEASED(.priority = 5, .timeout_ns = 30 * MSEC));
     gpuarb_job job = begin_known_lease(me->client, high);
     struct gpuarb_receipt receipt;
 
-    (void)state;
     run(me, STEPS(NOOP));
     receipt = expect(me, job, GPUARB_FAILED);
     assert_int_equal(receipt.error, -ETIMEDOUT);
@@ -129,24 +121,22 @@ static void a_lease_past_its_timeout_stops_holding(void **state)
     assert_ok(gpuarb_lease_end(me->client, job));
 }
 
-static void a_hosted_job_can_come_after_a_lease(void **state)
+TEST(a_hosted_job_can_come_after_a_lease)
 {
     gpuarb_queue queue = open_queue(me, LEASED(.priority = -5));
     gpuarb_job job = begin_lease(me->client, queue);
     gpuarb_job later = submit(me, me->queue, STEPS(NOOP), OPTIONS(AFTER(job)));
 
-    (void)state;
     expect_pending(me, later);
     end_lease(me, job, GPUARB_OK);
     expect(me, later, GPUARB_OK);
 }
 
-static void cancelling_and_closing_end_a_lease_at_once(void **state)
+TEST(cancelling_and_closing_end_a_lease_at_once)
 {
     gpuarb_queue queue = open_queue(me, LEASED());
     gpuarb_job job = begin_lease(me->client, queue), ended;
 
-    (void)state;
     assert_ok(gpuarb_cancel(me->client, job));
     expect(me, job, GPUARB_CANCELLED);
     assert_ok(gpuarb_lease_end(me->client, job));
@@ -174,13 +164,12 @@ static void *wait_for_a_grant(void *data)
     return NULL;
 }
 
-static void closing_a_queue_wakes_its_waiter(void **state)
+TEST(closing_a_queue_wakes_its_waiter)
 {
     gpuarb_job hosted = close_gate(me, me->queue, 0);
     struct waiter waiter = { .queue = open_queue(me, LEASED(.priority = -5)) };
     pthread_t thread;
 
-    (void)state;
     assert_int_equal(pthread_create(&thread, NULL, wait_for_a_grant, &waiter), 0);
     await_true(queue_status(&shared_daemon, waiter.queue)->pending == 1);
     assert_ok(gpuarb_queue_close(me->client, waiter.queue));
@@ -190,33 +179,31 @@ static void closing_a_queue_wakes_its_waiter(void **state)
     expect(me, hosted, GPUARB_OK);
 }
 
-static void a_reservation_outranks_priorities_until_it_is_spent(void **state)
+TEST(a_reservation_outranks_priorities_until_it_is_spent)
 {
     gpuarb_queue high = open_queue(me, LEASED(.priority = 50));
     gpuarb_queue reserved = open_queue(me, LEASED(.period_ns = 50 * SEC, .budget_ns = 20 * MSEC));
     gpuarb_job urgent = begin_known_lease(me->client, high);
     gpuarb_job job = begin_lease(me->client, reserved);
 
-    (void)state;
     await_true(queue_status(&shared_daemon, reserved)->overruns == 1);
     end_lease(me, job, GPUARB_OK);
     assert_held(me->client, reserved);
     end_lease(me, urgent, GPUARB_OK);
 }
 
-static void a_cap_binds_leases(void **state)
+TEST(a_cap_binds_leases)
 {
     gpuarb_queue queue = open_queue(me, LEASED(.cap = 1));
     gpuarb_job job = begin_lease(me->client, queue);
 
-    (void)state;
     sleep_until(clock_now() + 100 * MSEC);
     end_lease(me, job, GPUARB_OK);
     assert_string_equal(queue_status(&shared_daemon, queue)->stopped, "capped");
     assert_held(me->client, queue);
 }
 
-static void leases_far_outnumber_a_page_and_a_backlog(void **state)
+TEST(leases_far_outnumber_a_page_and_a_backlog)
 {
     gpuarb_queue queue = open_queue(me, LEASED());
     gpuarb_job first = 0;
@@ -224,7 +211,6 @@ static void leases_far_outnumber_a_page_and_a_backlog(void **state)
         COUNT = 6000
     };
 
-    (void)state;
     for (int i = 0; i < COUNT; i++) {
         gpuarb_job job = begin_lease(me->client, queue);
 
@@ -235,24 +221,22 @@ static void leases_far_outnumber_a_page_and_a_backlog(void **state)
         expect(me, first + (gpuarb_job)i, GPUARB_OK);
 }
 
-static void more_queues_than_standing_grants_all_work(void **state)
+TEST(more_queues_than_standing_grants_all_work)
 {
     gpuarb_queue queues[100];
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
         queues[i] = open_queue(me, LEASED(.priority = -(int32_t)(i % 7)));
     for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
         end_lease(me, begin_lease(me->client, queues[i]), GPUARB_OK);
 }
 
-static void devices_are_separate_and_leased_in_order(void **state)
+TEST(devices_are_separate_and_leased_in_order)
 {
     gpuarb_queue first = open_queue(me, LEASED(.priority = -5));
     gpuarb_queue second = open_queue(me, LEASED(.device = "1", .priority = -9));
     gpuarb_job hosted = close_gate(me, me->queue, 0), job = begin_lease(me->client, second), other;
 
-    (void)state;
     assert_refused(gpuarb_lease_begin(me->client, first, NULL, GPUARB_FOREVER, &other), -EDEADLK,
                    "order of their devices");
     open_gate(me, 0);
@@ -262,14 +246,13 @@ static void devices_are_separate_and_leased_in_order(void **state)
     end_lease(me, job, GPUARB_OK);
 }
 
-static void what_a_lease_cannot_have_is_refused(void **state)
+TEST(what_a_lease_cannot_have_is_refused)
 {
     gpuarb_queue queue = open_queue(me, LEASED());
     gpuarb_client *client = me->client;
     gpuarb_buffer buffer;
     gpuarb_job job, other;
 
-    (void)state;
     assert_refused(try_queue(client, LEASED(.cus = 2)), -ENOTSUP, "cannot keep a program's own");
     assert_refused(try_queue(client, CONTRACT(.flags = GPUARB_LEASED | GPUARB_OUT_OF_ORDER)),
                    -ENOTSUP, "leases go in order");
@@ -293,7 +276,7 @@ static void what_a_lease_cannot_have_is_refused(void **state)
     end_lease(me, job, GPUARB_OK);
 }
 
-static void a_lease_is_warned_of_partitions_and_takes_turns_with_them(void **state)
+TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them)
 {
     gpuarb_queue partition =
         open_queue(me, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cus = 2, .priority = 5));
@@ -301,13 +284,30 @@ static void a_lease_is_warned_of_partitions_and_takes_turns_with_them(void **sta
     gpuarb_job hosted = close_gate(me, partition, 0);
     gpuarb_queue queue;
 
-    (void)state;
     assert_ok(gpuarb_queue_open(me->client, LEASED(), &queue, &granted));
     assert_contains(granted.warning, "cannot be moved off them");
     assert_int_equal(granted.cu_mask.words[0], 0xf);
     assert_held(me->client, queue);
     open_gate(me, 0);
     expect(me, hosted, GPUARB_OK);
+}
+
+/* The lower lease has shown that it takes longer than the gap has left, but not than a whole one.
+ */
+TEST(a_lease_that_would_not_end_in_time_leaves_the_way_clear)
+{
+    gpuarb_queue camera = open_queue(me, LEASED(.priority = 5, .period_ns = 400 * MSEC));
+    gpuarb_queue batch = open_queue(me, LEASED());
+    gpuarb_job job = begin_lease(me->client, batch);
+    struct gpuarb_receipt frame, first;
+    int64_t due;
+
+    sleep_until(clock_now() + 100 * MSEC);
+    first = end_lease(me, job, GPUARB_OK);
+    frame = end_lease(me, begin_lease(me->client, camera), GPUARB_OK);
+    due = frame.release_ns + 400 * MSEC;
+    sleep_until(due - (first.end_ns - first.start_ns) + MSEC);
+    assert_true(end_lease(me, begin_lease(me->client, batch), GPUARB_OK).start_ns >= due);
 }
 
 int main(void)
@@ -331,6 +331,7 @@ int main(void)
         SESSION_TEST(devices_are_separate_and_leased_in_order),
         SESSION_TEST(what_a_lease_cannot_have_is_refused),
         SESSION_TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them),
+        SESSION_TEST(a_lease_that_would_not_end_in_time_leaves_the_way_clear),
     };
 
     return run_on_cpu(tests, "{\"cpu\": {\"devices\": 2, \"cus\": 4}}");

@@ -159,6 +159,32 @@ TEST(a_stalled_worker_costs_little_and_catches_up)
     session_close(&rival);
 }
 
+TEST(a_stopped_worker_stops_holding_others_until_it_goes_on)
+{
+    struct session rival;
+    gpuarb_queue urgent;
+    gpuarb_job held, gated;
+    pid_t worker;
+
+    start(NULL);
+    session_open(&rival, &own, GPUARB_ISOLATED);
+    urgent = open_queue(&victim, CONTRACT(.priority = 5, .timeout_ns = 300 * SEC));
+    gated = close_gate(&victim, urgent, 0);
+    worker = signal_worker(urgent, SIGSTOP);
+    run(&rival, STEPS(NOOP));
+    assert_string_equal(queue_status(&own, urgent)->stopped, "silent");
+
+    assert_int_equal(kill(worker, SIGCONT), 0);
+    await_true(!*queue_status(&own, urgent)->stopped);
+    held = submit(&rival, rival.queue, STEPS(NOOP), NULL);
+    sleep_until(clock_now() + 200 * MSEC); /* a long kernel is not silence */
+    expect_pending(&rival, held);
+    open_gate(&victim, 0);
+    expect(&victim, gated, GPUARB_OK);
+    expect(&rival, held, GPUARB_OK);
+    session_close(&rival);
+}
+
 #define RESTART_TEST(name) cmocka_unit_test_teardown(name, stop)
 
 int main(void)
@@ -170,6 +196,7 @@ int main(void)
         RESTART_TEST(a_worker_that_cannot_be_started_is_reported),
         RESTART_TEST(a_worker_that_does_not_answer_is_replaced_and_the_allocation_tried_again),
         RESTART_TEST(a_stalled_worker_costs_little_and_catches_up),
+        RESTART_TEST(a_stopped_worker_stops_holding_others_until_it_goes_on),
     };
 
     return run_on_cpu(tests, NULL);

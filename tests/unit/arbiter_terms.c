@@ -292,6 +292,178 @@ TEST(the_way_is_not_cleared_for_a_queue_that_has_fallen_behind)
     assert_int_equal(other->grant.gap.ends_ns, SEC + 10 * MSEC);
 }
 
+/* Runners with their own context */
+
+static struct arbiter_queue *in_own_context(struct arbiter_queue *queue)
+{
+    queue->own_context = true;
+    queue->context = queue->id;
+    return queue;
+}
+
+static struct grant standing(struct arbiter_queue *queue)
+{
+    pass(0);
+    return arbiter_standing(queue, world.now);
+}
+
+TEST(a_grant_stands_until_an_active_queue_outranks_or_ties)
+{
+    struct arbiter_queue *high, *own, *peer, *low;
+    struct arbiter_job *job;
+
+    begin();
+    high = add_queue(.priority = 5);
+    own = in_own_context(add_queue(0));
+    peer = add_queue(0);
+    low = add_queue(.priority = -5);
+    submit(low);
+    assert_true(standing(own).go);
+    assert_true(standing(own).contested);
+    assert_false(standing(high).contested);
+
+    job = submit(peer);
+    assert_false(standing(own).go);
+    assert_true(standing(high).go);
+    arbiter_finish(job, OUTCOME_OK);
+    submit(own);
+    assert_true(standing(own).go); /* its own job is no rival */
+    submit(peer);
+    assert_false(standing(own).go); /* but a waiting peer is */
+}
+
+TEST(no_grant_stands_for_a_paused_queue_or_across_contexts_that_cannot_overlap)
+{
+    struct arbiter_queue *own, *same, *high;
+
+    begin();
+    high = add_queue(.priority = 5, .cu_count = 2);
+    same = add_queue(.cu_count = 2);
+    own = in_own_context(add_queue(.cu_count = 2));
+    arbiter_pause(own, true);
+    assert_false(standing(own).go);
+    arbiter_pause(own, false);
+    submit(high);
+    assert_true(standing(same).go);
+    assert_false(standing(own).go);
+    world.arbiter.settings.contexts_overlap = true;
+    assert_true(standing(own).go);
+}
+
+TEST(a_reservation_stands_above_priorities_while_it_has_budget)
+{
+    struct arbiter_queue *own;
+    struct arbiter_job *job;
+
+    begin();
+    own = in_own_context(add_queue(.period_ns = 10 * MSEC, .budget_ns = 2 * MSEC));
+    submit(add_queue(.priority = 50));
+    assert_true(standing(own).go);
+    job = submit(own);
+    pass(MSEC);
+    run(job, 2 * MSEC);
+    arbiter_finish(job, OUTCOME_OK);
+    assert_false(standing(own).go);
+    pass(10 * MSEC);
+    assert_true(standing(own).go);
+}
+
+TEST(a_standing_grant_says_when_the_way_must_be_clear)
+{
+    struct arbiter_queue *own;
+    int64_t released;
+
+    begin();
+    own = in_own_context(add_queue(0));
+    released = world.now;
+    arbiter_finish(submit(add_queue(.priority = 5, .period_ns = 10 * MSEC)), OUTCOME_OK);
+    assert_int_equal(standing(own).gap.ends_ns, released + 10 * MSEC);
+}
+
+TEST(an_insistent_queue_holds_what_it_would_let_overlap)
+{
+    struct arbiter_queue *high, *idle;
+    struct arbiter_job *low;
+
+    begin();
+    high = in_own_context(add_queue(.priority = 5, .overlap = true));
+    idle = add_queue(.priority = 1);
+    submit(high);
+    low = submit(add_queue(0));
+    assert_true(low->grant.go && standing(idle).go);
+    arbiter_insist(high, true);
+    assert_false(standing(idle).go || low->grant.go);
+    arbiter_insist(high, false);
+    assert_true(standing(idle).go && low->grant.go);
+}
+
+TEST(a_peer_waits_for_an_unstoppable_job_until_its_timeout)
+{
+    struct arbiter_job *unit, *peer;
+
+    begin();
+    unit = submit(in_own_context(add_queue(.timeout_ns = SEC)));
+    unit->unstoppable = true;
+    arbiter_started(unit);
+    peer = submit(add_queue(0));
+    run(unit, 20 * MSEC);
+    for (int i = 0; i < 9; i++) {
+        pass(HANDOVER_PATIENCE_NS);
+        assert_false(unit->grant.go || peer->grant.go || unit->overdue);
+    }
+    pass(HANDOVER_PATIENCE_NS);
+    pass(HANDOVER_PATIENCE_NS);
+    assert_true(unit->overdue && peer->grant.go);
+}
+
+TEST(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted)
+{
+    struct arbiter_job *first, *presumed;
+
+    begin();
+    first = submit(add_queue(0));
+    presumed = submit(in_own_context(add_queue(0)));
+    arbiter_presume(presumed, world.now, world.now);
+    assert_int_equal(presumed->grant_ns, world.now);
+    arbiter_cancel(presumed);
+    assert_int_equal(presumed->recall, OUTCOME_CANCELLED);
+    assert_int_equal(presumed->outcome, OUTCOME_NONE);
+    assert_true(first->grant.go);
+}
+
+TEST(idle_time_costs_a_turn_but_is_not_use)
+{
+    struct arbiter_job *idler, *peer;
+
+    begin();
+    idler = submit(in_own_context(add_queue(.cap = 10)));
+    peer = submit(add_queue(0));
+    pass(20 * MSEC);
+    arbiter_idled(idler, 20 * MSEC, world.now);
+    pass(0);
+    run(idler, 0);
+    assert_true(peer->grant.go);
+    assert_int_equal(idler->queue->used_ns, 0);
+    assert_int_equal(arbiter_stop(idler->queue, world.now), STOP_NONE);
+}
+
+TEST(a_stalled_runner_holds_only_its_own_context_and_still_times_out)
+{
+    struct arbiter_job *stuck, *sibling, *other;
+
+    begin();
+    stuck = submit(add_queue(.priority = 5, .timeout_ns = SEC));
+    sibling = submit(add_queue(.priority = 1));
+    other = submit(in_own_context(add_queue(0)));
+    assert_false(other->grant.go);
+    arbiter_stall(stuck->queue, true);
+    arbiter_stall(sibling->queue, true);
+    pass(0);
+    assert_true(stuck->grant.go && other->grant.go && !sibling->grant.go);
+    pass(SEC);
+    assert_true(stuck->overdue);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +481,15 @@ int main(void)
         cmocka_unit_test(a_queue_that_allows_overlap_does_not_wait_for_the_lower_work_beside_it),
         cmocka_unit_test(a_new_partition_does_not_wait_for_a_job_that_only_moves),
         cmocka_unit_test(the_way_is_not_cleared_for_a_queue_that_has_fallen_behind),
+        cmocka_unit_test(a_grant_stands_until_an_active_queue_outranks_or_ties),
+        cmocka_unit_test(no_grant_stands_for_a_paused_queue_or_across_contexts_that_cannot_overlap),
+        cmocka_unit_test(a_reservation_stands_above_priorities_while_it_has_budget),
+        cmocka_unit_test(a_standing_grant_says_when_the_way_must_be_clear),
+        cmocka_unit_test(an_insistent_queue_holds_what_it_would_let_overlap),
+        cmocka_unit_test(a_peer_waits_for_an_unstoppable_job_until_its_timeout),
+        cmocka_unit_test(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted),
+        cmocka_unit_test(idle_time_costs_a_turn_but_is_not_use),
+        cmocka_unit_test(a_stalled_runner_holds_only_its_own_context_and_still_times_out),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
