@@ -108,6 +108,25 @@ TEST(a_page_is_written_and_counted)
     free(page);
 }
 
+TEST(a_trace_with_no_results_is_simulated)
+{
+    CTL(0, "report",
+        write_trace("plan.jsonl", HEADER "{'type':'queue','name':'a'}\n" JOB "'queue':'a'}\n"),
+        "--perfetto", "-");
+    assert_contains(printed.text, "plan.jsonl has no results, so it was simulated");
+    assert_contains(printed.text, "\"outcome\":\"ok\"");
+}
+
+TEST(one_that_cannot_be_simulated_shows_its_releases)
+{
+    CTL(0, "report",
+        write_trace("plan.jsonl",
+                    HEADER "{'type':'queue','name':'a','cus':1000}\n" JOB "'queue':'a'}\n"),
+        "--perfetto", "-");
+    assert_contains(printed.text, "cannot be simulated: ");
+    assert_contains(printed.text, "\"released\"");
+}
+
 TEST(mistakes_in_usage_are_named)
 {
     const char *trace = write_trace("robot.jsonl", robot);
@@ -152,6 +171,8 @@ int main(void)
         cmocka_unit_test(perfetto_gets_slices_that_never_overlap_on_a_thread),
         cmocka_unit_test(runs_of_one_name_are_numbered),
         cmocka_unit_test(a_page_is_written_and_counted),
+        cmocka_unit_test(a_trace_with_no_results_is_simulated),
+        cmocka_unit_test(one_that_cannot_be_simulated_shows_its_releases),
         cmocka_unit_test(mistakes_in_usage_are_named),
         cmocka_unit_test(a_bad_trace_leaves_no_page),
         cmocka_unit_test(a_full_disk_is_a_failure),

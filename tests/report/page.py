@@ -1,6 +1,5 @@
 #!/usr/bin/env python3
 """The report's page, as a reader sees it in Chromium."""
-import csv
 import json
 import math
 import subprocess
@@ -12,6 +11,7 @@ from tests.python_tests import BUILD, ROOT, main
 from tests.report.browser import CONTROL_KEY, PROGRAM, Browser
 
 MS = 1_000_000
+DEMO = ROOT / "configs/demo.jsonl"
 HEADER = {"type": "header", "format": "gpuarb-trace", "version": 1}
 DEVICE = {"type": "device", "index": 0, "name": "Test GPU", "cus": 4}
 
@@ -174,16 +174,10 @@ class PageTest(unittest.TestCase):
             self.assertIn(f"camera job {number} ", self.text("#selection"))
 
     def test_compares_runs_as_replay_counts_them(self):
-        demo, traces, expected = ROOT / "configs/demo.jsonl", [], {}
-        queues = [record for record in map(json.loads, demo.open()) if record["type"] == "queue"]
-        for policy in "off", "arbiter":
-            replay = "replay", demo, "--simulate", "--policy", policy
-            jobs = [job(row["queue"], *(int(row[f"{key}_ns"]) / MS
-                                        for key in ("release", "start", "end")), row["outcome"])
-                    for row in csv.DictReader(self.ctl(*replay, "--csv", "-").splitlines())]
-            traces.append(self.trace(queues + jobs, f"{policy}.jsonl", policy=policy))
-            expected[policy] = json.loads(self.ctl(*replay, "--json"))["runs"][0]["queues"][0]
-        self.show(*traces)
+        runs = json.loads(self.ctl("replay", DEMO, "--simulate", "--policy", "off,arbiter",
+                                   "--json", "-o", self.folder / "demo.jsonl"))["runs"]
+        expected = {run["policy"]: run["queues"][0] for run in runs}
+        self.show(*sorted(self.folder.glob("*.jsonl"), reverse=True))
         for (_, policy, _, p50, _, p99, longest, *_) in self.rows()[:2]:
             self.assertEqual([p50, p99, longest], [
                 f"{expected[policy]['latency'][key] / MS:#.3g} ms"
@@ -193,6 +187,14 @@ class PageTest(unittest.TestCase):
         counted = self.browser.value("""Array.from(document.querySelectorAll(
             "figure:first-child rect title"), (bar) => parseInt(bar.textContent.split(": ")[1]))""")
         self.assertEqual(sum(counted), 2 * expected["off"]["jobs"])
+
+    def test_simulates_a_trace_with_no_results(self):
+        self.ctl("replay", DEMO, "--simulate", "-o", self.folder / "played.jsonl")
+        self.show(DEMO, self.folder / "played.jsonl")
+        forecast, played = self.rows()[:2]
+        self.assertEqual(forecast[2:], played[2:])
+        self.assertEqual(self.text("#notes"),
+                         "demo.jsonl has no results of its own. These are the simulator's.")
 
     def test_draws_blocks_on_their_cus(self):
         def blocks(name, *spans):

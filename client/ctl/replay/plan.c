@@ -41,13 +41,18 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
     return 0;
 }
 
-void plan_free(struct plan *plan)
+void plan_free_lists(struct plan *plan)
 {
     for (size_t i = 0; plan->jobs && i < plan->trace.queue_count; i++)
         free(plan->jobs[i]);
     free(plan->jobs);
     free(plan->first_of_series);
     free(plan->numbers);
+}
+
+void plan_free(struct plan *plan)
+{
+    plan_free_lists(plan);
     trace_free(&plan->trace);
     for (size_t i = 0; i < plan->source_count; i++)
         trace_free(&plan->sources[i]);

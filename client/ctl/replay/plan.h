@@ -3,6 +3,10 @@
 
 #include "proto/trace.h"
 
+enum {
+    DEFAULT_MAX_WAITING = 32768, /* half of a tenant's default quota */
+};
+
 struct plan {
     struct trace trace;
     struct trace *sources; /* that it was merged from, and points into */
@@ -22,6 +26,9 @@ struct job_place {
 /* Once the trace is read. Free the plan whatever comes back. */
 int plan_list_jobs(struct plan *plan, struct reason *why);
 void plan_free(struct plan *plan);
+
+/* For a plan whose trace is borrowed. */
+void plan_free_lists(struct plan *plan);
 
 /* How many of its jobs each queue may have waiting. */
 size_t plan_max_waiting(const struct plan *plan);

@@ -11,10 +11,6 @@
 #include "client/ctl/simulator/simulate.h"
 
 enum {
-    DEFAULT_MAX_WAITING = 32768, /* half of a tenant's default quota */
-};
-
-enum {
     OPTION_SIMULATE,
     OPTION_IDEAL,
     OPTION_POLICY,

@@ -260,6 +260,7 @@ static void put_run(struct encoder *encoder, const struct report_run *run)
     json_put_string(json, "origin", trace->header.origin);
     json_put_string(json, "policy", trace->header.policy);
     json_put_count(json, "dropped", trace->dropped);
+    json_put_bool(json, "forecast", run->forecast);
     json_put_bool(json, "cut", trace->cut.text[0]);
     put_devices(json, trace);
     json_begin_array(json, "queues");

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "client/ctl/command.h"
+#include "client/ctl/report/forecast.h"
 
 enum {
     ITEMS_MAX = 10000000, /* jobs and blocks: a browser's tab holds about this many */
@@ -80,6 +82,17 @@ static int place_blocks(struct report_run *run, struct reason *why)
     return 0;
 }
 
+static void simulate_run(struct report_run *run, const char *name)
+{
+    struct reason why;
+
+    run->forecast = forecast(&run->trace, &why) == 0;
+    if (run->forecast)
+        notice("%s has no results, so it was simulated; `replay -o` gives real ones", name);
+    else
+        notice("%s has no results, and cannot be simulated: %s", name, why.text);
+}
+
 static int load_run(struct report *report, const char *path, struct reason *why)
 {
     struct report_run *run = &report->runs[report->run_count];
@@ -87,6 +100,7 @@ static int load_run(struct report *report, const char *path, struct reason *why)
     bool piped = strcmp(path, "-") == 0;
     const char *name = piped ? "standard input" : path;
     int r = piped ? trace_read(trace, stdin, name, why) : trace_load(trace, path, why);
+    uint64_t items;
 
     if (r < 0)
         return r;
@@ -98,12 +112,15 @@ static int load_run(struct report *report, const char *path, struct reason *why)
     if (trace->job_count == 0 && run->block_count == 0)
         return fail(why, -EINVAL, "%s has no jobs", name);
 
-    report->job_count += trace->job_count;
-    report->block_count += run->block_count;
-    if (report->job_count + report->block_count > ITEMS_MAX)
+    items = report->job_count + report->block_count + trace->job_count + run->block_count;
+    if (items > ITEMS_MAX)
         return fail(why, -E2BIG,
                     "a report takes at most %d jobs and blocks, and %s makes it %" PRIu64,
-                    ITEMS_MAX, name, report->job_count + report->block_count);
+                    ITEMS_MAX, name, items);
+    if (!has_results(trace))
+        simulate_run(run, name);
+    report->job_count += trace->job_count;
+    report->block_count += run->block_count;
     r = list_jobs(run, why);
     return r < 0 ? r : place_blocks(run, why);
 }

@@ -84,6 +84,7 @@ function card({ run, device, summary }) {
 function notesOn(run) {
   const notRun = run.queues.reduce((sum, { summary }) => sum + summary.notRun, 0);
   const notes = [
+    run.forecast && "has no results of its own. These are the simulator's.",
     run.cut && "was cut short, and is shown up to the cut.",
     run.dropped && `lacks ${counted(run.dropped, "job")} that the recorder dropped.`,
     notRun && `has no results for ${counted(notRun, "job")}, so only their releases are shown.`,
