@@ -1,5 +1,7 @@
 #include "base/cuda_abi.h"
 
+#include <stdio.h>
+
 #include "base/dl.h"
 
 enum {
@@ -30,6 +32,16 @@ int cuda_load(struct reason *why)
     if (r < 0)
         return fail_in(why, -ENODEV, "no usable NVIDIA driver");
     return cuda_call(why, cuInit, 0) < 0 ? -ENODEV : 0;
+}
+
+void cuda_uuid_format(const struct cuda_uuid *uuid, char *text, size_t size)
+{
+    char hex[2 * sizeof(uuid->bytes) + 1];
+
+    for (size_t i = 0; i < sizeof(uuid->bytes); i++)
+        snprintf(hex + 2 * i, 3, "%02x", uuid->bytes[i]);
+    snprintf(text, size, "GPU-%.8s-%.4s-%.4s-%.4s-%.12s", hex, hex + 8, hex + 12, hex + 16,
+             hex + 20);
 }
 
 int cuda_failure(CUresult result, const char *call, struct reason *why)

@@ -64,6 +64,26 @@ struct cuda_kernel_node {
     CUcontext context;
 };
 
+struct cuda_launch_config {
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    CUstream stream;
+    void *attributes;
+    unsigned attribute_count;
+};
+
+struct cuda_copy_2d {
+    unsigned char places[112];
+    size_t width_bytes, height;
+};
+
+/* A copy between peers has the same layout. */
+struct cuda_copy_3d {
+    unsigned char places[176];
+    size_t width_bytes, height, depth;
+};
+
 struct cuda_edge;
 
 /* clang-format off */
@@ -88,6 +108,7 @@ struct cuda_edge;
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
     X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102) \
     X(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 103) \
+    X(CU_DEVICE_ATTRIBUTE_MPS_ENABLED, 133) \
     X(CU_DEV_RESOURCE_TYPE_SM, 1) \
     X(CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, 1) \
     X(CU_EVENT_DEFAULT, 0) \
@@ -96,6 +117,8 @@ struct cuda_edge;
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1) \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
     X(CU_GREEN_CTX_DEFAULT_STREAM, 1) \
+    X(CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1) \
+    X(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, 2) \
     X(CU_JIT_ERROR_LOG_BUFFER, 5) \
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
     X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3) \
@@ -216,6 +239,9 @@ extern struct cuda_driver cuda;
 
 /* Fills in `cuda` and initialises the driver. -ENODEV if it is absent, too old or has no GPU. */
 int cuda_load(struct reason *why);
+
+/* As nvidia-smi prints it. */
+void cuda_uuid_format(const struct cuda_uuid *uuid, char *text, size_t size);
 
 /* Sets "call: the driver's words" and returns the nearest negative errno value. */
 int cuda_failure(CUresult result, const char *call, struct reason *why);

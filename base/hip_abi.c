@@ -1,6 +1,8 @@
 #include "base/hip_abi.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/dl.h"
 
@@ -15,6 +17,19 @@ int hip_result(hip_error error, const char *call, struct reason *why)
     if (error == HIP_OUT_OF_MEMORY)
         return fail(why, -ENOMEM, "the device is out of memory (%s)", call);
     return fail(why, -EIO, "%s failed with %s", call, hip.hipGetErrorName(error));
+}
+
+void hip_uuid_format(hip_error (*get_uuid)(struct hip_uuid *uuid, int device), int device,
+                     const struct hip_properties *properties, char *text, size_t size)
+{
+    struct hip_uuid uuid;
+
+    if (get_uuid(&uuid, device) == HIP_OK &&
+        strnlen(uuid.digits, sizeof(uuid.digits)) == sizeof(uuid.digits))
+        snprintf(text, size, "GPU-%.16s", uuid.digits);
+    else
+        snprintf(text, size, "GPU-%04x:%02x:%02x", (unsigned)properties->pci_domain,
+                 (unsigned)properties->pci_bus, (unsigned)properties->pci_device);
 }
 
 int hip_load(struct reason *why)

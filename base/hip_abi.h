@@ -71,6 +71,10 @@ struct hip_uuid {
     char digits[16];
 };
 
+struct hip_dim3 {
+    uint32_t x, y, z;
+};
+
 struct hip_location {
     unsigned type;
     int id;
@@ -164,6 +168,10 @@ extern struct hip_api hip;
 
 /* Loads $GPUARB_HIP_LIBRARY, or else the newest libamdhip64. -ENOENT where there is none. */
 int hip_load(struct reason *why);
+
+/* As rocminfo prints it. Some Radeons have none, and go by their PCI address. */
+void hip_uuid_format(hip_error (*get_uuid)(struct hip_uuid *uuid, int device), int device,
+                     const struct hip_properties *properties, char *text, size_t size);
 
 /* 0 for HIP_OK; otherwise -ENOMEM or -EIO, with the call and the error named in *why. */
 int hip_result(hip_error error, const char *call, struct reason *why);

@@ -2,13 +2,14 @@
 
 #include <gpuarb.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "base/debug.h"
 
 enum {
     STRUCT_ALIGNMENT = 8,
@@ -21,23 +22,7 @@ static bool logs_calls;
 
 static void read_environment(void)
 {
-    const char *debug = secure_getenv("GPUARB_DEBUG");
-
-    logs_calls = debug && strcmp(debug, "calls") == 0;
-}
-
-/* Standard error may be a pipe that nobody reads any more. */
-static void write_without_sigpipe(const char *text, size_t size)
-{
-    sigset_t sigpipe, blocked, pending;
-
-    sigemptyset(&sigpipe);
-    sigaddset(&sigpipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &sigpipe, &blocked);
-    sigpending(&pending);
-    if (write(STDERR_FILENO, text, size) < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
-        sigtimedwait(&sigpipe, NULL, &(struct timespec){ 0 });
-    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    logs_calls = debug_wants("calls");
 }
 
 PRINTF_LIKE(2, 0) static void log_call(int result, const char *format, va_list args)
@@ -47,7 +32,7 @@ PRINTF_LIKE(2, 0) static void log_call(int result, const char *format, va_list a
     vsnprintf(call, sizeof(call), format, args);
     snprintf(line, sizeof(line), "gpuarb[%d]: %s = %d%s%s\n", gettid(), call, result,
              result < 0 ? ": " : "", result < 0 ? last_error.text : "");
-    write_without_sigpipe(line, strlen(line));
+    write_to_stderr(line);
 }
 
 int api_return(int result, const struct reason *why, const char *format, ...)

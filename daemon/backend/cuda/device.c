@@ -29,16 +29,11 @@ static int start_driver(struct reason *why)
 static int identify(CUdevice device, struct device_info *info, struct reason *why)
 {
     struct cuda_uuid uuid;
-    char *end = stpcpy(info->uuid, "GPU");
     int r = cuda_call(why, cuDeviceGetUuid, &uuid, device);
 
     if (r < 0)
         return r;
-    for (size_t i = 0; i < sizeof(uuid.bytes); i++) {
-        if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10)
-            *end++ = '-';
-        end += snprintf(end, 3, "%02x", uuid.bytes[i]);
-    }
+    cuda_uuid_format(&uuid, info->uuid, sizeof(info->uuid));
     snprintf(info->architecture, sizeof(info->architecture), "sm_%u%u",
              cuda_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
              cuda_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));

@@ -37,21 +37,6 @@ static int examine(int ordinal, struct hip_device *device, struct reason *why)
     return 0;
 }
 
-/* As rocminfo prints it. Some Radeons have none, and go by their PCI address. */
-static void describe_uuid(const struct hip_device *device, struct device_info *info)
-{
-    const struct hip_properties *properties = &device->properties;
-    struct hip_uuid uuid;
-
-    if (hip.hipDeviceGetUuid(&uuid, device->ordinal) == HIP_OK &&
-        strnlen(uuid.digits, sizeof(uuid.digits)) == sizeof(uuid.digits))
-        snprintf(info->uuid, sizeof(info->uuid), "GPU-%.16s", uuid.digits);
-    else
-        snprintf(info->uuid, sizeof(info->uuid), "GPU-%04x:%02x:%02x",
-                 (unsigned)properties->pci_domain, (unsigned)properties->pci_bus,
-                 (unsigned)properties->pci_device);
-}
-
 static void describe(const struct hip_device *device, struct device_info *info)
 {
     const struct hip_properties *properties = &device->properties;
@@ -78,7 +63,8 @@ static void describe(const struct hip_device *device, struct device_info *info)
         info->max_grid[axis] = (uint32_t)properties->max_grid[axis];
         info->max_block[axis] = (uint32_t)properties->max_block[axis];
     }
-    describe_uuid(device, info);
+    hip_uuid_format(hip.hipDeviceGetUuid, device->ordinal, properties, info->uuid,
+                    sizeof(info->uuid));
     snprintf(info->name, sizeof(info->name), "%.95s", properties->name);
     snprintf(info->architecture, sizeof(info->architecture), "%.*s",
              (int)strcspn(properties->target, ":"), properties->target);
