@@ -4,7 +4,6 @@
 
 #include "client/ctl/command.h"
 
-#pragma weak run_command
 #pragma weak import_command
 #pragma weak report_command
 #pragma weak scenario_command
@@ -41,6 +40,9 @@ static void keep_linked_commands(void)
 
 static int run(const struct invocation *invocation, struct reason *why)
 {
+    /* Ignoring it would hide how our children end. A program that we become keeps what it had. */
+    if (invocation->command != &run_command)
+        signal(SIGCHLD, SIG_DFL);
     if (invocation->version)
         puts("gpuarbctl " GPUARB_VERSION);
     else if (!invocation->command)
@@ -59,7 +61,6 @@ int main(int argc, char **argv)
     int status = EXIT_USAGE;
 
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names; numbers keep the C locale */
-    signal(SIGCHLD, SIG_DFL);       /* a parent that ignores it would hide how our children end */
 
     keep_linked_commands();
     if (command_parse(commands, argv + (argc > 0), &invocation, &why) == 0)

@@ -1,0 +1,144 @@
+#include "client/ctl/platform.h"
+
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/ctl/query.h"
+#include "client/preload/environment.h"
+#include "proto/lessee_join.h"
+
+#define TRIAL_PATIENCE_NS (10 * SEC)
+
+enum {
+    AMD_GPUS_MAX = 16,
+    CU_LIST_BYTES = 3 * CU_MAX,
+};
+
+/* A dead MPS may leave its socket behind, so where it matters the gate asks the driver too. */
+static bool mps_seems_to_run(void)
+{
+    const char *folder = getenv("CUDA_MPS_PIPE_DIRECTORY");
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/control", folder ? folder : "/tmp/nvidia-mps");
+    return access(path, F_OK) == 0;
+}
+
+void platform_set_priority(int32_t priority)
+{
+    if (priority < 0 && mps_seems_to_run())
+        setenv("CUDA_MPS_CLIENT_PRIORITY", "1", false);
+}
+
+static int confine_with_mps(const Gpuarb__Contract *contract, const Gpuarb__Device *device,
+                            struct reason *why)
+{
+    char percent[16];
+
+    if (contract->cu_mask || contract->exclusive)
+        return fail(why, -ENOTSUP,
+                    "NVIDIA's driver cannot keep another program to particular SMs: give --cus "
+                    "alone, under MPS, or submit hosted jobs");
+    if (!mps_seems_to_run())
+        return fail(why, -ENOTSUP,
+                    "on an NVIDIA GPU only MPS can limit a program's SMs, and it is not running: "
+                    "start nvidia-cuda-mps-control -d, or use --cap");
+    if (contract->cus > device->cus)
+        return fail(why, -ERANGE, "the device has only %u CUs", device->cus);
+    snprintf(percent, sizeof(percent), "%u",
+             (unsigned)divide_up(100UL * contract->cus, device->cus));
+    notice("MPS will limit it to %s%% of the %u SMs, in no fixed place", percent, device->cus);
+    if (setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", percent, true) < 0 ||
+        setenv(GATE_MPS_VARIABLE, "1", true) < 0)
+        return fail_errno(why, "cannot set the environment");
+    return 0;
+}
+
+static int read_placement(const Gpuarb__Status *status, uint64_t queue, struct cu_set *cus,
+                          struct reason *why)
+{
+    for (size_t i = 0; i < status->n_queues; i++) {
+        const Gpuarb__Granted *granted = status->queues[i]->granted;
+
+        if (granted && granted->queue == queue && granted->cu_mask)
+            return cu_set_from_words(cus, granted->cu_mask->words, granted->cu_mask->n_words, why);
+    }
+    return fail(why, -EPROTO, "gpuarbd does not say which CUs it would grant");
+}
+
+/* The mask must be known before the program starts, so a queue is opened just to be placed. */
+static int place(struct typed_contract *typed, const char *socket, struct arena *arena,
+                 struct reason *why)
+{
+    uint8_t packed[GATE_CONTRACT_BYTES_MAX];
+    const struct lessee_request request = {
+        .socket = socket,
+        .contract = packed,
+        .contract_bytes = gpuarb__contract__pack(&typed->contract, packed),
+        .until = clock_now() + TRIAL_PATIENCE_NS,
+    };
+    const Gpuarb__Status *status;
+    struct lessee trial;
+    int r = lessee_join(&trial, &request, why);
+
+    if (r < 0)
+        return r;
+    if (why->text[0])
+        notice("%s", why->text);
+    r = query_status(socket, arena, &status, why);
+    if (r == 0)
+        r = read_placement(status, trial.queue, &typed->cus, why);
+    close(trial.socket);
+    lessee_free(&trial);
+    return r;
+}
+
+/* ROCr applies it to every queue of the process. It stops reading at a GPU that is not there. */
+static int confine_with_rocr(struct typed_contract *typed, const char *socket, struct arena *arena,
+                             struct reason *why)
+{
+    char list[CU_LIST_BYTES], mask[AMD_GPUS_MAX * (CU_LIST_BYTES + 4)], *end = mask;
+    int r = place(typed, socket, arena, why);
+
+    if (r < 0)
+        return r;
+    typed->mask.words = typed->cus.words;
+    typed->mask.n_words = cu_set_word_count(&typed->cus);
+    typed->contract.cu_mask = &typed->mask;
+    typed->contract.cus = 0;
+
+    cu_set_format(&typed->cus, list, sizeof(list));
+    for (int gpu = 0; gpu < AMD_GPUS_MAX; gpu++)
+        end += sprintf(end, "%s%d:%s", gpu ? ";" : "", gpu, list);
+    return setenv("HSA_CU_MASK", mask, true) < 0 ? fail_errno(why, "cannot set the environment")
+                                                 : 0;
+}
+
+static int confine_on(const Gpuarb__Status *status, struct typed_contract *typed,
+                      const char *socket, struct arena *arena, struct reason *why)
+{
+    const char *backend = status->n_devices ? status->devices[0]->backend : "";
+
+    typed->contract.confined = true;
+    if (strcmp(backend, "cuda") == 0 && status->devices[0]->cus)
+        return confine_with_mps(&typed->contract, status->devices[0], why);
+    if (strcmp(backend, "hip") == 0)
+        return confine_with_rocr(typed, socket, arena, why);
+    return fail(why, -ENOTSUP, "gpuarbd has no GPU whose CUs a program could be kept to");
+}
+
+int platform_confine(struct typed_contract *typed, const char *socket, struct reason *why)
+{
+    const Gpuarb__Status *status;
+    struct arena arena = { 0 };
+    int r;
+
+    if (!typed->contract.cus && !typed->contract.cu_mask)
+        return 0;
+    r = query_status(socket, &arena, &status, why);
+    if (r == 0)
+        r = confine_on(status, typed, socket, &arena, why);
+    arena_free(&arena);
+    return r < 0 ? fail_in(why, r, "cannot grant CUs") : 0;
+}

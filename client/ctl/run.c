@@ -1,0 +1,191 @@
+/* `gpuarbctl run`: sets the environment for the gate, and becomes the program. */
+#include <dlfcn.h>
+#include <gpuarb.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "client/ctl/platform.h"
+#include "client/preload/environment.h"
+#include "proto/limits.h"
+#include "proto/packet.h"
+
+enum {
+    OPTION_NAME = CONTRACT_OPTIONS,
+    OPTION_STRICT,
+    OPTION_COUNT,
+};
+
+/* As a shell has them. */
+enum {
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+static struct command_option options[OPTION_COUNT] = {
+    [OPTION_NAME] = { "name", "NAME", "of its queue (default: the program's, or its script's)" },
+    [OPTION_STRICT] = { "strict", NULL, "fail at its first launch rather than run unmanaged" },
+};
+
+__attribute__((constructor)) static void take_contract_options(void)
+{
+    memcpy(options, contract_options, sizeof(contract_options));
+}
+
+static int set_variable(const char *name, const char *value, struct reason *why)
+{
+    if ((value ? setenv(name, value, true) : unsetenv(name)) < 0)
+        return fail_errno(why, "cannot set $%s", name);
+    return 0;
+}
+
+/* Last, so that the program's own keep their places. */
+static int add_to_list(const char *name, const char *item, struct reason *why)
+{
+    const char *list = getenv(name);
+    char *longer;
+    int r;
+
+    if (!list || !*list)
+        return set_variable(name, item, why);
+    if (asprintf(&longer, "%s:%s", list, item) < 0)
+        return fail_no_memory(why);
+    r = set_variable(name, longer, why);
+    free(longer);
+    return r;
+}
+
+/* The dynamic loader has already found our library, in build/ or wherever it was installed. */
+static int find_gate(char path[PATH_MAX], struct reason *why)
+{
+    char expected[PATH_MAX];
+    const char *slash;
+    Dl_info library;
+
+    if (!dladdr(__extension__(const void *) gpuarb_connect, &library) ||
+        !(slash = strrchr(library.dli_fname, '/')))
+        return fail(why, -ENOENT, "cannot tell where libgpuarb-client is, and so the gate");
+    snprintf(expected, sizeof(expected), "%.*s/" GATE_FOLDER "/" GATE_FILE,
+             (int)(slash - library.dli_fname), library.dli_fname);
+    return realpath(expected, path) ? 0 : fail_errno(why, "cannot find the gate at %s", expected);
+}
+
+/* A space would split the path in $LD_PRELOAD, but does not in $LD_LIBRARY_PATH. */
+static int preload_gate(struct reason *why)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    char path[PATH_MAX];
+    int r;
+
+    if (preloaded && strstr(preloaded, GATE_FILE))
+        return 0;
+    r = find_gate(path, why);
+    if (r < 0)
+        return r;
+    if (strpbrk(path, ":;"))
+        return fail(why, -EINVAL, "a library cannot be preloaded from a path with : or ; in it: %s",
+                    path);
+    if (!strchr(path, ' '))
+        return add_to_list("LD_PRELOAD", path, why);
+    *strrchr(path, '/') = '\0';
+    r = add_to_list("LD_LIBRARY_PATH", path, why);
+    return r < 0 ? r : add_to_list("LD_PRELOAD", GATE_FILE, why);
+}
+
+/* The program may change its directory before it first needs the daemon. */
+static int pass_socket(const char *socket, struct reason *why)
+{
+    char folder[PATH_MAX], path[2 * PATH_MAX];
+    struct sockaddr_un address;
+    int r;
+
+    if (!socket)
+        socket = getenv("GPUARB_SOCKET");
+    if (!socket || !*socket)
+        return 0;
+    if (socket[0] != '/' && getcwd(folder, sizeof(folder)))
+        snprintf(path, sizeof(path), "%s/%s", folder, socket);
+    else
+        snprintf(path, sizeof(path), "%s", socket);
+    r = socket_address(&address, path, why);
+    return r < 0 ? r : set_variable("GPUARB_SOCKET", path, why);
+}
+
+static int pass_contract(const Gpuarb__Contract *contract, struct reason *why)
+{
+    uint8_t packed[GATE_CONTRACT_BYTES_MAX];
+    char hex[2 * sizeof(packed) + 1];
+    size_t size = gpuarb__contract__pack(contract, packed);
+
+    for (size_t i = 0; i < size; i++)
+        snprintf(hex + 2 * i, 3, "%02x", packed[i]);
+    return set_variable(GATE_CONTRACT_VARIABLE, hex, why);
+}
+
+/* `python train.py` is better known as train.py. */
+static const char *usual_name(char *const *words)
+{
+    const char *program = basename(words[0]);
+
+    if (strncmp(program, "python", strlen("python")) != 0)
+        return program;
+    for (char *const *word = words + 1; *word && strcmp(*word, "-c") != 0; word++)
+        if (**word != '-')
+            return basename(*word);
+    return program;
+}
+
+static int read_contract(const struct invocation *invocation, struct typed_contract *typed,
+                         char name[NAME_MAX_BYTES + 1], struct reason *why)
+{
+    const char *given = invocation->values[OPTION_NAME];
+    int r = contract_parse(invocation->values, typed, why);
+
+    if (r < 0)
+        return r;
+    if (typed->contract.on_late == GPUARB__ON_LATE__ON_LATE_SKIP)
+        return fail(why, -ENOTSUP, "--on-late: an unmodified program's launches cannot be skipped");
+    if (typed->contract.timeout_ns)
+        return fail(why, -ENOTSUP, "--timeout: an unmodified program's work cannot be stopped");
+    if (given && (strlen(given) > NAME_MAX_BYTES || !text_is_plain(given)))
+        return fail(why, -EINVAL, "--name: give at most %d bytes of plain text", NAME_MAX_BYTES);
+    snprintf(name, NAME_MAX_BYTES + 1, "%s", given ? given : usual_name(invocation->operands));
+    typed->contract.name = text_make_plain(name);
+    typed->contract.runner = GPUARB__RUNNER__RUNNER_GATE;
+    return 0;
+}
+
+static int run(const struct invocation *invocation, struct reason *why)
+{
+    struct typed_contract typed;
+    char name[NAME_MAX_BYTES + 1];
+    int r;
+
+    if (read_contract(invocation, &typed, name, why) < 0)
+        return EXIT_USAGE;
+    platform_set_priority(typed.contract.priority);
+    if (platform_confine(&typed, invocation->socket, why) < 0 ||
+        pass_contract(&typed.contract, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
+        set_variable(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT] ? "1" : NULL, why) <
+            0 ||
+        preload_gate(why) < 0)
+        return EXIT_FAILURE;
+
+    execvp(invocation->operand, invocation->operands);
+    r = fail_errno(why, "cannot run %s", text_quote(invocation->operand).text);
+    return r == -ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operand = "COMMAND",
+    .operands = OPERANDS_PROGRAM,
+    .summary = "run an unmodified CUDA or HIP program, and its children, under a contract",
+    .options = options,
+    .option_count = OPTION_COUNT,
+    .examples = "  gpuarbctl run --priority 50 -- python serve.py\n"
+                "  gpuarbctl run --priority -10 -- python train.py\n"
+                "  gpuarbctl run --priority 50 --period 25ms -- ./camera\n",
+    .run = run,
+};

@@ -1,0 +1,36 @@
+# The gate is loaded into other people's programs, and into containers as old as glibc 2.28. So it
+# has its own objects, from which the linker keeps only what is used and exports only the hooks.
+GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
+GATE_SOURCES := $(wildcard client/preload/*.c proto/lease_*.c proto/lessee*.c) proto/packet.c \
+	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c memfd.c reason.c spin.c text.c) \
+	core/costs.c core/cu_set.c core/pacer.c
+GATE_OBJ := $(BUILD)/obj/gate
+
+$(GATE_OBJ)/%.o: %.c | $(PROTO_HEADER)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(GATE_CFLAGS) -fvisibility=hidden -ffunction-sections \
+		-fdata-sections -ftls-model=initial-exec -MD -MP -c $< -o $@
+
+$(GATE_OBJ)/client/preload/dlsym.o: GATE_CFLAGS := -O2 -foptimize-sibling-calls -fno-sanitize=all
+
+# Before glibc 2.34 these were not in libc. Linking against empty libraries of the old names makes
+# the gate ask for those, which every glibc has, and for no particular version of each function.
+old_libdl.so.2 := dlerror dlopen dlvsym
+old_libpthread.so.0 := pthread_create pthread_detach pthread_once pthread_sigmask
+$(GATE_OBJ)/old/%: client/preload/build.mk
+	@mkdir -p $(@D)
+	printf 'void %s(void) {}\n' $(old_$*) | $(CC) -x c -w -shared -nostdlib -Wl,-soname,$* -o $@ -
+
+$(GATE): $(GATE_SOURCES:%.c=$(GATE_OBJ)/%.o) $(addprefix $(GATE_OBJ)/old/,libdl.so.2 libpthread.so.0)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,--gc-sections -Wl,-Bsymbolic -Wl,-z,defs -Wl,-z,now \
+		-o $@ $^
+
+all: $(GATE)
+
+.PHONY: install-gate
+install: install-gate
+install-gate: $(GATE)
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/gpuarb $<
+
+$(BUILD)/tests/unit-habits: $(call objects,client/preload/habits.c)

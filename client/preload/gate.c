@@ -1,0 +1,92 @@
+#include "client/preload/gate.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "client/preload/hook.h"
+#include "client/preload/membership.h"
+#include "client/preload/settings.h"
+
+/* The lock is held for microseconds, and sleeping on it would cost tens of them. */
+#define GATE_INITIALIZER                                                                           \
+    {                                                                                              \
+        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,                                             \
+        .queues = { &gate.queues, &gate.queues },                                                  \
+        .lanes = { &gate.lanes, &gate.lanes },                                                     \
+        .captures = { &gate.captures, &gate.captures },                                            \
+    }
+
+struct gate gate = GATE_INITIALIZER;
+struct costs gate_costs;
+struct habits gate_habits;
+_Thread_local bool gate_entered;
+
+void gate_lock(void)
+{
+    pthread_mutex_lock(&gate.lock);
+}
+
+void gate_unlock(void)
+{
+    pthread_mutex_unlock(&gate.lock);
+}
+
+static uint64_t count_unpaced(const struct runtime *runtime)
+{
+    uint64_t calls = 0;
+
+    for (struct hook *const *hook = runtime->hooks; *hook; hook++)
+        calls += (*hook)->unpaced;
+    return calls;
+}
+
+static void print_tally(const struct tally *tally)
+{
+    const uint64_t *launches = tally->launches;
+
+    say("launches: %" PRIu64 " plain, %" PRIu64 " extended, %" PRIu64 " cooperative, %" PRIu64
+        " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64 " jobs",
+        launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
+        launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
+        count_unpaced(&cuda_runtime) + count_unpaced(&hip_runtime), tally->jobs);
+    say("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
+        " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
+        " ms; waited for room %" PRId64 " ms",
+        tally->paced, tally->unmeasured, tally->timed, tally->dry,
+        tally->lead_ns / (int64_t)MAX(tally->paced, 1) / USEC, tally->events, tally->held_ns / MSEC,
+        tally->room_ns / MSEC);
+}
+
+/* Registered after the runtime's own handlers, so it runs before them. */
+static void close_gate(void)
+{
+    if (gate_entered) /* a signal handler is exiting, and this thread may hold the lock */
+        return;
+    gate_entered = true;
+    gate_lock();
+    gate.closed = true;
+    list_for_each (queue, &gate.queues, struct queue, link)
+        queue_end_job(queue, clock_now());
+    if (settings()->debug && gate.keeper.started)
+        print_tally(&gate.tally);
+    gate_unlock();
+    gate_entered = false;
+}
+
+/* The parent's streams, queues and keeper are not the child's, which joins by itself if need be. */
+static void start_afresh(void)
+{
+    membership_disown();
+    gate = (struct gate)GATE_INITIALIZER;
+}
+
+void gate_watch_process(void)
+{
+    static bool watching;
+
+    if (watching)
+        return;
+    watching = true;
+    atexit(close_gate);
+    pthread_atfork(NULL, NULL, start_afresh);
+}

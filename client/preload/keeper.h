@@ -1,0 +1,11 @@
+/*
+ * The gate's one thread. It ends jobs that the program does not wait for, reports their use, and
+ * follows the daemon. No launch passes through it.
+ */
+#pragma once
+
+/* With the gate's lock. */
+void keeper_start(void);
+
+/* Without it, once there is work to watch. */
+void keeper_rouse(void);

@@ -1,0 +1,222 @@
+#include "client/preload/lane.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/preload/settings.h"
+
+/* What a pair of timing events adds to the launch between them. */
+#define TIMING_COST_NS (4 * USEC)
+
+/* During a capture nothing can be seen to end, so work is taken to last this long. */
+#define UNSEEN_WORK_NS (10 * MSEC)
+
+enum {
+    IDLE_LANES_MAX = 256, /* threads that exit leave theirs behind */
+};
+
+struct capture {
+    struct list link;
+    struct stream stream;
+};
+
+void capture_begin(const struct stream *stream)
+{
+    struct capture *capture = malloc(sizeof(*capture));
+
+    if (!capture) {
+        gate.closed = true; /* better unmanaged than a broken capture */
+        return;
+    }
+    capture->stream = *stream;
+    list_append(&gate.captures, &capture->link);
+}
+
+void capture_end(const struct stream *stream)
+{
+    list_for_each (capture, &gate.captures, struct capture, link) {
+        if (stream_equal(&capture->stream, stream)) {
+            list_remove(&capture->link);
+            free(capture);
+            return;
+        }
+    }
+}
+
+bool is_any_capturing(void)
+{
+    return !list_empty(&gate.captures);
+}
+
+static void destroy_event(const struct lane *lane, void *event)
+{
+    if (event)
+        lane->stream.runtime->destroy(&lane->stream, event);
+}
+
+static void lane_free(struct lane *lane)
+{
+    for (size_t i = 0; i < PACER_DEPTH; i++) {
+        destroy_event(lane, lane->flights[i].start);
+        destroy_event(lane, lane->flights[i].end);
+        destroy_event(lane, lane->flights[i].done);
+    }
+    destroy_event(lane, lane->tail);
+    destroy_event(lane, lane->start);
+    list_remove(&lane->link);
+    list_remove(&lane->in_queue);
+    free(lane);
+}
+
+/* A lane that a thread is launching on is not the one about to go. */
+void lanes_drop(const struct runtime *runtime, const void *handle)
+{
+    list_for_each_safe (lane, &gate.lanes, struct lane, link)
+        if (lane->stream.runtime == runtime && (!handle || lane->stream.handle == handle) &&
+            lane->callers == 0)
+            lane_free(lane);
+}
+
+static void trim_idle_lanes(void)
+{
+    unsigned idle = 0;
+
+    list_for_each_safe (lane, &gate.lanes, struct lane, link)
+        if (!lane->queue && lane->callers == 0 && ++idle > IDLE_LANES_MAX)
+            lane_free(lane);
+}
+
+static struct lane *lane_new(const struct stream *stream)
+{
+    static bool warned;
+    struct lane *lane = calloc(1, sizeof(*lane));
+    struct reason why;
+    int r = lane ? stream->runtime->identify(stream, lane->uuid, &why) : fail_no_memory(&why);
+
+    if (r < 0) {
+        if (r == -ENOTSUP || settings()->strict)
+            refuse_to_run(&why);
+        if (!warned)
+            say("%s; running unmanaged", why.text);
+        warned = true;
+        free(lane);
+        return NULL;
+    }
+    trim_idle_lanes();
+    lane->stream = *stream;
+    lane->gpu = hash_bytes(0, lane->uuid, strlen(lane->uuid));
+    list_init(&lane->in_queue);
+    list_insert_before(gate.lanes.next, &lane->link);
+    return lane;
+}
+
+/* The most recently used come first. */
+struct lane *lane_of(const struct stream *stream)
+{
+    list_for_each (lane, &gate.lanes, struct lane, link) {
+        if (stream_equal(&lane->stream, stream)) {
+            list_remove(&lane->link);
+            list_insert_before(gate.lanes.next, &lane->link);
+            return lane;
+        }
+    }
+    return lane_new(stream);
+}
+
+static bool record(struct lane *lane, void **event, bool timed)
+{
+    if (is_any_capturing())
+        return false;
+    gate.tally.events++;
+    return lane->stream.runtime->record(&lane->stream, event, timed);
+}
+
+void lane_prepare(struct lane *lane, struct call *call)
+{
+    lane->launching++;
+    call->timed = call->paced && !lane->timing && costs_wants_sample(&gate_costs, call->key) &&
+                  record(lane, &lane->start, true);
+    lane->timing |= call->timed;
+    gate.tally.timed += call->timed;
+}
+
+static bool add_flight(struct lane *lane, const struct call *call, int64_t now)
+{
+    struct flight *flight = &lane->flights[(lane->pacer.first + lane->pacer.count) % PACER_DEPTH];
+
+    if (lane->pacer.count == PACER_DEPTH ||
+        !record(lane, call->timed ? &flight->end : &flight->done, call->timed))
+        return false;
+    if (call->timed) {
+        void *spare = flight->start;
+
+        flight->start = lane->start;
+        lane->start = spare;
+    }
+    flight->key = call->key;
+    flight->timed = flight->learns = call->timed;
+
+    /* A kernel's first launch may spend milliseconds loading it. A copy works during its call. */
+    flight->earliest_ns = call->kind == LAUNCH_COPY ? 0 : now - LAUNCH_LEAD_NS;
+    pacer_launched(&lane->pacer, call->cost_ns, now);
+    return true;
+}
+
+void lane_launched(struct lane *lane, const struct call *call, bool succeeded, int64_t now)
+{
+    lane->launching--;
+    lane->timing &= !call->timed;
+    lane->launched_ns = now;
+    if (!succeeded || (call->paced && add_flight(lane, call, now)))
+        return;
+    lane->unmarked = true;
+    if (lane->stream.thread && lane->queue)
+        record(lane, &lane->tail, false);
+}
+
+static void learn(const struct lane *lane, const struct flight *flight)
+{
+    float ms;
+
+    if (lane->stream.runtime->elapsed(&lane->stream, flight->start, flight->end, &ms)) {
+        int64_t ns = MIN((int64_t)(ms * (float)MSEC), clock_now() - flight->earliest_ns);
+
+        costs_learn(&gate_costs, flight->key, MAX(ns - TIMING_COST_NS, USEC));
+    }
+}
+
+static bool land_oldest(struct lane *lane, int64_t *longest_ns, int64_t now)
+{
+    struct pacer *pacer = &lane->pacer;
+    const struct flight *flight = &lane->flights[pacer->first];
+
+    if (!lane->stream.runtime->is_over(&lane->stream, flight->timed ? flight->end : flight->done)) {
+        pacer_still_running(pacer, now);
+        return false;
+    }
+    if (flight->learns)
+        learn(lane, flight);
+    *longest_ns = MAX(*longest_ns, pacer->cost_ns[pacer->first]);
+    pacer_finished(pacer, now);
+    return true;
+}
+
+bool lane_poll(struct lane *lane, int64_t *longest_ns, int64_t now)
+{
+    const struct stream *stream = &lane->stream;
+
+    if (is_any_capturing())
+        return lane->launching || now - lane->launched_ns < UNSEEN_WORK_NS;
+    while (lane->pacer.count && land_oldest(lane, longest_ns, now))
+        continue;
+    if (lane->unmarked && lane->pacer.count == 0 && !lane->launching)
+        lane->unmarked =
+            (lane->tail || !stream->thread) && !stream->runtime->is_over(stream, lane->tail);
+    return lane->launching || lane->unmarked || lane->pacer.count;
+}
+
+void lane_distrust(struct lane *lane)
+{
+    for (size_t i = 0; i < PACER_DEPTH; i++)
+        lane->flights[i].learns = false;
+}

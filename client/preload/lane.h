@@ -1,0 +1,66 @@
+/*
+ * One of the program's streams, and what it has in flight. A paced launch is followed by an event.
+ * Any other costs the stream nothing, and its end is found by asking about the whole stream.
+ */
+#pragma once
+
+#include "client/preload/call.h"
+#include "client/preload/gate.h"
+#include "client/preload/runtime.h"
+#include "core/pacer.h"
+
+/* The events are made on first use, and serve the slot's later tenants. */
+struct flight {
+    struct work_key key;
+    int64_t earliest_ns; /* that it can have started */
+    bool timed, learns;
+    void *start, *end; /* timing events */
+    void *done;        /* in place of end, where its time is not wanted */
+};
+
+struct lane {
+    struct list link;
+    struct stream stream;
+    char uuid[UUID_BYTES];
+    uint64_t gpu; /* a hash of it */
+    unsigned callers, launching;
+
+    struct queue *queue; /* that its work is charged to; NULL once it has drained */
+    struct list in_queue;
+
+    struct pacer pacer;
+    struct flight flights[PACER_DEPTH];
+    bool unmarked; /* it has work that is not among the flights */
+    void *tail;    /* after that work, where other threads cannot name the stream */
+    void *start;   /* before the launch that is being timed */
+    bool timing;
+    int64_t launched_ns;
+
+    uint64_t history; /* the last few launches' shapes */
+    struct {
+        struct work_key key;
+        int64_t cost_ns, admitted_ns; /* 0 if there is nothing to learn from it */
+    } previous;
+};
+
+/* Finds or makes it. NULL if its GPU is unknown or memory has run out. */
+struct lane *lane_of(const struct stream *stream);
+
+/* Before the runtime destroys a stream or, given NULL, perhaps any of them. */
+void lanes_drop(const struct runtime *runtime, const void *handle);
+
+/* Around the launch itself. */
+void lane_prepare(struct lane *lane, struct call *call);
+void lane_launched(struct lane *lane, const struct call *call, bool succeeded, int64_t now);
+
+/* Whether it still has work. Raises *longest_ns to the estimates of the launches that have ended.
+ */
+bool lane_poll(struct lane *lane, int64_t *longest_ns, int64_t now);
+
+/* What is in flight has taken so long that its time says nothing of its cost. */
+void lane_distrust(struct lane *lane);
+
+/* While any stream of the process is capturing, the gate records and queries nothing. */
+void capture_begin(const struct stream *stream);
+void capture_end(const struct stream *stream);
+bool is_any_capturing(void);

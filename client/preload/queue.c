@@ -1,0 +1,189 @@
+#include "client/preload/queue.h"
+
+/* A program that launches again so soon after waiting is still on the same job. */
+#define RESUME_NS (200 * USEC)
+
+/* One that has not waited may just be slow to launch, and gets longer. */
+#define QUIET_NS MSEC
+
+#define LAUNCH_BOUND_NS MSEC
+#define LONGEST_INSISTENCE_NS (2 * MSEC)
+
+/* The keeper looks this often, or after a sixteenth of the job's age. */
+#define SHORTEST_TICK_NS (100 * USEC)
+#define LONGEST_TICK_NS MSEC
+
+static void meter(struct queue *queue, int64_t now)
+{
+    struct usage *usage = &queue->usage;
+
+    if (!list_empty(&queue->lanes) && now > queue->metered_ns) {
+        if (usage->used_ns == 0)
+            usage->began_ns = queue->metered_ns;
+        if (queue->metered)
+            usage->used_ns += now - queue->metered_ns;
+        usage->until_ns = queue->drained_ns = now;
+    }
+    queue->metered_ns = MAX(queue->metered_ns, now);
+}
+
+static void release_lane(struct lane *lane)
+{
+    list_remove(&lane->in_queue);
+    lane->queue = NULL;
+}
+
+void queue_poll(struct queue *queue, int64_t now)
+{
+    meter(queue, now);
+    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue)
+        if (!lane_poll(lane, &queue->usage.longest_ns, now))
+            release_lane(lane);
+}
+
+void queue_report(struct queue *queue, const struct lease_view *view)
+{
+    struct usage *usage = &queue->usage;
+
+    usage->drained = view->verdict == LEASE_HOLD && list_empty(&queue->lanes);
+    if (queue->open &&
+        (usage->drained || usage->wanted_ns || usage->used_ns >= view->grant.report_ns))
+        lessee_used(queue->lessee, view->job, usage);
+}
+
+void queue_end_job(struct queue *queue, int64_t now)
+{
+    if (!queue->open)
+        return;
+    meter(queue, now);
+    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue)
+        release_lane(lane);
+    queue->usage.drained = false;
+    if (queue->usage.used_ns)
+        lessee_used(queue->lessee, queue->job, &queue->usage);
+    if (!queue->leased)
+        lessee_end(queue->lessee, queue->job, queue->started_ns ? OUTCOME_OK : OUTCOME_CANCELLED,
+                   queue->started_ns, queue->started_ns ? queue->drained_ns : 0);
+    queue->usage = (struct usage){ 0 };
+    queue->open = false;
+}
+
+static bool begin_job(struct queue *queue, int64_t now)
+{
+    const struct lease_terms terms = { .job = queue->job + 1, .flags = LEASE_PACED };
+
+    if (lessee_begin(queue->lessee, &terms, now) < 0)
+        return false;
+    queue->job = terms.job;
+    queue->started_ns = queue->burst_ns = 0;
+    queue->open = true;
+    gate.tally.jobs++;
+    return true;
+}
+
+static void look(struct queue *queue, struct lease_view *view, int64_t now)
+{
+    lessee_look(queue->lessee, view, now);
+    queue->job = view->job;
+    queue->metered = view->verdict == LEASE_HOLD || view->grant.contested;
+}
+
+void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
+{
+    if (queue->open) {
+        look(queue, view, now);
+        if (view->verdict != LEASE_OVER || queue->leased)
+            return;
+        queue_end_job(queue, now); /* the daemon has ended it, but the program goes on */
+    }
+    if (!queue->lessee) {
+        *view = (struct lease_view){ .verdict = LEASE_UNMANAGED };
+    } else if (begin_job(queue, now)) {
+        look(queue, view, now);
+    } else { /* the daemon has yet to read of earlier jobs */
+        look(queue, view, now);
+        view->verdict = lessee_is_unmanaged(queue->lessee, now) ? LEASE_UNMANAGED : LEASE_HOLD;
+    }
+}
+
+void queue_resume(struct queue *queue, int64_t now)
+{
+    if (queue->waited_ns)
+        habit_of(&gate_habits, queue->last_key)->resumes = now - queue->waited_ns < RESUME_NS;
+    queue->waited_ns = 0;
+}
+
+void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now)
+{
+    if (!queue->open)
+        return;
+    if (lane->queue != queue) {
+        meter(queue, now);
+        list_move_to_end(&queue->lanes, &lane->in_queue);
+        lane->queue = queue;
+    }
+    if (!queue->started_ns)
+        queue->started_ns = queue->drained_ns = now;
+    if (!queue->burst_ns)
+        queue->burst_ns = now;
+    queue->launched_ns = now;
+    queue->last_key = key;
+}
+
+static bool is_idle(const struct queue *queue)
+{
+    return !queue->leased && list_empty(&queue->lanes) && queue->waiters == 0;
+}
+
+/*
+ * Under `overlap`, lower work has had the device while the program was busy launching. Now only the
+ * device keeps it waiting, and the driver would let that work finish its time slice first.
+ */
+void queue_await(struct queue *queue, int64_t now)
+{
+    int64_t launching_ns = queue->burst_ns ? queue->launched_ns - queue->burst_ns : 0;
+
+    list_for_each (lane, &queue->lanes, struct lane, in_queue)
+        lane->previous.admitted_ns = 0; /* no lead would keep the device busy through this */
+    queue->burst_ns = 0;
+    if (queue->open && launching_ns >= LAUNCH_BOUND_NS && !list_empty(&queue->lanes))
+        lessee_insist(queue->lessee, now + MIN(launching_ns / 4, LONGEST_INSISTENCE_NS));
+}
+
+/* Ending at once lets lower work back soonest, but in mid-request it lets that work in the way. */
+void queue_settle(struct queue *queue, int64_t now)
+{
+    if (!queue->open || queue->waited_ns)
+        return;
+    queue_poll(queue, now);
+    if (!is_idle(queue))
+        return;
+    queue->waited_ns = now;
+    if (!habit_of(&gate_habits, queue->last_key)->resumes)
+        queue_end_job(queue, now);
+}
+
+int64_t queue_tend(struct queue *queue, int64_t now)
+{
+    int64_t quiet_ns =
+        queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
+    struct lease_view view;
+
+    if (!queue->open)
+        return NEVER;
+
+    /* Asking the driver would get in the way of a thread that is launching. */
+    if (now - queue->launched_ns < SHORTEST_TICK_NS)
+        meter(queue, now);
+    else
+        queue_poll(queue, now);
+    if (is_idle(queue) && now >= quiet_ns) {
+        queue_end_job(queue, now);
+        return NEVER;
+    }
+    look(queue, &view, now);
+    queue_report(queue, &view);
+    if (list_empty(&queue->lanes) && !queue->leased && now >= quiet_ns)
+        return NEVER; /* a held thread shows the signs of life */
+    return now + CLAMP((now - queue->started_ns) / 16, SHORTEST_TICK_NS, LONGEST_TICK_NS);
+}

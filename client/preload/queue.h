@@ -1,0 +1,49 @@
+/*
+ * The process's work on one GPU, as the daemon hears of it. A job lasts from a launch until the
+ * work has drained and the program has gone quiet. During a lease, the job is the lease's.
+ */
+#pragma once
+
+#include "client/preload/lane.h"
+#include "proto/lessee.h"
+
+struct queue {
+    struct list link;
+    char uuid[UUID_BYTES];
+    struct lessee *lessee; /* NULL while unmanaged */
+    bool leased;           /* the client library owns the lessee, and begins and ends the job */
+    pthread_t leaseholder;
+    unsigned waiters; /* threads that use it while they are without the lock */
+
+    bool open; /* it has a job */
+    uint64_t job;
+    struct list lanes; /* those with work in flight */
+    struct usage usage;
+    bool metered; /* while a job is uncontested, the daemon charges it by the clock instead */
+    int64_t metered_ns;
+    int64_t started_ns, launched_ns, drained_ns;
+
+    struct work_key last_key;
+    int64_t burst_ns;  /* of its first launch since it last began to wait; 0 if none */
+    int64_t waited_ns; /* when the program saw its last launch end; 0 if it has not */
+};
+
+/* What the next launch may do. Begins a job if there is none. */
+void queue_look(struct queue *queue, struct lease_view *view, int64_t now);
+
+void queue_poll(struct queue *queue, int64_t now);
+void queue_report(struct queue *queue, const struct lease_view *view);
+
+/* A launch has been asked for; it is about to go. */
+void queue_resume(struct queue *queue, int64_t now);
+void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now);
+
+/* The program is about to wait for the device; it has waited. */
+void queue_await(struct queue *queue, int64_t now);
+void queue_settle(struct queue *queue, int64_t now);
+
+/* For the keeper. Returns when to call again; NEVER for after the next launch. */
+int64_t queue_tend(struct queue *queue, int64_t now);
+
+/* Whatever is still in flight is charged to nobody. */
+void queue_end_job(struct queue *queue, int64_t now);
