@@ -1,6 +1,8 @@
 /* Compares gpuarb's declarations of the CUDA driver API with NVIDIA's. */
 #if __has_include(<cuda.h>)
+#define __CUDA_API_VERSION_INTERNAL /* NOLINT(bugprone-reserved-identifier): older forms too */
 #include <cuda.h>
+#include <cudaTypedefs.h>
 #endif
 
 #include "tests/test.h"
@@ -8,6 +10,8 @@
 #if defined(CUDA_VERSION) && CUDA_VERSION >= 12050
 
 #include "base/cuda_abi.h"
+#include "client/preload/call.h"
+#include "client/preload/cuda_hooks.h"
 
 #define CHECK_CONSTANT(name, value)                                                                \
     if ((name) != (value))                                                                         \
@@ -54,6 +58,17 @@ TEST(layouts_match)
     assert_same_offset(cuda_kernel_node, extra, CUDA_KERNEL_NODE_PARAMS, extra);
     assert_same_offset(cuda_kernel_node, kernel, CUDA_KERNEL_NODE_PARAMS, kern);
     assert_same_offset(cuda_kernel_node, context, CUDA_KERNEL_NODE_PARAMS, ctx);
+
+    assert_same_size(cuda_launch_config, CUlaunchConfig);
+    assert_same_offset(cuda_launch_config, block, CUlaunchConfig, blockDimX);
+    assert_same_offset(cuda_launch_config, shared_bytes, CUlaunchConfig, sharedMemBytes);
+    assert_same_offset(cuda_launch_config, stream, CUlaunchConfig, hStream);
+
+    assert_same_size(cuda_copy_2d, CUDA_MEMCPY2D);
+    assert_same_offset(cuda_copy_2d, width_bytes, CUDA_MEMCPY2D, WidthInBytes);
+    assert_same_size(cuda_copy_3d, CUDA_MEMCPY3D);
+    assert_same_offset(cuda_copy_3d, width_bytes, CUDA_MEMCPY3D, WidthInBytes);
+    assert_same_offset(cuda_copy_3d, width_bytes, CUDA_MEMCPY3D_PEER, WidthInBytes);
 }
 
 /* From here on, our parameter lists speak of NVIDIA's structs. */
@@ -70,10 +85,30 @@ TEST(layouts_match)
         fail_msg("%s does not take %s", #name #suffix, #parameters);
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-TEST(signatures_match)
+TEST(signatures_match){ CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
+                            CUDA_OPTIONAL_FUNCTIONS(CHECK_SIGNATURE)
+                                CUDA_GATE_FUNCTIONS(CHECK_SIGNATURE) }
+
+#define cuda_launch_config CUlaunchConfig_st
+#define cuda_copy_2d CUDA_MEMCPY2D_st
+#define cuda_copy_3d CUDA_MEMCPY3D_st
+#define cuda_copy_peer CUDA_MEMCPY3D_PEER_st
+#define cuda_copy_attributes CUmemcpyAttributes_st
+#define cuda_copy_operation CUDA_MEMCPY3D_BATCH_OP_st
+#define cuda_launch CUDA_LAUNCH_PARAMS_st
+
+/* NVIDIA names each function's type after the version that brought it. */
+#define CHECK_HOOK(symbol, name, since, per_thread, parameters, ...)                               \
+    if (!__builtin_types_compatible_p(PFN_##name##_v##since, CUresult(*) parameters))              \
+        fail_msg("%s does not take %s from version %d", #name, #parameters, since);
+
+TEST(the_gates_hooks_match)
 {
-    CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
-    CUDA_OPTIONAL_FUNCTIONS(CHECK_SIGNATURE)
+#if CUDA_VERSION >= 13000
+    CUDA_HOOKS(CHECK_HOOK)
+#else
+    skip();
+#endif
 }
 
 int main(void)
@@ -82,6 +117,7 @@ int main(void)
         cmocka_unit_test(constants_match),
         cmocka_unit_test(layouts_match),
         cmocka_unit_test(signatures_match),
+        cmocka_unit_test(the_gates_hooks_match),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

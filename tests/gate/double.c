@@ -1,0 +1,430 @@
+#include "tests/gate/double.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "client/preload/call.h"
+#include "client/preload/cuda_hooks.h"
+
+#define DECLARE_HOOKED(symbol, name, since, per_thread, parameters, ...) CUresult symbol parameters;
+#define DECLARE(name, suffix, parameters) CUresult name##suffix parameters;
+CUDA_HOOKS(DECLARE_HOOKED)
+CUDA_GATE_FUNCTIONS(DECLARE)
+
+/* A point in a stream's work. */
+struct mark {
+    int64_t over_ns;
+    unsigned unblocks; /* that it waits for */
+};
+
+struct CUstream_st {
+    CUcontext context;
+    struct mark end;
+    bool capturing, destroyed;
+};
+
+struct CUctx_st {
+    struct CUstream_st legacy;
+    unsigned resets;
+};
+
+struct CUevent_st {
+    CUcontext context;
+    unsigned resets;
+    struct mark mark;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct CUctx_st contexts[DOUBLE_GPUS];
+static struct double_counts counts;
+static unsigned unblocks, captures;
+static bool capture_broken;
+static _Thread_local CUcontext stack[4];
+static _Thread_local unsigned depth;
+static _Thread_local struct CUstream_st own_streams[DOUBLE_GPUS];
+
+static CUresult unlock(CUresult result)
+{
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+static void require(bool condition, const char *complaint)
+{
+    if (!condition) {
+        fprintf(stderr, "libcuda's double: %s\n", complaint);
+        abort();
+    }
+}
+
+struct double_counts double_counts(void)
+{
+    struct double_counts copy;
+
+    pthread_mutex_lock(&lock);
+    copy = counts;
+    unlock(0);
+    return copy;
+}
+
+void double_forget_extremes(void)
+{
+    pthread_mutex_lock(&lock);
+    counts.most_ahead_us = counts.largest_copy = 0;
+    unlock(0);
+}
+
+void double_unblock(void)
+{
+    pthread_mutex_lock(&lock);
+    unblocks++;
+    unlock(0);
+}
+
+/* Devices and contexts */
+
+CUresult cuDeviceGetUuid_v2(struct cuda_uuid *uuid, CUdevice device)
+{
+    const char *order = getenv("CUDA_VISIBLE_DEVICES");
+    int gpu = order && order[0] == '1' ? !device : device;
+
+    memset(uuid->bytes, 0xa0 + gpu, sizeof(uuid->bytes));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, unsigned attribute, CUdevice device)
+{
+    (void)device;
+    *value = attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED ? getenv("DOUBLE_MPS") != NULL : 40;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+    *context = &contexts[device];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice object)
+{
+    pthread_mutex_lock(&lock);
+    contexts[object].resets++;
+    return unlock(CUDA_SUCCESS);
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+    stack[depth] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+    *context = stack[depth];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context)
+{
+    require(++depth < ARRAY_SIZE(stack), "contexts are pushed and never popped");
+    return cuCtxSetCurrent(context);
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context)
+{
+    require(depth > 0, "a context is popped that was never pushed");
+    *context = stack[depth--];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    if (!stack[depth])
+        return DOUBLE_INVALID_CONTEXT;
+    *device = (CUdevice)(stack[depth] - contexts);
+    return CUDA_SUCCESS;
+}
+
+/* Streams */
+
+/* Takes the lock. NULL for a default stream without a context. */
+static CUstream find(CUstream handle, bool per_thread)
+{
+    CUcontext context = stack[depth];
+    CUstream stream;
+
+    pthread_mutex_lock(&lock);
+    if ((uintptr_t)handle > 2) {
+        require(!handle->destroyed, "a destroyed stream is used");
+        return handle;
+    }
+    if (!context)
+        return NULL;
+    per_thread = handle ? (uintptr_t)handle == 2 : per_thread;
+    stream = per_thread ? &own_streams[context - contexts] : &context->legacy;
+    stream->context = context;
+    return stream;
+}
+
+static CUresult progress(struct mark mark)
+{
+    capture_broken |= captures > 0;
+    return mark.unblocks <= unblocks && mark.over_ns <= clock_now() ? CUDA_SUCCESS
+                                                                    : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
+{
+    static struct CUstream_st streams[1024];
+    static size_t count;
+
+    (void)flags, (void)priority;
+    pthread_mutex_lock(&lock);
+    require(count < ARRAY_SIZE(streams), "too many streams");
+    *stream = &streams[count++];
+    (*stream)->context = stack[depth];
+    return unlock(CUDA_SUCCESS);
+}
+
+CUresult cuStreamDestroy_v2(CUstream object)
+{
+    find(object, false)->destroyed = true;
+    return unlock(CUDA_SUCCESS);
+}
+
+CUresult cuStreamGetCtx(CUstream handle, CUcontext *context)
+{
+    *context = find(handle, false)->context;
+    return unlock(CUDA_SUCCESS);
+}
+
+static CUresult query(CUstream handle, bool per_thread)
+{
+    CUstream stream = find(handle, per_thread);
+
+    return unlock(stream ? progress(stream->end) : DOUBLE_INVALID_CONTEXT);
+}
+
+CUresult cuStreamQuery(CUstream handle)
+{
+    return query(handle, false);
+}
+
+static CUresult synchronize(CUstream handle, bool per_thread)
+{
+    CUresult result;
+
+    while ((result = query(handle, per_thread)) == CUDA_ERROR_NOT_READY)
+        sleep_until(clock_now() + 20 * USEC);
+    return result;
+}
+
+CUresult cuStreamIsCapturing(CUstream handle, unsigned *capturing)
+{
+    CUstream stream = find(handle, false);
+
+    *capturing = stream && stream->capturing;
+    return unlock(stream ? CUDA_SUCCESS : DOUBLE_INVALID_CONTEXT);
+}
+
+static CUresult set_capturing(CUstream handle, bool per_thread, bool capturing)
+{
+    bool broken;
+
+    find(handle, per_thread)->capturing = capturing;
+    captures += capturing ? 1 : -1;
+    broken = capture_broken;
+    capture_broken = false;
+    return unlock(broken ? DOUBLE_CAPTURE_INVALIDATED : CUDA_SUCCESS);
+}
+
+/* Events */
+
+static CUevent alive(CUevent event)
+{
+    require(event->resets == event->context->resets, "an event outlives its context");
+    return event;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags)
+{
+    (void)flags;
+    require(stack[depth], "an event is made without a context");
+    *event = calloc(1, sizeof(**event));
+    pthread_mutex_lock(&lock);
+    **event = (struct CUevent_st){ .context = stack[depth], .resets = stack[depth]->resets };
+    counts.live_events++;
+    return unlock(CUDA_SUCCESS);
+}
+
+CUresult cuEventDestroy_v2(CUevent event)
+{
+    pthread_mutex_lock(&lock);
+    free(alive(event));
+    counts.live_events--;
+    return unlock(CUDA_SUCCESS);
+}
+
+CUresult cuEventRecord(CUevent event, CUstream handle)
+{
+    CUstream stream = find(handle, false);
+
+    require(stream && stream->context == alive(event)->context, "an event is in the wrong context");
+    event->mark = (struct mark){ MAX(stream->end.over_ns, clock_now()), stream->end.unblocks };
+    capture_broken |= captures > 0;
+    counts.events++;
+    return unlock(CUDA_SUCCESS);
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+    pthread_mutex_lock(&lock);
+    return unlock(progress(alive(event)->mark));
+}
+
+CUresult cuEventElapsedTime(float *ms, CUevent from, CUevent to)
+{
+    pthread_mutex_lock(&lock);
+    *ms = (float)(alive(to)->mark.over_ns - alive(from)->mark.over_ns) / MSEC;
+    return unlock(progress(to->mark));
+}
+
+/* Work */
+
+static CUresult launch(const void *kernel, CUstream handle, bool per_thread)
+{
+    CUstream stream = find(handle, per_thread);
+    int64_t now = clock_now();
+
+    if (!stream || !kernel)
+        return unlock(stream ? CUDA_ERROR_INVALID_VALUE : DOUBLE_INVALID_CONTEXT);
+    if (stream->capturing) {
+        counts.captured++;
+        return unlock(CUDA_SUCCESS);
+    }
+    counts.launches++;
+    counts.per_thread += stream == &own_streams[stream->context - contexts];
+    counts.most_ahead_us = MAX(counts.most_ahead_us, (stream->end.over_ns - now) / USEC);
+    if ((uintptr_t)kernel == UNTIL_UNBLOCKED)
+        stream->end.unblocks = unblocks + 1;
+    else
+        stream->end.over_ns = MAX(stream->end.over_ns, now) + (intptr_t)kernel * USEC;
+    return unlock(CUDA_SUCCESS);
+}
+
+/* At 10 GB/s. */
+static CUresult copy(CUdeviceptr to, const void *from, size_t bytes, CUstream stream,
+                     bool per_thread)
+{
+    memcpy((void *)to, from, bytes);
+    pthread_mutex_lock(&lock);
+    counts.copies++;
+    counts.largest_copy = MAX(counts.largest_copy, (long)bytes);
+    unlock(0);
+    return launch((void *)(1 + bytes / 10000), stream, per_thread);
+}
+
+/* As HIP does, it calls one of its own exports, which a preloaded library then sees twice. */
+static CUresult launch_by_export(const char *symbol, CUfunction function, CUstream stream)
+{
+    __typeof__(&cuLaunchKernel) exported =
+        __extension__(__typeof__(&cuLaunchKernel)) dlsym(RTLD_DEFAULT, symbol);
+
+    return exported(function, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
+}
+
+#define WITH_DEFAULT_STREAM(suffix, per_thread)                                                    \
+    CUresult cuLaunchKernel##suffix(CUfunction function, GRID_PARAMETERS, unsigned shared_bytes,   \
+                                    CUstream stream, void **parameters, void **extra)              \
+    {                                                                                              \
+        return launch(function, stream, per_thread);                                               \
+    }                                                                                              \
+    CUresult cuLaunchKernelEx##suffix(const struct cuda_launch_config *config,                     \
+                                      CUfunction function, void **parameters, void **extra)        \
+    {                                                                                              \
+        return config ? launch(function, config->stream, per_thread) : CUDA_ERROR_INVALID_VALUE;   \
+    }                                                                                              \
+    CUresult cuLaunchCooperativeKernel##suffix(CUfunction function, GRID_PARAMETERS,               \
+                                               unsigned shared_bytes, CUstream stream,             \
+                                               void **parameters)                                  \
+    {                                                                                              \
+        return launch_by_export("cuLaunchKernel" #suffix, function, stream);                       \
+    }                                                                                              \
+    CUresult cuGraphLaunch##suffix(CUgraphExec graph, CUstream stream)                             \
+    {                                                                                              \
+        return launch(graph, stream, per_thread);                                                  \
+    }                                                                                              \
+    CUresult cuMemcpyHtoDAsync_v2##suffix(CUdeviceptr to, const void *from, size_t bytes,          \
+                                          CUstream stream)                                         \
+    {                                                                                              \
+        return copy(to, from, bytes, stream, per_thread);                                          \
+    }                                                                                              \
+    CUresult cuStreamSynchronize##suffix(CUstream stream)                                          \
+    {                                                                                              \
+        return synchronize(stream, per_thread);                                                    \
+    }                                                                                              \
+    CUresult cuStreamBeginCapture_v2##suffix(CUstream stream, unsigned mode)                       \
+    {                                                                                              \
+        return set_capturing(stream, per_thread, true);                                            \
+    }                                                                                              \
+    CUresult cuStreamEndCapture##suffix(CUstream stream, CUgraph *graph)                           \
+    {                                                                                              \
+        return set_capturing(stream, per_thread, false);                                           \
+    }
+
+WITH_DEFAULT_STREAM(, false)
+WITH_DEFAULT_STREAM(_ptsz, true)
+
+CUresult cuLaunchGrid(CUfunction function, int width, int height)
+{
+    return launch(function, NULL, false);
+}
+
+/* Finding functions */
+
+#define ROW(symbol, name, since, per_thread, ...) { #symbol, #name, since, per_thread },
+static const struct {
+    const char *symbol, *name;
+    int since;
+    bool per_thread;
+} rows[] = {
+    { "cuGetProcAddress", "cuGetProcAddress", 11030, false },
+    { "cuGetProcAddress_v2", "cuGetProcAddress", 12000, false },
+    { "cuCtxGetCurrent", "cuCtxGetCurrent", 4000, false },
+    CUDA_HOOKS(ROW){ "future_launch", "cuLaunchKernel", DOUBLE_FUTURE, false },
+};
+
+CUresult future_launch(CUfunction function, GRID_PARAMETERS, unsigned shared_bytes, CUstream stream)
+{
+    return launch(function, stream, false);
+}
+
+/* dlvsym() finds what is really here, whatever is preloaded. */
+CUresult cuGetProcAddress(const char *name, void **address, int version, uint64_t flags)
+{
+    void *self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+
+    if (!name || !address)
+        return CUDA_ERROR_INVALID_VALUE;
+    *address = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if (strcmp(rows[i].name, name) == 0 && rows[i].since <= version &&
+            (!rows[i].per_thread || (per_thread && version >= 7000)))
+            *address = dlvsym(self, rows[i].symbol, "libcuda.so.1");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetProcAddress_v2(const char *name, void **address, int version, uint64_t flags,
+                             unsigned *status)
+{
+    CUresult result = cuGetProcAddress(name, address, version, flags);
+
+    if (result == CUDA_SUCCESS && status)
+        *status = !*address;
+    return result;
+}

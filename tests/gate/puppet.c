@@ -1,0 +1,249 @@
+/*
+ * A CUDA program that knows nothing of the gate. Each line of its input is a list of commands, such
+ * as "via dlsym; plain 100 x5; sync", and is answered by "= RESULT" and the double's counts.
+ */
+#include <dlfcn.h>
+#include <gpuarb.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "client/preload/call.h"
+#include "client/preload/cuda_hooks.h"
+#include "tests/gate/double.h"
+
+#define DECLARE_HOOKED(symbol, name, since, per_thread, parameters, ...) CUresult symbol parameters;
+CUDA_HOOKS(DECLARE_HOOKED)
+CUresult cuGetProcAddress(const char *name, void **address, int version, uint64_t flags);
+CUresult cuGetProcAddress_v2(const char *name, void **address, int version, uint64_t flags,
+                             unsigned *status);
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device);
+CUresult cuCtxSetCurrent(CUcontext context);
+CUresult cuCtxGetCurrent(CUcontext *context);
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority);
+
+enum {
+    THREADS = 4,
+    WRONG_RESULT = 9999,
+};
+
+static _Thread_local struct puppet {
+    char route[16];
+    int version;
+    bool per_thread;
+    CUstream stream;
+    CUcontext context;
+} my = { .route = "link", .version = CUDA_NEWEST_KNOWN };
+
+static void *look_up(const char *name, const char *symbol, void (*linked)(void))
+{
+    uint64_t flags = my.per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : 0;
+    void *library = dlopen("libcuda.so.1", RTLD_NOW), *address = NULL, *finder;
+
+    if (strcmp(my.route, "link") == 0)
+        return __extension__(void *) linked;
+    if (strcmp(my.route, "dlsym") == 0)
+        return dlsym(library, symbol);
+
+    /* As the runtime API does, it first asks cuGetProcAddress for itself. */
+    if (strcmp(my.route, "proc") == 0) {
+        cuGetProcAddress("cuGetProcAddress", &finder, 11030, 0);
+        (__extension__(__typeof__(&cuGetProcAddress)) finder)(name, &address, my.version, flags);
+    } else {
+        finder = dlsym(library, "cuGetProcAddress_v2");
+        (__extension__(__typeof__(&cuGetProcAddress_v2)) finder)("cuGetProcAddress", &finder,
+                                                                 my.version, 0, NULL);
+        (__extension__(__typeof__(&cuGetProcAddress_v2)) finder)(name, &address, my.version, flags,
+                                                                 NULL);
+    }
+    return address;
+}
+
+#define FIND(name, suffix)                                                                         \
+    (__extension__(__typeof__(&name##suffix))(                                                     \
+        my.per_thread ? look_up(#name, #name #suffix "_ptsz", (void (*)(void))name##suffix##_ptsz) \
+                      : look_up(#name, #name #suffix, (void (*)(void))name##suffix)))
+
+static CUresult copy(size_t bytes)
+{
+    unsigned char *from = malloc(bytes), *to = calloc(1, bytes);
+    CUresult result;
+
+    for (size_t i = 0; i < bytes; i += 251)
+        memset(from + i, (int)(i % 255) + 1, MIN(251, bytes - i));
+    result = FIND(cuMemcpyHtoDAsync, _v2)((CUdeviceptr)to, from, bytes, my.stream);
+    if (memcmp(from, to, bytes) != 0)
+        result = WRONG_RESULT;
+    free(from);
+    free(to);
+    return result;
+}
+
+static CUresult lease(const char *priority)
+{
+    static gpuarb_client *client;
+    static gpuarb_queue queue;
+    static gpuarb_job job;
+    struct gpuarb_contract contract =
+        GPUARB_INIT(gpuarb_contract, .name = "lease", .flags = GPUARB_LEASED,
+                    .priority = (int32_t)strtol(priority, NULL, 10));
+    struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
+    int r = 0;
+
+    if (strcmp(priority, "end") == 0) {
+        r = gpuarb_lease_end(client, job);
+        return (CUresult)(r < 0 ? -r : -gpuarb_wait(client, job, GPUARB_FOREVER, &receipt));
+    }
+    if (!client && (r = gpuarb_connect(NULL, &client)) == 0)
+        r = gpuarb_queue_open(client, &contract, &queue, NULL);
+    return (CUresult)(r < 0 ? -r : -gpuarb_lease_begin(client, queue, NULL, GPUARB_FOREVER, &job));
+}
+
+static CUresult use_gpu(const char *ordinal)
+{
+    my.context = NULL;
+    if (strcmp(ordinal, "none") != 0)
+        cuDevicePrimaryCtxRetain(&my.context, (int)strtol(ordinal, NULL, 10));
+    return cuCtxSetCurrent(my.context);
+}
+
+static CUresult work(const char *verb, uintptr_t amount)
+{
+    struct cuda_launch_config config = { { 1, 1, 1 }, { 1, 1, 1 }, .stream = my.stream };
+    void *kernel = (void *)amount;
+
+    if (strcmp(verb, "plain") == 0)
+        return FIND(cuLaunchKernel, )(kernel, 1, 1, 1, 1, 1, 1, 0, my.stream, NULL, NULL);
+    if (strcmp(verb, "extended") == 0)
+        return FIND(cuLaunchKernelEx, )(amount ? &config : NULL, kernel, NULL, NULL);
+    if (strcmp(verb, "cooperative") == 0)
+        return FIND(cuLaunchCooperativeKernel, )(kernel, 1, 1, 1, 1, 1, 1, 0, my.stream, NULL);
+    if (strcmp(verb, "graph") == 0)
+        return FIND(cuGraphLaunch, )(kernel, my.stream);
+    if (strcmp(verb, "copy") == 0)
+        return copy(amount * KIB);
+    if (strcmp(verb, "ancient") == 0)
+        return cuLaunchGrid(kernel, 1, 1);
+    if (strcmp(verb, "sync") == 0)
+        return FIND(cuStreamSynchronize, )(my.stream);
+    if (strcmp(verb, "capture") == 0)
+        return FIND(cuStreamBeginCapture, _v2)(my.stream, 0);
+    if (strcmp(verb, "captured") == 0)
+        return FIND(cuStreamEndCapture, )(my.stream, NULL);
+    if (strcmp(verb, "stream") == 0)
+        return cuStreamCreateWithPriority(&my.stream, 0, 0);
+    if (strcmp(verb, "destroy") == 0)
+        return cuStreamDestroy_v2(my.stream);
+    if (strcmp(verb, "reset") == 0)
+        return cuDevicePrimaryCtxReset_v2((int)amount);
+    return WRONG_RESULT;
+}
+
+static CUresult obey(const char *verb, const char *word)
+{
+    uintptr_t amount = strcmp(word, "block") == 0 ? UNTIL_UNBLOCKED : strtoul(word, NULL, 10);
+
+    if (strcmp(verb, "gpu") == 0)
+        return use_gpu(word);
+    if (strcmp(verb, "lease") == 0)
+        return lease(word);
+    if (strcmp(verb, "via") == 0)
+        snprintf(my.route, sizeof(my.route), "%s", word);
+    else if (strcmp(verb, "version") == 0)
+        my.version = (int)amount;
+    else if (strcmp(verb, "per-thread") == 0)
+        my.per_thread = amount;
+    else if (strcmp(verb, "default") == 0)
+        my.stream = NULL;
+    else if (strcmp(verb, "sleep") == 0)
+        sleep_until(clock_now() + (int64_t)amount * USEC);
+    else if (strcmp(verb, "unblock") == 0)
+        double_unblock();
+    else if (strcmp(verb, "forget") == 0)
+        double_forget_extremes();
+    else
+        return work(verb, amount);
+    return CUDA_SUCCESS;
+}
+
+static CUresult obey_line(const char *line);
+
+struct errand {
+    pthread_t thread;
+    struct puppet settings;
+    const char *line;
+    CUresult result;
+};
+
+static void *run_errand(void *data)
+{
+    struct errand *errand = data;
+
+    my = errand->settings;
+    cuCtxSetCurrent(my.context);
+    errand->result = obey_line(errand->line);
+    return NULL;
+}
+
+static CUresult in_threads(const char *line)
+{
+    struct errand errands[THREADS];
+    CUresult result = CUDA_SUCCESS;
+
+    for (size_t i = 0; i < THREADS; i++) {
+        errands[i] = (struct errand){ .settings = my, .line = line };
+        pthread_create(&errands[i].thread, NULL, run_errand, &errands[i]);
+    }
+    for (size_t i = 0; i < THREADS; i++) {
+        pthread_join(errands[i].thread, NULL);
+        result |= errands[i].result;
+    }
+    return result;
+}
+
+/* The rest of the line after "threads;" runs in several. */
+static CUresult obey_line(const char *line)
+{
+    CUresult result = CUDA_SUCCESS;
+    CUcontext current;
+
+    for (const char *next; result == CUDA_SUCCESS && *line; line = next + (*next == ';')) {
+        char command[64], verb[16] = "", word[16] = "", times[16] = "1";
+
+        next = strchrnul(line, ';');
+        snprintf(command, sizeof(command), "%.*s", (int)(next - line), line);
+        sscanf(command, "%15s %15s x%15s", verb, word, times);
+        if (strcmp(verb, "threads") == 0)
+            return in_threads(next + 1);
+        for (long left = strtol(times, NULL, 10); left > 0 && result == CUDA_SUCCESS; left--)
+            result = obey(verb, word);
+    }
+    cuCtxGetCurrent(&current);
+    return current == my.context ? result : WRONG_RESULT;
+}
+
+/* After "fork" the child takes over the input, and the parent waits to be killed. */
+int main(void)
+{
+    char line[512];
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    use_gpu("0");
+    while (fgets(line, sizeof(line), stdin)) {
+        bool forks = strcmp(line, "fork\n") == 0;
+        CUresult result = forks ? CUDA_SUCCESS : obey_line(line);
+        struct double_counts counts = double_counts();
+
+        if (forks && fork() > 0)
+            return wait(NULL) < 0;
+        printf("= %u pid %d launches %ld captured %ld copies %ld events %ld live_events %ld "
+               "per_thread %ld most_ahead_us %ld largest_copy %ld\n",
+               result, getpid(), counts.launches, counts.captured, counts.copies, counts.events,
+               counts.live_events, counts.per_thread, counts.most_ahead_us, counts.largest_copy);
+    }
+    return 0;
+}

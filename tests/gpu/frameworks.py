@@ -1,0 +1,196 @@
+"""Runs real frameworks natively and under `gpuarbctl run` beside a rival: `frameworks.py BUILD`.
+
+Results must match bit for bit, and status must show the launches and nothing unpaced. All the
+programs run at once. A framework that is not installed is a skip.
+"""
+import collections
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from framework_cases import STEPS
+
+PATIENCE_S = 90
+CASES_SCRIPT = str(Path(__file__).with_name("framework_cases.py"))
+MPS_CONTROL = "nvidia-cuda-mps-control"
+ENVIRONMENT = {
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+    "GPUARB_DEBUG": "gate",
+    "OMP_NUM_THREADS": "1",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+KERNELS = ("plain", "extended", "cooperative", "graph")
+
+# At least STEPS launches of these kinds must be seen.
+Case = collections.namedtuple("Case", "name function module kinds mps", defaults=[False])
+CASES = [
+    Case("torch-compile", "torch_compile", "triton", KERNELS),
+    Case("torch-eager", "torch_eager", "torch", ("plain",)),
+    Case("torch-graph", "torch_graph", "torch", ("graph",)),
+    Case("torch-loader", "torch_loader", "torch", ("copy",)),
+    Case("cupy", "cupy_kernels", "cupy", ("plain",)),
+    Case("cupy-fft", "cupy_fft", "cupy", KERNELS),
+    Case("jax", "jax_jit", "jax", KERNELS),
+    Case("torch-under-mps", "torch_eager", "torch", ("plain",), mps=True),
+]
+
+
+class Failure(Exception):
+    pass
+
+
+class Program:
+    def __init__(self, rig, label, command, environment=()):
+        self.label, self.deadline, self.log = label, rig.deadline, rig.folder / f"{label}.log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log,
+                env={**os.environ, **ENVIRONMENT, **dict(environment)})
+        rig.cleanup.callback(self.finish)
+
+    def failure(self, what):
+        return Failure(f"{self.label} {what}:\n{self.log.read_text()[-1500:]}")
+
+    def until(self, condition):
+        while not (value := condition()):
+            if self.process.poll() is not None:
+                raise self.failure(f"ended with status {self.process.returncode}")
+            if time.monotonic() > self.deadline:
+                raise self.failure("is taking too long")
+            time.sleep(0.1)
+        return value
+
+    def digest(self):
+        return self.until(lambda: re.search(r"digest (\w+)\n", self.log.read_text()))[1]
+
+    def finish(self):
+        self.process.stdin.close()
+        try:
+            return self.process.wait(max(5, self.deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()
+
+
+class Rig:
+    def __init__(self, build, cleanup):
+        self.cleanup, self.deadline = cleanup, time.monotonic() + PATIENCE_S
+        self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpuarb-")))
+        self.control = [f"{build}/bin/gpuarbctl", "--socket", f"{self.folder}/socket"]
+        (self.folder / "config").write_text("{}")
+        daemon = Program(self, "gpuarbd", [f"{build}/bin/gpuarbd", *self.control[1:], "--config",
+                                           f"{self.folder}/config"])
+        cleanup.callback(daemon.process.terminate)
+        self.backend = daemon.until(self.status)["devices"][0]["backend"]
+        self.mps = None
+
+    def status(self):
+        done = subprocess.run([*self.control, "status", "--json"], capture_output=True)
+        return done.returncode == 0 and json.loads(done.stdout)
+
+    def queue(self, name):
+        return next((queue for queue in self.status()["queues"] if queue["name"] == name), None)
+
+    def ask_mps(self, *arguments, command=""):
+        return subprocess.run([MPS_CONTROL, *arguments], input=command, text=True, timeout=30,
+                              stdout=subprocess.PIPE if command else subprocess.DEVNULL,
+                              env={**os.environ, **self.mps})
+
+    def start_mps(self):
+        """It is told to quit only after its clients have ended."""
+        if self.backend != "cuda" or not shutil.which(MPS_CONTROL):
+            return
+        (self.folder / "mps").mkdir()
+        self.mps = dict.fromkeys(["CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"],
+                                 f"{self.folder}/mps")
+        if self.ask_mps("-d").returncode == 0:
+            self.cleanup.callback(self.ask_mps, command="quit\n")
+        else:
+            self.mps = None
+
+    def start(self, label, arguments, priority=None, environment=()):
+        gate = [*self.control, "run", "--strict", "--name", label, f"--priority={priority}", "--"]
+        caches = {name: f"{self.folder}/{label}" for name in
+                  ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
+        return Program(self, label, [*(gate if priority is not None else []), sys.executable,
+                                     CASES_SCRIPT, *arguments], {**caches, **dict(environment)})
+
+
+def judge(rig, case, native, gated):
+    if native.digest() != gated.digest():
+        raise gated.failure("differs from the native run")
+    queue = rig.queue(case.name)
+    if not queue or not queue["gate"]:
+        raise gated.failure("was never seen to launch")
+    if sum(queue["gate"]["launches"][kind] for kind in case.kinds) < STEPS:
+        raise gated.failure(f"was seen to launch only {queue['gate']['launches']}")
+    if case.mps and not re.search(r"\d", rig.ask_mps(command="get_server_list\n").stdout):
+        raise gated.failure("did not run under MPS")
+    if gated.finish() != 0:
+        raise gated.failure(f"ended with status {gated.process.returncode}")
+
+    summary = re.findall(r"gpuarb\[\d+\]: (.*)", gated.log.read_text())
+    if queue["gate"]["unpaced"] or len(summary) != 2 or "; 0 unpaced calls" not in summary[0]:
+        raise gated.failure(f"went unpaced, or was warned: {queue['gate']}")
+    return summary
+
+
+def run_cases(rig, totals):
+    rig.start_mps()
+    cases = [case for case in CASES
+             if rig.backend != "cpu" and importlib.util.find_spec(case.module)
+             and (rig.mps or not case.mps)]
+    for case in CASES:
+        if case not in cases:
+            totals["skipped"] += 1
+            print(f"skip {case.name}")
+    if not cases:
+        return
+
+    rival = rig.start("rival", ["rival", rig.backend], priority=50)
+    rival.until(lambda: rig.queue("rival"))
+    natives = {function: rig.start(f"native-{function}", [function])
+               for function in {case.function for case in cases}}
+    gated = [rig.start(case.name, [case.function], -10, rig.mps if case.mps else ())
+             for case in cases]
+    for case, program in reversed(list(zip(cases, gated))):
+        try:
+            summary = judge(rig, case, natives[case.function], program)
+            print(f"ok   {case.name}", *summary, sep="\n     ", flush=True)
+            totals["passed"] += 1
+        except Failure as failure:
+            print(f"FAIL {case.name}: {failure}", flush=True)
+            totals["failed"] += 1
+    for program in natives.values():
+        program.process.stdin.close()
+    if rival.finish() != 0:
+        raise rival.failure("failed")
+
+
+def main():
+    totals = collections.Counter()
+    try:
+        with contextlib.ExitStack() as cleanup:
+            run_cases(Rig(sys.argv[1] if len(sys.argv) > 1 else "build", cleanup), totals)
+    except Failure as failure:
+        print(f"FAIL {failure}")
+        totals["failed"] += 1
+    counts = [totals[outcome] for outcome in ("passed", "failed", "skipped")]
+    print("frameworks: {} passed, {} failed, {} skipped".format(*counts))
+    if os.environ.get("TEST_TOTALS"):
+        with open(os.environ["TEST_TOTALS"], "a") as file:
+            print(*counts, file=file)
+    return 1 if totals["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
