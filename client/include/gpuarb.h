@@ -295,13 +295,17 @@ struct gpuarb_lease_options {
  * Waits until a GPUARB_LEASED queue may use the device. After 0, launch the work and call
  * gpuarb_lease_end(); exactly one receipt follows. After an error there is no lease and no receipt:
  * -ETIMEDOUT, -ETIME (skipped at its deadline), -ECANCELED, -EBUSY (the queue's last lease is still
- * open). A time-out of 0 takes only a grant that needs no waiting. options may be NULL.
+ * open), -EAGAIN (the daemon has long been stopped), -EDEADLK (the thread holds a later device). A
+ * time-out of 0 takes only a grant that needs no waiting. options may be NULL.
  */
 int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
                        const struct gpuarb_lease_options *options, int64_t timeout_ns,
                        gpuarb_job *job);
 
-/* Does not wait: the lease lasts until all that is now in its stream has run. */
+/*
+ * Does not wait: the lease lasts until all that is now in its stream has run. If the stream cannot
+ * be marked, the call fails and so does the lease.
+ */
 int gpuarb_lease_end(gpuarb_client *client, gpuarb_job job);
 
 /* Receipts */

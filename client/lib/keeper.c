@@ -46,12 +46,19 @@ static void destroy_lease(struct keeper *keeper, struct lease *lease)
 /* The thread */
 
 /* The device ran it for that long, from when it began at the earliest, and ended between looks. */
-static void end_lease(struct lease *lease, bool failed, int64_t elapsed_ns)
+static void end_lease(struct list *watched, struct lease *lease, bool failed, int64_t elapsed_ns)
 {
-    int64_t end_ns = CLAMP(lease->begun_ns + elapsed_ns, lease->running_ns, clock_now());
+    int64_t now = clock_now(), end_ns = CLAMP(lease->begun_ns + elapsed_ns, lease->running_ns, now);
 
     lessee_end(&lease->queue->lessee, lease->job, failed ? OUTCOME_FAILED : OUTCOME_OK,
                failed ? lease->begun_ns : MAX(end_ns - elapsed_ns, lease->begun_ns), end_ns);
+    list_remove(&lease->link);
+    list_for_each (behind, watched, struct lease, link) {
+        if (behind->queue == lease->queue && behind->marks.stream == lease->marks.stream) {
+            behind->begun_ns = MAX(behind->begun_ns, end_ns);
+            break;
+        }
+    }
 }
 
 static bool queue_has_earlier(struct list *watched, const struct lease *lease)
@@ -68,7 +75,7 @@ static int64_t poll_streams(struct keeper *keeper, struct list *watched)
     int64_t age_ns = NEVER;
 
     list_for_each_safe (lease, watched, struct lease, link) {
-        int64_t now, elapsed_ns;
+        int64_t now, elapsed_ns = 0;
         int r;
 
         if (queue_has_earlier(watched, lease))
@@ -81,8 +88,7 @@ static int64_t poll_streams(struct keeper *keeper, struct list *watched)
             lessee_beat(&lease->queue->lessee);
             continue;
         }
-        end_lease(lease, r < 0, elapsed_ns);
-        list_remove(&lease->link);
+        end_lease(watched, lease, r < 0, elapsed_ns);
         destroy_lease(keeper, lease);
     }
     return age_ns;

@@ -1,11 +1,15 @@
 #include "client/lib/marks.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/dl.h"
+
+#define EXIT_PATIENCE_NS (100 * MSEC)
 
 /* The two vendors agree on these numbers, and on the shape of these calls. */
 enum {
@@ -76,6 +80,19 @@ static int find_hip(struct runtime *hip, struct reason *why)
     return dl_borrow(names, functions, ARRAY_SIZE(functions), hip, why);
 }
 
+/* A runtime tears itself down as the process exits, and must not be in a call of ours then. */
+static atomic_bool exiting;
+static atomic_uint calls_under_way;
+
+static void stop_calling(void)
+{
+    int64_t until = clock_now() + EXIT_PATIENCE_NS;
+
+    exiting = true;
+    while (calls_under_way && clock_now() < until)
+        sleep_until(clock_now() + EXIT_PATIENCE_NS / 1000);
+}
+
 static int find_runtime(uint32_t which, const struct runtime **found, struct reason *why)
 {
     static struct runtime cuda = { .name = "CUDA", .backend = "cuda" };
@@ -89,7 +106,8 @@ static int find_runtime(uint32_t which, const struct runtime **found, struct rea
     pthread_mutex_lock(&lock);
     if (!runtime->found)
         r = runtime == &cuda ? find_cuda(runtime, why) : find_hip(runtime, why);
-    runtime->found = r == 0;
+    if (r == 0 && !runtime->found)
+        runtime->found = atexit(stop_calling) == 0;
     pthread_mutex_unlock(&lock);
     if (r == -ENOENT)
         return fail(why, -ENODEV, "the lease names a %s stream, and this process has not loaded %s",
@@ -177,13 +195,15 @@ int marks_init(struct marks *marks, const struct gpuarb_lease_options *options,
 
 void marks_free(struct marks *marks)
 {
-    if (!marks->start)
-        return;
-    enter(marks);
-    marks->runtime->destroy(marks->start);
-    if (marks->end)
-        marks->runtime->destroy(marks->end);
-    leave(marks);
+    calls_under_way++;
+    if (marks->start && !exiting) {
+        enter(marks);
+        marks->runtime->destroy(marks->start);
+        if (marks->end)
+            marks->runtime->destroy(marks->end);
+        leave(marks);
+    }
+    calls_under_way--;
 }
 
 int marks_record(struct marks *marks, void *event, struct reason *why)
@@ -199,7 +219,7 @@ int marks_record(struct marks *marks, void *event, struct reason *why)
 }
 
 /* In the default mode, a query would spoil any capture that another thread has under way. */
-int marks_poll(struct marks *marks, int64_t *elapsed_ns)
+static int query(struct marks *marks, int64_t *elapsed_ns)
 {
     const struct runtime *runtime = marks->runtime;
     int mode = CAPTURE_MODE_RELAXED, result;
@@ -215,4 +235,14 @@ int marks_poll(struct marks *marks, int64_t *elapsed_ns)
     if (result == NOT_READY || (result >= FIRST_CAPTURE_ERROR && result <= LAST_CAPTURE_ERROR))
         return -EAGAIN;
     return result ? -EIO : 0;
+}
+
+int marks_poll(struct marks *marks, int64_t *elapsed_ns)
+{
+    int r;
+
+    calls_under_way++;
+    r = exiting ? -EAGAIN : query(marks, elapsed_ns);
+    calls_under_way--;
+    return r;
 }

@@ -80,7 +80,10 @@ TEST(restarts_end_and_the_next_job_tries_again)
 
     start(NULL);
     job = hold_a_job(&rival);
-    kill_workers(victim.queue, 5);
+    for (int i = 0; i < 5; i++) { /* one killed while it loads a module would not count */
+        await_true(strcmp(worker_status(&own, victim.queue)->state, "ready") == 0);
+        kill_workers(victim.queue, 1);
+    }
     receipt = expect(&victim, job, GPUARB_FAILED);
     assert_contains(receipt.reason, "5 workers in a row");
     assert_string_equal(worker_status(&own, victim.queue)->state, "down");

@@ -1,0 +1,177 @@
+/* Leases that last as long as a stream's work, in the vendor's real runtime. */
+#include <dlfcn.h>
+#include <stdatomic.h>
+
+#include "base/cuda_abi.h"
+#include "base/hip_abi.h"
+#include "tests/integration/leasing.h"
+
+typedef void stream_callback(void *stream, unsigned status, void *data);
+
+/* The two runtimes agree on the shape of these. */
+static struct {
+    uint32_t runtime;
+    void *stream;
+    int (*add_callback)(void *stream, stream_callback *callback, void *data, unsigned flags);
+    int (*begin_capture)(void *stream, int mode);
+    int (*end_capture)(void *stream, void **graph);
+} own;
+
+static atomic_bool unblocked;
+
+static void find(void *pointer, void *library, const char *name)
+{
+    void *address = dlsym(library, name);
+
+    assert_non_null(address);
+    memcpy(pointer, (const void *)&address, sizeof(address));
+}
+
+static void load_cuda(void)
+{
+    CUcontext context;
+    struct reason why;
+    void *library;
+
+    assert_int_equal(cuda_load(&why), 0);
+    assert_int_equal(cuda.cuDevicePrimaryCtxRetain(&context, 0), 0);
+    assert_int_equal(cuda.cuCtxSetCurrent(context), 0);
+    assert_int_equal(cuda.cuStreamCreateWithPriority((CUstream *)&own.stream, 1, 0), 0);
+    library = dlopen("libcuda.so.1", RTLD_NOW);
+    own.runtime = GPUARB_CUDA;
+    find((void *)&own.add_callback, library, "cuStreamAddCallback");
+    find((void *)&own.begin_capture, library, "cuStreamBeginCapture_v2");
+    find((void *)&own.end_capture, library, "cuStreamEndCapture");
+}
+
+static void load_hip(void)
+{
+    struct reason why;
+    Dl_info where;
+    void *address, *library;
+
+    assert_int_equal(hip_load(&why), 0);
+    assert_int_equal(hip.hipStreamCreateWithPriority((hip_stream *)&own.stream, 1, 0), 0);
+    memcpy((void *)&address, (const void *)&hip.hipEventQuery, sizeof(address));
+    assert_true(dladdr(address, &where));
+    library = dlopen(where.dli_fname, RTLD_NOW);
+    own.runtime = GPUARB_HIP;
+    find((void *)&own.add_callback, library, "hipStreamAddCallback");
+    find((void *)&own.begin_capture, library, "hipStreamBeginCapture");
+    find((void *)&own.end_capture, library, "hipStreamEndCapture");
+}
+
+static void load_runtime(void)
+{
+    if (backend_is("cpu"))
+        skip();
+    if (!own.runtime)
+        backend_is("cuda") ? load_cuda() : load_hip();
+}
+
+static int teardown(void **state)
+{
+    unblocked = true;
+    return session_teardown(state);
+}
+
+static void await_unblocking(void *stream, unsigned status, void *data)
+{
+    (void)stream;
+    (void)status;
+    (void)data;
+    while (!unblocked)
+        sleep_until(clock_now() + MSEC);
+}
+
+static void block(void *stream)
+{
+    unblocked = false;
+    assert_int_equal(own.add_callback(stream, await_unblocking, NULL, 0), 0);
+}
+
+static int try_begin(gpuarb_queue queue, void *stream, gpuarb_job *job)
+{
+    return gpuarb_lease_begin(me->client, queue, LEASE(.runtime = own.runtime, .stream = stream),
+                              PATIENCE_NS, job);
+}
+
+/* Longer than the silence that would end its hold, if the library did not speak for it. */
+static void outlast_the_call_that_ends_it(void *stream)
+{
+    gpuarb_queue queue = open_queue(me, LEASED(.priority = 5)), low = open_queue(me, LEASED());
+    struct gpuarb_receipt receipt;
+    gpuarb_job first, second;
+    int64_t freed_ns;
+
+    assert_ok(try_begin(queue, stream, &first));
+    block(stream);
+    assert_ok(gpuarb_lease_end(me->client, first));
+    assert_ok(try_begin(queue, stream, &second));
+    assert_ok(gpuarb_lease_end(me->client, second));
+    sleep_until(clock_now() + 150 * MSEC);
+    expect_pending(me, first);
+    assert_held(me->client, low);
+
+    freed_ns = clock_now();
+    unblocked = true;
+    receipt = expect(me, first, GPUARB_OK);
+    assert_in_range(receipt.end_ns, freed_ns - 5 * MSEC, clock_now());
+    assert_true(expect(me, second, GPUARB_OK).end_ns >= receipt.end_ns);
+    end_lease(me, begin_lease(me->client, low), GPUARB_OK);
+}
+
+TEST(a_lease_lasts_until_its_stream_has_run)
+{
+    load_runtime();
+    outlast_the_call_that_ends_it(own.stream);
+}
+
+TEST(a_lease_can_be_on_the_default_stream)
+{
+    load_runtime();
+    outlast_the_call_that_ends_it(NULL);
+}
+
+TEST(a_stream_that_is_being_captured_is_refused_and_its_capture_unharmed)
+{
+    gpuarb_queue queue = open_queue(me, LEASED());
+    gpuarb_job job;
+    void *graph;
+
+    load_runtime();
+    assert_int_equal(own.begin_capture(own.stream, 0), 0);
+    assert_refused(try_begin(queue, own.stream, &job), -EINVAL, "being captured");
+    assert_int_equal(own.end_capture(own.stream, &graph), 0);
+}
+
+TEST(watching_a_stream_does_not_spoil_a_capture)
+{
+    gpuarb_queue queue = open_queue(me, LEASED());
+    gpuarb_job job;
+    void *graph;
+
+    load_runtime();
+    assert_ok(try_begin(queue, NULL, &job));
+    block(NULL);
+    assert_ok(gpuarb_lease_end(me->client, job));
+    assert_int_equal(own.begin_capture(own.stream, 0), 0);
+    sleep_until(clock_now() + 10 * MSEC);
+    assert_int_equal(own.end_capture(own.stream, &graph), 0);
+    unblocked = true;
+    expect(me, job, GPUARB_OK);
+}
+
+#define STREAM_TEST(name) cmocka_unit_test_setup_teardown(name, session_setup, teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STREAM_TEST(a_lease_lasts_until_its_stream_has_run),
+        STREAM_TEST(a_lease_can_be_on_the_default_stream),
+        STREAM_TEST(a_stream_that_is_being_captured_is_refused_and_its_capture_unharmed),
+        STREAM_TEST(watching_a_stream_does_not_spoil_a_capture),
+    };
+
+    return run_with_daemon(tests, NULL);
+}
