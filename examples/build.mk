@@ -10,7 +10,11 @@ $(BUILD)/examples/gpuarb_pb2.py: proto/gpuarb.proto
 $(BUILD)/examples/client.py: examples/client.py $(BUILD)/examples/gpuarb_pb2.py
 	cp $< $@
 
-C_EXAMPLE := $(BUILD)/examples/client $(call kernel_modules,brighten)
+$(BUILD)/examples/plugin.so: $(call objects,examples/plugin.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared
+
+C_EXAMPLE := $(BUILD)/examples/client $(BUILD)/examples/plugin.so $(call kernel_modules,brighten)
 
 all: $(C_EXAMPLE)
 test-programs: $(C_EXAMPLE) $(BUILD)/examples/client.py

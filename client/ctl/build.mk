@@ -1,4 +1,4 @@
-CTL_OBJECTS := $(call objects,$(wildcard client/ctl/*.c client/ctl/*/*.c))
+CTL_OBJECTS := $(call objects,$(wildcard client/ctl/*.c client/ctl/*/*.c client/ctl/*/*/*.c))
 
 $(BUILD)/bin/gpuarbctl: $(CTL_OBJECTS) $(COMMON) $(CLIENT_LIB)
 	@mkdir -p $(@D)
@@ -16,6 +16,7 @@ install: install-ctl
 install-ctl: $(BUILD)/bin/gpuarbctl
 	install -D -t $(DESTDIR)$(PREFIX)/bin $<
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb $(wildcard configs/*.jsonl)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb/scenarios $(wildcard configs/scenarios/*)
 
 # Import's readers, without its command line.
 IMPORT_SOURCES := $(filter-out %/import.c %/summary.c,$(wildcard client/ctl/import/*.c))
@@ -30,3 +31,10 @@ install: install-completion
 install-completion:
 	install -D -m 644 client/ctl/completion.bash $(DESTDIR)$(COMPLETION_DIR)/gpuarbctl
 	ln -sf gpuarbctl $(DESTDIR)$(COMPLETION_DIR)/gpuarbd
+
+# Scenario's configs and workloads, without its command line.
+SCENARIO_PARTS := $(call objects,client/ctl/command.c $(wildcard client/ctl/scenario/workloads/*.c) \
+	$(addprefix client/ctl/scenario/,config.c fields.c fit.c mask.c script.c workload.c))
+$(BUILD)/tests/integration-scenario_workloads: $(SCENARIO_PARTS) $(call objects,$(addprefix \
+	client/ctl/scenario/,bulletin.c hosted.c instance.c modules.c plugin.c rally.c stage.c))
+$(BUILD)/tests/integration-scenario_workloads: TEST_LIBS += $(CLIENT_LIB)

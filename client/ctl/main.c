@@ -6,7 +6,6 @@
 
 #pragma weak import_command
 #pragma weak report_command
-#pragma weak scenario_command
 
 static const struct command *commands[] = {
     &run_command,

@@ -10,6 +10,8 @@ test-programs: $(GPU_PROGRAMS)
 .PHONY: check-gpu
 check-gpu: all test-programs
 	@tests/gpu/check-gpu $(BUILD)
+	@tests/gpu/check-scenarios $(BUILD) $(or $(GPUARB_TEST_DATA),../shared/data)/scenarios \
+		$(BUILD)/scenarios
 
 CUDA_HOME ?= /usr/local/cuda
 $(call objects,tests/unit/cuda_abi.c): private ALL_CPPFLAGS += -idirafter $(CUDA_HOME)/include

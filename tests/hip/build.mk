@@ -54,5 +54,5 @@ check-hip:
 	@$(MAKE) --no-print-directory check-hip-releases
 
 check-hip-releases: all test-programs $(HIP_TESTS) $(HIP_RELEASES:%=$(BUILD)/tests/standin-hip%.so) \
-		$(addprefix $(KERNELS)/,builtin.so host_memory.so testing.hipfb)
+		$(addprefix $(KERNELS)/,builtin.so host_memory.so scenario.so scenario_huge.so testing.hipfb)
 	@tests/hip/check-hip $(BUILD) $(HIP_RELEASES)

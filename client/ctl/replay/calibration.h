@@ -7,7 +7,7 @@
 #include <gpuarb.h>
 #include <stdbool.h>
 
-#include "base/reason.h"
+#include "client/ctl/checked.h"
 
 /* A wave is as many blocks as the whole device runs at once. */
 struct calibration {
@@ -38,9 +38,3 @@ struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *ar
 /* The same work as a sliceable launch. */
 struct gpuarb_step sliceable_work_step(const struct work_size *size,
                                        struct gpuarb_arg arguments[2]);
-
-/* Passes on the result of a library call, with its reason. */
-static inline int checked(int r, struct reason *why)
-{
-    return r < 0 ? fail(why, r, "%s", gpuarb_error()) : r;
-}

@@ -1,0 +1,153 @@
+/*
+ * A workload as data: its arrays, and what it does in each phase. Writing a script touches no
+ * device; hosted.c turns it into jobs. Errors are kept for script_write() to return.
+ *
+ * Transfers and launches follow each other as on a stream, and go to the daemon as one job. A job
+ * ends, and is waited for, at script_wait(), script_call() and the end of the phase.
+ */
+#pragma once
+
+#include <gpuarb.h>
+#include <stdbool.h>
+
+#include "base/reason.h"
+#include "proto/scenario_kernels.h"
+
+enum phase {
+    PHASE_COPY_IN,
+    PHASE_EXECUTE,
+    PHASE_COPY_OUT,
+    ITERATION_PHASES,
+    PHASE_SET_UP = ITERATION_PHASES, /* once, before the first iteration */
+    PHASES,
+};
+
+enum {
+    STAMPS_ARRAY = 8, /* a workload numbers its own arrays from 0 to below this */
+    ARRAYS_MAX,
+    LAUNCH_ARGUMENTS_MAX = 6,
+};
+
+/* It is on the device if any act names it, and on the host unless only the device touches it. */
+struct array {
+    const char *name;
+    uint64_t bytes;
+    bool on_device, transferred;
+
+    /* Set by hosted.c. */
+    gpuarb_buffer device, host;
+    void *data;
+};
+
+struct argument {
+    enum {
+        ARGUMENT_NONE,
+        ARGUMENT_ARRAY,
+        ARGUMENT_VALUE,
+    } kind;
+    unsigned array;
+    unsigned value_bytes;
+    union {
+        uint64_t u64; /* for an array, the offset in bytes */
+        uint32_t u32;
+        float f32;
+    } value;
+};
+
+#define ARRAY_AT(index, offset) { ARGUMENT_ARRAY, .array = (index), .value.u64 = (offset) }
+#define ARRAY(index) ARRAY_AT(index, 0)
+#define U32(number) { ARGUMENT_VALUE, .value_bytes = 4, .value.u32 = (uint32_t)(number) }
+#define U64(number) { ARGUMENT_VALUE, .value_bytes = 8, .value.u64 = (uint64_t)(number) }
+#define F32(number) { ARGUMENT_VALUE, .value_bytes = 4, .value.f32 = (number) }
+
+struct launch {
+    const char *kernel; /* NULL: an empty one, which has no stamps and is not logged */
+    char title[32];     /* its kernel_name in the log */
+    uint64_t blocks;
+    int64_t threads[2]; /* y may be left 0 */
+    uint32_t shared_bytes;
+    struct argument arguments[LAUNCH_ARGUMENTS_MAX]; /* after the two that every kernel takes */
+    uint64_t first_stamp;                            /* set by script_launch() */
+};
+
+struct script;
+typedef void script_function(struct script *script, unsigned value);
+
+struct act {
+    enum act_kind {
+        ACT_LAUNCH,
+        ACT_UPLOAD,
+        ACT_DOWNLOAD,
+        ACT_CLEAR,
+        ACT_WAIT,
+        ACT_CALL,
+    } kind;
+    union {
+        struct launch launch;
+        struct {
+            unsigned array;
+            uint64_t offset, bytes;
+        } part;
+        struct {
+            script_function *function;
+            unsigned value;
+        } call;
+    };
+    gpuarb_prepared prepared; /* set by hosted.c, on the first act of a job */
+};
+
+struct act_list {
+    struct act *acts;
+    size_t count, capacity;
+};
+
+struct script {
+    struct array arrays[ARRAYS_MAX];
+    struct act_list phases[PHASES];
+    uint64_t stamp_count; /* in an iteration */
+    gpuarb_module module; /* set by hosted.c */
+    uint64_t random;      /* for script_random() */
+
+    /* A workload may set these. */
+    enum phase phase;     /* that acts are added to; at first, PHASE_SET_UP */
+    bool huge_module;     /* its kernels are in scenario_huge.c */
+    bool untimed_waits;   /* its kernels' third launch time is logged as 0 */
+    bool most_urgent;     /* its jobs are due at once */
+    int64_t extra_queues; /* to open, each running the set-up phase */
+    bool extra_queues_masked;
+
+    int error;
+    struct reason why;
+};
+
+struct work;
+
+/* Free the script either way. */
+int script_write(struct script *script, const struct work *work, struct reason *why);
+void script_free(struct script *script);
+
+void script_array(struct script *script, unsigned array, const char *name, uint64_t bytes);
+
+void script_upload(struct script *script, unsigned array);
+void script_download(struct script *script, unsigned array);
+void script_clear(struct script *script, unsigned array);
+void script_transfer(struct script *script, enum act_kind kind, unsigned array, uint64_t offset,
+                     uint64_t bytes);
+void script_launch(struct script *script, const struct launch *launch);
+void script_wait(struct script *script);
+void script_call(struct script *script, script_function *function, unsigned value);
+
+#define SCRIPT_LAUNCH(script, ...) script_launch(script, &(const struct launch){ __VA_ARGS__ })
+
+/* For the functions that a script calls. */
+
+static inline void *script_data(const struct script *script, unsigned array)
+{
+    return script->arrays[array].data;
+}
+
+/* From 0 to below 1, and the same in every run. */
+double script_random(struct script *script);
+
+/* Fills an array with such numbers, as floats. */
+script_function script_randomise;

@@ -1,0 +1,106 @@
+/*
+ * A plugin for `gpuarbctl scenario`, which adds up as many numbers as its entry has threads. So
+ * that it builds and runs anywhere, its "kernel" is a loop. Yours makes its HIP or CUDA calls in
+ * the same places, and gpuarbd keeps other work off the device while it does.
+ *
+ *     cc -O2 -shared -fPIC plugin.c -o plugin.so
+ */
+#include <gpuarb_plugin.h>
+#include <stdlib.h>
+#include <time.h>
+
+struct instance {
+    KernelTimes kernel;
+    uint64_t sum;
+};
+
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void cleanup(void *instance)
+{
+    struct instance *self = instance;
+
+    free(self->kernel.block_times);
+    free(self);
+}
+
+/* Choose the device, make a stream with the CU mask, and allocate. */
+static void *initialize(InitializationParameters *parameters)
+{
+    struct instance *self = calloc(1, sizeof(*self));
+
+    if (!self)
+        return NULL;
+    self->kernel = (KernelTimes){
+        .kernel_name = "sum",
+        .thread_count = parameters->block_dim[0],
+        .block_count = parameters->grid_dim[0],
+        .block_times = calloc((size_t)parameters->grid_dim[0], 2 * sizeof(uint64_t)),
+    };
+    if (self->kernel.block_times)
+        return self;
+    cleanup(self);
+    return NULL;
+}
+
+/* Upload. */
+static int copy_in(void *instance)
+{
+    struct instance *self = instance;
+
+    self->sum = 0;
+    return 1;
+}
+
+/* Launch, and wait. */
+static int execute(void *instance)
+{
+    struct instance *self = instance;
+    KernelTimes *kernel = &self->kernel;
+    uint64_t next = 1;
+
+    kernel->kernel_launch_times[0] = kernel->kernel_launch_times[1] = (double)now_ns() / 1e9;
+    for (size_t block = 0; block < (size_t)kernel->block_count; block++) {
+        kernel->block_times[2 * block] = now_ns();
+        for (int thread = 0; thread < kernel->thread_count; thread++)
+            self->sum += next++;
+        kernel->block_times[2 * block + 1] = now_ns();
+    }
+    kernel->kernel_launch_times[2] = (double)now_ns() / 1e9;
+    return 1;
+}
+
+/* Download, and say what ran. A wrong result ends the run. */
+static int copy_out(void *instance, TimingInformation *times)
+{
+    struct instance *self = instance;
+    uint64_t count = (uint64_t)self->kernel.block_count * (uint64_t)self->kernel.thread_count;
+
+    times->kernel_count = 1;
+    times->kernel_times = &self->kernel;
+    return self->sum == count * (count + 1) / 2;
+}
+
+static const char *get_name(void)
+{
+    return "Example Sum";
+}
+
+int RegisterPlugin(PluginFunctions *functions)
+{
+    *functions = (PluginFunctions){
+        .initialize = initialize,
+        .copy_in = copy_in,
+        .execute = execute,
+        .copy_out = copy_out,
+        .cleanup = cleanup,
+        .get_name = get_name,
+    };
+    return 1;
+}
