@@ -235,24 +235,32 @@ static int by_release(const void *left, const void *right)
     return (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal);
 }
 
-struct trace_job *trace_list_jobs(const struct trace *trace, size_t queue)
+struct trace_job **trace_list_jobs(const struct trace *trace)
 {
-    struct trace_job *jobs = calloc(MAX(trace->queues[queue].job_count, 1), sizeof(*jobs));
-    size_t count = 0;
+    size_t head = (trace->queue_count + 1) * sizeof(struct trace_job *);
+    struct trace_job **lists = NULL;
 
-    if (!jobs)
+    if (trace->job_count <= (SIZE_MAX - head) / sizeof(struct trace_job))
+        lists = malloc(head + trace->job_count * sizeof(struct trace_job));
+    if (!lists)
         return NULL;
-    for (size_t i = 0; i < trace->series_count; i++) {
+
+    /* Each pointer starts at its list's end, and is at the beginning once the list is full. */
+    struct trace_job *end = (struct trace_job *)(lists + trace->queue_count + 1);
+    for (size_t i = 0; i < trace->queue_count; i++)
+        lists[i] = end += trace->queues[i].job_count;
+    for (size_t i = trace->series_count; i-- > 0;) {
         const struct trace_series *series = &trace->series[i];
 
-        for (int64_t n = 0; series->queue == queue && n < series->count; n++) {
+        for (int64_t n = series->count; n-- > 0;) {
             int64_t release = series->release_ns + n * series->every_ns;
 
-            jobs[count++] =
+            *--lists[series->queue] =
                 (struct trace_job){ series, release, trace_deadline(trace, series, release),
                                     (uint64_t)n };
         }
     }
-    qsort(jobs, count, sizeof(*jobs), by_release);
-    return jobs;
+    for (size_t i = 0; i < trace->queue_count; i++)
+        qsort(lists[i], trace->queues[i].job_count, sizeof(struct trace_job), by_release);
+    return lists;
 }

@@ -205,7 +205,7 @@ struct trace_job {
 };
 
 /*
- * A queue's job_count jobs by release, then by the file's order. A job's place here is its number.
- * The caller frees the array; NULL when out of memory.
+ * For each queue, its job_count jobs by release, then by the file's order. A job's place there is
+ * its number. One free() frees them all; NULL when out of memory.
  */
-struct trace_job *trace_list_jobs(const struct trace *trace, size_t queue);
+struct trace_job **trace_list_jobs(const struct trace *trace);

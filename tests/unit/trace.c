@@ -119,7 +119,7 @@ TEST(jobs_are_listed_by_release_then_by_line)
                         "{'type':'job','queue':'camera','release_ns':4," STEPS "}\n"
                         "{'type':'job','queue':'a','release_ns':10,'count':2,'every_ns':10,"
                         "'deadline_ns':1," STEPS "}\n");
-    struct trace_job *jobs = trace_list_jobs(&trace, 0), *others = trace_list_jobs(&trace, 1);
+    struct trace_job **lists = trace_list_jobs(&trace), *jobs = lists[0], *others = lists[1];
 
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
         assert_ptr_equal(jobs[i].series, &trace.series[expected[i][0]]);
@@ -127,8 +127,7 @@ TEST(jobs_are_listed_by_release_then_by_line)
         assert_int_equal(jobs[i].deadline_ns, expected[i][2]);
     }
     assert_int_equal(others[0].deadline_ns, 0);
-    free(jobs);
-    free(others);
+    free(lists);
     trace_free(&trace);
 }
 

@@ -21,7 +21,7 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
 
-    plan->jobs = calloc(trace->queue_count + 1, sizeof(struct trace_job *));
+    plan->jobs = trace_list_jobs(trace);
     plan->first_of_series = calloc(trace->series_count + 1, sizeof(*plan->first_of_series));
     plan->numbers = calloc(trace->job_count + 1, sizeof(*plan->numbers));
     if (!plan->jobs || !plan->first_of_series || !plan->numbers)
@@ -31,10 +31,8 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
         plan->linked |= crosses_queues(trace, &trace->series[i]);
     }
     for (size_t i = 0; i < trace->queue_count; i++) {
-        const struct trace_job *jobs = plan->jobs[i] = trace_list_jobs(trace, i);
+        const struct trace_job *jobs = plan->jobs[i];
 
-        if (!jobs)
-            return fail_no_memory(why);
         for (uint32_t n = 0; n < trace->queues[i].job_count; n++)
             plan->numbers[place_in_numbers(plan, jobs[n].series, jobs[n].ordinal)] = n;
     }
@@ -43,8 +41,6 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
 
 void plan_free_lists(struct plan *plan)
 {
-    for (size_t i = 0; plan->jobs && i < plan->trace.queue_count; i++)
-        free(plan->jobs[i]);
     free(plan->jobs);
     free(plan->first_of_series);
     free(plan->numbers);

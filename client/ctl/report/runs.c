@@ -40,16 +40,12 @@ static int list_jobs(struct report_run *run, struct reason *why)
 {
     const struct trace *trace = &run->trace;
 
-    run->jobs = calloc(trace->queue_count, sizeof(struct trace_job *));
+    run->jobs = trace_list_jobs(trace);
     run->devices = calloc(trace->queue_count, sizeof(*run->devices));
     if (!run->jobs || !run->devices)
         return fail_no_memory(why);
-    for (size_t i = 0; i < trace->queue_count; i++) {
+    for (size_t i = 0; i < trace->queue_count; i++)
         run->devices[i] = device_index(trace, i);
-        run->jobs[i] = trace_list_jobs(trace, i);
-        if (!run->jobs[i])
-            return fail_no_memory(why);
-    }
     return 0;
 }
 
@@ -196,8 +192,6 @@ void report_free(struct report *report)
     for (size_t i = 0; i < report->run_count; i++) {
         struct report_run *run = &report->runs[i];
 
-        for (size_t queue = 0; run->jobs && queue < run->trace.queue_count; queue++)
-            free(run->jobs[queue]);
         free(run->jobs);
         free(run->devices);
         free(run->blocks);

@@ -14,7 +14,7 @@ struct report_run {
     char name[128];   /* what tells it from the other runs */
     struct trace trace;
     bool forecast;               /* the file had no results, and the trace is its simulation */
-    struct trace_job **jobs;     /* by queue, each as from trace_list_jobs() */
+    struct trace_job **jobs;     /* by queue, then by number */
     uint32_t *devices;           /* by queue: the index of its device */
     struct placed_block *blocks; /* by device, CU and start */
     size_t block_count;
