@@ -134,6 +134,12 @@ class PageTest(unittest.TestCase):
             with self.subTest(name, across=across, down=down):
                 self.assertEqual(self.colour(name, across, down), colour)
 
+    def test_takes_an_equal_to_hold_a_job_only_within_it(self):
+        self.show(self.trace([queue("a"), queue("b"), job("a", 0, 0, 100, held_ns=1, held_by="b"),
+                              job("b", 0, 30, 50, held_ns=1, held_by="a")]))
+        self.assertEqual([self.colour("a", 25, 35), self.colour("a", 45, 35)], ["queue-0", "mixed"])
+        self.assertEqual(self.colour("b", 45, 35), "queue-1")
+
     def test_describes_what_is_under_the_pointer(self):
         self.show(self.trace(ROBOT))
         self.assertEqual(self.hover("camera", 62),

@@ -40,7 +40,7 @@ function describeWork(jobs, job) {
 
   return dotted([
     jobs.kernels[job] && counted(jobs.kernels[job], "kernel") + taking(jobs.inKernels[job]),
-    jobs.bytes[job] && formatBytes(jobs.bytes[job]) + taking(jobs.inTransfers[job]),
+    jobs.bytes[job] && `${formatBytes(jobs.bytes[job])} moved` + taking(jobs.inTransfers[job]),
   ]);
 }
 

@@ -71,12 +71,13 @@ const ORIGINS = new Map([
 ]);
 
 export function formatOrigin(run) {
-  const devices = new Set(run.devices.map((device) => device.name));
+  const names = run.devices.map((device) => device.name || "");
+  const origin = ORIGINS.get(run.origin) || run.origin;
 
   return dotted([
-    ORIGINS.get(run.origin) || run.origin,
+    !names.some((name) => name.startsWith(origin)) && origin,
     run.policy && run.policy !== run.name && `policy ${run.policy}`,
-    ...devices,
+    ...new Set(names),
   ]);
 }
 

@@ -32,14 +32,15 @@ export function orderOf(keys) {
     : order.slice(0, count).sort((a, b) => keys[a] - keys[b]);
 }
 
-const NOTHING = new Float64Array(0);
+const [NOTHING, NOBODY] = [new Float64Array(0), new Int32Array(0)];
 
 export class Spans {
   /* Room for as many as expected is taken when the first comes. */
   constructor(expected = 0) {
     this.expected = expected;
     this.length = 0;
-    this.start = this.end = this.owner = NOTHING;
+    this.start = this.end = NOTHING;
+    this.owner = NOBODY;
     this.area = NOTHING; /* the weighted time in the spans up to and including each */
   }
 
@@ -51,7 +52,7 @@ export class Spans {
     const room = Math.max(this.expected, 2 * this.length, 4);
 
     for (const key of ["start", "end", "owner", "area"]) {
-      const larger = new Float64Array(room);
+      const larger = new this[key].constructor(room);
 
       larger.set(this[key]);
       this[key] = larger;

@@ -29,7 +29,7 @@ function aboutMisses({ misses, deadlines }) {
 const POLICIES = new Map([
   ["arbiter", " with the arbiter"],
   ["off", " with no arbitration"],
-  ["fifo", " first come, first served"],
+  ["fifo", " with fifo"],
 ]);
 
 const during = (run) =>
@@ -73,9 +73,9 @@ function card({ run, device, summary }) {
       ["p50 latency", figureOf(formatDuration(summary.p50))],
       ["p99 latency", figureOf(formatDuration(summary.p99))],
       summary.deadlines
-        ? ["missed deadlines", [missed, small(`of ${formatCount(summary.deadlines)}`)]]
+        ? ["deadlines missed", [missed, small(`of ${formatCount(summary.deadlines)}`)]]
         : ["longest", figureOf(formatDuration(summary.max))],
-      ["device occupied", figureOf(formatPercent(parts.reduce((sum, { part }) => sum + part, 0)))],
+      ["occupancy", figureOf(formatPercent(parts.reduce((sum, { part }) => sum + part, 0)))],
     ]),
   ]);
 }

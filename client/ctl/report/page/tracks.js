@@ -34,59 +34,79 @@ function unionOf(tracks) {
 
 /* Queues. */
 
-/* Receipts say who held a job but not when: it is taken to be while a more urgent holder ran. */
-function holdsOn(queue, named, report) {
-  const names = Array.from(new Set(queue.jobs.heldBy), (number) => report.texts[number]);
-  const holders = names.map((name) => named.get(name)).filter(Boolean);
-
-  return unionOf(
-    holders.filter((holder) => byUrgency(holder, queue) < 0).flatMap((h) => h.running),
-  );
-}
-
-/* The part of a job's time on the device in which its kernels had its CUs. */
-function dutyOf(jobs, job, active) {
-  if (jobs.inKernels[job] || jobs.inTransfers[job])
-    return Math.min(1, jobs.inKernels[job] / active);
-  return jobs.kernels[job] ? 1 : 0;
-}
-
-/* Splits a job's time on the device into the spans in which it was held and the rest. */
-function layOutStay(queue, job, holds, onCus) {
-  const { jobs } = queue;
-  const [start, end] = [jobs.start[job], jobs.end[job]];
-  const held = jobs.held[job] ? holds.areaUntil(end) - holds.areaUntil(start) : 0;
-  const duty = dutyOf(jobs, job, Math.max(end - start - held, 1));
-  let from = start;
-
-  for (
-    let i = held ? holds.after(start) : Infinity;
-    i < holds.length && holds.start[i] < end;
-    i++
-  ) {
-    if (holds.start[i] > from) onCus.add(from, holds.start[i], job, duty);
-    from = Math.min(holds.end[i], end);
-    queue.held.add(Math.max(holds.start[i], start), from, job);
-  }
-  if (from < end) onCus.add(from, end, job, duty);
-}
-
-function layOutRunning(queue, holds, report) {
-  const { start, end, cus, count } = queue.jobs;
+function layOutRunning(queue) {
+  const { start, end, count } = queue.jobs;
   const rows = new Rows(queue.outOfOrder ? JOB_ROWS_MAX : 1);
-  const byCus = new Map();
-  const newSpans = () => new Spans(byCus.size ? 0 : count);
 
   queue.running = [new Spans(count)];
-  queue.held = new Spans();
-  for (const job of orderOf(start)) {
-    if (Number.isNaN(end[job])) continue;
-
+  queue.stays = orderOf(start).filter((job) => end[job] >= 0);
+  for (const job of queue.stays) {
     const row = rows.place(start[job], end[job]);
 
     if (row === queue.running.length) queue.running.push(new Spans());
     queue.running[row].add(start[job], end[job], job);
-    layOutStay(queue, job, holds, entryFor(byCus, cus[job], newSpans));
+  }
+}
+
+/*
+ * Receipts say who held a job but not when. It is taken to be while a more urgent holder ran, or
+ * while an equal one ran a whole job within its stay. Returns a function of a job that calls back
+ * with each such span.
+ */
+function holdsOn(queue, named, report) {
+  const { start, end, held, heldBy } = queue.jobs;
+  const holderOf = (number) => named.get(report.texts[number]);
+  const holders = Array.from(new Set(heldBy), holderOf).filter(Boolean);
+  const above = unionOf(holders.filter((h) => byUrgency(h, queue) < 0).flatMap((h) => h.running));
+  const equals = new Map(
+    holders
+      .filter((h) => h !== queue && byUrgency(h, queue) === 0)
+      .map((h) => [h.name, h.running[0]]),
+  );
+
+  return (job, visit) => {
+    const equal = equals.size && equals.get(report.texts[heldBy[job]]);
+    const spans = equal || above;
+
+    if (!held[job]) return;
+    for (let i = spans.after(start[job]); i < spans.length && spans.start[i] < end[job]; i++) {
+      if (equal && (spans.start[i] <= start[job] || spans.end[i] >= end[job])) continue;
+      visit(Math.max(spans.start[i], start[job]), Math.min(spans.end[i], end[job]));
+    }
+  };
+}
+
+/* The part of a job's time on the device in which its kernels had its CUs. */
+function dutyOf(jobs, job, active) {
+  const known = jobs.inKernels[job] || jobs.inTransfers[job];
+
+  return Math.min(1, known ? jobs.inKernels[job] / Math.max(active, 1) : jobs.kernels[job]);
+}
+
+/* Splits each job's stay on the device into the spans in which it was held and the rest. */
+function layOutShares(queue, forHolds, report) {
+  const { jobs } = queue;
+  const byCus = new Map();
+  const newSpans = () => new Spans(byCus.size ? 0 : jobs.count);
+  let job, onCus, active, duty, from;
+
+  const subtract = (start, end) => (active -= end - start);
+  const runUntil = (time) => from < time && onCus.add(from, time, job, duty);
+  const hold = (start, end) => {
+    runUntil(start);
+    queue.held.add(start, end, job);
+    from = end;
+  };
+
+  queue.held = new Spans();
+  for (job of queue.stays) {
+    from = jobs.start[job];
+    active = jobs.end[job] - from;
+    forHolds(job, subtract);
+    duty = dutyOf(jobs, job, active);
+    onCus = entryFor(byCus, jobs.cus[job], newSpans);
+    forHolds(job, hold);
+    runUntil(jobs.end[job]);
   }
   queue.shares = Array.from(byCus, ([set, spans]) => ({ queue, cus: report.cuSets[set], spans }));
 }
@@ -173,11 +193,12 @@ function layOutRun(run, report) {
   const named = new Map(run.queues.map((queue) => [queue.name, queue]));
   const devices = new Map();
 
-  for (const queue of [...run.queues].sort(byUrgency)) {
+  run.queues.forEach(layOutRunning);
+  for (const queue of run.queues) {
     const index = queue.deviceIndex;
     const known = run.devices.find((device) => device.index === index);
 
-    layOutRunning(queue, holdsOn(queue, named, report), report);
+    layOutShares(queue, holdsOn(queue, named, report), report);
     layOutWaiting(queue);
     queue.device = entryFor(devices, index, () => ({
       index,
