@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+PRINTF_LIKE(3, 0)
 static void set_with_cause(struct reason *why, const char *cause, const char *format, va_list args)
 {
     struct reason joined;

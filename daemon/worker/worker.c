@@ -28,7 +28,7 @@ void send_report(const void *report, size_t size, int fd)
 
 void send_done(int result, uint64_t address, int fd, const struct reason *why)
 {
-    struct report report = { .kind = REPORT_DONE, .done = { result, address } };
+    struct report report = { .kind = REPORT_DONE, .done = { result, .address = address } };
 
     if (result < 0)
         report.done.why = *why;

@@ -1,5 +1,4 @@
 /* `gpuarbctl import` on made-up profiles of 100 MB and 1 GB, laid out as PyTorch writes them. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,9 +72,8 @@ static int time_import(int profile, const char *trace, struct result *result, st
     pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        dup2(profile, STDIN_FILENO);
-        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
-        execl(program, "gpuarbctl", "import", "-", "-o", trace, (char *)NULL);
+        if (dup2(profile, STDIN_FILENO) == 0 && freopen("/dev/null", "w", stdout))
+            execl(program, "gpuarbctl", "import", "-", "-o", trace, (char *)NULL);
         _exit(1);
     }
     while (pid > 0 && (ended = wait4(pid, &status, WNOHANG, &usage)) == 0) {
@@ -108,7 +106,7 @@ static int measure_import(const struct trial *trial, const struct progress *neig
     unlink(path);
     result->samples = put_profile(profile, trial->jobs);
     if (fseeko(profile, 0, SEEK_SET) < 0 || ferror(profile))
-        r = fail_errno(why, "cannot write a profile in %s", bench.build);
+        r = fail(why, -EIO, "cannot write a profile in %s", bench.build);
     else
         r = time_import(fileno(profile), path, result, why);
     fclose(profile);

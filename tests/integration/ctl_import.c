@@ -8,7 +8,8 @@ static const char *write_file(const char *name, const char *text)
     const char *path = scratch_path(name);
     FILE *file = fopen(path, "we");
 
-    assert_non_null(file);
+    if (!file)
+        fail_msg("cannot create %s", path);
     fputs(text, file);
     assert_int_equal(fclose(file), 0);
     return path;

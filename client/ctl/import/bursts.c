@@ -69,7 +69,7 @@ static void begin_device(struct bursts *bursts, int64_t id)
     }
     trace_write_device(&bursts->conversion->writer, &device);
     bursts->device_index = device.index;
-    bursts->cus = device.cus ? device.cus : ASSUMED_CUS;
+    bursts->cus = device.cus;
 }
 
 static void begin_stream(struct bursts *bursts, const struct stream *stream)
@@ -111,7 +111,8 @@ static struct trace_step make_step(struct bursts *bursts, const struct activity 
     struct trace_step step = { activity->kind, .amount = activity->size, .name = activity->name };
 
     if (activity->kind == TRACE_KERNEL) {
-        uint64_t waves = divide_up((uint64_t)activity->size, bursts->cus * THREADS_PER_CU);
+        uint64_t cus = bursts->cus ? bursts->cus : ASSUMED_CUS;
+        uint64_t waves = divide_up((uint64_t)activity->size, cus * THREADS_PER_CU);
 
         step.amount = activity->duration_ns;
         step.block_ns = waves ? MAX(step.amount / (int64_t)waves, TRACE_BLOCK_NS) : 0;

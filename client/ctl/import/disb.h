@@ -37,8 +37,8 @@ struct disb {
     int64_t last_id;
 };
 
-/* disb.c. The caller frees *disb whatever comes back. */
-int disb_read_tasks(struct disb **disb, struct conversion *conversion, struct span tasks,
+/* disb.c. The caller frees *result whatever comes back. */
+int disb_read_tasks(struct disb **result, struct conversion *conversion, struct span tasks,
                     struct reason *why);
 void disb_free(struct disb *disb);
 

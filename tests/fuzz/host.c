@@ -1,0 +1,78 @@
+#include "tests/fuzz/host.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "daemon/backend/cpu/task.h"
+#include "daemon/server/server.h"
+#include "daemon/worker/worker.h"
+#include "proto/packet.h"
+#include "tests/fuzz/fuzz.h"
+
+/* Small, so that inputs reach the limits and none keeps a worker busy. */
+static const char config[] =
+    "{\"backend\": \"cpu\", \"log_level\": \"error\", \"max_timeout\": \"200ms\","
+    " \"flight_recorder\": \"64KiB\", \"cpu\": {\"devices\": 2, \"cus\": 4, \"memory\": \"64MiB\"},"
+    " \"limits\": {\"queues\": 24, \"jobs\": 64, \"objects\": 96, \"workers\": 3,"
+    " \"job_memory\": \"4MiB\", \"pinned_memory\": \"8MiB\"}}";
+
+static char folder[] = "/tmp/gpuarb-fuzz-XXXXXX", socket_path[64];
+static struct settings settings;
+static pthread_t thread;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
+void __real_task_run(const struct task *task, struct block_range *range,
+                     const struct block_context *context);
+void __wrap_task_run(const struct task *task, struct block_range *range,
+                     const struct block_context *context);
+
+/* A kernel may fault by design, so none runs. Copies and fills do: the daemon vouches for them. */
+void __wrap_task_run(const struct task *task, struct block_range *range,
+                     const struct block_context *context)
+{
+    if (task->operation.kind == OPERATION_LAUNCH)
+        range->first = range->end;
+    else
+        __real_task_run(task, range, context);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void *serve(void *unused)
+{
+    struct reason why;
+
+    require(server_run(&settings, &why) == 0, "%s", why.text);
+    return unused;
+}
+
+/* Before the leak checker looks. */
+static void stop(void)
+{
+    pthread_kill(thread, SIGINT);
+    pthread_join(thread, NULL);
+    settings_free(&settings);
+    rmdir(folder);
+}
+
+const char *host_daemon(int argc, char **argv)
+{
+    static struct input_file file;
+    struct reason why;
+    int fd;
+
+    if (argc == 2 && strcmp(argv[1], WORKER_FLAG) == 0)
+        _exit(worker_main());
+    require(mkdtemp(folder), "%s", strerror(errno));
+    snprintf(socket_path, sizeof(socket_path), "%s/socket", folder);
+    file = input_file((const uint8_t *)config, strlen(config));
+    require(settings_load(&settings, &(struct flags){ file.path, socket_path, -1, -1 }, &why) == 0,
+            "%s", why.text);
+    signal(SIGPIPE, SIG_IGN);
+    require(pthread_create(&thread, NULL, serve, NULL) == 0, "cannot start a thread");
+    while ((fd = socket_connect(socket_path, &why)) < 0)
+        sleep_until(clock_now() + 10 * MSEC);
+    close(fd);
+    atexit(stop);
+    return socket_path;
+}
