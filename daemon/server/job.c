@@ -62,6 +62,7 @@ void job_take_usage(struct job *job, const struct usage *usage)
 {
     arbiter_used(&job->scheduled, usage);
     log_blocking(job->queue, usage->longest_ns);
+    recorder_look_in(job);
 }
 
 void job_conclude(struct job *job)

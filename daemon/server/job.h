@@ -19,6 +19,7 @@ struct job {
     struct span span;
     struct span *step_spans; /* NULL unless they were asked for */
     size_t steps_timed;
+    struct progress recorded; /* in instalments */
     int error;
     char *reason;
 };

@@ -26,6 +26,7 @@ struct queue {
     struct tally tally;
     struct histogram wait, gpu;
     struct recent_notes notes;
+    uint64_t launches_recorded;
 };
 
 request_handler handle_open_queue;

@@ -2,48 +2,19 @@
 
 #include <stdlib.h>
 
-#include "daemon/server/job.h"
+#include "daemon/server/device.h"
+#include "daemon/server/lease_paged.h"
+#include "daemon/server/recorder_entry.h"
+#include "proto/lease_page.h"
 #include "proto/recording.h"
 
-/* A reply is kept this small so that it holds up the loop for some microseconds only. */
-enum {
-    REPLY_JOBS = 256,
-    REPLY_NOTE_BYTES = 16 << 10,
-    REPLY_LOOKS = 1024,
-};
-
-enum entry_note {
-    NOTE_QUEUE,
-    NOTE_HOLDER,
-    NOTE_STEPS,
-    NOTE_CUS,
-    NOTE_AFTER,
-    ENTRY_NOTES,
-};
-
-struct entry {
-    struct note *notes[ENTRY_NOTES];
-    uint64_t id, number;
-    int64_t release_ns, grant_ns, start_ns, end_ns, deadline_ns;
-    int64_t used_ns, longest_ns, held_ns;
-    int8_t priority;
-    uint8_t outcome, flags;
-};
+#define FIRST_INSTALMENT_NS SEC
+#define INSTALMENT_NS (100 * MSEC)
 
 /* Notes may take a quarter of the memory, and entries have the rest. */
 static uint64_t note_budget(const struct recorder *recorder)
 {
     return recorder->bytes / 4;
-}
-
-static struct entry *entry_at(const struct recorder *recorder, uint64_t count)
-{
-    return &recorder->entries[count % recorder->capacity];
-}
-
-static struct account *account_of(const struct entry *entry)
-{
-    return entry->notes[NOTE_QUEUE]->account;
 }
 
 static size_t footprint(const struct note *note)
@@ -72,8 +43,7 @@ void recorder_clear(struct recorder *recorder)
     recorder->bytes = 0;
 }
 
-/* Follows the configuration, which a reload can change. False if the recorder is off. */
-static bool is_on(struct server *server)
+bool recorder_is_on(struct server *server)
 {
     struct recorder *recorder = &server->recorder;
     uint64_t bytes = (uint64_t)server->config->flight_recorder_bytes;
@@ -90,49 +60,64 @@ static bool is_on(struct server *server)
 
 static uint8_t flags_of(const struct job *job)
 {
-    return (job->plan ? 0 : GPUARB__JOB_FLAG__JOB_FLAG_LEASED) |
-           (job->plan && job->plan->prepared && !job->patch_bytes ? GPUARB__JOB_FLAG__JOB_FLAG_FIXED
-                                                                  : 0) |
-           (job->scheduled.has_cus ? GPUARB__JOB_FLAG__JOB_FLAG_OWN_CUS : 0) |
-           (job->scheduled.held_by ? GPUARB__JOB_FLAG__JOB_FLAG_HELD : 0);
+    bool fixed = job->plan && job->plan->prepared && !job->patch_bytes;
+
+    return (job->plan ? 0 : JOB_FLAG(LEASED)) | (fixed ? JOB_FLAG(FIXED) : 0) |
+           (job->scheduled.has_cus ? JOB_FLAG(OWN_CUS) : 0) |
+           (job->recorded.until_ns ? JOB_FLAG(CONTINUED) : 0);
 }
 
-static struct entry describe(const struct job *job, struct note *queue)
+/* Since the queue's last entry, as the gate has counted them. */
+static uint32_t take_launches(struct queue *queue)
+{
+    const struct lease_page *page = queue->lease ? page_of(queue) : NULL;
+    uint64_t before = queue->launches_recorded;
+
+    queue->launches_recorded = 0;
+    for (size_t kind = 0; page && kind < LAUNCH_KINDS; kind++)
+        queue->launches_recorded += atomic_load(&page->launches[kind]);
+    return (uint32_t)MIN(queue->launches_recorded - before, UINT32_MAX);
+}
+
+/* What has not been recorded of the job, as far as its progress has got. */
+static struct entry describe(const struct job *job, const struct progress *progress)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
-    const struct map *queues = &job->queue->object.client->server->queues;
-    struct queue *holder = scheduled->held_by ? map_get(queues, scheduled->held_by) : NULL;
+    const struct progress *before = &job->recorded;
+    uint64_t holder_id = progress->held_ns > before->held_ns ? scheduled->queue->held_by : 0;
+    struct queue *holder =
+        holder_id ? map_get(&job->queue->object.client->server->queues, holder_id) : NULL;
 
     return (struct entry){
         .notes = {
-            [NOTE_QUEUE] = queue,
             [NOTE_HOLDER] = holder ? note_of_queue(holder) : NULL,
             [NOTE_STEPS] = note_of_steps(job),
             [NOTE_CUS] = note_of_cus(job),
             [NOTE_AFTER] = note_of_after(job),
         },
-        .id = scheduled->id,
         .number = job->number,
-        .release_ns = scheduled->release_ns,
-        .grant_ns = scheduled->grant_ns,
-        .start_ns = job->span.start_ns,
-        .end_ns = job->span.end_ns,
+        .holder = holder_id,
+        .release_ns = MAX(scheduled->release_ns, before->until_ns),
+        .grant_ns = MAX(scheduled->grant_ns, before->until_ns),
+        .start_ns = MAX(job->span.start_ns, before->until_ns),
+        .end_ns = MAX(progress->until_ns, before->until_ns),
         .deadline_ns = scheduled->deadline_ns == NEVER ? 0 : scheduled->deadline_ns,
-        .used_ns = scheduled->used_ns,
+        .used_ns = progress->used_ns - before->used_ns,
         .longest_ns = scheduled->longest_ns,
-        .held_ns = scheduled->held_ns,
+        .held_ns = progress->held_ns - before->held_ns,
+        .launches = take_launches(job->queue),
         .priority = (int8_t)(scheduled->has_priority ? scheduled->priority
                                                      : scheduled->queue->contract.priority),
-        .outcome = (uint8_t)scheduled->outcome,
+        .outcome = (uint8_t)(scheduled->outcome ? scheduled->outcome : OUTCOME_OK),
         .flags = flags_of(job),
     };
 }
 
-void recorder_add(const struct job *job)
+static void add(const struct job *job, uint64_t id, const struct progress *progress)
 {
     struct server *server = job->queue->object.client->server;
     struct recorder *recorder = &server->recorder;
-    struct note *queue = is_on(server) ? note_of_queue(job->queue) : NULL;
+    struct note *queue = recorder_is_on(server) ? note_of_queue(job->queue) : NULL;
     struct entry *entry;
 
     if (!queue)
@@ -140,7 +125,9 @@ void recorder_add(const struct job *job)
     if (recorder->recorded - recorder->evicted == recorder->capacity)
         evict_oldest(recorder);
     entry = entry_at(recorder, recorder->recorded++);
-    *entry = describe(job, queue);
+    *entry = describe(job, progress);
+    entry->id = id;
+    entry->notes[NOTE_QUEUE] = queue;
     queue->account->recorded++;
     for (struct note **note = entry->notes; note < entry->notes + ENTRY_NOTES; note++)
         if (*note && (*note)->uses++ == 0)
@@ -151,168 +138,27 @@ void recorder_add(const struct job *job)
     __builtin_prefetch((char *)(entry + 1) + sizeof(*entry) - 1, 1);
 }
 
-/* Reading */
-
-struct reply {
-    const struct client *client;
-    Gpuarb__Recording recording;
-    int64_t rows[REPLY_JOBS][COLUMNS];
-    size_t job_count;
-    ProtobufCBinaryData notes[REPLY_JOBS * ENTRY_NOTES];
-    size_t note_bytes;
-};
-
-static bool may_see(const struct client *client, const struct account *account)
+void recorder_add(const struct job *job)
 {
-    return client->administers || client->reading.account == account;
+    const struct arbiter_job *scheduled = &job->scheduled;
+
+    add(job, scheduled->id,
+        &(struct progress){ job->span.end_ns, scheduled->used_ns, scheduled->held_ns });
 }
 
-static int64_t place_of(struct reply *reply, struct note *note)
+void recorder_look_in(struct job *job)
 {
-    uint64_t serial = reply->client->server->recorder.replies;
+    const struct arbiter_job *scheduled = &job->scheduled;
+    struct progress progress = { .used_ns = scheduled->used_ns };
+    int64_t due_ns = job->recorded.until_ns ? job->recorded.until_ns + INSTALMENT_NS
+                                            : job->span.start_ns + FIRST_INSTALMENT_NS;
 
-    if (!note)
-        return 0;
-    if (note->account && !may_see(reply->client, note->account))
-        return NOTE_WITHHELD;
-    if (note->reply != serial) {
-        reply->notes[reply->recording.n_notes++] = (ProtobufCBinaryData){ note->size, note->data };
-        reply->note_bytes += note->size;
-        note->reply = serial;
-        note->place = (int64_t)reply->recording.n_notes;
-    }
-    return note->place;
-}
-
-static void add_row(struct reply *reply, const struct entry *entry)
-{
-    int64_t *row = reply->rows[reply->job_count++];
-
-    row[COLUMN(ID)] = (int64_t)entry->id;
-    row[COLUMN(NUMBER)] = (int64_t)entry->number;
-    row[COLUMN(OUTCOME)] = entry->outcome;
-    row[COLUMN(FLAGS)] = entry->flags;
-    row[COLUMN(PRIORITY)] = (int64_t)entry->priority;
-    row[COLUMN(RELEASE_NS)] = entry->release_ns;
-    row[COLUMN(GRANT_NS)] = entry->grant_ns;
-    row[COLUMN(START_NS)] = entry->start_ns;
-    row[COLUMN(END_NS)] = entry->end_ns;
-    row[COLUMN(DEADLINE_NS)] = entry->deadline_ns;
-    row[COLUMN(USED_NS)] = entry->used_ns;
-    row[COLUMN(LONGEST_NS)] = entry->longest_ns;
-    row[COLUMN(HELD_NS)] = entry->held_ns;
-    for (int i = 0; i < ENTRY_NOTES; i++)
-        row[COLUMN(QUEUE) + i] = place_of(reply, entry->notes[i]);
-}
-
-static int begin_reading(struct client *client, int64_t last_ns, struct reason *why)
-{
-    struct recorder *recorder = &client->server->recorder;
-    struct account *account = account_for(&recorder->accounts, client->tenant->name);
-    int64_t now = clock_now();
-
-    if (!account)
-        return fail_no_memory(why);
-    if (last_ns > 0)
-        client->reading = (struct reading){ account, now - MIN(last_ns, now), recorder->evicted,
-                                            account->evicted };
-    else
-        client->reading = (struct reading){ account, 0, recorder->recorded, account->recorded };
-    return 0;
-}
-
-/* Returns how many of the evicted jobs it could have seen. */
-static uint64_t catch_up(struct client *client)
-{
-    const struct recorder *recorder = &client->server->recorder;
-    struct reading *reading = &client->reading;
-    uint64_t missed;
-
-    if (reading->next >= recorder->evicted)
-        return 0;
-    missed = client->administers ? recorder->evicted - reading->next
-                                 : reading->account->evicted - reading->own_passed;
-    reading->next = recorder->evicted;
-    reading->own_passed = reading->account->evicted;
-    return missed;
-}
-
-static int64_t last_seen(const struct entry *entry)
-{
-    return MAX(entry->end_ns, entry->release_ns + entry->held_ns);
-}
-
-static void read_on(struct client *client, struct reply *reply)
-{
-    const struct recorder *recorder = &client->server->recorder;
-    struct reading *reading = &client->reading;
-    uint64_t end = MIN(recorder->recorded, reading->next + REPLY_LOOKS);
-
-    while (reading->next < end && reply->job_count < REPLY_JOBS &&
-           reply->note_bytes < REPLY_NOTE_BYTES) {
-        const struct entry *entry = entry_at(recorder, reading->next++);
-
-        reading->own_passed += account_of(entry) == reading->account;
-        if (last_seen(entry) >= reading->since_ns)
-            reading->since_ns = 0; /* what was recorded after this one is later still */
-        if (!reading->since_ns && may_see(client, account_of(entry)))
-            add_row(reply, entry);
-    }
-}
-
-static int64_t oldest_pending(const struct client *client)
-{
-    int64_t oldest_ns = clock_now();
-    struct queue *queue;
-
-    for (size_t cursor = 0; (queue = map_next(&client->server->queues, &cursor));) {
-        const struct arbiter_job *first =
-            queue->pending ? list_first(&queue->scheduled.jobs, struct arbiter_job, in_queue)
-                           : NULL;
-
-        if (first && client_oversees(client, queue->object.client->tenant))
-            oldest_ns = MIN(oldest_ns, first->release_ns);
-    }
-    return oldest_ns;
-}
-
-static void send_recording(struct request *request, struct reply *made)
-{
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
-
-    made->recording.columns = COLUMNS;
-    made->recording.jobs = made->rows[0];
-    made->recording.n_jobs = made->job_count * COLUMNS;
-    made->recording.notes = made->notes;
-    reply.tag = request->tag;
-    reply.body_case = GPUARB__REPLY__BODY_RECORDING;
-    reply.recording = &made->recording;
-    client_send(request->client, &reply);
-}
-
-int handle_read_record(struct request *request)
-{
-    const Gpuarb__ReadRecord *asked = request->message->read_record;
-    struct client *client = request->client;
-    struct recorder *recorder = &client->server->recorder;
-    struct reply reply = { .client = client, .recording = GPUARB__RECORDING__INIT };
-    int r;
-
-    if (!is_on(client->server))
-        return fail(&request->why, -ENOTSUP,
-                    "the flight recorder is off: see \"flight_recorder\" in gpuarbd's config");
-    r = client->reading.account ? 0 : begin_reading(client, asked->last_ns, &request->why);
-    if (r < 0)
-        return r;
-    recorder->replies++;
-    reply.recording.dropped = catch_up(client);
-    if (recorder->evicted && recorder->evicted < recorder->recorded)
-        reply.recording.kept_ns = clock_now() - last_seen(entry_at(recorder, recorder->evicted));
-    read_on(client, &reply);
-    reply.recording.read = client->reading.next;
-    reply.recording.recorded = recorder->recorded;
-    if (asked->pending && reply.job_count)
-        reply.recording.pending_since_ns = oldest_pending(client);
-    send_recording(request, &reply);
-    return 0;
+    if (!job->unreceipted || !scheduled->started || scheduled->deadline_ns != NEVER)
+        return;
+    progress.until_ns = clock_now();
+    if (progress.until_ns < due_ns)
+        return;
+    progress.held_ns = scheduled->held_ns + arbiter_held_ns(scheduled->queue, progress.until_ns);
+    add(job, server_new_id(job->queue->object.client->server), &progress);
+    job->recorded = progress;
 }

@@ -1,13 +1,9 @@
-/*
- * The flight recorder: the most recent jobs, in memory of a fixed size. Readers come for what they
- * have not seen, a little at a time. Nothing waits for them; one that falls behind is told how many
- * jobs it has missed.
- */
+/* The flight recorder: the most recent jobs, in memory of a fixed size. */
 #pragma once
 
 #include "daemon/server/note.h"
 
-struct request;
+struct server;
 
 struct recorder {
     uint64_t bytes; /* what it was configured to hold when it was made */
@@ -27,7 +23,17 @@ struct reading {
     uint64_t own_passed; /* how many of its tenant's jobs come before that */
 };
 
-void recorder_add(const struct job *job);
+/* How far a job has got. */
+struct progress {
+    int64_t until_ns, used_ns, held_ns;
+};
+
+/* It follows the configuration, which a reload can change. */
+bool recorder_is_on(struct server *server);
 void recorder_clear(struct recorder *recorder);
 
-int handle_read_record(struct request *request);
+/* For a job that has ended. */
+void recorder_add(const struct job *job);
+
+/* A program under the gate may be one job all its life, which is then recorded in instalments. */
+void recorder_look_in(struct job *job);

@@ -17,6 +17,7 @@
 #include "daemon/server/plan.h"
 #include "daemon/server/process.h"
 #include "daemon/server/queue.h"
+#include "daemon/server/reading.h"
 #include "daemon/server/reload.h"
 #include "daemon/server/status.h"
 

@@ -31,7 +31,7 @@ static int64_t busy_time(const int64_t *row)
 static int64_t undisturbed(const int64_t *row, int64_t busy_ns, int64_t *usual_ns)
 {
     int64_t nudge_ns = *usual_ns / 500 + 1;
-    bool fixed = row[COLUMN(FLAGS)] & GPUARB__JOB_FLAG__JOB_FLAG_FIXED;
+    bool fixed = row[COLUMN(FLAGS)] & JOB_FLAG(FIXED);
 
     if (!was_finished(row))
         return MAX(busy_ns, *usual_ns);
@@ -64,15 +64,25 @@ static struct trace_step kernel_step(const struct observation *seen, double each
     };
 }
 
-/* All that is known of a lease's launches is the longest. */
-static struct trace_step lease_step(const struct observation *seen, int64_t solo_ns)
+/* At most the number of a lease's launches and the longest are known. The others share the rest. */
+static size_t lease_steps(const struct observation *seen, int64_t solo_ns, struct trace_step *steps)
 {
-    int64_t longest_ns = seen->row[COLUMN(LONGEST_NS)];
-    int64_t count = longest_ns ? CLAMP(solo_ns / longest_ns, 1, STEPS_MAX) : 1;
-    struct trace_step step = kernel_step(seen, (double)solo_ns / (double)count, 1);
+    int64_t longest_ns = MIN(seen->row[COLUMN(LONGEST_NS)], solo_ns);
+    int64_t count = seen->row[COLUMN(LAUNCHES)];
+    bool stands_out;
 
-    step.count = (uint16_t)count;
-    return step;
+    if (!count && longest_ns)
+        count = solo_ns / longest_ns;
+    count = CLAMP(count, 1, STEPS_MAX);
+    stands_out = longest_ns > 2 * solo_ns / count && longest_ns < solo_ns;
+    if (stands_out) {
+        *steps++ = kernel_step(seen, (double)longest_ns, 1);
+        solo_ns -= longest_ns;
+        count--;
+    }
+    *steps = kernel_step(seen, (double)solo_ns / (double)count, 1);
+    steps->count = (uint16_t)count;
+    return 1 + stands_out;
 }
 
 static uint64_t waves_of(const struct observation *seen, const Gpuarb__StepRun *run)
@@ -147,15 +157,15 @@ size_t estimate_steps(const struct observation *seen, int64_t *usual_ns,
     int64_t busy_ns = busy_time(seen->row), solo_ns = undisturbed(seen->row, busy_ns, usual_ns);
     double parts[ESTIMATED_STEPS_MAX], transfers_part = 0;
 
-    if (count)
-        apportion(seen, count, solo_ns, parts);
-    else
-        steps[0] = lease_step(seen, solo_ns);
+    receipt->kernels_ns = busy_ns;
+    if (count == 0)
+        return lease_steps(seen, solo_ns, steps);
+    apportion(seen, count, solo_ns, parts);
     for (size_t i = 0; i < count; i++) {
         steps[i] = hosted_step(seen, seen->steps->steps[i], parts[i] * (double)solo_ns);
         transfers_part += steps[i].kind == TRACE_KERNEL ? 0 : parts[i];
     }
     receipt->transfers_ns = MIN((int64_t)(transfers_part * (double)busy_ns + 0.5), busy_ns);
-    receipt->kernels_ns = busy_ns - receipt->transfers_ns;
-    return MAX(count, 1);
+    receipt->kernels_ns -= receipt->transfers_ns;
+    return count;
 }

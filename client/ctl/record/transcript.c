@@ -134,12 +134,15 @@ static const char *name_holder(const struct transcript *transcript, const int64_
                                struct notes notes)
 {
     const struct known_queue *holder = note_at(notes, row[COLUMN(HELD_BY)])->queue;
+    uint64_t closed = (uint64_t)row[COLUMN(HOLDER_ID)];
 
+    if (closed)
+        holder = map_get(&transcript->queues, closed);
     if (holder)
         return declared(transcript, holder)->name;
     if (row[COLUMN(HELD_BY)] == NOTE_WITHHELD)
         return "(another tenant)";
-    return row[COLUMN(FLAGS)] & GPUARB__JOB_FLAG__JOB_FLAG_HELD ? "(a closed queue)" : NULL;
+    return closed ? "(a closed queue)" : NULL;
 }
 
 static struct trace_receipt receipt_of(const struct transcript *transcript, const int64_t *row,
@@ -166,7 +169,7 @@ static struct trace_terms terms_of(const int64_t *row, const struct contract *co
         .has_priority = row[COLUMN(PRIORITY)] != contract->priority,
         .priority = row[COLUMN(PRIORITY)],
         .deadline_ns = within_ns == contract->deadline_ns ? 0 : within_ns,
-        .cus = row[COLUMN(FLAGS)] & GPUARB__JOB_FLAG__JOB_FLAG_OWN_CUS ? cus : 0,
+        .cus = row[COLUMN(FLAGS)] & JOB_FLAG(OWN_CUS) ? cus : 0,
     };
 }
 
@@ -203,14 +206,14 @@ static size_t find_prerequisites(const struct memory *memory, const struct known
 }
 
 static void close_loop(const struct transcript *transcript, struct known_queue *queue,
-                       struct trace_series *job)
+                       bool continued, struct trace_series *job)
 {
     const struct contract *contract = &declared(transcript, queue)->contract;
     const struct ending *awaited = loop_observe(&queue->loop, job->release_ns);
     bool closed = transcript->loops == LOOPS_AUTO ? queue->loop.closed && !contract->period_ns
                                                   : transcript->loops == LOOPS_CLOSED;
 
-    if (!closed || !awaited || job->after_count)
+    if (!(closed || continued) || !awaited || job->after_count)
         return;
     job->closed_loop = true;
     job->think_ns = job->release_ns - awaited->end_ns;
@@ -241,7 +244,7 @@ static void add_job(struct transcript *transcript, const int64_t *row, struct no
         .after = after,
         .after_count =
             find_prerequisites(memory, queue, note_at(notes, row[COLUMN(AFTER)])->message, after),
-        .leased = row[COLUMN(FLAGS)] & GPUARB__JOB_FLAG__JOB_FLAG_LEASED,
+        .leased = row[COLUMN(FLAGS)] & JOB_FLAG(LEASED),
         .receipt = receipt_of(transcript, row, notes),
     };
 
@@ -249,7 +252,7 @@ static void add_job(struct transcript *transcript, const int64_t *row, struct no
     job.step_count =
         estimate_steps(&seen, claim(memory->usual_ns, ARRAY_SIZE(memory->usual_ns), kind),
                        estimated, &job.receipt);
-    close_loop(transcript, queue, &job);
+    close_loop(transcript, queue, row[COLUMN(FLAGS)] & JOB_FLAG(CONTINUED), &job);
     trace_write_job(transcript->writer, &job);
 
     loop_add_ending(&queue->loop, (struct ending){ job.id, job.receipt.end_ns });

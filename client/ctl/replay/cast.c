@@ -21,24 +21,14 @@ static void join(size_t *groups, size_t one, size_t other)
     groups[MAX(a, b)] = MIN(a, b);
 }
 
-/* The tenant whose queues use the worker that any client gets: the default one, or the first. */
-static size_t home_tenant(const struct trace *trace)
+static void form_groups(size_t *groups, const struct plan *plan)
 {
-    size_t home = SIZE_MAX;
+    const struct trace *trace = &plan->trace;
 
-    for (size_t i = 0; i < trace->queue_count; i++)
-        home = MIN(home, trace->queues[i].tenant);
-    return home;
-}
-
-static void form_groups(size_t *groups, const struct trace *trace, size_t home)
-{
     for (size_t i = 0; i < trace->queue_count; i++) {
-        size_t tenant = trace->queues[i].tenant, first = tenant == home ? i : 0;
-
-        while (trace->queues[first].tenant != tenant)
-            first++;
-        groups[i] = first;
+        groups[i] = plan->contexts[i] ? 0 : i;
+        while (plan->contexts[groups[i]] != plan->contexts[i])
+            groups[i]++;
     }
     for (const struct trace_series *series = trace->series;
          series < trace->series + trace->series_count; series++)
@@ -49,7 +39,7 @@ static void form_groups(size_t *groups, const struct trace *trace, size_t home)
 int cast_plan(struct cast *cast, const struct plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
-    size_t *groups = calloc(trace->queue_count, sizeof(*groups)), home = home_tenant(trace);
+    size_t *groups = calloc(trace->queue_count, sizeof(*groups));
     size_t sharing[SHARING_PLAYERS_MAX] = { 0 }, shared = 0;
 
     *cast = (struct cast){
@@ -60,11 +50,11 @@ int cast_plan(struct cast *cast, const struct plan *plan, struct reason *why)
         free(groups);
         return fail_no_memory(why);
     }
-    form_groups(groups, trace, home);
+    form_groups(groups, plan);
     for (size_t i = 0; i < trace->queue_count; i++) {
         if (group_of(groups, i) != i) {
             cast->player_of[i] = cast->player_of[group_of(groups, i)];
-        } else if (trace->queues[i].tenant != home) {
+        } else if (plan->contexts[i]) {
             cast->isolated[cast->player_count] = true;
             cast->player_of[i] = cast->player_count++;
         } else {

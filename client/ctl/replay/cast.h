@@ -1,6 +1,6 @@
 /*
  * Which process plays which queues. Each has its own where it can. But only jobs of one connection
- * can come after each other, and a worker that is a tenant's alone belongs to one connection.
+ * can come after each other, and an isolated worker belongs to one connection.
  */
 #pragma once
 

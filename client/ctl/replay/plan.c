@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    LESSEE_CONTEXTS = 8, /* a long recording may have met many programs, which then take turns */
+};
+
 static bool crosses_queues(const struct trace *trace, const struct trace_series *series)
 {
     for (size_t i = 0; i < series->after_count; i++)
@@ -17,6 +21,40 @@ static size_t place_in_numbers(const struct plan *plan, const struct trace_serie
     return plan->first_of_series[series - plan->trace.series] + ordinal;
 }
 
+/* The default tenant has the ordinary worker or, if it has no queues, the first does. */
+static void give_tenants_contexts(struct plan *plan)
+{
+    const struct trace *trace = &plan->trace;
+    size_t home = SIZE_MAX;
+
+    for (size_t i = 0; i < trace->queue_count; i++)
+        home = MIN(home, trace->queues[i].tenant);
+    for (size_t i = 0; i < trace->queue_count; i++)
+        plan->contexts[i] = trace->queues[i].tenant - home;
+}
+
+static void give_lessees_contexts(struct plan *plan)
+{
+    const struct trace *trace = &plan->trace;
+    uint32_t pids[LESSEE_CONTEXTS];
+    size_t count = 0;
+
+    for (const struct trace_series *series = trace->series;
+         series < trace->series + trace->series_count; series++) {
+        uint32_t pid = trace->queues[series->queue].pid;
+        size_t which = 0;
+
+        if (!series->leased || plan->contexts[series->queue] > trace->tenant_count)
+            continue;
+        while (which < MIN(count, LESSEE_CONTEXTS) && (!pid || pids[which] != pid))
+            which++;
+        if (which == MIN(count, LESSEE_CONTEXTS))
+            which = count++ % LESSEE_CONTEXTS;
+        pids[which] = pid;
+        plan->contexts[series->queue] = 1 + trace->tenant_count + which;
+    }
+}
+
 int plan_list_jobs(struct plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
@@ -24,8 +62,11 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
     plan->jobs = trace_list_jobs(trace);
     plan->first_of_series = calloc(trace->series_count + 1, sizeof(*plan->first_of_series));
     plan->numbers = calloc(trace->job_count + 1, sizeof(*plan->numbers));
-    if (!plan->jobs || !plan->first_of_series || !plan->numbers)
+    plan->contexts = calloc(trace->queue_count + 1, sizeof(*plan->contexts));
+    if (!plan->jobs || !plan->first_of_series || !plan->numbers || !plan->contexts)
         return fail_no_memory(why);
+    give_tenants_contexts(plan);
+    give_lessees_contexts(plan);
     for (size_t i = 0; i < trace->series_count; i++) {
         plan->first_of_series[i + 1] = plan->first_of_series[i] + (size_t)trace->series[i].count;
         plan->linked |= crosses_queues(trace, &trace->series[i]);
@@ -44,6 +85,7 @@ void plan_free_lists(struct plan *plan)
     free(plan->jobs);
     free(plan->first_of_series);
     free(plan->numbers);
+    free(plan->contexts);
 }
 
 void plan_free(struct plan *plan)

@@ -16,6 +16,7 @@ struct plan {
     struct trace_job **jobs; /* for each queue */
     size_t *first_of_series; /* a place in numbers */
     uint32_t *numbers;       /* of each series' jobs, in their queue */
+    size_t *contexts;        /* of each queue: 0 for the worker that any client gets */
     bool linked;             /* some job comes after one of another queue */
 };
 

@@ -75,7 +75,6 @@ static void write_job(struct trace_writer *writer, const struct plan *plan, cons
     one.release_ns = result->release_ns;
     one.count = 1;
     one.every_ns = one.until_ns = 0;
-    one.leased = false;
     one.receipt = receipt_of(&plan->trace, &run->queues[place.queue], result);
     trace_write_job(writer, &one);
 }

@@ -63,7 +63,7 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     const struct trace_queue *traced = queue->traced;
     struct gpuarb_device *device = &queue->result->calibration.device;
     struct contract contract = traced->contract;
-    size_t context = sim->scenario.policy == POLICY_OFF ? index : traced->tenant;
+    size_t context = sim->scenario.policy == POLICY_OFF ? index : sim->plan->contexts[index];
     int r;
 
     sim->contexts[context].id = 1 + context;

@@ -1,0 +1,103 @@
+/* Clients of each habit, played on a device that serves their jobs in order. */
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/util.h"
+#include "client/ctl/record/loops.h"
+#include "tests/test.h"
+
+enum {
+    JOBS = 2000,
+    SEEDS = 20,
+};
+
+/* Each time is its first value plus anything up to its second. */
+struct habit {
+    int64_t run_ns[2];
+    int64_t pause_ns[2];
+    int depth; /* it pauses after the end of the job this many before; 0: after its last release */
+    int64_t jitter_ns;
+};
+
+static int64_t draw(uint64_t *seed, const int64_t range[2])
+{
+    return range[0] + (int64_t)random_below(seed, (uint64_t)range[1] + 1);
+}
+
+static bool looks_closed(struct habit habit, uint64_t seed)
+{
+    static int64_t ends[JOBS];
+    struct loop loop = { 0 };
+    int64_t planned_ns = 0;
+
+    for (int i = 0; i < JOBS; i++) {
+        int64_t release_ns;
+
+        if (habit.depth)
+            planned_ns = i < habit.depth ? 0 : ends[i - habit.depth];
+        planned_ns += draw(&seed, habit.pause_ns);
+        release_ns = planned_ns + draw(&seed, (int64_t[]){ 0, habit.jitter_ns });
+        ends[i] = MAX(release_ns, i ? ends[i - 1] : 0) + draw(&seed, habit.run_ns);
+        loop_observe(&loop, release_ns);
+        loop_add_ending(&loop, (struct ending){ i + 1, ends[i] });
+    }
+    return loop.closed;
+}
+
+static int times_closed(struct habit habit)
+{
+    int count = 0;
+
+    for (uint64_t seed = 0; seed < SEEDS; seed++)
+        count += looks_closed(habit, hash_mix(seed, 1));
+    return count;
+}
+
+TEST(clients_that_wait_for_results_are_closed_loops)
+{
+    const struct habit back_to_back = { { MSEC, 0 }, { 20 * USEC, 10 * USEC }, 1, 0 };
+    const struct habit pipelined = { { 400 * USEC, 5 * USEC }, { 20 * USEC, 10 * USEC }, 16, 0 };
+    const struct habit thinking = { { MSEC, MSEC }, { 5 * MSEC, 0 }, 1, 60 * USEC };
+
+    assert_int_equal(times_closed(back_to_back), SEEDS);
+    assert_int_equal(times_closed(pipelined), SEEDS);
+    assert_int_equal(times_closed(thinking), SEEDS);
+}
+
+TEST(clients_that_keep_time_are_not)
+{
+    const struct habit camera = { { MSEC, 3 * MSEC }, { 10 * MSEC, 0 }, 0, 60 * USEC };
+    const struct habit undisturbed = { { MSEC, 30 * USEC }, { 10 * MSEC, 0 }, 0, 60 * USEC };
+    const struct habit arrivals = { { 200 * USEC, 50 * USEC }, { 0, 10 * MSEC }, 0, 0 };
+    const struct habit fast = { { 30 * USEC, 40 * USEC }, { 100 * USEC, 0 }, 0, 2 * USEC };
+    const struct habit burst = { { MSEC, MSEC }, { 0, 0 }, 0, 0 };
+
+    assert_int_equal(times_closed(camera), 0);
+    assert_int_equal(times_closed(undisturbed), 0);
+    assert_int_equal(times_closed(arrivals), 0);
+    assert_int_equal(times_closed(fast), 0);
+    assert_int_equal(times_closed(burst), 0);
+}
+
+TEST(a_job_awaits_the_last_that_had_ended)
+{
+    struct loop loop = { 0 };
+
+    assert_null(loop_observe(&loop, 0));
+    loop_add_ending(&loop, (struct ending){ 1, 100 });
+    loop_add_ending(&loop, (struct ending){ 2, -1 });
+    loop_add_ending(&loop, (struct ending){ 3, 300 });
+    assert_null(loop_observe(&loop, 99));
+    assert_int_equal(loop_observe(&loop, 299)->id, 1);
+    assert_int_equal(loop_observe(&loop, 300)->id, 3);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(clients_that_wait_for_results_are_closed_loops),
+        cmocka_unit_test(clients_that_keep_time_are_not),
+        cmocka_unit_test(a_job_awaits_the_last_that_had_ended),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
