@@ -9,6 +9,8 @@ all: $(BUILD)/bin/gpuarbctl
 $(call objects,client/ctl/report/page.c): $(wildcard client/ctl/report/page/*)
 
 $(BUILD)/tests/unit-replay_summary: $(call objects,client/ctl/replay/summary.c)
+$(BUILD)/tests/integration-ctl_record: $(call objects,client/ctl/query.c \
+	$(filter-out %/record.c,$(wildcard client/ctl/record/*.c)))
 $(BUILD)/tests/unit-record_estimate: $(call objects,client/ctl/record/estimate.c)
 $(BUILD)/tests/unit-record_loops: $(call objects,client/ctl/record/loops.c)
 $(BUILD)/tests/unit-ctl_output: $(call objects,client/ctl/table.c client/ctl/json_writer.c)

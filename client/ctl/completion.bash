@@ -22,6 +22,7 @@ _gpuarb_value() {
     --backend) _gpuarb_offer "$word" < <(printf '%s\n' auto hip cuda cpu) ;;
     --policy) _gpuarb_offer "$word" < <(printf '%s\n' arbiter fifo off) ;;
     --on-late) _gpuarb_offer "$word" < <(printf '%s\n' run skip) ;;
+    --loops) _gpuarb_offer "$word" < <(printf '%s\n' auto open closed) ;;
     *) [[ $help =~ \ $1(,\ --[a-z]+)?\ (FILE|PATH|TRACE|DIR|FOLDER)\  ]] && compopt -o default ;;
     esac
 }

@@ -5,61 +5,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "tests/integration/ctl.h"
 #include "tests/integration/raw.h"
+#include "tests/integration/traces.h"
 
-/* Files are written here with ' for ". */
-#define HEADER "{'type':'header','format':'gpuarb-trace','version':1}\n"
-#define QUEUE(name, keys) "{'type':'queue','name':'" name "'" keys "}\n"
-#define JOBS(queue, keys) "{'type':'job','queue':'" queue "','steps':[{'kernel_ns':2e4}]" keys "}\n"
-#define ONE_JOB HEADER QUEUE("a", "") JOBS("a", "")
-#define OVERBOOKED HEADER QUEUE("a", ",'period_ns':1e7,'budget_ns':9.5e6") JOBS("a", "")
+#define THIRD ",'period_ns':1e7,'budget_ns':3.2e6"
+#define OVERBOOKED HEADER QUEUE("a", THIRD) QUEUE("b", THIRD) QUEUE("c", THIRD) JOBS("a", "")
 #define NEVER_ENDING HEADER QUEUE("a", "") QUEUE("b", "") JOBS("a", ",'release_ns':3.6e12")
-
-static const char *file_of(const char *name, const char *text)
-{
-    const char *path = scratch_path(name);
-    FILE *file = fopen(path, "we");
-
-    if (!file)
-        fail_msg("cannot write %s", path);
-    for (; *text; text++)
-        fputc(*text == '\'' ? '"' : *text, file);
-    assert_int_equal(fclose(file), 0);
-    return path;
-}
-
-static const char *trace_of(const char *text)
-{
-    return file_of("trace.jsonl", text);
-}
-
-struct row {
-    int64_t release_ns, start_ns, end_ns;
-    const char *rest; /* from the deadline on */
-};
-
-/* The row that starts with a queue and a job, such as "a,0". */
-static struct row row_of(const char *key)
-{
-    char start[80], *at;
-    struct row row;
-
-    snprintf(start, sizeof(start), "\n%s,", key);
-    assert_contains(printed.text, start);
-    at = strstr(printed.text, start) + strlen(start);
-    row.release_ns = strtoll(at, &at, 10);
-    row.start_ns = strtoll(at + 1, &at, 10);
-    row.end_ns = strtoll(at + 1, &at, 10);
-    row.rest = at + 1;
-    return row;
-}
-
-static void assert_starts(const char *text, const char *start)
-{
-    if (strncmp(text, start, strlen(start)) != 0)
-        fail_msg("\"%.80s\" does not start with \"%s\"", text, start);
-}
 
 TEST(every_job_has_its_row)
 {
@@ -214,6 +165,20 @@ TEST(queues_are_processes_that_end_with_the_replay)
     await_true(daemon_status(&shared_daemon)->n_queues == 0);
 }
 
+TEST(cancelled_jobs_are_not_called_failed)
+{
+    const char *trace = trace_of(HEADER QUEUE("a", ",'cap':1") JOBS("a", ",'count':9000"));
+
+    RUN(&printed, "sh", "-c",
+        "\"$0\" replay \"$1\" & until \"$0\" status --json | grep -Eq '\"pending\": [0-9]{4}' || ! "
+        "kill -0 $!; "
+        "do sleep 0.05; done; while \"$0\" cancel a >/dev/null 2>&1; do sleep 0.05; done; wait $!",
+        build_path("bin/gpuarbctl"), trace);
+    assert_int_equal(printed.status, 1);
+    assert_contains(printed.text, "of the jobs were cancelled");
+    assert_null(strstr(printed.text, "failed"));
+}
+
 TEST(a_private_daemon_goes_with_a_killed_replay)
 {
     static const int signals[] = { SIGTERM, SIGKILL };
@@ -238,17 +203,18 @@ TEST(a_private_daemon_goes_with_a_killed_replay)
 
 TEST(a_live_replay_passes_on_guarantees_and_slices)
 {
-    CTL(0, "replay", "--csv", "-", "--private", "--backend", "cpu",
-        trace_of(HEADER
-                 "{'type':'tenant','name':'t'}\n"
-                 "{'type':'queue','name':'a','tenant':'t','period_ns':1e7,'budget_ns':5e6}\n" QUEUE(
-                     "b", "") "{'type':'job','queue':'a','steps':[{'kernel_ns':1e6,'block_ns':1e5,'"
-                              "sliceable':true}]}\n"));
+    /* clang-format off */
+    const char *trace = trace_of(HEADER "{'type':'tenant','name':'t'}\n"
+        QUEUE("a", ",'tenant':'t','period_ns':1e7,'budget_ns':5e6") QUEUE("b", "")
+        "{'type':'job','queue':'a','steps':[{'kernel_ns':1e6,'block_ns':1e5,'sliceable':true}]}\n");
+    /* clang-format on */
+
+    CTL(0, "replay", trace, "--csv", "-", "--private", "--backend", "cpu");
     assert_starts(row_of("a,0").rest, ",ok,");
     assert_contains(printed.text, "a worker of its own");
 
     CTL(1, "replay", "--private", "--backend", "cpu", trace_of(OVERBOOKED));
-    assert_contains(printed.text, "queue \"a\" cannot reserve");
+    assert_contains(printed.text, "gpuarbctl: queue \"c\" cannot reserve");
     CTL(1, "replay", trace_of(ONE_JOB "{'type':'tenant','name':'t','weight':5}"));
     assert_contains(printed.text, "tenant \"t\": a live replay");
 }
@@ -286,7 +252,7 @@ TEST(a_simulation_admits_as_the_configured_daemon_would)
     const char *trace = trace_of(OVERBOOKED);
 
     CTL(1, "replay", trace, "--simulate");
-    assert_contains(printed.text, "queue \"a\" cannot reserve");
+    assert_contains(printed.text, "gpuarbctl: queue \"c\" cannot reserve");
     CTL(0, "replay", trace, "--simulate", "--config",
         file_of("config.json", "{'max_blocking':'100us'}"));
     CTL(1, "replay", trace, "--simulate", "--config", file_of("config.json", "{'max_blocking':5}"));
@@ -305,6 +271,7 @@ int main(void)
         cmocka_unit_test(bad_traces_and_files_are_named),
         cmocka_unit_test(bad_options_are_named),
         cmocka_unit_test(queues_are_processes_that_end_with_the_replay),
+        cmocka_unit_test(cancelled_jobs_are_not_called_failed),
         cmocka_unit_test(a_private_daemon_goes_with_a_killed_replay),
         cmocka_unit_test(a_live_replay_passes_on_guarantees_and_slices),
         cmocka_unit_test(a_simulation_gives_the_same_bytes_each_time),

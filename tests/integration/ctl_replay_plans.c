@@ -1,0 +1,192 @@
+/* What shapes a replay: loops, dependencies, merging and options. The ideal machine is exact. */
+#include <pty.h>
+#include <unistd.h>
+
+#include "tests/integration/traces.h"
+
+#define IDEAL(status, ...) CTL(status, "replay", "--simulate", "--ideal", "--csv", "-", __VA_ARGS__)
+
+/* clang-format off */
+#define PIPELINE HEADER QUEUE("in", "") QUEUE("out", ",'device':1") QUEUE("log", "")               \
+    JOBS("in", ",'id':1,'count':1000,'think_ns':1e5,'until_ns':3e5")                               \
+    JOBS("out", ",'id':2,'count':1000,'after':[1]")                                                \
+    JOBS("log", ",'count':1000,'after':[2],'think_ns':5000")
+/* clang-format on */
+
+TEST(a_closed_loop_thinks_after_each_end)
+{
+    IDEAL(0, trace_of(HEADER QUEUE("a", ",'deadline_ns':25000")
+                          JOBS("a", ",'release_ns':7,'count':3,'think_ns':1000")));
+    assert_int_equal(row_of("a,0").release_ns, 7);
+    assert_int_equal(row_of("a,2").release_ns, 42007);
+    assert_starts(row_of("a,2").rest, "67007,ok,");
+}
+
+TEST(dependants_move_and_end_with_a_loop_across_devices)
+{
+    IDEAL(0, trace_of(PIPELINE));
+    assert_int_equal(row_of("in,2").release_ns, 240000);
+    assert_int_equal(row_of("out,2").release_ns, 240000);
+    assert_int_equal(row_of("out,2").start_ns, 260000);
+    assert_int_equal(row_of("log,2").release_ns, 285000);
+    assert_null(strstr(printed.text, "\nin,3,"));
+    assert_null(strstr(printed.text, "\nlog,3,"));
+    CTL(0, "replay", "--simulate", "--json", trace_of(PIPELINE));
+    assert_int_equal(number_at("runs.0.queues.2.jobs"), number_at("runs.0.queues.0.ok"));
+}
+
+/* clang-format off */
+static const char *const chains = HEADER
+    QUEUE("low", ",'priority':-5") QUEUE("high", "") QUEUE("skip", ",'on_late':'skip'")
+    JOBS("low", ",'id':1,'count':20,'think_ns':3e5") JOBS("high", ",'after':[1]")
+    JOBS("skip", ",'id':3,'deadline_ns':1,'after':[1]")
+    JOBS("high", ",'after':[3],'release_ns':1") JOBS("high", ",'after':[3],'release_ns':2,'think_ns':9");
+/* clang-format on */
+
+static void assert_chains_were_kept(void)
+{
+    assert_int_equal(row_of("low,7").release_ns, row_of("low,6").end_ns + 300 * USEC);
+    assert_true(row_of("high,0").start_ns >= row_of("low,19").end_ns);
+    assert_starts(row_of("high,1").rest, ",skipped,");
+    assert_starts(row_of("high,2").rest, ",ok,");
+}
+
+TEST(live_and_simulated_replays_keep_the_same_order)
+{
+    CTL(0, "replay", trace_of(chains), "--csv", "-");
+    assert_chains_were_kept();
+    CTL(0, "replay", trace_of(chains), "--csv", "-", "--simulate");
+    assert_chains_were_kept();
+}
+
+TEST(traces_are_merged)
+{
+    const char *path = trace_of(HEADER QUEUE("a", "") JOBS("a", ",'id':5,'release_ns':1e6")
+                                    JOBS("a", ",'after':[5],'think_ns':7"));
+    const char *other = file_of("other.jsonl", HEADER QUEUE("a", "") JOBS("a", ",'id':5")
+                                                   JOBS("a", ",'after':[5],'think_ns':9"));
+
+    IDEAL(0, path, other);
+    assert_contains(printed.text, "is called \"a#2\"");
+    assert_int_equal(row_of("a,1").release_ns, 1020007);
+    assert_int_equal(row_of("a#2,1").release_ns, 20009);
+    IDEAL(1, path,
+          file_of("other.jsonl", HEADER "{"
+                                        "\n"));
+    assert_contains(printed.text, "other.jsonl:2: ");
+}
+
+TEST(contracts_are_overridden)
+{
+    const char *trace = trace_of(HEADER QUEUE("a:1", ",'priority':5") QUEUE("b", "") JOBS("a:1", "")
+                                     JOBS("b", ",'priority':-9,'deadline_ns':1"));
+
+    IDEAL(0, trace);
+    assert_int_equal(row_of("b,0").start_ns, 20000);
+    IDEAL(0, trace, "--set", "*:deadline=1ms", "--set=b:priority=6,cu_mask=0-31,32-65,no-overlap");
+    assert_true(row_of("b,0").start_ns == 0 && row_of("b,0").end_ns == 40000);
+    assert_starts(row_of("b,0").rest, "1000000,ok,");
+    IDEAL(0, trace, "--set", "a:1:device=1,tenant=uid:7");
+    assert_int_equal(row_of("b,0").start_ns, 0);
+
+    IDEAL(1, trace, "--set", "c:cap=5");
+    assert_contains(printed.text, "there is no queue \"c\", only \"a:1\", \"b\"");
+    IDEAL(2, trace, "--set", "b:priorty=5");
+    assert_contains(printed.text, "did you mean priority?");
+    IDEAL(2, trace, "--set", "b:deadline=5");
+    IDEAL(2, trace, "--set", "b:exclusive=no");
+    IDEAL(2, trace, "--set", "priority=5");
+}
+
+TEST(speed_changes_releases_and_nothing_else)
+{
+    const char *trace = trace_of(HEADER QUEUE("a", ",'deadline_ns':1e6")
+                                     JOBS("a", ",'release_ns':4e6,'count':2,'every_ns':2e6")
+                                         JOBS("a", ",'release_ns':7e6,'think_ns':8e3"));
+
+    IDEAL(0, trace, "--speed", "2");
+    assert_true(row_of("a,1").release_ns == 3 * MSEC && row_of("a,1").end_ns == 3020000);
+    assert_starts(row_of("a,1").rest, "4000000,");
+    assert_int_equal(row_of("a,2").release_ns, 3024000);
+    IDEAL(0, trace, "--speed", "0.5x");
+    assert_int_equal(row_of("a,0").release_ns, 8 * MSEC);
+    IDEAL(2, trace, "--speed", "0");
+    IDEAL(2, trace, "--speed", "nan");
+    IDEAL(1, trace_of(ONE_JOB JOBS("a", ",'release_ns':9e15")), "--speed", "0.5");
+    assert_contains(printed.text, "104 days");
+}
+
+TEST(a_run_is_written_as_a_trace_that_replays_alike)
+{
+    static struct output first;
+    struct trace run;
+
+    IDEAL(0, trace_of(PIPELINE), "-o", scratch_path("run.jsonl"));
+    first = printed;
+    IDEAL(0, scratch_path("run.jsonl"));
+    assert_string_equal(printed.text, first.text);
+
+    CTL(0, "replay", "--simulate", "--policy", "fifo,arbiter", "-o", scratch_path("run.jsonl"),
+        trace_of(ONE_JOB QUEUE("b", ",'priority':1,'cus':8") JOBS("b", "")));
+    run = loaded(scratch_path("run.arbiter.jsonl"));
+    assert_string_equal(run.header.origin, "simulation");
+    assert_string_equal(run.series[0].receipt.held_by, "b");
+    assert_int_equal(cu_set_count(run.series[1].receipt.cus), 8);
+    trace_free(&run);
+    run = loaded(scratch_path("run.fifo.jsonl"));
+    assert_string_equal(run.header.policy, "fifo");
+    trace_free(&run);
+
+    CTL(2, "replay", trace_of(ONE_JOB), "-o", scratch_path("trace.jsonl"));
+    CTL(2, "replay", trace_of(ONE_JOB), "-o", "-", "--csv", "-");
+    CTL(1, "replay", trace_of(ONE_JOB), "--simulate", "-o", "/dev/full");
+}
+
+TEST(a_file_cut_short_is_replayed_up_to_the_cut)
+{
+    IDEAL(0, trace_of(ONE_JOB "{'type':'dropped','count':4}\n{'type':'job','que"));
+    assert_contains(printed.text, "trace.jsonl:5: the file is cut short");
+    assert_contains(printed.text, "dropped 4 jobs");
+    assert_int_equal(row_of("a,0").end_ns, 20000);
+}
+
+TEST(progress_is_shown_on_a_terminal_alone)
+{
+    const char *trace = trace_of(ONE_JOB JOBS("a", ",'release_ns':7e8"));
+    const char *program = build_path("bin/gpuarbctl");
+    char shown[8192] = "";
+    size_t size = 0;
+    int terminal;
+    pid_t pid = forkpty(&terminal, NULL, NULL, NULL);
+
+    if (pid == 0) {
+        setenv("TERM", "xterm", 1);
+        execl(program, program, "replay", trace, "-o", scratch_path("live.jsonl"), NULL);
+        _exit(127);
+    }
+    for (ssize_t got; (got = read(terminal, shown + size, sizeof(shown) - 1 - size)) > 0;)
+        size += (size_t)got;
+    close(terminal);
+    assert_int_equal(await_exit(pid), 0);
+    assert_contains(shown, "]  50%");
+    assert_contains(shown, "REPLAYER LAG");
+    CTL(0, "replay", scratch_path("live.jsonl"));
+    assert_null(strchr(printed.text, '\r'));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_closed_loop_thinks_after_each_end),
+        cmocka_unit_test(dependants_move_and_end_with_a_loop_across_devices),
+        cmocka_unit_test(live_and_simulated_replays_keep_the_same_order),
+        cmocka_unit_test(traces_are_merged),
+        cmocka_unit_test(contracts_are_overridden),
+        cmocka_unit_test(speed_changes_releases_and_nothing_else),
+        cmocka_unit_test(a_run_is_written_as_a_trace_that_replays_alike),
+        cmocka_unit_test(a_file_cut_short_is_replayed_up_to_the_cut),
+        cmocka_unit_test(progress_is_shown_on_a_terminal_alone),
+    };
+
+    return run_with_daemon(tests, NULL);
+}
