@@ -60,8 +60,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!accepted(read_bytes(&trace, data, size, &why), &why))
         return 0;
-    for (size_t i = 0; trace.job_count <= LISTED_JOBS_MAX && i < trace.queue_count; i++)
-        free(trace_list_jobs(&trace, i));
+    if (trace.job_count <= LISTED_JOBS_MAX)
+        free((void *)trace_list_jobs(&trace));
     check_round_trip(&trace);
     trace_free(&trace);
     return 0;

@@ -204,8 +204,7 @@ static void add_notes(const struct bursts *bursts)
                  "imports one.",
                  bursts->device_index + 1);
     if (timeline->streams_folded)
-        add_note(conversion, "It has more %ss than a replay can open, so some share a queue.",
-                 timeline->stream_noun);
+        add_note(conversion, "It has more streams than a replay can open, so some share a queue.");
     if (timeline->unsized)
         add_note(conversion, "Copies and fills whose size is guessed from their time: %" PRIu64 ".",
                  timeline->unsized);

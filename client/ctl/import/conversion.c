@@ -60,8 +60,8 @@ size_t write_queue(struct conversion *conversion, struct trace_queue queue, int6
     if (longest_ns >= LONGEST_TIMEOUT_NS) {
         queue.contract.timeout_ns = MIN(2 * longest_ns, IMPORT_STEP_MAX_NS);
         add_note(conversion,
-                 "A job takes over %s, so a replay needs a --config with a larger "
-                 "\"max_timeout\".",
+                 "A kernel or a copy takes over %s. That cannot be simulated, and a live replay "
+                 "needs a --config with a larger \"max_timeout\".",
                  format_duration(LONGEST_TIMEOUT_NS).text);
     }
     trace_make_name_unique(&conversion->writer.declared, queue.name);
