@@ -163,6 +163,50 @@ int json_parse(const char *text, size_t size, cJSON **root, unsigned *line, stru
     return r;
 }
 
+/* How many items come before it, where each comes before its own members. */
+static size_t place_of(const cJSON *wanted, const cJSON *root)
+{
+    const cJSON *resume[JSON_DEPTH_MAX + 1];
+    size_t depth = 0, place = 0;
+
+    for (const cJSON *item = root; item && item != wanted; place++) {
+        if (item->child && item->next)
+            resume[depth++] = item->next;
+        item = item->child ? item->child : item->next;
+        if (!item && depth)
+            item = resume[--depth];
+    }
+    return place;
+}
+
+/* cJSON keeps no positions, but in the text each item follows a bracket or a comma, in that order.
+ */
+unsigned json_line_of(const cJSON *item, const cJSON *root, const char *text, size_t size)
+{
+    struct scan scan = { text, text + size };
+    size_t before = place_of(item, root);
+    struct reason unused;
+    unsigned line = 1;
+
+    for (bool expected = true; scan.at < scan.end;) {
+        char c = *scan.at;
+
+        if (expected && (isalnum((unsigned char)c) || is_one_of(c, "\"-[{"))) {
+            if (before-- == 0)
+                break;
+            expected = false;
+        }
+        if (is_one_of(c, "[{,]}"))
+            expected = is_one_of(c, "[{,");
+        line += c == '\n';
+        if (c == '"')
+            scan_string(&scan, &unused);
+        else
+            scan.at++;
+    }
+    return line;
+}
+
 /* Reading values. */
 
 static int wrong_type(const cJSON *item, const char *wanted, struct reason *why)
@@ -315,15 +359,25 @@ static int unknown_key(const char *key, const struct json_field *fields, size_t 
 int json_read_object(const cJSON *object, const struct json_field *fields, size_t count,
                      struct reason *why)
 {
+    const cJSON *unused;
+
+    return json_read_object_blaming(object, fields, count, &unused, why);
+}
+
+int json_read_object_blaming(const cJSON *object, const struct json_field *fields, size_t count,
+                             const cJSON **culprit, struct reason *why)
+{
     uint64_t seen = 0;
 
     assert(count <= 64);
+    *culprit = object;
     if (!cJSON_IsObject(object))
         return wrong_type(object, "an object", why);
     for (const cJSON *item = object->child; item; item = item->next) {
         size_t i = 0;
         int r;
 
+        *culprit = item;
         if (strcmp(item->string, "comment") == 0)
             continue;
         while (i < count && strcmp(item->string, fields[i].key) != 0)
@@ -337,6 +391,7 @@ int json_read_object(const cJSON *object, const struct json_field *fields, size_
         if (r < 0)
             return r;
     }
+    *culprit = object;
     for (size_t i = 0; i < count; i++)
         if (fields[i].required && !(seen >> i & 1))
             return fail(why, -EINVAL, "\"%s\" is missing", fields[i].key);

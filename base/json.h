@@ -51,3 +51,10 @@ int json_read_value(const cJSON *item, const struct json_field *field, struct re
 /* Reads an object of at most 64 known keys. A "comment" key is allowed anywhere. */
 int json_read_object(const cJSON *object, const struct json_field *fields, size_t count,
                      struct reason *why);
+
+/* The same. After an error, *culprit is the member at fault, or the object. */
+int json_read_object_blaming(const cJSON *object, const struct json_field *fields, size_t count,
+                             const cJSON **culprit, struct reason *why);
+
+/* The line, from 1, on which an item of the tree starts in the text that it was parsed from. */
+unsigned json_line_of(const cJSON *item, const cJSON *root, const char *text, size_t size);

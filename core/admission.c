@@ -151,6 +151,8 @@ static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queu
         r = place_queue(arbiter, queue, contract, cus, why);
     if (r == 0 && !arbitrates(arbiter) && needs_arbiter(contract))
         reason_set(why, "under this policy, periods, budgets, shares and partitions do nothing");
+    else if (r == 0 && arbiter->settings.policy == POLICY_OBSERVE && contract->priority)
+        reason_set(why, "gpuarbd only observes, so a priority does nothing");
     return r;
 }
 

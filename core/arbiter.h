@@ -35,8 +35,9 @@ enum {
 
 enum policy {
     POLICY_ARBITER,
-    POLICY_FIFO, /* whole jobs, in order of release */
-    POLICY_OFF,  /* holds nothing */
+    POLICY_FIFO,    /* whole jobs, in order of release */
+    POLICY_OFF,     /* holds nothing */
+    POLICY_OBSERVE, /* the same, but use is reported as it goes */
 };
 
 struct arbiter_settings {

@@ -3,6 +3,11 @@
 
 #include "core/arbiter.h"
 
+static inline bool holds_nothing(const struct arbiter *arbiter)
+{
+    return arbiter->settings.policy == POLICY_OFF || arbiter->settings.policy == POLICY_OBSERVE;
+}
+
 static inline bool arbitrates(const struct arbiter *arbiter)
 {
     return arbiter->settings.policy == POLICY_ARBITER;

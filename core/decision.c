@@ -163,7 +163,7 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
 static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct list *ahead,
                                                const struct arbiter_job *job)
 {
-    if (arbiter->settings.policy == POLICY_OFF)
+    if (holds_nothing(arbiter))
         return NULL;
     list_for_each (other, ahead, struct arbiter_job, in_considered)
         if (is_in_the_way(other, job))
@@ -204,7 +204,7 @@ static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obst
 /* Moves the best ready jobs to the list, in order, and marks those to grant. */
 static void consider_jobs(struct arbiter *arbiter, struct list *considered)
 {
-    size_t step = arbiter->settings.policy != POLICY_OFF;
+    size_t step = !holds_nothing(arbiter);
     struct arbiter_queue *queue;
 
     for (size_t count = 0; count < LOOKAHEAD && (queue = first_in_line(arbiter)); count += step) {

@@ -33,7 +33,7 @@ static bool way_is_clear(const struct arbiter_job *next, int64_t now)
 
     if (queue->closed || queue->held || arbiter_stop(queue, now) != STOP_NONE)
         return false;
-    if (arbiter->settings.policy == POLICY_OFF)
+    if (holds_nothing(arbiter))
         return true;
     if (arbiter->best_waiting >= precedence)
         return false;

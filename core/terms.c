@@ -72,6 +72,8 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
         .cus = job->fitted,
     };
 
+    if (queue->arbiter->settings.policy == POLICY_OBSERVE)
+        grant.report_ns = REPORT_EVERY_NS;
     if (!arbitrates(queue->arbiter))
         return grant;
     grant.contested = is_contested(job);

@@ -23,7 +23,7 @@ static const char usage[] =
     "  --config FILE      Read this instead of " SYSTEM_CONFIG "\n"
     "  --socket PATH      Listen here\n"
     "  --backend NAME     auto, hip, cuda or cpu; auto takes the CPU only with no GPU\n"
-    "  --policy NAME      arbiter; or fifo or off, to compare it with\n"
+    "  --policy NAME      arbiter; observe, to hold nobody; or fifo or off, to compare with\n"
     "  --check-config     Check the configuration and exit\n"
     "  --help             Show this help\n"
     "  --version          Show the version\n"

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/closer.h"
@@ -10,10 +9,6 @@
 #include "daemon/server/object.h"
 #include "daemon/server/process.h"
 #include "daemon/server/request.h"
-
-#ifndef SO_PEERPIDFD
-#define SO_PEERPIDFD 77 /* Linux 6.5 */
-#endif
 
 struct client *client_ref(struct client *client)
 {
@@ -29,6 +24,7 @@ void client_unref(struct client *client)
     failures_clear(&client->failures);
     account_unref(client->reading.account);
     tenant_unref(client->tenant);
+    identity_clear(&client->identity);
     free(client);
 }
 
@@ -98,10 +94,7 @@ static void on_process_exit(uv_poll_t *handle, int status, int events)
 /* A forked child can keep the socket open long after the client has died. */
 static void watch_process(struct client *client)
 {
-    socklen_t size = sizeof(client->pidfd);
-
-    if (getsockopt(client->fd, SOL_SOCKET, SO_PEERPIDFD, &client->pidfd, &size) < 0)
-        client->pidfd = (int)syscall(SYS_pidfd_open, client->pid, 0);
+    client->pidfd = identity_open_pidfd(&client->identity);
     if (client->pidfd < 0)
         return;
     if (uv_poll_init(&client->server->loop, &client->exit_poll, client->pidfd) < 0) {
@@ -113,20 +106,22 @@ static void watch_process(struct client *client)
     uv_poll_start(&client->exit_poll, UV_READABLE, on_process_exit);
 }
 
-static int create(struct server *server, int fd, const struct ucred *peer, struct tenant *tenant,
-                  struct client **created, struct reason *why)
+static int create(struct server *server, const struct identity *identity,
+                  const struct ruling *ruling, struct tenant *tenant, struct client **created,
+                  struct reason *why)
 {
     struct client *client = malloc(sizeof(*client));
+    int fd = identity->socket;
 
     if (!client)
         return fail_no_memory(why);
     *client = (struct client){
         .server = server,
         .id = server_new_id(server),
-        .rule = config_rule_for(server->config, peer->uid),
-        .uid = peer->uid,
-        .pid = peer->pid,
-        .administers = peer->uid == 0 || peer->uid == geteuid(),
+        .identity = *identity,
+        .pid = identity->peer.pid,
+        .rule = ruling->rule,
+        .administers = ruling->administers,
         .fd = fd,
     };
     if (fd >= 0 && uv_poll_init(&server->loop, &client->poll, fd) < 0) {
@@ -143,23 +138,50 @@ static int create(struct server *server, int fd, const struct ucred *peer, struc
     return 0;
 }
 
-static int admit(struct server *server, int fd, const struct ucred *peer, struct client **client,
-                 struct reason *why)
+static int join_tenant(struct server *server, const struct identity *identity,
+                       const struct ruling *ruling, struct client **client, struct reason *why)
 {
-    struct tenant *tenant =
-        tenant_for(server, peer->uid, config_rule_for(server->config, peer->uid));
+    struct tenant *tenant = tenant_for(server, ruling);
     int r;
 
     if (!tenant)
         return fail_no_memory(why);
     r = quota_take(tenant, QUOTA_CONNECTIONS, 1, why);
     if (r == 0) {
-        r = create(server, fd, peer, tenant, client, why);
+        r = create(server, identity, ruling, tenant, client, why);
         if (r < 0)
             quota_refund(tenant, QUOTA_CONNECTIONS, 1);
     }
     tenant_unref(tenant);
     return r;
+}
+
+static int admit(struct server *server, int fd, const struct ucred *peer, struct client **client,
+                 struct reason *why)
+{
+    struct identity identity = { .peer = *peer, .socket = fd };
+    struct ruling ruling;
+    int r = rules_judge(&server->config->rules, &identity, &ruling, why);
+
+    if (r < 0)
+        log_warning("refused pid %d of uid %u: %s", peer->pid, peer->uid, why->text);
+    else
+        r = join_tenant(server, &identity, &ruling, client, why);
+    if (r != 0)
+        identity_clear(&identity);
+    return r;
+}
+
+void client_judge_again(struct client *client)
+{
+    struct ruling ruling;
+    struct reason why;
+    int r = rules_judge(&client->server->config->rules, &client->identity, &ruling, &why);
+
+    client->rule = ruling.rule;
+    client->administers = r == 0 && ruling.administers;
+    if (r < 0)
+        client_drop(client, r, &why);
 }
 
 static int accept_socket(struct server *server, int fd, struct reason *why)

@@ -18,9 +18,11 @@ struct client {
 
     /* Fixed when it connects. */
     struct tenant *tenant;
-    const struct rule *rule;
-    uid_t uid;
+    struct identity identity;
     pid_t pid;
+
+    /* By the present configuration. */
+    const struct rule *rule;
     bool administers;
 
     bool greeted;
@@ -66,6 +68,9 @@ void client_turn_away(int fd, int error, const struct reason *why);
  */
 int client_open_local(struct server *server, const struct ucred *peer, struct client **client,
                       struct reason *why);
+
+/* After a reload. One whose rule can no longer be told loses its connection. */
+void client_judge_again(struct client *client);
 
 /* A dropped client's struct stays until the last reference goes; sending to it does nothing. */
 struct client *client_ref(struct client *client);

@@ -117,6 +117,45 @@ int device_find(struct server *server, const char *name, struct device **device,
                 text_quote(name).text, server->device_count);
 }
 
+static bool is_allowed(const struct device *device, const struct rule *rule)
+{
+    const cJSON *name;
+
+    cJSON_ArrayForEach (name, rule->devices)
+        if (answers_to(device, name->valuestring))
+            return true;
+    return !rule->devices;
+}
+
+int device_find_allowed(struct server *server, const struct rule *rule, const char *name,
+                        struct device **device, struct reason *why)
+{
+    int r = device_find(server, name, device, why);
+
+    if (r < 0 || is_allowed(*device, rule))
+        return r;
+    if (*name)
+        return fail(why, -EPERM, "device %u is not among those that your rule, %s, allows",
+                    (*device)->index, rule->label);
+    while (++*device < server->devices + server->device_count)
+        if (is_allowed(*device, rule))
+            return 0;
+    return fail(why, -EPERM, "your rule, %s, allows no device", rule->label);
+}
+
+void devices_check_rules(struct server *server)
+{
+    const struct rules *rules = &server->config->rules;
+    struct device *device;
+    struct reason why;
+    const cJSON *name;
+
+    for (size_t i = 0; i < rules->count; i++)
+        cJSON_ArrayForEach (name, rules->list[i].devices)
+            if (device_find(server, name->valuestring, &device, &why) < 0)
+                log_warning("%s: %s", rules->list[i].label, why.text);
+}
+
 /* Keeps the devices that the configuration lists, in its order, and numbers them anew. */
 static int keep_configured(struct server *server, struct reason *why)
 {
@@ -171,5 +210,7 @@ int devices_discover(struct server *server, struct reason *why)
         r = keep_configured(server, why);
     for (unsigned i = 0; r == 0 && i < server->device_count; i++)
         put_in_service(&server->devices[i], i, config);
+    if (r == 0)
+        devices_check_rules(server);
     return r;
 }

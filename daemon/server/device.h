@@ -20,3 +20,10 @@ int devices_discover(struct server *server, struct reason *why);
 /* By index or UUID. Empty text names the first. */
 int device_find(struct server *server, const char *name, struct device **device,
                 struct reason *why);
+
+/* The same among those that the rule allows. */
+int device_find_allowed(struct server *server, const struct rule *rule, const char *name,
+                        struct device **device, struct reason *why);
+
+/* Logs each device that a rule names and the daemon does not have. */
+void devices_check_rules(struct server *server);

@@ -18,5 +18,6 @@ struct lock_places {
     struct lock_place places[SHIM_LOCKS];
 };
 
-/* array may be NULL. */
-int lock_places_read(const cJSON *array, struct lock_places *locks, struct reason *why);
+/* array may be NULL. After an error, *culprit is the item at fault. */
+int lock_places_read(const cJSON *array, struct lock_places *locks, const cJSON **culprit,
+                     struct reason *why);

@@ -218,7 +218,8 @@ static int open_queue(struct request *request, const Gpuarb__Contract *contract,
     if (r == 0)
         r = terms_read(request->client, contract, NULL, &terms, &request->why);
     if (r == 0)
-        r = device_find(request->client->server, contract->device, &device, &request->why);
+        r = device_find_allowed(request->client->server, request->client->rule, contract->device,
+                                &device, &request->why);
     if (r == 0)
         r = create_queue(request, device, terms.runner == GPUARB__RUNNER__RUNNER_WORKER, &queue);
     if (r != 0)

@@ -1,10 +1,9 @@
 #include "daemon/server/reload.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
+#include "daemon/server/device.h"
 #include "daemon/server/supervisor.h"
 
 /* Reading a file and looking up users can block, so a thread does it, for one reload at a time. */
@@ -20,28 +19,18 @@ struct reload {
     struct reason why;
 };
 
-/* A tenant that no rule names any more lives on, with the defaults, until its last client goes. */
-static const struct rule *rule_of(const struct tenant *tenant, const struct config *config)
-{
-    for (size_t i = 0; i < config->rule_count; i++) {
-        const struct rule *rule = &config->rules[i];
-        char alone[32];
-
-        snprintf(alone, sizeof(alone), "uid:%u", rule->uid);
-        if (strcmp(tenant->name, rule->tenant ? rule->tenant : alone) == 0)
-            return rule;
-    }
-    return &config->default_rule;
-}
-
-/* Connections keep their tenants, and queues the terms that they were granted. */
+/*
+ * Connections keep their tenants, and queues the terms that they were granted. A tenant that no
+ * rule names any more lives on, with the defaults, until its last client goes.
+ */
 static void apply(struct server *server, const struct config *config)
 {
     server->config = config;
     list_for_each (tenant, &server->tenants, struct tenant, in_server)
-        tenant_follow(tenant, rule_of(tenant, config), server->device_count);
-    list_for_each (client, &server->clients, struct client, in_server)
-        client->rule = config_rule_for(config, client->uid);
+        tenant_follow(tenant, rules_of_tenant(&config->rules, tenant->name), server->device_count);
+    list_for_each_safe (client, &server->clients, struct client, in_server)
+        client_judge_again(client);
+    devices_check_rules(server);
 }
 
 static void adopt(struct reload *reload)
@@ -139,6 +128,6 @@ void server_reload(struct server *server)
 int handle_reload(struct request *request)
 {
     if (!request->client->administers)
-        return fail(&request->why, -EPERM, "only root and the daemon's own user may reload it");
+        return fail(&request->why, -EPERM, "only an administrator of gpuarbd may reload it");
     return enqueue(request->client->server, request->client, request->tag, &request->why);
 }

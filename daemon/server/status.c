@@ -228,7 +228,7 @@ static void describe_allowance(const struct tenant *tenant, struct tenant_report
         gpuarb__quota__init(quota);
         quota->name = (char *)quota_names[i];
         quota->used = tenant->used[i];
-        quota->limit = (uint64_t)tenant->limits[i];
+        quota->limit = (uint64_t)tenant->rule->limits[i];
     }
     report->status.quotas = report->quota_list;
     report->status.n_quotas = QUOTA_COUNT;

@@ -9,7 +9,7 @@
 
 void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count)
 {
-    tenant->limits = rule->limits;
+    tenant->rule = rule;
     for (size_t i = 0; i < device_count; i++) {
         tenant->on_device[i].weight = (uint32_t)rule->weight;
         tenant->on_device[i].cap = (uint32_t)rule->cap;
@@ -36,19 +36,12 @@ static struct tenant *create(struct server *server, const char *name, const stru
     return tenant_ref(tenant);
 }
 
-struct tenant *tenant_for(struct server *server, uid_t uid, const struct rule *rule)
+struct tenant *tenant_for(struct server *server, const struct ruling *ruling)
 {
-    char name[NAME_MAX_BYTES + 1];
-
-    /* By number, since looking up a name can block. A rule's name never has a colon. */
-    if (rule->tenant)
-        snprintf(name, sizeof(name), "%s", rule->tenant);
-    else
-        snprintf(name, sizeof(name), "uid:%u", uid);
     list_for_each (tenant, &server->tenants, struct tenant, in_server)
-        if (strcmp(tenant->name, name) == 0)
+        if (strcmp(tenant->name, ruling->tenant) == 0)
             return tenant_ref(tenant);
-    return create(server, name, rule);
+    return create(server, ruling->tenant, ruling->rule);
 }
 
 struct tenant *tenant_ref(struct tenant *tenant)
@@ -70,23 +63,24 @@ void tenant_unref(struct tenant *tenant)
 
 uint64_t quota_left(const struct tenant *tenant, enum quota quota)
 {
-    uint64_t limit = (uint64_t)tenant->limits[quota];
+    uint64_t limit = (uint64_t)tenant->rule->limits[quota];
 
     return limit - MIN(tenant->used[quota], limit);
 }
 
 int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
 {
-    uint64_t limit = (uint64_t)tenant->limits[quota];
+    uint64_t limit = (uint64_t)tenant->rule->limits[quota];
 
     if (amount <= quota_left(tenant, quota))
         return 0;
     if (quota < QUOTA_JOB_MEMORY)
-        return fail(why, -EDQUOT, "tenant %s is at its limit of %ju %s", tenant->name,
-                    (uintmax_t)limit, quota_names[quota]);
-    return fail(why, -EDQUOT, "%s more would take tenant %s past its %s limit: it has %s of %s",
-                format_bytes(amount).text, tenant->name, quota_names[quota],
-                format_bytes(tenant->used[quota]).text, format_bytes(limit).text);
+        return fail(why, -EDQUOT, "tenant %s is at its limit of %ju %s, under %s", tenant->name,
+                    (uintmax_t)limit, quota_names[quota], tenant->rule->label);
+    return fail(
+        why, -EDQUOT, "%s more would take tenant %s past its %s limit: it has %s of %s, under %s",
+        format_bytes(amount).text, tenant->name, quota_names[quota],
+        format_bytes(tenant->used[quota]).text, format_bytes(limit).text, tenant->rule->label);
 }
 
 int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)

@@ -8,7 +8,7 @@ struct tenant {
     struct list in_server;
     unsigned refs;
     char name[NAME_MAX_BYTES + 1];
-    const int64_t *limits;
+    const struct rule *rule; /* one that gives it its limits and share */
     uint64_t used[QUOTA_COUNT];
     struct ledger *ledger;
 
@@ -21,7 +21,7 @@ struct tenant {
 };
 
 /* Returns a reference, or NULL when out of memory. */
-struct tenant *tenant_for(struct server *server, uid_t uid, const struct rule *rule);
+struct tenant *tenant_for(struct server *server, const struct ruling *ruling);
 struct tenant *tenant_ref(struct tenant *tenant);
 void tenant_unref(struct tenant *tenant);
 

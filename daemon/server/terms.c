@@ -9,8 +9,8 @@ int check_priority(const struct client *client, int32_t priority, struct reason 
         return fail(why, -ERANGE, "priority %d is not between %d and %d", priority, PRIORITY_MIN,
                     PRIORITY_MAX);
     if (priority > client->rule->max_priority && !client->administers)
-        return fail(why, -EPERM, "priority %d needs a rule: uid %u has a max_priority of %d",
-                    priority, client->uid, (int)client->rule->max_priority);
+        return fail(why, -EPERM, "priority %d needs a rule that allows it: yours, %s, stops at %d",
+                    priority, client->rule->label, (int)client->rule->max_priority);
     return 0;
 }
 
@@ -35,6 +35,12 @@ static bool same_reservation(const struct contract *a, const struct contract *b)
            contract_window(a) == contract_window(b) && same_cus(a, b);
 }
 
+static int forbidden(const char *term, const char *key, const struct rule *rule, struct reason *why)
+{
+    return fail(why, -EPERM, "%s needs a rule with \"%s\": yours, %s, lacks it", term, key,
+                rule->label);
+}
+
 static int check_rule(const struct client *client, const struct terms *terms,
                       const struct terms *had, struct reason *why)
 {
@@ -42,12 +48,11 @@ static int check_rule(const struct client *client, const struct terms *terms,
     const struct rule *rule = client->rule;
 
     if (terms->busy_poll && !had->busy_poll && !rule->busy_poll)
-        return fail(why, -EPERM, "busy_poll needs a rule that allows it to uid %u", client->uid);
+        return forbidden("busy_poll", "busy_poll", rule, why);
     if (now->budget_ns > 0 && !same_reservation(now, before) && !rule->reservations)
-        return fail(why, -EPERM, "a budget needs a rule that allows reservations to uid %u",
-                    client->uid);
+        return forbidden("a budget", "reservations", rule, why);
     if (now->exclusive && !(before->exclusive && same_cus(now, before)) && !rule->exclusive)
-        return fail(why, -EPERM, "exclusive needs a rule that allows it to uid %u", client->uid);
+        return forbidden("exclusive", "exclusive", rule, why);
     return 0;
 }
 
@@ -74,7 +79,22 @@ static int check_runner(const struct terms *terms, const struct terms *had, stru
     return 0;
 }
 
-static struct terms from_message(const Gpuarb__Contract *message, const struct config *config)
+static int check_timeout(const struct rule *rule, int64_t ns, struct reason *why)
+{
+    int r = check_duration("timeout", ns, rule->max_timeout_ns, why);
+
+    return r == -ERANGE ? fail(why, r, "%s, under %s", why->text, rule->label) : r;
+}
+
+/* An amendment by somebody else, whose rule is another, leaves a default timeout as it was. */
+static int64_t default_timeout(const struct client *client, const struct terms *had)
+{
+    if (had && had->timeout_is_default)
+        return had->contract.timeout_ns;
+    return MIN(client->server->config->default_timeout_ns, client->rule->max_timeout_ns);
+}
+
+static struct terms from_message(const Gpuarb__Contract *message, int64_t default_timeout_ns)
 {
     struct terms terms = {
         .contract = contract_from_message(message),
@@ -86,7 +106,7 @@ static struct terms from_message(const Gpuarb__Contract *message, const struct c
 
     /* A job under the gate lasts while its program keeps the device busy, which may be days. */
     if (terms.timeout_is_default && terms.runner != GPUARB__RUNNER__RUNNER_GATE)
-        terms.contract.timeout_ns = config->default_timeout_ns;
+        terms.contract.timeout_ns = default_timeout_ns;
     return terms;
 }
 
@@ -94,11 +114,11 @@ int terms_read(const struct client *client, const Gpuarb__Contract *message,
                const struct terms *had, struct terms *terms, struct reason *why)
 {
     static const struct terms none;
-    const struct config *config = client->server->config;
+    bool same_timeout = had && message->timeout_ns == had->contract.timeout_ns;
     const Gpuarb__CuMask *mask = message->cu_mask;
-    int r = check_duration("timeout", message->timeout_ns, config->max_timeout_ns, why);
+    int r = same_timeout ? 0 : check_timeout(client->rule, message->timeout_ns, why);
 
-    *terms = from_message(message, config);
+    *terms = from_message(message, default_timeout(client, had));
     if (r == 0 && !terms->contract.skip_late && message->on_late != GPUARB__ON_LATE__ON_LATE_RUN)
         r = fail(why, -EINVAL, "on_late %d is neither run nor skip", message->on_late);
     if (r == 0 && mask)

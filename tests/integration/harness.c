@@ -155,21 +155,25 @@ static void clean_up(struct daemon *daemon, const char *problem)
         fail_msg("gpuarbd %s", problem);
 }
 
+void rewrite_config(const struct daemon *daemon, const char *text)
+{
+    FILE *file = fopen(daemon->config, "we");
+
+    if (!file)
+        fail_msg("cannot write %s", daemon->config);
+    fputs(text, file);
+    assert_int_equal(fclose(file), 0);
+}
+
 static void make_folder(struct daemon *daemon, const char *config)
 {
-    FILE *file;
-
     *daemon = (struct daemon){ .folder = "/tmp/gpuarb-test-XXXXXX" };
     assert_non_null(mkdtemp(daemon->folder));
     assert_int_equal(chmod(daemon->folder, 0755), 0); /* for tests that act as other users */
     snprintf(daemon->socket, sizeof(daemon->socket), "%s/socket", daemon->folder);
     snprintf(daemon->config, sizeof(daemon->config), "%s/config.json", daemon->folder);
     snprintf(daemon->log, sizeof(daemon->log), "%s/log", daemon->folder);
-    file = fopen(daemon->config, "we");
-    if (!file)
-        fail_msg("cannot write %s", daemon->config);
-    fputs(config ? config : DEFAULT_CONFIG, file);
-    assert_int_equal(fclose(file), 0);
+    rewrite_config(daemon, config ? config : DEFAULT_CONFIG);
 }
 
 static bool is_listening(struct daemon *daemon)

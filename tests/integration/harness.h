@@ -63,6 +63,9 @@ struct daemon {
 /* Returns once it listens. config is JSON, or NULL for four CUs where the back end is the CPU. */
 void daemon_start(struct daemon *daemon, const char *config);
 
+/* For a reload. */
+void rewrite_config(const struct daemon *daemon, const char *text);
+
 /* Fails the test unless the daemon exits with 0, its socket gone and no sanitizer's report made. */
 void daemon_stop(struct daemon *daemon);
 void daemon_await_stop(struct daemon *daemon); /* the same, with no signal sent */

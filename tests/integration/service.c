@@ -17,16 +17,6 @@ enum {
     GUEST_UID = 60002
 };
 
-static void rewrite_config(const struct daemon *daemon, const char *text)
-{
-    FILE *file = fopen(daemon->config, "we");
-
-    if (!file)
-        fail_msg("cannot write %s", daemon->config);
-    fputs(text, file);
-    assert_int_equal(fclose(file), 0);
-}
-
 static unsigned times_logged(const struct daemon *daemon, const char *words)
 {
     char *log = read_file(daemon->log, NULL);

@@ -1,14 +1,16 @@
-/* Values and defaults. Misspelt keys and wrong types are in integration/tenants.c. */
+/* Values, defaults and rules. Misspelt keys and wrong types are in integration/tenants.c. */
 #include "daemon/server/config.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/server/cgroup_pattern.h"
 #include "tests/test.h"
 
 static struct config config;
 static struct reason why;
+static struct ruling ruling;
 
 /* The text has ' for ", and is followed by this many blanks. */
 static int load_padded(const char *text, int blanks)
@@ -39,6 +41,36 @@ static void expect_refused(const char *text, const char *words)
     assert_contains(why.text, words);
 }
 
+/* For a process with no pid, so that nothing more can be learnt. cgroups may be NULL. */
+static int judge(uid_t uid, gid_t supplementary, char *cgroups)
+{
+    struct identity identity = {
+        .peer = { .uid = uid, .gid = uid },
+        .socket = -1,
+        .knows_groups = true,
+        .groups = &supplementary,
+        .group_count = 1,
+        .cgroups = cgroups,
+    };
+
+    return rules_judge(&config.rules, &identity, &ruling, &why);
+}
+
+static const struct rule *rule_for(uid_t uid)
+{
+    assert_int_equal(judge(uid, uid, NULL), 0);
+    return ruling.rule;
+}
+
+/* It also requires that a reload would find the tenant's rule again. */
+static const char *tenant_of(uid_t uid, gid_t supplementary, char *cgroups)
+{
+    if (judge(uid, supplementary, cgroups) < 0)
+        fail_msg("%s", why.text);
+    assert_ptr_equal(rules_of_tenant(&config.rules, ruling.tenant), ruling.rule);
+    return ruling.tenant;
+}
+
 TEST(defaults_are_the_documented_ones)
 {
     load("{}");
@@ -46,11 +78,11 @@ TEST(defaults_are_the_documented_ones)
     assert_int_equal(config.policy, POLICY_ARBITER);
     assert_int_equal(config.release_threshold, 256 * MIB);
     assert_int_equal(config.default_timeout_ns, 10 * SEC);
-    assert_int_equal(config.default_rule.limits[QUOTA_CONNECTIONS], 512);
-    assert_int_equal(config.default_rule.limits[QUOTA_QUEUES], 4096);
-    assert_int_equal(config.default_rule.limits[QUOTA_JOBS], 65536);
-    assert_int_equal(config.default_rule.max_priority, 0);
-    assert_false(config.default_rule.busy_poll);
+    assert_int_equal(config.rules.otherwise.limits[QUOTA_CONNECTIONS], 512);
+    assert_int_equal(config.rules.otherwise.limits[QUOTA_QUEUES], 4096);
+    assert_int_equal(config.rules.otherwise.limits[QUOTA_JOBS], 65536);
+    assert_int_equal(config.rules.otherwise.max_priority, 0);
+    assert_false(config.rules.otherwise.busy_poll);
 }
 
 TEST(the_default_timeout_stays_within_the_most)
@@ -66,18 +98,18 @@ TEST(a_rule_starts_from_the_general_limits)
 
     load("{'rules': [{'user': 4242, 'tenant': 'robot', 'limits': {'pinned_memory': '1GiB'}}],"
          " 'limits': {'jobs': 7}}");
-    rule = config_rule_for(&config, 4242);
+    rule = rule_for(4242);
     assert_string_equal(rule->tenant, "robot");
     assert_int_equal(rule->limits[QUOTA_JOBS], 7);
     assert_int_equal(rule->limits[QUOTA_PINNED_MEMORY], GIB);
-    assert_ptr_equal(config_rule_for(&config, 4243), &config.default_rule);
+    assert_ptr_equal(rule_for(4243), &config.rules.otherwise);
 }
 
 TEST(a_user_is_a_name_or_a_uid)
 {
     load("{'rules': [{'user': 'root', 'max_priority': 1}, {'user': '4242', 'max_priority': 2}]}");
-    assert_int_equal(config_rule_for(&config, 0)->max_priority, 1);
-    assert_int_equal(config_rule_for(&config, 4242)->max_priority, 2);
+    assert_int_equal(rule_for(0)->max_priority, 1);
+    assert_int_equal(rule_for(4242)->max_priority, 2);
     expect_refused("{'rules': [{'user': -1}]}", "a name or a uid");
     expect_refused("{'rules': [{'user': 1.5}]}", "a name or a uid");
     expect_refused("{'rules': [{'user': '4294967296'}]}", "a name or a uid");
@@ -93,6 +125,135 @@ TEST(rules_must_agree)
                    " {'user': 2, 'tenant': 't', 'limits': {'jobs': 1}}]}",
                    "other limits");
     expect_refused("{'rules': [{'user': 1, 'tenant': 'uid:2'}]}", "no colon");
+}
+
+TEST(the_first_rule_that_matches_in_full_decides)
+{
+    load("{'rules': [{'user': 1, 'group': 50, 'name': 'both'}, {'group': 'root'}, {'group': 50},"
+         " {'user': 2, 'tenant': 'two'}, {'cgroup': '/web', 'name': 'web'}, {'user': '*'}]}");
+    assert_string_equal(tenant_of(1, 50, "/\n"), "both:1");
+    assert_string_equal(tenant_of(2, 50, "/\n"), "group-50:2");
+    assert_string_equal(ruling.rule->label, "rules[2] (group 50)");
+    assert_string_equal(tenant_of(50, 7, "/\n"), "group-50:50");
+    assert_string_equal(tenant_of(2, 0, "/\n"), "root:2");
+    assert_string_equal(tenant_of(2, 7, "/web\n"), "two");
+    assert_string_equal(tenant_of(1, 7, "/web/a\n"), "web:1");
+    assert_string_equal(tenant_of(1, 7, "/website\n"), "uid:1");
+    assert_string_equal(ruling.rule->label, "rules[5] (user \"*\")");
+}
+
+#define JOBS "/system.slice/slurmstepd.scope/job_"
+#define BURSTABLE "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod"
+#define POD_UID "8f1c2a34_5b6d_4e7f_8091_a2b3c4d5e6f7"
+
+TEST(each_slurm_job_and_each_pod_is_a_tenant)
+{
+    load("{'rules': [{'name': 'job', 'cgroup': '" JOBS "*'},"
+         " {'name': 'v1', 'cgroup': '/slurm/uid_*/job_*'},"
+         " {'name': 'pod', 'cgroup': '" BURSTABLE "*.slice'}]}");
+    assert_string_equal(tenant_of(1, 1, JOBS "17/step_0/user/task_0\n"), "job:17");
+    assert_string_equal(tenant_of(2, 2, JOBS "17\n"), "job:17");
+    assert_string_equal(tenant_of(1, 1, JOBS "18/step_0" JOBS "17\n"), "job:18");
+    assert_string_equal(tenant_of(1, 1, "/user.slice" JOBS "17\n"), "uid:1");
+    assert_string_equal(tenant_of(1, 1, "/\n/slurm/uid_1/job_9/step_0\n/x\n"), "v1:1/9");
+    assert_string_equal(tenant_of(0, 0, BURSTABLE POD_UID ".slice/cri-containerd-ab.scope\n"),
+                        "pod:" POD_UID);
+
+    assert_int_equal(judge(1, 1, JOBS POD_UID POD_UID "\n"), -EPERM);
+    assert_contains(why.text, "rule \"job\" would name your tenant");
+    assert_int_equal(judge(1, 1, JOBS "\033[2J\n"), -EPERM);
+}
+
+TEST(a_star_stays_within_one_name)
+{
+    static const struct {
+        const char *pattern, *path, *captured;
+    } cases[] = {
+        { "/", "/", "" },
+        { "/", "/a", "" },
+        { "/*", "/", NULL },
+        { "/a/*", "/a", NULL },
+        { "/a/*", "/a\n/b", NULL },
+        { "/*/c", "/a/b/c", NULL },
+        { "/a*a", "/a", NULL },
+        { "/a*a", "/aa", "" },
+        { "/*.slice", "/x.slice.slice/y.slice", "x.slice" },
+        { "/*-pod*", "/a-pod-podb", "a/-podb" },
+        { "/*-*x", "/a-b", NULL },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct captures captures;
+        bool matched = cgroup_pattern_match(cases[i].pattern, cases[i].path, &captures);
+
+        assert_string_equal(matched ? captures.text : "no match",
+                            cases[i].captured ? cases[i].captured : "no match");
+    }
+}
+
+TEST(root_in_a_cgroups_rule_administers_only_if_it_says_so)
+{
+    load("{'rules': [{'cgroup': '/pods/ops', 'tenant': 'ops', 'admin': true},"
+         " {'cgroup': '/pods/*'}, {'group': 10, 'admin': true}, {'group': 11, 'admin': false}]}");
+    assert_string_equal(tenant_of(0, 0, "/pods/a\n"), "cgroup:a");
+    assert_false(ruling.administers);
+    assert_true(tenant_of(4242, 1, "/pods/ops\n") && ruling.administers);
+    assert_true(tenant_of(0, 0, "/host\n") && ruling.administers);
+    assert_true(tenant_of(4242, 10, "/host\n") && ruling.administers);
+    assert_true(tenant_of(0, 11, "/host\n") && !ruling.administers);
+}
+
+TEST(a_cgroup_is_needed_only_by_a_rule_that_could_match)
+{
+    load("{'rules': [{'user': 1}, {'user': 2, 'cgroup': '/a'}]}");
+    assert_int_equal(judge(1, 1, NULL), 0);
+    assert_int_equal(judge(3, 3, NULL), 0);
+    assert_int_equal(judge(2, 2, NULL), -EPERM);
+    assert_string_equal(why.text, "rules[1] (cgroup \"/a\") cannot be evaluated: the process is "
+                                  "outside gpuarbd's pid namespace");
+}
+
+TEST(rules_that_would_not_do_what_they_say_are_refused)
+{
+    expect_refused("{'rules': [{'max_priority': 9}]}", "it needs a \"user\"");
+    expect_refused("{'rules': [{'group': 'no such group'}]}", "there is no group");
+    expect_refused("{'rules': [{'cgroup': 'job_*'}]}", "from the root");
+    expect_refused("{'rules': [{'cgroup': '/sys/fs/cgroup/a'}]}", "leave out");
+    expect_refused("{'rules': [{'cgroup': '/a/'}]}", "empty name");
+    expect_refused("{'rules': [{'cgroup': '/**/a'}]}", "the one wildcard");
+    expect_refused("{'rules': [{'user': '*'}, {'group': 1}]}", "takes all who would match it");
+    expect_refused("{'rules': [{'cgroup': '/a*'}, {'cgroup': '/ab*/c'}]}", "takes all");
+    expect_refused("{'rules': [{'cgroup': '/a/*'}, {'cgroup': '/b/*'}]}", "its own \"name\"");
+    expect_refused("{'rules': [{'cgroup': '/*', 'name': 'uid'}]}", "another \"name\"");
+    expect_refused("{'rules': [{'user': 1, 'name': 'a:b'}]}", "no colon");
+    expect_refused("{'rules': [{'user': 1, 'devices': [0]}]}", "as a string");
+}
+
+TEST(every_mistake_has_its_line)
+{
+#define BEFORE "\xef\xbb\xbf{'comment': ['a,\\'[{', {}, [], -1e3, null],\r\n'cpu': {},\n"
+    static const char *const on_line_four[] = {
+        "\n'polcy': 1}",
+        "'policy': 'off',\n'policy': 'off'}",
+        "'max_timeout': '1s',\n'default_timeout': '2s'}",
+        "'limits': {'jobs': 1,\n'queues': -1}}",
+        "'devices': ['0',\n1]}",
+        "'locks': [{},\n{'cu_mask': 'x'}]}",
+        "'rules': [{'user': 1},\n{'user': 1\n}]}",
+        "'rules': [{'user': 1},\n7]}",
+        "'rules': [{'user': 1,\n'group': 'no such group'}]}",
+        "'rules': [{'user': 1,\n'cgroup': 'x'}]}",
+        "'rules': [{'user': 1,\n'tenant': '',\n'cap': 1}]}",
+        "'rules': [{'user': 1, 'limits': {\n'job': 1}}]}",
+        "'rules': [\n}",
+    };
+    char text[256];
+
+    for (size_t i = 0; i < ARRAY_SIZE(on_line_four); i++) {
+        snprintf(text, sizeof(text), BEFORE "%s", on_line_four[i]);
+        expect_refused(text, ":4: ");
+    }
+    expect_refused("\n[]", ":2: expected an object");
 }
 
 TEST(devices_are_a_list_of_strings)
@@ -118,6 +279,13 @@ int main(void)
         cmocka_unit_test(a_rule_starts_from_the_general_limits),
         cmocka_unit_test(a_user_is_a_name_or_a_uid),
         cmocka_unit_test(rules_must_agree),
+        cmocka_unit_test(the_first_rule_that_matches_in_full_decides),
+        cmocka_unit_test(each_slurm_job_and_each_pod_is_a_tenant),
+        cmocka_unit_test(a_star_stays_within_one_name),
+        cmocka_unit_test(root_in_a_cgroups_rule_administers_only_if_it_says_so),
+        cmocka_unit_test(a_cgroup_is_needed_only_by_a_rule_that_could_match),
+        cmocka_unit_test(rules_that_would_not_do_what_they_say_are_refused),
+        cmocka_unit_test(every_mistake_has_its_line),
         cmocka_unit_test(devices_are_a_list_of_strings),
         cmocka_unit_test(a_file_takes_at_most_a_mebibyte),
     };

@@ -95,8 +95,7 @@ int history_from_simulation(struct history *history, struct plan *plan, const ch
     if (r == 0)
         r = run_create(&run, plan, why);
     if (r == 0)
-        r = simulate(&scenario, policy && strcmp(policy, "observe") == 0 ? "off" : policy, plan,
-                     &run, why);
+        r = simulate(&scenario, policy, plan, &run, why);
     if (r == 0)
         add_results(history, plan, &run);
     run_destroy(&run);

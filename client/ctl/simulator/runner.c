@@ -3,7 +3,7 @@
 void runner_init(struct runner *runner, const struct machine *machine, enum policy policy)
 {
     gpu_init(&runner->gpu, machine);
-    runner->takes_turns = policy == POLICY_OFF;
+    runner->takes_turns = policy == POLICY_OFF || policy == POLICY_OBSERVE;
     list_init(&runner->granted);
     list_init(&runner->busy);
 }

@@ -14,6 +14,7 @@ static const char *const policy_names[] = {
     [POLICY_ARBITER] = "arbiter",
     [POLICY_FIFO] = "fifo",
     [POLICY_OFF] = "off",
+    [POLICY_OBSERVE] = "observe",
     NULL,
 };
 

@@ -1,0 +1,304 @@
+/* Rules by group, cgroup and device on a live daemon, who sees what, and the observe policy. */
+#include <grp.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "proto/packet.h"
+#include "tests/integration/ctl.h"
+#include "tests/integration/raw.h"
+#include "tests/integration/session.h"
+
+#define CONFIG(more) "{\"cpu\": {\"cus\": 2, \"devices\": 2}" more "}"
+
+enum {
+    ALICE = 60001,
+    BOB = 60002,
+    LAB = 60100, /* a group */
+};
+
+/* The rules have ' for ". */
+PRINTF_LIKE(1, 2) static void write_rules(const char *format, ...)
+{
+    char rules[PATH_MAX], text[PATH_MAX + 128];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(rules, sizeof(rules), format, args);
+    va_end(args);
+    for (char *mark = rules; (mark = strchr(mark, '\''));)
+        *mark = '"';
+    snprintf(text, sizeof(text), CONFIG(", \"rules\": [%s]"), rules);
+    rewrite_config(&shared_daemon, text);
+}
+
+#define set_rules(...)                                                                             \
+    do {                                                                                           \
+        write_rules(__VA_ARGS__);                                                                  \
+        CTL(0, "reload");                                                                          \
+    } while (0)
+
+static bool administers(void)
+{
+    return daemon_status(&shared_daemon)->sees_all;
+}
+
+/* By a signal, since a test's rules may have taken its right to ask. */
+static int clear_rules(void **state)
+{
+    (void)state;
+    rewrite_config(&shared_daemon, CONFIG(""));
+    kill(shared_daemon.pid, SIGHUP);
+    await_true(administers());
+    CTL(0, "reload"); /* which comes after the signal's */
+    return 0;
+}
+
+static struct session connect_in_lab(uid_t uid)
+{
+    struct session session;
+
+    if (setgroups(3, (gid_t[]){ 7, LAB, LAB + 1 }) < 0)
+        skip();
+    session = connect_as(uid);
+    assert_int_equal(setgroups(0, NULL), 0);
+    return session;
+}
+
+static const Gpuarb__Status *status_as(uid_t uid)
+{
+    const Gpuarb__Status *status;
+
+    assert_int_equal(seteuid(uid), 0);
+    status = daemon_status(&shared_daemon);
+    assert_int_equal(seteuid(0), 0);
+    return status;
+}
+
+TEST(a_groups_rule_sets_ceilings_and_quotas_and_is_named_in_refusals)
+{
+    struct session member, stranger;
+    gpuarb_buffer buffer;
+
+    set_rules("{'name': 'lab', 'group': %d, 'max_priority': 5, 'max_timeout': '2s',"
+              " 'limits': {'queues': 2, 'device_memory': '1MiB'}}",
+              LAB);
+    member = connect_in_lab(ALICE);
+    stranger = connect_as(BOB);
+    assert_string_equal(queue_status(&shared_daemon, member.queue)->tenant, "lab:60001");
+    assert_refused(try_queue(stranger.client, CONTRACT(.priority = 5)), -EPERM, "the default rule");
+    assert_refused(try_queue(member.client, CONTRACT(.priority = 6)), -EPERM,
+                   "rule \"lab\", stops at 5");
+    assert_refused(try_queue(member.client, CONTRACT(.timeout_ns = 3 * SEC)), -ERANGE,
+                   "2.00 s, under rule \"lab\"");
+    assert_refused(try_queue(member.client, CONTRACT(.flags = GPUARB_BUSY_POLL)), -EPERM,
+                   "rule \"lab\", lacks it");
+    assert_refused(gpuarb_device_alloc(member.client, member.queue, 4 * MIB, &buffer), -EDQUOT,
+                   "under rule \"lab\"");
+    assert_ok(try_queue(member.client, CONTRACT(.name = "kept", .priority = 5)));
+    assert_refused(try_queue(member.client, NULL), -EDQUOT, "2 queues, under rule \"lab\"");
+
+    CTL(0, "set", "kept", "--priority", "9", "--json");
+    assert_int_equal(number_at("queue.granted.timeout_ns"), 2 * SEC);
+
+    /* The connection keeps the groups that it came with. */
+    set_rules("{'name': 'lab', 'group': %d, 'max_priority': 6, 'limits': {'queues': 3}}", LAB);
+    assert_ok(try_queue(member.client, CONTRACT(.priority = 6)));
+    assert_refused(try_queue(member.client, NULL), -EDQUOT, "3 queues, under rule \"lab\"");
+    gpuarb_disconnect(member.client);
+    gpuarb_disconnect(stranger.client);
+}
+
+TEST(a_rule_keeps_its_clients_to_its_devices)
+{
+    struct session session = { 0 };
+    char *log;
+
+    set_rules("{'user': %u, 'devices': ['1', 'GPU-absent']}", geteuid());
+    log = read_file(shared_daemon.log, NULL);
+    assert_contains(log, "): there is no device \"GPU-absent\"");
+    free(log);
+
+    session.client = connect_to(&shared_daemon, 0);
+    assert_int_equal(queue_status(&shared_daemon, open_queue(&session, NULL))->granted->device, 1);
+    assert_refused(try_queue(session.client, CONTRACT(.device = "0")), -EPERM,
+                   "device 0 is not among those that your rule, rules[0] (user ");
+    assert_refused(try_queue(session.client, CONTRACT(.device = "0", .flags = GPUARB_LEASED)),
+                   -EPERM, "device 0");
+    set_rules("{'user': '*', 'devices': []}");
+    assert_refused(try_queue(session.client, NULL), -EPERM, "allows no device");
+    gpuarb_disconnect(session.client);
+}
+
+/* The first name in the first of this process's paths that has one. Empty if none has. */
+static void find_own_cgroup(char name[NAME_MAX + 1])
+{
+    FILE *file = fopen("/proc/self/cgroup", "re");
+    char line[PATH_MAX];
+
+    if (!file)
+        skip();
+    name[0] = '\0';
+    while (!name[0] && fgets(line, sizeof(line), file))
+        sscanf(strchr(line, '/'), "/%255[^/\n]", name);
+    fclose(file);
+}
+
+TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator)
+{
+    struct session outside, inside;
+    char name[NAME_MAX + 1], tenant[NAME_MAX + 8];
+
+    find_own_cgroup(name);
+    if (strlen(name) > 50)
+        skip();
+    session_open(&outside, &shared_daemon, 0);
+    set_rules("{'name': 'job', 'cgroup': '%s'}", name[0] ? "/*" : "/");
+    if (name[0])
+        snprintf(tenant, sizeof(tenant), "job:%s", name);
+    else
+        snprintf(tenant, sizeof(tenant), "job:%u", geteuid());
+
+    inside.client = connect_to(&shared_daemon, 0);
+    assert_string_equal(queue_status(&shared_daemon, open_queue(&inside, NULL))->tenant, tenant);
+    assert_null(find_queue(daemon_status(&shared_daemon), outside.queue));
+    assert_refused(try_queue(inside.client, CONTRACT(.priority = 1)), -EPERM, "rule \"job\"");
+    CTL(1, "reload");
+    gpuarb_disconnect(inside.client);
+    session_close(&outside);
+}
+
+/* A child connects this process's socket, and has ended before the daemon gets to it. */
+static int connect_and_vanish(void)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), status;
+    pid_t child;
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", shared_daemon.socket);
+    assert_int_equal(kill(shared_daemon.pid, SIGSTOP), 0);
+    assert_int_equal(waitpid(shared_daemon.pid, &status, WUNTRACED), shared_daemon.pid);
+    child = fork();
+    if (child == 0)
+        _exit(connect(fd, (struct sockaddr *)&address, sizeof(address)) != 0);
+    assert_int_equal(waitid(P_PID, (id_t)child, &(siginfo_t){ 0 }, WEXITED | WNOWAIT), 0);
+    assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
+    assert_int_equal(packet_wait(fd, POLLIN, clock_now() + PATIENCE_NS), 0);
+    assert_int_equal(await_exit(child), 0);
+    return fd;
+}
+
+TEST(a_client_whose_cgroup_cannot_be_told_is_refused)
+{
+    const Gpuarb__Reply *reply;
+    int fd;
+
+    set_rules("{'name': 'pods', 'cgroup': '/no-such-slice/*'}");
+    fd = connect_and_vanish();
+    reply = raw_receive(fd);
+    assert_non_null(reply);
+    assert_int_equal(reply->error->code, EPERM);
+    assert_contains(reply->error->reason, "rule \"pods\" cannot be evaluated");
+    close(fd);
+}
+
+TEST(a_wrong_rule_is_reported_by_line_and_the_old_ones_stay)
+{
+    gpuarb_client *client = connect_to(&shared_daemon, 0);
+
+    set_rules("{'user': '*', 'devices': ['0']}");
+    write_rules("{'user': '*',\n'devices': ['1'],\n'wieght': 5}");
+    CTL(1, "reload");
+    assert_contains(printed.text, "config.json:3: rules[0]: unknown key \"wieght\"");
+    RUN(&printed, build_path("bin/gpuarbd"), "--check-config", "--config", shared_daemon.config);
+    assert_contains(printed.text, "config.json:3: rules[0]: unknown key \"wieght\"");
+    assert_refused(try_queue(client, CONTRACT(.device = "1")), -EPERM, "device 1");
+    gpuarb_disconnect(client);
+}
+
+static bool mentions(const Gpuarb__Status *status, const char *text)
+{
+    static uint8_t packed[1 << 16];
+
+    assert_in_range(gpuarb__status__get_packed_size(status), 1, sizeof(packed));
+    return memmem(packed, gpuarb__status__pack(status, packed), text, strlen(text));
+}
+
+/* status, top and metrics are all made from this one message. */
+TEST(no_byte_of_a_status_names_another_tenant_until_a_rule_makes_an_admin)
+{
+    struct session bob = connect_as(BOB), owner;
+    gpuarb_job held, gate;
+    gpuarb_module module;
+
+    session_open(&owner, &shared_daemon, 0);
+    gate = close_gate(&owner, open_queue(&owner, CONTRACT(.name = "secret", .priority = 9)), 0);
+    held = submit(&bob, bob.queue, STEPS(NOOP), NULL);
+    await_true(mentions(status_as(BOB), "(another tenant)"));
+    assert_false(mentions(status_as(BOB), "secret"));
+    assert_false(mentions(status_as(BOB), "uid:0"));
+    assert_false(mentions(status_as(ALICE), "uid:60002"));
+
+    set_rules("{'user': %d, 'admin': true}", BOB);
+    assert_true(mentions(status_as(BOB), "secret"));
+    assert_refused(
+        gpuarb_module_load_file(bob.client, bob.queue, build_path("kernels/testing.so"), &module),
+        -EPERM, "own user");
+    open_gate(&owner, 0);
+    expect(&owner, gate, GPUARB_OK);
+    expect(&bob, held, GPUARB_OK);
+    gpuarb_disconnect(bob.client);
+    session_close(&owner);
+}
+
+TEST(observe_measures_and_delays_nobody)
+{
+    struct gpuarb_granted granted = { .size = sizeof(granted) };
+    gpuarb_queue high, low, leased;
+    struct session session;
+    struct daemon daemon;
+    gpuarb_job gate, job;
+
+    daemon_start(&daemon, CONFIG(", \"policy\": \"observe\""));
+    session_open(&session, &daemon, 0);
+    assert_ok(gpuarb_queue_open(session.client, CONTRACT(.priority = 50), &high, &granted));
+    assert_contains(granted.warning, "only observes");
+    low = open_queue(&session, CONTRACT(.priority = -5, .cap = 1));
+    leased = open_queue(&session, CONTRACT(.priority = -5, .flags = GPUARB_LEASED));
+
+    gate = close_gate(&session, high, 0);
+    job = submit_spins(&session, low, 40, MSEC);
+    assert_int_equal(expect(&session, job, GPUARB_OK).held_ns, 0);
+    assert_ok(gpuarb_lease_begin(session.client, leased, NULL, 0, &job));
+    assert_string_equal(queue_status(&daemon, low)->stopped, "");
+    assert_true(queue_status(&daemon, low)->used_ns > 30 * MSEC);
+    await_true(queue_status(&daemon, high)->used_ns > 30 * MSEC); /* while it still runs */
+    expect_pending(&session, gate);
+    open_gate(&session, 0);
+    expect(&session, gate, GPUARB_OK);
+
+    CTL(0, "explain", "--socket", daemon.socket, "--json");
+    assert_int_equal(number_at("jobs"), 1);
+    session_close(&session);
+    daemon_stop(&daemon);
+}
+
+#define RULES_TEST(name) cmocka_unit_test_teardown(name, clear_rules)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RULES_TEST(a_groups_rule_sets_ceilings_and_quotas_and_is_named_in_refusals),
+        RULES_TEST(a_rule_keeps_its_clients_to_its_devices),
+        RULES_TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator),
+        RULES_TEST(a_client_whose_cgroup_cannot_be_told_is_refused),
+        RULES_TEST(a_wrong_rule_is_reported_by_line_and_the_old_ones_stay),
+        RULES_TEST(no_byte_of_a_status_names_another_tenant_until_a_rule_makes_an_admin),
+        cmocka_unit_test(observe_measures_and_delays_nobody),
+    };
+
+    return run_on_cpu(tests, CONFIG(""));
+}

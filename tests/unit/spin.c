@@ -1,0 +1,48 @@
+#include "base/spin.h"
+
+#include <sched.h>
+
+#include "tests/test.h"
+
+static unsigned yields;
+
+/* In the C library's place. */
+int sched_yield(void)
+{
+    yields++;
+    return 0;
+}
+
+/* Time is the caller's to give, so none of this depends on the machine's speed. */
+TEST(a_spinner_yields_at_once_and_at_least_every_64_us)
+{
+    struct spinner spinner = { 0 };
+
+    assert_true(spinner_pause(&spinner, clock_now()));
+    assert_int_equal(yields, 1);
+    for (unsigned round = 2; round < 100; round++) {
+        spinner.crowded_until_ns = 0;
+        assert_true(spinner_pause(&spinner, spinner.yielded_ns));
+        assert_true(spinner_pause(&spinner, spinner.yielded_ns + 64 * USEC));
+        assert_int_equal(yields, round);
+    }
+}
+
+TEST(a_spinner_that_lost_a_time_slice_sleeps_for_a_while)
+{
+    struct spinner spinner = { .switches = -1 }; /* so it seems to have been switched out */
+
+    spinner_pause(&spinner, clock_now() - 4 * MSEC);
+    assert_false(spinner_pause(&spinner, spinner.yielded_ns));
+    assert_true(spinner_pause(&spinner, spinner.yielded_ns + SEC));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_spinner_yields_at_once_and_at_least_every_64_us),
+        cmocka_unit_test(a_spinner_that_lost_a_time_slice_sleeps_for_a_while),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
