@@ -1,7 +1,7 @@
 /*
  * A plugin for `gpuarbctl scenario`, which adds up as many numbers as its entry has threads. So
  * that it builds and runs anywhere, its "kernel" is a loop. Yours makes its HIP or CUDA calls in
- * the same places, and gpuarbd keeps other work off the device while it does.
+ * the same places, and gpuarbd keeps lower work off the device while it does.
  *
  *     cc -O2 -shared -fPIC plugin.c -o plugin.so
  */

@@ -42,3 +42,4 @@ SCENARIO_PARTS := $(call objects,client/ctl/command.c $(wildcard client/ctl/scen
 $(BUILD)/tests/integration-scenario_workloads: $(SCENARIO_PARTS) $(call objects,$(addprefix \
 	client/ctl/scenario/,bulletin.c hosted.c instance.c modules.c plugin.c rally.c stage.c))
 $(BUILD)/tests/integration-scenario_workloads: TEST_LIBS += $(CLIENT_LIB)
+$(BUILD)/tests/unit-scenario: $(SCENARIO_PARTS)

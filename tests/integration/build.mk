@@ -9,3 +9,9 @@ $(BUILD)/tests/integration-%: $(BUILD)/obj/tests/integration/%.o $(HARNESS) $(CL
 	$(LINK) $(COMMON) $(RPATH) $(COMMON_LIBS) $(TEST_LIBS) -lcmocka
 
 test-programs: $(INTEGRATION_TESTS)
+
+$(BUILD)/tests/probe.so: $(call objects,tests/integration/plugins/probe.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared
+
+test-programs: $(BUILD)/tests/probe.so

@@ -85,12 +85,13 @@ static void describe_mask(const struct instance *instance, uint32_t *words)
             words[cu / 32] |= UINT32_C(1) << cu % 32;
 }
 
+/* The daemon cannot confine our own context, so only the plugin hears of the mask. */
 static int initialize(struct instance *instance, struct reason *why)
 {
     const struct work *work = &instance->entry->work;
     struct plugin *plugin = instance->state;
     InitializationParameters *parameters = &plugin->parameters;
-    int r = instance_open_queue(instance, GPUARB_LEASED, true, &instance->queue, why);
+    int r = instance_open_queue(instance, GPUARB_LEASED, false, &instance->queue, why);
 
     if (r < 0)
         return r;

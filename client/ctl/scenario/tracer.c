@@ -32,7 +32,7 @@ void tracer_declare(struct tracer *tracer, const struct entry *entry, int pid,
             .priority = (int32_t)entry->priority,
             .deadline_ns = entry->deadline_ns,
             .period_ns = entry->period_ns,
-            .has_mask = entry->confined,
+            .has_mask = entry->confined && entry->work.workload,
             .mask = entry->cus,
         },
         .client = "scenario",
@@ -153,6 +153,7 @@ static void write_leased(struct tracer *tracer, const struct iteration_record *r
                          struct trace_series job)
 {
     job.leased = true;
+    job.receipt.cus = NULL;
     job.steps = &(struct trace_step){ TRACE_KERNEL, .amount = length_of(record->on_device) };
     job.step_count = 1;
     trace_write_job(&tracer->writer, &job);
