@@ -21,3 +21,12 @@ void habit_learn_lead(struct habit *habit, int64_t cost_ns, int64_t think_ns, in
 
     habit->lead_ns += (int32_t)(error > 0 ? error / 2 : error / 8);
 }
+
+/* One stop changes nothing: a reply's last token looks just like the next reply's first. */
+void habit_learn_resumption(struct habit *habit, bool resumed)
+{
+    if (resumed)
+        habit->resumes = 2;
+    else if (habit->resumes)
+        habit->resumes--;
+}

@@ -19,7 +19,7 @@ struct habit {
      */
     int32_t lead_ns;
 
-    bool resumes; /* having waited for this launch, the program soon launches again */
+    unsigned resumes; /* above 0 if, having waited for this launch, it soon launches again */
 };
 
 /* Starts zeroed. */
@@ -35,3 +35,5 @@ struct habit *habit_of(struct habits *habits, struct work_key key);
  */
 void habit_learn_lead(struct habit *habit, int64_t cost_ns, int64_t think_ns, int64_t next_lead_ns,
                       int64_t most_ns);
+
+void habit_learn_resumption(struct habit *habit, bool resumed);
