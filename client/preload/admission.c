@@ -10,6 +10,9 @@
 #define SHORTEST_NAP_NS (50 * USEC)
 #define LONGEST_NAP_NS MSEC
 
+/* With no CPU to spare the thread naps instead, and may look this much later. */
+#define CROWDED_LEAD_NS (150 * USEC)
+
 /* Between two looks, so that other threads get the lock. */
 #define BREATHER_NS USEC
 
@@ -20,6 +23,8 @@
 enum {
     HISTORY_BITS = 21, /* of each of three shapes */
 };
+
+static _Thread_local struct spinner spinner;
 
 struct attempt {
     struct call *call;
@@ -95,6 +100,8 @@ static bool has_room(struct attempt *attempt)
     }
 
     grant.allowance_ns = MAX(grant.allowance_ns, call->cost_ns + attempt->lead_ns);
+    if (attempt->now < spinner.crowded_until_ns)
+        grant.allowance_ns = time_after(grant.allowance_ns, CROWDED_LEAD_NS);
     if (lane->unmarked || !pacer_admits(&lane->pacer, &grant, call->cost_ns, false, attempt->now))
         return false;
     if (!pacer_overspends(&lane->pacer, &grant, call->cost_ns, &attempt->queue->usage,
@@ -155,7 +162,6 @@ static int64_t nap_of(const struct attempt *attempt)
 
 static bool spin_a_little(void)
 {
-    static _Thread_local struct spinner spinner;
     int64_t now = clock_now();
 
     for (int64_t until = now + BREATHER_NS; now < until; now = clock_now())

@@ -10,15 +10,23 @@
 
 #include "client/preload/hook.h"
 
+/* The first, which every glibc has. A failed guess would call malloc(), which may be what asks. */
+#if defined(__x86_64__)
+#define DLSYM_VERSION "GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define DLSYM_VERSION "GLIBC_2.17"
+#else
+#define DLSYM_VERSION "GLIBC_2.34"
+#endif
+
 typedef void *dlsym_function(void *handle, const char *symbol);
 
 static dlsym_function *next_dlsym(void)
 {
-    static const char *const versions[] = { "GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17" };
     static _Atomic(void *) found;
 
-    for (size_t i = 0; !found && i < ARRAY_SIZE(versions); i++)
-        found = dlvsym(RTLD_NEXT, "dlsym", versions[i]);
+    if (!found)
+        found = dlvsym(RTLD_NEXT, "dlsym", DLSYM_VERSION);
     return AS_FUNCTION(dlsym_function *, found);
 }
 
@@ -50,6 +58,8 @@ static void *look_up_hooked(void *handle, struct hook *hook)
     if (address == hook_wrapper(hook) && !hook_real(hook))
         return plain_dlsym(RTLD_NEXT, hook->symbol);
     address = hook_substitute(hook, address);
+    if (address != hook_wrapper(hook))
+        hook_bypassed(hook, "in a second library");
     dlerror(); /* what the gate failed to find is no error of the caller's */
     return address;
 }

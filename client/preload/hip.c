@@ -82,7 +82,7 @@ static bool locate(struct stream *stream)
     unsigned capturing = 0;
     int device = -1;
 
-    /* The legacy stream cannot be captured, and HIP 5 takes the question for an error. */
+    /* The legacy stream cannot be captured. */
     if (stream->handle &&
         (api.hipStreamIsCapturing(stream->handle, &capturing) != HIP_OK || capturing))
         return false;

@@ -8,6 +8,9 @@
 /* What a pair of timing events adds to the launch between them. */
 #define TIMING_COST_NS (4 * USEC)
 
+/* A slower launch was loading its kernel, or lost the CPU. Copies and graphs work during theirs. */
+#define SLOW_CALL_NS (500 * USEC)
+
 /* During a capture nothing can be seen to end, so work is taken to last this long. */
 #define UNSEEN_WORK_NS (10 * MSEC)
 
@@ -134,10 +137,12 @@ static bool record(struct lane *lane, void **event, bool timed)
 void lane_prepare(struct lane *lane, struct call *call)
 {
     lane->launching++;
-    call->timed = call->paced && !lane->timing && costs_wants_sample(&gate_costs, call->key) &&
+    call->timed = call->paced && !lane->timing_ns && costs_wants_sample(&gate_costs, call->key) &&
                   record(lane, &lane->start, true);
-    lane->timing |= call->timed;
-    gate.tally.timed += call->timed;
+    if (call->timed) {
+        lane->timing_ns = clock_now();
+        gate.tally.timed++;
+    }
 }
 
 static bool add_flight(struct lane *lane, const struct call *call, int64_t now)
@@ -154,20 +159,22 @@ static bool add_flight(struct lane *lane, const struct call *call, int64_t now)
         lane->start = spare;
     }
     flight->key = call->key;
-    flight->timed = flight->learns = call->timed;
-
-    /* A kernel's first launch may spend milliseconds loading it. A copy works during its call. */
-    flight->earliest_ns = call->kind == LAUNCH_COPY ? 0 : now - LAUNCH_LEAD_NS;
+    flight->timed = call->timed;
+    flight->learns = call->timed && (call->kind == LAUNCH_COPY || call->kind == LAUNCH_GRAPH ||
+                                     now - lane->timing_ns < SLOW_CALL_NS);
     pacer_launched(&lane->pacer, call->cost_ns, now);
     return true;
 }
 
 void lane_launched(struct lane *lane, const struct call *call, bool succeeded, int64_t now)
 {
+    bool marked = succeeded && call->paced && add_flight(lane, call, now);
+
     lane->launching--;
-    lane->timing &= !call->timed;
     lane->launched_ns = now;
-    if (!succeeded || (call->paced && add_flight(lane, call, now)))
+    if (call->timed)
+        lane->timing_ns = 0;
+    if (!succeeded || marked)
         return;
     lane->unmarked = true;
     if (lane->stream.thread && lane->queue)
@@ -178,11 +185,8 @@ static void learn(const struct lane *lane, const struct flight *flight)
 {
     float ms;
 
-    if (lane->stream.runtime->elapsed(&lane->stream, flight->start, flight->end, &ms)) {
-        int64_t ns = MIN((int64_t)(ms * (float)MSEC), clock_now() - flight->earliest_ns);
-
-        costs_learn(&gate_costs, flight->key, MAX(ns - TIMING_COST_NS, USEC));
-    }
+    if (lane->stream.runtime->elapsed(&lane->stream, flight->start, flight->end, &ms))
+        costs_learn(&gate_costs, flight->key, MAX((int64_t)(ms * MSEC) - TIMING_COST_NS, USEC));
 }
 
 static bool land_oldest(struct lane *lane, int64_t *longest_ns, int64_t now)

@@ -12,7 +12,6 @@
 /* The events are made on first use, and serve the slot's later tenants. */
 struct flight {
     struct work_key key;
-    int64_t earliest_ns; /* that it can have started */
     bool timed, learns;
     void *start, *end; /* timing events */
     void *done;        /* in place of end, where its time is not wanted */
@@ -33,7 +32,7 @@ struct lane {
     bool unmarked; /* it has work that is not among the flights */
     void *tail;    /* after that work, where other threads cannot name the stream */
     void *start;   /* before the launch that is being timed */
-    bool timing;
+    int64_t timing_ns; /* since when; 0 if none is */
     int64_t launched_ns;
 
     uint64_t history; /* the last few launches' shapes */

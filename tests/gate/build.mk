@@ -2,7 +2,7 @@
 GATE_RIG := $(BUILD)/tests/gate
 CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
-GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls)
+GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls jobs run)
 
 # NVIDIA dictates the signatures.
 DOUBLE_FLAGS := -Wno-unused-parameter -Wno-missing-prototypes
@@ -23,7 +23,7 @@ $(GATE_RIG)/host: $(call objects,tests/gate/host.c)
 
 $(GATE_TESTS): $(BUILD)/tests/integration-gate_%: $(BUILD)/obj/tests/gate/%.o \
 		$(call objects,tests/gate/rig.c $(addprefix tests/integration/,harness.c raw.c)) $(COMMON) \
-		| $(addprefix $(GATE_RIG)/,puppet puppet.so host)
+		| $(GATE) $(addprefix $(GATE_RIG)/,puppet puppet.so host)
 	$(LINK) $(COMMON_LIBS) -lcmocka
 
 test-programs: $(GATE_TESTS)

@@ -1,18 +1,10 @@
 /* Every way that a CUDA program has of reaching the driver, and what it must still find there. */
 #include <signal.h>
-#include <stdlib.h>
 
 #include "tests/gate/double.h"
 #include "tests/gate/rig.h"
 
 static const char *const kinds[] = { "plain", "extended", "cooperative", "graph", "copy" };
-
-/* An idle rival that could outrank the others, so that their launches are paced. */
-static void add_idle_rival(void)
-{
-    ask(PUPPET("rival", "--priority", "50"), "plain 1; sync");
-    await_true(queue_named("rival")->pending == 0);
-}
 
 static void assert_gated(struct puppet *puppet, const char *kind)
 {
@@ -92,6 +84,17 @@ TEST(a_newer_version_is_gated_where_the_function_is_the_same_and_reported_where_
     puppet = PUPPET("strict", "--strict");
     tell(puppet, "via proc_v2; version %d; plain 1", DOUBLE_FUTURE);
     assert_int_equal(puppet_finish(puppet), 1);
+}
+
+TEST(a_second_copy_of_the_driver_is_left_alone_with_a_warning)
+{
+    struct puppet *puppet = PUPPET("p");
+    struct output output;
+
+    RUN(&output, "cp", build_path("tests/gate/libcuda.so.1"), shared_daemon.folder);
+    tell(puppet, "via %s/libcuda.so.1; plain 1", shared_daemon.folder);
+    assert_int_equal(await_answer(puppet), DOUBLE_INVALID_CONTEXT); /* the copy has none */
+    assert_contains(puppet->said, "cuLaunchKernel in a second library");
 }
 
 TEST(calls_that_cannot_be_paced_are_made_and_counted)
@@ -219,6 +222,7 @@ int main(void)
         GATE_TEST(a_driver_that_an_extension_loads_privately_is_gated),
         GATE_TEST(the_driver_decides_which_default_stream_a_version_means),
         GATE_TEST(a_newer_version_is_gated_where_the_function_is_the_same_and_reported_where_not),
+        GATE_TEST(a_second_copy_of_the_driver_is_left_alone_with_a_warning),
         GATE_TEST(calls_that_cannot_be_paced_are_made_and_counted),
         GATE_TEST(errors_are_the_drivers_own),
         GATE_TEST(a_capture_is_neither_held_nor_disturbed),

@@ -307,6 +307,7 @@ static CUresult launch(const void *kernel, CUstream handle, bool per_thread)
         return unlock(CUDA_SUCCESS);
     }
     counts.launches++;
+    counts.last_launch_us = now / USEC;
     counts.per_thread += stream == &own_streams[stream->context - contexts];
     counts.most_ahead_us = MAX(counts.most_ahead_us, (stream->end.over_ns - now) / USEC);
     if ((uintptr_t)kernel == UNTIL_UNBLOCKED)

@@ -27,6 +27,7 @@ struct double_counts {
     long per_thread;    /* launches on a thread's own stream */
     long most_ahead_us; /* of work in flight, when more was launched */
     long largest_copy;
+    long last_launch_us;
 };
 
 struct double_counts double_counts(void);

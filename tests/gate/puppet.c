@@ -32,7 +32,7 @@ enum {
 };
 
 static _Thread_local struct puppet {
-    char route[16];
+    char route[64];
     int version;
     bool per_thread;
     CUstream stream;
@@ -46,6 +46,8 @@ static void *look_up(const char *name, const char *symbol, void (*linked)(void))
 
     if (strcmp(my.route, "link") == 0)
         return __extension__(void *) linked;
+    if (my.route[0] == '/')
+        return dlsym(dlopen(my.route, RTLD_NOW), symbol);
     if (strcmp(my.route, "dlsym") == 0)
         return dlsym(library, symbol);
 
@@ -212,11 +214,11 @@ static CUresult obey_line(const char *line)
     CUcontext current;
 
     for (const char *next; result == CUDA_SUCCESS && *line; line = next + (*next == ';')) {
-        char command[64], verb[16] = "", word[16] = "", times[16] = "1";
+        char command[128], verb[16] = "", word[64] = "", times[16] = "1";
 
         next = strchrnul(line, ';');
         snprintf(command, sizeof(command), "%.*s", (int)(next - line), line);
-        sscanf(command, "%15s %15s x%15s", verb, word, times);
+        sscanf(command, "%15s %63s x%15s", verb, word, times);
         if (strcmp(verb, "threads") == 0)
             return in_threads(next + 1);
         for (long left = strtol(times, NULL, 10); left > 0 && result == CUDA_SUCCESS; left--)
@@ -241,9 +243,9 @@ int main(void)
         if (forks && fork() > 0)
             return wait(NULL) < 0;
         printf("= %u pid %d launches %ld captured %ld copies %ld events %ld live_events %ld "
-               "per_thread %ld most_ahead_us %ld largest_copy %ld\n",
+               "per_thread %ld most_ahead_us %ld largest_copy %ld last_launch_us %ld\n",
                result, getpid(), counts.launches, counts.captured, counts.copies, counts.events,
-               counts.live_events, counts.per_thread, counts.most_ahead_us, counts.largest_copy);
+               counts.live_events, counts.per_thread, counts.most_ahead_us, counts.largest_copy, counts.last_launch_us);
     }
     return 0;
 }

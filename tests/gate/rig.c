@@ -156,6 +156,15 @@ void set_paused(const char *name, bool paused)
     close(socket);
 }
 
+struct puppet *add_idle_rival(void)
+{
+    struct puppet *rival = PUPPET("rival", "--priority", "50");
+
+    ask(rival, "plain 1; sync");
+    await_true(queue_named("rival")->pending == 0);
+    return rival;
+}
+
 int clear_puppets(void **state)
 {
     (void)state;

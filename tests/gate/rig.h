@@ -46,6 +46,9 @@ const Gpuarb__QueueStatus *queue_named(const char *name);
 uint64_t launches_seen(const char *name, const char *kind);
 void set_paused(const char *name, bool paused);
 
+/* One that could outrank the others, so that their launches are paced. */
+struct puppet *add_idle_rival(void);
+
 /* A cmocka teardown: kills whatever a test has left, and waits for the daemon to forget it. */
 int clear_puppets(void **state);
 #define GATE_TEST(name) cmocka_unit_test_teardown(name, clear_puppets)

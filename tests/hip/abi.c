@@ -1,5 +1,7 @@
 /* base/hip_abi.h against AMD's own headers. */
 #include "base/hip_abi.h"
+#include "client/preload/call.h"
+#include "client/preload/hip_hooks.h"
 #include "tests/test.h"
 
 #define __HIP_PLATFORM_AMD__ /* NOLINT(bugprone-reserved-identifier): AMD's name */
@@ -108,12 +110,22 @@ TEST(functions_match)
                                              __typeof__(hip.hipGetErrorName)));
 }
 
+#define hip_dim3 dim3
+#define CHECK_HOOK(symbol, name, since, per_thread, parameters, ...) CHECK(name, parameters)
+
+TEST(the_gates_functions_match)
+{
+    assert_int_equal(sizeof(dim3), 3 * sizeof(uint32_t));
+    HIP_GATE_FUNCTIONS(CHECK)
+    HIP_COMMON_HOOKS(CHECK_HOOK)
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(constants_match),      cmocka_unit_test(device_properties_match),
         cmocka_unit_test(memory_structs_match), cmocka_unit_test(what_only_hip_6_is_given_matches),
-        cmocka_unit_test(functions_match),
+        cmocka_unit_test(functions_match), cmocka_unit_test(the_gates_functions_match),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

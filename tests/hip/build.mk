@@ -19,7 +19,14 @@ $(BUILD)/tests/standin-hip6.so: $(STANDIN)
 	@mkdir -p $(@D)
 	$(LINK_STANDIN) $(HIP_6)/lib/libamdhip64.so.6 -Wl,-rpath,$(HIP_6)/lib
 
-HIP_TESTS := $(addprefix $(BUILD)/tests/hip-,abi hardware daemon)
+$(BUILD)/tests/hip%-puppet: $(call objects,tests/hip/puppet.c) $(BUILD)/tests/standin-hip%.so
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--no-as-needed -L$(@D) -l:standin-hip$*.so \
+		-L$(HIP_6)/lib -l:libamdhip64.so.$* -Wl,--allow-shlib-undefined \
+		-Wl,-rpath,'$$ORIGIN'$(if $(filter 6,$*),:$(HIP_6)/lib)
+
+HIP_TESTS := $(addprefix $(BUILD)/tests/hip-,abi hardware daemon gate)
+$(BUILD)/tests/hip-gate: $(call objects,tests/hip/gate.c tests/gate/rig.c \
+	$(addprefix tests/integration/,harness.c raw.c)) $(COMMON)
 $(BUILD)/tests/hip-abi: $(call objects,tests/hip/abi.c) $(COMMON)
 $(BUILD)/tests/hip-hardware: $(call objects,tests/hip/hardware.c tests/hip/log.c tests/backend/rig.c) \
 	$(BACKEND_OBJECTS) $(COMMON)
@@ -54,5 +61,6 @@ check-hip:
 	@$(MAKE) --no-print-directory check-hip-releases
 
 check-hip-releases: all test-programs $(HIP_TESTS) $(HIP_RELEASES:%=$(BUILD)/tests/standin-hip%.so) \
-		$(addprefix $(KERNELS)/,builtin.so host_memory.so scenario.so scenario_huge.so testing.hipfb)
+		$(HIP_RELEASES:%=$(BUILD)/tests/hip%-puppet) \
+		$(addprefix $(KERNELS)/,builtin.so host_memory.so scenario.so scenario_huge.so builtin.hipfb testing.hipfb)
 	@tests/hip/check-hip $(BUILD) $(HIP_RELEASES)

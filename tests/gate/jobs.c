@@ -1,0 +1,278 @@
+/* Who runs under the gate, and that nobody hangs when somebody dies. */
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "tests/gate/rig.h"
+#include "tests/integration/ctl.h"
+
+/* Its kernel runs until it is told "unblock". */
+static struct puppet *add_busy_rival(const char *option)
+{
+    struct puppet *rival = PUPPET("rival", "--priority", "50", option);
+
+    ask(rival, "plain block");
+    await_true(queue_named("rival")->pending);
+    return rival;
+}
+
+static struct puppet *add_held_puppet(void)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    tell(puppet, "plain 1; sync");
+    assert_is_held(puppet, "p");
+    return puppet;
+}
+
+TEST(even_a_first_launch_waits_until_urgent_work_is_seen_to_end)
+{
+    struct puppet *rival = add_busy_rival(NULL), *puppet = add_held_puppet();
+
+    ask(rival, "unblock"); /* it never waits for its kernel */
+    assert_int_equal(await_answer(puppet), 0);
+    await_true(queue_named("rival")->pending == 0);
+    assert_int_equal(queue_named("rival")->ok, 1);
+    ask(puppet, "plain 100 x20; sync"); /* and idle, it holds nobody back */
+}
+
+TEST(work_on_a_threads_own_stream_is_seen_to_end_after_the_thread)
+{
+    struct puppet *rival = PUPPET("rival", "--priority", "50"), *puppet;
+
+    ask(rival, "per-thread 1; threads; plain block");
+    await_true(queue_named("rival")->pending);
+    puppet = add_held_puppet();
+    ask(rival, "unblock");
+    assert_int_equal(await_answer(puppet), 0);
+}
+
+TEST(with_no_rival_a_launch_costs_no_event_and_waits_for_nothing)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    ask(puppet, "plain block; plain 100 x1000; graph 100; copy 8192");
+    assert_int_equal(count_of(puppet, "events"), 0);
+}
+
+TEST(beside_a_rival_little_is_in_flight)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    ask(puppet, "plain 2000 x10");
+    add_idle_rival();
+    ask(puppet, "forget; plain 2000 x40; plain 10 x100; sync");
+
+    assert_in_range(count_of(puppet, "most_ahead_us"), 0, 2000);
+    assert_true(queue_named("p")->used_ns > 0);
+    await_true(queue_named("p")->longest_launch_ns >= 1900 * USEC);
+}
+
+TEST(a_job_ends_when_its_program_has_waited_for_it)
+{
+    struct puppet *puppet = PUPPET("p", "--deadline", "1ms");
+
+    for (uint64_t jobs = 1; jobs <= 3; jobs++) {
+        ask(puppet, "plain 5000; sync; sleep 1000");
+        await_true(queue_named("p")->late == jobs);
+    }
+    assert_int_equal(queue_named("p")->pending + queue_named("p")->ok, 0);
+}
+
+TEST(overlap_lets_lower_work_run)
+{
+    struct puppet *rival = add_busy_rival("--overlap");
+
+    tell(rival, "sleep 2000; plain 1; sync"); /* even while it waits, after a moment */
+    ask(PUPPET("p"), "plain 100 x100; sync");
+    assert_int_equal(queue_named("rival")->pending, 1);
+}
+
+TEST(no_launch_starts_that_would_be_in_the_way_of_a_period)
+{
+    struct puppet *puppet = PUPPET("p"), *rival;
+
+    /* It has learned that this takes 0.3 s. The first of them fits before the next release. */
+    add_idle_rival();
+    ask(puppet, "plain 1 x3; graph 300000; sync");
+    rival = PUPPET("camera", "--priority", "60", "--period", "550ms");
+    ask(rival, "plain 1; sync");
+    await_true(queue_named("camera")->ok == 1);
+    ask(puppet, "plain 1 x3; graph 300000; sync; plain 1 x3; graph 300000");
+    assert_true(count_of(puppet, "last_launch_us") - count_of(rival, "last_launch_us") > 500000);
+}
+
+TEST(a_cap_binds_with_no_rival)
+{
+    struct puppet *puppet = PUPPET("p", "--cap", "25");
+    int64_t began = clock_now();
+
+    ask(puppet, "plain 1000 x60");
+    assert_true(clock_now() - began > 120 * MSEC);
+}
+
+TEST(a_reservation_overtakes_a_higher_priority)
+{
+    add_busy_rival(NULL);
+    ask(PUPPET("p", "--period", "20ms", "--budget", "5ms"), "plain 500 x20; sync");
+}
+
+TEST(a_lease_is_one_job_and_its_launches_are_paced)
+{
+    struct puppet *puppet = PUPPET("p"), *rival;
+
+    ask(puppet, "lease 0; plain 1; sync; sleep 5000; plain 1; sync");
+    assert_null(queue_named("p"));
+    assert_int_equal(queue_named("lease")->pending, 1);
+    rival = add_busy_rival(NULL);
+    tell(puppet, "plain 1; sync; lease end");
+    assert_is_held(puppet, "lease");
+    ask(rival, "unblock");
+    assert_int_equal(await_answer(puppet), 0);
+    assert_int_equal(queue_named("lease")->ok, 1);
+    assert_int_equal(launches_seen("lease", "plain"), 3);
+
+    ask(puppet, "plain block; lease 0; unblock; threads; plain 1 x5; sync");
+    ask(puppet, "lease end");
+    assert_int_equal(launches_seen("p", "plain"), 1);
+    assert_int_equal(launches_seen("lease", "plain"), 3 + 20);
+    assert_int_equal(puppet_finish(puppet), 0);
+}
+
+TEST(a_cancelled_job_is_followed_by_another)
+{
+    struct puppet *rival = add_busy_rival(NULL), *puppet = add_held_puppet();
+
+    CTL(0, "cancel", "p");
+    await_true(queue_named("p")->cancelled == 1);
+    assert_is_held(puppet, "p");
+    ask(rival, "unblock");
+    assert_int_equal(await_answer(puppet), 0);
+}
+
+TEST(kernels_that_wait_for_later_launches_still_end)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    add_idle_rival();
+    ask(puppet, "plain block; stream; plain 1 x3; unblock; sync");
+    assert_string_equal(queue_named("p")->gate->warning, "");
+    ask(puppet, "plain block; plain 1; unblock; sync");
+    assert_contains(queue_named("p")->gate->warning, "late in ending");
+}
+
+TEST(half_a_collective_is_not_held_for_ever)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    ask(puppet, "gpu 1; plain 1; sync; gpu 0; plain 1; sync");
+    add_busy_rival(NULL);
+    ask(puppet, "gpu 1; plain block; gpu 0; plain 1; unblock");
+    assert_contains(queue_named("p")->gate->warning, "another GPU");
+}
+
+TEST(a_holder_that_is_stopped_or_killed_holds_nobody)
+{
+    struct puppet *rival = add_busy_rival(NULL), *puppet = add_held_puppet();
+
+    kill(rival->pid, SIGSTOP);
+    assert_int_equal(await_answer(puppet), 0);
+    kill(rival->pid, SIGCONT);
+    await_true(queue_named("rival")->stopped[0] == '\0' && queue_named("p")->pending == 0);
+    tell(puppet, "plain 1; sync");
+    assert_is_held(puppet, "p");
+    kill(rival->pid, SIGKILL);
+    assert_int_equal(await_answer(puppet), 0);
+}
+
+TEST(a_stopped_daemon_holds_nobody_and_takes_up_again)
+{
+    struct puppet *puppet, *newcomer;
+
+    add_busy_rival(NULL);
+    puppet = add_held_puppet();
+    kill(shared_daemon.pid, SIGSTOP);
+    newcomer = PUPPET("newcomer");
+    tell(newcomer, "plain 1; sync");
+    assert_int_equal(await_answer(puppet), 0);
+    for (int i = 0; i < 150; i++) /* more jobs than its page has room for */
+        ask(puppet, "plain 1; sync; sleep 300");
+    assert_int_equal(await_answer(newcomer), 0);
+    kill(shared_daemon.pid, SIGCONT);
+    assert_contains(newcomer->said, "does not answer");
+
+    await_true(queue_named("newcomer") && queue_named("p")->pending == 0 &&
+               queue_named("rival")->stopped[0] == '\0');
+    tell(puppet, "plain 1; sync");
+    assert_is_held(puppet, "p");
+}
+
+static int count_lines(const char *text)
+{
+    int lines = 0;
+
+    for (; (text = strchr(text, '\n')); text++)
+        lines++;
+    return lines;
+}
+
+static void start_daemon_at(const char *socket, struct daemon *daemon)
+{
+    daemon_start(daemon, "{}");
+    unlink(socket);
+    assert_int_equal(symlink(daemon->socket, socket), 0);
+    await_true(daemon_status(daemon)->n_queues == 1);
+    assert_int_equal(daemon_status(daemon)->queues[0]->asked->priority, -3);
+}
+
+TEST(a_program_runs_without_a_daemon_and_joins_each_that_comes)
+{
+    char socket[96];
+    struct puppet *puppet;
+    struct daemon daemon;
+
+    snprintf(socket, sizeof(socket), "%s", scratch_path("later"));
+    puppet = PUPPET("p", "--priority", "-3", "--socket", socket);
+    ask(puppet, "plain 1 x5; gpu 0; sync; sleep 300000; plain 1");
+    assert_contains(puppet->said, "running unmanaged");
+    assert_int_equal(count_lines(puppet->said), 1);
+
+    start_daemon_at(socket, &daemon);
+    CTL(0, "pause", "p", "--socket", socket);
+    tell(puppet, "plain 1; sync");
+    await_true(daemon_status(&daemon)->queues[0]->pending);
+    daemon_kill(&daemon);
+    assert_int_equal(await_answer(puppet), 0);
+
+    start_daemon_at(socket, &daemon);
+    ask(puppet, "plain 1; sync");
+    await_true(daemon_status(&daemon)->queues[0]->ok == 1);
+    assert_int_equal(count_lines(puppet->said), 2);
+    daemon_stop(&daemon);
+    ask(puppet, "plain 1; sync");
+    assert_int_equal(puppet_finish(puppet), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        GATE_TEST(even_a_first_launch_waits_until_urgent_work_is_seen_to_end),
+        GATE_TEST(work_on_a_threads_own_stream_is_seen_to_end_after_the_thread),
+        GATE_TEST(with_no_rival_a_launch_costs_no_event_and_waits_for_nothing),
+        GATE_TEST(beside_a_rival_little_is_in_flight),
+        GATE_TEST(a_job_ends_when_its_program_has_waited_for_it),
+        GATE_TEST(overlap_lets_lower_work_run),
+        GATE_TEST(no_launch_starts_that_would_be_in_the_way_of_a_period),
+        GATE_TEST(a_cap_binds_with_no_rival),
+        GATE_TEST(a_reservation_overtakes_a_higher_priority),
+        GATE_TEST(a_lease_is_one_job_and_its_launches_are_paced),
+        GATE_TEST(a_cancelled_job_is_followed_by_another),
+        GATE_TEST(kernels_that_wait_for_later_launches_still_end),
+        GATE_TEST(half_a_collective_is_not_held_for_ever),
+        GATE_TEST(a_holder_that_is_stopped_or_killed_holds_nobody),
+        GATE_TEST(a_stopped_daemon_holds_nobody_and_takes_up_again),
+        GATE_TEST(a_program_runs_without_a_daemon_and_joins_each_that_comes),
+    };
+
+    return run_tests_on_double(tests, ARRAY_SIZE(tests));
+}

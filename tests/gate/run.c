@@ -1,0 +1,218 @@
+/* `gpuarbctl run` as a command, and the gate as a file. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "client/preload/environment.h"
+#include "proto/packet.h"
+#include "tests/gate/rig.h"
+#include "tests/integration/ctl.h"
+
+#define GATE_PATH build_path("lib/" GATE_FOLDER "/" GATE_FILE)
+
+/* A sanitized gate needs its sanitizer's library, and loads only into sanitized programs. */
+static void plain_build_only(void)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip();
+#endif
+}
+
+static int listen_at(const char *path)
+{
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address;
+    struct reason why;
+
+    assert_int_equal(socket_address(&address, path, &why), 0);
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof(address)), 0);
+    assert_int_equal(listen(listener, 8), 0);
+    return listener;
+}
+
+TEST(a_program_that_uses_no_gpu_is_untouched)
+{
+    int listener = listen_at(scratch_path("unused"));
+    struct output native;
+
+    RUN(&native, "env", "--ignore-signal=CHLD,INT", "--block-signal=USR1",
+        build_path("tests/gate/host"));
+    RUN(&printed, "env", "--ignore-signal=CHLD,INT", "--block-signal=USR1", "GPUARB_DEBUG=gate",
+        build_path("bin/gpuarbctl"), "run", "--strict", "--socket", scratch_path("unused"), "--",
+        build_path("tests/gate/host"));
+    assert_contains(native.text, "cuLaunchKernel is missing, with an error");
+    assert_string_equal(printed.text, native.text);
+    assert_int_equal(printed.status, 7);
+
+    /* Nor is one that only loads the driver. */
+    assert_int_equal(puppet_finish(PUPPET("p", "--strict", "--socket", scratch_path("unused"))), 0);
+    assert_int_equal(packet_wait(listener, POLLIN, 0), -ETIMEDOUT);
+    close(listener);
+}
+
+TEST(it_becomes_the_program)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    ask(puppet, "plain 1");
+    assert_int_equal(count_of(puppet, "pid"), puppet->pid);
+    kill(puppet->pid, SIGTERM);
+    assert_int_equal(puppet_finish(puppet), 128 + SIGTERM);
+    CTL(127, "run", "--", "/no/such/program");
+    assert_contains(printed.text, "No such file");
+    CTL(126, "run", "--", "/dev/null");
+}
+
+TEST(children_inherit_the_contract_wherever_they_go)
+{
+    struct puppet *puppet;
+
+    plain_build_only();
+    puppet = puppet_exec(WORDS("env", "-C", shared_daemon.folder, "-u", "GPUARB_SOCKET",
+                               build_path("bin/gpuarbctl"), "run", "--socket", "socket", "--weight",
+                               "7", "sh", "-c", "cd / && \"$0\"; exit 5",
+                               build_path("tests/gate/puppet")));
+    ask(puppet, "plain 1");
+    assert_int_equal(queue_named("sh")->asked->weight, 7);
+    assert_int_equal(puppet_finish(puppet), 5);
+}
+
+TEST(a_second_run_replaces_the_contract_and_other_preloads_stay)
+{
+    struct puppet *puppet = PUPPET("outer", "--priority", "9", "--", build_path("bin/gpuarbctl"),
+                                   "run", build_path("tests/gate/puppet"));
+
+    ask(puppet, "plain 1");
+    assert_int_equal(queue_named("puppet")->asked->priority, 0);
+    assert_int_equal(launches_seen("puppet", "plain"), 1);
+    plain_build_only();
+    RUN(&printed, "env", "LD_PRELOAD=libm.so.6", build_path("bin/gpuarbctl"), "run", "printenv",
+        "LD_PRELOAD");
+    assert_contains(printed.text, "libm.so.6:/");
+}
+
+static void assert_ends_at_first_launch(struct puppet *puppet, const char *reason)
+{
+    ask(puppet, "sync");
+    tell(puppet, "plain 1");
+    assert_int_equal(puppet_finish(puppet), 1);
+    assert_contains(puppet->said, reason);
+}
+
+TEST(what_cannot_be_granted_is_refused_with_the_reason)
+{
+    CTL(2, "run");
+    CTL(2, "run", "--priority", "100", "true");
+    CTL(2, "run", "--on-late", "skip", "true");
+    assert_contains(printed.text, "cannot be skipped");
+    CTL(2, "run", "--timeout", "1s", "true");
+    CTL(2, "run", "--name", "bell\a", "true");
+    assert_ends_at_first_launch(PUPPET("p", "--strict", "--socket", scratch_path("none")),
+                                "cannot reach gpuarbd");
+    assert_ends_at_first_launch(PUPPET("p", "--budget", "1ms"), "period");
+}
+
+TEST(sms_are_limited_under_mps_and_otherwise_refused)
+{
+    char mps[128];
+
+    CTL(1, "run", "--cus", "10", "true");
+    assert_contains(printed.text, "only MPS");
+    CTL(1, "run", "--cu-mask", "0-7", "true");
+    assert_contains(printed.text, "particular SMs");
+
+    snprintf(mps, sizeof(mps), "CUDA_MPS_PIPE_DIRECTORY=%s", shared_daemon.folder);
+    close(open(scratch_path("control"), O_CREAT | O_WRONLY, 0600));
+    assert_ends_at_first_launch(puppet_exec(WORDS("env", mps, build_path("bin/gpuarbctl"), "run",
+                                                  "--cus", "10", build_path("tests/gate/puppet"))),
+                                "it is not in use");
+    plain_build_only();
+    RUN(&printed, "env", "-i", mps, build_path("bin/gpuarbctl"), "run", "--socket",
+        shared_daemon.socket, "--cus", "10", "--priority", "-1", "env");
+    assert_contains(printed.text, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=25\n");
+    assert_contains(printed.text, "CUDA_MPS_CLIENT_PRIORITY=1\n");
+}
+
+TEST(the_debug_word_prints_a_summary)
+{
+    struct puppet *puppet = puppet_exec(WORDS("env", "GPUARB_DEBUG=calls,gate",
+                                              build_path("bin/gpuarbctl"), "run",
+                                              build_path("tests/gate/puppet")));
+
+    ask(puppet, "plain 1 x3; graph 1 x2; ancient 1");
+    assert_int_equal(puppet_finish(puppet), 0);
+    assert_contains(puppet->said, "3 plain, 0 extended, 0 cooperative, 2 graph, 0 copy; 1 unpaced");
+}
+
+TEST(it_finds_the_gate_where_it_is_installed)
+{
+    struct puppet *puppet;
+
+    RUN(&printed, "sh", "-ec",
+        "mkdir -p \"$1/bin\" \"$1/lib\"; cd \"$0\"; cp bin/gpuarbctl \"$1/bin\";"
+        "cp -a lib/libgpuarb-client.* lib/gpuarb \"$1/lib\"",
+        build_path("."), scratch_path("a b"));
+    assert_int_equal(printed.status, 0);
+    puppet = puppet_exec(
+        WORDS(scratch_path("a b/bin/gpuarbctl"), "run", build_path("tests/gate/puppet")));
+    ask(puppet, "plain 1");
+    assert_int_equal(launches_seen("puppet", "plain"), 1);
+
+    unlink(scratch_path("a b/lib/" GATE_FOLDER "/" GATE_FILE));
+    RUN(&printed, scratch_path("a b/bin/gpuarbctl"), "run", "true");
+    assert_int_equal(printed.status, 1);
+    assert_contains(printed.text, "cannot find the gate");
+}
+
+/* What the pipeline prints of the gate, which is its $0. */
+static const char *inspect(const char *pipeline)
+{
+    RUN(&printed, "sh", "-c", pipeline, GATE_PATH);
+    return printed.text;
+}
+
+TEST(the_gate_needs_only_glibc_2_28)
+{
+    plain_build_only();
+    assert_string_equal(inspect("readelf -d \"$0\" | sed -n 's/.*NEEDED.*\\[\\(.*\\)]/\\1/p' | sort"),
+                        "libc.so.6\nlibdl.so.2\nlibpthread.so.0\n");
+    assert_string_equal(
+        inspect("{ echo GLIBC_2.28; readelf -V \"$0\" | sed -n 's/.*Name: \\([^ ]*\\) .*/\\1/p'; } |"
+                "sort -V | tail -n 1"),
+        "GLIBC_2.28\n");
+    assert_contains(inspect("readelf -V \"$0\""), "Name: GLIBC_2.");
+
+    /* libc's list of versions is old enough, but in 2.28 most of these were elsewhere. */
+    assert_string_equal(
+        inspect("nm -D -u \"$0\" | grep -E ' (pthread_|dl|sem_).*@' | grep -vE "
+                "' (pthread_mutex_(init|lock|unlock)|pthread_self|pthread_equal|dl_iterate_phdr)@'"),
+        "");
+}
+
+TEST(the_gate_exports_only_its_hooks)
+{
+    plain_build_only();
+    assert_string_equal(inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
+                                "grep -vE '^(cu|hip|_Z24hip)[A-Z]'"),
+                        "dlsym\ngpuarb_gate_lease\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        GATE_TEST(a_program_that_uses_no_gpu_is_untouched),
+        GATE_TEST(it_becomes_the_program),
+        GATE_TEST(children_inherit_the_contract_wherever_they_go),
+        GATE_TEST(a_second_run_replaces_the_contract_and_other_preloads_stay),
+        GATE_TEST(what_cannot_be_granted_is_refused_with_the_reason),
+        GATE_TEST(sms_are_limited_under_mps_and_otherwise_refused),
+        GATE_TEST(the_debug_word_prints_a_summary),
+        GATE_TEST(it_finds_the_gate_where_it_is_installed),
+        GATE_TEST(the_gate_needs_only_glibc_2_28),
+        GATE_TEST(the_gate_exports_only_its_hooks),
+    };
+
+    return run_tests_on_double(tests, ARRAY_SIZE(tests));
+}

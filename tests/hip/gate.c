@@ -1,0 +1,68 @@
+/* The gate on AMD's runtime. */
+#include "tests/gate/rig.h"
+#include "tests/integration/ctl.h"
+
+static struct puppet *start(const char *name, const char *priority)
+{
+    const char *standin = getenv("GPUARB_HIP_LIBRARY");
+    char release = standin ? standin[strlen(standin) - strlen("5.so")] : '5';
+
+    return PUPPET(name, "--strict", "--priority", priority, "--",
+                  build_path("tests/hip%c-puppet", release), build_path("kernels/builtin.hipfb"));
+}
+
+static void assert_every_way_is_gated(struct puppet *puppet)
+{
+    static const char *const ways[][2] = {
+        { "module", "plain" },     { "dlsym", "plain" },      { "proc", "plain" },
+        { "null", "plain" },       { "per-thread", "plain" }, { "extended", "extended" },
+        { "mangled", "extended" }, { "graph", "graph" },      { "upload", "copy" },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
+        uint64_t before = launches_seen("p", ways[i][1]);
+
+        await_true(queue_named("p")->pending == 0);
+        set_paused("p", true);
+        tell(puppet, "%s", ways[i][0]);
+        assert_is_held(puppet, "p");
+        set_paused("p", false);
+        if (await_answer(puppet) != 0 || launches_seen("p", ways[i][1]) != before + 1)
+            fail_msg("%s went wrong: %s%s", ways[i][0], puppet->answer, puppet->said);
+    }
+}
+
+TEST(every_way_to_launch_is_held_counted_once_and_right)
+{
+    struct puppet *puppet = start("p", "0"), *rival = start("rival", "50");
+
+    ask(puppet, "module");
+    assert_every_way_is_gated(puppet);
+    ask(rival, "module");
+    assert_every_way_is_gated(puppet);
+    assert_int_equal(launches_seen("p", "plain"), 1 + 2 * 5);
+    assert_int_equal(queue_named("p")->gate->n_unpaced, 0);
+    assert_true(queue_named("p")->longest_launch_ns > 0);
+    assert_int_equal(puppet_finish(puppet), 0);
+    assert_string_equal(puppet->said, "");
+}
+
+TEST(cus_become_a_mask_for_the_hardware_layer)
+{
+    CTL(0, "run", "--cu-mask", "2-3,8-11", "printenv", "HSA_CU_MASK");
+    assert_contains(printed.text, "0:2-3,8-11;1:2-3,8-11;");
+    CTL(0, "run", "--cus", "2", "printenv", "HSA_CU_MASK");
+    assert_contains(printed.text, "0:0-1;");
+    CTL(1, "run", "--cus", "1000", "true");
+    assert_contains(printed.text, "cannot grant CUs");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        GATE_TEST(every_way_to_launch_is_held_counted_once_and_right),
+        GATE_TEST(cus_become_a_mask_for_the_hardware_layer),
+    };
+
+    return run_with_daemon(tests, NULL);
+}
