@@ -29,9 +29,9 @@ struct lane {
 
     struct pacer pacer;
     struct flight flights[PACER_DEPTH];
-    bool unmarked; /* it has work that is not among the flights */
-    void *tail;    /* after that work, where other threads cannot name the stream */
-    void *start;   /* before the launch that is being timed */
+    bool unmarked;     /* it has work that is not among the flights */
+    void *tail;        /* after that work, where other threads cannot name the stream */
+    void *start;       /* before the launch that is being timed */
     int64_t timing_ns; /* since when; 0 if none is */
     int64_t launched_ns;
 

@@ -109,7 +109,8 @@ void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
 void queue_resume(struct queue *queue, int64_t now)
 {
     if (queue->waited_ns)
-        habit_learn_resumption(habit_of(&gate_habits, queue->last_key), now - queue->waited_ns < RESUME_NS);
+        habit_learn_resumption(habit_of(&gate_habits, queue->last_key),
+                               now - queue->waited_ns < RESUME_NS);
     queue->waited_ns = 0;
 }
 

@@ -245,7 +245,8 @@ int main(void)
         printf("= %u pid %d launches %ld captured %ld copies %ld events %ld live_events %ld "
                "per_thread %ld most_ahead_us %ld largest_copy %ld last_launch_us %ld\n",
                result, getpid(), counts.launches, counts.captured, counts.copies, counts.events,
-               counts.live_events, counts.per_thread, counts.most_ahead_us, counts.largest_copy, counts.last_launch_us);
+               counts.live_events, counts.per_thread, counts.most_ahead_us, counts.largest_copy,
+               counts.last_launch_us);
     }
     return 0;
 }

@@ -70,10 +70,10 @@ TEST(children_inherit_the_contract_wherever_they_go)
     struct puppet *puppet;
 
     plain_build_only();
-    puppet = puppet_exec(WORDS("env", "-C", shared_daemon.folder, "-u", "GPUARB_SOCKET",
-                               build_path("bin/gpuarbctl"), "run", "--socket", "socket", "--weight",
-                               "7", "sh", "-c", "cd / && \"$0\"; exit 5",
-                               build_path("tests/gate/puppet")));
+    puppet =
+        puppet_exec(WORDS("env", "-C", shared_daemon.folder, "-u", "GPUARB_SOCKET",
+                          build_path("bin/gpuarbctl"), "run", "--socket", "socket", "--weight", "7",
+                          "sh", "-c", "cd / && \"$0\"; exit 5", build_path("tests/gate/puppet")));
     ask(puppet, "plain 1");
     assert_int_equal(queue_named("sh")->asked->weight, 7);
     assert_int_equal(puppet_finish(puppet), 5);
@@ -137,9 +137,9 @@ TEST(sms_are_limited_under_mps_and_otherwise_refused)
 
 TEST(the_debug_word_prints_a_summary)
 {
-    struct puppet *puppet = puppet_exec(WORDS("env", "GPUARB_DEBUG=calls,gate",
-                                              build_path("bin/gpuarbctl"), "run",
-                                              build_path("tests/gate/puppet")));
+    struct puppet *puppet =
+        puppet_exec(WORDS("env", "GPUARB_DEBUG=calls,gate", build_path("bin/gpuarbctl"), "run",
+                          build_path("tests/gate/puppet")));
 
     ask(puppet, "plain 1 x3; graph 1 x2; ancient 1");
     assert_int_equal(puppet_finish(puppet), 0);
@@ -176,18 +176,21 @@ static const char *inspect(const char *pipeline)
 TEST(the_gate_needs_only_glibc_2_28)
 {
     plain_build_only();
-    assert_string_equal(inspect("readelf -d \"$0\" | sed -n 's/.*NEEDED.*\\[\\(.*\\)]/\\1/p' | sort"),
-                        "libc.so.6\nlibdl.so.2\nlibpthread.so.0\n");
     assert_string_equal(
-        inspect("{ echo GLIBC_2.28; readelf -V \"$0\" | sed -n 's/.*Name: \\([^ ]*\\) .*/\\1/p'; } |"
-                "sort -V | tail -n 1"),
+        inspect("readelf -d \"$0\" | sed -n 's/.*NEEDED.*\\[\\(.*\\)]/\\1/p' | sort"),
+        "libc.so.6\nlibdl.so.2\nlibpthread.so.0\n");
+    assert_string_equal(
+        inspect(
+            "{ echo GLIBC_2.28; readelf -V \"$0\" | sed -n 's/.*Name: \\([^ ]*\\) .*/\\1/p'; } |"
+            "sort -V | tail -n 1"),
         "GLIBC_2.28\n");
     assert_contains(inspect("readelf -V \"$0\""), "Name: GLIBC_2.");
 
     /* libc's list of versions is old enough, but in 2.28 most of these were elsewhere. */
     assert_string_equal(
-        inspect("nm -D -u \"$0\" | grep -E ' (pthread_|dl|sem_).*@' | grep -vE "
-                "' (pthread_mutex_(init|lock|unlock)|pthread_self|pthread_equal|dl_iterate_phdr)@'"),
+        inspect(
+            "nm -D -u \"$0\" | grep -E ' (pthread_|dl|sem_).*@' | grep -vE "
+            "' (pthread_mutex_(init|lock|unlock)|pthread_self|pthread_equal|dl_iterate_phdr)@'"),
         "");
 }
 

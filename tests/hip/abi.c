@@ -125,7 +125,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(constants_match),      cmocka_unit_test(device_properties_match),
         cmocka_unit_test(memory_structs_match), cmocka_unit_test(what_only_hip_6_is_given_matches),
-        cmocka_unit_test(functions_match), cmocka_unit_test(the_gates_functions_match),
+        cmocka_unit_test(functions_match),      cmocka_unit_test(the_gates_functions_match),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

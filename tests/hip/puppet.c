@@ -62,8 +62,8 @@ static hipError_t set_up(const char *path)
 
 static hipError_t launch_by(void *address)
 {
-    return (__extension__(__typeof__(&hipModuleLaunchKernel)) address)(
-        function, 1, 1, 1, WORDS, 1, 1, 0, stream, parameters, NULL);
+    return (__extension__(__typeof__(&hipModuleLaunchKernel))
+                address)(function, 1, 1, 1, WORDS, 1, 1, 0, stream, parameters, NULL);
 }
 
 /* Before HIP 6.2, the same as dlsym(). */

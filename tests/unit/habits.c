@@ -20,11 +20,14 @@ static void repeat(struct step *steps, size_t count, int rounds)
                              MAX(steps[(i + 1) % count].habit.lead_ns, LEAST_NS), MOST_NS);
 }
 
-#define assert_lead(step, us) assert_in_range((step).habit.lead_ns + USEC, (us) * USEC, ((us) + 2) * USEC)
+#define assert_lead(step, us)                                                                      \
+    assert_in_range((step).habit.lead_ns + USEC, (us) * USEC, ((us) + 2) * USEC)
 
 TEST(short_launches_go_early_enough_to_cover_the_programs_thinking)
 {
-    struct step steps[] = { { 500, 40, { 0 } }, { 20, 10, { 0 } }, { 5, 45, { 0 } }, { 2, 50, { 0 } } };
+    struct step steps[] = {
+        { 500, 40, { 0 } }, { 20, 10, { 0 } }, { 5, 45, { 0 } }, { 2, 50, { 0 } }
+    };
 
     repeat(steps, ARRAY_SIZE(steps), 30);
     assert_lead(steps[3], 30 + 48);
