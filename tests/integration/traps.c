@@ -149,6 +149,18 @@ TEST(a_client_ends_with_its_process_though_a_child_holds_its_socket)
     close(fd);
 }
 
+TEST(a_module_that_crashes_the_loader_is_refused_and_not_tried_again)
+{
+    uint32_t restarts = worker_status(&shared_daemon, me->queue)->restarts;
+    gpuarb_module module;
+
+    assert_refused(
+        gpuarb_module_load_file(me->client, me->queue, build_path("kernels/crashing.so"), &module),
+        -EIO, "the worker was lost");
+    assert_working(me);
+    assert_int_equal(worker_status(&shared_daemon, me->queue)->restarts, restarts + 1);
+}
+
 /* Calls it with the path of each of the process's descriptors. Returns how many it picks. */
 static unsigned count_descriptors(pid_t pid, bool (*picks)(const char *path))
 {
@@ -239,6 +251,7 @@ int main(void)
         cmocka_unit_test(shared_memory_is_charged_whole_and_holes_in_it_harm_nobody),
         SESSION_TEST(a_descriptor_that_is_slow_to_close_holds_up_nobody),
         cmocka_unit_test(a_client_ends_with_its_process_though_a_child_holds_its_socket),
+        SESSION_TEST(a_module_that_crashes_the_loader_is_refused_and_not_tried_again),
         SESSION_TEST(nothing_listens_on_a_network),
         cmocka_unit_test(a_worker_is_closed_to_its_own_user_and_has_no_socket_but_its_own),
     };

@@ -9,3 +9,5 @@ $(BUILD)/tests/unit-ctl_views: $(call objects,tests/watch/scene.c $(addprefix cl
 	table.c json_writer.c status_json.c status_notes.c status_text.c metrics/exposition.c \
 	metrics/families.c top/frame.c top/frame_print.c) $(wildcard client/ctl/processes/*.c)) \
 	| $(NVML_DOUBLE)
+
+$(BUILD)/tests/integration-traps: | $(BUILD)/kernels/crashing.so
