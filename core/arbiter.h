@@ -204,6 +204,7 @@ struct arbiter {
     uint32_t queues_at[PRIORITY_COUNT]; /* by ceiling */
     uint8_t level_at[PRIORITY_COUNT];
     int32_t top_priority;
+    unsigned priorities_in_use;
 
     struct list reservations;
     struct list periodic;
@@ -280,6 +281,9 @@ void arbiter_presume(struct arbiter_job *job, int64_t start_ns, int64_t now);
 
 /* The next job to act on, or NULL. Then nothing changes until an event or arbiter->wake_ns. */
 struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action);
+
+/* Whether some queue stands above another, by priority or by a reservation. */
+bool arbiter_has_ranks(const struct arbiter *arbiter);
 
 /* What the queue's work gets among the queues now open: its stream priority, and its CUs. */
 unsigned arbiter_level(const struct arbiter_queue *queue);

@@ -16,7 +16,13 @@ void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
             below++;
         }
     }
+    arbiter->priorities_in_use = below;
     arbiter->undecided = true;
+}
+
+bool arbiter_has_ranks(const struct arbiter *arbiter)
+{
+    return arbiter->priorities_in_use > 1 || !list_empty(&arbiter->reservations);
 }
 
 bool another_has_a_reservation(const struct arbiter_queue *queue)

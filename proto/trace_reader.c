@@ -10,6 +10,7 @@
 
 enum {
     CHUNK_BYTES = 64 << 10,
+    NOTICES_MAX = 32, /* lines of text above the header */
 };
 
 struct reader {
@@ -17,6 +18,7 @@ struct reader {
     FILE *file;
     const char *name;
     bool has_header, has_end;
+    unsigned notices;
 
     size_t line_number;
     char *line;
@@ -50,6 +52,14 @@ static void pass_over(struct reader *reader, const struct guess *type)
     locate(reader, note);
 }
 
+static bool is_type(const char *given, const char *name)
+{
+    size_t length = strlen(name);
+
+    given += strspn(given, " ");
+    return strncasecmp(given, name, length) == 0 && !given[length + strspn(given + length, " ")];
+}
+
 static int read_record(struct reader *reader, const cJSON *record, struct reason *why)
 {
     static const struct {
@@ -62,7 +72,7 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
         { "header", trace_read_header },
     };
     const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(record, "type"));
-    bool is_header = type && strcmp(type, "header") == 0;
+    bool is_header = type && is_type(type, "header");
     struct guess guess = { .word = type };
 
     if (!reader->has_header && !is_header)
@@ -73,9 +83,9 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
         return fail(why, -EINVAL, "a record is an object with a \"type\", such as \"job\"");
     reader->has_header = true;
     for (size_t i = 0; i < ARRAY_SIZE(types); i++)
-        if (strcmp(type, types[i].name) == 0)
+        if (is_type(type, types[i].name))
             return types[i].read(reader->trace, record, why);
-    if (strcmp(type, "end") == 0) {
+    if (is_type(type, "end")) {
         reader->has_end = true;
         return 0;
     }
@@ -110,10 +120,27 @@ static void note_cut(struct reader *reader)
     locate(reader, &reader->trace->cut);
 }
 
+/* A title, a program's chatter, or the fence around a trace that was copied from a page. */
+static bool is_notice(struct reader *reader, const char *text)
+{
+    if (reader->has_header)
+        return strcmp(text, "```") == 0;
+    return !strchr("{[", *text) && text_is_plain(text) && reader->notices++ < NOTICES_MAX;
+}
+
+static int not_a_trace(struct reader *reader, struct reason *why)
+{
+    reader->line_number = 1;
+    return fail(why, -EINVAL, "%s: a trace starts with %s%s",
+                reader->notices ? "there is no header" : "the file is empty", HEADER_EXAMPLE,
+                reader->notices ? ", and `gpuarbctl import` reads other formats" : "");
+}
+
 static int parse_line(struct reader *reader, struct reason *why)
 {
     const char *text = reader->line, *end = text + reader->length;
-    const cJSON *simple = parse_simple_line(&reader->parser, text, reader->length);
+    const cJSON *simple =
+        *text == '{' ? parse_simple_line(&reader->parser, text, reader->length) : NULL;
     cJSON *record;
     unsigned line;
     int r;
@@ -123,8 +150,10 @@ static int parse_line(struct reader *reader, struct reason *why)
     if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
         text += 3;
     text += strspn(text, " \t");
-    if (text >= end)
+    if (text >= end || is_notice(reader, text))
         return 0;
+    if (reader->notices > NOTICES_MAX)
+        return not_a_trace(reader, why);
     r = json_parse(text, (size_t)(end - text), &record, &line, why);
     if (r < 0 && reader->has_header && reader->unterminated && is_unfinished(text)) {
         note_cut(reader);
@@ -196,7 +225,7 @@ static int read_lines(struct reader *reader, struct reason *why)
             return r;
     }
     if (r == 0 && !reader->has_header)
-        return fail(why, -EINVAL, "the file is empty: a trace starts with %s", HEADER_EXAMPLE);
+        return not_a_trace(reader, why);
     if (r == 0 && reader->trace->header.origin && !reader->has_end && !reader->trace->cut.text[0])
         note_cut(reader);
     return r;

@@ -13,7 +13,7 @@ struct tenant {
     struct ledger *ledger;
 
     uint64_t turn;
-    int64_t busy_ns; /* what its requests have cost in that turn of the loop */
+    int64_t turn_left_ns; /* for its requests, in that turn of the loop */
     uint64_t page_turn;
     unsigned records_read; /* from its lease pages, likewise */
 

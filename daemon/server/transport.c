@@ -5,6 +5,7 @@
 #include "base/closer.h"
 #include "base/spin.h"
 #include "base/text.h"
+#include "daemon/server/device.h"
 #include "daemon/server/lease_paged.h"
 #include "daemon/server/request.h"
 #include "proto/packet.h"
@@ -12,6 +13,7 @@
 #define BACKLOG_BYTES (256 * KIB)
 #define FRAGMENT_BYTES (PACKET_MAX - KIB)
 #define TENANT_TURN_NS (100 * USEC)
+#define BRIEF_TENANT_TURN_NS (3 * USEC)
 #define FIRST_RETRY_NS (100 * USEC)
 #define LAST_RETRY_NS (100 * MSEC)
 
@@ -151,15 +153,29 @@ static void kick(const struct client *client)
 
 /* Receiving */
 
+/*
+ * Long turns make for throughput. But an urgent job waits out other tenants' turns twice, on its
+ * way in and on its way out, so where there can be one they are brief.
+ */
+static int64_t turn_length(const struct server *server)
+{
+    if (server->tenants.next == server->tenants.prev)
+        return TENANT_TURN_NS;
+    for (size_t i = 0; i < server->device_count; i++)
+        if (arbiter_has_ranks(&server->devices[i].arbiter))
+            return BRIEF_TENANT_TURN_NS;
+    return TENANT_TURN_NS;
+}
+
 static bool may_read(struct client *client, unsigned so_far)
 {
     struct tenant *tenant = client->tenant;
 
     if (tenant->turn != client->server->turn) {
         tenant->turn = client->server->turn;
-        tenant->busy_ns = 0;
+        tenant->turn_left_ns = turn_length(client->server);
     }
-    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->busy_ns < TENANT_TURN_NS;
+    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->turn_left_ns > 0;
 }
 
 static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
@@ -169,7 +185,7 @@ static void handle(struct client *client, const void *packet, size_t size, struc
     note_activity(client);
     start_ns = client->active_ns;
     request_handle(client, packet, size, fds);
-    client->tenant->busy_ns += clock_now() - start_ns;
+    client->tenant->turn_left_ns -= clock_now() - start_ns;
 }
 
 static void read_ring(struct client *client)

@@ -173,6 +173,17 @@ TEST(unknown_records_are_passed_over_and_noted)
     trace_free(&trace);
 }
 
+TEST(notices_above_the_header_and_the_case_of_types_do_not_matter)
+{
+    struct trace trace = accepted("Robot, run 3\n# by hand\n```jsonl\n" HEADER QUEUE
+                                  "{'type':' JOB ','queue':'camera'," STEPS "}\n```\n");
+
+    assert_true(trace.job_count == 1 && trace.passed_over == 0);
+    trace_free(&trace);
+    refused("Name,Start\nk,1\n", "t.jsonl:1: there is no header");
+    refused(HEADER "Robot\n", "t.jsonl:2: ");
+}
+
 TEST(bad_files_are_refused)
 {
     refused("", "the file is empty");
@@ -243,6 +254,7 @@ int main(void)
         cmocka_unit_test(line_ends_and_blank_lines_do_not_matter),
         cmocka_unit_test(tenants_guarantees_and_slices_are_read),
         cmocka_unit_test(unknown_records_are_passed_over_and_noted),
+        cmocka_unit_test(notices_above_the_header_and_the_case_of_types_do_not_matter),
         cmocka_unit_test(bad_files_are_refused),
         cmocka_unit_test(bad_queues_are_refused),
         cmocka_unit_test(bad_jobs_are_refused),
