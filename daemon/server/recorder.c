@@ -149,14 +149,13 @@ void recorder_add(const struct job *job)
 void recorder_look_in(struct job *job)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
-    struct progress progress = { .used_ns = scheduled->used_ns };
-    int64_t due_ns = job->recorded.until_ns ? job->recorded.until_ns + INSTALMENT_NS
-                                            : job->span.start_ns + FIRST_INSTALMENT_NS;
+    struct progress progress;
 
-    if (!job->unreceipted || !scheduled->started || scheduled->deadline_ns != NEVER)
+    if (job->plan || !job->unreceipted || !scheduled->started || scheduled->deadline_ns != NEVER)
         return;
-    progress.until_ns = clock_now();
-    if (progress.until_ns < due_ns)
+    progress = (struct progress){ clock_now(), .used_ns = scheduled->used_ns };
+    if (progress.until_ns < (job->recorded.until_ns ? job->recorded.until_ns + INSTALMENT_NS
+                                                    : job->span.start_ns + FIRST_INSTALMENT_NS))
         return;
     progress.held_ns = scheduled->held_ns + arbiter_held_ns(scheduled->queue, progress.until_ns);
     add(job, server_new_id(job->queue->object.client->server), &progress);
