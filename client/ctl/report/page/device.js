@@ -114,7 +114,11 @@ function paintCuNumbers(frame, device) {
 }
 
 function paintMap(frame, device) {
+  const cuHeight = cuHeightIn(frame.height, device);
+
   frame.grid();
+  for (let cu = 1; cuHeight >= 12 && cu <= device.cus; cu++)
+    frame.box(0, frame.width, MARGIN + cu * cuHeight - 1, 1);
   for (const share of [...device.shares].reverse()) paintShare(frame, device, share);
   paintCuNumbers(frame, device);
 }

@@ -5,6 +5,7 @@ import { isMiss } from "./statistics.js";
 
 const JOB_ROWS_MAX = 4;
 const BLOCK_ROWS_MAX = 32;
+const HOLDERS_MAX = 8;
 
 function entryFor(map, key, create) {
   if (!map.has(key)) map.set(key, create());
@@ -48,16 +49,27 @@ function layOutRunning(queue) {
   }
 }
 
+/* Many queues have the same holders, so unions are kept. */
+function runningOf(queues, unions) {
+  const key = queues.map((queue) => queue.group.order).join();
+
+  return entryFor(unions, key, () => unionOf(queues.flatMap((queue) => queue.running)));
+}
+
 /*
  * Receipts say who held a job but not when. It is taken to be while a more urgent holder ran, or
  * while an equal one ran a whole job within its stay. Returns a function of a job that calls back
  * with each such span.
  */
-function holdsOn(queue, named, report) {
+function holdsOn(queue, named, unions, report) {
   const { start, end, held, heldBy } = queue.jobs;
   const holderOf = (number) => named.get(report.texts[number]);
   const holders = Array.from(new Set(heldBy), holderOf).filter(Boolean);
-  const above = unionOf(holders.filter((h) => byUrgency(h, queue) < 0).flatMap((h) => h.running));
+  const urgent = holders.filter((holder) => byUrgency(holder, queue) < 0);
+  const above = runningOf(
+    urgent.sort((a, b) => a.group.order - b.group.order).slice(0, HOLDERS_MAX),
+    unions,
+  );
   const equals = new Map(
     holders
       .filter((h) => h !== queue && byUrgency(h, queue) === 0)
@@ -191,14 +203,14 @@ function finishDevice(device) {
 
 function layOutRun(run, report) {
   const named = new Map(run.queues.map((queue) => [queue.name, queue]));
-  const devices = new Map();
+  const [devices, unions] = [new Map(), new Map()];
 
   run.queues.forEach(layOutRunning);
   for (const queue of run.queues) {
     const index = queue.deviceIndex;
     const known = run.devices.find((device) => device.index === index);
 
-    layOutShares(queue, holdsOn(queue, named, report), report);
+    layOutShares(queue, holdsOn(queue, named, unions, report), report);
     layOutWaiting(queue);
     queue.device = entryFor(devices, index, () => ({
       index,
