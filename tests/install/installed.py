@@ -64,6 +64,16 @@ class Installed:
             LD_LIBRARY_PATH=${LD_LIBRARY_PATH:-$prefix/lib} ./client .
         """)
 
+    def test_runs_a_program_under_its_own_gate(self):
+        maps = self.shell("gpuarbctl run --priority -5 -- cat /proc/self/maps")
+        self.assertRegex(maps, f"{self.prefix}/lib/.*libgpuarb-gate.so")
+
+    def test_runs_a_scenario_and_reports_its_blocks(self):
+        self.shell("gpuarbctl scenario $prefix/share/gpuarb/scenarios/deadlines.json --fit "
+                   "--for 10ms -o blocks.jsonl")
+        written = json.loads(self.shell("gpuarbctl report blocks.jsonl -o blocks.html --json"))
+        self.assertGreater(written["blocks"], 0)
+
     def test_replays_records_and_reports(self):
         (self.folder / "camera.jsonl").write_text(CAMERA)
         self.shell("gpuarbctl replay camera.jsonl; gpuarbctl record --last 1min -o run.jsonl")
@@ -163,6 +173,8 @@ class PrefixTest(Installed, unittest.TestCase):
             "gpuarbctl replay --backend = c": ["cuda", "cpu"],
             "gpuarbctl set camera --priority ": [],
             "gpuarbctl status ": [],
+            "gpuarbctl run --exclusive gpuarbc": ["gpuarbctl"],
+            "gpuarbctl run --priority 5 -- cat --pri": ["files"],
             "gpuarbd --c": ["--config", "--check-config"],
             "gpuarbd --config ": ["files"],
         }.items():

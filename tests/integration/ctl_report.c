@@ -21,7 +21,8 @@ static const char *write_trace(const char *name, const char *text)
 {
     FILE *file = fopen(scratch_path(name), "we");
 
-    assert_non_null(file);
+    if (!file)
+        fail_msg("cannot write %s", name);
     for (; *text; text++)
         fputc(*text == '\'' ? '"' : *text, file);
     assert_int_equal(fclose(file), 0);
