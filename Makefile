@@ -12,7 +12,8 @@ GEN := build/gen
 
 sanitize_asan := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize_tsan := -fsanitize=thread
-sanitize_fuzz := $(sanitize_asan) -fsanitize=fuzzer-no-link -Wno-error
+sanitize_fuzz := $(sanitize_asan) -fsanitize=fuzzer-no-link -Wno-error \
+	-Wno-missing-field-initializers
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef -Werror
 ALL_CPPFLAGS := -D_GNU_SOURCE -DGPUARB_VERSION='"$(VERSION)"' -I. -Iclient/include -isystem $(GEN) \

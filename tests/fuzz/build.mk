@@ -1,7 +1,7 @@
 # `make check-fuzz`, or for instance `make check-fuzz FUZZ_SECONDS=600 FUZZ_TARGETS='trace ring'`.
 FUZZ_SECONDS ?= 3
-FUZZ_TARGETS ?= requests lease_page packet ring config trace import_csv import_json \
-	cuda_image hip_image elf
+FUZZ_TARGETS ?= requests lease_page packet ring config trace simulation import_csv \
+	import_json scenario cuda_image hip_image elf
 FUZZ := $(BUILD)/fuzzers
 
 .PHONY: check-fuzz fuzzers
@@ -11,24 +11,32 @@ check-fuzz:
 
 fuzzers: $(FUZZ_TARGETS:%=$(FUZZ)/%) $(FUZZ)/words
 
+fuzz_objects = $(call objects,$(1:%=tests/fuzz/%.c))
+
+# So that an ordinary build notices when a target falls behind its reader.
+test-programs: $(call objects,$(wildcard tests/fuzz/*.c))
+
 # Each target takes the members that it uses.
-$(FUZZ)/product.a: $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS)) $(BACKEND_OBJECTS) \
-		$(call objects,$(IMPORT_SOURCES))
+$(FUZZ)/daemon.a: $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS)) $(BACKEND_OBJECTS)
+$(FUZZ)/ctl.a: $(filter-out %/command.o,$(SCENARIO_PARTS)) $(call fuzz_objects,quiet) $(call objects, \
+	$(IMPORT_SOURCES) $(wildcard client/ctl/simulator/*.c) \
+	$(addprefix client/ctl/replay/,cue.c plan.c progress.c sources.c summary.c))
+$(FUZZ)/daemon.a $(FUZZ)/ctl.a:
 	@mkdir -p $(@D)
 	$(RM) $@
 	$(AR) qcs $@ $^
 
-$(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/product.a $(COMMON) \
-		| $(addprefix $(KERNELS)/testing.,so ptx gfx90a.co)
+$(FUZZ_TARGETS:%=$(FUZZ)/%): $(COMMON) | $(addprefix $(KERNELS)/testing.,so ptx gfx90a.co)
+	@mkdir -p $(@D)
 	$(LINK) -fuse-ld=lld -fsanitize=fuzzer $(FUZZ_FLAGS) $(COMMON_LIBS) -luv -lsystemd -lz
 
-fuzz_objects = $(call objects,$(1:%=tests/fuzz/%.c))
-$(addprefix $(FUZZ)/,packet ring config trace cuda_image hip_image elf): $(FUZZ)/%: \
-	$(call fuzz_objects,%)
+$(addprefix $(FUZZ)/,packet ring trace elf): $(FUZZ)/%: $(call fuzz_objects,%)
+$(addprefix $(FUZZ)/,config cuda_image hip_image): $(FUZZ)/%: $(call fuzz_objects,%) $(FUZZ)/daemon.a
+$(addprefix $(FUZZ)/,simulation scenario): $(FUZZ)/%: $(call fuzz_objects,%) $(FUZZ)/ctl.a
 
 # Targets that share a program differ in their seeds.
-$(FUZZ)/import_csv $(FUZZ)/import_json: $(call fuzz_objects,import)
-$(FUZZ)/requests $(FUZZ)/lease_page: $(call fuzz_objects,daemon host script)
+$(FUZZ)/import_csv $(FUZZ)/import_json: $(call fuzz_objects,import) $(FUZZ)/ctl.a
+$(FUZZ)/requests $(FUZZ)/lease_page: $(call fuzz_objects,daemon host script) $(FUZZ)/daemon.a
 $(FUZZ)/requests $(FUZZ)/lease_page: private FUZZ_FLAGS := -Wl,--wrap=task_run
 
 # A dictionary: the protocol's fields, and numbers at the edges.

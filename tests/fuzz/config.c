@@ -3,6 +3,18 @@
 #include "daemon/server/config.h"
 #include "tests/fuzz/fuzz.h"
 
+/* Patterns are read only when they are matched. */
+static void judge(const struct rules *rules)
+{
+    static char cgroups[] = "/system.slice/slurmstepd.scope/job_42/step_0\n/\n";
+    struct identity identity = { { .uid = 5, .gid = 5 }, -1, true, .cgroups = cgroups };
+    struct reason why = { "" };
+    struct ruling ruling;
+
+    if (accepted(rules_judge(rules, &identity, &ruling, &why), &why))
+        require(*ruling.tenant && rules_of_tenant(rules, ruling.tenant), "it has no tenant");
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct input_file file = input_file(data, size);
@@ -10,8 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct config config;
 
     if (accepted(config_load(&config, file.path, &why), &why))
-        require(config.default_timeout_ns > 0 && config.default_timeout_ns <= config.max_timeout_ns,
-                "the timeouts disagree");
+        judge(&config.rules);
     config_free(&config);
     close(file.fd);
     return 0;

@@ -69,6 +69,7 @@ const char *host_daemon(int argc, char **argv)
     require(settings_load(&settings, &(struct flags){ file.path, socket_path, -1, -1 }, &why) == 0,
             "%s", why.text);
     signal(SIGPIPE, SIG_IGN);
+    unsetenv("NOTIFY_SOCKET"); /* whatever started the fuzzer is not its supervisor */
     require(pthread_create(&thread, NULL, serve, NULL) == 0, "cannot start a thread");
     while ((fd = socket_connect(socket_path, &why)) < 0)
         sleep_until(clock_now() + 10 * MSEC);

@@ -200,8 +200,7 @@ static void add_notes(const struct bursts *bursts)
     leave_out(conversion, timeline->nameless, "kernel names, since so many differ");
     if (bursts->several_devices)
         add_note(conversion,
-                 "It used %u devices, and a live replay needs as many. --device N "
-                 "imports one.",
+                 "It used %u devices, and a live replay needs as many, or --set '*:device=0'.",
                  bursts->device_index + 1);
     if (timeline->streams_folded)
         add_note(conversion, "It has more streams than a replay can open, so some share a queue.");

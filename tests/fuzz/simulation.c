@@ -1,0 +1,61 @@
+/* A trace that the reader accepts, and that is small enough to be quick, is simulated. */
+#include "client/ctl/replay/sources.h"
+#include "client/ctl/replay/summary.h"
+#include "client/ctl/simulator/simulate.h"
+#include "tests/fuzz/fuzz.h"
+
+enum {
+    JOBS_MAX = 200,
+    PIECES_MAX = 5000, /* waves of blocks, and parts of transfers */
+};
+
+static bool is_small(const struct trace *trace)
+{
+    double pieces = 0;
+
+    for (const struct trace_series *job = trace->series; job < trace->series + trace->series_count;
+         job++)
+        for (const struct trace_step *step = job->steps; step < job->steps + job->step_count;
+             step++)
+            pieces += (double)job->count * step->count *
+                      (1 + (double)step->amount / (double)MIN(step->block_ns, 100 * USEC));
+    return trace->job_count <= JOBS_MAX && pieces <= PIECES_MAX;
+}
+
+static void play(const struct plan *plan, const struct machine *machine, const char *policy)
+{
+    const struct trace *trace = &plan->trace;
+    struct scenario scenario = scenario_on(machine);
+    struct run run = { .queues = calloc(trace->queue_count + 1, sizeof(*run.queues)) };
+    struct reason why = { "" };
+    struct summary summary;
+    bool played;
+
+    require(run.queues, "out of memory");
+    for (size_t i = 0; i < trace->queue_count; i++)
+        run.queues[i].jobs = calloc(trace->queues[i].job_count, sizeof(struct job_result));
+    played = accepted(simulate(&scenario, policy, plan, &run, &why), &why);
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        if (played)
+            summarise(&summary, plan->jobs[i], run.queues[i].jobs, trace->queues[i].job_count,
+                      &why);
+        free(run.queues[i].jobs);
+    }
+    free(run.queues);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const char *const policies[] = { "arbiter", "arbiter", "arbiter", "fifo", "off" };
+    struct input_file file = input_file(data, size);
+    struct plan plan = { .max_waiting = DEFAULT_MAX_WAITING };
+    struct reason why = { "" };
+
+    if (accepted(plan_load(&plan, (char *[]){ file.path }, 1, &why), &why) &&
+        is_small(&plan.trace) && accepted(plan_list_jobs(&plan, &why), &why))
+        play(&plan, size % 2 ? &hopper_machine : &ideal_machine,
+             policies[size % ARRAY_SIZE(policies)]);
+    plan_free(&plan);
+    close(file.fd);
+    return 0;
+}
