@@ -26,9 +26,9 @@ struct reader {
     bool unterminated; /* the file ends within the line */
     bool after_cr;
 
-    size_t next, filled; /* in buffer */
+    char *buffer;
+    size_t next, filled, capacity;
     struct line_parser parser;
-    char buffer[TRACE_LINE_MAX + CHUNK_BYTES + 1];
 };
 
 /* Prefixes "name:line". Of a long name only the end is kept, to leave room for the cause. */
@@ -169,7 +169,7 @@ static int parse_line(struct reader *reader, struct reason *why)
 }
 
 /* Moves what is unread to the front and adds to it. Returns how much was added. */
-static size_t refill(struct reader *reader)
+static int refill(struct reader *reader, struct reason *why)
 {
     size_t added;
 
@@ -177,20 +177,32 @@ static size_t refill(struct reader *reader)
     if (reader->next)
         memmove(reader->buffer, reader->buffer + reader->next, reader->filled);
     reader->next = 0;
+    if (reader->filled + CHUNK_BYTES >= reader->capacity) {
+        size_t capacity = 2 * (reader->filled + CHUNK_BYTES);
+        char *larger = realloc(reader->buffer, capacity);
+
+        if (!larger)
+            return fail_no_memory(why);
+        reader->buffer = larger;
+        reader->capacity = capacity;
+    }
     added = fread(reader->buffer + reader->filled, 1, CHUNK_BYTES, reader->file);
     reader->filled += added;
     reader->buffer[reader->filled] = '\0';
-    return added;
+    return ferror(reader->file) ? fail_errno(why, "cannot read") : (int)added;
 }
 
 /* Lines end in LF, CRLF or CR. Returns 1 for a line, and 0 at the end of the file. */
 static int next_line(struct reader *reader, struct reason *why)
 {
     size_t length = 0;
+    int r = 0;
 
     reader->line_number++;
-    if (reader->next == reader->filled)
-        refill(reader);
+    if (!reader->buffer || reader->next == reader->filled)
+        r = refill(reader, why);
+    if (r < 0)
+        return r;
     reader->next += reader->after_cr && reader->buffer[reader->next] == '\n';
     for (;;) {
         reader->line = reader->buffer + reader->next;
@@ -200,13 +212,16 @@ static int next_line(struct reader *reader, struct reason *why)
             return fail(why, -E2BIG, "the line is longer than %d MiB", TRACE_LINE_MAX >> 20);
         if (!reader->unterminated && reader->line[length])
             break;
-        if (!reader->unterminated)
+        if (!reader->unterminated) {
             length++; /* past a zero byte */
-        else if (!refill(reader))
+            continue;
+        }
+        r = refill(reader, why);
+        if (r <= 0)
             break;
     }
-    if (ferror(reader->file))
-        return fail_errno(why, "cannot read");
+    if (r < 0)
+        return r;
     reader->line = reader->buffer + reader->next;
     reader->length = length;
     reader->after_cr = reader->line[length] == '\r';
@@ -247,6 +262,7 @@ int trace_read(struct trace *trace, FILE *file, const char *name, struct reason 
         locate(reader, why);
         trace_free(trace);
     }
+    free(reader->buffer);
     free(reader);
     return r;
 }
