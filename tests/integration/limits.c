@@ -217,6 +217,15 @@ TEST(traces)
         replay, "at most 20000000 jobs");
 }
 
+TEST(scenarios)
+{
+    static const char scenario[] = "gpuarbctl scenario -";
+
+    expect_refusal("yes ''", scenario, "1 MiB");
+    expect_refusal(DEEP, scenario, "nested more than 64 deep");
+    expect_refusal("yes [ | head -n 65; yes ] | head -n 65", scenario, "nested more than 64 deep");
+}
+
 TEST(imports)
 {
     static const char import[] = "gpuarbctl import - -o /dev/null";
@@ -240,6 +249,7 @@ int main(void)
         CAPPED(descriptors),
         cmocka_unit_test(configs),
         cmocka_unit_test(traces),
+        cmocka_unit_test(scenarios),
         cmocka_unit_test(imports),
     };
 

@@ -135,6 +135,17 @@ static int explain_syntax(const char *text, struct reason *why)
     return r < 0 ? fail_in(why, r, "line %u", line) : fail_no_memory(why);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than levels. */
+static bool nests_beyond(const cJSON *item, int levels)
+{
+    if (levels == 0)
+        return cJSON_IsArray(item) || cJSON_IsObject(item);
+    for (const cJSON *child = item->child; child; child = child->next)
+        if (nests_beyond(child, levels - 1))
+            return true;
+    return false;
+}
+
 int scenario_config_parse(struct scenario_config *config, const char *text, struct reason *why)
 {
     struct heritage top = { 0 };
@@ -156,7 +167,7 @@ int scenario_config_parse(struct scenario_config *config, const char *text, stru
     int r;
 
     *config = (struct scenario_config){ .tree = cJSON_Parse(text) };
-    if (!config->tree)
+    if (!config->tree || nests_beyond(config->tree, JSON_DEPTH_MAX))
         return explain_syntax(text, why);
     r = fields_read(config->tree, fields, ARRAY_SIZE(fields), why);
     return r < 0 ? r : read_entries(config, plugins, &top, why);
