@@ -217,6 +217,19 @@ class PageTest(unittest.TestCase):
                          "b a block on CU 3 Kernel spin Threads 256 Started 20.000 ms Ran 50.0 ms")
         self.assertRegex(self.hover("Occupancy", 30), "^50% occupied")
 
+    def test_infers_occupancy_past_the_last_block(self):
+        self.show(self.trace([DEVICE, queue("a"), job("a", 0, 0, 50), job("a", 0, 60, 100),
+                              {"type": "blocks", "queue": "a", "blocks": [[0, 40 * MS, 0]]}]))
+        self.assertEqual([self.hover("Occupancy", x).split()[0] for x in (20, 45, 80)],
+                         ["25%", "0.0%", "100%"])
+        self.assertEqual(self.colour("Blocks", 85, 10), "")
+        self.assertIn("has no blocks for 1 later job,", self.text("#notes"))
+
+    def test_starts_compared_runs_together(self):
+        self.show(*(self.trace([queue("a"), job("a", at, at, at + 100)], f"{at}.jsonl")
+                    for at in (5, 3000)))
+        self.assertEqual(self.in_view(), "100 ms in view")
+
     def test_draws_the_cus_that_jobs_were_granted(self):
         self.show(self.trace([DEVICE, queue("a"), job("a", 0, 0, 100, cu_mask="1,3")]))
         self.assertEqual([self.colour("CUs", 55, y) for y in (18, 38, 60, 82)],

@@ -44,8 +44,8 @@ class Frame {
     );
   }
 
-  text(words, x, y, align) {
-    Object.assign(this.context, { font: `11px ${this.colours("font")}`, textAlign: align });
+  text(words, x, y) {
+    this.context.font = `11px ${this.colours("font")}`;
     this.context.fillText(words, x, y);
   }
 

@@ -1,12 +1,12 @@
 /* A device's lanes: how full it is, and who is on which CU. */
 import { Surface, colourOf } from "./canvas.js";
-import { element, laneRow } from "./dom.js";
-import { counted, dotted } from "./format.js";
+import { element, fill, laneRow } from "./dom.js";
+import { counted, dotted, multiplesBetween } from "./format.js";
 import { COLOUR_COUNT } from "./load.js";
 
 const MARGIN = 5;
 const OCCUPANCY_HEIGHT = 48;
-const MAP_HEIGHTS = { masks: 72, blocks: 400, tallest: 9000 };
+const MAP_HEIGHTS = { masks: 72, blocks: 270, tallest: 9000 };
 
 const partOf = (device, share) => (share.cus ? share.cus.count / device.cus : 1);
 
@@ -98,19 +98,13 @@ function paintShare(frame, device, share) {
   }
 }
 
-function paintCuNumbers(frame, device) {
-  const cuHeight = cuHeightIn(frame.height, device);
+function cuNumbers(device, height) {
+  const cuHeight = cuHeightIn(height, device);
   const step = 2 ** Math.max(0, Math.ceil(Math.log2(16 / cuHeight)));
+  const number = (cu) =>
+    element("small", { style: `top: ${MARGIN + (cu + 0.5) * cuHeight}px` }, String(cu));
 
-  for (let cu = 0; cu < device.cus; cu += step) {
-    const top = MARGIN + cu * cuHeight + Math.max(0, cuHeight / 2 - 7);
-
-    if (top + 12 > frame.height) return;
-    frame.use("panel", 0.85);
-    frame.box(0, 6 + 7 * String(cu).length, top, 12);
-    frame.use("muted");
-    frame.text(cu, 3, top + 10, "left");
-  }
+  return multiplesBetween(step, 0, device.cus - 1).map(number);
 }
 
 function paintMap(frame, device) {
@@ -119,15 +113,14 @@ function paintMap(frame, device) {
   frame.grid();
   for (let cu = 1; cuHeight >= 12 && cu <= device.cus; cu++)
     frame.box(0, frame.width, MARGIN + cu * cuHeight - 1, 1);
-  for (const share of [...device.shares].reverse()) paintShare(frame, device, share);
-  paintCuNumbers(frame, device);
+  for (const share of [...device.mapped].reverse()) paintShare(frame, device, share);
 }
 
 function findOnMap(device, frame, time, y) {
   const place = (y - MARGIN) / cuHeightIn(frame.height, device);
   const has = ({ first, count }) => place >= first && place < first + count;
 
-  for (const share of device.shares) {
+  for (const share of device.mapped) {
     const { queue, cus, spans, rows } = share;
 
     if (cus && !cus.ranges.some(has)) continue;
@@ -150,9 +143,11 @@ function mapLane(device, view) {
   const usual = fit(rows ? MAP_HEIGHTS.blocks : MAP_HEIGHTS.masks, Math.max(28, 5 * rows + 2));
   const tall = fit(MAP_HEIGHTS.tallest, 5 * Math.max(rows, 1) + 2);
   const surface = new Surface(usual, (frame) => paintMap(frame, device));
+  const ruler = element("div", { class: "ruler" }, cuNumbers(device, usual));
   const onclick = () => {
     surface.resize(surface.height === usual ? tall : usual);
     toggle.textContent = surface.height === usual ? "taller" : "shorter";
+    fill(ruler, cuNumbers(device, surface.height));
     view.change({});
   };
   const toggle = element("button", { class: "quiet link", onclick }, "taller");
@@ -160,10 +155,14 @@ function mapLane(device, view) {
   const row = laneRow(rows ? "Blocks" : "CUs", about, surface.canvas);
 
   row.classList.add("map");
+  row.append(ruler);
   return { row, surface, find: (time, y) => findOnMap(device, surface.frame, time, y) };
 }
 
 export function deviceLanes(device, view) {
   if (device.shares.length === 0) return [];
-  return [occupancyLane(device), ...(device.divided ? [mapLane(device, view)] : [])];
+  return [
+    occupancyLane(device),
+    ...(device.mapped.some((share) => share.cus) ? [mapLane(device, view)] : []),
+  ];
 }

@@ -19,7 +19,7 @@ export function axisLane() {
       frame.box(x, x + 1, 8, frame.height);
       frame.use("muted");
       if (x < frame.width - 60)
-        frame.text(formatInstant(time, frame.tickStep, frame.to), x + 5, 18, "left");
+        frame.text(formatInstant(time, frame.tickStep, frame.to), x + 5, 18);
     }
   });
   const row = laneRow("", "", surface.canvas);

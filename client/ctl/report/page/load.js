@@ -105,13 +105,31 @@ function loadRun(run) {
   const withBlocks = new Set(blocks.queue);
   const queues = declared.filter((queue, index) => queue.count || withBlocks.has(index));
 
+  /* What all of several queues have in common says little. */
+  for (const key of ["tenant", "client"]) {
+    if (queues.length > 1 && queues.every((queue) => queue[key] === queues[0][key])) {
+      for (const queue of queues) queue[key] = null;
+    }
+  }
   return Object.assign(run, { blocks, declared, queues });
+}
+
+/* Runs that are compared start together, however long each took to get going. */
+function startAtZero({ queues, blocks }) {
+  const least = (times) => times.reduce((a, b) => Math.min(a, b), Infinity);
+  const first = Math.min(least(blocks.start), ...queues.map(({ jobs }) => least(jobs.release)));
+  const columns = queues.flatMap(({ jobs }) => [jobs.release, jobs.start, jobs.end, jobs.deadline]);
+
+  for (const times of first ? [blocks.start, ...columns] : []) {
+    for (let i = 0; i < times.length; i++) times[i] -= first;
+  }
 }
 
 export function loadReport(text) {
   const report = JSON.parse(text);
 
   report.runs.forEach(loadRun);
+  if (report.runs.length > 1) report.runs.forEach(startAtZero);
   report.groups = groupQueues(report.runs);
   report.cuSets = report.cuSets.map((list) => list && loadCuSet(list));
   return report;

@@ -82,17 +82,20 @@ function card({ run, device, summary }) {
 
 /* What the reader should know before believing the rest. */
 function notesOn(run) {
-  const notRun = run.queues.reduce((sum, { summary }) => sum + summary.notRun, 0);
+  const total = (countOf) => run.queues.reduce((sum, queue) => sum + countOf(queue), 0);
+  const notRun = total(({ summary }) => summary.notRun);
+  const withoutBlocks = total((queue) => queue.withoutBlocks);
+  const name = run.name === run.policy ? `${run.file} (${run.name})` : run.file;
   const notes = [
     run.forecast && "has no results of its own. These are the simulator's.",
     run.cut && "was cut short, and is shown up to the cut.",
     run.dropped && `lacks ${counted(run.dropped, "job")} that the recorder dropped.`,
+    withoutBlocks &&
+      `has no blocks for ${counted(withoutBlocks, "later job")}, whose occupancy is inferred.`,
     notRun && `has no results for ${counted(notRun, "job")}, so only their releases are shown.`,
   ];
 
-  return notes
-    .filter(Boolean)
-    .map((note) => element("li", {}, nameOf({ name: run.file }), ` ${note}`));
+  return notes.filter(Boolean).map((note) => element("li", {}, nameOf({ name }), ` ${note}`));
 }
 
 function table(report, view) {

@@ -95,7 +95,10 @@ function dutyOf(jobs, job, active) {
   return Math.min(1, known ? jobs.inKernels[job] / Math.max(active, 1) : jobs.kernels[job]);
 }
 
-/* Splits each job's stay on the device into the spans in which it was held and the rest. */
+/*
+ * Splits each job's stay on the device into the spans in which it was held and the rest. The rest
+ * stands in for its use of CUs, unless blocks tell that.
+ */
 function layOutShares(queue, forHolds, report) {
   const { jobs } = queue;
   const byCus = new Map();
@@ -111,16 +114,19 @@ function layOutShares(queue, forHolds, report) {
   };
 
   queue.held = new Spans();
+  queue.withoutBlocks = 0;
   for (job of queue.stays) {
     from = jobs.start[job];
     active = jobs.end[job] - from;
     forHolds(job, subtract);
-    duty = dutyOf(jobs, job, active);
+    duty = from > queue.blocksEnd ? dutyOf(jobs, job, active) : 0;
+    if (duty && queue.sharesByCu.size) queue.withoutBlocks++;
     onCus = entryFor(byCus, jobs.cus[job], newSpans);
     forHolds(job, hold);
     runUntil(jobs.end[job]);
   }
   queue.shares = Array.from(byCus, ([set, spans]) => ({ queue, cus: report.cuSets[set], spans }));
+  queue.shares.push(...queue.sharesByCu.values());
 }
 
 /* Instants, as spans of no length. */
@@ -168,33 +174,29 @@ function layOutWaiting(queue) {
 
 function layOutBlocks(run) {
   const { blocks } = run;
-  const shares = new Map();
 
+  for (const queue of run.queues) Object.assign(queue, { sharesByCu: new Map(), blocksEnd: -1 });
   for (let i = 0; i < blocks.count; i++) {
     const queue = run.declared[blocks.queue[i]];
     const [cu, start, end] = [blocks.cu[i], blocks.start[i], blocks.start[i] + blocks.length[i]];
     const rows = entryFor(queue.device.rowsByCu, cu, () => new Rows(BLOCK_ROWS_MAX));
-    const share = entryFor(
-      entryFor(shares, queue, () => new Map()),
-      cu,
-      () => ({
-        queue,
-        cus: { ranges: [{ first: cu, count: 1 }], count: 1 },
-        spans: new Spans(),
-        rows: new Map(),
-      }),
-    );
+    const share = entryFor(queue.sharesByCu, cu, () => ({
+      queue,
+      cus: { ranges: [{ first: cu, count: 1 }], count: 1 },
+      spans: new Spans(),
+      rows: new Map(),
+    }));
 
     share.spans.add(start, end, i);
     entryFor(share.rows, rows.place(start, end), () => new Spans()).add(start, end, i);
+    queue.blocksEnd = Math.max(queue.blocksEnd, end);
   }
-  for (const [queue, byCu] of shares) queue.shares = [...byCu.values()];
 }
 
 function finishDevice(device) {
   device.shares = device.queues.flatMap((queue) => queue.shares);
   device.rowCount = Math.max(0, ...Array.from(device.rowsByCu.values(), ({ ends }) => ends.length));
-  device.divided = device.shares.some((share) => share.cus);
+  device.mapped = device.shares.filter((share) => share.rows || !share.queue.sharesByCu.size);
   for (const { cus } of device.shares) {
     for (const { first, count } of cus ? cus.ranges : [])
       device.cus = Math.max(device.cus, first + count);
@@ -210,8 +212,6 @@ function layOutRun(run, report) {
     const index = queue.deviceIndex;
     const known = run.devices.find((device) => device.index === index);
 
-    layOutShares(queue, holdsOn(queue, named, unions, report), report);
-    layOutWaiting(queue);
     queue.device = entryFor(devices, index, () => ({
       index,
       cus: 0,
@@ -223,6 +223,10 @@ function layOutRun(run, report) {
     queue.device.queues.push(queue);
   }
   layOutBlocks(run);
+  for (const queue of run.queues) {
+    layOutShares(queue, holdsOn(queue, named, unions, report), report);
+    layOutWaiting(queue);
+  }
   run.devices = [...devices.values()].sort((a, b) => a.index - b.index);
   run.devices.forEach(finishDevice);
 }
