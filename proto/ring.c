@@ -42,6 +42,7 @@ int ring_pair_create(struct ring_pair *pair, struct reason *why)
         close(fd);
         return r;
     }
+    ring_pair_populate(pair);
     return fd;
 }
 
@@ -55,6 +56,12 @@ int ring_pair_attach(struct ring_pair *pair, int fd, struct reason *why)
     if (size != PAIR_BYTES)
         return fail(why, -EINVAL, "the rings take %zu bytes, not %ju", PAIR_BYTES, (uintmax_t)size);
     return map_pair(pair, fd, false, why);
+}
+
+/* Kernels before 5.14 refuse, and then pages come as they are used. */
+void ring_pair_populate(const struct ring_pair *pair)
+{
+    madvise(pair->memory, PAIR_BYTES, MADV_POPULATE_WRITE);
 }
 
 void ring_pair_close(struct ring_pair *pair)

@@ -46,6 +46,10 @@ struct ring_pair {
 /* The memfd holds the creator's outgoing ring, then its incoming one. Returns the descriptor. */
 int ring_pair_create(struct ring_pair *pair, struct reason *why);
 int ring_pair_attach(struct ring_pair *pair, int fd, struct reason *why);
+
+/* Otherwise every thirtieth job or so of the first lap waits for a page, and that is the p99. */
+void ring_pair_populate(const struct ring_pair *pair);
+
 void ring_pair_close(struct ring_pair *pair);
 
 /* size is 1 to PACKET_MAX. -EAGAIN when there is no room. */

@@ -1,6 +1,6 @@
 #include "daemon/server/recorder.h"
 
-#include <stdlib.h>
+#include <sys/mman.h>
 
 #include "daemon/server/device.h"
 #include "daemon/server/lease_paged.h"
@@ -38,9 +38,19 @@ void recorder_clear(struct recorder *recorder)
 {
     while (recorder->evicted < recorder->recorded)
         evict_oldest(recorder);
-    free(recorder->entries);
+    if (recorder->entries)
+        munmap(recorder->entries, recorder->capacity * sizeof(struct entry));
     recorder->entries = NULL;
     recorder->bytes = 0;
+}
+
+/* Populated now, since a page fault in the loop would delay whichever job came next. */
+static struct entry *map_entries(size_t count)
+{
+    void *entries = mmap(NULL, count * sizeof(struct entry), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+    return entries == MAP_FAILED ? NULL : entries;
 }
 
 bool recorder_is_on(struct server *server)
@@ -53,7 +63,7 @@ bool recorder_is_on(struct server *server)
         recorder->bytes = bytes;
         recorder->capacity = (bytes - note_budget(recorder)) / sizeof(struct entry);
         if (recorder->capacity)
-            recorder->entries = calloc(recorder->capacity, sizeof(struct entry));
+            recorder->entries = map_entries(recorder->capacity);
     }
     return recorder->entries;
 }

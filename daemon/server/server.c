@@ -179,6 +179,7 @@ static int listen_and_serve(struct server *server, struct reason *why)
         listener_close(&server->listener);
         return r;
     }
+    recorder_is_on(server); /* which takes its memory before any job waits */
     log_info("listening on %s", server->listener.path);
     supervisor_started(server);
     thread_prefer_latency();

@@ -14,7 +14,11 @@ static atomic_bool woken;
 
 int mailbox_open(int fd, struct reason *why)
 {
-    return ring_pair_attach(&rings, fd, why);
+    int r = ring_pair_attach(&rings, fd, why);
+
+    if (r == 0)
+        ring_pair_populate(&rings);
+    return r;
 }
 
 static void kick_daemon(void)

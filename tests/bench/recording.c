@@ -97,7 +97,7 @@ static int time_round(const struct trial *trial, double rates[STATES], struct re
         r = time_jobs(trial, &rates[STATE_OFF], why);
     if (r == 0)
         r = daemon_set_recorder(true, why);
-    for (int lap = 0; r == 0 && lap < 2; lap++) /* the first faults the recorder's memory in */
+    for (int lap = 0; r == 0 && lap < 2; lap++) /* in the first, the recorder takes its memory */
         r = time_jobs(trial, &rates[STATE_ALWAYS_ON], why);
     return r < 0 ? r : time_recorded_jobs(trial, &rates[STATE_RECORDING], why);
 }
