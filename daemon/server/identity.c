@@ -55,7 +55,7 @@ static int ask_socket_for_groups(struct identity *identity, struct reason *why)
 {
     socklen_t size = 0;
 
-    if (getsockopt(identity->socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0)
+    if (getsockopt(identity->socket, SOL_SOCKET, SO_PEERGROUPS, &(gid_t){ 0 }, &size) == 0)
         return 0;
     identity->groups = errno == ERANGE ? malloc(size) : NULL;
     if (!identity->groups ||

@@ -44,12 +44,13 @@ static const cJSON *turn_to(struct draft *draft, const char *key)
 
 static double look_up(const char *kind, const char *name)
 {
-    const struct passwd *user;
-    const struct group *group;
+    bool is_user = strcmp(kind, "user") == 0;
+    const struct passwd *user = is_user ? getpwnam(name) : NULL;
+    const struct group *group = is_user ? NULL : getgrnam(name);
 
-    if (strcmp(kind, "user") == 0)
-        return (user = getpwnam(name)) ? (double)user->pw_uid : -1;
-    return (group = getgrnam(name)) ? (double)group->gr_gid : -1;
+    if (user)
+        return user->pw_uid;
+    return group ? (double)group->gr_gid : -1;
 }
 
 /* kind is "user" or "group". */
@@ -63,7 +64,9 @@ static int read_id(struct draft *draft, const char *kind, uint32_t *id, struct r
     *id = ANY_ID;
     if (!item || (text && strcmp(text, "*") == 0))
         return 0;
-    if (text && (number = look_up(kind, text)) < 0)
+    if (text)
+        number = look_up(kind, text);
+    if (text && number < 0)
         number = (double)strtoll(text, &end, 10);
     if (end && (*end || end == text))
         return fail(why, -ENOENT, "there is no %s %s", kind, text_quote(text).text);

@@ -164,6 +164,17 @@ TEST(receipts_are_split_by_who_had_the_device)
     assert_int_equal(cJSON_GetArraySize(value_at("worst.waits")), 3);
 }
 
+TEST(a_job_that_waited_for_its_own_program_is_told_so)
+{
+    explain("it",
+            write_trace(QUEUE("it", "") "{`type`:`job`,`queue`:`it`,`steps`:[{`kernel_ns`:1e3},"
+                                        "{`kernel_ns`:1e3,`gap_ns`:2e5}],`receipt`:{`outcome`:`ok`,"
+                                        "`start_ns`:1e4,`end_ns`:212e3}}\n"));
+    assert_int_equal(number_at("worst.idle_ns"), 200 * USEC);
+    assert_int_equal(cJSON_GetArraySize(value_at("advice")), 0);
+    assert_contains(string_at("remark"), "waited for its program");
+}
+
 TEST(a_hidden_holder_is_named_and_a_command_is_safe_to_paste)
 {
     const char *path = write_trace(QUEUE("it's $(x)", "") RAN(
@@ -239,6 +250,7 @@ int main(void)
         cmocka_unit_test(steps_build_on_each_other_and_name_their_price),
         cmocka_unit_test(a_job_that_nothing_would_help_gets_no_advice),
         cmocka_unit_test(receipts_are_split_by_who_had_the_device),
+        cmocka_unit_test(a_job_that_waited_for_its_own_program_is_told_so),
         cmocka_unit_test(a_hidden_holder_is_named_and_a_command_is_safe_to_paste),
         cmocka_unit_test(without_a_name_it_takes_the_queue_that_missed),
         SESSION_TEST(the_flight_recorder_explains_a_live_queue),

@@ -2,8 +2,6 @@
 #include <grp.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -140,7 +138,7 @@ static void find_own_cgroup(char name[NAME_MAX + 1])
     char line[PATH_MAX];
 
     if (!file)
-        skip();
+        fail_msg("this kernel has no cgroups");
     name[0] = '\0';
     while (!name[0] && fgets(line, sizeof(line), file))
         sscanf(strchr(line, '/'), "/%255[^/\n]", name);
@@ -171,23 +169,20 @@ TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator)
     session_close(&outside);
 }
 
-/* A child connects this process's socket, and has ended before the daemon gets to it. */
+/* The process that connected has ended before the daemon gets to it. */
 static int connect_and_vanish(void)
 {
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), status;
     pid_t child;
+    int fd;
 
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s", shared_daemon.socket);
     assert_int_equal(kill(shared_daemon.pid, SIGSTOP), 0);
-    assert_int_equal(waitpid(shared_daemon.pid, &status, WUNTRACED), shared_daemon.pid);
-    child = fork();
-    if (child == 0)
-        _exit(connect(fd, (struct sockaddr *)&address, sizeof(address)) != 0);
+    assert_int_equal(waitpid(shared_daemon.pid, NULL, WUNTRACED), shared_daemon.pid);
+    fd = raw_connect_by_child(&shared_daemon, &child);
+    assert_int_equal(kill(child, SIGKILL), 0);
     assert_int_equal(waitid(P_PID, (id_t)child, &(siginfo_t){ 0 }, WEXITED | WNOWAIT), 0);
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
     assert_int_equal(packet_wait(fd, POLLIN, clock_now() + PATIENCE_NS), 0);
-    assert_int_equal(await_exit(child), 0);
+    await_exit(child);
     return fd;
 }
 

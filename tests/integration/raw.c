@@ -1,7 +1,10 @@
 #include "tests/integration/raw.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/packet.h"
@@ -24,6 +27,22 @@ int raw_greet(const struct daemon *daemon)
     assert_int_equal(raw_call(socket, &REQUEST(HELLO, hello, hello), -1)->body_case,
                      GPUARB__REPLY__BODY_WELCOME);
     return socket;
+}
+
+int raw_connect_by_child(const struct daemon *daemon, pid_t *child)
+{
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), status = 0;
+    struct sockaddr_un address;
+    struct reason why;
+
+    if (fd < 0 || socket_address(&address, daemon->socket, &why) < 0)
+        fail_msg("cannot make a socket");
+    *child = fork();
+    if (*child == 0)
+        _exit(connect(fd, (struct sockaddr *)&address, sizeof(address)) || raise(SIGSTOP));
+    assert_int_equal(waitpid(*child, &status, WUNTRACED), *child);
+    assert_true(WIFSTOPPED(status));
+    return fd;
 }
 
 void raw_send_bytes(int socket, const void *packet, size_t size, int fd)

@@ -16,6 +16,10 @@
 int raw_connect(const struct daemon *daemon);
 int raw_greet(const struct daemon *daemon);
 
+/* A socket of this process that a child has connected, and so is the peer of. It is left stopped.
+ */
+int raw_connect_by_child(const struct daemon *daemon, pid_t *child);
+
 /* fd is -1 for none. */
 void raw_send_bytes(int socket, const void *packet, size_t size, int fd);
 void raw_send(int socket, const Gpuarb__Request *request, int fd);

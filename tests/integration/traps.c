@@ -12,7 +12,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "proto/packet.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
 
@@ -89,6 +88,8 @@ static int lingering_socket(int *listener)
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || *listener < 0)
+        fail_msg("cannot make a TCP socket");
     if (bind(*listener, (struct sockaddr *)&address, size) < 0 || listen(*listener, 1) < 0 ||
         getsockname(*listener, (struct sockaddr *)&address, &size) < 0 ||
         connect(fd, (struct sockaddr *)&address, size) < 0)
@@ -127,18 +128,11 @@ TEST(a_descriptor_that_is_slow_to_close_holds_up_nobody)
 
 TEST(a_client_ends_with_its_process_though_a_child_holds_its_socket)
 {
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
     Gpuarb__Hello *hello = MESSAGE(Hello, hello, .version = PROTOCOL_VERSION);
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    gpuarb_queue queue;
     pid_t connector;
+    int fd = raw_connect_by_child(&shared_daemon, &connector); /* this process is its heir */
+    gpuarb_queue queue;
 
-    /* To the daemon the client is whoever connected, and this process is its heir. */
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s", shared_daemon.socket);
-    connector = fork();
-    if (connector == 0)
-        _exit(connect(fd, (struct sockaddr *)&address, sizeof(address)) || raise(SIGSTOP));
-    assert_int_equal(waitpid(connector, NULL, WUNTRACED), connector);
     raw_call(fd, &REQUEST(HELLO, hello, hello), -1);
     queue.id = open_raw_queue(fd);
 
@@ -170,7 +164,7 @@ static unsigned count_descriptors(pid_t pid, bool (*picks)(const char *path))
     unsigned count = 0;
 
     if (!folder)
-        skip(); /* only root may look into a worker */
+        fail_msg("cannot open %s", path);
     for (const struct dirent *entry; (entry = readdir(folder));) {
         snprintf(path + length, sizeof(path) - (size_t)length, "%s", entry->d_name);
         count += entry->d_name[0] != '.' && picks(path);
@@ -205,9 +199,10 @@ TEST(nothing_listens_on_a_network)
         skip();
     assert_working(me);
     assert_int_equal(count_descriptors(shared_daemon.pid, is_network_socket), 0);
-    assert_int_equal(
-        count_descriptors((pid_t)worker_status(&shared_daemon, me->queue)->pid, is_network_socket),
-        0);
+    if (geteuid() == 0) /* nobody else may look into a worker */
+        assert_int_equal(count_descriptors((pid_t)worker_status(&shared_daemon, me->queue)->pid,
+                                           is_network_socket),
+                         0);
 }
 
 /* The kernel gives a process's files in /proc to root while it is not dumpable. */

@@ -5,6 +5,7 @@
 
 enum {
     LAUNCHES_MAX = 100000, /* in one experiment */
+    WAVES_PER_LAUNCH = 20, /* so many waves of blocks cost the simulator as much as a launch */
 };
 
 static uint64_t launches_of(const struct experiment *experiment, const struct past_job *job)
@@ -14,8 +15,12 @@ static uint64_t launches_of(const struct experiment *experiment, const struct pa
 
     if (!share_a_device(experiment->history->trace, experiment->queue, series->queue))
         return 0;
-    for (size_t i = 0; i < series->step_count; i++)
-        launches += series->steps[i].count;
+    for (size_t i = 0; i < series->step_count; i++) {
+        const struct trace_step *step = &series->steps[i];
+        int64_t waves = step->kind == TRACE_KERNEL ? step->amount / step->block_ns : 0;
+
+        launches += step->count * (uint64_t)(1 + MIN(waves / WAVES_PER_LAUNCH, LAUNCHES_MAX));
+    }
     return launches;
 }
 

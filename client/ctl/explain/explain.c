@@ -154,15 +154,15 @@ static size_t find_most_pressing(const struct history *history)
     return chosen->series->queue;
 }
 
-static int nothing_for(const struct trace *trace, const struct request *request, struct reason *why)
+static int nothing_for(const struct trace *trace, const char *name, const char *source,
+                       struct reason *why)
 {
-    struct guess guess = { .word = request->queue };
+    struct guess guess = { .word = name };
 
     for (size_t i = 0; i < trace->queue_count; i++)
-        if (strcmp(trace->queues[i].name, request->queue) != 0)
+        if (strcmp(trace->queues[i].name, name) != 0)
             guess_consider(&guess, trace->queues[i].name);
-    reason_set(why, "no job of queue %s ran to its end in %s", text_quote(request->queue).text,
-               request->source);
+    reason_set(why, "no job of queue %s ran to its end in %s", text_quote(name).text, source);
     if (guess.best)
         reason_set(why, "%s: did you mean %s?", why->text, guess.best);
     return -ENOENT;
@@ -180,7 +180,8 @@ static int explain(struct explanation *found, const struct request *request, str
     if (r < 0)
         return r;
     if (!found->standing.worst)
-        return nothing_for(history->trace, request, why);
+        return nothing_for(history->trace, request->queue ? request->queue : "", request->source,
+                           why);
     r = break_down(&found->breakdown, history, found->standing.worst, why);
     return r < 0 ? r
                  : advise(&found->advice, history, found->standing.worst, &found->breakdown, why);

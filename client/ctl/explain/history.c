@@ -72,7 +72,7 @@ static void add_results(struct history *history, const struct plan *plan, const 
         for (uint64_t i = 0; i < plan->trace.queues[queue].job_count; i++) {
             const struct job_result *result = &run->queues[queue].jobs[i];
 
-            add_job(history, (struct past_job){ plan->jobs[queue][i].series, result->submit_ns,
+            add_job(history, (struct past_job){ plan->jobs[queue][i].series, result->release_ns,
                                                 result->start_ns, result->end_ns,
                                                 .outcome = (enum trace_outcome)result->outcome });
         }
@@ -89,7 +89,7 @@ int history_from_simulation(struct history *history, struct plan *plan, const ch
     int r = make_room(history, &plan->trace, plan->trace.job_count, why);
 
     history->simulated = true;
-    plan->max_waiting = UINT64_MAX; /* so that each job is submitted at its release */
+    plan->max_waiting = DEFAULT_MAX_WAITING;
     if (r == 0)
         r = plan_list_jobs(plan, why);
     if (r == 0)

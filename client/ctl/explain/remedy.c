@@ -202,7 +202,9 @@ static bool reserve(const struct evidence *evidence, struct variant *variant, st
 static bool poll_busily(const struct evidence *evidence, struct variant *variant,
                         struct change *change)
 {
-    if (variant->busy_poll || !breakdown_find(evidence->breakdown, CAUSE_DISPATCH))
+    const struct wait *wait = breakdown_find(evidence->breakdown, CAUSE_DISPATCH);
+
+    if (variant->busy_poll || !wait || wait->ns < job_latency(evidence->job) / 5)
         return false;
     change->setting = "busy_poll";
     set_options(change, "--busy-poll");

@@ -6,8 +6,8 @@
 
 /* Besides characters. */
 enum key {
-    KEY_NONE = -1, /* the time came, or the screen needs drawing again */
-    KEY_UP = 256,
+    KEY_NONE = 256, /* the time came, or the screen needs drawing again */
+    KEY_UP,
     KEY_DOWN,
     KEY_PAGE_UP,
     KEY_PAGE_DOWN,
