@@ -65,10 +65,9 @@ static bool take_members(struct line_parser *parser, cJSON *parent, int type, in
 
     parent->type = type;
     do {
-        char *key = NULL;
+        char *key = type == cJSON_Object && take(parser, '"') ? take_string(parser) : NULL;
 
-        if (type == cJSON_Object &&
-            !(take(parser, '"') && (key = take_string(parser)) && take(parser, ':')))
+        if (type == cJSON_Object && !(key && take(parser, ':')))
             return false;
         *link = take_value(parser, depth + 1);
         if (!*link)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 enum {
@@ -37,11 +38,11 @@ static void end(struct trace_writer *writer, char bracket)
     writer->after_value = true;
 }
 
-/* Without printf, which would be most of the cost of recording. */
+/* Without printf, which would be most of the cost of recording. No reader takes a larger one. */
 static void put_number(struct trace_writer *writer, const char *key, int64_t value)
 {
     char digits[20], *first = digits + sizeof(digits);
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)MIN(value, JSON_INTEGER_MAX);
 
     do
         *--first = (char)('0' + rest % 10);

@@ -1,6 +1,8 @@
 /* A job as the flight recorder keeps it. Only what writes and reads the recorder needs this. */
 #pragma once
 
+#include <assert.h>
+
 #include "daemon/server/recorder.h"
 
 /* In the order of their columns. */
@@ -30,5 +32,6 @@ static inline struct entry *entry_at(const struct recorder *recorder, uint64_t c
 
 static inline struct account *account_of(const struct entry *entry)
 {
+    assert(entry->notes[NOTE_QUEUE]);
     return entry->notes[NOTE_QUEUE]->account;
 }

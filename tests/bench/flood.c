@@ -90,15 +90,17 @@ static int flood(uint64_t jobs, struct progress *progress, struct reason *why)
 
 static const struct route flood_route = { true, open_flood, NULL, flood };
 
-static void compare(struct trial trial, const char *variant, struct party neighbour,
-                    struct result alone, struct goal goal)
+static struct result run_beside(struct trial trial, const char *variant, struct party neighbour)
 {
-    struct result result;
-
     trial.neighbour = neighbour;
     trial.neighbour.route = &flood_route;
     trial.neighbour.uid = UID_OF_WEIGHT_25;
-    result = trial_run(variant, &trial);
+    return trial_run(variant, &trial);
+}
+
+static void compare(const char *variant, struct result result, struct result alone,
+                    struct goal goal)
+{
     report_figure((struct figure){ "urgent p99", variant, "us", MEASURED(result, latency.p99_us),
                                    MEASURED(alone, latency.p99_us), goal });
     report_figure((struct figure){ "flood", variant, "/s",
@@ -111,10 +113,10 @@ void measure_flood_row(void)
     const struct goal goal = { .at_most = 1.2 }, none = { 0 };
     struct trial trial = {
         .method = measure_arrivals,
-        .jobs = MAX(bench.samples / 4, 1),
+        .jobs = MAX(bench.samples / 4, MIN(bench.samples, 300)),
         .subject = hosted_party(&urgent_job),
     };
-    struct result alone;
+    struct result alone, requests, launches, quiet;
 
     if (geteuid() != 0) {
         report_skip("two tenants are two users, and only root can become those");
@@ -123,8 +125,15 @@ void measure_flood_row(void)
     trial.subject.contract = urgent_contract(contentions[0]);
     trial.subject.contract.flags |= GPUARB_BUSY_POLL;
     alone = trial_run("alone", &trial);
-    compare(trial, "requests", (struct party){ .depth = FLOOD_DEPTH, .contract = hopeless }, alone,
-            goal);
-    compare(trial, "launches", (struct party){ .depth = FLOOD_DEPTH }, alone, goal);
-    compare(trial, "no flood", (struct party){ .depth = 1 }, alone, none);
+    requests =
+        run_beside(trial, "requests", (struct party){ .depth = FLOOD_DEPTH, .contract = hopeless });
+    launches = run_beside(trial, "launches", (struct party){ .depth = FLOOD_DEPTH });
+    quiet = run_beside(trial, "no flood", (struct party){ .depth = 1 });
+    compare("requests", requests, alone, goal);
+    compare("launches", launches, alone, goal);
+    compare("no flood", quiet, alone, none);
+    report_figure((struct figure){ "over no flood", "launches", "us",
+                                   MEASURED(launches, latency.p99_us),
+                                   MEASURED(quiet, latency.p99_us),
+                                   (struct goal){ .at_most = goal.at_most, .advisory = true } });
 }

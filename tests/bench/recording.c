@@ -1,5 +1,4 @@
 /* What recording costs, and how like the original a recording's replay is. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,7 +51,8 @@ static int start_recording(pid_t *pid, struct reason *why)
     *pid = fork();
     if (*pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+        if (!freopen("/dev/null", "w", stderr))
+            _exit(EXIT_FAILURE);
         execl(program, "gpuarbctl", "record", "--socket", bench.socket, "-o", trace_path,
               (char *)NULL);
         _exit(EXIT_NOT_FOUND);

@@ -123,10 +123,11 @@ TEST(think_time_is_from_the_last_end)
                      job_in("loop", 2)->release_ns - job_in("loop", 1)->receipt.end_ns);
 }
 
-TEST(a_job_of_very_many_kinds_of_step_keeps_their_count)
+TEST(a_job_too_varied_and_too_patient_for_a_trace_is_still_read)
 {
     static struct gpuarb_step steps[3000];
-    gpuarb_queue queue = open_queue(me, CONTRACT(.name = "varied"));
+    gpuarb_queue queue =
+        open_queue(me, CONTRACT(.name = "varied", .deadline_ns = 300 * 86400 * SEC));
     size_t total = 0;
 
     for (uint32_t i = 0; i < ARRAY_SIZE(steps); i++)
@@ -324,7 +325,7 @@ int main(void)
         RECORD_TEST(a_job_is_recorded_with_its_steps_terms_and_receipt),
         RECORD_TEST(dependencies_leases_and_holders_are_recorded_and_replayed),
         RECORD_TEST(think_time_is_from_the_last_end),
-        RECORD_TEST(a_job_of_very_many_kinds_of_step_keeps_their_count),
+        RECORD_TEST(a_job_too_varied_and_too_patient_for_a_trace_is_still_read),
         RECORD_TEST(a_tenant_sees_only_its_own),
         RECORD_TEST(a_tenant_is_told_of_its_own_losses_alone),
         RECORD_TEST(a_stopped_reader_holds_up_nobody_and_its_losses_are_counted),

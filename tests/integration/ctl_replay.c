@@ -168,12 +168,13 @@ TEST(queues_are_processes_that_end_with_the_replay)
 TEST(cancelled_jobs_are_not_called_failed)
 {
     const char *trace = trace_of(HEADER QUEUE("a", ",'cap':1") JOBS("a", ",'count':9000"));
+    const char *script = "\"$0\" replay \"$1\" & "
+                         "until \"$0\" status --json | grep -Eq '\"pending\": [0-9]{4}'; do "
+                         "    kill -0 $! || exit 9; sleep 0.05; "
+                         "done; "
+                         "while \"$0\" cancel a >/dev/null 2>&1; do sleep 0.05; done; wait $!";
 
-    RUN(&printed, "sh", "-c",
-        "\"$0\" replay \"$1\" & until \"$0\" status --json | grep -Eq '\"pending\": [0-9]{4}' || ! "
-        "kill -0 $!; "
-        "do sleep 0.05; done; while \"$0\" cancel a >/dev/null 2>&1; do sleep 0.05; done; wait $!",
-        build_path("bin/gpuarbctl"), trace);
+    RUN(&printed, "sh", "-c", script, build_path("bin/gpuarbctl"), trace);
     assert_int_equal(printed.status, 1);
     assert_contains(printed.text, "of the jobs were cancelled");
     assert_null(strstr(printed.text, "failed"));

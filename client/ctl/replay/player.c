@@ -76,6 +76,16 @@ void player_close(struct player *player)
     map_clear(&player->waiting);
 }
 
+int player_start_worker(struct player *player, size_t queue, struct reason *why)
+{
+    const char *device = player->plan->trace.queues[queue].device;
+    const struct gpuarb_contract contract =
+        GPUARB_INIT(gpuarb_contract, .name = "warm-up", .device = *device ? device : NULL);
+
+    player->queue_in_hand = queue;
+    return checked(gpuarb_queue_open(player->client, &contract, &player->warm_up_queue, NULL), why);
+}
+
 int player_open_queue(struct player *player, size_t queue, struct reason *why)
 {
     struct queue_result *result = &player->run->queues[queue];
@@ -133,19 +143,15 @@ static bool is_brief(const struct trace_series *series)
     return ns <= WARM_UP_NS / 2.0;
 }
 
-/* On a queue of its own, to keep these jobs out of the real one's figures in status. */
 static int keep_device_busy(const struct player *player, int64_t until, struct reason *why)
 {
-    const char *device = player->plan->trace.queues[player->roles->queue].device;
-    const struct gpuarb_contract contract =
-        GPUARB_INIT(gpuarb_contract, .name = "warm-up", .device = *device ? device : NULL);
     const struct work_size size =
         work_size_for(player->roles->stand_ins.calibration, WARM_UP_KERNEL_NS, TRACE_BLOCK_NS);
     struct gpuarb_arg argument;
     const struct gpuarb_step step = work_step(&size, &argument);
-    gpuarb_queue queue;
+    gpuarb_queue queue = player->warm_up_queue;
     gpuarb_job job;
-    int r = gpuarb_queue_open(player->client, &contract, &queue, NULL);
+    int r = 0;
 
     while (r == 0 && clock_now() < until) {
         r = gpuarb_submit(player->client, queue, &step, 1, NULL, &job);

@@ -15,6 +15,7 @@ struct player {
     const struct plan *plan;
     struct run *run;
     gpuarb_client *client;
+    gpuarb_queue warm_up_queue; /* which keeps those jobs out of a real one's figures in status */
     struct role *roles;
     size_t role_count;
     size_t queue_in_hand; /* the one to blame for a failure */
@@ -27,6 +28,9 @@ struct player {
 int player_connect(struct player *player, const struct plan *plan, struct run *run,
                    const char *socket, bool isolated, struct reason *why);
 void player_close(struct player *player);
+
+/* On the device of its first queue. It is the slow part of opening one, and needs no turn. */
+int player_start_worker(struct player *player, size_t queue, struct reason *why);
 
 /* In the order of the trace. */
 int player_open_queue(struct player *player, size_t queue, struct reason *why);

@@ -88,9 +88,11 @@ static int open_queues(struct player *player, const struct troupe *troupe, size_
 
         if (troupe->cast.player_of[queue] != index)
             continue;
+        r = player->role_count ? 0 : player_start_worker(player, queue, why);
         for (unsigned seen; (seen = atomic_load(opened)) != queue;)
             futex_wait(opened, seen, NEVER);
-        r = player_open_queue(player, queue, why);
+        if (r == 0)
+            r = player_open_queue(player, queue, why);
         if (r < 0)
             return r;
         atomic_fetch_add(opened, 1);
@@ -132,7 +134,7 @@ static _Noreturn void be_player(const struct troupe *troupe, size_t index)
         r = open_queues(&player, troupe, index, &why);
     if (r == 0)
         r = perform(&player, stage, &why);
-    if (r < 0 && player.role_count)
+    if (r < 0 && player.client)
         blame_queue(&why, &troupe->plan->trace.queues[player.queue_in_hand]);
     if (r < 0)
         stage->whys[index] = why;

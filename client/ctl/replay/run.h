@@ -68,11 +68,11 @@ static inline uint8_t keep_cus(struct queue_result *queue, const struct cu_set *
 {
     if (cu_set_count(cus) >= queue->calibration.device.cus)
         return 0;
-    for (uint8_t i = 0; i < CU_SETS_KEPT; i++) {
+    for (unsigned i = 0; i < CU_SETS_KEPT; i++) {
         if (cu_set_word_count(&queue->cu_sets[i]) == 0)
             queue->cu_sets[i] = *cus;
         if (cu_set_equal(&queue->cu_sets[i], cus))
-            return i + 1;
+            return (uint8_t)(i + 1);
     }
     return 0;
 }
