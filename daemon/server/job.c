@@ -72,7 +72,6 @@ void job_conclude(struct job *job)
 
     if (!job->unreceipted)
         send_receipt(job);
-    hush_note_end(&client_of(job)->server->hush, scheduled->id);
     recorder_add(job);
     queue->pending--;
     queue_count_job(queue, scheduled->outcome, job->span.start_ns - scheduled->release_ns,
@@ -205,15 +204,6 @@ static int check_welcome(const struct client *client, const Gpuarb__Job *terms, 
     return r;
 }
 
-static bool is_urgent(const struct arbiter_job *job)
-{
-    const struct arbiter_queue *queue = job->queue;
-    int32_t priority = job->has_priority ? job->priority : queue->contract.priority;
-
-    return queue->contract.budget_ns ||
-           (queue->arbiter->priorities_in_use > 1 && priority >= queue->arbiter->top_priority);
-}
-
 static int release_job(struct job *job, int64_t now, struct reason *why)
 {
     struct client *client = client_of(job);
@@ -226,8 +216,6 @@ static int release_job(struct job *job, int64_t now, struct reason *why)
     job->scheduled.id = server_new_id(client->server);
     job->scheduled.label = job->number;
     arbiter_release(&job->scheduled, now);
-    if (is_urgent(&job->scheduled))
-        hush_begin(&client->server->hush, &client->tenant->clamour, job->scheduled.id, now);
     return 0;
 }
 

@@ -121,7 +121,6 @@ static void serve(struct server *server)
         int64_t wake = take_turn(server), now = clock_now();
         bool spin = server->busy_poll_queues || now - server->active_ns < SPIN_WINDOW_NS;
 
-        hush_review(&server->hush, now);
         if (server->draining) {
             if (has_drained(server, now))
                 return;

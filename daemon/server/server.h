@@ -9,7 +9,6 @@
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/map.h"
-#include "daemon/server/hush.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/recorder.h"
 #include "daemon/server/settings.h"
@@ -49,7 +48,6 @@ struct server {
     struct list unflushed; /* clients with replies to send */
     struct map queues;
     struct recorder recorder;
-    struct hush hush;
     struct heap leases_due;
     uint64_t gated_jobs; /* which may last for days, and lose nothing when we stop */
     struct list polled_pages, unposted_pages;

@@ -14,7 +14,6 @@ struct tenant {
 
     uint64_t turn;
     int64_t turn_left_ns; /* for its requests, in that turn of the loop */
-    struct clamour clamour;
     uint64_t page_turn;
     unsigned records_read; /* from its lease pages, likewise */
 

@@ -167,11 +167,6 @@ static int64_t turn_length(const struct server *server)
     return TENANT_TURN_NS;
 }
 
-static bool is_hushed(const struct client *client)
-{
-    return hush_binds(&client->server->hush, &client->tenant->clamour);
-}
-
 static bool may_read(struct client *client, unsigned so_far)
 {
     struct tenant *tenant = client->tenant;
@@ -180,20 +175,17 @@ static bool may_read(struct client *client, unsigned so_far)
         tenant->turn = client->server->turn;
         tenant->turn_left_ns = turn_length(client->server);
     }
-    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->turn_left_ns > 0 &&
-           !is_hushed(client);
+    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->turn_left_ns > 0;
 }
 
 static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
 {
-    int64_t start_ns, end_ns;
+    int64_t start_ns;
 
     note_activity(client);
     start_ns = client->active_ns;
     request_handle(client, packet, size, fds);
-    end_ns = clock_now();
-    client->tenant->turn_left_ns -= end_ns - start_ns;
-    hush_count_request(&client->tenant->clamour, end_ns - start_ns, end_ns);
+    client->tenant->turn_left_ns -= clock_now() - start_ns;
 }
 
 static void read_ring(struct client *client)
@@ -390,10 +382,8 @@ bool clients_flush(struct server *server, int64_t *wake_ns)
     bool dropped = false;
 
     list_for_each_safe (client, &server->unflushed, struct client, in_unflushed) {
-        int r = is_hushed(client) ? 0 : flush(client, wake_ns);
+        int r = flush(client, wake_ns);
 
-        if (is_hushed(client))
-            *wake_ns = MIN(*wake_ns, server->hush.began_ns); /* the loop must not sleep on it */
         if (r == -EPROTO)
             client_drop(client, r, &(struct reason){ "the reply ring is corrupt" });
         else if (r < 0)

@@ -4,4 +4,3 @@ $(BUILD)/tests/unit-config: $(call objects,$(addprefix daemon/server/,config.c l
 	rule.c rule_reader.c identity.c cgroup_pattern.c))
 $(BUILD)/tests/unit-failures: $(call objects,daemon/server/failures.c)
 $(BUILD)/tests/unit-kernel_table: $(call objects,daemon/server/kernel_table.c)
-$(BUILD)/tests/unit-hush: $(call objects,daemon/server/hush.c)
