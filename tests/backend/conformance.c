@@ -48,6 +48,7 @@ int main(void)
     }
     printf("%s: %s (%s), %u CUs\n", backend->name, device.name, device.architecture,
            device.cus.count);
+    cmocka_set_test_filter(getenv("GPUARB_TEST_FILTER"));
     failed = cmocka_run_group_tests_name("device", tests, NULL, NULL);
     failed += test_memory();
     failed += test_modules();

@@ -247,6 +247,31 @@ TEST(as_many_streams_as_promised_all_work)
     }
 }
 
+/* A launch that waits for the one before it blocks its whole hardware queue. */
+TEST(no_stream_waits_behind_another)
+{
+    const uint32_t others = device.max_streams - 1;
+    struct location gate = host_buffer(1);
+    struct lane *lanes[32], *last;
+    struct span span;
+
+    if (!backend_is("cuda"))
+        skip();
+    for (uint32_t i = 0; i < others; i++)
+        lanes[i] = lane_at(i % device.priority_levels);
+    for (uint32_t round = 0; round < others + 3; round++) { /* streams come and go in a pool */
+        last = lane_at(round % device.priority_levels);
+        for (uint32_t i = 0; round == 0 && i < others; i++) {
+            submit(lanes[i], gate_of(gate, 1, 2 * SEC));
+            submit(lanes[i], LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
+        }
+        run(last, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
+        lane_close(last);
+        for (uint32_t i = 0; i < others; i++)
+            assert_false(poll_once(lanes[i], &span));
+    }
+}
+
 int test_streams(void)
 {
     const struct CMUnitTest tests[] = {
@@ -261,6 +286,7 @@ int test_streams(void)
         RIG_TEST(a_higher_stream_overtakes_blocks_that_have_not_begun),
         RIG_TEST(every_block_runs_once_however_often_it_is_overtaken),
         RIG_TEST(as_many_streams_as_promised_all_work),
+        RIG_TEST(no_stream_waits_behind_another),
     };
 
     return cmocka_run_group_tests_name("streams", tests, NULL, NULL);

@@ -4,13 +4,9 @@
 
 #include "tests/bench/bench.h"
 
-#define SOLO_WARM_UP_NS (150 * MSEC)
+#define WARM_UP_NS (200 * MSEC)
 #define SOLO_NS (500 * MSEC)
 #define RIVALS_SETTLE_NS (200 * MSEC)
-
-enum {
-    WARM_UP_ARRIVALS = 40,
-};
 
 static int compare_times(const void *a, const void *b)
 {
@@ -114,12 +110,11 @@ static int measure_latency(const struct trial *trial, bool spaced, const struct 
 {
     const struct route *route = trial->subject.route;
     struct sample *samples = calloc(trial->jobs, sizeof(*samples));
-    unsigned warm_up = spaced ? MIN(trial->jobs, WARM_UP_ARRIVALS) : trial->jobs / 5;
     int r = samples ? route->open(&trial->subject, why) : fail_no_memory(why);
     struct arrivals arrivals = arrivals_from(clock_now(), trial->subject.contract.period_ns);
 
-    if (r == 0)
-        r = run_jobs(route, spaced ? &arrivals : NULL, samples, warm_up, why);
+    for (int64_t warm = clock_now() + WARM_UP_NS; r == 0 && clock_now() < warm;)
+        r = run_jobs(route, spaced ? &arrivals : NULL, samples, 1, why);
     if (r == 0) {
         int64_t cpu_before = daemon_cpu_ns();
         uint64_t kernels = neighbour->kernels, allocations = neighbour->allocations;
@@ -186,7 +181,7 @@ int measure_solo_rate(const struct trial *trial, const struct progress *neighbou
     (void)neighbour;
     if (r == 0)
         r = time_pipeline(party, 1, result, why);
-    warm = clock_now() + SOLO_WARM_UP_NS;
+    warm = clock_now() + WARM_UP_NS;
     while (r == 0 && clock_now() < warm)
         r = time_pipeline(party, 2 * result->samples, result, why);
     if (r < 0)

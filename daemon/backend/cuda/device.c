@@ -17,11 +17,31 @@ unsigned cuda_attribute(CUdevice device, unsigned attribute)
     return (unsigned)value;
 }
 
+#define QUEUES_VARIABLE "CUDA_DEVICE_MAX_CONNECTIONS"
+
+enum {
+    USUAL_QUEUES = 8,
+};
+
+/*
+ * Streams that share a hardware queue wait for each other, whatever their priorities. But the
+ * driver takes 0.6 s to report a fault in a context of 8 queues, and 3 s or more with 32.
+ */
+static unsigned hardware_queues(void)
+{
+    const char *text = getenv(QUEUES_VARIABLE);
+    long asked = text ? strtol(text, NULL, 10) : 0;
+
+    return asked >= 32 ? 32 : asked >= 16 ? 16 : USUAL_QUEUES;
+}
+
 static int start_driver(struct reason *why)
 {
+    char queues[16];
+
     /* The driver reads these once. Lazy loading would stall the context at a first launch. */
-    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1) < 0 ||
-        setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
+    snprintf(queues, sizeof(queues), "%u", hardware_queues());
+    if (setenv(QUEUES_VARIABLE, queues, 1) < 0 || setenv("CUDA_MODULE_LOADING", "EAGER", 1) < 0)
         return fail_errno(why, "setenv");
     return cuda_load(why);
 }
@@ -61,7 +81,7 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
         .cus.granule = cuda_partition_granule(device),
         .masks_keep_priority = true,
         .calls_stall = true,
-        .max_streams = CUDA_STREAMS_MAX,
+        .max_streams = MIN(hardware_queues() - 1, CUDA_STREAMS_MAX), /* one is our own */
         .max_shared_bytes =
             cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         .memory_bytes = memory_bytes,

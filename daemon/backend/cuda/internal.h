@@ -5,11 +5,7 @@
 #include "daemon/backend/backend.h"
 
 enum {
-    /*
-     * Streams that share a hardware queue wait for each other, whatever their priorities. With 32
-     * queues, 16 busy streams are measured not to. One of them is the back end's own.
-     */
-    CUDA_STREAMS_MAX = 15,
+    CUDA_STREAMS_MAX = 15, /* however many hardware queues a context has */
 };
 
 /* device.c: the open device. It does not change after open. */
