@@ -13,6 +13,8 @@ check-gpu: all test-programs
 	@tests/gpu/check-scenarios $(BUILD) $(or $(GPUARB_TEST_DATA),../shared/data)/scenarios \
 		$(BUILD)/scenarios
 
+lint-python: PYTHON_FILES += tests/gpu/check-scenarios
+
 CUDA_HOME ?= /usr/local/cuda
 $(call objects,tests/unit/cuda_abi.c): private ALL_CPPFLAGS += -idirafter $(CUDA_HOME)/include
 

@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/trace.h"
@@ -24,7 +25,8 @@ static void write_config(const char *top, const char *first, const char *second)
     FILE *file;
 
     snprintf(folder, sizeof(folder), "%s/XXXXXX", shared_daemon.folder);
-    assert_int_equal(chdir(mkdtemp(folder)), 0);
+    assert_non_null(mkdtemp(folder));
+    assert_int_equal(chdir(folder), 0);
     assert_int_equal(symlink(build_path("tests/probe.so"), "probe.so"), 0);
     assert_int_equal(symlink(build_path("examples/plugin.so"), "example.so"), 0);
     snprintf(text, sizeof(text),
@@ -35,7 +37,8 @@ static void write_config(const char *top, const char *first, const char *second)
     for (char *quote = text; (quote = strchr(quote, '\''));)
         *quote = '"';
     file = fopen("run.json", "we");
-    assert_non_null(file);
+    if (!file)
+        fail_msg("cannot write the config");
     fputs(text, file);
     assert_int_equal(fclose(file), 0);
 }
@@ -312,17 +315,24 @@ static bool has_iterated(const char *path, int count)
     return at;
 }
 
-static int end_by_signal(int number)
+static pid_t start(const char *const *argv)
 {
     pid_t pid = fork();
 
     assert_true(pid >= 0);
-    if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        signal(SIGINT, SIG_DFL);
-        execl(build_path("bin/gpuarbctl"), "gpuarbctl", "scenario", "run.json", NULL);
-        _exit(127);
-    }
+    if (pid > 0)
+        return pid;
+    prctl(PR_SET_PDEATHSIG, SIGINT);
+    signal(SIGINT, SIG_DFL);
+    execv(argv[0], (char *const *)argv);
+    _exit(127);
+}
+
+static int end_by_signal(int number)
+{
+    pid_t pid =
+        start((const char *const[]){ build_path("bin/gpuarbctl"), "scenario", "run.json", NULL });
+
     await_true(has_iterated("out/0.json", 1) && has_iterated("out/1.json", 2));
     kill(pid, number);
     return await_exit(pid);
@@ -355,6 +365,8 @@ TEST(outputs_that_cannot_be_kept_are_refused)
         write_config(ENDLESS, SPIN(0), cases[i][0]);
         SCENARIO(1, "--json");
         assert_contains(printed.text, cases[i][1]);
+        if (!strstr(printed.text, "No space"))
+            assert_int_equal(access("out/0.json", F_OK), -1); /* an empty file is not JSON */
     }
     write_config("'gpu_device_id':7", SPIN(0), SPIN(0));
     SCENARIO(1, "--json");
@@ -374,19 +386,23 @@ TEST(a_config_can_be_piped_to_a_private_daemon)
     assert_string_equal(string_at("trace"), "out/0.trace.jsonl");
 }
 
+/* The script bounds its own time, which on a busy machine can outlast the harness's patience. */
 TEST(the_frameworks_scenarios_and_ours_all_run)
 {
     const char *data = getenv("GPUARB_TEST_DATA");
     char folder[PATH_MAX];
+    int status;
+    pid_t pid;
 
     assert_int_equal(chdir(checkout), 0);
     snprintf(folder, sizeof(folder), "%s/scenarios", data ? data : "../shared/data");
     setenv("GPUARB_TEST_BACKEND", "cpu", 1);
     unsetenv("TEST_TOTALS");
-    RUN(&printed, "tests/gpu/check-scenarios", build_path("."), folder, scratch_path("checked"));
-    if (printed.status != 0)
-        fail_msg("%s", printed.text);
-    if (!strstr(printed.text, "0 failed, 0 skipped"))
+    pid = start((const char *const[]){ "tests/gpu/check-scenarios", build_path("."), folder,
+                                       scratch_path("checked"), NULL });
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, 0);
+    if (access(folder, R_OK) < 0)
         skip();
 }
 

@@ -90,9 +90,10 @@ static bool name_is_taken(const struct entry *first, const struct entry *entry)
 
 static void give_name(const struct entry *first, struct entry *entry)
 {
-    const char *name = entry->label && *entry->label ? entry->label : basename(entry->filename);
-    int length = (int)MIN(name == entry->label ? strlen(name) : strcspn(name, "."),
-                          NAME_MAX_BYTES - strlen("#1000000"));
+    bool labelled = entry->label && *entry->label;
+    const char *name = labelled ? entry->label : basename(entry->filename);
+    int length =
+        (int)MIN(labelled ? strlen(name) : strcspn(name, "."), NAME_MAX_BYTES - strlen("#1000000"));
 
     snprintf(entry->name, sizeof(entry->name), "%.*s", length ? length : 1, length ? name : "?");
     length = (int)strlen(text_make_plain(entry->name));
@@ -118,7 +119,6 @@ static int read_entries(struct scenario_config *config, const cJSON *plugins, st
             r = inherit(entry, config, top, why);
         if (r < 0)
             return fail_in(why, r, "plugins[%zu]", config->entry_count);
-        give_name(config->entries, entry);
         config->entry_count++;
     }
     return 0;
@@ -170,7 +170,11 @@ int scenario_config_parse(struct scenario_config *config, const char *text, stru
     if (!config->tree || nests_beyond(config->tree, JSON_DEPTH_MAX))
         return explain_syntax(text, why);
     r = fields_read(config->tree, fields, ARRAY_SIZE(fields), why);
-    return r < 0 ? r : read_entries(config, plugins, &top, why);
+    if (r == 0)
+        r = read_entries(config, plugins, &top, why);
+    for (size_t i = 0; r == 0 && i < config->entry_count; i++)
+        give_name(config->entries, &config->entries[i]);
+    return r;
 }
 
 static int parse_file(struct scenario_config *config, FILE *file, struct reason *why)

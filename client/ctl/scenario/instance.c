@@ -32,12 +32,13 @@ int instance_open_queue(const struct instance *instance, uint32_t flags, bool co
 {
     const struct entry *entry = instance->entry;
     struct gpuarb_cu_mask mask;
-    struct gpuarb_contract contract =
-        GPUARB_INIT(gpuarb_contract, .flags = flags, .name = entry->name,
-                    .device = instance->stage->device.uuid, .priority = (int32_t)entry->priority,
-                    .cu_mask = confined && entry->confined ? &mask : NULL, .timeout_ns = TIMEOUT_NS,
-                    .period_ns = entry->period_ns);
+    char device[24];
+    struct gpuarb_contract contract = GPUARB_INIT(
+        gpuarb_contract, .flags = flags, .name = entry->name, .device = device,
+        .priority = (int32_t)entry->priority, .cu_mask = confined && entry->confined ? &mask : NULL,
+        .timeout_ns = TIMEOUT_NS, .period_ns = entry->period_ns);
 
+    snprintf(device, sizeof(device), "%jd", (intmax_t)instance->stage->config->device);
     memcpy(mask.words, entry->cus.words, sizeof(mask.words));
     return open_queue(instance, &contract, queue, why);
 }

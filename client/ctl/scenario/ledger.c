@@ -62,9 +62,14 @@ void ledger_free(struct ledger *ledger)
 
 const char *ledger_first_file(const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->account_count; i++)
-        if (S_ISREG(ledger->accounts[i].log.file.st_mode))
-            return ledger->accounts[i].log.entry->log_name;
+    struct stat file;
+
+    for (size_t i = 0; i < ledger->account_count; i++) {
+        const char *path = ledger->accounts[i].log.entry->log_name;
+
+        if (lstat(path, &file) == 0 && S_ISREG(file.st_mode))
+            return path;
+    }
     return NULL;
 }
 

@@ -35,7 +35,7 @@ int ledger_open_trace(struct ledger *ledger, const char *path, const char *confi
                       struct reason *why);
 void ledger_free(struct ledger *ledger);
 
-/* The path of the first log that is a regular file, or NULL. */
+/* The path of the first log that is a regular file, and no link such as /dev/stdout; or NULL. */
 const char *ledger_first_file(const struct ledger *ledger);
 
 /* Any failure stops the run. */

@@ -1,5 +1,6 @@
 #include "client/ctl/scenario/mask.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -184,6 +185,7 @@ static struct cu_set groups_of(const struct diagram *diagram, const struct cu_se
             if (cu_set_has(set, cu))
                 cu_set_add(&groups, next);
     }
+    assert(diagram->cus > 0);
     if (cu_set_count(&groups) == 0) /* there were too few to go round, so it shares one */
         cu_set_add(&groups, cu_set_next(set, 0) * diagram->groups / diagram->cus);
     return groups;

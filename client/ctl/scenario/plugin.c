@@ -61,6 +61,16 @@ static int load(struct instance *instance, const char **title, struct reason *wh
     return *title ? 0 : fail(why, -EIO, "get_name returned NULL");
 }
 
+/* As HIP counts: gfx906 is 906, and gfx90a is 910. */
+static int number_of_chip(const char *architecture)
+{
+    long digits = strtol(architecture + strlen("gfx"), NULL, 16), number = 0;
+
+    for (long weight = 1; digits > 0; digits /= 16, weight *= 10)
+        number += digits % 16 * weight;
+    return (int)number;
+}
+
 static void describe_device(const struct stage *stage, DeviceInformation *device)
 {
     *device = (DeviceInformation){
@@ -71,7 +81,7 @@ static void describe_device(const struct stage *stage, DeviceInformation *device
     };
     snprintf(device->device_name, sizeof(device->device_name), "%s", stage->device.name);
     if (stage_has_backend(stage, "hip"))
-        device->gcn_architecture = (int)strtol(stage->device.architecture + 3, NULL, 10);
+        device->gcn_architecture = number_of_chip(stage->device.architecture);
 }
 
 /* Past the device's last CU, the bits stay as they were written. */
@@ -183,7 +193,8 @@ static int record_kernel(struct instance *instance, const KernelTimes *kernel, s
         snprintf(step->title, sizeof(step->title), "%s", kernel->kernel_name);
     for (size_t i = 0; i < 3; i++)
         step->launch_ns[i] = from_raw_clock(kernel->kernel_launch_times[i]);
-    if (step->stamp_count && record_blocks(instance, kernel->block_times, step->stamp_count) < 0)
+    if (kernel->block_times && step->stamp_count &&
+        record_blocks(instance, kernel->block_times, step->stamp_count) < 0)
         return fail_no_memory(why);
     return 0;
 }

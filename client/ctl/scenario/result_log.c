@@ -35,8 +35,11 @@ int result_log_open(struct result_log *log, const struct stage *stage, const str
     *log = (struct result_log){
         .stage = stage,
         .entry = entry,
-        .fd = open(entry->log_name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666),
+        .fd = open(entry->log_name, O_WRONLY | O_CREAT | O_CLOEXEC | O_EXCL, 0666),
     };
+    log->created = log->fd >= 0;
+    if (!log->created)
+        log->fd = open(entry->log_name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (log->fd < 0 || fstat(log->fd, &log->file) < 0)
         return fail_errno(why, "cannot write %s", entry->log_name);
     return 0;
@@ -46,7 +49,8 @@ void result_log_close(struct result_log *log)
 {
     if (log->fd >= 0)
         close(log->fd);
-    log->fd = -1;
+    if (log->created && !log->settled)
+        unlink(log->entry->log_name);
 }
 
 /* Writing. */

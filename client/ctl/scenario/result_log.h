@@ -14,6 +14,7 @@ struct result_log {
     const struct entry *entry;
     int fd;
     struct stat file;
+    bool created;
     off_t settled; /* the bytes before the ending; 0 until the header is written */
     uint64_t misses;
 };
@@ -30,4 +31,6 @@ int result_log_add(struct result_log *log, const struct iteration *iteration, st
 
 /* error may be NULL. */
 int result_log_end(struct result_log *log, const char *error, struct reason *why);
+
+/* A file that was made for it and never written is removed. */
 void result_log_close(struct result_log *log);

@@ -17,14 +17,15 @@ enum phase {
     PHASE_COPY_IN,
     PHASE_EXECUTE,
     PHASE_COPY_OUT,
-    ITERATION_PHASES,
-    PHASE_SET_UP = ITERATION_PHASES, /* once, before the first iteration */
+    PHASE_SET_UP, /* once, before the first iteration */
     PHASES,
 };
 
+#define ITERATION_PHASES PHASE_SET_UP
+
 enum {
     STAMPS_ARRAY = 8, /* a workload numbers its own arrays from 0 to below this */
-    ARRAYS_MAX,
+    ARRAYS_MAX = STAMPS_ARRAY + 1,
     LAUNCH_ARGUMENTS_MAX = 6,
 };
 

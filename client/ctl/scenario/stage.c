@@ -42,7 +42,8 @@ int stage_survey(struct stage *stage, struct reason *why)
     gpuarb_disconnect(client);
     if (r < 0)
         return fail_in(why, r, "\"gpu_device_id\"");
-    while (strncmp(stage->device.architecture, family->architecture, strlen(family->architecture)))
+    while (strncmp(stage->device.architecture, family->architecture,
+                   strlen(family->architecture)) != 0)
         family++;
     stage->threads_per_cu = family->threads_per_cu;
     stage->warp_size = family->warp_size;

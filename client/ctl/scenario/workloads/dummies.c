@@ -16,6 +16,12 @@ static void plan_dummy_streams(struct script *script, const struct work *work)
     SCRIPT_LAUNCH(script, WORK_GRID(work));
 }
 
+/* Of setting up, since its iterations do nothing. */
+static double cost_of_dummy_streams(const struct work *work)
+{
+    return 200 * (double)(work->values[COUNT] + 1) * (double)work->blocks[0];
+}
+
 const struct workload dummy_streams_workload = {
     .library = "dummy_streams",
     .title = "Dummy Streams",
@@ -24,6 +30,7 @@ const struct workload dummy_streams_workload = {
         [COUNT] = { "stream_count", SETTING_COUNT },
         [USE_CU_MASK] = { "use_cu_mask", SETTING_FLAG },
     },
+    .cost_ns = cost_of_dummy_streams,
     .plan = plan_dummy_streams,
 };
 

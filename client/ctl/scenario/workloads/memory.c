@@ -12,7 +12,6 @@ enum {
 enum {
     BUFFER_SIZE,
     SUBDIVISIONS,
-    STEPS = SUBDIVISIONS,
     SYNC_EVERY_COPY,
 };
 
@@ -64,6 +63,10 @@ const struct workload memory_copy_workload = {
     .read = read_memory_copy,
     .cost_ns = cost_of_memory_copy,
     .plan = plan_memory_copy,
+};
+
+enum {
+    STEPS = BUFFER_SIZE + 1
 };
 
 static void shuffle_links(struct script *script, unsigned array)
