@@ -178,13 +178,12 @@ static int refill(struct reader *reader, struct reason *why)
         memmove(reader->buffer, reader->buffer + reader->next, reader->filled);
     reader->next = 0;
     if (reader->filled + CHUNK_BYTES >= reader->capacity) {
-        size_t capacity = 2 * (reader->filled + CHUNK_BYTES);
-        char *larger = realloc(reader->buffer, capacity);
+        char *larger = realloc(reader->buffer, 2 * reader->capacity);
 
         if (!larger)
             return fail_no_memory(why);
         reader->buffer = larger;
-        reader->capacity = capacity;
+        reader->capacity *= 2;
     }
     added = fread(reader->buffer + reader->filled, 1, CHUNK_BYTES, reader->file);
     reader->filled += added;
@@ -199,7 +198,7 @@ static int next_line(struct reader *reader, struct reason *why)
     int r = 0;
 
     reader->line_number++;
-    if (!reader->buffer || reader->next == reader->filled)
+    if (reader->next == reader->filled)
         r = refill(reader, why);
     if (r < 0)
         return r;
@@ -257,7 +256,9 @@ int trace_read(struct trace *trace, FILE *file, const char *name, struct reason 
     reader->trace = trace;
     reader->file = file;
     reader->name = name;
-    r = read_lines(reader, why);
+    reader->capacity = 2 * CHUNK_BYTES;
+    reader->buffer = malloc(reader->capacity);
+    r = reader->buffer ? read_lines(reader, why) : fail_no_memory(why);
     if (r < 0) {
         locate(reader, why);
         trace_free(trace);
