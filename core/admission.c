@@ -177,6 +177,7 @@ static void take_terms(struct arbiter_queue *queue)
     list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
         queue->ceiling = MAX(queue->ceiling, own_priority(job));
     count_ceiling(arbiter, queue->ceiling, +1);
+    arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] += queue->contract.overlap;
     hold_cus(queue);
     if (queue->contract.period_ns && arbitrates(arbiter))
         list_append(&arbiter->periodic, &queue->in_periodic);
@@ -188,6 +189,8 @@ static void give_terms_back(struct arbiter_queue *queue)
 {
     note_change(queue);
     count_ceiling(queue->arbiter, queue->ceiling, -1);
+    queue->arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] -=
+        queue->contract.overlap;
     release_cus(queue);
     list_remove(&queue->in_periodic);
     list_remove(&queue->in_reservations);
@@ -295,10 +298,4 @@ void arbiter_stall(struct arbiter_queue *queue, bool stalled)
 {
     queue->arbiter->undecided |= queue->stalled != stalled;
     queue->stalled = stalled;
-}
-
-void arbiter_insist(struct arbiter_queue *queue, bool insists)
-{
-    queue->arbiter->undecided |= queue->insists != insists;
-    queue->insists = insists;
 }

@@ -103,7 +103,7 @@ struct arbiter_queue {
     struct list in_tenant, in_changed, in_reservations, in_periodic;
     struct heap ready;
     int32_t ceiling; /* the highest priority that it has used */
-    bool suspended, closed, insists, stalled;
+    bool suspended, closed, stalled;
     unsigned granted;
     unsigned considered, chosen; /* in this decision */
 
@@ -202,6 +202,7 @@ struct arbiter {
     int32_t best_waiting; /* the precedence of the best job that the last decision held */
 
     uint32_t queues_at[PRIORITY_COUNT]; /* by ceiling */
+    uint32_t overlapping_at[PRIORITY_COUNT];
     uint8_t level_at[PRIORITY_COUNT];
     int32_t top_priority;
     unsigned priorities_in_use;
@@ -248,8 +249,8 @@ void arbiter_pause(struct arbiter_queue *queue, bool paused);
 /* Its runner does not answer. It is granted as ever, but holds nobody in another context. */
 void arbiter_stall(struct arbiter_queue *queue, bool stalled);
 
-/* Meanwhile it holds lower work, though its contract allows overlap. */
-void arbiter_insist(struct arbiter_queue *queue, bool insists);
+/* Whether the last decision left a job waiting for another. */
+bool arbiter_holds_any(const struct arbiter *arbiter);
 
 /* A job's own count or mask (NULL for none) as a set. Refuses and warns as above. */
 int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const struct cu_set *mask,

@@ -13,11 +13,6 @@ static inline bool arbitrates(const struct arbiter *arbiter)
     return arbiter->settings.policy == POLICY_ARBITER;
 }
 
-static inline bool allows_overlap(const struct arbiter_queue *queue)
-{
-    return queue->contract.overlap && !queue->insists;
-}
-
 static inline bool may_hold(const struct arbiter_queue *queue, const struct arbiter_queue *other)
 {
     return !queue->suspended && (!queue->stalled || queue->context == other->context);
@@ -98,6 +93,9 @@ int64_t capped_until(const struct arbiter_queue *queue);
 void expect_next(struct arbiter_queue *queue, int64_t release_ns);
 int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now);
 struct gap gap_for(struct arbiter_job *job, int64_t now);
+
+/* The queues whose releases the job's gap takes into account. */
+unsigned count_expected(const struct arbiter_job *job);
 
 /* decision.c */
 

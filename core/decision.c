@@ -130,7 +130,7 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
         return false;
     } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
         return true;
-    } else if (allows_overlap(ahead->queue) && ahead->rank.priority > job->rank.priority) {
+    } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
         return false;
     }
     return are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
@@ -215,7 +215,7 @@ static void consider_jobs(struct arbiter *arbiter, struct list *considered)
         leave_line(queue);
         heap_remove(&queue->ready, &job->in_ready);
         list_append(considered, &job->in_considered);
-        if (!job->chosen && job->whole_device && !allows_overlap(queue) && !queue->stalled)
+        if (!job->chosen && job->whole_device && !queue->contract.overlap && !queue->stalled)
             break;
         if (queue->considered < QUEUE_WINDOW && count < PIPELINED_MAX &&
             (job->chosen || queue->contract.out_of_order))

@@ -136,6 +136,12 @@ void pacer_launched(struct pacer *pacer, int64_t cost_ns, int64_t now)
     pacer->unmeasured += cost_ns == UNMEASURED;
 }
 
+void pacer_extend(struct pacer *pacer, int64_t cost_ns)
+{
+    pacer->cost_ns[(pacer->first + pacer->count - 1) % PACER_DEPTH] += cost_ns;
+    pacer->total_ns += cost_ns;
+}
+
 void pacer_still_running(struct pacer *pacer, int64_t now)
 {
     pacer->first_running_ns = now;

@@ -59,6 +59,10 @@ bool pacer_admits_whole(const struct grant *grant, int64_t cost_ns);
 
 void pacer_launched(struct pacer *pacer, int64_t cost_ns, int64_t now);
 
+/* A launch that shares the newest one's place, for no look will tell them apart. Both are measured.
+ */
+void pacer_extend(struct pacer *pacer, int64_t cost_ns);
+
 /* What a look at the oldest launch showed. */
 void pacer_still_running(struct pacer *pacer, int64_t now);
 void pacer_finished(struct pacer *pacer, int64_t now);

@@ -77,6 +77,15 @@ static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_qu
     return are_rivals(periodic, &cus, job->queue, &job->fitted);
 }
 
+unsigned count_expected(const struct arbiter_job *job)
+{
+    unsigned count = 0;
+
+    list_for_each (periodic, &job->queue->arbiter->periodic, struct arbiter_queue, in_periodic)
+        count += must_yield_to(job, periodic);
+    return count;
+}
+
 struct gap gap_for(struct arbiter_job *job, int64_t now)
 {
     struct arbiter_queue *queue = job->queue;

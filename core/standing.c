@@ -10,6 +10,11 @@ int32_t precedence_of(const struct arbiter_job *job)
     return job->queue->reservation.open ? RESERVED_PRECEDENCE : job->rank.priority;
 }
 
+bool arbiter_holds_any(const struct arbiter *arbiter)
+{
+    return arbiter->best_waiting != NO_PRECEDENCE;
+}
+
 static bool bars(const struct arbiter_job *granted, const struct arbiter_job *next,
                  int32_t precedence)
 {
@@ -20,7 +25,7 @@ static bool bars(const struct arbiter_job *granted, const struct arbiter_job *ne
         return false;
     if (!arbitrates(queue->arbiter))
         return true;
-    if (allows_overlap(queue) && granted->rank.priority > next->rank.priority)
+    if (queue->contract.overlap && granted->rank.priority > next->rank.priority)
         return false;
     return are_rivals(queue, &granted->grant.cus, next->queue, &next->fitted);
 }

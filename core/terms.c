@@ -64,6 +64,21 @@ static bool is_contested(const struct arbiter_job *job)
     return !queue->reservation.open && (!alone_at_top || job->rank.priority < top);
 }
 
+static bool is_forewarned(const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+    const struct arbiter *arbiter = queue->arbiter;
+    int own = job->rank.priority - PRIORITY_MIN;
+    unsigned rivals = arbiter->queues_at[own];
+
+    if (!queue->own_context || queue->closed || queue->ceiling != job->rank.priority ||
+        queue->contract.cap || queue->tenant->cap || !list_empty(&arbiter->reservations))
+        return false;
+    for (int i = own + 1; i <= arbiter->top_priority - PRIORITY_MIN; i++)
+        rivals += arbiter->queues_at[i] - arbiter->overlapping_at[i];
+    return rivals == 1 + count_expected(job);
+}
+
 struct grant grant_for(struct arbiter_job *job, int64_t now)
 {
     const struct arbiter_queue *queue = job->queue;
@@ -83,6 +98,7 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
     if (!arbitrates(queue->arbiter))
         return grant;
     grant.contested = is_contested(job);
+    grant.forewarned = grant.contested && is_forewarned(job);
     grant.allowance_ns = grant.contested ? CONTESTED_ALLOWANCE_NS : UNCONTESTED_ALLOWANCE_NS;
     grant.report_ns = REPORT_EVERY_NS;
     if (queue->reservation.open) {
@@ -95,9 +111,10 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
 
 bool same_grant(const struct grant *a, const struct grant *b)
 {
-    return a->go == b->go && a->contested == b->contested && a->level == b->level &&
-           a->allowance_ns == b->allowance_ns && a->report_ns == b->report_ns &&
-           a->budget_ns == b->budget_ns && a->gap.opened_ns == b->gap.opened_ns &&
-           a->gap.ends_ns == b->gap.ends_ns && a->gap.longest_ns == b->gap.longest_ns &&
-           rank_compare(a->rank, b->rank) == 0 && cu_set_equal(&a->cus, &b->cus);
+    return a->go == b->go && a->contested == b->contested && a->forewarned == b->forewarned &&
+           a->level == b->level && a->allowance_ns == b->allowance_ns &&
+           a->report_ns == b->report_ns && a->budget_ns == b->budget_ns &&
+           a->gap.opened_ns == b->gap.opened_ns && a->gap.ends_ns == b->gap.ends_ns &&
+           a->gap.longest_ns == b->gap.longest_ns && rank_compare(a->rank, b->rank) == 0 &&
+           cu_set_equal(&a->cus, &b->cus);
 }

@@ -46,7 +46,6 @@ enum lease_record_kind {
     LEASE_STARTED,
     LEASE_USED,
     LEASE_ENDED,
-    LEASE_INSISTS,
 };
 
 enum {
@@ -76,9 +75,6 @@ struct lease_record {
             int64_t start_ns, end_ns;
             uint32_t outcome;
         } ended;
-        struct {
-            int64_t until_ns;
-        } insists;
     };
 };
 

@@ -298,16 +298,6 @@ void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t u
         lessee_is_orphaned(lessee);
 }
 
-void lessee_insist(struct lessee *lessee, int64_t until)
-{
-    pthread_mutex_lock(&lessee->lock);
-    if (!lessee->ended && has_room(lessee, 1))
-        append(lessee, &(struct lease_record){ .kind = LEASE_INSISTS,
-                                               .job = lessee->job,
-                                               .insists = { daemon_time(lessee, until) } });
-    pthread_mutex_unlock(&lessee->lock);
-}
-
 void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64_t start_ns,
                 int64_t end_ns)
 {

@@ -77,9 +77,6 @@ void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t u
  */
 void lessee_used(struct lessee *lessee, uint64_t job, struct usage *usage);
 
-/* The newest job holds lower work though its queue allows overlap, until then or until it ends. */
-void lessee_insist(struct lessee *lessee, int64_t until);
-
 /* Once for each job begun. The instants are the device's, or 0 for a job that never started. */
 void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64_t start_ns,
                 int64_t end_ns);

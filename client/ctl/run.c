@@ -60,11 +60,12 @@ static int add_to_list(const char *name, const char *item, struct reason *why)
 static int find_gate(char path[PATH_MAX], struct reason *why)
 {
     char expected[PATH_MAX];
-    const char *slash;
+    const char *slash = NULL;
     Dl_info library;
 
-    if (!dladdr(__extension__(const void *) gpuarb_connect, &library) ||
-        !(slash = strrchr(library.dli_fname, '/')))
+    if (dladdr(__extension__(const void *) gpuarb_connect, &library))
+        slash = strrchr(library.dli_fname, '/');
+    if (!slash)
         return fail(why, -ENOENT, "cannot tell where libgpuarb-client is, and so the gate");
     snprintf(expected, sizeof(expected), "%.*s/" GATE_FOLDER "/" GATE_FILE,
              (int)(slash - library.dli_fname), library.dli_fname);

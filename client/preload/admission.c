@@ -6,12 +6,18 @@
 
 /* Most urgent jobs are over by then, and waking from a sleep would leave the device idle. */
 #define SPIN_NS (3 * MSEC)
-#define WAKE_EARLY_NS (700 * USEC)
+#define WAKE_EARLY_NS (2 * MSEC) /* in a sandbox, a sleep can overshoot by a millisecond */
 #define SHORTEST_NAP_NS (50 * USEC)
 #define LONGEST_NAP_NS MSEC
 
 /* With no CPU to spare the thread naps instead, and may look this much later. */
 #define CROWDED_LEAD_NS (150 * USEC)
+
+/* With less than this left before the stream runs dry, the thread makes no system call. */
+#define SPARE_TIME_NS (150 * USEC)
+
+/* Towards a release that has been announced. */
+#define RUN_AHEAD_MAX_NS (10 * MSEC)
 
 /* Between two looks, so that other threads get the lock. */
 #define BREATHER_NS USEC
@@ -34,6 +40,7 @@ struct attempt {
     int64_t asked_ns, now;
     int64_t granted_ns; /* since when it has not been held */
     int64_t lead_ns;
+    bool has_waited;
 };
 
 /*
@@ -79,7 +86,30 @@ static bool wants_pacing(const struct lease_view *view)
     const struct grant *grant = &view->grant;
 
     return view->verdict == LEASE_GO && !is_any_capturing() &&
-           (grant->contested || grant->budget_ns != NEVER || grant->gap.ends_ns != NEVER);
+           ((grant->contested && !grant->forewarned) || grant->budget_ns != NEVER ||
+            grant->gap.ends_ns != NEVER);
+}
+
+static int64_t allowance_of(const struct attempt *attempt)
+{
+    const struct grant *grant = &attempt->view.grant;
+    int64_t allowance_ns = attempt->call->cost_ns + attempt->lead_ns;
+
+    if (attempt->now < spinner.crowded_until_ns)
+        allowance_ns += CROWDED_LEAD_NS;
+
+    /* The last quarter is left for the estimates' errors to show in. */
+    if (grant->forewarned)
+        allowance_ns =
+            MAX(allowance_ns, MIN((grant->gap.ends_ns - attempt->now) / 4 * 3, RUN_AHEAD_MAX_NS));
+    return MAX(allowance_ns, grant->allowance_ns);
+}
+
+static bool has_time_to_spare(const struct attempt *attempt)
+{
+    int64_t left_ns = lane_due(attempt->lane) - attempt->now;
+
+    return left_ns > SPARE_TIME_NS || left_ns < -SPARE_TIME_NS;
 }
 
 static bool has_room(struct attempt *attempt)
@@ -89,9 +119,10 @@ static bool has_room(struct attempt *attempt)
     struct grant grant = attempt->view.grant;
     int64_t longest_ns = 0;
 
+    queue_poll(attempt->queue, attempt->has_waited ? WATCH : GLANCE, attempt->now);
     if (lane->queue != attempt->queue)
-        lane_poll(lane, &longest_ns, attempt->now);
-    if ((lane->unmarked || lane->pacer.count) &&
+        lane_poll(lane, WATCH, &longest_ns, attempt->now);
+    if ((lane->unbounded || lane->pacer.count) &&
         attempt->now - attempt->granted_ns > lane->pacer.total_ns + ROOM_PATIENCE_NS) {
         lane_distrust(lane);
         lessee_warn(attempt->queue->lessee,
@@ -99,11 +130,14 @@ static bool has_room(struct attempt *attempt)
         return true;
     }
 
-    grant.allowance_ns = MAX(grant.allowance_ns, call->cost_ns + attempt->lead_ns);
-    if (attempt->now < spinner.crowded_until_ns)
-        grant.allowance_ns = time_after(grant.allowance_ns, CROWDED_LEAD_NS);
-    if (lane->unmarked || !pacer_admits(&lane->pacer, &grant, call->cost_ns, false, attempt->now))
+    grant.allowance_ns = allowance_of(attempt);
+    if (lane->unbounded ||
+        !pacer_admits(&lane->pacer, &grant, call->cost_ns, false, attempt->now)) {
+        lane_mark(lane);
+        if (has_time_to_spare(attempt))
+            queue_report(attempt->queue, &attempt->view);
         return false;
+    }
     if (!pacer_overspends(&lane->pacer, &grant, call->cost_ns, &attempt->queue->usage,
                           attempt->now))
         return true;
@@ -132,7 +166,7 @@ static bool may_go(struct attempt *attempt)
     attempt->call->paced = wants_pacing(&attempt->view);
     if (attempt->view.verdict == LEASE_HOLD) {
         attempt->granted_ns = attempt->now;
-        queue_poll(attempt->queue, attempt->now);
+        queue_poll(attempt->queue, THOROUGH, attempt->now);
         queue_report(attempt->queue, &attempt->view);
         return strands_a_partner(attempt);
     }
@@ -140,16 +174,13 @@ static bool may_go(struct attempt *attempt)
         return true;
     if (!attempt->lead_ns)
         plan(attempt);
-    queue_poll(attempt->queue, attempt->now);
     return has_room(attempt);
 }
 
 /* How long it may sleep; 0 to spin. News from the daemon cuts any sleep short. */
 static int64_t nap_of(const struct attempt *attempt)
 {
-    const struct pacer *pacer = &attempt->lane->pacer;
-    int64_t due_ns = pacer->count ? pacer->first_began_ns + pacer->total_ns : 0;
-    int64_t overdue_ns = attempt->now - MAX(due_ns, attempt->asked_ns);
+    int64_t overdue_ns = attempt->now - MAX(lane_due(attempt->lane), attempt->asked_ns);
 
     if (overdue_ns < -WAKE_EARLY_NS - SHORTEST_NAP_NS)
         return MIN(-overdue_ns - WAKE_EARLY_NS, LONGEST_NAP_NS);
@@ -160,12 +191,12 @@ static int64_t nap_of(const struct attempt *attempt)
     return MIN(overdue_ns / 16, LONGEST_NAP_NS);
 }
 
-static bool spin_a_little(void)
+static bool spin_a_little(bool may_yield)
 {
     int64_t now = clock_now();
 
     for (int64_t until = now + BREATHER_NS; now < until; now = clock_now())
-        if (!spinner_pause(&spinner, now))
+        if (may_yield && !spinner_pause(&spinner, now))
             return false;
     return true;
 }
@@ -175,13 +206,15 @@ static void wait_a_little(struct attempt *attempt)
     struct queue *queue = attempt->queue;
     struct lessee *lessee = queue->lessee;
     int64_t nap_ns = nap_of(attempt), before = attempt->now;
+    bool may_yield = has_time_to_spare(attempt) || before < spinner.crowded_until_ns;
 
     queue->waiters++;
     gate_unlock();
-    if (nap_ns || !spin_a_little())
+    if (nap_ns || !spin_a_little(may_yield))
         lessee_wait(lessee, &attempt->view, before + MAX(nap_ns, SHORTEST_NAP_NS));
     gate_lock();
     queue->waiters--;
+    attempt->has_waited = true;
     attempt->now = clock_now();
     *(attempt->view.verdict == LEASE_HOLD ? &gate.tally.held_ns : &gate.tally.room_ns) +=
         attempt->now - before;

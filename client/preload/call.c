@@ -51,12 +51,12 @@ static void after_launch(struct call *call, bool succeeded)
     keeper_rouse();
 }
 
-static void tell_queues(void (*tell)(struct queue *queue, int64_t now))
+static void after_waiting(void)
 {
     gate_lock();
     if (!gate.closed)
         list_for_each (queue, &gate.queues, struct queue, link)
-            tell(queue, clock_now());
+            queue_settle(queue, clock_now());
     gate_unlock();
 }
 
@@ -107,9 +107,6 @@ void call_begin(struct call *call, struct hook *hook)
     case ACTION_DROP_CONTEXT:
         before_change(call);
         break;
-    case ACTION_WAIT:
-        tell_queues(queue_await);
-        break;
     default:
         break;
     }
@@ -128,7 +125,7 @@ bool call_end(struct call *call, unsigned result)
     if (call->lane)
         after_launch(call, succeeded);
     if (succeeded && !more && (call->action == ACTION_WAIT || call->waits))
-        tell_queues(queue_settle);
+        after_waiting();
     if ((call->action == ACTION_BEGIN_CAPTURE && !succeeded) ||
         (call->action == ACTION_END_CAPTURE && result != RESULT_CAPTURE_WRONG_THREAD))
         after_capture(call);

@@ -51,10 +51,10 @@ static void print_tally(const struct tally *tally)
         count_unpaced(&cuda_runtime) + count_unpaced(&hip_runtime), tally->jobs);
     say("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
         " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
-        " ms; waited for room %" PRId64 " ms",
+        " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",
         tally->paced, tally->unmeasured, tally->timed, tally->dry,
         tally->lead_ns / (int64_t)MAX(tally->paced, 1) / USEC, tally->events, tally->held_ns / MSEC,
-        tally->room_ns / MSEC);
+        tally->room_ns / MSEC, tally->longest_ns / USEC);
 }
 
 /* Registered after the runtime's own handlers, so it runs before them. */
@@ -76,7 +76,10 @@ static void close_gate(void)
 /* The parent's streams, queues and keeper are not the child's, which joins by itself if need be. */
 static void start_afresh(void)
 {
+    static struct gate abandoned __attribute__((used)); /* no leak, to the child's leak checker */
+
     membership_disown();
+    abandoned = gate;
     gate = (struct gate)GATE_INITIALIZER;
 }
 

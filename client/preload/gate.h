@@ -22,7 +22,7 @@ struct tally {
     uint64_t launches[LAUNCH_KINDS];
     uint64_t paced, unmeasured, dry; /* dry: a paced launch found nothing in flight */
     uint64_t jobs, events, timed;
-    int64_t held_ns, room_ns, lead_ns;
+    int64_t held_ns, room_ns, lead_ns, longest_ns;
 };
 
 struct gate {

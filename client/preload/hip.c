@@ -31,7 +31,7 @@ static struct call module_extended_call(const struct hip_module_launch_config *c
 }
 
 #define DEFINE_HIP_HOOK(...) DEFINE_HOOK(hip_runtime, __VA_ARGS__)
-HIP_HOOKS(DEFINE_HIP_HOOK)
+HIP_HOOKS(DEFINE_HIP_HOOK) /* NOLINT(bugprone-reserved-identifier): two have C++'s names */
 
 DECLARE_HOOK(hip_runtime, hipGetProcAddress, hipGetProcAddress, 0, false,
              (const char *name, void **address, int version, uint64_t flags, unsigned *status))

@@ -14,7 +14,10 @@
 /* During a capture nothing can be seen to end, so work is taken to last this long. */
 #define UNSEEN_WORK_NS (10 * MSEC)
 
+#define UNMARKED_MAX_NS (200 * USEC)
+
 enum {
+    UNMARKED_MAX = 8,
     IDLE_LANES_MAX = 256, /* threads that exit leave theirs behind */
 };
 
@@ -145,40 +148,84 @@ void lane_prepare(struct lane *lane, struct call *call)
     }
 }
 
-static bool add_flight(struct lane *lane, const struct call *call, int64_t now)
+static struct flight *newest_flight(struct lane *lane)
 {
-    struct flight *flight = &lane->flights[(lane->pacer.first + lane->pacer.count) % PACER_DEPTH];
+    const struct pacer *pacer = &lane->pacer;
 
-    if (lane->pacer.count == PACER_DEPTH ||
-        !record(lane, call->timed ? &flight->end : &flight->done, call->timed))
-        return false;
-    if (call->timed) {
-        void *spare = flight->start;
+    return pacer->count ? &lane->flights[(pacer->first + pacer->count - 1) % PACER_DEPTH] : NULL;
+}
 
-        flight->start = lane->start;
-        lane->start = spare;
+static void clear_unmarked(struct lane *lane)
+{
+    lane->unmarked = 0;
+    lane->unmarked_ns = 0;
+    lane->unbounded = false;
+}
+
+void lane_mark(struct lane *lane)
+{
+    struct flight *flight = newest_flight(lane);
+
+    if (!flight || flight->marked)
+        return;
+    flight->marked = record(lane, flight->timed ? &flight->end : &flight->done, flight->timed);
+    if (flight->marked)
+        clear_unmarked(lane);
+    else
+        flight->timed = flight->learns = false;
+}
+
+static void take_start_event(struct lane *lane, struct flight *flight, bool is_kernel,
+                             int64_t due_ns, int64_t now)
+{
+    void *spare = flight->start;
+
+    flight->start = lane->start;
+    lane->start = spare;
+    flight->learns = !is_kernel || now - lane->timing_ns < SLOW_CALL_NS;
+    flight->idle_ns = is_kernel ? MAX(now - MAX(lane->timing_ns, due_ns), 0) : 0;
+}
+
+static void add_flight(struct lane *lane, const struct call *call, int64_t now)
+{
+    const bool alone = call->timed || call->cost_ns == UNMEASURED || lane->stream.thread;
+    struct flight *flight = newest_flight(lane);
+    int64_t due_ns = lane_due(lane);
+
+    if (flight && !flight->marked && !alone && flight->longest_ns != UNMEASURED) {
+        pacer_extend(&lane->pacer, call->cost_ns);
+        flight->longest_ns = MAX(flight->longest_ns, call->cost_ns);
+    } else {
+        pacer_launched(&lane->pacer, call->cost_ns, now);
+        flight = newest_flight(lane);
+        flight->key = call->key;
+        flight->longest_ns = call->cost_ns;
+        flight->timed = call->timed;
+        flight->marked = flight->learns = false;
     }
-    flight->key = call->key;
-    flight->timed = call->timed;
-    flight->learns = call->timed && (call->kind == LAUNCH_COPY || call->kind == LAUNCH_GRAPH ||
-                                     now - lane->timing_ns < SLOW_CALL_NS);
-    pacer_launched(&lane->pacer, call->cost_ns, now);
-    return true;
+    if (call->timed)
+        take_start_event(lane, flight, call->kind != LAUNCH_COPY && call->kind != LAUNCH_GRAPH,
+                         due_ns, now);
+    lane->unmarked++;
+    lane->unmarked_ns += call->cost_ns;
+    if (alone || lane->unmarked >= UNMARKED_MAX || lane->unmarked_ns >= UNMARKED_MAX_NS)
+        lane_mark(lane);
 }
 
 void lane_launched(struct lane *lane, const struct call *call, bool succeeded, int64_t now)
 {
-    bool marked = succeeded && call->paced && add_flight(lane, call, now);
-
+    if (succeeded && call->paced && lane->pacer.count < PACER_DEPTH) {
+        add_flight(lane, call, now);
+    } else if (succeeded) {
+        lane->unmarked = UNMARKED_MAX;
+        lane->unbounded = true;
+        if (lane->stream.thread && lane->queue)
+            record(lane, &lane->tail, false);
+    }
     lane->launching--;
     lane->launched_ns = now;
     if (call->timed)
         lane->timing_ns = 0;
-    if (!succeeded || marked)
-        return;
-    lane->unmarked = true;
-    if (lane->stream.thread && lane->queue)
-        record(lane, &lane->tail, false);
 }
 
 static void learn(const struct lane *lane, const struct flight *flight)
@@ -186,36 +233,54 @@ static void learn(const struct lane *lane, const struct flight *flight)
     float ms;
 
     if (lane->stream.runtime->elapsed(&lane->stream, flight->start, flight->end, &ms))
-        costs_learn(&gate_costs, flight->key, MAX((int64_t)(ms * MSEC) - TIMING_COST_NS, USEC));
+        costs_learn(&gate_costs, flight->key,
+                    MAX((int64_t)(ms * MSEC) - flight->idle_ns - TIMING_COST_NS, USEC));
 }
 
-static bool land_oldest(struct lane *lane, int64_t *longest_ns, int64_t now)
+static bool oldest_is_over(struct lane *lane, enum effort effort, int64_t now)
 {
     struct pacer *pacer = &lane->pacer;
     const struct flight *flight = &lane->flights[pacer->first];
+    bool is_due = now >= pacer->first_began_ns + pacer->cost_ns[pacer->first];
 
-    if (!lane->stream.runtime->is_over(&lane->stream, flight->timed ? flight->end : flight->done)) {
-        pacer_still_running(pacer, now);
-        return false;
-    }
-    if (flight->learns)
-        learn(lane, flight);
-    *longest_ns = MAX(*longest_ns, pacer->cost_ns[pacer->first]);
-    pacer_finished(pacer, now);
-    return true;
+    if (!flight->marked || (effort == GLANCE && !is_due))
+        return is_due;
+    if (lane->stream.runtime->is_over(&lane->stream, flight->timed ? flight->end : flight->done))
+        return true;
+    pacer_still_running(pacer, now);
+    return false;
 }
 
-bool lane_poll(struct lane *lane, int64_t *longest_ns, int64_t now)
+static void land_oldest(struct lane *lane, int64_t *longest_ns, int64_t now)
+{
+    const struct flight *flight = &lane->flights[lane->pacer.first];
+
+    if (flight->learns)
+        learn(lane, flight);
+    *longest_ns = MAX(*longest_ns, flight->longest_ns);
+    gate.tally.longest_ns = MAX(gate.tally.longest_ns, flight->longest_ns);
+    pacer_finished(&lane->pacer, now);
+}
+
+static bool stream_is_idle(const struct lane *lane)
 {
     const struct stream *stream = &lane->stream;
 
+    return (stream->thread && !lane->tail) || stream->runtime->is_over(stream, lane->tail);
+}
+
+bool lane_poll(struct lane *lane, enum effort effort, int64_t *longest_ns, int64_t now)
+{
     if (is_any_capturing())
         return lane->launching || now - lane->launched_ns < UNSEEN_WORK_NS;
-    while (lane->pacer.count && land_oldest(lane, longest_ns, now))
-        continue;
-    if (lane->unmarked && lane->pacer.count == 0 && !lane->launching)
-        lane->unmarked =
-            (lane->tail || !stream->thread) && !stream->runtime->is_over(stream, lane->tail);
+    while (lane->pacer.count && oldest_is_over(lane, effort, now))
+        land_oldest(lane, longest_ns, now);
+    if (lane->unmarked && !lane->launching && (effort == THOROUGH || lane->unbounded) &&
+        stream_is_idle(lane)) {
+        while (lane->pacer.count)
+            land_oldest(lane, longest_ns, now);
+        clear_unmarked(lane);
+    }
     return lane->launching || lane->unmarked || lane->pacer.count;
 }
 

@@ -1,6 +1,7 @@
 /*
- * One of the program's streams, and what it has in flight. A paced launch is followed by an event.
- * Any other costs the stream nothing, and its end is found by asking about the whole stream.
+ * One of the program's streams, and what it has in flight. Calls to the driver cost a program
+ * that is bound by its launches, so an event marks only the end of a few paced launches together,
+ * and estimates stand in between. Where the last work is unmarked, the whole stream is asked about.
  */
 #pragma once
 
@@ -9,10 +10,12 @@
 #include "client/preload/runtime.h"
 #include "core/pacer.h"
 
-/* The events are made on first use, and serve the slot's later tenants. */
+/* One launch or several. The events are made on first use, and serve the slot's later tenants. */
 struct flight {
     struct work_key key;
-    bool timed, learns;
+    int64_t longest_ns;
+    int64_t idle_ns; /* of the timed span, before the launch had arrived */
+    bool marked, timed, learns;
     void *start, *end; /* timing events */
     void *done;        /* in place of end, where its time is not wanted */
 };
@@ -29,8 +32,10 @@ struct lane {
 
     struct pacer pacer;
     struct flight flights[PACER_DEPTH];
-    bool unmarked;     /* it has work that is not among the flights */
-    void *tail;        /* after that work, where other threads cannot name the stream */
+    unsigned unmarked; /* launches since the last event */
+    int64_t unmarked_ns;
+    bool unbounded;    /* some of them were not paced, and are not among the flights */
+    void *tail;        /* after those, where other threads cannot name the stream */
     void *start;       /* before the launch that is being timed */
     int64_t timing_ns; /* since when; 0 if none is */
     int64_t launched_ns;
@@ -52,9 +57,24 @@ void lanes_drop(const struct runtime *runtime, const void *handle);
 void lane_prepare(struct lane *lane, struct call *call);
 void lane_launched(struct lane *lane, const struct call *call, bool succeeded, int64_t now);
 
-/* Whether it still has work. Raises *longest_ns to the estimates of the launches that have ended.
+/* Marks the newest flight, for a caller with time to spare. */
+void lane_mark(struct lane *lane);
+
+enum effort {
+    GLANCE,   /* asks only about what should have ended */
+    WATCH,    /* about any mark */
+    THOROUGH, /* and about unmarked work */
+};
+
+/* Whether it may still have work. Raises *longest_ns to the estimates of launches that have ended.
  */
-bool lane_poll(struct lane *lane, int64_t *longest_ns, int64_t now);
+bool lane_poll(struct lane *lane, enum effort effort, int64_t *longest_ns, int64_t now);
+
+/* When its flights should all be over; 0 if there are none. */
+static inline int64_t lane_due(const struct lane *lane)
+{
+    return lane->pacer.count ? lane->pacer.first_began_ns + lane->pacer.total_ns : 0;
+}
 
 /* What is in flight has taken so long that its time says nothing of its cost. */
 void lane_distrust(struct lane *lane);

@@ -6,12 +6,16 @@
 /* One that has not waited may just be slow to launch, and gets longer. */
 #define QUIET_NS MSEC
 
-#define LAUNCH_BOUND_NS MSEC
-#define LONGEST_INSISTENCE_NS (2 * MSEC)
-
 /* The keeper looks this often, or after a sixteenth of the job's age. */
 #define SHORTEST_TICK_NS (100 * USEC)
 #define LONGEST_TICK_NS MSEC
+#define LONGEST_FLOWING_TICK_NS (4 * MSEC)
+
+enum {
+    /* A report may wake the daemon. It can wait so many times longer for a launch with time for
+     * that. */
+    REPORT_DELAY = 3,
+};
 
 static void meter(struct queue *queue, int64_t now)
 {
@@ -33,11 +37,11 @@ static void release_lane(struct lane *lane)
     lane->queue = NULL;
 }
 
-void queue_poll(struct queue *queue, int64_t now)
+void queue_poll(struct queue *queue, enum effort effort, int64_t now)
 {
     meter(queue, now);
     list_for_each_safe (lane, &queue->lanes, struct lane, in_queue)
-        if (!lane_poll(lane, &queue->usage.longest_ns, now))
+        if (!lane_poll(lane, effort, &queue->usage.longest_ns, now))
             release_lane(lane);
 }
 
@@ -75,7 +79,7 @@ static bool begin_job(struct queue *queue, int64_t now)
     if (lessee_begin(queue->lessee, &terms, now) < 0)
         return false;
     queue->job = terms.job;
-    queue->started_ns = queue->burst_ns = 0;
+    queue->started_ns = 0;
     queue->open = true;
     gate.tally.jobs++;
     return true;
@@ -125,8 +129,6 @@ void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, i
     }
     if (!queue->started_ns)
         queue->started_ns = queue->drained_ns = now;
-    if (!queue->burst_ns)
-        queue->burst_ns = now;
     queue->launched_ns = now;
     queue->last_key = key;
 }
@@ -136,27 +138,14 @@ static bool is_idle(const struct queue *queue)
     return !queue->leased && list_empty(&queue->lanes) && queue->waiters == 0;
 }
 
-/*
- * Under `overlap`, lower work has had the device while the program was busy launching. Now only the
- * device keeps it waiting, and the driver would let that work finish its time slice first.
- */
-void queue_await(struct queue *queue, int64_t now)
-{
-    int64_t launching_ns = queue->burst_ns ? queue->launched_ns - queue->burst_ns : 0;
-
-    list_for_each (lane, &queue->lanes, struct lane, in_queue)
-        lane->previous.admitted_ns = 0; /* no lead would keep the device busy through this */
-    queue->burst_ns = 0;
-    if (queue->open && launching_ns >= LAUNCH_BOUND_NS && !list_empty(&queue->lanes))
-        lessee_insist(queue->lessee, now + MIN(launching_ns / 4, LONGEST_INSISTENCE_NS));
-}
-
 /* Ending at once lets lower work back soonest, but in mid-request it lets that work in the way. */
 void queue_settle(struct queue *queue, int64_t now)
 {
     if (!queue->open || queue->waited_ns)
         return;
-    queue_poll(queue, now);
+    list_for_each (lane, &queue->lanes, struct lane, in_queue)
+        lane->previous.admitted_ns = 0; /* no lead would have kept the device busy through that */
+    queue_poll(queue, THOROUGH, now);
     if (!is_idle(queue))
         return;
     queue->waited_ns = now;
@@ -164,27 +153,29 @@ void queue_settle(struct queue *queue, int64_t now)
         queue_end_job(queue, now);
 }
 
+/* While launches flow the keeper stays out of their way, and off the locks that they take. */
 int64_t queue_tend(struct queue *queue, int64_t now)
 {
     int64_t quiet_ns =
         queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
+    bool flowing = now - queue->launched_ns < SHORTEST_TICK_NS || queue->waiters;
     struct lease_view view;
 
     if (!queue->open)
         return NEVER;
-
-    /* Asking the driver would get in the way of a thread that is launching. */
-    if (now - queue->launched_ns < SHORTEST_TICK_NS)
+    if (flowing)
         meter(queue, now);
     else
-        queue_poll(queue, now);
+        queue_poll(queue, THOROUGH, now);
     if (is_idle(queue) && now >= quiet_ns) {
         queue_end_job(queue, now);
         return NEVER;
     }
     look(queue, &view, now);
-    queue_report(queue, &view);
+    if (!flowing || queue->usage.used_ns / REPORT_DELAY >= view.grant.report_ns)
+        queue_report(queue, &view);
     if (list_empty(&queue->lanes) && !queue->leased && now >= quiet_ns)
         return NEVER; /* a held thread shows the signs of life */
-    return now + CLAMP((now - queue->started_ns) / 16, SHORTEST_TICK_NS, LONGEST_TICK_NS);
+    return now + CLAMP((now - queue->started_ns) / 16, SHORTEST_TICK_NS,
+                       flowing ? LONGEST_FLOWING_TICK_NS : LONGEST_TICK_NS);
 }

@@ -24,22 +24,20 @@ struct queue {
     int64_t started_ns, launched_ns, drained_ns;
 
     struct work_key last_key;
-    int64_t burst_ns;  /* of its first launch since it last began to wait; 0 if none */
     int64_t waited_ns; /* when the program saw its last launch end; 0 if it has not */
 };
 
 /* What the next launch may do. Begins a job if there is none. */
 void queue_look(struct queue *queue, struct lease_view *view, int64_t now);
 
-void queue_poll(struct queue *queue, int64_t now);
+void queue_poll(struct queue *queue, enum effort effort, int64_t now);
 void queue_report(struct queue *queue, const struct lease_view *view);
 
 /* A launch has been asked for; it is about to go. */
 void queue_resume(struct queue *queue, int64_t now);
 void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now);
 
-/* The program is about to wait for the device; it has waited. */
-void queue_await(struct queue *queue, int64_t now);
+/* The program has waited for the device. */
 void queue_settle(struct queue *queue, int64_t now);
 
 /* For the keeper. Returns when to call again; NEVER for after the next launch. */

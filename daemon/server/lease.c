@@ -220,22 +220,6 @@ bool lease_try_to_start(struct job *job, int64_t unit_ns)
     return true;
 }
 
-void lease_insists(struct job *job, int64_t until_ns)
-{
-    struct lease_queue *lease = job->queue->lease;
-
-    lease->insistent = job;
-    lease->insists_until_ns = until_ns;
-    arbiter_insist(&job->queue->scheduled, true);
-    lease_listen_by(lease, until_ns);
-}
-
-static void stop_insisting(struct lease_queue *lease)
-{
-    lease->insistent = NULL;
-    arbiter_insist(&lease->queue->scheduled, false);
-}
-
 static void finish(struct job *job, enum outcome outcome, struct span said)
 {
     struct span *span = &job->span;
@@ -285,8 +269,6 @@ void lease_act(struct job *job, enum action action)
     switch (action) {
     case ACTION_END:
         lease->link->tell_end(lease, job);
-        if (job == lease->insistent)
-            stop_insisting(lease);
         if (lease->queue->pending == 1) {
             lease->idle_ns = 0;
             set_silent(lease, false);
@@ -318,10 +300,6 @@ static void watch(struct lease_queue *lease, int64_t now)
     struct arbiter_job *oldest =
         list_first(&lease->queue->scheduled.jobs, struct arbiter_job, in_queue);
 
-    if (lease->insistent && now < lease->insists_until_ns)
-        due_ns = MIN(due_ns, lease->insists_until_ns);
-    else
-        stop_insisting(lease);
     set_silent(lease, now - lease->heard_ns >= RUNNER_SILENCE_NS);
     if (lease->silent || !oldest) {
         set_due(lease, NEVER);

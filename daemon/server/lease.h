@@ -32,9 +32,6 @@ struct lease_queue {
     int64_t heard_ns;
     bool silent;
 
-    struct job *insistent;
-    int64_t insists_until_ns;
-
     int64_t released_ns; /* its last job, or when it opened */
     int64_t charged_ns;  /* what it has used would fill the time until then */
     int64_t reported_ns; /* and reaches to this */
@@ -56,7 +53,6 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
                   struct reason *why);
 void lease_started(struct job *job, int64_t start_ns);
 void lease_used(struct job *job, const struct usage *said);
-void lease_insists(struct job *job, int64_t until_ns);
 void lease_ended(struct job *job, enum outcome outcome, struct span said);
 
 /* For a runner that cannot read its grant: starts the job if that admits a lease so long. */

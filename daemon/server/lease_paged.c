@@ -8,6 +8,9 @@
 #include "daemon/server/device.h"
 #include "proto/lease_page.h"
 
+/* The end of a short job that others wait for is worth watching for: a kick delays both sides. */
+#define AWAITED_JOB_NS (3 * MSEC)
+
 enum {
     TENANT_RECORDS_PER_TURN = 64,
 
@@ -20,7 +23,7 @@ struct paged_queue {
     struct lease_page *page;
     struct list in_client, in_polled, in_unposted, in_standing;
     bool corrupt;
-    int64_t active_ns;
+    int64_t active_ns, released_ns;
 
     /* The truth, of which the page has copies. */
     unsigned edition, read;
@@ -159,6 +162,7 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
         terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
     r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
 
+    paged->released_ns = clock_now();
     notice->job = record->job;
     notice->outcome = r == 0 ? OUTCOME_NONE : OUTCOME_FAILED;
     notice->grant.go = false;
@@ -198,10 +202,6 @@ static int take_record(struct paged_queue *paged, const struct lease_record *rec
                                 .drained = record->flags & LEASE_DRAINED,
                                 .wanted_ns = record->used.wanted_ns,
                             });
-        return 0;
-    case LEASE_INSISTS:
-        if (job)
-            lease_insists(job, record->insists.until_ns);
         return 0;
     case LEASE_ENDED:
         if (!is_runners_outcome(record->ended.outcome))
@@ -285,6 +285,13 @@ static bool stop_polling(struct paged_queue *paged)
     return true;
 }
 
+static bool is_awaited(const struct paged_queue *paged, int64_t now)
+{
+    return paged->notice.grant.go && !paged->notice.outcome &&
+           now - paged->released_ns < AWAITED_JOB_NS &&
+           arbiter_holds_any(&paged->lease.queue->device->arbiter);
+}
+
 static void poll_page(struct paged_queue *paged, int64_t now)
 {
     struct client *client = client_of(paged);
@@ -298,6 +305,8 @@ static void poll_page(struct paged_queue *paged, int64_t now)
         tenant->records_read += read_records(paged, TENANT_RECORDS_PER_TURN - tenant->records_read);
     if (paged->corrupt)
         client_drop(client, -EPROTO, &(struct reason){ "a lease page is corrupt" });
+    else if (is_awaited(paged, now))
+        start_polling(paged, now);
     else if (!paged->lease.queue->terms.busy_poll && now - paged->active_ns > SPIN_WINDOW_NS)
         stop_polling(paged);
 }

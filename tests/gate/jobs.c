@@ -79,13 +79,27 @@ TEST(a_job_ends_when_its_program_has_waited_for_it)
     assert_int_equal(queue_named("p")->pending + queue_named("p")->ok, 0);
 }
 
-TEST(overlap_lets_lower_work_run)
+TEST(overlap_lets_lower_work_run_unpaced)
 {
-    struct puppet *rival = add_busy_rival("--overlap");
+    struct puppet *puppet = PUPPET("p");
 
-    tell(rival, "sleep 2000; plain 1; sync"); /* even while it waits, after a moment */
-    ask(PUPPET("p"), "plain 100 x100; sync");
+    add_busy_rival("--overlap");
+    ask(puppet, "plain 100 x100; sync");
+    assert_int_equal(count_of(puppet, "events"), 0);
     assert_int_equal(queue_named("rival")->pending, 1);
+}
+
+TEST(short_launches_share_their_events)
+{
+    struct puppet *puppet = PUPPET("p");
+    long before;
+
+    add_idle_rival();
+    ask(puppet, "plain 1 x50; sync");
+    before = count_of(puppet, "events");
+    for (int i = 0; i < 64; i++) /* far apart, as from a slow host */
+        ask(puppet, "sleep 100; plain 1");
+    assert_in_range(count_of(puppet, "events") - before, 1, 32);
 }
 
 TEST(no_launch_starts_that_would_be_in_the_way_of_a_period)
@@ -261,7 +275,8 @@ int main(void)
         GATE_TEST(with_no_rival_a_launch_costs_no_event_and_waits_for_nothing),
         GATE_TEST(beside_a_rival_little_is_in_flight),
         GATE_TEST(a_job_ends_when_its_program_has_waited_for_it),
-        GATE_TEST(overlap_lets_lower_work_run),
+        GATE_TEST(overlap_lets_lower_work_run_unpaced),
+        GATE_TEST(short_launches_share_their_events),
         GATE_TEST(no_launch_starts_that_would_be_in_the_way_of_a_period),
         GATE_TEST(a_cap_binds_with_no_rival),
         GATE_TEST(a_reservation_overtakes_a_higher_priority),

@@ -100,8 +100,10 @@ static CUresult lease(const char *priority)
         r = gpuarb_lease_end(client, job);
         return (CUresult)(r < 0 ? -r : -gpuarb_wait(client, job, GPUARB_FOREVER, &receipt));
     }
-    if (!client && (r = gpuarb_connect(NULL, &client)) == 0)
-        r = gpuarb_queue_open(client, &contract, &queue, NULL);
+    if (!client) {
+        r = gpuarb_connect(NULL, &client);
+        r = r < 0 ? r : gpuarb_queue_open(client, &contract, &queue, NULL);
+    }
     return (CUresult)(r < 0 ? -r : -gpuarb_lease_begin(client, queue, NULL, GPUARB_FOREVER, &job));
 }
 

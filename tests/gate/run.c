@@ -26,7 +26,8 @@ static int listen_at(const char *path)
     struct sockaddr_un address;
     struct reason why;
 
-    assert_int_equal(socket_address(&address, path, &why), 0);
+    if (listener < 0 || socket_address(&address, path, &why) < 0)
+        fail_msg("cannot listen at %s", path);
     assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof(address)), 0);
     assert_int_equal(listen(listener, 8), 0);
     return listener;
@@ -148,12 +149,11 @@ TEST(the_debug_word_prints_a_summary)
 
 TEST(it_finds_the_gate_where_it_is_installed)
 {
+    const char *install = "mkdir -p \"$1/bin\" \"$1/lib\"; cd \"$0\"; cp bin/gpuarbctl \"$1/bin\";"
+                          "cp -a lib/libgpuarb-client.* lib/gpuarb \"$1/lib\"";
     struct puppet *puppet;
 
-    RUN(&printed, "sh", "-ec",
-        "mkdir -p \"$1/bin\" \"$1/lib\"; cd \"$0\"; cp bin/gpuarbctl \"$1/bin\";"
-        "cp -a lib/libgpuarb-client.* lib/gpuarb \"$1/lib\"",
-        build_path("."), scratch_path("a b"));
+    RUN(&printed, "sh", "-ec", install, build_path("."), scratch_path("a b"));
     assert_int_equal(printed.status, 0);
     puppet = puppet_exec(
         WORDS(scratch_path("a b/bin/gpuarbctl"), "run", build_path("tests/gate/puppet")));

@@ -5,7 +5,7 @@
 static struct puppet *start(const char *name, const char *priority)
 {
     const char *standin = getenv("GPUARB_HIP_LIBRARY");
-    char release = standin ? standin[strlen(standin) - strlen("5.so")] : '5';
+    int release = standin ? standin[strlen(standin) - strlen("5.so")] : '5';
 
     return PUPPET(name, "--strict", "--priority", priority, "--",
                   build_path("tests/hip%c-puppet", release), build_path("kernels/builtin.hipfb"));

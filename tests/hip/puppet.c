@@ -133,9 +133,13 @@ static unsigned obey(const char *way)
 
     first += 1000;
     error = fill(way);
-    if (error || (error = hipGetLastError()) || (error = hipDeviceSynchronize()) ||
-        (error = hipMemcpy(results, buffer, sizeof(results), hipMemcpyDeviceToHost)))
+    if (!error)
+        error = hipGetLastError();
+    if (error)
         return error;
+    if (hipDeviceSynchronize() ||
+        hipMemcpy(results, buffer, sizeof(results), hipMemcpyDeviceToHost))
+        return WRONG_RESULT;
     return results[0] == first && results[WORDS - 1] == first + WORDS - 1 ? 0 : WRONG_RESULT;
 }
 

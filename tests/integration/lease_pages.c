@@ -146,23 +146,6 @@ TEST(a_runner_that_reports_no_use_still_gives_its_peers_their_turn)
     await_job_beside(submit(me, me->queue, STEPS(NOOP), NULL));
 }
 
-TEST(an_overlapping_job_holds_lower_work_while_it_insists)
-{
-    gpuarb_queue low = open_queue(me, LEASED());
-    gpuarb_job job;
-
-    join(TERMS(.priority = 5, .overlap = true));
-    release();
-    await_verdict(LEASE_GO);
-    lessee_insist(&runner, NEVER);
-    await_true(look().heard && atomic_load(&runner.page->read) == runner.written);
-    own_status();
-    assert_held(me->client, low);
-    job = submit(me, me->queue, STEPS(NOOP), NULL);
-    lessee_insist(&runner, clock_now() + MSEC);
-    await_job_beside(job);
-}
-
 TEST(a_runner_short_of_budget_waits_for_a_new_grant)
 {
     join(TERMS(.period_ns = SEC, .budget_ns = 500 * MSEC));
@@ -275,7 +258,7 @@ static int64_t any_time(void)
 static void write_any_record(void)
 {
     struct lease_record record = {
-        .kind = (uint32_t)between(LEASE_RELEASED, LEASE_INSISTS),
+        .kind = (uint32_t)between(LEASE_RELEASED, LEASE_ENDED),
         .flags = (uint32_t)below(16),
         .job = runner.job - below(3),
         .used = { any_time(), any_time(), any_time(), any_time(), any_time() },
@@ -321,7 +304,6 @@ int main(void)
         PAGE_TEST(status_shows_what_the_gate_saw_made_plain),
         PAGE_TEST(a_running_job_is_held_for_higher_work_and_let_go_again),
         PAGE_TEST(a_runner_that_reports_no_use_still_gives_its_peers_their_turn),
-        PAGE_TEST(an_overlapping_job_holds_lower_work_while_it_insists),
         PAGE_TEST(a_runner_short_of_budget_waits_for_a_new_grant),
         PAGE_TEST(a_silent_runner_holds_nobody_until_it_looks_again),
         PAGE_TEST(a_hold_expires_while_the_daemon_is_stopped_and_returns_with_it),

@@ -380,21 +380,26 @@ TEST(a_standing_grant_says_when_the_way_must_be_clear)
     assert_int_equal(standing(own).gap.ends_ns, released + 10 * MSEC);
 }
 
-TEST(an_insistent_queue_holds_what_it_would_let_overlap)
+TEST(a_job_is_forewarned_only_while_every_rival_is_expected_or_allows_overlap)
 {
-    struct arbiter_queue *high, *idle;
-    struct arbiter_job *low;
+    struct arbiter_queue *own, *periodic, *peer;
 
     begin();
-    high = in_own_context(add_queue(.priority = 5, .overlap = true));
-    idle = add_queue(.priority = 1);
-    submit(high);
-    low = submit(add_queue(0));
-    assert_true(low->grant.go && standing(idle).go);
-    arbiter_insist(high, true);
-    assert_false(standing(idle).go || low->grant.go);
-    arbiter_insist(high, false);
-    assert_true(standing(idle).go && low->grant.go);
+    own = in_own_context(add_queue(0));
+    add_queue(.priority = -1);
+    add_queue(.priority = 7, .overlap = true);
+    assert_true(standing(own).contested && standing(own).forewarned);
+    periodic = add_queue(.priority = 5, .period_ns = 10 * MSEC);
+    assert_false(standing(own).forewarned);
+    arbiter_finish(submit(periodic), OUTCOME_OK);
+    assert_true(standing(own).forewarned);
+
+    peer = add_queue(.overlap = true);
+    assert_false(standing(own).forewarned);
+    arbiter_close_queue(peer);
+    assert_true(standing(own).forewarned);
+    add_queue(.priority = -5, .period_ns = 10 * MSEC, .budget_ns = MSEC);
+    assert_false(standing(own).forewarned);
 }
 
 TEST(a_peer_waits_for_an_unstoppable_job_until_its_timeout)
@@ -485,7 +490,7 @@ int main(void)
         cmocka_unit_test(no_grant_stands_for_a_paused_queue_or_across_contexts_that_cannot_overlap),
         cmocka_unit_test(a_reservation_stands_above_priorities_while_it_has_budget),
         cmocka_unit_test(a_standing_grant_says_when_the_way_must_be_clear),
-        cmocka_unit_test(an_insistent_queue_holds_what_it_would_let_overlap),
+        cmocka_unit_test(a_job_is_forewarned_only_while_every_rival_is_expected_or_allows_overlap),
         cmocka_unit_test(a_peer_waits_for_an_unstoppable_job_until_its_timeout),
         cmocka_unit_test(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted),
         cmocka_unit_test(idle_time_costs_a_turn_but_is_not_use),
