@@ -89,6 +89,7 @@ static int learn_groups(struct identity *identity, struct reason *why)
 
     free(identity->groups);
     identity->groups = NULL;
+    identity->group_count = 0;
     if (identity->socket >= 0)
         return ask_socket_for_groups(identity, why);
     r = read_proc(identity, "status", &status, why);

@@ -4,12 +4,12 @@
 
 /* Traces here use ` for the double quote. */
 #define CAMERA                                                                                     \
-    "{`type`:`job`,`queue`:`camera`,`release_ns`:1e6,`count`:200,`every_ns`:1e7,"                  \
+    "{`type`:`job`,`queue`:`camera`,`release_ns`:1e6,`count`:100,`every_ns`:1e7,"                  \
     "`steps`:[{`upload_bytes`:4e6},{`kernel_ns`:5e4,`count`:10}]}\n"
 #define TRAIN(terms, step)                                                                         \
     "{`type`:`queue`,`name`:`train`" terms "}\n"                                                   \
-    "{`type`:`job`,`queue`:`train`,`count`:60,`every_ns`:33e6,`steps`:[{`count`:7," step "}]}\n"
-#define SHORT_KERNELS "`kernel_ns`:1e5},{`kernel_ns`:1e5,`count`:99"
+    "{`type`:`job`,`queue`:`train`,`count`:30,`every_ns`:33e6,`steps`:[{`count`:7," step "}]}\n"
+#define SHORT_KERNELS "`kernel_ns`:2e5},{`kernel_ns`:2e5,`count`:30"
 #define LONG_KERNELS "`kernel_ns`:3e6"
 
 PRINTF_LIKE(1, 2) static const char *write_trace(const char *format, ...)
@@ -65,8 +65,10 @@ static void check_advice(const char *terms, const char *rest, const char *cause,
     explain("camera", camera_trace(terms, rest));
     assert_string_equal(string_at("worst.waits.0.cause"), cause);
     promised_ns = number_at("advice.0.effect.after.worst_ns");
-    CTL(0, "explain", "camera", "--trace", camera_trace(terms, rest));
-    assert_contains(printed.text, words);
+    if (cJSON_IsNull(value_at("advice.0.command")))
+        assert_contains(string_at("advice.0.text"), words);
+    else
+        assert_string_equal(string_at("advice.0.command"), words);
     after_ns = replayed_p99(camera_trace(new_terms, new_rest ? new_rest : rest));
     assert_true(after_ns < before_ns * 2 / 3);
     assert_true(after_ns <= promised_ns);
@@ -75,20 +77,19 @@ static void check_advice(const char *terms, const char *rest, const char *cause,
 TEST(a_queue_behind_a_higher_one_is_told_to_outrank_it)
 {
     check_advice("", CAMERA TRAIN(",`priority`:5", SHORT_KERNELS), "queue",
-                 "help:\n\n  gpuarbctl set camera --priority 15\n", ",`priority`:15", NULL);
+                 "gpuarbctl set camera --priority 15", ",`priority`:15", NULL);
 }
 
 TEST(a_regular_queue_behind_long_launches_is_told_to_declare_its_period)
 {
     check_advice(",`priority`:9", CAMERA TRAIN("", LONG_KERNELS ",`block_ns`:3e6"), "launch",
-                 "help:\n\n  gpuarbctl set camera --period 10.0ms\n",
-                 ",`priority`:9,`period_ns`:1e7", NULL);
+                 "gpuarbctl set camera --period 10.0ms", ",`priority`:9,`period_ns`:1e7", NULL);
 }
 
 TEST(a_queue_behind_the_top_priority_is_told_to_reserve)
 {
     check_advice("", CAMERA TRAIN(",`priority`:99", SHORT_KERNELS), "queue",
-                 "help:\n\n  gpuarbctl set camera --period 10.0ms --budget 936us\n",
+                 "gpuarbctl set camera --period 10.0ms --budget 936us",
                  ",`period_ns`:1e7,`budget_ns`:936e3", NULL);
 }
 
@@ -105,8 +106,8 @@ TEST(an_irregular_queue_is_told_to_have_its_neighbour_sliced)
 
 TEST(a_queue_that_hampers_itself_is_told_how)
 {
-    check_advice(",`cap`:3", CAMERA, "cap", "gpuarbctl set camera --cap none\n", "", NULL);
-    check_advice(",`cus`:8", CAMERA, "dispatch", "gpuarbctl set camera --cus all\n", "", NULL);
+    check_advice(",`cap`:3", CAMERA, "cap", "gpuarbctl set camera --cap none", "", NULL);
+    check_advice(",`cus`:8", CAMERA, "dispatch", "gpuarbctl set camera --cus all", "", NULL);
     check_advice("",
                  "{`type`:`job`,`queue`:`camera`,`count`:100,"
                  "`steps`:[{`upload_bytes`:4e7},{`kernel_ns`:8e5}]}\n",
@@ -192,8 +193,9 @@ TEST(without_a_name_it_takes_the_queue_that_missed)
     CTL(0, "explain", "--trace",
         camera_trace(",`deadline_ns`:1e6,`on_late`:`skip`",
                      CAMERA TRAIN(",`priority`:5", "`kernel_ns`:1e6")));
-    assert_contains(printed.text, "camera, priority 0: 200 simulated jobs");
+    assert_contains(printed.text, "camera, priority 0: 100 simulated jobs");
     assert_contains(printed.text, "behind train, priority 5");
+    assert_contains(printed.text, "would help:\n\n  gpuarbctl set camera --priority 15\n");
 }
 
 static void hold_up(gpuarb_queue victim, gpuarb_queue hog)

@@ -48,20 +48,22 @@ static void on_signal(int number);
 
 static void handle(int number)
 {
-    sigaction(number,
-              &(struct sigaction){ .sa_handler = on_signal, .sa_flags = SA_NODEFER | SA_RESTART },
-              NULL);
+    sigaction(number, &(struct sigaction){ .sa_handler = on_signal, .sa_flags = SA_RESTART }, NULL);
 }
 
 /* Any of them also ends the wait for a key, which is all that a change of size needs. */
 static void on_signal(int number)
 {
     int saved_errno = errno;
+    sigset_t this_one;
 
     if (number == SIGWINCH)
         return;
     switch_to(GIVE_BACK, &as_found);
     signal(number, SIG_DFL);
+    sigemptyset(&this_one);
+    sigaddset(&this_one, number);
+    sigprocmask(SIG_UNBLOCK, &this_one, NULL);
     raise(number); /* returns only after a suspension */
     handle(number);
     take_over();
