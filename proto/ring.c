@@ -64,6 +64,15 @@ void ring_pair_populate(const struct ring_pair *pair)
     madvise(pair->memory, PAIR_BYTES, MADV_POPULATE_WRITE);
 }
 
+/* A write fault maps one page. A read fault would map sixteen, if the peer has populated them. */
+void ring_pair_populate_heads(const struct ring_pair *pair)
+{
+    size_t page = (size_t)getpagesize();
+
+    for (size_t at = 0; at < PAIR_BYTES; at += sizeof(struct ring_shared))
+        madvise((char *)pair->memory + at / page * page, 2 * page, MADV_POPULATE_WRITE);
+}
+
 void ring_pair_close(struct ring_pair *pair)
 {
     if (pair->memory)

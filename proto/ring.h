@@ -49,6 +49,7 @@ int ring_pair_attach(struct ring_pair *pair, int fd, struct reason *why);
 
 /* Otherwise every thirtieth job or so of the first lap waits for a page, and that is the p99. */
 void ring_pair_populate(const struct ring_pair *pair);
+void ring_pair_populate_heads(const struct ring_pair *pair);
 
 void ring_pair_close(struct ring_pair *pair);
 

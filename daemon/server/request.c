@@ -95,6 +95,8 @@ static int handle_attach_rings(struct request *request)
         return r;
     if (client->busy_poll_queues) /* the others are many, and should cost little while idle */
         ring_pair_populate(&rings);
+    else
+        ring_pair_populate_heads(&rings);
     client_send_done(client, request->tag);
     client->rings = rings;
     return 0;
