@@ -30,6 +30,7 @@ static struct arena_block *add_block(struct arena *arena, size_t needed)
     if (size > ARENA_MAX - arena->bytes)
         return NULL;
     block = malloc(sizeof(*block) + size);
+    arena->ran_out = !block;
     if (!block)
         return NULL;
     *block = (struct arena_block){ .older = arena->newest, .size = size };
@@ -102,6 +103,7 @@ ProtobufCMessage *wire_decode(const ProtobufCMessageDescriptor *descriptor, stru
 {
     ProtobufCAllocator allocator = { take, leave_for_reset, arena };
 
+    arena->ran_out = false;
     return protobuf_c_message_unpack(descriptor, &allocator, size, data);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/reason.h"
@@ -14,6 +15,7 @@ enum {
 struct arena {
     struct arena_block *newest;
     size_t bytes; /* in all of its blocks */
+    bool ran_out; /* the system refused its last block */
 };
 
 /* Zeroed and aligned for any type. NULL when out of memory, or past ARENA_MAX in all. */
@@ -24,8 +26,8 @@ void arena_reset(struct arena *arena);
 void arena_free(struct arena *arena);
 
 /*
- * The message lives in the arena and does not point into data. NULL if it is malformed, or more
- * than the arena holds.
+ * The message lives in the arena and does not point into data. NULL if it is malformed, is more
+ * than the arena holds, or arena->ran_out.
  */
 ProtobufCMessage *wire_decode(const ProtobufCMessageDescriptor *descriptor, struct arena *arena,
                               const void *data, size_t size);

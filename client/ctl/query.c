@@ -24,6 +24,8 @@ static int decode(struct query *query, const void *data, size_t size, Gpuarb__Re
                   struct reason *why)
 {
     *reply = (Gpuarb__Reply *)wire_decode(&gpuarb__reply__descriptor, query->arena, data, size);
+    if (query->arena->ran_out)
+        return fail_no_memory(why);
     return *reply ? 0 : fail(why, -EPROTO, "gpuarbd's reply is malformed or too large");
 }
 

@@ -157,10 +157,13 @@ static ssize_t await_packet(struct channel *channel, const struct patience *pati
     }
 }
 
-static Gpuarb__Reply *decode(struct channel *channel, const void *data, size_t size)
+static int decode(struct channel *channel, const void *data, size_t size, Gpuarb__Reply **reply)
 {
     arena_reset(&channel->arena);
-    return (Gpuarb__Reply *)wire_decode(&gpuarb__reply__descriptor, &channel->arena, data, size);
+    *reply = (Gpuarb__Reply *)wire_decode(&gpuarb__reply__descriptor, &channel->arena, data, size);
+    if (*reply)
+        return 0;
+    return channel->arena.ran_out ? -ENOMEM : -EPROTO;
 }
 
 /* Returns 1 with the whole reply in *reply after its last fragment, and 0 before. */
@@ -169,6 +172,7 @@ static int add_fragment(struct channel *channel, Gpuarb__Reply **reply)
     const Gpuarb__Fragment *fragment = (*reply)->fragment;
     size_t bytes = channel->fragment_bytes + fragment->data.len;
     uint8_t *grown;
+    int r;
 
     if (fragment->data.len == 0 || bytes > REQUEST_MAX)
         return -EPROTO;
@@ -181,11 +185,11 @@ static int add_fragment(struct channel *channel, Gpuarb__Reply **reply)
     if (!fragment->last)
         return 0;
 
-    *reply = decode(channel, grown, bytes);
+    r = decode(channel, grown, bytes, reply);
     free(grown);
     channel->fragments = NULL;
     channel->fragment_bytes = 0;
-    return *reply ? 1 : -EPROTO;
+    return r < 0 ? r : 1;
 }
 
 /* Returns 1 if the next packet completes a reply. */
@@ -193,12 +197,10 @@ static int receive_packet(struct channel *channel, const struct patience *patien
                           Gpuarb__Reply **reply)
 {
     ssize_t size = await_packet(channel, patience);
+    int r = size < 0 ? (int)size : decode(channel, channel->incoming, (size_t)size, reply);
 
-    if (size < 0)
-        return (int)size;
-    *reply = decode(channel, channel->incoming, (size_t)size);
-    if (!*reply)
-        return -EPROTO;
+    if (r < 0)
+        return r;
     if ((*reply)->body_case == GPUARB__REPLY__BODY_FRAGMENT)
         return add_fragment(channel, reply);
     return (*reply)->body_case != GPUARB__REPLY__BODY_KICK;

@@ -140,7 +140,11 @@ static int explain_ending(struct attempt *attempt, struct reason *why)
     r = client_await(client, is_settled, &attempt->terms.job, LEASE_LAPSE_NS);
     if (r == 0)
         r = receipts_collect(&client->receipts, attempt->terms.job, &receipt, why);
+    else if (r == -EPIPE)
+        client_gone(client, why);
     client_unlock(client);
+    if (r == -EPIPE)
+        return r;
     if (r < 0 || receipt.error == 0)
         return fail(why, -ECANCELED, "it was cancelled");
     return fail(why, receipt.error, "%s", receipt.reason);

@@ -202,8 +202,9 @@ static void decode_large(uv_work_t *work)
     if (request->message)
         return;
     arena_free(&large->arena);
-    large->result =
-        fail(&request->why, -EBADMSG, "the memfd holds a malformed or oversized Request");
+    large->result = large->arena.ran_out ? fail_no_memory(&request->why)
+                                         : fail(&request->why, -EBADMSG,
+                                                "the memfd holds a malformed or oversized Request");
 }
 
 static void handle_large(uv_work_t *work, int status)
@@ -269,6 +270,8 @@ void request_handle(struct client *client, const void *packet, size_t size, stru
             r = check_and_handle(&request, descriptors);
         if (r < 0)
             refuse(&request, r);
+    } else if (client->server->arena.ran_out) { /* with no tag, there is nothing to refuse */
+        client_drop(client, -ENOMEM, &(struct reason){ "gpuarbd is out of memory" });
     } else {
         client_drop(client, -EBADMSG, &(struct reason){ "a malformed packet is not a Request" });
     }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
@@ -118,6 +119,19 @@ long resident_kib(pid_t pid)
     return strtol(line + 6, NULL, 10);
 }
 
+size_t count_descriptors(pid_t pid)
+{
+    char pattern[64];
+    glob_t found;
+    size_t count;
+
+    snprintf(pattern, sizeof(pattern), "/proc/%d/fd/*", pid);
+    assert_int_equal(glob(pattern, GLOB_NOSORT, NULL, &found), 0);
+    count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
 void run_program(struct output *output, const char *const argv[])
 {
     int fd = memfd_create("output", MFD_CLOEXEC);
@@ -187,10 +201,10 @@ static bool is_listening(struct daemon *daemon)
     return fd >= 0 && close(fd) == 0;
 }
 
-void daemon_start(struct daemon *daemon, const char *config)
+void daemon_start_program(struct daemon *daemon, const char *program, const char *config)
 {
     const char *const argv[] = {
-        build_path("bin/gpuarbd"),
+        build_path("%s", program),
         "--config",
         daemon->config,
         "--socket",
@@ -208,6 +222,11 @@ void daemon_start(struct daemon *daemon, const char *config)
     daemon->pid = spawn(argv, log);
     close(log);
     await_true(is_listening(daemon));
+}
+
+void daemon_start(struct daemon *daemon, const char *config)
+{
+    daemon_start_program(daemon, "bin/gpuarbd", config);
 }
 
 static int end_with(const struct daemon *daemon, int signal)

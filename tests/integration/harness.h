@@ -42,6 +42,7 @@ int await_exit(pid_t pid);
 void stop_child(pid_t pid);
 
 long resident_kib(pid_t pid);
+size_t count_descriptors(pid_t pid);
 
 struct output {
     int status; /* as from await_exit() */
@@ -62,6 +63,7 @@ struct daemon {
 
 /* Returns once it listens. config is JSON, or NULL for four CUs where the back end is the CPU. */
 void daemon_start(struct daemon *daemon, const char *config);
+void daemon_start_program(struct daemon *daemon, const char *program, const char *config);
 
 /* For a reload. */
 void rewrite_config(const struct daemon *daemon, const char *text);

@@ -1,0 +1,31 @@
+/*
+ * A client process for the chaos test. It connects, runs a batch of jobs, accounts for each, and
+ * does so again. It waits for ever where it waits at all, so a lost receipt shows as a hang. If a
+ * promise is broken, it says which and exits with 1.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "tests/chaos/shortage.h"
+
+enum role {
+    ROLE_SUBMITTER, /* one-off jobs, over the socket */
+    ROLE_STARTER,   /* prepared jobs, through the rings */
+    ROLE_LESSEE,
+    ROLE_MIXED,
+    ROLES,
+};
+
+/* In memory that all the processes share. */
+struct stage {
+    struct shortage shortage; /* first, for the daemon */
+    char socket[64], module[512];
+    atomic_bool over;
+    struct {
+        _Atomic(uint64_t) batches, flawless_batches, receipts;
+    } actors[ROLES];
+};
+
+/* Returns the exit status, once the stage says that it is over. */
+int actor_play(struct stage *stage, enum role role, uint64_t seed);
