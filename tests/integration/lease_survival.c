@@ -155,19 +155,20 @@ static void *take_leases(void *data)
     return NULL;
 }
 
+/* With several, since one that waits for each of its leases can have at most every other turn. */
 TEST(peers_share_the_device_by_weight)
 {
-    struct contender peers[2] = {
-        { .client = me->client, .queue = open_queue(me, LEASED(.weight = 300)) },
-        { .client = me->client, .queue = open_queue(me, LEASED(.weight = 100)) },
-    };
+    struct contender peers[6] = { 0 };
     int64_t until = clock_now() + PATIENCE_NS;
     bool fair = false;
 
-    for (size_t i = 0; i < ARRAY_SIZE(peers); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
+        peers[i].client = me->client;
+        peers[i].queue = open_queue(me, LEASED(.weight = i ? 100 : 200));
         assert_int_equal(pthread_create(&peers[i].thread, NULL, take_leases, &peers[i]), 0);
+    }
     for (; !fair && clock_now() < until; sleep_until(clock_now() + 20 * MSEC))
-        fair = has_had_about(&shared_daemon, peers[0].queue, 3, peers[1].queue);
+        fair = has_had_about(&shared_daemon, peers[0].queue, 2, peers[1].queue);
     enough = true;
     for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
         pthread_join(peers[i].thread, NULL);
