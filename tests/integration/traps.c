@@ -156,7 +156,7 @@ TEST(a_module_that_crashes_the_loader_is_refused_and_not_tried_again)
 }
 
 /* Calls it with the path of each of the process's descriptors. Returns how many it picks. */
-static unsigned count_descriptors(pid_t pid, bool (*picks)(const char *path))
+static unsigned count_picked_descriptors(pid_t pid, bool (*picks)(const char *path))
 {
     char path[NAME_MAX + 32];
     int length = snprintf(path, sizeof(path), "/proc/%d/fd/", pid);
@@ -190,19 +190,20 @@ static bool is_network_socket(const char *path)
 
 TEST(nothing_listens_on_a_network)
 {
-    unsigned before = count_descriptors(getpid(), is_network_socket);
+    unsigned before = count_picked_descriptors(getpid(), is_network_socket);
     int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool can_tell = count_descriptors(getpid(), is_network_socket) > before;
+    bool can_tell = count_picked_descriptors(getpid(), is_network_socket) > before;
 
     close(probe);
     if (!can_tell || before) /* then the daemon has inherited some */
         skip();
     assert_working(me);
-    assert_int_equal(count_descriptors(shared_daemon.pid, is_network_socket), 0);
+    assert_int_equal(count_picked_descriptors(shared_daemon.pid, is_network_socket), 0);
     if (geteuid() == 0) /* nobody else may look into a worker */
-        assert_int_equal(count_descriptors((pid_t)worker_status(&shared_daemon, me->queue)->pid,
-                                           is_network_socket),
-                         0);
+        assert_int_equal(
+            count_picked_descriptors((pid_t)worker_status(&shared_daemon, me->queue)->pid,
+                                     is_network_socket),
+            0);
 }
 
 /* The kernel gives a process's files in /proc to root while it is not dumpable. */
@@ -233,7 +234,7 @@ TEST(a_worker_is_closed_to_its_own_user_and_has_no_socket_but_its_own)
     assert_false(looks_like_roots(daemon.pid));
     assert_true(looks_like_roots(worker));
     if (geteuid() == 0)
-        assert_int_equal(count_descriptors(worker, is_socket), 1);
+        assert_int_equal(count_picked_descriptors(worker, is_socket), 1);
     session_close(&session);
     session_close(&bystander);
     daemon_stop(&daemon);
