@@ -271,6 +271,9 @@ void arbiter_used(struct arbiter_job *job, const struct usage *usage);
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome);
 void arbiter_take_back(struct arbiter_job *job);
 
+/* Whether it is granted, or its oldest job was and is not yet known to have drained. */
+bool arbiter_occupies(const struct arbiter_queue *queue);
+
 /* The job kept others off the device for this long without using it. Caps pass over such time. */
 void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now);
 

@@ -191,6 +191,13 @@ void arbiter_used(struct arbiter_job *job, const struct usage *usage)
         note_drained(job, usage);
 }
 
+bool arbiter_occupies(const struct arbiter_queue *queue)
+{
+    const struct arbiter_job *oldest = list_first(&queue->jobs, struct arbiter_job, in_queue);
+
+    return queue->granted || (oldest && list_linked(&oldest->in_draining));
+}
+
 void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now)
 {
     const struct usage usage = { .began_ns = now - idle_ns, .until_ns = now, .used_ns = idle_ns };

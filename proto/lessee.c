@@ -277,15 +277,18 @@ static bool is_stale(struct lease_page *page, const struct lease_view *view, uns
     return *edition != view->edition && *edition % 2 == 0;
 }
 
-/* The daemon's first word on a job comes soon. A hold is worth no spinning. */
+/* The daemon's first word on a job comes soon. Only busy_poll spins through a hold. */
 void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t until)
 {
     static _Thread_local struct spinner spinner;
     struct lease_page *page = lessee->page;
-    int64_t now = clock_now(), spin_until = MIN(until, now + SPIN_WINDOW_NS);
+    int64_t now = clock_now(), spin_until = now, beat_ns = now + LEASE_BEAT_NS;
     unsigned edition;
 
-    while (!view->heard && now < spin_until && spinner_pause(&spinner, now)) {
+    if (lessee->busy_poll || !view->heard)
+        spin_until = MIN(until, now + (lessee->busy_poll ? LEASE_BEAT_NS : SPIN_WINDOW_NS));
+    until = MIN(until, beat_ns);
+    while (now < spin_until && spinner_pause(&spinner, now)) {
         if (is_stale(page, view, &edition))
             return;
         now = clock_now();
@@ -293,8 +296,8 @@ void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t u
     atomic_store(&page->runner_asleep, 1); /* before the edition is read */
     if (is_stale(page, view, &edition))
         return;
-    futex_wait(&page->edition, edition, MIN(until, now + LEASE_BEAT_NS));
-    if (clock_now() >= now + LEASE_BEAT_NS)
+    futex_wait(&page->edition, edition, until);
+    if (clock_now() >= beat_ns)
         lessee_is_orphaned(lessee);
 }
 

@@ -18,6 +18,7 @@ struct lessee {
     int socket; /* borrowed */
     uint64_t queue;
     int64_t clock_offset_ns; /* the daemon's clock less ours */
+    bool busy_poll;
 
     pthread_mutex_t lock; /* guards the rest */
     unsigned edition;

@@ -16,6 +16,7 @@ enum {
     REQUEST_OPEN_PAGED = 17,
     HELLO_VERSION = 1,
     CONTRACT_DEVICE = 2,
+    CONTRACT_BUSY_POLL = 9,
     CONTRACT_RUNNER = 17,
     RUNNER_GATE = 2,
 
@@ -167,6 +168,8 @@ static int open_queue(struct lessee *lessee, struct exchange *exchange,
     if (r != 0)
         return r;
     lessee->queue = find_number(exchange->answer, GRANTED_QUEUE);
+    lessee->busy_poll = find_number((struct field){ request->contract_bytes, request->contract },
+                                    CONTRACT_BUSY_POLL);
     find_text(exchange->answer, GRANTED_WARNING, why);
     return 0;
 }

@@ -107,6 +107,14 @@ static bool take_over(struct keeper *keeper, struct list *watched)
     return any;
 }
 
+static bool any_polls_busily(struct list *watched)
+{
+    list_for_each (lease, watched, struct lease, link)
+        if (lease->queue->lessee.busy_poll)
+            return true;
+    return false;
+}
+
 static void *keep(void *data)
 {
     struct keeper *keeper = data;
@@ -122,7 +130,7 @@ static void *keep(void *data)
         unsigned rousings = atomic_load(&keeper->rousings);
         int64_t now = clock_now(), wake, age_ns;
 
-        if (take_over(keeper, &watched))
+        if (take_over(keeper, &watched) || any_polls_busily(&watched))
             spin_until = now + SPIN_WINDOW_NS;
         if (keeper->dormant || !list_empty(&keeper->open) || !list_empty(&watched))
             linger_until = now + LINGER_NS;

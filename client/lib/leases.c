@@ -34,6 +34,7 @@ static int open_with_page(gpuarb_client *client, struct leased_queue *queue, str
 
     if (page < 0)
         return page;
+    queue->lessee.busy_poll = contract->busy_poll;
     contract->runner = GPUARB__RUNNER__RUNNER_LEASE;
     r = call_for_reply(client, call, &REQUEST(OPEN_PAGED, open_paged, contract), page,
                        GPUARB__REPLY__BODY_QUEUE, why);

@@ -71,6 +71,13 @@ void lease_queue_free(struct lease_queue *lease)
 
 /* What it pays */
 
+static void note_holding(struct lease_queue *lease, int64_t now)
+{
+    if (lease->holding_since_ns)
+        lease->idle_ns += now - lease->holding_since_ns;
+    lease->holding_since_ns = arbiter_occupies(&lease->queue->scheduled) ? now : 0;
+}
+
 static void charge(struct job *job, struct usage usage, int64_t now)
 {
     struct lease_queue *lease = job->queue->lease;
@@ -81,6 +88,7 @@ static void charge(struct job *job, struct usage usage, int64_t now)
     lease->reported_ns = MAX(lease->reported_ns, usage.until_ns);
     lease->idle_ns -= usage.used_ns;
     job_take_usage(job, &usage);
+    note_holding(lease, now);
 }
 
 /* Nobody knows what it did since its last report, so it pays for all of that time. */
@@ -97,13 +105,6 @@ static void charge_until(struct job *job, int64_t until_ns, int64_t now)
                .longest_ns = job->scheduled.unstoppable ? until_ns - job->span.start_ns : 0,
            },
            now);
-}
-
-static void note_holding(struct lease_queue *lease, int64_t now)
-{
-    if (lease->holding_since_ns)
-        lease->idle_ns += now - lease->holding_since_ns;
-    lease->holding_since_ns = lease->queue->scheduled.granted ? now : 0;
 }
 
 /* Otherwise a runner that reported little could keep the device from its peers for ever. */
@@ -160,7 +161,9 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
 
     if (r != 0)
         return r;
-    (*job)->scheduled.unstoppable = !paced;
+
+    /* A gated job may have no timeout, so its peers must never have to wait for its end. */
+    (*job)->scheduled.unstoppable = !paced && !is_gated(lease);
     (*job)->unreceipted = is_gated(lease);
     server_of(lease)->gated_jobs += is_gated(lease);
     lease->released_ns = (*job)->scheduled.release_ns;

@@ -45,6 +45,7 @@ static unsigned unblocks, captures;
 static bool capture_broken;
 static _Thread_local CUcontext stack[4];
 static _Thread_local unsigned depth;
+static _Thread_local unsigned capture_mode;
 static _Thread_local struct CUstream_st own_streams[DOUBLE_GPUS];
 
 static CUresult unlock(CUresult result)
@@ -170,9 +171,18 @@ static CUstream find(CUstream handle, bool per_thread)
     return stream;
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(unsigned *mode)
+{
+    unsigned before = capture_mode;
+
+    capture_mode = *mode;
+    *mode = before;
+    return CUDA_SUCCESS;
+}
+
 static CUresult progress(struct mark mark)
 {
-    capture_broken |= captures > 0;
+    capture_broken |= captures > 0 && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
     return mark.unblocks <= unblocks && mark.over_ns <= clock_now() ? CUDA_SUCCESS
                                                                     : CUDA_ERROR_NOT_READY;
 }

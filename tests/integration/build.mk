@@ -8,6 +8,8 @@ $(BUILD)/tests/integration-%: $(BUILD)/obj/tests/integration/%.o $(HARNESS) $(CL
 	@mkdir -p $(@D)
 	$(LINK) $(COMMON) $(RPATH) $(COMMON_LIBS) $(TEST_LIBS) -lcmocka
 
+$(BUILD)/tests/integration-lease_streams: | $(BUILD)/tests/gate/libcuda.so.1
+
 test-programs: $(INTEGRATION_TESTS)
 
 $(BUILD)/tests/probe.so: $(call objects,tests/integration/plugins/probe.c)

@@ -297,6 +297,34 @@ PROPERTY(whatever_a_runner_claims_it_has_used_no_more_than_its_time, 25)
 
 #define PAGE_TEST(name) cmocka_unit_test_setup_teardown(name, session_setup, teardown)
 
+TEST(a_gated_job_cannot_keep_its_peers_waiting_by_claiming_to_be_one_unit)
+{
+    gpuarb_job job;
+
+    join(TERMS());
+    assert_int_equal(lessee_begin(&runner, &(struct lease_terms){ .job = 1 }, clock_now()), 0);
+    await_verdict(LEASE_GO);
+    job = submit(me, me->queue, STEPS(NOOP), NULL);
+    await_true((lessee_beat(&runner), gpuarb_wait(me->client, job, 0, NULL) == 0));
+}
+
+TEST(a_gated_job_does_not_delay_the_daemons_stop)
+{
+    struct daemon own;
+
+    daemon_start(&own, "{\"stop_timeout\": \"300s\"}");
+    assert_int_equal(lessee_join(&runner,
+                                 &(struct lessee_request){ .socket = own.socket, .until = NEVER },
+                                 &why),
+                     0);
+    release();
+    await_verdict(LEASE_GO);
+    assert_int_equal(kill(own.pid, SIGTERM), 0);
+    daemon_await_stop(&own);
+    assert_true(lessee_is_orphaned(&runner));
+    assert_int_equal(look().verdict, LEASE_OVER);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -310,6 +338,8 @@ int main(void)
         PAGE_TEST(a_page_must_be_sealed_and_of_this_layout),
         PAGE_TEST(a_runner_that_breaks_the_rules_loses_its_connection),
         PAGE_TEST(whatever_a_runner_claims_it_has_used_no_more_than_its_time),
+        PAGE_TEST(a_gated_job_cannot_keep_its_peers_waiting_by_claiming_to_be_one_unit),
+        PAGE_TEST(a_gated_job_does_not_delay_the_daemons_stop),
     };
 
     return run_on_cpu(tests, NULL);

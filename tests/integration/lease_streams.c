@@ -1,9 +1,9 @@
-/* Leases that last as long as a stream's work, in the vendor's real runtime. */
+/* Leases that last as long as a stream's work, in the vendor's runtime or on CUDA's double. */
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "base/cuda_abi.h"
 #include "base/hip_abi.h"
+#include "tests/gate/double.h"
 #include "tests/integration/leasing.h"
 
 typedef void stream_callback(void *stream, unsigned status, void *data);
@@ -15,6 +15,7 @@ static struct {
     int (*add_callback)(void *stream, stream_callback *callback, void *data, unsigned flags);
     int (*begin_capture)(void *stream, int mode);
     int (*end_capture)(void *stream, void **graph);
+    void (*unblock_double)(void);
 } own;
 
 static atomic_bool unblocked;
@@ -33,13 +34,18 @@ static void load_cuda(void)
     struct reason why;
     void *library;
 
+    library = dlopen(backend_is("cpu") ? build_path("tests/gate/libcuda.so.1") : "libcuda.so.1",
+                     RTLD_NOW);
+    assert_non_null(library);
     assert_int_equal(cuda_load(&why), 0);
     assert_int_equal(cuda.cuDevicePrimaryCtxRetain(&context, 0), 0);
     assert_int_equal(cuda.cuCtxSetCurrent(context), 0);
     assert_int_equal(cuda.cuStreamCreateWithPriority((CUstream *)&own.stream, 1, 0), 0);
-    library = dlopen("libcuda.so.1", RTLD_NOW);
     own.runtime = GPUARB_CUDA;
-    find((void *)&own.add_callback, library, "cuStreamAddCallback");
+    if (backend_is("cpu"))
+        find((void *)&own.unblock_double, library, "double_unblock");
+    else
+        find((void *)&own.add_callback, library, "cuStreamAddCallback");
     find((void *)&own.begin_capture, library, "cuStreamBeginCapture_v2");
     find((void *)&own.end_capture, library, "cuStreamEndCapture");
 }
@@ -63,15 +69,20 @@ static void load_hip(void)
 
 static void load_runtime(void)
 {
-    if (backend_is("cpu"))
-        skip();
     if (!own.runtime)
-        backend_is("cuda") ? load_cuda() : load_hip();
+        backend_is("hip") ? load_hip() : load_cuda();
+}
+
+static void unblock(void)
+{
+    unblocked = true;
+    if (own.unblock_double)
+        own.unblock_double();
 }
 
 static int teardown(void **state)
 {
-    unblocked = true;
+    unblock();
     return session_teardown(state);
 }
 
@@ -87,7 +98,12 @@ static void await_unblocking(void *stream, unsigned status, void *data)
 static void block(void *stream)
 {
     unblocked = false;
-    assert_int_equal(own.add_callback(stream, await_unblocking, NULL, 0), 0);
+    if (own.unblock_double)
+        assert_int_equal(cuda.cuLaunchKernel((CUfunction)UNTIL_UNBLOCKED, 1, 1, 1, 1, 1, 1, 0,
+                                             stream, NULL, NULL),
+                         0);
+    else
+        assert_int_equal(own.add_callback(stream, await_unblocking, NULL, 0), 0);
 }
 
 static int try_begin(gpuarb_queue queue, void *stream, gpuarb_job *job)
@@ -102,7 +118,6 @@ static void outlast_the_call_that_ends_it(void *stream)
     gpuarb_queue queue = open_queue(me, LEASED(.priority = 5)), low = open_queue(me, LEASED());
     struct gpuarb_receipt receipt;
     gpuarb_job first, second;
-    int64_t freed_ns;
 
     assert_ok(try_begin(queue, stream, &first));
     block(stream);
@@ -113,10 +128,9 @@ static void outlast_the_call_that_ends_it(void *stream)
     expect_pending(me, first);
     assert_held(me->client, low);
 
-    freed_ns = clock_now();
-    unblocked = true;
+    unblock();
     receipt = expect(me, first, GPUARB_OK);
-    assert_in_range(receipt.end_ns, freed_ns - 5 * MSEC, clock_now());
+    assert_in_range(receipt.end_ns, receipt.release_ns + 50 * MSEC, clock_now());
     assert_true(expect(me, second, GPUARB_OK).end_ns >= receipt.end_ns);
     end_lease(me, begin_lease(me->client, low), GPUARB_OK);
 }
@@ -158,7 +172,7 @@ TEST(watching_a_stream_does_not_spoil_a_capture)
     assert_int_equal(own.begin_capture(own.stream, 0), 0);
     sleep_until(clock_now() + 10 * MSEC);
     assert_int_equal(own.end_capture(own.stream, &graph), 0);
-    unblocked = true;
+    unblock();
     expect(me, job, GPUARB_OK);
 }
 

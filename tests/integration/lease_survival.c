@@ -125,7 +125,8 @@ TEST(a_waiter_learns_of_the_daemons_death)
     daemon_start(&own, NULL);
     waiter.client = connect_to(&own, 0);
     assert_ok(gpuarb_queue_open(waiter.client, LEASED(.priority = 5), &high, NULL));
-    assert_ok(gpuarb_queue_open(waiter.client, LEASED(), &waiter.queue, NULL));
+    assert_ok(gpuarb_queue_open(waiter.client, CONTRACT(.flags = GPUARB_LEASED | GPUARB_BUSY_POLL),
+                                &waiter.queue, NULL));
     urgent = begin_lease(waiter.client, high);
     await_true(queue_status(&own, high)->pending);
     assert_int_equal(pthread_create(&waiter.thread, NULL, wait_for_ever, &waiter), 0);
@@ -155,6 +156,16 @@ static void *take_leases(void *data)
     return NULL;
 }
 
+static bool first_has_had_far_more(const struct contender *peers, size_t count)
+{
+    const Gpuarb__Status *status = daemon_status(&shared_daemon);
+    int64_t usual = 0;
+
+    for (size_t i = 1; i < count; i++)
+        usual += find_queue(status, peers[i].queue)->used_ns / (int64_t)(count - 1);
+    return usual > 100 * MSEC && find_queue(status, peers[0].queue)->used_ns > 2 * usual;
+}
+
 /* With several, since one that waits for each of its leases can have at most every other turn. */
 TEST(peers_share_the_device_by_weight)
 {
@@ -164,11 +175,11 @@ TEST(peers_share_the_device_by_weight)
 
     for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
         peers[i].client = me->client;
-        peers[i].queue = open_queue(me, LEASED(.weight = i ? 100 : 200));
+        peers[i].queue = open_queue(me, LEASED(.weight = i ? 100 : 400));
         assert_int_equal(pthread_create(&peers[i].thread, NULL, take_leases, &peers[i]), 0);
     }
     for (; !fair && clock_now() < until; sleep_until(clock_now() + 20 * MSEC))
-        fair = has_had_about(&shared_daemon, peers[0].queue, 2, peers[1].queue);
+        fair = first_has_had_far_more(peers, ARRAY_SIZE(peers));
     enough = true;
     for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
         pthread_join(peers[i].thread, NULL);

@@ -40,15 +40,16 @@ static unsigned check_tests_in(const char *row)
     unsigned count = 0;
 
     for (const char *link = strrchr(row, '|'); link > row && *--link != '|';) {
-        char name[128], file[128], definition[160], *source;
+        char name[128], file[128], definition[160], property[160], *source;
 
         if (*link != '[')
             continue;
         if (sscanf(link, "[%127[^]]](../%127[^)])", name, file) != 2)
             fail_msg("this names no test: %s", link);
         snprintf(definition, sizeof(definition), "\nTEST(%s)\n", name);
+        snprintf(property, sizeof(property), "\nPROPERTY(%s,", name);
         source = read_source(file);
-        if (!strstr(source, definition))
+        if (!strstr(source, definition) && !strstr(source, property))
             fail_msg("%s has no test %s", file, name);
         free(source);
         count++;
