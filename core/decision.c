@@ -121,13 +121,13 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
 {
     const struct arbiter_queue *queue = job->queue;
 
+    if (!may_hold(ahead->queue, queue))
+        return false;
     if (ahead->queue == queue) {
         /* Its runner keeps a queue's granted jobs in order, or overlaps equals. */
         if (ahead->chosen &&
             (!queue->contract.out_of_order || ahead->rank.priority == job->rank.priority))
             return false;
-    } else if (!may_hold(ahead->queue, queue)) {
-        return false;
     } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
         return true;
     } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
