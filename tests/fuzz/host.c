@@ -20,8 +20,10 @@ static const char config[] =
 static char folder[] = "/tmp/gpuarb-fuzz-XXXXXX", socket_path[64];
 static struct settings settings;
 static pthread_t thread;
+static bool serving;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's and the sanitizer's names. */
+int __lsan_is_turned_off(void);
 void __real_task_run(const struct task *task, struct block_range *range,
                      const struct block_context *context);
 void __wrap_task_run(const struct task *task, struct block_range *range,
@@ -35,6 +37,12 @@ void __wrap_task_run(const struct task *task, struct block_range *range,
         range->first = range->end;
     else
         __real_task_run(task, range, context);
+}
+
+/* The checker cannot see pointers in the flight recorder's mapping, so it waits for the end. */
+int __lsan_is_turned_off(void)
+{
+    return serving;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -53,6 +61,7 @@ static void stop(void)
     pthread_join(thread, NULL);
     settings_free(&settings);
     rmdir(folder);
+    serving = false;
 }
 
 const char *host_daemon(int argc, char **argv)
@@ -74,6 +83,7 @@ const char *host_daemon(int argc, char **argv)
     while ((fd = socket_connect(socket_path, &why)) < 0)
         sleep_until(clock_now() + 10 * MSEC);
     close(fd);
+    serving = true;
     atexit(stop);
     return socket_path;
 }

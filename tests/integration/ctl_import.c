@@ -102,6 +102,7 @@ TEST(real_files_keep_every_kernel_and_its_duration)
         assert_int_equal(number_at("kernels"), files[i].kernels);
         assert_int_equal(number_at("kernel_ns"), files[i].kernel_ns);
         assert_int_equal(number_at("copies"), files[i].copies);
+        CTL(0, "import", real_file(files[i].name), "-o", trace, "--cost", "8ms", "--for", "200ms");
         CTL(0, "replay", trace, "--simulate", "--ideal");
     }
     CTL(1, "import", real_file("cpu_only.json.gz"), "-o", trace);
