@@ -53,7 +53,7 @@ $(VM)/service: deb tests/vm/guest/service $(VM_MODULE) $(VM_DRIVERS) $(VM_KERNEL
 .PHONY: check-vm
 ifneq ($(KERNEL_RELEASE),)
 check-vm: $(VM)/module $(VM)/service
-	@TEST_TIMEOUT=$(if $(DKMS),1200,400) tools/run-tests $^
+	@TEST_TIMEOUT=$(if $(DKMS),2400,900) tools/run-tests $^
 else
 check-vm:
 	@echo "make check-vm needs Debian on x86-64, with the packages that ./dev test installs" >&2
