@@ -71,13 +71,20 @@ char *text_make_plain(char *text)
     return text;
 }
 
+size_t text_length_within(const char *text, size_t most)
+{
+    size_t length = strnlen(text, most);
+
+    while (length > 0 && (text[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
 struct quoted text_quote(const char *text)
 {
-    size_t length = strnlen(text, QUOTED_BYTES_MAX);
+    size_t length = text_length_within(text, QUOTED_BYTES_MAX);
     struct quoted quoted;
 
-    while (length > 0 && (text[length] & 0xc0) == 0x80) /* cut between characters */
-        length--;
     snprintf(quoted.text, sizeof(quoted.text), "\"%.*s%s\"", (int)length, text,
              text[length] ? "..." : "");
     text_make_plain(quoted.text);

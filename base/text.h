@@ -14,6 +14,9 @@ bool text_is_plain(const char *text);
 /* Makes it so, in place, by turning each offending byte into '?'. Returns text. */
 char *text_make_plain(char *text);
 
+/* The length of its longest start that has at most so many bytes and splits no character. */
+size_t text_length_within(const char *text, size_t most);
+
 /* A plain copy in double quotes, cut short if long. By value, to be an argument of printf. */
 struct quoted {
     char text[72];

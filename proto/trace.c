@@ -71,11 +71,9 @@ void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES 
 
     if (!name[0])
         snprintf(name, NAME_MAX_BYTES + 1, "queue");
-    stem = MIN(strlen(text_make_plain(name)), NAME_MAX_BYTES - sizeof("#4294967295"));
-    for (unsigned n = 2; trace_find_queue(trace, name); n++) {
+    stem = text_length_within(text_make_plain(name), NAME_MAX_BYTES - sizeof("#4294967295"));
+    for (unsigned n = 2; trace_find_queue(trace, name); n++)
         snprintf(name + stem, NAME_MAX_BYTES + 1 - stem, "#%u", n);
-        text_make_plain(name); /* the suffix may have cut a character */
-    }
 }
 
 const struct trace_series *trace_find_series(const struct trace *trace, int64_t id)

@@ -59,6 +59,10 @@ TEST(nsight_has_copies_and_fills_between_its_notices)
     import("Start (\u03bcs),Duration (ms),Bytes (MiB),Strm,Name\n1.5,0.25,2,7,[CUDA memset]\n"
            "2000,1.000001,,7,k\n");
     assert_string_equal(jobs(), "stream7@0 f2097152\nstream7@1998500 k1000001\n");
+
+    import("Its output:\n{\"loss\": 1}\n" NSYS
+           "100,800,NA,NA,NA,NaN,NaN,NaN,1,G (0),7,[CUDA memset]\n");
+    assert_string_equal(jobs(), "stream7@0 f1000000\n");
 }
 
 TEST(files_as_people_save_them_give_the_same_trace)
@@ -121,8 +125,20 @@ TEST(lost_timestamps_and_absent_work_are_refused_by_name)
     refuse("Index,KernelName,gpu-id,queue-id\n0,a,0,0\n", "--timestamp on");
     refuse(V3, "has no GPU work");
     refuse("Start (ns),Duration (ns),Name,Result\n1,2,cudaMalloc,0\n", "no known format");
+    refuse("Processing [a.sqlite]...\nSKIPPED: a.sqlite does not contain GPU trace data.\n",
+           "has no GPU work");
     refuse(" \n", "is empty");
     refuse("SQLite format 3", "nsys stats");
+}
+
+TEST(timestamps_cut_to_15_digits_get_a_note)
+{
+#define TWO_ROWS                                                                                   \
+    V3 "K,1,1,a,8819330200067560,8819330200116300\nK,1,1,a,8819330200118670,8819330200219570\n"
+    import(TWO_ROWS "K,1,1,a,8819330200220000,8819330200230001\n");
+    assert_int_equal(conversion.note_count, 0);
+    import(TWO_ROWS "K,1,1,a,8819330200220000,8819330200230000\n");
+    assert_contains(conversion.notes[0].text, "only 15 digits");
 }
 
 TEST(azure_arrivals_take_their_cost_from_the_user)
@@ -185,6 +201,7 @@ int main(void)
         cmocka_unit_test(files_as_people_save_them_give_the_same_trace),
         cmocka_unit_test(a_doubtful_row_is_refused_with_its_line),
         cmocka_unit_test(lost_timestamps_and_absent_work_are_refused_by_name),
+        cmocka_unit_test(timestamps_cut_to_15_digits_get_a_note),
         cmocka_unit_test(azure_arrivals_take_their_cost_from_the_user),
         cmocka_unit_test(a_long_burst_is_cut_into_jobs_that_a_daemon_takes),
         cmocka_unit_test(too_many_streams_share_queues_and_lose_no_kernel),

@@ -196,6 +196,32 @@ TEST(a_gzipped_profile_is_read_whole_or_not_at_all)
     close(fd);
 }
 
+TEST(notices_may_stand_above_json)
+{
+    import("STAGE: Warm Up\r\n[1/2] done\n" PROFILE(KERNEL(5, 2, 1)));
+    assert_string_equal(jobs(), "stream7@0 k2000\n");
+    set_cost("", 1000);
+    import("Workload A\n" WORKLOAD(1, TASK("a", "\"trace\", \"trace\": [0]")));
+    assert_string_equal(jobs(), "a@0 k1000\n");
+}
+
+TEST(utf16_is_read_past_the_first_window)
+{
+    static const char kernel[] = KERNEL(5, 2, 1);
+    struct draft draft;
+    FILE *out = draft_begin(&draft);
+
+    fputs("\xff\xfe", out);
+    for (int i = 0; i <= 5001; i++) {
+        const char *text = i == 0 ? "[" : i <= 5000 ? kernel : "{}]";
+
+        while (*text)
+            fprintf(out, "%c%c", *text++, 0);
+    }
+    assert_int_equal(draft_import(&draft), 0);
+    assert_int_equal(conversion.totals.kernels, 5000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -210,6 +236,8 @@ int main(void)
         cmocka_unit_test(disb_dependants_follow_job_by_job),
         cmocka_unit_test(a_broken_workload_is_refused_by_its_task),
         cmocka_unit_test(a_gzipped_profile_is_read_whole_or_not_at_all),
+        cmocka_unit_test(notices_may_stand_above_json),
+        cmocka_unit_test(utf16_is_read_past_the_first_window),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

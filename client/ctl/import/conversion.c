@@ -53,7 +53,8 @@ size_t write_queue(struct conversion *conversion, struct trace_queue queue, int6
         char name[2 * sizeof(queue.name)];
 
         snprintf(name, sizeof(name), "%s-%s", prefix, queue.name);
-        memcpy(queue.name, name, NAME_MAX_BYTES);
+        snprintf(queue.name, sizeof(queue.name), "%.*s",
+                 (int)text_length_within(name, NAME_MAX_BYTES), name);
     }
     if (longest_ns > USUAL_TIMEOUT_NS / 4)
         queue.contract.timeout_ns = MIN(4 * longest_ns, LONGEST_TIMEOUT_NS);

@@ -5,6 +5,8 @@
 #include "client/ctl/import/input.h"
 #include "proto/trace_writer.h"
 
+#define NSYS_ADVICE "`nsys stats --report cuda_gpu_trace --format csv`"
+
 enum {
     IMPORT_QUEUES_MAX = 256, /* a live replay connects once for each */
     OMISSIONS_MAX = 32,

@@ -8,6 +8,7 @@
 #include "client/ctl/import/number.h"
 #include "client/ctl/import/timeline.h"
 
+#define SIXTEEN_DIGITS INT64_C(1000000000000000) /* one more than a spreadsheet keeps */
 #define ROUNDED "its timestamps were rounded away, as spreadsheets do"
 
 enum {
@@ -19,6 +20,7 @@ struct csv_file {
     struct input *input;
     struct csv_header header;
     bool in_table;
+    bool report_skipped; /* as Nsight says of one that would be empty */
     uint64_t notices, rows;
 
     struct timeline timeline;
@@ -26,7 +28,7 @@ struct csv_file {
 
     /* For telling whether times were rounded. */
     struct activity last;
-    uint64_t simultaneous;
+    uint64_t simultaneous, ending_in_zeros;
     bool finer_than_seconds;
 
     struct csv_row row;
@@ -61,9 +63,12 @@ static int read_number(const struct csv_file *file, enum csv_field field, int64_
                                : "is not a number");
 }
 
+/* As Python, R and pandas write it. */
 static bool is_blank(const struct csv_file *file, enum csv_field field)
 {
-    return !cell(file, field).length || span_is(cell(file, field), "None");
+    struct span text = cell(file, field);
+
+    return !text.length || span_is(text, "None") || span_is(text, "NA") || span_is(text, "NaN");
 }
 
 /* Leaves the value alone where the cell is blank. */
@@ -178,6 +183,8 @@ static int add_activity(struct csv_file *file, struct reason *why)
         }
         file->simultaneous++;
     }
+    file->ending_in_zeros += activity.start_ns >= SIXTEEN_DIGITS && activity.start_ns % 10 == 0 &&
+                             activity.duration_ns % 10 == 0;
     file->last = activity;
     return timeline_add(&file->timeline, &activity, why);
 }
@@ -282,6 +289,7 @@ static int read_line_above_table(struct csv_file *file, struct reason *why)
     file->in_table = r > 0;
     if (r != 0)
         return r;
+    file->report_skipped |= strncmp(file->row.start, "SKIPPED: ", strlen("SKIPPED: ")) == 0;
     file->notices += file->row.start + strspn(file->row.start, " \t,;") < file->row.next;
     return file->row.start < file->input->end &&
            (file->header.format != CSV_UNKNOWN || file->notices < NOTICES_MAX);
@@ -325,16 +333,22 @@ static int write_trace(struct csv_file *file, struct reason *why)
     struct conversion *conversion = file->conversion;
     enum csv_format format = file->header.format;
 
+    if (format == CSV_UNKNOWN && file->report_skipped)
+        return fail(why, -ENODATA, "%s has no GPU work: Nsight Systems skipped its report",
+                    file->input->name);
     if (format == CSV_UNKNOWN)
         return fail(why, -ENOTSUP,
-                    "%s is in no known format: no line is the header of rocprof's kernel trace, "
-                    "Nsight's cuda_gpu_trace or Azure's arrivals, as CSV",
+                    "%s is in no known format: it is not JSON, and no line is the CSV header of "
+                    "rocprof's kernel trace, Azure's arrivals or " NSYS_ADVICE,
                     file->input->name);
     if (file->simultaneous > file->rows / 2 && !file->finer_than_seconds)
         return fail(why, -EINVAL,
                     "%s: " ROUNDED ": %" PRIu64 " of %" PRIu64
                     " rows have the time of the row above",
                     file->input->name, file->simultaneous, file->rows);
+    if (file->rows > 2 && file->ending_in_zeros == file->rows)
+        add_note(conversion, "Every timestamp ends in 0, as when a spreadsheet has kept only 15 "
+                             "digits: the profiler's own file may have more exact times.");
     conversion->format = formats[format].name;
     conversion->format_title = formats[format].title;
     leave_out(conversion, file->notices, "lines outside the table");

@@ -1,8 +1,6 @@
 /* Tells formats apart by their content, and says what to do with those that cannot be read. */
 #include "client/ctl/import/conversion.h"
 
-#define NSYS_ADVICE "`nsys stats --report cuda_gpu_trace --format csv`"
-
 /* clang-format off */
 #define MAGIC(bytes) { bytes, sizeof(bytes) - 1 }
 /* clang-format on */
@@ -31,15 +29,32 @@ static const char *skip_blanks(const char *text)
     return text + strspn(text, " \t\r\n");
 }
 
-/* Returns where JSON starts, below any comments, or NULL. "[1/3] Generating" is a log's line. */
+static const char *skip_line(const char *text)
+{
+    return skip_blanks(text + strcspn(text, "\r\n"));
+}
+
+/* "[1/3] Generating" is a log's line. */
+static bool starts_json(const char *text)
+{
+    const char *inside = *text == '[' ? skip_blanks(text + 1) : text;
+
+    return *inside == '{' || (inside != text && *inside == ']');
+}
+
+/*
+ * Returns where JSON starts, or NULL. Below other text than comments it must have a key that we
+ * know, since a program may have printed JSON of its own above a table.
+ */
 static const char *find_json(const char *text)
 {
-    const char *inside;
-
     for (text = skip_blanks(text); *text == '#' || strncmp(text, "//", 2) == 0;)
-        text = skip_blanks(text + strcspn(text, "\r\n"));
-    inside = *text == '[' ? skip_blanks(text + 1) : text;
-    return *inside == '{' || (inside != text && *inside == ']') ? text : NULL;
+        text = skip_line(text);
+    if (starts_json(text))
+        return text;
+    while (*text && !starts_json(text))
+        text = skip_line(text);
+    return strstr(text, "\"traceEvents\"") || strstr(text, "\"tasks\"") ? text : NULL;
 }
 
 static int read_by_content(struct conversion *conversion, struct reason *why)

@@ -40,7 +40,8 @@ static int begin_task(struct disb *disb, struct disb_task *task, struct reason *
 
     if (r < 0)
         return r;
-    snprintf(queue.name, sizeof(queue.name), "%.*s", NAME_MAX_BYTES, task->id);
+    snprintf(queue.name, sizeof(queue.name), "%.*s",
+             (int)text_length_within(task->id, NAME_MAX_BYTES), task->id);
     queue.contract.priority = is_real_time(task) ? REAL_TIME_PRIORITY : 0;
     if (skips(task))
         queue.contract.deadline_ns = MIN(interval_ns, IMPORT_STEP_MAX_NS);

@@ -47,16 +47,18 @@ static int read_utf16(struct input *input, char *to, size_t size, struct reason 
 
     while (room >= CHARACTER_MAX && !input->ended) {
         char *from = utf16->bytes;
-        int count = read_bytes(input, from + utf16->count, FIRST_WINDOW - utf16->count, why);
+        size_t wanted = FIRST_WINDOW - utf16->count;
+        int count = read_bytes(input, from + utf16->count, wanted, why);
+        bool at_end = (size_t)count < wanted;
 
         if (count < 0)
             return count;
         utf16->count += (size_t)count;
         if (iconv(utf16->converter, &from, &utf16->count, &to, &room) == (size_t)-1 &&
-            (errno == EILSEQ || (errno == EINVAL && count == 0)))
+            (errno == EILSEQ || (errno == EINVAL && at_end)))
             return fail(why, -EINVAL, "%s starts as UTF-16 and goes on otherwise", input->name);
         memmove(utf16->bytes, from, utf16->count);
-        input->ended = count == 0 && utf16->count == 0;
+        input->ended = at_end && utf16->count == 0;
     }
     return (int)(size - room);
 }
