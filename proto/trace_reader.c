@@ -7,6 +7,7 @@
 #include "proto/trace_records.h"
 
 #define HEADER_EXAMPLE "{\"type\":\"header\",\"format\":\"gpuarb-trace\",\"version\":1}"
+#define IMPORT_ADVICE "; `gpuarbctl import` reads other formats"
 
 enum {
     CHUNK_BYTES = 64 << 10,
@@ -76,7 +77,7 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
     struct guess guess = { .word = type };
 
     if (!reader->has_header && !is_header)
-        return fail(why, -EINVAL, "a trace starts with %s", HEADER_EXAMPLE);
+        return fail(why, -EINVAL, "a trace starts with %s" IMPORT_ADVICE, HEADER_EXAMPLE);
     if (reader->has_header && is_header)
         return fail(why, -EINVAL, "a second header: a trace has one, on its first line");
     if (!type)
@@ -133,7 +134,7 @@ static int not_a_trace(struct reader *reader, struct reason *why)
     reader->line_number = 1;
     return fail(why, -EINVAL, "%s: a trace starts with %s%s",
                 reader->notices ? "there is no header" : "the file is empty", HEADER_EXAMPLE,
-                reader->notices ? ", and `gpuarbctl import` reads other formats" : "");
+                reader->notices ? IMPORT_ADVICE : "");
 }
 
 static int parse_line(struct reader *reader, struct reason *why)
@@ -154,6 +155,8 @@ static int parse_line(struct reader *reader, struct reason *why)
         return 0;
     if (reader->notices > NOTICES_MAX)
         return not_a_trace(reader, why);
+    if (reader->line_number == 1 && strncmp(text, "\x1f\x8b", 2) == 0)
+        return fail(why, -EINVAL, "it is gzipped, and a trace must be unpacked" IMPORT_ADVICE);
     r = json_parse(text, (size_t)(end - text), &record, &line, why);
     if (r < 0 && reader->has_header && reader->unterminated && is_unfinished(text)) {
         note_cut(reader);
@@ -161,6 +164,8 @@ static int parse_line(struct reader *reader, struct reason *why)
     }
     if (r < 0 && end[-1] && strchr("{[,", end[-1]))
         reason_set(why, "%s (a trace has one whole object on each line)", why->text);
+    if (r < 0 && !reader->has_header)
+        reason_set(why, "%s" IMPORT_ADVICE, why->text);
     if (r < 0)
         return r;
     r = read_record(reader, record, why);
@@ -208,7 +213,8 @@ static int next_line(struct reader *reader, struct reason *why)
         length += strcspn(reader->line + length, "\r\n");
         reader->unterminated = reader->next + length == reader->filled;
         if (length > TRACE_LINE_MAX)
-            return fail(why, -E2BIG, "the line is longer than %d MiB", TRACE_LINE_MAX >> 20);
+            return fail(why, -E2BIG, "the line is longer than %d MiB%s", TRACE_LINE_MAX >> 20,
+                        reader->has_header ? "" : IMPORT_ADVICE);
         if (!reader->unterminated && reader->line[length])
             break;
         if (!reader->unterminated) {

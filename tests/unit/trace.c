@@ -181,6 +181,9 @@ TEST(notices_above_the_header_and_the_case_of_types_do_not_matter)
     assert_true(trace.job_count == 1 && trace.passed_over == 0);
     trace_free(&trace);
     refused("Name,Start\nk,1\n", "t.jsonl:1: there is no header");
+    refused("{\n'traceEvents':[]}", "`gpuarbctl import` reads other formats");
+    refused("{'traceEvents':[]}", "`gpuarbctl import` reads other formats");
+    refused("\x1f\x8b\x08", "t.jsonl:1: it is gzipped");
     refused(HEADER "Robot\n", "t.jsonl:2: ");
 }
 
