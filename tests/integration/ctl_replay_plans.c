@@ -76,6 +76,20 @@ TEST(traces_are_merged)
     assert_contains(printed.text, "other.jsonl:2: ");
 }
 
+TEST(a_mask_is_simulated_on_a_device_like_its_own)
+{
+#define ON_FOUR_CUS HEADER "{'type':'device','cus':4}\n"
+    const char *half =
+        file_of("half.jsonl", ON_FOUR_CUS QUEUE("a", ",'cu_mask':'1-2'") JOBS("a", ""));
+
+    IDEAL(0, half);
+    assert_int_equal(row_of("a,0").end_ns, 40000);
+    IDEAL(0, trace_of(HEADER QUEUE("b", "") JOBS("b", ",'release_ns':1e6")), half);
+    assert_int_equal(row_of("a,0").end_ns, 40000);
+    IDEAL(0, trace_of(ON_FOUR_CUS QUEUE("a", "") JOBS("a", "")), "--set", "a:cus=66");
+    assert_int_equal(row_of("a,0").end_ns, 40000);
+}
+
 TEST(contracts_are_overridden)
 {
     const char *trace = trace_of(HEADER QUEUE("a:1", ",'priority':5") QUEUE("b", "") JOBS("a:1", "")
@@ -181,6 +195,7 @@ int main(void)
         cmocka_unit_test(dependants_move_and_end_with_a_loop_across_devices),
         cmocka_unit_test(live_and_simulated_replays_keep_the_same_order),
         cmocka_unit_test(traces_are_merged),
+        cmocka_unit_test(a_mask_is_simulated_on_a_device_like_its_own),
         cmocka_unit_test(contracts_are_overridden),
         cmocka_unit_test(speed_changes_releases_and_nothing_else),
         cmocka_unit_test(a_run_is_written_as_a_trace_that_replays_alike),

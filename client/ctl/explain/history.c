@@ -54,18 +54,6 @@ int history_from_receipts(struct history *history, const struct trace *trace, st
     return 0;
 }
 
-/* The simulator's one GPU, with as many CUs as the trace's first device had. */
-static struct machine machine_for(const struct trace *trace)
-{
-    struct machine machine = hopper_machine;
-
-    if (trace->device_count && trace->devices[0].cus) {
-        machine.cus.count = MIN(trace->devices[0].cus, CU_MAX);
-        machine.cus.granule = 1;
-    }
-    return machine;
-}
-
 static void add_results(struct history *history, const struct plan *plan, const struct run *run)
 {
     for (size_t queue = 0; queue < plan->trace.queue_count; queue++) {
@@ -83,7 +71,7 @@ static void add_results(struct history *history, const struct plan *plan, const 
 int history_from_simulation(struct history *history, struct plan *plan, const char *policy,
                             struct reason *why)
 {
-    const struct machine machine = machine_for(&plan->trace);
+    const struct machine machine = machine_for(&hopper_machine, &plan->trace);
     const struct scenario scenario = scenario_on(&machine);
     struct run run = { 0 };
     int r = make_room(history, &plan->trace, plan->trace.job_count, why);

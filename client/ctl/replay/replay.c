@@ -47,6 +47,7 @@ struct replay {
     struct outputs outputs;
     struct venue venue;
     struct scenario scenario; /* it has a machine if the replay is simulated */
+    struct machine traced_machine;
     struct plan plan;
     struct results results;
 };
@@ -155,11 +156,36 @@ static int read_options(struct replay *replay, const struct invocation *invocati
     return r < 0 ? r : outputs_check(&replay->outputs, invocation->operands, invocation->json, why);
 }
 
+static bool confines_a_queue(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->queue_count; i++)
+        if (trace->queues[i].contract.has_mask || trace->queues[i].contract.cu_count)
+            return true;
+    return false;
+}
+
+/* A queue's CUs mean a share of the device that they were on, and nothing on another. */
+static void size_machine(struct replay *replay)
+{
+    const struct plan *plan = &replay->plan;
+    const struct trace *traces = plan->source_count ? plan->sources : &plan->trace;
+
+    for (size_t i = 0; i < MAX(plan->source_count, 1); i++) {
+        if (traces[i].device_count && confines_a_queue(&traces[i])) {
+            replay->traced_machine = machine_for(replay->scenario.machine, &traces[i]);
+            replay->scenario.machine = &replay->traced_machine;
+            return;
+        }
+    }
+}
+
 static int make_plan(struct replay *replay, const struct invocation *invocation, struct reason *why)
 {
     struct plan *plan = &replay->plan;
     int r = plan_load(plan, invocation->operands, invocation->operand_count, why);
 
+    if (r == 0 && replay->scenario.machine)
+        size_machine(replay);
     if (r == 0)
         r = hasten_periods(&plan->trace, replay->speed, why);
     for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)

@@ -26,6 +26,17 @@ const struct machine hopper_machine = {
 
 const struct machine ideal_machine = { .name = "ideal machine", .ideal = true, HOPPER_SHAPE };
 
+struct machine machine_for(const struct machine *model, const struct trace *trace)
+{
+    struct machine machine = *model;
+
+    if (trace->device_count && trace->devices[0].cus) {
+        machine.cus.count = MIN(trace->devices[0].cus, CU_MAX);
+        machine.cus.granule = 1;
+    }
+    return machine;
+}
+
 /* A wave is as many blocks as the whole device runs at once. */
 static int64_t waves_of(const struct trace_step *kernel)
 {

@@ -30,6 +30,9 @@ struct machine {
 
 extern const struct machine hopper_machine, ideal_machine;
 
+/* That model, with as many CUs as the trace's first device had, if it says. */
+struct machine machine_for(const struct machine *model, const struct trace *trace);
+
 /* Part of a step, in its units: bytes or blocks. */
 struct extent {
     int64_t first, count;
