@@ -286,6 +286,7 @@ TEST(a_failing_plugin_ends_the_run_and_leaves_whole_logs)
         { PROCESSES "," ENDLESS, PROBE("execute exits"), "exited early", 2 },
         { PROCESSES, PROBE("cleanup crashes"), "killed by signal 9", 3 },
         { ENDLESS, "'filename':'./absent.so'", "./absent.so: cannot open", 0 },
+        { ENDLESS, "'filename':'probe.so'", "start it with ./", 0 },
         { ENDLESS, "'filename':'libm.so.6'", "exports no RegisterPlugin", 0 },
         { ENDLESS, "'filename':'vector_add','additional_info':{'vector_length':1e15}", "blocks",
           0 },

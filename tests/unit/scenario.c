@@ -105,6 +105,18 @@ TEST(it_is_as_lax_as_the_framework)
     assert_null(config.entries[0].label);
     assert_memory_equal(config.entries[0].work.values, ((int64_t[]){ 7, 1000 }), 16);
     must(parse_text("{" LIMITS ",'plugins':[{" ENTRY "}]} and some words"));
+
+    must(parse(NULL, STOCK("dummy_lock_gpu") ",'compute_unit_mask':'00'", NULL));
+    assert_int_equal(cu_set_count(&config.entries[0].mask.off), 0);
+}
+
+TEST(a_long_label_is_cut_between_characters)
+{
+#define NINE_WIDE "\u65e5\u672c\u8a9e\u65e5\u672c\u8a9e\u65e5\u672c\u8a9e"
+    const char *label = "'label':'" NINE_WIDE NINE_WIDE NINE_WIDE "'";
+
+    must(parse(NULL, label, label));
+    assert_string_equal(config.entries[1].name, NINE_WIDE NINE_WIDE "#2");
 }
 
 TEST(pinning_starts_after_core_0_and_wraps)
@@ -140,6 +152,7 @@ TEST(a_refusal_names_the_key)
         { "'sync_every_iteration':true", "'max_iterations':-1", "plugins[1]: \"max_iterations\"" },
         { NULL, "'deadline':1", "plugins[1]: unknown key \"deadline\"" },
         { NULL, "'filename':''", "\"filename\" is empty" },
+        { NULL, STOCK("mandlebrot"), "did you mean \"./bin/mandelbrot.so\"?" },
         { NULL, "'job_deadline':0", "\"job_deadline\": it must be above 0" },
         { NULL, "'period':-1", "\"period\"" },
         { NULL, "'priority':100", "\"priority\"" },
@@ -287,7 +300,9 @@ TEST(fitting_shrinks_only_what_is_too_much)
                STOCK("mandelbrot") ",'additional_info':{'image_width':64},'release_time':3,"
                                    "'max_time':1"));
     large = &config.entries[0].work, small = &config.entries[1].work;
+    assert_true(is_long_on_a_cpu(&config));
     fit_work(&config, FIT_TIME_NS);
+    assert_false(is_long_on_a_cpu(&config));
     assert_in_range(large->workload->cost_ns(large), 5 * MSEC, 20 * MSEC);
     assert_int_equal(large->threads[0], 256);
     assert_memory_equal(small->values, ((int64_t[]){ 64, 1000 }), 16);
@@ -303,6 +318,7 @@ int main(void)
         cmocka_unit_test(the_plugin_header_has_the_frameworks_layout),
         cmocka_unit_test(entries_inherit_what_they_do_not_set),
         cmocka_unit_test(it_is_as_lax_as_the_framework),
+        cmocka_unit_test(a_long_label_is_cut_between_characters),
         cmocka_unit_test(pinning_starts_after_core_0_and_wraps),
         cmocka_unit_test(a_refusal_names_the_key),
         cmocka_unit_test(masks_run_from_the_left_and_leave_the_rest_on),

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "client/ctl/command.h"
 #include "client/ctl/scenario/fields.h"
 
 #define CONFIG_MAX_BYTES MIB
@@ -78,7 +79,14 @@ static int read_entry(struct entry *entry, const cJSON *object, struct reason *w
         r = shape_read(blocks, "block_count", entry->work.blocks, why);
     if (r == 0)
         r = mask_read(mask, &entry->mask, why);
-    return r < 0 ? r : work_read(&entry->work, entry->filename, why);
+    if (r == 0)
+        r = work_read(&entry->work, entry->filename, why);
+    if (r == 0 && mask && entry->work.workload == &dummy_lock_gpu_workload) {
+        notice(
+            "passing over the compute_unit_mask of dummy_lock_gpu, which takes the whole device");
+        entry->mask = (struct written_mask){ 0 };
+    }
+    return r;
 }
 
 static bool name_is_taken(const struct entry *first, const struct entry *entry)
@@ -92,8 +100,8 @@ static void give_name(const struct entry *first, struct entry *entry)
 {
     bool labelled = entry->label && *entry->label;
     const char *name = labelled ? entry->label : basename(entry->filename);
-    int length =
-        (int)MIN(labelled ? strlen(name) : strcspn(name, "."), NAME_MAX_BYTES - strlen("#1000000"));
+    size_t room = NAME_MAX_BYTES - strlen("#1000000");
+    int length = (int)text_length_within(name, labelled ? room : MIN(strcspn(name, "."), room));
 
     snprintf(entry->name, sizeof(entry->name), "%.*s", length ? length : 1, length ? name : "?");
     length = (int)strlen(text_make_plain(entry->name));

@@ -7,6 +7,7 @@
 #include "client/ctl/command.h"
 
 #define SHORT_ITERATION_NS (20 * MSEC) /* none is shrunk below this, but to keep its deadline */
+#define LONG_RUN_NS (30 * SEC)
 
 enum {
     STOCK_CUS = 60, /* of the card that the framework's own scenarios are for */
@@ -235,4 +236,22 @@ void fit_work(struct scenario_config *config, int64_t duration_ns)
          entry++)
         if (entry->work.workload && entry->work.workload->cost_ns)
             shrink(entry, iteration_budget(config, entry, duration_ns));
+}
+
+static double cost_of_run(const struct entry *entry)
+{
+    const struct workload *workload = entry->work.workload;
+    double one_ns = workload && workload->cost_ns ? workload->cost_ns(&entry->work) : 0;
+    double all_ns = one_ns * (double)entry->max_iterations;
+
+    return MAX(one_ns, entry->max_time_ns ? MIN(all_ns, (double)entry->max_time_ns) : all_ns);
+}
+
+bool is_long_on_a_cpu(const struct scenario_config *config)
+{
+    double sum_ns = 0;
+
+    for (size_t i = 0; i < config->entry_count; i++)
+        sum_ns += cost_of_run(&config->entries[i]);
+    return sum_ns > LONG_RUN_NS;
 }

@@ -18,3 +18,6 @@ void fit_time(struct scenario_config *config, int64_t duration_ns, const char *o
 
 /* Shrinks the built-in workloads, so that a CPU does some iterations in that time. */
 void fit_work(struct scenario_config *config, int64_t duration_ns);
+
+/* Whether its work, as it stands, would keep a core busy for over half a minute. */
+bool is_long_on_a_cpu(const struct scenario_config *config);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/ctl/checked.h"
 #include "client/ctl/scenario/instance.h"
@@ -35,6 +36,14 @@ static int check_functions(const PluginFunctions *functions, struct reason *why)
     return 0;
 }
 
+static int explain_unloaded(const char *path, struct reason *why)
+{
+    bool overlooked = !strchr(path, '/') && access(path, F_OK) == 0;
+
+    return fail(why, -ENOEXEC, "\"filename\" is no built-in workload, and cannot be loaded: %s%s",
+                dlerror(), overlooked ? "; for the file in this folder, start it with ./" : "");
+}
+
 /* The library is never unloaded: a GPU runtime that it brought in would not survive that. */
 static int load(struct instance *instance, const char **title, struct reason *why)
 {
@@ -46,8 +55,7 @@ static int load(struct instance *instance, const char **title, struct reason *wh
     if (!plugin)
         return fail_no_memory(why);
     if (!library)
-        return fail(why, -ENOEXEC, "\"filename\" is no built-in workload, and cannot be loaded: %s",
-                    dlerror());
+        return explain_unloaded(instance->entry->filename, why);
     symbol = dlsym(library, "RegisterPlugin");
     if (!symbol)
         return fail(why, -ENOEXEC, "%s exports no RegisterPlugin", instance->entry->filename);

@@ -134,6 +134,8 @@ static int adapt(struct session *session, struct reason *why)
         fit_time(&session->config, session->duration_ns, "--for");
     else if (fit && on_cpu)
         fit_time(&session->config, FIT_TIME_NS, "--fit");
+    if (!fit && on_cpu && is_long_on_a_cpu(&session->config))
+        notice("this may take long on a CPU; --fit would scale it down to seconds");
     return 0;
 }
 

@@ -1,8 +1,10 @@
 #include "client/ctl/scenario/workload.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "client/ctl/command.h"
 #include "client/ctl/scenario/fields.h"
 
@@ -42,6 +44,25 @@ static const struct workload *choose_workload(const char *path)
     notice("the built-in %s runs in place of %s; to load that file, write %s", workload->library,
            path, path + strlen("./"));
     return workload;
+}
+
+/* Catches a slip of the hand before any log is overwritten. The rest is for dlopen() to judge. */
+static int check_plugin_path(const char *path, struct reason *why)
+{
+    char stem[64];
+    struct guess guess = { .word = stem };
+
+    if (!*path)
+        return fail(why, -EINVAL, "\"filename\" is empty");
+    if (!strchr(path, '/') || access(path, F_OK) == 0)
+        return 0;
+    snprintf(stem, sizeof(stem), "%.*s", (int)strcspn(basename(path), "."), basename(path));
+    for (size_t i = 0; i < ARRAY_SIZE(workloads); i++)
+        guess_consider(&guess, workloads[i]->library);
+    if (!guess.best)
+        return 0;
+    return fail(why, -ENOENT, "\"filename\": there is no %s: did you mean \"./bin/%s.so\"?",
+                text_quote(path).text, guess.best);
 }
 
 static struct json_field field_for(const struct setting *setting, int64_t *value)
@@ -108,7 +129,7 @@ int work_read(struct work *work, const char *filename, struct reason *why)
 
     work->workload = choose_workload(filename);
     if (!work->workload)
-        return *filename ? 0 : fail(why, -EINVAL, "\"filename\" is empty");
+        return check_plugin_path(filename, why);
     r = check_shape(work, why);
     if (r < 0)
         return r;
