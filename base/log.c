@@ -26,6 +26,7 @@ static bool to_journal;
 
 /* A pipe carries the lines to the thread. */
 static int to_writer = -1;
+static FILE *from_loggers;
 static pthread_t writer;
 static atomic_ulong dropped;
 
@@ -54,11 +55,11 @@ static void write_line(const char *line, size_t size)
     }
 }
 
-static void *write_all(void *lines)
+static void *write_all(void *unused)
 {
     char line[LOG_LINE_MAX], text[80];
 
-    while (fgets(line, sizeof(line), lines)) {
+    while (fgets(line, sizeof(line), from_loggers)) {
         unsigned long count;
 
         write_line(line, strlen(line));
@@ -68,8 +69,8 @@ static void *write_all(void *lines)
             write_line(line, format_line(line, LOG_LEVEL_WARNING, text));
         }
     }
-    fclose(lines);
-    return NULL;
+    fclose(from_loggers);
+    return unused;
 }
 
 /* The variable is inherited even where standard error has been sent elsewhere. */
@@ -87,14 +88,13 @@ static bool stderr_is_journal(void)
 
 int log_start_writer(struct reason *why)
 {
-    FILE *lines;
     int ends[2];
 
     to_journal = stderr_is_journal();
     if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0)
         return fail_errno(why, "cannot create a pipe");
-    lines = fdopen(ends[0], "r");
-    errno = lines ? pthread_create(&writer, NULL, write_all, lines) : ENOMEM;
+    from_loggers = fdopen(ends[0], "r");
+    errno = from_loggers ? pthread_create(&writer, NULL, write_all, NULL) : ENOMEM;
     if (errno)
         return fail_errno(why, "cannot start a thread");
     to_writer = ends[1];

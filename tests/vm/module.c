@@ -297,9 +297,11 @@ TEST(no_two_processes_hold_a_lock_at_once)
     pid_t racers[RACERS];
 
     assert_ptr_not_equal(count, MAP_FAILED);
-    for (unsigned i = 0; i < RACERS; i++)
-        if ((racers[i] = fork()) == 0)
+    for (unsigned i = 0; i < RACERS; i++) {
+        racers[i] = fork();
+        if (racers[i] == 0)
             race(count, i * MSEC);
+    }
     for (unsigned i = 0; i < RACERS; i++)
         assert_int_equal(await_exit(racers[i]), EXIT_SUCCESS);
     assert_int_equal(*count, RACERS * LAPS);
