@@ -1,7 +1,9 @@
 /* A CPU module that takes down the process that loads it. */
 #include <signal.h>
+#include <stdlib.h>
 
 __attribute__((constructor)) static void crash(void)
 {
-    raise(SIGKILL);
+    if (!getenv("STANDIN_TWINS")) /* the stand-in for HSA tries every module in the folder */
+        raise(SIGKILL);
 }
