@@ -116,6 +116,16 @@ TEST(no_launch_starts_that_would_be_in_the_way_of_a_period)
     assert_true(count_of(puppet, "last_launch_us") - count_of(rival, "last_launch_us") > 500000);
 }
 
+TEST(far_from_an_announced_release_a_program_runs_ahead)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    ask(PUPPET("camera", "--priority", "60", "--period", "60s"), "plain 1; sync");
+    await_true(queue_named("camera")->ok == 1);
+    ask(puppet, "plain 2000 x50");
+    assert_in_range(count_of(puppet, "most_ahead_us"), 4000, 12000);
+}
+
 TEST(a_cap_binds_with_no_rival)
 {
     struct puppet *puppet = PUPPET("p", "--cap", "25");
@@ -278,6 +288,7 @@ int main(void)
         GATE_TEST(overlap_lets_lower_work_run_unpaced),
         GATE_TEST(short_launches_share_their_events),
         GATE_TEST(no_launch_starts_that_would_be_in_the_way_of_a_period),
+        GATE_TEST(far_from_an_announced_release_a_program_runs_ahead),
         GATE_TEST(a_cap_binds_with_no_rival),
         GATE_TEST(a_reservation_overtakes_a_higher_priority),
         GATE_TEST(a_lease_is_one_job_and_its_launches_are_paced),

@@ -233,6 +233,7 @@ static CUresult obey_line(const char *line)
 /* After "fork" the child takes over the input, and the parent waits to be killed. */
 int main(void)
 {
+    const pid_t parent = getpid();
     char line[512];
 
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -250,5 +251,7 @@ int main(void)
                counts.live_events, counts.per_thread, counts.most_ahead_us, counts.largest_copy,
                counts.last_launch_us);
     }
+    if (getpid() != parent)
+        _exit(0); /* a leak checker would look for the parent's threads */
     return 0;
 }
