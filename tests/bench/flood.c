@@ -130,12 +130,11 @@ void measure_flood_row(void)
     launches = run_beside(trial, "launches", (struct party){ .depth = FLOOD_DEPTH });
     quiet = run_beside(trial, "no flood", (struct party){ .depth = 1 });
     compare("requests", requests, alone, goal);
-    compare("launches", launches, alone,
-            (struct goal){ .at_most = goal.at_most, .advisory = true });
+    compare("launches", launches, alone, goal);
     compare("no flood", quiet, alone, none);
 
     /* Any kernel of another tenant's costs a context switch, whether or not that tenant floods. */
     report_figure((struct figure){ "over no flood", "launches", "us",
                                    MEASURED(launches, latency.p99_us),
-                                   MEASURED(quiet, latency.p99_us), goal });
+                                   MEASURED(quiet, latency.p99_us), none });
 }
