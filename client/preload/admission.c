@@ -2,7 +2,11 @@
 
 #include "base/spin.h"
 #include "client/preload/membership.h"
-#include "client/preload/settings.h"
+
+/* How much is still in flight as a launch goes. More keeps the device busier, and a rival longer.
+ */
+#define LEAST_LEAD_NS (30 * USEC)
+#define MOST_LEAD_NS (200 * USEC)
 
 /* Most urgent jobs are over by then, and waking from a sleep would leave the device idle. */
 #define SPIN_NS (3 * MSEC)
@@ -60,7 +64,6 @@ static struct work_key key_of(const struct call *call, struct lane *lane)
 
 static void plan(struct attempt *attempt)
 {
-    const struct settings *set = settings();
     struct call *call = attempt->call;
     struct lane *lane = attempt->lane;
 
@@ -73,12 +76,12 @@ static void plan(struct attempt *attempt)
     if (call->kind == LAUNCH_COPY)
         call->key = pacer_slice_key(call->key, round_up(call->piece, LARGE_COPY_BYTES));
     call->cost_ns = costs_estimate(&gate_costs, call->key);
-    attempt->lead_ns = MAX(habit_of(&gate_habits, call->key)->lead_ns, set->least_lead_ns);
+    attempt->lead_ns = MAX(habit_of(&gate_habits, call->key)->lead_ns, LEAST_LEAD_NS);
 
     if (lane->previous.admitted_ns)
         habit_learn_lead(habit_of(&gate_habits, lane->previous.key), lane->previous.cost_ns,
                          attempt->asked_ns - lane->previous.admitted_ns, attempt->lead_ns,
-                         set->most_lead_ns);
+                         MOST_LEAD_NS);
 }
 
 static bool wants_pacing(const struct lease_view *view)

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/debug.h"
 #include "base/text.h"
 
@@ -25,16 +24,6 @@ static size_t decode_hex(const char *text, unsigned char *bytes, size_t capacity
     return length / 2;
 }
 
-static int64_t microseconds_from(const char *variable, int64_t usual)
-{
-    const char *text = secure_getenv(variable);
-    int64_t value = 0;
-
-    for (const char *digit = text; digit && *digit >= '0' && *digit <= '9'; digit++)
-        value = MIN(10 * value + (*digit - '0'), 1000000);
-    return (text ? value : usual) * USEC;
-}
-
 static void read_environment(void)
 {
     const char *socket = secure_getenv("GPUARB_SOCKET");
@@ -45,8 +34,6 @@ static void read_environment(void)
     current.strict = secure_getenv(GATE_STRICT_VARIABLE);
     current.needs_mps = secure_getenv(GATE_MPS_VARIABLE);
     current.debug = debug_wants("gate");
-    current.least_lead_ns = microseconds_from("GPUARB_GATE_LEAD_US", 30);
-    current.most_lead_ns = microseconds_from("GPUARB_GATE_MAX_LEAD_US", 200);
 }
 
 const struct settings *settings(void)

@@ -12,7 +12,6 @@ struct settings {
     size_t contract_bytes; /* 0 if there is none */
     char socket[PATH_MAX]; /* empty for the usual places */
     bool strict, needs_mps, debug;
-    int64_t least_lead_ns, most_lead_ns;
 };
 
 /* As they were at start-up: a program may clear its environment. */
