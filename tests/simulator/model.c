@@ -42,6 +42,14 @@ TEST(contexts_take_turns_when_nothing_arbitrates)
     assert_in_range(latency_of("urgent", 1), 9 * MSEC, 13 * MSEC);
 }
 
+TEST(a_latecomer_waits_for_the_turn_in_progress)
+{
+    play_on(&hopper_machine, POLICY_OFF,
+            QUEUE("long", "") JOBS("long", "", KERNELS(1, 2e7)) QUEUE("late", "")
+                JOBS("late", ",'release_ns':6.5e6", KERNELS(1, 2e4)));
+    assert_in_range(latency_of("late", 0), 1600 * USEC, 1800 * USEC);
+}
+
 TEST(another_tenant_costs_a_context_switch)
 {
     play_modelled(TENANT("A", "") URGENT(",'tenant':'A'", KERNELS(1, 2e4))
@@ -84,6 +92,7 @@ int main(void)
         cmocka_unit_test(a_higher_stream_gets_in_when_blocks_end),
         cmocka_unit_test(a_lower_kernel_refills_between_plain_launches),
         cmocka_unit_test(contexts_take_turns_when_nothing_arbitrates),
+        cmocka_unit_test(a_latecomer_waits_for_the_turn_in_progress),
         cmocka_unit_test(another_tenant_costs_a_context_switch),
         cmocka_unit_test(a_paced_upload_lets_an_urgent_one_in),
         cmocka_unit_test(a_kernel_on_fewer_cus_takes_as_long_as_its_busiest),

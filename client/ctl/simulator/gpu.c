@@ -138,10 +138,18 @@ static void switch_to(struct gpu *gpu, uint64_t context, int64_t now)
     gpu->resident = context;
 }
 
+/* A turn that ends with nobody waiting is followed by another, which a latecomer must wait out. */
+static int64_t end_of_turn(const struct gpu *gpu, const struct stream *rival)
+{
+    uint64_t came_after_ns = (uint64_t)MAX(rival->ready_ns - gpu->resident_ns, 1);
+
+    return gpu->resident_ns +
+           (int64_t)round_up(came_after_ns, (uint64_t)gpu->machine->time_slice_ns);
+}
+
 /* Returns when to look again. */
 static int64_t take_turns(struct gpu *gpu, int64_t now)
 {
-    int64_t slice_ns = gpu->machine->time_slice_ns;
     const struct stream *rival = NULL;
     bool in_use = false;
 
@@ -153,11 +161,11 @@ static int64_t take_turns(struct gpu *gpu, int64_t now)
         else if (!rival || stream->ready_ns < rival->ready_ns)
             rival = stream;
     }
-    if (rival && (!in_use || now >= gpu->resident_ns + slice_ns))
+    if (rival && (!in_use || now >= end_of_turn(gpu, rival)))
         switch_to(gpu, rival->context, now);
     if (now < gpu->resident_ns)
         return gpu->resident_ns;
-    return rival ? gpu->resident_ns + slice_ns : NEVER;
+    return rival ? end_of_turn(gpu, rival) : NEVER;
 }
 
 static bool is_ready(const struct gpu *gpu, const struct stream *stream, int64_t now)
