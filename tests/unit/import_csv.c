@@ -131,6 +131,14 @@ TEST(lost_timestamps_and_absent_work_are_refused_by_name)
     refuse("SQLite format 3", "nsys stats");
 }
 
+TEST(a_row_that_was_never_timed_is_left_out)
+{
+    import(V3 "K,1,1,a,8819330200067564,8819330200067569\nK,1,2,b,0,0\n");
+    assert_string_equal(jobs(), "queue1@0 k5\n");
+    assert_int_equal(left_out("never timed"), 1);
+    refuse(V3 "K,1,1,a,0,0\n", "never taken");
+}
+
 TEST(timestamps_cut_to_15_digits_get_a_note)
 {
 #define TWO_ROWS                                                                                   \
@@ -201,6 +209,7 @@ int main(void)
         cmocka_unit_test(files_as_people_save_them_give_the_same_trace),
         cmocka_unit_test(a_doubtful_row_is_refused_with_its_line),
         cmocka_unit_test(lost_timestamps_and_absent_work_are_refused_by_name),
+        cmocka_unit_test(a_row_that_was_never_timed_is_left_out),
         cmocka_unit_test(timestamps_cut_to_15_digits_get_a_note),
         cmocka_unit_test(azure_arrivals_take_their_cost_from_the_user),
         cmocka_unit_test(a_long_burst_is_cut_into_jobs_that_a_daemon_takes),

@@ -82,6 +82,8 @@ TEST(a_broken_profile_is_refused_with_its_line)
     refuse(PROFILE(KERNEL(1, 1, 1) EVENT("kernel", "a\"b", 2, 1, "")), "in:7: not valid JSON near");
     refuse(PROFILE(KERNEL(1, null, 1)), "in:2: \"dur\" is \"null\", which is not a number");
     refuse(PROFILE(KERNEL(1.69924e+15, 1, 1)), "rounded away");
+    refuse(PROFILE(KERNEL(1700000000000000, 1, 1) KERNEL(1700000000000000, 2, 2)
+                   KERNEL(1700000000000000, 3, 3)), "rounded away: 2 of 3");
     refuse("{\"traceEvents\": [\n" KERNEL(1, 1, 1), "in:6: the file is cut short");
     refuse("[{\"ph\":\"X\",\"cat\":\"cpu_op\",\"name\":\"\"a\"}, {\"ph\":\"X\",\"cat\":\"kernel\"},\n"
            KERNEL(1, 1, 1) "]", "in:1: not valid JSON");
@@ -207,19 +209,19 @@ TEST(notices_may_stand_above_json)
 
 TEST(utf16_is_read_past_the_first_window)
 {
-    static const char kernel[] = KERNEL(5, 2, 1);
+    static const char kernels[] = KERNEL(5, 2, 1) KERNEL(9, 2, 1);
     struct draft draft;
     FILE *out = draft_begin(&draft);
 
     fputs("\xff\xfe", out);
     for (int i = 0; i <= 5001; i++) {
-        const char *text = i == 0 ? "[" : i <= 5000 ? kernel : "{}]";
+        const char *text = i == 0 ? "[" : i <= 5000 ? kernels : "{}]";
 
         while (*text)
             fprintf(out, "%c%c", *text++, 0);
     }
     assert_int_equal(draft_import(&draft), 0);
-    assert_int_equal(conversion.totals.kernels, 5000);
+    assert_int_equal(conversion.totals.kernels, 10000);
 }
 
 int main(void)

@@ -1,5 +1,7 @@
 #include "client/ctl/import/kineto.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "client/ctl/import/number.h"
 
@@ -19,6 +21,10 @@ struct kineto {
     struct conversion *conversion;
     struct input *input;
     struct sorter correlated;
+
+    /* For telling whether times were rounded. */
+    struct activity last;
+    uint64_t simultaneous;
 
     /* Events left out, one after another, of one category. */
     struct span_text passed_category;
@@ -222,6 +228,9 @@ static int add_work(struct kineto *kineto, const struct event *event, enum trace
         input_locate(kineto->input, event->start, why);
     if (r <= 0)
         return r;
+    kineto->simultaneous += work.activity.start_ns && work.activity.stream == kineto->last.stream &&
+                            work.activity.start_ns == kineto->last.start_ns;
+    kineto->last = work.activity;
     return work.correlation ? sorter_add(&kineto->correlated, &work, why)
                             : timeline_add(kineto->timeline, &work.activity, why);
 }
@@ -363,6 +372,11 @@ int kineto_read_events(struct timeline *timeline, struct scan *scan, struct reas
             break;
     }
     tally_passed(&kineto);
+    if (r == 0 && kineto.simultaneous > timeline->labelled / 2)
+        r = fail(why, -EINVAL,
+                 "%s: its timestamps were rounded away: %" PRIu64 " of %" PRIu64
+                 " GPU events have the time of the one before",
+                 kineto.input->name, kineto.simultaneous, timeline->labelled);
     if (r == 0)
         r = join_calls(&kineto, why);
     sorter_free(&kineto.correlated);

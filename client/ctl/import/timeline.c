@@ -169,14 +169,18 @@ int timeline_add(struct timeline *timeline, const struct activity *activity, str
 {
     struct activity kept = *activity;
 
-    /* The host's clock and the device's can disagree. */
-    if (kept.launch_ns == NO_TIME || kept.launch_ns > kept.start_ns)
-        kept.launch_ns = kept.start_ns;
-    timeline->origin_ns = MIN(timeline->origin_ns, kept.launch_ns);
     if (kept.kind == TRACE_KERNEL) {
         timeline->kernels++;
         timeline->instant_kernels += kept.duration_ns == 0;
     }
+    if (kept.start_ns == 0 && kept.duration_ns == 0) {
+        leave_out(timeline->conversion, 1, "kernels, copies and fills that were never timed");
+        return 0;
+    }
+    /* The host's clock and the device's can disagree. */
+    if (kept.launch_ns == NO_TIME || kept.launch_ns > kept.start_ns)
+        kept.launch_ns = kept.start_ns;
+    timeline->origin_ns = MIN(timeline->origin_ns, kept.launch_ns);
     return sorter_add(&timeline->activities, &kept, why);
 }
 
