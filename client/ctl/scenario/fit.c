@@ -226,8 +226,8 @@ static void shrink(struct entry *entry, int64_t budget_ns)
         continue;
     for (const struct amount *amount = amounts; amount < amounts + count; amount++)
         if (*amount->value != amount->was)
-            notice("%s: --fit lowers %s from %jd to %jd", entry->name, amount->key,
-                   (intmax_t)amount->was, (intmax_t)*amount->value);
+            notice("%s: --fit lowers %s's %s from %jd to %jd", entry->name, work->workload->library,
+                   amount->key, (intmax_t)amount->was, (intmax_t)*amount->value);
 }
 
 void fit_work(struct scenario_config *config, int64_t duration_ns)

@@ -252,8 +252,8 @@ const struct workload stream_actions_workload = {
     .library = "stream_actions",
     .title = "Stream Actions",
     .settings = {
-        [WIDEST] = { "the largest matrix_width", SETTING_COUNT },
-        [LONGEST] = { "the largest size", SETTING_COUNT },
+        [WIDEST] = { "largest matrix_width", SETTING_COUNT },
+        [LONGEST] = { "largest size", SETTING_COUNT },
     },
     .read = read_stream_actions,
     .cost_ns = cost_of_stream_actions,
