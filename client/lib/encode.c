@@ -141,8 +141,8 @@ static int encode_copy(const struct gpuarb_step *step, struct encoded_step *stor
     if (step->kernel || step->arg_count || step->value)
         return fail(why, -EINVAL, "a copy takes no kernel, args or value");
     gpuarb__copy__init(&storage->copy);
-    storage->copy.to = encode_place(step->to, step->to_offset, &storage->to);
-    storage->copy.from = encode_place(step->from, step->from_offset, &storage->from);
+    storage->copy.target = encode_place(step->to, step->to_offset, &storage->to);
+    storage->copy.source = encode_place(step->from, step->from_offset, &storage->from);
     storage->copy.bytes = step->bytes;
     storage->step.kind_case = GPUARB__STEP__KIND_COPY;
     storage->step.copy = &storage->copy;
@@ -157,7 +157,7 @@ static int encode_fill(const struct gpuarb_step *step, struct encoded_step *stor
     if (step->value > UINT8_MAX)
         return fail(why, -EINVAL, "a fill's value is one byte, not %ju", (uintmax_t)step->value);
     gpuarb__fill__init(&storage->fill);
-    storage->fill.to = encode_place(step->to, step->to_offset, &storage->to);
+    storage->fill.target = encode_place(step->to, step->to_offset, &storage->to);
     storage->fill.bytes = step->bytes;
     storage->fill.value = (uint32_t)step->value;
     storage->step.kind_case = GPUARB__STEP__KIND_FILL;

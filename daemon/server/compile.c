@@ -56,10 +56,10 @@ static int compile_copy(struct plan *plan, const Gpuarb__Copy *copy, struct prog
     out->memory.bytes = copy->bytes;
     if (copy->bytes == 0)
         return fail(why, -EINVAL, "a copy of 0 bytes");
-    r = compile_place(plan, copy->to, copy->bytes, &out->memory.to, why);
+    r = compile_place(plan, copy->target, copy->bytes, &out->memory.to, why);
     if (r < 0)
         return fail_in(why, r, "the copy's destination");
-    r = compile_place(plan, copy->from, copy->bytes, &out->memory.from, why);
+    r = compile_place(plan, copy->source, copy->bytes, &out->memory.from, why);
     if (r < 0)
         return fail_in(why, r, "the copy's source");
     if (to->resource == from->resource &&
@@ -78,7 +78,7 @@ static int compile_fill(struct plan *plan, const Gpuarb__Fill *fill, struct prog
         return fail(why, -EINVAL, "a fill of 0 bytes");
     if (fill->value > UINT8_MAX)
         return fail(why, -ERANGE, "a fill's value is one byte, not %u", fill->value);
-    return compile_place(plan, fill->to, fill->bytes, &out->memory.to, why);
+    return compile_place(plan, fill->target, fill->bytes, &out->memory.to, why);
 }
 
 static int read_dimensions(const char *what, const uint32_t *given, size_t count,

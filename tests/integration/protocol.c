@@ -217,8 +217,9 @@ TEST(a_stray_descriptor_is_refused_and_closed)
 TEST(damaged_requests_are_survived)
 {
     Gpuarb__Place *place = MESSAGE(Place, place, .offset = 8);
-    Gpuarb__Step *step = MESSAGE(Step, step, .kind_case = GPUARB__STEP__KIND_FILL,
-                                 .fill = MESSAGE(Fill, fill, .to = place, .bytes = 8, .value = 1));
+    Gpuarb__Step *step =
+        MESSAGE(Step, step, .kind_case = GPUARB__STEP__KIND_FILL,
+                .fill = MESSAGE(Fill, fill, .target = place, .bytes = 8, .value = 1));
     Gpuarb__Submit *submit = MESSAGE(Submit, submit, .n_steps = 1, .steps = &step,
                                      .job = MESSAGE(Job, job, .number = 1, .cus = 1));
     uint64_t seed = 1;

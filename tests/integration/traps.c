@@ -65,8 +65,9 @@ TEST(shared_memory_is_charged_whole_and_holes_in_it_harm_nobody)
     uint64_t before = worker_status(&shared_daemon, queue)->pinned_bytes;
     Gpuarb__Place *place =
         MESSAGE(Place, place, .buffer = pin(socket, queue.id, 8, memory)->handle);
-    Gpuarb__Step *step = MESSAGE(Step, step, .kind_case = GPUARB__STEP__KIND_FILL,
-                                 .fill = MESSAGE(Fill, fill, .to = place, .bytes = 8, .value = 1));
+    Gpuarb__Step *step =
+        MESSAGE(Step, step, .kind_case = GPUARB__STEP__KIND_FILL,
+                .fill = MESSAGE(Fill, fill, .target = place, .bytes = 8, .value = 1));
     Gpuarb__Submit *fill = MESSAGE(Submit, submit, .queue = queue.id, .n_steps = 1, .steps = &step,
                                    .job = MESSAGE(Job, job, .number = 1));
 
