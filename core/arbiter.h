@@ -69,16 +69,22 @@ struct expectation {
     unsigned no_shows;
 };
 
+/* What has been used comes within that cap by that instant. */
+struct debt {
+    uint32_t cap;
+    int64_t paid_until_ns;
+};
+
 /* The caller fills the first members of these structs, and leaves the rest zero and alone. */
 
 /* One for each tenant on each device. */
 struct arbiter_tenant {
     uint32_t weight;
     uint32_t cap;
+    struct debt debt; /* from an earlier life, if it had one */
 
     int64_t used_ns; /* the caller may read this */
     struct list queues;
-    int64_t paid_until_ns; /* what it has used comes within its cap by then */
     struct share shares[PRIORITY_COUNT];
 };
 
@@ -119,7 +125,7 @@ struct arbiter_queue {
     int64_t unblocked_ns; /* when the last launch that it displaced ended */
     struct expectation expected;
     uint64_t served_in_gap;
-    int64_t paid_until_ns;
+    struct debt debt;
     struct heap_node in_alarms;
     int64_t alarm_ns;
 
@@ -227,6 +233,7 @@ enum action {
 
 void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings);
 void arbiter_init_tenant(struct arbiter_tenant *tenant);
+void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32_t cap);
 
 /*
  * Admits a new queue, or changes an open one's contract, which its pending jobs then follow. Each
@@ -270,6 +277,8 @@ void arbiter_started(struct arbiter_job *job);
 void arbiter_used(struct arbiter_job *job, const struct usage *usage);
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome);
 void arbiter_take_back(struct arbiter_job *job);
+
+bool another_has_a_reservation(const struct arbiter_queue *queue); /* on its device */
 
 /* Whether it is granted, or its oldest job was and is not yet known to have drained. */
 bool arbiter_occupies(const struct arbiter_queue *queue);

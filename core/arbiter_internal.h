@@ -86,6 +86,7 @@ int64_t spendable(const struct arbiter_queue *queue);
 void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns);
 /* Whether a job released now would run on the queue's budget. */
 bool has_budget_ready(const struct arbiter_queue *queue, int64_t now);
+void follow_caps(struct arbiter_queue *queue, int64_t now);
 int64_t capped_until(const struct arbiter_queue *queue);
 
 /* periodic.c: clearing the way */
@@ -116,5 +117,4 @@ int32_t precedence_of(const struct arbiter_job *job);
 /* terms.c: what a grant says */
 
 void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change);
-bool another_has_a_reservation(const struct arbiter_queue *queue);
 struct grant grant_for(struct arbiter_job *job, int64_t now);

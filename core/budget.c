@@ -133,10 +133,34 @@ int64_t spendable(const struct arbiter_queue *queue)
     return queue->reservation.used_ns ? budget_left(queue) : MAX(budget_left(queue), one_launch);
 }
 
-static void charge_cap(int64_t *paid_until_ns, uint32_t cap, const struct usage *usage)
+/* What is still owed is paid at the new cap's rate. With no cap, nothing is owed. */
+static void reprice(struct debt *debt, uint32_t cap, int64_t now)
 {
-    if (cap)
-        *paid_until_ns = MAX(*paid_until_ns, usage->began_ns) + mul_div(usage->used_ns, 100, cap);
+    if (debt->cap != cap && debt->paid_until_ns > now)
+        debt->paid_until_ns = cap ? now + mul_div(debt->paid_until_ns - now, debt->cap, cap) : 0;
+    debt->cap = cap;
+}
+
+void follow_caps(struct arbiter_queue *queue, int64_t now)
+{
+    reprice(&queue->debt, queue->contract.cap, now);
+    reprice(&queue->tenant->debt, queue->tenant->cap, now);
+}
+
+void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32_t cap)
+{
+    if (cap != tenant->cap)
+        list_for_each (queue, &tenant->queues, struct arbiter_queue, in_tenant)
+            note_change(queue);
+    tenant->weight = weight;
+    tenant->cap = cap;
+}
+
+static void charge_cap(struct debt *debt, const struct usage *usage)
+{
+    if (debt->cap)
+        debt->paid_until_ns =
+            MAX(debt->paid_until_ns, usage->began_ns) + mul_div(usage->used_ns, 100, debt->cap);
 }
 
 /* A budget comes all at once, and admission saw to it that a period pays for it. */
@@ -148,19 +172,20 @@ static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
 int64_t capped_until(const struct arbiter_queue *queue)
 {
     const struct arbiter_tenant *tenant = queue->tenant;
-    int64_t own = queue->contract.cap ? queue->paid_until_ns : 0;
+    int64_t own = queue->contract.cap ? queue->debt.paid_until_ns : 0;
 
     return MAX(own - burst_under(queue, queue->contract.cap),
-               tenant->paid_until_ns - burst_under(queue, tenant->cap));
+               tenant->debt.paid_until_ns - burst_under(queue, tenant->cap));
 }
 
 static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
 {
     struct arbiter_tenant *tenant = queue->tenant;
 
-    charge_cap(&queue->paid_until_ns, queue->contract.cap, usage);
-    charge_cap(&tenant->paid_until_ns, tenant->cap, usage);
-    if (tenant->paid_until_ns - CAP_BURST_NS > usage->until_ns)
+    follow_caps(queue, usage->until_ns);
+    charge_cap(&queue->debt, usage);
+    charge_cap(&tenant->debt, usage);
+    if (tenant->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
         list_for_each (sibling, &tenant->queues, struct arbiter_queue, in_tenant)
             if (sibling->contending)
                 note_change(sibling);

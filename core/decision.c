@@ -33,10 +33,12 @@ void decision_init(struct arbiter *arbiter)
 static void update_queue(struct arbiter_queue *queue, int64_t now)
 {
     struct arbiter *arbiter = queue->arbiter;
-    enum stop stop = arbiter_stop(queue, now);
     bool was_contending = queue->contending;
     int64_t renewal, no_show;
+    enum stop stop;
 
+    follow_caps(queue, now);
+    stop = arbiter_stop(queue, now);
     queue->contending = best_job(queue) && stop == STOP_NONE;
     if (!was_contending)
         queue->served_in_gap = arbiter->gap_count;

@@ -61,6 +61,10 @@ struct grant arbiter_standing(struct arbiter_queue *queue, int64_t now)
     return (struct grant){ .rank = next.rank, .cus = next.fitted };
 }
 
+/*
+ * Others wait for it only if it could have had a standing grant. Else a runner could keep them
+ * waiting for ever, by claiming one start after another.
+ */
 void arbiter_presume(struct arbiter_job *job, int64_t start_ns, int64_t now)
 {
     arbiter_started(job);
@@ -68,6 +72,7 @@ void arbiter_presume(struct arbiter_job *job, int64_t start_ns, int64_t now)
         return;
     job->handed = true;
     job->grant_ns = start_ns;
-    start_draining(job, now);
+    if (way_is_clear(job, now))
+        start_draining(job, now);
     note_change(job->queue);
 }

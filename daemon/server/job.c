@@ -49,7 +49,7 @@ static void log_blocking(struct queue *queue, int64_t launch_ns)
     const struct arbiter *arbiter = &queue->device->arbiter;
 
     if (launch_ns <= arbiter->settings.max_blocking_ns || queue->blocking_logged ||
-        list_empty(&arbiter->reservations))
+        !another_has_a_reservation(&queue->scheduled))
         return;
     queue->blocking_logged = true;
     log_warning("queue \"%s\" of tenant %s ran a launch of %s, more than the max_blocking of %s: "

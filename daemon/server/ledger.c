@@ -51,6 +51,8 @@ int ledger_open(struct server *server, struct tenant *tenant)
     if (!tenant->ledger)
         return -ENOMEM;
     tenant->ledger->tenant = tenant;
+    for (size_t i = 0; i < server->device_count; i++)
+        tenant->on_device[i].debt = tenant->ledger->on_device[i].debt;
     return 0;
 }
 
@@ -70,8 +72,10 @@ void ledger_close(struct server *server, struct tenant *tenant)
 {
     struct ledger *ledger = tenant->ledger;
 
-    for (size_t i = 0; i < server->device_count; i++)
+    for (size_t i = 0; i < server->device_count; i++) {
         ledger->on_device[i].used_ns = ledger_used_ns(ledger, i);
+        ledger->on_device[i].debt = tenant->on_device[i].debt;
+    }
     ledger->tenant = NULL;
     list_remove(&ledger->in_server);
     list_append(&server->ledgers, &ledger->in_server);

@@ -1,7 +1,7 @@
 /* What queues and tenants have done. A tenant's ledger outlives it, so its totals only grow. */
 #pragma once
 
-#include "core/grant.h"
+#include "core/arbiter.h"
 #include "daemon/server/server.h"
 
 enum {
@@ -24,7 +24,8 @@ struct ledger {
     struct tenant *tenant; /* NULL while it is dormant */
     struct {
         struct tally tally;
-        int64_t used_ns; /* before its present tenant came */
+        int64_t used_ns;  /* before its present tenant came */
+        struct debt debt; /* so that to connect anew is no way round a cap */
     } on_device[];
 };
 

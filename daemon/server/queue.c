@@ -205,9 +205,9 @@ static int attach_runner(struct request *request, struct queue *queue, Gpuarb__R
     return socket_lease_attach(queue, &request->why);
 }
 
-/* Without a link, the request says how its jobs are run. */
+/* Without a link, the request says how its jobs are run. The handle may yet come to nothing. */
 static int open_queue(struct request *request, const Gpuarb__Contract *contract,
-                      const struct lease_link *link, size_t size, struct queue **opened)
+                      const struct lease_link *link, size_t size, uint64_t *handle)
 {
     char name[NAME_MAX_BYTES + 1];
     struct device *device;
@@ -225,6 +225,7 @@ static int open_queue(struct request *request, const Gpuarb__Contract *contract,
     if (r != 0)
         return r;
 
+    *handle = queue->object.id;
     queue->device = device;
     if (*name)
         snprintf(queue->name, sizeof(queue->name), "%s", name);
@@ -241,15 +242,14 @@ static int open_queue(struct request *request, const Gpuarb__Contract *contract,
         object_unref(&queue->object);
     else
         object_offer(&queue->object, queue->lease ? NULL : queue->object.worker->builtins);
-    *opened = r < 0 ? NULL : queue;
     return r;
 }
 
 int handle_open_queue(struct request *request)
 {
-    struct queue *queue;
+    uint64_t handle;
 
-    return open_queue(request, request->message->open_queue /* or open_paged */, NULL, 0, &queue);
+    return open_queue(request, request->message->open_queue /* or open_paged */, NULL, 0, &handle);
 }
 
 int queue_open_linked(struct client *client, const Gpuarb__Contract *contract,
@@ -257,8 +257,12 @@ int queue_open_linked(struct client *client, const Gpuarb__Contract *contract,
                       struct reason *why)
 {
     struct request request = { .client = client, .fd = -1 };
-    int r = open_queue(&request, contract, link, size, queue);
+    uint64_t handle;
+    int r = open_queue(&request, contract, link, size, &handle);
 
     *why = request.why;
-    return r;
+    if (r != 0)
+        return r;
+    *queue = map_get(&client->objects, handle);
+    return *queue ? 0 : fail_no_memory(why);
 }

@@ -31,6 +31,7 @@ static void apply(struct server *server, const struct config *config)
     list_for_each_safe (client, &server->clients, struct client, in_server)
         client_judge_again(client);
     devices_check_rules(server);
+    recorder_is_on(server); /* which takes its memory now, and not as some job ends */
 }
 
 static void adopt(struct reload *reload)

@@ -179,9 +179,13 @@ static void refuse(struct request *request, int error)
         client_send_error(request->client, request->tag, error, &request->why);
 }
 
-/* Decoding one can take a tenth of a second, so a thread does it, and only its sender waits. */
+/*
+ * Decoding one can take a tenth of a second, so a thread does it. A tenant's go one at a time,
+ * which leaves the other threads to other tenants and to a reload.
+ */
 struct large_request {
     uv_work_t work;
+    struct list in_tenant;
     struct request request;
     uint64_t size;
     struct arena arena;
@@ -207,11 +211,34 @@ static void decode_large(uv_work_t *work)
                                                 "the memfd holds a malformed or oversized Request");
 }
 
+static void free_large(struct large_request *large)
+{
+    list_remove(&large->in_tenant);
+    close_later(large->request.fd);
+    arena_free(&large->arena);
+    client_unref(large->request.client);
+    free(large);
+}
+
+static void handle_large(uv_work_t *work, int status);
+
+static void decode_next(struct tenant *tenant)
+{
+    list_for_each_safe (large, &tenant->large_requests, struct large_request, in_tenant) {
+        if (!large->request.client->dropped) {
+            uv_queue_work(&tenant->server->loop, &large->work, decode_large, handle_large);
+            return;
+        }
+        free_large(large);
+    }
+}
+
 static void handle_large(uv_work_t *work, int status)
 {
     struct large_request *large = container_of(work, struct large_request, work);
     struct request *request = &large->request;
     struct client *client = request->client;
+    struct tenant *tenant = tenant_ref(client->tenant);
 
     (void)status;
     if (!client->dropped) {
@@ -221,16 +248,16 @@ static void handle_large(uv_work_t *work, int status)
             refuse(request, r);
         client_pause(client, false);
     }
-    close_later(request->fd);
     arena_reset(&client->server->arena);
-    arena_free(&large->arena);
-    client_unref(client);
-    free(large);
+    free_large(large);
+    decode_next(tenant);
+    tenant_unref(tenant);
 }
 
 static int handle_in_memfd(struct request *request)
 {
     struct client *client = request->client;
+    bool idle = list_empty(&client->tenant->large_requests);
     struct large_request *large;
     uint64_t size;
     int r = memfd_check(request->fd, 0, &size, &request->why);
@@ -248,7 +275,9 @@ static int handle_in_memfd(struct request *request)
     };
     request->fd = -1;
     client_pause(client, true);
-    uv_queue_work(&client->server->loop, &large->work, decode_large, handle_large);
+    list_append(&client->tenant->large_requests, &large->in_tenant);
+    if (idle)
+        decode_next(client->tenant);
     return 0;
 }
 

@@ -10,10 +10,8 @@
 void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count)
 {
     tenant->rule = rule;
-    for (size_t i = 0; i < device_count; i++) {
-        tenant->on_device[i].weight = (uint32_t)rule->weight;
-        tenant->on_device[i].cap = (uint32_t)rule->cap;
-    }
+    for (size_t i = 0; i < device_count; i++)
+        arbiter_amend_tenant(&tenant->on_device[i], (uint32_t)rule->weight, (uint32_t)rule->cap);
 }
 
 static struct tenant *create(struct server *server, const char *name, const struct rule *rule)
@@ -29,9 +27,10 @@ static struct tenant *create(struct server *server, const char *name, const stru
         return NULL;
     }
     tenant->server = server;
-    tenant_follow(tenant, rule, server->device_count);
+    list_init(&tenant->large_requests);
     for (size_t i = 0; i < server->device_count; i++)
         arbiter_init_tenant(&tenant->on_device[i]);
+    tenant_follow(tenant, rule, server->device_count);
     list_append(&server->tenants, &tenant->in_server);
     return tenant_ref(tenant);
 }

@@ -15,7 +15,8 @@ struct tenant {
     uint64_t turn;
     int64_t turn_left_ns; /* for its requests, in that turn of the loop */
     uint64_t page_turn;
-    unsigned records_read; /* from its lease pages, likewise */
+    unsigned records_read;      /* from its lease pages, likewise */
+    struct list large_requests; /* the first is being decoded */
 
     struct arbiter_tenant on_device[];
 };

@@ -158,6 +158,37 @@ static void send_large_request(int socket)
     close(fd);
 }
 
+TEST(more_connections_buy_a_tenant_no_more_of_the_decoding_threads)
+{
+    const int kicks = 60; /* for which the loop needs four turns */
+    int crowd[48], mine, served_first = 0;
+    int64_t my_turn;
+
+    start("");
+    if (geteuid() != 0 || seteuid(GUEST_UID) < 0)
+        skip();
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
+        crowd[i] = raw_greet(&own);
+    assert_int_equal(seteuid(0), 0);
+    mine = raw_greet(&own);
+
+    freeze_daemon();
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
+        send_large_request(crowd[i]);
+    for (int i = 0; i < kicks; i++)
+        raw_send(mine, &REQUEST(KICK, kick, EMPTY), -1);
+    send_large_request(mine);
+    assert_int_equal(kill(own.pid, SIGCONT), 0);
+
+    my_turn = raw_receive(mine)->status->uptime_ns;
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++) {
+        served_first += raw_receive(crowd[i])->status->uptime_ns < my_turn;
+        close(crowd[i]);
+    }
+    assert_in_range(served_first, 0, ARRAY_SIZE(crowd) * 3 / 4);
+    close(mine);
+}
+
 /* The other sends more than one turn of the loop takes, so being read first is not enough. */
 static bool is_overtaken(int sender, int other)
 {
@@ -291,6 +322,7 @@ int main(void)
         OWN_DAEMON_TEST(a_modules_table_of_kernels_is_charged),
         OWN_DAEMON_TEST(unread_replies_are_charged),
         OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_loop),
+        OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_decoding_threads),
         OWN_DAEMON_TEST(a_large_request_holds_up_only_its_sender),
         OWN_DAEMON_TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker),
         cmocka_unit_test(it_needs_no_standard_descriptors),

@@ -4,8 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "tests/integration/raw.h"
-#include "tests/integration/session.h"
+#include "tests/integration/leasing.h"
 
 static gpuarb_job hold_at(int32_t priority, uint32_t flags)
 {
@@ -103,6 +102,17 @@ TEST(a_launch_that_endangers_reservations_is_logged_once)
     assert_int_equal(times_logged("queue \"slow\""), 1);
 }
 
+TEST(a_lone_reservations_own_long_launch_endangers_nobody)
+{
+    gpuarb_queue own = open_queue(me, LEASED(.name = "own", .period_ns = SEC, .budget_ns = MSEC));
+    gpuarb_job job = begin_lease(me->client, own);
+
+    sleep_until(clock_now() + 5 * MSEC);
+    end_lease(me, job, GPUARB_OK);
+    assert_true(queue_status(&shared_daemon, own)->longest_launch_ns > 2 * MSEC);
+    assert_int_equal(times_logged("queue \"own\""), 0);
+}
+
 TEST(weights_divide_time_whatever_the_kernels_lengths)
 {
     gpuarb_queue heavy = open_queue(me, CONTRACT(.weight = 300)), light = me->queue;
@@ -159,6 +169,7 @@ int main(void)
         SESSION_TEST(a_reservation_passes_a_higher_priority),
         SESSION_TEST(an_overrunner_drops_to_its_priority),
         SESSION_TEST(a_launch_that_endangers_reservations_is_logged_once),
+        SESSION_TEST(a_lone_reservations_own_long_launch_endangers_nobody),
         SESSION_TEST(weights_divide_time_whatever_the_kernels_lengths),
         SESSION_TEST(a_capped_queue_stops_and_lower_ones_run),
         SESSION_TEST(overlap_lets_lower_work_run_beside),

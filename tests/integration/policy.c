@@ -7,8 +7,7 @@
 
 #include "proto/packet.h"
 #include "tests/integration/ctl.h"
-#include "tests/integration/raw.h"
-#include "tests/integration/session.h"
+#include "tests/integration/leasing.h"
 
 #define CONFIG(more) "{\"cpu\": {\"cus\": 2, \"devices\": 2}" more "}"
 
@@ -214,6 +213,49 @@ TEST(a_wrong_rule_is_reported_by_line_and_the_old_ones_stay)
     gpuarb_disconnect(client);
 }
 
+/* With no worker, which would keep its tenant alive. */
+static struct session connect_to_lease(uid_t uid)
+{
+    struct session session = { 0 };
+
+    if (geteuid() != 0 || seteuid(uid) < 0)
+        skip();
+    session.client = connect_to(&shared_daemon, 0);
+    assert_int_equal(seteuid(0), 0);
+    session.queue = open_queue(&session, LEASED());
+    return session;
+}
+
+static bool is_connected(const char *tenant)
+{
+    const Gpuarb__Status *status = daemon_status(&shared_daemon);
+
+    for (size_t i = 0; i < status->n_tenants; i++)
+        if (strcmp(status->tenants[i]->name, tenant) == 0)
+            return status->tenants[i]->n_quotas > 0;
+    return false;
+}
+
+TEST(a_cap_outlasts_its_tenants_connections_but_not_its_rule)
+{
+    struct session alice;
+    gpuarb_job job;
+
+    set_rules("{'user': %d, 'tenant': 'capped', 'cap': 1}", ALICE);
+    alice = connect_to_lease(ALICE);
+    job = begin_lease(alice.client, alice.queue);
+    sleep_until(clock_now() + PATIENCE_NS / 75); /* which takes longer than that to pay for */
+    end_lease(&alice, job, GPUARB_OK);
+    gpuarb_disconnect(alice.client);
+    await_true(!is_connected("capped"));
+
+    alice = connect_to_lease(ALICE);
+    assert_held(alice.client, alice.queue);
+    set_rules("{'user': %d, 'tenant': 'capped'}", ALICE);
+    end_lease(&alice, begin_lease(alice.client, alice.queue), GPUARB_OK);
+    gpuarb_disconnect(alice.client);
+}
+
 static bool mentions(const Gpuarb__Status *status, const char *text)
 {
     static uint8_t packed[1 << 16];
@@ -291,6 +333,7 @@ int main(void)
         RULES_TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator),
         RULES_TEST(a_client_whose_cgroup_cannot_be_told_is_refused),
         RULES_TEST(a_wrong_rule_is_reported_by_line_and_the_old_ones_stay),
+        RULES_TEST(a_cap_outlasts_its_tenants_connections_but_not_its_rule),
         RULES_TEST(no_byte_of_a_status_names_another_tenant_until_a_rule_makes_an_admin),
         cmocka_unit_test(observe_measures_and_delays_nobody),
     };

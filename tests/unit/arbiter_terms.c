@@ -256,6 +256,20 @@ TEST(a_cap_that_admitted_a_budget_does_not_interrupt_it)
     assert_false(job->grant.go);
 }
 
+TEST(what_is_owed_under_one_cap_is_paid_at_the_rate_of_the_next)
+{
+    begin();
+    struct arbiter_job *job = submit(add_queue(.cap = 1));
+    run(job, SEC);
+    assert_int_equal(arbiter_amend_queue(job->queue, &(struct contract){ .cap = 50 }, &world.why),
+                     0);
+    pass(0);
+    pass(1900 * MSEC);
+    assert_false(job->grant.go);
+    pass(100 * MSEC);
+    assert_true(job->grant.go);
+}
+
 /* Waiting */
 
 TEST(a_queue_that_allows_overlap_does_not_wait_for_the_lower_work_beside_it)
@@ -436,6 +450,43 @@ TEST(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted)
     assert_true(first->grant.go);
 }
 
+static void start_unasked(struct arbiter_queue *queue)
+{
+    struct arbiter_job *job = submit(queue);
+
+    job->unstoppable = true;
+    arbiter_presume(job, world.now, world.now);
+    pass(0);
+}
+
+TEST(unasked_starts_keep_a_reservation_waiting_for_one_launch_at_most)
+{
+    struct arbiter_queue *reserved;
+    struct arbiter_job *job;
+
+    begin();
+    reserved = add_queue(.period_ns = 10 * MSEC, .budget_ns = MSEC);
+    start_unasked(in_own_context(add_queue(.priority = -5)));
+    job = submit(reserved);
+    for (int i = 0; i < 4; i++) {
+        assert_false(job->grant.go);
+        start_unasked(in_own_context(add_queue(.priority = -5)));
+        pass(MSEC / 4);
+    }
+    assert_true(job->grant.go);
+}
+
+TEST(nobody_waits_for_an_unasked_start_of_a_queue_that_was_stopped)
+{
+    struct arbiter_queue *paused;
+
+    begin();
+    paused = in_own_context(add_queue(0));
+    arbiter_pause(paused, true);
+    start_unasked(paused);
+    assert_true(submit(add_queue(0))->grant.go);
+}
+
 TEST(idle_time_costs_a_turn_but_is_not_use)
 {
     struct arbiter_job *idler, *peer;
@@ -483,6 +534,7 @@ int main(void)
         cmocka_unit_test(a_job_held_on_a_scrap_of_budget_does_not_report_at_every_look),
         cmocka_unit_test(amending_a_budget_does_not_refill_it),
         cmocka_unit_test(a_cap_that_admitted_a_budget_does_not_interrupt_it),
+        cmocka_unit_test(what_is_owed_under_one_cap_is_paid_at_the_rate_of_the_next),
         cmocka_unit_test(a_queue_that_allows_overlap_does_not_wait_for_the_lower_work_beside_it),
         cmocka_unit_test(a_new_partition_does_not_wait_for_a_job_that_only_moves),
         cmocka_unit_test(the_way_is_not_cleared_for_a_queue_that_has_fallen_behind),
@@ -493,6 +545,8 @@ int main(void)
         cmocka_unit_test(a_job_is_forewarned_only_while_every_rival_is_expected_or_allows_overlap),
         cmocka_unit_test(a_peer_waits_for_an_unstoppable_job_until_its_timeout),
         cmocka_unit_test(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted),
+        cmocka_unit_test(unasked_starts_keep_a_reservation_waiting_for_one_launch_at_most),
+        cmocka_unit_test(nobody_waits_for_an_unasked_start_of_a_queue_that_was_stopped),
         cmocka_unit_test(idle_time_costs_a_turn_but_is_not_use),
         cmocka_unit_test(a_stalled_runner_holds_only_its_own_context_and_still_times_out),
     };
