@@ -39,6 +39,9 @@ $(FUZZ)/import_csv $(FUZZ)/import_json: $(call fuzz_objects,import) $(FUZZ)/ctl.
 $(FUZZ)/requests $(FUZZ)/lease_page: $(call fuzz_objects,daemon host script) $(FUZZ)/daemon.a
 $(FUZZ)/requests $(FUZZ)/lease_page: private FUZZ_FLAGS := -Wl,--wrap=task_run
 
+$(addprefix $(FUZZ)/,requests lease_page config trace simulation import_csv import_json scenario): \
+	$(call fuzz_objects,text_mutator)
+
 # A dictionary: the protocol's fields, and numbers at the edges.
 $(FUZZ)/words: proto/gpuarb.proto tests/fuzz/words
 	@mkdir -p $(@D)

@@ -1,6 +1,7 @@
 /* What libFuzzer calls, and what the targets share. docs/fuzzing.md says how to run them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
     } while (0)
 
 /* Every refusal must say why. Returns whether the input was accepted. */
-static inline _Bool accepted(int result, const struct reason *why)
+static inline bool accepted(int result, const struct reason *why)
 {
     require(result >= 0 || why->text[0], "error %d has no reason", result);
     return result >= 0;
