@@ -75,16 +75,22 @@ struct debt {
     int64_t paid_until_ns;
 };
 
+/* What a tenant owes on a device, kept while the tenant is gone. Zero is nothing. */
+struct arrears {
+    struct debt debt;
+    uint64_t virtual_ns[PRIORITY_COUNT];
+};
+
 /* The caller fills the first members of these structs, and leaves the rest zero and alone. */
 
 /* One for each tenant on each device. */
 struct arbiter_tenant {
     uint32_t weight;
     uint32_t cap;
-    struct debt debt; /* from an earlier life, if it had one */
 
     int64_t used_ns; /* the caller may read this */
     struct list queues;
+    struct debt debt;
     struct share shares[PRIORITY_COUNT];
 };
 
@@ -234,6 +240,10 @@ enum action {
 void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings);
 void arbiter_init_tenant(struct arbiter_tenant *tenant);
 void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32_t cap);
+
+/* For a tenant with no queues. */
+void arbiter_save_arrears(const struct arbiter_tenant *tenant, struct arrears *arrears);
+void arbiter_restore_arrears(struct arbiter_tenant *tenant, const struct arrears *arrears);
 
 /*
  * Admits a new queue, or changes an open one's contract, which its pending jobs then follow. Each

@@ -48,6 +48,20 @@ void arbiter_init_tenant(struct arbiter_tenant *tenant)
     }
 }
 
+void arbiter_save_arrears(const struct arbiter_tenant *tenant, struct arrears *arrears)
+{
+    arrears->debt = tenant->debt;
+    for (int i = 0; i < PRIORITY_COUNT; i++)
+        arrears->virtual_ns[i] = tenant->shares[i].member.virtual_ns;
+}
+
+void arbiter_restore_arrears(struct arbiter_tenant *tenant, const struct arrears *arrears)
+{
+    tenant->debt = arrears->debt;
+    for (int i = 0; i < PRIORITY_COUNT; i++)
+        tenant->shares[i].member.virtual_ns = arrears->virtual_ns[i];
+}
+
 static struct arbiter_queue *first_in(const struct share *share)
 {
     return queue_at(share->by_deadline.root ? share->by_deadline.root : share->by_weight.heap.root);

@@ -52,7 +52,7 @@ int ledger_open(struct server *server, struct tenant *tenant)
         return -ENOMEM;
     tenant->ledger->tenant = tenant;
     for (size_t i = 0; i < server->device_count; i++)
-        tenant->on_device[i].debt = tenant->ledger->on_device[i].debt;
+        arbiter_restore_arrears(&tenant->on_device[i], &tenant->ledger->on_device[i].arrears);
     return 0;
 }
 
@@ -74,7 +74,7 @@ void ledger_close(struct server *server, struct tenant *tenant)
 
     for (size_t i = 0; i < server->device_count; i++) {
         ledger->on_device[i].used_ns = ledger_used_ns(ledger, i);
-        ledger->on_device[i].debt = tenant->on_device[i].debt;
+        arbiter_save_arrears(&tenant->on_device[i], &ledger->on_device[i].arrears);
     }
     ledger->tenant = NULL;
     list_remove(&ledger->in_server);

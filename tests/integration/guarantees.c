@@ -94,10 +94,13 @@ TEST(a_launch_that_endangers_reservations_is_logged_once)
 {
     gpuarb_queue slow = open_queue(me, CONTRACT(.name = "slow"));
 
-    expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK);
-    assert_true(queue_status(&shared_daemon, slow)->longest_launch_ns > 2 * MSEC);
+    /* A worker that gets no CPU may at first take them for shorter than they are. */
+    await_true((expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK),
+                queue_status(&shared_daemon, slow)->longest_launch_ns > 2 * MSEC));
     assert_int_equal(times_logged("queue \"slow\""), 0);
     open_queue(me, CONTRACT(.period_ns = SEC, .budget_ns = MSEC));
+    await_true((expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK),
+                times_logged("queue \"slow\"")));
     expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK);
     assert_int_equal(times_logged("queue \"slow\""), 1);
 }

@@ -487,6 +487,40 @@ TEST(nobody_waits_for_an_unasked_start_of_a_queue_that_was_stopped)
     assert_true(submit(add_queue(0))->grant.go);
 }
 
+static struct arbiter_queue *visit_with(const struct arrears *arrears)
+{
+    static struct arbiter_tenant visitor;
+    struct arbiter_queue *queue = &world.queues[world.queue_count++];
+
+    memset(&visitor, 0, sizeof(visitor));
+    arbiter_init_tenant(&visitor);
+    arbiter_restore_arrears(&visitor, arrears);
+    *queue = (struct arbiter_queue){ .id = world.queue_count, .name = "q", .tenant = &visitor };
+    return opened(arbiter_open_queue(&world.arbiter, queue, &(struct contract){ 0 }, &world.why));
+}
+
+TEST(a_tenant_that_goes_and_returns_still_owes_its_peers_their_turns)
+{
+    struct arrears arrears = { 0 };
+    struct arbiter_job *hog, *peer;
+
+    begin();
+    hog = submit(visit_with(&arrears));
+    peer = submit(add_queue(0));
+    run(hog, SEC);
+    arbiter_finish(hog, OUTCOME_OK);
+    arbiter_close_queue(hog->queue);
+    pass(0);
+    arbiter_remove_queue(hog->queue);
+    arbiter_save_arrears(hog->queue->tenant, &arrears);
+
+    submit(visit_with(&arrears));
+    run(peer, 900 * MSEC);
+    assert_true(peer->grant.go);
+    run(peer, 200 * MSEC);
+    assert_false(peer->grant.go);
+}
+
 TEST(idle_time_costs_a_turn_but_is_not_use)
 {
     struct arbiter_job *idler, *peer;
@@ -547,6 +581,7 @@ int main(void)
         cmocka_unit_test(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted),
         cmocka_unit_test(unasked_starts_keep_a_reservation_waiting_for_one_launch_at_most),
         cmocka_unit_test(nobody_waits_for_an_unasked_start_of_a_queue_that_was_stopped),
+        cmocka_unit_test(a_tenant_that_goes_and_returns_still_owes_its_peers_their_turns),
         cmocka_unit_test(idle_time_costs_a_turn_but_is_not_use),
         cmocka_unit_test(a_stalled_runner_holds_only_its_own_context_and_still_times_out),
     };
