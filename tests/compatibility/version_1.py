@@ -1,0 +1,35 @@
+#!/usr/bin/python3
+"""What was made for version 1 still works. The files in v1/ are added to, and never changed."""
+import unittest
+
+from tests.compatibility.exchange import STORED, daemon_after_exchange, run
+from tests.compatibility.surface import CTL, surface
+from tests.python_tests import BUILD, main
+
+
+class Version1(unittest.TestCase):
+    maxDiff = None
+
+    def test_nothing_public_has_gone_or_changed(self):
+        stored = set((STORED / "surface.txt").read_text().splitlines())
+        self.assertGreater(len(stored), 1000)
+        self.assertEqual(sorted(stored - surface()), [])
+
+    def test_its_requests_get_the_same_replies(self):
+        with daemon_after_exchange() as path:
+            self.assertIn("camera", run(CTL, "status", "--socket", path))
+
+    def test_its_config_is_accepted(self):
+        self.assertIn("ok", run(BUILD / "bin/gpuarbd", "--check-config", "--config",
+                                STORED / "config.json"))
+
+    def test_its_trace_plays_the_same_on_the_ideal_machine(self):
+        def columns(text):
+            return [row.split(",")[:7] for row in text.splitlines()]
+
+        played = run(CTL, "replay", STORED / "trace.jsonl", "--simulate", "--ideal", "--csv", "-")
+        self.assertEqual(columns(played), columns((STORED / "trace.csv").read_text()))
+
+
+if __name__ == "__main__":
+    main()
