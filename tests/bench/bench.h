@@ -46,8 +46,7 @@ void daemon_stop(void);
 /* Turns its flight recorder off, or on again. */
 int daemon_set_recorder(bool on, struct reason *why);
 
-/* What gpuarbd and its workers have used. */
-int64_t daemon_cpu_ns(void);
+int64_t daemon_cpu_ns(bool with_workers);
 
 struct footprint {
     double resident_kib, descriptors;

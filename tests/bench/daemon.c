@@ -151,14 +151,14 @@ static pid_t next_worker(DIR *processes)
     return 0;
 }
 
-int64_t daemon_cpu_ns(void)
+int64_t daemon_cpu_ns(bool with_workers)
 {
     DIR *processes = bench.daemon ? opendir("/proc") : NULL;
     int64_t used_ns = 0;
 
     if (!processes)
         return 0;
-    for (pid_t pid = bench.daemon; pid; pid = next_worker(processes))
+    for (pid_t pid = bench.daemon; pid; pid = with_workers ? next_worker(processes) : 0)
         used_ns += cpu_ns_of(pid);
     closedir(processes);
     return used_ns;

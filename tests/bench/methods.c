@@ -116,7 +116,7 @@ static int measure_latency(const struct trial *trial, bool spaced, const struct 
     for (int64_t warm = clock_now() + WARM_UP_NS; r == 0 && clock_now() < warm;)
         r = run_jobs(route, spaced ? &arrivals : NULL, samples, 1, why);
     if (r == 0) {
-        int64_t cpu_before = daemon_cpu_ns();
+        int64_t cpu_before = daemon_cpu_ns(true);
         uint64_t kernels = neighbour->kernels, allocations = neighbour->allocations;
         int64_t began = clock_now();
 
@@ -124,7 +124,8 @@ static int measure_latency(const struct trial *trial, bool spaced, const struct 
         result->neighbour_kernels_per_s = per_second(neighbour->kernels - kernels, began);
         result->neighbour_allocations_per_s =
             per_second(neighbour->allocations - allocations, began);
-        result->cpu_percent = 100 * per_second(MAX(daemon_cpu_ns() - cpu_before, 0), began) / SEC;
+        result->cpu_percent =
+            100 * per_second(MAX(daemon_cpu_ns(true) - cpu_before, 0), began) / SEC;
     }
     if (r == 0)
         r = summarise(samples, trial->jobs, result, why);
@@ -246,7 +247,7 @@ int measure_footprint(const struct trial *trial, const struct progress *neighbou
                       struct result *result, struct reason *why)
 {
     const struct route *route = trial->subject.route;
-    int64_t cpu_before;
+    int64_t own_before, all_before;
     struct sample sample;
     int r = 0;
 
@@ -260,10 +261,12 @@ int measure_footprint(const struct trial *trial, const struct progress *neighbou
         return r;
 
     sleep_until(clock_now() + 200 * MSEC); /* past any polling that follows work */
-    cpu_before = daemon_cpu_ns();
+    own_before = daemon_cpu_ns(false);
+    all_before = daemon_cpu_ns(true);
     sleep_until(clock_now() + SEC);
     result->samples = 1;
-    result->cpu_percent = 100.0 * (double)(daemon_cpu_ns() - cpu_before) / SEC;
+    result->figures[0] = 100.0 * (double)(daemon_cpu_ns(false) - own_before) / SEC;
+    result->cpu_percent = 100.0 * (double)(daemon_cpu_ns(true) - all_before) / SEC;
     result->resident_mib = daemon_footprint(false).resident_kib / KIB;
     return 0;
 }

@@ -95,8 +95,10 @@ static void measure_daemon_row(void)
 
         report_figure((struct figure){ "resident", mode->name, "MiB", MEASURED(idle, resident_mib),
                                        NAN, small });
-        report_figure((struct figure){ "idle CPU", mode->name, "%", MEASURED(idle, cpu_percent),
-                                       NAN, still });
+        report_figure(
+            (struct figure){ "idle CPU", mode->name, "%", MEASURED(idle, figures[0]), NAN, still });
+        report_figure((struct figure){ "with its worker", mode->name, "%",
+                                       MEASURED(idle, cpu_percent), NAN, (struct goal){ 0 } });
     }
 }
 

@@ -14,20 +14,23 @@ static void play_modelled(const char *trace)
     JOBS("urgent", ",'count':2,'release_ns':1e7,'every_ns':10.3e6", steps)
 #define NEIGHBOUR(steps) QUEUE("neighbour", "") JOBS("neighbour", ",'count':10", steps)
 
-TEST(an_empty_job_takes_its_overheads_and_longer_from_a_sleeping_daemon)
+TEST(an_empty_job_takes_its_overheads_and_longer_after_a_rest)
 {
+    play_modelled(QUEUE("busy", ",'busy_poll':true")
+                  JOBS("busy", ",'count':2,'release_ns':5e6,'every_ns':5e5", KERNELS(1, 0)));
+    assert_int_equal(latency_of("busy", 1), 12 * USEC);
     play_modelled(URGENT("", KERNELS(1, 0)));
-    assert_int_equal(latency_of("urgent", 1), 12 * USEC);
+    assert_int_equal(latency_of("urgent", 1), 50 * USEC);
     play_modelled(QUEUE("sleepy", "") JOBS("sleepy", ",'release_ns':5e6", KERNELS(1, 0)));
-    assert_int_equal(latency_of("sleepy", 0), 34 * USEC);
+    assert_int_equal(latency_of("sleepy", 0), 72 * USEC);
 }
 
 TEST(a_higher_stream_gets_in_when_blocks_end)
 {
     play_modelled(URGENT("", KERNELS(10, 2e4)) NEIGHBOUR("{'kernel_ns':3e6,'block_ns':3e4}"));
-    assert_in_range(latency_of("urgent", 1), 212 * USEC, 242 * USEC);
+    assert_in_range(latency_of("urgent", 1), 250 * USEC, 280 * USEC);
     play_modelled(URGENT("", KERNELS(10, 2e4)) NEIGHBOUR("{'kernel_ns':3e6,'block_ns':3e6}"));
-    assert_in_range(latency_of("urgent", 1), 500 * USEC, 3212 * USEC);
+    assert_in_range(latency_of("urgent", 1), 500 * USEC, 3250 * USEC);
 }
 
 TEST(a_lower_kernel_refills_between_plain_launches)
@@ -88,7 +91,7 @@ TEST(steps_too_long_to_count_are_refused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_empty_job_takes_its_overheads_and_longer_from_a_sleeping_daemon),
+        cmocka_unit_test(an_empty_job_takes_its_overheads_and_longer_after_a_rest),
         cmocka_unit_test(a_higher_stream_gets_in_when_blocks_end),
         cmocka_unit_test(a_lower_kernel_refills_between_plain_launches),
         cmocka_unit_test(contexts_take_turns_when_nothing_arbitrates),

@@ -4,6 +4,8 @@
 #include "core/placement.h"
 #include "proto/trace.h"
 
+#define CACHES_COOL_NS MSEC
+
 enum {
     BLOCKS_PER_CU = 8, /* at once, sharing its arithmetic */
 };
@@ -18,6 +20,7 @@ struct machine {
 
     int64_t wake_ns;        /* from a release to its runner */
     int64_t cold_wake_ns;   /* the same, when the daemon was asleep */
+    int64_t cold_cache_ns;  /* more, when the queue has had no job for CACHES_COOL_NS */
     int64_t launch_cpu_ns;  /* of the runner's time */
     int64_t launch_ns;      /* from the runner to the device */
     int64_t gap_ns;         /* between plain launches, beyond that within a graph */

@@ -223,13 +223,22 @@ static void release_after(struct simulation *sim, struct task *task,
     }
 }
 
-static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
+/* When the runner will hear of a job released now. */
+static int64_t heard_at(const struct simulation *sim, const struct simulated_queue *queue)
 {
     const struct machine *machine = sim->scenario.machine;
+    bool awake = queue->traced->busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
+    bool cold = !queue->waiting && sim->now - queue->last_ended_ns >= CACHES_COOL_NS;
+
+    return sim->now + (awake ? machine->wake_ns : machine->cold_wake_ns) +
+           (cold ? machine->cold_cache_ns : 0);
+}
+
+static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
+{
     struct job_place place = { index_of(sim, queue), cue_take(sim->run, index_of(sim, queue)) };
     const struct trace_series *series = queue->jobs[place.number].series;
     struct job_result *result = &queue->result->jobs[place.number];
-    bool awake = queue->traced->busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
     const struct job_result *prerequisites[AFTER_MAX];
     size_t count = cue_prerequisites(sim->plan, sim->run, place, prerequisites);
     struct task *task = malloc(sizeof(*task) + count * sizeof(*task->edges));
@@ -242,7 +251,7 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
         .series = series,
         .result = result,
         .track = &queue->track,
-        .heard_ns = sim->now + (awake ? machine->wake_ns : machine->cold_wake_ns),
+        .heard_ns = heard_at(sim, queue),
     };
     task->job.label = task->job.id;
     r = set_terms(&task->job, &series->terms,
@@ -297,6 +306,7 @@ static void conclude(struct simulation *sim, struct task *task)
                    result - queue->result->jobs,
                    format_duration(task_contract(task)->timeout_ns).text);
     free(task);
+    queue->last_ended_ns = sim->now;
     if (queue->waiting-- == sim->max_waiting)
         queue->full_until_ns = sim->now;
     atomic_fetch_add_explicit(&queue->result->ended, 1, memory_order_relaxed);

@@ -24,6 +24,7 @@ struct simulated_queue {
     struct queue_result *result;
 
     uint64_t waiting;
+    int64_t last_ended_ns;
     int64_t full_until_ns; /* when it last had to wait for room */
     int64_t due_ns;
     struct heap_node in_due;
