@@ -97,7 +97,7 @@ void output_file_discard(struct output_file *file)
 {
     if (file->stream && file->stream != stdout)
         fclose(file->stream);
-    if (file->named)
+    if (file->named && file->draft)
         unlink(file->draft);
     free(file->target);
     free(file->draft);

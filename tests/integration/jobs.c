@@ -263,6 +263,7 @@ TEST(steps_are_timed_on_request)
 /* The request needs a memfd, and the receipt fragments: over the socket, then over the rings. */
 TEST(the_longest_job_runs)
 {
+    gpuarb_queue patient = open_queue(me, CONTRACT(.timeout_ns = PATIENCE_NS));
     static struct gpuarb_step steps[STEPS_MAX + 1];
     static struct gpuarb_span spans[STEPS_MAX];
     struct gpuarb_receipt receipt =
@@ -272,12 +273,12 @@ TEST(the_longest_job_runs)
 
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
         steps[i] = (struct gpuarb_step)NOOP;
-    assert_refused(gpuarb_submit(me->client, me->queue, steps, STEPS_MAX + 1, NULL, NULL), -E2BIG,
+    assert_refused(gpuarb_submit(me->client, patient, steps, STEPS_MAX + 1, NULL, NULL), -E2BIG,
                    "16384");
-    submit(me, me->queue, steps, STEPS_MAX, timed);
+    submit(me, patient, steps, STEPS_MAX, timed);
     for (int round = 0; round < 2; round++) {
         if (round == 1) {
-            assert_ok(gpuarb_prepare(me->client, me->queue, steps, STEPS_MAX, &prepared));
+            assert_ok(gpuarb_prepare(me->client, patient, steps, STEPS_MAX, &prepared));
             assert_ok(gpuarb_start(me->client, prepared, timed, NULL));
         }
         assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
