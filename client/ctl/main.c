@@ -4,10 +4,7 @@
 
 #include "client/ctl/command.h"
 
-#pragma weak import_command
-#pragma weak report_command
-
-static const struct command *commands[] = {
+static const struct command *const commands[] = {
     &run_command,
     &status_command,
     &top_command,
@@ -26,16 +23,6 @@ static const struct command *commands[] = {
     &scenario_command,
     NULL,
 };
-
-static void keep_linked_commands(void)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (commands[i])
-            commands[kept++] = commands[i];
-    commands[kept] = NULL;
-}
 
 static int run(const struct invocation *invocation, struct reason *why)
 {
@@ -61,7 +48,6 @@ int main(int argc, char **argv)
 
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names; numbers keep the C locale */
 
-    keep_linked_commands();
     if (command_parse(commands, argv + (argc > 0), &invocation, &why) == 0)
         status = run(&invocation, &why);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
