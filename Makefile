@@ -5,7 +5,8 @@ PREFIX ?= /usr/local
 override PREFIX := $(abspath $(PREFIX:~/%=$(HOME)/%))
 LIBDIR ?= $(PREFIX)/lib
 CLANG ?= clang-19
-CFLAGS ?= -O2 -g
+# Optimising instrumented code takes longer than it saves the tests.
+CFLAGS ?= $(if $(SANITIZE),-Og -g1,-O2 -g)
 
 BUILD := build$(if $(SANITIZE),/$(SANITIZE))
 GEN := build/gen

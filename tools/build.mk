@@ -7,8 +7,11 @@ test-programs:
 	@printf '%s\n' $(sort $(filter $(addprefix $(BUILD)/tests/,unit-% backend-% integration-%),$^)) \
 		>$(TEST_LIST)
 
+# These spend their time in one thread, where TSan has nothing to find.
+not_under_tsan := unit-(arbiter|simulator).*|integration-(ctl_(explain|import|report)|limits)
+
 check: all test-programs
-	@tools/run-tests $$(cat $(TEST_LIST))
+	@tools/run-tests $$(grep -Ev '/($(not_under_$(SANITIZE)))$$' $(TEST_LIST))
 
 # For programs that end in the main() of tests/python_tests.py.
 RUN_PYTHON_TESTS := PYTHONPATH=. PYTHONDONTWRITEBYTECODE=1 tools/run-tests

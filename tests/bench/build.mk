@@ -17,4 +17,4 @@ $(BUILD)/bench/pytorch/%.py: tests/bench/pytorch/%.py
 bench: all $(BENCH)
 	$(BENCH) --json $(BUILD)/bench/results.json $(BENCH_FLAGS)
 
-test-programs: $(BENCH)
+test-programs: $(if $(SANITIZE),,$(BENCH))

@@ -14,7 +14,7 @@ fuzzers: $(FUZZ_TARGETS:%=$(FUZZ)/%) $(FUZZ)/words
 fuzz_objects = $(call objects,$(1:%=tests/fuzz/%.c))
 
 # So that an ordinary build notices when a target falls behind its reader.
-test-programs: $(call objects,$(wildcard tests/fuzz/*.c))
+test-programs: $(if $(SANITIZE),,$(call objects,$(wildcard tests/fuzz/*.c)))
 
 # Each target takes the members that it uses.
 $(FUZZ)/daemon.a: $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS)) $(BACKEND_OBJECTS)

@@ -10,6 +10,6 @@ $(ARM64_LIBRARIES)/fetched:
 	tests/install/fetch-arm64 $(@D)
 
 check-cross: all $(ARM64_LIBRARIES)/fetched
-	$(MAKE) all BUILD=build/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
+	$(MAKE) all BUILD=build/aarch64 CFLAGS=-O1 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 		LDFLAGS='-L$(ARM64_LIBRARIES) -Wl,-rpath-link,$(ARM64_LIBRARIES)'
 	@ARM64_LIBRARIES=$(ARM64_LIBRARIES) $(RUN_PYTHON_TESTS) tests/install/cross.py

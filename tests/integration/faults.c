@@ -1,7 +1,6 @@
 /* Workers, clients and daemons die, and everybody else learns of it or never notices. */
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -131,7 +130,6 @@ TEST(a_client_that_keeps_faulting_is_moved_to_a_worker_of_its_own)
 {
     struct session bystander, culprit, stranger = { 0 };
     struct daemon daemon;
-    char *log;
 
     cpu_only();
     daemon_start(&daemon, NULL);
@@ -154,9 +152,7 @@ TEST(a_client_that_keeps_faulting_is_moved_to_a_worker_of_its_own)
                                  gpuarb_options, .socket = daemon.socket, .name = "stranger"),
                              &stranger.client));
     assert_true(worker_is_shared(&daemon, open_queue(&stranger, NULL), bystander.queue));
-    log = read_file(daemon.log, NULL);
-    assert_contains(log, "it was running integration-fau");
-    free(log);
+    await_true(times_logged(&daemon, "it was running integration-fau") == 4);
 
     gpuarb_disconnect(stranger.client);
     session_close(&culprit);

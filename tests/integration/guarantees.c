@@ -79,17 +79,6 @@ TEST(an_overrunner_drops_to_its_priority)
     assert_string_equal(expect(me, job, GPUARB_OK).held_by, "gate");
 }
 
-static unsigned times_logged(const char *words)
-{
-    char *log = read_file(shared_daemon.log, NULL);
-    unsigned count = 0;
-
-    for (const char *at = log; (at = strstr(at, words)); at++)
-        count++;
-    free(log);
-    return count;
-}
-
 TEST(a_launch_that_endangers_reservations_is_logged_once)
 {
     gpuarb_queue slow = open_queue(me, CONTRACT(.name = "slow"));
@@ -97,12 +86,12 @@ TEST(a_launch_that_endangers_reservations_is_logged_once)
     /* A worker that gets no CPU may at first take them for shorter than they are. */
     await_true((expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK),
                 queue_status(&shared_daemon, slow)->longest_launch_ns > 2 * MSEC));
-    assert_int_equal(times_logged("queue \"slow\""), 0);
+    assert_int_equal(times_logged(&shared_daemon, "queue \"slow\""), 0);
     open_queue(me, CONTRACT(.period_ns = SEC, .budget_ns = MSEC));
     await_true((expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK),
-                times_logged("queue \"slow\"")));
+                times_logged(&shared_daemon, "queue \"slow\"")));
     expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK);
-    assert_int_equal(times_logged("queue \"slow\""), 1);
+    assert_int_equal(times_logged(&shared_daemon, "queue \"slow\""), 1);
 }
 
 TEST(a_lone_reservations_own_long_launch_endangers_nobody)
@@ -113,7 +102,7 @@ TEST(a_lone_reservations_own_long_launch_endangers_nobody)
     sleep_until(clock_now() + 5 * MSEC);
     end_lease(me, job, GPUARB_OK);
     assert_true(queue_status(&shared_daemon, own)->longest_launch_ns > 2 * MSEC);
-    assert_int_equal(times_logged("queue \"own\""), 0);
+    assert_int_equal(times_logged(&shared_daemon, "queue \"own\""), 0);
 }
 
 TEST(weights_divide_time_whatever_the_kernels_lengths)

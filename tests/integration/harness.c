@@ -153,6 +153,17 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
+unsigned times_logged(const struct daemon *daemon, const char *words)
+{
+    char *log = read_file(daemon->log, NULL);
+    unsigned count = 0;
+
+    for (const char *at = log; (at = strstr(at, words)); at++)
+        count++;
+    free(log);
+    return count;
+}
+
 /* After the daemon's end. problem is NULL if that was as it should be. */
 static void clean_up(struct daemon *daemon, const char *problem)
 {

@@ -73,6 +73,9 @@ void daemon_stop(struct daemon *daemon);
 void daemon_await_stop(struct daemon *daemon); /* the same, with no signal sent */
 void daemon_kill(struct daemon *daemon);
 
+/* A line is written a little after what it tells of, so wait for it with await_true(). */
+unsigned times_logged(const struct daemon *daemon, const char *words);
+
 /* The one that run_with_daemon() starts. $GPUARB_SOCKET names it. */
 extern struct daemon shared_daemon;
 

@@ -112,12 +112,9 @@ TEST(a_groups_rule_sets_ceilings_and_quotas_and_is_named_in_refusals)
 TEST(a_rule_keeps_its_clients_to_its_devices)
 {
     struct session session = { 0 };
-    char *log;
 
     set_rules("{'user': %u, 'devices': ['1', 'GPU-absent']}", geteuid());
-    log = read_file(shared_daemon.log, NULL);
-    assert_contains(log, "): there is no device \"GPU-absent\"");
-    free(log);
+    await_true(times_logged(&shared_daemon, "): there is no device \"GPU-absent\"") > 0);
 
     session.client = connect_to(&shared_daemon, 0);
     assert_int_equal(queue_status(&shared_daemon, open_queue(&session, NULL))->granted->device, 1);

@@ -17,17 +17,6 @@ enum {
     GUEST_UID = 60002
 };
 
-static unsigned times_logged(const struct daemon *daemon, const char *words)
-{
-    char *log = read_file(daemon->log, NULL);
-    unsigned count = 0;
-
-    for (const char *at = log; (at = strstr(at, words)); at++)
-        count++;
-    free(log);
-    return count;
-}
-
 static int restore_config(void **state)
 {
     rewrite_config(&shared_daemon, CONFIG(""));

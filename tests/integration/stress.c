@@ -55,7 +55,7 @@ static gpuarb_queue any_queue(void)
     return one_in(2) ? self.queue : queues[pick(SLOTS)];
 }
 
-static unsigned times_logged(uint32_t tag)
+static unsigned times_appended(uint32_t tag)
 {
     unsigned times = 0;
 
@@ -77,7 +77,7 @@ static void collect(int64_t timeout_ns)
     jobs[receipt.job].pending = false;
     receipts_due--;
     if (jobs[receipt.job].tag)
-        assert_in_range(times_logged(jobs[receipt.job].tag), receipt.error == 0,
+        assert_in_range(times_appended(jobs[receipt.job].tag), receipt.error == 0,
                         receipt.outcome != GPUARB_SKIPPED);
 }
 

@@ -50,20 +50,11 @@ static void load_module(void)
     set_patience(PATIENT);
 }
 
-static bool has_attached(void)
-{
-    char *log = read_file(arbiter.log, NULL);
-    bool found = strstr(log, "serving the kernel module's locks");
-
-    free(log);
-    return found;
-}
-
 static void start_arbiter(const char *config)
 {
     daemon_start(&arbiter, config);
     setenv("GPUARB_SOCKET", arbiter.socket, 1);
-    await_true(has_attached());
+    await_true(times_logged(&arbiter, "serving the kernel module's locks") > 0);
 }
 
 static int set_up(void **state)
@@ -445,7 +436,7 @@ TEST(the_module_unloads_only_when_unused_and_a_running_daemon_finds_it_again)
 
     daemon_start(&arbiter, CONFIG("10min"));
     load_module();
-    await_true(has_attached());
+    await_true(times_logged(&arbiter, "serving the kernel module's locks") > 0);
     holder = start_holder(0);
     assert_true(has_a_lease(&holder));
     daemon_stop(&arbiter);
