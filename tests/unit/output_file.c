@@ -38,7 +38,8 @@ static void expect_result(const char *text)
     char held[16] = "";
     FILE *file = fopen("result", "re");
 
-    assert_non_null(file);
+    if (!file)
+        fail_msg("there is no result");
     assert_non_null(fgets(held, sizeof(held), file));
     fclose(file);
     assert_string_equal(held, text);
