@@ -191,7 +191,7 @@ static void stop_actor(void)
 {
     enum role role = (enum role)below(ROLES);
 
-    stop_child(actors[role]);
+    freeze(actors[role]);
     if (one_in(3))
         await_progress(role, false);
     pause_up_to(5 * MSEC);
@@ -223,7 +223,7 @@ static void stop_worker(void)
 
 static void stop_daemon(void)
 {
-    stop_child(own.pid);
+    freeze(own.pid);
     pause_while_stopped(one_in(3) ? LEASE_LAPSE_NS : RUNNER_SILENCE_NS);
     assert_int_equal(kill(own.pid, SIGCONT), 0);
 }

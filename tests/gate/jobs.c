@@ -199,7 +199,7 @@ TEST(a_holder_that_is_stopped_or_killed_holds_nobody)
 {
     struct puppet *rival = add_busy_rival(NULL), *puppet = add_held_puppet();
 
-    kill(rival->pid, SIGSTOP);
+    freeze(rival->pid);
     assert_int_equal(await_answer(puppet), 0);
     kill(rival->pid, SIGCONT);
     await_true(queue_named("rival")->stopped[0] == '\0' && queue_named("p")->pending == 0);
@@ -215,7 +215,7 @@ TEST(a_stopped_daemon_holds_nobody_and_takes_up_again)
 
     add_busy_rival(NULL);
     puppet = add_held_puppet();
-    kill(shared_daemon.pid, SIGSTOP);
+    freeze(shared_daemon.pid);
     newcomer = PUPPET("newcomer");
     tell(newcomer, "plain 1; sync");
     assert_int_equal(await_answer(puppet), 0);

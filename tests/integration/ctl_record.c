@@ -224,7 +224,7 @@ TEST(a_stopped_reader_holds_up_nobody_and_its_losses_are_counted)
     const char *path = scratch_path("live.jsonl");
     pid_t reader = start_recording(shared_daemon.socket, path);
 
-    kill(reader, SIGSTOP);
+    freeze(reader);
     run_jobs(me, MORE_THAN_IT_HOLDS);
     kill(reader, SIGINT);
     kill(reader, SIGCONT);

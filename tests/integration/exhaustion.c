@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/memfd.h"
@@ -40,12 +39,6 @@ static void open_many_queues(struct session *session)
 {
     for (int i = 0; i < MANY_QUEUES; i++)
         open_queue(session, NULL);
-}
-
-static void freeze_daemon(void)
-{
-    assert_int_equal(kill(own.pid, SIGSTOP), 0);
-    assert_int_equal(waitpid(own.pid, NULL, WUNTRACED), own.pid);
 }
 
 TEST(workers_have_a_quota)
@@ -129,7 +122,7 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
     open_many_queues(&guest);
     mine = raw_greet(&own);
 
-    freeze_daemon();
+    freeze(own.pid);
     for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
         raw_send(crowd[i], &REQUEST(STATUS, status, EMPTY), -1);
     raw_send(mine, &REQUEST(STATUS, status, EMPTY), -1);
@@ -172,7 +165,7 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_decoding_threads)
     assert_int_equal(seteuid(0), 0);
     mine = raw_greet(&own);
 
-    freeze_daemon();
+    freeze(own.pid);
     for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
         send_large_request(crowd[i]);
     for (int i = 0; i < kicks; i++)
@@ -195,7 +188,7 @@ static bool is_overtaken(int sender, int other)
     const int requests = 33;
     int64_t large_ns, other_ns = 0;
 
-    freeze_daemon();
+    freeze(own.pid);
     send_large_request(sender);
     raw_send(sender, &REQUEST(STATUS, status, EMPTY), -1);
     for (int i = 0; i < requests; i++)

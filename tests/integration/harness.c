@@ -95,13 +95,38 @@ int await_exit(pid_t pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-void stop_child(pid_t pid)
+static bool thread_is_stopped(const char *status_path)
 {
-    siginfo_t how;
+    FILE *file = fopen(status_path, "re");
+    char line[128] = "";
 
+    if (!file)
+        return false;
+    while (fgets(line, sizeof(line), file) && strncmp(line, "State:", 6) != 0)
+        continue;
+    fclose(file);
+    return strstr(line, "(stopped)");
+}
+
+/* waitid() would tell, but only a parent, and workers are the daemon's children. */
+static bool all_threads_are_stopped(pid_t pid)
+{
+    char pattern[64];
+    bool stopped = true;
+    glob_t found;
+
+    snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/status", pid);
+    assert_int_equal(glob(pattern, GLOB_NOSORT, NULL, &found), 0);
+    for (size_t i = 0; stopped && i < found.gl_pathc; i++)
+        stopped = thread_is_stopped(found.gl_pathv[i]);
+    globfree(&found);
+    return stopped;
+}
+
+void freeze(pid_t pid)
+{
     assert_int_equal(kill(pid, SIGSTOP), 0);
-    assert_int_equal(waitid(P_PID, (id_t)pid, &how, WSTOPPED | WEXITED | WNOWAIT), 0);
-    assert_int_equal(how.si_code, CLD_STOPPED);
+    await_true(all_threads_are_stopped(pid));
 }
 
 long resident_kib(pid_t pid)

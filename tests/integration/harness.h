@@ -38,8 +38,8 @@ char *read_file(const char *path, size_t *size);
 /* Waits for a child. Returns its exit status, or 128 plus the signal that ended it. */
 int await_exit(pid_t pid);
 
-/* Sends SIGSTOP, and returns once that has had its effect. */
-void stop_child(pid_t pid);
+/* Sends SIGSTOP, and waits: kill() returns while the process's threads may still be at work. */
+void freeze(pid_t pid);
 
 long resident_kib(pid_t pid);
 size_t count_descriptors(pid_t pid);

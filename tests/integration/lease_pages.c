@@ -152,7 +152,7 @@ TEST(a_runner_short_of_budget_waits_for_a_new_grant)
     release();
     await_verdict(LEASE_GO);
     assert_int_not_equal(look().grant.budget_ns, NEVER);
-    stop_child(shared_daemon.pid);
+    freeze(shared_daemon.pid);
     look();
     lessee_used(&runner, runner.job, &(struct usage){ .wanted_ns = SEC });
     assert_int_equal(look().verdict, LEASE_HOLD);
@@ -180,7 +180,7 @@ TEST(a_hold_expires_while_the_daemon_is_stopped_and_returns_with_it)
     join(TERMS(.priority = -5));
     release();
     await_verdict(LEASE_HOLD);
-    stop_child(shared_daemon.pid);
+    freeze(shared_daemon.pid);
     await_verdict(LEASE_UNMANAGED);
     assert_int_equal(look().grant.allowance_ns, NEVER);
     assert_false(lessee_is_orphaned(&runner));

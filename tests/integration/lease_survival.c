@@ -52,7 +52,7 @@ TEST(a_holder_that_is_stopped_or_killed_hangs_nobody)
     gpuarb_job job;
 
     assert_held(me->client, queue);
-    stop_child(holder);
+    freeze(holder);
     end_lease(me, begin_lease(me->client, queue), GPUARB_OK);
     assert_int_equal(kill(holder, SIGCONT), 0);
     await_true(gpuarb_lease_begin(me->client, queue, NULL, 0, &job) == -ETIMEDOUT ||
@@ -70,7 +70,7 @@ TEST(a_standing_grant_needs_no_daemon_and_receipts_come_later)
     int64_t ended;
     int r;
 
-    stop_child(shared_daemon.pid);
+    freeze(shared_daemon.pid);
     assert_ok(gpuarb_lease_begin(me->client, queue, NULL, 0, &first));
     assert_ok(gpuarb_lease_end(me->client, job = first));
     ended = clock_now();
@@ -92,7 +92,7 @@ TEST(a_held_lease_goes_ahead_when_the_daemon_stops)
     gpuarb_queue high = open_queue(me, LEASED(.priority = 5)), low = open_queue(me, LEASED());
     gpuarb_job urgent = begin_known_lease(me->client, high), job;
 
-    stop_child(shared_daemon.pid);
+    freeze(shared_daemon.pid);
     job = begin_lease(me->client, low);
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
     end_lease(me, job, GPUARB_OK);

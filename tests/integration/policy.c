@@ -171,8 +171,7 @@ static int connect_and_vanish(void)
     pid_t child;
     int fd;
 
-    assert_int_equal(kill(shared_daemon.pid, SIGSTOP), 0);
-    assert_int_equal(waitpid(shared_daemon.pid, NULL, WUNTRACED), shared_daemon.pid);
+    freeze(shared_daemon.pid);
     fd = raw_connect_by_child(&shared_daemon, &child);
     assert_int_equal(kill(child, SIGKILL), 0);
     assert_int_equal(waitid(P_PID, (id_t)child, &(siginfo_t){ 0 }, WEXITED | WNOWAIT), 0);

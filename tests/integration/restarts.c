@@ -31,12 +31,11 @@ static int stop(void **state)
     return 0;
 }
 
-static pid_t signal_worker(gpuarb_queue queue, int signal)
+static pid_t worker_of(gpuarb_queue queue)
 {
     pid_t pid;
 
     await_true((pid = (pid_t)worker_status(&own, queue)->pid) > 0);
-    assert_int_equal(kill(pid, signal), 0);
     return pid;
 }
 
@@ -45,7 +44,7 @@ static void kill_workers(gpuarb_queue queue, unsigned count)
     while (count--) {
         uint32_t restarts = worker_status(&own, queue)->restarts;
 
-        signal_worker(queue, SIGKILL);
+        assert_int_equal(kill(worker_of(queue), SIGKILL), 0);
         await_true(worker_status(&own, queue)->restarts > restarts);
     }
 }
@@ -129,7 +128,7 @@ TEST(a_worker_that_cannot_be_started_is_reported)
 TEST(a_worker_that_does_not_answer_is_replaced_and_the_allocation_tried_again)
 {
     start("{\"cpu\": {\"cus\": 4}, \"driver_timeout\": \"2s\"}");
-    signal_worker(victim.queue, SIGSTOP);
+    freeze(worker_of(victim.queue));
     device_buffer(&victim, MIB);
     assert_int_equal(worker_status(&own, victim.queue)->restarts, 1);
     assert_working(&victim);
@@ -147,7 +146,8 @@ TEST(a_stalled_worker_costs_little_and_catches_up)
     start(NULL);
     session_open(&rival, &own, GPUARB_ISOLATED);
     patient = open_queue(&victim, CONTRACT(.priority = -1, .timeout_ns = 300 * SEC));
-    worker = signal_worker(patient, SIGSTOP);
+    worker = worker_of(patient);
+    freeze(worker);
     for (uint32_t tag = 1; tag <= 8; tag++)
         last = submit(&victim, patient, STEPS(APPEND(&victim, tag)), NULL);
 
@@ -173,7 +173,8 @@ TEST(a_stopped_worker_stops_holding_others_until_it_goes_on)
     session_open(&rival, &own, GPUARB_ISOLATED);
     urgent = open_queue(&victim, CONTRACT(.priority = 5, .timeout_ns = 300 * SEC));
     gated = close_gate(&victim, urgent, 0);
-    worker = signal_worker(urgent, SIGSTOP);
+    worker = worker_of(urgent);
+    freeze(worker);
     run(&rival, STEPS(NOOP));
     assert_string_equal(queue_status(&own, urgent)->stopped, "silent");
 

@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -106,8 +105,7 @@ static void pass_lingering_socket(bool left_unread)
 {
     int socket = raw_greet(&shared_daemon), listener, lingering = lingering_socket(&listener);
 
-    assert_int_equal(kill(shared_daemon.pid, SIGSTOP), 0);
-    assert_int_equal(waitpid(shared_daemon.pid, NULL, WUNTRACED), shared_daemon.pid);
+    freeze(shared_daemon.pid);
     if (left_unread)
         raw_send_bytes(socket, "\xff", 1, -1); /* which ends the connection */
     raw_send(socket, &REQUEST(STATUS, status, EMPTY), lingering);

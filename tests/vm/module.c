@@ -251,7 +251,7 @@ TEST(a_holder_holds_others_while_it_runs_and_not_once_it_is_stopped)
 
     sleep_until(clock_now() + 500 * MSEC);
     assert_waiting(&waiter);
-    assert_int_equal(kill(holder.pid, SIGSTOP), 0);
+    freeze(holder.pid);
     assert_int_equal(result_of(&waiter), 0);
     assert_int_equal(kill(holder.pid, SIGCONT), 0);
     assert_int_equal(call(&holder, RELEASE, 0), 0);
@@ -394,7 +394,7 @@ TEST(a_stopped_daemon_keeps_nobody_waiting)
     start_holder(0);
     set_patience("1000");
     waiter = start_program(USER);
-    assert_int_equal(kill(arbiter.pid, SIGSTOP), 0);
+    freeze(arbiter.pid);
     assert_int_equal(call(&waiter, ACQUIRE, 0), 0);
     assert_int_equal(kill(arbiter.pid, SIGCONT), 0);
     set_patience(PATIENT);
