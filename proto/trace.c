@@ -222,6 +222,16 @@ int64_t trace_deadline(const struct trace *trace, const struct trace_series *ser
     return within ? release_ns + within : 0;
 }
 
+double trace_kernel_time(const struct trace_series *series)
+{
+    double ns = 0;
+
+    for (size_t i = 0; i < series->step_count; i++)
+        if (series->steps[i].kind == TRACE_KERNEL)
+            ns += (double)series->steps[i].amount * series->steps[i].count;
+    return ns;
+}
+
 static int by_release(const void *left, const void *right)
 {
     const struct trace_job *a = left, *b = right;

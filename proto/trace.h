@@ -197,6 +197,9 @@ extern const char *const trace_outcome_names[], *const trace_step_keys[];
 int64_t trace_deadline(const struct trace *trace, const struct trace_series *series,
                        int64_t release_ns);
 
+/* One of its jobs' kernels together, in nanoseconds: a sum that 64 bits may not hold. */
+double trace_kernel_time(const struct trace_series *series);
+
 struct trace_job {
     const struct trace_series *series;
     int64_t release_ns;

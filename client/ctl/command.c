@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/units.h"
 
 enum {
     OPTION_SOCKET,
@@ -221,6 +222,18 @@ void print_command_help(const struct command *command, FILE *out)
     print_options(common_options, COMMON_OPTIONS, out);
     if (command->examples)
         fprintf(out, "\nExamples:\n%s", command->examples);
+}
+
+int option_time(const struct invocation *invocation, size_t option, int64_t *ns, struct reason *why)
+{
+    const char *text = invocation->values[option];
+    const char *name = invocation->command->options[option].name;
+
+    if (!text)
+        return 0;
+    if (parse_duration(text, ns, why) < 0)
+        return fail_in(why, -EINVAL, "--%s", name);
+    return *ns > 0 ? 0 : fail(why, -EINVAL, "--%s takes a time above 0", name);
 }
 
 void notice(const char *format, ...)

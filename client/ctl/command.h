@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -59,6 +60,10 @@ int command_parse(const struct command *const *commands, char **arguments,
                   struct invocation *invocation, struct reason *why);
 void print_overview(const struct command *const *commands, FILE *out);
 void print_command_help(const struct command *command, FILE *out);
+
+/* Reads an option whose value is a time above 0. Leaves *ns alone if the option is absent. */
+int option_time(const struct invocation *invocation, size_t option, int64_t *ns,
+                struct reason *why);
 
 /* Writes "gpuarbctl: ..." on standard error, as plain text. */
 PRINTF_LIKE(1, 2) void notice(const char *format, ...);

@@ -20,7 +20,7 @@ test-programs: $(if $(SANITIZE),,$(call objects,$(wildcard tests/fuzz/*.c)))
 $(FUZZ)/daemon.a: $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS)) $(BACKEND_OBJECTS)
 $(FUZZ)/ctl.a: $(filter-out %/command.o,$(SCENARIO_PARTS)) $(call fuzz_objects,quiet) $(call objects, \
 	$(IMPORT_SOURCES) $(wildcard client/ctl/simulator/*.c) \
-	$(addprefix client/ctl/replay/,cue.c plan.c progress.c sources.c summary.c))
+	$(addprefix client/ctl/replay/,cue.c laps.c plan.c progress.c sources.c summary.c))
 $(FUZZ)/daemon.a $(FUZZ)/ctl.a:
 	@mkdir -p $(@D)
 	$(RM) $@

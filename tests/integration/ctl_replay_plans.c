@@ -130,6 +130,71 @@ TEST(speed_changes_releases_and_nothing_else)
     assert_contains(printed.text, "104 days");
 }
 
+TEST(a_short_trace_is_repeated_on_its_beat_and_a_long_one_is_cut)
+{
+    const char *longer = file_of(
+        "long.jsonl", HEADER QUEUE("b", "") QUEUE("late", "") JOBS("late", ",'release_ns':9e6")
+                          JOBS("b", ",'release_ns':5e5,'count':9,'every_ns':1e6"));
+
+    IDEAL(0, trace_of(HEADER QUEUE("a", "") JOBS("a", ",'count':2,'every_ns':1e6")), longer,
+          "--for", "5ms");
+    assert_int_equal(row_of("a,2").release_ns, 2 * MSEC);
+    assert_int_equal(row_of("a,4").release_ns, 4 * MSEC);
+    assert_int_equal(row_of("b,4").release_ns, 4500 * USEC);
+    assert_null(strstr(printed.text, "\na,5,"));
+    assert_null(strstr(printed.text, "\nb,5,"));
+    assert_null(strstr(printed.text, "\nlate,"));
+
+    IDEAL(0, longer, "--for", "2ms", "--speed", "2");
+    assert_int_equal(row_of("b,3").release_ns, 1750 * USEC);
+    assert_null(strstr(printed.text, "\nb,4,"));
+
+    IDEAL(2, longer, "--for", "0");
+    IDEAL(2, longer, "--for", "2600h");
+    IDEAL(1, trace_of(ONE_JOB), "--for", "1h");
+    assert_contains(printed.text, "it lasts 20.0 us, so --for would make more than");
+}
+
+TEST(a_lap_waits_for_the_one_before_and_keeps_its_shape)
+{
+    const char *step = trace_of(ONE_JOB JOBS("a", ",'release_ns':5e4"));
+    const char *hog = file_of("hog.jsonl", HEADER QUEUE("hog", ",'priority':9,'period_ns':1e9")
+                                               JOBS("hog", ",'count':10"));
+
+    IDEAL(0, step, hog, "--for", "1ms");
+    assert_int_equal(row_of("a,1").end_ns, 240000);
+    assert_int_equal(row_of("a,2").release_ns, 240000);
+    assert_int_equal(row_of("a,3").release_ns, 290000);
+    assert_int_equal(row_of("a,4").release_ns, 310000);
+
+    CTL(0, "replay", step, "--for", "1s", "--speed", "0.01", "--csv", "-");
+    assert_true(row_of("a,2").release_ns >= row_of("a,1").end_ns);
+    assert_int_equal(row_of("a,3").release_ns - row_of("a,2").release_ns, 5 * MSEC);
+}
+
+TEST(each_lap_has_its_own_loops_and_dependencies)
+{
+    static struct output first;
+
+    IDEAL(0,
+          trace_of(HEADER QUEUE("in", "") QUEUE("out", ",'device':1")
+                       JOBS("in", ",'id':1,'count':2,'think_ns':1e5") JOBS("out", ",'after':[1]")),
+          "--for", "500us", "-o", scratch_path("laps.jsonl"));
+    assert_int_equal(row_of("in,3").release_ns, 360000);
+    assert_int_equal(row_of("out,1").start_ns, 380000);
+    assert_null(strstr(printed.text, "\nout,2,"));
+    first = printed;
+    IDEAL(0, scratch_path("laps.jsonl"));
+    assert_string_equal(printed.text, first.text);
+}
+
+TEST(a_notice_names_its_policy_where_several_are_compared)
+{
+    CTL(0, "replay", "--simulate", "--policy", "off,arbiter",
+        trace_of(HEADER QUEUE("a", ",'period_ns':1e6") JOBS("a", "")));
+    assert_contains(printed.text, "off: queue \"a\": under this policy");
+}
+
 TEST(a_run_is_written_as_a_trace_that_replays_alike)
 {
     static struct output first;
@@ -198,6 +263,10 @@ int main(void)
         cmocka_unit_test(a_mask_is_simulated_on_a_device_like_its_own),
         cmocka_unit_test(contracts_are_overridden),
         cmocka_unit_test(speed_changes_releases_and_nothing_else),
+        cmocka_unit_test(a_short_trace_is_repeated_on_its_beat_and_a_long_one_is_cut),
+        cmocka_unit_test(a_lap_waits_for_the_one_before_and_keeps_its_shape),
+        cmocka_unit_test(each_lap_has_its_own_loops_and_dependencies),
+        cmocka_unit_test(a_notice_names_its_policy_where_several_are_compared),
         cmocka_unit_test(a_run_is_written_as_a_trace_that_replays_alike),
         cmocka_unit_test(a_file_cut_short_is_replayed_up_to_the_cut),
         cmocka_unit_test(progress_is_shown_on_a_terminal_alone),

@@ -32,17 +32,6 @@ struct wishes {
     enum loops loops;
 };
 
-static int read_time(const struct invocation *invocation, int option, int64_t *ns,
-                     struct reason *why)
-{
-    const char *text = invocation->values[option];
-    int r = text ? parse_duration(text, ns, why) : 0;
-
-    if (r == 0 && text && *ns <= 0)
-        r = fail(why, -EINVAL, "the time must be more than 0");
-    return r < 0 ? fail_in(why, r, "--%s", options[option].name) : 0;
-}
-
 static int read_loops(const char *text, enum loops *loops, struct reason *why)
 {
     static const char *const names[] = {
@@ -68,9 +57,9 @@ static int read_wishes(struct wishes *wishes, const struct invocation *invocatio
         return fail(why, -EINVAL, "give --for or --last, not both");
     if (invocation->json && strcmp(wishes->path, "-") == 0)
         return fail(why, -EINVAL, "-o - and --json cannot share standard output");
-    r = read_time(invocation, OPTION_FOR, &wishes->for_ns, why);
+    r = option_time(invocation, OPTION_FOR, &wishes->for_ns, why);
     if (r == 0)
-        r = read_time(invocation, OPTION_LAST, &wishes->last_ns, why);
+        r = option_time(invocation, OPTION_LAST, &wishes->last_ns, why);
     return r < 0 ? r : read_loops(values[OPTION_LOOPS], &wishes->loops, why);
 }
 

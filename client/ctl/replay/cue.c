@@ -29,6 +29,21 @@ static int64_t due_after(const struct plan *plan, const struct run *run,
            plan->jobs[earlier.queue][earlier.number].release_ns;
 }
 
+/* A lap starts once the one before has ended, so a queue that is held up builds no backlog. */
+static int64_t due_in_later_lap(const struct plan *plan, const struct queue_result *own,
+                                size_t queue)
+{
+    const struct trace_job *jobs = plan->jobs[queue];
+    const struct job_result *last = &own->jobs[own->last_released];
+    int64_t due_ns = last->release_ns;
+
+    if (!jobs[own->next].series->closed_loop)
+        due_ns += jobs[own->next].release_ns - jobs[own->last_released].release_ns;
+    if (own->next % plan->lap_jobs[queue] == 0)
+        due_ns = MAX(due_ns, last->outcome ? last->end_ns : NEVER);
+    return due_ns;
+}
+
 static int64_t due(const struct plan *plan, const struct run *run, size_t queue)
 {
     const struct queue_result *own = &run->queues[queue];
@@ -37,6 +52,8 @@ static int64_t due(const struct plan *plan, const struct run *run, size_t queue)
     const struct trace_series *series = job->series;
     int64_t due_ns = last ? last->release_ns : 0;
 
+    if (last && plan->lap_jobs && own->next >= plan->lap_jobs[queue])
+        due_ns = due_in_later_lap(plan, own, queue);
     for (size_t i = 0; i < series->after_count; i++) {
         int64_t after_ns = due_after(plan, run, job, plan_prerequisite(plan, job, i));
 

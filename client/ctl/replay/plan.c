@@ -95,6 +95,7 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; i < plan->source_count; i++)
         trace_free(&plan->sources[i]);
     free(plan->sources);
+    free(plan->lap_jobs);
     *plan = (struct plan){ 0 };
 }
 

@@ -135,12 +135,7 @@ static int rehearse(const struct role *role, const struct trace_series *series, 
 
 static bool is_brief(const struct trace_series *series)
 {
-    double ns = 0;
-
-    for (size_t i = 0; i < series->step_count; i++)
-        if (series->steps[i].kind == TRACE_KERNEL)
-            ns += (double)series->steps[i].amount * series->steps[i].count;
-    return ns <= WARM_UP_NS / 2.0;
+    return trace_kernel_time(series) <= WARM_UP_NS / 2.0;
 }
 
 static int keep_device_busy(const struct player *player, int64_t until, struct reason *why)

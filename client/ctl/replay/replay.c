@@ -1,7 +1,9 @@
 /* `gpuarbctl replay`: its options, and the order of its work. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "client/ctl/command.h"
 #include "client/ctl/replay/outputs.h"
@@ -16,6 +18,7 @@ enum {
     OPTION_POLICY,
     OPTION_SET,
     OPTION_SPEED,
+    OPTION_FOR,
     OPTION_OUTPUT,
     OPTION_CSV,
     OPTION_BACKEND,
@@ -32,6 +35,7 @@ static const struct command_option options[] = {
     [OPTION_SET] = { "set", "QUEUE:TERMS", "change a contract: camera:priority=50,deadline=5ms",
                      .repeats = true },
     [OPTION_SPEED] = { "speed", "FACTOR", "release jobs this many times as fast" },
+    [OPTION_FOR] = { "for", "TIME", "repeat or cut each trace, so that all last this long" },
     [OPTION_OUTPUT] = { "output", "TRACE", "write the run as a trace with receipts, for report" },
     [OPTION_CSV] = { "csv", "FILE", "write a row for each job (-: in place of the summary)" },
     [OPTION_BACKEND] = { "backend", "NAME", "auto, hip, cuda or cpu" },
@@ -99,6 +103,22 @@ static int parse_speed(double *speed, const char *text, struct reason *why)
     return 0;
 }
 
+/* The plan counts in the traces' own time, which --speed then shrinks. */
+static int parse_length(struct replay *replay, const struct invocation *invocation,
+                        struct reason *why)
+{
+    int64_t ns = 0;
+    int r = option_time(invocation, OPTION_FOR, &ns, why);
+    double traced_ns = ceil((double)ns * replay->speed);
+
+    if (r < 0)
+        return r;
+    if (traced_ns > (double)JSON_INTEGER_MAX)
+        return fail(why, -ERANGE, "--for asks for more than 104 days of the traces");
+    replay->plan.length_ns = (int64_t)traced_ns;
+    return 0;
+}
+
 static int choose_machine(struct replay *replay, const struct invocation *invocation,
                           struct reason *why)
 {
@@ -140,6 +160,8 @@ static int read_options(struct replay *replay, const struct invocation *invocati
 
     if (r == 0)
         r = parse_speed(&replay->speed, values[OPTION_SPEED], why);
+    if (r == 0)
+        r = parse_length(replay, invocation, why);
     for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
         r = override_terms(NULL, invocation->repeated[i], why);
     if (r == 0)
@@ -195,16 +217,22 @@ static int make_plan(struct replay *replay, const struct invocation *invocation,
     return r < 0 ? r : hasten_releases(plan, replay->speed, why);
 }
 
-static void give_notices(const char *name, const struct queue_result *result,
+static void give_notices(const struct replay *replay, const struct run *run, size_t queue,
                          const struct summary *summary)
 {
+    const struct queue_result *result = &run->queues[queue];
+    bool compared = replay->policy_count > 1;
+    char subject[sizeof(run->policy) + NAME_MAX_BYTES + sizeof(": queue \"\"")];
+
+    snprintf(subject, sizeof(subject), "%s%squeue \"%s\"", compared ? run->policy : "",
+             compared ? ": " : "", replay->plan.trace.queues[queue].name);
     if (result->granted.warning[0])
-        notice("queue \"%s\": %s", name, result->granted.warning);
+        notice("%s: %s", subject, result->granted.warning);
     if (summary->held_back)
-        notice("queue \"%s\": %" PRIu64 " jobs waited in the replayer, because of --max-waiting",
-               name, summary->held_back);
+        notice("%s: %" PRIu64 " jobs waited in the replayer, because of --max-waiting", subject,
+               summary->held_back);
     if (result->first_failure.text[0])
-        notice("queue \"%s\": %s", name, result->first_failure.text);
+        notice("%s: %s", subject, result->first_failure.text);
 }
 
 static int play_once(struct replay *replay, const char *policy, struct reason *why)
@@ -227,7 +255,7 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
         r = summarise(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count, why);
         if (replay->scenario.machine)
             summaries[i].lag.samples = 0; /* there is no replayer to lag */
-        give_notices(queue->name, &run->queues[i], &summaries[i]);
+        give_notices(replay, run, i, &summaries[i]);
     }
     return r;
 }
@@ -315,7 +343,7 @@ const struct command replay_command = {
     .examples = "  gpuarbctl replay configs/demo.jsonl --policy off,arbiter\n"
                 "  gpuarbctl replay configs/reservation.jsonl --simulate\n"
                 "  gpuarbctl replay robot.jsonl --csv jobs.csv -o run.jsonl\n"
-                "  gpuarbctl replay robot.jsonl train.jsonl --set camera:priority=50 --speed 2\n"
+                "  gpuarbctl replay robot.jsonl train.jsonl --set camera:priority=50 --for 10s\n"
                 "  gpuarbctl replay robot.jsonl --backend cpu --json\n",
     .run = run_replay,
 };

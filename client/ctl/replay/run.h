@@ -29,7 +29,7 @@ struct job_result {
     uint8_t cus;                 /* 1 + an index in its queue's cu_sets; 0: all, or not kept */
     bool started;
     bool held_back; /* submitted late, to stay within max_waiting */
-    bool omitted;   /* its closed loop ended first, so it has nothing else */
+    bool omitted;   /* its closed loop or the time ended first, so it has nothing else */
 };
 
 static inline bool job_was_finished(const struct job_result *result)

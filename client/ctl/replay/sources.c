@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/units.h"
 #include "client/ctl/command.h"
+#include "client/ctl/replay/laps.h"
 
 static int load(struct trace *trace, const char *path, struct reason *why)
 {
@@ -43,9 +45,10 @@ static int merge_queue(struct trace *all, const struct trace *part, size_t index
 }
 
 /* Ids are unique only within a file, so each series takes its place in the whole for one. */
-static int merge_series(struct trace *all, const struct trace *part, size_t index,
-                        struct reason *why)
+static int merge_series(struct plan *plan, const struct trace *part, size_t index,
+                        int64_t lap_start_ns, struct reason *why)
 {
+    struct trace *all = &plan->trace;
     struct trace_series series = part->series[index];
     int64_t first_id = 1 + (int64_t)(all->series_count - index), after[AFTER_MAX];
 
@@ -57,23 +60,57 @@ static int merge_series(struct trace *all, const struct trace *part, size_t inde
         return fail_no_memory(why);
     series.id = series.id ? first_id + (int64_t)index : 0;
     series.queue += all->queue_count - part->queue_count;
+    if (plan->length_ns)
+        lap_place(&series, lap_start_ns, plan->length_ns);
     return trace_add_series(all, &series, why);
 }
 
-static int merge(struct trace *all, const struct trace *part, const char *path, struct reason *why)
+static int merge_laps(struct plan *plan, const struct trace *part, struct reason *why)
 {
+    int64_t lap_ns = lap_length(part);
+    uint64_t laps = MAX(divide_up((uint64_t)plan->length_ns, (uint64_t)lap_ns), 1);
+    int r = 0;
+
+    if (laps > 1 && laps > REPLAY_JOBS_MAX / part->job_count)
+        return fail(why, -E2BIG,
+                    "it lasts %s, so --for would make more than the %d jobs that a replay takes",
+                    format_duration(lap_ns).text, REPLAY_JOBS_MAX);
+    for (int64_t lap = 0; r == 0 && lap < (int64_t)laps; lap++)
+        for (size_t i = 0; r == 0 && i < part->series_count; i++)
+            r = merge_series(plan, part, i, lap * lap_ns, why);
+    return r;
+}
+
+static int note_lap_jobs(struct plan *plan, const struct trace *part, struct reason *why)
+{
+    size_t count = plan->trace.queue_count, first = count - part->queue_count;
+    uint64_t *lap_jobs = reallocarray(plan->lap_jobs, count, sizeof(*lap_jobs));
+
+    if (!lap_jobs)
+        return fail_no_memory(why);
+    plan->lap_jobs = lap_jobs;
+    for (size_t i = 0; i < part->queue_count; i++)
+        lap_jobs[first + i] = part->queues[i].job_count;
+    return 0;
+}
+
+static int merge(struct plan *plan, const struct trace *part, const char *path, struct reason *why)
+{
+    struct trace *all = &plan->trace;
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < part->queue_count; i++)
         r = merge_queue(all, part, i, path, why);
-    for (size_t i = 0; r == 0 && i < part->series_count; i++)
-        r = merge_series(all, part, i, why);
+    if (r == 0)
+        r = note_lap_jobs(plan, part, why);
+    if (r == 0)
+        r = merge_laps(plan, part, why);
     if (part->header.origin)
         all->header.origin = part->header.origin;
     return r < 0 ? fail_in(why, r, "%s", path) : 0;
 }
 
-static int load_several(struct plan *plan, char *const *paths, size_t count, struct reason *why)
+static int load_merged(struct plan *plan, char *const *paths, size_t count, struct reason *why)
 {
     int r = 0;
 
@@ -83,14 +120,17 @@ static int load_several(struct plan *plan, char *const *paths, size_t count, str
     for (size_t i = 0; r == 0 && i < count; i++) {
         r = load(&plan->sources[plan->source_count++], paths[i], why);
         if (r == 0)
-            r = merge(&plan->trace, &plan->sources[i], paths[i], why);
+            r = merge(plan, &plan->sources[i], paths[i], why);
     }
+    if (count == 1)
+        plan->trace.header.title = plan->sources->header.title;
     return r;
 }
 
 int plan_load(struct plan *plan, char *const *paths, size_t count, struct reason *why)
 {
-    int r = count == 1 ? load(&plan->trace, paths[0], why) : load_several(plan, paths, count, why);
+    int r = count == 1 && !plan->length_ns ? load(&plan->trace, paths[0], why)
+                                           : load_merged(plan, paths, count, why);
 
     if (r == 0 && plan->trace.job_count > REPLAY_JOBS_MAX)
         return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "client/ctl/command.h"
 #include "client/ctl/private_daemon.h"
 #include "client/ctl/query.h"
@@ -61,12 +60,11 @@ static int read_options(struct session *session, struct reason *why)
         return fail(why, -EINVAL, "--socket does not go with --private");
     if (values[OPTION_OUTPUT] && strcmp(values[OPTION_OUTPUT], "-") == 0)
         return fail(why, -EINVAL, "the trace cannot share standard output with the summary");
-    if (!values[OPTION_FOR])
-        return 0;
-    if (parse_duration(values[OPTION_FOR], &session->duration_ns, why) < 0)
-        return fail_in(why, -EINVAL, "--for");
-    session->duration_ns = MIN(session->duration_ns, JSON_INTEGER_MAX);
-    return session->duration_ns > 0 ? 0 : fail(why, -EINVAL, "--for takes a time above 0");
+    if (option_time(session->invocation, OPTION_FOR, &session->duration_ns, why) < 0)
+        return -EINVAL;
+    if (values[OPTION_FOR])
+        session->duration_ns = MIN(session->duration_ns, JSON_INTEGER_MAX);
+    return 0;
 }
 
 static int start_daemon(struct session *session, const char *backend, struct reason *why)
