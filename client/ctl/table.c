@@ -28,31 +28,55 @@ static bool make_room(struct table *table)
     return cells;
 }
 
+/* Moves past one character, and returns its terminal cells. The text is plain, so it decodes. */
+static int take_character(const char **text)
+{
+    uint32_t code;
+
+    *text += utf8_decode(*text, strnlen(*text, sizeof(code)), &code);
+    return abs(wcwidth((wchar_t)code)); /* -1, for one that the locale lacks, counts as 1 */
+}
+
+static int text_width(const char *text)
+{
+    int width = 0;
+
+    while (*text)
+        width += take_character(&text);
+    return width;
+}
+
+/* Names that are alike often differ only at the end, so both ends stay. */
+static char *shorten(char *text, int most)
+{
+    int end_width = (most - 1) / 2, width = most ? text_width(text) : 0, taken = 0;
+    const char *at = text;
+    size_t head = 0;
+
+    if (width <= most)
+        return text;
+    while (width - taken > end_width) {
+        taken += take_character(&at);
+        if (taken <= end_width)
+            head = (size_t)(at - text);
+    }
+    text[head] = '~';
+    memmove(text + head + 1, at, strlen(at) + 1);
+    return text;
+}
+
 void table_add(struct table *table, const char *format, ...)
 {
+    int most = table->columns[table->cell_count % table->column_count].most;
     va_list args;
     char *cell;
 
     va_start(args, format);
     if (make_room(table) && vasprintf(&cell, format, args) >= 0)
-        table->cells[table->cell_count++] = text_make_plain(cell);
+        table->cells[table->cell_count++] = shorten(text_make_plain(cell), most);
     else
         table->out_of_memory = true;
     va_end(args);
-}
-
-/* In a terminal's cells. The text is plain, so all of it decodes. */
-static int text_width(const char *text)
-{
-    int width = 0;
-
-    for (const char *end = text + strlen(text); text < end;) {
-        uint32_t code;
-
-        text += utf8_decode(text, (size_t)(end - text), &code);
-        width += abs(wcwidth((wchar_t)code)); /* -1, for one that the locale lacks, counts as 1 */
-    }
-    return width;
 }
 
 /* 0 for a column that is left out. */

@@ -33,6 +33,24 @@ TEST(tables_align_by_width_and_stay_plain)
                               "a?[2J?  30000      -  x\n");
 }
 
+TEST(a_cell_is_shortened_by_its_width_and_between_characters)
+{
+    static const struct column columns[] = { { "NAME", .most = 7 } };
+    struct table table = TABLE_OF(columns);
+    char text[256] = "";
+    FILE *out = fmemopen(text, sizeof(text), "w");
+    struct reason why;
+
+    assert_non_null(setlocale(LC_CTYPE, "C.UTF-8"));
+    table_add(&table, "1234567");
+    table_add(&table, "12345678");
+    table_add(&table, "\u76f8\u673a\u76f8");
+    table_add(&table, "\u76f8\u673a\u76f8\u673a");
+    assert_int_equal(table_print(&table, out, &why), 0);
+    fclose(out);
+    assert_string_equal(text, "NAME\n1234567\n123~678\n\u76f8\u673a\u76f8\n\u76f8~\u673a\n");
+}
+
 TEST(json_is_exact_and_ascii)
 {
     char text[256] = "";
@@ -62,6 +80,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tables_align_by_width_and_stay_plain),
+        cmocka_unit_test(a_cell_is_shortened_by_its_width_and_between_characters),
         cmocka_unit_test(json_is_exact_and_ascii),
     };
 

@@ -236,6 +236,17 @@ TEST(a_frame_is_the_difference_of_two_statuses)
     frame_free(&frame);
 }
 
+TEST(top_keeps_both_ends_of_a_long_name)
+{
+    struct frame frame;
+
+    scene.gated.status.asked->name = "pedestrian-detector-of-the-front-left-camera-stream7";
+    assert_int_equal(frame_make(&frame, NULL, &scene.snapshot, &why), 0);
+    SHOW(frame_print_text(&frame, out, &why));
+    assert_contains(shown, "\npedestrian-de~amera-stream7 0 ");
+    frame_free(&frame);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,6 +260,7 @@ int main(void)
         SCENE_TEST(status_shows_runners_launches_and_unpaced_calls),
         SCENE_TEST(metrics_count_each_process_once_and_escape_its_name),
         SCENE_TEST(a_frame_is_the_difference_of_two_statuses),
+        SCENE_TEST(top_keeps_both_ends_of_a_long_name),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,6 +10,7 @@
 
 enum {
     BAR_WIDTH = 25,
+    NAME_WIDTH = 27, /* which leaves the waits within 80 columns */
 };
 
 static double share(const struct frame *frame, int64_t ns)
@@ -81,10 +82,10 @@ static void add_device(struct table *table, const struct frame *frame, uint32_t 
 static int print_tenants(const struct frame *frame, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
-        { .heading = "TENANT" },       { "DEV", .right = true, .optional = true },
-        { "GPU", .right = true },      { "JOBS/S", .right = true },
-        { "MISSES", .right = true },   { "WAIT", .right = true },
-        { "WAIT P99", .right = true }, { "MEMORY", .right = true },
+        { "TENANT", .most = NAME_WIDTH }, { "DEV", .right = true, .optional = true },
+        { "GPU", .right = true },         { "JOBS/S", .right = true },
+        { "MISSES", .right = true },      { "WAIT", .right = true },
+        { "WAIT P99", .right = true },    { "MEMORY", .right = true },
     };
     struct table table = TABLE_OF(columns);
 
@@ -115,13 +116,13 @@ static void add_held(struct table *table, const struct frame *frame, const struc
 static int print_queues(const struct frame *frame, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
-        { .heading = "QUEUE" },       { "DEV", .right = true, .optional = true },
-        { "PRI", .right = true },     { "GPU", .right = true },
-        { "JOBS/S", .right = true },  { "MISSES", .right = true },
-        { "WAIT", .right = true },    { "WAIT P99", .right = true },
-        { "RUN", .right = true },     { .heading = "HELD BY" },
-        { "PENDING", .right = true }, { "MEMORY", .right = true },
-        { .heading = "RUNNER" },      { .heading = "TENANT" },
+        { "QUEUE", .most = NAME_WIDTH }, { "DEV", .right = true, .optional = true },
+        { "PRI", .right = true },        { "GPU", .right = true },
+        { "JOBS/S", .right = true },     { "MISSES", .right = true },
+        { "WAIT", .right = true },       { "WAIT P99", .right = true },
+        { "RUN", .right = true },        { .heading = "HELD BY" },
+        { "PENDING", .right = true },    { "MEMORY", .right = true },
+        { .heading = "RUNNER" },         { .heading = "TENANT" },
         { .heading = "CLIENT" },
     };
     struct table table = TABLE_OF(columns);
