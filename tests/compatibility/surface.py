@@ -116,8 +116,12 @@ def outputs():
                         ["metrics"], ["set", "camera", "--weight", "7"],
                         ["record", "--last", "1min", "-o", f"{folder}/trace"],
                         ["replay", trace, "--simulate"], ["explain", "camera", "--trace", trace],
-                        ["report", trace, "-o", f"{folder}/page"]):
-            printed = json.loads(run(CTL, *command, "--json", env=environment))
+                        ["report", trace, "-o", f"{folder}/page"],
+                        ["import", STORED / "profile.csv", "-o", "imported"],
+                        ["import", STORED / "arrivals.csv", "-o", "imported", "--cost", "1ms",
+                         "--for", "1s"],
+                        ["scenario", STORED / "scenario.json"], ["doctor"]):
+            printed = json.loads(run(CTL, *command, "--json", env=environment, cwd=folder))
             for key in key_paths(printed):
                 if "processes[]" not in key:  # which only a GPU has
                     yield f"key {command[0]} {key}"
