@@ -1,5 +1,6 @@
 #include "daemon/server/reading.h"
 
+#include "daemon/server/job.h"
 #include "daemon/server/queue.h"
 #include "daemon/server/recorder_entry.h"
 #include "proto/recording.h"
@@ -120,18 +121,19 @@ static void read_on(struct client *client, struct reply *reply)
     }
 }
 
+/* Of a job that is recorded in instalments, only what is left counts. */
 static int64_t oldest_pending(const struct client *client)
 {
     int64_t oldest_ns = clock_now();
     struct queue *queue;
 
     for (size_t cursor = 0; (queue = map_next(&client->server->queues, &cursor));) {
-        const struct arbiter_job *first =
-            queue->pending ? list_first(&queue->scheduled.jobs, struct arbiter_job, in_queue)
+        const struct job *first =
+            queue->pending ? list_first(&queue->scheduled.jobs, struct job, scheduled.in_queue)
                            : NULL;
 
         if (first && client_oversees(client, queue->object.client->tenant))
-            oldest_ns = MIN(oldest_ns, first->release_ns);
+            oldest_ns = MIN(oldest_ns, MAX(first->scheduled.release_ns, first->recorded.until_ns));
     }
     return oldest_ns;
 }

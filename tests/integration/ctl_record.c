@@ -255,10 +255,8 @@ TEST(a_recording_outlives_its_daemon)
     assert_contains(printed.text, "cut short");
 }
 
-static bool has_two_instalments(struct lessee *lessee)
+static void keep_working(struct lessee *lessee)
 {
-    const struct trace_queue *queue;
-
     for (int i = 0; i < 10; i++) {
         struct usage usage = { clock_now(), clock_now() + 10 * MSEC, .used_ns = 10 * MSEC };
 
@@ -267,9 +265,29 @@ static bool has_two_instalments(struct lessee *lessee)
         lessee_used(lessee, 1, &usage);
         lessee_beat(lessee);
     }
+}
+
+static bool has_two_instalments(struct lessee *lessee)
+{
+    const struct trace_queue *queue;
+
+    keep_working(lessee);
     fetch_as(geteuid());
     queue = trace_find_queue(&trace, "endless");
     return queue && queue->job_count >= 2;
+}
+
+static void assert_a_later_recording_starts_with_its_first_instalment(struct lessee *lessee)
+{
+    const char *path = scratch_path("later.jsonl");
+    pid_t reader = start_recording(shared_daemon.socket, path);
+
+    await_true((keep_working(lessee), file_holds(path, "receipt")));
+    kill(reader, SIGINT);
+    assert_int_equal(await_exit(reader), 0);
+    trace_free(&trace);
+    trace = loaded(path);
+    assert_int_equal(job_in("endless", 0)->release_ns, 0);
 }
 
 TEST(an_endless_gated_job_is_recorded_in_instalments)
@@ -291,6 +309,7 @@ TEST(an_endless_gated_job_is_recorded_in_instalments)
     await_true(has_two_instalments(&lessee));
     assert_true(job_in("endless", 0)->steps->count > 1);
     assert_true(job_in("endless", 1)->closed_loop && job_in("endless", 1)->think_ns == 0);
+    assert_a_later_recording_starts_with_its_first_instalment(&lessee);
     lessee_free(&lessee);
     close(page);
     close(socket);
