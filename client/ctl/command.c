@@ -224,11 +224,8 @@ void print_command_help(const struct command *command, FILE *out)
         fprintf(out, "\nExamples:\n%s", command->examples);
 }
 
-int option_time(const struct invocation *invocation, size_t option, int64_t *ns, struct reason *why)
+int option_time(const char *name, const char *text, int64_t *ns, struct reason *why)
 {
-    const char *text = invocation->values[option];
-    const char *name = invocation->command->options[option].name;
-
     if (!text)
         return 0;
     if (parse_duration(text, ns, why) < 0)

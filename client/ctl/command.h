@@ -61,9 +61,8 @@ int command_parse(const struct command *const *commands, char **arguments,
 void print_overview(const struct command *const *commands, FILE *out);
 void print_command_help(const struct command *command, FILE *out);
 
-/* Reads an option whose value is a time above 0. Leaves *ns alone if the option is absent. */
-int option_time(const struct invocation *invocation, size_t option, int64_t *ns,
-                struct reason *why);
+/* Reads the named option's value as a time above 0. Leaves *ns alone if text is NULL. */
+int option_time(const char *name, const char *text, int64_t *ns, struct reason *why);
 
 /* Writes "gpuarbctl: ..." on standard error, as plain text. */
 PRINTF_LIKE(1, 2) void notice(const char *format, ...);

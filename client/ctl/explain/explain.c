@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "client/ctl/command.h"
 #include "client/ctl/explain/explanation.h"
 #include "client/ctl/query.h"
@@ -43,10 +42,8 @@ static int read_options(struct request *request, const struct invocation *invoca
     if (path && (last || invocation->socket))
         return fail(why, -EINVAL, "--trace does not go with --last or --socket");
     last = last ? last : DEFAULT_LAST;
-    if (parse_duration(last, &request->last_ns, why) < 0)
-        return fail_in(why, -EINVAL, "--last");
-    if (request->last_ns <= 0)
-        return fail(why, -EINVAL, "--last takes a time above 0");
+    if (option_time("last", last, &request->last_ns, why) < 0)
+        return -EINVAL;
     if (!path && request->queue && strchr(request->queue, '.') && access(request->queue, R_OK) == 0)
         notice("%s is taken as a queue; for a trace, use --trace", text_quote(request->queue).text);
     snprintf(request->source, sizeof(request->source), "%s%s", path ? "" : "the last ",

@@ -57,9 +57,9 @@ static int read_wishes(struct wishes *wishes, const struct invocation *invocatio
         return fail(why, -EINVAL, "give --for or --last, not both");
     if (invocation->json && strcmp(wishes->path, "-") == 0)
         return fail(why, -EINVAL, "-o - and --json cannot share standard output");
-    r = option_time(invocation, OPTION_FOR, &wishes->for_ns, why);
+    r = option_time("for", values[OPTION_FOR], &wishes->for_ns, why);
     if (r == 0)
-        r = option_time(invocation, OPTION_LAST, &wishes->last_ns, why);
+        r = option_time("last", values[OPTION_LAST], &wishes->last_ns, why);
     return r < 0 ? r : read_loops(values[OPTION_LOOPS], &wishes->loops, why);
 }
 

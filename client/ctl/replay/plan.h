@@ -13,7 +13,7 @@ struct plan {
     size_t source_count;
     uint64_t max_waiting; /* of all queues together */
     int64_t length_ns;    /* that each source is repeated or cut to; 0: each is played once */
-    uint64_t *lap_jobs;   /* of each queue, in one playing of its source; NULL if not merged */
+    uint64_t *lap_jobs;   /* of each queue, in one playing of its source; only with a length */
 
     struct trace_job **jobs; /* for each queue */
     size_t *first_of_series; /* a place in numbers */

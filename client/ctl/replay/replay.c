@@ -104,11 +104,10 @@ static int parse_speed(double *speed, const char *text, struct reason *why)
 }
 
 /* The plan counts in the traces' own time, which --speed then shrinks. */
-static int parse_length(struct replay *replay, const struct invocation *invocation,
-                        struct reason *why)
+static int parse_length(struct replay *replay, const char *text, struct reason *why)
 {
     int64_t ns = 0;
-    int r = option_time(invocation, OPTION_FOR, &ns, why);
+    int r = option_time("for", text, &ns, why);
     double traced_ns = ceil((double)ns * replay->speed);
 
     if (r < 0)
@@ -161,7 +160,7 @@ static int read_options(struct replay *replay, const struct invocation *invocati
     if (r == 0)
         r = parse_speed(&replay->speed, values[OPTION_SPEED], why);
     if (r == 0)
-        r = parse_length(replay, invocation, why);
+        r = parse_length(replay, values[OPTION_FOR], why);
     for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
         r = override_terms(NULL, invocation->repeated[i], why);
     if (r == 0)

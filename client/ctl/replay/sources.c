@@ -65,19 +65,13 @@ static int merge_series(struct plan *plan, const struct trace *part, size_t inde
     return trace_add_series(all, &series, why);
 }
 
-static int merge_laps(struct plan *plan, const struct trace *part, struct reason *why)
+static int merge_lap(struct plan *plan, const struct trace *part, int64_t start_ns,
+                     struct reason *why)
 {
-    int64_t lap_ns = lap_length(part);
-    uint64_t laps = MAX(divide_up((uint64_t)plan->length_ns, (uint64_t)lap_ns), 1);
     int r = 0;
 
-    if (laps > 1 && laps > REPLAY_JOBS_MAX / part->job_count)
-        return fail(why, -E2BIG,
-                    "it lasts %s, so --for would make more than the %d jobs that a replay takes",
-                    format_duration(lap_ns).text, REPLAY_JOBS_MAX);
-    for (int64_t lap = 0; r == 0 && lap < (int64_t)laps; lap++)
-        for (size_t i = 0; r == 0 && i < part->series_count; i++)
-            r = merge_series(plan, part, i, lap * lap_ns, why);
+    for (size_t i = 0; r == 0 && i < part->series_count; i++)
+        r = merge_series(plan, part, i, start_ns, why);
     return r;
 }
 
@@ -94,6 +88,22 @@ static int note_lap_jobs(struct plan *plan, const struct trace *part, struct rea
     return 0;
 }
 
+static int merge_laps(struct plan *plan, const struct trace *part, struct reason *why)
+{
+    int64_t lap_ns = lap_length(part);
+    uint64_t laps = divide_up((uint64_t)plan->length_ns, (uint64_t)lap_ns);
+    int r;
+
+    if (laps > 1 && laps > REPLAY_JOBS_MAX / part->job_count)
+        return fail(why, -E2BIG,
+                    "it lasts %s, so --for would make more than the %d jobs that a replay takes",
+                    format_duration(lap_ns).text, REPLAY_JOBS_MAX);
+    r = note_lap_jobs(plan, part, why);
+    for (int64_t lap = 0; r == 0 && lap < (int64_t)laps; lap++)
+        r = merge_lap(plan, part, lap * lap_ns, why);
+    return r;
+}
+
 static int merge(struct plan *plan, const struct trace *part, const char *path, struct reason *why)
 {
     struct trace *all = &plan->trace;
@@ -102,9 +112,7 @@ static int merge(struct plan *plan, const struct trace *part, const char *path, 
     for (size_t i = 0; r == 0 && i < part->queue_count; i++)
         r = merge_queue(all, part, i, path, why);
     if (r == 0)
-        r = note_lap_jobs(plan, part, why);
-    if (r == 0)
-        r = merge_laps(plan, part, why);
+        r = plan->length_ns ? merge_laps(plan, part, why) : merge_lap(plan, part, 0, why);
     if (part->header.origin)
         all->header.origin = part->header.origin;
     return r < 0 ? fail_in(why, r, "%s", path) : 0;

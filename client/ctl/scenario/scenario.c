@@ -60,10 +60,9 @@ static int read_options(struct session *session, struct reason *why)
         return fail(why, -EINVAL, "--socket does not go with --private");
     if (values[OPTION_OUTPUT] && strcmp(values[OPTION_OUTPUT], "-") == 0)
         return fail(why, -EINVAL, "the trace cannot share standard output with the summary");
-    if (option_time(session->invocation, OPTION_FOR, &session->duration_ns, why) < 0)
+    if (option_time("for", values[OPTION_FOR], &session->duration_ns, why) < 0)
         return -EINVAL;
-    if (values[OPTION_FOR])
-        session->duration_ns = MIN(session->duration_ns, JSON_INTEGER_MAX);
+    session->duration_ns = MIN(session->duration_ns, JSON_INTEGER_MAX);
     return 0;
 }
 
