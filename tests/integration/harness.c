@@ -95,17 +95,26 @@ int await_exit(pid_t pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-static bool thread_is_stopped(const char *status_path)
+/* What follows a key in one of /proc's status files, until the next call. NULL if there is none. */
+static const char *status_value(const char *path, const char *key)
 {
-    FILE *file = fopen(status_path, "re");
-    char line[128] = "";
+    static char line[128];
+    FILE *file = fopen(path, "re");
+    bool found = false;
 
     if (!file)
-        return false;
-    while (fgets(line, sizeof(line), file) && strncmp(line, "State:", 6) != 0)
-        continue;
+        return NULL;
+    while (!found && fgets(line, sizeof(line), file))
+        found = strncmp(line, key, strlen(key)) == 0;
     fclose(file);
-    return strstr(line, "(stopped)");
+    return found ? line + strlen(key) : NULL;
+}
+
+static bool thread_is_stopped(const char *status_path)
+{
+    const char *state = status_value(status_path, "State:");
+
+    return state && strstr(state, "(stopped)");
 }
 
 /* waitid() would tell, but only a parent, and workers are the daemon's children. */
@@ -131,17 +140,14 @@ void freeze(pid_t pid)
 
 long resident_kib(pid_t pid)
 {
-    char path[64], line[128] = "";
-    FILE *file;
+    const char *resident;
+    char path[64];
 
     snprintf(path, sizeof(path), "/proc/%d/status", pid);
-    file = fopen(path, "re");
-    if (!file)
-        fail_msg("cannot open %s", path);
-    while (fgets(line, sizeof(line), file) && strncmp(line, "VmRSS:", 6) != 0)
-        continue;
-    fclose(file);
-    return strtol(line + 6, NULL, 10);
+    resident = status_value(path, "VmRSS:");
+    if (!resident)
+        fail_msg("cannot read VmRSS from %s", path);
+    return strtol(resident, NULL, 10);
 }
 
 size_t count_descriptors(pid_t pid)
