@@ -240,13 +240,22 @@ static int count_lines(const char *text)
     return lines;
 }
 
-static void start_daemon_at(const char *socket, struct daemon *daemon)
+static bool runs_a_job(struct puppet *puppet, const struct daemon *daemon)
+{
+    ask(puppet, "plain 1; sync");
+    return daemon_status(daemon)->queues[0]->ok > 0;
+}
+
+/* The daemon lists the queue before the gate has read its answer, and launches go on meanwhile. */
+static void start_daemon_for(struct puppet *puppet, const char *socket, struct daemon *daemon)
 {
     daemon_start(daemon, "{}");
     unlink(socket);
     assert_int_equal(symlink(daemon->socket, socket), 0);
     await_true(daemon_status(daemon)->n_queues == 1);
     assert_int_equal(daemon_status(daemon)->queues[0]->asked->priority, -3);
+    await_true(runs_a_job(puppet, daemon));
+    await_true(daemon_status(daemon)->queues[0]->pending == 0);
 }
 
 TEST(a_program_runs_without_a_daemon_and_joins_each_that_comes)
@@ -261,16 +270,14 @@ TEST(a_program_runs_without_a_daemon_and_joins_each_that_comes)
     assert_contains(puppet->said, "running unmanaged");
     assert_int_equal(count_lines(puppet->said), 1);
 
-    start_daemon_at(socket, &daemon);
+    start_daemon_for(puppet, socket, &daemon);
     CTL(0, "pause", "p", "--socket", socket);
     tell(puppet, "plain 1; sync");
     await_true(daemon_status(&daemon)->queues[0]->pending);
     daemon_kill(&daemon);
     assert_int_equal(await_answer(puppet), 0);
 
-    start_daemon_at(socket, &daemon);
-    ask(puppet, "plain 1; sync");
-    await_true(daemon_status(&daemon)->queues[0]->ok == 1);
+    start_daemon_for(puppet, socket, &daemon);
     assert_int_equal(count_lines(puppet->said), 2);
     daemon_stop(&daemon);
     ask(puppet, "plain 1; sync");
