@@ -40,9 +40,12 @@ static void release_lane(struct lane *lane)
 void queue_poll(struct queue *queue, enum effort effort, int64_t now)
 {
     meter(queue, now);
-    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue)
-        if (!lane_poll(lane, effort, &queue->usage.longest_ns, now))
-            release_lane(lane);
+    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue) {
+        if (lane_poll(lane, effort, &queue->usage.longest_ns, now))
+            continue;
+        meter(queue, clock_now()); /* the work may have ended well after the look began */
+        release_lane(lane);
+    }
 }
 
 void queue_report(struct queue *queue, const struct lease_view *view)

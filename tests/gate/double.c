@@ -219,8 +219,17 @@ static CUresult query(CUstream handle, bool per_thread)
     return unlock(stream ? progress(stream->end) : DOUBLE_INVALID_CONTEXT);
 }
 
+static _Atomic(int64_t) query_delay_ns;
+
+void double_delay_queries(int64_t delay_ns)
+{
+    query_delay_ns = delay_ns;
+}
+
 CUresult cuStreamQuery(CUstream handle)
 {
+    if (query_delay_ns)
+        sleep_until(clock_now() + query_delay_ns);
     return query(handle, false);
 }
 

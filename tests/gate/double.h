@@ -33,3 +33,7 @@ struct double_counts {
 struct double_counts double_counts(void);
 void double_forget_extremes(void);
 void double_unblock(void);
+
+/* From now on cuStreamQuery() takes this long before it looks, as if its thread had lost the CPU.
+ */
+void double_delay_queries(int64_t delay_ns);

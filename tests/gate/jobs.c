@@ -79,6 +79,15 @@ TEST(a_job_ends_when_its_program_has_waited_for_it)
     assert_int_equal(queue_named("p")->pending + queue_named("p")->ok, 0);
 }
 
+TEST(a_job_is_late_even_if_the_look_that_saw_it_end_began_in_time)
+{
+    struct puppet *puppet = PUPPET("p", "--deadline", "20ms");
+
+    ask(puppet, "delay-queries 60000; plain 40000");
+    await_true(queue_named("p")->late + queue_named("p")->ok);
+    assert_int_equal(queue_named("p")->late, 1);
+}
+
 TEST(overlap_lets_lower_work_run_unpaced)
 {
     struct puppet *puppet = PUPPET("p");
@@ -292,6 +301,7 @@ int main(void)
         GATE_TEST(with_no_rival_a_launch_costs_no_event_and_waits_for_nothing),
         GATE_TEST(beside_a_rival_little_is_in_flight),
         GATE_TEST(a_job_ends_when_its_program_has_waited_for_it),
+        GATE_TEST(a_job_is_late_even_if_the_look_that_saw_it_end_began_in_time),
         GATE_TEST(overlap_lets_lower_work_run_unpaced),
         GATE_TEST(short_launches_share_their_events),
         GATE_TEST(no_launch_starts_that_would_be_in_the_way_of_a_period),

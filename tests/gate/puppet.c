@@ -167,6 +167,8 @@ static CUresult obey(const char *verb, const char *word)
         sleep_until(clock_now() + (int64_t)amount * USEC);
     else if (strcmp(verb, "unblock") == 0)
         double_unblock();
+    else if (strcmp(verb, "delay-queries") == 0)
+        double_delay_queries((int64_t)amount * USEC);
     else if (strcmp(verb, "forget") == 0)
         double_forget_extremes();
     else
