@@ -75,7 +75,9 @@ TEST(a_queue_has_its_time_waits_misses_and_memory)
 
     RUN(&printed, "sh", "-c", "\"$0\" metrics --json | python3 -m json.tool | grep -A3 -m1 camera",
         build_path("bin/gpuarbctl"));
-    assert_contains(printed.text, "\"value\": 0.0");
+    assert_contains(printed.text, "\"value\":");
+    assert_float_equal(strtod(strrchr(printed.text, ':') + 1, NULL),
+                       sample("gpuarb_queue_gpu_seconds_total", "camera"), 1e-6);
 }
 
 static bool visitor_has_gone(void)
