@@ -12,9 +12,6 @@
 #define CONTESTED_ALLOWANCE_NS (50 * USEC)
 #define UNCONTESTED_ALLOWANCE_NS (2 * MSEC)
 
-/* A runner that shows no sign of life for this long stops holding others. */
-#define RUNNER_SILENCE_NS (100 * MSEC)
-
 struct rank {
     int32_t priority;
     int64_t deadline_ns; /* NEVER for none */

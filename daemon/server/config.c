@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "daemon/server/rule_reader.h"
+#include "proto/lease_page.h"
 
 #define CONFIG_MAX_BYTES MIB
 #define DAY (86400 * SEC)
@@ -27,6 +28,7 @@ static void set_defaults(struct config *config)
         .worker_idle_ns = 60 * SEC,
         .driver_timeout_ns = 300 * SEC,
         .stop_timeout_ns = 10 * SEC,
+        .silence_timeout_ns = 100 * MSEC,
         .max_blocking_ns = DEFAULT_MAX_BLOCKING_NS,
         .rules.otherwise.label = "the default rule",
         .rules.otherwise.uid = ANY_ID,
@@ -96,6 +98,8 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
         { "worker_idle", JSON_DURATION, &config->worker_idle_ns, .max = 365 * DAY },
         { "driver_timeout", JSON_DURATION, &config->driver_timeout_ns, .min = MSEC, .max = DAY },
         { "stop_timeout", JSON_DURATION, &config->stop_timeout_ns, .max = DAY },
+        { "silence_timeout", JSON_DURATION, &config->silence_timeout_ns, .min = 2 * LEASE_BEAT_NS,
+          .max = DAY },
         { "default_timeout", JSON_DURATION, &config->default_timeout_ns, .min = MSEC, .max = DAY },
         { "max_timeout", JSON_DURATION, &config->rules.otherwise.max_timeout_ns, .min = MSEC,
           .max = DAY },

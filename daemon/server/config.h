@@ -29,6 +29,7 @@ struct config {
     int64_t worker_idle_ns;
     int64_t driver_timeout_ns;
     int64_t stop_timeout_ns;
+    int64_t silence_timeout_ns; /* a runner with no sign of life for this long holds nobody */
     int64_t default_timeout_ns;
     int64_t max_blocking_ns;
     struct backend_options backend_options;

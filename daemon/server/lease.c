@@ -298,17 +298,18 @@ void lease_act(struct job *job, enum action action)
 
 static void watch(struct lease_queue *lease, int64_t now)
 {
-    bool last_chance = now - lease->heard_ns >= RUNNER_SILENCE_NS;
+    int64_t silence_ns = server_of(lease)->config->silence_timeout_ns;
+    bool last_chance = now - lease->heard_ns >= silence_ns;
     int64_t due_ns = lease->link->listen(lease, last_chance, now);
     struct arbiter_job *oldest =
         list_first(&lease->queue->scheduled.jobs, struct arbiter_job, in_queue);
 
-    set_silent(lease, now - lease->heard_ns >= RUNNER_SILENCE_NS);
+    set_silent(lease, now - lease->heard_ns >= silence_ns);
     if (lease->silent || !oldest) {
         set_due(lease, NEVER);
         return;
     }
-    set_due(lease, MIN(due_ns, MIN(now + LEASE_BEAT_NS, lease->heard_ns + RUNNER_SILENCE_NS)));
+    set_due(lease, MIN(due_ns, MIN(now + LEASE_BEAT_NS, lease->heard_ns + silence_ns)));
     if (oldest->started && reports_no_use(oldest))
         charge_until(job_of(oldest), now, now);
     charge_idleness(job_of(oldest), now);

@@ -192,7 +192,8 @@ static bool watch_for_silence(struct worker *worker, int64_t now, int64_t *wake_
 
     if (!process->quiet_since_ns)
         process->quiet_since_ns = now;
-    due_ns = process->quiet_since_ns + (process->pinged ? RUNNER_SILENCE_NS : PING_AFTER_NS);
+    due_ns = process->quiet_since_ns +
+             (process->pinged ? worker->server->config->silence_timeout_ns : PING_AFTER_NS);
     if (now < due_ns) {
         *wake_ns = MIN(*wake_ns, due_ns);
     } else if (process->pinged) {

@@ -19,7 +19,10 @@
 #include "tests/integration/raw.h"
 #include "tests/property.h"
 
-#define CONFIG "{\"cpu\": {\"cus\": 2}, \"worker_idle\": \"5ms\", \"log_level\": \"warning\"}"
+#define SHORT_SILENCE_NS (100 * MSEC)
+#define CONFIG                                                                                     \
+    "{\"cpu\": {\"cus\": 2}, \"worker_idle\": \"5ms\", \"silence_timeout\": \"100ms\","            \
+    " \"log_level\": \"warning\"}"
 
 enum {
     BLOWS_PER_ROUND = 50,
@@ -204,7 +207,7 @@ static void strike_worker(int signal)
 
     syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0); /* it may be gone */
     if (signal == SIGSTOP) {
-        pause_while_stopped(3 * RUNNER_SILENCE_NS / 2);
+        pause_while_stopped(3 * SHORT_SILENCE_NS / 2);
         syscall(SYS_pidfd_send_signal, pidfd, SIGCONT, NULL, 0);
     }
     if (pidfd >= 0)
@@ -224,7 +227,7 @@ static void stop_worker(void)
 static void stop_daemon(void)
 {
     freeze(own.pid);
-    pause_while_stopped(one_in(3) ? LEASE_LAPSE_NS : RUNNER_SILENCE_NS);
+    pause_while_stopped(one_in(3) ? LEASE_LAPSE_NS : SHORT_SILENCE_NS);
     assert_int_equal(kill(own.pid, SIGCONT), 0);
 }
 

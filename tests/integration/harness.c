@@ -217,6 +217,11 @@ void rewrite_config(const struct daemon *daemon, const char *text)
 
     if (!file)
         fail_msg("cannot write %s", daemon->config);
+    if (text[0] == '{' && !strstr(text, "silence_timeout")) {
+        fprintf(file, "{\"silence_timeout\": \"%jdns\"%s", (intmax_t)SILENCE_NS,
+                text[1] == '}' ? "" : ", ");
+        text++;
+    }
     fputs(text, file);
     assert_int_equal(fclose(file), 0);
 }

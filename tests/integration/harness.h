@@ -16,6 +16,12 @@
 /* Bounds every wait for something that must happen. No test passes by reaching it. */
 #define PATIENCE_NS (30 * SEC)
 
+/*
+ * The daemons' silence_timeout, where a test's configuration names none. On a crowded machine a
+ * process can go without the CPU for the default, and would then let go of those that it holds.
+ */
+#define SILENCE_NS SEC
+
 /* Polls for what no descriptor announces. */
 #define await_true(condition)                                                                      \
     for (int64_t until_ = clock_now() + PATIENCE_NS; !(condition);                                 \

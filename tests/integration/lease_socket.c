@@ -113,7 +113,7 @@ TEST(a_lease_holds_others_only_while_it_is_renewed)
         raw_send(peer, &REQUEST(RENEW, renew, MESSAGE(Renew, renew, .queue = queue.id)), -1);
         expect_error(raw_call(peer, END(.job = 9), -1), ENOENT, "never begun");
         assert_held(me->client, low);
-        sleep_until(clock_now() + 15 * MSEC);
+        sleep_until(clock_now() + SILENCE_NS / 6);
     }
     expect_done(END(.job = 1));
     expect_receipt(1);

@@ -124,7 +124,7 @@ static void outlast_the_call_that_ends_it(void *stream)
     assert_ok(gpuarb_lease_end(me->client, first));
     assert_ok(try_begin(queue, stream, &second));
     assert_ok(gpuarb_lease_end(me->client, second));
-    sleep_until(clock_now() + 150 * MSEC);
+    sleep_until(clock_now() + 3 * SILENCE_NS / 2);
     expect_pending(me, first);
     assert_held(me->client, low);
 

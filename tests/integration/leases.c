@@ -88,8 +88,8 @@ TEST(a_peer_waits_for_the_whole_of_a_long_lease)
     gpuarb_queue first = open_queue(me, LEASED()), second = open_queue(me, LEASED());
     gpuarb_job job = begin_known_lease(me->client, first), other;
 
-    assert_refused(gpuarb_lease_begin(me->client, second, NULL, 300 * MSEC, &other), -ETIMEDOUT,
-                   "no grant");
+    assert_refused(gpuarb_lease_begin(me->client, second, NULL, 3 * SILENCE_NS / 2, &other),
+                   -ETIMEDOUT, "no grant");
     end_lease(me, job, GPUARB_OK);
     end_lease(me, begin_lease(me->client, second), GPUARB_OK);
 }

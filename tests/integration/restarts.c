@@ -181,7 +181,7 @@ TEST(a_stopped_worker_stops_holding_others_until_it_goes_on)
     assert_int_equal(kill(worker, SIGCONT), 0);
     await_true(!*queue_status(&own, urgent)->stopped);
     held = submit(&rival, rival.queue, STEPS(NOOP), NULL);
-    sleep_until(clock_now() + 200 * MSEC); /* a long kernel is not silence */
+    sleep_until(clock_now() + 3 * SILENCE_NS / 2); /* a long kernel is not silence */
     expect_pending(&rival, held);
     open_gate(&victim, 0);
     expect(&victim, gated, GPUARB_OK);

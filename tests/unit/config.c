@@ -78,6 +78,7 @@ TEST(defaults_are_the_documented_ones)
     assert_int_equal(config.policy, POLICY_ARBITER);
     assert_int_equal(config.release_threshold, 256 * MIB);
     assert_int_equal(config.default_timeout_ns, 10 * SEC);
+    assert_int_equal(config.silence_timeout_ns, 100 * MSEC);
     assert_int_equal(config.rules.otherwise.limits[QUOTA_CONNECTIONS], 512);
     assert_int_equal(config.rules.otherwise.limits[QUOTA_QUEUES], 4096);
     assert_int_equal(config.rules.otherwise.limits[QUOTA_JOBS], 65536);
@@ -90,6 +91,13 @@ TEST(the_default_timeout_stays_within_the_most)
     load("{'max_timeout': '2s'}");
     assert_int_equal(config.default_timeout_ns, 2 * SEC);
     expect_refused("{'max_timeout': '2s', 'default_timeout': '3s'}", "more than \"max_timeout\"");
+}
+
+TEST(the_silence_timeout_outlasts_the_gap_between_signs_of_life)
+{
+    load("{'silence_timeout': '40ms'}");
+    assert_int_equal(config.silence_timeout_ns, 40 * MSEC);
+    expect_refused("{'silence_timeout': '20ms'}", "silence_timeout");
 }
 
 TEST(a_rule_starts_from_the_general_limits)
@@ -276,6 +284,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_the_documented_ones),
         cmocka_unit_test(the_default_timeout_stays_within_the_most),
+        cmocka_unit_test(the_silence_timeout_outlasts_the_gap_between_signs_of_life),
         cmocka_unit_test(a_rule_starts_from_the_general_limits),
         cmocka_unit_test(a_user_is_a_name_or_a_uid),
         cmocka_unit_test(rules_must_agree),

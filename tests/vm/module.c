@@ -249,7 +249,7 @@ TEST(a_holder_holds_others_while_it_runs_and_not_once_it_is_stopped)
 {
     struct program holder = start_holder(0), waiter = start_waiter(0, SEC);
 
-    sleep_until(clock_now() + 500 * MSEC);
+    sleep_until(clock_now() + 3 * SILENCE_NS / 2);
     assert_waiting(&waiter);
     freeze(holder.pid);
     assert_int_equal(result_of(&waiter), 0);
