@@ -231,7 +231,9 @@ static void finish(struct job *job, enum outcome outcome, struct span said)
     if (job->scheduled.started) {
         span->start_ns = CLAMP(said.start_ns, span->start_ns, now);
         span->end_ns = said.end_ns ? CLAMP(said.end_ns, span->start_ns, now) : now;
-        if (!is_gated(job->queue->lease) || reports_no_use(&job->scheduled))
+
+        /* A gate's job that we end may have been held. One that it ends stops with its work. */
+        if (said.end_ns || !is_gated(job->queue->lease) || reports_no_use(&job->scheduled))
             charge_until(job, span->end_ns, now);
     }
     if (!runs_on_a_budget(job)) /* which is not spent on the time that messages take */

@@ -88,6 +88,19 @@ TEST(a_job_is_late_even_if_the_look_that_saw_it_end_began_in_time)
     assert_int_equal(queue_named("p")->late, 1);
 }
 
+TEST(a_job_that_is_over_before_the_daemon_hears_of_it_is_paid_for)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    ask(puppet, "plain 1; sync");
+    await_true(queue_named("p")->ok == 1);
+    freeze(shared_daemon.pid);
+    ask(puppet, "plain 200000; sync; sleep 5000");
+    kill(shared_daemon.pid, SIGCONT);
+    await_true(queue_named("p")->ok == 2);
+    assert_true(queue_named("p")->used_ns >= 200 * MSEC);
+}
+
 TEST(overlap_lets_lower_work_run_unpaced)
 {
     struct puppet *puppet = PUPPET("p");
@@ -302,6 +315,7 @@ int main(void)
         GATE_TEST(beside_a_rival_little_is_in_flight),
         GATE_TEST(a_job_ends_when_its_program_has_waited_for_it),
         GATE_TEST(a_job_is_late_even_if_the_look_that_saw_it_end_began_in_time),
+        GATE_TEST(a_job_that_is_over_before_the_daemon_hears_of_it_is_paid_for),
         GATE_TEST(overlap_lets_lower_work_run_unpaced),
         GATE_TEST(short_launches_share_their_events),
         GATE_TEST(no_launch_starts_that_would_be_in_the_way_of_a_period),
