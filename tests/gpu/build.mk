@@ -16,7 +16,8 @@ check-gpu: all test-programs
 lint-python: PYTHON_FILES += tests/gpu/check-scenarios
 
 CUDA_HOME ?= /usr/local/cuda
-$(call objects,tests/unit/cuda_abi.c): private ALL_CPPFLAGS += -idirafter $(CUDA_HOME)/include
+$(call objects,tests/unit/cuda_abi.c tests/unit/nvml_abi.c): \
+	private ALL_CPPFLAGS += -idirafter $(CUDA_HOME)/include
 
 $(BUILD)/tests/unit-cuda_image: $(call objects,daemon/backend/cuda/image.c daemon/kernels/embed.c)
 ifneq ($(and $(shell command -v ptxas),$(shell command -v fatbinary)),)

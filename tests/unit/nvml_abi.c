@@ -1,0 +1,67 @@
+/* Compares gpuarb's declarations of NVML with NVIDIA's. */
+#include "tests/test.h"
+
+#if __has_include(<nvml.h>)
+
+/* Ours are read under other names, since NVIDIA's are constants of the same ones. */
+#define NVML_SUCCESS OUR_SUCCESS
+#define NVML_ERROR_NOT_SUPPORTED OUR_NOT_SUPPORTED
+#define NVML_ERROR_NOT_FOUND OUR_NOT_FOUND
+#define NVML_ERROR_INSUFFICIENT_SIZE OUR_INSUFFICIENT_SIZE
+#include "client/ctl/processes/nvml_abi.h"
+#undef NVML_SUCCESS
+#undef NVML_ERROR_NOT_SUPPORTED
+#undef NVML_ERROR_NOT_FOUND
+#undef NVML_ERROR_INSUFFICIENT_SIZE
+
+#include <nvml.h>
+
+#define assert_same_member(ours, theirs)                                                           \
+    do {                                                                                           \
+        assert_int_equal(offsetof(struct nvml_process, ours),                                      \
+                         offsetof(nvmlProcessInfo_t, theirs));                                     \
+        assert_int_equal(sizeof((struct nvml_process){ 0 }.ours),                                  \
+                         sizeof((nvmlProcessInfo_t){ 0 }.theirs));                                 \
+    } while (0)
+
+#define assert_type(function, ...)                                                                 \
+    assert_true(__builtin_types_compatible_p(__typeof__(function), __VA_ARGS__))
+
+TEST(declarations_match)
+{
+    typedef nvmlReturn_t lister(nvmlDevice_t, unsigned *, nvmlProcessInfo_t *);
+
+    assert_int_equal(OUR_SUCCESS, NVML_SUCCESS);
+    assert_int_equal(OUR_NOT_SUPPORTED, NVML_ERROR_NOT_SUPPORTED);
+    assert_int_equal(OUR_NOT_FOUND, NVML_ERROR_NOT_FOUND);
+    assert_int_equal(OUR_INSUFFICIENT_SIZE, NVML_ERROR_INSUFFICIENT_SIZE);
+    assert_int_equal(sizeof(nvmlReturn_t), sizeof(int));
+
+    assert_int_equal(sizeof(struct nvml_process), sizeof(nvmlProcessInfo_t));
+    assert_same_member(pid, pid);
+    assert_same_member(used_bytes, usedGpuMemory);
+
+    assert_type(nvmlInit_v2, nvmlReturn_t(void));
+    assert_type(nvmlErrorString, const char *(nvmlReturn_t));
+    assert_type(nvmlDeviceGetHandleByUUID, nvmlReturn_t(const char *, nvmlDevice_t *));
+    assert_type(nvmlDeviceGetComputeRunningProcesses_v3, lister);
+    assert_type(nvmlDeviceGetGraphicsRunningProcesses_v3, lister);
+    assert_type(nvmlDeviceGetMPSComputeRunningProcesses_v3, lister);
+}
+
+#else
+
+TEST(declarations_match)
+{
+    print_message("no nvml.h is installed\n");
+    skip();
+}
+
+#endif
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = { cmocka_unit_test(declarations_match) };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
