@@ -1,10 +1,10 @@
 #include "base/closer.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "base/util.h"
 
 /* A pipe carries the numbers to the thread. */
@@ -29,7 +29,7 @@ int closer_start(struct reason *why)
     if (pipe2(numbers, O_CLOEXEC) < 0 || fcntl(numbers[1], F_SETFL, O_NONBLOCK) < 0)
         return fail_errno(why, "cannot create a pipe");
     fcntl(numbers[1], F_SETPIPE_SZ, (int)MIB);
-    errno = pthread_create(&thread, NULL, close_all, NULL);
+    errno = background_thread_start(&thread, close_all, NULL);
     if (errno)
         return fail_errno(why, "cannot start a thread");
     pthread_detach(thread);

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #define WINDOW_NS (10 * SEC)
 
@@ -94,7 +95,7 @@ int log_start_writer(struct reason *why)
     if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0)
         return fail_errno(why, "cannot create a pipe");
     from_loggers = fdopen(ends[0], "r");
-    errno = from_loggers ? pthread_create(&writer, NULL, write_all, NULL) : ENOMEM;
+    errno = from_loggers ? background_thread_start(&writer, write_all, NULL) : ENOMEM;
     if (errno)
         return fail_errno(why, "cannot start a thread");
     to_writer = ends[1];

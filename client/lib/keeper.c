@@ -1,11 +1,11 @@
 #include "client/lib/keeper.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/spin.h"
+#include "base/thread.h"
 
 /* It stays awake this long after a lease, so that the next need not rouse it. */
 #define LINGER_NS SEC
@@ -151,16 +151,10 @@ static void *keep(void *data)
     return NULL;
 }
 
-/* The program's signals are not for it. */
 static int start_thread(struct keeper *keeper, struct reason *why)
 {
-    sigset_t all, before;
-    int error;
+    int error = background_thread_start(&keeper->thread, keep, keeper);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = pthread_create(&keeper->thread, NULL, keep, keeper);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
         return fail(why, -error, "cannot start a thread: %s", strerror(error));
     pthread_setname_np(keeper->thread, "gpuarb-leases");

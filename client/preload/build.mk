@@ -3,7 +3,7 @@
 GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
 GATE_SOURCES := $(wildcard client/preload/*.c proto/lease_*.c proto/lessee*.c) proto/packet.c \
 	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c memfd.c reason.c spin.c text.c) \
-	core/costs.c core/cu_set.c core/pacer.c
+	base/thread.c core/costs.c core/cu_set.c core/pacer.c
 GATE_OBJ := $(BUILD)/obj/gate
 
 $(GATE_OBJ)/%.o: %.c | $(PROTO_HEADER)

@@ -1,10 +1,10 @@
 #include "client/preload/keeper.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 
 #include "base/spin.h"
+#include "base/thread.h"
 #include "client/preload/membership.h"
 #include "client/preload/settings.h"
 
@@ -46,10 +46,8 @@ static void *keep(void *unused)
     return unused;
 }
 
-/* Signals are for the program's own threads. */
 void keeper_start(void)
 {
-    sigset_t all, own;
     pthread_t thread;
     int error;
 
@@ -57,10 +55,7 @@ void keeper_start(void)
         return;
     gate.keeper.started = true;
     gate_watch_process();
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &own);
-    error = pthread_create(&thread, NULL, keep, NULL);
-    pthread_sigmask(SIG_SETMASK, &own, NULL);
+    error = background_thread_start(&thread, keep, NULL);
     if (error)
         say("cannot start a thread (%s); jobs will end only when waited for", strerror(error));
     else

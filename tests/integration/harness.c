@@ -110,32 +110,44 @@ static const char *status_value(const char *path, const char *key)
     return found ? line + strlen(key) : NULL;
 }
 
-static bool thread_is_stopped(const char *status_path)
-{
-    const char *state = status_value(status_path, "State:");
-
-    return state && strstr(state, "(stopped)");
-}
-
-/* waitid() would tell, but only a parent, and workers are the daemon's children. */
-static bool all_threads_are_stopped(pid_t pid)
+static size_t count_threads(pid_t pid, bool (*is_one)(const char *status_path))
 {
     char pattern[64];
-    bool stopped = true;
+    size_t count = 0;
     glob_t found;
 
     snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/status", pid);
     assert_int_equal(glob(pattern, GLOB_NOSORT, NULL, &found), 0);
-    for (size_t i = 0; stopped && i < found.gl_pathc; i++)
-        stopped = thread_is_stopped(found.gl_pathv[i]);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        count += is_one(found.gl_pathv[i]);
     globfree(&found);
-    return stopped;
+    return count;
 }
 
+static bool is_not_stopped(const char *status_path)
+{
+    const char *state = status_value(status_path, "State:");
+
+    return !state || !strstr(state, "(stopped)");
+}
+
+/* waitid() would tell, but only a parent, and workers are the daemon's children. */
 void freeze(pid_t pid)
 {
     assert_int_equal(kill(pid, SIGSTOP), 0);
-    await_true(all_threads_are_stopped(pid));
+    await_true(count_threads(pid, is_not_stopped) == 0);
+}
+
+static bool takes_sigint(const char *status_path)
+{
+    const char *blocked = status_value(status_path, "SigBlk:");
+
+    return blocked && !(strtoull(blocked, NULL, 16) >> (SIGINT - 1) & 1);
+}
+
+size_t count_threads_taking_signals(pid_t pid)
+{
+    return count_threads(pid, takes_sigint);
 }
 
 long resident_kib(pid_t pid)

@@ -49,6 +49,7 @@ void freeze(pid_t pid);
 
 long resident_kib(pid_t pid);
 size_t count_descriptors(pid_t pid);
+size_t count_threads_taking_signals(pid_t pid);
 
 struct output {
     int status; /* as from await_exit() */

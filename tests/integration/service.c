@@ -84,6 +84,15 @@ TEST(other_users_may_not_reload)
     close(socket);
 }
 
+TEST(signals_go_to_the_event_loop_alone)
+{
+    struct daemon fresh; /* a reload would start libuv's threads, which are not ours to mask */
+
+    daemon_start(&fresh, NULL);
+    await_true(count_threads_taking_signals(fresh.pid) == 1);
+    daemon_stop(&fresh);
+}
+
 TEST(a_line_that_comes_too_often_is_left_out)
 {
     struct daemon daemon;
@@ -259,6 +268,7 @@ int main(void)
         RELOAD_TEST(a_mistake_is_reported_and_the_old_configuration_stays),
         RELOAD_TEST(a_reload_names_what_waits_for_a_restart),
         cmocka_unit_test(other_users_may_not_reload),
+        cmocka_unit_test(signals_go_to_the_event_loop_alone),
         cmocka_unit_test(a_line_that_comes_too_often_is_left_out),
         cmocka_unit_test(a_stop_finishes_accepted_jobs_and_refuses_new_ones),
         cmocka_unit_test(a_stop_waits_only_until_its_timeout_or_a_second_signal),
