@@ -69,8 +69,10 @@ TEST(an_overrunner_drops_to_its_priority)
     gpuarb_queue greedy = open_queue(me, CONTRACT(.period_ns = 60 * SEC, .budget_ns = 3 * MSEC));
     gpuarb_job job;
 
-    expect(me, submit_spins(me, greedy, 20, MSEC), GPUARB_OK); /* nobody else wants the time */
-    assert_int_equal(queue_status(&shared_daemon, greedy)->overruns, 1);
+    job = submit(me, greedy, STEPS(GATE(me, 1), NOOP), NULL);
+    await_true(queue_status(&shared_daemon, greedy)->overruns == 1);
+    open_gate(me, 1);
+    expect(me, job, GPUARB_OK); /* nobody else wants the time */
 
     hold_at(1, 0);
     job = submit(me, greedy, STEPS(NOOP), NULL);

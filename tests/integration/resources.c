@@ -317,7 +317,10 @@ TEST(a_thousand_queues_share_a_few_streams)
     check_crowd(data);
 
     /* Again, now backed up behind a kernel that ends only after the urgent job has. */
-    gate = close_gate(me, open_queue(me, CONTRACT(.priority = PRIORITIES)), 0);
+    gate =
+        submit(me, open_queue(me, CONTRACT(.priority = PRIORITIES, .timeout_ns = 2 * PATIENCE_NS)),
+               STEPS(GATE_FOR(me, 0, PATIENCE_NS)), NULL);
+    await_gate(me, 0);
     gather_crowd(out);
     expect(me, submit(me, urgent, STEPS(NOOP), NULL), GPUARB_OK);
     expect_pending(me, gate);

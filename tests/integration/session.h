@@ -52,11 +52,12 @@
                   ARGS(GPUARB_POINTER((session)->log_buffer), VALUE(uint32_t, tag)))
 
 /* Runs until open_gate(), or for GATE_LIMIT_NS, which session_close() takes for a failure. */
-#define GATE(session, index)                                                                       \
+#define GATE(session, index) GATE_FOR(session, index, GATE_LIMIT_NS)
+#define GATE_FOR(session, index, limit_ns)                                                         \
     GPUARB_LAUNCH(.module = (session)->module, .kernel = "gate", .block = { 1 },                   \
                   ARGS({ .buffer = (session)->gate_buffer,                                         \
                          .offset = (index) * sizeof(struct gate) },                                \
-                       VALUE(uint64_t, GATE_LIMIT_NS)))
+                       VALUE(uint64_t, limit_ns)))
 #define GATE_LIMIT_NS (8 * SEC)
 
 enum {
