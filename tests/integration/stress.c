@@ -17,6 +17,7 @@ enum {
     CLIENTS = 4,
     ACTIONS = 150, /* in one client's life, so also its most jobs */
     SLOTS = 3,     /* for each kind of handle; one may be empty or stale */
+    STEP_BYTES = 32,
 };
 
 static const char config[] =
@@ -81,15 +82,19 @@ static void collect(int64_t timeout_ns)
                         receipt.outcome != GPUARB_SKIPPED);
 }
 
+/* Each writes bytes that no other step touches, so any race on a buffer is the daemon's doing. */
 static struct gpuarb_step any_step(void)
 {
+    static uint64_t offset;
     static const uint64_t spin_ns = 300 * USEC;
     static const struct gpuarb_arg spin_args[] = { GPUARB_VALUE(spin_ns) };
+    const uint64_t own = offset += STEP_BYTES;
     const struct gpuarb_step steps[] = {
         NOOP,
         GPUARB_LAUNCH(.kernel = "spin", .block = { 1 }, .args = spin_args, .arg_count = 1),
-        GPUARB_FILL(.to = buffers[pick(SLOTS)], .bytes = pick(5000)),
-        GPUARB_COPY(.to = buffers[pick(SLOTS)], .from = buffers[pick(SLOTS)], .bytes = 64),
+        GPUARB_FILL(.to = buffers[pick(SLOTS)], .to_offset = own, .bytes = pick(STEP_BYTES)),
+        GPUARB_COPY(.to = buffers[pick(SLOTS)], .to_offset = own, .from = buffers[pick(SLOTS)],
+                    .bytes = STEP_BYTES),
         GPUARB_LAUNCH(.module = modules[pick(SLOTS)], .kernel = one_in(20) ? "fault" : "absent"),
     };
 
@@ -147,10 +152,13 @@ static void replace_module(gpuarb_module *module)
                             module);
 }
 
+/* Out of order, two starts of one that writes would race with each other. */
 static void replace_prepared(gpuarb_prepared *job)
 {
+    const struct gpuarb_step step = any_step();
+
     gpuarb_prepared_free(self.client, *job);
-    gpuarb_prepare(self.client, any_queue(), STEPS(any_step()), job);
+    gpuarb_prepare(self.client, step.to.id ? self.queue : any_queue(), &step, 1, job);
 }
 
 static void act(void)
