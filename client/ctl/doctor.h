@@ -60,6 +60,7 @@ struct finding judge_priority(const struct race *race);
 struct finding judge_masks(const struct gpuarb_device *device, const struct footprint halves[2]);
 struct finding judge_disjoint(const struct footprint halves[2]);
 struct finding judge_side_by_side(const struct race *race);
+struct finding judge_two_tries(struct finding earlier, struct finding later);
 
 /* Measuring */
 
@@ -76,6 +77,7 @@ struct check {
     const char *name;
     const char *shows; /* "arbiter", "hardware" or "both" */
     struct finding (*run)(struct patient *patient);
+    bool stall_can_fail; /* as when the lower jobs run out before the urgent one reaches gpuarbd */
 };
 
 enum {
@@ -83,6 +85,6 @@ enum {
 };
 extern const struct check device_checks[DEVICE_CHECKS];
 
-/* A check that cannot be carried out is a failure. A warning may be noise, and gets more tries. */
+/* A check that cannot be carried out is a failure. What may be noise gets more tries. */
 struct finding run_check(const struct check *check, const char *socket, uint32_t device);
 struct node_access measure_access(void);

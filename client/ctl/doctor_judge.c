@@ -162,3 +162,9 @@ struct finding judge_disjoint(const struct footprint halves[2])
     return find(shared ? VERDICT_FAILED : VERDICT_OK, MASKS_MEND,
                 "the two halves had %u CU ids in common", shared);
 }
+
+/* Noise can spoil a try but cannot pass one. So a pass clears a failure, and a doubt does not. */
+struct finding judge_two_tries(struct finding earlier, struct finding later)
+{
+    return earlier.verdict == VERDICT_FAILED && later.verdict == VERDICT_WARNING ? earlier : later;
+}

@@ -356,10 +356,14 @@ static struct finding check_side_by_side(struct patient *patient)
 }
 
 const struct check device_checks[DEVICE_CHECKS] = {
-    { "results", "hardware", check_results },   { "round trip", "both", check_round_trip },
-    { "timer", "hardware", check_timer },       { "ordering", "arbiter", check_ordering },
-    { "priority", "hardware", check_priority }, { "masks", "hardware", check_masks },
-    { "disjoint", "hardware", check_disjoint }, { "side by side", "both", check_side_by_side },
+    { "results", "hardware", .run = check_results },
+    { "round trip", "both", .run = check_round_trip },
+    { "timer", "hardware", .run = check_timer },
+    { "ordering", "arbiter", .run = check_ordering, .stall_can_fail = true },
+    { "priority", "hardware", .run = check_priority },
+    { "masks", "hardware", .run = check_masks },
+    { "disjoint", "hardware", .run = check_disjoint },
+    { "side by side", "both", .run = check_side_by_side },
 };
 
 static struct finding try_check(const struct check *check, const char *socket, uint32_t device)
@@ -384,12 +388,17 @@ static struct finding try_check(const struct check *check, const char *socket, u
     return finding;
 }
 
+static bool may_be_noise(const struct check *check, enum verdict verdict)
+{
+    return verdict == VERDICT_WARNING || (verdict == VERDICT_FAILED && check->stall_can_fail);
+}
+
 struct finding run_check(const struct check *check, const char *socket, uint32_t device)
 {
     struct finding finding = try_check(check, socket, device);
 
-    for (int tries = 1; tries < TRIES && finding.verdict == VERDICT_WARNING; tries++)
-        finding = try_check(check, socket, device);
+    for (int tries = 1; tries < TRIES && may_be_noise(check, finding.verdict); tries++)
+        finding = judge_two_tries(finding, try_check(check, socket, device));
     return finding;
 }
 

@@ -59,6 +59,18 @@ TEST(ordering_needs_lower_jobs_to_wait)
     assert_finding(judge_ordering(RACE(110, 150, 0, 90, 0)), VERDICT_WARNING, "missed each other");
 }
 
+TEST(only_a_pass_clears_a_failed_try)
+{
+    const struct finding passed = judge_ordering(RACE(110, 150, 0, NEVER, 0));
+    const struct finding failed = judge_ordering(RACE(500, 540, 0, 499, 0));
+    const struct finding unknown = judge_ordering(RACE(110, 150, 0, 90, 0));
+
+    assert_finding(judge_two_tries(failed, passed), VERDICT_OK, "started in");
+    assert_finding(judge_two_tries(failed, unknown), VERDICT_FAILED, "waited");
+    assert_finding(judge_two_tries(unknown, failed), VERDICT_FAILED, "waited");
+    assert_finding(judge_two_tries(unknown, passed), VERDICT_OK, "started in");
+}
+
 TEST(overtaking_needs_the_long_kernel_to_be_running)
 {
     assert_finding(judge_priority(RACE(110, 120, 50, 500, 0)), VERDICT_OK, "took 20 ns");
@@ -110,6 +122,7 @@ int main(void)
         cmocka_unit_test(a_slow_round_trip_is_warned_of),
         cmocka_unit_test(a_coarse_or_skewed_timer_is_warned_of),
         cmocka_unit_test(ordering_needs_lower_jobs_to_wait),
+        cmocka_unit_test(only_a_pass_clears_a_failed_try),
         cmocka_unit_test(overtaking_needs_the_long_kernel_to_be_running),
         cmocka_unit_test(masks_are_judged_by_id_or_on_amd_by_count),
         cmocka_unit_test(one_shared_cu_fails),
