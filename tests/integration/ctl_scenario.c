@@ -255,6 +255,9 @@ TEST(a_plugin_gets_its_parameters_and_its_kernels_are_logged)
     assert_string_equal(member(logs[1], "plugin_name")->valuestring, "Example Sum");
     assert_float_equal(began(iteration(1, 2)->next, "kernel_launch_times"),
                        began(iteration(1, 2), "execute_times"), 0.1);
+    for (int i = 0; i < 3; i++) /* it gives one instant as the first two */
+        assert_true(began(iteration(1, i)->next, "kernel_launch_times") ==
+                    ended(iteration(1, i)->next, "kernel_launch_times"));
 }
 
 TEST(a_plugins_lease_holds_later_deadlines_back)

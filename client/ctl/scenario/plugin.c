@@ -155,15 +155,29 @@ static int perform(struct instance *instance, enum phase phase, struct reason *w
     return succeeded ? 0 : fail(why, -EIO, "the plugin's %s failed", names[phase]);
 }
 
-/* From seconds on CLOCK_MONOTONIC_RAW. 0 stays 0, as does whatever is no time at all. */
-static int64_t from_raw_clock(double seconds)
+/* How far our clock is ahead of CLOCK_MONOTONIC_RAW, by the least disturbed of a few readings. */
+static int64_t raw_clock_offset(void)
 {
-    struct timespec raw;
+    int64_t offset = 0, narrowest = INT64_MAX;
 
-    if (!(seconds > 0 && seconds < INT32_MAX))
-        return 0;
-    clock_gettime(CLOCK_MONOTONIC_RAW, &raw);
-    return llround(seconds * SEC) + clock_now() - (raw.tv_sec * SEC + raw.tv_nsec);
+    for (int i = 0; i < 3; i++) {
+        struct timespec raw;
+        int64_t before = clock_now(), width;
+
+        clock_gettime(CLOCK_MONOTONIC_RAW, &raw);
+        width = clock_now() - before;
+        if (width < narrowest) {
+            narrowest = width;
+            offset = before + width / 2 - (raw.tv_sec * SEC + raw.tv_nsec);
+        }
+    }
+    return offset;
+}
+
+/* 0 stays 0, as does whatever is no time at all. */
+static int64_t from_raw_clock(double seconds, int64_t offset)
+{
+    return seconds > 0 && seconds < INT32_MAX ? llround(seconds * SEC) + offset : 0;
 }
 
 static int record_blocks(struct instance *instance, const uint64_t *times, size_t count)
@@ -181,7 +195,8 @@ static int record_blocks(struct instance *instance, const uint64_t *times, size_
     return 0;
 }
 
-static int record_kernel(struct instance *instance, const KernelTimes *kernel, struct reason *why)
+static int record_kernel(struct instance *instance, const KernelTimes *kernel, int64_t raw_offset,
+                         struct reason *why)
 {
     struct step_record *step = instance_add_step(instance);
 
@@ -200,7 +215,7 @@ static int record_kernel(struct instance *instance, const KernelTimes *kernel, s
     if (kernel->kernel_name)
         snprintf(step->title, sizeof(step->title), "%s", kernel->kernel_name);
     for (size_t i = 0; i < 3; i++)
-        step->launch_ns[i] = from_raw_clock(kernel->kernel_launch_times[i]);
+        step->launch_ns[i] = from_raw_clock(kernel->kernel_launch_times[i], raw_offset);
     if (kernel->block_times && step->stamp_count &&
         record_blocks(instance, kernel->block_times, step->stamp_count) < 0)
         return fail_no_memory(why);
@@ -213,13 +228,14 @@ static int end(struct instance *instance, struct reason *why)
     const TimingInformation *times = &plugin->times;
     struct span leased;
     int r = checked(gpuarb_lease_end(instance->client, plugin->lease), why);
+    int64_t raw_offset = raw_clock_offset(); /* one for all its times, to keep their order */
 
     if (r == 0)
         r = instance_await(instance, plugin->lease, &leased, why);
     if (r == 0 && times->kernel_count > 0 && !times->kernel_times)
         r = fail(why, -EINVAL, "copy_out gave a kernel_count but no kernel_times");
     for (int i = 0; r == 0 && i < times->kernel_count; i++)
-        r = record_kernel(instance, &times->kernel_times[i], why);
+        r = record_kernel(instance, &times->kernel_times[i], raw_offset, why);
     return r;
 }
 
