@@ -5,7 +5,11 @@ $(GPU_PROGRAMS): $(BUILD)/tests/gpu-%: $(BUILD)/obj/tests/gpu/%.o $(BACKEND_OBJE
 	@mkdir -p $(@D)
 	$(LINK) $(COMMON_LIBS) -lcmocka
 
-test-programs: $(GPU_PROGRAMS)
+$(BUILD)/tests/cuda-plugin.so: $(call objects,tests/gpu/cuda_plugin.c) $(COMMON)
+	@mkdir -p $(@D)
+	$(LINK) -shared $(COMMON_LIBS)
+
+test-programs: $(GPU_PROGRAMS) $(BUILD)/tests/cuda-plugin.so
 
 .PHONY: check-gpu
 check-gpu: all test-programs

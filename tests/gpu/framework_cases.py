@@ -109,6 +109,20 @@ def jax_jit():
     return [numpy.asarray(matrix)]
 
 
+def count_sms():
+    """Far more blocks than fit at once, so that each SM that may run some does."""
+    import cupy
+
+    record = cupy.RawKernel(r"""extern "C" __global__ void record(unsigned *sms) {
+        asm volatile("mov.u32 %0, %%smid;" : "=r"(sms[blockIdx.x]));
+        __nanosleep(20000);
+    }""", "record")
+    sms = cupy.empty(16384, dtype=cupy.uint32)
+    record((sms.size,), (256,), (sms,))
+    print("ran on", len(set(sms.get().tolist())), "SMs", flush=True)
+    return []
+
+
 def rival(backend):
     """Fills a buffer every 20 ms, straight through the vendor's library."""
     def call(function, *arguments):

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from framework_cases import STEPS
@@ -69,8 +70,11 @@ class Program:
             time.sleep(0.1)
         return value
 
+    def says(self, pattern):
+        return self.until(lambda: re.search(pattern, self.log.read_text()))[1]
+
     def digest(self):
-        return self.until(lambda: re.search(r"digest (\w+)\n", self.log.read_text()))[1]
+        return self.says(r"digest (\w+)\n")
 
     def finish(self):
         self.process.stdin.close()
@@ -90,7 +94,8 @@ class Rig:
         daemon = Program(self, "gpuarbd", [f"{build}/bin/gpuarbd", *self.control[1:], "--config",
                                            f"{self.folder}/config"])
         cleanup.callback(daemon.process.terminate)
-        self.backend = daemon.until(self.status)["devices"][0]["backend"]
+        device = daemon.until(self.status)["devices"][0]
+        self.backend, self.cus = device["backend"], device["cus"]
         self.mps = None
 
     def status(self):
@@ -117,8 +122,9 @@ class Rig:
         else:
             self.mps = None
 
-    def start(self, label, arguments, priority=None, environment=()):
-        gate = [*self.control, "run", "--strict", "--name", label, f"--priority={priority}", "--"]
+    def start(self, label, arguments, priority=None, environment=(), contract=()):
+        gate = [*self.control, "run", "--strict", "--name", label, f"--priority={priority}",
+                *contract, "--"]
         caches = {name: f"{self.folder}/{label}" for name in
                   ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
         return Program(self, label, [*(gate if priority is not None else []), sys.executable,
@@ -144,35 +150,65 @@ def judge(rig, case, native, gated):
     return summary
 
 
-def run_cases(rig, totals):
+def judge_processes(rig, native, gated):
+    native.digest()
+    status = rig.status()
+    listed = {process["pid"]: process for process in status["processes"]}
+    lines = []
+    for program, role in (native, "unmanaged"), (gated, "client"):
+        found = listed.get(program.process.pid)
+        if not found or found["role"] != role or not found["memory_bytes"]:
+            raise Failure(f"{program.label}, pid {program.process.pid}, is not listed as {role} "
+                          f"with its memory: {status['processes_note'] or listed}")
+        lines.append(f"{program.label}: {role}, {found['memory_bytes'] >> 20} MiB")
+    return lines
+
+
+def judge_confinement(rig, confined):
+    """MPS rounds its share to whole pairs of SMs."""
+    used, asked = int(confined.says(r"ran on (\d+) SMs")), rig.cus // 4
+    if abs(used - asked) > 2 or confined.finish() != 0:
+        raise confined.failure(f"asked for {asked} SMs")
+    return [f"asked for {asked} of {rig.cus} SMs, and ran on {used}"]
+
+
+def start_checks(rig, cases, rival):
+    """Returns what judges each, by name."""
+    natives = {function: rig.start(f"native-{function}", [function])
+               for function in {case.function for case in cases}}
+    checks = {"processes": partial(judge_processes, rig, natives[cases[-1].function], rival)}
+    for case in cases:
+        gated = rig.start(case.name, [case.function], -10, rig.mps if case.mps else ())
+        checks[case.name] = partial(judge, rig, case, natives[case.function], gated)
+    if rig.mps and importlib.util.find_spec("cupy"):
+        confined = rig.start("confined", ["count_sms"], -10, rig.mps, [f"--cus={rig.cus // 4}"])
+        checks["cus-under-mps"] = partial(judge_confinement, rig, confined)
+    for program in natives.values():
+        rig.cleanup.callback(program.process.stdin.close)  # so that they all end at once
+    return checks
+
+
+def run_checks(rig, totals):
     rig.start_mps()
     cases = [case for case in CASES
              if rig.backend != "cpu" and importlib.util.find_spec(case.module)
              and (rig.mps or not case.mps)]
-    for case in CASES:
-        if case not in cases:
-            totals["skipped"] += 1
-            print(f"skip {case.name}")
-    if not cases:
-        return
-
-    rival = rig.start("rival", ["rival", rig.backend], priority=50)
-    rival.until(lambda: rig.queue("rival"))
-    natives = {function: rig.start(f"native-{function}", [function])
-               for function in {case.function for case in cases}}
-    gated = [rig.start(case.name, [case.function], -10, rig.mps if case.mps else ())
-             for case in cases]
-    for case, program in reversed(list(zip(cases, gated))):
+    checks = {}
+    if cases:
+        rival = rig.start("rival", ["rival", rig.backend], priority=50)
+        rival.until(lambda: rig.queue("rival"))
+        checks = start_checks(rig, cases, rival)
+    for name in "processes", "cus-under-mps", *(case.name for case in reversed(CASES)):
         try:
-            summary = judge(rig, case, natives[case.function], program)
-            print(f"ok   {case.name}", *summary, sep="\n     ", flush=True)
-            totals["passed"] += 1
+            if name in checks:
+                print(f"ok   {name}", *checks[name](), sep="\n     ", flush=True)
+            else:
+                print(f"skip {name}")
+            totals["passed" if name in checks else "skipped"] += 1
         except Failure as failure:
-            print(f"FAIL {case.name}: {failure}", flush=True)
+            print(f"FAIL {name}: {failure}", flush=True)
             totals["failed"] += 1
-    for program in natives.values():
-        program.process.stdin.close()
-    if rival.finish() != 0:
+    if cases and rival.finish() != 0:
         raise rival.failure("failed")
 
 
@@ -180,7 +216,7 @@ def main():
     totals = collections.Counter()
     try:
         with contextlib.ExitStack() as cleanup:
-            run_cases(Rig(sys.argv[1] if len(sys.argv) > 1 else "build", cleanup), totals)
+            run_checks(Rig(sys.argv[1] if len(sys.argv) > 1 else "build", cleanup), totals)
     except Failure as failure:
         print(f"FAIL {failure}")
         totals["failed"] += 1
