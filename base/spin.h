@@ -15,6 +15,9 @@
 /* How long a thread goes on polling after its last piece of work. */
 #define SPIN_WINDOW_NS (200 * USEC)
 
+/* The same after an urgent job that came beside lower work: enough for ten jobs a second. */
+#define AUTO_POLL_NS (250 * MSEC)
+
 /* One for each polling thread; starts zeroed. */
 struct spinner {
     int64_t yielded_ns;
@@ -30,6 +33,9 @@ bool spinner_pause(struct spinner *spinner, int64_t now);
 /* Sleeps while *word is expected, until woken or the instant. The word may be in shared memory. */
 void futex_wait(atomic_uint *word, unsigned expected, int64_t until);
 void futex_wake(atomic_uint *word);
+
+/* How many CPUs this thread may run on. */
+unsigned usable_cpus(void);
 
 /* Asks the kernel to wake this thread promptly: exact timers and a short time slice. */
 void thread_prefer_latency(void);

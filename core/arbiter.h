@@ -269,6 +269,9 @@ void arbiter_stall(struct arbiter_queue *queue, bool stalled);
 /* Whether the last decision left a job waiting for another. */
 bool arbiter_holds_any(const struct arbiter *arbiter);
 
+/* Whether it granted a job of a lower priority than this. */
+bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority);
+
 /* A job's own count or mask (NULL for none) as a set. Refuses and warns as above. */
 int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const struct cu_set *mask,
                       struct cu_set *cus, struct reason *why);

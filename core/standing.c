@@ -15,6 +15,14 @@ bool arbiter_holds_any(const struct arbiter *arbiter)
     return arbiter->best_waiting != NO_PRECEDENCE;
 }
 
+bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority)
+{
+    list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
+        if (granted->rank.priority < priority)
+            return true;
+    return false;
+}
+
 static bool bars(const struct arbiter_job *granted, const struct arbiter_job *next,
                  int32_t precedence)
 {

@@ -53,6 +53,7 @@ enum {
     LEASE_PACED = 1 << 1,    /* its runner obeys holds and reports use; else it is one unit */
     LEASE_PRESUMED = 1 << 2, /* it started at once, on the standing grant */
     LEASE_DRAINED = 1 << 3,
+    LEASE_LAUNCH_BOUND = 1 << 4, /* it leaves the device mostly idle, so lower work may overlap */
 };
 
 struct lease_record {

@@ -41,7 +41,7 @@ struct lease_terms {
     uint64_t job;        /* higher than the last */
     int64_t deadline_ns; /* from now; 0 for the queue's */
     int32_t priority;
-    uint32_t flags; /* LEASE_OWN_PRIORITY, LEASE_PACED */
+    uint32_t flags; /* LEASE_OWN_PRIORITY, LEASE_PACED, LEASE_LAUNCH_BOUND */
 };
 
 enum lease_verdict {

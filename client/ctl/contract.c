@@ -56,6 +56,14 @@ static void name_field(struct typed_contract *typed, const char *field)
     typed->fields[typed->field_count++] = (char *)field;
 }
 
+bool contract_gives(const struct typed_contract *typed, const char *field)
+{
+    for (size_t i = 0; i < typed->field_count; i++)
+        if (strcmp(typed->fields[i], field) == 0)
+            return true;
+    return false;
+}
+
 /* unit may follow the number. */
 static int parse_number(const char *text, const char *unit, long min, long max, long *number,
                         struct reason *why)

@@ -19,6 +19,9 @@ struct typed_contract {
     struct cu_set cus;
 };
 
+/* Whether the options gave this field of Contract, if only to clear it. */
+bool contract_gives(const struct typed_contract *typed, const char *field);
+
 /*
  * values has an entry for each of contract_options. Only what is wrong on any daemon is refused
  * here: the rest depends on the device, the rules and the terms that are not being changed.

@@ -40,6 +40,11 @@ static int set_variable(const char *name, const char *value, struct reason *why)
     return 0;
 }
 
+static int set_flag(const char *name, bool set, struct reason *why)
+{
+    return set_variable(name, set ? "1" : NULL, why);
+}
+
 /* Last, so that the program's own keep their places. */
 static int add_to_list(const char *name, const char *item, struct reason *why)
 {
@@ -168,8 +173,8 @@ static int run(const struct invocation *invocation, struct reason *why)
     platform_set_priority(typed.contract.priority);
     if (platform_confine(&typed, invocation->socket, why) < 0 ||
         pass_contract(&typed.contract, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
-        set_variable(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT] ? "1" : NULL, why) <
-            0 ||
+        set_flag(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT], why) < 0 ||
+        set_flag(GATE_OVERLAP_VARIABLE, !contract_gives(&typed, "overlap"), why) < 0 ||
         preload_gate(why) < 0)
         return EXIT_FAILURE;
 

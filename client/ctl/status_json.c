@@ -147,6 +147,7 @@ static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatu
     json_put_integer(json, "used_ns", queue->used_ns);
     json_put_optional(json, "longest_launch_ns", queue->longest_launch_ns,
                       queue->longest_launch_ns);
+    json_put_bool(json, "polled", queue->polled);
     json_put_count(json, "overruns", queue->overruns);
     json_put_integer(json, "held_ns", queue->held_ns);
     put_gate(json, queue->gate);

@@ -147,13 +147,15 @@ static void add_cus(struct table *table, uint32_t count, const Gpuarb__CuMask *m
         table_add(table, "all");
 }
 
-static void add_flags(struct table *table, const Gpuarb__Contract *asked)
+static void add_flags(struct table *table, const Gpuarb__QueueStatus *queue)
 {
+    const Gpuarb__Contract *asked = queue->asked;
+    const char *polling = asked->busy_poll ? ",busy_poll" : queue->polled ? ",auto_poll" : "";
     char flags[64];
 
     snprintf(flags, sizeof(flags), "%s%s%s%s%s", asked->exclusive ? ",exclusive" : "",
              asked->overlap ? ",overlap" : "", asked->on_late ? ",skip_late" : "",
-             asked->out_of_order ? ",out_of_order" : "", asked->busy_poll ? ",busy_poll" : "");
+             asked->out_of_order ? ",out_of_order" : "", polling);
     table_add(table, "%s", flags + strspn(flags, ","));
 }
 
@@ -194,7 +196,7 @@ static struct table list_contracts(const Gpuarb__Status *status)
         add_rare_count(&table, queue->asked->weight);
         add_percent(&table, queue->asked->cap);
         add_cus(&table, queue->asked->cus, queue->asked->cu_mask);
-        add_flags(&table, queue->asked);
+        add_flags(&table, queue);
         if (status->n_devices == 1)
             table_add(&table, "%s", "");
         else

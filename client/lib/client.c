@@ -6,6 +6,9 @@
 #include "client/lib/api.h"
 #include "client/lib/call.h"
 
+/* While the daemon spins unasked. Beside a longer job, a wake-up is too small to matter. */
+#define POLLED_SPIN_NS (2 * MSEC)
+
 enum {
     WAITER_SPINNING,
     WAITER_ASLEEP,
@@ -72,8 +75,11 @@ static void note_farewell(gpuarb_client *client, int code, const struct reason *
 
 static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *why)
 {
-    if (reply->body_case == GPUARB__REPLY__BODY_RECEIPT)
+    if (reply->body_case == GPUARB__REPLY__BODY_RECEIPT) {
+        if (reply->receipt->polled)
+            client->polled_until_ns = clock_now() + AUTO_POLL_NS;
         return receipts_deliver(&client->receipts, reply->receipt, client->clock_offset_ns, why);
+    }
     if (reply->tag) {
         call_deliver(client, reply);
     } else if (reply->body_case == GPUARB__REPLY__BODY_ERROR) {
@@ -123,9 +129,10 @@ static struct patience patience_for(const gpuarb_client *client, int64_t timeout
 {
     int64_t now = clock_now();
     int64_t until = timeout_ns == GPUARB_FOREVER ? NEVER : time_after(now, MAX(timeout_ns, 0));
+    int64_t spin_ns = now < client->polled_until_ns ? POLLED_SPIN_NS : SPIN_WINDOW_NS;
 
     return (struct patience){
-        .spin_until = client->busy_queues.count ? until : MIN(until, now + SPIN_WINDOW_NS),
+        .spin_until = client->busy_queues.count ? until : MIN(until, now + spin_ns),
         .until = until,
     };
 }

@@ -36,6 +36,7 @@ struct gpuarb_client {
     struct receipts receipts;
     struct map host_buffers;
     struct map busy_queues;
+    int64_t polled_until_ns; /* the daemon is spinning for one of our queues */
 
     bool gone;
     int farewell_code; /* of the error that ended the connection; 0 before one */

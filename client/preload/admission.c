@@ -243,6 +243,7 @@ static void note_admission(const struct attempt *attempt)
         if (attempt->queue->lessee)
             lessee_count(attempt->queue->lessee, call->kind);
     }
+    tempo_launched(&attempt->queue->tempo, call->paced || attempt->has_waited, attempt->now);
     queue_charge(attempt->queue, lane, call->key, attempt->now);
 }
 

@@ -33,4 +33,5 @@ install: install-gate
 install-gate: $(GATE)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/gpuarb $<
 
+$(BUILD)/tests/unit-tempo: $(call objects,client/preload/tempo.c)
 $(BUILD)/tests/unit-habits: $(call objects,client/preload/habits.c)

@@ -1,5 +1,7 @@
 #include "client/preload/queue.h"
 
+#include "client/preload/settings.h"
+
 /* A program that launches again so soon after waiting is still on the same job. */
 #define RESUME_NS (200 * USEC)
 
@@ -63,6 +65,7 @@ void queue_end_job(struct queue *queue, int64_t now)
     if (!queue->open)
         return;
     meter(queue, now);
+    tempo_lapsed(&queue->tempo);
     list_for_each_safe (lane, &queue->lanes, struct lane, in_queue)
         release_lane(lane);
     queue->usage.drained = false;
@@ -75,13 +78,22 @@ void queue_end_job(struct queue *queue, int64_t now)
     queue->open = false;
 }
 
+static bool wants_overlap(const struct queue *queue)
+{
+    return queue->tempo.launch_bound && settings()->may_overlap;
+}
+
 static bool begin_job(struct queue *queue, int64_t now)
 {
-    const struct lease_terms terms = { .job = queue->job + 1, .flags = LEASE_PACED };
+    const struct lease_terms terms = {
+        .job = queue->job + 1,
+        .flags = LEASE_PACED | (wants_overlap(queue) ? LEASE_LAUNCH_BOUND : 0),
+    };
 
     if (lessee_begin(queue->lessee, &terms, now) < 0)
         return false;
     queue->job = terms.job;
+    queue->asked_overlap = wants_overlap(queue);
     queue->started_ns = 0;
     queue->open = true;
     gate.tally.jobs++;
@@ -152,7 +164,9 @@ void queue_settle(struct queue *queue, int64_t now)
     if (!is_idle(queue))
         return;
     queue->waited_ns = now;
-    if (!habit_of(&gate_habits, queue->last_key)->resumes)
+    tempo_waited(&queue->tempo, now);
+    if (!habit_of(&gate_habits, queue->last_key)->resumes ||
+        queue->asked_overlap != wants_overlap(queue))
         queue_end_job(queue, now);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/preload/lane.h"
+#include "client/preload/tempo.h"
 #include "proto/lessee.h"
 
 struct queue {
@@ -25,6 +26,8 @@ struct queue {
 
     struct work_key last_key;
     int64_t waited_ns; /* when the program saw its last launch end; 0 if it has not */
+    struct tempo tempo;
+    bool asked_overlap; /* for its job */
 };
 
 /* What the next launch may do. Begins a job if there is none. */

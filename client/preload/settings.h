@@ -11,7 +11,7 @@ struct settings {
     unsigned char contract[GATE_CONTRACT_BYTES_MAX];
     size_t contract_bytes; /* 0 if there is none */
     char socket[PATH_MAX]; /* empty for the usual places */
-    bool strict, needs_mps, debug;
+    bool strict, may_overlap, needs_mps, debug;
 };
 
 /* As they were at start-up: a program may clear its environment. */

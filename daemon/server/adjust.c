@@ -90,15 +90,20 @@ static int amend(struct request *request, struct queue *queue, const Gpuarb__Ame
     Gpuarb__Contract wanted;
     Gpuarb__CuMask mask;
     struct terms terms;
+    bool settled = queue->terms.overlap_is_settled;
     int r = 0;
 
     if (amendment->n_fields == 0)
         return fail(why, -EINVAL, "the amendment names no field to change");
     terms_describe(&queue->terms, &wanted, &mask);
-    for (size_t i = 0; r == 0 && i < amendment->n_fields; i++)
+    wanted.overlap &= !queue->terms.overlap_is_automatic; /* the gate will ask again */
+    for (size_t i = 0; r == 0 && i < amendment->n_fields; i++) {
         r = take_field(&wanted, given, amendment->fields[i], why);
+        settled |= strcmp(amendment->fields[i], "overlap") == 0;
+    }
     if (r == 0)
         r = terms_read(request->client, &wanted, &queue->terms, &terms, why);
+    terms.overlap_is_settled = settled;
     return r != 0 ? r : queue_amend(queue, &terms, why);
 }
 

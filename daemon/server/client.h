@@ -41,7 +41,7 @@ struct client {
     bool socket_full, socket_readable;
     bool paused;
     int64_t active_ns;
-    unsigned busy_poll_queues;
+    unsigned polled_queues;
 
     struct map objects; /* by handle */
     struct map jobs;    /* by the client's number */

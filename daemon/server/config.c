@@ -7,11 +7,13 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/spin.h"
 #include "base/units.h"
 #include "daemon/server/rule_reader.h"
 #include "proto/lease_page.h"
 
 #define CONFIG_MAX_BYTES MIB
+#define AUTO_POLL_LEAST_CPUS 8 /* it keeps up to three busy */
 #define DAY (86400 * SEC)
 
 const char *const policy_names[] = { "arbiter", "fifo", "off", "observe", NULL };
@@ -30,6 +32,7 @@ static void set_defaults(struct config *config)
         .stop_timeout_ns = 10 * SEC,
         .silence_timeout_ns = 100 * MSEC,
         .max_blocking_ns = DEFAULT_MAX_BLOCKING_NS,
+        .auto_poll = usable_cpus() >= AUTO_POLL_LEAST_CPUS,
         .rules.otherwise.label = "the default rule",
         .rules.otherwise.uid = ANY_ID,
         .rules.otherwise.gid = ANY_ID,
@@ -104,6 +107,7 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
         { "max_timeout", JSON_DURATION, &config->rules.otherwise.max_timeout_ns, .min = MSEC,
           .max = DAY },
         { "max_blocking", JSON_DURATION, &config->max_blocking_ns, .min = USEC, .max = DAY },
+        { "auto_poll", JSON_BOOL, .value = &config->auto_poll },
         { "cpu", JSON_OBJECT, .value = (void *)&cpu },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
         { "locks", JSON_ARRAY, .value = (void *)&locks },

@@ -32,6 +32,7 @@ struct config {
     int64_t silence_timeout_ns; /* a runner with no sign of life for this long holds nobody */
     int64_t default_timeout_ns;
     int64_t max_blocking_ns;
+    bool auto_poll;
     struct backend_options backend_options;
     struct lock_places locks;
     struct rules rules;

@@ -8,6 +8,7 @@
 #include "daemon/server/compile.h"
 #include "daemon/server/device.h"
 #include "daemon/server/lease_paged.h"
+#include "daemon/server/polling.h"
 #include "daemon/server/receipt.h"
 #include "daemon/server/worker.h"
 
@@ -276,6 +277,7 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
         job->scheduled.culprit = doom.number;
         arbiter_finish(&job->scheduled, doom.outcome);
     }
+    polling_note_release(plan->queue, job->scheduled.rank.priority, now);
     worker_demand(plan->object.worker);
     return 0;
 }

@@ -5,7 +5,8 @@
 #include "daemon/server/device.h"
 #include "daemon/server/lease_paged.h"
 #include "daemon/server/lease_socket.h"
-#include "daemon/server/worker_link.h"
+#include "daemon/server/polling.h"
+#include "daemon/server/worker.h"
 
 Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *report)
 {
@@ -32,20 +33,6 @@ static void announce_queue(struct object *object)
     client_send(object->client, &reply);
 }
 
-static void count_busy_poll(struct queue *queue, int change)
-{
-    struct object *object = &queue->object;
-
-    if (!queue->terms.busy_poll)
-        return;
-    object->client->busy_poll_queues += (unsigned)change;
-    object->client->server->busy_poll_queues += (unsigned)change;
-    if (!object->worker)
-        return;
-    object->worker->busy_poll_queues += (unsigned)change;
-    send_settings(object->worker);
-}
-
 static void close_queue(struct object *object)
 {
     struct queue *queue = (struct queue *)object;
@@ -53,7 +40,7 @@ static void close_queue(struct object *object)
     if (queue->lease && queue->lease->link->closing)
         queue->lease->link->closing(queue->lease);
     queue->closed = true;
-    count_busy_poll(queue, -1);
+    polling_update(queue);
     arbiter_close_queue(&queue->scheduled);
 }
 
@@ -126,9 +113,8 @@ char *queue_name_for(const struct client *client, uint64_t id)
 static void adopt_terms(struct queue *queue, const struct terms *terms,
                         const struct reason *warning)
 {
-    count_busy_poll(queue, -1);
     queue->terms = *terms;
-    count_busy_poll(queue, +1);
+    polling_update(queue);
     notes_forget(&queue->notes);
     queue->warning = *warning;
     if (queue->object.worker)
@@ -142,6 +128,24 @@ int queue_amend(struct queue *queue, const struct terms *terms, struct reason *w
     if (r == 0)
         adopt_terms(queue, terms, why);
     return r;
+}
+
+/* A deadline, a period or a budget says that the tail matters more than the neighbour does. */
+void queue_follow_tempo(struct queue *queue, bool launch_bound)
+{
+    const struct contract *contract = &queue->terms.contract;
+    bool wanted = launch_bound && !queue->terms.overlap_is_settled && !contract->deadline_ns &&
+                  !contract->period_ns;
+    struct terms terms;
+    struct reason why;
+
+    if (wanted ? contract->overlap : !queue->terms.overlap_is_automatic)
+        return;
+    terms = queue->terms;
+    terms.contract.overlap = terms.overlap_is_automatic = wanted;
+    if (queue_amend(queue, &terms, &why) == 0 && wanted && !queue->warning.text[0])
+        reason_set(&queue->warning, "it is bound by its own launches, so lower work runs beside "
+                                    "it; --no-overlap would hold that work");
 }
 
 static int admit(struct queue *queue, const struct terms *terms, struct reason *why)
@@ -227,6 +231,7 @@ static int open_queue(struct request *request, const Gpuarb__Contract *contract,
 
     *handle = queue->object.id;
     queue->device = device;
+    list_init(&queue->in_auto_polled);
     if (*name)
         snprintf(queue->name, sizeof(queue->name), "%s", name);
     else

@@ -71,6 +71,7 @@ void send_receipt(struct job *job)
     if (scheduled->held_by)
         receipt.held_by = queue_name_for(client, scheduled->held_by);
     receipt.suspect = job->plan && job->plan->suspect;
+    receipt.polled = job->queue->polled;
     receipt.step_ns = (int64_t *)job->step_spans;
     receipt.n_step_ns = 2 * job->steps_timed;
     post_receipt(client, &receipt, explain_outcome(job, &why), &why);

@@ -93,7 +93,7 @@ static int handle_attach_rings(struct request *request)
     r = ring_pair_attach(&rings, request->fd, &request->why);
     if (r < 0)
         return r;
-    if (client->busy_poll_queues) /* the others are many, and should cost little while idle */
+    if (client->polled_queues) /* the others are many, and should cost little while idle */
         ring_pair_populate(&rings);
     else
         ring_pair_populate_heads(&rings);

@@ -13,6 +13,7 @@
 #include "daemon/server/device.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/lease_paged.h"
+#include "daemon/server/polling.h"
 #include "daemon/server/reload.h"
 #include "daemon/server/supervisor.h"
 #include "daemon/server/transport.h"
@@ -99,7 +100,7 @@ static bool watch_runners(struct server *server, int64_t *wake)
 /* Returns when it must run again at the latest. */
 static int64_t take_turn(struct server *server)
 {
-    int64_t wake;
+    int64_t lapse = polling_expire(server), wake;
 
     workers_poll(server);
     clients_poll(server);
@@ -109,7 +110,7 @@ static int64_t take_turn(struct server *server)
         workers_flush(server);
         pages_flush(server);
     } while (clients_flush(server, &wake) || watch_runners(server, &wake)); /* each can end jobs */
-    return wake;
+    return MIN(wake, lapse);
 }
 
 static void serve(struct server *server)
@@ -119,7 +120,7 @@ static void serve(struct server *server)
 
     for (; !server->stopping; server->turn++) {
         int64_t wake = take_turn(server), now = clock_now();
-        bool spin = server->busy_poll_queues || now - server->active_ns < SPIN_WINDOW_NS;
+        bool spin = server->polled_queues || now - server->active_ns < SPIN_WINDOW_NS;
 
         if (server->draining) {
             if (has_drained(server, now))
@@ -215,6 +216,7 @@ int server_run(struct settings *settings, struct reason *why)
     list_init(&server.workers);
     list_init(&server.clients);
     list_init(&server.polled);
+    list_init(&server.auto_polled);
     list_init(&server.unflushed);
     leases_init(&server);
     signal(SIGHUP, SIG_IGN); /* until there is something to reload */

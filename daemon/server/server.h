@@ -35,7 +35,8 @@ struct server {
     int64_t active_ns; /* when there was last something to do */
     uint64_t turn;
     uint64_t last_id; /* one series for handles, jobs, workers and resources */
-    unsigned busy_poll_queues;
+    unsigned polled_queues;
+    struct list auto_polled; /* queues, the soonest to lapse first */
 
     struct listener listener;
     struct shim shim;

@@ -151,6 +151,7 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
     out->gpu = describe_quantiles(&queue->gpu, &report->gpu);
     out->used_ns = queue->scheduled.used_ns;
     out->longest_launch_ns = queue->scheduled.longest_launch_ns;
+    out->polled = queue->polled;
     out->overruns = queue->scheduled.overruns;
     out->stopped = stop_of(queue);
     out->totals =

@@ -10,6 +10,8 @@ struct terms {
     struct contract contract;
     bool timeout_is_default;
     bool busy_poll;
+    bool overlap_is_automatic; /* the gate asked for it */
+    bool overlap_is_settled;   /* an amendment named it, and the gate has no more say */
     Gpuarb__Runner runner;
     bool confined;
 };

@@ -301,7 +301,7 @@ static bool stop_polling(struct client *client)
 static bool expects_more(const struct client *client, int64_t now)
 {
     return client->rings.memory &&
-           (client->busy_poll_queues || now - client->active_ns <= SPIN_WINDOW_NS);
+           (client->polled_queues || now - client->active_ns <= SPIN_WINDOW_NS);
 }
 
 static void read_client(struct client *client)

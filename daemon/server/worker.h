@@ -61,7 +61,7 @@ struct worker {
     bool retiring;
 
     struct list queues;
-    unsigned busy_poll_queues;
+    unsigned polled_queues;
     struct map jobs; /* that its process has, by id */
 
     struct list resources;

@@ -41,7 +41,7 @@ void send_command(struct worker *worker, const struct command *command, const vo
 
 void send_settings(struct worker *worker)
 {
-    struct runner_settings now = { worker_max_streams(worker), worker->busy_poll_queues > 0 };
+    struct runner_settings now = { worker_max_streams(worker), worker->polled_queues > 0 };
     struct runner_settings *heard;
 
     if (!worker_is_open(worker))

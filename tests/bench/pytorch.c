@@ -16,16 +16,18 @@ static const struct goal no_goal;
 static int run_pair(struct pair *pair, struct reason *why)
 {
     const char *mps = mps_start();
-    char script[PATH_MAX], gpuarbctl[PATH_MAX], daemon[16], samples[16];
+    char script[PATH_MAX], gpuarbctl[PATH_MAX], daemon[16], samples[16], peer_samples[16];
     int r;
 
     snprintf(script, sizeof(script), "%s/bench/pytorch/pair.py", bench.build);
     snprintf(gpuarbctl, sizeof(gpuarbctl), "%s/bin/gpuarbctl", bench.build);
     snprintf(daemon, sizeof(daemon), "%d", bench.daemon);
     snprintf(samples, sizeof(samples), "%u", bench.torch_samples);
+    snprintf(peer_samples, sizeof(peer_samples), "%u",
+             MIN(bench.peer_samples, bench.torch_samples));
     r = tool_run((const char *[]){ "python3", script, pair->model, "--gpuarbctl", gpuarbctl,
                                    "--socket", bench.socket, "--daemon", daemon, "--samples",
-                                   samples, "--mps", mps ? mps : "",
+                                   samples, "--peer-samples", peer_samples, "--mps", mps ? mps : "",
                                    bench.breakdown ? "--verbose" : NULL, NULL },
                  &pair->trials, why);
     pair->with_mps = r == 0 && mps && mps_has_served();
@@ -111,6 +113,8 @@ void measure_torch_eager_row(void)
         return;
     compare(&resnet, "eager", "overlap",
             (struct goals){ .p99.at_most = 1, .training.at_least = 1 });
+    compare(&resnet, "eager", "gpuarb", (struct goals){ 0 });
+    compare(&resnet, "eager", "no-overlap", (struct goals){ 0 });
     if (resnet.with_mps)
         compare(&resnet, "eager", "MPS", (struct goals){ 0 });
 }

@@ -2,7 +2,7 @@
 GATE_RIG := $(BUILD)/tests/gate
 CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
-GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls jobs run watched)
+GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls jobs overlap run watched)
 
 # NVIDIA dictates the signatures.
 DOUBLE_FLAGS := -Wno-unused-parameter -Wno-missing-prototypes

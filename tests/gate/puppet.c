@@ -151,6 +151,10 @@ static CUresult obey(const char *verb, const char *word)
 {
     uintptr_t amount = strcmp(word, "block") == 0 ? UNTIL_UNBLOCKED : strtoul(word, NULL, 10);
 
+    if (strcmp(verb, "eager") == 0) { /* thinks for so long, and makes a short launch */
+        sleep_until(clock_now() + (int64_t)amount * USEC);
+        return work("plain", 1);
+    }
     if (strcmp(verb, "gpu") == 0)
         return use_gpu(word);
     if (strcmp(verb, "lease") == 0)

@@ -87,19 +87,12 @@ static int parse(struct override *override, char *text, struct reason *why)
     return r < 0 ? r : contract_parse(override->values, &override->typed, why);
 }
 
-static bool gives(const struct override *override, const char *field)
-{
-    for (size_t i = 0; i < override->typed.field_count; i++)
-        if (strcmp(override->typed.fields[i], field) == 0)
-            return true;
-    return false;
-}
-
 static void amend_contract(struct contract *contract, const struct override *override)
 {
     const struct contract given = contract_from_message(&override->typed.contract);
 
-#define TAKE(field, member) contract->member = (gives(override, field) ? &given : contract)->member
+#define TAKE(field, member)                                                                        \
+    contract->member = (contract_gives(&override->typed, field) ? &given : contract)->member
     TAKE("priority", priority);
     TAKE("deadline_ns", deadline_ns);
     TAKE("on_late", skip_late);
@@ -119,8 +112,9 @@ static void amend_contract(struct contract *contract, const struct override *ove
 /* What the user asks for must take effect, so it also replaces what jobs have for themselves. */
 static void clear_own_terms(struct trace *trace, size_t queue, const struct override *override)
 {
-    bool priority = gives(override, "priority"), deadline = gives(override, "deadline_ns");
-    bool cus = gives(override, "cus");
+    bool priority = contract_gives(&override->typed, "priority"),
+         deadline = contract_gives(&override->typed, "deadline_ns");
+    bool cus = contract_gives(&override->typed, "cus");
 
     for (size_t i = 0; i < trace->series_count; i++) {
         struct trace_terms *terms = &trace->series[i].terms;
@@ -156,7 +150,7 @@ static int amend_queue(struct trace *trace, size_t index, const struct override 
 
     amend_contract(&queue->contract, override);
     clear_own_terms(trace, index, override);
-    if (gives(override, "busy_poll"))
+    if (contract_gives(&override->typed, "busy_poll"))
         queue->busy_poll = override->typed.contract.busy_poll;
     if (override->device)
         snprintf(queue->device, sizeof(queue->device), "%s", override->device);

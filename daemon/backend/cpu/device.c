@@ -1,23 +1,18 @@
 /* A device made of host threads and host memory, which really runs its kernels. */
-#include <sched.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/spin.h"
 #include "daemon/backend/cpu/cpu.h"
 
 #define MEMORY_GRANULE (2 * MIB)
 
 static unsigned count_cus(const struct backend_options *options)
 {
-    cpu_set_t allowed;
-    long cores;
-
     if (options->cpu_cus)
         return MIN(options->cpu_cus, CU_MAX);
-    cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
-    return (unsigned)CLAMP(cores, 2, CU_MAX); /* one CU would leave nothing to mask */
+    return CLAMP(usable_cpus(), 2, CU_MAX); /* one CU would leave nothing to mask */
 }
 
 static uint64_t count_memory(const struct backend_options *options)

@@ -10,14 +10,18 @@ import importlib.util
 import json
 import os
 import select
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 PATIENCE_S = 120
 SOLO_S = 1.0
+SOLO_TURNS = 3
 EXIT_NOT_FOUND = 127
 
 
@@ -62,6 +66,17 @@ def step_rate(trainer: Program, window: list[float]) -> float:
     return (len(ends) - 1) / (ends[-1] - ends[0]) if len(ends) > 1 else 0
 
 
+def training_rate(trainer: Program) -> float:
+    trainer.ask("train")
+    began = time.monotonic()
+    time.sleep(2 * SOLO_S)
+    return step_rate(trainer, [began, time.monotonic()])
+
+
+def request_rate(kind: str, server: Program) -> float:
+    return float(server.ask("flood", kind, SOLO_S))
+
+
 class Comparison:
     def __init__(self, options: argparse.Namespace, stack: contextlib.ExitStack) -> None:
         self.options, self.stack = options, stack
@@ -88,8 +103,8 @@ class Comparison:
                   file=sys.stderr, flush=True)
 
     def serve(self, name: str, server: Program, kind: str, trainer: Program | None = None,
-              periodic: bool = False) -> None:
-        count = self.options.samples
+              periodic: bool = False, has_goal: bool = True) -> None:
+        count = self.options.samples if has_goal else self.options.peer_samples
         pids = [self.options.daemon, *(each.process.pid for each in (server, trainer) if each)]
         if trainer:
             trainer.ask("train")
@@ -101,14 +116,11 @@ class Comparison:
                   p99_us=latencies[count * 99 // 100] * 1e6, cpu_percent=cpu_percent,
                   steps_per_s=step_rate(trainer, served["window"]) if trainer else 0)
 
-    def train_alone(self, name: str, trainer: Program) -> None:
-        trainer.ask("train")
-        began = time.monotonic()
-        time.sleep(2 * SOLO_S)
-        self.keep(f"training, {name}", per_s=step_rate(trainer, [began, time.monotonic()]))
-
-    def flood(self, name: str, server: Program, kind: str) -> None:
-        self.keep(f"{kind} flood, {name}", per_s=server.ask("flood", kind, SOLO_S))
+    def solo(self, work: str, rate: Callable[[Program], float], native: Program,
+             gated: Program) -> None:
+        turns = [(rate(native), rate(gated)) for _ in range(SOLO_TURNS)]
+        for name, rates in zip(("native", "gpuarb"), zip(*turns)):
+            self.keep(f"{work}, {name}", per_s=statistics.median(rates))
 
     def run(self) -> None:
         full = self.options.model == "resnet"
@@ -122,6 +134,7 @@ class Comparison:
         if full:
             periodic = self.start_gated("serve", "--priority", "50", "--period", "25ms")
             overlapping = self.start_gated("serve", "--priority", "50", "--overlap")
+            holding = self.start_gated("serve", "--priority", "50", "--no-overlap")
 
         for program in self.programs:
             program.receive()
@@ -131,25 +144,26 @@ class Comparison:
             program.receive()
 
         native_server, native_trainer = peers["time-sliced"]
-        self.train_alone("native", native_trainer)
-        self.train_alone("gpuarb", trainer)
+        self.solo("training", training_rate, native_trainer, trainer)
         self.serve("alone", native_server, "graph")
         for kind in kinds if full else []:
-            self.flood("native", native_server, kind)
-            self.flood("gpuarb", server, kind)
+            self.solo(f"{kind} flood", partial(request_rate, kind), native_server, server)
         server.ask("warm_up")
-        self.serve("gpuarb", server, "graph", trainer)
+        for kind in reversed(kinds):
+            self.serve("gpuarb", server, kind, trainer)
         server.close()
         if full:
-            periodic.ask("warm_up")
-            self.serve("periodic", periodic, "graph", trainer, periodic=True)
-            periodic.close()
-            overlapping.ask("warm_up")
-            self.serve("overlap", overlapping, "eager", trainer)
-            overlapping.close()
+            for name, program, kind in (("periodic", periodic, "graph"),
+                                        ("overlap", overlapping, "eager"),
+                                        ("no-overlap", holding, "eager")):
+                program.ask("warm_up")
+                self.serve(name, program, kind, trainer, program is periodic,
+                           has_goal=program is not holding)
+                program.close()
         for kind in kinds:
             for name, (peer_server, peer_trainer) in peers.items():
-                self.serve(name, peer_server, kind, peer_trainer)
+                self.serve(name, peer_server, kind, peer_trainer,
+                           has_goal=(kind, name) == ("eager", "time-sliced"))
 
 
 def main() -> None:
@@ -159,6 +173,7 @@ def main() -> None:
     parser.add_argument("--socket", required=True)
     parser.add_argument("--daemon", type=int, required=True, help="its pid")
     parser.add_argument("--samples", type=int, required=True)
+    parser.add_argument("--peer-samples", type=int, required=True)
     parser.add_argument("--mps", default="", help="the pipe folder of a running MPS")
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()

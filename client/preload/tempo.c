@@ -1,0 +1,67 @@
+#include "client/preload/tempo.h"
+
+#include "base/clock.h"
+#include "base/util.h"
+
+/* A longer gap is other work, or a wait that the gate does not see. */
+#define LONGEST_GAP_NS (200 * USEC)
+
+/* One run of launches earns no more, so that a slow start-up decides nothing. */
+#define LONGEST_RUN_NS (20 * MSEC)
+
+/* A wait must follow about two time slices of launching to be worth one. */
+#define WAIT_COST_NS (4 * MSEC)
+
+#define CREDIT_NEEDED_NS (100 * MSEC)
+#define CREDIT_SLACK_NS (12 * MSEC)
+
+enum {
+    /* Work that is left when the launches end counts so many times against them. */
+    BACKLOG_WEIGHT = 8,
+    SETBACKS_MAX = 10,
+};
+
+void tempo_launched(struct tempo *tempo, bool hindered, int64_t now)
+{
+    if (tempo->launched_ns)
+        tempo->launching_ns += MIN(now - tempo->launched_ns, LONGEST_GAP_NS);
+    tempo->launched_ns = now;
+    tempo->hindered |= hindered;
+}
+
+/* Each setback doubles the evidence needed, so a program near the line ends up protected. */
+static void judge(struct tempo *tempo, int64_t earned_ns)
+{
+    int64_t needed_ns = CREDIT_NEEDED_NS << tempo->setbacks;
+
+    tempo->credit_ns = CLAMP(tempo->credit_ns + earned_ns, 0, needed_ns);
+    if (tempo->credit_ns == needed_ns) {
+        tempo->launch_bound = true;
+    } else if (tempo->launch_bound && tempo->credit_ns <= needed_ns - CREDIT_SLACK_NS) {
+        tempo->launch_bound = false;
+        tempo->credit_ns = 0;
+        tempo->setbacks = MIN(tempo->setbacks + 1, SETBACKS_MAX);
+    }
+    tempo->launched_ns = tempo->launching_ns = 0;
+    tempo->hindered = false;
+}
+
+/* Beside lower work every wait is long, and is judged by what it costs. */
+void tempo_waited(struct tempo *tempo, int64_t now)
+{
+    int64_t wait_ns = now - tempo->launched_ns;
+    int64_t run_ns = tempo->hindered ? 0 : MIN(tempo->launching_ns, LONGEST_RUN_NS);
+
+    if (!tempo->launched_ns)
+        return;
+    if (tempo->launch_bound)
+        judge(tempo, run_ns - MAX(WAIT_COST_NS, 2 * wait_ns));
+    else
+        judge(tempo, run_ns - WAIT_COST_NS - BACKLOG_WEIGHT * wait_ns);
+}
+
+void tempo_lapsed(struct tempo *tempo)
+{
+    if (tempo->launched_ns)
+        judge(tempo, -WAIT_COST_NS);
+}

@@ -1,0 +1,26 @@
+/*
+ * Judges whether a program is bound by its own launches, and so leaves the device mostly idle.
+ * Holding lower work for such a program wastes the device. Not holding it costs the program up to
+ * one of the driver's time slices at each wait, which is small only beside a long run of launches.
+ * It is pure, slow to say yes, and quick to take that back.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Starts zeroed. */
+struct tempo {
+    bool launch_bound;
+    int64_t launched_ns;  /* the last launch since a wait; 0 if there is none */
+    int64_t launching_ns; /* spent on those */
+    bool hindered;        /* one of them was held or paced, which says nothing of the program */
+    int64_t credit_ns;
+    unsigned setbacks;
+};
+
+void tempo_launched(struct tempo *tempo, bool hindered, int64_t now);
+
+/* The program has seen its work end; or has gone quiet without waiting for it. */
+void tempo_waited(struct tempo *tempo, int64_t now);
+void tempo_lapsed(struct tempo *tempo);

@@ -1,0 +1,81 @@
+/* Lower work overlaps a program that is bound by its launches, unless the user has said otherwise.
+ */
+#include "tests/gate/rig.h"
+#include "tests/integration/ctl.h"
+
+/* Twice what an undisturbed program needs to be judged. */
+#define MANY_REQUESTS 16
+
+static bool overlaps_after(struct puppet *puppet, const char *request)
+{
+    ask(puppet, "%s; sync; sleep 2000", request);
+    return queue_named("p")->asked->overlap;
+}
+
+/* The first kernel keeps a stall of the machine from ending the job. */
+static bool overlaps_after_eager(struct puppet *puppet)
+{
+    return overlaps_after(puppet, "plain block; eager 200 x100; unblock; plain 1");
+}
+
+static void assert_never_overlaps(struct puppet *puppet)
+{
+    for (int i = 0; i < MANY_REQUESTS; i++)
+        assert_false(overlaps_after_eager(puppet));
+}
+
+TEST(it_lasts_while_the_program_is_bound_by_its_launches)
+{
+    struct puppet *server = PUPPET("p", "--priority", "50"), *trainer = PUPPET("trainer");
+
+    await_true(overlaps_after_eager(server));
+    assert_contains(queue_named("p")->granted->warning, "--no-overlap");
+    ask(server, "plain block");
+    ask(trainer, "plain 100 x10; sync");
+    ask(server, "unblock; sync");
+
+    await_true(!overlaps_after(server, "graph 1000"));
+    assert_string_equal(queue_named("p")->granted->warning, "");
+    ask(server, "plain block");
+    await_true(queue_named("p")->pending && !queue_named("trainer")->pending);
+    tell(trainer, "plain 1; sync");
+    assert_is_held(trainer, "trainer");
+}
+
+TEST(a_users_own_choice_stands)
+{
+    struct puppet *puppet = PUPPET("p", "--no-overlap");
+
+    assert_never_overlaps(puppet);
+    puppet_finish(puppet);
+    puppet = PUPPET("p", "--overlap");
+    assert_true(overlaps_after(puppet, "graph 1000"));
+    assert_true(overlaps_after(puppet, "graph 1000"));
+}
+
+TEST(so_does_an_amendment)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    await_true(overlaps_after_eager(puppet));
+    CTL(0, "set", "p", "--period", "1s", "--budget", "500ms");
+    assert_never_overlaps(puppet);
+    CTL(0, "set", "p", "--period", "none", "--budget", "none", "--deadline", "1s");
+    assert_never_overlaps(puppet);
+    CTL(0, "set", "p", "--deadline", "none");
+    await_true(overlaps_after_eager(puppet));
+    CTL(0, "set", "p", "--no-overlap");
+    CTL(0, "set", "p", "--weight", "5");
+    assert_never_overlaps(puppet);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        GATE_TEST(it_lasts_while_the_program_is_bound_by_its_launches),
+        GATE_TEST(a_users_own_choice_stands),
+        GATE_TEST(so_does_an_amendment),
+    };
+
+    return run_tests_on_double(tests, ARRAY_SIZE(tests));
+}

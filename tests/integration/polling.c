@@ -1,0 +1,98 @@
+/* When the daemon spins for a queue that has not asked for busy_poll. */
+#include <unistd.h>
+
+#include "tests/integration/ctl.h"
+#include "tests/integration/raw.h"
+#include "tests/integration/session.h"
+
+enum {
+    ROBOT_UID = 60001, /* may poll */
+    GUEST_UID = 60002, /* may only raise its priority */
+};
+
+#define CONFIG(auto_poll)                                                                          \
+    "{\"cpu\": {\"cus\": 4}, \"auto_poll\": " auto_poll ", \"rules\": ["                           \
+    "{\"user\": \"60001\", \"max_priority\": 50, \"busy_poll\": true},"                            \
+    "{\"user\": \"60002\", \"max_priority\": 50}]}"
+
+static bool is_polled_after_a_job(struct session *session, gpuarb_queue queue)
+{
+    expect(session, submit(session, queue, STEPS(NOOP), NULL), GPUARB_OK);
+    return queue_status(&shared_daemon, queue)->polled;
+}
+
+/* On one CU, so that the others are free. */
+static gpuarb_job start_lower_work(void)
+{
+    return close_gate(me, open_queue(me, CONTRACT(.priority = -10, .cus = 1)), 0);
+}
+
+static void end_lower_work(gpuarb_job job)
+{
+    open_gate(me, 0);
+    expect(me, job, GPUARB_OK);
+}
+
+TEST(an_urgent_queue_is_polled_beside_lower_work_and_for_a_while_after)
+{
+    gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 50));
+    gpuarb_job lower;
+
+    assert_false(is_polled_after_a_job(me, urgent));
+    lower = start_lower_work();
+    assert_false(is_polled_after_a_job(me, me->queue));
+    await_true(is_polled_after_a_job(me, urgent));
+    end_lower_work(lower);
+    await_true(!is_polled_after_a_job(me, urgent));
+}
+
+TEST(a_queue_may_close_or_change_while_it_is_polled)
+{
+    gpuarb_queue brief = open_queue(me, CONTRACT(.priority = 50));
+    gpuarb_queue kept = open_queue(me, CONTRACT(.name = "kept", .priority = 50));
+    gpuarb_job lower = start_lower_work();
+
+    await_true(is_polled_after_a_job(me, brief));
+    assert_ok(gpuarb_queue_close(me->client, brief));
+    await_true(is_polled_after_a_job(me, kept));
+    CTL(0, "set", "kept", "--busy-poll", "--json");
+    assert_true(cJSON_IsTrue(value_at("queue.polled")));
+    CTL(0, "set", "kept", "--no-busy-poll");
+    end_lower_work(lower);
+    await_true(!queue_status(&shared_daemon, kept)->polled);
+}
+
+TEST(it_needs_the_rule_that_busy_poll_needs)
+{
+    struct session robot = connect_as(ROBOT_UID), guest = connect_as(GUEST_UID);
+    gpuarb_queue allowed = open_queue(&robot, CONTRACT(.priority = 50));
+    gpuarb_job lower = start_lower_work();
+
+    assert_false(is_polled_after_a_job(&guest, open_queue(&guest, CONTRACT(.priority = 50))));
+    await_true(is_polled_after_a_job(&robot, allowed));
+    end_lower_work(lower);
+    gpuarb_disconnect(robot.client);
+    gpuarb_disconnect(guest.client);
+}
+
+TEST(the_configuration_can_forbid_it)
+{
+    gpuarb_job lower = start_lower_work();
+
+    rewrite_config(&shared_daemon, CONFIG("false"));
+    CTL(0, "reload");
+    assert_false(is_polled_after_a_job(me, open_queue(me, CONTRACT(.priority = 50))));
+    end_lower_work(lower);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SESSION_TEST(an_urgent_queue_is_polled_beside_lower_work_and_for_a_while_after),
+        SESSION_TEST(a_queue_may_close_or_change_while_it_is_polled),
+        SESSION_TEST(it_needs_the_rule_that_busy_poll_needs),
+        SESSION_TEST(the_configuration_can_forbid_it),
+    };
+
+    return run_on_cpu(tests, CONFIG("true"));
+}
