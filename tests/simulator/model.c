@@ -20,9 +20,9 @@ TEST(an_empty_job_takes_its_overheads_and_longer_after_a_rest)
                   JOBS("busy", ",'count':2,'release_ns':5e6,'every_ns':5e5", KERNELS(1, 0)));
     assert_int_equal(latency_of("busy", 1), 12 * USEC);
     play_modelled(URGENT("", KERNELS(1, 0)));
-    assert_int_equal(latency_of("urgent", 1), 50 * USEC);
+    assert_int_equal(latency_of("urgent", 1), 24 * USEC);
     play_modelled(QUEUE("sleepy", "") JOBS("sleepy", ",'release_ns':5e6", KERNELS(1, 0)));
-    assert_int_equal(latency_of("sleepy", 0), 72 * USEC);
+    assert_int_equal(latency_of("sleepy", 0), 46 * USEC);
 }
 
 TEST(a_higher_stream_gets_in_when_blocks_end)

@@ -14,7 +14,7 @@ const struct machine hopper_machine = {
     HOPPER_SHAPE,
     .wake_ns = 3000,
     .cold_wake_ns = 25000,
-    .cold_cache_ns = 38000,
+    .cold_cache_ns = 12000,
     .launch_cpu_ns = 4500,
     .launch_ns = 9000,
     .gap_ns = 1750,
