@@ -107,6 +107,7 @@ const struct row rows[] = {
     { "graph20", measure_graph20_row },
     { "socket", measure_socket_row },
     { "rate", measure_rate_row },
+    { "early", measure_early_row },
     { "short", measure_short_row },
     { "daemon", measure_daemon_row },
     { "wide-sliced", measure_wide_sliced_row },

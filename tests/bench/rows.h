@@ -93,6 +93,9 @@ void measure_torch_eager_row(void);
 void measure_torch_solo_row(void);
 void measure_torch_decode_row(void);
 
+/* early.c */
+void measure_early_row(void);
+
 /* fault.c */
 void measure_fault_row(void);
 

@@ -5,6 +5,11 @@ GPUARB_KERNEL(empty)
 {
 }
 
+GPUARB_KERNEL(raise_flag, (uint32_t *, flag))
+{
+    *flag = 1;
+}
+
 GPUARB_KERNEL(trap)
 {
     __builtin_trap();

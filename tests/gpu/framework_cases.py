@@ -123,6 +123,18 @@ def count_sms():
     return []
 
 
+def serve_eagerly():
+    """Requests of many tiny kernels, until its input ends."""
+    import cupy
+
+    values = cupy.zeros(256, dtype=cupy.float32)
+    while not select.select([sys.stdin], [], [], 0.005)[0]:
+        for _ in range(2000):
+            values += 1
+        cupy.cuda.Device().synchronize()
+    return []
+
+
 def rival(backend):
     """Fills a buffer every 20 ms, straight through the vendor's library."""
     def call(function, *arguments):

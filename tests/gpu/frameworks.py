@@ -172,6 +172,16 @@ def judge_confinement(rig, confined):
     return [f"asked for {asked} of {rig.cus} SMs, and ran on {used}"]
 
 
+def judge_overlap(rig):
+    """Last, when the others have left the GPU."""
+    server = rig.start("eager", ["serve_eagerly"], priority=60)
+    queue = server.until(lambda: (found := rig.queue("eager")) and found["asked"]["overlap"]
+                         and found)
+    if server.finish() != 0:
+        raise server.failure("failed")
+    return [f"allowed unasked, within {queue['ok']} requests"]
+
+
 def start_checks(rig, cases, rival):
     """Returns what judges each, by name."""
     natives = {function: rig.start(f"native-{function}", [function])
@@ -180,6 +190,8 @@ def start_checks(rig, cases, rival):
     for case in cases:
         gated = rig.start(case.name, [case.function], -10, rig.mps if case.mps else ())
         checks[case.name] = partial(judge, rig, case, natives[case.function], gated)
+    if importlib.util.find_spec("cupy"):
+        checks["overlap"] = partial(judge_overlap, rig)
     if rig.mps and importlib.util.find_spec("cupy"):
         confined = rig.start("confined", ["count_sms"], -10, rig.mps, [f"--cus={rig.cus // 4}"])
         checks["cus-under-mps"] = partial(judge_confinement, rig, confined)
@@ -198,7 +210,7 @@ def run_checks(rig, totals):
         rival = rig.start("rival", ["rival", rig.backend], priority=50)
         rival.until(lambda: rig.queue("rival"))
         checks = start_checks(rig, cases, rival)
-    for name in "processes", "cus-under-mps", *(case.name for case in reversed(CASES)):
+    for name in "processes", "cus-under-mps", *(case.name for case in reversed(CASES)), "overlap":
         try:
             if name in checks:
                 print(f"ok   {name}", *checks[name](), sep="\n     ", flush=True)
