@@ -81,15 +81,6 @@ void futex_wake(atomic_uint *word)
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-unsigned usable_cpus(void)
-{
-    cpu_set_t allowed;
-
-    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
-        return (unsigned)CPU_COUNT(&allowed);
-    return (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-}
-
 void thread_prefer_latency(void)
 {
     /* The first version of struct sched_attr, which glibc does not declare before 2.41. */

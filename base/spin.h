@@ -34,8 +34,5 @@ bool spinner_pause(struct spinner *spinner, int64_t now);
 void futex_wait(atomic_uint *word, unsigned expected, int64_t until);
 void futex_wake(atomic_uint *word);
 
-/* How many CPUs this thread may run on. */
-unsigned usable_cpus(void);
-
 /* Asks the kernel to wake this thread promptly: exact timers and a short time slice. */
 void thread_prefer_latency(void);

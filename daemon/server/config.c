@@ -5,20 +5,28 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cpus.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "base/spin.h"
 #include "base/units.h"
 #include "daemon/server/rule_reader.h"
 #include "proto/lease_page.h"
 
 #define CONFIG_MAX_BYTES MIB
-#define AUTO_POLL_LEAST_CPUS 8 /* it keeps up to three busy */
 #define DAY (86400 * SEC)
 
 const char *const policy_names[] = { "arbiter", "fifo", "off", "observe", NULL };
 const char *const backend_choices[] = { "auto", "hip", "cuda", "cpu", NULL };
 static const char *const log_levels[] = { "error", "warning", "info", "debug", NULL };
+
+/* Polling keeps up to three busy. Under a tight quota it would get the daemon throttled. */
+static bool has_cpus_to_spare(void)
+{
+    const unsigned plenty = 8;
+
+    return usable_cpus() >= plenty &&
+           cpus_in_quota("/proc/self/cgroup", "/sys/fs/cgroup") >= plenty;
+}
 
 static void set_defaults(struct config *config)
 {
@@ -32,7 +40,7 @@ static void set_defaults(struct config *config)
         .stop_timeout_ns = 10 * SEC,
         .silence_timeout_ns = 100 * MSEC,
         .max_blocking_ns = DEFAULT_MAX_BLOCKING_NS,
-        .auto_poll = usable_cpus() >= AUTO_POLL_LEAST_CPUS,
+        .auto_poll = has_cpus_to_spare(),
         .rules.otherwise.label = "the default rule",
         .rules.otherwise.uid = ANY_ID,
         .rules.otherwise.gid = ANY_ID,

@@ -3,7 +3,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/spin.h"
+#include "base/cpus.h"
 #include "daemon/backend/cpu/cpu.h"
 
 #define MEMORY_GRANULE (2 * MIB)
