@@ -109,6 +109,8 @@ static void look(struct queue *queue, struct lease_view *view, int64_t now)
 
 void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
 {
+    if (!queue->leased && queue->asked_overlap != wants_overlap(queue))
+        queue_end_job(queue, now); /* only a new job can tell the daemon */
     if (queue->open) {
         look(queue, view, now);
         if (view->verdict != LEASE_OVER || queue->leased)
@@ -165,8 +167,7 @@ void queue_settle(struct queue *queue, int64_t now)
         return;
     queue->waited_ns = now;
     tempo_waited(&queue->tempo, now);
-    if (!habit_of(&gate_habits, queue->last_key)->resumes ||
-        queue->asked_overlap != wants_overlap(queue))
+    if (!habit_of(&gate_habits, queue->last_key)->resumes)
         queue_end_job(queue, now);
 }
 

@@ -12,6 +12,9 @@
 /* A wait must follow about two time slices of launching to be worth one. */
 #define WAIT_COST_NS (4 * MSEC)
 
+/* A program that goes so long without waiting may have any amount of work queued. */
+#define PATIENCE_NS (250 * MSEC)
+
 #define CREDIT_NEEDED_NS (100 * MSEC)
 #define CREDIT_SLACK_NS (12 * MSEC)
 
@@ -21,27 +24,35 @@ enum {
     SETBACKS_MAX = 10,
 };
 
+/* Each setback doubles the evidence needed, so a program near the line ends up protected. */
+static void set_back(struct tempo *tempo)
+{
+    tempo->setbacks = MIN(tempo->setbacks + tempo->launch_bound, SETBACKS_MAX);
+    tempo->launch_bound = false;
+    tempo->credit_ns = 0;
+}
+
 void tempo_launched(struct tempo *tempo, bool hindered, int64_t now)
 {
     if (tempo->launched_ns)
         tempo->launching_ns += MIN(now - tempo->launched_ns, LONGEST_GAP_NS);
+    else
+        tempo->began_ns = now;
     tempo->launched_ns = now;
     tempo->hindered |= hindered;
+    if (now - tempo->began_ns > PATIENCE_NS)
+        set_back(tempo);
 }
 
-/* Each setback doubles the evidence needed, so a program near the line ends up protected. */
 static void judge(struct tempo *tempo, int64_t earned_ns)
 {
     int64_t needed_ns = CREDIT_NEEDED_NS << tempo->setbacks;
 
     tempo->credit_ns = CLAMP(tempo->credit_ns + earned_ns, 0, needed_ns);
-    if (tempo->credit_ns == needed_ns) {
+    if (tempo->credit_ns == needed_ns)
         tempo->launch_bound = true;
-    } else if (tempo->launch_bound && tempo->credit_ns <= needed_ns - CREDIT_SLACK_NS) {
-        tempo->launch_bound = false;
-        tempo->credit_ns = 0;
-        tempo->setbacks = MIN(tempo->setbacks + 1, SETBACKS_MAX);
-    }
+    else if (tempo->launch_bound && tempo->credit_ns <= needed_ns - CREDIT_SLACK_NS)
+        set_back(tempo);
     tempo->launched_ns = tempo->launching_ns = 0;
     tempo->hindered = false;
 }

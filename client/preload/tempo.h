@@ -12,9 +12,9 @@
 /* Starts zeroed. */
 struct tempo {
     bool launch_bound;
-    int64_t launched_ns;  /* the last launch since a wait; 0 if there is none */
-    int64_t launching_ns; /* spent on those */
-    bool hindered;        /* one of them was held or paced, which says nothing of the program */
+    int64_t began_ns, launched_ns; /* the first and last launch since a wait; the last 0 for none */
+    int64_t launching_ns;          /* spent on those */
+    bool hindered; /* one of them was held or paced, which says nothing of the program */
     int64_t credit_ns;
     unsigned setbacks;
 };

@@ -96,7 +96,7 @@ static int amend(struct request *request, struct queue *queue, const Gpuarb__Ame
     if (amendment->n_fields == 0)
         return fail(why, -EINVAL, "the amendment names no field to change");
     terms_describe(&queue->terms, &wanted, &mask);
-    wanted.overlap &= !queue->terms.overlap_is_automatic; /* the gate will ask again */
+    wanted.overlap &= !queue->terms.overlap_is_automatic; /* it returns if the new terms allow */
     for (size_t i = 0; r == 0 && i < amendment->n_fields; i++) {
         r = take_field(&wanted, given, amendment->fields[i], why);
         settled |= strcmp(amendment->fields[i], "overlap") == 0;

@@ -160,7 +160,8 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
     terms.priority = record->released.priority;
     if (record->flags & LEASE_OWN_PRIORITY)
         terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
-    queue_follow_tempo(paged->lease.queue, record->flags & LEASE_LAUNCH_BOUND);
+    paged->lease.queue->launch_bound = record->flags & LEASE_LAUNCH_BOUND;
+    queue_follow_tempo(paged->lease.queue);
     r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
 
     paged->released_ns = clock_now();

@@ -19,6 +19,9 @@ Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *re
     granted->cu_mask = describe_cus(&report->cus, &report->mask);
     granted->timeout_ns = queue->terms.contract.timeout_ns;
     granted->warning = queue->warning.text;
+    if (queue->terms.overlap_is_automatic && !*granted->warning)
+        granted->warning = "it is bound by its own launches, so lower work runs beside it; "
+                           "--no-overlap would hold that work";
     return granted;
 }
 
@@ -125,27 +128,36 @@ int queue_amend(struct queue *queue, const struct terms *terms, struct reason *w
 {
     int r = arbiter_amend_queue(&queue->scheduled, &terms->contract, why);
 
-    if (r == 0)
-        adopt_terms(queue, terms, why);
-    return r;
+    if (r < 0)
+        return r;
+    adopt_terms(queue, terms, why);
+    queue_follow_tempo(queue);
+    return 0;
 }
 
-/* A deadline, a period or a budget says that the tail matters more than the neighbour does. */
-void queue_follow_tempo(struct queue *queue, bool launch_bound)
+/* A deadline or a period says that the tail matters more than the neighbour does. */
+static bool may_overlap_unasked(const struct queue *queue)
 {
     const struct contract *contract = &queue->terms.contract;
-    bool wanted = launch_bound && !queue->terms.overlap_is_settled && !contract->deadline_ns &&
-                  !contract->period_ns;
+
+    return !queue->terms.overlap_is_settled && !contract->deadline_ns && !contract->period_ns &&
+           queue->device->arbiter.settings.policy == POLICY_ARBITER;
+}
+
+void queue_follow_tempo(struct queue *queue)
+{
+    bool wanted = queue->launch_bound && may_overlap_unasked(queue);
     struct terms terms;
     struct reason why;
 
-    if (wanted ? contract->overlap : !queue->terms.overlap_is_automatic)
+    if (wanted ? queue->terms.contract.overlap : !queue->terms.overlap_is_automatic)
         return;
     terms = queue->terms;
     terms.contract.overlap = terms.overlap_is_automatic = wanted;
-    if (queue_amend(queue, &terms, &why) == 0 && wanted && !queue->warning.text[0])
-        reason_set(&queue->warning, "it is bound by its own launches, so lower work runs beside "
-                                    "it; --no-overlap would hold that work");
+    if (arbiter_amend_queue(&queue->scheduled, &terms.contract, &why) < 0)
+        return;
+    queue->terms = terms;
+    notes_forget(&queue->notes);
 }
 
 static int admit(struct queue *queue, const struct terms *terms, struct reason *why)

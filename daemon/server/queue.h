@@ -18,6 +18,7 @@ struct queue {
     char device_name[NAME_MAX_BYTES + 1];
     struct terms terms;
 
+    bool launch_bound; /* as its gate last said */
     bool polled;
     struct list in_auto_polled;
     int64_t auto_polled_until_ns;
@@ -49,7 +50,7 @@ int queue_find_any(struct request *request, uint64_t handle, struct queue **queu
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);
 
 /* Allows overlap while the queue's program is bound by its launches, where its terms leave room. */
-void queue_follow_tempo(struct queue *queue, bool launch_bound);
+void queue_follow_tempo(struct queue *queue);
 
 /* Counts a job that has ended, for the queue and for its tenant. */
 void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns);

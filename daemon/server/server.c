@@ -100,11 +100,12 @@ static bool watch_runners(struct server *server, int64_t *wake)
 /* Returns when it must run again at the latest. */
 static int64_t take_turn(struct server *server)
 {
-    int64_t lapse = polling_expire(server), wake;
+    int64_t lapse, wake;
 
     workers_poll(server);
     clients_poll(server);
     pages_poll(server);
+    lapse = polling_expire(server);
     do {
         wake = dispatch_actions(server);
         workers_flush(server);

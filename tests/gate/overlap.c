@@ -42,6 +42,15 @@ TEST(it_lasts_while_the_program_is_bound_by_its_launches)
     assert_is_held(trainer, "trainer");
 }
 
+TEST(it_ends_in_mid_job_if_the_program_never_waits)
+{
+    struct puppet *puppet = PUPPET("p");
+
+    await_true(overlaps_after_eager(puppet));
+    ask(puppet, "plain block; eager 2000 x150");
+    await_true(!queue_named("p")->asked->overlap);
+}
+
 TEST(a_users_own_choice_stands)
 {
     struct puppet *puppet = PUPPET("p", "--no-overlap");
@@ -53,19 +62,26 @@ TEST(a_users_own_choice_stands)
     assert_true(overlaps_after(puppet, "graph 1000"));
 }
 
+static bool overlaps_once_set(const char *word, const char *another)
+{
+    CTL(0, "set", "p", word, another);
+    return queue_named("p")->asked->overlap;
+}
+
 TEST(so_does_an_amendment)
 {
     struct puppet *puppet = PUPPET("p");
 
     await_true(overlaps_after_eager(puppet));
-    CTL(0, "set", "p", "--period", "1s", "--budget", "500ms");
-    assert_never_overlaps(puppet);
-    CTL(0, "set", "p", "--period", "none", "--budget", "none", "--deadline", "1s");
-    assert_never_overlaps(puppet);
-    CTL(0, "set", "p", "--deadline", "none");
-    await_true(overlaps_after_eager(puppet));
-    CTL(0, "set", "p", "--no-overlap");
-    CTL(0, "set", "p", "--weight", "5");
+    assert_true(overlaps_once_set("--priority", "60"));
+    assert_false(overlaps_once_set("--period", "1s"));
+    assert_true(overlaps_once_set("--period", "none"));
+    assert_false(overlaps_once_set("--deadline", "1s"));
+    assert_true(overlaps_once_set("--deadline", "none"));
+    assert_false(overlaps_once_set("--period=1s", "--budget=500ms"));
+    assert_true(overlaps_once_set("--period=none", "--budget=none"));
+    assert_false(overlaps_once_set("--no-overlap", NULL));
+    assert_false(overlaps_once_set("--weight", "5"));
     assert_never_overlaps(puppet);
 }
 
@@ -73,6 +89,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         GATE_TEST(it_lasts_while_the_program_is_bound_by_its_launches),
+        GATE_TEST(it_ends_in_mid_job_if_the_program_never_waits),
         GATE_TEST(a_users_own_choice_stands),
         GATE_TEST(so_does_an_amendment),
     };

@@ -21,6 +21,28 @@ static bool is_polled_after_a_job(struct session *session, gpuarb_queue queue)
     return queue_status(&shared_daemon, queue)->polled;
 }
 
+static int64_t cpu_time_of(pid_t pid)
+{
+    struct timespec used;
+    clockid_t clock;
+
+    assert_int_equal(clock_getcpuclockid(pid, &clock), 0);
+    assert_int_equal(clock_gettime(clock, &used), 0);
+    return used.tv_sec * SEC + used.tv_nsec;
+}
+
+/* For longer than a spinner ever backs off. */
+static bool daemon_and_worker_rest(void)
+{
+    pid_t worker = (pid_t)worker_status(&shared_daemon, me->queue)->pid;
+    int64_t before;
+
+    sleep_until(clock_now() + 10 * MSEC);
+    before = cpu_time_of(shared_daemon.pid) + cpu_time_of(worker);
+    sleep_until(clock_now() + 600 * MSEC);
+    return cpu_time_of(shared_daemon.pid) + cpu_time_of(worker) - before < MSEC;
+}
+
 /* On one CU, so that the others are free. */
 static gpuarb_job start_lower_work(void)
 {
@@ -44,6 +66,7 @@ TEST(an_urgent_queue_is_polled_beside_lower_work_and_for_a_while_after)
     await_true(is_polled_after_a_job(me, urgent));
     end_lower_work(lower);
     await_true(!is_polled_after_a_job(me, urgent));
+    await_true(daemon_and_worker_rest());
 }
 
 TEST(a_queue_may_close_or_change_while_it_is_polled)
@@ -60,6 +83,7 @@ TEST(a_queue_may_close_or_change_while_it_is_polled)
     CTL(0, "set", "kept", "--no-busy-poll");
     end_lower_work(lower);
     await_true(!queue_status(&shared_daemon, kept)->polled);
+    await_true(daemon_and_worker_rest());
 }
 
 TEST(it_needs_the_rule_that_busy_poll_needs)

@@ -62,6 +62,18 @@ TEST(harm_soon_ends_it_and_doubles_the_evidence_needed)
     assert_int_equal(requests_to_change(&tempo, eager), 71);
 }
 
+TEST(so_does_a_run_of_launches_with_no_end)
+{
+    struct tempo tempo = { 0 };
+
+    requests_to_change(&tempo, eager);
+    for (int64_t now = SEC; now <= SEC + 250 * MSEC; now += 2 * MSEC)
+        tempo_launched(&tempo, false, now);
+    assert_true(tempo.launch_bound);
+    tempo_launched(&tempo, false, SEC + 252 * MSEC);
+    assert_false(tempo.launch_bound);
+}
+
 TEST(a_program_that_stops_waiting_is_protected_again)
 {
     struct tempo tempo = { 0 };
@@ -82,6 +94,7 @@ int main(void)
         cmocka_unit_test(eager_requests_are_launch_bound_even_beside_lower_work),
         cmocka_unit_test(other_programs_are_not),
         cmocka_unit_test(harm_soon_ends_it_and_doubles_the_evidence_needed),
+        cmocka_unit_test(so_does_a_run_of_launches_with_no_end),
         cmocka_unit_test(a_program_that_stops_waiting_is_protected_again),
     };
 
