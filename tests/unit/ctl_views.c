@@ -236,6 +236,18 @@ TEST(a_frame_is_the_difference_of_two_statuses)
     frame_free(&frame);
 }
 
+TEST(a_device_is_never_more_than_full)
+{
+    struct frame frame;
+
+    scene.status.uptime_ns = SEC;
+    scene.tenant_totals.used_ns = 1400 * MSEC;
+    assert_int_equal(frame_make(&frame, NULL, &scene.snapshot, &why), 0);
+    SHOW(frame_print_text(&frame, out, &why));
+    assert_contains(shown, "|] 100% ");
+    frame_free(&frame);
+}
+
 TEST(top_keeps_both_ends_of_a_long_name)
 {
     struct frame frame;
@@ -260,6 +272,7 @@ int main(void)
         SCENE_TEST(status_shows_runners_launches_and_unpaced_calls),
         SCENE_TEST(metrics_count_each_process_once_and_escape_its_name),
         SCENE_TEST(a_frame_is_the_difference_of_two_statuses),
+        SCENE_TEST(a_device_is_never_more_than_full),
         SCENE_TEST(top_keeps_both_ends_of_a_long_name),
     };
 

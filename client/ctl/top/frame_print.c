@@ -41,15 +41,16 @@ static uint64_t device_memory(const struct frame *frame, uint32_t device)
 
 static void print_device(const struct frame *frame, const Gpuarb__Device *device, FILE *out)
 {
-    int64_t used_ns = frame_device_used(frame, device->index);
-    int64_t filled = (int64_t)(share(frame, used_ns) * BAR_WIDTH + 0.5);
+    double sum = share(frame, frame_device_used(frame, device->index));
+    double busy = MIN(sum, 1); /* queues that run side by side are each charged in full */
+    int64_t filled = (int64_t)(busy * BAR_WIDTH + 0.5);
     char name[64];
 
     fprintf(out, "device %u [", device->index);
     for (int i = 0; i < BAR_WIDTH; i++)
         fputc(i < filled ? '|' : ' ', out);
     snprintf(name, sizeof(name), "%s", device->name);
-    fprintf(out, "] %3.0f%%  %s of %s  %s\n", 100 * share(frame, used_ns),
+    fprintf(out, "] %3.0f%%  %s of %s  %s\n", 100 * busy,
             format_bytes(device_memory(frame, device->index)).text,
             format_bytes(device->memory_bytes).text, text_make_plain(name));
 }
