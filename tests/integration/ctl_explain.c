@@ -176,6 +176,19 @@ TEST(a_job_that_waited_for_its_own_program_is_told_so)
     assert_contains(string_at("remark"), "waited for its program");
 }
 
+TEST(advice_is_doubted_where_the_simulator_is_far_from_the_receipts)
+{
+#define LEASED(queue, count, end_ns)                                                               \
+    "{`type`:`job`,`queue`:`" queue "`,`leased`:true,`steps`:[{`kernel_ns`:1e5,`count`:" count     \
+    "}],`receipt`:{`outcome`:`ok`,`start_ns`:0,`end_ns`:" end_ns "}}\n"
+
+    explain("eager", write_trace(QUEUE("eager", ",`priority`:50,`overlap`:true,`pid`:1")
+                                     QUEUE("train", ",`pid`:2") LEASED("eager", "140", "14e6")
+                                         LEASED("train", "420", "42e6")));
+    assert_string_equal(string_at("advice.0.setting"), "overlap");
+    assert_contains(string_at("remark"), "for a job that took 14.0 ms");
+}
+
 TEST(a_hidden_holder_is_named_and_a_command_is_safe_to_paste)
 {
     const char *path = write_trace(QUEUE("it's $(x)", "") RAN(
@@ -253,6 +266,7 @@ int main(void)
         cmocka_unit_test(a_job_that_nothing_would_help_gets_no_advice),
         cmocka_unit_test(receipts_are_split_by_who_had_the_device),
         cmocka_unit_test(a_job_that_waited_for_its_own_program_is_told_so),
+        cmocka_unit_test(advice_is_doubted_where_the_simulator_is_far_from_the_receipts),
         cmocka_unit_test(a_hidden_holder_is_named_and_a_command_is_safe_to_paste),
         cmocka_unit_test(without_a_name_it_takes_the_queue_that_missed),
         SESSION_TEST(the_flight_recorder_explains_a_live_queue),

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/units.h"
+
 enum {
     BASE,
     BEST,
@@ -156,6 +158,17 @@ static void add_remark(struct advice *advice, const struct breakdown *breakdown)
                                     "program to launch. A graph would close the gaps.");
 }
 
+static void doubt_figures(struct advice *advice, const struct past_job *job)
+{
+    const struct advice_step *first = advice->steps;
+
+    if (advice->step_count && first->simulated && first->before.worst_ns / 3 * 2 > job_latency(job))
+        reason_set(
+            &advice->remark,
+            "The gain is probably overstated: the simulator takes %s for a job that took %s.",
+            format_duration(first->before.worst_ns).text, format_duration(job_latency(job)).text);
+}
+
 static int experiment_with(struct advice *advice, const struct evidence *evidence,
                            struct reason *why)
 {
@@ -191,9 +204,11 @@ int advise(struct advice *advice, const struct history *history, const struct pa
         advise_untried(advice, &evidence);
     else
         r = experiment_with(advice, &evidence, why);
-    if (r == 0)
-        add_remark(advice, breakdown);
-    else
+    if (r != 0) {
         reason_set(&advice->remark, "No setting could be tried in simulation: %s", why->text);
-    return r == -ENOMEM ? r : 0;
+        return r == -ENOMEM ? r : 0;
+    }
+    doubt_figures(advice, job);
+    add_remark(advice, breakdown);
+    return 0;
 }

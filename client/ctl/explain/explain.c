@@ -44,8 +44,6 @@ static int read_options(struct request *request, const struct invocation *invoca
     last = last ? last : DEFAULT_LAST;
     if (option_time("last", last, &request->last_ns, why) < 0)
         return -EINVAL;
-    if (!path && request->queue && strchr(request->queue, '.') && access(request->queue, R_OK) == 0)
-        notice("%s is taken as a queue; for a trace, use --trace", text_quote(request->queue).text);
     snprintf(request->source, sizeof(request->source), "%s%s", path ? "" : "the last ",
              path ? path : last);
     return 0;
@@ -184,6 +182,15 @@ static int explain(struct explanation *found, const struct request *request, str
                  : advise(&found->advice, history, found->standing.worst, &found->breakdown, why);
 }
 
+/* A queue is often named after a script, so this is said only when there is none. */
+static void hint_at_trace(const struct request *request)
+{
+    const char *name = request->queue;
+
+    if (!request->path && name && strchr(name, '.') && access(name, R_OK) == 0)
+        notice("%s is taken as a queue; for a trace, use --trace", text_quote(name).text);
+}
+
 static int run_explain(const struct invocation *invocation, struct reason *why)
 {
     struct history history = { 0 };
@@ -201,6 +208,8 @@ static int run_explain(const struct invocation *invocation, struct reason *why)
         r = explain(&explanation, &request, why);
     if (r == 0)
         (invocation->json ? explanation_print_json : explanation_print_text)(&explanation, stdout);
+    else
+        hint_at_trace(&request);
     free(explanation.breakdown.waits);
     history_free(&history);
     plan_free(&plan);
