@@ -182,7 +182,7 @@ static int explain(struct explanation *found, const struct request *request, str
                  : advise(&found->advice, history, found->standing.worst, &found->breakdown, why);
 }
 
-/* A queue is often named after a script, so this is said only when there is none. */
+/* A queue is often named after a script, so this is said only after a failure. */
 static void hint_at_trace(const struct request *request)
 {
     const char *name = request->queue;
