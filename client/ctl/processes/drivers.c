@@ -1,8 +1,5 @@
 #include "client/ctl/processes/drivers.h"
 
-#include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 int gpu_processes_add(struct gpu_processes *processes, uint32_t device, uint32_t pid,
@@ -20,20 +17,4 @@ int gpu_processes_add(struct gpu_processes *processes, uint32_t device, uint32_t
         (struct gpu_process){ .device = device, .pid = pid, .memory_bytes = memory_bytes };
     processes->list = list;
     return 0;
-}
-
-char *read_attribute(char *text, size_t size, const char *path_format, ...)
-{
-    char path[PATH_MAX];
-    va_list args;
-    FILE *file;
-
-    va_start(args, path_format);
-    vsnprintf(path, sizeof(path), path_format, args);
-    va_end(args);
-    file = fopen(path, "re");
-    text[file ? fread(text, 1, size - 1, file) : 0] = '\0';
-    if (file)
-        fclose(file);
-    return text;
 }

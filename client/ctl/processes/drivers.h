@@ -11,6 +11,3 @@ int kfd_list(struct gpu_processes *processes, const Gpuarb__Device *device, cons
 /* A process that is added twice counts once. */
 int gpu_processes_add(struct gpu_processes *processes, uint32_t device, uint32_t pid,
                       uint64_t memory_bytes, struct reason *why);
-
-/* Reads the start of a small file, as in /proc and /sys. Empty text if it cannot be read. */
-PRINTF_LIKE(3, 4) char *read_attribute(char *text, size_t size, const char *path_format, ...);

@@ -6,34 +6,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/attribute.h"
 #include "client/ctl/processes/drivers.h"
 
 enum {
     NODES_MAX = 256,
 };
 
-/* The text starts with a newline, so that every "key value" follows one. 0 where it is absent. */
-static uint64_t property(const char *text, const char *key)
-{
-    char start[32];
-    int length = snprintf(start, sizeof(start), "\n%s ", key);
-    const char *found = strstr(text, start);
-
-    return found ? strtoull(found + length, NULL, 10) : 0;
-}
-
 /* The HIP back end names a GPU by its unique id, or else by its PCI address. */
 static bool node_has_uuid(const char *topology, unsigned node, const char *uuid)
 {
-    char text[4096] = "\n", by_id[32], by_address[64];
+    char text[4096], by_id[32], by_address[64];
     uint64_t location;
 
-    read_attribute(text + 1, sizeof(text) - 1, "%s/%u/properties", topology, node);
-    location = property(text, "location_id");
-    snprintf(by_id, sizeof(by_id), "GPU-%016" PRIx64, property(text, "unique_id"));
+    attribute_read(text, sizeof(text), "%s/%u/properties", topology, node);
+    location = attribute_number(text, "location_id");
+    snprintf(by_id, sizeof(by_id), "GPU-%016" PRIx64, attribute_number(text, "unique_id"));
     snprintf(by_address, sizeof(by_address), "GPU-%04" PRIx64 ":%02" PRIx64 ":%02" PRIx64,
-             property(text, "domain"), location >> 8 & 0xff, location >> 3 & 0x1f);
-    return property(text, "simd_count") &&
+             attribute_number(text, "domain"), location >> 8 & 0xff, location >> 3 & 0x1f);
+    return attribute_number(text, "simd_count") &&
            (strcmp(uuid, by_id) == 0 || strcmp(uuid, by_address) == 0);
 }
 
@@ -44,7 +35,7 @@ static unsigned long find_gpu_id(const char *topology, const char *uuid)
 
     for (unsigned node = 0; node < NODES_MAX; node++)
         if (node_has_uuid(topology, node, uuid))
-            return strtoul(read_attribute(text, sizeof(text), "%s/%u/gpu_id", topology, node), NULL,
+            return strtoul(attribute_read(text, sizeof(text), "%s/%u/gpu_id", topology, node), NULL,
                            10);
     return 0;
 }
@@ -69,7 +60,7 @@ int kfd_list(struct gpu_processes *processes, const Gpuarb__Device *device, cons
         uint64_t bytes;
 
         /* A process has a file for every GPU, whether or not it uses it. */
-        read_attribute(text, sizeof(text), "%s/%s/vram_%lu", path, entry->d_name, gpu_id);
+        attribute_read(text, sizeof(text), "%s/%s/vram_%lu", path, entry->d_name, gpu_id);
         bytes = strtoull(text, NULL, 10);
         if (pid && bytes)
             r = gpu_processes_add(processes, device->index, pid, bytes, why);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/attribute.h"
 #include "base/namespace.h"
 #include "client/ctl/processes/drivers.h"
 
@@ -78,15 +79,14 @@ static struct agreement claim_managed(struct gpu_processes *processes, const Gpu
 /* Fills in its name, and says whether it runs as the asker. */
 static bool look_up(struct gpu_process *process, const struct vantage *vantage)
 {
-    static const char key[] = "\nUid:";
     char text[1024];
     const char *uid;
 
-    read_attribute(process->name, sizeof(process->name), "%s/%u/comm", vantage->proc, process->pid);
+    attribute_read(process->name, sizeof(process->name), "%s/%u/comm", vantage->proc, process->pid);
     process->name[strcspn(process->name, "\n")] = '\0';
-    read_attribute(text, sizeof(text), "%s/%u/status", vantage->proc, process->pid);
-    uid = strstr(text, key);
-    return uid && strtoul(uid + strlen(key), NULL, 10) == vantage->uid;
+    attribute_read(text, sizeof(text), "%s/%u/status", vantage->proc, process->pid);
+    uid = attribute_find(text, "Uid:");
+    return uid && strtoul(uid, NULL, 10) == vantage->uid;
 }
 
 /*

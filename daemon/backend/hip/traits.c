@@ -1,10 +1,9 @@
 #include "daemon/backend/hip/traits.h"
 
 #include <fnmatch.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "base/attribute.h"
 
 enum {
     NODES_MAX = 256,
@@ -47,30 +46,9 @@ static struct hip_chip usual_chip(const struct hip_properties *properties)
     };
 }
 
-/* The text starts with a newline, so that every "key value" follows one. */
-static bool read_node(const char *topology, unsigned node, char text[PROPERTIES_MAX])
-{
-    char path[PATH_MAX];
-    FILE *file;
-
-    snprintf(path, sizeof(path), "%s/%u/properties", topology, node);
-    file = fopen(path, "re");
-    if (!file)
-        return false;
-    text[0] = '\n';
-    text[1 + fread(text + 1, 1, PROPERTIES_MAX - 2, file)] = '\0';
-    fclose(file);
-    return true;
-}
-
-/* 0 where it is absent. */
 static unsigned property(const char *text, const char *key)
 {
-    char line[64];
-    int length = snprintf(line, sizeof(line), "\n%s ", key);
-    const char *found = strstr(text, line);
-
-    return found ? (unsigned)strtoul(found + length, NULL, 10) : 0;
+    return (unsigned)attribute_number(text, key);
 }
 
 static unsigned at_least_one(unsigned count)
@@ -96,7 +74,8 @@ struct hip_chip hip_chip_of(const struct hip_properties *properties, const char 
     for (unsigned node = 0; node < NODES_MAX; node++) {
         unsigned engines, dies, queues;
 
-        if (!read_node(topology, node, text) || !is_node_of(text, properties))
+        attribute_read(text, sizeof(text), "%s/%u/properties", topology, node);
+        if (!is_node_of(text, properties))
             continue;
         engines =
             property(text, "array_count") / at_least_one(property(text, "simd_arrays_per_engine"));
