@@ -6,12 +6,18 @@ GATE_SOURCES := $(wildcard client/preload/*.c proto/lease_*.c proto/lessee*.c) p
 	base/thread.c core/costs.c core/cu_set.c core/pacer.c
 GATE_OBJ := $(BUILD)/obj/gate
 
-$(GATE_OBJ)/%.o: %.c | $(PROTO_HEADER)
+# A framework runs so much code between two launches that the gate's is cold at each, and then every
+# jump costs. These flags take out most of them. Empty it for a linker with no link-time optimiser.
+GATE_TUNING ?= -flto=auto -fno-plt
+GATE_CFLAGS := $(GATE_TUNING)
+
+$(GATE_OBJ)/%.o: %.c client/preload/build.mk | $(PROTO_HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(GATE_CFLAGS) -fvisibility=hidden -ffunction-sections \
 		-fdata-sections -ftls-model=initial-exec -MD -MP -c $< -o $@
 
-$(GATE_OBJ)/client/preload/dlsym.o: GATE_CFLAGS := -O2 -foptimize-sibling-calls -fno-sanitize=all
+$(GATE_OBJ)/client/preload/dlsym.o: GATE_CFLAGS := -O2 -foptimize-sibling-calls -fno-lto \
+	-fno-sanitize=all
 
 # Before glibc 2.34 these were not in libc. Linking against empty libraries of the old names makes
 # the gate ask for those, which every glibc has, and for no particular version of each function.
@@ -23,8 +29,8 @@ $(GATE_OBJ)/old/%: client/preload/build.mk
 
 $(GATE): $(GATE_SOURCES:%.c=$(GATE_OBJ)/%.o) $(addprefix $(GATE_OBJ)/old/,libdl.so.2 libpthread.so.0)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,--gc-sections -Wl,-Bsymbolic -Wl,-z,defs -Wl,-z,now \
-		-o $@ $^
+	$(CC) $(ALL_CFLAGS) $(GATE_TUNING) $(LDFLAGS) -shared -Wl,--gc-sections -Wl,-Bsymbolic \
+		-Wl,-z,defs -Wl,-z,now -o $@ $^
 
 all: $(GATE)
 
