@@ -13,10 +13,11 @@ GEN := build/gen
 
 sanitize_asan := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize_tsan := -fsanitize=thread
-sanitize_fuzz := $(sanitize_asan) -fsanitize=fuzzer-no-link -Wno-error \
-	-Wno-missing-field-initializers
+sanitize_fuzz := $(sanitize_asan) -fsanitize=fuzzer-no-link
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef -Werror
+# Rows of tables leave their last fields zero, which only clang objects to.
+WARNINGS += $(if $(findstring clang,$(shell $(CC) --version)),-Wno-missing-field-initializers)
 ALL_CPPFLAGS := -D_GNU_SOURCE -DGPUARB_VERSION='"$(VERSION)"' -I. -Iclient/include -isystem $(GEN) \
 	$(CPPFLAGS)
 ALL_CFLAGS := -std=c11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) \

@@ -76,7 +76,7 @@ static void close_gate(void)
 /* The parent's streams, queues and keeper are not the child's, which joins by itself if need be. */
 static void start_afresh(void)
 {
-    static struct gate abandoned __attribute__((used)); /* no leak, to the child's leak checker */
+    static struct gate abandoned __attribute__((used, unused)); /* for the child's leak checker */
 
     membership_disown();
     abandoned = gate;

@@ -1,5 +1,6 @@
-# `make check-install` uses an installed copy and the packages; `make check-cross`, an aarch64 build.
-.PHONY: check-install check-cross
+# `make check-install` uses an installed copy and the packages; `make check-cross`, an aarch64 build;
+# and `make check-clang`, the other compiler.
+.PHONY: check-install check-cross check-clang
 check-install: all deb
 	@$(RUN_PYTHON_TESTS) tests/install/installed.py
 
@@ -13,3 +14,6 @@ check-cross: all $(ARM64_LIBRARIES)/fetched
 	$(MAKE) all BUILD=build/aarch64 CFLAGS=-O1 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 		LDFLAGS='-L$(ARM64_LIBRARIES) -Wl,-rpath-link,$(ARM64_LIBRARIES)'
 	@ARM64_LIBRARIES=$(ARM64_LIBRARIES) $(RUN_PYTHON_TESTS) tests/install/cross.py
+
+check-clang: all
+	$(MAKE) all BUILD=build/clang CFLAGS=-O0 CC=$(CLANG)
