@@ -32,6 +32,13 @@ static void assert_every_way_is_gated(struct puppet *puppet)
     }
 }
 
+/* Lengths come from earlier launches, but never from a call that lost the CPU. */
+static bool learns_a_length(struct puppet *puppet)
+{
+    ask(puppet, "module");
+    return queue_named("p")->longest_launch_ns > 0;
+}
+
 TEST(every_way_to_launch_is_held_counted_once_and_right)
 {
     struct puppet *puppet = start("p", "0"), *rival = start("rival", "50");
@@ -42,7 +49,7 @@ TEST(every_way_to_launch_is_held_counted_once_and_right)
     assert_every_way_is_gated(puppet);
     assert_int_equal(launches_seen("p", "plain"), 1 + 2 * 5);
     assert_int_equal(queue_named("p")->gate->n_unpaced, 0);
-    assert_true(queue_named("p")->longest_launch_ns > 0);
+    await_true(learns_a_length(puppet));
     assert_int_equal(puppet_finish(puppet), 0);
     assert_string_equal(puppet->said, "");
 }

@@ -74,8 +74,8 @@ TEST(status_shows_what_was_asked_granted_and_done)
 /* A launch's length is known from the earlier ones of its kind. */
 static void run_long_launches(gpuarb_queue queue)
 {
-    for (int i = 0; i < 3; i++)
-        expect(me, submit(me, queue, STEPS(SPIN(20 * MSEC)), NULL), GPUARB_OK);
+    await_true((expect(me, submit(me, queue, STEPS(SPIN(20 * MSEC)), NULL), GPUARB_OK),
+                queue_status(&shared_daemon, queue)->longest_launch_ns > 10 * MSEC));
 }
 
 TEST(a_long_launch_is_noted_only_beside_a_reservation)
