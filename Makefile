@@ -48,7 +48,9 @@ $(BUILD)/obj/%.o: %.c | $(PROTO_HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c $< -o $@
 
-$(COMMON): $(call objects,$(wildcard base/*.c core/*.c proto/*.c) $(PROTO_HEADER:.h=.c))
+# base/timeslice.c is left out, since it would stand in for ioctl() in every program.
+$(COMMON): $(call objects,$(filter-out base/timeslice.c,$(wildcard base/*.c core/*.c proto/*.c)) \
+		$(PROTO_HEADER:.h=.c))
 	$(RM) $@
 	$(AR) rcs $@ $^
 

@@ -2,8 +2,9 @@
  * A queue's contract: checked, admitted, amended and given back.
  *
  * Reservations are served earliest deadline first, and each can find one launch of lower work in
- * its way. So they all hold if, for each, that launch and the budgets of those with windows no
- * longer than its own fit its window at their densities, budget over window.
+ * its way, or the rest of a time slice where that work can be preempted. So they all hold if, for
+ * each, that launch and the budgets of those with windows no longer than its own fit its window at
+ * their densities, budget over window.
  */
 #include "base/units.h"
 #include "core/arbiter_internal.h"
@@ -62,10 +63,18 @@ static int64_t density_of(const struct contract *contract)
     return mul_div(contract->budget_ns, WHOLE, contract_window(contract));
 }
 
+/* A context that opens later may not be preemptible, so one launch is always allowed for. */
+static int64_t longest_blocking(const struct arbiter *arbiter)
+{
+    bool preempts = arbiter->settings.has_time_slices && preemption_is_on(arbiter);
+
+    return MAX(arbiter->settings.max_blocking_ns, preempts ? PREEMPTION_NS : 0);
+}
+
 /* The largest budget that a new reservation with this window could have. The list is sorted. */
 static int64_t room_on_device(const struct arbiter *arbiter, int64_t window)
 {
-    int64_t blocking = arbiter->settings.max_blocking_ns, taken = 0;
+    int64_t blocking = longest_blocking(arbiter), taken = 0;
     int64_t room = WHOLE - mul_div(MIN(blocking, window), WHOLE, window), own_room = room;
 
     list_for_each (other, &arbiter->reservations, struct arbiter_queue, in_reservations) {
@@ -112,7 +121,10 @@ static int check_reservation(const struct arbiter *arbiter, const struct arbiter
 
     if (contract->budget_ns <= room)
         return 0;
-    if (room == on_device)
+    if (room == on_device && longest_blocking(arbiter) > arbiter->settings.max_blocking_ns)
+        reason_set(&limit, "beside the other reservations and one preemption of %s",
+                   format_duration(PREEMPTION_NS).text);
+    else if (room == on_device)
         reason_set(&limit, "beside the other reservations and one launch of %s (max_blocking)",
                    format_duration(arbiter->settings.max_blocking_ns).text);
     return fail(why, -EBUSY,
@@ -178,6 +190,7 @@ static void take_terms(struct arbiter_queue *queue)
         queue->ceiling = MAX(queue->ceiling, own_priority(job));
     count_ceiling(arbiter, queue->ceiling, +1);
     arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] += queue->contract.overlap;
+    list_append(&queue->context->queues, &queue->in_context);
     hold_cus(queue);
     if (queue->contract.period_ns && arbitrates(arbiter))
         list_append(&arbiter->periodic, &queue->in_periodic);
@@ -192,6 +205,7 @@ static void give_terms_back(struct arbiter_queue *queue)
     queue->arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] -=
         queue->contract.overlap;
     release_cus(queue);
+    list_remove(&queue->in_context);
     list_remove(&queue->in_periodic);
     list_remove(&queue->in_reservations);
 }

@@ -24,6 +24,7 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
     list_init(&arbiter->periodic);
     lineup_init(arbiter);
     decision_init(arbiter);
+    timeslices_init(arbiter);
 }
 
 void note_change(struct arbiter_queue *queue)
@@ -81,6 +82,7 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     job->grant.cus = job->fitted;
 
     raise_ceiling(queue, own_priority(job));
+    context_note_work(queue->context, now);
     expect_next(queue, job->release_ns);
     watch_deadline(job);
     link_job(job);
@@ -106,6 +108,7 @@ void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
         return;
     behind = job_behind(job);
     job->outcome = outcome;
+    context_note_end(job);
     note_change(job->queue);
     withdraw_grant(job);
     heap_remove(&job->queue->ready, &job->in_ready);

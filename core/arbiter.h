@@ -15,6 +15,7 @@
 
 #include "base/heap.h"
 #include "base/list.h"
+#include "core/context.h"
 #include "core/contract.h"
 #include "core/fair.h"
 #include "core/grant.h"
@@ -45,6 +46,7 @@ struct arbiter_settings {
     struct cu_layout cus;
     unsigned priority_levels;
     bool contexts_overlap;
+    bool has_time_slices;    /* its contexts may be able to set them */
     int64_t max_blocking_ns; /* the longest launch that admission allows for */
 };
 
@@ -96,7 +98,7 @@ struct arbiter_tenant {
 
 struct arbiter_queue {
     uint64_t id;
-    uint64_t context; /* which runner's */
+    struct arbiter_context *context;
     const char *name;
     struct arbiter_tenant *tenant;
     bool takes_turns; /* its jobs never overtake a started one of another such queue */
@@ -112,7 +114,7 @@ struct arbiter_queue {
     uint64_t overruns; /* periods in which its budget ran out with work left */
 
     struct arbiter *arbiter;
-    struct list in_tenant, in_changed, in_reservations, in_periodic;
+    struct list in_tenant, in_context, in_changed, in_reservations, in_periodic;
     struct heap ready;
     int32_t ceiling; /* the highest priority that it has used */
     bool suspended, closed, stalled;
@@ -134,6 +136,10 @@ struct arbiter_queue {
     struct debt debt;
     struct heap_node in_alarms;
     int64_t alarm_ns;
+
+    bool waits_often;           /* its program waits for the GPU many times in each job */
+    int64_t preempted_ns;       /* not yet deducted from its use */
+    int64_t preempted_as_of_ns; /* the instant up to which that has been counted */
 
     bool held; /* it has ready jobs, and none is granted */
     int64_t held_since_ns;
@@ -190,6 +196,14 @@ struct arbiter_job {
     bool overdue;
     int64_t led_ns; /* how long it has been leading */
     int64_t drain_by_ns;
+    bool was_held;       /* it has lost a grant; until then it drains only from a standing one */
+    int64_t draining_ns; /* how long it has had the GPU since it last lost a grant */
+};
+
+/* What processes that gpuarb does not manage are doing on the device. */
+struct unmanaged_use {
+    bool present, busy;
+    unsigned mean_percent;
 };
 
 struct arbiter {
@@ -212,6 +226,7 @@ struct arbiter {
     bool undecided;
     int64_t decided_ns;
     int32_t best_waiting; /* the precedence of the best job that the last decision held */
+    bool holds_paced_job; /* that decision held a job which has little work queued */
 
     uint32_t queues_at[PRIORITY_COUNT]; /* by ceiling */
     uint32_t overlapping_at[PRIORITY_COUNT];
@@ -228,6 +243,18 @@ struct arbiter {
     struct cu_usage cu_usage;
     struct cu_set partitioned; /* the CUs of all exclusive queues */
     uint64_t cu_epoch;
+
+    struct list contexts;
+    struct list reconfigured; /* contexts whose runners have yet to be told */
+    unsigned settable_contexts;
+    bool preemption_allowed, contexts_are_ranked;
+    struct unmanaged_use unmanaged;
+    bool slices_are_stale;   /* they must be chosen again */
+    bool slices_are_waiting; /* a context gets its short slice once another has drained */
+    int64_t slices_due_ns;   /* when a measurement behind the choice expires */
+    struct arbiter_context *short_slice_holder; /* the last short-slice context to be granted */
+    int64_t granted_slice_ns;                   /* the longest among the granted jobs' contexts */
+    bool granted_overlaps;                      /* that job's queue allows overlap */
 };
 
 enum action {
@@ -266,8 +293,11 @@ void arbiter_pause(struct arbiter_queue *queue, bool paused);
 /* Its runner does not answer. It is granted as ever, but holds nobody in another context. */
 void arbiter_stall(struct arbiter_queue *queue, bool stalled);
 
-/* Whether the last decision left a job waiting for another. */
-bool arbiter_holds_any(const struct arbiter *arbiter);
+/* Its program waits for the GPU many times in each job, as a model that streams tokens does. */
+void arbiter_note_waits(struct arbiter_queue *queue, bool waits_often);
+
+/* Whether the last decision held a job for which the device will idle until it is granted again. */
+bool arbiter_holds_paced_job(const struct arbiter *arbiter);
 
 /* Whether it granted a job of a lower priority than this. */
 bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority);
@@ -287,7 +317,7 @@ void arbiter_cancel(struct arbiter_job *job);
  * from a runner that has gone.
  */
 void arbiter_started(struct arbiter_job *job);
-void arbiter_used(struct arbiter_job *job, const struct usage *usage);
+void arbiter_used(struct arbiter_job *job, const struct usage *reported);
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome);
 void arbiter_take_back(struct arbiter_job *job);
 

@@ -13,10 +13,31 @@ static inline bool arbitrates(const struct arbiter *arbiter)
     return arbiter->settings.policy == POLICY_ARBITER;
 }
 
+static inline bool is_answering(const struct arbiter_queue *queue)
+{
+    return !queue->suspended && !queue->stalled;
+}
+
 static inline bool may_hold(const struct arbiter_queue *queue, const struct arbiter_queue *other)
 {
     return !queue->suspended && (!queue->stalled || queue->context == other->context);
 }
+
+/* The granted jobs, and then the held ones that may still have launches on the device. */
+static inline struct arbiter_job *next_in_flight(struct arbiter *arbiter, struct arbiter_job *job)
+{
+    if (job && !job->grant.go)
+        return list_at(&arbiter->draining, job->in_draining.next, struct arbiter_job, in_draining);
+    job = list_at(&arbiter->granted, (job ? &job->in_granted : &arbiter->granted)->next,
+                  struct arbiter_job, in_granted);
+    return job ? job : list_first(&arbiter->draining, struct arbiter_job, in_draining);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument declares a variable. */
+#define for_each_job_in_flight(job, arbiter)                                                       \
+    for (struct arbiter_job *job = next_in_flight(arbiter, NULL); job;                             \
+         job = next_in_flight(arbiter, job))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* arbiter.c: a job's life */
 
@@ -97,6 +118,42 @@ struct gap gap_for(struct arbiter_job *job, int64_t now);
 
 /* The queues whose releases the job's gap takes into account. */
 unsigned count_expected(const struct arbiter_job *job);
+
+/* Tells a context at the top when to preload for its next periodic job. */
+void order_preload(struct arbiter_context *context);
+
+/* timeslices.c: each context's time slice */
+
+void timeslices_init(struct arbiter *arbiter);
+void timeslices_invalidate(struct arbiter *arbiter);
+void timeslices_update(struct arbiter *arbiter, int64_t now);
+void context_reconfigure(struct arbiter_context *context, struct context_settings wanted);
+bool preemption_is_on(const struct arbiter *arbiter);
+
+/* Whether the context has a short slice or is about to. Only one such may have work at a time. */
+bool takes_short_turns(const struct arbiter_context *context);
+
+static inline bool share_short_turns(const struct arbiter_queue *a, const struct arbiter_queue *b)
+{
+    return a->context != b->context && takes_short_turns(a->context) &&
+           takes_short_turns(b->context);
+}
+
+/* preemption.c: what is measured about contexts */
+
+/* Whether the last decision granted a job whose context takes the GPU from this queue's. */
+bool is_preempted(const struct arbiter_queue *queue);
+
+/* Each decision begins with the first of these, and ends with the second. */
+void preemption_count_elapsed(struct arbiter *arbiter, int64_t now);
+void preemption_note_grants(struct arbiter *arbiter);
+
+/* Returns the reported use, less the time for which the queue was preempted. */
+int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage);
+
+void context_note_work(struct arbiter_context *context, int64_t now);
+void context_note_progress(const struct arbiter_job *job, int64_t used_ns); /* just added */
+void context_note_end(const struct arbiter_job *job);
 
 /* decision.c */
 

@@ -191,7 +191,7 @@ static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
                 note_change(sibling);
 }
 
-void arbiter_used(struct arbiter_job *job, const struct usage *usage)
+static void charge_use(struct arbiter_job *job, const struct usage *usage)
 {
     struct arbiter_queue *queue = job->queue;
     struct arbiter *arbiter = queue->arbiter;
@@ -214,6 +214,17 @@ void arbiter_used(struct arbiter_job *job, const struct usage *usage)
     }
     if (usage->drained && list_linked(&job->in_draining))
         note_drained(job, usage);
+}
+
+void arbiter_used(struct arbiter_job *job, const struct usage *reported)
+{
+    struct usage usage = *reported;
+
+    usage.used_ns = preemption_deduct(job->queue, reported);
+    charge_use(job, &usage);
+    context_note_progress(job, usage.used_ns);
+    if (reported->used_ns)
+        context_note_work(job->queue->context, usage.until_ns);
 }
 
 bool arbiter_occupies(const struct arbiter_queue *queue)

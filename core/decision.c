@@ -86,19 +86,25 @@ static void charge_timeout(struct arbiter_job *job, int64_t ns)
     }
 }
 
-/* A job that cannot stop is waited for until its timeout, unless a reservation needs the device. */
+/*
+ * A job that cannot stop is waited for until its timeout, unless a reservation needs the device.
+ * Short-slice contexts wait for each other until timeslices.c gives them the default slice back.
+ */
 static void lose_patience(struct arbiter_job *held, int64_t now)
 {
     const struct arbiter *arbiter = held->queue->arbiter;
     bool reserved = !list_empty(&arbiter->reservations);
 
     list_remove(&held->in_draining);
-    if (!held->unstoppable || !held->started || (reserved && !held->queue->takes_turns))
-        return;
-    charge_timeout(held, handover_patience(arbiter));
-    if (!held->overdue)
+    if (held->unstoppable && held->started && (!reserved || held->queue->takes_turns)) {
+        charge_timeout(held, handover_patience(arbiter));
+        if (!held->overdue)
+            start_draining(held, now);
+        held->overstayed = reserved;
+    } else if (takes_short_turns(held->queue->context) && !held->queue->suspended) {
         start_draining(held, now);
-    held->overstayed = reserved;
+        held->overstayed = true;
+    }
 }
 
 static void catch_up(struct arbiter *arbiter, int64_t now)
@@ -133,9 +139,15 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
     } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
         return true;
     } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
-        return false;
+        return share_short_turns(ahead->queue, queue);
     }
     return are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
+}
+
+static bool preempts(const struct arbiter_job *job, const struct arbiter_job *held)
+{
+    return job->queue->context != held->queue->context &&
+           context_is_preemptible(held->queue->context) && precedence_of(job) > precedence_of(held);
 }
 
 /*
@@ -150,9 +162,9 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
     if (held->queue == queue || !may_hold(held->queue, queue) ||
         !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
         return false;
-    if (held->queue->takes_turns && queue->takes_turns)
+    if ((held->queue->takes_turns && queue->takes_turns) || share_short_turns(held->queue, queue))
         return true;
-    if (held->overstayed)
+    if (held->overstayed || preempts(job, held))
         return false;
     if (another_has_a_reservation(queue))
         return true;
@@ -170,12 +182,17 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
     list_for_each (other, ahead, struct arbiter_job, in_considered)
         if (is_in_the_way(other, job))
             return other;
-    if (job->grant.go || !arbitrates(arbiter))
+    if (!arbitrates(arbiter))
         return NULL;
 
+    /* A job that is running already goes on, unless its context has just been given a short slice.
+     */
     list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
-        if (must_let_drain(held, job))
+        if ((!job->grant.go || share_short_turns(held->queue, job->queue)) &&
+            must_let_drain(held, job))
             return held;
+    if (job->grant.go)
+        return NULL;
 
     /* One that is still granted, but has this job in its way, is about to be held. */
     list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted) {
@@ -194,8 +211,11 @@ static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obst
     job->leading = job->chosen && queue->chosen++ == 0;
     if (job->leading)
         queue->delays_a_peer = false;
-    if (obstacle && !queue->stalled)
+    if (obstacle && !queue->stalled) {
         queue->arbiter->best_waiting = MAX(queue->arbiter->best_waiting, precedence_of(job));
+        queue->arbiter->holds_paced_job |=
+            !job->grant.preemptible || job->grant.allowance_ns != NEVER;
+    }
     if (obstacle && queue->considered == 0)
         queue->held_by = obstacle->queue->id;
     if (obstacle && obstacle->rank.priority == job->rank.priority)
@@ -256,6 +276,8 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
         list_move_to_end(&arbiter->changed, &job->queue->in_changed);
     }
     list_move_to_end(&arbiter->granted, &job->in_granted);
+    if (takes_short_turns(job->queue->context))
+        arbiter->short_slice_holder = job->queue->context;
     if (job->awaits_grant || !same_grant(&grant, &job->grant)) {
         job->awaits_grant = false;
         job->grant = grant;
@@ -272,6 +294,8 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
         withdraw_grant(loser);
         loser->grant.report_ns = MAX(loser->grant.report_ns, SHORTEST_HELD_REPORT_NS);
         post_action(loser, ACTION_GRANT);
+        loser->was_held = true;
+        loser->draining_ns = 0;
         start_draining(loser, now);
         list_move_to_end(&arbiter->changed, &loser->queue->in_changed);
     }
@@ -300,10 +324,15 @@ static void account_holds(struct arbiter *arbiter, struct list *considered, int6
     }
 }
 
+static bool timeout_runs(const struct arbiter_job *job)
+{
+    return job->leading && !is_preempted(job->queue);
+}
+
 static void charge_timeouts(struct arbiter *arbiter, int64_t now)
 {
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
-        if (job->leading)
+        if (timeout_runs(job))
             charge_timeout(job, now - arbiter->decided_ns);
 }
 
@@ -317,8 +346,9 @@ static int64_t next_wake(struct arbiter *arbiter, int64_t now)
     int64_t wake = MIN(expiring ? expiring->deadline_ns : NEVER, due ? due->alarm_ns : NEVER);
 
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
-        if (job->leading)
+        if (timeout_runs(job))
             wake = MIN(wake, time_after(now, timeout_left(job)));
+    wake = MIN(wake, arbiter->slices_due_ns);
     return MIN(wake, held ? held->drain_by_ns : NEVER);
 }
 
@@ -328,13 +358,17 @@ void decide(struct arbiter *arbiter, int64_t now)
 
     list_init(&considered);
     arbiter->best_waiting = NO_PRECEDENCE;
+    arbiter->holds_paced_job = false;
     arbiter->decisions++;
     charge_timeouts(arbiter, now);
+    preemption_count_elapsed(arbiter, now);
     catch_up(arbiter, now);
+    timeslices_update(arbiter, now);
     consider_jobs(arbiter, &considered);
     apply_choices(arbiter, &considered, now);
     account_holds(arbiter, &considered, now);
     put_back(&considered);
+    preemption_note_grants(arbiter);
     arbiter->wake_ns = next_wake(arbiter, now);
     arbiter->decided_ns = now;
     arbiter->undecided = false;

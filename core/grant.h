@@ -9,8 +9,8 @@
 #include "core/priority.h"
 
 /* How much of a queue's work may be in flight: what a rival would have to wait for. */
-#define CONTESTED_ALLOWANCE_NS (50 * USEC)
-#define UNCONTESTED_ALLOWANCE_NS (2 * MSEC)
+#define TIGHT_ALLOWANCE_NS (50 * USEC)
+#define LOOSE_ALLOWANCE_NS (2 * MSEC)
 
 struct rank {
     int32_t priority;
@@ -34,9 +34,10 @@ struct gap {
 
 struct grant {
     bool go;
-    bool contested;  /* another job could outrank this one at any moment */
-    bool forewarned; /* but all those are due when the gap ends, or allow overlap; for the gate */
-    uint32_t level;  /* stream priority, from 0 */
+    bool contested;   /* another job could outrank this one at any moment */
+    bool forewarned;  /* but all those are due when the gap ends, or allow overlap; for the gate */
+    bool preemptible; /* its context has a short time slice */
+    uint32_t level;   /* stream priority, from 0 */
     int64_t allowance_ns;
     int64_t report_ns; /* how much use may go unreported */
     int64_t budget_ns; /* NEVER unless the job runs on a reservation */

@@ -2,10 +2,20 @@
  * Clearing the way. A queue with a period is expected one period after its last release, and the
  * grants of lower work on its CUs say when that is. The courtesy ends shortly after the expected
  * time, and lapses after a few no-shows until the queue releases again.
+ *
+ * Switching contexts would still delay the job. So a context at the top is also told to preload: to
+ * send the GPU a marker just before the release, by when other contexts must have cleared the way.
  */
 #include "core/arbiter_internal.h"
 
 #define LONGEST_GRACE_NS MSEC
+
+/* Before the release. The first covers waking the runner and the switch; the second, late ends. */
+#define PRELOAD_LEAD_NS (300 * USEC)
+#define PRELOAD_CLEARING_NS (400 * USEC)
+
+/* With a shorter period, preloading would idle the device for too much of the time. */
+#define SHORTEST_PRELOADED_PERIOD_NS (10 * PRELOAD_CLEARING_NS)
 
 enum {
     NO_SHOWS_MAX = 3,
@@ -60,7 +70,40 @@ int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now)
     }
     if (slept || missed)
         open_gap(queue->arbiter, now);
+    order_preload(queue->context);
     return expected->release_ns ? expected->release_ns + grace_of(queue) : NEVER;
+}
+
+static bool preloads(const struct arbiter_queue *periodic)
+{
+    return periodic->context->at_top && periodic->expected.release_ns && !periodic->paused &&
+           !periodic->contract.overlap &&
+           periodic->contract.period_ns >= SHORTEST_PRELOADED_PERIOD_NS;
+}
+
+static int64_t next_preload(const struct arbiter_context *context)
+{
+    int64_t release_ns = NEVER;
+
+    list_for_each (periodic, &context->arbiter->periodic, struct arbiter_queue, in_periodic)
+        if (periodic->context == context && preloads(periodic))
+            release_ns = MIN(release_ns, periodic->expected.release_ns);
+    return release_ns == NEVER ? 0 : release_ns - PRELOAD_LEAD_NS;
+}
+
+void order_preload(struct arbiter_context *context)
+{
+    if (context->at_top || context->wanted.preload_ns)
+        context_reconfigure(
+            context, (struct context_settings){ context->wanted.slice_ns, next_preload(context) });
+}
+
+/* When the job's launches must have ended. */
+static int64_t cleared_by(const struct arbiter_job *job, const struct arbiter_queue *periodic)
+{
+    bool switches = periodic->context != job->queue->context && preloads(periodic);
+
+    return periodic->expected.release_ns - (switches ? PRELOAD_CLEARING_NS : 0);
 }
 
 /* One that still has jobs opens no gap, so a launch that fits none would wait for ever. */
@@ -96,7 +139,7 @@ struct gap gap_for(struct arbiter_job *job, int64_t now)
         return gap;
     list_for_each (periodic, &arbiter->periodic, struct arbiter_queue, in_periodic)
         if (must_yield_to(job, periodic))
-            gap.ends_ns = MIN(gap.ends_ns, periodic->expected.release_ns);
+            gap.ends_ns = MIN(gap.ends_ns, cleared_by(job, periodic));
     if (gap.ends_ns == NEVER)
         return gap;
 

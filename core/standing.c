@@ -10,9 +10,9 @@ int32_t precedence_of(const struct arbiter_job *job)
     return job->queue->reservation.open ? RESERVED_PRECEDENCE : job->rank.priority;
 }
 
-bool arbiter_holds_any(const struct arbiter *arbiter)
+bool arbiter_holds_paced_job(const struct arbiter *arbiter)
 {
-    return arbiter->best_waiting != NO_PRECEDENCE;
+    return arbiter->holds_paced_job;
 }
 
 bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority)
@@ -49,6 +49,11 @@ static bool way_is_clear(const struct arbiter_job *next, int64_t now)
     if (holds_nothing(arbiter))
         return true;
     if (arbiter->best_waiting >= precedence)
+        return false;
+
+    /* Two short-slice contexts must not start at once, so only the last to run may do so unasked.
+     */
+    if (takes_short_turns(queue->context) && arbiter->short_slice_holder != queue->context)
         return false;
     list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
         if (bars(granted, next, precedence))

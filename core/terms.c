@@ -3,6 +3,10 @@
 
 #define REPORT_EVERY_NS (QUANTUM_NS / 4)
 
+/* No cap or turn depends on the use of a job that is not paced, and each report wakes the daemon.
+ */
+#define UNPACED_REPORT_EVERY_NS (20 * MSEC)
+
 void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
 {
     unsigned top_level = arbiter->settings.priority_levels - 1, below = 0;
@@ -17,7 +21,7 @@ void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
         }
     }
     arbiter->priorities_in_use = below;
-    arbiter->undecided = true;
+    timeslices_invalidate(arbiter);
 }
 
 bool arbiter_has_ranks(const struct arbiter *arbiter)
@@ -79,6 +83,34 @@ static bool is_forewarned(const struct arbiter_job *job)
     return rivals == 1 + count_expected(job);
 }
 
+/* The hardware preempts only a whole context, so a rival within it waits for what is in flight. */
+static bool has_rival_in_context(const struct arbiter_job *job)
+{
+    const struct arbiter_context *context = job->queue->context;
+
+    return job->queue->contract.out_of_order || context->highest > job->rank.priority ||
+           context->queues_at_highest > 1;
+}
+
+/*
+ * A higher job that waits many times pays for a preemption at each wait, unless this job has
+ * drained. A worker always keeps some limit, so that the jobs which it has not launched can be
+ * cancelled.
+ */
+static int64_t allowance_for(const struct arbiter_job *job, const struct grant *grant)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    if (!grant->contested)
+        return LOOSE_ALLOWANCE_NS;
+    if (!grant->preemptible || has_rival_in_context(job) || queue->context->delays_waits)
+        return TIGHT_ALLOWANCE_NS;
+    if (!queue->own_context || queue->context->hands_over || queue->contract.cap ||
+        queue->tenant->cap || grant->gap.ends_ns != NEVER)
+        return LOOSE_ALLOWANCE_NS;
+    return NEVER;
+}
+
 struct grant grant_for(struct arbiter_job *job, int64_t now)
 {
     const struct arbiter_queue *queue = job->queue;
@@ -99,8 +131,9 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
         return grant;
     grant.contested = is_contested(job);
     grant.forewarned = grant.contested && is_forewarned(job);
-    grant.allowance_ns = grant.contested ? CONTESTED_ALLOWANCE_NS : UNCONTESTED_ALLOWANCE_NS;
-    grant.report_ns = REPORT_EVERY_NS;
+    grant.preemptible = context_is_preemptible(queue->context);
+    grant.allowance_ns = allowance_for(job, &grant);
+    grant.report_ns = grant.allowance_ns == NEVER ? UNPACED_REPORT_EVERY_NS : REPORT_EVERY_NS;
     if (queue->reservation.open) {
         grant.budget_ns = spendable(queue);
         grant.report_ns = MIN(grant.report_ns, budget_left(queue));
@@ -112,9 +145,9 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
 bool same_grant(const struct grant *a, const struct grant *b)
 {
     return a->go == b->go && a->contested == b->contested && a->forewarned == b->forewarned &&
-           a->level == b->level && a->allowance_ns == b->allowance_ns &&
-           a->report_ns == b->report_ns && a->budget_ns == b->budget_ns &&
-           a->gap.opened_ns == b->gap.opened_ns && a->gap.ends_ns == b->gap.ends_ns &&
-           a->gap.longest_ns == b->gap.longest_ns && rank_compare(a->rank, b->rank) == 0 &&
-           cu_set_equal(&a->cus, &b->cus);
+           a->preemptible == b->preemptible && a->level == b->level &&
+           a->allowance_ns == b->allowance_ns && a->report_ns == b->report_ns &&
+           a->budget_ns == b->budget_ns && a->gap.opened_ns == b->gap.opened_ns &&
+           a->gap.ends_ns == b->gap.ends_ns && a->gap.longest_ns == b->gap.longest_ns &&
+           rank_compare(a->rank, b->rank) == 0 && cu_set_equal(&a->cus, &b->cus);
 }

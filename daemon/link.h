@@ -10,6 +10,7 @@
 #include "daemon/backend/backend.h"
 
 #define WORKER_FLAG "--worker"
+#define SURVEY_EVERY_NS SEC
 
 enum {
     WORKER_SOCKET = 3,
@@ -17,6 +18,7 @@ enum {
     KERNEL_NAME_MAX = 4096,
     KERNEL_PARAMETERS_MAX = 4096,
     PROGRAM_PIECE_BYTES = 32 << 10,
+    SURVEYED_PROCESSES_MAX = 512,
 };
 
 enum resource_kind {
@@ -25,13 +27,18 @@ enum resource_kind {
     RESOURCE_MODULE,
 };
 
-/* Over the socket, to the worker. One at a time, each answered by a REPORT_DONE. */
+/*
+ * Over the socket, to the worker. The first four go one at a time, and each is answered by a
+ * REPORT_DONE.
+ */
 
 enum order_kind {
     ORDER_PROBE,  /* describe the devices, and exit */
     ORDER_OPEN,   /* with the rings */
     ORDER_ATTACH, /* with the resource's descriptor, unless it is a new slab or built in */
     ORDER_DETACH,
+    ORDER_SLICE,  /* set the context's time slice; answered by a REPORT_SLICE */
+    ORDER_SURVEY, /* for a process that has opened no device; answered by a struct survey */
 };
 
 struct order {
@@ -50,6 +57,7 @@ struct order {
             uint64_t address;
             int32_t priority; /* of the queue that asked for it */
         } resource;
+        int64_t slice_ns; /* 0 for the default */
     };
 };
 
@@ -61,6 +69,7 @@ enum report_kind {
     REPORT_DONE,   /* with a new slab's descriptor */
     REPORT_FAULT,  /* its last words */
     REPORT_KICK,   /* "look at the rings" */
+    REPORT_SLICE,  /* with the members of a REPORT_DONE */
 };
 
 struct report {
@@ -79,6 +88,19 @@ struct report {
             struct reason why;
         } done;
     };
+};
+
+/* The processes that have a GPU open, by the driver's account. */
+struct survey {
+    uint32_t device; /* the order's index */
+    int result;
+    struct reason why;
+    bool knows_use;
+    unsigned count;
+    struct surveyed_process {
+        uint32_t pid;
+        unsigned percent; /* of the GPU's time, over the last SURVEY_EVERY_NS */
+    } processes[SURVEYED_PROCESSES_MAX];
 };
 
 /* Through the ring, to the runner. */
@@ -106,6 +128,7 @@ struct run_command {
 struct runner_settings {
     uint32_t max_streams;
     bool busy_poll;
+    int64_t preload_ns; /* as in struct context_settings */
 };
 
 struct command {

@@ -37,6 +37,7 @@ struct lease_notice {
     uint64_t job;          /* the newest that the daemon has heard of */
     uint64_t grants;       /* counts those given to the queue's jobs */
     uint32_t outcome;      /* of that job, once the daemon has ended it */
+    uint32_t preemptions;  /* counts the holds during which the hardware could preempt the queue */
     struct grant grant;    /* that job's */
     struct grant standing; /* for a later job, until the daemon hears of it */
 };
@@ -54,6 +55,8 @@ enum {
     LEASE_PRESUMED = 1 << 2, /* it started at once, on the standing grant */
     LEASE_DRAINED = 1 << 3,
     LEASE_LAUNCH_BOUND = 1 << 4, /* it leaves the device mostly idle, so lower work may overlap */
+    LEASE_WAITS_OFTEN =
+        1 << 5, /* its program's recent jobs each waited for the device many times */
 };
 
 struct lease_record {

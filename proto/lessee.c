@@ -140,6 +140,11 @@ static bool is_heard(const struct lessee *lessee)
     return lessee->notice.job == lessee->job;
 }
 
+static bool is_over(const struct lessee *lessee)
+{
+    return lessee->ended || (is_heard(lessee) && lessee->notice.outcome);
+}
+
 static bool lets_start(const struct lessee *lessee, const struct grant *grant, int64_t now)
 {
     return lessee->paced ? grant->go : pacer_admits_unit(grant, lessee->unit_ns, now);
@@ -222,7 +227,7 @@ void lessee_used(struct lessee *lessee, uint64_t job, struct usage *usage)
 
 static enum lease_verdict judge(struct lessee *lessee, const struct grant *grant, int64_t now)
 {
-    if (lessee->ended || (is_heard(lessee) && lessee->notice.outcome))
+    if (is_over(lessee))
         return LEASE_OVER;
     if (is_unmanaged(lessee, now))
         return LEASE_UNMANAGED;
@@ -318,6 +323,17 @@ void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64
     pthread_mutex_unlock(&lessee->lock);
 }
 
+uint32_t lessee_preemptions(struct lessee *lessee)
+{
+    uint32_t preemptions;
+
+    pthread_mutex_lock(&lessee->lock);
+    read_notice(lessee);
+    preemptions = lessee->notice.preemptions;
+    pthread_mutex_unlock(&lessee->lock);
+    return preemptions;
+}
+
 void lessee_beat(struct lessee *lessee)
 {
     pthread_mutex_lock(&lessee->lock);
@@ -341,7 +357,8 @@ bool lessee_is_unmanaged(struct lessee *lessee, int64_t now)
     bool unmanaged;
 
     pthread_mutex_lock(&lessee->lock);
-    unmanaged = unread(lessee) ? is_unmanaged(lessee, now) : lessee->orphaned;
+    read_notice(lessee);
+    unmanaged = unread(lessee) || !is_over(lessee) ? is_unmanaged(lessee, now) : lessee->orphaned;
     pthread_mutex_unlock(&lessee->lock);
     return unmanaged;
 }

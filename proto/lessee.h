@@ -82,6 +82,9 @@ void lessee_used(struct lessee *lessee, uint64_t job, struct usage *usage);
 void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64_t start_ns,
                 int64_t end_ns);
 
+/* A count that changes whenever the runner's work in flight may have been preempted. */
+uint32_t lessee_preemptions(struct lessee *lessee);
+
 /* A sign of life, due every LEASE_BEAT_NS while a job has not ended. Each look is one. */
 void lessee_beat(struct lessee *lessee);
 

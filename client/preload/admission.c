@@ -67,7 +67,8 @@ static void plan(struct attempt *attempt)
     struct call *call = attempt->call;
     struct lane *lane = attempt->lane;
 
-    if (call->divisible) {
+    /* The thread would wait for each piece, while its other streams ran dry. */
+    if (call->divisible && !attempt->view.grant.preemptible) {
         uint64_t pieces =
             pacer_slice_waves(&gate_costs, call->key, TRANSFER_PIECE_BYTES, &attempt->view.grant);
 
@@ -89,8 +90,8 @@ static bool wants_pacing(const struct lease_view *view)
     const struct grant *grant = &view->grant;
 
     return view->verdict == LEASE_GO && !is_any_capturing() &&
-           ((grant->contested && !grant->forewarned) || grant->budget_ns != NEVER ||
-            grant->gap.ends_ns != NEVER);
+           ((grant->contested && !grant->forewarned && grant->allowance_ns != NEVER) ||
+            grant->budget_ns != NEVER || grant->gap.ends_ns != NEVER);
 }
 
 static int64_t allowance_of(const struct attempt *attempt)

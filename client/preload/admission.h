@@ -1,6 +1,7 @@
 /*
- * When a launch may go. With no rival that could outrank it, at once. Otherwise as late as will
- * keep the device busy, since what is in flight is what that rival would wait for.
+ * When a launch may go. It goes at once if no rival could outrank it, or if the hardware would
+ * preempt it for that rival. Otherwise it goes as late as will keep the device busy, since what is
+ * in flight is what the rival would wait for.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 # has its own objects, from which the linker keeps only what is used and exports only the hooks.
 GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
 GATE_SOURCES := $(wildcard client/preload/*.c proto/lease_*.c proto/lessee*.c) proto/packet.c \
+	proto/plain_client.c base/timeslice.c \
 	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c memfd.c reason.c spin.c text.c) \
 	base/thread.c core/costs.c core/cu_set.c core/pacer.c
 GATE_OBJ := $(BUILD)/obj/gate

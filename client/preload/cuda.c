@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "base/timeslice.h"
 #include "client/preload/cuda_hooks.h"
 #include "client/preload/hook.h"
 #include "client/preload/settings.h"
@@ -160,15 +161,31 @@ static bool locate(struct stream *stream)
     return context;
 }
 
-static int identify(const struct stream *stream, char uuid[UUID_BYTES], struct reason *why)
+static CUresult find_device(const struct stream *stream, CUdevice *device)
 {
     bool changed = enter(stream);
-    struct cuda_uuid bytes;
-    CUdevice device;
-    CUresult result = driver.cuCtxGetDevice(&device);
-    int shared = 1;
+    CUresult result = driver.cuCtxGetDevice(device);
 
     leave(changed);
+    return result;
+}
+
+static bool is_under_mps(const struct stream *stream)
+{
+    CUdevice device;
+    int enabled = 0;
+
+    if (find_device(stream, &device) == CUDA_SUCCESS)
+        driver.cuDeviceGetAttribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
+    return enabled;
+}
+
+static int identify(const struct stream *stream, char uuid[UUID_BYTES], struct reason *why)
+{
+    struct cuda_uuid bytes;
+    CUdevice device;
+    CUresult result = find_device(stream, &device);
+
     if (result == CUDA_SUCCESS)
         result = driver.cuDeviceGetUuid(&bytes, device);
     if (result != CUDA_SUCCESS)
@@ -176,12 +193,16 @@ static int identify(const struct stream *stream, char uuid[UUID_BYTES], struct r
                     result);
     cuda_uuid_format(&bytes, uuid, UUID_BYTES);
 
-    if (settings()->needs_mps)
-        driver.cuDeviceGetAttribute(&shared, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
-    if (!shared)
+    if (settings()->needs_mps && !is_under_mps(stream))
         return fail(why, -ENOTSUP,
                     "only MPS can keep this program to its CUs, and it is not in use");
     return 0;
+}
+
+static void check_time_slices(const struct stream *stream, struct reason *why)
+{
+    if (is_under_mps(stream))
+        reason_set(why, NO_SLICE_UNDER_MPS);
 }
 
 static bool record(const struct stream *stream, void **event, bool timed)
@@ -235,6 +256,7 @@ struct runtime cuda_runtime = {
     .pointers = &driver,
     .locate = locate,
     .identify = identify,
+    .check_time_slices = check_time_slices,
     .record = record,
     .destroy = destroy,
     .is_over = is_over,

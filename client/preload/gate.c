@@ -2,7 +2,11 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 
+#include "base/thread.h"
+#include "client/preload/control.h"
 #include "client/preload/hook.h"
 #include "client/preload/membership.h"
 #include "client/preload/settings.h"
@@ -14,6 +18,7 @@
         .queues = { &gate.queues, &gate.queues },                                                  \
         .lanes = { &gate.lanes, &gate.lanes },                                                     \
         .captures = { &gate.captures, &gate.captures },                                            \
+        .controls = { &gate.controls, &gate.controls },                                            \
     }
 
 struct gate gate = GATE_INITIALIZER;
@@ -73,17 +78,19 @@ static void close_gate(void)
     gate_entered = false;
 }
 
-/* The parent's streams, queues and keeper are not the child's, which joins by itself if need be. */
+/* The parent's streams, queues and threads are not the child's, which joins by itself if need be.
+ */
 static void start_afresh(void)
 {
     static struct gate abandoned __attribute__((used, unused)); /* for the child's leak checker */
 
     membership_disown();
+    control_disown();
     abandoned = gate;
     gate = (struct gate)GATE_INITIALIZER;
 }
 
-void gate_watch_process(void)
+static void watch_process(void)
 {
     static bool watching;
 
@@ -92,4 +99,24 @@ void gate_watch_process(void)
     watching = true;
     atexit(close_gate);
     pthread_atfork(NULL, NULL, start_afresh);
+}
+
+void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence)
+{
+    pthread_t thread;
+    int error;
+
+    watch_process();
+    error = background_thread_start(&thread, run, argument);
+    if (error)
+        say("cannot start a thread (%s); %s", strerror(error), consequence);
+    else
+        pthread_detach(thread);
+}
+
+void gate_enter_thread(const char *name)
+{
+    gate_entered = true;
+    prctl(PR_SET_NAME, name);
+    prctl(PR_SET_TIMERSLACK, 10 * USEC);
 }

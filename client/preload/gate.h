@@ -8,6 +8,7 @@
  *     queue.c       the jobs on one GPU, as the daemon hears of them
  *     membership.c  joining the daemon and losing it; leases
  *     keeper.c      the thread that watches while the program is not calling
+ *     control.c     the thread that sets a context's time slice
  */
 #pragma once
 
@@ -27,7 +28,7 @@ struct tally {
 
 struct gate {
     pthread_mutex_t lock; /* guards all of the gate's state but its hooks and runtimes */
-    struct list queues, lanes, captures;
+    struct list queues, lanes, captures, controls;
     bool closed; /* the program is exiting, and the driver may be gone */
     struct tally tally;
     struct {
@@ -46,5 +47,9 @@ extern _Thread_local bool gate_entered;
 void gate_lock(void);
 void gate_unlock(void);
 
-/* From the first use of a GPU on, the gate follows forks and the program's exit. */
-void gate_watch_process(void);
+/*
+ * Starts one of the gate's threads, or warns of this consequence. From then on the gate follows
+ * forks and the program's exit. The thread's first call is gate_enter_thread().
+ */
+void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence);
+void gate_enter_thread(const char *name);

@@ -1,14 +1,7 @@
 #include "client/preload/keeper.h"
 
-#include <string.h>
-#include <sys/prctl.h>
-
 #include "base/spin.h"
-#include "base/thread.h"
 #include "client/preload/membership.h"
-#include "client/preload/settings.h"
-
-#define RENEW_EVERY_NS (250 * MSEC)
 
 static int64_t tend_queues(void)
 {
@@ -26,9 +19,7 @@ static void *keep(void *unused)
 {
     int64_t renew_ns = clock_now() + RENEW_EVERY_NS;
 
-    gate_entered = true;
-    prctl(PR_SET_NAME, "gpuarb-gate");
-    prctl(PR_SET_TIMERSLACK, 10 * USEC);
+    gate_enter_thread("gpuarb-gate");
     gate_lock();
     while (!gate.closed) {
         int64_t next = tend_queues();
@@ -48,18 +39,10 @@ static void *keep(void *unused)
 
 void keeper_start(void)
 {
-    pthread_t thread;
-    int error;
-
     if (gate.keeper.started)
         return;
     gate.keeper.started = true;
-    gate_watch_process();
-    error = background_thread_start(&thread, keep, NULL);
-    if (error)
-        say("cannot start a thread (%s); jobs will end only when waited for", strerror(error));
-    else
-        pthread_detach(thread);
+    gate_start_thread(keep, NULL, "jobs will end only when waited for");
 }
 
 void keeper_rouse(void)

@@ -1,5 +1,5 @@
 /*
- * The gate's one thread. It ends jobs that the program does not wait for, reports their use, and
+ * The gate's main thread. It ends jobs that the program does not wait for, reports their use, and
  * follows the daemon. No launch passes through it.
  */
 #pragma once

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/preload/control.h"
 #include "client/preload/settings.h"
 
 /* What a pair of timing events adds to the launch between them. */
@@ -69,6 +70,7 @@ static void lane_free(struct lane *lane)
     }
     destroy_event(lane, lane->tail);
     destroy_event(lane, lane->start);
+    destroy_event(lane, lane->marker);
     list_remove(&lane->link);
     list_remove(&lane->in_queue);
     free(lane);
@@ -113,6 +115,7 @@ static struct lane *lane_new(const struct stream *stream)
     lane->gpu = hash_bytes(0, lane->uuid, strlen(lane->uuid));
     list_init(&lane->in_queue);
     list_insert_before(gate.lanes.next, &lane->link);
+    control_start(lane);
     return lane;
 }
 
@@ -135,6 +138,18 @@ static bool record(struct lane *lane, void **event, bool timed)
         return false;
     gate.tally.events++;
     return lane->stream.runtime->record(&lane->stream, event, timed);
+}
+
+/* The compute engine writes a timing event's time, so it needs the context. Others do not. */
+void lanes_preload(const char *uuid)
+{
+    list_for_each (lane, &gate.lanes, struct lane, link) {
+        if (strcmp(lane->uuid, uuid) != 0)
+            continue;
+        if (!lane->queue && lane->callers == 0)
+            record(lane, &lane->marker, true);
+        return;
+    }
 }
 
 void lane_prepare(struct lane *lane, struct call *call)

@@ -37,6 +37,7 @@ struct lane {
     bool unbounded;    /* some of them were not paced, and are not among the flights */
     void *tail;        /* after those, where other threads cannot name the stream */
     void *start;       /* before the launch that is being timed */
+    void *marker;      /* for preloading */
     int64_t timing_ns; /* since when; 0 if none is */
     int64_t launched_ns;
 
@@ -52,6 +53,9 @@ struct lane *lane_of(const struct stream *stream);
 
 /* Before the runtime destroys a stream or, given NULL, perhaps any of them. */
 void lanes_drop(const struct runtime *runtime, const void *handle);
+
+/* Makes that GPU switch to the program's context, unless the program has work there anyway. */
+void lanes_preload(const char *uuid);
 
 /* Around the launch itself. */
 void lane_prepare(struct lane *lane, struct call *call);
@@ -76,7 +80,7 @@ static inline int64_t lane_due(const struct lane *lane)
     return lane->pacer.count ? lane->pacer.first_began_ns + lane->pacer.total_ns : 0;
 }
 
-/* What is in flight has taken so long that its time says nothing of its cost. */
+/* What is in flight was preempted or has taken so long that its time says nothing of its cost. */
 void lane_distrust(struct lane *lane);
 
 /* While any stream of the process is capturing, the gate records and queries nothing. */

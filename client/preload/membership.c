@@ -10,8 +10,6 @@
 #include "client/preload/settings.h"
 #include "proto/lessee_join.h"
 
-/* A daemon that is stopped takes connections, but never answers. */
-#define JOIN_PATIENCE_NS SEC
 #define WAITERS_POLL_NS (100 * USEC)
 
 /* One cause, such as no daemon, is said once for all GPUs. */
@@ -28,7 +26,7 @@ static int join(const char *uuid, struct lessee **lessee, struct reason *why)
 {
     const struct settings *set = settings();
     const struct lessee_request request = {
-        .socket = set->socket[0] ? set->socket : NULL,
+        .socket = settings_socket(),
         .contract = set->contract,
         .contract_bytes = set->contract_bytes,
         .uuid = uuid,
@@ -97,6 +95,15 @@ struct queue *membership_queue(const char *uuid)
         if ((!best || claim_of(queue) >= claim_of(best)) && strcmp(queue->uuid, uuid) == 0)
             best = queue;
     return best ? best : open_own_queue(uuid);
+}
+
+bool membership_is_unmanaged(const char *uuid, int64_t now)
+{
+    list_for_each (queue, &gate.queues, struct queue, link)
+        if (queue->lessee && strcmp(queue->uuid, uuid) == 0 &&
+            lessee_is_unmanaged(queue->lessee, now))
+            return true;
+    return false;
 }
 
 /* Returns the lessee, once no thread is using it. */

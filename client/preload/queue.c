@@ -17,6 +17,10 @@ enum {
     /* A report may wake the daemon. It can wait so many times longer for a launch with time for
      * that. */
     REPORT_DELAY = 3,
+
+    /* A request with this many waits before its last is better off with its neighbour drained. */
+    MANY_RESUMPTIONS = 3,
+    RECENT_REQUESTS = 8,
 };
 
 static void meter(struct queue *queue, int64_t now)
@@ -39,8 +43,20 @@ static void release_lane(struct lane *lane)
     lane->queue = NULL;
 }
 
+/* A launch that was preempted has taken longer than it costs. */
+static void note_preemptions(struct queue *queue)
+{
+    uint32_t preemptions = queue->lessee ? lessee_preemptions(queue->lessee) : 0;
+
+    if (preemptions != queue->preemptions)
+        list_for_each (lane, &queue->lanes, struct lane, in_queue)
+            lane_distrust(lane);
+    queue->preemptions = preemptions;
+}
+
 void queue_poll(struct queue *queue, enum effort effort, int64_t now)
 {
+    note_preemptions(queue);
     meter(queue, now);
     list_for_each_safe (lane, &queue->lanes, struct lane, in_queue) {
         if (lane_poll(lane, effort, &queue->usage.longest_ns, now))
@@ -87,7 +103,8 @@ static bool begin_job(struct queue *queue, int64_t now)
 {
     const struct lease_terms terms = {
         .job = queue->job + 1,
-        .flags = LEASE_PACED | (wants_overlap(queue) ? LEASE_LAUNCH_BOUND : 0),
+        .flags = LEASE_PACED | (wants_overlap(queue) ? LEASE_LAUNCH_BOUND : 0) |
+                 (queue->waits_often ? LEASE_WAITS_OFTEN : 0),
     };
 
     if (lessee_begin(queue->lessee, &terms, now) < 0)
@@ -129,10 +146,17 @@ void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
 
 void queue_resume(struct queue *queue, int64_t now)
 {
-    if (queue->waited_ns)
-        habit_learn_resumption(habit_of(&gate_habits, queue->last_key),
-                               now - queue->waited_ns < RESUME_NS);
+    bool resumed = now - queue->waited_ns < RESUME_NS;
+
+    if (!queue->waited_ns)
+        return;
+    habit_learn_resumption(habit_of(&gate_habits, queue->last_key), resumed);
     queue->waited_ns = 0;
+    queue->resumptions = resumed ? MIN(queue->resumptions + 1, MANY_RESUMPTIONS) : 0;
+    if (queue->resumptions == MANY_RESUMPTIONS)
+        queue->waits_often = RECENT_REQUESTS;
+    else if (!resumed && queue->waits_often)
+        queue->waits_often--;
 }
 
 void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now)

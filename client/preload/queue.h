@@ -25,7 +25,10 @@ struct queue {
     int64_t started_ns, launched_ns, drained_ns;
 
     struct work_key last_key;
-    int64_t waited_ns; /* when the program saw its last launch end; 0 if it has not */
+    int64_t waited_ns;    /* when the program saw its last launch end; 0 if it has not */
+    unsigned resumptions; /* waits in a row after which it soon launched again */
+    unsigned waits_often; /* above 0 if one of its last requests had many such waits */
+    uint32_t preemptions; /* as the daemon has counted them */
     struct tempo tempo;
     bool asked_overlap; /* for its job */
 };

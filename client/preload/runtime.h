@@ -40,6 +40,9 @@ struct runtime {
     bool (*locate)(struct stream *stream);
     int (*identify)(const struct stream *stream, char uuid[UUID_BYTES], struct reason *why);
 
+    /* NULL where contexts have no time slices. It fills in why if this context has none. */
+    void (*check_time_slices)(const struct stream *stream, struct reason *why);
+
     /* Makes the event if it is NULL. */
     bool (*record)(const struct stream *stream, void **event, bool timed);
     void (*destroy)(const struct stream *stream, void *event);

@@ -17,6 +17,12 @@ struct settings {
 /* As they were at start-up: a program may clear its environment. */
 const struct settings *settings(void);
 
+/* For socket_connect(). */
+static inline const char *settings_socket(void)
+{
+    return settings()->socket[0] ? settings()->socket : NULL;
+}
+
 PRINTF_LIKE(1, 2) void say(const char *format, ...);
 
 /* Ends the program with status 1. */

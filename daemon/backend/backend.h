@@ -37,6 +37,7 @@ struct device_info {
     uint32_t priority_levels; /* 1 where streams have no priorities */
     bool masks_keep_priority;
     bool contexts_overlap;    /* two workers' kernels can run at once */
+    bool has_time_slices;     /* the back end has set_time_slice and preload */
     bool runs_host_code;      /* a module runs with the worker's own rights */
     bool calls_stall;         /* module and pinning calls hold up the worker's other work */
     uint32_t max_streams;     /* in one worker, before they share hardware queues */
@@ -178,6 +179,13 @@ struct backend {
      */
     int (*module_load)(const void *image, size_t bytes, struct module **module, struct reason *why);
     void (*module_unload)(struct module *module);
+
+    /*
+     * Both are optional. The service thread sets the context's hardware time slice, as
+     * timeslice_set() does. The runner preloads: it makes the device switch to this context.
+     */
+    int (*set_time_slice)(int64_t slice_ns, struct reason *why);
+    void (*preload)(void);
 
     /* Runner. A stream runs its operations in order. It is idle when destroyed. */
     int (*stream_create)(const struct stream_spec *spec, struct stream **stream,

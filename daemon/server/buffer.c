@@ -33,28 +33,29 @@ const struct object_type buffer_type = {
 /* Idle slabs must never be the reason why a quota or a device seems full. */
 static void make_room(struct worker *worker, uint64_t bytes)
 {
-    const struct device *device = worker->device;
-    bool over_quota = bytes > quota_left(worker->tenant, QUOTA_DEVICE_MEMORY), crowded;
+    const struct device *device = worker->runner.device;
+    bool over_quota = bytes > quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), crowded;
     uint64_t reserved = bytes;
 
     list_for_each (other, &worker->server->workers, struct worker, in_server)
-        reserved += other->device == device ? other->pool.reserved : 0;
+        reserved += other->runner.device == device ? other->pool.reserved : 0;
     crowded = reserved > device->info.memory_bytes / 10 * 9; /* contexts take some too */
     list_for_each (other, &worker->server->workers, struct worker, in_server)
-        if ((crowded && other->device == device) || (over_quota && other->tenant == worker->tenant))
+        if ((crowded && other->runner.device == device) ||
+            (over_quota && other->runner.tenant == worker->runner.tenant))
             shed_slabs(other, 0);
 }
 
 static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct reason *why)
 {
     struct worker *worker = queue->object.worker;
-    const struct device_info *info = &worker->device->info;
+    const struct device_info *info = &worker->runner.device->info;
     uint64_t bytes = round_up(pool_slab_bytes(buffer_bytes), info->memory_granule);
     struct resource *slab;
     int r;
 
     make_room(worker, bytes);
-    if (bytes > MIN(quota_left(worker->tenant, QUOTA_DEVICE_MEMORY), info->memory_bytes))
+    if (bytes > MIN(quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), info->memory_bytes))
         bytes = round_up(buffer_bytes, info->memory_granule);
     r = resource_new(queue, RESOURCE_SLAB, -1, bytes, &slab, why);
     if (r == 0 && pool_add_slab(&worker->pool, &slab->slab, bytes, buffer_bytes) < 0) {
@@ -67,7 +68,7 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
 static int take_device_memory(struct buffer *buffer, struct queue *queue, struct reason *why)
 {
     struct worker *worker = buffer->object.worker;
-    uint64_t capacity = worker->device->info.memory_bytes;
+    uint64_t capacity = worker->runner.device->info.memory_bytes;
     int r;
 
     if (buffer->bytes > capacity)

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "daemon/server/object.h"
 #include "daemon/server/process.h"
+#include "daemon/server/program_runner.h"
 #include "daemon/server/request.h"
 
 struct client *client_ref(struct client *client)
@@ -73,6 +74,7 @@ void client_drop(struct client *client, int error, const struct reason *why)
     for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
         object_release(object);
     map_clear(&client->objects);
+    program_runner_lose_control(client);
     quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
 }
 

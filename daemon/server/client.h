@@ -43,9 +43,10 @@ struct client {
     int64_t active_ns;
     unsigned polled_queues;
 
-    struct map objects; /* by handle */
-    struct map jobs;    /* by the client's number */
-    struct list pages;  /* of its open queues */
+    struct map objects;        /* by handle */
+    struct map jobs;           /* by the client's number */
+    struct list pages;         /* of its open queues */
+    struct runner *controlled; /* for a gate's control connection; otherwise NULL */
     uint64_t highest_job;
     struct failures failures;
     struct reading reading;

@@ -202,7 +202,7 @@ static int compile_launch(struct plan *plan, const struct kernel *kernel,
                           const Gpuarb__Launch *launch, struct program_step *out,
                           struct reason *why)
 {
-    int r = compile_shape(&plan->object.worker->device->info, kernel, launch, out, why);
+    int r = compile_shape(&plan->object.worker->runner.device->info, kernel, launch, out, why);
 
     for (size_t i = 0; r == 0 && i < kernel->parameter_count; i++) {
         r = compile_argument(plan, &kernel->parameters[i], launch->arguments[i], out, why);

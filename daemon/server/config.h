@@ -33,6 +33,7 @@ struct config {
     int64_t default_timeout_ns;
     int64_t max_blocking_ns;
     bool auto_poll;
+    bool preemption;
     struct backend_options backend_options;
     struct lock_places locks;
     struct rules rules;

@@ -143,6 +143,15 @@ int device_find_allowed(struct server *server, const struct rule *rule, const ch
     return fail(why, -EPERM, "your rule, %s, allows no device", rule->label);
 }
 
+const char *device_explain_no_preemption(const struct device *device)
+{
+    if (!device->info.has_time_slices)
+        return "only NVIDIA's driver lets a process set its time slice";
+    if (device->arbiter.settings.policy != POLICY_ARBITER)
+        return "only the policy \"arbiter\" preempts";
+    return device->arbiter.preemption_allowed ? NULL : "the configuration turns it off";
+}
+
 void devices_check_rules(struct server *server)
 {
     const struct rules *rules = &server->config->rules;
@@ -190,12 +199,15 @@ static void put_in_service(struct device *device, unsigned index, const struct c
         .cus = info->cus,
         .priority_levels = info->priority_levels,
         .contexts_overlap = info->contexts_overlap,
+        .has_time_slices = info->has_time_slices,
         .max_blocking_ns = config->max_blocking_ns,
     };
 
     device->index = index;
     list_init(&device->standing);
+    list_init(&device->runners);
     arbiter_init(&device->arbiter, &settings);
+    arbiter_allow_preemption(&device->arbiter, config->preemption);
     log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,
              format_bytes(info->memory_bytes).text);
 }

@@ -139,6 +139,7 @@ int64_t dispatch_actions(struct server *server)
 
             for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
                 (job_of(scheduled)->plan ? act : lease_act)(job_of(scheduled), action);
+            runners_configure(&server->devices[i]);
             wake = MIN(wake, arbiter->wake_ns);
         }
     } while (acted);
@@ -223,7 +224,7 @@ int dispatch_event(struct worker *worker, const struct event *event, const char 
 void dispatch_worker_lost(struct worker *worker, const struct reason *fate)
 {
     map_clear(&worker->jobs);
-    list_for_each (queue, &worker->queues, struct queue, in_worker) {
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner) {
         list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue) {
             if (scheduled->started || job_of(scheduled)->error)
                 fail_job(job_of(scheduled), -EIO, fate);
@@ -235,7 +236,7 @@ void dispatch_worker_lost(struct worker *worker, const struct reason *fate)
 
 void dispatch_fail_waiting(struct worker *worker, const struct reason *why)
 {
-    list_for_each (queue, &worker->queues, struct queue, in_worker)
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
         list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue)
             fail_job(job_of(scheduled), -EIO, why);
 }

@@ -44,12 +44,13 @@ void job_set_error(struct job *job, int error, const char *reason)
     job->reason = strdup(reason);
 }
 
-/* Admission took it on trust that no launch is longer than max_blocking. */
+/* Admission took it on trust that no launch is longer than max_blocking, unless it is preempted. */
 static void log_blocking(struct queue *queue, int64_t launch_ns)
 {
     const struct arbiter *arbiter = &queue->device->arbiter;
 
     if (launch_ns <= arbiter->settings.max_blocking_ns || queue->blocking_logged ||
+        context_is_preemptible(queue->scheduled.context) ||
         !another_has_a_reservation(&queue->scheduled))
         return;
     queue->blocking_logged = true;
@@ -62,6 +63,7 @@ static void log_blocking(struct queue *queue, int64_t launch_ns)
 void job_take_usage(struct job *job, const struct usage *usage)
 {
     arbiter_used(&job->scheduled, usage);
+    job->queue->device->used_ns += usage->used_ns;
     log_blocking(job->queue, usage->longest_ns);
     recorder_look_in(job);
 }

@@ -69,6 +69,7 @@ static void tell_grant(struct lease_queue *lease, struct job *job)
         return;
     paged->notice.grant = job->scheduled.grant;
     paged->notice.grants++;
+    paged->notice.preemptions += !job->scheduled.grant.go && job->scheduled.grant.preemptible;
     post_later(paged);
 }
 
@@ -162,6 +163,7 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
         terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
     paged->lease.queue->launch_bound = record->flags & LEASE_LAUNCH_BOUND;
     queue_follow_tempo(paged->lease.queue);
+    arbiter_note_waits(&paged->lease.queue->scheduled, record->flags & LEASE_WAITS_OFTEN);
     r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
 
     paged->released_ns = clock_now();
@@ -291,7 +293,7 @@ static bool is_awaited(const struct paged_queue *paged, int64_t now)
 {
     return paged->notice.grant.go && !paged->notice.outcome &&
            now - paged->released_ns < AWAITED_JOB_NS &&
-           arbiter_holds_any(&paged->lease.queue->device->arbiter);
+           arbiter_holds_paced_job(&paged->lease.queue->device->arbiter);
 }
 
 static void poll_page(struct paged_queue *paged, int64_t now)

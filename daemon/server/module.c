@@ -47,7 +47,7 @@ int handle_load_module(struct request *request)
     int r = queue_find(request, request->message->load_module->queue, &queue);
 
     if (r == 0)
-        r = check_image(request, queue->object.worker->device, &size);
+        r = check_image(request, queue->object.worker->runner.device, &size);
     if (r == 0)
         r = object_new(request, &module_type, sizeof(*module), queue->object.worker, &module);
     if (r != 0)

@@ -99,8 +99,8 @@ int object_find(struct client *client, uint64_t handle, const struct object_type
                     found->type->name, type->name);
     if (worker && found->worker != worker)
         return fail(why, -EXDEV, "%s %ju is on device %u, and the queue on device %u",
-                    found->type->name, (uintmax_t)handle, found->worker->device->index,
-                    worker->device->index);
+                    found->type->name, (uintmax_t)handle, found->worker->runner.device->index,
+                    worker->runner.device->index);
     *object = found;
     return 0;
 }

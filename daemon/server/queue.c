@@ -6,6 +6,7 @@
 #include "daemon/server/lease_paged.h"
 #include "daemon/server/lease_socket.h"
 #include "daemon/server/polling.h"
+#include "daemon/server/program_runner.h"
 #include "daemon/server/worker.h"
 
 Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *report)
@@ -53,8 +54,10 @@ static void destroy_queue(struct object *object)
 
     if (queue->admitted) {
         arbiter_remove_queue(&queue->scheduled);
-        list_remove(&queue->in_worker);
+        list_remove(&queue->in_runner);
     }
+    if (queue->runner && !object->worker)
+        program_runner_unref(queue->runner);
     if (queue->lease)
         lease_queue_free(queue->lease);
     map_remove(&object->client->server->queues, object->id);
@@ -166,11 +169,12 @@ static int admit(struct queue *queue, const struct terms *terms, struct reason *
     struct worker *worker = queue->object.worker;
     int r;
 
-    if (map_put(&client->server->queues, queue->object.id, queue) < 0)
+    queue->runner = worker ? &worker->runner : program_runner_for(client, queue->device);
+    if (!queue->runner || map_put(&client->server->queues, queue->object.id, queue) < 0)
         return fail_no_memory(why);
     queue->scheduled = (struct arbiter_queue){
         .id = queue->object.id,
-        .context = worker ? worker->id : client->id,
+        .context = &queue->runner->scheduled,
         .name = queue->name,
         .tenant = &client->tenant->on_device[queue->device->index],
         .own_context = !worker,
@@ -179,12 +183,11 @@ static int admit(struct queue *queue, const struct terms *terms, struct reason *
     if (r < 0)
         return r;
     queue->admitted = true;
-    list_init(&queue->in_worker);
+    list_append(&queue->runner->queues, &queue->in_runner);
     adopt_terms(queue, terms, why);
     if (worker) {
         arbiter_suspend(&queue->scheduled, worker->state != WORKER_READY);
         arbiter_stall(&queue->scheduled, worker_is_silent(worker));
-        list_append(&worker->queues, &queue->in_worker);
     } else if (queue->lease->link->opened) {
         queue->lease->link->opened(queue->lease);
     }

@@ -3,14 +3,16 @@
 
 #include "core/histogram.h"
 #include "daemon/server/object.h"
+#include "daemon/server/runner.h"
 #include "daemon/server/terms.h"
 
 struct queue {
     struct object object;
     struct device *device;
+    struct runner *runner;
     struct lease_queue *lease; /* unless a worker runs its jobs; then object.worker is NULL */
     struct arbiter_queue scheduled;
-    struct list in_worker;
+    struct list in_runner;
     bool admitted, closed;
 
     /* As it was asked for. */

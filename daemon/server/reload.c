@@ -30,6 +30,8 @@ static void apply(struct server *server, const struct config *config)
         tenant_follow(tenant, rules_of_tenant(&config->rules, tenant->name), server->device_count);
     list_for_each_safe (client, &server->clients, struct client, in_server)
         client_judge_again(client);
+    for (size_t i = 0; i < server->device_count; i++)
+        arbiter_allow_preemption(&server->devices[i].arbiter, config->preemption);
     devices_check_rules(server);
     recorder_is_on(server); /* which takes its memory now, and not as some job ends */
 }

@@ -16,6 +16,7 @@
 #include "daemon/server/module.h"
 #include "daemon/server/plan.h"
 #include "daemon/server/process.h"
+#include "daemon/server/program_runner.h"
 #include "daemon/server/queue.h"
 #include "daemon/server/reading.h"
 #include "daemon/server/reload.h"
@@ -133,6 +134,7 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_RENEW] = handle_renew,
     [GPUARB__REQUEST__BODY_RELOAD] = handle_reload,
     [GPUARB__REQUEST__BODY_READ_RECORD] = handle_read_record,
+    [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = handle_report_context,
 };
 
 static bool takes_descriptor(const Gpuarb__Request *message)

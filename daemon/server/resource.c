@@ -37,7 +37,7 @@ static struct resource *create(struct worker *worker, uint64_t id, enum resource
 static void forget_kernels(struct resource *resource)
 {
     if (resource->id != BUILTIN_MODULE)
-        quota_refund(resource->worker->tenant, QUOTA_JOB_MEMORY, resource->kernels.bytes);
+        quota_refund(resource->worker->runner.tenant, QUOTA_JOB_MEMORY, resource->kernels.bytes);
     kernel_table_clear(&resource->kernels);
 }
 
@@ -87,13 +87,13 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
                  struct resource **resource, struct reason *why)
 {
     struct worker *worker = asker->object.worker;
-    int r = charge(worker->tenant, kind, bytes, why);
+    int r = charge(worker->runner.tenant, kind, bytes, why);
 
     if (r < 0)
         return r;
     *resource = create(worker, server_new_id(worker->server), kind, fd, bytes);
     if (!*resource) {
-        refund(worker->tenant, kind, bytes);
+        refund(worker->runner.tenant, kind, bytes);
         return fail_no_memory(why);
     }
     (*resource)->priority = asker->terms.contract.priority;
@@ -110,7 +110,7 @@ void resource_drop(struct resource *resource)
 {
     struct worker *worker = resource->worker;
 
-    refund(worker->tenant, resource->kind, resource->bytes);
+    refund(worker->runner.tenant, resource->kind, resource->bytes);
     worker->pinned_bytes -= resource->kind == RESOURCE_HOST ? resource->bytes : 0;
     close_later(resource->fd);
     resource->fd = -1;
@@ -181,8 +181,8 @@ int resources_take_kernel(struct worker *worker, const struct report *report, si
     if (r == 0 && resource->id != BUILTIN_MODULE) {
         size_t added = resource->kernels.bytes - before;
 
-        r = quota_check(worker->tenant, QUOTA_JOB_MEMORY, added, &process->why_refused);
-        quota_overdraw(worker->tenant, QUOTA_JOB_MEMORY, added);
+        r = quota_check(worker->runner.tenant, QUOTA_JOB_MEMORY, added, &process->why_refused);
+        quota_overdraw(worker->runner.tenant, QUOTA_JOB_MEMORY, added);
     }
     process->refusal = r;
     return 0;

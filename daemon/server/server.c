@@ -100,7 +100,7 @@ static bool watch_runners(struct server *server, int64_t *wake)
 /* Returns when it must run again at the latest. */
 static int64_t take_turn(struct server *server)
 {
-    int64_t lapse, wake;
+    int64_t lapse, wake, survey;
 
     workers_poll(server);
     clients_poll(server);
@@ -111,7 +111,9 @@ static int64_t take_turn(struct server *server)
         workers_flush(server);
         pages_flush(server);
     } while (clients_flush(server, &wake) || watch_runners(server, &wake)); /* each can end jobs */
-    return MIN(wake, lapse);
+    wake = MIN(wake, lapse);
+    survey = surveys_run(server);
+    return MIN(wake, survey);
 }
 
 static void serve(struct server *server)
@@ -188,9 +190,10 @@ static int listen_and_serve(struct server *server, struct reason *why)
     serve(server);
 
     shim_close(&server->shim);
+    surveys_stop(server);
     clients_drop_all(server);
     workers_stop_all(server);
-    while (dispatch_actions(server), !list_empty(&server->workers))
+    while (dispatch_actions(server), !list_empty(&server->workers) || server->surveyor.alive)
         uv_run(&server->loop, UV_RUN_ONCE);
     return 0;
 }

@@ -13,6 +13,7 @@
 #include "daemon/server/recorder.h"
 #include "daemon/server/settings.h"
 #include "daemon/server/shim.h"
+#include "daemon/server/survey.h"
 #include "daemon/server/suspects.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
@@ -53,6 +54,7 @@ struct server {
     uint64_t gated_jobs; /* which may last for days, and lose nothing when we stop */
     struct list polled_pages, unposted_pages;
     struct suspects suspects;
+    struct surveyor surveyor;
 
     struct arena arena; /* for the request in hand */
     _Alignas(16) char packet[PACKET_MAX];

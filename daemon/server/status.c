@@ -30,6 +30,7 @@ static Gpuarb__Device *describe_device(struct server *server, struct device *dev
     out->cu_granule = device->info.cus.granule;
     out->priority_levels = device->info.priority_levels;
     out->memory_bytes = device->info.memory_bytes;
+    out->no_preemption = (char *)device_explain_no_preemption(device);
     return out;
 }
 
@@ -59,8 +60,8 @@ static Gpuarb__WorkerStatus *describe_worker(struct worker *worker)
         return NULL;
     gpuarb__worker_status__init(out);
     out->id = worker->id;
-    out->device = worker->device->index;
-    out->tenant = worker->tenant->name;
+    out->device = worker->runner.device->index;
+    out->tenant = worker->runner.tenant->name;
     out->isolated = worker->owner != NULL;
     out->state = states[worker->state];
     out->restarts = (uint32_t)worker->generation;
@@ -152,6 +153,9 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
     out->used_ns = queue->scheduled.used_ns;
     out->longest_launch_ns = queue->scheduled.longest_launch_ns;
     out->polled = queue->polled;
+    out->time_slice_ns = queue->runner->scheduled.applied_slice_ns;
+    out->preemptible = context_is_preemptible(&queue->runner->scheduled);
+    out->time_slice_reason = (char *)runner_explain_slice(queue->runner);
     out->overruns = queue->scheduled.overruns;
     out->stopped = stop_of(queue);
     out->totals =
@@ -172,7 +176,7 @@ static bool add_workers(Gpuarb__Status *status, const struct client *asker)
     if (!status->workers)
         return false;
     list_for_each (worker, &server->workers, struct worker, in_server) {
-        if (!client_oversees(asker, worker->tenant) || worker->retiring)
+        if (!client_oversees(asker, worker->runner.tenant) || worker->retiring)
             continue;
         status->workers[status->n_workers] = describe_worker(worker);
         if (!status->workers[status->n_workers++])

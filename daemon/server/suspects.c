@@ -60,7 +60,7 @@ static bool has_job(const struct queue *queue, bool overdue)
 
 static bool has_overdue_job(const struct worker *worker)
 {
-    list_for_each (queue, &worker->queues, struct queue, in_worker)
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
         if (has_job(queue, true))
             return true;
     return false;
@@ -74,7 +74,7 @@ void suspects_name(struct worker *worker, bool job_may_be_cause, struct reason *
     int64_t now = clock_now();
     bool alone = true;
 
-    list_for_each (queue, &worker->queues, struct queue, in_worker) {
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner) {
         struct client *client = queue->object.client;
 
         if (!has_job(queue, overdue))

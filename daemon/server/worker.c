@@ -20,6 +20,8 @@
 #define HEALTHY_AFTER_NS (10 * SEC)
 #define EXIT_PATIENCE_NS (2 * SEC)
 
+#define NOT_STARTED "its worker has no context yet"
+
 enum {
     FAILED_STARTS_MAX = 5,
     FEWEST_STREAMS = 2, /* so that one can be kept for the top level */
@@ -38,26 +40,26 @@ static unsigned workers_on(const struct server *server, const struct device *dev
     unsigned count = 0;
 
     list_for_each (worker, &server->workers, struct worker, in_server)
-        count += worker->device == device && !worker->retiring;
+        count += worker->runner.device == device && !worker->retiring;
     return count;
 }
 
 unsigned worker_max_streams(const struct worker *worker)
 {
-    const struct device_info *info = &worker->device->info;
+    const struct device_info *info = &worker->runner.device->info;
     unsigned share;
 
     if (!info->stream_budget)
         return info->max_streams;
-    share = info->stream_budget / MAX(workers_on(worker->server, worker->device), 1);
+    share = info->stream_budget / MAX(workers_on(worker->server, worker->runner.device), 1);
     share -= MIN(share, info->stream_overhead);
     return MIN(MAX(share, FEWEST_STREAMS), info->max_streams);
 }
 
 void worker_warn_of_crowding(const struct worker *worker, struct reason *warning)
 {
-    const struct device_info *info = &worker->device->info;
-    unsigned workers = workers_on(worker->server, worker->device);
+    const struct device_info *info = &worker->runner.device->info;
+    unsigned workers = workers_on(worker->server, worker->runner.device);
     unsigned wanted = workers * (worker_max_streams(worker) + info->stream_overhead);
 
     if (info->stream_budget && wanted > info->stream_budget)
@@ -76,7 +78,7 @@ static void share_streams_anew(struct server *server)
 static void set_state(struct worker *worker, enum worker_state state)
 {
     worker->state = state;
-    list_for_each (queue, &worker->queues, struct queue, in_worker)
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
         arbiter_suspend(&queue->scheduled, state != WORKER_READY);
 }
 
@@ -91,8 +93,9 @@ static void on_timer_closed(uv_handle_t *timer)
     list_remove(&worker->in_server);
     if (worker->owner)
         client_unref(worker->owner);
-    quota_refund(worker->tenant, QUOTA_WORKERS, 1);
-    tenant_unref(worker->tenant);
+    runner_destroy(&worker->runner);
+    quota_refund(worker->runner.tenant, QUOTA_WORKERS, 1);
+    tenant_unref(worker->runner.tenant);
     free(worker);
 }
 
@@ -200,6 +203,8 @@ static void discard_process(struct worker *worker)
     outbox_clear(&process->commands);
     ring_pair_close(&process->rings);
     worker->process = NULL;
+    worker->runner.pid = 0;
+    runner_slice_unsettable(&worker->runner, NOT_STARTED);
     worker->generation++;
     set_state(worker, WORKER_DOWN);
 }
@@ -249,7 +254,7 @@ static void on_process_exit(uv_process_t *handle, int64_t status, int signal)
     suspects_name(worker, !was_killed_by_another(process, signal), &fate);
     if (!worker->retiring)
         log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
-                    worker->tenant->name, worker->device->index, fate.text);
+                    worker->runner.tenant->name, worker->runner.device->index, fate.text);
     if (process->ready_ns && clock_now() - process->ready_ns > HEALTHY_AFTER_NS) {
         worker->back_off_ns = 0;
         worker->failed_starts = 0;
@@ -273,14 +278,15 @@ static int open_link(struct worker *worker, struct reason *why)
     struct order order = {
         .kind = ORDER_OPEN,
         .device.options = worker->server->config->backend_options,
-        .device.index = worker->device->backend_index,
-        .device.info = worker->device->info,
+        .device.index = worker->runner.device->backend_index,
+        .device.info = worker->runner.device->info,
     };
     int rings = ring_pair_create(&process->rings, why), r;
 
     if (rings < 0)
         return rings;
-    snprintf(order.device.backend, sizeof(order.device.backend), "%s", worker->device->backend);
+    snprintf(order.device.backend, sizeof(order.device.backend), "%s",
+             worker->runner.device->backend);
     r = packet_send(process->socket, &order, sizeof(order), rings);
     close(rings);
     if (r == 0)
@@ -305,7 +311,9 @@ static int start_process(struct worker *worker, struct reason *why)
         return socket;
 
     process->socket = socket;
+    process->slice_ns = -1;
     worker->process = process;
+    worker->runner.pid = process->handle.pid;
     set_state(worker, WORKER_OPENING);
     set_timer(worker, worker->server->config->driver_timeout_ns);
     if (open_link(worker, why) < 0)
@@ -343,7 +351,7 @@ void worker_opened(struct worker *worker, int result, const struct reason *why)
     struct reason fate = *why;
 
     if (result < 0) {
-        reason_prefix(&fate, "the worker cannot open device %u", worker->device->index);
+        reason_prefix(&fate, "the worker cannot open device %u", worker->runner.device->index);
         worker_kill(worker, &fate);
         return;
     }
@@ -366,22 +374,28 @@ void worker_check_ready(struct worker *worker)
 static void retire_idle_workers(struct server *server, const struct device *device)
 {
     list_for_each (worker, &server->workers, struct worker, in_server)
-        if (worker->device == device && worker->refs == 0)
+        if (worker->runner.device == device && worker->refs == 0)
             retire(worker);
 }
 
-static struct worker *create(struct server *server, struct device *device)
+static void configure(struct runner *runner)
 {
+    send_settings(container_of(runner, struct worker, runner));
+}
+
+static struct worker *create(struct server *server, struct tenant *tenant, struct device *device)
+{
+    static const struct runner_ops worker_ops = { .configure = configure };
     struct worker *worker = malloc(sizeof(*worker));
 
     if (!worker)
         return NULL;
-    *worker = (struct worker){ .server = server, .id = server_new_id(server), .device = device };
-    list_init(&worker->queues);
+    *worker = (struct worker){ .server = server, .id = server_new_id(server) };
     if (resources_init(worker) < 0) {
         free(worker);
         return NULL;
     }
+    runner_init(&worker->runner, &worker_ops, tenant_ref(tenant), device, NOT_STARTED);
     uv_timer_init(&server->loop, &worker->timer);
     return worker;
 }
@@ -395,7 +409,7 @@ int worker_for(struct client *client, struct device *device, struct worker **fou
     int r;
 
     list_for_each (worker, &server->workers, struct worker, in_server) {
-        if (worker->device == device && worker->tenant == client->tenant &&
+        if (worker->runner.device == device && worker->runner.tenant == client->tenant &&
             worker->owner == owner && !worker->retiring) {
             *found = worker_ref(worker);
             return 0;
@@ -405,14 +419,13 @@ int worker_for(struct client *client, struct device *device, struct worker **fou
     r = quota_take(client->tenant, QUOTA_WORKERS, 1, why);
     if (r < 0)
         return r;
-    created = create(server, device);
+    created = create(server, client->tenant, device);
     if (!created) {
         quota_refund(client->tenant, QUOTA_WORKERS, 1);
         return fail_no_memory(why);
     }
     if (device->info.stream_budget)
         retire_idle_workers(server, device);
-    created->tenant = tenant_ref(client->tenant);
     created->owner = owner ? client_ref(owner) : NULL;
     list_append(&server->workers, &created->in_server);
     share_streams_anew(server);

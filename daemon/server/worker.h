@@ -7,6 +7,7 @@
 #include "core/pool.h"
 #include "daemon/link.h"
 #include "daemon/server/outbox.h"
+#include "daemon/server/runner.h"
 #include "daemon/server/tenant.h"
 
 struct client;
@@ -30,6 +31,8 @@ struct worker_process {
     struct outbox commands;
     bool grants_are_stale;
     struct runner_settings settings; /* as it last heard them */
+    int64_t slice_ns;                /* likewise; -1 before it has heard of any */
+    bool slice_unanswered;
     struct runner_counters counters;
     struct reason fate; /* why it is ending, if known */
     bool opened;
@@ -44,12 +47,11 @@ struct worker_process {
 };
 
 struct worker {
+    struct runner runner;
     struct server *server;
     struct list in_server;
     uint64_t id;
     unsigned refs;
-    struct device *device;
-    struct tenant *tenant;
     struct client *owner; /* of an isolated worker */
 
     enum worker_state state;
@@ -60,7 +62,6 @@ struct worker {
     unsigned failed_starts; /* processes lost since a job last started */
     bool retiring;
 
-    struct list queues;
     unsigned polled_queues;
     struct map jobs; /* that its process has, by id */
 

@@ -4,6 +4,7 @@
 
 #include "base/closer.h"
 #include "base/spin.h"
+#include "daemon/server/device.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/queue.h"
 #include "daemon/server/resource.h"
@@ -39,18 +40,50 @@ void send_command(struct worker *worker, const struct command *command, const vo
         memcpy(packet + sizeof(*command), extra, extra_bytes);
 }
 
+/* The service thread sets the slice, since that takes the driver about a millisecond. */
+static void send_slice(struct worker *worker)
+{
+    struct worker_process *process = worker->process;
+    const struct order order = { ORDER_SLICE,
+                                 .slice_ns = worker->runner.scheduled.wanted.slice_ns };
+
+    if (!worker->runner.device->info.has_time_slices || process->slice_unanswered ||
+        process->slice_ns == order.slice_ns)
+        return;
+    process->slice_ns = order.slice_ns;
+    process->slice_unanswered = true;
+    if (packet_send(process->socket, &order, sizeof(order), -1) < 0)
+        runner_slice_unsettable(&worker->runner, "gpuarbd cannot reach its worker");
+}
+
+static int take_slice(struct worker *worker, const struct report *report)
+{
+    if (!worker->process->slice_unanswered)
+        return -EPROTO;
+    worker->process->slice_unanswered = false;
+    if (report->done.result < 0)
+        runner_slice_unsettable(&worker->runner, report->done.why.text);
+    else
+        runner_slice_applied(&worker->runner, worker->process->slice_ns);
+    send_settings(worker);
+    return 0;
+}
+
 void send_settings(struct worker *worker)
 {
-    struct runner_settings now = { worker_max_streams(worker), worker->polled_queues > 0 };
+    struct runner_settings now = { worker_max_streams(worker), worker->polled_queues > 0,
+                                   worker->runner.scheduled.wanted.preload_ns };
     struct runner_settings *heard;
 
     if (!worker_is_open(worker))
         return;
     heard = &worker->process->settings;
-    if (heard->max_streams != now.max_streams || heard->busy_poll != now.busy_poll)
+    if (heard->max_streams != now.max_streams || heard->busy_poll != now.busy_poll ||
+        heard->preload_ns != now.preload_ns)
         send_command(worker, &(struct command){ .kind = COMMAND_SETTINGS, .settings = now }, NULL,
                      0);
     *heard = now;
+    send_slice(worker);
 }
 
 static int take_report(struct worker *worker, struct report *report, size_t size,
@@ -68,6 +101,8 @@ static int take_report(struct worker *worker, struct report *report, size_t size
         worker_kill(worker, &report->done.why);
         return 0;
     }
+    if (report->kind == REPORT_SLICE)
+        return take_slice(worker, report);
     if (report->kind != REPORT_DONE || report->done.result > 0)
         return -EPROTO;
     if (worker->process->opened)
@@ -127,7 +162,7 @@ static void set_silent(struct worker *worker, bool silent)
     if (worker->process->silent == silent)
         return;
     worker->process->silent = silent;
-    list_for_each (queue, &worker->queues, struct queue, in_worker)
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
         arbiter_stall(&queue->scheduled, silent);
 }
 

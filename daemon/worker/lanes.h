@@ -29,6 +29,7 @@ struct flight {
     int32_t priority;
     struct work_key key;
     bool sampled;
+    unsigned preemptions; /* the task's, when it was launched */
     bool starts_step, ends_step;
 };
 

@@ -18,6 +18,7 @@ struct runner {
     struct map routines, strands, tasks;
     struct list granted; /* tasks with more to launch, best first */
     bool busy_poll;
+    int64_t preload_ns; /* NEVER if none is due */
     struct launcher launcher;
 };
 
@@ -54,6 +55,7 @@ static void set_grant(struct runner *runner, struct task *task, const struct gra
     task->cu_count = cu_set_count(&grant->cus);
     task->awaits_grant = false;
     task->owes_drain = !grant->go;
+    task->preemptions += !grant->go && grant->preemptible;
     task_report(task);
     list_remove(&task->in_granted);
     if (!grant->go || !task_has_more(task))
@@ -170,6 +172,8 @@ static void obey(struct runner *runner, const struct command *command, size_t ex
     case COMMAND_SETTINGS:
         runner->launcher.lanes.limit = command->settings.max_streams;
         runner->busy_poll = command->settings.busy_poll;
+        runner->preload_ns =
+            command->settings.preload_ns > clock_now() ? command->settings.preload_ns : NEVER;
         break;
     case COMMAND_PING:
         post_counters(&runner->launcher.lanes);
@@ -244,9 +248,18 @@ static bool launch(struct runner *runner)
     return any;
 }
 
+static void preload_if_due(struct runner *runner, int64_t now)
+{
+    if (now < runner->preload_ns)
+        return;
+    runner->preload_ns = NEVER;
+    if (list_empty(&runner->launcher.lanes.busy))
+        device.backend->preload();
+}
+
 static int64_t next_look(struct runner *runner, int64_t now)
 {
-    int64_t look = NEVER;
+    int64_t look = runner->preload_ns;
 
     list_for_each (lane, &runner->launcher.lanes.busy, struct lane, in_pool) {
         const struct task *task = lane->flights[lane->pacer.first].task;
@@ -265,6 +278,7 @@ _Noreturn void runner_run(void)
     int64_t active_ns = 0;
 
     list_init(&runner.granted);
+    runner.preload_ns = NEVER;
     lanes_init(&runner.launcher.lanes, device.info.max_streams);
     for (;;) {
         /* A new job is launched before anything else is looked at. */
@@ -278,6 +292,7 @@ _Noreturn void runner_run(void)
             active_ns = now;
             continue;
         }
+        preload_if_due(&runner, now);
         look = next_look(&runner, now);
         if ((runner.busy_poll || look <= now || now - active_ns < SPIN_WINDOW_NS) &&
             spinner_pause(&spinner, now))

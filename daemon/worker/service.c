@@ -222,6 +222,14 @@ static void detach(uint64_t id, int32_t priority)
     send_done(0, 0, -1, NULL);
 }
 
+static void set_time_slice(int64_t slice_ns)
+{
+    struct report report = { .kind = REPORT_SLICE };
+
+    report.done.result = device.backend->set_time_slice(slice_ns, &report.done.why);
+    send_report(&report, sizeof(report), -1);
+}
+
 static void *serve(void *unused)
 {
     struct reason why;
@@ -235,6 +243,8 @@ static void *serve(void *unused)
         receive_order(&order, &fd);
         if (order.kind == ORDER_ATTACH)
             attach(&order, fd);
+        else if (order.kind == ORDER_SLICE)
+            set_time_slice(order.slice_ns);
         else
             detach(order.resource.id, order.resource.priority);
         if (fd >= 0)

@@ -191,6 +191,7 @@ static bool launch(struct task *task, struct launcher *launcher, struct lane *la
         .priority = task_priority(task),
         .key = piece->key,
         .sampled = costs_wants_sample(&launcher->costs, piece->key),
+        .preemptions = task->preemptions,
         .starts_step = task->run.step_times && task->next_offset == 0,
         .ends_step = task->run.step_times && piece->steps,
     };
@@ -278,7 +279,7 @@ void task_landed(struct launcher *launcher, const struct flight *flight, struct 
 
     task->in_flight--;
     task->strand->in_flight--;
-    if (flight->sampled)
+    if (flight->sampled && flight->preemptions == task->preemptions)
         costs_learn(&launcher->costs, flight->key, span.end_ns - span.start_ns);
     if (!task->span.start_ns)
         task->span.start_ns = span.start_ns;

@@ -27,9 +27,10 @@ struct task {
     bool started;
     struct span span;
     int64_t step_start_ns;
-    struct usage usage; /* not yet reported */
-    bool owes_drain;    /* it was told to hold, and must say when it has */
-    bool awaits_grant;  /* its budget stopped it */
+    struct usage usage;   /* not yet reported */
+    bool owes_drain;      /* it was told to hold, and must say when it has */
+    bool awaits_grant;    /* its budget stopped it */
+    unsigned preemptions; /* holds that may have stopped its launches in mid-kernel */
 
     enum outcome stopped; /* why no more of it is launched */
     int error;

@@ -10,6 +10,7 @@
 #include "daemon/worker/mailbox.h"
 #include "daemon/worker/runner.h"
 #include "daemon/worker/service.h"
+#include "daemon/worker/survey.h"
 #include "proto/packet.h"
 
 struct worker_device device;
@@ -97,6 +98,8 @@ int worker_main(void)
 
     shut_others_out();
     receive_order(&order, &fd);
+    if (order.kind == ORDER_SURVEY)
+        survey_serve(&order);
     device.backend = backend_named(order.device.backend);
     if (!device.backend)
         r = fail(&why, -ENODEV, "there is no such back end");

@@ -29,7 +29,8 @@ struct job {
 struct world {
     struct arbiter arbiter;
     struct arbiter_tenant *tenants;
-    struct arbiter_queue *queues; /* the urgent one is last */
+    struct arbiter_context *contexts; /* one for each tenant */
+    struct arbiter_queue *queues;     /* the urgent one is last */
     struct job *jobs;
     struct job urgent;
     bool urgent_pending;
@@ -130,7 +131,7 @@ static int open_queue(struct world *world, unsigned index, unsigned tenant,
 
     *queue = (struct arbiter_queue){
         .id = index + 1,
-        .context = tenant + 1,
+        .context = &world->contexts[tenant],
         .name = "queue",
         .tenant = &world->tenants[tenant],
     };
@@ -145,6 +146,7 @@ static int populate(struct world *world, unsigned queues, struct reason *why)
     for (unsigned i = 0; i < queues / QUEUES_PER_TENANT; i++) {
         world->tenants[i].weight = 50 * (1 + i % 4);
         arbiter_init_tenant(&world->tenants[i]);
+        arbiter_add_context(&world->arbiter, &world->contexts[i]);
     }
     for (unsigned i = 0; r == 0 && i < queues; i++) {
         unsigned tenant = i / QUEUES_PER_TENANT;
@@ -196,11 +198,12 @@ static int measure_decisions(const struct trial *trial, const struct progress *n
     size_t queues = trial->jobs;
     struct world world = {
         .tenants = calloc(queues / QUEUES_PER_TENANT, sizeof(*world.tenants)),
+        .contexts = calloc(queues / QUEUES_PER_TENANT, sizeof(*world.contexts)),
         .queues = calloc(queues + 1, sizeof(*world.queues)),
         .jobs = calloc(queues * JOBS_PER_QUEUE, sizeof(*world.jobs)),
         .now = SEC,
     };
-    int r = world.tenants && world.queues && world.jobs ? 0 : fail_no_memory(why);
+    int r = world.tenants && world.contexts && world.queues && world.jobs ? 0 : fail_no_memory(why);
 
     (void)neighbour;
     arbiter_init(&world.arbiter, &settings);
@@ -208,6 +211,7 @@ static int measure_decisions(const struct trial *trial, const struct progress *n
     if (r == 0)
         r = time_rounds(&world, trial->jobs, result, why);
     free(world.tenants);
+    free(world.contexts);
     free(world.queues);
     free(world.jobs);
     return r;

@@ -349,8 +349,7 @@ static void expect_contested(const struct arbiter_job *job, bool contested)
 {
     run_until(1);
     assert_int_equal(job->grant.contested, contested);
-    assert_int_equal(job->grant.allowance_ns,
-                     contested ? CONTESTED_ALLOWANCE_NS : UNCONTESTED_ALLOWANCE_NS);
+    assert_int_equal(job->grant.allowance_ns, contested ? TIGHT_ALLOWANCE_NS : LOOSE_ALLOWANCE_NS);
 }
 
 TEST(a_job_is_contested_while_an_open_queue_could_outrank_it)

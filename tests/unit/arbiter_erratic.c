@@ -22,6 +22,7 @@ struct job {
 static struct world {
     struct arbiter arbiter;
     struct arbiter_tenant tenants[TENANTS];
+    struct arbiter_context contexts[2];
     struct arbiter_queue *queues[QUEUES];
     struct job *jobs[JOBS];
     uint64_t last_id;
@@ -87,7 +88,7 @@ static void open_queue(void)
     assert_non_null(*slot);
     **slot = (struct arbiter_queue){
         .id = ++world.last_id,
-        .context = below(2),
+        .context = &world.contexts[below(ARRAY_SIZE(world.contexts))],
         .name = "q",
         .tenant = &world.tenants[below(TENANTS)],
     };
@@ -391,6 +392,8 @@ PROPERTY(any_terms_and_events_keep_the_rules, 400)
                                      .contexts_overlap = one_in(2),
                                      .max_blocking_ns = MSEC,
                                  });
+    for (size_t i = 0; i < ARRAY_SIZE(world.contexts); i++)
+        arbiter_add_context(&world.arbiter, &world.contexts[i]);
     for (size_t i = 0; i < TENANTS; i++) {
         world.tenants[i].weight = (uint32_t)any_magnitude(13);
         world.tenants[i].cap = one_in(3) ? (uint32_t)between(1, 100) : 0;

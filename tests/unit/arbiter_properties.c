@@ -61,7 +61,7 @@ static void open_queue(void)
     if (model.queue_count == MODEL_QUEUES)
         return;
     queue->id = ++model.queue_count;
-    queue->context = below(2);
+    queue->context = below(MODEL_CONTEXTS);
     queue->terms.priority = queue->ceiling = any_priority();
     queue->terms.out_of_order = one_in(3);
     queue->terms.skip_late = one_in(3);
@@ -71,7 +71,7 @@ static void open_queue(void)
     assert_non_null(queue->real);
     *queue->real = (struct arbiter_queue){
         .id = queue->id,
-        .context = queue->context,
+        .context = &model.contexts[queue->device][queue->context],
         .tenant = &model.tenants[queue->device],
     };
     assert_int_equal(
@@ -344,6 +344,8 @@ static void play(enum policy policy)
     for (size_t i = 0; i < MODEL_DEVICES; i++) {
         arbiter_init(&model.arbiters[i], &model.settings);
         arbiter_init_tenant(&model.tenants[i]);
+        for (size_t context = 0; context < MODEL_CONTEXTS; context++)
+            arbiter_add_context(&model.arbiters[i], &model.contexts[i][context]);
     }
     for (int64_t i = between(1, 5); i > 0; i--)
         open_queue();

@@ -8,6 +8,7 @@ enum {
 
 static struct arbiter arbiters[2];
 static struct arbiter_tenant tenants[2];
+static struct arbiter_context contexts[2];
 static struct arbiter_queue queues[2];
 static struct arbiter_job jobs[JOB_COUNT];
 static struct arbiter_edge edges[JOB_COUNT];
@@ -22,7 +23,8 @@ static void begin(bool out_of_order)
         arbiter_init(&arbiters[i], &settings);
         tenants[i] = (struct arbiter_tenant){ 0 };
         arbiter_init_tenant(&tenants[i]);
-        queues[i] = (struct arbiter_queue){ .tenant = &tenants[i] };
+        arbiter_add_context(&arbiters[i], &contexts[i]);
+        queues[i] = (struct arbiter_queue){ .context = &contexts[i], .tenant = &tenants[i] };
         assert_int_equal(arbiter_open_queue(&arbiters[i], &queues[i], &contract, &why), 0);
     }
 }

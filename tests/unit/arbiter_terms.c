@@ -7,6 +7,7 @@ static struct {
     struct arbiter_tenant tenant;
     struct arbiter_queue queues[8];
     struct arbiter_job jobs[8];
+    struct arbiter_context worker, own_contexts[8];
     size_t queue_count, job_count;
     int64_t now;
     struct reason why;
@@ -25,6 +26,7 @@ static void begin(void)
                                      .max_blocking_ns = MSEC,
                                  });
     arbiter_init_tenant(&world.tenant);
+    arbiter_add_context(&world.arbiter, &world.worker);
 }
 
 static int open_with(struct contract contract)
@@ -32,8 +34,9 @@ static int open_with(struct contract contract)
     struct arbiter_queue *queue = &world.queues[world.queue_count];
     int r;
 
-    *queue =
-        (struct arbiter_queue){ .id = world.queue_count + 1, .name = "q", .tenant = &world.tenant };
+    *queue = (struct arbiter_queue){
+        .id = world.queue_count + 1, .context = &world.worker, .name = "q", .tenant = &world.tenant
+    };
     r = arbiter_open_queue(&world.arbiter, queue, &contract, &world.why);
     world.queue_count += r == 0;
     return r;
@@ -311,7 +314,9 @@ TEST(the_way_is_not_cleared_for_a_queue_that_has_fallen_behind)
 static struct arbiter_queue *in_own_context(struct arbiter_queue *queue)
 {
     queue->own_context = true;
-    queue->context = queue->id;
+    queue->context = &world.own_contexts[queue - world.queues];
+    arbiter_add_context(&world.arbiter, queue->context);
+    list_move_to_end(&queue->context->queues, &queue->in_context);
     return queue;
 }
 
@@ -495,7 +500,9 @@ static struct arbiter_queue *visit_with(const struct arrears *arrears)
     memset(&visitor, 0, sizeof(visitor));
     arbiter_init_tenant(&visitor);
     arbiter_restore_arrears(&visitor, arrears);
-    *queue = (struct arbiter_queue){ .id = world.queue_count, .name = "q", .tenant = &visitor };
+    *queue = (struct arbiter_queue){
+        .id = world.queue_count, .context = &world.worker, .name = "q", .tenant = &visitor
+    };
     return opened(arbiter_open_queue(&world.arbiter, queue, &(struct contract){ 0 }, &world.why));
 }
 

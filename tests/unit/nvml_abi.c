@@ -8,7 +8,7 @@
 #define NVML_ERROR_NOT_SUPPORTED OUR_NOT_SUPPORTED
 #define NVML_ERROR_NOT_FOUND OUR_NOT_FOUND
 #define NVML_ERROR_INSUFFICIENT_SIZE OUR_INSUFFICIENT_SIZE
-#include "client/ctl/processes/nvml_abi.h"
+#include "base/nvml_abi.h"
 #undef NVML_SUCCESS
 #undef NVML_ERROR_NOT_SUPPORTED
 #undef NVML_ERROR_NOT_FOUND

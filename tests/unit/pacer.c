@@ -2,12 +2,12 @@
 #include "tests/property.h"
 
 #define T0 SEC
-#define LONG_NS (10 * CONTESTED_ALLOWANCE_NS)
+#define LONG_NS (10 * TIGHT_ALLOWANCE_NS)
 
 #define GO(...) { .go = true, .budget_ns = NEVER, .gap.ends_ns = NEVER, __VA_ARGS__ }
 
-static const struct grant contested = GO(.contested = true, .allowance_ns = CONTESTED_ALLOWANCE_NS);
-static const struct grant uncontested = GO(.allowance_ns = UNCONTESTED_ALLOWANCE_NS);
+static const struct grant contested = GO(.contested = true, .allowance_ns = TIGHT_ALLOWANCE_NS);
+static const struct grant uncontested = GO(.allowance_ns = LOOSE_ALLOWANCE_NS);
 static const struct grant unlimited = GO(.allowance_ns = NEVER);
 
 static struct pacer with_launch(int64_t cost_ns)
@@ -32,7 +32,7 @@ TEST(an_idle_stream_takes_anything_unless_it_is_held)
 TEST(short_launches_fill_the_allowance)
 {
     struct pacer pacer = with_launch(USEC);
-    int64_t room = CONTESTED_ALLOWANCE_NS - 2 * USEC;
+    int64_t room = TIGHT_ALLOWANCE_NS - 2 * USEC;
 
     pacer_launched(&pacer, USEC, T0);
     assert_true(pacer_admits(&pacer, &contested, room, false, T0));
@@ -81,8 +81,8 @@ TEST(with_no_allowance_only_the_depth_binds)
 
 TEST(launches_go_as_one_only_if_they_are_known_to_fit)
 {
-    assert_true(pacer_admits_whole(&contested, CONTESTED_ALLOWANCE_NS));
-    assert_false(pacer_admits_whole(&contested, CONTESTED_ALLOWANCE_NS + 1));
+    assert_true(pacer_admits_whole(&contested, TIGHT_ALLOWANCE_NS));
+    assert_false(pacer_admits_whole(&contested, TIGHT_ALLOWANCE_NS + 1));
     assert_false(pacer_admits_whole(&contested, UNMEASURED));
     assert_true(pacer_admits_whole(&unlimited, UNMEASURED));
 }
@@ -174,7 +174,7 @@ static int64_t work_in_flight(const struct stream *stream)
 
 static void check_in_flight(const struct stream *stream, const struct launch *latest)
 {
-    int64_t most = MAX(CONTESTED_ALLOWANCE_NS, latest->takes_ns + LAUNCH_LEAD_NS);
+    int64_t most = MAX(TIGHT_ALLOWANCE_NS, latest->takes_ns + LAUNCH_LEAD_NS);
 
     assert_in_range(work_in_flight(stream), 0, most + LATENCY_NS + POLL_NS);
     for (size_t i = stream->done; i < stream->sent; i++)

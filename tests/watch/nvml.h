@@ -1,7 +1,7 @@
 /* What the double of NVML reports. A test finds it by the symbol "nvml_double". */
 #pragma once
 
-#include "client/ctl/processes/nvml_abi.h"
+#include "base/nvml_abi.h"
 
 enum {
     LIST_COMPUTE,

@@ -24,7 +24,7 @@ static int64_t busy_time(const int64_t *row)
     int64_t span_ns = row[COLUMN(START_NS)] ? row[COLUMN(END_NS)] - row[COLUMN(START_NS)] : 0;
     int64_t used_ns = row[COLUMN(USED_NS)];
 
-    return used_ns && span_ns - used_ns > CONTESTED_ALLOWANCE_NS ? used_ns : MAX(span_ns, 0);
+    return used_ns && span_ns - used_ns > TIGHT_ALLOWANCE_NS ? used_ns : MAX(span_ns, 0);
 }
 
 /* Where the work is the same each time, a little extra is a neighbour's doing. */

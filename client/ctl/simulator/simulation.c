@@ -66,11 +66,13 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     size_t context = sim->scenario.policy == POLICY_OFF ? index : sim->plan->contexts[index];
     int r;
 
+    if (!sim->contexts[context].id)
+        arbiter_add_context(&sim->arbiter, &sim->contexts[context].scheduled);
     sim->contexts[context].id = 1 + context;
     queue->track.context = &sim->contexts[context];
     queue->scheduled = (struct arbiter_queue){
         .id = 1 + index,
-        .context = 1 + context,
+        .context = &sim->contexts[context].scheduled,
         .name = traced->name,
         .tenant = &sim->tenants[traced->tenant],
     };

@@ -29,6 +29,7 @@ struct lane {
 /* A worker. */
 struct context {
     uint64_t id;
+    struct arbiter_context scheduled;
     int64_t busy_until_ns; /* with its last launch */
 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/timeslice.h"
 #include "daemon/backend/cuda/internal.h"
 
 struct cuda_device cuda_device;
@@ -80,6 +80,7 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
         .cus.count = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
         .cus.granule = cuda_partition_granule(device),
         .masks_keep_priority = true,
+        .has_time_slices = true,
         .calls_stall = true,
         .max_streams = MIN(hardware_queues() - 1, CUDA_STREAMS_MAX), /* one is our own */
         .max_shared_bytes =
@@ -183,6 +184,27 @@ static int open_device(const struct backend_options *options, unsigned index,
     return r;
 }
 
+static int set_time_slice(int64_t slice_ns, struct reason *why)
+{
+    struct device_info info;
+    int r = identify(cuda_device.id, &info, why);
+
+    if (r < 0)
+        return r;
+    if (cuda_attribute(cuda_device.id, CU_DEVICE_ATTRIBUTE_MPS_ENABLED))
+        return fail(why, -ENOTSUP, NO_SLICE_UNDER_MPS);
+    return timeslice_set(info.uuid, slice_ns, why);
+}
+
+/* The compute engine writes a timing event's time, so it needs the context. Others do not. */
+static void preload(void)
+{
+    static CUevent marker;
+    struct reason unused;
+
+    cuda_event_record(&marker, CU_EVENT_DEFAULT, cuda_device.own_stream, &unused);
+}
+
 const struct backend cuda_backend = {
     .name = "cuda",
     .probe = probe,
@@ -195,6 +217,8 @@ const struct backend cuda_backend = {
     .host_unpin = cuda_host_unpin,
     .module_load = cuda_module_load,
     .module_unload = cuda_module_unload,
+    .set_time_slice = set_time_slice,
+    .preload = preload,
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
     .submit = cuda_submit,

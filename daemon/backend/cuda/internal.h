@@ -13,7 +13,7 @@ enum {
 struct cuda_device {
     CUdevice id;
     CUcontext context;
-    CUstream own_stream; /* open's, then the service thread's */
+    CUstream own_stream; /* open's, then the service thread's; the runner preloads on it */
     int lowest_priority; /* higher priorities are smaller numbers */
 };
 

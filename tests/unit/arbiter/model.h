@@ -9,6 +9,7 @@
 
 enum {
     MODEL_DEVICES = 2,
+    MODEL_CONTEXTS = 2,
     MODEL_CUS = 4,
     MODEL_QUEUES = 16,
     MODEL_JOBS = 96,
@@ -49,6 +50,7 @@ struct model {
     struct arbiter_settings settings;
     struct arbiter arbiters[MODEL_DEVICES];
     struct arbiter_tenant tenants[MODEL_DEVICES];
+    struct arbiter_context contexts[MODEL_DEVICES][MODEL_CONTEXTS];
     struct queue queues[MODEL_QUEUES];
     struct job jobs[MODEL_JOBS]; /* in order of release */
     size_t queue_count, job_count;

@@ -17,6 +17,7 @@ struct job {
 static struct {
     struct arbiter arbiters[2];
     struct arbiter_tenant tenants[2];
+    struct arbiter_context contexts[2][TIMELINE_CONTEXTS];
     struct arbiter_queue queues[8];
     struct job jobs[32];
     size_t queue_count, job_count;
@@ -32,6 +33,8 @@ void timeline_begin(struct arbiter_settings settings)
     for (size_t i = 0; i < ARRAY_SIZE(world.arbiters); i++) {
         arbiter_init(&world.arbiters[i], &settings);
         arbiter_init_tenant(&world.tenants[i]);
+        for (size_t context = 0; context < TIMELINE_CONTEXTS; context++)
+            arbiter_add_context(&world.arbiters[i], &world.contexts[i][context]);
     }
 }
 
@@ -42,7 +45,7 @@ struct arbiter_queue *timeline_queue(size_t device, uint64_t context, struct con
 
     assert_true(world.queue_count < ARRAY_SIZE(world.queues));
     added->id = ++world.queue_count;
-    added->context = context;
+    added->context = &world.contexts[device][context];
     added->tenant = &world.tenants[device];
     assert_int_equal(arbiter_open_queue(&world.arbiters[device], added, &contract, &why), 0);
     return added;

@@ -14,6 +14,7 @@
 
 enum {
     CU_COUNT = 8,
+    TIMELINE_CONTEXTS = 4,
     USUAL_WORK = 100,
     PREREQUISITES_MAX = 2,
 };

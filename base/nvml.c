@@ -1,19 +1,21 @@
+#include "base/nvml.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/dl.h"
-#include "client/ctl/processes/drivers.h"
-#include "client/ctl/processes/nvml_abi.h"
 
 static struct nvml {
     nvml_init *init;
     nvml_error_string *error_string;
     nvml_device_by_uuid *device_by_uuid;
     nvml_lister *listers[3];
+    nvml_use_reader *read_use;
 } nvml;
 
-/* Once, since starting NVML can take a second and `top` comes back often. */
+/* Once, since starting NVML can take a second and callers come back often. */
 static int start(struct reason *why)
 {
     static const char *const names[] = { "libnvidia-ml.so.1", NULL };
@@ -24,6 +26,7 @@ static int start(struct reason *why)
         { "nvmlDeviceGetComputeRunningProcesses_v3", offsetof(struct nvml, listers[0]), false },
         { "nvmlDeviceGetGraphicsRunningProcesses_v3", offsetof(struct nvml, listers[1]), true },
         { "nvmlDeviceGetMPSComputeRunningProcesses_v3", offsetof(struct nvml, listers[2]), true },
+        { "nvmlDeviceGetProcessUtilization", offsetof(struct nvml, read_use), true },
     };
     static bool started;
     int r;
@@ -43,9 +46,12 @@ static int start(struct reason *why)
 /* CUDA gives a MIG instance's UUID without saying that it is one. */
 static int find_device(const char *uuid, struct nvml_device **handle, struct reason *why)
 {
-    int r = nvml.device_by_uuid(uuid, handle);
     char instance[96];
+    int r = start(why);
 
+    if (r < 0)
+        return r;
+    r = nvml.device_by_uuid(uuid, handle);
     snprintf(instance, sizeof(instance), "MIG%s", strchrnul(uuid, '-'));
     if (r == NVML_SUCCESS || nvml.device_by_uuid(instance, handle) == NVML_SUCCESS)
         return 0;
@@ -72,34 +78,52 @@ static int fetch(nvml_lister *lister, struct nvml_device *handle, struct nvml_pr
                 nvml.error_string(r));
 }
 
-static int add_listed(struct gpu_processes *processes, uint32_t device, nvml_lister *lister,
-                      struct nvml_device *handle, struct reason *why)
+static int visit_listed(nvml_lister *lister, struct nvml_device *handle, nvml_visitor *visit,
+                        void *context, struct reason *why)
 {
     struct nvml_process *list = NULL;
     unsigned count = 0;
     int r = fetch(lister, handle, &list, &count, why);
 
     for (unsigned i = 0; r == 0 && i < count; i++)
-        r = gpu_processes_add(processes, device, list[i].pid, list[i].used_bytes, why);
+        r = visit(context, &list[i], why);
     free(list);
     return r;
 }
 
-int nvml_list(struct gpu_processes *processes, const Gpuarb__Device *device, struct reason *why)
+int nvml_list_processes(const char *uuid, nvml_visitor *visit, void *context, struct reason *why)
 {
     struct nvml_device *handle;
-    int r = start(why);
+    int r = find_device(uuid, &handle, why);
 
-    if (r == 0)
-        r = find_device(device->uuid, &handle, why);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(nvml.listers) && nvml.listers[i]; i++) {
         struct reason cause;
 
-        r = add_listed(processes, device->index, nvml.listers[i], handle, &cause);
+        r = visit_listed(nvml.listers[i], handle, visit, context, &cause);
         if (r == -ENOTSUP && i > 0) /* a device without graphics, or without MPS */
             r = 0;
         if (r < 0)
             *why = cause;
     }
     return r;
+}
+
+int nvml_read_use(const char *uuid, int64_t window_ns, struct nvml_use *uses, unsigned *count,
+                  struct reason *why)
+{
+    struct nvml_device *handle;
+    struct timespec now;
+    int r = find_device(uuid, &handle, why);
+
+    if (r != 0)
+        return r;
+    clock_gettime(CLOCK_REALTIME, &now);
+    r = nvml.read_use ? nvml.read_use(handle, uses, count,
+                                      (uint64_t)(now.tv_sec * SEC + now.tv_nsec - window_ns) / USEC)
+                      : NVML_ERROR_NOT_SUPPORTED;
+    if (r == NVML_ERROR_NOT_FOUND) /* nothing has run */
+        *count = 0;
+    else if (r != NVML_SUCCESS)
+        return fail(why, -EIO, "NVML gives no use by process: %s", nvml.error_string(r));
+    return 0;
 }

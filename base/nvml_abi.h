@@ -1,4 +1,4 @@
-/* The little that gpuarbctl uses of NVIDIA's management library, as nvml.h declares it. */
+/* The little that gpuarb uses of NVIDIA's management library, as nvml.h declares it. */
 #pragma once
 
 #include <stdint.h>
@@ -19,9 +19,18 @@ struct nvml_process {
     unsigned gpu_instance, compute_instance;
 };
 
+/* nvmlProcessUtilizationSample_t. */
+struct nvml_use {
+    unsigned pid;
+    unsigned long long at_us; /* on CLOCK_REALTIME */
+    unsigned compute_percent, memory_percent, encoder_percent, decoder_percent;
+};
+
 typedef int nvml_init(void);
 typedef const char *nvml_error_string(int result);
 typedef int nvml_device_by_uuid(const char *uuid, struct nvml_device **device);
 
 /* *count is the room on the way in, and on the way out how many there are. */
 typedef int nvml_lister(struct nvml_device *device, unsigned *count, struct nvml_process *list);
+typedef int nvml_use_reader(struct nvml_device *device, struct nvml_use *list, unsigned *count,
+                            unsigned long long since_us);

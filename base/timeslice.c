@@ -1,0 +1,267 @@
+#include "base/timeslice.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/cuda_abi.h"
+#include "base/nvidia_rm_abi.h"
+
+enum {
+    OBJECTS_MAX = 512, /* a context has about five */
+    UUID_TEXT_BYTES = 48,
+};
+
+/* A subdevice or a channel group. Those with the same client and parent are on one GPU. */
+struct rm_object {
+    int fd;
+    struct rm_alloc names;
+    char uuid[UUID_TEXT_BYTES]; /* of a subdevice, once its client has asked for it */
+    bool scheduled;             /* it is a channel group that the hardware runs */
+    bool computes;              /* libcuda has set this group's slice, which it does last */
+    uint64_t default_us;        /* 0 until it has been read */
+    uint64_t set_us;            /* 0 until this module has set it */
+};
+
+static struct rm_objects {
+    pthread_mutex_t lock;
+    struct rm_object list[OBJECTS_MAX];
+    size_t count;
+    struct reason refusal; /* empty unless the driver has failed us */
+} known = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument declares a variable. */
+#define for_each_object(each)                                                                      \
+    for (struct rm_object *each = known.list; each < known.list + known.count; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+typedef int ioctl_function(int fd, unsigned long request, ...);
+
+static ioctl_function *next_ioctl(void)
+{
+    static _Atomic(void *) found;
+
+    if (!found)
+        found = dlsym(RTLD_NEXT, "ioctl");
+    return __extension__(ioctl_function *) found;
+}
+
+/* A child inherits the descriptor, but the contexts are its parent's. */
+static void forget_all(void)
+{
+    pthread_mutex_init(&known.lock, NULL);
+    known.count = 0;
+}
+
+/* The look-up is made now, since ioctl() may first be called from a signal handler. */
+__attribute__((constructor)) static void start_watching(void)
+{
+    next_ioctl();
+    pthread_atfork(NULL, NULL, forget_all);
+}
+
+/* Watching the driver's libraries */
+
+/* Freeing a client or a device frees all that is below it. */
+static void note_freeing(const struct rm_free *freed)
+{
+    pthread_mutex_lock(&known.lock);
+    for (size_t i = known.count; i-- > 0;) {
+        const struct rm_alloc *names = &known.list[i].names;
+
+        if (names->client == freed->client &&
+            (freed->object == names->object || freed->object == names->parent ||
+             freed->object == names->client))
+            known.list[i] = known.list[--known.count];
+    }
+    pthread_mutex_unlock(&known.lock);
+}
+
+/* The allocation may have failed, and its handle may then be used again. */
+static void note_allocation(int fd, const struct rm_alloc *names)
+{
+    if (names->class != RM_CLASS_SUBDEVICE && names->class != RM_CLASS_CHANNEL_GROUP)
+        return;
+    note_freeing(&(struct rm_free){ names->client, names->parent, .object = names->object });
+    pthread_mutex_lock(&known.lock);
+    if (known.count < OBJECTS_MAX)
+        known.list[known.count++] = (struct rm_object){ .fd = fd, .names = *names };
+    else
+        reason_set(&known.refusal, "the process has too many GPU contexts");
+    pthread_mutex_unlock(&known.lock);
+}
+
+static void note_uuid(struct rm_object *subdevice, const struct rm_control *control)
+{
+    const struct rm_gid *gid = (const void *)(uintptr_t)control->parameters;
+    struct cuda_uuid uuid;
+
+    if (control->parameter_bytes != sizeof(*gid) || !(gid->flags & RM_GID_BINARY) ||
+        gid->length != sizeof(uuid.bytes))
+        return;
+    memcpy(uuid.bytes, gid->data, sizeof(uuid.bytes));
+    cuda_uuid_format(&uuid, subdevice->uuid, sizeof(subdevice->uuid));
+}
+
+static void note_control(const struct rm_control *control)
+{
+    uint32_t command = control->command;
+
+    if (control->status ||
+        (command != RM_GET_GID && command != RM_SCHEDULE && command != RM_SET_TIMESLICE))
+        return;
+    pthread_mutex_lock(&known.lock);
+    for_each_object (object) {
+        if (object->names.client != control->client || object->names.object != control->object)
+            continue;
+        if (command == RM_GET_GID) {
+            note_uuid(object, control);
+        } else if (command == RM_SCHEDULE) {
+            object->scheduled = true;
+        } else {
+            object->computes = true;
+            object->default_us = object->set_us = 0;
+        }
+    }
+    pthread_mutex_unlock(&known.lock);
+}
+
+static bool is_allocation(unsigned request)
+{
+    return _IOC_TYPE(request) == RM_IOCTL_TYPE && _IOC_NR(request) == RM_ESCAPE_ALLOC &&
+           _IOC_SIZE(request) >= sizeof(struct rm_alloc);
+}
+
+/* An object is forgotten before it is freed, so that timeslice_set() never uses a stale handle. */
+__attribute__((visibility("default"))) int ioctl(int fd, unsigned long request, ...)
+{
+    unsigned number = (unsigned)request; /* the kernel ignores the upper half */
+    va_list arguments;
+    void *argument;
+    int result;
+
+    va_start(arguments, request);
+    argument = va_arg(arguments, void *);
+    va_end(arguments);
+    if (number == RM_IOCTL_FREE && argument)
+        note_freeing(argument);
+    result = next_ioctl()(fd, request, argument);
+    if (result == 0 && number == RM_IOCTL_CONTROL)
+        note_control(argument);
+    else if (result == 0 && is_allocation(number))
+        note_allocation(fd, argument);
+    return result;
+}
+
+/* Setting the slice. These functions need the lock. */
+
+static bool is_group_on(const struct rm_object *group, const char *uuid)
+{
+    if (!group->scheduled)
+        return false;
+    for_each_object (sibling)
+        if (sibling->names.client == group->names.client &&
+            sibling->names.parent == group->names.parent && strcmp(sibling->uuid, uuid) == 0)
+            return true;
+    return false;
+}
+
+/* Two contexts of one process would stop each other, if either had a short slice. */
+static int check_one_context(const char *uuid, struct reason *why)
+{
+    const struct rm_object *first = NULL;
+    unsigned contexts = 0;
+    bool mixed = false;
+
+    for_each_object (group) {
+        if (!is_group_on(group, uuid))
+            continue;
+        first = first ? first : group;
+        contexts += group->computes;
+        mixed |= group->names.client != first->names.client;
+    }
+    if (contexts == 0)
+        return fail(why, -ENOENT, "the driver was not seen to give the context a time slice");
+    if (contexts > 1 || mixed)
+        return fail(why, -EBUSY, "the process has more than one context on this GPU");
+    return 0;
+}
+
+static int call(const struct rm_object *group, uint32_t command, uint64_t *us, struct reason *why)
+{
+    struct rm_control control = {
+        .client = group->names.client,
+        .object = group->names.object,
+        .command = command,
+        .parameters = (uintptr_t)us,
+        .parameter_bytes = sizeof(*us),
+    };
+    const char *verb = command == RM_SET_TIMESLICE ? "set" : "read";
+
+    if (next_ioctl()(group->fd, RM_IOCTL_CONTROL, &control) < 0)
+        return fail_errno(why, "the driver refuses to %s the time slice", verb);
+    if (control.status)
+        return fail(why, -EPERM, "the driver refuses to %s the time slice (status %#x)", verb,
+                    control.status);
+    return 0;
+}
+
+static int set_group(struct rm_object *group, int64_t slice_ns, struct reason *why)
+{
+    int r = group->default_us ? 0 : call(group, RM_GET_TIMESLICE, &group->default_us, why);
+    uint64_t wanted_us = slice_ns ? (uint64_t)(slice_ns / USEC) : group->default_us, read_us = 0;
+
+    if (r < 0 || wanted_us == group->set_us)
+        return r;
+    if (group->default_us < SHORTEST_SLICE_NS / USEC)
+        return fail(why, -ERANGE, "the driver's own time slice is only %ju us",
+                    (uintmax_t)group->default_us);
+    group->set_us = wanted_us;
+    r = call(group, RM_SET_TIMESLICE, &wanted_us, why);
+    if (r == 0)
+        r = call(group, RM_GET_TIMESLICE, &read_us, why);
+    if (r == 0 && read_us != group->set_us)
+        r = fail(why, -EIO, "the driver has a time slice of %ju us after it was given %ju",
+                 (uintmax_t)read_us, (uintmax_t)group->set_us);
+    return r;
+}
+
+/* The groups for copies get the slice too, or an urgent upload would wait behind a long copy. */
+static int set_groups(const char *uuid, int64_t slice_ns, struct reason *why)
+{
+    int r = *known.refusal.text ? -EPERM : check_one_context(uuid, why);
+
+    for_each_object (group)
+        if (r == 0 && is_group_on(group, uuid))
+            r = set_group(group, slice_ns, &known.refusal);
+    if (r < 0 && *known.refusal.text)
+        *why = known.refusal;
+    return r;
+}
+
+static void restore_groups(const char *uuid)
+{
+    struct reason unused;
+
+    for_each_object (group)
+        if (group->set_us && is_group_on(group, uuid))
+            set_group(group, 0, &unused);
+}
+
+int timeslice_set(const char *uuid, int64_t slice_ns, struct reason *why)
+{
+    int r;
+
+    pthread_mutex_lock(&known.lock);
+    if (slice_ns && (slice_ns < SHORTEST_SLICE_NS || slice_ns > LONGEST_SLICE_NS))
+        r = fail(why, -ERANGE, "a time slice of %jd ns is not safe", (intmax_t)slice_ns);
+    else
+        r = set_groups(uuid, slice_ns, why);
+    if (r < 0)
+        restore_groups(uuid);
+    pthread_mutex_unlock(&known.lock);
+    return r;
+}

@@ -1,0 +1,111 @@
+/*
+ * A GPU context, as the arbiter sees it: a worker, or one process on one GPU.
+ *
+ * Without MPS an NVIDIA GPU runs one context at a time. When that context's time slice ends and
+ * another has work, the hardware preempts it, even in mid-kernel. Each process may set its own
+ * slice, so the arbiter can bound what urgent work waits for by choosing the slices: short for a
+ * context below a higher one, and long for the context at the top.
+ *
+ * Much of a short slice is spent on restoring the context. Two short-slice contexts that both have
+ * work, or one beside a busy context with a longer slice, make almost no progress. Most of the
+ * rules in timeslices.c exist to prevent that.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "base/timeslice.h"
+
+#define LONG_SLICE_NS (20 * MSEC)
+
+/* The top slice while an unmanaged process is on the GPU, since that process waits it out. */
+#define SHARED_LONG_SLICE_NS (4 * MSEC)
+
+/* What a context waits for a preemptible one: the shortest slice, and switching in and out. */
+#define PREEMPTION_NS (400 * USEC)
+
+/* Why a context has the time slice that it has. All causes but the first two mean the default. */
+enum slice_cause {
+    SLICE_BELOW,             /* short, because another context outranks it */
+    SLICE_TOP,               /* long, because it outranks all others */
+    SLICE_UNRANKED,          /* it is alone, or level with another at the top */
+    SLICE_MIDDLE,            /* it must be able to preempt a lower context itself */
+    SLICE_BESIDE_UNSETTABLE, /* a busy equal or lower context has a slice that cannot be set */
+    SLICE_BESIDE_UNMANAGED,  /* a busy process that gpuarb does not manage would starve it */
+    SLICE_BESIDE_UNDRAINED,  /* work below the top did not end after it was held */
+};
+
+/* What the arbiter wants a context's runner to do. */
+struct context_settings {
+    int64_t slice_ns; /* 0 for the driver's default */
+
+    /*
+     * When to send the GPU a marker, so that it has switched to this context by the time that a
+     * periodic job arrives. It is 0 while no such job is expected.
+     */
+    int64_t preload_ns;
+};
+
+struct arbiter_context {
+    /* The caller may read these. */
+    struct context_settings wanted;
+    bool settable;
+    int64_t applied_slice_ns;
+    enum slice_cause cause; /* while it is settable and preemption is on */
+
+    struct arbiter *arbiter;
+    struct list in_arbiter, in_reconfigured;
+    struct list queues; /* the open ones */
+
+    /* A summary of those queues. A reservation counts as a priority above all others. */
+    int32_t highest, lowest;
+    unsigned queues_at_highest;
+    bool overlaps, waits_often;
+
+    int64_t mean_job_ns;     /* a moving average */
+    int64_t typical_job_ns;  /* that average, as of its last large change */
+    int64_t busy_until_ns;   /* it counts as busy for a while after it has had work */
+    int64_t drain_ns;        /* the longest that its work has lately run on after a hold */
+    int64_t drain_expiry_ns; /* when that is forgotten */
+
+    /* What timeslices.c has chosen. The runner is told a short slice only once that is safe. */
+    int64_t chosen_slice_ns;
+    bool at_top;        /* no context outranks it, and it outranks some */
+    bool hands_over;    /* another context may have to wait for its work to drain */
+    bool delays_waits;  /* a higher context waits for the GPU many times in each job */
+    uint64_t worked_in; /* the last decision before which it had work in flight */
+};
+
+static inline bool slice_is_short(int64_t slice_ns)
+{
+    return slice_ns && slice_ns < DEFAULT_SLICE_NS;
+}
+
+/* Whether the hardware is sure to take the GPU from this context soon after another wants it. */
+static inline bool context_is_preemptible(const struct arbiter_context *context)
+{
+    return slice_is_short(context->wanted.slice_ns) && slice_is_short(context->applied_slice_ns);
+}
+
+/* A context's queues must all have been removed before it is. */
+void arbiter_add_context(struct arbiter *arbiter, struct arbiter_context *context);
+void arbiter_remove_context(struct arbiter_context *context);
+
+/* What the runner has read back from the driver. A new context counts as not settable. */
+void arbiter_slice_applied(struct arbiter_context *context, bool settable, int64_t slice_ns);
+
+/* The next context whose wanted settings have changed, or NULL. Ask after arbiter_next(). */
+struct arbiter_context *arbiter_next_reconfigured(struct arbiter *arbiter);
+
+/* Preemption is off until this turns it on. */
+void arbiter_allow_preemption(struct arbiter *arbiter, bool allowed);
+
+/* Whether the choice of slices now depends on what unmanaged processes do. */
+bool arbiter_wants_survey(const struct arbiter *arbiter);
+
+/*
+ * The result of a survey, which is due about once a second: whether any unmanaged process has the
+ * GPU open, and the percentage of its time that they used. Until the first, one is taken to be
+ * there.
+ */
+void arbiter_note_unmanaged(struct arbiter *arbiter, bool present, unsigned percent);
