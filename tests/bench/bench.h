@@ -25,9 +25,11 @@ struct bench {
     char socket[PATH_MAX];
     pid_t daemon; /* 0: none, so baselines only */
     int64_t deadline_ns;
-    unsigned samples, peer_samples, torch_samples;
+    const char *row; /* the name of the row that is being measured */
+    unsigned samples, torch_samples;
+    unsigned peer_samples;      /* 0: time-slicing and MPS are left out */
     unsigned neighbour_kernels; /* in each of a hosted neighbour's jobs */
-    bool breakdown;
+    bool breakdown, no_preemption;
 };
 
 extern struct bench bench;
@@ -66,9 +68,30 @@ int tool_run(const char *const *command, cJSON **printed, struct reason *why);
 /* The same, for text, which the caller frees. */
 int tool_read(const char *const *command, char **printed, struct reason *why);
 
+/* helper.c: a program that runs beside the benchmark, and gets SIGTERM if the benchmark dies. */
+
+struct helper {
+    const char *name;
+    pid_t pid;  /* 0 unless it is running */
+    int socket; /* its standard input, on which it also answers */
+};
+
+int helper_start(struct helper *helper, const char *const *command, struct reason *why);
+int helper_send(const struct helper *helper, const char *line, struct reason *why);
+
+/* Waits for a line until the run's time is up, and drops the newline. */
+int helper_receive(const struct helper *helper, char *line, size_t size, struct reason *why);
+
+/* Ends its input, and kills it if it has not exited in time. -ENOENT if it was not installed. */
+int helper_stop(struct helper *helper, int64_t patience_ns);
+
+/* pytorch.c: ends the processes that the PyTorch rows share. */
+
+void pytorch_stop(void);
+
 /* mps.c */
 
-/* Returns the folder of its pipes, or NULL where there is no MPS. Only the first call starts it. */
+/* Returns the folder of its pipes, or NULL where there is no MPS. Stop it after each trial. */
 const char *mps_start(void);
 void mps_join(bool urgent); /* this process, before it loads the driver */
 bool mps_has_served(void);  /* reports a failure if not */
@@ -153,6 +176,7 @@ struct trial {
     int (*method)(const struct trial *trial, const struct progress *neighbour,
                   struct result *result, struct reason *why);
     unsigned jobs;
+    int64_t warm_up_ns; /* before a latency is measured; 0 for the usual */
     struct party subject;
     struct party neighbour; /* absent without a route */
     const char *trace;      /* a path, for the methods that replay */
@@ -213,9 +237,21 @@ int measure_simulation(const struct trial *trial, const struct progress *neighbo
 struct row {
     const char *name;
     void (*measure)(void);
+    const char *group; /* the rows of a group take under nine minutes together */
 };
 
 extern const struct row rows[]; /* ends with a zeroed one */
+
+/* results.c: the JSON. With a NULL path nothing is written. */
+
+/* Keeps the rows that the file already has, unless they are of another device. */
+int results_open(const char *json_path, struct reason *why);
+
+/* Returns an object with only this name, which takes the place of any earlier row of that name. */
+cJSON *results_replace_row(const char *name);
+
+int results_save(struct reason *why);
+int results_close(struct reason *why);
 
 /* report.c: the table, printed as it grows, and the same as JSON. */
 
@@ -233,11 +269,11 @@ struct figure {
 };
 
 void report_begin(void);
-void report_row(const char *name);
+void report_row(void); /* begins bench.row */
 void report_trial(const char *name, const struct result *result);
 void report_failure(const char *name, const struct reason *why);
 void report_skip(const char *cause);
 void report_figure(struct figure figure);
 
-/* Writes the JSON, unless path is NULL. Fails if that does, or if any trial did. */
-int report_end(const char *path, struct reason *why);
+/* Fails if any trial did. */
+int report_end(struct reason *why);

@@ -1,16 +1,17 @@
 # `make bench`, or for instance `make bench BENCH_FLAGS='--breakdown roundtrip short'`.
 BENCH := $(BUILD)/bench/gpuarb-bench
 BENCH_SOURCES := $(filter-out %/workloads.c,$(wildcard tests/bench/*.c))
+BENCH_SCRIPTS := $(patsubst tests/%,$(BUILD)/%,$(wildcard tests/bench/*.sh tests/bench/pytorch/*.py))
 
 $(BENCH): $(call objects,$(BENCH_SOURCES)) $(COMMON) $(CLIENT_LIB) | $(call kernel_modules,workloads) \
-		$(BUILD)/bench/demo.jsonl $(patsubst tests/%,$(BUILD)/%,$(wildcard tests/bench/pytorch/*.py))
+		$(BUILD)/bench/demo.jsonl $(BENCH_SCRIPTS)
 	@mkdir -p $(@D)
 	$(LINK) $(RPATH) $(COMMON_LIBS)
 
 $(BUILD)/bench/demo.jsonl: configs/demo.jsonl
 	install -D -m 644 $< $@
 
-$(BUILD)/bench/pytorch/%.py: tests/bench/pytorch/%.py
+$(BENCH_SCRIPTS): $(BUILD)/%: tests/%
 	install -D -m 644 $< $@
 
 .PHONY: bench

@@ -1,5 +1,6 @@
 /* The rows that put an urgent job beside a neighbour that fills the device. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "tests/bench/rows.h"
 
@@ -149,9 +150,13 @@ static void compare_peer(const struct contention *row, const char *peer, bool un
 
 static void compare_peers(const struct contention *row)
 {
+    if (!bench.peer_samples)
+        return;
     compare_peer(row, "time-sliced", false);
-    if (mps_start())
+    if (mps_start()) {
         compare_peer(row, "MPS", true);
+        mps_stop();
+    }
 }
 
 static void compare_all(const struct contention *row)
@@ -179,6 +184,29 @@ void measure_long_periodic_row(void)
 void measure_long_exclusive_row(void)
 {
     compare_all(&long_exclusive_row);
+}
+
+/* Another tenant has another worker, and so a context with a time slice of its own. */
+void measure_long_preempted_row(void)
+{
+    const struct load neighbour = for_any_user(&long_load, "built-in long");
+    const struct contention row = { "long-preempted", &urgent_job, .neighbour = &neighbour };
+    const struct goal p99_goal = { .at_most = 550, .absolute = true }, no_goal = { 0 };
+    const char *variant = modes[MODE_DEFAULT].name;
+    struct trial trial = urgent_trial(hosted_party(row.urgent));
+
+    if (geteuid() != 0) {
+        report_skip("two tenants are two users, and only root can become those");
+        return;
+    }
+    /* gpuarbd surveys the GPU's processes once a second, and must see that earlier ones have gone.
+     */
+    trial.warm_up_ns = 1500 * MSEC;
+    trial.subject.contract = urgent_contract(&row);
+    trial.neighbour = hosted_party(row.neighbour);
+    trial.neighbour.uid = UID_OF_WEIGHT_25;
+    report_contention(&row, variant, trial_run(variant, &trial), p99_goal, no_goal);
+    compare_peers(&row);
 }
 
 void measure_copy_row(void)

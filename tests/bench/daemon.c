@@ -27,10 +27,12 @@ static int write_config(bool recorder, struct reason *why)
     if (!file)
         return fail_errno(why, "%s", config);
     fprintf(file,
-            "{\"log_level\": \"warning\", \"worker_idle\": \"10min\", %s"
+            "{\"log_level\": \"warning\", \"worker_idle\": \"10min\", %s%s"
             "\"limits\": {\"connections\": 2048}, \"rules\": ["
             "{\"user\": \"%d\", \"weight\": 75}, {\"user\": \"%d\", \"weight\": 25}]}\n",
-            recorder ? "" : "\"flight_recorder\": \"0\", ", UID_OF_WEIGHT_75, UID_OF_WEIGHT_25);
+            recorder ? "" : "\"flight_recorder\": \"0\", ",
+            bench.no_preemption ? "\"preemption\": false, " : "", UID_OF_WEIGHT_75,
+            UID_OF_WEIGHT_25);
     return fclose(file) == 0 ? 0 : fail_errno(why, "%s", config);
 }
 

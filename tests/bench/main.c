@@ -11,41 +11,77 @@
 #include "base/units.h"
 #include "tests/bench/bench.h"
 
-struct bench bench = { .samples = 2000, .neighbour_kernels = 16 };
+enum {
+    TORCH_SAMPLES = 1000,
+    PEER_SAMPLES = 300,
+};
+
+/* UINT_MAX stands for a default that depends on --samples. */
+struct bench bench = {
+    .samples = 2000,
+    .torch_samples = UINT_MAX,
+    .peer_samples = UINT_MAX,
+    .neighbour_kernels = 16,
+};
 
 struct options {
     const char *backend, *json;
     bool baselines_only;
     int64_t limit_ns;
-    char **rows; /* ends with NULL; empty for all */
+    char **rows; /* and groups; ends with NULL; empty for all */
 };
 
-static void print_usage(FILE *to)
+static bool is_called(const struct row *row, const char *name)
 {
-    fputs("usage: gpuarb-bench [OPTION]... [ROW]...\n"
-          "  --backend NAME         auto (the default), cuda, hip or cpu\n"
-          "  --json FILE            write every figure, and each trial's breakdown\n"
-          "  --breakdown            print where the hosted jobs' time went\n"
-          "  --samples N            jobs for each latency (default 2000)\n"
-          "  --peer-samples N       the same under time-slicing and MPS (default: as --samples)\n"
-          "  --torch-samples N      the same for PyTorch's requests (default: as --samples)\n"
-          "  --neighbour-kernels N  in each job of a short or wide neighbour (default 16)\n"
-          "  --limit TIME           stop measuring after this long (default 1h)\n"
-          "  --baselines            only the native figures, without gpuarbd (--backend cuda)\n"
-          "rows:",
-          to);
+    return strcmp(row->name, name) == 0 || strcmp(row->group, name) == 0;
+}
+
+/* The first row of this name or group. */
+static const struct row *find_row(const char *name)
+{
     for (const struct row *row = rows; row->name; row++)
-        fprintf(to, " %s", row->name);
+        if (is_called(row, name))
+            return row;
+    return NULL;
+}
+
+static void print_group(const char *group, FILE *to)
+{
+    fprintf(to, "  %s:", group);
+    for (const struct row *row = rows; row->name; row++)
+        if (is_called(row, group))
+            fprintf(to, " %s", row->name);
     fputc('\n', to);
 }
 
-static int parse_count(const char *text, unsigned *count, struct reason *why)
+static void print_usage(FILE *to)
+{
+    fputs(
+        "usage: gpuarb-bench [OPTION]... [ROW|GROUP]...\n"
+        "  --backend NAME         auto (the default), cuda, hip or cpu\n"
+        "  --json FILE            merge every figure and trial into this file\n"
+        "  --breakdown            print where the hosted jobs' time went, and gated pairs' status\n"
+        "  --samples N            jobs for each latency (default 2000)\n"
+        "  --peer-samples N       the same under time-slicing and MPS (default 300); 0 skips them\n"
+        "  --torch-samples N      the same for PyTorch's requests (default 1000)\n"
+        "  --no-preemption        turn preemption off in gpuarbd's config\n"
+        "  --neighbour-kernels N  in each job of a short or wide neighbour (default 16)\n"
+        "  --limit TIME           stop measuring after this long (default 1h)\n"
+        "  --baselines            only the native figures, without gpuarbd (--backend cuda)\n"
+        "groups, and their rows:\n",
+        to);
+    for (const struct row *row = rows; row->name; row++)
+        if (find_row(row->group) == row)
+            print_group(row->group, to);
+}
+
+static int parse_count(const char *text, long least, unsigned *count, struct reason *why)
 {
     char *end;
     long value = strtol(text, &end, 10);
 
-    if (*end || value < 1 || value > 1000000)
-        return fail(why, -EINVAL, "\"%s\" is not a number from 1 to 1000000", text);
+    if (end == text || *end || value < least || value > 1000000)
+        return fail(why, -EINVAL, "\"%s\" is not a number from %ld to 1000000", text, least);
     *count = (unsigned)value;
     return 0;
 }
@@ -65,14 +101,17 @@ static int take_option(int option, struct options *options, struct reason *why)
     case 'n':
         options->baselines_only = true;
         return 0;
+    case 'P':
+        bench.no_preemption = true;
+        return 0;
     case 's':
-        return parse_count(optarg, &bench.samples, why);
+        return parse_count(optarg, 1, &bench.samples, why);
     case 'p':
-        return parse_count(optarg, &bench.peer_samples, why);
+        return parse_count(optarg, 0, &bench.peer_samples, why);
     case 't':
-        return parse_count(optarg, &bench.torch_samples, why);
+        return parse_count(optarg, 1, &bench.torch_samples, why);
     case 'k':
-        return parse_count(optarg, &bench.neighbour_kernels, why);
+        return parse_count(optarg, 1, &bench.neighbour_kernels, why);
     case 'l':
         return parse_duration(optarg, &options->limit_ns, why);
     case 'h':
@@ -83,14 +122,6 @@ static int take_option(int option, struct options *options, struct reason *why)
     }
 }
 
-static const struct row *find_row(const char *name)
-{
-    for (const struct row *row = rows; row->name; row++)
-        if (strcmp(row->name, name) == 0)
-            return row;
-    return NULL;
-}
-
 static int parse_options(int argc, char **argv, struct options *options, struct reason *why)
 {
     static const struct option known[] = {
@@ -98,6 +129,7 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
         { "json", required_argument, NULL, 'j' },
         { "breakdown", no_argument, NULL, 'd' },
         { "baselines", no_argument, NULL, 'n' },
+        { "no-preemption", no_argument, NULL, 'P' },
         { "samples", required_argument, NULL, 's' },
         { "peer-samples", required_argument, NULL, 'p' },
         { "torch-samples", required_argument, NULL, 't' },
@@ -111,12 +143,14 @@ static int parse_options(int argc, char **argv, struct options *options, struct 
     while ((option = getopt_long(argc, argv, "", known, NULL)) != -1)
         if (take_option(option, options, why) < 0)
             return -EINVAL;
-    bench.peer_samples = bench.peer_samples ? bench.peer_samples : bench.samples;
-    bench.torch_samples = bench.torch_samples ? bench.torch_samples : bench.samples;
+    if (bench.peer_samples == UINT_MAX)
+        bench.peer_samples = MIN(bench.samples, PEER_SAMPLES);
+    if (bench.torch_samples == UINT_MAX)
+        bench.torch_samples = MIN(bench.samples, TORCH_SAMPLES);
     options->rows = argv + optind;
     for (char **name = options->rows; *name; name++)
         if (!find_row(*name))
-            return fail(why, -EINVAL, "there is no row \"%s\"", *name);
+            return fail(why, -EINVAL, "there is no row or group \"%s\"", *name);
     if (options->baselines_only && strcmp(options->backend, "cuda") != 0)
         return fail(why, -EINVAL, "--baselines needs --backend cuda");
     return 0;
@@ -173,10 +207,33 @@ static int set_up(const struct options *options, struct reason *why)
     return r < 0 ? r : read_image(why);
 }
 
+/* The file is saved after each row, so that a run that is killed keeps what it has measured. */
 static void measure(const struct row *row)
 {
-    report_row(row->name);
+    struct reason why;
+
+    bench.row = row->name;
+    report_row();
     row->measure();
+    if (results_save(&why) < 0)
+        report_failure("--json", &why);
+}
+
+static int measure_all(const struct options *options, struct reason *why)
+{
+    int r = results_open(options->json, why);
+
+    if (r < 0)
+        return r;
+    report_begin();
+    for (const struct row *row = rows; !options->rows[0] && row->name; row++)
+        measure(row);
+    for (char **name = options->rows; *name; name++)
+        for (const struct row *row = rows; row->name; row++)
+            if (is_called(row, *name))
+                measure(row);
+    r = results_close(why);
+    return r < 0 ? r : report_end(why);
 }
 
 int main(int argc, char **argv)
@@ -192,15 +249,9 @@ int main(int argc, char **argv)
         return 2;
     }
     r = set_up(&options, &why);
-    if (r == 0) {
-        report_begin();
-        for (const struct row *row = rows; !options.rows[0] && row->name; row++)
-            measure(row);
-        for (char **name = options.rows; *name; name++)
-            measure(find_row(*name));
-        r = report_end(options.json, &why);
-    }
-    mps_stop();
+    if (r == 0)
+        r = measure_all(&options, &why);
+    pytorch_stop();
     daemon_stop();
     if (r < 0)
         fprintf(stderr, "gpuarb-bench: %s\n", why.text);

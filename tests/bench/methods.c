@@ -113,7 +113,8 @@ static int measure_latency(const struct trial *trial, bool spaced, const struct 
     int r = samples ? route->open(&trial->subject, why) : fail_no_memory(why);
     struct arrivals arrivals = arrivals_from(clock_now(), trial->subject.contract.period_ns);
 
-    for (int64_t warm = clock_now() + WARM_UP_NS; r == 0 && clock_now() < warm;)
+    for (int64_t warm = clock_now() + MAX(trial->warm_up_ns, WARM_UP_NS);
+         r == 0 && clock_now() < warm;)
         r = run_jobs(route, spaced ? &arrivals : NULL, samples, 1, why);
     if (r == 0) {
         int64_t cpu_before = daemon_cpu_ns(true);

@@ -1,33 +1,34 @@
-/* A private NVIDIA MPS, for the trials that compare with it. */
+/*
+ * A private NVIDIA MPS, for the trials that compare with it. It runs only during those, because
+ * even an idle MPS server has a context, to which gpuarbd would adapt.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tests/bench/bench.h"
 
-static char folder[] = "/tmp/gpuarb-bench-mps.XXXXXX";
-static bool tried, running;
+#define STOP_PATIENCE_NS (45 * SEC)
 
-static int run_script(const char *script, struct reason *why)
-{
-    char line[256];
-
-    snprintf(line, sizeof(line), "export CUDA_MPS_PIPE_DIRECTORY=$0 CUDA_MPS_LOG_DIRECTORY=$0; %s",
-             script);
-    return tool_run((const char *[]){ "sh", "-c", line, folder, NULL }, NULL, why);
-}
+static struct helper script;
+static char folder[64];
 
 const char *mps_start(void)
 {
+    static bool unavailable;
+    char path[PATH_MAX];
     struct reason why;
 
-    if (!tried && strcmp(bench.device.backend, "cuda") == 0 && mkdtemp(folder)) {
-        running = run_script("nvidia-cuda-mps-control -d || { rm -r \"$0\"; false; }", &why) == 0;
-        if (!running)
-            report_skip("the comparison with MPS, which does not start");
-    }
-    tried = true;
-    return running ? folder : NULL;
+    if (unavailable || strcmp(bench.device.backend, "cuda") != 0)
+        return NULL;
+    snprintf(path, sizeof(path), "%s/bench/mps.sh", bench.build);
+    if (helper_start(&script, (const char *[]){ "sh", path, NULL }, &why) == 0 &&
+        helper_receive(&script, folder, sizeof(folder), &why) == 0)
+        return folder;
+    helper_stop(&script, STOP_PATIENCE_NS);
+    report_skip("the comparison with MPS, which does not start");
+    unavailable = true;
+    return NULL;
 }
 
 void mps_join(bool urgent)
@@ -39,19 +40,25 @@ void mps_join(bool urgent)
 /* A client that cannot reach MPS runs without it, and says nothing. */
 bool mps_has_served(void)
 {
+    char servers[128];
     struct reason why;
+    int r = helper_send(&script, "servers\n", &why);
 
-    if (run_script("echo get_server_list | nvidia-cuda-mps-control | grep '[0-9]'", &why) == 0)
-        return true;
-    reason_set(&why, "no MPS server ran");
-    report_failure("MPS", &why);
-    return false;
+    if (r == 0)
+        r = helper_receive(&script, servers, sizeof(servers), &why);
+    if (r == 0 && !servers[0])
+        r = fail(&why, -ESRCH, "no MPS server ran");
+    if (r < 0)
+        report_failure("MPS", &why);
+    return r == 0;
 }
 
 void mps_stop(void)
 {
     struct reason why;
 
-    if (running && run_script("echo quit | nvidia-cuda-mps-control && rm -r \"$0\"", &why) < 0)
-        fprintf(stderr, "gpuarb-bench: MPS did not stop; its pipes are in %s\n", folder);
+    if (helper_stop(&script, STOP_PATIENCE_NS) == 0)
+        return;
+    reason_set(&why, "it did not stop, and may disturb later trials; its pipes are in %s", folder);
+    report_failure("MPS", &why);
 }

@@ -1,137 +1,156 @@
-/* The rows of unmodified PyTorch programs. pytorch/pair.py runs the trials of a model, all at once.
+/*
+ * The rows of unmodified PyTorch programs. pytorch/rows.py measures them, and lasts for the whole
+ * run because importing PyTorch is slow. It is sent a row's name, and answers with a line of JSON
+ * for each thing to report or to do (see pytorch/report.py).
  */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "tests/bench/rows.h"
 
-struct pair {
-    const char *model;
-    bool tried, with_mps;
-    cJSON *trials;
-};
+static struct helper script;
 
-static struct pair resnet = { .model = "resnet" }, transformer = { .model = "transformer" };
-static const struct goal no_goal;
-
-static int run_pair(struct pair *pair, struct reason *why)
+static int start_script(struct reason *why)
 {
-    const char *mps = mps_start();
-    char script[PATH_MAX], gpuarbctl[PATH_MAX], daemon[16], samples[16], peer_samples[16];
-    int r;
+    char path[PATH_MAX], gpuarbctl[PATH_MAX], traces[PATH_MAX];
+    char daemon[16], samples[16], peer_samples[16];
 
-    snprintf(script, sizeof(script), "%s/bench/pytorch/pair.py", bench.build);
+    snprintf(path, sizeof(path), "%s/bench/pytorch/rows.py", bench.build);
     snprintf(gpuarbctl, sizeof(gpuarbctl), "%s/bin/gpuarbctl", bench.build);
+    snprintf(traces, sizeof(traces), "%s/bench", bench.build);
     snprintf(daemon, sizeof(daemon), "%d", bench.daemon);
     snprintf(samples, sizeof(samples), "%u", bench.torch_samples);
     snprintf(peer_samples, sizeof(peer_samples), "%u",
              MIN(bench.peer_samples, bench.torch_samples));
-    r = tool_run((const char *[]){ "python3", script, pair->model, "--gpuarbctl", gpuarbctl,
-                                   "--socket", bench.socket, "--daemon", daemon, "--samples",
-                                   samples, "--peer-samples", peer_samples, "--mps", mps ? mps : "",
-                                   bench.breakdown ? "--verbose" : NULL, NULL },
-                 &pair->trials, why);
-    pair->with_mps = r == 0 && mps && mps_has_served();
+    return helper_start(&script,
+                        (const char *[]){ "python3", path, "--gpuarbctl", gpuarbctl, "--socket",
+                                          bench.socket, "--daemon", daemon, "--traces", traces,
+                                          "--samples", samples, "--peer-samples", peer_samples,
+                                          bench.breakdown ? "--breakdown" : NULL, NULL },
+                        why);
+}
+
+static const char *text_of(const cJSON *message, const char *key)
+{
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(message, key));
+
+    return text ? text : "";
+}
+
+/* NAN if it is absent. */
+static double number_of(const cJSON *message, const char *key)
+{
+    return cJSON_GetNumberValue(cJSON_GetObjectItem(message, key));
+}
+
+static void take_figure(const cJSON *message)
+{
+    const struct goal goal = {
+        .at_most = number_of(message, "at_most"),
+        .at_least = number_of(message, "at_least"),
+        .absolute = cJSON_IsTrue(cJSON_GetObjectItem(message, "absolute")),
+        .advisory = cJSON_IsTrue(cJSON_GetObjectItem(message, "advisory")),
+    };
+
+    report_figure((struct figure){ text_of(message, "name"), text_of(message, "variant"),
+                                   text_of(message, "unit"), number_of(message, "value"),
+                                   number_of(message, "baseline"), goal });
+}
+
+static void take_trial(const cJSON *message)
+{
+    const struct result result = {
+        .samples = (unsigned)number_of(message, "samples"),
+        .latency = { number_of(message, "p50_us"), number_of(message, "p99_us") },
+        .seconds = number_of(message, "seconds"),
+    };
+
+    report_trial(text_of(message, "name"), &result);
+}
+
+static void take_failure(const cJSON *message)
+{
+    struct reason why;
+
+    reason_set(&why, "%s", text_of(message, "text"));
+    report_failure(text_of(message, "name"), &why);
+}
+
+/* The text must need no escapes. NULL is sent as null. */
+static int send_text(const char *text, struct reason *why)
+{
+    char line[PATH_MAX];
+
+    snprintf(line, sizeof(line), "\"%s\"\n", text ? text : "");
+    return helper_send(&script, text ? line : "null\n", why);
+}
+
+/* Returns 1 at the end of the row. */
+static int obey(const cJSON *message, struct reason *why)
+{
+    const char *kind = text_of(message, "kind");
+
+    if (strcmp(kind, "end") == 0)
+        return 1;
+    if (strcmp(kind, "start_mps") == 0)
+        return send_text(mps_start(), why);
+    if (strcmp(kind, "check_mps") == 0)
+        return helper_send(&script, mps_has_served() ? "true\n" : "false\n", why);
+
+    if (strcmp(kind, "stop_mps") == 0)
+        mps_stop();
+    else if (strcmp(kind, "figure") == 0)
+        take_figure(message);
+    else if (strcmp(kind, "trial") == 0)
+        take_trial(message);
+    else if (strcmp(kind, "failure") == 0)
+        take_failure(message);
+    else if (strcmp(kind, "skip") == 0)
+        report_skip(text_of(message, "text"));
+    else
+        return fail(why, -EPROTO, "rows.py sent a message of an unknown kind");
+    return 0;
+}
+
+static int run_row(struct reason *why)
+{
+    char line[4096];
+    int r;
+
+    if (clock_now() >= bench.deadline_ns)
+        return fail(why, -ETIMEDOUT, "the run's time is up");
+    r = script.pid ? 0 : start_script(why);
+    if (r == 0)
+        r = send_text(bench.row, why);
+    while (r == 0 && (r = helper_receive(&script, line, sizeof(line), why)) == 0) {
+        cJSON *message = cJSON_Parse(line);
+
+        r = obey(message, why);
+        cJSON_Delete(message);
+    }
     return r;
 }
 
-static bool is_measured(struct pair *pair)
+void measure_pytorch_row(void)
 {
     struct reason why;
-    int r = -ENOENT;
 
-    if (!pair->tried && bench.daemon && !device_is_cpu())
-        r = run_pair(pair, &why);
-    pair->tried = true;
-    if (!pair->trials && r == -ENOENT)
-        report_skip("it needs a GPU, and a working python3 with torch and torchvision");
-    else if (!pair->trials)
-        report_failure(pair->model, &why);
-    return pair->trials;
+    if (!bench.daemon || device_is_cpu()) {
+        report_skip("it needs gpuarbd on a GPU");
+    } else if (run_row(&why) < 0) {
+        /* Its programs then drain and exit, and the next row starts afresh. */
+        int r = helper_stop(&script, SEC);
+
+        mps_stop();
+        if (r == -ENOENT)
+            report_skip("it needs python3");
+        else
+            report_failure("PyTorch", &why);
+    }
 }
 
-static double figure_of(const struct pair *pair, const char *work, const char *variant,
-                        const char *key)
+void pytorch_stop(void)
 {
-    char name[64];
-
-    snprintf(name, sizeof(name), "%s, %s", work, variant);
-    return cJSON_GetNumberValue(cJSON_GetObjectItem(cJSON_GetObjectItem(pair->trials, name), key));
-}
-
-struct goals {
-    struct goal p50, p99, training;
-};
-
-/* Graphs are compared with each program alone, and eager requests with time-slicing. */
-static void compare(const struct pair *pair, const char *work, const char *variant,
-                    struct goals goals)
-{
-    bool eager = work[0] == 'e';
-    const char *baseline = eager ? "time-sliced" : "alone";
-    double steps = eager ? figure_of(pair, work, baseline, "steps_per_s")
-                         : figure_of(pair, "training", "native", "per_s");
-
-    report_figure((struct figure){ "p50", variant, "us", figure_of(pair, work, variant, "p50_us"),
-                                   figure_of(pair, work, baseline, "p50_us"), goals.p50 });
-    report_figure((struct figure){ "p99", variant, "us", figure_of(pair, work, variant, "p99_us"),
-                                   figure_of(pair, work, baseline, "p99_us"), goals.p99 });
-    report_figure((struct figure){ "training", variant, "/s",
-                                   figure_of(pair, work, variant, "steps_per_s"), steps,
-                                   goals.training });
-    report_figure((struct figure){ "all CPU", variant, "%",
-                                   figure_of(pair, work, variant, "cpu_percent"),
-                                   figure_of(pair, work, "time-sliced", "cpu_percent"), no_goal });
-}
-
-static void compare_with_peers(struct pair *pair, struct goals goals)
-{
-    if (!is_measured(pair))
-        return;
-    compare(pair, "graph", "gpuarb", goals);
-    compare(pair, "graph", "time-sliced", (struct goals){ 0 });
-    if (pair->with_mps)
-        compare(pair, "graph", "MPS", (struct goals){ 0 });
-}
-
-void measure_torch_row(void)
-{
-    compare_with_peers(
-        &resnet,
-        (struct goals){ .p50.at_most = 1.3, .p99.at_most = 1.9, .training.at_least = 0.88 });
-}
-
-void measure_torch_periodic_row(void)
-{
-    if (is_measured(&resnet))
-        compare(&resnet, "graph", "periodic",
-                (struct goals){ .p99.at_most = 1.35, .training.at_least = 0.85 });
-}
-
-void measure_torch_eager_row(void)
-{
-    if (!is_measured(&resnet))
-        return;
-    compare(&resnet, "eager", "overlap",
-            (struct goals){ .p99.at_most = 1, .training.at_least = 1 });
-    compare(&resnet, "eager", "gpuarb", (struct goals){ 0 });
-    compare(&resnet, "eager", "no-overlap", (struct goals){ 0 });
-    if (resnet.with_mps)
-        compare(&resnet, "eager", "MPS", (struct goals){ 0 });
-}
-
-void measure_torch_solo_row(void)
-{
-    static const char *const works[] = { "training", "graph flood", "eager flood" };
-
-    if (!is_measured(&resnet))
-        return;
-    for (size_t i = 0; i < ARRAY_SIZE(works); i++)
-        report_figure((struct figure){
-            works[i], "gpuarb", "/s", figure_of(&resnet, works[i], "gpuarb", "per_s"),
-            figure_of(&resnet, works[i], "native", "per_s"), (struct goal){ .at_least = 0.98 } });
-}
-
-void measure_torch_decode_row(void)
-{
-    compare_with_peers(&transformer, (struct goals){ 0 });
+    helper_stop(&script, 15 * SEC);
 }

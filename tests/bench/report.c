@@ -4,14 +4,13 @@
 
 #include "tests/bench/bench.h"
 
-#define LINE "%-14s %-14s %-12s %12s %12s %6s  %-10s %s\n"
+#define LINE "%-15s %-15s %-12s %12s %12s %6s  %-10s %s\n"
 
 static const char *const phase_names[PHASES] = {
     "call_to_release", "release_to_grant", "grant_to_start", "start_to_end", "end_to_seen",
 };
 
-static cJSON *root, *row_list, *figures, *trials;
-static const char *row_name;
+static cJSON *figures, *trials;
 static unsigned failures;
 
 struct cell {
@@ -20,15 +19,6 @@ struct cell {
 
 void report_begin(void)
 {
-    cJSON *device;
-
-    root = cJSON_CreateObject();
-    device = cJSON_AddObjectToObject(root, "device");
-    cJSON_AddStringToObject(device, "backend", bench.device.backend);
-    cJSON_AddStringToObject(device, "name", bench.device.name);
-    cJSON_AddNumberToObject(device, "cus", bench.device.cus);
-    row_list = cJSON_AddArrayToObject(root, "rows");
-
     if (bench.daemon)
         printf("%s (%s, %u CUs)\n", bench.device.name, bench.device.backend, bench.device.cus);
     if (!bench.native)
@@ -45,11 +35,12 @@ static cJSON *append_object(cJSON *array, const char *name)
     return object;
 }
 
-void report_row(const char *name)
+void report_row(void)
 {
-    cJSON *row = append_object(row_list, name);
+    cJSON *row = results_replace_row(bench.row);
 
-    row_name = name;
+    if (bench.no_preemption)
+        cJSON_AddFalseToObject(row, "preemption");
     figures = cJSON_AddArrayToObject(row, "figures");
     trials = cJSON_AddArrayToObject(row, "trials");
 }
@@ -100,13 +91,13 @@ void report_failure(const char *name, const struct reason *why)
 {
     failures++;
     cJSON_AddStringToObject(append_object(trials, name), "error", why->text);
-    printf("%-14s FAILED (%s): %s\n", row_name, name, why->text);
+    printf("%-15s FAILED (%s): %s\n", bench.row, name, why->text);
 }
 
 void report_skip(const char *cause)
 {
-    cJSON_AddStringToObject(append_object(trials, row_name), "skipped", cause);
-    printf("%-14s skipped: %s\n", row_name, cause);
+    cJSON_AddStringToObject(append_object(trials, bench.row), "skipped", cause);
+    printf("%-15s skipped: %s\n", bench.row, cause);
 }
 
 static struct cell format_number(double value, int decimals, const char *unit)
@@ -120,7 +111,7 @@ static struct cell format_number(double value, int decimals, const char *unit)
 
 static struct cell format_value(double value, const char *unit)
 {
-    return format_number(value, value < 1 ? 3 : value < 1000, unit);
+    return format_number(value, fabs(value) < 1 ? 3 : value < 1000, unit);
 }
 
 static struct cell format_goal(struct goal goal)
@@ -142,12 +133,13 @@ void report_figure(struct figure figure)
     struct goal goal = figure.goal;
     double ratio = figure.value / figure.baseline, judged = goal.absolute ? figure.value : ratio;
     bool can_judge = !isnan(judged) && (goal.at_most > 0 || goal.at_least > 0);
-    bool met = judged >= goal.at_least && (goal.at_most == 0 || judged <= goal.at_most);
+    bool met = (goal.at_least == 0 || judged >= goal.at_least) &&
+               (goal.at_most == 0 || judged <= goal.at_most);
     cJSON *object;
 
     if (isnan(figure.value) && isnan(figure.baseline))
         return;
-    printf(LINE, row_name, figure.name, figure.variant,
+    printf(LINE, bench.row, figure.name, figure.variant,
            format_value(figure.value, figure.unit).text,
            format_value(figure.baseline, figure.unit).text, format_number(ratio, 3, "").text,
            format_goal(goal).text, can_judge ? verdicts[goal.advisory][met] : "");
@@ -166,27 +158,7 @@ void report_figure(struct figure figure)
     }
 }
 
-static int write_text(const char *path, const char *text, struct reason *why)
+int report_end(struct reason *why)
 {
-    FILE *file = fopen(path, "we");
-    bool written;
-
-    if (!file)
-        return fail_errno(why, "%s", path);
-    written = fprintf(file, "%s\n", text) > 0;
-    return fclose(file) == 0 && written ? 0 : fail_errno(why, "%s", path);
-}
-
-int report_end(const char *path, struct reason *why)
-{
-    char *text = cJSON_Print(root);
-    int r = text ? 0 : fail_no_memory(why);
-
-    if (r == 0 && path)
-        r = write_text(path, text, why);
-    cJSON_free(text);
-    cJSON_Delete(root);
-    if (r == 0 && failures > 0)
-        r = fail(why, -EIO, "%u of the trials failed", failures);
-    return r;
+    return failures > 0 ? fail(why, -EIO, "%u of the trials failed", failures) : 0;
 }

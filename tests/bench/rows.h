@@ -83,15 +83,12 @@ void measure_short_row(void);
 void measure_wide_sliced_row(void);
 void measure_long_periodic_row(void);
 void measure_long_exclusive_row(void);
+void measure_long_preempted_row(void);
 void measure_copy_row(void);
 void measure_churn_row(void);
 
 /* pytorch.c */
-void measure_torch_row(void);
-void measure_torch_periodic_row(void);
-void measure_torch_eager_row(void);
-void measure_torch_solo_row(void);
-void measure_torch_decode_row(void);
+void measure_pytorch_row(void);
 
 /* early.c */
 void measure_early_row(void);

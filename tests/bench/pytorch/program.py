@@ -1,92 +1,104 @@
-"""A server or a trainer that knows nothing of gpuarb: `program.py serve|train MODEL`.
+"""A server or a trainer that knows nothing of gpuarb.
 
-Each line of input is a JSON array of a method's name and arguments, and gets a line in answer.
-The GPU is untouched until the first.
+Each message to it is a method's name and arguments. It answers with {"value": ...}, or with
+{"error": ...} before it exits. Times are from the monotonic clock, which all processes share.
 """
 
-import json
+import contextlib
+import math
 import random
-import select
-import sys
 import time
-
-import torch
-import torchvision  # noqa: F401 (slow, so it loads while nothing is being timed)
+import traceback
 
 import models
+from channel import Channel
 
-PERIOD_S = 0.025
-WARM_UP_REQUESTS = 12
-
-
-def answer(value: object) -> None:
-    print(json.dumps(value), flush=True)
+WARM_UP_RUNS = 3
+GAP_SPREAD = 0.4
+SHORTEST_PAUSE_S = 0.001
 
 
-class Server:
-    def __init__(self, model: str) -> None:
-        torch.set_grad_enabled(False)
-        self.requests = models.REQUESTS[model]()
+class Arrivals:
+    """Exactly a gap apart, or else spread around it in the same sequence every time."""
 
-    def timed(self, kind: str) -> float:
-        began = time.monotonic()
-        self.requests[kind]()
-        torch.cuda.current_stream().synchronize()
-        return time.monotonic() - began
+    def __init__(self, gap_s: float, periodic: bool) -> None:
+        self.gap_s, self.periodic = gap_s, periodic
+        self.random = random.Random(1)
+        self.due = time.monotonic()
 
-    def warm_up(self) -> None:
-        answer([self.timed(kind) for kind in self.requests])
-
-    def serve(self, kind: str, periodic: bool, count: int) -> None:
-        arrivals = random.Random(1)
-        latencies, due = [], time.monotonic()
-        for number in range(-WARM_UP_REQUESTS, count):
-            if number == 0:
-                began = time.monotonic()
-            due += PERIOD_S if periodic else arrivals.uniform(0.015, 0.035)
-            time.sleep(max(0.001, due - time.monotonic()))
-            latencies.append(self.timed(kind))
-        answer({"latencies": latencies[WARM_UP_REQUESTS:], "window": [began, time.monotonic()]})
-
-    def flood(self, kind: str, seconds: float) -> None:
-        for _ in range(WARM_UP_REQUESTS):
-            self.timed(kind)
-        count, began = 0, time.monotonic()
-        while time.monotonic() < began + seconds:
-            self.timed(kind)
-            count += 1
-        answer(count / (time.monotonic() - began))
+    def wait(self) -> None:
+        now = time.monotonic()
+        if self.periodic:  # a request that overran skips arrivals, so that the phase is kept
+            self.due += self.gap_s * max(1, math.ceil((now - self.due) / self.gap_s))
+            time.sleep(max(0, self.due - now))
+        else:
+            self.due += self.gap_s * self.random.uniform(1 - GAP_SPREAD, 1 + GAP_SPREAD)
+            time.sleep(max(SHORTEST_PAUSE_S, self.due - now))
 
 
-class Trainer:
-    def __init__(self, model: str) -> None:
-        self.step = models.TRAINING[model]()
+class Program:
+    def __init__(self, channel: Channel, workload: str) -> None:
+        self.channel = channel
+        self.work = models.load(workload)
+
+    def answer(self, value: object) -> None:
+        self.channel.send({"value": value})
 
     def warm_up(self) -> None:
-        answer([self.step() for _ in range(3)])
+        for _ in range(WARM_UP_RUNS):
+            self.work()
+        models.drain()
+        self.answer(None)
 
-    def train(self) -> None:
-        self.step()
-        answer("under way")
-        self.step_ends = []
-        while not select.select([sys.stdin], [], [], 0)[0]:
-            self.step()
-            self.step_ends.append(time.monotonic())
+    def repeat(self) -> None:
+        """Answers with the end of the first step, and when it is stopped with those of all."""
+        self.work()
+        ends = [time.monotonic()]
+        self.answer(ends[0])
+        while not self.channel.has_input():
+            self.work()
+            ends.append(time.monotonic())
+        models.drain()
+        self.answer(ends)
+
+    def serve(self, gap_s: float, periodic: bool, warm_up_requests: int, warm_up_s: float,
+              requests: int, limit_s: float) -> None:
+        """Answers with the time when it begins to measure, and at the end with the latencies."""
+        arrivals = Arrivals(gap_s, periodic)
+        warm = time.monotonic() + warm_up_s
+        while (warm_up_requests > 0 or time.monotonic() < warm) and not self.channel.has_input():
+            arrivals.wait()
+            self.work()
+            warm_up_requests -= 1
+        latencies: list[float] = []
+        began = ended = time.monotonic()
+        self.answer(began)
+        while len(latencies) < requests and ended < began + limit_s:
+            arrivals.wait()
+            arrived = time.monotonic()
+            self.work()
+            ended = time.monotonic()
+            latencies.append(ended - arrived)
+            if self.channel.has_input():
+                break
+        self.answer({"latencies": latencies, "ended": ended})
 
     def stop(self) -> None:
-        answer(self.step_ends)
+        """Any message ends repeat() and serve(). This message does nothing else."""
 
 
-def main(role: str, model: str) -> None:
-    program = None
-    answer("imported")
-    for line in sys.stdin:
-        method, *arguments = json.loads(line)
-        program = program or {"serve": Server, "train": Trainer}[role](model)
-        getattr(program, method)(*arguments)
-    if program:
-        torch.cuda.synchronize()  # MPS suffers from a client that leaves with work in flight
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def run(channel: Channel, workload: str) -> None:
+    """Obeys the channel until it closes."""
+    try:
+        program = Program(channel, workload)
+        while True:
+            method, *arguments = channel.receive()
+            getattr(program, method)(*arguments)
+    except (EOFError, ConnectionError):
+        pass
+    except Exception as error:
+        traceback.print_exc()
+        with contextlib.suppress(ConnectionError):
+            channel.send({"error": f"{type(error).__name__}: {error}"})
+    with contextlib.suppress(RuntimeError):
+        models.drain()  # a client that leaves with work in flight can hang MPS

@@ -1,0 +1,68 @@
+"""Imports PyTorch once, which is slow, and then forks a fresh process for each program.
+
+Its standard input is a packet socket. A request names a workload and the variables to set, and
+carries the program's end of a channel; the answer is the program's pid. The fork server never
+touches the GPU, so each program makes a context of its own, under the fork server's contract.
+"""
+
+import contextlib
+import ctypes
+import gc
+import json
+import os
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from channel import Channel
+
+PR_SET_PDEATHSIG = 1
+EXIT_PATIENCE_S = 10
+
+
+def become_program(connection: socket.socket, workload: str, variables: dict[str, str]) -> NoReturn:
+    import program
+
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.environ.update(variables)
+    program.run(Channel(connection), workload)
+    if "GPUARB_DEBUG" in os.environ:
+        sys.exit()  # slower, but the gate prints its counts from an exit handler
+    os._exit(0)
+
+
+def await_programs() -> None:
+    """Their channels have closed too, so they drain and exit. Any that is left dies with us."""
+    signal.alarm(EXIT_PATIENCE_S)
+    with contextlib.suppress(ChildProcessError):
+        os.wait()  # while SIGCHLD is ignored, this returns only when no child is left
+
+
+def main() -> None:
+    # Without this, a library that asks whether there is a GPU initialises CUDA before the fork.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    import program  # noqa: F401
+
+    gc.freeze()  # otherwise a collection in a program would copy the pages of every module
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=os.dup(sys.stdin.fileno()))
+    with contextlib.suppress(ConnectionError):
+        requests.send(b"imported")
+        while True:
+            request, descriptors, _, _ = socket.recv_fds(requests, 4096, 1)
+            if not request:
+                break
+            with socket.socket(fileno=descriptors[0]) as connection:
+                pid = os.fork()
+                if pid == 0:
+                    requests.close()
+                    become_program(connection, *json.loads(request))
+            requests.send(str(pid).encode())
+    await_programs()
+    os._exit(0)  # unloading PyTorch takes seconds
+
+
+if __name__ == "__main__":
+    main()
