@@ -8,7 +8,7 @@ control() {
 }
 
 servers() {
-    control get_server_list | grep -x '[0-9][0-9]*' | tr '\n' ' '
+    control get_server_list | grep -ow '[0-9][0-9]*' | tr '\n' ' '
 }
 
 is_running() {

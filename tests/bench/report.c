@@ -4,7 +4,7 @@
 
 #include "tests/bench/bench.h"
 
-#define LINE "%-15s %-15s %-12s %12s %12s %6s  %-10s %s\n"
+#define LINE "%-15s %-15s %-12s %12s %12s %6s  %-12s %s\n"
 
 static const char *const phase_names[PHASES] = {
     "call_to_release", "release_to_grant", "grant_to_start", "start_to_end", "end_to_seen",
