@@ -53,9 +53,8 @@ const char *runner_explain_slice(const struct runner *runner)
         [SLICE_BESIDE_UNMANAGED] = "a busy unmanaged process would starve it",
         [SLICE_BESIDE_UNDRAINED] = "work below the top ran on for over a second after it was held",
     };
-    const char *off = device_explain_no_preemption(runner->device);
 
-    if (off)
-        return off;
+    if (device_explain_no_preemption(runner->device))
+        return "";
     return runner->scheduled.settable ? causes[runner->scheduled.cause] : runner->unsettable.text;
 }

@@ -37,5 +37,5 @@ void runner_slice_unsettable(struct runner *runner, const char *reason);
 /* For the loop: tells the device's runners of the settings that the arbiter has changed. */
 void runners_configure(struct device *device);
 
-/* For status: why it has the time slice that it has. */
+/* For status: why it has its time slice. The text is empty where its device has none. */
 const char *runner_explain_slice(const struct runner *runner);

@@ -22,6 +22,7 @@ from stage import PERIOD_MS, NoMps, Role, Scene, Sharing, Stage
 from trials import Plan, Requests, Served
 
 SOLO_S = 2
+ALONE_LIMIT_S = 12  # enough for 300 requests at the longest gap
 
 # gpuarbd surveys the GPU's processes once a second, and the gate learns from the requests.
 GATED_WARM_UP = {"warm_up_s": 1.5, "warm_up_requests": 60}
@@ -70,8 +71,9 @@ class Run:
 
     def measure_alone(self, scene: Scene, server: Program, requests: Requests) -> None:
         if requests not in self.alone:
+            plan = Plan(self.options.samples, ALONE_LIMIT_S, warm_up_s=0.2)
             self.alone[requests] = trials.serve(scene, f"{requests.workload}, alone", server,
-                                                requests, self.full_plan(requests, warm_up_s=0.2))
+                                                requests, plan)
 
     def measure_solo_rate(self, program: Program) -> None:
         if program.workload not in self.solo:
