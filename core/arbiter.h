@@ -137,8 +137,8 @@ struct arbiter_queue {
     struct heap_node in_alarms;
     int64_t alarm_ns;
 
-    bool waits_often;           /* its program waits for the GPU many times in each job */
-    int64_t preempted_ns;       /* not yet deducted from its use */
+    unsigned waits;       /* how many times its program waits for the GPU in each job; 0: unknown */
+    int64_t preempted_ns; /* not yet deducted from its use */
     int64_t preempted_as_of_ns; /* the instant up to which that has been counted */
 
     bool held; /* it has ready jobs, and none is granted */
@@ -247,7 +247,7 @@ struct arbiter {
     struct list contexts;
     struct list reconfigured; /* contexts whose runners have yet to be told */
     unsigned settable_contexts;
-    bool preemption_allowed, contexts_are_ranked;
+    bool preemption_allowed, contexts_are_ranked, top_preempts;
     struct unmanaged_use unmanaged;
     bool slices_are_stale;   /* they must be chosen again */
     bool slices_are_waiting; /* a context gets its short slice once another has drained */
@@ -293,8 +293,8 @@ void arbiter_pause(struct arbiter_queue *queue, bool paused);
 /* Its runner does not answer. It is granted as ever, but holds nobody in another context. */
 void arbiter_stall(struct arbiter_queue *queue, bool stalled);
 
-/* Its program waits for the GPU many times in each job, as a model that streams tokens does. */
-void arbiter_note_waits(struct arbiter_queue *queue, bool waits_often);
+/* How many times its program waits for the GPU in each job. A model may wait for every token. */
+void arbiter_note_waits(struct arbiter_queue *queue, unsigned waits);
 
 /* Whether the last decision held a job for which the device will idle until it is granted again. */
 bool arbiter_holds_paced_job(const struct arbiter *arbiter);

@@ -151,6 +151,10 @@ void preemption_note_grants(struct arbiter *arbiter);
 /* Returns the reported use, less the time for which the queue was preempted. */
 int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage);
 
+/* Forgets what has expired. Returns when the next thing will. */
+int64_t context_expire(struct arbiter_context *context, int64_t now);
+
+void context_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now);
 void context_note_work(struct arbiter_context *context, int64_t now);
 void context_note_progress(const struct arbiter_job *job, int64_t used_ns); /* just added */
 void context_note_end(const struct arbiter_job *job);

@@ -223,6 +223,7 @@ void arbiter_used(struct arbiter_job *job, const struct usage *reported)
     usage.used_ns = preemption_deduct(job->queue, reported);
     charge_use(job, &usage);
     context_note_progress(job, usage.used_ns);
+    context_note_drain(job->queue->context, usage.longest_ns, usage.until_ns);
     if (reported->used_ns)
         context_note_work(job->queue->context, usage.until_ns);
 }

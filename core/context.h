@@ -26,10 +26,11 @@
 
 /* Why a context has the time slice that it has. All causes but the first two mean the default. */
 enum slice_cause {
-    SLICE_BELOW,             /* short, because another context outranks it */
-    SLICE_TOP,               /* long, because it outranks all others */
-    SLICE_UNRANKED,          /* it is alone, or level with another at the top */
-    SLICE_MIDDLE,            /* it must be able to preempt a lower context itself */
+    SLICE_BELOW,    /* short, because another context outranks it */
+    SLICE_TOP,      /* long, because it outranks all others */
+    SLICE_UNRANKED, /* it is alone, or level with another at the top */
+    SLICE_NO_GAIN,  /* higher work waits many times, and is better off if this context drains */
+    SLICE_MIDDLE,   /* it must be able to preempt a lower context itself */
     SLICE_BESIDE_UNSETTABLE, /* a busy equal or lower context has a slice that cannot be set */
     SLICE_BESIDE_UNMANAGED,  /* a busy process that gpuarb does not manage would starve it */
     SLICE_BESIDE_UNDRAINED,  /* work below the top did not end after it was held */
@@ -44,6 +45,9 @@ struct context_settings {
      * periodic job arrives. It is 0 while no such job is expected.
      */
     int64_t preload_ns;
+
+    /* It is at the top, and sets the slices of all lower contexts. Overlap then costs it little. */
+    bool preempts;
 };
 
 struct arbiter_context {
@@ -60,13 +64,16 @@ struct arbiter_context {
     /* A summary of those queues. A reservation counts as a priority above all others. */
     int32_t highest, lowest;
     unsigned queues_at_highest;
-    bool overlaps, waits_often;
+    bool overlaps;
+    unsigned waits;
 
-    int64_t mean_job_ns;     /* a moving average */
-    int64_t typical_job_ns;  /* that average, as of its last large change */
-    int64_t busy_until_ns;   /* it counts as busy for a while after it has had work */
-    int64_t drain_ns;        /* the longest that its work has lately run on after a hold */
-    int64_t drain_expiry_ns; /* when that is forgotten */
+    int64_t mean_job_ns;    /* a moving average */
+    int64_t typical_job_ns; /* that average, as of its last large change */
+    int64_t busy_until_ns;  /* it counts as busy for a while after it has had work */
+
+    /* How long its work may run on after a hold: the longest launch or drain lately. */
+    int64_t drain_ns;
+    int64_t next_drain_ns, drain_expiry_ns; /* the longest since that one, and when it takes over */
 
     /* What timeslices.c has chosen. The runner is told a short slice only once that is safe. */
     int64_t chosen_slice_ns;

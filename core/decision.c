@@ -214,7 +214,7 @@ static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obst
     if (obstacle && !queue->stalled) {
         queue->arbiter->best_waiting = MAX(queue->arbiter->best_waiting, precedence_of(job));
         queue->arbiter->holds_paced_job |=
-            !job->grant.preemptible || job->grant.allowance_ns != NEVER;
+            !job->grant.contested || job->grant.allowance_ns != NEVER;
     }
     if (obstacle && queue->considered == 0)
         queue->held_by = obstacle->queue->id;

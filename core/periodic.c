@@ -11,11 +11,11 @@
 #define LONGEST_GRACE_NS MSEC
 
 /* Before the release. The first covers waking the runner and the switch; the second, late ends. */
-#define PRELOAD_LEAD_NS (300 * USEC)
-#define PRELOAD_CLEARING_NS (400 * USEC)
+#define PRELOAD_LEAD_NS (350 * USEC)
+#define PRELOAD_CLEARING_NS (500 * USEC)
 
 /* With a shorter period, preloading would idle the device for too much of the time. */
-#define SHORTEST_PRELOADED_PERIOD_NS (10 * PRELOAD_CLEARING_NS)
+#define SHORTEST_PRELOADED_PERIOD_NS (8 * PRELOAD_CLEARING_NS)
 
 enum {
     NO_SHOWS_MAX = 3,
@@ -93,9 +93,10 @@ static int64_t next_preload(const struct arbiter_context *context)
 
 void order_preload(struct arbiter_context *context)
 {
-    if (context->at_top || context->wanted.preload_ns)
-        context_reconfigure(
-            context, (struct context_settings){ context->wanted.slice_ns, next_preload(context) });
+    struct context_settings wanted = context->wanted;
+
+    wanted.preload_ns = context->at_top ? next_preload(context) : 0;
+    context_reconfigure(context, wanted);
 }
 
 /* When the job's launches must have ended. */

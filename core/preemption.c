@@ -15,6 +15,7 @@
 #define JOB_SAMPLE_MAX_NS (100 * MSEC)
 
 #define SHORTEST_DRAIN_MEMORY_NS (5 * SEC)
+#define LONGEST_DRAIN_NS (2 * SEC) /* beyond which the length makes no difference */
 
 enum {
     /* A long drain is remembered so many times as long, which bounds the cost of finding it again.
@@ -71,19 +72,38 @@ int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage
     return usage->used_ns - deducted_ns;
 }
 
-static void count_drain(struct arbiter_job *held, int64_t now)
+static void remember_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now)
 {
-    struct arbiter_context *context = held->queue->context;
+    context->drain_ns = drain_ns;
+    context->next_drain_ns = 0;
+    context->drain_expiry_ns = now + MAX(DRAIN_MEMORY_FACTOR * drain_ns, SHORTEST_DRAIN_MEMORY_NS);
+}
 
-    held->draining_ns += now - context->arbiter->decided_ns;
-    if (held->draining_ns < MAX(context->drain_ns / 2, DEFAULT_SLICE_NS))
+void context_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now)
+{
+    if (drain_ns < PREEMPTION_NS || !context->arbiter->settable_contexts)
         return;
-    if (held->draining_ns > context->drain_ns) {
-        context->drain_ns = held->draining_ns;
+    context->next_drain_ns = MAX(context->next_drain_ns, MIN(drain_ns, LONGEST_DRAIN_NS));
+    if (context->next_drain_ns > context->drain_ns) {
+        remember_drain(context, context->next_drain_ns, now);
         timeslices_invalidate(context->arbiter);
     }
-    context->drain_expiry_ns =
-        now + MAX(DRAIN_MEMORY_FACTOR * context->drain_ns, SHORTEST_DRAIN_MEMORY_NS);
+}
+
+int64_t context_expire(struct arbiter_context *context, int64_t now)
+{
+    if (now >= context->busy_until_ns)
+        context->busy_until_ns = 0;
+    if (now >= context->drain_expiry_ns)
+        remember_drain(context, context->next_drain_ns, now);
+    return MIN(context->busy_until_ns ? context->busy_until_ns : NEVER,
+               context->drain_ns ? context->drain_expiry_ns : NEVER);
+}
+
+static void count_drain(struct arbiter_job *held, int64_t now)
+{
+    held->draining_ns += now - held->queue->arbiter->decided_ns;
+    context_note_drain(held->queue->context, held->draining_ns, now);
 }
 
 void preemption_count_elapsed(struct arbiter *arbiter, int64_t now)
@@ -132,9 +152,9 @@ void context_note_end(const struct arbiter_job *job)
         sample_job_length(job->queue->context, MIN(job->used_ns, JOB_SAMPLE_MAX_NS));
 }
 
-void arbiter_note_waits(struct arbiter_queue *queue, bool waits_often)
+void arbiter_note_waits(struct arbiter_queue *queue, unsigned waits)
 {
-    if (queue->waits_often != waits_often)
+    if (queue->waits != waits)
         timeslices_invalidate(queue->arbiter);
-    queue->waits_often = waits_often;
+    queue->waits = waits;
 }

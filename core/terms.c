@@ -93,17 +93,31 @@ static bool has_rival_in_context(const struct arbiter_job *job)
 }
 
 /*
- * A higher job that waits many times pays for a preemption at each wait, unless this job has
- * drained. A worker always keeps some limit, so that the jobs which it has not launched can be
- * cancelled.
+ * A tightly paced context keeps running dry, so it would lose its turns to a busy unmanaged
+ * process. A higher job that waits many times pays for a preemption at each wait, unless this job
+ * has drained.
  */
+static bool needs_tight_pacing(const struct arbiter_job *job, const struct grant *grant)
+{
+    const struct arbiter_context *context = job->queue->context;
+
+    if (!context->settable || has_rival_in_context(job))
+        return true;
+    if (context->cause == SLICE_BESIDE_UNMANAGED)
+        return false;
+    return !grant->preemptible || context->delays_waits;
+}
+
+/* A worker always keeps some limit, so that the jobs which it has not launched can be cancelled. */
 static int64_t allowance_for(const struct arbiter_job *job, const struct grant *grant)
 {
     const struct arbiter_queue *queue = job->queue;
 
     if (!grant->contested)
         return LOOSE_ALLOWANCE_NS;
-    if (!grant->preemptible || has_rival_in_context(job) || queue->context->delays_waits)
+    if (grant->forewarned && grant->gap.ends_ns == NEVER)
+        return NEVER; /* its only rivals allow overlap */
+    if (needs_tight_pacing(job, grant))
         return TIGHT_ALLOWANCE_NS;
     if (!queue->own_context || queue->context->hands_over || queue->contract.cap ||
         queue->tenant->cap || grant->gap.ends_ns != NEVER)

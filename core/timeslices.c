@@ -14,9 +14,16 @@
 /* Work that runs on for this long may never end, or may be waiting for the work that is held. */
 #define ENDLESS_DRAIN_NS SEC
 
+#define LONGEST_OVERLAP_SLICE_NS (1500 * USEC)
+
 enum {
     /* Beside an overlapping job, which waits out one slice at its end, the slice is this part. */
     OVERLAP_SLICE_DIVISOR = 10,
+
+    /* From the first number of waits in a job, lower contexts are paced tightly so that they drain.
+     */
+    MANY_WAITS = 4,
+    WAITS_COUNTED_MAX = 16, /* which bounds how long any one of those waits can be */
 
     /* Unmanaged use counts as busy from the first percentage, until it falls below the second. */
     UNMANAGED_BUSY_PERCENT = 35,
@@ -81,7 +88,8 @@ struct arbiter_context *arbiter_next_reconfigured(struct arbiter *arbiter)
 void context_reconfigure(struct arbiter_context *context, struct context_settings wanted)
 {
     if (wanted.slice_ns == context->wanted.slice_ns &&
-        wanted.preload_ns == context->wanted.preload_ns)
+        wanted.preload_ns == context->wanted.preload_ns &&
+        wanted.preempts == context->wanted.preempts)
         return;
     context->wanted = wanted;
     list_move_to_end(&context->arbiter->reconfigured, &context->in_reconfigured);
@@ -131,25 +139,14 @@ static void summarise_queues(struct arbiter_context *context)
             context->highest = highest;
             context->queues_at_highest = 0;
             context->overlaps = true;
-            context->waits_often = false;
+            context->waits = 0;
         }
         if (highest == context->highest) {
             context->queues_at_highest++;
             context->overlaps &= queue->contract.overlap;
-            context->waits_often |= queue->waits_often && !queue->contract.overlap;
+            context->waits = MAX(context->waits, queue->waits);
         }
     }
-}
-
-/* Forgets what has expired. Returns when the next thing will. */
-static int64_t expire_measurements(struct arbiter_context *context, int64_t now)
-{
-    if (now >= context->busy_until_ns)
-        context->busy_until_ns = 0;
-    if (now >= context->drain_expiry_ns)
-        context->drain_ns = 0;
-    return MIN(context->busy_until_ns ? context->busy_until_ns : NEVER,
-               context->drain_ns ? context->drain_expiry_ns : NEVER);
 }
 
 /* How one context stands to all the others that have queues. */
@@ -164,15 +161,28 @@ struct neighbours {
     int64_t lower_drain_ns; /* the longest among the lower ones */
 };
 
+static bool waits_often(const struct arbiter_context *context)
+{
+    return context->waits >= MANY_WAITS && !context->overlaps;
+}
+
 /*
  * A program that is bound by its launches keeps running dry, and each time the GPU leaves it. With
  * the shortest slice its neighbour would spend most of those gaps on being restored.
+ *
+ * A program that waits many times in a job pays for a preemption at each wait, since the neighbour
+ * hardly advances in a short slice. Letting the neighbour's last launch end can cost less.
  */
-static int64_t slice_asked_by(const struct arbiter_context *higher)
+static int64_t slice_asked_by(const struct arbiter_context *higher,
+                              const struct arbiter_context *context)
 {
-    if (!higher->overlaps)
-        return SHORTEST_SLICE_NS;
-    return MAX(higher->typical_job_ns / OVERLAP_SLICE_DIVISOR / USEC * USEC, SHORTEST_SLICE_NS);
+    if (higher->overlaps)
+        return CLAMP(higher->typical_job_ns / OVERLAP_SLICE_DIVISOR / USEC * USEC,
+                     SHORTEST_SLICE_NS, LONGEST_OVERLAP_SLICE_NS);
+    if (waits_often(higher) && higher->highest != RESERVED_PRECEDENCE &&
+        context->drain_ns <= MIN(higher->waits, WAITS_COUNTED_MAX) * PREEMPTION_NS)
+        return DEFAULT_SLICE_NS;
+    return SHORTEST_SLICE_NS;
 }
 
 static struct neighbours neighbours_of(const struct arbiter_context *context, int32_t top)
@@ -185,8 +195,8 @@ static struct neighbours neighbours_of(const struct arbiter_context *context, in
         if (other == context || list_empty(&other->queues))
             continue;
         if (other->highest > context->highest) {
-            found.slice_ns = MIN(found.slice_ns, slice_asked_by(other));
-            found.any_waiting_often |= other->waits_often;
+            found.slice_ns = MIN(found.slice_ns, slice_asked_by(other, context));
+            found.any_waiting_often |= waits_often(other);
         }
         if (other->lowest < context->highest)
             found.lower_drain_ns = MAX(found.lower_drain_ns, other->drain_ns);
@@ -224,7 +234,9 @@ static enum slice_cause cause_below_top(const struct arbiter_context *context,
         return SLICE_BESIDE_UNSETTABLE;
     if (near->any_undrained)
         return SLICE_BESIDE_UNDRAINED;
-    return must_preempt_lower(context, near) ? SLICE_MIDDLE : SLICE_BELOW;
+    if (must_preempt_lower(context, near))
+        return SLICE_MIDDLE;
+    return slice_is_short(near->slice_ns) ? SLICE_BELOW : SLICE_NO_GAIN;
 }
 
 /*
@@ -255,10 +267,20 @@ static void choose_slice(struct arbiter_context *context, int32_t top)
     if (context->cause == SLICE_TOP)
         context->chosen_slice_ns =
             arbiter->unmanaged.present ? SHARED_LONG_SLICE_NS : LONG_SLICE_NS;
-    else if (context->cause == SLICE_BELOW && slice_is_short(near.slice_ns))
+    else if (context->cause == SLICE_BELOW)
         context->chosen_slice_ns = near.slice_ns;
     else
         context->chosen_slice_ns = 0;
+}
+
+static bool sets_all_slices_below(const struct arbiter *arbiter, int32_t top)
+{
+    list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter)
+        if (!list_empty(&context->queues) && context->highest < top &&
+            !(context->settable &&
+              (context->cause == SLICE_BELOW || context->cause == SLICE_NO_GAIN)))
+            return false;
+    return true;
 }
 
 static void choose_slices(struct arbiter *arbiter, int64_t now)
@@ -266,7 +288,7 @@ static void choose_slices(struct arbiter *arbiter, int64_t now)
     int32_t top = NO_PRECEDENCE, bottom = RESERVED_PRECEDENCE;
 
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter) {
-        int64_t expiry_ns = expire_measurements(context, now);
+        int64_t expiry_ns = context_expire(context, now);
 
         arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, expiry_ns);
         summarise_queues(context);
@@ -278,6 +300,7 @@ static void choose_slices(struct arbiter *arbiter, int64_t now)
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter)
         if (context->settable)
             choose_slice(context, top);
+    arbiter->top_preempts = sets_all_slices_below(arbiter, top);
 }
 
 /* Telling the runners */
@@ -323,6 +346,7 @@ static bool order_slices(struct arbiter *arbiter)
             short_one_works = true;
         }
         wanted.slice_ns = context->chosen_slice_ns;
+        wanted.preempts = context->at_top && arbiter->top_preempts;
         context_reconfigure(context, wanted);
         order_preload(context);
     }

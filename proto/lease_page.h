@@ -16,6 +16,10 @@
 /* A runner stops obeying a daemon that has shown none for this long. */
 #define LEASE_LAPSE_NS (500 * MSEC)
 
+/* The daemon polls for the end of a job this short, if the device will idle until it hears of it.
+ */
+#define LEASE_AWAITED_JOB_NS (3 * MSEC)
+
 enum {
     LEASE_LAYOUT = 1, /* of all that is in this file, and of struct lessee */
     LEASE_RECORDS = 256,
@@ -55,8 +59,10 @@ enum {
     LEASE_PRESUMED = 1 << 2, /* it started at once, on the standing grant */
     LEASE_DRAINED = 1 << 3,
     LEASE_LAUNCH_BOUND = 1 << 4, /* it leaves the device mostly idle, so lower work may overlap */
-    LEASE_WAITS_OFTEN =
-        1 << 5, /* its program's recent jobs each waited for the device many times */
+
+    /* These bits hold how many times its program has lately waited for the device in one job. */
+    LEASE_WAITS_SHIFT = 8,
+    LEASE_WAITS_MAX = 255,
 };
 
 struct lease_record {

@@ -85,7 +85,7 @@ static void append(struct lessee *lessee, const struct lease_record *record)
         lessee->heard_ns = 0;
     lease_words_store(page->records[lessee->written % LEASE_RECORDS], record, sizeof(*record));
     atomic_store(&page->written, ++lessee->written); /* before the flag is read */
-    if (lease_take_flag(&page->daemon_asleep))
+    if (!lessee->defers_kicks && lease_take_flag(&page->daemon_asleep))
         kick(lessee);
 }
 
@@ -332,6 +332,18 @@ uint32_t lessee_preemptions(struct lessee *lessee)
     preemptions = lessee->notice.preemptions;
     pthread_mutex_unlock(&lessee->lock);
     return preemptions;
+}
+
+void lessee_flush(struct lessee *lessee)
+{
+    struct lease_page *page = lessee->page;
+
+    if (atomic_load(&page->written) == atomic_load(&page->read) ||
+        !lease_take_flag(&page->daemon_asleep))
+        return;
+    pthread_mutex_lock(&lessee->lock);
+    kick(lessee);
+    pthread_mutex_unlock(&lessee->lock);
 }
 
 void lessee_beat(struct lessee *lessee)

@@ -35,13 +35,14 @@ struct lessee {
     uint64_t daemon_beats;
     int64_t heard_ns; /* 0: the daemon owed us nothing until now */
     bool lapsed, orphaned;
+    bool defers_kicks; /* the owner sets it, and then calls lessee_flush() after other calls */
 };
 
 struct lease_terms {
     uint64_t job;        /* higher than the last */
     int64_t deadline_ns; /* from now; 0 for the queue's */
     int32_t priority;
-    uint32_t flags; /* LEASE_OWN_PRIORITY, LEASE_PACED, LEASE_LAUNCH_BOUND */
+    uint32_t flags; /* LEASE_OWN_PRIORITY, LEASE_PACED, LEASE_LAUNCH_BOUND, and the waits */
 };
 
 enum lease_verdict {
@@ -84,6 +85,9 @@ void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64
 
 /* A count that changes whenever the runner's work in flight may have been preempted. */
 uint32_t lessee_preemptions(struct lessee *lessee);
+
+/* Wakes the daemon if it is asleep and has records to read. That costs a system call. */
+void lessee_flush(struct lessee *lessee);
 
 /* A sign of life, due every LEASE_BEAT_NS while a job has not ended. Each look is one. */
 void lessee_beat(struct lessee *lessee);

@@ -90,23 +90,24 @@ static bool wants_pacing(const struct lease_view *view)
     const struct grant *grant = &view->grant;
 
     return view->verdict == LEASE_GO && !is_any_capturing() &&
-           ((grant->contested && !grant->forewarned && grant->allowance_ns != NEVER) ||
-            grant->budget_ns != NEVER || grant->gap.ends_ns != NEVER);
+           ((grant->contested && grant->allowance_ns != NEVER) || grant->budget_ns != NEVER ||
+            grant->gap.ends_ns != NEVER);
 }
 
 static int64_t allowance_of(const struct attempt *attempt)
 {
     const struct grant *grant = &attempt->view.grant;
-    int64_t allowance_ns = attempt->call->cost_ns + attempt->lead_ns;
+    int64_t allowance_ns = attempt->call->cost_ns + attempt->lead_ns,
+            ahead_ns = grant->allowance_ns;
 
     if (attempt->now < spinner.crowded_until_ns)
         allowance_ns += CROWDED_LEAD_NS;
 
-    /* The last quarter is left for the estimates' errors to show in. */
-    if (grant->forewarned)
-        allowance_ns =
-            MAX(allowance_ns, MIN((grant->gap.ends_ns - attempt->now) / 4 * 3, RUN_AHEAD_MAX_NS));
-    return MAX(allowance_ns, grant->allowance_ns);
+    /* The last quarter before a release is left for the estimates' errors to show in. */
+    if (grant->gap.ends_ns != NEVER)
+        ahead_ns = MIN((grant->gap.ends_ns - attempt->now) / 4 * 3,
+                       grant->forewarned ? RUN_AHEAD_MAX_NS : ahead_ns);
+    return MAX(MAX(allowance_ns, ahead_ns), MIN(grant->allowance_ns, TIGHT_ALLOWANCE_NS));
 }
 
 static bool has_time_to_spare(const struct attempt *attempt)
@@ -212,6 +213,7 @@ static void wait_a_little(struct attempt *attempt)
     int64_t nap_ns = nap_of(attempt), before = attempt->now;
     bool may_yield = has_time_to_spare(attempt) || before < spinner.crowded_until_ns;
 
+    queue_wake_daemon(queue);
     queue->waiters++;
     gate_unlock();
     if (nap_ns || !spin_a_little(may_yield))

@@ -33,10 +33,12 @@ static void before_launch(struct call *call)
         admit(call, lane);
         lane_prepare(lane, call);
         call->lane = lane;
+        if (call->kind == LAUNCH_COPY && lane->queue)
+            queue_wake_daemon(lane->queue);
     }
     gate_unlock();
 
-    /* For anything else the system call comes afterwards, while the device is at work. */
+    /* For anything else the system calls come afterwards, while the device is at work. */
     if (call->kind == LAUNCH_COPY)
         keeper_rouse();
 }
@@ -46,6 +48,8 @@ static void after_launch(struct call *call, bool succeeded)
     gate_lock();
     lane_launched(call->lane, call, succeeded, clock_now());
     call->lane->callers--;
+    if (call->lane->queue)
+        queue_wake_daemon(call->lane->queue);
     gate_unlock();
     call->lane = NULL;
     keeper_rouse();

@@ -21,6 +21,7 @@ enum {
     REPLY_CONFIGURE = 14,
     CONFIGURE_TIME_SLICE = 1,
     CONFIGURE_PRELOAD = 2,
+    CONFIGURE_PREEMPTS = 3,
 };
 
 struct control {
@@ -28,6 +29,7 @@ struct control {
     char uuid[UUID_BYTES];
     struct reason no_slices;     /* empty unless the runtime has ruled them out */
     struct plain_client *daemon; /* NULL between connections; changed under the gate's lock */
+    bool preempts;               /* likewise */
 };
 
 /* What the context has, as a ContextReport says it. */
@@ -67,6 +69,7 @@ static int send_report(const struct control *control, const struct slice_state *
 struct slice_orders {
     int64_t slice_ns;
     int64_t preload_ns; /* on our clock; NEVER for none */
+    bool preempts;
 };
 
 /* False once the daemon has gone. An older daemon only answers with an error, and asks nothing. */
@@ -84,17 +87,19 @@ static bool await_orders(struct plain_client *daemon, struct slice_orders *order
     preload_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_PRELOAD);
     orders->slice_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_TIME_SLICE);
     orders->preload_ns = preload_ns ? preload_ns - daemon->clock_offset_ns : NEVER;
+    orders->preempts = wire_find_number(daemon->answer, CONFIGURE_PREEMPTS);
     return true;
 }
 
 /* Preloads if that is due. Returns whether the program's launches on this GPU are still managed. */
-static bool look_in_on_gate(const struct control *control, struct slice_orders *orders)
+static bool look_in_on_gate(struct control *control, struct slice_orders *orders)
 {
     int64_t now = clock_now();
     bool managed;
 
     gate_lock();
     managed = !gate.closed && !membership_is_unmanaged(control->uuid, now);
+    control->preempts = orders->preempts;
     if (managed && now >= orders->preload_ns)
         lanes_preload(control->uuid);
     gate_unlock();
@@ -104,7 +109,7 @@ static bool look_in_on_gate(const struct control *control, struct slice_orders *
 }
 
 /* The slice is set at every turn, which costs nothing unless the program has a new context. */
-static void obey_daemon(const struct control *control)
+static void obey_daemon(struct control *control)
 {
     struct slice_orders orders = { .preload_ns = NEVER };
     struct slice_state reported = { .slice_ns = -1 };
@@ -128,6 +133,7 @@ static void set_daemon(struct control *control, struct plain_client *daemon)
         close(control->daemon->socket);
     free(control->daemon);
     control->daemon = daemon;
+    control->preempts = false;
     gate_unlock();
 }
 
@@ -148,16 +154,28 @@ static _Noreturn void *serve(void *argument)
     }
 }
 
+static const struct control *find_control(const char *uuid)
+{
+    list_for_each (control, &gate.controls, struct control, link)
+        if (strcmp(control->uuid, uuid) == 0)
+            return control;
+    return NULL;
+}
+
+bool control_preempts(const char *uuid)
+{
+    const struct control *control = find_control(uuid);
+
+    return control && control->preempts;
+}
+
 void control_start(const struct lane *lane)
 {
     const struct stream *stream = &lane->stream;
     struct control *control;
 
-    if (!stream->runtime->check_time_slices)
+    if (!stream->runtime->check_time_slices || find_control(lane->uuid))
         return;
-    list_for_each (started, &gate.controls, struct control, link)
-        if (strcmp(started->uuid, lane->uuid) == 0)
-            return;
     control = calloc(1, sizeof(*control));
     if (!control)
         return;

@@ -11,5 +11,8 @@
 /* With the gate's lock, for each new lane. Only the first on a GPU starts a thread. */
 void control_start(const struct lane *lane);
 
+/* With the gate's lock. Whether gpuarbd sets the slices of all lower contexts on that GPU. */
+bool control_preempts(const char *uuid);
+
 /* In a forked child. */
 void control_disown(void);

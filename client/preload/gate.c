@@ -70,8 +70,10 @@ static void close_gate(void)
     gate_entered = true;
     gate_lock();
     gate.closed = true;
-    list_for_each (queue, &gate.queues, struct queue, link)
+    list_for_each (queue, &gate.queues, struct queue, link) {
         queue_end_job(queue, clock_now());
+        queue_wake_daemon(queue);
+    }
     if (settings()->debug && gate.keeper.started)
         print_tally(&gate.tally);
     gate_unlock();

@@ -33,6 +33,7 @@ struct gate {
     struct tally tally;
     struct {
         bool started;
+        bool ticking;       /* it will look at the queues again within a tick */
         atomic_uint dozing; /* a futex */
     } keeper;
 };

@@ -10,6 +10,7 @@ static int64_t tend_queues(void)
     list_for_each (queue, &gate.queues, struct queue, link) {
         int64_t due = queue_tend(queue, now);
 
+        queue_wake_daemon(queue);
         next = MIN(next, due);
     }
     return next;
@@ -25,10 +26,12 @@ static void *keep(void *unused)
         int64_t next = tend_queues();
 
         gate.keeper.dozing = next == NEVER;
+        gate.keeper.ticking = next != NEVER;
         gate_unlock();
         futex_wait(&gate.keeper.dozing, next == NEVER, MIN(next, renew_ns));
         gate_lock();
         if (clock_now() >= renew_ns && !gate.closed) {
+            gate.keeper.ticking = false; /* joining a daemon can take a second */
             membership_renew();
             renew_ns = clock_now() + RENEW_EVERY_NS;
         }

@@ -39,11 +39,13 @@ static int join(const char *uuid, struct lessee **lessee, struct reason *why)
         return fail(why, -ENOENT, "$" GATE_CONTRACT_VARIABLE " is not as `gpuarbctl run` sets it");
     made = calloc(1, sizeof(*made));
     r = made ? lessee_join(made, &request, why) : fail_no_memory(why);
-    if (r < 0)
+    if (r != 0) {
         free(made);
-    else
-        *lessee = made;
-    return r;
+        return r;
+    }
+    made->defers_kicks = true;
+    *lessee = made;
+    return 0;
 }
 
 /* The daemon is there, and will not have these terms. */
@@ -185,9 +187,12 @@ static bool open_lease(struct lessee *lessee, const char *uuid)
 {
     struct queue *lease;
 
-    list_for_each (queue, &gate.queues, struct queue, link)
-        if (!queue->leased && strcmp(queue->uuid, uuid) == 0)
+    list_for_each (queue, &gate.queues, struct queue, link) {
+        if (!queue->leased && strcmp(queue->uuid, uuid) == 0) {
             queue_end_job(queue, clock_now());
+            queue_wake_daemon(queue);
+        }
+    }
     lease = queue_new(uuid);
     if (!lease)
         return false;

@@ -1,5 +1,6 @@
 #include "client/preload/queue.h"
 
+#include "client/preload/control.h"
 #include "client/preload/settings.h"
 
 /* A program that launches again so soon after waiting is still on the same job. */
@@ -18,8 +19,6 @@ enum {
      * that. */
     REPORT_DELAY = 3,
 
-    /* A request with this many waits before its last is better off with its neighbour drained. */
-    MANY_RESUMPTIONS = 3,
     RECENT_REQUESTS = 8,
 };
 
@@ -76,6 +75,12 @@ void queue_report(struct queue *queue, const struct lease_view *view)
         lessee_used(queue->lessee, view->job, usage);
 }
 
+void queue_wake_daemon(struct queue *queue)
+{
+    if (queue->lessee)
+        lessee_flush(queue->lessee);
+}
+
 void queue_end_job(struct queue *queue, int64_t now)
 {
     if (!queue->open)
@@ -104,7 +109,7 @@ static bool begin_job(struct queue *queue, int64_t now)
     const struct lease_terms terms = {
         .job = queue->job + 1,
         .flags = LEASE_PACED | (wants_overlap(queue) ? LEASE_LAUNCH_BOUND : 0) |
-                 (queue->waits_often ? LEASE_WAITS_OFTEN : 0),
+                 queue->most_waits << LEASE_WAITS_SHIFT,
     };
 
     if (lessee_begin(queue->lessee, &terms, now) < 0)
@@ -144,6 +149,17 @@ void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
     }
 }
 
+static void count_waits(struct queue *queue)
+{
+    unsigned waits = queue->resumptions + 1;
+
+    queue->resumptions = 0;
+    if (waits >= queue->most_waits || ++queue->most_waits_age == RECENT_REQUESTS) {
+        queue->most_waits = waits;
+        queue->most_waits_age = 0;
+    }
+}
+
 void queue_resume(struct queue *queue, int64_t now)
 {
     bool resumed = now - queue->waited_ns < RESUME_NS;
@@ -152,11 +168,10 @@ void queue_resume(struct queue *queue, int64_t now)
         return;
     habit_learn_resumption(habit_of(&gate_habits, queue->last_key), resumed);
     queue->waited_ns = 0;
-    queue->resumptions = resumed ? MIN(queue->resumptions + 1, MANY_RESUMPTIONS) : 0;
-    if (queue->resumptions == MANY_RESUMPTIONS)
-        queue->waits_often = RECENT_REQUESTS;
-    else if (!resumed && queue->waits_often)
-        queue->waits_often--;
+    if (resumed)
+        queue->resumptions = MIN(queue->resumptions + 1, LEASE_WAITS_MAX - 1);
+    else
+        count_waits(queue);
 }
 
 void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now)
@@ -190,9 +205,15 @@ void queue_settle(struct queue *queue, int64_t now)
     if (!is_idle(queue))
         return;
     queue->waited_ns = now;
-    tempo_waited(&queue->tempo, now);
-    if (!habit_of(&gate_habits, queue->last_key)->resumes)
-        queue_end_job(queue, now);
+    tempo_waited(&queue->tempo, control_preempts(queue->uuid), now);
+    if (habit_of(&gate_habits, queue->last_key)->resumes)
+        return;
+    queue_end_job(queue, now);
+
+    /* The daemon watches for the end of a short job if that is urgent. Otherwise the keeper will
+     * do. */
+    if (now - queue->started_ns >= LEASE_AWAITED_JOB_NS || !gate.keeper.ticking)
+        queue_wake_daemon(queue);
 }
 
 /* While launches flow the keeper stays out of their way, and off the locks that they take. */

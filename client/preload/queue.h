@@ -27,8 +27,8 @@ struct queue {
     struct work_key last_key;
     int64_t waited_ns;    /* when the program saw its last launch end; 0 if it has not */
     unsigned resumptions; /* waits in a row after which it soon launched again */
-    unsigned waits_often; /* above 0 if one of its last requests had many such waits */
-    uint32_t preemptions; /* as the daemon has counted them */
+    unsigned most_waits, most_waits_age; /* in one recent request, and how many requests ago */
+    uint32_t preemptions;                /* as the daemon has counted them */
     struct tempo tempo;
     bool asked_overlap; /* for its job */
 };
@@ -38,6 +38,12 @@ void queue_look(struct queue *queue, struct lease_view *view, int64_t now);
 
 void queue_poll(struct queue *queue, enum effort effort, int64_t now);
 void queue_report(struct queue *queue, const struct lease_view *view);
+
+/*
+ * The process's own queue does not wake the daemon as it writes records, since that system call
+ * would delay an urgent launch. This must follow, once the launch has gone or the thread will wait.
+ */
+void queue_wake_daemon(struct queue *queue);
 
 /* A launch has been asked for; it is about to go. */
 void queue_resume(struct queue *queue, int64_t now);

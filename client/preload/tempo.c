@@ -1,7 +1,6 @@
 #include "client/preload/tempo.h"
 
-#include "base/clock.h"
-#include "base/util.h"
+#include "core/context.h"
 
 /* A longer gap is other work, or a wait that the gate does not see. */
 #define LONGEST_GAP_NS (200 * USEC)
@@ -11,6 +10,9 @@
 
 /* A wait must follow about two time slices of launching to be worth one. */
 #define WAIT_COST_NS (4 * MSEC)
+
+/* The same where the neighbour's slice is a tenth of the request. */
+#define PREEMPTING_WAIT_COST_NS MSEC
 
 /* A program that goes so long without waiting may have any amount of work queued. */
 #define PATIENCE_NS (250 * MSEC)
@@ -58,17 +60,19 @@ static void judge(struct tempo *tempo, int64_t earned_ns)
 }
 
 /* Beside lower work every wait is long, and is judged by what it costs. */
-void tempo_waited(struct tempo *tempo, int64_t now)
+void tempo_waited(struct tempo *tempo, bool preempts, int64_t now)
 {
     int64_t wait_ns = now - tempo->launched_ns;
+    int64_t backlog_ns = MAX(wait_ns - (preempts ? PREEMPTION_NS : 0), 0);
+    int64_t cost_ns = preempts ? PREEMPTING_WAIT_COST_NS : WAIT_COST_NS;
     int64_t run_ns = tempo->hindered ? 0 : MIN(tempo->launching_ns, LONGEST_RUN_NS);
 
     if (!tempo->launched_ns)
         return;
     if (tempo->launch_bound)
-        judge(tempo, run_ns - MAX(WAIT_COST_NS, 2 * wait_ns));
+        judge(tempo, run_ns - MAX(cost_ns, 2 * wait_ns));
     else
-        judge(tempo, run_ns - WAIT_COST_NS - BACKLOG_WEIGHT * wait_ns);
+        judge(tempo, run_ns - cost_ns - BACKLOG_WEIGHT * backlog_ns);
 }
 
 void tempo_lapsed(struct tempo *tempo)

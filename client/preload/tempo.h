@@ -1,8 +1,8 @@
 /*
  * Judges whether a program is bound by its own launches, and so leaves the device mostly idle.
  * Holding lower work for such a program wastes the device. Not holding it costs the program up to
- * one of the driver's time slices at each wait, which is small only beside a long run of launches.
- * It is pure, slow to say yes, and quick to take that back.
+ * one of the neighbour's time slices at each wait, which is small only beside a long run of
+ * launches. It is pure, slow to say yes, and quick to take that back.
  */
 #pragma once
 
@@ -21,6 +21,9 @@ struct tempo {
 
 void tempo_launched(struct tempo *tempo, bool hindered, int64_t now);
 
-/* The program has seen its work end; or has gone quiet without waiting for it. */
-void tempo_waited(struct tempo *tempo, int64_t now);
+/* The program has seen its work end. preempts says that the neighbours' slices will be kept short.
+ */
+void tempo_waited(struct tempo *tempo, bool preempts, int64_t now);
+
+/* The program has gone quiet without waiting for its work. */
 void tempo_lapsed(struct tempo *tempo);

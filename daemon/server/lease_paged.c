@@ -8,9 +8,6 @@
 #include "daemon/server/device.h"
 #include "proto/lease_page.h"
 
-/* The end of a short job that others wait for is worth watching for: a kick delays both sides. */
-#define AWAITED_JOB_NS (3 * MSEC)
-
 enum {
     TENANT_RECORDS_PER_TURN = 64,
 
@@ -163,7 +160,8 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
         terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
     paged->lease.queue->launch_bound = record->flags & LEASE_LAUNCH_BOUND;
     queue_follow_tempo(paged->lease.queue);
-    arbiter_note_waits(&paged->lease.queue->scheduled, record->flags & LEASE_WAITS_OFTEN);
+    arbiter_note_waits(&paged->lease.queue->scheduled,
+                       record->flags >> LEASE_WAITS_SHIFT & LEASE_WAITS_MAX);
     r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
 
     paged->released_ns = clock_now();
@@ -292,7 +290,7 @@ static bool stop_polling(struct paged_queue *paged)
 static bool is_awaited(const struct paged_queue *paged, int64_t now)
 {
     return paged->notice.grant.go && !paged->notice.outcome &&
-           now - paged->released_ns < AWAITED_JOB_NS &&
+           now - paged->released_ns < LEASE_AWAITED_JOB_NS &&
            arbiter_holds_paced_job(&paged->lease.queue->device->arbiter);
 }
 

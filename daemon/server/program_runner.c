@@ -25,6 +25,7 @@ static void configure(struct runner *runner)
 
     settings.time_slice_ns = runner->scheduled.wanted.slice_ns;
     settings.preload_ns = runner->scheduled.wanted.preload_ns;
+    settings.preempts = runner->scheduled.wanted.preempts;
     reply.body_case = GPUARB__REPLY__BODY_CONFIGURE;
     reply.configure = &settings;
     if (program_of(runner)->control)

@@ -21,7 +21,7 @@ static int requests_to_change(struct tempo *tempo, struct request request)
     for (int count = 1; count <= 10000; count++) {
         for (int i = 0; i < request.launches; i++)
             tempo_launched(tempo, request.hindered, now += request.gap_us * USEC);
-        tempo_waited(tempo, now += request.wait_us * USEC);
+        tempo_waited(tempo, request.preempts, now += request.wait_us * USEC);
         if (tempo->launch_bound != before)
             return count;
     }

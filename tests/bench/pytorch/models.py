@@ -87,8 +87,14 @@ def resnet_eager() -> Work:
     return lambda: model(image)
 
 
-def vit_eager(batch: int) -> Work:
-    model, images = torchvision.models.vit_b_16().half().eval(), torch.randn(batch, *IMAGE).half()
+def vit_eager() -> Work:
+    model, image = torchvision.models.vit_b_16().half().eval(), torch.randn(1, *IMAGE).half()
+    return lambda: model(image)
+
+
+def vgg_batch() -> Work:
+    """It has few launches, so the GPU and not the host sets its time."""
+    model, images = torchvision.models.vgg16().half().eval(), torch.randn(36, *IMAGE).half()
     return lambda: model(images)
 
 
@@ -223,7 +229,7 @@ def long_kernels() -> Work:
 def saturated_server() -> Work:
     """Keeps four requests in flight, so that its stream never drains."""
     with torch.no_grad():
-        replay = captured(vit_eager(1))
+        replay = captured(vit_eager())
     in_flight: collections.deque[torch.cuda.Event] = collections.deque()
 
     def step() -> None:
@@ -239,8 +245,8 @@ def saturated_server() -> Work:
 REQUESTS: dict[str, Callable[[], Work]] = {
     "resnet graph": lambda: captured(resnet_eager()),
     "resnet eager": resnet_eager,
-    "vit graph": lambda: captured(vit_eager(1)),
-    "vit batch": lambda: vit_eager(40),
+    "vit graph": lambda: captured(vit_eager()),
+    "vgg batch": vgg_batch,
     "llama decoding": llama_decoding,
     "llama eager": llama_eager,
     "gpt2 decoding": gpt2_decoding,

@@ -232,7 +232,7 @@ PAIRS = {
     "torch-graphed": Pair(VIT_GRAPH, ("graphed training",), Goal(1.4), 0.88),
     "torch-llm": Pair(Requests("llama decoding", 40), ("llama training",), Goal(1.4), 0.70),
     "torch-copies": Pair(Requests("camera frame", 10), ("overlapped copies",), Goal(1.35), 0.84),
-    "torch-batch": Pair(Requests("vit batch", 25), ("long kernels",), Goal(1.1), 0.70),
+    "torch-batch": Pair(Requests("vgg batch", 25), ("long kernels",), Goal(1.1), 0.70),
     "torch-eager": Pair(Requests("resnet eager", 22), (TRAINER,), share=0.85,
                         against_time_slicing=True),
     "torch-eager-llm": Pair(Requests("llama eager", 40), ("llama training",), share=0.85,
