@@ -24,7 +24,9 @@ void status_put_processes(struct json_writer *json, const struct gpu_processes *
 /* The exit status for a query's result. Adds advice to why if no daemon was there. */
 int status_exit(int result, struct reason *why);
 
-/* Whether the queue's launches are longer than another's reservation allowed for, and a note if so.
+/*
+ * Whether the queue's launches are longer than another's reservation allowed for, and a note if so.
+ * A reservation does not wait for the launches of a preemptible queue.
  */
 bool status_blocking_note(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
                           struct reason *note);
@@ -45,6 +47,12 @@ static inline const char *status_runner(const Gpuarb__QueueStatus *queue)
     default:
         return "other";
     }
+}
+
+/* A daemon that sets time slices gives a reason for every queue. An older daemon gives none. */
+static inline bool status_knows_slice(const Gpuarb__QueueStatus *queue)
+{
+    return *queue->time_slice_reason;
 }
 
 /* An absent mask is the empty set. */

@@ -18,6 +18,7 @@ static void put_device(struct json_writer *json, const Gpuarb__Device *device)
     json_put_count(json, "cu_granule", device->cu_granule);
     json_put_count(json, "priority_levels", device->priority_levels);
     json_put_count(json, "memory_bytes", device->memory_bytes);
+    json_put_string(json, "no_preemption", unless_empty(device->no_preemption));
     json_end_object(json);
 }
 
@@ -118,6 +119,16 @@ static void put_gate(struct json_writer *json, const Gpuarb__GateStatus *gate)
     json_end_object(json);
 }
 
+static void put_time_slice(struct json_writer *json, const Gpuarb__QueueStatus *queue)
+{
+    json_put_optional(json, "time_slice_ns", queue->time_slice_ns, queue->time_slice_ns);
+    if (status_knows_slice(queue))
+        json_put_bool(json, "preemptible", queue->preemptible);
+    else
+        json_put_null(json, "preemptible");
+    json_put_string(json, "time_slice_reason", unless_empty(queue->time_slice_reason));
+}
+
 static void put_memory(struct json_writer *json, uint64_t bytes)
 {
     json_put_optional(json, "memory_bytes", bytes != MEMORY_UNKNOWN, (int64_t)bytes);
@@ -150,6 +161,7 @@ static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatu
     json_put_bool(json, "polled", queue->polled);
     json_put_count(json, "overruns", queue->overruns);
     json_put_integer(json, "held_ns", queue->held_ns);
+    put_time_slice(json, queue);
     put_gate(json, queue->gate);
 }
 

@@ -7,7 +7,7 @@
 bool status_blocking_note(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
                           struct reason *note)
 {
-    if (queue->longest_launch_ns <= status->max_blocking_ns)
+    if (queue->preemptible || queue->longest_launch_ns <= status->max_blocking_ns)
         return false;
     for (size_t i = 0; i < status->n_queues; i++) {
         const Gpuarb__QueueStatus *other = status->queues[i];

@@ -218,6 +218,59 @@ static int print_contracts(const struct snapshot *snapshot, FILE *out, struct re
     return table_print_section(&table, out, why);
 }
 
+static bool device_has_no_preemption(const Gpuarb__Status *status, uint32_t index)
+{
+    for (size_t i = 0; i < status->n_devices; i++)
+        if (status->devices[i]->index == index)
+            return *status->devices[i]->no_preemption;
+    return false;
+}
+
+/* The CPU back end never has time slices, so a line about it would tell the reader nothing. */
+static void print_devices_without_preemption(const Gpuarb__Status *status, FILE *out)
+{
+    bool paces = strcmp(status->policy, "arbiter") == 0; /* the other policies do neither */
+    const char *gap = "\n";
+
+    for (size_t i = 0; i < status->n_devices; i++) {
+        const Gpuarb__Device *device = status->devices[i];
+        struct reason cause;
+
+        if (!*device->no_preemption || strcmp(device->backend, "cpu") == 0)
+            continue;
+        reason_set(&cause, "%s", device->no_preemption);
+        fprintf(out, "%sOn device %u, launches are %s preempted: %s.\n", gap, device->index,
+                paces ? "paced instead of" : "not", text_make_plain(cause.text));
+        gap = "";
+    }
+}
+
+static int print_time_slices(const struct snapshot *snapshot, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { .heading = "QUEUE" },
+        { "TIME SLICE", .right = true },
+        { .heading = "YIELDS BY" },
+        { .heading = "REASON" },
+    };
+    const Gpuarb__Status *status = snapshot->status;
+    struct table table = TABLE_OF(columns);
+
+    print_devices_without_preemption(status, out);
+    for (size_t i = 0; i < status->n_queues; i++) {
+        const Gpuarb__QueueStatus *queue = status->queues[i];
+
+        if (!status_knows_slice(queue) || device_has_no_preemption(status, queue->granted->device))
+            continue;
+        table_add(&table, "%s", queue->asked->name);
+        table_add(&table, "%s",
+                  queue->time_slice_ns ? format_duration(queue->time_slice_ns).text : "default");
+        table_add(&table, "%s", queue->preemptible ? "preemption" : "pacing");
+        table_add(&table, "%s", queue->time_slice_reason);
+    }
+    return table_print_section(&table, out, why);
+}
+
 static void add_quantiles(struct table *table, const Gpuarb__Quantiles *quantiles)
 {
     table_add(table, "%s", quantiles ? format_duration(quantiles->p50_ns).text : "");
@@ -379,7 +432,7 @@ static void print_footnotes(const struct snapshot *snapshot, FILE *out)
 int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static int (*const sections[])(const struct snapshot *, FILE *, struct reason *) = {
-        print_devices,  print_workers,  print_tenants,          print_contracts,
+        print_devices,  print_workers,  print_tenants,          print_contracts, print_time_slices,
         print_activity, print_launches, status_print_processes, print_warnings,
     };
     int r = 0;

@@ -69,6 +69,21 @@ TEST(status_shows_what_was_asked_granted_and_done)
     assert_contains(printed.text, " GRANTED ");
 }
 
+TEST(status_says_whether_a_queue_is_preempted_or_paced)
+{
+    bool has_slices = backend_is("cuda");
+
+    CTL(0, "status", "--json");
+    assert_int_equal(cJSON_IsNull(value_at("devices.0.no_preemption")), has_slices);
+    assert_true(cJSON_IsNull(value_at("queues.0.time_slice_ns"))); /* it has no rival */
+    assert_true(cJSON_IsFalse(value_at("queues.0.preemptible")));
+    assert_true(*string_at("queues.0.time_slice_reason"));
+
+    CTL(0, "status");
+    assert_int_equal(strstr(printed.text, " default  pacing ") != NULL, has_slices);
+    assert_int_equal(strstr(printed.text, "paced instead") != NULL, backend_is("hip"));
+}
+
 #define SPIN(ns) GPUARB_LAUNCH(.kernel = "spin", .block = { 1 }, ARGS(VALUE(uint64_t, ns)))
 
 /* A launch's length is known from the earlier ones of its kind. */
@@ -139,7 +154,8 @@ TEST(a_status_of_many_packets_is_whole)
     }
     assert_true(gpuarb__status__get_packed_size(daemon_status(&shared_daemon)) > 64 * KIB);
     RUN(&printed, "sh", "-c", "\"$0\" status | grep -c ^0000", build_path("bin/gpuarbctl"));
-    assert_string_equal(printed.text, "2000\n"); /* once in each of two tables */
+    /* Each queue is in two tables, and on NVIDIA in the table of time slices too. */
+    assert_string_equal(printed.text, backend_is("cuda") ? "3000\n" : "2000\n");
 }
 
 TEST(a_full_disk_is_a_failure)
@@ -156,6 +172,7 @@ int main(void)
         cmocka_unit_test(wrong_usage_is_named),
         cmocka_unit_test(an_absent_daemon_is_named),
         SESSION_TEST(status_shows_what_was_asked_granted_and_done),
+        SESSION_TEST(status_says_whether_a_queue_is_preempted_or_paced),
         SESSION_TEST(a_long_launch_is_noted_only_beside_a_reservation),
         SESSION_TEST(overruns_are_counted),
         SESSION_TEST(a_queue_that_waits_for_its_cap_says_so),

@@ -178,6 +178,66 @@ TEST(status_shows_runners_launches_and_unpaced_calls)
     assert_contains(shown, "\"entry_point\": \"cuLaunch\\\"Odd\",\n \"calls\": 3");
 }
 
+TEST(status_shows_each_time_slice_and_its_reason)
+{
+    scene.hosted.status.time_slice_reason = "it is alone\033[2J";
+    scene.gated.status.time_slice_ns = 128 * USEC;
+    scene.gated.status.preemptible = true;
+    scene.gated.status.time_slice_reason = "it is outranked";
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown, "\nQUEUE TIME SLICE YIELDS BY REASON\n"
+                           "hosted default pacing it is alone?[2J\n"
+                           "gated 128 us preemption it is outranked\n");
+    assert_null(strstr(shown, "On device"));
+    SHOW(status_print_json(&scene.snapshot, out));
+    assert_contains(shown, "\"time_slice_ns\": null,\n \"preemptible\": false,");
+    assert_contains(shown, "\"time_slice_ns\": 128000,\n \"preemptible\": true,\n"
+                           " \"time_slice_reason\": \"it is outranked\"");
+}
+
+TEST(a_gpu_without_preemption_gets_one_line_and_the_cpu_none)
+{
+    scene.device.no_preemption = "it is off\a";
+    scene.hosted.status.time_slice_reason = scene.device.no_preemption;
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown,
+                    "\n\nOn device 0, launches are paced instead of preempted: it is off?.\n\n");
+    assert_null(strstr(shown, "TIME SLICE"));
+
+    scene.status.policy = "off";
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown, "launches are not preempted: it is off");
+
+    scene.device.backend = "cpu";
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_null(strstr(shown, "it is off"));
+    SHOW(status_print_json(&scene.snapshot, out));
+    assert_contains(shown, "\"no_preemption\": \"it is off");
+}
+
+TEST(nothing_is_said_of_time_slices_for_an_older_daemon)
+{
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_null(strstr(shown, "TIME SLICE"));
+    assert_null(strstr(shown, "preempt"));
+    SHOW(status_print_json(&scene.snapshot, out));
+    assert_contains(shown, "\"no_preemption\": null");
+    assert_contains(shown, "\"preemptible\": null,\n \"time_slice_reason\": null");
+}
+
+TEST(a_long_launch_is_not_noted_for_a_preemptible_queue)
+{
+    scene.status.max_blocking_ns = scene.hosted.asked.budget_ns = MSEC;
+    scene.gated.status.longest_launch_ns = 80 * MSEC;
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_contains(shown, "over max_blocking");
+    scene.gated.status.preemptible = true;
+    SHOW(status_print_text(&scene.snapshot, out, &why));
+    assert_null(strstr(shown, "over max_blocking"));
+    SHOW(status_print_json(&scene.snapshot, out));
+    assert_null(strstr(shown, "over max_blocking"));
+}
+
 TEST(metrics_count_each_process_once_and_escape_its_name)
 {
     populate();
@@ -270,6 +330,10 @@ int main(void)
         SCENE_TEST(pids_of_another_namespace_are_not_called_unmanaged),
         SCENE_TEST(kfd_processes_are_listed_for_the_right_gpu),
         SCENE_TEST(status_shows_runners_launches_and_unpaced_calls),
+        SCENE_TEST(status_shows_each_time_slice_and_its_reason),
+        SCENE_TEST(a_gpu_without_preemption_gets_one_line_and_the_cpu_none),
+        SCENE_TEST(nothing_is_said_of_time_slices_for_an_older_daemon),
+        SCENE_TEST(a_long_launch_is_not_noted_for_a_preemptible_queue),
         SCENE_TEST(metrics_count_each_process_once_and_escape_its_name),
         SCENE_TEST(a_frame_is_the_difference_of_two_statuses),
         SCENE_TEST(a_device_is_never_more_than_full),

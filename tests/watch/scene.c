@@ -65,6 +65,7 @@ static void init_status(Gpuarb__Status *status)
     status->n_queues = ARRAY_SIZE(queues);
     status->wait_bounds_ns = bounds;
     status->n_wait_bounds_ns = ARRAY_SIZE(bounds);
+    status->policy = "arbiter";
     status->sees_all = true;
     status->pid_namespace = HOST_PID_NAMESPACE;
 }
