@@ -1,6 +1,7 @@
 /*
- * gpuarbctl doctor. doctor_measure.c runs jobs and gathers evidence, doctor_judge.c turns evidence
- * into findings without any I/O, and doctor.c prints them.
+ * gpuarbctl doctor. doctor_measure.c and doctor_preemption.c gather evidence, by running jobs
+ * through doctor_patient.c. doctor_judge.c turns evidence into findings without any I/O, and
+ * doctor.c prints them.
  */
 #pragma once
 
@@ -51,6 +52,28 @@ struct footprint {
     unsigned id_count;
 };
 
+/* What status says about the time slice of one queue's context. */
+struct slice_state {
+    int64_t slice_ns;
+    bool preemptible;
+    struct reason reason; /* empty if the daemon does not report slices */
+};
+
+enum {
+    PREEMPTION_RACES = 21,
+};
+
+/* Measuring stops at the first obstacle, and leaves the later members zero. */
+struct preemption_evidence {
+    struct reason off; /* why the daemon sets no slices on this device */
+    struct slice_state urgent;
+    struct reason no_second_worker;
+    struct slice_state lower;
+    struct race races[PREEMPTION_RACES]; /* empty jobs, all beside the same long kernel */
+};
+
+void sort_durations(int64_t *times, size_t count);
+
 struct finding judge_access(const struct node_access *access, bool daemon_has_gpu);
 struct finding judge_results(size_t wrong, size_t count);
 struct finding judge_round_trip(int64_t submitted_ns, int64_t prepared_ns);
@@ -60,18 +83,12 @@ struct finding judge_priority(const struct race *race);
 struct finding judge_masks(const struct gpuarb_device *device, const struct footprint halves[2]);
 struct finding judge_disjoint(const struct footprint halves[2]);
 struct finding judge_side_by_side(const struct race *race);
+struct finding judge_preemption(const struct preemption_evidence *evidence);
 struct finding judge_two_tries(struct finding earlier, struct finding later);
 
 /* Measuring */
 
-/* One device under examination. Each check has a connection of its own. */
-struct patient {
-    gpuarb_client *client;
-    struct gpuarb_device device;
-    char index[12];
-    int error; /* the first, after which nothing more is tried */
-    struct reason why;
-};
+struct patient;
 
 struct check {
     const char *name;
@@ -81,10 +98,11 @@ struct check {
 };
 
 enum {
-    DEVICE_CHECKS = 8,
+    DEVICE_CHECKS = 9,
 };
 extern const struct check device_checks[DEVICE_CHECKS];
 
 /* A check that cannot be carried out is a failure. What may be noise gets more tries. */
 struct finding run_check(const struct check *check, const char *socket, uint32_t device);
+struct finding check_preemption(struct patient *patient);
 struct node_access measure_access(void);

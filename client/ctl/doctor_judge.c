@@ -1,13 +1,16 @@
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/timeslice.h"
 #include "base/units.h"
 #include "client/ctl/doctor.h"
 
 #define SLOW_ROUND_TRIP_NS (1 * MSEC)
 #define COARSE_TIMER_NS (10 * USEC)
+#define SLOW_PREEMPTION_NS (DEFAULT_SLICE_NS / 2)
 
 enum {
     LOWER_STARTS_ALLOWED = 2, /* those that were in flight when the urgent job came */
@@ -25,6 +28,17 @@ static struct finding find(enum verdict verdict, const char *mend, const char *f
     vsnprintf(finding.measured, sizeof(finding.measured), format, arguments);
     va_end(arguments);
     return finding;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+void sort_durations(int64_t *times, size_t count)
+{
+    qsort(times, count, sizeof(*times), compare_times);
 }
 
 struct finding judge_access(const struct node_access *access, bool daemon_has_gpu)
@@ -161,6 +175,67 @@ struct finding judge_disjoint(const struct footprint halves[2])
             shared += halves[0].ids[i] == halves[1].ids[j];
     return find(shared ? VERDICT_FAILED : VERDICT_OK, MASKS_MEND,
                 "the two halves had %u CU ids in common", shared);
+}
+
+/*
+ * Status explains a default slice only in words. Where slices cannot be set, both workers give the
+ * same reason. Where gpuarbd withholds the short slice, their reasons differ, unless a higher queue
+ * is open as well; both reasons then name the busy process or context that is the cause.
+ */
+static struct finding judge_default_slice(const struct preemption_evidence *evidence)
+{
+    const char *reason = evidence->lower.reason.text;
+
+    if (strcmp(reason, evidence->urgent.reason.text) == 0 && !strstr(reason, "busy"))
+        return find(VERDICT_ABSENT, NULL, "%s", reason);
+    return find(VERDICT_WARNING,
+                "Start every busy GPU program with `gpuarbctl run`, or stop it. `gpuarbctl status` "
+                "lists unmanaged processes, and the contexts that cannot set their slices.",
+                "the lower context has no short slice: %s", reason);
+}
+
+static const char *mend_slow_preemption(const struct preemption_evidence *evidence)
+{
+    if (evidence->urgent.preemptible)
+        return "A queue above priority 0 or a reservation is open, so both of the doctor's "
+               "contexts "
+               "had short slices and had to take turns. Run this again when that queue is closed.";
+    return "Stop other programs that use the GPU, and run this again. If the wait is still long, "
+           "short slices do not work with this driver: set \"preemption\": false, and report it.";
+}
+
+struct finding judge_preemption(const struct preemption_evidence *evidence)
+{
+    int64_t waits[PREEMPTION_RACES], median_ns;
+    size_t count = 0;
+
+    if (*evidence->off.text)
+        return find(VERDICT_ABSENT, NULL, "%s", evidence->off.text);
+    if (!*evidence->urgent.reason.text)
+        return find(VERDICT_ABSENT, NULL, "this gpuarbd is too old to set time slices");
+    if (*evidence->no_second_worker.text)
+        return find(VERDICT_WARNING,
+                    "This check needs a second worker. Raise the tenant's quota of workers, or see "
+                    "gpuarbd's log for why the worker did not start.",
+                    "unknown: %s", evidence->no_second_worker.text);
+    if (!evidence->lower.preemptible)
+        return judge_default_slice(evidence);
+
+    /* A job's start is stamped before its launch, so only its end shows that it had the GPU. */
+    for (const struct race *race = evidence->races; race < evidence->races + PREEMPTION_RACES;
+         race++)
+        if (race->release_ns >= race->lower.start_ns && race->release_ns < race->lower.end_ns)
+            waits[count++] = race->urgent.end_ns - race->release_ns;
+    sort_durations(waits, count);
+    median_ns = count ? waits[count / 2] : 0;
+
+    /* Long waits leave room for few jobs, but a few short waits prove nothing. */
+    if (median_ns < SLOW_PREEMPTION_NS && count <= PREEMPTION_RACES / 2)
+        return inconclusive();
+    return find(median_ns < SLOW_PREEMPTION_NS ? VERDICT_OK : VERDICT_WARNING,
+                mend_slow_preemption(evidence),
+                "an urgent job waited %s (median) for a kernel with a slice of %s",
+                format_duration(median_ns).text, format_duration(evidence->lower.slice_ns).text);
 }
 
 /* Noise can spoil a try but cannot pass one. So a pass clears a failure, and a doubt does not. */

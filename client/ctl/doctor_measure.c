@@ -1,87 +1,17 @@
-/*
- * Every kernel here is a built-in one that ends by itself within a fraction of a second. Nothing
- * runs above priority 0, so any user may do this, and real-time clients are not outranked.
- */
+/* The list of checks, and those checks that need only one connection. */
 #include <glob.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "client/ctl/doctor.h"
+#include "client/ctl/doctor_patient.h"
 
-#define PATIENCE_NS (20 * SEC)
-#define LONG_KERNEL_NS (100 * MSEC)
 #define ROUNDING_NS 128 /* drivers give times as floats, so equal ones can differ by this much */
-#define UNRECORDED UINT32_MAX
 
 enum {
-    LOWER = -10,
-    THREADS = 256,
     SAMPLES = 101,
     TRIES = 3,
 };
-
-#define VALUE(type, number) { .value = &(type){ number }, .value_bytes = sizeof(type) }
-#define ARGS(...)                                                                                  \
-    .args = (struct gpuarb_arg[]){ __VA_ARGS__ },                                                  \
-    .arg_count = sizeof((struct gpuarb_arg[]){ __VA_ARGS__ }) / sizeof(struct gpuarb_arg)
-#define SPIN(ns) GPUARB_LAUNCH(.kernel = "spin", .block = { 1 }, ARGS(VALUE(int64_t, ns)))
-
-static const struct gpuarb_step noop = GPUARB_LAUNCH(.kernel = "noop", .block = { 1 });
-
-static bool succeeded(struct patient *patient, int result)
-{
-    if (result < 0)
-        patient->error = fail(&patient->why, result, "%s", gpuarb_error());
-    return result >= 0;
-}
-
-/* Makes a call of the library unless an earlier one has failed, so that checks read straight. */
-#define TRY(patient, function, ...)                                                                \
-    (!(patient)->error && succeeded(patient, function((patient)->client, __VA_ARGS__)))
-
-static gpuarb_queue open_queue(struct patient *patient, int32_t priority, const struct cu_set *cus)
-{
-    struct gpuarb_cu_mask mask;
-    struct gpuarb_contract contract =
-        GPUARB_INIT(gpuarb_contract, .name = "doctor", .device = patient->index,
-                    .priority = priority, .cu_mask = cus ? &mask : NULL);
-    gpuarb_queue queue = { 0 };
-
-    if (cus)
-        memcpy(mask.words, cus->words, sizeof(mask.words));
-    (void)TRY(patient, gpuarb_queue_open, &contract, &queue, NULL);
-    return queue;
-}
-
-static gpuarb_job submit(struct patient *patient, gpuarb_queue queue,
-                         const struct gpuarb_step *steps, size_t count)
-{
-    gpuarb_job job = 0;
-
-    (void)TRY(patient, gpuarb_submit, queue, steps, count, NULL, &job);
-    return job;
-}
-
-static struct gpuarb_receipt await(struct patient *patient, gpuarb_job job)
-{
-    struct gpuarb_receipt receipt = GPUARB_INIT(gpuarb_receipt, .flags = 0);
-
-    if (TRY(patient, gpuarb_wait, job, PATIENCE_NS, &receipt) && receipt.outcome == GPUARB_FAILED)
-        patient->error = fail(&patient->why, -EIO, "a job failed: %s", receipt.reason);
-    return receipt;
-}
-
-/* Returns how long the device took. */
-static int64_t run(struct patient *patient, gpuarb_queue queue, const struct gpuarb_step *steps,
-                   size_t count)
-{
-    struct gpuarb_receipt receipt = await(patient, submit(patient, queue, steps, count));
-
-    return receipt.end_ns - receipt.start_ns;
-}
 
 static struct finding check_results(struct patient *patient)
 {
@@ -89,7 +19,7 @@ static struct finding check_results(struct patient *patient)
         N = 100003,
         BYTES = N * sizeof(float),
     };
-    gpuarb_queue queue = open_queue(patient, 0, NULL);
+    gpuarb_queue queue = patient_open_queue(patient, 0, NULL);
     gpuarb_buffer host = { 0 }, x = { 0 }, y = { 0 };
     size_t wrong = 0;
     struct {
@@ -117,18 +47,12 @@ static struct finding check_results(struct patient *patient)
 
     for (uint32_t i = 0; i < N; i++)
         data->reals[i] = (float)i;
-    run(patient, queue, steps, ARRAY_SIZE(steps));
+    patient_run(patient, queue, steps, ARRAY_SIZE(steps));
     for (uint32_t i = 0; i < N; i++) {
         wrong += data->reals[i] != (float)(3 * i);
         wrong += data->integers[i] != (i < N / 2 ? 7 + i : UINT32_MAX);
     }
     return judge_results(wrong, 2 * N);
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 static int64_t median_round_trip(struct patient *patient, gpuarb_queue queue,
@@ -143,33 +67,33 @@ static int64_t median_round_trip(struct patient *patient, gpuarb_queue queue,
         if (prepared)
             (void)TRY(patient, gpuarb_start, *prepared, NULL, &job);
         else
-            job = submit(patient, queue, &noop, 1);
-        await(patient, job);
+            job = patient_submit(patient, queue, &noop_step, 1);
+        patient_await(patient, job);
         times[i] = clock_now() - before;
     }
-    qsort(times, SAMPLES, sizeof(*times), compare_times);
+    sort_durations(times, SAMPLES);
     return times[SAMPLES / 2];
 }
 
 static struct finding check_round_trip(struct patient *patient)
 {
-    gpuarb_queue queue = open_queue(patient, 0, NULL);
+    gpuarb_queue queue = patient_open_queue(patient, 0, NULL);
     int64_t submitted_ns = median_round_trip(patient, queue, NULL);
     gpuarb_prepared prepared = { 0 };
 
-    (void)TRY(patient, gpuarb_prepare, queue, &noop, 1, &prepared);
+    (void)TRY(patient, gpuarb_prepare, queue, &noop_step, 1, &prepared);
     return judge_round_trip(submitted_ns, median_round_trip(patient, queue, &prepared));
 }
 
 static struct finding check_timer(struct patient *patient)
 {
     struct timer_evidence timer = { .spun_ns = 5 * MSEC, .timed_ns = NEVER };
-    gpuarb_queue queue = open_queue(patient, 0, NULL);
+    gpuarb_queue queue = patient_open_queue(patient, 0, NULL);
     int64_t times[SAMPLES];
 
     for (int64_t i = 0; i < SAMPLES; i++)
-        times[i] = run(patient, queue, &(struct gpuarb_step)SPIN(i * 250), 1);
-    qsort(times, SAMPLES, sizeof(*times), compare_times);
+        times[i] = patient_run(patient, queue, &(struct gpuarb_step)SPIN(i * 250), 1);
+    sort_durations(times, SAMPLES);
     for (size_t i = 1; i < SAMPLES; i++) {
         int64_t step_ns = times[i] - times[i - 1];
 
@@ -177,42 +101,30 @@ static struct finding check_timer(struct patient *patient)
             timer.step_ns = step_ns;
     }
     for (int i = 0; i < 5; i++) {
-        int64_t timed_ns = run(patient, queue, &(struct gpuarb_step)SPIN(timer.spun_ns), 1);
+        int64_t timed_ns = patient_run(patient, queue, &(struct gpuarb_step)SPIN(timer.spun_ns), 1);
 
         timer.timed_ns = MIN(timer.timed_ns, timed_ns);
     }
     return judge_timer(&timer);
 }
 
-static struct span span_of(struct gpuarb_receipt receipt)
-{
-    return (struct span){ receipt.start_ns, receipt.end_ns };
-}
-
-static struct race enter_race(struct patient *patient, gpuarb_queue queue,
-                              const struct gpuarb_step *step)
-{
-    struct gpuarb_receipt receipt = await(patient, submit(patient, queue, step, 1));
-
-    return (struct race){ .release_ns = receipt.release_ns, .urgent = span_of(receipt) };
-}
-
 /* All of these kernels are one thread, so nothing but the arbiter keeps them from overlapping. */
 static struct finding check_ordering(struct patient *patient)
 {
-    gpuarb_queue lower = open_queue(patient, LOWER, NULL), urgent = open_queue(patient, 0, NULL);
+    gpuarb_queue lower = patient_open_queue(patient, LOWER, NULL),
+                 urgent = patient_open_queue(patient, 0, NULL);
     gpuarb_job jobs[200];
     struct race race;
 
-    run(patient, urgent, &noop, 1);
+    patient_run(patient, urgent, &noop_step, 1);
     for (size_t i = 0; i < ARRAY_SIZE(jobs); i++)
-        jobs[i] = submit(patient, lower, &(struct gpuarb_step)SPIN(2 * MSEC), 1);
-    await(patient, jobs[0]);
-    race = enter_race(patient, urgent, &(struct gpuarb_step)SPIN(40 * MSEC));
+        jobs[i] = patient_submit(patient, lower, &(struct gpuarb_step)SPIN(2 * MSEC), 1);
+    patient_await(patient, jobs[0]);
+    race = patient_enter_race(patient, urgent, &(struct gpuarb_step)SPIN(40 * MSEC));
     (void)TRY(patient, gpuarb_queue_close, lower);
 
     for (size_t i = 1; i < ARRAY_SIZE(jobs); i++) {
-        struct gpuarb_receipt receipt = await(patient, jobs[i]);
+        struct gpuarb_receipt receipt = patient_await(patient, jobs[i]);
 
         race.lower.end_ns = receipt.outcome == GPUARB_CANCELLED ? NEVER : receipt.end_ns;
         race.lower_starts +=
@@ -221,46 +133,18 @@ static struct finding check_ordering(struct patient *patient)
     return judge_ordering(&race);
 }
 
-struct recording {
-    gpuarb_job job;
-    volatile uint32_t *ids;
-};
-
-/* Starts blocks that each record their CU in host memory, and then stay on it for a while. */
-static struct recording start_recording(struct patient *patient, gpuarb_queue queue,
-                                        uint32_t blocks, int64_t hold_ns)
-{
-    gpuarb_buffer buffer = { 0 };
-    void *ids = NULL;
-
-    if (!TRY(patient, gpuarb_host_alloc, queue, blocks * sizeof(uint32_t), &buffer, &ids))
-        return (struct recording){ 0 };
-    memset(ids, 0xff, blocks * sizeof(uint32_t));
-
-    const struct gpuarb_step step =
-        GPUARB_LAUNCH(.kernel = "record_cus", .grid = { blocks }, .block = { THREADS },
-                      ARGS(GPUARB_POINTER(buffer), VALUE(int64_t, hold_ns)));
-
-    return (struct recording){ submit(patient, queue, &step, 1), ids };
-}
-
 /* Runs an empty job on the second queue once a single long launch on the first has begun. */
 static struct race race_a_kernel(struct patient *patient, gpuarb_queue first, gpuarb_queue second,
                                  uint32_t blocks, int64_t hold_ns)
 {
-    struct recording kernel;
+    gpuarb_job kernel;
     struct race race;
-    int64_t give_up;
 
-    run(patient, first, &noop, 1);
-    run(patient, second, &noop, 1);
-    kernel = start_recording(patient, first, blocks, hold_ns);
-    /* Where a running kernel's writes do not reach the host, time must stand for them. */
-    give_up = clock_now() + LONG_KERNEL_NS / 4;
-    while (kernel.ids && kernel.ids[0] == UNRECORDED && clock_now() < give_up)
-        sleep_until(clock_now() + 200 * USEC);
-    race = enter_race(patient, second, &noop);
-    race.lower = span_of(await(patient, kernel.job));
+    patient_run(patient, first, &noop_step, 1);
+    patient_run(patient, second, &noop_step, 1);
+    kernel = patient_start_long_kernel(patient, first, blocks, hold_ns);
+    race = patient_enter_race(patient, second, &noop_step);
+    race.lower = span_of(patient_await(patient, kernel));
     return race;
 }
 
@@ -276,9 +160,9 @@ static struct finding check_priority(struct patient *patient)
 
     if (patient->device.priority_levels < 2)
         return (struct finding){ VERDICT_ABSENT, "this driver's streams have no priorities", NULL };
-    lower = open_queue(patient, LOWER, NULL);
-    urgent = open_queue(patient, 0, NULL);
-    trial = await(patient, start_recording(patient, lower, sample, hold_ns).job);
+    lower = patient_open_queue(patient, LOWER, NULL);
+    urgent = patient_open_queue(patient, 0, NULL);
+    trial = patient_await(patient, patient_start_recording(patient, lower, sample, hold_ns).job);
     scale = LONG_KERNEL_NS / CLAMP(trial.end_ns - trial.start_ns, hold_ns, LONG_KERNEL_NS);
     race = race_a_kernel(patient, lower, urgent, sample * (uint32_t)scale, hold_ns);
     return judge_priority(&race);
@@ -313,9 +197,9 @@ static void measure_halves(struct patient *patient, struct footprint halves[2])
         struct recording recording;
 
         halves[i] = (struct footprint){ .granted = cu_set_range(i * half, half) };
-        recording =
-            start_recording(patient, open_queue(patient, 0, &halves[i].granted), blocks, MSEC);
-        await(patient, recording.job);
+        recording = patient_start_recording(
+            patient, patient_open_queue(patient, 0, &halves[i].granted), blocks, MSEC);
+        patient_await(patient, recording.job);
         for (unsigned block = 0; recording.ids && block < blocks; block++)
             add_id(&halves[i], recording.ids[block]);
     }
@@ -350,8 +234,8 @@ static struct finding check_side_by_side(struct patient *patient)
 
     if (half == 0)
         return no_masks;
-    race = race_a_kernel(patient, open_queue(patient, 0, &first),
-                         open_queue(patient, LOWER, &second), 1, LONG_KERNEL_NS);
+    race = race_a_kernel(patient, patient_open_queue(patient, 0, &first),
+                         patient_open_queue(patient, LOWER, &second), 1, LONG_KERNEL_NS);
     return judge_side_by_side(&race);
 }
 
@@ -364,17 +248,15 @@ const struct check device_checks[DEVICE_CHECKS] = {
     { "masks", "hardware", .run = check_masks },
     { "disjoint", "hardware", .run = check_disjoint },
     { "side by side", "both", .run = check_side_by_side },
+    { "preemption", "both", .run = check_preemption },
 };
 
 static struct finding try_check(const struct check *check, const char *socket, uint32_t device)
 {
-    const struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = socket);
-    struct patient patient = { .device.size = sizeof(patient.device) };
+    struct patient patient;
     struct finding finding = { 0 };
 
-    snprintf(patient.index, sizeof(patient.index), "%u", device);
-    if (succeeded(&patient, gpuarb_connect(&options, &patient.client)) &&
-        TRY(&patient, gpuarb_device_get, device, &patient.device))
+    if (patient_connect(&patient, socket, device, 0))
         finding = check->run(&patient);
     gpuarb_disconnect(patient.client);
     if (patient.error) {

@@ -7,6 +7,7 @@
 #define ORDERING "checks.5."
 #define MASKS "checks.7."
 #define DISJOINT "checks.8."
+#define PREEMPTION "checks.10."
 
 TEST(a_healthy_daemon_passes)
 {
@@ -19,6 +20,20 @@ TEST(a_healthy_daemon_passes)
     assert_string_equal(string_at(MASKS "shows"), "hardware");
     assert_string_equal(string_at(MASKS "verdict"), "ok");
     assert_string_equal(string_at(DISJOINT "verdict"), "ok");
+}
+
+/* The quota of one worker would turn any attempt to start a second into a warning. */
+TEST(preemption_is_absent_for_the_reason_that_the_daemon_gives)
+{
+    struct daemon paced;
+
+    daemon_start(&paced, "{\"preemption\": false, \"limits\": {\"workers\": 1}}");
+    RUN(&printed, build_path("bin/gpuarbctl"), "doctor", "--socket", paced.socket, "--json");
+    daemon_stop(&paced);
+    assert_string_equal(string_at(PREEMPTION "check"), "preemption");
+    assert_string_equal(string_at(PREEMPTION "verdict"), "absent");
+    assert_contains(string_at(PREEMPTION "measured"),
+                    backend_is("cuda") ? "the configuration" : "only NVIDIA");
 }
 
 TEST(a_daemon_that_does_not_arbitrate_fails_with_advice)
@@ -47,7 +62,7 @@ TEST(a_private_daemon_is_examined_with_all_its_devices)
     CTL(0, "doctor", "--backend", "cpu", "--config", scratch_path("two.json"), "--json");
     assert_contains(string_at(DAEMON "measured"), "a private gpuarbd");
     assert_string_equal(string_at(MASKS "verdict"), "absent");
-    assert_int_equal(number_at("checks.10.device"), 1);
+    assert_int_equal(number_at("checks.11.device"), 1);
 }
 
 TEST(no_daemon_is_a_failure_that_is_still_reported)
@@ -73,6 +88,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_healthy_daemon_passes),
+        cmocka_unit_test(preemption_is_absent_for_the_reason_that_the_daemon_gives),
         cmocka_unit_test(a_daemon_that_does_not_arbitrate_fails_with_advice),
         cmocka_unit_test(a_private_daemon_is_examined_with_all_its_devices),
         cmocka_unit_test(no_daemon_is_a_failure_that_is_still_reported),

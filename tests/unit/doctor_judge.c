@@ -114,6 +114,76 @@ TEST(one_shared_cu_fails)
     assert_finding(judge_disjoint(halves(32, 35, 4)), VERDICT_FAILED, "had 1");
 }
 
+/* Urgent jobs that each take wait_ns, and come 500 us apart, beside a kernel that starts at 1 s. */
+static struct preemption_evidence preempted(int64_t wait_ns, int64_t kernel_ns)
+{
+    struct preemption_evidence evidence = {
+        .urgent = { 20 * MSEC, false, { "it outranks every other context" } },
+        .lower = { 128 * USEC, true, { "a higher queue is open in another context" } },
+    };
+    const struct span kernel = { SEC, SEC + kernel_ns };
+
+    for (int i = 0; i < PREEMPTION_RACES; i++) {
+        int64_t release_ns = SEC + i * (wait_ns + 500 * USEC);
+
+        evidence.races[i] =
+            (struct race){ release_ns, { release_ns, release_ns + wait_ns }, kernel, 0 };
+    }
+    return evidence;
+}
+
+TEST(preemption_is_judged_by_the_median_wait)
+{
+    struct preemption_evidence evidence = preempted(350 * USEC, 100 * MSEC);
+
+    evidence.races[PREEMPTION_RACES / 2].urgent.end_ns += 30 * MSEC;
+    assert_finding(judge_preemption(&evidence), VERDICT_OK, "waited 350 us");
+    assert_finding(judge_preemption(&evidence), VERDICT_OK, "a slice of 128 us");
+
+    evidence = preempted(1700 * USEC, 100 * MSEC);
+    assert_finding(judge_preemption(&evidence), VERDICT_WARNING, "waited 1.70 ms");
+    assert_contains(judge_preemption(&evidence).mend, "\"preemption\": false");
+    evidence.urgent.preemptible = true;
+    assert_contains(judge_preemption(&evidence).mend, "above priority 0");
+}
+
+TEST(jobs_that_missed_the_kernel_do_not_show_preemption)
+{
+    struct preemption_evidence evidence = preempted(20 * USEC, 2 * MSEC);
+
+    assert_finding(judge_preemption(&evidence), VERDICT_WARNING, "missed each other");
+
+    /* The first job waits for the whole kernel, and the others then have the GPU to themselves. */
+    evidence = preempted(100 * MSEC, 100 * MSEC);
+    for (int i = 1; i < PREEMPTION_RACES; i++)
+        evidence.races[i].urgent.end_ns = evidence.races[i].release_ns + 20 * USEC;
+    assert_finding(judge_preemption(&evidence), VERDICT_WARNING, "waited 100 ms");
+
+    evidence = preempted(20 * USEC, 100 * MSEC);
+    for (int i = 0; i < PREEMPTION_RACES; i++)
+        evidence.races[i].lower = (struct span){ 2 * SEC, 3 * SEC };
+    assert_finding(judge_preemption(&evidence), VERDICT_WARNING, "missed each other");
+}
+
+#define PREEMPTION(...) judge_preemption(&(struct preemption_evidence){ __VA_ARGS__ })
+
+TEST(a_slice_that_cannot_be_set_is_absent_and_a_withheld_one_is_warned_of)
+{
+    const struct slice_state top = { .reason = { "it outranks every other context" } };
+    const struct slice_state mps = { .reason = { "under MPS" } };
+    const struct slice_state starved = { .reason = { "a busy unmanaged process would starve it" } };
+    const struct slice_state undrained = { .reason = { "work below the top ran on" } };
+
+    assert_finding(PREEMPTION(.off = { "it is turned off" }), VERDICT_ABSENT, "it is turned off");
+    assert_finding(PREEMPTION(.off = { "" }), VERDICT_ABSENT, "too old");
+    assert_finding(PREEMPTION(.urgent = mps, .lower = mps), VERDICT_ABSENT, "under MPS");
+    assert_finding(PREEMPTION(.urgent = top, .lower = starved), VERDICT_WARNING, "unmanaged");
+    assert_finding(PREEMPTION(.urgent = starved, .lower = starved), VERDICT_WARNING, "unmanaged");
+    assert_finding(PREEMPTION(.urgent = top, .lower = undrained), VERDICT_WARNING, "ran on");
+    assert_finding(PREEMPTION(.urgent = top, .no_second_worker = { "over quota" }), VERDICT_WARNING,
+                   "unknown: over quota");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +196,9 @@ int main(void)
         cmocka_unit_test(overtaking_needs_the_long_kernel_to_be_running),
         cmocka_unit_test(masks_are_judged_by_id_or_on_amd_by_count),
         cmocka_unit_test(one_shared_cu_fails),
+        cmocka_unit_test(preemption_is_judged_by_the_median_wait),
+        cmocka_unit_test(jobs_that_missed_the_kernel_do_not_show_preemption),
+        cmocka_unit_test(a_slice_that_cannot_be_set_is_absent_and_a_withheld_one_is_warned_of),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
