@@ -14,6 +14,9 @@
 /* A slice costs the device some microseconds at each end, so it is longer than the allowance. */
 #define CONTESTED_SLICE_NS (80 * USEC)
 
+/* How much work a gated program may queue towards a release that has been announced. */
+#define RUN_AHEAD_MAX_NS (10 * MSEC)
+
 enum {
     UNCONTESTED_PIECES = 16,
     SLICE_WAVES_MAX = 1 << 20,
@@ -65,6 +68,20 @@ bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t 
     if (backlog(pacer, now) + cost_ns <= grant->allowance_ns)
         return true;
     return pacer->count == 1 && backlog(pacer, now) <= LAUNCH_LEAD_NS;
+}
+
+bool pacer_gate_paces(const struct grant *grant)
+{
+    return (grant->contested && !grant->forewarned && grant->allowance_ns != NEVER) ||
+           grant->budget_ns != NEVER || grant->gap.ends_ns != NEVER;
+}
+
+int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_t now)
+{
+    /* The last quarter of the gap is left for the estimates' errors to show in. */
+    if (grant->forewarned)
+        least_ns = MAX(least_ns, MIN((grant->gap.ends_ns - now) / 4 * 3, RUN_AHEAD_MAX_NS));
+    return MAX(least_ns, grant->allowance_ns);
 }
 
 bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now)

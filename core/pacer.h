@@ -18,6 +18,9 @@ enum {
 /* About 45 us on the bus. Copies ignore stream priority, so only small pieces let a rival in. */
 #define TRANSFER_PIECE_BYTES (INT64_C(2) << 20)
 
+/* The least work that the gate leaves in flight as it lets a launch go. */
+#define GATE_LEAST_LEAD_NS (30 * USEC)
+
 /* One stream's launches in flight, oldest first. Starts zeroed. */
 struct pacer {
     int64_t cost_ns[PACER_DEPTH];
@@ -32,6 +35,15 @@ struct pacer {
 /* Costs are estimates, or UNMEASURED. new_job says that the launch is its job's first. */
 bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
                   bool new_job, int64_t now);
+
+/* Whether the gate paces a program's launches under this grant, or lets them all through. */
+bool pacer_gate_paces(const struct grant *grant);
+
+/*
+ * The allowance with which the gate asks pacer_admits(). The program needs least_ns in flight to
+ * keep the device busy: the launch's own cost and a lead.
+ */
+int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_t now);
 
 /* For a whole job that cannot be stopped, and whose runner has nothing else to pace. */
 bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now);
