@@ -139,6 +139,17 @@ static inline bool share_short_turns(const struct arbiter_queue *a, const struct
            takes_short_turns(b->context);
 }
 
+/*
+ * The GPU runs dry whenever one reservation gives way to another, and each time a preempted context
+ * with work in flight gets a turn at their expense. So beside several reservations a preemptible
+ * context is paced tightly and waited for, and only a launch that outlasts max_blocking is
+ * preempted.
+ */
+static inline bool has_several_reservations(const struct arbiter *arbiter)
+{
+    return arbiter->reservations.next != arbiter->reservations.prev;
+}
+
 /* preemption.c: what is measured about contexts */
 
 /* Whether the last decision granted a job whose context takes the GPU from this queue's. */

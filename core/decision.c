@@ -147,7 +147,9 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
 static bool preempts(const struct arbiter_job *job, const struct arbiter_job *held)
 {
     return job->queue->context != held->queue->context &&
-           context_is_preemptible(held->queue->context) && precedence_of(job) > precedence_of(held);
+           context_is_preemptible(held->queue->context) &&
+           precedence_of(job) > precedence_of(held) &&
+           !has_several_reservations(job->queue->arbiter);
 }
 
 /*

@@ -33,7 +33,8 @@ bool another_has_a_reservation(const struct arbiter_queue *queue)
 {
     const struct list *all = &queue->arbiter->reservations;
 
-    return all->next != all->prev || (!list_empty(all) && all->next != &queue->in_reservations);
+    return has_several_reservations(queue->arbiter) ||
+           (!list_empty(all) && all->next != &queue->in_reservations);
 }
 
 /* There are few levels. The top one is for the top rank alone; the rest fill from below. */
@@ -103,7 +104,8 @@ static int64_t allowance_for(const struct arbiter_job *job, const struct grant *
 
     if (!grant->contested)
         return LOOSE_ALLOWANCE_NS;
-    if (!grant->preemptible || has_rival_in_context(job) || queue->context->delays_waits)
+    if (!grant->preemptible || has_rival_in_context(job) || queue->context->delays_waits ||
+        has_several_reservations(queue->arbiter))
         return TIGHT_ALLOWANCE_NS;
     if (!queue->own_context || queue->context->hands_over || queue->contract.cap ||
         queue->tenant->cap || grant->gap.ends_ns != NEVER)
