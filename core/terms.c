@@ -33,7 +33,8 @@ bool another_has_a_reservation(const struct arbiter_queue *queue)
 {
     const struct list *all = &queue->arbiter->reservations;
 
-    return all->next != all->prev || (!list_empty(all) && all->next != &queue->in_reservations);
+    return has_several_reservations(queue->arbiter) ||
+           (!list_empty(all) && all->next != &queue->in_reservations);
 }
 
 /* There are few levels. The top one is for the top rank alone; the rest fill from below. */
@@ -105,7 +106,8 @@ static bool needs_tight_pacing(const struct arbiter_job *job, const struct grant
         return true;
     if (context->cause == SLICE_BESIDE_UNMANAGED)
         return false;
-    return !grant->preemptible || context->delays_waits;
+    return !grant->preemptible || context->delays_waits ||
+           has_several_reservations(context->arbiter);
 }
 
 /* A worker always keeps some limit, so that the jobs which it has not launched can be cancelled. */

@@ -55,7 +55,7 @@ struct footprint {
 /* What status says about the time slice of one queue's context. */
 struct slice_state {
     int64_t slice_ns;
-    bool preemptible;
+    bool settable, preemptible;
     struct reason reason; /* empty if the daemon does not report slices */
 };
 

@@ -177,16 +177,11 @@ struct finding judge_disjoint(const struct footprint halves[2])
                 "the two halves had %u CU ids in common", shared);
 }
 
-/*
- * Status explains a default slice only in words. Where slices cannot be set, both workers give the
- * same reason. Where gpuarbd withholds the short slice, their reasons differ, unless a higher queue
- * is open as well; both reasons then name the busy process or context that is the cause.
- */
 static struct finding judge_default_slice(const struct preemption_evidence *evidence)
 {
     const char *reason = evidence->lower.reason.text;
 
-    if (strcmp(reason, evidence->urgent.reason.text) == 0 && !strstr(reason, "busy"))
+    if (!evidence->lower.settable)
         return find(VERDICT_ABSENT, NULL, "%s", reason);
     return find(VERDICT_WARNING,
                 "Start every busy GPU program with `gpuarbctl run`, or stop it. `gpuarbctl status` "
@@ -198,8 +193,8 @@ static const char *mend_slow_preemption(const struct preemption_evidence *eviden
 {
     if (evidence->urgent.preemptible)
         return "A queue above priority 0 or a reservation is open, so both of the doctor's "
-               "contexts "
-               "had short slices and had to take turns. Run this again when that queue is closed.";
+               "contexts had short slices and had to take turns. Run this again when that queue "
+               "is closed.";
     return "Stop other programs that use the GPU, and run this again. If the wait is still long, "
            "short slices do not work with this driver: set \"preemption\": false, and report it.";
 }

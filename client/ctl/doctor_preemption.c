@@ -36,6 +36,7 @@ static struct slice_state slice_of(const Gpuarb__Status *status, gpuarb_queue qu
 
         if (listed->granted && listed->granted->queue == queue.id) {
             state.slice_ns = listed->time_slice_ns;
+            state.settable = listed->time_slice_settable;
             state.preemptible = listed->preemptible;
             reason_set(&state.reason, "%s", listed->time_slice_reason);
         }

@@ -3,9 +3,8 @@
 #include "base/spin.h"
 #include "client/preload/membership.h"
 
-/* How much is still in flight as a launch goes. More keeps the device busier, and a rival longer.
+/* The most that is in flight as a launch goes. More keeps the device busier, and a rival waiting.
  */
-#define LEAST_LEAD_NS (30 * USEC)
 #define MOST_LEAD_NS (200 * USEC)
 
 /* Most urgent jobs are over by then, and waking from a sleep would leave the device idle. */
@@ -19,9 +18,6 @@
 
 /* With less than this left before the stream runs dry, the thread makes no system call. */
 #define SPARE_TIME_NS (150 * USEC)
-
-/* Towards a release that has been announced. */
-#define RUN_AHEAD_MAX_NS (10 * MSEC)
 
 /* Between two looks, so that other threads get the lock. */
 #define BREATHER_NS USEC
@@ -77,7 +73,7 @@ static void plan(struct attempt *attempt)
     if (call->kind == LAUNCH_COPY)
         call->key = pacer_slice_key(call->key, round_up(call->piece, LARGE_COPY_BYTES));
     call->cost_ns = costs_estimate(&gate_costs, call->key);
-    attempt->lead_ns = MAX(habit_of(&gate_habits, call->key)->lead_ns, LEAST_LEAD_NS);
+    attempt->lead_ns = MAX(habit_of(&gate_habits, call->key)->lead_ns, GATE_LEAST_LEAD_NS);
 
     if (lane->previous.admitted_ns)
         habit_learn_lead(habit_of(&gate_habits, lane->previous.key), lane->previous.cost_ns,
@@ -87,27 +83,16 @@ static void plan(struct attempt *attempt)
 
 static bool wants_pacing(const struct lease_view *view)
 {
-    const struct grant *grant = &view->grant;
-
-    return view->verdict == LEASE_GO && !is_any_capturing() &&
-           ((grant->contested && grant->allowance_ns != NEVER) || grant->budget_ns != NEVER ||
-            grant->gap.ends_ns != NEVER);
+    return view->verdict == LEASE_GO && !is_any_capturing() && pacer_gate_paces(&view->grant);
 }
 
 static int64_t allowance_of(const struct attempt *attempt)
 {
-    const struct grant *grant = &attempt->view.grant;
-    int64_t allowance_ns = attempt->call->cost_ns + attempt->lead_ns,
-            ahead_ns = grant->allowance_ns;
+    int64_t least_ns = attempt->call->cost_ns + attempt->lead_ns;
 
     if (attempt->now < spinner.crowded_until_ns)
-        allowance_ns += CROWDED_LEAD_NS;
-
-    /* The last quarter before a release is left for the estimates' errors to show in. */
-    if (grant->gap.ends_ns != NEVER)
-        ahead_ns = MIN((grant->gap.ends_ns - attempt->now) / 4 * 3,
-                       grant->forewarned ? RUN_AHEAD_MAX_NS : ahead_ns);
-    return MAX(MAX(allowance_ns, ahead_ns), MIN(grant->allowance_ns, TIGHT_ALLOWANCE_NS));
+        least_ns += CROWDED_LEAD_NS;
+    return pacer_gate_allowance(&attempt->view.grant, least_ns, attempt->now);
 }
 
 static bool has_time_to_spare(const struct attempt *attempt)

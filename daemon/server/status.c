@@ -154,6 +154,7 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
     out->longest_launch_ns = queue->scheduled.longest_launch_ns;
     out->polled = queue->polled;
     out->time_slice_ns = queue->runner->scheduled.applied_slice_ns;
+    out->time_slice_settable = queue->runner->scheduled.settable;
     out->preemptible = context_is_preemptible(&queue->runner->scheduled);
     out->time_slice_reason = (char *)runner_explain_slice(queue->runner);
     out->overruns = queue->scheduled.overruns;

@@ -118,8 +118,8 @@ TEST(one_shared_cu_fails)
 static struct preemption_evidence preempted(int64_t wait_ns, int64_t kernel_ns)
 {
     struct preemption_evidence evidence = {
-        .urgent = { 20 * MSEC, false, { "it outranks every other context" } },
-        .lower = { 128 * USEC, true, { "a higher queue is open in another context" } },
+        .urgent = { 20 * MSEC, true, false, { "it outranks every other context" } },
+        .lower = { 128 * USEC, true, true, { "a higher queue is open in another context" } },
     };
     const struct span kernel = { SEC, SEC + kernel_ns };
 
@@ -169,10 +169,13 @@ TEST(jobs_that_missed_the_kernel_do_not_show_preemption)
 
 TEST(a_slice_that_cannot_be_set_is_absent_and_a_withheld_one_is_warned_of)
 {
-    const struct slice_state top = { .reason = { "it outranks every other context" } };
+    const struct slice_state top = { .settable = true,
+                                     .reason = { "it outranks every other context" } };
     const struct slice_state mps = { .reason = { "under MPS" } };
-    const struct slice_state starved = { .reason = { "a busy unmanaged process would starve it" } };
-    const struct slice_state undrained = { .reason = { "work below the top ran on" } };
+    const struct slice_state starved = { .settable = true,
+                                         .reason = { "a busy unmanaged process would starve it" } };
+    const struct slice_state undrained = { .settable = true,
+                                           .reason = { "work below the top ran on" } };
 
     assert_finding(PREEMPTION(.off = { "it is turned off" }), VERDICT_ABSENT, "it is turned off");
     assert_finding(PREEMPTION(.off = { "" }), VERDICT_ABSENT, "too old");

@@ -6,11 +6,12 @@
 struct request {
     int launches;
     int64_t gap_us, wait_us; /* between launches, and after the last */
-    bool hindered;
+    bool hindered, preempts;
 };
 
-static const struct request eager = { 200, 50, 30, false }, graph = { 1, 0, 1000, false };
-static const struct request eager_time_sliced = { 200, 50, 2400, false };
+static const struct request eager = { 200, 50, 30, .hindered = false },
+                            graph = { 1, 0, 1000, .hindered = false };
+static const struct request eager_time_sliced = { 200, 50, 2400, .hindered = false };
 
 /* How many requests it takes for the verdict to change; 0 if 10,000 do not change it. */
 static int requests_to_change(struct tempo *tempo, struct request request)
@@ -36,15 +37,29 @@ TEST(eager_requests_are_launch_bound_even_beside_lower_work)
     assert_int_equal(requests_to_change(&tempo, eager_time_sliced), 0);
 }
 
+TEST(shorter_requests_qualify_where_the_neighbour_can_be_preempted)
+{
+    struct tempo tempo = { 0 };
+
+    assert_int_equal(requests_to_change(&tempo, (struct request){ 80, 50, 350, .preempts = false }),
+                     0);
+    assert_int_equal(requests_to_change(&tempo, (struct request){ 80, 50, 350, .preempts = true }),
+                     34);
+    assert_int_equal(requests_to_change(&tempo, (struct request){ 80, 50, 900, .preempts = true }),
+                     0);
+    assert_int_equal(requests_to_change(&tempo, (struct request){ 1, 0, 1300, .preempts = true }),
+                     5);
+}
+
 TEST(other_programs_are_not)
 {
     const struct request others[] = {
         graph,
-        { 60, 50, 30, false },      /* short beside a time slice */
-        { 200, 50, 3000, false },   /* the device falls behind */
-        { 5000, 50, 20000, false }, /* and the driver's queue fills */
-        { 10, 5000, 30, false },    /* it waits in ways that the gate does not see */
-        { 200, 50, 30, true },      /* the gate sets its pace */
+        { 60, 50, 30, .hindered = false },      /* short beside a time slice */
+        { 200, 50, 3000, .hindered = false },   /* the device falls behind */
+        { 5000, 50, 20000, .hindered = false }, /* and the driver's queue fills */
+        { 10, 5000, 30, .hindered = false },    /* it waits in ways that the gate does not see */
+        { 200, 50, 30, .hindered = true },      /* the gate sets its pace */
     };
 
     for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
@@ -58,7 +73,8 @@ TEST(harm_soon_ends_it_and_doubles_the_evidence_needed)
     requests_to_change(&tempo, eager);
     assert_int_equal(requests_to_change(&tempo, graph), 3);
     assert_int_equal(requests_to_change(&tempo, eager), 36);
-    assert_int_equal(requests_to_change(&tempo, (struct request){ 200, 50, 8000, false }), 2);
+    assert_int_equal(
+        requests_to_change(&tempo, (struct request){ 200, 50, 8000, .hindered = false }), 2);
     assert_int_equal(requests_to_change(&tempo, eager), 71);
 }
 
@@ -92,6 +108,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(eager_requests_are_launch_bound_even_beside_lower_work),
+        cmocka_unit_test(shorter_requests_qualify_where_the_neighbour_can_be_preempted),
         cmocka_unit_test(other_programs_are_not),
         cmocka_unit_test(harm_soon_ends_it_and_doubles_the_evidence_needed),
         cmocka_unit_test(so_does_a_run_of_launches_with_no_end),
