@@ -216,12 +216,16 @@ void queue_settle(struct queue *queue, int64_t now)
         queue_wake_daemon(queue);
 }
 
-/* While launches flow the keeper stays out of their way, and off the locks that they take. */
+/*
+ * While launches flow the keeper stays out of their way, and off the locks that they take. A
+ * launch-bound program has longer gaps between its launches, and loses most by such interference.
+ */
 int64_t queue_tend(struct queue *queue, int64_t now)
 {
     int64_t quiet_ns =
         queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
-    bool flowing = now - queue->launched_ns < SHORTEST_TICK_NS || queue->waiters;
+    int64_t tick_ns = queue->tempo.launch_bound ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
+    bool flowing = (!queue->waited_ns && now - queue->launched_ns < tick_ns) || queue->waiters;
     struct lease_view view;
 
     if (!queue->open)
@@ -239,6 +243,6 @@ int64_t queue_tend(struct queue *queue, int64_t now)
         queue_report(queue, &view);
     if (list_empty(&queue->lanes) && !queue->leased && now >= quiet_ns)
         return NEVER; /* a held thread shows the signs of life */
-    return now + CLAMP((now - queue->started_ns) / 16, SHORTEST_TICK_NS,
+    return now + CLAMP((now - queue->started_ns) / 16, tick_ns,
                        flowing ? LONGEST_FLOWING_TICK_NS : LONGEST_TICK_NS);
 }

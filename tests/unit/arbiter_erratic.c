@@ -22,7 +22,7 @@ struct job {
 static struct world {
     struct arbiter arbiter;
     struct arbiter_tenant tenants[TENANTS];
-    struct arbiter_context contexts[2];
+    struct arbiter_context contexts[4];
     struct arbiter_queue *queues[QUEUES];
     struct job *jobs[JOBS];
     uint64_t last_id;
@@ -196,6 +196,11 @@ static void submit(void)
     arbiter_release(&job->scheduled, world.now);
 }
 
+static void note_unmanaged(void)
+{
+    arbiter_note_unmanaged(&world.arbiter, !one_in(3), (unsigned)below(80));
+}
+
 static void cancel(void)
 {
     struct job *job = any_job();
@@ -244,7 +249,36 @@ static void end(void)
         finish(job, one_in(8) ? OUTCOME_FAILED : OUTCOME_OK);
 }
 
+/* A runner reads its slice back at some later time, and now and then loses the means to set it. */
+static void apply_slice(void)
+{
+    struct arbiter_context *context = &world.contexts[below(ARRAY_SIZE(world.contexts))];
+
+    if (!world.arbiter.settings.contexts_overlap)
+        arbiter_slice_applied(context, !one_in(20), context->wanted.slice_ns);
+}
+
 /* What must hold */
+
+static void check_slices(void)
+{
+    const struct arbiter_context *granted = NULL;
+
+    for (size_t i = 0; i < ARRAY_SIZE(world.contexts); i++) {
+        const struct context_settings *wanted = &world.contexts[i].wanted;
+
+        assert_true(wanted->slice_ns == 0 || wanted->slice_ns >= SHORTEST_SLICE_NS);
+        assert_true(world.contexts[i].settable || !(wanted->slice_ns || wanted->preload_ns));
+    }
+    for (size_t i = 0; i < JOBS; i++) {
+        const struct job *job = world.jobs[i];
+
+        if (!job || !job->go || !slice_is_short(job->scheduled.queue->context->applied_slice_ns))
+            continue;
+        assert_true(!granted || granted == job->scheduled.queue->context);
+        granted = job->scheduled.queue->context;
+    }
+}
 
 static void check_partitions(void)
 {
@@ -293,6 +327,7 @@ static void check_at_rest(void)
 
     assert_true(world.arbiter.wake_ns > world.now);
     check_partitions();
+    check_slices();
     for (size_t i = 0; i < JOBS; i++) {
         const struct job *job = world.jobs[i];
 
@@ -343,9 +378,10 @@ static void dispatch(void)
 
 static void do_anything(void)
 {
-    static void (*const common[])(void) = { dispatch, dispatch, submit, submit, use, use, end };
+    static void (*const common[])(void) = { dispatch, dispatch, submit, submit,
+                                            use,      use,      end,    apply_slice };
     static void (*const rare[])(void) = { open_queue, open_queue, amend, amend, pause_or_resume };
-    static void (*const rarest[])(void) = { cancel, close_any_queue };
+    static void (*const rarest[])(void) = { cancel, close_any_queue, note_unmanaged };
 
     if (one_in(8))
         world.now += any_magnitude(24);
@@ -378,6 +414,7 @@ static void run_everything_to_its_end(void)
         } else {
             assert_int_not_equal(world.arbiter.wake_ns, NEVER);
             world.now = world.arbiter.wake_ns;
+            apply_slice();
         }
     }
 }
@@ -392,6 +429,7 @@ PROPERTY(any_terms_and_events_keep_the_rules, 400)
                                      .contexts_overlap = one_in(2),
                                      .max_blocking_ns = MSEC,
                                  });
+    arbiter_allow_preemption(&world.arbiter, !one_in(4));
     for (size_t i = 0; i < ARRAY_SIZE(world.contexts); i++)
         arbiter_add_context(&world.arbiter, &world.contexts[i]);
     for (size_t i = 0; i < TENANTS; i++) {
@@ -406,7 +444,10 @@ PROPERTY(any_terms_and_events_keep_the_rules, 400)
     for (size_t i = 0; i < QUEUES; i++)
         close_queue(world.queues[i]);
     dispatch();
-    assert_int_equal(world.arbiter.wake_ns, NEVER);
+    for (int expiries = 0; world.arbiter.wake_ns != NEVER; dispatch()) {
+        assert_true(++expiries <= 3 * (int)ARRAY_SIZE(world.contexts));
+        world.now = world.arbiter.wake_ns;
+    }
     assert_true(list_empty(&world.arbiter.reservations) && list_empty(&world.arbiter.periodic));
 }
 
