@@ -86,9 +86,17 @@ static void charge_timeout(struct arbiter_job *job, int64_t ns)
     }
 }
 
+static bool may_get_short_slice(const struct arbiter_context *context)
+{
+    return takes_short_turns(context) ||
+           (context->settable && context->arbiter->contexts_are_ranked);
+}
+
 /*
  * A job that cannot stop is waited for until its timeout, unless a reservation needs the device.
  * Short-slice contexts wait for each other until timeslices.c gives them the default slice back.
+ * Nobody waits for other contexts, but timeslices.c must know of their work before it shortens
+ * them.
  */
 static void lose_patience(struct arbiter_job *held, int64_t now)
 {
@@ -101,7 +109,7 @@ static void lose_patience(struct arbiter_job *held, int64_t now)
         if (!held->overdue)
             start_draining(held, now);
         held->overstayed = reserved;
-    } else if (takes_short_turns(held->queue->context) && !held->queue->suspended) {
+    } else if (may_get_short_slice(held->queue->context) && !held->queue->suspended) {
         start_draining(held, now);
         held->overstayed = true;
     }
