@@ -1,6 +1,7 @@
 /* A trace that the reader accepts, and that is small enough to be quick, is simulated. */
 #include "client/ctl/replay/sources.h"
 #include "client/ctl/replay/summary.h"
+#include "client/ctl/simulator/recorded_waits.h"
 #include "client/ctl/simulator/simulate.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -52,7 +53,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reason why = { "" };
 
     if (accepted(plan_load(&plan, (char *[]){ file.path }, 1, &why), &why) &&
-        is_small(&plan.trace) && accepted(plan_list_jobs(&plan, &why), &why))
+        accepted(discount_recorded_waits(&plan.trace, &why), &why) && is_small(&plan.trace) &&
+        accepted(plan_list_jobs(&plan, &why), &why))
         play(&plan, size % 2 ? &hopper_machine : &ideal_machine,
              policies[size % ARRAY_SIZE(policies)]);
     plan_free(&plan);

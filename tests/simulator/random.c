@@ -1,6 +1,6 @@
 /*
- * Seeded random workloads. The rig checks idleness, partitions and receipts in all of them.
- * GPUARB_SEEDS asks for more.
+ * Seeded random workloads. The rig checks idleness, partitions, time slices and receipts in all of
+ * them. GPUARB_SEEDS asks for more.
  */
 #include <stdlib.h>
 
@@ -20,6 +20,7 @@ struct recipe {
     int spare_us;     /* less this */
     int tenants;
     bool overlap;
+    bool gated; /* some of the neighbours are programs under the gate */
 };
 
 struct workload {
@@ -99,6 +100,8 @@ static void put_jobs(struct workload *w, const char *kind, int number, int every
     fprintf(w->out, "{'type':'job','queue':'%s%d','count':%d,'every_ns':%jd", kind, number,
             LENGTH_US / every_us, (intmax_t)(every_us * USEC));
     maybe(w, 1, "release_ns", 0, 5000, USEC);
+    if (w->recipe->gated && strcmp(kind, "neighbour") == 0)
+        maybe_say(w, 2, "'leased':true");
     put_kernels(w, work_us);
 }
 
@@ -192,11 +195,13 @@ static void check_guarantee(const struct recipe *recipe, bool overruns)
     assert_true(admitted > seed_count() / 2);
 }
 
-static const struct recipe exact = { &ideal_machine, 1000, 100, 0, 3, true };
+static const struct recipe exact = { &ideal_machine, 1000, 100, 0, 3, .overlap = true };
 
 /* Budgets and max_blocking must allow for overheads, and for launches that overlap puts together.
  */
-static const struct recipe with_margins = { &hopper_machine, 700, 85, 300, 3, false };
+static const struct recipe with_margins = { &hopper_machine, 700, 85, 300, 3, .overlap = false };
+
+static const struct recipe beside_programs = { &hopper_machine, 700, 85, 300, 3, .gated = true };
 
 TEST(admitted_queues_miss_nothing)
 {
@@ -216,6 +221,11 @@ TEST(admitted_queues_with_margins_miss_nothing_on_the_modelled_gpu)
 TEST(admitted_queues_with_margins_miss_nothing_there_beside_overruns)
 {
     check_guarantee(&with_margins, true);
+}
+
+TEST(admitted_queues_with_margins_miss_nothing_there_beside_gated_programs)
+{
+    check_guarantee(&beside_programs, true);
 }
 
 static void write_anything(struct workload *w, const struct recipe *recipe, unsigned seed)
@@ -243,6 +253,26 @@ TEST(any_workload_keeps_the_rigs_invariants)
     }
 }
 
+TEST(short_slices_take_turns_among_workers_and_gated_programs)
+{
+    static const struct recipe recipes[] = {
+        { &hopper_machine, 500, 85, 300, 4, .overlap = true, .gated = true },
+        { &hopper_machine, 40000, 85, 300, 4, .overlap = true, .gated = true },
+    };
+    static struct workload w;
+    unsigned preempting = 0;
+
+    for (unsigned seed = 0; seed < seed_count(); seed++) {
+        if (seed % 3)
+            write_anything(&w, &recipes[seed % 2], seed);
+        else
+            write_reservations(&w, &recipes[seed % 2], seed, 40, true);
+        play_modelled(w.text);
+        preempting += used_a_short_slice();
+    }
+    assert_true(preempting > seed_count() / 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -250,7 +280,9 @@ int main(void)
         cmocka_unit_test(admitted_queues_miss_nothing_beside_overruns),
         cmocka_unit_test(admitted_queues_with_margins_miss_nothing_on_the_modelled_gpu),
         cmocka_unit_test(admitted_queues_with_margins_miss_nothing_there_beside_overruns),
+        cmocka_unit_test(admitted_queues_with_margins_miss_nothing_there_beside_gated_programs),
         cmocka_unit_test(any_workload_keeps_the_rigs_invariants),
+        cmocka_unit_test(short_slices_take_turns_among_workers_and_gated_programs),
     };
 
     return cmocka_run_group_tests(tests, NULL, forget_play);

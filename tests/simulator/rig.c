@@ -16,6 +16,7 @@ static struct {
     struct cu_set *cus; /* that each queue has used */
     struct span *spans;
     size_t span_count, span_room;
+    bool used_short_slice;
 } last;
 
 static void *allocate(size_t count, size_t size)
@@ -95,10 +96,13 @@ static void add_span(struct span span)
 static void record(struct simulation *sim)
 {
     list_for_each (stream, &sim->runner.gpu.streams, struct stream, in_gpu) {
-        const struct task *task = task_on(stream);
-        size_t queue =
-            (size_t)(container_of(task->track, struct simulated_queue, track) - sim->queues);
+        const struct task *task;
+        size_t queue;
 
+        if (stream == &stream->context->markers)
+            continue;
+        task = task_on(stream);
+        queue = (size_t)(container_of(task->track, struct simulated_queue, track) - sim->queues);
         cu_set_join(&last.cus[queue], &stream->cus);
         if (stream->running)
             add_span((struct span){ queue, (size_t)(task->result - last.run.queues[queue].jobs),
@@ -122,13 +126,31 @@ static void check_idleness(struct simulation *sim)
                       (intmax_t)(sim->now - SIMULATION_START_NS), queue->traced->name);
 }
 
+/* Two such contexts would spend most of their time on being restored. */
+static void check_short_slices(struct simulation *sim)
+{
+    const struct gpu_context *working = NULL;
+
+    list_for_each (stream, &sim->runner.gpu.streams, struct stream, in_gpu) {
+        if (!slice_is_short(stream->context->slice_ns))
+            continue;
+        if (working && working != stream->context)
+            fail_play("two contexts with short slices have work at %jd ns",
+                      (intmax_t)(sim->now - SIMULATION_START_NS));
+        working = stream->context;
+    }
+    last.used_short_slice |= working != NULL;
+}
+
+/* A gated program cannot be moved off a partition, so it takes turns with the owner. */
 static void check_partitions(struct simulation *sim)
 {
     for (size_t owner = 0; owner < sim->trace->queue_count; owner++) {
         const struct arbiter_queue *queue = &sim->queues[owner].scheduled;
 
         for (size_t i = 0; queue->contract.exclusive && i < sim->trace->queue_count; i++)
-            if (i != owner && cu_set_intersects(&last.cus[i], &queue->cus))
+            if (i != owner && !sim->queues[i].scheduled.own_context &&
+                cu_set_intersects(&last.cus[i], &queue->cus))
                 fail_play("%s is on the CUs of %s", sim->trace->queues[i].name, queue->name);
     }
 }
@@ -155,6 +177,7 @@ int try_play(struct scenario scenario, const char *trace, struct reason *why)
     while ((r = simulation_step(sim, why)) > 0) {
         record(sim);
         check_idleness(sim);
+        check_short_slices(sim);
     }
     if (r == 0)
         check_receipts(sim);
@@ -174,9 +197,24 @@ void play_on(const struct machine *machine, enum policy policy, const char *trac
         fail_play("%s", why.text);
 }
 
+void play_without_preemption(const char *trace)
+{
+    struct scenario scenario = scenario_on(&hopper_machine);
+    struct reason why;
+
+    scenario.preemption = false;
+    if (try_play(scenario, trace, &why) < 0)
+        fail_play("%s", why.text);
+}
+
 const struct plan *played_plan(void)
 {
     return &last.plan;
+}
+
+bool used_a_short_slice(void)
+{
+    return last.used_short_slice;
 }
 
 static size_t index_of(const char *queue)

@@ -1,7 +1,8 @@
 /*
  * Plays a trace through the simulator and keeps what ran when. At every instant of every test it
- * checks that the device is not idle without a reason, and that nobody is on another's partition;
- * at the end, that every job has had one receipt.
+ * checks that the device is not idle without a reason, that nobody is on another's partition, and
+ * that no two contexts with short time slices both have work; at the end, that every job has had
+ * one receipt.
  */
 #pragma once
 
@@ -19,11 +20,17 @@
 /* These replace the last play's results. try_play() returns what the simulator does. */
 int try_play(struct scenario scenario, const char *trace, struct reason *why);
 void play_on(const struct machine *machine, enum policy policy, const char *trace);
+void play_without_preemption(const char *trace); /* on the modelled GPU */
 int forget_play(void **state);
 
 static inline void play(const char *trace)
 {
     play_on(&ideal_machine, POLICY_ARBITER, trace);
+}
+
+static inline void play_modelled(const char *trace)
+{
+    play_on(&hopper_machine, POLICY_ARBITER, trace);
 }
 
 /* Fails, after printing the last play's trace as `gpuarbctl replay --simulate` takes it. */
@@ -35,6 +42,7 @@ static inline void play(const char *trace)
 void print_trace(void);
 
 const struct plan *played_plan(void);
+bool used_a_short_slice(void); /* whether a context with such a slice had work */
 const struct job_result *result_of(const char *queue, size_t job);
 int64_t latency_of(const char *queue, size_t job);
 uint64_t count_outcomes(const char *queue, enum gpuarb_outcome outcome);

@@ -44,7 +44,7 @@ static void give_lessees_contexts(struct plan *plan)
         uint32_t pid = trace->queues[series->queue].pid;
         size_t which = 0;
 
-        if (!series->leased || plan->contexts[series->queue] > trace->tenant_count)
+        if (!series->leased || plan_is_gated(plan, series->queue))
             continue;
         while (which < MIN(count, LESSEE_CONTEXTS) && (!pid || pids[which] != pid))
             which++;
@@ -55,6 +55,16 @@ static void give_lessees_contexts(struct plan *plan)
     }
 }
 
+int plan_assign_contexts(struct plan *plan, struct reason *why)
+{
+    plan->contexts = calloc(plan->trace.queue_count + 1, sizeof(*plan->contexts));
+    if (!plan->contexts)
+        return fail_no_memory(why);
+    give_tenants_contexts(plan);
+    give_lessees_contexts(plan);
+    return 0;
+}
+
 int plan_list_jobs(struct plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
@@ -62,11 +72,8 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
     plan->jobs = trace_list_jobs(trace);
     plan->first_of_series = calloc(trace->series_count + 1, sizeof(*plan->first_of_series));
     plan->numbers = calloc(trace->job_count + 1, sizeof(*plan->numbers));
-    plan->contexts = calloc(trace->queue_count + 1, sizeof(*plan->contexts));
-    if (!plan->jobs || !plan->first_of_series || !plan->numbers || !plan->contexts)
+    if (!plan->jobs || !plan->first_of_series || !plan->numbers)
         return fail_no_memory(why);
-    give_tenants_contexts(plan);
-    give_lessees_contexts(plan);
     for (size_t i = 0; i < trace->series_count; i++) {
         plan->first_of_series[i + 1] = plan->first_of_series[i] + (size_t)trace->series[i].count;
         plan->linked |= crosses_queues(trace, &trace->series[i]);
@@ -77,7 +84,7 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
         for (uint32_t n = 0; n < trace->queues[i].job_count; n++)
             plan->numbers[place_in_numbers(plan, jobs[n].series, jobs[n].ordinal)] = n;
     }
-    return 0;
+    return plan_assign_contexts(plan, why);
 }
 
 void plan_free_lists(struct plan *plan)

@@ -30,6 +30,15 @@ struct job_place {
 int plan_list_jobs(struct plan *plan, struct reason *why);
 void plan_free(struct plan *plan);
 
+/* The part of that which fills in only the contexts. */
+int plan_assign_contexts(struct plan *plan, struct reason *why);
+
+/* Whether the queue's jobs were leased. A trace does not tell the gate's leases from others. */
+static inline bool plan_is_gated(const struct plan *plan, size_t queue)
+{
+    return plan->contexts[queue] > plan->trace.tenant_count;
+}
+
 /* For a plan whose trace is borrowed. */
 void plan_free_lists(struct plan *plan);
 

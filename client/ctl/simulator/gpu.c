@@ -1,7 +1,8 @@
 #include "client/ctl/simulator/gpu.h"
 
-/* Marking the end of a transfer on a compute stream takes no CUs, but a turn of its context. */
-static const struct trace_step end_mark = { .kind = TRACE_KERNEL };
+/* A marker takes no CUs, but a turn of its context. A transfer on a compute stream ends with one.
+ */
+static const struct trace_step marker = { .kind = TRACE_KERNEL, .block_ns = TRACE_BLOCK_NS };
 
 void gpu_init(struct gpu *gpu, const struct machine *machine)
 {
@@ -42,6 +43,17 @@ void gpu_submit(struct gpu *gpu, struct stream *stream, const struct launch *lau
     }
 }
 
+void gpu_preload(struct gpu *gpu, struct gpu_context *context, int64_t now)
+{
+    struct stream *stream = &context->markers;
+
+    if (stream->finished < stream->submitted)
+        return;
+    stream->context = context;
+    stream->cu_count = 1;
+    gpu_submit(gpu, stream, &(struct launch){ .step = &marker }, now);
+}
+
 void gpu_abort(struct stream *stream, int64_t now)
 {
     if (stream->finished < stream->submitted)
@@ -55,12 +67,12 @@ static void finish_step(const struct machine *machine, struct stream *stream, in
 {
     struct launch *launch = head_of(stream);
 
-    if (stream->step != &end_mark && stream->step + 1 < launch->step + launch->graph_steps) {
+    if (stream->step != &marker && stream->step + 1 < launch->step + launch->graph_steps) {
         load_step(machine, stream, stream->step + 1, now);
         return;
     }
     if (is_transfer(stream->step) && !stream->transfer && machine->time_slice_ns) {
-        stream->step = &end_mark;
+        stream->step = &marker;
         stream->ready_ns = now;
         return;
     }
@@ -70,7 +82,7 @@ static void finish_step(const struct machine *machine, struct stream *stream, in
         return;
     }
     launch = head_of(stream);
-    load_step(machine, stream, launch->step, MAX(launch->arrives_ns, now + machine->gap_ns));
+    load_step(machine, stream, launch->step, MAX(launch->arrives_ns, now + stream->gap_ns));
 }
 
 void gpu_retire(struct gpu *gpu, int64_t now)
@@ -87,7 +99,7 @@ void gpu_retire(struct gpu *gpu, int64_t now)
 static bool collides(const struct stream *stream, const struct trace_step *step,
                      const struct cu_set *cus)
 {
-    if (step == &end_mark || stream->step == &end_mark)
+    if (step == &marker || stream->step == &marker)
         return false;
     if (is_transfer(step) || is_transfer(stream->step))
         return step->kind == stream->step->kind;
@@ -123,9 +135,14 @@ static bool wants_turn(struct stream *stream, int64_t now)
     return !stream->transfer && head_of(stream)->arrives_ns <= now;
 }
 
-/* A switch stops kernels in mid-block. */
-static void switch_to(struct gpu *gpu, uint64_t context, int64_t now)
+/*
+ * A switch stops kernels in mid-block. Their state is saved before the next context's time slice
+ * begins, and is restored within their own context's next slice.
+ */
+static void switch_to(struct gpu *gpu, struct gpu_context *context, int64_t now)
 {
+    const struct machine *machine = gpu->machine;
+
     list_for_each (stream, &gpu->streams, struct stream, in_gpu) {
         if (stream->context != gpu->resident || !wants_turn(stream, now))
             continue;
@@ -133,18 +150,24 @@ static void switch_to(struct gpu *gpu, uint64_t context, int64_t now)
             cut_short(stream, now);
         stream->running = false;
         stream->ready_ns = MAX(stream->ready_ns, now);
+        stream->context->preempted = true;
     }
-    gpu->resident_ns = gpu->resident ? now + gpu->machine->switch_ns : now;
+    gpu->resident_ns = now;
+    if (gpu->resident)
+        gpu->resident_ns += machine->switch_ns + (gpu->resident->preempted ? machine->state_ns : 0);
+    gpu->restored_ns = gpu->resident_ns + (context->preempted ? machine->state_ns : 0);
     gpu->resident = context;
+    context->preempted = false;
 }
 
 /* A turn that ends with nobody waiting is followed by another, which a latecomer must wait out. */
 static int64_t end_of_turn(const struct gpu *gpu, const struct stream *rival)
 {
     uint64_t came_after_ns = (uint64_t)MAX(rival->ready_ns - gpu->resident_ns, 1);
+    int64_t slice_ns =
+        gpu->resident->slice_ns ? gpu->resident->slice_ns : gpu->machine->time_slice_ns;
 
-    return gpu->resident_ns +
-           (int64_t)round_up(came_after_ns, (uint64_t)gpu->machine->time_slice_ns);
+    return gpu->resident_ns + (int64_t)round_up(came_after_ns, (uint64_t)slice_ns);
 }
 
 /* Returns when to look again. */
@@ -163,8 +186,8 @@ static int64_t take_turns(struct gpu *gpu, int64_t now)
     }
     if (rival && (!in_use || now >= end_of_turn(gpu, rival)))
         switch_to(gpu, rival->context, now);
-    if (now < gpu->resident_ns)
-        return gpu->resident_ns;
+    if (now < gpu->restored_ns)
+        return gpu->restored_ns;
     return rival ? end_of_turn(gpu, rival) : NEVER;
 }
 
@@ -173,7 +196,7 @@ static bool is_ready(const struct gpu *gpu, const struct stream *stream, int64_t
     if (stream->running || stream->ready_ns > now)
         return false;
     return stream->transfer || !gpu->machine->time_slice_ns ||
-           (stream->context == gpu->resident && now >= gpu->resident_ns);
+           (stream->context == gpu->resident && now >= gpu->restored_ns);
 }
 
 static bool outranks(const struct stream *a, const struct stream *b)

@@ -1,7 +1,7 @@
 /*
  * A GPU as its driver shows it: streams that run launches in order. A kernel has its CUs to itself,
  * and gives way to a higher stream only where a wave of its blocks ends. Uploads and downloads each
- * have a bus, which ignores priority. Contexts take turns.
+ * have a bus, which ignores priority. Contexts take turns, each as long as its time slice.
  */
 #pragma once
 
@@ -18,10 +18,11 @@ struct launch {
     int64_t arrives_ns, start_ns, end_ns;
 };
 
-/* Set the first five members while it is empty, and leave the rest zero. */
+/* Set the first six members while it is empty, and leave the rest zero. */
 struct stream {
-    uint64_t context;
-    bool transfer; /* it needs no turn of its context */
+    struct gpu_context *context;
+    int64_t gap_ns; /* between its launches */
+    bool transfer;  /* it needs no turn of its context */
     unsigned level;
     struct cu_set cus;
     unsigned cu_count;
@@ -38,15 +39,27 @@ struct stream {
     int64_t stops_ns;
 };
 
+/* Starts zeroed. The slice may be changed at any time. */
+struct gpu_context {
+    int64_t slice_ns; /* 0 for the machine's default */
+
+    bool preempted;        /* its next turn begins with restoring its state */
+    struct stream markers; /* for gpu_preload() */
+};
+
 struct gpu {
     const struct machine *machine;
     struct list streams; /* that have launches */
-    uint64_t resident;   /* context */
-    int64_t resident_ns; /* since when */
+    struct gpu_context *resident;
+    int64_t resident_ns; /* when its first time slice began */
+    int64_t restored_ns; /* when its kernels could start */
 };
 
 void gpu_init(struct gpu *gpu, const struct machine *machine);
 void gpu_submit(struct gpu *gpu, struct stream *stream, const struct launch *launch, int64_t now);
+
+/* Sends an empty launch, which makes the GPU switch to the context. */
+void gpu_preload(struct gpu *gpu, struct gpu_context *context, int64_t now);
 
 /* Ends all of a stream's launches at once. */
 void gpu_abort(struct stream *stream, int64_t now);

@@ -1,5 +1,9 @@
 #include "client/ctl/simulator/machine.h"
 
+#include <string.h>
+
+#include "base/timeslice.h"
+
 /* clang-format off */
 #define HOPPER_SHAPE                                                                               \
     .cus = { .count = 132, .granule = 2 },                                                         \
@@ -21,8 +25,9 @@ const struct machine hopper_machine = {
     .timing_ns = 2300,
     .memory_step_ns = 1500,
     .notice_ns = 2500,
-    .switch_ns = 130 * USEC,
-    .time_slice_ns = 2 * MSEC,
+    .switch_ns = 135 * USEC,
+    .state_ns = 70 * USEC,
+    .time_slice_ns = DEFAULT_SLICE_NS,
 };
 
 const struct machine ideal_machine = { .name = "ideal machine", .ideal = true, HOPPER_SHAPE };
@@ -36,6 +41,23 @@ struct machine machine_for(const struct machine *model, const struct trace *trac
         machine.cus.granule = 1;
     }
     return machine;
+}
+
+bool may_have_time_slices(const struct trace_device *device)
+{
+    return !device || !device->backend || strcmp(device->backend, "cuda") == 0 ||
+           strcmp(device->backend, "simulator") == 0;
+}
+
+int64_t longest_launch(const struct trace_series *series)
+{
+    int64_t longest_ns = 0;
+
+    for (const struct trace_step *step = series->steps; step < series->steps + series->step_count;
+         step++)
+        if (step->kind == TRACE_KERNEL)
+            longest_ns = MAX(longest_ns, step->sliceable ? step->block_ns : step->amount);
+    return longest_ns;
 }
 
 /* A wave is as many blocks as the whole device runs at once. */

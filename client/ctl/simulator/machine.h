@@ -28,13 +28,20 @@ struct machine {
     int64_t memory_step_ns; /* what a copy or a fill takes besides its bytes */
     int64_t notice_ns;      /* from a launch's end until its runner sees it */
     int64_t switch_ns;      /* between contexts */
-    int64_t time_slice_ns;  /* 0: contexts run at once */
+    int64_t state_ns;       /* to save a preempted context, and again to restore it */
+    int64_t time_slice_ns;  /* a context's default; 0: contexts run at once, and have no slices */
 };
 
 extern const struct machine hopper_machine, ideal_machine;
 
 /* That model, with as many CUs as the trace's first device had, if it says. */
 struct machine machine_for(const struct machine *model, const struct trace *trace);
+
+/* False if the trace says that its device (which may be NULL) was not an NVIDIA GPU. */
+bool may_have_time_slices(const struct trace_device *device);
+
+/* Among the job's kernels. A sliceable kernel counts as one wave of its blocks. */
+int64_t longest_launch(const struct trace_series *series);
 
 /* Part of a step, in its units: bytes or blocks. */
 struct extent {

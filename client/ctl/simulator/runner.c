@@ -6,6 +6,7 @@ void runner_init(struct runner *runner, const struct machine *machine, enum poli
     runner->takes_turns = policy == POLICY_OFF || policy == POLICY_OBSERVE;
     list_init(&runner->granted);
     list_init(&runner->busy);
+    list_init(&runner->preloading);
 }
 
 static void report(struct task *task, bool drained)
@@ -48,17 +49,36 @@ static void line_up(struct runner *runner, struct task *task)
     list_insert_before(position, &task->in_granted);
 }
 
-void runner_grant(struct runner *runner, struct task *task)
+static void take_grant(struct runner *runner, struct task *task, const struct grant *grant)
 {
     if (!list_linked(&task->in_track))
         list_append(&task->track->tasks, &task->in_track);
-    task->grant = task->job.grant;
+    task->grant = *grant;
     task->cu_count = cu_set_count(&task->grant.cus);
     task->owes_drained = !task->grant.go;
     list_remove(&task->in_granted);
     if (task->grant.go && task_has_more(task))
         line_up(runner, task);
     settle(task);
+}
+
+void runner_grant(struct runner *runner, struct task *task)
+{
+    task->preemptions += !task->job.grant.go && task->job.grant.preemptible;
+    take_grant(runner, task, &task->job.grant);
+}
+
+void runner_configure(struct runner *runner, struct context *context, int64_t now)
+{
+    const struct context_settings *wanted = &context->scheduled.wanted;
+
+    if (context->on_gpu.slice_ns != wanted->slice_ns) {
+        context->on_gpu.slice_ns = wanted->slice_ns;
+        arbiter_slice_applied(&context->scheduled, true, wanted->slice_ns);
+    }
+    list_remove(&context->in_preloading);
+    if (wanted->preload_ns > now)
+        list_append(&runner->preloading, &context->in_preloading);
 }
 
 static void stop(struct task *task, enum outcome outcome)
@@ -97,7 +117,7 @@ static void land(struct runner *runner, struct lane *lane, int64_t now)
     const struct flight *flight = &lane->flights[lane->pacer.first];
     struct task *task = flight->task;
 
-    if (flight->sampled && !task->stopped)
+    if (flight->sampled && !task->stopped && flight->preemptions == task->preemptions)
         costs_learn(&runner->costs, flight->key, launch->end_ns - launch->start_ns);
     if (!task->start_ns)
         task->start_ns = launch->start_ns;
@@ -182,7 +202,10 @@ static bool claim(struct runner *runner, struct lane *lane, const struct task *t
     if (lane->pacer.count)
         return !runner->gpu.machine->ideal && stream->level == task->grant.level &&
                cu_set_equal(&stream->cus, &task->grant.cus);
-    stream->context = task->track->context->id;
+    stream->context = &task->track->context->on_gpu;
+
+    /* The recorded kernel times of a gated program include the gaps between its launches. */
+    stream->gap_ns = task_is_gated(task) ? 0 : runner->gpu.machine->gap_ns;
     stream->transfer = lane != &task->track->lanes[LANE_COMPUTE];
     stream->level = task->grant.level;
     stream->cus = task->grant.cus;
@@ -193,12 +216,13 @@ static bool claim(struct runner *runner, struct lane *lane, const struct task *t
 static void launch(struct runner *runner, struct task *task, struct lane *lane, struct piece *piece,
                    int64_t now)
 {
-    bool first = !task->started, sample = costs_wants_sample(&runner->costs, piece->key);
+    bool sample = task_is_paced(task) && costs_wants_sample(&runner->costs, piece->key);
+    bool first = !task->started, times_job = !task_is_gated(task);
 
     task_move_past(task, piece);
-    piece->launch.timed_ends = (first || sample) + (!task_has_more(task) || sample);
+    piece->launch.timed_ends = sample ? 2 : times_job * (first + !task_has_more(task));
     lane->flights[lane->stream.submitted % PACER_DEPTH] =
-        (struct flight){ task, piece->key, piece->launch.timed_ends == 2 };
+        (struct flight){ task, piece->key, piece->launch.timed_ends == 2, task->preemptions };
     if (lane->pacer.count == 0)
         list_append(&runner->busy, &lane->in_busy);
     gpu_submit(&runner->gpu, &lane->stream, &piece->launch, now);
@@ -211,6 +235,25 @@ static void launch(struct runner *runner, struct task *task, struct lane *lane, 
     if (runner->takes_turns && !task_contract(task)->out_of_order)
         list_move_to_end(&runner->granted, &task->in_granted);
     settle(task);
+}
+
+static bool has_room(struct runner *runner, const struct task *task, const struct pacer *pacer,
+                     int64_t cost_ns, int64_t now)
+{
+    const struct grant *grant = &task->grant;
+    struct grant widened;
+
+    if (!task_is_paced(task))
+        return pacer->count < PACER_DEPTH;
+    if (task_is_gated(task)) {
+        widened = *grant;
+        widened.allowance_ns = pacer_gate_allowance(grant, cost_ns + GATE_LEAST_LEAD_NS, now);
+        grant = &widened;
+    }
+    if (pacer_admits(pacer, grant, cost_ns, !task->started, now))
+        return true;
+    wake_for_room(runner, pacer, grant->allowance_ns - cost_ns, now);
+    return false;
 }
 
 static bool advance(struct runner *runner, struct task *task, int64_t now)
@@ -229,10 +272,8 @@ static bool advance(struct runner *runner, struct task *task, int64_t now)
     piece = task_next_piece(task, machine, &runner->costs, now);
     if (machine->ideal && gpu_is_taken(&runner->gpu, piece.launch.step, &task->grant.cus))
         return false;
-    if (!pacer_admits(&lane->pacer, &task->grant, piece.cost_ns, !task->started, now)) {
-        wake_for_room(runner, &lane->pacer, task->grant.allowance_ns - piece.cost_ns, now);
+    if (!has_room(runner, task, &lane->pacer, piece.cost_ns, now))
         return false;
-    }
     if (pacer_overspends(&lane->pacer, &task->grant, piece.cost_ns, &task->usage, now)) {
         list_remove(&task->in_granted);
         report(task, false);
@@ -242,8 +283,34 @@ static bool advance(struct runner *runner, struct task *task, int64_t now)
     return true;
 }
 
+/* The standing grant is good for the first launch. The arbiter's own verdict governs the rest. */
+void runner_presume(struct runner *runner, struct task *task, const struct grant *standing,
+                    int64_t now)
+{
+    struct grant held = *standing;
+
+    task->heard_ns = now;
+    take_grant(runner, task, standing);
+    arbiter_presume(&task->job, now, now);
+    runner->pass++;
+    advance(runner, task, now);
+    held.go = false;
+    take_grant(runner, task, &held);
+}
+
+static void preload_where_due(struct runner *runner, int64_t now)
+{
+    list_for_each_safe (context, &runner->preloading, struct context, in_preloading) {
+        if (context->scheduled.wanted.preload_ns > now)
+            continue;
+        list_remove(&context->in_preloading);
+        gpu_preload(&runner->gpu, &context->on_gpu, now);
+    }
+}
+
 bool runner_launch(struct runner *runner, int64_t now)
 {
+    preload_where_due(runner, now);
     runner->pass++;
     runner->wake_ns = NEVER;
     list_for_each (task, &runner->granted, struct task, in_granted)
@@ -258,5 +325,7 @@ int64_t runner_next_look(struct runner *runner)
 
     list_for_each (lane, &runner->busy, struct lane, in_busy)
         look = MIN(look, seen_to_end(runner, lane));
+    list_for_each (context, &runner->preloading, struct context, in_preloading)
+        look = MIN(look, context->scheduled.wanted.preload_ns);
     return look;
 }

@@ -1,6 +1,6 @@
 /*
- * Does for a simulated device what daemon/worker/runner.c does for a real one, for all its workers
- * together. What it has to tell the arbiter, it tells at once.
+ * Does for a simulated device what daemon/worker/runner.c and the gate do for a real one, for all
+ * its contexts together. What it has to tell the arbiter, it tells at once.
  */
 #pragma once
 
@@ -8,9 +8,10 @@
 
 struct runner {
     struct gpu gpu;
-    bool takes_turns;    /* tasks go round, whatever their ranks */
-    struct list granted; /* tasks with more to launch, best first */
-    struct list busy;    /* lanes */
+    bool takes_turns;       /* tasks go round, whatever their ranks */
+    struct list granted;    /* tasks with more to launch, best first */
+    struct list busy;       /* lanes */
+    struct list preloading; /* contexts with a preload to come */
     uint64_t pass;
     int64_t wake_ns; /* when runner_launch() may find something that it did not */
     struct costs costs;
@@ -21,6 +22,13 @@ void runner_init(struct runner *runner, const struct machine *machine, enum poli
 
 void runner_grant(struct runner *runner, struct task *task);
 void runner_recall(struct task *task);
+
+/* Starts a job that has just been released, on its queue's standing grant. */
+void runner_presume(struct runner *runner, struct task *task, const struct grant *standing,
+                    int64_t now);
+
+/* Applies the settings that the arbiter wants for a context. */
+void runner_configure(struct runner *runner, struct context *context, int64_t now);
 
 /* Fails the task, and whatever else its queue has in flight. */
 void runner_abort(struct task *task, int64_t now);

@@ -20,8 +20,8 @@ static const char *const policy_names[] = {
 
 struct scenario scenario_on(const struct machine *machine)
 {
-    return (struct scenario){ machine, POLICY_ARBITER, DEFAULT_MAX_BLOCKING_NS,
-                              DEFAULT_TIMEOUT_NS };
+    return (struct scenario){ machine, POLICY_ARBITER, DEFAULT_MAX_BLOCKING_NS, DEFAULT_TIMEOUT_NS,
+                              .preemption = true };
 }
 
 static int read_settings(struct scenario *scenario, const cJSON *root, struct reason *why)
@@ -33,6 +33,7 @@ static int read_settings(struct scenario *scenario, const cJSON *root, struct re
           .max = 86400 * SEC },
         { "default_timeout", JSON_DURATION, &scenario->default_timeout_ns, .min = MSEC,
           .max = 86400 * SEC },
+        { "preemption", JSON_BOOL, .value = &scenario->preemption },
     };
 
     if (!cJSON_IsObject(root))

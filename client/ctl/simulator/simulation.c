@@ -57,6 +57,18 @@ static const char *device_of(const struct trace_queue *queue)
     return queue->device[0] ? queue->device : "0";
 }
 
+static struct context *open_context(struct simulation *sim, size_t index)
+{
+    struct context *context = &sim->contexts[index];
+
+    if (context->id)
+        return context;
+    context->id = 1 + index;
+    list_init(&context->in_preloading);
+    arbiter_add_context(&sim->arbiter, &context->scheduled);
+    return context;
+}
+
 static int open_queue(struct simulation *sim, size_t index, struct reason *why)
 {
     struct simulated_queue *queue = &sim->queues[index];
@@ -66,17 +78,15 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     size_t context = sim->scenario.policy == POLICY_OFF ? index : sim->plan->contexts[index];
     int r;
 
-    if (!sim->contexts[context].id)
-        arbiter_add_context(&sim->arbiter, &sim->contexts[context].scheduled);
-    sim->contexts[context].id = 1 + context;
-    queue->track.context = &sim->contexts[context];
+    queue->track.context = open_context(sim, context);
     queue->scheduled = (struct arbiter_queue){
         .id = 1 + index,
-        .context = &sim->contexts[context].scheduled,
+        .context = &queue->track.context->scheduled,
         .name = traced->name,
         .tenant = &sim->tenants[traced->tenant],
+        .own_context = plan_is_gated(sim->plan, index) && !sim->scenario.machine->ideal,
     };
-    if (!contract.timeout_ns)
+    if (!contract.timeout_ns && !queue->scheduled.own_context)
         contract.timeout_ns = sim->scenario.default_timeout_ns;
     why->text[0] = '\0';
     r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
@@ -92,6 +102,23 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     sim->jobs_left += traced->job_count;
     plan_release(sim, queue);
     return 0;
+}
+
+/* A lone context is never preempted, so the arbiter is spared the accounting for it. */
+static void offer_time_slices(struct simulation *sim)
+{
+    struct context *first = NULL;
+
+    for (size_t i = 0; i < sim->trace->queue_count; i++) {
+        struct context *context = sim->queues[i].track.context;
+
+        if (!first)
+            first = context;
+        if (context && context != first) {
+            arbiter_slice_applied(&first->scheduled, true, 0);
+            arbiter_slice_applied(&context->scheduled, true, 0);
+        }
+    }
 }
 
 static int open_queues(struct simulation *sim, const struct plan *plan, const char *device,
@@ -117,6 +144,8 @@ static int open_queues(struct simulation *sim, const struct plan *plan, const ch
         list_init(&queue->track.tasks);
         r = open_queue(sim, i, why);
     }
+    if (sim->arbiter.settings.has_time_slices)
+        offer_time_slices(sim);
     return r;
 }
 
@@ -142,6 +171,7 @@ static void set_up(struct simulation *sim, const struct scenario *scenario, cons
         .cus = machine->cus,
         .priority_levels = machine->priority_levels,
         .contexts_overlap = !machine->time_slice_ns,
+        .has_time_slices = machine->time_slice_ns,
         .max_blocking_ns = scenario->max_blocking_ns,
     };
 
@@ -155,6 +185,8 @@ static void set_up(struct simulation *sim, const struct scenario *scenario, cons
     sim->next_ns = SIMULATION_START_NS;
     sim->due.before = due_before;
     arbiter_init(&sim->arbiter, &settings);
+    arbiter_allow_preemption(&sim->arbiter, scenario->preemption);
+    arbiter_note_unmanaged(&sim->arbiter, false, 0);
     runner_init(&sim->runner, machine, scenario->policy);
 }
 
@@ -236,6 +268,16 @@ static int64_t heard_at(const struct simulation *sim, const struct simulated_que
            (cold ? machine->cold_cache_ns : 0);
 }
 
+/* A gated program needs no answer from the daemon to start a job that has its queue's terms. */
+static bool find_standing_grant(const struct simulation *sim, struct simulated_queue *queue,
+                                const struct arbiter_job *job, struct grant *standing)
+{
+    if (!queue->scheduled.own_context || queue->waiting || job->has_priority || job->has_cus)
+        return false;
+    *standing = arbiter_standing(&queue->scheduled, sim->now);
+    return standing->go;
+}
+
 static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
 {
     struct job_place place = { index_of(sim, queue), cue_take(sim->run, index_of(sim, queue)) };
@@ -244,6 +286,8 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     const struct job_result *prerequisites[AFTER_MAX];
     size_t count = cue_prerequisites(sim->plan, sim->run, place, prerequisites);
     struct task *task = malloc(sizeof(*task) + count * sizeof(*task->edges));
+    struct grant standing;
+    bool presumes;
     int r;
 
     if (!task)
@@ -267,9 +311,12 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     result->handle.simulated = task;
     result->submit_ns = sim->now - SIMULATION_START_NS;
     result->held_back = queue->due_ns < queue->full_until_ns;
+    presumes = count == 0 && find_standing_grant(sim, queue, &task->job, &standing);
     queue->waiting++;
     sim->news++;
     release_after(sim, task, prerequisites, count);
+    if (presumes)
+        runner_presume(&sim->runner, task, &standing, sim->now);
     return 0;
 }
 
@@ -344,6 +391,19 @@ static void carry_out_actions(struct simulation *sim)
     }
 }
 
+/* Returns whether a context had new settings, which the arbiter may then have to act on. */
+static bool configure_contexts(struct simulation *sim)
+{
+    struct arbiter_context *context;
+    bool any = false;
+
+    while ((context = arbiter_next_reconfigured(&sim->arbiter))) {
+        runner_configure(&sim->runner, container_of(context, struct context, scheduled), sim->now);
+        any = true;
+    }
+    return any;
+}
+
 /* Ends come before releases, those before decisions, and those before launches. */
 int simulation_step(struct simulation *sim, struct reason *why)
 {
@@ -364,7 +424,7 @@ int simulation_step(struct simulation *sim, struct reason *why)
         return r;
     do
         carry_out_actions(sim);
-    while (runner_launch(&sim->runner, sim->now));
+    while (configure_contexts(sim) || runner_launch(&sim->runner, sim->now));
 
     next = gpu_dispatch(&sim->runner.gpu, sim->now);
     next = MIN(next, runner_next_look(&sim->runner));

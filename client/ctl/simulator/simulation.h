@@ -14,6 +14,7 @@ struct scenario {
     enum policy policy;
     int64_t max_blocking_ns;
     int64_t default_timeout_ns;
+    bool preemption; /* where the machine has time slices */
 };
 
 struct simulated_queue {

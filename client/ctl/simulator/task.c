@@ -28,11 +28,19 @@ static struct work_key key_of(const struct task *task, const struct trace_step *
     return (struct work_key){ .shape = hash_bytes(seed, steps, count * sizeof(*steps)) };
 }
 
+/* The gate cannot slice a kernel. It cuts up a transfer only if the hardware cannot preempt. */
+static bool gate_divides(const struct task *task, const struct trace_step *step)
+{
+    return is_transfer(step) && task_is_paced(task) && !task->grant.preemptible;
+}
+
 static int64_t most_at_once(const struct task *task, const struct machine *machine,
                             struct costs *costs, const struct trace_step *step)
 {
     int64_t wave = (int64_t)task->cu_count * BLOCKS_PER_CU;
 
+    if (task_is_gated(task) && !gate_divides(task, step))
+        return INT64_MAX;
     if (step->kind != TRACE_KERNEL)
         return pacer_piece_bytes(&task->grant, is_transfer(step) ? TRANSFER_PIECE_BYTES
                                                                  : machine->copy_piece_bytes);
@@ -55,8 +63,10 @@ static struct piece step_piece(const struct task *task, const struct machine *ma
         .ends_step = extent.count == left,
     };
 
-    piece.cost_ns = machine->ideal ? MAX(machine_duration(machine, step, extent, task->cu_count), 1)
-                                   : costs_estimate(costs, piece.key);
+    if (machine->ideal)
+        piece.cost_ns = MAX(machine_duration(machine, step, extent, task->cu_count), 1);
+    else
+        piece.cost_ns = task_is_paced(task) ? costs_estimate(costs, piece.key) : UNMEASURED;
     return piece;
 }
 
@@ -84,7 +94,7 @@ static bool whole_piece(const struct task *task, const struct machine *machine, 
     bool one_launch =
         count == 1 && steps->kind == TRACE_KERNEL && steps->count == 1 && !steps->sliceable;
 
-    if (task->started || machine->ideal || uses_transfer_lanes(task))
+    if (task->started || machine->ideal || task_is_gated(task) || uses_transfer_lanes(task))
         return false;
     *piece = (struct piece){
         .launch = { .step = steps, .graph_steps = count },

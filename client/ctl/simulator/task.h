@@ -1,4 +1,7 @@
-/* A simulated job, and how it is cut into launches. It follows daemon/worker/task.c. */
+/*
+ * A simulated job, and how it is cut into launches. It follows daemon/worker/task.c or, for a gated
+ * program, client/preload/admission.c.
+ */
 #pragma once
 
 #include "client/ctl/replay/run.h"
@@ -16,6 +19,7 @@ struct flight {
     struct task *task;
     struct work_key key;
     bool sampled;
+    unsigned preemptions; /* the task's, when it was launched */
 };
 
 struct lane {
@@ -26,11 +30,13 @@ struct lane {
     uint64_t pass; /* the last of the runner's passes in which a task had its turn here */
 };
 
-/* A worker. */
+/* A worker, or a program under the gate. */
 struct context {
     uint64_t id;
     struct arbiter_context scheduled;
     int64_t busy_until_ns; /* with its last launch */
+    struct list in_preloading;
+    struct gpu_context on_gpu;
 };
 
 /* What the runner keeps for a queue. */
@@ -52,6 +58,7 @@ struct task {
     int64_t heard_ns; /* when its grant reaches the runner */
     struct usage usage;
     bool owes_drained;
+    unsigned preemptions; /* holds that may have stopped its launches in mid-kernel */
 
     size_t next_step;
     unsigned repeats;    /* of that step, already launched */
@@ -80,6 +87,17 @@ void task_move_past(struct task *task, const struct piece *piece);
 static inline bool task_has_more(const struct task *task)
 {
     return !task->stopped && task->next_step < task->series->step_count;
+}
+
+static inline bool task_is_gated(const struct task *task)
+{
+    return task->job.queue->own_context;
+}
+
+/* A worker measures and paces every launch. The gate does so only under some grants. */
+static inline bool task_is_paced(const struct task *task)
+{
+    return !task_is_gated(task) || pacer_gate_paces(&task->grant);
 }
 
 static inline const struct contract *task_contract(const struct task *task)
