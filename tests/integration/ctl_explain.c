@@ -12,21 +12,26 @@
 #define SHORT_KERNELS "`kernel_ns`:2e5},{`kernel_ns`:2e5,`count`:30"
 #define LONG_KERNELS "`kernel_ns`:3e6"
 
-PRINTF_LIKE(1, 2) static const char *write_trace(const char *format, ...)
+#define write_trace(...) write_trace_as("", __VA_ARGS__)
+
+/* header is empty, or more keys for it that start with a comma. */
+PRINTF_LIKE(2, 3) static const char *write_trace_as(const char *header, const char *format, ...)
 {
     const char *path = scratch_path("trace.jsonl");
     FILE *file = fopen(path, "we");
     char text[4096];
+    int length = snprintf(text, sizeof(text),
+                          "{`type`:`header`,`format`:`gpuarb-trace`,`version`:1%s}\n", header);
     va_list args;
 
     va_start(args, format);
-    vsnprintf(text, sizeof(text), format, args);
+    vsnprintf(text + length, sizeof(text) - (size_t)length, format, args);
     va_end(args);
     for (char *mark = text; (mark = strchr(mark, '`'));)
         *mark = '"';
     if (!file)
         fail_msg("cannot write %s", path);
-    fprintf(file, "{\"type\":\"header\",\"format\":\"gpuarb-trace\",\"version\":1}\n%s", text);
+    fputs(text, file);
     assert_int_equal(fclose(file), 0);
     return path;
 }
@@ -50,9 +55,21 @@ static void explain(const char *queue, const char *path)
                      number_at("worst.latency_ns"));
 }
 
+static const char *config_without_preemption(void)
+{
+    const char *path = scratch_path("config.json");
+    FILE *file = fopen(path, "we");
+
+    if (!file)
+        fail_msg("cannot write %s", path);
+    fputs("{\"preemption\": false}", file);
+    assert_int_equal(fclose(file), 0);
+    return path;
+}
+
 static int64_t replayed_p99(const char *path)
 {
-    CTL(0, "replay", path, "--simulate", "--json");
+    CTL(0, "replay", path, "--simulate", "--config", config_without_preemption(), "--json");
     return number_at("runs.0.queues.0.latency.p99_ns");
 }
 
@@ -93,15 +110,63 @@ TEST(a_queue_behind_the_top_priority_is_told_to_reserve)
                  ",`period_ns`:1e7,`budget_ns`:936e3", NULL);
 }
 
-TEST(an_irregular_queue_is_told_to_have_its_neighbour_sliced)
-{
+#define QUEUE(name, terms) "{`type`:`queue`,`name`:`" name "`" terms "}\n"
+#define RAN(queue, release, start, end, more)                                                      \
+    "{`type`:`job`,`queue`:`" queue "`,`release_ns`:" release ",`steps`:[{`kernel_ns`:1e6}],"      \
+    "`receipt`:{`outcome`:`ok`,`start_ns`:" start ",`end_ns`:" end more "}}\n"
+#define LONG_LAUNCH                                                                                \
+    "{`type`:`job`,`queue`:`low`,`steps`:[{`kernel_ns`:8e7}],`receipt`:{`outcome`:`ok`,`start_ns`" \
+    ":0,`end_ns`:81e6}}\n"
 #define THRICE                                                                                     \
     "{`type`:`job`,`queue`:`camera`,`release_ns`:34e6,`count`:3,`every_ns`:1e6,`steps`:[{`kernel_" \
     "ns`:5e4}]}\n"
 #define APART "{`type`:`tenant`,`name`:`t`}\n"
-    check_advice(",`priority`:9", THRICE APART TRAIN(",`tenant`:`t`", LONG_KERNELS), "launch",
-                 "Shorten the launches of train", ",`priority`:9",
+#define DEVICE(backend) "{`type`:`device`,`backend`:`" backend "`}\n"
+
+TEST(an_irregular_queue_is_told_to_have_its_neighbour_sliced_where_nothing_preempts)
+{
+    check_advice(",`priority`:9", DEVICE("hip") THRICE APART TRAIN(",`tenant`:`t`", LONG_KERNELS),
+                 "launch", "Shorten the launches of train", ",`priority`:9",
                  THRICE APART TRAIN(",`tenant`:`t`", LONG_KERNELS ",`sliceable`:true"));
+}
+
+TEST(a_preempted_neighbour_is_blamed_only_for_the_preemption)
+{
+    explain("camera",
+            camera_trace(",`priority`:9", THRICE APART TRAIN(",`tenant`:`t`", LONG_KERNELS)));
+    assert_string_equal(string_at("worst.waits.0.cause"), "preemption");
+    assert_in_range(number_at("worst.waits.0.waiting_ns"), 200 * USEC, 400 * USEC);
+    assert_int_equal(cJSON_GetArraySize(value_at("advice")), 0);
+
+    /* This job was late for some reason that the trace does not show. */
+    explain("it", write_trace(APART QUEUE("it", ",`tenant`:`t`") QUEUE("low", ",`priority`:-1")
+                                  LONG_LAUNCH RAN("it", "1e6", "21e6", "22e6", "")));
+    assert_string_equal(string_at("worst.waits.0.cause"), "dispatch");
+    assert_string_equal(string_at("worst.waits.1.behind"), "low");
+    assert_int_equal(number_at("worst.waits.1.waiting_ns"), 400 * USEC);
+}
+
+TEST(a_period_beside_a_preempted_neighbour_is_offered_only_to_hide_the_switch)
+{
+    explain("camera",
+            camera_trace(",`priority`:9", CAMERA APART TRAIN(",`tenant`:`t`", LONG_KERNELS)));
+    assert_string_equal(string_at("advice.0.setting"), "period");
+    assert_contains(string_at("advice.0.text"), "switch to its context");
+}
+
+TEST(receipts_that_show_no_preemption_bring_the_advice_to_turn_it_on)
+{
+    const char *played = scratch_path("played.jsonl");
+
+    CTL(0, "replay", "--simulate", "--config", config_without_preemption(), "-o", played,
+        camera_trace(
+            ",`priority`:9",
+            THRICE QUEUE(
+                "train",
+                "") "{`type`:`job`,`queue`:`train`,`leased`:true,`steps`:[{`kernel_ns`:8e7}]}\n"));
+    explain("camera", played);
+    assert_string_equal(string_at("worst.waits.0.cause"), "launch");
+    assert_string_equal(string_at("advice.0.setting"), "preemption");
 }
 
 TEST(a_queue_that_hampers_itself_is_told_how)
@@ -134,11 +199,6 @@ TEST(a_job_that_nothing_would_help_gets_no_advice)
     assert_int_equal(cJSON_GetArraySize(value_at("advice")), 0);
     assert_contains(string_at("remark"), "its own kernels");
 }
-
-#define QUEUE(name, terms) "{`type`:`queue`,`name`:`" name "`" terms "}\n"
-#define RAN(queue, release, start, end, more)                                                      \
-    "{`type`:`job`,`queue`:`" queue "`,`release_ns`:" release ",`steps`:[{`kernel_ns`:1e6}],"      \
-    "`receipt`:{`outcome`:`ok`,`start_ns`:" start ",`end_ns`:" end more "}}\n"
 
 TEST(receipts_are_split_by_who_had_the_device)
 {
@@ -176,17 +236,66 @@ TEST(a_job_that_waited_for_its_own_program_is_told_so)
     assert_contains(string_at("remark"), "waited for its program");
 }
 
-TEST(advice_is_doubted_where_the_simulator_is_far_from_the_receipts)
-{
-#define LEASED(queue, count, end_ns)                                                               \
-    "{`type`:`job`,`queue`:`" queue "`,`leased`:true,`steps`:[{`kernel_ns`:1e5,`count`:" count     \
+#define GATED(queue, release, start, end, kernel)                                                  \
+    "{`type`:`job`,`queue`:`" queue "`,`leased`:true,`release_ns`:" release                        \
+    ",`steps`:[{`kernel_ns`:" kernel "}],`receipt`:{`outcome`:`ok`,`start_ns`:" start              \
+    ",`end_ns`:" end ",`kernels_ns`:" kernel "}}\n"
+#define SIDE_BY_SIDE(terms)                                                                        \
+    APART QUEUE("eager", ",`priority`:50,`overlap`:true,`tenant`:`t`") QUEUE("train", "")          \
+        FROM_THE_START("eager", terms, "140", "14e6")                                              \
+            FROM_THE_START("train", terms, "420", "42e6")
+#define FROM_THE_START(queue, terms, count, end_ns)                                                \
+    "{`type`:`job`,`queue`:`" queue "`" terms ",`steps`:[{`kernel_ns`:1e5,`count`:" count          \
     "}],`receipt`:{`outcome`:`ok`,`start_ns`:0,`end_ns`:" end_ns "}}\n"
 
-    explain("eager", write_trace(QUEUE("eager", ",`priority`:50,`overlap`:true,`pid`:1")
-                                     QUEUE("train", ",`pid`:2") LEASED("eager", "140", "14e6")
-                                         LEASED("train", "420", "42e6")));
+TEST(advice_is_doubted_where_the_simulator_is_far_from_the_receipts)
+{
+    explain("eager", write_trace(DEVICE("hip") SIDE_BY_SIDE("")));
     assert_string_equal(string_at("advice.0.setting"), "overlap");
     assert_contains(string_at("remark"), "for a job that took 14.0 ms");
+}
+
+TEST(a_gated_program_that_the_simulator_gets_wrong_has_no_simulated_figures)
+{
+    explain("eager", write_trace(SIDE_BY_SIDE(",`leased`:true")));
+    assert_int_equal(cJSON_GetArraySize(value_at("advice")), 0);
+    assert_contains(string_at("remark"), "not within 15% of the recorded one");
+
+    /* The server's job took far longer than its steps account for. */
+    explain("server", write_trace(QUEUE("server", "") QUEUE("train", ",`priority`:5")
+                                      GATED("train", "0", "0", "9e6", "9e6")
+                                          GATED("server", "0", "9e6", "14e6", "1e6")));
+    assert_string_equal(string_at("advice.0.command"), "gpuarbctl set server --priority 15");
+    assert_true(cJSON_IsNull(value_at("advice.0.effect")));
+}
+
+TEST(a_gated_program_that_the_simulator_reproduces_has_them)
+{
+    explain("server", write_trace(QUEUE("server", "") QUEUE("train", ",`priority`:5")
+                                      GATED("train", "0", "0", "9e6", "9e6")
+                                          GATED("server", "0", "9e6", "10e6", "1e6")));
+    assert_string_equal(string_at("advice.0.command"), "gpuarbctl set server --priority 15");
+    assert_in_range(number_at("advice.0.effect.after.worst_ns"), MSEC, 1400 * USEC);
+}
+
+/* The server's job is recorded as 1.1 ms of kernels, of which the preemption was a part. */
+static const char *recorded_pair(const char *terms)
+{
+    return write_trace_as(",`origin`:`record`",
+                          DEVICE("cuda") "{`type`:`queue`,`name`:`server`,`priority`:50%s}\n" QUEUE(
+                              "train", "") GATED("train", "0", "0", "9e6", "8e6")
+                              GATED("server", "3e6", "3e6", "4.1e6", "1.1e6") "{`type`:`end`}\n",
+                          terms);
+}
+
+TEST(a_recorded_wait_for_a_preemption_is_counted_once)
+{
+    explain("server", recorded_pair(""));
+    assert_string_equal(string_at("worst.waits.0.cause"), "preemption");
+    assert_in_range(number_at("worst.running_ns"), 770 * USEC, 900 * USEC);
+    assert_contains(string_at("remark"), "its own kernels");
+    explain("server", recorded_pair(",`period_ns`:1e7"));
+    assert_int_equal(number_at("worst.running_ns"), 1100 * USEC);
 }
 
 TEST(a_hidden_holder_is_named_and_a_command_is_safe_to_paste)
@@ -260,13 +369,20 @@ int main(void)
         cmocka_unit_test(a_queue_behind_a_higher_one_is_told_to_outrank_it),
         cmocka_unit_test(a_regular_queue_behind_long_launches_is_told_to_declare_its_period),
         cmocka_unit_test(a_queue_behind_the_top_priority_is_told_to_reserve),
-        cmocka_unit_test(an_irregular_queue_is_told_to_have_its_neighbour_sliced),
+        cmocka_unit_test(
+            an_irregular_queue_is_told_to_have_its_neighbour_sliced_where_nothing_preempts),
+        cmocka_unit_test(a_preempted_neighbour_is_blamed_only_for_the_preemption),
+        cmocka_unit_test(a_period_beside_a_preempted_neighbour_is_offered_only_to_hide_the_switch),
+        cmocka_unit_test(receipts_that_show_no_preemption_bring_the_advice_to_turn_it_on),
         cmocka_unit_test(a_queue_that_hampers_itself_is_told_how),
         cmocka_unit_test(steps_build_on_each_other_and_name_their_price),
         cmocka_unit_test(a_job_that_nothing_would_help_gets_no_advice),
         cmocka_unit_test(receipts_are_split_by_who_had_the_device),
         cmocka_unit_test(a_job_that_waited_for_its_own_program_is_told_so),
         cmocka_unit_test(advice_is_doubted_where_the_simulator_is_far_from_the_receipts),
+        cmocka_unit_test(a_gated_program_that_the_simulator_gets_wrong_has_no_simulated_figures),
+        cmocka_unit_test(a_gated_program_that_the_simulator_reproduces_has_them),
+        cmocka_unit_test(a_recorded_wait_for_a_preemption_is_counted_once),
         cmocka_unit_test(a_hidden_holder_is_named_and_a_command_is_safe_to_paste),
         cmocka_unit_test(without_a_name_it_takes_the_queue_that_missed),
         SESSION_TEST(the_flight_recorder_explains_a_live_queue),

@@ -42,13 +42,14 @@ static double loss(const struct figures *before, const struct figures *after)
 }
 
 static void find_payer(struct advice_step *step, const struct experiment *experiment,
-                       const struct figures *before, const struct figures *after)
+                       const bool *misfits, const struct figures *before,
+                       const struct figures *after)
 {
     double greatest = 1.05;
 
     step->payer = NO_QUEUE;
     for (size_t i = 0; i < experiment->history->trace->queue_count; i++) {
-        if (i == experiment->queue || loss(&before[i], &after[i]) <= greatest)
+        if (i == experiment->queue || misfits[i] || loss(&before[i], &after[i]) <= greatest)
             continue;
         greatest = loss(&before[i], &after[i]);
         step->payer = i;
@@ -92,7 +93,7 @@ static int find_best(const struct evidence *evidence, struct trial trials[TRIALS
     return found;
 }
 
-static int climb(struct advice *advice, const struct evidence *evidence,
+static int climb(struct advice *advice, const struct evidence *evidence, const bool *misfits,
                  struct trial trials[TRIALS], struct reason *why)
 {
     struct trial *base = &trials[BASE], *best = &trials[BEST];
@@ -105,23 +106,69 @@ static int climb(struct advice *advice, const struct evidence *evidence,
 
         if (r <= 0)
             return r;
-        *step = (struct advice_step){ best->change, true, base->figures[queue],
+        *step = (struct advice_step){ best->change, NULL, base->figures[queue],
                                       .after = best->figures[queue] };
-        find_payer(step, evidence->experiment, base->figures, best->figures);
+        find_payer(step, evidence->experiment, misfits, base->figures, best->figures);
         advice->step_count++;
         swap_trials(base, best);
     }
     return 0;
 }
 
-/* A holder that the trace lacks cannot be simulated, but outranking it is still the remedy. */
-static void advise_untried(struct advice *advice, const struct evidence *evidence)
+static bool was_held_for_long(const struct evidence *evidence)
 {
-    struct variant variant = variant_as_it_was(evidence->experiment);
-    struct advice_step *step = &advice->steps[advice->step_count];
+    const struct wait *longest = evidence->breakdown->waits;
 
-    *step = (struct advice_step){ .change.queue = evidence->experiment->queue, .payer = NO_QUEUE };
-    advice->step_count += remedy_outrank(evidence, &variant, &step->change);
+    return longest->cause == CAUSE_QUEUE && longest->ns > job_latency(evidence->job) / 5;
+}
+
+/* These two remedies need no simulation to show that they help. */
+static void advise_untried(struct advice *advice, const struct evidence *evidence,
+                           const char *cause)
+{
+    const struct advice_step blank = { .change.queue = evidence->experiment->queue,
+                                       .untried = cause,
+                                       .payer = NO_QUEUE };
+    struct variant variant = variant_as_it_was(evidence->experiment);
+    struct advice_step *step = advice->steps;
+
+    *step = blank;
+    step += remedy_arbitrate(evidence, &variant, &step->change);
+    *step = blank;
+    step += was_held_for_long(evidence) && remedy_outrank(evidence, &variant, &step->change);
+    advice->step_count = (size_t)(step - advice->steps);
+}
+
+/*
+ * A recording shows little of what a gated program does, so the simulator may get it quite wrong.
+ * This marks each gated queue whose recorded median the base trial does not reproduce.
+ */
+static int find_misfits(const struct experiment *experiment, const struct figures *base,
+                        bool *misfits, struct reason *why)
+{
+    const struct history *history = experiment->history;
+
+    for (size_t i = 0; !history->simulated && i < history->trace->queue_count; i++) {
+        int64_t median_ns;
+        int r;
+
+        if (!plan_is_gated(history->plan, i) || (!base[i].jobs && i != experiment->queue))
+            continue;
+        r = experiment_past_median(experiment, i, &median_ns, why);
+        if (r < 0)
+            return r;
+        misfits[i] = !is_within_tolerance(base[i].median_ns, median_ns);
+    }
+    return 0;
+}
+
+static void advise_misfit(struct advice *advice, const struct evidence *evidence)
+{
+    advise_untried(advice, evidence, "the simulator does not reproduce this program");
+    reason_set(&advice->remark,
+               "There are no simulated figures: the simulator's median for this program is not "
+               "within %d%% of the recorded one. A recording lacks the gaps between its launches.",
+               TOLERANCE_PERCENT);
 }
 
 static void remark_on_waiting(struct reason *remark, const struct wait *longest, bool has_steps)
@@ -162,11 +209,35 @@ static void doubt_figures(struct advice *advice, const struct past_job *job)
 {
     const struct advice_step *first = advice->steps;
 
-    if (advice->step_count && first->simulated && first->before.worst_ns / 3 * 2 > job_latency(job))
+    if (advice->step_count && !first->untried && first->before.worst_ns / 3 * 2 > job_latency(job))
         reason_set(
             &advice->remark,
             "The gain is probably overstated: the simulator takes %s for a job that took %s.",
             format_duration(first->before.worst_ns).text, format_duration(job_latency(job)).text);
+}
+
+/* There is room for the figures of every trial, and for a mark against every queue. */
+static int try_remedies(struct advice *advice, const struct evidence *evidence,
+                        struct figures *figures, bool *misfits, struct reason *why)
+{
+    const struct experiment *experiment = evidence->experiment;
+    struct trial trials[TRIALS] = { { .variant = variant_as_it_was(experiment) } };
+    int r = experiment_run(experiment, &trials[BASE].variant, figures, why);
+
+    if (r == 0)
+        r = find_misfits(experiment, figures, misfits, why);
+    if (r < 0)
+        return r;
+    if (misfits[experiment->queue]) {
+        advise_misfit(advice, evidence);
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
+        trials[i].figures = figures + i * experiment->history->trace->queue_count;
+    r = climb(advice, evidence, misfits, trials, why);
+    doubt_figures(advice, evidence->job);
+    add_remark(advice, evidence->breakdown);
+    return r;
 }
 
 static int experiment_with(struct advice *advice, const struct evidence *evidence,
@@ -174,41 +245,31 @@ static int experiment_with(struct advice *advice, const struct evidence *evidenc
 {
     size_t count = evidence->experiment->history->trace->queue_count;
     struct figures *figures = calloc(TRIALS * count, sizeof(*figures));
-    struct trial trials[TRIALS] = { { .variant = variant_as_it_was(evidence->experiment) } };
-    int r;
+    bool *misfits = calloc(count, sizeof(*misfits));
+    int r = figures && misfits ? try_remedies(advice, evidence, figures, misfits, why)
+                               : fail_no_memory(why);
 
-    if (!figures)
-        return fail_no_memory(why);
-    for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
-        trials[i].figures = figures + i * count;
-    r = experiment_run(evidence->experiment, &trials[BASE].variant, figures, why);
-    if (r == 0)
-        r = climb(advice, evidence, trials, why);
+    free(misfits);
     free(figures);
     return r;
 }
 
-int advise(struct advice *advice, const struct history *history, const struct past_job *job,
+int advise(struct advice *advice, const struct experiment *experiment, const struct past_job *job,
            const struct breakdown *breakdown, struct reason *why)
 {
-    const struct experiment experiment = experiment_around(history, job);
-    const struct wait *longest = breakdown->waits;
-    struct evidence evidence = { &experiment, job, .breakdown = breakdown };
-    int r = find_period(&experiment, &evidence.period_ns, why);
+    struct evidence evidence = { experiment, job, .breakdown = breakdown };
+    int r = find_period(experiment, &evidence.period_ns, why);
 
     *advice = (struct advice){ 0 };
     if (r < 0)
         return r;
-    if (longest->cause == CAUSE_QUEUE && longest->queue == NO_QUEUE &&
-        longest->ns > job_latency(job) / 5)
-        advise_untried(advice, &evidence);
-    else
-        r = experiment_with(advice, &evidence, why);
-    if (r != 0) {
-        reason_set(&advice->remark, "No setting could be tried in simulation: %s", why->text);
-        return r == -ENOMEM ? r : 0;
+    if (was_held_for_long(&evidence) && breakdown->waits->queue == NO_QUEUE) {
+        advise_untried(advice, &evidence, "the jobs that it waited for are not in the trace");
+        add_remark(advice, breakdown);
+        return 0;
     }
-    doubt_figures(advice, job);
-    add_remark(advice, breakdown);
-    return 0;
+    r = experiment_with(advice, &evidence, why);
+    if (r != 0)
+        reason_set(&advice->remark, "No setting could be tried in simulation: %s", why->text);
+    return r == -ENOMEM ? r : 0;
 }

@@ -9,7 +9,7 @@ enum {
 
 struct advice_step {
     struct change change;
-    bool simulated; /* or else what the job waited for is beyond the simulator */
+    const char *untried; /* why it has no figures; NULL if it was simulated */
     struct figures before, after;
 
     size_t payer; /* the queue that loses most by it, or NO_QUEUE */
@@ -22,5 +22,5 @@ struct advice {
     struct reason remark; /* what no setting would change; or empty */
 };
 
-int advise(struct advice *advice, const struct history *history, const struct past_job *job,
+int advise(struct advice *advice, const struct experiment *experiment, const struct past_job *job,
            const struct breakdown *breakdown, struct reason *why);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "client/ctl/simulator/machine.h"
+#include "core/context.h"
 #include "core/priority.h"
 
 /* What a lower queue may cost besides its longest launch: the pacer's allowance and a switch. */
@@ -20,10 +21,12 @@ struct presence {
 };
 
 struct inquiry {
+    const struct history *history;
     const struct trace *trace;
     const struct past_job *job;
     struct presence *presences; /* for each queue */
     struct breakdown *breakdown;
+    bool preemption;
 };
 
 static int64_t rank_of(const struct trace *trace, const struct past_job *job)
@@ -31,17 +34,6 @@ static int64_t rank_of(const struct trace *trace, const struct past_job *job)
     bool reserved = trace->queues[job->series->queue].contract.budget_ns;
 
     return reserved ? PRIORITY_MAX + 1 : job_priority(trace, job);
-}
-
-static int64_t longest_launch(const struct trace_series *series)
-{
-    int64_t longest_ns = 0;
-
-    for (const struct trace_step *step = series->steps; step < series->steps + series->step_count;
-         step++)
-        if (step->kind == TRACE_KERNEL)
-            longest_ns = MAX(longest_ns, step->sliceable ? step->block_ns : step->amount);
-    return longest_ns;
 }
 
 static double modelled_ns(const struct trace_step *step, double cu_share)
@@ -163,9 +155,9 @@ static void sweep(struct inquiry *inquiry, struct past_job *rivals, size_t count
     }
 }
 
-static int find_presences(struct inquiry *inquiry, const struct history *history,
-                          struct reason *why)
+static int find_presences(struct inquiry *inquiry, struct reason *why)
 {
+    const struct history *history = inquiry->history;
     struct past_job *rivals;
     size_t count = 0;
 
@@ -200,6 +192,22 @@ static bool gives_way(const struct inquiry *inquiry, size_t queue)
            inquiry->presences[queue].rank < rank_of(trace, inquiry->job);
 }
 
+static bool was_preempted(const struct inquiry *inquiry, size_t lower)
+{
+    return inquiry->preemption &&
+           !share_a_context(inquiry->history, inquiry->job->series->queue, lower);
+}
+
+/* A job has to win the GPU at its start, after each transfer, and whenever its time slice ends. */
+static int64_t most_preemptions(const struct past_job *job)
+{
+    int64_t count = 1 + (job->end_ns - job->start_ns) / LONG_SLICE_NS;
+
+    for (size_t i = 0; i < job->series->step_count; i++)
+        count += is_transfer(&job->series->steps[i]) ? job->series->steps[i].count : 0;
+    return count;
+}
+
 /*
  * Blames the queues that give way to the job, or those that do not. They share what is left of the
  * time that it lost while under way. Returns all that they are blamed for.
@@ -225,6 +233,9 @@ static int64_t blame_queues(struct inquiry *inquiry, bool lower, int64_t *lost_n
             continue;
         if (i == inquiry->job->series->queue) {
             wait = (struct wait){ CAUSE_BACKLOG, wait.ns, .queue = NO_QUEUE };
+        } else if (lower && was_preempted(inquiry, i)) {
+            wait.cause = CAUSE_PREEMPTION;
+            wait.ns = MIN(wait.ns, most_preemptions(inquiry->job) * PREEMPTION_NS);
         } else if (lower) {
             wait.cause = CAUSE_LAUNCH;
             wait.ns = MIN(presence->before_ns, wait.longest_launch_ns + HANDOVER_NS) + during_ns;
@@ -289,16 +300,16 @@ static void apportion_waiting(struct inquiry *inquiry)
 }
 
 int break_down(struct breakdown *breakdown, const struct history *history,
-               const struct past_job *job, struct reason *why)
+               const struct past_job *job, bool preemption, struct reason *why)
 {
     size_t queues = history->trace->queue_count;
-    struct inquiry inquiry = { history->trace, job, calloc(queues, sizeof(struct presence)),
-                               breakdown };
+    struct inquiry inquiry = { history,   history->trace,
+                               job,       calloc(queues, sizeof(struct presence)),
+                               breakdown, preemption };
     int r;
 
     *breakdown = (struct breakdown){ .waits = calloc(queues + 2, sizeof(*breakdown->waits)) };
-    r = inquiry.presences && breakdown->waits ? find_presences(&inquiry, history, why)
-                                              : fail_no_memory(why);
+    r = inquiry.presences && breakdown->waits ? find_presences(&inquiry, why) : fail_no_memory(why);
     if (r == 0) {
         measure_own_time(breakdown, history, job);
         apportion_waiting(&inquiry);

@@ -4,11 +4,12 @@
 #include "client/ctl/explain/history.h"
 
 enum cause {
-    CAUSE_QUEUE,    /* another queue had the device */
-    CAUSE_LAUNCH,   /* a lower queue had a launch in flight */
-    CAUSE_BACKLOG,  /* its own queue's earlier jobs */
-    CAUSE_CAP,      /* its own, or its tenant's */
-    CAUSE_DISPATCH, /* nothing that the trace shows: wake-ups, a pause, a worker's start */
+    CAUSE_QUEUE,      /* another queue had the device */
+    CAUSE_LAUNCH,     /* a lower queue had a launch in flight */
+    CAUSE_PREEMPTION, /* the GPU was being taken from a lower queue's context */
+    CAUSE_BACKLOG,    /* its own queue's earlier jobs */
+    CAUSE_CAP,        /* its own, or its tenant's */
+    CAUSE_DISPATCH,   /* nothing that the trace shows: wake-ups, a pause, a worker's start */
 };
 
 struct wait {
@@ -27,8 +28,9 @@ struct breakdown {
     size_t wait_count;
 };
 
+/* preemption says whether the daemon gave lower contexts short time slices. */
 int break_down(struct breakdown *breakdown, const struct history *history,
-               const struct past_job *job, struct reason *why);
+               const struct past_job *job, bool preemption, struct reason *why);
 
 /* The first of that cause, or NULL. */
 const struct wait *breakdown_find(const struct breakdown *breakdown, enum cause cause);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/ctl/simulator/machine.h"
+
 enum {
     LAUNCHES_MAX = 100000, /* in one experiment */
     WAVES_PER_LAUNCH = 20, /* so many waves of blocks cost the simulator as much as a launch */
@@ -25,9 +27,9 @@ static uint64_t launches_of(const struct experiment *experiment, const struct pa
 }
 
 /* It grows twice as fast into the past, where the causes are. */
-struct experiment experiment_around(const struct history *history, const struct past_job *job)
+static struct experiment stretch_around(const struct history *history, const struct past_job *job)
 {
-    struct experiment experiment = { history, job->series->queue, job, job + 1 };
+    struct experiment experiment = { history, job->series->queue, job, .end = job + 1 };
     const struct past_job *first = history->jobs, *end = history->jobs + history->count;
     uint64_t launches = 0;
 
@@ -47,7 +49,7 @@ struct variant variant_as_it_was(const struct experiment *experiment)
 
     return (struct variant){ queue->contract, queue->busy_poll,
                              trace->header.policy ? trace->header.policy : "arbiter",
-                             .sliced = NO_QUEUE };
+                             experiment->preemption, .sliced = NO_QUEUE };
 }
 
 /* The queues keep their indices. Those on other devices get no jobs. */
@@ -190,10 +192,67 @@ int experiment_run(const struct experiment *experiment, const struct variant *va
     if (r == 0)
         r = copy_jobs(&plan.trace, experiment, variant, why);
     if (r == 0)
-        r = history_from_simulation(&played, &plan, variant->policy, why);
+        r = history_from_simulation(&played, &plan, variant->policy, variant->preemption, why);
     if (r == 0)
         r = read_figures(&played, figures, why);
     history_free(&played);
     plan_free(&plan);
     return r;
+}
+
+int experiment_past_median(const struct experiment *experiment, size_t queue, int64_t *median_ns,
+                           struct reason *why)
+{
+    struct history stretch = *experiment->history;
+    struct standing standing;
+    int r;
+
+    stretch.jobs += experiment->first - stretch.jobs;
+    stretch.count = (size_t)(experiment->end - experiment->first);
+    r = history_standing(&stretch, queue, 0, &standing, why);
+    *median_ns = standing.median_ns;
+    return r;
+}
+
+/* Returns whether the stretch, played as it was, gives its queue about that median; or an error. */
+static int reproduces(const struct experiment *experiment, bool preemption, int64_t median_ns,
+                      struct reason *why)
+{
+    struct figures *figures = calloc(experiment->history->trace->queue_count, sizeof(*figures));
+    struct variant variant = variant_as_it_was(experiment);
+    int r;
+
+    if (!figures)
+        return fail_no_memory(why);
+    variant.preemption = preemption;
+    r = experiment_run(experiment, &variant, figures, why);
+    if (r == 0)
+        r = is_within_tolerance(figures[experiment->queue].median_ns, median_ns);
+    free(figures);
+    return r;
+}
+
+/*
+ * A trace does not say whether the daemon preempted. On NVIDIA it does by default, so that is
+ * assumed unless only a simulation without preemption reproduces the receipts.
+ */
+int experiment_around(struct experiment *experiment, const struct history *history,
+                      const struct past_job *job, struct reason *why)
+{
+    int64_t median_ns;
+    int r;
+
+    *experiment = stretch_around(history, job);
+    experiment->preemption =
+        may_have_time_slices(trace_device_of(history->trace, experiment->queue));
+    if (history->simulated || !experiment->preemption)
+        return 0;
+    r = experiment_past_median(experiment, experiment->queue, &median_ns, why);
+    if (r == 0)
+        r = reproduces(experiment, true, median_ns, why);
+    if (r == 0) {
+        r = reproduces(experiment, false, median_ns, why);
+        experiment->preemption = r <= 0;
+    }
+    return r == -ENOMEM ? r : 0; /* advise() reports a trace that cannot be simulated */
 }

@@ -8,6 +8,7 @@
 #include "client/ctl/explain/explanation.h"
 #include "client/ctl/query.h"
 #include "client/ctl/record/recording.h"
+#include "client/ctl/simulator/machine.h"
 #include "client/ctl/status.h"
 
 #define DEFAULT_LAST "60s"
@@ -71,12 +72,13 @@ static int recall(struct history *history, struct plan *plan, const struct reque
     int r;
 
     if (plan->trace.job_count == 0 || trace_has_receipts(&plan->trace))
-        r = history_from_receipts(history, &plan->trace, why);
+        r = history_from_receipts(history, plan, why);
     else if (plan->trace.job_count > SIMULATED_JOBS_MAX)
         r = fail(why, -E2BIG, "a trace with no receipts may have %d jobs, and %s has %" PRIu64,
                  SIMULATED_JOBS_MAX, request->source, plan->trace.job_count);
     else
-        r = history_from_simulation(history, plan, plan->trace.header.policy, why);
+        r = history_from_simulation(history, plan, plan->trace.header.policy,
+                                    may_have_time_slices(trace_device_of(&plan->trace, 0)), why);
     if (r == 0 && history->count == 0)
         return fail(why, -ENODATA, "no job ran to its end in %s", request->source);
     return r;
@@ -166,6 +168,8 @@ static int nothing_for(const struct trace *trace, const char *name, const char *
 static int explain(struct explanation *found, const struct request *request, struct reason *why)
 {
     const struct history *history = found->history;
+    const struct past_job *worst;
+    struct experiment experiment;
     int r = 0;
 
     found->queue =
@@ -174,12 +178,14 @@ static int explain(struct explanation *found, const struct request *request, str
         r = history_standing(history, found->queue, 0, &found->standing, why);
     if (r < 0)
         return r;
-    if (!found->standing.worst)
+    worst = found->standing.worst;
+    if (!worst)
         return nothing_for(history->trace, request->queue ? request->queue : "", request->source,
                            why);
-    r = break_down(&found->breakdown, history, found->standing.worst, why);
-    return r < 0 ? r
-                 : advise(&found->advice, history, found->standing.worst, &found->breakdown, why);
+    r = experiment_around(&experiment, history, worst, why);
+    if (r == 0)
+        r = break_down(&found->breakdown, history, worst, experiment.preemption, why);
+    return r < 0 ? r : advise(&found->advice, &experiment, worst, &found->breakdown, why);
 }
 
 /* A queue is often named after a script, so this is said only after a failure. */

@@ -15,7 +15,7 @@ enum {
 
 static const char *const cause_names[] = {
     [CAUSE_QUEUE] = "queue", [CAUSE_LAUNCH] = "launch",     [CAUSE_BACKLOG] = "backlog",
-    [CAUSE_CAP] = "cap",     [CAUSE_DISPATCH] = "dispatch",
+    [CAUSE_CAP] = "cap",     [CAUSE_DISPATCH] = "dispatch", [CAUSE_PREEMPTION] = "preemption",
 };
 
 size_t own_name_length(const char *name)
@@ -81,6 +81,8 @@ static void print_wait(FILE *out, const struct wait *wait)
     else if (wait->cause == CAUSE_LAUNCH)
         fprintf(out, "behind launches that %s had in flight, of up to %s\n", wait->name,
                 format_duration(wait->longest_launch_ns).text);
+    else if (wait->cause == CAUSE_PREEMPTION)
+        fprintf(out, "for the GPU to preempt %s\n", wait->name);
     else if (wait->cause == CAUSE_BACKLOG)
         fputs("behind its own earlier jobs\n", out);
     else if (wait->cause == CAUSE_CAP)
@@ -143,8 +145,8 @@ static void print_step(const struct explanation *explanation, size_t index, FILE
     if (step->change.options[0])
         fprintf(out, "  %s\n", command_for(explanation, &step->change).text);
     fprintf(out, "  %s\n", step->change.what.text);
-    if (!step->simulated) {
-        fputs("  Not simulated: the jobs that it waited for are not in the trace.\n", out);
+    if (step->untried) {
+        fprintf(out, "  Not simulated: %s.\n", step->untried);
         return;
     }
     fprintf(out, "  Simulated: worst %s -> %s", format_duration(step->before.worst_ns).text,
@@ -231,7 +233,7 @@ static void put_step(struct json_writer *json, const struct explanation *explana
     json_put_string(json, "command",
                     change->options[0] ? command_for(explanation, change).text : NULL);
     json_put_string(json, "text", change->what.text);
-    put_effect(json, "effect", step->simulated ? name_of(explanation, explanation->queue) : NULL,
+    put_effect(json, "effect", step->untried ? NULL : name_of(explanation, explanation->queue),
                &step->before, &step->after);
     put_effect(json, "price", step->payer == NO_QUEUE ? NULL : name_of(explanation, step->payer),
                &step->payer_before, &step->payer_after);

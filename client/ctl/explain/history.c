@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "client/ctl/replay/summary.h"
+#include "client/ctl/simulator/recorded_waits.h"
 #include "client/ctl/simulator/simulate.h"
 
-static int make_room(struct history *history, const struct trace *trace, uint64_t count,
+static int make_room(struct history *history, const struct plan *plan, uint64_t count,
                      struct reason *why)
 {
-    *history = (struct history){ trace, .jobs = calloc(count + 1, sizeof(*history->jobs)) };
+    *history =
+        (struct history){ plan, &plan->trace, .jobs = calloc(count + 1, sizeof(*history->jobs)) };
     return history->jobs ? 0 : fail_no_memory(why);
 }
 
@@ -37,10 +39,15 @@ static int by_release(const void *left, const void *right)
     return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
-int history_from_receipts(struct history *history, const struct trace *trace, struct reason *why)
+int history_from_receipts(struct history *history, struct plan *plan, struct reason *why)
 {
-    int r = make_room(history, trace, trace->series_count, why);
+    const struct trace *trace = &plan->trace;
+    int r = make_room(history, plan, trace->series_count, why);
 
+    if (r == 0)
+        r = plan_assign_contexts(plan, why);
+    if (r == 0)
+        r = discount_recorded_waits(&plan->trace, why);
     if (r < 0)
         return r;
     for (size_t i = 0; i < trace->series_count; i++) {
@@ -69,13 +76,14 @@ static void add_results(struct history *history, const struct plan *plan, const 
 }
 
 int history_from_simulation(struct history *history, struct plan *plan, const char *policy,
-                            struct reason *why)
+                            bool preemption, struct reason *why)
 {
     const struct machine machine = machine_for(&hopper_machine, &plan->trace);
-    const struct scenario scenario = scenario_on(&machine);
+    struct scenario scenario = scenario_on(&machine);
     struct run run = { 0 };
-    int r = make_room(history, &plan->trace, plan->trace.job_count, why);
+    int r = make_room(history, plan, plan->trace.job_count, why);
 
+    scenario.preemption = preemption;
     history->simulated = true;
     plan->max_waiting = DEFAULT_MAX_WAITING;
     if (r == 0)
@@ -140,6 +148,11 @@ bool share_a_device(const struct trace *trace, size_t queue, size_t other)
     const char *a = trace->queues[queue].device, *b = trace->queues[other].device;
 
     return strcmp(*a ? a : "0", *b ? b : "0") == 0;
+}
+
+bool share_a_context(const struct history *history, size_t queue, size_t other)
+{
+    return history->plan->contexts[queue] == history->plan->contexts[other];
 }
 
 int64_t job_priority(const struct trace *trace, const struct past_job *job)

@@ -14,16 +14,17 @@ struct past_job {
 };
 
 struct history {
+    const struct plan *plan; /* which has the queues' contexts, but perhaps no other list */
     const struct trace *trace;
     struct past_job *jobs; /* by release */
     size_t count;
     bool simulated;
 };
 
-/* Each borrows the trace. Free the history whatever comes back. */
-int history_from_receipts(struct history *history, const struct trace *trace, struct reason *why);
+/* Each borrows the plan. Free the history whatever comes back. */
+int history_from_receipts(struct history *history, struct plan *plan, struct reason *why);
 int history_from_simulation(struct history *history, struct plan *plan, const char *policy,
-                            struct reason *why);
+                            bool preemption, struct reason *why);
 void history_free(struct history *history);
 
 struct standing {
@@ -38,6 +39,7 @@ int history_standing(const struct history *history, size_t queue, uint64_t spare
 
 bool trace_has_receipts(const struct trace *trace);
 bool share_a_device(const struct trace *trace, size_t queue, size_t other);
+bool share_a_context(const struct history *history, size_t queue, size_t other);
 int64_t job_priority(const struct trace *trace, const struct past_job *job);
 
 static inline int64_t job_latency(const struct past_job *job)

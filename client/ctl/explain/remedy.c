@@ -69,7 +69,7 @@ static const struct wait *rival_of(const struct evidence *evidence)
     return NULL;
 }
 
-static bool arbitrate(const struct evidence *evidence, struct variant *variant,
+bool remedy_arbitrate(const struct evidence *evidence, struct variant *variant,
                       struct change *change)
 {
     (void)evidence;
@@ -107,6 +107,30 @@ bool remedy_outrank(const struct evidence *evidence, struct variant *variant, st
     set_options(change, "--priority %d", variant->contract.priority);
     reason_set(&change->what, "It then outranks %s.", rival);
     return true;
+}
+
+static bool preempt(const struct evidence *evidence, struct variant *variant, struct change *change)
+{
+    if (variant->preemption ||
+        !may_have_time_slices(trace_device_of(trace_of(evidence), change->queue)))
+        return false;
+    change->setting = "preemption";
+    reason_set(&change->what, "Turn preemption on, so that the GPU stops lower kernels at once. It "
+                              "seems to have been off, and `gpuarbctl status` says why.");
+    variant->preemption = true;
+    return true;
+}
+
+/* Whether the length of that queue's launches no longer matters, once the job outranks it. */
+static bool is_preemptible(const struct evidence *evidence, const struct variant *variant,
+                           const struct wait *rival)
+{
+    const struct experiment *experiment = evidence->experiment;
+
+    return variant->preemption && rival->queue != NO_QUEUE &&
+           rival->priority <
+               MAX(variant->contract.priority, job_priority(trace_of(evidence), evidence->job)) &&
+           !share_a_context(experiment->history, experiment->queue, rival->queue);
 }
 
 static bool uncap(const struct evidence *evidence, struct variant *variant, struct change *change)
@@ -176,7 +200,10 @@ static bool announce(const struct evidence *evidence, struct variant *variant,
         return false;
     change->setting = "period";
     set_options(change, "--period %s", round_for_typing(&period_ns).text);
-    reason_set(&change->what, "Its jobs come regularly, so lower work can clear the way.");
+    reason_set(&change->what, "Its jobs come regularly, so %s.",
+               is_preemptible(evidence, variant, rival_of(evidence))
+                   ? "the GPU can switch to its context before each one arrives"
+                   : "lower work can clear the way");
     variant->contract.period_ns = period_ns;
     return true;
 }
@@ -218,7 +245,8 @@ static bool slice_rival(const struct evidence *evidence, struct variant *variant
 {
     const struct wait *wait = rival_of(evidence);
 
-    if (!wait || wait->queue == NO_QUEUE || variant->sliced != NO_QUEUE)
+    if (!wait || wait->queue == NO_QUEUE || variant->sliced != NO_QUEUE ||
+        is_preemptible(evidence, variant, wait))
         return false;
     change->setting = "sliceable";
     change->queue = variant->sliced = wait->queue;
@@ -261,6 +289,6 @@ static bool pipeline(const struct evidence *evidence, struct variant *variant,
 }
 
 remedy *const remedies[] = {
-    arbitrate, remedy_outrank, uncap,       uncap_tenant, stop_overlap, widen, announce,
-    reserve,   poll_busily,    slice_rival, pipeline,     partition,    NULL,
+    remedy_arbitrate, remedy_outrank, preempt,     uncap,       uncap_tenant, stop_overlap, widen,
+    announce,         reserve,        poll_busily, slice_rival, pipeline,     partition,    NULL,
 };

@@ -24,6 +24,6 @@ typedef bool remedy(const struct evidence *evidence, struct variant *variant,
 
 /* The mildest first. Ends with NULL. */
 extern remedy *const remedies[];
-remedy remedy_outrank;
+remedy remedy_arbitrate, remedy_outrank;
 
 int find_period(const struct experiment *experiment, int64_t *period_ns, struct reason *why);
