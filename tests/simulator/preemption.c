@@ -134,16 +134,22 @@ TEST(a_reservation_holds_beside_a_preemptible_launch_of_any_length)
 
 TEST(a_timeout_counts_only_the_time_that_a_kernel_was_not_preempted)
 {
-#define BELOW_A_SATURATING_RIVAL(ns)                                                               \
-    APART("rival", ",'priority':50")                                                               \
+#define BELOW_A_SATURATING_RIVAL(terms, ns)                                                        \
+    APART("rival", ",'priority':50" terms)                                                         \
     APART("slow", ",'timeout_ns':1e8")                                                             \
     JOBS("rival", ",'count':200,'release_ns':1e7", KERNELS(1, 5e6))                                \
     JOBS("slow", "", ONE_BLOCK(1, ns))
 
-    play_modelled(BELOW_A_SATURATING_RIVAL(8e7));
+    play_modelled(BELOW_A_SATURATING_RIVAL("", 8e7));
     assert_int_equal(result_of("slow", 0)->outcome, GPUARB_OK);
     assert_true(latency_of("slow", 0) > SEC);
-    play_modelled(BELOW_A_SATURATING_RIVAL(15e7));
+
+    /* Below a rival that allows overlap, the job keeps its grant but gets little of the GPU. */
+    play_modelled(BELOW_A_SATURATING_RIVAL(",'overlap':true", 8e7));
+    assert_int_equal(result_of("slow", 0)->outcome, GPUARB_OK);
+    assert_true(latency_of("slow", 0) > 300 * MSEC);
+
+    play_modelled(BELOW_A_SATURATING_RIVAL("", 15e7));
     assert_int_equal(result_of("slow", 0)->outcome, GPUARB_FAILED);
 }
 
@@ -163,7 +169,6 @@ TEST(shares_are_not_charged_for_preempted_time)
 {
     int64_t lengthy_ns, brief_ns;
 
-    /* Only the long kernel is still in flight through most of each preemption. */
     play_modelled(BUSY_SERVER
                   APART("lengthy", "") JOBS("lengthy", ",'count':100", ONE_BLOCK(1, 3e7))
                   APART("brief", "") JOBS("brief", ",'count':100", KERNELS(300, 1e5)));
@@ -171,6 +176,8 @@ TEST(shares_are_not_charged_for_preempted_time)
     brief_ns = time_of("brief", 0, 4 * SEC);
     assert_true(lengthy_ns + brief_ns > 2 * SEC);
     assert_in_range(100 * lengthy_ns / (lengthy_ns + brief_ns), 47, 52);
+    assert_in_range(100 * billed_to("lengthy") / time_of("lengthy", 0, NEVER), 98, 103);
+    assert_in_range(100 * billed_to("brief") / time_of("brief", 0, NEVER), 98, 106);
 }
 
 TEST(a_period_hides_the_context_switch)

@@ -14,6 +14,7 @@ static struct {
     struct plan plan;
     struct run run;
     struct cu_set *cus; /* that each queue has used */
+    int64_t *billed_ns; /* to each queue */
     struct span *spans;
     size_t span_count, span_room;
     bool used_short_slice;
@@ -35,6 +36,7 @@ int forget_play(void **state)
         free(last.run.queues[i].jobs);
     free(last.run.queues);
     free(last.cus);
+    free(last.billed_ns);
     free(last.spans);
     free(last.text);
     plan_free(&last.plan);
@@ -60,6 +62,7 @@ static void load(const char *lines)
     fclose(file);
     last.plan.max_waiting = UINT64_MAX;
     last.cus = allocate(trace->queue_count, sizeof(*last.cus));
+    last.billed_ns = allocate(trace->queue_count, sizeof(*last.billed_ns));
     last.run.queues = allocate(trace->queue_count, sizeof(*last.run.queues));
     for (size_t i = 0; i < trace->queue_count; i++)
         last.run.queues[i].jobs = allocate(trace->queues[i].job_count, sizeof(struct job_result));
@@ -183,6 +186,8 @@ int try_play(struct scenario scenario, const char *trace, struct reason *why)
         check_receipts(sim);
     if (scenario.policy == POLICY_ARBITER)
         check_partitions(sim);
+    for (size_t i = 0; i < sim->trace->queue_count; i++)
+        last.billed_ns[i] = sim->queues[i].scheduled.used_ns;
     simulation_free(sim);
     return r;
 }
@@ -254,6 +259,11 @@ int64_t time_of(const char *queue, int64_t from_ns, int64_t until_ns)
         if (span->queue == index)
             total += MAX(MIN(span->until_ns, until_ns) - MAX(span->from_ns, from_ns), 0);
     return total;
+}
+
+int64_t billed_to(const char *queue)
+{
+    return last.billed_ns[index_of(queue)];
 }
 
 struct cu_set cus_of(const char *queue)

@@ -49,6 +49,7 @@ uint64_t count_outcomes(const char *queue, enum gpuarb_outcome outcome);
 
 /* How long the queue had the device between two instants of the trace. */
 int64_t time_of(const char *queue, int64_t from_ns, int64_t until_ns);
+int64_t billed_to(const char *queue); /* in all, as the arbiter counted it */
 struct cu_set cus_of(const char *queue);
 
 /* A line for each queue, with a cell for each millisecond: its job's last digit, or a dot. */

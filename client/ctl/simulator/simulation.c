@@ -66,6 +66,7 @@ static struct context *open_context(struct simulation *sim, size_t index)
     context->id = 1 + index;
     list_init(&context->in_preloading);
     arbiter_add_context(&sim->arbiter, &context->scheduled);
+    arbiter_slice_applied(&context->scheduled, sim->arbiter.settings.has_time_slices, 0);
     return context;
 }
 
@@ -104,23 +105,6 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     return 0;
 }
 
-/* A lone context is never preempted, so the arbiter is spared the accounting for it. */
-static void offer_time_slices(struct simulation *sim)
-{
-    struct context *first = NULL;
-
-    for (size_t i = 0; i < sim->trace->queue_count; i++) {
-        struct context *context = sim->queues[i].track.context;
-
-        if (!first)
-            first = context;
-        if (context && context != first) {
-            arbiter_slice_applied(&first->scheduled, true, 0);
-            arbiter_slice_applied(&context->scheduled, true, 0);
-        }
-    }
-}
-
 static int open_queues(struct simulation *sim, const struct plan *plan, const char *device,
                        struct run *run, struct reason *why)
 {
@@ -144,8 +128,6 @@ static int open_queues(struct simulation *sim, const struct plan *plan, const ch
         list_init(&queue->track.tasks);
         r = open_queue(sim, i, why);
     }
-    if (sim->arbiter.settings.has_time_slices)
-        offer_time_slices(sim);
     return r;
 }
 
