@@ -294,6 +294,8 @@ TEST(a_recorded_wait_for_a_preemption_is_counted_once)
     assert_string_equal(string_at("worst.waits.0.cause"), "preemption");
     assert_in_range(number_at("worst.running_ns"), 770 * USEC, 900 * USEC);
     assert_contains(string_at("remark"), "its own kernels");
+    CTL(0, "replay", recorded_pair(""), "--simulate", "--json");
+    assert_in_range(number_at("runs.0.queues.0.latency.p50_ns"), 1030 * USEC, 1180 * USEC);
     explain("server", recorded_pair(",`period_ns`:1e7"));
     assert_int_equal(number_at("worst.running_ns"), 1100 * USEC);
 }

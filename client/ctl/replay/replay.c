@@ -203,8 +203,10 @@ static void size_machine(struct replay *replay)
 static int make_plan(struct replay *replay, const struct invocation *invocation, struct reason *why)
 {
     struct plan *plan = &replay->plan;
-    int r = plan_load(plan, invocation->operands, invocation->operand_count, why);
+    int r;
 
+    plan->discounts_waits = replay->scenario.machine && !replay->scenario.machine->ideal;
+    r = plan_load(plan, invocation->operands, invocation->operand_count, why);
     if (r == 0 && replay->scenario.machine)
         size_machine(replay);
     if (r == 0)

@@ -6,8 +6,9 @@
 #include "base/units.h"
 #include "client/ctl/command.h"
 #include "client/ctl/replay/laps.h"
+#include "client/ctl/simulator/recorded_waits.h"
 
-static int load(struct trace *trace, const char *path, struct reason *why)
+static int load(const struct plan *plan, struct trace *trace, const char *path, struct reason *why)
 {
     bool piped = strcmp(path, "-") == 0;
     const char *name = piped ? "standard input" : path;
@@ -16,7 +17,9 @@ static int load(struct trace *trace, const char *path, struct reason *why)
     if (r < 0)
         return r;
     trace_warn(trace, name, stderr);
-    return trace->job_count ? 0 : fail(why, -EINVAL, "%s has no jobs", name);
+    if (!trace->job_count)
+        return fail(why, -EINVAL, "%s has no jobs", name);
+    return plan->discounts_waits ? discount_recorded_waits(trace, why) : 0;
 }
 
 static int merge_tenant(struct trace *all, const struct trace_tenant *tenant, size_t *value,
@@ -126,7 +129,7 @@ static int load_merged(struct plan *plan, char *const *paths, size_t count, stru
     if (!plan->sources)
         return fail_no_memory(why);
     for (size_t i = 0; r == 0 && i < count; i++) {
-        r = load(&plan->sources[plan->source_count++], paths[i], why);
+        r = load(plan, &plan->sources[plan->source_count++], paths[i], why);
         if (r == 0)
             r = merge(plan, &plan->sources[i], paths[i], why);
     }
@@ -137,7 +140,7 @@ static int load_merged(struct plan *plan, char *const *paths, size_t count, stru
 
 int plan_load(struct plan *plan, char *const *paths, size_t count, struct reason *why)
 {
-    int r = count == 1 && !plan->length_ns ? load(&plan->trace, paths[0], why)
+    int r = count == 1 && !plan->length_ns ? load(plan, &plan->trace, paths[0], why)
                                            : load_merged(plan, paths, count, why);
 
     if (r == 0 && plan->trace.job_count > REPLAY_JOBS_MAX)
