@@ -16,6 +16,13 @@
 
 #define LONGEST_OVERLAP_SLICE_NS (1500 * USEC)
 
+/*
+ * The choice looks at every pair of contexts. So that hundreds of them cannot take over the
+ * daemon's loop, it rests this long for each PAIRS_PER_REST before it is made again.
+ */
+#define REST_NS (25 * USEC)
+#define PAIRS_PER_REST 256
+
 enum {
     /* Beside an overlapping job, which waits out one slice at its end, the slice is this part. */
     OVERLAP_SLICE_DIVISOR = 10,
@@ -286,16 +293,19 @@ static bool sets_all_slices_below(const struct arbiter *arbiter, int32_t top)
 static void choose_slices(struct arbiter *arbiter, int64_t now)
 {
     int32_t top = NO_PRECEDENCE, bottom = RESERVED_PRECEDENCE;
+    int64_t count = 0;
 
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter) {
         int64_t expiry_ns = context_expire(context, now);
 
         arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, expiry_ns);
         summarise_queues(context);
+        count++;
         top = MAX(top, context->highest);
         if (!list_empty(&context->queues))
             bottom = MIN(bottom, context->highest);
     }
+    arbiter->slices_rest_until_ns = now + count * count / PAIRS_PER_REST * REST_NS;
     arbiter->contexts_are_ranked = preemption_is_on(arbiter) && bottom < top;
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter)
         if (context->settable)
@@ -355,11 +365,14 @@ static bool order_slices(struct arbiter *arbiter)
 
 void timeslices_update(struct arbiter *arbiter, int64_t now)
 {
-    bool must_choose = arbiter->slices_are_stale || now >= arbiter->slices_due_ns;
+    bool must_choose;
 
+    if (arbiter->slices_are_stale)
+        arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, arbiter->slices_rest_until_ns);
+    arbiter->slices_are_stale = false;
+    must_choose = now >= arbiter->slices_due_ns;
     if (must_choose)
         arbiter->slices_due_ns = NEVER;
-    arbiter->slices_are_stale = false;
     if (!arbiter->settable_contexts)
         return;
     if (must_choose)
