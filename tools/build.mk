@@ -1,5 +1,5 @@
 # `make check` and `make lint`.
-.PHONY: check lint lint-all lint-format lint-shell lint-python lint-javascript
+.PHONY: check lint lint-all lint-format lint-shell lint-python lint-javascript lint-promises
 
 # The list comes from the build, not from the folder, which may hold programs of deleted tests.
 TEST_LIST := $(BUILD)/test-programs.txt
@@ -33,7 +33,8 @@ lint:
 # Kernel modules are checked by the kernel's own build, in `make check-vm`.
 TIDY_FILES := $(filter-out kernel-module-shim/% tests/vm/drivers/%,$(filter %.c,$(C_FILES)))
 
-lint-all: lint-format lint-shell lint-python lint-javascript $(TIDY_FILES:%=build/lint/%.ok)
+lint-all: lint-format lint-shell lint-python lint-javascript lint-promises \
+	$(TIDY_FILES:%=build/lint/%.ok)
 
 lint-format:
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
@@ -50,6 +51,9 @@ lint-python:
 # A Node.js from elsewhere does not look among Debian's modules.
 lint-javascript:
 	NODE_PATH=/usr/share/nodejs eslint --format unix $(call find_sources,-name '*.js')
+
+lint-promises:
+	tools/check_promises.py docs/promises.md
 
 # A file that needs more flags says so: `build/lint/PATH.c.ok: TIDY_FLAGS += ...`
 build/lint/%.ok: % .clang-tidy | $(PROTO_HEADER)
