@@ -1,41 +1,32 @@
-# The man pages take their substance from --help, the manual and the header, so they cannot drift.
+# Each man page is a template, PAGE.in, around a body that is generated from --help, the manual or
+# the public header, so that the page cannot fall behind them.
 MANDIR ?= $(PREFIX)/share/man
 DOCDIR ?= $(PREFIX)/share/doc/gpuarb
 MAN := $(BUILD)/man
 MAN_DATE := $(shell date -u +%F -d "$$(sed -n 's/^ -- .*>  //p;T;q' debian/changelog)")
 MAN_PAGES := gpuarb-client.3 gpuarbd.json.5
 
-# A cross build cannot run its programs. It has their pages only if this names a native build.
+# A cross build cannot run its programs. It gets their pages only if HELP_FROM names a native build.
 HELP_FROM ?= $(if $(filter $(shell uname -m)-%,$(shell $(CC) -dumpmachine)),$(BUILD))
 MAN_PAGES += $(if $(HELP_FROM),gpuarbctl.1 gpuarbd.8)
 
-CTL_HELP = LD_LIBRARY_PATH=$(HELP_FROM)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} $< --help
-to_roff = awk -f docs/man/roff.awk -f docs/man/$(1).awk
-
-$(MAN_PAGES:%=$(MAN)/%.body): $(wildcard docs/man/*.awk) | $(MAN)
-$(MAN):
-	mkdir -p $@
-
 $(MAN)/gpuarbd.8.body: $(HELP_FROM)/bin/gpuarbd
-	$< --help >$(@:.body=.help)
-	$(call to_roff,help) $(@:.body=.help) >$@
-
 $(MAN)/gpuarbctl.1.body: $(HELP_FROM)/bin/gpuarbctl
-	$(CTL_HELP) >$(@:.body=.help)
-	for command in $$(sed -n '/^Commands:/,/^$$/s/^  \([a-z]*\).*/\1/p' $(@:.body=.help)); do \
-		$(CTL_HELP) $$command || exit; done >>$(@:.body=.help)
-	$(call to_roff,help) $(@:.body=.help) >$@
+$(MAN)/gpuarbd.8.body $(MAN)/gpuarbctl.1.body: docs/man/from-help
+	@mkdir -p $(@D)
+	LD_LIBRARY_PATH=$(HELP_FROM)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} $^ >$@
 
 $(MAN)/gpuarbd.json.5.body: docs/configuration.md
-	$(call to_roff,markdown) $< >$@
-
 $(MAN)/gpuarb-client.3.body: docs/client-api.md client/include/gpuarb.h
-	$(call to_roff,markdown) $< >$@
-	echo .SH DECLARATIONS >>$@
-	$(call to_roff,header) client/include/gpuarb.h >>$@
+$(MAN)/gpuarbd.json.5.body $(MAN)/gpuarb-client.3.body: docs/man/from-markdown
+	@mkdir -p $(@D)
+	$^ >$@
 
-# Now, so that `sudo make install` leaves nothing of root's in the build.
+# Only `make install` requires help2man and lowdown. If they are present, `make` builds the pages
+# too, so that a later `sudo make install` leaves no files of root's in the build folder.
+ifneq ($(and $(shell command -v help2man),$(shell command -v lowdown)),)
 all: $(if $(SANITIZE),,$(MAN_PAGES:%=$(MAN)/%.body))
+endif
 
 man_folder = $(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(1)))
 
