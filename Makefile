@@ -5,21 +5,37 @@ PREFIX ?= /usr/local
 override PREFIX := $(abspath $(PREFIX:~/%=$(HOME)/%))
 LIBDIR ?= $(PREFIX)/lib
 CLANG ?= clang-19
-# Optimising instrumented code takes longer than it saves the tests.
+PKG_CONFIG ?= pkg-config
+WERROR ?= -Werror
+# Sanitizer builds are barely optimised, because the longer compile would outweigh the faster tests.
 CFLAGS ?= $(if $(SANITIZE),-Og -g1,-O2 -g)
 
 BUILD := build$(if $(SANITIZE),/$(SANITIZE))
 GEN := build/gen
 
+# The libraries, by their pkg-config names. Their headers count as system headers, so that our
+# warnings do not apply to them.
+LIBRARIES := libcjson libprotobuf-c libsystemd libuv ncursesw zlib
+LIBRARY_CPPFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags \
+	$(LIBRARIES)))
+# Every program is linked against the whole list, and --as-needed drops what it does not use.
+COMMON_LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LIBRARIES)) -lm
+
+# $(call libs,NAME) gives one library's linker flags, or stops make if the library is missing. Use
+# it only in recipes, so that targets such as `clean` work without the libraries.
+libs = $(or $(shell $(PKG_CONFIG) --libs $(1)),$(error $(PKG_CONFIG) cannot find the library $(1). \
+	Install its development package; docs/installing.md lists the packages))
+
 sanitize_asan := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize_tsan := -fsanitize=thread
 sanitize_fuzz := $(sanitize_asan) -fsanitize=fuzzer-no-link
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
-	-Wformat=2 -Wvla -Wundef -Werror
+	-Wformat=2 -Wvla -Wundef $(WERROR)
+CC_VERSION := $(shell $(CC) --version | head -n 1)
 # Rows of tables leave their last fields zero, which only clang objects to.
-WARNINGS += $(if $(findstring clang,$(shell $(CC) --version)),-Wno-missing-field-initializers)
+WARNINGS += $(if $(findstring clang,$(CC_VERSION)),-Wno-missing-field-initializers)
 ALL_CPPFLAGS := -D_GNU_SOURCE -DGPUARB_VERSION='"$(VERSION)"' -I. -Iclient/include -isystem $(GEN) \
-	$(CPPFLAGS)
+	$(LIBRARY_CPPFLAGS) $(CPPFLAGS)
 ALL_CFLAGS := -std=c11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) \
 	$(sanitize_$(SANITIZE)) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a %.so,$^)
@@ -29,11 +45,12 @@ RPATH := -Wl,-rpath,'$$ORIGIN/../lib' \
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-# base/, core/ and proto/: each program takes the members that it uses.
+# An archive of base/, core/ and proto/, from which each program links only the objects it uses.
 COMMON := $(BUILD)/obj/libcommon.a
-COMMON_LIBS := -lprotobuf-c -lcjson -lm
 CLIENT_LIB := $(BUILD)/lib/libgpuarb-client.so
 PROTO_HEADER := $(GEN)/proto/gpuarb.pb-c.h
+# Records the compilers and flags of the last build. Everything that is compiled depends on it.
+FLAGS_FILE := $(BUILD)/flags
 
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -44,11 +61,11 @@ $(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: %.proto
 	@mkdir -p $(GEN)
 	protoc-c --c_out=$(GEN) $<
 
-$(BUILD)/obj/%.o: %.c | $(PROTO_HEADER)
+$(BUILD)/obj/%.o: %.c $(FLAGS_FILE) | $(PROTO_HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c $< -o $@
 
-# base/timeslice.c is left out, since it would stand in for ioctl() in every program.
+# base/timeslice.c is left out, because it defines ioctl() and would replace libc's in every program.
 $(COMMON): $(call objects,$(filter-out base/timeslice.c,$(wildcard base/*.c core/*.c proto/*.c)) \
 		$(PROTO_HEADER:.h=.c))
 	$(RM) $@
@@ -58,4 +75,18 @@ clean:
 	$(RM) -r build
 
 include $(sort $(wildcard */build.mk */*/build.mk))
+
+# This comes after the includes, which add flags. When the flags differ from the recorded ones, the
+# file is marked phony, so that make rewrites it and then rebuilds whatever depends on it.
+FLAGS := $(strip $(CC) $(CC_VERSION) $(CLANG) $(shell $(CLANG) -dumpversion 2>/dev/null) \
+	$(ALL_CPPFLAGS) $(ALL_CFLAGS) $(GATE_TUNING) $(LDFLAGS) $(RPATH) $(COMMON_LIBS))
+ifneq ($(FLAGS),$(shell cat $(FLAGS_FILE) 2>/dev/null))
+.PHONY: $(FLAGS_FILE)
+endif
+# The first line of the recipe names a missing library before the compiler can trip over it.
+$(FLAGS_FILE):
+	@: $(foreach library,$(LIBRARIES),$(call libs,$(library)))
+	@mkdir -p $(@D)
+	@printf '%s\n' '$(subst ','\'',$(FLAGS))' >$@
+
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -17,4 +17,3 @@ $(BUILD)/examples/plugin.so: $(call objects,examples/plugin.c)
 C_EXAMPLE := $(BUILD)/examples/client $(BUILD)/examples/plugin.so $(call kernel_modules,brighten)
 
 all: $(C_EXAMPLE)
-test-programs: $(C_EXAMPLE) $(BUILD)/examples/client.py

@@ -5,7 +5,7 @@ $(BUILD)/lib/$(CLIENT_REAL_NAME): $(call objects,$(wildcard client/lib/*.c)) $(C
 		client/lib/exports.map
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(CLIENT_SONAME) -Wl,--version-script,client/lib/exports.map \
-		-Wl,-z,defs -Wl,-z,now -lprotobuf-c
+		-Wl,-z,defs -Wl,-z,now $(call libs,libprotobuf-c)
 
 $(CLIENT_LIB): $(BUILD)/lib/$(CLIENT_REAL_NAME)
 	ln -sf $(CLIENT_REAL_NAME) $(@D)/$(CLIENT_SONAME)

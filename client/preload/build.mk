@@ -7,12 +7,13 @@ GATE_SOURCES := $(wildcard client/preload/*.c proto/lease_*.c proto/lessee*.c) p
 	base/thread.c core/costs.c core/cu_set.c core/pacer.c
 GATE_OBJ := $(BUILD)/obj/gate
 
-# A framework runs so much code between two launches that the gate's is cold at each, and then every
-# jump costs. These flags take out most of them. Empty it for a linker with no link-time optimiser.
+# A framework runs so much code between two launches that the gate's code has left the CPU's caches
+# by the next launch, which makes every call expensive. These flags remove most of the calls. Set
+# GATE_TUNING to nothing for a linker with no link-time optimiser.
 GATE_TUNING ?= -flto=auto -fno-plt
 GATE_CFLAGS := $(GATE_TUNING)
 
-$(GATE_OBJ)/%.o: %.c client/preload/build.mk | $(PROTO_HEADER)
+$(GATE_OBJ)/%.o: %.c client/preload/build.mk $(FLAGS_FILE) | $(PROTO_HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(GATE_CFLAGS) -fvisibility=hidden -ffunction-sections \
 		-fdata-sections -ftls-model=initial-exec -MD -MP -c $< -o $@
@@ -20,11 +21,12 @@ $(GATE_OBJ)/%.o: %.c client/preload/build.mk | $(PROTO_HEADER)
 $(GATE_OBJ)/client/preload/dlsym.o: GATE_CFLAGS := -O2 -foptimize-sibling-calls -fno-lto \
 	-fno-sanitize=all
 
-# Before glibc 2.34 these were not in libc. Linking against empty libraries of the old names makes
-# the gate ask for those, which every glibc has, and for no particular version of each function.
+# Before glibc 2.34 these functions were in libdl and libpthread, not in libc. The gate is linked
+# against stubs with those names, which every glibc still ships, so that it requires no particular
+# symbol version.
 old_libdl.so.2 := dlerror dlopen dlvsym
 old_libpthread.so.0 := pthread_create pthread_detach pthread_once pthread_sigmask
-$(GATE_OBJ)/old/%: client/preload/build.mk
+$(GATE_OBJ)/old/%: client/preload/build.mk $(FLAGS_FILE)
 	@mkdir -p $(@D)
 	printf 'void %s(void) {}\n' $(old_$*) | $(CC) -x c -w -shared -nostdlib -Wl,-soname,$* -o $@ -
 
@@ -39,6 +41,3 @@ all: $(GATE)
 install: install-gate
 install-gate: $(GATE)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/gpuarb $<
-
-$(BUILD)/tests/unit-tempo: $(call objects,client/preload/tempo.c)
-$(BUILD)/tests/unit-habits: $(call objects,client/preload/habits.c)

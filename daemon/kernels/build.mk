@@ -1,23 +1,29 @@
-# Turns X.c, in any of KERNEL_FOLDERS, into $(KERNELS)/X.so, X.ptx and X.<gfx>.co, and, with
-# NVIDIA's tools, X.cubin and X.fatbin. Modules are clients' code: they get no sanitizer.
+# $(call add_kernel_folders,FOLDERS) adds rules that turn each X.c there into $(KERNELS)/X.so, X.ptx
+# and X.<gfx>.co. NVIDIA's tools can then make X.cubin and X.fatbin. Kernel modules stand for
+# clients' code, so they are built without sanitizers.
 KERNELS := $(BUILD)/kernels
-KERNEL_FOLDERS := daemon/kernels examples tests/kernels tests/bench tests/gpu tests/hip
 AMD_TARGETS := gfx906 gfx90a gfx942 gfx1030 gfx1100 gfx1201
 KERNEL_FLAGS := -std=c11 -O2 $(WARNINGS) -I. -Iclient/include
 
 define kernel_rule # suffix, command, folder
-$(KERNELS)/%.$(1): $(3)/%.c
+$(KERNELS)/%.$(1): $(3)/%.c $(FLAGS_FILE)
 	@mkdir -p $$(@D) $(BUILD)/obj/kernels
 	$(2) $(KERNEL_FLAGS) -MD -MP -MF $(BUILD)/obj/kernels/$$(@F).d $$< -o $$@
 endef
-kernel_rules = $(foreach folder,$(KERNEL_FOLDERS),$(eval $(call kernel_rule,$(1),$(2),$(folder))))
 
-$(call kernel_rules,so,$(CC) -shared -fPIC)
-# Left to look for a CUDA toolkit, which it does not need, clang warns of one newer than itself.
-$(call kernel_rules,ptx,$(CLANG) --target=nvptx64-nvidia-cuda -march=sm_60 --cuda-feature=+ptx63 \
-	-ffreestanding --cuda-path=/nonexistent -S)
-$(foreach gfx,$(AMD_TARGETS),$(call kernel_rules,$(gfx).co,$(CLANG) --target=amdgcn-amd-amdhsa \
-	-mcpu=$(gfx) -mcode-object-version=4 -nogpulib -ffreestanding))
+COMPILE_SO := $(CC) -shared -fPIC
+# No CUDA toolkit is needed. If clang found one that is newer than itself, it would warn.
+COMPILE_PTX := $(CLANG) --target=nvptx64-nvidia-cuda -march=sm_60 --cuda-feature=+ptx63 \
+	-ffreestanding --cuda-path=/nonexistent -S
+COMPILE_AMD := $(CLANG) --target=amdgcn-amd-amdhsa -mcode-object-version=4 -nogpulib -ffreestanding
+
+add_kernel_folders = $(foreach folder,$(1), \
+	$(eval $(call kernel_rule,so,$(COMPILE_SO),$(folder))) \
+	$(eval $(call kernel_rule,ptx,$(COMPILE_PTX),$(folder))) \
+	$(foreach gfx,$(AMD_TARGETS), \
+		$(eval $(call kernel_rule,$(gfx).co,$(COMPILE_AMD) -mcpu=$(gfx),$(folder)))))
+
+$(call add_kernel_folders,daemon/kernels examples)
 
 $(KERNELS)/%.cubin: $(KERNELS)/%.ptx
 	ptxas -arch=sm_90 $< -o $@

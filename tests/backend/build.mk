@@ -9,6 +9,6 @@ $(BUILD)/tests/backend-cpu: $(call objects,tests/backend/cpu.c) \
 $(BACKEND_TESTS): $(call objects,tests/backend/rig.c) $(BACKEND_OBJECTS) $(COMMON) \
 		| $(call kernel_modules,testing)
 	@mkdir -p $(@D)
-	$(LINK) $(COMMON) $(COMMON_LIBS) -lcmocka
+	$(LINK) $(COMMON) $(COMMON_LIBS) $(call libs,cmocka)
 
 test-programs: $(BACKEND_TESTS)

@@ -5,12 +5,12 @@ WRAP_SHORT_CALLS := $(SHORT_CALLS:%=-Wl,--wrap=%)
 
 $(BUILD)/tests/short-gpuarbd: $(SHORTAGE) $(DAEMON_OBJECTS) $(BACKEND_OBJECTS) $(COMMON)
 	@mkdir -p $(@D)
-	$(LINK) $(WRAP_SHORT_CALLS) $(DAEMON_LIBS)
+	$(LINK) $(WRAP_SHORT_CALLS) $(COMMON_LIBS)
 
 $(BUILD)/tests/integration-chaos: $(SHORTAGE) $(call objects,tests/chaos/chaos.c tests/chaos/actor.c \
 		tests/integration/harness.c tests/integration/raw.c $(wildcard client/lib/*.c)) $(COMMON) \
 		| $(BUILD)/tests/short-gpuarbd
-	$(LINK) $(WRAP_SHORT_CALLS) $(COMMON_LIBS) -lcmocka
+	$(LINK) $(WRAP_SHORT_CALLS) $(COMMON_LIBS) $(call libs,cmocka)
 
 test-programs: $(BUILD)/tests/integration-chaos
 

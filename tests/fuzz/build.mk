@@ -28,7 +28,7 @@ $(FUZZ)/daemon.a $(FUZZ)/ctl.a:
 
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(COMMON) | $(addprefix $(KERNELS)/testing.,so ptx gfx90a.co)
 	@mkdir -p $(@D)
-	$(LINK) -fuse-ld=lld -fsanitize=fuzzer $(FUZZ_FLAGS) $(COMMON_LIBS) -luv -lsystemd -lz
+	$(LINK) -fuse-ld=lld -fsanitize=fuzzer $(FUZZ_FLAGS) $(COMMON_LIBS)
 
 $(addprefix $(FUZZ)/,packet ring trace elf): $(FUZZ)/%: $(call fuzz_objects,%)
 $(addprefix $(FUZZ)/,config cuda_image hip_image): $(FUZZ)/%: $(call fuzz_objects,%) $(FUZZ)/daemon.a

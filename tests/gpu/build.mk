@@ -3,7 +3,7 @@ GPU_PROGRAMS := $(BUILD)/tests/gpu-find $(BUILD)/tests/gpu-cuda
 
 $(GPU_PROGRAMS): $(BUILD)/tests/gpu-%: $(BUILD)/obj/tests/gpu/%.o $(BACKEND_OBJECTS) $(COMMON)
 	@mkdir -p $(@D)
-	$(LINK) $(COMMON_LIBS) -lcmocka
+	$(LINK) $(COMMON_LIBS) $(call libs,cmocka)
 
 $(BUILD)/tests/cuda-plugin.so: $(call objects,tests/gpu/cuda_plugin.c) $(COMMON)
 	@mkdir -p $(@D)

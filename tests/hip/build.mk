@@ -34,7 +34,7 @@ $(BUILD)/tests/hip-daemon: $(call objects,tests/hip/daemon.c tests/hip/log.c \
 	$(addprefix tests/integration/,harness.c raw.c session.c)) $(CLIENT_LIB) $(COMMON)
 $(HIP_TESTS):
 	@mkdir -p $(@D)
-	$(LINK) $(RPATH) $(COMMON) $(COMMON_LIBS) -lcmocka
+	$(LINK) $(RPATH) $(COMMON) $(COMMON_LIBS) $(call libs,cmocka)
 
 OFFLOAD_BUNDLER ?= $(subst clang,clang-offload-bundler,$(CLANG))
 $(KERNELS)/%.hipfb: $(addprefix $(KERNELS)/%.,$(AMD_TARGETS:=.co))

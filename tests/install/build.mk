@@ -4,14 +4,17 @@
 check-install: all deb
 	@$(RUN_PYTHON_TESTS) tests/install/installed.py
 
-ARM64_LIBRARIES := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuarb/arm64-$(shell \
-	grep -e '-dev,$$' debian/control | cksum | cut -d ' ' -f 1)
+# The folder's name has a checksum, so that a new library or a new layout is fetched afresh.
+ARM64_ROOT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuarb/arm64-$(shell \
+	grep -e '-dev,$$' debian/control | cat - tests/install/fetch-arm64 | cksum | cut -d ' ' -f 1)
+ARM64_LIBRARIES := $(ARM64_ROOT)/usr/lib/aarch64-linux-gnu
 
-$(ARM64_LIBRARIES)/fetched:
+$(ARM64_ROOT)/fetched:
 	tests/install/fetch-arm64 $(@D)
 
-check-cross: all $(ARM64_LIBRARIES)/fetched
-	$(MAKE) all BUILD=build/aarch64 CFLAGS=-O1 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
+check-cross: all $(ARM64_ROOT)/fetched
+	PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) PKG_CONFIG_LIBDIR=$(ARM64_LIBRARIES)/pkgconfig \
+		$(MAKE) all BUILD=build/aarch64 CFLAGS=-O1 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 		LDFLAGS='-L$(ARM64_LIBRARIES) -Wl,-rpath-link,$(ARM64_LIBRARIES)'
 	@ARM64_LIBRARIES=$(ARM64_LIBRARIES) $(RUN_PYTHON_TESTS) tests/install/cross.py
 

@@ -11,8 +11,9 @@ VM_ROOT := $(VM)/root$(if $(DKMS),-dkms).tar
 $(VM_KERNEL):
 	tests/vm/fetch-kernel $(KERNEL_RELEASE) $@
 
-$(VM_ROOT): tests/vm/make-root
-	$< $@ libcjson1 libprotobuf-c1 libuv1 $(if $(DKMS),dkms linux-headers-$(KERNEL_RELEASE))
+$(VM_ROOT): tests/vm/make-root tests/vm/build.mk
+	$< $@ libcjson1 libncursesw6 libprotobuf-c1 libuv1 \
+		$(if $(DKMS),dkms linux-headers-$(KERNEL_RELEASE))
 
 # Kbuild writes beside the source, so it gets a copy; and none of this build's variables.
 $(VM_MODULE): $(SHIM_SOURCES)
@@ -24,7 +25,7 @@ $(VM_MODULE) $(VM_DRIVERS):
 
 $(BUILD)/tests/vm-module: $(call objects,$(wildcard tests/vm/*.c)) $(HARNESS) $(CLIENT_LIB) $(COMMON)
 	@mkdir -p $(@D)
-	$(LINK) $(COMMON) $(RPATH) $(COMMON_LIBS) -lcmocka
+	$(LINK) $(COMMON) $(RPATH) $(COMMON_LIBS) $(call libs,cmocka)
 
 # Each guest is a tree of files, and a program for tools/run-tests that boots it.
 define write_guest
