@@ -1,6 +1,7 @@
 #include "client/ctl/command.h"
 
 #include <assert.h>
+#include <getopt.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@ enum {
     OPTION_HELP,
     OPTION_VERSION,
     COMMON_OPTIONS,
+    OPTIONS_MAX = COMMON_OPTIONS + COMMAND_OPTIONS_MAX,
 };
 
 static const struct command_option common_options[COMMON_OPTIONS] = {
@@ -25,10 +27,9 @@ static const struct command_option common_options[COMMON_OPTIONS] = {
 
 struct parser {
     const struct command *const *commands;
-    char **rest;
-    bool options_ended;
     struct invocation *invocation;
-    const char *common[COMMON_OPTIONS];
+    struct option options[OPTIONS_MAX + 1]; /* the common options, then the command's, then zeros */
+    const char *common[COMMON_OPTIONS];     /* the values of the common options */
 };
 
 static int unknown(const char *kind, const char *typed, const char *dashes,
@@ -40,55 +41,54 @@ static int unknown(const char *kind, const char *typed, const char *dashes,
     return fail(why, -EINVAL, "unknown %s %s", kind, text_quote(typed).text);
 }
 
-/* attached is what follows the option's name in its own word: nothing, or "=VALUE". */
-static int take_value(struct parser *parser, const struct command_option *option,
-                      const char *attached, const char **value, struct reason *why)
+static void list_options(struct option *list, const struct command_option *options, size_t count)
 {
-    if (!option->value) {
-        *value = "";
-        return *attached ? fail(why, -EINVAL, "--%s takes no value", option->name) : 0;
-    }
-    if (*value)
+    assert(count <= COMMAND_OPTIONS_MAX);
+    for (size_t i = 0; i < count; i++)
+        list[i] = (struct option){ .name = options[i].name,
+                                   .has_arg = options[i].value ? required_argument : no_argument };
+}
+
+/* Stores an option's value. code is what getopt_long() returned for the option. */
+static int take_value(struct invocation *invocation, const struct command_option *option, int code,
+                      const char **value, struct reason *why)
+{
+    if (code == '?')
+        return fail(why, -EINVAL, "--%s takes no value", option->name);
+    if (option->value && *value)
         return fail(why, -EINVAL, "--%s is given twice", option->name);
-    if (*attached)
-        *value = attached + 1;
-    else if (*parser->rest && strncmp(*parser->rest, "--", 2) != 0)
-        *value = *parser->rest++;
-    if (!*value || !**value)
+    if (option->value && (code == ':' || !*optarg))
         return fail(why, -EINVAL, "--%s needs a value: %s", option->name, option->value);
+    if (option->repeats && invocation->repeat_count == REPEATS_MAX)
+        return fail(why, -EINVAL, "--%s is given more than %d times", option->name, REPEATS_MAX);
+    if (option->repeats)
+        invocation->repeated[invocation->repeat_count++] = optarg;
+    else
+        *value = option->value ? optarg : "";
     return 0;
 }
 
-static int take_repeat(struct parser *parser, const struct command_option *option,
-                       const char *attached, struct reason *why)
+/*
+ * Looks the option up by the word that was typed. getopt_long() also accepts abbreviations, which
+ * we refuse because a later option could make them ambiguous.
+ */
+static int take_option(struct parser *parser, const char *word, int code, struct reason *why)
 {
     struct invocation *invocation = parser->invocation;
-
-    if (invocation->repeat_count == REPEATS_MAX)
-        return fail(why, -EINVAL, "--%s is given more than %d times", option->name, REPEATS_MAX);
-    return take_value(parser, option, attached, &invocation->repeated[invocation->repeat_count++],
-                      why);
-}
-
-static int take_option(struct parser *parser, const char *word, struct reason *why)
-{
-    const struct command *command = parser->invocation->command;
-    size_t own = command ? command->option_count : 0;
-    const char *start = word + strspn(word, "-"), *attached = strchrnul(start, '=');
+    const char *start = word + strspn(word, "-");
     char name[64];
     struct guess guess = { .word = name };
 
-    assert(own <= COMMAND_OPTIONS_MAX);
-    snprintf(name, sizeof(name), "%.*s", (int)(attached - start), start);
-    for (size_t i = 0; i < own + COMMON_OPTIONS; i++) {
-        const struct command_option *option =
-            i < own ? &command->options[i] : &common_options[i - own];
-        const char **value = i < own ? &parser->invocation->values[i] : &parser->common[i - own];
-
-        if (start == word + 2 && strcmp(name, option->name) == 0)
-            return option->repeats ? take_repeat(parser, option, attached, why)
-                                   : take_value(parser, option, attached, value, why);
-        guess_consider(&guess, option->name);
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(start, "="), start);
+    for (size_t i = 0; parser->options[i].name; i++) {
+        guess_consider(&guess, parser->options[i].name);
+        if (start != word + 2 || strcmp(name, parser->options[i].name) != 0)
+            continue;
+        if (i < COMMON_OPTIONS)
+            return take_value(invocation, &common_options[i], code, &parser->common[i], why);
+        i -= COMMON_OPTIONS;
+        return take_value(invocation, &invocation->command->options[i], code,
+                          &invocation->values[i], why);
     }
     return unknown("option", word, "--", &guess, why);
 }
@@ -104,6 +104,8 @@ static int take_command(struct parser *parser, const char *word, struct reason *
     for (const struct command *const *command = parser->commands; *command; command++) {
         if (strcmp(word, (*command)->name) == 0) {
             parser->invocation->command = *command;
+            list_options(parser->options + COMMON_OPTIONS, (*command)->options,
+                         (*command)->option_count);
             return 0;
         }
         guess_consider(&guess, (*command)->name);
@@ -121,10 +123,11 @@ static int take_operand(struct parser *parser, char *word, struct reason *why)
     struct invocation *invocation = parser->invocation;
     const struct command *command = invocation->command;
 
+    if (!command)
+        return take_command(parser, word, why);
     if (!command->operand || (invocation->operand_count && !takes_several(command)))
         return fail(why, -EINVAL, "unexpected argument %s", text_quote(word).text);
     invocation->operands[invocation->operand_count++] = word;
-    parser->options_ended |= command->operands == OPERANDS_PROGRAM;
     return 0;
 }
 
@@ -135,35 +138,42 @@ static const char *spelt_out(const char *option)
     return strcmp(option, "-o") == 0 ? "--output" : option;
 }
 
-static int take_words(struct parser *parser, struct reason *why)
+static int take_words(struct parser *parser, int argc, char **argv, struct reason *why)
 {
+    const struct invocation *invocation = parser->invocation;
     int r = 0;
 
-    while (r == 0 && *parser->rest) {
-        char *word = *parser->rest++;
+    /* Our options end at "--", or at the name of a program to run. */
+    while (r == 0 &&
+           !(invocation->operand_count && invocation->command->operands == OPERANDS_PROGRAM)) {
+        int first = optind;
+        /* "-" has operands returned in order, as code 1. ":" leaves the messages to us. */
+        int code = getopt_long(argc, argv, "-:ho:", parser->options, NULL);
 
-        if (!parser->options_ended && strcmp(word, "--") == 0)
-            parser->options_ended = true;
-        else if (!parser->options_ended && word[0] == '-' && word[1])
-            r = take_option(parser, spelt_out(word), why);
-        else if (!parser->invocation->command)
-            r = take_command(parser, word, why);
-        else
-            r = take_operand(parser, word, why);
+        if (code == -1)
+            break;
+        /* In `--socket --json` the value is missing, although getopt_long() took the next word. */
+        if (optind == first + 2 && strncmp(optarg, "--", 2) == 0)
+            code = ':';
+        r = code == 1 ? take_operand(parser, optarg, why)
+                      : take_option(parser, spelt_out(argv[first]), code, why);
     }
+    while (r == 0 && optind < argc)
+        r = take_operand(parser, argv[optind++], why);
     return r;
 }
 
-int command_parse(const struct command *const *commands, char **arguments,
+int command_parse(const struct command *const *commands, int argc, char **argv,
                   struct invocation *invocation, struct reason *why)
 {
-    struct parser parser = { .commands = commands, .rest = arguments, .invocation = invocation };
+    struct parser parser = { .commands = commands, .invocation = invocation };
     int r;
 
-    *invocation = (struct invocation){ .operands = arguments };
-    r = take_words(&parser, why);
-    arguments[invocation->operand_count] = NULL;
-    invocation->operand = arguments[0];
+    *invocation = (struct invocation){ .operands = argv };
+    list_options(parser.options, common_options, COMMON_OPTIONS);
+    r = take_words(&parser, argc, argv, why);
+    argv[invocation->operand_count] = NULL;
+    invocation->operand = argv[0];
     invocation->socket = parser.common[OPTION_SOCKET];
     invocation->json = parser.common[OPTION_JSON];
     invocation->help = parser.common[OPTION_HELP];
@@ -182,7 +192,8 @@ static void print_entry(FILE *out, const char *dashes, const char *name, const c
 {
     int width = fprintf(out, "  %s%s %s", dashes, name, value ? value : "");
 
-    fprintf(out, "%*s%s\n", MAX(21 - width, 1), "", help);
+    /* help2man needs two spaces to tell an option from its description. */
+    fprintf(out, "%*s%s\n", MAX(21 - width, 2), "", help);
 }
 
 static void print_options(const struct command_option *options, size_t count, FILE *out)

@@ -16,18 +16,18 @@ enum {
 
 struct command_option {
     const char *name;  /* without the dashes; "output" can also be typed as -o */
-    const char *value; /* what help calls its value; NULL if it takes none */
+    const char *value; /* the value's name in --help; NULL if the option takes no value */
     const char *help;
-    bool repeats; /* its values are in invocation.repeated; a command has one such at most */
+    bool repeats; /* values go to invocation.repeated; at most one option per command */
 };
 
 struct invocation {
     const struct command *command;
-    const char *socket; /* NULL: the usual places */
+    const char *socket; /* NULL: search the default paths */
     bool json;
     bool help;
     bool version;
-    const char *operand; /* the first */
+    const char *operand; /* the first operand, or NULL */
     char **operands;     /* ends with NULL */
     size_t operand_count;
     const char *values[COMMAND_OPTIONS_MAX]; /* for the command's options, in order; NULL: absent */
@@ -39,24 +39,27 @@ enum operands {
     OPERANDS_ONE,
     OPERANDS_OPTIONAL,
     OPERANDS_SEVERAL,
-    OPERANDS_PROGRAM, /* a command line: from its first word on, nothing is our option */
+    OPERANDS_PROGRAM, /* a program and its arguments, which are not parsed as our options */
 };
 
 struct command {
     const char *name;
-    const char *operand; /* what help calls it; NULL if it takes none */
+    const char *operand; /* the operand's name in --help; NULL if the command takes none */
     enum operands operands;
     const char *summary;
     const struct command_option *options;
     size_t option_count;
     const char *examples;
 
-    /* Returns the exit status. Whatever it leaves in why is printed if that is not 0. */
+    /* Returns the exit status. If the status is not 0, main() prints the text in why. */
     int (*run)(const struct invocation *invocation, struct reason *why);
 };
 
-/* The lists of commands end with NULL. The operands are gathered at the front of arguments. */
-int command_parse(const struct command *const *commands, char **arguments,
+/*
+ * commands ends with NULL. The operands are gathered at the front of argv, which is overwritten.
+ * Call this only once, because it uses the global state of getopt_long().
+ */
+int command_parse(const struct command *const *commands, int argc, char **argv,
                   struct invocation *invocation, struct reason *why);
 void print_overview(const struct command *const *commands, FILE *out);
 void print_command_help(const struct command *command, FILE *out);

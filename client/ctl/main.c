@@ -48,7 +48,7 @@ int main(int argc, char **argv)
 
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names; numbers keep the C locale */
 
-    if (command_parse(commands, argv + (argc > 0), &invocation, &why) == 0)
+    if (command_parse(commands, argc, argv, &invocation, &why) == 0)
         status = run(&invocation, &why);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
         reason_from_errno(&why, "cannot write the output");

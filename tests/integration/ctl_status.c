@@ -30,6 +30,18 @@ TEST(wrong_usage_is_named)
     assert_contains(printed.text, "--json takes no value");
 }
 
+TEST(options_are_accepted_only_in_full)
+{
+    CTL(2, "status", "--jso");
+    assert_contains(printed.text, "unknown option \"--jso\": did you mean --json?");
+    CTL(2, "status", "-help");
+    assert_contains(printed.text, "did you mean --help?");
+    CTL(2, "metrics", "-output", scratch_path("metrics"));
+    assert_contains(printed.text, "did you mean --output?");
+    CTL(2, "status", "--", "--json");
+    assert_contains(printed.text, "unexpected argument \"--json\"");
+}
+
 TEST(an_absent_daemon_is_named)
 {
     CTL(1, "--socket", scratch_path("nobody"), "status");
@@ -170,6 +182,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(help_and_version_are_printed),
         cmocka_unit_test(wrong_usage_is_named),
+        cmocka_unit_test(options_are_accepted_only_in_full),
         cmocka_unit_test(an_absent_daemon_is_named),
         SESSION_TEST(status_shows_what_was_asked_granted_and_done),
         SESSION_TEST(status_says_whether_a_queue_is_preempted_or_paced),
