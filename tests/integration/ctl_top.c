@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 #include <utmp.h>
+#include <vterm.h>
 
 #include "tests/integration/ctl.h"
 #include "tests/integration/session.h"
@@ -16,6 +17,7 @@ static struct {
     pid_t pid;
     int master, slave;
     char unread[1 << 16];
+    VTerm *terminal; /* ncurses sends only what changed, so an emulator keeps the whole screen */
 } top;
 
 static void start_top(const char *socket, unsigned short rows, unsigned short columns)
@@ -23,6 +25,9 @@ static void start_top(const char *socket, unsigned short rows, unsigned short co
     const char *program = build_path("bin/gpuarbctl");
 
     top.unread[0] = '\0';
+    top.terminal = vterm_new(rows, columns);
+    vterm_set_utf8(top.terminal, true);
+    vterm_screen_reset(vterm_obtain_screen(top.terminal), true);
     assert_int_equal(openpty(&top.master, &top.slave, NULL, NULL,
                              &(struct winsize){ .ws_row = rows, .ws_col = columns }),
                      0);
@@ -38,21 +43,64 @@ static void start_top(const char *socket, unsigned short rows, unsigned short co
     assert_true(top.pid > 0);
 }
 
-/* Passes over the output as far as the text's end, if it has come. */
-static bool has_shown(const char *text)
+/* Gives new output to the emulator, and appends it to top.unread. */
+static void read_output(void)
 {
     size_t length = strlen(top.unread);
-    ssize_t got = read(top.master, top.unread + length, sizeof(top.unread) - length - 1);
-    const char *rest;
+    ssize_t got;
 
-    length += (size_t)MAX(got, 0);
-    top.unread[length] = '\0';
-    rest = strstr(top.unread, text);
-    if (rest)
-        memmove(top.unread, rest + strlen(text), strlen(rest) - strlen(text) + 1);
-    else if (length > 2048)
+    if (length > sizeof(top.unread) / 2) {
         memmove(top.unread, top.unread + length - 1024, 1025);
-    return rest;
+        length = 1024;
+    }
+    got = read(top.master, top.unread + length, sizeof(top.unread) - length - 1);
+    if (got > 0) {
+        vterm_input_write(top.terminal, top.unread + length, (size_t)got);
+        top.unread[length + (size_t)got] = '\0';
+    }
+}
+
+/* Whether top has sent this control sequence. If so, the output up to its end is dropped. */
+static bool has_sent(const char *sequence)
+{
+    const char *found;
+
+    read_output();
+    found = strstr(top.unread, sequence);
+    if (found)
+        memmove(top.unread, found + strlen(sequence), strlen(found) - strlen(sequence) + 1);
+    return found;
+}
+
+/* Whether the text is on the screen now. Each row of the screen is enclosed in newlines. */
+static bool shows(const char *text)
+{
+    char screen[1 << 15] = "\n";
+    size_t length = 1;
+    int rows, columns;
+
+    read_output();
+    vterm_get_size(top.terminal, &rows, &columns);
+    for (int row = 0; row < rows; row++) {
+        VTermRect area = { .start_row = row, .end_row = row + 1, .end_col = columns };
+
+        length += vterm_screen_get_text(vterm_obtain_screen(top.terminal), screen + length,
+                                        sizeof(screen) - length - 2, area);
+        while (screen[length - 1] == ' ')
+            length--;
+        screen[length++] = '\n';
+    }
+    screen[length] = '\0';
+    return strstr(screen, text);
+}
+
+static VTermScreenCellAttrs style_of_row(int row)
+{
+    VTermScreenCell cell;
+
+    read_output();
+    vterm_screen_get_cell(vterm_obtain_screen(top.terminal), (VTermPos){ .row = row }, &cell);
+    return cell.attrs;
 }
 
 static void type(const char *keys)
@@ -70,11 +118,12 @@ static bool echoes(void)
 
 static void expect_end(int status)
 {
-    await_true(has_shown(FIRST_SCREEN));
+    await_true(has_sent(FIRST_SCREEN));
     assert_int_equal(await_exit(top.pid), status);
     assert_true(echoes());
     close(top.master);
     close(top.slave);
+    vterm_free(top.terminal);
 }
 
 TEST(it_follows_the_daemon_and_obeys_keys)
@@ -83,22 +132,22 @@ TEST(it_follows_the_daemon_and_obeys_keys)
     gpuarb_job urgent, held;
 
     start_top(shared_daemon.socket, 24, 132);
-    await_true(has_shown(OTHER_SCREEN));
-    await_true(has_shown("sort (by name)"));
+    await_true(has_sent(OTHER_SCREEN));
+    await_true(shows("sort (by name)"));
     assert_false(echoes());
 
     camera = open_queue(me, CONTRACT(.name = "camera", .priority = 9));
     urgent = close_gate(me, camera, 0);
     held = submit(me, train, STEPS(NOOP), NULL);
-    await_true(has_shown("100% camera"));
+    await_true(shows("100% camera"));
     open_gate(me, 0);
     expect(me, urgent, GPUARB_OK);
     expect(me, held, GPUARB_OK);
     CTL(0, "pause", "train");
-    await_true(has_shown(" paused "));
+    await_true(shows(" paused"));
 
     type("s");
-    await_true(has_shown("sort (by gpu)"));
+    await_true(shows("sort (by gpu)"));
     type("q");
     expect_end(0);
 }
@@ -107,28 +156,29 @@ TEST(it_fits_the_terminal_and_scrolls)
 {
     open_queue(me, CONTRACT(.name = "相机相机相机相机相机相机"));
     start_top(shared_daemon.socket, 3, 11);
-    await_true(has_shown("\033[1H\033[2Kgpuarbd 0.1\033[2H"));
+    await_true(shows("\ngpuarbd 0.1\n"));
     type("\033[6~\033[6~\033[6~");
-    await_true(has_shown("\033[2H\033[2K相机相机相\033[3H"));
-    type("\033[A");
-    await_true(has_shown("\033[1H\033[2K\033[1mQUEUE "));
+    await_true(shows("\n相机相机相\n q quit"));
+    type("\033OA");
+    await_true(shows("\nQUEUE") && style_of_row(0).bold);
 
+    vterm_set_size(top.terminal, 30, 200);
     ioctl(top.master, TIOCSWINSZ, &(struct winsize){ .ws_row = 30, .ws_col = 200 });
-    await_true(has_shown("CLIENT"));
-    await_true(has_shown("\033[30H"));
+    await_true(shows("CLIENT"));
+    await_true(style_of_row(29).reverse);
     type("\003");
     expect_end(128 + SIGINT);
 }
 
-/* As a session's leader it cannot really be stopped, so it comes straight back. */
+/* The kernel does not stop an orphaned process group, so after Ctrl-Z top resumes at once. */
 TEST(signals_give_the_terminal_back)
 {
     start_top(shared_daemon.socket, 24, 80);
-    await_true(has_shown("q quit"));
+    await_true(shows("q quit"));
     type("\032");
-    await_true(has_shown(FIRST_SCREEN));
-    await_true(has_shown(OTHER_SCREEN));
-    await_true(has_shown("q quit"));
+    await_true(has_sent(FIRST_SCREEN));
+    await_true(has_sent(OTHER_SCREEN));
+    await_true(shows("q quit"));
     assert_false(echoes());
     kill(top.pid, SIGTERM);
     expect_end(128 + SIGTERM);
@@ -140,9 +190,9 @@ TEST(it_outlasts_the_daemon)
 
     daemon_start(&daemon, NULL);
     start_top(daemon.socket, 24, 80);
-    await_true(has_shown("No queues are open."));
+    await_true(shows("No queues are open."));
     daemon_stop(&daemon);
-    await_true(has_shown("Waiting for gpuarbd."));
+    await_true(shows("Waiting for gpuarbd."));
     type("sq");
     expect_end(0);
 }

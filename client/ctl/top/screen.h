@@ -1,31 +1,23 @@
-/* A terminal, taken over whole. It is given back as it was, even on a signal or a suspension. */
+/* The full-screen display, on ncurses. The terminal is restored even after a signal or Ctrl-Z. */
 #pragma once
 
+#include <curses.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Besides characters. */
-enum key {
-    KEY_NONE = 256, /* the time came, or the screen needs drawing again */
-    KEY_UP,
-    KEY_DOWN,
-    KEY_PAGE_UP,
-    KEY_PAGE_DOWN,
-};
-
-/* Whether standard output is a terminal that can be steered. */
-bool screen_is_available(void);
-
-void screen_enter(void);
+/* Returns false, having changed nothing, unless standard output is a terminal that ncurses knows.
+ */
+bool screen_enter(void);
 void screen_leave(void);
 
 /* How many lines of text fit above the footer. */
 int screen_rows(void);
 
 /*
- * Shows plain text from line *first on, which it keeps within the text, and cuts off what is too
- * wide. A line after a blank one is a heading.
+ * Shows plain text from line *first on, after clamping *first to the text. Lines that are too wide
+ * are cut off. A line that follows a blank line is a heading, and is shown in bold.
  */
 void screen_draw(const char *text, int *first, const char *footer);
 
+/* Returns a character or a KEY_ code of ncurses, or ERR if no key came by until_ns. */
 int screen_await_key(int64_t until_ns);

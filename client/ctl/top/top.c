@@ -124,17 +124,16 @@ static void obey(struct top *top, int key)
             frame_sort(&top->frame, top->key);
     }
     top->first_line += (key == KEY_DOWN || key == 'j') - (key == KEY_UP || key == 'k');
-    top->first_line += ((key == KEY_PAGE_DOWN) - (key == KEY_PAGE_UP)) * screen_rows();
+    top->first_line += ((key == KEY_NPAGE) - (key == KEY_PPAGE)) * screen_rows();
 }
 
-/* It outlasts the daemon, since a restart is just when somebody wants to be watching. */
+/* Keeps running while the daemon is away, so that the user can watch a restart. */
 static int show_frames(struct top *top, struct reason *why)
 {
     int64_t due_ns = clock_now() + MIN(top->interval_ns, FIRST_SCREEN_NS);
     struct reason trouble = { "" };
     int r = 0;
 
-    screen_enter();
     for (int key; r == 0 && (key = screen_await_key(due_ns)) != 'q';) {
         obey(top, key);
         if (clock_now() >= due_ns) {
@@ -155,7 +154,7 @@ static int run_top(const struct invocation *invocation, struct reason *why)
     if (read_options(&top, invocation->values, why) < 0)
         return EXIT_USAGE;
     r = update(&top, why);
-    if (r == 0 && !invocation->json && !top.count && screen_is_available())
+    if (r == 0 && !invocation->json && !top.count && screen_enter())
         r = show_frames(&top, why);
     else if (r == 0)
         r = print_frames(&top, invocation->json, why);
