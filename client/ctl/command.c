@@ -14,7 +14,6 @@ enum {
     OPTION_HELP,
     OPTION_VERSION,
     COMMON_OPTIONS,
-    OPTIONS_MAX = COMMON_OPTIONS + COMMAND_OPTIONS_MAX,
 };
 
 static const struct command_option common_options[COMMON_OPTIONS] = {
@@ -28,8 +27,9 @@ static const struct command_option common_options[COMMON_OPTIONS] = {
 struct parser {
     const struct command *const *commands;
     struct invocation *invocation;
-    struct option options[OPTIONS_MAX + 1]; /* the common options, then the command's, then zeros */
-    const char *common[COMMON_OPTIONS];     /* the values of the common options */
+    /* the common options, then the command's, then zeros */
+    struct option options[COMMON_OPTIONS + COMMAND_OPTIONS_MAX + 1];
+    const char *common[COMMON_OPTIONS]; /* the values of the common options */
 };
 
 static int unknown(const char *kind, const char *typed, const char *dashes,

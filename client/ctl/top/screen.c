@@ -25,11 +25,12 @@ bool screen_enter(void)
 {
     static const int fatal[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
     const struct sigaction action = { .sa_handler = restore_and_die, .sa_flags = SA_RESETHAND };
-    const char *kind = getenv("TERM");
+    const char *kind;
 
     /* ncurses would prefer these to the real size, and would then ignore a resize. */
     unsetenv("LINES");
     unsetenv("COLUMNS");
+    kind = getenv("TERM");
     if (!isatty(STDOUT_FILENO) || !kind || strcmp(kind, "dumb") == 0 ||
         !newterm(kind, stdout, stdin))
         return false;
