@@ -31,7 +31,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 # base/, core/ and proto/: each program takes the members that it uses.
 COMMON := $(BUILD)/obj/libcommon.a
-COMMON_LIBS := -lprotobuf-c -lcjson -lm
+COMMON_LIBS := -lprotobuf-c -lcjson -lmsgpackc -lm
 CLIENT_LIB := $(BUILD)/lib/libgpuarb-client.so
 PROTO_HEADER := $(GEN)/proto/gpuarb.pb-c.h
 

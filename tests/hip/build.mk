@@ -45,7 +45,7 @@ $(KERNELS)/%.hipfb: $(addprefix $(KERNELS)/%.,$(AMD_TARGETS:=.co))
 $(BUILD)/tests/unit-event_clock: $(call objects,daemon/backend/event_clock.c)
 $(BUILD)/tests/unit-hip_traits: $(call objects,daemon/backend/hip/traits.c)
 $(BUILD)/tests/unit-hip_image: $(call objects,daemon/kernels/embed.c \
-	$(addprefix daemon/backend/hip/,image.c metadata.c msgpack.c))
+	$(addprefix daemon/backend/hip/,image.c metadata.c))
 $(BUILD)/tests/unit-doctor_judge: $(call objects,client/ctl/doctor_judge.c)
 
 FETCH_HIP_6 = $(RM) -r "$(HIP_6)" && micromamba create --yes --quiet --prefix "$(HIP_6)" \

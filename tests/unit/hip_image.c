@@ -4,7 +4,6 @@
 
 #include "base/hash.h"
 #include "daemon/backend/hip/image.h"
-#include "daemon/backend/hip/msgpack.h"
 #include "daemon/kernels/embed.h"
 #include "tests/test.h"
 
@@ -262,43 +261,46 @@ TEST(parameters_must_be_ones_that_a_job_can_give)
     assert_contains(why.text, "kernel \"k\": parameter 0 is neither a pointer nor a value");
 }
 
-#define READER(literal)                                                                            \
-    ((struct msgpack){ .at = (const uint8_t *)(literal),                                           \
-                       .end = (const uint8_t *)(literal) + sizeof(literal) - 1 })
-
-TEST(msgpack_passes_over_every_type)
+/* Reads metadata that has no kernels, and a third key with this value. */
+static int read_with_key(const char *key, const char *value, size_t bytes)
 {
-    /* nil, true, -1, a float, an int16, binary, two extensions, long text, a map of an array; 258
-     */
-    static const char values[] = "\xdc\0\x0a"
-                                 "\xc0\xc3\xff\xca....\xd1..\xc4\2..\xd5t..\xc7\1t.\xda\0\1."
-                                 "\xde\0\1\1\x92\1\2"
-                                 "\xce\0\0\1\2";
-    struct msgpack reader = READER(values);
+    struct hip_metadata metadata;
+    int r;
 
-    msgpack_skip(&reader);
-    assert_int_equal(msgpack_uint32(&reader), 258);
-    assert_false(reader.damaged);
-    assert_ptr_equal(reader.at, reader.end);
+    blob.bytes = 0;
+    append("\x83", 1);
+    append_text(key);
+    append(value, bytes);
+    append_text("amdhsa.target");
+    append_text("gfx90a");
+    append_text("amdhsa.kernels");
+    append("\x90", 1);
+    r = hip_metadata_read(blob.data, blob.bytes, &metadata, &why);
+    hip_metadata_clear(&metadata);
+    return r;
 }
 
-TEST(msgpack_gives_nothing_after_an_error)
+TEST(unknown_keys_of_every_type_are_ignored)
 {
-    static const char boast[] = "\xdd\xff\xff\xff\xff\1", huge[] = "\xcf\0\0\0\1\0\0\0\0\7";
-    struct msgpack reader = READER(boast);
+    /* nil, true, -1, a float, an int16, binary, two extensions, long text, a map of an array */
+    static const char values[] = "\xdc\0\x0a"
+                                 "\xc0\xc3\xff\xca....\xd1..\xc4\2..\xd5t..\xc7\1t.\xda\0\1."
+                                 "\xde\0\1\1\x92\1\2";
 
-    assert_int_equal(msgpack_array(&reader), 0);
-    assert_true(reader.damaged);
-    reader = READER(huge);
-    assert_int_equal(msgpack_uint32(&reader), 0);
-    assert_int_equal(msgpack_uint32(&reader), 0);
-    assert_int_equal(msgpack_text(&reader).length, 0);
+    assert_int_equal(read_with_key("other", values, sizeof(values) - 1), 0);
+    assert_int_equal(read_with_key("other", "\xce\xdd\xff\xff\xff", 5), 0);
+}
 
-    memset(blob.data, 0x91, sizeof(blob.data)); /* arrays in arrays, without end */
-    reader = (struct msgpack){ .at = (uint8_t *)blob.data };
-    reader.end = reader.at + sizeof(blob.data);
-    msgpack_skip(&reader);
-    assert_true(reader.damaged);
+TEST(false_counts_deep_nesting_and_repeated_keys_are_refused)
+{
+    char nested[1000];
+
+    assert_int_equal(read_with_key("other", "\xdd\xff\xff\xff\xff", 5), -ENOEXEC);
+    assert_int_equal(read_with_key("other", "\xdf\xff\xff\xff\xff", 5), -ENOEXEC);
+    assert_int_equal(read_with_key("amdhsa.kernels", "\x90", 1), -ENOEXEC);
+    memset(nested, 0x91, sizeof(nested));
+    nested[sizeof(nested) - 1] = 0;
+    assert_int_equal(read_with_key("other", nested, sizeof(nested)), -ENOEXEC);
 }
 
 int main(void)
@@ -311,8 +313,8 @@ int main(void)
         cmocka_unit_test(every_truncation_is_refused),
         cmocka_unit_test(random_damage_is_refused_or_harmless),
         cmocka_unit_test(parameters_must_be_ones_that_a_job_can_give),
-        cmocka_unit_test(msgpack_passes_over_every_type),
-        cmocka_unit_test(msgpack_gives_nothing_after_an_error),
+        cmocka_unit_test(unknown_keys_of_every_type_are_ignored),
+        cmocka_unit_test(false_counts_deep_nesting_and_repeated_keys_are_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,7 +12,7 @@ $(VM_KERNEL):
 	tests/vm/fetch-kernel $(KERNEL_RELEASE) $@
 
 $(VM_ROOT): tests/vm/make-root
-	$< $@ libcjson1 libprotobuf-c1 libuv1 $(if $(DKMS),dkms linux-headers-$(KERNEL_RELEASE))
+	$< $@ libcjson1 libmsgpackc2 libprotobuf-c1 libuv1 $(if $(DKMS),dkms linux-headers-$(KERNEL_RELEASE))
 
 # Kbuild writes beside the source, so it gets a copy; and none of this build's variables.
 $(VM_MODULE): $(SHIM_SOURCES)
