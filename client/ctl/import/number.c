@@ -20,7 +20,7 @@ struct cursor {
 
 struct decimal {
     wide mantissa;
-    int digits; /* in the mantissa, from the first that is not 0 */
+    int digits; /* significant digits in the mantissa */
     int exponent;
 };
 
@@ -34,7 +34,7 @@ static bool sees_digit(const struct cursor *cursor)
     return cursor->at < cursor->end && is_digit(*cursor->at);
 }
 
-/* Returns the character that it took, or 0. */
+/* Consumes the next character if it is in the set. Returns that character, or 0. */
 static char take_any(struct cursor *cursor, const char *set)
 {
     for (; cursor->at < cursor->end && *set; set++)
@@ -43,13 +43,13 @@ static char take_any(struct cursor *cursor, const char *set)
     return 0;
 }
 
-static bool take_integer(struct cursor *cursor, int least_digits, int most_digits, int *value)
+static bool take_integer(struct cursor *cursor, int most_digits, int *value)
 {
     int digits = 0;
 
     for (*value = 0; digits < most_digits && sees_digit(cursor); digits++)
         *value = *value * 10 + (*cursor->at++ - '0');
-    return digits >= least_digits;
+    return digits > 0;
 }
 
 static bool take_digits(struct cursor *cursor, struct decimal *decimal, bool fraction)
@@ -102,7 +102,7 @@ int number_read(struct span text, int64_t unit, struct number *number)
     if (take_any(&cursor, "eE")) {
         int sign = take_any(&cursor, "+-") == '-' ? -1 : 1, exponent;
 
-        has_digits &= take_integer(&cursor, 1, 4, &exponent);
+        has_digits &= take_integer(&cursor, 4, &exponent);
         decimal.exponent += sign * exponent;
         number->abridged =
             decimal.digits <= ABRIDGED_DIGITS && decimal.digits + decimal.exponent >= ABRIDGED_FROM;
@@ -115,7 +115,7 @@ int number_read(struct span text, int64_t unit, struct number *number)
     return r;
 }
 
-/* The bytes of a separator that can never be a decimal mark, or 0. */
+/* If the text starts with a thousands separator other than "," or ".", returns its bytes. */
 static size_t spacer_length(const char *text)
 {
     static const char *const spacers[] = { " ", "'", "_", "\xa0", "\u00a0", "\u202f", "\u2019" };
@@ -195,54 +195,47 @@ int64_t number_in_label(struct span text)
     return number.value;
 }
 
-static bool take_field(struct cursor *cursor, const char *before, int least, int most, int *value)
+/* Reads "2023-11-16" as the seconds from 1970 to its midnight. Returns the rest, or NULL. */
+static const char *read_day(const char *text, time_t *seconds)
 {
-    return take_any(cursor, before) && take_integer(cursor, 1, 2, value) && *value >= least &&
-           *value <= most;
+    static const char *const formats[] = { "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d" };
+    struct tm date = { 0 };
+    const char *rest = NULL;
+    int day;
+
+    for (size_t i = 0; !rest && i < ARRAY_SIZE(formats); i++)
+        rest = strptime(text, formats[i], &date);
+    day = date.tm_mday;
+    *seconds = timegm(&date);
+    return date.tm_mday == day ? rest : NULL; /* timegm() moves February 30 into March */
 }
 
-/* Returns whether the rest of the text is a zone, or nothing. */
-static bool take_zone(struct cursor *cursor, int *seconds_east)
+/* Returns whether the text is a time zone or is empty. */
+static bool read_zone(const char *text, struct tm *time)
 {
-    int hours = 0, minutes = 0;
-    char sign;
-
-    take_any(cursor, " ");
-    sign = take_any(cursor, "+-");
-    if (sign && !take_integer(cursor, 2, 2, &hours))
-        return false;
-    if (sign && (take_any(cursor, ":") || sees_digit(cursor)) &&
-        !take_integer(cursor, 2, 2, &minutes))
-        return false;
-    *seconds_east = (sign == '-' ? -60 : 60) * (60 * hours + minutes);
-    if (!sign && cursor->end - cursor->at == 3 && strncasecmp(cursor->at, "UTC", 3) == 0)
+    text += *text == ' ';
+    if (!*text || strcasecmp(text, "UTC") == 0 || strcasecmp(text, "Z") == 0)
         return true;
-    take_any(cursor, "Zz");
-    return cursor->at == cursor->end;
+    text = strptime(text, "%z", time);
+    return text && !*text;
 }
 
 int date_read(struct span text, int64_t *ns)
 {
-    struct cursor cursor = { text.text, text.text + text.length };
+    struct span_text copy = span_text(text);
     struct decimal fraction = { 0 };
-    struct tm date = { 0 };
-    int seconds_east, day, second;
+    struct tm time = { 0 };
     time_t seconds;
+    struct cursor cursor = { read_day(copy.text, &seconds), copy.text + strlen(copy.text) };
 
-    if (!take_integer(&cursor, 4, 4, &date.tm_year) ||
-        !take_field(&cursor, "-/.", 1, 12, &date.tm_mon) ||
-        !take_field(&cursor, "-/.", 1, 31, &day) ||
-        !take_field(&cursor, " Tt", 0, 23, &date.tm_hour) ||
-        !take_field(&cursor, ":", 0, 59, &date.tm_min) ||
-        !take_field(&cursor, ":", 0, 60, &second) ||
-        (take_any(&cursor, ".,") && !take_digits(&cursor, &fraction, true)) ||
-        !take_zone(&cursor, &seconds_east))
+    if (strlen(copy.text) != text.length || !cursor.at || !take_any(&cursor, " Tt"))
         return -EINVAL;
-    date.tm_year -= 1900;
-    date.tm_mon--;
-    date.tm_mday = day;
-    seconds = timegm(&date) + second - seconds_east;
-    if (date.tm_mday != day || seconds < -NUMBER_MAX / SEC || seconds >= NUMBER_MAX / SEC)
+    cursor.at = strptime(cursor.at, "%H:%M:%S", &time);
+    if (!cursor.at || (take_any(&cursor, ".,") && !take_digits(&cursor, &fraction, true)) ||
+        !read_zone(cursor.at, &time))
+        return -EINVAL;
+    seconds += 3600 * time.tm_hour + 60 * time.tm_min + time.tm_sec - time.tm_gmtoff;
+    if (seconds < -NUMBER_MAX / SEC || seconds >= NUMBER_MAX / SEC)
         return -EINVAL;
     scale(fraction, SEC, ns);
     *ns += seconds * SEC;
