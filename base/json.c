@@ -11,159 +11,169 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* Parsing. cJSON checks the grammar; the scan refuses what it would silently misread. */
+/*
+ * Parsing. cJSON checks the grammar and builds the tree. It reports no causes, and it silently
+ * misreads a few texts: "\u0000" ends a string, and a long fraction is rounded to a whole number.
+ * So the text is first split into tokens, and those faults are refused by name.
+ */
 
-struct scan {
-    const char *at;
-    const char *end;
-};
-
-static bool scan_sees(const struct scan *scan, const char *prefix)
+static bool is_digit(char c)
 {
-    size_t length = strlen(prefix);
-
-    return (size_t)(scan->end - scan->at) >= length && memcmp(scan->at, prefix, length) == 0;
+    return c >= '0' && c <= '9';
 }
 
-static bool is_one_of(char c, const char *set)
+/* Returns the end of the token that starts at `at`: a string, a number or any other single byte. */
+static const char *token_end(const char *at, const char *end)
 {
-    return c && strchr(set, c);
-}
+    char first = *at++;
 
-static int scan_string(struct scan *scan, struct reason *why)
-{
-    bool escaped = false;
-
-    for (scan->at++; scan->at < scan->end;) {
-        uint32_t code;
-        size_t length = utf8_decode(scan->at, (size_t)(scan->end - scan->at), &code);
-
-        if (!length)
-            return fail(why, -EINVAL, "the text is not UTF-8");
-        if (code == '\n' || code == '\r')
-            break;
-        if (code < ' ' || (escaped && scan_sees(scan, "u0000")))
-            return fail(why, -EINVAL, "a string holds a control character");
-        scan->at += length;
-        if (code == '"' && !escaped)
-            return 0;
-        escaped = code == '\\' && !escaped;
+    if (first == '"') {
+        while (at < end && *at != '"' && *at != '\n' && *at != '\r')
+            at += *at == '\\' && at + 1 < end ? 2 : 1;
+        return at < end ? at + 1 : end;
     }
-    return fail(why, -EINVAL, "a string has no closing quote");
+    if (first == '-' || is_digit(first))
+        while (at < end && (is_digit(*at) || memchr("+-.eE", *at, 5)))
+            at++;
+    return at;
 }
 
-/* Whether its digits make a whole number, whatever a double would round it to. */
+static int check_string(const char *at, const char *end, struct reason *why)
+{
+    if (end - at < 2 || end[-1] != '"')
+        return fail(why, -EINVAL, "a string has no closing quote");
+    for (size_t length = 1; at < end; at += length) {
+        uint32_t code = (unsigned char)*at;
+
+        length = code < 0x80 ? 1 : utf8_decode(at, (size_t)(end - at), &code);
+        if (length == 0)
+            return fail(why, -EINVAL, "the text is not UTF-8");
+        if (code < ' ' || (code == '\\' && end - at > 6 && memcmp(at, "\\u0000", 6) == 0))
+            return fail(why, -EINVAL, "a string holds a control character");
+        length += code == '\\' && at[1] == '\\'; /* the second backslash escapes nothing */
+    }
+    return 0;
+}
+
+/* Whether the digits as written make a whole number, whatever a double would round them to. */
 static bool written_whole(const char *number)
 {
     size_t point = strcspn(number, ".eE"), end = strcspn(number, "eE"), last = end;
     long exponent = number[end] ? strtol(number + end + 1, NULL, 10) : 0;
 
-    while (last > 0 && !is_one_of(number[last - 1], "123456789"))
+    while (last > 0 && !strchr("123456789", number[last - 1]))
         last--;
     return last == 0 || exponent >= (long)last - (long)point - (last > point);
 }
 
-static int scan_number(struct scan *scan, struct reason *why)
+static int check_number(const char *at, const char *end, struct reason *why)
 {
     char number[64] = { 0 };
-    const char *digits = number + (*scan->at == '-');
+    const char *digits = number + (*at == '-');
     double value;
 
-    for (size_t i = 0; scan->at < scan->end && is_one_of(*scan->at, "0123456789+-.eE"); i++) {
-        if (i == sizeof(number) - 1)
-            return fail(why, -ERANGE, "a number has too many digits");
-        number[i] = *scan->at++;
-    }
-    if (digits[0] == '0' && isdigit((unsigned char)digits[1]))
+    if ((size_t)(end - at) >= sizeof(number))
+        return fail(why, -ERANGE, "a number has too many digits");
+    memcpy(number, at, (size_t)(end - at));
+    if (digits[0] == '0' && is_digit(digits[1]))
         return fail(why, -EINVAL, "%s has a leading zero: write numbers without separators",
                     number);
+    if (!strpbrk(number, ".eE"))
+        return 0;
     value = strtod(number, NULL);
     if (value == trunc(value) && !written_whole(number))
         return fail(why, -ERANGE, "%s has too many digits to be read exactly", number);
     return 0;
 }
 
-static int scan_text(struct scan *scan, struct reason *why)
+/* On an error, leaves *at on the token at fault. */
+static int check_tokens(const char **at, const char *end, struct reason *why)
 {
-    int depth = 0, r = 0;
+    for (int depth = 0, r = 0; *at < end;) {
+        const char *next = token_end(*at, end);
+        char c = **at;
 
-    if (scan_sees(scan, "\xff\xfe") || scan_sees(scan, "\xfe\xff"))
-        return fail(why, -EINVAL, "the text is UTF-16: save it as UTF-8");
-    while (r == 0 && scan->at < scan->end) {
-        char c = *scan->at;
-
-        depth += is_one_of(c, "[{") - is_one_of(c, "]}");
-        if (depth > JSON_DEPTH_MAX)
+        depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+        if (c == '"')
+            r = check_string(*at, next, why);
+        else if (c == '-' || is_digit(c))
+            r = check_number(*at, next, why);
+        else if (depth > JSON_DEPTH_MAX)
             r = fail(why, -E2BIG, "JSON is nested more than %d deep", JSON_DEPTH_MAX);
-        else if ((unsigned char)c < ' ' && !is_one_of(c, "\t\r\n"))
-            r = fail(why, -EINVAL, "the text holds a control character: save it as UTF-8");
-        else if (c == '#' || scan_sees(scan, "//") || scan_sees(scan, "/*"))
+        else if (c == '#' || (c == '/' && next < end && (*next == '/' || *next == '*')))
             r = fail(why, -EINVAL, "JSON has no comments: use a \"comment\" key");
-        else if (c == '"')
-            r = scan_string(scan, why);
-        else if (c == '-' || isdigit((unsigned char)c))
-            r = scan_number(scan, why);
-        else
-            scan->at++;
+        else if ((unsigned char)c >= 0xfe) /* only UTF-16's byte order mark has these bytes */
+            r = fail(why, -EINVAL, "the text is UTF-16: save it as UTF-8");
+        else if ((unsigned char)c < ' ' && !memchr("\t\r\n", c, 3))
+            r = fail(why, -EINVAL, "the text holds a control character: save it as UTF-8");
+        if (r < 0)
+            return r;
+        *at = next;
     }
-    return r;
+    return 0;
 }
 
-static void skip_blanks(struct scan *scan)
+static const char *skip_blanks(const char *at, const char *end)
 {
-    while (scan->at < scan->end && is_one_of(*scan->at, " \t\r\n"))
-        scan->at++;
+    while (at < end && isspace((unsigned char)*at))
+        at++;
+    return at;
 }
 
-/* The rest of the line from a little before the place, since cJSON stops just past some faults. */
-static struct quoted excerpt(const char *start, const struct scan *scan)
+/* Quotes the line from a little before `at`, because cJSON stops just past some faults. */
+static struct quoted excerpt(const char *start, const char *at, const char *end)
 {
-    const char *from = scan->at;
+    const char *from = at;
     char text[33] = { 0 };
 
-    while (from > start && scan->at - from < 12 && from[-1] != '\n')
+    while (from > start && at - from < 12 && from[-1] != '\n')
         from--;
-    memcpy(text, from, MIN(sizeof(text) - 1, (size_t)(scan->end - from)));
+    memcpy(text, from, MIN(sizeof(text) - 1, (size_t)(end - from)));
     text[strcspn(text, "\r\n")] = '\0';
     return text_quote(text + strspn(text, " \t"));
 }
 
-static int parse_scanned(struct scan *scan, cJSON **root, struct reason *why)
+/* On an error, leaves *at on the fault. */
+static int build_tree(const char *start, const char **at, const char *end, cJSON **root,
+                      struct reason *why)
 {
-    const char *start = scan->at;
-
-    skip_blanks(scan);
-    if (scan->at == scan->end)
+    if (skip_blanks(start, end) == end)
         return fail(why, -EINVAL, "it is empty");
-    *root = cJSON_ParseWithLengthOpts(scan->at, (size_t)(scan->end - scan->at), &scan->at, false);
+    *root = cJSON_ParseWithLengthOpts(start, (size_t)(end - start), at, false);
     if (!*root)
-        return fail(why, -EINVAL, "not valid JSON near %s", excerpt(start, scan).text);
-    skip_blanks(scan);
-    if (scan->at == scan->end)
+        return fail(why, -EINVAL, "not valid JSON near %s", excerpt(start, *at, end).text);
+    *at = skip_blanks(*at, end);
+    if (*at == end)
         return 0;
     cJSON_Delete(*root);
     *root = NULL;
-    return fail(why, -EINVAL, "more follows the JSON value, near %s", excerpt(start, scan).text);
+    return fail(why, -EINVAL, "more follows the JSON value, near %s",
+                excerpt(start, *at, end).text);
+}
+
+static unsigned line_at(const char *text, const char *at)
+{
+    unsigned line = 1;
+
+    for (; text < at; text++)
+        line += *text == '\n';
+    return line;
 }
 
 int json_parse(const char *text, size_t size, cJSON **root, unsigned *line, struct reason *why)
 {
-    struct scan scan = { text, text + size };
-    const char *start = scan_sees(&scan, "\xef\xbb\xbf") ? text + 3 : text;
-    int r = scan_text(&scan, why);
+    const char *start = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+    const char *at = start, *end = text + size;
+    int r = check_tokens(&at, end, why);
 
     *root = NULL;
-    if (r == 0) {
-        scan.at = start;
-        r = parse_scanned(&scan, root, why);
-    }
-    *line = 1;
-    for (const char *at = text; r < 0 && at < scan.at; at++)
-        *line += *at == '\n';
+    if (r == 0)
+        r = build_tree(start, &at, end, root, why);
+    *line = r < 0 ? line_at(text, at) : 1;
     return r;
 }
 
-/* How many items come before it, where each comes before its own members. */
+/* Returns the index of the wanted item in a preorder walk of the tree. */
 static size_t place_of(const cJSON *wanted, const cJSON *root)
 {
     const cJSON *resume[JSON_DEPTH_MAX + 1];
@@ -179,32 +189,21 @@ static size_t place_of(const cJSON *wanted, const cJSON *root)
     return place;
 }
 
-/* cJSON keeps no positions, but in the text each item follows a bracket or a comma, in that order.
+/* cJSON keeps no positions. In the text, the items start in preorder, each after '[', '{' or ','.
  */
 unsigned json_line_of(const cJSON *item, const cJSON *root, const char *text, size_t size)
 {
-    struct scan scan = { text, text + size };
+    const char *at = text, *end = text + size;
     size_t before = place_of(item, root);
-    struct reason unused;
-    unsigned line = 1;
 
-    for (bool expected = true; scan.at < scan.end;) {
-        char c = *scan.at;
-
-        if (expected && (isalnum((unsigned char)c) || is_one_of(c, "\"-[{"))) {
-            if (before-- == 0)
-                break;
-            expected = false;
-        }
-        if (is_one_of(c, "[{,]}"))
-            expected = is_one_of(c, "[{,");
-        line += c == '\n';
-        if (c == '"')
-            scan_string(&scan, &unused);
-        else
-            scan.at++;
+    for (char previous = ','; at < end; at = token_end(at, end)) {
+        if (!isgraph((unsigned char)*at))
+            continue;
+        if (strchr("[{,", previous) && !strchr("]}", *at) && before-- == 0)
+            break;
+        previous = *at;
     }
-    return line;
+    return line_at(text, at);
 }
 
 /* Reading values. */
@@ -356,6 +355,13 @@ static int unknown_key(const char *key, const struct json_field *fields, size_t 
     return fail(why, -EINVAL, "unknown key %s: the keys are %s", text_quote(key).text, known.text);
 }
 
+/* Most keys differ in their first byte, and a trace has millions, so that byte is compared inline.
+ */
+static bool same_key(const char *a, const char *b)
+{
+    return a[0] == b[0] && strcmp(a, b) == 0;
+}
+
 int json_read_object(const cJSON *object, const struct json_field *fields, size_t count,
                      struct reason *why)
 {
@@ -378,9 +384,9 @@ int json_read_object_blaming(const cJSON *object, const struct json_field *field
         int r;
 
         *culprit = item;
-        if (strcmp(item->string, "comment") == 0)
+        if (same_key(item->string, "comment"))
             continue;
-        while (i < count && strcmp(item->string, fields[i].key) != 0)
+        while (i < count && !same_key(item->string, fields[i].key))
             i++;
         if (i == count)
             return unknown_key(item->string, fields, count, why);

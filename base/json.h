@@ -15,7 +15,7 @@ enum {
     JSON_DEPTH_MAX = 64
 };
 
-/* Past this a double cannot tell neighbouring integers apart. */
+/* cJSON keeps numbers as doubles, which cannot tell larger integers apart. */
 #define JSON_INTEGER_MAX ((INT64_C(1) << 53) - 1)
 
 /*
@@ -40,7 +40,7 @@ struct json_field {
     const char *key;
     enum json_type type;
     void *value;      /* left alone where the key is absent */
-    int64_t min, max; /* for the three kinds of number; both 0: anything from 0 up */
+    int64_t min, max; /* for numbers; if both are 0, any value from 0 up is allowed */
     bool required;
     const char *const *choices; /* ends with NULL */
 };
@@ -52,9 +52,9 @@ int json_read_value(const cJSON *item, const struct json_field *field, struct re
 int json_read_object(const cJSON *object, const struct json_field *fields, size_t count,
                      struct reason *why);
 
-/* The same. After an error, *culprit is the member at fault, or the object. */
+/* Like json_read_object(). After an error, *culprit is the member at fault, or the object. */
 int json_read_object_blaming(const cJSON *object, const struct json_field *fields, size_t count,
                              const cJSON **culprit, struct reason *why);
 
-/* The line, from 1, on which an item of the tree starts in the text that it was parsed from. */
+/* Returns the line, from 1, on which the item starts. The text is what root was parsed from. */
 unsigned json_line_of(const cJSON *item, const cJSON *root, const char *text, size_t size);

@@ -19,7 +19,7 @@ static bool take(struct line_parser *parser, char wanted)
     return true;
 }
 
-/* From just past the opening quote. */
+/* Starts just past the opening quote, and terminates the string in place. */
 static char *take_string(struct line_parser *parser)
 {
     char *start = parser->at, *end = start;

@@ -1,7 +1,8 @@
 /*
- * A shortcut for the lines that programs write, since a recording has millions: JSON with nothing
- * but whole numbers and unescaped ASCII is parsed without allocating. json_parse() gets the rest,
- * and so every refusal is its own.
+ * A fast path for the trace lines that programs write, of which a recording has millions. cJSON
+ * allocates every node and converts every number with strtod(), which would dominate the load time.
+ * This parser allocates nothing, but knows only whole numbers, true and unescaped ASCII. Any other
+ * line goes to json_parse(), so every error message comes from there.
  */
 #pragma once
 
@@ -14,5 +15,5 @@ struct line_parser {
     char *at;
 };
 
-/* NULL if the line is not that simple. The tree lasts until the next call. */
+/* Returns NULL if the line needs json_parse(). The tree is valid until the next call. */
 const cJSON *parse_simple_line(struct line_parser *parser, const char *line, size_t length);
