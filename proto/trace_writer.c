@@ -10,47 +10,10 @@ enum {
     BLOCKS_PER_LINE = 1000,
 };
 
-/* Compact JSON. In an array, keys are NULL. */
-
-static void put_key(struct trace_writer *writer, const char *key)
-{
-    if (writer->after_value)
-        putc_unlocked(',', writer->file);
-    writer->after_value = true;
-    if (!key)
-        return;
-    putc_unlocked('"', writer->file);
-    fputs_unlocked(key, writer->file);
-    putc_unlocked('"', writer->file);
-    putc_unlocked(':', writer->file);
-}
-
-static void begin(struct trace_writer *writer, const char *key, char bracket)
-{
-    put_key(writer, key);
-    putc_unlocked(bracket, writer->file);
-    writer->after_value = false;
-}
-
-static void end(struct trace_writer *writer, char bracket)
-{
-    putc_unlocked(bracket, writer->file);
-    writer->after_value = true;
-}
-
-/* Without printf, which would be most of the cost of recording. No reader takes a larger one. */
+/* Clamps the number to the largest that a reader accepts. */
 static void put_number(struct trace_writer *writer, const char *key, int64_t value)
 {
-    char digits[20], *first = digits + sizeof(digits);
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)MIN(value, JSON_INTEGER_MAX);
-
-    do
-        *--first = (char)('0' + rest % 10);
-    while ((rest /= 10));
-    if (value < 0)
-        *--first = '-';
-    put_key(writer, key);
-    fwrite_unlocked(first, 1, (size_t)(digits + sizeof(digits) - first), writer->file);
+    json_put_integer(&writer->json, key, MIN(value, JSON_INTEGER_MAX));
 }
 
 static void put_unless(struct trace_writer *writer, const char *key, int64_t value, int64_t usual)
@@ -61,32 +24,14 @@ static void put_unless(struct trace_writer *writer, const char *key, int64_t val
 
 static void put_flag(struct trace_writer *writer, const char *key, bool value)
 {
-    if (!value)
-        return;
-    put_key(writer, key);
-    fputs_unlocked("true", writer->file);
+    if (value)
+        json_put_bool(&writer->json, key, true);
 }
 
 static void put_text(struct trace_writer *writer, const char *key, const char *text)
 {
-    if (!text || !*text)
-        return;
-    begin(writer, key, '"');
-    for (size_t left = strlen(text), length; left > 0; text += length, left -= length) {
-        uint32_t code = (unsigned char)*text;
-
-        length = code < 0x80 ? 1 : utf8_decode(text, left, &code);
-        if (length == 0 || code < ' ') {
-            putc_unlocked('?', writer->file);
-            length = 1;
-            continue;
-        }
-        if (code == '"' || code == '\\')
-            putc_unlocked('\\', writer->file);
-        for (size_t i = 0; i < length; i++)
-            putc_unlocked(text[i], writer->file);
-    }
-    end(writer, '"');
+    if (text && *text)
+        json_put_string(&writer->json, key, text);
 }
 
 static void put_mask(struct trace_writer *writer, const struct cu_set *set)
@@ -99,8 +44,7 @@ static void put_mask(struct trace_writer *writer, const struct cu_set *set)
 
 static void begin_record(struct trace_writer *writer, const char *type)
 {
-    writer->after_value = false;
-    begin(writer, NULL, '{');
+    json_begin_object(&writer->json, NULL);
     put_text(writer, "type", type);
 }
 
@@ -113,7 +57,7 @@ static void note_write_error(struct trace_writer *writer)
 
 static void end_record(struct trace_writer *writer)
 {
-    fputs_unlocked("}\n", writer->file);
+    json_end_object(&writer->json);
     if (ferror_unlocked(writer->file))
         note_write_error(writer);
 }
@@ -123,6 +67,7 @@ static void end_record(struct trace_writer *writer)
 void trace_writer_start(struct trace_writer *writer, FILE *file, const struct trace_header *header)
 {
     *writer = (struct trace_writer){ .file = file };
+    writer->json = (struct json_writer){ .out = file, .layout = JSON_COMPACT, .plain_utf8 = true };
     begin_record(writer, "header");
     put_text(writer, "format", "gpuarb-trace");
     put_number(writer, "version", TRACE_VERSION);
@@ -247,9 +192,9 @@ size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *
 
 static void put_steps(struct trace_writer *writer, const struct trace_step *steps, size_t count)
 {
-    begin(writer, "steps", '[');
+    json_begin_array(&writer->json, "steps");
     for (const struct trace_step *step = steps; step < steps + count; step++) {
-        begin(writer, NULL, '{');
+        json_begin_object(&writer->json, NULL);
         put_number(writer, trace_step_keys[step->kind], step->amount);
         put_unless(writer, "count", MAX(step->count, 1), 1);
         if (step->kind == TRACE_KERNEL && step->block_ns)
@@ -260,14 +205,14 @@ static void put_steps(struct trace_writer *writer, const struct trace_step *step
             put_unless(writer, "took_ns", step->took_ns, 0);
         put_unless(writer, "gap_ns", step->gap_ns, 0);
         put_text(writer, "name", step->name);
-        end(writer, '}');
+        json_end_object(&writer->json);
     }
-    end(writer, ']');
+    json_end_array(&writer->json);
 }
 
 static void put_receipt(struct trace_writer *writer, const struct trace_receipt *receipt)
 {
-    begin(writer, "receipt", '{');
+    json_begin_object(&writer->json, "receipt");
     put_text(writer, "outcome", trace_outcome_names[receipt->outcome - TRACE_OK]);
     put_unless(writer, "grant_ns", receipt->grant_ns, TRACE_UNKNOWN);
     put_unless(writer, "start_ns", receipt->start_ns, TRACE_UNKNOWN);
@@ -277,15 +222,15 @@ static void put_receipt(struct trace_writer *writer, const struct trace_receipt 
     put_unless(writer, "held_ns", receipt->held_ns, 0);
     put_text(writer, "held_by", receipt->held_by);
     put_mask(writer, receipt->cus);
-    end(writer, '}');
+    json_end_object(&writer->json);
 }
 
 static void put_after(struct trace_writer *writer, const int64_t *ids, size_t count)
 {
-    begin(writer, "after", '[');
+    json_begin_array(&writer->json, "after");
     for (size_t i = 0; i < count; i++)
         put_number(writer, NULL, ids[i]);
-    end(writer, ']');
+    json_end_array(&writer->json);
 }
 
 void trace_write_job(struct trace_writer *writer, const struct trace_series *series)
@@ -323,15 +268,15 @@ void trace_write_blocks(struct trace_writer *writer, const struct trace_launch *
         put_unless(writer, "job", launch->job, 0);
         put_text(writer, "kernel", launch->kernel);
         put_unless(writer, "threads", launch->threads, 0);
-        begin(writer, "blocks", '[');
+        json_begin_array(&writer->json, "blocks");
         do {
-            begin(writer, NULL, '[');
+            json_begin_array(&writer->json, NULL);
             put_number(writer, NULL, launch->blocks[i].start_ns);
             put_number(writer, NULL, launch->blocks[i].end_ns);
             put_number(writer, NULL, launch->blocks[i].cu);
-            end(writer, ']');
+            json_end_array(&writer->json);
         } while (++i < launch->block_count && i % BLOCKS_PER_LINE);
-        end(writer, ']');
+        json_end_array(&writer->json);
         end_record(writer);
     }
 }

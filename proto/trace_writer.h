@@ -1,16 +1,18 @@
 /*
- * Writes a trace as it comes, in memory that does not grow with the jobs. Defaults are left out,
- * and text is made plain. Errors wait for trace_writer_flush() or trace_writer_close().
+ * Writes a trace record by record, in memory that does not grow with the number of jobs. Default
+ * values are left out, and control characters become '?'. A write error is remembered, and
+ * reported by trace_writer_flush() or trace_writer_close().
  */
 #pragma once
 
+#include "base/json_writer.h"
 #include "proto/trace.h"
 
 struct trace_writer {
     FILE *file;
-    const char *path;      /* NULL for a stream of the caller's */
-    struct trace declared; /* the tenants and queues, under the names that they got */
-    bool after_value;
+    const char *path;      /* NULL if the caller owns the stream */
+    struct trace declared; /* the tenants and queues, under their names in the trace */
+    struct json_writer json;
     int error;
     struct reason why;
 };
@@ -22,10 +24,10 @@ void trace_writer_start(struct trace_writer *writer, FILE *file, const struct tr
 
 int trace_writer_flush(struct trace_writer *writer, struct reason *why);
 
-/* Marks the trace as whole, and frees the writer whatever comes back. */
+/* Writes the "end" record, and frees the writer even if it returns an error. */
 int trace_writer_close(struct trace_writer *writer, struct reason *why);
 
-/* Frees the writer, and leaves the trace as one that was cut short. */
+/* Frees the writer without the "end" record, so readers see that the trace was cut short. */
 void trace_writer_abandon(struct trace_writer *writer);
 
 void trace_write_device(struct trace_writer *writer, const struct trace_device *device);
@@ -36,7 +38,7 @@ size_t trace_write_tenant(struct trace_writer *writer, const struct trace_tenant
 /* Returns the value for trace_series.queue. A name that is taken gets a suffix: "train#2". */
 size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *queue);
 
-/* A count of 0 is taken as 1, and so is a step's; a block_ns of 0 as the default. */
+/* A count of 0, in the job or in a step, means 1. A block_ns of 0 means the default. */
 void trace_write_job(struct trace_writer *writer, const struct trace_series *series);
 
 void trace_write_blocks(struct trace_writer *writer, const struct trace_launch *launch);

@@ -13,7 +13,7 @@ $(BUILD)/tests/integration-ctl_record: $(call objects,client/ctl/query.c \
 	$(filter-out %/record.c,$(wildcard client/ctl/record/*.c)))
 $(BUILD)/tests/unit-record_estimate: $(call objects,client/ctl/record/estimate.c)
 $(BUILD)/tests/unit-record_loops: $(call objects,client/ctl/record/loops.c)
-$(BUILD)/tests/unit-ctl_output: $(call objects,client/ctl/table.c client/ctl/json_writer.c)
+$(BUILD)/tests/unit-ctl_output: $(call objects,client/ctl/table.c)
 
 .PHONY: install-ctl
 install: install-ctl

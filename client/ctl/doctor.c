@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "base/json_writer.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/ctl/command.h"
-#include "client/ctl/json_writer.h"
 #include "client/ctl/private_daemon.h"
 #include "client/ctl/query.h"
 #include "client/ctl/table.h"

@@ -1,7 +1,7 @@
 /* gpuarbctl reload. */
+#include "base/json_writer.h"
 #include "base/text.h"
 #include "client/ctl/command.h"
-#include "client/ctl/json_writer.h"
 #include "client/ctl/query.h"
 #include "client/ctl/status.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "client/ctl/json_writer.h"
+#include "base/json_writer.h"
 #include "client/ctl/snapshot.h"
 #include "core/cu_set.h"
 

@@ -1,7 +1,7 @@
 #include <locale.h>
 #include <math.h>
 
-#include "client/ctl/json_writer.h"
+#include "base/json_writer.h"
 #include "client/ctl/table.h"
 #include "tests/test.h"
 
@@ -51,6 +51,21 @@ TEST(a_cell_is_shortened_by_its_width_and_between_characters)
     assert_string_equal(text, "NAME\n1234567\n123~678\n\u76f8\u673a\u76f8\n\u76f8~\u673a\n");
 }
 
+TEST(json_on_one_line_breaks_where_asked_and_keeps_decimals_exact)
+{
+    char text[256] = "";
+    struct json_writer json = { .out = fmemopen(text, sizeof(text), "w"), .layout = JSON_SPACED };
+
+    json_begin_object(&json, NULL);
+    json_put_decimal(&json, "a", -5, 3);
+    json_put_decimal(&json, "b", INT64_MIN, 9);
+    json_break_line(&json);
+    json_put_integer(&json, "c", 0);
+    json_end_object(&json);
+    fclose(json.out);
+    assert_string_equal(text, "{\"a\": -0.005, \"b\": -9223372036.854775808,\n\"c\": 0}\n");
+}
+
 TEST(json_is_exact_and_ascii)
 {
     char text[256] = "";
@@ -82,6 +97,7 @@ int main(void)
         cmocka_unit_test(tables_align_by_width_and_stay_plain),
         cmocka_unit_test(a_cell_is_shortened_by_its_width_and_between_characters),
         cmocka_unit_test(json_is_exact_and_ascii),
+        cmocka_unit_test(json_on_one_line_breaks_where_asked_and_keeps_decimals_exact),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

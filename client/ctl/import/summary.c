@@ -1,9 +1,9 @@
 /* What an import read, and what it left out. */
 #include <inttypes.h>
 
+#include "base/json_writer.h"
 #include "base/units.h"
 #include "client/ctl/import/conversion.h"
-#include "client/ctl/json_writer.h"
 #include "client/ctl/table.h"
 
 static void add_count(struct table *table, uint64_t count)

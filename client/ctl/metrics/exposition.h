@@ -1,7 +1,7 @@
 /* Writes samples in Prometheus's text format, or the same as JSON. Any text is safe in a label. */
 #pragma once
 
-#include "client/ctl/json_writer.h"
+#include "base/json_writer.h"
 
 enum {
     LABELS_MAX = 8,

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/ctl/json_writer.h"
+#include "base/json_writer.h"
 #include "client/ctl/replay/results.h"
 
 static void put_quantiles(struct json_writer *json, const char *key, const struct quantiles *times)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "client/ctl/json_writer.h"
+#include "base/json_writer.h"
 
 struct column_writer {
     FILE *out;

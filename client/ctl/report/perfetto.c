@@ -1,10 +1,11 @@
 /*
- * A run is a process, and so is each of its devices that has blocks. A queue or a CU is a track:
- * one thread, or several where its slices overlap, which those of a thread must not.
+ * Writes a report in the Trace Event format that Perfetto opens. Each run appears as a process, and
+ * so does each device that has blocks. Each queue or CU is a track. Slices on one thread must not
+ * overlap, so a track takes as many threads, called rows here, as it has overlapping slices.
  */
 #include <inttypes.h>
 
-#include "client/ctl/json_writer.h"
+#include "base/json_writer.h"
 #include "client/ctl/report/formats.h"
 
 enum {
@@ -12,9 +13,8 @@ enum {
 };
 
 struct events {
-    FILE *out;
-    bool any;
-    unsigned process, threads; /* the latest of each */
+    struct json_writer json;
+    unsigned process, threads; /* the current process ID, and the last ID given out */
 };
 
 struct track {
@@ -26,31 +26,35 @@ struct track {
     } rows[ROWS_MAX];
 };
 
-static void put_text(struct events *events, const char *key, const char *text)
-{
-    json_put_string(&(struct json_writer){ .out = events->out }, key, text);
-}
-
-/* In microseconds, with nothing rounded. */
+/* The format counts in microseconds. Three decimals keep every nanosecond. */
 static void put_time(struct events *events, const char *key, int64_t ns)
 {
-    fprintf(events->out, ",\"%s\":%" PRId64 ".%03d", key, ns / USEC, (int)(ns % USEC));
+    json_put_decimal(&events->json, key, ns, 3);
 }
 
-static void begin_event(struct events *events, char phase, unsigned thread, const char *name)
+static void begin_event(struct events *events, const char *phase, unsigned thread, const char *name)
 {
-    fprintf(events->out, "%s\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,", events->any ? "," : "", phase,
-            events->process, thread);
-    put_text(events, "name", name);
-    events->any = true;
+    json_break_line(&events->json);
+    json_begin_object(&events->json, NULL);
+    json_put_string(&events->json, "ph", phase);
+    json_put_integer(&events->json, "pid", events->process);
+    json_put_integer(&events->json, "tid", thread);
+    json_put_string(&events->json, "name", name);
+}
+
+/* Closes the event's "args" object, and then the event. */
+static void end_event(struct events *events)
+{
+    json_end_object(&events->json);
+    json_end_object(&events->json);
 }
 
 static void put_name(struct events *events, const char *of, unsigned thread, const char *name)
 {
-    begin_event(events, 'M', thread, of);
-    fputs(",\"args\":{", events->out);
-    put_text(events, "name", name);
-    fputs("}}", events->out);
+    begin_event(events, "M", thread, of);
+    json_begin_object(&events->json, "args");
+    json_put_string(&events->json, "name", name);
+    end_event(events);
 }
 
 /* Processes and threads share one series of numbers, as on Linux. */
@@ -69,7 +73,7 @@ static struct row *add_row(struct events *events, struct track *track)
     return row;
 }
 
-/* The first that is free by then. With none to spare, the one that is free soonest. */
+/* Returns a row that is free at start_ns, or the row that is free soonest if the track is full. */
 static struct row *find_row(struct events *events, struct track *track, int64_t start_ns)
 {
     struct row *soonest = track->rows;
@@ -83,13 +87,13 @@ static struct row *find_row(struct events *events, struct track *track, int64_t 
     return track->row_count < ROWS_MAX ? add_row(events, track) : soonest;
 }
 
-/* Whatever the row's last slice covers is cut off. The caller adds the arguments and closes it. */
+/* Trims the slice to start after the row's previous slice. The caller adds "args" and ends it. */
 static void begin_slice(struct events *events, struct row *row, const char *name, int64_t start_ns,
                         int64_t end_ns)
 {
     start_ns = MAX(start_ns, row->end_ns);
     row->end_ns = MAX(start_ns, end_ns);
-    begin_event(events, 'X', row->thread, name);
+    begin_event(events, "X", row->thread, name);
     put_time(events, "ts", start_ns);
     put_time(events, "dur", row->end_ns - start_ns);
 }
@@ -105,39 +109,40 @@ static void put_job_arguments(struct events *events, const struct trace_job *job
 {
     const struct trace_receipt *receipt = &job->series->receipt;
     const struct trace_step *kernel = longest_kernel(job->series);
+    struct json_writer *json = &events->json;
     char list[4 * CU_MAX];
 
-    fprintf(events->out,
-            ",\"args\":{\"job\":%zu,\"outcome\":\"%s\",\"release_ns\":%" PRId64
-            ",\"latency_ns\":%" PRId64,
-            number, trace_outcome_names[receipt->outcome - TRACE_OK], job->release_ns,
-            receipt->end_ns - job->release_ns);
+    json_begin_object(json, "args");
+    json_put_integer(json, "job", (int64_t)number);
+    json_put_string(json, "outcome", trace_outcome_names[receipt->outcome - TRACE_OK]);
+    json_put_integer(json, "release_ns", job->release_ns);
+    json_put_integer(json, "latency_ns", receipt->end_ns - job->release_ns);
     if (job->deadline_ns)
-        fprintf(events->out, ",\"deadline_ns\":%" PRId64, job->deadline_ns);
+        json_put_integer(json, "deadline_ns", job->deadline_ns);
     if (receipt->held_by) {
-        fprintf(events->out, ",\"held_ns\":%" PRId64 ",", receipt->held_ns);
-        put_text(events, "held_by", receipt->held_by);
+        json_put_integer(json, "held_ns", receipt->held_ns);
+        json_put_string(json, "held_by", receipt->held_by);
     }
     if (receipt->cus)
-        fprintf(events->out, ",\"cus\":\"%s\"", cu_set_format(receipt->cus, list, sizeof(list)));
-    if (kernel && kernel->name) {
-        fputc(',', events->out);
-        put_text(events, "longest_kernel", kernel->name);
-    }
-    fputs("}}", events->out);
+        json_put_string(json, "cus", cu_set_format(receipt->cus, list, sizeof(list)));
+    if (kernel && kernel->name)
+        json_put_string(json, "longest_kernel", kernel->name);
+    end_event(events);
 }
 
 static void end_with_job(struct events *events, size_t number)
 {
-    fprintf(events->out, ",\"args\":{\"job\":%zu}}", number);
+    json_begin_object(&events->json, "args");
+    json_put_integer(&events->json, "job", (int64_t)number);
+    end_event(events);
 }
 
 static void put_mark(struct events *events, const struct row *row, const char *name, int64_t ns,
                      size_t number)
 {
-    begin_event(events, 'i', row->thread, name);
+    begin_event(events, "i", row->thread, name);
     put_time(events, "ts", ns);
-    fputs(",\"s\":\"t\"", events->out);
+    json_put_string(&events->json, "s", "t"); /* the mark belongs to the thread */
     end_with_job(events, number);
 }
 
@@ -153,7 +158,7 @@ static void put_job(struct events *events, struct queue_tracks *tracks, const st
         put_mark(events, waiting, "released", job->release_ns, number);
         return;
     }
-    /* Of a backlog, only the job at its head shows. */
+    /* When several jobs wait at once, only the oldest is shown as waiting. */
     if (waited_until_ns > MAX(job->release_ns, waiting->end_ns)) {
         begin_slice(events, waiting, "waiting", job->release_ns, waited_until_ns);
         end_with_job(events, number);
@@ -192,9 +197,10 @@ static void put_block(struct events *events, struct track *cu, const struct trac
 
     begin_slice(events, find_row(events, cu, block->start_ns),
                 trace->queues[placed->launch->queue].name, block->start_ns, block->end_ns);
-    fprintf(events->out, ",\"args\":{\"threads\":%" PRIu32 ",", placed->launch->threads);
-    put_text(events, "kernel", placed->launch->kernel ? placed->launch->kernel : "");
-    fputs("}}", events->out);
+    json_begin_object(&events->json, "args");
+    json_put_integer(&events->json, "threads", placed->launch->threads);
+    json_put_string(&events->json, "kernel", placed->launch->kernel ? placed->launch->kernel : "");
+    end_event(events);
 }
 
 static void put_blocks(struct events *events, const struct report_run *run)
@@ -220,10 +226,12 @@ static void put_blocks(struct events *events, const struct report_run *run)
 
 int write_perfetto(const struct report *report, FILE *out, struct reason *why)
 {
-    struct events events = { .out = out };
+    struct events events = { .json = { .out = out, .layout = JSON_COMPACT } };
 
     (void)why;
-    fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
+    json_begin_object(&events.json, NULL);
+    json_put_string(&events.json, "displayTimeUnit", "ns");
+    json_begin_array(&events.json, "traceEvents");
     for (const struct report_run *run = report->runs; run < report->runs + report->run_count;
          run++) {
         begin_process(&events, run->name);
@@ -231,6 +239,8 @@ int write_perfetto(const struct report *report, FILE *out, struct reason *why)
             put_queue(&events, &run->trace.queues[i], run->jobs[i]);
         put_blocks(&events, run);
     }
-    fputs("\n]}\n", out);
+    json_break_line(&events.json);
+    json_end_array(&events.json);
+    json_end_object(&events.json);
     return 0;
 }

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/json_writer.h"
 #include "base/output_file.h"
 #include "client/ctl/command.h"
-#include "client/ctl/json_writer.h"
 #include "client/ctl/report/formats.h"
 
 enum {

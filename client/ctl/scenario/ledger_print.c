@@ -1,6 +1,6 @@
 /* A run's summary, for people and as JSON. */
+#include "base/json_writer.h"
 #include "base/units.h"
-#include "client/ctl/json_writer.h"
 #include "client/ctl/scenario/ledger.h"
 #include "client/ctl/table.h"
 

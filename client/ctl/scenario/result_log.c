@@ -1,19 +1,19 @@
 #include "client/ctl/scenario/result_log.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client/ctl/json_writer.h"
+#include "base/json_writer.h"
 
+/* Follows the last record until the run ends, so that the log is valid JSON at all times. */
 static const char provisional_ending[] = "\n],\n\"error\": \"the run has not ended\"\n}\n";
 
-/* Text on its way to the file. */
+/* The next part of the log, which is built in memory and then written at once. */
 struct draft {
-    FILE *out;
+    struct json_writer json;
     char *text;
     size_t bytes;
 };
@@ -60,7 +60,7 @@ static bool can_rewrite(const struct result_log *log)
     return S_ISREG(log->file.st_mode);
 }
 
-/* Puts it after the settled part, in place of all that was there. */
+/* Writes the text after the settled part of the log, replacing whatever followed that part. */
 static int put(const struct result_log *log, const char *text, size_t bytes, struct reason *why)
 {
     off_t end = log->settled + (off_t)bytes;
@@ -76,18 +76,23 @@ static int put(const struct result_log *log, const char *text, size_t bytes, str
     return 0;
 }
 
-static int draft_open(struct draft *draft, struct reason *why)
+static int draft_open(struct draft *draft, const struct result_log *log, struct reason *why)
 {
-    draft->out = open_memstream(&draft->text, &draft->bytes);
-    return draft->out ? 0 : fail_no_memory(why);
+    draft->json = (struct json_writer){ .layout = JSON_SPACED };
+    if (log->settled) { /* continue inside the "times" array */
+        draft->json.depth = 2;
+        draft->json.after_value = true;
+    }
+    draft->json.out = open_memstream(&draft->text, &draft->bytes);
+    return draft->json.out ? 0 : fail_no_memory(why);
 }
 
 static int draft_put(struct draft *draft, struct result_log *log, bool last, struct reason *why)
 {
     const char *ending = can_rewrite(log) && !last ? provisional_ending : "";
-    bool whole = fputs(ending, draft->out) >= 0 && !ferror(draft->out);
-    int r = fclose(draft->out) == 0 && whole ? put(log, draft->text, draft->bytes, why)
-                                             : fail_no_memory(why);
+    bool whole = fputs(ending, draft->json.out) >= 0 && !ferror(draft->json.out);
+    int r = fclose(draft->json.out) == 0 && whole ? put(log, draft->text, draft->bytes, why)
+                                                  : fail_no_memory(why);
 
     if (r == 0)
         log->settled += (off_t)(draft->bytes - strlen(ending));
@@ -97,35 +102,27 @@ static int draft_put(struct draft *draft, struct result_log *log, bool last, str
 
 /* Values. */
 
-static void put_string(FILE *out, const char *key, const char *text, const char *after)
+/* Returns the writer, set to put the next value on a new line. */
+static struct json_writer *on_new_line(struct draft *draft)
 {
-    json_put_string(&(struct json_writer){ .out = out }, key, text);
-    fputs(after, out);
+    json_break_line(&draft->json);
+    return &draft->json;
 }
 
-static double seconds(const struct result_log *log, int64_t instant)
+/* Writes an instant as seconds from the start of the run. An instant that is not set stays 0. */
+static void put_instant(struct json_writer *json, const struct result_log *log, const char *key,
+                        int64_t ns)
 {
-    return instant ? (double)(instant - log->stage->origin_ns) / SEC : 0;
+    json_put_decimal(json, key, ns ? ns - log->stage->origin_ns : 0, 9);
 }
 
-static void put_span(FILE *out, const struct result_log *log, const char *key, struct span span)
+static void put_span(struct json_writer *json, const struct result_log *log, const char *key,
+                     struct span span)
 {
-    fprintf(out, "\"%s\": [%.9f, %.9f], ", key, seconds(log, span.start_ns),
-            seconds(log, span.end_ns));
-}
-
-/* As "%.9f" of millions would be, but exact and many times as fast: these are most of a log. */
-static void put_cycles(FILE *out, uint64_t cycles)
-{
-    char text[32], *first = text + sizeof(text) - strlen("000");
-
-    memset(first, '0', strlen("000"));
-    for (int place = 0; cycles || place <= 6; place++, cycles /= 10) {
-        if (place == 6)
-            *--first = '.';
-        *--first = (char)('0' + cycles % 10);
-    }
-    fwrite_unlocked(first, 1, (size_t)(text + sizeof(text) - first), out);
+    json_begin_array(json, key);
+    put_instant(json, log, NULL, span.start_ns);
+    put_instant(json, log, NULL, span.end_ns);
+    json_end_array(json);
 }
 
 /* Records. */
@@ -134,93 +131,97 @@ int result_log_begin(struct result_log *log, const struct identity *identity, st
 {
     const struct stage *stage = log->stage;
     struct draft draft;
-    int r = draft_open(&draft, why);
+    int r = draft_open(&draft, log, why);
 
     if (r < 0)
         return r;
-    fputs("{\n", draft.out);
-    put_string(draft.out, "scenario_name", stage->config->name, ",\n");
-    put_string(draft.out, "plugin_name", identity->title, ",\n");
+    json_begin_object(&draft.json, NULL);
+    json_put_string(on_new_line(&draft), "scenario_name", stage->config->name);
+    json_put_string(on_new_line(&draft), "plugin_name", identity->title);
     if (log->entry->label)
-        put_string(draft.out, "label", log->entry->label, ",\n");
-    fprintf(draft.out,
-            "\"release_time\": %f,\n"
-            "\"compute_unit_count\": %u,\n"
-            "\"threads_per_compute_unit\": %d,\n"
-            "\"clock_rate\": %d,\n"
-            "\"warp_size\": %d,\n"
-            "\"starting_clock\": 0,\n"
-            "\"PID\": %d,\n",
-            (double)log->entry->release_ns / SEC, stage->device.cus, stage->threads_per_cu,
-            CLOCK_RATE, stage->warp_size, identity->pid);
+        json_put_string(on_new_line(&draft), "label", log->entry->label);
+    json_put_decimal(on_new_line(&draft), "release_time", log->entry->release_ns, 9);
+    json_put_integer(on_new_line(&draft), "compute_unit_count", stage->device.cus);
+    json_put_integer(on_new_line(&draft), "threads_per_compute_unit", stage->threads_per_cu);
+    json_put_integer(on_new_line(&draft), "clock_rate", CLOCK_RATE);
+    json_put_integer(on_new_line(&draft), "warp_size", stage->warp_size);
+    json_put_integer(on_new_line(&draft), "starting_clock", 0);
+    json_put_integer(on_new_line(&draft), "PID", identity->pid);
     if (!stage->config->use_processes)
-        fprintf(draft.out, "\"TID\": %d,\n", identity->tid);
-    fputs("\"times\": [{}", draft.out);
+        json_put_integer(on_new_line(&draft), "TID", identity->tid);
+    json_begin_array(on_new_line(&draft), "times");
+    json_begin_object(&draft.json, NULL); /* the format starts with an empty record */
+    json_end_object(&draft.json);
     return draft_put(&draft, log, false, why);
 }
 
-static void put_cpu_record(FILE *out, const struct result_log *log,
+static void put_cpu_record(struct json_writer *json, const struct result_log *log,
                            const struct iteration_record *record)
 {
-    fputs(",\n{", out);
-    put_span(out, log, "copy_in_times", record->phases[PHASE_COPY_IN]);
-    put_span(out, log, "execute_times", record->phases[PHASE_EXECUTE]);
-    put_span(out, log, "copy_out_times", record->phases[PHASE_COPY_OUT]);
-    put_span(out, log, "cpu_times", record->whole);
-    fprintf(out, "\"cpu_core\": %d", record->cpu_core);
+    json_begin_object(json, NULL);
+    put_span(json, log, "copy_in_times", record->phases[PHASE_COPY_IN]);
+    put_span(json, log, "execute_times", record->phases[PHASE_EXECUTE]);
+    put_span(json, log, "copy_out_times", record->phases[PHASE_COPY_OUT]);
+    put_span(json, log, "cpu_times", record->whole);
+    json_put_integer(json, "cpu_core", record->cpu_core);
     if (log->entry->period_ns)
-        fprintf(out, ", \"release\": %.9f", seconds(log, record->release_ns));
-    if (record->deadline_ns)
-        fprintf(out, ", \"deadline\": %.9f, \"deadline_missed\": %s",
-                seconds(log, record->deadline_ns), iteration_is_late(record) ? "true" : "false");
-    fputc('}', out);
-}
-
-static void put_blocks(FILE *out, const struct block_stamp *stamps, size_t count, bool with_cus)
-{
-    fputs("\"block_times\": [", out);
-    for (size_t i = 0; i < count; i++) {
-        fputs_unlocked(i ? "," : "", out);
-        put_cycles(out, stamps[i].start_ns);
-        putc_unlocked(',', out);
-        put_cycles(out, stamps[i].end_ns);
+        put_instant(json, log, "release", record->release_ns);
+    if (record->deadline_ns) {
+        put_instant(json, log, "deadline", record->deadline_ns);
+        json_put_bool(json, "deadline_missed", iteration_is_late(record));
     }
-    if (with_cus)
-        fputs("], \"block_cus\": [", out);
-    for (size_t i = 0; with_cus && i < count; i++)
-        fprintf(out, i ? ",%" PRIu64 : "%" PRIu64, stamps[i].cu);
-    fputc(']', out);
+    json_end_object(json);
 }
 
-static void put_kernel_record(FILE *out, const struct result_log *log,
+/* Block times are in millions of cycles, and a cycle is a nanosecond. */
+static void put_blocks(struct json_writer *json, const struct block_stamp *stamps, size_t count,
+                       bool with_cus)
+{
+    json_begin_array(json, "block_times");
+    for (size_t i = 0; i < count; i++) {
+        json_put_decimal(json, NULL, (int64_t)stamps[i].start_ns, 6);
+        json_put_decimal(json, NULL, (int64_t)stamps[i].end_ns, 6);
+    }
+    json_end_array(json);
+    if (!with_cus)
+        return;
+    json_begin_array(json, "block_cus");
+    for (size_t i = 0; i < count; i++)
+        json_put_count(json, NULL, stamps[i].cu);
+    json_end_array(json);
+}
+
+static void put_kernel_record(struct json_writer *json, const struct result_log *log,
                               const struct step_record *step, const struct block_stamp *stamps)
 {
-    fputs(",\n{", out);
+    json_begin_object(json, NULL);
     if (step->titled)
-        put_string(out, "kernel_name", step->title, ", ");
-    fprintf(out,
-            "\"block_count\": %" PRId64 ", \"thread_count\": %" PRId64
-            ", \"shared_memory\": %" PRId64 ", \"kernel_launch_times\": [%.9f, %.9f, %.9f], ",
-            step->blocks, step->threads, step->shared_bytes, seconds(log, step->launch_ns[0]),
-            seconds(log, step->launch_ns[1]), seconds(log, step->launch_ns[2]));
-    put_blocks(out, stamps, log->stage->config->omit_block_times ? 0 : step->stamp_count,
+        json_put_string(json, "kernel_name", step->title);
+    json_put_integer(json, "block_count", step->blocks);
+    json_put_integer(json, "thread_count", step->threads);
+    json_put_integer(json, "shared_memory", step->shared_bytes);
+    json_begin_array(json, "kernel_launch_times");
+    for (size_t i = 0; i < ARRAY_SIZE(step->launch_ns); i++)
+        put_instant(json, log, NULL, step->launch_ns[i]);
+    json_end_array(json);
+    put_blocks(json, stamps, log->stage->config->omit_block_times ? 0 : step->stamp_count,
                log->entry->work.workload);
-    fputc('}', out);
+    json_end_object(json);
 }
 
 int result_log_add(struct result_log *log, const struct iteration *iteration, struct reason *why)
 {
     const struct block_stamp *stamps = iteration->stamps;
     struct draft draft;
-    int r = draft_open(&draft, why);
+    int r = draft_open(&draft, log, why);
 
     if (r < 0)
         return r;
-    put_cpu_record(draft.out, log, &iteration->record);
+    put_cpu_record(on_new_line(&draft), log, &iteration->record);
     for (size_t i = 0; i < iteration->record.step_count;
          stamps += iteration->steps[i++].stamp_count)
         if (iteration->steps[i].logged)
-            put_kernel_record(draft.out, log, &iteration->steps[i], stamps);
+            put_kernel_record(on_new_line(&draft), log, &iteration->steps[i], stamps);
     r = draft_put(&draft, log, false, why);
     log->misses += r == 0 && iteration_is_late(&iteration->record);
     return r;
@@ -229,18 +230,16 @@ int result_log_add(struct result_log *log, const struct iteration *iteration, st
 static int put_ending(struct result_log *log, const char *error, struct reason *why)
 {
     struct draft draft;
-    int r = draft_open(&draft, why);
+    int r = draft_open(&draft, log, why);
 
     if (r < 0)
         return r;
-    fputs("\n]", draft.out);
+    json_end_array(on_new_line(&draft));
     if (log->entry->deadline_ns)
-        fprintf(draft.out, ",\n\"deadline_misses\": %" PRIu64, log->misses);
-    if (error) {
-        fputs(",\n", draft.out);
-        put_string(draft.out, "error", error, "");
-    }
-    fputs("\n}\n", draft.out);
+        json_put_count(on_new_line(&draft), "deadline_misses", log->misses);
+    if (error)
+        json_put_string(on_new_line(&draft), "error", error);
+    json_end_object(on_new_line(&draft));
     return draft_put(&draft, log, true, why);
 }
 
@@ -255,7 +254,7 @@ int result_log_end(struct result_log *log, const char *error, struct reason *why
     if (r < 0)
         return r;
     r = put_ending(log, error, why);
-    if (r < 0 && can_rewrite(log)) /* a full disk still has room for what was there before */
+    if (r < 0 && can_rewrite(log)) /* the old ending fits even on a full disk */
         put(log, provisional_ending, strlen(provisional_ending), &again);
     return r;
 }
