@@ -17,6 +17,11 @@
  * So the text is first split into tokens, and those faults are refused by name.
  */
 
+static bool is_one_of(char c, const char *set)
+{
+    return c && strchr(set, c);
+}
+
 static bool is_digit(char c)
 {
     return c >= '0' && c <= '9';
@@ -33,7 +38,7 @@ static const char *token_end(const char *at, const char *end)
         return at < end ? at + 1 : end;
     }
     if (first == '-' || is_digit(first))
-        while (at < end && (is_digit(*at) || memchr("+-.eE", *at, 5)))
+        while (at < end && (is_digit(*at) || is_one_of(*at, "+-.eE")))
             at++;
     return at;
 }
@@ -104,7 +109,7 @@ static int check_tokens(const char **at, const char *end, struct reason *why)
             r = fail(why, -EINVAL, "JSON has no comments: use a \"comment\" key");
         else if ((unsigned char)c >= 0xfe) /* only UTF-16's byte order mark has these bytes */
             r = fail(why, -EINVAL, "the text is UTF-16: save it as UTF-8");
-        else if ((unsigned char)c < ' ' && !memchr("\t\r\n", c, 3))
+        else if ((unsigned char)c < ' ' && !is_one_of(c, "\t\r\n"))
             r = fail(why, -EINVAL, "the text holds a control character: save it as UTF-8");
         if (r < 0)
             return r;

@@ -1,6 +1,5 @@
 #include "base/json_writer.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -90,10 +89,10 @@ void json_put_bool(struct json_writer *json, const char *key, bool value)
 }
 
 /* Formats by hand, because printf would be most of the cost of recording a trace. */
-void json_put_decimal(struct json_writer *json, const char *key, int64_t value, int decimals)
+static void put_digits(struct json_writer *json, const char *key, bool negative, uint64_t rest,
+                       int decimals)
 {
     char text[24], *end = text + sizeof(text), *first = end;
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
 
     for (int place = 0; place < decimals; place++, rest /= 10)
         *--first = (char)('0' + rest % 10);
@@ -102,10 +101,21 @@ void json_put_decimal(struct json_writer *json, const char *key, int64_t value, 
     do
         *--first = (char)('0' + rest % 10);
     while ((rest /= 10));
-    if (value < 0)
+    if (negative)
         *--first = '-';
     json_begin_value(json, key);
     fwrite_unlocked(first, 1, (size_t)(end - first), json->out);
+}
+
+void json_put_decimal(struct json_writer *json, const char *key, int64_t value, int decimals)
+{
+    put_digits(json, key, value < 0, value < 0 ? -(uint64_t)value : (uint64_t)value, decimals);
+}
+
+void json_put_unsigned_decimal(struct json_writer *json, const char *key, uint64_t value,
+                               int decimals)
+{
+    put_digits(json, key, false, value, decimals);
 }
 
 void json_put_integer(struct json_writer *json, const char *key, int64_t value)
@@ -115,8 +125,7 @@ void json_put_integer(struct json_writer *json, const char *key, int64_t value)
 
 void json_put_count(struct json_writer *json, const char *key, uint64_t value)
 {
-    json_begin_value(json, key);
-    fprintf(json->out, "%" PRIu64, value);
+    put_digits(json, key, false, value, 0);
 }
 
 void json_put_real(struct json_writer *json, const char *key, double value)

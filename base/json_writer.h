@@ -46,6 +46,8 @@ void json_put_real(struct json_writer *json, const char *key, double value);
 
 /* Writes value / 10^decimals exactly: 1500 with 3 decimals is 1.500. At most 18 decimals. */
 void json_put_decimal(struct json_writer *json, const char *key, int64_t value, int decimals);
+void json_put_unsigned_decimal(struct json_writer *json, const char *key, uint64_t value,
+                               int decimals);
 
 /* Writes the value if it is present, and null otherwise. */
 void json_put_optional(struct json_writer *json, const char *key, bool present, int64_t value);

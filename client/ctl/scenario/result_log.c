@@ -130,6 +130,7 @@ static void put_span(struct json_writer *json, const struct result_log *log, con
 int result_log_begin(struct result_log *log, const struct identity *identity, struct reason *why)
 {
     const struct stage *stage = log->stage;
+    int64_t release_us = (log->entry->release_ns + USEC / 2) / USEC;
     struct draft draft;
     int r = draft_open(&draft, log, why);
 
@@ -140,7 +141,7 @@ int result_log_begin(struct result_log *log, const struct identity *identity, st
     json_put_string(on_new_line(&draft), "plugin_name", identity->title);
     if (log->entry->label)
         json_put_string(on_new_line(&draft), "label", log->entry->label);
-    json_put_decimal(on_new_line(&draft), "release_time", log->entry->release_ns, 9);
+    json_put_decimal(on_new_line(&draft), "release_time", release_us, 6);
     json_put_integer(on_new_line(&draft), "compute_unit_count", stage->device.cus);
     json_put_integer(on_new_line(&draft), "threads_per_compute_unit", stage->threads_per_cu);
     json_put_integer(on_new_line(&draft), "clock_rate", CLOCK_RATE);
@@ -173,21 +174,32 @@ static void put_cpu_record(struct json_writer *json, const struct result_log *lo
     json_end_object(json);
 }
 
-/* Block times are in millions of cycles, and a cycle is a nanosecond. */
+/* The format has millions of cycles, with nine decimals. */
+static void put_cycles(struct json_writer *json, uint64_t cycles)
+{
+    json_put_unsigned_decimal(json, NULL, cycles, 6);
+    fputs_unlocked("000", json->out);
+}
+
+/* These arrays are most of a log, so their elements have no spaces between them. */
 static void put_blocks(struct json_writer *json, const struct block_stamp *stamps, size_t count,
                        bool with_cus)
 {
     json_begin_array(json, "block_times");
+    json->layout = JSON_COMPACT;
     for (size_t i = 0; i < count; i++) {
-        json_put_decimal(json, NULL, (int64_t)stamps[i].start_ns, 6);
-        json_put_decimal(json, NULL, (int64_t)stamps[i].end_ns, 6);
+        put_cycles(json, stamps[i].start_ns);
+        put_cycles(json, stamps[i].end_ns);
     }
+    json->layout = JSON_SPACED;
     json_end_array(json);
     if (!with_cus)
         return;
     json_begin_array(json, "block_cus");
+    json->layout = JSON_COMPACT;
     for (size_t i = 0; i < count; i++)
         json_put_count(json, NULL, stamps[i].cu);
+    json->layout = JSON_SPACED;
     json_end_array(json);
 }
 
