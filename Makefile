@@ -15,7 +15,7 @@ GEN := build/gen
 
 # The libraries, by their pkg-config names. Their headers count as system headers, so that our
 # warnings do not apply to them.
-LIBRARIES := libcjson libprotobuf-c libsystemd libuv ncursesw zlib
+LIBRARIES := libcjson libprotobuf-c libsystemd libuv msgpack ncursesw zlib
 LIBRARY_CPPFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags \
 	$(LIBRARIES)))
 # Every program is linked against the whole list, and --as-needed drops what it does not use.

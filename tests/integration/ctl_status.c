@@ -88,8 +88,8 @@ TEST(status_says_whether_a_queue_is_preempted_or_paced)
     CTL(0, "status", "--json");
     assert_int_equal(cJSON_IsNull(value_at("devices.0.no_preemption")), has_slices);
     assert_true(cJSON_IsNull(value_at("queues.0.time_slice_ns"))); /* it has no rival */
-    assert_true(cJSON_IsFalse(value_at("queues.0.preemptible")));
-    assert_true(*string_at("queues.0.time_slice_reason"));
+    assert_true((has_slices ? cJSON_IsFalse : cJSON_IsNull)(value_at("queues.0.preemptible")));
+    assert_int_equal(cJSON_IsString(value_at("queues.0.time_slice_reason")), has_slices);
 
     CTL(0, "status");
     assert_int_equal(strstr(printed.text, " default  pacing ") != NULL, has_slices);

@@ -9,7 +9,7 @@ $(BUILD)/tests/unit-truce: $(call objects,daemon/worker/truce.c)
 $(BUILD)/tests/unit-tempo: $(call objects,client/preload/tempo.c)
 $(BUILD)/tests/unit-habits: $(call objects,client/preload/habits.c)
 
-$(BUILD)/tests/unit-ctl_output: $(call objects,client/ctl/table.c client/ctl/json_writer.c)
+$(BUILD)/tests/unit-ctl_output: $(call objects,client/ctl/table.c)
 $(BUILD)/tests/unit-record_estimate: $(call objects,client/ctl/record/estimate.c)
 $(BUILD)/tests/unit-record_loops: $(call objects,client/ctl/record/loops.c)
 $(BUILD)/tests/unit-replay_summary: $(call objects,client/ctl/replay/summary.c)

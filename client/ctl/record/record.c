@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/json_writer.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/ctl/command.h"
-#include "client/ctl/json_writer.h"
 #include "client/ctl/record/recording.h"
 
 #define PULL_EVERY_NS (20 * MSEC)
