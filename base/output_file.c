@@ -1,6 +1,7 @@
 #include "base/output_file.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -8,30 +9,28 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Creates the draft in the target's folder. Returns a descriptor, or -1 with errno set. */
+#include "base/clock.h"
+
+/* Returns a descriptor, or -1 with errno. */
 static int open_draft(struct output_file *file)
 {
-    char copy[PATH_MAX], *draft;
-    int fd;
+    char copy[PATH_MAX];
+    const char *folder;
+    int fd = -1;
 
     snprintf(copy, sizeof(copy), "%s", file->target);
-    if (asprintf(&draft, "%s/gpuarb-partial-XXXXXX", dirname(copy)) < 0)
+    folder = dirname(copy);
+    if (asprintf(&file->draft, "%s/.gpuarb-%d-%" PRIx64, folder, getpid(), clock_now()) < 0) {
+        file->draft = NULL;
         return -1;
-    fd = mkostemp(draft, O_CLOEXEC);
-    if (fd < 0)
-        free(draft);
-    else
-        file->draft = draft;
+    }
+    if (access("/proc/self/fd", X_OK) == 0) /* the only way to name it later */
+        fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (fd < 0) {
+        fd = open(file->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        file->named = fd >= 0;
+    }
     return fd;
-}
-
-/* Returns the mode that open() would give a new file. mkostemp() always gives 0600. */
-static mode_t new_file_mode(void)
-{
-    mode_t mask = umask(0077);
-
-    umask(mask);
-    return 0666 & ~mask;
 }
 
 static FILE *open_stream(struct output_file *file)
@@ -49,7 +48,7 @@ static FILE *open_stream(struct output_file *file)
     fd = file->target ? open_draft(file) : -1;
     if (fd < 0)
         return NULL;
-    if (fchmod(fd, exists ? old.st_mode & ACCESSPERMS : new_file_mode()) == 0)
+    if (!exists || fchmod(fd, old.st_mode & ACCESSPERMS) == 0)
         stream = fdopen(fd, "w");
     if (!stream)
         close(fd);
@@ -71,18 +70,22 @@ int output_file_open(struct output_file *file, const char *path, struct reason *
 
 static bool replace_target(struct output_file *file)
 {
-    if (fdatasync(fileno(file->stream)) < 0 || rename(file->draft, file->target) < 0)
+    char self[32];
+
+    snprintf(self, sizeof(self), "/proc/self/fd/%d", fileno(file->stream));
+    if (fdatasync(fileno(file->stream)) < 0)
         return false;
-    free(file->draft);
-    file->draft = NULL;
-    return true;
+    if (!file->named && linkat(AT_FDCWD, self, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) < 0)
+        return false;
+    file->named = rename(file->draft, file->target) < 0;
+    return !file->named;
 }
 
 int output_file_commit(struct output_file *file, struct reason *why)
 {
     int r = 0;
 
-    errno = EIO; /* ferror() does not set errno */
+    errno = EIO; /* for a write that failed earlier */
     if (fflush(file->stream) != 0 || ferror(file->stream) ||
         (file->target && !replace_target(file)))
         r = fail_errno(why, "cannot write %s", file->path);
@@ -94,7 +97,7 @@ void output_file_discard(struct output_file *file)
 {
     if (file->stream && file->stream != stdout)
         fclose(file->stream);
-    if (file->draft)
+    if (file->named && file->draft)
         unlink(file->draft);
     free(file->target);
     free(file->draft);

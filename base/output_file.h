@@ -1,7 +1,6 @@
 /*
- * A result file that appears whole or not at all. It is written as a draft beside its target and
- * renamed on commit, so a failure or a signal leaves any earlier file as it was. A signal that
- * kills the process leaves the draft behind. "-", a pipe and a device are written directly.
+ * A result that appears whole or not at all. Until it is committed it has no name, so a failure or
+ * a signal leaves any earlier file as it was. "-", a pipe and a device are written as they are.
  */
 #pragma once
 
@@ -13,8 +12,9 @@
 struct output_file {
     FILE *stream;
     const char *path; /* borrowed */
-    char *target;     /* the file to replace, with links resolved; NULL when writing in place */
-    char *draft;      /* the temporary file; NULL once it is renamed */
+    char *target;     /* the file to replace, past any links; NULL when writing in place */
+    char *draft;      /* a name beside it */
+    bool named;       /* the stream has that name now */
 };
 
 int output_file_open(struct output_file *file, const char *path, struct reason *why);
@@ -22,7 +22,7 @@ int output_file_open(struct output_file *file, const char *path, struct reason *
 /* Reports any error in writing the stream, and closes it either way. */
 int output_file_commit(struct output_file *file, struct reason *why);
 
-/* Removes the draft. Does nothing if the file is zeroed, is committed or failed to open. */
+/* Harmless on a file that is zeroed, committed or failed to open. */
 void output_file_discard(struct output_file *file);
 
 /* Whether both paths lead to one regular file. */

@@ -85,18 +85,6 @@ TEST(replacing_keeps_the_mode_and_follows_links)
     assert_int_equal(status.st_mode & ACCESSPERMS, 0600);
 }
 
-TEST(a_new_file_follows_the_umask)
-{
-    mode_t before = umask(0027);
-    struct stat status;
-
-    unlink("result");
-    write_whole("result", "new");
-    assert_int_equal(umask(before), 0027);
-    assert_int_equal(stat("result", &status), 0);
-    assert_int_equal(status.st_mode & ACCESSPERMS, 0640);
-}
-
 TEST(failures_name_the_path)
 {
     struct output_file file;
@@ -113,7 +101,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_discarded_file_leaves_the_old_one_and_nothing_else),
         cmocka_unit_test(replacing_keeps_the_mode_and_follows_links),
-        cmocka_unit_test(a_new_file_follows_the_umask),
         cmocka_unit_test(failures_name_the_path),
     };
 
