@@ -219,13 +219,15 @@ static int set_group(struct rm_object *group, int64_t slice_ns, struct reason *w
     if (group->default_us < SHORTEST_SLICE_NS / USEC)
         return fail(why, -ERANGE, "the driver's own time slice is only %ju us",
                     (uintmax_t)group->default_us);
-    group->set_us = wanted_us;
+    group->set_us = UINT64_MAX; /* unknown, so that a later call tries again if this one fails */
     r = call(group, RM_SET_TIMESLICE, &wanted_us, why);
     if (r == 0)
         r = call(group, RM_GET_TIMESLICE, &read_us, why);
-    if (r == 0 && read_us != group->set_us)
+    if (r == 0 && read_us != wanted_us)
         r = fail(why, -EIO, "the driver has a time slice of %ju us after it was given %ju",
-                 (uintmax_t)read_us, (uintmax_t)group->set_us);
+                 (uintmax_t)read_us, (uintmax_t)wanted_us);
+    if (r == 0)
+        group->set_us = wanted_us;
     return r;
 }
 
