@@ -16,13 +16,16 @@
 
 #include <nvml.h>
 
-#define assert_same_member(ours, theirs)                                                           \
+#define assert_same_member(our_type, ours, their_type, theirs)                                     \
     do {                                                                                           \
-        assert_int_equal(offsetof(struct nvml_process, ours),                                      \
-                         offsetof(nvmlProcessInfo_t, theirs));                                     \
-        assert_int_equal(sizeof((struct nvml_process){ 0 }.ours),                                  \
-                         sizeof((nvmlProcessInfo_t){ 0 }.theirs));                                 \
+        assert_int_equal(offsetof(our_type, ours), offsetof(their_type, theirs));                  \
+        assert_int_equal(sizeof((our_type){ 0 }.ours), sizeof((their_type){ 0 }.theirs));          \
     } while (0)
+
+#define assert_same_in_process(ours, theirs)                                                       \
+    assert_same_member(struct nvml_process, ours, nvmlProcessInfo_t, theirs)
+#define assert_same_in_use(ours, theirs)                                                           \
+    assert_same_member(struct nvml_use, ours, nvmlProcessUtilizationSample_t, theirs)
 
 #define assert_type(function, ...)                                                                 \
     assert_true(__builtin_types_compatible_p(__typeof__(function), __VA_ARGS__))
@@ -38,8 +41,16 @@ TEST(declarations_match)
     assert_int_equal(sizeof(nvmlReturn_t), sizeof(int));
 
     assert_int_equal(sizeof(struct nvml_process), sizeof(nvmlProcessInfo_t));
-    assert_same_member(pid, pid);
-    assert_same_member(used_bytes, usedGpuMemory);
+    assert_same_in_process(pid, pid);
+    assert_same_in_process(used_bytes, usedGpuMemory);
+
+    assert_int_equal(sizeof(struct nvml_use), sizeof(nvmlProcessUtilizationSample_t));
+    assert_same_in_use(pid, pid);
+    assert_same_in_use(at_us, timeStamp);
+    assert_same_in_use(compute_percent, smUtil);
+    assert_same_in_use(memory_percent, memUtil);
+    assert_same_in_use(encoder_percent, encUtil);
+    assert_same_in_use(decoder_percent, decUtil);
 
     assert_type(nvmlInit_v2, nvmlReturn_t(void));
     assert_type(nvmlErrorString, const char *(nvmlReturn_t));
@@ -47,6 +58,9 @@ TEST(declarations_match)
     assert_type(nvmlDeviceGetComputeRunningProcesses_v3, lister);
     assert_type(nvmlDeviceGetGraphicsRunningProcesses_v3, lister);
     assert_type(nvmlDeviceGetMPSComputeRunningProcesses_v3, lister);
+    assert_type(nvmlDeviceGetProcessUtilization,
+                nvmlReturn_t(nvmlDevice_t, nvmlProcessUtilizationSample_t *, unsigned *,
+                             unsigned long long));
 }
 
 #else

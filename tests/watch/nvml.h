@@ -1,7 +1,15 @@
-/* What the double of NVML reports. A test finds it by the symbol "nvml_double". */
+/*
+ * What the double of NVML reports. A test that has loaded the double finds this by the symbol
+ * "nvml_double". To steer the double in another process, a test names a file in $NVML_DOUBLE that
+ * holds the structure, and maps that file.
+ */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/nvml_abi.h"
+
+#define NVML_DOUBLE_VARIABLE "NVML_DOUBLE"
 
 enum {
     LIST_COMPUTE,
@@ -12,10 +20,16 @@ enum {
 
 struct nvml_double {
     int init_result;
-    const char *uuid; /* of its one device */
+    const char *uuid; /* of its one device; NULL answers to any */
     struct {
         int result;
-        unsigned count;
+        atomic_uint count;
         struct nvml_process processes[300];
     } lists[LISTS];
+    struct {
+        int result;
+        atomic_uint count;
+        struct nvml_use samples[16]; /* the double fills in their times */
+        atomic_uint reads;           /* how often it has been asked for them */
+    } use;
 };
