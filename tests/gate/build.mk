@@ -1,8 +1,10 @@
 # The gate, on a double of the CUDA driver.
 GATE_RIG := $(BUILD)/tests/gate
 CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
+NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
-GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls jobs overlap run watched)
+GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls jobs overlap run watched \
+	slices slice_failures slice_pacing slice_surveys slice_workers)
 
 # NVIDIA dictates the signatures.
 DOUBLE_FLAGS := -Wno-unused-parameter -Wno-missing-prototypes
@@ -13,17 +15,24 @@ $(CUDA_DOUBLE): $(call objects,$(DOUBLE_SOURCES) base/clock.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--default-symver -Wl,-Bsymbolic
 
+$(NVIDIACTL_FAKE): $(call objects,tests/gate/nvidiactl.c base/clock.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-Bsymbolic
+
+# The puppet calls nothing in the fake, but needs it to come between the gate and libc.
 $(GATE_RIG)/puppet $(GATE_RIG)/puppet.so: $(call objects,tests/gate/puppet.c base/clock.c) \
-		$(CUDA_DOUBLE) $(CLIENT_LIB)
-	$(LINK) $(CUDA_DOUBLE) $(if $(suffix $@),-shared) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
+		$(CUDA_DOUBLE) $(NVIDIACTL_FAKE) $(CLIENT_LIB)
+	$(LINK) $(CUDA_DOUBLE) -Wl,--no-as-needed $(NVIDIACTL_FAKE) $(if $(suffix $@),-shared) \
+		-Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
 
 $(GATE_RIG)/host: $(call objects,tests/gate/host.c)
 	@mkdir -p $(@D)
 	$(LINK)
 
 $(GATE_TESTS): $(BUILD)/tests/integration-gate_%: $(BUILD)/obj/tests/gate/%.o \
-		$(call objects,tests/gate/rig.c $(addprefix tests/integration/,harness.c raw.c)) $(COMMON) \
+		$(call objects,$(addprefix tests/gate/,rig.c slice_rig.c) \
+		$(addprefix tests/integration/,harness.c raw.c session.c)) $(CLIENT_LIB) $(COMMON) \
 		| $(GATE) $(addprefix $(GATE_RIG)/,puppet puppet.so host)
-	$(LINK) $(COMMON_LIBS) -lcmocka
+	$(LINK) $(RPATH) $(COMMON_LIBS) -lcmocka
 
 test-programs: $(GATE_TESTS)

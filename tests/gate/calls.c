@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "tests/gate/double.h"
-#include "tests/gate/rig.h"
+#include "tests/gate/slice_rig.h"
 
 static const char *const kinds[] = { "plain", "extended", "cooperative", "graph", "copy" };
 
@@ -231,6 +231,12 @@ int main(void)
         GATE_TEST(threads_launch_at_once_on_shared_and_own_streams),
         GATE_TEST(each_gpu_has_a_queue_and_is_known_by_its_uuid),
         GATE_TEST(a_forked_child_has_the_contract_and_does_not_hide_its_parents_death),
+
+        SLICED_TEST(errors_are_the_drivers_own),
+        SLICED_TEST(a_capture_is_neither_held_nor_disturbed),
+        SLICED_TEST(threads_launch_at_once_on_shared_and_own_streams),
+        SLICED_TEST(each_gpu_has_a_queue_and_is_known_by_its_uuid),
+        SLICED_TEST(a_forked_child_has_the_contract_and_does_not_hide_its_parents_death),
     };
 
     return run_tests_on_double(tests, ARRAY_SIZE(tests));

@@ -1,5 +1,3 @@
-#include "tests/gate/double.h"
-
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -9,6 +7,7 @@
 #include "base/clock.h"
 #include "client/preload/call.h"
 #include "client/preload/cuda_hooks.h"
+#include "tests/gate/double_internal.h"
 
 #define DECLARE_HOOKED(symbol, name, since, per_thread, parameters, ...) CUresult symbol parameters;
 #define DECLARE(name, suffix, parameters) CUresult name##suffix parameters;
@@ -29,24 +28,26 @@ struct CUstream_st {
 
 struct CUctx_st {
     struct CUstream_st legacy;
-    unsigned resets;
+    unsigned resets, retains;
+    struct channels channels;
 };
 
 struct CUevent_st {
+    bool timed;
     CUcontext context;
     unsigned resets;
     struct mark mark;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct CUctx_st contexts[DOUBLE_GPUS];
+static struct CUctx_st contexts[2 * DOUBLE_GPUS]; /* the primary ones, and one more on each GPU */
 static struct double_counts counts;
 static unsigned unblocks, captures;
 static bool capture_broken;
 static _Thread_local CUcontext stack[4];
 static _Thread_local unsigned depth;
 static _Thread_local unsigned capture_mode;
-static _Thread_local struct CUstream_st own_streams[DOUBLE_GPUS];
+static _Thread_local struct CUstream_st own_streams[ARRAY_SIZE(contexts)];
 
 static CUresult unlock(CUresult result)
 {
@@ -54,7 +55,7 @@ static CUresult unlock(CUresult result)
     return result;
 }
 
-static void require(bool condition, const char *complaint)
+void double_require(bool condition, const char *complaint)
 {
     if (!condition) {
         fprintf(stderr, "libcuda's double: %s\n", complaint);
@@ -88,12 +89,16 @@ void double_unblock(void)
 
 /* Devices and contexts */
 
-CUresult cuDeviceGetUuid_v2(struct cuda_uuid *uuid, CUdevice device)
+unsigned double_gpu_of(CUdevice device)
 {
     const char *order = getenv("CUDA_VISIBLE_DEVICES");
-    int gpu = order && order[0] == '1' ? !device : device;
 
-    memset(uuid->bytes, 0xa0 + gpu, sizeof(uuid->bytes));
+    return (unsigned)(order && order[0] == '1' ? !device : device);
+}
+
+CUresult cuDeviceGetUuid_v2(struct cuda_uuid *uuid, CUdevice device)
+{
+    memset(uuid->bytes, FIRST_UUID_BYTE + (int)double_gpu_of(device), sizeof(uuid->bytes));
     return CUDA_SUCCESS;
 }
 
@@ -104,17 +109,64 @@ CUresult cuDeviceGetAttribute(int *value, unsigned attribute, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+static CUdevice device_of(CUcontext context)
+{
+    return (CUdevice)((context - contexts) % DOUBLE_GPUS);
+}
+
+static CUresult retain(CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    if (context->retains++ == 0)
+        channels_create(&context->channels, device_of(context));
+    return unlock(CUDA_SUCCESS);
+}
+
+static CUresult release(CUcontext context)
+{
+    pthread_mutex_lock(&lock);
+    double_require(context->retains > 0, "a context is released that does not exist");
+    if (--context->retains == 0) {
+        context->resets++;
+        channels_destroy(&context->channels);
+    }
+    return unlock(CUDA_SUCCESS);
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     *context = &contexts[device];
-    return CUDA_SUCCESS;
+    return retain(*context);
 }
 
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice object)
+{
+    return release(&contexts[object]);
+}
+
+/* The context is made again at once, as the runtime would make it at its next call. */
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice object)
 {
+    CUcontext context = &contexts[object];
+
     pthread_mutex_lock(&lock);
-    contexts[object].resets++;
+    context->resets++;
+    channels_destroy(&context->channels);
+    if (context->retains)
+        channels_create(&context->channels, object);
     return unlock(CUDA_SUCCESS);
+}
+
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
+{
+    *context = &contexts[DOUBLE_GPUS + device];
+    retain(*context);
+    return cuCtxPushCurrent_v2(*context);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext object)
+{
+    return release(object);
 }
 
 CUresult cuCtxSetCurrent(CUcontext context)
@@ -131,13 +183,13 @@ CUresult cuCtxGetCurrent(CUcontext *context)
 
 CUresult cuCtxPushCurrent_v2(CUcontext context)
 {
-    require(++depth < ARRAY_SIZE(stack), "contexts are pushed and never popped");
+    double_require(++depth < ARRAY_SIZE(stack), "contexts are pushed and never popped");
     return cuCtxSetCurrent(context);
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext *context)
 {
-    require(depth > 0, "a context is popped that was never pushed");
+    double_require(depth > 0, "a context is popped that was never pushed");
     *context = stack[depth--];
     return CUDA_SUCCESS;
 }
@@ -146,7 +198,7 @@ CUresult cuCtxGetDevice(CUdevice *device)
 {
     if (!stack[depth])
         return DOUBLE_INVALID_CONTEXT;
-    *device = (CUdevice)(stack[depth] - contexts);
+    *device = device_of(stack[depth]);
     return CUDA_SUCCESS;
 }
 
@@ -160,7 +212,7 @@ static CUstream find(CUstream handle, bool per_thread)
 
     pthread_mutex_lock(&lock);
     if ((uintptr_t)handle > 2) {
-        require(!handle->destroyed, "a destroyed stream is used");
+        double_require(!handle->destroyed, "a destroyed stream is used");
         return handle;
     }
     if (!context)
@@ -194,7 +246,7 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priori
 
     (void)flags, (void)priority;
     pthread_mutex_lock(&lock);
-    require(count < ARRAY_SIZE(streams), "too many streams");
+    double_require(count < ARRAY_SIZE(streams), "too many streams");
     *stream = &streams[count++];
     (*stream)->context = stack[depth];
     return unlock(CUDA_SUCCESS);
@@ -265,17 +317,18 @@ static CUresult set_capturing(CUstream handle, bool per_thread, bool capturing)
 
 static CUevent alive(CUevent event)
 {
-    require(event->resets == event->context->resets, "an event outlives its context");
+    double_require(event->resets == event->context->resets, "an event outlives its context");
     return event;
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
-    (void)flags;
-    require(stack[depth], "an event is made without a context");
+    double_require(stack[depth], "an event is made without a context");
     *event = calloc(1, sizeof(**event));
     pthread_mutex_lock(&lock);
-    **event = (struct CUevent_st){ .context = stack[depth], .resets = stack[depth]->resets };
+    **event = (struct CUevent_st){ .timed = !(flags & CU_EVENT_DISABLE_TIMING),
+                                   .context = stack[depth],
+                                   .resets = stack[depth]->resets };
     counts.live_events++;
     return unlock(CUDA_SUCCESS);
 }
@@ -292,10 +345,13 @@ CUresult cuEventRecord(CUevent event, CUstream handle)
 {
     CUstream stream = find(handle, false);
 
-    require(stream && stream->context == alive(event)->context, "an event is in the wrong context");
+    double_require(stream && stream->context == alive(event)->context,
+                   "an event is in the wrong context");
     event->mark = (struct mark){ MAX(stream->end.over_ns, clock_now()), stream->end.unblocks };
     capture_broken |= captures > 0;
     counts.events++;
+    if (event->timed)
+        channels_note_timed_event(&stream->context->channels);
     return unlock(CUDA_SUCCESS);
 }
 
@@ -303,6 +359,13 @@ CUresult cuEventQuery(CUevent event)
 {
     pthread_mutex_lock(&lock);
     return unlock(progress(alive(event)->mark));
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+    while (cuEventQuery(event) == CUDA_ERROR_NOT_READY)
+        sleep_until(clock_now() + 20 * USEC);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuEventElapsedTime(float *ms, CUevent from, CUevent to)
@@ -317,7 +380,7 @@ CUresult cuEventElapsedTime(float *ms, CUevent from, CUevent to)
 static CUresult launch(const void *kernel, CUstream handle, bool per_thread)
 {
     CUstream stream = find(handle, per_thread);
-    int64_t now = clock_now();
+    int64_t now = clock_now(), length_ns = (int64_t)((uintptr_t)kernel % UNTIL_UNBLOCKED) * USEC;
 
     if (!stream || !kernel)
         return unlock(stream ? CUDA_ERROR_INVALID_VALUE : DOUBLE_INVALID_CONTEXT);
@@ -329,10 +392,10 @@ static CUresult launch(const void *kernel, CUstream handle, bool per_thread)
     counts.last_launch_us = now / USEC;
     counts.per_thread += stream == &own_streams[stream->context - contexts];
     counts.most_ahead_us = MAX(counts.most_ahead_us, (stream->end.over_ns - now) / USEC);
-    if ((uintptr_t)kernel == UNTIL_UNBLOCKED)
+    if ((uintptr_t)kernel >= UNTIL_UNBLOCKED)
         stream->end.unblocks = unblocks + 1;
-    else
-        stream->end.over_ns = MAX(stream->end.over_ns, now) + (intptr_t)kernel * USEC;
+    stream->end.over_ns = MAX(stream->end.over_ns, now) + length_ns;
+    channels_note_work(&stream->context->channels, stream->end.over_ns);
     return unlock(CUDA_SUCCESS);
 }
 
@@ -361,7 +424,7 @@ static CUresult launch_by_export(const char *symbol, CUfunction function, CUstre
     CUresult cuLaunchKernel##suffix(CUfunction function, GRID_PARAMETERS, unsigned shared_bytes,   \
                                     CUstream stream, void **parameters, void **extra)              \
     {                                                                                              \
-        return launch(function, stream, per_thread);                                               \
+        return launch(double_run_kernel(function, parameters, extra), stream, per_thread);         \
     }                                                                                              \
     CUresult cuLaunchKernelEx##suffix(const struct cuda_launch_config *config,                     \
                                       CUfunction function, void **parameters, void **extra)        \

@@ -5,6 +5,7 @@
  *
  *     CUDA_VISIBLE_DEVICES   "1,0" swaps the GPUs
  *     DOUBLE_MPS             it says that MPS is in use
+ *     DOUBLE_CONTROL         the control device (see nvidiactl.h); without it there are no slices
  */
 #pragma once
 
@@ -12,7 +13,8 @@
 
 #include "base/cuda_abi.h"
 
-/* A CUfunction or a CUgraphExec is the kernel's time in microseconds, or this. */
+/* A CUfunction or a CUgraphExec is the kernel's time in microseconds. With this added to that
+ * time, the kernel also runs until double_unblock(). */
 #define UNTIL_UNBLOCKED ((uintptr_t)1 << 40)
 
 enum {

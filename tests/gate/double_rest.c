@@ -1,10 +1,11 @@
 /* Just enough more of the double for gpuarbd to list its GPUs. */
 #include <stdio.h>
 
-#include "tests/gate/double.h"
+#include "tests/gate/double_internal.h"
 
 CUresult cuInit(unsigned flags)
 {
+    channels_open_device();
     return CUDA_SUCCESS;
 }
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tests/gate/rig.h"
+#include "tests/gate/slice_rig.h"
 #include "tests/integration/ctl.h"
 
 /* Its kernel runs until it is told "unblock". */
@@ -329,6 +329,20 @@ int main(void)
         GATE_TEST(a_holder_that_is_stopped_or_killed_holds_nobody),
         GATE_TEST(a_stopped_daemon_holds_nobody_and_takes_up_again),
         GATE_TEST(a_program_runs_without_a_daemon_and_joins_each_that_comes),
+
+        SLICED_TEST(even_a_first_launch_waits_until_urgent_work_is_seen_to_end),
+        SLICED_TEST(work_on_a_threads_own_stream_is_seen_to_end_after_the_thread),
+        SLICED_TEST(with_no_rival_a_launch_costs_no_event_and_waits_for_nothing),
+        SLICED_TEST(a_job_that_is_over_before_the_daemon_hears_of_it_is_paid_for),
+        SLICED_TEST(overlap_lets_lower_work_run_unpaced),
+        SLICED_TEST(no_launch_starts_that_would_be_in_the_way_of_a_period),
+        SLICED_TEST(a_cap_binds_with_no_rival),
+        SLICED_TEST(a_reservation_overtakes_a_higher_priority),
+        SLICED_TEST(a_lease_is_one_job_and_its_launches_are_paced),
+        SLICED_TEST(a_cancelled_job_is_followed_by_another),
+        SLICED_TEST(half_a_collective_is_not_held_for_ever),
+        SLICED_TEST(a_holder_that_is_stopped_or_killed_holds_nobody),
+        SLICED_TEST(a_stopped_daemon_holds_nobody_and_takes_up_again),
     };
 
     return run_tests_on_double(tests, ARRAY_SIZE(tests));

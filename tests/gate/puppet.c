@@ -21,6 +21,9 @@ CUDA_HOOKS(DECLARE_HOOKED)
 CUresult cuGetProcAddress(const char *name, void **address, int version, uint64_t flags);
 CUresult cuGetProcAddress_v2(const char *name, void **address, int version, uint64_t flags,
                              unsigned *status);
+CUresult cuInit(unsigned flags);
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
+CUresult cuCtxPopCurrent_v2(CUcontext *context);
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device);
 CUresult cuCtxSetCurrent(CUcontext context);
 CUresult cuCtxGetCurrent(CUcontext *context);
@@ -115,6 +118,17 @@ static CUresult use_gpu(const char *ordinal)
     return cuCtxSetCurrent(my.context);
 }
 
+/* Makes a second context on GPU 0, which it does not use, or with "end" destroys it. */
+static CUresult second_context(const char *word)
+{
+    static CUcontext context;
+
+    if (strcmp(word, "end") == 0)
+        return cuCtxDestroy_v2(context);
+    cuCtxCreate_v2(&context, 0, 0);
+    return cuCtxPopCurrent_v2(&context);
+}
+
 static CUresult work(const char *verb, uintptr_t amount)
 {
     struct cuda_launch_config config = { { 1, 1, 1 }, { 1, 1, 1 }, .stream = my.stream };
@@ -147,9 +161,18 @@ static CUresult work(const char *verb, uintptr_t amount)
     return WRONG_RESULT;
 }
 
+/* A number, or "block", or both as in "block+500". */
+static uintptr_t amount_of(const char *word)
+{
+    bool blocks = strncmp(word, "block", strlen("block")) == 0;
+
+    return (blocks ? UNTIL_UNBLOCKED : 0) +
+           strtoul(word + (blocks ? strlen("block") : 0), NULL, 10);
+}
+
 static CUresult obey(const char *verb, const char *word)
 {
-    uintptr_t amount = strcmp(word, "block") == 0 ? UNTIL_UNBLOCKED : strtoul(word, NULL, 10);
+    uintptr_t amount = amount_of(word);
 
     if (strcmp(verb, "eager") == 0) { /* thinks for so long, and makes a short launch */
         sleep_until(clock_now() + (int64_t)amount * USEC);
@@ -159,6 +182,8 @@ static CUresult obey(const char *verb, const char *word)
         return use_gpu(word);
     if (strcmp(verb, "lease") == 0)
         return lease(word);
+    if (strcmp(verb, "context") == 0)
+        return second_context(word);
     if (strcmp(verb, "via") == 0)
         snprintf(my.route, sizeof(my.route), "%s", word);
     else if (strcmp(verb, "version") == 0)
@@ -243,6 +268,7 @@ int main(void)
     char line[512];
 
     setvbuf(stdout, NULL, _IOLBF, 0);
+    cuInit(0);
     use_gpu("0");
     while (fgets(line, sizeof(line), stdin)) {
         bool forks = strcmp(line, "fork\n") == 0;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "proto/packet.h"
+#include "tests/gate/nvidiactl.h"
 
 /* Long enough that a launch which is not held nearly always shows. No pass depends on it. */
 #define GLANCE_NS (10 * MSEC)
@@ -114,7 +115,8 @@ int puppet_finish(struct puppet *puppet)
         continue;
     close(puppet->output);
     puppet->pid = 0;
-    if (strstr(puppet->said, "Sanitizer") || strstr(puppet->said, "runtime error:"))
+    if (strstr(puppet->said, "Sanitizer") || strstr(puppet->said, "runtime error:") ||
+        strstr(puppet->said, NVIDIACTL_COMPLAINT))
         fail_msg("%s", puppet->said);
     return await_exit(pid);
 }
@@ -194,6 +196,7 @@ int run_tests_on_double(const struct CMUnitTest *tests, size_t count)
     setenv("LD_LIBRARY_PATH", build_path("tests/gate"), true);
     setenv("CUDA_MPS_PIPE_DIRECTORY", build_path("tests/gate"), true); /* where there is none */
     unsetenv("CUDA_VISIBLE_DEVICES");
+    unsetenv(NVIDIACTL_VARIABLE);
     add_option("TSAN_OPTIONS", "die_after_fork=0:atexit_sleep_ms=0");
     add_option("ASAN_OPTIONS", "verify_asan_link_order=0");
     return run_tests_with_daemon(tests, count, "{}");

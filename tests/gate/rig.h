@@ -53,5 +53,8 @@ struct puppet *add_idle_rival(void);
 int clear_puppets(void **state);
 #define GATE_TEST(name) cmocka_unit_test_teardown(name, clear_puppets)
 
-/* For main(): runs the tests with a daemon on the double; on a GPU, reports a skip. */
+/*
+ * For main(): runs the tests with a daemon on the double; on a GPU, reports a skip. The double has
+ * time slices only in a SLICED_TEST(), so every other test sees the pacing that AMD and MPS get.
+ */
 int run_tests_on_double(const struct CMUnitTest *tests, size_t count);

@@ -10,4 +10,6 @@ $(BUILD)/tests/unit-ctl_views: $(call objects,tests/watch/scene.c $(addprefix cl
 	metrics/families.c top/frame.c top/frame_print.c) $(wildcard client/ctl/processes/*.c)) \
 	| $(NVML_DOUBLE)
 
+$(GATE_TESTS): | $(NVML_DOUBLE)
+
 $(BUILD)/tests/integration-traps: | $(BUILD)/kernels/crashing.so
