@@ -249,12 +249,11 @@ struct arbiter {
     unsigned settable_contexts;
     bool preemption_allowed, contexts_are_ranked;
     struct unmanaged_use unmanaged;
-    bool slices_are_stale;   /* they must be chosen again */
-    bool slices_are_waiting; /* a context gets its short slice once another has drained */
-    int64_t slices_due_ns;   /* when a measurement behind the choice expires */
-    struct arbiter_context *short_slice_holder; /* the last short-slice context to be granted */
-    int64_t granted_slice_ns;                   /* the longest among the granted jobs' contexts */
-    bool granted_overlaps;                      /* that job's queue allows overlap */
+    bool slices_are_stale;    /* they must be chosen again */
+    bool slices_are_waiting;  /* a context gets its short slice once another has drained */
+    int64_t slices_due_ns;    /* when a measurement behind the choice expires */
+    int64_t granted_slice_ns; /* the longest among the granted jobs' contexts */
+    bool granted_overlaps;    /* that job's queue allows overlap */
 };
 
 enum action {

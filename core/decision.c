@@ -276,8 +276,6 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
         list_move_to_end(&arbiter->changed, &job->queue->in_changed);
     }
     list_move_to_end(&arbiter->granted, &job->in_granted);
-    if (takes_short_turns(job->queue->context))
-        arbiter->short_slice_holder = job->queue->context;
     if (job->awaits_grant || !same_grant(&grant, &job->grant)) {
         job->awaits_grant = false;
         job->grant = grant;

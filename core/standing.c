@@ -51,9 +51,8 @@ static bool way_is_clear(const struct arbiter_job *next, int64_t now)
     if (arbiter->best_waiting >= precedence)
         return false;
 
-    /* Two short-slice contexts must not start at once, so only the last to run may do so unasked.
-     */
-    if (takes_short_turns(queue->context) && arbiter->short_slice_holder != queue->context)
+    /* A short-slice context could start unasked just as the arbiter grants another. */
+    if (takes_short_turns(queue->context) && queue->context->hands_over)
         return false;
     list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
         if (bars(granted, next, precedence))

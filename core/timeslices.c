@@ -49,8 +49,6 @@ void arbiter_remove_context(struct arbiter_context *context)
     struct arbiter *arbiter = context->arbiter;
 
     arbiter->settable_contexts -= context->settable;
-    if (arbiter->short_slice_holder == context)
-        arbiter->short_slice_holder = NULL;
     list_remove(&context->in_reconfigured);
     list_remove(&context->in_arbiter);
 }
