@@ -86,8 +86,8 @@ TEST(with_three_priorities_the_lower_two_are_short_and_never_both_have_work)
     await_slice("middle", SHORT_SLICE, BECAUSE_BELOW);
     await_slice("top", ANY_LONG_SLICE, BECAUSE_TOP);
     tell(pair.low, "plain 500 x600; sync");
-    for (int i = 0; i < 40; i++)
-        ask(middle, "plain 500 x4; sync; sleep 3000");
+    for (int i = 0; i < 200; i++) /* some begin just as the daemon gives the low program its turn */
+        ask(middle, "plain 500; sync; sleep %d", i % 20 * 25);
     assert_int_equal(await_answer(pair.low), 0);
     assert_int_equal(nvidiactl->clashes, 0);
 
