@@ -14,8 +14,7 @@
 enum {
     NOOP,
     SPIN,
-    LISTED_KERNELS,
-    STAMP_END = LISTED_KERNELS,
+    STAMP_END, /* a helper, which no module lists */
 };
 
 static CUfunction handle_of(unsigned kernel)
@@ -63,7 +62,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 
 CUresult cuModuleGetFunctionCount(unsigned *count, CUmodule module)
 {
-    *count = LISTED_KERNELS;
+    *count = SPIN + 1;
     return CUDA_SUCCESS;
 }
 

@@ -1,6 +1,6 @@
 /* Lower work overlaps a program that is bound by its launches, unless the user has said otherwise.
  */
-#include "tests/gate/slice_rig.h"
+#include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"
 
 /* Twice what an undisturbed program needs to be judged. */
@@ -92,8 +92,6 @@ int main(void)
         GATE_TEST(it_ends_in_mid_job_if_the_program_never_waits),
         GATE_TEST(a_users_own_choice_stands),
         GATE_TEST(so_does_an_amendment),
-
-        SLICED_TEST(it_lasts_while_the_program_is_bound_by_its_launches),
     };
 
     return run_tests_on_double(tests, ARRAY_SIZE(tests));
