@@ -348,17 +348,17 @@ TEST(the_short_slice_passes_on_only_after_its_holder_has_drained)
     assert_true(middle_job->grant.go);
 }
 
-TEST(only_the_last_short_context_to_run_may_start_unasked)
+TEST(a_short_context_starts_unasked_only_if_it_is_the_only_one)
 {
     begin();
     struct program *first = gated(.priority = 0), *second = gated(.priority = 0);
 
     gated(.priority = 50);
     run_one_job(first, MSEC);
-    assert_true(arbiter_standing(&first->queue, world.now).go);
-    assert_false(arbiter_standing(&second->queue, world.now).go);
-    run_one_job(second, MSEC);
     assert_false(arbiter_standing(&first->queue, world.now).go);
+    assert_false(arbiter_standing(&second->queue, world.now).go);
+    close_program(second);
+    assert_true(arbiter_standing(&first->queue, world.now).go);
 }
 
 TEST(a_running_context_is_shortened_only_once_the_short_one_has_drained)
@@ -580,7 +580,7 @@ int main(void)
         cmocka_unit_test(
             an_unmanaged_process_shortens_the_long_slice_and_a_busy_one_ends_the_short),
         cmocka_unit_test(the_short_slice_passes_on_only_after_its_holder_has_drained),
-        cmocka_unit_test(only_the_last_short_context_to_run_may_start_unasked),
+        cmocka_unit_test(a_short_context_starts_unasked_only_if_it_is_the_only_one),
         cmocka_unit_test(a_running_context_is_shortened_only_once_the_short_one_has_drained),
         cmocka_unit_test(short_jobs_in_the_middle_do_not_wait_long_for_a_lower_launch),
         cmocka_unit_test(work_that_never_drains_costs_the_short_slices_and_starves_nobody),
