@@ -203,14 +203,14 @@ static struct neighbours neighbours_of(const struct arbiter_context *context, in
             found.slice_ns = MIN(found.slice_ns, slice_asked_by(other, context));
             found.any_waiting_often |= waits_often(other);
         }
-        if (other->lowest < context->highest)
+        if (other->settable && other->lowest < context->highest)
             found.lower_drain_ns = MAX(found.lower_drain_ns, other->drain_ns);
         found.any_lower |= other->highest < context->highest;
         found.any_level |= other->highest > context->lowest || other->highest == context->highest;
         found.any_handover |= !is_higher || other->highest < top;
         found.any_unsettable |= !is_higher && other->busy_until_ns;
-        found.any_undrained |=
-            other->highest < top && MAX(other->drain_ns, context->drain_ns) >= ENDLESS_DRAIN_NS;
+        found.any_undrained |= other->settable && other->highest < top &&
+                               MAX(other->drain_ns, context->drain_ns) >= ENDLESS_DRAIN_NS;
     }
     return found;
 }

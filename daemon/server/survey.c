@@ -138,9 +138,11 @@ static int start_helper(struct server *server, struct reason *why)
     return r < 0 ? fail(why, r, "cannot hear the process that asks NVML: %s", uv_strerror(r)) : 0;
 }
 
+/* An idle device is surveyed only to see a busy process stop, before urgent work comes again. */
 static bool needs_survey(const struct device *device)
 {
-    return arbiter_wants_survey(&device->arbiter) && device->surveyed_use_ns != device->used_ns;
+    return arbiter_wants_survey(&device->arbiter) &&
+           (device->surveyed_use_ns != device->used_ns || device->arbiter.unmanaged.busy);
 }
 
 /* A helper that is stuck in the driver is asked nothing more until it has answered. */

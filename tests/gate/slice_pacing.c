@@ -50,8 +50,11 @@ TEST(a_request_with_many_waits_has_its_neighbour_paced_tightly)
     struct pair pair = start_pair();
 
     await_true(pacing_after(pair, one_wait) == UNPACED);
-    await_true(pacing_after(pair, many_waits) == TIGHTLY_PACED);
-    assert_true(status_shows("low", SHORT_SLICE, BECAUSE_BELOW));
+    await_true(pacing_after(pair, many_waits) == TIGHTLY_PACED &&
+               status_shows("low", DEFAULT_SLICE, "waits many times"));
+    ask(pair.low, "graph 20000 x8; sync");
+    await_true(pacing_after(pair, many_waits) == TIGHTLY_PACED &&
+               status_shows("low", SHORT_SLICE, BECAUSE_BELOW));
     await_true(pacing_after(pair, one_wait) == UNPACED);
 }
 

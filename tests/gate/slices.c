@@ -152,8 +152,8 @@ TEST(a_reload_turns_preemption_off_and_on)
     struct pair pair = start_pair();
 
     reload("{\"preemption\": false}");
-    await_slice("low", DEFAULT_SLICE, "the configuration turns it off");
-    await_slice("top", DEFAULT_SLICE, "the configuration turns it off");
+    await_slice("low", DEFAULT_SLICE, "");
+    await_slice("top", DEFAULT_SLICE, "");
     assert_contains(daemon_status(&shared_daemon)->devices[0]->no_preemption, "turns it off");
     await_true(pacing_of(pair.low) == TIGHTLY_PACED);
 
