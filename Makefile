@@ -45,8 +45,13 @@ RPATH := -Wl,-rpath,'$$ORIGIN/../lib' \
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-# An archive of base/, core/ and proto/, from which each program links only the objects it uses.
+# $(call sources,FOLDERS) lists the C files in those folders, at any depth.
+sources = $(sort $(shell find $(1) -name '*.c'))
+
+# Programs and tests link these archives, and so take only the objects that they use.
 COMMON := $(BUILD)/obj/libcommon.a
+DAEMON_ARCHIVE := $(BUILD)/obj/libdaemon.a
+CTL_ARCHIVE := $(BUILD)/obj/libctl.a
 CLIENT_LIB := $(BUILD)/lib/libgpuarb-client.so
 PROTO_HEADER := $(GEN)/proto/gpuarb.pb-c.h
 # Records the compilers and flags of the last build. Everything that is compiled depends on it.
@@ -66,10 +71,13 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_FILE) | $(PROTO_HEADER)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c $< -o $@
 
 # base/timeslice.c is left out, because it defines ioctl() and would replace libc's in every program.
-$(COMMON): $(call objects,$(filter-out base/timeslice.c,$(wildcard base/*.c core/*.c proto/*.c)) \
-		$(PROTO_HEADER:.h=.c))
+$(COMMON): $(call objects,$(PROTO_HEADER:.h=.c) $(filter-out base/timeslice.c,\
+	$(call sources,base core proto client/common client/lab/trace)))
+
+# The `q` keeps objects that have the same name in different folders.
+$(COMMON) $(DAEMON_ARCHIVE) $(CTL_ARCHIVE):
 	$(RM) $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^
 
 clean:
 	$(RM) -r build

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/server/server.h"
+#include "daemon/server.h"
 #include "daemon/worker/worker.h"
 
 enum {

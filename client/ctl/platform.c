@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/common/gate_environment.h"
+#include "client/common/lease_client_join.h"
 #include "client/ctl/query.h"
-#include "client/preload/environment.h"
-#include "proto/lessee_join.h"
 
 #define TRIAL_PATIENCE_NS (10 * SEC)
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "client/common/gate_environment.h"
 #include "client/ctl/platform.h"
-#include "client/preload/environment.h"
 #include "proto/limits.h"
 #include "proto/packet.h"
 

@@ -14,7 +14,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "client/lib/channel.h"
-#include "client/lib/keeper.h"
+#include "client/lib/monitor.h"
 #include "client/lib/receipts.h"
 
 struct gpuarb_client {

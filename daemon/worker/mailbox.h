@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/link.h"
+#include "daemon/link/link.h"
 
 int mailbox_open(int fd, struct reason *why);
 

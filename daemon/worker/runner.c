@@ -10,8 +10,8 @@
 #include "base/map.h"
 #include "base/spin.h"
 #include "daemon/worker/mailbox.h"
+#include "daemon/worker/quiesce.h"
 #include "daemon/worker/task.h"
-#include "daemon/worker/truce.h"
 #include "daemon/worker/worker.h"
 
 struct runner {

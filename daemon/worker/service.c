@@ -10,7 +10,7 @@
 #include "base/map.h"
 #include "base/memfd.h"
 #include "daemon/worker/mailbox.h"
-#include "daemon/worker/truce.h"
+#include "daemon/worker/quiesce.h"
 #include "daemon/worker/worker.h"
 #include "proto/limits.h"
 

@@ -1,7 +1,7 @@
 /* The service thread, and the memory and modules that it has attached. */
 #pragma once
 
-#include "daemon/program.h"
+#include "daemon/link/program.h"
 
 int service_start(struct reason *why);
 

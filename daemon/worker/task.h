@@ -1,8 +1,8 @@
 /* A job in the runner's hands, launched piece by piece as its grant and the pacer allow. */
 #pragma once
 
-#include "daemon/worker/lanes.h"
-#include "daemon/worker/routine.h"
+#include "daemon/worker/loaded_program.h"
+#include "daemon/worker/stream_pool.h"
 
 /* Work that must run in order: an in-order queue's jobs, or one job of an out-of-order queue. */
 struct strand {

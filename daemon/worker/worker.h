@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/link.h"
+#include "daemon/link/link.h"
 
 /* What a process started with WORKER_FLAG does instead of being the daemon. */
 int worker_main(void);

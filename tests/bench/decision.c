@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "core/arbiter.h"
+#include "core/arbiter/arbiter.h"
 #include "tests/bench/rows.h"
 
 #define STEP_NS MSEC /* of device time, between one report and the next */

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/trace_writer.h"
+#include "client/lab/trace/writer.h"
 #include "tests/bench/rows.h"
 
 enum {

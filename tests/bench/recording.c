@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/trace.h"
+#include "client/lab/trace/trace.h"
 #include "tests/bench/rows.h"
 
 enum {

@@ -16,28 +16,20 @@ fuzz_objects = $(call objects,$(1:%=tests/fuzz/%.c))
 # So that an ordinary build notices when a target falls behind its reader.
 test-programs: $(if $(SANITIZE),,$(call objects,$(wildcard tests/fuzz/*.c)))
 
-# Each target takes the members that it uses.
-$(FUZZ)/daemon.a: $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS)) $(BACKEND_OBJECTS)
-$(FUZZ)/ctl.a: $(filter-out %/command.o,$(SCENARIO_PARTS)) $(call fuzz_objects,quiet) $(call objects, \
-	$(IMPORT_SOURCES) $(wildcard client/ctl/simulator/*.c) \
-	$(addprefix client/ctl/replay/,cue.c laps.c plan.c progress.c sources.c summary.c))
-$(FUZZ)/daemon.a $(FUZZ)/ctl.a:
-	@mkdir -p $(@D)
-	$(RM) $@
-	$(AR) qcs $@ $^
-
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(COMMON) | $(addprefix $(KERNELS)/testing.,so ptx gfx90a.co)
 	@mkdir -p $(@D)
 	$(LINK) -fuse-ld=lld -fsanitize=fuzzer $(FUZZ_FLAGS) $(COMMON_LIBS)
 
 $(addprefix $(FUZZ)/,packet ring trace elf): $(FUZZ)/%: $(call fuzz_objects,%)
-$(addprefix $(FUZZ)/,config cuda_image hip_image): $(FUZZ)/%: $(call fuzz_objects,%) $(FUZZ)/daemon.a
-$(addprefix $(FUZZ)/,simulation scenario): $(FUZZ)/%: $(call fuzz_objects,%) $(FUZZ)/ctl.a
+$(addprefix $(FUZZ)/,config cuda_image hip_image): $(FUZZ)/%: $(call fuzz_objects,%) $(DAEMON_ARCHIVE)
+$(addprefix $(FUZZ)/,simulation scenario): $(FUZZ)/%: $(call fuzz_objects,% quiet) $(CTL_ARCHIVE)
 
 # Targets that share a program differ in their seeds.
-$(FUZZ)/import_csv $(FUZZ)/import_json: $(call fuzz_objects,import) $(FUZZ)/ctl.a
-$(FUZZ)/requests $(FUZZ)/lease_page: $(call fuzz_objects,daemon host script) $(FUZZ)/daemon.a
+$(FUZZ)/import_csv $(FUZZ)/import_json: $(call fuzz_objects,import quiet) $(CTL_ARCHIVE)
+$(FUZZ)/requests $(FUZZ)/lease_page: $(call fuzz_objects,daemon host script) $(DAEMON_ARCHIVE)
 $(FUZZ)/requests $(FUZZ)/lease_page: private FUZZ_FLAGS := -Wl,--wrap=task_run
+$(addprefix $(FUZZ)/,simulation scenario import_csv import_json): \
+	private FUZZ_FLAGS := -Wl,--wrap=notice
 
 $(addprefix $(FUZZ)/,requests lease_page config trace simulation import_csv import_json scenario): \
 	$(call fuzz_objects,text_mutator)

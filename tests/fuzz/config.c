@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "daemon/server/config.h"
+#include "daemon/config/config.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Patterns are read only when they are matched. */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/backend/cpu/task.h"
-#include "daemon/server/server.h"
+#include "daemon/server.h"
 #include "daemon/worker/worker.h"
 #include "proto/packet.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,5 @@
 /* Whatever is imported must be a trace that holds what the summary says. */
-#include "client/ctl/import/conversion.h"
+#include "client/lab/import/conversion.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_trace(const struct conversion *conversion, char *text, size_t size)

@@ -1,7 +1,8 @@
-/* gpuarbctl's notices would bury a target's own output. */
-#include "client/ctl/command.h"
+/* Replaces gpuarbctl's notice(), whose messages would bury a target's own output. */
 
-void notice(const char *format, ...)
+void __wrap_notice(const char *format, ...); /* NOLINT */
+
+void __wrap_notice(const char *format, ...) /* NOLINT */
 {
     (void)format;
 }

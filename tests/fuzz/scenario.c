@@ -1,5 +1,5 @@
 /* A scenario as far as it goes without a device: read, fitted, and written out as scripts. */
-#include "client/ctl/scenario/fit.h"
+#include "client/lab/scenario/fit.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_scripts(const struct scenario_config *config)

@@ -1,8 +1,8 @@
 /* A trace that the reader accepts, and that is small enough to be quick, is simulated. */
-#include "client/ctl/replay/sources.h"
-#include "client/ctl/replay/summary.h"
-#include "client/ctl/simulator/recorded_waits.h"
-#include "client/ctl/simulator/simulate.h"
+#include "client/lab/replay/sources.h"
+#include "client/lab/replay/summary.h"
+#include "client/lab/simulator/recorded_waits.h"
+#include "client/lab/simulator/simulate.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Whatever the reader accepts must be listed as jobs, and be read again after it is written. */
-#include "proto/trace_writer.h"
+#include "client/lab/trace/writer.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "client/preload/call.h"
-#include "client/preload/cuda_hooks.h"
+#include "client/gate/call.h"
+#include "client/gate/cuda_hooks.h"
 #include "tests/gate/double_internal.h"
 
 #define DECLARE_HOOKED(symbol, name, since, per_thread, parameters, ...) CUresult symbol parameters;

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "client/preload/call.h"
-#include "client/preload/cuda_hooks.h"
+#include "client/gate/call.h"
+#include "client/gate/cuda_hooks.h"
 #include "tests/gate/double.h"
 
 #define DECLARE_HOOKED(symbol, name, since, per_thread, parameters, ...) CUresult symbol parameters;

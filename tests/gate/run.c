@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/preload/environment.h"
+#include "client/common/gate_environment.h"
 #include "proto/packet.h"
 #include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"

@@ -23,7 +23,6 @@ CUDA_HOME ?= /usr/local/cuda
 $(call objects,tests/unit/cuda_abi.c tests/unit/nvml_abi.c): \
 	private ALL_CPPFLAGS += -idirafter $(CUDA_HOME)/include
 
-$(BUILD)/tests/unit-cuda_image: $(call objects,daemon/backend/cuda/image.c daemon/kernels/embed.c)
 ifneq ($(and $(shell command -v ptxas),$(shell command -v fatbinary)),)
 $(call objects,tests/unit/cuda_image.c): $(KERNELS)/testing.cubin $(KERNELS)/testing.fatbin
 $(call objects,tests/unit/cuda_image.c): private ALL_CPPFLAGS += -DHAVE_NVIDIA_TOOLS

@@ -1,7 +1,7 @@
 /* base/hip_abi.h against AMD's own headers. */
 #include "base/hip_abi.h"
-#include "client/preload/call.h"
-#include "client/preload/hip_hooks.h"
+#include "client/gate/call.h"
+#include "client/gate/hip_hooks.h"
 #include "tests/test.h"
 
 #define __HIP_PLATFORM_AMD__ /* NOLINT(bugprone-reserved-identifier): AMD's name */

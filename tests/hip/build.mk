@@ -42,12 +42,6 @@ $(KERNELS)/%.hipfb: $(addprefix $(KERNELS)/%.,$(AMD_TARGETS:=.co))
 		--targets=$$(echo host-x86_64-unknown-linux-gnu \
 		$(addprefix hipv4-amdgcn-amd-amdhsa--,$(AMD_TARGETS)) | tr ' ' ,)
 
-$(BUILD)/tests/unit-event_clock: $(call objects,daemon/backend/event_clock.c)
-$(BUILD)/tests/unit-hip_traits: $(call objects,daemon/backend/hip/traits.c)
-$(BUILD)/tests/unit-hip_image: $(call objects,daemon/kernels/embed.c \
-	$(addprefix daemon/backend/hip/,image.c metadata.c))
-$(BUILD)/tests/unit-doctor_judge: $(call objects,client/ctl/doctor_judge.c)
-
 FETCH_HIP_6 = $(RM) -r "$(HIP_6)" && micromamba create --yes --quiet --prefix "$(HIP_6)" \
 	--override-channels --channel conda-forge hip-runtime-amd=$(HIP_6_VERSION) && \
 	touch "$(HIP_6)/installed"

@@ -4,17 +4,13 @@ HARNESS := $(call objects,$(HARNESS_SOURCES))
 INTEGRATION_TESTS := $(patsubst tests/integration/%.c,$(BUILD)/tests/integration-%,\
 	$(filter-out $(HARNESS_SOURCES),$(wildcard tests/integration/*.c)))
 
-$(BUILD)/tests/integration-%: $(BUILD)/obj/tests/integration/%.o $(HARNESS) $(CLIENT_LIB) $(COMMON)
+$(BUILD)/tests/integration-%: $(BUILD)/obj/tests/integration/%.o $(HARNESS) $(CTL_ARCHIVE) \
+		$(CLIENT_LIB) $(COMMON)
 	@mkdir -p $(@D)
-	$(LINK) $(COMMON) $(RPATH) $(COMMON_LIBS) $(TEST_LIBS) $(call libs,cmocka)
+	$(LINK) $(RPATH) $(COMMON_LIBS) $(TEST_LIBS) $(call libs,cmocka)
 
 $(BUILD)/tests/integration-lease_streams: | $(BUILD)/tests/gate/libcuda.so.1
-$(BUILD)/tests/integration-ctl_record: $(call objects,client/ctl/query.c \
-	$(filter-out %/record.c,$(wildcard client/ctl/record/*.c)))
 $(BUILD)/tests/integration-ctl_top: TEST_LIBS += $(call libs,vterm)
-$(BUILD)/tests/integration-scenario_workloads: $(SCENARIO_PARTS) $(call objects,$(addprefix \
-	client/ctl/scenario/,bulletin.c hosted.c instance.c modules.c plugin.c rally.c stage.c))
-$(BUILD)/tests/integration-scenario_workloads: TEST_LIBS += $(CLIENT_LIB)
 
 test-programs: $(INTEGRATION_TESTS)
 

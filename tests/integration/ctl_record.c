@@ -3,8 +3,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "client/ctl/record/recording.h"
-#include "proto/lessee.h"
+#include "client/common/lease_client.h"
+#include "client/lab/record/recording.h"
 #include "tests/integration/leasing.h"
 #include "tests/integration/traces.h"
 

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/trace.h"
+#include "client/lab/trace/trace.h"
 #include "tests/integration/ctl.h"
 
 #define SPIN(ns) "'filename':'./bin/timer_spin.so','additional_info':" #ns

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/memfd.h"
-#include "proto/lessee_join.h"
+#include "client/common/lease_client_join.h"
 #include "tests/integration/leasing.h"
 #include "tests/property.h"
 

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/ctl/scenario/fit.h"
-#include "client/ctl/scenario/instance.h"
+#include "client/lab/scenario/fit.h"
+#include "client/lab/scenario/instance.h"
 #include "tests/integration/harness.h"
 
 #define assert_near(value, expected, tolerance)                                                    \

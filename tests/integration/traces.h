@@ -1,7 +1,7 @@
 /* Traces for tests of gpuarbctl, and the CSV that it makes of them. */
 #pragma once
 
-#include "proto/trace.h"
+#include "client/lab/trace/trace.h"
 #include "tests/integration/ctl.h"
 
 /* Files are written here with ' for ". */

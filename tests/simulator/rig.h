@@ -8,7 +8,7 @@
 
 #include "tests/test.h"
 
-#include "client/ctl/simulator/simulate.h"
+#include "client/lab/simulator/simulate.h"
 
 /* Lines of a trace, with ' for ". Terms are empty or start with a comma. */
 #define TENANT(name, terms) "{'type':'tenant','name':'" name "'" terms "}\n"

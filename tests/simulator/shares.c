@@ -1,5 +1,5 @@
 /* Weights and caps, as parts of the device's time over a few seconds, on both machines. */
-#include "core/fair.h"
+#include "core/arbiter/fair.h"
 #include "tests/simulator/rig.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */

@@ -2,7 +2,7 @@
  * An erratic daemon that uses every term and every event, with runners whose reports are late and
  * odd. It predicts nothing, and checks only what must hold whatever happens.
  */
-#include "core/arbiter.h"
+#include "core/arbiter/arbiter.h"
 #include "tests/property.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Which time slice each context gets, how its work is then paced, and what it is billed. */
-#include "core/arbiter.h"
+#include "core/arbiter/arbiter.h"
 #include "tests/test.h"
 
 /* A context with one queue, whose runner applies each slice at once unless it is told to lag. */

@@ -1,5 +1,5 @@
 /* Shapes of dependency as large as a tenant's quota allows, which recursion would not survive. */
-#include "core/arbiter.h"
+#include "core/arbiter/arbiter.h"
 #include "tests/test.h"
 
 enum {

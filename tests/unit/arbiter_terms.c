@@ -1,5 +1,5 @@
 /* What a contract's terms promise, at their edges: admission, budgets, caps and gaps. */
-#include "core/arbiter.h"
+#include "core/arbiter/arbiter.h"
 #include "tests/property.h"
 
 static struct {

@@ -1,11 +1,11 @@
 /* Values, defaults and rules. Misspelt keys and wrong types are in integration/tenants.c. */
-#include "daemon/server/config.h"
+#include "daemon/config/config.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/server/cgroup_pattern.h"
+#include "daemon/config/cgroup_pattern.h"
 #include "tests/test.h"
 
 static struct config config;

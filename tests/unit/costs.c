@@ -1,4 +1,4 @@
-#include "core/costs.h"
+#include "core/pacing/costs.h"
 #include "base/clock.h"
 #include "tests/test.h"
 

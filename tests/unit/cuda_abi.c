@@ -10,8 +10,8 @@
 #if defined(CUDA_VERSION) && CUDA_VERSION >= 12050
 
 #include "base/cuda_abi.h"
-#include "client/preload/call.h"
-#include "client/preload/cuda_hooks.h"
+#include "client/gate/call.h"
+#include "client/gate/cuda_hooks.h"
 
 #define CHECK_CONSTANT(name, value)                                                                \
     if ((name) != (value))                                                                         \

@@ -1,6 +1,6 @@
 /* Each of the doctor's checks passes on good evidence, and does not on bad. */
 #include "base/clock.h"
-#include "client/ctl/doctor.h"
+#include "client/ctl/doctor/doctor.h"
 #include "tests/test.h"
 
 static void assert_finding(struct finding finding, enum verdict verdict, const char *words)

@@ -1,4 +1,4 @@
-#include "daemon/server/failures.h"
+#include "daemon/connection/failures.h"
 #include "tests/property.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/ctl/import/conversion.h"
+#include "client/lab/import/conversion.h"
 #include "tests/test.h"
 
 static struct import_settings settings;

@@ -1,7 +1,7 @@
 #include "base/hash.h"
-#include "client/ctl/import/number.h"
-#include "client/ctl/import/sorter.h"
-#include "client/ctl/import/timeline.h"
+#include "client/lab/import/number.h"
+#include "client/lab/import/sorter.h"
+#include "client/lab/import/timeline.h"
 #include "tests/test.h"
 
 static struct span span_of(const char *text)

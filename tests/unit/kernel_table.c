@@ -1,4 +1,4 @@
-#include "daemon/server/kernel_table.h"
+#include "daemon/hosted/kernel_table.h"
 
 #include <stdio.h>
 

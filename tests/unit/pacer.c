@@ -1,4 +1,4 @@
-#include "core/pacer.h"
+#include "core/pacing/pacer.h"
 #include "tests/property.h"
 
 #define T0 SEC

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "client/ctl/record/estimate.h"
+#include "client/lab/record/estimate.h"
 #include "core/grant.h"
 #include "tests/test.h"
 

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/util.h"
-#include "client/ctl/record/loops.h"
+#include "client/lab/record/loops.h"
 #include "tests/test.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "client/ctl/scenario/fit.h"
+#include "client/lab/scenario/fit.h"
 #include "tests/test.h"
 
 #define LIMITS "'name':'n','max_iterations':5,'max_time':2,'gpu_device_id':0"

@@ -1,4 +1,4 @@
-#include "proto/trace.h"
+#include "client/lab/trace/trace.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "proto/trace_writer.h"
+#include "client/lab/trace/writer.h"
 
 #include <stdlib.h>
 

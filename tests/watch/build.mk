@@ -5,10 +5,7 @@ $(NVML_DOUBLE): $(call objects,tests/watch/nvml.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(@F)
 
-$(BUILD)/tests/unit-ctl_views: $(call objects,tests/watch/scene.c $(addprefix client/ctl/,\
-	table.c status_json.c status_notes.c status_text.c metrics/exposition.c \
-	metrics/families.c top/frame.c top/frame_print.c) $(wildcard client/ctl/processes/*.c)) \
-	| $(NVML_DOUBLE)
+$(BUILD)/tests/unit-ctl_views: $(call objects,tests/watch/scene.c) | $(NVML_DOUBLE)
 
 $(GATE_TESTS): | $(NVML_DOUBLE)
 

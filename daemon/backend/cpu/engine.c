@@ -15,8 +15,8 @@
 #include <string.h>
 
 #include "base/list.h"
-#include "daemon/backend/cpu/courtesy.h"
 #include "daemon/backend/cpu/cpu.h"
+#include "daemon/backend/cpu/host_yield.h"
 #include "daemon/backend/cpu/task.h"
 
 /* Runs double in length while they take less than this, which hides the cost of claiming them. */

@@ -4,7 +4,7 @@
  * stream, is never called.
  */
 #include "daemon/backend/hip/hip.h"
-#include "daemon/backend/hip/lull.h"
+#include "daemon/backend/hip/null_stream_barrier.h"
 
 #define FIRST_ADDRESS UINT64_C(0x200000000000)
 #define LAST_ADDRESS UINT64_C(0x500000000000)

@@ -14,7 +14,7 @@
 #include "daemon/backend/event_clock.h"
 #include "daemon/backend/hip/hip.h"
 #include "daemon/backend/hip/host_memory.h"
-#include "daemon/backend/hip/lull.h"
+#include "daemon/backend/hip/null_stream_barrier.h"
 
 struct priority_stream {
     hip_stream handle;

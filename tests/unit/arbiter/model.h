@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "core/arbiter.h"
+#include "core/arbiter/arbiter.h"
 
 enum {
     MODEL_DEVICES = 2,

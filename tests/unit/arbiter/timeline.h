@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "core/arbiter.h"
+#include "core/arbiter/arbiter.h"
 
 enum {
     CU_COUNT = 8,

@@ -1,0 +1,18 @@
+/* Opens a gated queue for a process that has no protobuf library. It needs only libc. */
+#pragma once
+
+#include "client/common/lease_client.h"
+
+struct lessee_request {
+    const char *socket;   /* NULL: as socket_connect() finds it */
+    const void *contract; /* an encoded Contract */
+    size_t contract_bytes;
+    const char *uuid; /* replaces its device, unless NULL */
+    int64_t until;    /* when to give up on an answer */
+};
+
+/*
+ * Connects and opens the queue. On 0, *why holds the daemon's warning or empty text, and the caller
+ * must in the end close lessee->socket, which ends the queue, and call lessee_free().
+ */
+int lessee_join(struct lessee *lessee, const struct lessee_request *request, struct reason *why);

@@ -1,0 +1,265 @@
+#include "client/ctl/doctor/doctor.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/ctl/command.h"
+#include "client/ctl/private_daemon.h"
+#include "client/ctl/query.h"
+#include "client/ctl/table.h"
+
+enum {
+    OPTION_BACKEND,
+    OPTION_CONFIG,
+};
+
+enum {
+    NO_DEVICE = -1,
+    DEVICES_MAX = 64,
+};
+
+static const struct command_option options[] = {
+    [OPTION_BACKEND] = { "backend", "NAME", "examine a private gpuarbd: auto, hip, cuda or cpu" },
+    [OPTION_CONFIG] = { "config", "FILE", "examine a private gpuarbd with this config" },
+};
+
+static const char *const verdict_names[] = {
+    [VERDICT_OK] = "ok",
+    [VERDICT_ABSENT] = "absent",
+    [VERDICT_WARNING] = "warning",
+    [VERDICT_FAILED] = "failed",
+};
+
+struct row {
+    int device;
+    const char *check, *shows;
+    struct finding finding;
+};
+
+struct report {
+    const Gpuarb__Status *status; /* NULL if no daemon answered */
+    struct arena arena;
+    struct utsname system;
+    struct row rows[2 + DEVICES_MAX * DEVICE_CHECKS];
+    size_t row_count;
+};
+
+static size_t device_count(const struct report *report)
+{
+    return report->status ? MIN(report->status->n_devices, DEVICES_MAX) : 0;
+}
+
+/* trouble is why there is no status. */
+static void examine_system(struct report *report, bool private, const struct reason *trouble)
+{
+    const struct node_access access = measure_access();
+    struct finding daemon = { .verdict = VERDICT_OK };
+    bool has_gpu = device_count(report) && strcmp(report->status->devices[0]->backend, "cpu") != 0;
+
+    if (report->status) {
+        snprintf(daemon.measured, sizeof(daemon.measured), "%s gpuarbd %s, policy %s",
+                 private ? "a private" : "the running", report->status->daemon_version,
+                 report->status->policy);
+    } else {
+        daemon.verdict = VERDICT_FAILED;
+        daemon.mend = private ? "gpuarbd's own message, on standard error, has the cause."
+                              : "Start gpuarbd, or name its socket with --socket.";
+        snprintf(daemon.measured, sizeof(daemon.measured), "%s", trouble->text);
+    }
+    report->rows[report->row_count++] = (struct row){ NO_DEVICE, "daemon", "system", daemon };
+    report->rows[report->row_count++] =
+        (struct row){ NO_DEVICE, "permissions", "system", judge_access(&access, has_gpu) };
+}
+
+static void examine_devices(struct report *report, const char *socket)
+{
+    for (uint32_t device = 0; device < device_count(report); device++) {
+        for (size_t i = 0; i < DEVICE_CHECKS; i++) {
+            const struct check *check = &device_checks[i];
+
+            report->rows[report->row_count++] =
+                (struct row){ (int)device, check->name, check->shows,
+                              run_check(check, socket, device) };
+        }
+    }
+}
+
+static void examine_private(struct report *report, const struct daemon_settings *settings)
+{
+    struct private_daemon daemon;
+    struct reason trouble;
+    bool started = private_daemon_start(&daemon, settings, &trouble) == 0;
+
+    if (started && query_status(daemon.socket, &report->arena, &report->status, &trouble) < 0)
+        report->status = NULL;
+    examine_system(report, true, &trouble);
+    if (started) {
+        examine_devices(report, daemon.socket);
+        private_daemon_stop(&daemon);
+    }
+}
+
+/* Returns false if none is running, and none was named. */
+static bool examine_running(struct report *report, const char *socket)
+{
+    const char *from_environment = getenv("GPUARB_SOCKET");
+    struct reason trouble;
+    int r = query_status(socket, &report->arena, &report->status, &trouble);
+
+    if (r < 0)
+        report->status = NULL;
+    if ((r == -ENOENT || r == -ECONNREFUSED) && !socket && !(from_environment && *from_environment))
+        return false;
+    examine_system(report, false, &trouble);
+    examine_devices(report, socket);
+    return true;
+}
+
+static size_t count_failures(const struct report *report)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < report->row_count; i++)
+        count += report->rows[i].finding.verdict == VERDICT_FAILED;
+    return count;
+}
+
+/* Each piece of advice appears once, under the first check that calls for it. */
+static void print_mends(const struct report *report)
+{
+    for (size_t i = 0; i < report->row_count; i++) {
+        const char *mend = report->rows[i].finding.mend;
+
+        for (size_t earlier = 0; mend && earlier < i; earlier++)
+            if (report->rows[earlier].finding.mend == mend)
+                mend = NULL;
+        if (mend)
+            printf("\nTo mend %s: %s\n", report->rows[i].check, mend);
+    }
+}
+
+static int print_text(const struct report *report, struct reason *why)
+{
+    static const struct column columns[] = {
+        { .heading = "DEVICE", .right = true },
+        { .heading = "CHECK" },
+        { .heading = "SHOWS" },
+        { .heading = "VERDICT" },
+        { .heading = "MEASURED" },
+    };
+    struct table table = TABLE_OF(columns);
+    int r;
+
+    printf("gpuarbctl " GPUARB_VERSION " on %s %s %s\n", report->system.sysname,
+           report->system.release, report->system.machine);
+    for (size_t i = 0; i < device_count(report); i++) {
+        const Gpuarb__Device *device = report->status->devices[i];
+
+        printf("device %zu: %s (%s, %s), %u CUs, %s\n", i, text_make_plain(device->name),
+               text_make_plain(device->backend), text_make_plain(device->architecture), device->cus,
+               format_bytes(device->memory_bytes).text);
+    }
+    putchar('\n');
+    for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
+        if (row->device == NO_DEVICE)
+            table_add(&table, "%s", "");
+        else
+            table_add(&table, "%d", row->device);
+        table_add(&table, "%s", row->check);
+        table_add(&table, "%s", row->shows);
+        table_add(&table, "%s", verdict_names[row->finding.verdict]);
+        table_add(&table, "%s", row->finding.measured);
+    }
+    r = table_print(&table, stdout, why);
+    print_mends(report);
+    return r;
+}
+
+static void print_json(const struct report *report)
+{
+    struct json_writer json = { .out = stdout };
+
+    json_begin_object(&json, NULL);
+    json_put_string(&json, "version", GPUARB_VERSION);
+    json_put_string(&json, "kernel", report->system.release);
+    json_put_bool(&json, "healthy", count_failures(report) == 0);
+    json_begin_array(&json, "devices");
+    for (size_t i = 0; i < device_count(report); i++) {
+        const Gpuarb__Device *device = report->status->devices[i];
+
+        json_begin_object(&json, NULL);
+        json_put_string(&json, "name", device->name);
+        json_put_string(&json, "backend", device->backend);
+        json_put_string(&json, "architecture", device->architecture);
+        json_put_count(&json, "cus", device->cus);
+        json_put_count(&json, "memory_bytes", device->memory_bytes);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    json_begin_array(&json, "checks");
+    for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
+        json_begin_object(&json, NULL);
+        json_put_optional(&json, "device", row->device != NO_DEVICE, row->device);
+        json_put_string(&json, "check", row->check);
+        json_put_string(&json, "shows", row->shows);
+        json_put_string(&json, "verdict", verdict_names[row->finding.verdict]);
+        json_put_string(&json, "measured", row->finding.measured);
+        json_put_string(&json, "mend", row->finding.mend);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    json_end_object(&json);
+}
+
+static int check_usage(const struct invocation *invocation, const struct daemon_settings *settings,
+                       struct reason *why)
+{
+    static const char *const backends[] = { "auto", "hip", "cuda", "cpu" };
+    bool known = !settings->backend;
+
+    for (size_t i = 0; !known && i < ARRAY_SIZE(backends); i++)
+        known = strcmp(settings->backend, backends[i]) == 0;
+    if (!known)
+        return fail(why, -EINVAL, "--backend takes auto, hip, cuda or cpu, not %s",
+                    text_quote(settings->backend).text);
+    if (invocation->socket && (settings->backend || settings->config))
+        return fail(why, -EINVAL, "--socket names a running gpuarbd, and --%s starts another",
+                    settings->backend ? "backend" : "config");
+    return 0;
+}
+
+static int run_doctor(const struct invocation *invocation, struct reason *why)
+{
+    static struct report report;
+    const struct daemon_settings settings = {
+        .backend = invocation->values[OPTION_BACKEND],
+        .config = invocation->values[OPTION_CONFIG],
+    };
+    int r = 0;
+
+    if (check_usage(invocation, &settings, why) < 0)
+        return EXIT_USAGE;
+    uname(&report.system);
+    if (settings.backend || settings.config || !examine_running(&report, invocation->socket))
+        examine_private(&report, &settings);
+
+    if (invocation->json)
+        print_json(&report);
+    else
+        r = print_text(&report, why);
+    arena_free(&report.arena);
+    return r < 0 || count_failures(&report) > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "measure whether the devices and the arbiter do what they claim",
+    .options = options,
+    .option_count = ARRAY_SIZE(options),
+    .examples = "  gpuarbctl doctor\n"
+                "  gpuarbctl doctor --backend hip\n",
+    .run = run_doctor,
+};

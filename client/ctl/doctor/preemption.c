@@ -1,0 +1,144 @@
+/*
+ * The check that urgent work preempts a running kernel of another context.
+ *
+ * The lower queue gets an isolated worker, because any higher queue in its context would deny that
+ * context the short slice. The urgent queue uses the tenant's shared worker, which the earlier
+ * checks have already started.
+ */
+#include "client/ctl/doctor/patient.h"
+#include "client/ctl/query.h"
+
+#define SLICE_PATIENCE_NS (3 * SEC)
+#define SLICE_POLL_NS (20 * MSEC)
+
+/*
+ * The pause before each urgent job. It is long enough for the GPU to return to the lower context,
+ * and short enough that most of a default slice would still be left for the job to wait out.
+ */
+#define PAUSE_NS (500 * USEC)
+
+enum {
+    BLOCKS_PER_CU = 8, /* 2,048 threads, which is the most that any NVIDIA CU holds at once */
+};
+
+/* One of the two contexts. */
+struct side {
+    struct patient *patient;
+    gpuarb_queue queue; /* its id is 0 until it is open */
+};
+
+static struct slice_state slice_of(const Gpuarb__Status *status, gpuarb_queue queue)
+{
+    struct slice_state state = { 0 };
+
+    for (size_t i = 0; i < status->n_queues; i++) {
+        const Gpuarb__QueueStatus *listed = status->queues[i];
+
+        if (listed->granted && listed->granted->queue == queue.id) {
+            state.slice_ns = listed->time_slice_ns;
+            state.settable = listed->time_slice_settable;
+            state.preemptible = listed->preemptible;
+            reason_set(&state.reason, "%s", listed->time_slice_reason);
+        }
+    }
+    return state;
+}
+
+/* Copies what status says about the device and both queues. Returns false after any error. */
+static bool read_slices(struct preemption_evidence *evidence, struct side urgent, struct side lower)
+{
+    struct patient *patient = urgent.patient;
+    struct arena arena = { 0 };
+    const Gpuarb__Status *status;
+    int r;
+
+    if (patient->error || lower.patient->error)
+        return false;
+    r = query_status(patient->socket, &arena, &status, &patient->why);
+    if (r < 0) {
+        patient->error = r;
+    } else {
+        for (size_t i = 0; i < status->n_devices; i++)
+            if (status->devices[i]->index == patient->index)
+                reason_set(&evidence->off, "%s", status->devices[i]->no_preemption);
+        evidence->urgent = slice_of(status, urgent.queue);
+        evidence->lower = slice_of(status, lower.queue);
+    }
+    arena_free(&arena);
+    return r >= 0;
+}
+
+/*
+ * The empty jobs make both workers create their streams before anything is timed. They also keep
+ * the device in use, without which gpuarbd would not notice that an unmanaged process has ended.
+ */
+static bool await_short_slice(struct preemption_evidence *evidence, struct side urgent,
+                              struct side lower)
+{
+    const int64_t give_up = clock_now() + SLICE_PATIENCE_NS;
+
+    do {
+        sleep_until(clock_now() + SLICE_POLL_NS);
+        patient_run(urgent.patient, urgent.queue, &noop_step, 1);
+        patient_run(lower.patient, lower.queue, &noop_step, 1);
+        if (!read_slices(evidence, urgent, lower))
+            return false;
+    } while (!evidence->lower.preemptible && clock_now() < give_up);
+    return evidence->lower.preemptible;
+}
+
+/*
+ * Each block lasts as long as the whole kernel, so an urgent job cannot get in between blocks.
+ * While the kernel runs, neither worker is asked for anything that would wait for it.
+ */
+static void time_urgent_jobs(struct preemption_evidence *evidence, struct side urgent,
+                             struct side lower)
+{
+    gpuarb_job kernel = patient_start_long_kernel(
+        lower.patient, lower.queue, BLOCKS_PER_CU * lower.patient->device.cus, LONG_KERNEL_NS);
+    struct span kernel_span;
+
+    for (size_t i = 0; i < PREEMPTION_RACES; i++) {
+        sleep_until(clock_now() + PAUSE_NS);
+        evidence->races[i] = patient_enter_race(urgent.patient, urgent.queue, &noop_step);
+    }
+    kernel_span = span_of(patient_await(lower.patient, kernel));
+    for (size_t i = 0; i < PREEMPTION_RACES; i++)
+        evidence->races[i].lower = kernel_span;
+}
+
+static void measure(struct preemption_evidence *evidence, struct side urgent, struct side lower)
+{
+    const struct patient *shared = urgent.patient;
+
+    if (!read_slices(evidence, urgent, lower) || *evidence->off.text)
+        return;
+    urgent.queue = patient_open_queue(urgent.patient, 0, NULL);
+    if (!read_slices(evidence, urgent, lower) || !*evidence->urgent.reason.text)
+        return;
+
+    patient_connect(lower.patient, shared->socket, shared->index, GPUARB_ISOLATED);
+    lower.queue = patient_open_queue(lower.patient, LOWER, NULL);
+    if (lower.patient->error) {
+        /* A quota may forbid a second worker, and that is no fault of the device. */
+        evidence->no_second_worker = lower.patient->why;
+        lower.patient->error = 0;
+    } else if (await_short_slice(evidence, urgent, lower)) {
+        time_urgent_jobs(evidence, urgent, lower);
+        read_slices(evidence, urgent, lower); /* gpuarbd may have changed a slice meanwhile */
+    }
+}
+
+struct finding check_preemption(struct patient *patient)
+{
+    struct preemption_evidence evidence = { 0 };
+    struct patient isolated = { 0 };
+
+    measure(&evidence, (struct side){ .patient = patient }, (struct side){ .patient = &isolated });
+    gpuarb_disconnect(isolated.client);
+    if (isolated.error && !patient->error) {
+        patient->error = isolated.error;
+        patient->why = isolated.why;
+    }
+    return judge_preemption(&evidence);
+}

@@ -1,0 +1,43 @@
+# The gate is loaded into other people's programs, and into containers as old as glibc 2.28. So it
+# has its own objects, from which the linker keeps only what is used and exports only the hooks.
+GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
+GATE_SOURCES := $(wildcard client/gate/*.c client/common/*.c proto/lease_*.c) \
+	proto/packet.c base/timeslice.c \
+	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c memfd.c reason.c spin.c text.c) \
+	base/thread.c core/pacing/costs.c core/cu_set.c core/pacing/pacer.c
+GATE_OBJ := $(BUILD)/obj/gate
+
+# A framework runs so much code between two launches that the gate's code has left the CPU's caches
+# by the next launch, which makes every call expensive. These flags remove most of the calls. Set
+# GATE_TUNING to nothing for a linker with no link-time optimiser.
+GATE_TUNING ?= -flto=auto -fno-plt
+GATE_CFLAGS := $(GATE_TUNING)
+
+$(GATE_OBJ)/%.o: %.c client/gate/build.mk $(FLAGS_FILE) | $(PROTO_HEADER)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(GATE_CFLAGS) -fvisibility=hidden -ffunction-sections \
+		-fdata-sections -ftls-model=initial-exec -MD -MP -c $< -o $@
+
+$(GATE_OBJ)/client/gate/dlsym.o: GATE_CFLAGS := -O2 -foptimize-sibling-calls -fno-lto \
+	-fno-sanitize=all
+
+# Before glibc 2.34 these functions were in libdl and libpthread, not in libc. The gate is linked
+# against stubs with those names, which every glibc still ships, so that it requires no particular
+# symbol version.
+old_libdl.so.2 := dlerror dlopen dlvsym
+old_libpthread.so.0 := pthread_create pthread_detach pthread_once pthread_sigmask
+$(GATE_OBJ)/old/%: client/gate/build.mk $(FLAGS_FILE)
+	@mkdir -p $(@D)
+	printf 'void %s(void) {}\n' $(old_$*) | $(CC) -x c -w -shared -nostdlib -Wl,-soname,$* -o $@ -
+
+$(GATE): $(GATE_SOURCES:%.c=$(GATE_OBJ)/%.o) $(addprefix $(GATE_OBJ)/old/,libdl.so.2 libpthread.so.0)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(GATE_TUNING) $(LDFLAGS) -shared -Wl,--gc-sections -Wl,-Bsymbolic \
+		-Wl,-z,defs -Wl,-z,now -o $@ $^
+
+all: $(GATE)
+
+.PHONY: install-gate
+install: install-gate
+install-gate: $(GATE)
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/gpuarb $<

@@ -1,0 +1,193 @@
+#include "client/gate/control.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/timeslice.h"
+#include "client/common/plain_client.h"
+#include "client/gate/connection.h"
+#include "client/gate/settings.h"
+#include "proto/packet.h"
+
+/* Numbers in gpuarb.proto. */
+enum {
+    REQUEST_REPORT_CONTEXT = 23,
+    REPORT_DEVICE = 1,
+    REPORT_TIME_SLICE = 2,
+    REPORT_UNSETTABLE = 3,
+
+    REPLY_CONFIGURE = 14,
+    CONFIGURE_TIME_SLICE = 1,
+    CONFIGURE_PRELOAD = 2,
+    CONFIGURE_PREEMPTS = 3,
+};
+
+struct control {
+    struct list link;
+    char uuid[UUID_BYTES];
+    struct reason no_slices;     /* empty unless the runtime has ruled them out */
+    struct plain_client *daemon; /* NULL between connections; changed under the gate's lock */
+    bool preempts;               /* likewise */
+};
+
+/* What the context has, as a ContextReport says it. */
+struct slice_state {
+    int64_t slice_ns;
+    struct reason unsettable;
+};
+
+static struct slice_state set_slice(const struct control *control, int64_t slice_ns)
+{
+    struct slice_state state = { .unsettable = control->no_slices };
+
+    if (!*state.unsettable.text && timeslice_set(control->uuid, slice_ns, &state.unsettable) == 0)
+        state.slice_ns = slice_ns;
+    return state;
+}
+
+static uint8_t *put_text(uint8_t *at, unsigned number, const char *text)
+{
+    return mempcpy(put_field(at, number, WIRE_BYTES, strlen(text)), text, strlen(text));
+}
+
+static int send_report(const struct control *control, const struct slice_state *state)
+{
+    uint8_t report[UUID_BYTES + sizeof(*state) + 3 * VARINT_BYTES_MAX], *end = report;
+    uint8_t *packet = control->daemon->packet;
+    size_t size;
+
+    end = put_text(end, REPORT_DEVICE, control->uuid);
+    end = put_field(end, REPORT_TIME_SLICE, WIRE_VARINT, (uint64_t)state->slice_ns);
+    size = (size_t)(put_text(end, REPORT_UNSETTABLE, state->unsettable.text) - report);
+    end = mempcpy(put_field(packet, REQUEST_REPORT_CONTEXT, WIRE_BYTES, size), report, size);
+    return packet_send(control->daemon->socket, packet, (size_t)(end - packet), -1);
+}
+
+/* What gpuarbd last asked for. */
+struct slice_orders {
+    int64_t slice_ns;
+    int64_t preload_ns; /* on our clock; NEVER for none */
+    bool preempts;
+};
+
+/* False once the daemon has gone. An older daemon only answers with an error, and asks nothing. */
+static bool await_orders(struct plain_client *daemon, struct slice_orders *orders)
+{
+    int64_t until = MIN(orders->preload_ns, clock_now() + RENEW_EVERY_NS), preload_ns;
+    struct reason unused;
+    int r;
+
+    if (packet_wait(daemon->socket, POLLIN, until) < 0)
+        return true;
+    r = plain_receive(daemon, REPLY_CONFIGURE, &unused);
+    if (r != 0)
+        return r != -EPIPE;
+    preload_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_PRELOAD);
+    orders->slice_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_TIME_SLICE);
+    orders->preload_ns = preload_ns ? preload_ns - daemon->clock_offset_ns : NEVER;
+    orders->preempts = wire_find_number(daemon->answer, CONFIGURE_PREEMPTS);
+    return true;
+}
+
+/* Preloads if that is due. Returns whether the program's launches on this GPU are still managed. */
+static bool look_in_on_gate(struct control *control, struct slice_orders *orders)
+{
+    int64_t now = clock_now();
+    bool managed;
+
+    gate_lock();
+    managed = !gate.closed && !membership_is_unmanaged(control->uuid, now);
+    control->preempts = orders->preempts;
+    if (managed && now >= orders->preload_ns)
+        lanes_preload(control->uuid);
+    gate_unlock();
+    if (now >= orders->preload_ns)
+        orders->preload_ns = NEVER;
+    return managed;
+}
+
+/* The slice is set at every turn, which costs nothing unless the program has a new context. */
+static void obey_daemon(struct control *control)
+{
+    struct slice_orders orders = { .preload_ns = NEVER };
+    struct slice_state reported = { .slice_ns = -1 };
+
+    do {
+        bool managed = look_in_on_gate(control, &orders);
+        struct slice_state state = set_slice(control, managed ? orders.slice_ns : 0);
+
+        if ((state.slice_ns != reported.slice_ns ||
+             strcmp(state.unsettable.text, reported.unsettable.text) != 0) &&
+            send_report(control, &state) == 0)
+            reported = state;
+    } while (await_orders(control->daemon, &orders));
+    set_slice(control, 0);
+}
+
+static void set_daemon(struct control *control, struct plain_client *daemon)
+{
+    gate_lock();
+    if (control->daemon)
+        close(control->daemon->socket);
+    free(control->daemon);
+    control->daemon = daemon;
+    control->preempts = false;
+    gate_unlock();
+}
+
+static _Noreturn void *serve(void *argument)
+{
+    struct control *control = argument;
+
+    gate_enter_thread("gpuarb-slice");
+    for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
+        struct plain_client *daemon;
+        struct reason unused; /* the gate warns when it cannot open its queue */
+
+        if (plain_connect(settings_socket(), clock_now() + JOIN_PATIENCE_NS, &daemon, &unused) != 0)
+            continue;
+        set_daemon(control, daemon);
+        obey_daemon(control);
+        set_daemon(control, NULL);
+    }
+}
+
+static const struct control *find_control(const char *uuid)
+{
+    list_for_each (control, &gate.controls, struct control, link)
+        if (strcmp(control->uuid, uuid) == 0)
+            return control;
+    return NULL;
+}
+
+bool control_preempts(const char *uuid)
+{
+    const struct control *control = find_control(uuid);
+
+    return control && control->preempts;
+}
+
+void control_start(const struct lane *lane)
+{
+    const struct stream *stream = &lane->stream;
+    struct control *control;
+
+    if (!stream->runtime->check_time_slices || find_control(lane->uuid))
+        return;
+    control = calloc(1, sizeof(*control));
+    if (!control)
+        return;
+    memcpy(control->uuid, lane->uuid, sizeof(control->uuid));
+    stream->runtime->check_time_slices(stream, &control->no_slices);
+    list_append(&gate.controls, &control->link);
+    gate_start_thread(serve, control, "its kernels will not be preempted");
+}
+
+void control_disown(void)
+{
+    list_for_each (control, &gate.controls, struct control, link)
+        if (control->daemon)
+            close(control->daemon->socket);
+}

@@ -1,0 +1,18 @@
+/*
+ * The control connection. For each NVIDIA GPU that the program uses, a thread of the gate tells
+ * gpuarbd whether the context's time slice can be set, and then sets it as gpuarbd says. The calls
+ * to the driver are slow, which is why no launching thread makes them. The context gets its default
+ * slice back as soon as the daemon has gone or stopped.
+ */
+#pragma once
+
+#include "client/gate/stream_state.h"
+
+/* With the gate's lock, for each new lane. Only the first on a GPU starts a thread. */
+void control_start(const struct lane *lane);
+
+/* With the gate's lock. Whether gpuarbd sets the slices of all lower contexts on that GPU. */
+bool control_preempts(const char *uuid);
+
+/* In a forked child. */
+void control_disown(void);

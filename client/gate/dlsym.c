@@ -1,0 +1,74 @@
+/*
+ * Runtimes find the driver's functions with dlsym(), which no preloaded symbol affects, so the gate
+ * stands in for dlsym() itself. That takes RTLD_NEXT and RTLD_DEFAULT from its return address, so
+ * every other look-up must reach it by a tail call: build.mk sees to that. Sanitizers call it
+ * before they, or anything else, have started.
+ */
+#include "client/gate/dlsym.h"
+
+#include <dlfcn.h>
+
+#include "client/gate/hook.h"
+
+/* The first, which every glibc has. A failed guess would call malloc(), which may be what asks. */
+#if defined(__x86_64__)
+#define DLSYM_VERSION "GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define DLSYM_VERSION "GLIBC_2.17"
+#else
+#define DLSYM_VERSION "GLIBC_2.34"
+#endif
+
+typedef void *dlsym_function(void *handle, const char *symbol);
+
+static dlsym_function *next_dlsym(void)
+{
+    static _Atomic(void *) found;
+
+    if (!found)
+        found = dlvsym(RTLD_NEXT, "dlsym", DLSYM_VERSION);
+    return AS_FUNCTION(dlsym_function *, found);
+}
+
+void *plain_dlsym(void *handle, const char *symbol)
+{
+    void *volatile address = next_dlsym()(handle, symbol); /* volatile: no tail call */
+
+    return address;
+}
+
+static struct hook *hook_of_symbol(const char *symbol)
+{
+    if (symbol[0] == 'c' && symbol[1] == 'u')
+        return hook_find(&cuda_runtime, symbol);
+    if ((symbol[0] == 'h' && symbol[1] == 'i') ||
+        (symbol[0] == '_' && symbol[1] == 'Z' && symbol[2] == '2'))
+        return hook_find(&hip_runtime, symbol);
+    return NULL;
+}
+
+static void *look_up_hooked(void *handle, struct hook *hook)
+{
+    void *address = plain_dlsym(handle, hook->symbol);
+
+    if (!address)
+        return NULL;
+
+    /* The gate's own export must not make an absent function seem to exist. */
+    if (address == hook_wrapper(hook) && !hook_real(hook))
+        return plain_dlsym(RTLD_NEXT, hook->symbol);
+    address = hook_substitute(hook, address);
+    if (address != hook_wrapper(hook))
+        hook_bypassed(hook, "in a second library");
+    dlerror(); /* what the gate failed to find is no error of the caller's */
+    return address;
+}
+
+EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
+{
+    struct hook *hook = handle == RTLD_NEXT ? NULL : hook_of_symbol(name);
+
+    if (hook)
+        return look_up_hooked(handle, hook);
+    return next_dlsym()(handle, name);
+}

@@ -1,0 +1,124 @@
+#include "client/gate/gate.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "base/thread.h"
+#include "client/gate/connection.h"
+#include "client/gate/control.h"
+#include "client/gate/hook.h"
+#include "client/gate/settings.h"
+
+/* The lock is held for microseconds, and sleeping on it would cost tens of them. */
+#define GATE_INITIALIZER                                                                           \
+    {                                                                                              \
+        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,                                             \
+        .queues = { &gate.queues, &gate.queues },                                                  \
+        .lanes = { &gate.lanes, &gate.lanes },                                                     \
+        .captures = { &gate.captures, &gate.captures },                                            \
+        .controls = { &gate.controls, &gate.controls },                                            \
+    }
+
+struct gate gate = GATE_INITIALIZER;
+struct costs gate_costs;
+struct habits gate_habits;
+_Thread_local bool gate_entered;
+
+void gate_lock(void)
+{
+    pthread_mutex_lock(&gate.lock);
+}
+
+void gate_unlock(void)
+{
+    pthread_mutex_unlock(&gate.lock);
+}
+
+static uint64_t count_unpaced(const struct runtime *runtime)
+{
+    uint64_t calls = 0;
+
+    for (struct hook *const *hook = runtime->hooks; *hook; hook++)
+        calls += (*hook)->unpaced;
+    return calls;
+}
+
+static void print_tally(const struct tally *tally)
+{
+    const uint64_t *launches = tally->launches;
+
+    say("launches: %" PRIu64 " plain, %" PRIu64 " extended, %" PRIu64 " cooperative, %" PRIu64
+        " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64 " jobs",
+        launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
+        launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
+        count_unpaced(&cuda_runtime) + count_unpaced(&hip_runtime), tally->jobs);
+    say("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
+        " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
+        " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",
+        tally->paced, tally->unmeasured, tally->timed, tally->dry,
+        tally->lead_ns / (int64_t)MAX(tally->paced, 1) / USEC, tally->events, tally->held_ns / MSEC,
+        tally->room_ns / MSEC, tally->longest_ns / USEC);
+}
+
+/* Registered after the runtime's own handlers, so it runs before them. */
+static void close_gate(void)
+{
+    if (gate_entered) /* a signal handler is exiting, and this thread may hold the lock */
+        return;
+    gate_entered = true;
+    gate_lock();
+    gate.closed = true;
+    list_for_each (queue, &gate.queues, struct queue, link) {
+        queue_end_job(queue, clock_now());
+        queue_wake_daemon(queue);
+    }
+    if (settings()->debug && gate.keeper.started)
+        print_tally(&gate.tally);
+    gate_unlock();
+    gate_entered = false;
+}
+
+/* The parent's streams, queues and threads are not the child's, which joins by itself if need be.
+ */
+static void start_afresh(void)
+{
+    static struct gate abandoned __attribute__((used, unused)); /* for the child's leak checker */
+
+    membership_disown();
+    control_disown();
+    abandoned = gate;
+    gate = (struct gate)GATE_INITIALIZER;
+}
+
+static void watch_process(void)
+{
+    static bool watching;
+
+    if (watching)
+        return;
+    watching = true;
+    atexit(close_gate);
+    pthread_atfork(NULL, NULL, start_afresh);
+}
+
+void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence)
+{
+    pthread_t thread;
+    int error;
+
+    watch_process();
+    error = background_thread_start(&thread, run, argument);
+    if (error)
+        say("cannot start a thread (%s); %s", strerror(error), consequence);
+    else
+        pthread_detach(thread);
+}
+
+void gate_enter_thread(const char *name)
+{
+    gate_entered = true;
+    prctl(PR_SET_NAME, name);
+    prctl(PR_SET_TIMERSLACK, 10 * USEC);
+}

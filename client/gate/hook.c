@@ -1,0 +1,38 @@
+#include "client/gate/hook.h"
+
+#include <string.h>
+
+#include "client/gate/settings.h"
+
+struct hook *hook_find(struct runtime *runtime, const char *symbol)
+{
+    for (struct hook *const *hook = runtime->hooks; *hook; hook++)
+        if (strcmp((*hook)->symbol, symbol) == 0)
+            return *hook;
+    return NULL;
+}
+
+void *hook_real(struct hook *hook)
+{
+    if (!hook->real)
+        hook->real = runtime_next_symbol(hook->runtime, hook->symbol);
+    return hook->real;
+}
+
+void *hook_substitute(struct hook *hook, void *address)
+{
+    if (address == hook_real(hook) || address == runtime_symbol(hook->runtime, hook->symbol))
+        return hook_wrapper(hook);
+    return address;
+}
+
+void hook_bypassed(struct hook *hook, const char *how)
+{
+    struct reason why;
+
+    reason_set(&why, "the gate does not know %s %s", hook->name, how);
+    if (settings()->strict)
+        refuse_to_run(&why);
+    if (hook->unpaced++ == 0)
+        say("%s; its calls will go unpaced", why.text);
+}

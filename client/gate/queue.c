@@ -1,0 +1,248 @@
+#include "client/gate/queue.h"
+
+#include "client/gate/control.h"
+#include "client/gate/settings.h"
+
+/* A program that launches again so soon after waiting is still on the same job. */
+#define RESUME_NS (200 * USEC)
+
+/* One that has not waited may just be slow to launch, and gets longer. */
+#define QUIET_NS MSEC
+
+/* The keeper looks this often, or after a sixteenth of the job's age. */
+#define SHORTEST_TICK_NS (100 * USEC)
+#define LONGEST_TICK_NS MSEC
+#define LONGEST_FLOWING_TICK_NS (4 * MSEC)
+
+enum {
+    /* A report may wake the daemon. It can wait so many times longer for a launch with time for
+     * that. */
+    REPORT_DELAY = 3,
+
+    RECENT_REQUESTS = 8,
+};
+
+static void meter(struct queue *queue, int64_t now)
+{
+    struct usage *usage = &queue->usage;
+
+    if (!list_empty(&queue->lanes) && now > queue->metered_ns) {
+        if (usage->used_ns == 0)
+            usage->began_ns = queue->metered_ns;
+        if (queue->metered)
+            usage->used_ns += now - queue->metered_ns;
+        usage->until_ns = queue->drained_ns = now;
+    }
+    queue->metered_ns = MAX(queue->metered_ns, now);
+}
+
+static void release_lane(struct lane *lane)
+{
+    list_remove(&lane->in_queue);
+    lane->queue = NULL;
+}
+
+/* A launch that was preempted has taken longer than it costs. */
+static void note_preemptions(struct queue *queue)
+{
+    uint32_t preemptions = queue->lessee ? lessee_preemptions(queue->lessee) : 0;
+
+    if (preemptions != queue->preemptions)
+        list_for_each (lane, &queue->lanes, struct lane, in_queue)
+            lane_distrust(lane);
+    queue->preemptions = preemptions;
+}
+
+void queue_poll(struct queue *queue, enum effort effort, int64_t now)
+{
+    note_preemptions(queue);
+    meter(queue, now);
+    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue) {
+        if (lane_poll(lane, effort, &queue->usage.longest_ns, now))
+            continue;
+        meter(queue, clock_now()); /* the work may have ended well after the look began */
+        release_lane(lane);
+    }
+}
+
+void queue_report(struct queue *queue, const struct lease_view *view)
+{
+    struct usage *usage = &queue->usage;
+
+    usage->drained = view->verdict == LEASE_HOLD && list_empty(&queue->lanes);
+    if (queue->open &&
+        (usage->drained || usage->wanted_ns || usage->used_ns >= view->grant.report_ns))
+        lessee_used(queue->lessee, view->job, usage);
+}
+
+void queue_wake_daemon(struct queue *queue)
+{
+    if (queue->lessee)
+        lessee_flush(queue->lessee);
+}
+
+void queue_end_job(struct queue *queue, int64_t now)
+{
+    if (!queue->open)
+        return;
+    meter(queue, now);
+    tempo_lapsed(&queue->tempo);
+    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue)
+        release_lane(lane);
+    queue->usage.drained = false;
+    if (queue->usage.used_ns)
+        lessee_used(queue->lessee, queue->job, &queue->usage);
+    if (!queue->leased)
+        lessee_end(queue->lessee, queue->job, queue->started_ns ? OUTCOME_OK : OUTCOME_CANCELLED,
+                   queue->started_ns, queue->started_ns ? queue->drained_ns : 0);
+    queue->usage = (struct usage){ 0 };
+    queue->open = false;
+}
+
+static bool wants_overlap(const struct queue *queue)
+{
+    return queue->tempo.launch_bound && settings()->may_overlap;
+}
+
+static bool begin_job(struct queue *queue, int64_t now)
+{
+    const struct lease_terms terms = {
+        .job = queue->job + 1,
+        .flags = LEASE_PACED | (wants_overlap(queue) ? LEASE_LAUNCH_BOUND : 0) |
+                 queue->most_waits << LEASE_WAITS_SHIFT,
+    };
+
+    if (lessee_begin(queue->lessee, &terms, now) < 0)
+        return false;
+    queue->job = terms.job;
+    queue->asked_overlap = wants_overlap(queue);
+    queue->started_ns = 0;
+    queue->open = true;
+    gate.tally.jobs++;
+    return true;
+}
+
+static void look(struct queue *queue, struct lease_view *view, int64_t now)
+{
+    lessee_look(queue->lessee, view, now);
+    queue->job = view->job;
+    queue->metered = view->verdict == LEASE_HOLD || view->grant.contested;
+}
+
+void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
+{
+    if (!queue->leased && queue->asked_overlap != wants_overlap(queue))
+        queue_end_job(queue, now); /* only a new job can tell the daemon */
+    if (queue->open) {
+        look(queue, view, now);
+        if (view->verdict != LEASE_OVER || queue->leased)
+            return;
+        queue_end_job(queue, now); /* the daemon has ended it, but the program goes on */
+    }
+    if (!queue->lessee) {
+        *view = (struct lease_view){ .verdict = LEASE_UNMANAGED };
+    } else if (begin_job(queue, now)) {
+        look(queue, view, now);
+    } else { /* the daemon has yet to read of earlier jobs */
+        look(queue, view, now);
+        view->verdict = lessee_is_unmanaged(queue->lessee, now) ? LEASE_UNMANAGED : LEASE_HOLD;
+    }
+}
+
+static void count_waits(struct queue *queue)
+{
+    unsigned waits = queue->resumptions + 1;
+
+    queue->resumptions = 0;
+    if (waits >= queue->most_waits || ++queue->most_waits_age == RECENT_REQUESTS) {
+        queue->most_waits = waits;
+        queue->most_waits_age = 0;
+    }
+}
+
+void queue_resume(struct queue *queue, int64_t now)
+{
+    bool resumed = now - queue->waited_ns < RESUME_NS;
+
+    if (!queue->waited_ns)
+        return;
+    habit_learn_resumption(habit_of(&gate_habits, queue->last_key), resumed);
+    queue->waited_ns = 0;
+    if (resumed)
+        queue->resumptions = MIN(queue->resumptions + 1, LEASE_WAITS_MAX - 1);
+    else
+        count_waits(queue);
+}
+
+void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now)
+{
+    if (!queue->open)
+        return;
+    if (lane->queue != queue) {
+        meter(queue, now);
+        list_move_to_end(&queue->lanes, &lane->in_queue);
+        lane->queue = queue;
+    }
+    if (!queue->started_ns)
+        queue->started_ns = queue->drained_ns = now;
+    queue->launched_ns = now;
+    queue->last_key = key;
+}
+
+static bool is_idle(const struct queue *queue)
+{
+    return !queue->leased && list_empty(&queue->lanes) && queue->waiters == 0;
+}
+
+/* Ending at once lets lower work back soonest, but in mid-request it lets that work in the way. */
+void queue_settle(struct queue *queue, int64_t now)
+{
+    if (!queue->open || queue->waited_ns)
+        return;
+    list_for_each (lane, &queue->lanes, struct lane, in_queue)
+        lane->previous.admitted_ns = 0; /* no lead would have kept the device busy through that */
+    queue_poll(queue, THOROUGH, now);
+    if (!is_idle(queue))
+        return;
+    queue->waited_ns = now;
+    tempo_waited(&queue->tempo, control_preempts(queue->uuid), now);
+    if (habit_of(&gate_habits, queue->last_key)->resumes)
+        return;
+    queue_end_job(queue, now);
+
+    /* The daemon watches for the end of a short job if that is urgent. Otherwise the keeper will
+     * do. */
+    if (now - queue->started_ns >= LEASE_AWAITED_JOB_NS || !gate.keeper.ticking)
+        queue_wake_daemon(queue);
+}
+
+/*
+ * While launches flow the keeper stays out of their way, and off the locks that they take. A
+ * launch-bound program has longer gaps between its launches, and loses most by such interference.
+ */
+int64_t queue_tend(struct queue *queue, int64_t now)
+{
+    int64_t quiet_ns =
+        queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
+    int64_t tick_ns = queue->tempo.launch_bound ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
+    bool flowing = (!queue->waited_ns && now - queue->launched_ns < tick_ns) || queue->waiters;
+    struct lease_view view;
+
+    if (!queue->open)
+        return NEVER;
+    if (flowing)
+        meter(queue, now);
+    else
+        queue_poll(queue, THOROUGH, now);
+    if (is_idle(queue) && now >= quiet_ns) {
+        queue_end_job(queue, now);
+        return NEVER;
+    }
+    look(queue, &view, now);
+    if (!flowing || queue->usage.used_ns / REPORT_DELAY >= view.grant.report_ns)
+        queue_report(queue, &view);
+    if (list_empty(&queue->lanes) && !queue->leased && now >= quiet_ns)
+        return NEVER; /* a held thread shows the signs of life */
+    return now + CLAMP((now - queue->started_ns) / 16, tick_ns,
+                       flowing ? LONGEST_FLOWING_TICK_NS : LONGEST_TICK_NS);
+}

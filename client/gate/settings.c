@@ -1,0 +1,69 @@
+#include "client/gate/settings.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/debug.h"
+#include "base/text.h"
+
+static struct settings current;
+
+static size_t decode_hex(const char *text, unsigned char *bytes, size_t capacity)
+{
+    static const char digits[] = "0123456789abcdef";
+    size_t length = text ? strlen(text) : 0;
+
+    if (length == 0 || length % 2 || length / 2 > capacity || strspn(text, digits) != length)
+        return 0;
+    for (size_t i = 0; i < length; i++)
+        bytes[i / 2] = (unsigned char)(bytes[i / 2] << 4 | (strchr(digits, text[i]) - digits));
+    return length / 2;
+}
+
+static void read_environment(void)
+{
+    const char *socket = secure_getenv("GPUARB_SOCKET");
+
+    current.contract_bytes = decode_hex(secure_getenv(GATE_CONTRACT_VARIABLE), current.contract,
+                                        sizeof(current.contract));
+    snprintf(current.socket, sizeof(current.socket), "%s", socket ? socket : "");
+    current.strict = secure_getenv(GATE_STRICT_VARIABLE);
+    current.needs_mps = secure_getenv(GATE_MPS_VARIABLE);
+    current.may_overlap = secure_getenv(GATE_OVERLAP_VARIABLE);
+    current.debug = debug_wants("gate");
+}
+
+const struct settings *settings(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, read_environment);
+    return &current;
+}
+
+__attribute__((constructor)) static void read_early(void)
+{
+    settings();
+}
+
+void say(const char *format, ...)
+{
+    char text[512], line[sizeof(text) + 32];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    snprintf(line, sizeof(line), "gpuarb[%d]: %s\n", getpid(), text_make_plain(text));
+    write_to_stderr(line);
+}
+
+void refuse_to_run(const struct reason *why)
+{
+    say("%s", why->text);
+    _exit(EXIT_FAILURE); /* exit() would run the driver's teardown from within one of its calls */
+}

@@ -1,0 +1,275 @@
+#include "client/lab/explain/advice.h"
+
+#include <stdlib.h>
+
+#include "base/units.h"
+
+enum {
+    BASE,
+    BEST,
+    SPARE,
+    TRIALS,
+};
+
+/* A variant, and its figures for each queue. */
+struct trial {
+    struct variant variant;
+    struct change change;
+    struct figures *figures;
+};
+
+/*
+ * By a fifth of the misses, or of the worst latency if that gain is not a trifle, with neither
+ * growing. A periodic queue counts one job fewer, and more than that means that some failed.
+ */
+static bool is_clearly_better(const struct figures *a, const struct figures *than,
+                              int64_t trifle_ns)
+{
+    int64_t gain_ns = than->worst_ns - a->worst_ns;
+
+    if (a->jobs + 1 < than->jobs || a->misses > than->misses || gain_ns < 0)
+        return false;
+    return gain_ns > MAX(than->worst_ns / 5, trifle_ns) ||
+           (5 * a->misses < 4 * than->misses && a->misses + than->jobs < than->misses + a->jobs);
+}
+
+static double loss(const struct figures *before, const struct figures *after)
+{
+    double slowing = (double)after->median_ns / (double)MAX(before->median_ns, 1);
+
+    return after->misses > before->misses ? slowing + (double)(after->misses - before->misses)
+                                          : slowing;
+}
+
+static void find_payer(struct advice_step *step, const struct experiment *experiment,
+                       const bool *misfits, const struct figures *before,
+                       const struct figures *after)
+{
+    double greatest = 1.05;
+
+    step->payer = NO_QUEUE;
+    for (size_t i = 0; i < experiment->history->trace->queue_count; i++) {
+        if (i == experiment->queue || misfits[i] || loss(&before[i], &after[i]) <= greatest)
+            continue;
+        greatest = loss(&before[i], &after[i]);
+        step->payer = i;
+        step->payer_before = before[i];
+        step->payer_after = after[i];
+    }
+}
+
+static void swap_trials(struct trial *a, struct trial *b)
+{
+    struct trial held = *a;
+
+    *a = *b;
+    *b = held;
+}
+
+/* A harsher remedy must clearly beat a milder one. Returns whether any helps, or an error. */
+static int find_best(const struct evidence *evidence, struct trial trials[TRIALS],
+                     int64_t trifle_ns, struct reason *why)
+{
+    struct trial *base = &trials[BASE], *best = &trials[BEST], *spare = &trials[SPARE];
+    size_t queue = evidence->experiment->queue;
+    bool found = false;
+
+    for (remedy *const *propose = remedies; *propose; propose++) {
+        int r;
+
+        spare->variant = base->variant;
+        spare->change = (struct change){ .queue = queue };
+        if (!(*propose)(evidence, &spare->variant, &spare->change))
+            continue;
+        r = experiment_run(evidence->experiment, &spare->variant, spare->figures, why);
+        if (r == -ENOMEM)
+            return r;
+        if (r == 0 && is_clearly_better(&spare->figures[queue],
+                                        &(found ? best : base)->figures[queue], trifle_ns)) {
+            swap_trials(best, spare);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static int climb(struct advice *advice, const struct evidence *evidence, const bool *misfits,
+                 struct trial trials[TRIALS], struct reason *why)
+{
+    struct trial *base = &trials[BASE], *best = &trials[BEST];
+    size_t queue = evidence->experiment->queue;
+    int64_t trifle_ns = base->figures[queue].worst_ns / 20;
+
+    while (advice->step_count < STEPS_OF_ADVICE) {
+        struct advice_step *step = &advice->steps[advice->step_count];
+        int r = find_best(evidence, trials, trifle_ns, why);
+
+        if (r <= 0)
+            return r;
+        *step = (struct advice_step){ best->change, NULL, base->figures[queue],
+                                      .after = best->figures[queue] };
+        find_payer(step, evidence->experiment, misfits, base->figures, best->figures);
+        advice->step_count++;
+        swap_trials(base, best);
+    }
+    return 0;
+}
+
+static bool was_held_for_long(const struct evidence *evidence)
+{
+    const struct wait *longest = evidence->breakdown->waits;
+
+    return longest->cause == CAUSE_QUEUE && longest->ns > job_latency(evidence->job) / 5;
+}
+
+/* These two remedies need no simulation to show that they help. */
+static void advise_untried(struct advice *advice, const struct evidence *evidence,
+                           const char *cause)
+{
+    const struct advice_step blank = { .change.queue = evidence->experiment->queue,
+                                       .untried = cause,
+                                       .payer = NO_QUEUE };
+    struct variant variant = variant_as_it_was(evidence->experiment);
+    struct advice_step *step = advice->steps;
+
+    *step = blank;
+    step += remedy_arbitrate(evidence, &variant, &step->change);
+    *step = blank;
+    step += was_held_for_long(evidence) && remedy_outrank(evidence, &variant, &step->change);
+    advice->step_count = (size_t)(step - advice->steps);
+}
+
+/*
+ * A recording shows little of what a gated program does, so the simulator may get it quite wrong.
+ * This marks each gated queue whose recorded median the base trial does not reproduce.
+ */
+static int find_misfits(const struct experiment *experiment, const struct figures *base,
+                        bool *misfits, struct reason *why)
+{
+    const struct history *history = experiment->history;
+
+    for (size_t i = 0; !history->simulated && i < history->trace->queue_count; i++) {
+        int64_t median_ns;
+        int r;
+
+        if (!plan_is_gated(history->plan, i) || (!base[i].jobs && i != experiment->queue))
+            continue;
+        r = experiment_past_median(experiment, i, &median_ns, why);
+        if (r < 0)
+            return r;
+        misfits[i] = !is_within_tolerance(base[i].median_ns, median_ns);
+    }
+    return 0;
+}
+
+static void advise_misfit(struct advice *advice, const struct evidence *evidence)
+{
+    advise_untried(advice, evidence, "the simulator does not reproduce this program");
+    reason_set(&advice->remark,
+               "There are no simulated figures: the simulator's median for this program is not "
+               "within %d%% of the recorded one. A recording lacks the gaps between its launches.",
+               TOLERANCE_PERCENT);
+}
+
+static void remark_on_waiting(struct reason *remark, const struct wait *longest, bool has_steps)
+{
+    if (longest->cause == CAUSE_DISPATCH)
+        reason_set(remark,
+                   "Most of its wait was behind nothing that the trace shows. Look for a pause, a "
+                   "worker's start, a module load, a busy CPU or an unmanaged process.");
+    else if (has_steps)
+        return;
+    else if (longest->cause == CAUSE_BACKLOG)
+        reason_set(remark, "Its jobs came faster than they ran. Send fewer at a time, or give "
+                           "the queue a deadline and --on-late skip.");
+    else
+        reason_set(remark, "No setting that was tried made it clearly better in simulation.");
+}
+
+static void add_remark(struct advice *advice, const struct breakdown *breakdown)
+{
+    int64_t most_ns = MAX(MAX(breakdown->waiting_ns, breakdown->idle_ns),
+                          MAX(breakdown->running_ns, breakdown->transfers_ns));
+
+    if (breakdown->wait_count && breakdown->waiting_ns == most_ns)
+        remark_on_waiting(&advice->remark, &breakdown->waits[0], advice->step_count);
+    else if (advice->step_count)
+        return;
+    else if (breakdown->running_ns == most_ns)
+        reason_set(&advice->remark, "No setting would help much: most of it is its own kernels.");
+    else if (breakdown->transfers_ns == most_ns)
+        reason_set(&advice->remark, "No setting would help much: most of it is its own transfers. "
+                                    "Keep more of the data on the device.");
+    else
+        reason_set(&advice->remark, "No setting would help much: the device mostly waited for its "
+                                    "program to launch. A graph would close the gaps.");
+}
+
+static void doubt_figures(struct advice *advice, const struct past_job *job)
+{
+    const struct advice_step *first = advice->steps;
+
+    if (advice->step_count && !first->untried && first->before.worst_ns / 3 * 2 > job_latency(job))
+        reason_set(
+            &advice->remark,
+            "The gain is probably overstated: the simulator takes %s for a job that took %s.",
+            format_duration(first->before.worst_ns).text, format_duration(job_latency(job)).text);
+}
+
+/* There is room for the figures of every trial, and for a mark against every queue. */
+static int try_remedies(struct advice *advice, const struct evidence *evidence,
+                        struct figures *figures, bool *misfits, struct reason *why)
+{
+    const struct experiment *experiment = evidence->experiment;
+    struct trial trials[TRIALS] = { { .variant = variant_as_it_was(experiment) } };
+    int r = experiment_run(experiment, &trials[BASE].variant, figures, why);
+
+    if (r == 0)
+        r = find_misfits(experiment, figures, misfits, why);
+    if (r < 0)
+        return r;
+    if (misfits[experiment->queue]) {
+        advise_misfit(advice, evidence);
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
+        trials[i].figures = figures + i * experiment->history->trace->queue_count;
+    r = climb(advice, evidence, misfits, trials, why);
+    doubt_figures(advice, evidence->job);
+    add_remark(advice, evidence->breakdown);
+    return r;
+}
+
+static int experiment_with(struct advice *advice, const struct evidence *evidence,
+                           struct reason *why)
+{
+    size_t count = evidence->experiment->history->trace->queue_count;
+    struct figures *figures = calloc(TRIALS * count, sizeof(*figures));
+    bool *misfits = calloc(count, sizeof(*misfits));
+    int r = figures && misfits ? try_remedies(advice, evidence, figures, misfits, why)
+                               : fail_no_memory(why);
+
+    free(misfits);
+    free(figures);
+    return r;
+}
+
+int advise(struct advice *advice, const struct experiment *experiment, const struct past_job *job,
+           const struct breakdown *breakdown, struct reason *why)
+{
+    struct evidence evidence = { experiment, job, .breakdown = breakdown };
+    int r = find_period(experiment, &evidence.period_ns, why);
+
+    *advice = (struct advice){ 0 };
+    if (r < 0)
+        return r;
+    if (was_held_for_long(&evidence) && breakdown->waits->queue == NO_QUEUE) {
+        advise_untried(advice, &evidence, "the jobs that it waited for are not in the trace");
+        add_remark(advice, breakdown);
+        return 0;
+    }
+    r = experiment_with(advice, &evidence, why);
+    if (r != 0)
+        reason_set(&advice->remark, "No setting could be tried in simulation: %s", why->text);
+    return r == -ENOMEM ? r : 0;
+}

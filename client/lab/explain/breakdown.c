@@ -1,0 +1,327 @@
+/*
+ * A trace says when each job started and ended, but not when it was held in between. Of the jobs
+ * that had started and not ended, the one of the highest rank is taken to have had the device.
+ */
+#include "client/lab/explain/breakdown.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lab/simulator/machine.h"
+#include "core/arbiter/context.h"
+#include "core/priority.h"
+
+/* What a lower queue may cost besides its longest launch: the pacer's allowance and a switch. */
+#define HANDOVER_NS (200 * USEC)
+
+/* How long a queue had the device before the job started, and while it was under way. */
+struct presence {
+    int64_t before_ns, during_ns;
+    int64_t rank, priority, longest_launch_ns;
+};
+
+struct inquiry {
+    const struct history *history;
+    const struct trace *trace;
+    const struct past_job *job;
+    struct presence *presences; /* for each queue */
+    struct breakdown *breakdown;
+    bool preemption;
+};
+
+static int64_t rank_of(const struct trace *trace, const struct past_job *job)
+{
+    bool reserved = trace->queues[job->series->queue].contract.budget_ns;
+
+    return reserved ? PRIORITY_MAX + 1 : job_priority(trace, job);
+}
+
+static double modelled_ns(const struct trace_step *step, double cu_share)
+{
+    const struct machine *machine = &hopper_machine;
+
+    if (step->kind == TRACE_KERNEL)
+        return (double)step->amount / cu_share;
+    if (step->took_ns)
+        return (double)step->took_ns;
+    return (double)machine->memory_step_ns +
+           (double)step->amount * USEC / (double)machine->bytes_per_us[step->kind];
+}
+
+static double cu_share_of(const struct trace *trace, const struct trace_series *series)
+{
+    const struct trace_device *device = trace_device_of(trace, series->queue);
+    const struct contract *contract = &trace->queues[series->queue].contract;
+    double all = device && device->cus ? device->cus : hopper_machine.cus.count;
+    double own = series->terms.cus ? (double)series->terms.cus : contract->cu_count;
+
+    if (series->terms.cu_mask)
+        own = cu_set_count(series->terms.cu_mask);
+    else if (own == 0)
+        own = cu_set_count(&contract->mask);
+    return own > 0 ? MIN(own / all, 1) : 1;
+}
+
+/* By its receipt, or else by its steps; and never more than the time that it was under way. */
+static void measure_own_time(struct breakdown *breakdown, const struct history *history,
+                             const struct past_job *job)
+{
+    const struct trace_series *series = job->series;
+    double share = cu_share_of(history->trace, series), kernels = 0, transfers = 0, gaps = 0, fit;
+    int64_t span_ns = job->end_ns - job->start_ns;
+
+    for (size_t i = 0; i < series->step_count; i++) {
+        const struct trace_step *step = &series->steps[i];
+
+        *(step->kind == TRACE_KERNEL ? &kernels : &transfers) +=
+            step->count * modelled_ns(step, share);
+        gaps += history->simulated ? 0 : step->count * (double)step->gap_ns;
+    }
+    if (series->receipt.kernels_ns || series->receipt.transfers_ns) {
+        kernels = (double)series->receipt.kernels_ns;
+        transfers = (double)series->receipt.transfers_ns;
+    }
+    fit = MIN((double)span_ns / MAX(kernels + transfers, 1), 1);
+    breakdown->running_ns = (int64_t)(kernels * fit);
+    breakdown->transfers_ns = (int64_t)(transfers * fit);
+    span_ns -= breakdown->running_ns + breakdown->transfers_ns;
+    breakdown->idle_ns = (int64_t)MIN(gaps, (double)span_ns);
+    breakdown->waiting_ns = job->start_ns - job->release_ns + span_ns - breakdown->idle_ns;
+}
+
+static bool competed(const struct inquiry *inquiry, const struct past_job *other)
+{
+    const struct past_job *job = inquiry->job;
+    const struct cu_set *ours = job->series->receipt.cus, *theirs = other->series->receipt.cus;
+    const struct trace_queue *queues = inquiry->trace->queues;
+    size_t queue = job->series->queue, its_queue = other->series->queue;
+
+    if (other == job || other->start_ns >= job->end_ns || other->end_ns <= job->release_ns ||
+        !share_a_device(inquiry->trace, queue, its_queue))
+        return false;
+    if (its_queue == queue)
+        return other->start_ns <= job->start_ns;
+    return !ours || !theirs || cu_set_intersects(ours, theirs) ||
+           queues[queue].tenant != queues[its_queue].tenant;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct past_job *a = left, *b = right;
+
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static void credit(struct inquiry *inquiry, const struct past_job *holder, int64_t from, int64_t to)
+{
+    struct presence *presence = &inquiry->presences[holder->series->queue];
+    int64_t start_ns = CLAMP(inquiry->job->start_ns, from, to);
+
+    presence->before_ns += start_ns - from;
+    presence->during_ns += to - start_ns;
+    presence->rank = rank_of(inquiry->trace, holder);
+    presence->priority = job_priority(inquiry->trace, holder);
+    presence->longest_launch_ns = MAX(presence->longest_launch_ns, longest_launch(holder->series));
+}
+
+/* Goes through the job's life. rivals[0, live) are under way, and those from `next` yet to start.
+ */
+static void sweep(struct inquiry *inquiry, struct past_job *rivals, size_t count)
+{
+    size_t live = 0, next = 0;
+
+    qsort(rivals, count, sizeof(*rivals), by_start);
+    for (int64_t now = inquiry->job->release_ns, until; now < inquiry->job->end_ns; now = until) {
+        const struct past_job *holder = NULL;
+        size_t kept = 0;
+
+        while (next < count && rivals[next].start_ns <= now)
+            rivals[live++] = rivals[next++];
+        until = next < count ? rivals[next].start_ns : inquiry->job->end_ns;
+        for (size_t i = 0; i < live; i++) {
+            if (rivals[i].end_ns <= now)
+                continue;
+            rivals[kept] = rivals[i];
+            if (!holder ||
+                rank_of(inquiry->trace, &rivals[kept]) >= rank_of(inquiry->trace, holder))
+                holder = &rivals[kept];
+            kept++;
+        }
+        live = kept;
+        if (holder) {
+            until = MIN(until, holder->end_ns);
+            credit(inquiry, holder, now, until);
+        }
+    }
+}
+
+static int find_presences(struct inquiry *inquiry, struct reason *why)
+{
+    const struct history *history = inquiry->history;
+    struct past_job *rivals;
+    size_t count = 0;
+
+    for (size_t i = 0; i < history->count; i++)
+        count += competed(inquiry, &history->jobs[i]);
+    rivals = calloc(count + 1, sizeof(*rivals));
+    if (!rivals)
+        return fail_no_memory(why);
+    count = 0;
+    for (size_t i = 0; i < history->count; i++)
+        if (competed(inquiry, &history->jobs[i]))
+            rivals[count++] = history->jobs[i];
+    sweep(inquiry, rivals, count);
+    free(rivals);
+    return 0;
+}
+
+static int64_t add_wait(struct breakdown *breakdown, struct wait wait)
+{
+    if (wait.ns > 0)
+        breakdown->waits[breakdown->wait_count++] = wait;
+    return MAX(wait.ns, 0);
+}
+
+static bool gives_way(const struct inquiry *inquiry, size_t queue)
+{
+    const struct trace *trace = inquiry->trace;
+    const char *policy = trace->header.policy;
+
+    return (!policy || strcmp(policy, "arbiter") == 0) &&
+           !trace->queues[inquiry->job->series->queue].contract.overlap &&
+           inquiry->presences[queue].rank < rank_of(trace, inquiry->job);
+}
+
+static bool was_preempted(const struct inquiry *inquiry, size_t lower)
+{
+    return inquiry->preemption &&
+           !share_a_context(inquiry->history, inquiry->job->series->queue, lower);
+}
+
+/* A job has to win the GPU at its start, after each transfer, and whenever its time slice ends. */
+static int64_t most_preemptions(const struct past_job *job)
+{
+    int64_t count = 1 + (job->end_ns - job->start_ns) / LONG_SLICE_NS;
+
+    for (size_t i = 0; i < job->series->step_count; i++)
+        count += is_transfer(&job->series->steps[i]) ? job->series->steps[i].count : 0;
+    return count;
+}
+
+/*
+ * Blames the queues that give way to the job, or those that do not. They share what is left of the
+ * time that it lost while under way. Returns all that they are blamed for.
+ */
+static int64_t blame_queues(struct inquiry *inquiry, bool lower, int64_t *lost_ns)
+{
+    const struct trace *trace = inquiry->trace;
+    int64_t present_ns = 0, shared_ns, blamed_ns = 0;
+
+    for (size_t i = 0; i < trace->queue_count; i++)
+        present_ns += gives_way(inquiry, i) == lower ? inquiry->presences[i].during_ns : 0;
+    shared_ns = MIN(*lost_ns, present_ns);
+    *lost_ns -= shared_ns;
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        const struct presence *presence = &inquiry->presences[i];
+        int64_t during_ns = mul_div(presence->during_ns, shared_ns, MAX(present_ns, 1));
+        struct wait wait = {
+            CAUSE_QUEUE,        presence->before_ns + during_ns, trace->queues[i].name, i,
+            presence->priority, presence->longest_launch_ns,
+        };
+
+        if (gives_way(inquiry, i) != lower)
+            continue;
+        if (i == inquiry->job->series->queue) {
+            wait = (struct wait){ CAUSE_BACKLOG, wait.ns, .queue = NO_QUEUE };
+        } else if (lower && was_preempted(inquiry, i)) {
+            wait.cause = CAUSE_PREEMPTION;
+            wait.ns = MIN(wait.ns, most_preemptions(inquiry->job) * PREEMPTION_NS);
+        } else if (lower) {
+            wait.cause = CAUSE_LAUNCH;
+            wait.ns = MIN(presence->before_ns, wait.longest_launch_ns + HANDOVER_NS) + during_ns;
+        }
+        blamed_ns += add_wait(inquiry->breakdown, wait);
+    }
+    return blamed_ns;
+}
+
+/* The receipt can name a holder whose job is hidden from this user, or has not ended yet. */
+static int64_t blame_absent_holder(struct inquiry *inquiry, int64_t left_ns)
+{
+    const struct trace_receipt *receipt = &inquiry->job->series->receipt;
+    struct breakdown *breakdown = inquiry->breakdown;
+    struct wait *same = NULL;
+    int64_t ns = receipt->held_ns;
+
+    if (!receipt->held_by)
+        return 0;
+    for (struct wait *wait = breakdown->waits; wait < breakdown->waits + breakdown->wait_count;
+         wait++) {
+        ns -= wait->name ? wait->ns : 0;
+        if (wait->name && strcmp(wait->name, receipt->held_by) == 0)
+            same = wait;
+    }
+    ns = CLAMP(ns, 0, left_ns);
+    if (!same)
+        return add_wait(breakdown,
+                        (struct wait){ CAUSE_QUEUE, ns, receipt->held_by, .queue = NO_QUEUE });
+    same->ns += ns;
+    return ns;
+}
+
+static bool is_capped(const struct trace *trace, size_t queue)
+{
+    size_t tenant = trace->queues[queue].tenant;
+
+    return trace->queues[queue].contract.cap || (tenant && trace->tenants[tenant - 1].cap);
+}
+
+static int longest_first(const void *left, const void *right)
+{
+    const struct wait *a = left, *b = right;
+
+    return (a->ns < b->ns) - (a->ns > b->ns);
+}
+
+static void apportion_waiting(struct inquiry *inquiry)
+{
+    struct breakdown *breakdown = inquiry->breakdown;
+    const struct past_job *job = inquiry->job;
+    int64_t left_ns = breakdown->waiting_ns, lost_ns = left_ns - (job->start_ns - job->release_ns);
+    bool capped;
+
+    left_ns -= blame_queues(inquiry, false, &lost_ns);
+    left_ns -= blame_queues(inquiry, true, &lost_ns);
+    left_ns -= blame_absent_holder(inquiry, left_ns);
+    capped = is_capped(inquiry->trace, job->series->queue) && left_ns > HANDOVER_NS;
+    add_wait(breakdown,
+             (struct wait){ capped ? CAUSE_CAP : CAUSE_DISPATCH, left_ns, .queue = NO_QUEUE });
+    qsort(breakdown->waits, breakdown->wait_count, sizeof(*breakdown->waits), longest_first);
+}
+
+int break_down(struct breakdown *breakdown, const struct history *history,
+               const struct past_job *job, bool preemption, struct reason *why)
+{
+    size_t queues = history->trace->queue_count;
+    struct inquiry inquiry = { history,   history->trace,
+                               job,       calloc(queues, sizeof(struct presence)),
+                               breakdown, preemption };
+    int r;
+
+    *breakdown = (struct breakdown){ .waits = calloc(queues + 2, sizeof(*breakdown->waits)) };
+    r = inquiry.presences && breakdown->waits ? find_presences(&inquiry, why) : fail_no_memory(why);
+    if (r == 0) {
+        measure_own_time(breakdown, history, job);
+        apportion_waiting(&inquiry);
+    }
+    free(inquiry.presences);
+    return r;
+}
+
+const struct wait *breakdown_find(const struct breakdown *breakdown, enum cause cause)
+{
+    for (size_t i = 0; i < breakdown->wait_count; i++)
+        if (breakdown->waits[i].cause == cause)
+            return &breakdown->waits[i];
+    return NULL;
+}

@@ -1,0 +1,258 @@
+#include "client/lab/explain/experiment.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lab/simulator/machine.h"
+
+enum {
+    LAUNCHES_MAX = 100000, /* in one experiment */
+    WAVES_PER_LAUNCH = 20, /* so many waves of blocks cost the simulator as much as a launch */
+};
+
+static uint64_t launches_of(const struct experiment *experiment, const struct past_job *job)
+{
+    const struct trace_series *series = job->series;
+    uint64_t launches = 0;
+
+    if (!share_a_device(experiment->history->trace, experiment->queue, series->queue))
+        return 0;
+    for (size_t i = 0; i < series->step_count; i++) {
+        const struct trace_step *step = &series->steps[i];
+        int64_t waves = step->kind == TRACE_KERNEL ? step->amount / step->block_ns : 0;
+
+        launches += step->count * (uint64_t)(1 + MIN(waves / WAVES_PER_LAUNCH, LAUNCHES_MAX));
+    }
+    return launches;
+}
+
+/* It grows twice as fast into the past, where the causes are. */
+static struct experiment stretch_around(const struct history *history, const struct past_job *job)
+{
+    struct experiment experiment = { history, job->series->queue, job, .end = job + 1 };
+    const struct past_job *first = history->jobs, *end = history->jobs + history->count;
+    uint64_t launches = 0;
+
+    for (unsigned turn = 0;
+         launches < LAUNCHES_MAX && (experiment.first > first || experiment.end < end); turn++) {
+        bool back = experiment.first > first && (turn % 3 || experiment.end == end);
+
+        launches += launches_of(&experiment, back ? --experiment.first : experiment.end++);
+    }
+    return experiment;
+}
+
+struct variant variant_as_it_was(const struct experiment *experiment)
+{
+    const struct trace *trace = experiment->history->trace;
+    const struct trace_queue *queue = &trace->queues[experiment->queue];
+
+    return (struct variant){ queue->contract, queue->busy_poll,
+                             trace->header.policy ? trace->header.policy : "arbiter",
+                             experiment->preemption, .sliced = NO_QUEUE };
+}
+
+/* The queues keep their indices. Those on other devices get no jobs. */
+static int copy_declarations(struct trace *copy, const struct experiment *experiment,
+                             const struct variant *variant, struct reason *why)
+{
+    const struct trace *trace = experiment->history->trace;
+    const struct trace_device *device = trace_device_of(trace, experiment->queue);
+    int r = device ? trace_add_device(copy, device, why) : 0;
+
+    for (size_t i = 0; r == 0 && i < trace->tenant_count; i++) {
+        struct trace_tenant tenant = trace->tenants[i];
+
+        if (variant->tenant_uncapped && trace->queues[experiment->queue].tenant == i + 1)
+            tenant.cap = 0;
+        r = trace_add_tenant(copy, &tenant, why);
+    }
+    for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
+        struct trace_queue queue = trace->queues[i];
+
+        queue.job_count = 0;
+        if (i == experiment->queue) {
+            queue.contract = variant->contract;
+            queue.busy_poll = variant->busy_poll;
+        }
+        r = trace_add_queue(copy, &queue, why);
+    }
+    return r;
+}
+
+/* What a job line has within the stretch. */
+struct excerpt {
+    int64_t count, release_ns;
+};
+
+static void tally_excerpts(struct excerpt *excerpts, const struct experiment *experiment)
+{
+    const struct history *history = experiment->history;
+    const struct trace *trace = history->trace;
+
+    for (const struct past_job *job = history->jobs; job < experiment->end; job++) {
+        struct excerpt *excerpt = &excerpts[job->series - trace->series];
+        bool under_way = job->start_ns <= experiment->first->release_ns &&
+                         job->end_ns > experiment->first->release_ns;
+
+        if ((job >= experiment->first || under_way) &&
+            share_a_device(trace, experiment->queue, job->series->queue) && excerpt->count++ == 0)
+            excerpt->release_ns = job->release_ns;
+    }
+}
+
+static const struct trace_step *sliceable_steps(struct trace *copy,
+                                                const struct trace_series *series)
+{
+    struct trace_step *steps = calloc(series->step_count, sizeof(*steps));
+    const struct trace_step *kept;
+
+    if (!steps)
+        return NULL;
+    for (size_t i = 0; i < series->step_count; i++) {
+        steps[i] = series->steps[i];
+        steps[i].sliceable = steps[i].kind == TRACE_KERNEL;
+    }
+    kept = trace_keep(copy, steps, series->step_count * sizeof(*steps));
+    free(steps);
+    return kept;
+}
+
+/* A job no longer comes after those that are outside the stretch. */
+static bool keep_prerequisites(struct trace *copy, struct trace_series *series)
+{
+    int64_t ids[AFTER_MAX];
+    size_t count = 0;
+
+    for (size_t i = 0; i < MIN(series->after_count, AFTER_MAX); i++)
+        if (trace_find_series(copy, series->after[i]))
+            ids[count++] = series->after[i];
+    if (count == series->after_count)
+        return true;
+    series->closed_loop &= count > 0;
+    series->after_count = count;
+    series->after = count ? trace_keep(copy, ids, count * sizeof(*ids)) : NULL;
+    return series->after || count == 0;
+}
+
+static int copy_jobs(struct trace *copy, const struct experiment *experiment,
+                     const struct variant *variant, struct reason *why)
+{
+    const struct trace *trace = experiment->history->trace;
+    struct excerpt *excerpts = calloc(trace->series_count, sizeof(*excerpts));
+    int r = 0;
+
+    if (!excerpts)
+        return fail_no_memory(why);
+    tally_excerpts(excerpts, experiment);
+    for (size_t i = 0; r == 0 && i < trace->series_count; i++) {
+        struct trace_series series;
+
+        if (excerpts[i].count == 0)
+            continue;
+        series = trace->series[i];
+        series.count = excerpts[i].count;
+        series.release_ns = excerpts[i].release_ns;
+        if (series.queue == experiment->queue && variant->raised)
+            series.terms.has_priority &= series.terms.priority > variant->contract.priority;
+        if (series.queue == variant->sliced)
+            series.steps = sliceable_steps(copy, &series);
+        r = series.steps && keep_prerequisites(copy, &series) ? trace_add_series(copy, &series, why)
+                                                              : fail_no_memory(why);
+    }
+    free(excerpts);
+    return r;
+}
+
+/* The way is cleared for a periodic queue from its second job on, so its first is not counted. */
+static int read_figures(const struct history *played, struct figures *figures, struct reason *why)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < played->trace->queue_count; i++) {
+        const struct trace_queue *queue = &played->trace->queues[i];
+        bool spare_first = queue->contract.period_ns && queue->job_count > 1;
+        struct standing standing = { 0 };
+
+        if (queue->job_count)
+            r = history_standing(played, i, spare_first, &standing, why);
+        figures[i] = (struct figures){ standing.jobs, standing.misses, standing.median_ns,
+                                       standing.worst ? job_latency(standing.worst) : 0 };
+    }
+    return r;
+}
+
+int experiment_run(const struct experiment *experiment, const struct variant *variant,
+                   struct figures *figures, struct reason *why)
+{
+    struct history played = { 0 };
+    struct plan plan = { 0 };
+    int r = copy_declarations(&plan.trace, experiment, variant, why);
+
+    if (r == 0)
+        r = copy_jobs(&plan.trace, experiment, variant, why);
+    if (r == 0)
+        r = history_from_simulation(&played, &plan, variant->policy, variant->preemption, why);
+    if (r == 0)
+        r = read_figures(&played, figures, why);
+    history_free(&played);
+    plan_free(&plan);
+    return r;
+}
+
+int experiment_past_median(const struct experiment *experiment, size_t queue, int64_t *median_ns,
+                           struct reason *why)
+{
+    struct history stretch = *experiment->history;
+    struct standing standing;
+    int r;
+
+    stretch.jobs += experiment->first - stretch.jobs;
+    stretch.count = (size_t)(experiment->end - experiment->first);
+    r = history_standing(&stretch, queue, 0, &standing, why);
+    *median_ns = standing.median_ns;
+    return r;
+}
+
+/* Returns whether the stretch, played as it was, gives its queue about that median; or an error. */
+static int reproduces(const struct experiment *experiment, bool preemption, int64_t median_ns,
+                      struct reason *why)
+{
+    struct figures *figures = calloc(experiment->history->trace->queue_count, sizeof(*figures));
+    struct variant variant = variant_as_it_was(experiment);
+    int r;
+
+    if (!figures)
+        return fail_no_memory(why);
+    variant.preemption = preemption;
+    r = experiment_run(experiment, &variant, figures, why);
+    if (r == 0)
+        r = is_within_tolerance(figures[experiment->queue].median_ns, median_ns);
+    free(figures);
+    return r;
+}
+
+/*
+ * A trace does not say whether the daemon preempted. On NVIDIA it does by default, so that is
+ * assumed unless only a simulation without preemption reproduces the receipts.
+ */
+int experiment_around(struct experiment *experiment, const struct history *history,
+                      const struct past_job *job, struct reason *why)
+{
+    int64_t median_ns;
+    int r;
+
+    *experiment = stretch_around(history, job);
+    experiment->preemption =
+        may_have_time_slices(trace_device_of(history->trace, experiment->queue));
+    if (history->simulated || !experiment->preemption)
+        return 0;
+    r = experiment_past_median(experiment, experiment->queue, &median_ns, why);
+    if (r == 0)
+        r = reproduces(experiment, true, median_ns, why);
+    if (r == 0) {
+        r = reproduces(experiment, false, median_ns, why);
+        experiment->preemption = r <= 0;
+    }
+    return r == -ENOMEM ? r : 0; /* advise() reports a trace that cannot be simulated */
+}

@@ -1,0 +1,236 @@
+/* `gpuarbctl explain`: where its jobs come from, and which queue is meant. */
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "client/ctl/command.h"
+#include "client/ctl/query.h"
+#include "client/ctl/status.h"
+#include "client/lab/explain/explanation.h"
+#include "client/lab/record/recording.h"
+#include "client/lab/simulator/machine.h"
+
+#define DEFAULT_LAST "60s"
+
+enum {
+    SIMULATED_JOBS_MAX = 2000000,
+};
+
+enum {
+    OPTION_TRACE,
+    OPTION_LAST,
+};
+
+static const struct command_option options[] = {
+    [OPTION_TRACE] = { "trace", "FILE", "look in a trace; one with no receipts is simulated" },
+    [OPTION_LAST] = { "last", "TIME",
+                      "look this far back in the daemon's recorder (" DEFAULT_LAST ")" },
+};
+
+struct request {
+    const char *socket, *path, *queue;
+    int64_t last_ns;
+    char source[128]; /* for messages */
+};
+
+static int read_options(struct request *request, const struct invocation *invocation,
+                        struct reason *why)
+{
+    const char *last = invocation->values[OPTION_LAST], *path = invocation->values[OPTION_TRACE];
+
+    *request = (struct request){ invocation->socket, path, .queue = invocation->operand };
+    if (path && (last || invocation->socket))
+        return fail(why, -EINVAL, "--trace does not go with --last or --socket");
+    last = last ? last : DEFAULT_LAST;
+    if (option_time("last", last, &request->last_ns, why) < 0)
+        return -EINVAL;
+    snprintf(request->source, sizeof(request->source), "%s%s", path ? "" : "the last ",
+             path ? path : last);
+    return 0;
+}
+
+static int load(const struct request *request, struct trace *trace, struct reason *why)
+{
+    int r;
+
+    if (!request->path) {
+        r = recording_fetch(request->socket, request->last_ns, trace, why);
+        status_exit(r, why);
+        return r;
+    }
+    r = strcmp(request->path, "-") == 0 ? trace_read(trace, stdin, "standard input", why)
+                                        : trace_load(trace, request->path, why);
+    if (r == 0)
+        trace_warn(trace, request->path, stderr);
+    return r;
+}
+
+static int recall(struct history *history, struct plan *plan, const struct request *request,
+                  struct reason *why)
+{
+    int r;
+
+    if (plan->trace.job_count == 0 || trace_has_receipts(&plan->trace))
+        r = history_from_receipts(history, plan, why);
+    else if (plan->trace.job_count > SIMULATED_JOBS_MAX)
+        r = fail(why, -E2BIG, "a trace with no receipts may have %d jobs, and %s has %" PRIu64,
+                 SIMULATED_JOBS_MAX, request->source, plan->trace.job_count);
+    else
+        r = history_from_simulation(history, plan, plan->trace.header.policy,
+                                    may_have_time_slices(trace_device_of(&plan->trace, 0)), why);
+    if (r == 0 && history->count == 0)
+        return fail(why, -ENODATA, "no job ran to its end in %s", request->source);
+    return r;
+}
+
+/* The latest of that name, and of that process unless pid is 0. */
+static size_t find_namesake(const struct trace *trace, const char *name, uint32_t pid)
+{
+    for (size_t i = trace->queue_count; i-- > 0;) {
+        const struct trace_queue *queue = &trace->queues[i];
+        size_t length = own_name_length(queue->name);
+
+        if ((strcmp(queue->name, name) == 0 ||
+             (strlen(name) == length && memcmp(queue->name, name, length) == 0)) &&
+            (!pid || queue->pid == pid))
+            return i;
+    }
+    return NO_QUEUE;
+}
+
+/* A recording has no ids, so the daemon says whose this one is. */
+static size_t find_by_id(const struct trace *trace, const char *socket, uint64_t id)
+{
+    const Gpuarb__Status *status;
+    struct arena arena = { 0 };
+    size_t found = NO_QUEUE;
+    struct reason unused;
+    int r = query_status(socket, &arena, &status, &unused);
+
+    for (size_t i = 0; r == 0 && i < status->n_queues; i++) {
+        const Gpuarb__QueueStatus *queue = status->queues[i];
+
+        if (status_check_queue(queue, &unused) == 0 && queue->granted->queue == id)
+            found = find_namesake(trace, queue->asked->name, queue->pid);
+    }
+    arena_free(&arena);
+    return found;
+}
+
+static size_t find_named(const struct trace *trace, const struct request *request)
+{
+    const char *name = request->queue;
+    const struct trace_queue *queue = trace_find_queue(trace, name);
+
+    if (request->path)
+        return queue ? (size_t)(queue - trace->queues) : NO_QUEUE;
+    if (*name && !name[strspn(name, "0123456789")])
+        return find_by_id(trace, request->socket, strtoull(name, NULL, 10));
+    return find_namesake(trace, name, 0);
+}
+
+/* The job that somebody is most likely to be asking about. */
+static bool is_more_pressing(const struct trace *trace, const struct past_job *a,
+                             const struct past_job *b)
+{
+    if (job_missed(a) != job_missed(b))
+        return job_missed(a);
+    if (job_priority(trace, a) != job_priority(trace, b))
+        return job_priority(trace, a) > job_priority(trace, b);
+    return a->start_ns - a->release_ns > b->start_ns - b->release_ns;
+}
+
+static size_t find_most_pressing(const struct history *history)
+{
+    const struct past_job *chosen = history->jobs;
+
+    for (size_t i = 1; i < history->count; i++)
+        if (is_more_pressing(history->trace, &history->jobs[i], chosen))
+            chosen = &history->jobs[i];
+    return chosen->series->queue;
+}
+
+static int nothing_for(const struct trace *trace, const char *name, const char *source,
+                       struct reason *why)
+{
+    struct guess guess = { .word = name };
+
+    for (size_t i = 0; i < trace->queue_count; i++)
+        if (strcmp(trace->queues[i].name, name) != 0)
+            guess_consider(&guess, trace->queues[i].name);
+    reason_set(why, "no job of queue %s ran to its end in %s", text_quote(name).text, source);
+    if (guess.best)
+        reason_set(why, "%s: did you mean %s?", why->text, guess.best);
+    return -ENOENT;
+}
+
+static int explain(struct explanation *found, const struct request *request, struct reason *why)
+{
+    const struct history *history = found->history;
+    const struct past_job *worst;
+    struct experiment experiment;
+    int r = 0;
+
+    found->queue =
+        request->queue ? find_named(history->trace, request) : find_most_pressing(history);
+    if (found->queue != NO_QUEUE)
+        r = history_standing(history, found->queue, 0, &found->standing, why);
+    if (r < 0)
+        return r;
+    worst = found->standing.worst;
+    if (!worst)
+        return nothing_for(history->trace, request->queue ? request->queue : "", request->source,
+                           why);
+    r = experiment_around(&experiment, history, worst, why);
+    if (r == 0)
+        r = break_down(&found->breakdown, history, worst, experiment.preemption, why);
+    return r < 0 ? r : advise(&found->advice, &experiment, worst, &found->breakdown, why);
+}
+
+/* A queue is often named after a script, so this is said only after a failure. */
+static void hint_at_trace(const struct request *request)
+{
+    const char *name = request->queue;
+
+    if (!request->path && name && strchr(name, '.') && access(name, R_OK) == 0)
+        notice("%s is taken as a queue; for a trace, use --trace", text_quote(name).text);
+}
+
+static int run_explain(const struct invocation *invocation, struct reason *why)
+{
+    struct history history = { 0 };
+    struct explanation explanation = { .history = &history };
+    struct plan plan = { 0 };
+    struct request request;
+    int r;
+
+    if (read_options(&request, invocation, why) < 0)
+        return EXIT_USAGE;
+    r = load(&request, &plan.trace, why);
+    if (r == 0)
+        r = recall(&history, &plan, &request, why);
+    if (r == 0)
+        r = explain(&explanation, &request, why);
+    if (r == 0)
+        (invocation->json ? explanation_print_json : explanation_print_text)(&explanation, stdout);
+    else
+        hint_at_trace(&request);
+    free(explanation.breakdown.waits);
+    history_free(&history);
+    plan_free(&plan);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command explain_command = {
+    .name = "explain",
+    .operand = "QUEUE",
+    .operands = OPERANDS_OPTIONAL,
+    .summary = "show where a queue's worst job spent its time, and what would help",
+    .options = options,
+    .option_count = ARRAY_SIZE(options),
+    .examples = "  gpuarbctl explain camera\n"
+                "  gpuarbctl explain --last 5s\n"
+                "  gpuarbctl explain camera --trace robot.jsonl --json\n",
+    .run = run_explain,
+};

@@ -1,0 +1,164 @@
+#include "client/lab/explain/history.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lab/replay/summary.h"
+#include "client/lab/simulator/recorded_waits.h"
+#include "client/lab/simulator/simulate.h"
+
+static int make_room(struct history *history, const struct plan *plan, uint64_t count,
+                     struct reason *why)
+{
+    *history =
+        (struct history){ plan, &plan->trace, .jobs = calloc(count + 1, sizeof(*history->jobs)) };
+    return history->jobs ? 0 : fail_no_memory(why);
+}
+
+/* A file may say anything, so its times are put in order. */
+static void add_job(struct history *history, struct past_job job)
+{
+    job.deadline_ns = trace_deadline(history->trace, job.series, job.release_ns);
+    if (job.outcome == TRACE_SKIPPED)
+        job.start_ns = job.end_ns = job.deadline_ns;
+    else if (job.outcome != TRACE_OK && job.outcome != TRACE_LATE)
+        return;
+    if (job.start_ns == TRACE_UNKNOWN || job.end_ns == TRACE_UNKNOWN)
+        return;
+    job.start_ns = MAX(job.start_ns, job.release_ns);
+    job.end_ns = MAX(job.end_ns, job.start_ns);
+    history->jobs[history->count++] = job;
+}
+
+static int by_release(const void *left, const void *right)
+{
+    const struct past_job *a = left, *b = right;
+
+    if (a->release_ns != b->release_ns)
+        return a->release_ns < b->release_ns ? -1 : 1;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+int history_from_receipts(struct history *history, struct plan *plan, struct reason *why)
+{
+    const struct trace *trace = &plan->trace;
+    int r = make_room(history, plan, trace->series_count, why);
+
+    if (r == 0)
+        r = plan_assign_contexts(plan, why);
+    if (r == 0)
+        r = discount_recorded_waits(&plan->trace, why);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < trace->series_count; i++) {
+        const struct trace_series *series = &trace->series[i];
+
+        add_job(history,
+                (struct past_job){ series, series->release_ns, series->receipt.start_ns,
+                                   series->receipt.end_ns, .outcome = series->receipt.outcome });
+    }
+    qsort(history->jobs, history->count, sizeof(*history->jobs), by_release);
+    return 0;
+}
+
+static void add_results(struct history *history, const struct plan *plan, const struct run *run)
+{
+    for (size_t queue = 0; queue < plan->trace.queue_count; queue++) {
+        for (uint64_t i = 0; i < plan->trace.queues[queue].job_count; i++) {
+            const struct job_result *result = &run->queues[queue].jobs[i];
+
+            add_job(history, (struct past_job){ plan->jobs[queue][i].series, result->release_ns,
+                                                result->start_ns, result->end_ns,
+                                                .outcome = (enum trace_outcome)result->outcome });
+        }
+    }
+    qsort(history->jobs, history->count, sizeof(*history->jobs), by_release);
+}
+
+int history_from_simulation(struct history *history, struct plan *plan, const char *policy,
+                            bool preemption, struct reason *why)
+{
+    const struct machine machine = machine_for(&hopper_machine, &plan->trace);
+    struct scenario scenario = scenario_on(&machine);
+    struct run run = { 0 };
+    int r = make_room(history, plan, plan->trace.job_count, why);
+
+    scenario.preemption = preemption;
+    history->simulated = true;
+    plan->max_waiting = DEFAULT_MAX_WAITING;
+    if (r == 0)
+        r = plan_list_jobs(plan, why);
+    if (r == 0)
+        r = run_create(&run, plan, why);
+    if (r == 0)
+        r = simulate(&scenario, policy, plan, &run, why);
+    if (r == 0)
+        add_results(history, plan, &run);
+    run_destroy(&run);
+    return r;
+}
+
+void history_free(struct history *history)
+{
+    free(history->jobs);
+    *history = (struct history){ 0 };
+}
+
+static bool is_worse(const struct past_job *job, const struct past_job *than)
+{
+    if (job_missed(job) != job_missed(than))
+        return job_missed(job);
+    return job_latency(job) > job_latency(than);
+}
+
+int history_standing(const struct history *history, size_t queue, uint64_t spared,
+                     struct standing *standing, struct reason *why)
+{
+    int64_t *latencies = calloc(history->trace->queues[queue].job_count + 1, sizeof(*latencies));
+    uint64_t seen = 0;
+
+    *standing = (struct standing){ 0 };
+    if (!latencies)
+        return fail_no_memory(why);
+    for (const struct past_job *job = history->jobs; job < history->jobs + history->count; job++) {
+        if (job->series->queue != queue || seen++ < spared)
+            continue;
+        latencies[standing->jobs++] = job_latency(job);
+        standing->misses += job_missed(job);
+        if (!standing->worst || is_worse(job, standing->worst))
+            standing->worst = job;
+    }
+    sort_times(latencies, standing->jobs);
+    if (standing->jobs)
+        standing->median_ns = percentile(latencies, standing->jobs, 50);
+    free(latencies);
+    return 0;
+}
+
+bool trace_has_receipts(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->series_count; i++)
+        if (trace->series[i].receipt.outcome != TRACE_NO_RECEIPT)
+            return true;
+    return false;
+}
+
+bool share_a_device(const struct trace *trace, size_t queue, size_t other)
+{
+    const char *a = trace->queues[queue].device, *b = trace->queues[other].device;
+
+    return strcmp(*a ? a : "0", *b ? b : "0") == 0;
+}
+
+bool share_a_context(const struct history *history, size_t queue, size_t other)
+{
+    return history->plan->contexts[queue] == history->plan->contexts[other];
+}
+
+int64_t job_priority(const struct trace *trace, const struct past_job *job)
+{
+    const struct trace_series *series = job->series;
+
+    return series->terms.has_priority ? series->terms.priority
+                                      : trace->queues[series->queue].contract.priority;
+}

@@ -1,0 +1,53 @@
+/* What became of a trace's jobs: by its receipts or, where it has none, by simulation. */
+#pragma once
+
+#include "client/lab/replay/plan.h"
+
+#define NO_QUEUE SIZE_MAX
+
+/* A job that ran to its end, or was skipped. A skipped one starts and ends at its deadline. */
+struct past_job {
+    const struct trace_series *series;
+    int64_t release_ns, start_ns, end_ns;
+    int64_t deadline_ns; /* 0: none */
+    enum trace_outcome outcome;
+};
+
+struct history {
+    const struct plan *plan; /* which has the queues' contexts, but perhaps no other list */
+    const struct trace *trace;
+    struct past_job *jobs; /* by release */
+    size_t count;
+    bool simulated;
+};
+
+/* Each borrows the plan. Free the history whatever comes back. */
+int history_from_receipts(struct history *history, struct plan *plan, struct reason *why);
+int history_from_simulation(struct history *history, struct plan *plan, const char *policy,
+                            bool preemption, struct reason *why);
+void history_free(struct history *history);
+
+struct standing {
+    uint64_t jobs, misses;
+    int64_t median_ns;            /* from release to end */
+    const struct past_job *worst; /* a miss if there is one; NULL with no jobs */
+};
+
+/* Of one queue's jobs, less its first `spared`. */
+int history_standing(const struct history *history, size_t queue, uint64_t spared,
+                     struct standing *standing, struct reason *why);
+
+bool trace_has_receipts(const struct trace *trace);
+bool share_a_device(const struct trace *trace, size_t queue, size_t other);
+bool share_a_context(const struct history *history, size_t queue, size_t other);
+int64_t job_priority(const struct trace *trace, const struct past_job *job);
+
+static inline int64_t job_latency(const struct past_job *job)
+{
+    return job->end_ns - job->release_ns;
+}
+
+static inline bool job_missed(const struct past_job *job)
+{
+    return job->outcome != TRACE_OK;
+}

@@ -1,0 +1,82 @@
+#include "client/lab/import/csv.h"
+
+static bool ends_line(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static bool is_padding(char c, char delimiter)
+{
+    return c == ' ' || (c == '\t' && delimiter != '\t');
+}
+
+/* From just inside the quotes to the closing one. Returns the place of whatever ended them. */
+static const char *pass_quoted(const char *at, const char *end, bool one_line)
+{
+    for (; at < end && !(one_line && ends_line(*at)); at++)
+        if (*at == '"' && *++at != '"')
+            return at - 1;
+    return at;
+}
+
+/* Returns the place of the delimiter or the line's end after it. */
+static const char *split_cell(const char *at, const char *end, char delimiter, bool one_line,
+                              struct csv_row *row)
+{
+    const char *start, *stop = NULL;
+
+    while (is_padding(*at, delimiter))
+        at++;
+    start = at;
+    if (*at == '"') {
+        at = stop = pass_quoted(++start, end, one_line);
+        row->unclosed |= *stop != '"';
+    }
+    while (at < end && *at != delimiter && !ends_line(*at))
+        at++;
+    /* Text after the closing quote belongs to the cell. */
+    if (!stop || (at > stop && stop + 1 + strspn(stop + 1, " \t") < at))
+        stop = at;
+    while (start < stop && is_padding(*start, delimiter))
+        start++;
+    while (stop > start && is_padding(stop[-1], delimiter))
+        stop--;
+    if (row->count < CSV_CELLS_MAX)
+        row->cells[row->count] = (struct span){ start, (size_t)(stop - start) };
+    row->count++;
+    if (stop > start)
+        row->filled = row->count;
+    return at;
+}
+
+int csv_split(struct input *input, char delimiter, bool one_line, struct csv_row *row,
+              struct reason *why)
+{
+    for (;;) {
+        const char *at = input->at + strspn(input->at, "\r\n");
+        int r;
+
+        input->at = row->start = at;
+        row->count = row->filled = 0;
+        row->unclosed = false;
+        while (*(at = split_cell(at, input->end, delimiter, one_line, row)) == delimiter)
+            at++;
+        row->next = at;
+        if (at < input->end || input->ended)
+            return row->start < input->end;
+        r = input_more(input, why);
+        if (r < 0)
+            return r;
+    }
+}
+
+void csv_decode(struct span cell, char *to, size_t size)
+{
+    const char *last = to + size - 1;
+
+    for (size_t i = 0; i < cell.length && to < last; i++) {
+        *to++ = cell.text[i];
+        i += cell.text[i] == '"' && i + 1 < cell.length && cell.text[i + 1] == '"';
+    }
+    *to = '\0';
+}

@@ -1,0 +1,99 @@
+/* Tells formats apart by their content, and says what to do with those that cannot be read. */
+#include "client/lab/import/conversion.h"
+
+/* clang-format off */
+#define MAGIC(bytes) { bytes, sizeof(bytes) - 1 }
+/* clang-format on */
+
+static const struct {
+    struct span magic;
+    const char *advice;
+} foreign_formats[] = {
+    { MAGIC("SQLite format 3"), "an SQLite database: get CSV from `rocpd convert --output-format "
+                                "csv` or " NSYS_ADVICE },
+    { MAGIC("NVIDIA Tegra Profiler Report"),
+      "an Nsight Systems report: get CSV from " NSYS_ADVICE },
+    { MAGIC("PK\3\4"), "a zip archive or a spreadsheet: unpack it, or save it as CSV" },
+    { MAGIC("\xd0\xcf\x11\xe0"), "a spreadsheet: save it as CSV" },
+    { MAGIC("\x28\xb5\x2f\xfd"), "compressed by zstd: unpack it first" },
+    { MAGIC("\xfd"
+            "7zXZ"),
+      "compressed by xz: unpack it first" },
+    { MAGIC("BZh9"), "compressed by bzip2: unpack it first" },
+    { MAGIC("\x1f\x8b"), "gzipped twice: unpack it first" },
+    { MAGIC("version https://git-lfs"), "a Git LFS pointer: fetch the file with `git lfs pull`" },
+};
+
+static const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
+static const char *skip_line(const char *text)
+{
+    return skip_blanks(text + strcspn(text, "\r\n"));
+}
+
+/* "[1/3] Generating" is a log's line. */
+static bool starts_json(const char *text)
+{
+    const char *inside = *text == '[' ? skip_blanks(text + 1) : text;
+
+    return *inside == '{' || (inside != text && *inside == ']');
+}
+
+/*
+ * Returns where JSON starts, or NULL. Below other text than comments it must have a key that we
+ * know, since a program may have printed JSON of its own above a table.
+ */
+static const char *find_json(const char *text)
+{
+    for (text = skip_blanks(text); *text == '#' || strncmp(text, "//", 2) == 0;)
+        text = skip_line(text);
+    if (starts_json(text))
+        return text;
+    while (*text && !starts_json(text))
+        text = skip_line(text);
+    return strstr(text, "\"traceEvents\"") || strstr(text, "\"tasks\"") ? text : NULL;
+}
+
+static int read_by_content(struct conversion *conversion, struct reason *why)
+{
+    struct input *input = &conversion->input;
+    const char *json = find_json(input->at);
+    size_t size = (size_t)(input->end - input->at);
+
+    for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++) {
+        struct span magic = foreign_formats[i].magic;
+
+        if (size >= magic.length && memcmp(input->at, magic.text, magic.length) == 0)
+            return fail(why, -ENOTSUP, "%s is %s", input->name, foreign_formats[i].advice);
+    }
+    if (input->ended && skip_blanks(input->at) == input->end)
+        return fail(why, -EINVAL, "%s is empty", input->name);
+    if (memchr(input->at, '\0', MIN(size, 512)))
+        return fail(
+            why, -ENOTSUP,
+            "%s has NUL bytes, so it is not text: import reads JSON and CSV, plain or gzipped",
+            input->name);
+    if (!json)
+        return convert_csv(conversion, why);
+    input->at = json;
+    return convert_json(conversion, why);
+}
+
+int convert(struct conversion *conversion, int fd, const char *name, FILE *out, struct reason *why)
+{
+    int r = input_open(&conversion->input, fd, name, why);
+
+    trace_writer_start(&conversion->writer, out, &(struct trace_header){ .origin = "import" });
+    if (r == 0)
+        r = read_by_content(conversion, why);
+    input_close(&conversion->input);
+    if (r == 0 && conversion->totals.jobs == 0)
+        r = fail(why, -ENODATA, "%s has no GPU work: nothing arrives in it", name);
+    if (r == 0)
+        return trace_writer_close(&conversion->writer, why);
+    trace_writer_abandon(&conversion->writer);
+    return r;
+}

@@ -1,0 +1,46 @@
+/* Workloads of DISB, the DNN inference serving benchmark: tasks, and when their requests arrive. */
+#pragma once
+
+#include "client/lab/import/conversion.h"
+
+enum load {
+    LOAD_PERIODIC,
+    LOAD_POISSON,
+    LOAD_CONTINUOUS,
+    LOAD_TRACE,
+    LOAD_DEPENDENT,
+};
+
+struct disb_task {
+    char id[256], model[NAME_MAX_BYTES + 1];
+    enum load load;
+    int64_t microhertz;
+    bool staggered; /* it starts after the earlier tasks of its frequency */
+    int64_t *arrivals_ns;
+    size_t arrival_count;
+    uint16_t needs[AFTER_MAX]; /* other tasks, by index */
+    size_t need_count;
+    bool needed;
+
+    /* While it is written. */
+    struct trace_step step;
+    size_t queue;
+    bool written;
+    int64_t first_id, job_count;
+};
+
+struct disb {
+    struct conversion *conversion;
+    struct disb_task *tasks;
+    size_t task_count;
+    int64_t end_ns;
+    int64_t last_id;
+};
+
+/* disb.c. The caller frees *result whatever comes back. */
+int disb_read_tasks(struct disb **result, struct conversion *conversion, struct span tasks,
+                    struct reason *why);
+void disb_free(struct disb *disb);
+
+/* disb_jobs.c. seconds is the text of the workload's "time". */
+int disb_write(struct disb *disb, const char *seconds, struct reason *why);

@@ -1,0 +1,384 @@
+#include "client/lab/import/kineto.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "client/lab/import/number.h"
+
+struct event {
+    const char *start;
+    struct span phase, category, name, pid, tid, ts, dur, args;
+};
+
+/* GPU work, or a call that may have launched some. Sorted, each call comes before its work. */
+struct correlated {
+    int64_t correlation;
+    struct activity activity; /* a call has only a start and a size */
+};
+
+struct kineto {
+    struct timeline *timeline;
+    struct conversion *conversion;
+    struct input *input;
+    struct sorter correlated;
+
+    /* For telling whether times were rounded. */
+    struct activity last;
+    uint64_t simultaneous;
+
+    /* Events left out, one after another, of one category. */
+    struct span_text passed_category;
+    uint64_t passed;
+};
+
+/* The profiler writes a time that it lost as 0. */
+static int64_t sort_time(const struct activity *activity)
+{
+    return activity->stream && activity->start_ns == 0 ? INT64_MAX : activity->start_ns;
+}
+
+/* By time too, since the correlations of processes repeat in a merged file. */
+static int compare_correlated(const void *first, const void *second)
+{
+    const struct correlated *a = first, *b = second;
+
+    if (a->correlation != b->correlation)
+        return COMPARE(a->correlation, b->correlation);
+    if (sort_time(&a->activity) != sort_time(&b->activity))
+        return COMPARE(sort_time(&a->activity), sort_time(&b->activity));
+    return COMPARE(a->activity.stream != NULL, b->activity.stream != NULL);
+}
+
+/* 0 unless it is a positive number. */
+static int64_t count_in(struct span text)
+{
+    struct number number;
+
+    return number_read(text, 1, &number) == 0 ? MAX(number.value, 0) : 0;
+}
+
+void kineto_read_devices(struct timeline *timeline, struct span devices)
+{
+    struct scan scan = scan_of(devices);
+    struct span device;
+    char name[80];
+
+    if (scan_enter(&scan, '[') < 0)
+        return;
+    while (scan_element(&scan) > 0 && scan_value(&scan, &device) == 0) {
+        scan_decode(scan_find(device, "name"), name, sizeof(name));
+        timeline_describe_device(timeline, count_in(scan_find(device, "id")), name,
+                                 count_in(scan_find(device, "numSms")));
+    }
+}
+
+static struct span *field_of(struct event *event, struct span key, struct span *other)
+{
+    if (span_is(key, "ph"))
+        return &event->phase;
+    if (span_is(key, "cat"))
+        return &event->category;
+    if (span_is(key, "name"))
+        return &event->name;
+    if (span_is(key, "pid"))
+        return &event->pid;
+    if (span_is(key, "tid"))
+        return &event->tid;
+    if (span_is(key, "ts"))
+        return &event->ts;
+    if (span_is(key, "dur"))
+        return &event->dur;
+    return span_is(key, "args") ? &event->args : other;
+}
+
+/* Returns 1 for an event, and 0 after the last. */
+static int parse_event(struct scan *scan, void *result)
+{
+    struct event *event = result;
+    struct span key, other;
+    int r = scan_element(scan);
+
+    *event = (struct event){ .start = scan->at };
+    if (r <= 0)
+        return r;
+    r = scan_enter(scan, '{');
+    while (r == 0 && (r = scan_member(scan, &key)) > 0)
+        r = scan_value(scan, field_of(event, key, &other));
+    return r < 0 ? r : 1;
+}
+
+static bool category_is(const struct event *event, const char *name)
+{
+    return event->category.length == strlen(name) &&
+           strncasecmp(event->category.text, name, event->category.length) == 0;
+}
+
+/* Files from 2021 have the second names. */
+static bool is_gpu_work(const struct event *event, enum trace_step_kind *kind)
+{
+    *kind = TRACE_KERNEL;
+    if (category_is(event, "gpu_memcpy") || category_is(event, "Memcpy"))
+        *kind = TRACE_COPY;
+    else if (category_is(event, "gpu_memset") || category_is(event, "Memset"))
+        *kind = TRACE_FILL;
+    return *kind != TRACE_KERNEL || category_is(event, "kernel");
+}
+
+static bool is_call(const struct event *event)
+{
+    return category_is(event, "cuda_runtime") || category_is(event, "cuda_driver") ||
+           category_is(event, "Runtime") || category_is(event, "xpu_runtime");
+}
+
+static bool is_iteration(const struct event *event)
+{
+    static const char prefix[] = "ProfilerStep#";
+
+    return event->name.length >= strlen(prefix) &&
+           memcmp(event->name.text, prefix, strlen(prefix)) == 0 &&
+           !category_is(event, "gpu_user_annotation");
+}
+
+struct arguments {
+    struct span device, stream, correlation, bytes, grid, block;
+};
+
+static struct arguments read_arguments(const struct event *event)
+{
+    struct arguments arguments = { .device = event->pid, .stream = event->tid };
+    struct scan scan = scan_of(event->args);
+    struct span key, value;
+
+    if (scan_enter(&scan, '{') < 0)
+        return arguments;
+    while (scan_member(&scan, &key) > 0 && scan_value(&scan, &value) == 0) {
+        if (span_is(key, "device"))
+            arguments.device = value;
+        else if (span_is(key, "stream"))
+            arguments.stream = value;
+        else if (span_is(key, "correlation"))
+            arguments.correlation = value;
+        else if (span_is(key, "bytes") || span_is(key, "size"))
+            arguments.bytes = value;
+        else if (span_is(key, "grid"))
+            arguments.grid = value;
+        else if (span_is(key, "block"))
+            arguments.block = value;
+    }
+    return arguments;
+}
+
+static double volume_of(struct span dimensions)
+{
+    struct scan scan = scan_of(dimensions);
+    struct span length;
+    double volume = scan_enter(&scan, '[') == 0;
+
+    for (int i = 0; i < 3 && scan_element(&scan) > 0 && scan_value(&scan, &length) == 0; i++)
+        volume *= (double)count_in(length);
+    return volume;
+}
+
+static int64_t size_of(const struct arguments *arguments)
+{
+    if (arguments->bytes.text)
+        return count_in(arguments->bytes);
+    return (int64_t)MIN(volume_of(arguments->grid) * volume_of(arguments->block), 0x1p62);
+}
+
+/* Microseconds, whatever "displayTimeUnit" says. */
+static int read_time(struct span text, const char *key, int64_t *ns, struct reason *why)
+{
+    struct number number;
+    int r = number_read(text, USEC, &number);
+
+    *ns = number.value;
+    if (!text.text)
+        return fail(why, -EINVAL, "the event has no \"%s\"", key);
+    if (r < 0)
+        return fail(why, r, "\"%s\" is %s, which is %s", key, text_quote(span_text(text).text).text,
+                    r == -ERANGE ? "too large" : "not a number");
+    if (number.abridged)
+        return fail(why, -EINVAL, "its timestamps were rounded away: \"%s\" is %s", key,
+                    span_text(text).text);
+    return 0;
+}
+
+static int add_work(struct kineto *kineto, const struct event *event, enum trace_step_kind kind,
+                    struct reason *why)
+{
+    const struct arguments arguments = read_arguments(event);
+    const struct stream_key key = { .device = number_in_label(arguments.device),
+                                    .stream = number_in_label(arguments.stream) };
+    struct correlated work = { count_in(arguments.correlation),
+                               { kind, .launch_ns = NO_TIME, .size = size_of(&arguments) } };
+    char name[KERNEL_NAME_MAX + 5];
+    int r = read_time(event->ts, "ts", &work.activity.start_ns, why);
+
+    if (kind == TRACE_COPY && !copy_direction(event->name, &work.activity.kind)) {
+        leave_out(kineto->conversion, 1, "copies within the host");
+        return 0;
+    }
+    scan_decode(event->name, name, sizeof(name));
+    if (r == 0)
+        r = read_time(event->dur, "dur", &work.activity.duration_ns, why);
+    if (r == 0)
+        r = timeline_label(kineto->timeline, &work.activity, key, name, why);
+    if (r < 0)
+        input_locate(kineto->input, event->start, why);
+    if (r <= 0)
+        return r;
+    kineto->simultaneous += work.activity.start_ns && work.activity.stream == kineto->last.stream &&
+                            work.activity.start_ns == kineto->last.start_ns;
+    kineto->last = work.activity;
+    return work.correlation ? sorter_add(&kineto->correlated, &work, why)
+                            : timeline_add(kineto->timeline, &work.activity, why);
+}
+
+static int add_call(struct kineto *kineto, const struct event *event, int64_t start_ns,
+                    struct reason *why)
+{
+    const struct arguments arguments = read_arguments(event);
+    const struct correlated call = { count_in(arguments.correlation),
+                                     { .start_ns = start_ns, .size = size_of(&arguments) } };
+
+    return sorter_add(&kineto->correlated, &call, why);
+}
+
+static void tally_passed(struct kineto *kineto)
+{
+    char what[sizeof(kineto->passed_category) + 8];
+
+    text_make_plain(kineto->passed_category.text);
+    snprintf(what, sizeof(what), "%s events",
+             kineto->passed_category.text[0] ? kineto->passed_category.text : "metadata");
+    leave_out(kineto->conversion, kineto->passed, what);
+    kineto->passed = 0;
+}
+
+static void pass_over(struct kineto *kineto, const struct event *event)
+{
+    struct span_text category = span_text(event->category);
+
+    if (strcmp(category.text, kineto->passed_category.text) != 0) {
+        tally_passed(kineto);
+        kineto->passed_category = category;
+    }
+    kineto->passed++;
+}
+
+static int add_event(struct kineto *kineto, const struct event *event, struct reason *why)
+{
+    enum trace_step_kind kind;
+    struct number start;
+
+    if (span_is(event->phase, "X") || span_is(event->phase, "x")) {
+        if (is_gpu_work(event, &kind))
+            return add_work(kineto, event, kind, why);
+        if (is_call(event) && number_read(event->ts, USEC, &start) == 0)
+            return add_call(kineto, event, start.value, why);
+        if (is_iteration(event) && number_read(event->ts, USEC, &start) == 0)
+            return timeline_add_iteration(kineto->timeline, start.value, why);
+    }
+    pass_over(kineto, event);
+    return 0;
+}
+
+/* Goes to the next line that opens an event, unless that would pass over another one. */
+static int find_next_event(struct scan *scan, void *unused)
+{
+    const char *start = scan->at, *phase;
+
+    (void)unused;
+    do {
+        const char *line = memchr(scan->at, '\n', (size_t)(scan->end - scan->at));
+
+        scan->at = line ? line : scan->end;
+    } while (scan_peek(scan) != '{' && scan->at != scan->end);
+    phase = memmem(start, (size_t)(scan->at - start), "\"ph\"", 4);
+    if (scan->at == scan->end ||
+        (phase && memmem(phase + 1, (size_t)(scan->at - phase - 1), "\"ph\"", 4)))
+        return -EINVAL;
+    scan->after_value = false;
+    return 0;
+}
+
+/* The profiler does not escape the quotes in the names of Python's frames. */
+static int pass_damage(struct kineto *kineto, struct scan *scan, const struct event *event,
+                       int depth, int fault, struct reason *why)
+{
+    enum trace_step_kind kind;
+    bool faulted;
+    int r = scan_explain(scan, kineto->input, fault, why);
+
+    if (fault != -EINVAL || is_gpu_work(event, &kind) ||
+        (!event->category.text && !span_is(event->phase, "M")))
+        return r;
+    kineto->input->at = event->start;
+    scan->depth = depth;
+    leave_out(kineto->conversion, 1, "events of the host that are not valid JSON");
+    return scan_input(scan, kineto->input, find_next_event, NULL, &faulted, why);
+}
+
+/* Gives the work the times of its calls, and the sizes that on AMD only the calls have. */
+static int join_calls(struct kineto *kineto, struct reason *why)
+{
+    struct correlated next, call = { 0 };
+    uint64_t idle_calls = 0;
+    bool used = true;
+    int r;
+
+    while ((r = sorter_take(&kineto->correlated, &next, why)) > 0) {
+        struct activity *work = &next.activity;
+
+        if (!work->stream) {
+            idle_calls += !used;
+            used = false;
+            call = next;
+            continue;
+        }
+        if (next.correlation == call.correlation) {
+            used = true;
+            work->launch_ns = call.activity.start_ns;
+            work->start_ns = MAX(work->start_ns, work->launch_ns);
+            work->size = work->size ? work->size : call.activity.size;
+        }
+        r = timeline_add(kineto->timeline, work, why);
+        if (r < 0)
+            return r;
+    }
+    leave_out(kineto->conversion, idle_calls + !used, "runtime calls with no GPU work");
+    return r;
+}
+
+int kineto_read_events(struct timeline *timeline, struct scan *scan, struct reason *why)
+{
+    struct kineto kineto = {
+        .timeline = timeline,
+        .conversion = timeline->conversion,
+        .input = &timeline->conversion->input,
+        .correlated = SORTER_OF(struct correlated, compare_correlated),
+    };
+    int depth = scan->depth, r;
+    struct event event;
+    bool faulted;
+
+    while ((r = scan_input(scan, kineto.input, parse_event, &event, &faulted, why)) != 0) {
+        if (faulted)
+            r = pass_damage(&kineto, scan, &event, depth, r, why);
+        else if (r > 0)
+            r = add_event(&kineto, &event, why);
+        if (r < 0)
+            break;
+    }
+    tally_passed(&kineto);
+    if (r == 0 && kineto.simultaneous > timeline->labelled / 2)
+        r = fail(why, -EINVAL,
+                 "%s: its timestamps were rounded away: %" PRIu64 " of %" PRIu64
+                 " GPU events have the time of the one before",
+                 kineto.input->name, kineto.simultaneous, timeline->labelled);
+    if (r == 0)
+        r = join_calls(&kineto, why);
+    sorter_free(&kineto.correlated);
+    return r;
+}

@@ -1,0 +1,211 @@
+#include "client/lab/import/scan.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+struct scan scan_of(struct span value)
+{
+    return value.text ? (struct scan){ .at = value.text, .end = value.text + value.length }
+                      : (struct scan){ 0 };
+}
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
+
+static bool is_in_word(char c)
+{
+    return (c >= '0' && c <= '9') || ((c | ' ') >= 'a' && (c | ' ') <= 'z') || c == '.' ||
+           c == '-' || c == '+';
+}
+
+char scan_peek(struct scan *scan)
+{
+    const char *at = scan->at;
+
+    while (at != scan->end && is_blank(*at))
+        at++;
+    scan->at = at;
+    return (char)(at != scan->end ? *at : 0);
+}
+
+static bool take(struct scan *scan, char c)
+{
+    if (scan_peek(scan) != c)
+        return false;
+    scan->at++;
+    return true;
+}
+
+int scan_enter(struct scan *scan, char bracket)
+{
+    if (!take(scan, bracket))
+        return -EINVAL;
+    scan->after_value = false;
+    return ++scan->depth > JSON_DEPTH_MAX ? -E2BIG : 0;
+}
+
+static int next_item(struct scan *scan, char closing)
+{
+    bool separated = !scan->after_value || take(scan, ',');
+
+    scan->after_value = take(scan, closing);
+    if (scan->after_value) {
+        scan->depth--;
+        return 0;
+    }
+    return separated && scan->at != scan->end ? 1 : -EINVAL;
+}
+
+static int scan_string(struct scan *scan, struct span *string)
+{
+    if (!take(scan, '"'))
+        return -EINVAL;
+    for (const char *at = scan->at; (at = memchr(at, '"', (size_t)(scan->end - at))); at++) {
+        const char *escapes = at;
+
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((at - escapes) % 2 == 0) {
+            *string = (struct span){ scan->at, (size_t)(at - scan->at) };
+            scan->at = at + 1;
+            return 0;
+        }
+    }
+    scan->at = scan->end;
+    return -EINVAL;
+}
+
+int scan_member(struct scan *scan, struct span *key)
+{
+    int r = next_item(scan, '}');
+
+    if (r <= 0)
+        return r;
+    return scan_string(scan, key) == 0 && take(scan, ':') ? 1 : -EINVAL;
+}
+
+int scan_element(struct scan *scan)
+{
+    return next_item(scan, ']');
+}
+
+/* NOLINTBEGIN(misc-no-recursion): no deeper than JSON_DEPTH_MAX. */
+static int pass_container(struct scan *scan, char bracket)
+{
+    struct span ignored;
+    int r = scan_enter(scan, bracket);
+
+    while (r == 0 && (r = bracket == '{' ? scan_member(scan, &ignored) : scan_element(scan)) > 0)
+        r = scan_value(scan, &ignored);
+    return r;
+}
+
+int scan_value(struct scan *scan, struct span *value)
+{
+    char first = scan_peek(scan);
+    const char *start = scan->at, *at = start;
+    int r = 0;
+
+    scan->after_value = true;
+    if (first == '"')
+        return scan_string(scan, value);
+    if (first == '{' || first == '[') {
+        r = pass_container(scan, first);
+    } else {
+        while (at != scan->end && is_in_word(*at))
+            at++;
+        scan->at = at;
+        r = at == start || at == scan->end ? -EINVAL : 0;
+    }
+    *value = (struct span){ start, r < 0 ? 0 : (size_t)(scan->at - start) };
+    return r;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+struct span scan_find(struct span object, const char *key)
+{
+    struct scan scan = scan_of(object);
+    struct span name, value;
+
+    if (scan_enter(&scan, '{') == 0)
+        while (scan_member(&scan, &name) > 0 && scan_value(&scan, &value) == 0)
+            if (name.length == strlen(key) && strncasecmp(name.text, key, name.length) == 0)
+                return value;
+    return (struct span){ 0 };
+}
+
+/* From just after a backslash. Returns the bytes taken, and writes at most three. */
+static size_t decode_escape(const char *from, size_t left, char **to)
+{
+    char digits[5] = { 0 };
+    unsigned long code;
+
+    if (*from != 'u' || left < 5) {
+        *(*to)++ = (char)(*from && strchr("bfnrt", *from) ? ' ' : *from);
+        return 1;
+    }
+    memcpy(digits, from + 1, 4);
+    code = strtoul(digits, NULL, 16) & 0xffff;
+    if (code < ' ' || (code >= 0xd800 && code < 0xe000))
+        code = '?';
+    if (code >= 0x800)
+        *(*to)++ = (char)(0xe0 | code >> 12);
+    if (code >= 0x80)
+        *(*to)++ = (char)(code >= 0x800 ? 0x80 | (code >> 6 & 0x3f) : 0xc0 | code >> 6);
+    *(*to)++ = (char)(code >= 0x80 ? 0x80 | (code & 0x3f) : code);
+    return 5;
+}
+
+void scan_decode(struct span string, char *to, size_t size)
+{
+    const char *last = to + size - 1;
+
+    for (size_t i = 0; i < string.length && to < last;) {
+        if (string.text[i] != '\\' || i + 1 == string.length)
+            *to++ = string.text[i++];
+        else if (last - to >= 3)
+            i += 1 + decode_escape(string.text + i + 1, string.length - i - 1, &to);
+        else
+            break;
+    }
+    *to = '\0';
+}
+
+int scan_explain(const struct scan *scan, const struct input *input, int code, struct reason *why)
+{
+    struct span near = { scan->at, MIN(strcspn(scan->at, "\r\n"), 32) };
+
+    if (code == -E2BIG)
+        return fail_at(input, scan->at, why, code, "JSON is nested more than %d deep",
+                       JSON_DEPTH_MAX);
+    if (scan->at == input->end)
+        return fail_at(input, scan->at, why, code, "the file is cut short: its JSON does not end");
+    return fail_at(input, scan->at, why, code, "not valid JSON near %s",
+                   text_quote(span_text(near).text).text);
+}
+
+int scan_input(struct scan *scan, struct input *input, int (*parse)(struct scan *, void *),
+               void *result, bool *faulted, struct reason *why)
+{
+    const struct scan before = *scan;
+
+    for (;;) {
+        int r;
+
+        *scan = (struct scan){ input->at, input->end, before.depth, before.after_value };
+        r = parse(scan, result);
+        *faulted = r < 0;
+        if (r >= 0)
+            input->at = scan->at;
+        if (r >= 0 || scan->at != input->end || input->ended)
+            return r;
+        *faulted = false;
+        r = input_more(input, why);
+        if (r < 0)
+            return r;
+    }
+}

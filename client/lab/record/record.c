@@ -1,0 +1,190 @@
+/* `gpuarbctl record`. */
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/ctl/command.h"
+#include "client/lab/record/recording.h"
+
+#define PULL_EVERY_NS (20 * MSEC)
+
+enum {
+    OPTION_OUTPUT,
+    OPTION_FOR,
+    OPTION_LAST,
+    OPTION_LOOPS,
+};
+
+static const struct command_option options[] = {
+    [OPTION_OUTPUT] = { "output", "TRACE", "the file to write (-: standard output)" },
+    [OPTION_FOR] = { "for", "TIME", "stop after this long (default: when interrupted)" },
+    [OPTION_LAST] = { "last", "TIME", "take what has just happened, from the flight recorder" },
+    [OPTION_LOOPS] = { "loops", "HOW",
+                       "auto; open: clients keep time; closed: they await results" },
+};
+
+struct wishes {
+    const char *path;
+    int64_t for_ns, last_ns;
+    enum loops loops;
+};
+
+static int read_loops(const char *text, enum loops *loops, struct reason *why)
+{
+    static const char *const names[] = {
+        [LOOPS_AUTO] = "auto", [LOOPS_OPEN] = "open", [LOOPS_CLOSED] = "closed"
+    };
+
+    for (*loops = LOOPS_AUTO; *loops < ARRAY_SIZE(names); ++*loops)
+        if (!text || strcmp(text, names[*loops]) == 0)
+            return 0;
+    return fail(why, -EINVAL, "--loops takes auto, open or closed, not %s", text_quote(text).text);
+}
+
+static int read_wishes(struct wishes *wishes, const struct invocation *invocation,
+                       struct reason *why)
+{
+    const char *const *values = invocation->values;
+    int r;
+
+    *wishes = (struct wishes){ .path = values[OPTION_OUTPUT], .for_ns = NEVER };
+    if (!wishes->path)
+        return fail(why, -EINVAL, "record needs a file to write: -o TRACE");
+    if (values[OPTION_FOR] && values[OPTION_LAST])
+        return fail(why, -EINVAL, "give --for or --last, not both");
+    if (invocation->json && strcmp(wishes->path, "-") == 0)
+        return fail(why, -EINVAL, "-o - and --json cannot share standard output");
+    r = option_time("for", values[OPTION_FOR], &wishes->for_ns, why);
+    if (r == 0)
+        r = option_time("last", values[OPTION_LAST], &wishes->last_ns, why);
+    return r < 0 ? r : read_loops(values[OPTION_LOOPS], &wishes->loops, why);
+}
+
+static volatile sig_atomic_t interrupted;
+
+static void on_signal(int number)
+{
+    (void)number;
+    interrupted = true;
+}
+
+/* The first signal ends the recording in good order. A second is fatal, in case that hangs. */
+static void catch_signals(void)
+{
+    const struct sigaction once = { .sa_handler = on_signal,
+                                    .sa_flags = (int)(SA_RESETHAND | SA_RESTART) };
+    struct sigaction hang_up;
+
+    sigaction(SIGINT, &once, NULL);
+    sigaction(SIGTERM, &once, NULL);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &once, NULL);
+}
+
+/* Each pull is flushed, so that whatever ends this process leaves a trace that can be read. */
+static int follow(struct recording *recording, struct trace_writer *writer, int64_t for_ns,
+                  struct reason *why)
+{
+    int64_t until = time_after(clock_now(), for_ns);
+    int r = trace_writer_flush(writer, why);
+
+    if (r == 0 && for_ns == NEVER)
+        notice("recording until interrupted");
+    for (bool last = false; r == 0 && !last;) {
+        int64_t began = clock_now();
+
+        last = interrupted || began >= until;
+        r = recording_pull(recording, why);
+        if (r == 0)
+            r = trace_writer_flush(writer, why);
+        if (r == 0 && !last)
+            sleep_until(MIN(began + PULL_EVERY_NS, until));
+    }
+    return r;
+}
+
+static void print_json(const struct transcript *transcript, const char *path)
+{
+    struct json_writer json = { .out = stdout };
+
+    json_begin_object(&json, NULL);
+    json_put_string(&json, "path", path);
+    json_put_count(&json, "jobs", transcript->jobs);
+    json_put_count(&json, "queues", transcript->queues.count);
+    json_put_count(&json, "dropped", transcript->dropped);
+    json_put_count(&json, "length_ns", (uint64_t)transcript->length_ns);
+    json_end_object(&json);
+}
+
+static void sum_up(const struct recording *recording, const struct wishes *wishes, bool json)
+{
+    const struct transcript *transcript = &recording->transcript;
+    size_t queues = transcript->queues.count;
+
+    if (recording->kept_ns && recording->kept_ns < wishes->last_ns)
+        notice("the flight recorder reached back only %s",
+               format_duration(recording->kept_ns).text);
+    if (transcript->dropped)
+        notice("%" PRIu64 " jobs were dropped, because they came faster than they could be written",
+               transcript->dropped);
+    if (json)
+        print_json(transcript, wishes->path);
+    else if (transcript->jobs == 0)
+        notice("no job that you may see ended in that time");
+    else
+        notice("recorded %" PRIu64 " job%s of %zu queue%s over %s", transcript->jobs,
+               transcript->jobs == 1 ? "" : "s", queues, queues == 1 ? "" : "s",
+               format_duration(transcript->length_ns).text);
+}
+
+static int write_trace(struct recording *recording, const struct wishes *wishes, struct reason *why)
+{
+    const struct trace_header header = recording_header(recording);
+    struct trace_writer writer;
+    int r;
+
+    catch_signals();
+    r = trace_writer_open(&writer, wishes->path, &header, why);
+    if (r < 0)
+        return r;
+    recording_write_to(recording, &writer, wishes->loops);
+    r = wishes->last_ns ? recording_pull(recording, why)
+                        : follow(recording, &writer, wishes->for_ns, why);
+    if (r == 0)
+        return trace_writer_close(&writer, why);
+    if (!writer.error)
+        reason_set(why, "%s; the trace is cut short after %" PRIu64 " jobs", why->text,
+                   recording->transcript.jobs);
+    trace_writer_abandon(&writer);
+    return r;
+}
+
+static int run_record(const struct invocation *invocation, struct reason *why)
+{
+    struct recording recording;
+    struct wishes wishes;
+    int r;
+
+    if (read_wishes(&wishes, invocation, why) < 0)
+        return EXIT_USAGE;
+    r = recording_open(&recording, invocation->socket, wishes.last_ns, why);
+    if (r == 0)
+        r = write_trace(&recording, &wishes, why);
+    if (r == 0)
+        sum_up(&recording, &wishes, invocation->json);
+    recording_close(&recording);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "write the daemon's jobs to a trace, from now on or from just before",
+    .options = options,
+    .option_count = ARRAY_SIZE(options),
+    .examples = "  gpuarbctl record -o stall.jsonl --last 10s\n"
+                "  gpuarbctl record -o robot.jsonl --for 1min\n",
+    .run = run_record,
+};

@@ -1,0 +1,160 @@
+#include "client/lab/record/recording.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/ctl/query.h"
+
+/* A reply that has not been written yet. */
+struct batch {
+    struct batch *next;
+    struct arena arena;
+    const Gpuarb__Recording *message;
+};
+
+static int ask(struct recording *recording, const Gpuarb__Recording **message, struct reason *why)
+{
+    Gpuarb__ReadRecord request = GPUARB__READ_RECORD__INIT;
+    struct batch *batch = calloc(1, sizeof(*batch));
+    int r;
+
+    if (!batch)
+        return fail_no_memory(why);
+    request.last_ns = recording->last_ns;
+    request.pending = !recording->last_ns && !recording->transcript.origin_ns;
+    r = query_recording(recording->socket, &request, &batch->arena, &batch->message, why);
+    if (r == 0 && batch->message->columns < COLUMNS)
+        r = fail(why, -EPROTO, "gpuarbd's recording lacks columns");
+    if (r < 0) {
+        arena_free(&batch->arena);
+        free(batch);
+        return r;
+    }
+    *recording->last_waiting = batch;
+    recording->last_waiting = &batch->next;
+    *message = batch->message;
+    return 0;
+}
+
+static void discard_first(struct recording *recording)
+{
+    struct batch *batch = recording->waiting;
+
+    recording->waiting = batch->next;
+    if (!recording->waiting)
+        recording->last_waiting = &recording->waiting;
+    arena_free(&batch->arena);
+    free(batch);
+}
+
+int recording_open(struct recording *recording, const char *socket, int64_t last_ns,
+                   struct reason *why)
+{
+    const Gpuarb__Recording *first = NULL;
+    int r;
+
+    *recording = (struct recording){ .socket = -1, .last_ns = last_ns };
+    recording->last_waiting = &recording->waiting;
+    r = query_status(socket, &recording->arena, &recording->status, why);
+    if (r < 0)
+        return r;
+    recording->socket = query_connect(socket, why);
+    r = recording->socket < 0 ? recording->socket : ask(recording, &first, why);
+    if (r == 0)
+        recording->kept_ns = first->kept_ns;
+    return r;
+}
+
+void recording_close(struct recording *recording)
+{
+    while (recording->waiting)
+        discard_first(recording);
+    transcript_free(&recording->transcript);
+    arena_free(&recording->arena);
+    if (recording->socket >= 0)
+        close(recording->socket);
+}
+
+struct trace_header recording_header(const struct recording *recording)
+{
+    return (struct trace_header){ .policy = recording->status->policy, .origin = "record" };
+}
+
+void recording_write_to(struct recording *recording, struct trace_writer *writer, enum loops loops)
+{
+    transcript_start(&recording->transcript, writer, recording->status, loops);
+}
+
+/* Jobs come in the order of their ends, so the first release may be anywhere. 0 if there is none.
+ */
+static int64_t earliest_release(const struct batch *batch)
+{
+    int64_t earliest_ns = NEVER;
+
+    for (; batch; batch = batch->next) {
+        const Gpuarb__Recording *message = batch->message;
+
+        for (size_t at = COLUMN(RELEASE_NS); at < message->n_jobs; at += message->columns)
+            earliest_ns = MIN(earliest_ns, message->jobs[at]);
+        if (message->pending_since_ns)
+            earliest_ns = MIN(earliest_ns, message->pending_since_ns);
+    }
+    return earliest_ns == NEVER ? 0 : earliest_ns;
+}
+
+int recording_pull(struct recording *recording, struct reason *why)
+{
+    struct transcript *transcript = &recording->transcript;
+    const Gpuarb__Recording *message = NULL;
+    int r = ask(recording, &message, why);
+
+    /* All is fetched before any is written, since the recorder waits for nobody. */
+    for (uint64_t goal = r == 0 ? message->recorded : 0; r == 0 && message->read < goal;)
+        r = ask(recording, &message, why);
+    if (!transcript->origin_ns)
+        transcript->origin_ns = earliest_release(recording->waiting);
+    for (int wrote = 0; wrote == 0 && recording->waiting; discard_first(recording)) {
+        wrote = transcript_add(transcript, recording->waiting->message, why);
+        r = wrote < 0 ? wrote : r;
+    }
+    return r;
+}
+
+static int copy_through(struct recording *recording, FILE *file, struct trace *trace,
+                        struct reason *why)
+{
+    const struct trace_header header = recording_header(recording);
+    struct trace_writer writer;
+    int r;
+
+    trace_writer_start(&writer, file, &header);
+    recording_write_to(recording, &writer, LOOPS_AUTO);
+    r = recording_pull(recording, why);
+    if (r < 0) {
+        trace_writer_abandon(&writer);
+        return r;
+    }
+    r = trace_writer_close(&writer, why);
+    if (r == 0 && fseek(file, 0, SEEK_SET) < 0)
+        r = fail_errno(why, "cannot read the recording back");
+    return r < 0 ? r : trace_read(trace, file, "the flight recorder", why);
+}
+
+int recording_fetch(const char *socket, int64_t last_ns, struct trace *trace, struct reason *why)
+{
+    struct recording recording;
+    int r = recording_open(&recording, socket, MAX(last_ns, 1), why);
+    int fd = r < 0 ? -1 : memfd_create("recording", MFD_CLOEXEC);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w+");
+
+    if (r == 0)
+        r = file ? copy_through(&recording, file, trace, why)
+                 : fail_errno(why, "cannot make room for the recording");
+    if (file)
+        fclose(file);
+    else if (fd >= 0)
+        close(fd);
+    recording_close(&recording);
+    return r;
+}

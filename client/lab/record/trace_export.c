@@ -1,0 +1,292 @@
+#include "client/lab/record/trace_export.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "client/lab/record/estimate.h"
+#include "proto/contract_message.h"
+
+/* What is remembered of earlier jobs. Its size is fixed, so a newcomer may take a slot over. */
+struct memory {
+    struct slot {
+        uint64_t key;
+        int64_t value;
+    } ids[1 << 18], usual_ns[1 << 12];
+};
+
+struct known_queue {
+    size_t index;
+    uint64_t connection;
+    const Gpuarb__Device *device;
+    struct loop loop;
+};
+
+struct decoded_note {
+    const Gpuarb__Note *message;
+    uint64_t hash;
+    struct known_queue *queue;
+    struct cu_set cus;
+};
+
+struct notes {
+    const struct decoded_note *all;
+    size_t count;
+};
+
+void transcript_start(struct transcript *transcript, struct trace_writer *writer,
+                      const Gpuarb__Status *status, enum loops loops)
+{
+    *transcript = (struct transcript){ .writer = writer, .status = status, .loops = loops };
+    for (size_t i = 0; i < status->n_devices; i++) {
+        const Gpuarb__Device *device = status->devices[i];
+
+        trace_write_device(writer, &(struct trace_device){ device->index, device->cus, device->name,
+                                                           device->uuid, device->backend });
+    }
+}
+
+void transcript_free(struct transcript *transcript)
+{
+    struct known_queue *queue;
+
+    for (size_t cursor = 0; (queue = map_next(&transcript->queues, &cursor));)
+        free(queue);
+    map_clear(&transcript->queues);
+    free(transcript->memory);
+    arena_free(&transcript->arena);
+}
+
+static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded)
+{
+    struct trace_tenant tenant = { .cap = recorded->tenant_cap };
+    struct trace_queue queue = { .client = recorded->client, .pid = recorded->pid };
+
+    snprintf(tenant.name, sizeof(tenant.name), "%s", recorded->tenant);
+    if (recorded->tenant_weight != DEFAULT_WEIGHT)
+        tenant.weight = recorded->tenant_weight;
+    snprintf(queue.name, sizeof(queue.name), "%s", recorded->contract->name);
+    if (recorded->device)
+        snprintf(queue.device, sizeof(queue.device), "%u", recorded->device);
+    queue.tenant = trace_write_tenant(writer, &tenant);
+    queue.contract = contract_from_message(recorded->contract);
+    queue.busy_poll = recorded->contract->busy_poll;
+    return trace_write_queue(writer, &queue);
+}
+
+static int malformed(struct reason *why)
+{
+    return fail(why, -EPROTO, "gpuarbd's recording is malformed");
+}
+
+static int meet_queue(struct transcript *transcript, const Gpuarb__RecordedQueue *recorded,
+                      struct known_queue **queue, struct reason *why)
+{
+    *queue = map_get(&transcript->queues, recorded->id);
+    if (*queue)
+        return 0;
+    if (!recorded->contract || recorded->device >= transcript->status->n_devices)
+        return malformed(why);
+    *queue = calloc(1, sizeof(**queue));
+    if (!*queue || map_put(&transcript->queues, recorded->id, *queue) < 0) {
+        free(*queue);
+        return fail_no_memory(why);
+    }
+    (*queue)->index = declare_queue(transcript->writer, recorded);
+    (*queue)->connection = recorded->connection;
+    (*queue)->device = transcript->status->devices[recorded->device];
+    return transcript->writer->error ? trace_writer_flush(transcript->writer, why) : 0;
+}
+
+static int decode_note(struct transcript *transcript, const ProtobufCBinaryData *data,
+                       struct decoded_note *note, struct reason *why)
+{
+    const Gpuarb__Note *message = (const Gpuarb__Note *)wire_decode(
+        &gpuarb__note__descriptor, &transcript->arena, data->data, data->len);
+
+    if (!message)
+        return malformed(why);
+    note->message = message;
+    note->hash = hash_bytes(0, data->data, data->len);
+    if (message->cus)
+        return cu_set_from_words(&note->cus, message->cus->words, message->cus->n_words, why);
+    return message->queue ? meet_queue(transcript, message->queue, &note->queue, why) : 0;
+}
+
+static const struct decoded_note *note_at(struct notes notes, int64_t place)
+{
+    static const struct decoded_note none;
+
+    return place > 0 && (uint64_t)place <= notes.count ? &notes.all[place - 1] : &none;
+}
+
+static const struct trace_queue *declared(const struct transcript *transcript,
+                                          const struct known_queue *queue)
+{
+    return &transcript->writer->declared.queues[queue->index];
+}
+
+static int64_t since_origin(const struct transcript *transcript, int64_t instant)
+{
+    return instant ? MAX(instant - transcript->origin_ns, 0) : TRACE_UNKNOWN;
+}
+
+static const char *name_holder(const struct transcript *transcript, const int64_t *row,
+                               struct notes notes)
+{
+    const struct known_queue *holder = note_at(notes, row[COLUMN(HELD_BY)])->queue;
+    uint64_t closed = (uint64_t)row[COLUMN(HOLDER_ID)];
+
+    if (closed)
+        holder = map_get(&transcript->queues, closed);
+    if (holder)
+        return declared(transcript, holder)->name;
+    if (row[COLUMN(HELD_BY)] == NOTE_WITHHELD)
+        return "(another tenant)";
+    return closed ? "(a closed queue)" : NULL;
+}
+
+static struct trace_receipt receipt_of(const struct transcript *transcript, const int64_t *row,
+                                       struct notes notes)
+{
+    return (struct trace_receipt){
+        .outcome = (enum trace_outcome)CLAMP(row[COLUMN(OUTCOME)], TRACE_OK, TRACE_FAILED),
+        .grant_ns = since_origin(transcript, row[COLUMN(GRANT_NS)]),
+        .start_ns = since_origin(transcript, row[COLUMN(START_NS)]),
+        .end_ns = since_origin(transcript, row[COLUMN(END_NS)]),
+        .held_ns = row[COLUMN(HELD_NS)],
+        .held_by = name_holder(transcript, row, notes),
+    };
+}
+
+/* Where it differs from the queue as that was declared, by its own wish or by an amendment. */
+static struct trace_terms terms_of(const int64_t *row, const struct contract *contract,
+                                   unsigned cus)
+{
+    int64_t deadline_ns = row[COLUMN(DEADLINE_NS)];
+    int64_t within_ns = deadline_ns ? deadline_ns - row[COLUMN(RELEASE_NS)] : 0;
+
+    return (struct trace_terms){
+        .has_priority = row[COLUMN(PRIORITY)] != contract->priority,
+        .priority = row[COLUMN(PRIORITY)],
+        .deadline_ns = within_ns == contract->deadline_ns ? 0 : within_ns,
+        .cus = row[COLUMN(FLAGS)] & JOB_FLAG(OWN_CUS) ? cus : 0,
+    };
+}
+
+/* The value is 0 if the key is new. */
+static int64_t *claim(struct slot *slots, size_t count, uint64_t key)
+{
+    struct slot *slot = &slots[key % count];
+
+    if (slot->key != key)
+        *slot = (struct slot){ .key = key };
+    return &slot->value;
+}
+
+/* Consecutive numbers get consecutive slots, so a connection never displaces its recent jobs. */
+static uint64_t job_key(const struct known_queue *queue, uint64_t number)
+{
+    return hash_mix(0, queue->connection) + number;
+}
+
+/* Those that ended before the recording began, or were dropped, are left out. */
+static size_t find_prerequisites(const struct memory *memory, const struct known_queue *queue,
+                                 const Gpuarb__Note *note, int64_t ids[AFTER_MAX])
+{
+    size_t count = 0;
+
+    for (size_t i = 0; note && i < MIN(note->n_after, AFTER_MAX); i++) {
+        uint64_t key = job_key(queue, note->after[i]);
+        const struct slot *slot = &memory->ids[key % ARRAY_SIZE(memory->ids)];
+
+        if (slot->key == key)
+            ids[count++] = slot->value;
+    }
+    return count;
+}
+
+static void close_loop(const struct transcript *transcript, struct known_queue *queue,
+                       bool continued, struct trace_series *job)
+{
+    const struct contract *contract = &declared(transcript, queue)->contract;
+    const struct ending *awaited = loop_observe(&queue->loop, job->release_ns);
+    bool closed = transcript->loops == LOOPS_AUTO ? queue->loop.closed && !contract->period_ns
+                                                  : transcript->loops == LOOPS_CLOSED;
+
+    if (!(closed || continued) || !awaited || job->after_count)
+        return;
+    job->closed_loop = true;
+    job->think_ns = job->release_ns - awaited->end_ns;
+    if (awaited != loop_last_ending(&queue->loop) || contract->out_of_order) {
+        job->after = &awaited->id;
+        job->after_count = 1;
+    }
+}
+
+static void add_job(struct transcript *transcript, const int64_t *row, struct notes notes)
+{
+    struct memory *memory = transcript->memory;
+    struct known_queue *queue = note_at(notes, row[COLUMN(QUEUE)])->queue;
+    const struct decoded_note *steps = note_at(notes, row[COLUMN(STEPS)]);
+    const struct cu_set *granted = &note_at(notes, row[COLUMN(CUS)])->cus;
+    unsigned cus = cu_set_count(granted);
+    const struct observation seen = { row, steps->message, queue->device,
+                                      MAX(cus ? cus : queue->device->cus, 1) };
+    uint64_t kind = hash_mix(hash_mix(steps->hash, queue->index), cus);
+    struct trace_step estimated[ESTIMATED_STEPS_MAX];
+    int64_t after[AFTER_MAX];
+    struct trace_series job = {
+        .queue = queue->index,
+        .release_ns = since_origin(transcript, row[COLUMN(RELEASE_NS)]),
+        .terms = terms_of(row, &declared(transcript, queue)->contract, cus),
+        .steps = estimated,
+        .id = row[COLUMN(ID)],
+        .after = after,
+        .after_count =
+            find_prerequisites(memory, queue, note_at(notes, row[COLUMN(AFTER)])->message, after),
+        .leased = row[COLUMN(FLAGS)] & JOB_FLAG(LEASED),
+        .receipt = receipt_of(transcript, row, notes),
+    };
+
+    job.receipt.cus = cus < queue->device->cus ? granted : NULL;
+    job.step_count =
+        estimate_steps(&seen, claim(memory->usual_ns, ARRAY_SIZE(memory->usual_ns), kind),
+                       estimated, &job.receipt);
+    close_loop(transcript, queue, row[COLUMN(FLAGS)] & JOB_FLAG(CONTINUED), &job);
+    trace_write_job(transcript->writer, &job);
+
+    loop_add_ending(&queue->loop, (struct ending){ job.id, job.receipt.end_ns });
+    *claim(memory->ids, ARRAY_SIZE(memory->ids), job_key(queue, (uint64_t)row[COLUMN(NUMBER)])) =
+        job.id;
+    transcript->length_ns = MAX(transcript->length_ns, MAX(job.release_ns, job.receipt.end_ns));
+    transcript->jobs++;
+}
+
+int transcript_add(struct transcript *transcript, const Gpuarb__Recording *recording,
+                   struct reason *why)
+{
+    struct decoded_note *decoded;
+    struct notes notes;
+    int r = 0;
+
+    arena_reset(&transcript->arena);
+    decoded = arena_alloc(&transcript->arena, (recording->n_notes + 1) * sizeof(*decoded));
+    notes = (struct notes){ decoded, recording->n_notes };
+    if (!transcript->memory)
+        transcript->memory = calloc(1, sizeof(*transcript->memory));
+    if (!decoded || !transcript->memory)
+        return fail_no_memory(why);
+    if (recording->dropped)
+        trace_write_dropped(transcript->writer, recording->dropped);
+    transcript->dropped += recording->dropped;
+    for (size_t i = 0; r == 0 && i < notes.count; i++)
+        r = decode_note(transcript, &recording->notes[i], &decoded[i], why);
+    for (size_t i = 0; r == 0 && i < recording->n_jobs / recording->columns; i++) {
+        const int64_t *row = recording->jobs + i * recording->columns;
+
+        if (!note_at(notes, row[COLUMN(QUEUE)])->queue)
+            return malformed(why);
+        add_job(transcript, row, notes);
+    }
+    return r;
+}

@@ -1,0 +1,30 @@
+/* Writes the flight recorder's rows as a trace's records. */
+#pragma once
+
+#include "client/lab/record/loops.h"
+#include "client/lab/trace/writer.h"
+#include "proto/recording.h"
+#include "proto/wire.h"
+
+struct transcript {
+    struct trace_writer *writer;
+    const Gpuarb__Status *status;
+    enum loops loops;
+    struct map queues; /* by the daemon's ids */
+    struct memory *memory;
+    struct arena arena; /* for the notes in hand */
+
+    int64_t origin_ns; /* the instant of the trace's start: set it before the first job */
+
+    /* The caller may read these. */
+    uint64_t jobs, dropped;
+    int64_t length_ns;
+};
+
+/* Borrows the writer and the status. A zeroed transcript may be freed, too. */
+void transcript_start(struct transcript *transcript, struct trace_writer *writer,
+                      const Gpuarb__Status *status, enum loops loops);
+void transcript_free(struct transcript *transcript);
+
+int transcript_add(struct transcript *transcript, const Gpuarb__Recording *recording,
+                   struct reason *why);

@@ -1,0 +1,174 @@
+#include "client/lab/replay/calibration.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "client/lab/replay/summary.h"
+
+#define WAVE_NS (25 * USEC)
+#define WARM_UP_NS (300 * MSEC) /* an idle GPU's clocks take this long to rise */
+
+enum {
+    GPU_BLOCK_THREADS = 256,
+    GPU_BLOCKS_PER_CU = 8,
+    BLOCKS_MAX = 1 << 23, /* AMD counts a launch's threads in 32 bits */
+    LONG_WAVES = 40,
+    CHAIN_MAX = 16,
+    SAMPLES_MAX = 100,
+    ROUNDS_MIN = 6,
+};
+
+/* Jobs are short enough to slip between disturbances, and chained to thin out their own cost. */
+struct probe {
+    uint32_t waves; /* in a kernel */
+    uint32_t chain; /* kernels in a job */
+    uint32_t samples;
+};
+
+static const struct probe rough_probe = { LONG_WAVES, 2, 8 };
+static const struct probe long_probe = { LONG_WAVES, 2, SAMPLES_MAX };
+static const struct probe short_probe = { 1, CHAIN_MAX, SAMPLES_MAX };
+
+/* Of one kernel. Disturbances only ever add time, so the best samples are its solo time. */
+struct timing {
+    double best_ns;
+    double median_ns;
+};
+
+struct bench {
+    gpuarb_client *client;
+    gpuarb_queue queue;
+    const struct calibration *calibration;
+    uint32_t iterations;
+};
+
+struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *argument)
+{
+    *argument = (struct gpuarb_arg)GPUARB_VALUE(size->iterations);
+    return (struct gpuarb_step)GPUARB_LAUNCH(.kernel = "work", .grid = { size->blocks },
+                                             .block = { size->threads }, .args = argument,
+                                             .arg_count = 1);
+}
+
+struct gpuarb_step sliceable_work_step(const struct work_size *size, struct gpuarb_arg arguments[2])
+{
+    static const uint32_t first_block = 0;
+    struct gpuarb_step step = work_step(size, arguments);
+
+    arguments[1] = (struct gpuarb_arg)GPUARB_VALUE(first_block);
+    step.kernel = "work_slice";
+    step.arg_count = 2;
+    step.flags = GPUARB_SLICEABLE;
+    step.offset_arg = 1;
+    return step;
+}
+
+static int time_job(const struct bench *bench, gpuarb_prepared prepared, int64_t *ns,
+                    struct reason *why)
+{
+    struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
+    gpuarb_job job;
+    int r = gpuarb_start(bench->client, prepared, NULL, &job);
+
+    if (r == 0)
+        r = gpuarb_wait(bench->client, job, GPUARB_FOREVER, &receipt);
+    if (r < 0)
+        return checked(r, why);
+    if (receipt.outcome != GPUARB_OK)
+        return fail(why, -EIO, "%s", receipt.reason);
+    *ns = receipt.end_ns - receipt.start_ns;
+    return 0;
+}
+
+static int time_kernel(const struct bench *bench, const struct probe *probe, struct timing *timing,
+                       struct reason *why)
+{
+    const struct work_size size = { probe->waves * bench->calibration->wave_blocks,
+                                    bench->calibration->block_threads, bench->iterations };
+    struct gpuarb_step steps[CHAIN_MAX];
+    struct gpuarb_arg argument;
+    gpuarb_prepared prepared;
+    int64_t times[SAMPLES_MAX];
+    int r;
+
+    for (size_t i = 0; i < probe->chain; i++)
+        steps[i] = work_step(&size, &argument);
+    r = checked(gpuarb_prepare(bench->client, bench->queue, steps, probe->chain, &prepared), why);
+    for (size_t i = 0; r == 0 && i < probe->samples; i++)
+        r = time_job(bench, prepared, &times[i], why);
+    if (r != 0)
+        return r;
+    sort_times(times, probe->samples);
+    timing->best_ns = (double)MAX(percentile(times, probe->samples, 5), 1) / probe->chain;
+    timing->median_ns = (double)percentile(times, probe->samples, 50) / probe->chain;
+    return checked(gpuarb_prepared_free(bench->client, prepared), why);
+}
+
+static uint32_t to_iterations(double count)
+{
+    return (uint32_t)fmin(fmax(round(count), 0), UINT32_MAX);
+}
+
+/* Steers the iterations to waves of WAVE_NS, for long enough to warm the device as well. */
+static int find_iterations(struct bench *bench, struct reason *why)
+{
+    int64_t warm = clock_now() + WARM_UP_NS;
+
+    bench->iterations = 100;
+    for (int round = 0; round < ROUNDS_MIN || clock_now() < warm; round++) {
+        struct timing timing = { 0 };
+        int r = time_kernel(bench, &rough_probe, &timing, why);
+
+        if (r < 0)
+            return r;
+        bench->iterations = to_iterations(
+            fmax(bench->iterations * fmin(LONG_WAVES * WAVE_NS / timing.best_ns, 16), 1));
+    }
+    return 0;
+}
+
+int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_queue queue,
+              const struct gpuarb_device *device, struct reason *why)
+{
+    bool gpu = strcmp(device->backend, "cpu") != 0;
+    struct bench bench = { .client = client, .queue = queue, .calibration = calibration };
+    struct timing many = { 0 }, one = { 0 };
+    double wave_ns;
+    int r;
+
+    *calibration = (struct calibration){
+        .device = *device,
+        .block_threads = gpu ? GPU_BLOCK_THREADS : 1,
+        .wave_blocks = device->cus * (gpu ? GPU_BLOCKS_PER_CU : 1),
+    };
+    r = find_iterations(&bench, why);
+    if (r == 0)
+        r = time_kernel(&bench, &long_probe, &many, why);
+    if (r == 0)
+        r = time_kernel(&bench, &short_probe, &one, why);
+    if (r < 0)
+        return r;
+
+    /* A line through the two points, kept sane on a machine so busy that they are noise. */
+    wave_ns = CLAMP((many.best_ns - one.best_ns) / (LONG_WAVES - 1), many.best_ns / LONG_WAVES / 2,
+                    many.best_ns / LONG_WAVES);
+    calibration->iteration_ns = wave_ns / bench.iterations;
+    calibration->overhead_ns = llround(many.best_ns - LONG_WAVES * wave_ns);
+    calibration->disturbed = many.median_ns > 1.25 * many.best_ns;
+    return 0;
+}
+
+struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,
+                               int64_t block_ns)
+{
+    int64_t work_ns = MAX(kernel_ns - calibration->overhead_ns, 0);
+    int64_t waves =
+        CLAMP((work_ns + block_ns / 2) / block_ns, 1, BLOCKS_MAX / calibration->wave_blocks);
+
+    return (struct work_size){
+        .blocks = (uint32_t)waves * calibration->wave_blocks,
+        .threads = calibration->block_threads,
+        .iterations = to_iterations((double)work_ns / (double)waves / calibration->iteration_ns),
+    };
+}

@@ -1,0 +1,28 @@
+/* A replay's files. They are opened first, so that a bad path wastes no run, and appear last. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/output_file.h"
+#include "client/lab/replay/results.h"
+
+/* Starts zeroed. */
+struct outputs {
+    const char *csv_path;
+    char trace_paths[RUNS_MAX][PATH_MAX];
+    size_t trace_count;
+    struct output_file csv, traces[RUNS_MAX];
+};
+
+/* Several runs get a file each: "run.jsonl" becomes "run.off.jsonl" and "run.arbiter.jsonl". */
+int outputs_name_traces(struct outputs *outputs, const char *path, const char *const *policies,
+                        size_t count, struct reason *why);
+
+/* Refuses to have them overwrite an input or each other. inputs ends with NULL. */
+int outputs_check(const struct outputs *outputs, char *const *inputs, bool json,
+                  struct reason *why);
+bool outputs_take_stdout(const struct outputs *outputs);
+
+int outputs_open(struct outputs *outputs, struct reason *why);
+int outputs_write(struct outputs *outputs, const struct results *results, struct reason *why);
+void outputs_discard(struct outputs *outputs);

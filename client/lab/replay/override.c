@@ -1,0 +1,236 @@
+#include "client/lab/replay/override.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "client/ctl/contract.h"
+#include "proto/contract_message.h"
+
+struct override {
+    const char *pattern;
+    const char *values[CONTRACT_OPTIONS];
+    const char *device, *tenant;
+    struct typed_contract typed;
+};
+
+/* A comma before a digit belongs to a list of CUs. */
+static char *next_term(char **rest)
+{
+    char *term = *rest, *comma = term ? strchr(term, ',') : NULL;
+
+    while (comma && isdigit((unsigned char)comma[1]))
+        comma = strchr(comma + 1, ',');
+    if (comma)
+        *comma++ = '\0';
+    *rest = comma;
+    return term;
+}
+
+static int take_term(struct override *override, char *value, struct reason *why)
+{
+    char *key = strsep(&value, "=");
+    struct guess guess = { .word = key };
+    const char **slot = NULL;
+    bool is_flag = false;
+
+    for (char *underscore = key; (underscore = strchr(underscore, '_'));)
+        *underscore = '-';
+    if (strcmp(key, "device") == 0)
+        slot = &override->device;
+    if (strcmp(key, "tenant") == 0)
+        slot = &override->tenant;
+    for (size_t i = 0; !slot && i < CONTRACT_OPTIONS; i++) {
+        guess_consider(&guess, contract_options[i].name);
+        if (strcmp(key, contract_options[i].name) == 0) {
+            slot = &override->values[i];
+            is_flag = !contract_options[i].value;
+        }
+    }
+    if (!slot && guess.best)
+        return fail(why, -EINVAL, "unknown term %s: did you mean %s?", text_quote(key).text,
+                    guess.best);
+    if (!slot)
+        return fail(why, -EINVAL, "unknown term %s", text_quote(key).text);
+    if (is_flag ? value != NULL : !value || !*value)
+        return fail(why, -EINVAL, "%s %s", key, is_flag ? "takes no value" : "needs a value");
+    if (!is_flag && (strlen(value) > 4096 || !text_is_plain(value)))
+        return fail(why, -EINVAL, "%s has a control character, or is too long", key);
+    *slot = is_flag ? "" : value;
+    return 0;
+}
+
+static bool is_too_long(const char *name)
+{
+    return name && strlen(name) > NAME_MAX_BYTES;
+}
+
+/* Queues' names may hold anything, so the terms are what follows the last colon before a value. */
+static int parse(struct override *override, char *text, struct reason *why)
+{
+    char *rest = memrchr(text, ':', strlen(text)), *tenant = strstr(text, "tenant=");
+    int r = 0;
+
+    if (tenant && rest > tenant)
+        rest = memrchr(text, ':', (size_t)(tenant - text));
+    if (!rest || rest == text || !rest[1])
+        return fail(why, -EINVAL, "expected QUEUE:TERM=VALUE,..., such as camera:priority=50");
+    *rest++ = '\0';
+    *override = (struct override){ .pattern = text };
+    for (char *term; r == 0 && (term = next_term(&rest));)
+        r = take_term(override, term, why);
+    if (r == 0 && (is_too_long(override->device) || is_too_long(override->tenant)))
+        r = fail(why, -EINVAL, "a name takes at most %d bytes", NAME_MAX_BYTES);
+    return r < 0 ? r : contract_parse(override->values, &override->typed, why);
+}
+
+static void amend_contract(struct contract *contract, const struct override *override)
+{
+    const struct contract given = contract_from_message(&override->typed.contract);
+
+#define TAKE(field, member)                                                                        \
+    contract->member = (contract_gives(&override->typed, field) ? &given : contract)->member
+    TAKE("priority", priority);
+    TAKE("deadline_ns", deadline_ns);
+    TAKE("on_late", skip_late);
+    TAKE("period_ns", period_ns);
+    TAKE("budget_ns", budget_ns);
+    TAKE("weight", weight);
+    TAKE("cap", cap);
+    TAKE("timeout_ns", timeout_ns);
+    TAKE("cus", cu_count);
+    TAKE("cus", has_mask);
+    TAKE("cus", mask);
+    TAKE("exclusive", exclusive);
+    TAKE("overlap", overlap);
+#undef TAKE
+}
+
+/* What the user asks for must take effect, so it also replaces what jobs have for themselves. */
+static void clear_own_terms(struct trace *trace, size_t queue, const struct override *override)
+{
+    bool priority = contract_gives(&override->typed, "priority"),
+         deadline = contract_gives(&override->typed, "deadline_ns");
+    bool cus = contract_gives(&override->typed, "cus");
+
+    for (size_t i = 0; i < trace->series_count; i++) {
+        struct trace_terms *terms = &trace->series[i].terms;
+
+        if (trace->series[i].queue != queue)
+            continue;
+        terms->has_priority &= !priority;
+        terms->deadline_ns = deadline ? 0 : terms->deadline_ns;
+        terms->cus = cus ? 0 : terms->cus;
+        terms->cu_mask = cus ? NULL : terms->cu_mask;
+    }
+}
+
+static int move_to_tenant(struct trace *trace, struct trace_queue *queue, const char *name,
+                          struct reason *why)
+{
+    const struct trace_tenant *known = trace_find_tenant(trace, name);
+    struct trace_tenant tenant = { 0 };
+
+    if (strcmp(name, "none") == 0) {
+        queue->tenant = 0;
+        return 0;
+    }
+    queue->tenant = 1 + (known ? (size_t)(known - trace->tenants) : trace->tenant_count);
+    snprintf(tenant.name, sizeof(tenant.name), "%s", name);
+    return known ? 0 : trace_add_tenant(trace, &tenant, why);
+}
+
+static int amend_queue(struct trace *trace, size_t index, const struct override *override,
+                       struct reason *why)
+{
+    struct trace_queue *queue = &trace->queues[index];
+
+    amend_contract(&queue->contract, override);
+    clear_own_terms(trace, index, override);
+    if (contract_gives(&override->typed, "busy_poll"))
+        queue->busy_poll = override->typed.contract.busy_poll;
+    if (override->device)
+        snprintf(queue->device, sizeof(queue->device), "%s", override->device);
+    return override->tenant ? move_to_tenant(trace, queue, override->tenant, why) : 0;
+}
+
+static int amend_matches(struct trace *trace, const struct override *override, struct reason *why)
+{
+    const struct trace_queue *named = trace_find_queue(trace, override->pattern);
+    bool matched = false;
+    int r = 0;
+
+    if (named)
+        return amend_queue(trace, (size_t)(named - trace->queues), override, why);
+    for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
+        if (fnmatch(override->pattern, trace->queues[i].name, 0) == 0) {
+            r = amend_queue(trace, i, override, why);
+            matched = true;
+        }
+    }
+    if (matched)
+        return r;
+    reason_set(why, "there is no queue %s", text_quote(override->pattern).text);
+    for (size_t i = 0; i < trace->queue_count; i++)
+        reason_set(why, "%s, %s\"%s\"", why->text, i ? "" : "only ", trace->queues[i].name);
+    return -ENOENT;
+}
+
+int override_terms(struct trace *trace, const char *text, struct reason *why)
+{
+    char *copy = strdup(text);
+    struct override override;
+    int r = copy ? parse(&override, copy, why) : fail_no_memory(why);
+
+    if (r == 0 && trace)
+        r = amend_matches(trace, &override, why);
+    free(copy);
+    return r < 0 ? fail_in(why, r, "--set %s", text_quote(text).text) : 0;
+}
+
+/* What was not 0 stays so, since 0 often means none. False if it becomes too long. */
+static bool hasten(int64_t *ns, double speed)
+{
+    double faster = round((double)*ns / speed);
+
+    if (faster > (double)JSON_INTEGER_MAX)
+        return false;
+    *ns = MAX((int64_t)faster, *ns > 0);
+    return true;
+}
+
+static int too_slow(struct reason *why)
+{
+    return fail(why, -ERANGE, "at that --speed the trace would last more than 104 days");
+}
+
+int hasten_periods(struct trace *trace, double speed, struct reason *why)
+{
+    for (size_t i = 0; i < trace->queue_count; i++)
+        if (!hasten(&trace->queues[i].contract.period_ns, speed))
+            return too_slow(why);
+    return 0;
+}
+
+/* The jobs are listed first, so that rounding cannot change their order. */
+int hasten_releases(struct plan *plan, double speed, struct reason *why)
+{
+    struct trace *trace = &plan->trace;
+    bool fits = true;
+
+    for (size_t i = 0; i < trace->series_count; i++) {
+        fits &= hasten(&trace->series[i].think_ns, speed);
+        fits &= hasten(&trace->series[i].until_ns, speed);
+    }
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        for (struct trace_job *job = plan->jobs[i];
+             job < plan->jobs[i] + trace->queues[i].job_count; job++) {
+            fits &= hasten(&job->release_ns, speed);
+            job->deadline_ns = trace_deadline(trace, job->series, job->release_ns);
+        }
+    }
+    return fits ? 0 : too_slow(why);
+}

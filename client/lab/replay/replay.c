@@ -1,0 +1,350 @@
+/* `gpuarbctl replay`: its options, and the order of its work. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "client/ctl/command.h"
+#include "client/lab/replay/outputs.h"
+#include "client/lab/replay/override.h"
+#include "client/lab/replay/sources.h"
+#include "client/lab/replay/target_daemon.h"
+#include "client/lab/simulator/simulate.h"
+
+enum {
+    OPTION_SIMULATE,
+    OPTION_IDEAL,
+    OPTION_POLICY,
+    OPTION_SET,
+    OPTION_SPEED,
+    OPTION_FOR,
+    OPTION_OUTPUT,
+    OPTION_CSV,
+    OPTION_BACKEND,
+    OPTION_PRIVATE,
+    OPTION_CONFIG,
+    OPTION_MAX_WAITING,
+};
+
+static const struct command_option options[] = {
+    [OPTION_SIMULATE] = { "simulate", NULL, "play on a model of a GPU, with no daemon" },
+    [OPTION_IDEAL] = { "ideal", NULL, "with --simulate: a machine with no overheads" },
+    [OPTION_POLICY] = { "policy", "LIST",
+                        "arbiter, fifo or off; several, with commas, to compare" },
+    [OPTION_SET] = { "set", "QUEUE:TERMS", "change a contract: camera:priority=50,deadline=5ms",
+                     .repeats = true },
+    [OPTION_SPEED] = { "speed", "FACTOR", "release jobs this many times as fast" },
+    [OPTION_FOR] = { "for", "TIME", "repeat or cut each trace, so that all last this long" },
+    [OPTION_OUTPUT] = { "output", "TRACE", "write the run as a trace with receipts, for report" },
+    [OPTION_CSV] = { "csv", "FILE", "write a row for each job (-: in place of the summary)" },
+    [OPTION_BACKEND] = { "backend", "NAME", "auto, hip, cuda or cpu" },
+    [OPTION_PRIVATE] = { "private", NULL, "start a private gpuarbd even if one is running" },
+    [OPTION_CONFIG] = { "config", "FILE", "gpuarbd's config; live, it implies --private" },
+    [OPTION_MAX_WAITING] = { "max-waiting", "N", "keep at most N jobs in the daemon (32768)" },
+};
+
+struct replay {
+    const char *policies[RUNS_MAX]; /* one NULL for whichever the daemon has */
+    size_t policy_count;
+    double speed;
+    struct outputs outputs;
+    struct venue venue;
+    struct scenario scenario; /* it has a machine if the replay is simulated */
+    struct machine traced_machine;
+    struct plan plan;
+    struct results results;
+};
+
+/* The choice that is the first length bytes of text, or NULL. */
+static const char *choose(const char *const *choices, const char *text, size_t length)
+{
+    while (*choices && (strlen(*choices) != length || memcmp(*choices, text, length) != 0))
+        choices++;
+    return *choices;
+}
+
+static int parse_policies(struct replay *replay, const char *list, struct reason *why)
+{
+    static const char *const policies[] = { "arbiter", "fifo", "off", NULL };
+
+    for (const char *at = list;; at++) {
+        const char *policy = choose(policies, at, strcspn(at, ","));
+
+        if (!policy)
+            return fail(why, -EINVAL, "--policy takes arbiter, fifo or off, or a list, not %s",
+                        text_quote(list).text);
+        if (replay->policy_count == RUNS_MAX)
+            return fail(why, -EINVAL, "--policy takes a list of at most %d", RUNS_MAX);
+        replay->policies[replay->policy_count++] = policy;
+        at += strlen(policy);
+        if (!*at)
+            return 0;
+    }
+}
+
+static int parse_max_waiting(struct plan *plan, const char *text, struct reason *why)
+{
+    plan->max_waiting = text ? strtoull(text, NULL, 10) : DEFAULT_MAX_WAITING;
+    if (text && (plan->max_waiting == 0 || text[strspn(text, "0123456789")]))
+        return fail(why, -EINVAL, "--max-waiting takes a number above 0, not %s",
+                    text_quote(text).text);
+    return 0;
+}
+
+static int parse_speed(double *speed, const char *text, struct reason *why)
+{
+    char *end = "";
+
+    *speed = text ? strtod(text, &end) : 1;
+    if ((*end && strcmp(end, "x") != 0) || !(*speed >= 0.001 && *speed <= 1e6))
+        return fail(why, -EINVAL, "--speed takes a factor from 0.001 to 1000000, not %s",
+                    text_quote(text).text);
+    return 0;
+}
+
+/* The plan counts in the traces' own time, which --speed then shrinks. */
+static int parse_length(struct replay *replay, const char *text, struct reason *why)
+{
+    int64_t ns = 0;
+    int r = option_time("for", text, &ns, why);
+    double traced_ns = ceil((double)ns * replay->speed);
+
+    if (r < 0)
+        return r;
+    if (traced_ns > (double)JSON_INTEGER_MAX)
+        return fail(why, -ERANGE, "--for asks for more than 104 days of the traces");
+    replay->plan.length_ns = (int64_t)traced_ns;
+    return 0;
+}
+
+static int choose_machine(struct replay *replay, const struct invocation *invocation,
+                          struct reason *why)
+{
+    const char *const *values = invocation->values;
+
+    if (!values[OPTION_SIMULATE])
+        return values[OPTION_IDEAL] ? fail(why, -EINVAL, "--ideal needs --simulate") : 0;
+    if (invocation->socket || values[OPTION_PRIVATE] || values[OPTION_BACKEND])
+        return fail(why, -EINVAL, "--simulate does not go with --socket, --private or --backend");
+    replay->scenario = scenario_on(values[OPTION_IDEAL] ? &ideal_machine : &hopper_machine);
+    return 0;
+}
+
+static int choose_venue(struct venue *venue, const struct invocation *invocation,
+                        struct reason *why)
+{
+    static const char *const backends[] = { "auto", "hip", "cuda", "cpu", NULL };
+    const char *const *values = invocation->values;
+    const char *backend = values[OPTION_BACKEND];
+
+    *venue = (struct venue){
+        .socket = invocation->socket,
+        .settings = { .backend = backend, .config = values[OPTION_CONFIG] },
+        .always_private = values[OPTION_PRIVATE] || values[OPTION_CONFIG],
+    };
+    if (venue->always_private && invocation->socket)
+        return fail(why, -EINVAL, "--socket does not go with --private or --config");
+    if (backend && !choose(backends, backend, strlen(backend)))
+        return fail(why, -EINVAL, "--backend takes auto, hip, cuda or cpu, not %s",
+                    text_quote(backend).text);
+    return 0;
+}
+
+static int read_options(struct replay *replay, const struct invocation *invocation,
+                        struct reason *why)
+{
+    const char *const *values = invocation->values;
+    int r = parse_max_waiting(&replay->plan, values[OPTION_MAX_WAITING], why);
+
+    if (r == 0)
+        r = parse_speed(&replay->speed, values[OPTION_SPEED], why);
+    if (r == 0)
+        r = parse_length(replay, values[OPTION_FOR], why);
+    for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
+        r = override_terms(NULL, invocation->repeated[i], why);
+    if (r == 0)
+        r = choose_machine(replay, invocation, why);
+    if (r == 0)
+        r = choose_venue(&replay->venue, invocation, why);
+    if (r == 0 && values[OPTION_POLICY])
+        r = parse_policies(replay, values[OPTION_POLICY], why);
+    replay->policy_count = MAX(replay->policy_count, 1);
+    replay->outputs.csv_path = values[OPTION_CSV];
+    if (r == 0 && values[OPTION_OUTPUT])
+        r = outputs_name_traces(&replay->outputs, values[OPTION_OUTPUT], replay->policies,
+                                replay->policy_count, why);
+    return r < 0 ? r : outputs_check(&replay->outputs, invocation->operands, invocation->json, why);
+}
+
+static bool confines_a_queue(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->queue_count; i++)
+        if (trace->queues[i].contract.has_mask || trace->queues[i].contract.cu_count)
+            return true;
+    return false;
+}
+
+/* A queue's CUs mean a share of the device that they were on, and nothing on another. */
+static void size_machine(struct replay *replay)
+{
+    const struct plan *plan = &replay->plan;
+    const struct trace *traces = plan->source_count ? plan->sources : &plan->trace;
+
+    for (size_t i = 0; i < MAX(plan->source_count, 1); i++) {
+        if (traces[i].device_count && confines_a_queue(&traces[i])) {
+            replay->traced_machine = machine_for(replay->scenario.machine, &traces[i]);
+            replay->scenario.machine = &replay->traced_machine;
+            return;
+        }
+    }
+}
+
+static int make_plan(struct replay *replay, const struct invocation *invocation, struct reason *why)
+{
+    struct plan *plan = &replay->plan;
+    int r;
+
+    plan->discounts_waits = replay->scenario.machine && !replay->scenario.machine->ideal;
+    r = plan_load(plan, invocation->operands, invocation->operand_count, why);
+    if (r == 0 && replay->scenario.machine)
+        size_machine(replay);
+    if (r == 0)
+        r = hasten_periods(&plan->trace, replay->speed, why);
+    for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
+        r = override_terms(&plan->trace, invocation->repeated[i], why);
+    if (r == 0)
+        r = plan_list_jobs(plan, why);
+    return r < 0 ? r : hasten_releases(plan, replay->speed, why);
+}
+
+static void give_notices(const struct replay *replay, const struct run *run, size_t queue,
+                         const struct summary *summary)
+{
+    const struct queue_result *result = &run->queues[queue];
+    bool compared = replay->policy_count > 1;
+    char subject[sizeof(run->policy) + NAME_MAX_BYTES + sizeof(": queue \"\"")];
+
+    snprintf(subject, sizeof(subject), "%s%squeue \"%s\"", compared ? run->policy : "",
+             compared ? ": " : "", replay->plan.trace.queues[queue].name);
+    if (result->granted.warning[0])
+        notice("%s: %s", subject, result->granted.warning);
+    if (summary->held_back)
+        notice("%s: %" PRIu64 " jobs waited in the replayer, because of --max-waiting", subject,
+               summary->held_back);
+    if (result->first_failure.text[0])
+        notice("%s: %s", subject, result->first_failure.text);
+}
+
+static int play_once(struct replay *replay, const char *policy, struct reason *why)
+{
+    const struct plan *plan = &replay->plan;
+    struct results *results = &replay->results;
+    struct summary *summaries = calloc(plan->trace.queue_count, sizeof(*summaries));
+    struct run *run = &results->runs[results->run_count];
+    int r;
+
+    results->summaries[results->run_count++] = summaries;
+    r = summaries ? run_create(run, plan, why) : fail_no_memory(why);
+    if (r == 0 && replay->scenario.machine)
+        r = simulate(&replay->scenario, policy, plan, run, why);
+    else if (r == 0)
+        r = venue_play(&replay->venue, policy, plan, run, why);
+    for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++) {
+        const struct trace_queue *queue = &plan->trace.queues[i];
+
+        r = summarise(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count, why);
+        if (replay->scenario.machine)
+            summaries[i].lag.samples = 0; /* there is no replayer to lag */
+        give_notices(replay, run, i, &summaries[i]);
+    }
+    return r;
+}
+
+static uint64_t count_outcome(const struct results *results, enum gpuarb_outcome outcome)
+{
+    uint64_t count = 0;
+
+    for (size_t run = 0; run < results->run_count; run++)
+        for (size_t i = 0; i < results->plan->trace.queue_count; i++)
+            count += results->summaries[run][i].outcomes[outcome];
+    return count;
+}
+
+/* Late and skipped jobs are findings. Failed and cancelled ones mean that the trace was not played.
+ */
+static int check_outcomes(const struct results *results, struct reason *why)
+{
+    uint64_t failed = count_outcome(results, GPUARB_FAILED);
+    uint64_t cancelled = count_outcome(results, GPUARB_CANCELLED);
+    const char *were = cancelled == 1 ? "was" : "were";
+
+    if (failed && cancelled)
+        return fail(why, -EIO, "%" PRIu64 " of the jobs failed, and %" PRIu64 " %s cancelled",
+                    failed, cancelled, were);
+    if (cancelled)
+        return fail(why, -ECANCELED, "%" PRIu64 " of the jobs %s cancelled", cancelled, were);
+    return failed ? fail(why, -EIO, "%" PRIu64 " of the jobs failed", failed) : 0;
+}
+
+static int report(struct replay *replay, bool json, struct reason *why)
+{
+    int r = 0;
+
+    if (json)
+        results_print_json(&replay->results, stdout);
+    else if (!outputs_take_stdout(&replay->outputs))
+        r = results_print_text(&replay->results, stdout, why);
+    if (r == 0)
+        r = outputs_write(&replay->outputs, &replay->results, why);
+    return r < 0 ? r : check_outcomes(&replay->results, why);
+}
+
+static void replay_free(struct replay *replay)
+{
+    for (size_t i = 0; i < replay->results.run_count; i++) {
+        run_destroy(&replay->results.runs[i]);
+        free(replay->results.summaries[i]);
+    }
+    plan_free(&replay->plan);
+    venue_close(&replay->venue);
+    outputs_discard(&replay->outputs);
+}
+
+static int run_replay(const struct invocation *invocation, struct reason *why)
+{
+    struct replay replay = { .results.plan = &replay.plan };
+    int r;
+
+    if (read_options(&replay, invocation, why) < 0)
+        return EXIT_USAGE;
+    replay.results.simulated = replay.scenario.machine;
+    r = make_plan(&replay, invocation, why);
+    if (r == 0 && replay.scenario.machine)
+        r = scenario_configure(&replay.scenario, invocation->values[OPTION_CONFIG], why);
+    else if (r == 0)
+        r = venue_open(&replay.venue, &replay.plan.trace, why);
+    if (r == 0)
+        r = outputs_open(&replay.outputs, why);
+    for (size_t i = 0; r == 0 && i < replay.policy_count; i++)
+        r = play_once(&replay, replay.policies[i], why);
+    if (r == 0)
+        r = report(&replay, invocation->json, why);
+    replay_free(&replay);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command replay_command = {
+    .name = "replay",
+    .operand = "TRACE",
+    .operands = OPERANDS_SEVERAL,
+    .summary = "play traces, live or simulated, and report the latencies",
+    .options = options,
+    .option_count = ARRAY_SIZE(options),
+    .examples = "  gpuarbctl replay configs/demo.jsonl --policy off,arbiter\n"
+                "  gpuarbctl replay configs/reservation.jsonl --simulate\n"
+                "  gpuarbctl replay robot.jsonl --csv jobs.csv -o run.jsonl\n"
+                "  gpuarbctl replay robot.jsonl train.jsonl --set camera:priority=50 --for 10s\n"
+                "  gpuarbctl replay robot.jsonl --backend cpu --json\n",
+    .run = run_replay,
+};

@@ -1,0 +1,21 @@
+/* The results of one or more runs of a plan, for people, scripts and spreadsheets. */
+#pragma once
+
+#include "client/lab/replay/summary.h"
+
+enum {
+    RUNS_MAX = 8,
+};
+
+struct results {
+    const struct plan *plan;
+    struct run runs[RUNS_MAX];
+    struct summary *summaries[RUNS_MAX]; /* for each queue */
+    size_t run_count;
+    bool simulated;
+};
+
+int results_print_text(const struct results *results, FILE *out, struct reason *why);
+void results_print_json(const struct results *results, FILE *out);
+void results_print_csv(const struct results *results, FILE *out);
+int results_print_trace(const struct results *results, size_t which, FILE *out, struct reason *why);

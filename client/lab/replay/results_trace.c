@@ -1,0 +1,98 @@
+/* A run as a trace: the jobs that were played, each with its receipt. */
+#include "client/lab/replay/results.h"
+#include "client/lab/trace/writer.h"
+
+static bool is_first_on_its_device(const struct run *run, size_t queue)
+{
+    for (size_t i = 0; i < queue; i++)
+        if (run->queues[i].granted.device == run->queues[queue].granted.device)
+            return false;
+    return true;
+}
+
+static void write_scene(struct trace_writer *writer, const struct trace *trace,
+                        const struct run *run)
+{
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        const struct gpuarb_device *device = &run->queues[i].calibration.device;
+
+        if (is_first_on_its_device(run, i))
+            trace_write_device(writer, &(struct trace_device){ run->queues[i].granted.device,
+                                                               device->cus, device->name,
+                                                               device->uuid, device->backend });
+    }
+    for (size_t i = 0; i < trace->tenant_count; i++)
+        trace_write_tenant(writer, &trace->tenants[i]);
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        struct trace_queue queue = trace->queues[i];
+
+        /* With a precision of 0, device 0 is left out, as the default. */
+        snprintf(queue.device, sizeof(queue.device), "%.0u", run->queues[i].granted.device);
+        trace_write_queue(writer, &queue);
+    }
+}
+
+static struct trace_receipt receipt_of(const struct trace *trace, const struct queue_result *queue,
+                                       const struct job_result *result)
+{
+    struct trace_receipt receipt = {
+        .outcome = (enum trace_outcome)result->outcome,
+        .grant_ns = result->grant_ns,
+        .start_ns = result->started ? result->start_ns : TRACE_UNKNOWN,
+        .end_ns = result->started ? result->end_ns : TRACE_UNKNOWN,
+        .held_ns = result->held_ns,
+        .cus = result->cus ? &queue->cu_sets[result->cus - 1] : NULL,
+    };
+
+    if (result->held_by == HELD_BY_OUTSIDER)
+        receipt.held_by = "(outside the replay)";
+    else if (result->held_by)
+        receipt.held_by = trace->queues[result->held_by - 1].name;
+    return receipt;
+}
+
+static int64_t id_of(const struct plan *plan, struct job_place place)
+{
+    const struct trace_job *job = &plan->jobs[place.queue][place.number];
+
+    return (int64_t)(1 + plan->first_of_series[job->series - plan->trace.series] + job->ordinal);
+}
+
+static void write_job(struct trace_writer *writer, const struct plan *plan, const struct run *run,
+                      struct job_place place)
+{
+    const struct trace_job *job = &plan->jobs[place.queue][place.number];
+    const struct job_result *result = &run->queues[place.queue].jobs[place.number];
+    struct trace_series one = *job->series;
+    int64_t after[AFTER_MAX];
+
+    if (result->omitted)
+        return;
+    for (size_t i = 0; i < one.after_count; i++)
+        after[i] = id_of(plan, plan_prerequisite(plan, job, i));
+    one.id = id_of(plan, place);
+    one.after = after;
+    one.release_ns = result->release_ns;
+    one.count = 1;
+    one.every_ns = one.until_ns = 0;
+    one.receipt = receipt_of(&plan->trace, &run->queues[place.queue], result);
+    trace_write_job(writer, &one);
+}
+
+int results_print_trace(const struct results *results, size_t which, FILE *out, struct reason *why)
+{
+    const struct plan *plan = results->plan;
+    const struct trace *trace = &plan->trace;
+    const struct run *run = &results->runs[which];
+    const struct trace_header header = { trace->header.title, run->policy,
+                                         results->simulated ? "simulation" : "replay" };
+    struct trace_writer writer;
+
+    trace_writer_start(&writer, out, &header);
+    write_scene(&writer, trace, run);
+    for (const struct trace_series *series = trace->series;
+         series < trace->series + trace->series_count; series++)
+        for (int64_t n = 0; n < series->count; n++)
+            write_job(&writer, plan, run, plan_find_job(plan, series, (uint64_t)n));
+    return trace_writer_close(&writer, why);
+}

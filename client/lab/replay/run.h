@@ -1,0 +1,78 @@
+/* One replay of a trace: what became of each job, and the playing of it by client processes. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "client/lab/replay/calibration.h"
+#include "client/lab/replay/plan.h"
+
+enum {
+    CU_SETS_KEPT = 8,
+};
+
+#define HELD_BY_OUTSIDER UINT32_MAX
+
+/* Times count from the trace's start. */
+struct job_result {
+    int64_t release_ns; /* the trace's, unless a closed loop has moved it */
+    int64_t submit_ns;
+    int64_t grant_ns; /* or TRACE_UNKNOWN */
+    int64_t start_ns;
+    int64_t end_ns; /* of one that never started, when it was given up */
+    int64_t held_ns;
+    union {
+        gpuarb_job live;
+        struct task *simulated; /* until it ends */
+    } handle;
+    uint32_t held_by;            /* 1 + a queue's index; 0: none */
+    enum gpuarb_outcome outcome; /* 0 until it ends */
+    uint8_t cus;                 /* 1 + an index in its queue's cu_sets; 0: all, or not kept */
+    bool started;
+    bool held_back; /* submitted late, to stay within max_waiting */
+    bool omitted;   /* its closed loop or the time ended first, so it has nothing else */
+};
+
+static inline bool job_was_finished(const struct job_result *result)
+{
+    return result->outcome == GPUARB_OK || result->outcome == GPUARB_LATE;
+}
+
+/* In memory that the queue's process shares with its parent. */
+struct queue_result {
+    struct job_result *jobs;
+    size_t next; /* the first job that is neither released nor omitted */
+    size_t released, last_released;
+    atomic_size_t ended;
+    struct cu_set cu_sets[CU_SETS_KEPT];
+
+    struct calibration calibration;
+    struct gpuarb_granted granted;
+    struct reason first_failure; /* of a job */
+};
+
+struct run {
+    char policy[16];
+    struct queue_result *queues;
+    struct stage *stage;
+    size_t shared_bytes;
+};
+
+int run_create(struct run *run, const struct plan *plan, struct reason *why);
+void run_destroy(struct run *run);
+
+/* Each queue's calibration must be set. The calling process must have a single thread. */
+int run_play(struct run *run, const struct plan *plan, const char *socket, struct reason *why);
+
+/* The value for job_result.cus. */
+static inline uint8_t keep_cus(struct queue_result *queue, const struct cu_set *cus)
+{
+    if (cu_set_count(cus) >= queue->calibration.device.cus)
+        return 0;
+    for (unsigned i = 0; i < CU_SETS_KEPT; i++) {
+        if (cu_set_word_count(&queue->cu_sets[i]) == 0)
+            queue->cu_sets[i] = *cus;
+        if (cu_set_equal(&queue->cu_sets[i], cus))
+            return (uint8_t)(i + 1);
+    }
+    return 0;
+}

@@ -1,0 +1,150 @@
+#include "client/lab/replay/sources.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "client/ctl/command.h"
+#include "client/lab/replay/repeat.h"
+#include "client/lab/simulator/recorded_waits.h"
+
+static int load(const struct plan *plan, struct trace *trace, const char *path, struct reason *why)
+{
+    bool piped = strcmp(path, "-") == 0;
+    const char *name = piped ? "standard input" : path;
+    int r = piped ? trace_read(trace, stdin, name, why) : trace_load(trace, path, why);
+
+    if (r < 0)
+        return r;
+    trace_warn(trace, name, stderr);
+    if (!trace->job_count)
+        return fail(why, -EINVAL, "%s has no jobs", name);
+    return plan->discounts_waits ? discount_recorded_waits(trace, why) : 0;
+}
+
+static int merge_tenant(struct trace *all, const struct trace_tenant *tenant, size_t *value,
+                        struct reason *why)
+{
+    const struct trace_tenant *known = trace_find_tenant(all, tenant->name);
+
+    *value = 1 + (known ? (size_t)(known - all->tenants) : all->tenant_count);
+    if (known && (known->weight != tenant->weight || known->cap != tenant->cap))
+        return fail(why, -EINVAL, "tenant \"%s\" has another weight or cap in an earlier trace",
+                    tenant->name);
+    return known ? 0 : trace_add_tenant(all, tenant, why);
+}
+
+static int merge_queue(struct trace *all, const struct trace *part, size_t index, const char *path,
+                       struct reason *why)
+{
+    struct trace_queue queue = part->queues[index];
+    int r =
+        queue.tenant ? merge_tenant(all, &part->tenants[queue.tenant - 1], &queue.tenant, why) : 0;
+
+    trace_make_name_unique(all, queue.name);
+    if (strcmp(queue.name, part->queues[index].name) != 0)
+        notice("queue \"%s\" of %s is called \"%s\"", part->queues[index].name, path, queue.name);
+    return r < 0 ? r : trace_add_queue(all, &queue, why);
+}
+
+/* Ids are unique only within a file, so each series takes its place in the whole for one. */
+static int merge_series(struct plan *plan, const struct trace *part, size_t index,
+                        int64_t lap_start_ns, struct reason *why)
+{
+    struct trace *all = &plan->trace;
+    struct trace_series series = part->series[index];
+    int64_t first_id = 1 + (int64_t)(all->series_count - index), after[AFTER_MAX];
+
+    for (size_t i = 0; i < series.after_count; i++)
+        after[i] = first_id + (trace_find_series(part, series.after[i]) - part->series);
+    if (series.after_count)
+        series.after = trace_keep(all, after, series.after_count * sizeof(*after));
+    if (series.after_count && !series.after)
+        return fail_no_memory(why);
+    series.id = series.id ? first_id + (int64_t)index : 0;
+    series.queue += all->queue_count - part->queue_count;
+    if (plan->length_ns)
+        lap_place(&series, lap_start_ns, plan->length_ns);
+    return trace_add_series(all, &series, why);
+}
+
+static int merge_lap(struct plan *plan, const struct trace *part, int64_t start_ns,
+                     struct reason *why)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < part->series_count; i++)
+        r = merge_series(plan, part, i, start_ns, why);
+    return r;
+}
+
+static int note_lap_jobs(struct plan *plan, const struct trace *part, struct reason *why)
+{
+    size_t count = plan->trace.queue_count, first = count - part->queue_count;
+    uint64_t *lap_jobs = reallocarray(plan->lap_jobs, count, sizeof(*lap_jobs));
+
+    if (!lap_jobs)
+        return fail_no_memory(why);
+    plan->lap_jobs = lap_jobs;
+    for (size_t i = 0; i < part->queue_count; i++)
+        lap_jobs[first + i] = part->queues[i].job_count;
+    return 0;
+}
+
+static int merge_laps(struct plan *plan, const struct trace *part, struct reason *why)
+{
+    int64_t lap_ns = lap_length(part);
+    uint64_t laps = divide_up((uint64_t)plan->length_ns, (uint64_t)lap_ns);
+    int r;
+
+    if (laps > 1 && laps > REPLAY_JOBS_MAX / part->job_count)
+        return fail(why, -E2BIG,
+                    "it lasts %s, so --for would make more than the %d jobs that a replay takes",
+                    format_duration(lap_ns).text, REPLAY_JOBS_MAX);
+    r = note_lap_jobs(plan, part, why);
+    for (int64_t lap = 0; r == 0 && lap < (int64_t)laps; lap++)
+        r = merge_lap(plan, part, lap * lap_ns, why);
+    return r;
+}
+
+static int merge(struct plan *plan, const struct trace *part, const char *path, struct reason *why)
+{
+    struct trace *all = &plan->trace;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < part->queue_count; i++)
+        r = merge_queue(all, part, i, path, why);
+    if (r == 0)
+        r = plan->length_ns ? merge_laps(plan, part, why) : merge_lap(plan, part, 0, why);
+    if (part->header.origin)
+        all->header.origin = part->header.origin;
+    return r < 0 ? fail_in(why, r, "%s", path) : 0;
+}
+
+static int load_merged(struct plan *plan, char *const *paths, size_t count, struct reason *why)
+{
+    int r = 0;
+
+    plan->sources = calloc(count, sizeof(*plan->sources));
+    if (!plan->sources)
+        return fail_no_memory(why);
+    for (size_t i = 0; r == 0 && i < count; i++) {
+        r = load(plan, &plan->sources[plan->source_count++], paths[i], why);
+        if (r == 0)
+            r = merge(plan, &plan->sources[i], paths[i], why);
+    }
+    if (count == 1)
+        plan->trace.header.title = plan->sources->header.title;
+    return r;
+}
+
+int plan_load(struct plan *plan, char *const *paths, size_t count, struct reason *why)
+{
+    int r = count == 1 && !plan->length_ns ? load(plan, &plan->trace, paths[0], why)
+                                           : load_merged(plan, paths, count, why);
+
+    if (r == 0 && plan->trace.job_count > REPLAY_JOBS_MAX)
+        return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",
+                    REPLAY_JOBS_MAX, plan->trace.job_count, count == 1 ? paths[0] : "these traces");
+    return r;
+}

@@ -1,0 +1,53 @@
+#include "client/lab/report/forecast.h"
+
+#include <stdlib.h>
+
+#include "client/lab/replay/results.h"
+#include "client/lab/simulator/simulate.h"
+
+bool has_results(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->series_count; i++)
+        if (trace->series[i].receipt.outcome != TRACE_NO_RECEIPT)
+            return true;
+    return trace->launch_count > 0;
+}
+
+static int read_back(const struct results *results, struct trace *played, struct reason *why)
+{
+    FILE *file = tmpfile();
+    int r;
+
+    if (!file)
+        return fail_errno(why, "cannot make a temporary file");
+    r = results_print_trace(results, 0, file, why);
+    if (r == 0 && fseek(file, 0, SEEK_SET) < 0)
+        r = fail_errno(why, "cannot read a temporary file");
+    if (r == 0)
+        r = trace_read(played, file, "its simulation", why);
+    fclose(file);
+    return r;
+}
+
+int forecast(struct trace *trace, struct reason *why)
+{
+    const struct scenario scenario = scenario_on(&hopper_machine);
+    struct plan plan = { .trace = *trace, .max_waiting = DEFAULT_MAX_WAITING };
+    struct results results = { .plan = &plan, .run_count = 1, .simulated = true };
+    struct trace played;
+    int r = plan_list_jobs(&plan, why);
+
+    if (r == 0)
+        r = run_create(results.runs, &plan, why);
+    if (r == 0)
+        r = simulate(&scenario, NULL, &plan, results.runs, why);
+    if (r == 0)
+        r = read_back(&results, &played, why);
+    run_destroy(results.runs);
+    plan_free_lists(&plan);
+    if (r < 0)
+        return r;
+    trace_free(trace);
+    *trace = played;
+    return 0;
+}

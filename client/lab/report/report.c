@@ -1,0 +1,133 @@
+/* `gpuarbctl report`: its options, and the order of its work. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/json_writer.h"
+#include "base/output_file.h"
+#include "client/ctl/command.h"
+#include "client/lab/report/formats.h"
+
+enum {
+    OPTION_OUTPUT,
+    OPTION_PERFETTO,
+    OUTPUTS,
+};
+
+static const struct command_option options[OUTPUTS] = {
+    [OPTION_OUTPUT] = { "output", "FILE", "write a page for a browser (-: standard output)" },
+    [OPTION_PERFETTO] = { "perfetto", "FILE", "write JSON for Perfetto (-: standard output)" },
+};
+
+static int (*const writers[OUTPUTS])(const struct report *, FILE *, struct reason *) = {
+    [OPTION_OUTPUT] = write_page,
+    [OPTION_PERFETTO] = write_perfetto,
+};
+
+static bool takes_standard_output(const struct invocation *invocation)
+{
+    for (size_t i = 0; i < OUTPUTS; i++)
+        if (invocation->values[i] && strcmp(invocation->values[i], "-") == 0)
+            return true;
+    return false;
+}
+
+static int check_options(const struct invocation *invocation, struct reason *why)
+{
+    const char *const *paths = invocation->values;
+    const char *page = paths[OPTION_OUTPUT], *perfetto = paths[OPTION_PERFETTO];
+
+    if (!page && !perfetto)
+        return fail(why, -EINVAL, "report needs -o FILE.html, --perfetto FILE.json or both");
+    if (page && perfetto && (strcmp(page, perfetto) == 0 || paths_are_one_file(page, perfetto)))
+        return fail(why, -EINVAL, "--output and --perfetto name the same file");
+    if (invocation->json && takes_standard_output(invocation))
+        return fail(why, -EINVAL, "- and --json cannot share standard output");
+    for (size_t i = 0; i < OUTPUTS; i++)
+        for (char **trace = invocation->operands; paths[i] && *trace; trace++)
+            if (paths_are_one_file(paths[i], *trace))
+                return fail(why, -EINVAL, "--%s would overwrite the trace %s", options[i].name,
+                            *trace);
+    return 0;
+}
+
+static void print_json(const struct report *report, const char *const *paths)
+{
+    struct json_writer json = { .out = stdout };
+
+    json_begin_object(&json, NULL);
+    for (size_t i = 0; i < OUTPUTS; i++)
+        json_put_string(&json, options[i].name, paths[i]);
+    json_put_count(&json, "runs", report->run_count);
+    json_put_count(&json, "jobs", report->job_count);
+    json_put_count(&json, "blocks", report->block_count);
+    json_end_object(&json);
+}
+
+static void print_count(const char *before, uint64_t count, const char *noun)
+{
+    printf("%s%" PRIu64 " %s%s", before, count, noun, count == 1 ? "" : "s");
+}
+
+static void print_text(const struct report *report, const char *const *paths)
+{
+    for (size_t i = 0; i < OUTPUTS; i++) {
+        if (!paths[i])
+            continue;
+        printf("Wrote %s", paths[i]);
+        print_count(": ", report->run_count, "run");
+        print_count(", ", report->job_count, "job");
+        if (report->block_count)
+            print_count(", ", report->block_count, "block");
+        puts(".");
+    }
+}
+
+/* The files are opened first, so that a bad path wastes no time, and named last. */
+static int write_files(struct report *report, struct output_file *files,
+                       const struct invocation *invocation, struct reason *why)
+{
+    const char *const *paths = invocation->values;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < OUTPUTS; i++)
+        r = paths[i] ? output_file_open(&files[i], paths[i], why) : 0;
+    if (r == 0)
+        r = report_load(report, invocation->operands, invocation->operand_count, why);
+    for (size_t i = 0; r == 0 && i < OUTPUTS; i++)
+        r = paths[i] ? writers[i](report, files[i].stream, why) : 0;
+    for (size_t i = 0; r == 0 && i < OUTPUTS; i++)
+        r = paths[i] ? output_file_commit(&files[i], why) : 0;
+    return r;
+}
+
+static int run_report(const struct invocation *invocation, struct reason *why)
+{
+    struct output_file files[OUTPUTS] = { 0 };
+    struct report report = { 0 };
+    int r;
+
+    if (check_options(invocation, why) < 0)
+        return EXIT_USAGE;
+    r = write_files(&report, files, invocation, why);
+    if (r == 0 && invocation->json)
+        print_json(&report, invocation->values);
+    else if (r == 0 && !takes_standard_output(invocation))
+        print_text(&report, invocation->values);
+    for (size_t i = 0; i < OUTPUTS; i++)
+        output_file_discard(&files[i]);
+    report_free(&report);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .operand = "TRACE",
+    .operands = OPERANDS_SEVERAL,
+    .summary = "draw traces on one web page: timeline, latencies and comparison",
+    .options = options,
+    .option_count = ARRAY_SIZE(options),
+    .examples = "  gpuarbctl report robot.jsonl -o robot.html\n"
+                "  gpuarbctl report before.jsonl after.jsonl -o comparison.html\n"
+                "  gpuarbctl report robot.jsonl -o robot.html --perfetto robot.json\n",
+    .run = run_report,
+};

@@ -1,0 +1,201 @@
+#include "client/lab/report/runs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "client/ctl/command.h"
+#include "client/lab/report/forecast.h"
+
+enum {
+    ITEMS_MAX = 10000000, /* jobs and blocks: a browser's tab holds about this many */
+};
+
+const struct trace_step *longest_kernel(const struct trace_series *series)
+{
+    const struct trace_step *longest = NULL;
+
+    for (size_t i = 0; i < series->step_count; i++) {
+        const struct trace_step *step = &series->steps[i];
+
+        if (step->kind == TRACE_KERNEL && (!longest || step->amount > longest->amount))
+            longest = step;
+    }
+    return longest;
+}
+
+/* A device that the trace does not describe still has a number, unless it goes by its UUID. */
+static uint32_t device_index(const struct trace *trace, size_t queue)
+{
+    const struct trace_device *device = trace_device_of(trace, queue);
+    const char *text = trace->queues[queue].device;
+
+    if (device)
+        return device->index;
+    return text[strspn(text, "0123456789")] ? 0 : (uint32_t)strtoul(text, NULL, 10);
+}
+
+static int list_jobs(struct report_run *run, struct reason *why)
+{
+    const struct trace *trace = &run->trace;
+
+    run->jobs = trace_list_jobs(trace);
+    run->devices = calloc(trace->queue_count, sizeof(*run->devices));
+    if (!run->jobs || !run->devices)
+        return fail_no_memory(why);
+    for (size_t i = 0; i < trace->queue_count; i++)
+        run->devices[i] = device_index(trace, i);
+    return 0;
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct placed_block *a = left, *b = right;
+
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    if (a->block->cu != b->block->cu)
+        return a->block->cu < b->block->cu ? -1 : 1;
+    return (a->block->start_ns > b->block->start_ns) - (a->block->start_ns < b->block->start_ns);
+}
+
+static int place_blocks(struct report_run *run, struct reason *why)
+{
+    struct placed_block *next = calloc(run->block_count + 1, sizeof(*next));
+
+    run->blocks = next;
+    if (!next)
+        return fail_no_memory(why);
+    for (size_t i = 0; i < run->trace.launch_count; i++) {
+        const struct trace_launch *launch = &run->trace.launches[i];
+
+        for (size_t n = 0; n < launch->block_count; n++)
+            *next++ =
+                (struct placed_block){ &launch->blocks[n], launch, run->devices[launch->queue] };
+    }
+    qsort(run->blocks, run->block_count, sizeof(*run->blocks), by_place);
+    return 0;
+}
+
+static void simulate_run(struct report_run *run, const char *name)
+{
+    struct reason why;
+
+    run->forecast = forecast(&run->trace, &why) == 0;
+    if (run->forecast)
+        notice("%s has no results, so it was simulated; `replay -o` gives real ones", name);
+    else
+        notice("%s has no results, and cannot be simulated: %s", name, why.text);
+}
+
+static int load_run(struct report *report, const char *path, struct reason *why)
+{
+    struct report_run *run = &report->runs[report->run_count];
+    struct trace *trace = &run->trace;
+    bool piped = strcmp(path, "-") == 0;
+    const char *name = piped ? "standard input" : path;
+    int r = piped ? trace_read(trace, stdin, name, why) : trace_load(trace, path, why);
+    uint64_t items;
+
+    if (r < 0)
+        return r;
+    report->run_count++;
+    run->file = basename(name);
+    trace_warn(trace, name, stderr);
+    for (size_t i = 0; i < trace->launch_count; i++)
+        run->block_count += trace->launches[i].block_count;
+    if (trace->job_count == 0 && run->block_count == 0)
+        return fail(why, -EINVAL, "%s has no jobs", name);
+
+    items = report->job_count + report->block_count + trace->job_count + run->block_count;
+    if (items > ITEMS_MAX)
+        return fail(why, -E2BIG,
+                    "a report takes at most %d jobs and blocks, and %s makes it %" PRIu64,
+                    ITEMS_MAX, name, items);
+    if (!has_results(trace))
+        simulate_run(run, name);
+    report->job_count += trace->job_count;
+    report->block_count += run->block_count;
+    r = list_jobs(run, why);
+    return r < 0 ? r : place_blocks(run, why);
+}
+
+/* Names. */
+
+typedef const char *namer(const struct report_run *run);
+
+static const char *policy_of(const struct report_run *run)
+{
+    return run->trace.header.policy;
+}
+
+static const char *title_of(const struct report_run *run)
+{
+    return run->trace.header.title;
+}
+
+static const char *file_of(const struct report_run *run)
+{
+    return run->file;
+}
+
+static bool tells_apart(const struct report *report, namer *name_of)
+{
+    for (size_t i = 0; i < report->run_count; i++) {
+        if (!name_of(&report->runs[i]))
+            return false;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strcmp(name_of(&report->runs[i]), name_of(&report->runs[earlier])) == 0)
+                return false;
+    }
+    return true;
+}
+
+static void name_runs(struct report *report)
+{
+    namer *name_of = file_of;
+    bool numbered;
+
+    if (report->run_count > 1 && tells_apart(report, policy_of))
+        name_of = policy_of;
+    else if (tells_apart(report, title_of))
+        name_of = title_of;
+    numbered = !tells_apart(report, name_of);
+    for (size_t i = 0; i < report->run_count; i++) {
+        struct report_run *run = &report->runs[i];
+
+        if (numbered)
+            snprintf(run->name, sizeof(run->name), "%zu: %s", i + 1, name_of(run));
+        else
+            snprintf(run->name, sizeof(run->name), "%s", name_of(run));
+        text_make_plain(run->name);
+    }
+}
+
+int report_load(struct report *report, char *const *paths, size_t count, struct reason *why)
+{
+    int r = 0;
+
+    *report = (struct report){ .runs = calloc(count, sizeof(*report->runs)) };
+    if (!report->runs)
+        return fail_no_memory(why);
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = load_run(report, paths[i], why);
+    if (r == 0)
+        name_runs(report);
+    return r;
+}
+
+void report_free(struct report *report)
+{
+    for (size_t i = 0; i < report->run_count; i++) {
+        struct report_run *run = &report->runs[i];
+
+        free(run->jobs);
+        free(run->devices);
+        free(run->blocks);
+        trace_free(&run->trace);
+    }
+    free(report->runs);
+}

@@ -1,0 +1,34 @@
+/* The traces of a report, laid out for drawing. */
+#pragma once
+
+#include "client/lab/trace/trace.h"
+
+struct placed_block {
+    const struct trace_block *block;
+    const struct trace_launch *launch;
+    uint32_t device;
+};
+
+struct report_run {
+    const char *file; /* without its folder */
+    char name[128];   /* what tells it from the other runs */
+    struct trace trace;
+    bool forecast;               /* the file had no results, and the trace is its simulation */
+    struct trace_job **jobs;     /* by queue, then by number */
+    uint32_t *devices;           /* by queue: the index of its device */
+    struct placed_block *blocks; /* by device, CU and start */
+    size_t block_count;
+};
+
+struct report {
+    struct report_run *runs;
+    size_t run_count;
+    uint64_t job_count, block_count;
+};
+
+/* The path "-" is the standard input. Free the report whatever comes back. */
+int report_load(struct report *report, char *const *paths, size_t count, struct reason *why);
+void report_free(struct report *report);
+
+/* The first of the longest kernels, or NULL. */
+const struct trace_step *longest_kernel(const struct trace_series *series);

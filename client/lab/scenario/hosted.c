@@ -1,0 +1,294 @@
+/* Performs a built-in workload's script, as jobs that the daemon hosts. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "client/ctl/checked.h"
+#include "client/lab/scenario/modules.h"
+
+enum {
+    PREPARED_MAX = 256, /* in a phase; any further jobs are submitted each time */
+    STAMP_ARGUMENTS = 2,
+};
+
+/* Acts that go to the daemon together. */
+struct job {
+    struct act *acts;
+    size_t count;
+};
+
+/* Its count is 0 if the act is the host's. */
+static struct job job_at(const struct act_list *list, size_t first)
+{
+    struct job job = { .acts = &list->acts[first] };
+
+    while (first + job.count < list->count && job.count < STEPS_MAX &&
+           job.acts[job.count].kind != ACT_WAIT && job.acts[job.count].kind != ACT_CALL)
+        job.count++;
+    return job;
+}
+
+static struct gpuarb_arg make_argument(const struct script *script, const struct argument *argument)
+{
+    if (argument->kind == ARGUMENT_ARRAY)
+        return (struct gpuarb_arg){ script->arrays[argument->array].device,
+                                    .offset = argument->value.u64 };
+    return (struct gpuarb_arg){ .value = &argument->value, .value_bytes = argument->value_bytes };
+}
+
+static struct gpuarb_step make_launch(const struct script *script, const struct launch *launch,
+                                      struct gpuarb_arg *arguments)
+{
+    static const uint32_t first_block = 0;
+    struct gpuarb_step step =
+        GPUARB_LAUNCH(.kernel = "noop", .grid = { (uint32_t)launch->blocks },
+                      .block = { (uint32_t)launch->threads[0], (uint32_t)launch->threads[1] },
+                      .shared_bytes = launch->shared_bytes, .args = arguments);
+
+    if (!launch->kernel)
+        return step;
+    step.module = script->module;
+    step.kernel = launch->kernel;
+    step.flags = GPUARB_SLICEABLE;
+    step.offset_arg = 1;
+    arguments[step.arg_count++] =
+        (struct gpuarb_arg){ script->arrays[STAMPS_ARRAY].device,
+                             .offset = launch->first_stamp * sizeof(struct block_stamp) };
+    arguments[step.arg_count++] = (struct gpuarb_arg)GPUARB_VALUE(first_block);
+    for (size_t i = 0; i < LAUNCH_ARGUMENTS_MAX && launch->arguments[i].kind; i++)
+        arguments[step.arg_count++] = make_argument(script, &launch->arguments[i]);
+    return step;
+}
+
+static struct gpuarb_step make_transfer(const struct script *script, const struct act *act)
+{
+    const struct array *array = &script->arrays[act->part.array];
+    uint64_t offset = act->part.offset, bytes = act->part.bytes;
+    bool up = act->kind == ACT_UPLOAD;
+
+    if (act->kind == ACT_CLEAR)
+        return (struct gpuarb_step)GPUARB_FILL(.to = array->device, .to_offset = offset,
+                                               .bytes = bytes);
+    return (struct gpuarb_step)GPUARB_COPY(.to = up ? array->device : array->host,
+                                           .from = up ? array->host : array->device,
+                                           .to_offset = offset, .from_offset = offset,
+                                           .bytes = bytes);
+}
+
+/* Submits the job and gives its number or, where number is NULL, prepares it. */
+static int hand_over(const struct instance *instance, gpuarb_queue queue, struct job job,
+                     const struct gpuarb_job_options *options, gpuarb_job *number,
+                     struct reason *why)
+{
+    struct gpuarb_arg(*arguments)[STAMP_ARGUMENTS + LAUNCH_ARGUMENTS_MAX] =
+        calloc(job.count, sizeof(*arguments));
+    struct gpuarb_step *steps = calloc(job.count, sizeof(*steps));
+    int r = steps && arguments ? 0 : fail_no_memory(why);
+
+    for (size_t i = 0; r == 0 && i < job.count; i++)
+        steps[i] = job.acts[i].kind == ACT_LAUNCH
+                       ? make_launch(instance->state, &job.acts[i].launch, arguments[i])
+                       : make_transfer(instance->state, &job.acts[i]);
+    if (r == 0)
+        r = checked(
+            number ? gpuarb_submit(instance->client, queue, steps, job.count, options, number)
+                   : gpuarb_prepare(instance->client, queue, steps, job.count, &job.acts->prepared),
+            why);
+    free(steps);
+    free(arguments);
+    return r;
+}
+
+/* Recording what ran. */
+
+static int record_launch(struct instance *instance, const struct launch *launch,
+                         const struct step_record *common)
+{
+    struct step_record *step = instance_add_step(instance);
+
+    if (!step)
+        return -ENOMEM;
+    *step = *common;
+    step->kind = TRACE_KERNEL;
+    step->logged = step->titled = launch->kernel;
+    memcpy(step->title, launch->title, sizeof(launch->title));
+    step->blocks = (int64_t)launch->blocks;
+    step->threads = launch->threads[0] * launch->threads[1];
+    step->stamp_count = launch->kernel ? launch->blocks : 0;
+    instance->iteration.record.stamp_count += step->stamp_count;
+    return 0;
+}
+
+static int record_transfer(struct instance *instance, const struct act *act,
+                           const struct step_record *common)
+{
+    static const enum trace_step_kind kinds[] = {
+        [ACT_UPLOAD] = TRACE_UPLOAD, [ACT_DOWNLOAD] = TRACE_DOWNLOAD, [ACT_CLEAR] = TRACE_FILL
+    };
+    size_t count = instance->iteration.record.step_count;
+    struct step_record *step = count ? &instance->iteration.steps[count - 1] : NULL;
+
+    if (!step || step->kind != kinds[act->kind]) {
+        step = instance_add_step(instance);
+        if (!step)
+            return -ENOMEM;
+        *step = *common;
+        step->kind = kinds[act->kind];
+    }
+    step->bytes += (int64_t)act->part.bytes;
+    step->job.end_ns = common->job.end_ns;
+    step->alone &= common->alone;
+    return 0;
+}
+
+static int record_job(struct instance *instance, struct job job, struct step_record *common,
+                      struct reason *why)
+{
+    int r = 0;
+
+    common->alone = true;
+    for (size_t i = 1; i < job.count; i++)
+        common->alone &= job.acts[i].kind == job.acts->kind && job.acts->kind != ACT_LAUNCH;
+    for (const struct act *act = job.acts; r == 0 && act < job.acts + job.count; act++)
+        r = act->kind == ACT_LAUNCH ? record_launch(instance, &act->launch, common)
+                                    : record_transfer(instance, act, common);
+    return r < 0 ? fail_no_memory(why) : 0;
+}
+
+/* Running. */
+
+static int run_job(struct instance *instance, gpuarb_queue queue, struct job job,
+                   struct reason *why)
+{
+    const struct script *script = instance->state;
+    const struct gpuarb_job_options options = GPUARB_INIT(
+        gpuarb_job_options, .deadline_ns = script->most_urgent ? 1 : instance_time_left(instance));
+    struct step_record common = { .launch_ns = { clock_now() } };
+    gpuarb_job number = 0;
+    int r =
+        job.acts->prepared.id
+            ? checked(gpuarb_start(instance->client, job.acts->prepared, &options, &number), why)
+            : hand_over(instance, queue, job, &options, &number, why);
+
+    common.launch_ns[1] = clock_now();
+    if (r == 0)
+        r = instance_await(instance, number, &common.job, why);
+    common.launch_ns[2] = script->untimed_waits ? 0 : clock_now();
+    return r < 0 ? r : record_job(instance, job, &common, why);
+}
+
+static int run_phase(struct instance *instance, gpuarb_queue queue, enum phase phase,
+                     struct reason *why)
+{
+    struct script *script = instance->state;
+    const struct act_list *list = &script->phases[phase];
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < list->count;) {
+        struct job job = job_at(list, i);
+
+        if (rally_is_stopped(instance->stage->rally))
+            r = -ECANCELED;
+        else if (job.count)
+            r = run_job(instance, queue, job, why);
+        else if (job.acts->kind == ACT_CALL)
+            job.acts->call.function(script, job.acts->call.value);
+        i += MAX(job.count, 1);
+    }
+    return r;
+}
+
+static int perform(struct instance *instance, enum phase phase, struct reason *why)
+{
+    return run_phase(instance, instance->queue, phase, why);
+}
+
+/* Setting up. */
+
+static int load(struct instance *instance, const char **title, struct reason *why)
+{
+    *title = instance->entry->work.workload->title;
+    instance->state = malloc(sizeof(struct script));
+    if (!instance->state)
+        return fail_no_memory(why);
+    return script_write(instance->state, &instance->entry->work, why);
+}
+
+static int allocate(const struct instance *instance, struct array *array, struct reason *why)
+{
+    int r = 0;
+
+    if (array->on_device)
+        r = gpuarb_device_alloc(instance->client, instance->queue, array->bytes, &array->device);
+    if (r == 0 && (array->transferred || !array->on_device))
+        r = gpuarb_host_alloc(instance->client, instance->queue, array->bytes, &array->host,
+                              &array->data);
+    if (r < 0)
+        return fail(why, r, "cannot allocate %s for its %s: %s", format_bytes(array->bytes).text,
+                    array->name, gpuarb_error());
+    return 0;
+}
+
+static int prepare_phase(const struct instance *instance, const struct act_list *list,
+                         struct reason *why)
+{
+    int r = 0;
+
+    for (size_t i = 0, prepared = 0; r == 0 && i < list->count && prepared < PREPARED_MAX;) {
+        struct job job = job_at(list, i);
+
+        if (job.count)
+            r = hand_over(instance, instance->queue, job, NULL, NULL, why);
+        prepared += job.count > 0;
+        i += MAX(job.count, 1);
+    }
+    return r;
+}
+
+static int open_extra_queues(struct instance *instance, struct reason *why)
+{
+    const struct script *script = instance->state;
+    int r = 0;
+
+    for (int64_t i = 0; r == 0 && i < script->extra_queues; i++) {
+        gpuarb_queue queue;
+
+        r = instance_open_queue(instance, 0, script->extra_queues_masked, &queue, why);
+        if (r == 0)
+            r = run_phase(instance, queue, PHASE_SET_UP, why);
+    }
+    return r;
+}
+
+static int initialize(struct instance *instance, struct reason *why)
+{
+    struct script *script = instance->state;
+    int r = instance_open_queue(instance, 0, true, &instance->queue, why);
+
+    if (r == 0 && script->stamp_count)
+        r = scenario_module_load(instance, script->huge_module, &script->module, why);
+    for (size_t i = 0; r == 0 && i < ARRAYS_MAX; i++)
+        if (script->arrays[i].bytes)
+            r = allocate(instance, &script->arrays[i], why);
+    instance->iteration.stamps = script_data(script, STAMPS_ARRAY);
+    for (enum phase phase = 0; r == 0 && phase < ITERATION_PHASES; phase++)
+        r = prepare_phase(instance, &script->phases[phase], why);
+    if (r == 0)
+        r = perform(instance, PHASE_SET_UP, why);
+    return r < 0 ? r : open_extra_queues(instance, why);
+}
+
+/* What it has in the daemon goes with the connection. */
+static void clean_up(struct instance *instance)
+{
+    if (instance->state)
+        script_free(instance->state);
+    free(instance->state);
+}
+
+const struct performer hosted_performer = {
+    .load = load,
+    .initialize = initialize,
+    .perform = perform,
+    .clean_up = clean_up,
+};

@@ -1,0 +1,90 @@
+/* A run's summary, for people and as JSON. */
+#include "base/json_writer.h"
+#include "base/units.h"
+#include "client/ctl/table.h"
+#include "client/lab/scenario/results.h"
+
+static const struct {
+    const char *key;
+    unsigned percent;
+} quantiles[] = { { "p50_ns", 50 }, { "p99_ns", 99 }, { "max_ns", 100 } };
+
+static void add_row(struct table *table, const struct account *account)
+{
+    const struct entry *entry = account->log.entry;
+    const struct histogram *response = &account->response;
+
+    table_add(table, "%s", entry->name);
+    table_add(table, "%u", cu_set_count(&entry->cus));
+    table_add(table, "%ju", (uintmax_t)response->count);
+    for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
+        table_add(table, "%s",
+                  response->count
+                      ? format_duration(histogram_percentile(response, quantiles[i].percent)).text
+                      : "");
+    if (entry->deadline_ns)
+        table_add(table, "%ju", (uintmax_t)account->log.misses);
+    else
+        table_add(table, "%s", "");
+    table_add(table, "%s", entry->log_name);
+}
+
+int ledger_print_text(const struct ledger *ledger, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { .heading = "PLUGIN" },
+        { "CUS", .right = true },
+        { "ITERATIONS", .right = true },
+        { "P50", .right = true },
+        { "P99", .right = true },
+        { "MAX", .right = true },
+        { "MISSES", .right = true, .optional = true },
+        { .heading = "LOG" },
+    };
+    struct table table = TABLE_OF(columns);
+    int r;
+
+    for (size_t i = 0; i < ledger->account_count; i++)
+        add_row(&table, &ledger->accounts[i]);
+    r = table_print(&table, out, why);
+    if (r == 0 && ledger->trace_path)
+        fprintf(out, "\nTrace: %s\n", ledger->trace_path);
+    return r;
+}
+
+static void put_account(struct json_writer *json, const struct account *account)
+{
+    const struct entry *entry = account->log.entry;
+    const struct histogram *response = &account->response;
+    char cus[4 * CU_MAX];
+
+    json_begin_object(json, NULL);
+    json_put_string(json, "name", entry->name);
+    json_put_string(json, "log", entry->log_name);
+    json_put_string(json, "cu_mask", cu_set_format(&entry->cus, cus, sizeof(cus)));
+    json_put_count(json, "iterations", response->count);
+    for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
+        json_put_optional(json, quantiles[i].key, response->count,
+                          histogram_percentile(response, quantiles[i].percent));
+    json_put_optional(json, "misses", entry->deadline_ns, (int64_t)account->log.misses);
+    json_end_object(json);
+}
+
+void ledger_print_json(const struct ledger *ledger, FILE *out)
+{
+    const struct stage *stage = ledger->stage;
+    struct json_writer json = { .out = out };
+
+    json_begin_object(&json, NULL);
+    json_put_string(&json, "name", stage->config->name);
+    json_put_string(&json, "backend", stage->device.backend);
+    json_put_string(&json, "device", stage->device.name);
+    json_put_string(&json, "policy", stage->policy);
+    json_put_string(&json, "trace", ledger->trace_path);
+    json_put_string(&json, "error", ledger->error ? ledger->why.text : NULL);
+    json_begin_array(&json, "plugins");
+    for (size_t i = 0; i < ledger->account_count; i++)
+        put_account(&json, &ledger->accounts[i]);
+    json_end_array(&json);
+    json_end_object(&json);
+}

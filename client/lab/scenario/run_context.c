@@ -1,0 +1,51 @@
+#include "client/lab/scenario/run_context.h"
+
+#include <string.h>
+
+#include "client/ctl/checked.h"
+
+/* The daemon does not report these. The first row whose name starts the architecture's counts. */
+static const struct family {
+    const char *architecture;
+    int threads_per_cu;
+    int warp_size;
+} families[] = {
+    { "sm_75", 1024, 32 },  { "sm_86", 1536, 32 },  { "sm_87", 1536, 32 }, { "sm_89", 1536, 32 },
+    { "sm_11", 1536, 32 },  { "sm_12", 1536, 32 },  { "sm_", 2048, 32 },   { "gfx900", 2560, 64 },
+    { "gfx906", 2560, 64 }, { "gfx908", 2560, 64 }, { "gfx9", 2048, 64 },  { "gfx", 1024, 32 },
+    { "", 1024, 1 },
+};
+
+bool stage_has_backend(const struct stage *stage, const char *name)
+{
+    return strcmp(stage->device.backend, name) == 0;
+}
+
+int stage_connect(const struct stage *stage, gpuarb_client **client, struct reason *why)
+{
+    const struct gpuarb_options options =
+        GPUARB_INIT(gpuarb_options, .socket = stage->socket, .name = "scenario");
+
+    return checked(gpuarb_connect(&options, client), why);
+}
+
+int stage_survey(struct stage *stage, struct reason *why)
+{
+    const struct family *family = families;
+    gpuarb_client *client;
+    int r = stage_connect(stage, &client, why);
+
+    if (r < 0)
+        return r;
+    stage->device.size = sizeof(stage->device);
+    r = checked(gpuarb_device_get(client, (uint32_t)stage->config->device, &stage->device), why);
+    gpuarb_disconnect(client);
+    if (r < 0)
+        return fail_in(why, r, "\"gpu_device_id\"");
+    while (strncmp(stage->device.architecture, family->architecture,
+                   strlen(family->architecture)) != 0)
+        family++;
+    stage->threads_per_cu = family->threads_per_cu;
+    stage->warp_size = family->warp_size;
+    return 0;
+}

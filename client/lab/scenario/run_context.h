@@ -1,0 +1,26 @@
+/* What all the processes of a run know. It does not change once they have started. */
+#pragma once
+
+#include "client/lab/scenario/barrier.h"
+#include "client/lab/scenario/config.h"
+
+#define CLOCK_RATE 1000000000 /* what logs declare, so that a cycle is a nanosecond */
+
+struct stage {
+    const struct scenario_config *config;
+    const char *socket; /* NULL: the usual places */
+    char policy[16];
+    struct gpuarb_device device;
+    int threads_per_cu;
+    int warp_size;
+    struct rally *rally;
+    int64_t origin_ns; /* time 0 in the logs and the trace */
+};
+
+/* Fills in what the daemon at the socket knows of the config's device. */
+int stage_survey(struct stage *stage, struct reason *why);
+
+bool stage_has_backend(const struct stage *stage, const char *name);
+
+/* The caller disconnects. */
+int stage_connect(const struct stage *stage, gpuarb_client **client, struct reason *why);

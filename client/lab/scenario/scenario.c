@@ -1,0 +1,227 @@
+/* `gpuarbctl scenario`: its options, and the order of its work. */
+#include <limits.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "client/ctl/command.h"
+#include "client/ctl/private_daemon.h"
+#include "client/ctl/query.h"
+#include "client/lab/scenario/fit.h"
+#include "client/lab/scenario/supervisor.h"
+
+enum {
+    OPTION_FIT,
+    OPTION_FOR,
+    OPTION_OUTPUT,
+    OPTION_POLICY,
+    OPTION_BACKEND,
+    OPTION_PRIVATE,
+};
+
+static const struct command_option options[] = {
+    [OPTION_FIT] = { "fit", NULL, "scale CU masks to this device, and work to a CPU" },
+    [OPTION_FOR] = { "for", "TIME", "start no iteration later than this after the last release" },
+    [OPTION_OUTPUT] = { "output", "TRACE", "where the trace goes; by default, beside the logs" },
+    [OPTION_POLICY] = { "policy", "NAME", "arbiter, fifo or off" },
+    [OPTION_BACKEND] = { "backend", "NAME", "auto, hip, cuda or cpu" },
+    [OPTION_PRIVATE] = { "private", NULL, "start a private gpuarbd even if one is running" },
+};
+
+struct session {
+    const struct invocation *invocation;
+    int64_t duration_ns; /* 0: as the config says */
+    struct scenario_config config;
+    struct private_daemon daemon;
+    struct stage stage;
+    struct ledger ledger;
+    char trace_path[PATH_MAX];
+};
+
+static bool is_absent_or_among(const char *value, const char *const *choices)
+{
+    while (value && *choices && strcmp(*choices, value) != 0)
+        choices++;
+    return *choices;
+}
+
+static int read_options(struct session *session, struct reason *why)
+{
+    static const char *const policies[] = { "arbiter", "fifo", "off", NULL };
+    static const char *const backends[] = { "auto", "hip", "cuda", "cpu", NULL };
+    const char *const *values = session->invocation->values;
+
+    if (!is_absent_or_among(values[OPTION_POLICY], policies))
+        return fail(why, -EINVAL, "--policy takes arbiter, fifo or off, not %s",
+                    text_quote(values[OPTION_POLICY]).text);
+    if (!is_absent_or_among(values[OPTION_BACKEND], backends))
+        return fail(why, -EINVAL, "--backend takes auto, hip, cuda or cpu, not %s",
+                    text_quote(values[OPTION_BACKEND]).text);
+    if (values[OPTION_PRIVATE] && session->invocation->socket)
+        return fail(why, -EINVAL, "--socket does not go with --private");
+    if (values[OPTION_OUTPUT] && strcmp(values[OPTION_OUTPUT], "-") == 0)
+        return fail(why, -EINVAL, "the trace cannot share standard output with the summary");
+    if (option_time("for", values[OPTION_FOR], &session->duration_ns, why) < 0)
+        return -EINVAL;
+    session->duration_ns = MIN(session->duration_ns, JSON_INTEGER_MAX);
+    return 0;
+}
+
+static int start_daemon(struct session *session, const char *backend, struct reason *why)
+{
+    const char *policy = session->invocation->values[OPTION_POLICY];
+    const struct daemon_settings settings = { backend, policy ? policy : "arbiter", NULL };
+    int r = private_daemon_start(&session->daemon, &settings, why);
+
+    snprintf(session->stage.policy, sizeof(session->stage.policy), "%s", settings.policy);
+    session->stage.socket = session->daemon.socket;
+    return r;
+}
+
+/* Takes the running daemon if it is what the options ask for, and otherwise starts one. */
+static int use_or_replace(struct session *session, const Gpuarb__Status *running,
+                          struct reason *why)
+{
+    const char *const *values = session->invocation->values;
+    const char *policy = values[OPTION_POLICY], *backend = values[OPTION_BACKEND];
+    const char *has = running->n_devices ? running->devices[0]->backend : "auto";
+
+    if (!backend || strcmp(backend, "auto") == 0)
+        backend = has;
+    if (strcmp(backend, has) != 0 && session->invocation->socket)
+        return fail(why, -EINVAL, "gpuarbd at %s has the %s back end, not %s",
+                    session->invocation->socket, has, backend);
+    if (strcmp(backend, has) != 0 || (policy && strcmp(policy, running->policy) != 0))
+        return start_daemon(session, backend, why);
+    snprintf(session->stage.policy, sizeof(session->stage.policy), "%s", running->policy);
+    session->stage.socket = session->invocation->socket;
+    return 0;
+}
+
+static int find_daemon(struct session *session, struct reason *why)
+{
+    const struct invocation *invocation = session->invocation;
+    const char *from_environment = getenv("GPUARB_SOCKET");
+    bool named = invocation->socket || (from_environment && *from_environment);
+    const Gpuarb__Status *running;
+    struct arena arena = { 0 };
+    int r;
+
+    if (invocation->values[OPTION_PRIVATE])
+        return start_daemon(session, invocation->values[OPTION_BACKEND], why);
+    r = query_status(invocation->socket, &arena, &running, why);
+    if (r == 0)
+        r = use_or_replace(session, running, why);
+    else if (!named && (r == -ENOENT || r == -ECONNREFUSED))
+        r = start_daemon(session, invocation->values[OPTION_BACKEND], why);
+    arena_free(&arena);
+    return r;
+}
+
+static int adapt(struct session *session, struct reason *why)
+{
+    const struct stage *stage = &session->stage;
+    bool fit = session->invocation->values[OPTION_FIT], on_cpu = stage_has_backend(stage, "cpu");
+    int r = fit_masks(&session->config, &stage->device, fit, why);
+
+    if (r < 0)
+        return r;
+    if (fit && on_cpu)
+        fit_work(&session->config, session->duration_ns ? session->duration_ns : FIT_TIME_NS);
+    if (session->duration_ns)
+        fit_time(&session->config, session->duration_ns, "--for");
+    else if (fit && on_cpu)
+        fit_time(&session->config, FIT_TIME_NS, "--fit");
+    if (!fit && on_cpu && is_long_on_a_cpu(&session->config))
+        notice("this may take long on a CPU; --fit would scale it down to seconds");
+    return 0;
+}
+
+/* NULL if no log is kept either. Its name does not end in .json, which plotting scripts read. */
+static const char *choose_trace_path(struct session *session)
+{
+    const char *config = session->invocation->operand, *log = ledger_first_file(&session->ledger);
+    const char *name, *dot;
+
+    if (session->invocation->values[OPTION_OUTPUT] || !log)
+        return session->invocation->values[OPTION_OUTPUT];
+    name = basename(strcmp(config, "-") == 0 ? log : config);
+    dot = strrchr(name, '.');
+    snprintf(session->trace_path, sizeof(session->trace_path), "%.*s%.*s.trace.jsonl",
+             (int)(basename(log) - log), log, (int)(dot ? (size_t)(dot - name) : strlen(name)),
+             name);
+    return session->trace_path;
+}
+
+static int set_stage(struct session *session, struct reason *why)
+{
+    const char *config_path = session->invocation->operand, *trace_path;
+    struct stage *stage = &session->stage;
+    int r = stage_survey(stage, why);
+
+    if (r < 0)
+        return r;
+    notice("running on %s (%s, %u CUs) under policy %s, on %s gpuarbd", stage->device.name,
+           stage->device.backend, stage->device.cus, stage->policy,
+           session->daemon.keeper ? "a private" : "the running");
+    stage->rally = rally_create((unsigned)session->config.entry_count);
+    r = stage->rally ? adapt(session, why) : fail_no_memory(why);
+    if (r == 0)
+        r = ledger_open_logs(&session->ledger, stage, config_path, why);
+    if (r < 0)
+        return r;
+    trace_path = choose_trace_path(session);
+    return trace_path ? ledger_open_trace(&session->ledger, trace_path, config_path, why) : 0;
+}
+
+static int play(struct session *session, struct reason *why)
+{
+    struct reason unprinted;
+    int r;
+
+    session->stage.origin_ns = clock_now();
+    supervise(&session->stage, &session->ledger, session->invocation->json);
+    r = ledger_end(&session->ledger, why);
+    if (session->invocation->json)
+        ledger_print_json(&session->ledger, stdout);
+    else if (ledger_print_text(&session->ledger, stdout, &unprinted) < 0 && r == 0)
+        r = fail(why, -ENOMEM, "%s", unprinted.text);
+    return r;
+}
+
+static int run_scenario(const struct invocation *invocation, struct reason *why)
+{
+    struct session session = { .invocation = invocation, .stage.config = &session.config };
+    int r;
+
+    if (read_options(&session, why) < 0)
+        return EXIT_USAGE;
+    r = scenario_config_load(&session.config, invocation->operand, why);
+    if (r == 0)
+        r = find_daemon(&session, why);
+    if (r == 0)
+        r = set_stage(&session, why);
+    if (r == 0)
+        r = play(&session, why);
+
+    ledger_free(&session.ledger);
+    rally_destroy(session.stage.rally);
+    if (session.daemon.keeper) {
+        if (r < 0)
+            private_daemon_show_log(&session.daemon);
+        private_daemon_stop(&session.daemon);
+    }
+    scenario_config_free(&session.config);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command scenario_command = {
+    .name = "scenario",
+    .operand = "CONFIG",
+    .summary = "run an experiment of the HIP Plugin Framework",
+    .options = options,
+    .option_count = ARRAY_SIZE(options),
+    .examples = "  gpuarbctl scenario configs/scenarios/partitioning.json --fit\n"
+                "  gpuarbctl report results/partitioning.trace.jsonl -o partitioning.html\n"
+                "  gpuarbctl scenario configs/scenarios/cutting_ahead.json --fit --policy off\n",
+    .run = run_scenario,
+};

@@ -1,0 +1,28 @@
+/* The run as a gpuarb trace: a queue for each entry, and a job for each iteration. */
+#pragma once
+
+#include "client/lab/scenario/message.h"
+#include "client/lab/scenario/run_context.h"
+#include "client/lab/trace/writer.h"
+
+struct tracer {
+    struct trace_writer writer;
+    const struct stage *stage;
+    int64_t last_job;
+};
+
+/* What it remembers of one entry. Starts zeroed. */
+struct traced_queue {
+    size_t queue;
+    int64_t last_end_ns;
+    uint64_t blocks, blocks_left_out;
+};
+
+int tracer_open(struct tracer *tracer, const struct stage *stage, const char *path,
+                struct reason *why);
+void tracer_declare(struct tracer *tracer, const struct entry *entry, int pid,
+                    struct traced_queue *traced);
+
+/* The stamps have been through blocks_convert(). */
+int tracer_add(struct tracer *tracer, const struct entry *entry, const struct iteration *iteration,
+               struct traced_queue *traced, struct reason *why);

@@ -1,0 +1,251 @@
+#include "client/lab/simulator/gpu.h"
+
+/* A marker takes no CUs, but a turn of its context. A transfer on a compute stream ends with one.
+ */
+static const struct trace_step marker = { .kind = TRACE_KERNEL, .block_ns = TRACE_BLOCK_NS };
+
+void gpu_init(struct gpu *gpu, const struct machine *machine)
+{
+    *gpu = (struct gpu){ .machine = machine };
+    list_init(&gpu->streams);
+}
+
+static struct launch *head_of(struct stream *stream)
+{
+    return stream_launch(stream, stream->finished);
+}
+
+static void load_step(const struct machine *machine, struct stream *stream,
+                      const struct trace_step *step, int64_t ready_ns)
+{
+    const struct launch *launch = head_of(stream);
+
+    stream->step = step;
+    stream->ready_ns = ready_ns;
+    if (launch->graph_steps)
+        stream->left_ns =
+            step->count *
+            machine_duration(machine, step, machine_extent(machine, step), stream->cu_count);
+    else
+        stream->left_ns = machine_duration(machine, step, launch->extent, stream->cu_count) +
+                          launch->timed_ends * machine->timing_ns;
+}
+
+void gpu_submit(struct gpu *gpu, struct stream *stream, const struct launch *launch, int64_t now)
+{
+    struct launch *added = stream_launch(stream, stream->submitted++);
+
+    *added = *launch;
+    added->arrives_ns = now + gpu->machine->launch_ns;
+    if (stream->submitted == stream->finished + 1) {
+        list_append(&gpu->streams, &stream->in_gpu);
+        load_step(gpu->machine, stream, added->step, added->arrives_ns);
+    }
+}
+
+void gpu_preload(struct gpu *gpu, struct gpu_context *context, int64_t now)
+{
+    struct stream *stream = &context->markers;
+
+    if (stream->finished < stream->submitted)
+        return;
+    stream->context = context;
+    stream->cu_count = 1;
+    gpu_submit(gpu, stream, &(struct launch){ .step = &marker }, now);
+}
+
+void gpu_abort(struct stream *stream, int64_t now)
+{
+    if (stream->finished < stream->submitted)
+        list_remove(&stream->in_gpu);
+    for (; stream->finished < stream->submitted; stream->finished++)
+        head_of(stream)->end_ns = now;
+    stream->running = false;
+}
+
+static void finish_step(const struct machine *machine, struct stream *stream, int64_t now)
+{
+    struct launch *launch = head_of(stream);
+
+    if (stream->step != &marker && stream->step + 1 < launch->step + launch->graph_steps) {
+        load_step(machine, stream, stream->step + 1, now);
+        return;
+    }
+    if (is_transfer(stream->step) && !stream->transfer && machine->time_slice_ns) {
+        stream->step = &marker;
+        stream->ready_ns = now;
+        return;
+    }
+    launch->end_ns = now;
+    if (++stream->finished == stream->submitted) {
+        list_remove(&stream->in_gpu);
+        return;
+    }
+    launch = head_of(stream);
+    load_step(machine, stream, launch->step, MAX(launch->arrives_ns, now + stream->gap_ns));
+}
+
+void gpu_retire(struct gpu *gpu, int64_t now)
+{
+    list_for_each_safe (stream, &gpu->streams, struct stream, in_gpu) {
+        if (!stream->running || stream->stops_ns > now)
+            continue;
+        stream->running = false;
+        if (stream->left_ns == 0)
+            finish_step(gpu->machine, stream, now);
+    }
+}
+
+static bool collides(const struct stream *stream, const struct trace_step *step,
+                     const struct cu_set *cus)
+{
+    if (step == &marker || stream->step == &marker)
+        return false;
+    if (is_transfer(step) || is_transfer(stream->step))
+        return step->kind == stream->step->kind;
+    return cu_set_intersects(cus, &stream->cus);
+}
+
+bool gpu_is_taken(const struct gpu *gpu, const struct trace_step *step, const struct cu_set *cus)
+{
+    list_for_each (stream, &gpu->streams, struct stream, in_gpu)
+        if (collides(stream, step, cus))
+            return true;
+    return false;
+}
+
+static void cut_short(struct stream *stream, int64_t stops_ns)
+{
+    stream->left_ns += stream->stops_ns - stops_ns;
+    stream->stops_ns = stops_ns;
+}
+
+static void stop_after_wave(struct stream *stream, int64_t now)
+{
+    int64_t block_ns = stream->step->kind == TRACE_KERNEL ? machine_block_ns(stream->step) : 0;
+
+    if (block_ns)
+        cut_short(stream, now + (stream->stops_ns - now) % block_ns);
+}
+
+static bool wants_turn(struct stream *stream, int64_t now)
+{
+    if (stream->running)
+        return !is_transfer(stream->step);
+    return !stream->transfer && head_of(stream)->arrives_ns <= now;
+}
+
+/*
+ * A switch stops kernels in mid-block. Their state is saved before the next context's time slice
+ * begins, and is restored within their own context's next slice.
+ */
+static void switch_to(struct gpu *gpu, struct gpu_context *context, int64_t now)
+{
+    const struct machine *machine = gpu->machine;
+
+    list_for_each (stream, &gpu->streams, struct stream, in_gpu) {
+        if (stream->context != gpu->resident || !wants_turn(stream, now))
+            continue;
+        if (stream->running)
+            cut_short(stream, now);
+        stream->running = false;
+        stream->ready_ns = MAX(stream->ready_ns, now);
+        stream->context->preempted = true;
+    }
+    gpu->resident_ns = now;
+    if (gpu->resident)
+        gpu->resident_ns += machine->switch_ns + (gpu->resident->preempted ? machine->state_ns : 0);
+    gpu->restored_ns = gpu->resident_ns + (context->preempted ? machine->state_ns : 0);
+    gpu->resident = context;
+    context->preempted = false;
+}
+
+/* A turn that ends with nobody waiting is followed by another, which a latecomer must wait out. */
+static int64_t end_of_turn(const struct gpu *gpu, const struct stream *rival)
+{
+    uint64_t came_after_ns = (uint64_t)MAX(rival->ready_ns - gpu->resident_ns, 1);
+    int64_t slice_ns =
+        gpu->resident->slice_ns ? gpu->resident->slice_ns : gpu->machine->time_slice_ns;
+
+    return gpu->resident_ns + (int64_t)round_up(came_after_ns, (uint64_t)slice_ns);
+}
+
+/* Returns when to look again. */
+static int64_t take_turns(struct gpu *gpu, int64_t now)
+{
+    const struct stream *rival = NULL;
+    bool in_use = false;
+
+    list_for_each (stream, &gpu->streams, struct stream, in_gpu) {
+        if (!wants_turn(stream, now))
+            continue;
+        if (stream->context == gpu->resident)
+            in_use = true;
+        else if (!rival || stream->ready_ns < rival->ready_ns)
+            rival = stream;
+    }
+    if (rival && (!in_use || now >= end_of_turn(gpu, rival)))
+        switch_to(gpu, rival->context, now);
+    if (now < gpu->restored_ns)
+        return gpu->restored_ns;
+    return rival ? end_of_turn(gpu, rival) : NEVER;
+}
+
+static bool is_ready(const struct gpu *gpu, const struct stream *stream, int64_t now)
+{
+    if (stream->running || stream->ready_ns > now)
+        return false;
+    return stream->transfer || !gpu->machine->time_slice_ns ||
+           (stream->context == gpu->resident && now >= gpu->restored_ns);
+}
+
+static bool outranks(const struct stream *a, const struct stream *b)
+{
+    return !is_transfer(a->step) && a->level > b->level;
+}
+
+static bool goes_before(const struct stream *a, const struct stream *b)
+{
+    return outranks(a, b) || (!outranks(b, a) && a->ready_ns < b->ready_ns);
+}
+
+static void try_to_start(struct gpu *gpu, struct stream *stream, int64_t now)
+{
+    bool blocked = false;
+
+    list_for_each (other, &gpu->streams, struct stream, in_gpu) {
+        if (other == stream || !collides(other, stream->step, &stream->cus))
+            continue;
+        if (other->running && outranks(stream, other))
+            stop_after_wave(other, now);
+        blocked |= other->running || (is_ready(gpu, other, now) && goes_before(other, stream));
+    }
+    if (blocked)
+        return;
+    stream->running = true;
+    stream->stops_ns = now + stream->left_ns;
+    stream->left_ns = 0;
+    if (!head_of(stream)->start_ns)
+        head_of(stream)->start_ns = now;
+}
+
+int64_t gpu_dispatch(struct gpu *gpu, int64_t now)
+{
+    int64_t next;
+
+    if (gpu->machine->time_slice_ns)
+        take_turns(gpu, now);
+    list_for_each (stream, &gpu->streams, struct stream, in_gpu)
+        if (is_ready(gpu, stream, now))
+            try_to_start(gpu, stream, now);
+
+    /* A context whose last step has gone to a bus gives up its turn. */
+    next = gpu->machine->time_slice_ns ? take_turns(gpu, now) : NEVER;
+    list_for_each (stream, &gpu->streams, struct stream, in_gpu) {
+        if (stream->running)
+            next = MIN(next, stream->stops_ns);
+        else if (stream->ready_ns > now)
+            next = MIN(next, stream->ready_ns);
+    }
+    return next;
+}

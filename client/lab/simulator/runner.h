@@ -1,0 +1,43 @@
+/*
+ * Does for a simulated device what daemon/worker/runner.c and the gate do for a real one, for all
+ * its contexts together. What it has to tell the arbiter, it tells at once.
+ */
+#pragma once
+
+#include "client/lab/simulator/task.h"
+
+struct runner {
+    struct gpu gpu;
+    bool takes_turns;       /* tasks go round, whatever their ranks */
+    struct list granted;    /* tasks with more to launch, best first */
+    struct list busy;       /* lanes */
+    struct list preloading; /* contexts with a preload to come */
+    uint64_t pass;
+    int64_t wake_ns; /* when runner_launch() may find something that it did not */
+    struct costs costs;
+};
+
+/* For one that starts zeroed. */
+void runner_init(struct runner *runner, const struct machine *machine, enum policy policy);
+
+void runner_grant(struct runner *runner, struct task *task);
+void runner_recall(struct task *task);
+
+/* Starts a job that has just been released, on its queue's standing grant. */
+void runner_presume(struct runner *runner, struct task *task, const struct grant *standing,
+                    int64_t now);
+
+/* Applies the settings that the arbiter wants for a context. */
+void runner_configure(struct runner *runner, struct context *context, int64_t now);
+
+/* Fails the task, and whatever else its queue has in flight. */
+void runner_abort(struct task *task, int64_t now);
+
+/* Meters what is running, and lands what has finished. */
+void runner_collect(struct runner *runner, int64_t now);
+
+/* True if it did anything, after which the arbiter should have its say. */
+bool runner_launch(struct runner *runner, int64_t now);
+
+/* When either of those may next have something to do, if the GPU and the arbiter do nothing. */
+int64_t runner_next_look(struct runner *runner);

@@ -1,0 +1,162 @@
+#include "client/lab/simulator/simulate.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "client/lab/replay/progress.h"
+
+#define DEFAULT_TIMEOUT_NS (10 * SEC)
+#define CONFIG_MAX_BYTES MIB
+#define STEPS_PER_LOOK 4096 /* at the clock, for the progress bar */
+
+static const char *const policy_names[] = {
+    [POLICY_ARBITER] = "arbiter",
+    [POLICY_FIFO] = "fifo",
+    [POLICY_OFF] = "off",
+    [POLICY_OBSERVE] = "observe",
+    NULL,
+};
+
+struct scenario scenario_on(const struct machine *machine)
+{
+    return (struct scenario){ machine, POLICY_ARBITER, DEFAULT_MAX_BLOCKING_NS, DEFAULT_TIMEOUT_NS,
+                              .preemption = true };
+}
+
+static int read_settings(struct scenario *scenario, const cJSON *root, struct reason *why)
+{
+    int policy = (int)scenario->policy, r = 0;
+    const struct json_field fields[] = {
+        { "policy", JSON_CHOICE, &policy, .choices = policy_names },
+        { "max_blocking", JSON_DURATION, &scenario->max_blocking_ns, .min = USEC,
+          .max = 86400 * SEC },
+        { "default_timeout", JSON_DURATION, &scenario->default_timeout_ns, .min = MSEC,
+          .max = 86400 * SEC },
+        { "preemption", JSON_BOOL, .value = &scenario->preemption },
+    };
+
+    if (!cJSON_IsObject(root))
+        return fail(why, -EINVAL, "a config is a JSON object");
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(fields); i++) {
+        const cJSON *item = cJSON_GetObjectItemCaseSensitive(root, fields[i].key);
+
+        r = item ? json_read_value(item, &fields[i], why) : 0;
+    }
+    scenario->policy = (enum policy)policy;
+    return r;
+}
+
+static int read_config(struct scenario *scenario, FILE *file, char *text, struct reason *why)
+{
+    size_t size = fread(text, 1, CONFIG_MAX_BYTES + 1, file);
+    unsigned line;
+    cJSON *root;
+    int r;
+
+    if (ferror(file))
+        return fail_errno(why, "cannot read");
+    if (size > CONFIG_MAX_BYTES)
+        return fail(why, -E2BIG, "a config has at most 1 MiB");
+    r = json_parse(text, size, &root, &line, why);
+    if (r < 0)
+        return fail_in(why, r, "line %u", line);
+    r = read_settings(scenario, root, why);
+    cJSON_Delete(root);
+    return r;
+}
+
+int scenario_configure(struct scenario *scenario, const char *path, struct reason *why)
+{
+    FILE *file;
+    char *text;
+    int r;
+
+    if (!path)
+        return 0;
+    file = fopen(path, "re");
+    if (!file)
+        return fail_errno(why, "cannot open %s", path);
+    text = calloc(CONFIG_MAX_BYTES + 2, 1);
+    r = text ? read_config(scenario, file, text, why) : fail_no_memory(why);
+    free(text);
+    fclose(file);
+    return r < 0 ? fail_in(why, r, "%s", path) : 0;
+}
+
+struct devices {
+    struct simulation **all;
+    size_t count;
+};
+
+static int add_device(struct devices *devices, const struct scenario *scenario,
+                      const struct plan *plan, size_t queue, struct run *run, struct reason *why)
+{
+    struct simulation *simulation;
+    int r = simulation_new(&simulation, scenario, plan, queue, run, why);
+
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < plan->trace.queue_count; i++)
+        if (simulation->queues[i].traced)
+            run->queues[i].granted.device = (uint32_t)devices->count;
+    devices->all[devices->count++] = simulation;
+    return 0;
+}
+
+static struct simulation *furthest_behind(const struct devices *devices)
+{
+    struct simulation *first = NULL;
+
+    for (struct simulation **each = devices->all; each < devices->all + devices->count; each++)
+        if ((*each)->jobs_left && (!first || (*each)->next_ns < first->next_ns))
+            first = *each;
+    return first;
+}
+
+/* Devices keep in step, since jobs on one may come after jobs on another. */
+static int run_devices(const struct devices *devices, struct progress_bar *bar, struct reason *why)
+{
+    struct simulation *sim;
+
+    for (unsigned steps = 1; (sim = furthest_behind(devices)); steps++) {
+        uint64_t news = sim->news;
+        int r = simulation_step(sim, why);
+
+        if (r < 0)
+            return r;
+        for (size_t i = 0; sim->plan->linked && sim->news != news && i < devices->count; i++)
+            if (devices->all[i] != sim)
+                devices->all[i]->next_ns = MIN(devices->all[i]->next_ns, sim->now);
+        if (steps % STEPS_PER_LOOK == 0)
+            progress_show(bar, sim->now - SIMULATION_START_NS);
+    }
+    return 0;
+}
+
+int simulate(const struct scenario *scenario, const char *policy, const struct plan *plan,
+             struct run *run, struct reason *why)
+{
+    struct devices devices = { calloc(plan->trace.queue_count + 1, sizeof(struct simulation *)),
+                               0 };
+    struct progress_bar bar = progress_begin(plan, run);
+    struct scenario chosen = *scenario;
+    int r = devices.all ? 0 : fail_no_memory(why);
+
+    for (enum policy each = 0; policy && policy_names[each]; each++)
+        if (strcmp(policy, policy_names[each]) == 0)
+            chosen.policy = each;
+    snprintf(run->policy, sizeof(run->policy), "%s", policy_names[chosen.policy]);
+
+    /* A queue whose device has no name yet is on one that has not been set up. */
+    for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++)
+        if (!run->queues[i].calibration.device.name[0])
+            r = add_device(&devices, &chosen, plan, i, run, why);
+    if (r == 0)
+        r = run_devices(&devices, &bar, why);
+    progress_end(&bar);
+    for (size_t i = 0; i < devices.count; i++)
+        simulation_free(devices.all[i]);
+    free((void *)devices.all);
+    return r;
+}

@@ -1,0 +1,416 @@
+#include "client/lab/simulator/simulation.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/spin.h"
+#include "base/units.h"
+#include "client/lab/replay/release_schedule.h"
+
+/* These keep every sum of times within 64 bits. */
+#define KERNEL_MAX_NS (600 * SEC)
+#define STEP_MAX_BYTES (INT64_C(1) << 40)
+#define HORIZON_NS (INT64_C(1) << 61)
+
+static bool due_before(const struct heap_node *left, const struct heap_node *right)
+{
+    const struct simulated_queue *a = container_of(left, struct simulated_queue, in_due);
+    const struct simulated_queue *b = container_of(right, struct simulated_queue, in_due);
+
+    return a->due_ns != b->due_ns ? a->due_ns < b->due_ns : a < b;
+}
+
+static size_t index_of(const struct simulation *sim, const struct simulated_queue *queue)
+{
+    return (size_t)(queue - sim->queues);
+}
+
+static void plan_release(struct simulation *sim, struct simulated_queue *queue)
+{
+    size_t next = queue->result->next;
+    int64_t release_ns;
+
+    if (heap_holds(&sim->due, &queue->in_due))
+        return;
+    release_ns = cue_next(sim->plan, sim->run, index_of(sim, queue));
+    sim->jobs_left -= queue->result->next - next;
+    sim->news += queue->result->next - next;
+    if (release_ns == NEVER || queue->waiting == sim->max_waiting)
+        return;
+    queue->due_ns = time_after(SIMULATION_START_NS, release_ns);
+    heap_push(&sim->due, &queue->in_due);
+}
+
+/* Where jobs come after those of other queues, any news may let any queue go on. */
+static void plan_linked_releases(struct simulation *sim)
+{
+    for (uint64_t seen = ~sim->news; sim->plan->linked && seen != sim->news;) {
+        seen = sim->news;
+        for (size_t i = 0; i < sim->trace->queue_count; i++)
+            if (sim->queues[i].traced)
+                plan_release(sim, &sim->queues[i]);
+    }
+}
+
+static const char *device_of(const struct trace_queue *queue)
+{
+    return queue->device[0] ? queue->device : "0";
+}
+
+static struct context *open_context(struct simulation *sim, size_t index)
+{
+    struct context *context = &sim->contexts[index];
+
+    if (context->id)
+        return context;
+    context->id = 1 + index;
+    list_init(&context->in_preloading);
+    arbiter_add_context(&sim->arbiter, &context->scheduled);
+    arbiter_slice_applied(&context->scheduled, sim->arbiter.settings.has_time_slices, 0);
+    return context;
+}
+
+static int open_queue(struct simulation *sim, size_t index, struct reason *why)
+{
+    struct simulated_queue *queue = &sim->queues[index];
+    const struct trace_queue *traced = queue->traced;
+    struct gpuarb_device *device = &queue->result->calibration.device;
+    struct contract contract = traced->contract;
+    size_t context = sim->scenario.policy == POLICY_OFF ? index : sim->plan->contexts[index];
+    int r;
+
+    queue->track.context = open_context(sim, context);
+    queue->scheduled = (struct arbiter_queue){
+        .id = 1 + index,
+        .context = &queue->track.context->scheduled,
+        .name = traced->name,
+        .tenant = &sim->tenants[traced->tenant],
+        .own_context = plan_is_gated(sim->plan, index) && !sim->scenario.machine->ideal,
+    };
+    if (!contract.timeout_ns && !queue->scheduled.own_context)
+        contract.timeout_ns = sim->scenario.default_timeout_ns;
+    why->text[0] = '\0';
+    r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
+    if (r < 0) {
+        blame_queue(why, traced);
+        return r;
+    }
+
+    memcpy(queue->result->granted.warning, why->text, sizeof(why->text));
+    snprintf(device->name, sizeof(device->name), "%s", sim->scenario.machine->name);
+    snprintf(device->backend, sizeof(device->backend), "simulator");
+    device->cus = sim->scenario.machine->cus.count;
+    sim->jobs_left += traced->job_count;
+    plan_release(sim, queue);
+    return 0;
+}
+
+static int open_queues(struct simulation *sim, const struct plan *plan, const char *device,
+                       struct run *run, struct reason *why)
+{
+    const struct trace *trace = sim->trace;
+    int r = 0;
+
+    for (size_t i = 0; i <= trace->tenant_count; i++) {
+        sim->tenants[i].weight =
+            i && trace->tenants[i - 1].weight ? trace->tenants[i - 1].weight : DEFAULT_WEIGHT;
+        sim->tenants[i].cap = i ? trace->tenants[i - 1].cap : 0;
+        arbiter_init_tenant(&sim->tenants[i]);
+    }
+    for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
+        struct simulated_queue *queue = &sim->queues[i];
+
+        if (strcmp(device_of(&trace->queues[i]), device) != 0)
+            continue;
+        queue->traced = &trace->queues[i];
+        queue->jobs = plan->jobs[i];
+        queue->result = &run->queues[i];
+        list_init(&queue->track.tasks);
+        r = open_queue(sim, i, why);
+    }
+    return r;
+}
+
+static int check_steps(const struct trace *trace, struct reason *why)
+{
+    for (const struct trace_series *series = trace->series;
+         series < trace->series + trace->series_count; series++)
+        for (const struct trace_step *step = series->steps;
+             step < series->steps + series->step_count; step++)
+            if (step->amount > (step->kind == TRACE_KERNEL ? KERNEL_MAX_NS : STEP_MAX_BYTES))
+                return fail(why, -ERANGE, "queue \"%s\": a simulated step takes at most %s or %s",
+                            trace->queues[series->queue].name, format_duration(KERNEL_MAX_NS).text,
+                            format_bytes(STEP_MAX_BYTES).text);
+    return 0;
+}
+
+static void set_up(struct simulation *sim, const struct scenario *scenario, const struct plan *plan)
+{
+    const struct trace *trace = &plan->trace;
+    const struct machine *machine = scenario->machine;
+    const struct arbiter_settings settings = {
+        .policy = scenario->policy,
+        .cus = machine->cus,
+        .priority_levels = machine->priority_levels,
+        .contexts_overlap = !machine->time_slice_ns,
+        .has_time_slices = machine->time_slice_ns,
+        .max_blocking_ns = scenario->max_blocking_ns,
+    };
+
+    sim->scenario = *scenario;
+    sim->plan = plan;
+    sim->trace = trace;
+    sim->max_waiting = plan_max_waiting(plan);
+    sim->queues = calloc(trace->queue_count, sizeof(*sim->queues));
+    sim->tenants = calloc(1 + trace->tenant_count, sizeof(*sim->tenants));
+    sim->contexts = calloc(1 + trace->tenant_count + trace->queue_count, sizeof(*sim->contexts));
+    sim->next_ns = SIMULATION_START_NS;
+    sim->due.before = due_before;
+    arbiter_init(&sim->arbiter, &settings);
+    arbiter_allow_preemption(&sim->arbiter, scenario->preemption);
+    arbiter_note_unmanaged(&sim->arbiter, false, 0);
+    runner_init(&sim->runner, machine, scenario->policy);
+}
+
+int simulation_new(struct simulation **simulation, const struct scenario *scenario,
+                   const struct plan *plan, size_t queue, struct run *run, struct reason *why)
+{
+    struct simulation *sim = calloc(1, sizeof(*sim));
+    int r;
+
+    if (!sim)
+        return fail_no_memory(why);
+    sim->run = run;
+    set_up(sim, scenario, plan);
+    r = sim->queues && sim->tenants && sim->contexts ? check_steps(&plan->trace, why)
+                                                     : fail_no_memory(why);
+    if (r == 0)
+        r = open_queues(sim, plan, device_of(&plan->trace.queues[queue]), run, why);
+    if (r < 0)
+        simulation_free(sim);
+    else
+        *simulation = sim;
+    return r;
+}
+
+void simulation_free(struct simulation *sim)
+{
+    for (size_t i = 0; sim->queues && i < sim->trace->queue_count; i++)
+        if (sim->queues[i].waiting)
+            list_for_each_safe (task, &sim->queues[i].scheduled.jobs, struct task, job.in_queue)
+                free(task);
+    free(sim->queues);
+    free(sim->tenants);
+    free(sim->contexts);
+    free(sim);
+}
+
+static int set_terms(struct arbiter_job *job, const struct trace_terms *terms, int64_t deadline_ns,
+                     struct reason *why)
+{
+    const struct cu_set *mask = terms->cu_mask;
+
+    job->deadline_ns = deadline_ns ? SIMULATION_START_NS + deadline_ns : NEVER;
+    job->has_priority = terms->has_priority;
+    job->priority = (int32_t)terms->priority;
+    job->has_cus = terms->cus || mask;
+    return job->has_cus ? arbiter_place_job(job->queue, (uint32_t)terms->cus, mask, &job->cus, why)
+                        : 0;
+}
+
+/* As in the daemon, a job shares the fate of a prerequisite that has already failed to run. */
+static void release_after(struct simulation *sim, struct task *task,
+                          const struct job_result *const *prerequisites, size_t count)
+{
+    enum outcome doom = OUTCOME_NONE;
+
+    task->job.after = task->edges;
+    for (size_t i = 0; i < count; i++) {
+        if (prerequisites[i]->outcome)
+            doom = (enum outcome)prerequisites[i]->outcome;
+        else
+            task->edges[task->job.after_count++] =
+                (struct arbiter_edge){ .prerequisite = &prerequisites[i]->handle.simulated->job };
+    }
+    arbiter_release(&task->job, sim->now);
+    if (doom) {
+        task->job.culprit = task->job.id;
+        arbiter_finish(&task->job, doom);
+    }
+}
+
+/* When the runner will hear of a job released now. */
+static int64_t heard_at(const struct simulation *sim, const struct simulated_queue *queue)
+{
+    const struct machine *machine = sim->scenario.machine;
+    bool awake = queue->traced->busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
+    bool cold = !queue->waiting && sim->now - queue->last_ended_ns >= CACHES_COOL_NS;
+
+    return sim->now + (awake ? machine->wake_ns : machine->cold_wake_ns) +
+           (cold ? machine->cold_cache_ns : 0);
+}
+
+/* A gated program needs no answer from the daemon to start a job that has its queue's terms. */
+static bool find_standing_grant(const struct simulation *sim, struct simulated_queue *queue,
+                                const struct arbiter_job *job, struct grant *standing)
+{
+    if (!queue->scheduled.own_context || queue->waiting || job->has_priority || job->has_cus)
+        return false;
+    *standing = arbiter_standing(&queue->scheduled, sim->now);
+    return standing->go;
+}
+
+static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
+{
+    struct job_place place = { index_of(sim, queue), cue_take(sim->run, index_of(sim, queue)) };
+    const struct trace_series *series = queue->jobs[place.number].series;
+    struct job_result *result = &queue->result->jobs[place.number];
+    const struct job_result *prerequisites[AFTER_MAX];
+    size_t count = cue_prerequisites(sim->plan, sim->run, place, prerequisites);
+    struct task *task = malloc(sizeof(*task) + count * sizeof(*task->edges));
+    struct grant standing;
+    bool presumes;
+    int r;
+
+    if (!task)
+        return fail_no_memory(why);
+    *task = (struct task){
+        .job = { .id = ++sim->last_id, .queue = &queue->scheduled, .release_ns = sim->now },
+        .series = series,
+        .result = result,
+        .track = &queue->track,
+        .heard_ns = heard_at(sim, queue),
+    };
+    task->job.label = task->job.id;
+    r = set_terms(&task->job, &series->terms,
+                  trace_deadline(sim->trace, series, result->release_ns), why);
+    if (r < 0) {
+        free(task);
+        return fail_in(why, r, "queue \"%s\": job %zu", queue->traced->name, place.number);
+    }
+    list_init(&task->in_track);
+    list_init(&task->in_granted);
+    result->handle.simulated = task;
+    result->submit_ns = sim->now - SIMULATION_START_NS;
+    result->held_back = queue->due_ns < queue->full_until_ns;
+    presumes = count == 0 && find_standing_grant(sim, queue, &task->job, &standing);
+    queue->waiting++;
+    sim->news++;
+    release_after(sim, task, prerequisites, count);
+    if (presumes)
+        runner_presume(&sim->runner, task, &standing, sim->now);
+    return 0;
+}
+
+static int release_due(struct simulation *sim, struct reason *why)
+{
+    struct simulated_queue *queue;
+    int r = 0;
+
+    while (r == 0 && (queue = heap_first(&sim->due, struct simulated_queue, in_due)) &&
+           queue->due_ns <= sim->now) {
+        heap_remove(&sim->due, &queue->in_due);
+        r = release(sim, queue, why);
+        plan_release(sim, queue);
+        plan_linked_releases(sim);
+    }
+    return r;
+}
+
+static void conclude(struct simulation *sim, struct task *task)
+{
+    struct simulated_queue *queue = container_of(task->track, struct simulated_queue, track);
+    struct job_result *result = task->result;
+    struct reason *failure = &queue->result->first_failure;
+
+    result->outcome = (enum gpuarb_outcome)task->job.outcome;
+    result->started = task->start_ns;
+    result->grant_ns =
+        task->job.grant_ns ? task->job.grant_ns - SIMULATION_START_NS : TRACE_UNKNOWN;
+    result->start_ns = task->start_ns - SIMULATION_START_NS;
+    result->end_ns = (result->started ? task->end_ns : sim->now) - SIMULATION_START_NS;
+    result->held_ns = task->job.held_ns;
+    result->held_by = (uint32_t)task->job.held_by;
+    result->cus = keep_cus(queue->result, &task->job.grant.cus);
+    if (task->job.outcome == OUTCOME_FAILED && !task->job.culprit && !failure->text[0])
+        reason_set(failure, "job %td failed: it passed its timeout of %s",
+                   result - queue->result->jobs,
+                   format_duration(task_contract(task)->timeout_ns).text);
+    free(task);
+    queue->last_ended_ns = sim->now;
+    if (queue->waiting-- == sim->max_waiting)
+        queue->full_until_ns = sim->now;
+    atomic_fetch_add_explicit(&queue->result->ended, 1, memory_order_relaxed);
+    sim->jobs_left--;
+    sim->news++;
+    plan_release(sim, queue);
+    plan_linked_releases(sim);
+}
+
+static void carry_out_actions(struct simulation *sim)
+{
+    struct arbiter_job *job;
+    enum action action;
+
+    while ((job = arbiter_next(&sim->arbiter, sim->now, &action))) {
+        struct task *task = container_of(job, struct task, job);
+
+        sim->active_ns = sim->now;
+        switch (action) {
+        case ACTION_END:
+            conclude(sim, task);
+            break;
+        case ACTION_OVERDUE:
+            runner_abort(task, sim->now);
+            break;
+        case ACTION_GRANT:
+            runner_grant(&sim->runner, task);
+            break;
+        case ACTION_RECALL:
+            runner_recall(task);
+            break;
+        }
+    }
+}
+
+/* Returns whether a context had new settings, which the arbiter may then have to act on. */
+static bool configure_contexts(struct simulation *sim)
+{
+    struct arbiter_context *context;
+    bool any = false;
+
+    while ((context = arbiter_next_reconfigured(&sim->arbiter))) {
+        runner_configure(&sim->runner, container_of(context, struct context, scheduled), sim->now);
+        any = true;
+    }
+    return any;
+}
+
+/* Ends come before releases, those before decisions, and those before launches. */
+int simulation_step(struct simulation *sim, struct reason *why)
+{
+    const struct simulated_queue *due;
+    int64_t next;
+    int r;
+
+    if (sim->jobs_left == 0)
+        return 0;
+    if (sim->next_ns > HORIZON_NS)
+        return fail(why, -EDEADLK, "%ju jobs never finish", (uintmax_t)sim->jobs_left);
+    sim->now = MAX(sim->now, sim->next_ns);
+    gpu_retire(&sim->runner.gpu, sim->now);
+    runner_collect(&sim->runner, sim->now);
+    plan_linked_releases(sim);
+    r = release_due(sim, why);
+    if (r < 0)
+        return r;
+    do
+        carry_out_actions(sim);
+    while (configure_contexts(sim) || runner_launch(&sim->runner, sim->now));
+
+    next = gpu_dispatch(&sim->runner.gpu, sim->now);
+    next = MIN(next, runner_next_look(&sim->runner));
+    due = heap_first(&sim->due, struct simulated_queue, in_due);
+    sim->next_ns = MIN(MIN(next, sim->arbiter.wake_ns), due ? due->due_ns : NEVER);
+    return 1;
+}

@@ -1,0 +1,60 @@
+/*
+ * One device of a plan on a virtual clock: the daemon's own arbiter, with models of the clients,
+ * the runners and the GPU around it. It reads no real clock and uses only integers.
+ */
+#pragma once
+
+#include "client/lab/simulator/runner.h"
+
+/* Where the trace starts, for the arbiter takes an instant of 0 to mean none. */
+#define SIMULATION_START_NS SEC
+
+struct scenario {
+    const struct machine *machine;
+    enum policy policy;
+    int64_t max_blocking_ns;
+    int64_t default_timeout_ns;
+    bool preemption; /* where the machine has time slices */
+};
+
+struct simulated_queue {
+    struct arbiter_queue scheduled;
+    struct track track;
+    const struct trace_queue *traced; /* NULL if it is on another device */
+    const struct trace_job *jobs;
+    struct queue_result *result;
+
+    uint64_t waiting;
+    int64_t last_ended_ns;
+    int64_t full_until_ns; /* when it last had to wait for room */
+    int64_t due_ns;
+    struct heap_node in_due;
+};
+
+struct simulation {
+    struct scenario scenario;
+    const struct plan *plan;
+    const struct trace *trace;
+    struct run *run;
+    uint64_t max_waiting;           /* in each queue */
+    struct simulated_queue *queues; /* by their indices in the trace */
+    struct arbiter_tenant *tenants;
+    struct context *contexts;
+
+    int64_t now, next_ns;
+    int64_t active_ns; /* when the daemon last had anything to do */
+    struct heap due;   /* queues with a job to release */
+    uint64_t last_id;
+    uint64_t jobs_left;
+    uint64_t news; /* counts what queues on other devices may be waiting for */
+    struct arbiter arbiter;
+    struct runner runner;
+};
+
+/* Opens the queues that are on this queue's device. A refusal names the queue. */
+int simulation_new(struct simulation **simulation, const struct scenario *scenario,
+                   const struct plan *plan, size_t queue, struct run *run, struct reason *why);
+void simulation_free(struct simulation *simulation);
+
+/* Does all that happens at the next instant. Returns 1, or 0 once every job has its result. */
+int simulation_step(struct simulation *simulation, struct reason *why);

@@ -1,0 +1,221 @@
+/* The records that set the scene: the header, devices, tenants and queues. */
+#include "client/lab/trace/records.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+int trace_keep_text(struct trace *trace, const char **text, struct reason *why)
+{
+    char *plain = NULL;
+
+    if (!*text)
+        return 0;
+    if (!text_is_plain(*text)) {
+        plain = strdup(*text);
+        if (!plain)
+            return fail_no_memory(why);
+        *text = text_make_plain(plain);
+    }
+    *text = trace_keep(trace, *text, strlen(*text) + 1);
+    free(plain);
+    return *text ? 0 : fail_no_memory(why);
+}
+
+int trace_read_mask(struct trace *trace, const char *text, const struct cu_set **set,
+                    struct reason *why)
+{
+    struct cu_set parsed;
+    int r;
+
+    if (!text)
+        return 0;
+    r = cu_set_parse(&parsed, text, why);
+    if (r < 0)
+        return fail_in(why, r, "\"cu_mask\"");
+    *set = trace_keep(trace, &parsed, sizeof(parsed));
+    return *set ? 0 : fail_no_memory(why);
+}
+
+int trace_finish_terms(struct trace *trace, struct trace_terms *terms, const char *mask,
+                       struct reason *why)
+{
+    terms->has_priority = terms->priority != NO_PRIORITY;
+    if (!terms->has_priority)
+        terms->priority = 0;
+    if (mask && terms->cus)
+        return fail(why, -EINVAL, "give \"cus\" or \"cu_mask\", not both");
+    return trace_read_mask(trace, mask, &terms->cu_mask, why);
+}
+
+/* Reads an object all of whose strings, but for the type that comes first, are to be kept. */
+static int read_and_keep(struct trace *trace, const cJSON *record, const struct json_field *fields,
+                         size_t count, struct reason *why)
+{
+    int r = json_read_object(record, fields, count, why);
+
+    for (size_t i = 1; r == 0 && i < count; i++)
+        if (fields[i].type == JSON_STRING)
+            r = trace_keep_text(trace, (const char **)fields[i].value, why);
+    return r;
+}
+
+/* The version comes first: a newer file's other keys are not misspellings. */
+int trace_read_header(struct trace *trace, const cJSON *record, struct reason *why)
+{
+    static const char *const formats[] = { "gpuarb-trace", NULL };
+    const cJSON *claimed = cJSON_GetObjectItemCaseSensitive(record, "version");
+    const char *type;
+    int64_t version;
+    int format;
+    const struct json_field fields[] = {
+        { "type", JSON_STRING, .value = &type },
+        { "format", JSON_CHOICE, &format, .required = true, .choices = formats },
+        { "version", JSON_INTEGER, &version, .min = 1, .max = TRACE_VERSION, .required = true },
+        { "title", JSON_STRING, .value = &trace->header.title },
+        { "policy", JSON_STRING, .value = &trace->header.policy },
+        { "origin", JSON_STRING, .value = &trace->header.origin },
+    };
+
+    if (cJSON_IsNumber(claimed) && claimed->valuedouble > TRACE_VERSION)
+        return fail(why, -ENOTSUP, "the trace is version %g, and this gpuarb reads up to %d",
+                    claimed->valuedouble, TRACE_VERSION);
+    return read_and_keep(trace, record, fields, ARRAY_SIZE(fields), why);
+}
+
+int trace_read_device(struct trace *trace, const cJSON *record, struct reason *why)
+{
+    struct trace_device device = { 0 };
+    const char *type;
+    int64_t index = 0, cus = 0;
+    const struct json_field fields[] = {
+        { "type", JSON_STRING, .value = &type },
+        { "index", JSON_INTEGER, &index, .max = UINT32_MAX },
+        { "cus", JSON_INTEGER, &cus, .min = 1, .max = CU_MAX },
+        { "name", JSON_STRING, .value = &device.name },
+        { "uuid", JSON_STRING, .value = &device.uuid },
+        { "backend", JSON_STRING, .value = &device.backend },
+    };
+    int r = read_and_keep(trace, record, fields, ARRAY_SIZE(fields), why);
+
+    device.index = (uint32_t)index;
+    device.cus = (uint32_t)cus;
+    return r < 0 ? r : trace_add_device(trace, &device, why);
+}
+
+static int copy_name(char *to, const char *key, const char *text, struct reason *why)
+{
+    size_t length = strlen(text);
+
+    if (length == 0 || length > NAME_MAX_BYTES)
+        return fail(why, -EINVAL, "\"%s\" takes 1 to %d bytes, not %zu", key, NAME_MAX_BYTES,
+                    length);
+    if (!text_is_plain(text))
+        return fail(why, -EINVAL, "\"%s\" holds a control character", key);
+    memcpy(to, text, length + 1);
+    return 0;
+}
+
+static int choose_device(struct trace_queue *queue, const cJSON *device, struct reason *why)
+{
+    int64_t index = 0;
+    const struct json_field as_index = { "device", JSON_INTEGER, .value = &index };
+    int r;
+
+    if (cJSON_IsString(device))
+        return copy_name(queue->device, "device", device->valuestring, why);
+    r = json_read_value(device, &as_index, why);
+    snprintf(queue->device, sizeof(queue->device), "%" PRId64, index);
+    return r;
+}
+
+int trace_read_tenant(struct trace *trace, const cJSON *record, struct reason *why)
+{
+    const char *type, *name = "";
+    int64_t weight = 0, cap = 0;
+    const struct json_field fields[] = {
+        { "type", JSON_STRING, .value = &type },
+        { "name", JSON_STRING, &name, .required = true },
+        { "weight", JSON_INTEGER, &weight, .min = 1, .max = WEIGHT_MAX },
+        { "cap", JSON_INTEGER, &cap, .min = 1, .max = 100 },
+    };
+    int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
+    struct trace_tenant tenant = { .weight = (uint32_t)weight, .cap = (uint32_t)cap };
+
+    if (r == 0)
+        r = copy_name(tenant.name, "name", name, why);
+    return r < 0 ? r : trace_add_tenant(trace, &tenant, why);
+}
+
+static int join_tenant(struct trace_queue *queue, const struct trace *trace, const char *name,
+                       struct reason *why)
+{
+    const struct trace_tenant *tenant = trace_find_tenant(trace, name);
+
+    if (!tenant)
+        return fail(why, -ENOENT, "no tenant %s is declared above this queue",
+                    text_quote(name).text);
+    queue->tenant = 1 + (size_t)(tenant - trace->tenants);
+    return 0;
+}
+
+static void adopt_terms(struct contract *contract, const struct trace_terms *terms)
+{
+    contract->priority = (int32_t)terms->priority;
+    contract->deadline_ns = terms->deadline_ns;
+    contract->cu_count = (uint32_t)terms->cus;
+    contract->has_mask = terms->cu_mask != NULL;
+    if (terms->cu_mask)
+        contract->mask = *terms->cu_mask;
+}
+
+int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *why)
+{
+    static const char *const when_late[] = { "run", "skip", NULL };
+    struct trace_queue queue = { 0 };
+    struct contract *contract = &queue.contract;
+    struct trace_terms terms = { .priority = NO_PRIORITY };
+    const char *type, *name = "", *mask = NULL, *tenant = NULL;
+    int64_t weight = 0, cap = 0, pid = 0;
+    const cJSON *device = NULL;
+    int on_late = 0;
+    const struct json_field fields[] = {
+        { "type", JSON_STRING, .value = &type },
+        { "name", JSON_STRING, &name, .required = true },
+        { "device", JSON_ANY, .value = &device },
+        { "tenant", JSON_STRING, .value = &tenant },
+        TERMS_FIELDS(terms, mask),
+        { "period_ns", JSON_INTEGER, .value = &contract->period_ns },
+        { "budget_ns", JSON_INTEGER, .value = &contract->budget_ns },
+        { "weight", JSON_INTEGER, &weight, .min = 1, .max = WEIGHT_MAX },
+        { "cap", JSON_INTEGER, &cap, .min = 1, .max = 100 },
+        { "exclusive", JSON_BOOL, .value = &contract->exclusive },
+        { "overlap", JSON_BOOL, .value = &contract->overlap },
+        { "on_late", JSON_CHOICE, &on_late, .choices = when_late },
+        { "out_of_order", JSON_BOOL, .value = &contract->out_of_order },
+        { "busy_poll", JSON_BOOL, .value = &queue.busy_poll },
+        { "timeout_ns", JSON_INTEGER, .value = &contract->timeout_ns },
+        { "client", JSON_STRING, .value = &queue.client },
+        { "pid", JSON_INTEGER, &pid, .max = UINT32_MAX },
+    };
+    int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
+
+    contract->skip_late = on_late == 1;
+    contract->weight = (uint32_t)weight;
+    contract->cap = (uint32_t)cap;
+    queue.pid = (uint32_t)pid;
+    if (r == 0)
+        r = trace_keep_text(trace, &queue.client, why);
+    if (r == 0)
+        r = copy_name(queue.name, "name", name, why);
+    if (r == 0 && device)
+        r = choose_device(&queue, device, why);
+    if (r == 0 && tenant)
+        r = join_tenant(&queue, trace, tenant, why);
+    if (r == 0)
+        r = trace_finish_terms(trace, &terms, mask, why);
+    adopt_terms(contract, &terms);
+    return r < 0 ? r : trace_add_queue(trace, &queue, why);
+}

@@ -1,0 +1,289 @@
+#include "client/lab/trace/writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+enum {
+    BLOCKS_PER_LINE = 1000,
+};
+
+/* Clamps the number to the largest that a reader accepts. */
+static void put_number(struct trace_writer *writer, const char *key, int64_t value)
+{
+    json_put_integer(&writer->json, key, MIN(value, JSON_INTEGER_MAX));
+}
+
+static void put_unless(struct trace_writer *writer, const char *key, int64_t value, int64_t usual)
+{
+    if (value != usual)
+        put_number(writer, key, value);
+}
+
+static void put_flag(struct trace_writer *writer, const char *key, bool value)
+{
+    if (value)
+        json_put_bool(&writer->json, key, true);
+}
+
+static void put_text(struct trace_writer *writer, const char *key, const char *text)
+{
+    if (text && *text)
+        json_put_string(&writer->json, key, text);
+}
+
+static void put_mask(struct trace_writer *writer, const struct cu_set *set)
+{
+    char text[4 * CU_MAX];
+
+    if (set && cu_set_word_count(set))
+        put_text(writer, "cu_mask", cu_set_format(set, text, sizeof(text)));
+}
+
+static void begin_record(struct trace_writer *writer, const char *type)
+{
+    json_begin_object(&writer->json, NULL);
+    put_text(writer, "type", type);
+}
+
+static void note_write_error(struct trace_writer *writer)
+{
+    if (!writer->error)
+        writer->error =
+            fail_errno(&writer->why, "cannot write %s", writer->path ? writer->path : "the trace");
+}
+
+static void end_record(struct trace_writer *writer)
+{
+    json_end_object(&writer->json);
+    if (ferror_unlocked(writer->file))
+        note_write_error(writer);
+}
+
+/* The file. */
+
+void trace_writer_start(struct trace_writer *writer, FILE *file, const struct trace_header *header)
+{
+    *writer = (struct trace_writer){ .file = file };
+    writer->json = (struct json_writer){ .out = file, .layout = JSON_COMPACT, .plain_utf8 = true };
+    begin_record(writer, "header");
+    put_text(writer, "format", "gpuarb-trace");
+    put_number(writer, "version", TRACE_VERSION);
+    put_text(writer, "origin", header->origin);
+    put_text(writer, "title", header->title);
+    put_text(writer, "policy", header->policy);
+    end_record(writer);
+}
+
+int trace_writer_open(struct trace_writer *writer, const char *path,
+                      const struct trace_header *header, struct reason *why)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "we");
+
+    if (!file)
+        return fail_errno(why, "cannot create %s", path);
+    trace_writer_start(writer, file, header);
+    writer->path = file == stdout ? NULL : path;
+    return 0;
+}
+
+int trace_writer_flush(struct trace_writer *writer, struct reason *why)
+{
+    if (fflush(writer->file) != 0)
+        note_write_error(writer);
+    if (writer->error)
+        *why = writer->why;
+    return writer->error;
+}
+
+void trace_writer_abandon(struct trace_writer *writer)
+{
+    if (writer->path && fclose(writer->file) != 0)
+        note_write_error(writer);
+    trace_free(&writer->declared);
+    writer->file = NULL;
+    writer->path = NULL;
+}
+
+int trace_writer_close(struct trace_writer *writer, struct reason *why)
+{
+    begin_record(writer, "end");
+    end_record(writer);
+    trace_writer_flush(writer, why);
+    trace_writer_abandon(writer);
+    if (writer->error)
+        *why = writer->why;
+    return writer->error;
+}
+
+/* Records. */
+
+void trace_write_device(struct trace_writer *writer, const struct trace_device *device)
+{
+    begin_record(writer, "device");
+    put_number(writer, "index", device->index);
+    put_text(writer, "name", device->name);
+    put_text(writer, "uuid", device->uuid);
+    put_text(writer, "backend", device->backend);
+    put_unless(writer, "cus", device->cus, 0);
+    end_record(writer);
+}
+
+size_t trace_write_tenant(struct trace_writer *writer, const struct trace_tenant *tenant)
+{
+    struct trace *declared = &writer->declared;
+    struct trace_tenant plain = *tenant;
+    const struct trace_tenant *known = trace_find_tenant(declared, text_make_plain(plain.name));
+
+    if (known)
+        return 1 + (size_t)(known - declared->tenants);
+    if (!writer->error)
+        writer->error = trace_add_tenant(declared, &plain, &writer->why);
+    begin_record(writer, "tenant");
+    put_text(writer, "name", plain.name);
+    put_unless(writer, "weight", plain.weight, 0);
+    put_unless(writer, "cap", plain.cap, 0);
+    end_record(writer);
+    return declared->tenant_count;
+}
+
+static void put_contract(struct trace_writer *writer, const struct contract *contract)
+{
+    put_unless(writer, "priority", contract->priority, 0);
+    put_unless(writer, "deadline_ns", contract->deadline_ns, 0);
+    put_unless(writer, "period_ns", contract->period_ns, 0);
+    put_unless(writer, "budget_ns", contract->budget_ns, 0);
+    put_unless(writer, "weight", contract->weight, 0);
+    put_unless(writer, "cap", contract->cap, 0);
+    put_text(writer, "on_late", contract->skip_late ? "skip" : NULL);
+    if (contract->has_mask)
+        put_mask(writer, &contract->mask);
+    else
+        put_unless(writer, "cus", contract->cu_count, 0);
+    put_flag(writer, "exclusive", contract->exclusive);
+    put_flag(writer, "overlap", contract->overlap);
+    put_flag(writer, "out_of_order", contract->out_of_order);
+    put_unless(writer, "timeout_ns", contract->timeout_ns, 0);
+}
+
+size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *queue)
+{
+    struct trace *declared = &writer->declared;
+    struct trace_queue unique = *queue;
+
+    trace_make_name_unique(declared, unique.name);
+    if (!writer->error)
+        writer->error = trace_add_queue(declared, &unique, &writer->why);
+    if (writer->error)
+        return 0;
+    begin_record(writer, "queue");
+    put_text(writer, "name", unique.name);
+    put_text(writer, "device", queue->device);
+    put_text(writer, "tenant", queue->tenant ? declared->tenants[queue->tenant - 1].name : NULL);
+    put_contract(writer, &queue->contract);
+    put_flag(writer, "busy_poll", queue->busy_poll);
+    put_text(writer, "client", queue->client);
+    put_unless(writer, "pid", queue->pid, 0);
+    end_record(writer);
+    return declared->queue_count - 1;
+}
+
+static void put_steps(struct trace_writer *writer, const struct trace_step *steps, size_t count)
+{
+    json_begin_array(&writer->json, "steps");
+    for (const struct trace_step *step = steps; step < steps + count; step++) {
+        json_begin_object(&writer->json, NULL);
+        put_number(writer, trace_step_keys[step->kind], step->amount);
+        put_unless(writer, "count", MAX(step->count, 1), 1);
+        if (step->kind == TRACE_KERNEL && step->block_ns)
+            put_unless(writer, "block_ns", MAX(step->block_ns, USEC), TRACE_BLOCK_NS);
+        if (step->kind == TRACE_KERNEL)
+            put_flag(writer, "sliceable", step->sliceable);
+        else
+            put_unless(writer, "took_ns", step->took_ns, 0);
+        put_unless(writer, "gap_ns", step->gap_ns, 0);
+        put_text(writer, "name", step->name);
+        json_end_object(&writer->json);
+    }
+    json_end_array(&writer->json);
+}
+
+static void put_receipt(struct trace_writer *writer, const struct trace_receipt *receipt)
+{
+    json_begin_object(&writer->json, "receipt");
+    put_text(writer, "outcome", trace_outcome_names[receipt->outcome - TRACE_OK]);
+    put_unless(writer, "grant_ns", receipt->grant_ns, TRACE_UNKNOWN);
+    put_unless(writer, "start_ns", receipt->start_ns, TRACE_UNKNOWN);
+    put_unless(writer, "end_ns", receipt->end_ns, TRACE_UNKNOWN);
+    put_unless(writer, "kernels_ns", receipt->kernels_ns, 0);
+    put_unless(writer, "transfers_ns", receipt->transfers_ns, 0);
+    put_unless(writer, "held_ns", receipt->held_ns, 0);
+    put_text(writer, "held_by", receipt->held_by);
+    put_mask(writer, receipt->cus);
+    json_end_object(&writer->json);
+}
+
+static void put_after(struct trace_writer *writer, const int64_t *ids, size_t count)
+{
+    json_begin_array(&writer->json, "after");
+    for (size_t i = 0; i < count; i++)
+        put_number(writer, NULL, ids[i]);
+    json_end_array(&writer->json);
+}
+
+void trace_write_job(struct trace_writer *writer, const struct trace_series *series)
+{
+    if (writer->error)
+        return;
+    begin_record(writer, "job");
+    put_text(writer, "queue", writer->declared.queues[series->queue].name);
+    put_unless(writer, "id", series->id, 0);
+    put_number(writer, "release_ns", series->release_ns);
+    put_unless(writer, "count", MAX(series->count, 1), 1);
+    put_unless(writer, "every_ns", series->every_ns, 0);
+    if (series->after_count)
+        put_after(writer, series->after, series->after_count);
+    if (series->closed_loop)
+        put_number(writer, "think_ns", series->think_ns);
+    put_unless(writer, "until_ns", series->until_ns, 0);
+    if (series->terms.has_priority)
+        put_number(writer, "priority", series->terms.priority);
+    put_unless(writer, "deadline_ns", series->terms.deadline_ns, 0);
+    put_unless(writer, "cus", series->terms.cus, 0);
+    put_mask(writer, series->terms.cu_mask);
+    put_flag(writer, "leased", series->leased);
+    put_steps(writer, series->steps, series->step_count);
+    if (series->receipt.outcome != TRACE_NO_RECEIPT)
+        put_receipt(writer, &series->receipt);
+    end_record(writer);
+}
+
+void trace_write_blocks(struct trace_writer *writer, const struct trace_launch *launch)
+{
+    for (size_t i = 0; !writer->error && i < launch->block_count;) {
+        begin_record(writer, "blocks");
+        put_text(writer, "queue", writer->declared.queues[launch->queue].name);
+        put_unless(writer, "job", launch->job, 0);
+        put_text(writer, "kernel", launch->kernel);
+        put_unless(writer, "threads", launch->threads, 0);
+        json_begin_array(&writer->json, "blocks");
+        do {
+            json_begin_array(&writer->json, NULL);
+            put_number(writer, NULL, launch->blocks[i].start_ns);
+            put_number(writer, NULL, launch->blocks[i].end_ns);
+            put_number(writer, NULL, launch->blocks[i].cu);
+            json_end_array(&writer->json);
+        } while (++i < launch->block_count && i % BLOCKS_PER_LINE);
+        json_end_array(&writer->json);
+        end_record(writer);
+    }
+}
+
+void trace_write_dropped(struct trace_writer *writer, uint64_t count)
+{
+    begin_record(writer, "dropped");
+    put_number(writer, "count", (int64_t)count);
+    end_record(writer);
+}

@@ -1,0 +1,315 @@
+/*
+ * A queue's contract: checked, admitted, amended and given back.
+ *
+ * Reservations are served earliest deadline first, and each can find one launch of lower work in
+ * its way, or the rest of a time slice where that work can be preempted. So they all hold if, for
+ * each, that launch and the budgets of those with windows no longer than its own fit its window at
+ * their densities, budget over window.
+ */
+#include "base/units.h"
+#include "core/arbiter/internal.h"
+
+#define WHOLE INT64_C(1000000000000) /* of the device, as densities count it */
+#define SHORTEST_PERIOD_NS (100 * USEC)
+#define SMALLEST_BUDGET_NS USEC
+#define LONGEST_PERIOD_NS (60 * SEC)
+#define LONGEST_DURATION_NS (365 * 86400 * SEC)
+
+static int check_duration(const char *what, int64_t ns, int64_t least, int64_t most,
+                          struct reason *why)
+{
+    if (ns < 0)
+        return fail(why, -EINVAL, "a %s cannot be negative", what);
+    if (ns > most)
+        return fail(why, -ERANGE, "a %s of %s is more than the most allowed, %s", what,
+                    format_duration(ns).text, format_duration(most).text);
+    if (ns && ns < least)
+        return fail(why, -ERANGE, "a %s of %s is less than the least allowed, %s", what,
+                    format_duration(ns).text, format_duration(least).text);
+    return 0;
+}
+
+static int check_ranges(const struct contract *contract, struct reason *why)
+{
+    int r = check_duration("deadline", contract->deadline_ns, 0, LONGEST_DURATION_NS, why);
+
+    if (r == 0)
+        r = check_duration("timeout", contract->timeout_ns, 0, NEVER, why);
+    if (r == 0)
+        r = check_duration("period", contract->period_ns, SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS,
+                           why);
+    if (r == 0)
+        r = check_duration("budget", contract->budget_ns, SMALLEST_BUDGET_NS, LONGEST_PERIOD_NS,
+                           why);
+    if (r < 0)
+        return r;
+    if (contract->priority < PRIORITY_MIN || contract->priority > PRIORITY_MAX)
+        return fail(why, -ERANGE, "priority %d is not between %d and %d", contract->priority,
+                    PRIORITY_MIN, PRIORITY_MAX);
+    if (contract->weight > WEIGHT_MAX)
+        return fail(why, -ERANGE, "weight %u is not between 1 and %d", contract->weight,
+                    WEIGHT_MAX);
+    if (contract->cap > 100)
+        return fail(why, -ERANGE, "cap %u is not a percentage from 1 to 100", contract->cap);
+    if (contract->budget_ns && !contract->period_ns)
+        return fail(why, -EINVAL, "a budget needs a period");
+    if (contract->budget_ns && contract->overlap)
+        return fail(why, -EINVAL, "a budget cannot be promised to a queue that allows overlap");
+    return 0;
+}
+
+static int64_t density_of(const struct contract *contract)
+{
+    return mul_div(contract->budget_ns, WHOLE, contract_window(contract));
+}
+
+/* A context that opens later may not be preemptible, so one launch is always allowed for. */
+static int64_t longest_blocking(const struct arbiter *arbiter)
+{
+    bool preempts = arbiter->settings.has_time_slices && preemption_is_on(arbiter);
+
+    return MAX(arbiter->settings.max_blocking_ns, preempts ? PREEMPTION_NS : 0);
+}
+
+/* The largest budget that a new reservation with this window could have. The list is sorted. */
+static int64_t room_on_device(const struct arbiter *arbiter, int64_t window)
+{
+    int64_t blocking = longest_blocking(arbiter), taken = 0;
+    int64_t room = WHOLE - mul_div(MIN(blocking, window), WHOLE, window), own_room = room;
+
+    list_for_each (other, &arbiter->reservations, struct arbiter_queue, in_reservations) {
+        int64_t its_window = contract_window(&other->contract);
+
+        taken += density_of(&other->contract);
+        room =
+            MIN(room, its_window <= window ? own_room - taken
+                                           : WHOLE - mul_div(blocking, WHOLE, its_window) - taken);
+    }
+    return room > 0 ? mul_div(window, room, WHOLE) : 0;
+}
+
+static int64_t room_under_caps(const struct arbiter *arbiter, const struct arbiter_tenant *tenant,
+                               const struct contract *contract)
+{
+    int64_t room = tenant->cap ? WHOLE / 100 * tenant->cap : NEVER;
+
+    list_for_each (other, &arbiter->reservations, struct arbiter_queue, in_reservations)
+        if (other->tenant == tenant && tenant->cap)
+            room -= mul_div(other->contract.budget_ns, WHOLE, other->contract.period_ns);
+    if (contract->cap)
+        room = MIN(room, WHOLE / 100 * contract->cap);
+    return room == NEVER ? NEVER : mul_div(contract->period_ns, MAX(room, 0), WHOLE);
+}
+
+/* To the three digits that get printed, so that what is said to fit does. */
+static int64_t round_down_to_print(int64_t ns)
+{
+    int64_t unit = 1;
+
+    while (ns / unit >= 1000)
+        unit *= 10;
+    return ns - ns % unit;
+}
+
+static int check_reservation(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                             const struct contract *contract, struct reason *why)
+{
+    int64_t window = contract_window(contract), on_device = room_on_device(arbiter, window);
+    int64_t room = MIN(on_device, room_under_caps(arbiter, queue->tenant, contract));
+    bool any = room >= SMALLEST_BUDGET_NS;
+    struct reason limit = { "under its cap and its tenant's" };
+
+    if (contract->budget_ns <= room)
+        return 0;
+    if (room == on_device && longest_blocking(arbiter) > arbiter->settings.max_blocking_ns)
+        reason_set(&limit, "beside the other reservations and one preemption of %s",
+                   format_duration(PREEMPTION_NS).text);
+    else if (room == on_device)
+        reason_set(&limit, "beside the other reservations and one launch of %s (max_blocking)",
+                   format_duration(arbiter->settings.max_blocking_ns).text);
+    return fail(why, -EBUSY,
+                "queue \"%s\" cannot reserve %s within %s: %s it is %s short; %s%s would fit",
+                queue->name, format_duration(contract->budget_ns).text,
+                format_duration(window).text, limit.text,
+                format_duration(contract->budget_ns - room).text, any ? "a budget of " : "nothing",
+                any ? format_duration(round_down_to_print(room)).text : "");
+}
+
+static bool same_cu_terms(const struct contract *a, const struct contract *b)
+{
+    return a->cu_count == b->cu_count && a->has_mask == b->has_mask &&
+           a->exclusive == b->exclusive && (!a->has_mask || cu_set_equal(&a->mask, &b->mask));
+}
+
+static bool needs_arbiter(const struct contract *contract)
+{
+    return contract->period_ns || contract->weight || contract->cap || contract->exclusive;
+}
+
+/* With the queue's present terms, if it has any, given back. */
+static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                 const struct contract *contract, bool keeps_cus, struct cu_set *cus,
+                 struct reason *why)
+{
+    int r = check_ranges(contract, why);
+
+    if (r == 0 && contract->budget_ns && arbitrates(arbiter))
+        r = check_reservation(arbiter, queue, contract, why);
+    if (r < 0)
+        return r;
+    why->text[0] = '\0';
+    *cus = queue->cus;
+    if (!keeps_cus)
+        r = place_queue(arbiter, queue, contract, cus, why);
+    if (r == 0 && !arbitrates(arbiter) && needs_arbiter(contract))
+        reason_set(why, "under this policy, periods, budgets, shares and partitions do nothing");
+    else if (r == 0 && arbiter->settings.policy == POLICY_OBSERVE && contract->priority)
+        reason_set(why, "gpuarbd only observes, so a priority does nothing");
+    return r;
+}
+
+static void file_reservation(struct arbiter_queue *queue)
+{
+    struct list *reservations = &queue->arbiter->reservations, *position = reservations;
+
+    list_for_each (other, reservations, struct arbiter_queue, in_reservations) {
+        if (contract_window(&other->contract) > contract_window(&queue->contract)) {
+            position = &other->in_reservations;
+            break;
+        }
+    }
+    list_insert_before(position, &queue->in_reservations);
+}
+
+static void take_terms(struct arbiter_queue *queue)
+{
+    struct arbiter *arbiter = queue->arbiter;
+
+    queue->ceiling = queue->contract.priority;
+    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
+        queue->ceiling = MAX(queue->ceiling, own_priority(job));
+    count_ceiling(arbiter, queue->ceiling, +1);
+    arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] += queue->contract.overlap;
+    list_append(&queue->context->queues, &queue->in_context);
+    hold_cus(queue);
+    if (queue->contract.period_ns && arbitrates(arbiter))
+        list_append(&arbiter->periodic, &queue->in_periodic);
+    if (queue->contract.budget_ns && arbitrates(arbiter))
+        file_reservation(queue);
+}
+
+static void give_terms_back(struct arbiter_queue *queue)
+{
+    note_change(queue);
+    count_ceiling(queue->arbiter, queue->ceiling, -1);
+    queue->arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] -=
+        queue->contract.overlap;
+    release_cus(queue);
+    list_remove(&queue->in_context);
+    list_remove(&queue->in_periodic);
+    list_remove(&queue->in_reservations);
+}
+
+void raise_ceiling(struct arbiter_queue *queue, int32_t priority)
+{
+    if (priority <= queue->ceiling)
+        return;
+    count_ceiling(queue->arbiter, queue->ceiling, -1);
+    queue->ceiling = priority;
+    count_ceiling(queue->arbiter, queue->ceiling, +1);
+}
+
+int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
+                       const struct contract *contract, struct reason *why)
+{
+    struct cu_set cus;
+    int r = admit(arbiter, queue, contract, false, &cus, why);
+
+    if (r < 0)
+        return r;
+    queue->arbiter = arbiter;
+    queue->contract = *contract;
+    queue->cus = cus;
+    list_init(&queue->jobs);
+    list_init(&queue->in_changed);
+    list_init(&queue->in_periodic);
+    list_init(&queue->in_reservations);
+    list_append(&queue->tenant->queues, &queue->in_tenant);
+    ranking_init_queue(queue);
+    take_terms(queue);
+    return 0;
+}
+
+static void change_terms(struct arbiter_queue *queue, const struct contract *contract,
+                         const struct cu_set *cus)
+{
+    const struct contract old = queue->contract;
+
+    queue->contract = *contract;
+    queue->cus = *cus;
+    queue->arbiter->cu_epoch++;
+    if (contract->period_ns != old.period_ns)
+        queue->expected = (struct expectation){ 0 };
+    if (contract->budget_ns && old.budget_ns)
+        rescale_reservation(queue, old.budget_ns);
+    else
+        queue->reservation = (struct reservation){ 0 };
+    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
+        watch_deadline(job);
+    rank_anew(queue);
+}
+
+int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *contract,
+                        struct reason *why)
+{
+    int32_t ceiling = queue->ceiling;
+    struct cu_set cus;
+    int r;
+
+    if (contract->out_of_order != queue->contract.out_of_order)
+        return fail(why, -EINVAL, "out_of_order is fixed when a queue opens");
+    give_terms_back(queue);
+    r = admit(queue->arbiter, queue, contract, same_cu_terms(contract, &queue->contract), &cus,
+              why);
+    if (r == 0)
+        change_terms(queue, contract, &cus);
+    take_terms(queue);
+    if (r < 0)
+        raise_ceiling(queue, ceiling);
+    return r;
+}
+
+void arbiter_close_queue(struct arbiter_queue *queue)
+{
+    list_for_each_safe (job, &queue->jobs, struct arbiter_job, in_queue)
+        arbiter_cancel(job);
+    give_terms_back(queue);
+    queue->closed = true;
+}
+
+void arbiter_remove_queue(struct arbiter_queue *queue)
+{
+    leave_line(queue);
+    leave_share(queue);
+    heap_remove(&queue->arbiter->alarms, &queue->in_alarms);
+    list_remove(&queue->in_changed);
+    list_remove(&queue->in_tenant);
+}
+
+void arbiter_suspend(struct arbiter_queue *queue, bool suspended)
+{
+    note_change(queue);
+    queue->suspended = suspended;
+}
+
+void arbiter_pause(struct arbiter_queue *queue, bool paused)
+{
+    note_change(queue);
+    queue->paused = paused;
+}
+
+void arbiter_stall(struct arbiter_queue *queue, bool stalled)
+{
+    queue->arbiter->undecided |= queue->stalled != stalled;
+    queue->stalled = stalled;
+}

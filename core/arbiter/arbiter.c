@@ -1,0 +1,214 @@
+/* A job's life in the arbiter: released, ready, handed to a runner, ended. */
+#include "core/arbiter/internal.h"
+
+static bool expires_before(const struct heap_node *a, const struct heap_node *b)
+{
+    const struct arbiter_job *x = container_of(a, struct arbiter_job, in_expiring);
+    const struct arbiter_job *y = container_of(b, struct arbiter_job, in_expiring);
+
+    if (x->deadline_ns != y->deadline_ns)
+        return x->deadline_ns < y->deadline_ns;
+    return x->id < y->id;
+}
+
+void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings)
+{
+    *arbiter = (struct arbiter){
+        .settings = *settings,
+        .expiring.before = expires_before,
+        .wake_ns = NEVER,
+        .cu_epoch = 1,
+    };
+    list_init(&arbiter->actions);
+    list_init(&arbiter->reservations);
+    list_init(&arbiter->periodic);
+    lineup_init(arbiter);
+    decision_init(arbiter);
+    timeslices_init(arbiter);
+}
+
+void note_change(struct arbiter_queue *queue)
+{
+    leave_line(queue);
+    list_move_to_end(&queue->arbiter->changed, &queue->in_changed);
+    queue->arbiter->undecided = true;
+}
+
+void post_action(struct arbiter_job *job, enum action action)
+{
+    job->pending |= 1U << action;
+    if (!list_linked(&job->in_actions))
+        list_append(&job->queue->arbiter->actions, &job->in_actions);
+}
+
+static bool is_ready(const struct arbiter_job *job)
+{
+    return heap_holds(&job->queue->ready, &job->in_ready);
+}
+
+/* Makes the job ready if nothing blocks it, and then those behind it. */
+static void unblock(struct arbiter_job *job)
+{
+    for (; job && !job->unmet && !is_ready(job); job = job_behind(job)) {
+        const struct arbiter_job *before = job_before(job);
+
+        if (before && !is_ready(before))
+            return;
+        note_change(job->queue);
+        heap_push(&job->queue->ready, &job->in_ready);
+    }
+}
+
+void watch_deadline(struct arbiter_job *job)
+{
+    struct heap *expiring = &job->queue->arbiter->expiring;
+
+    heap_remove(expiring, &job->in_expiring);
+    if (job->queue->contract.skip_late && job->deadline_ns != NEVER && !job->started)
+        heap_push(expiring, &job->in_expiring);
+}
+
+void arbiter_release(struct arbiter_job *job, int64_t now)
+{
+    struct arbiter_queue *queue = job->queue;
+
+    list_init(&job->in_granted);
+    list_init(&job->in_draining);
+    list_init(&job->in_actions);
+    list_init(&job->in_stale);
+    job->unmet = job->after_count;
+    job->held_ns = -arbiter_held_ns(queue, now);
+    fit_job(job);
+    job->grant.cus = job->fitted;
+
+    raise_ceiling(queue, own_priority(job));
+    context_note_work(queue->context, now);
+    expect_next(queue, job->release_ns);
+    watch_deadline(job);
+    link_job(job);
+    unblock(job);
+    queue->arbiter->undecided = true;
+}
+
+void withdraw_grant(struct arbiter_job *job)
+{
+    list_remove(&job->in_draining);
+    if (!job->grant.go)
+        return;
+    job->grant.go = job->leading = false;
+    job->queue->granted--;
+    list_remove(&job->in_granted);
+}
+
+void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
+{
+    struct arbiter_job *behind;
+
+    if (job->outcome)
+        return;
+    behind = job_behind(job);
+    job->outcome = outcome;
+    context_note_end(job);
+    note_change(job->queue);
+    withdraw_grant(job);
+    heap_remove(&job->queue->ready, &job->in_ready);
+    heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
+    unlink_job(job);
+    unblock(behind);
+    post_action(job, ACTION_END);
+}
+
+static void give_up(struct arbiter_job *job, enum outcome outcome)
+{
+    if (!job->handed) {
+        arbiter_finish(job, outcome);
+    } else if (!job->outcome && job->recall != OUTCOME_CANCELLED) {
+        job->recall = outcome;
+        post_action(job, ACTION_RECALL);
+    }
+}
+
+void arbiter_cancel(struct arbiter_job *job)
+{
+    give_up(job, OUTCOME_CANCELLED);
+}
+
+void arbiter_started(struct arbiter_job *job)
+{
+    job->started = true;
+    heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
+}
+
+void arbiter_take_back(struct arbiter_job *job)
+{
+    if (job->outcome)
+        return;
+    note_change(job->queue);
+    withdraw_grant(job);
+    job->handed = false;
+    job->led_ns = 0;
+    job->overdue = false;
+    job->pending = 0;
+    list_remove(&job->in_actions);
+    if (job->recall)
+        arbiter_finish(job, job->recall);
+}
+
+/* Done as each job comes out, not as it ends, so that a long chain needs no recursion. */
+static void settle_dependants(struct arbiter_job *job)
+{
+    struct arbiter_edge *edge;
+
+    while ((edge = heap_first(&job->dependants, struct arbiter_edge, in_dependants))) {
+        struct arbiter_job *dependant = edge->dependant;
+
+        heap_remove(&job->dependants, &edge->in_dependants);
+        edge->prerequisite = NULL;
+        if (ran_to_end(job->outcome)) {
+            dependant->unmet--;
+            unblock(dependant);
+        } else {
+            dependant->culprit = job->label;
+            arbiter_finish(dependant, job->outcome);
+        }
+    }
+}
+
+static void skip_expired(struct arbiter *arbiter, int64_t now)
+{
+    struct arbiter_job *job;
+
+    while ((job = heap_first(&arbiter->expiring, struct arbiter_job, in_expiring)) &&
+           job->deadline_ns <= now) {
+        heap_remove(&arbiter->expiring, &job->in_expiring);
+        give_up(job, OUTCOME_SKIPPED);
+    }
+}
+
+static enum action take_action(struct arbiter_job *job, int64_t now)
+{
+    enum action action = (enum action)__builtin_ctz(job->pending);
+
+    job->pending = action == ACTION_END ? 0 : job->pending & ~(1U << action);
+    if (!job->pending)
+        list_remove(&job->in_actions);
+    if (action == ACTION_END) {
+        job->held_ns += arbiter_held_ns(job->queue, now);
+        job->held_by = job->held_ns ? job->queue->held_by : 0;
+        settle_dependants(job);
+    }
+    return action;
+}
+
+struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action)
+{
+    struct arbiter_job *job;
+
+    skip_expired(arbiter, now);
+    if (list_empty(&arbiter->actions) && (arbiter->undecided || now >= arbiter->wake_ns))
+        decide(arbiter, now);
+    job = list_first(&arbiter->actions, struct arbiter_job, in_actions);
+    if (job)
+        *action = take_action(job, now);
+    return job;
+}

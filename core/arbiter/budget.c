@@ -1,0 +1,258 @@
+/*
+ * What use costs a queue: its reservation's budget, its caps and its shares.
+ *
+ * A reservation is a constant-bandwidth server. Whatever its queue does, it never outranks others
+ * for more than its budget in each period: a period cannot begin until the last one's use is paid
+ * for at that rate, and a queue over budget has only its plain priority.
+ */
+#include "core/arbiter/internal.h"
+
+/* How far ahead of its cap a queue may get, which lets a light one run without delay. */
+#define CAP_BURST_NS (2 * QUANTUM_NS)
+
+/* Of use beyond a budget. At the lowest rate, much more would take an overflowing time to pay. */
+#define EXCESS_MAX_NS SEC
+
+static int64_t paid_for_by(const struct arbiter_queue *queue)
+{
+    const struct contract *contract = &queue->contract;
+
+    return queue->reservation.began_ns +
+           mul_div(queue->reservation.used_ns, contract->period_ns, contract->budget_ns);
+}
+
+static int64_t renews_at(const struct arbiter_queue *queue)
+{
+    return MAX(paid_for_by(queue), queue->reservation.began_ns + queue->contract.period_ns);
+}
+
+int64_t budget_left(const struct arbiter_queue *queue)
+{
+    return queue->contract.budget_ns - queue->reservation.used_ns;
+}
+
+void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns)
+{
+    int64_t budget = queue->contract.budget_ns, used = queue->reservation.used_ns;
+    int64_t excess = MAX(used - old_budget_ns, 0);
+
+    queue->reservation.used_ns = mul_div(used - excess, budget, old_budget_ns) + excess;
+}
+
+/* Budget kept through a sleep may not be spent faster than was admitted. */
+static void forfeit_what_no_longer_fits(struct arbiter_queue *queue, int64_t now)
+{
+    int64_t window = contract_window(&queue->contract), budget = queue->contract.budget_ns;
+    int64_t gone = MIN(now - queue->reservation.began_ns, window);
+
+    queue->reservation.used_ns = MAX(queue->reservation.used_ns, mul_div(budget, gone, window));
+}
+
+int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
+{
+    struct reservation *reservation = &queue->reservation;
+    bool was_open = reservation->open;
+
+    reservation->open = false;
+    if (!queue->contending || !list_linked(&queue->in_reservations))
+        return NEVER;
+
+    if (!reservation->begun || (woke && now >= paid_for_by(queue)))
+        *reservation = (struct reservation){ .begun = true, .began_ns = now };
+    else if (woke)
+        forfeit_what_no_longer_fits(queue, now);
+    else if (now >= renews_at(queue)) /* on the period's edge, unless we are very late to see it */
+        *reservation = (struct reservation){
+            .begun = true,
+            .began_ns = MAX(renews_at(queue), now - queue->contract.period_ns / 8),
+        };
+    reservation->open = budget_left(queue) > 0;
+    queue->overruns += was_open && !reservation->open;
+    return renews_at(queue);
+}
+
+bool has_budget_ready(const struct arbiter_queue *queue, int64_t now)
+{
+    if (!list_linked(&queue->in_reservations))
+        return false;
+    if (queue->contending)
+        return queue->reservation.open;
+    return !queue->reservation.begun || now >= paid_for_by(queue);
+}
+
+static bool blocks(const struct arbiter_job *held, const struct arbiter_queue *reserved)
+{
+    struct cu_set cus = arbiter_cus(reserved);
+
+    return held->started && !held->overstayed && held->queue != reserved &&
+           are_rivals(held->queue, &held->grant.cus, reserved, &cus);
+}
+
+static void note_drained(struct arbiter_job *held, const struct usage *usage)
+{
+    struct list *reservations = &held->queue->arbiter->reservations;
+
+    list_remove(&held->in_draining);
+    list_for_each (queue, reservations, struct arbiter_queue, in_reservations)
+        if (queue->granted && usage->used_ns && blocks(held, queue))
+            queue->unblocked_ns = MAX(queue->unblocked_ns, usage->until_ns);
+}
+
+/* Time spent behind the launch of a job that it displaced is allowed for in admission. */
+static int64_t time_blocked(const struct arbiter_queue *queue, const struct usage *usage)
+{
+    int64_t until = queue->unblocked_ns;
+
+    list_for_each (held, &queue->arbiter->draining, struct arbiter_job, in_draining)
+        if (blocks(held, queue))
+            until = usage->until_ns;
+    return CLAMP(until - usage->began_ns, 0, usage->used_ns);
+}
+
+/* A launch that outlasts the budget is still the reservation's, unless its job would run anyway. */
+static bool runs_on_budget(const struct arbiter_job *job)
+{
+    return job->queue->reservation.open || (!job->grant.go && job->grant.budget_ns != NEVER);
+}
+
+static void charge_reservation(struct arbiter_queue *queue, const struct usage *usage)
+{
+    struct reservation *reservation = &queue->reservation;
+    int64_t this_period = MAX(usage->until_ns - reservation->began_ns, 0);
+
+    reservation->used_ns += MIN(usage->used_ns - time_blocked(queue, usage), this_period);
+    reservation->used_ns = MIN(reservation->used_ns, queue->contract.budget_ns + EXCESS_MAX_NS);
+    if (usage->wanted_ns > spendable(queue))
+        reservation->used_ns = MAX(reservation->used_ns, queue->contract.budget_ns);
+}
+
+int64_t spendable(const struct arbiter_queue *queue)
+{
+    int64_t one_launch = queue->arbiter->settings.max_blocking_ns;
+
+    return queue->reservation.used_ns ? budget_left(queue) : MAX(budget_left(queue), one_launch);
+}
+
+/* What is still owed is paid at the new cap's rate. With no cap, nothing is owed. */
+static void reprice(struct debt *debt, uint32_t cap, int64_t now)
+{
+    if (debt->cap != cap && debt->paid_until_ns > now)
+        debt->paid_until_ns = cap ? now + mul_div(debt->paid_until_ns - now, debt->cap, cap) : 0;
+    debt->cap = cap;
+}
+
+void follow_caps(struct arbiter_queue *queue, int64_t now)
+{
+    reprice(&queue->debt, queue->contract.cap, now);
+    reprice(&queue->tenant->debt, queue->tenant->cap, now);
+}
+
+void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32_t cap)
+{
+    if (cap != tenant->cap)
+        list_for_each (queue, &tenant->queues, struct arbiter_queue, in_tenant)
+            note_change(queue);
+    tenant->weight = weight;
+    tenant->cap = cap;
+}
+
+static void charge_cap(struct debt *debt, const struct usage *usage)
+{
+    if (debt->cap)
+        debt->paid_until_ns =
+            MAX(debt->paid_until_ns, usage->began_ns) + mul_div(usage->used_ns, 100, debt->cap);
+}
+
+/* A budget comes all at once, and admission saw to it that a period pays for it. */
+static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
+{
+    return MAX(CAP_BURST_NS, cap ? mul_div(queue->contract.budget_ns, 100, cap) : 0);
+}
+
+int64_t capped_until(const struct arbiter_queue *queue)
+{
+    const struct arbiter_tenant *tenant = queue->tenant;
+    int64_t own = queue->contract.cap ? queue->debt.paid_until_ns : 0;
+
+    return MAX(own - burst_under(queue, queue->contract.cap),
+               tenant->debt.paid_until_ns - burst_under(queue, tenant->cap));
+}
+
+static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
+{
+    struct arbiter_tenant *tenant = queue->tenant;
+
+    follow_caps(queue, usage->until_ns);
+    charge_cap(&queue->debt, usage);
+    charge_cap(&tenant->debt, usage);
+    if (tenant->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
+        list_for_each (sibling, &tenant->queues, struct arbiter_queue, in_tenant)
+            if (sibling->contending)
+                note_change(sibling);
+}
+
+static void charge_use(struct arbiter_job *job, const struct usage *usage)
+{
+    struct arbiter_queue *queue = job->queue;
+    struct arbiter *arbiter = queue->arbiter;
+
+    note_change(queue);
+    queue->used_ns += usage->used_ns;
+    queue->tenant->used_ns += usage->used_ns;
+    queue->longest_launch_ns = MAX(queue->longest_launch_ns, usage->longest_ns);
+    job->used_ns += usage->used_ns;
+    job->longest_ns = MAX(job->longest_ns, usage->longest_ns);
+    job->awaits_grant |= usage->wanted_ns > 0;
+    if (usage->used_ns)
+        queue->served_in_gap = arbiter->gap_count;
+    if (arbitrates(arbiter)) {
+        charge_caps(queue, usage);
+        if (runs_on_budget(job))
+            charge_reservation(queue, usage);
+        else
+            charge_shares(job, usage->used_ns);
+    }
+    if (usage->drained && list_linked(&job->in_draining))
+        note_drained(job, usage);
+}
+
+void arbiter_used(struct arbiter_job *job, const struct usage *reported)
+{
+    struct usage usage = *reported;
+
+    usage.used_ns = preemption_deduct(job->queue, reported);
+    charge_use(job, &usage);
+    context_note_progress(job, usage.used_ns);
+    context_note_drain(job->queue->context, usage.longest_ns, usage.until_ns);
+    if (reported->used_ns)
+        context_note_work(job->queue->context, usage.until_ns);
+}
+
+bool arbiter_occupies(const struct arbiter_queue *queue)
+{
+    const struct arbiter_job *oldest = list_first(&queue->jobs, struct arbiter_job, in_queue);
+
+    return queue->granted || (oldest && list_linked(&oldest->in_draining));
+}
+
+void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now)
+{
+    const struct usage usage = { .began_ns = now - idle_ns, .until_ns = now, .used_ns = idle_ns };
+
+    if (!arbitrates(job->queue->arbiter))
+        return;
+    note_change(job->queue);
+    if (runs_on_budget(job))
+        charge_reservation(job->queue, &usage);
+    else
+        charge_shares(job, idle_ns);
+}
+
+enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now)
+{
+    if (queue->paused)
+        return STOP_PAUSED;
+    if (queue->suspended)
+        return STOP_SUSPENDED;
+    return capped_until(queue) > now ? STOP_CAPPED : STOP_NONE;
+}

@@ -1,0 +1,383 @@
+/*
+ * One decision: take ready jobs in order of rank, and grant each that no job ahead of it is in the
+ * way of. A held job stays in the way of lower ones, so narrow jobs cannot starve a wide one.
+ */
+#include "core/arbiter/internal.h"
+
+/* The last scrap of a budget would have a runner report at every look until the job drains. */
+#define SHORTEST_HELD_REPORT_NS (50 * USEC)
+
+enum {
+    /* These bound a decision's cost. Only many queues on parts of the device ever reach them. */
+    PIPELINED_MAX = 64, /* past so many jobs, it looks at one of each queue */
+    LOOKAHEAD = 256,
+};
+
+static bool rings_before(const struct heap_node *a, const struct heap_node *b)
+{
+    const struct arbiter_queue *x = container_of(a, struct arbiter_queue, in_alarms);
+    const struct arbiter_queue *y = container_of(b, struct arbiter_queue, in_alarms);
+
+    return x->alarm_ns != y->alarm_ns ? x->alarm_ns < y->alarm_ns : x->id < y->id;
+}
+
+void decision_init(struct arbiter *arbiter)
+{
+    arbiter->alarms.before = rings_before;
+    arbiter->best_waiting = NO_PRECEDENCE;
+    list_init(&arbiter->granted);
+    list_init(&arbiter->draining);
+    list_init(&arbiter->changed);
+}
+
+static void update_queue(struct arbiter_queue *queue, int64_t now)
+{
+    struct arbiter *arbiter = queue->arbiter;
+    bool was_contending = queue->contending;
+    int64_t renewal, no_show;
+    enum stop stop;
+
+    follow_caps(queue, now);
+    stop = arbiter_stop(queue, now);
+    queue->contending = best_job(queue) && stop == STOP_NONE;
+    if (!was_contending)
+        queue->served_in_gap = arbiter->gap_count;
+    renewal = update_reservation(queue, !was_contending, now);
+    no_show = update_expectation(queue, was_contending && !queue->contending, now);
+
+    heap_remove(&arbiter->alarms, &queue->in_alarms);
+    queue->alarm_ns = MIN(renewal, no_show);
+    if (stop == STOP_CAPPED && best_job(queue))
+        queue->alarm_ns = MIN(queue->alarm_ns, capped_until(queue));
+    if (queue->alarm_ns != NEVER)
+        heap_push(&arbiter->alarms, &queue->in_alarms);
+}
+
+/* A reservation neither waits nor is excused for longer than admission allowed. */
+static int64_t handover_patience(const struct arbiter *arbiter)
+{
+    if (list_empty(&arbiter->reservations))
+        return HANDOVER_PATIENCE_NS;
+    return arbiter->settings.max_blocking_ns;
+}
+
+void start_draining(struct arbiter_job *job, int64_t now)
+{
+    struct arbiter *arbiter = job->queue->arbiter;
+
+    job->overstayed = false;
+    job->drain_by_ns = now + handover_patience(arbiter);
+    list_append(&arbiter->draining, &job->in_draining);
+}
+
+static int64_t timeout_left(const struct arbiter_job *job)
+{
+    int64_t timeout = job->queue->contract.timeout_ns;
+
+    return timeout && !job->overdue ? MAX(timeout - job->led_ns, 0) : NEVER;
+}
+
+static void charge_timeout(struct arbiter_job *job, int64_t ns)
+{
+    job->led_ns += ns;
+    if (timeout_left(job) == 0) {
+        job->overdue = true;
+        post_action(job, ACTION_OVERDUE);
+    }
+}
+
+static bool may_get_short_slice(const struct arbiter_context *context)
+{
+    return takes_short_turns(context) ||
+           (context->settable && context->arbiter->contexts_are_ranked);
+}
+
+/*
+ * A job that cannot stop is waited for until its timeout, unless a reservation needs the device.
+ * Short-slice contexts wait for each other until timeslices.c gives them the default slice back.
+ * Nobody waits for other contexts, but timeslices.c must know of their work before it shortens
+ * them.
+ */
+static void lose_patience(struct arbiter_job *held, int64_t now)
+{
+    const struct arbiter *arbiter = held->queue->arbiter;
+    bool reserved = !list_empty(&arbiter->reservations);
+
+    list_remove(&held->in_draining);
+    if (held->unstoppable && held->started && (!reserved || held->queue->takes_turns)) {
+        charge_timeout(held, handover_patience(arbiter));
+        if (!held->overdue)
+            start_draining(held, now);
+        held->overstayed = reserved;
+    } else if (may_get_short_slice(held->queue->context) && !held->queue->suspended) {
+        start_draining(held, now);
+        held->overstayed = true;
+    }
+}
+
+static void catch_up(struct arbiter *arbiter, int64_t now)
+{
+    struct arbiter_queue *due;
+    struct arbiter_job *job;
+
+    while ((due = heap_first(&arbiter->alarms, struct arbiter_queue, in_alarms)) &&
+           due->alarm_ns <= now) {
+        heap_remove(&arbiter->alarms, &due->in_alarms);
+        note_change(due);
+    }
+    while ((job = list_first(&arbiter->draining, struct arbiter_job, in_draining)) &&
+           job->drain_by_ns <= now)
+        lose_patience(job, now);
+    list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
+        update_queue(queue, now);
+    line_up_changed(arbiter);
+}
+
+static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    if (!may_hold(ahead->queue, queue))
+        return false;
+    if (ahead->queue == queue) {
+        /* Its runner keeps a queue's granted jobs in order, or overlaps equals. */
+        if (ahead->chosen &&
+            (!queue->contract.out_of_order || ahead->rank.priority == job->rank.priority))
+            return false;
+    } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
+        return true;
+    } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
+        return share_short_turns(ahead->queue, queue);
+    }
+    return are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
+}
+
+static bool preempts(const struct arbiter_job *job, const struct arbiter_job *held)
+{
+    return job->queue->context != held->queue->context &&
+           context_is_preemptible(held->queue->context) &&
+           precedence_of(job) > precedence_of(held) &&
+           !has_several_reservations(job->queue->arbiter);
+}
+
+/*
+ * Waiting for the held job's launches to end keeps each one's time its own. A turn by weight is not
+ * urgent. And an overtaken launch lingers, to run at a reservation's expense, so with reservations
+ * about, only a lone one overtakes, and only within its own context.
+ */
+static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    if (held->queue == queue || !may_hold(held->queue, queue) ||
+        !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
+        return false;
+    if ((held->queue->takes_turns && queue->takes_turns) || share_short_turns(held->queue, queue))
+        return true;
+    if (held->overstayed || preempts(job, held))
+        return false;
+    if (another_has_a_reservation(queue))
+        return true;
+    if (queue->reservation.open)
+        return held->queue->context != queue->context;
+    return held->rank.priority == job->rank.priority &&
+           (held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER);
+}
+
+static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct list *ahead,
+                                               const struct arbiter_job *job)
+{
+    if (holds_nothing(arbiter))
+        return NULL;
+    list_for_each (other, ahead, struct arbiter_job, in_considered)
+        if (is_in_the_way(other, job))
+            return other;
+    if (!arbitrates(arbiter))
+        return NULL;
+
+    /* A job that is running already goes on, unless its context has just been given a short slice.
+     */
+    list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
+        if ((!job->grant.go || share_short_turns(held->queue, job->queue)) &&
+            must_let_drain(held, job))
+            return held;
+    if (job->grant.go)
+        return NULL;
+
+    /* One that is still granted, but has this job in its way, is about to be held. */
+    list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted) {
+        fit_job(held);
+        if (!held->chosen && must_let_drain(held, job) && is_in_the_way(job, held))
+            return held;
+    }
+    return NULL;
+}
+
+static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obstacle)
+{
+    struct arbiter_queue *queue = job->queue;
+
+    job->chosen = !obstacle;
+    job->leading = job->chosen && queue->chosen++ == 0;
+    if (job->leading)
+        queue->delays_a_peer = false;
+    if (obstacle && !queue->stalled) {
+        queue->arbiter->best_waiting = MAX(queue->arbiter->best_waiting, precedence_of(job));
+        queue->arbiter->holds_paced_job |=
+            !job->grant.contested || job->grant.allowance_ns != NEVER;
+    }
+    if (obstacle && queue->considered == 0)
+        queue->held_by = obstacle->queue->id;
+    if (obstacle && obstacle->rank.priority == job->rank.priority)
+        obstacle->queue->delays_a_peer = true;
+    queue->considered++;
+}
+
+/* Moves the best ready jobs to the list, in order, and marks those to grant. */
+static void consider_jobs(struct arbiter *arbiter, struct list *considered)
+{
+    size_t step = !holds_nothing(arbiter);
+    struct arbiter_queue *queue;
+
+    for (size_t count = 0; count < LOOKAHEAD && (queue = first_in_line(arbiter)); count += step) {
+        struct arbiter_job *job = best_job(queue);
+
+        fit_job(job);
+        note_verdict(job, find_obstacle(arbiter, considered, job));
+        leave_line(queue);
+        heap_remove(&queue->ready, &job->in_ready);
+        list_append(considered, &job->in_considered);
+        if (!job->chosen && job->whole_device && !queue->contract.overlap && !queue->stalled)
+            break;
+        if (queue->considered < QUEUE_WINDOW && count < PIPELINED_MAX &&
+            (job->chosen || queue->contract.out_of_order))
+            join_line(queue);
+    }
+}
+
+/* Worst first: each then becomes its heap's root, and the next decision finds them in a row. */
+static void put_back(struct list *considered)
+{
+    struct arbiter_job *job;
+
+    while ((job = list_last(considered, struct arbiter_job, in_considered))) {
+        const struct arbiter_job *next;
+
+        list_remove(&job->in_considered);
+        job->chosen = false;
+        job->queue->considered = job->queue->chosen = 0;
+        leave_line(job->queue);
+        heap_push(&job->queue->ready, &job->in_ready);
+        next = list_last(considered, struct arbiter_job, in_considered);
+        if (!next || next->queue != job->queue)
+            join_line(job->queue);
+    }
+}
+
+static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t now)
+{
+    struct grant grant = grant_for(job, now);
+
+    if (!job->grant.go) {
+        job->queue->granted++;
+        job->grant_ns = job->handed || job->grant_ns ? job->grant_ns : now;
+        job->handed = true;
+        list_remove(&job->in_draining);
+        list_move_to_end(&arbiter->changed, &job->queue->in_changed);
+    }
+    list_move_to_end(&arbiter->granted, &job->in_granted);
+    if (job->awaits_grant || !same_grant(&grant, &job->grant)) {
+        job->awaits_grant = false;
+        job->grant = grant;
+        post_action(job, ACTION_GRANT);
+    }
+}
+
+/* Holds go out first, so that a runner never has two rivals granted at once. */
+static void apply_choices(struct arbiter *arbiter, struct list *considered, int64_t now)
+{
+    list_for_each_safe (loser, &arbiter->granted, struct arbiter_job, in_granted) {
+        if (loser->chosen)
+            continue;
+        withdraw_grant(loser);
+        loser->grant.report_ns = MAX(loser->grant.report_ns, SHORTEST_HELD_REPORT_NS);
+        post_action(loser, ACTION_GRANT);
+        loser->was_held = true;
+        loser->draining_ns = 0;
+        start_draining(loser, now);
+        list_move_to_end(&arbiter->changed, &loser->queue->in_changed);
+    }
+    list_for_each (winner, considered, struct arbiter_job, in_considered)
+        if (winner->chosen)
+            give_grant(arbiter, winner, now);
+}
+
+int64_t arbiter_held_ns(const struct arbiter_queue *queue, int64_t now)
+{
+    return queue->held_total_ns + (queue->held ? now - queue->held_since_ns : 0);
+}
+
+/* A queue that the decision did not reach is held by the best job of all. */
+static void account_holds(struct arbiter *arbiter, struct list *considered, int64_t now)
+{
+    const struct arbiter_job *best = list_first(considered, struct arbiter_job, in_considered);
+    struct arbiter_queue *queue;
+
+    while ((queue = list_pop(&arbiter->changed, struct arbiter_queue, in_changed))) {
+        queue->held_total_ns = arbiter_held_ns(queue, now);
+        queue->held_since_ns = now;
+        queue->held = queue->contending && !queue->granted;
+        if (queue->held && !queue->considered && best)
+            queue->held_by = best->queue->id;
+    }
+}
+
+static bool timeout_runs(const struct arbiter_job *job)
+{
+    return job->leading && !is_preempted(job->queue);
+}
+
+static void charge_timeouts(struct arbiter *arbiter, int64_t now)
+{
+    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
+        if (timeout_runs(job))
+            charge_timeout(job, now - arbiter->decided_ns);
+}
+
+static int64_t next_wake(struct arbiter *arbiter, int64_t now)
+{
+    const struct arbiter_job *expiring =
+        heap_first(&arbiter->expiring, struct arbiter_job, in_expiring);
+    const struct arbiter_job *held =
+        list_first(&arbiter->draining, struct arbiter_job, in_draining);
+    const struct arbiter_queue *due = heap_first(&arbiter->alarms, struct arbiter_queue, in_alarms);
+    int64_t wake = MIN(expiring ? expiring->deadline_ns : NEVER, due ? due->alarm_ns : NEVER);
+
+    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
+        if (timeout_runs(job))
+            wake = MIN(wake, time_after(now, timeout_left(job)));
+    wake = MIN(wake, arbiter->slices_due_ns);
+    return MIN(wake, held ? held->drain_by_ns : NEVER);
+}
+
+void decide(struct arbiter *arbiter, int64_t now)
+{
+    struct list considered;
+
+    list_init(&considered);
+    arbiter->best_waiting = NO_PRECEDENCE;
+    arbiter->holds_paced_job = false;
+    arbiter->decisions++;
+    charge_timeouts(arbiter, now);
+    preemption_count_elapsed(arbiter, now);
+    catch_up(arbiter, now);
+    timeslices_update(arbiter, now);
+    consider_jobs(arbiter, &considered);
+    apply_choices(arbiter, &considered, now);
+    account_holds(arbiter, &considered, now);
+    put_back(&considered);
+    preemption_note_grants(arbiter);
+    arbiter->wake_ns = next_wake(arbiter, now);
+    arbiter->decided_ns = now;
+    arbiter->undecided = false;
+}

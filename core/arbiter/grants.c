@@ -1,0 +1,169 @@
+/* What a grant says: stream priority, and how closely the runner must pace and report. */
+#include "core/arbiter/internal.h"
+
+#define REPORT_EVERY_NS (QUANTUM_NS / 4)
+
+/* No cap or turn depends on the use of a job that is not paced, and each report wakes the daemon.
+ */
+#define UNPACED_REPORT_EVERY_NS (20 * MSEC)
+
+void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
+{
+    unsigned top_level = arbiter->settings.priority_levels - 1, below = 0;
+
+    arbiter->queues_at[ceiling - PRIORITY_MIN] += (uint32_t)change;
+    arbiter->top_priority = PRIORITY_MIN;
+    for (int i = 0; i < PRIORITY_COUNT; i++) {
+        arbiter->level_at[i] = (uint8_t)MIN(below, top_level ? top_level - 1 : 0);
+        if (arbiter->queues_at[i]) {
+            arbiter->top_priority = i + PRIORITY_MIN;
+            below++;
+        }
+    }
+    arbiter->priorities_in_use = below;
+    timeslices_invalidate(arbiter);
+}
+
+bool arbiter_has_ranks(const struct arbiter *arbiter)
+{
+    return arbiter->priorities_in_use > 1 || !list_empty(&arbiter->reservations);
+}
+
+bool another_has_a_reservation(const struct arbiter_queue *queue)
+{
+    const struct list *all = &queue->arbiter->reservations;
+
+    return has_several_reservations(queue->arbiter) ||
+           (!list_empty(all) && all->next != &queue->in_reservations);
+}
+
+/* There are few levels. The top one is for the top rank alone; the rest fill from below. */
+static unsigned level_for(const struct arbiter_queue *queue, bool reserved, int32_t priority)
+{
+    const struct arbiter *arbiter = queue->arbiter;
+
+    if (!arbitrates(arbiter))
+        return 0;
+    if (reserved || (priority >= arbiter->top_priority && !another_has_a_reservation(queue)))
+        return arbiter->settings.priority_levels - 1;
+    return arbiter->level_at[priority - PRIORITY_MIN];
+}
+
+unsigned arbiter_level(const struct arbiter_queue *queue)
+{
+    return level_for(queue, queue->contract.budget_ns, queue->contract.priority);
+}
+
+static bool is_contested(const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+    const struct arbiter *arbiter = queue->arbiter;
+    int32_t top = arbiter->top_priority;
+    bool alone_at_top =
+        !queue->closed && queue->ceiling == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
+
+    if (queue->contract.out_of_order || another_has_a_reservation(queue))
+        return true;
+    if (queue->own_context && (queue->contract.cap || queue->tenant->cap))
+        return true; /* such a runner paces only what is contested */
+    return !queue->reservation.open && (!alone_at_top || job->rank.priority < top);
+}
+
+static bool is_forewarned(const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+    const struct arbiter *arbiter = queue->arbiter;
+    int own = job->rank.priority - PRIORITY_MIN;
+    unsigned rivals = arbiter->queues_at[own];
+
+    if (!queue->own_context || queue->closed || queue->ceiling != job->rank.priority ||
+        queue->contract.cap || queue->tenant->cap || !list_empty(&arbiter->reservations))
+        return false;
+    for (int i = own + 1; i <= arbiter->top_priority - PRIORITY_MIN; i++)
+        rivals += arbiter->queues_at[i] - arbiter->overlapping_at[i];
+    return rivals == 1 + count_expected(job);
+}
+
+/* The hardware preempts only a whole context, so a rival within it waits for what is in flight. */
+static bool has_rival_in_context(const struct arbiter_job *job)
+{
+    const struct arbiter_context *context = job->queue->context;
+
+    return job->queue->contract.out_of_order || context->highest > job->rank.priority ||
+           context->queues_at_highest > 1;
+}
+
+/*
+ * A tightly paced context keeps running dry, so it would lose its turns to a busy unmanaged
+ * process. A higher job that waits many times pays for a preemption at each wait, unless this job
+ * has drained.
+ */
+static bool needs_tight_pacing(const struct arbiter_job *job, const struct grant *grant)
+{
+    const struct arbiter_context *context = job->queue->context;
+
+    if (!context->settable || has_rival_in_context(job))
+        return true;
+    if (context->cause == SLICE_BESIDE_UNMANAGED)
+        return false;
+    return !grant->preemptible || context->delays_waits ||
+           has_several_reservations(context->arbiter);
+}
+
+/* A worker always keeps some limit, so that the jobs which it has not launched can be cancelled. */
+static int64_t allowance_for(const struct arbiter_job *job, const struct grant *grant)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    if (!grant->contested)
+        return LOOSE_ALLOWANCE_NS;
+    if (grant->forewarned && grant->gap.ends_ns == NEVER)
+        return NEVER; /* its only rivals allow overlap */
+    if (needs_tight_pacing(job, grant))
+        return TIGHT_ALLOWANCE_NS;
+    if (!queue->own_context || queue->context->hands_over || queue->contract.cap ||
+        queue->tenant->cap || grant->gap.ends_ns != NEVER)
+        return LOOSE_ALLOWANCE_NS;
+    return NEVER;
+}
+
+struct grant grant_for(struct arbiter_job *job, int64_t now)
+{
+    const struct arbiter_queue *queue = job->queue;
+    struct grant grant = {
+        .go = true,
+        .level = level_for(queue, queue->reservation.open, job->rank.priority),
+        .allowance_ns = NEVER,
+        .report_ns = NEVER,
+        .budget_ns = NEVER,
+        .gap = gap_for(job, now),
+        .rank = job->rank,
+        .cus = job->fitted,
+    };
+
+    if (queue->arbiter->settings.policy == POLICY_OBSERVE)
+        grant.report_ns = REPORT_EVERY_NS;
+    if (!arbitrates(queue->arbiter))
+        return grant;
+    grant.contested = is_contested(job);
+    grant.forewarned = grant.contested && is_forewarned(job);
+    grant.preemptible = context_is_preemptible(queue->context);
+    grant.allowance_ns = allowance_for(job, &grant);
+    grant.report_ns = grant.allowance_ns == NEVER ? UNPACED_REPORT_EVERY_NS : REPORT_EVERY_NS;
+    if (queue->reservation.open) {
+        grant.budget_ns = spendable(queue);
+        grant.report_ns = MIN(grant.report_ns, budget_left(queue));
+        grant.allowance_ns = MIN(grant.allowance_ns, budget_left(queue));
+    }
+    return grant;
+}
+
+bool same_grant(const struct grant *a, const struct grant *b)
+{
+    return a->go == b->go && a->contested == b->contested && a->forewarned == b->forewarned &&
+           a->preemptible == b->preemptible && a->level == b->level &&
+           a->allowance_ns == b->allowance_ns && a->report_ns == b->report_ns &&
+           a->budget_ns == b->budget_ns && a->gap.opened_ns == b->gap.opened_ns &&
+           a->gap.ends_ns == b->gap.ends_ns && a->gap.longest_ns == b->gap.longest_ns &&
+           rank_compare(a->rank, b->rank) == 0 && cu_set_equal(&a->cus, &b->cus);
+}

@@ -1,0 +1,192 @@
+/* Shared by the arbiter's parts. */
+#pragma once
+
+#include "core/arbiter/arbiter.h"
+
+static inline bool holds_nothing(const struct arbiter *arbiter)
+{
+    return arbiter->settings.policy == POLICY_OFF || arbiter->settings.policy == POLICY_OBSERVE;
+}
+
+static inline bool arbitrates(const struct arbiter *arbiter)
+{
+    return arbiter->settings.policy == POLICY_ARBITER;
+}
+
+static inline bool is_answering(const struct arbiter_queue *queue)
+{
+    return !queue->suspended && !queue->stalled;
+}
+
+static inline bool may_hold(const struct arbiter_queue *queue, const struct arbiter_queue *other)
+{
+    return !queue->suspended && (!queue->stalled || queue->context == other->context);
+}
+
+/* The granted jobs, and then the held ones that may still have launches on the device. */
+static inline struct arbiter_job *next_in_flight(struct arbiter *arbiter, struct arbiter_job *job)
+{
+    if (job && !job->grant.go)
+        return list_at(&arbiter->draining, job->in_draining.next, struct arbiter_job, in_draining);
+    job = list_at(&arbiter->granted, (job ? &job->in_granted : &arbiter->granted)->next,
+                  struct arbiter_job, in_granted);
+    return job ? job : list_first(&arbiter->draining, struct arbiter_job, in_draining);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument declares a variable. */
+#define for_each_job_in_flight(job, arbiter)                                                       \
+    for (struct arbiter_job *job = next_in_flight(arbiter, NULL); job;                             \
+         job = next_in_flight(arbiter, job))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* arbiter.c: a job's life */
+
+void post_action(struct arbiter_job *job, enum action action);
+void withdraw_grant(struct arbiter_job *job);
+void watch_deadline(struct arbiter_job *job);
+
+/* Call before changing what a queue is ordered by. It is out of line until the next decision. */
+void note_change(struct arbiter_queue *queue);
+
+/* admission.c: a queue's contract */
+
+void raise_ceiling(struct arbiter_queue *queue, int32_t priority);
+
+/* partition.c: whose CUs are whose */
+
+int place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                const struct contract *contract, struct cu_set *cus, struct reason *why);
+void hold_cus(struct arbiter_queue *queue);
+void release_cus(struct arbiter_queue *queue);
+
+/* Brings job->fitted up to date. */
+void fit_job(struct arbiter_job *job);
+
+/* Whether the device cannot run these two queues' work at once, on these CUs. */
+bool are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
+                const struct arbiter_queue *b, const struct cu_set *b_cus);
+
+/* ranking.c: the order of a queue's jobs */
+
+void ranking_init_queue(struct arbiter_queue *queue);
+int32_t own_priority(const struct arbiter_job *job);
+void rank_anew(struct arbiter_queue *queue);
+
+/* Its neighbours in an in-order queue; NULL in an out-of-order one. */
+struct arbiter_job *job_before(struct arbiter_job *job);
+struct arbiter_job *job_behind(struct arbiter_job *job);
+
+/* A job joins its queue and its prerequisites, lending them its rank; or leaves, taking it back. */
+void link_job(struct arbiter_job *job);
+void unlink_job(struct arbiter_job *job);
+
+static inline struct arbiter_job *best_job(const struct arbiter_queue *queue)
+{
+    return heap_first(&queue->ready, struct arbiter_job, in_ready);
+}
+
+/* lineup.c: the order of queues */
+
+void lineup_init(struct arbiter *arbiter);
+struct arbiter_queue *first_in_line(const struct arbiter *arbiter);
+void leave_line(struct arbiter_queue *queue);
+void join_line(struct arbiter_queue *queue); /* if it is contending */
+
+/* Puts the changed queues back, as they wake, sleep or stay. */
+void line_up_changed(struct arbiter *arbiter);
+void leave_share(struct arbiter_queue *queue);
+void charge_shares(struct arbiter_job *job, int64_t used_ns);
+
+/* budget.c: reservations and caps. Each update returns when it is next due. */
+
+int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now);
+int64_t budget_left(const struct arbiter_queue *queue);
+/* The same, but a period is always good for one launch, so that a small budget advances. */
+int64_t spendable(const struct arbiter_queue *queue);
+/* After a change of budget, the same part of it is spent. */
+void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns);
+/* Whether a job released now would run on the queue's budget. */
+bool has_budget_ready(const struct arbiter_queue *queue, int64_t now);
+void follow_caps(struct arbiter_queue *queue, int64_t now);
+int64_t capped_until(const struct arbiter_queue *queue);
+
+/* periodic.c: clearing the way */
+
+void expect_next(struct arbiter_queue *queue, int64_t release_ns);
+int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now);
+struct gap gap_for(struct arbiter_job *job, int64_t now);
+
+/* The queues whose releases the job's gap takes into account. */
+unsigned count_expected(const struct arbiter_job *job);
+
+/* Tells a context at the top when to preload for its next periodic job. */
+void order_preload(struct arbiter_context *context);
+
+/* timeslices.c: each context's time slice */
+
+void timeslices_init(struct arbiter *arbiter);
+void timeslices_invalidate(struct arbiter *arbiter);
+void timeslices_update(struct arbiter *arbiter, int64_t now);
+void context_reconfigure(struct arbiter_context *context, struct context_settings wanted);
+bool preemption_is_on(const struct arbiter *arbiter);
+
+/* Whether the context has a short slice or is about to. Only one such may have work at a time. */
+bool takes_short_turns(const struct arbiter_context *context);
+
+static inline bool share_short_turns(const struct arbiter_queue *a, const struct arbiter_queue *b)
+{
+    return a->context != b->context && takes_short_turns(a->context) &&
+           takes_short_turns(b->context);
+}
+
+/*
+ * The GPU runs dry whenever one reservation gives way to another, and each time a preempted context
+ * with work in flight gets a turn at their expense. So beside several reservations a preemptible
+ * context is paced tightly and waited for, and only a launch that outlasts max_blocking is
+ * preempted.
+ */
+static inline bool has_several_reservations(const struct arbiter *arbiter)
+{
+    return arbiter->reservations.next != arbiter->reservations.prev;
+}
+
+/* preemption.c: what is measured about contexts */
+
+/* Whether the last decision granted a job whose context takes the GPU from this queue's. */
+bool is_preempted(const struct arbiter_queue *queue);
+
+/* Each decision begins with the first of these, and ends with the second. */
+void preemption_count_elapsed(struct arbiter *arbiter, int64_t now);
+void preemption_note_grants(struct arbiter *arbiter);
+
+/* Returns the reported use, less the time for which the queue was preempted. */
+int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage);
+
+/* Forgets what has expired. Returns when the next thing will. */
+int64_t context_expire(struct arbiter_context *context, int64_t now);
+
+void context_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now);
+void context_note_work(struct arbiter_context *context, int64_t now);
+void context_note_progress(const struct arbiter_job *job, int64_t used_ns); /* just added */
+void context_note_end(const struct arbiter_job *job);
+
+/* decision.c */
+
+void decision_init(struct arbiter *arbiter);
+void decide(struct arbiter *arbiter, int64_t now);
+void start_draining(struct arbiter_job *job, int64_t now);
+
+/* standing.c: starting unasked */
+
+enum {
+    RESERVED_PRECEDENCE = PRIORITY_MAX + 1,
+    NO_PRECEDENCE = PRIORITY_MIN - 1,
+};
+
+/* Its priority, or above them all while it runs on a budget. */
+int32_t precedence_of(const struct arbiter_job *job);
+
+/* terms.c: what a grant says */
+
+void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change);
+struct grant grant_for(struct arbiter_job *job, int64_t now);

@@ -1,0 +1,187 @@
+/*
+ * Whose CUs are whose. An exclusive queue's set is a partition, disjoint from all others. Other
+ * queues keep the sets that they were placed on, and are moved off partitions at each grant, so
+ * they return when a partition goes.
+ */
+#include "core/arbiter/internal.h"
+
+static struct cu_set all_cus(const struct arbiter *arbiter)
+{
+    return cu_set_range(0, arbiter->settings.cus.count);
+}
+
+static bool is_partition(const struct arbiter_queue *queue)
+{
+    return queue->contract.exclusive && !queue->closed && arbitrates(queue->arbiter);
+}
+
+void hold_cus(struct arbiter_queue *queue)
+{
+    struct arbiter *arbiter = queue->arbiter;
+
+    cu_usage_add(&arbiter->cu_usage, &queue->cus);
+    if (is_partition(queue)) {
+        cu_set_join(&arbiter->partitioned, &queue->cus);
+        arbiter->cu_epoch++;
+    }
+}
+
+void release_cus(struct arbiter_queue *queue)
+{
+    struct arbiter *arbiter = queue->arbiter;
+
+    cu_usage_remove(&arbiter->cu_usage, &queue->cus);
+    if (is_partition(queue)) {
+        cu_set_subtract(&arbiter->partitioned, &queue->cus);
+        arbiter->cu_epoch++;
+    }
+}
+
+/* Makes up for what it loses from the free CUs. All sets are whole groups, so this one is too. */
+static struct cu_set moved_off_partitions(const struct arbiter_queue *queue, struct cu_set cus)
+{
+    const struct arbiter *arbiter = queue->arbiter;
+    struct cu_set taken = arbiter->partitioned;
+    unsigned missing = cu_set_count(&cus);
+
+    if (queue->own_context)
+        return cus;
+    if (is_partition(queue))
+        cu_set_subtract(&taken, &queue->cus);
+    cu_set_subtract(&cus, &taken);
+    missing -= cu_set_count(&cus);
+    for (unsigned cu = 0; missing && cu < arbiter->settings.cus.count; cu++) {
+        if (!cu_set_has(&taken, cu) && !cu_set_has(&cus, cu)) {
+            cu_set_add(&cus, cu);
+            missing--;
+        }
+    }
+    return cus;
+}
+
+struct cu_set arbiter_cus(const struct arbiter_queue *queue)
+{
+    return moved_off_partitions(queue, queue->cus);
+}
+
+void fit_job(struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    if (job->fitted_epoch == queue->arbiter->cu_epoch)
+        return;
+    job->fitted_epoch = queue->arbiter->cu_epoch;
+    job->fitted = moved_off_partitions(queue, job->has_cus ? job->cus : queue->cus);
+    job->whole_device = cu_set_count(&job->fitted) == queue->arbiter->settings.cus.count;
+}
+
+bool are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
+                const struct arbiter_queue *b, const struct cu_set *b_cus)
+{
+    if (a->context != b->context && !a->arbiter->settings.contexts_overlap)
+        return true;
+    return cu_set_intersects(a_cus, b_cus);
+}
+
+/* A count goes within *cus, and a mask replaces it. */
+static int place(const struct arbiter *arbiter, uint32_t count, const struct cu_set *mask,
+                 struct cu_set *cus, struct reason *why)
+{
+    const struct cu_layout *layout = &arbiter->settings.cus;
+    const struct cu_set within = *cus;
+
+    why->text[0] = '\0';
+    if (count && mask)
+        return fail(why, -EINVAL, "give a count of CUs or a CU mask, not both");
+    if (count)
+        return place_count(layout, &arbiter->cu_usage, &within, count, cus, why);
+    if (!mask)
+        return 0;
+    *cus = *mask;
+    return check_mask(layout, mask, why);
+}
+
+int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const struct cu_set *mask,
+                      struct cu_set *cus, struct reason *why)
+{
+    *cus = queue->cus;
+    return place(queue->arbiter, count, mask, cus, why);
+}
+
+/* Taking a reservation's CUs would slow it, and break what it was promised. */
+static struct cu_set free_for_partition(const struct arbiter *arbiter)
+{
+    struct cu_set free = all_cus(arbiter);
+
+    cu_set_subtract(&free, &arbiter->partitioned);
+    list_for_each (reserved, &arbiter->reservations, struct arbiter_queue, in_reservations) {
+        struct cu_set cus = arbiter_cus(reserved);
+
+        cu_set_subtract(&free, &cus);
+    }
+    return free;
+}
+
+static int check_partition(const struct arbiter *arbiter, const char *name,
+                           const struct cu_set *cus, unsigned wanted, struct reason *why)
+{
+    const struct cu_layout *layout = &arbiter->settings.cus;
+    struct cu_set free = free_for_partition(arbiter), beyond = *cus;
+    unsigned shared = layout->count - cu_set_count(&arbiter->partitioned);
+    unsigned most = MIN(cu_set_count(&free), shared - MIN(shared, MAX(layout->granule, 1)));
+    char text[64];
+
+    if (wanted > most)
+        return fail(
+            why, -EBUSY,
+            "queue \"%s\" cannot have %u exclusive CUs: %u would fit beside the partitions, "
+            "the reservations' CUs and one group for everybody else",
+            name, wanted, most);
+    cu_set_subtract(&beyond, &free);
+    if (cu_set_count(&beyond))
+        return fail(why, -EBUSY,
+                    "queue \"%s\" cannot have CUs %s to itself: a partition or a reservation has "
+                    "them; a count of up to %u would fit",
+                    name, cu_set_format(&beyond, text, sizeof(text)), most);
+    return 0;
+}
+
+static int place_partition(const struct arbiter *arbiter, const char *name,
+                           const struct contract *contract, struct cu_set *cus, struct reason *why)
+{
+    int r = check_partition(arbiter, name, &(struct cu_set){ 0 }, contract->cu_count, why);
+
+    *cus = free_for_partition(arbiter);
+    if (r == 0)
+        r = place(arbiter, contract->cu_count, contract->has_mask ? &contract->mask : NULL, cus,
+                  why);
+    return r < 0 ? r : check_partition(arbiter, name, cus, cu_set_count(cus), why);
+}
+
+int place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                const struct contract *contract, struct cu_set *cus, struct reason *why)
+{
+    struct cu_set shared = all_cus(arbiter);
+    int r;
+
+    if (contract->exclusive && !contract->cu_count && !contract->has_mask)
+        return fail(why, -EINVAL, "exclusive needs a count of CUs or a CU mask");
+    if (contract->exclusive && arbitrates(arbiter))
+        return place_partition(arbiter, queue->name, contract, cus, why);
+
+    *cus = shared;
+    cu_set_subtract(&shared, &arbiter->partitioned);
+    if (contract->cu_count && contract->cu_count <= cu_set_count(&shared))
+        *cus = shared;
+    r = place(arbiter, contract->cu_count, contract->has_mask ? &contract->mask : NULL, cus, why);
+    if (r < 0 || !cu_set_intersects(cus, &arbiter->partitioned))
+        return r;
+    if (queue->own_context)
+        reason_set(why, "some of its CUs are exclusive to another queue, and a program with its "
+                        "own context cannot be moved off them; the two take turns by rank");
+    else if (contract->cu_count || contract->has_mask)
+        reason_set(why,
+                   "some of those CUs are exclusive to another queue; while they are, this one "
+                   "runs on others, or on fewer");
+    return r;
+}

@@ -1,0 +1,160 @@
+/*
+ * What the arbiter measures about contexts: the time for which a queue was preempted, and the
+ * figures on which timeslices.c bases its choice.
+ *
+ * A runner cannot tell when the hardware took the GPU from it, so the use that it reports is the
+ * time for which it had work in flight. The arbiter knows whom it had granted meanwhile, and takes
+ * that time off.
+ */
+#include "core/arbiter/internal.h"
+
+/* How long a context whose slice cannot be set counts as busy after its last work. */
+#define BUSY_FOR_NS SEC
+
+/* A longer job counts as several of this length, so that one which never ends is counted too. */
+#define JOB_SAMPLE_MAX_NS (100 * MSEC)
+
+#define SHORTEST_DRAIN_MEMORY_NS (5 * SEC)
+#define LONGEST_DRAIN_NS (2 * SEC) /* beyond which the length makes no difference */
+
+enum {
+    /* A long drain is remembered so many times as long, which bounds the cost of finding it again.
+     */
+    DRAIN_MEMORY_FACTOR = 30,
+};
+
+static int64_t running_slice(const struct arbiter_context *context)
+{
+    return context->applied_slice_ns ? context->applied_slice_ns : DEFAULT_SLICE_NS;
+}
+
+bool is_preempted(const struct arbiter_queue *queue)
+{
+    return running_slice(queue->context) < queue->arbiter->granted_slice_ns;
+}
+
+void preemption_note_grants(struct arbiter *arbiter)
+{
+    arbiter->granted_slice_ns = 0;
+    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted) {
+        const struct arbiter_queue *queue = job->queue;
+
+        if (is_answering(queue) && running_slice(queue->context) > arbiter->granted_slice_ns) {
+            arbiter->granted_slice_ns = running_slice(queue->context);
+            arbiter->granted_overlaps = queue->contract.overlap;
+        }
+    }
+}
+
+/* An overlapping job leaves the GPU idle for much of its time, so only half of that time counts. */
+static void count_preempted(struct arbiter_queue *queue, int64_t until_ns)
+{
+    const struct arbiter *arbiter = queue->arbiter;
+    int64_t elapsed_ns = until_ns - MAX(queue->preempted_as_of_ns, arbiter->decided_ns);
+
+    if (elapsed_ns <= 0)
+        return;
+    if (is_preempted(queue))
+        queue->preempted_ns += arbiter->granted_overlaps ? elapsed_ns / 2 : elapsed_ns;
+    queue->preempted_as_of_ns = until_ns;
+}
+
+int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage)
+{
+    int64_t deducted_ns;
+
+    count_preempted(queue, usage->until_ns);
+    deducted_ns = MIN(queue->preempted_ns, usage->used_ns);
+
+    /* What is left can only belong to time that the runner has yet to report. */
+    queue->preempted_ns =
+        CLAMP(queue->preempted_as_of_ns - usage->until_ns, 0, queue->preempted_ns - deducted_ns);
+    return usage->used_ns - deducted_ns;
+}
+
+static void remember_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now)
+{
+    context->drain_ns = drain_ns;
+    context->next_drain_ns = 0;
+    context->drain_expiry_ns = now + MAX(DRAIN_MEMORY_FACTOR * drain_ns, SHORTEST_DRAIN_MEMORY_NS);
+}
+
+void context_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now)
+{
+    if (drain_ns < PREEMPTION_NS || !context->arbiter->settable_contexts)
+        return;
+    context->next_drain_ns = MAX(context->next_drain_ns, MIN(drain_ns, LONGEST_DRAIN_NS));
+    if (context->next_drain_ns > context->drain_ns) {
+        remember_drain(context, context->next_drain_ns, now);
+        timeslices_invalidate(context->arbiter);
+    }
+}
+
+int64_t context_expire(struct arbiter_context *context, int64_t now)
+{
+    if (now >= context->busy_until_ns)
+        context->busy_until_ns = 0;
+    if (now >= context->drain_expiry_ns)
+        remember_drain(context, context->next_drain_ns, now);
+    return MIN(context->busy_until_ns ? context->busy_until_ns : NEVER,
+               context->drain_ns ? context->drain_expiry_ns : NEVER);
+}
+
+static void count_drain(struct arbiter_job *held, int64_t now)
+{
+    held->draining_ns += now - held->queue->arbiter->decided_ns;
+    context_note_drain(held->queue->context, held->draining_ns, now);
+}
+
+void preemption_count_elapsed(struct arbiter *arbiter, int64_t now)
+{
+    if (!arbiter->settable_contexts)
+        return;
+    for_each_job_in_flight (job, arbiter)
+        count_preempted(job->queue, now);
+
+    list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
+        if (held->was_held && is_answering(held->queue) && !is_preempted(held->queue))
+            count_drain(held, now);
+}
+
+void context_note_work(struct arbiter_context *context, int64_t now)
+{
+    if (context->settable || !context->arbiter->settable_contexts)
+        return;
+    if (!context->busy_until_ns)
+        timeslices_invalidate(context->arbiter);
+    context->busy_until_ns = now + BUSY_FOR_NS;
+}
+
+/* Only a change of a quarter counts, since each new slice costs a runner some calls to the driver.
+ */
+static void sample_job_length(struct arbiter_context *context, int64_t length_ns)
+{
+    int64_t *mean_ns = &context->mean_job_ns, typical_ns = context->typical_job_ns;
+
+    *mean_ns = *mean_ns ? *mean_ns + (length_ns - *mean_ns) / 8 : length_ns;
+    if (context->settable && (4 * *mean_ns > 5 * typical_ns || 5 * *mean_ns < 4 * typical_ns)) {
+        context->typical_job_ns = *mean_ns;
+        timeslices_invalidate(context->arbiter);
+    }
+}
+
+void context_note_progress(const struct arbiter_job *job, int64_t used_ns)
+{
+    if (job->used_ns / JOB_SAMPLE_MAX_NS > (job->used_ns - used_ns) / JOB_SAMPLE_MAX_NS)
+        sample_job_length(job->queue->context, JOB_SAMPLE_MAX_NS);
+}
+
+void context_note_end(const struct arbiter_job *job)
+{
+    if (job->used_ns)
+        sample_job_length(job->queue->context, MIN(job->used_ns, JOB_SAMPLE_MAX_NS));
+}
+
+void arbiter_note_waits(struct arbiter_queue *queue, unsigned waits)
+{
+    if (queue->waits != waits)
+        timeslices_invalidate(queue->arbiter);
+    queue->waits = waits;
+}

@@ -1,0 +1,90 @@
+/*
+ * Standing grants. A runner with its own context starts a job on one without asking, and tells the
+ * arbiter afterwards. So a queue has one only while a job released now would be granted whatever
+ * its deadline: no job that outranks or ties it is running on its CUs, and none is waiting.
+ */
+#include "core/arbiter/internal.h"
+
+int32_t precedence_of(const struct arbiter_job *job)
+{
+    return job->queue->reservation.open ? RESERVED_PRECEDENCE : job->rank.priority;
+}
+
+bool arbiter_holds_paced_job(const struct arbiter *arbiter)
+{
+    return arbiter->holds_paced_job;
+}
+
+bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority)
+{
+    list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
+        if (granted->rank.priority < priority)
+            return true;
+    return false;
+}
+
+static bool bars(const struct arbiter_job *granted, const struct arbiter_job *next,
+                 int32_t precedence)
+{
+    const struct arbiter_queue *queue = granted->queue;
+
+    if (queue == next->queue || !may_hold(queue, next->queue) ||
+        precedence_of(granted) < precedence)
+        return false;
+    if (!arbitrates(queue->arbiter))
+        return true;
+    if (queue->contract.overlap && granted->rank.priority > next->rank.priority)
+        return false;
+    return are_rivals(queue, &granted->grant.cus, next->queue, &next->fitted);
+}
+
+static bool way_is_clear(const struct arbiter_job *next, int64_t now)
+{
+    const struct arbiter_queue *queue = next->queue;
+    const struct arbiter *arbiter = queue->arbiter;
+    int32_t precedence = has_budget_ready(queue, now) ? RESERVED_PRECEDENCE : next->rank.priority;
+
+    if (queue->closed || queue->held || arbiter_stop(queue, now) != STOP_NONE)
+        return false;
+    if (holds_nothing(arbiter))
+        return true;
+    if (arbiter->best_waiting >= precedence)
+        return false;
+
+    /* A short-slice context could start unasked just as the arbiter grants another. */
+    if (takes_short_turns(queue->context) && queue->context->hands_over)
+        return false;
+    list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
+        if (bars(granted, next, precedence))
+            return false;
+    return true;
+}
+
+struct grant arbiter_standing(struct arbiter_queue *queue, int64_t now)
+{
+    struct arbiter_job next = {
+        .queue = queue,
+        .rank = { arbitrates(queue->arbiter) ? queue->contract.priority : 0, NEVER },
+    };
+
+    fit_job(&next);
+    if (way_is_clear(&next, now))
+        return grant_for(&next, now);
+    return (struct grant){ .rank = next.rank, .cus = next.fitted };
+}
+
+/*
+ * Others wait for it only if it could have had a standing grant. Else a runner could keep them
+ * waiting for ever, by claiming one start after another.
+ */
+void arbiter_presume(struct arbiter_job *job, int64_t start_ns, int64_t now)
+{
+    arbiter_started(job);
+    if (job->handed || job->outcome)
+        return;
+    job->handed = true;
+    job->grant_ns = start_ns;
+    if (way_is_clear(job, now))
+        start_draining(job, now);
+    note_change(job->queue);
+}

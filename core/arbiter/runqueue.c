@@ -1,0 +1,202 @@
+/*
+ * The order of queues: open reservations by deadline; then for each priority, tenants by weight;
+ * and in each tenant's share, queues by their best job's deadline, then by weight.
+ *
+ * A decision takes queues out of line and puts them back freely. Only between decisions does a
+ * queue that has run out of work fall asleep in its share, or one that has got some wake.
+ */
+#include <assert.h>
+
+#include "core/arbiter/internal.h"
+
+static_assert(PRIORITY_COUNT <= 64 * ARRAY_SIZE(((struct arbiter *)0)->occupied), "a bit for each");
+
+static struct arbiter_queue *queue_at(const struct heap_node *node)
+{
+    return node ? container_of(node, struct arbiter_queue, member.node) : NULL;
+}
+
+static int64_t served_by(const struct arbiter_queue *queue)
+{
+    if (queue->reservation.open)
+        return queue->reservation.began_ns + contract_window(&queue->contract);
+    return best_job(queue)->rank.deadline_ns;
+}
+
+static bool due_before(const struct heap_node *a, const struct heap_node *b)
+{
+    const struct arbiter_queue *x = queue_at(a), *y = queue_at(b);
+
+    if (served_by(x) != served_by(y))
+        return served_by(x) < served_by(y);
+    return x->member.tie < y->member.tie;
+}
+
+void lineup_init(struct arbiter *arbiter)
+{
+    arbiter->reserved.before = due_before;
+    for (int i = 0; i < PRIORITY_COUNT; i++)
+        fair_init(&arbiter->tenants_at[i]);
+}
+
+void arbiter_init_tenant(struct arbiter_tenant *tenant)
+{
+    list_init(&tenant->queues);
+    for (int i = 0; i < PRIORITY_COUNT; i++) {
+        tenant->shares[i].by_deadline.before = due_before;
+        fair_init(&tenant->shares[i].by_weight);
+    }
+}
+
+void arbiter_save_arrears(const struct arbiter_tenant *tenant, struct arrears *arrears)
+{
+    arrears->debt = tenant->debt;
+    for (int i = 0; i < PRIORITY_COUNT; i++)
+        arrears->virtual_ns[i] = tenant->shares[i].member.virtual_ns;
+}
+
+void arbiter_restore_arrears(struct arbiter_tenant *tenant, const struct arrears *arrears)
+{
+    tenant->debt = arrears->debt;
+    for (int i = 0; i < PRIORITY_COUNT; i++)
+        tenant->shares[i].member.virtual_ns = arrears->virtual_ns[i];
+}
+
+static struct arbiter_queue *first_in(const struct share *share)
+{
+    return queue_at(share->by_deadline.root ? share->by_deadline.root : share->by_weight.heap.root);
+}
+
+struct arbiter_queue *first_in_line(const struct arbiter *arbiter)
+{
+    if (arbiter->reserved.root)
+        return queue_at(arbiter->reserved.root);
+    for (int word = ARRAY_SIZE(arbiter->occupied) - 1; word >= 0; word--) {
+        if (arbiter->occupied[word]) {
+            int highest = 64 * word + 63 - __builtin_clzll(arbiter->occupied[word]);
+
+            return first_in(
+                container_of(arbiter->tenants_at[highest].heap.root, struct share, member.node));
+        }
+    }
+    return NULL;
+}
+
+static size_t index_of(const struct arbiter_queue *queue, const struct share *share)
+{
+    return (size_t)(share - queue->tenant->shares);
+}
+
+static struct fair_set *peers_of(const struct arbiter_queue *queue, const struct share *share)
+{
+    return &queue->arbiter->tenants_at[index_of(queue, share)];
+}
+
+/* Puts one of this queue's tenant's shares in its place, after a change within it. */
+static void refile_share(const struct arbiter_queue *queue, struct share *share)
+{
+    const struct arbiter_queue *first = first_in(share);
+    struct heap *peers = &peers_of(queue, share)->heap;
+    size_t index = index_of(queue, share);
+    uint64_t bit = UINT64_C(1) << index % 64, *word = &queue->arbiter->occupied[index / 64];
+
+    heap_remove(peers, &share->member.node);
+    if (first) {
+        share->member.tie = first->member.tie;
+        heap_push(peers, &share->member.node);
+    }
+    *word = peers->root ? *word | bit : *word & ~bit;
+}
+
+static struct share *share_wanted(const struct arbiter_queue *queue)
+{
+    if (!queue->contending || queue->reservation.open)
+        return NULL;
+    return &queue->tenant->shares[best_job(queue)->rank.priority - PRIORITY_MIN];
+}
+
+void leave_line(struct arbiter_queue *queue)
+{
+    if (!queue->listed_in)
+        return;
+    heap_remove(queue->listed_in, &queue->member.node);
+    queue->listed_in = NULL;
+    if (queue->listed_under)
+        refile_share(queue, queue->listed_under);
+}
+
+void join_line(struct arbiter_queue *queue)
+{
+    const struct arbiter_job *best = best_job(queue);
+    struct share *share;
+
+    if (queue->listed_in || !queue->contending || !best)
+        return;
+    share = queue->listed_under = share_wanted(queue);
+    if (!share)
+        queue->listed_in = &queue->arbiter->reserved;
+    else if (best->rank.deadline_ns != NEVER)
+        queue->listed_in = &share->by_deadline;
+    else
+        queue->listed_in = &share->by_weight.heap;
+    queue->member.tie = best->id;
+    heap_push(queue->listed_in, &queue->member.node);
+    if (share)
+        refile_share(queue, share);
+}
+
+void leave_share(struct arbiter_queue *queue)
+{
+    struct share *share = queue->home;
+
+    if (!share || !queue->awake)
+        return;
+    queue->awake = false;
+    fair_sleep(&share->by_weight, &queue->member, queue->contract.weight);
+    if (--share->awake == 0)
+        fair_sleep(peers_of(queue, share), &share->member, queue->tenant->weight);
+}
+
+static void enter_share(struct arbiter_queue *queue, struct share *share)
+{
+    if (share->awake++ == 0)
+        fair_wake(peers_of(queue, share), &share->member);
+    if (share != queue->home)
+        fair_enrol(&share->by_weight, &queue->member);
+    fair_wake(&share->by_weight, &queue->member);
+    queue->home = share;
+    queue->awake = true;
+}
+
+/* Those that stay go first, since sleepers and wakers are measured against them. */
+void line_up_changed(struct arbiter *arbiter)
+{
+    list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
+        if (queue->awake && share_wanted(queue) == queue->home)
+            join_line(queue);
+    list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
+        if (!queue->listed_in)
+            leave_share(queue);
+    list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed) {
+        struct share *share = share_wanted(queue);
+
+        if (share && !queue->awake)
+            enter_share(queue, share);
+        join_line(queue);
+    }
+}
+
+/* Time that kept no peer waiting is free, so queues on disjoint CUs do not drift apart. */
+void charge_shares(struct arbiter_job *job, int64_t used_ns)
+{
+    struct arbiter_queue *queue = job->queue;
+    struct share *share = queue->home;
+
+    if (!queue->awake || !queue->delays_a_peer)
+        return;
+    if (job->rank.deadline_ns == NEVER)
+        fair_charge(&queue->member, queue->contract.weight, used_ns);
+    heap_remove(&peers_of(queue, share)->heap, &share->member.node);
+    fair_charge(&share->member, queue->tenant->weight, used_ns);
+    refile_share(queue, share);
+}

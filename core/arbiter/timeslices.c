@@ -1,0 +1,380 @@
+/*
+ * Chooses each context's time slice. The choice is made again when a queue opens, closes or
+ * changes, and when something that was measured about a context moves by much. It is never made for
+ * a single launch or job, since the driver takes about a millisecond to apply it.
+ */
+#include "core/arbiter/internal.h"
+
+/* A context may wait this long for a lower one to drain; time-slicing would be little quicker. */
+#define TOLERABLE_DRAIN_NS (2 * DEFAULT_SLICE_NS)
+
+/* A context whose jobs are this long is after throughput, so it can wait for any drain. */
+#define BULK_JOB_NS (50 * MSEC)
+
+/* Work that runs on for this long may never end, or may be waiting for the work that is held. */
+#define ENDLESS_DRAIN_NS SEC
+
+#define LONGEST_OVERLAP_SLICE_NS (1500 * USEC)
+
+/*
+ * The choice looks at every pair of contexts. So that hundreds of them cannot take over the
+ * daemon's loop, it rests this long for each PAIRS_PER_REST before it is made again.
+ */
+#define REST_NS (25 * USEC)
+#define PAIRS_PER_REST 256
+
+enum {
+    /* Beside an overlapping job, which waits out one slice at its end, the slice is this part. */
+    OVERLAP_SLICE_DIVISOR = 10,
+
+    /* From the first number of waits in a job, lower contexts are paced tightly so that they drain.
+     */
+    MANY_WAITS = 4,
+    WAITS_COUNTED_MAX = 16, /* which bounds how long any one of those waits can be */
+
+    /* Unmanaged use counts as busy from the first percentage, until it falls below the second. */
+    UNMANAGED_BUSY_PERCENT = 35,
+    UNMANAGED_LIGHT_PERCENT = 15,
+};
+
+void timeslices_init(struct arbiter *arbiter)
+{
+    list_init(&arbiter->contexts);
+    list_init(&arbiter->reconfigured);
+    arbiter->slices_due_ns = NEVER;
+    arbiter->unmanaged.present = true;
+}
+
+void timeslices_invalidate(struct arbiter *arbiter)
+{
+    arbiter->slices_are_stale = arbiter->undecided = true;
+}
+
+void arbiter_add_context(struct arbiter *arbiter, struct arbiter_context *context)
+{
+    *context = (struct arbiter_context){ .arbiter = arbiter, .cause = SLICE_UNRANKED };
+    list_init(&context->queues);
+    list_init(&context->in_reconfigured);
+    list_append(&arbiter->contexts, &context->in_arbiter);
+}
+
+void arbiter_remove_context(struct arbiter_context *context)
+{
+    struct arbiter *arbiter = context->arbiter;
+
+    arbiter->settable_contexts -= context->settable;
+    list_remove(&context->in_reconfigured);
+    list_remove(&context->in_arbiter);
+}
+
+void arbiter_slice_applied(struct arbiter_context *context, bool settable, int64_t slice_ns)
+{
+    struct arbiter *arbiter = context->arbiter;
+
+    if (context->settable != settable) {
+        arbiter->settable_contexts += settable ? 1 : -1U;
+        timeslices_invalidate(arbiter);
+    }
+    context->settable = settable;
+    context->applied_slice_ns = settable ? slice_ns : 0;
+    if (!settable) {
+        context->wanted = (struct context_settings){ 0 };
+        context->chosen_slice_ns = 0;
+        context->at_top = false;
+    }
+    arbiter->undecided = true;
+}
+
+struct arbiter_context *arbiter_next_reconfigured(struct arbiter *arbiter)
+{
+    return list_pop(&arbiter->reconfigured, struct arbiter_context, in_reconfigured);
+}
+
+void context_reconfigure(struct arbiter_context *context, struct context_settings wanted)
+{
+    if (wanted.slice_ns == context->wanted.slice_ns &&
+        wanted.preload_ns == context->wanted.preload_ns &&
+        wanted.preempts == context->wanted.preempts)
+        return;
+    context->wanted = wanted;
+    list_move_to_end(&context->arbiter->reconfigured, &context->in_reconfigured);
+}
+
+bool preemption_is_on(const struct arbiter *arbiter)
+{
+    return arbiter->preemption_allowed && arbitrates(arbiter);
+}
+
+void arbiter_allow_preemption(struct arbiter *arbiter, bool allowed)
+{
+    arbiter->preemption_allowed = allowed;
+    timeslices_invalidate(arbiter);
+}
+
+bool arbiter_wants_survey(const struct arbiter *arbiter)
+{
+    return arbiter->settable_contexts && arbiter->contexts_are_ranked;
+}
+
+/* The driver's figure for one second moves in steps of a fifth, so it is averaged. */
+void arbiter_note_unmanaged(struct arbiter *arbiter, bool present, unsigned percent)
+{
+    struct unmanaged_use *use = &arbiter->unmanaged;
+    unsigned mean = present ? (2 * use->mean_percent + MIN(percent, 100)) / 3 : 0;
+    bool busy = mean >= (use->busy ? UNMANAGED_LIGHT_PERCENT : UNMANAGED_BUSY_PERCENT);
+
+    if (present != use->present || busy != use->busy)
+        timeslices_invalidate(arbiter);
+    *use = (struct unmanaged_use){ present, busy, mean };
+}
+
+/* The choice */
+
+static void summarise_queues(struct arbiter_context *context)
+{
+    context->highest = NO_PRECEDENCE;
+    context->lowest = RESERVED_PRECEDENCE;
+    list_for_each (queue, &context->queues, struct arbiter_queue, in_context) {
+        bool reserved = list_linked(&queue->in_reservations);
+        int32_t highest = reserved ? RESERVED_PRECEDENCE : queue->ceiling;
+
+        if (!reserved)
+            context->lowest = MIN(context->lowest, queue->contract.priority);
+        if (highest > context->highest) {
+            context->highest = highest;
+            context->queues_at_highest = 0;
+            context->overlaps = true;
+            context->waits = 0;
+        }
+        if (highest == context->highest) {
+            context->queues_at_highest++;
+            context->overlaps &= queue->contract.overlap;
+            context->waits = MAX(context->waits, queue->waits);
+        }
+    }
+}
+
+/* How one context stands to all the others that have queues. */
+struct neighbours {
+    bool any_lower;
+    bool any_level;         /* one has a queue above this context's lowest, or ties its highest */
+    bool any_handover;      /* one is below the top as well, or has a queue that is no higher */
+    bool any_waiting_often; /* among the higher ones */
+    bool any_unsettable;    /* a busy one, among those that are not higher */
+    bool any_undrained;
+    int64_t slice_ns;       /* the least that a higher one asks of this context; NEVER for none */
+    int64_t lower_drain_ns; /* the longest among the lower ones */
+};
+
+static bool waits_often(const struct arbiter_context *context)
+{
+    return context->waits >= MANY_WAITS && !context->overlaps;
+}
+
+/*
+ * A program that is bound by its launches keeps running dry, and each time the GPU leaves it. With
+ * the shortest slice its neighbour would spend most of those gaps on being restored.
+ *
+ * A program that waits many times in a job pays for a preemption at each wait, since the neighbour
+ * hardly advances in a short slice. Letting the neighbour's last launch end can cost less.
+ */
+static int64_t slice_asked_by(const struct arbiter_context *higher,
+                              const struct arbiter_context *context)
+{
+    if (higher->overlaps)
+        return CLAMP(higher->typical_job_ns / OVERLAP_SLICE_DIVISOR / USEC * USEC,
+                     SHORTEST_SLICE_NS, LONGEST_OVERLAP_SLICE_NS);
+    if (waits_often(higher) && higher->highest != RESERVED_PRECEDENCE &&
+        context->drain_ns <= MIN(higher->waits, WAITS_COUNTED_MAX) * PREEMPTION_NS)
+        return DEFAULT_SLICE_NS;
+    return SHORTEST_SLICE_NS;
+}
+
+static struct neighbours neighbours_of(const struct arbiter_context *context, int32_t top)
+{
+    struct neighbours found = { .slice_ns = NEVER };
+
+    list_for_each (other, &context->arbiter->contexts, struct arbiter_context, in_arbiter) {
+        bool is_higher = other->lowest > context->highest;
+
+        if (other == context || list_empty(&other->queues))
+            continue;
+        if (other->highest > context->highest) {
+            found.slice_ns = MIN(found.slice_ns, slice_asked_by(other, context));
+            found.any_waiting_often |= waits_often(other);
+        }
+        if (other->settable && other->lowest < context->highest)
+            found.lower_drain_ns = MAX(found.lower_drain_ns, other->drain_ns);
+        found.any_lower |= other->highest < context->highest;
+        found.any_level |= other->highest > context->lowest || other->highest == context->highest;
+        found.any_handover |= !is_higher || other->highest < top;
+        found.any_unsettable |= !is_higher && other->busy_until_ns;
+        found.any_undrained |= other->settable && other->highest < top &&
+                               MAX(other->drain_ns, context->drain_ns) >= ENDLESS_DRAIN_NS;
+    }
+    return found;
+}
+
+/*
+ * With a short slice, a context in the middle has to wait for a lower one to drain. It keeps the
+ * default instead if that wait would be long beside its own jobs, or if lower work is meant to run
+ * beside it. A reservation, which was promised that it can preempt, overrules both.
+ */
+static bool must_preempt_lower(const struct arbiter_context *context, const struct neighbours *near)
+{
+    if (!list_empty(&context->arbiter->reservations))
+        return false;
+    if (context->overlaps && near->any_lower)
+        return true;
+    return context->typical_job_ns < BULK_JOB_NS &&
+           near->lower_drain_ns > MAX(context->typical_job_ns, TOLERABLE_DRAIN_NS);
+}
+
+static enum slice_cause cause_below_top(const struct arbiter_context *context,
+                                        const struct neighbours *near)
+{
+    if (context->arbiter->unmanaged.busy)
+        return SLICE_BESIDE_UNMANAGED;
+    if (near->any_unsettable)
+        return SLICE_BESIDE_UNSETTABLE;
+    if (near->any_undrained)
+        return SLICE_BESIDE_UNDRAINED;
+    if (must_preempt_lower(context, near))
+        return SLICE_MIDDLE;
+    return slice_is_short(near->slice_ns) ? SLICE_BELOW : SLICE_NO_GAIN;
+}
+
+/*
+ * Reservations wait for each other to drain, so each can have the long slice. An overlapping
+ * context has asked that lower work run beside it, which the long slice would all but stop.
+ */
+static enum slice_cause cause_at_top(const struct arbiter_context *context,
+                                     const struct neighbours *near)
+{
+    bool ties = near->any_level && context->highest != RESERVED_PRECEDENCE;
+
+    return near->any_lower && !ties && !context->overlaps ? SLICE_TOP : SLICE_UNRANKED;
+}
+
+static void choose_slice(struct arbiter_context *context, int32_t top)
+{
+    const struct arbiter *arbiter = context->arbiter;
+    struct neighbours near = { .slice_ns = NEVER };
+
+    if (preemption_is_on(arbiter) && !list_empty(&context->queues))
+        near = neighbours_of(context, top);
+    context->at_top = near.any_lower && near.slice_ns == NEVER;
+    context->hands_over = near.any_handover;
+    context->delays_waits = near.any_waiting_often;
+    context->cause =
+        near.slice_ns == NEVER ? cause_at_top(context, &near) : cause_below_top(context, &near);
+
+    if (context->cause == SLICE_TOP)
+        context->chosen_slice_ns =
+            arbiter->unmanaged.present ? SHARED_LONG_SLICE_NS : LONG_SLICE_NS;
+    else if (context->cause == SLICE_BELOW)
+        context->chosen_slice_ns = near.slice_ns;
+    else
+        context->chosen_slice_ns = 0;
+}
+
+static bool sets_all_slices_below(const struct arbiter *arbiter, int32_t top)
+{
+    list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter)
+        if (!list_empty(&context->queues) && context->highest < top &&
+            !(context->settable &&
+              (context->cause == SLICE_BELOW || context->cause == SLICE_NO_GAIN)))
+            return false;
+    return true;
+}
+
+static void choose_slices(struct arbiter *arbiter, int64_t now)
+{
+    int32_t top = NO_PRECEDENCE, bottom = RESERVED_PRECEDENCE;
+    int64_t count = 0;
+
+    list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter) {
+        int64_t expiry_ns = context_expire(context, now);
+
+        arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, expiry_ns);
+        summarise_queues(context);
+        count++;
+        top = MAX(top, context->highest);
+        if (!list_empty(&context->queues))
+            bottom = MIN(bottom, context->highest);
+    }
+    arbiter->slices_rest_until_ns = now + count * count / PAIRS_PER_REST * REST_NS;
+    arbiter->contexts_are_ranked = preemption_is_on(arbiter) && bottom < top;
+    list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter)
+        if (context->settable)
+            choose_slice(context, top);
+    arbiter->top_preempts = sets_all_slices_below(arbiter, top);
+}
+
+/* Telling the runners */
+
+static bool has_short_slice(const struct arbiter_context *context)
+{
+    return slice_is_short(context->wanted.slice_ns) || slice_is_short(context->applied_slice_ns);
+}
+
+bool takes_short_turns(const struct arbiter_context *context)
+{
+    return slice_is_short(context->chosen_slice_ns) || has_short_slice(context);
+}
+
+/* Marks the contexts that have work in flight. Returns whether one of those has a short slice. */
+static bool mark_working(struct arbiter *arbiter)
+{
+    bool any_short = false;
+
+    for_each_job_in_flight (job, arbiter) {
+        job->queue->context->worked_in = arbiter->decisions;
+        any_short |= has_short_slice(job->queue->context);
+    }
+    return any_short;
+}
+
+/*
+ * A context with work in flight is not shortened while a short one has work too. The decision holds
+ * it until either has drained. Returns whether any context is still waiting for its slice.
+ */
+static bool order_slices(struct arbiter *arbiter)
+{
+    bool short_one_works = mark_working(arbiter), any_waiting = false;
+
+    list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter) {
+        struct context_settings wanted = context->wanted;
+
+        if (context->worked_in == arbiter->decisions && !has_short_slice(context) &&
+            slice_is_short(context->chosen_slice_ns)) {
+            any_waiting |= short_one_works;
+            if (short_one_works)
+                continue;
+            short_one_works = true;
+        }
+        wanted.slice_ns = context->chosen_slice_ns;
+        wanted.preempts = context->at_top && arbiter->top_preempts;
+        context_reconfigure(context, wanted);
+        order_preload(context);
+    }
+    return any_waiting;
+}
+
+void timeslices_update(struct arbiter *arbiter, int64_t now)
+{
+    bool must_choose;
+
+    if (arbiter->slices_are_stale)
+        arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, arbiter->slices_rest_until_ns);
+    arbiter->slices_are_stale = false;
+    must_choose = now >= arbiter->slices_due_ns;
+    if (must_choose)
+        arbiter->slices_due_ns = NEVER;
+    if (!arbiter->settable_contexts)
+        return;
+    if (must_choose)
+        choose_slices(arbiter, now);
+    if (must_choose || arbiter->slices_are_waiting)
+        arbiter->slices_are_waiting = order_slices(arbiter);
+}

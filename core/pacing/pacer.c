@@ -1,0 +1,207 @@
+#include "core/pacing/pacer.h"
+
+#include "base/hash.h"
+#include "base/util.h"
+
+/* Polling starts this long before an expected end, for a sleep may overshoot, and lasts as long. */
+#define WATCH_NS (150 * USEC)
+#define LONGEST_SLEEP_NS (1 * MSEC)
+
+/* How long a gap counts as just opened, and what an unmeasured launch needs of one. */
+#define GAP_OPENING_NS (500 * USEC)
+#define UNMEASURED_GUESS_NS MSEC
+
+/* A slice costs the device some microseconds at each end, so it is longer than the allowance. */
+#define CONTESTED_SLICE_NS (80 * USEC)
+
+/* How much work a gated program may queue towards a release that has been announced. */
+#define RUN_AHEAD_MAX_NS (10 * MSEC)
+
+enum {
+    UNCONTESTED_PIECES = 16,
+    SLICE_WAVES_MAX = 1 << 20,
+    UNMEASURED_IN_FLIGHT_MAX = 16
+};
+
+static int64_t first_ends(const struct pacer *pacer)
+{
+    return pacer->first_began_ns + pacer->cost_ns[pacer->first];
+}
+
+/* A launch that has overrun its estimate is taken to need as long again as it has overrun. */
+static int64_t backlog(const struct pacer *pacer, int64_t now)
+{
+    int64_t left = first_ends(pacer) - now;
+
+    if (pacer->count == 0)
+        return 0;
+    return pacer->total_ns - pacer->cost_ns[pacer->first] + (left < 0 ? -left : left);
+}
+
+/* A launch that fits no gap goes as one opens, when it is least in the way. */
+static bool leaves_the_way_clear(const struct pacer *pacer, const struct gap *gap, int64_t cost_ns,
+                                 int64_t now)
+{
+    if (cost_ns == UNMEASURED)
+        cost_ns = UNMEASURED_GUESS_NS;
+    if (now + backlog(pacer, now) + cost_ns <= gap->ends_ns)
+        return true;
+    return pacer->count == 0 && cost_ns + GAP_OPENING_NS > gap->longest_ns &&
+           now - gap->opened_ns <= MIN(GAP_OPENING_NS, (gap->ends_ns - gap->opened_ns) / 4);
+}
+
+bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
+                  bool new_job, int64_t now)
+{
+    if (!grant->go || pacer->count == PACER_DEPTH ||
+        !leaves_the_way_clear(pacer, &grant->gap, cost_ns, now))
+        return false;
+    if (pacer->count == 0 || grant->allowance_ns == NEVER)
+        return true;
+
+    /* Unmeasured work goes alone. With no rival it only keeps later jobs back, cancellable. */
+    if (grant->contested && (pacer->unmeasured || cost_ns == UNMEASURED))
+        return false;
+    if (pacer->unmeasured >= (new_job ? 1 : UNMEASURED_IN_FLIGHT_MAX))
+        return false;
+
+    if (backlog(pacer, now) + cost_ns <= grant->allowance_ns)
+        return true;
+    return pacer->count == 1 && backlog(pacer, now) <= LAUNCH_LEAD_NS;
+}
+
+bool pacer_gate_paces(const struct grant *grant)
+{
+    return (grant->contested && grant->allowance_ns != NEVER) || grant->budget_ns != NEVER ||
+           grant->gap.ends_ns != NEVER;
+}
+
+int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_t now)
+{
+    int64_t ahead_ns = grant->allowance_ns;
+
+    /* The last quarter before a release is left for the estimates' errors to show in. */
+    if (grant->gap.ends_ns != NEVER)
+        ahead_ns = MIN((grant->gap.ends_ns - now) / 4 * 3,
+                       grant->forewarned ? RUN_AHEAD_MAX_NS : ahead_ns);
+    return MAX(MAX(least_ns, ahead_ns), MIN(grant->allowance_ns, TIGHT_ALLOWANCE_NS));
+}
+
+bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now)
+{
+    static const struct pacer idle;
+
+    return pacer_admits(&idle, grant, cost_ns, true, now);
+}
+
+int64_t pacer_unit_cost(int64_t cost_ns, int64_t took_ns)
+{
+    return MAX(MAX(took_ns, 1), cost_ns - (cost_ns - took_ns) / 4);
+}
+
+bool pacer_overspends(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
+                      struct usage *usage, int64_t now)
+{
+    int64_t wanted_ns = MAX(backlog(pacer, now) + cost_ns, 1);
+
+    if (usage->used_ns + wanted_ns <= grant->budget_ns)
+        return false;
+    usage->wanted_ns = wanted_ns;
+    return true;
+}
+
+int64_t pacer_piece_bytes(const struct grant *grant, int64_t contested_bytes)
+{
+    if (grant->allowance_ns == NEVER)
+        return INT64_MAX;
+    return grant->contested ? contested_bytes : UNCONTESTED_PIECES * contested_bytes;
+}
+
+struct work_key pacer_slice_key(struct work_key whole, uint64_t blocks)
+{
+    return (struct work_key){ hash_mix(whole.shape, blocks), whole.detail };
+}
+
+/* Doubles while the larger slice is known to fit, or the smaller one leaves room to try it. */
+uint64_t pacer_slice_waves(struct costs *costs, struct work_key whole, uint64_t wave_blocks,
+                           const struct grant *grant)
+{
+    int64_t target = MAX(grant->allowance_ns, CONTESTED_SLICE_NS);
+    int64_t cost = costs_estimate(costs, pacer_slice_key(whole, wave_blocks));
+    uint64_t waves = 1;
+
+    while (cost != UNMEASURED && waves < SLICE_WAVES_MAX) {
+        int64_t doubled = costs_estimate(costs, pacer_slice_key(whole, 2 * waves * wave_blocks));
+
+        if ((doubled == UNMEASURED ? 2 * cost : MIN(doubled, 2 * cost)) > target)
+            break;
+        waves *= 2;
+        cost = doubled;
+    }
+    return waves;
+}
+
+bool pacer_admits_whole(const struct grant *grant, int64_t cost_ns)
+{
+    return grant->allowance_ns == NEVER ||
+           (cost_ns != UNMEASURED && cost_ns <= grant->allowance_ns);
+}
+
+void pacer_launched(struct pacer *pacer, int64_t cost_ns, int64_t now)
+{
+    if (pacer->count == 0)
+        pacer->first_began_ns = pacer->first_running_ns = pacer->metered_ns = now;
+    pacer->cost_ns[(pacer->first + pacer->count++) % PACER_DEPTH] = cost_ns;
+    pacer->total_ns += cost_ns;
+    pacer->unmeasured += cost_ns == UNMEASURED;
+}
+
+void pacer_extend(struct pacer *pacer, int64_t cost_ns)
+{
+    pacer->cost_ns[(pacer->first + pacer->count - 1) % PACER_DEPTH] += cost_ns;
+    pacer->total_ns += cost_ns;
+}
+
+void pacer_still_running(struct pacer *pacer, int64_t now)
+{
+    pacer->first_running_ns = now;
+}
+
+void pacer_finished(struct pacer *pacer, int64_t now)
+{
+    int64_t cost_ns = pacer->cost_ns[pacer->first];
+
+    /* It ended between the last two looks, and there the next one began. */
+    pacer->first_began_ns = CLAMP(first_ends(pacer), pacer->first_running_ns, now);
+    pacer->first = (pacer->first + 1) % PACER_DEPTH;
+    pacer->count--;
+    pacer->total_ns -= cost_ns;
+    pacer->unmeasured -= cost_ns == UNMEASURED;
+}
+
+void pacer_meter(struct pacer *pacer, struct usage *usage, bool finished, int64_t now)
+{
+    now = MAX(now, pacer->metered_ns);
+    if (usage->used_ns == 0)
+        usage->began_ns = pacer->metered_ns;
+    usage->until_ns = now;
+    usage->used_ns += now - pacer->metered_ns;
+    pacer->metered_ns = now;
+    if (finished)
+        usage->longest_ns = MAX(usage->longest_ns, pacer->cost_ns[pacer->first]);
+}
+
+int64_t pacer_next_look(const struct pacer *pacer, int64_t now)
+{
+    int64_t left, nap;
+
+    if (pacer->count == 0)
+        return NEVER;
+
+    /* The estimate may be wrong: naps stay a small part of the time that the launch has taken. */
+    left = first_ends(pacer) - now;
+    nap = CLAMP((now - pacer->first_began_ns) / 8, WATCH_NS / 3, LONGEST_SLEEP_NS);
+    if (left < -WATCH_NS)
+        return now + nap;
+    return now + CLAMP(left - WATCH_NS, 0, nap);
+}

@@ -1,0 +1,265 @@
+#include "daemon/admin/note.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "daemon/sched/job.h"
+#include "daemon/state/device.h"
+
+enum {
+    RUNS_MAX = 128,
+    KERNEL_NAME_BYTES = 96,
+};
+
+struct account *account_for(struct list *accounts, const char *name)
+{
+    struct account *account;
+
+    list_for_each (known, accounts, struct account, in_recorder) {
+        if (strcmp(known->name, name) == 0) {
+            known->refs++;
+            return known;
+        }
+    }
+    account = calloc(1, sizeof(*account));
+    if (!account)
+        return NULL;
+    account->refs = 1;
+    snprintf(account->name, sizeof(account->name), "%s", name);
+    list_append(accounts, &account->in_recorder);
+    return account;
+}
+
+void account_unref(struct account *account)
+{
+    if (!account || --account->refs > 0)
+        return;
+    list_remove(&account->in_recorder);
+    free(account);
+}
+
+static struct note *encode(const Gpuarb__Note *message)
+{
+    size_t size = gpuarb__note__get_packed_size(message);
+    struct note *note = malloc(sizeof(*note) + size);
+
+    if (!note)
+        return NULL;
+    *note = (struct note){ .refs = 1, .size = size };
+    gpuarb__note__pack(message, note->data);
+    return note;
+}
+
+static struct note *note_ref(struct note *note)
+{
+    if (note)
+        note->refs++;
+    return note;
+}
+
+void note_unref(struct note *note)
+{
+    if (!note || --note->refs > 0)
+        return;
+    account_unref(note->account);
+    free(note);
+}
+
+void notes_forget(struct recent_notes *recent)
+{
+    note_unref(recent->queue);
+    note_unref(recent->steps);
+    note_unref(recent->cus);
+    *recent = (struct recent_notes){ 0 };
+}
+
+static struct note *encode_queue(struct queue *queue)
+{
+    struct client *client = queue->object.client;
+    Gpuarb__RecordedQueue described = GPUARB__RECORDED_QUEUE__INIT;
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+    Gpuarb__Contract contract;
+    Gpuarb__CuMask mask;
+
+    terms_describe(&queue->terms, &contract, &mask);
+    contract.name = queue->name;
+    described.id = queue->object.id;
+    described.contract = &contract;
+    described.device = queue->device->index;
+    described.tenant = client->tenant->name;
+    described.tenant_weight = queue->scheduled.tenant->weight;
+    described.tenant_cap = queue->scheduled.tenant->cap;
+    described.connection = client->id;
+    described.client = client->name;
+    described.pid = (uint32_t)client->pid;
+    message.queue = &described;
+    return encode(&message);
+}
+
+struct note *note_of_queue(struct queue *queue)
+{
+    struct client *client = queue->object.client;
+    struct note *note = queue->notes.queue;
+
+    if (note)
+        return note_ref(note);
+    note = encode_queue(queue);
+    if (note)
+        note->account = account_for(&client->server->recorder.accounts, client->tenant->name);
+    if (note && !note->account) {
+        note_unref(note);
+        return NULL;
+    }
+    queue->notes.queue = note;
+    return note_ref(note);
+}
+
+struct note *note_of_cus(const struct job *job)
+{
+    struct recent_notes *recent = &job->queue->notes;
+    const struct cu_set *granted = &job->scheduled.grant.cus;
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+    Gpuarb__CuMask mask;
+
+    if (!recent->cus || !cu_set_equal(&recent->granted, granted)) {
+        recent->granted = *granted;
+        message.cus = describe_cus(&recent->granted, &mask);
+        note_unref(recent->cus);
+        recent->cus = encode(&message);
+    }
+    return note_ref(recent->cus);
+}
+
+struct note *note_of_after(const struct job *job)
+{
+    Gpuarb__Note message;
+
+    if (job->after_count == 0)
+        return NULL;
+    gpuarb__note__init(&message);
+    message.after = job->after;
+    message.n_after = job->after_count;
+    return encode(&message);
+}
+
+/* Steps, with like neighbours counted as one run. */
+struct runs {
+    Gpuarb__StepRun runs[RUNS_MAX];
+    size_t count;
+};
+
+static Gpuarb__StepRun describe_step(const struct plan *plan, size_t index)
+{
+    const struct program_step *step = &plan->program->steps[index];
+    Gpuarb__StepRun run = GPUARB__STEP_RUN__INIT;
+
+    run.count = 1;
+    if (step->kind == OPERATION_LAUNCH) {
+        const uint32_t *grid = step->launch.grid, *block = step->launch.block;
+
+        run.kernel = (char *)plan->kernels[index]->name;
+        run.size = (uint64_t)grid[0] * grid[1] * grid[2];
+        run.threads = block[0] * block[1] * block[2];
+        run.sliceable = step->launch.sliceable;
+        return run;
+    }
+    run.size = step->memory.bytes;
+    if (step->kind == OPERATION_FILL)
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_FILL;
+    else if (step->memory.to.in_host)
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_DOWNLOAD;
+    else if (step->memory.from.in_host)
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_UPLOAD;
+    else
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_COPY;
+    return run;
+}
+
+static bool continues(const Gpuarb__StepRun *run, const Gpuarb__StepRun *step)
+{
+    int64_t each_ns = run->took_ns / run->count;
+
+    return run->kind == step->kind && run->kernel == step->kernel && run->size == step->size &&
+           run->threads == step->threads && run->sliceable == step->sliceable &&
+           llabs(step->took_ns - each_ns) <= each_ns / 8;
+}
+
+/* Where there is no more room, the step is averaged into the last run of its kind. */
+static Gpuarb__StepRun *run_for(struct runs *runs, const Gpuarb__StepRun *step)
+{
+    if (runs->count && continues(&runs->runs[runs->count - 1], step))
+        return &runs->runs[runs->count - 1];
+    if (runs->count < RUNS_MAX - gpuarb__step_kind__descriptor.n_values)
+        return NULL;
+    for (Gpuarb__StepRun *run = runs->runs + runs->count; run-- > runs->runs;) {
+        if (run->kind == step->kind) {
+            run->kernel = "";
+            run->size = (run->size * run->count + step->size) / (run->count + 1);
+            return run;
+        }
+    }
+    return NULL;
+}
+
+static void gather_runs(struct runs *runs, const struct plan *plan, const struct span *times)
+{
+    runs->count = 0;
+    for (size_t i = 0; i < plan->program->step_count; i++) {
+        Gpuarb__StepRun step = describe_step(plan, i), *run;
+
+        step.took_ns = times ? MIN(times[i].end_ns - times[i].start_ns, 86400 * SEC) : 0;
+        run = run_for(runs, &step);
+        if (run) {
+            run->count++;
+            run->took_ns += step.took_ns;
+        } else {
+            runs->runs[runs->count++] = step;
+        }
+    }
+}
+
+static struct note *encode_steps(const struct plan *plan, const struct span *times)
+{
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+    Gpuarb__StepRun *pointers[RUNS_MAX];
+    char names[RUNS_MAX][KERNEL_NAME_BYTES];
+    struct runs runs;
+
+    gather_runs(&runs, plan, times);
+    for (size_t i = 0; i < runs.count; i++) {
+        pointers[i] = &runs.runs[i];
+        snprintf(names[i], sizeof(names[i]), "%s", pointers[i]->kernel);
+        pointers[i]->kernel = text_make_plain(names[i]);
+    }
+    message.steps = pointers;
+    message.n_steps = runs.count;
+    return encode(&message);
+}
+
+/* A program that submits its steps anew each time mostly sends the same ones. */
+static struct note *share(struct note *note, struct note **last)
+{
+    if (note && *last && note->size == (*last)->size &&
+        memcmp(note->data, (*last)->data, note->size) == 0) {
+        note_unref(note);
+    } else {
+        note_unref(*last);
+        *last = note;
+    }
+    return note_ref(*last);
+}
+
+struct note *note_of_steps(const struct job *job)
+{
+    struct plan *plan = job->plan;
+
+    if (!plan)
+        return NULL;
+    if (job->steps_timed == plan->program->step_count)
+        return encode_steps(plan, job->step_spans);
+    if (!plan->note)
+        plan->note = share(encode_steps(plan, NULL), &job->queue->notes.steps);
+    return note_ref(plan->note);
+}

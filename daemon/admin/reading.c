@@ -1,0 +1,180 @@
+#include "daemon/admin/reading.h"
+
+#include "daemon/admin/recorder_entry.h"
+#include "daemon/sched/job.h"
+#include "daemon/sched/queue.h"
+#include "proto/recording.h"
+
+/* A reply is kept this small so that it holds up the loop for some microseconds only. */
+enum {
+    REPLY_JOBS = 256,
+    REPLY_NOTE_BYTES = 16 << 10,
+    REPLY_LOOKS = 1024,
+};
+
+struct reply {
+    const struct client *client;
+    Gpuarb__Recording recording;
+    int64_t rows[REPLY_JOBS][COLUMNS];
+    size_t job_count;
+    ProtobufCBinaryData notes[REPLY_JOBS * ENTRY_NOTES];
+    size_t note_bytes;
+};
+
+static bool may_see(const struct client *client, const struct account *account)
+{
+    return client->administers || client->reading.account == account;
+}
+
+static int64_t place_of(struct reply *reply, struct note *note)
+{
+    uint64_t serial = reply->client->server->recorder.replies;
+
+    if (!note)
+        return 0;
+    if (note->account && !may_see(reply->client, note->account))
+        return NOTE_WITHHELD;
+    if (note->reply != serial) {
+        reply->notes[reply->recording.n_notes++] = (ProtobufCBinaryData){ note->size, note->data };
+        reply->note_bytes += note->size;
+        note->reply = serial;
+        note->place = (int64_t)reply->recording.n_notes;
+    }
+    return note->place;
+}
+
+static void add_row(struct reply *reply, const struct entry *entry)
+{
+    int64_t *row = reply->rows[reply->job_count++];
+
+    row[COLUMN(ID)] = (int64_t)entry->id;
+    row[COLUMN(NUMBER)] = (int64_t)entry->number;
+    row[COLUMN(OUTCOME)] = entry->outcome;
+    row[COLUMN(FLAGS)] = entry->flags;
+    row[COLUMN(PRIORITY)] = (int64_t)entry->priority;
+    row[COLUMN(RELEASE_NS)] = entry->release_ns;
+    row[COLUMN(GRANT_NS)] = entry->grant_ns;
+    row[COLUMN(START_NS)] = entry->start_ns;
+    row[COLUMN(END_NS)] = entry->end_ns;
+    row[COLUMN(DEADLINE_NS)] = entry->deadline_ns;
+    row[COLUMN(USED_NS)] = entry->used_ns;
+    row[COLUMN(LONGEST_NS)] = entry->longest_ns;
+    row[COLUMN(HELD_NS)] = entry->held_ns;
+    row[COLUMN(HOLDER_ID)] = entry->notes[NOTE_HOLDER] ? 0 : (int64_t)entry->holder;
+    row[COLUMN(LAUNCHES)] = entry->launches;
+    for (int i = 0; i < ENTRY_NOTES; i++)
+        row[COLUMN(QUEUE) + i] = place_of(reply, entry->notes[i]);
+}
+
+static int begin_reading(struct client *client, int64_t last_ns, struct reason *why)
+{
+    struct recorder *recorder = &client->server->recorder;
+    struct account *account = account_for(&recorder->accounts, client->tenant->name);
+    int64_t now = clock_now();
+
+    if (!account)
+        return fail_no_memory(why);
+    if (last_ns > 0)
+        client->reading = (struct reading){ account, now - MIN(last_ns, now), recorder->evicted,
+                                            account->evicted };
+    else
+        client->reading = (struct reading){ account, 0, recorder->recorded, account->recorded };
+    return 0;
+}
+
+/* Returns how many of the evicted jobs it could have seen. */
+static uint64_t catch_up(struct client *client)
+{
+    const struct recorder *recorder = &client->server->recorder;
+    struct reading *reading = &client->reading;
+    uint64_t missed;
+
+    if (reading->next >= recorder->evicted)
+        return 0;
+    missed = client->administers ? recorder->evicted - reading->next
+                                 : reading->account->evicted - reading->own_passed;
+    reading->next = recorder->evicted;
+    reading->own_passed = reading->account->evicted;
+    return missed;
+}
+
+static int64_t last_seen(const struct entry *entry)
+{
+    return MAX(entry->end_ns, entry->release_ns + entry->held_ns);
+}
+
+static void read_on(struct client *client, struct reply *reply)
+{
+    const struct recorder *recorder = &client->server->recorder;
+    struct reading *reading = &client->reading;
+    uint64_t end = MIN(recorder->recorded, reading->next + REPLY_LOOKS);
+
+    while (reading->next < end && reply->job_count < REPLY_JOBS &&
+           reply->note_bytes < REPLY_NOTE_BYTES) {
+        const struct entry *entry = entry_at(recorder, reading->next++);
+
+        reading->own_passed += account_of(entry) == reading->account;
+        if (last_seen(entry) >= reading->since_ns)
+            reading->since_ns = 0; /* what was recorded after this one is later still */
+        if (!reading->since_ns && may_see(client, account_of(entry)))
+            add_row(reply, entry);
+    }
+}
+
+/* Of a job that is recorded in instalments, only what is left counts. */
+static int64_t oldest_pending(const struct client *client)
+{
+    int64_t oldest_ns = clock_now();
+    struct queue *queue;
+
+    for (size_t cursor = 0; (queue = map_next(&client->server->queues, &cursor));) {
+        const struct job *first =
+            queue->pending ? list_first(&queue->scheduled.jobs, struct job, scheduled.in_queue)
+                           : NULL;
+
+        if (first && client_oversees(client, queue->object.client->tenant))
+            oldest_ns = MIN(oldest_ns, MAX(first->scheduled.release_ns, first->recorded.until_ns));
+    }
+    return oldest_ns;
+}
+
+static void send_recording(struct request *request, struct reply *made)
+{
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+
+    made->recording.columns = COLUMNS;
+    made->recording.jobs = made->rows[0];
+    made->recording.n_jobs = made->job_count * COLUMNS;
+    made->recording.notes = made->notes;
+    reply.tag = request->tag;
+    reply.body_case = GPUARB__REPLY__BODY_RECORDING;
+    reply.recording = &made->recording;
+    client_send(request->client, &reply);
+}
+
+int handle_read_record(struct request *request)
+{
+    const Gpuarb__ReadRecord *asked = request->message->read_record;
+    struct client *client = request->client;
+    struct recorder *recorder = &client->server->recorder;
+    struct reply reply = { .client = client, .recording = GPUARB__RECORDING__INIT };
+    int r;
+
+    if (!recorder_is_on(client->server))
+        return fail(&request->why, -ENOTSUP,
+                    "the flight recorder is off: see \"flight_recorder\" in gpuarbd's config");
+    r = client->reading.account ? 0 : begin_reading(client, asked->last_ns, &request->why);
+    if (r < 0)
+        return r;
+    recorder->replies++;
+    reply.recording.dropped = catch_up(client);
+    if (recorder->evicted && recorder->evicted < recorder->recorded)
+        reply.recording.kept_ns = clock_now() - last_seen(entry_at(recorder, recorder->evicted));
+    read_on(client, &reply);
+    reply.recording.read = client->reading.next;
+    reply.recording.recorded = recorder->recorded;
+    if (asked->pending && reply.job_count)
+        reply.recording.pending_since_ns = oldest_pending(client);
+    send_recording(request, &reply);
+    return 0;
+}

@@ -1,0 +1,173 @@
+#include "daemon/admin/recorder.h"
+
+#include <sys/mman.h>
+
+#include "daemon/admin/recorder_entry.h"
+#include "daemon/lease/lease_paged.h"
+#include "daemon/state/device.h"
+#include "proto/lease_page.h"
+#include "proto/recording.h"
+
+#define FIRST_INSTALMENT_NS SEC
+#define INSTALMENT_NS (100 * MSEC)
+
+/* Notes may take a quarter of the memory, and entries have the rest. */
+static uint64_t note_budget(const struct recorder *recorder)
+{
+    return recorder->bytes / 4;
+}
+
+static size_t footprint(const struct note *note)
+{
+    return sizeof(*note) + note->size + (note->account ? sizeof(*note->account) : 0);
+}
+
+static void evict_oldest(struct recorder *recorder)
+{
+    struct entry *entry = entry_at(recorder, recorder->evicted++);
+
+    account_of(entry)->evicted++;
+    for (struct note **note = entry->notes; note < entry->notes + ENTRY_NOTES; note++) {
+        if (*note && --(*note)->uses == 0)
+            recorder->note_bytes -= footprint(*note);
+        note_unref(*note);
+    }
+}
+
+void recorder_clear(struct recorder *recorder)
+{
+    while (recorder->evicted < recorder->recorded)
+        evict_oldest(recorder);
+    if (recorder->entries)
+        munmap(recorder->entries, recorder->capacity * sizeof(struct entry));
+    recorder->entries = NULL;
+    recorder->bytes = 0;
+}
+
+/* Populated now, since a page fault in the loop would delay whichever job came next. */
+static struct entry *map_entries(size_t count)
+{
+    void *entries = mmap(NULL, count * sizeof(struct entry), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+    return entries == MAP_FAILED ? NULL : entries;
+}
+
+bool recorder_is_on(struct server *server)
+{
+    struct recorder *recorder = &server->recorder;
+    uint64_t bytes = (uint64_t)server->config->flight_recorder_bytes;
+
+    if (recorder->bytes != bytes) {
+        recorder_clear(recorder);
+        recorder->bytes = bytes;
+        recorder->capacity = (bytes - note_budget(recorder)) / sizeof(struct entry);
+        if (recorder->capacity)
+            recorder->entries = map_entries(recorder->capacity);
+    }
+    return recorder->entries;
+}
+
+static uint8_t flags_of(const struct job *job)
+{
+    bool fixed = job->plan && job->plan->prepared && !job->patch_bytes;
+
+    return (job->plan ? 0 : JOB_FLAG(LEASED)) | (fixed ? JOB_FLAG(FIXED) : 0) |
+           (job->scheduled.has_cus ? JOB_FLAG(OWN_CUS) : 0) |
+           (job->recorded.until_ns ? JOB_FLAG(CONTINUED) : 0);
+}
+
+/* Since the queue's last entry, as the gate has counted them. */
+static uint32_t take_launches(struct queue *queue)
+{
+    const struct lease_page *page = queue->lease ? page_of(queue) : NULL;
+    uint64_t before = queue->launches_recorded;
+
+    queue->launches_recorded = 0;
+    for (size_t kind = 0; page && kind < LAUNCH_KINDS; kind++)
+        queue->launches_recorded += atomic_load(&page->launches[kind]);
+    return (uint32_t)MIN(queue->launches_recorded - before, UINT32_MAX);
+}
+
+/* What has not been recorded of the job, as far as its progress has got. */
+static struct entry describe(const struct job *job, const struct progress *progress)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    const struct progress *before = &job->recorded;
+    uint64_t holder_id = progress->held_ns > before->held_ns ? scheduled->queue->held_by : 0;
+    struct queue *holder =
+        holder_id ? map_get(&job->queue->object.client->server->queues, holder_id) : NULL;
+
+    return (struct entry){
+        .notes = {
+            [NOTE_HOLDER] = holder ? note_of_queue(holder) : NULL,
+            [NOTE_STEPS] = note_of_steps(job),
+            [NOTE_CUS] = note_of_cus(job),
+            [NOTE_AFTER] = note_of_after(job),
+        },
+        .number = job->number,
+        .holder = holder_id,
+        .release_ns = MAX(scheduled->release_ns, before->until_ns),
+        .grant_ns = MAX(scheduled->grant_ns, before->until_ns),
+        .start_ns = MAX(job->span.start_ns, before->until_ns),
+        .end_ns = MAX(progress->until_ns, before->until_ns),
+        .deadline_ns = scheduled->deadline_ns == NEVER ? 0 : scheduled->deadline_ns,
+        .used_ns = progress->used_ns - before->used_ns,
+        .longest_ns = scheduled->longest_ns,
+        .held_ns = progress->held_ns - before->held_ns,
+        .launches = take_launches(job->queue),
+        .priority = (int8_t)(scheduled->has_priority ? scheduled->priority
+                                                     : scheduled->queue->contract.priority),
+        .outcome = (uint8_t)(scheduled->outcome ? scheduled->outcome : OUTCOME_OK),
+        .flags = flags_of(job),
+    };
+}
+
+static void add(const struct job *job, uint64_t id, const struct progress *progress)
+{
+    struct server *server = job->queue->object.client->server;
+    struct recorder *recorder = &server->recorder;
+    struct note *queue = recorder_is_on(server) ? note_of_queue(job->queue) : NULL;
+    struct entry *entry;
+
+    if (!queue)
+        return;
+    if (recorder->recorded - recorder->evicted == recorder->capacity)
+        evict_oldest(recorder);
+    entry = entry_at(recorder, recorder->recorded++);
+    *entry = describe(job, progress);
+    entry->id = id;
+    entry->notes[NOTE_QUEUE] = queue;
+    queue->account->recorded++;
+    for (struct note **note = entry->notes; note < entry->notes + ENTRY_NOTES; note++)
+        if (*note && (*note)->uses++ == 0)
+            recorder->note_bytes += footprint(*note);
+    while (recorder->note_bytes > note_budget(recorder))
+        evict_oldest(recorder);
+    __builtin_prefetch(entry + 1, 1); /* a whole lap has long pushed it out of the cache */
+    __builtin_prefetch((char *)(entry + 1) + sizeof(*entry) - 1, 1);
+}
+
+void recorder_add(const struct job *job)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+
+    add(job, scheduled->id,
+        &(struct progress){ job->span.end_ns, scheduled->used_ns, scheduled->held_ns });
+}
+
+void recorder_look_in(struct job *job)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    struct progress progress;
+
+    if (job->plan || !job->unreceipted || !scheduled->started || scheduled->deadline_ns != NEVER)
+        return;
+    progress = (struct progress){ clock_now(), .used_ns = scheduled->used_ns };
+    if (progress.until_ns < (job->recorded.until_ns ? job->recorded.until_ns + INSTALMENT_NS
+                                                    : job->span.start_ns + FIRST_INSTALMENT_NS))
+        return;
+    progress.held_ns = scheduled->held_ns + arbiter_held_ns(scheduled->queue, progress.until_ns);
+    add(job, server_new_id(job->queue->object.client->server), &progress);
+    job->recorded = progress;
+}

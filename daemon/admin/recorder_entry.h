@@ -1,0 +1,37 @@
+/* A job as the flight recorder keeps it. Only what writes and reads the recorder needs this. */
+#pragma once
+
+#include <assert.h>
+
+#include "daemon/admin/recorder.h"
+
+/* In the order of their columns. */
+enum entry_note {
+    NOTE_QUEUE,
+    NOTE_HOLDER,
+    NOTE_STEPS,
+    NOTE_CUS,
+    NOTE_AFTER,
+    ENTRY_NOTES,
+};
+
+struct entry {
+    struct note *notes[ENTRY_NOTES];
+    uint64_t id, number, holder;
+    int64_t release_ns, grant_ns, start_ns, end_ns, deadline_ns;
+    int64_t used_ns, longest_ns, held_ns;
+    uint32_t launches;
+    int8_t priority;
+    uint8_t outcome, flags;
+};
+
+static inline struct entry *entry_at(const struct recorder *recorder, uint64_t count)
+{
+    return &recorder->entries[count % recorder->capacity];
+}
+
+static inline struct account *account_of(const struct entry *entry)
+{
+    assert(entry->notes[NOTE_QUEUE]);
+    return entry->notes[NOTE_QUEUE]->account;
+}

@@ -1,0 +1,323 @@
+#include "daemon/admin/status.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/namespace.h"
+#include "daemon/hosted/worker.h"
+#include "daemon/lease/gate_status.h"
+#include "daemon/lease/lease.h"
+#include "daemon/state/device.h"
+
+static void *new_pointers(struct server *server, size_t count)
+{
+    return arena_alloc(&server->arena, (count + 1) * sizeof(void *));
+}
+
+static Gpuarb__Device *describe_device(struct server *server, struct device *device)
+{
+    Gpuarb__Device *out = arena_alloc(&server->arena, sizeof(*out));
+
+    if (!out)
+        return NULL;
+    gpuarb__device__init(out);
+    out->index = device->index;
+    out->uuid = device->info.uuid;
+    out->name = device->info.name;
+    out->backend = (char *)device->backend;
+    out->architecture = device->info.architecture;
+    out->cus = device->info.cus.count;
+    out->cu_granule = device->info.cus.granule;
+    out->priority_levels = device->info.priority_levels;
+    out->memory_bytes = device->info.memory_bytes;
+    out->no_preemption = (char *)device_explain_no_preemption(device);
+    return out;
+}
+
+Gpuarb__Device **describe_devices(struct server *server, size_t *count)
+{
+    Gpuarb__Device **devices = new_pointers(server, server->device_count);
+
+    *count = server->device_count;
+    for (size_t i = 0; devices && i < *count; i++) {
+        devices[i] = describe_device(server, &server->devices[i]);
+        if (!devices[i])
+            return NULL;
+    }
+    return devices;
+}
+
+static Gpuarb__WorkerStatus *describe_worker(struct worker *worker)
+{
+    static char *const states[] = {
+        [WORKER_DOWN] = "down",   [WORKER_OPENING] = "starting", [WORKER_RESTORING] = "starting",
+        [WORKER_READY] = "ready", [WORKER_ENDING] = "down",
+    };
+    Gpuarb__WorkerStatus *out = arena_alloc(&worker->server->arena, sizeof(*out));
+    const struct worker_process *process = worker->process;
+
+    if (!out)
+        return NULL;
+    gpuarb__worker_status__init(out);
+    out->id = worker->id;
+    out->device = worker->runner.device->index;
+    out->tenant = worker->runner.tenant->name;
+    out->isolated = worker->owner != NULL;
+    out->state = states[worker->state];
+    out->restarts = (uint32_t)worker->generation;
+    out->reserved_bytes = worker->pool.reserved;
+    out->used_bytes = worker->pool.used;
+    out->release_threshold_bytes = (uint64_t)worker->server->config->release_threshold;
+    out->pinned_bytes = worker->pinned_bytes;
+    out->max_streams = worker_max_streams(worker);
+    if (process) {
+        out->pid = (uint32_t)process->handle.pid;
+        out->compute_streams = process->counters.compute_streams;
+        out->transfer_streams = process->counters.transfer_streams;
+        out->launches = process->counters.launches;
+        out->graph_launches = process->counters.graph_launches;
+    }
+    return out;
+}
+
+static Gpuarb__Quantiles *describe_quantiles(const struct histogram *histogram,
+                                             Gpuarb__Quantiles *out)
+{
+    gpuarb__quantiles__init(out);
+    out->p50_ns = histogram_percentile(histogram, 50);
+    out->p99_ns = histogram_percentile(histogram, 99);
+    out->max_ns = histogram->max;
+    return out;
+}
+
+static Gpuarb__Totals *describe_totals(struct tally *tally, size_t device, int64_t used_ns,
+                                       Gpuarb__Totals *out)
+{
+    gpuarb__totals__init(out);
+    out->device = (uint32_t)device;
+    out->ended = tally->ended;
+    out->n_ended = ARRAY_SIZE(tally->ended);
+    out->used_ns = used_ns;
+    out->wait_ns = tally->wait_ns;
+    out->run_ns = tally->run_ns;
+    out->waits = tally->waits;
+    out->n_waits = ARRAY_SIZE(tally->waits);
+    return out;
+}
+
+static int32_t stream_priority_of(const struct queue *queue, const struct cu_set *cus)
+{
+    const struct device_info *info = &queue->device->info;
+    bool masked = cu_set_count(cus) < info->cus.count;
+
+    if (queue->lease || info->priority_levels < 2 || (masked && !info->masks_keep_priority))
+        return -1;
+    return (int32_t)arbiter_level(&queue->scheduled);
+}
+
+/* The wait for a worker shows in the worker's state instead. */
+static char *stop_of(const struct queue *queue)
+{
+    if (queue->scheduled.paused)
+        return "paused";
+    if (queue->lease ? queue->lease->silent : worker_is_silent(queue->object.worker))
+        return "silent";
+    return arbiter_stop(&queue->scheduled, clock_now()) == STOP_CAPPED ? "capped" : "";
+}
+
+Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *report)
+{
+    struct client *client = queue->object.client;
+    Gpuarb__QueueStatus *out = &report->status;
+
+    gpuarb__queue_status__init(out);
+    terms_describe(&queue->terms, &report->asked, &report->asked_mask);
+    report->asked.name = queue->name;
+    report->asked.device = queue->device_name;
+    out->asked = &report->asked;
+    out->granted = describe_granted(queue, &report->granted);
+    out->tenant = client->tenant->name;
+    out->client = client->name;
+    out->pid = (uint32_t)client->pid;
+    out->worker = queue->lease ? 0 : queue->object.worker->id;
+    out->gate = describe_gate(queue);
+    out->stream_priority = stream_priority_of(queue, &report->granted.cus);
+    out->pending = queue->pending;
+    out->ok = queue->tally.ended[OUTCOME_OK];
+    out->late = queue->tally.ended[OUTCOME_LATE];
+    out->skipped = queue->tally.ended[OUTCOME_SKIPPED];
+    out->cancelled = queue->tally.ended[OUTCOME_CANCELLED];
+    out->failed = queue->tally.ended[OUTCOME_FAILED];
+    out->wait = describe_quantiles(&queue->wait, &report->wait);
+    out->gpu = describe_quantiles(&queue->gpu, &report->gpu);
+    out->used_ns = queue->scheduled.used_ns;
+    out->longest_launch_ns = queue->scheduled.longest_launch_ns;
+    out->polled = queue->polled;
+    out->time_slice_ns = queue->runner->scheduled.applied_slice_ns;
+    out->time_slice_settable = queue->runner->scheduled.settable;
+    out->preemptible = context_is_preemptible(&queue->runner->scheduled);
+    out->time_slice_reason = (char *)runner_explain_slice(queue->runner);
+    out->overruns = queue->scheduled.overruns;
+    out->stopped = stop_of(queue);
+    out->totals =
+        describe_totals(&queue->tally, queue->device->index, out->used_ns, &report->totals);
+    out->memory_bytes = queue->memory_bytes;
+    out->held_ns = arbiter_held_ns(&queue->scheduled, clock_now());
+    return out;
+}
+
+static bool add_workers(Gpuarb__Status *status, const struct client *asker)
+{
+    struct server *server = asker->server;
+    size_t count = 0;
+
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        count++;
+    status->workers = new_pointers(server, count);
+    if (!status->workers)
+        return false;
+    list_for_each (worker, &server->workers, struct worker, in_server) {
+        if (!client_oversees(asker, worker->runner.tenant) || worker->retiring)
+            continue;
+        status->workers[status->n_workers] = describe_worker(worker);
+        if (!status->workers[status->n_workers++])
+            return false;
+    }
+    return true;
+}
+
+static int by_id(const void *a, const void *b)
+{
+    uint64_t first = (*(Gpuarb__QueueStatus *const *)a)->granted->queue;
+    uint64_t second = (*(Gpuarb__QueueStatus *const *)b)->granted->queue;
+
+    return (first > second) - (first < second);
+}
+
+static bool add_queues(Gpuarb__Status *status, const struct client *asker)
+{
+    struct server *server = asker->server;
+    struct queue *queue;
+
+    status->queues = new_pointers(server, server->queues.count);
+    if (!status->queues)
+        return false;
+    for (size_t cursor = 0; (queue = map_next(&server->queues, &cursor));) {
+        bool spent = queue->closed && !queue->pending; /* only a prepared job keeps it */
+        struct queue_report *report;
+
+        if (spent || !client_oversees(asker, queue->object.client->tenant))
+            continue;
+        report = arena_alloc(&server->arena, sizeof(*report));
+        if (!report)
+            return false;
+        status->queues[status->n_queues++] = describe_queue(queue, report);
+        if (report->status.held_ns && queue->scheduled.held_by)
+            report->status.held_by = queue_name_for(asker, queue->scheduled.held_by);
+    }
+    qsort(status->queues, status->n_queues, sizeof(void *), by_id);
+    return true;
+}
+
+/* A tenant's message, and those that it points to. */
+struct tenant_report {
+    Gpuarb__TenantStatus status;
+    Gpuarb__Quota quotas[QUOTA_COUNT], *quota_list[QUOTA_COUNT];
+    Gpuarb__Totals totals[];
+};
+
+static void describe_allowance(const struct tenant *tenant, struct tenant_report *report)
+{
+    for (size_t i = 0; i < QUOTA_COUNT; i++) {
+        Gpuarb__Quota *quota = report->quota_list[i] = &report->quotas[i];
+
+        gpuarb__quota__init(quota);
+        quota->name = (char *)quota_names[i];
+        quota->used = tenant->used[i];
+        quota->limit = (uint64_t)tenant->rule->limits[i];
+    }
+    report->status.quotas = report->quota_list;
+    report->status.n_quotas = QUOTA_COUNT;
+    report->status.weight = tenant->on_device[0].weight;
+    report->status.cap = tenant->on_device[0].cap;
+}
+
+static Gpuarb__TenantStatus *describe_tenant(struct server *server, struct ledger *ledger)
+{
+    size_t count = server->device_count;
+    struct tenant_report *report =
+        arena_alloc(&server->arena, sizeof(*report) + count * sizeof(*report->totals));
+    Gpuarb__Totals **totals = new_pointers(server, count);
+
+    if (!report || !totals)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        totals[i] = describe_totals(&ledger->on_device[i].tally, i, ledger_used_ns(ledger, i),
+                                    &report->totals[i]);
+    gpuarb__tenant_status__init(&report->status);
+    report->status.name = ledger->name;
+    report->status.totals = totals;
+    report->status.n_totals = count;
+    if (ledger->tenant)
+        describe_allowance(ledger->tenant, report);
+    return &report->status;
+}
+
+static bool add_tenants(Gpuarb__Status *status, const struct client *asker)
+{
+    struct server *server = asker->server;
+    size_t count = 0;
+
+    list_for_each (ledger, &server->ledgers, struct ledger, in_server)
+        count++;
+    status->tenants = new_pointers(server, count);
+    if (!status->tenants)
+        return false;
+    list_for_each (ledger, &server->ledgers, struct ledger, in_server) {
+        if (!client_oversees(asker, ledger->tenant))
+            continue;
+        status->tenants[status->n_tenants] = describe_tenant(server, ledger);
+        if (!status->tenants[status->n_tenants++])
+            return false;
+    }
+    return true;
+}
+
+/* A small one always goes, since it shows who has used up the quota. */
+static int send_status(struct request *request, Gpuarb__Status *status)
+{
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+    size_t size = gpuarb__status__get_packed_size(status);
+    int r = quota_check(request->client->tenant, QUOTA_JOB_MEMORY, size, &request->why);
+
+    if (r < 0 && size > PACKET_MAX)
+        return r;
+    reply.tag = request->tag;
+    reply.body_case = GPUARB__REPLY__BODY_STATUS;
+    reply.status = status;
+    client_send(request->client, &reply);
+    return 0;
+}
+
+int handle_status(struct request *request)
+{
+    struct client *client = request->client;
+    struct server *server = client->server;
+    Gpuarb__Status status = GPUARB__STATUS__INIT;
+
+    status.devices = describe_devices(server, &status.n_devices);
+    if (!status.devices || !add_workers(&status, client) || !add_queues(&status, client) ||
+        !add_tenants(&status, client))
+        return fail_no_memory(&request->why);
+
+    status.daemon_version = GPUARB_VERSION;
+    status.policy = (char *)policy_names[server->config->policy];
+    status.max_blocking_ns = server->config->max_blocking_ns;
+    status.pid = (uint32_t)getpid();
+    status.uptime_ns = clock_now() - server->started_ns;
+    status.wait_bounds_ns = (int64_t *)wait_bounds_ns;
+    status.n_wait_bounds_ns = WAIT_BOUNDS;
+    status.sees_all = client->administers;
+    status.pid_namespace = pid_namespace("/proc");
+    return send_status(request, &status);
+}

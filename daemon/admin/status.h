@@ -1,0 +1,21 @@
+/* The daemon's picture of itself. A tenant sees only its own part. */
+#pragma once
+
+#include "daemon/sched/queue.h"
+
+/* A queue's message, and those that it points to. */
+struct queue_report {
+    Gpuarb__QueueStatus status;
+    Gpuarb__Contract asked;
+    Gpuarb__CuMask asked_mask;
+    struct granted_report granted;
+    Gpuarb__Quantiles wait, gpu;
+    Gpuarb__Totals totals;
+};
+
+Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *report);
+
+request_handler handle_status;
+
+/* In the request's arena. NULL when out of memory. */
+Gpuarb__Device **describe_devices(struct server *server, size_t *count);

@@ -1,0 +1,45 @@
+#include "daemon/backend/hip/null_stream_barrier.h"
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+
+#define LOOK_EVERY_NS (100 * USEC)
+#define QUICK_NS (1 * MSEC)
+#define PATIENCE_NS (5 * SEC)
+
+enum {
+    ROUNDS = 4, /* streams that are never idle must not starve the service thread */
+};
+
+/* Work counts in the current epoch, so that older work can be told from newer. */
+static atomic_uint epoch;
+static atomic_uint in_flight[2];
+
+unsigned lull_work_began(void)
+{
+    unsigned ticket = epoch % 2;
+
+    in_flight[ticket]++;
+    return ticket;
+}
+
+void lull_work_ended(unsigned ticket)
+{
+    in_flight[ticket]--;
+}
+
+void lull_await(void)
+{
+    int64_t now = clock_now(), give_up = now + PATIENCE_NS;
+
+    for (int round = 0; round < ROUNDS && in_flight[0] + in_flight[1] > 0; round++) {
+        unsigned older = epoch++ % 2;
+        int64_t start = now;
+
+        for (; in_flight[older] > 0 && now < give_up; now = clock_now())
+            sleep_until(now + LOOK_EVERY_NS);
+        if (now - start <= QUICK_NS)
+            return;
+    }
+}

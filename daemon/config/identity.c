@@ -1,0 +1,184 @@
+#include "daemon/config/identity.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77 /* Linux 6.5 */
+#endif
+
+#define PF_EXITING 0x4 /* among the flags in /proc/PID/stat */
+
+/* How the kernel declines a pidfd for a process that has been reaped. */
+static bool means_gone(int error)
+{
+    return error == ESRCH || error == EINVAL;
+}
+
+int identity_open_pidfd(const struct identity *identity)
+{
+    socklen_t size = sizeof(int);
+    int pidfd;
+
+    if (getsockopt(identity->socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) == 0)
+        return pidfd;
+    if (means_gone(errno))
+        return -1; /* its pid may be another's by now */
+    return (int)syscall(SYS_pidfd_open, identity->peer.pid, 0);
+}
+
+/* The caller frees *text whatever comes back. */
+static int read_proc(const struct identity *identity, const char *name, char **text,
+                     struct reason *why)
+{
+    size_t room = 0;
+    char path[64];
+    FILE *file;
+    int r = 0;
+
+    if (identity->peer.pid == 0)
+        return fail(why, -ESRCH, "the process is outside gpuarbd's pid namespace");
+    snprintf(path, sizeof(path), "/proc/%d/%s", identity->peer.pid, name);
+    file = fopen(path, "re");
+    if (!file || getdelim(text, &room, '\0', file) < 0)
+        r = fail_errno(why, "cannot read %s", path);
+    if (file)
+        fclose(file);
+    return r;
+}
+
+static int ask_socket_for_groups(struct identity *identity, struct reason *why)
+{
+    socklen_t size = 0;
+
+    if (getsockopt(identity->socket, SOL_SOCKET, SO_PEERGROUPS, &(gid_t){ 0 }, &size) == 0)
+        return 0;
+    identity->groups = errno == ERANGE ? malloc(size) : NULL;
+    if (!identity->groups ||
+        getsockopt(identity->socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups, &size) < 0)
+        return fail_errno(why, "cannot tell its groups");
+    identity->group_count = size / sizeof(gid_t);
+    return 0;
+}
+
+static int parse_groups(struct identity *identity, char *status, struct reason *why)
+{
+    static const char key[] = "\nGroups:";
+    char *at = strstr(status, key), *end;
+
+    if (!at)
+        return fail(why, -ENODATA, "the kernel does not tell its groups");
+    at += strlen(key);
+    at[strcspn(at, "\n")] = '\0';
+    identity->groups = calloc(strlen(at) / 2 + 1, sizeof(gid_t));
+    if (!identity->groups)
+        return fail_no_memory(why);
+    for (unsigned long group; group = strtoul(at, &end, 10), end > at; at = end)
+        identity->groups[identity->group_count++] = (gid_t)group;
+    return 0;
+}
+
+static int learn_groups(struct identity *identity, struct reason *why)
+{
+    char *status = NULL;
+    int r;
+
+    free(identity->groups);
+    identity->groups = NULL;
+    identity->group_count = 0;
+    if (identity->socket >= 0)
+        return ask_socket_for_groups(identity, why);
+    r = read_proc(identity, "status", &status, why);
+    if (r == 0)
+        r = parse_groups(identity, status, why);
+    free(status);
+    return r;
+}
+
+int identity_in_group(struct identity *identity, gid_t group, struct reason *why)
+{
+    int r;
+
+    if (identity->peer.gid == group)
+        return 1;
+    r = identity->knows_groups ? 0 : learn_groups(identity, why);
+    if (r < 0)
+        return r;
+    identity->knows_groups = true;
+    for (size_t i = 0; i < identity->group_count; i++)
+        if (identity->groups[i] == group)
+            return 1;
+    return 0;
+}
+
+/* The flags are the seventh field after the name, which may itself hold anything. */
+static bool says_exiting(const char *stat)
+{
+    const char *field = strrchr(stat, ')');
+
+    for (int i = 0; field && i < 7; i++)
+        field = strchr(field + 1, ' ');
+    return !field || strtoul(field, NULL, 10) & PF_EXITING;
+}
+
+/* A process on its way out reads as in the root cgroup, and then its pid may pass to another. */
+static int check_alive(const struct identity *identity, struct reason *why)
+{
+    char *stat = NULL;
+    int r = read_proc(identity, "stat", &stat, why);
+    struct pollfd ended = { .fd = identity_open_pidfd(identity), .events = POLLIN };
+    bool gone = ended.fd < 0 ? means_gone(errno) : poll(&ended, 1, 0) != 0;
+
+    if (r == 0 && (gone || says_exiting(stat)))
+        r = fail(why, -ESRCH, "the process that connected has ended");
+    if (ended.fd >= 0)
+        close(ended.fd);
+    free(stat);
+    return r;
+}
+
+/* From lines of "ID:CONTROLLERS:PATH", in place. */
+static int keep_paths(char *text, struct reason *why)
+{
+    char *kept = text;
+
+    for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
+        const char *path = memchr(line, '/', (size_t)(end - line));
+
+        if (!path || strncmp(path, "/../", 4) == 0 || strncmp(path, "/..\n", 4) == 0)
+            return fail(why, -EXDEV, "its cgroup is outside gpuarbd's cgroup namespace");
+        memmove(kept, path, (size_t)(end + 1 - path));
+        kept += end + 1 - path;
+    }
+    *kept = '\0';
+    return 0;
+}
+
+int identity_learn_cgroups(struct identity *identity, struct reason *why)
+{
+    char *text = NULL;
+    int r;
+
+    if (identity->cgroups)
+        return 0;
+    r = read_proc(identity, "cgroup", &text, why);
+    if (r == 0)
+        r = check_alive(identity, why);
+    if (r == 0)
+        r = keep_paths(text, why);
+    if (r == 0)
+        identity->cgroups = text;
+    else
+        free(text);
+    return r;
+}
+
+void identity_clear(struct identity *identity)
+{
+    free(identity->groups);
+    free(identity->cgroups);
+}

@@ -1,0 +1,116 @@
+#include "daemon/config/rule.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "daemon/config/cgroup_pattern.h"
+
+const char *const quota_names[] = {
+    "connections", "workers",    "queues",        "jobs",          "objects",
+    "descriptors", "job_memory", "device_memory", "pinned_memory", NULL,
+};
+
+bool uid_is_trusted(uid_t uid)
+{
+    return uid == 0 || uid == geteuid();
+}
+
+/* 1, 0 or an error. What costs more to learn is asked only if the rest matches. */
+static int matches(const struct rule *rule, struct identity *identity, struct captures *captures,
+                   struct reason *why)
+{
+    int r = rule->uid == ANY_ID || rule->uid == identity->peer.uid;
+
+    if (r > 0 && rule->gid != ANY_ID)
+        r = identity_in_group(identity, rule->gid, why);
+    if (r <= 0 || !rule->cgroup)
+        return r;
+    r = identity_learn_cgroups(identity, why);
+    if (r < 0)
+        return r;
+    for (const char *path = identity->cgroups; *path; path = strchr(path, '\n') + 1)
+        if (cgroup_pattern_match(rule->cgroup, path, captures))
+            return 1;
+    return 0;
+}
+
+/*
+ * Users go by number, since looking up a name can block. A name that is too long is refused rather
+ * than cut, which could make one tenant of two. No rule's "tenant" or "name" has a colon.
+ */
+static int name_tenant(struct ruling *ruling, uid_t uid, const struct captures *captures,
+                       struct reason *why)
+{
+    const struct rule *rule = ruling->rule;
+    char name[sizeof(rule->name) + sizeof(captures->text)];
+
+    if (rule->tenant)
+        snprintf(name, sizeof(name), "%s", rule->tenant);
+    else if (rule->cgroup && strchr(rule->cgroup, '*'))
+        snprintf(name, sizeof(name), "%s:%s", rule->name, captures->text);
+    else
+        snprintf(name, sizeof(name), "%s:%u", rule_names_tenants(rule) ? rule->name : "uid", uid);
+    if (strlen(name) > NAME_MAX_BYTES || !text_is_plain(name))
+        return fail(why, -EPERM,
+                    "%s would name your tenant %s, which is not %d bytes or fewer of "
+                    "plain text",
+                    rule->label, text_quote(name).text, NAME_MAX_BYTES);
+    memcpy(ruling->tenant, name, strlen(name) + 1);
+    return 0;
+}
+
+/* Root in a container is not the machine's administrator, so a cgroup's rule must say that it is.
+ */
+static bool administers(const struct rule *rule, uid_t uid)
+{
+    if (rule->admin != ADMIN_BY_UID)
+        return rule->admin == ADMIN_YES;
+    return !rule->cgroup && uid_is_trusted(uid);
+}
+
+int rules_judge(const struct rules *rules, struct identity *identity, struct ruling *ruling,
+                struct reason *why)
+{
+    struct captures captures = { "" };
+
+    ruling->rule = &rules->otherwise;
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = &rules->list[i];
+        int r = matches(rule, identity, &captures, why);
+
+        if (r < 0)
+            return fail_in(why, r == -ENOMEM ? r : -EPERM, "%s cannot be evaluated", rule->label);
+        if (r > 0) {
+            ruling->rule = rule;
+            break;
+        }
+    }
+    ruling->administers = administers(ruling->rule, identity->peer.uid);
+    return name_tenant(ruling, identity->peer.uid, &captures, why);
+}
+
+static bool is_before_colon(const char *word, const char *tenant)
+{
+    return strncmp(tenant, word, strlen(word)) == 0 && tenant[strlen(word)] == ':';
+}
+
+static bool makes(const struct rule *rule, const char *tenant)
+{
+    if (rule->tenant)
+        return strcmp(rule->tenant, tenant) == 0;
+    if (rule_names_tenants(rule))
+        return is_before_colon(rule->name, tenant);
+    return is_before_colon("uid", tenant) &&
+           (rule->uid == ANY_ID || rule->uid == strtoul(tenant + strlen("uid:"), NULL, 10));
+}
+
+const struct rule *rules_of_tenant(const struct rules *rules, const char *tenant)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (makes(&rules->list[i], tenant))
+            return &rules->list[i];
+    return &rules->otherwise;
+}

@@ -1,0 +1,274 @@
+#include "daemon/config/rule_reader.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "core/contract.h"
+#include "daemon/config/cgroup_pattern.h"
+
+struct draft {
+    struct rule rule;
+    const cJSON *object;
+    const cJSON **culprit;
+};
+
+int limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **culprit,
+                struct reason *why)
+{
+    struct json_field fields[QUOTA_COUNT];
+    int r;
+
+    for (int i = 0; i < QUOTA_COUNT; i++)
+        fields[i] = (struct json_field){
+            .key = quota_names[i],
+            .type = i < QUOTA_JOB_MEMORY ? JSON_INTEGER : JSON_BYTES,
+            .value = &limits[i],
+        };
+    r = object ? json_read_object_blaming(object, fields, QUOTA_COUNT, culprit, why) : 0;
+    return r < 0 ? fail_in(why, r, "limits") : 0;
+}
+
+/* The member of that key, or NULL. It takes the blame for an error that follows. */
+static const cJSON *turn_to(struct draft *draft, const char *key)
+{
+    const cJSON *member = cJSON_GetObjectItemCaseSensitive(draft->object, key);
+
+    *draft->culprit = member ? member : draft->object;
+    return member;
+}
+
+static double look_up(const char *kind, const char *name)
+{
+    bool is_user = strcmp(kind, "user") == 0;
+    const struct passwd *user = is_user ? getpwnam(name) : NULL;
+    const struct group *group = is_user ? NULL : getgrnam(name);
+
+    if (user)
+        return user->pw_uid;
+    return group ? (double)group->gr_gid : -1;
+}
+
+/* kind is "user" or "group". */
+static int read_id(struct draft *draft, const char *kind, uint32_t *id, struct reason *why)
+{
+    const cJSON *item = turn_to(draft, kind);
+    const char *text = cJSON_GetStringValue(item);
+    double number = cJSON_IsNumber(item) ? item->valuedouble : -1;
+    char *end = NULL;
+
+    *id = ANY_ID;
+    if (!item || (text && strcmp(text, "*") == 0))
+        return 0;
+    if (text)
+        number = look_up(kind, text);
+    if (text && number < 0)
+        number = (double)strtoll(text, &end, 10);
+    if (end && (*end || end == text))
+        return fail(why, -ENOENT, "there is no %s %s", kind, text_quote(text).text);
+    if (number < 0 || number >= ANY_ID || number != (uint32_t)number)
+        return fail(why, -EINVAL, "\"%s\" must be a name or a %cid", kind, kind[0]);
+    *id = (uint32_t)number;
+    return 0;
+}
+
+/* The most telling of the members that say whom it is for; NULL if it has none. */
+static const cJSON *turn_to_subject(struct draft *draft)
+{
+    static const char *const keys[] = { "cgroup", "group", "user" };
+    const cJSON *subject = NULL;
+
+    for (size_t i = 0; !subject && i < ARRAY_SIZE(keys); i++)
+        subject = turn_to(draft, keys[i]);
+    return subject;
+}
+
+static int read_subject(struct draft *draft, struct reason *why)
+{
+    struct rule *rule = &draft->rule;
+    int r = read_id(draft, "user", &rule->uid, why);
+
+    if (r == 0)
+        r = read_id(draft, "group", &rule->gid, why);
+    if (r < 0)
+        return r;
+    if (!turn_to_subject(draft))
+        return fail(why, -EINVAL,
+                    "it needs a \"user\", a \"group\" or a \"cgroup\"; \"user\": \"*\" "
+                    "is everybody");
+    r = rule->cgroup ? cgroup_pattern_check(rule->cgroup, why) : 0;
+    return r < 0 ? fail_in(why, r, "\"cgroup\"") : 0;
+}
+
+static bool is_fit_name(const char *text)
+{
+    return *text && strlen(text) <= NAME_MAX_BYTES && text_is_plain(text) && !strchr(text, ':');
+}
+
+static int check_name(struct draft *draft, const char *key, struct reason *why)
+{
+    const char *text = cJSON_GetStringValue(turn_to(draft, key));
+
+    if (text && !is_fit_name(text))
+        return fail(why, -EINVAL, "\"%s\" takes 1 to %d bytes of plain text with no colon", key,
+                    NAME_MAX_BYTES);
+    return 0;
+}
+
+/* Without a name of its own, it goes by its place, and its tenants by its group or as "cgroup". */
+static void name_rule(struct draft *draft, const char *name, size_t place)
+{
+    struct rule *rule = &draft->rule;
+    const cJSON *subject = turn_to_subject(draft);
+    const char *text = cJSON_GetStringValue(subject);
+
+    if (name)
+        snprintf(rule->label, sizeof(rule->label), "rule \"%s\"", name);
+    else if (text)
+        snprintf(rule->label, sizeof(rule->label), "rules[%u] (%.6s %s)", (uint16_t)place,
+                 subject->string, text_quote(text).text);
+    else
+        snprintf(rule->label, sizeof(rule->label), "rules[%zu] (%s %.0f)", place, subject->string,
+                 subject->valuedouble);
+
+    if (name || !rule_names_tenants(rule))
+        snprintf(rule->name, sizeof(rule->name), "%s", name ? name : "");
+    else if (rule->cgroup)
+        snprintf(rule->name, sizeof(rule->name), "cgroup");
+    else if (text && is_fit_name(text))
+        snprintf(rule->name, sizeof(rule->name), "%s", text);
+    else
+        snprintf(rule->name, sizeof(rule->name), "group-%u", rule->gid);
+}
+
+static int check_devices(struct draft *draft, struct reason *why)
+{
+    const cJSON *item;
+
+    cJSON_ArrayForEach (item, draft->rule.devices) {
+        *draft->culprit = item;
+        if (!cJSON_IsString(item) || !*item->valuestring)
+            return fail(why, -EINVAL, "devices: write each index or UUID as a string, like \"0\"");
+    }
+    return 0;
+}
+
+static const char *disagreement(const struct rule *a, const struct rule *b)
+{
+    if (a->weight != b->weight)
+        return "another weight";
+    if (a->cap != b->cap)
+        return "another cap";
+    return memcmp(a->limits, b->limits, sizeof(a->limits)) != 0 ? "other limits" : NULL;
+}
+
+/* A pattern read as a path stands for its own matches, since only a star can match its stars. */
+static bool covers(const struct rule *wide, const struct rule *narrow)
+{
+    struct captures unused;
+
+    return (wide->uid == ANY_ID || wide->uid == narrow->uid) &&
+           (wide->gid == ANY_ID || wide->gid == narrow->gid) &&
+           (!wide->cgroup ||
+            cgroup_pattern_match(wide->cgroup, narrow->cgroup ? narrow->cgroup : "/", &unused));
+}
+
+/* A tenant has one quota and one share, and so one rule or rules that agree. */
+static int check_against(const struct rule *rule, const struct rule *earlier, struct reason *why)
+{
+    const char *difference = disagreement(rule, earlier);
+
+    if (covers(earlier, rule))
+        return fail(why, -EINVAL, "an earlier rule, %s, takes all who would match it",
+                    earlier->label);
+    if (*rule->name && strcmp(rule->name, earlier->name) == 0)
+        return fail(why, -EINVAL, "an earlier rule also goes by %s: give each its own \"name\"",
+                    text_quote(rule->name).text);
+    if (difference && rule->tenant && earlier->tenant && strcmp(rule->tenant, earlier->tenant) == 0)
+        return fail(why, -EINVAL, "an earlier rule gives tenant %s %s",
+                    text_quote(rule->tenant).text, difference);
+    return 0;
+}
+
+static int check_whole(struct draft *draft, const struct rules *earlier, struct reason *why)
+{
+    int r = 0;
+
+    *draft->culprit = draft->object;
+    if (strcmp(draft->rule.name, "uid") == 0)
+        return fail(why, -EINVAL, "\"uid\" is how users' tenants are named: give another \"name\"");
+    for (size_t i = 0; r == 0 && i < earlier->count; i++)
+        r = check_against(&draft->rule, &earlier->list[i], why);
+    return r;
+}
+
+static int read_rule(struct draft *draft, const struct rules *earlier, struct reason *why)
+{
+    struct rule *rule = &draft->rule;
+    const cJSON *later, *limits = NULL;
+    const char *name = NULL;
+    bool admin = false;
+    const struct json_field fields[] = {
+        { "name", JSON_STRING, .value = (void *)&name },
+        { "user", JSON_ANY, .value = (void *)&later },
+        { "group", JSON_ANY, .value = (void *)&later },
+        { "cgroup", JSON_STRING, .value = (void *)&rule->cgroup },
+        { "tenant", JSON_STRING, .value = (void *)&rule->tenant },
+        { "admin", JSON_BOOL, .value = &admin },
+        { "max_priority", JSON_INTEGER, &rule->max_priority, .min = PRIORITY_MIN,
+          .max = PRIORITY_MAX },
+        { "max_timeout", JSON_DURATION, &rule->max_timeout_ns, .min = MSEC, .max = 86400 * SEC },
+        { "busy_poll", JSON_BOOL, .value = &rule->busy_poll },
+        { "reservations", JSON_BOOL, .value = &rule->reservations },
+        { "exclusive", JSON_BOOL, .value = &rule->exclusive },
+        { "devices", JSON_ARRAY, .value = (void *)&rule->devices },
+        { "weight", JSON_INTEGER, &rule->weight, .min = 1, .max = WEIGHT_MAX },
+        { "cap", JSON_INTEGER, &rule->cap, .min = 1, .max = 100 },
+        { "limits", JSON_OBJECT, .value = (void *)&limits },
+    };
+    int r =
+        json_read_object_blaming(draft->object, fields, ARRAY_SIZE(fields), draft->culprit, why);
+
+    if (r == 0)
+        r = read_subject(draft, why);
+    if (r == 0)
+        r = check_name(draft, "name", why);
+    if (r == 0)
+        r = check_name(draft, "tenant", why);
+    if (r == 0)
+        r = check_devices(draft, why);
+    if (r == 0)
+        r = limits_read(limits, rule->limits, draft->culprit, why);
+    if (r < 0)
+        return r;
+    if (turn_to(draft, "admin"))
+        rule->admin = admin ? ADMIN_YES : ADMIN_NO;
+    name_rule(draft, name, earlier->count);
+    return check_whole(draft, earlier, why);
+}
+
+int rules_read(const cJSON *array, struct rules *rules, const cJSON **culprit, struct reason *why)
+{
+    size_t count = (size_t)cJSON_GetArraySize(array);
+    const cJSON *item;
+
+    *culprit = array;
+    if (count > RULES_MAX)
+        return fail(why, -E2BIG, "rules: there are more than %d", RULES_MAX);
+    rules->list = calloc(count + 1, sizeof(*rules->list));
+    if (!rules->list)
+        return fail_no_memory(why);
+    cJSON_ArrayForEach (item, array) {
+        struct draft draft = { rules->otherwise, item, culprit };
+        int r = read_rule(&draft, rules, why);
+
+        if (r < 0)
+            return fail_in(why, r, "rules[%zu]", rules->count);
+        rules->list[rules->count++] = draft.rule;
+    }
+    return 0;
+}

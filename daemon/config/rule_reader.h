@@ -1,0 +1,12 @@
+/* Reads the configuration's "rules" and "limits". On an error, *culprit is the item at fault. */
+#pragma once
+
+#include "base/json.h"
+#include "daemon/config/rule.h"
+
+/* object may be NULL. */
+int limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **culprit,
+                struct reason *why);
+
+/* Each starts from rules->otherwise, and points into the array, which may be NULL. */
+int rules_read(const cJSON *array, struct rules *rules, const cJSON **culprit, struct reason *why);

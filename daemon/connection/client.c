@@ -1,0 +1,228 @@
+#include "daemon/connection/client.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/closer.h"
+#include "base/log.h"
+#include "daemon/connection/object.h"
+#include "daemon/lease/program_runner.h"
+#include "daemon/request.h"
+#include "daemon/state/process.h"
+
+struct client *client_ref(struct client *client)
+{
+    client->refs++;
+    return client;
+}
+
+void client_unref(struct client *client)
+{
+    if (--client->refs > 0)
+        return;
+    map_clear(&client->jobs);
+    failures_clear(&client->failures);
+    account_unref(client->reading.account);
+    tenant_unref(client->tenant);
+    identity_clear(&client->identity);
+    free(client);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    client_unref(handle->data);
+}
+
+void client_turn_away(int fd, int error, const struct reason *why)
+{
+    if (error) {
+        log_debug("closing a connection: %s", why->text);
+        send_last_words(fd, error, why);
+    }
+    shutdown(fd, SHUT_RDWR);
+    close_later(fd);
+}
+
+static void hang_up(struct client *client, int error, const struct reason *why)
+{
+    uv_close((uv_handle_t *)&client->poll, on_closed);
+    if (client->pidfd >= 0)
+        uv_close((uv_handle_t *)&client->exit_poll, on_closed);
+    close_later(client->pidfd);
+
+    /* Earlier replies go first, if they can. */
+    outbox_flush(&client->outbox, client->fd, &client->rings.out);
+    client_turn_away(client->fd, error, why);
+    outbox_clear(&client->outbox);
+    quota_refund(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
+    ring_pair_close(&client->rings);
+}
+
+void client_drop(struct client *client, int error, const struct reason *why)
+{
+    struct object *object;
+
+    if (client->dropped)
+        return;
+    client->dropped = true;
+    list_remove(&client->in_server);
+    list_remove(&client->in_polled);
+    list_remove(&client->in_unflushed);
+    if (!client->local)
+        hang_up(client, error, why);
+    for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
+        object_release(object);
+    map_clear(&client->objects);
+    program_runner_lose_control(client);
+    quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
+}
+
+void clients_drop_all(struct server *server)
+{
+    struct client *client;
+
+    while ((client = list_first(&server->clients, struct client, in_server)))
+        client_drop(client, 0, NULL);
+}
+
+static void on_process_exit(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    client_drop(handle->data, 0, NULL);
+}
+
+/* A forked child can keep the socket open long after the client has died. */
+static void watch_process(struct client *client)
+{
+    client->pidfd = identity_open_pidfd(&client->identity);
+    if (client->pidfd < 0)
+        return;
+    if (uv_poll_init(&client->server->loop, &client->exit_poll, client->pidfd) < 0) {
+        close(client->pidfd);
+        client->pidfd = -1;
+        return;
+    }
+    client->exit_poll.data = client_ref(client);
+    uv_poll_start(&client->exit_poll, UV_READABLE, on_process_exit);
+}
+
+static int create(struct server *server, const struct identity *identity,
+                  const struct ruling *ruling, struct tenant *tenant, struct client **created,
+                  struct reason *why)
+{
+    struct client *client = malloc(sizeof(*client));
+    int fd = identity->socket;
+
+    if (!client)
+        return fail_no_memory(why);
+    *client = (struct client){
+        .server = server,
+        .id = server_new_id(server),
+        .identity = *identity,
+        .pid = identity->peer.pid,
+        .rule = ruling->rule,
+        .administers = ruling->administers,
+        .fd = fd,
+    };
+    if (fd >= 0 && uv_poll_init(&server->loop, &client->poll, fd) < 0) {
+        free(client);
+        return fail_no_memory(why);
+    }
+    client->tenant = tenant_ref(tenant);
+    *created = client_ref(client);
+    list_append(&server->clients, &client->in_server);
+    list_init(&client->in_polled);
+    list_init(&client->in_unflushed);
+    list_init(&client->pages);
+    outbox_init(&client->outbox);
+    return 0;
+}
+
+static int join_tenant(struct server *server, const struct identity *identity,
+                       const struct ruling *ruling, struct client **client, struct reason *why)
+{
+    struct tenant *tenant = tenant_for(server, ruling);
+    int r;
+
+    if (!tenant)
+        return fail_no_memory(why);
+    r = quota_take(tenant, QUOTA_CONNECTIONS, 1, why);
+    if (r == 0) {
+        r = create(server, identity, ruling, tenant, client, why);
+        if (r < 0)
+            quota_refund(tenant, QUOTA_CONNECTIONS, 1);
+    }
+    tenant_unref(tenant);
+    return r;
+}
+
+static int admit(struct server *server, int fd, const struct ucred *peer, struct client **client,
+                 struct reason *why)
+{
+    struct identity identity = { .peer = *peer, .socket = fd };
+    struct ruling ruling;
+    int r = rules_judge(&server->config->rules, &identity, &ruling, why);
+
+    if (r < 0)
+        log_warning("refused pid %d of uid %u: %s", peer->pid, peer->uid, why->text);
+    else
+        r = join_tenant(server, &identity, &ruling, client, why);
+    if (r != 0)
+        identity_clear(&identity);
+    return r;
+}
+
+void client_judge_again(struct client *client)
+{
+    struct ruling ruling;
+    struct reason why;
+    int r = rules_judge(&client->server->config->rules, &client->identity, &ruling, &why);
+
+    client->rule = ruling.rule;
+    client->administers = r == 0 && ruling.administers;
+    if (r < 0)
+        client_drop(client, r, &why);
+}
+
+static int accept_socket(struct server *server, int fd, struct reason *why)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    struct client *client;
+    int r;
+
+    if (descriptor_is_reserved(fd))
+        return fail(why, -EMFILE, OUT_OF_DESCRIPTORS);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return fail_errno(why, "cannot tell who you are");
+    r = admit(server, fd, &peer, &client, why);
+    if (r != 0)
+        return r;
+    client->poll.data = client;
+    watch_process(client);
+    watch_socket(client);
+    return 0;
+}
+
+void client_accept(struct server *server, int fd)
+{
+    struct reason why;
+    int r = accept_socket(server, fd, &why);
+
+    if (r < 0)
+        client_turn_away(fd, r, &why);
+}
+
+int client_open_local(struct server *server, const struct ucred *peer, struct client **client,
+                      struct reason *why)
+{
+    int r = admit(server, -1, peer, client, why);
+
+    if (r != 0)
+        return r;
+    (*client)->local = true;
+    name_after_process(*client);
+    return 0;
+}

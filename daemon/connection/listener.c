@@ -1,0 +1,173 @@
+#include "daemon/connection/listener.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "base/closer.h"
+#include "daemon/connection/client.h"
+#include "daemon/state/process.h"
+
+enum {
+    ACCEPTS_PER_TURN = 16
+};
+
+static int open_spare(void)
+{
+    return open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+/* Without this the listener would stay readable, and the client would wait for ever. */
+static void turn_one_away(struct listener *listener)
+{
+    int fd;
+
+    if (listener->spare_fd >= 0)
+        close(listener->spare_fd);
+    listener->spare_fd = -1;
+    fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd >= 0)
+        client_turn_away(fd, -EMFILE, &(struct reason){ OUT_OF_DESCRIPTORS });
+}
+
+static void on_connections(uv_poll_t *handle, int status, int events)
+{
+    struct listener *listener = container_of(handle, struct listener, poll);
+
+    (void)status;
+    (void)events;
+    if (listener->spare_fd < 0)
+        listener->spare_fd = open_spare();
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (fd < 0) {
+            if (errno == EMFILE || errno == ENFILE)
+                turn_one_away(listener);
+            return;
+        }
+        client_accept(handle->loop->data, fd);
+    }
+}
+
+static void choose_path(struct listener *listener, const char *configured)
+{
+    const char *path = configured ? configured : getenv("GPUARB_SOCKET");
+
+    if (path && *path)
+        snprintf(listener->path, sizeof(listener->path), "%s", path);
+    else if (geteuid() == 0 || !user_socket_path(listener->path, sizeof(listener->path)))
+        snprintf(listener->path, sizeof(listener->path), "%s", SYSTEM_SOCKET);
+}
+
+/* Makes the folder, and removes a socket that a dead daemon left. */
+static int clear_the_way(const char *path, struct reason *why)
+{
+    char copy[PATH_MAX];
+    struct stat status;
+    int fd;
+
+    snprintf(copy, sizeof(copy), "%s", path);
+    if (mkdir(dirname(copy), 0755) < 0 && errno != EEXIST)
+        return fail_errno(why, "cannot make the folder of %s", path);
+    if (lstat(path, &status) < 0)
+        return 0;
+    if (!S_ISSOCK(status.st_mode))
+        return fail(why, -EEXIST, "%s exists and is not a socket", path);
+    fd = socket_connect(path, why);
+    if (fd >= 0) {
+        close(fd);
+        return fail(why, -EADDRINUSE, "another daemon is listening on %s", path);
+    }
+    if (fd != -ECONNREFUSED)
+        return fail(why, fd, "the socket %s is in the way: %s", path, strerror(-fd));
+    return unlink(path) < 0 ? fail_errno(why, "cannot remove the old socket %s", path) : 0;
+}
+
+static int bind_and_listen(int fd, const struct sockaddr_un *address, struct reason *why)
+{
+    mode_t mask = umask(0111);
+    int r = bind(fd, (const struct sockaddr *)address, sizeof(*address));
+
+    umask(mask);
+    if (r < 0 || listen(fd, SOMAXCONN) < 0)
+        return fail_errno(why, "cannot listen on %s", address->sun_path);
+    return 0;
+}
+
+static int create_socket(struct listener *listener, const char *configured, struct reason *why)
+{
+    struct sockaddr_un address;
+    int fd, r;
+
+    choose_path(listener, configured);
+    r = socket_address(&address, listener->path, why);
+    if (r == 0)
+        r = clear_the_way(listener->path, why);
+    if (r < 0)
+        return r;
+
+    fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return fail_errno(why, "cannot create a socket");
+    r = bind_and_listen(fd, &address, why);
+    if (r < 0)
+        close(fd);
+    return r < 0 ? r : fd;
+}
+
+static int inherit_socket(struct listener *listener, int count, const char *configured,
+                          struct reason *why)
+{
+    const int fd = SD_LISTEN_FDS_START;
+    struct sockaddr_un address = { 0 };
+    socklen_t size = sizeof(address);
+
+    if (count != 1 || sd_is_socket_unix(fd, SOCK_SEQPACKET, true, NULL, 0) <= 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0 || !*address.sun_path)
+        return fail(why, -EINVAL,
+                    "the service manager must pass one socket, as ListenSequentialPacket=PATH");
+    snprintf(listener->path, sizeof(listener->path), "%.*s", (int)sizeof(address.sun_path),
+             address.sun_path);
+    if (configured && strcmp(configured, listener->path) != 0)
+        return fail(why, -EINVAL, "the configured socket is %s, but the service manager passed %s",
+                    configured, listener->path);
+    return fd;
+}
+
+int listener_open(struct listener *listener, struct server *server, struct reason *why)
+{
+    const char *configured = server->config->socket;
+    int passed = sd_listen_fds(true);
+
+    listener->inherited = passed != 0;
+    listener->fd = passed ? inherit_socket(listener, passed, configured, why)
+                          : create_socket(listener, configured, why);
+    if (listener->fd < 0)
+        return listener->fd;
+    if (uv_poll_init(&server->loop, &listener->poll, listener->fd) < 0) {
+        close(listener->fd);
+        return fail(why, -ENOMEM, "cannot watch %s", listener->path);
+    }
+    listener->spare_fd = open_spare();
+    uv_poll_start(&listener->poll, UV_READABLE, on_connections);
+    return 0;
+}
+
+void listener_close(struct listener *listener)
+{
+    if (listener->fd < 0)
+        return;
+    if (!listener->inherited)
+        unlink(listener->path);
+    uv_close((uv_handle_t *)&listener->poll, NULL);
+    close_later(listener->fd);
+    close_later(listener->spare_fd);
+    listener->fd = -1;
+}

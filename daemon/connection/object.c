@@ -1,0 +1,127 @@
+#include "daemon/connection/object.h"
+
+#include <stdlib.h>
+
+#include "daemon/hosted/resource.h"
+#include "daemon/hosted/worker.h"
+#include "daemon/state/device.h"
+
+int object_new(struct request *request, const struct object_type *type, size_t size,
+               struct worker *worker, struct object **object)
+{
+    struct client *client = request->client;
+    int r = quota_take(client->tenant, type->quota, 1, &request->why);
+
+    if (r < 0)
+        return r;
+    *object = calloc(1, size);
+    if (!*object) {
+        quota_refund(client->tenant, type->quota, 1);
+        return fail_no_memory(&request->why);
+    }
+    **object = (struct object){
+        .type = type,
+        .id = server_new_id(client->server),
+        .refs = 1,
+        .client = client_ref(client),
+        .worker = worker ? worker_ref(worker) : NULL,
+        .tag = request->tag,
+    };
+    return 0;
+}
+
+struct object *object_ref(struct object *object)
+{
+    object->refs++;
+    return object;
+}
+
+void object_unref(struct object *object)
+{
+    if (--object->refs > 0)
+        return;
+    object->type->destroy(object);
+    quota_refund(object->client->tenant, object->type->quota, 1);
+    if (object->worker)
+        worker_unref(object->worker);
+    client_unref(object->client);
+    free(object);
+}
+
+static void send_handle(struct object *object)
+{
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+
+    reply.tag = object->tag;
+    reply.body_case = GPUARB__REPLY__BODY_HANDLE;
+    reply.handle = object->id;
+    client_send(object->client, &reply);
+}
+
+void object_settle(struct object *object, int result, const struct reason *why)
+{
+    struct client *client = object->client;
+    struct reason own;
+
+    if (result == 0 && (client->dropped || map_put(&client->objects, object->id, object) < 0)) {
+        result = fail_no_memory(&own);
+        why = &own;
+    }
+    if (result < 0) {
+        client_send_error(client, object->tag, result, why);
+        object_release(object);
+        return;
+    }
+    object->generation = object->worker ? object->worker->generation : 0;
+    (object->type->announce ? object->type->announce : send_handle)(object);
+}
+
+void object_offer(struct object *object, struct resource *awaited)
+{
+    if (!awaited || awaited->proven) {
+        object_settle(object, 0, NULL);
+        return;
+    }
+    list_append(&awaited->waiters, &object->in_waiters);
+    worker_demand(object->worker);
+}
+
+int object_find(struct client *client, uint64_t handle, const struct object_type *type,
+                const struct worker *worker, struct object **object, struct reason *why)
+{
+    struct object *found = map_get(&client->objects, handle);
+
+    if (!found)
+        return fail(why, -ESTALE, "%s handle %ju is stale, or another client's",
+                    type ? type->name : "the", (uintmax_t)handle);
+    if (type && found->type != type)
+        return fail(why, -EINVAL, "handle %ju is a %s, not a %s", (uintmax_t)handle,
+                    found->type->name, type->name);
+    if (worker && found->worker != worker)
+        return fail(why, -EXDEV, "%s %ju is on device %u, and the queue on device %u",
+                    found->type->name, (uintmax_t)handle, found->worker->runner.device->index,
+                    worker->runner.device->index);
+    *object = found;
+    return 0;
+}
+
+void object_release(struct object *object)
+{
+    if (object->type->close)
+        object->type->close(object);
+    object_unref(object);
+}
+
+int handle_release(struct request *request)
+{
+    struct client *client = request->client;
+    struct object *object;
+    int r =
+        object_find(client, request->message->release->handle, NULL, NULL, &object, &request->why);
+
+    if (r < 0)
+        return r;
+    object_release(map_remove(&client->objects, object->id));
+    client_send_done(client, request->tag);
+    return 0;
+}

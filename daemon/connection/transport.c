@@ -1,0 +1,394 @@
+#include "daemon/connection/transport.h"
+
+#include <stdlib.h>
+
+#include "base/closer.h"
+#include "base/spin.h"
+#include "base/text.h"
+#include "daemon/lease/lease_paged.h"
+#include "daemon/request.h"
+#include "daemon/state/device.h"
+#include "proto/packet.h"
+
+#define BACKLOG_BYTES (256 * KIB)
+#define FRAGMENT_BYTES (PACKET_MAX - KIB)
+#define TENANT_TURN_NS (100 * USEC)
+#define BRIEF_TENANT_TURN_NS (3 * USEC)
+#define FIRST_RETRY_NS (100 * USEC)
+#define LAST_RETRY_NS (100 * MSEC)
+
+enum {
+    CLIENT_REQUESTS_PER_TURN = 16
+};
+
+bool client_is_backlogged(const struct client *client)
+{
+    return client->outbox.bytes > BACKLOG_BYTES;
+}
+
+static bool is_read(const struct client *client)
+{
+    return !client->dropped && !client->paused && !client_is_backlogged(client);
+}
+
+/* More will probably follow, so its ring is watched for a while and it need not kick. */
+static void note_activity(struct client *client)
+{
+    client->active_ns = client->server->active_ns = clock_now();
+    if (list_linked(&client->in_polled))
+        return;
+    if (client->rings.memory)
+        ring_reader_wake(&client->rings.in);
+    if (client->rings.memory || client->socket_readable)
+        list_append(&client->server->polled, &client->in_polled);
+}
+
+/* Sending */
+
+static void post(struct client *client, const Gpuarb__Reply *reply, size_t size)
+{
+    void *packet = outbox_add(&client->outbox, size, client->rings.memory);
+
+    if (packet)
+        gpuarb__reply__pack(reply, packet);
+    client->broken |= !packet;
+}
+
+static void post_in_fragments(struct client *client, const Gpuarb__Reply *whole, size_t size)
+{
+    Gpuarb__Fragment fragment = GPUARB__FRAGMENT__INIT;
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+    uint8_t *packed = malloc(size);
+
+    client->broken |= !packed;
+    if (!packed)
+        return;
+    gpuarb__reply__pack(whole, packed);
+    reply.body_case = GPUARB__REPLY__BODY_FRAGMENT;
+    reply.fragment = &fragment;
+    for (size_t at = 0; at < size; at += FRAGMENT_BYTES) {
+        fragment.data = (ProtobufCBinaryData){ MIN(FRAGMENT_BYTES, size - at), packed + at };
+        fragment.last = at + FRAGMENT_BYTES >= size;
+        post(client, &reply, gpuarb__reply__get_packed_size(&reply));
+    }
+    free(packed);
+}
+
+void client_send(struct client *client, const Gpuarb__Reply *reply)
+{
+    size_t size;
+
+    if (client->dropped || client->local)
+        return;
+    size = gpuarb__reply__get_packed_size(reply);
+    if (size <= PACKET_MAX)
+        post(client, reply, size);
+    else
+        post_in_fragments(client, reply, size);
+    list_move_to_end(&client->server->unflushed, &client->in_unflushed);
+    note_activity(client);
+}
+
+struct error_reply {
+    Gpuarb__Reply reply;
+    Gpuarb__Error error;
+    struct reason why;
+};
+
+static void make_error(struct error_reply *made, uint64_t tag, int error, const struct reason *why)
+{
+    *made = (struct error_reply){ GPUARB__REPLY__INIT, GPUARB__ERROR__INIT, *why };
+    made->error.code = (uint32_t)-error;
+    made->error.reason = text_make_plain(made->why.text); /* protobuf strings must be UTF-8 */
+    made->reply.tag = tag;
+    made->reply.body_case = GPUARB__REPLY__BODY_ERROR;
+    made->reply.error = &made->error;
+}
+
+void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why)
+{
+    struct error_reply made;
+
+    make_error(&made, tag, error, why);
+    client_send(client, &made.reply);
+}
+
+void client_send_done(struct client *client, uint64_t tag)
+{
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+
+    reply.tag = tag;
+    reply.body_case = GPUARB__REPLY__BODY_DONE;
+    reply.done = &empty;
+    client_send(client, &reply);
+}
+
+/* Past the outbox, and lost if the socket is full. */
+static void send_short_reply(int socket, const Gpuarb__Reply *reply)
+{
+    uint8_t packet[2 * sizeof(struct reason)];
+
+    packet_send(socket, packet, gpuarb__reply__pack(reply, packet), -1);
+}
+
+void send_last_words(int socket, int error, const struct reason *why)
+{
+    struct error_reply made;
+
+    make_error(&made, 0, error, why);
+    send_short_reply(socket, &made.reply);
+}
+
+/* A full socket is readable, which wakes the client just as well. */
+static void kick(const struct client *client)
+{
+    Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+
+    reply.body_case = GPUARB__REPLY__BODY_KICK;
+    reply.kick = &empty;
+    send_short_reply(client->fd, &reply);
+}
+
+/* Receiving */
+
+/*
+ * Long turns make for throughput. But an urgent job waits out other tenants' turns twice, on its
+ * way in and on its way out, so where there can be one they are brief.
+ */
+static int64_t turn_length(const struct server *server)
+{
+    if (server->tenants.next == server->tenants.prev)
+        return TENANT_TURN_NS;
+    for (size_t i = 0; i < server->device_count; i++)
+        if (arbiter_has_ranks(&server->devices[i].arbiter))
+            return BRIEF_TENANT_TURN_NS;
+    return TENANT_TURN_NS;
+}
+
+static bool may_read(struct client *client, unsigned so_far)
+{
+    struct tenant *tenant = client->tenant;
+
+    if (tenant->turn != client->server->turn) {
+        tenant->turn = client->server->turn;
+        tenant->turn_left_ns = turn_length(client->server);
+    }
+    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->turn_left_ns > 0;
+}
+
+static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
+{
+    int64_t start_ns;
+
+    note_activity(client);
+    start_ns = client->active_ns;
+    request_handle(client, packet, size, fds);
+    client->tenant->turn_left_ns -= clock_now() - start_ns;
+}
+
+static void read_ring(struct client *client)
+{
+    struct ring *ring = &client->rings.in;
+
+    for (unsigned count = 0; may_read(client, count); count++) {
+        ssize_t size = ring_read(ring, client->server->packet);
+
+        if (size == -EAGAIN)
+            break;
+        if (size < 0)
+            client_drop(client, -EPROTO, &(struct reason){ "the request ring is corrupt" });
+        else
+            handle(client, client->server->packet, (size_t)size, NULL);
+        if (!client->dropped && ring_take_sleeping_writer(ring))
+            kick(client);
+    }
+}
+
+/*
+ * What was in the ring when a packet arrived must be handled before the packet, though not all in
+ * one turn. This notes how far the ring was written, and says when it has been read that far.
+ */
+static bool ring_has_caught_up(struct client *client)
+{
+    const struct ring *ring = &client->rings.in;
+
+    if (!client->rings.memory)
+        return true;
+    if (!client->ring_is_behind)
+        client->ring_mark = ring_written(ring);
+    client->ring_is_behind =
+        ring_readable(ring) && (int32_t)(client->ring_mark - ring->position) > 0;
+    return !client->ring_is_behind;
+}
+
+static bool read_packet(struct client *client)
+{
+    struct packet_fds fds;
+    ssize_t size = packet_receive(client->fd, client->server->packet, PACKET_MAX, &fds);
+
+    if (size > PACKET_MAX)
+        client_drop(client, -EMSGSIZE,
+                    &(struct reason){ "a packet takes at most 64 KiB; send more in a memfd" });
+    else if (size > 0)
+        handle(client, client->server->packet, (size_t)size, &fds);
+    else if (size != -EAGAIN)
+        client_drop(client, -EPROTO, &(struct reason){ "an empty packet is not a request" });
+    for (size_t i = 0; i < fds.count; i++)
+        close_later(fds.fds[i]);
+    return size > 0;
+}
+
+/* With rings, only one packet is known to have arrived before the ring was looked at. */
+static void read_socket(struct client *client)
+{
+    if (!ring_has_caught_up(client))
+        return;
+    client->socket_readable = false; /* libuv will say so again if it still is */
+    for (unsigned count = 0; may_read(client, count) && read_packet(client); count++)
+        if (client->rings.memory)
+            return;
+}
+
+static void on_socket(uv_poll_t *poll, int status, int events)
+{
+    struct client *client = poll->data;
+
+    /* The packet may be a kick to say that the reply ring has room. */
+    if (!list_empty(&client->outbox.parcels))
+        list_move_to_end(&client->server->unflushed, &client->in_unflushed);
+    client->socket_readable = events & UV_READABLE;
+    if (client->socket_readable)
+        note_activity(client);
+    else if (status < 0 || (events & UV_DISCONNECT))
+        client_drop(client, 0, NULL);
+}
+
+void watch_socket(struct client *client)
+{
+    int events = UV_DISCONNECT | (is_read(client) ? UV_READABLE : 0) |
+                 (client->socket_full ? UV_WRITABLE : 0);
+
+    if (events != client->events)
+        uv_poll_start(&client->poll, events, on_socket);
+    client->events = events;
+}
+
+void client_pause(struct client *client, bool paused)
+{
+    client->paused = paused;
+    watch_socket(client);
+    note_activity(client);
+}
+
+/* The loop's part */
+
+static bool has_input(const struct client *client)
+{
+    return client->socket_readable || (client->rings.memory && ring_readable(&client->rings.in));
+}
+
+static bool stop_polling(struct client *client)
+{
+    if (is_read(client) && (client->socket_readable ||
+                            (client->rings.memory && !ring_reader_sleep(&client->rings.in))))
+        return false;
+    list_remove(&client->in_polled);
+    return true;
+}
+
+static bool expects_more(const struct client *client, int64_t now)
+{
+    return client->rings.memory &&
+           (client->polled_queues || now - client->active_ns <= SPIN_WINDOW_NS);
+}
+
+static void read_client(struct client *client)
+{
+    if (client->socket_readable)
+        read_socket(client);
+    if (client->rings.memory)
+        read_ring(client);
+}
+
+/* Those served go to the back, so that those whose tenant ran out of time come first next turn. */
+void clients_poll(struct server *server)
+{
+    int64_t now = clock_now();
+    struct list served;
+
+    list_init(&served);
+    list_for_each_safe (client, &server->polled, struct client, in_polled) {
+        if (has_input(client) && may_read(client, 0)) {
+            list_move_to_end(&served, &client->in_polled);
+            read_client(client);
+        } else if (!expects_more(client, now)) {
+            stop_polling(client);
+        }
+    }
+    list_for_each_safe (client, &served, struct client, in_polled)
+        list_move_to_end(&server->polled, &client->in_polled);
+}
+
+bool clients_sleep(struct server *server)
+{
+    list_for_each_safe (client, &server->polled, struct client, in_polled)
+        if (!stop_polling(client))
+            return false;
+    return true;
+}
+
+static void charge_unread(struct client *client)
+{
+    quota_refund(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
+    client->unread_bytes = client->outbox.bytes;
+    quota_overdraw(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
+}
+
+static int flush(struct client *client, int64_t *wake_ns)
+{
+    size_t before = client->outbox.bytes;
+    int r =
+        client->broken ? -ENOMEM : outbox_flush(&client->outbox, client->fd, &client->rings.out);
+
+    if (r < 0)
+        return r;
+    if (client->outbox.bytes < before) {
+        if (client->rings.memory && ring_take_sleeping_reader(&client->rings.out))
+            kick(client);
+        note_activity(client);
+    }
+    if (before > BACKLOG_BYTES && !client_is_backlogged(client))
+        pages_resume(client);
+    charge_unread(client);
+    client->socket_full = r == SOCKET_FULL;
+    watch_socket(client);
+
+    if (r == RING_FULL && client_is_backlogged(client)) {
+        /* Its socket is not read, so a kick would go unheard: look again, ever less often. */
+        int64_t now = clock_now();
+
+        *wake_ns =
+            MIN(*wake_ns, now + CLAMP(now - client->active_ns, FIRST_RETRY_NS, LAST_RETRY_NS));
+    } else {
+        list_remove(&client->in_unflushed);
+    }
+    return 0;
+}
+
+bool clients_flush(struct server *server, int64_t *wake_ns)
+{
+    bool dropped = false;
+
+    list_for_each_safe (client, &server->unflushed, struct client, in_unflushed) {
+        int r = flush(client, wake_ns);
+
+        if (r == -EPROTO)
+            client_drop(client, r, &(struct reason){ "the reply ring is corrupt" });
+        else if (r < 0)
+            client_drop(client, r, &(struct reason){ "gpuarbd could not send a reply" });
+        dropped |= r < 0;
+    }
+    return dropped;
+}

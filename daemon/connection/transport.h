@@ -1,0 +1,27 @@
+/*
+ * How a client's packets get in and out. Each tenant gets a little time in each turn of the loop,
+ * which its clients take in rotation. One that leaves its replies unread is not read at all, and
+ * its tenant is charged for them. Nothing here blocks or sends a descriptor.
+ */
+#pragma once
+
+#include "daemon/connection/client.h"
+#include "proto/gpuarb.pb-c.h"
+
+/* Queues a reply of any size. Does nothing to a dropped client, and never drops one. */
+void client_send(struct client *client, const Gpuarb__Reply *reply);
+void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why);
+void client_send_done(struct client *client, uint64_t tag);
+
+bool client_is_backlogged(const struct client *client);
+
+/* No more of its requests are read while it is paused. */
+void client_pause(struct client *client, bool paused);
+
+void send_last_words(int socket, int error, const struct reason *why);
+void watch_socket(struct client *client);
+
+/* For the loop. */
+void clients_poll(struct server *server);
+bool clients_flush(struct server *server, int64_t *wake_ns); /* true if it dropped one */
+bool clients_sleep(struct server *server);                   /* false if a ring has work */

@@ -1,0 +1,146 @@
+#include "daemon/hosted/buffer.h"
+
+#include <unistd.h>
+
+#include "base/memfd.h"
+#include "base/units.h"
+#include "daemon/hosted/resource.h"
+#include "daemon/sched/queue.h"
+#include "daemon/state/device.h"
+
+static void destroy_buffer(struct object *object)
+{
+    struct buffer *buffer = (struct buffer *)object;
+    struct worker *worker = object->worker;
+    struct queue *queue = map_get(&worker->server->queues, buffer->queue_id);
+
+    if (queue)
+        queue->memory_bytes -= buffer->bytes;
+    if (buffer->extent) {
+        pool_give_back(&worker->pool, buffer->extent);
+        shed_slabs(worker, (uint64_t)worker->server->config->release_threshold);
+    } else if (object->resource) {
+        resource_drop(object->resource);
+    }
+}
+
+const struct object_type buffer_type = {
+    .name = "buffer",
+    .quota = QUOTA_OBJECTS,
+    .destroy = destroy_buffer,
+};
+
+/* Idle slabs must never be the reason why a quota or a device seems full. */
+static void make_room(struct worker *worker, uint64_t bytes)
+{
+    const struct device *device = worker->runner.device;
+    bool over_quota = bytes > quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), crowded;
+    uint64_t reserved = bytes;
+
+    list_for_each (other, &worker->server->workers, struct worker, in_server)
+        reserved += other->runner.device == device ? other->pool.reserved : 0;
+    crowded = reserved > device->info.memory_bytes / 10 * 9; /* contexts take some too */
+    list_for_each (other, &worker->server->workers, struct worker, in_server)
+        if ((crowded && other->runner.device == device) ||
+            (over_quota && other->runner.tenant == worker->runner.tenant))
+            shed_slabs(other, 0);
+}
+
+static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct reason *why)
+{
+    struct worker *worker = queue->object.worker;
+    const struct device_info *info = &worker->runner.device->info;
+    uint64_t bytes = round_up(pool_slab_bytes(buffer_bytes), info->memory_granule);
+    struct resource *slab;
+    int r;
+
+    make_room(worker, bytes);
+    if (bytes > MIN(quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), info->memory_bytes))
+        bytes = round_up(buffer_bytes, info->memory_granule);
+    r = resource_new(queue, RESOURCE_SLAB, -1, bytes, &slab, why);
+    if (r == 0 && pool_add_slab(&worker->pool, &slab->slab, bytes, buffer_bytes) < 0) {
+        resource_drop(slab);
+        return fail_no_memory(why);
+    }
+    return r;
+}
+
+static int take_device_memory(struct buffer *buffer, struct queue *queue, struct reason *why)
+{
+    struct worker *worker = buffer->object.worker;
+    uint64_t capacity = worker->runner.device->info.memory_bytes;
+    int r;
+
+    if (buffer->bytes > capacity)
+        return fail(why, -ENOMEM, "a buffer of %s is more than the device's memory, %s",
+                    format_bytes(buffer->bytes).text, format_bytes(capacity).text);
+    if (pool_take(&worker->pool, buffer->bytes, &buffer->extent) < 0) {
+        r = grow_pool(queue, buffer->bytes, why);
+        if (r < 0)
+            return r;
+        if (pool_take(&worker->pool, buffer->bytes, &buffer->extent) < 0)
+            return fail_no_memory(why);
+    }
+    buffer->object.resource = container_of(buffer->extent->slab, struct resource, slab);
+    buffer->queue_id = queue->object.id;
+    queue->memory_bytes += buffer->bytes;
+    return 0;
+}
+
+static int pin_host_memory(struct buffer *buffer, const struct queue *queue,
+                           struct request *request)
+{
+    uint64_t size, page = (uint64_t)sysconf(_SC_PAGESIZE);
+    int r = memfd_check(request->fd, 0, &size, &request->why);
+
+    if (r < 0)
+        return r;
+    if (size < buffer->bytes)
+        return fail(&request->why, -ERANGE, "the memfd has %ju bytes, and the buffer needs %ju",
+                    (uintmax_t)size, (uintmax_t)buffer->bytes);
+
+    /* The descriptor keeps all of the file alive, so all of it is pinned and charged. */
+    r = resource_new(queue, RESOURCE_HOST, request->fd, round_up(size, page),
+                     &buffer->object.resource, &request->why);
+    if (r == 0)
+        request->fd = -1;
+    return r;
+}
+
+int handle_allocate(struct request *request)
+{
+    const Gpuarb__Allocate *allocate = request->message->allocate;
+    struct object *object;
+    struct buffer *buffer;
+    struct queue *queue;
+    int r = queue_find(request, allocate->queue, &queue);
+
+    if (r == 0 && allocate->bytes == 0)
+        r = fail(&request->why, -EINVAL, "a buffer cannot have 0 bytes");
+    if (r == 0)
+        r = object_new(request, &buffer_type, sizeof(*buffer), queue->object.worker, &object);
+    if (r != 0)
+        return r;
+
+    buffer = (struct buffer *)object;
+    buffer->bytes = allocate->bytes;
+    r = allocate->host ? pin_host_memory(buffer, queue, request)
+                       : take_device_memory(buffer, queue, &request->why);
+    if (r < 0)
+        object_unref(object);
+    else
+        object_offer(object, object->resource);
+    return r;
+}
+
+int handle_trim(struct request *request)
+{
+    struct queue *queue;
+    int r = queue_find(request, request->message->trim->queue, &queue);
+
+    if (r < 0)
+        return r;
+    shed_slabs(queue->object.worker, request->message->trim->keep_bytes);
+    client_send_done(request->client, request->tag);
+    return 0;
+}

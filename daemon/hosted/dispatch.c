@@ -1,0 +1,242 @@
+#include "daemon/hosted/dispatch.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "daemon/hosted/worker_link.h"
+#include "daemon/lease/lease.h"
+#include "daemon/state/device.h"
+
+#define COMMAND_BACKLOG_BYTES MIB
+
+static struct worker *worker_of(const struct job *job)
+{
+    return job->plan->object.worker;
+}
+
+static void fail_job(struct job *job, int error, const struct reason *why)
+{
+    job_set_error(job, error, why->text);
+    arbiter_finish(&job->scheduled, OUTCOME_FAILED);
+}
+
+static void hand_over(struct job *job)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    const struct arbiter_queue *queue = scheduled->queue;
+    struct worker *worker = worker_of(job);
+    struct command command = {
+        .kind = COMMAND_RUN,
+        .id = scheduled->id,
+        .run = {
+            .queue = queue->id,
+            .program = job->plan->object.id,
+            .out_of_order = queue->contract.out_of_order,
+            .prepared = job->plan->prepared,
+            .step_times = job->step_spans,
+            .start_by_ns = queue->contract.skip_late ? scheduled->deadline_ns : NEVER,
+            .grant = scheduled->grant,
+        },
+    };
+    struct reason why;
+    int r = map_put(&worker->jobs, scheduled->id, job) < 0 ? fail_no_memory(&why)
+                                                           : plan_load(job->plan, &why);
+
+    if (r < 0) {
+        map_remove(&worker->jobs, scheduled->id);
+        fail_job(job, r, &why);
+        return;
+    }
+    send_command(worker, &command, job->patches, job->patch_bytes);
+}
+
+static void stop_overdue(struct job *job)
+{
+    const struct queue *queue = job->queue;
+    struct reason why;
+
+    reason_set(&why, "a job of queue \"%s\" ran past its timeout of %s, which cost the worker",
+               queue->name, format_duration(queue->terms.contract.timeout_ns).text);
+    job_set_error(job, -ETIMEDOUT, why.text);
+    worker_kill(worker_of(job), &why);
+}
+
+static void send_grant(struct job *job)
+{
+    struct command command = {
+        .kind = COMMAND_GRANT,
+        .id = job->scheduled.id,
+        .grant = job->scheduled.grant,
+    };
+
+    send_command(worker_of(job), &command, NULL, 0);
+}
+
+/* Other queues can change a job's grant without end, so none piles up for a stalled worker. */
+static void update_grant(struct job *job)
+{
+    struct worker_process *process = worker_of(job)->process;
+
+    process->grants_are_stale |= process->commands.bytes > COMMAND_BACKLOG_BYTES;
+    if (!process->grants_are_stale)
+        send_grant(job);
+}
+
+void dispatch_grants_anew(struct worker *worker)
+{
+    struct job *job;
+
+    worker->process->grants_are_stale = false;
+    for (size_t cursor = 0; (job = map_next(&worker->jobs, &cursor));)
+        send_grant(job);
+}
+
+static void recall(struct job *job)
+{
+    struct command command = {
+        .kind = COMMAND_RECALL,
+        .id = job->scheduled.id,
+        .recall = job->scheduled.recall,
+    };
+
+    send_command(worker_of(job), &command, NULL, 0);
+}
+
+static void act(struct job *job, enum action action)
+{
+    switch (action) {
+    case ACTION_END:
+        job_conclude(job);
+        break;
+    case ACTION_OVERDUE:
+        stop_overdue(job);
+        break;
+    case ACTION_GRANT:
+        if (map_get(&worker_of(job)->jobs, job->scheduled.id))
+            update_grant(job);
+        else
+            hand_over(job);
+        break;
+    case ACTION_RECALL:
+        recall(job);
+        break;
+    }
+}
+
+int64_t dispatch_actions(struct server *server)
+{
+    int64_t now = clock_now(), wake;
+    bool acted;
+
+    /* A job's end can unblock one on a device that has been asked already. */
+    do {
+        acted = false;
+        wake = NEVER;
+        for (size_t i = 0; i < server->device_count; i++) {
+            struct arbiter *arbiter = &server->devices[i].arbiter;
+            struct arbiter_job *scheduled;
+            enum action action;
+
+            for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
+                (job_of(scheduled)->plan ? act : lease_act)(job_of(scheduled), action);
+            runners_configure(&server->devices[i]);
+            wake = MIN(wake, arbiter->wake_ns);
+        }
+    } while (acted);
+    return wake;
+}
+
+/* A device's clock is known to a few microseconds, which must not put effects before causes. */
+static struct span plausible(const struct job *job, struct span span)
+{
+    span.start_ns = CLAMP(span.start_ns, job->scheduled.grant_ns, NEVER / 2);
+    span.end_ns = CLAMP(span.end_ns, span.start_ns, NEVER / 2);
+    return span;
+}
+
+/* Nothing can have taken longer than the time since the job's first grant. */
+static struct usage plausible_usage(const struct job *job, const struct usage *said)
+{
+    int64_t first = job->scheduled.grant_ns, now = clock_now();
+    int64_t began = CLAMP(said->began_ns, first, now);
+    unsigned char drained; /* any byte may have come */
+
+    memcpy(&drained, &said->drained, sizeof(drained));
+    return (struct usage){
+        .began_ns = began,
+        .until_ns = CLAMP(said->until_ns, began, now),
+        .used_ns = CLAMP(said->used_ns, 0, now - first),
+        .longest_ns = CLAMP(said->longest_ns, 0, now - first),
+        .drained = drained,
+        .wanted_ns = CLAMP(said->wanted_ns, 0, DEADLINE_MAX_NS),
+    };
+}
+
+static void take_usage(struct job *job, const struct event *event)
+{
+    struct usage usage = plausible_usage(job, &event->usage);
+
+    job_take_usage(job, &usage);
+}
+
+static int take_ending(struct job *job, const struct event *event, const char *text)
+{
+    enum outcome outcome = event->outcome;
+
+    if (outcome < OUTCOME_OK || outcome > OUTCOME_FAILED || event->error > 0 ||
+        event->error < -UINT16_MAX)
+        return -EPROTO;
+    if (event->span.start_ns)
+        job->span = plausible(job, event->span);
+    if (outcome == OUTCOME_OK && job->span.end_ns > job->scheduled.deadline_ns)
+        outcome = OUTCOME_LATE;
+    if (outcome == OUTCOME_FAILED)
+        job_set_error(job, event->error, text);
+    map_remove(&worker_of(job)->jobs, event->job);
+    take_usage(job, event);
+    arbiter_finish(&job->scheduled, outcome);
+    return 0;
+}
+
+int dispatch_event(struct worker *worker, const struct event *event, const char *text)
+{
+    struct job *job = map_get(&worker->jobs, event->job);
+
+    if (!job)
+        return -EPROTO;
+    if (event->kind == EVENT_ENDED)
+        return take_ending(job, event, text);
+    if (event->kind == EVENT_USAGE) {
+        take_usage(job, event);
+        return 0;
+    }
+    if (event->kind == EVENT_STARTED) {
+        worker->failed_starts = 0;
+        arbiter_started(&job->scheduled);
+        return 0;
+    }
+    if (!job->step_spans || job->steps_timed == job->plan->program->step_count)
+        return -EPROTO;
+    job->step_spans[job->steps_timed++] = plausible(job, event->span);
+    return 0;
+}
+
+void dispatch_worker_lost(struct worker *worker, const struct reason *fate)
+{
+    map_clear(&worker->jobs);
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner) {
+        list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue) {
+            if (scheduled->started || job_of(scheduled)->error)
+                fail_job(job_of(scheduled), -EIO, fate);
+            else if (scheduled->handed)
+                arbiter_take_back(scheduled);
+        }
+    }
+}
+
+void dispatch_fail_waiting(struct worker *worker, const struct reason *why)
+{
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
+        list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue)
+            fail_job(job_of(scheduled), -EIO, why);
+}

@@ -1,0 +1,8 @@
+/* A client's kernels. The image goes to the worker unread: only a back end knows its format. */
+#pragma once
+
+#include "daemon/connection/object.h"
+
+extern const struct object_type module_type;
+
+request_handler handle_load_module;

@@ -1,0 +1,106 @@
+#include "daemon/hosted/plan.h"
+
+#include <stdlib.h>
+
+#include "daemon/hosted/buffer.h"
+#include "daemon/hosted/compile.h"
+#include "daemon/hosted/resource.h"
+#include "daemon/hosted/worker_link.h"
+
+static bool is_loaded(const struct plan *plan)
+{
+    return plan->loaded && plan->loaded_generation == plan->object.worker->generation;
+}
+
+static void destroy_plan(struct object *object)
+{
+    struct plan *plan = (struct plan *)object;
+    struct object *used;
+
+    if (plan->prepared && is_loaded(plan))
+        send_command(object->worker, &(struct command){ .kind = COMMAND_FORGET, .id = object->id },
+                     NULL, 0);
+    for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));)
+        object_unref(used);
+    map_clear(&plan->uses);
+    free((void *)plan->kernels);
+    free(plan->program);
+    note_unref(plan->note);
+    quota_refund(object->client->tenant, QUOTA_JOB_MEMORY, plan->charged_bytes);
+    object_unref(&plan->queue->object);
+}
+
+const struct object_type prepared_type = {
+    .name = "prepared job",
+    .quota = QUOTA_OBJECTS,
+    .destroy = destroy_plan,
+};
+
+int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *steps, size_t count,
+             struct plan **plan)
+{
+    struct object *object;
+    int r = object_new(request, &prepared_type, sizeof(**plan), queue->object.worker, &object);
+
+    if (r < 0)
+        return r;
+    *plan = (struct plan *)object;
+    (*plan)->queue = (struct queue *)object_ref(&queue->object);
+    r = compile_steps(*plan, steps, count, &request->why);
+    if (r < 0)
+        object_unref(object);
+    return r;
+}
+
+int handle_prepare(struct request *request)
+{
+    const Gpuarb__Prepare *prepare = request->message->prepare;
+    struct queue *queue;
+    struct plan *plan;
+    int r = queue_find(request, prepare->queue, &queue);
+
+    if (r == 0)
+        r = plan_new(request, queue, prepare->steps, prepare->n_steps, &plan);
+    if (r != 0)
+        return r;
+    plan->prepared = true;
+    object_offer(&plan->object, NULL);
+    return 0;
+}
+
+static int check_survivors(struct plan *plan, struct reason *why)
+{
+    const struct object *used;
+
+    for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));) {
+        if (used->resource->lost)
+            return fail(why, -ESTALE, "%s %ju was lost when its worker died", used->type->name,
+                        (uintmax_t)used->id);
+        plan->suspect |= used->type == &buffer_type && used->generation != used->worker->generation;
+    }
+    return 0;
+}
+
+int plan_load(struct plan *plan, struct reason *why)
+{
+    struct command command = {
+        .kind = COMMAND_PROGRAM,
+        .id = plan->object.id,
+        .piece.total = plan->program_bytes,
+    };
+    int r;
+
+    if (is_loaded(plan))
+        return 0;
+    r = check_survivors(plan, why);
+    if (r < 0)
+        return r;
+    for (size_t at = 0; at < plan->program_bytes; at += PROGRAM_PIECE_BYTES) {
+        command.piece.offset = at;
+        send_command(plan->object.worker, &command, program_at(plan->program, at),
+                     MIN(PROGRAM_PIECE_BYTES, plan->program_bytes - at));
+    }
+    plan->loaded = true;
+    plan->loaded_generation = plan->object.worker->generation;
+    return 0;
+}

@@ -1,0 +1,33 @@
+/* A job's checked steps, holding the objects that they use. A prepared job is one with a handle. */
+#pragma once
+
+#include "daemon/link/program.h"
+#include "daemon/sched/queue.h"
+
+struct plan {
+    struct object object;
+    struct queue *queue;
+    bool prepared;
+
+    struct program *program;
+    size_t program_bytes;
+    const struct kernel **kernels; /* of each step that is a launch */
+    struct map uses;               /* objects, by handle */
+    uint64_t charged_bytes;
+    struct note *note; /* of its steps, once a job has been recorded */
+
+    bool loaded;                /* by the worker's process */
+    uint64_t loaded_generation; /* if this is still the worker's */
+    bool suspect;
+};
+
+extern const struct object_type prepared_type;
+
+/* Returns a reference. */
+int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *steps, size_t count,
+             struct plan **plan);
+
+/* Has the worker's process load it, unless it has. Fails if something that it uses was lost. */
+int plan_load(struct plan *plan, struct reason *why);
+
+request_handler handle_prepare;

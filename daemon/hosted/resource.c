@@ -1,0 +1,342 @@
+#include "daemon/hosted/resource.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/closer.h"
+#include "daemon/sched/queue.h"
+#include "daemon/state/process.h"
+
+/* Addresses are not reused until this many have gone by. They are only ever a wish. */
+#define ADDRESS_RANGE (4096 * GIB)
+
+/* Far from where drivers and libraries map things, so that a later process finds it free. */
+#define FIRST_ADDRESS UINT64_C(0x500000000000)
+
+/* A module's image stays in the host's memory, as a pinned buffer does. */
+static enum quota quota_of(enum resource_kind kind)
+{
+    return kind == RESOURCE_SLAB ? QUOTA_DEVICE_MEMORY : QUOTA_PINNED_MEMORY;
+}
+
+static struct resource *create(struct worker *worker, uint64_t id, enum resource_kind kind, int fd,
+                               uint64_t bytes)
+{
+    struct resource *resource = malloc(sizeof(*resource));
+
+    if (!resource)
+        return NULL;
+    *resource = (struct resource){ worker, .id = id, .kind = kind, .fd = fd, .bytes = bytes };
+    list_init(&resource->waiters);
+    list_append(&worker->resources, &resource->in_worker);
+    list_append(&worker->chores, &resource->in_chores);
+    return resource;
+}
+
+/* The built-in kernels come with the worker, and cost a tenant nothing. */
+static void forget_kernels(struct resource *resource)
+{
+    if (resource->id != BUILTIN_MODULE)
+        quota_refund(resource->worker->runner.tenant, QUOTA_JOB_MEMORY, resource->kernels.bytes);
+    kernel_table_clear(&resource->kernels);
+}
+
+static void destroy(struct resource *resource)
+{
+    list_remove(&resource->in_worker);
+    list_remove(&resource->in_chores);
+    forget_kernels(resource);
+    free(resource);
+}
+
+int resources_init(struct worker *worker)
+{
+    list_init(&worker->resources);
+    list_init(&worker->chores);
+    pool_init(&worker->pool);
+    worker->builtins = create(worker, BUILTIN_MODULE, RESOURCE_MODULE, -1, 0);
+    return worker->builtins ? 0 : -ENOMEM;
+}
+
+void resources_destroy(struct worker *worker)
+{
+    shed_slabs(worker, 0);
+    destroy(worker->builtins);
+}
+
+static int charge(struct tenant *tenant, enum resource_kind kind, uint64_t bytes,
+                  struct reason *why)
+{
+    int r = quota_take(tenant, quota_of(kind), bytes, why);
+
+    if (r < 0)
+        return r;
+    r = quota_take(tenant, QUOTA_DESCRIPTORS, 1, why);
+    if (r < 0)
+        quota_refund(tenant, quota_of(kind), bytes);
+    return r;
+}
+
+static void refund(struct tenant *tenant, enum resource_kind kind, uint64_t bytes)
+{
+    quota_refund(tenant, quota_of(kind), bytes);
+    quota_refund(tenant, QUOTA_DESCRIPTORS, 1);
+}
+
+int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,
+                 struct resource **resource, struct reason *why)
+{
+    struct worker *worker = asker->object.worker;
+    int r = charge(worker->runner.tenant, kind, bytes, why);
+
+    if (r < 0)
+        return r;
+    *resource = create(worker, server_new_id(worker->server), kind, fd, bytes);
+    if (!*resource) {
+        refund(worker->runner.tenant, kind, bytes);
+        return fail_no_memory(why);
+    }
+    (*resource)->priority = asker->terms.contract.priority;
+    if (kind == RESOURCE_SLAB) {
+        (*resource)->address = FIRST_ADDRESS + worker->addresses_used % ADDRESS_RANGE;
+        worker->addresses_used += bytes;
+    }
+    worker->pinned_bytes += kind == RESOURCE_HOST ? bytes : 0;
+    resources_send_chore(worker);
+    return 0;
+}
+
+void resource_drop(struct resource *resource)
+{
+    struct worker *worker = resource->worker;
+
+    refund(worker->runner.tenant, resource->kind, resource->bytes);
+    worker->pinned_bytes -= resource->kind == RESOURCE_HOST ? resource->bytes : 0;
+    close_later(resource->fd);
+    resource->fd = -1;
+    resource->dropped = true;
+    if (resource == worker->chore_sent)
+        return;
+    if (resource->attached) {
+        list_append(&worker->chores, &resource->in_chores);
+        resources_send_chore(worker);
+    } else {
+        destroy(resource);
+        worker_check_ready(worker);
+    }
+}
+
+void shed_slabs(struct worker *worker, uint64_t keep_bytes)
+{
+    struct slab *slab;
+
+    while ((slab = pool_shed_slab(&worker->pool, keep_bytes)))
+        resource_drop(container_of(slab, struct resource, slab));
+}
+
+/* One at a time: the socket never fills, and a crash points at its cause. */
+void resources_send_chore(struct worker *worker)
+{
+    struct resource *resource = list_first(&worker->chores, struct resource, in_chores);
+    struct reason why = { "" }; /* if it has gone, the way that it went will be the reason */
+    struct order order;
+    int r;
+
+    if (!resource || worker->chore_sent || !worker_is_open(worker))
+        return;
+    order = (struct order){
+        .kind = resource->dropped ? ORDER_DETACH : ORDER_ATTACH,
+        .resource = { resource->id, resource->kind, resource->bytes, resource->address,
+                      resource->priority },
+    };
+    r = packet_send(worker->process->socket, &order, sizeof(order), resource->fd);
+    if (r < 0) {
+        if (r != -EPIPE && r != -ECONNRESET)
+            reason_set(&why, "gpuarbd cannot reach the worker: %s", strerror(-r));
+        worker_kill(worker, &why);
+        return;
+    }
+    list_remove(&resource->in_chores);
+    worker->chore_sent = resource;
+    worker->process->refusal = 0;
+    worker_watch(worker);
+}
+
+/* A table that is too large costs the module, once it has all been heard, but not the worker. */
+int resources_take_kernel(struct worker *worker, const struct report *report, size_t size)
+{
+    struct worker_process *process = worker->process;
+    struct resource *resource = worker->chore_sent;
+    size_t before;
+    int r;
+
+    if (!resource || resource->kind != RESOURCE_MODULE)
+        return -EPROTO;
+    if (resource->proven || process->refusal)
+        return 0;
+    before = resource->kernels.bytes;
+    r = kernel_table_add(&resource->kernels, report, size, &process->why_refused);
+    if (r == -EPROTO)
+        return r;
+    if (r == 0 && resource->id != BUILTIN_MODULE) {
+        size_t added = resource->kernels.bytes - before;
+
+        r = quota_check(worker->runner.tenant, QUOTA_JOB_MEMORY, added, &process->why_refused);
+        quota_overdraw(worker->runner.tenant, QUOTA_JOB_MEMORY, added);
+    }
+    process->refusal = r;
+    return 0;
+}
+
+/* The last waiter may take the resource with it. */
+static void settle_waiters(struct resource *resource, int result, const struct reason *why)
+{
+    struct list waiters;
+    struct object *object;
+
+    list_init(&waiters);
+    while ((object = list_pop(&resource->waiters, struct object, in_waiters)))
+        list_append(&waiters, &object->in_waiters);
+    while ((object = list_pop(&waiters, struct object, in_waiters)))
+        object_settle(object, result, why);
+}
+
+static void lose(struct resource *resource, int error, const struct reason *why)
+{
+    struct worker *worker = resource->worker;
+
+    resource->lost = true;
+    list_remove(&resource->in_chores);
+    if (resource->kind == RESOURCE_SLAB)
+        pool_retire_slab(&worker->pool, &resource->slab);
+    settle_waiters(resource, error, why);
+}
+
+static void refuse(struct resource *resource, int error, const struct reason *why)
+{
+    if (resource->id == BUILTIN_MODULE)
+        worker_opened(resource->worker, error, why);
+    else
+        lose(resource, error, why);
+}
+
+/* A process has attached it for the first time. */
+static void prove(struct resource *resource, const struct report *report, struct packet_fds *fds)
+{
+    const struct worker_process *process = resource->worker->process;
+
+    if (process->refusal) {
+        refuse(resource, process->refusal, &process->why_refused);
+        return;
+    }
+    if (descriptors_ran_out(fds)) {
+        refuse(resource, -EMFILE, &(struct reason){ OUT_OF_DESCRIPTORS });
+        return;
+    }
+    if (resource->kind == RESOURCE_SLAB) {
+        resource->address = report->done.address;
+        resource->fd = fds->count ? fds->fds[--fds->count] : -1;
+    }
+    resource->proven = true;
+    kernel_table_sort(&resource->kernels);
+    settle_waiters(resource, 0, NULL);
+}
+
+int resources_take_answer(struct worker *worker, const struct report *report,
+                          struct packet_fds *fds)
+{
+    struct resource *resource = worker->chore_sent;
+    int result = report->done.result;
+
+    if (!resource)
+        return -EPROTO;
+    worker->chore_sent = NULL;
+    resource->attached = !resource->attached && result == 0; /* if it was, this was to detach it */
+    resource->crashes = 0;
+    if (resource->dropped && resource->attached) /* it was dropped on the way */
+        list_append(&worker->chores, &resource->in_chores);
+    else if (resource->dropped)
+        destroy(resource);
+    else if (result < 0)
+        refuse(resource, result, &report->done.why);
+    else if (!resource->proven)
+        prove(resource, report, fds);
+    worker_check_ready(worker);
+    worker_watch(worker);
+    resources_send_chore(worker);
+    return 0;
+}
+
+bool resources_restoring(struct worker *worker)
+{
+    const struct resource *next = worker->chore_sent;
+
+    if (next && next->proven && !next->attached)
+        return true;
+    list_for_each (resource, &worker->chores, struct resource, in_chores)
+        if (resource->proven && !resource->attached)
+            return true;
+    return !worker->builtins->attached;
+}
+
+/* Losing one resource can free others, so no iterator is kept across it. */
+static void lose_marked(struct list *doomed, int error, const struct reason *why)
+{
+    struct resource *resource;
+
+    while ((resource = list_pop(doomed, struct resource, in_chores)))
+        lose(resource, error, why);
+}
+
+static bool can_survive(const struct resource *resource)
+{
+    return resource->kind != RESOURCE_SLAB || !resource->proven || resource->fd >= 0;
+}
+
+/*
+ * What a process was attaching may be what killed it, and must not kill one after another. A new
+ * module is the likeliest cause; anything else gets a second chance.
+ */
+static bool blame(struct resource *resource)
+{
+    bool new_module = resource->kind == RESOURCE_MODULE && !resource->proven;
+
+    return resource->id != BUILTIN_MODULE && (new_module || ++resource->crashes > 1);
+}
+
+void resources_lose_process(struct worker *worker, const struct reason *fate)
+{
+    const struct resource *in_hand = worker->chore_sent;
+    struct reason why = *fate;
+    struct list doomed;
+
+    list_init(&doomed);
+    worker->chore_sent = NULL;
+    list_for_each_safe (resource, &worker->resources, struct resource, in_worker) {
+        bool suspected = resource == in_hand && blame(resource);
+
+        resource->attached = false;
+        if (!resource->proven)
+            forget_kernels(resource);
+        if (resource->dropped)
+            destroy(resource);
+        else if (!resource->lost)
+            list_move_to_end(suspected || !can_survive(resource) ? &doomed : &worker->chores,
+                             &resource->in_chores);
+    }
+    reason_prefix(&why, "the worker was lost meanwhile");
+    lose_marked(&doomed, -EIO, &why);
+    shed_slabs(worker, UINT64_MAX);
+}
+
+void resources_fail_waiters(struct worker *worker, int error, const struct reason *why)
+{
+    struct list doomed;
+
+    list_init(&doomed);
+    list_for_each (resource, &worker->resources, struct resource, in_worker)
+        if (!resource->proven && !resource->lost && resource != worker->builtins)
+            list_move_to_end(&doomed, &resource->in_chores);
+    lose_marked(&doomed, error, why);
+    settle_waiters(worker->builtins, error, why);
+}

@@ -1,0 +1,51 @@
+/*
+ * What a worker's process must attach: slabs of device memory, host buffers and modules. The daemon
+ * keeps each one's descriptor, so that the next process can attach it again.
+ */
+#pragma once
+
+#include "daemon/hosted/kernel_table.h"
+#include "daemon/hosted/worker.h"
+#include "proto/packet.h"
+
+struct queue;
+
+struct resource {
+    struct worker *worker;
+    struct list in_worker, in_chores;
+    uint64_t id;
+    enum resource_kind kind;
+    int fd;
+    uint64_t bytes;
+    uint64_t address;
+    int32_t priority; /* of the queue that asked for it */
+
+    bool proven;   /* some process has attached it */
+    bool attached; /* this one has */
+    bool lost;     /* none will again */
+    bool dropped;
+    unsigned crashes;    /* in a row, of processes that were attaching it */
+    struct list waiters; /* objects, until it is proven */
+
+    struct slab slab;
+    struct kernel_table kernels;
+};
+
+/* Charges the tenant and has it attached. On success it owns fd, which is -1 for a slab. */
+int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,
+                 struct resource **resource, struct reason *why);
+void resource_drop(struct resource *resource);
+
+/* Drops idle slabs until the pool reserves at most this much, or has no more. */
+void shed_slabs(struct worker *worker, uint64_t keep_bytes);
+
+/* For the worker. */
+int resources_init(struct worker *worker);
+void resources_destroy(struct worker *worker);
+void resources_send_chore(struct worker *worker);
+int resources_take_kernel(struct worker *worker, const struct report *report, size_t size);
+int resources_take_answer(struct worker *worker, const struct report *report,
+                          struct packet_fds *fds);
+bool resources_restoring(struct worker *worker);
+void resources_lose_process(struct worker *worker, const struct reason *fate);
+void resources_fail_waiters(struct worker *worker, int error, const struct reason *why);

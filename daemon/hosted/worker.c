@@ -1,0 +1,434 @@
+#include "daemon/hosted/worker.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/closer.h"
+#include "daemon/hosted/dispatch.h"
+#include "daemon/hosted/resource.h"
+#include "daemon/hosted/worker_link.h"
+#include "daemon/sched/queue.h"
+#include "daemon/state/device.h"
+#include "daemon/state/process.h"
+
+#define FIRST_BACK_OFF_NS (50 * MSEC)
+#define LAST_BACK_OFF_NS (5 * SEC)
+#define HEALTHY_AFTER_NS (10 * SEC)
+#define EXIT_PATIENCE_NS (2 * SEC)
+
+#define NOT_STARTED "its worker has no context yet"
+
+enum {
+    FAILED_STARTS_MAX = 5,
+    FEWEST_STREAMS = 2, /* so that one can be kept for the top level */
+};
+
+static void on_timer(uv_timer_t *timer);
+
+static void set_timer(struct worker *worker, int64_t delay_ns)
+{
+    uv_update_time(&worker->server->loop);
+    uv_timer_start(&worker->timer, on_timer, (uint64_t)(delay_ns / MSEC), 0);
+}
+
+static unsigned workers_on(const struct server *server, const struct device *device)
+{
+    unsigned count = 0;
+
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        count += worker->runner.device == device && !worker->retiring;
+    return count;
+}
+
+unsigned worker_max_streams(const struct worker *worker)
+{
+    const struct device_info *info = &worker->runner.device->info;
+    unsigned share;
+
+    if (!info->stream_budget)
+        return info->max_streams;
+    share = info->stream_budget / MAX(workers_on(worker->server, worker->runner.device), 1);
+    share -= MIN(share, info->stream_overhead);
+    return MIN(MAX(share, FEWEST_STREAMS), info->max_streams);
+}
+
+void worker_warn_of_crowding(const struct worker *worker, struct reason *warning)
+{
+    const struct device_info *info = &worker->runner.device->info;
+    unsigned workers = workers_on(worker->server, worker->runner.device);
+    unsigned wanted = workers * (worker_max_streams(worker) + info->stream_overhead);
+
+    if (info->stream_budget && wanted > info->stream_budget)
+        reason_set(warning,
+                   "%s%sthe device's %u workers may want %u hardware queues of its %u, and then "
+                   "take turns whatever their priority",
+                   warning->text, *warning->text ? "; " : "", workers, wanted, info->stream_budget);
+}
+
+static void share_streams_anew(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        send_settings(worker);
+}
+
+static void set_state(struct worker *worker, enum worker_state state)
+{
+    worker->state = state;
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
+        arbiter_suspend(&queue->scheduled, state != WORKER_READY);
+}
+
+/* Ending */
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    struct worker *worker = container_of(timer, struct worker, timer);
+
+    resources_destroy(worker);
+    map_clear(&worker->jobs);
+    list_remove(&worker->in_server);
+    if (worker->owner)
+        client_unref(worker->owner);
+    runner_destroy(&worker->runner);
+    quota_refund(worker->runner.tenant, QUOTA_WORKERS, 1);
+    tenant_unref(worker->runner.tenant);
+    free(worker);
+}
+
+static void destroy_if_done(struct worker *worker)
+{
+    if (worker->retiring && !worker->process && !worker->refs &&
+        !uv_is_closing((uv_handle_t *)&worker->timer))
+        uv_close((uv_handle_t *)&worker->timer, on_timer_closed);
+}
+
+void worker_kill(struct worker *worker, const struct reason *why)
+{
+    if (!worker->process)
+        return;
+    if (!*worker->process->fate.text)
+        worker->process->fate = *why;
+    set_state(worker, WORKER_ENDING);
+    if (uv_is_active((uv_handle_t *)&worker->process->handle)) /* or its pid is no longer its own */
+        uv_process_kill(&worker->process->handle, SIGKILL);
+}
+
+/* No process is coming for what waits. The next demand tries again. */
+static void fail_waiters(struct worker *worker, const struct reason *why)
+{
+    worker_ref(worker);
+    resources_fail_waiters(worker, -EIO, why);
+    dispatch_fail_waiting(worker, why);
+    worker_unref(worker);
+}
+
+/* It exits when its socket closes. */
+static void retire(struct worker *worker)
+{
+    if (worker->retiring)
+        return;
+    worker->retiring = true;
+    uv_timer_stop(&worker->timer);
+    if (worker->process) {
+        set_state(worker, WORKER_ENDING);
+        shutdown(worker->process->socket, SHUT_WR);
+        set_timer(worker, EXIT_PATIENCE_NS);
+    }
+    share_streams_anew(worker->server);
+    destroy_if_done(worker);
+}
+
+void workers_stop_all(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server) {
+        retire(worker);
+        if (!worker->process)
+            fail_waiters(worker, &(struct reason){ "gpuarbd is stopping" });
+    }
+}
+
+void worker_watch(struct worker *worker)
+{
+    const struct config *config = worker->server->config;
+
+    if (!worker_is_open(worker))
+        return;
+    if (worker->chore_sent)
+        set_timer(worker, config->driver_timeout_ns);
+    else if (worker->refs == 0)
+        set_timer(worker, config->worker_idle_ns);
+    else
+        uv_timer_stop(&worker->timer);
+}
+
+struct worker *worker_ref(struct worker *worker)
+{
+    worker->refs++;
+    return worker;
+}
+
+/* A context is slow to make, so a shared worker waits a while for the next client. */
+void worker_unref(struct worker *worker)
+{
+    if (--worker->refs > 0)
+        return;
+    if (worker->retiring)
+        destroy_if_done(worker);
+    else if (worker->state != WORKER_READY || worker->owner)
+        retire(worker);
+    else if (!worker->chore_sent)
+        worker_watch(worker);
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct worker_process *process = handle->data;
+
+    if (--process->open_handles == 0)
+        free(process);
+}
+
+static void discard_process(struct worker *worker)
+{
+    struct worker_process *process = worker->process;
+
+    if (process->poll.data)
+        uv_close((uv_handle_t *)&process->poll, on_handle_closed);
+    uv_close((uv_handle_t *)&process->handle, on_handle_closed);
+    close_later(process->socket);
+    outbox_clear(&process->commands);
+    ring_pair_close(&process->rings);
+    worker->process = NULL;
+    worker->runner.pid = 0;
+    runner_slice_unsettable(&worker->runner, NOT_STARTED);
+    worker->generation++;
+    set_state(worker, WORKER_DOWN);
+}
+
+static struct reason fate_of(const struct worker_process *process, int64_t status, int signal)
+{
+    struct reason fate = process->fate;
+
+    if (*fate.text)
+        return fate;
+    if (signal)
+        reason_set(&fate, "the worker died of signal %d (%s)", signal, strsignal(signal));
+    else
+        reason_set(&fate, "the worker died with exit status %d", (int)status);
+    return fate;
+}
+
+static bool was_killed_by_another(const struct worker_process *process, int signal)
+{
+    return !*process->fate.text && (signal == SIGKILL || signal == SIGTERM);
+}
+
+/* A worker that has never been ready is not tried again, nor one that dies again and again. */
+static void restart_or_give_up(struct worker *worker, const struct reason *fate)
+{
+    bool hopeless = worker->failed_starts >= FAILED_STARTS_MAX;
+    struct reason why = *fate;
+
+    if (hopeless)
+        reason_prefix(&why, "%u workers in a row were lost", worker->failed_starts);
+    if (hopeless || worker->retiring || !worker->builtins->proven)
+        fail_waiters(worker, &why);
+    else
+        set_timer(worker, worker->back_off_ns);
+    worker->back_off_ns = CLAMP(2 * worker->back_off_ns, FIRST_BACK_OFF_NS, LAST_BACK_OFF_NS);
+}
+
+static void on_process_exit(uv_process_t *handle, int64_t status, int signal)
+{
+    struct worker_process *process = handle->data;
+    struct worker *worker = worker_ref(process->worker);
+    struct reason fate;
+
+    set_state(worker, WORKER_ENDING);
+    hear_last_words(worker);
+    fate = fate_of(process, status, signal);
+    suspects_name(worker, !was_killed_by_another(process, signal), &fate);
+    if (!worker->retiring)
+        log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
+                    worker->runner.tenant->name, worker->runner.device->index, fate.text);
+    if (process->ready_ns && clock_now() - process->ready_ns > HEALTHY_AFTER_NS) {
+        worker->back_off_ns = 0;
+        worker->failed_starts = 0;
+    }
+
+    /* A client's resource in hand takes the blame instead, and will not be tried for ever. */
+    worker->failed_starts += !worker->chore_sent || worker->chore_sent == worker->builtins;
+    uv_timer_stop(&worker->timer);
+    discard_process(worker);
+    dispatch_worker_lost(worker, &fate);
+    resources_lose_process(worker, &fate);
+    restart_or_give_up(worker, &fate);
+    worker_unref(worker);
+}
+
+/* Starting */
+
+static int open_link(struct worker *worker, struct reason *why)
+{
+    struct worker_process *process = worker->process;
+    struct order order = {
+        .kind = ORDER_OPEN,
+        .device.options = worker->server->config->backend_options,
+        .device.index = worker->runner.device->backend_index,
+        .device.info = worker->runner.device->info,
+    };
+    int rings = ring_pair_create(&process->rings, why), r;
+
+    if (rings < 0)
+        return rings;
+    snprintf(order.device.backend, sizeof(order.device.backend), "%s",
+             worker->runner.device->backend);
+    r = packet_send(process->socket, &order, sizeof(order), rings);
+    close(rings);
+    if (r == 0)
+        r = watch_reports(process);
+    return r < 0 ? fail(why, r, "cannot reach the new worker: %s", strerror(-r)) : 0;
+}
+
+static int start_process(struct worker *worker, struct reason *why)
+{
+    struct worker_process *process = calloc(1, sizeof(*process));
+    int socket;
+
+    if (!process)
+        return fail_no_memory(why);
+    process->worker = worker;
+    process->handle.data = process;
+    process->open_handles = 1;
+    outbox_init(&process->commands);
+    socket = spawn_worker(&worker->server->loop, &process->handle, on_process_exit,
+                          on_handle_closed, why);
+    if (socket < 0)
+        return socket;
+
+    process->socket = socket;
+    process->slice_ns = -1;
+    worker->process = process;
+    worker->runner.pid = process->handle.pid;
+    set_state(worker, WORKER_OPENING);
+    set_timer(worker, worker->server->config->driver_timeout_ns);
+    if (open_link(worker, why) < 0)
+        worker_kill(worker, why);
+    return 0;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct worker *worker = container_of(timer, struct worker, timer);
+    struct reason why;
+
+    /* libuv runs timers just before it blocks, and what this queues must not wait for that. */
+    uv_stop(timer->loop);
+    if (worker->state == WORKER_READY && !worker->chore_sent) {
+        if (worker->refs == 0)
+            retire(worker);
+    } else if (worker->state != WORKER_DOWN) {
+        worker_kill(worker, &(struct reason){ "the driver did not answer within driver_timeout" });
+    } else if (start_process(worker, &why) < 0) {
+        log_warning("%s", why.text);
+        worker->failed_starts++;
+        restart_or_give_up(worker, &why);
+    }
+}
+
+void worker_demand(struct worker *worker)
+{
+    if (worker->state == WORKER_DOWN && !uv_is_active((uv_handle_t *)&worker->timer))
+        set_timer(worker, worker->back_off_ns);
+}
+
+void worker_opened(struct worker *worker, int result, const struct reason *why)
+{
+    struct reason fate = *why;
+
+    if (result < 0) {
+        reason_prefix(&fate, "the worker cannot open device %u", worker->runner.device->index);
+        worker_kill(worker, &fate);
+        return;
+    }
+    worker->process->opened = true;
+    set_state(worker, WORKER_RESTORING);
+    send_settings(worker);
+    resources_send_chore(worker);
+}
+
+void worker_check_ready(struct worker *worker)
+{
+    if (worker->state != WORKER_RESTORING || resources_restoring(worker))
+        return;
+    worker->process->ready_ns = clock_now();
+    set_state(worker, WORKER_READY);
+    log_debug("worker %ju is ready", (uintmax_t)worker->id);
+}
+
+/* Workers that only wait for a client give way where hardware queues are short. */
+static void retire_idle_workers(struct server *server, const struct device *device)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (worker->runner.device == device && worker->refs == 0)
+            retire(worker);
+}
+
+static void configure(struct runner *runner)
+{
+    send_settings(container_of(runner, struct worker, runner));
+}
+
+static struct worker *create(struct server *server, struct tenant *tenant, struct device *device)
+{
+    static const struct runner_ops worker_ops = { .configure = configure };
+    struct worker *worker = malloc(sizeof(*worker));
+
+    if (!worker)
+        return NULL;
+    *worker = (struct worker){ .server = server, .id = server_new_id(server) };
+    if (resources_init(worker) < 0) {
+        free(worker);
+        return NULL;
+    }
+    runner_init(&worker->runner, &worker_ops, tenant_ref(tenant), device, NOT_STARTED);
+    uv_timer_init(&server->loop, &worker->timer);
+    return worker;
+}
+
+int worker_for(struct client *client, struct device *device, struct worker **found,
+               struct reason *why)
+{
+    struct server *server = client->server;
+    struct client *owner = client->isolated ? client : NULL;
+    struct worker *created;
+    int r;
+
+    list_for_each (worker, &server->workers, struct worker, in_server) {
+        if (worker->runner.device == device && worker->runner.tenant == client->tenant &&
+            worker->owner == owner && !worker->retiring) {
+            *found = worker_ref(worker);
+            return 0;
+        }
+    }
+
+    r = quota_take(client->tenant, QUOTA_WORKERS, 1, why);
+    if (r < 0)
+        return r;
+    created = create(server, client->tenant, device);
+    if (!created) {
+        quota_refund(client->tenant, QUOTA_WORKERS, 1);
+        return fail_no_memory(why);
+    }
+    if (device->info.stream_budget)
+        retire_idle_workers(server, device);
+    created->owner = owner ? client_ref(owner) : NULL;
+    list_append(&server->workers, &created->in_server);
+    share_streams_anew(server);
+    *found = worker_ref(created);
+    return 0;
+}

@@ -1,0 +1,294 @@
+#include "daemon/hosted/worker_link.h"
+
+#include <string.h>
+
+#include "base/closer.h"
+#include "base/spin.h"
+#include "daemon/hosted/dispatch.h"
+#include "daemon/hosted/resource.h"
+#include "daemon/sched/queue.h"
+#include "daemon/state/device.h"
+#include "proto/packet.h"
+
+#define PING_AFTER_NS (20 * MSEC)
+
+enum {
+    MESSAGES_PER_TURN = 64
+};
+
+static const struct reason nonsense = { "the worker sent nonsense" };
+
+static bool has_rings(const struct worker *worker)
+{
+    return worker->process && worker->process->rings.memory;
+}
+
+void send_command(struct worker *worker, const struct command *command, const void *extra,
+                  size_t extra_bytes)
+{
+    char *packet;
+
+    if (!worker_is_open(worker))
+        return;
+    packet = outbox_add(&worker->process->commands, sizeof(*command) + extra_bytes, true);
+    if (!packet) {
+        worker_kill(worker, &(struct reason){ "gpuarbd is out of memory" });
+        return;
+    }
+    memcpy(packet, command, sizeof(*command));
+    if (extra_bytes)
+        memcpy(packet + sizeof(*command), extra, extra_bytes);
+}
+
+/* The service thread sets the slice, since that takes the driver about a millisecond. */
+static void send_slice(struct worker *worker)
+{
+    struct worker_process *process = worker->process;
+    const struct order order = { ORDER_SLICE,
+                                 .slice_ns = worker->runner.scheduled.wanted.slice_ns };
+
+    if (!worker->runner.device->info.has_time_slices || process->slice_unanswered ||
+        process->slice_ns == order.slice_ns)
+        return;
+    process->slice_ns = order.slice_ns;
+    process->slice_unanswered = true;
+    if (packet_send(process->socket, &order, sizeof(order), -1) < 0)
+        runner_slice_unsettable(&worker->runner, "gpuarbd cannot reach its worker");
+}
+
+static int take_slice(struct worker *worker, const struct report *report)
+{
+    if (!worker->process->slice_unanswered)
+        return -EPROTO;
+    worker->process->slice_unanswered = false;
+    if (report->done.result < 0)
+        runner_slice_unsettable(&worker->runner, report->done.why.text);
+    else
+        runner_slice_applied(&worker->runner, worker->process->slice_ns);
+    send_settings(worker);
+    return 0;
+}
+
+void send_settings(struct worker *worker)
+{
+    struct runner_settings now = { worker_max_streams(worker), worker->polled_queues > 0,
+                                   worker->runner.scheduled.wanted.preload_ns };
+    struct runner_settings *heard;
+
+    if (!worker_is_open(worker))
+        return;
+    heard = &worker->process->settings;
+    if (heard->max_streams != now.max_streams || heard->busy_poll != now.busy_poll ||
+        heard->preload_ns != now.preload_ns)
+        send_command(worker, &(struct command){ .kind = COMMAND_SETTINGS, .settings = now }, NULL,
+                     0);
+    *heard = now;
+    send_slice(worker);
+}
+
+static int take_report(struct worker *worker, struct report *report, size_t size,
+                       struct packet_fds *fds)
+{
+    if (size >= sizeof(report->kind) && report->kind == REPORT_KICK)
+        return 0;
+    if (size < sizeof(*report))
+        return -EPROTO;
+    if (report->kind == REPORT_KERNEL)
+        return resources_take_kernel(worker, report, size);
+
+    report->done.why.text[sizeof(report->done.why.text) - 1] = '\0';
+    if (report->kind == REPORT_FAULT) {
+        worker_kill(worker, &report->done.why);
+        return 0;
+    }
+    if (report->kind == REPORT_SLICE)
+        return take_slice(worker, report);
+    if (report->kind != REPORT_DONE || report->done.result > 0)
+        return -EPROTO;
+    if (worker->process->opened)
+        return resources_take_answer(worker, report, fds);
+    if (worker->state == WORKER_OPENING || report->done.result < 0)
+        worker_opened(worker, report->done.result, &report->done.why);
+    return 0;
+}
+
+static void read_reports(struct worker *worker, size_t most)
+{
+    struct worker_process *process = worker->process;
+    struct report *report = (struct report *)worker->server->packet;
+    ssize_t size = 0;
+
+    while (most-- && size >= 0) {
+        struct packet_fds fds;
+
+        size = packet_receive(process->socket, report, PACKET_MAX, &fds);
+        if (size > PACKET_MAX || (size > 0 && take_report(worker, report, (size_t)size, &fds) < 0))
+            worker_kill(worker, &nonsense);
+        for (size_t i = 0; i < fds.count; i++)
+            close_later(fds.fds[i]);
+    }
+
+    /* It is on its way out. With no reason given, the way that it ends will be the reason. */
+    if (size < 0 && size != -EAGAIN && process->poll.data) {
+        uv_poll_stop(&process->poll);
+        if (!worker->retiring)
+            worker_kill(worker, &(struct reason){ "" });
+    }
+}
+
+static void on_reports(uv_poll_t *poll, int status, int events)
+{
+    struct worker_process *process = poll->data;
+
+    (void)status;
+    (void)events;
+    process->worker->server->active_ns = clock_now();
+    read_reports(process->worker, MESSAGES_PER_TURN);
+}
+
+int watch_reports(struct worker_process *process)
+{
+    int r = uv_poll_init(&process->worker->server->loop, &process->poll, process->socket);
+
+    if (r < 0)
+        return r;
+    process->poll.data = process;
+    process->open_handles++;
+    return uv_poll_start(&process->poll, UV_READABLE, on_reports);
+}
+
+static void set_silent(struct worker *worker, bool silent)
+{
+    if (worker->process->silent == silent)
+        return;
+    worker->process->silent = silent;
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
+        arbiter_stall(&queue->scheduled, silent);
+}
+
+static void note_life(struct worker *worker)
+{
+    worker->process->quiet_since_ns = 0;
+    worker->process->pinged = false;
+    set_silent(worker, false);
+}
+
+static void read_events(struct worker *worker, size_t most)
+{
+    char *packet = worker->server->packet;
+    const struct event *event = (const struct event *)packet;
+
+    while (most--) {
+        ssize_t size = ring_read(&worker->process->rings.in, packet);
+
+        if (size == -EAGAIN)
+            return;
+        if (size < (ssize_t)sizeof(*event) || size == PACKET_MAX) {
+            worker_kill(worker, &nonsense);
+            return;
+        }
+        packet[size] = '\0';
+        worker->server->active_ns = clock_now();
+        note_life(worker);
+        if (event->kind == EVENT_ENDED || event->kind == EVENT_COUNTERS)
+            worker->process->counters = event->counters;
+        if (event->kind != EVENT_COUNTERS &&
+            dispatch_event(worker, event, packet + sizeof(*event)) < 0)
+            worker_kill(worker, &nonsense);
+    }
+}
+
+void hear_last_words(struct worker *worker)
+{
+    if (has_rings(worker))
+        read_events(worker, RING_BYTES / sizeof(struct event));
+    read_reports(worker, SIZE_MAX);
+    set_silent(worker, false);
+}
+
+/* The rings of a process that is ending are read once, when it has ended. */
+static bool is_linked(const struct worker *worker)
+{
+    return has_rings(worker) && worker->state != WORKER_ENDING;
+}
+
+void workers_poll(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker))
+            read_events(worker, MESSAGES_PER_TURN);
+}
+
+/* It is asked for a sign of life first, so that a long kernel is not taken for silence. */
+static bool watch_for_silence(struct worker *worker, int64_t now, int64_t *wake_ns)
+{
+    struct worker_process *process = worker->process;
+    int64_t due_ns;
+
+    if (!process->quiet_since_ns)
+        process->quiet_since_ns = now;
+    due_ns = process->quiet_since_ns +
+             (process->pinged ? worker->server->config->silence_timeout_ns : PING_AFTER_NS);
+    if (now < due_ns) {
+        *wake_ns = MIN(*wake_ns, due_ns);
+    } else if (process->pinged) {
+        set_silent(worker, !ring_readable(&process->rings.in));
+        return process->silent;
+    } else {
+        send_command(worker, &(struct command){ .kind = COMMAND_PING }, NULL, 0);
+        process->pinged = true;
+        process->quiet_since_ns = now;
+    }
+    return now >= due_ns;
+}
+
+bool workers_watch(struct server *server, int64_t now, int64_t *wake_ns)
+{
+    bool acted = false;
+
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker) && worker->jobs.count && !worker->process->silent)
+            acted |= watch_for_silence(worker, now, wake_ns);
+    return acted;
+}
+
+static int flush_commands(struct worker *worker)
+{
+    struct worker_process *process = worker->process;
+    int r = outbox_flush(&process->commands, -1, &process->rings.out);
+
+    if (r != FLUSHED || !process->grants_are_stale)
+        return r;
+    dispatch_grants_anew(worker);
+    return outbox_flush(&process->commands, -1, &process->rings.out);
+}
+
+void workers_flush(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server) {
+        struct ring *ring;
+
+        if (!is_linked(worker) || list_empty(&worker->process->commands.parcels))
+            continue;
+        ring = &worker->process->rings.out;
+        if (flush_commands(worker) < 0)
+            worker_kill(worker, &nonsense);
+        if (ring_take_sleeping_reader(ring))
+            futex_wake(&ring->shared->reader_asleep);
+    }
+}
+
+bool workers_sleep(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker) && !ring_reader_sleep(&worker->process->rings.in))
+            return false;
+    return true;
+}
+
+void workers_wake(struct server *server)
+{
+    list_for_each (worker, &server->workers, struct worker, in_server)
+        if (is_linked(worker))
+            ring_reader_wake(&worker->process->rings.in);
+}

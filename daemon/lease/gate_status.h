@@ -1,0 +1,7 @@
+/* What a process under the gate says of itself, copied out of its page and made safe to show. */
+#pragma once
+
+#include "daemon/sched/queue.h"
+
+/* In the request's arena. NULL if the gate has told nothing of the queue, or memory ran out. */
+Gpuarb__GateStatus *describe_gate(const struct queue *queue);

@@ -1,0 +1,332 @@
+#include "daemon/lease/lease.h"
+
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "core/pacing/pacer.h"
+#include "proto/lease_page.h"
+
+/* However little of its budget is left, a lease is not metered more often. */
+#define SHORTEST_METERING_NS (200 * USEC)
+
+static bool due_before(const struct heap_node *a, const struct heap_node *b)
+{
+    return container_of(a, struct lease_queue, in_due)->due_ns <
+           container_of(b, struct lease_queue, in_due)->due_ns;
+}
+
+void leases_init(struct server *server)
+{
+    server->leases_due.before = due_before;
+    list_init(&server->polled_pages);
+    list_init(&server->unposted_pages);
+}
+
+static struct server *server_of(const struct lease_queue *lease)
+{
+    return lease->queue->object.client->server;
+}
+
+static bool is_gated(const struct lease_queue *lease)
+{
+    return lease->queue->terms.runner == GPUARB__RUNNER__RUNNER_GATE;
+}
+
+static void set_due(struct lease_queue *lease, int64_t due_ns)
+{
+    struct heap *heap = &server_of(lease)->leases_due;
+
+    heap_remove(heap, &lease->in_due);
+    lease->due_ns = due_ns;
+    if (due_ns != NEVER)
+        heap_push(heap, &lease->in_due);
+}
+
+void lease_listen_by(struct lease_queue *lease, int64_t due_ns)
+{
+    if (due_ns < lease->due_ns)
+        set_due(lease, due_ns);
+}
+
+void *lease_queue_new(struct queue *queue, const struct lease_link *link, size_t size)
+{
+    queue->lease = calloc(1, size);
+    if (queue->lease)
+        *queue->lease = (struct lease_queue){
+            .link = link,
+            .queue = queue,
+            .due_ns = NEVER,
+            .released_ns = clock_now(),
+        };
+    return queue->lease;
+}
+
+void lease_queue_free(struct lease_queue *lease)
+{
+    if (lease->link->destroy)
+        lease->link->destroy(lease);
+    set_due(lease, NEVER);
+    free(lease);
+}
+
+/* What it pays */
+
+static void note_holding(struct lease_queue *lease, int64_t now)
+{
+    if (lease->holding_since_ns)
+        lease->idle_ns += now - lease->holding_since_ns;
+    lease->holding_since_ns = arbiter_occupies(&lease->queue->scheduled) ? now : 0;
+}
+
+static void charge(struct job *job, struct usage usage, int64_t now)
+{
+    struct lease_queue *lease = job->queue->lease;
+    int64_t from = MAX(lease->charged_ns, usage.began_ns);
+
+    usage.used_ns = CLAMP(usage.used_ns, 0, now - from);
+    lease->charged_ns = from + usage.used_ns;
+    lease->reported_ns = MAX(lease->reported_ns, usage.until_ns);
+    lease->idle_ns -= usage.used_ns;
+    job_take_usage(job, &usage);
+    note_holding(lease, now);
+}
+
+/* Nobody knows what it did since its last report, so it pays for all of that time. */
+static void charge_until(struct job *job, int64_t until_ns, int64_t now)
+{
+    int64_t began_ns = MAX(job->queue->lease->reported_ns, job->span.start_ns);
+
+    until_ns = MAX(until_ns, began_ns);
+    charge(job,
+           (struct usage){
+               .began_ns = began_ns,
+               .until_ns = until_ns,
+               .used_ns = until_ns - began_ns,
+               .longest_ns = job->scheduled.unstoppable ? until_ns - job->span.start_ns : 0,
+           },
+           now);
+}
+
+/* Otherwise a runner that reported little could keep the device from its peers for ever. */
+static void charge_idleness(struct job *job, int64_t now)
+{
+    struct lease_queue *lease = job->queue->lease;
+
+    note_holding(lease, now);
+    if (lease->idle_ns > 0)
+        arbiter_idled(&job->scheduled, lease->idle_ns, now);
+    lease->idle_ns = 0;
+}
+
+/* The gate leaves uncontested work alone, and so has no use to report either. */
+static bool reports_no_use(const struct arbiter_job *job)
+{
+    return job->unstoppable || (job->grant.go && !job->grant.contested);
+}
+
+static bool runs_on_a_budget(const struct job *job)
+{
+    return job->scheduled.grant.go && job->scheduled.grant.budget_ns != NEVER;
+}
+
+/* A job that reports nothing must still drop to its plain priority as its budget runs out. */
+static void watch_budget(struct job *job, int64_t now)
+{
+    if (reports_no_use(&job->scheduled) && runs_on_a_budget(job))
+        lease_listen_by(job->queue->lease,
+                        now + MAX(job->scheduled.grant.budget_ns, SHORTEST_METERING_NS));
+}
+
+/* What the runner says */
+
+static void set_silent(struct lease_queue *lease, bool silent)
+{
+    if (lease->silent != silent)
+        arbiter_suspend(&lease->queue->scheduled, silent);
+    lease->silent = silent;
+}
+
+void lease_heard(struct lease_queue *lease, int64_t now)
+{
+    lease->heard_ns = now;
+    set_silent(lease, false);
+    if (lease->queue->pending)
+        lease_listen_by(lease, now + LEASE_BEAT_NS);
+}
+
+int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
+                  struct reason *why)
+{
+    int r = job_accept_lease(lease->queue, terms, lease->released_ns, job, why);
+
+    if (r != 0)
+        return r;
+
+    /* A gated job may have no timeout, so its peers must never have to wait for its end. */
+    (*job)->scheduled.unstoppable = !paced && !is_gated(lease);
+    (*job)->unreceipted = is_gated(lease);
+    server_of(lease)->gated_jobs += is_gated(lease);
+    lease->released_ns = (*job)->scheduled.release_ns;
+    lease_heard(lease, clock_now());
+    return 0;
+}
+
+struct job *lease_find(const struct lease_queue *lease, uint64_t number)
+{
+    struct job *job = map_get(&lease->queue->object.client->jobs, number);
+
+    return job && job->queue == lease->queue && !job->scheduled.outcome ? job : NULL;
+}
+
+void lease_started(struct job *job, int64_t start_ns)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    int64_t now = clock_now();
+
+    if (scheduled->started)
+        return;
+    job->span.start_ns = CLAMP(start_ns, MAX(scheduled->release_ns, scheduled->grant_ns), now);
+    arbiter_presume(&job->scheduled, job->span.start_ns, now);
+}
+
+void lease_used(struct job *job, const struct usage *said)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    int64_t now = clock_now(), age = now - scheduled->release_ns;
+    int64_t began_ns = CLAMP(said->began_ns, scheduled->release_ns, now);
+
+    if (scheduled->unstoppable && scheduled->started)
+        return;
+    charge(job,
+           (struct usage){
+               .began_ns = began_ns,
+               .until_ns = CLAMP(said->until_ns, began_ns, now),
+               .used_ns = said->used_ns,
+               .longest_ns = CLAMP(said->longest_ns, 0, age),
+               .drained = said->drained,
+               .wanted_ns = CLAMP(said->wanted_ns, 0, DEADLINE_MAX_NS),
+           },
+           now);
+}
+
+bool lease_try_to_start(struct job *job, int64_t unit_ns)
+{
+    int64_t now = clock_now();
+
+    if (!pacer_admits_unit(&job->scheduled.grant, unit_ns, now)) {
+        if (!job->scheduled.grant.go)
+            lease_used(job, &(struct usage){ .drained = true });
+        return false;
+    }
+    lease_heard(job->queue->lease, now);
+    lease_started(job, now);
+    return true;
+}
+
+static void finish(struct job *job, enum outcome outcome, struct span said)
+{
+    struct span *span = &job->span;
+    int64_t now = clock_now();
+
+    if (job->scheduled.started) {
+        span->start_ns = CLAMP(said.start_ns, span->start_ns, now);
+        span->end_ns = said.end_ns ? CLAMP(said.end_ns, span->start_ns, now) : now;
+
+        /* A gate's job that we end may have been held. One that it ends stops with its work. */
+        if (said.end_ns || !is_gated(job->queue->lease) || reports_no_use(&job->scheduled))
+            charge_until(job, span->end_ns, now);
+    }
+    if (!runs_on_a_budget(job)) /* which is not spent on the time that messages take */
+        charge_idleness(job, now);
+    if (outcome == OUTCOME_OK && span->end_ns > job->scheduled.deadline_ns)
+        outcome = OUTCOME_LATE;
+    arbiter_finish(&job->scheduled, outcome);
+}
+
+void lease_ended(struct job *job, enum outcome outcome, struct span said)
+{
+    if (outcome == OUTCOME_OK)
+        lease_started(job, said.start_ns);
+    if (outcome == OUTCOME_FAILED)
+        job_set_error(job, -EIO, "the program's own GPU runtime reported an error");
+    finish(job, outcome, said);
+}
+
+/* What the arbiter says */
+
+static void revoke_overdue(struct job *job)
+{
+    struct reason why;
+
+    reason_set(&why, "the lease ran past its timeout of %s, and holds others no longer",
+               format_duration(job->queue->terms.contract.timeout_ns).text);
+    job_set_error(job, -ETIMEDOUT, why.text);
+    finish(job, OUTCOME_FAILED, (struct span){ 0 });
+}
+
+void lease_act(struct job *job, enum action action)
+{
+    struct lease_queue *lease = job->queue->lease;
+    const struct arbiter_job *scheduled = &job->scheduled;
+    int64_t now = clock_now();
+
+    note_holding(lease, now);
+    switch (action) {
+    case ACTION_END:
+        lease->link->tell_end(lease, job);
+        if (lease->queue->pending == 1) {
+            lease->idle_ns = 0;
+            set_silent(lease, false);
+            set_due(lease, NEVER);
+        }
+        server_of(lease)->gated_jobs -= is_gated(lease);
+        job_conclude(job);
+        break;
+    case ACTION_OVERDUE:
+        revoke_overdue(job);
+        break;
+    case ACTION_GRANT:
+        watch_budget(job, now);
+        lease->link->tell_grant(lease, job);
+        break;
+    case ACTION_RECALL:
+        if (scheduled->recall != OUTCOME_SKIPPED || !scheduled->started)
+            finish(job, scheduled->recall, (struct span){ 0 });
+        break;
+    }
+}
+
+/* Time */
+
+static void watch(struct lease_queue *lease, int64_t now)
+{
+    int64_t silence_ns = server_of(lease)->config->silence_timeout_ns;
+    bool last_chance = now - lease->heard_ns >= silence_ns;
+    int64_t due_ns = lease->link->listen(lease, last_chance, now);
+    struct arbiter_job *oldest =
+        list_first(&lease->queue->scheduled.jobs, struct arbiter_job, in_queue);
+
+    set_silent(lease, now - lease->heard_ns >= silence_ns);
+    if (lease->silent || !oldest) {
+        set_due(lease, NEVER);
+        return;
+    }
+    set_due(lease, MIN(due_ns, MIN(now + LEASE_BEAT_NS, lease->heard_ns + silence_ns)));
+    if (oldest->started && reports_no_use(oldest))
+        charge_until(job_of(oldest), now, now);
+    charge_idleness(job_of(oldest), now);
+}
+
+bool leases_watch(struct server *server, int64_t now, int64_t *wake_ns)
+{
+    struct lease_queue *first;
+    bool acted = false;
+
+    while ((first = heap_first(&server->leases_due, struct lease_queue, in_due)) &&
+           first->due_ns <= now) {
+        watch(first, now);
+        acted = true;
+    }
+    *wake_ns = MIN(*wake_ns, first ? first->due_ns : NEVER);
+    return acted;
+}

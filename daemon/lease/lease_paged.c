@@ -1,0 +1,446 @@
+#include "daemon/lease/lease_paged.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/memfd.h"
+#include "base/spin.h"
+#include "daemon/state/device.h"
+#include "proto/lease_page.h"
+
+enum {
+    TENANT_RECORDS_PER_TURN = 64,
+
+    /* Each decision looks at these. Any other queue waits for the daemon's word. */
+    STANDING_PER_DEVICE = 64,
+};
+
+struct paged_queue {
+    struct lease_queue lease;
+    struct lease_page *page;
+    struct list in_client, in_polled, in_unposted, in_standing;
+    bool corrupt;
+    int64_t active_ns, released_ns;
+
+    /* The truth, of which the page has copies. */
+    unsigned edition, read;
+    uint64_t daemon_beats, runner_beats;
+    struct lease_notice notice;
+};
+
+static struct client *client_of(const struct paged_queue *paged)
+{
+    return paged->lease.queue->object.client;
+}
+
+/* To the runner */
+
+static void post_later(struct paged_queue *paged)
+{
+    if (!list_linked(&paged->in_unposted))
+        list_append(&client_of(paged)->server->unposted_pages, &paged->in_unposted);
+}
+
+static void post(struct paged_queue *paged)
+{
+    struct lease_page *page = paged->page;
+
+    list_remove(&paged->in_unposted);
+    atomic_store_explicit(&page->edition, ++paged->edition, memory_order_relaxed);
+    lease_words_store(page->notice, &paged->notice, sizeof(paged->notice));
+    atomic_store(&page->edition, ++paged->edition); /* before the flag is read */
+    if (lease_take_flag(&page->runner_asleep))
+        futex_wake(&page->edition);
+}
+
+static void beat(struct paged_queue *paged)
+{
+    atomic_store_explicit(&paged->page->daemon_beats, ++paged->daemon_beats, memory_order_relaxed);
+}
+
+static void tell_grant(struct lease_queue *lease, struct job *job)
+{
+    struct paged_queue *paged = (struct paged_queue *)lease;
+
+    if (job->number != paged->notice.job)
+        return;
+    paged->notice.grant = job->scheduled.grant;
+    paged->notice.grants++;
+    paged->notice.preemptions += !job->scheduled.grant.go && job->scheduled.grant.preemptible;
+    post_later(paged);
+}
+
+static void tell_end(struct lease_queue *lease, struct job *job)
+{
+    struct paged_queue *paged = (struct paged_queue *)lease;
+
+    if (job->number != paged->notice.job)
+        return;
+    paged->notice.outcome = job->scheduled.outcome;
+    post_later(paged);
+}
+
+/* Standing grants */
+
+static void lose_standing(struct paged_queue *paged)
+{
+    paged->lease.queue->device->standing_count -= list_linked(&paged->in_standing);
+    list_remove(&paged->in_standing);
+    paged->notice.standing.go = false;
+    post_later(paged);
+}
+
+static int32_t priority_of(const struct paged_queue *paged)
+{
+    return paged->lease.queue->terms.contract.priority;
+}
+
+/* It takes the place of the one longest unused that is no higher. */
+static void seek_standing(struct paged_queue *paged)
+{
+    struct device *device = paged->lease.queue->device;
+
+    if (!list_linked(&paged->in_standing)) {
+        list_for_each_safe (other, &device->standing, struct paged_queue, in_standing)
+            if (device->standing_count == STANDING_PER_DEVICE &&
+                priority_of(other) <= priority_of(paged))
+                lose_standing(other);
+        if (device->standing_count == STANDING_PER_DEVICE)
+            return;
+        device->standing_count++;
+    }
+    list_move_to_end(&device->standing, &paged->in_standing);
+}
+
+static void update_standing(struct device *device)
+{
+    int64_t now;
+
+    if (!device->standing_count || device->standing_as_of == device->arbiter.decisions)
+        return;
+    device->standing_as_of = device->arbiter.decisions;
+    now = clock_now();
+    list_for_each (paged, &device->standing, struct paged_queue, in_standing) {
+        struct grant standing = arbiter_standing(&paged->lease.queue->scheduled, now);
+
+        if (!same_grant(&standing, &paged->notice.standing))
+            post_later(paged);
+        paged->notice.standing = standing;
+    }
+}
+
+void pages_flush(struct server *server)
+{
+    struct paged_queue *paged;
+
+    for (size_t i = 0; i < server->device_count; i++)
+        update_standing(&server->devices[i]);
+    while ((paged = list_first(&server->unposted_pages, struct paged_queue, in_unposted)))
+        post(paged);
+}
+
+/* From the runner */
+
+static int take_release(struct paged_queue *paged, const struct lease_record *record)
+{
+    struct lease_notice *notice = &paged->notice;
+    struct client *client = client_of(paged);
+    Gpuarb__Job terms = GPUARB__JOB__INIT;
+    struct reason why;
+    struct job *job;
+    int r;
+
+    if (record->job <= notice->job || map_get(&client->jobs, record->job))
+        return -EPROTO;
+    terms.number = record->job;
+    terms.release_ns = record->released.at_ns;
+    terms.deadline_ns = record->released.deadline_ns;
+    terms.priority = record->released.priority;
+    if (record->flags & LEASE_OWN_PRIORITY)
+        terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
+    paged->lease.queue->launch_bound = record->flags & LEASE_LAUNCH_BOUND;
+    queue_follow_tempo(paged->lease.queue);
+    arbiter_note_waits(&paged->lease.queue->scheduled,
+                       record->flags >> LEASE_WAITS_SHIFT & LEASE_WAITS_MAX);
+    r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
+
+    paged->released_ns = clock_now();
+    notice->job = record->job;
+    notice->outcome = r == 0 ? OUTCOME_NONE : OUTCOME_FAILED;
+    notice->grant.go = false;
+    post_later(paged);
+    seek_standing(paged);
+    if (r == 0 && (record->flags & LEASE_PRESUMED))
+        lease_started(job, record->released.at_ns);
+    if (r != 0 && paged->lease.queue->terms.runner != GPUARB__RUNNER__RUNNER_GATE)
+        job_refuse_by_receipt(client, record->job, r, &why);
+    return 0;
+}
+
+static bool is_runners_outcome(uint32_t outcome)
+{
+    return outcome != OUTCOME_NONE && outcome != OUTCOME_LATE && outcome < OUTCOME_COUNT;
+}
+
+/* The runner may speak of a job that the daemon has ended meanwhile. */
+static int take_record(struct paged_queue *paged, const struct lease_record *record)
+{
+    struct job *job = lease_find(&paged->lease, record->job);
+
+    switch (record->kind) {
+    case LEASE_RELEASED:
+        return take_release(paged, record);
+    case LEASE_STARTED:
+        if (job)
+            lease_started(job, record->started.at_ns);
+        return 0;
+    case LEASE_USED:
+        if (job)
+            lease_used(job, &(struct usage){
+                                .began_ns = record->used.began_ns,
+                                .until_ns = record->used.until_ns,
+                                .used_ns = record->used.used_ns,
+                                .longest_ns = record->used.longest_ns,
+                                .drained = record->flags & LEASE_DRAINED,
+                                .wanted_ns = record->used.wanted_ns,
+                            });
+        return 0;
+    case LEASE_ENDED:
+        if (!is_runners_outcome(record->ended.outcome))
+            return -EPROTO;
+        if (job)
+            lease_ended(job, (enum outcome)record->ended.outcome,
+                        (struct span){ record->ended.start_ns, record->ended.end_ns });
+        return 0;
+    default:
+        return -EPROTO;
+    }
+}
+
+static unsigned unread(const struct paged_queue *paged)
+{
+    return atomic_load(&paged->page->written) - paged->read;
+}
+
+static void start_polling(struct paged_queue *paged, int64_t now)
+{
+    struct server *server = client_of(paged)->server;
+
+    paged->active_ns = server->active_ns = now;
+    if (!list_linked(&paged->in_polled)) {
+        atomic_store(&paged->page->daemon_asleep, 0);
+        list_append(&server->polled_pages, &paged->in_polled);
+    }
+}
+
+/* Returns how many it read. It never drops the client, whose request may be in hand. */
+static unsigned read_records(struct paged_queue *paged, unsigned most)
+{
+    unsigned waiting = unread(paged), count = 0;
+    int64_t now;
+
+    if (!waiting || !most)
+        return 0;
+    paged->corrupt |= waiting > LEASE_RECORDS;
+    for (; count < MIN(waiting, most) && !paged->corrupt; count++) {
+        struct lease_record record;
+
+        lease_words_load(&record, paged->page->records[paged->read++ % LEASE_RECORDS],
+                         sizeof(record));
+        paged->corrupt = take_record(paged, &record) < 0;
+    }
+    beat(paged);
+    atomic_store(&paged->page->read, paged->read);
+    now = clock_now();
+    lease_heard(&paged->lease, now);
+    start_polling(paged, now);
+    return count;
+}
+
+void paged_lease_kicked(struct lease_queue *lease)
+{
+    beat((struct paged_queue *)lease);
+    start_polling((struct paged_queue *)lease, lease->heard_ns);
+}
+
+/* A request reads no more than an honest runner can have left in one page. */
+void pages_catch_up(struct client *client)
+{
+    unsigned most = LEASE_RECORDS;
+
+    list_for_each (paged, &client->pages, struct paged_queue, in_client)
+        most -= read_records(paged, most);
+}
+
+void pages_resume(struct client *client)
+{
+    list_for_each (paged, &client->pages, struct paged_queue, in_client)
+        start_polling(paged, clock_now());
+}
+
+static bool stop_polling(struct paged_queue *paged)
+{
+    atomic_store(&paged->page->daemon_asleep, 1); /* before the position is read */
+    if (!client_is_backlogged(client_of(paged)) && (unread(paged) || paged->corrupt))
+        return false;
+    list_remove(&paged->in_polled);
+    return true;
+}
+
+static bool is_awaited(const struct paged_queue *paged, int64_t now)
+{
+    return paged->notice.grant.go && !paged->notice.outcome &&
+           now - paged->released_ns < LEASE_AWAITED_JOB_NS &&
+           arbiter_holds_paced_job(&paged->lease.queue->device->arbiter);
+}
+
+static void poll_page(struct paged_queue *paged, int64_t now)
+{
+    struct client *client = client_of(paged);
+    struct tenant *tenant = client->tenant;
+
+    if (tenant->page_turn != client->server->turn) {
+        tenant->page_turn = client->server->turn;
+        tenant->records_read = 0;
+    }
+    if (!client_is_backlogged(client))
+        tenant->records_read += read_records(paged, TENANT_RECORDS_PER_TURN - tenant->records_read);
+    if (paged->corrupt)
+        client_drop(client, -EPROTO, &(struct reason){ "a lease page is corrupt" });
+    else if (is_awaited(paged, now))
+        start_polling(paged, now);
+    else if (!paged->lease.queue->terms.busy_poll && now - paged->active_ns > SPIN_WINDOW_NS)
+        stop_polling(paged);
+}
+
+/* The first goes to the back, so that each of a tenant's pages has its turn to be first. */
+void pages_poll(struct server *server)
+{
+    struct list *polled = &server->polled_pages, waiting;
+    struct paged_queue *paged;
+    int64_t now;
+
+    if (list_empty(polled))
+        return;
+    now = clock_now();
+    list_move_to_end(polled, polled->next);
+    list_init(&waiting);
+    list_insert_before(polled, &waiting);
+    list_remove(polled);
+    while ((paged = list_pop(&waiting, struct paged_queue, in_polled))) {
+        list_append(polled, &paged->in_polled);
+        poll_page(paged, now);
+    }
+}
+
+bool pages_sleep(struct server *server)
+{
+    list_for_each_safe (paged, &server->polled_pages, struct paged_queue, in_polled)
+        if (!stop_polling(paged))
+            return false;
+    return true;
+}
+
+static int64_t listen_to_page(struct lease_queue *lease, bool last_chance, int64_t now)
+{
+    struct paged_queue *paged = (struct paged_queue *)lease;
+    uint64_t beats;
+
+    if (!client_is_backlogged(client_of(paged))) /* or it would wait for answers that never come */
+        beat(paged);
+    if (last_chance)
+        atomic_store(&paged->page->wants_beat, 1); /* before the beats are read */
+    beats = atomic_load(&paged->page->runner_beats);
+    if (beats != paged->runner_beats)
+        lease_heard(lease, now);
+    paged->runner_beats = beats;
+    return NEVER;
+}
+
+/* Its life */
+
+static void open_page(struct lease_queue *lease)
+{
+    struct paged_queue *paged = (struct paged_queue *)lease;
+
+    list_append(&client_of(paged)->pages, &paged->in_client);
+    seek_standing(paged);
+}
+
+/* What the runner wrote before it closed the queue still counts. */
+static void close_page(struct lease_queue *lease)
+{
+    struct paged_queue *paged = (struct paged_queue *)lease;
+
+    read_records(paged, LEASE_RECORDS);
+    list_remove(&paged->in_client);
+    list_remove(&paged->in_polled);
+    lose_standing(paged);
+}
+
+static void destroy_page(struct lease_queue *lease)
+{
+    struct paged_queue *paged = (struct paged_queue *)lease;
+
+    if (list_linked(&paged->in_unposted))
+        post(paged);
+    munmap(paged->page, sizeof(*paged->page));
+}
+
+static const struct lease_link paged_link = {
+    .tell_grant = tell_grant,
+    .tell_end = tell_end,
+    .listen = listen_to_page,
+    .opened = open_page,
+    .closing = close_page,
+    .destroy = destroy_page,
+};
+
+static int map_page(int fd, struct lease_page **page, struct reason *why)
+{
+    uint64_t size;
+    void *memory;
+    int r = memfd_check(fd, F_SEAL_GROW, &size, why);
+
+    if (r == 0 && size == sizeof(**page))
+        r = memfd_map(fd, sizeof(**page), &memory, why);
+    if (r != 0)
+        return r;
+    if (size == sizeof(**page)) {
+        *page = memory;
+        if (atomic_load(&(*page)->layout) == LEASE_LAYOUT)
+            return 0;
+        munmap(memory, sizeof(**page));
+    }
+    return fail(why, -EPROTONOSUPPORT, "that is not a lease page of layout %d, as gpuarbd %s has",
+                LEASE_LAYOUT, GPUARB_VERSION);
+}
+
+int paged_lease_attach(struct queue *queue, int fd, struct reason *why)
+{
+    struct paged_queue *paged;
+    struct lease_page *page;
+    int r = map_page(fd, &page, why);
+
+    if (r != 0)
+        return r;
+    paged = lease_queue_new(queue, &paged_link, sizeof(*paged));
+    if (!paged) {
+        munmap(page, sizeof(*page));
+        return fail_no_memory(why);
+    }
+    paged->page = page;
+    list_init(&paged->in_client);
+    list_init(&paged->in_polled);
+    list_init(&paged->in_unposted);
+    list_init(&paged->in_standing);
+    atomic_store(&page->daemon_asleep, 1);
+    return 0;
+}
+
+const struct lease_page *page_of(const struct queue *queue)
+{
+    if (!queue->lease || queue->lease->link != &paged_link)
+        return NULL;
+    return ((const struct paged_queue *)queue->lease)->page;
+}

@@ -1,0 +1,26 @@
+/*
+ * The daemon's side of lease pages. A page is read while its runner is busy, and after a kick; it
+ * is written once in each turn of the loop that changed its notice. A runner that breaks the page's
+ * rules loses its connection.
+ */
+#pragma once
+
+#include "daemon/lease/lease.h"
+
+/* Maps the page. The descriptor stays the caller's. */
+int paged_lease_attach(struct queue *queue, int fd, struct reason *why);
+void paged_lease_kicked(struct lease_queue *lease);
+
+/* Before a request that may name a job which so far is only in one of the client's pages. */
+void pages_catch_up(struct client *client);
+
+/* Its pages were left unread while it had a backlog of replies. */
+void pages_resume(struct client *client);
+
+/* For status: NULL unless the queue has one. Anything may be in it. */
+const struct lease_page *page_of(const struct queue *queue);
+
+/* For the loop. */
+void pages_poll(struct server *server);
+void pages_flush(struct server *server);
+bool pages_sleep(struct server *server); /* false if one has records */

@@ -1,0 +1,138 @@
+#include "daemon/lease/lease_shim.h"
+
+#include <stdio.h>
+
+#include "core/pacing/pacer.h"
+#include "daemon/lease/lease.h"
+
+struct shim_queue {
+    struct lease_queue lease;
+    const struct shim *shim;
+    struct shim_state state;
+    struct job *job; /* for the state's tickets, unless it has ended before them */
+    bool answered;
+    int answer;
+    int64_t unit_ns; /* how long a lease takes */
+};
+
+static void answer(struct shim_queue *queue, int result)
+{
+    queue->answered = true;
+    queue->answer = result;
+    shim_answer(queue->shim, queue->state.tickets, result);
+}
+
+static void tell_grant(struct lease_queue *lease, struct job *job)
+{
+    struct shim_queue *queue = (struct shim_queue *)lease;
+
+    if (job == queue->job && !queue->answered && lease_try_to_start(job, queue->unit_ns))
+        answer(queue, 0);
+}
+
+/* A holder whose lease is cancelled or out of time keeps its lock, but holds nobody back. */
+static void tell_end(struct lease_queue *lease, struct job *job)
+{
+    struct shim_queue *queue = (struct shim_queue *)lease;
+
+    if (job->scheduled.started)
+        queue->unit_ns = pacer_unit_cost(queue->unit_ns, job->span.end_ns - job->span.start_ns);
+    if (job != queue->job)
+        return;
+    queue->job = NULL;
+    if (!queue->answered)
+        answer(queue, -ECANCELED);
+}
+
+static int64_t listen_to_process(struct lease_queue *lease, bool last_chance, int64_t now)
+{
+    const struct shim_queue *queue = (struct shim_queue *)lease;
+
+    (void)last_chance;
+    if (!queue->answered || shim_is_running(queue->shim, queue->state.id))
+        lease_heard(lease, now);
+    return NEVER;
+}
+
+static const struct lease_link shim_link = {
+    .tell_grant = tell_grant,
+    .tell_end = tell_end,
+    .listen = listen_to_process,
+};
+
+int shim_lease_open(const struct shim *shim, struct client *client, unsigned place,
+                    uint64_t *handle, struct reason *why)
+{
+    Gpuarb__Contract contract = GPUARB__CONTRACT__INIT;
+    struct lock_place where = shim->places[place];
+    char name[NAME_MAX_BYTES + 1];
+    struct queue *queue;
+    Gpuarb__CuMask mask;
+    int r;
+
+    snprintf(name, sizeof(name), "%.32s-lock%u", client->name, place);
+    contract.name = name;
+    contract.device = where.device;
+    contract.runner = GPUARB__RUNNER__RUNNER_LEASE;
+    contract.confined = cu_set_count(&where.cus) > 0;
+    contract.cu_mask = contract.confined ? describe_cus(&where.cus, &mask) : NULL;
+    r = queue_open_linked(client, &contract, &shim_link, sizeof(struct shim_queue), &queue, why);
+    if (r != 0)
+        return r;
+    ((struct shim_queue *)queue->lease)->shim = shim;
+    queue->scheduled.takes_turns = true;
+    *handle = queue->object.id;
+    return 0;
+}
+
+static int begin(struct shim_queue *queue, struct reason *why)
+{
+    Gpuarb__Job terms = GPUARB__JOB__INIT;
+    struct job *job;
+    int r;
+
+    terms.number = queue->lease.queue->object.client->highest_job + 1;
+    terms.release_ns = clock_now();
+    if (queue->state.deadline_ns)
+        terms.deadline_ns = CLAMP(queue->state.deadline_ns - terms.release_ns, 1, DEADLINE_MAX_NS);
+    r = lease_release(&queue->lease, &terms, false, &job, why);
+    if (r == 0) {
+        job->unreceipted = true;
+        queue->job = job;
+    }
+    if (r != -ESHUTDOWN)
+        return r;
+    answer(queue, 0); /* as it will be once the daemon has gone */
+    return 0;
+}
+
+static void end(struct shim_queue *queue)
+{
+    struct job *job = queue->job;
+
+    queue->job = NULL;
+    queue->answered = false;
+    if (job && !job->scheduled.outcome)
+        lease_ended(job, job->scheduled.started ? OUTCOME_OK : OUTCOME_CANCELLED,
+                    (struct span){ 0 });
+}
+
+int shim_lease_follow(struct client *client, uint64_t handle, const struct shim_state *state,
+                      struct reason *why)
+{
+    struct queue *owner = map_get(&client->objects, handle);
+    struct shim_queue *queue = (struct shim_queue *)owner->lease;
+    bool wanted = false, kept = false;
+
+    for (unsigned lock = 0; lock < SHIM_LOCKS; lock++) {
+        wanted |= state->tickets[lock] != 0;
+        kept |= state->tickets[lock] && state->tickets[lock] == queue->state.tickets[lock];
+    }
+    /* A waiter with a new deadline joins the line anew. */
+    if (!kept || (!queue->answered && state->deadline_ns != queue->state.deadline_ns))
+        end(queue);
+    queue->state = *state;
+    if (queue->answered)
+        answer(queue, queue->answer);
+    return wanted && !queue->job && !queue->answered ? begin(queue, why) : 0;
+}

@@ -1,0 +1,10 @@
+/* Leases over the socket alone: one at a time on each queue, and each waits for its answer. */
+#pragma once
+
+#include "daemon/sched/queue.h"
+
+int socket_lease_attach(struct queue *queue, struct reason *why);
+
+request_handler handle_begin_lease;
+request_handler handle_end_lease;
+request_handler handle_renew; /* also for paged queues */

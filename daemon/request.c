@@ -1,0 +1,312 @@
+#include "daemon/request.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/closer.h"
+#include "base/memfd.h"
+#include "base/text.h"
+#include "daemon/admin/adjust.h"
+#include "daemon/admin/reading.h"
+#include "daemon/admin/reload.h"
+#include "daemon/admin/status.h"
+#include "daemon/hosted/buffer.h"
+#include "daemon/hosted/module.h"
+#include "daemon/hosted/plan.h"
+#include "daemon/lease/lease_socket.h"
+#include "daemon/lease/program_runner.h"
+#include "daemon/sched/job.h"
+#include "daemon/sched/queue.h"
+#include "daemon/state/process.h"
+
+int copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why)
+{
+    if (strlen(chosen) > NAME_MAX_BYTES)
+        return fail(why, -ENAMETOOLONG, "a name takes at most %d bytes", NAME_MAX_BYTES);
+    if (!text_is_plain(chosen))
+        return fail(why, -EINVAL, "a name must be UTF-8 without control characters");
+    snprintf(name, NAME_MAX_BYTES + 1, "%s", chosen);
+    return 0;
+}
+
+void name_after_process(struct client *client)
+{
+    char path[32];
+    int fd;
+
+    snprintf(path, sizeof(path), "/proc/%d/comm", client->pid);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (read(fd, client->name, NAME_MAX_BYTES) > 0)
+        client->name[strcspn(client->name, "\n")] = '\0';
+    text_make_plain(client->name);
+    close(fd);
+}
+
+static int handle_hello(struct request *request)
+{
+    const Gpuarb__Hello *hello = request->message->hello;
+    struct client *client = request->client;
+    Gpuarb__Welcome welcome = GPUARB__WELCOME__INIT;
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+    int r;
+
+    if (client->greeted)
+        return fail(&request->why, -EPROTO, "Hello came twice");
+    if (hello->version == 0)
+        return fail(&request->why, -EPROTONOSUPPORT,
+                    "there is no protocol version 0; gpuarbd speaks 1 to %d", PROTOCOL_VERSION);
+    r = copy_name(client->name, hello->name, &request->why);
+    if (r < 0)
+        return r;
+    if (!*client->name)
+        name_after_process(client);
+    welcome.devices = describe_devices(client->server, &welcome.n_devices);
+    if (!welcome.devices)
+        return fail_no_memory(&request->why);
+
+    client->greeted = true;
+    client->isolated = hello->isolated || client->server->config->policy == POLICY_OFF ||
+                       suspects_must_isolate(client);
+    welcome.version = MIN(hello->version, PROTOCOL_VERSION);
+    welcome.daemon_version = GPUARB_VERSION;
+    welcome.tenant = client->tenant->name;
+    welcome.now_ns = clock_now();
+    reply.tag = request->tag;
+    reply.body_case = GPUARB__REPLY__BODY_WELCOME;
+    reply.welcome = &welcome;
+    client_send(client, &reply);
+    return 0;
+}
+
+static int handle_attach_rings(struct request *request)
+{
+    struct client *client = request->client;
+    struct ring_pair rings;
+    int r;
+
+    if (client->rings.memory)
+        return fail(&request->why, -EEXIST, "this connection has its rings already");
+    r = ring_pair_attach(&rings, request->fd, &request->why);
+    if (r < 0)
+        return r;
+    if (client->polled_queues) /* the others are many, and should cost little while idle */
+        ring_pair_populate(&rings);
+    else
+        ring_pair_populate_heads(&rings);
+    client_send_done(client, request->tag);
+    client->rings = rings;
+    return 0;
+}
+
+/* That it arrived has had its effect. */
+static int handle_kick(struct request *request)
+{
+    (void)request;
+    return 0;
+}
+
+static request_handler handle_in_memfd;
+
+static request_handler *const handlers[] = {
+    [GPUARB__REQUEST__BODY_HELLO] = handle_hello,
+    [GPUARB__REQUEST__BODY_OPEN_QUEUE] = handle_open_queue,
+    [GPUARB__REQUEST__BODY_ALLOCATE] = handle_allocate,
+    [GPUARB__REQUEST__BODY_LOAD_MODULE] = handle_load_module,
+    [GPUARB__REQUEST__BODY_PREPARE] = handle_prepare,
+    [GPUARB__REQUEST__BODY_RELEASE] = handle_release,
+    [GPUARB__REQUEST__BODY_SUBMIT] = handle_submit,
+    [GPUARB__REQUEST__BODY_START] = handle_start,
+    [GPUARB__REQUEST__BODY_CANCEL] = handle_cancel,
+    [GPUARB__REQUEST__BODY_TRIM] = handle_trim,
+    [GPUARB__REQUEST__BODY_STATUS] = handle_status,
+    [GPUARB__REQUEST__BODY_ATTACH_RINGS] = handle_attach_rings,
+    [GPUARB__REQUEST__BODY_IN_MEMFD] = handle_in_memfd,
+    [GPUARB__REQUEST__BODY_KICK] = handle_kick,
+    [GPUARB__REQUEST__BODY_ADJUST] = handle_adjust,
+    [GPUARB__REQUEST__BODY_OPEN_PAGED] = handle_open_queue,
+    [GPUARB__REQUEST__BODY_BEGIN_LEASE] = handle_begin_lease,
+    [GPUARB__REQUEST__BODY_END_LEASE] = handle_end_lease,
+    [GPUARB__REQUEST__BODY_RENEW] = handle_renew,
+    [GPUARB__REQUEST__BODY_RELOAD] = handle_reload,
+    [GPUARB__REQUEST__BODY_READ_RECORD] = handle_read_record,
+    [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = handle_report_context,
+};
+
+static bool takes_descriptor(const Gpuarb__Request *message)
+{
+    return message->body_case == GPUARB__REQUEST__BODY_LOAD_MODULE ||
+           message->body_case == GPUARB__REQUEST__BODY_ATTACH_RINGS ||
+           message->body_case == GPUARB__REQUEST__BODY_OPEN_PAGED ||
+           message->body_case == GPUARB__REQUEST__BODY_IN_MEMFD ||
+           (message->body_case == GPUARB__REQUEST__BODY_ALLOCATE && message->allocate->host);
+}
+
+static int check_and_handle(struct request *request, size_t descriptors)
+{
+    const Gpuarb__Request *message = request->message;
+    bool hello = message->body_case == GPUARB__REQUEST__BODY_HELLO;
+    int r;
+
+    /* A newer client's Hello may say more; the version that it gets tells it what was heard. */
+    if (!hello || message->hello->version <= PROTOCOL_VERSION) {
+        r = wire_refuse_unknown(&message->base, &request->why);
+        if (r < 0)
+            return r;
+    }
+    if (message->body_case == GPUARB__REQUEST__BODY__NOT_SET)
+        return fail(&request->why, -EINVAL, "the request has no body");
+    if (!hello && !request->client->greeted)
+        return fail(&request->why, -EPROTO, "the first request must be Hello");
+    if (descriptors != takes_descriptor(message))
+        return fail(&request->why, -EBADF, "this request takes %s descriptor, and came with %zu",
+                    takes_descriptor(message) ? "one" : "no", descriptors);
+    if (message->body_case >= ARRAY_SIZE(handlers) || !handlers[message->body_case])
+        return fail(&request->why, -ENOTSUP, "this gpuarbd does not take that request");
+    return handlers[message->body_case](request);
+}
+
+static const Gpuarb__Request *decode(struct arena *arena, const void *data, size_t size)
+{
+    return (const Gpuarb__Request *)wire_decode(&gpuarb__request__descriptor, arena, data, size);
+}
+
+static void refuse(struct request *request, int error)
+{
+    if (!request->client->greeted || !request->message || !job_refuse(request, error))
+        client_send_error(request->client, request->tag, error, &request->why);
+}
+
+/*
+ * Decoding one can take a tenth of a second, so a thread does it. A tenant's go one at a time,
+ * which leaves the other threads to other tenants and to a reload.
+ */
+struct large_request {
+    uv_work_t work;
+    struct list in_tenant;
+    struct request request;
+    uint64_t size;
+    struct arena arena;
+    int result;
+};
+
+static void decode_large(uv_work_t *work)
+{
+    struct large_request *large = container_of(work, struct large_request, work);
+    struct request *request = &large->request;
+    void *data;
+
+    large->result = memfd_read(request->fd, large->size, &data, &request->why);
+    if (large->result != 0)
+        return;
+    request->message = decode(&large->arena, data, large->size);
+    free(data);
+    if (request->message)
+        return;
+    arena_free(&large->arena);
+    large->result = large->arena.ran_out ? fail_no_memory(&request->why)
+                                         : fail(&request->why, -EBADMSG,
+                                                "the memfd holds a malformed or oversized Request");
+}
+
+static void free_large(struct large_request *large)
+{
+    list_remove(&large->in_tenant);
+    close_later(large->request.fd);
+    arena_free(&large->arena);
+    client_unref(large->request.client);
+    free(large);
+}
+
+static void handle_large(uv_work_t *work, int status);
+
+static void decode_next(struct tenant *tenant)
+{
+    list_for_each_safe (large, &tenant->large_requests, struct large_request, in_tenant) {
+        if (!large->request.client->dropped) {
+            uv_queue_work(&tenant->server->loop, &large->work, decode_large, handle_large);
+            return;
+        }
+        free_large(large);
+    }
+}
+
+static void handle_large(uv_work_t *work, int status)
+{
+    struct large_request *large = container_of(work, struct large_request, work);
+    struct request *request = &large->request;
+    struct client *client = request->client;
+    struct tenant *tenant = tenant_ref(client->tenant);
+
+    (void)status;
+    if (!client->dropped) {
+        int r = large->result < 0 ? large->result : check_and_handle(request, 0);
+
+        if (r < 0)
+            refuse(request, r);
+        client_pause(client, false);
+    }
+    arena_reset(&client->server->arena);
+    free_large(large);
+    decode_next(tenant);
+    tenant_unref(tenant);
+}
+
+static int handle_in_memfd(struct request *request)
+{
+    struct client *client = request->client;
+    bool idle = list_empty(&client->tenant->large_requests);
+    struct large_request *large;
+    uint64_t size;
+    int r = memfd_check(request->fd, 0, &size, &request->why);
+
+    if (r != 0)
+        return r;
+    if (size > REQUEST_MAX)
+        return fail(&request->why, -EMSGSIZE, "a request takes at most 16 MiB");
+    large = malloc(sizeof(*large));
+    if (!large)
+        return fail_no_memory(&request->why);
+    *large = (struct large_request){
+        .request = { .client = client_ref(client), .tag = request->tag, .fd = request->fd },
+        .size = size,
+    };
+    request->fd = -1;
+    client_pause(client, true);
+    list_append(&client->tenant->large_requests, &large->in_tenant);
+    if (idle)
+        decode_next(client->tenant);
+    return 0;
+}
+
+void request_handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
+{
+    size_t descriptors = fds ? fds->count : 0;
+    struct request request = {
+        .client = client,
+        .message = decode(&client->server->arena, packet, size),
+        .fd = descriptors ? fds->fds[0] : -1,
+    };
+    int r;
+
+    if (request.message) {
+        request.tag = request.message->tag;
+        if (fds && descriptors_ran_out(fds))
+            r = fail(&request.why, -EMFILE, OUT_OF_DESCRIPTORS);
+        else
+            r = check_and_handle(&request, descriptors);
+        if (r < 0)
+            refuse(&request, r);
+    } else if (client->server->arena.ran_out) { /* with no tag, there is nothing to refuse */
+        client_drop(client, -ENOMEM, &(struct reason){ "gpuarbd is out of memory" });
+    } else {
+        client_drop(client, -EBADMSG, &(struct reason){ "a malformed packet is not a Request" });
+    }
+    if (descriptors)
+        fds->fds[0] = request.fd;
+    arena_reset(&client->server->arena);
+}

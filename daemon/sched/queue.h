@@ -1,0 +1,70 @@
+/* A queue: a contract that the daemon has accepted, and what has come of its jobs. */
+#pragma once
+
+#include "core/histogram.h"
+#include "daemon/connection/object.h"
+#include "daemon/connection/terms.h"
+#include "daemon/sched/runner.h"
+
+struct queue {
+    struct object object;
+    struct device *device;
+    struct runner *runner;
+    struct lease_queue *lease; /* unless a worker runs its jobs; then object.worker is NULL */
+    struct arbiter_queue scheduled;
+    struct list in_runner;
+    bool admitted, closed;
+
+    /* As it was asked for. */
+    char name[NAME_MAX_BYTES + 1];
+    char device_name[NAME_MAX_BYTES + 1];
+    struct terms terms;
+
+    bool launch_bound; /* as its gate last said */
+    bool polled;
+    struct list in_auto_polled;
+    int64_t auto_polled_until_ns;
+
+    struct reason warning;
+    bool blocking_logged;
+
+    uint64_t pending;
+    uint64_t memory_bytes;
+    struct tally tally;
+    struct histogram wait, gpu;
+    struct recent_notes notes;
+    uint64_t launches_recorded;
+};
+
+request_handler handle_open_queue;
+
+/* For a local client: a queue of leases, as lease_queue_new() makes it. */
+struct lease_link;
+int queue_open_linked(struct client *client, const Gpuarb__Contract *contract,
+                      const struct lease_link *link, size_t size, struct queue **queue,
+                      struct reason *why);
+
+/* The first refuses a queue of leases. */
+int queue_find(struct request *request, uint64_t handle, struct queue **queue);
+int queue_find_any(struct request *request, uint64_t handle, struct queue **queue);
+
+/* On a refusal nothing has changed. */
+int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);
+
+/* Allows overlap while the queue's program is bound by its launches, where its terms leave room. */
+void queue_follow_tempo(struct queue *queue);
+
+/* Counts a job that has ended, for the queue and for its tenant. */
+void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns);
+
+/* Its name, as far as this client may know it. */
+char *queue_name_for(const struct client *client, uint64_t id);
+
+/* A Granted, and what it points to outside the queue. */
+struct granted_report {
+    Gpuarb__Granted message;
+    Gpuarb__CuMask mask;
+    struct cu_set cus;
+};
+
+Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *report);

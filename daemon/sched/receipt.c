@@ -1,0 +1,87 @@
+#include "daemon/sched/receipt.h"
+
+#include <assert.h>
+
+#include "base/text.h"
+
+static_assert((int)OUTCOME_OK == GPUARB__OUTCOME__OUTCOME_OK &&
+                  (int)OUTCOME_FAILED == GPUARB__OUTCOME__OUTCOME_FAILED,
+              "outcomes go on the wire as they are");
+static_assert(sizeof(struct span) == 2 * sizeof(int64_t), "so do spans");
+
+static void post_receipt(struct client *client, Gpuarb__Receipt *receipt, int code,
+                         struct reason *why)
+{
+    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+    Gpuarb__Error error = GPUARB__ERROR__INIT;
+
+    if (code) {
+        error.code = (uint32_t)-code;
+        error.reason = text_make_plain(why->text);
+    }
+    receipt->error = code ? &error : NULL;
+    reply.body_case = GPUARB__REPLY__BODY_RECEIPT;
+    reply.receipt = receipt;
+    client_send(client, &reply);
+    receipt->error = NULL;
+}
+
+int explain_outcome(const struct job *job, struct reason *why)
+{
+    static const struct {
+        int code;
+        const char *as_prerequisite, *own;
+    } endings[] = {
+        [OUTCOME_SKIPPED] = { -ETIME, "was skipped", "it had not started by its deadline" },
+        [OUTCOME_CANCELLED] = { -ECANCELED, "was cancelled", "it was cancelled" },
+        [OUTCOME_FAILED] = { -EIO, "failed", "it failed" },
+    };
+    enum outcome outcome = job->scheduled.outcome;
+
+    if (ran_to_end(outcome))
+        return 0;
+    if (outcome == OUTCOME_FAILED && job->error)
+        return fail(why, job->error, "%s", job->reason ? job->reason : endings[outcome].own);
+    if (job->scheduled.culprit)
+        return fail(why, endings[outcome].code, "it comes after job %ju, which %s",
+                    (uintmax_t)job->scheduled.culprit, endings[outcome].as_prerequisite);
+    return fail(why, endings[outcome].code, "%s", endings[outcome].own);
+}
+
+void send_receipt(struct job *job)
+{
+    struct arbiter_job *scheduled = &job->scheduled;
+    struct client *client = job->queue->object.client;
+    Gpuarb__Receipt receipt = GPUARB__RECEIPT__INIT;
+    Gpuarb__CuMask mask;
+    struct reason why;
+
+    receipt.job = job->number;
+    receipt.id = scheduled->id;
+    receipt.queue = scheduled->queue->id;
+    receipt.outcome = (Gpuarb__Outcome)scheduled->outcome;
+    receipt.release_ns = scheduled->release_ns;
+    receipt.grant_ns = scheduled->grant_ns;
+    receipt.start_ns = job->span.start_ns;
+    receipt.end_ns = job->span.end_ns;
+    if (scheduled->deadline_ns != NEVER)
+        receipt.deadline_ns = scheduled->deadline_ns;
+    receipt.cu_mask = describe_cus(&scheduled->grant.cus, &mask);
+    receipt.held_ns = scheduled->held_ns;
+    if (scheduled->held_by)
+        receipt.held_by = queue_name_for(client, scheduled->held_by);
+    receipt.suspect = job->plan && job->plan->suspect;
+    receipt.polled = job->queue->polled;
+    receipt.step_ns = (int64_t *)job->step_spans;
+    receipt.n_step_ns = 2 * job->steps_timed;
+    post_receipt(client, &receipt, explain_outcome(job, &why), &why);
+}
+
+void send_refusal_receipt(struct client *client, uint64_t number, int error, struct reason *why)
+{
+    Gpuarb__Receipt receipt = GPUARB__RECEIPT__INIT;
+
+    receipt.job = number;
+    receipt.outcome = GPUARB__OUTCOME__OUTCOME_FAILED;
+    post_receipt(client, &receipt, error, why);
+}

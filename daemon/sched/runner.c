@@ -1,0 +1,62 @@
+#include "daemon/sched/runner.h"
+
+#include "base/text.h"
+#include "daemon/state/device.h"
+
+void runner_init(struct runner *runner, const struct runner_ops *ops, struct tenant *tenant,
+                 struct device *device, const char *unsettable)
+{
+    *runner = (struct runner){ .ops = ops, .tenant = tenant, .device = device };
+    list_init(&runner->queues);
+    list_append(&device->runners, &runner->in_device);
+    arbiter_add_context(&device->arbiter, &runner->scheduled);
+    runner_slice_unsettable(runner, unsettable);
+}
+
+void runner_destroy(struct runner *runner)
+{
+    arbiter_remove_context(&runner->scheduled);
+    list_remove(&runner->in_device);
+}
+
+void runner_slice_applied(struct runner *runner, int64_t slice_ns)
+{
+    arbiter_slice_applied(&runner->scheduled, true, slice_ns);
+}
+
+void runner_slice_unsettable(struct runner *runner, const char *reason)
+{
+    reason_set(&runner->unsettable, "%s", reason);
+    text_make_plain(runner->unsettable.text);
+    arbiter_slice_applied(&runner->scheduled, false, 0);
+}
+
+void runners_configure(struct device *device)
+{
+    struct arbiter_context *context;
+
+    while ((context = arbiter_next_reconfigured(&device->arbiter))) {
+        struct runner *runner = container_of(context, struct runner, scheduled);
+
+        runner->ops->configure(runner);
+    }
+}
+
+const char *runner_explain_slice(const struct runner *runner)
+{
+    static const char *const causes[] = {
+        [SLICE_BELOW] = "a higher queue is open in another context",
+        [SLICE_TOP] = "it outranks every other context",
+        [SLICE_UNRANKED] = "no other context outranks it",
+        [SLICE_NO_GAIN] =
+            "higher work waits many times, so letting its short launches end is quicker",
+        [SLICE_MIDDLE] = "it needs this slice to preempt a lower context",
+        [SLICE_BESIDE_UNSETTABLE] = "a busy context that is no higher cannot set its own slice",
+        [SLICE_BESIDE_UNMANAGED] = "a busy unmanaged process would starve it",
+        [SLICE_BESIDE_UNDRAINED] = "work below the top ran on for over a second after it was held",
+    };
+
+    if (device_explain_no_preemption(runner->device))
+        return "";
+    return runner->scheduled.settable ? causes[runner->scheduled.cause] : runner->unsettable.text;
+}

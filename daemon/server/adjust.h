@@ -1,6 +1,0 @@
-/* Acts on a live queue, which need not be the asker's own: set, pause, resume and cancel. */
-#pragma once
-
-#include "daemon/server/request.h"
-
-request_handler handle_adjust;

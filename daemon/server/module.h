@@ -1,8 +1,0 @@
-/* A client's kernels. The image goes to the worker unread: only a back end knows its format. */
-#pragma once
-
-#include "daemon/server/object.h"
-
-extern const struct object_type module_type;
-
-request_handler handle_load_module;

@@ -1,9 +1,0 @@
-/*
- * Clients come for what they have not seen of the flight recorder, a little at a time. Nothing
- * waits for them: one that falls behind is told how many jobs it has missed.
- */
-#pragma once
-
-#include "daemon/server/request.h"
-
-request_handler handle_read_record;

@@ -1,0 +1,228 @@
+#include "daemon/state/device.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "daemon/state/process.h"
+#include "proto/packet.h"
+
+static int add_device(struct server *server, const char *backend, unsigned backend_index,
+                      const struct device_info *info, struct reason *why)
+{
+    struct device *devices =
+        reallocarray(server->devices, server->device_count + 1, sizeof(*devices));
+
+    if (!devices)
+        return fail_no_memory(why);
+    server->devices = devices;
+    devices[server->device_count] = (struct device){
+        .index = (unsigned)server->device_count,
+        .backend = backend,
+        .backend_index = backend_index,
+        .info = *info,
+    };
+    server->device_count++;
+    return 0;
+}
+
+static int hear_devices(struct server *server, const char *backend, int socket, struct reason *why)
+{
+    int64_t until = clock_now() + server->config->driver_timeout_ns;
+    int r = 0;
+
+    for (unsigned index = 0; r == 0; index++) {
+        struct report report;
+
+        if (packet_wait(socket, POLLIN, until) < 0)
+            return fail(why, -ETIMEDOUT, "the driver did not answer within driver_timeout");
+        if (packet_receive(socket, &report, sizeof(report), NULL) != sizeof(report))
+            return fail(why, -EIO, "the driver crashed while it listed its devices");
+        if (report.kind != REPORT_DEVICE) {
+            *why = report.done.why;
+            return report.done.result;
+        }
+        r = add_device(server, backend, index, &report.device, why);
+    }
+    return r;
+}
+
+static void on_probe_exit(uv_process_t *process, int64_t status, int signal)
+{
+    (void)status;
+    (void)signal;
+    uv_close((uv_handle_t *)process, NULL);
+}
+
+static int probe(struct server *server, const char *backend, struct reason *why)
+{
+    struct order order = { .kind = ORDER_PROBE, .device.options = server->config->backend_options };
+    uv_process_t process;
+    int socket = spawn_worker(&server->loop, &process, on_probe_exit, NULL, why), r = socket;
+
+    if (socket >= 0) {
+        snprintf(order.device.backend, sizeof(order.device.backend), "%s", backend);
+        packet_send(socket, &order, sizeof(order), -1);
+        r = hear_devices(server, backend, socket, why);
+        if (r == -ETIMEDOUT)
+            uv_process_kill(&process, SIGKILL);
+        close(socket);
+    }
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    return r < 0 ? fail_in(why, r, "%s", backend) : 0;
+}
+
+/* A GPU whose driver is broken is an error, never a reason to fall back on the CPU. */
+static int probe_all(struct server *server, struct reason *why)
+{
+    static const char *const gpu_backends[] = { "hip", "cuda" };
+    struct reason absent[ARRAY_SIZE(gpu_backends)];
+
+    for (size_t i = 0; i < ARRAY_SIZE(gpu_backends); i++) {
+        int r = probe(server, gpu_backends[i], &absent[i]);
+
+        if (r < 0 && r != -ENODEV)
+            return fail(why, r, "%s", absent[i].text);
+    }
+    if (server->device_count)
+        return 0;
+    log_info("no GPU is present, so using the CPU back end (%s; %s)", absent[0].text,
+             absent[1].text);
+    return probe(server, "cpu", why);
+}
+
+static bool answers_to(const struct device *device, const char *name)
+{
+    char index[16];
+
+    snprintf(index, sizeof(index), "%u", device->index);
+    return strcmp(name, index) == 0 || strcasecmp(name, device->info.uuid) == 0;
+}
+
+int device_find(struct server *server, const char *name, struct device **device, struct reason *why)
+{
+    for (size_t i = 0; i < server->device_count; i++) {
+        if (!*name || answers_to(&server->devices[i], name)) {
+            *device = &server->devices[i];
+            return 0;
+        }
+    }
+    return fail(why, -ENODEV, "there is no device %s: give a UUID, or an index below %zu",
+                text_quote(name).text, server->device_count);
+}
+
+static bool is_allowed(const struct device *device, const struct rule *rule)
+{
+    const cJSON *name;
+
+    cJSON_ArrayForEach (name, rule->devices)
+        if (answers_to(device, name->valuestring))
+            return true;
+    return !rule->devices;
+}
+
+int device_find_allowed(struct server *server, const struct rule *rule, const char *name,
+                        struct device **device, struct reason *why)
+{
+    int r = device_find(server, name, device, why);
+
+    if (r < 0 || is_allowed(*device, rule))
+        return r;
+    if (*name)
+        return fail(why, -EPERM, "device %u is not among those that your rule, %s, allows",
+                    (*device)->index, rule->label);
+    while (++*device < server->devices + server->device_count)
+        if (is_allowed(*device, rule))
+            return 0;
+    return fail(why, -EPERM, "your rule, %s, allows no device", rule->label);
+}
+
+const char *device_explain_no_preemption(const struct device *device)
+{
+    if (!device->info.has_time_slices)
+        return "only NVIDIA's driver lets a process set its time slice";
+    if (device->arbiter.settings.policy != POLICY_ARBITER)
+        return "only the policy \"arbiter\" preempts";
+    return device->arbiter.preemption_allowed ? NULL : "the configuration turns it off";
+}
+
+void devices_check_rules(struct server *server)
+{
+    const struct rules *rules = &server->config->rules;
+    struct device *device;
+    struct reason why;
+    const cJSON *name;
+
+    for (size_t i = 0; i < rules->count; i++)
+        cJSON_ArrayForEach (name, rules->list[i].devices)
+            if (device_find(server, name->valuestring, &device, &why) < 0)
+                log_warning("%s: %s", rules->list[i].label, why.text);
+}
+
+/* Keeps the devices that the configuration lists, in its order, and numbers them anew. */
+static int keep_configured(struct server *server, struct reason *why)
+{
+    const struct config *config = server->config;
+    struct device *kept = calloc(config->device_count, sizeof(*kept)), *device;
+
+    if (!kept)
+        return fail_no_memory(why);
+    for (size_t i = 0; i < config->device_count; i++) {
+        int r = device_find(server, config->devices[i], &device, why);
+
+        for (size_t earlier = 0; r == 0 && earlier < i; earlier++)
+            if (kept[earlier].index == device->index)
+                r = fail(why, -EINVAL, "device %u is listed twice", device->index);
+        if (r < 0) {
+            free(kept);
+            return fail_in(why, r, "devices");
+        }
+        kept[i] = *device;
+    }
+    free(server->devices);
+    server->devices = kept;
+    server->device_count = config->device_count;
+    return 0;
+}
+
+static void put_in_service(struct device *device, unsigned index, const struct config *config)
+{
+    const struct device_info *info = &device->info;
+    const struct arbiter_settings settings = {
+        .policy = config->policy,
+        .cus = info->cus,
+        .priority_levels = info->priority_levels,
+        .contexts_overlap = info->contexts_overlap,
+        .has_time_slices = info->has_time_slices,
+        .max_blocking_ns = config->max_blocking_ns,
+    };
+
+    device->index = index;
+    list_init(&device->standing);
+    list_init(&device->runners);
+    arbiter_init(&device->arbiter, &settings);
+    arbiter_allow_preemption(&device->arbiter, config->preemption);
+    log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,
+             format_bytes(info->memory_bytes).text);
+}
+
+int devices_discover(struct server *server, struct reason *why)
+{
+    const struct config *config = server->config;
+    int r = strcmp(config->backend, "auto") == 0 ? probe_all(server, why)
+                                                 : probe(server, config->backend, why);
+
+    if (r == 0 && config->device_count)
+        r = keep_configured(server, why);
+    for (unsigned i = 0; r == 0 && i < server->device_count; i++)
+        put_in_service(&server->devices[i], i, config);
+    if (r == 0)
+        devices_check_rules(server);
+    return r;
+}

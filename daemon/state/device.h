@@ -1,0 +1,34 @@
+/* The machine's devices. gpuarbd loads no driver, so short-lived workers find them. */
+#pragma once
+
+#include "daemon/server.h"
+
+struct device {
+    unsigned index;
+    const char *backend;
+    unsigned backend_index;
+    struct device_info info;
+    struct arbiter arbiter;
+    struct list runners;
+    int64_t used_ns, surveyed_use_ns; /* by all queues: so far, and as of the last survey */
+
+    struct list standing; /* paged queues that may have standing grants, longest unused first */
+    unsigned standing_count;
+    uint64_t standing_as_of; /* which decision */
+};
+
+int devices_discover(struct server *server, struct reason *why);
+
+/* By index or UUID. Empty text names the first. */
+int device_find(struct server *server, const char *name, struct device **device,
+                struct reason *why);
+
+/* The same among those that the rule allows. */
+int device_find_allowed(struct server *server, const struct rule *rule, const char *name,
+                        struct device **device, struct reason *why);
+
+/* Why gpuarbd sets no time slices on it, or NULL if it does. */
+const char *device_explain_no_preemption(const struct device *device);
+
+/* Logs each device that a rule names and the daemon does not have. */
+void devices_check_rules(struct server *server);

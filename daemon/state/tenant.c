@@ -1,0 +1,103 @@
+#include "daemon/state/tenant.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+
+void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count)
+{
+    tenant->rule = rule;
+    for (size_t i = 0; i < device_count; i++)
+        arbiter_amend_tenant(&tenant->on_device[i], (uint32_t)rule->weight, (uint32_t)rule->cap);
+}
+
+static struct tenant *create(struct server *server, const char *name, const struct rule *rule)
+{
+    struct tenant *tenant =
+        calloc(1, sizeof(*tenant) + server->device_count * sizeof(*tenant->on_device));
+
+    if (!tenant)
+        return NULL;
+    snprintf(tenant->name, sizeof(tenant->name), "%s", name);
+    if (ledger_open(server, tenant) < 0) {
+        free(tenant);
+        return NULL;
+    }
+    tenant->server = server;
+    list_init(&tenant->large_requests);
+    for (size_t i = 0; i < server->device_count; i++)
+        arbiter_init_tenant(&tenant->on_device[i]);
+    tenant_follow(tenant, rule, server->device_count);
+    list_append(&server->tenants, &tenant->in_server);
+    return tenant_ref(tenant);
+}
+
+struct tenant *tenant_for(struct server *server, const struct ruling *ruling)
+{
+    list_for_each (tenant, &server->tenants, struct tenant, in_server)
+        if (strcmp(tenant->name, ruling->tenant) == 0)
+            return tenant_ref(tenant);
+    return create(server, ruling->tenant, ruling->rule);
+}
+
+struct tenant *tenant_ref(struct tenant *tenant)
+{
+    tenant->refs++;
+    return tenant;
+}
+
+void tenant_unref(struct tenant *tenant)
+{
+    if (--tenant->refs > 0)
+        return;
+    for (int quota = 0; quota < QUOTA_COUNT; quota++)
+        assert(tenant->used[quota] == 0);
+    ledger_close(tenant->server, tenant);
+    list_remove(&tenant->in_server);
+    free(tenant);
+}
+
+uint64_t quota_left(const struct tenant *tenant, enum quota quota)
+{
+    uint64_t limit = (uint64_t)tenant->rule->limits[quota];
+
+    return limit - MIN(tenant->used[quota], limit);
+}
+
+int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
+{
+    uint64_t limit = (uint64_t)tenant->rule->limits[quota];
+
+    if (amount <= quota_left(tenant, quota))
+        return 0;
+    if (quota < QUOTA_JOB_MEMORY)
+        return fail(why, -EDQUOT, "tenant %s is at its limit of %ju %s, under %s", tenant->name,
+                    (uintmax_t)limit, quota_names[quota], tenant->rule->label);
+    return fail(
+        why, -EDQUOT, "%s more would take tenant %s past its %s limit: it has %s of %s, under %s",
+        format_bytes(amount).text, tenant->name, quota_names[quota],
+        format_bytes(tenant->used[quota]).text, format_bytes(limit).text, tenant->rule->label);
+}
+
+int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
+{
+    int r = quota_check(tenant, quota, amount, why);
+
+    if (r == 0)
+        tenant->used[quota] += amount;
+    return r;
+}
+
+void quota_overdraw(struct tenant *tenant, enum quota quota, uint64_t amount)
+{
+    tenant->used[quota] += amount;
+}
+
+void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount)
+{
+    assert(tenant->used[quota] >= amount);
+    tenant->used[quota] -= amount;
+}

@@ -1,0 +1,38 @@
+/* Who trusts whom, and what they use. Charge before allocating; more connections buy nothing. */
+#pragma once
+
+#include "daemon/state/ledger.h"
+
+struct tenant {
+    struct server *server;
+    struct list in_server;
+    unsigned refs;
+    char name[NAME_MAX_BYTES + 1];
+    const struct rule *rule; /* one that gives it its limits and share */
+    uint64_t used[QUOTA_COUNT];
+    struct ledger *ledger;
+
+    uint64_t turn;
+    int64_t turn_left_ns; /* for its requests, in that turn of the loop */
+    uint64_t page_turn;
+    unsigned records_read;      /* from its lease pages, likewise */
+    struct list large_requests; /* the first is being decoded */
+
+    struct arbiter_tenant on_device[];
+};
+
+/* Returns a reference, or NULL when out of memory. */
+struct tenant *tenant_for(struct server *server, const struct ruling *ruling);
+struct tenant *tenant_ref(struct tenant *tenant);
+void tenant_unref(struct tenant *tenant);
+
+/* Takes the rule's limits, weight and cap, and borrows it until the next call. */
+void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count);
+
+uint64_t quota_left(const struct tenant *tenant, enum quota quota);
+int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
+int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
+
+/* For what cannot be refused. The tenant then gets no more until it is back within its limit. */
+void quota_overdraw(struct tenant *tenant, enum quota quota, uint64_t amount);
+void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount);

@@ -1,0 +1,70 @@
+#include "daemon/worker/quiesce.h"
+
+#include "base/spin.h"
+#include "daemon/worker/mailbox.h"
+
+enum phase {
+    PHASE_NONE,
+    PHASE_ASKED,
+    PHASE_HOLDING,
+};
+
+enum {
+    PHASES = 4, /* a power of two, so that the count may wrap */
+};
+
+/*
+ * The phase, below a count of truces: the runner cannot grant one on the terms of another, which
+ * the service thread gave up on meanwhile. The terms are written before the step that asks.
+ */
+static atomic_uint step;
+static _Atomic(enum truce_kind) asked_kind;
+static _Atomic(int32_t) asked_priority;
+
+static bool grant(unsigned asked)
+{
+    return atomic_compare_exchange_strong(&step, &asked, asked + 1);
+}
+
+bool truce_begin(enum truce_kind kind, int32_t priority, int64_t give_up)
+{
+    unsigned asked;
+
+    asked_kind = kind;
+    asked_priority = priority;
+    asked = ++step;
+    mailbox_wake();
+    while (step == asked && clock_now() < give_up)
+        futex_wait(&step, asked, give_up);
+    return !grant(asked); /* which succeeds only if the runner has not */
+}
+
+void truce_end(void)
+{
+    step += PHASES - PHASE_HOLDING;
+    mailbox_wake();
+}
+
+/* A stale answer costs one pass: mailbox_wake() follows each change that matters. */
+bool truce_is_asked(void)
+{
+    return atomic_load_explicit(&step, memory_order_acquire) % PHASES != PHASE_NONE;
+}
+
+int32_t truce_consider(int32_t top_priority, bool in_flight)
+{
+    unsigned seen = step;
+    bool drains = asked_kind == TRUCE_DRAINED;
+    int32_t priority = asked_priority;
+
+    if (seen % PHASES == PHASE_NONE)
+        return INT32_MIN;
+    if (seen % PHASES == PHASE_HOLDING)
+        return priority;
+    /* Lower work drains even while higher work runs: giving up then stalls that for less. */
+    if (top_priority > priority || (drains && in_flight))
+        return drains ? priority : INT32_MIN;
+    if (grant(seen))
+        futex_wake(&step);
+    return priority;
+}

@@ -1,0 +1,162 @@
+/* The test is the runner, and starts a thread to be the service thread. */
+#include "daemon/worker/quiesce.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "daemon/worker/mailbox.h"
+#include "tests/test.h"
+
+enum {
+    NONE = INT32_MIN,
+    RESERVATION = INT32_MAX,
+    RANK = 5,
+    ROUNDS = 500,
+};
+
+struct call {
+    enum truce_kind kind;
+    pthread_t thread;
+    sem_t may_end;
+    bool agreed;
+};
+
+static sem_t wakes;
+
+void mailbox_wake(void)
+{
+    sem_post(&wakes);
+}
+
+static int reset(void **state __attribute__((unused)))
+{
+    return sem_init(&wakes, 0, 0);
+}
+
+static void *make_call(void *argument)
+{
+    struct call *call = argument;
+
+    call->agreed = truce_begin(call->kind, RANK, NEVER);
+    sem_wait(&call->may_end);
+    truce_end();
+    return NULL;
+}
+
+static void ask(struct call *call, enum truce_kind kind)
+{
+    call->kind = kind;
+    sem_init(&call->may_end, 0, 0);
+    assert_false(truce_is_asked());
+    assert_int_equal(pthread_create(&call->thread, NULL, make_call, call), 0);
+    sem_wait(&wakes);
+    assert_true(truce_is_asked());
+}
+
+static void finish(struct call *call)
+{
+    sem_post(&call->may_end);
+    pthread_join(call->thread, NULL);
+    assert_true(call->agreed);
+    assert_int_equal(sem_trywait(&wakes), 0);
+    assert_false(truce_is_asked());
+    assert_int_equal(truce_consider(NONE, false), NONE);
+}
+
+TEST(pinning_waits_for_higher_work_alone)
+{
+    struct call call;
+
+    ask(&call, TRUCE_QUIET);
+    assert_int_equal(truce_consider(RANK + 1, false), NONE);
+    assert_int_equal(truce_consider(RESERVATION, true), NONE);
+    assert_int_equal(truce_consider(RANK, true), RANK);
+    assert_int_equal(truce_consider(RANK + 1, true), RANK); /* it holds through the call */
+    finish(&call);
+}
+
+TEST(lower_work_is_held_while_the_streams_drain)
+{
+    struct call call;
+
+    ask(&call, TRUCE_DRAINED);
+    assert_int_equal(truce_consider(RANK + 1, true), RANK);
+    assert_int_equal(truce_consider(RANK - 1, true), RANK);
+    assert_int_equal(truce_consider(RANK, false), RANK);
+    finish(&call);
+}
+
+TEST(a_call_that_gives_up_still_holds_lower_work)
+{
+    assert_false(truce_begin(TRUCE_QUIET, -RANK, clock_now() + MSEC));
+    assert_int_equal(truce_consider(RESERVATION, true), -RANK);
+    truce_end();
+    assert_false(truce_is_asked());
+}
+
+static atomic_bool calls_over;
+static unsigned wrongly_agreed;
+static int context; /* plain data, so that TSan sees a call that overlaps a launch */
+
+/* Calls that are due their truce alternate with calls that are not, and soon give up. */
+static void *make_calls(void *argument)
+{
+    const int32_t *refused_priority = argument;
+
+    for (int round = 0; round < ROUNDS; round++) {
+        truce_begin(TRUCE_QUIET, RANK, NEVER);
+        context++;
+        truce_end();
+        wrongly_agreed += truce_begin(TRUCE_DRAINED, *refused_priority, clock_now() + 50 * USEC);
+        truce_end();
+    }
+    calls_over = true;
+    return NULL;
+}
+
+static void race(int32_t refused_priority, bool in_flight)
+{
+    pthread_t thread;
+    int launches = 0;
+
+    calls_over = false;
+    context = 0;
+    assert_int_equal(pthread_create(&thread, NULL, make_calls, &refused_priority), 0);
+    while (!calls_over) {
+        while (sem_trywait(&wakes) == 0)
+            continue;
+        if (!truce_is_asked() || truce_consider(RANK, in_flight) < RANK) {
+            context++;
+            launches++;
+        }
+        sleep_until(clock_now() + USEC);
+    }
+    pthread_join(thread, NULL);
+    assert_int_equal(wrongly_agreed, 0);
+    assert_int_equal(context, launches + ROUNDS);
+}
+
+TEST(no_call_is_agreed_to_beside_higher_work)
+{
+    race(RANK - 1, false);
+}
+
+TEST(no_draining_call_is_agreed_to_beside_work_in_flight)
+{
+    race(RANK, true);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(pinning_waits_for_higher_work_alone, reset),
+        cmocka_unit_test_setup(lower_work_is_held_while_the_streams_drain, reset),
+        cmocka_unit_test_setup(a_call_that_gives_up_still_holds_lower_work, reset),
+        cmocka_unit_test_setup(no_call_is_agreed_to_beside_higher_work, reset),
+        cmocka_unit_test_setup(no_draining_call_is_agreed_to_beside_work_in_flight, reset),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
