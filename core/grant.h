@@ -34,10 +34,11 @@ struct gap {
 
 struct grant {
     bool go;
-    bool contested;   /* another job could outrank this one at any moment */
-    bool forewarned;  /* but all those are due when the gap ends, or allow overlap; for the gate */
-    bool preemptible; /* its context has a short time slice */
-    uint32_t level;   /* stream priority, from 0 */
+    bool contested;       /* another job could outrank this one at any moment */
+    bool rivals_periodic; /* but all those are due when the gap ends, or allow overlap; for the gate
+                           */
+    bool preemptible;     /* its context has a short time slice */
+    uint32_t level;       /* stream priority, from 0 */
     int64_t allowance_ns;
     int64_t report_ns; /* how much use may go unreported */
     int64_t budget_ns; /* NEVER unless the job runs on a reservation */

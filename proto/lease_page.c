@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Whoever sees one of these words also sees what came before it, such as an odd edition. */
+/* Whoever sees one of these words also sees what came before it, such as an odd seqcount. */
 void lease_words_store(lease_word *to, const void *from, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += sizeof(uint64_t)) {

@@ -11,7 +11,7 @@
 #include "proto/ring.h"
 
 /* How often each side shows a sign of life, while the queue has a job. */
-#define LEASE_BEAT_NS (20 * MSEC)
+#define LEASE_HEARTBEAT_NS (20 * MSEC)
 
 /* A runner stops obeying a daemon that has shown none for this long. */
 #define LEASE_LAPSE_NS (500 * MSEC)
@@ -21,7 +21,7 @@
 #define LEASE_AWAITED_JOB_NS (3 * MSEC)
 
 enum {
-    LEASE_LAYOUT = 1, /* of all that is in this file, and of struct lessee */
+    LEASE_LAYOUT = 1, /* of all that is in this file, and of struct lease_client */
     LEASE_RECORDS = 256,
     LEASE_UNPACED_MAX = 16,
     LEASE_NAME_BYTES = 64,
@@ -37,13 +37,13 @@ enum launch_kind {
     LAUNCH_KINDS,
 };
 
-struct lease_notice {
+struct grant_state {
     uint64_t job;          /* the newest that the daemon has heard of */
     uint64_t grants;       /* counts those given to the queue's jobs */
     uint32_t outcome;      /* of that job, once the daemon has ended it */
     uint32_t preemptions;  /* counts the holds during which the hardware could preempt the queue */
     struct grant grant;    /* that job's */
-    struct grant standing; /* for a later job, until the daemon hears of it */
+    struct grant pregrant; /* for a later job, until the daemon hears of it */
 };
 
 enum lease_record_kind {
@@ -55,8 +55,8 @@ enum lease_record_kind {
 
 enum {
     LEASE_OWN_PRIORITY = 1 << 0,
-    LEASE_PACED = 1 << 1,    /* its runner obeys holds and reports use; else it is one unit */
-    LEASE_PRESUMED = 1 << 2, /* it started at once, on the standing grant */
+    LEASE_PACED = 1 << 1,      /* its runner obeys holds and reports use; else it is one unit */
+    LEASE_PREGRANTED = 1 << 2, /* it started at once, on the pregrant */
     LEASE_DRAINED = 1 << 3,
     LEASE_LAUNCH_BOUND = 1 << 4, /* it leaves the device mostly idle, so lower work may overlap */
 
@@ -96,19 +96,20 @@ struct lease_page {
     atomic_uint layout;
 
     /* The daemon's. */
-    alignas(RING_CACHE_LINE) atomic_uint edition; /* odd while the notice changes; a futex */
-    lease_word notice[LEASE_WORDS(sizeof(struct lease_notice))];
-    alignas(RING_CACHE_LINE) lease_word daemon_beats;
+    alignas(RING_CACHE_LINE) atomic_uint seqcount; /* odd while the grant_state changes; a futex */
+    lease_word grant_state[LEASE_WORDS(sizeof(struct grant_state))];
+    alignas(RING_CACHE_LINE) lease_word daemon_heartbeats;
     atomic_uint read;
 
     /* One side raises a flag before it sleeps. The other takes it down and wakes it. */
     alignas(RING_CACHE_LINE) atomic_uint daemon_asleep;
-    atomic_uint wants_beat; /* the daemon has given up on the runner, and sleeps through no beat */
+    atomic_uint wants_heartbeat; /* the daemon has given up on the runner, and sleeps through no
+                                    heartbeat */
     alignas(RING_CACHE_LINE) atomic_uint runner_asleep;
 
     /* The runner's. */
     alignas(RING_CACHE_LINE) atomic_uint written;
-    alignas(RING_CACHE_LINE) lease_word runner_beats;
+    alignas(RING_CACHE_LINE) lease_word runner_heartbeats;
     lease_word launches[LAUNCH_KINDS];
     lease_word warning[LEASE_WORDS(LEASE_TEXT_BYTES)];
     struct {

@@ -18,225 +18,227 @@ enum {
     RENEW_QUEUE = 1,
 };
 
-int lessee_init(struct lessee *lessee, struct reason *why)
+int lease_client_init(struct lease_client *client, struct reason *why)
 {
-    int fd = memfd_of_size("gpuarb-lease", sizeof(*lessee->page), why), r;
+    int fd = memfd_of_size("gpuarb-lease", sizeof(*client->page), why), r;
     void *page;
 
     if (fd < 0)
         return fd;
-    r = memfd_map(fd, sizeof(*lessee->page), &page, why);
+    r = memfd_map(fd, sizeof(*client->page), &page, why);
     if (r < 0) {
         close(fd);
         return r;
     }
-    *lessee = (struct lessee){ .page = page, .socket = -1, .ended = true, .unit_ns = UNMEASURED };
-    pthread_mutex_init(&lessee->lock, NULL);
-    atomic_store(&lessee->page->layout, LEASE_LAYOUT);
+    *client =
+        (struct lease_client){ .page = page, .socket = -1, .ended = true, .unit_ns = UNMEASURED };
+    pthread_mutex_init(&client->lock, NULL);
+    atomic_store(&client->page->layout, LEASE_LAYOUT);
     return fd;
 }
 
-void lessee_free(struct lessee *lessee)
+void lease_client_free(struct lease_client *client)
 {
-    if (lessee->page)
-        munmap(lessee->page, sizeof(*lessee->page));
-    lessee->page = NULL;
+    if (client->page)
+        munmap(client->page, sizeof(*client->page));
+    client->page = NULL;
 }
 
 /* To the daemon. The static functions need the lock. */
 
-/* If the socket is full, the next beat tries again. */
-static void kick(struct lessee *lessee)
+/* If the socket is full, the next heartbeat tries again. */
+static void kick(struct lease_client *client)
 {
     uint8_t renew[2 * VARINT_BYTES_MAX], packet[sizeof(renew) + VARINT_BYTES_MAX];
-    size_t size = (size_t)(put_field(renew, RENEW_QUEUE, WIRE_VARINT, lessee->queue) - renew);
+    size_t size = (size_t)(put_field(renew, RENEW_QUEUE, WIRE_VARINT, client->queue) - renew);
     uint8_t *end = mempcpy(put_field(packet, REQUEST_RENEW, WIRE_BYTES, size), renew, size);
-    int r = lessee->orphaned ? 0 : packet_send(lessee->socket, packet, (size_t)(end - packet), -1);
+    int r = client->orphaned ? 0 : packet_send(client->socket, packet, (size_t)(end - packet), -1);
 
     if (r == -EAGAIN || r == -ENOBUFS || r == -ENOMEM)
-        atomic_store(&lessee->page->wants_beat, 1);
+        atomic_store(&client->page->wants_heartbeat, 1);
     else if (r < 0)
-        lessee->orphaned = true;
+        client->orphaned = true;
 }
 
-static void beat(struct lessee *lessee)
+static void heartbeat(struct lease_client *client)
 {
-    atomic_fetch_add(&lessee->page->runner_beats, 1); /* before the flag is read */
-    if (lease_take_flag(&lessee->page->wants_beat))
-        kick(lessee);
+    atomic_fetch_add(&client->page->runner_heartbeats, 1); /* before the flag is read */
+    if (lease_take_flag(&client->page->wants_heartbeat))
+        kick(client);
 }
 
-static unsigned unread(const struct lessee *lessee)
+static unsigned unread(const struct lease_client *client)
 {
-    return lessee->written - atomic_load(&lessee->page->read);
+    return client->written - atomic_load(&client->page->read);
 }
 
 /* Room is always kept for the newest job's start and for each job's end. */
-static bool has_room(const struct lessee *lessee, unsigned records)
+static bool has_room(const struct lease_client *client, unsigned records)
 {
-    return unread(lessee) + lessee->unended + 1 + records <= LEASE_RECORDS;
+    return unread(client) + client->unended + 1 + records <= LEASE_RECORDS;
 }
 
-static void append(struct lessee *lessee, const struct lease_record *record)
+static void append(struct lease_client *client, const struct lease_record *record)
 {
-    struct lease_page *page = lessee->page;
+    struct lease_page *page = client->page;
 
-    if (unread(lessee) == 0 && !lessee->lapsed)
-        lessee->heard_ns = 0;
-    lease_words_store(page->records[lessee->written % LEASE_RECORDS], record, sizeof(*record));
-    atomic_store(&page->written, ++lessee->written); /* before the flag is read */
-    if (!lessee->defers_kicks && lease_take_flag(&page->daemon_asleep))
-        kick(lessee);
+    if (unread(client) == 0 && !client->lapsed)
+        client->heard_ns = 0;
+    lease_words_store(page->records[client->written % LEASE_RECORDS], record, sizeof(*record));
+    atomic_store(&page->written, ++client->written); /* before the flag is read */
+    if (!client->defers_kicks && lease_take_flag(&page->daemon_asleep))
+        kick(client);
 }
 
-static int64_t daemon_time(const struct lessee *lessee, int64_t instant)
+static int64_t daemon_time(const struct lease_client *client, int64_t instant)
 {
-    return instant && instant != NEVER ? instant + lessee->clock_offset_ns : instant;
+    return instant && instant != NEVER ? instant + client->clock_offset_ns : instant;
 }
 
 /* From the daemon */
 
-static void to_our_time(const struct lessee *lessee, struct grant *grant)
+static void to_our_time(const struct lease_client *client, struct grant *grant)
 {
     int64_t *instants[] = { &grant->gap.opened_ns, &grant->gap.ends_ns, &grant->rank.deadline_ns };
 
     for (size_t i = 0; i < ARRAY_SIZE(instants); i++)
         if (*instants[i] && *instants[i] != NEVER)
-            *instants[i] -= lessee->clock_offset_ns;
+            *instants[i] -= client->clock_offset_ns;
 }
 
-/* The daemon may have stopped in mid-notice, so the last whole one stands meanwhile. */
-static void read_notice(struct lessee *lessee)
+/* The daemon may have stopped in mid-grant_state, so the last whole one stands meanwhile. */
+static void read_notice(struct lease_client *client)
 {
-    struct lease_page *page = lessee->page;
-    unsigned edition = atomic_load(&page->edition);
-    struct lease_notice notice;
+    struct lease_page *page = client->page;
+    unsigned seqcount = atomic_load(&page->seqcount);
+    struct grant_state grant_state;
 
-    if (edition == lessee->edition || edition % 2)
+    if (seqcount == client->seqcount || seqcount % 2)
         return;
-    lease_words_load(&notice, page->notice, sizeof(notice));
-    if (atomic_load(&page->edition) != edition)
+    lease_words_load(&grant_state, page->grant_state, sizeof(grant_state));
+    if (atomic_load(&page->seqcount) != seqcount)
         return;
-    to_our_time(lessee, &notice.grant);
-    to_our_time(lessee, &notice.standing);
-    lessee->notice = notice;
-    lessee->edition = edition;
+    to_our_time(client, &grant_state.grant);
+    to_our_time(client, &grant_state.pregrant);
+    client->grant_state = grant_state;
+    client->seqcount = seqcount;
 }
 
-/* Only for while the daemon owes us beats: it has a job of ours, or records to read. */
-static bool is_unmanaged(struct lessee *lessee, int64_t now)
+/* Only for while the daemon owes us heartbeats: it has a job of ours, or records to read. */
+static bool is_unmanaged(struct lease_client *client, int64_t now)
 {
-    uint64_t beats = atomic_load(&lessee->page->daemon_beats);
+    uint64_t heartbeats = atomic_load(&client->page->daemon_heartbeats);
 
-    if (beats != lessee->daemon_beats || !lessee->heard_ns)
-        lessee->heard_ns = now;
-    lessee->daemon_beats = beats;
-    lessee->lapsed = now - lessee->heard_ns > LEASE_LAPSE_NS;
-    return lessee->lapsed || lessee->orphaned;
+    if (heartbeats != client->daemon_heartbeats || !client->heard_ns)
+        client->heard_ns = now;
+    client->daemon_heartbeats = heartbeats;
+    client->lapsed = now - client->heard_ns > LEASE_LAPSE_NS;
+    return client->lapsed || client->orphaned;
 }
 
-static bool is_heard(const struct lessee *lessee)
+static bool is_heard(const struct lease_client *client)
 {
-    return lessee->notice.job == lessee->job;
+    return client->grant_state.job == client->job;
 }
 
-static bool is_over(const struct lessee *lessee)
+static bool is_over(const struct lease_client *client)
 {
-    return lessee->ended || (is_heard(lessee) && lessee->notice.outcome);
+    return client->ended || (is_heard(client) && client->grant_state.outcome);
 }
 
-static bool lets_start(const struct lessee *lessee, const struct grant *grant, int64_t now)
+static bool lets_start(const struct lease_client *client, const struct grant *grant, int64_t now)
 {
-    return lessee->paced ? grant->go : pacer_admits_unit(grant, lessee->unit_ns, now);
+    return client->paced ? grant->go : pacer_admits_unit(grant, client->unit_ns, now);
 }
 
 /* Jobs */
 
-static bool may_presume(const struct lessee *lessee, const struct lease_terms *terms, int64_t now)
+static bool may_start_pregranted(const struct lease_client *client, const struct lease_terms *terms,
+                                 int64_t now)
 {
-    const struct grant *standing = &lessee->notice.standing;
+    const struct grant *pregrant = &client->grant_state.pregrant;
 
-    if ((terms->flags & LEASE_OWN_PRIORITY) && terms->priority != standing->rank.priority)
+    if ((terms->flags & LEASE_OWN_PRIORITY) && terms->priority != pregrant->rank.priority)
         return false;
-    return lets_start(lessee, standing, now);
+    return lets_start(client, pregrant, now);
 }
 
-static void release(struct lessee *lessee, const struct lease_terms *terms, int64_t now)
+static void release(struct lease_client *client, const struct lease_terms *terms, int64_t now)
 {
-    read_notice(lessee);
-    lessee->job = terms->job;
-    lessee->unended++;
-    lessee->ended = lessee->awaits_grant = false;
-    lessee->paced = terms->flags & LEASE_PACED;
-    lessee->started = lessee->presumed = may_presume(lessee, terms, now);
-    append(lessee,
+    read_notice(client);
+    client->job = terms->job;
+    client->unended++;
+    client->ended = client->awaits_grant = false;
+    client->paced = terms->flags & LEASE_PACED;
+    client->started = client->pregranted = may_start_pregranted(client, terms, now);
+    append(client,
            &(struct lease_record){
                .kind = LEASE_RELEASED,
-               .flags = terms->flags | (lessee->presumed ? LEASE_PRESUMED : 0),
+               .flags = terms->flags | (client->pregranted ? LEASE_PREGRANTED : 0),
                .job = terms->job,
-               .released = { daemon_time(lessee, now), terms->deadline_ns, terms->priority },
+               .released = { daemon_time(client, now), terms->deadline_ns, terms->priority },
            });
 }
 
-int lessee_begin(struct lessee *lessee, const struct lease_terms *terms, int64_t now)
+int lease_client_begin(struct lease_client *client, const struct lease_terms *terms, int64_t now)
 {
     bool room;
 
-    pthread_mutex_lock(&lessee->lock);
-    room = has_room(lessee, 2);
+    pthread_mutex_lock(&client->lock);
+    room = has_room(client, 2);
     if (room)
-        release(lessee, terms, now);
+        release(client, terms, now);
     else
-        beat(lessee);
-    pthread_mutex_unlock(&lessee->lock);
+        heartbeat(client);
+    pthread_mutex_unlock(&client->lock);
     return room ? 0 : -EAGAIN;
 }
 
-static void report_use(struct lessee *lessee, uint64_t job, struct usage *usage)
+static void report_use(struct lease_client *client, uint64_t job, struct usage *usage)
 {
-    bool held = job == lessee->job && is_heard(lessee) && !lessee->notice.grant.go;
-    bool drained = usage->drained && held && lessee->drained_edition != lessee->edition;
+    bool held = job == client->job && is_heard(client) && !client->grant_state.grant.go;
+    bool drained = usage->drained && held && client->drained_seqcount != client->seqcount;
 
     if (usage->used_ns || usage->wanted_ns || drained) {
-        if (!has_room(lessee, 1))
+        if (!has_room(client, 1))
             return;
-        append(lessee, &(struct lease_record){
+        append(client, &(struct lease_record){
                            .kind = LEASE_USED,
                            .flags = drained ? LEASE_DRAINED : 0,
                            .job = job,
-                           .used = { daemon_time(lessee, usage->began_ns),
-                                     daemon_time(lessee, usage->until_ns), usage->used_ns,
+                           .used = { daemon_time(client, usage->began_ns),
+                                     daemon_time(client, usage->until_ns), usage->used_ns,
                                      usage->longest_ns, usage->wanted_ns },
                        });
     }
     if (drained)
-        lessee->drained_edition = lessee->edition;
-    if (usage->wanted_ns && job == lessee->job) {
-        lessee->awaits_grant = true;
-        lessee->spent_grant = lessee->notice.grants;
+        client->drained_seqcount = client->seqcount;
+    if (usage->wanted_ns && job == client->job) {
+        client->awaits_grant = true;
+        client->spent_grant = client->grant_state.grants;
     }
     *usage = (struct usage){ 0 };
 }
 
-void lessee_used(struct lessee *lessee, uint64_t job, struct usage *usage)
+void lease_client_used(struct lease_client *client, uint64_t job, struct usage *usage)
 {
-    pthread_mutex_lock(&lessee->lock);
-    report_use(lessee, job, usage);
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_lock(&client->lock);
+    report_use(client, job, usage);
+    pthread_mutex_unlock(&client->lock);
 }
 
-static enum lease_verdict judge(struct lessee *lessee, const struct grant *grant, int64_t now)
+static enum lease_verdict judge(struct lease_client *client, const struct grant *grant, int64_t now)
 {
-    if (is_over(lessee))
+    if (is_over(client))
         return LEASE_OVER;
-    if (is_unmanaged(lessee, now))
+    if (is_unmanaged(client, now))
         return LEASE_UNMANAGED;
-    lessee->awaits_grant &= lessee->notice.grants == lessee->spent_grant;
-    if (lessee->awaits_grant || !(is_heard(lessee) || lessee->presumed))
+    client->awaits_grant &= client->grant_state.grants == client->spent_grant;
+    if (client->awaits_grant || !(is_heard(client) || client->pregranted))
         return LEASE_HOLD;
-    if (lessee->started && !lessee->paced)
+    if (client->started && !client->paced)
         return LEASE_GO;
-    return lets_start(lessee, grant, now) ? LEASE_GO : LEASE_HOLD;
+    return lets_start(client, grant, now) ? LEASE_GO : LEASE_HOLD;
 }
 
 static void lift_limits(struct grant *grant)
@@ -246,150 +248,151 @@ static void lift_limits(struct grant *grant)
     grant->gap = (struct gap){ .ends_ns = NEVER };
 }
 
-static void start(struct lessee *lessee, int64_t now)
+static void start(struct lease_client *client, int64_t now)
 {
-    lessee->started = true;
-    append(lessee, &(struct lease_record){ .kind = LEASE_STARTED,
-                                           .job = lessee->job,
-                                           .started = { daemon_time(lessee, now) } });
+    client->started = true;
+    append(client, &(struct lease_record){ .kind = LEASE_STARTED,
+                                           .job = client->job,
+                                           .started = { daemon_time(client, now) } });
 }
 
-void lessee_look(struct lessee *lessee, struct lease_view *view, int64_t now)
+void lease_client_look(struct lease_client *client, struct lease_view *view, int64_t now)
 {
-    pthread_mutex_lock(&lessee->lock);
-    beat(lessee);
-    read_notice(lessee);
-    view->job = lessee->job;
-    view->heard = is_heard(lessee);
-    view->edition = lessee->edition;
-    view->grant = view->heard ? lessee->notice.grant : lessee->notice.standing;
-    view->verdict = judge(lessee, &view->grant, now);
+    pthread_mutex_lock(&client->lock);
+    heartbeat(client);
+    read_notice(client);
+    view->job = client->job;
+    view->heard = is_heard(client);
+    view->seqcount = client->seqcount;
+    view->grant = view->heard ? client->grant_state.grant : client->grant_state.pregrant;
+    view->verdict = judge(client, &view->grant, now);
     view->grant.go = view->verdict != LEASE_HOLD;
     if (view->verdict == LEASE_UNMANAGED || view->verdict == LEASE_OVER)
         lift_limits(&view->grant);
 
     /* A grant may have come and gone unseen, and a peer then waits to hear that it went unused. */
-    if (!lessee->started && view->verdict == LEASE_HOLD)
-        report_use(lessee, lessee->job, &(struct usage){ .drained = true });
-    else if (!lessee->started && view->verdict != LEASE_OVER)
-        start(lessee, now);
-    pthread_mutex_unlock(&lessee->lock);
+    if (!client->started && view->verdict == LEASE_HOLD)
+        report_use(client, client->job, &(struct usage){ .drained = true });
+    else if (!client->started && view->verdict != LEASE_OVER)
+        start(client, now);
+    pthread_mutex_unlock(&client->lock);
 }
 
-static bool is_stale(struct lease_page *page, const struct lease_view *view, unsigned *edition)
+static bool is_stale(struct lease_page *page, const struct lease_view *view, unsigned *seqcount)
 {
-    *edition = atomic_load(&page->edition);
-    return *edition != view->edition && *edition % 2 == 0;
+    *seqcount = atomic_load(&page->seqcount);
+    return *seqcount != view->seqcount && *seqcount % 2 == 0;
 }
 
 /* The daemon's first word on a job comes soon. Only busy_poll spins through a hold. */
-void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t until)
+void lease_client_wait(struct lease_client *client, const struct lease_view *view, int64_t until)
 {
     static _Thread_local struct spinner spinner;
-    struct lease_page *page = lessee->page;
-    int64_t now = clock_now(), spin_until = now, beat_ns = now + LEASE_BEAT_NS;
-    unsigned edition;
+    struct lease_page *page = client->page;
+    int64_t now = clock_now(), spin_until = now, heartbeat_ns = now + LEASE_HEARTBEAT_NS;
+    unsigned seqcount;
 
-    if (lessee->busy_poll || !view->heard)
-        spin_until = MIN(until, now + (lessee->busy_poll ? LEASE_BEAT_NS : SPIN_WINDOW_NS));
-    until = MIN(until, beat_ns);
+    if (client->busy_poll || !view->heard)
+        spin_until = MIN(until, now + (client->busy_poll ? LEASE_HEARTBEAT_NS : SPIN_WINDOW_NS));
+    until = MIN(until, heartbeat_ns);
     while (now < spin_until && spinner_pause(&spinner, now)) {
-        if (is_stale(page, view, &edition))
+        if (is_stale(page, view, &seqcount))
             return;
         now = clock_now();
     }
-    atomic_store(&page->runner_asleep, 1); /* before the edition is read */
-    if (is_stale(page, view, &edition))
+    atomic_store(&page->runner_asleep, 1); /* before the seqcount is read */
+    if (is_stale(page, view, &seqcount))
         return;
-    futex_wait(&page->edition, edition, until);
-    if (clock_now() >= beat_ns)
-        lessee_is_orphaned(lessee);
+    futex_wait(&page->seqcount, seqcount, until);
+    if (clock_now() >= heartbeat_ns)
+        lease_client_is_orphaned(client);
 }
 
-void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64_t start_ns,
-                int64_t end_ns)
+void lease_client_end(struct lease_client *client, uint64_t job, enum outcome outcome,
+                      int64_t start_ns, int64_t end_ns)
 {
-    pthread_mutex_lock(&lessee->lock);
-    lessee->unended--;
-    lessee->ended |= job == lessee->job;
+    pthread_mutex_lock(&client->lock);
+    client->unended--;
+    client->ended |= job == client->job;
     if (start_ns)
-        lessee->unit_ns = pacer_unit_cost(lessee->unit_ns, end_ns - start_ns);
-    append(lessee,
+        client->unit_ns = pacer_unit_cost(client->unit_ns, end_ns - start_ns);
+    append(client,
            &(struct lease_record){
                .kind = LEASE_ENDED,
                .job = job,
-               .ended = { daemon_time(lessee, start_ns), daemon_time(lessee, end_ns), outcome },
+               .ended = { daemon_time(client, start_ns), daemon_time(client, end_ns), outcome },
            });
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_unlock(&client->lock);
 }
 
-uint32_t lessee_preemptions(struct lessee *lessee)
+uint32_t lease_client_preemptions(struct lease_client *client)
 {
     uint32_t preemptions;
 
-    pthread_mutex_lock(&lessee->lock);
-    read_notice(lessee);
-    preemptions = lessee->notice.preemptions;
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_lock(&client->lock);
+    read_notice(client);
+    preemptions = client->grant_state.preemptions;
+    pthread_mutex_unlock(&client->lock);
     return preemptions;
 }
 
-void lessee_flush(struct lessee *lessee)
+void lease_client_flush(struct lease_client *client)
 {
-    struct lease_page *page = lessee->page;
+    struct lease_page *page = client->page;
 
     if (atomic_load(&page->written) == atomic_load(&page->read) ||
         !lease_take_flag(&page->daemon_asleep))
         return;
-    pthread_mutex_lock(&lessee->lock);
-    kick(lessee);
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_lock(&client->lock);
+    kick(client);
+    pthread_mutex_unlock(&client->lock);
 }
 
-void lessee_beat(struct lessee *lessee)
+void lease_client_heartbeat(struct lease_client *client)
 {
-    pthread_mutex_lock(&lessee->lock);
-    beat(lessee);
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_lock(&client->lock);
+    heartbeat(client);
+    pthread_mutex_unlock(&client->lock);
 }
 
-bool lessee_is_orphaned(struct lessee *lessee)
+bool lease_client_is_orphaned(struct lease_client *client)
 {
-    struct pollfd watched = { .fd = lessee->socket, .events = POLLRDHUP };
+    struct pollfd watched = { .fd = client->socket, .events = POLLRDHUP };
     bool orphaned = poll(&watched, 1, 0) > 0;
 
-    pthread_mutex_lock(&lessee->lock);
-    orphaned = lessee->orphaned |= orphaned;
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_lock(&client->lock);
+    orphaned = client->orphaned |= orphaned;
+    pthread_mutex_unlock(&client->lock);
     return orphaned;
 }
 
-bool lessee_is_unmanaged(struct lessee *lessee, int64_t now)
+bool lease_client_is_unmanaged(struct lease_client *client, int64_t now)
 {
     bool unmanaged;
 
-    pthread_mutex_lock(&lessee->lock);
-    read_notice(lessee);
-    unmanaged = unread(lessee) || !is_over(lessee) ? is_unmanaged(lessee, now) : lessee->orphaned;
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_lock(&client->lock);
+    read_notice(client);
+    unmanaged = unread(client) || !is_over(client) ? is_unmanaged(client, now) : client->orphaned;
+    pthread_mutex_unlock(&client->lock);
     return unmanaged;
 }
 
 /* For status */
 
-void lessee_count(struct lessee *lessee, enum launch_kind kind)
+void lease_client_count(struct lease_client *client, enum launch_kind kind)
 {
-    atomic_fetch_add_explicit(&lessee->page->launches[kind], 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&client->page->launches[kind], 1, memory_order_relaxed);
 }
 
 /* The last entry takes all that find no other. */
-void lessee_count_unpaced(struct lessee *lessee, const char *entry_point, uint64_t calls)
+void lease_client_count_unpaced(struct lease_client *client, const char *entry_point,
+                                uint64_t calls)
 {
-    struct lease_page *page = lessee->page;
+    struct lease_page *page = client->page;
     char name[LEASE_NAME_BYTES];
     size_t i;
 
-    pthread_mutex_lock(&lessee->lock);
+    pthread_mutex_lock(&client->lock);
     for (i = 0; i < LEASE_UNPACED_MAX - 1; i++) {
         lease_words_load(name, page->unpaced[i].name, sizeof(name));
         if (!*name || strncmp(name, entry_point, sizeof(name) - 1) == 0)
@@ -399,13 +402,13 @@ void lessee_count_unpaced(struct lessee *lessee, const char *entry_point, uint64
     snprintf(name, sizeof(name), "%s", i < LEASE_UNPACED_MAX - 1 ? entry_point : "others");
     lease_words_store(page->unpaced[i].name, name, sizeof(name));
     atomic_fetch_add(&page->unpaced[i].calls, calls);
-    pthread_mutex_unlock(&lessee->lock);
+    pthread_mutex_unlock(&client->lock);
 }
 
-void lessee_warn(struct lessee *lessee, const char *text)
+void lease_client_warn(struct lease_client *client, const char *text)
 {
     char warning[LEASE_TEXT_BYTES] = { 0 };
 
     snprintf(warning, sizeof(warning), "%s", text);
-    lease_words_store(lessee->page->warning, warning, sizeof(warning));
+    lease_words_store(client->page->warning, warning, sizeof(warning));
 }

@@ -1,7 +1,7 @@
 /*
  * The runner's side of a lease page, for the client library and the gate. It needs only libc. Any
- * thread may make any call; none blocks but lessee_wait(), and none waits for the daemon's answer.
- * Instants are on the caller's clock.
+ * thread may make any call; none blocks but lease_client_wait(), and none waits for the daemon's
+ * answer. Instants are on the caller's clock.
  *
  * Jobs begin one after another. Only the newest may launch, though earlier ones may not have ended.
  */
@@ -11,7 +11,7 @@
 
 #include "proto/lease_page.h"
 
-struct lessee {
+struct lease_client {
     struct lease_page *page;
 
     /* Set once the daemon has the page. */
@@ -21,21 +21,22 @@ struct lessee {
     bool busy_poll;
 
     pthread_mutex_t lock; /* guards the rest */
-    unsigned edition;
-    struct lease_notice notice;
+    unsigned seqcount;
+    struct grant_state grant_state;
     unsigned written, unended;
 
     uint64_t job; /* the newest */
-    bool paced, presumed, started, ended;
+    bool paced, pregranted, started, ended;
     bool awaits_grant;
     uint64_t spent_grant;
-    unsigned drained_edition;
+    unsigned drained_seqcount;
     int64_t unit_ns; /* how long a job takes, for those that are not paced */
 
-    uint64_t daemon_beats;
+    uint64_t daemon_heartbeats;
     int64_t heard_ns; /* 0: the daemon owed us nothing until now */
     bool lapsed, orphaned;
-    bool defers_kicks; /* the owner sets it, and then calls lessee_flush() after other calls */
+    bool
+        defers_kicks; /* the owner sets it, and then calls lease_client_flush() after other calls */
 };
 
 struct lease_terms {
@@ -56,58 +57,60 @@ struct lease_view {
     enum lease_verdict verdict;
     uint64_t job;
     bool heard; /* the daemon has judged this job */
-    unsigned edition;
+    unsigned seqcount;
     struct grant grant;
 };
 
 /* Returns the page's descriptor, to be sent with the contract and then closed. */
-int lessee_init(struct lessee *lessee, struct reason *why);
-void lessee_free(struct lessee *lessee);
+int lease_client_init(struct lease_client *client, struct reason *why);
+void lease_client_free(struct lease_client *client);
 
 /* Releases a job. -EAGAIN, and no job, if the daemon has left too much unread. */
-int lessee_begin(struct lessee *lessee, const struct lease_terms *terms, int64_t now);
+int lease_client_begin(struct lease_client *client, const struct lease_terms *terms, int64_t now);
 
 /* What the newest job may do: look before each launch. The first look that lets it go starts it. */
-void lessee_look(struct lessee *lessee, struct lease_view *view, int64_t now);
+void lease_client_look(struct lease_client *client, struct lease_view *view, int64_t now);
 
-/* Returns when the view may be out of date, at the instant, or after LEASE_BEAT_NS. */
-void lessee_wait(struct lessee *lessee, const struct lease_view *view, int64_t until);
+/* Returns when the view may be out of date, at the instant, or after LEASE_HEARTBEAT_NS. */
+void lease_client_wait(struct lease_client *client, const struct lease_view *view, int64_t until);
 
 /*
  * Reports as struct usage says, and clears it; it is kept if there is no room. A drain may be
  * reported at every look. After wanted_ns, looks say LEASE_HOLD until there is a new grant.
  */
-void lessee_used(struct lessee *lessee, uint64_t job, struct usage *usage);
+void lease_client_used(struct lease_client *client, uint64_t job, struct usage *usage);
 
 /* Once for each job begun. The instants are the device's, or 0 for a job that never started. */
-void lessee_end(struct lessee *lessee, uint64_t job, enum outcome outcome, int64_t start_ns,
-                int64_t end_ns);
+void lease_client_end(struct lease_client *client, uint64_t job, enum outcome outcome,
+                      int64_t start_ns, int64_t end_ns);
 
 /* A count that changes whenever the runner's work in flight may have been preempted. */
-uint32_t lessee_preemptions(struct lessee *lessee);
+uint32_t lease_client_preemptions(struct lease_client *client);
 
 /* Wakes the daemon if it is asleep and has records to read. That costs a system call. */
-void lessee_flush(struct lessee *lessee);
+void lease_client_flush(struct lease_client *client);
 
-/* A sign of life, due every LEASE_BEAT_NS while a job has not ended. Each look is one. */
-void lessee_beat(struct lessee *lessee);
+/* A sign of life, due every LEASE_HEARTBEAT_NS while a job has not ended. Each look is one. */
+void lease_client_heartbeat(struct lease_client *client);
 
 /* Whether the daemon has hung up. It costs a system call; looks then say LEASE_UNMANAGED. */
-bool lessee_is_orphaned(struct lessee *lessee);
+bool lease_client_is_orphaned(struct lease_client *client);
 
 /* Whether the daemon is stopped or gone, as far as is known without a system call. */
-bool lessee_is_unmanaged(struct lessee *lessee, int64_t now);
+bool lease_client_is_unmanaged(struct lease_client *client, int64_t now);
 
 /* For status. Counts are added to those so far. */
-void lessee_count(struct lessee *lessee, enum launch_kind kind);
-void lessee_count_unpaced(struct lessee *lessee, const char *entry_point, uint64_t calls);
-void lessee_warn(struct lessee *lessee, const char *text);
+void lease_client_count(struct lease_client *client, enum launch_kind kind);
+void lease_client_count_unpaced(struct lease_client *client, const char *entry_point,
+                                uint64_t calls);
+void lease_client_warn(struct lease_client *client, const char *text);
 
 /*
  * The gate exports a function of this name and type, and the library calls it around each lease.
  * In between, the gate has no job of its own on that device: it paces the process's launches by the
- * lessee's looks and reports their use to it, but neither begins nor ends its job. Once the closing
- * call returns, it leaves the lessee alone. False means that it will not pace them.
+ * client's looks and reports their use to it, but neither begins nor ends its job. Once the closing
+ * call returns, it leaves the client alone. False means that it will not pace them.
  */
 #define GATE_LEASE_HOOK "gpuarb_gate_lease"
-typedef bool gate_lease_hook(uint32_t layout, struct lessee *lessee, const char *uuid, bool open);
+typedef bool gate_lease_hook(uint32_t layout, struct lease_client *client, const char *uuid,
+                             bool open);

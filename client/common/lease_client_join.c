@@ -25,8 +25,8 @@ enum {
 };
 
 /* A field that comes twice keeps its last value, so ours follow the caller's. */
-static int open_queue(struct lessee *lessee, struct plain_client *client,
-                      const struct lessee_request *request, int page, struct reason *why)
+static int open_queue(struct lease_client *client, struct plain_client *plain,
+                      const struct lease_client_request *request, int page, struct reason *why)
 {
     size_t uuid_bytes = request->uuid ? strlen(request->uuid) : 0, own_bytes;
     uint8_t own[HEADER_BYTES_MAX + NAME_MAX_BYTES], *end = own;
@@ -39,46 +39,47 @@ static int open_queue(struct lessee *lessee, struct plain_client *client,
                       uuid_bytes);
     own_bytes = (size_t)(put_field(end, CONTRACT_RUNNER, WIRE_VARINT, RUNNER_GATE) - own);
 
-    end = put_field(client->packet, REQUEST_TAG, WIRE_VARINT, 2);
+    end = put_field(plain->packet, REQUEST_TAG, WIRE_VARINT, 2);
     end = put_field(end, REQUEST_OPEN_PAGED, WIRE_BYTES, request->contract_bytes + own_bytes);
     if (request->contract_bytes)
         end = mempcpy(end, request->contract, request->contract_bytes);
-    r = plain_ask(client, mempcpy(end, own, own_bytes), page, REPLY_QUEUE, why);
+    r = plain_ask(plain, mempcpy(end, own, own_bytes), page, REPLY_QUEUE, why);
     if (r != 0)
         return r;
-    lessee->queue = wire_find_number(client->answer, GRANTED_QUEUE);
-    lessee->busy_poll = wire_find_number(
+    client->queue = wire_find_number(plain->answer, GRANTED_QUEUE);
+    client->busy_poll = wire_find_number(
         (struct wire_field){ request->contract_bytes, request->contract }, CONTRACT_BUSY_POLL);
-    wire_find_text(client->answer, GRANTED_WARNING, why);
+    wire_find_text(plain->answer, GRANTED_WARNING, why);
     return 0;
 }
 
-static int join(struct lessee *lessee, struct plain_client *client,
-                const struct lessee_request *request, struct reason *why)
+static int join(struct lease_client *client, struct plain_client *plain,
+                const struct lease_client_request *request, struct reason *why)
 {
-    int page = lessee_init(lessee, why), r;
+    int page = lease_client_init(client, why), r;
 
     if (page < 0)
         return page;
-    lessee->socket = client->socket;
-    lessee->clock_offset_ns = client->clock_offset_ns;
-    r = open_queue(lessee, client, request, page, why);
+    client->socket = plain->socket;
+    client->clock_offset_ns = plain->clock_offset_ns;
+    r = open_queue(client, plain, request, page, why);
     close(page);
     if (r < 0)
-        lessee_free(lessee);
+        lease_client_free(client);
     return r;
 }
 
-int lessee_join(struct lessee *lessee, const struct lessee_request *request, struct reason *why)
+int lease_client_join(struct lease_client *client, const struct lease_client_request *request,
+                      struct reason *why)
 {
-    struct plain_client *client;
-    int r = plain_connect(request->socket, request->until, &client, why);
+    struct plain_client *plain;
+    int r = plain_connect(request->socket, request->until, &plain, why);
 
     if (r != 0)
         return r;
-    r = join(lessee, client, request, why);
+    r = join(client, plain, request, why);
     if (r < 0)
-        close(client->socket);
-    free(client);
+        close(plain->socket);
+    free(plain);
     return r;
 }

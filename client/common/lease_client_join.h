@@ -3,7 +3,7 @@
 
 #include "client/common/lease_client.h"
 
-struct lessee_request {
+struct lease_client_request {
     const char *socket;   /* NULL: as socket_connect() finds it */
     const void *contract; /* an encoded Contract */
     size_t contract_bytes;
@@ -13,6 +13,7 @@ struct lessee_request {
 
 /*
  * Connects and opens the queue. On 0, *why holds the daemon's warning or empty text, and the caller
- * must in the end close lessee->socket, which ends the queue, and call lessee_free().
+ * must in the end close client->socket, which ends the queue, and call lease_client_free().
  */
-int lessee_join(struct lessee *lessee, const struct lessee_request *request, struct reason *why);
+int lease_client_join(struct lease_client *client, const struct lease_client_request *request,
+                      struct reason *why);

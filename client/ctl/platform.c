@@ -8,7 +8,7 @@
 #include "client/common/lease_client_join.h"
 #include "client/ctl/query.h"
 
-#define TRIAL_PATIENCE_NS (10 * SEC)
+#define TRIAL_TIMEOUT_NS (10 * SEC)
 
 enum {
     AMD_GPUS_MAX = 16,
@@ -72,15 +72,15 @@ static int place(struct typed_contract *typed, const char *socket, struct arena 
                  struct reason *why)
 {
     uint8_t packed[GATE_CONTRACT_BYTES_MAX];
-    const struct lessee_request request = {
+    const struct lease_client_request request = {
         .socket = socket,
         .contract = packed,
         .contract_bytes = gpuarb__contract__pack(&typed->contract, packed),
-        .until = clock_now() + TRIAL_PATIENCE_NS,
+        .until = clock_now() + TRIAL_TIMEOUT_NS,
     };
     const Gpuarb__Status *status;
-    struct lessee trial;
-    int r = lessee_join(&trial, &request, why);
+    struct lease_client trial;
+    int r = lease_client_join(&trial, &request, why);
 
     if (r < 0)
         return r;
@@ -90,7 +90,7 @@ static int place(struct typed_contract *typed, const char *socket, struct arena 
     if (r == 0)
         r = read_placement(status, trial.queue, &typed->cus, why);
     close(trial.socket);
-    lessee_free(&trial);
+    lease_client_free(&trial);
     return r;
 }
 

@@ -16,8 +16,8 @@
 #include "base/text.h"
 #include "proto/packet.h"
 
-#define START_PATIENCE_S 120 /* a driver's first start on a machine with many GPUs is slow */
-#define STOP_PATIENCE_S 10
+#define START_TIMEOUT_S 120 /* a driver's first start on a machine with many GPUs is slow */
+#define STOP_TIMEOUT_S 10
 #define FOLDER_MAX 96 /* leaves room in a socket's address */
 
 static const int ending_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM };
@@ -90,7 +90,7 @@ static void watch_daemon(pid_t pid, const sigset_t *watched)
             continue;
         kill(pid, number == SIGALRM ? SIGKILL : farewell);
         if (farewell)
-            alarm(STOP_PATIENCE_S);
+            alarm(STOP_TIMEOUT_S);
         farewell = 0;
     }
 }
@@ -199,7 +199,7 @@ static int start_keeper(struct private_daemon *daemon, struct daemon_settings se
 
 static int wait_until_listening(const struct private_daemon *daemon, struct reason *why)
 {
-    int64_t give_up = clock_now() + START_PATIENCE_S * SEC;
+    int64_t give_up = clock_now() + START_TIMEOUT_S * SEC;
     int fd;
 
     while ((fd = socket_connect(daemon->socket, why)) < 0) {
@@ -209,7 +209,7 @@ static int wait_until_listening(const struct private_daemon *daemon, struct reas
         }
         if (clock_now() > give_up)
             return fail(why, -ETIMEDOUT, "the private gpuarbd was not ready after %d s",
-                        START_PATIENCE_S);
+                        START_TIMEOUT_S);
         sleep_until(clock_now() + 5 * MSEC);
     }
     close(fd);

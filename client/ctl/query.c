@@ -9,7 +9,7 @@
 #include "proto/limits.h"
 #include "proto/packet.h"
 
-#define PATIENCE_S 10
+#define TIMEOUT_S 10
 
 struct query {
     int socket;
@@ -35,7 +35,7 @@ static int receive_packet(struct query *query, Gpuarb__Reply **reply, struct rea
 
     while ((size = packet_receive(query->socket, query->packet, PACKET_MAX, NULL)) == -EAGAIN)
         if (packet_wait(query->socket, POLLIN, query->give_up_ns) < 0)
-            return fail(why, -ETIMEDOUT, "gpuarbd did not answer within %d s", PATIENCE_S);
+            return fail(why, -ETIMEDOUT, "gpuarbd did not answer within %d s", TIMEOUT_S);
     if (size < 0)
         return fail(why, -EPIPE, "gpuarbd closed the connection");
     if (size > PACKET_MAX)
@@ -95,7 +95,7 @@ static int call(struct query *query, const Gpuarb__Request *request,
 static int ask_on(int connection, Gpuarb__Request *request, Gpuarb__Reply__BodyCase expected,
                   struct arena *arena, Gpuarb__Reply **reply, struct reason *why)
 {
-    struct query query = { connection, clock_now() + PATIENCE_S * SEC, .arena = arena };
+    struct query query = { connection, clock_now() + TIMEOUT_S * SEC, .arena = arena };
     int r;
 
     request->tag = 1;

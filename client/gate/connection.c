@@ -22,29 +22,29 @@ static void warn_unmanaged(const struct reason *why)
     last = *why;
 }
 
-static int join(const char *uuid, struct lessee **lessee, struct reason *why)
+static int join(const char *uuid, struct lease_client **lease_client, struct reason *why)
 {
     const struct settings *set = settings();
-    const struct lessee_request request = {
+    const struct lease_client_request request = {
         .socket = settings_socket(),
         .contract = set->contract,
         .contract_bytes = set->contract_bytes,
         .uuid = uuid,
-        .until = clock_now() + JOIN_PATIENCE_NS,
+        .until = clock_now() + JOIN_TIMEOUT_NS,
     };
-    struct lessee *made;
+    struct lease_client *made;
     int r;
 
     if (set->contract_bytes == 0)
         return fail(why, -ENOENT, "$" GATE_CONTRACT_VARIABLE " is not as `gpuarbctl run` sets it");
     made = calloc(1, sizeof(*made));
-    r = made ? lessee_join(made, &request, why) : fail_no_memory(why);
+    r = made ? lease_client_join(made, &request, why) : fail_no_memory(why);
     if (r != 0) {
         free(made);
         return r;
     }
     made->defers_kicks = true;
-    *lessee = made;
+    *lease_client = made;
     return 0;
 }
 
@@ -72,7 +72,7 @@ static struct queue *open_own_queue(const char *uuid)
 {
     struct queue *queue = queue_new(uuid);
     struct reason why;
-    int r = queue ? join(uuid, &queue->lessee, &why) : fail_no_memory(&why);
+    int r = queue ? join(uuid, &queue->lease_client, &why) : fail_no_memory(&why);
 
     if (r < 0 && (settings()->strict || is_refusal(r)))
         refuse_to_run(&why);
@@ -102,58 +102,58 @@ struct queue *membership_queue(const char *uuid)
 bool membership_is_unmanaged(const char *uuid, int64_t now)
 {
     list_for_each (queue, &gate.queues, struct queue, link)
-        if (queue->lessee && strcmp(queue->uuid, uuid) == 0 &&
-            lessee_is_unmanaged(queue->lessee, now))
+        if (queue->lease_client && strcmp(queue->uuid, uuid) == 0 &&
+            lease_client_is_unmanaged(queue->lease_client, now))
             return true;
     return false;
 }
 
-/* Returns the lessee, once no thread is using it. */
-static struct lessee *take_lessee(struct queue *queue)
+/* Returns the lease_client, once no thread is using it. */
+static struct lease_client *take_lease_client(struct queue *queue)
 {
-    struct lessee *lessee = queue->lessee;
+    struct lease_client *lease_client = queue->lease_client;
 
     queue_end_job(queue, clock_now());
-    queue->lessee = NULL;
+    queue->lease_client = NULL;
     while (queue->waiters) {
         gate_unlock();
         sleep_until(clock_now() + WAITERS_POLL_NS);
         gate_lock();
     }
-    return lessee;
+    return lease_client;
 }
 
 static void leave(struct queue *queue)
 {
-    struct lessee *lessee = take_lessee(queue);
+    struct lease_client *lease_client = take_lease_client(queue);
 
-    close(lessee->socket);
-    lessee_free(lessee);
-    free(lessee);
+    close(lease_client->socket);
+    lease_client_free(lease_client);
+    free(lease_client);
     warn_unmanaged(&(struct reason){ "gpuarbd has gone" });
 }
 
 static void rejoin(struct queue *queue)
 {
-    struct lessee *lessee = NULL;
+    struct lease_client *lease_client = NULL;
     struct reason why;
     int r;
 
     gate_unlock();
-    r = join(queue->uuid, &lessee, &why);
+    r = join(queue->uuid, &lease_client, &why);
     gate_lock();
-    queue->lessee = lessee;
+    queue->lease_client = lease_client;
     if (is_refusal(r) || r == -EPROTONOSUPPORT)
         warn_unmanaged(&why);
 }
 
-static void tell_unpaced(struct lessee *lessee, const struct runtime *runtime)
+static void tell_unpaced(struct lease_client *lease_client, const struct runtime *runtime)
 {
     for (struct hook *const *hook = runtime->hooks; *hook; hook++) {
         uint64_t calls = (*hook)->unpaced - (*hook)->told;
 
         if (calls)
-            lessee_count_unpaced(lessee, (*hook)->symbol, calls);
+            lease_client_count_unpaced(lease_client, (*hook)->symbol, calls);
         (*hook)->told += calls;
     }
 }
@@ -164,13 +164,13 @@ void membership_renew(void)
     list_for_each (queue, &gate.queues, struct queue, link) {
         if (queue->leased)
             continue;
-        if (queue->lessee && lessee_is_orphaned(queue->lessee))
+        if (queue->lease_client && lease_client_is_orphaned(queue->lease_client))
             leave(queue);
-        if (!queue->lessee)
+        if (!queue->lease_client)
             rejoin(queue);
-        if (queue->lessee) {
-            tell_unpaced(queue->lessee, &cuda_runtime);
-            tell_unpaced(queue->lessee, &hip_runtime);
+        if (queue->lease_client) {
+            tell_unpaced(queue->lease_client, &cuda_runtime);
+            tell_unpaced(queue->lease_client, &hip_runtime);
         }
     }
 }
@@ -179,11 +179,11 @@ void membership_renew(void)
 void membership_disown(void)
 {
     list_for_each (queue, &gate.queues, struct queue, link)
-        if (queue->lessee && !queue->leased)
-            close(queue->lessee->socket);
+        if (queue->lease_client && !queue->leased)
+            close(queue->lease_client->socket);
 }
 
-static bool open_lease(struct lessee *lessee, const char *uuid)
+static bool open_lease(struct lease_client *lease_client, const char *uuid)
 {
     struct queue *lease;
 
@@ -196,18 +196,18 @@ static bool open_lease(struct lessee *lessee, const char *uuid)
     lease = queue_new(uuid);
     if (!lease)
         return false;
-    lease->lessee = lessee;
+    lease->lease_client = lease_client;
     lease->leased = lease->open = true;
     lease->leaseholder = pthread_self();
     return true;
 }
 
-static void close_lease(const struct lessee *lessee)
+static void close_lease(const struct lease_client *lease_client)
 {
     list_for_each (queue, &gate.queues, struct queue, link) {
-        if (queue->lessee == lessee) {
+        if (queue->lease_client == lease_client) {
             list_remove(&queue->link);
-            take_lessee(queue);
+            take_lease_client(queue);
             free(queue);
             return;
         }
@@ -216,15 +216,16 @@ static void close_lease(const struct lessee *lessee)
 
 EXPORTED gate_lease_hook gpuarb_gate_lease;
 
-bool gpuarb_gate_lease(uint32_t layout, struct lessee *lessee, const char *uuid, bool open)
+bool gpuarb_gate_lease(uint32_t layout, struct lease_client *lease_client, const char *uuid,
+                       bool open)
 {
     bool paces = layout == LEASE_LAYOUT;
 
     gate_lock();
     if (paces && open)
-        paces = !gate.closed && open_lease(lessee, uuid);
+        paces = !gate.closed && open_lease(lease_client, uuid);
     else if (paces)
-        close_lease(lessee);
+        close_lease(lease_client);
     gate_unlock();
     return paces;
 }

@@ -4,7 +4,7 @@
 #include "client/gate/queue.h"
 
 /* A daemon that is stopped takes connections, but never answers. */
-#define JOIN_PATIENCE_NS SEC
+#define JOIN_TIMEOUT_NS SEC
 
 /* How often the gate's threads look for a daemon that has gone or come. */
 #define RENEW_EVERY_NS (250 * MSEC)

@@ -15,7 +15,7 @@
 #define PREEMPTING_WAIT_COST_NS MSEC
 
 /* A program that goes so long without waiting may have any amount of work queued. */
-#define PATIENCE_NS (250 * MSEC)
+#define TIMEOUT_NS (250 * MSEC)
 
 #define CREDIT_NEEDED_NS (100 * MSEC)
 #define CREDIT_SLACK_NS (12 * MSEC)
@@ -42,7 +42,7 @@ void tempo_launched(struct tempo *tempo, bool hindered, int64_t now)
         tempo->began_ns = now;
     tempo->launched_ns = now;
     tempo->hindered |= hindered;
-    if (now - tempo->began_ns > PATIENCE_NS)
+    if (now - tempo->began_ns > TIMEOUT_NS)
         set_back(tempo);
 }
 

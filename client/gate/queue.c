@@ -45,7 +45,7 @@ static void release_lane(struct lane *lane)
 /* A launch that was preempted has taken longer than it costs. */
 static void note_preemptions(struct queue *queue)
 {
-    uint32_t preemptions = queue->lessee ? lessee_preemptions(queue->lessee) : 0;
+    uint32_t preemptions = queue->lease_client ? lease_client_preemptions(queue->lease_client) : 0;
 
     if (preemptions != queue->preemptions)
         list_for_each (lane, &queue->lanes, struct lane, in_queue)
@@ -72,13 +72,13 @@ void queue_report(struct queue *queue, const struct lease_view *view)
     usage->drained = view->verdict == LEASE_HOLD && list_empty(&queue->lanes);
     if (queue->open &&
         (usage->drained || usage->wanted_ns || usage->used_ns >= view->grant.report_ns))
-        lessee_used(queue->lessee, view->job, usage);
+        lease_client_used(queue->lease_client, view->job, usage);
 }
 
 void queue_wake_daemon(struct queue *queue)
 {
-    if (queue->lessee)
-        lessee_flush(queue->lessee);
+    if (queue->lease_client)
+        lease_client_flush(queue->lease_client);
 }
 
 void queue_end_job(struct queue *queue, int64_t now)
@@ -91,10 +91,11 @@ void queue_end_job(struct queue *queue, int64_t now)
         release_lane(lane);
     queue->usage.drained = false;
     if (queue->usage.used_ns)
-        lessee_used(queue->lessee, queue->job, &queue->usage);
+        lease_client_used(queue->lease_client, queue->job, &queue->usage);
     if (!queue->leased)
-        lessee_end(queue->lessee, queue->job, queue->started_ns ? OUTCOME_OK : OUTCOME_CANCELLED,
-                   queue->started_ns, queue->started_ns ? queue->drained_ns : 0);
+        lease_client_end(queue->lease_client, queue->job,
+                         queue->started_ns ? OUTCOME_OK : OUTCOME_CANCELLED, queue->started_ns,
+                         queue->started_ns ? queue->drained_ns : 0);
     queue->usage = (struct usage){ 0 };
     queue->open = false;
 }
@@ -112,7 +113,7 @@ static bool begin_job(struct queue *queue, int64_t now)
                  queue->most_waits << LEASE_WAITS_SHIFT,
     };
 
-    if (lessee_begin(queue->lessee, &terms, now) < 0)
+    if (lease_client_begin(queue->lease_client, &terms, now) < 0)
         return false;
     queue->job = terms.job;
     queue->asked_overlap = wants_overlap(queue);
@@ -124,7 +125,7 @@ static bool begin_job(struct queue *queue, int64_t now)
 
 static void look(struct queue *queue, struct lease_view *view, int64_t now)
 {
-    lessee_look(queue->lessee, view, now);
+    lease_client_look(queue->lease_client, view, now);
     queue->job = view->job;
     queue->metered = view->verdict == LEASE_HOLD || view->grant.contested;
 }
@@ -139,13 +140,14 @@ void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
             return;
         queue_end_job(queue, now); /* the daemon has ended it, but the program goes on */
     }
-    if (!queue->lessee) {
+    if (!queue->lease_client) {
         *view = (struct lease_view){ .verdict = LEASE_UNMANAGED };
     } else if (begin_job(queue, now)) {
         look(queue, view, now);
     } else { /* the daemon has yet to read of earlier jobs */
         look(queue, view, now);
-        view->verdict = lessee_is_unmanaged(queue->lessee, now) ? LEASE_UNMANAGED : LEASE_HOLD;
+        view->verdict =
+            lease_client_is_unmanaged(queue->lease_client, now) ? LEASE_UNMANAGED : LEASE_HOLD;
     }
 }
 

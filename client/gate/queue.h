@@ -11,8 +11,8 @@
 struct queue {
     struct list link;
     char uuid[UUID_BYTES];
-    struct lessee *lessee; /* NULL while unmanaged */
-    bool leased;           /* the client library owns the lessee, and begins and ends the job */
+    struct lease_client *lease_client; /* NULL while unmanaged */
+    bool leased; /* the client library owns the lease_client, and begins and ends the job */
     pthread_t leaseholder;
     unsigned waiters; /* threads that use it while they are without the lock */
 

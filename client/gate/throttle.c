@@ -23,8 +23,8 @@
 #define BREATHER_NS USEC
 
 /* Work that is this overdue may be waiting for the very launch that is held. */
-#define ROOM_PATIENCE_NS SEC
-#define PARTNER_PATIENCE_NS (50 * MSEC)
+#define ROOM_TIMEOUT_NS SEC
+#define PARTNER_TIMEOUT_NS (50 * MSEC)
 
 enum {
     HISTORY_BITS = 21, /* of each of three shapes */
@@ -113,10 +113,10 @@ static bool has_room(struct attempt *attempt)
     if (lane->queue != attempt->queue)
         lane_poll(lane, WATCH, &longest_ns, attempt->now);
     if ((lane->unbounded || lane->pacer.count) &&
-        attempt->now - attempt->granted_ns > lane->pacer.total_ns + ROOM_PATIENCE_NS) {
+        attempt->now - attempt->granted_ns > lane->pacer.total_ns + ROOM_TIMEOUT_NS) {
         lane_distrust(lane);
-        lessee_warn(attempt->queue->lessee,
-                    "work was over a second late in ending, and more was let in behind it");
+        lease_client_warn(attempt->queue->lease_client,
+                          "work was over a second late in ending, and more was let in behind it");
         return true;
     }
 
@@ -138,13 +138,14 @@ static bool has_room(struct attempt *attempt)
 /* One half of a collective spins on its GPU for as long as the other is held. */
 static bool strands_a_partner(const struct attempt *attempt)
 {
-    if (attempt->now - attempt->asked_ns < PARTNER_PATIENCE_NS)
+    if (attempt->now - attempt->asked_ns < PARTNER_TIMEOUT_NS)
         return false;
     list_for_each (other, &gate.queues, struct queue, link) {
         if (!list_empty(&other->lanes) && strcmp(other->uuid, attempt->lane->uuid) != 0 &&
             other->launched_ns <= attempt->asked_ns) {
-            lessee_warn(attempt->queue->lessee, "a held launch was let go, because the program's "
-                                                "work on another GPU may have been waiting for it");
+            lease_client_warn(attempt->queue->lease_client,
+                              "a held launch was let go, because the program's "
+                              "work on another GPU may have been waiting for it");
             return true;
         }
     }
@@ -177,7 +178,7 @@ static int64_t nap_of(const struct attempt *attempt)
     if (overdue_ns < SPIN_NS)
         return 0;
     if (attempt->view.verdict == LEASE_HOLD && list_empty(&attempt->queue->lanes))
-        return LEASE_BEAT_NS;
+        return LEASE_HEARTBEAT_NS;
     return MIN(overdue_ns / 16, LONGEST_NAP_NS);
 }
 
@@ -194,7 +195,7 @@ static bool spin_a_little(bool may_yield)
 static void wait_a_little(struct attempt *attempt)
 {
     struct queue *queue = attempt->queue;
-    struct lessee *lessee = queue->lessee;
+    struct lease_client *lease_client = queue->lease_client;
     int64_t nap_ns = nap_of(attempt), before = attempt->now;
     bool may_yield = has_time_to_spare(attempt) || before < spinner.crowded_until_ns;
 
@@ -202,7 +203,7 @@ static void wait_a_little(struct attempt *attempt)
     queue->waiters++;
     gate_unlock();
     if (nap_ns || !spin_a_little(may_yield))
-        lessee_wait(lessee, &attempt->view, before + MAX(nap_ns, SHORTEST_NAP_NS));
+        lease_client_wait(lease_client, &attempt->view, before + MAX(nap_ns, SHORTEST_NAP_NS));
     gate_lock();
     queue->waiters--;
     attempt->has_waited = true;
@@ -228,8 +229,8 @@ static void note_admission(const struct attempt *attempt)
     }
     if (call->done == 0) {
         gate.tally.launches[call->kind]++;
-        if (attempt->queue->lessee)
-            lessee_count(attempt->queue->lessee, call->kind);
+        if (attempt->queue->lease_client)
+            lease_client_count(attempt->queue->lease_client, call->kind);
     }
     tempo_launched(&attempt->queue->tempo, call->paced || attempt->has_waited, attempt->now);
     queue_charge(attempt->queue, lane, call->key, attempt->now);

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/dl.h"
 
-#define EXIT_PATIENCE_NS (100 * MSEC)
+#define EXIT_TIMEOUT_NS (100 * MSEC)
 
 /* The two vendors agree on these numbers, and on the shape of these calls. */
 enum {
@@ -86,11 +86,11 @@ static atomic_uint calls_under_way;
 
 static void stop_calling(void)
 {
-    int64_t until = clock_now() + EXIT_PATIENCE_NS;
+    int64_t until = clock_now() + EXIT_TIMEOUT_NS;
 
     exiting = true;
     while (calls_under_way && clock_now() < until)
-        sleep_until(clock_now() + EXIT_PATIENCE_NS / 1000);
+        sleep_until(clock_now() + EXIT_TIMEOUT_NS / 1000);
 }
 
 static int find_runtime(uint32_t which, const struct runtime **found, struct reason *why)

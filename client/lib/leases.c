@@ -19,9 +19,9 @@ static int adopt_queue(gpuarb_client *client, struct leased_queue *queue,
         return fail(why, -EPROTO, "gpuarbd granted device %u, which it does not have",
                     granted->device);
     queue->device = &client->devices[granted->device];
-    queue->lessee.socket = client->channel.socket;
-    queue->lessee.queue = granted->queue;
-    queue->lessee.clock_offset_ns = client->clock_offset_ns;
+    queue->lease_client.socket = client->channel.socket;
+    queue->lease_client.queue = granted->queue;
+    queue->lease_client.clock_offset_ns = client->clock_offset_ns;
     return keeper_add_queue(&client->keeper, queue, why);
 }
 
@@ -30,11 +30,11 @@ static int open_with_page(gpuarb_client *client, struct leased_queue *queue, str
 {
     Gpuarb__Release release = GPUARB__RELEASE__INIT;
     struct reason unused;
-    int page = lessee_init(&queue->lessee, why), r;
+    int page = lease_client_init(&queue->lease_client, why), r;
 
     if (page < 0)
         return page;
-    queue->lessee.busy_poll = contract->busy_poll;
+    queue->lease_client.busy_poll = contract->busy_poll;
     contract->runner = GPUARB__RUNNER__RUNNER_LEASE;
     r = call_for_reply(client, call, &REQUEST(OPEN_PAGED, open_paged, contract), page,
                        GPUARB__REPLY__BODY_QUEUE, why);
@@ -58,7 +58,7 @@ int open_leased_queue(gpuarb_client *client, struct call *call, Gpuarb__Contract
         return fail_no_memory(why);
     r = open_with_page(client, queue, call, contract, why);
     if (r != 0) {
-        lessee_free(&queue->lessee);
+        lease_client_free(&queue->lease_client);
         free(queue);
     }
     return r;
@@ -68,7 +68,7 @@ int open_leased_queue(gpuarb_client *client, struct call *call, Gpuarb__Contract
 struct attempt {
     gpuarb_client *client;
     struct lease *lease;
-    struct lessee *lessee;
+    struct lease_client *lease_client;
     struct lease_terms terms;
     int64_t until;
     int64_t answer_by_ns; /* even with no time to wait, the daemon gets its say */
@@ -110,9 +110,9 @@ static int release(struct attempt *attempt, struct reason *why)
     while ((r = keeper_release(&client->keeper, attempt->lease, &attempt->terms)) == -EAGAIN) {
         int64_t now = clock_now();
 
-        if (lessee_is_orphaned(attempt->lessee))
+        if (lease_client_is_orphaned(attempt->lease_client))
             return fail(why, -EPIPE, "gpuarbd went away");
-        if (lessee_is_unmanaged(attempt->lessee, now))
+        if (lease_client_is_unmanaged(attempt->lease_client, now))
             return fail(why, -EAGAIN,
                         "gpuarbd has stopped answering, and can be told of no more leases until it "
                         "goes on");
@@ -157,9 +157,9 @@ static int await_grant(struct attempt *attempt, struct reason *why)
         struct lease_view view;
         int64_t now = clock_now(), until;
 
-        lessee_look(attempt->lessee, &view, now);
+        lease_client_look(attempt->lease_client, &view, now);
         attempt->lease->begun_ns = now;
-        if (view.verdict == LEASE_UNMANAGED && lessee_is_orphaned(attempt->lessee))
+        if (view.verdict == LEASE_UNMANAGED && lease_client_is_orphaned(attempt->lease_client))
             return fail(why, -EPIPE, "gpuarbd went away");
         if (view.verdict == LEASE_OVER)
             return explain_ending(attempt, why);
@@ -168,7 +168,7 @@ static int await_grant(struct attempt *attempt, struct reason *why)
         until = view.heard ? attempt->until : MAX(attempt->until, attempt->answer_by_ns);
         if (now >= until)
             return time_out(attempt, why);
-        lessee_wait(attempt->lessee, &view, until);
+        lease_client_wait(attempt->lease_client, &view, until);
     }
 }
 
@@ -188,7 +188,7 @@ static int acquire(struct attempt *attempt, struct reason *why)
     if (r == 0 && marks->runtime)
         r = marks_record(marks, marks->start, why);
     if (r != 0 && released)
-        lessee_end(attempt->lessee, attempt->terms.job, OUTCOME_CANCELLED, 0, 0);
+        lease_client_end(attempt->lease_client, attempt->terms.job, OUTCOME_CANCELLED, 0, 0);
 
     client_lock(client);
     if (r == 0)
@@ -234,7 +234,7 @@ static int begin(gpuarb_client *client, gpuarb_queue queue,
     if (r != 0)
         return r;
     attempt.lease = lease;
-    attempt.lessee = &lease->queue->lessee;
+    attempt.lease_client = &lease->queue->lease_client;
     attempt.would_deadlock =
         timeout_ns == GPUARB_FOREVER && keeper_holds_later_device(keeper, lease);
     if (attempt.would_deadlock)
@@ -290,8 +290,8 @@ static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
         keeper_await_stream(&client->keeper, lease);
         return 0;
     }
-    lessee_end(&lease->queue->lessee, job, r == 0 ? OUTCOME_OK : OUTCOME_FAILED, lease->begun_ns,
-               lease->running_ns);
+    lease_client_end(&lease->queue->lease_client, job, r == 0 ? OUTCOME_OK : OUTCOME_FAILED,
+                     lease->begun_ns, lease->running_ns);
     keeper_free_lease(&client->keeper, lease);
     return r;
 }

@@ -24,7 +24,7 @@ static void unref_queue(struct leased_queue *queue)
 {
     if (--queue->refs > 0)
         return;
-    lessee_free(&queue->lessee);
+    lease_client_free(&queue->lease_client);
     free(queue);
 }
 
@@ -50,8 +50,8 @@ static void end_lease(struct list *watched, struct lease *lease, bool failed, in
 {
     int64_t now = clock_now(), end_ns = CLAMP(lease->begun_ns + elapsed_ns, lease->running_ns, now);
 
-    lessee_end(&lease->queue->lessee, lease->job, failed ? OUTCOME_FAILED : OUTCOME_OK,
-               failed ? lease->begun_ns : MAX(end_ns - elapsed_ns, lease->begun_ns), end_ns);
+    lease_client_end(&lease->queue->lease_client, lease->job, failed ? OUTCOME_FAILED : OUTCOME_OK,
+                     failed ? lease->begun_ns : MAX(end_ns - elapsed_ns, lease->begun_ns), end_ns);
     list_remove(&lease->link);
     list_for_each (behind, watched, struct lease, link) {
         if (behind->queue == lease->queue && behind->marks.stream == lease->marks.stream) {
@@ -85,7 +85,7 @@ static int64_t poll_streams(struct keeper *keeper, struct list *watched)
         if (r == -EAGAIN) {
             lease->running_ns = now;
             age_ns = MIN(age_ns, now - lease->begun_ns);
-            lessee_beat(&lease->queue->lessee);
+            lease_client_heartbeat(&lease->queue->lease_client);
             continue;
         }
         end_lease(watched, lease, r < 0, elapsed_ns);
@@ -103,14 +103,14 @@ static bool take_over(struct keeper *keeper, struct list *watched)
     while ((lease = list_pop(&keeper->ending, struct lease, link)))
         list_append(watched, &lease->link);
     list_for_each (open, &keeper->open, struct lease, link)
-        lessee_beat(&open->queue->lessee);
+        lease_client_heartbeat(&open->queue->lease_client);
     return any;
 }
 
 static bool any_polls_busily(struct list *watched)
 {
     list_for_each (lease, watched, struct lease, link)
-        if (lease->queue->lessee.busy_poll)
+        if (lease->queue->lease_client.busy_poll)
             return true;
     return false;
 }
@@ -135,7 +135,7 @@ static void *keep(void *data)
         if (keeper->dormant || !list_empty(&keeper->open) || !list_empty(&watched))
             linger_until = now + LINGER_NS;
         keeper->dormant = now >= linger_until;
-        wake = keeper->dormant ? NEVER : now + LEASE_BEAT_NS;
+        wake = keeper->dormant ? NEVER : now + LEASE_HEARTBEAT_NS;
         pthread_mutex_unlock(&keeper->lock);
 
         age_ns = poll_streams(keeper, &watched);
@@ -194,7 +194,7 @@ int keeper_add_queue(struct keeper *keeper, struct leased_queue *queue, struct r
     pthread_mutex_lock(&keeper->lock);
     queue->refs = 1;
     r = keeper->started ? 0 : start_thread(keeper, why);
-    if (r == 0 && map_put(&keeper->queues, queue->lessee.queue, queue) < 0)
+    if (r == 0 && map_put(&keeper->queues, queue->lease_client.queue, queue) < 0)
         r = fail_no_memory(why);
     pthread_mutex_unlock(&keeper->lock);
     return r;
@@ -256,7 +256,7 @@ int keeper_release(struct keeper *keeper, struct lease *lease, const struct leas
 
     pthread_mutex_lock(&keeper->lock);
     if (!lease->queue->closed)
-        r = lessee_begin(&lease->queue->lessee, terms, clock_now());
+        r = lease_client_begin(&lease->queue->lease_client, terms, clock_now());
     pthread_mutex_unlock(&keeper->lock);
     return r;
 }
@@ -329,12 +329,13 @@ void gate_open(struct lease *lease)
     struct leased_queue *queue = lease->queue;
 
     pthread_once(&looked, find_gate);
-    lease->paced = gate_hook && gate_hook(LEASE_LAYOUT, &queue->lessee, queue->device->uuid, true);
+    lease->paced =
+        gate_hook && gate_hook(LEASE_LAYOUT, &queue->lease_client, queue->device->uuid, true);
 }
 
 void gate_close(struct lease *lease)
 {
     if (lease->paced)
-        gate_hook(LEASE_LAYOUT, &lease->queue->lessee, lease->queue->device->uuid, false);
+        gate_hook(LEASE_LAYOUT, &lease->queue->lease_client, lease->queue->device->uuid, false);
     lease->paced = false;
 }

@@ -10,7 +10,7 @@
 #include "client/lib/gpu_events.h"
 
 struct leased_queue {
-    struct lessee lessee;
+    struct lease_client lease_client;
     const struct gpuarb_device *device;
 
     /* Under the keeper's lock. */
@@ -54,7 +54,7 @@ void keeper_close_queue(struct keeper *keeper, uint64_t handle);
 int keeper_new_lease(struct keeper *keeper, gpuarb_queue queue, struct lease **lease,
                      struct reason *why);
 
-/* As lessee_begin(), or -ECANCELED if the queue has closed. */
+/* As lease_client_begin(), or -ECANCELED if the queue has closed. */
 int keeper_release(struct keeper *keeper, struct lease *lease, const struct lease_terms *terms);
 
 void keeper_name_lease(struct keeper *keeper, struct lease *lease, gpuarb_job job);

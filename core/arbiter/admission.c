@@ -185,10 +185,10 @@ static void take_terms(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
-    queue->ceiling = queue->contract.priority;
+    queue->max_priority = queue->contract.priority;
     list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
-        queue->ceiling = MAX(queue->ceiling, own_priority(job));
-    count_ceiling(arbiter, queue->ceiling, +1);
+        queue->max_priority = MAX(queue->max_priority, own_priority(job));
+    count_max_priority(arbiter, queue->max_priority, +1);
     arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] += queue->contract.overlap;
     list_append(&queue->context->queues, &queue->in_context);
     hold_cus(queue);
@@ -201,7 +201,7 @@ static void take_terms(struct arbiter_queue *queue)
 static void give_terms_back(struct arbiter_queue *queue)
 {
     note_change(queue);
-    count_ceiling(queue->arbiter, queue->ceiling, -1);
+    count_max_priority(queue->arbiter, queue->max_priority, -1);
     queue->arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] -=
         queue->contract.overlap;
     release_cus(queue);
@@ -210,13 +210,13 @@ static void give_terms_back(struct arbiter_queue *queue)
     list_remove(&queue->in_reservations);
 }
 
-void raise_ceiling(struct arbiter_queue *queue, int32_t priority)
+void raise_max_priority(struct arbiter_queue *queue, int32_t priority)
 {
-    if (priority <= queue->ceiling)
+    if (priority <= queue->max_priority)
         return;
-    count_ceiling(queue->arbiter, queue->ceiling, -1);
-    queue->ceiling = priority;
-    count_ceiling(queue->arbiter, queue->ceiling, +1);
+    count_max_priority(queue->arbiter, queue->max_priority, -1);
+    queue->max_priority = priority;
+    count_max_priority(queue->arbiter, queue->max_priority, +1);
 }
 
 int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
@@ -262,7 +262,7 @@ static void change_terms(struct arbiter_queue *queue, const struct contract *con
 int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *contract,
                         struct reason *why)
 {
-    int32_t ceiling = queue->ceiling;
+    int32_t max_priority = queue->max_priority;
     struct cu_set cus;
     int r;
 
@@ -275,7 +275,7 @@ int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *cont
         change_terms(queue, contract, &cus);
     take_terms(queue);
     if (r < 0)
-        raise_ceiling(queue, ceiling);
+        raise_max_priority(queue, max_priority);
     return r;
 }
 

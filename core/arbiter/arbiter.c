@@ -22,7 +22,7 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
     list_init(&arbiter->actions);
     list_init(&arbiter->reservations);
     list_init(&arbiter->periodic);
-    lineup_init(arbiter);
+    runqueue_init(arbiter);
     decision_init(arbiter);
     timeslices_init(arbiter);
 }
@@ -81,7 +81,7 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     fit_job(job);
     job->grant.cus = job->fitted;
 
-    raise_ceiling(queue, own_priority(job));
+    raise_max_priority(queue, own_priority(job));
     context_note_work(queue->context, now);
     expect_next(queue, job->release_ns);
     watch_deadline(job);

@@ -24,7 +24,7 @@
 #define DEFAULT_MAX_BLOCKING_NS MSEC
 
 /* How long a peer waits for the last holder's launches to end before it starts all the same. */
-#define HANDOVER_PATIENCE_NS (100 * MSEC)
+#define HANDOVER_TIMEOUT_NS (100 * MSEC)
 
 enum {
     PRIORITY_COUNT = PRIORITY_MAX - PRIORITY_MIN + 1,
@@ -78,7 +78,7 @@ struct debt {
 };
 
 /* What a tenant owes on a device, kept while the tenant is gone. Zero is nothing. */
-struct arrears {
+struct saved_usage {
     struct debt debt;
     uint64_t virtual_ns[PRIORITY_COUNT];
 };
@@ -116,7 +116,7 @@ struct arbiter_queue {
     struct arbiter *arbiter;
     struct list in_tenant, in_context, in_changed, in_reservations, in_periodic;
     struct heap ready;
-    int32_t ceiling; /* the highest priority that it has used */
+    int32_t max_priority; /* the highest priority that it has used */
     bool suspended, closed, stalled;
     unsigned granted;
     unsigned considered, chosen; /* in this decision */
@@ -166,8 +166,8 @@ struct arbiter_job {
     struct cu_set cus;
     struct arbiter_edge *after;
     size_t after_count;
-    bool overstayed;  /* held and still running; only those who take turns wait for it now */
-    bool unstoppable; /* once started it runs to its end, held or not */
+    bool drain_expired; /* held and still running; only those who take turns wait for it now */
+    bool unstoppable;   /* once started it runs to its end, held or not */
 
     /* The caller may read these. */
     struct grant grant; /* its cus are those last granted, or else those that it would get */
@@ -196,7 +196,7 @@ struct arbiter_job {
     bool overdue;
     int64_t led_ns; /* how long it has been leading */
     int64_t drain_by_ns;
-    bool was_held;       /* it has lost a grant; until then it drains only from a standing one */
+    bool was_held;       /* it has lost a grant; until then it drains only from a pregrant one */
     int64_t draining_ns; /* how long it has had the GPU since it last lost a grant */
 };
 
@@ -228,7 +228,7 @@ struct arbiter {
     int32_t best_waiting; /* the precedence of the best job that the last decision held */
     bool holds_paced_job; /* that decision held a job which has little work queued */
 
-    uint32_t queues_at[PRIORITY_COUNT]; /* by ceiling */
+    uint32_t queues_at[PRIORITY_COUNT]; /* by max_priority */
     uint32_t overlapping_at[PRIORITY_COUNT];
     uint8_t level_at[PRIORITY_COUNT];
     int32_t top_priority;
@@ -269,8 +269,8 @@ void arbiter_init_tenant(struct arbiter_tenant *tenant);
 void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32_t cap);
 
 /* For a tenant with no queues. */
-void arbiter_save_arrears(const struct arbiter_tenant *tenant, struct arrears *arrears);
-void arbiter_restore_arrears(struct arbiter_tenant *tenant, const struct arrears *arrears);
+void arbiter_save_usage(const struct arbiter_tenant *tenant, struct saved_usage *saved_usage);
+void arbiter_restore_usage(struct arbiter_tenant *tenant, const struct saved_usage *saved_usage);
 
 /*
  * Admits a new queue, or changes an open one's contract, which its pending jobs then follow. Each
@@ -330,10 +330,10 @@ bool arbiter_occupies(const struct arbiter_queue *queue);
 void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now);
 
 /* What a job of the queue's own terms may do unasked. It holds until the next decision. */
-struct grant arbiter_standing(struct arbiter_queue *queue, int64_t now);
+struct grant arbiter_pregrant(struct arbiter_queue *queue, int64_t now);
 
 /* As arbiter_started(), for a job that may not have waited to be granted. */
-void arbiter_presume(struct arbiter_job *job, int64_t start_ns, int64_t now);
+void arbiter_start_pregranted(struct arbiter_job *job, int64_t start_ns, int64_t now);
 
 /* The next job to act on, or NULL. Then nothing changes until an event or arbiter->wake_ns. */
 struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action);

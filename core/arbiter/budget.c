@@ -84,7 +84,7 @@ static bool blocks(const struct arbiter_job *held, const struct arbiter_queue *r
 {
     struct cu_set cus = arbiter_cus(reserved);
 
-    return held->started && !held->overstayed && held->queue != reserved &&
+    return held->started && !held->drain_expired && held->queue != reserved &&
            are_rivals(held->queue, &held->grant.cus, reserved, &cus);
 }
 

@@ -54,10 +54,10 @@ static void update_queue(struct arbiter_queue *queue, int64_t now)
 }
 
 /* A reservation neither waits nor is excused for longer than admission allowed. */
-static int64_t handover_patience(const struct arbiter *arbiter)
+static int64_t handover_timeout(const struct arbiter *arbiter)
 {
     if (list_empty(&arbiter->reservations))
-        return HANDOVER_PATIENCE_NS;
+        return HANDOVER_TIMEOUT_NS;
     return arbiter->settings.max_blocking_ns;
 }
 
@@ -65,8 +65,8 @@ void start_draining(struct arbiter_job *job, int64_t now)
 {
     struct arbiter *arbiter = job->queue->arbiter;
 
-    job->overstayed = false;
-    job->drain_by_ns = now + handover_patience(arbiter);
+    job->drain_expired = false;
+    job->drain_by_ns = now + handover_timeout(arbiter);
     list_append(&arbiter->draining, &job->in_draining);
 }
 
@@ -105,13 +105,13 @@ static void lose_patience(struct arbiter_job *held, int64_t now)
 
     list_remove(&held->in_draining);
     if (held->unstoppable && held->started && (!reserved || held->queue->takes_turns)) {
-        charge_timeout(held, handover_patience(arbiter));
+        charge_timeout(held, handover_timeout(arbiter));
         if (!held->overdue)
             start_draining(held, now);
-        held->overstayed = reserved;
+        held->drain_expired = reserved;
     } else if (may_get_short_slice(held->queue->context) && !held->queue->suspended) {
         start_draining(held, now);
-        held->overstayed = true;
+        held->drain_expired = true;
     }
 }
 
@@ -174,7 +174,7 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
         return false;
     if ((held->queue->takes_turns && queue->takes_turns) || share_short_turns(held->queue, queue))
         return true;
-    if (held->overstayed || preempts(job, held))
+    if (held->drain_expired || preempts(job, held))
         return false;
     if (another_has_a_reservation(queue))
         return true;

@@ -7,11 +7,11 @@
  */
 #define UNPACED_REPORT_EVERY_NS (20 * MSEC)
 
-void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change)
+void count_max_priority(struct arbiter *arbiter, int32_t max_priority, int change)
 {
     unsigned top_level = arbiter->settings.priority_levels - 1, below = 0;
 
-    arbiter->queues_at[ceiling - PRIORITY_MIN] += (uint32_t)change;
+    arbiter->queues_at[max_priority - PRIORITY_MIN] += (uint32_t)change;
     arbiter->top_priority = PRIORITY_MIN;
     for (int i = 0; i < PRIORITY_COUNT; i++) {
         arbiter->level_at[i] = (uint8_t)MIN(below, top_level ? top_level - 1 : 0);
@@ -60,7 +60,7 @@ static bool is_contested(const struct arbiter_job *job)
     const struct arbiter *arbiter = queue->arbiter;
     int32_t top = arbiter->top_priority;
     bool alone_at_top =
-        !queue->closed && queue->ceiling == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
+        !queue->closed && queue->max_priority == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
 
     if (queue->contract.out_of_order || another_has_a_reservation(queue))
         return true;
@@ -69,14 +69,14 @@ static bool is_contested(const struct arbiter_job *job)
     return !queue->reservation.open && (!alone_at_top || job->rank.priority < top);
 }
 
-static bool is_forewarned(const struct arbiter_job *job)
+static bool rivals_are_periodic(const struct arbiter_job *job)
 {
     const struct arbiter_queue *queue = job->queue;
     const struct arbiter *arbiter = queue->arbiter;
     int own = job->rank.priority - PRIORITY_MIN;
     unsigned rivals = arbiter->queues_at[own];
 
-    if (!queue->own_context || queue->closed || queue->ceiling != job->rank.priority ||
+    if (!queue->own_context || queue->closed || queue->max_priority != job->rank.priority ||
         queue->contract.cap || queue->tenant->cap || !list_empty(&arbiter->reservations))
         return false;
     for (int i = own + 1; i <= arbiter->top_priority - PRIORITY_MIN; i++)
@@ -117,7 +117,7 @@ static int64_t allowance_for(const struct arbiter_job *job, const struct grant *
 
     if (!grant->contested)
         return LOOSE_ALLOWANCE_NS;
-    if (grant->forewarned && grant->gap.ends_ns == NEVER)
+    if (grant->rivals_periodic && grant->gap.ends_ns == NEVER)
         return NEVER; /* its only rivals allow overlap */
     if (needs_tight_pacing(job, grant))
         return TIGHT_ALLOWANCE_NS;
@@ -146,7 +146,7 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
     if (!arbitrates(queue->arbiter))
         return grant;
     grant.contested = is_contested(job);
-    grant.forewarned = grant.contested && is_forewarned(job);
+    grant.rivals_periodic = grant.contested && rivals_are_periodic(job);
     grant.preemptible = context_is_preemptible(queue->context);
     grant.allowance_ns = allowance_for(job, &grant);
     grant.report_ns = grant.allowance_ns == NEVER ? UNPACED_REPORT_EVERY_NS : REPORT_EVERY_NS;
@@ -160,10 +160,11 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
 
 bool same_grant(const struct grant *a, const struct grant *b)
 {
-    return a->go == b->go && a->contested == b->contested && a->forewarned == b->forewarned &&
-           a->preemptible == b->preemptible && a->level == b->level &&
-           a->allowance_ns == b->allowance_ns && a->report_ns == b->report_ns &&
-           a->budget_ns == b->budget_ns && a->gap.opened_ns == b->gap.opened_ns &&
-           a->gap.ends_ns == b->gap.ends_ns && a->gap.longest_ns == b->gap.longest_ns &&
-           rank_compare(a->rank, b->rank) == 0 && cu_set_equal(&a->cus, &b->cus);
+    return a->go == b->go && a->contested == b->contested &&
+           a->rivals_periodic == b->rivals_periodic && a->preemptible == b->preemptible &&
+           a->level == b->level && a->allowance_ns == b->allowance_ns &&
+           a->report_ns == b->report_ns && a->budget_ns == b->budget_ns &&
+           a->gap.opened_ns == b->gap.opened_ns && a->gap.ends_ns == b->gap.ends_ns &&
+           a->gap.longest_ns == b->gap.longest_ns && rank_compare(a->rank, b->rank) == 0 &&
+           cu_set_equal(&a->cus, &b->cus);
 }

@@ -50,7 +50,7 @@ void note_change(struct arbiter_queue *queue);
 
 /* admission.c: a queue's contract */
 
-void raise_ceiling(struct arbiter_queue *queue, int32_t priority);
+void raise_max_priority(struct arbiter_queue *queue, int32_t priority);
 
 /* partition.c: whose CUs are whose */
 
@@ -85,9 +85,9 @@ static inline struct arbiter_job *best_job(const struct arbiter_queue *queue)
     return heap_first(&queue->ready, struct arbiter_job, in_ready);
 }
 
-/* lineup.c: the order of queues */
+/* runqueue.c: the order of queues */
 
-void lineup_init(struct arbiter *arbiter);
+void runqueue_init(struct arbiter *arbiter);
 struct arbiter_queue *first_in_line(const struct arbiter *arbiter);
 void leave_line(struct arbiter_queue *queue);
 void join_line(struct arbiter_queue *queue); /* if it is contending */
@@ -176,7 +176,7 @@ void decision_init(struct arbiter *arbiter);
 void decide(struct arbiter *arbiter, int64_t now);
 void start_draining(struct arbiter_job *job, int64_t now);
 
-/* standing.c: starting unasked */
+/* pregrant.c: starting unasked */
 
 enum {
     RESERVED_PRECEDENCE = PRIORITY_MAX + 1,
@@ -188,5 +188,5 @@ int32_t precedence_of(const struct arbiter_job *job);
 
 /* terms.c: what a grant says */
 
-void count_ceiling(struct arbiter *arbiter, int32_t ceiling, int change);
+void count_max_priority(struct arbiter *arbiter, int32_t max_priority, int change);
 struct grant grant_for(struct arbiter_job *job, int64_t now);

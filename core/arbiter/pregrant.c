@@ -1,5 +1,5 @@
 /*
- * Standing grants. A runner with its own context starts a job on one without asking, and tells the
+ * Pregrants. A runner with its own context starts a job on one without asking, and tells the
  * arbiter afterwards. So a queue has one only while a job released now would be granted whatever
  * its deadline: no job that outranks or ties it is running on its CUs, and none is waiting.
  */
@@ -60,7 +60,7 @@ static bool way_is_clear(const struct arbiter_job *next, int64_t now)
     return true;
 }
 
-struct grant arbiter_standing(struct arbiter_queue *queue, int64_t now)
+struct grant arbiter_pregrant(struct arbiter_queue *queue, int64_t now)
 {
     struct arbiter_job next = {
         .queue = queue,
@@ -74,10 +74,10 @@ struct grant arbiter_standing(struct arbiter_queue *queue, int64_t now)
 }
 
 /*
- * Others wait for it only if it could have had a standing grant. Else a runner could keep them
+ * Others wait for it only if it could have had a pregrant. Else a runner could keep them
  * waiting for ever, by claiming one start after another.
  */
-void arbiter_presume(struct arbiter_job *job, int64_t start_ns, int64_t now)
+void arbiter_start_pregranted(struct arbiter_job *job, int64_t start_ns, int64_t now)
 {
     arbiter_started(job);
     if (job->handed || job->outcome)

@@ -32,7 +32,7 @@ static bool due_before(const struct heap_node *a, const struct heap_node *b)
     return x->member.tie < y->member.tie;
 }
 
-void lineup_init(struct arbiter *arbiter)
+void runqueue_init(struct arbiter *arbiter)
 {
     arbiter->reserved.before = due_before;
     for (int i = 0; i < PRIORITY_COUNT; i++)
@@ -48,18 +48,18 @@ void arbiter_init_tenant(struct arbiter_tenant *tenant)
     }
 }
 
-void arbiter_save_arrears(const struct arbiter_tenant *tenant, struct arrears *arrears)
+void arbiter_save_usage(const struct arbiter_tenant *tenant, struct saved_usage *saved_usage)
 {
-    arrears->debt = tenant->debt;
+    saved_usage->debt = tenant->debt;
     for (int i = 0; i < PRIORITY_COUNT; i++)
-        arrears->virtual_ns[i] = tenant->shares[i].member.virtual_ns;
+        saved_usage->virtual_ns[i] = tenant->shares[i].member.virtual_ns;
 }
 
-void arbiter_restore_arrears(struct arbiter_tenant *tenant, const struct arrears *arrears)
+void arbiter_restore_usage(struct arbiter_tenant *tenant, const struct saved_usage *saved_usage)
 {
-    tenant->debt = arrears->debt;
+    tenant->debt = saved_usage->debt;
     for (int i = 0; i < PRIORITY_COUNT; i++)
-        tenant->shares[i].member.virtual_ns = arrears->virtual_ns[i];
+        tenant->shares[i].member.virtual_ns = saved_usage->virtual_ns[i];
 }
 
 static struct arbiter_queue *first_in(const struct share *share)

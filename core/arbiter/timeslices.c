@@ -136,7 +136,7 @@ static void summarise_queues(struct arbiter_context *context)
     context->lowest = RESERVED_PRECEDENCE;
     list_for_each (queue, &context->queues, struct arbiter_queue, in_context) {
         bool reserved = list_linked(&queue->in_reservations);
-        int32_t highest = reserved ? RESERVED_PRECEDENCE : queue->ceiling;
+        int32_t highest = reserved ? RESERVED_PRECEDENCE : queue->max_priority;
 
         if (!reserved)
             context->lowest = MIN(context->lowest, queue->contract.priority);

@@ -83,7 +83,7 @@ int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_
     /* The last quarter before a release is left for the estimates' errors to show in. */
     if (grant->gap.ends_ns != NEVER)
         ahead_ns = MIN((grant->gap.ends_ns - now) / 4 * 3,
-                       grant->forewarned ? RUN_AHEAD_MAX_NS : ahead_ns);
+                       grant->rivals_periodic ? RUN_AHEAD_MAX_NS : ahead_ns);
     return MAX(MAX(least_ns, ahead_ns), MIN(grant->allowance_ns, TIGHT_ALLOWANCE_NS));
 }
 

@@ -18,7 +18,7 @@
 #define FIRST_BACK_OFF_NS (50 * MSEC)
 #define LAST_BACK_OFF_NS (5 * SEC)
 #define HEALTHY_AFTER_NS (10 * SEC)
-#define EXIT_PATIENCE_NS (2 * SEC)
+#define EXIT_TIMEOUT_NS (2 * SEC)
 
 #define NOT_STARTED "its worker has no context yet"
 
@@ -136,7 +136,7 @@ static void retire(struct worker *worker)
     if (worker->process) {
         set_state(worker, WORKER_ENDING);
         shutdown(worker->process->socket, SHUT_WR);
-        set_timer(worker, EXIT_PATIENCE_NS);
+        set_timer(worker, EXIT_TIMEOUT_NS);
     }
     share_streams_anew(worker->server);
     destroy_if_done(worker);

@@ -151,7 +151,7 @@ void lease_heard(struct lease_queue *lease, int64_t now)
     lease->heard_ns = now;
     set_silent(lease, false);
     if (lease->queue->pending)
-        lease_listen_by(lease, now + LEASE_BEAT_NS);
+        lease_listen_by(lease, now + LEASE_HEARTBEAT_NS);
 }
 
 int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
@@ -186,7 +186,7 @@ void lease_started(struct job *job, int64_t start_ns)
     if (scheduled->started)
         return;
     job->span.start_ns = CLAMP(start_ns, MAX(scheduled->release_ns, scheduled->grant_ns), now);
-    arbiter_presume(&job->scheduled, job->span.start_ns, now);
+    arbiter_start_pregranted(&job->scheduled, job->span.start_ns, now);
 }
 
 void lease_used(struct job *job, const struct usage *said)
@@ -311,7 +311,7 @@ static void watch(struct lease_queue *lease, int64_t now)
         set_due(lease, NEVER);
         return;
     }
-    set_due(lease, MIN(due_ns, MIN(now + LEASE_BEAT_NS, lease->heard_ns + silence_ns)));
+    set_due(lease, MIN(due_ns, MIN(now + LEASE_HEARTBEAT_NS, lease->heard_ns + silence_ns)));
     if (oldest->started && reports_no_use(oldest))
         charge_until(job_of(oldest), now, now);
     charge_idleness(job_of(oldest), now);

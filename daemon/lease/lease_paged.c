@@ -12,20 +12,20 @@ enum {
     TENANT_RECORDS_PER_TURN = 64,
 
     /* Each decision looks at these. Any other queue waits for the daemon's word. */
-    STANDING_PER_DEVICE = 64,
+    PREGRANTS_PER_DEVICE = 64,
 };
 
 struct paged_queue {
     struct lease_queue lease;
     struct lease_page *page;
-    struct list in_client, in_polled, in_unposted, in_standing;
+    struct list in_client, in_polled, in_unposted, in_pregranted;
     bool corrupt;
     int64_t active_ns, released_ns;
 
     /* The truth, of which the page has copies. */
-    unsigned edition, read;
-    uint64_t daemon_beats, runner_beats;
-    struct lease_notice notice;
+    unsigned seqcount, read;
+    uint64_t daemon_heartbeats, runner_heartbeats;
+    struct grant_state grant_state;
 };
 
 static struct client *client_of(const struct paged_queue *paged)
@@ -46,27 +46,28 @@ static void post(struct paged_queue *paged)
     struct lease_page *page = paged->page;
 
     list_remove(&paged->in_unposted);
-    atomic_store_explicit(&page->edition, ++paged->edition, memory_order_relaxed);
-    lease_words_store(page->notice, &paged->notice, sizeof(paged->notice));
-    atomic_store(&page->edition, ++paged->edition); /* before the flag is read */
+    atomic_store_explicit(&page->seqcount, ++paged->seqcount, memory_order_relaxed);
+    lease_words_store(page->grant_state, &paged->grant_state, sizeof(paged->grant_state));
+    atomic_store(&page->seqcount, ++paged->seqcount); /* before the flag is read */
     if (lease_take_flag(&page->runner_asleep))
-        futex_wake(&page->edition);
+        futex_wake(&page->seqcount);
 }
 
-static void beat(struct paged_queue *paged)
+static void heartbeat(struct paged_queue *paged)
 {
-    atomic_store_explicit(&paged->page->daemon_beats, ++paged->daemon_beats, memory_order_relaxed);
+    atomic_store_explicit(&paged->page->daemon_heartbeats, ++paged->daemon_heartbeats,
+                          memory_order_relaxed);
 }
 
 static void tell_grant(struct lease_queue *lease, struct job *job)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
 
-    if (job->number != paged->notice.job)
+    if (job->number != paged->grant_state.job)
         return;
-    paged->notice.grant = job->scheduled.grant;
-    paged->notice.grants++;
-    paged->notice.preemptions += !job->scheduled.grant.go && job->scheduled.grant.preemptible;
+    paged->grant_state.grant = job->scheduled.grant;
+    paged->grant_state.grants++;
+    paged->grant_state.preemptions += !job->scheduled.grant.go && job->scheduled.grant.preemptible;
     post_later(paged);
 }
 
@@ -74,19 +75,19 @@ static void tell_end(struct lease_queue *lease, struct job *job)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
 
-    if (job->number != paged->notice.job)
+    if (job->number != paged->grant_state.job)
         return;
-    paged->notice.outcome = job->scheduled.outcome;
+    paged->grant_state.outcome = job->scheduled.outcome;
     post_later(paged);
 }
 
-/* Standing grants */
+/* Pregrants */
 
-static void lose_standing(struct paged_queue *paged)
+static void lose_pregrant(struct paged_queue *paged)
 {
-    paged->lease.queue->device->standing_count -= list_linked(&paged->in_standing);
-    list_remove(&paged->in_standing);
-    paged->notice.standing.go = false;
+    paged->lease.queue->device->pregranted_count -= list_linked(&paged->in_pregranted);
+    list_remove(&paged->in_pregranted);
+    paged->grant_state.pregrant.go = false;
     post_later(paged);
 }
 
@@ -96,36 +97,36 @@ static int32_t priority_of(const struct paged_queue *paged)
 }
 
 /* It takes the place of the one longest unused that is no higher. */
-static void seek_standing(struct paged_queue *paged)
+static void seek_pregrant(struct paged_queue *paged)
 {
     struct device *device = paged->lease.queue->device;
 
-    if (!list_linked(&paged->in_standing)) {
-        list_for_each_safe (other, &device->standing, struct paged_queue, in_standing)
-            if (device->standing_count == STANDING_PER_DEVICE &&
+    if (!list_linked(&paged->in_pregranted)) {
+        list_for_each_safe (other, &device->pregranted, struct paged_queue, in_pregranted)
+            if (device->pregranted_count == PREGRANTS_PER_DEVICE &&
                 priority_of(other) <= priority_of(paged))
-                lose_standing(other);
-        if (device->standing_count == STANDING_PER_DEVICE)
+                lose_pregrant(other);
+        if (device->pregranted_count == PREGRANTS_PER_DEVICE)
             return;
-        device->standing_count++;
+        device->pregranted_count++;
     }
-    list_move_to_end(&device->standing, &paged->in_standing);
+    list_move_to_end(&device->pregranted, &paged->in_pregranted);
 }
 
-static void update_standing(struct device *device)
+static void update_pregrant(struct device *device)
 {
     int64_t now;
 
-    if (!device->standing_count || device->standing_as_of == device->arbiter.decisions)
+    if (!device->pregranted_count || device->pregrant_as_of == device->arbiter.decisions)
         return;
-    device->standing_as_of = device->arbiter.decisions;
+    device->pregrant_as_of = device->arbiter.decisions;
     now = clock_now();
-    list_for_each (paged, &device->standing, struct paged_queue, in_standing) {
-        struct grant standing = arbiter_standing(&paged->lease.queue->scheduled, now);
+    list_for_each (paged, &device->pregranted, struct paged_queue, in_pregranted) {
+        struct grant pregrant = arbiter_pregrant(&paged->lease.queue->scheduled, now);
 
-        if (!same_grant(&standing, &paged->notice.standing))
+        if (!same_grant(&pregrant, &paged->grant_state.pregrant))
             post_later(paged);
-        paged->notice.standing = standing;
+        paged->grant_state.pregrant = pregrant;
     }
 }
 
@@ -134,7 +135,7 @@ void pages_flush(struct server *server)
     struct paged_queue *paged;
 
     for (size_t i = 0; i < server->device_count; i++)
-        update_standing(&server->devices[i]);
+        update_pregrant(&server->devices[i]);
     while ((paged = list_first(&server->unposted_pages, struct paged_queue, in_unposted)))
         post(paged);
 }
@@ -143,14 +144,14 @@ void pages_flush(struct server *server)
 
 static int take_release(struct paged_queue *paged, const struct lease_record *record)
 {
-    struct lease_notice *notice = &paged->notice;
+    struct grant_state *grant_state = &paged->grant_state;
     struct client *client = client_of(paged);
     Gpuarb__Job terms = GPUARB__JOB__INIT;
     struct reason why;
     struct job *job;
     int r;
 
-    if (record->job <= notice->job || map_get(&client->jobs, record->job))
+    if (record->job <= grant_state->job || map_get(&client->jobs, record->job))
         return -EPROTO;
     terms.number = record->job;
     terms.release_ns = record->released.at_ns;
@@ -165,12 +166,12 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
     r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
 
     paged->released_ns = clock_now();
-    notice->job = record->job;
-    notice->outcome = r == 0 ? OUTCOME_NONE : OUTCOME_FAILED;
-    notice->grant.go = false;
+    grant_state->job = record->job;
+    grant_state->outcome = r == 0 ? OUTCOME_NONE : OUTCOME_FAILED;
+    grant_state->grant.go = false;
     post_later(paged);
-    seek_standing(paged);
-    if (r == 0 && (record->flags & LEASE_PRESUMED))
+    seek_pregrant(paged);
+    if (r == 0 && (record->flags & LEASE_PREGRANTED))
         lease_started(job, record->released.at_ns);
     if (r != 0 && paged->lease.queue->terms.runner != GPUARB__RUNNER__RUNNER_GATE)
         job_refuse_by_receipt(client, record->job, r, &why);
@@ -249,7 +250,7 @@ static unsigned read_records(struct paged_queue *paged, unsigned most)
                          sizeof(record));
         paged->corrupt = take_record(paged, &record) < 0;
     }
-    beat(paged);
+    heartbeat(paged);
     atomic_store(&paged->page->read, paged->read);
     now = clock_now();
     lease_heard(&paged->lease, now);
@@ -259,7 +260,7 @@ static unsigned read_records(struct paged_queue *paged, unsigned most)
 
 void paged_lease_kicked(struct lease_queue *lease)
 {
-    beat((struct paged_queue *)lease);
+    heartbeat((struct paged_queue *)lease);
     start_polling((struct paged_queue *)lease, lease->heard_ns);
 }
 
@@ -289,7 +290,7 @@ static bool stop_polling(struct paged_queue *paged)
 
 static bool is_awaited(const struct paged_queue *paged, int64_t now)
 {
-    return paged->notice.grant.go && !paged->notice.outcome &&
+    return paged->grant_state.grant.go && !paged->grant_state.outcome &&
            now - paged->released_ns < LEASE_AWAITED_JOB_NS &&
            arbiter_holds_paced_job(&paged->lease.queue->device->arbiter);
 }
@@ -344,16 +345,16 @@ bool pages_sleep(struct server *server)
 static int64_t listen_to_page(struct lease_queue *lease, bool last_chance, int64_t now)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
-    uint64_t beats;
+    uint64_t heartbeats;
 
     if (!client_is_backlogged(client_of(paged))) /* or it would wait for answers that never come */
-        beat(paged);
+        heartbeat(paged);
     if (last_chance)
-        atomic_store(&paged->page->wants_beat, 1); /* before the beats are read */
-    beats = atomic_load(&paged->page->runner_beats);
-    if (beats != paged->runner_beats)
+        atomic_store(&paged->page->wants_heartbeat, 1); /* before the heartbeats are read */
+    heartbeats = atomic_load(&paged->page->runner_heartbeats);
+    if (heartbeats != paged->runner_heartbeats)
         lease_heard(lease, now);
-    paged->runner_beats = beats;
+    paged->runner_heartbeats = heartbeats;
     return NEVER;
 }
 
@@ -364,7 +365,7 @@ static void open_page(struct lease_queue *lease)
     struct paged_queue *paged = (struct paged_queue *)lease;
 
     list_append(&client_of(paged)->pages, &paged->in_client);
-    seek_standing(paged);
+    seek_pregrant(paged);
 }
 
 /* What the runner wrote before it closed the queue still counts. */
@@ -375,7 +376,7 @@ static void close_page(struct lease_queue *lease)
     read_records(paged, LEASE_RECORDS);
     list_remove(&paged->in_client);
     list_remove(&paged->in_polled);
-    lose_standing(paged);
+    lose_pregrant(paged);
 }
 
 static void destroy_page(struct lease_queue *lease)
@@ -433,7 +434,7 @@ int paged_lease_attach(struct queue *queue, int fd, struct reason *why)
     list_init(&paged->in_client);
     list_init(&paged->in_polled);
     list_init(&paged->in_unposted);
-    list_init(&paged->in_standing);
+    list_init(&paged->in_pregranted);
     atomic_store(&page->daemon_asleep, 1);
     return 0;
 }

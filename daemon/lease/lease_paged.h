@@ -1,7 +1,7 @@
 /*
  * The daemon's side of lease pages. A page is read while its runner is busy, and after a kick; it
- * is written once in each turn of the loop that changed its notice. A runner that breaks the page's
- * rules loses its connection.
+ * is written once in each turn of the loop that changed its grant_state. A runner that breaks the
+ * page's rules loses its connection.
  */
 #pragma once
 

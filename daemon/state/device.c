@@ -204,7 +204,7 @@ static void put_in_service(struct device *device, unsigned index, const struct c
     };
 
     device->index = index;
-    list_init(&device->standing);
+    list_init(&device->pregranted);
     list_init(&device->runners);
     arbiter_init(&device->arbiter, &settings);
     arbiter_allow_preemption(&device->arbiter, config->preemption);

@@ -12,9 +12,9 @@ struct device {
     struct list runners;
     int64_t used_ns, surveyed_use_ns; /* by all queues: so far, and as of the last survey */
 
-    struct list standing; /* paged queues that may have standing grants, longest unused first */
-    unsigned standing_count;
-    uint64_t standing_as_of; /* which decision */
+    struct list pregranted; /* paged queues that may have pregrants, longest unused first */
+    unsigned pregranted_count;
+    uint64_t pregrant_as_of; /* which decision */
 };
 
 int devices_discover(struct server *server, struct reason *why);

@@ -52,7 +52,7 @@ int ledger_open(struct server *server, struct tenant *tenant)
         return -ENOMEM;
     tenant->ledger->tenant = tenant;
     for (size_t i = 0; i < server->device_count; i++)
-        arbiter_restore_arrears(&tenant->on_device[i], &tenant->ledger->on_device[i].arrears);
+        arbiter_restore_usage(&tenant->on_device[i], &tenant->ledger->on_device[i].saved_usage);
     return 0;
 }
 
@@ -74,7 +74,7 @@ void ledger_close(struct server *server, struct tenant *tenant)
 
     for (size_t i = 0; i < server->device_count; i++) {
         ledger->on_device[i].used_ns = ledger_used_ns(ledger, i);
-        arbiter_save_arrears(&tenant->on_device[i], &ledger->on_device[i].arrears);
+        arbiter_save_usage(&tenant->on_device[i], &ledger->on_device[i].saved_usage);
     }
     ledger->tenant = NULL;
     list_remove(&ledger->in_server);

@@ -24,8 +24,9 @@ struct ledger {
     struct tenant *tenant; /* NULL while it is dormant */
     struct {
         struct tally tally;
-        int64_t used_ns;        /* before its present tenant came */
-        struct arrears arrears; /* so that to connect anew is no way round a cap or a weight */
+        int64_t used_ns; /* before its present tenant came */
+        struct saved_usage
+            saved_usage; /* so that to connect anew is no way round a cap or a weight */
     } on_device[];
 };
 

@@ -14,7 +14,7 @@
 #include "daemon/worker/worker.h"
 #include "proto/limits.h"
 
-#define TRUCE_PATIENCE_NS (1 * SEC) /* higher work that never pauses must not starve a call */
+#define TRUCE_TIMEOUT_NS (1 * SEC) /* higher work that never pauses must not starve a call */
 
 struct attachment {
     enum resource_kind kind;
@@ -59,7 +59,7 @@ int find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel, s
 static void begin_stall(enum truce_kind kind, int32_t priority)
 {
     if (device.info.calls_stall)
-        truce_begin(kind, priority, clock_now() + TRUCE_PATIENCE_NS);
+        truce_begin(kind, priority, clock_now() + TRUCE_TIMEOUT_NS);
 }
 
 static void end_stall(void)

@@ -91,7 +91,7 @@ TEST(all_cus_work_at_once)
 {
     struct location gate = host_buffer(1);
 
-    submit(lane_at(0), gate_of(gate, CUS, PATIENCE_NS));
+    submit(lane_at(0), gate_of(gate, CUS, TIMEOUT_NS));
     await(gate_begun(gate) == CUS);
     assert_false(((struct gate *)gate.host)->timed_out);
 }
@@ -103,7 +103,7 @@ TEST(a_cu_serves_the_highest_level_and_there_the_oldest_launch)
     struct location gate = host_buffer(1), log = host_buffer(sizeof(expected));
     struct lane *lanes[ARRAY_SIZE(levels)];
 
-    submit(lane_on(cu_set_range(3, 1), 0), gate_of(gate, 1, PATIENCE_NS));
+    submit(lane_on(cu_set_range(3, 1), 0), gate_of(gate, 1, TIMEOUT_NS));
     await(gate_begun(gate) == 1);
     for (uint32_t i = 0; i < ARRAY_SIZE(levels); i++) {
         lanes[i] = lane_on(cu_set_range(3, 1), levels[i]);

@@ -62,7 +62,7 @@ TEST(an_update_changes_later_submissions_only)
     struct lane *lane = lane_at(0);
     struct operation graph = graph_of(lane, steps, ARRAY_SIZE(steps));
 
-    submit(lane, gate_of(gate, 1, PATIENCE_NS / 4));
+    submit(lane, gate_of(gate, 1, TIMEOUT_NS / 4));
     for (uint32_t i = 0; i < COUNT; i++) {
         struct operation changed = append_of(log, i / 2);
 

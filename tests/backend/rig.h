@@ -10,7 +10,7 @@
 #include "tests/kernels/testing.h"
 
 /* No wait here is expected to last this long, and no kernel waits longer. */
-#define PATIENCE_NS (20 * SEC)
+#define TIMEOUT_NS (20 * SEC)
 
 extern const struct backend *backend;
 extern struct device_info device;
@@ -34,7 +34,7 @@ int rig_tidy(void **state);
     } while (0)
 
 #define await(condition)                                                                           \
-    for (int64_t until_ = clock_now() + PATIENCE_NS; !(condition);)                                \
+    for (int64_t until_ = clock_now() + TIMEOUT_NS; !(condition);)                                 \
     rig_pause(until_, #condition)
 void rig_pause(int64_t until, const char *awaited);
 

@@ -19,7 +19,7 @@ TEST(a_full_stream_keeps_its_order_and_its_own_arguments)
     const uint32_t *entries = log.host;
     struct lane *lane = lane_at(0);
 
-    submit(lane, gate_of(gate, 1, PATIENCE_NS));
+    submit(lane, gate_of(gate, 1, TIMEOUT_NS));
     for (uint32_t i = 1; i <= COUNT; i++) {
         struct operation append = LAUNCH("append", SHAPE(1, 1), POINTER(log), VALUE(uint32_t, i));
 
@@ -42,7 +42,7 @@ TEST(poll_says_nothing_until_the_kernel_ends)
     struct span span;
     unsigned before;
 
-    submit(lane, gate_of(gate, 1, PATIENCE_NS));
+    submit(lane, gate_of(gate, 1, TIMEOUT_NS));
     await(gate_begun(gate) == 1);
     assert_false(poll_once(lane, &span));
     before = notifications;
@@ -94,7 +94,7 @@ TEST(a_transfer_passes_a_kernel_that_holds_the_device)
     struct lane *lane = lane_at(0),
                 *transfers = lane_with((struct stream_spec){ .transfer = true });
 
-    submit(lane, gate_of(gate, device.cus.count, PATIENCE_NS / 4));
+    submit(lane, gate_of(gate, device.cus.count, TIMEOUT_NS / 4));
     await(gate_begun(gate) > 0);
     run(transfers, copy_of(buffer, host, MIB));
     gate_open(gate);
@@ -179,7 +179,7 @@ TEST(disjoint_masks_run_at_once)
     struct location gate = host_buffer(1);
     struct lane *first = lane_on(cu_group(0), 0), *second = lane_on(cu_group(1), 0);
 
-    submit(first, gate_of(gate, 1, PATIENCE_NS / 4));
+    submit(first, gate_of(gate, 1, TIMEOUT_NS / 4));
     await(gate_begun(gate) == 1);
     run(second, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
     gate_open(gate);

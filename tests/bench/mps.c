@@ -8,7 +8,7 @@
 
 #include "tests/bench/bench.h"
 
-#define STOP_PATIENCE_NS (45 * SEC)
+#define STOP_TIMEOUT_NS (45 * SEC)
 
 static struct helper script;
 static char folder[64];
@@ -25,7 +25,7 @@ const char *mps_start(void)
     if (helper_start(&script, (const char *[]){ "sh", path, NULL }, &why) == 0 &&
         helper_receive(&script, folder, sizeof(folder), &why) == 0)
         return folder;
-    helper_stop(&script, STOP_PATIENCE_NS);
+    helper_stop(&script, STOP_TIMEOUT_NS);
     report_skip("the comparison with MPS, which does not start");
     unavailable = true;
     return NULL;
@@ -57,7 +57,7 @@ void mps_stop(void)
 {
     struct reason why;
 
-    if (helper_stop(&script, STOP_PATIENCE_NS) == 0)
+    if (helper_stop(&script, STOP_TIMEOUT_NS) == 0)
         return;
     reason_set(&why, "it did not stop, and may disturb later trials; its pipes are in %s", folder);
     report_failure("MPS", &why);

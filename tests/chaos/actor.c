@@ -87,8 +87,8 @@ static bool set_up(struct actor *actor)
                                                 .flags = pick(actor, 3) ? 0 : GPUARB_ISOLATED);
 
     return works(actor, gpuarb_connect(&options, &actor->client)) &&
-           (actor->role == ROLE_LESSEE || set_up_hosted(actor)) &&
-           (actor->role < ROLE_LESSEE ||
+           (actor->role == ROLE_LEASE_CLIENT || set_up_hosted(actor)) &&
+           (actor->role < ROLE_LEASE_CLIENT ||
             works(actor,
                   gpuarb_queue_open(actor->client, LEASED(.priority = 1 - (int32_t)pick(actor, 3)),
                                     &actor->leased, NULL)));
@@ -113,7 +113,7 @@ static int send_job(struct actor *actor, enum role way, gpuarb_job *job)
     struct gpuarb_job_options options = GPUARB_INIT(
         gpuarb_job_options, .after = &actor->jobs[0].number, .after_count = tag && !pick(actor, 4));
 
-    if (way == ROLE_LESSEE)
+    if (way == ROLE_LEASE_CLIENT)
         return take_lease(actor, job);
     if (way == ROLE_SUBMITTER)
         return gpuarb_submit(actor->client, actor->hosted, STEPS(NOOP, APPEND(actor, tag)),
@@ -133,10 +133,10 @@ static void send_batch(struct actor *actor)
         int r = send_job(actor, way, &job);
 
         /* A shortage can make the daemon forget how an earlier job ended. */
-        if ((r == -ETIMEDOUT && way == ROLE_LESSEE) || r == -ESTALE || !works(actor, r))
+        if ((r == -ETIMEDOUT && way == ROLE_LEASE_CLIENT) || r == -ESTALE || !works(actor, r))
             continue;
         actor->jobs[actor->count].number = job;
-        actor->jobs[actor->count].hosted = way != ROLE_LESSEE;
+        actor->jobs[actor->count].hosted = way != ROLE_LEASE_CLIENT;
         actor->jobs[actor->count++].outcome = 0;
         if (!pick(actor, 16))
             works(actor, gpuarb_cancel(actor->client, job));

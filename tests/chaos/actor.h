@@ -12,7 +12,7 @@
 enum role {
     ROLE_SUBMITTER, /* one-off jobs, over the socket */
     ROLE_STARTER,   /* prepared jobs, through the rings */
-    ROLE_LESSEE,
+    ROLE_LEASE_CLIENT,
     ROLE_MIXED,
     ROLES,
 };

@@ -28,7 +28,7 @@
 #include "tests/fuzz/host.h"
 #include "tests/fuzz/script.h"
 
-#define PATIENCE_NS (20 * SEC)
+#define TIMEOUT_NS (20 * SEC)
 #define SLEEP_MAX_NS (4 * MSEC)
 
 enum {
@@ -97,7 +97,7 @@ static void kick(const struct client *client)
 static void await_answer(struct client *client)
 {
     static uint8_t packet[PACKET_MAX];
-    int64_t until = clock_now() + PATIENCE_NS;
+    int64_t until = clock_now() + TIMEOUT_NS;
 
     while (!client->deaf && client->answered != client->sent) {
         ssize_t size = client->rings.memory ? ring_read(&client->rings.in, packet) : -EAGAIN;

@@ -70,7 +70,7 @@ static bool read_answer(struct puppet *puppet)
     char *line = puppet->answer;
 
     for (size_t length = 0;;) {
-        if (packet_wait(puppet->output, POLLIN, clock_now() + PATIENCE_NS) < 0)
+        if (packet_wait(puppet->output, POLLIN, clock_now() + TIMEOUT_NS) < 0)
             fail_msg("the program hangs, having said:\n%s", puppet->said);
         if (read(puppet->output, line + length, 1) != 1)
             return false;

@@ -147,7 +147,7 @@ void await_slice(const char *name, int slice_us, const char *reason)
 {
     const Gpuarb__QueueStatus *queue;
 
-    for (int64_t until = clock_now() + PATIENCE_NS; clock_now() < until;
+    for (int64_t until = clock_now() + TIMEOUT_NS; clock_now() < until;
          sleep_until(clock_now() + MSEC))
         if (status_shows(name, slice_us, reason) && device_holds_for(name, slice_us))
             return;

@@ -31,7 +31,7 @@ static struct dispatched dispatch_on(struct lane *lane)
 /* Gives a gate at which a block on this stream is waiting. */
 static struct location hold_up(struct lane *lane, struct location gate)
 {
-    submit(lane, gate_of(gate, 1, PATIENCE_NS / 2));
+    submit(lane, gate_of(gate, 1, TIMEOUT_NS / 2));
     await(gate_begun(gate) == 1);
     return gate;
 }
@@ -146,7 +146,7 @@ TEST(busy_streams_never_share_a_queue)
 
     for (unsigned i = 0; i < count; i++) {
         lanes[i] = lane_at(0);
-        submit(lanes[i], gate_of(gate, 1, PATIENCE_NS / 2));
+        submit(lanes[i], gate_of(gate, 1, TIMEOUT_NS / 2));
     }
     await(gate_begun(gate) == count);
     assert_int_equal(dispatch_on(lane_at(1)).priority, QUEUE_HIGH);
@@ -167,7 +167,7 @@ TEST(a_stream_costs_one_queue_at_most_and_none_once_destroyed)
         memset(gate.host, 0, sizeof(struct gate));
         for (unsigned i = 0; i < ARRAY_SIZE(lanes); i++) {
             lanes[i] = kind < 2 ? lane_at(kind) : lane_on(cu_set_range(2 * i, 2), 0);
-            submit(lanes[i], gate_of(gate, 1, PATIENCE_NS / 2));
+            submit(lanes[i], gate_of(gate, 1, TIMEOUT_NS / 2));
         }
         assert_in_range(count_queues().alive, ARRAY_SIZE(lanes), ARRAY_SIZE(lanes) + overhead);
         for (unsigned i = 0; i < ARRAY_SIZE(lanes); i++) {

@@ -43,7 +43,7 @@ TEST(an_older_struct_is_read_and_written_only_to_its_size)
                                       .held_ns = 77 };
 
     submit(me, open_queue(me, &contract), STEPS(NOOP), NULL);
-    assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
+    assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, TIMEOUT_NS, &receipt));
     assert_int_equal(receipt.size, offsetof(struct gpuarb_receipt, held_ns));
     assert_int_equal(receipt.outcome, GPUARB_OK);
     assert_int_equal(receipt.deadline_ns, 0);

@@ -90,10 +90,10 @@ TEST(a_job_is_recorded_with_its_steps_terms_and_receipt)
 
 TEST(dependencies_leases_and_holders_are_recorded_and_replayed)
 {
-    gpuarb_queue lessee = open_queue(me, LEASED(.name = "lessee"));
+    gpuarb_queue lease_client = open_queue(me, LEASED(.name = "lease_client"));
     gpuarb_queue first = open_queue(me, CONTRACT(.name = "first", .priority = -1));
     gpuarb_queue second = open_queue(me, CONTRACT(.name = "second", .priority = -1));
-    gpuarb_job lease = begin_known_lease(me->client, lessee);
+    gpuarb_job lease = begin_known_lease(me->client, lease_client);
     gpuarb_job held = submit(me, first, STEPS(NOOP), NULL);
 
     expect_pending(me, held);
@@ -102,8 +102,8 @@ TEST(dependencies_leases_and_holders_are_recorded_and_replayed)
     expect(me, submit(me, second, STEPS(NOOP), OPTIONS(AFTER(held))), GPUARB_OK);
     CTL(0, "record", "--last", "1h", "-o", scratch_path("last.jsonl"));
     trace = loaded(scratch_path("last.jsonl"));
-    assert_true(job_in("lessee", 0)->leased && job_in("lessee", 0)->steps->amount > 0);
-    assert_string_equal(job_in("first", 0)->receipt.held_by, "lessee");
+    assert_true(job_in("lease_client", 0)->leased && job_in("lease_client", 0)->steps->amount > 0);
+    assert_string_equal(job_in("first", 0)->receipt.held_by, "lease_client");
     assert_int_equal(job_in("second", 0)->after_count, 1);
     assert_int_equal(job_in("second", 0)->after[0], job_in("first", 0)->id);
 
@@ -255,34 +255,35 @@ TEST(a_recording_outlives_its_daemon)
     assert_contains(printed.text, "cut short");
 }
 
-static void keep_working(struct lessee *lessee)
+static void keep_working(struct lease_client *lease_client)
 {
     for (int i = 0; i < 10; i++) {
         struct usage usage = { clock_now(), clock_now() + 10 * MSEC, .used_ns = 10 * MSEC };
 
-        lessee_count(lessee, LAUNCH_PLAIN);
+        lease_client_count(lease_client, LAUNCH_PLAIN);
         sleep_until(usage.until_ns);
-        lessee_used(lessee, 1, &usage);
-        lessee_beat(lessee);
+        lease_client_used(lease_client, 1, &usage);
+        lease_client_heartbeat(lease_client);
     }
 }
 
-static bool has_two_instalments(struct lessee *lessee)
+static bool has_two_instalments(struct lease_client *lease_client)
 {
     const struct trace_queue *queue;
 
-    keep_working(lessee);
+    keep_working(lease_client);
     fetch_as(geteuid());
     queue = trace_find_queue(&trace, "endless");
     return queue && queue->job_count >= 2;
 }
 
-static void assert_a_later_recording_starts_with_its_first_instalment(struct lessee *lessee)
+static void
+assert_a_later_recording_starts_with_its_first_instalment(struct lease_client *lease_client)
 {
     const char *path = scratch_path("later.jsonl");
     pid_t reader = start_recording(shared_daemon.socket, path);
 
-    await_true((keep_working(lessee), file_holds(path, "receipt")));
+    await_true((keep_working(lease_client), file_holds(path, "receipt")));
     kill(reader, SIGINT);
     assert_int_equal(await_exit(reader), 0);
     trace_free(&trace);
@@ -295,22 +296,23 @@ TEST(an_endless_gated_job_is_recorded_in_instalments)
     Gpuarb__Contract contract = GPUARB__CONTRACT__INIT;
     int socket = raw_greet(&shared_daemon), page;
     struct lease_view view;
-    struct lessee lessee;
+    struct lease_client lease_client;
     struct reason why;
 
-    page = lessee_init(&lessee, &why);
+    page = lease_client_init(&lease_client, &why);
     contract.name = "endless";
     contract.runner = GPUARB__RUNNER__RUNNER_GATE;
-    lessee.socket = socket;
-    lessee.queue =
+    lease_client.socket = socket;
+    lease_client.queue =
         raw_call(socket, &REQUEST(OPEN_PAGED, open_paged, &contract), page)->queue->queue;
-    assert_ok(lessee_begin(&lessee, &(struct lease_terms){ 1, .flags = LEASE_PACED }, clock_now()));
-    await_true((lessee_look(&lessee, &view, clock_now()), view.verdict == LEASE_GO));
-    await_true(has_two_instalments(&lessee));
+    assert_ok(lease_client_begin(&lease_client, &(struct lease_terms){ 1, .flags = LEASE_PACED },
+                                 clock_now()));
+    await_true((lease_client_look(&lease_client, &view, clock_now()), view.verdict == LEASE_GO));
+    await_true(has_two_instalments(&lease_client));
     assert_true(job_in("endless", 0)->steps->count > 1);
     assert_true(job_in("endless", 1)->closed_loop && job_in("endless", 1)->think_ns == 0);
-    assert_a_later_recording_starts_with_its_first_instalment(&lessee);
-    lessee_free(&lessee);
+    assert_a_later_recording_starts_with_its_first_instalment(&lease_client);
+    lease_client_free(&lease_client);
     close(page);
     close(socket);
 }

@@ -77,7 +77,7 @@ static int flood_then_start(int socket, gpuarb_prepared prepared)
     for (int i = 0; i < 100; i++)
         packet_send(socket, release_nothing, sizeof(release_nothing), -1);
     assert_ok(gpuarb_start(plain.client, prepared, NULL, NULL));
-    assert_ok(gpuarb_wait(plain.client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
+    assert_ok(gpuarb_wait(plain.client, GPUARB_ANY_JOB, TIMEOUT_NS, &receipt));
     return receipt.error;
 }
 
@@ -242,7 +242,7 @@ TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker)
 
     assert_int_equal(kill(worker, SIGKILL), 0);
     await_true(kill(worker, 0) < 0);
-    assert_ok(gpuarb_wait(plain.client, submit(&plain, plain.queue, STEPS(NOOP), NULL), PATIENCE_NS,
+    assert_ok(gpuarb_wait(plain.client, submit(&plain, plain.queue, STEPS(NOOP), NULL), TIMEOUT_NS,
                           &receipt));
     assert_string_equal(receipt.reason, "");
 }

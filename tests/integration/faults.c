@@ -59,7 +59,7 @@ static void check_kept_buffer(struct scene *scene, gpuarb_job download)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
 
-    assert_ok(gpuarb_wait(scene->victim.client, download, PATIENCE_NS, &receipt));
+    assert_ok(gpuarb_wait(scene->victim.client, download, TIMEOUT_NS, &receipt));
     if (backend_is("hip") && receipt.outcome == GPUARB_FAILED) {
         assert_contains(receipt.reason, "was lost when its worker died");
         return;

@@ -14,7 +14,7 @@
 #include "tests/test.h"
 
 /* Bounds every wait for something that must happen. No test passes by reaching it. */
-#define PATIENCE_NS (30 * SEC)
+#define TIMEOUT_NS (30 * SEC)
 
 /*
  * The daemons' silence_timeout, where a test's configuration names none. On a crowded machine a
@@ -24,8 +24,7 @@
 
 /* Polls for what no descriptor announces. */
 #define await_true(condition)                                                                      \
-    for (int64_t until_ = clock_now() + PATIENCE_NS; !(condition);                                 \
-         sleep_until(clock_now() + MSEC))                                                          \
+    for (int64_t until_ = clock_now() + TIMEOUT_NS; !(condition); sleep_until(clock_now() + MSEC)) \
         if (clock_now() > until_)                                                                  \
     fail_msg("never came true: %s", #condition)
 

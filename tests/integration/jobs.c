@@ -247,7 +247,7 @@ TEST(steps_are_timed_on_request)
     };
 
     submit(me, me->queue, steps, 3, OPTIONS(.flags = GPUARB_STEP_TIMES));
-    assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
+    assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, TIMEOUT_NS, &receipt));
     assert_int_equal(receipt.step_count, 3);
     assert_int_equal(spans[0].start_ns, receipt.start_ns);
     assert_int_equal(spans[2].end_ns, receipt.end_ns);
@@ -256,14 +256,14 @@ TEST(steps_are_timed_on_request)
         assert_in_range(spans[i].start_ns, spans[i - 1].end_ns - CLOCK_SLACK_NS, spans[i].end_ns);
 
     submit(me, me->queue, steps, 3, NULL);
-    assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
+    assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, TIMEOUT_NS, &receipt));
     assert_int_equal(receipt.step_count, 0);
 }
 
 /* The request needs a memfd, and the receipt fragments: over the socket, then over the rings. */
 TEST(the_longest_job_runs)
 {
-    gpuarb_queue patient = open_queue(me, CONTRACT(.timeout_ns = PATIENCE_NS));
+    gpuarb_queue patient = open_queue(me, CONTRACT(.timeout_ns = TIMEOUT_NS));
     static struct gpuarb_step steps[STEPS_MAX + 1];
     static struct gpuarb_span spans[STEPS_MAX];
     struct gpuarb_receipt receipt =
@@ -281,7 +281,7 @@ TEST(the_longest_job_runs)
             assert_ok(gpuarb_prepare(me->client, patient, steps, STEPS_MAX, &prepared));
             assert_ok(gpuarb_start(me->client, prepared, timed, NULL));
         }
-        assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, PATIENCE_NS, &receipt));
+        assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, TIMEOUT_NS, &receipt));
         assert_int_equal(receipt.outcome, GPUARB_OK);
         assert_int_equal(receipt.step_count, STEPS_MAX);
         assert_int_equal(spans[STEPS_MAX - 1].end_ns, receipt.end_ns);

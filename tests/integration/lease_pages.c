@@ -10,20 +10,20 @@
 
 #define TERMS(...) MESSAGE(Contract, contract, __VA_ARGS__)
 
-static struct lessee runner;
+static struct lease_client runner;
 static struct reason why;
 
 static int try_join(const Gpuarb__Contract *contract, const char *uuid)
 {
     uint8_t encoded[256];
-    struct lessee_request request = {
+    struct lease_client_request request = {
         .contract = encoded,
         .contract_bytes = gpuarb__contract__pack(contract, encoded),
         .uuid = uuid,
-        .until = clock_now() + PATIENCE_NS,
+        .until = clock_now() + TIMEOUT_NS,
     };
 
-    return lessee_join(&runner, &request, &why);
+    return lease_client_join(&runner, &request, &why);
 }
 
 static void join(const Gpuarb__Contract *contract)
@@ -36,7 +36,7 @@ static void leave(void)
 {
     if (runner.page)
         close(runner.socket);
-    lessee_free(&runner);
+    lease_client_free(&runner);
 }
 
 static int teardown(void **state)
@@ -56,14 +56,14 @@ static void release(void)
 {
     struct lease_terms terms = { .job = runner.job + 1, .flags = LEASE_PACED };
 
-    assert_int_equal(lessee_begin(&runner, &terms, clock_now()), 0);
+    assert_int_equal(lease_client_begin(&runner, &terms, clock_now()), 0);
 }
 
 static struct lease_view look(void)
 {
     struct lease_view view;
 
-    lessee_look(&runner, &view, clock_now());
+    lease_client_look(&runner, &view, clock_now());
     return view;
 }
 
@@ -76,13 +76,13 @@ static void await_verdict(enum lease_verdict verdict)
 
 static void finish(void)
 {
-    lessee_end(&runner, runner.job, OUTCOME_OK, 0, 0);
+    lease_client_end(&runner, runner.job, OUTCOME_OK, 0, 0);
 }
 
 /* Keeps the runner alive, and drained, until the hosted job has run. */
 static void await_job_beside(gpuarb_job job)
 {
-    await_true((look(), lessee_used(&runner, runner.job, &(struct usage){ .drained = true }),
+    await_true((look(), lease_client_used(&runner, runner.job, &(struct usage){ .drained = true }),
                 gpuarb_wait(me->client, job, 0, NULL) == 0));
 }
 
@@ -107,10 +107,10 @@ TEST(status_shows_what_the_gate_saw_made_plain)
     const Gpuarb__GateStatus *gate;
 
     join(TERMS());
-    lessee_count(&runner, LAUNCH_GRAPH);
-    lessee_count_unpaced(&runner, "cuOdd", 2);
-    lessee_count_unpaced(&runner, "cuOdd", 3);
-    lessee_warn(&runner, "two\033[2J GPUs\xff");
+    lease_client_count(&runner, LAUNCH_GRAPH);
+    lease_client_count_unpaced(&runner, "cuOdd", 2);
+    lease_client_count_unpaced(&runner, "cuOdd", 3);
+    lease_client_warn(&runner, "two\033[2J GPUs\xff");
     gate = own_status()->gate;
     assert_string_equal(gate->launches[LAUNCH_GRAPH]->name, "graph");
     assert_int_equal(gate->launches[LAUNCH_GRAPH]->count, 1);
@@ -154,7 +154,7 @@ TEST(a_runner_short_of_budget_waits_for_a_new_grant)
     assert_int_not_equal(look().grant.budget_ns, NEVER);
     freeze(shared_daemon.pid);
     look();
-    lessee_used(&runner, runner.job, &(struct usage){ .wanted_ns = SEC });
+    lease_client_used(&runner, runner.job, &(struct usage){ .wanted_ns = SEC });
     assert_int_equal(look().verdict, LEASE_HOLD);
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
     await_true(look().verdict == LEASE_GO && own_status()->overruns == 1);
@@ -183,7 +183,7 @@ TEST(a_hold_expires_while_the_daemon_is_stopped_and_returns_with_it)
     freeze(shared_daemon.pid);
     await_verdict(LEASE_UNMANAGED);
     assert_int_equal(look().grant.allowance_ns, NEVER);
-    assert_false(lessee_is_orphaned(&runner));
+    assert_false(lease_client_is_orphaned(&runner));
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
     await_verdict(LEASE_HOLD);
     open_gate(me, 0);
@@ -221,15 +221,15 @@ static void write_record(const struct lease_record *record)
 static void kick(void)
 {
     atomic_store(&runner.page->written, runner.written);
-    atomic_store(&runner.page->wants_beat, 1);
-    lessee_beat(&runner);
+    atomic_store(&runner.page->wants_heartbeat, 1);
+    lease_client_heartbeat(&runner);
 }
 
 static void expect_dropped(void)
 {
     kick();
     assert_contains(raw_receive(runner.socket)->error->reason, "lease page is corrupt");
-    await_true(lessee_is_orphaned(&runner));
+    await_true(lease_client_is_orphaned(&runner));
     leave();
 }
 
@@ -284,7 +284,7 @@ PROPERTY(whatever_a_runner_claims_it_has_used_no_more_than_its_time, 25)
     for (int batch = 0; batch < 4; batch++) {
         for (int i = 0; i < 100; i++)
             write_any_record();
-        memset((void *)runner.page->notice, (int)below(256), sizeof(runner.page->notice));
+        memset((void *)runner.page->grant_state, (int)below(256), sizeof(runner.page->grant_state));
         memset((void *)runner.page->unpaced, (int)below(256), sizeof(runner.page->unpaced));
         kick();
         await_true(atomic_load(&runner.page->read) == runner.written);
@@ -302,10 +302,11 @@ TEST(a_gated_job_cannot_keep_its_peers_waiting_by_claiming_to_be_one_unit)
     gpuarb_job job;
 
     join(TERMS());
-    assert_int_equal(lessee_begin(&runner, &(struct lease_terms){ .job = 1 }, clock_now()), 0);
+    assert_int_equal(lease_client_begin(&runner, &(struct lease_terms){ .job = 1 }, clock_now()),
+                     0);
     await_verdict(LEASE_GO);
     job = submit(me, me->queue, STEPS(NOOP), NULL);
-    await_true((lessee_beat(&runner), gpuarb_wait(me->client, job, 0, NULL) == 0));
+    await_true((lease_client_heartbeat(&runner), gpuarb_wait(me->client, job, 0, NULL) == 0));
 }
 
 TEST(a_gated_job_does_not_delay_the_daemons_stop)
@@ -313,15 +314,15 @@ TEST(a_gated_job_does_not_delay_the_daemons_stop)
     struct daemon own;
 
     daemon_start(&own, "{\"stop_timeout\": \"300s\"}");
-    assert_int_equal(lessee_join(&runner,
-                                 &(struct lessee_request){ .socket = own.socket, .until = NEVER },
-                                 &why),
-                     0);
+    assert_int_equal(
+        lease_client_join(
+            &runner, &(struct lease_client_request){ .socket = own.socket, .until = NEVER }, &why),
+        0);
     release();
     await_verdict(LEASE_GO);
     assert_int_equal(kill(own.pid, SIGTERM), 0);
     daemon_await_stop(&own);
-    assert_true(lessee_is_orphaned(&runner));
+    assert_true(lease_client_is_orphaned(&runner));
     assert_int_equal(look().verdict, LEASE_OVER);
 }
 

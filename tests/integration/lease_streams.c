@@ -109,7 +109,7 @@ static void block(void *stream)
 static int try_begin(gpuarb_queue queue, void *stream, gpuarb_job *job)
 {
     return gpuarb_lease_begin(me->client, queue, LEASE(.runtime = own.runtime, .stream = stream),
-                              PATIENCE_NS, job);
+                              TIMEOUT_NS, job);
 }
 
 /* Longer than the silence that would end its hold, if the library did not speak for it. */

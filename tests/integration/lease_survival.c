@@ -62,7 +62,7 @@ TEST(a_holder_that_is_stopped_or_killed_hangs_nobody)
     end_lease(me, begin_lease(me->client, queue), GPUARB_OK);
 }
 
-TEST(a_standing_grant_needs_no_daemon_and_receipts_come_later)
+TEST(a_pregrant_needs_no_daemon_and_receipts_come_later)
 {
     gpuarb_queue queue = open_queue(me, LEASED());
     struct gpuarb_receipt receipt;
@@ -135,7 +135,7 @@ TEST(a_waiter_learns_of_the_daemons_death)
     pthread_join(waiter.thread, NULL);
     assert_int_equal(waiter.result, -EPIPE);
     assert_ok(gpuarb_lease_end(waiter.client, urgent));
-    assert_refused(gpuarb_wait(waiter.client, urgent, PATIENCE_NS, NULL), -EPIPE, "went away");
+    assert_refused(gpuarb_wait(waiter.client, urgent, TIMEOUT_NS, NULL), -EPIPE, "went away");
     gpuarb_disconnect(waiter.client);
 }
 
@@ -148,7 +148,7 @@ static void *take_leases(void *data)
 
     while (!enough && contender->result == 0) {
         contender->result =
-            gpuarb_lease_begin(contender->client, contender->queue, NULL, PATIENCE_NS, &job);
+            gpuarb_lease_begin(contender->client, contender->queue, NULL, TIMEOUT_NS, &job);
         sleep_until(clock_now() + MSEC);
         if (contender->result == 0)
             contender->result = gpuarb_lease_end(contender->client, job);
@@ -170,7 +170,7 @@ static bool first_has_had_far_more(const struct contender *peers, size_t count)
 TEST(peers_share_the_device_by_weight)
 {
     struct contender peers[6] = { 0 };
-    int64_t until = clock_now() + PATIENCE_NS;
+    int64_t until = clock_now() + TIMEOUT_NS;
     bool fair = false;
 
     for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
@@ -194,7 +194,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SURVIVAL_TEST(a_holder_that_is_stopped_or_killed_hangs_nobody),
-        SURVIVAL_TEST(a_standing_grant_needs_no_daemon_and_receipts_come_later),
+        SURVIVAL_TEST(a_pregrant_needs_no_daemon_and_receipts_come_later),
         SURVIVAL_TEST(a_held_lease_goes_ahead_when_the_daemon_stops),
         SURVIVAL_TEST(a_waiter_learns_of_the_daemons_death),
         SURVIVAL_TEST(peers_share_the_device_by_weight),

@@ -33,7 +33,7 @@ TEST(a_lease_past_its_deadline_is_late)
     gpuarb_queue queue = open_queue(me, LEASED());
     gpuarb_job job;
 
-    assert_ok(gpuarb_lease_begin(me->client, queue, LEASE(.deadline_ns = USEC), PATIENCE_NS, &job));
+    assert_ok(gpuarb_lease_begin(me->client, queue, LEASE(.deadline_ns = USEC), TIMEOUT_NS, &job));
     sleep_until(clock_now() + MSEC);
     end_lease(me, job, GPUARB_LATE);
 }
@@ -61,7 +61,7 @@ TEST(a_hosted_job_holds_a_lower_lease_but_not_a_higher)
 
     assert_held(me->client, low);
     end_lease(me, begin_lease(me->client, high), GPUARB_OK);
-    assert_ok(gpuarb_lease_begin(me->client, low, LEASE(.priority = 9), PATIENCE_NS, &own));
+    assert_ok(gpuarb_lease_begin(me->client, low, LEASE(.priority = 9), TIMEOUT_NS, &own));
     end_lease(me, own, GPUARB_OK);
     open_gate(me, 0);
     expect(me, hosted, GPUARB_OK);
@@ -101,7 +101,7 @@ TEST(a_waiting_lease_is_skipped_at_its_deadline)
         open_queue(me, CONTRACT(.flags = GPUARB_LEASED | GPUARB_SKIP_LATE, .deadline_ns = MSEC));
     gpuarb_job urgent = begin_known_lease(me->client, high), job;
 
-    assert_refused(gpuarb_lease_begin(me->client, low, NULL, PATIENCE_NS, &job), -ETIME,
+    assert_refused(gpuarb_lease_begin(me->client, low, NULL, TIMEOUT_NS, &job), -ETIME,
                    "had not started by its deadline");
     assert_int_equal(queue_status(&shared_daemon, low)->skipped, 1);
     end_lease(me, urgent, GPUARB_OK);
@@ -160,7 +160,7 @@ static void *wait_for_a_grant(void *data)
     struct waiter *waiter = data;
     gpuarb_job job;
 
-    waiter->result = gpuarb_lease_begin(me->client, waiter->queue, NULL, PATIENCE_NS, &job);
+    waiter->result = gpuarb_lease_begin(me->client, waiter->queue, NULL, TIMEOUT_NS, &job);
     return NULL;
 }
 
@@ -221,7 +221,7 @@ TEST(leases_far_outnumber_a_page_and_a_backlog)
         expect(me, first + (gpuarb_job)i, GPUARB_OK);
 }
 
-TEST(more_queues_than_standing_grants_all_work)
+TEST(more_queues_than_pregrants_all_work)
 {
     gpuarb_queue queues[100];
 
@@ -261,7 +261,7 @@ TEST(what_a_lease_cannot_have_is_refused)
     assert_refused(gpuarb_trim(client, queue, 0), -EINVAL, "for leases");
     assert_refused(gpuarb_lease_begin(client, me->queue, NULL, 0, &job), -ESTALE, "GPUARB_LEASED");
     assert_refused(gpuarb_lease_begin(client, queue, NULL, 0, NULL), -EINVAL, "job is NULL");
-    assert_refused(gpuarb_lease_begin(client, queue, LEASE(.priority = 100), PATIENCE_NS, &job),
+    assert_refused(gpuarb_lease_begin(client, queue, LEASE(.priority = 100), TIMEOUT_NS, &job),
                    -ERANGE, "priority 100");
     assert_refused(gpuarb_lease_begin(client, queue, LEASE(.deadline_ns = -1), 0, &job), -EINVAL,
                    "negative");
@@ -327,7 +327,7 @@ int main(void)
         SESSION_TEST(a_reservation_outranks_priorities_until_it_is_spent),
         SESSION_TEST(a_cap_binds_leases),
         SESSION_TEST(leases_far_outnumber_a_page_and_a_backlog),
-        SESSION_TEST(more_queues_than_standing_grants_all_work),
+        SESSION_TEST(more_queues_than_pregrants_all_work),
         SESSION_TEST(devices_are_separate_and_leased_in_order),
         SESSION_TEST(what_a_lease_cannot_have_is_refused),
         SESSION_TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them),

@@ -11,11 +11,11 @@ static inline gpuarb_job begin_lease(gpuarb_client *client, gpuarb_queue queue)
 {
     gpuarb_job job;
 
-    assert_ok(gpuarb_lease_begin(client, queue, NULL, PATIENCE_NS, &job));
+    assert_ok(gpuarb_lease_begin(client, queue, NULL, TIMEOUT_NS, &job));
     return job;
 }
 
-/* Returns once the shared daemon knows of it, and has taken others' standing grants. */
+/* Returns once the shared daemon knows of it, and has taken others' pregrants. */
 static inline gpuarb_job begin_known_lease(gpuarb_client *client, gpuarb_queue queue)
 {
     gpuarb_job job = begin_lease(client, queue);

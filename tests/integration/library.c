@@ -63,7 +63,7 @@ static int run_rounds(void)
         if (r == 0)
             r = gpuarb_wait(me->client, job, round % 8 * 10 * USEC, &receipt);
         if (r == -ETIMEDOUT)
-            r = gpuarb_wait(me->client, job, PATIENCE_NS, &receipt);
+            r = gpuarb_wait(me->client, job, TIMEOUT_NS, &receipt);
         if (r == 0 && (receipt.job != job || receipt.queue.id != queue.id || receipt.error))
             return -1;
     }
@@ -112,7 +112,7 @@ static void collect_by_descriptor(gpuarb_client *client, unsigned count)
     int fd = gpuarb_fd(client);
 
     while (count) {
-        assert_true(is_readable(fd, PATIENCE_NS));
+        assert_true(is_readable(fd, TIMEOUT_NS));
         while (gpuarb_wait(client, GPUARB_ANY_JOB, 0, NULL) == 0)
             count--;
     }
@@ -162,7 +162,7 @@ static void *sleep_on_job(void *argument)
 {
     struct sleeper *sleeper = argument;
 
-    sleeper->result = gpuarb_wait(sleeper->client, sleeper->job, PATIENCE_NS, NULL);
+    sleeper->result = gpuarb_wait(sleeper->client, sleeper->job, TIMEOUT_NS, NULL);
     return NULL;
 }
 
@@ -265,7 +265,7 @@ static int be_client(const char *mode)
         return 1;
     gpuarb_queue_open(client, CONTRACT(.name = "logged"), &queue, NULL);
     gpuarb_submit(client, queue, STEPS(NOOP), NULL, NULL);
-    gpuarb_wait(client, 1, PATIENCE_NS, &receipt);
+    gpuarb_wait(client, 1, TIMEOUT_NS, &receipt);
     gpuarb_cancel(client, 9);
     gpuarb_disconnect(client);
     return !(before <= receipt.release_ns && receipt.end_ns < clock_now() + SEC);

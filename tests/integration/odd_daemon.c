@@ -101,7 +101,7 @@ TEST(instants_move_to_our_clock_and_zeros_stay)
     assert_ok(welcome(1, theirs));
     submit_first_job();
     say(RECEIPT(.job = 1, .release_ns = theirs, .end_ns = theirs + 5, .held_ns = 7));
-    assert_ok(gpuarb_wait(client, 1, PATIENCE_NS, &receipt));
+    assert_ok(gpuarb_wait(client, 1, TIMEOUT_NS, &receipt));
     assert_in_range(receipt.release_ns, before, clock_now());
     assert_int_equal(receipt.end_ns, receipt.release_ns + 5);
     assert_int_equal(receipt.start_ns, 0);
@@ -114,8 +114,8 @@ TEST(a_second_receipt_ends_the_connection)
     submit_first_job();
     say(RECEIPT(.job = 1));
     say(RECEIPT(.job = 1));
-    assert_ok(gpuarb_wait(client, GPUARB_ANY_JOB, PATIENCE_NS, NULL));
-    assert_refused(gpuarb_wait(client, GPUARB_ANY_JOB, PATIENCE_NS, NULL), -EPIPE, "not pending");
+    assert_ok(gpuarb_wait(client, GPUARB_ANY_JOB, TIMEOUT_NS, NULL));
+    assert_refused(gpuarb_wait(client, GPUARB_ANY_JOB, TIMEOUT_NS, NULL), -EPIPE, "not pending");
 }
 
 TEST(last_words_are_read_even_if_a_send_finds_the_hang_up)

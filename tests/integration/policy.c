@@ -176,7 +176,7 @@ static int connect_and_vanish(void)
     assert_int_equal(kill(child, SIGKILL), 0);
     assert_int_equal(waitid(P_PID, (id_t)child, &(siginfo_t){ 0 }, WEXITED | WNOWAIT), 0);
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
-    assert_int_equal(packet_wait(fd, POLLIN, clock_now() + PATIENCE_NS), 0);
+    assert_int_equal(packet_wait(fd, POLLIN, clock_now() + TIMEOUT_NS), 0);
     await_exit(child);
     return fd;
 }
@@ -240,7 +240,7 @@ TEST(a_cap_outlasts_its_tenants_connections_but_not_its_rule)
     set_rules("{'user': %d, 'tenant': 'capped', 'cap': 1}", ALICE);
     alice = connect_to_lease(ALICE);
     job = begin_lease(alice.client, alice.queue);
-    sleep_until(clock_now() + PATIENCE_NS / 75); /* which takes longer than that to pay for */
+    sleep_until(clock_now() + TIMEOUT_NS / 75); /* which takes longer than that to pay for */
     end_lease(&alice, job, GPUARB_OK);
     gpuarb_disconnect(alice.client);
     await_true(!is_connected("capped"));

@@ -208,7 +208,7 @@ TEST(a_stray_descriptor_is_refused_and_closed)
 
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     refuse_with(socket, &REQUEST(STATUS, status, EMPTY), ends[1], EBADF, "no descriptor");
-    assert_int_equal(packet_wait(ends[0], POLLIN, clock_now() + PATIENCE_NS), 0); /* a hang-up */
+    assert_int_equal(packet_wait(ends[0], POLLIN, clock_now() + TIMEOUT_NS), 0); /* a hang-up */
     close(ends[0]);
     expect_still_served(socket);
 }

@@ -47,7 +47,7 @@ int raw_connect_by_child(const struct daemon *daemon, pid_t *child)
 
 void raw_send_bytes(int socket, const void *packet, size_t size, int fd)
 {
-    assert_int_equal(packet_wait(socket, POLLOUT, clock_now() + PATIENCE_NS), 0);
+    assert_int_equal(packet_wait(socket, POLLOUT, clock_now() + TIMEOUT_NS), 0);
     assert_int_equal(packet_send(socket, packet, size, fd), 0);
 }
 
@@ -77,7 +77,7 @@ static const Gpuarb__Reply *receive_packet(int socket)
     struct packet_fds fds;
     ssize_t size;
 
-    assert_int_equal(packet_wait(socket, POLLIN, clock_now() + PATIENCE_NS), 0);
+    assert_int_equal(packet_wait(socket, POLLIN, clock_now() + TIMEOUT_NS), 0);
     size = packet_receive(socket, packet, sizeof(packet), &fds);
     assert_int_equal(fds.count, 0); /* the daemon never sends any */
     if (size == -EPIPE)

@@ -318,8 +318,8 @@ TEST(a_thousand_queues_share_a_few_streams)
 
     /* Again, now backed up behind a kernel that ends only after the urgent job has. */
     gate =
-        submit(me, open_queue(me, CONTRACT(.priority = PRIORITIES, .timeout_ns = 2 * PATIENCE_NS)),
-               STEPS(GATE_FOR(me, 0, PATIENCE_NS)), NULL);
+        submit(me, open_queue(me, CONTRACT(.priority = PRIORITIES, .timeout_ns = 2 * TIMEOUT_NS)),
+               STEPS(GATE_FOR(me, 0, TIMEOUT_NS)), NULL);
     await_gate(me, 0);
     gather_crowd(out);
     expect(me, submit(me, urgent, STEPS(NOOP), NULL), GPUARB_OK);

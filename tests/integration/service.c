@@ -212,7 +212,7 @@ static pid_t start_supervised(int listener, const char *notify_path, int log)
 
 static void await_notice(int fd, const char *words)
 {
-    int64_t until = clock_now() + PATIENCE_NS;
+    int64_t until = clock_now() + TIMEOUT_NS;
     char text[512];
 
     do {

@@ -136,7 +136,7 @@ struct gpuarb_receipt expect(struct session *session, gpuarb_job job, enum gpuar
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
 
-    assert_ok(gpuarb_wait(session->client, job, PATIENCE_NS, &receipt));
+    assert_ok(gpuarb_wait(session->client, job, TIMEOUT_NS, &receipt));
     if (receipt.outcome != outcome)
         fail_msg("job %ju is %s, not %s: %s", (uintmax_t)receipt.job,
                  gpuarb_outcome_name(receipt.outcome), gpuarb_outcome_name(outcome),

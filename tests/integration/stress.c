@@ -70,7 +70,7 @@ static void collect(int64_t timeout_ns)
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
     int r = gpuarb_wait(self.client, GPUARB_ANY_JOB, timeout_ns, &receipt);
 
-    if (r == -ETIMEDOUT && timeout_ns < PATIENCE_NS)
+    if (r == -ETIMEDOUT && timeout_ns < TIMEOUT_NS)
         return;
     assert_ok(r);
     assert_in_range(receipt.job, 1, ACTIONS);
@@ -221,7 +221,7 @@ static pid_t start_client(void)
     for (int i = 0; i < ACTIONS; i++)
         act();
     while (receipts_due)
-        collect(PATIENCE_NS);
+        collect(TIMEOUT_NS);
     assert_ok(gpuarb_trim(self.client, self.queue, 0));
     collect(0); /* there must be no more */
     _exit(0);

@@ -195,7 +195,7 @@ TEST(a_period_hides_the_context_switch)
     assert_true(time_of("trainer", 50 * MSEC, 200 * MSEC) > 120 * MSEC);
 }
 
-TEST(a_gated_job_starts_on_a_standing_grant_and_takes_its_kernel_times)
+TEST(a_gated_job_starts_on_a_pregrant_and_takes_its_kernel_times)
 {
     play_modelled(QUEUE("program", "") GATED_JOBS("program", ",'release_ns':5e6", KERNELS(400, 1e4)));
     assert_int_equal(latency_of("program", 0), hopper_machine.launch_ns + 4 * MSEC);
@@ -231,7 +231,7 @@ int main(void)
         cmocka_unit_test(a_cap_is_not_charged_for_preempted_time),
         cmocka_unit_test(shares_are_not_charged_for_preempted_time),
         cmocka_unit_test(a_period_hides_the_context_switch),
-        cmocka_unit_test(a_gated_job_starts_on_a_standing_grant_and_takes_its_kernel_times),
+        cmocka_unit_test(a_gated_job_starts_on_a_pregrant_and_takes_its_kernel_times),
         cmocka_unit_test(a_gated_job_has_no_default_timeout),
         cmocka_unit_test(without_preemption_the_gate_paces_launches_but_cannot_slice_them),
     };

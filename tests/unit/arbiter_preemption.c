@@ -336,11 +336,11 @@ TEST(the_short_slice_passes_on_only_after_its_holder_has_drained)
     assert_slice(low, SHORTEST_SLICE_NS);
     assert_slice(middle, SHORTEST_SLICE_NS);
     assert_int_equal(low_job->grant.allowance_ns, LOOSE_ALLOWANCE_NS);
-    assert_false(arbiter_standing(&middle->queue, world.now).go);
-    assert_true(arbiter_standing(&high->queue, world.now).go);
+    assert_false(arbiter_pregrant(&middle->queue, world.now).go);
+    assert_true(arbiter_pregrant(&high->queue, world.now).go);
 
     struct arbiter_job *middle_job = submit(middle);
-    pass(3 * HANDOVER_PATIENCE_NS);
+    pass(3 * HANDOVER_TIMEOUT_NS);
     assert_false(low_job->grant.go || middle_job->grant.go);
     run_one_job(high, MSEC);
     assert_false(middle_job->grant.go);
@@ -355,10 +355,10 @@ TEST(a_short_context_starts_unasked_only_if_it_is_the_only_one)
 
     gated(.priority = 50);
     run_one_job(first, MSEC);
-    assert_false(arbiter_standing(&first->queue, world.now).go);
-    assert_false(arbiter_standing(&second->queue, world.now).go);
+    assert_false(arbiter_pregrant(&first->queue, world.now).go);
+    assert_false(arbiter_pregrant(&second->queue, world.now).go);
     close_program(second);
-    assert_true(arbiter_standing(&first->queue, world.now).go);
+    assert_true(arbiter_pregrant(&first->queue, world.now).go);
 }
 
 TEST(a_running_context_is_shortened_only_once_the_short_one_has_drained)

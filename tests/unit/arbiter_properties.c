@@ -62,7 +62,7 @@ static void open_queue(void)
         return;
     queue->id = ++model.queue_count;
     queue->context = below(MODEL_CONTEXTS);
-    queue->terms.priority = queue->ceiling = any_priority();
+    queue->terms.priority = queue->max_priority = any_priority();
     queue->terms.out_of_order = one_in(3);
     queue->terms.skip_late = one_in(3);
     queue->terms.timeout_ns = one_in(3) ? between(5, 60) : NEVER;
@@ -129,7 +129,7 @@ static void release(struct job *job)
     job->real->after_count = job->after_count;
     for (size_t i = 0; i < job->after_count; i++)
         real->edges[i].prerequisite = job->after[i]->real;
-    job->queue->ceiling = MAX(job->queue->ceiling, job->own_rank.priority);
+    job->queue->max_priority = MAX(job->queue->max_priority, job->own_rank.priority);
     arbiter_release(job->real, model.now);
 }
 

@@ -320,10 +320,10 @@ static struct arbiter_queue *in_own_context(struct arbiter_queue *queue)
     return queue;
 }
 
-static struct grant standing(struct arbiter_queue *queue)
+static struct grant pregrant(struct arbiter_queue *queue)
 {
     pass(0);
-    return arbiter_standing(queue, world.now);
+    return arbiter_pregrant(queue, world.now);
 }
 
 TEST(a_grant_stands_until_an_active_queue_outranks_or_ties)
@@ -337,18 +337,18 @@ TEST(a_grant_stands_until_an_active_queue_outranks_or_ties)
     peer = add_queue(0);
     low = add_queue(.priority = -5);
     submit(low);
-    assert_true(standing(own).go);
-    assert_true(standing(own).contested);
-    assert_false(standing(high).contested);
+    assert_true(pregrant(own).go);
+    assert_true(pregrant(own).contested);
+    assert_false(pregrant(high).contested);
 
     job = submit(peer);
-    assert_false(standing(own).go);
-    assert_true(standing(high).go);
+    assert_false(pregrant(own).go);
+    assert_true(pregrant(high).go);
     arbiter_finish(job, OUTCOME_OK);
     submit(own);
-    assert_true(standing(own).go); /* its own job is no rival */
+    assert_true(pregrant(own).go); /* its own job is no rival */
     submit(peer);
-    assert_false(standing(own).go); /* but a waiting peer is */
+    assert_false(pregrant(own).go); /* but a waiting peer is */
 }
 
 TEST(no_grant_stands_for_a_paused_queue_or_across_contexts_that_cannot_overlap)
@@ -360,13 +360,13 @@ TEST(no_grant_stands_for_a_paused_queue_or_across_contexts_that_cannot_overlap)
     same = add_queue(.cu_count = 2);
     own = in_own_context(add_queue(.cu_count = 2));
     arbiter_pause(own, true);
-    assert_false(standing(own).go);
+    assert_false(pregrant(own).go);
     arbiter_pause(own, false);
     submit(high);
-    assert_true(standing(same).go);
-    assert_false(standing(own).go);
+    assert_true(pregrant(same).go);
+    assert_false(pregrant(own).go);
     world.arbiter.settings.contexts_overlap = true;
-    assert_true(standing(own).go);
+    assert_true(pregrant(own).go);
 }
 
 TEST(a_reservation_stands_above_priorities_while_it_has_budget)
@@ -377,17 +377,17 @@ TEST(a_reservation_stands_above_priorities_while_it_has_budget)
     begin();
     own = in_own_context(add_queue(.period_ns = 10 * MSEC, .budget_ns = 2 * MSEC));
     submit(add_queue(.priority = 50));
-    assert_true(standing(own).go);
+    assert_true(pregrant(own).go);
     job = submit(own);
     pass(MSEC);
     run(job, 2 * MSEC);
     arbiter_finish(job, OUTCOME_OK);
-    assert_false(standing(own).go);
+    assert_false(pregrant(own).go);
     pass(10 * MSEC);
-    assert_true(standing(own).go);
+    assert_true(pregrant(own).go);
 }
 
-TEST(a_standing_grant_says_when_the_way_must_be_clear)
+TEST(a_pregrant_says_when_the_way_must_be_clear)
 {
     struct arbiter_queue *own;
     int64_t released;
@@ -396,10 +396,10 @@ TEST(a_standing_grant_says_when_the_way_must_be_clear)
     own = in_own_context(add_queue(0));
     released = world.now;
     arbiter_finish(submit(add_queue(.priority = 5, .period_ns = 10 * MSEC)), OUTCOME_OK);
-    assert_int_equal(standing(own).gap.ends_ns, released + 10 * MSEC);
+    assert_int_equal(pregrant(own).gap.ends_ns, released + 10 * MSEC);
 }
 
-TEST(a_job_is_forewarned_only_while_every_rival_is_expected_or_allows_overlap)
+TEST(rivals_count_as_periodic_only_while_every_rival_is_expected_or_allows_overlap)
 {
     struct arbiter_queue *own, *periodic, *peer;
 
@@ -407,18 +407,18 @@ TEST(a_job_is_forewarned_only_while_every_rival_is_expected_or_allows_overlap)
     own = in_own_context(add_queue(0));
     add_queue(.priority = -1);
     add_queue(.priority = 7, .overlap = true);
-    assert_true(standing(own).contested && standing(own).forewarned);
+    assert_true(pregrant(own).contested && pregrant(own).rivals_periodic);
     periodic = add_queue(.priority = 5, .period_ns = 10 * MSEC);
-    assert_false(standing(own).forewarned);
+    assert_false(pregrant(own).rivals_periodic);
     arbiter_finish(submit(periodic), OUTCOME_OK);
-    assert_true(standing(own).forewarned);
+    assert_true(pregrant(own).rivals_periodic);
 
     peer = add_queue(.overlap = true);
-    assert_false(standing(own).forewarned);
+    assert_false(pregrant(own).rivals_periodic);
     arbiter_close_queue(peer);
-    assert_true(standing(own).forewarned);
+    assert_true(pregrant(own).rivals_periodic);
     add_queue(.priority = -5, .period_ns = 10 * MSEC, .budget_ns = MSEC);
-    assert_false(standing(own).forewarned);
+    assert_false(pregrant(own).rivals_periodic);
 }
 
 TEST(a_peer_waits_for_an_unstoppable_job_until_its_timeout)
@@ -432,26 +432,26 @@ TEST(a_peer_waits_for_an_unstoppable_job_until_its_timeout)
     peer = submit(add_queue(0));
     run(unit, 20 * MSEC);
     for (int i = 0; i < 9; i++) {
-        pass(HANDOVER_PATIENCE_NS);
+        pass(HANDOVER_TIMEOUT_NS);
         assert_false(unit->grant.go || peer->grant.go || unit->overdue);
     }
-    pass(HANDOVER_PATIENCE_NS);
-    pass(HANDOVER_PATIENCE_NS);
+    pass(HANDOVER_TIMEOUT_NS);
+    pass(HANDOVER_TIMEOUT_NS);
     assert_true(unit->overdue && peer->grant.go);
 }
 
 TEST(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted)
 {
-    struct arbiter_job *first, *presumed;
+    struct arbiter_job *first, *pregranted;
 
     begin();
     first = submit(add_queue(0));
-    presumed = submit(in_own_context(add_queue(0)));
-    arbiter_presume(presumed, world.now, world.now);
-    assert_int_equal(presumed->grant_ns, world.now);
-    arbiter_cancel(presumed);
-    assert_int_equal(presumed->recall, OUTCOME_CANCELLED);
-    assert_int_equal(presumed->outcome, OUTCOME_NONE);
+    pregranted = submit(in_own_context(add_queue(0)));
+    arbiter_start_pregranted(pregranted, world.now, world.now);
+    assert_int_equal(pregranted->grant_ns, world.now);
+    arbiter_cancel(pregranted);
+    assert_int_equal(pregranted->recall, OUTCOME_CANCELLED);
+    assert_int_equal(pregranted->outcome, OUTCOME_NONE);
     assert_true(first->grant.go);
 }
 
@@ -460,7 +460,7 @@ static void start_unasked(struct arbiter_queue *queue)
     struct arbiter_job *job = submit(queue);
 
     job->unstoppable = true;
-    arbiter_presume(job, world.now, world.now);
+    arbiter_start_pregranted(job, world.now, world.now);
     pass(0);
 }
 
@@ -492,14 +492,14 @@ TEST(nobody_waits_for_an_unasked_start_of_a_queue_that_was_stopped)
     assert_true(submit(add_queue(0))->grant.go);
 }
 
-static struct arbiter_queue *visit_with(const struct arrears *arrears)
+static struct arbiter_queue *visit_with(const struct saved_usage *saved_usage)
 {
     static struct arbiter_tenant visitor;
     struct arbiter_queue *queue = &world.queues[world.queue_count++];
 
     memset(&visitor, 0, sizeof(visitor));
     arbiter_init_tenant(&visitor);
-    arbiter_restore_arrears(&visitor, arrears);
+    arbiter_restore_usage(&visitor, saved_usage);
     *queue = (struct arbiter_queue){
         .id = world.queue_count, .context = &world.worker, .name = "q", .tenant = &visitor
     };
@@ -508,20 +508,20 @@ static struct arbiter_queue *visit_with(const struct arrears *arrears)
 
 TEST(a_tenant_that_goes_and_returns_still_owes_its_peers_their_turns)
 {
-    struct arrears arrears = { 0 };
+    struct saved_usage saved_usage = { 0 };
     struct arbiter_job *hog, *peer;
 
     begin();
-    hog = submit(visit_with(&arrears));
+    hog = submit(visit_with(&saved_usage));
     peer = submit(add_queue(0));
     run(hog, SEC);
     arbiter_finish(hog, OUTCOME_OK);
     arbiter_close_queue(hog->queue);
     pass(0);
     arbiter_remove_queue(hog->queue);
-    arbiter_save_arrears(hog->queue->tenant, &arrears);
+    arbiter_save_usage(hog->queue->tenant, &saved_usage);
 
-    submit(visit_with(&arrears));
+    submit(visit_with(&saved_usage));
     run(peer, 900 * MSEC);
     assert_true(peer->grant.go);
     run(peer, 200 * MSEC);
@@ -582,8 +582,9 @@ int main(void)
         cmocka_unit_test(a_grant_stands_until_an_active_queue_outranks_or_ties),
         cmocka_unit_test(no_grant_stands_for_a_paused_queue_or_across_contexts_that_cannot_overlap),
         cmocka_unit_test(a_reservation_stands_above_priorities_while_it_has_budget),
-        cmocka_unit_test(a_standing_grant_says_when_the_way_must_be_clear),
-        cmocka_unit_test(a_job_is_forewarned_only_while_every_rival_is_expected_or_allows_overlap),
+        cmocka_unit_test(a_pregrant_says_when_the_way_must_be_clear),
+        cmocka_unit_test(
+            rivals_count_as_periodic_only_while_every_rival_is_expected_or_allows_overlap),
         cmocka_unit_test(a_peer_waits_for_an_unstoppable_job_until_its_timeout),
         cmocka_unit_test(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted),
         cmocka_unit_test(unasked_starts_keep_a_reservation_waiting_for_one_launch_at_most),

@@ -10,7 +10,7 @@
 
 enum {
     PACKET_COUNT = 3000,
-    PATIENCE_S = 60, /* for a wake-up, before it counts as lost */
+    TIMEOUT_S = 60, /* for a wake-up, before it counts as lost */
 };
 
 /* One mapping for both sides: ThreadSanitizer would not see races between two. */
@@ -93,7 +93,7 @@ static sem_t reader_bell, writer_bell;
 
 static bool wait_for(sem_t *bell)
 {
-    struct timespec until = { .tv_sec = time(NULL) + PATIENCE_S };
+    struct timespec until = { .tv_sec = time(NULL) + TIMEOUT_S };
 
     return sem_timedwait(bell, &until) == 0;
 }

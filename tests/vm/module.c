@@ -199,7 +199,7 @@ TEST(a_reservation_overtakes_a_holder_but_the_next_waiter_does_not)
     session_open(&session, &arbiter, 0);
     reserved = open_queue(&session, CONTRACT(.period_ns = SEC, .budget_ns = 100 * MSEC));
     assert_ok(gpuarb_wait(session.client, submit(&session, reserved, STEPS(NOOP), NULL),
-                          PATIENCE_NS, NULL));
+                          TIMEOUT_NS, NULL));
     assert_served_in_order((const struct program *[]){ &holder, &waiter }, 2);
     assert_int_equal(call(&waiter, RELEASE, 0), 0);
     session_close(&session);

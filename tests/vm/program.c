@@ -135,7 +135,7 @@ int result_of(const struct program *program)
 {
     int r = 0;
 
-    if (packet_wait(program->socket, POLLIN, clock_now() + PATIENCE_NS) < 0)
+    if (packet_wait(program->socket, POLLIN, clock_now() + TIMEOUT_NS) < 0)
         fail_msg("an ioctl never returned");
     assert_int_equal(recv(program->socket, &r, sizeof(r), 0), sizeof(r));
     return r;

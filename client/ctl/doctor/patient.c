@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define PATIENCE_NS (20 * SEC)
+#define TIMEOUT_NS (20 * SEC)
 #define UNRECORDED UINT32_MAX
 
 enum {
@@ -60,7 +60,7 @@ struct gpuarb_receipt patient_await(struct patient *patient, gpuarb_job job)
 {
     struct gpuarb_receipt receipt = GPUARB_INIT(gpuarb_receipt, .flags = 0);
 
-    if (TRY(patient, gpuarb_wait, job, PATIENCE_NS, &receipt) && receipt.outcome == GPUARB_FAILED)
+    if (TRY(patient, gpuarb_wait, job, TIMEOUT_NS, &receipt) && receipt.outcome == GPUARB_FAILED)
         patient->error = fail(&patient->why, -EIO, "a job failed: %s", receipt.reason);
     return receipt;
 }

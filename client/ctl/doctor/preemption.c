@@ -8,7 +8,7 @@
 #include "client/ctl/doctor/patient.h"
 #include "client/ctl/query.h"
 
-#define SLICE_PATIENCE_NS (3 * SEC)
+#define SLICE_TIMEOUT_NS (3 * SEC)
 #define SLICE_POLL_NS (20 * MSEC)
 
 /*
@@ -75,7 +75,7 @@ static bool read_slices(struct preemption_evidence *evidence, struct side urgent
 static bool await_short_slice(struct preemption_evidence *evidence, struct side urgent,
                               struct side lower)
 {
-    const int64_t give_up = clock_now() + SLICE_PATIENCE_NS;
+    const int64_t give_up = clock_now() + SLICE_TIMEOUT_NS;
 
     do {
         sleep_until(clock_now() + SLICE_POLL_NS);

@@ -4,7 +4,8 @@
 #include <string.h>
 
 enum {
-    LESSEE_CONTEXTS = 8, /* a long recording may have met many programs, which then take turns */
+    LEASE_CLIENT_CONTEXTS =
+        8, /* a long recording may have met many programs, which then take turns */
 };
 
 static bool crosses_queues(const struct trace *trace, const struct trace_series *series)
@@ -33,10 +34,10 @@ static void give_tenants_contexts(struct plan *plan)
         plan->contexts[i] = trace->queues[i].tenant - home;
 }
 
-static void give_lessees_contexts(struct plan *plan)
+static void give_lease_clients_contexts(struct plan *plan)
 {
     const struct trace *trace = &plan->trace;
-    uint32_t pids[LESSEE_CONTEXTS];
+    uint32_t pids[LEASE_CLIENT_CONTEXTS];
     size_t count = 0;
 
     for (const struct trace_series *series = trace->series;
@@ -46,10 +47,10 @@ static void give_lessees_contexts(struct plan *plan)
 
         if (!series->leased || plan_is_gated(plan, series->queue))
             continue;
-        while (which < MIN(count, LESSEE_CONTEXTS) && (!pid || pids[which] != pid))
+        while (which < MIN(count, LEASE_CLIENT_CONTEXTS) && (!pid || pids[which] != pid))
             which++;
-        if (which == MIN(count, LESSEE_CONTEXTS))
-            which = count++ % LESSEE_CONTEXTS;
+        if (which == MIN(count, LEASE_CLIENT_CONTEXTS))
+            which = count++ % LEASE_CLIENT_CONTEXTS;
         pids[which] = pid;
         plan->contexts[series->queue] = 1 + trace->tenant_count + which;
     }
@@ -61,7 +62,7 @@ int plan_assign_contexts(struct plan *plan, struct reason *why)
     if (!plan->contexts)
         return fail_no_memory(why);
     give_tenants_contexts(plan);
-    give_lessees_contexts(plan);
+    give_lease_clients_contexts(plan);
     return 0;
 }
 

@@ -5,9 +5,9 @@
 /* The last job gets as long as each before it, so that a periodic queue keeps its beat. */
 static int64_t end_of(const struct trace *trace, const struct trace_series *series)
 {
-    int64_t beat_ns = MAX(series->every_ns, trace->queues[series->queue].contract.period_ns);
+    int64_t heartbeat_ns = MAX(series->every_ns, trace->queues[series->queue].contract.period_ns);
     double each_ns =
-        MAX(trace_kernel_time(series) + (double)series->think_ns, (double)MAX(beat_ns, 1));
+        MAX(trace_kernel_time(series) + (double)series->think_ns, (double)MAX(heartbeat_ns, 1));
     double end_ns = (double)series->release_ns + each_ns * (double)series->count;
 
     if (series->until_ns)

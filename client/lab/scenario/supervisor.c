@@ -190,7 +190,7 @@ static bool watch_child(struct troupe *troupe, size_t first, bool overdue)
 }
 
 /* A child whose pipe has closed is about to end, and nothing that polls will say when. */
-static int patience_ms(const struct troupe *troupe)
+static int timeout_ms(const struct troupe *troupe)
 {
     for (size_t i = 0; i < troupe->count; i += troupe->per_process)
         if (troupe->members[i].pid && troupe->pipes[i].fd < 0)
@@ -203,7 +203,7 @@ static void watch(struct troupe *troupe)
     int64_t kill_ns = NEVER;
 
     for (bool running = true; running;) {
-        if (poll(troupe->pipes, troupe->count, patience_ms(troupe)) > 0)
+        if (poll(troupe->pipes, troupe->count, timeout_ms(troupe)) > 0)
             for (size_t i = 0; i < troupe->count; i++)
                 if (troupe->pipes[i].revents)
                     take_bulletin(troupe, i);

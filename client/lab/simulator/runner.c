@@ -283,15 +283,15 @@ static bool advance(struct runner *runner, struct task *task, int64_t now)
     return true;
 }
 
-/* The standing grant is good for the first launch. The arbiter's own verdict governs the rest. */
-void runner_presume(struct runner *runner, struct task *task, const struct grant *standing,
-                    int64_t now)
+/* The pregrant is good for the first launch. The arbiter's own verdict governs the rest. */
+void runner_start_pregranted(struct runner *runner, struct task *task, const struct grant *pregrant,
+                             int64_t now)
 {
-    struct grant held = *standing;
+    struct grant held = *pregrant;
 
     task->heard_ns = now;
-    take_grant(runner, task, standing);
-    arbiter_presume(&task->job, now, now);
+    take_grant(runner, task, pregrant);
+    arbiter_start_pregranted(&task->job, now, now);
     runner->pass++;
     advance(runner, task, now);
     held.go = false;

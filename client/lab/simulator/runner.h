@@ -23,9 +23,9 @@ void runner_init(struct runner *runner, const struct machine *machine, enum poli
 void runner_grant(struct runner *runner, struct task *task);
 void runner_recall(struct task *task);
 
-/* Starts a job that has just been released, on its queue's standing grant. */
-void runner_presume(struct runner *runner, struct task *task, const struct grant *standing,
-                    int64_t now);
+/* Starts a job that has just been released, on its queue's pregrant. */
+void runner_start_pregranted(struct runner *runner, struct task *task, const struct grant *pregrant,
+                             int64_t now);
 
 /* Applies the settings that the arbiter wants for a context. */
 void runner_configure(struct runner *runner, struct context *context, int64_t now);

@@ -251,13 +251,13 @@ static int64_t heard_at(const struct simulation *sim, const struct simulated_que
 }
 
 /* A gated program needs no answer from the daemon to start a job that has its queue's terms. */
-static bool find_standing_grant(const struct simulation *sim, struct simulated_queue *queue,
-                                const struct arbiter_job *job, struct grant *standing)
+static bool find_pregrant(const struct simulation *sim, struct simulated_queue *queue,
+                          const struct arbiter_job *job, struct grant *pregrant)
 {
     if (!queue->scheduled.own_context || queue->waiting || job->has_priority || job->has_cus)
         return false;
-    *standing = arbiter_standing(&queue->scheduled, sim->now);
-    return standing->go;
+    *pregrant = arbiter_pregrant(&queue->scheduled, sim->now);
+    return pregrant->go;
 }
 
 static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
@@ -268,8 +268,8 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     const struct job_result *prerequisites[AFTER_MAX];
     size_t count = cue_prerequisites(sim->plan, sim->run, place, prerequisites);
     struct task *task = malloc(sizeof(*task) + count * sizeof(*task->edges));
-    struct grant standing;
-    bool presumes;
+    struct grant pregrant;
+    bool pregranted;
     int r;
 
     if (!task)
@@ -293,12 +293,12 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     result->handle.simulated = task;
     result->submit_ns = sim->now - SIMULATION_START_NS;
     result->held_back = queue->due_ns < queue->full_until_ns;
-    presumes = count == 0 && find_standing_grant(sim, queue, &task->job, &standing);
+    pregranted = count == 0 && find_pregrant(sim, queue, &task->job, &pregrant);
     queue->waiting++;
     sim->news++;
     release_after(sim, task, prerequisites, count);
-    if (presumes)
-        runner_presume(&sim->runner, task, &standing, sim->now);
+    if (pregranted)
+        runner_start_pregranted(&sim->runner, task, &pregrant, sim->now);
     return 0;
 }
 

@@ -6,7 +6,7 @@
 
 #define LOOK_EVERY_NS (100 * USEC)
 #define QUICK_NS (1 * MSEC)
-#define PATIENCE_NS (5 * SEC)
+#define TIMEOUT_NS (5 * SEC)
 
 enum {
     ROUNDS = 4, /* streams that are never idle must not starve the service thread */
@@ -31,7 +31,7 @@ void lull_work_ended(unsigned ticket)
 
 void lull_await(void)
 {
-    int64_t now = clock_now(), give_up = now + PATIENCE_NS;
+    int64_t now = clock_now(), give_up = now + TIMEOUT_NS;
 
     for (int round = 0; round < ROUNDS && in_flight[0] + in_flight[1] > 0; round++) {
         unsigned older = epoch++ % 2;

@@ -205,9 +205,10 @@ static unsigned level_of(struct model *model, const struct job *job)
     for_each_queue (queue, model) {
         if (!is_open_beside(queue, job))
             continue;
-        topmost &= queue->ceiling <= job->rank.priority;
-        lower += queue->ceiling < job->rank.priority && !seen[queue->ceiling - PRIORITY_MIN];
-        seen[queue->ceiling - PRIORITY_MIN] = true;
+        topmost &= queue->max_priority <= job->rank.priority;
+        lower +=
+            queue->max_priority < job->rank.priority && !seen[queue->max_priority - PRIORITY_MIN];
+        seen[queue->max_priority - PRIORITY_MIN] = true;
     }
     if (levels == 1 || model->settings.policy != POLICY_ARBITER)
         return 0;
@@ -225,7 +226,7 @@ static void check_grant(struct model *model, const struct job *job)
     assert_false(job->queue->terms.out_of_order);
     for_each_queue (queue, model)
         if (queue != job->queue && is_open_beside(queue, job))
-            assert_true(queue->ceiling < job->rank.priority);
+            assert_true(queue->max_priority < job->rank.priority);
 }
 
 /* A queue competes with a window of its best jobs; an in-order one, up to the first held. */

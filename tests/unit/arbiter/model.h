@@ -21,7 +21,7 @@ struct queue {
     struct contract terms;
     uint64_t id, context;
     size_t device;
-    int32_t ceiling;
+    int32_t max_priority;
     bool closed, suspended, held;
 };
 
