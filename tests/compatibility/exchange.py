@@ -16,7 +16,7 @@ sys.path.insert(0, str(BUILD / "examples"))
 pb = importlib.import_module("gpuarb_pb2")
 
 STORED = Path(__file__).parent / "v1"
-PATIENCE = 30
+TIMEOUT = 30
 PACKET_MAX = 64 * 1024
 
 
@@ -82,7 +82,7 @@ def daemon_after_exchange():
                 socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
             try:
                 next(line for line in daemon.stderr if "listening" in line)
-                connection.settimeout(PATIENCE)
+                connection.settimeout(TIMEOUT)
                 connection.connect(path)
                 play(connection, (STORED / "exchange.txt").read_text().splitlines())
                 yield path

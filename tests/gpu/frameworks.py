@@ -19,7 +19,7 @@ from pathlib import Path
 
 from framework_cases import STEPS
 
-PATIENCE_S = 90
+TIMEOUT_S = 90
 CASES_SCRIPT = str(Path(__file__).with_name("framework_cases.py"))
 MPS_CONTROL = "nvidia-cuda-mps-control"
 ENVIRONMENT = {
@@ -87,7 +87,7 @@ class Program:
 
 class Rig:
     def __init__(self, build, cleanup):
-        self.cleanup, self.deadline = cleanup, time.monotonic() + PATIENCE_S
+        self.cleanup, self.deadline = cleanup, time.monotonic() + TIMEOUT_S
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpuarb-")))
         self.control = [f"{build}/bin/gpuarbctl", "--socket", f"{self.folder}/socket"]
         (self.folder / "config").write_text("{}")

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 
 PROGRAM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
-PATIENCE_S = 60
+TIMEOUT_S = 60
 CONTROL_KEY = 2
 NO_BUS = {f"DBUS_{bus}_BUS_ADDRESS": "disabled:" for bus in ("SYSTEM", "SESSION")}
 
@@ -42,13 +42,13 @@ class Browser:
 
     def close(self):
         os.close(self.commands)  # which ends it
-        self.process.wait(PATIENCE_S)
+        self.process.wait(TIMEOUT_S)
         os.close(self.replies)
         self.profile.cleanup()
 
     def receive(self):
         while b"\0" not in self.unread:
-            ready, _, _ = select.select([self.replies], [], [], PATIENCE_S)
+            ready, _, _ = select.select([self.replies], [], [], TIMEOUT_S)
             more = ready and os.read(self.replies, 1 << 20)
             if not more:
                 raise RuntimeError(f"{PROGRAM} has ended or does not answer")

@@ -18,7 +18,7 @@ from typing import NoReturn
 from channel import Channel
 
 PR_SET_PDEATHSIG = 1
-EXIT_PATIENCE_S = 10
+EXIT_TIMEOUT_S = 10
 
 
 def become_program(connection: socket.socket, workload: str, variables: dict[str, str]) -> NoReturn:
@@ -35,7 +35,7 @@ def become_program(connection: socket.socket, workload: str, variables: dict[str
 
 def await_programs() -> None:
     """Their channels have closed too, so they drain and exit. Any that is left dies with us."""
-    signal.alarm(EXIT_PATIENCE_S)
+    signal.alarm(EXIT_TIMEOUT_S)
     with contextlib.suppress(ChildProcessError):
         os.wait()  # while SIGCHLD is ignored, this returns only when no child is left
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from channel import Channel
 
-IMPORT_PATIENCE_S = 180
-PATIENCE_S = 45
-EXIT_PATIENCE_S = 10
+IMPORT_TIMEOUT_S = 180
+TIMEOUT_S = 45
+EXIT_TIMEOUT_S = 10
 
 
 class TrialError(Exception):
@@ -36,7 +36,7 @@ class Program:
     def receive(self, seconds: float = 0) -> Any:
         """Waits for an answer that is expected to take that long."""
         try:
-            answer = self.channel.receive(seconds + PATIENCE_S)
+            answer = self.channel.receive(seconds + TIMEOUT_S)
         except (OSError, EOFError) as error:
             raise TrialError(f"{self.workload}: {error}") from error
         if "error" in answer:
@@ -56,11 +56,11 @@ def end_programs(programs: list[Program]) -> None:
     """Returns when their contexts have gone. All are told first, since one may starve another."""
     for program in programs:
         program.channel.close()
-    stuck = [program for program in programs if not program.exits_within(EXIT_PATIENCE_S)]
+    stuck = [program for program in programs if not program.exits_within(EXIT_TIMEOUT_S)]
     for program in stuck:
         with contextlib.suppress(ProcessLookupError):
             os.kill(program.pid, signal.SIGKILL)
-        program.exits_within(EXIT_PATIENCE_S)
+        program.exits_within(EXIT_TIMEOUT_S)
     if stuck:
         raise TrialError(f"{stuck[0].workload}: it hung, and was killed")
 
@@ -83,19 +83,19 @@ class ForkServer:
         return answer
 
     def await_import(self) -> None:
-        self.receive(IMPORT_PATIENCE_S)
+        self.receive(IMPORT_TIMEOUT_S)
 
     def fork(self, workload: str, variables: dict[str, str]) -> Program:
         ours, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(self.requests, [json.dumps([workload, variables]).encode()],
                             [theirs.fileno()])
-        return Program(workload, int(self.receive(PATIENCE_S)), Channel(ours))
+        return Program(workload, int(self.receive(TIMEOUT_S)), Channel(ours))
 
     def close(self) -> None:
         self.requests.close()
         try:
-            self.process.wait(EXIT_PATIENCE_S)
+            self.process.wait(EXIT_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             self.process.kill()
 

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from channel import Channel
 from processes import TrialError
 
-MPS_PATIENCE_S = 60
+MPS_TIMEOUT_S = 60
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,11 @@ def running_mps() -> Iterator[str | None]:
     """Gives the folder of MPS's pipes, or None where there is no MPS."""
     send("start_mps")
     try:
-        yield bench().receive(MPS_PATIENCE_S)
+        yield bench().receive(MPS_TIMEOUT_S)
     finally:
         send("stop_mps")
 
 
 def mps_has_served() -> bool:
     send("check_mps")
-    return bool(bench().receive(MPS_PATIENCE_S))
+    return bool(bench().receive(MPS_TIMEOUT_S))

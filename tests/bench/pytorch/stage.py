@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 
 import report
-from processes import PATIENCE_S, ForkServer, Program, TrialError, end_programs
+from processes import TIMEOUT_S, ForkServer, Program, TrialError, end_programs
 
 PERIOD_MS = 10
 SERVER_QUEUE = "server"
@@ -47,7 +47,7 @@ class Stage:
 
     def gpuarbctl(self, *arguments: str) -> str:
         ran = subprocess.run([self.options.gpuarbctl, *arguments], stdin=subprocess.DEVNULL,
-                             capture_output=True, text=True, timeout=PATIENCE_S)
+                             capture_output=True, text=True, timeout=TIMEOUT_S)
         if ran.returncode != 0:
             raise TrialError(f"gpuarbctl {arguments[0]}: {ran.stderr.strip()}")
         return ran.stdout
