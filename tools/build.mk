@@ -1,5 +1,6 @@
 # `make check` and `make lint`.
-.PHONY: check lint lint-all lint-format lint-shell lint-python lint-javascript lint-promises
+.PHONY: check lint lint-all lint-format lint-shell lint-python lint-javascript lint-promises \
+	lint-layers
 
 # The list comes from the build, not from the folder, which may hold programs of deleted tests.
 TEST_LIST := $(BUILD)/test-programs.txt
@@ -33,7 +34,7 @@ lint:
 # Kernel modules are checked by the kernel's own build, in `make check-vm`.
 TIDY_FILES := $(filter-out kernel-module-shim/% tests/vm/drivers/%,$(filter %.c,$(C_FILES)))
 
-lint-all: lint-format lint-shell lint-python lint-javascript lint-promises \
+lint-all: lint-format lint-shell lint-python lint-javascript lint-promises lint-layers \
 	$(TIDY_FILES:%=build/lint/%.ok)
 
 lint-format:
@@ -51,6 +52,9 @@ lint-python:
 # A Node.js from elsewhere does not look among Debian's modules.
 lint-javascript:
 	NODE_PATH=/usr/share/nodejs eslint --format unix $(call find_sources,-name '*.js')
+
+lint-layers:
+	tools/check_layers.py
 
 lint-promises:
 	tools/check_promises.py docs/promises.md
