@@ -1,8 +1,73 @@
 #include "proto/lease_page.h"
 
+#include <stddef.h>
 #include <string.h>
 
-/* Whoever sees one of these words also sees what came before it, such as an odd seqcount. */
+#define ASSERT_OFFSET(type, member, offset)                                                        \
+    _Static_assert(offsetof(struct type, member) == (offset), #type "." #member " has moved")
+
+/* The compatibility test checks every field. These assertions stop the build at the likely slips.
+ */
+_Static_assert(sizeof(struct lease_grant) == 200, "the size of a grant has changed");
+_Static_assert(sizeof(struct grant_state) == 424, "the size of the grant state has changed");
+_Static_assert(sizeof(struct lease_record) == 56, "the size of a record has changed");
+_Static_assert(sizeof(struct lease_page) == 17024, "the size of the page has changed");
+ASSERT_OFFSET(lease_grant, level, 4);
+ASSERT_OFFSET(lease_grant, gap_opened_ns, 32);
+ASSERT_OFFSET(lease_grant, priority, 56);
+ASSERT_OFFSET(lease_grant, cus, 72);
+ASSERT_OFFSET(grant_state, grant, 24);
+ASSERT_OFFSET(grant_state, pregrant, 224);
+ASSERT_OFFSET(lease_page, seqcount, 128);
+ASSERT_OFFSET(lease_page, daemon_heartbeats, 640);
+ASSERT_OFFSET(lease_page, daemon_asleep, 768);
+ASSERT_OFFSET(lease_page, runner_asleep, 896);
+ASSERT_OFFSET(lease_page, written, 1024);
+ASSERT_OFFSET(lease_page, runner_heartbeats, 1152);
+ASSERT_OFFSET(lease_page, records, 2608);
+
+struct lease_grant lease_grant_encode(const struct grant *grant)
+{
+    struct lease_grant encoded = {
+        .go = grant->go,
+        .contested = grant->contested,
+        .rivals_periodic = grant->rivals_periodic,
+        .preemptible = grant->preemptible,
+        .level = grant->level,
+        .allowance_ns = grant->allowance_ns,
+        .report_ns = grant->report_ns,
+        .budget_ns = grant->budget_ns,
+        .gap_opened_ns = grant->gap.opened_ns,
+        .gap_ends_ns = grant->gap.ends_ns,
+        .gap_longest_ns = grant->gap.longest_ns,
+        .priority = grant->rank.priority,
+        .deadline_ns = grant->rank.deadline_ns,
+    };
+
+    _Static_assert(sizeof(encoded.cus) == sizeof(grant->cus.words), "the page holds 1024 CUs");
+    memcpy(encoded.cus, grant->cus.words, sizeof(encoded.cus));
+    return encoded;
+}
+
+void lease_grant_decode(struct grant *to, const struct lease_grant *from)
+{
+    *to = (struct grant){
+        .go = from->go,
+        .contested = from->contested,
+        .rivals_periodic = from->rivals_periodic,
+        .preemptible = from->preemptible,
+        .level = from->level,
+        .allowance_ns = from->allowance_ns,
+        .report_ns = from->report_ns,
+        .budget_ns = from->budget_ns,
+        .gap = { from->gap_opened_ns, from->gap_ends_ns, from->gap_longest_ns },
+        .rank = { .priority = from->priority, .deadline_ns = from->deadline_ns },
+    };
+    memcpy(to->cus.words, from->cus, sizeof(from->cus));
+}
+
+/* The stores are releases, so a reader that sees a new word also sees the odd seqcount before it.
+ */
 void lease_words_store(lease_word *to, const void *from, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += sizeof(uint64_t)) {

@@ -1,7 +1,11 @@
 /*
- * What gpuarbd shares with a queue that runs in its client's own context. The client makes the
- * memory. The daemon posts notices in it and never reads them back; the client writes the rest, and
- * the daemon copies whatever it reads and then checks it. Instants are on the daemon's clock.
+ * The lease page: memory that gpuarbd shares with a queue whose work runs in the client's own GPU
+ * context. The client (the "runner" below) creates the page. The daemon publishes grants in it and
+ * never reads them back. The runner writes everything else, so the daemon copies whatever it reads
+ * and then validates the copy. All instants are on the daemon's clock.
+ *
+ * A running program keeps its old library and gate when the daemon is upgraded, so no byte of this
+ * layout may move. lease_page.c asserts the sizes and offsets.
  */
 #pragma once
 
@@ -10,18 +14,20 @@
 #include "core/grant.h"
 #include "proto/ring.h"
 
-/* How often each side shows a sign of life, while the queue has a job. */
+/* How often each side increments its heartbeat counter while the queue has a job. */
 #define LEASE_HEARTBEAT_NS (20 * MSEC)
 
-/* A runner stops obeying a daemon that has shown none for this long. */
+/* A runner ignores its grant once the daemon has sent no heartbeat for this long. */
 #define LEASE_LAPSE_NS (500 * MSEC)
 
-/* The daemon polls for the end of a job this short, if the device will idle until it hears of it.
+/*
+ * For this long after a job's release, the daemon polls the page for the job's end, if other work
+ * is held until then.
  */
 #define LEASE_AWAITED_JOB_NS (3 * MSEC)
 
 enum {
-    LEASE_LAYOUT = 1, /* of all that is in this file, and of struct lease_client */
+    LEASE_LAYOUT = 1, /* the version of this file's layouts, and of struct lease_client */
     LEASE_RECORDS = 256,
     LEASE_UNPACED_MAX = 16,
     LEASE_NAME_BYTES = 64,
@@ -37,13 +43,29 @@ enum launch_kind {
     LAUNCH_KINDS,
 };
 
+/*
+ * A grant as the page stores it. core/grant.h explains the fields; struct grant is free to change,
+ * and this copy is not. There is no implicit padding, so memcmp() can compare two of these.
+ */
+struct lease_grant {
+    bool go, contested, rivals_periodic, preemptible;
+    uint32_t level;
+    int64_t allowance_ns, report_ns, budget_ns;
+    int64_t gap_opened_ns, gap_ends_ns, gap_longest_ns;
+    int32_t priority;
+    uint32_t padding;
+    int64_t deadline_ns;
+    uint64_t cus[16];
+};
+
+/* Everything that the daemon tells the runner. */
 struct grant_state {
-    uint64_t job;          /* the newest that the daemon has heard of */
-    uint64_t grants;       /* counts those given to the queue's jobs */
-    uint32_t outcome;      /* of that job, once the daemon has ended it */
-    uint32_t preemptions;  /* counts the holds during which the hardware could preempt the queue */
-    struct grant grant;    /* that job's */
-    struct grant pregrant; /* for a later job, until the daemon hears of it */
+    uint64_t job;             /* the newest job whose release the daemon has read */
+    uint64_t grants;          /* how many grants the queue's jobs have been given */
+    uint32_t outcome;         /* that job's outcome, once the daemon has ended it */
+    uint32_t preemptions;     /* how many holds came while the hardware could preempt the queue */
+    struct lease_grant grant; /* applies to that job */
+    struct lease_grant pregrant; /* applies to a later job, until the daemon reads its release */
 };
 
 enum lease_record_kind {
@@ -53,18 +75,20 @@ enum lease_record_kind {
     LEASE_ENDED,
 };
 
+/* A record's flags. */
 enum {
-    LEASE_OWN_PRIORITY = 1 << 0,
-    LEASE_PACED = 1 << 1,      /* its runner obeys holds and reports use; else it is one unit */
-    LEASE_PREGRANTED = 1 << 2, /* it started at once, on the pregrant */
-    LEASE_DRAINED = 1 << 3,
-    LEASE_LAUNCH_BOUND = 1 << 4, /* it leaves the device mostly idle, so lower work may overlap */
+    LEASE_OWN_PRIORITY = 1 << 0, /* the job's priority replaces the queue's */
+    LEASE_PACED = 1 << 1,        /* the runner obeys holds in mid-job and reports the job's usage */
+    LEASE_PREGRANTED = 1 << 2,   /* the job started at its release, on the pregrant */
+    LEASE_DRAINED = 1 << 3,      /* the job is held and has nothing in flight */
+    LEASE_LAUNCH_BOUND = 1 << 4, /* the job leaves the GPU mostly idle, so lower work may overlap */
 
-    /* These bits hold how many times its program has lately waited for the device in one job. */
+    /* These bits hold how many times the program has lately waited for the device in one job. */
     LEASE_WAITS_SHIFT = 8,
     LEASE_WAITS_MAX = 255,
 };
 
+/* One event in a job's life, as the runner reports it to the daemon. */
 struct lease_record {
     uint32_t kind;
     uint32_t flags;
@@ -88,27 +112,30 @@ struct lease_record {
     };
 };
 
-/* Words, so that either side may copy them while the other writes. */
+/* Structs and strings are stored as atomic words, so one side may copy while the other writes. */
 #define LEASE_WORDS(bytes) (((bytes) + sizeof(uint64_t) - 1) / sizeof(uint64_t))
 typedef _Atomic(uint64_t) lease_word;
 
 struct lease_page {
     atomic_uint layout;
 
-    /* The daemon's. */
-    alignas(RING_CACHE_LINE) atomic_uint seqcount; /* odd while the grant_state changes; a futex */
+    /* Written by the daemon. The seqcount is odd while grant_state changes, and is also a futex. */
+    alignas(RING_CACHE_LINE) atomic_uint seqcount;
     lease_word grant_state[LEASE_WORDS(sizeof(struct grant_state))];
     alignas(RING_CACHE_LINE) lease_word daemon_heartbeats;
-    atomic_uint read;
+    atomic_uint read; /* how many records the daemon has read */
 
-    /* One side raises a flag before it sleeps. The other takes it down and wakes it. */
+    /*
+     * One side sets a flag before it sleeps, and the other side clears the flag and wakes it.
+     * wants_heartbeat means that the daemon has stopped checking a silent runner, whose next
+     * heartbeat must therefore wake the daemon.
+     */
     alignas(RING_CACHE_LINE) atomic_uint daemon_asleep;
-    atomic_uint wants_heartbeat; /* the daemon has given up on the runner, and sleeps through no
-                                    heartbeat */
+    atomic_uint wants_heartbeat;
     alignas(RING_CACHE_LINE) atomic_uint runner_asleep;
 
-    /* The runner's. */
-    alignas(RING_CACHE_LINE) atomic_uint written;
+    /* Written by the runner. launches, warning and unpaced are only for `gpuarbctl status`. */
+    alignas(RING_CACHE_LINE) atomic_uint written; /* how many records the runner has written */
     alignas(RING_CACHE_LINE) lease_word runner_heartbeats;
     lease_word launches[LAUNCH_KINDS];
     lease_word warning[LEASE_WORDS(LEASE_TEXT_BYTES)];
@@ -119,7 +146,8 @@ struct lease_page {
     lease_word records[LEASE_RECORDS][LEASE_WORDS(sizeof(struct lease_record))];
 };
 
-/* True for the one caller that takes the flag down. */
+/* Clears a sleep flag. Returns true to the one caller that found it set, which must wake the peer.
+ */
 static inline bool lease_take_flag(atomic_uint *flag)
 {
     return atomic_load(flag) && atomic_exchange(flag, 0);
@@ -127,3 +155,6 @@ static inline bool lease_take_flag(atomic_uint *flag)
 
 void lease_words_store(lease_word *to, const void *from, size_t bytes);
 void lease_words_load(void *to, const lease_word *from, size_t bytes);
+
+struct lease_grant lease_grant_encode(const struct grant *grant);
+void lease_grant_decode(struct grant *to, const struct lease_grant *from);

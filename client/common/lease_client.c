@@ -97,9 +97,9 @@ static int64_t daemon_time(const struct lease_client *client, int64_t instant)
 
 /* From the daemon */
 
-static void to_our_time(const struct lease_client *client, struct grant *grant)
+static void to_our_time(const struct lease_client *client, struct lease_grant *grant)
 {
-    int64_t *instants[] = { &grant->gap.opened_ns, &grant->gap.ends_ns, &grant->rank.deadline_ns };
+    int64_t *instants[] = { &grant->gap_opened_ns, &grant->gap_ends_ns, &grant->deadline_ns };
 
     for (size_t i = 0; i < ARRAY_SIZE(instants); i++)
         if (*instants[i] && *instants[i] != NEVER)
@@ -156,11 +156,12 @@ static bool lets_start(const struct lease_client *client, const struct grant *gr
 static bool may_start_pregranted(const struct lease_client *client, const struct lease_terms *terms,
                                  int64_t now)
 {
-    const struct grant *pregrant = &client->grant_state.pregrant;
+    struct grant pregrant;
 
-    if ((terms->flags & LEASE_OWN_PRIORITY) && terms->priority != pregrant->rank.priority)
+    lease_grant_decode(&pregrant, &client->grant_state.pregrant);
+    if ((terms->flags & LEASE_OWN_PRIORITY) && terms->priority != pregrant.rank.priority)
         return false;
-    return lets_start(client, pregrant, now);
+    return lets_start(client, &pregrant, now);
 }
 
 static void release(struct lease_client *client, const struct lease_terms *terms, int64_t now)
@@ -264,7 +265,8 @@ void lease_client_look(struct lease_client *client, struct lease_view *view, int
     view->job = client->job;
     view->heard = is_heard(client);
     view->seqcount = client->seqcount;
-    view->grant = view->heard ? client->grant_state.grant : client->grant_state.pregrant;
+    lease_grant_decode(&view->grant,
+                       view->heard ? &client->grant_state.grant : &client->grant_state.pregrant);
     view->verdict = judge(client, &view->grant, now);
     view->grant.go = view->verdict != LEASE_HOLD;
     if (view->verdict == LEASE_UNMANAGED || view->verdict == LEASE_OVER)

@@ -1,6 +1,7 @@
 #include "daemon/lease/lease_paged.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/memfd.h"
@@ -65,7 +66,7 @@ static void tell_grant(struct lease_queue *lease, struct job *job)
 
     if (job->number != paged->grant_state.job)
         return;
-    paged->grant_state.grant = job->scheduled.grant;
+    paged->grant_state.grant = lease_grant_encode(&job->scheduled.grant);
     paged->grant_state.grants++;
     paged->grant_state.preemptions += !job->scheduled.grant.go && job->scheduled.grant.preemptible;
     post_later(paged);
@@ -122,9 +123,10 @@ static void update_pregrant(struct device *device)
     device->pregrant_as_of = device->arbiter.decisions;
     now = clock_now();
     list_for_each (paged, &device->pregranted, struct paged_queue, in_pregranted) {
-        struct grant pregrant = arbiter_pregrant(&paged->lease.queue->scheduled, now);
+        struct grant grant = arbiter_pregrant(&paged->lease.queue->scheduled, now);
+        struct lease_grant pregrant = lease_grant_encode(&grant);
 
-        if (!same_grant(&pregrant, &paged->grant_state.pregrant))
+        if (memcmp(&pregrant, &paged->grant_state.pregrant, sizeof(pregrant)) != 0)
             post_later(paged);
         paged->grant_state.pregrant = pregrant;
     }
