@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/lab/replay/summary.h"
+#include "client/lab/playback/summary.h"
 #include "client/lab/simulator/recorded_waits.h"
 #include "client/lab/simulator/simulate.h"
 

@@ -1,7 +1,7 @@
 /* What became of a trace's jobs: by its receipts or, where it has none, by simulation. */
 #pragma once
 
-#include "client/lab/replay/plan.h"
+#include "client/lab/playback/plan.h"
 
 #define NO_QUEUE SIZE_MAX
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "client/lab/replay/summary.h"
+#include "client/lab/playback/summary.h"
 #include "client/lab/simulator/machine.h"
 #include "core/priority.h"
 

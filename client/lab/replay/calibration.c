@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "client/lab/replay/summary.h"
+#include "client/lab/playback/summary.h"
 
 #define WAVE_NS (25 * USEC)
 #define WARM_UP_NS (300 * MSEC) /* an idle GPU's clocks take this long to rise */

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "base/output_file.h"
-#include "client/lab/replay/results.h"
+#include "client/lab/playback/results.h"
 
 /* Starts zeroed. */
 struct outputs {

@@ -1,7 +1,7 @@
 /* What the command line changes in a trace: its queues' contracts, and its pace. */
 #pragma once
 
-#include "client/lab/replay/plan.h"
+#include "client/lab/playback/plan.h"
 
 /* text is "QUEUE:TERM=VALUE,...". With a NULL trace it is only checked. */
 int override_terms(struct trace *trace, const char *text, struct reason *why);

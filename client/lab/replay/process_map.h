@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/lab/replay/plan.h"
+#include "client/lab/playback/plan.h"
 
 struct cast {
     size_t player_count;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/ctl/private_daemon.h"
-#include "client/lab/replay/run.h"
+#include "client/lab/playback/run.h"
 
 struct daemon_traits {
     char policy[16];

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/lab/replay/results.h"
+#include "client/lab/playback/results.h"
 #include "client/lab/simulator/simulate.h"
 
 bool has_results(const struct trace *trace)

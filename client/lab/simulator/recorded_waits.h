@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/lab/replay/plan.h"
+#include "client/lab/playback/plan.h"
 
 /*
  * Takes that wait off the steps and the receipt of each gated job that was recorded on NVIDIA. Call

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "client/lab/replay/progress.h"
+#include "client/lab/playback/progress.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * SEC)
 #define CONFIG_MAX_BYTES MIB

@@ -5,7 +5,7 @@
 
 #include "base/spin.h"
 #include "base/units.h"
-#include "client/lab/replay/release_schedule.h"
+#include "client/lab/playback/release_schedule.h"
 
 /* These keep every sum of times within 64 bits. */
 #define KERNEL_MAX_NS (600 * SEC)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/lab/replay/run.h"
+#include "client/lab/playback/run.h"
 #include "client/lab/simulator/gpu.h"
 #include "core/arbiter/arbiter.h"
 

@@ -1,7 +1,7 @@
 /* The results of one or more runs of a plan, for people, scripts and spreadsheets. */
 #pragma once
 
-#include "client/lab/replay/summary.h"
+#include "client/lab/playback/summary.h"
 
 enum {
     RUNS_MAX = 8,

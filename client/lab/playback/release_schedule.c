@@ -1,4 +1,4 @@
-#include "client/lab/replay/release_schedule.h"
+#include "client/lab/playback/release_schedule.h"
 
 #define OMITTED INT64_C(-1)
 

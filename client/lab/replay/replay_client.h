@@ -1,7 +1,7 @@
 /* The client that plays one queue of a trace, or several, releasing each job at its time. */
 #pragma once
 
-#include "client/lab/replay/run.h"
+#include "client/lab/playback/run.h"
 #include "client/lab/replay/synthetic_jobs.h"
 
 struct role {

@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
+#include "client/lab/playback/plan.h"
 #include "client/lab/replay/calibration.h"
-#include "client/lab/replay/plan.h"
 
 enum {
     CU_SETS_KEPT = 8,

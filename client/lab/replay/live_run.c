@@ -1,4 +1,4 @@
-#include "client/lab/replay/run.h"
+#include "client/lab/playback/run.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "base/spin.h"
-#include "client/lab/replay/player.h"
+#include "client/lab/playback/progress.h"
 #include "client/lab/replay/process_map.h"
-#include "client/lab/replay/progress.h"
+#include "client/lab/replay/replay_client.h"
 
 #define HEAD_START_NS (10 * MSEC) /* for every player to wake before the first release */
 #define CHECK_EVERY_NS (100 * MSEC)

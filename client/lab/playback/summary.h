@@ -1,7 +1,7 @@
 /* What one queue's results come to. */
 #pragma once
 
-#include "client/lab/replay/run.h"
+#include "client/lab/playback/run.h"
 
 struct quantiles {
     size_t samples;

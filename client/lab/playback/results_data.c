@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/json_writer.h"
-#include "client/lab/replay/results.h"
+#include "client/lab/playback/results.h"
 
 static void put_quantiles(struct json_writer *json, const char *key, const struct quantiles *times)
 {

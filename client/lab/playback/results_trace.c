@@ -1,5 +1,5 @@
 /* A run as a trace: the jobs that were played, each with its receipt. */
-#include "client/lab/replay/results.h"
+#include "client/lab/playback/results.h"
 #include "client/lab/trace/writer.h"
 
 static bool is_first_on_its_device(const struct run *run, size_t queue)

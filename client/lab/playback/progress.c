@@ -1,4 +1,4 @@
-#include "client/lab/replay/progress.h"
+#include "client/lab/playback/progress.h"
 
 #include <stdlib.h>
 #include <string.h>

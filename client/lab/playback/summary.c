@@ -1,4 +1,4 @@
-#include "client/lab/replay/summary.h"
+#include "client/lab/playback/summary.h"
 
 #include <stdlib.h>
 

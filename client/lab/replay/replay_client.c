@@ -1,10 +1,10 @@
-#include "client/lab/replay/player.h"
+#include "client/lab/replay/replay_client.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/spin.h"
-#include "client/lab/replay/release_schedule.h"
+#include "client/lab/playback/release_schedule.h"
 
 #define WAKE_EARLY_NS (100 * USEC) /* about what a sleeping CPU takes to wake */
 #define WARM_UP_NS (200 * MSEC)

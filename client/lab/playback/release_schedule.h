@@ -1,7 +1,7 @@
 /* When each job is released, which may depend on what became of others. Live or simulated. */
 #pragma once
 
-#include "client/lab/replay/run.h"
+#include "client/lab/playback/run.h"
 
 /*
  * The release of the queue's next job, which is also put in its result; NEVER if there is none, or

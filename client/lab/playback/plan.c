@@ -1,4 +1,4 @@
-#include "client/lab/replay/plan.h"
+#include "client/lab/playback/plan.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "client/ctl/table.h"
-#include "client/lab/replay/results.h"
+#include "client/lab/playback/results.h"
 
 enum {
     FIGURES = 11,

@@ -1,7 +1,7 @@
 /* A bar that shows how far a run has got, if standard error is a terminal and the run is slow. */
 #pragma once
 
-#include "client/lab/replay/run.h"
+#include "client/lab/playback/run.h"
 
 struct progress_bar {
     const struct plan *plan;
