@@ -20,8 +20,8 @@ static void put_queue(struct json_writer *json, const char *name, const struct q
     json_begin_object(json, NULL);
     json_put_string(json, "name", name);
     json_put_count(json, "device", result->granted.device);
-    json_put_string(json, "device_name", result->calibration.device.name);
-    json_put_string(json, "backend", result->calibration.device.backend);
+    json_put_string(json, "device_name", result->device.name);
+    json_put_string(json, "backend", result->device.backend);
     json_put_count(json, "jobs", summary->jobs);
     json_put_count(json, "misses", summary->misses);
     for (unsigned outcome = GPUARB_OK; outcome <= GPUARB_FAILED; outcome++)

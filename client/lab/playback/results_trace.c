@@ -14,7 +14,7 @@ static void write_scene(struct trace_writer *writer, const struct trace *trace,
                         const struct run *run)
 {
     for (size_t i = 0; i < trace->queue_count; i++) {
-        const struct gpuarb_device *device = &run->queues[i].calibration.device;
+        const struct gpuarb_device *device = &run->queues[i].device;
 
         if (is_first_on_its_device(run, i))
             trace_write_device(writer, &(struct trace_device){ run->queues[i].granted.device,

@@ -1,10 +1,10 @@
 /* One replay of a trace: what became of each job, and the playing of it by client processes. */
 #pragma once
 
+#include <gpuarb.h>
 #include <stdatomic.h>
 
 #include "client/lab/playback/plan.h"
-#include "client/lab/replay/calibration.h"
 
 enum {
     CU_SETS_KEPT = 8,
@@ -45,7 +45,7 @@ struct queue_result {
     atomic_size_t ended;
     struct cu_set cu_sets[CU_SETS_KEPT];
 
-    struct calibration calibration;
+    struct gpuarb_device device;
     struct gpuarb_granted granted;
     struct reason first_failure; /* of a job */
 };
@@ -53,20 +53,16 @@ struct queue_result {
 struct run {
     char policy[16];
     struct queue_result *queues;
-    struct stage *stage;
     size_t shared_bytes;
 };
 
 int run_create(struct run *run, const struct plan *plan, struct reason *why);
 void run_destroy(struct run *run);
 
-/* Each queue's calibration must be set. The calling process must have a single thread. */
-int run_play(struct run *run, const struct plan *plan, const char *socket, struct reason *why);
-
 /* The value for job_result.cus. */
 static inline uint8_t keep_cus(struct queue_result *queue, const struct cu_set *cus)
 {
-    if (cu_set_count(cus) >= queue->calibration.device.cus)
+    if (cu_set_count(cus) >= queue->device.cus)
         return 0;
     for (unsigned i = 0; i < CU_SETS_KEPT; i++) {
         if (cu_set_word_count(&queue->cu_sets[i]) == 0)

@@ -159,6 +159,19 @@ int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_que
     return 0;
 }
 
+const struct calibration *calibration_find(const struct calibrations *calibrations,
+                                           const struct gpuarb_device *device)
+{
+    for (size_t i = 0; i < calibrations->count; i++) {
+        const struct gpuarb_device *known = &calibrations->all[i].device;
+
+        if (strcmp(known->uuid, device->uuid) == 0 && strcmp(known->name, device->name) == 0 &&
+            known->cus == device->cus)
+            return &calibrations->all[i];
+    }
+    return NULL;
+}
+
 struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,
                                int64_t block_ns)
 {

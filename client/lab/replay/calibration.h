@@ -19,6 +19,12 @@ struct calibration {
     bool disturbed;      /* other work was running, so it may be off */
 };
 
+/* The calibration of each device that the replay has used so far. */
+struct calibrations {
+    struct calibration *all;
+    size_t count;
+};
+
 struct work_size {
     uint32_t blocks;
     uint32_t threads;
@@ -28,6 +34,10 @@ struct work_size {
 /* Measures the device that the queue has to itself, which takes about half a second. */
 int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_queue queue,
               const struct gpuarb_device *device, struct reason *why);
+
+/* Returns NULL if the device has not been calibrated. */
+const struct calibration *calibration_find(const struct calibrations *calibrations,
+                                           const struct gpuarb_device *device);
 
 struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,
                                int64_t block_ns);

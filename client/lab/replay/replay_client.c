@@ -52,15 +52,16 @@ static int open_queue(struct stand_ins *stand_ins, const struct trace_queue *que
                    why);
 }
 
-int player_connect(struct player *player, const struct plan *plan, struct run *run,
-                   const char *socket, bool isolated, struct reason *why)
+int player_connect(struct player *player, const struct live_run *live, bool isolated,
+                   struct reason *why)
 {
     const struct gpuarb_options options =
-        GPUARB_INIT(gpuarb_options, .socket = socket, .name = "replay",
+        GPUARB_INIT(gpuarb_options, .socket = live->socket, .name = "replay",
                     .flags = isolated ? GPUARB_ISOLATED : 0);
 
-    *player = (struct player){ .plan = plan, .run = run };
-    player->roles = calloc(plan->trace.queue_count, sizeof(*player->roles));
+    *player =
+        (struct player){ .plan = live->plan, .run = live->run, .calibrations = live->calibrations };
+    player->roles = calloc(live->plan->trace.queue_count, sizeof(*player->roles));
     if (!player->roles)
         return fail_no_memory(why);
     thread_prefer_latency();
@@ -93,7 +94,7 @@ int player_open_queue(struct player *player, size_t queue, struct reason *why)
 
     player->queue_in_hand = role->queue = queue;
     role->stand_ins.client = player->client;
-    role->stand_ins.calibration = &result->calibration;
+    role->stand_ins.calibration = calibration_find(player->calibrations, &result->device);
     return open_queue(&role->stand_ins, &player->plan->trace.queues[queue], &result->granted, why);
 }
 

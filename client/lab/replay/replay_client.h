@@ -1,7 +1,7 @@
 /* The client that plays one queue of a trace, or several, releasing each job at its time. */
 #pragma once
 
-#include "client/lab/playback/run.h"
+#include "client/lab/replay/live_run.h"
 #include "client/lab/replay/synthetic_jobs.h"
 
 struct role {
@@ -14,6 +14,7 @@ struct role {
 struct player {
     const struct plan *plan;
     struct run *run;
+    const struct calibrations *calibrations;
     gpuarb_client *client;
     gpuarb_queue warm_up_queue; /* which keeps those jobs out of a real one's figures in status */
     struct role *roles;
@@ -25,8 +26,8 @@ struct player {
 };
 
 /* Close the player whatever comes back. */
-int player_connect(struct player *player, const struct plan *plan, struct run *run,
-                   const char *socket, bool isolated, struct reason *why);
+int player_connect(struct player *player, const struct live_run *live, bool isolated,
+                   struct reason *why);
 void player_close(struct player *player);
 
 /* On the device of its first queue. It is the slow part of opening one, and needs no turn. */

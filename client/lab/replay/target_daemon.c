@@ -73,62 +73,43 @@ int venue_open(struct venue *venue, const struct trace *trace, struct reason *wh
 
 void venue_close(struct venue *venue)
 {
-    free(venue->calibrations);
+    free(venue->calibrations.all);
 }
 
-static const struct calibration *find_calibration(const struct venue *venue,
-                                                  const struct gpuarb_device *device)
+static int add_calibration(struct calibrations *known, gpuarb_client *client, gpuarb_queue queue,
+                           const struct gpuarb_device *device, struct reason *why)
 {
-    for (size_t i = 0; i < venue->calibration_count; i++) {
-        const struct gpuarb_device *known = &venue->calibrations[i].device;
-
-        if (strcmp(known->uuid, device->uuid) == 0 && strcmp(known->name, device->name) == 0 &&
-            known->cus == device->cus)
-            return &venue->calibrations[i];
-    }
-    return NULL;
-}
-
-static int calibrate_once(struct venue *venue, gpuarb_client *client, gpuarb_queue queue,
-                          const struct gpuarb_device *device, struct calibration *calibration,
-                          struct reason *why)
-{
-    const struct calibration *known = find_calibration(venue, device);
-    struct calibration *all;
+    struct calibration *all = reallocarray(known->all, known->count + 1, sizeof(*all));
     int r;
 
-    if (known) {
-        *calibration = *known;
-        return 0;
-    }
-    r = calibrate(calibration, client, queue, device, why);
+    if (!all)
+        return fail_no_memory(why);
+    known->all = all;
+    r = calibrate(&all[known->count], client, queue, device, why);
     if (r < 0)
         return fail_in(why, r, "cannot calibrate %s", device->name);
     notice("calibrated %s (%s, %u CUs)%s", device->name, device->backend, device->cus,
-           calibration->disturbed ? "; it is busy with other work, so times will be rough" : "");
-    all = reallocarray(venue->calibrations, venue->calibration_count + 1, sizeof(*all));
-    if (!all)
-        return fail_no_memory(why);
-    all[venue->calibration_count++] = *calibration;
-    venue->calibrations = all;
+           all[known->count].disturbed ? "; it is busy with other work, so times will be rough"
+                                       : "");
+    known->count++;
     return 0;
 }
 
 /* Opening a queue is the way to learn which device a name stands for. */
 static int calibrate_device(struct venue *venue, gpuarb_client *client, const char *name,
-                            struct calibration *calibration, struct reason *why)
+                            struct gpuarb_device *device, struct reason *why)
 {
     const struct gpuarb_contract contract =
         GPUARB_INIT(gpuarb_contract, .name = "calibration", .device = *name ? name : NULL);
     struct gpuarb_granted granted = { .size = sizeof(granted) };
-    struct gpuarb_device device = { .size = sizeof(device) };
     gpuarb_queue queue;
     int r = checked(gpuarb_queue_open(client, &contract, &queue, &granted), why);
 
+    device->size = sizeof(*device);
     if (r == 0)
-        r = checked(gpuarb_device_get(client, granted.device, &device), why);
-    if (r == 0)
-        r = calibrate_once(venue, client, queue, &device, calibration, why);
+        r = checked(gpuarb_device_get(client, granted.device, device), why);
+    if (r == 0 && !calibration_find(&venue->calibrations, device))
+        r = add_calibration(&venue->calibrations, client, queue, device, why);
     if (r == 0)
         r = checked(gpuarb_queue_close(client, queue), why);
     return r;
@@ -142,8 +123,7 @@ static int calibrate_queues(struct venue *venue, const char *socket, const struc
     int r = checked(gpuarb_connect(&options, &client), why);
 
     for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
-        r = calibrate_device(venue, client, trace->queues[i].device, &run->queues[i].calibration,
-                             why);
+        r = calibrate_device(venue, client, trace->queues[i].device, &run->queues[i].device, why);
         if (r < 0)
             blame_queue(why, &trace->queues[i]);
     }
@@ -164,7 +144,7 @@ static int play_at(struct venue *venue, const char *socket, const struct plan *p
     memcpy(run->policy, traits.policy, sizeof(run->policy));
     notice("replaying under policy %s, on %s gpuarbd", run->policy,
            socket == venue->socket ? "the running" : "a private");
-    return run_play(run, plan, socket, why);
+    return live_run_play(&(struct live_run){ plan, run, socket, &venue->calibrations }, why);
 }
 
 /* fifo and off are experiments, which a daemon that others use is spared. */

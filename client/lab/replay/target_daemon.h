@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/ctl/private_daemon.h"
-#include "client/lab/playback/run.h"
+#include "client/lab/replay/live_run.h"
 
 struct daemon_traits {
     char policy[16];
@@ -16,8 +16,7 @@ struct venue {
     bool always_private;
 
     struct daemon_traits running;     /* empty if no daemon is running */
-    struct calibration *calibrations; /* one for each device that was met, kept from run to run */
-    size_t calibration_count;
+    struct calibrations calibrations; /* one for each device that was met, kept from run to run */
 };
 
 /* Looks for a running daemon. One that the user named must answer. */

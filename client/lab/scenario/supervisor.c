@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "client/lab/scenario/instance.h"
 
 #define GRACE_NS (3 * SEC) /* for a plugin to finish its iteration and clean up */
@@ -78,11 +78,8 @@ static void run_members(struct member *members, size_t count)
     gpuarb_disconnect(client);
 }
 
-static _Noreturn void be_child(struct troupe *troupe, size_t first, pid_t parent)
+static _Noreturn void be_child(struct troupe *troupe, size_t first)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent)
-        _exit(EXIT_FAILURE);
     for (size_t i = 0; i < first + troupe->per_process; i++)
         close(troupe->pipes[i].fd);
     if (troupe->keep_stdout_clean)
@@ -110,22 +107,17 @@ static int open_pipe(struct troupe *troupe, size_t i, struct reason *why)
 static int start_child(struct troupe *troupe, size_t first, struct reason *why)
 {
     size_t end = first + troupe->per_process;
-    pid_t parent = getpid(), pid = 0;
+    pid_t *pid = &troupe->members[first].pid;
     int r = 0;
 
     for (size_t i = first; r == 0 && i < end; i++)
         r = open_pipe(troupe, i, why);
-    if (r == 0) {
-        fflush(NULL);
-        pid = fork();
-        if (pid == 0)
-            be_child(troupe, first, parent);
-        if (pid < 0)
-            r = fail_errno(why, "cannot start a process");
-    }
+    if (r == 0)
+        r = child_fork(pid, SIGKILL, why);
+    if (r == 0 && *pid == 0)
+        be_child(troupe, first);
     for (size_t i = first; i < end && troupe->pipes[i].fd >= 0; i++)
         close(troupe->members[i].instance.bulletins);
-    troupe->members[first].pid = MAX(pid, 0);
     return r;
 }
 
@@ -170,15 +162,14 @@ static void report_death(struct troupe *troupe, size_t first, int status)
 /* Whether the child is still there. */
 static bool watch_child(struct troupe *troupe, size_t first, bool overdue)
 {
-    pid_t pid = troupe->members[first].pid;
+    pid_t *pid = &troupe->members[first].pid;
     bool all_ended = true;
-    int status;
+    int status = 0;
 
-    if (pid && overdue)
-        kill(pid, SIGKILL);
-    if (!pid || waitpid(pid, &status, overdue ? 0 : WNOHANG) <= 0)
-        return pid;
-    troupe->members[first].pid = 0;
+    if (overdue)
+        child_stop(pid, SIGKILL);
+    else if (!child_has_ended(pid, &status))
+        return *pid;
     for (size_t i = first; i < first + troupe->per_process; i++) {
         while (take_bulletin(troupe, i))
             continue;

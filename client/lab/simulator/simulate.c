@@ -150,7 +150,7 @@ int simulate(const struct scenario *scenario, const char *policy, const struct p
 
     /* A queue whose device has no name yet is on one that has not been set up. */
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++)
-        if (!run->queues[i].calibration.device.name[0])
+        if (!run->queues[i].device.name[0])
             r = add_device(&devices, &chosen, plan, i, run, why);
     if (r == 0)
         r = run_devices(&devices, &bar, why);

@@ -74,7 +74,7 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
 {
     struct simulated_queue *queue = &sim->queues[index];
     const struct trace_queue *traced = queue->traced;
-    struct gpuarb_device *device = &queue->result->calibration.device;
+    struct gpuarb_device *device = &queue->result->device;
     struct contract contract = traced->contract;
     size_t context = sim->scenario.policy == POLICY_OFF ? index : sim->plan->contexts[index];
     int r;

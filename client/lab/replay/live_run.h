@@ -1,0 +1,18 @@
+/*
+ * Plays a plan against a real daemon. The calling process forks the client processes, moves them
+ * through the phases of the run together, and stops the run if any of them ends early.
+ */
+#pragma once
+
+#include "client/lab/playback/run.h"
+#include "client/lab/replay/calibration.h"
+
+struct live_run {
+    const struct plan *plan;
+    struct run *run; /* each queue's `device` must already be set */
+    const char *socket;
+    const struct calibrations *calibrations; /* must cover every queue's device */
+};
+
+/* The calling process must have a single thread, because this function forks. */
+int live_run_play(const struct live_run *live, struct reason *why);
