@@ -23,7 +23,7 @@ static bool is_small(const struct trace *trace)
     return trace->job_count <= JOBS_MAX && pieces <= PIECES_MAX;
 }
 
-static void play(const struct plan *plan, const struct machine *machine, const char *policy)
+static void play(const struct replay_plan *plan, const struct machine *machine, const char *policy)
 {
     const struct trace *trace = &plan->trace;
     struct scenario scenario = scenario_on(machine);
@@ -38,8 +38,8 @@ static void play(const struct plan *plan, const struct machine *machine, const c
     played = accepted(simulate(&scenario, policy, plan, &run, &why), &why);
     for (size_t i = 0; i < trace->queue_count; i++) {
         if (played)
-            summarise(&summary, plan->jobs[i], run.queues[i].jobs, trace->queues[i].job_count,
-                      &why);
+            summary_compute(&summary, plan->jobs[i], run.queues[i].jobs, trace->queues[i].job_count,
+                            &why);
         free(run.queues[i].jobs);
     }
     free(run.queues);
@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const policies[] = { "arbiter", "arbiter", "arbiter", "fifo", "off" };
     struct input_file file = input_file(data, size);
-    struct plan plan = { .max_waiting = DEFAULT_MAX_WAITING };
+    struct replay_plan plan = { .max_waiting = DEFAULT_MAX_WAITING };
     struct reason why = { "" };
 
     if (accepted(plan_load(&plan, (char *[]){ file.path }, 1, &why), &why) &&

@@ -11,7 +11,7 @@ struct span {
 
 static struct {
     char *text;
-    struct plan plan;
+    struct replay_plan plan;
     struct run run;
     struct cu_set *cus; /* that each queue has used */
     int64_t *billed_ns; /* to each queue */
@@ -212,7 +212,7 @@ void play_without_preemption(const char *trace)
         fail_play("%s", why.text);
 }
 
-const struct plan *played_plan(void)
+const struct replay_plan *played_plan(void)
 {
     return &last.plan;
 }

@@ -41,7 +41,7 @@ static inline void play_modelled(const char *trace)
     } while (0)
 void print_trace(void);
 
-const struct plan *played_plan(void);
+const struct replay_plan *played_plan(void);
 bool used_a_short_slice(void); /* whether a context with such a slice had work */
 const struct job_result *result_of(const char *queue, size_t job);
 int64_t latency_of(const char *queue, size_t job);

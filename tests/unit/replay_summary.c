@@ -8,7 +8,7 @@ static struct summary summary_of(const struct trace_job *jobs, const struct job_
     struct summary summary;
     struct reason why;
 
-    assert_int_equal(summarise(&summary, jobs, results, count, &why), 0);
+    assert_int_equal(summary_compute(&summary, jobs, results, count, &why), 0);
     return summary;
 }
 

@@ -186,7 +186,7 @@ int experiment_run(const struct experiment *experiment, const struct variant *va
                    struct figures *figures, struct reason *why)
 {
     struct history played = { 0 };
-    struct plan plan = { 0 };
+    struct replay_plan plan = { 0 };
     int r = copy_declarations(&plan.trace, experiment, variant, why);
 
     if (r == 0)

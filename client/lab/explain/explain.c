@@ -66,7 +66,7 @@ static int load(const struct request *request, struct trace *trace, struct reaso
     return r;
 }
 
-static int recall(struct history *history, struct plan *plan, const struct request *request,
+static int recall(struct history *history, struct replay_plan *plan, const struct request *request,
                   struct reason *why)
 {
     int r;
@@ -201,7 +201,7 @@ static int run_explain(const struct invocation *invocation, struct reason *why)
 {
     struct history history = { 0 };
     struct explanation explanation = { .history = &history };
-    struct plan plan = { 0 };
+    struct replay_plan plan = { 0 };
     struct request request;
     int r;
 

@@ -7,7 +7,7 @@
 #include "client/lab/simulator/recorded_waits.h"
 #include "client/lab/simulator/simulate.h"
 
-static int make_room(struct history *history, const struct plan *plan, uint64_t count,
+static int make_room(struct history *history, const struct replay_plan *plan, uint64_t count,
                      struct reason *why)
 {
     *history =
@@ -39,7 +39,7 @@ static int by_release(const void *left, const void *right)
     return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
-int history_from_receipts(struct history *history, struct plan *plan, struct reason *why)
+int history_from_receipts(struct history *history, struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
     int r = make_room(history, plan, trace->series_count, why);
@@ -61,7 +61,8 @@ int history_from_receipts(struct history *history, struct plan *plan, struct rea
     return 0;
 }
 
-static void add_results(struct history *history, const struct plan *plan, const struct run *run)
+static void add_results(struct history *history, const struct replay_plan *plan,
+                        const struct run *run)
 {
     for (size_t queue = 0; queue < plan->trace.queue_count; queue++) {
         for (uint64_t i = 0; i < plan->trace.queues[queue].job_count; i++) {
@@ -75,7 +76,7 @@ static void add_results(struct history *history, const struct plan *plan, const 
     qsort(history->jobs, history->count, sizeof(*history->jobs), by_release);
 }
 
-int history_from_simulation(struct history *history, struct plan *plan, const char *policy,
+int history_from_simulation(struct history *history, struct replay_plan *plan, const char *policy,
                             bool preemption, struct reason *why)
 {
     const struct machine machine = machine_for(&hopper_machine, &plan->trace);

@@ -14,7 +14,7 @@ struct past_job {
 };
 
 struct history {
-    const struct plan *plan; /* which has the queues' contexts, but perhaps no other list */
+    const struct replay_plan *plan; /* which has the queues' contexts, but perhaps no other list */
     const struct trace *trace;
     struct past_job *jobs; /* by release */
     size_t count;
@@ -22,8 +22,8 @@ struct history {
 };
 
 /* Each borrows the plan. Free the history whatever comes back. */
-int history_from_receipts(struct history *history, struct plan *plan, struct reason *why);
-int history_from_simulation(struct history *history, struct plan *plan, const char *policy,
+int history_from_receipts(struct history *history, struct replay_plan *plan, struct reason *why);
+int history_from_simulation(struct history *history, struct replay_plan *plan, const char *policy,
                             bool preemption, struct reason *why);
 void history_free(struct history *history);
 

@@ -16,14 +16,14 @@ static bool crosses_queues(const struct trace *trace, const struct trace_series 
     return false;
 }
 
-static size_t place_in_numbers(const struct plan *plan, const struct trace_series *series,
+static size_t place_in_numbers(const struct replay_plan *plan, const struct trace_series *series,
                                uint64_t ordinal)
 {
     return plan->first_of_series[series - plan->trace.series] + ordinal;
 }
 
 /* The default tenant has the ordinary worker or, if it has no queues, the first does. */
-static void give_tenants_contexts(struct plan *plan)
+static void give_tenants_contexts(struct replay_plan *plan)
 {
     const struct trace *trace = &plan->trace;
     size_t home = SIZE_MAX;
@@ -34,7 +34,7 @@ static void give_tenants_contexts(struct plan *plan)
         plan->contexts[i] = trace->queues[i].tenant - home;
 }
 
-static void give_lease_clients_contexts(struct plan *plan)
+static void give_lease_clients_contexts(struct replay_plan *plan)
 {
     const struct trace *trace = &plan->trace;
     uint32_t pids[LEASE_CLIENT_CONTEXTS];
@@ -56,7 +56,7 @@ static void give_lease_clients_contexts(struct plan *plan)
     }
 }
 
-int plan_assign_contexts(struct plan *plan, struct reason *why)
+int plan_assign_contexts(struct replay_plan *plan, struct reason *why)
 {
     plan->contexts = calloc(plan->trace.queue_count + 1, sizeof(*plan->contexts));
     if (!plan->contexts)
@@ -66,7 +66,7 @@ int plan_assign_contexts(struct plan *plan, struct reason *why)
     return 0;
 }
 
-int plan_list_jobs(struct plan *plan, struct reason *why)
+int plan_list_jobs(struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
 
@@ -88,7 +88,7 @@ int plan_list_jobs(struct plan *plan, struct reason *why)
     return plan_assign_contexts(plan, why);
 }
 
-void plan_free_lists(struct plan *plan)
+void plan_free_lists(struct replay_plan *plan)
 {
     free(plan->jobs);
     free(plan->first_of_series);
@@ -96,7 +96,7 @@ void plan_free_lists(struct plan *plan)
     free(plan->contexts);
 }
 
-void plan_free(struct plan *plan)
+void plan_free(struct replay_plan *plan)
 {
     plan_free_lists(plan);
     trace_free(&plan->trace);
@@ -104,24 +104,24 @@ void plan_free(struct plan *plan)
         trace_free(&plan->sources[i]);
     free(plan->sources);
     free(plan->lap_jobs);
-    *plan = (struct plan){ 0 };
+    *plan = (struct replay_plan){ 0 };
 }
 
-size_t plan_max_waiting(const struct plan *plan)
+size_t plan_max_waiting(const struct replay_plan *plan)
 {
     if (plan->trace.job_count <= plan->max_waiting)
         return SIZE_MAX;
     return MAX(plan->max_waiting / plan->trace.queue_count, 1);
 }
 
-struct job_place plan_find_job(const struct plan *plan, const struct trace_series *series,
+struct job_place plan_find_job(const struct replay_plan *plan, const struct trace_series *series,
                                uint64_t ordinal)
 {
     return (struct job_place){ series->queue,
                                plan->numbers[place_in_numbers(plan, series, ordinal)] };
 }
 
-struct job_place plan_prerequisite(const struct plan *plan, const struct trace_job *job,
+struct job_place plan_prerequisite(const struct replay_plan *plan, const struct trace_job *job,
                                    size_t index)
 {
     const struct trace_series *earlier = trace_find_series(&plan->trace, job->series->after[index]);
@@ -130,7 +130,7 @@ struct job_place plan_prerequisite(const struct plan *plan, const struct trace_j
     return plan_find_job(plan, earlier, paired ? job->ordinal : (uint64_t)earlier->count - 1);
 }
 
-void blame_queue(struct reason *why, const struct trace_queue *queue)
+void plan_blame_queue(struct reason *why, const struct trace_queue *queue)
 {
     char subject[NAME_MAX_BYTES + sizeof("queue \"\"")];
     int length = snprintf(subject, sizeof(subject), "queue \"%s\"", queue->name);

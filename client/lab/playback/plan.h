@@ -7,7 +7,7 @@ enum {
     DEFAULT_MAX_WAITING = 32768, /* half of a tenant's default quota */
 };
 
-struct plan {
+struct replay_plan {
     struct trace trace;
     struct trace *sources; /* that it was merged from, and points into */
     size_t source_count;
@@ -28,30 +28,30 @@ struct job_place {
 };
 
 /* Once the trace is read. Free the plan whatever comes back. */
-int plan_list_jobs(struct plan *plan, struct reason *why);
-void plan_free(struct plan *plan);
+int plan_list_jobs(struct replay_plan *plan, struct reason *why);
+void plan_free(struct replay_plan *plan);
 
 /* The part of that which fills in only the contexts. */
-int plan_assign_contexts(struct plan *plan, struct reason *why);
+int plan_assign_contexts(struct replay_plan *plan, struct reason *why);
 
 /* Whether the queue's jobs were leased. A trace does not tell the gate's leases from others. */
-static inline bool plan_is_gated(const struct plan *plan, size_t queue)
+static inline bool plan_is_gated(const struct replay_plan *plan, size_t queue)
 {
     return plan->contexts[queue] > plan->trace.tenant_count;
 }
 
 /* For a plan whose trace is borrowed. */
-void plan_free_lists(struct plan *plan);
+void plan_free_lists(struct replay_plan *plan);
 
 /* How many of its jobs each queue may have waiting. */
-size_t plan_max_waiting(const struct plan *plan);
+size_t plan_max_waiting(const struct replay_plan *plan);
 
-struct job_place plan_find_job(const struct plan *plan, const struct trace_series *series,
+struct job_place plan_find_job(const struct replay_plan *plan, const struct trace_series *series,
                                uint64_t ordinal);
 
 /* The job that this one's `after` of that index stands for. */
-struct job_place plan_prerequisite(const struct plan *plan, const struct trace_job *job,
+struct job_place plan_prerequisite(const struct replay_plan *plan, const struct trace_job *job,
                                    size_t index);
 
 /* Puts the queue's name before the reason, unless it starts with it. */
-void blame_queue(struct reason *why, const struct trace_queue *queue);
+void plan_blame_queue(struct reason *why, const struct trace_queue *queue);

@@ -21,7 +21,7 @@ static bool can_draw(void)
     return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-struct progress_bar progress_begin(const struct plan *plan, const struct run *run)
+struct progress_bar progress_begin(const struct replay_plan *plan, const struct run *run)
 {
     struct progress_bar bar = { plan, run,
                                 .next_ns = can_draw() ? clock_now() + REDRAW_NS : NEVER };

@@ -14,7 +14,7 @@ static int64_t after_thinking(const struct trace_series *series, const struct jo
 
 /* Outside a closed loop a job does not wait for the end, but keeps its distance from the release.
  */
-static int64_t due_after(const struct plan *plan, const struct run *run,
+static int64_t due_after(const struct replay_plan *plan, const struct run *run,
                          const struct trace_job *job, struct job_place earlier)
 {
     const struct job_result *result = result_at(run, earlier);
@@ -30,7 +30,7 @@ static int64_t due_after(const struct plan *plan, const struct run *run,
 }
 
 /* A lap starts once the one before has ended, so a queue that is held up builds no backlog. */
-static int64_t due_in_later_lap(const struct plan *plan, const struct queue_result *own,
+static int64_t due_in_later_lap(const struct replay_plan *plan, const struct queue_result *own,
                                 size_t queue)
 {
     const struct trace_job *jobs = plan->jobs[queue];
@@ -44,7 +44,7 @@ static int64_t due_in_later_lap(const struct plan *plan, const struct queue_resu
     return due_ns;
 }
 
-static int64_t due(const struct plan *plan, const struct run *run, size_t queue)
+static int64_t due(const struct replay_plan *plan, const struct run *run, size_t queue)
 {
     const struct queue_result *own = &run->queues[queue];
     const struct job_result *last = own->released ? &own->jobs[own->last_released] : NULL;
@@ -67,7 +67,7 @@ static int64_t due(const struct plan *plan, const struct run *run, size_t queue)
     return series->until_ns && due_ns != NEVER && due_ns > series->until_ns ? OMITTED : due_ns;
 }
 
-int64_t cue_next(const struct plan *plan, struct run *run, size_t queue)
+int64_t release_next(const struct replay_plan *plan, struct run *run, size_t queue)
 {
     struct queue_result *own = &run->queues[queue];
 
@@ -82,7 +82,7 @@ int64_t cue_next(const struct plan *plan, struct run *run, size_t queue)
     return NEVER;
 }
 
-size_t cue_take(struct run *run, size_t queue)
+size_t release_take(struct run *run, size_t queue)
 {
     struct queue_result *own = &run->queues[queue];
 
@@ -91,8 +91,9 @@ size_t cue_take(struct run *run, size_t queue)
     return own->next++;
 }
 
-size_t cue_prerequisites(const struct plan *plan, const struct run *run, struct job_place place,
-                         const struct job_result *prerequisites[AFTER_MAX])
+size_t release_prerequisites(const struct replay_plan *plan, const struct run *run,
+                             struct job_place place,
+                             const struct job_result *prerequisites[AFTER_MAX])
 {
     const struct trace_job *job = &plan->jobs[place.queue][place.number];
     size_t count = 0;

@@ -8,7 +8,7 @@ enum {
 };
 
 struct results {
-    const struct plan *plan;
+    const struct replay_plan *plan;
     struct run runs[RUNS_MAX];
     struct summary *summaries[RUNS_MAX]; /* for each queue */
     size_t run_count;

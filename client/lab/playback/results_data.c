@@ -76,7 +76,8 @@ static void put_csv_number(FILE *out, bool present, int64_t value)
         fprintf(out, "%" PRId64, value);
 }
 
-static void put_csv_queue(FILE *out, const struct plan *plan, const struct run *run, size_t queue)
+static void put_csv_queue(FILE *out, const struct replay_plan *plan, const struct run *run,
+                          size_t queue)
 {
     for (size_t i = 0; i < plan->trace.queues[queue].job_count; i++) {
         const struct job_result *result = &run->queues[queue].jobs[i];

@@ -51,15 +51,15 @@ static struct trace_receipt receipt_of(const struct trace *trace, const struct q
     return receipt;
 }
 
-static int64_t id_of(const struct plan *plan, struct job_place place)
+static int64_t id_of(const struct replay_plan *plan, struct job_place place)
 {
     const struct trace_job *job = &plan->jobs[place.queue][place.number];
 
     return (int64_t)(1 + plan->first_of_series[job->series - plan->trace.series] + job->ordinal);
 }
 
-static void write_job(struct trace_writer *writer, const struct plan *plan, const struct run *run,
-                      struct job_place place)
+static void write_job(struct trace_writer *writer, const struct replay_plan *plan,
+                      const struct run *run, struct job_place place)
 {
     const struct trace_job *job = &plan->jobs[place.queue][place.number];
     const struct job_result *result = &run->queues[place.queue].jobs[place.number];
@@ -81,7 +81,7 @@ static void write_job(struct trace_writer *writer, const struct plan *plan, cons
 
 int results_print_trace(const struct results *results, size_t which, FILE *out, struct reason *why)
 {
-    const struct plan *plan = results->plan;
+    const struct replay_plan *plan = results->plan;
     const struct trace *trace = &plan->trace;
     const struct run *run = &results->runs[which];
     const struct trace_header header = { trace->header.title, run->policy,

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-int run_create(struct run *run, const struct plan *plan, struct reason *why)
+int run_create(struct run *run, const struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
     size_t bytes = MAX(trace->queue_count, 1) * sizeof(struct queue_result) +

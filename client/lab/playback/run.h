@@ -56,11 +56,11 @@ struct run {
     size_t shared_bytes;
 };
 
-int run_create(struct run *run, const struct plan *plan, struct reason *why);
+int run_create(struct run *run, const struct replay_plan *plan, struct reason *why);
 void run_destroy(struct run *run);
 
 /* The value for job_result.cus. */
-static inline uint8_t keep_cus(struct queue_result *queue, const struct cu_set *cus)
+static inline uint8_t run_intern_cus(struct queue_result *queue, const struct cu_set *cus)
 {
     if (cu_set_count(cus) >= queue->device.cus)
         return 0;

@@ -30,8 +30,8 @@ static struct quantiles quantiles_of(int64_t *times, size_t count)
                                times[count - 1] };
 }
 
-int summarise(struct summary *summary, const struct trace_job *jobs,
-              const struct job_result *results, size_t count, struct reason *why)
+int summary_compute(struct summary *summary, const struct trace_job *jobs,
+                    const struct job_result *results, size_t count, struct reason *why)
 {
     int64_t *latencies = calloc(2 * count + 1, sizeof(*latencies)), *lags;
     int64_t first_release_ns = 0, last_end_ns = 0;

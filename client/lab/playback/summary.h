@@ -19,8 +19,8 @@ struct summary {
     double jobs_per_s;        /* that ran to their end, from the first release to the last end */
 };
 
-int summarise(struct summary *summary, const struct trace_job *jobs,
-              const struct job_result *results, size_t count, struct reason *why);
+int summary_compute(struct summary *summary, const struct trace_job *jobs,
+                    const struct job_result *results, size_t count, struct reason *why);
 
 void sort_times(int64_t *times, size_t count);
 

@@ -107,7 +107,7 @@ static _Noreturn void child_main(const struct live_children *children, size_t in
     if (r == 0)
         r = run_phases(&player, children, &why);
     if (r < 0 && player.client)
-        blame_queue(&why, &player.plan->trace.queues[player.queue_in_hand]);
+        plan_blame_queue(&why, &player.plan->trace.queues[player.queue_in_hand]);
     if (r < 0)
         children->barrier->failures[index] = why;
     player_close(&player);

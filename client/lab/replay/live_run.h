@@ -8,7 +8,7 @@
 #include "client/lab/replay/calibration.h"
 
 struct live_run {
-    const struct plan *plan;
+    const struct replay_plan *plan;
     struct run *run; /* each queue's `device` must already be set */
     const char *socket;
     const struct calibrations *calibrations; /* must cover every queue's device */

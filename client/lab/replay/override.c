@@ -216,7 +216,7 @@ int hasten_periods(struct trace *trace, double speed, struct reason *why)
 }
 
 /* The jobs are listed first, so that rounding cannot change their order. */
-int hasten_releases(struct plan *plan, double speed, struct reason *why)
+int hasten_releases(struct replay_plan *plan, double speed, struct reason *why)
 {
     struct trace *trace = &plan->trace;
     bool fits = true;

@@ -21,7 +21,7 @@ static void join(size_t *groups, size_t one, size_t other)
     groups[MAX(a, b)] = MIN(a, b);
 }
 
-static void form_groups(size_t *groups, const struct plan *plan)
+static void form_groups(size_t *groups, const struct replay_plan *plan)
 {
     const struct trace *trace = &plan->trace;
 
@@ -36,7 +36,7 @@ static void form_groups(size_t *groups, const struct plan *plan)
             join(groups, series->queue, trace_find_series(trace, series->after[i])->queue);
 }
 
-int cast_plan(struct cast *cast, const struct plan *plan, struct reason *why)
+int cast_plan(struct cast *cast, const struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
     size_t *groups = calloc(trace->queue_count, sizeof(*groups));

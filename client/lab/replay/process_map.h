@@ -13,5 +13,5 @@ struct cast {
 };
 
 /* Free the cast whatever comes back. */
-int cast_plan(struct cast *cast, const struct plan *plan, struct reason *why);
+int cast_plan(struct cast *cast, const struct replay_plan *plan, struct reason *why);
 void cast_free(struct cast *cast);

@@ -52,7 +52,7 @@ struct replay {
     struct venue venue;
     struct scenario scenario; /* it has a machine if the replay is simulated */
     struct machine traced_machine;
-    struct plan plan;
+    struct replay_plan plan;
     struct results results;
 };
 
@@ -83,7 +83,7 @@ static int parse_policies(struct replay *replay, const char *list, struct reason
     }
 }
 
-static int parse_max_waiting(struct plan *plan, const char *text, struct reason *why)
+static int parse_max_waiting(struct replay_plan *plan, const char *text, struct reason *why)
 {
     plan->max_waiting = text ? strtoull(text, NULL, 10) : DEFAULT_MAX_WAITING;
     if (text && (plan->max_waiting == 0 || text[strspn(text, "0123456789")]))
@@ -188,7 +188,7 @@ static bool confines_a_queue(const struct trace *trace)
 /* A queue's CUs mean a share of the device that they were on, and nothing on another. */
 static void size_machine(struct replay *replay)
 {
-    const struct plan *plan = &replay->plan;
+    const struct replay_plan *plan = &replay->plan;
     const struct trace *traces = plan->source_count ? plan->sources : &plan->trace;
 
     for (size_t i = 0; i < MAX(plan->source_count, 1); i++) {
@@ -202,7 +202,7 @@ static void size_machine(struct replay *replay)
 
 static int make_plan(struct replay *replay, const struct invocation *invocation, struct reason *why)
 {
-    struct plan *plan = &replay->plan;
+    struct replay_plan *plan = &replay->plan;
     int r;
 
     plan->discounts_waits = replay->scenario.machine && !replay->scenario.machine->ideal;
@@ -238,7 +238,7 @@ static void give_notices(const struct replay *replay, const struct run *run, siz
 
 static int play_once(struct replay *replay, const char *policy, struct reason *why)
 {
-    const struct plan *plan = &replay->plan;
+    const struct replay_plan *plan = &replay->plan;
     struct results *results = &replay->results;
     struct summary *summaries = calloc(plan->trace.queue_count, sizeof(*summaries));
     struct run *run = &results->runs[results->run_count];
@@ -253,7 +253,8 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++) {
         const struct trace_queue *queue = &plan->trace.queues[i];
 
-        r = summarise(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count, why);
+        r = summary_compute(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count,
+                            why);
         if (replay->scenario.machine)
             summaries[i].lag.samples = 0; /* there is no replayer to lag */
         give_notices(replay, run, i, &summaries[i]);

@@ -185,8 +185,8 @@ int player_warm_up(struct player *player, struct reason *why)
 /* The deadline counts from the intended release, however late the real one is. */
 static int release_job(struct player *player, struct role *role, int64_t now, struct reason *why)
 {
-    const struct plan *plan = player->plan;
-    struct job_place place = { role->queue, cue_take(player->run, role->queue) };
+    const struct replay_plan *plan = player->plan;
+    struct job_place place = { role->queue, release_take(player->run, role->queue) };
     const struct trace_series *series = plan->jobs[place.queue][place.number].series;
     struct job_result *result = &player->run->queues[place.queue].jobs[place.number];
     int64_t deadline_ns = trace_deadline(&plan->trace, series, result->release_ns);
@@ -195,7 +195,7 @@ static int release_job(struct player *player, struct role *role, int64_t now, st
     struct gpuarb_job_options options = {
         .deadline_ns = deadline_ns ? MAX(deadline_ns - (now - player->start_ns), 1) : 0,
         .after = after,
-        .after_count = cue_prerequisites(plan, player->run, place, prerequisites),
+        .after_count = release_prerequisites(plan, player->run, place, prerequisites),
     };
     int r;
 
@@ -231,7 +231,7 @@ static void copy_receipt(const struct player *player, struct queue_result *queue
     result->end_ns = (result->started ? receipt->end_ns : clock_now()) - player->start_ns;
     result->held_ns = receipt->held_ns;
     result->held_by = receipt->held_by[0] ? find_holder(&player->plan->trace, receipt->held_by) : 0;
-    result->cus = keep_cus(queue, &cus);
+    result->cus = run_intern_cus(queue, &cus);
 }
 
 /* A refusal's receipt names no queue, so the role is found by where the result lies. */
@@ -246,7 +246,7 @@ static struct role *role_of(const struct player *player, const struct job_result
 
 static void record(struct player *player, const struct gpuarb_receipt *receipt)
 {
-    const struct plan *plan = player->plan;
+    const struct replay_plan *plan = player->plan;
     struct job_result *result = map_remove(&player->waiting, receipt->job);
     struct role *role = role_of(player, result);
     struct queue_result *queue = &player->run->queues[role->queue];
@@ -290,7 +290,7 @@ static struct role *next_up(struct player *player, int64_t *due_ns)
         struct role *role = &player->roles[i];
         const struct queue_result *queue = &player->run->queues[role->queue];
         size_t next = queue->next;
-        int64_t own_ns = cue_next(player->plan, player->run, role->queue);
+        int64_t own_ns = release_next(player->plan, player->run, role->queue);
 
         if (own_ns < *due_ns && role->waiting < plan_max_waiting(player->plan)) {
             *due_ns = own_ns;

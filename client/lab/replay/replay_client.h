@@ -12,7 +12,7 @@ struct role {
 };
 
 struct player {
-    const struct plan *plan;
+    const struct replay_plan *plan;
     struct run *run;
     const struct calibrations *calibrations;
     gpuarb_client *client;

@@ -8,7 +8,8 @@
 #include "client/lab/replay/repeat.h"
 #include "client/lab/simulator/recorded_waits.h"
 
-static int load(const struct plan *plan, struct trace *trace, const char *path, struct reason *why)
+static int load(const struct replay_plan *plan, struct trace *trace, const char *path,
+                struct reason *why)
 {
     bool piped = strcmp(path, "-") == 0;
     const char *name = piped ? "standard input" : path;
@@ -48,7 +49,7 @@ static int merge_queue(struct trace *all, const struct trace *part, size_t index
 }
 
 /* Ids are unique only within a file, so each series takes its place in the whole for one. */
-static int merge_series(struct plan *plan, const struct trace *part, size_t index,
+static int merge_series(struct replay_plan *plan, const struct trace *part, size_t index,
                         int64_t lap_start_ns, struct reason *why)
 {
     struct trace *all = &plan->trace;
@@ -68,7 +69,7 @@ static int merge_series(struct plan *plan, const struct trace *part, size_t inde
     return trace_add_series(all, &series, why);
 }
 
-static int merge_lap(struct plan *plan, const struct trace *part, int64_t start_ns,
+static int merge_lap(struct replay_plan *plan, const struct trace *part, int64_t start_ns,
                      struct reason *why)
 {
     int r = 0;
@@ -78,7 +79,7 @@ static int merge_lap(struct plan *plan, const struct trace *part, int64_t start_
     return r;
 }
 
-static int note_lap_jobs(struct plan *plan, const struct trace *part, struct reason *why)
+static int note_lap_jobs(struct replay_plan *plan, const struct trace *part, struct reason *why)
 {
     size_t count = plan->trace.queue_count, first = count - part->queue_count;
     uint64_t *lap_jobs = reallocarray(plan->lap_jobs, count, sizeof(*lap_jobs));
@@ -91,7 +92,7 @@ static int note_lap_jobs(struct plan *plan, const struct trace *part, struct rea
     return 0;
 }
 
-static int merge_laps(struct plan *plan, const struct trace *part, struct reason *why)
+static int merge_laps(struct replay_plan *plan, const struct trace *part, struct reason *why)
 {
     int64_t lap_ns = lap_length(part);
     uint64_t laps = divide_up((uint64_t)plan->length_ns, (uint64_t)lap_ns);
@@ -107,7 +108,8 @@ static int merge_laps(struct plan *plan, const struct trace *part, struct reason
     return r;
 }
 
-static int merge(struct plan *plan, const struct trace *part, const char *path, struct reason *why)
+static int merge(struct replay_plan *plan, const struct trace *part, const char *path,
+                 struct reason *why)
 {
     struct trace *all = &plan->trace;
     int r = 0;
@@ -121,7 +123,8 @@ static int merge(struct plan *plan, const struct trace *part, const char *path, 
     return r < 0 ? fail_in(why, r, "%s", path) : 0;
 }
 
-static int load_merged(struct plan *plan, char *const *paths, size_t count, struct reason *why)
+static int load_merged(struct replay_plan *plan, char *const *paths, size_t count,
+                       struct reason *why)
 {
     int r = 0;
 
@@ -138,7 +141,7 @@ static int load_merged(struct plan *plan, char *const *paths, size_t count, stru
     return r;
 }
 
-int plan_load(struct plan *plan, char *const *paths, size_t count, struct reason *why)
+int plan_load(struct replay_plan *plan, char *const *paths, size_t count, struct reason *why)
 {
     int r = count == 1 && !plan->length_ns ? load(plan, &plan->trace, paths[0], why)
                                            : load_merged(plan, paths, count, why);

@@ -125,13 +125,13 @@ static int calibrate_queues(struct venue *venue, const char *socket, const struc
     for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
         r = calibrate_device(venue, client, trace->queues[i].device, &run->queues[i].device, why);
         if (r < 0)
-            blame_queue(why, &trace->queues[i]);
+            plan_blame_queue(why, &trace->queues[i]);
     }
     gpuarb_disconnect(client);
     return r;
 }
 
-static int play_at(struct venue *venue, const char *socket, const struct plan *plan,
+static int play_at(struct venue *venue, const char *socket, const struct replay_plan *plan,
                    struct run *run, struct reason *why)
 {
     struct daemon_traits traits;
@@ -156,8 +156,8 @@ static bool running_daemon_suits(const struct venue *venue, const char *policy)
            (strcmp(policy, "arbiter") == 0 && strcmp(policy, venue->running.policy) == 0);
 }
 
-int venue_play(struct venue *venue, const char *policy, const struct plan *plan, struct run *run,
-               struct reason *why)
+int venue_play(struct venue *venue, const char *policy, const struct replay_plan *plan,
+               struct run *run, struct reason *why)
 {
     struct private_daemon daemon;
     int r;

@@ -24,5 +24,5 @@ int venue_open(struct venue *venue, const struct trace *trace, struct reason *wh
 void venue_close(struct venue *venue);
 
 /* Calibrates where needed and plays. policy may be NULL, for whichever the daemon has. */
-int venue_play(struct venue *venue, const char *policy, const struct plan *plan, struct run *run,
-               struct reason *why);
+int venue_play(struct venue *venue, const char *policy, const struct replay_plan *plan,
+               struct run *run, struct reason *why);

@@ -32,7 +32,7 @@ static int read_back(const struct results *results, struct trace *played, struct
 int forecast(struct trace *trace, struct reason *why)
 {
     const struct scenario scenario = scenario_on(&hopper_machine);
-    struct plan plan = { .trace = *trace, .max_waiting = DEFAULT_MAX_WAITING };
+    struct replay_plan plan = { .trace = *trace, .max_waiting = DEFAULT_MAX_WAITING };
     struct results results = { .plan = &plan, .run_count = 1, .simulated = true };
     struct trace played;
     int r = plan_list_jobs(&plan, why);

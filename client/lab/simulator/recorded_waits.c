@@ -135,7 +135,7 @@ static int discount_jobs(struct trace *trace, const size_t *contexts, struct rea
 
 int discount_recorded_waits(struct trace *trace, struct reason *why)
 {
-    struct plan plan = { .trace = *trace };
+    struct replay_plan plan = { .trace = *trace };
     int r;
 
     if (!trace->header.origin || strcmp(trace->header.origin, "record") != 0)

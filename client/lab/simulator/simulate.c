@@ -90,7 +90,8 @@ struct devices {
 };
 
 static int add_device(struct devices *devices, const struct scenario *scenario,
-                      const struct plan *plan, size_t queue, struct run *run, struct reason *why)
+                      const struct replay_plan *plan, size_t queue, struct run *run,
+                      struct reason *why)
 {
     struct simulation *simulation;
     int r = simulation_new(&simulation, scenario, plan, queue, run, why);
@@ -134,7 +135,7 @@ static int run_devices(const struct devices *devices, struct progress_bar *bar, 
     return 0;
 }
 
-int simulate(const struct scenario *scenario, const char *policy, const struct plan *plan,
+int simulate(const struct scenario *scenario, const char *policy, const struct replay_plan *plan,
              struct run *run, struct reason *why)
 {
     struct devices devices = { calloc(plan->trace.queue_count + 1, sizeof(struct simulation *)),

@@ -10,5 +10,5 @@ struct scenario scenario_on(const struct machine *machine);
 int scenario_configure(struct scenario *scenario, const char *path, struct reason *why);
 
 /* policy may be NULL, for the scenario's. */
-int simulate(const struct scenario *scenario, const char *policy, const struct plan *plan,
+int simulate(const struct scenario *scenario, const char *policy, const struct replay_plan *plan,
              struct run *run, struct reason *why);

@@ -32,7 +32,7 @@ static void plan_release(struct simulation *sim, struct simulated_queue *queue)
 
     if (heap_holds(&sim->due, &queue->in_due))
         return;
-    release_ns = cue_next(sim->plan, sim->run, index_of(sim, queue));
+    release_ns = release_next(sim->plan, sim->run, index_of(sim, queue));
     sim->jobs_left -= queue->result->next - next;
     sim->news += queue->result->next - next;
     if (release_ns == NEVER || queue->waiting == sim->max_waiting)
@@ -92,7 +92,7 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     why->text[0] = '\0';
     r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
     if (r < 0) {
-        blame_queue(why, traced);
+        plan_blame_queue(why, traced);
         return r;
     }
 
@@ -105,7 +105,7 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     return 0;
 }
 
-static int open_queues(struct simulation *sim, const struct plan *plan, const char *device,
+static int open_queues(struct simulation *sim, const struct replay_plan *plan, const char *device,
                        struct run *run, struct reason *why)
 {
     const struct trace *trace = sim->trace;
@@ -144,7 +144,8 @@ static int check_steps(const struct trace *trace, struct reason *why)
     return 0;
 }
 
-static void set_up(struct simulation *sim, const struct scenario *scenario, const struct plan *plan)
+static void set_up(struct simulation *sim, const struct scenario *scenario,
+                   const struct replay_plan *plan)
 {
     const struct trace *trace = &plan->trace;
     const struct machine *machine = scenario->machine;
@@ -173,7 +174,8 @@ static void set_up(struct simulation *sim, const struct scenario *scenario, cons
 }
 
 int simulation_new(struct simulation **simulation, const struct scenario *scenario,
-                   const struct plan *plan, size_t queue, struct run *run, struct reason *why)
+                   const struct replay_plan *plan, size_t queue, struct run *run,
+                   struct reason *why)
 {
     struct simulation *sim = calloc(1, sizeof(*sim));
     int r;
@@ -262,11 +264,11 @@ static bool find_pregrant(const struct simulation *sim, struct simulated_queue *
 
 static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
 {
-    struct job_place place = { index_of(sim, queue), cue_take(sim->run, index_of(sim, queue)) };
+    struct job_place place = { index_of(sim, queue), release_take(sim->run, index_of(sim, queue)) };
     const struct trace_series *series = queue->jobs[place.number].series;
     struct job_result *result = &queue->result->jobs[place.number];
     const struct job_result *prerequisites[AFTER_MAX];
-    size_t count = cue_prerequisites(sim->plan, sim->run, place, prerequisites);
+    size_t count = release_prerequisites(sim->plan, sim->run, place, prerequisites);
     struct task *task = malloc(sizeof(*task) + count * sizeof(*task->edges));
     struct grant pregrant;
     bool pregranted;
@@ -331,7 +333,7 @@ static void conclude(struct simulation *sim, struct task *task)
     result->end_ns = (result->started ? task->end_ns : sim->now) - SIMULATION_START_NS;
     result->held_ns = task->job.held_ns;
     result->held_by = (uint32_t)task->job.held_by;
-    result->cus = keep_cus(queue->result, &task->job.grant.cus);
+    result->cus = run_intern_cus(queue->result, &task->job.grant.cus);
     if (task->job.outcome == OUTCOME_FAILED && !task->job.culprit && !failure->text[0])
         reason_set(failure, "job %td failed: it passed its timeout of %s",
                    result - queue->result->jobs,

@@ -33,7 +33,7 @@ struct simulated_queue {
 
 struct simulation {
     struct scenario scenario;
-    const struct plan *plan;
+    const struct replay_plan *plan;
     const struct trace *trace;
     struct run *run;
     uint64_t max_waiting;           /* in each queue */
@@ -53,7 +53,8 @@ struct simulation {
 
 /* Opens the queues that are on this queue's device. A refusal names the queue. */
 int simulation_new(struct simulation **simulation, const struct scenario *scenario,
-                   const struct plan *plan, size_t queue, struct run *run, struct reason *why);
+                   const struct replay_plan *plan, size_t queue, struct run *run,
+                   struct reason *why);
 void simulation_free(struct simulation *simulation);
 
 /* Does all that happens at the next instant. Returns 1, or 0 once every job has its result. */
