@@ -35,7 +35,7 @@ CC_VERSION := $(shell $(CC) --version | head -n 1)
 # Rows of tables leave their last fields zero, which only clang objects to.
 WARNINGS += $(if $(findstring clang,$(CC_VERSION)),-Wno-missing-field-initializers)
 ALL_CPPFLAGS := -D_GNU_SOURCE -DGPUARB_VERSION='"$(VERSION)"' -I. -Iclient/include -isystem $(GEN) \
-	$(LIBRARY_CPPFLAGS) $(CPPFLAGS)
+	$(LIBRARY_CPPFLAGS) $(if $(SANITIZE),-DCHECK_INVARIANTS=1) $(CPPFLAGS)
 ALL_CFLAGS := -std=c11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) \
 	$(sanitize_$(SANITIZE)) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $(filter %.o %.a %.so,$^)
