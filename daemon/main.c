@@ -37,7 +37,7 @@ static const char usage[] =
     "  gpuarbd --socket /tmp/gpuarb.sock --backend cpu\n"
     "  gpuarbd --check-config --config gpuarbd.json\n";
 
-struct arguments {
+struct daemon_arguments {
     struct flags flags;
     bool check_only;
 };
@@ -57,7 +57,7 @@ static int choose(const char *flag, const char *const *choices, const char *word
     exit_usage();
 }
 
-static struct arguments parse_arguments(int argc, char **argv)
+static struct daemon_arguments parse_arguments(int argc, char **argv)
 {
     static const struct option options[] = {
         { "config", required_argument, NULL, 'c' },  { "socket", required_argument, NULL, 's' },
@@ -65,7 +65,7 @@ static struct arguments parse_arguments(int argc, char **argv)
         { "check-config", no_argument, NULL, 'n' },  { "help", no_argument, NULL, 'h' },
         { "version", no_argument, NULL, 'v' },       { 0 },
     };
-    struct arguments arguments = { .flags = { .backend = -1, .policy = -1 } };
+    struct daemon_arguments arguments = { .flags = { .backend = -1, .policy = -1 } };
     int option;
 
     while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
@@ -100,7 +100,7 @@ static struct arguments parse_arguments(int argc, char **argv)
     return arguments;
 }
 
-static int run(const struct arguments *arguments, struct reason *why)
+static int run(const struct daemon_arguments *arguments, struct reason *why)
 {
     struct settings settings;
     int r = settings_load(&settings, &arguments->flags, why);
@@ -131,7 +131,7 @@ static void fill_standard_descriptors(void)
 
 int main(int argc, char **argv)
 {
-    struct arguments arguments;
+    struct daemon_arguments arguments;
     struct reason why;
     int r;
 

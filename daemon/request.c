@@ -22,7 +22,7 @@
 #include "daemon/sched/queue.h"
 #include "daemon/state/process.h"
 
-int copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why)
+int request_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why)
 {
     if (strlen(chosen) > NAME_MAX_BYTES)
         return fail(why, -ENAMETOOLONG, "a name takes at most %d bytes", NAME_MAX_BYTES);
@@ -32,7 +32,7 @@ int copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *
     return 0;
 }
 
-void name_after_process(struct client *client)
+void client_name_after_process(struct client *client)
 {
     char path[32];
     int fd;
@@ -60,18 +60,18 @@ static int handle_hello(struct request *request)
     if (hello->version == 0)
         return fail(&request->why, -EPROTONOSUPPORT,
                     "there is no protocol version 0; gpuarbd speaks 1 to %d", PROTOCOL_VERSION);
-    r = copy_name(client->name, hello->name, &request->why);
+    r = request_copy_name(client->name, hello->name, &request->why);
     if (r < 0)
         return r;
     if (!*client->name)
-        name_after_process(client);
-    welcome.devices = describe_devices(client->server, &welcome.n_devices);
+        client_name_after_process(client);
+    welcome.devices = status_describe_devices(client->daemon, &welcome.n_devices);
     if (!welcome.devices)
         return fail_no_memory(&request->why);
 
     client->greeted = true;
-    client->isolated = hello->isolated || client->server->config->policy == POLICY_OFF ||
-                       suspects_must_isolate(client);
+    client->isolated = hello->isolated || client->daemon->config->policy == POLICY_OFF ||
+                       crash_history_must_isolate(client);
     welcome.version = MIN(hello->version, PROTOCOL_VERSION);
     welcome.daemon_version = GPUARB_VERSION;
     welcome.tenant = client->tenant->name;
@@ -115,26 +115,26 @@ static request_handler handle_in_memfd;
 static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_HELLO] = handle_hello,
     [GPUARB__REQUEST__BODY_OPEN_QUEUE] = handle_open_queue,
-    [GPUARB__REQUEST__BODY_ALLOCATE] = handle_allocate,
-    [GPUARB__REQUEST__BODY_LOAD_MODULE] = handle_load_module,
-    [GPUARB__REQUEST__BODY_PREPARE] = handle_prepare,
-    [GPUARB__REQUEST__BODY_RELEASE] = handle_release,
-    [GPUARB__REQUEST__BODY_SUBMIT] = handle_submit,
-    [GPUARB__REQUEST__BODY_START] = handle_start,
-    [GPUARB__REQUEST__BODY_CANCEL] = handle_cancel,
-    [GPUARB__REQUEST__BODY_TRIM] = handle_trim,
-    [GPUARB__REQUEST__BODY_STATUS] = handle_status,
+    [GPUARB__REQUEST__BODY_ALLOCATE] = buffer_handle_allocate,
+    [GPUARB__REQUEST__BODY_LOAD_MODULE] = module_handle_load,
+    [GPUARB__REQUEST__BODY_PREPARE] = plan_handle_prepare,
+    [GPUARB__REQUEST__BODY_RELEASE] = object_handle_release,
+    [GPUARB__REQUEST__BODY_SUBMIT] = hosted_job_handle_submit,
+    [GPUARB__REQUEST__BODY_START] = hosted_job_handle_start,
+    [GPUARB__REQUEST__BODY_CANCEL] = job_handle_cancel,
+    [GPUARB__REQUEST__BODY_TRIM] = buffer_handle_trim,
+    [GPUARB__REQUEST__BODY_STATUS] = status_handle_request,
     [GPUARB__REQUEST__BODY_ATTACH_RINGS] = handle_attach_rings,
     [GPUARB__REQUEST__BODY_IN_MEMFD] = handle_in_memfd,
     [GPUARB__REQUEST__BODY_KICK] = handle_kick,
     [GPUARB__REQUEST__BODY_ADJUST] = handle_adjust,
     [GPUARB__REQUEST__BODY_OPEN_PAGED] = handle_open_queue,
-    [GPUARB__REQUEST__BODY_BEGIN_LEASE] = handle_begin_lease,
-    [GPUARB__REQUEST__BODY_END_LEASE] = handle_end_lease,
-    [GPUARB__REQUEST__BODY_RENEW] = handle_renew,
-    [GPUARB__REQUEST__BODY_RELOAD] = handle_reload,
-    [GPUARB__REQUEST__BODY_READ_RECORD] = handle_read_record,
-    [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = handle_report_context,
+    [GPUARB__REQUEST__BODY_BEGIN_LEASE] = socket_lease_handle_begin,
+    [GPUARB__REQUEST__BODY_END_LEASE] = socket_lease_handle_end,
+    [GPUARB__REQUEST__BODY_RENEW] = lease_handle_renew,
+    [GPUARB__REQUEST__BODY_RELOAD] = reload_handle_request,
+    [GPUARB__REQUEST__BODY_READ_RECORD] = reading_handle_request,
+    [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = program_runner_handle_report,
 };
 
 static bool takes_descriptor(const Gpuarb__Request *message)
@@ -228,7 +228,7 @@ static void decode_next(struct tenant *tenant)
 {
     list_for_each_safe (large, &tenant->large_requests, struct large_request, in_tenant) {
         if (!large->request.client->dropped) {
-            uv_queue_work(&tenant->server->loop, &large->work, decode_large, handle_large);
+            uv_queue_work(&tenant->daemon->loop, &large->work, decode_large, handle_large);
             return;
         }
         free_large(large);
@@ -250,7 +250,7 @@ static void handle_large(uv_work_t *work, int status)
             refuse(request, r);
         client_pause(client, false);
     }
-    arena_reset(&client->server->arena);
+    arena_reset(&client->daemon->arena);
     free_large(large);
     decode_next(tenant);
     tenant_unref(tenant);
@@ -288,25 +288,25 @@ void request_handle(struct client *client, const void *packet, size_t size, stru
     size_t descriptors = fds ? fds->count : 0;
     struct request request = {
         .client = client,
-        .message = decode(&client->server->arena, packet, size),
+        .message = decode(&client->daemon->arena, packet, size),
         .fd = descriptors ? fds->fds[0] : -1,
     };
     int r;
 
     if (request.message) {
         request.tag = request.message->tag;
-        if (fds && descriptors_ran_out(fds))
+        if (fds && process_fds_ran_out(fds))
             r = fail(&request.why, -EMFILE, OUT_OF_DESCRIPTORS);
         else
             r = check_and_handle(&request, descriptors);
         if (r < 0)
             refuse(&request, r);
-    } else if (client->server->arena.ran_out) { /* with no tag, there is nothing to refuse */
+    } else if (client->daemon->arena.ran_out) { /* with no tag, there is nothing to refuse */
         client_drop(client, -ENOMEM, &(struct reason){ "gpuarbd is out of memory" });
     } else {
         client_drop(client, -EBADMSG, &(struct reason){ "a malformed packet is not a Request" });
     }
     if (descriptors)
         fds->fds[0] = request.fd;
-    arena_reset(&client->server->arena);
+    arena_reset(&client->daemon->arena);
 }

@@ -18,7 +18,7 @@ typedef int request_handler(struct request *request);
 /* The caller closes what stays in fds, which is NULL for a packet from the ring. */
 void request_handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds);
 
-void name_after_process(struct client *client);
+void client_name_after_process(struct client *client);
 
 /* Copies a name that a client chose, or refuses it. */
-int copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why);
+int request_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why);

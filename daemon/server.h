@@ -12,13 +12,13 @@
 #include "daemon/admin/recorder.h"
 #include "daemon/config/settings.h"
 #include "daemon/connection/listener.h"
-#include "daemon/hosted/suspects.h"
+#include "daemon/hosted/crash_history.h"
 #include "daemon/lease/shim.h"
 #include "daemon/sched/survey.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
 
-struct server {
+struct daemon {
     const struct config *config; /* a reload replaces it */
     struct settings *settings;
     struct list reloads; /* the first is under way */
@@ -43,7 +43,7 @@ struct server {
     struct shim shim;
     struct device *devices;
     size_t device_count;
-    struct list tenants, ledgers;
+    struct list tenants, tenant_stats;
     struct list workers;
     struct list clients;
     struct list polled;    /* clients with packets to read, or rings being watched */
@@ -53,7 +53,7 @@ struct server {
     struct heap leases_due;
     uint64_t gated_jobs; /* which may last for days, and lose nothing when we stop */
     struct list polled_pages, unposted_pages;
-    struct suspects suspects;
+    struct crash_history crash_history;
     struct surveyor surveyor;
 
     struct arena arena; /* for the request in hand */
@@ -63,9 +63,9 @@ struct server {
 /* Serves until SIGINT, or until it has drained after SIGTERM. SIGHUP reloads. */
 int server_run(struct settings *settings, struct reason *why);
 
-uint64_t server_pending_jobs(const struct server *server);
+uint64_t tenants_pending_jobs(const struct daemon *daemon);
 
-static inline uint64_t server_new_id(struct server *server)
+static inline uint64_t daemon_new_id(struct daemon *daemon)
 {
-    return ++server->last_id;
+    return ++daemon->last_id;
 }

@@ -40,7 +40,7 @@ static int find_by_name(const struct client *client, const char *name, struct qu
     struct queue *queue;
     size_t count = 0;
 
-    for (size_t cursor = 0; (queue = map_next(&client->server->queues, &cursor));) {
+    for (size_t cursor = 0; (queue = map_next(&client->daemon->queues, &cursor));) {
         if (is_within_reach(client, queue) && strcmp(queue->name, name) == 0) {
             *found = queue;
             count++;
@@ -61,7 +61,7 @@ static int find_queue(const struct client *client, const Gpuarb__Adjust *adjust,
         return find_by_name(client, adjust->name, queue, why);
     if (adjust->which_case != GPUARB__ADJUST__WHICH_QUEUE)
         return fail(why, -EINVAL, "give a queue's id or its name");
-    *queue = adjust->queue ? map_get(&client->server->queues, adjust->queue) : NULL;
+    *queue = adjust->queue ? map_get(&client->daemon->queues, adjust->queue) : NULL;
     if (!is_within_reach(client, *queue))
         return fail(why, -ENOENT, "there is no queue %ju", (uintmax_t)adjust->queue);
     return 0;
@@ -150,7 +150,7 @@ int handle_adjust(struct request *request)
         r = act(request, queue, &adjusted);
     if (r != 0)
         return r;
-    adjusted.queue = describe_queue(queue, &report);
+    adjusted.queue = status_describe_queue(queue, &report);
     reply.tag = request->tag;
     reply.body_case = GPUARB__REPLY__BODY_ADJUSTED;
     reply.adjusted = &adjusted;

@@ -13,11 +13,11 @@ enum {
     KERNEL_NAME_BYTES = 96,
 };
 
-struct account *account_for(struct list *accounts, const char *name)
+struct record_account *record_account_for(struct list *accounts, const char *name)
 {
-    struct account *account;
+    struct record_account *account;
 
-    list_for_each (known, accounts, struct account, in_recorder) {
+    list_for_each (known, accounts, struct record_account, in_recorder) {
         if (strcmp(known->name, name) == 0) {
             known->refs++;
             return known;
@@ -32,7 +32,7 @@ struct account *account_for(struct list *accounts, const char *name)
     return account;
 }
 
-void account_unref(struct account *account)
+void record_account_unref(struct record_account *account)
 {
     if (!account || --account->refs > 0)
         return;
@@ -63,7 +63,7 @@ void note_unref(struct note *note)
 {
     if (!note || --note->refs > 0)
         return;
-    account_unref(note->account);
+    record_account_unref(note->account);
     free(note);
 }
 
@@ -107,7 +107,8 @@ struct note *note_of_queue(struct queue *queue)
         return note_ref(note);
     note = encode_queue(queue);
     if (note)
-        note->account = account_for(&client->server->recorder.accounts, client->tenant->name);
+        note->account =
+            record_account_for(&client->daemon->recorder.accounts, client->tenant->name);
     if (note && !note->account) {
         note_unref(note);
         return NULL;
@@ -145,7 +146,7 @@ struct note *note_of_after(const struct job *job)
 }
 
 /* Steps, with like neighbours counted as one run. */
-struct runs {
+struct step_runs {
     Gpuarb__StepRun runs[RUNS_MAX];
     size_t count;
 };
@@ -187,7 +188,7 @@ static bool continues(const Gpuarb__StepRun *run, const Gpuarb__StepRun *step)
 }
 
 /* Where there is no more room, the step is averaged into the last run of its kind. */
-static Gpuarb__StepRun *run_for(struct runs *runs, const Gpuarb__StepRun *step)
+static Gpuarb__StepRun *run_for(struct step_runs *runs, const Gpuarb__StepRun *step)
 {
     if (runs->count && continues(&runs->runs[runs->count - 1], step))
         return &runs->runs[runs->count - 1];
@@ -203,7 +204,7 @@ static Gpuarb__StepRun *run_for(struct runs *runs, const Gpuarb__StepRun *step)
     return NULL;
 }
 
-static void gather_runs(struct runs *runs, const struct plan *plan, const struct span *times)
+static void gather_runs(struct step_runs *runs, const struct plan *plan, const struct span *times)
 {
     runs->count = 0;
     for (size_t i = 0; i < plan->program->step_count; i++) {
@@ -225,7 +226,7 @@ static struct note *encode_steps(const struct plan *plan, const struct span *tim
     Gpuarb__Note message = GPUARB__NOTE__INIT;
     Gpuarb__StepRun *pointers[RUNS_MAX];
     char names[RUNS_MAX][KERNEL_NAME_BYTES];
-    struct runs runs;
+    struct step_runs runs;
 
     gather_runs(&runs, plan, times);
     for (size_t i = 0; i < runs.count; i++) {

@@ -12,7 +12,7 @@ struct job;
 struct queue;
 
 /* A tenant as the recorder knows it, which may be for longer than the tenant is connected. */
-struct account {
+struct record_account {
     struct list in_recorder;
     unsigned refs;
     uint64_t recorded, evicted; /* jobs */
@@ -21,9 +21,9 @@ struct account {
 
 struct note {
     unsigned refs;
-    unsigned uses;           /* by the recorder's entries */
-    struct account *account; /* of a queue's note */
-    uint64_t reply;          /* the last that it went in, and its place there */
+    unsigned uses;                  /* by the recorder's entries */
+    struct record_account *account; /* of a queue's note */
+    uint64_t reply;                 /* the last that it went in, and its place there */
     int64_t place;
     size_t size;
     uint8_t data[];
@@ -36,8 +36,8 @@ struct recent_notes {
 };
 
 /* Returns a reference, or NULL when out of memory. */
-struct account *account_for(struct list *accounts, const char *name);
-void account_unref(struct account *account);
+struct record_account *record_account_for(struct list *accounts, const char *name);
+void record_account_unref(struct record_account *account);
 
 /* Each returns a reference; NULL when out of memory, or where there is nothing to say. */
 struct note *note_of_queue(struct queue *queue);

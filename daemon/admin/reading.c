@@ -9,10 +9,10 @@
 enum {
     REPLY_JOBS = 256,
     REPLY_NOTE_BYTES = 16 << 10,
-    REPLY_LOOKS = 1024,
+    REPLY_ENTRIES_SCANNED = 1024,
 };
 
-struct reply {
+struct recording_reply {
     const struct client *client;
     Gpuarb__Recording recording;
     int64_t rows[REPLY_JOBS][COLUMNS];
@@ -21,14 +21,14 @@ struct reply {
     size_t note_bytes;
 };
 
-static bool may_see(const struct client *client, const struct account *account)
+static bool may_see(const struct client *client, const struct record_account *account)
 {
-    return client->administers || client->reading.account == account;
+    return client->administers || client->cursor.account == account;
 }
 
-static int64_t place_of(struct reply *reply, struct note *note)
+static int64_t place_of(struct recording_reply *reply, struct note *note)
 {
-    uint64_t serial = reply->client->server->recorder.replies;
+    uint64_t serial = reply->client->daemon->recorder.replies;
 
     if (!note)
         return 0;
@@ -43,7 +43,7 @@ static int64_t place_of(struct reply *reply, struct note *note)
     return note->place;
 }
 
-static void add_row(struct reply *reply, const struct entry *entry)
+static void add_row(struct recording_reply *reply, const struct recorder_entry *entry)
 {
     int64_t *row = reply->rows[reply->job_count++];
 
@@ -68,55 +68,56 @@ static void add_row(struct reply *reply, const struct entry *entry)
 
 static int begin_reading(struct client *client, int64_t last_ns, struct reason *why)
 {
-    struct recorder *recorder = &client->server->recorder;
-    struct account *account = account_for(&recorder->accounts, client->tenant->name);
+    struct recorder *recorder = &client->daemon->recorder;
+    struct record_account *account = record_account_for(&recorder->accounts, client->tenant->name);
     int64_t now = clock_now();
 
     if (!account)
         return fail_no_memory(why);
     if (last_ns > 0)
-        client->reading = (struct reading){ account, now - MIN(last_ns, now), recorder->evicted,
-                                            account->evicted };
+        client->cursor = (struct record_cursor){ account, now - MIN(last_ns, now),
+                                                 recorder->evicted, account->evicted };
     else
-        client->reading = (struct reading){ account, 0, recorder->recorded, account->recorded };
+        client->cursor =
+            (struct record_cursor){ account, 0, recorder->recorded, account->recorded };
     return 0;
 }
 
 /* Returns how many of the evicted jobs it could have seen. */
 static uint64_t catch_up(struct client *client)
 {
-    const struct recorder *recorder = &client->server->recorder;
-    struct reading *reading = &client->reading;
+    const struct recorder *recorder = &client->daemon->recorder;
+    struct record_cursor *cursor = &client->cursor;
     uint64_t missed;
 
-    if (reading->next >= recorder->evicted)
+    if (cursor->next >= recorder->evicted)
         return 0;
-    missed = client->administers ? recorder->evicted - reading->next
-                                 : reading->account->evicted - reading->own_passed;
-    reading->next = recorder->evicted;
-    reading->own_passed = reading->account->evicted;
+    missed = client->administers ? recorder->evicted - cursor->next
+                                 : cursor->account->evicted - cursor->own_passed;
+    cursor->next = recorder->evicted;
+    cursor->own_passed = cursor->account->evicted;
     return missed;
 }
 
-static int64_t last_seen(const struct entry *entry)
+static int64_t last_seen(const struct recorder_entry *entry)
 {
     return MAX(entry->end_ns, entry->release_ns + entry->held_ns);
 }
 
-static void read_on(struct client *client, struct reply *reply)
+static void read_on(struct client *client, struct recording_reply *reply)
 {
-    const struct recorder *recorder = &client->server->recorder;
-    struct reading *reading = &client->reading;
-    uint64_t end = MIN(recorder->recorded, reading->next + REPLY_LOOKS);
+    const struct recorder *recorder = &client->daemon->recorder;
+    struct record_cursor *cursor = &client->cursor;
+    uint64_t end = MIN(recorder->recorded, cursor->next + REPLY_ENTRIES_SCANNED);
 
-    while (reading->next < end && reply->job_count < REPLY_JOBS &&
+    while (cursor->next < end && reply->job_count < REPLY_JOBS &&
            reply->note_bytes < REPLY_NOTE_BYTES) {
-        const struct entry *entry = entry_at(recorder, reading->next++);
+        const struct recorder_entry *entry = recorder_entry_at(recorder, cursor->next++);
 
-        reading->own_passed += account_of(entry) == reading->account;
-        if (last_seen(entry) >= reading->since_ns)
-            reading->since_ns = 0; /* what was recorded after this one is later still */
-        if (!reading->since_ns && may_see(client, account_of(entry)))
+        cursor->own_passed += account_of(entry) == cursor->account;
+        if (last_seen(entry) >= cursor->since_ns)
+            cursor->since_ns = 0; /* what was recorded after this one is later still */
+        if (!cursor->since_ns && may_see(client, account_of(entry)))
             add_row(reply, entry);
     }
 }
@@ -127,7 +128,7 @@ static int64_t oldest_pending(const struct client *client)
     int64_t oldest_ns = clock_now();
     struct queue *queue;
 
-    for (size_t cursor = 0; (queue = map_next(&client->server->queues, &cursor));) {
+    for (size_t cursor = 0; (queue = map_next(&client->daemon->queues, &cursor));) {
         const struct job *first =
             queue->pending ? list_first(&queue->scheduled.jobs, struct job, scheduled.in_queue)
                            : NULL;
@@ -138,7 +139,7 @@ static int64_t oldest_pending(const struct client *client)
     return oldest_ns;
 }
 
-static void send_recording(struct request *request, struct reply *made)
+static void send_recording(struct request *request, struct recording_reply *made)
 {
     Gpuarb__Reply reply = GPUARB__REPLY__INIT;
 
@@ -152,26 +153,27 @@ static void send_recording(struct request *request, struct reply *made)
     client_send(request->client, &reply);
 }
 
-int handle_read_record(struct request *request)
+int reading_handle_request(struct request *request)
 {
     const Gpuarb__ReadRecord *asked = request->message->read_record;
     struct client *client = request->client;
-    struct recorder *recorder = &client->server->recorder;
-    struct reply reply = { .client = client, .recording = GPUARB__RECORDING__INIT };
+    struct recorder *recorder = &client->daemon->recorder;
+    struct recording_reply reply = { .client = client, .recording = GPUARB__RECORDING__INIT };
     int r;
 
-    if (!recorder_is_on(client->server))
+    if (!recorder_is_on(client->daemon))
         return fail(&request->why, -ENOTSUP,
                     "the flight recorder is off: see \"flight_recorder\" in gpuarbd's config");
-    r = client->reading.account ? 0 : begin_reading(client, asked->last_ns, &request->why);
+    r = client->cursor.account ? 0 : begin_reading(client, asked->last_ns, &request->why);
     if (r < 0)
         return r;
     recorder->replies++;
     reply.recording.dropped = catch_up(client);
     if (recorder->evicted && recorder->evicted < recorder->recorded)
-        reply.recording.kept_ns = clock_now() - last_seen(entry_at(recorder, recorder->evicted));
+        reply.recording.kept_ns =
+            clock_now() - last_seen(recorder_entry_at(recorder, recorder->evicted));
     read_on(client, &reply);
-    reply.recording.read = client->reading.next;
+    reply.recording.read = client->cursor.next;
     reply.recording.recorded = recorder->recorded;
     if (asked->pending && reply.job_count)
         reply.recording.pending_since_ns = oldest_pending(client);

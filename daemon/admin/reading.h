@@ -6,4 +6,4 @@
 
 #include "daemon/request.h"
 
-request_handler handle_read_record;
+request_handler reading_handle_request;

@@ -8,8 +8,8 @@
 #include "proto/lease_page.h"
 #include "proto/recording.h"
 
-#define FIRST_INSTALMENT_NS SEC
-#define INSTALMENT_NS (100 * MSEC)
+#define FIRST_PART_NS SEC
+#define PART_NS (100 * MSEC)
 
 /* Notes may take a quarter of the memory, and entries have the rest. */
 static uint64_t note_budget(const struct recorder *recorder)
@@ -24,7 +24,7 @@ static size_t footprint(const struct note *note)
 
 static void evict_oldest(struct recorder *recorder)
 {
-    struct entry *entry = entry_at(recorder, recorder->evicted++);
+    struct recorder_entry *entry = recorder_entry_at(recorder, recorder->evicted++);
 
     account_of(entry)->evicted++;
     for (struct note **note = entry->notes; note < entry->notes + ENTRY_NOTES; note++) {
@@ -39,29 +39,29 @@ void recorder_clear(struct recorder *recorder)
     while (recorder->evicted < recorder->recorded)
         evict_oldest(recorder);
     if (recorder->entries)
-        munmap(recorder->entries, recorder->capacity * sizeof(struct entry));
+        munmap(recorder->entries, recorder->capacity * sizeof(struct recorder_entry));
     recorder->entries = NULL;
     recorder->bytes = 0;
 }
 
 /* Populated now, since a page fault in the loop would delay whichever job came next. */
-static struct entry *map_entries(size_t count)
+static struct recorder_entry *map_entries(size_t count)
 {
-    void *entries = mmap(NULL, count * sizeof(struct entry), PROT_READ | PROT_WRITE,
+    void *entries = mmap(NULL, count * sizeof(struct recorder_entry), PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 
     return entries == MAP_FAILED ? NULL : entries;
 }
 
-bool recorder_is_on(struct server *server)
+bool recorder_is_on(struct daemon *daemon)
 {
-    struct recorder *recorder = &server->recorder;
-    uint64_t bytes = (uint64_t)server->config->flight_recorder_bytes;
+    struct recorder *recorder = &daemon->recorder;
+    uint64_t bytes = (uint64_t)daemon->config->flight_recorder_bytes;
 
     if (recorder->bytes != bytes) {
         recorder_clear(recorder);
         recorder->bytes = bytes;
-        recorder->capacity = (bytes - note_budget(recorder)) / sizeof(struct entry);
+        recorder->capacity = (bytes - note_budget(recorder)) / sizeof(struct recorder_entry);
         if (recorder->capacity)
             recorder->entries = map_entries(recorder->capacity);
     }
@@ -80,7 +80,7 @@ static uint8_t flags_of(const struct job *job)
 /* Since the queue's last entry, as the gate has counted them. */
 static uint32_t take_launches(struct queue *queue)
 {
-    const struct lease_page *page = queue->lease ? page_of(queue) : NULL;
+    const struct lease_page *page = queue->lease ? paged_lease_page(queue) : NULL;
     uint64_t before = queue->launches_recorded;
 
     queue->launches_recorded = 0;
@@ -90,15 +90,15 @@ static uint32_t take_launches(struct queue *queue)
 }
 
 /* What has not been recorded of the job, as far as its progress has got. */
-static struct entry describe(const struct job *job, const struct progress *progress)
+static struct recorder_entry describe(const struct job *job, const struct job_progress *progress)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
-    const struct progress *before = &job->recorded;
+    const struct job_progress *before = &job->recorded;
     uint64_t holder_id = progress->held_ns > before->held_ns ? scheduled->queue->held_by : 0;
     struct queue *holder =
-        holder_id ? map_get(&job->queue->object.client->server->queues, holder_id) : NULL;
+        holder_id ? map_get(&job->queue->object.client->daemon->queues, holder_id) : NULL;
 
-    return (struct entry){
+    return (struct recorder_entry){
         .notes = {
             [NOTE_HOLDER] = holder ? note_of_queue(holder) : NULL,
             [NOTE_STEPS] = note_of_steps(job),
@@ -123,18 +123,18 @@ static struct entry describe(const struct job *job, const struct progress *progr
     };
 }
 
-static void add(const struct job *job, uint64_t id, const struct progress *progress)
+static void add(const struct job *job, uint64_t id, const struct job_progress *progress)
 {
-    struct server *server = job->queue->object.client->server;
-    struct recorder *recorder = &server->recorder;
-    struct note *queue = recorder_is_on(server) ? note_of_queue(job->queue) : NULL;
-    struct entry *entry;
+    struct daemon *daemon = job->queue->object.client->daemon;
+    struct recorder *recorder = &daemon->recorder;
+    struct note *queue = recorder_is_on(daemon) ? note_of_queue(job->queue) : NULL;
+    struct recorder_entry *entry;
 
     if (!queue)
         return;
     if (recorder->recorded - recorder->evicted == recorder->capacity)
         evict_oldest(recorder);
-    entry = entry_at(recorder, recorder->recorded++);
+    entry = recorder_entry_at(recorder, recorder->recorded++);
     *entry = describe(job, progress);
     entry->id = id;
     entry->notes[NOTE_QUEUE] = queue;
@@ -153,21 +153,21 @@ void recorder_add(const struct job *job)
     const struct arbiter_job *scheduled = &job->scheduled;
 
     add(job, scheduled->id,
-        &(struct progress){ job->span.end_ns, scheduled->used_ns, scheduled->held_ns });
+        &(struct job_progress){ job->span.end_ns, scheduled->used_ns, scheduled->held_ns });
 }
 
 void recorder_look_in(struct job *job)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
-    struct progress progress;
+    struct job_progress progress;
 
     if (job->plan || !job->unreceipted || !scheduled->started || scheduled->deadline_ns != NEVER)
         return;
-    progress = (struct progress){ clock_now(), .used_ns = scheduled->used_ns };
-    if (progress.until_ns < (job->recorded.until_ns ? job->recorded.until_ns + INSTALMENT_NS
-                                                    : job->span.start_ns + FIRST_INSTALMENT_NS))
+    progress = (struct job_progress){ clock_now(), .used_ns = scheduled->used_ns };
+    if (progress.until_ns < (job->recorded.until_ns ? job->recorded.until_ns + PART_NS
+                                                    : job->span.start_ns + FIRST_PART_NS))
         return;
     progress.held_ns = scheduled->held_ns + arbiter_held_ns(scheduled->queue, progress.until_ns);
-    add(job, server_new_id(job->queue->object.client->server), &progress);
+    add(job, daemon_new_id(job->queue->object.client->daemon), &progress);
     job->recorded = progress;
 }

@@ -15,7 +15,7 @@ enum entry_note {
     ENTRY_NOTES,
 };
 
-struct entry {
+struct recorder_entry {
     struct note *notes[ENTRY_NOTES];
     uint64_t id, number, holder;
     int64_t release_ns, grant_ns, start_ns, end_ns, deadline_ns;
@@ -25,12 +25,13 @@ struct entry {
     uint8_t outcome, flags;
 };
 
-static inline struct entry *entry_at(const struct recorder *recorder, uint64_t count)
+static inline struct recorder_entry *recorder_entry_at(const struct recorder *recorder,
+                                                       uint64_t count)
 {
     return &recorder->entries[count % recorder->capacity];
 }
 
-static inline struct account *account_of(const struct entry *entry)
+static inline struct record_account *account_of(const struct recorder_entry *entry)
 {
     assert(entry->notes[NOTE_QUEUE]);
     return entry->notes[NOTE_QUEUE]->account;

@@ -5,6 +5,6 @@
 #include "daemon/request.h"
 
 /* For a signal: the outcome goes to the log alone. */
-void server_reload(struct server *server);
+void reload_on_signal(struct daemon *daemon);
 
-request_handler handle_reload;
+request_handler reload_handle_request;

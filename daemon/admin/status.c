@@ -9,14 +9,14 @@
 #include "daemon/lease/lease.h"
 #include "daemon/state/device.h"
 
-static void *new_pointers(struct server *server, size_t count)
+static void *new_pointers(struct daemon *daemon, size_t count)
 {
-    return arena_alloc(&server->arena, (count + 1) * sizeof(void *));
+    return arena_alloc(&daemon->arena, (count + 1) * sizeof(void *));
 }
 
-static Gpuarb__Device *describe_device(struct server *server, struct device *device)
+static Gpuarb__Device *describe_device(struct daemon *daemon, struct device *device)
 {
-    Gpuarb__Device *out = arena_alloc(&server->arena, sizeof(*out));
+    Gpuarb__Device *out = arena_alloc(&daemon->arena, sizeof(*out));
 
     if (!out)
         return NULL;
@@ -34,13 +34,13 @@ static Gpuarb__Device *describe_device(struct server *server, struct device *dev
     return out;
 }
 
-Gpuarb__Device **describe_devices(struct server *server, size_t *count)
+Gpuarb__Device **status_describe_devices(struct daemon *daemon, size_t *count)
 {
-    Gpuarb__Device **devices = new_pointers(server, server->device_count);
+    Gpuarb__Device **devices = new_pointers(daemon, daemon->device_count);
 
-    *count = server->device_count;
+    *count = daemon->device_count;
     for (size_t i = 0; devices && i < *count; i++) {
-        devices[i] = describe_device(server, &server->devices[i]);
+        devices[i] = describe_device(daemon, &daemon->devices[i]);
         if (!devices[i])
             return NULL;
     }
@@ -53,7 +53,7 @@ static Gpuarb__WorkerStatus *describe_worker(struct worker *worker)
         [WORKER_DOWN] = "down",   [WORKER_OPENING] = "starting", [WORKER_RESTORING] = "starting",
         [WORKER_READY] = "ready", [WORKER_ENDING] = "down",
     };
-    Gpuarb__WorkerStatus *out = arena_alloc(&worker->server->arena, sizeof(*out));
+    Gpuarb__WorkerStatus *out = arena_alloc(&worker->daemon->arena, sizeof(*out));
     const struct worker_process *process = worker->process;
 
     if (!out)
@@ -67,7 +67,7 @@ static Gpuarb__WorkerStatus *describe_worker(struct worker *worker)
     out->restarts = (uint32_t)worker->generation;
     out->reserved_bytes = worker->pool.reserved;
     out->used_bytes = worker->pool.used;
-    out->release_threshold_bytes = (uint64_t)worker->server->config->release_threshold;
+    out->release_threshold_bytes = (uint64_t)worker->daemon->config->release_threshold;
     out->pinned_bytes = worker->pinned_bytes;
     out->max_streams = worker_max_streams(worker);
     if (process) {
@@ -90,18 +90,18 @@ static Gpuarb__Quantiles *describe_quantiles(const struct histogram *histogram,
     return out;
 }
 
-static Gpuarb__Totals *describe_totals(struct tally *tally, size_t device, int64_t used_ns,
+static Gpuarb__Totals *describe_totals(struct job_counts *counts, size_t device, int64_t used_ns,
                                        Gpuarb__Totals *out)
 {
     gpuarb__totals__init(out);
     out->device = (uint32_t)device;
-    out->ended = tally->ended;
-    out->n_ended = ARRAY_SIZE(tally->ended);
+    out->ended = counts->ended;
+    out->n_ended = ARRAY_SIZE(counts->ended);
     out->used_ns = used_ns;
-    out->wait_ns = tally->wait_ns;
-    out->run_ns = tally->run_ns;
-    out->waits = tally->waits;
-    out->n_waits = ARRAY_SIZE(tally->waits);
+    out->wait_ns = counts->wait_ns;
+    out->run_ns = counts->run_ns;
+    out->waits = counts->waits;
+    out->n_waits = ARRAY_SIZE(counts->waits);
     return out;
 }
 
@@ -125,7 +125,7 @@ static char *stop_of(const struct queue *queue)
     return arbiter_stop(&queue->scheduled, clock_now()) == STOP_CAPPED ? "capped" : "";
 }
 
-Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *report)
+Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_report *report)
 {
     struct client *client = queue->object.client;
     Gpuarb__QueueStatus *out = &report->status;
@@ -135,19 +135,19 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
     report->asked.name = queue->name;
     report->asked.device = queue->device_name;
     out->asked = &report->asked;
-    out->granted = describe_granted(queue, &report->granted);
+    out->granted = queue_describe_granted(queue, &report->granted);
     out->tenant = client->tenant->name;
     out->client = client->name;
     out->pid = (uint32_t)client->pid;
     out->worker = queue->lease ? 0 : queue->object.worker->id;
-    out->gate = describe_gate(queue);
+    out->gate = gate_status_describe(queue);
     out->stream_priority = stream_priority_of(queue, &report->granted.cus);
     out->pending = queue->pending;
-    out->ok = queue->tally.ended[OUTCOME_OK];
-    out->late = queue->tally.ended[OUTCOME_LATE];
-    out->skipped = queue->tally.ended[OUTCOME_SKIPPED];
-    out->cancelled = queue->tally.ended[OUTCOME_CANCELLED];
-    out->failed = queue->tally.ended[OUTCOME_FAILED];
+    out->ok = queue->counts.ended[OUTCOME_OK];
+    out->late = queue->counts.ended[OUTCOME_LATE];
+    out->skipped = queue->counts.ended[OUTCOME_SKIPPED];
+    out->cancelled = queue->counts.ended[OUTCOME_CANCELLED];
+    out->failed = queue->counts.ended[OUTCOME_FAILED];
     out->wait = describe_quantiles(&queue->wait, &report->wait);
     out->gpu = describe_quantiles(&queue->gpu, &report->gpu);
     out->used_ns = queue->scheduled.used_ns;
@@ -160,7 +160,7 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
     out->overruns = queue->scheduled.overruns;
     out->stopped = stop_of(queue);
     out->totals =
-        describe_totals(&queue->tally, queue->device->index, out->used_ns, &report->totals);
+        describe_totals(&queue->counts, queue->device->index, out->used_ns, &report->totals);
     out->memory_bytes = queue->memory_bytes;
     out->held_ns = arbiter_held_ns(&queue->scheduled, clock_now());
     return out;
@@ -168,15 +168,15 @@ Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *re
 
 static bool add_workers(Gpuarb__Status *status, const struct client *asker)
 {
-    struct server *server = asker->server;
+    struct daemon *daemon = asker->daemon;
     size_t count = 0;
 
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         count++;
-    status->workers = new_pointers(server, count);
+    status->workers = new_pointers(daemon, count);
     if (!status->workers)
         return false;
-    list_for_each (worker, &server->workers, struct worker, in_server) {
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
         if (!client_oversees(asker, worker->runner.tenant) || worker->retiring)
             continue;
         status->workers[status->n_workers] = describe_worker(worker);
@@ -196,22 +196,22 @@ static int by_id(const void *a, const void *b)
 
 static bool add_queues(Gpuarb__Status *status, const struct client *asker)
 {
-    struct server *server = asker->server;
+    struct daemon *daemon = asker->daemon;
     struct queue *queue;
 
-    status->queues = new_pointers(server, server->queues.count);
+    status->queues = new_pointers(daemon, daemon->queues.count);
     if (!status->queues)
         return false;
-    for (size_t cursor = 0; (queue = map_next(&server->queues, &cursor));) {
+    for (size_t cursor = 0; (queue = map_next(&daemon->queues, &cursor));) {
         bool spent = queue->closed && !queue->pending; /* only a prepared job keeps it */
         struct queue_report *report;
 
         if (spent || !client_oversees(asker, queue->object.client->tenant))
             continue;
-        report = arena_alloc(&server->arena, sizeof(*report));
+        report = arena_alloc(&daemon->arena, sizeof(*report));
         if (!report)
             return false;
-        status->queues[status->n_queues++] = describe_queue(queue, report);
+        status->queues[status->n_queues++] = status_describe_queue(queue, report);
         if (report->status.held_ns && queue->scheduled.held_by)
             report->status.held_by = queue_name_for(asker, queue->scheduled.held_by);
     }
@@ -242,41 +242,41 @@ static void describe_allowance(const struct tenant *tenant, struct tenant_report
     report->status.cap = tenant->on_device[0].cap;
 }
 
-static Gpuarb__TenantStatus *describe_tenant(struct server *server, struct ledger *ledger)
+static Gpuarb__TenantStatus *describe_tenant(struct daemon *daemon, struct tenant_stats *stats)
 {
-    size_t count = server->device_count;
+    size_t count = daemon->device_count;
     struct tenant_report *report =
-        arena_alloc(&server->arena, sizeof(*report) + count * sizeof(*report->totals));
-    Gpuarb__Totals **totals = new_pointers(server, count);
+        arena_alloc(&daemon->arena, sizeof(*report) + count * sizeof(*report->totals));
+    Gpuarb__Totals **totals = new_pointers(daemon, count);
 
     if (!report || !totals)
         return NULL;
     for (size_t i = 0; i < count; i++)
-        totals[i] = describe_totals(&ledger->on_device[i].tally, i, ledger_used_ns(ledger, i),
+        totals[i] = describe_totals(&stats->on_device[i].counts, i, tenant_stats_used_ns(stats, i),
                                     &report->totals[i]);
     gpuarb__tenant_status__init(&report->status);
-    report->status.name = ledger->name;
+    report->status.name = stats->name;
     report->status.totals = totals;
     report->status.n_totals = count;
-    if (ledger->tenant)
-        describe_allowance(ledger->tenant, report);
+    if (stats->tenant)
+        describe_allowance(stats->tenant, report);
     return &report->status;
 }
 
 static bool add_tenants(Gpuarb__Status *status, const struct client *asker)
 {
-    struct server *server = asker->server;
+    struct daemon *daemon = asker->daemon;
     size_t count = 0;
 
-    list_for_each (ledger, &server->ledgers, struct ledger, in_server)
+    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
         count++;
-    status->tenants = new_pointers(server, count);
+    status->tenants = new_pointers(daemon, count);
     if (!status->tenants)
         return false;
-    list_for_each (ledger, &server->ledgers, struct ledger, in_server) {
-        if (!client_oversees(asker, ledger->tenant))
+    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon) {
+        if (!client_oversees(asker, stats->tenant))
             continue;
-        status->tenants[status->n_tenants] = describe_tenant(server, ledger);
+        status->tenants[status->n_tenants] = describe_tenant(daemon, stats);
         if (!status->tenants[status->n_tenants++])
             return false;
     }
@@ -299,22 +299,22 @@ static int send_status(struct request *request, Gpuarb__Status *status)
     return 0;
 }
 
-int handle_status(struct request *request)
+int status_handle_request(struct request *request)
 {
     struct client *client = request->client;
-    struct server *server = client->server;
+    struct daemon *daemon = client->daemon;
     Gpuarb__Status status = GPUARB__STATUS__INIT;
 
-    status.devices = describe_devices(server, &status.n_devices);
+    status.devices = status_describe_devices(daemon, &status.n_devices);
     if (!status.devices || !add_workers(&status, client) || !add_queues(&status, client) ||
         !add_tenants(&status, client))
         return fail_no_memory(&request->why);
 
     status.daemon_version = GPUARB_VERSION;
-    status.policy = (char *)policy_names[server->config->policy];
-    status.max_blocking_ns = server->config->max_blocking_ns;
+    status.policy = (char *)policy_names[daemon->config->policy];
+    status.max_blocking_ns = daemon->config->max_blocking_ns;
     status.pid = (uint32_t)getpid();
-    status.uptime_ns = clock_now() - server->started_ns;
+    status.uptime_ns = clock_now() - daemon->started_ns;
     status.wait_bounds_ns = (int64_t *)wait_bounds_ns;
     status.n_wait_bounds_ns = WAIT_BOUNDS;
     status.sees_all = client->administers;

@@ -13,9 +13,9 @@ struct queue_report {
     Gpuarb__Totals totals;
 };
 
-Gpuarb__QueueStatus *describe_queue(struct queue *queue, struct queue_report *report);
+Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_report *report);
 
-request_handler handle_status;
+request_handler status_handle_request;
 
 /* In the request's arena. NULL when out of memory. */
-Gpuarb__Device **describe_devices(struct server *server, size_t *count);
+Gpuarb__Device **status_describe_devices(struct daemon *daemon, size_t *count);

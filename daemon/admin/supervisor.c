@@ -17,18 +17,18 @@ static void extend_timeout(int64_t ns)
     sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%jd", (intmax_t)((ns + GRACE_NS) / USEC));
 }
 
-static void report(const struct server *server, const char *news)
+static void report(const struct daemon *daemon, const char *news)
 {
-    const struct device *first = &server->devices[0];
-    uintmax_t jobs = server_pending_jobs(server), clients = 0;
+    const struct device *first = &daemon->devices[0];
+    uintmax_t jobs = tenants_pending_jobs(daemon), clients = 0;
 
-    for (const struct list *at = server->clients.next; at != &server->clients; at = at->next)
+    for (const struct list *at = daemon->clients.next; at != &daemon->clients; at = at->next)
         clients++;
-    if (server->draining)
+    if (daemon->draining)
         sd_notifyf(false, "%s\nSTATUS=Draining; jobs left: %ju", news, jobs);
     else
         sd_notifyf(false, "%s\nSTATUS=Serving %s (%s); devices: %zu, clients: %ju, jobs: %ju", news,
-                   first->info.name, first->backend, server->device_count, clients, jobs);
+                   first->info.name, first->backend, daemon->device_count, clients, jobs);
 }
 
 static void feed_watchdog(uv_timer_t *timer)
@@ -36,38 +36,38 @@ static void feed_watchdog(uv_timer_t *timer)
     report(timer->loop->data, "WATCHDOG=1");
 }
 
-void supervisor_starting(const struct server *server)
+void supervisor_starting(const struct daemon *daemon)
 {
     sd_notify(false, "STATUS=Looking for devices");
-    extend_timeout(PROBES_MAX * server->config->driver_timeout_ns);
+    extend_timeout(PROBES_MAX * daemon->config->driver_timeout_ns);
 }
 
-void supervisor_started(struct server *server)
+void supervisor_started(struct daemon *daemon)
 {
     uint64_t timeout_us, every_ms;
 
-    supervisor_ready(server);
+    supervisor_ready(daemon);
     if (sd_watchdog_enabled(true, &timeout_us) <= 0)
         return;
     every_ms = MAX(timeout_us / 1000 / FEEDS_PER_TIMEOUT, 1);
-    uv_timer_init(&server->loop, &server->watchdog);
-    uv_timer_start(&server->watchdog, feed_watchdog, every_ms, every_ms);
+    uv_timer_init(&daemon->loop, &daemon->watchdog);
+    uv_timer_start(&daemon->watchdog, feed_watchdog, every_ms, every_ms);
 }
 
-void supervisor_reloading(const struct server *server)
+void supervisor_reloading(const struct daemon *daemon)
 {
-    if (!server->draining)
+    if (!daemon->draining)
         sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%jd", (intmax_t)(clock_now() / USEC));
 }
 
-void supervisor_ready(const struct server *server)
+void supervisor_ready(const struct daemon *daemon)
 {
-    if (!server->draining)
-        report(server, "READY=1");
+    if (!daemon->draining)
+        report(daemon, "READY=1");
 }
 
-void supervisor_stopping(const struct server *server)
+void supervisor_stopping(const struct daemon *daemon)
 {
-    report(server, "STOPPING=1");
-    extend_timeout(server->config->stop_timeout_ns);
+    report(daemon, "STOPPING=1");
+    extend_timeout(daemon->config->stop_timeout_ns);
 }

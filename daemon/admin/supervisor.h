@@ -3,11 +3,11 @@
 
 #include "daemon/server.h"
 
-void supervisor_starting(const struct server *server);
+void supervisor_starting(const struct daemon *daemon);
 
 /* Ready for the first time. From now on the loop itself feeds the watchdog. */
-void supervisor_started(struct server *server);
+void supervisor_started(struct daemon *daemon);
 
-void supervisor_reloading(const struct server *server);
-void supervisor_ready(const struct server *server);
-void supervisor_stopping(const struct server *server);
+void supervisor_reloading(const struct daemon *daemon);
+void supervisor_ready(const struct daemon *daemon);
+void supervisor_stopping(const struct daemon *daemon);

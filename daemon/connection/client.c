@@ -23,7 +23,7 @@ void client_unref(struct client *client)
         return;
     map_clear(&client->jobs);
     failures_clear(&client->failures);
-    account_unref(client->reading.account);
+    record_account_unref(client->cursor.account);
     tenant_unref(client->tenant);
     identity_clear(&client->identity);
     free(client);
@@ -34,11 +34,11 @@ static void on_closed(uv_handle_t *handle)
     client_unref(handle->data);
 }
 
-void client_turn_away(int fd, int error, const struct reason *why)
+void client_reject(int fd, int error, const struct reason *why)
 {
     if (error) {
         log_debug("closing a connection: %s", why->text);
-        send_last_words(fd, error, why);
+        client_send_final_error(fd, error, why);
     }
     shutdown(fd, SHUT_RDWR);
     close_later(fd);
@@ -53,7 +53,7 @@ static void hang_up(struct client *client, int error, const struct reason *why)
 
     /* Earlier replies go first, if they can. */
     outbox_flush(&client->outbox, client->fd, &client->rings.out);
-    client_turn_away(client->fd, error, why);
+    client_reject(client->fd, error, why);
     outbox_clear(&client->outbox);
     quota_refund(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
     ring_pair_close(&client->rings);
@@ -66,7 +66,7 @@ void client_drop(struct client *client, int error, const struct reason *why)
     if (client->dropped)
         return;
     client->dropped = true;
-    list_remove(&client->in_server);
+    list_remove(&client->in_daemon);
     list_remove(&client->in_polled);
     list_remove(&client->in_unflushed);
     if (!client->local)
@@ -78,11 +78,11 @@ void client_drop(struct client *client, int error, const struct reason *why)
     quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
 }
 
-void clients_drop_all(struct server *server)
+void clients_drop_all(struct daemon *daemon)
 {
     struct client *client;
 
-    while ((client = list_first(&server->clients, struct client, in_server)))
+    while ((client = list_first(&daemon->clients, struct client, in_daemon)))
         client_drop(client, 0, NULL);
 }
 
@@ -99,7 +99,7 @@ static void watch_process(struct client *client)
     client->pidfd = identity_open_pidfd(&client->identity);
     if (client->pidfd < 0)
         return;
-    if (uv_poll_init(&client->server->loop, &client->exit_poll, client->pidfd) < 0) {
+    if (uv_poll_init(&client->daemon->loop, &client->exit_poll, client->pidfd) < 0) {
         close(client->pidfd);
         client->pidfd = -1;
         return;
@@ -108,7 +108,7 @@ static void watch_process(struct client *client)
     uv_poll_start(&client->exit_poll, UV_READABLE, on_process_exit);
 }
 
-static int create(struct server *server, const struct identity *identity,
+static int create(struct daemon *daemon, const struct identity *identity,
                   const struct ruling *ruling, struct tenant *tenant, struct client **created,
                   struct reason *why)
 {
@@ -118,21 +118,21 @@ static int create(struct server *server, const struct identity *identity,
     if (!client)
         return fail_no_memory(why);
     *client = (struct client){
-        .server = server,
-        .id = server_new_id(server),
+        .daemon = daemon,
+        .id = daemon_new_id(daemon),
         .identity = *identity,
         .pid = identity->peer.pid,
         .rule = ruling->rule,
         .administers = ruling->administers,
         .fd = fd,
     };
-    if (fd >= 0 && uv_poll_init(&server->loop, &client->poll, fd) < 0) {
+    if (fd >= 0 && uv_poll_init(&daemon->loop, &client->poll, fd) < 0) {
         free(client);
         return fail_no_memory(why);
     }
     client->tenant = tenant_ref(tenant);
     *created = client_ref(client);
-    list_append(&server->clients, &client->in_server);
+    list_append(&daemon->clients, &client->in_daemon);
     list_init(&client->in_polled);
     list_init(&client->in_unflushed);
     list_init(&client->pages);
@@ -140,17 +140,17 @@ static int create(struct server *server, const struct identity *identity,
     return 0;
 }
 
-static int join_tenant(struct server *server, const struct identity *identity,
+static int join_tenant(struct daemon *daemon, const struct identity *identity,
                        const struct ruling *ruling, struct client **client, struct reason *why)
 {
-    struct tenant *tenant = tenant_for(server, ruling);
+    struct tenant *tenant = tenant_for(daemon, ruling);
     int r;
 
     if (!tenant)
         return fail_no_memory(why);
     r = quota_take(tenant, QUOTA_CONNECTIONS, 1, why);
     if (r == 0) {
-        r = create(server, identity, ruling, tenant, client, why);
+        r = create(daemon, identity, ruling, tenant, client, why);
         if (r < 0)
             quota_refund(tenant, QUOTA_CONNECTIONS, 1);
     }
@@ -158,27 +158,27 @@ static int join_tenant(struct server *server, const struct identity *identity,
     return r;
 }
 
-static int admit(struct server *server, int fd, const struct ucred *peer, struct client **client,
+static int admit(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
                  struct reason *why)
 {
     struct identity identity = { .peer = *peer, .socket = fd };
     struct ruling ruling;
-    int r = rules_judge(&server->config->rules, &identity, &ruling, why);
+    int r = rules_judge(&daemon->config->rules, &identity, &ruling, why);
 
     if (r < 0)
         log_warning("refused pid %d of uid %u: %s", peer->pid, peer->uid, why->text);
     else
-        r = join_tenant(server, &identity, &ruling, client, why);
+        r = join_tenant(daemon, &identity, &ruling, client, why);
     if (r != 0)
         identity_clear(&identity);
     return r;
 }
 
-void client_judge_again(struct client *client)
+void client_match_rule_again(struct client *client)
 {
     struct ruling ruling;
     struct reason why;
-    int r = rules_judge(&client->server->config->rules, &client->identity, &ruling, &why);
+    int r = rules_judge(&client->daemon->config->rules, &client->identity, &ruling, &why);
 
     client->rule = ruling.rule;
     client->administers = r == 0 && ruling.administers;
@@ -186,43 +186,43 @@ void client_judge_again(struct client *client)
         client_drop(client, r, &why);
 }
 
-static int accept_socket(struct server *server, int fd, struct reason *why)
+static int accept_socket(struct daemon *daemon, int fd, struct reason *why)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
     struct client *client;
     int r;
 
-    if (descriptor_is_reserved(fd))
+    if (process_fd_is_reserved(fd))
         return fail(why, -EMFILE, OUT_OF_DESCRIPTORS);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return fail_errno(why, "cannot tell who you are");
-    r = admit(server, fd, &peer, &client, why);
+    r = admit(daemon, fd, &peer, &client, why);
     if (r != 0)
         return r;
     client->poll.data = client;
     watch_process(client);
-    watch_socket(client);
+    client_watch_socket(client);
     return 0;
 }
 
-void client_accept(struct server *server, int fd)
+void client_accept(struct daemon *daemon, int fd)
 {
     struct reason why;
-    int r = accept_socket(server, fd, &why);
+    int r = accept_socket(daemon, fd, &why);
 
     if (r < 0)
-        client_turn_away(fd, r, &why);
+        client_reject(fd, r, &why);
 }
 
-int client_open_local(struct server *server, const struct ucred *peer, struct client **client,
+int client_open_local(struct daemon *daemon, const struct ucred *peer, struct client **client,
                       struct reason *why)
 {
-    int r = admit(server, -1, peer, client, why);
+    int r = admit(daemon, -1, peer, client, why);
 
     if (r != 0)
         return r;
     (*client)->local = true;
-    name_after_process(*client);
+    client_name_after_process(*client);
     return 0;
 }

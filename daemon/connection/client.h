@@ -9,8 +9,8 @@
 #include "proto/gpuarb.pb-c.h"
 
 struct client {
-    struct server *server;
-    struct list in_server, in_polled, in_unflushed;
+    struct daemon *daemon;
+    struct list in_daemon, in_polled, in_unflushed;
     uint64_t id;
     unsigned refs;
     bool dropped;
@@ -49,8 +49,8 @@ struct client {
     struct runner *controlled; /* for a gate's control connection; otherwise NULL */
     uint64_t highest_job;
     struct failures failures;
-    struct reading reading;
-    unsigned workers_cost; /* shared ones, lost when only its jobs were running */
+    struct record_cursor cursor;
+    unsigned workers_crashed; /* shared ones, lost when only its jobs were running */
 };
 
 /* Whether it may see and adjust what that tenant has. */
@@ -60,18 +60,18 @@ static inline bool client_oversees(const struct client *client, const struct ten
 }
 
 /* Both take the descriptor. */
-void client_accept(struct server *server, int fd);
-void client_turn_away(int fd, int error, const struct reason *why);
+void client_accept(struct daemon *daemon, int fd);
+void client_reject(int fd, int error, const struct reason *why);
 
 /*
  * A client within the daemon, which acts for that process and is sent nothing. The caller gets a
  * reference, and must drop the client when the process has gone.
  */
-int client_open_local(struct server *server, const struct ucred *peer, struct client **client,
+int client_open_local(struct daemon *daemon, const struct ucred *peer, struct client **client,
                       struct reason *why);
 
 /* After a reload. One whose rule can no longer be told loses its connection. */
-void client_judge_again(struct client *client);
+void client_match_rule_again(struct client *client);
 
 /* A dropped client's struct stays until the last reference goes; sending to it does nothing. */
 struct client *client_ref(struct client *client);
@@ -80,4 +80,4 @@ void client_unref(struct client *client);
 /* Cancels its jobs and ends its handles. With an error, tries to tell it why. */
 void client_drop(struct client *client, int error, const struct reason *why);
 
-void clients_drop_all(struct server *server);
+void clients_drop_all(struct daemon *daemon);

@@ -24,7 +24,7 @@ static int open_spare(void)
 }
 
 /* Without this the listener would stay readable, and the client would wait for ever. */
-static void turn_one_away(struct listener *listener)
+static void reject_one(struct listener *listener)
 {
     int fd;
 
@@ -33,7 +33,7 @@ static void turn_one_away(struct listener *listener)
     listener->spare_fd = -1;
     fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0)
-        client_turn_away(fd, -EMFILE, &(struct reason){ OUT_OF_DESCRIPTORS });
+        client_reject(fd, -EMFILE, &(struct reason){ OUT_OF_DESCRIPTORS });
 }
 
 static void on_connections(uv_poll_t *handle, int status, int events)
@@ -49,7 +49,7 @@ static void on_connections(uv_poll_t *handle, int status, int events)
 
         if (fd < 0) {
             if (errno == EMFILE || errno == ENFILE)
-                turn_one_away(listener);
+                reject_one(listener);
             return;
         }
         client_accept(handle->loop->data, fd);
@@ -67,7 +67,7 @@ static void choose_path(struct listener *listener, const char *configured)
 }
 
 /* Makes the folder, and removes a socket that a dead daemon left. */
-static int clear_the_way(const char *path, struct reason *why)
+static int prepare_path(const char *path, struct reason *why)
 {
     char copy[PATH_MAX];
     struct stat status;
@@ -109,7 +109,7 @@ static int create_socket(struct listener *listener, const char *configured, stru
     choose_path(listener, configured);
     r = socket_address(&address, listener->path, why);
     if (r == 0)
-        r = clear_the_way(listener->path, why);
+        r = prepare_path(listener->path, why);
     if (r < 0)
         return r;
 
@@ -141,9 +141,9 @@ static int inherit_socket(struct listener *listener, int count, const char *conf
     return fd;
 }
 
-int listener_open(struct listener *listener, struct server *server, struct reason *why)
+int listener_open(struct listener *listener, struct daemon *daemon, struct reason *why)
 {
-    const char *configured = server->config->socket;
+    const char *configured = daemon->config->socket;
     int passed = sd_listen_fds(true);
 
     listener->inherited = passed != 0;
@@ -151,7 +151,7 @@ int listener_open(struct listener *listener, struct server *server, struct reaso
                           : create_socket(listener, configured, why);
     if (listener->fd < 0)
         return listener->fd;
-    if (uv_poll_init(&server->loop, &listener->poll, listener->fd) < 0) {
+    if (uv_poll_init(&daemon->loop, &listener->poll, listener->fd) < 0) {
         close(listener->fd);
         return fail(why, -ENOMEM, "cannot watch %s", listener->path);
     }

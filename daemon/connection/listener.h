@@ -7,7 +7,7 @@
 
 #include "base/reason.h"
 
-struct server;
+struct daemon;
 
 struct listener {
     char path[PATH_MAX];
@@ -17,7 +17,7 @@ struct listener {
     uv_poll_t poll;
 };
 
-int listener_open(struct listener *listener, struct server *server, struct reason *why);
+int listener_open(struct listener *listener, struct daemon *daemon, struct reason *why);
 
 /* Harmless a second time. The struct must outlive the loop's next run. */
 void listener_close(struct listener *listener);

@@ -21,7 +21,7 @@ int object_new(struct request *request, const struct object_type *type, size_t s
     }
     **object = (struct object){
         .type = type,
-        .id = server_new_id(client->server),
+        .id = daemon_new_id(client->daemon),
         .refs = 1,
         .client = client_ref(client),
         .worker = worker ? worker_ref(worker) : NULL,
@@ -78,7 +78,7 @@ void object_settle(struct object *object, int result, const struct reason *why)
 
 void object_offer(struct object *object, struct resource *awaited)
 {
-    if (!awaited || awaited->proven) {
+    if (!awaited || awaited->ever_attached) {
         object_settle(object, 0, NULL);
         return;
     }
@@ -112,7 +112,7 @@ void object_release(struct object *object)
     object_unref(object);
 }
 
-int handle_release(struct request *request)
+int object_handle_release(struct request *request)
 {
     struct client *client = request->client;
     struct object *object;

@@ -49,4 +49,4 @@ int object_find(struct client *client, uint64_t handle, const struct object_type
 /* Ends the handle, which the caller has taken from the client's table. */
 void object_release(struct object *object);
 
-request_handler handle_release;
+request_handler object_handle_release;

@@ -91,7 +91,7 @@ static int64_t default_timeout(const struct client *client, const struct terms *
 {
     if (had && had->timeout_is_default)
         return had->contract.timeout_ns;
-    return MIN(client->server->config->default_timeout_ns, client->rule->max_timeout_ns);
+    return MIN(client->daemon->config->default_timeout_ns, client->rule->max_timeout_ns);
 }
 
 static struct terms from_message(const Gpuarb__Contract *message, int64_t default_timeout_ns)

@@ -34,13 +34,13 @@ static bool is_read(const struct client *client)
 /* More will probably follow, so its ring is watched for a while and it need not kick. */
 static void note_activity(struct client *client)
 {
-    client->active_ns = client->server->active_ns = clock_now();
+    client->active_ns = client->daemon->active_ns = clock_now();
     if (list_linked(&client->in_polled))
         return;
     if (client->rings.memory)
         ring_reader_wake(&client->rings.in);
     if (client->rings.memory || client->socket_readable)
-        list_append(&client->server->polled, &client->in_polled);
+        list_append(&client->daemon->polled, &client->in_polled);
 }
 
 /* Sending */
@@ -85,7 +85,7 @@ void client_send(struct client *client, const Gpuarb__Reply *reply)
         post(client, reply, size);
     else
         post_in_fragments(client, reply, size);
-    list_move_to_end(&client->server->unflushed, &client->in_unflushed);
+    list_move_to_end(&client->daemon->unflushed, &client->in_unflushed);
     note_activity(client);
 }
 
@@ -132,7 +132,7 @@ static void send_short_reply(int socket, const Gpuarb__Reply *reply)
     packet_send(socket, packet, gpuarb__reply__pack(reply, packet), -1);
 }
 
-void send_last_words(int socket, int error, const struct reason *why)
+void client_send_final_error(int socket, int error, const struct reason *why)
 {
     struct error_reply made;
 
@@ -157,12 +157,12 @@ static void kick(const struct client *client)
  * Long turns make for throughput. But an urgent job waits out other tenants' turns twice, on its
  * way in and on its way out, so where there can be one they are brief.
  */
-static int64_t turn_length(const struct server *server)
+static int64_t turn_length(const struct daemon *daemon)
 {
-    if (server->tenants.next == server->tenants.prev)
+    if (daemon->tenants.next == daemon->tenants.prev)
         return TENANT_TURN_NS;
-    for (size_t i = 0; i < server->device_count; i++)
-        if (arbiter_has_ranks(&server->devices[i].arbiter))
+    for (size_t i = 0; i < daemon->device_count; i++)
+        if (arbiter_has_ranks(&daemon->devices[i].arbiter))
             return BRIEF_TENANT_TURN_NS;
     return TENANT_TURN_NS;
 }
@@ -171,9 +171,9 @@ static bool may_read(struct client *client, unsigned so_far)
 {
     struct tenant *tenant = client->tenant;
 
-    if (tenant->turn != client->server->turn) {
-        tenant->turn = client->server->turn;
-        tenant->turn_left_ns = turn_length(client->server);
+    if (tenant->turn != client->daemon->turn) {
+        tenant->turn = client->daemon->turn;
+        tenant->turn_left_ns = turn_length(client->daemon);
     }
     return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->turn_left_ns > 0;
 }
@@ -193,14 +193,14 @@ static void read_ring(struct client *client)
     struct ring *ring = &client->rings.in;
 
     for (unsigned count = 0; may_read(client, count); count++) {
-        ssize_t size = ring_read(ring, client->server->packet);
+        ssize_t size = ring_read(ring, client->daemon->packet);
 
         if (size == -EAGAIN)
             break;
         if (size < 0)
             client_drop(client, -EPROTO, &(struct reason){ "the request ring is corrupt" });
         else
-            handle(client, client->server->packet, (size_t)size, NULL);
+            handle(client, client->daemon->packet, (size_t)size, NULL);
         if (!client->dropped && ring_take_sleeping_writer(ring))
             kick(client);
     }
@@ -226,13 +226,13 @@ static bool ring_has_caught_up(struct client *client)
 static bool read_packet(struct client *client)
 {
     struct packet_fds fds;
-    ssize_t size = packet_receive(client->fd, client->server->packet, PACKET_MAX, &fds);
+    ssize_t size = packet_receive(client->fd, client->daemon->packet, PACKET_MAX, &fds);
 
     if (size > PACKET_MAX)
         client_drop(client, -EMSGSIZE,
                     &(struct reason){ "a packet takes at most 64 KiB; send more in a memfd" });
     else if (size > 0)
-        handle(client, client->server->packet, (size_t)size, &fds);
+        handle(client, client->daemon->packet, (size_t)size, &fds);
     else if (size != -EAGAIN)
         client_drop(client, -EPROTO, &(struct reason){ "an empty packet is not a request" });
     for (size_t i = 0; i < fds.count; i++)
@@ -256,8 +256,8 @@ static void on_socket(uv_poll_t *poll, int status, int events)
     struct client *client = poll->data;
 
     /* The packet may be a kick to say that the reply ring has room. */
-    if (!list_empty(&client->outbox.parcels))
-        list_move_to_end(&client->server->unflushed, &client->in_unflushed);
+    if (!list_empty(&client->outbox.packets))
+        list_move_to_end(&client->daemon->unflushed, &client->in_unflushed);
     client->socket_readable = events & UV_READABLE;
     if (client->socket_readable)
         note_activity(client);
@@ -265,7 +265,7 @@ static void on_socket(uv_poll_t *poll, int status, int events)
         client_drop(client, 0, NULL);
 }
 
-void watch_socket(struct client *client)
+void client_watch_socket(struct client *client)
 {
     int events = UV_DISCONNECT | (is_read(client) ? UV_READABLE : 0) |
                  (client->socket_full ? UV_WRITABLE : 0);
@@ -278,7 +278,7 @@ void watch_socket(struct client *client)
 void client_pause(struct client *client, bool paused)
 {
     client->paused = paused;
-    watch_socket(client);
+    client_watch_socket(client);
     note_activity(client);
 }
 
@@ -313,13 +313,13 @@ static void read_client(struct client *client)
 }
 
 /* Those served go to the back, so that those whose tenant ran out of time come first next turn. */
-void clients_poll(struct server *server)
+void clients_poll(struct daemon *daemon)
 {
     int64_t now = clock_now();
     struct list served;
 
     list_init(&served);
-    list_for_each_safe (client, &server->polled, struct client, in_polled) {
+    list_for_each_safe (client, &daemon->polled, struct client, in_polled) {
         if (has_input(client) && may_read(client, 0)) {
             list_move_to_end(&served, &client->in_polled);
             read_client(client);
@@ -328,12 +328,12 @@ void clients_poll(struct server *server)
         }
     }
     list_for_each_safe (client, &served, struct client, in_polled)
-        list_move_to_end(&server->polled, &client->in_polled);
+        list_move_to_end(&daemon->polled, &client->in_polled);
 }
 
-bool clients_sleep(struct server *server)
+bool clients_sleep(struct daemon *daemon)
 {
-    list_for_each_safe (client, &server->polled, struct client, in_polled)
+    list_for_each_safe (client, &daemon->polled, struct client, in_polled)
         if (!stop_polling(client))
             return false;
     return true;
@@ -363,7 +363,7 @@ static int flush(struct client *client, int64_t *wake_ns)
         pages_resume(client);
     charge_unread(client);
     client->socket_full = r == SOCKET_FULL;
-    watch_socket(client);
+    client_watch_socket(client);
 
     if (r == RING_FULL && client_is_backlogged(client)) {
         /* Its socket is not read, so a kick would go unheard: look again, ever less often. */
@@ -377,11 +377,11 @@ static int flush(struct client *client, int64_t *wake_ns)
     return 0;
 }
 
-bool clients_flush(struct server *server, int64_t *wake_ns)
+bool clients_flush(struct daemon *daemon, int64_t *wake_ns)
 {
     bool dropped = false;
 
-    list_for_each_safe (client, &server->unflushed, struct client, in_unflushed) {
+    list_for_each_safe (client, &daemon->unflushed, struct client, in_unflushed) {
         int r = flush(client, wake_ns);
 
         if (r == -EPROTO)

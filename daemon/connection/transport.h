@@ -18,10 +18,10 @@ bool client_is_backlogged(const struct client *client);
 /* No more of its requests are read while it is paused. */
 void client_pause(struct client *client, bool paused);
 
-void send_last_words(int socket, int error, const struct reason *why);
-void watch_socket(struct client *client);
+void client_send_final_error(int socket, int error, const struct reason *why);
+void client_watch_socket(struct client *client);
 
 /* For the loop. */
-void clients_poll(struct server *server);
-bool clients_flush(struct server *server, int64_t *wake_ns); /* true if it dropped one */
-bool clients_sleep(struct server *server);                   /* false if a ring has work */
+void clients_poll(struct daemon *daemon);
+bool clients_flush(struct daemon *daemon, int64_t *wake_ns); /* true if it dropped one */
+bool clients_sleep(struct daemon *daemon);                   /* false if a ring has work */

@@ -12,13 +12,13 @@ static void destroy_buffer(struct object *object)
 {
     struct buffer *buffer = (struct buffer *)object;
     struct worker *worker = object->worker;
-    struct queue *queue = map_get(&worker->server->queues, buffer->queue_id);
+    struct queue *queue = map_get(&worker->daemon->queues, buffer->queue_id);
 
     if (queue)
         queue->memory_bytes -= buffer->bytes;
     if (buffer->extent) {
         pool_give_back(&worker->pool, buffer->extent);
-        shed_slabs(worker, (uint64_t)worker->server->config->release_threshold);
+        resources_shed_slabs(worker, (uint64_t)worker->daemon->config->release_threshold);
     } else if (object->resource) {
         resource_drop(object->resource);
     }
@@ -37,13 +37,13 @@ static void make_room(struct worker *worker, uint64_t bytes)
     bool over_quota = bytes > quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), crowded;
     uint64_t reserved = bytes;
 
-    list_for_each (other, &worker->server->workers, struct worker, in_server)
+    list_for_each (other, &worker->daemon->workers, struct worker, in_daemon)
         reserved += other->runner.device == device ? other->pool.reserved : 0;
     crowded = reserved > device->info.memory_bytes / 10 * 9; /* contexts take some too */
-    list_for_each (other, &worker->server->workers, struct worker, in_server)
+    list_for_each (other, &worker->daemon->workers, struct worker, in_daemon)
         if ((crowded && other->runner.device == device) ||
             (over_quota && other->runner.tenant == worker->runner.tenant))
-            shed_slabs(other, 0);
+            resources_shed_slabs(other, 0);
 }
 
 static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct reason *why)
@@ -107,7 +107,7 @@ static int pin_host_memory(struct buffer *buffer, const struct queue *queue,
     return r;
 }
 
-int handle_allocate(struct request *request)
+int buffer_handle_allocate(struct request *request)
 {
     const Gpuarb__Allocate *allocate = request->message->allocate;
     struct object *object;
@@ -133,14 +133,14 @@ int handle_allocate(struct request *request)
     return r;
 }
 
-int handle_trim(struct request *request)
+int buffer_handle_trim(struct request *request)
 {
     struct queue *queue;
     int r = queue_find(request, request->message->trim->queue, &queue);
 
     if (r < 0)
         return r;
-    shed_slabs(queue->object.worker, request->message->trim->keep_bytes);
+    resources_shed_slabs(queue->object.worker, request->message->trim->keep_bytes);
     client_send_done(request->client, request->tag);
     return 0;
 }

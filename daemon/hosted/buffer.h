@@ -13,5 +13,5 @@ struct buffer {
 
 extern const struct object_type buffer_type;
 
-request_handler handle_allocate;
-request_handler handle_trim;
+request_handler buffer_handle_allocate;
+request_handler buffer_handle_trim;

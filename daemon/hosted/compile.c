@@ -322,7 +322,8 @@ int compile_steps(struct plan *plan, Gpuarb__Step *const *steps, size_t count, s
     return r;
 }
 
-int measure_patches(Gpuarb__Patch *const *patches, size_t count, size_t *bytes, struct reason *why)
+int compile_measure_patches(Gpuarb__Patch *const *patches, size_t count, size_t *bytes,
+                            struct reason *why)
 {
     size_t value_bytes = 0;
 

@@ -47,7 +47,7 @@ static void hand_over(struct job *job)
         fail_job(job, r, &why);
         return;
     }
-    send_command(worker, &command, job->patches, job->patch_bytes);
+    worker_send_command(worker, &command, job->patches, job->patch_bytes);
 }
 
 static void stop_overdue(struct job *job)
@@ -69,7 +69,7 @@ static void send_grant(struct job *job)
         .grant = job->scheduled.grant,
     };
 
-    send_command(worker_of(job), &command, NULL, 0);
+    worker_send_command(worker_of(job), &command, NULL, 0);
 }
 
 /* Other queues can change a job's grant without end, so none piles up for a stalled worker. */
@@ -99,7 +99,7 @@ static void recall(struct job *job)
         .recall = job->scheduled.recall,
     };
 
-    send_command(worker_of(job), &command, NULL, 0);
+    worker_send_command(worker_of(job), &command, NULL, 0);
 }
 
 static void act(struct job *job, enum action action)
@@ -123,7 +123,7 @@ static void act(struct job *job, enum action action)
     }
 }
 
-int64_t dispatch_actions(struct server *server)
+int64_t dispatch_actions(struct daemon *daemon)
 {
     int64_t now = clock_now(), wake;
     bool acted;
@@ -132,14 +132,14 @@ int64_t dispatch_actions(struct server *server)
     do {
         acted = false;
         wake = NEVER;
-        for (size_t i = 0; i < server->device_count; i++) {
-            struct arbiter *arbiter = &server->devices[i].arbiter;
+        for (size_t i = 0; i < daemon->device_count; i++) {
+            struct arbiter *arbiter = &daemon->devices[i].arbiter;
             struct arbiter_job *scheduled;
             enum action action;
 
             for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
                 (job_of(scheduled)->plan ? act : lease_act)(job_of(scheduled), action);
-            runners_configure(&server->devices[i]);
+            runners_configure(&daemon->devices[i]);
             wake = MIN(wake, arbiter->wake_ns);
         }
     } while (acted);
@@ -155,20 +155,20 @@ static struct span plausible(const struct job *job, struct span span)
 }
 
 /* Nothing can have taken longer than the time since the job's first grant. */
-static struct usage plausible_usage(const struct job *job, const struct usage *said)
+static struct usage plausible_usage(const struct job *job, const struct usage *reported)
 {
     int64_t first = job->scheduled.grant_ns, now = clock_now();
-    int64_t began = CLAMP(said->began_ns, first, now);
+    int64_t began = CLAMP(reported->began_ns, first, now);
     unsigned char drained; /* any byte may have come */
 
-    memcpy(&drained, &said->drained, sizeof(drained));
+    memcpy(&drained, &reported->drained, sizeof(drained));
     return (struct usage){
         .began_ns = began,
-        .until_ns = CLAMP(said->until_ns, began, now),
-        .used_ns = CLAMP(said->used_ns, 0, now - first),
-        .longest_ns = CLAMP(said->longest_ns, 0, now - first),
+        .until_ns = CLAMP(reported->until_ns, began, now),
+        .used_ns = CLAMP(reported->used_ns, 0, now - first),
+        .longest_ns = CLAMP(reported->longest_ns, 0, now - first),
         .drained = drained,
-        .wanted_ns = CLAMP(said->wanted_ns, 0, DEADLINE_MAX_NS),
+        .wanted_ns = CLAMP(reported->wanted_ns, 0, DEADLINE_MAX_NS),
     };
 }
 
@@ -221,13 +221,13 @@ int dispatch_event(struct worker *worker, const struct event *event, const char 
     return 0;
 }
 
-void dispatch_worker_lost(struct worker *worker, const struct reason *fate)
+void dispatch_worker_lost(struct worker *worker, const struct reason *exit_reason)
 {
     map_clear(&worker->jobs);
     list_for_each (queue, &worker->runner.queues, struct queue, in_runner) {
         list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue) {
             if (scheduled->started || job_of(scheduled)->error)
-                fail_job(job_of(scheduled), -EIO, fate);
+                fail_job(job_of(scheduled), -EIO, exit_reason);
             else if (scheduled->handed)
                 arbiter_take_back(scheduled);
         }

@@ -39,7 +39,7 @@ static int check_image(struct request *request, const struct device *device, uin
     return 0;
 }
 
-int handle_load_module(struct request *request)
+int module_handle_load(struct request *request)
 {
     struct object *module;
     struct queue *queue;

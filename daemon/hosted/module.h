@@ -5,4 +5,4 @@
 
 extern const struct object_type module_type;
 
-request_handler handle_load_module;
+request_handler module_handle_load;

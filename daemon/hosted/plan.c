@@ -18,8 +18,8 @@ static void destroy_plan(struct object *object)
     struct object *used;
 
     if (plan->prepared && is_loaded(plan))
-        send_command(object->worker, &(struct command){ .kind = COMMAND_FORGET, .id = object->id },
-                     NULL, 0);
+        worker_send_command(object->worker,
+                            &(struct command){ .kind = COMMAND_FORGET, .id = object->id }, NULL, 0);
     for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));)
         object_unref(used);
     map_clear(&plan->uses);
@@ -52,7 +52,7 @@ int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *
     return r;
 }
 
-int handle_prepare(struct request *request)
+int plan_handle_prepare(struct request *request)
 {
     const Gpuarb__Prepare *prepare = request->message->prepare;
     struct queue *queue;
@@ -97,8 +97,8 @@ int plan_load(struct plan *plan, struct reason *why)
         return r;
     for (size_t at = 0; at < plan->program_bytes; at += PROGRAM_PIECE_BYTES) {
         command.piece.offset = at;
-        send_command(plan->object.worker, &command, program_at(plan->program, at),
-                     MIN(PROGRAM_PIECE_BYTES, plan->program_bytes - at));
+        worker_send_command(plan->object.worker, &command, program_at(plan->program, at),
+                            MIN(PROGRAM_PIECE_BYTES, plan->program_bytes - at));
     }
     plan->loaded = true;
     plan->loaded_generation = plan->object.worker->generation;

@@ -30,4 +30,4 @@ int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *
 /* Has the worker's process load it, unless it has. Fails if something that it uses was lost. */
 int plan_load(struct plan *plan, struct reason *why);
 
-request_handler handle_prepare;
+request_handler plan_handle_prepare;

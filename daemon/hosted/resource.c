@@ -29,7 +29,7 @@ static struct resource *create(struct worker *worker, uint64_t id, enum resource
     *resource = (struct resource){ worker, .id = id, .kind = kind, .fd = fd, .bytes = bytes };
     list_init(&resource->waiters);
     list_append(&worker->resources, &resource->in_worker);
-    list_append(&worker->chores, &resource->in_chores);
+    list_append(&worker->resource_ops, &resource->in_resource_ops);
     return resource;
 }
 
@@ -44,7 +44,7 @@ static void forget_kernels(struct resource *resource)
 static void destroy(struct resource *resource)
 {
     list_remove(&resource->in_worker);
-    list_remove(&resource->in_chores);
+    list_remove(&resource->in_resource_ops);
     forget_kernels(resource);
     free(resource);
 }
@@ -52,7 +52,7 @@ static void destroy(struct resource *resource)
 int resources_init(struct worker *worker)
 {
     list_init(&worker->resources);
-    list_init(&worker->chores);
+    list_init(&worker->resource_ops);
     pool_init(&worker->pool);
     worker->builtins = create(worker, BUILTIN_MODULE, RESOURCE_MODULE, -1, 0);
     return worker->builtins ? 0 : -ENOMEM;
@@ -60,7 +60,7 @@ int resources_init(struct worker *worker)
 
 void resources_destroy(struct worker *worker)
 {
-    shed_slabs(worker, 0);
+    resources_shed_slabs(worker, 0);
     destroy(worker->builtins);
 }
 
@@ -91,7 +91,7 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
 
     if (r < 0)
         return r;
-    *resource = create(worker, server_new_id(worker->server), kind, fd, bytes);
+    *resource = create(worker, daemon_new_id(worker->daemon), kind, fd, bytes);
     if (!*resource) {
         refund(worker->runner.tenant, kind, bytes);
         return fail_no_memory(why);
@@ -102,7 +102,7 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
         worker->addresses_used += bytes;
     }
     worker->pinned_bytes += kind == RESOURCE_HOST ? bytes : 0;
-    resources_send_chore(worker);
+    resources_send_op(worker);
     return 0;
 }
 
@@ -115,18 +115,18 @@ void resource_drop(struct resource *resource)
     close_later(resource->fd);
     resource->fd = -1;
     resource->dropped = true;
-    if (resource == worker->chore_sent)
+    if (resource == worker->resource_in_flight)
         return;
     if (resource->attached) {
-        list_append(&worker->chores, &resource->in_chores);
-        resources_send_chore(worker);
+        list_append(&worker->resource_ops, &resource->in_resource_ops);
+        resources_send_op(worker);
     } else {
         destroy(resource);
         worker_check_ready(worker);
     }
 }
 
-void shed_slabs(struct worker *worker, uint64_t keep_bytes)
+void resources_shed_slabs(struct worker *worker, uint64_t keep_bytes)
 {
     struct slab *slab;
 
@@ -135,14 +135,14 @@ void shed_slabs(struct worker *worker, uint64_t keep_bytes)
 }
 
 /* One at a time: the socket never fills, and a crash points at its cause. */
-void resources_send_chore(struct worker *worker)
+void resources_send_op(struct worker *worker)
 {
-    struct resource *resource = list_first(&worker->chores, struct resource, in_chores);
+    struct resource *resource = list_first(&worker->resource_ops, struct resource, in_resource_ops);
     struct reason why = { "" }; /* if it has gone, the way that it went will be the reason */
     struct order order;
     int r;
 
-    if (!resource || worker->chore_sent || !worker_is_open(worker))
+    if (!resource || worker->resource_in_flight || !worker_is_open(worker))
         return;
     order = (struct order){
         .kind = resource->dropped ? ORDER_DETACH : ORDER_ATTACH,
@@ -156,8 +156,8 @@ void resources_send_chore(struct worker *worker)
         worker_kill(worker, &why);
         return;
     }
-    list_remove(&resource->in_chores);
-    worker->chore_sent = resource;
+    list_remove(&resource->in_resource_ops);
+    worker->resource_in_flight = resource;
     worker->process->refusal = 0;
     worker_watch(worker);
 }
@@ -166,13 +166,13 @@ void resources_send_chore(struct worker *worker)
 int resources_take_kernel(struct worker *worker, const struct report *report, size_t size)
 {
     struct worker_process *process = worker->process;
-    struct resource *resource = worker->chore_sent;
+    struct resource *resource = worker->resource_in_flight;
     size_t before;
     int r;
 
     if (!resource || resource->kind != RESOURCE_MODULE)
         return -EPROTO;
-    if (resource->proven || process->refusal)
+    if (resource->ever_attached || process->refusal)
         return 0;
     before = resource->kernels.bytes;
     r = kernel_table_add(&resource->kernels, report, size, &process->why_refused);
@@ -206,7 +206,7 @@ static void lose(struct resource *resource, int error, const struct reason *why)
     struct worker *worker = resource->worker;
 
     resource->lost = true;
-    list_remove(&resource->in_chores);
+    list_remove(&resource->in_resource_ops);
     if (resource->kind == RESOURCE_SLAB)
         pool_retire_slab(&worker->pool, &resource->slab);
     settle_waiters(resource, error, why);
@@ -221,7 +221,8 @@ static void refuse(struct resource *resource, int error, const struct reason *wh
 }
 
 /* A process has attached it for the first time. */
-static void prove(struct resource *resource, const struct report *report, struct packet_fds *fds)
+static void take_first_attach(struct resource *resource, const struct report *report,
+                              struct packet_fds *fds)
 {
     const struct worker_process *process = resource->worker->process;
 
@@ -229,7 +230,7 @@ static void prove(struct resource *resource, const struct report *report, struct
         refuse(resource, process->refusal, &process->why_refused);
         return;
     }
-    if (descriptors_ran_out(fds)) {
+    if (process_fds_ran_out(fds)) {
         refuse(resource, -EMFILE, &(struct reason){ OUT_OF_DESCRIPTORS });
         return;
     }
@@ -237,7 +238,7 @@ static void prove(struct resource *resource, const struct report *report, struct
         resource->address = report->done.address;
         resource->fd = fds->count ? fds->fds[--fds->count] : -1;
     }
-    resource->proven = true;
+    resource->ever_attached = true;
     kernel_table_sort(&resource->kernels);
     settle_waiters(resource, 0, NULL);
 }
@@ -245,52 +246,52 @@ static void prove(struct resource *resource, const struct report *report, struct
 int resources_take_answer(struct worker *worker, const struct report *report,
                           struct packet_fds *fds)
 {
-    struct resource *resource = worker->chore_sent;
+    struct resource *resource = worker->resource_in_flight;
     int result = report->done.result;
 
     if (!resource)
         return -EPROTO;
-    worker->chore_sent = NULL;
+    worker->resource_in_flight = NULL;
     resource->attached = !resource->attached && result == 0; /* if it was, this was to detach it */
     resource->crashes = 0;
     if (resource->dropped && resource->attached) /* it was dropped on the way */
-        list_append(&worker->chores, &resource->in_chores);
+        list_append(&worker->resource_ops, &resource->in_resource_ops);
     else if (resource->dropped)
         destroy(resource);
     else if (result < 0)
         refuse(resource, result, &report->done.why);
-    else if (!resource->proven)
-        prove(resource, report, fds);
+    else if (!resource->ever_attached)
+        take_first_attach(resource, report, fds);
     worker_check_ready(worker);
     worker_watch(worker);
-    resources_send_chore(worker);
+    resources_send_op(worker);
     return 0;
 }
 
 bool resources_restoring(struct worker *worker)
 {
-    const struct resource *next = worker->chore_sent;
+    const struct resource *next = worker->resource_in_flight;
 
-    if (next && next->proven && !next->attached)
+    if (next && next->ever_attached && !next->attached)
         return true;
-    list_for_each (resource, &worker->chores, struct resource, in_chores)
-        if (resource->proven && !resource->attached)
+    list_for_each (resource, &worker->resource_ops, struct resource, in_resource_ops)
+        if (resource->ever_attached && !resource->attached)
             return true;
     return !worker->builtins->attached;
 }
 
 /* Losing one resource can free others, so no iterator is kept across it. */
-static void lose_marked(struct list *doomed, int error, const struct reason *why)
+static void lose_marked(struct list *to_lose, int error, const struct reason *why)
 {
     struct resource *resource;
 
-    while ((resource = list_pop(doomed, struct resource, in_chores)))
+    while ((resource = list_pop(to_lose, struct resource, in_resource_ops)))
         lose(resource, error, why);
 }
 
 static bool can_survive(const struct resource *resource)
 {
-    return resource->kind != RESOURCE_SLAB || !resource->proven || resource->fd >= 0;
+    return resource->kind != RESOURCE_SLAB || !resource->ever_attached || resource->fd >= 0;
 }
 
 /*
@@ -299,44 +300,44 @@ static bool can_survive(const struct resource *resource)
  */
 static bool blame(struct resource *resource)
 {
-    bool new_module = resource->kind == RESOURCE_MODULE && !resource->proven;
+    bool new_module = resource->kind == RESOURCE_MODULE && !resource->ever_attached;
 
     return resource->id != BUILTIN_MODULE && (new_module || ++resource->crashes > 1);
 }
 
-void resources_lose_process(struct worker *worker, const struct reason *fate)
+void resources_lose_process(struct worker *worker, const struct reason *exit_reason)
 {
-    const struct resource *in_hand = worker->chore_sent;
-    struct reason why = *fate;
-    struct list doomed;
+    const struct resource *in_flight = worker->resource_in_flight;
+    struct reason why = *exit_reason;
+    struct list to_lose;
 
-    list_init(&doomed);
-    worker->chore_sent = NULL;
+    list_init(&to_lose);
+    worker->resource_in_flight = NULL;
     list_for_each_safe (resource, &worker->resources, struct resource, in_worker) {
-        bool suspected = resource == in_hand && blame(resource);
+        bool suspected = resource == in_flight && blame(resource);
 
         resource->attached = false;
-        if (!resource->proven)
+        if (!resource->ever_attached)
             forget_kernels(resource);
         if (resource->dropped)
             destroy(resource);
         else if (!resource->lost)
-            list_move_to_end(suspected || !can_survive(resource) ? &doomed : &worker->chores,
-                             &resource->in_chores);
+            list_move_to_end(suspected || !can_survive(resource) ? &to_lose : &worker->resource_ops,
+                             &resource->in_resource_ops);
     }
     reason_prefix(&why, "the worker was lost meanwhile");
-    lose_marked(&doomed, -EIO, &why);
-    shed_slabs(worker, UINT64_MAX);
+    lose_marked(&to_lose, -EIO, &why);
+    resources_shed_slabs(worker, UINT64_MAX);
 }
 
 void resources_fail_waiters(struct worker *worker, int error, const struct reason *why)
 {
-    struct list doomed;
+    struct list to_lose;
 
-    list_init(&doomed);
+    list_init(&to_lose);
     list_for_each (resource, &worker->resources, struct resource, in_worker)
-        if (!resource->proven && !resource->lost && resource != worker->builtins)
-            list_move_to_end(&doomed, &resource->in_chores);
-    lose_marked(&doomed, error, why);
+        if (!resource->ever_attached && !resource->lost && resource != worker->builtins)
+            list_move_to_end(&to_lose, &resource->in_resource_ops);
+    lose_marked(&to_lose, error, why);
     settle_waiters(worker->builtins, error, why);
 }

@@ -12,7 +12,7 @@ struct queue;
 
 struct resource {
     struct worker *worker;
-    struct list in_worker, in_chores;
+    struct list in_worker, in_resource_ops;
     uint64_t id;
     enum resource_kind kind;
     int fd;
@@ -20,9 +20,9 @@ struct resource {
     uint64_t address;
     int32_t priority; /* of the queue that asked for it */
 
-    bool proven;   /* some process has attached it */
-    bool attached; /* this one has */
-    bool lost;     /* none will again */
+    bool ever_attached; /* some process has attached it */
+    bool attached;      /* this one has */
+    bool lost;          /* none will again */
     bool dropped;
     unsigned crashes;    /* in a row, of processes that were attaching it */
     struct list waiters; /* objects, until it is proven */
@@ -37,15 +37,15 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
 void resource_drop(struct resource *resource);
 
 /* Drops idle slabs until the pool reserves at most this much, or has no more. */
-void shed_slabs(struct worker *worker, uint64_t keep_bytes);
+void resources_shed_slabs(struct worker *worker, uint64_t keep_bytes);
 
 /* For the worker. */
 int resources_init(struct worker *worker);
 void resources_destroy(struct worker *worker);
-void resources_send_chore(struct worker *worker);
+void resources_send_op(struct worker *worker);
 int resources_take_kernel(struct worker *worker, const struct report *report, size_t size);
 int resources_take_answer(struct worker *worker, const struct report *report,
                           struct packet_fds *fds);
 bool resources_restoring(struct worker *worker);
-void resources_lose_process(struct worker *worker, const struct reason *fate);
+void resources_lose_process(struct worker *worker, const struct reason *exit_reason);
 void resources_fail_waiters(struct worker *worker, int error, const struct reason *why);

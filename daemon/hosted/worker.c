@@ -31,15 +31,15 @@ static void on_timer(uv_timer_t *timer);
 
 static void set_timer(struct worker *worker, int64_t delay_ns)
 {
-    uv_update_time(&worker->server->loop);
+    uv_update_time(&worker->daemon->loop);
     uv_timer_start(&worker->timer, on_timer, (uint64_t)(delay_ns / MSEC), 0);
 }
 
-static unsigned workers_on(const struct server *server, const struct device *device)
+static unsigned workers_on(const struct daemon *daemon, const struct device *device)
 {
     unsigned count = 0;
 
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         count += worker->runner.device == device && !worker->retiring;
     return count;
 }
@@ -51,7 +51,7 @@ unsigned worker_max_streams(const struct worker *worker)
 
     if (!info->stream_budget)
         return info->max_streams;
-    share = info->stream_budget / MAX(workers_on(worker->server, worker->runner.device), 1);
+    share = info->stream_budget / MAX(workers_on(worker->daemon, worker->runner.device), 1);
     share -= MIN(share, info->stream_overhead);
     return MIN(MAX(share, FEWEST_STREAMS), info->max_streams);
 }
@@ -59,7 +59,7 @@ unsigned worker_max_streams(const struct worker *worker)
 void worker_warn_of_crowding(const struct worker *worker, struct reason *warning)
 {
     const struct device_info *info = &worker->runner.device->info;
-    unsigned workers = workers_on(worker->server, worker->runner.device);
+    unsigned workers = workers_on(worker->daemon, worker->runner.device);
     unsigned wanted = workers * (worker_max_streams(worker) + info->stream_overhead);
 
     if (info->stream_budget && wanted > info->stream_budget)
@@ -69,10 +69,10 @@ void worker_warn_of_crowding(const struct worker *worker, struct reason *warning
                    warning->text, *warning->text ? "; " : "", workers, wanted, info->stream_budget);
 }
 
-static void share_streams_anew(struct server *server)
+static void share_streams_anew(struct daemon *daemon)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server)
-        send_settings(worker);
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
+        worker_send_settings(worker);
 }
 
 static void set_state(struct worker *worker, enum worker_state state)
@@ -90,7 +90,7 @@ static void on_timer_closed(uv_handle_t *timer)
 
     resources_destroy(worker);
     map_clear(&worker->jobs);
-    list_remove(&worker->in_server);
+    list_remove(&worker->in_daemon);
     if (worker->owner)
         client_unref(worker->owner);
     runner_destroy(&worker->runner);
@@ -110,8 +110,8 @@ void worker_kill(struct worker *worker, const struct reason *why)
 {
     if (!worker->process)
         return;
-    if (!*worker->process->fate.text)
-        worker->process->fate = *why;
+    if (!*worker->process->exit_reason.text)
+        worker->process->exit_reason = *why;
     set_state(worker, WORKER_ENDING);
     if (uv_is_active((uv_handle_t *)&worker->process->handle)) /* or its pid is no longer its own */
         uv_process_kill(&worker->process->handle, SIGKILL);
@@ -138,13 +138,13 @@ static void retire(struct worker *worker)
         shutdown(worker->process->socket, SHUT_WR);
         set_timer(worker, EXIT_TIMEOUT_NS);
     }
-    share_streams_anew(worker->server);
+    share_streams_anew(worker->daemon);
     destroy_if_done(worker);
 }
 
-void workers_stop_all(struct server *server)
+void workers_stop_all(struct daemon *daemon)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server) {
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
         retire(worker);
         if (!worker->process)
             fail_waiters(worker, &(struct reason){ "gpuarbd is stopping" });
@@ -153,11 +153,11 @@ void workers_stop_all(struct server *server)
 
 void worker_watch(struct worker *worker)
 {
-    const struct config *config = worker->server->config;
+    const struct config *config = worker->daemon->config;
 
     if (!worker_is_open(worker))
         return;
-    if (worker->chore_sent)
+    if (worker->resource_in_flight)
         set_timer(worker, config->driver_timeout_ns);
     else if (worker->refs == 0)
         set_timer(worker, config->worker_idle_ns);
@@ -180,7 +180,7 @@ void worker_unref(struct worker *worker)
         destroy_if_done(worker);
     else if (worker->state != WORKER_READY || worker->owner)
         retire(worker);
-    else if (!worker->chore_sent)
+    else if (!worker->resource_in_flight)
         worker_watch(worker);
 }
 
@@ -209,33 +209,34 @@ static void discard_process(struct worker *worker)
     set_state(worker, WORKER_DOWN);
 }
 
-static struct reason fate_of(const struct worker_process *process, int64_t status, int signal)
+static struct reason exit_reason_of(const struct worker_process *process, int64_t status,
+                                    int signal)
 {
-    struct reason fate = process->fate;
+    struct reason exit_reason = process->exit_reason;
 
-    if (*fate.text)
-        return fate;
+    if (*exit_reason.text)
+        return exit_reason;
     if (signal)
-        reason_set(&fate, "the worker died of signal %d (%s)", signal, strsignal(signal));
+        reason_set(&exit_reason, "the worker died of signal %d (%s)", signal, strsignal(signal));
     else
-        reason_set(&fate, "the worker died with exit status %d", (int)status);
-    return fate;
+        reason_set(&exit_reason, "the worker died with exit status %d", (int)status);
+    return exit_reason;
 }
 
 static bool was_killed_by_another(const struct worker_process *process, int signal)
 {
-    return !*process->fate.text && (signal == SIGKILL || signal == SIGTERM);
+    return !*process->exit_reason.text && (signal == SIGKILL || signal == SIGTERM);
 }
 
 /* A worker that has never been ready is not tried again, nor one that dies again and again. */
-static void restart_or_give_up(struct worker *worker, const struct reason *fate)
+static void restart_or_give_up(struct worker *worker, const struct reason *exit_reason)
 {
-    bool hopeless = worker->failed_starts >= FAILED_STARTS_MAX;
-    struct reason why = *fate;
+    bool too_many_failures = worker->failed_starts >= FAILED_STARTS_MAX;
+    struct reason why = *exit_reason;
 
-    if (hopeless)
+    if (too_many_failures)
         reason_prefix(&why, "%u workers in a row were lost", worker->failed_starts);
-    if (hopeless || worker->retiring || !worker->builtins->proven)
+    if (too_many_failures || worker->retiring || !worker->builtins->ever_attached)
         fail_waiters(worker, &why);
     else
         set_timer(worker, worker->back_off_ns);
@@ -246,27 +247,28 @@ static void on_process_exit(uv_process_t *handle, int64_t status, int signal)
 {
     struct worker_process *process = handle->data;
     struct worker *worker = worker_ref(process->worker);
-    struct reason fate;
+    struct reason exit_reason;
 
     set_state(worker, WORKER_ENDING);
-    hear_last_words(worker);
-    fate = fate_of(process, status, signal);
-    suspects_name(worker, !was_killed_by_another(process, signal), &fate);
+    worker_read_remaining(worker);
+    exit_reason = exit_reason_of(process, status, signal);
+    crash_history_add(worker, !was_killed_by_another(process, signal), &exit_reason);
     if (!worker->retiring)
         log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
-                    worker->runner.tenant->name, worker->runner.device->index, fate.text);
+                    worker->runner.tenant->name, worker->runner.device->index, exit_reason.text);
     if (process->ready_ns && clock_now() - process->ready_ns > HEALTHY_AFTER_NS) {
         worker->back_off_ns = 0;
         worker->failed_starts = 0;
     }
 
     /* A client's resource in hand takes the blame instead, and will not be tried for ever. */
-    worker->failed_starts += !worker->chore_sent || worker->chore_sent == worker->builtins;
+    worker->failed_starts +=
+        !worker->resource_in_flight || worker->resource_in_flight == worker->builtins;
     uv_timer_stop(&worker->timer);
     discard_process(worker);
-    dispatch_worker_lost(worker, &fate);
-    resources_lose_process(worker, &fate);
-    restart_or_give_up(worker, &fate);
+    dispatch_worker_lost(worker, &exit_reason);
+    resources_lose_process(worker, &exit_reason);
+    restart_or_give_up(worker, &exit_reason);
     worker_unref(worker);
 }
 
@@ -277,7 +279,7 @@ static int open_link(struct worker *worker, struct reason *why)
     struct worker_process *process = worker->process;
     struct order order = {
         .kind = ORDER_OPEN,
-        .device.options = worker->server->config->backend_options,
+        .device.options = worker->daemon->config->backend_options,
         .device.index = worker->runner.device->backend_index,
         .device.info = worker->runner.device->info,
     };
@@ -290,7 +292,7 @@ static int open_link(struct worker *worker, struct reason *why)
     r = packet_send(process->socket, &order, sizeof(order), rings);
     close(rings);
     if (r == 0)
-        r = watch_reports(process);
+        r = worker_watch_reports(process);
     return r < 0 ? fail(why, r, "cannot reach the new worker: %s", strerror(-r)) : 0;
 }
 
@@ -305,8 +307,8 @@ static int start_process(struct worker *worker, struct reason *why)
     process->handle.data = process;
     process->open_handles = 1;
     outbox_init(&process->commands);
-    socket = spawn_worker(&worker->server->loop, &process->handle, on_process_exit,
-                          on_handle_closed, why);
+    socket = process_spawn_worker(&worker->daemon->loop, &process->handle, on_process_exit,
+                                  on_handle_closed, why);
     if (socket < 0)
         return socket;
 
@@ -315,7 +317,7 @@ static int start_process(struct worker *worker, struct reason *why)
     worker->process = process;
     worker->runner.pid = process->handle.pid;
     set_state(worker, WORKER_OPENING);
-    set_timer(worker, worker->server->config->driver_timeout_ns);
+    set_timer(worker, worker->daemon->config->driver_timeout_ns);
     if (open_link(worker, why) < 0)
         worker_kill(worker, why);
     return 0;
@@ -328,7 +330,7 @@ static void on_timer(uv_timer_t *timer)
 
     /* libuv runs timers just before it blocks, and what this queues must not wait for that. */
     uv_stop(timer->loop);
-    if (worker->state == WORKER_READY && !worker->chore_sent) {
+    if (worker->state == WORKER_READY && !worker->resource_in_flight) {
         if (worker->refs == 0)
             retire(worker);
     } else if (worker->state != WORKER_DOWN) {
@@ -348,17 +350,18 @@ void worker_demand(struct worker *worker)
 
 void worker_opened(struct worker *worker, int result, const struct reason *why)
 {
-    struct reason fate = *why;
+    struct reason exit_reason = *why;
 
     if (result < 0) {
-        reason_prefix(&fate, "the worker cannot open device %u", worker->runner.device->index);
-        worker_kill(worker, &fate);
+        reason_prefix(&exit_reason, "the worker cannot open device %u",
+                      worker->runner.device->index);
+        worker_kill(worker, &exit_reason);
         return;
     }
     worker->process->opened = true;
     set_state(worker, WORKER_RESTORING);
-    send_settings(worker);
-    resources_send_chore(worker);
+    worker_send_settings(worker);
+    resources_send_op(worker);
 }
 
 void worker_check_ready(struct worker *worker)
@@ -371,44 +374,44 @@ void worker_check_ready(struct worker *worker)
 }
 
 /* Workers that only wait for a client give way where hardware queues are short. */
-static void retire_idle_workers(struct server *server, const struct device *device)
+static void retire_idle_workers(struct daemon *daemon, const struct device *device)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         if (worker->runner.device == device && worker->refs == 0)
             retire(worker);
 }
 
 static void configure(struct runner *runner)
 {
-    send_settings(container_of(runner, struct worker, runner));
+    worker_send_settings(container_of(runner, struct worker, runner));
 }
 
-static struct worker *create(struct server *server, struct tenant *tenant, struct device *device)
+static struct worker *create(struct daemon *daemon, struct tenant *tenant, struct device *device)
 {
     static const struct runner_ops worker_ops = { .configure = configure };
     struct worker *worker = malloc(sizeof(*worker));
 
     if (!worker)
         return NULL;
-    *worker = (struct worker){ .server = server, .id = server_new_id(server) };
+    *worker = (struct worker){ .daemon = daemon, .id = daemon_new_id(daemon) };
     if (resources_init(worker) < 0) {
         free(worker);
         return NULL;
     }
     runner_init(&worker->runner, &worker_ops, tenant_ref(tenant), device, NOT_STARTED);
-    uv_timer_init(&server->loop, &worker->timer);
+    uv_timer_init(&daemon->loop, &worker->timer);
     return worker;
 }
 
 int worker_for(struct client *client, struct device *device, struct worker **found,
                struct reason *why)
 {
-    struct server *server = client->server;
+    struct daemon *daemon = client->daemon;
     struct client *owner = client->isolated ? client : NULL;
     struct worker *created;
     int r;
 
-    list_for_each (worker, &server->workers, struct worker, in_server) {
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
         if (worker->runner.device == device && worker->runner.tenant == client->tenant &&
             worker->owner == owner && !worker->retiring) {
             *found = worker_ref(worker);
@@ -419,16 +422,16 @@ int worker_for(struct client *client, struct device *device, struct worker **fou
     r = quota_take(client->tenant, QUOTA_WORKERS, 1, why);
     if (r < 0)
         return r;
-    created = create(server, client->tenant, device);
+    created = create(daemon, client->tenant, device);
     if (!created) {
         quota_refund(client->tenant, QUOTA_WORKERS, 1);
         return fail_no_memory(why);
     }
     if (device->info.stream_budget)
-        retire_idle_workers(server, device);
+        retire_idle_workers(daemon, device);
     created->owner = owner ? client_ref(owner) : NULL;
-    list_append(&server->workers, &created->in_server);
-    share_streams_anew(server);
+    list_append(&daemon->workers, &created->in_daemon);
+    share_streams_anew(daemon);
     *found = worker_ref(created);
     return 0;
 }

@@ -34,7 +34,7 @@ struct worker_process {
     int64_t slice_ns;                /* likewise; -1 before it has heard of any */
     bool slice_unanswered;
     struct runner_counters counters;
-    struct reason fate; /* why it is ending, if known */
+    struct reason exit_reason; /* why it is ending, if known */
     bool opened;
     int64_t ready_ns;
 
@@ -48,8 +48,8 @@ struct worker_process {
 
 struct worker {
     struct runner runner;
-    struct server *server;
-    struct list in_server;
+    struct daemon *daemon;
+    struct list in_daemon;
     uint64_t id;
     unsigned refs;
     struct client *owner; /* of an isolated worker */
@@ -66,8 +66,8 @@ struct worker {
     struct map jobs; /* that its process has, by id */
 
     struct list resources;
-    struct list chores; /* resources that the process has yet to attach or detach */
-    struct resource *chore_sent;
+    struct list resource_ops; /* resources that the process has yet to attach or detach */
+    struct resource *resource_in_flight;
     struct resource *builtins;
     struct pool pool;
     uint64_t addresses_used;
@@ -108,4 +108,4 @@ unsigned worker_max_streams(const struct worker *worker);
 /* Adds to the warning if the device has too few of them to give each of its workers any. */
 void worker_warn_of_crowding(const struct worker *worker, struct reason *warning);
 
-void workers_stop_all(struct server *server);
+void workers_stop_all(struct daemon *daemon);

@@ -16,15 +16,15 @@ enum {
     MESSAGES_PER_TURN = 64
 };
 
-static const struct reason nonsense = { "the worker sent nonsense" };
+static const struct reason malformed = { "the worker sent nonsense" };
 
 static bool has_rings(const struct worker *worker)
 {
     return worker->process && worker->process->rings.memory;
 }
 
-void send_command(struct worker *worker, const struct command *command, const void *extra,
-                  size_t extra_bytes)
+void worker_send_command(struct worker *worker, const struct command *command, const void *extra,
+                         size_t extra_bytes)
 {
     char *packet;
 
@@ -65,24 +65,24 @@ static int take_slice(struct worker *worker, const struct report *report)
         runner_slice_unsettable(&worker->runner, report->done.why.text);
     else
         runner_slice_applied(&worker->runner, worker->process->slice_ns);
-    send_settings(worker);
+    worker_send_settings(worker);
     return 0;
 }
 
-void send_settings(struct worker *worker)
+void worker_send_settings(struct worker *worker)
 {
     struct runner_settings now = { worker_max_streams(worker), worker->polled_queues > 0,
                                    worker->runner.scheduled.wanted.preload_ns };
-    struct runner_settings *heard;
+    struct runner_settings *sent;
 
     if (!worker_is_open(worker))
         return;
-    heard = &worker->process->settings;
-    if (heard->max_streams != now.max_streams || heard->busy_poll != now.busy_poll ||
-        heard->preload_ns != now.preload_ns)
-        send_command(worker, &(struct command){ .kind = COMMAND_SETTINGS, .settings = now }, NULL,
-                     0);
-    *heard = now;
+    sent = &worker->process->settings;
+    if (sent->max_streams != now.max_streams || sent->busy_poll != now.busy_poll ||
+        sent->preload_ns != now.preload_ns)
+        worker_send_command(worker, &(struct command){ .kind = COMMAND_SETTINGS, .settings = now },
+                            NULL, 0);
+    *sent = now;
     send_slice(worker);
 }
 
@@ -115,7 +115,7 @@ static int take_report(struct worker *worker, struct report *report, size_t size
 static void read_reports(struct worker *worker, size_t most)
 {
     struct worker_process *process = worker->process;
-    struct report *report = (struct report *)worker->server->packet;
+    struct report *report = (struct report *)worker->daemon->packet;
     ssize_t size = 0;
 
     while (most-- && size >= 0) {
@@ -123,7 +123,7 @@ static void read_reports(struct worker *worker, size_t most)
 
         size = packet_receive(process->socket, report, PACKET_MAX, &fds);
         if (size > PACKET_MAX || (size > 0 && take_report(worker, report, (size_t)size, &fds) < 0))
-            worker_kill(worker, &nonsense);
+            worker_kill(worker, &malformed);
         for (size_t i = 0; i < fds.count; i++)
             close_later(fds.fds[i]);
     }
@@ -142,13 +142,13 @@ static void on_reports(uv_poll_t *poll, int status, int events)
 
     (void)status;
     (void)events;
-    process->worker->server->active_ns = clock_now();
+    process->worker->daemon->active_ns = clock_now();
     read_reports(process->worker, MESSAGES_PER_TURN);
 }
 
-int watch_reports(struct worker_process *process)
+int worker_watch_reports(struct worker_process *process)
 {
-    int r = uv_poll_init(&process->worker->server->loop, &process->poll, process->socket);
+    int r = uv_poll_init(&process->worker->daemon->loop, &process->poll, process->socket);
 
     if (r < 0)
         return r;
@@ -166,7 +166,7 @@ static void set_silent(struct worker *worker, bool silent)
         arbiter_stall(&queue->scheduled, silent);
 }
 
-static void note_life(struct worker *worker)
+static void note_heartbeat(struct worker *worker)
 {
     worker->process->quiet_since_ns = 0;
     worker->process->pinged = false;
@@ -175,7 +175,7 @@ static void note_life(struct worker *worker)
 
 static void read_events(struct worker *worker, size_t most)
 {
-    char *packet = worker->server->packet;
+    char *packet = worker->daemon->packet;
     const struct event *event = (const struct event *)packet;
 
     while (most--) {
@@ -184,21 +184,21 @@ static void read_events(struct worker *worker, size_t most)
         if (size == -EAGAIN)
             return;
         if (size < (ssize_t)sizeof(*event) || size == PACKET_MAX) {
-            worker_kill(worker, &nonsense);
+            worker_kill(worker, &malformed);
             return;
         }
         packet[size] = '\0';
-        worker->server->active_ns = clock_now();
-        note_life(worker);
+        worker->daemon->active_ns = clock_now();
+        note_heartbeat(worker);
         if (event->kind == EVENT_ENDED || event->kind == EVENT_COUNTERS)
             worker->process->counters = event->counters;
         if (event->kind != EVENT_COUNTERS &&
             dispatch_event(worker, event, packet + sizeof(*event)) < 0)
-            worker_kill(worker, &nonsense);
+            worker_kill(worker, &malformed);
     }
 }
 
-void hear_last_words(struct worker *worker)
+void worker_read_remaining(struct worker *worker)
 {
     if (has_rings(worker))
         read_events(worker, RING_BYTES / sizeof(struct event));
@@ -212,9 +212,9 @@ static bool is_linked(const struct worker *worker)
     return has_rings(worker) && worker->state != WORKER_ENDING;
 }
 
-void workers_poll(struct server *server)
+void workers_poll(struct daemon *daemon)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         if (is_linked(worker))
             read_events(worker, MESSAGES_PER_TURN);
 }
@@ -228,25 +228,25 @@ static bool watch_for_silence(struct worker *worker, int64_t now, int64_t *wake_
     if (!process->quiet_since_ns)
         process->quiet_since_ns = now;
     due_ns = process->quiet_since_ns +
-             (process->pinged ? worker->server->config->silence_timeout_ns : PING_AFTER_NS);
+             (process->pinged ? worker->daemon->config->silence_timeout_ns : PING_AFTER_NS);
     if (now < due_ns) {
         *wake_ns = MIN(*wake_ns, due_ns);
     } else if (process->pinged) {
         set_silent(worker, !ring_readable(&process->rings.in));
         return process->silent;
     } else {
-        send_command(worker, &(struct command){ .kind = COMMAND_PING }, NULL, 0);
+        worker_send_command(worker, &(struct command){ .kind = COMMAND_PING }, NULL, 0);
         process->pinged = true;
         process->quiet_since_ns = now;
     }
     return now >= due_ns;
 }
 
-bool workers_watch(struct server *server, int64_t now, int64_t *wake_ns)
+bool workers_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns)
 {
     bool acted = false;
 
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         if (is_linked(worker) && worker->jobs.count && !worker->process->silent)
             acted |= watch_for_silence(worker, now, wake_ns);
     return acted;
@@ -263,32 +263,32 @@ static int flush_commands(struct worker *worker)
     return outbox_flush(&process->commands, -1, &process->rings.out);
 }
 
-void workers_flush(struct server *server)
+void workers_flush(struct daemon *daemon)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server) {
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
         struct ring *ring;
 
-        if (!is_linked(worker) || list_empty(&worker->process->commands.parcels))
+        if (!is_linked(worker) || list_empty(&worker->process->commands.packets))
             continue;
         ring = &worker->process->rings.out;
         if (flush_commands(worker) < 0)
-            worker_kill(worker, &nonsense);
+            worker_kill(worker, &malformed);
         if (ring_take_sleeping_reader(ring))
             futex_wake(&ring->shared->reader_asleep);
     }
 }
 
-bool workers_sleep(struct server *server)
+bool workers_sleep(struct daemon *daemon)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         if (is_linked(worker) && !ring_reader_sleep(&worker->process->rings.in))
             return false;
     return true;
 }
 
-void workers_wake(struct server *server)
+void workers_wake(struct daemon *daemon)
 {
-    list_for_each (worker, &server->workers, struct worker, in_server)
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         if (is_linked(worker))
             ring_reader_wake(&worker->process->rings.in);
 }

@@ -6,19 +6,19 @@
 
 #include "daemon/hosted/worker.h"
 
-int watch_reports(struct worker_process *process);
+int worker_watch_reports(struct worker_process *process);
 
 /* Reads all that a process left behind. */
-void hear_last_words(struct worker *worker);
+void worker_read_remaining(struct worker *worker);
 
 /* Queues a command and the bytes that follow it. One that cannot be queued costs the process. */
-void send_command(struct worker *worker, const struct command *command, const void *extra,
-                  size_t extra_bytes);
-void send_settings(struct worker *worker); /* if they have changed */
+void worker_send_command(struct worker *worker, const struct command *command, const void *extra,
+                         size_t extra_bytes);
+void worker_send_settings(struct worker *worker); /* if they have changed */
 
 /* For the loop. */
-void workers_poll(struct server *server);
-bool workers_watch(struct server *server, int64_t now, int64_t *wake_ns); /* true if it acted */
-void workers_flush(struct server *server);
-bool workers_sleep(struct server *server); /* false if a ring has work */
-void workers_wake(struct server *server);
+void workers_poll(struct daemon *daemon);
+bool workers_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns); /* true if it acted */
+void workers_flush(struct daemon *daemon);
+bool workers_sleep(struct daemon *daemon); /* false if a ring has work */
+void workers_wake(struct daemon *daemon);

@@ -36,7 +36,7 @@ static bool has_seen_launches(const struct lease_page *page)
     return false;
 }
 
-Gpuarb__GateStatus *describe_gate(const struct queue *queue)
+Gpuarb__GateStatus *gate_status_describe(const struct queue *queue)
 {
     static char *const kinds[LAUNCH_KINDS] = {
         [LAUNCH_PLAIN] = "plain",
@@ -45,13 +45,13 @@ Gpuarb__GateStatus *describe_gate(const struct queue *queue)
         [LAUNCH_GRAPH] = "graph",
         [LAUNCH_COPY] = "copy",
     };
-    const struct lease_page *page = page_of(queue);
+    const struct lease_page *page = paged_lease_page(queue);
     struct gate_report *report;
     Gpuarb__GateStatus *out;
 
     if (!page || (queue->terms.runner != GPUARB__RUNNER__RUNNER_GATE && !has_seen_launches(page)))
         return NULL;
-    report = arena_alloc(&queue->object.client->server->arena, sizeof(*report));
+    report = arena_alloc(&queue->object.client->daemon->arena, sizeof(*report));
     if (!report)
         return NULL;
     out = &report->status;

@@ -4,4 +4,4 @@
 #include "daemon/sched/queue.h"
 
 /* In the request's arena. NULL if the gate has told nothing of the queue, or memory ran out. */
-Gpuarb__GateStatus *describe_gate(const struct queue *queue);
+Gpuarb__GateStatus *gate_status_describe(const struct queue *queue);

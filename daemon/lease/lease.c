@@ -15,16 +15,16 @@ static bool due_before(const struct heap_node *a, const struct heap_node *b)
            container_of(b, struct lease_queue, in_due)->due_ns;
 }
 
-void leases_init(struct server *server)
+void leases_init(struct daemon *daemon)
 {
-    server->leases_due.before = due_before;
-    list_init(&server->polled_pages);
-    list_init(&server->unposted_pages);
+    daemon->leases_due.before = due_before;
+    list_init(&daemon->polled_pages);
+    list_init(&daemon->unposted_pages);
 }
 
-static struct server *server_of(const struct lease_queue *lease)
+static struct daemon *daemon_of(const struct lease_queue *lease)
 {
-    return lease->queue->object.client->server;
+    return lease->queue->object.client->daemon;
 }
 
 static bool is_gated(const struct lease_queue *lease)
@@ -34,7 +34,7 @@ static bool is_gated(const struct lease_queue *lease)
 
 static void set_due(struct lease_queue *lease, int64_t due_ns)
 {
-    struct heap *heap = &server_of(lease)->leases_due;
+    struct heap *heap = &daemon_of(lease)->leases_due;
 
     heap_remove(heap, &lease->in_due);
     lease->due_ns = due_ns;
@@ -42,7 +42,7 @@ static void set_due(struct lease_queue *lease, int64_t due_ns)
         heap_push(heap, &lease->in_due);
 }
 
-void lease_listen_by(struct lease_queue *lease, int64_t due_ns)
+void lease_poll_by(struct lease_queue *lease, int64_t due_ns)
 {
     if (due_ns < lease->due_ns)
         set_due(lease, due_ns);
@@ -81,11 +81,11 @@ static void note_holding(struct lease_queue *lease, int64_t now)
 static void charge(struct job *job, struct usage usage, int64_t now)
 {
     struct lease_queue *lease = job->queue->lease;
-    int64_t from = MAX(lease->charged_ns, usage.began_ns);
+    int64_t from = MAX(lease->charged_until_ns, usage.began_ns);
 
     usage.used_ns = CLAMP(usage.used_ns, 0, now - from);
-    lease->charged_ns = from + usage.used_ns;
-    lease->reported_ns = MAX(lease->reported_ns, usage.until_ns);
+    lease->charged_until_ns = from + usage.used_ns;
+    lease->reported_until_ns = MAX(lease->reported_until_ns, usage.until_ns);
     lease->idle_ns -= usage.used_ns;
     job_take_usage(job, &usage);
     note_holding(lease, now);
@@ -94,7 +94,7 @@ static void charge(struct job *job, struct usage usage, int64_t now)
 /* Nobody knows what it did since its last report, so it pays for all of that time. */
 static void charge_until(struct job *job, int64_t until_ns, int64_t now)
 {
-    int64_t began_ns = MAX(job->queue->lease->reported_ns, job->span.start_ns);
+    int64_t began_ns = MAX(job->queue->lease->reported_until_ns, job->span.start_ns);
 
     until_ns = MAX(until_ns, began_ns);
     charge(job,
@@ -133,8 +133,8 @@ static bool runs_on_a_budget(const struct job *job)
 static void watch_budget(struct job *job, int64_t now)
 {
     if (reports_no_use(&job->scheduled) && runs_on_a_budget(job))
-        lease_listen_by(job->queue->lease,
-                        now + MAX(job->scheduled.grant.budget_ns, SHORTEST_METERING_NS));
+        lease_poll_by(job->queue->lease,
+                      now + MAX(job->scheduled.grant.budget_ns, SHORTEST_METERING_NS));
 }
 
 /* What the runner says */
@@ -151,7 +151,7 @@ void lease_heard(struct lease_queue *lease, int64_t now)
     lease->heard_ns = now;
     set_silent(lease, false);
     if (lease->queue->pending)
-        lease_listen_by(lease, now + LEASE_HEARTBEAT_NS);
+        lease_poll_by(lease, now + LEASE_HEARTBEAT_NS);
 }
 
 int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
@@ -165,7 +165,7 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
     /* A gated job may have no timeout, so its peers must never have to wait for its end. */
     (*job)->scheduled.unstoppable = !paced && !is_gated(lease);
     (*job)->unreceipted = is_gated(lease);
-    server_of(lease)->gated_jobs += is_gated(lease);
+    daemon_of(lease)->gated_jobs += is_gated(lease);
     lease->released_ns = (*job)->scheduled.release_ns;
     lease_heard(lease, clock_now());
     return 0;
@@ -189,22 +189,22 @@ void lease_started(struct job *job, int64_t start_ns)
     arbiter_start_pregranted(&job->scheduled, job->span.start_ns, now);
 }
 
-void lease_used(struct job *job, const struct usage *said)
+void lease_used(struct job *job, const struct usage *reported)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
     int64_t now = clock_now(), age = now - scheduled->release_ns;
-    int64_t began_ns = CLAMP(said->began_ns, scheduled->release_ns, now);
+    int64_t began_ns = CLAMP(reported->began_ns, scheduled->release_ns, now);
 
     if (scheduled->unstoppable && scheduled->started)
         return;
     charge(job,
            (struct usage){
                .began_ns = began_ns,
-               .until_ns = CLAMP(said->until_ns, began_ns, now),
-               .used_ns = said->used_ns,
-               .longest_ns = CLAMP(said->longest_ns, 0, age),
-               .drained = said->drained,
-               .wanted_ns = CLAMP(said->wanted_ns, 0, DEADLINE_MAX_NS),
+               .until_ns = CLAMP(reported->until_ns, began_ns, now),
+               .used_ns = reported->used_ns,
+               .longest_ns = CLAMP(reported->longest_ns, 0, age),
+               .drained = reported->drained,
+               .wanted_ns = CLAMP(reported->wanted_ns, 0, DEADLINE_MAX_NS),
            },
            now);
 }
@@ -223,17 +223,17 @@ bool lease_try_to_start(struct job *job, int64_t unit_ns)
     return true;
 }
 
-static void finish(struct job *job, enum outcome outcome, struct span said)
+static void finish(struct job *job, enum outcome outcome, struct span reported)
 {
     struct span *span = &job->span;
     int64_t now = clock_now();
 
     if (job->scheduled.started) {
-        span->start_ns = CLAMP(said.start_ns, span->start_ns, now);
-        span->end_ns = said.end_ns ? CLAMP(said.end_ns, span->start_ns, now) : now;
+        span->start_ns = CLAMP(reported.start_ns, span->start_ns, now);
+        span->end_ns = reported.end_ns ? CLAMP(reported.end_ns, span->start_ns, now) : now;
 
         /* A gate's job that we end may have been held. One that it ends stops with its work. */
-        if (said.end_ns || !is_gated(job->queue->lease) || reports_no_use(&job->scheduled))
+        if (reported.end_ns || !is_gated(job->queue->lease) || reports_no_use(&job->scheduled))
             charge_until(job, span->end_ns, now);
     }
     if (!runs_on_a_budget(job)) /* which is not spent on the time that messages take */
@@ -243,13 +243,13 @@ static void finish(struct job *job, enum outcome outcome, struct span said)
     arbiter_finish(&job->scheduled, outcome);
 }
 
-void lease_ended(struct job *job, enum outcome outcome, struct span said)
+void lease_ended(struct job *job, enum outcome outcome, struct span reported)
 {
     if (outcome == OUTCOME_OK)
-        lease_started(job, said.start_ns);
+        lease_started(job, reported.start_ns);
     if (outcome == OUTCOME_FAILED)
         job_set_error(job, -EIO, "the program's own GPU runtime reported an error");
-    finish(job, outcome, said);
+    finish(job, outcome, reported);
 }
 
 /* What the arbiter says */
@@ -273,13 +273,13 @@ void lease_act(struct job *job, enum action action)
     note_holding(lease, now);
     switch (action) {
     case ACTION_END:
-        lease->link->tell_end(lease, job);
+        lease->link->send_end(lease, job);
         if (lease->queue->pending == 1) {
             lease->idle_ns = 0;
             set_silent(lease, false);
             set_due(lease, NEVER);
         }
-        server_of(lease)->gated_jobs -= is_gated(lease);
+        daemon_of(lease)->gated_jobs -= is_gated(lease);
         job_conclude(job);
         break;
     case ACTION_OVERDUE:
@@ -287,7 +287,7 @@ void lease_act(struct job *job, enum action action)
         break;
     case ACTION_GRANT:
         watch_budget(job, now);
-        lease->link->tell_grant(lease, job);
+        lease->link->send_grant(lease, job);
         break;
     case ACTION_RECALL:
         if (scheduled->recall != OUTCOME_SKIPPED || !scheduled->started)
@@ -300,9 +300,9 @@ void lease_act(struct job *job, enum action action)
 
 static void watch(struct lease_queue *lease, int64_t now)
 {
-    int64_t silence_ns = server_of(lease)->config->silence_timeout_ns;
+    int64_t silence_ns = daemon_of(lease)->config->silence_timeout_ns;
     bool last_chance = now - lease->heard_ns >= silence_ns;
-    int64_t due_ns = lease->link->listen(lease, last_chance, now);
+    int64_t due_ns = lease->link->poll(lease, last_chance, now);
     struct arbiter_job *oldest =
         list_first(&lease->queue->scheduled.jobs, struct arbiter_job, in_queue);
 
@@ -317,12 +317,12 @@ static void watch(struct lease_queue *lease, int64_t now)
     charge_idleness(job_of(oldest), now);
 }
 
-bool leases_watch(struct server *server, int64_t now, int64_t *wake_ns)
+bool leases_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns)
 {
     struct lease_queue *first;
     bool acted = false;
 
-    while ((first = heap_first(&server->leases_due, struct lease_queue, in_due)) &&
+    while ((first = heap_first(&daemon->leases_due, struct lease_queue, in_due)) &&
            first->due_ns <= now) {
         watch(first, now);
         acted = true;

@@ -39,7 +39,7 @@ static struct client *client_of(const struct paged_queue *paged)
 static void post_later(struct paged_queue *paged)
 {
     if (!list_linked(&paged->in_unposted))
-        list_append(&client_of(paged)->server->unposted_pages, &paged->in_unposted);
+        list_append(&client_of(paged)->daemon->unposted_pages, &paged->in_unposted);
 }
 
 static void post(struct paged_queue *paged)
@@ -60,7 +60,7 @@ static void heartbeat(struct paged_queue *paged)
                           memory_order_relaxed);
 }
 
-static void tell_grant(struct lease_queue *lease, struct job *job)
+static void send_grant(struct lease_queue *lease, struct job *job)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
 
@@ -72,7 +72,7 @@ static void tell_grant(struct lease_queue *lease, struct job *job)
     post_later(paged);
 }
 
-static void tell_end(struct lease_queue *lease, struct job *job)
+static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
 
@@ -132,13 +132,13 @@ static void update_pregrant(struct device *device)
     }
 }
 
-void pages_flush(struct server *server)
+void pages_flush(struct daemon *daemon)
 {
     struct paged_queue *paged;
 
-    for (size_t i = 0; i < server->device_count; i++)
-        update_pregrant(&server->devices[i]);
-    while ((paged = list_first(&server->unposted_pages, struct paged_queue, in_unposted)))
+    for (size_t i = 0; i < daemon->device_count; i++)
+        update_pregrant(&daemon->devices[i]);
+    while ((paged = list_first(&daemon->unposted_pages, struct paged_queue, in_unposted)))
         post(paged);
 }
 
@@ -162,7 +162,7 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
     if (record->flags & LEASE_OWN_PRIORITY)
         terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
     paged->lease.queue->launch_bound = record->flags & LEASE_LAUNCH_BOUND;
-    queue_follow_tempo(paged->lease.queue);
+    queue_update_overlap(paged->lease.queue);
     arbiter_note_waits(&paged->lease.queue->scheduled,
                        record->flags >> LEASE_WAITS_SHIFT & LEASE_WAITS_MAX);
     r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
@@ -227,12 +227,12 @@ static unsigned unread(const struct paged_queue *paged)
 
 static void start_polling(struct paged_queue *paged, int64_t now)
 {
-    struct server *server = client_of(paged)->server;
+    struct daemon *daemon = client_of(paged)->daemon;
 
-    paged->active_ns = server->active_ns = now;
+    paged->active_ns = daemon->active_ns = now;
     if (!list_linked(&paged->in_polled)) {
         atomic_store(&paged->page->daemon_asleep, 0);
-        list_append(&server->polled_pages, &paged->in_polled);
+        list_append(&daemon->polled_pages, &paged->in_polled);
     }
 }
 
@@ -302,8 +302,8 @@ static void poll_page(struct paged_queue *paged, int64_t now)
     struct client *client = client_of(paged);
     struct tenant *tenant = client->tenant;
 
-    if (tenant->page_turn != client->server->turn) {
-        tenant->page_turn = client->server->turn;
+    if (tenant->page_turn != client->daemon->turn) {
+        tenant->page_turn = client->daemon->turn;
         tenant->records_read = 0;
     }
     if (!client_is_backlogged(client))
@@ -317,9 +317,9 @@ static void poll_page(struct paged_queue *paged, int64_t now)
 }
 
 /* The first goes to the back, so that each of a tenant's pages has its turn to be first. */
-void pages_poll(struct server *server)
+void pages_poll(struct daemon *daemon)
 {
-    struct list *polled = &server->polled_pages, waiting;
+    struct list *polled = &daemon->polled_pages, waiting;
     struct paged_queue *paged;
     int64_t now;
 
@@ -336,15 +336,15 @@ void pages_poll(struct server *server)
     }
 }
 
-bool pages_sleep(struct server *server)
+bool pages_sleep(struct daemon *daemon)
 {
-    list_for_each_safe (paged, &server->polled_pages, struct paged_queue, in_polled)
+    list_for_each_safe (paged, &daemon->polled_pages, struct paged_queue, in_polled)
         if (!stop_polling(paged))
             return false;
     return true;
 }
 
-static int64_t listen_to_page(struct lease_queue *lease, bool last_chance, int64_t now)
+static int64_t poll_heartbeats(struct lease_queue *lease, bool last_chance, int64_t now)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
     uint64_t heartbeats;
@@ -391,9 +391,9 @@ static void destroy_page(struct lease_queue *lease)
 }
 
 static const struct lease_link paged_link = {
-    .tell_grant = tell_grant,
-    .tell_end = tell_end,
-    .listen = listen_to_page,
+    .send_grant = send_grant,
+    .send_end = send_end,
+    .poll = poll_heartbeats,
     .opened = open_page,
     .closing = close_page,
     .destroy = destroy_page,
@@ -441,7 +441,7 @@ int paged_lease_attach(struct queue *queue, int fd, struct reason *why)
     return 0;
 }
 
-const struct lease_page *page_of(const struct queue *queue)
+const struct lease_page *paged_lease_page(const struct queue *queue)
 {
     if (!queue->lease || queue->lease->link != &paged_link)
         return NULL;

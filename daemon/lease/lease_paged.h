@@ -18,9 +18,9 @@ void pages_catch_up(struct client *client);
 void pages_resume(struct client *client);
 
 /* For status: NULL unless the queue has one. Anything may be in it. */
-const struct lease_page *page_of(const struct queue *queue);
+const struct lease_page *paged_lease_page(const struct queue *queue);
 
 /* For the loop. */
-void pages_poll(struct server *server);
-void pages_flush(struct server *server);
-bool pages_sleep(struct server *server); /* false if one has records */
+void pages_poll(struct daemon *daemon);
+void pages_flush(struct daemon *daemon);
+bool pages_sleep(struct daemon *daemon); /* false if one has records */

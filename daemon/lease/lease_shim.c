@@ -22,7 +22,7 @@ static void answer(struct shim_queue *queue, int result)
     shim_answer(queue->shim, queue->state.tickets, result);
 }
 
-static void tell_grant(struct lease_queue *lease, struct job *job)
+static void send_grant(struct lease_queue *lease, struct job *job)
 {
     struct shim_queue *queue = (struct shim_queue *)lease;
 
@@ -31,7 +31,7 @@ static void tell_grant(struct lease_queue *lease, struct job *job)
 }
 
 /* A holder whose lease is cancelled or out of time keeps its lock, but holds nobody back. */
-static void tell_end(struct lease_queue *lease, struct job *job)
+static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct shim_queue *queue = (struct shim_queue *)lease;
 
@@ -44,7 +44,7 @@ static void tell_end(struct lease_queue *lease, struct job *job)
         answer(queue, -ECANCELED);
 }
 
-static int64_t listen_to_process(struct lease_queue *lease, bool last_chance, int64_t now)
+static int64_t poll_process(struct lease_queue *lease, bool last_chance, int64_t now)
 {
     const struct shim_queue *queue = (struct shim_queue *)lease;
 
@@ -55,9 +55,9 @@ static int64_t listen_to_process(struct lease_queue *lease, bool last_chance, in
 }
 
 static const struct lease_link shim_link = {
-    .tell_grant = tell_grant,
-    .tell_end = tell_end,
-    .listen = listen_to_process,
+    .send_grant = send_grant,
+    .send_end = send_end,
+    .poll = poll_process,
 };
 
 int shim_lease_open(const struct shim *shim, struct client *client, unsigned place,

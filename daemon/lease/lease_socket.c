@@ -13,7 +13,7 @@ struct socket_queue {
     int64_t unit_ns; /* how long a lease takes */
 };
 
-static void tell_grant(struct lease_queue *lease, struct job *job)
+static void send_grant(struct lease_queue *lease, struct job *job)
 {
     struct socket_queue *socket = (struct socket_queue *)lease;
 
@@ -24,7 +24,7 @@ static void tell_grant(struct lease_queue *lease, struct job *job)
 }
 
 /* One that was never granted ends in an error, and has no receipt. */
-static void tell_end(struct lease_queue *lease, struct job *job)
+static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct socket_queue *socket = (struct socket_queue *)lease;
     struct reason why;
@@ -36,12 +36,13 @@ static void tell_end(struct lease_queue *lease, struct job *job)
     }
     socket->waiting = NULL;
     job->unreceipted = true;
-    r = job->error ? fail(&why, job->error, "no grant came in time") : explain_outcome(job, &why);
+    r = job->error ? fail(&why, job->error, "no grant came in time")
+                   : receipt_explain_outcome(job, &why);
     client_send_error(lease->queue->object.client, socket->tag, r, &why);
 }
 
 /* While it waits, the client has nothing to prove. */
-static int64_t listen_to_socket(struct lease_queue *lease, bool last_chance, int64_t now)
+static int64_t poll_socket(struct lease_queue *lease, bool last_chance, int64_t now)
 {
     struct socket_queue *socket = (struct socket_queue *)lease;
 
@@ -57,9 +58,9 @@ static int64_t listen_to_socket(struct lease_queue *lease, bool last_chance, int
 }
 
 static const struct lease_link socket_link = {
-    .tell_grant = tell_grant,
-    .tell_end = tell_end,
-    .listen = listen_to_socket,
+    .send_grant = send_grant,
+    .send_end = send_end,
+    .poll = poll_socket,
 };
 
 int socket_lease_attach(struct queue *queue, struct reason *why)
@@ -84,7 +85,7 @@ static int check_begin(const struct queue *queue, const Gpuarb__BeginLease *begi
     return check_duration("timeout", begin->timeout_ns, NEVER, why);
 }
 
-int handle_begin_lease(struct request *request)
+int socket_lease_handle_begin(struct request *request)
 {
     const Gpuarb__BeginLease *begin = request->message->begin_lease;
     struct socket_queue *socket;
@@ -102,12 +103,12 @@ int handle_begin_lease(struct request *request)
     socket->waiting = job;
     socket->tag = request->tag;
     socket->give_up_ns = begin->timeout_ns ? time_after(clock_now(), begin->timeout_ns) : NEVER;
-    lease_listen_by(queue->lease, socket->give_up_ns);
+    lease_poll_by(queue->lease, socket->give_up_ns);
     return 0;
 }
 
 /* The daemon may have ended it already, and then its receipt says why. */
-int handle_end_lease(struct request *request)
+int socket_lease_handle_end(struct request *request)
 {
     const Gpuarb__EndLease *end = request->message->end_lease;
     struct job *job = map_get(&request->client->jobs, end->job);
@@ -125,7 +126,7 @@ int handle_end_lease(struct request *request)
 }
 
 /* It has no reply, and may cross the queue's closing. */
-int handle_renew(struct request *request)
+int lease_handle_renew(struct request *request)
 {
     struct queue *queue;
 

@@ -5,6 +5,6 @@
 
 int socket_lease_attach(struct queue *queue, struct reason *why);
 
-request_handler handle_begin_lease;
-request_handler handle_end_lease;
-request_handler handle_renew; /* also for paged queues */
+request_handler socket_lease_handle_begin;
+request_handler socket_lease_handle_end;
+request_handler lease_handle_renew; /* also for paged queues */

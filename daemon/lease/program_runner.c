@@ -95,14 +95,14 @@ static int take_control(struct client *client, struct device *device, struct rea
     return 0;
 }
 
-int handle_report_context(struct request *request)
+int program_runner_handle_report(struct request *request)
 {
     const Gpuarb__ContextReport *report = request->message->report_context;
     struct client *client = request->client;
     int64_t slice_ns = report->time_slice_ns;
     struct device *device;
     int r =
-        device_find_allowed(client->server, client->rule, report->device, &device, &request->why);
+        device_find_allowed(client->daemon, client->rule, report->device, &device, &request->why);
 
     if (r < 0)
         return r;

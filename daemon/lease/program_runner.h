@@ -12,7 +12,7 @@
 struct runner *program_runner_for(struct client *client, struct device *device);
 void program_runner_unref(struct runner *runner);
 
-request_handler handle_report_context;
+request_handler program_runner_handle_report;
 
 /* The client is being dropped. If it is a control connection, the gate restores the default. */
 void program_runner_lose_control(struct client *client);

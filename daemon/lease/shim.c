@@ -19,7 +19,7 @@ enum {
     STATES_PER_TURN = 32
 };
 
-struct caller {
+struct shim_caller {
     struct client *client;
     uint64_t queues[SHIM_LOCKS]; /* a handle for each place that it has wanted */
 };
@@ -39,20 +39,20 @@ bool shim_is_running(const struct shim *shim, __u64 process)
     return ioctl(shim->control, SHIM_IS_RUNNING, &process) > 0;
 }
 
-static void free_caller(struct caller *caller)
+static void free_caller(struct shim_caller *caller)
 {
     client_drop(caller->client, 0, NULL);
     client_unref(caller->client);
     free(caller);
 }
 
-static int add_caller(struct shim *shim, const struct shim_state *state, struct caller **added,
+static int add_caller(struct shim *shim, const struct shim_state *state, struct shim_caller **added,
                       struct reason *why)
 {
     const struct ucred peer = { (pid_t)state->pid, state->uid, state->gid };
-    struct caller *caller = calloc(1, sizeof(*caller));
+    struct shim_caller *caller = calloc(1, sizeof(*caller));
     int r =
-        caller ? client_open_local(shim->server, &peer, &caller->client, why) : fail_no_memory(why);
+        caller ? client_open_local(shim->daemon, &peer, &caller->client, why) : fail_no_memory(why);
 
     if (r != 0) {
         free(caller);
@@ -87,7 +87,7 @@ static bool keep_tickets_for(const struct shim *shim, unsigned place, struct shi
     return any;
 }
 
-static void follow_place(struct shim *shim, struct caller *caller, unsigned place,
+static void follow_place(struct shim *shim, struct shim_caller *caller, unsigned place,
                          struct shim_state state)
 {
     uint64_t *queue = &caller->queues[place];
@@ -105,7 +105,7 @@ static void follow_place(struct shim *shim, struct caller *caller, unsigned plac
 static void follow(struct shim *shim, const struct shim_state *state)
 {
     static const __u64 none[SHIM_LOCKS];
-    struct caller *caller = map_get(&shim->callers, state->id);
+    struct shim_caller *caller = map_get(&shim->callers, state->id);
     struct reason why;
     int r;
 
@@ -124,7 +124,7 @@ static void follow(struct shim *shim, const struct shim_state *state)
     }
 }
 
-static void on_news(uv_poll_t *handle, int status, int events)
+static void on_states(uv_poll_t *handle, int status, int events)
 {
     struct shim *shim = container_of(handle, struct shim, poll);
     struct shim_state states[STATES_PER_TURN];
@@ -134,13 +134,13 @@ static void on_news(uv_poll_t *handle, int status, int events)
     (void)events;
     for (ssize_t i = 0; i < size / (ssize_t)sizeof(*states); i++)
         follow(shim, &states[i]);
-    shim->server->active_ns = clock_now();
+    shim->daemon->active_ns = clock_now();
 }
 
 /* Takes the descriptor, which may be -1 with errno set. Returns it, or -1 likewise. */
 static int start_polling(struct shim *shim, uv_poll_t *poll, int fd, uv_poll_cb on_readable)
 {
-    int r = fd < 0 ? -errno : uv_poll_init(&shim->server->loop, poll, fd);
+    int r = fd < 0 ? -errno : uv_poll_init(&shim->daemon->loop, poll, fd);
 
     if (r == 0) {
         uv_poll_start(poll, UV_READABLE, on_readable);
@@ -164,7 +164,7 @@ static void stop_polling(uv_poll_t *poll, int *fd)
 static void try_to_attach(struct shim *shim)
 {
     shim->control =
-        start_polling(shim, &shim->poll, open(CONTROL_PATH, O_RDWR | O_CLOEXEC), on_news);
+        start_polling(shim, &shim->poll, open(CONTROL_PATH, O_RDWR | O_CLOEXEC), on_states);
     if (shim->control >= 0) {
         log_info("serving the kernel module's locks");
         stop_polling(&shim->dev_poll, &shim->dev_watch);
@@ -199,15 +199,15 @@ static int check_place(const struct lock_place *place, const struct device *devi
 
 static int find_place(struct shim *shim, unsigned lock, struct reason *why)
 {
-    const struct lock_places *configured = &shim->server->config->locks;
+    const struct lock_places *configured = &shim->daemon->config->locks;
     struct lock_place *place = &shim->places[lock];
-    struct device *device = &shim->server->devices[lock % shim->server->device_count];
+    struct device *device = &shim->daemon->devices[lock % shim->daemon->device_count];
     int r;
 
     if (configured->count) {
         const struct lock_place *given = &configured->places[lock % configured->count];
 
-        r = device_find(shim->server, given->device, &device, why);
+        r = device_find(shim->daemon, given->device, &device, why);
         if (r == 0)
             r = check_place(given, device, why);
         if (r < 0)
@@ -238,9 +238,9 @@ static int share_place(struct shim *shim, unsigned lock, struct reason *why)
     }
 }
 
-int shim_open(struct shim *shim, struct server *server, struct reason *why)
+int shim_open(struct shim *shim, struct daemon *daemon, struct reason *why)
 {
-    *shim = (struct shim){ .server = server, .control = -1, .dev_watch = -1 };
+    *shim = (struct shim){ .daemon = daemon, .control = -1, .dev_watch = -1 };
     for (unsigned lock = 0; lock < SHIM_LOCKS; lock++) {
         int r = find_place(shim, lock, why);
 
@@ -249,7 +249,7 @@ int shim_open(struct shim *shim, struct server *server, struct reason *why)
         if (r < 0)
             return fail_in(why, r, "locks[%u]", lock);
     }
-    if (!server->config->locks.count && strcmp(server->listener.path, SYSTEM_SOCKET) != 0)
+    if (!daemon->config->locks.count && strcmp(daemon->listener.path, SYSTEM_SOCKET) != 0)
         return 0;
 
     shim->dev_watch =
@@ -263,7 +263,7 @@ int shim_open(struct shim *shim, struct server *server, struct reason *why)
 
 void shim_close(struct shim *shim)
 {
-    struct caller *caller;
+    struct shim_caller *caller;
 
     stop_polling(&shim->dev_poll, &shim->dev_watch);
     stop_polling(&shim->poll, &shim->control);

@@ -9,10 +9,10 @@
 #include "base/map.h"
 #include "daemon/config/lock_places.h"
 
-struct server;
+struct daemon;
 
 struct shim {
-    struct server *server;
+    struct daemon *daemon;
     int control; /* -1 until it is attached */
     uv_poll_t poll;
     int dev_watch; /* meanwhile: inotify, for the module's arrival */
@@ -24,7 +24,7 @@ struct shim {
 };
 
 /* Only the system's daemon attaches, or one whose configuration has "locks". */
-int shim_open(struct shim *shim, struct server *server, struct reason *why);
+int shim_open(struct shim *shim, struct daemon *daemon, struct reason *why);
 
 /* Whoever waits for a lock goes ahead. The struct must outlive the loop's next run. */
 void shim_close(struct shim *shim);

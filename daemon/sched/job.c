@@ -74,7 +74,7 @@ void job_conclude(struct job *job)
     struct queue *queue = job->queue;
 
     if (!job->unreceipted)
-        send_receipt(job);
+        receipt_send(job);
     recorder_add(job);
     queue->pending--;
     queue_count_job(queue, scheduled->outcome, job->span.start_ns - scheduled->release_ns,
@@ -160,8 +160,8 @@ static int set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_n
 }
 
 /* Links it to those still pending. *doom is the outcome of one that already failed to run. */
-static int find_prerequisites(struct job *job, const Gpuarb__Job *terms, struct failure *doom,
-                              struct reason *why)
+static int find_prerequisites(struct job *job, const Gpuarb__Job *terms,
+                              struct failure *failed_dependency, struct reason *why)
 {
     struct client *client = client_of(job);
     struct arbiter_job *scheduled = &job->scheduled;
@@ -184,7 +184,7 @@ static int find_prerequisites(struct job *job, const Gpuarb__Job *terms, struct 
             return fail(why, -ESTALE, "it comes after job %ju, whose outcome is forgotten",
                         (uintmax_t)number);
         if (!ran_to_end(outcome))
-            *doom = (struct failure){ number, outcome };
+            *failed_dependency = (struct failure){ number, outcome };
     }
     return 0;
 }
@@ -202,7 +202,7 @@ static int check_welcome(const struct client *client, const Gpuarb__Job *terms, 
 {
     int r = check_number(client, terms, why);
 
-    if (r == 0 && client->server->draining)
+    if (r == 0 && client->daemon->draining)
         return fail(why, -ESHUTDOWN, "gpuarbd is stopping");
     return r;
 }
@@ -216,7 +216,7 @@ static int release_job(struct job *job, int64_t now, struct reason *why)
     client->highest_job = MAX(client->highest_job, job->number);
     failures_retract(&client->failures, job->number);
     job->queue->pending++;
-    job->scheduled.id = server_new_id(client->server);
+    job->scheduled.id = daemon_new_id(client->daemon);
     job->scheduled.label = job->number;
     arbiter_release(&job->scheduled, now);
     return 0;
@@ -244,7 +244,7 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
                       size_t patch_count, struct reason *why)
 {
     struct client *client = plan->object.client;
-    struct failure doom = { 0 };
+    struct failure failed_dependency = { 0 };
     int64_t now = clock_now();
     size_t patch_bytes;
     struct job *job;
@@ -254,11 +254,11 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
         pages_catch_up(client);
     r = check_welcome(client, terms, why);
     if (r == 0)
-        r = suspects_check(client, plan->object.worker, why);
+        r = crash_history_check(client, plan->object.worker, why);
     if (r == 0 && terms->n_after > AFTER_MAX)
         r = fail(why, -E2BIG, "a job can come after at most %d others", AFTER_MAX);
     if (r == 0)
-        r = measure_patches(patches, patch_count, &patch_bytes, why);
+        r = compile_measure_patches(patches, patch_count, &patch_bytes, why);
     if (r == 0)
         r = allocate_job(plan->queue, plan, terms, patch_bytes, &job, why);
     if (r != 0)
@@ -268,23 +268,23 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     if (r == 0)
         r = compile_patches(plan, patches, patch_count, job->patches, why);
     if (r == 0)
-        r = find_prerequisites(job, terms, &doom, why);
+        r = find_prerequisites(job, terms, &failed_dependency, why);
     if (r == 0)
         r = release_job(job, now, why);
     if (r < 0) {
         free_job(job);
         return r;
     }
-    if (doom.number) {
-        job->scheduled.culprit = doom.number;
-        arbiter_finish(&job->scheduled, doom.outcome);
+    if (failed_dependency.number) {
+        job->scheduled.culprit = failed_dependency.number;
+        arbiter_finish(&job->scheduled, failed_dependency.outcome);
     }
     polling_note_release(plan->queue, job->scheduled.rank.priority, now);
     worker_demand(plan->object.worker);
     return 0;
 }
 
-int handle_submit(struct request *request)
+int hosted_job_handle_submit(struct request *request)
 {
     const Gpuarb__Submit *submit = request->message->submit;
     struct queue *queue;
@@ -302,7 +302,7 @@ int handle_submit(struct request *request)
     return r;
 }
 
-int handle_start(struct request *request)
+int hosted_job_handle_start(struct request *request)
 {
     const Gpuarb__Start *start = request->message->start;
     struct object *object;
@@ -327,7 +327,7 @@ static void note_refusal(struct client *client, uint64_t number)
 void job_refuse_by_receipt(struct client *client, uint64_t number, int error, struct reason *why)
 {
     note_refusal(client, number);
-    send_refusal_receipt(client, number, error, why);
+    receipt_send_refusal(client, number, error, why);
 }
 
 bool job_refuse(struct request *request, int error)
@@ -352,7 +352,7 @@ bool job_refuse(struct request *request, int error)
     return start;
 }
 
-int handle_cancel(struct request *request)
+int job_handle_cancel(struct request *request)
 {
     uint64_t number = request->message->cancel->job;
     struct job *job;

@@ -19,7 +19,7 @@ struct job {
     struct span span;
     struct span *step_spans; /* NULL unless they were asked for */
     size_t steps_timed;
-    struct progress recorded; /* in instalments */
+    struct job_progress recorded; /* in instalments */
     int error;
     char *reason;
 };
@@ -29,9 +29,9 @@ static inline struct job *job_of(struct arbiter_job *scheduled)
     return container_of(scheduled, struct job, scheduled);
 }
 
-request_handler handle_submit;
-request_handler handle_start;
-request_handler handle_cancel;
+request_handler hosted_job_handle_submit;
+request_handler hosted_job_handle_start;
+request_handler job_handle_cancel;
 
 /* A release that the terms put before oldest_ns counts as now. */
 int job_accept_lease(struct queue *queue, const Gpuarb__Job *terms, int64_t oldest_ns,

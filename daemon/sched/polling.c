@@ -16,24 +16,24 @@ void polling_update(struct queue *queue)
         !queue->closed && (queue->terms.busy_poll || list_linked(&queue->in_auto_polled));
     change = (unsigned)(queue->polled - was);
     object->client->polled_queues += change;
-    object->client->server->polled_queues += change;
+    object->client->daemon->polled_queues += change;
     if (!object->worker)
         return;
     object->worker->polled_queues += change;
-    send_settings(object->worker);
+    worker_send_settings(object->worker);
 }
 
 void polling_note_release(struct queue *queue, int32_t priority, int64_t now)
 {
     struct client *client = queue->object.client;
-    struct server *server = client->server;
+    struct daemon *daemon = client->daemon;
 
-    if (priority <= 0 || !server->config->auto_poll || queue->terms.busy_poll ||
+    if (priority <= 0 || !daemon->config->auto_poll || queue->terms.busy_poll ||
         !(client->rule->busy_poll || client->administers) ||
         !arbiter_runs_lower(&queue->device->arbiter, priority))
         return;
     queue->auto_polled_until_ns = now + AUTO_POLL_NS;
-    list_move_to_end(&server->auto_polled, &queue->in_auto_polled);
+    list_move_to_end(&daemon->auto_polled, &queue->in_auto_polled);
     if (queue->polled)
         return;
     polling_update(queue);
@@ -41,11 +41,11 @@ void polling_note_release(struct queue *queue, int32_t priority, int64_t now)
         ring_pair_populate(&client->rings);
 }
 
-int64_t polling_expire(struct server *server)
+int64_t polling_expire(struct daemon *daemon)
 {
     struct queue *oldest;
 
-    while ((oldest = list_first(&server->auto_polled, struct queue, in_auto_polled))) {
+    while ((oldest = list_first(&daemon->auto_polled, struct queue, in_auto_polled))) {
         if (clock_now() < oldest->auto_polled_until_ns)
             return oldest->auto_polled_until_ns;
         list_remove(&oldest->in_auto_polled);

@@ -14,4 +14,4 @@ void polling_update(struct queue *queue);
 void polling_note_release(struct queue *queue, int32_t priority, int64_t now);
 
 /* Returns when to call again at the latest. */
-int64_t polling_expire(struct server *server);
+int64_t polling_expire(struct daemon *daemon);

@@ -9,7 +9,7 @@
 #include "daemon/sched/polling.h"
 #include "daemon/state/device.h"
 
-Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *report)
+Gpuarb__Granted *queue_describe_granted(struct queue *queue, struct granted_report *report)
 {
     Gpuarb__Granted *granted = &report->message;
 
@@ -33,7 +33,7 @@ static void announce_queue(struct object *object)
 
     reply.tag = object->tag;
     reply.body_case = GPUARB__REPLY__BODY_QUEUE;
-    reply.queue = describe_granted((struct queue *)object, &granted);
+    reply.queue = queue_describe_granted((struct queue *)object, &granted);
     client_send(object->client, &reply);
 }
 
@@ -60,7 +60,7 @@ static void destroy_queue(struct object *object)
         program_runner_unref(queue->runner);
     if (queue->lease)
         lease_queue_free(queue->lease);
-    map_remove(&object->client->server->queues, object->id);
+    map_remove(&object->client->daemon->queues, object->id);
     notes_forget(&queue->notes);
 }
 
@@ -95,10 +95,10 @@ int queue_find(struct request *request, uint64_t handle, struct queue **queue)
 
 void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns)
 {
-    struct ledger *ledger = queue->object.client->tenant->ledger;
+    struct tenant_stats *stats = queue->object.client->tenant->stats;
 
-    tally_add(&queue->tally, outcome, wait_ns, run_ns);
-    tally_add(&ledger->on_device[queue->device->index].tally, outcome, wait_ns, run_ns);
+    job_counts_add(&queue->counts, outcome, wait_ns, run_ns);
+    job_counts_add(&stats->on_device[queue->device->index].counts, outcome, wait_ns, run_ns);
     if (ran_to_end(outcome)) {
         histogram_add(&queue->wait, wait_ns);
         histogram_add(&queue->gpu, run_ns);
@@ -107,7 +107,7 @@ void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns,
 
 char *queue_name_for(const struct client *client, uint64_t id)
 {
-    struct queue *queue = map_get(&client->server->queues, id);
+    struct queue *queue = map_get(&client->daemon->queues, id);
 
     if (!queue)
         return "(a closed queue)";
@@ -134,7 +134,7 @@ int queue_amend(struct queue *queue, const struct terms *terms, struct reason *w
     if (r < 0)
         return r;
     adopt_terms(queue, terms, why);
-    queue_follow_tempo(queue);
+    queue_update_overlap(queue);
     return 0;
 }
 
@@ -147,7 +147,7 @@ static bool may_overlap_unasked(const struct queue *queue)
            queue->device->arbiter.settings.policy == POLICY_ARBITER;
 }
 
-void queue_follow_tempo(struct queue *queue)
+void queue_update_overlap(struct queue *queue)
 {
     bool wanted = queue->launch_bound && may_overlap_unasked(queue);
     struct terms terms;
@@ -170,7 +170,7 @@ static int admit(struct queue *queue, const struct terms *terms, struct reason *
     int r;
 
     queue->runner = worker ? &worker->runner : program_runner_for(client, queue->device);
-    if (!queue->runner || map_put(&client->server->queues, queue->object.id, queue) < 0)
+    if (!queue->runner || map_put(&client->daemon->queues, queue->object.id, queue) < 0)
         return fail_no_memory(why);
     queue->scheduled = (struct arbiter_queue){
         .id = queue->object.id,
@@ -232,12 +232,12 @@ static int open_queue(struct request *request, const Gpuarb__Contract *contract,
     struct device *device;
     struct queue *queue;
     struct terms terms;
-    int r = copy_name(name, contract->name, &request->why);
+    int r = request_copy_name(name, contract->name, &request->why);
 
     if (r == 0)
         r = terms_read(request->client, contract, NULL, &terms, &request->why);
     if (r == 0)
-        r = device_find_allowed(request->client->server, request->client->rule, contract->device,
+        r = device_find_allowed(request->client->daemon, request->client->rule, contract->device,
                                 &device, &request->why);
     if (r == 0)
         r = create_queue(request, device, terms.runner == GPUARB__RUNNER__RUNNER_WORKER, &queue);

@@ -30,7 +30,7 @@ struct queue {
 
     uint64_t pending;
     uint64_t memory_bytes;
-    struct tally tally;
+    struct job_counts counts;
     struct histogram wait, gpu;
     struct recent_notes notes;
     uint64_t launches_recorded;
@@ -52,7 +52,7 @@ int queue_find_any(struct request *request, uint64_t handle, struct queue **queu
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);
 
 /* Allows overlap while the queue's program is bound by its launches, where its terms leave room. */
-void queue_follow_tempo(struct queue *queue);
+void queue_update_overlap(struct queue *queue);
 
 /* Counts a job that has ended, for the queue and for its tenant. */
 void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns);
@@ -67,4 +67,4 @@ struct granted_report {
     struct cu_set cus;
 };
 
-Gpuarb__Granted *describe_granted(struct queue *queue, struct granted_report *report);
+Gpuarb__Granted *queue_describe_granted(struct queue *queue, struct granted_report *report);

@@ -26,7 +26,7 @@ static void post_receipt(struct client *client, Gpuarb__Receipt *receipt, int co
     receipt->error = NULL;
 }
 
-int explain_outcome(const struct job *job, struct reason *why)
+int receipt_explain_outcome(const struct job *job, struct reason *why)
 {
     static const struct {
         int code;
@@ -48,7 +48,7 @@ int explain_outcome(const struct job *job, struct reason *why)
     return fail(why, endings[outcome].code, "%s", endings[outcome].own);
 }
 
-void send_receipt(struct job *job)
+void receipt_send(struct job *job)
 {
     struct arbiter_job *scheduled = &job->scheduled;
     struct client *client = job->queue->object.client;
@@ -74,10 +74,10 @@ void send_receipt(struct job *job)
     receipt.polled = job->queue->polled;
     receipt.step_ns = (int64_t *)job->step_spans;
     receipt.n_step_ns = 2 * job->steps_timed;
-    post_receipt(client, &receipt, explain_outcome(job, &why), &why);
+    post_receipt(client, &receipt, receipt_explain_outcome(job, &why), &why);
 }
 
-void send_refusal_receipt(struct client *client, uint64_t number, int error, struct reason *why)
+void receipt_send_refusal(struct client *client, uint64_t number, int error, struct reason *why)
 {
     Gpuarb__Receipt receipt = GPUARB__RECEIPT__INIT;
 

@@ -14,7 +14,7 @@ struct survey_helper {
     uv_process_t process;
     uv_poll_t poll;
     unsigned open_handles;
-    struct server *server;
+    struct daemon *daemon;
     int socket;
     unsigned unanswered;
 };
@@ -40,7 +40,7 @@ static bool is_managed(struct device *device, uint32_t pid)
  * In a container the driver may give the host's pids. None then matches, so unmanaged processes can
  * only be counted. Whenever their use is unknown they are taken to be busy, which starves nobody.
  */
-static void judge(struct device *device, const struct survey *survey)
+static void take_survey(struct device *device, const struct survey *survey)
 {
     unsigned matched = 0, managed = 0, percent = 0;
 
@@ -62,17 +62,17 @@ static void on_closed(uv_handle_t *handle)
 
     if (--helper->open_handles > 0)
         return;
-    helper->server->surveyor.alive--;
+    helper->daemon->surveyor.alive--;
     free(helper);
 }
 
-void surveys_stop(struct server *server)
+void surveys_stop(struct daemon *daemon)
 {
-    struct survey_helper *helper = server->surveyor.helper;
+    struct survey_helper *helper = daemon->surveyor.helper;
 
     if (!helper)
         return;
-    server->surveyor.helper = NULL;
+    daemon->surveyor.helper = NULL;
     if (helper->poll.data)
         uv_close((uv_handle_t *)&helper->poll, on_closed);
     close(helper->socket);
@@ -80,17 +80,17 @@ void surveys_stop(struct server *server)
         uv_process_kill(&helper->process, SIGKILL);
 }
 
-static void give_up_for_now(struct server *server, const struct reason *why)
+static void give_up_for_now(struct daemon *daemon, const struct reason *why)
 {
-    warn_once(&server->surveyor, why);
-    surveys_stop(server);
-    server->surveyor.due_ns = clock_now() + RETRY_AFTER_NS;
+    warn_once(&daemon->surveyor, why);
+    surveys_stop(daemon);
+    daemon->surveyor.due_ns = clock_now() + RETRY_AFTER_NS;
 }
 
 static void on_answer(uv_poll_t *poll, int status, int events)
 {
     struct survey_helper *helper = poll->data;
-    struct server *server = helper->server;
+    struct daemon *daemon = helper->daemon;
     struct survey survey;
     ssize_t size;
 
@@ -100,12 +100,12 @@ static void on_answer(uv_poll_t *poll, int status, int events)
            sizeof(survey)) {
         helper->unanswered--;
         if (survey.result < 0)
-            warn_once(&server->surveyor, &survey.why);
+            warn_once(&daemon->surveyor, &survey.why);
         else
-            judge(&server->devices[survey.device], &survey);
+            take_survey(&daemon->devices[survey.device], &survey);
     }
     if (size != -EAGAIN)
-        give_up_for_now(server, &(struct reason){ "the process that asks NVML has died" });
+        give_up_for_now(daemon, &(struct reason){ "the process that asks NVML has died" });
 }
 
 static void on_helper_exit(uv_process_t *process, int64_t status, int signal)
@@ -115,21 +115,21 @@ static void on_helper_exit(uv_process_t *process, int64_t status, int signal)
     uv_close((uv_handle_t *)process, on_closed);
 }
 
-static int start_helper(struct server *server, struct reason *why)
+static int start_helper(struct daemon *daemon, struct reason *why)
 {
     struct survey_helper *helper = malloc(sizeof(*helper));
     int socket, r;
 
     if (!helper)
         return fail_no_memory(why);
-    *helper = (struct survey_helper){ .process.data = helper, .open_handles = 1, .server = server };
-    server->surveyor.alive++;
-    socket = spawn_worker(&server->loop, &helper->process, on_helper_exit, on_closed, why);
+    *helper = (struct survey_helper){ .process.data = helper, .open_handles = 1, .daemon = daemon };
+    daemon->surveyor.alive++;
+    socket = process_spawn_worker(&daemon->loop, &helper->process, on_helper_exit, on_closed, why);
     if (socket < 0)
         return socket;
     helper->socket = socket;
-    server->surveyor.helper = helper;
-    r = uv_poll_init(&server->loop, &helper->poll, socket);
+    daemon->surveyor.helper = helper;
+    r = uv_poll_init(&daemon->loop, &helper->poll, socket);
     if (r == 0) {
         helper->poll.data = helper;
         helper->open_handles++;
@@ -146,11 +146,11 @@ static bool needs_survey(const struct device *device)
 }
 
 /* A helper that is stuck in the driver is asked nothing more until it has answered. */
-static void ask_helper(struct server *server, struct survey_helper *helper)
+static void ask_helper(struct daemon *daemon, struct survey_helper *helper)
 {
     if (helper->unanswered)
         return;
-    for (struct device *device = server->devices; device < server->devices + server->device_count;
+    for (struct device *device = daemon->devices; device < daemon->devices + daemon->device_count;
          device++) {
         struct order order = { ORDER_SURVEY, .device = { .index = device->index } };
 
@@ -162,16 +162,16 @@ static void ask_helper(struct server *server, struct survey_helper *helper)
     }
 }
 
-int64_t surveys_run(struct server *server)
+int64_t surveys_run(struct daemon *daemon)
 {
-    struct surveyor *surveyor = &server->surveyor;
+    struct surveyor *surveyor = &daemon->surveyor;
     bool wanted = false, needed = false;
     struct reason why;
     int64_t now;
 
-    for (size_t i = 0; i < server->device_count; i++) {
-        wanted |= arbiter_wants_survey(&server->devices[i].arbiter);
-        needed |= needs_survey(&server->devices[i]);
+    for (size_t i = 0; i < daemon->device_count; i++) {
+        wanted |= arbiter_wants_survey(&daemon->devices[i].arbiter);
+        needed |= needs_survey(&daemon->devices[i]);
     }
     if (!needed && (wanted || !surveyor->helper))
         return NEVER;
@@ -181,10 +181,10 @@ int64_t surveys_run(struct server *server)
 
     surveyor->due_ns = now + SURVEY_EVERY_NS;
     if (!needed)
-        surveys_stop(server);
-    else if (surveyor->helper || start_helper(server, &why) == 0)
-        ask_helper(server, surveyor->helper);
+        surveys_stop(daemon);
+    else if (surveyor->helper || start_helper(daemon, &why) == 0)
+        ask_helper(daemon, surveyor->helper);
     else
-        give_up_for_now(server, &why);
+        give_up_for_now(daemon, &why);
     return surveyor->due_ns;
 }

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct server;
+struct daemon;
 
 /* Starts zeroed. */
 struct surveyor {
@@ -19,5 +19,5 @@ struct surveyor {
 };
 
 /* For the loop. Returns when to call again at the latest. */
-int64_t surveys_run(struct server *server);
-void surveys_stop(struct server *server);
+int64_t surveys_run(struct daemon *daemon);
+void surveys_stop(struct daemon *daemon);

@@ -13,28 +13,29 @@
 #include "daemon/state/process.h"
 #include "proto/packet.h"
 
-static int add_device(struct server *server, const char *backend, unsigned backend_index,
+static int add_device(struct daemon *daemon, const char *backend, unsigned backend_index,
                       const struct device_info *info, struct reason *why)
 {
     struct device *devices =
-        reallocarray(server->devices, server->device_count + 1, sizeof(*devices));
+        reallocarray(daemon->devices, daemon->device_count + 1, sizeof(*devices));
 
     if (!devices)
         return fail_no_memory(why);
-    server->devices = devices;
-    devices[server->device_count] = (struct device){
-        .index = (unsigned)server->device_count,
+    daemon->devices = devices;
+    devices[daemon->device_count] = (struct device){
+        .index = (unsigned)daemon->device_count,
         .backend = backend,
         .backend_index = backend_index,
         .info = *info,
     };
-    server->device_count++;
+    daemon->device_count++;
     return 0;
 }
 
-static int hear_devices(struct server *server, const char *backend, int socket, struct reason *why)
+static int receive_devices(struct daemon *daemon, const char *backend, int socket,
+                           struct reason *why)
 {
-    int64_t until = clock_now() + server->config->driver_timeout_ns;
+    int64_t until = clock_now() + daemon->config->driver_timeout_ns;
     int r = 0;
 
     for (unsigned index = 0; r == 0; index++) {
@@ -48,7 +49,7 @@ static int hear_devices(struct server *server, const char *backend, int socket, 
             *why = report.done.why;
             return report.done.result;
         }
-        r = add_device(server, backend, index, &report.device, why);
+        r = add_device(daemon, backend, index, &report.device, why);
     }
     return r;
 }
@@ -60,44 +61,45 @@ static void on_probe_exit(uv_process_t *process, int64_t status, int signal)
     uv_close((uv_handle_t *)process, NULL);
 }
 
-static int probe(struct server *server, const char *backend, struct reason *why)
+static int probe(struct daemon *daemon, const char *backend, struct reason *why)
 {
-    struct order order = { .kind = ORDER_PROBE, .device.options = server->config->backend_options };
+    struct order order = { .kind = ORDER_PROBE, .device.options = daemon->config->backend_options };
     uv_process_t process;
-    int socket = spawn_worker(&server->loop, &process, on_probe_exit, NULL, why), r = socket;
+    int socket = process_spawn_worker(&daemon->loop, &process, on_probe_exit, NULL, why),
+        r = socket;
 
     if (socket >= 0) {
         snprintf(order.device.backend, sizeof(order.device.backend), "%s", backend);
         packet_send(socket, &order, sizeof(order), -1);
-        r = hear_devices(server, backend, socket, why);
+        r = receive_devices(daemon, backend, socket, why);
         if (r == -ETIMEDOUT)
             uv_process_kill(&process, SIGKILL);
         close(socket);
     }
-    uv_run(&server->loop, UV_RUN_DEFAULT);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
     return r < 0 ? fail_in(why, r, "%s", backend) : 0;
 }
 
 /* A GPU whose driver is broken is an error, never a reason to fall back on the CPU. */
-static int probe_all(struct server *server, struct reason *why)
+static int probe_all(struct daemon *daemon, struct reason *why)
 {
     static const char *const gpu_backends[] = { "hip", "cuda" };
     struct reason absent[ARRAY_SIZE(gpu_backends)];
 
     for (size_t i = 0; i < ARRAY_SIZE(gpu_backends); i++) {
-        int r = probe(server, gpu_backends[i], &absent[i]);
+        int r = probe(daemon, gpu_backends[i], &absent[i]);
 
         if (r < 0 && r != -ENODEV)
             return fail(why, r, "%s", absent[i].text);
     }
-    if (server->device_count)
+    if (daemon->device_count)
         return 0;
     log_info("no GPU is present, so using the CPU back end (%s; %s)", absent[0].text,
              absent[1].text);
-    return probe(server, "cpu", why);
+    return probe(daemon, "cpu", why);
 }
 
-static bool answers_to(const struct device *device, const char *name)
+static bool has_name(const struct device *device, const char *name)
 {
     char index[16];
 
@@ -105,16 +107,16 @@ static bool answers_to(const struct device *device, const char *name)
     return strcmp(name, index) == 0 || strcasecmp(name, device->info.uuid) == 0;
 }
 
-int device_find(struct server *server, const char *name, struct device **device, struct reason *why)
+int device_find(struct daemon *daemon, const char *name, struct device **device, struct reason *why)
 {
-    for (size_t i = 0; i < server->device_count; i++) {
-        if (!*name || answers_to(&server->devices[i], name)) {
-            *device = &server->devices[i];
+    for (size_t i = 0; i < daemon->device_count; i++) {
+        if (!*name || has_name(&daemon->devices[i], name)) {
+            *device = &daemon->devices[i];
             return 0;
         }
     }
     return fail(why, -ENODEV, "there is no device %s: give a UUID, or an index below %zu",
-                text_quote(name).text, server->device_count);
+                text_quote(name).text, daemon->device_count);
 }
 
 static bool is_allowed(const struct device *device, const struct rule *rule)
@@ -122,22 +124,22 @@ static bool is_allowed(const struct device *device, const struct rule *rule)
     const cJSON *name;
 
     cJSON_ArrayForEach (name, rule->devices)
-        if (answers_to(device, name->valuestring))
+        if (has_name(device, name->valuestring))
             return true;
     return !rule->devices;
 }
 
-int device_find_allowed(struct server *server, const struct rule *rule, const char *name,
+int device_find_allowed(struct daemon *daemon, const struct rule *rule, const char *name,
                         struct device **device, struct reason *why)
 {
-    int r = device_find(server, name, device, why);
+    int r = device_find(daemon, name, device, why);
 
     if (r < 0 || is_allowed(*device, rule))
         return r;
     if (*name)
         return fail(why, -EPERM, "device %u is not among those that your rule, %s, allows",
                     (*device)->index, rule->label);
-    while (++*device < server->devices + server->device_count)
+    while (++*device < daemon->devices + daemon->device_count)
         if (is_allowed(*device, rule))
             return 0;
     return fail(why, -EPERM, "your rule, %s, allows no device", rule->label);
@@ -152,29 +154,29 @@ const char *device_explain_no_preemption(const struct device *device)
     return device->arbiter.preemption_allowed ? NULL : "the configuration turns it off";
 }
 
-void devices_check_rules(struct server *server)
+void devices_check_rules(struct daemon *daemon)
 {
-    const struct rules *rules = &server->config->rules;
+    const struct rules *rules = &daemon->config->rules;
     struct device *device;
     struct reason why;
     const cJSON *name;
 
     for (size_t i = 0; i < rules->count; i++)
         cJSON_ArrayForEach (name, rules->list[i].devices)
-            if (device_find(server, name->valuestring, &device, &why) < 0)
+            if (device_find(daemon, name->valuestring, &device, &why) < 0)
                 log_warning("%s: %s", rules->list[i].label, why.text);
 }
 
 /* Keeps the devices that the configuration lists, in its order, and numbers them anew. */
-static int keep_configured(struct server *server, struct reason *why)
+static int keep_configured(struct daemon *daemon, struct reason *why)
 {
-    const struct config *config = server->config;
+    const struct config *config = daemon->config;
     struct device *kept = calloc(config->device_count, sizeof(*kept)), *device;
 
     if (!kept)
         return fail_no_memory(why);
     for (size_t i = 0; i < config->device_count; i++) {
-        int r = device_find(server, config->devices[i], &device, why);
+        int r = device_find(daemon, config->devices[i], &device, why);
 
         for (size_t earlier = 0; r == 0 && earlier < i; earlier++)
             if (kept[earlier].index == device->index)
@@ -185,9 +187,9 @@ static int keep_configured(struct server *server, struct reason *why)
         }
         kept[i] = *device;
     }
-    free(server->devices);
-    server->devices = kept;
-    server->device_count = config->device_count;
+    free(daemon->devices);
+    daemon->devices = kept;
+    daemon->device_count = config->device_count;
     return 0;
 }
 
@@ -212,17 +214,17 @@ static void put_in_service(struct device *device, unsigned index, const struct c
              format_bytes(info->memory_bytes).text);
 }
 
-int devices_discover(struct server *server, struct reason *why)
+int devices_discover(struct daemon *daemon, struct reason *why)
 {
-    const struct config *config = server->config;
-    int r = strcmp(config->backend, "auto") == 0 ? probe_all(server, why)
-                                                 : probe(server, config->backend, why);
+    const struct config *config = daemon->config;
+    int r = strcmp(config->backend, "auto") == 0 ? probe_all(daemon, why)
+                                                 : probe(daemon, config->backend, why);
 
     if (r == 0 && config->device_count)
-        r = keep_configured(server, why);
-    for (unsigned i = 0; r == 0 && i < server->device_count; i++)
-        put_in_service(&server->devices[i], i, config);
+        r = keep_configured(daemon, why);
+    for (unsigned i = 0; r == 0 && i < daemon->device_count; i++)
+        put_in_service(&daemon->devices[i], i, config);
     if (r == 0)
-        devices_check_rules(server);
+        devices_check_rules(daemon);
     return r;
 }

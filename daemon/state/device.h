@@ -17,18 +17,18 @@ struct device {
     uint64_t pregrant_as_of; /* which decision */
 };
 
-int devices_discover(struct server *server, struct reason *why);
+int devices_discover(struct daemon *daemon, struct reason *why);
 
 /* By index or UUID. Empty text names the first. */
-int device_find(struct server *server, const char *name, struct device **device,
+int device_find(struct daemon *daemon, const char *name, struct device **device,
                 struct reason *why);
 
 /* The same among those that the rule allows. */
-int device_find_allowed(struct server *server, const struct rule *rule, const char *name,
+int device_find_allowed(struct daemon *daemon, const struct rule *rule, const char *name,
                         struct device **device, struct reason *why);
 
 /* Why gpuarbd sets no time slices on it, or NULL if it does. */
 const char *device_explain_no_preemption(const struct device *device);
 
 /* Logs each device that a rule names and the daemon does not have. */
-void devices_check_rules(struct server *server);
+void devices_check_rules(struct daemon *daemon);

@@ -4,7 +4,7 @@
 
 #include "proto/packet.h"
 
-struct parcel {
+struct outbox_packet {
     struct list in_outbox;
     size_t size;
     bool by_ring;
@@ -13,50 +13,50 @@ struct parcel {
 
 void outbox_init(struct outbox *outbox)
 {
-    list_init(&outbox->parcels);
+    list_init(&outbox->packets);
     outbox->bytes = 0;
 }
 
 static void discard_first(struct outbox *outbox)
 {
-    struct parcel *parcel = list_pop(&outbox->parcels, struct parcel, in_outbox);
+    struct outbox_packet *packet = list_pop(&outbox->packets, struct outbox_packet, in_outbox);
 
-    outbox->bytes -= sizeof(*parcel) + parcel->size;
-    free(parcel);
+    outbox->bytes -= sizeof(*packet) + packet->size;
+    free(packet);
 }
 
 void outbox_clear(struct outbox *outbox)
 {
-    while (!list_empty(&outbox->parcels))
+    while (!list_empty(&outbox->packets))
         discard_first(outbox);
 }
 
 void *outbox_add(struct outbox *outbox, size_t size, bool by_ring)
 {
-    struct parcel *parcel = malloc(sizeof(*parcel) + size);
+    struct outbox_packet *packet = malloc(sizeof(*packet) + size);
 
-    if (!parcel)
+    if (!packet)
         return NULL;
-    *parcel = (struct parcel){ .size = size, .by_ring = by_ring };
-    list_append(&outbox->parcels, &parcel->in_outbox);
-    outbox->bytes += sizeof(*parcel) + size;
-    return parcel->data;
+    *packet = (struct outbox_packet){ .size = size, .by_ring = by_ring };
+    list_append(&outbox->packets, &packet->in_outbox);
+    outbox->bytes += sizeof(*packet) + size;
+    return packet->data;
 }
 
 int outbox_flush(struct outbox *outbox, int socket, struct ring *ring)
 {
-    const struct parcel *parcel;
+    const struct outbox_packet *packet;
 
-    while ((parcel = list_first(&outbox->parcels, struct parcel, in_outbox))) {
-        int r = parcel->by_ring ? ring_write(ring, parcel->data, parcel->size)
-                                : packet_send(socket, parcel->data, parcel->size, -1);
+    while ((packet = list_first(&outbox->packets, struct outbox_packet, in_outbox))) {
+        int r = packet->by_ring ? ring_write(ring, packet->data, packet->size)
+                                : packet_send(socket, packet->data, packet->size, -1);
 
-        if (r == -EAGAIN && !parcel->by_ring)
+        if (r == -EAGAIN && !packet->by_ring)
             return SOCKET_FULL;
-        if (r == -EAGAIN && ring_writer_sleep(ring, parcel->size))
+        if (r == -EAGAIN && ring_writer_sleep(ring, packet->size))
             return RING_FULL;
         if (r == -EAGAIN) /* room came just then, unless the peer is playing with the ring */
-            r = ring_write(ring, parcel->data, parcel->size);
+            r = ring_write(ring, packet->data, packet->size);
         if (r < 0)
             return r;
         discard_first(outbox);

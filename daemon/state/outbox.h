@@ -5,7 +5,7 @@
 #include "proto/ring.h"
 
 struct outbox {
-    struct list parcels;
+    struct list packets;
     size_t bytes;
 };
 

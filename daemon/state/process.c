@@ -9,7 +9,7 @@ enum {
 };
 
 /* A new descriptor gets the lowest free number, so a high one means that few are left. */
-bool descriptor_is_reserved(int fd)
+bool process_fd_is_reserved(int fd)
 {
     struct rlimit limit;
 
@@ -17,13 +17,13 @@ bool descriptor_is_reserved(int fd)
            (rlim_t)fd + RESERVED_DESCRIPTORS >= limit.rlim_cur;
 }
 
-bool descriptors_ran_out(const struct packet_fds *fds)
+bool process_fds_ran_out(const struct packet_fds *fds)
 {
-    return fds->truncated || (fds->count && descriptor_is_reserved(fds->fds[0]));
+    return fds->truncated || (fds->count && process_fd_is_reserved(fds->fds[0]));
 }
 
-int spawn_worker(uv_loop_t *loop, uv_process_t *process, uv_exit_cb on_exit, uv_close_cb on_failed,
-                 struct reason *why)
+int process_spawn_worker(uv_loop_t *loop, uv_process_t *process, uv_exit_cb on_exit,
+                         uv_close_cb on_failed, struct reason *why)
 {
     char *arguments[] = { "gpuarbd", WORKER_FLAG, NULL };
     uv_stdio_container_t descriptors[WORKER_SOCKET + 1] = {

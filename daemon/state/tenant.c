@@ -14,33 +14,33 @@ void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device
         arbiter_amend_tenant(&tenant->on_device[i], (uint32_t)rule->weight, (uint32_t)rule->cap);
 }
 
-static struct tenant *create(struct server *server, const char *name, const struct rule *rule)
+static struct tenant *create(struct daemon *daemon, const char *name, const struct rule *rule)
 {
     struct tenant *tenant =
-        calloc(1, sizeof(*tenant) + server->device_count * sizeof(*tenant->on_device));
+        calloc(1, sizeof(*tenant) + daemon->device_count * sizeof(*tenant->on_device));
 
     if (!tenant)
         return NULL;
     snprintf(tenant->name, sizeof(tenant->name), "%s", name);
-    if (ledger_open(server, tenant) < 0) {
+    if (tenant_stats_open(daemon, tenant) < 0) {
         free(tenant);
         return NULL;
     }
-    tenant->server = server;
+    tenant->daemon = daemon;
     list_init(&tenant->large_requests);
-    for (size_t i = 0; i < server->device_count; i++)
+    for (size_t i = 0; i < daemon->device_count; i++)
         arbiter_init_tenant(&tenant->on_device[i]);
-    tenant_follow(tenant, rule, server->device_count);
-    list_append(&server->tenants, &tenant->in_server);
+    tenant_follow(tenant, rule, daemon->device_count);
+    list_append(&daemon->tenants, &tenant->in_daemon);
     return tenant_ref(tenant);
 }
 
-struct tenant *tenant_for(struct server *server, const struct ruling *ruling)
+struct tenant *tenant_for(struct daemon *daemon, const struct ruling *ruling)
 {
-    list_for_each (tenant, &server->tenants, struct tenant, in_server)
+    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
         if (strcmp(tenant->name, ruling->tenant) == 0)
             return tenant_ref(tenant);
-    return create(server, ruling->tenant, ruling->rule);
+    return create(daemon, ruling->tenant, ruling->rule);
 }
 
 struct tenant *tenant_ref(struct tenant *tenant)
@@ -55,8 +55,8 @@ void tenant_unref(struct tenant *tenant)
         return;
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
         assert(tenant->used[quota] == 0);
-    ledger_close(tenant->server, tenant);
-    list_remove(&tenant->in_server);
+    tenant_stats_close(tenant->daemon, tenant);
+    list_remove(&tenant->in_daemon);
     free(tenant);
 }
 

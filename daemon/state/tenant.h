@@ -1,16 +1,16 @@
 /* Who trusts whom, and what they use. Charge before allocating; more connections buy nothing. */
 #pragma once
 
-#include "daemon/state/ledger.h"
+#include "daemon/state/stats.h"
 
 struct tenant {
-    struct server *server;
-    struct list in_server;
+    struct daemon *daemon;
+    struct list in_daemon;
     unsigned refs;
     char name[NAME_MAX_BYTES + 1];
     const struct rule *rule; /* one that gives it its limits and share */
     uint64_t used[QUOTA_COUNT];
-    struct ledger *ledger;
+    struct tenant_stats *stats;
 
     uint64_t turn;
     int64_t turn_left_ns; /* for its requests, in that turn of the loop */
@@ -22,7 +22,7 @@ struct tenant {
 };
 
 /* Returns a reference, or NULL when out of memory. */
-struct tenant *tenant_for(struct server *server, const struct ruling *ruling);
+struct tenant *tenant_for(struct daemon *daemon, const struct ruling *ruling);
 struct tenant *tenant_ref(struct tenant *tenant);
 void tenant_unref(struct tenant *tenant);
 

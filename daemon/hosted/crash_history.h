@@ -14,21 +14,22 @@ struct client;
 struct worker;
 
 /* Starts zeroed. The stalest entry gives way. */
-struct suspects {
-    struct suspect {
+struct crash_history {
+    struct crash_record {
         uint64_t program;
-        unsigned strikes;
-        int64_t struck_ns;
-    } known[64];
+        unsigned crashes;
+        int64_t crashed_ns;
+    } records[64];
 };
 
 /*
  * Call before the lost worker's jobs fail. Adds who was running to its fate, and counts a strike
  * against them if a job can have been the cause.
  */
-void suspects_name(struct worker *worker, bool job_may_be_cause, struct reason *fate);
+void crash_history_add(struct worker *worker, bool job_may_be_cause, struct reason *exit_reason);
 
-bool suspects_must_isolate(const struct client *client);
+bool crash_history_must_isolate(const struct client *client);
 
 /* Whether the client may still send jobs to that worker. */
-int suspects_check(const struct client *client, const struct worker *worker, struct reason *why);
+int crash_history_check(const struct client *client, const struct worker *worker,
+                        struct reason *why);
