@@ -89,27 +89,27 @@ TEST(a_refused_module_is_told_the_cause)
 
 TEST(all_cus_work_at_once)
 {
-    struct location gate = host_buffer(1);
+    struct location blocker = host_buffer(1);
 
-    submit(lane_at(0), gate_of(gate, CUS, TIMEOUT_NS));
-    await(gate_begun(gate) == CUS);
-    assert_false(((struct gate *)gate.host)->timed_out);
+    submit(lane_at(0), blocker_of(blocker, CUS, TIMEOUT_NS));
+    await(blocker_begun(blocker) == CUS);
+    assert_false(((struct blocker *)blocker.host)->timed_out);
 }
 
 TEST(a_cu_serves_the_highest_level_and_there_the_oldest_launch)
 {
     static const unsigned levels[] = { 2, 0, 5, 3, 1, 4, 3 };
     static const uint32_t expected[] = { 7, 2, 5, 3, 6, 0, 4, 1 };
-    struct location gate = host_buffer(1), log = host_buffer(sizeof(expected));
+    struct location blocker = host_buffer(1), log = host_buffer(sizeof(expected));
     struct lane *lanes[ARRAY_SIZE(levels)];
 
-    submit(lane_on(cu_set_range(3, 1), 0), gate_of(gate, 1, TIMEOUT_NS));
-    await(gate_begun(gate) == 1);
+    submit(lane_on(cu_set_range(3, 1), 0), blocker_of(blocker, 1, TIMEOUT_NS));
+    await(blocker_begun(blocker) == 1);
     for (uint32_t i = 0; i < ARRAY_SIZE(levels); i++) {
         lanes[i] = lane_on(cu_set_range(3, 1), levels[i]);
         submit(lanes[i], LAUNCH("append", SHAPE(1, 1), POINTER(log), VALUE(uint32_t, i)));
     }
-    gate_open(gate);
+    blocker_release(blocker);
     for (size_t i = 0; i < ARRAY_SIZE(levels); i++)
         drain(lanes[i]);
     assert_memory_equal(log.host, expected, sizeof(expected));

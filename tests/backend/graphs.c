@@ -56,24 +56,24 @@ TEST(an_update_changes_later_submissions_only)
     enum {
         COUNT = 2 * STREAM_DEPTH
     };
-    struct location log = host_buffer((2 * COUNT + 1) * sizeof(uint32_t)), gate = host_buffer(1);
+    struct location log = host_buffer((2 * COUNT + 1) * sizeof(uint32_t)), blocker = host_buffer(1);
     const struct operation steps[] = { append_of(log, 1000), append_of(log, 0) };
     const uint32_t *entries = log.host;
     struct lane *lane = lane_at(0);
     struct operation graph = graph_of(lane, steps, ARRAY_SIZE(steps));
 
-    submit(lane, gate_of(gate, 1, TIMEOUT_NS / 4));
+    submit(lane, blocker_of(blocker, 1, TIMEOUT_NS / 4));
     for (uint32_t i = 0; i < COUNT; i++) {
         struct operation changed = append_of(log, i / 2);
 
         if (i == STREAM_DEPTH - 1)
-            gate_open(gate);
+            blocker_release(blocker);
         if (i % 2 == 0)
             assert_ok(backend->graph_update(graph.graph, 1, &changed, &why));
         submit(lane, graph);
     }
     drain(lane);
-    assert_false(((struct gate *)gate.host)->timed_out);
+    assert_false(((struct blocker *)blocker.host)->timed_out);
     assert_int_equal(entries[0], 2 * COUNT);
     for (uint32_t i = 0; i < COUNT; i++) {
         assert_int_equal(entries[1 + 2 * i], 1000);

@@ -315,25 +315,25 @@ void run(struct lane *lane, struct operation operation)
     drain(lane);
 }
 
-uint32_t gate_begun(struct location gate)
+uint32_t blocker_begun(struct location blocker)
 {
-    return __atomic_load_n(&((struct gate *)gate.host)->begun, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&((struct blocker *)blocker.host)->begun, __ATOMIC_ACQUIRE);
 }
 
-static void release_gate(void *gate)
+static void set_released(void *blocker)
 {
-    __atomic_store_n(&((struct gate *)gate)->open, 1, __ATOMIC_RELEASE);
+    __atomic_store_n(&((struct blocker *)blocker)->released, 1, __ATOMIC_RELEASE);
 }
 
-void gate_open(struct location gate)
+void blocker_release(struct location blocker)
 {
-    release_gate(gate.host);
+    set_released(blocker.host);
 }
 
-struct operation gate_of(struct location gate, uint32_t blocks, int64_t limit_ns)
+struct operation blocker_of(struct location blocker, uint32_t blocks, int64_t limit_ns)
 {
-    hold(gate.host, release_gate);
-    return LAUNCH("gate", SHAPE(blocks, 1), POINTER(gate), VALUE(int64_t, limit_ns));
+    hold(blocker.host, set_released);
+    return LAUNCH("blocker", SHAPE(blocks, 1), POINTER(blocker), VALUE(int64_t, limit_ns));
 }
 
 static void release_all_of_kind(void (*release)(void *thing))
@@ -346,7 +346,7 @@ static void release_all_of_kind(void (*release)(void *thing))
 int rig_tidy(void **state)
 {
     (void)state;
-    release_all_of_kind(release_gate);
+    release_all_of_kind(set_released);
     release_all_of_kind(release_lane);
     while (holding_count > 0) {
         holding_count--;

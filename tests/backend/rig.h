@@ -21,7 +21,8 @@ int rig_open(const char *name, const struct backend_options *options, struct rea
 void rig_close(void);
 bool backend_is(const char *name);
 
-/* Opens the gates, drains the streams and releases all that the helpers below gave to a test. */
+/* Releases the blockers, drains the streams and releases all that the helpers below gave to a test.
+ */
 int rig_tidy(void **state);
 #define RIG_TEST(name) cmocka_unit_test_teardown(name, rig_tidy)
 
@@ -107,9 +108,9 @@ void drain(struct lane *lane);
 void run(struct lane *lane, struct operation operation); /* submits and drains */
 
 /*
- * A gate is a host buffer, and blocks that hold their CUs until it opens, or for limit_ns each.
+ * A blocker is a host buffer, and blocks that hold their CUs until released, or for limit_ns each.
  * Make buffers and streams before submitting one: on a GPU those calls can wait for kernels.
  */
-struct operation gate_of(struct location gate, uint32_t blocks, int64_t limit_ns);
-uint32_t gate_begun(struct location gate);
-void gate_open(struct location gate);
+struct operation blocker_of(struct location blocker, uint32_t blocks, int64_t limit_ns);
+uint32_t blocker_begun(struct location blocker);
+void blocker_release(struct location blocker);

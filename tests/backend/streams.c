@@ -15,21 +15,21 @@ TEST(a_full_stream_keeps_its_order_and_its_own_arguments)
     enum {
         COUNT = 3 * STREAM_DEPTH
     };
-    struct location log = host_buffer((COUNT + 1) * sizeof(uint32_t)), gate = host_buffer(1);
+    struct location log = host_buffer((COUNT + 1) * sizeof(uint32_t)), blocker = host_buffer(1);
     const uint32_t *entries = log.host;
     struct lane *lane = lane_at(0);
 
-    submit(lane, gate_of(gate, 1, TIMEOUT_NS));
+    submit(lane, blocker_of(blocker, 1, TIMEOUT_NS));
     for (uint32_t i = 1; i <= COUNT; i++) {
         struct operation append = LAUNCH("append", SHAPE(1, 1), POINTER(log), VALUE(uint32_t, i));
 
         if (i == STREAM_DEPTH)
-            gate_open(gate);
+            blocker_release(blocker);
         submit(lane, append);
         memset((void *)append.launch.arguments, 0, append.launch.kernel->argument_bytes);
     }
     drain(lane);
-    assert_false(((struct gate *)gate.host)->timed_out);
+    assert_false(((struct blocker *)blocker.host)->timed_out);
     assert_int_equal(entries[0], COUNT);
     for (uint32_t i = 1; i <= COUNT; i++)
         assert_int_equal(entries[i], i);
@@ -37,16 +37,16 @@ TEST(a_full_stream_keeps_its_order_and_its_own_arguments)
 
 TEST(poll_says_nothing_until_the_kernel_ends)
 {
-    struct location gate = host_buffer(1);
+    struct location blocker = host_buffer(1);
     struct lane *lane = lane_at(0);
     struct span span;
     unsigned before;
 
-    submit(lane, gate_of(gate, 1, TIMEOUT_NS));
-    await(gate_begun(gate) == 1);
+    submit(lane, blocker_of(blocker, 1, TIMEOUT_NS));
+    await(blocker_begun(blocker) == 1);
     assert_false(poll_once(lane, &span));
     before = notifications;
-    gate_open(gate);
+    blocker_release(blocker);
     if (backend->notifies)
         await(notifications != before);
     finish_one(lane);
@@ -90,16 +90,16 @@ TEST(a_kernel_is_timed_as_no_shorter_than_it_spun)
 
 TEST(a_transfer_passes_a_kernel_that_holds_the_device)
 {
-    struct location gate = host_buffer(1), host = host_buffer(MIB), buffer = device_buffer(MIB);
+    struct location blocker = host_buffer(1), host = host_buffer(MIB), buffer = device_buffer(MIB);
     struct lane *lane = lane_at(0),
                 *transfers = lane_with((struct stream_spec){ .transfer = true });
 
-    submit(lane, gate_of(gate, device.cus.count, TIMEOUT_NS / 4));
-    await(gate_begun(gate) > 0);
+    submit(lane, blocker_of(blocker, device.cus.count, TIMEOUT_NS / 4));
+    await(blocker_begun(blocker) > 0);
     run(transfers, copy_of(buffer, host, MIB));
-    gate_open(gate);
+    blocker_release(blocker);
     drain(lane);
-    assert_false(((struct gate *)gate.host)->timed_out);
+    assert_false(((struct blocker *)blocker.host)->timed_out);
 }
 
 struct cu_set cu_group(unsigned index)
@@ -176,33 +176,33 @@ TEST(a_mask_may_have_gaps)
 
 TEST(disjoint_masks_run_at_once)
 {
-    struct location gate = host_buffer(1);
+    struct location blocker = host_buffer(1);
     struct lane *first = lane_on(cu_group(0), 0), *second = lane_on(cu_group(1), 0);
 
-    submit(first, gate_of(gate, 1, TIMEOUT_NS / 4));
-    await(gate_begun(gate) == 1);
+    submit(first, blocker_of(blocker, 1, TIMEOUT_NS / 4));
+    await(blocker_begun(blocker) == 1);
     run(second, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
-    gate_open(gate);
+    blocker_release(blocker);
     drain(first);
-    assert_false(((struct gate *)gate.host)->timed_out);
+    assert_false(((struct blocker *)blocker.host)->timed_out);
 }
 
 /* The low kernel has dozens of times as many blocks as fit on the device, and each dawdles. */
 TEST(a_higher_stream_overtakes_blocks_that_have_not_begun)
 {
     const uint32_t blocks = device.cus.count * 2048;
-    struct location gate = host_buffer(1);
+    struct location blocker = host_buffer(1);
     struct lane *low = lane_at(0), *high = lane_at(top_level());
 
     if (top_level() == 0)
         skip();
-    submit(low, gate_of(gate, blocks, 10 * MSEC));
-    await(gate_begun(gate) > 0);
+    submit(low, blocker_of(blocker, blocks, 10 * MSEC));
+    await(blocker_begun(blocker) > 0);
     run(high, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
-    assert_true(gate_begun(gate) < blocks);
-    gate_open(gate);
+    assert_true(blocker_begun(blocker) < blocks);
+    blocker_release(blocker);
     drain(low);
-    assert_int_equal(gate_begun(gate), blocks);
+    assert_int_equal(blocker_begun(blocker), blocks);
 }
 
 TEST(every_block_runs_once_however_often_it_is_overtaken)
@@ -251,7 +251,7 @@ TEST(as_many_streams_as_promised_all_work)
 TEST(no_stream_waits_behind_another)
 {
     const uint32_t others = device.max_streams - 1;
-    struct location gate = host_buffer(1);
+    struct location blocker = host_buffer(1);
     struct lane *lanes[32], *last;
     struct span span;
 
@@ -262,7 +262,7 @@ TEST(no_stream_waits_behind_another)
     for (uint32_t round = 0; round < others + 3; round++) { /* streams come and go in a pool */
         last = lane_at(round % device.priority_levels);
         for (uint32_t i = 0; round == 0 && i < others; i++) {
-            submit(lanes[i], gate_of(gate, 1, 2 * SEC));
+            submit(lanes[i], blocker_of(blocker, 1, 2 * SEC));
             submit(lanes[i], LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
         }
         run(last, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));

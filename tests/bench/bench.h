@@ -83,7 +83,7 @@ int helper_send(const struct helper *helper, const char *line, struct reason *wh
 int helper_receive(const struct helper *helper, char *line, size_t size, struct reason *why);
 
 /* Ends its input, and kills it if it has not exited in time. -ENOENT if it was not installed. */
-int helper_stop(struct helper *helper, int64_t patience_ns);
+int helper_stop(struct helper *helper, int64_t timeout_ns);
 
 /* pytorch.c: ends the processes that the PyTorch rows share. */
 

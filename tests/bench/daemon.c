@@ -96,9 +96,9 @@ int daemon_start(const char *program, const char *backend, struct reason *why)
 
 void daemon_stop(void)
 {
-    int64_t patience_ns = clock_now() + 5 * SEC;
+    int64_t kill_at_ns = clock_now() + 5 * SEC;
 
-    for (int signal = SIGTERM; !has_exited(); signal = clock_now() < patience_ns ? 0 : SIGKILL) {
+    for (int signal = SIGTERM; !has_exited(); signal = clock_now() < kill_at_ns ? 0 : SIGKILL) {
         kill(bench.daemon, signal);
         sleep_until(clock_now() + 10 * MSEC);
     }

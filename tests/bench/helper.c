@@ -59,9 +59,9 @@ int helper_receive(const struct helper *helper, char *line, size_t size, struct 
     return fail(why, -EMSGSIZE, "%s sent too long a line", helper->name);
 }
 
-int helper_stop(struct helper *helper, int64_t patience_ns)
+int helper_stop(struct helper *helper, int64_t timeout_ns)
 {
-    int64_t deadline_ns = clock_now() + patience_ns;
+    int64_t deadline_ns = clock_now() + timeout_ns;
     int status = 0;
 
     if (!helper->pid)

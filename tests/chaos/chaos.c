@@ -2,7 +2,7 @@
  * Kills, stops and starves clients, workers and the daemon at random while jobs and leases run.
  * Nothing may hang, every job must be accounted for once, and nothing may be left behind.
  *
- * The seed fixes the blows and the actors' choices, but not how the processes interleave.
+ * The seed fixes the faults and the clients' choices, but not how the processes interleave.
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "proto/lease_page.h"
-#include "tests/chaos/actor.h"
+#include "tests/chaos/client.h"
 #include "tests/integration/raw.h"
 #include "tests/property.h"
 
@@ -25,59 +25,59 @@
     " \"log_level\": \"warning\"}"
 
 enum {
-    BLOWS_PER_ROUND = 50,
-    BLOWS_PER_CHECK = 10,
+    FAULTS_PER_ROUND = 50,
+    FAULTS_PER_CHECK = 10,
     WORKERS_MAX = 32,
 };
 
-static struct stage *stage;
-static char stage_path[64];
-static pid_t actors[ROLES];
+static struct shared_state *shared;
+static char shared_path[64];
+static pid_t clients[ROLES];
 
 static struct daemon own;
-static int witness = -1; /* an idle connection, which keeps the tenant and its accounts */
+static int idle_connection = -1; /* an idle connection, which keeps the tenant and its accounts */
 static size_t idle_descriptors;
 
-static uint64_t blows;
+static uint64_t faults;
 
-/* The cast */
+/* Processes */
 
 static void start_daemon(void)
 {
-    daemon_start_program(&own, "tests/short-gpuarbd", CONFIG);
-    witness = raw_greet(&own);
+    daemon_start_program(&own, "tests/faulty-gpuarbd", CONFIG);
+    idle_connection = raw_greet(&own);
     idle_descriptors = count_descriptors(own.pid);
-    assert_int_equal(symlink(own.socket, stage->socket), 0);
+    assert_int_equal(symlink(own.socket, shared->socket), 0);
 }
 
 static void forget_daemon(void)
 {
-    unlink(stage->socket);
-    close(witness);
-    witness = -1;
+    unlink(shared->socket);
+    close(idle_connection);
+    idle_connection = -1;
 }
 
-static void start_actor(enum role role)
+static void start_client(enum role role)
 {
     uint64_t seed = below(UINT64_MAX);
 
     fflush(NULL);
-    actors[role] = fork();
-    assert_true(actors[role] >= 0);
-    if (actors[role] > 0)
+    clients[role] = fork();
+    assert_true(clients[role] >= 0);
+    if (clients[role] > 0)
         return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    close(witness);
+    close(idle_connection);
     for (int number = 1; number < SIGRTMIN; number++)
         signal(number, SIG_DFL); /* cmocka's handlers would go on with the tests */
-    exit(actor_play(stage, role, seed));
+    exit(client_main(shared, role, seed));
 }
 
-static int reap_actor(enum role role)
+static int reap_client(enum role role)
 {
-    int status = await_exit(actors[role]);
+    int status = await_exit(clients[role]);
 
-    actors[role] = 0;
+    clients[role] = 0;
     return status;
 }
 
@@ -133,29 +133,28 @@ static void assert_all_alive(void)
 {
     assert_alive(own.pid, "gpuarbd");
     for (enum role role = 0; role < ROLES; role++)
-        assert_alive(actors[role], "an actor");
+        assert_alive(clients[role], "a client");
 }
 
-static uint64_t batches_of(enum role role, bool flawless)
+static uint64_t batches_of(enum role role, bool clean)
 {
-    return flawless ? stage->actors[role].flawless_batches : stage->actors[role].batches;
+    return clean ? shared->clients[role].clean_batches : shared->clients[role].batches;
 }
 
-/* Each actor, but the one excused, must get through a batch. */
-static void await_progress(enum role excused, bool flawless)
+/* Each client, but the one excused, must get through a batch. */
+static void await_progress(enum role excused, bool clean)
 {
     uint64_t before[ROLES];
 
     for (enum role role = 0; role < ROLES; role++)
-        before[role] = batches_of(role, flawless);
+        before[role] = batches_of(role, clean);
     for (enum role role = 0; role < ROLES; role++)
-        await_true(
-            (assert_all_alive(), role == excused || batches_of(role, flawless) > before[role]));
+        await_true((assert_all_alive(), role == excused || batches_of(role, clean) > before[role]));
 }
 
 static bool daemon_holds_nothing(void)
 {
-    const Gpuarb__Reply *reply = raw_call(witness, &REQUEST(STATUS, status, EMPTY), -1);
+    const Gpuarb__Reply *reply = raw_call(idle_connection, &REQUEST(STATUS, status, EMPTY), -1);
     const Gpuarb__TenantStatus *tenant = reply->status->tenants[0];
     pid_t workers[WORKERS_MAX];
 
@@ -166,7 +165,7 @@ static bool daemon_holds_nothing(void)
            count_descriptors(own.pid) <= idle_descriptors;
 }
 
-/* Blows */
+/* Faults */
 
 static void pause_up_to(int64_t ns)
 {
@@ -174,34 +173,34 @@ static void pause_up_to(int64_t ns)
 }
 
 /* Sometimes for long enough that others give up on it. */
-static void pause_while_stopped(int64_t patience_ns)
+static void pause_while_stopped(int64_t timeout_ns)
 {
     if (one_in(8))
-        sleep_until(clock_now() + patience_ns);
+        sleep_until(clock_now() + timeout_ns);
     pause_up_to(5 * MSEC);
 }
 
-static void kill_actor(void)
+static void kill_client(void)
 {
     enum role role = (enum role)below(ROLES);
 
-    assert_int_equal(kill(actors[role], SIGKILL), 0);
-    assert_int_equal(reap_actor(role), 128 + SIGKILL);
-    start_actor(role);
+    assert_int_equal(kill(clients[role], SIGKILL), 0);
+    assert_int_equal(reap_client(role), 128 + SIGKILL);
+    start_client(role);
 }
 
-static void stop_actor(void)
+static void stop_client(void)
 {
     enum role role = (enum role)below(ROLES);
 
-    freeze(actors[role]);
+    freeze(clients[role]);
     if (one_in(3))
         await_progress(role, false);
     pause_up_to(5 * MSEC);
-    assert_int_equal(kill(actors[role], SIGCONT), 0);
+    assert_int_equal(kill(clients[role], SIGCONT), 0);
 }
 
-static void strike_worker(int signal)
+static void signal_worker(int signal)
 {
     int pidfd = pick_worker();
 
@@ -216,12 +215,12 @@ static void strike_worker(int signal)
 
 static void kill_worker(void)
 {
-    strike_worker(SIGKILL);
+    signal_worker(SIGKILL);
 }
 
 static void stop_worker(void)
 {
-    strike_worker(SIGSTOP);
+    signal_worker(SIGSTOP);
 }
 
 static void stop_daemon(void)
@@ -240,9 +239,9 @@ static void kill_daemon(void)
 
 static void fail_allocations(void)
 {
-    stage->shortage.odds = (unsigned)any_magnitude(7);
+    shared->injection.odds = (unsigned)any_magnitude(7);
     pause_up_to(30 * MSEC);
-    stage->shortage.odds = 0;
+    shared->injection.odds = 0;
 }
 
 /* Around the daemon's reserve of descriptors, and below it. */
@@ -257,72 +256,72 @@ static void take_descriptors_away(void)
     assert_int_equal(prlimit(own.pid, RLIMIT_NOFILE, &before, NULL), 0);
 }
 
-/* Only a daemon that lives through the later blows can show what they made it leak. */
-static void strike(bool spare_daemon)
+/* Only a daemon that lives through the later faults can show what they made it leak. */
+static void inject_fault(bool spare_daemon)
 {
     static void (*const kinds[])(void) = {
-        kill_actor,  kill_actor,  stop_actor,  stop_actor,
+        kill_client, kill_client, stop_client, stop_client,
         kill_worker, stop_worker, stop_daemon, kill_daemon,
     };
-    static void (*const starvations[])(void) = { fail_allocations, take_descriptors_away };
+    static void (*const exhaustions[])(void) = { fail_allocations, take_descriptors_away };
 
     pause_up_to(4 * MSEC);
     assert_all_alive();
     kinds[below(ARRAY_SIZE(kinds) - spare_daemon)]();
-    blows++;
+    faults++;
     if (one_in(2))
-        starvations[below(ARRAY_SIZE(starvations))]();
+        exhaustions[below(ARRAY_SIZE(exhaustions))]();
 }
 
 PROPERTY(nothing_hangs_or_is_lost_doubled_or_leaked, 2)
 {
-    stage->over = false;
+    shared->over = false;
     start_daemon();
     for (enum role role = 0; role < ROLES; role++)
-        start_actor(role);
-    for (int i = 1; i <= BLOWS_PER_ROUND; i++) {
-        strike(i > BLOWS_PER_ROUND / 2);
-        if (i % BLOWS_PER_CHECK == 0)
-            await_progress(ROLES, i == BLOWS_PER_ROUND);
+        start_client(role);
+    for (int i = 1; i <= FAULTS_PER_ROUND; i++) {
+        inject_fault(i > FAULTS_PER_ROUND / 2);
+        if (i % FAULTS_PER_CHECK == 0)
+            await_progress(ROLES, i == FAULTS_PER_ROUND);
     }
 
-    stage->over = true;
+    shared->over = true;
     for (enum role role = 0; role < ROLES; role++)
-        assert_int_equal(reap_actor(role), 0);
+        assert_int_equal(reap_client(role), 0);
     await_true(daemon_holds_nothing());
     forget_daemon();
     daemon_stop(&own);
 }
 
-static int set_stage(void **state)
+static int map_shared_state(void **state)
 {
     int fd;
 
     (void)state;
-    snprintf(stage_path, sizeof(stage_path), "%s/stage", shared_daemon.folder);
-    fd = open(stage_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || ftruncate(fd, sizeof(*stage)) < 0)
+    snprintf(shared_path, sizeof(shared_path), "%s/shared", shared_daemon.folder);
+    fd = open(shared_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, sizeof(*shared)) < 0)
         return -1;
-    stage = mmap(NULL, sizeof(*stage), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
-    if (stage == MAP_FAILED)
+    if (shared == MAP_FAILED)
         return -1;
-    snprintf(stage->socket, sizeof(stage->socket), "%s/current", shared_daemon.folder);
-    snprintf(stage->module, sizeof(stage->module), "%s", build_path("kernels/testing.so"));
-    return setenv(SHORTAGE_VARIABLE, stage_path, 1);
+    snprintf(shared->socket, sizeof(shared->socket), "%s/current", shared_daemon.folder);
+    snprintf(shared->module, sizeof(shared->module), "%s", build_path("kernels/testing.so"));
+    return setenv(FAULT_INJECTION_VARIABLE, shared_path, 1);
 }
 
-static int clear_stage(void **state)
+static int report_and_clean_up(void **state)
 {
     uint64_t receipts = 0;
 
     for (enum role role = 0; role < ROLES; role++) {
-        receipts += stage->actors[role].receipts;
-        if (actors[role] > 0 && kill(actors[role], SIGKILL) == 0)
-            reap_actor(role);
+        receipts += shared->clients[role].receipts;
+        if (clients[role] > 0 && kill(clients[role], SIGKILL) == 0)
+            reap_client(role);
     }
-    printf("%ju kills and stops, %ju failed calls injected, %ju receipts\n", (uintmax_t)blows,
-           (uintmax_t)stage->shortage.failures, (uintmax_t)receipts);
+    printf("%ju kills and stops, %ju failed calls injected, %ju receipts\n", (uintmax_t)faults,
+           (uintmax_t)shared->injection.failures, (uintmax_t)receipts);
     name_failed_seed(state);
     if (own.pid > 0) { /* the round failed */
         char *log = read_file(own.log, NULL);
@@ -337,8 +336,8 @@ static int clear_stage(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(nothing_hangs_or_is_lost_doubled_or_leaked, set_stage,
-                                        clear_stage),
+        cmocka_unit_test_setup_teardown(nothing_hangs_or_is_lost_doubled_or_leaked,
+                                        map_shared_state, report_and_clean_up),
     };
 
     return run_on_cpu(tests, NULL);

@@ -42,12 +42,13 @@ TEST(masked_queues_keep_their_order_without_hardware_priority)
 {
     gpuarb_queue low = open_queue(me, CONTRACT(.priority = 1, .cu_mask = MASK(0xff)));
     gpuarb_queue high = open_queue(me, CONTRACT(.priority = 2, .cu_mask = MASK(0xff)));
-    gpuarb_job gate = close_gate(me, high, 0), last = submit(me, low, STEPS(APPEND(me, 1)), NULL);
+    gpuarb_job blocker = start_blocker(me, high, 0),
+               last = submit(me, low, STEPS(APPEND(me, 1)), NULL);
 
     submit(me, high, STEPS(APPEND(me, 2)), NULL);
     expect_pending(me, last);
-    open_gate(me, 0);
-    expect(me, gate, GPUARB_OK);
+    release_blocker(me, 0);
+    expect(me, blocker, GPUARB_OK);
     expect(me, last, GPUARB_OK);
     assert_string_equal(log_text(me), "2 1");
 }
@@ -85,14 +86,14 @@ TEST(patched_argument_bytes_reach_the_hardware)
 
 TEST(pinning_yields_to_higher_work_but_not_for_ever)
 {
-    gpuarb_job urgent = close_gate(me, open_queue(me, CONTRACT(.priority = 50)), 0);
+    gpuarb_job urgent = start_blocker(me, open_queue(me, CONTRACT(.priority = 50)), 0);
     int64_t start = clock_now();
     gpuarb_buffer buffer;
 
     host_buffer(me, MIB, &buffer);
     assert_true(clock_now() - start >= SEC); /* a slow machine only waits longer */
     expect_pending(me, urgent);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, urgent, GPUARB_OK);
 }
 

@@ -28,19 +28,19 @@ static struct dispatched dispatch_on(struct lane *lane)
     return last_dispatch("noop");
 }
 
-/* Gives a gate at which a block on this stream is waiting. */
-static struct location hold_up(struct lane *lane, struct location gate)
+/* Gives a blocker at which a block on this stream is waiting. */
+static struct location hold_up(struct lane *lane, struct location blocker)
 {
-    submit(lane, gate_of(gate, 1, TIMEOUT_NS / 2));
-    await(gate_begun(gate) == 1);
-    return gate;
+    submit(lane, blocker_of(blocker, 1, TIMEOUT_NS / 2));
+    await(blocker_begun(blocker) == 1);
+    return blocker;
 }
 
-static void let_go(struct lane *lane, struct location gate)
+static void let_go(struct lane *lane, struct location blocker)
 {
-    gate_open(gate);
+    blocker_release(blocker);
     drain(lane);
-    assert_false(((struct gate *)gate.host)->timed_out);
+    assert_false(((struct blocker *)blocker.host)->timed_out);
 }
 
 TEST(the_chip_is_described_in_real_cus)
@@ -141,37 +141,37 @@ TEST(a_grid_past_32_bits_of_threads_is_refused_by_name)
 TEST(busy_streams_never_share_a_queue)
 {
     const unsigned count = MIN(device.max_streams, device.cus.count / 2);
-    struct location gate = host_buffer(1);
+    struct location blocker = host_buffer(1);
     struct lane *lanes[CU_MAX];
 
     for (unsigned i = 0; i < count; i++) {
         lanes[i] = lane_at(0);
-        submit(lanes[i], gate_of(gate, 1, TIMEOUT_NS / 2));
+        submit(lanes[i], blocker_of(blocker, 1, TIMEOUT_NS / 2));
     }
-    await(gate_begun(gate) == count);
+    await(blocker_begun(blocker) == count);
     assert_int_equal(dispatch_on(lane_at(1)).priority, QUEUE_HIGH);
     for (unsigned i = 0; i < count; i++)
-        let_go(lanes[i], gate);
+        let_go(lanes[i], blocker);
 }
 
 /* HIP 6 keeps the queues of ordinary streams after they are destroyed. */
 TEST(a_stream_costs_one_queue_at_most_and_none_once_destroyed)
 {
     const unsigned overhead = device.stream_overhead - 1; /* the stand-in needs none of its own */
-    struct location gate = host_buffer(1);
+    struct location blocker = host_buffer(1);
 
     device_buffer(1);
     for (unsigned kind = 0; kind < 3; kind++) {
         struct lane *lanes[4];
 
-        memset(gate.host, 0, sizeof(struct gate));
+        memset(blocker.host, 0, sizeof(struct blocker));
         for (unsigned i = 0; i < ARRAY_SIZE(lanes); i++) {
             lanes[i] = kind < 2 ? lane_at(kind) : lane_on(cu_set_range(2 * i, 2), 0);
-            submit(lanes[i], gate_of(gate, 1, TIMEOUT_NS / 2));
+            submit(lanes[i], blocker_of(blocker, 1, TIMEOUT_NS / 2));
         }
         assert_in_range(count_queues().alive, ARRAY_SIZE(lanes), ARRAY_SIZE(lanes) + overhead);
         for (unsigned i = 0; i < ARRAY_SIZE(lanes); i++) {
-            let_go(lanes[i], gate);
+            let_go(lanes[i], blocker);
             lane_close(lanes[i]);
         }
         assert_in_range(count_queues().alive, 1, overhead);
@@ -194,11 +194,11 @@ TEST(a_copy_within_host_memory_moves_exactly_its_bytes)
 
 TEST(submit_waits_for_nothing)
 {
-    struct location gate = host_buffer(1), host = host_buffer(2 * MIB),
+    struct location blocker = host_buffer(1), host = host_buffer(2 * MIB),
                     buffer = device_buffer(2 * MIB);
     struct lane *lane = lane_at(0);
 
-    hold_up(lane, gate);
+    hold_up(lane, blocker);
     for (uint64_t bytes = 1; bytes <= MIB; bytes *= 1024) {
         submit(lane, copy_of(buffer, host, bytes));
         submit(lane, copy_of(host, buffer, bytes));
@@ -207,7 +207,7 @@ TEST(submit_waits_for_nothing)
         submit(lane, fill_of(buffer, bytes, 1));
         submit(lane, fill_of(host, bytes, 1));
     }
-    let_go(lane, gate);
+    let_go(lane, blocker);
 }
 
 /* Nothing, or the call that failed. They wait for kernels, so another thread makes them. */
@@ -244,7 +244,7 @@ static void check_beside_a_long_kernel(void *(*service)(void *unused))
 {
     struct lane *slow = lane_on(cu_set_range(0, 4), 0), *other = lane_on(cu_set_range(4, 4), 0);
     struct lane *low = lane_at(0), *high = lane_at(1);
-    struct location gate = hold_up(slow, host_buffer(1));
+    struct location blocker = hold_up(slow, host_buffer(1));
     pthread_t thread;
     void *failure;
 
@@ -253,7 +253,7 @@ static void check_beside_a_long_kernel(void *(*service)(void *unused))
     run(other, NOOP);
     run(low, NOOP);
     run(high, NOOP);
-    let_go(slow, gate);
+    let_go(slow, blocker);
     pthread_join(thread, &failure);
     if (failure)
         fail_msg("%s", (const char *)failure);
@@ -272,10 +272,10 @@ TEST(unpinning_ties_no_stream_to_a_long_kernel)
 TEST(device_memory_comes_and_goes_while_a_kernel_runs)
 {
     struct lane *lane = lane_at(0);
-    struct location gate = hold_up(lane, host_buffer(1));
+    struct location blocker = hold_up(lane, host_buffer(1));
 
     assert_null(use_device_memory(NULL));
-    let_go(lane, gate);
+    let_go(lane, blocker);
 }
 
 /* An exportable address must not come round again, for HIP 6.3 can crash on it. */

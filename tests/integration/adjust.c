@@ -99,13 +99,13 @@ TEST(every_amendable_field_can_be_set)
 
 TEST(a_pending_job_follows_a_new_priority)
 {
-    gpuarb_job gate = close_gate(me, open_queue(me, CONTRACT(.priority = 10)), 0);
+    gpuarb_job blocker = start_blocker(me, open_queue(me, CONTRACT(.priority = 10)), 0);
     gpuarb_job job = submit(me, me->queue, STEPS(NOOP), NULL);
 
     expect_pending(me, job);
     granted(BY_ID(me->queue), SET(TERMS(.priority = 20), "priority"));
     expect(me, job, GPUARB_OK);
-    expect_pending(me, gate);
+    expect_pending(me, blocker);
 }
 
 TEST(a_refused_amendment_changes_nothing)

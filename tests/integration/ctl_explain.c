@@ -324,10 +324,10 @@ TEST(without_a_name_it_takes_the_queue_that_missed)
 
 static void hold_up(gpuarb_queue victim, gpuarb_queue hog)
 {
-    gpuarb_job blocker = close_gate(me, hog, 0), burst = submit_spins(me, hog, 200, MSEC);
+    gpuarb_job blocker = start_blocker(me, hog, 0), burst = submit_spins(me, hog, 200, MSEC);
     gpuarb_job job = submit(me, victim, STEPS(NOOP), NULL);
 
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, blocker, GPUARB_OK);
     expect(me, burst, GPUARB_OK);
     expect(me, job, GPUARB_OK);

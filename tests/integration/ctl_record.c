@@ -143,13 +143,14 @@ TEST(a_job_too_varied_and_too_patient_for_a_trace_is_still_read)
 TEST(a_tenant_sees_only_its_own)
 {
     struct session guest = connect_as(GUEST_UID);
-    gpuarb_job gate = close_gate(me, open_queue(me, CONTRACT(.name = "secret", .priority = 9)), 0);
+    gpuarb_job blocker =
+        start_blocker(me, open_queue(me, CONTRACT(.name = "secret", .priority = 9)), 0);
     gpuarb_job held =
         submit(&guest, open_queue(&guest, CONTRACT(.name = "own")), STEPS(NOOP), NULL);
 
     expect_pending(&guest, held);
-    open_gate(me, 0);
-    expect(me, gate, GPUARB_OK);
+    release_blocker(me, 0);
+    expect(me, blocker, GPUARB_OK);
     expect(&guest, held, GPUARB_OK);
     gpuarb_disconnect(guest.client);
 

@@ -137,10 +137,10 @@ TEST(it_follows_the_daemon_and_obeys_keys)
     assert_false(echoes());
 
     camera = open_queue(me, CONTRACT(.name = "camera", .priority = 9));
-    urgent = close_gate(me, camera, 0);
+    urgent = start_blocker(me, camera, 0);
     held = submit(me, train, STEPS(NOOP), NULL);
     await_true(shows("100% camera"));
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, urgent, GPUARB_OK);
     expect(me, held, GPUARB_OK);
     CTL(0, "pause", "train");
@@ -199,7 +199,7 @@ TEST(it_outlasts_the_daemon)
 
 TEST(off_a_terminal_it_prints_frames)
 {
-    gpuarb_job job = close_gate(me, me->queue, 0);
+    gpuarb_job job = start_blocker(me, me->queue, 0);
 
     CTL(0, "top", "--count", "2", "--interval", "10ms");
     assert_null(strchr(printed.text, '\033'));
@@ -209,7 +209,7 @@ TEST(off_a_terminal_it_prints_frames)
     assert_int_equal(number_at("queues.0.pending"), 1);
     assert_int_equal(number_at("queues.0.jobs"), 0);
     assert_true(cJSON_IsNull(value_at("queues.0.wait_mean_ns")));
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, job, GPUARB_OK);
 }
 

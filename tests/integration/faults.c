@@ -25,7 +25,7 @@ struct scene {
     struct gpuarb_receipt failure; /* the started job's */
 };
 
-/* The started job waits at a gate, and would fault beyond it. */
+/* The started job waits at a blocker, and would fault beyond it. */
 static void set_scene(struct scene *scene, int64_t timeout_ns)
 {
     struct session *victim = &scene->victim, *bystander = &scene->bystander;
@@ -45,9 +45,9 @@ static void set_scene(struct scene *scene, int64_t timeout_ns)
     scene->worker_pid = worker->pid;
     scene->restarts = worker->restarts;
 
-    scene->started =
-        submit(victim, scene->top, STEPS(APPEND(victim, 1), GATE(victim, 0), FAULT(victim)), NULL);
-    await_gate(victim, 0);
+    scene->started = submit(victim, scene->top,
+                            STEPS(APPEND(victim, 1), BLOCKER(victim, 0), FAULT(victim)), NULL);
+    await_blocker(victim, 0);
     scene->dependant = submit(victim, open_queue(victim, NULL), STEPS(APPEND(victim, 0)),
                               OPTIONS(AFTER(scene->started)));
     scene->waiting = submit(victim, victim->queue, STEPS(APPEND(victim, 2)), NULL);
@@ -113,7 +113,7 @@ TEST(a_faulting_kernel_fails_only_its_job)
     char culprit[64];
 
     set_scene(&scene, 0);
-    open_gate(&scene.victim, 0);
+    release_blocker(&scene.victim, 0);
     check_recovery(&scene);
     snprintf(culprit, sizeof(culprit), "(pid %d) on queue", getpid());
     assert_contains(scene.failure.reason, culprit);
@@ -175,10 +175,10 @@ TEST(time_spent_held_does_not_count_towards_a_timeout)
     gpuarb_job job;
 
     cpu_only();
-    close_gate(me, me->queue, 0);
+    start_blocker(me, me->queue, 0);
     job = submit(me, brief, STEPS(NOOP), NULL);
     assert_int_equal(gpuarb_wait(me->client, job, 600 * MSEC, NULL), -ETIMEDOUT);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, job, GPUARB_OK);
 }
 
@@ -240,7 +240,7 @@ TEST(workers_die_with_their_daemon)
     cpu_only();
     daemon_start(&daemon, NULL);
     session_open(&session, &daemon, 0);
-    close_gate(&session, session.queue, 0);
+    start_blocker(&session, session.queue, 0);
     worker = (pid_t)worker_status(&daemon, session.queue)->pid;
     assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
     daemon_kill(&daemon);
@@ -257,7 +257,7 @@ TEST(a_daemon_stops_cleanly_with_jobs_running)
     cpu_only();
     daemon_start(&daemon, NULL);
     session_open(&session, &daemon, 0);
-    close_gate(&session, session.queue, 0);
+    start_blocker(&session, session.queue, 0);
     submit(&session, session.queue,
            STEPS(GPUARB_FILL(.to = device_buffer(&session, 64), .bytes = 64)), NULL);
     daemon_stop(&daemon);

@@ -8,8 +8,8 @@
 
 static gpuarb_job hold_at(int32_t priority, uint32_t flags)
 {
-    return close_gate(
-        me, open_queue(me, CONTRACT(.name = "gate", .priority = priority, .flags = flags)), 0);
+    return start_blocker(
+        me, open_queue(me, CONTRACT(.name = "blocker", .priority = priority, .flags = flags)), 0);
 }
 
 TEST(wrong_terms_are_refused_by_name)
@@ -53,12 +53,12 @@ TEST(a_reservation_passes_a_higher_priority)
 {
     gpuarb_queue reserved =
         open_queue(me, CONTRACT(.priority = -50, .period_ns = 60 * SEC, .budget_ns = 30 * SEC));
-    gpuarb_job gate = hold_at(99, 0), plain = submit(me, me->queue, STEPS(APPEND(me, 2)), NULL);
+    gpuarb_job blocker = hold_at(99, 0), plain = submit(me, me->queue, STEPS(APPEND(me, 2)), NULL);
 
     expect(me, submit(me, reserved, STEPS(APPEND(me, 1)), NULL), GPUARB_OK);
     expect_pending(me, plain);
-    open_gate(me, 0);
-    expect(me, gate, GPUARB_OK);
+    release_blocker(me, 0);
+    expect(me, blocker, GPUARB_OK);
     expect(me, plain, GPUARB_OK);
     assert_string_equal(log_text(me), "1 2");
     assert_int_equal(queue_status(&shared_daemon, reserved)->overruns, 0);
@@ -69,16 +69,16 @@ TEST(an_overrunner_drops_to_its_priority)
     gpuarb_queue greedy = open_queue(me, CONTRACT(.period_ns = 60 * SEC, .budget_ns = 3 * MSEC));
     gpuarb_job job;
 
-    job = submit(me, greedy, STEPS(GATE(me, 1), NOOP), NULL);
+    job = submit(me, greedy, STEPS(BLOCKER(me, 1), NOOP), NULL);
     await_true(queue_status(&shared_daemon, greedy)->overruns == 1);
-    open_gate(me, 1);
+    release_blocker(me, 1);
     expect(me, job, GPUARB_OK); /* nobody else wants the time */
 
     hold_at(1, 0);
     job = submit(me, greedy, STEPS(NOOP), NULL);
     assert_int_equal(gpuarb_wait(me->client, job, 20 * MSEC, NULL), -ETIMEDOUT);
-    open_gate(me, 0);
-    assert_string_equal(expect(me, job, GPUARB_OK).held_by, "gate");
+    release_blocker(me, 0);
+    assert_string_equal(expect(me, job, GPUARB_OK).held_by, "blocker");
 }
 
 TEST(a_launch_that_endangers_reservations_is_logged_once)
@@ -114,7 +114,7 @@ TEST(weights_divide_time_whatever_the_kernels_lengths)
     hold_at(99, 0);
     submit_spins(me, light, 4000, MSEC);
     submit_spins(me, heavy, 16000, 250 * USEC);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     await_true(has_had_about(&shared_daemon, heavy, 3, light));
 }
 
@@ -133,12 +133,12 @@ TEST(a_capped_queue_stops_and_lower_ones_run)
 
 TEST(overlap_lets_lower_work_run_beside)
 {
-    gpuarb_job gate = hold_at(10, GPUARB_OVERLAP);
+    gpuarb_job blocker = hold_at(10, GPUARB_OVERLAP);
 
     run(me, STEPS(APPEND(me, 1)));
-    expect_pending(me, gate);
-    open_gate(me, 0);
-    expect(me, gate, GPUARB_OK);
+    expect_pending(me, blocker);
+    release_blocker(me, 0);
+    expect(me, blocker, GPUARB_OK);
 }
 
 TEST(a_period_holds_back_a_kernel_that_would_be_in_the_way)

@@ -157,11 +157,11 @@ TEST(blocks_have_dynamic_shared_memory)
 
 TEST(a_running_kernel_shares_a_host_buffer)
 {
-    gpuarb_job job = close_gate(me, me->queue, 1);
+    gpuarb_job job = start_blocker(me, me->queue, 1);
 
-    assert_int_equal(me->gates[0].begun, 0);
+    assert_int_equal(me->blockers[0].begun, 0);
     expect_pending(me, job);
-    open_gate(me, 1);
+    release_blocker(me, 1);
     expect(me, job, GPUARB_OK);
 }
 
@@ -199,13 +199,13 @@ TEST(a_job_keeps_its_buffer_and_module_alive)
     gpuarb_buffer out, scratch = device_buffer(me, 4000);
     uint32_t *data = host_buffer(me, 4000, &out);
     gpuarb_job job = submit(me, me->queue,
-                            STEPS(GATE(me, 0), IOTA(scratch, 5, 1000), APPEND(me, 1),
+                            STEPS(BLOCKER(me, 0), IOTA(scratch, 5, 1000), APPEND(me, 1),
                                   GPUARB_COPY(.to = out, .from = scratch, .bytes = 4000)),
                             NULL);
 
     assert_ok(gpuarb_buffer_free(me->client, scratch));
     assert_ok(gpuarb_module_unload(me->client, me->module));
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, job, GPUARB_OK);
     assert_iota(data, 5, 1000);
     assert_string_equal(log_text(me), "1");
@@ -263,7 +263,7 @@ TEST(steps_are_timed_on_request)
 /* The request needs a memfd, and the receipt fragments: over the socket, then over the rings. */
 TEST(the_longest_job_runs)
 {
-    gpuarb_queue patient = open_queue(me, CONTRACT(.timeout_ns = TIMEOUT_NS));
+    gpuarb_queue long_timeout = open_queue(me, CONTRACT(.timeout_ns = TIMEOUT_NS));
     static struct gpuarb_step steps[STEPS_MAX + 1];
     static struct gpuarb_span spans[STEPS_MAX];
     struct gpuarb_receipt receipt =
@@ -273,12 +273,12 @@ TEST(the_longest_job_runs)
 
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
         steps[i] = (struct gpuarb_step)NOOP;
-    assert_refused(gpuarb_submit(me->client, patient, steps, STEPS_MAX + 1, NULL, NULL), -E2BIG,
-                   "16384");
-    submit(me, patient, steps, STEPS_MAX, timed);
+    assert_refused(gpuarb_submit(me->client, long_timeout, steps, STEPS_MAX + 1, NULL, NULL),
+                   -E2BIG, "16384");
+    submit(me, long_timeout, steps, STEPS_MAX, timed);
     for (int round = 0; round < 2; round++) {
         if (round == 1) {
-            assert_ok(gpuarb_prepare(me->client, patient, steps, STEPS_MAX, &prepared));
+            assert_ok(gpuarb_prepare(me->client, long_timeout, steps, STEPS_MAX, &prepared));
             assert_ok(gpuarb_start(me->client, prepared, timed, NULL));
         }
         assert_ok(gpuarb_wait(me->client, GPUARB_ANY_JOB, TIMEOUT_NS, &receipt));

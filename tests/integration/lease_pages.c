@@ -128,9 +128,9 @@ TEST(a_running_job_is_held_for_higher_work_and_let_go_again)
     release();
     assert_int_equal(look().verdict, LEASE_GO);
     assert_true(look().grant.contested);
-    hosted = close_gate(me, urgent, 0);
+    hosted = start_blocker(me, urgent, 0);
     await_verdict(LEASE_HOLD);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
     await_verdict(LEASE_GO);
     finish();
@@ -175,7 +175,7 @@ TEST(a_silent_runner_holds_nobody_until_it_looks_again)
 
 TEST(a_hold_expires_while_the_daemon_is_stopped_and_returns_with_it)
 {
-    gpuarb_job hosted = close_gate(me, me->queue, 0);
+    gpuarb_job hosted = start_blocker(me, me->queue, 0);
 
     join(TERMS(.priority = -5));
     release();
@@ -186,7 +186,7 @@ TEST(a_hold_expires_while_the_daemon_is_stopped_and_returns_with_it)
     assert_false(lease_client_is_orphaned(&runner));
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
     await_verdict(LEASE_HOLD);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
 }
 

@@ -59,13 +59,13 @@ static const Gpuarb__Receipt *expect_receipt(uint64_t job)
 TEST(a_lease_is_answered_when_granted_and_keeps_the_times_given)
 {
     gpuarb_queue queue = open_at(-5);
-    gpuarb_job hosted = close_gate(me, me->queue, 0);
+    gpuarb_job hosted = start_blocker(me, me->queue, 0);
     const Gpuarb__Receipt *receipt;
     int64_t start, end;
 
     raw_send(peer, BEGIN(queue, 7), -1);
     expect_error(raw_call(peer, BEGIN(queue, 8), -1), EBUSY, "has not ended");
-    open_gate(me, 0);
+    release_blocker(me, 0);
     assert_int_equal(raw_receive(peer)->body_case, GPUARB__REPLY__BODY_DONE);
     start = clock_now();
     end = clock_now();
@@ -91,13 +91,13 @@ TEST(impossible_times_are_brought_within_the_lease)
 TEST(a_lease_that_is_never_granted_ends_in_an_error_and_no_receipt)
 {
     gpuarb_queue queue = open_at(-5);
-    gpuarb_job hosted = close_gate(me, me->queue, 0);
+    gpuarb_job hosted = start_blocker(me, me->queue, 0);
 
     expect_error(raw_call(peer, BEGIN_WITHIN(queue, 1, MSEC), -1), ETIMEDOUT, "no grant");
     raw_send(peer, BEGIN(queue, 2), -1);
     expect_done(END(.job = 2));
     expect_error(raw_receive(peer), ECANCELED, "cancelled");
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
     expect_done(BEGIN(queue, 3));
 }

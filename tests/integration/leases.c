@@ -57,13 +57,13 @@ TEST(a_hosted_job_holds_a_lower_lease_but_not_a_higher)
 {
     gpuarb_queue high = open_queue(me, LEASED(.priority = 5));
     gpuarb_queue low = open_queue(me, LEASED(.priority = -5));
-    gpuarb_job hosted = close_gate(me, me->queue, 0), own;
+    gpuarb_job hosted = start_blocker(me, me->queue, 0), own;
 
     assert_held(me->client, low);
     end_lease(me, begin_lease(me->client, high), GPUARB_OK);
     assert_ok(gpuarb_lease_begin(me->client, low, LEASE(.priority = 9), TIMEOUT_NS, &own));
     end_lease(me, own, GPUARB_OK);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
 }
 
@@ -166,7 +166,7 @@ static void *wait_for_a_grant(void *data)
 
 TEST(closing_a_queue_wakes_its_waiter)
 {
-    gpuarb_job hosted = close_gate(me, me->queue, 0);
+    gpuarb_job hosted = start_blocker(me, me->queue, 0);
     struct waiter waiter = { .queue = open_queue(me, LEASED(.priority = -5)) };
     pthread_t thread;
 
@@ -175,7 +175,7 @@ TEST(closing_a_queue_wakes_its_waiter)
     assert_ok(gpuarb_queue_close(me->client, waiter.queue));
     pthread_join(thread, NULL);
     assert_int_equal(waiter.result, -ECANCELED);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
 }
 
@@ -235,11 +235,12 @@ TEST(devices_are_separate_and_leased_in_order)
 {
     gpuarb_queue first = open_queue(me, LEASED(.priority = -5));
     gpuarb_queue second = open_queue(me, LEASED(.device = "1", .priority = -9));
-    gpuarb_job hosted = close_gate(me, me->queue, 0), job = begin_lease(me->client, second), other;
+    gpuarb_job hosted = start_blocker(me, me->queue, 0), job = begin_lease(me->client, second),
+               other;
 
     assert_refused(gpuarb_lease_begin(me->client, first, NULL, GPUARB_FOREVER, &other), -EDEADLK,
                    "order of their devices");
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
     assert_ok(gpuarb_lease_begin(me->client, first, NULL, GPUARB_FOREVER, &other));
     end_lease(me, other, GPUARB_OK);
@@ -281,14 +282,14 @@ TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them)
     gpuarb_queue partition =
         open_queue(me, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cus = 2, .priority = 5));
     struct gpuarb_granted granted = { .size = sizeof(granted) };
-    gpuarb_job hosted = close_gate(me, partition, 0);
+    gpuarb_job hosted = start_blocker(me, partition, 0);
     gpuarb_queue queue;
 
     assert_ok(gpuarb_queue_open(me->client, LEASED(), &queue, &granted));
     assert_contains(granted.warning, "cannot be moved off them");
     assert_int_equal(granted.cu_mask.words[0], 0xf);
     assert_held(me->client, queue);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
 }
 

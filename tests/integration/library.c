@@ -25,12 +25,12 @@ static gpuarb_prepared prepare_noop(struct session *session)
 
 TEST(a_receipt_is_collected_once)
 {
-    gpuarb_job job = close_gate(me, me->queue, 0);
+    gpuarb_job job = start_blocker(me, me->queue, 0);
 
     assert_refused(gpuarb_wait(me->client, job, MSEC, NULL), -ETIMEDOUT, "in time");
     assert_refused(gpuarb_wait(me->client, job + 1, 0, NULL), -ENOENT, "never submitted");
     assert_refused(gpuarb_cancel(me->client, job + 1), -ENOENT, "never submitted");
-    open_gate(me, 0);
+    release_blocker(me, 0);
     assert_int_equal(expect(me, GPUARB_ANY_JOB, GPUARB_OK).job, job);
     assert_refused(gpuarb_wait(me->client, job, GPUARB_FOREVER, NULL), -ENOENT, "collected");
 }
@@ -179,7 +179,7 @@ static void lose_the_daemon(bool rings, uint32_t queue_flags)
     if (rings)
         prepare_noop(&session);
     finished = submit(&session, session.queue, STEPS(NOOP), NULL);
-    stuck = close_gate(&session, session.queue, 0);
+    stuck = start_blocker(&session, session.queue, 0);
     await_true(queue_status(&daemon, session.queue)->ok == 1);
     for (size_t i = 0; i < ARRAY_SIZE(sleepers); i++) {
         sleepers[i] = (struct sleeper){ .client = session.client, .job = stuck };

@@ -1,13 +1,13 @@
 /*
- * Who runs when. A gate at the top priority holds everything back while a test lines jobs up; the
- * tags that they then append show the order in which they ran.
+ * Who runs when. A blocker at the top priority holds everything back while a test lines jobs up;
+ * the tags that they then append show the order in which they ran.
  */
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
 
 static gpuarb_job hold_everything(void)
 {
-    return close_gate(me, open_queue(me, CONTRACT(.name = "gate", .priority = 99)), 0);
+    return start_blocker(me, open_queue(me, CONTRACT(.name = "blocker", .priority = 99)), 0);
 }
 
 static gpuarb_job append(gpuarb_queue queue, uint32_t tag, const struct gpuarb_job_options *options)
@@ -15,10 +15,10 @@ static gpuarb_job append(gpuarb_queue queue, uint32_t tag, const struct gpuarb_j
     return submit(me, queue, STEPS(APPEND(me, tag)), options);
 }
 
-/* Opens the gate, and collects this many more receipts, the gate's among them. */
+/* Opens the blocker, and collects this many more receipts, the blocker's among them. */
 static void let_go(unsigned jobs)
 {
-    open_gate(me, 0);
+    release_blocker(me, 0);
     while (jobs--)
         expect(me, GPUARB_ANY_JOB, GPUARB_OK);
 }
@@ -37,15 +37,15 @@ TEST(higher_priority_goes_first)
 
 TEST(a_held_job_learns_who_held_it)
 {
-    gpuarb_job gate = hold_everything(), job = append(me->queue, 1, NULL);
+    gpuarb_job blocker = hold_everything(), job = append(me->queue, 1, NULL);
     struct gpuarb_receipt holder, held;
 
     expect_pending(me, job);
-    open_gate(me, 0);
-    holder = expect(me, gate, GPUARB_OK);
+    release_blocker(me, 0);
+    holder = expect(me, blocker, GPUARB_OK);
     held = expect(me, job, GPUARB_OK);
     assert_true(held.start_ns > holder.end_ns);
-    assert_string_equal(held.held_by, "gate");
+    assert_string_equal(held.held_by, "blocker");
     assert_in_range(held.held_ns, 1, held.grant_ns - held.release_ns);
     assert_int_equal(holder.held_ns, 0);
 }
@@ -54,15 +54,15 @@ TEST(priority_holds_across_workers)
 {
     struct session other;
     uint64_t worker = queue_status(&shared_daemon, me->queue)->worker;
-    gpuarb_job gate, job;
+    gpuarb_job blocker, job;
 
     session_open(&other, &shared_daemon, GPUARB_ISOLATED);
     assert_int_not_equal(queue_status(&shared_daemon, other.queue)->worker, worker);
-    gate = hold_everything();
+    blocker = hold_everything();
     job = submit(&other, other.queue, STEPS(APPEND(&other, 1)), NULL);
     expect_pending(&other, job);
-    open_gate(me, 0);
-    assert_true(expect(me, gate, GPUARB_OK).end_ns < expect(&other, job, GPUARB_OK).start_ns);
+    release_blocker(me, 0);
+    assert_true(expect(me, blocker, GPUARB_OK).end_ns < expect(&other, job, GPUARB_OK).start_ns);
     session_close(&other);
 }
 
@@ -70,13 +70,13 @@ TEST(an_urgent_job_comes_between_a_lower_jobs_kernels)
 {
     gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 50));
 
-    submit(me, me->queue, STEPS(GATE(me, 0), APPEND(me, 2)), NULL);
-    await_gate(me, 0);
-    submit(me, urgent, STEPS(GATE(me, 1), APPEND(me, 1)), NULL);
-    await_gate(me, 1);
-    open_gate(me, 0);
+    submit(me, me->queue, STEPS(BLOCKER(me, 0), APPEND(me, 2)), NULL);
+    await_blocker(me, 0);
+    submit(me, urgent, STEPS(BLOCKER(me, 1), APPEND(me, 1)), NULL);
+    await_blocker(me, 1);
+    release_blocker(me, 0);
     assert_int_equal(gpuarb_wait(me->client, GPUARB_ANY_JOB, 20 * MSEC, NULL), -ETIMEDOUT);
-    open_gate(me, 1);
+    release_blocker(me, 1);
     let_go(2);
     assert_string_equal(log_text(me), "1 2");
 }
@@ -127,7 +127,7 @@ TEST(an_out_of_order_queue_copies_while_its_kernel_runs)
     gpuarb_queue queue = open_queue(me, CONTRACT(.flags = GPUARB_OUT_OF_ORDER));
     gpuarb_buffer in, out, device = device_buffer(me, 8 * MIB);
     uint8_t *source = host_buffer(me, 8 * MIB, &in), *result = host_buffer(me, 8 * MIB, &out);
-    gpuarb_job kernel = close_gate(me, queue, 0), upload, download;
+    gpuarb_job kernel = start_blocker(me, queue, 0), upload, download;
 
     memset(source, 0x3c, 8 * MIB);
     upload =
@@ -152,9 +152,10 @@ TEST(a_late_job_runs_or_is_skipped_as_its_queue_says)
     late = append(runs, 1, NULL);
     skipped = append(skips, 0, NULL);
     append(skips, 2, OPTIONS(.deadline_ns = 100 * SEC));
-    receipt = expect(me, skipped, GPUARB_SKIPPED); /* at its deadline, with the gate still shut */
+    receipt =
+        expect(me, skipped, GPUARB_SKIPPED); /* at its deadline, with the blocker still shut */
     assert_int_equal(receipt.start_ns, 0);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     receipt = expect(me, late, GPUARB_LATE);
     assert_true(receipt.end_ns > receipt.deadline_ns);
     let_go(2);
@@ -165,10 +166,10 @@ TEST(a_started_job_is_not_skipped)
 {
     gpuarb_queue skips =
         open_queue(me, CONTRACT(.flags = GPUARB_SKIP_LATE, .deadline_ns = 500 * MSEC));
-    gpuarb_job job = submit(me, skips, STEPS(GATE(me, 0), APPEND(me, 1)), NULL);
+    gpuarb_job job = submit(me, skips, STEPS(BLOCKER(me, 0), APPEND(me, 1)), NULL);
 
     assert_int_equal(gpuarb_wait(me->client, job, 550 * MSEC, NULL), -ETIMEDOUT);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, job, GPUARB_LATE);
     assert_string_equal(log_text(me), "1");
 }
@@ -194,19 +195,19 @@ TEST(held_and_waiting_jobs_are_cancelled_at_once)
 TEST(a_running_job_launches_no_more_once_cancelled)
 {
     static struct gpuarb_step steps[LOG_ENTRIES];
-    const struct gpuarb_step gate = GATE(me, 0), tag = APPEND(me, 1);
+    const struct gpuarb_step blocker = BLOCKER(me, 0), tag = APPEND(me, 1);
     gpuarb_job job;
 
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-        steps[i] = i ? tag : gate;
+        steps[i] = i ? tag : blocker;
     job = submit(me, me->queue, steps, ARRAY_SIZE(steps), NULL);
-    await_gate(me, 0);
+    await_blocker(me, 0);
     assert_ok(gpuarb_cancel(me->client, job));
 
     /* Once a later, higher job has run, the worker has heard of the cancellation too. */
     expect(me, submit(me, open_queue(me, CONTRACT(.priority = 1)), STEPS(NOOP), NULL), GPUARB_OK);
     expect_pending(me, job);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, job, GPUARB_CANCELLED);
     assert_in_range(me->log[0], 0, 100); /* those already in flight */
     assert_working(me);
@@ -275,16 +276,16 @@ TEST(a_refused_start_fails_its_dependants)
 TEST(after_reaches_across_devices)
 {
     gpuarb_queue second;
-    gpuarb_job gate, dependant;
+    gpuarb_job blocker, dependant;
 
     cpu_only();
     second = open_queue(me, CONTRACT(.device = "1", .flags = GPUARB_OUT_OF_ORDER));
-    gate = hold_everything();
-    dependant = submit(me, second, STEPS(NOOP), OPTIONS(AFTER(gate)));
-    expect(me, submit(me, second, STEPS(NOOP), NULL), GPUARB_OK); /* the gate holds one device */
+    blocker = hold_everything();
+    dependant = submit(me, second, STEPS(NOOP), OPTIONS(AFTER(blocker)));
+    expect(me, submit(me, second, STEPS(NOOP), NULL), GPUARB_OK); /* the blocker holds one device */
     expect_pending(me, dependant);
-    open_gate(me, 0);
-    assert_true(expect(me, gate, GPUARB_OK).end_ns <= expect(me, dependant, GPUARB_OK).start_ns);
+    release_blocker(me, 0);
+    assert_true(expect(me, blocker, GPUARB_OK).end_ns <= expect(me, dependant, GPUARB_OK).start_ns);
 }
 
 int main(void)

@@ -264,11 +264,12 @@ static bool mentions(const Gpuarb__Status *status, const char *text)
 TEST(no_byte_of_a_status_names_another_tenant_until_a_rule_makes_an_admin)
 {
     struct session bob = connect_as(BOB), owner;
-    gpuarb_job held, gate;
+    gpuarb_job held, blocker;
     gpuarb_module module;
 
     session_open(&owner, &shared_daemon, 0);
-    gate = close_gate(&owner, open_queue(&owner, CONTRACT(.name = "secret", .priority = 9)), 0);
+    blocker =
+        start_blocker(&owner, open_queue(&owner, CONTRACT(.name = "secret", .priority = 9)), 0);
     held = submit(&bob, bob.queue, STEPS(NOOP), NULL);
     await_true(mentions(status_as(BOB), "(another tenant)"));
     assert_false(mentions(status_as(BOB), "secret"));
@@ -280,8 +281,8 @@ TEST(no_byte_of_a_status_names_another_tenant_until_a_rule_makes_an_admin)
     assert_refused(
         gpuarb_module_load_file(bob.client, bob.queue, build_path("kernels/testing.so"), &module),
         -EPERM, "own user");
-    open_gate(&owner, 0);
-    expect(&owner, gate, GPUARB_OK);
+    release_blocker(&owner, 0);
+    expect(&owner, blocker, GPUARB_OK);
     expect(&bob, held, GPUARB_OK);
     gpuarb_disconnect(bob.client);
     session_close(&owner);
@@ -293,7 +294,7 @@ TEST(observe_measures_and_delays_nobody)
     gpuarb_queue high, low, leased;
     struct session session;
     struct daemon daemon;
-    gpuarb_job gate, job;
+    gpuarb_job blocker, job;
 
     daemon_start(&daemon, CONFIG(", \"policy\": \"observe\""));
     session_open(&session, &daemon, 0);
@@ -302,16 +303,16 @@ TEST(observe_measures_and_delays_nobody)
     low = open_queue(&session, CONTRACT(.priority = -5, .cap = 1));
     leased = open_queue(&session, CONTRACT(.priority = -5, .flags = GPUARB_LEASED));
 
-    gate = close_gate(&session, high, 0);
+    blocker = start_blocker(&session, high, 0);
     job = submit_spins(&session, low, 40, MSEC);
     assert_int_equal(expect(&session, job, GPUARB_OK).held_ns, 0);
     assert_ok(gpuarb_lease_begin(session.client, leased, NULL, 0, &job));
     assert_string_equal(queue_status(&daemon, low)->stopped, "");
     assert_true(queue_status(&daemon, low)->used_ns > 30 * MSEC);
     await_true(queue_status(&daemon, high)->used_ns > 30 * MSEC); /* while it still runs */
-    expect_pending(&session, gate);
-    open_gate(&session, 0);
-    expect(&session, gate, GPUARB_OK);
+    expect_pending(&session, blocker);
+    release_blocker(&session, 0);
+    expect(&session, blocker, GPUARB_OK);
 
     CTL(0, "explain", "--socket", daemon.socket, "--json");
     assert_int_equal(number_at("jobs"), 1);

@@ -46,12 +46,12 @@ static bool daemon_and_worker_rest(void)
 /* On one CU, so that the others are free. */
 static gpuarb_job start_lower_work(void)
 {
-    return close_gate(me, open_queue(me, CONTRACT(.priority = -10, .cus = 1)), 0);
+    return start_blocker(me, open_queue(me, CONTRACT(.priority = -10, .cus = 1)), 0);
 }
 
 static void end_lower_work(gpuarb_job job)
 {
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, job, GPUARB_OK);
 }
 

@@ -122,11 +122,11 @@ TEST(a_pending_jobs_number_is_not_taken_again)
                                              .n_steps = 1, .steps = &step));
 
     expect_error(raw_call(socket, &submit, -1), EINVAL, "number");
-    close_gate(me, me->queue, 0);
+    start_blocker(me, me->queue, 0);
     job->number = 5;
     assert_int_equal(raw_call(socket, &submit, -1)->body_case, GPUARB__REPLY__BODY_DONE);
     expect_error(raw_call(socket, &submit, -1), EEXIST, "number 5");
-    open_gate(me, 0);
+    release_blocker(me, 0);
     assert_int_equal(raw_receive(socket)->receipt->outcome, GPUARB__OUTCOME__OUTCOME_OK);
     expect_still_served(socket);
 }

@@ -183,9 +183,9 @@ TEST(bad_starts_end_in_failed_receipts)
     gpuarb_queue queue = open_queue(me, NULL);
     gpuarb_prepared prepared;
 
-    assert_ok(gpuarb_prepare(me->client, queue,
-                             STEPS(APPEND(me, 1), GPUARB_FILL(.to = me->gate_buffer, .bytes = 1)),
-                             &prepared));
+    assert_ok(gpuarb_prepare(
+        me->client, queue, STEPS(APPEND(me, 1), GPUARB_FILL(.to = me->blocker_buffer, .bytes = 1)),
+        &prepared));
     refuse_start(prepared, (struct gpuarb_patch){ 2, 1, &wide, 4 }, -EINVAL, "step");
     refuse_start(prepared, (struct gpuarb_patch){ 1, 0, &wide, 4 }, -EINVAL, "step");
     refuse_start(prepared, (struct gpuarb_patch){ 0, 2, &wide, 4 }, -EINVAL, "argument");

@@ -172,22 +172,22 @@ TEST(a_running_job_moves_off_a_new_partition)
     const struct gpuarb_cu_mask taken = mask_of_groups(0x7);
     gpuarb_buffer out;
     uint32_t *ran_on = host_buffer(me, 16 * sizeof(*ran_on), &out);
-    const struct gpuarb_step gate = GATE(me, 0), noop = NOOP;
+    const struct gpuarb_step blocker = BLOCKER(me, 0), noop = NOOP;
     const struct gpuarb_step record =
         GPUARB_LAUNCH(.kernel = "record_cus", .grid = { 16 },
                       ARGS(GPUARB_POINTER(out), VALUE(uint64_t, MSEC)));
     gpuarb_queue partition;
     gpuarb_job job;
 
-    cpu_only(); /* a GPU's driver may wait for the gate before it makes a partition */
+    cpu_only(); /* a GPU's driver may wait for the blocker before it makes a partition */
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-        steps[i] = i ? noop : gate;
+        steps[i] = i ? noop : blocker;
     steps[ARRAY_SIZE(steps) - 1] = record;
     job = submit(me, me->queue, steps, ARRAY_SIZE(steps), NULL);
-    await_gate(me, 0);
+    await_blocker(me, 0);
     partition = open_queue(me, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cu_mask = &taken));
     expect(me, submit(me, partition, STEPS(NOOP), NULL), GPUARB_OK); /* the worker has heard */
-    open_gate(me, 0);
+    release_blocker(me, 0);
     assert_int_equal(expect(me, job, GPUARB_OK).cu_mask.words[0] & taken.words[0], 0);
     for (size_t i = 0; i < 16; i++)
         assert_true(ran_on[i] >= 3);
@@ -238,16 +238,16 @@ TEST(only_disjoint_masks_run_at_once)
     gpuarb_queue high = open_queue(me, CONTRACT(.priority = 10, .cu_mask = &left));
     gpuarb_queue beside = open_queue(me, CONTRACT(.cu_mask = &right));
     gpuarb_queue across = open_queue(me, CONTRACT(.priority = -10, .cu_mask = &middle));
-    gpuarb_job gate, held;
+    gpuarb_job blocker, held;
 
     /* Making a masked stream may wait for running kernels. */
     expect(me, submit(me, beside, STEPS(NOOP), NULL), GPUARB_OK);
-    gate = close_gate(me, high, 0);
+    blocker = start_blocker(me, high, 0);
     held = submit(me, across, STEPS(APPEND(me, 2)), NULL);
     expect(me, submit(me, beside, STEPS(APPEND(me, 1)), NULL), GPUARB_OK);
-    expect_pending(me, gate);
+    expect_pending(me, blocker);
     expect_pending(me, held);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     expect(me, held, GPUARB_OK);
     assert_string_equal(log_text(me), "1 2");
 }
@@ -311,21 +311,21 @@ TEST(a_thousand_queues_share_a_few_streams)
     gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 90));
     gpuarb_buffer out;
     uint32_t *data = host_buffer(me, sizeof(*data) * THREADS * QUEUES_EACH * WORDS, &out);
-    gpuarb_job gate;
+    gpuarb_job blocker;
 
     gather_crowd(out);
     check_crowd(data);
 
     /* Again, now backed up behind a kernel that ends only after the urgent job has. */
-    gate =
+    blocker =
         submit(me, open_queue(me, CONTRACT(.priority = PRIORITIES, .timeout_ns = 2 * TIMEOUT_NS)),
-               STEPS(GATE_FOR(me, 0, TIMEOUT_NS)), NULL);
-    await_gate(me, 0);
+               STEPS(BLOCKER_FOR(me, 0, TIMEOUT_NS)), NULL);
+    await_blocker(me, 0);
     gather_crowd(out);
     expect(me, submit(me, urgent, STEPS(NOOP), NULL), GPUARB_OK);
-    expect_pending(me, gate);
-    open_gate(me, 0);
-    expect(me, gate, GPUARB_OK);
+    expect_pending(me, blocker);
+    release_blocker(me, 0);
+    expect(me, blocker, GPUARB_OK);
     check_crowd(data);
 }
 

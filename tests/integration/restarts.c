@@ -49,11 +49,11 @@ static void kill_workers(gpuarb_queue queue, unsigned count)
     }
 }
 
-/* A job of the victim's that cannot start until the rival's gate opens. */
+/* A job of the victim's that cannot start until the rival's blocker opens. */
 static gpuarb_job hold_a_job(struct session *rival)
 {
     session_open(rival, &own, GPUARB_ISOLATED);
-    close_gate(rival, open_queue(rival, CONTRACT(.priority = 1)), 0);
+    start_blocker(rival, open_queue(rival, CONTRACT(.priority = 1)), 0);
     return submit(&victim, victim.queue, STEPS(APPEND(&victim, 1)), NULL);
 }
 
@@ -65,7 +65,7 @@ TEST(a_waiting_job_outlasts_workers_killed_as_they_start)
     start(NULL);
     job = hold_a_job(&rival);
     kill_workers(victim.queue, 4);
-    open_gate(&rival, 0);
+    release_blocker(&rival, 0);
     expect(&victim, job, GPUARB_OK);
     assert_string_equal(log_text(&victim), "1");
     session_close(&rival);
@@ -138,18 +138,18 @@ TEST(a_worker_that_does_not_answer_is_replaced_and_the_allocation_tried_again)
 TEST(a_stalled_worker_costs_little_and_catches_up)
 {
     struct session rival;
-    gpuarb_queue patient;
+    gpuarb_queue long_timeout;
     gpuarb_job last = 0;
     long before;
     pid_t worker;
 
     start(NULL);
     session_open(&rival, &own, GPUARB_ISOLATED);
-    patient = open_queue(&victim, CONTRACT(.priority = -1, .timeout_ns = 300 * SEC));
-    worker = worker_of(patient);
+    long_timeout = open_queue(&victim, CONTRACT(.priority = -1, .timeout_ns = 300 * SEC));
+    worker = worker_of(long_timeout);
     freeze(worker);
     for (uint32_t tag = 1; tag <= 8; tag++)
-        last = submit(&victim, patient, STEPS(APPEND(&victim, tag)), NULL);
+        last = submit(&victim, long_timeout, STEPS(APPEND(&victim, tag)), NULL);
 
     before = resident_kib(own.pid);
     for (int i = 0; i < (SANITIZED ? 500 : 3000); i++)
@@ -166,13 +166,13 @@ TEST(a_stopped_worker_stops_holding_others_until_it_goes_on)
 {
     struct session rival;
     gpuarb_queue urgent;
-    gpuarb_job held, gated;
+    gpuarb_job held, blocked;
     pid_t worker;
 
     start(NULL);
     session_open(&rival, &own, GPUARB_ISOLATED);
     urgent = open_queue(&victim, CONTRACT(.priority = 5, .timeout_ns = 300 * SEC));
-    gated = close_gate(&victim, urgent, 0);
+    blocked = start_blocker(&victim, urgent, 0);
     worker = worker_of(urgent);
     freeze(worker);
     run(&rival, STEPS(NOOP));
@@ -183,8 +183,8 @@ TEST(a_stopped_worker_stops_holding_others_until_it_goes_on)
     held = submit(&rival, rival.queue, STEPS(NOOP), NULL);
     sleep_until(clock_now() + 3 * SILENCE_NS / 2); /* a long kernel is not silence */
     expect_pending(&rival, held);
-    open_gate(&victim, 0);
-    expect(&victim, gated, GPUARB_OK);
+    release_blocker(&victim, 0);
+    expect(&victim, blocked, GPUARB_OK);
     expect(&rival, held, GPUARB_OK);
     session_close(&rival);
 }

@@ -122,12 +122,12 @@ TEST(a_stop_finishes_accepted_jobs_and_refuses_new_ones)
 
     daemon_start(&daemon, NULL);
     session_open(&session, &daemon, 0);
-    running = close_gate(&session, session.queue, 0);
+    running = start_blocker(&session, session.queue, 0);
     waiting = submit(&session, session.queue, STEPS(NOOP), NULL);
     begin_to_stop(&daemon);
     assert_refused(gpuarb_submit(session.client, session.queue, STEPS(NOOP), NULL, NULL),
                    -ESHUTDOWN, "stopping");
-    open_gate(&session, 0);
+    release_blocker(&session, 0);
     expect(&session, running, GPUARB_OK);
     expect(&session, waiting, GPUARB_OK);
     daemon_await_stop(&daemon);

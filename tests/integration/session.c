@@ -36,7 +36,8 @@ void session_open(struct session *session, const struct daemon *daemon, uint32_t
     session->queue = open_queue(session, NULL);
     assert_ok(gpuarb_module_load_file(session->client, session->queue,
                                       module_path(&session->device, "testing"), &session->module));
-    session->gates = host_buffer(session, GATES * sizeof(struct gate), &session->gate_buffer);
+    session->blockers =
+        host_buffer(session, BLOCKERS * sizeof(struct blocker), &session->blocker_buffer);
     session->log = host_buffer(session, (1 + LOG_ENTRIES) * sizeof(uint32_t), &session->log_buffer);
 }
 
@@ -44,13 +45,13 @@ void session_close(struct session *session)
 {
     bool timed_out = false;
 
-    for (unsigned i = 0; i < GATES; i++) {
-        timed_out |= session->gates[i].timed_out;
-        open_gate(session, i); /* a failed test must not hold up the next */
+    for (unsigned i = 0; i < BLOCKERS; i++) {
+        timed_out |= session->blockers[i].timed_out;
+        release_blocker(session, i); /* a failed test must not hold up the next */
     }
     gpuarb_disconnect(session->client);
     if (timed_out)
-        fail_msg("a gate was not opened in time");
+        fail_msg("a blocker was not released in time");
 }
 
 int session_setup(void **state)
@@ -160,22 +161,22 @@ void expect_pending(struct session *session, gpuarb_job job)
     assert_refused(gpuarb_wait(session->client, job, 0, NULL), -ETIMEDOUT, "no receipt");
 }
 
-gpuarb_job close_gate(struct session *session, gpuarb_queue queue, unsigned index)
+gpuarb_job start_blocker(struct session *session, gpuarb_queue queue, unsigned index)
 {
-    gpuarb_job job = submit(session, queue, STEPS(GATE(session, index)), NULL);
+    gpuarb_job job = submit(session, queue, STEPS(BLOCKER(session, index)), NULL);
 
-    await_gate(session, index);
+    await_blocker(session, index);
     return job;
 }
 
-void await_gate(struct session *session, unsigned index)
+void await_blocker(struct session *session, unsigned index)
 {
-    await_true(session->gates[index].begun);
+    await_true(session->blockers[index].begun);
 }
 
-void open_gate(struct session *session, unsigned index)
+void release_blocker(struct session *session, unsigned index)
 {
-    session->gates[index].open = 1;
+    session->blockers[index].released = 1;
 }
 
 const char *log_text(const struct session *session)

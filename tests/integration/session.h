@@ -51,17 +51,18 @@
     GPUARB_LAUNCH(.module = (session)->module, .kernel = "append", .block = { 1 },                 \
                   ARGS(GPUARB_POINTER((session)->log_buffer), VALUE(uint32_t, tag)))
 
-/* Runs until open_gate(), or for GATE_LIMIT_NS, which session_close() takes for a failure. */
-#define GATE(session, index) GATE_FOR(session, index, GATE_LIMIT_NS)
-#define GATE_FOR(session, index, limit_ns)                                                         \
-    GPUARB_LAUNCH(.module = (session)->module, .kernel = "gate", .block = { 1 },                   \
-                  ARGS({ .buffer = (session)->gate_buffer,                                         \
-                         .offset = (index) * sizeof(struct gate) },                                \
+/* Runs until release_blocker(), or for BLOCKER_LIMIT_NS, which session_close() takes for a failure.
+ */
+#define BLOCKER(session, index) BLOCKER_FOR(session, index, BLOCKER_LIMIT_NS)
+#define BLOCKER_FOR(session, index, limit_ns)                                                      \
+    GPUARB_LAUNCH(.module = (session)->module, .kernel = "blocker", .block = { 1 },                \
+                  ARGS({ .buffer = (session)->blocker_buffer,                                      \
+                         .offset = (index) * sizeof(struct blocker) },                             \
                        VALUE(uint64_t, limit_ns)))
-#define GATE_LIMIT_NS (8 * SEC)
+#define BLOCKER_LIMIT_NS (8 * SEC)
 
 enum {
-    GATES = 4,
+    BLOCKERS = 4,
     LOG_ENTRIES = 1023,
 };
 
@@ -70,8 +71,8 @@ struct session {
     struct gpuarb_device device;
     gpuarb_queue queue;   /* with the default contract */
     gpuarb_module module; /* tests/kernels/testing.c */
-    gpuarb_buffer gate_buffer, log_buffer;
-    volatile struct gate *gates;
+    gpuarb_buffer blocker_buffer, log_buffer;
+    volatile struct blocker *blockers;
     volatile uint32_t *log;
 };
 
@@ -80,7 +81,8 @@ gpuarb_client *connect_to(const struct daemon *daemon, uint32_t flags);
 void session_open(struct session *session, const struct daemon *daemon, uint32_t flags);
 void session_close(struct session *session);
 
-/* With the shared daemon, and without module, gates or log. Skips the test unless root runs it. */
+/* With the shared daemon, and without module, blockers or log. Skips the test unless root runs it.
+ */
 struct session connect_as(uid_t uid);
 
 /* A SESSION_TEST() gets its own session with the shared daemon, as `me`. */
@@ -112,10 +114,10 @@ struct gpuarb_receipt run(struct session *session, const struct gpuarb_step *ste
 /* Requires that the job have no receipt, as of everything that the daemon has been told. */
 void expect_pending(struct session *session, gpuarb_job job);
 
-/* Submits GATE(session, index), and returns once it is running. */
-gpuarb_job close_gate(struct session *session, gpuarb_queue queue, unsigned index);
-void await_gate(struct session *session, unsigned index);
-void open_gate(struct session *session, unsigned index);
+/* Submits BLOCKER(session, index), and returns once it is running. */
+gpuarb_job start_blocker(struct session *session, gpuarb_queue queue, unsigned index);
+void await_blocker(struct session *session, unsigned index);
+void release_blocker(struct session *session, unsigned index);
 
 /* The tags so far, such as "3 1 2". It lasts until the next call. */
 const char *log_text(const struct session *session);

@@ -67,10 +67,10 @@ TEST(tenants_share_by_their_rules_weights_whatever_their_queues_say)
     struct session guest = connect_as(GUEST_UID), robot = connect_as(ROBOT_UID);
     gpuarb_queue pushy = open_queue(&guest, CONTRACT(.weight = 10000, .deadline_ns = USEC));
 
-    close_gate(me, open_queue(me, CONTRACT(.priority = 99)), 0);
+    start_blocker(me, open_queue(me, CONTRACT(.priority = 99)), 0);
     submit_spins(&guest, pushy, 4000, MSEC);
     submit_spins(&robot, robot.queue, 4000, MSEC);
-    open_gate(me, 0);
+    release_blocker(me, 0);
     await_true(has_had_about(&shared_daemon, robot.queue, 3, pushy));
     gpuarb_disconnect(guest.client);
     gpuarb_disconnect(robot.client);
@@ -177,18 +177,18 @@ TEST(queues_have_a_quota)
 TEST(pending_jobs_have_a_quota)
 {
     gpuarb_prepared prepared;
-    gpuarb_job gate, job;
+    gpuarb_job blocker, job;
 
     start_limited("\"jobs\": 2");
     assert_ok(gpuarb_prepare(second.client, second.queue, STEPS(NOOP), &prepared));
-    gate = close_gate(&first, first.queue, 0);
+    blocker = start_blocker(&first, first.queue, 0);
     submit(&first, first.queue, STEPS(NOOP), NULL);
     assert_refused(gpuarb_submit(second.client, second.queue, STEPS(NOOP), NULL, NULL), -EDQUOT,
                    "jobs");
     assert_ok(gpuarb_start(second.client, prepared, NULL, &job));
     assert_int_equal(expect(&second, job, GPUARB_FAILED).error, -EDQUOT);
-    open_gate(&first, 0);
-    expect(&first, gate, GPUARB_OK);
+    release_blocker(&first, 0);
+    expect(&first, blocker, GPUARB_OK);
     assert_working(&second);
 }
 

@@ -65,10 +65,10 @@ GPUARB_KERNEL(mixed, (uint8_t, u8), (double *, out), (int16_t, i16), (double, f6
     out[9] = by_value.negative;
 }
 
-/* Each block counts itself in begun, then waits for open, or for limit_ns. */
-GPUARB_KERNEL(gate, (struct gate *, state), (uint64_t, limit_ns))
+/* Each block counts itself in begun, then waits for released, or for limit_ns. */
+GPUARB_KERNEL(blocker, (struct blocker *, state), (uint64_t, limit_ns))
 {
-    volatile struct gate *live = state;
+    volatile struct blocker *live = state;
     uint64_t start;
 
     if (gpuarb_linear_thread() > 0)
@@ -76,7 +76,7 @@ GPUARB_KERNEL(gate, (struct gate *, state), (uint64_t, limit_ns))
     start = gpuarb_clock_ns();
     gpuarb_atomic_add(&state->begun, 1);
     gpuarb_fence();
-    while (!live->open) {
+    while (!live->released) {
         if (gpuarb_clock_ns() - start >= limit_ns) {
             live->timed_out = 1;
             return;

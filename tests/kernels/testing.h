@@ -29,8 +29,8 @@ enum {
 };
 
 /* In host memory, zeroed at first. */
-struct gate {
+struct blocker {
     uint32_t begun;     /* blocks that have arrived */
-    uint32_t open;      /* the host sets it */
+    uint32_t released;  /* the host sets it */
     uint32_t timed_out; /* a block gave up waiting */
 };

@@ -12,7 +12,7 @@
 #include "tests/vm/program.h"
 
 #define CONTROL_PATH "/dev/gpuarb_shim"
-#define PATIENT "600000" /* milliseconds: emulation can make any daemon look stopped */
+#define LONG_TIMEOUT_MS "600000" /* milliseconds: emulation can make any daemon look stopped */
 
 enum {
     USER = 60001,
@@ -36,7 +36,7 @@ static int run_tool(const char *tool, const char *argument)
     return printed.status;
 }
 
-static void set_patience(const char *milliseconds)
+static void set_module_timeout(const char *milliseconds)
 {
     int fd = open("/sys/module/gpuarb_shim/parameters/patience_ms", O_WRONLY | O_CLOEXEC);
 
@@ -47,7 +47,7 @@ static void set_patience(const char *milliseconds)
 static void load_module(void)
 {
     assert_int_equal(run_tool("insmod", build_path("gpuarb_shim.ko")), 0);
-    set_patience(PATIENT);
+    set_module_timeout(LONG_TIMEOUT_MS);
 }
 
 static void start_arbiter(const char *config)
@@ -181,10 +181,10 @@ TEST(a_lock_waits_for_a_hosted_job_of_higher_priority)
     struct session session;
 
     session_open(&session, &arbiter, 0);
-    close_gate(&session, open_queue(&session, CONTRACT(.priority = 10)), 0);
+    start_blocker(&session, open_queue(&session, CONTRACT(.priority = 10)), 0);
     order(&waiter, ACQUIRE, 0);
     assert_waiting(&waiter);
-    open_gate(&session, 0);
+    release_blocker(&session, 0);
     assert_int_equal(result_of(&waiter), 0);
     assert_int_equal(call(&waiter, RELEASE, 0), 0);
     session_close(&session);
@@ -198,8 +198,8 @@ TEST(a_reservation_overtakes_a_holder_but_the_next_waiter_does_not)
 
     session_open(&session, &arbiter, 0);
     reserved = open_queue(&session, CONTRACT(.period_ns = SEC, .budget_ns = 100 * MSEC));
-    assert_ok(gpuarb_wait(session.client, submit(&session, reserved, STEPS(NOOP), NULL),
-                          TIMEOUT_NS, NULL));
+    assert_ok(gpuarb_wait(session.client, submit(&session, reserved, STEPS(NOOP), NULL), TIMEOUT_NS,
+                          NULL));
     assert_served_in_order((const struct program *[]){ &holder, &waiter }, 2);
     assert_int_equal(call(&waiter, RELEASE, 0), 0);
     session_close(&session);
@@ -392,12 +392,12 @@ TEST(a_stopped_daemon_keeps_nobody_waiting)
     struct program waiter;
 
     start_holder(0);
-    set_patience("1000");
+    set_module_timeout("1000");
     waiter = start_program(USER);
     freeze(arbiter.pid);
     assert_int_equal(call(&waiter, ACQUIRE, 0), 0);
     assert_int_equal(kill(arbiter.pid, SIGCONT), 0);
-    set_patience(PATIENT);
+    set_module_timeout(LONG_TIMEOUT_MS);
 }
 
 TEST(a_draining_daemon_serves_its_waiters_and_lets_newcomers_pass)

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "tests/chaos/shortage.h"
+#include "tests/chaos/fault_injection.h"
 
 enum role {
     ROLE_SUBMITTER, /* one-off jobs, over the socket */
@@ -18,14 +18,14 @@ enum role {
 };
 
 /* In memory that all the processes share. */
-struct stage {
-    struct shortage shortage; /* first, for the daemon */
+struct shared_state {
+    struct fault_injection injection; /* first, for the daemon */
     char socket[64], module[512];
     atomic_bool over;
     struct {
-        _Atomic(uint64_t) batches, flawless_batches, receipts;
-    } actors[ROLES];
+        _Atomic(uint64_t) batches, clean_batches, receipts;
+    } clients[ROLES];
 };
 
-/* Returns the exit status, once the stage says that it is over. */
-int actor_play(struct stage *stage, enum role role, uint64_t seed);
+/* Returns the exit status, once the shared says that it is over. */
+int client_main(struct shared_state *shared, enum role role, uint64_t seed);

@@ -7,14 +7,14 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* Names a file that holds a struct shortage, for a program to obey from its start. */
-#define SHORTAGE_VARIABLE "GPUARB_TEST_SHORTAGE"
+/* Names a file that holds a struct fault_injection, for a program to obey from its start. */
+#define FAULT_INJECTION_VARIABLE "GPUARB_TEST_FAULT_INJECTION"
 
-struct shortage {
+struct fault_injection {
     atomic_uint odds; /* one call in so many fails; 0: none */
     _Atomic(uint64_t) calls;
     _Atomic(uint64_t) failures;
 };
 
 /* What this process obeys, or NULL. */
-extern struct shortage *shortage;
+extern struct fault_injection *injection;

@@ -1,4 +1,4 @@
-#include "tests/chaos/shortage.h"
+#include "tests/chaos/fault_injection.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,28 +9,28 @@
 
 #include "base/hash.h"
 
-struct shortage *shortage;
+struct fault_injection *injection;
 
-__attribute__((constructor)) static void obey_the_environment(void)
+__attribute__((constructor)) static void map_injection_file(void)
 {
-    const char *path = getenv(SHORTAGE_VARIABLE);
+    const char *path = getenv(FAULT_INJECTION_VARIABLE);
     int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     void *shared;
 
     if (fd < 0)
         return;
-    shared = mmap(NULL, sizeof(*shortage), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    shortage = shared == MAP_FAILED ? NULL : shared;
+    shared = mmap(NULL, sizeof(*injection), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    injection = shared == MAP_FAILED ? NULL : shared;
     close(fd);
 }
 
-static bool runs_short(int error)
+static bool inject_failure(int error)
 {
-    unsigned odds = shortage ? shortage->odds : 0;
+    unsigned odds = injection ? injection->odds : 0;
 
-    if (!odds || hash_mix(shortage->calls++, 0) % odds)
+    if (!odds || hash_mix(injection->calls++, 0) % odds)
         return false;
-    shortage->failures++;
+    injection->failures++;
     errno = error;
     return true;
 }
@@ -41,7 +41,7 @@ static bool runs_short(int error)
     type __wrap_##name parameters;                                                                 \
     type __wrap_##name parameters                                                                  \
     {                                                                                              \
-        return runs_short(error) ? failure : __real_##name arguments;                              \
+        return inject_failure(error) ? failure : __real_##name arguments;                          \
     }
 
 WRAP(void *, malloc, (size_t size), (size), NULL, ENOMEM)
