@@ -80,15 +80,18 @@ static int run_set(const struct invocation *invocation, struct reason *why)
 {
     Gpuarb__Amendment amendment = GPUARB__AMENDMENT__INIT;
     Gpuarb__Adjust adjust = GPUARB__ADJUST__INIT;
-    struct typed_contract typed;
+    struct parsed_contract parsed;
+    char *fields[TERMS_TOTAL];
 
-    if (contract_parse(invocation->values, &typed, why) < 0)
+    if (contract_parse(invocation->values, &parsed, why) < 0)
         return EXIT_USAGE;
-    if (typed.field_count == 0)
+    for_each_term (term)
+        if (parsed.given[term->id])
+            fields[amendment.n_fields++] = (char *)term->key;
+    if (amendment.n_fields == 0)
         return fail(why, EXIT_USAGE, "set needs a term to change, such as --priority 10");
-    amendment.contract = &typed.contract;
-    amendment.fields = typed.fields;
-    amendment.n_fields = typed.field_count;
+    amendment.contract = &parsed.message;
+    amendment.fields = fields;
     adjust.action_case = GPUARB__ADJUST__ACTION_SET;
     adjust.set = &amendment;
     return run_adjust(invocation, &adjust, why);
@@ -125,7 +128,7 @@ const struct command set_command = {
     .operand = "QUEUE",
     .summary = "change terms of a live queue, given by its name or id",
     .options = contract_options,
-    .option_count = CONTRACT_OPTIONS,
+    .option_count = CONTRACT_OPTIONS_MAX,
     .examples = "  gpuarbctl set camera --priority 50 --deadline 5ms\n"
                 "  gpuarbctl set camera --period 20ms --budget 3ms\n"
                 "  gpuarbctl set 12 --cus 16 --exclusive\n"

@@ -198,7 +198,7 @@ static void print_entry(FILE *out, const char *dashes, const char *name, const c
 
 static void print_options(const struct command_option *options, size_t count, FILE *out)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && options[i].name; i++)
         print_entry(out, strcmp(options[i].name, "output") == 0 ? "-o, --" : "--", options[i].name,
                     options[i].value, options[i].help);
 }

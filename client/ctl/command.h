@@ -48,7 +48,7 @@ struct command {
     enum operands operands;
     const char *summary;
     const struct command_option *options;
-    size_t option_count;
+    size_t option_count; /* an option with no name ends the list early */
     const char *examples;
 
     /* Returns the exit status. If the status is not 0, main() prints the text in why. */

@@ -2,28 +2,28 @@
 #pragma once
 
 #include "client/ctl/command.h"
-#include "core/cu_set.h"
-#include "proto/gpuarb.pb-c.h"
+#include "proto/contract_message.h"
 
+/* A term has at most one option, except that a flag also has --no-NAME. */
+#define OPTIONS_OF_TERM(id, kind, ...) 1 + (TERM_##kind == TERM_FLAG) + /* NOLINT: part of a sum   \
+                                                                         */
 enum {
-    CONTRACT_OPTIONS = 16,
+    CONTRACT_OPTIONS_MAX = EACH_TERM(OPTIONS_OF_TERM) 0,
 };
-extern const struct command_option contract_options[CONTRACT_OPTIONS];
 
-/* It points into itself, so it cannot be copied. */
-struct typed_contract {
-    Gpuarb__Contract contract;
-    char *fields[CONTRACT_OPTIONS]; /* the names of those that were given, or cleared */
-    size_t field_count;
+/* Built from the table of terms before main() starts. Unused entries at the end have no name. */
+extern struct command_option contract_options[CONTRACT_OPTIONS_MAX];
+
+/* The message points into this struct, so the struct must not be copied. */
+struct parsed_contract {
+    struct contract terms;
+    bool given[TERMS_TOTAL]; /* an option set the term, or cleared it */
+    Gpuarb__Contract message;
     Gpuarb__CuMask mask;
-    struct cu_set cus;
 };
-
-/* Whether the options gave this field of Contract, if only to clear it. */
-bool contract_gives(const struct typed_contract *typed, const char *field);
 
 /*
- * values has an entry for each of contract_options. Only what is wrong on any daemon is refused
- * here: the rest depends on the device, the rules and the terms that are not being changed.
+ * values has an entry for each of contract_options. This refuses only what every daemon would
+ * refuse. The rest depends on the device, the rules and the terms that are not being changed.
  */
-int contract_parse(const char *const *values, struct typed_contract *typed, struct reason *why);
+int contract_parse(const char *const *values, struct parsed_contract *parsed, struct reason *why);

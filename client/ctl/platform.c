@@ -68,14 +68,14 @@ static int read_placement(const Gpuarb__Status *status, uint64_t queue, struct c
 }
 
 /* The mask must be known before the program starts, so a queue is opened just to be placed. */
-static int place(struct typed_contract *typed, const char *socket, struct arena *arena,
+static int place(struct parsed_contract *parsed, const char *socket, struct arena *arena,
                  struct reason *why)
 {
     uint8_t packed[GATE_CONTRACT_BYTES_MAX];
     const struct lease_client_request request = {
         .socket = socket,
         .contract = packed,
-        .contract_bytes = gpuarb__contract__pack(&typed->contract, packed),
+        .contract_bytes = gpuarb__contract__pack(&parsed->message, packed),
         .until = clock_now() + TRIAL_TIMEOUT_NS,
     };
     const Gpuarb__Status *status;
@@ -88,57 +88,55 @@ static int place(struct typed_contract *typed, const char *socket, struct arena 
         notice("%s", why->text);
     r = query_status(socket, arena, &status, why);
     if (r == 0)
-        r = read_placement(status, trial.queue, &typed->cus, why);
+        r = read_placement(status, trial.queue, &parsed->terms.mask, why);
     close(trial.socket);
     lease_client_free(&trial);
     return r;
 }
 
 /* ROCr applies it to every queue of the process. It stops reading at a GPU that is not there. */
-static int confine_with_rocr(struct typed_contract *typed, const char *socket, struct arena *arena,
-                             struct reason *why)
+static int confine_with_rocr(struct parsed_contract *parsed, const char *socket,
+                             struct arena *arena, struct reason *why)
 {
     char list[CU_LIST_BYTES], mask[AMD_GPUS_MAX * (CU_LIST_BYTES + 4)], *end = mask;
-    int r = place(typed, socket, arena, why);
+    int r = place(parsed, socket, arena, why);
 
     if (r < 0)
         return r;
-    typed->mask.words = typed->cus.words;
-    typed->mask.n_words = cu_set_word_count(&typed->cus);
-    typed->contract.cu_mask = &typed->mask;
-    typed->contract.cus = 0;
+    parsed->message.cu_mask = cu_set_to_message(&parsed->terms.mask, &parsed->mask);
+    parsed->message.cus = 0;
 
-    cu_set_format(&typed->cus, list, sizeof(list));
+    cu_set_format(&parsed->terms.mask, list, sizeof(list));
     for (int gpu = 0; gpu < AMD_GPUS_MAX; gpu++)
         end += sprintf(end, "%s%d:%s", gpu ? ";" : "", gpu, list);
     return setenv("HSA_CU_MASK", mask, true) < 0 ? fail_errno(why, "cannot set the environment")
                                                  : 0;
 }
 
-static int confine_on(const Gpuarb__Status *status, struct typed_contract *typed,
+static int confine_on(const Gpuarb__Status *status, struct parsed_contract *parsed,
                       const char *socket, struct arena *arena, struct reason *why)
 {
     const char *backend = status->n_devices ? status->devices[0]->backend : "";
 
-    typed->contract.confined = true;
+    parsed->message.confined = true;
     if (strcmp(backend, "cuda") == 0 && status->devices[0]->cus)
-        return confine_with_mps(&typed->contract, status->devices[0], why);
+        return confine_with_mps(&parsed->message, status->devices[0], why);
     if (strcmp(backend, "hip") == 0)
-        return confine_with_rocr(typed, socket, arena, why);
+        return confine_with_rocr(parsed, socket, arena, why);
     return fail(why, -ENOTSUP, "gpuarbd has no GPU whose CUs a program could be kept to");
 }
 
-int platform_confine(struct typed_contract *typed, const char *socket, struct reason *why)
+int platform_confine(struct parsed_contract *parsed, const char *socket, struct reason *why)
 {
     const Gpuarb__Status *status;
     struct arena arena = { 0 };
     int r;
 
-    if (!typed->contract.cus && !typed->contract.cu_mask)
+    if (!parsed->message.cus && !parsed->message.cu_mask)
         return 0;
     r = query_status(socket, &arena, &status, why);
     if (r == 0)
-        r = confine_on(status, typed, socket, &arena, why);
+        r = confine_on(status, parsed, socket, &arena, why);
     arena_free(&arena);
     return r < 0 ? fail_in(why, r, "cannot grant CUs") : 0;
 }

@@ -10,4 +10,4 @@ void platform_set_priority(int32_t priority);
  * If the contract asks for CUs, sets the environment that keeps the program to them, and amends the
  * contract to say so; or refuses. Only then does it ask the daemon anything. socket may be NULL.
  */
-int platform_confine(struct typed_contract *typed, const char *socket, struct reason *why);
+int platform_confine(struct parsed_contract *parsed, const char *socket, struct reason *why);

@@ -12,10 +12,12 @@
 #include "proto/packet.h"
 
 enum {
-    OPTION_NAME = CONTRACT_OPTIONS,
+    OPTION_NAME,
     OPTION_STRICT,
-    OPTION_COUNT,
+    OPTION_FIRST_TERM,
+    OPTION_COUNT = OPTION_FIRST_TERM + CONTRACT_OPTIONS_MAX,
 };
+_Static_assert((int)OPTION_COUNT <= COMMAND_OPTIONS_MAX, "raise COMMAND_OPTIONS_MAX");
 
 /* As a shell has them. */
 enum {
@@ -30,7 +32,7 @@ static struct command_option options[OPTION_COUNT] = {
 
 __attribute__((constructor)) static void take_contract_options(void)
 {
-    memcpy(options, contract_options, sizeof(contract_options));
+    memcpy(options + OPTION_FIRST_TERM, contract_options, sizeof(contract_options));
 }
 
 static int set_variable(const char *name, const char *value, struct reason *why)
@@ -142,39 +144,38 @@ static const char *usual_name(char *const *words)
     return program;
 }
 
-static int read_contract(const struct invocation *invocation, struct typed_contract *typed,
+static int read_contract(const struct invocation *invocation, struct parsed_contract *parsed,
                          char name[NAME_MAX_BYTES + 1], struct reason *why)
 {
     const char *given = invocation->values[OPTION_NAME];
-    int r = contract_parse(invocation->values, typed, why);
+    int r = contract_parse(invocation->values + OPTION_FIRST_TERM, parsed, why);
 
     if (r < 0)
         return r;
-    if (typed->contract.on_late == GPUARB__ON_LATE__ON_LATE_SKIP)
-        return fail(why, -ENOTSUP, "--on-late: an unmodified program's launches cannot be skipped");
-    if (typed->contract.timeout_ns)
-        return fail(why, -ENOTSUP, "--timeout: an unmodified program's work cannot be stopped");
+    for_each_term (term)
+        if (term->not_under_gate && term_get(term, &parsed->terms))
+            return fail(why, -ENOTSUP, "--%s: %s", term->option.name, term->not_under_gate);
     if (given && (strlen(given) > NAME_MAX_BYTES || !text_is_plain(given)))
         return fail(why, -EINVAL, "--name: give at most %d bytes of plain text", NAME_MAX_BYTES);
     snprintf(name, NAME_MAX_BYTES + 1, "%s", given ? given : usual_name(invocation->operands));
-    typed->contract.name = text_make_plain(name);
-    typed->contract.runner = GPUARB__RUNNER__RUNNER_GATE;
+    parsed->message.name = text_make_plain(name);
+    parsed->message.runner = GPUARB__RUNNER__RUNNER_GATE;
     return 0;
 }
 
 static int run(const struct invocation *invocation, struct reason *why)
 {
-    struct typed_contract typed;
+    struct parsed_contract parsed;
     char name[NAME_MAX_BYTES + 1];
     int r;
 
-    if (read_contract(invocation, &typed, name, why) < 0)
+    if (read_contract(invocation, &parsed, name, why) < 0)
         return EXIT_USAGE;
-    platform_set_priority(typed.contract.priority);
-    if (platform_confine(&typed, invocation->socket, why) < 0 ||
-        pass_contract(&typed.contract, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
+    platform_set_priority(parsed.terms.priority);
+    if (platform_confine(&parsed, invocation->socket, why) < 0 ||
+        pass_contract(&parsed.message, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
         set_flag(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT], why) < 0 ||
-        set_flag(GATE_OVERLAP_VARIABLE, !contract_gives(&typed, "overlap"), why) < 0 ||
+        set_flag(GATE_OVERLAP_VARIABLE, !parsed.given[TERM_OVERLAP], why) < 0 ||
         preload_gate(why) < 0)
         return EXIT_FAILURE;
 

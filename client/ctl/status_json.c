@@ -1,5 +1,7 @@
 /* Scripts depend on these keys: add new ones, and never rename or drop one. */
 #include "client/ctl/status.h"
+#include "core/contract_json.h"
+#include "proto/contract_message.h"
 
 static const char *unless_empty(const char *text)
 {
@@ -44,44 +46,37 @@ static void put_worker(struct json_writer *json, const Gpuarb__WorkerStatus *wor
     json_end_object(json);
 }
 
-static void put_cus(struct json_writer *json, uint32_t count, const Gpuarb__CuMask *mask)
+/* Status gives the number of CUs even if the queue has a mask instead of a count. */
+static struct contract with_cus_counted(struct contract contract)
 {
-    struct cu_set set = status_cu_set(mask);
-    char list[5 * CU_MAX];
-
-    if (!count)
-        count = cu_set_count(&set);
-    json_put_optional(json, "cus", count, count);
-    json_put_string(json, "cu_mask", unless_empty(cu_set_format(&set, list, sizeof(list))));
+    contract.has_mask = cu_set_count(&contract.mask) > 0;
+    if (!contract.cu_count)
+        contract.cu_count = cu_set_count(&contract.mask);
+    return contract;
 }
 
 static void put_asked(struct json_writer *json, const Gpuarb__Contract *asked)
 {
+    const struct contract contract = with_cus_counted(contract_from_message(asked));
+
     json_begin_object(json, "asked");
     json_put_string(json, "device", unless_empty(asked->device));
-    json_put_integer(json, "priority", asked->priority);
-    json_put_optional(json, "deadline_ns", asked->deadline_ns, asked->deadline_ns);
-    json_put_string(json, "on_late", asked->on_late ? "skip" : "run");
-    put_cus(json, asked->cus, asked->cu_mask);
-    json_put_bool(json, "out_of_order", asked->out_of_order);
-    json_put_bool(json, "busy_poll", asked->busy_poll);
-    json_put_optional(json, "timeout_ns", asked->timeout_ns, asked->timeout_ns);
-    json_put_optional(json, "period_ns", asked->period_ns, asked->period_ns);
-    json_put_optional(json, "budget_ns", asked->budget_ns, asked->budget_ns);
-    json_put_optional(json, "weight", asked->weight, asked->weight);
-    json_put_optional(json, "cap", asked->cap, asked->cap);
-    json_put_bool(json, "exclusive", asked->exclusive);
-    json_put_bool(json, "overlap", asked->overlap);
+    for_each_term (term)
+        term_put_json(term, &contract, json);
     json_end_object(json);
 }
 
 static void put_granted(struct json_writer *json, const Gpuarb__QueueStatus *queue)
 {
+    const struct contract granted =
+        with_cus_counted((struct contract){ .mask = status_cu_set(queue->granted->cu_mask) });
+
     json_begin_object(json, "granted");
     json_put_count(json, "device", queue->granted->device);
     json_put_optional(json, "worker", queue->worker, (int64_t)queue->worker);
     json_put_optional(json, "stream_priority", queue->stream_priority >= 0, queue->stream_priority);
-    put_cus(json, 0, queue->granted->cu_mask);
+    term_put_json(&contract_terms[TERM_CUS], &granted, json);
+    term_put_json(&contract_terms[TERM_CU_MASK], &granted, json);
     json_put_integer(json, "timeout_ns", queue->granted->timeout_ns);
     json_put_string(json, "warning", unless_empty(queue->granted->warning));
     json_end_object(json);

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
+#include "proto/contract_message.h"
 
 static void add_count(struct table *table, uint64_t count)
 {
@@ -90,9 +91,14 @@ static int print_workers(const struct snapshot *snapshot, FILE *out, struct reas
     return table_print_section(&table, out, why);
 }
 
-static void add_percent(struct table *table, uint32_t percent)
+static void add_number_term(struct table *table, const struct contract_term *term, int64_t value)
 {
-    table_add(table, "%.0u%s", percent, percent ? "%" : "");
+    if (term->kind == TERM_DURATION)
+        add_duration(table, value);
+    else if (value || term->kind == TERM_INTEGER)
+        table_add(table, "%" PRId64 "%s", value, term->percent ? "%" : "");
+    else
+        table_add(table, "%s", "");
 }
 
 static bool has_run_anything(const Gpuarb__Totals *totals)
@@ -123,7 +129,7 @@ static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reas
             table_add(&table, "%s", tenant->name);
             add_count(&table, totals->device);
             add_count(&table, tenant->weight);
-            add_percent(&table, tenant->cap);
+            add_number_term(&table, &contract_terms[TERM_CAP], tenant->cap);
             add_count(&table, totals_jobs(totals));
             add_count(&table, totals_misses(totals));
             add_duration(&table, totals->used_ns);
@@ -147,31 +153,33 @@ static void add_cus(struct table *table, uint32_t count, const Gpuarb__CuMask *m
         table_add(table, "all");
 }
 
-static void add_flags(struct table *table, const Gpuarb__QueueStatus *queue)
+static void add_asked(struct table *table, const Gpuarb__QueueStatus *queue)
 {
-    const Gpuarb__Contract *asked = queue->asked;
-    const char *polling = asked->busy_poll ? ",busy_poll" : queue->polled ? ",auto_poll" : "";
-    char flags[64];
+    const struct contract asked = contract_from_message(queue->asked);
+    struct reason flags = { "" };
 
-    snprintf(flags, sizeof(flags), "%s%s%s%s%s", asked->exclusive ? ",exclusive" : "",
-             asked->overlap ? ",overlap" : "", asked->on_late ? ",skip_late" : "",
-             asked->out_of_order ? ",out_of_order" : "", polling);
-    table_add(table, "%s", flags + strspn(flags, ","));
+    for_each_term (term) {
+        if (term->column)
+            add_number_term(table, term, term_get(term, &asked));
+        if ((term->kind == TERM_FLAG || term->kind == TERM_CHOICE) && term_get(term, &asked))
+            reason_set(&flags, "%s,%s", flags.text, term->member);
+    }
+    if (queue->polled && !asked.busy_poll)
+        reason_set(&flags, "%s,auto_poll", flags.text);
+    add_cus(table, asked.cu_count, queue->asked->cu_mask);
+    table_add(table, "%s", flags.text + strspn(flags.text, ","));
 }
 
-static struct table list_contracts(const Gpuarb__Status *status)
+/* Returns an empty table, with a column for each term that names one. */
+static struct table contract_table(void)
 {
-    static const struct column columns[] = {
+    static const struct column before[] = {
         { .heading = "QUEUE" },
         { "ID", .right = true },
         { .heading = "CLIENT" },
         { .heading = "RUNNER" },
-        { "PRIORITY", .right = true, .group = "ASKED" },
-        { "DEADLINE", .right = true, .group = "ASKED" },
-        { "PERIOD", .right = true, .optional = true, .group = "ASKED" },
-        { "BUDGET", .right = true, .optional = true, .group = "ASKED" },
-        { "WEIGHT", .right = true, .optional = true, .group = "ASKED" },
-        { "CAP", .right = true, .optional = true, .group = "ASKED" },
+    };
+    static const struct column after[] = {
         { "CUS", .group = "ASKED" },
         { "FLAGS", .optional = true, .group = "ASKED" },
         { "DEVICE", .right = true, .optional = true, .group = "GRANTED" },
@@ -179,7 +187,20 @@ static struct table list_contracts(const Gpuarb__Status *status)
         { "CUS", .group = "GRANTED" },
         { "TIMEOUT", .right = true, .group = "GRANTED" },
     };
-    struct table table = TABLE_OF(columns);
+    static struct column columns[ARRAY_SIZE(before) + TERMS_TOTAL + ARRAY_SIZE(after)];
+    struct column *end = mempcpy(columns, before, sizeof(before));
+
+    for_each_term (term)
+        if (term->column)
+            *end++ = (struct column){ term->column, .right = true, .optional = !term->always_shown,
+                                      .group = "ASKED" };
+    end = mempcpy(end, after, sizeof(after));
+    return (struct table){ columns, .column_count = (size_t)(end - columns) };
+}
+
+static struct table list_contracts(const Gpuarb__Status *status)
+{
+    struct table table = contract_table();
 
     for (size_t i = 0; i < status->n_queues; i++) {
         const Gpuarb__QueueStatus *queue = status->queues[i];
@@ -189,14 +210,7 @@ static struct table list_contracts(const Gpuarb__Status *status)
         table_add(&table, "%s[%u]", queue->client, queue->pid);
         table_add(&table, "%s%s%.0" PRIu64, status_runner(queue), queue->worker ? " " : "",
                   queue->worker);
-        table_add(&table, "%d", queue->asked->priority);
-        add_duration(&table, queue->asked->deadline_ns);
-        add_duration(&table, queue->asked->period_ns);
-        add_duration(&table, queue->asked->budget_ns);
-        add_rare_count(&table, queue->asked->weight);
-        add_percent(&table, queue->asked->cap);
-        add_cus(&table, queue->asked->cus, queue->asked->cu_mask);
-        add_flags(&table, queue);
+        add_asked(&table, queue);
         if (status->n_devices == 1)
             table_add(&table, "%s", "");
         else

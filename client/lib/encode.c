@@ -35,7 +35,8 @@ static int check_count(const void *items, size_t count, size_t most, const char 
     return 0;
 }
 
-Gpuarb__CuMask *encode_mask(const struct gpuarb_cu_mask *mask, Gpuarb__CuMask *storage)
+/* Fills *storage and returns it, or returns NULL if there is no mask. */
+static Gpuarb__CuMask *encode_mask(const struct gpuarb_cu_mask *mask, Gpuarb__CuMask *storage)
 {
     if (!mask)
         return NULL;

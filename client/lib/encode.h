@@ -9,9 +9,6 @@
 #include "proto/gpuarb.pb-c.h"
 #include "proto/wire.h"
 
-/* Fills *storage and returns it; NULL for no mask. */
-Gpuarb__CuMask *encode_mask(const struct gpuarb_cu_mask *mask, Gpuarb__CuMask *storage);
-
 int encode_steps(const struct gpuarb_step *steps, size_t count, struct arena *arena,
                  Gpuarb__Step ***messages, struct reason *why);
 

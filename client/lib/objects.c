@@ -7,10 +7,11 @@
 #include <unistd.h>
 
 #include "base/memfd.h"
+#include "client/common/public_contract.h"
 #include "client/lib/api.h"
 #include "client/lib/call.h"
-#include "client/lib/encode.h"
 #include "client/lib/leases.h"
+#include "proto/contract_message.h"
 
 struct mapping {
     void *data;
@@ -111,6 +112,7 @@ static void export_granted(struct gpuarb_granted *theirs, const Gpuarb__Granted 
 static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contract,
                       gpuarb_queue *queue, struct gpuarb_granted *granted, struct reason *why)
 {
+    struct contract terms = contract_from_public(contract);
     Gpuarb__Contract message = GPUARB__CONTRACT__INIT;
     Gpuarb__CuMask mask;
     struct call call = { 0 };
@@ -118,21 +120,7 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
 
     message.name = (char *)contract->name;
     message.device = (char *)contract->device;
-    message.priority = contract->priority;
-    message.deadline_ns = contract->deadline_ns;
-    if (contract->flags & GPUARB_SKIP_LATE)
-        message.on_late = GPUARB__ON_LATE__ON_LATE_SKIP;
-    message.cus = contract->cus;
-    message.cu_mask = encode_mask(contract->cu_mask, &mask);
-    message.out_of_order = (contract->flags & GPUARB_OUT_OF_ORDER) != 0;
-    message.busy_poll = (contract->flags & GPUARB_BUSY_POLL) != 0;
-    message.timeout_ns = contract->timeout_ns;
-    message.period_ns = contract->period_ns;
-    message.budget_ns = contract->budget_ns;
-    message.weight = contract->weight;
-    message.cap = contract->cap;
-    message.exclusive = (contract->flags & GPUARB_EXCLUSIVE) != 0;
-    message.overlap = (contract->flags & GPUARB_OVERLAP) != 0;
+    contract_to_message(&terms, &message, &mask);
 
     if (contract->flags & GPUARB_LEASED)
         r = open_leased_queue(client, &call, &message, why);
@@ -152,8 +140,7 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
 int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contract,
                       gpuarb_queue *queue, struct gpuarb_granted *granted)
 {
-    const uint32_t known = GPUARB_SKIP_LATE | GPUARB_OUT_OF_ORDER | GPUARB_BUSY_POLL |
-                           GPUARB_EXCLUSIVE | GPUARB_OVERLAP | GPUARB_LEASED;
+    const uint32_t known = PUBLIC_TERM_FLAGS | GPUARB_LEASED;
     struct gpuarb_contract ours = { 0 };
     struct reason why;
     int r = client_check(client, &why);

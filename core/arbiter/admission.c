@@ -10,53 +10,7 @@
 #include "core/arbiter/internal.h"
 
 #define WHOLE INT64_C(1000000000000) /* of the device, as densities count it */
-#define SHORTEST_PERIOD_NS (100 * USEC)
 #define SMALLEST_BUDGET_NS USEC
-#define LONGEST_PERIOD_NS (60 * SEC)
-#define LONGEST_DURATION_NS (365 * 86400 * SEC)
-
-static int check_duration(const char *what, int64_t ns, int64_t least, int64_t most,
-                          struct reason *why)
-{
-    if (ns < 0)
-        return fail(why, -EINVAL, "a %s cannot be negative", what);
-    if (ns > most)
-        return fail(why, -ERANGE, "a %s of %s is more than the most allowed, %s", what,
-                    format_duration(ns).text, format_duration(most).text);
-    if (ns && ns < least)
-        return fail(why, -ERANGE, "a %s of %s is less than the least allowed, %s", what,
-                    format_duration(ns).text, format_duration(least).text);
-    return 0;
-}
-
-static int check_ranges(const struct contract *contract, struct reason *why)
-{
-    int r = check_duration("deadline", contract->deadline_ns, 0, LONGEST_DURATION_NS, why);
-
-    if (r == 0)
-        r = check_duration("timeout", contract->timeout_ns, 0, NEVER, why);
-    if (r == 0)
-        r = check_duration("period", contract->period_ns, SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS,
-                           why);
-    if (r == 0)
-        r = check_duration("budget", contract->budget_ns, SMALLEST_BUDGET_NS, LONGEST_PERIOD_NS,
-                           why);
-    if (r < 0)
-        return r;
-    if (contract->priority < PRIORITY_MIN || contract->priority > PRIORITY_MAX)
-        return fail(why, -ERANGE, "priority %d is not between %d and %d", contract->priority,
-                    PRIORITY_MIN, PRIORITY_MAX);
-    if (contract->weight > WEIGHT_MAX)
-        return fail(why, -ERANGE, "weight %u is not between 1 and %d", contract->weight,
-                    WEIGHT_MAX);
-    if (contract->cap > 100)
-        return fail(why, -ERANGE, "cap %u is not a percentage from 1 to 100", contract->cap);
-    if (contract->budget_ns && !contract->period_ns)
-        return fail(why, -EINVAL, "a budget needs a period");
-    if (contract->budget_ns && contract->overlap)
-        return fail(why, -EINVAL, "a budget cannot be promised to a queue that allows overlap");
-    return 0;
-}
 
 static int64_t density_of(const struct contract *contract)
 {
@@ -151,7 +105,7 @@ static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queu
                  const struct contract *contract, bool keeps_cus, struct cu_set *cus,
                  struct reason *why)
 {
-    int r = check_ranges(contract, why);
+    int r = contract_check(contract, why);
 
     if (r == 0 && contract->budget_ns && arbitrates(arbiter))
         r = check_reservation(arbiter, queue, contract, why);

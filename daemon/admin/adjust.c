@@ -6,29 +6,6 @@
 #include "daemon/admin/status.h"
 #include "daemon/sched/queue.h"
 
-struct field {
-    const char *name;
-    size_t offset, size;
-};
-
-#define FIELD(name, type) { #name, offsetof(Gpuarb__Contract, name), sizeof(type) }
-
-static const struct field amendable[] = {
-    FIELD(priority, int32_t),
-    FIELD(deadline_ns, int64_t),
-    FIELD(on_late, Gpuarb__OnLate),
-    FIELD(cus, uint32_t),
-    FIELD(cu_mask, Gpuarb__CuMask *),
-    FIELD(busy_poll, protobuf_c_boolean),
-    FIELD(timeout_ns, int64_t),
-    FIELD(period_ns, int64_t),
-    FIELD(budget_ns, int64_t),
-    FIELD(weight, uint32_t),
-    FIELD(cap, uint32_t),
-    FIELD(exclusive, protobuf_c_boolean),
-    FIELD(overlap, protobuf_c_boolean),
-};
-
 static bool is_within_reach(const struct client *client, const struct queue *queue)
 {
     return queue && !queue->closed && client_oversees(client, queue->object.client->tenant);
@@ -70,10 +47,9 @@ static int find_queue(const struct client *client, const Gpuarb__Adjust *adjust,
 static int take_field(Gpuarb__Contract *to, const Gpuarb__Contract *from, const char *name,
                       struct reason *why)
 {
-    for (const struct field *field = amendable; field < amendable + ARRAY_SIZE(amendable);
-         field++) {
-        if (strcmp(field->name, name) == 0) {
-            memcpy((char *)to + field->offset, (const char *)from + field->offset, field->size);
+    for_each_term (term) {
+        if (!term->fixed && strcmp(term->key, name) == 0) {
+            term_copy_in_message(term->id, to, from);
             return 0;
         }
     }

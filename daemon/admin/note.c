@@ -126,7 +126,7 @@ struct note *note_of_cus(const struct job *job)
 
     if (!recent->cus || !cu_set_equal(&recent->granted, granted)) {
         recent->granted = *granted;
-        message.cus = describe_cus(&recent->granted, &mask);
+        message.cus = cu_set_to_message(&recent->granted, &mask);
         note_unref(recent->cus);
         recent->cus = encode(&message);
     }

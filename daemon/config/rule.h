@@ -1,6 +1,7 @@
 /* A rule of the configuration: whom it is for, which tenant they are, and what they may do. */
 #pragma once
 
+#include "core/contract.h"
 #include "daemon/config/identity.h"
 #include "proto/limits.h"
 
@@ -41,7 +42,7 @@ struct rule {
         ADMIN_YES,
     } admin;
     int64_t max_priority, max_timeout_ns;
-    bool busy_poll, reservations, exclusive;
+    bool allows[TERMS_TOTAL];    /* for the terms that need a permission */
     const struct cJSON *devices; /* an array of strings; NULL: all */
 
     /* The tenant's, so all its rules agree on them. */

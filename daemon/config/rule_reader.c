@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "core/contract.h"
+#include "core/contract_json.h"
 #include "daemon/config/cgroup_pattern.h"
 
 struct draft {
@@ -208,11 +208,14 @@ static int check_whole(struct draft *draft, const struct rules *earlier, struct 
 
 static int read_rule(struct draft *draft, const struct rules *earlier, struct reason *why)
 {
+    enum {
+        OWN_KEYS = 12,
+    };
     struct rule *rule = &draft->rule;
     const cJSON *later, *limits = NULL;
     const char *name = NULL;
     bool admin = false;
-    const struct json_field fields[] = {
+    struct json_field fields[OWN_KEYS + TERMS_TOTAL] = {
         { "name", JSON_STRING, .value = (void *)&name },
         { "user", JSON_ANY, .value = (void *)&later },
         { "group", JSON_ANY, .value = (void *)&later },
@@ -222,17 +225,19 @@ static int read_rule(struct draft *draft, const struct rules *earlier, struct re
         { "max_priority", JSON_INTEGER, &rule->max_priority, .min = PRIORITY_MIN,
           .max = PRIORITY_MAX },
         { "max_timeout", JSON_DURATION, &rule->max_timeout_ns, .min = MSEC, .max = 86400 * SEC },
-        { "busy_poll", JSON_BOOL, .value = &rule->busy_poll },
-        { "reservations", JSON_BOOL, .value = &rule->reservations },
-        { "exclusive", JSON_BOOL, .value = &rule->exclusive },
         { "devices", JSON_ARRAY, .value = (void *)&rule->devices },
-        { "weight", JSON_INTEGER, &rule->weight, .min = 1, .max = WEIGHT_MAX },
-        { "cap", JSON_INTEGER, &rule->cap, .min = 1, .max = 100 },
+        term_json_field(TERM_WEIGHT, &rule->weight),
+        term_json_field(TERM_CAP, &rule->cap),
         { "limits", JSON_OBJECT, .value = (void *)&limits },
     };
-    int r =
-        json_read_object_blaming(draft->object, fields, ARRAY_SIZE(fields), draft->culprit, why);
+    size_t count = OWN_KEYS;
+    int r;
 
+    for_each_term (term)
+        if (term->permission)
+            fields[count++] = (struct json_field){ term->permission, JSON_BOOL,
+                                                   .value = &rule->allows[term->id] };
+    r = json_read_object_blaming(draft->object, fields, count, draft->culprit, why);
     if (r == 0)
         r = read_subject(draft, why);
     if (r == 0)

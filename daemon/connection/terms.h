@@ -2,22 +2,19 @@
 #pragma once
 
 #include "daemon/connection/transport.h"
-
-#define DEADLINE_MAX_NS (365 * 86400 * SEC)
+#include "proto/contract_message.h"
 
 /* A contract as the daemon keeps it: the arbiter's part, and its own. */
 struct terms {
     struct contract contract;
     bool timeout_is_default;
-    bool busy_poll;
     bool overlap_is_automatic; /* the gate asked for it */
     bool overlap_is_settled;   /* an amendment named it, and the gate has no more say */
     Gpuarb__Runner runner;
     bool confined;
 };
 
-int check_priority(const struct client *client, int32_t priority, struct reason *why);
-int check_duration(const char *what, int64_t ns, int64_t most, struct reason *why);
+int terms_check_priority(const struct client *client, int32_t priority, struct reason *why);
 
 /*
  * Refuses what this client may not ask for, and leaves the rest to the arbiter. Terms that stay as
@@ -28,4 +25,3 @@ int terms_read(const struct client *client, const Gpuarb__Contract *message,
 
 /* These messages point into what they describe, and into the mask that the caller supplies. */
 void terms_describe(struct terms *terms, Gpuarb__Contract *message, Gpuarb__CuMask *mask);
-Gpuarb__CuMask *describe_cus(struct cu_set *cus, Gpuarb__CuMask *mask);

@@ -312,7 +312,8 @@ static void poll_page(struct paged_queue *paged, int64_t now)
         client_drop(client, -EPROTO, &(struct reason){ "a lease page is corrupt" });
     else if (is_awaited(paged, now))
         start_polling(paged, now);
-    else if (!paged->lease.queue->terms.busy_poll && now - paged->active_ns > SPIN_WINDOW_NS)
+    else if (!paged->lease.queue->terms.contract.busy_poll &&
+             now - paged->active_ns > SPIN_WINDOW_NS)
         stop_polling(paged);
 }
 

@@ -75,7 +75,7 @@ int shim_lease_open(const struct shim *shim, struct client *client, unsigned pla
     contract.device = where.device;
     contract.runner = GPUARB__RUNNER__RUNNER_LEASE;
     contract.confined = cu_set_count(&where.cus) > 0;
-    contract.cu_mask = contract.confined ? describe_cus(&where.cus, &mask) : NULL;
+    contract.cu_mask = contract.confined ? cu_set_to_message(&where.cus, &mask) : NULL;
     r = queue_open_linked(client, &contract, &shim_link, sizeof(struct shim_queue), &queue, why);
     if (r != 0)
         return r;

@@ -82,7 +82,7 @@ static int check_begin(const struct queue *queue, const Gpuarb__BeginLease *begi
         return fail(why, -ENOTSUP, "a lease takes neither after, step_times nor CUs");
     if (socket->waiting || !list_empty(&queue->scheduled.jobs))
         return fail(why, -EBUSY, "the last lease of queue \"%s\" has not ended", queue->name);
-    return check_duration("timeout", begin->timeout_ns, NEVER, why);
+    return term_check(&contract_terms[TERM_TIMEOUT], begin->timeout_ns, why);
 }
 
 int socket_lease_handle_begin(struct request *request)

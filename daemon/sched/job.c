@@ -144,10 +144,10 @@ static int set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_n
     bool plausible = terms->release_ns <= now && terms->release_ns >= oldest_ns;
     int64_t deadline_ns =
         terms->deadline_ns ? terms->deadline_ns : queue->terms.contract.deadline_ns;
-    int r = check_duration("deadline", deadline_ns, DEADLINE_MAX_NS, why);
+    int r = term_check(&contract_terms[TERM_DEADLINE], deadline_ns, why);
 
     if (r == 0 && own_priority)
-        r = check_priority(client_of(job), terms->priority, why);
+        r = terms_check_priority(client_of(job), terms->priority, why);
     if (r < 0)
         return r;
     scheduled->queue = &queue->scheduled;

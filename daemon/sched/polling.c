@@ -13,7 +13,7 @@ void polling_update(struct queue *queue)
     if (queue->closed)
         list_remove(&queue->in_auto_polled);
     queue->polled =
-        !queue->closed && (queue->terms.busy_poll || list_linked(&queue->in_auto_polled));
+        !queue->closed && (queue->terms.contract.busy_poll || list_linked(&queue->in_auto_polled));
     change = (unsigned)(queue->polled - was);
     object->client->polled_queues += change;
     object->client->daemon->polled_queues += change;
@@ -28,8 +28,8 @@ void polling_note_release(struct queue *queue, int32_t priority, int64_t now)
     struct client *client = queue->object.client;
     struct daemon *daemon = client->daemon;
 
-    if (priority <= 0 || !daemon->config->auto_poll || queue->terms.busy_poll ||
-        !(client->rule->busy_poll || client->administers) ||
+    if (priority <= 0 || !daemon->config->auto_poll || queue->terms.contract.busy_poll ||
+        !(client->rule->allows[TERM_BUSY_POLL] || client->administers) ||
         !arbiter_runs_lower(&queue->device->arbiter, priority))
         return;
     queue->auto_polled_until_ns = now + AUTO_POLL_NS;

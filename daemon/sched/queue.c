@@ -17,7 +17,7 @@ Gpuarb__Granted *queue_describe_granted(struct queue *queue, struct granted_repo
     gpuarb__granted__init(granted);
     granted->queue = queue->object.id;
     granted->device = queue->device->index;
-    granted->cu_mask = describe_cus(&report->cus, &report->mask);
+    granted->cu_mask = cu_set_to_message(&report->cus, &report->mask);
     granted->timeout_ns = queue->terms.contract.timeout_ns;
     granted->warning = queue->warning.text;
     if (queue->terms.overlap_is_automatic && !*granted->warning)

@@ -66,7 +66,7 @@ void receipt_send(struct job *job)
     receipt.end_ns = job->span.end_ns;
     if (scheduled->deadline_ns != NEVER)
         receipt.deadline_ns = scheduled->deadline_ns;
-    receipt.cu_mask = describe_cus(&scheduled->grant.cus, &mask);
+    receipt.cu_mask = cu_set_to_message(&scheduled->grant.cus, &mask);
     receipt.held_ns = scheduled->held_ns;
     if (scheduled->held_by)
         receipt.held_by = queue_name_for(client, scheduled->held_by);

@@ -83,7 +83,7 @@ TEST(defaults_are_the_documented_ones)
     assert_int_equal(config.rules.otherwise.limits[QUOTA_QUEUES], 4096);
     assert_int_equal(config.rules.otherwise.limits[QUOTA_JOBS], 65536);
     assert_int_equal(config.rules.otherwise.max_priority, 0);
-    assert_false(config.rules.otherwise.busy_poll);
+    assert_false(config.rules.otherwise.allows[TERM_BUSY_POLL]);
 }
 
 TEST(the_default_timeout_stays_within_the_most)

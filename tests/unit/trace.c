@@ -69,12 +69,14 @@ TEST(queues_of_version_1_are_read)
     assert_int_equal(camera->contract.priority, 50);
     assert_int_equal(camera->contract.deadline_ns, 5000000);
     assert_int_equal(camera->contract.mask.words[0], 0x100ff);
-    assert_true(camera->contract.skip_late && camera->contract.out_of_order && camera->busy_poll);
+    assert_true(camera->contract.skip_late && camera->contract.out_of_order &&
+                camera->contract.busy_poll);
     assert_int_equal(camera->contract.timeout_ns, 9);
     assert_string_equal(train->device, "GPU-1a");
     assert_int_equal(train->contract.priority, 0);
     assert_int_equal(train->contract.cu_count, 4);
-    assert_false(train->contract.skip_late || train->contract.out_of_order || train->busy_poll);
+    assert_false(train->contract.skip_late || train->contract.out_of_order ||
+                 train->contract.busy_poll);
     assert_int_equal(train->job_count, 100);
     trace_free(&trace);
 }

@@ -14,7 +14,10 @@ static const struct trace_receipt receipt = {
     TRACE_LATE, 11, 12, 99, .held_ns = 5, .kernels_ns = 60, .transfers_ns = 20,
 };
 static const struct contract contract = {
-    -99, 1, 2, 3, 4, 5, 6, 0, true, { { 0xf0f } }, true, true, true, true,
+    .priority = -99,
+    .deadline_ns = 1,
+    .has_mask = true,
+    .mask = { { 0xf0f } },
 };
 
 static void write_jobs(struct trace_writer *writer, size_t queue)

@@ -47,7 +47,7 @@ struct variant variant_as_it_was(const struct experiment *experiment)
     const struct trace *trace = experiment->history->trace;
     const struct trace_queue *queue = &trace->queues[experiment->queue];
 
-    return (struct variant){ queue->contract, queue->busy_poll,
+    return (struct variant){ queue->contract,
                              trace->header.policy ? trace->header.policy : "arbiter",
                              experiment->preemption, .sliced = NO_QUEUE };
 }
@@ -71,10 +71,8 @@ static int copy_declarations(struct trace *copy, const struct experiment *experi
         struct trace_queue queue = trace->queues[i];
 
         queue.job_count = 0;
-        if (i == experiment->queue) {
+        if (i == experiment->queue)
             queue.contract = variant->contract;
-            queue.busy_poll = variant->busy_poll;
-        }
         r = trace_add_queue(copy, &queue, why);
     }
     return r;

@@ -7,7 +7,6 @@
 
 struct variant {
     struct contract contract;
-    bool busy_poll;
     const char *policy;
     bool preemption;
     bool raised; /* its jobs' own priorities give way to the contract's, if lower */

@@ -231,12 +231,12 @@ static bool poll_busily(const struct evidence *evidence, struct variant *variant
 {
     const struct wait *wait = breakdown_find(evidence->breakdown, CAUSE_DISPATCH);
 
-    if (variant->busy_poll || !wait || wait->ns < job_latency(evidence->job) / 5)
+    if (variant->contract.busy_poll || !wait || wait->ns < job_latency(evidence->job) / 5)
         return false;
     change->setting = "busy_poll";
     set_options(change, "--busy-poll");
     reason_set(&change->what, "Nobody then has to be woken, at the price of spinning CPUs.");
-    variant->busy_poll = true;
+    variant->contract.busy_poll = true;
     return true;
 }
 

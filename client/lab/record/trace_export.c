@@ -69,7 +69,6 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
         snprintf(queue.device, sizeof(queue.device), "%u", recorded->device);
     queue.tenant = trace_write_tenant(writer, &tenant);
     queue.contract = contract_from_message(recorded->contract);
-    queue.busy_poll = recorded->contract->busy_poll;
     return trace_write_queue(writer, &queue);
 }
 

@@ -8,13 +8,12 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "client/ctl/contract.h"
-#include "proto/contract_message.h"
 
 struct override {
     const char *pattern;
-    const char *values[CONTRACT_OPTIONS];
+    const char *values[CONTRACT_OPTIONS_MAX];
     const char *device, *tenant;
-    struct typed_contract typed;
+    struct parsed_contract parsed;
 };
 
 /* A comma before a digit belongs to a list of CUs. */
@@ -43,7 +42,7 @@ static int take_term(struct override *override, char *value, struct reason *why)
         slot = &override->device;
     if (strcmp(key, "tenant") == 0)
         slot = &override->tenant;
-    for (size_t i = 0; !slot && i < CONTRACT_OPTIONS; i++) {
+    for (size_t i = 0; !slot && i < CONTRACT_OPTIONS_MAX && contract_options[i].name; i++) {
         guess_consider(&guess, contract_options[i].name);
         if (strcmp(key, contract_options[i].name) == 0) {
             slot = &override->values[i];
@@ -84,47 +83,32 @@ static int parse(struct override *override, char *text, struct reason *why)
         r = take_term(override, term, why);
     if (r == 0 && (is_too_long(override->device) || is_too_long(override->tenant)))
         r = fail(why, -EINVAL, "a name takes at most %d bytes", NAME_MAX_BYTES);
-    return r < 0 ? r : contract_parse(override->values, &override->typed, why);
+    return r < 0 ? r : contract_parse(override->values, &override->parsed, why);
 }
 
-static void amend_contract(struct contract *contract, const struct override *override)
+static void amend_contract(struct contract *contract, const struct parsed_contract *parsed)
 {
-    const struct contract given = contract_from_message(&override->typed.contract);
-
-#define TAKE(field, member)                                                                        \
-    contract->member = (contract_gives(&override->typed, field) ? &given : contract)->member
-    TAKE("priority", priority);
-    TAKE("deadline_ns", deadline_ns);
-    TAKE("on_late", skip_late);
-    TAKE("period_ns", period_ns);
-    TAKE("budget_ns", budget_ns);
-    TAKE("weight", weight);
-    TAKE("cap", cap);
-    TAKE("timeout_ns", timeout_ns);
-    TAKE("cus", cu_count);
-    TAKE("cus", has_mask);
-    TAKE("cus", mask);
-    TAKE("exclusive", exclusive);
-    TAKE("overlap", overlap);
-#undef TAKE
+    for_each_term (term)
+        if (parsed->given[term->id])
+            term_set(term, contract, term_get(term, &parsed->terms));
+    if (parsed->given[TERM_CU_MASK])
+        contract->mask = parsed->terms.mask;
 }
 
 /* What the user asks for must take effect, so it also replaces what jobs have for themselves. */
 static void clear_own_terms(struct trace *trace, size_t queue, const struct override *override)
 {
-    bool priority = contract_gives(&override->typed, "priority"),
-         deadline = contract_gives(&override->typed, "deadline_ns");
-    bool cus = contract_gives(&override->typed, "cus");
+    const bool *given = override->parsed.given;
 
     for (size_t i = 0; i < trace->series_count; i++) {
         struct trace_terms *terms = &trace->series[i].terms;
 
         if (trace->series[i].queue != queue)
             continue;
-        terms->has_priority &= !priority;
-        terms->deadline_ns = deadline ? 0 : terms->deadline_ns;
-        terms->cus = cus ? 0 : terms->cus;
-        terms->cu_mask = cus ? NULL : terms->cu_mask;
+        terms->has_priority &= !given[TERM_PRIORITY];
+        terms->deadline_ns = given[TERM_DEADLINE] ? 0 : terms->deadline_ns;
+        terms->cus = given[TERM_CUS] ? 0 : terms->cus;
+        terms->cu_mask = given[TERM_CU_MASK] ? NULL : terms->cu_mask;
     }
 }
 
@@ -148,10 +132,8 @@ static int amend_queue(struct trace *trace, size_t index, const struct override 
 {
     struct trace_queue *queue = &trace->queues[index];
 
-    amend_contract(&queue->contract, override);
+    amend_contract(&queue->contract, &override->parsed);
     clear_own_terms(trace, index, override);
-    if (contract_gives(&override->typed, "busy_poll"))
-        queue->busy_poll = override->typed.contract.busy_poll;
     if (override->device)
         snprintf(queue->device, sizeof(queue->device), "%s", override->device);
     return override->tenant ? move_to_tenant(trace, queue, override->tenant, why) : 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/spin.h"
+#include "client/common/public_contract.h"
 #include "client/lab/playback/release_schedule.h"
 
 #define WAKE_EARLY_NS (100 * USEC) /* about what a sleeping CPU takes to wake */
@@ -26,27 +27,11 @@ static const struct gpuarb_cu_mask *to_mask(const struct cu_set *set, struct gpu
 static int open_queue(struct stand_ins *stand_ins, const struct trace_queue *queue,
                       struct gpuarb_granted *granted, struct reason *why)
 {
-    const struct contract *terms = &queue->contract;
     struct gpuarb_cu_mask mask;
-    const struct gpuarb_contract contract = {
-        .size = sizeof(contract),
-        .flags = (terms->skip_late ? GPUARB_SKIP_LATE : 0) |
-                 (terms->out_of_order ? GPUARB_OUT_OF_ORDER : 0) |
-                 (terms->exclusive ? GPUARB_EXCLUSIVE : 0) | (terms->overlap ? GPUARB_OVERLAP : 0) |
-                 (queue->busy_poll ? GPUARB_BUSY_POLL : 0),
-        .name = queue->name,
-        .device = queue->device[0] ? queue->device : NULL,
-        .priority = terms->priority,
-        .cus = terms->cu_count,
-        .cu_mask = to_mask(&terms->mask, &mask),
-        .deadline_ns = terms->deadline_ns,
-        .timeout_ns = terms->timeout_ns,
-        .period_ns = terms->period_ns,
-        .budget_ns = terms->budget_ns,
-        .weight = terms->weight,
-        .cap = terms->cap,
-    };
+    struct gpuarb_contract contract = contract_to_public(&queue->contract, &mask);
 
+    contract.name = queue->name;
+    contract.device = queue->device[0] ? queue->device : NULL;
     granted->size = sizeof(*granted);
     return checked(gpuarb_queue_open(stand_ins->client, &contract, &stand_ins->queue, granted),
                    why);

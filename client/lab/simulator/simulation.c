@@ -245,7 +245,7 @@ static void release_after(struct simulation *sim, struct task *task,
 static int64_t heard_at(const struct simulation *sim, const struct simulated_queue *queue)
 {
     const struct machine *machine = sim->scenario.machine;
-    bool awake = queue->traced->busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
+    bool awake = queue->traced->contract.busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
     bool cold = !queue->waiting && sim->now - queue->last_ended_ns >= CACHES_COOL_NS;
 
     return sim->now + (awake ? machine->wake_ns : machine->cold_wake_ns) +

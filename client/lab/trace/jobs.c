@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 #include "client/lab/trace/records.h"
+#include "core/contract_json.h"
+
+#define NO_PRIORITY INT64_MIN /* stays in a job's priority if its record has none */
 
 static int read_step(struct trace *trace, struct trace_step *step, const cJSON *object,
                      struct reason *why)
@@ -186,6 +189,17 @@ static int find_queue(const struct trace *trace, const char *name, size_t *index
     return 0;
 }
 
+static int finish_terms(struct trace *trace, struct trace_terms *terms, const char *mask,
+                        struct reason *why)
+{
+    terms->has_priority = terms->priority != NO_PRIORITY;
+    if (!terms->has_priority)
+        terms->priority = 0;
+    if (mask && terms->cus)
+        return fail(why, -EINVAL, "give \"cus\" or \"cu_mask\", not both");
+    return trace_read_mask(trace, mask, &terms->cu_mask, why);
+}
+
 int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why)
 {
     struct trace_series series = { .count = 1, .terms.priority = NO_PRIORITY, .think_ns = -1 };
@@ -204,7 +218,10 @@ int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why)
         { "every_ns", JSON_INTEGER, .value = &series.every_ns },
         { "until_ns", JSON_INTEGER, &series.until_ns, .min = 1, .max = INT64_MAX },
         { "leased", JSON_BOOL, .value = &series.leased },
-        TERMS_FIELDS(series.terms, mask),
+        term_json_field(TERM_PRIORITY, &series.terms.priority),
+        term_json_field(TERM_DEADLINE, &series.terms.deadline_ns),
+        term_json_field(TERM_CUS, &series.terms.cus),
+        { "cu_mask", JSON_STRING, .value = &mask },
     };
     int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
 
@@ -215,7 +232,7 @@ int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why)
     if (r == 0)
         r = find_queue(trace, queue, &series.queue, why);
     if (r == 0)
-        r = trace_finish_terms(trace, &series.terms, mask, why);
+        r = finish_terms(trace, &series.terms, mask, why);
     if (r == 0)
         r = read_steps(trace, &series, steps, why);
     if (r == 0 && after)

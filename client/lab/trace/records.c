@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "core/contract_json.h"
 
 int trace_keep_text(struct trace *trace, const char **text, struct reason *why)
 {
@@ -37,17 +38,6 @@ int trace_read_mask(struct trace *trace, const char *text, const struct cu_set *
         return fail_in(why, r, "\"cu_mask\"");
     *set = trace_keep(trace, &parsed, sizeof(parsed));
     return *set ? 0 : fail_no_memory(why);
-}
-
-int trace_finish_terms(struct trace *trace, struct trace_terms *terms, const char *mask,
-                       struct reason *why)
-{
-    terms->has_priority = terms->priority != NO_PRIORITY;
-    if (!terms->has_priority)
-        terms->priority = 0;
-    if (mask && terms->cus)
-        return fail(why, -EINVAL, "give \"cus\" or \"cu_mask\", not both");
-    return trace_read_mask(trace, mask, &terms->cu_mask, why);
 }
 
 /* Reads an object all of whose strings, but for the type that comes first, are to be kept. */
@@ -138,8 +128,8 @@ int trace_read_tenant(struct trace *trace, const cJSON *record, struct reason *w
     const struct json_field fields[] = {
         { "type", JSON_STRING, .value = &type },
         { "name", JSON_STRING, &name, .required = true },
-        { "weight", JSON_INTEGER, &weight, .min = 1, .max = WEIGHT_MAX },
-        { "cap", JSON_INTEGER, &cap, .min = 1, .max = 100 },
+        term_json_field(TERM_WEIGHT, &weight),
+        term_json_field(TERM_CAP, &cap),
     };
     int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
     struct trace_tenant tenant = { .weight = (uint32_t)weight, .cap = (uint32_t)cap };
@@ -161,50 +151,28 @@ static int join_tenant(struct trace_queue *queue, const struct trace *trace, con
     return 0;
 }
 
-static void adopt_terms(struct contract *contract, const struct trace_terms *terms)
-{
-    contract->priority = (int32_t)terms->priority;
-    contract->deadline_ns = terms->deadline_ns;
-    contract->cu_count = (uint32_t)terms->cus;
-    contract->has_mask = terms->cu_mask != NULL;
-    if (terms->cu_mask)
-        contract->mask = *terms->cu_mask;
-}
-
 int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *why)
 {
-    static const char *const when_late[] = { "run", "skip", NULL };
+    enum {
+        OWN_KEYS = 6,
+    };
     struct trace_queue queue = { 0 };
-    struct contract *contract = &queue.contract;
-    struct trace_terms terms = { .priority = NO_PRIORITY };
-    const char *type, *name = "", *mask = NULL, *tenant = NULL;
-    int64_t weight = 0, cap = 0, pid = 0;
+    union term_json terms[TERMS_TOTAL] = { 0 };
+    const char *type, *name = "", *tenant = NULL;
     const cJSON *device = NULL;
-    int on_late = 0;
-    const struct json_field fields[] = {
+    int64_t pid = 0;
+    struct json_field fields[OWN_KEYS + TERMS_TOTAL] = {
         { "type", JSON_STRING, .value = &type },
         { "name", JSON_STRING, &name, .required = true },
         { "device", JSON_ANY, .value = &device },
         { "tenant", JSON_STRING, .value = &tenant },
-        TERMS_FIELDS(terms, mask),
-        { "period_ns", JSON_INTEGER, .value = &contract->period_ns },
-        { "budget_ns", JSON_INTEGER, .value = &contract->budget_ns },
-        { "weight", JSON_INTEGER, &weight, .min = 1, .max = WEIGHT_MAX },
-        { "cap", JSON_INTEGER, &cap, .min = 1, .max = 100 },
-        { "exclusive", JSON_BOOL, .value = &contract->exclusive },
-        { "overlap", JSON_BOOL, .value = &contract->overlap },
-        { "on_late", JSON_CHOICE, &on_late, .choices = when_late },
-        { "out_of_order", JSON_BOOL, .value = &contract->out_of_order },
-        { "busy_poll", JSON_BOOL, .value = &queue.busy_poll },
-        { "timeout_ns", JSON_INTEGER, .value = &contract->timeout_ns },
         { "client", JSON_STRING, .value = &queue.client },
         { "pid", JSON_INTEGER, &pid, .max = UINT32_MAX },
     };
-    int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
+    int r;
 
-    contract->skip_late = on_late == 1;
-    contract->weight = (uint32_t)weight;
-    contract->cap = (uint32_t)cap;
+    contract_json_fields(fields + OWN_KEYS, terms);
+    r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
     queue.pid = (uint32_t)pid;
     if (r == 0)
         r = trace_keep_text(trace, &queue.client, why);
@@ -215,7 +183,6 @@ int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *wh
     if (r == 0 && tenant)
         r = join_tenant(&queue, trace, tenant, why);
     if (r == 0)
-        r = trace_finish_terms(trace, &terms, mask, why);
-    adopt_terms(contract, &terms);
+        r = contract_from_json(&queue.contract, terms, why);
     return r < 0 ? r : trace_add_queue(trace, &queue, why);
 }

@@ -18,17 +18,3 @@ int trace_keep_text(struct trace *trace, const char **text, struct reason *why);
 /* Leaves *set alone where text is NULL. */
 int trace_read_mask(struct trace *trace, const char *text, const struct cu_set **set,
                     struct reason *why);
-
-#define NO_PRIORITY INT64_MIN
-
-/* The keys that queues and jobs share. Start from NO_PRIORITY, and end with the call below. */
-/* clang-format off */
-#define TERMS_FIELDS(terms, mask)                                                                  \
-    { "priority", JSON_INTEGER, &(terms).priority, .min = PRIORITY_MIN, .max = PRIORITY_MAX },     \
-    { "deadline_ns", JSON_INTEGER, .value = &(terms).deadline_ns },                                \
-    { "cus", JSON_INTEGER, &(terms).cus, .min = 1, .max = CU_MAX },                                \
-    { "cu_mask", JSON_STRING, .value = &(mask) }
-/* clang-format on */
-
-int trace_finish_terms(struct trace *trace, struct trace_terms *terms, const char *mask,
-                       struct reason *why);

@@ -53,7 +53,6 @@ struct trace_queue {
     char device[NAME_MAX_BYTES + 1]; /* an index or a UUID; empty: the first */
     size_t tenant;                   /* 0 for the default one, and otherwise 1 + its index */
     struct contract contract;
-    bool busy_poll;
     const char *client; /* the program that opened it, or NULL */
     uint32_t pid;
     uint64_t job_count;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/text.h"
+#include "core/contract_json.h"
 
 enum {
     BLOCKS_PER_LINE = 1000,
@@ -149,23 +149,19 @@ size_t trace_write_tenant(struct trace_writer *writer, const struct trace_tenant
     return declared->tenant_count;
 }
 
-static void put_contract(struct trace_writer *writer, const struct contract *contract)
+/* Leaves out the defaults, and whatever a reader would refuse: a count beside a mask, for one. */
+static void put_contract(struct trace_writer *writer, struct contract contract)
 {
-    put_unless(writer, "priority", contract->priority, 0);
-    put_unless(writer, "deadline_ns", contract->deadline_ns, 0);
-    put_unless(writer, "period_ns", contract->period_ns, 0);
-    put_unless(writer, "budget_ns", contract->budget_ns, 0);
-    put_unless(writer, "weight", contract->weight, 0);
-    put_unless(writer, "cap", contract->cap, 0);
-    put_text(writer, "on_late", contract->skip_late ? "skip" : NULL);
-    if (contract->has_mask)
-        put_mask(writer, &contract->mask);
-    else
-        put_unless(writer, "cus", contract->cu_count, 0);
-    put_flag(writer, "exclusive", contract->exclusive);
-    put_flag(writer, "overlap", contract->overlap);
-    put_flag(writer, "out_of_order", contract->out_of_order);
-    put_unless(writer, "timeout_ns", contract->timeout_ns, 0);
+    contract.cu_count = contract.has_mask ? 0 : contract.cu_count;
+    contract.has_mask &= cu_set_count(&contract.mask) > 0;
+    for_each_term (term) {
+        int64_t value = term_get(term, &contract);
+
+        if (term->kind == TERM_DURATION)
+            put_unless(writer, term->key, value, 0);
+        else if (value && (term->kind != TERM_CHOICE || term_choice_name(term, value)))
+            term_put_json(term, &contract, &writer->json);
+    }
 }
 
 size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *queue)
@@ -182,8 +178,7 @@ size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *
     put_text(writer, "name", unique.name);
     put_text(writer, "device", queue->device);
     put_text(writer, "tenant", queue->tenant ? declared->tenants[queue->tenant - 1].name : NULL);
-    put_contract(writer, &queue->contract);
-    put_flag(writer, "busy_poll", queue->busy_poll);
+    put_contract(writer, queue->contract);
     put_text(writer, "client", queue->client);
     put_unless(writer, "pid", queue->pid, 0);
     end_record(writer);
