@@ -23,10 +23,12 @@ static const char usage[] =
     "  --config FILE      Read this instead of " SYSTEM_CONFIG "\n"
     "  --socket PATH      Listen here\n"
     "  --backend NAME     auto, hip, cuda or cpu; auto takes the CPU only with no GPU\n"
-    "  --policy NAME      arbiter; observe, to hold nobody; or fifo or off, to compare with\n"
+    "  --policy NAME      One of:" POLICY_WORDS "\n"
     "  --check-config     Check the configuration and exit\n"
     "  --help             Show this help\n"
-    "  --version          Show the version\n"
+    "  --version          Show the version\n";
+
+static const char usage_end[] =
     "\n"
     "Signals:\n"
     "  SIGHUP             Read the configuration again; after a mistake, keep the old one\n"
@@ -41,6 +43,14 @@ struct daemon_arguments {
     struct flags flags;
     bool check_only;
 };
+
+static void print_help(void)
+{
+    printf("%s\nPolicies:\n", usage);
+    for (const struct policy *const *policy = policy_table; *policy; policy++)
+        printf("  %-18s %s\n", (*policy)->name, (*policy)->description);
+    fputs(usage_end, stdout);
+}
 
 static _Noreturn void exit_usage(void)
 {
@@ -86,8 +96,10 @@ static struct daemon_arguments parse_arguments(int argc, char **argv)
             arguments.check_only = true;
             break;
         case 'h':
+            print_help();
+            exit(EXIT_SUCCESS);
         case 'v':
-            fputs(option == 'h' ? usage : "gpuarbd " GPUARB_VERSION "\n", stdout);
+            puts("gpuarbd " GPUARB_VERSION);
             exit(EXIT_SUCCESS);
         default:
             exit_usage();

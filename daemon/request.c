@@ -70,7 +70,7 @@ static int handle_hello(struct request *request)
         return fail_no_memory(&request->why);
 
     client->greeted = true;
-    client->isolated = hello->isolated || client->daemon->config->policy == POLICY_OFF ||
+    client->isolated = hello->isolated || client->daemon->config->policy->isolates_clients ||
                        crash_history_must_isolate(client);
     welcome.version = MIN(hello->version, PROTOCOL_VERSION);
     welcome.daemon_version = GPUARB_VERSION;

@@ -20,7 +20,7 @@ _gpuarb_queues() {
 _gpuarb_value() {
     case $1 in
     --backend) _gpuarb_offer "$word" < <(printf '%s\n' auto hip cuda cpu) ;;
-    --policy) _gpuarb_offer "$word" < <(printf '%s\n' arbiter fifo off) ;;
+    --policy) _gpuarb_offer "$word" < <(sed -n '/^  --policy /{s/.*: //;y/ /\n/;p}' <<<"$help") ;;
     --on-late) _gpuarb_offer "$word" < <(printf '%s\n' run skip) ;;
     --loops) _gpuarb_offer "$word" < <(printf '%s\n' auto open closed) ;;
     *) [[ $help =~ \ $1(,\ --[a-z]+)?\ (FILE|PATH|TRACE|DIR|FOLDER)\  ]] && compopt -o default ;;

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
+#include "core/policy/policy.h"
 #include "proto/contract_message.h"
 
 static void add_count(struct table *table, uint64_t count)
@@ -243,7 +244,8 @@ static bool device_has_no_preemption(const Gpuarb__Status *status, uint32_t inde
 /* The CPU back end never has time slices, so a line about it would tell the reader nothing. */
 static void print_devices_without_preemption(const Gpuarb__Status *status, FILE *out)
 {
-    bool paces = strcmp(status->policy, "arbiter") == 0; /* the other policies do neither */
+    const struct policy *policy = policy_find(status->policy);
+    bool paces = policy && policy_enforces_ranks(policy);
     const char *gap = "\n";
 
     for (size_t i = 0; i < status->n_devices; i++) {

@@ -95,19 +95,16 @@ static bool same_cu_terms(const struct contract *a, const struct contract *b)
            a->exclusive == b->exclusive && (!a->has_mask || cu_set_equal(&a->mask, &b->mask));
 }
 
-static bool needs_arbiter(const struct contract *contract)
-{
-    return contract->period_ns || contract->weight || contract->cap || contract->exclusive;
-}
-
 /* With the queue's present terms, if it has any, given back. */
 static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queue,
                  const struct contract *contract, bool keeps_cus, struct cu_set *cus,
                  struct reason *why)
 {
+    const struct policy *policy = arbiter->settings.policy;
+    const char *ignored = policy->warning ? policy->warning(contract) : NULL;
     int r = contract_check(contract, why);
 
-    if (r == 0 && contract->budget_ns && arbitrates(arbiter))
+    if (r == 0 && contract->budget_ns && policy->reserves_time)
         r = check_reservation(arbiter, queue, contract, why);
     if (r < 0)
         return r;
@@ -115,10 +112,8 @@ static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queu
     *cus = queue->cus;
     if (!keeps_cus)
         r = place_queue(arbiter, queue, contract, cus, why);
-    if (r == 0 && !arbitrates(arbiter) && needs_arbiter(contract))
-        reason_set(why, "under this policy, periods, budgets, shares and partitions do nothing");
-    else if (r == 0 && arbiter->settings.policy == POLICY_OBSERVE && contract->priority)
-        reason_set(why, "gpuarbd only observes, so a priority does nothing");
+    if (r == 0 && ignored)
+        reason_set(why, "%s", ignored);
     return r;
 }
 
@@ -139,16 +134,16 @@ static void take_terms(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
-    queue->max_priority = queue->contract.priority;
+    queue->max_priority = queue->base_priority = ranking_base_priority(queue);
     list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
-        queue->max_priority = MAX(queue->max_priority, own_priority(job));
+        queue->max_priority = MAX(queue->max_priority, job->base_rank.priority);
     count_max_priority(arbiter, queue->max_priority, +1);
-    arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] += queue->contract.overlap;
+    arbiter->overlapping_at[queue->base_priority - PRIORITY_MIN] += queue->contract.overlap;
     list_append(&queue->context->queues, &queue->in_context);
     hold_cus(queue);
-    if (queue->contract.period_ns && arbitrates(arbiter))
+    if (queue->contract.period_ns && arbiter->settings.policy->reserves_time)
         list_append(&arbiter->periodic, &queue->in_periodic);
-    if (queue->contract.budget_ns && arbitrates(arbiter))
+    if (queue->contract.budget_ns && arbiter->settings.policy->reserves_time)
         file_reservation(queue);
 }
 
@@ -156,8 +151,7 @@ static void give_terms_back(struct arbiter_queue *queue)
 {
     note_change(queue);
     count_max_priority(queue->arbiter, queue->max_priority, -1);
-    queue->arbiter->overlapping_at[queue->contract.priority - PRIORITY_MIN] -=
-        queue->contract.overlap;
+    queue->arbiter->overlapping_at[queue->base_priority - PRIORITY_MIN] -= queue->contract.overlap;
     release_cus(queue);
     list_remove(&queue->in_context);
     list_remove(&queue->in_periodic);

@@ -19,6 +19,8 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
         .wake_ns = NEVER,
         .cu_epoch = 1,
     };
+    if (!settings->policy)
+        arbiter->settings.policy = policy_table[0];
     list_init(&arbiter->actions);
     list_init(&arbiter->reservations);
     list_init(&arbiter->periodic);
@@ -81,7 +83,8 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     fit_job(job);
     job->grant.cus = job->fitted;
 
-    raise_max_priority(queue, own_priority(job));
+    job->base_rank = ranking_of_job(job);
+    raise_max_priority(queue, job->base_rank.priority);
     context_note_work(queue->context, now);
     expect_next(queue, job->release_ns);
     watch_deadline(job);

@@ -20,6 +20,7 @@
 #include "core/contract.h"
 #include "core/grant.h"
 #include "core/placement.h"
+#include "core/policy/policy.h"
 
 #define DEFAULT_MAX_BLOCKING_NS MSEC
 
@@ -34,15 +35,8 @@ enum {
     GAPS_KEPT = 8,
 };
 
-enum policy {
-    POLICY_ARBITER,
-    POLICY_FIFO,    /* whole jobs, in order of release */
-    POLICY_OFF,     /* holds nothing */
-    POLICY_OBSERVE, /* the same, but use is reported as it goes */
-};
-
 struct arbiter_settings {
-    enum policy policy;
+    const struct policy *policy; /* NULL for the default */
     struct cu_layout cus;
     unsigned priority_levels;
     bool contexts_overlap;
@@ -116,7 +110,8 @@ struct arbiter_queue {
     struct arbiter *arbiter;
     struct list in_tenant, in_context, in_changed, in_reservations, in_periodic;
     struct heap ready;
-    int32_t max_priority; /* the highest priority that it has used */
+    int32_t base_priority; /* the policy's priority for a job that has no terms of its own */
+    int32_t max_priority;  /* the highest priority that the policy has given to any of its jobs */
     bool suspended, closed, stalled;
     unsigned granted;
     unsigned considered, chosen; /* in this decision */
@@ -181,7 +176,8 @@ struct arbiter_job {
     int64_t held_ns;
     uint64_t held_by; /* a queue's id */
 
-    struct rank rank;
+    struct rank base_rank; /* from the policy */
+    struct rank rank; /* base_rank, or a better rank inherited from a job that waits for this job */
     struct heap dependants; /* edges, by the dependant's rank */
     struct list in_queue, in_granted, in_draining, in_actions, in_stale, in_considered;
     struct heap_node in_ready, in_expiring;
@@ -213,7 +209,8 @@ struct arbiter {
     int64_t wake_ns;
     uint64_t decisions;
 
-    struct heap reserved; /* contending queues with budget left */
+    struct heap reserved;       /* contending queues with budget left */
+    struct heap across_tenants; /* contending queues that the policy orders without shares */
     struct fair_set tenants_at[PRIORITY_COUNT];
     uint64_t occupied[4]; /* a bit for each of those that lists anybody */
 

@@ -54,7 +54,7 @@ int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
     bool was_open = reservation->open;
 
     reservation->open = false;
-    if (!queue->contending || !list_linked(&queue->in_reservations))
+    if (!queue->contending || !is_reserved(queue))
         return NEVER;
 
     if (!reservation->begun || (woke && now >= paid_for_by(queue)))
@@ -73,7 +73,7 @@ int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
 
 bool has_budget_ready(const struct arbiter_queue *queue, int64_t now)
 {
-    if (!list_linked(&queue->in_reservations))
+    if (!is_reserved(queue))
         return false;
     if (queue->contending)
         return queue->reservation.open;
@@ -166,7 +166,9 @@ static void charge_cap(struct debt *debt, const struct usage *usage)
 /* A budget comes all at once, and admission saw to it that a period pays for it. */
 static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
 {
-    return MAX(CAP_BURST_NS, cap ? mul_div(queue->contract.budget_ns, 100, cap) : 0);
+    if (!cap || !queue->arbiter->settings.policy->reserves_time)
+        return CAP_BURST_NS;
+    return MAX(CAP_BURST_NS, mul_div(queue->contract.budget_ns, 100, cap));
 }
 
 int64_t capped_until(const struct arbiter_queue *queue)

@@ -144,7 +144,7 @@ static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_
         if (ahead->chosen &&
             (!queue->contract.out_of_order || ahead->rank.priority == job->rank.priority))
             return false;
-    } else if (queue->arbiter->settings.policy == POLICY_FIFO) {
+    } else if (queue->arbiter->settings.policy->enforcement == ENFORCE_ONE_QUEUE) {
         return true;
     } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
         return share_short_turns(ahead->queue, queue);
@@ -180,8 +180,9 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
         return true;
     if (queue->reservation.open)
         return held->queue->context != queue->context;
-    return held->rank.priority == job->rank.priority &&
-           (held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER);
+    if (held->rank.priority != job->rank.priority || is_ordered_across_tenants(job))
+        return false;
+    return held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER;
 }
 
 static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct list *ahead,

@@ -51,7 +51,7 @@ static unsigned level_for(const struct arbiter_queue *queue, bool reserved, int3
 
 unsigned arbiter_level(const struct arbiter_queue *queue)
 {
-    return level_for(queue, queue->contract.budget_ns, queue->contract.priority);
+    return level_for(queue, is_reserved(queue), queue->base_priority);
 }
 
 static bool is_contested(const struct arbiter_job *job)
@@ -141,7 +141,7 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
         .cus = job->fitted,
     };
 
-    if (queue->arbiter->settings.policy == POLICY_OBSERVE)
+    if (queue->arbiter->settings.policy->reports_use)
         grant.report_ns = REPORT_EVERY_NS;
     if (!arbitrates(queue->arbiter))
         return grant;

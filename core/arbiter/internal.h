@@ -2,15 +2,21 @@
 #pragma once
 
 #include "core/arbiter/arbiter.h"
+#include "core/invariant.h"
 
 static inline bool holds_nothing(const struct arbiter *arbiter)
 {
-    return arbiter->settings.policy == POLICY_OFF || arbiter->settings.policy == POLICY_OBSERVE;
+    return arbiter->settings.policy->enforcement == ENFORCE_NOTHING;
 }
 
 static inline bool arbitrates(const struct arbiter *arbiter)
 {
-    return arbiter->settings.policy == POLICY_ARBITER;
+    return policy_enforces_ranks(arbiter->settings.policy);
+}
+
+static inline bool is_reserved(const struct arbiter_queue *queue)
+{
+    return list_linked(&queue->in_reservations);
 }
 
 static inline bool is_answering(const struct arbiter_queue *queue)
@@ -69,7 +75,13 @@ bool are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
 /* ranking.c: the order of a queue's jobs */
 
 void ranking_init_queue(struct arbiter_queue *queue);
-int32_t own_priority(const struct arbiter_job *job);
+bool ranking_outranks(const struct arbiter_job *a, const struct arbiter_job *b);
+
+/* What the policy gives to a job, and to a job of this queue that has no terms of its own. */
+struct rank ranking_of_job(const struct arbiter_job *job);
+int32_t ranking_base_priority(const struct arbiter_queue *queue);
+
+/* Ranks the queue's jobs again, after its contract has changed. */
 void rank_anew(struct arbiter_queue *queue);
 
 /* Its neighbours in an in-order queue; NULL in an out-of-order one. */
@@ -86,6 +98,13 @@ static inline struct arbiter_job *best_job(const struct arbiter_queue *queue)
 }
 
 /* runqueue.c: the order of queues */
+
+/* Whether the job's rank alone decides its place, so that tenants' shares play no part. */
+static inline bool is_ordered_across_tenants(const struct arbiter_job *job)
+{
+    return job->queue->arbiter->settings.policy->orders_across_tenants &&
+           job->rank.deadline_ns != NEVER;
+}
 
 void runqueue_init(struct arbiter *arbiter);
 struct arbiter_queue *first_in_line(const struct arbiter *arbiter);

@@ -115,7 +115,7 @@ static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_qu
 
     if (periodic == job->queue || !periodic->expected.release_ns || periodic->paused ||
         !may_hold(periodic, job->queue) || contract->overlap || !list_empty(&periodic->jobs) ||
-        (!contract->budget_ns && contract->priority <= job->rank.priority))
+        (!is_reserved(periodic) && periodic->base_priority <= job->rank.priority))
         return false;
     cus = arbiter_cus(periodic);
     return are_rivals(periodic, &cus, job->queue, &job->fitted);

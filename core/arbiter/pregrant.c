@@ -64,7 +64,7 @@ struct grant arbiter_pregrant(struct arbiter_queue *queue, int64_t now)
 {
     struct arbiter_job next = {
         .queue = queue,
-        .rank = { arbitrates(queue->arbiter) ? queue->contract.priority : 0, NEVER },
+        .rank = { queue->base_priority, NEVER },
     };
 
     fit_job(&next);

@@ -6,7 +6,7 @@
  */
 #include "core/arbiter/internal.h"
 
-static bool outranks(const struct arbiter_job *a, const struct arbiter_job *b)
+bool ranking_outranks(const struct arbiter_job *a, const struct arbiter_job *b)
 {
     int order = rank_compare(a->rank, b->rank);
 
@@ -15,14 +15,14 @@ static bool outranks(const struct arbiter_job *a, const struct arbiter_job *b)
 
 static bool job_outranks(const struct heap_node *a, const struct heap_node *b)
 {
-    return outranks(container_of(a, struct arbiter_job, in_ready),
-                    container_of(b, struct arbiter_job, in_ready));
+    return ranking_outranks(container_of(a, struct arbiter_job, in_ready),
+                            container_of(b, struct arbiter_job, in_ready));
 }
 
 static bool dependant_outranks(const struct heap_node *a, const struct heap_node *b)
 {
-    return outranks(container_of(a, struct arbiter_edge, in_dependants)->dependant,
-                    container_of(b, struct arbiter_edge, in_dependants)->dependant);
+    return ranking_outranks(container_of(a, struct arbiter_edge, in_dependants)->dependant,
+                            container_of(b, struct arbiter_edge, in_dependants)->dependant);
 }
 
 void ranking_init_queue(struct arbiter_queue *queue)
@@ -52,16 +52,29 @@ static struct rank better(struct rank a, struct rank b)
     return rank_compare(a, b) <= 0 ? a : b;
 }
 
-int32_t own_priority(const struct arbiter_job *job)
+static struct rank ask_policy(const struct arbiter_queue *queue, int32_t priority,
+                              int64_t deadline_ns)
 {
-    return job->has_priority ? job->priority : job->queue->contract.priority;
+    const struct policy_job job = { &queue->contract, priority, deadline_ns };
+    struct rank rank = queue->arbiter->settings.policy->rank(&job);
+
+    INVARIANT(rank.priority >= PRIORITY_MIN && rank.priority <= PRIORITY_MAX);
+    return rank;
 }
 
-static struct rank base_rank(const struct arbiter_job *job)
+struct rank ranking_of_job(const struct arbiter_job *job)
 {
-    if (arbitrates(job->queue->arbiter))
-        return (struct rank){ own_priority(job), job->deadline_ns };
-    return (struct rank){ .deadline_ns = NEVER };
+    int32_t priority = job->has_priority ? job->priority : job->queue->contract.priority;
+
+    return ask_policy(job->queue, priority, job->deadline_ns);
+}
+
+/* The priority cannot depend on when the deadline is, so a job released at instant 0 will do. */
+int32_t ranking_base_priority(const struct arbiter_queue *queue)
+{
+    int64_t deadline_ns = queue->contract.deadline_ns ? queue->contract.deadline_ns : NEVER;
+
+    return ask_policy(queue, queue->contract.priority, deadline_ns).priority;
 }
 
 static struct rank inherited_rank(struct arbiter_job *job)
@@ -69,7 +82,7 @@ static struct rank inherited_rank(struct arbiter_job *job)
     const struct arbiter_job *behind = job_behind(job);
     const struct arbiter_edge *best =
         heap_first(&job->dependants, struct arbiter_edge, in_dependants);
-    struct rank rank = behind ? better(base_rank(job), behind->rank) : base_rank(job);
+    struct rank rank = behind ? better(job->base_rank, behind->rank) : job->base_rank;
 
     return best ? better(rank, best->dependant->rank) : rank;
 }
@@ -92,7 +105,7 @@ static void leave_prerequisites(struct arbiter_job *job)
 static void mark_if_affected(struct list *stale, struct arbiter_job *job, struct rank lent)
 {
     if (job && !job->outcome && rank_compare(lent, job->rank) <= 0 &&
-        rank_compare(lent, base_rank(job)) < 0)
+        rank_compare(lent, job->base_rank) < 0)
         list_move_to_end(stale, &job->in_stale);
 }
 
@@ -130,8 +143,10 @@ void rank_anew(struct arbiter_queue *queue)
     struct list stale;
 
     list_init(&stale);
-    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
+    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue) {
+        job->base_rank = ranking_of_job(job);
         list_insert_before(stale.next, &job->in_stale);
+    }
     refresh_ranks(&stale);
 }
 
@@ -139,7 +154,7 @@ void link_job(struct arbiter_job *job)
 {
     struct list stale;
 
-    job->rank = base_rank(job);
+    job->rank = job->base_rank;
     job->dependants.before = dependant_outranks;
     list_append(&job->queue->jobs, &job->in_queue);
     for (size_t i = 0; i < job->after_count; i++)

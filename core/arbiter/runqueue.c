@@ -32,8 +32,14 @@ static bool due_before(const struct heap_node *a, const struct heap_node *b)
     return x->member.tie < y->member.tie;
 }
 
+static bool ranks_before(const struct heap_node *a, const struct heap_node *b)
+{
+    return ranking_outranks(best_job(queue_at(a)), best_job(queue_at(b)));
+}
+
 void runqueue_init(struct arbiter *arbiter)
 {
+    arbiter->across_tenants.before = ranks_before;
     arbiter->reserved.before = due_before;
     for (int i = 0; i < PRIORITY_COUNT; i++)
         fair_init(&arbiter->tenants_at[i]);
@@ -69,17 +75,21 @@ static struct arbiter_queue *first_in(const struct share *share)
 
 struct arbiter_queue *first_in_line(const struct arbiter *arbiter)
 {
+    struct arbiter_queue *ordered = queue_at(arbiter->across_tenants.root);
+
     if (arbiter->reserved.root)
         return queue_at(arbiter->reserved.root);
     for (int word = ARRAY_SIZE(arbiter->occupied) - 1; word >= 0; word--) {
         if (arbiter->occupied[word]) {
             int highest = 64 * word + 63 - __builtin_clzll(arbiter->occupied[word]);
 
+            if (ordered && best_job(ordered)->rank.priority >= highest + PRIORITY_MIN)
+                break;
             return first_in(
                 container_of(arbiter->tenants_at[highest].heap.root, struct share, member.node));
         }
     }
-    return NULL;
+    return ordered;
 }
 
 static size_t index_of(const struct arbiter_queue *queue, const struct share *share)
@@ -110,7 +120,7 @@ static void refile_share(const struct arbiter_queue *queue, struct share *share)
 
 static struct share *share_wanted(const struct arbiter_queue *queue)
 {
-    if (!queue->contending || queue->reservation.open)
+    if (!queue->contending || queue->reservation.open || is_ordered_across_tenants(best_job(queue)))
         return NULL;
     return &queue->tenant->shares[best_job(queue)->rank.priority - PRIORITY_MIN];
 }
@@ -133,8 +143,10 @@ void join_line(struct arbiter_queue *queue)
     if (queue->listed_in || !queue->contending || !best)
         return;
     share = queue->listed_under = share_wanted(queue);
-    if (!share)
+    if (queue->reservation.open)
         queue->listed_in = &queue->arbiter->reserved;
+    else if (!share)
+        queue->listed_in = &queue->arbiter->across_tenants;
     else if (best->rank.deadline_ns != NEVER)
         queue->listed_in = &share->by_deadline;
     else

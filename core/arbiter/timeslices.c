@@ -135,11 +135,11 @@ static void summarise_queues(struct arbiter_context *context)
     context->highest = NO_PRECEDENCE;
     context->lowest = RESERVED_PRECEDENCE;
     list_for_each (queue, &context->queues, struct arbiter_queue, in_context) {
-        bool reserved = list_linked(&queue->in_reservations);
+        bool reserved = is_reserved(queue);
         int32_t highest = reserved ? RESERVED_PRECEDENCE : queue->max_priority;
 
         if (!reserved)
-            context->lowest = MIN(context->lowest, queue->contract.priority);
+            context->lowest = MIN(context->lowest, queue->base_priority);
         if (highest > context->highest) {
             context->highest = highest;
             context->queues_at_highest = 0;

@@ -311,7 +311,7 @@ int status_handle_request(struct request *request)
         return fail_no_memory(&request->why);
 
     status.daemon_version = GPUARB_VERSION;
-    status.policy = (char *)policy_names[daemon->config->policy];
+    status.policy = (char *)daemon->config->policy->name;
     status.max_blocking_ns = daemon->config->max_blocking_ns;
     status.pid = (uint32_t)getpid();
     status.uptime_ns = clock_now() - daemon->started_ns;

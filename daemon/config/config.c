@@ -15,7 +15,6 @@
 #define CONFIG_MAX_BYTES MIB
 #define DAY (86400 * SEC)
 
-const char *const policy_names[] = { "arbiter", "fifo", "off", "observe", NULL };
 const char *const backend_choices[] = { "auto", "hip", "cuda", "cpu", NULL };
 static const char *const log_levels[] = { "error", "warning", "info", "debug", NULL };
 
@@ -98,7 +97,7 @@ static int read_devices(const cJSON *array, struct config *config, const cJSON *
 static int read_config(struct config *config, const cJSON **culprit, struct reason *why)
 {
     const cJSON *devices = NULL, *cpu = NULL, *limits = NULL, *rules = NULL, *locks = NULL;
-    int backend = 0, policy = POLICY_ARBITER;
+    int backend = 0, policy = 0;
     const struct json_field fields[] = {
         { "socket", JSON_STRING, .value = (void *)&config->socket },
         { "backend", JSON_CHOICE, &backend, .choices = backend_choices },
@@ -126,7 +125,7 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
     int r = json_read_object_blaming(config->tree, fields, ARRAY_SIZE(fields), culprit, why);
 
     config->backend = backend_choices[backend];
-    config->policy = (enum policy)policy;
+    config->policy = policy_table[policy];
     if (r == 0 && config->default_timeout_ns > config->rules.otherwise.max_timeout_ns) {
         *culprit = cJSON_GetObjectItemCaseSensitive(config->tree, "default_timeout");
         r = fail(why, -ERANGE, "\"default_timeout\" is more than \"max_timeout\", %s",

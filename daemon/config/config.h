@@ -12,7 +12,6 @@
 #define SYSTEM_CONFIG "/etc/gpuarb/gpuarbd.json"
 
 /* Each ends with NULL. */
-extern const char *const policy_names[];
 extern const char *const backend_choices[];
 
 struct config {
@@ -20,7 +19,7 @@ struct config {
     struct cJSON *tree;  /* the strings point into it */
     const char *socket;  /* NULL: the default for this user */
     const char *backend;
-    enum policy policy;
+    const struct policy *policy;
     int log_level;
     const char *devices[DEVICES_MAX]; /* none: all */
     size_t device_count;

@@ -54,7 +54,7 @@ static int load(struct config *config, const struct flags *flags, struct reason 
     if (flags->backend >= 0)
         config->backend = backend_choices[flags->backend];
     if (flags->policy >= 0)
-        config->policy = (enum policy)flags->policy;
+        config->policy = policy_table[flags->policy];
     return config->socket ? socket_address(&address, config->socket, why) : 0;
 }
 

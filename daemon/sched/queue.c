@@ -144,7 +144,7 @@ static bool may_overlap_unasked(const struct queue *queue)
     const struct contract *contract = &queue->terms.contract;
 
     return !queue->terms.overlap_is_settled && !contract->deadline_ns && !contract->period_ns &&
-           queue->device->arbiter.settings.policy == POLICY_ARBITER;
+           policy_enforces_ranks(queue->device->arbiter.settings.policy);
 }
 
 void queue_update_overlap(struct queue *queue)

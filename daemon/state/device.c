@@ -149,8 +149,8 @@ const char *device_explain_no_preemption(const struct device *device)
 {
     if (!device->info.has_time_slices)
         return "only NVIDIA's driver lets a process set its time slice";
-    if (device->arbiter.settings.policy != POLICY_ARBITER)
-        return "only the policy \"arbiter\" preempts";
+    if (!policy_enforces_ranks(device->arbiter.settings.policy))
+        return "the daemon's policy does not preempt";
     return device->arbiter.preemption_allowed ? NULL : "the configuration turns it off";
 }
 

@@ -190,7 +190,7 @@ static int measure_decisions(const struct trial *trial, const struct progress *n
                              struct result *result, struct reason *why)
 {
     const struct arbiter_settings settings = {
-        .policy = POLICY_ARBITER,
+        .policy = &policy_arbiter,
         .cus = { .count = 132, .granule = 2 },
         .priority_levels = 6,
         .max_blocking_ns = DEFAULT_MAX_BLOCKING_NS,

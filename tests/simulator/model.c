@@ -36,13 +36,13 @@ TEST(a_lower_kernel_refills_between_plain_launches)
 
 TEST(contexts_take_turns_when_nothing_arbitrates)
 {
-    play_on(&hopper_machine, POLICY_OFF, URGENT("", KERNELS(10, 5e5)) NEIGHBOUR(KERNELS(10, 5e5)));
+    play_on(&hopper_machine, &policy_off, URGENT("", KERNELS(10, 5e5)) NEIGHBOUR(KERNELS(10, 5e5)));
     assert_in_range(latency_of("urgent", 1), 9 * MSEC, 13 * MSEC);
 }
 
 TEST(a_latecomer_waits_for_the_turn_in_progress)
 {
-    play_on(&hopper_machine, POLICY_OFF,
+    play_on(&hopper_machine, &policy_off,
             QUEUE("long", "") JOBS("long", "", KERNELS(1, 2e7)) QUEUE("late", "")
                 JOBS("late", ",'release_ns':6.5e6", KERNELS(1, 2e4)));
     assert_in_range(latency_of("late", 0), 1900 * USEC, 2000 * USEC);
@@ -62,7 +62,7 @@ TEST(a_paced_upload_lets_an_urgent_one_in)
     play_modelled(UPLOADS);
     assert_in_range(latency_of("urgent", 1), 35 * USEC, 110 * USEC);
     assert_in_range(10 * GIB * USEC / (uint64_t)latency_of("neighbour", 9), 38000, 46000);
-    play_on(&hopper_machine, POLICY_OFF, UPLOADS);
+    play_on(&hopper_machine, &policy_off, UPLOADS);
     assert_in_range(latency_of("urgent", 0), 10 * MSEC, 25 * MSEC);
 }
 

@@ -81,7 +81,7 @@ TEST(two_busy_contexts_spend_part_of_each_slice_on_being_restored)
 
     for (size_t i = 0; i < ARRAY_SIZE(measured); i++) {
         machine.time_slice_ns = measured[i].slice_us * USEC;
-        play_on(&machine, POLICY_OFF, QUEUE("a", "") JOBS("a", "", KERNELS(1, 1e9))
+        play_on(&machine, &policy_off, QUEUE("a", "") JOBS("a", "", KERNELS(1, 1e9))
                                       QUEUE("b", "") JOBS("b", "", KERNELS(1, 1e9)));
         assert_in_range(time_of("a", 0, SEC), (measured[i].percent * 10 - 25) * MSEC,
                         (measured[i].percent * 10 + 25) * MSEC);

@@ -248,8 +248,8 @@ TEST(any_workload_keeps_the_rigs_invariants)
         const struct recipe *recipe = &recipes[seed % 2];
 
         write_anything(&w, recipe, seed);
-        play_on(recipe->machine, POLICY_ARBITER, w.text);
-        play_on(recipe->machine, seed % 4 < 2 ? POLICY_FIFO : POLICY_OFF, w.text);
+        play_on(recipe->machine, &policy_arbiter, w.text);
+        play_on(recipe->machine, seed % 4 < 2 ? &policy_fifo : &policy_off, w.text);
     }
 }
 

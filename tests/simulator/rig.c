@@ -184,7 +184,7 @@ int try_play(struct scenario scenario, const char *trace, struct reason *why)
     }
     if (r == 0)
         check_receipts(sim);
-    if (scenario.policy == POLICY_ARBITER)
+    if (scenario.policy == &policy_arbiter)
         check_partitions(sim);
     for (size_t i = 0; i < sim->trace->queue_count; i++)
         last.billed_ns[i] = sim->queues[i].scheduled.used_ns;
@@ -192,7 +192,7 @@ int try_play(struct scenario scenario, const char *trace, struct reason *why)
     return r;
 }
 
-void play_on(const struct machine *machine, enum policy policy, const char *trace)
+void play_on(const struct machine *machine, const struct policy *policy, const char *trace)
 {
     struct scenario scenario = scenario_on(machine);
     struct reason why;

@@ -19,18 +19,18 @@
 
 /* These replace the last play's results. try_play() returns what the simulator does. */
 int try_play(struct scenario scenario, const char *trace, struct reason *why);
-void play_on(const struct machine *machine, enum policy policy, const char *trace);
+void play_on(const struct machine *machine, const struct policy *policy, const char *trace);
 void play_without_preemption(const char *trace); /* on the modelled GPU */
 int forget_play(void **state);
 
 static inline void play(const char *trace)
 {
-    play_on(&ideal_machine, POLICY_ARBITER, trace);
+    play_on(&ideal_machine, &policy_arbiter, trace);
 }
 
 static inline void play_modelled(const char *trace)
 {
-    play_on(&hopper_machine, POLICY_ARBITER, trace);
+    play_on(&hopper_machine, &policy_arbiter, trace);
 }
 
 /* Fails, after printing the last play's trace as `gpuarbctl replay --simulate` takes it. */

@@ -4,7 +4,7 @@
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
 #define for_each_play(trace)                                                                       \
-    for (size_t i_ = 0; i_ < 2 && (play_on(machines[i_], POLICY_ARBITER, trace), true); i_++)
+    for (size_t i_ = 0; i_ < 2 && (play_on(machines[i_], &policy_arbiter, trace), true); i_++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static const struct machine *const machines[] = { &ideal_machine, &hopper_machine };

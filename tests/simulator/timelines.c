@@ -18,10 +18,10 @@ TEST(higher_priority_gets_in_when_a_kernel_ends)
 
 TEST(fifo_runs_whole_jobs_and_off_takes_turns)
 {
-    play_on(&ideal_machine, POLICY_FIFO, URGENT_BESIDE_BULK);
+    play_on(&ideal_machine, &policy_fifo, URGENT_BESIDE_BULK);
     assert_timeline("urgent  ..........000\n"
                     "bulk    0000000000...\n");
-    play_on(&ideal_machine, POLICY_OFF, URGENT_BESIDE_BULK);
+    play_on(&ideal_machine, &policy_off, URGENT_BESIDE_BULK);
     assert_timeline("urgent  ......0..0..0\n"
                     "bulk    000000.00.00.\n");
 }

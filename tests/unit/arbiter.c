@@ -422,7 +422,7 @@ static void submit_a_hog_then_a_camera(void)
 
 TEST(fifo_runs_whole_jobs_in_order_of_release)
 {
-    begin(.policy = POLICY_FIFO, .priority_levels = 3);
+    begin(.policy = &policy_fifo, .priority_levels = 3);
     submit_a_hog_then_a_camera();
     expect_timeline("0: go hog\n"
                     "300: ok hog, go camera\n"
@@ -432,7 +432,7 @@ TEST(fifo_runs_whole_jobs_in_order_of_release)
 
 TEST(off_holds_nothing_but_keeps_dependencies)
 {
-    begin(.policy = POLICY_OFF, .priority_levels = 3);
+    begin(.policy = &policy_off, .priority_levels = 3);
     submit_a_hog_then_a_camera();
     submit("wide", add_queue(.priority = -9), .takes = 50);
     expect_timeline("0: go hog\n"

@@ -336,7 +336,7 @@ static void drain(void)
         assert_int_equal(model.arbiters[i].wake_ns, NEVER);
 }
 
-static void play(enum policy policy)
+static void play(const struct policy *policy)
 {
     model = (struct model){ .settings = { .policy = policy, .cus = { MODEL_CUS, 1 } }, .now = SEC };
     model.settings.priority_levels = (unsigned)between(1, 4);
@@ -356,17 +356,17 @@ static void play(enum policy policy)
 
 PROPERTY(the_arbiter_policy_keeps_the_rules, 2000)
 {
-    play(POLICY_ARBITER);
+    play(&policy_arbiter);
 }
 
 PROPERTY(the_fifo_policy_keeps_the_rules, 200)
 {
-    play(POLICY_FIFO);
+    play(&policy_fifo);
 }
 
 PROPERTY(the_off_policy_keeps_the_rules, 200)
 {
-    play(POLICY_OFF);
+    play(&policy_off);
 }
 
 int main(void)

@@ -75,7 +75,7 @@ TEST(defaults_are_the_documented_ones)
 {
     load("{}");
     assert_string_equal(config.backend, "auto");
-    assert_int_equal(config.policy, POLICY_ARBITER);
+    assert_ptr_equal(config.policy, &policy_arbiter);
     assert_int_equal(config.release_threshold, 256 * MIB);
     assert_int_equal(config.default_timeout_ns, 10 * SEC);
     assert_int_equal(config.silence_timeout_ns, 100 * MSEC);

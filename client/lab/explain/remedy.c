@@ -76,8 +76,8 @@ bool remedy_arbitrate(const struct evidence *evidence, struct variant *variant,
     if (strcmp(variant->policy, "arbiter") == 0)
         return false;
     reason_set(&change->what,
-               "Set \"policy\": \"arbiter\" in gpuarbd's config. Under %s, priorities, deadlines "
-               "and reservations are not enforced.",
+               "Set \"policy\": \"arbiter\" in gpuarbd's config. Under %s, priorities and "
+               "reservations are not enforced.",
                variant->policy);
     change->setting = "policy";
     variant->policy = "arbiter";

@@ -30,8 +30,7 @@ enum {
 static const struct command_option options[] = {
     [OPTION_SIMULATE] = { "simulate", NULL, "play on a model of a GPU, with no daemon" },
     [OPTION_IDEAL] = { "ideal", NULL, "with --simulate: a machine with no overheads" },
-    [OPTION_POLICY] = { "policy", "LIST",
-                        "arbiter, fifo or off; several, with commas, to compare" },
+    [OPTION_POLICY] = { "policy", "LIST", "one, or several with commas, of:" POLICY_WORDS },
     [OPTION_SET] = { "set", "QUEUE:TERMS", "change a contract: camera:priority=50,deadline=5ms",
                      .repeats = true },
     [OPTION_SPEED] = { "speed", "FACTOR", "release jobs this many times as fast" },
@@ -66,13 +65,11 @@ static const char *choose(const char *const *choices, const char *text, size_t l
 
 static int parse_policies(struct replay *replay, const char *list, struct reason *why)
 {
-    static const char *const policies[] = { "arbiter", "fifo", "off", NULL };
-
     for (const char *at = list;; at++) {
-        const char *policy = choose(policies, at, strcspn(at, ","));
+        const char *policy = choose(policy_names, at, strcspn(at, ","));
 
         if (!policy)
-            return fail(why, -EINVAL, "--policy takes arbiter, fifo or off, or a list, not %s",
+            return fail(why, -EINVAL, "--policy takes one or more of" POLICY_WORDS ", not %s",
                         text_quote(list).text);
         if (replay->policy_count == RUNS_MAX)
             return fail(why, -EINVAL, "--policy takes a list of at most %d", RUNS_MAX);

@@ -4,6 +4,7 @@
 
 #include "client/ctl/command.h"
 #include "client/ctl/query.h"
+#include "core/policy/policy.h"
 
 static int ask_traits(const char *socket, struct daemon_traits *traits, struct reason *why)
 {
@@ -147,13 +148,13 @@ static int play_at(struct venue *venue, const char *socket, const struct replay_
     return live_run_play(&(struct live_run){ plan, run, socket, &venue->calibrations }, why);
 }
 
-/* fifo and off are experiments, which a daemon that others use is spared. */
+/* Under a policy that enforces no ranks, a replay would disturb the daemon's other clients. */
 static bool running_daemon_suits(const struct venue *venue, const char *policy)
 {
     if (venue->always_private || !venue->running.policy[0])
         return false;
-    return !policy ||
-           (strcmp(policy, "arbiter") == 0 && strcmp(policy, venue->running.policy) == 0);
+    return !policy || (policy_enforces_ranks(policy_find(policy)) &&
+                       strcmp(policy, venue->running.policy) == 0);
 }
 
 int venue_play(struct venue *venue, const char *policy, const struct replay_plan *plan,

@@ -8,6 +8,7 @@
 #include "client/ctl/query.h"
 #include "client/lab/scenario/fit.h"
 #include "client/lab/scenario/supervisor.h"
+#include "core/policy/policy.h"
 
 enum {
     OPTION_FIT,
@@ -22,7 +23,7 @@ static const struct command_option options[] = {
     [OPTION_FIT] = { "fit", NULL, "scale CU masks to this device, and work to a CPU" },
     [OPTION_FOR] = { "for", "TIME", "start no iteration later than this after the last release" },
     [OPTION_OUTPUT] = { "output", "TRACE", "where the trace goes; by default, beside the logs" },
-    [OPTION_POLICY] = { "policy", "NAME", "arbiter, fifo or off" },
+    [OPTION_POLICY] = { "policy", "NAME", "one of:" POLICY_WORDS },
     [OPTION_BACKEND] = { "backend", "NAME", "auto, hip, cuda or cpu" },
     [OPTION_PRIVATE] = { "private", NULL, "start a private gpuarbd even if one is running" },
 };
@@ -46,12 +47,11 @@ static bool is_absent_or_among(const char *value, const char *const *choices)
 
 static int read_options(struct session *session, struct reason *why)
 {
-    static const char *const policies[] = { "arbiter", "fifo", "off", NULL };
     static const char *const backends[] = { "auto", "hip", "cuda", "cpu", NULL };
     const char *const *values = session->invocation->values;
 
-    if (!is_absent_or_among(values[OPTION_POLICY], policies))
-        return fail(why, -EINVAL, "--policy takes arbiter, fifo or off, not %s",
+    if (!is_absent_or_among(values[OPTION_POLICY], policy_names))
+        return fail(why, -EINVAL, "--policy takes one of" POLICY_WORDS ", not %s",
                     text_quote(values[OPTION_POLICY]).text);
     if (!is_absent_or_among(values[OPTION_BACKEND], backends))
         return fail(why, -EINVAL, "--backend takes auto, hip, cuda or cpu, not %s",
@@ -69,7 +69,7 @@ static int read_options(struct session *session, struct reason *why)
 static int start_daemon(struct session *session, const char *backend, struct reason *why)
 {
     const char *policy = session->invocation->values[OPTION_POLICY];
-    const struct daemon_settings settings = { backend, policy ? policy : "arbiter", NULL };
+    const struct daemon_settings settings = { backend, policy ? policy : policy_names[0], NULL };
     int r = private_daemon_start(&session->daemon, &settings, why);
 
     snprintf(session->stage.policy, sizeof(session->stage.policy), "%s", settings.policy);

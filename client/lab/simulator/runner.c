@@ -1,9 +1,9 @@
 #include "client/lab/simulator/runner.h"
 
-void runner_init(struct runner *runner, const struct machine *machine, enum policy policy)
+void runner_init(struct runner *runner, const struct machine *machine, const struct policy *policy)
 {
     gpu_init(&runner->gpu, machine);
-    runner->takes_turns = policy == POLICY_OFF || policy == POLICY_OBSERVE;
+    runner->takes_turns = policy->enforcement == ENFORCE_NOTHING;
     list_init(&runner->granted);
     list_init(&runner->busy);
     list_init(&runner->preloading);

@@ -18,7 +18,7 @@ struct runner {
 };
 
 /* For one that starts zeroed. */
-void runner_init(struct runner *runner, const struct machine *machine, enum policy policy);
+void runner_init(struct runner *runner, const struct machine *machine, const struct policy *policy);
 
 void runner_grant(struct runner *runner, struct task *task);
 void runner_recall(struct task *task);

@@ -10,23 +10,15 @@
 #define CONFIG_MAX_BYTES MIB
 #define STEPS_PER_LOOK 4096 /* at the clock, for the progress bar */
 
-static const char *const policy_names[] = {
-    [POLICY_ARBITER] = "arbiter",
-    [POLICY_FIFO] = "fifo",
-    [POLICY_OFF] = "off",
-    [POLICY_OBSERVE] = "observe",
-    NULL,
-};
-
 struct scenario scenario_on(const struct machine *machine)
 {
-    return (struct scenario){ machine, POLICY_ARBITER, DEFAULT_MAX_BLOCKING_NS, DEFAULT_TIMEOUT_NS,
+    return (struct scenario){ machine, policy_table[0], DEFAULT_MAX_BLOCKING_NS, DEFAULT_TIMEOUT_NS,
                               .preemption = true };
 }
 
 static int read_settings(struct scenario *scenario, const cJSON *root, struct reason *why)
 {
-    int policy = (int)scenario->policy, r = 0;
+    int policy = -1, r = 0;
     const struct json_field fields[] = {
         { "policy", JSON_CHOICE, &policy, .choices = policy_names },
         { "max_blocking", JSON_DURATION, &scenario->max_blocking_ns, .min = USEC,
@@ -43,7 +35,8 @@ static int read_settings(struct scenario *scenario, const cJSON *root, struct re
 
         r = item ? json_read_value(item, &fields[i], why) : 0;
     }
-    scenario->policy = (enum policy)policy;
+    if (policy >= 0)
+        scenario->policy = policy_table[policy];
     return r;
 }
 
@@ -144,10 +137,9 @@ int simulate(const struct scenario *scenario, const char *policy, const struct r
     struct scenario chosen = *scenario;
     int r = devices.all ? 0 : fail_no_memory(why);
 
-    for (enum policy each = 0; policy && policy_names[each]; each++)
-        if (strcmp(policy, policy_names[each]) == 0)
-            chosen.policy = each;
-    snprintf(run->policy, sizeof(run->policy), "%s", policy_names[chosen.policy]);
+    if (policy && policy_find(policy))
+        chosen.policy = policy_find(policy);
+    snprintf(run->policy, sizeof(run->policy), "%s", chosen.policy->name);
 
     /* A queue whose device has no name yet is on one that has not been set up. */
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++)

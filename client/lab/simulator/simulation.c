@@ -76,7 +76,7 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     const struct trace_queue *traced = queue->traced;
     struct gpuarb_device *device = &queue->result->device;
     struct contract contract = traced->contract;
-    size_t context = sim->scenario.policy == POLICY_OFF ? index : sim->plan->contexts[index];
+    size_t context = sim->scenario.policy->isolates_clients ? index : sim->plan->contexts[index];
     int r;
 
     queue->track.context = open_context(sim, context);

@@ -11,7 +11,7 @@
 
 struct scenario {
     const struct machine *machine;
-    enum policy policy;
+    const struct policy *policy;
     int64_t max_blocking_ns;
     int64_t default_timeout_ns;
     bool preemption; /* where the machine has time slices */

@@ -56,7 +56,7 @@ static void work_out_ranks(struct model *model)
         if (!job->real)
             continue;
         job->rank =
-            model->settings.policy == POLICY_ARBITER ? job->own_rank : (struct rank){ 0, NEVER };
+            model->settings.policy == &policy_arbiter ? job->own_rank : (struct rank){ 0, NEVER };
         for_each_job (waiter, model)
             if (waits_for(waiter, job) && is_better(waiter->rank, job->rank))
                 job->rank = waiter->rank;
@@ -87,8 +87,8 @@ static bool are_rivals(const struct model *model, const struct job *a, const str
 
     if (a->queue == b->queue || a->queue->device != b->queue->device)
         return false;
-    if (settings->policy != POLICY_ARBITER)
-        return settings->policy == POLICY_FIFO;
+    if (settings->policy != &policy_arbiter)
+        return settings->policy == &policy_fifo;
     return (a->cus & b->cus) ||
            (a->queue->context != b->queue->context && !settings->contexts_overlap);
 }
@@ -210,7 +210,7 @@ static unsigned level_of(struct model *model, const struct job *job)
             queue->max_priority < job->rank.priority && !seen[queue->max_priority - PRIORITY_MIN];
         seen[queue->max_priority - PRIORITY_MIN] = true;
     }
-    if (levels == 1 || model->settings.policy != POLICY_ARBITER)
+    if (levels == 1 || model->settings.policy != &policy_arbiter)
         return 0;
     return topmost ? levels - 1 : MIN(lower, levels - 2);
 }
@@ -221,7 +221,7 @@ static void check_grant(struct model *model, const struct job *job)
 
     assert_int_equal(rank_compare(grant->rank, job->rank), 0);
     assert_int_equal(grant->level, level_of(model, job));
-    if (model->settings.policy != POLICY_ARBITER || grant->contested)
+    if (model->settings.policy != &policy_arbiter || grant->contested)
         return;
     assert_false(job->queue->terms.out_of_order);
     for_each_queue (queue, model)
