@@ -8,13 +8,13 @@
 #include "base/util.h"
 
 /* A pipe carries the numbers to the thread. */
-static int numbers[2] = { -1, -1 };
+static int fd_pipe[2] = { -1, -1 };
 
 static void *close_all(void *unused)
 {
     int fd;
 
-    while (read(numbers[0], &fd, sizeof(fd)) == sizeof(fd)) {
+    while (read(fd_pipe[0], &fd, sizeof(fd)) == sizeof(fd)) {
         /* Otherwise a lingering socket would hold up every close behind it. */
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
         close(fd);
@@ -26,9 +26,9 @@ int closer_start(struct reason *why)
 {
     pthread_t thread;
 
-    if (pipe2(numbers, O_CLOEXEC) < 0 || fcntl(numbers[1], F_SETFL, O_NONBLOCK) < 0)
+    if (pipe2(fd_pipe, O_CLOEXEC) < 0 || fcntl(fd_pipe[1], F_SETFL, O_NONBLOCK) < 0)
         return fail_errno(why, "cannot create a pipe");
-    fcntl(numbers[1], F_SETPIPE_SZ, (int)MIB);
+    fcntl(fd_pipe[1], F_SETPIPE_SZ, (int)MIB);
     errno = background_thread_start(&thread, close_all, NULL);
     if (errno)
         return fail_errno(why, "cannot start a thread");
@@ -38,6 +38,6 @@ int closer_start(struct reason *why)
 
 void close_later(int fd)
 {
-    if (fd >= 0 && write(numbers[1], &fd, sizeof(fd)) < 0)
+    if (fd >= 0 && write(fd_pipe[1], &fd, sizeof(fd)) < 0)
         close(fd);
 }

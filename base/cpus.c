@@ -30,11 +30,11 @@ static unsigned own_quota(const char *root, const char *cgroup, size_t length)
     return period ? (unsigned)MIN(quota / period, UINT_MAX) : UINT_MAX;
 }
 
-unsigned cpus_in_quota(const char *membership, const char *root)
+unsigned cpus_in_quota(const char *cgroup_file, const char *root)
 {
     char text[4 * PATH_MAX]; /* each hierarchy of version 1 has a line before the one wanted */
     const char *cgroup =
-        attribute_find(attribute_read(text, sizeof(text), "%s", membership), "0::");
+        attribute_find(attribute_read(text, sizeof(text), "%s", cgroup_file), "0::");
     unsigned least = own_quota(root, "", 0);
 
     for (size_t length = cgroup ? strcspn(cgroup, "\n") : 0; length > 0; length--) {

@@ -179,7 +179,7 @@ int json_parse(const char *text, size_t size, cJSON **root, unsigned *line, stru
 }
 
 /* Returns the index of the wanted item in a preorder walk of the tree. */
-static size_t place_of(const cJSON *wanted, const cJSON *root)
+static size_t preorder_index(const cJSON *wanted, const cJSON *root)
 {
     const cJSON *resume[JSON_DEPTH_MAX + 1];
     size_t depth = 0, place = 0;
@@ -199,7 +199,7 @@ static size_t place_of(const cJSON *wanted, const cJSON *root)
 unsigned json_line_of(const cJSON *item, const cJSON *root, const char *text, size_t size)
 {
     const char *at = text, *end = text + size;
-    size_t before = place_of(item, root);
+    size_t before = preorder_index(item, root);
 
     for (char previous = ','; at < end; at = token_end(at, end)) {
         if (!isgraph((unsigned char)*at))

@@ -22,7 +22,7 @@ enum {
     LOG_LINE_MAX = TEXT_MAX + 32, /* within PIPE_BUF, so a pipe takes all of a line or none */
 };
 
-static _Atomic enum log_level most_detail = LOG_LEVEL_INFO;
+static _Atomic enum log_level max_level = LOG_LEVEL_INFO;
 static bool to_journal;
 
 /* A pipe carries the lines to the thread. */
@@ -117,7 +117,7 @@ void log_stop_writer(void)
 
 void log_set_level(enum log_level level)
 {
-    most_detail = level;
+    max_level = level;
 }
 
 static void emit(enum log_level level, const char *text)
@@ -157,7 +157,7 @@ void log_message(struct log_site *site, enum log_level level, const char *format
     char text[TEXT_MAX];
     va_list args;
 
-    if (level > most_detail || (level < LOG_LEVEL_DEBUG && !is_within_rate(site, level)))
+    if (level > max_level || (level < LOG_LEVEL_DEBUG && !is_within_rate(site, level)))
         return;
     va_start(args, format);
     vsnprintf(text, sizeof(text), format, args);

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 
 /* Returns a descriptor, or -1 with errno. */
-static int open_draft(struct output_file *file)
+static int open_temporary(struct output_file *file)
 {
     char copy[PATH_MAX];
     const char *folder;
@@ -20,14 +20,14 @@ static int open_draft(struct output_file *file)
 
     snprintf(copy, sizeof(copy), "%s", file->target);
     folder = dirname(copy);
-    if (asprintf(&file->draft, "%s/.gpuarb-%d-%" PRIx64, folder, getpid(), clock_now()) < 0) {
-        file->draft = NULL;
+    if (asprintf(&file->temporary, "%s/.gpuarb-%d-%" PRIx64, folder, getpid(), clock_now()) < 0) {
+        file->temporary = NULL;
         return -1;
     }
     if (access("/proc/self/fd", X_OK) == 0) /* the only way to name it later */
         fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (fd < 0) {
-        fd = open(file->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        fd = open(file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
         file->named = fd >= 0;
     }
     return fd;
@@ -45,7 +45,7 @@ static FILE *open_stream(struct output_file *file)
     if (exists && access(file->path, W_OK) < 0)
         return NULL;
     file->target = exists ? realpath(file->path, NULL) : strdup(file->path);
-    fd = file->target ? open_draft(file) : -1;
+    fd = file->target ? open_temporary(file) : -1;
     if (fd < 0)
         return NULL;
     if (!exists || fchmod(fd, old.st_mode & ACCESSPERMS) == 0)
@@ -75,9 +75,9 @@ static bool replace_target(struct output_file *file)
     snprintf(self, sizeof(self), "/proc/self/fd/%d", fileno(file->stream));
     if (fdatasync(fileno(file->stream)) < 0)
         return false;
-    if (!file->named && linkat(AT_FDCWD, self, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) < 0)
+    if (!file->named && linkat(AT_FDCWD, self, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) < 0)
         return false;
-    file->named = rename(file->draft, file->target) < 0;
+    file->named = rename(file->temporary, file->target) < 0;
     return !file->named;
 }
 
@@ -97,10 +97,10 @@ void output_file_discard(struct output_file *file)
 {
     if (file->stream && file->stream != stdout)
         fclose(file->stream);
-    if (file->named && file->draft)
-        unlink(file->draft);
+    if (file->named && file->temporary)
+        unlink(file->temporary);
     free(file->target);
-    free(file->draft);
+    free(file->temporary);
     *file = (struct output_file){ 0 };
 }
 

@@ -13,7 +13,7 @@ struct output_file {
     FILE *stream;
     const char *path; /* borrowed */
     char *target;     /* the file to replace, past any links; NULL when writing in place */
-    char *draft;      /* a name beside it */
+    char *temporary;  /* a name beside it */
     bool named;       /* the stream has that name now */
 };
 

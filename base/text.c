@@ -33,7 +33,7 @@ size_t utf8_decode(const char *text, size_t size, uint32_t *code)
     return length;
 }
 
-static bool steers(uint32_t code)
+static bool is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
@@ -48,7 +48,7 @@ static size_t plain_span(const char *text, size_t size)
         uint32_t code;
         size_t length = utf8_decode(text + at, size - at, &code);
 
-        if (!length || steers(code))
+        if (!length || is_control(code))
             break;
         at += length;
     }

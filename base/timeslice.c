@@ -18,10 +18,10 @@ enum {
 /* A subdevice or a channel group. Those with the same client and parent are on one GPU. */
 struct rm_object {
     int fd;
-    struct rm_alloc names;
+    struct rm_alloc handles;
     char uuid[UUID_TEXT_BYTES]; /* of a subdevice, once its client has asked for it */
     bool scheduled;             /* it is a channel group that the hardware runs */
-    bool computes;              /* libcuda has set this group's slice, which it does last */
+    bool is_compute;            /* libcuda has set this group's slice, which it does last */
     uint64_t default_us;        /* 0 until it has been read */
     uint64_t set_us;            /* 0 until this module has set it */
 };
@@ -31,11 +31,11 @@ static struct rm_objects {
     struct rm_object list[OBJECTS_MAX];
     size_t count;
     struct reason refusal; /* empty unless the driver has failed us */
-} known = { .lock = PTHREAD_MUTEX_INITIALIZER };
+} tracked = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument declares a variable. */
 #define for_each_object(each)                                                                      \
-    for (struct rm_object *each = known.list; each < known.list + known.count; each++)
+    for (struct rm_object *each = tracked.list; each < tracked.list + tracked.count; each++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef int ioctl_function(int fd, unsigned long request, ...);
@@ -50,51 +50,51 @@ static ioctl_function *next_ioctl(void)
 }
 
 /* A child inherits the descriptor, but the contexts are its parent's. */
-static void forget_all(void)
+static void reset_in_child(void)
 {
-    pthread_mutex_init(&known.lock, NULL);
-    known.count = 0;
+    pthread_mutex_init(&tracked.lock, NULL);
+    tracked.count = 0;
 }
 
 /* The look-up is made now, since ioctl() may first be called from a signal handler. */
-__attribute__((constructor)) static void start_watching(void)
+__attribute__((constructor)) static void init_tracking(void)
 {
     next_ioctl();
-    pthread_atfork(NULL, NULL, forget_all);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 /* Watching the driver's libraries */
 
 /* Freeing a client or a device frees all that is below it. */
-static void note_freeing(const struct rm_free *freed)
+static void track_free(const struct rm_free *freed)
 {
-    pthread_mutex_lock(&known.lock);
-    for (size_t i = known.count; i-- > 0;) {
-        const struct rm_alloc *names = &known.list[i].names;
+    pthread_mutex_lock(&tracked.lock);
+    for (size_t i = tracked.count; i-- > 0;) {
+        const struct rm_alloc *handles = &tracked.list[i].handles;
 
-        if (names->client == freed->client &&
-            (freed->object == names->object || freed->object == names->parent ||
-             freed->object == names->client))
-            known.list[i] = known.list[--known.count];
+        if (handles->client == freed->client &&
+            (freed->object == handles->object || freed->object == handles->parent ||
+             freed->object == handles->client))
+            tracked.list[i] = tracked.list[--tracked.count];
     }
-    pthread_mutex_unlock(&known.lock);
+    pthread_mutex_unlock(&tracked.lock);
 }
 
 /* The allocation may have failed, and its handle may then be used again. */
-static void note_allocation(int fd, const struct rm_alloc *names)
+static void track_allocation(int fd, const struct rm_alloc *handles)
 {
-    if (names->class != RM_CLASS_SUBDEVICE && names->class != RM_CLASS_CHANNEL_GROUP)
+    if (handles->class != RM_CLASS_SUBDEVICE && handles->class != RM_CLASS_CHANNEL_GROUP)
         return;
-    note_freeing(&(struct rm_free){ names->client, names->parent, .object = names->object });
-    pthread_mutex_lock(&known.lock);
-    if (known.count < OBJECTS_MAX)
-        known.list[known.count++] = (struct rm_object){ .fd = fd, .names = *names };
+    track_free(&(struct rm_free){ handles->client, handles->parent, .object = handles->object });
+    pthread_mutex_lock(&tracked.lock);
+    if (tracked.count < OBJECTS_MAX)
+        tracked.list[tracked.count++] = (struct rm_object){ .fd = fd, .handles = *handles };
     else
-        reason_set(&known.refusal, "the process has too many GPU contexts");
-    pthread_mutex_unlock(&known.lock);
+        reason_set(&tracked.refusal, "the process has too many GPU contexts");
+    pthread_mutex_unlock(&tracked.lock);
 }
 
-static void note_uuid(struct rm_object *subdevice, const struct rm_control *control)
+static void track_uuid(struct rm_object *subdevice, const struct rm_control *control)
 {
     const struct rm_gid *gid = (const void *)(uintptr_t)control->parameters;
     struct cuda_uuid uuid;
@@ -106,27 +106,27 @@ static void note_uuid(struct rm_object *subdevice, const struct rm_control *cont
     cuda_uuid_format(&uuid, subdevice->uuid, sizeof(subdevice->uuid));
 }
 
-static void note_control(const struct rm_control *control)
+static void track_control(const struct rm_control *control)
 {
     uint32_t command = control->command;
 
     if (control->status ||
         (command != RM_GET_GID && command != RM_SCHEDULE && command != RM_SET_TIMESLICE))
         return;
-    pthread_mutex_lock(&known.lock);
+    pthread_mutex_lock(&tracked.lock);
     for_each_object (object) {
-        if (object->names.client != control->client || object->names.object != control->object)
+        if (object->handles.client != control->client || object->handles.object != control->object)
             continue;
         if (command == RM_GET_GID) {
-            note_uuid(object, control);
+            track_uuid(object, control);
         } else if (command == RM_SCHEDULE) {
             object->scheduled = true;
         } else {
-            object->computes = true;
+            object->is_compute = true;
             object->default_us = object->set_us = 0;
         }
     }
-    pthread_mutex_unlock(&known.lock);
+    pthread_mutex_unlock(&tracked.lock);
 }
 
 static bool is_allocation(unsigned request)
@@ -147,12 +147,12 @@ __attribute__((visibility("default"))) int ioctl(int fd, unsigned long request, 
     argument = va_arg(arguments, void *);
     va_end(arguments);
     if (number == RM_IOCTL_FREE && argument)
-        note_freeing(argument);
+        track_free(argument);
     result = next_ioctl()(fd, request, argument);
     if (result == 0 && number == RM_IOCTL_CONTROL)
-        note_control(argument);
+        track_control(argument);
     else if (result == 0 && is_allocation(number))
-        note_allocation(fd, argument);
+        track_allocation(fd, argument);
     return result;
 }
 
@@ -163,8 +163,8 @@ static bool is_group_on(const struct rm_object *group, const char *uuid)
     if (!group->scheduled)
         return false;
     for_each_object (sibling)
-        if (sibling->names.client == group->names.client &&
-            sibling->names.parent == group->names.parent && strcmp(sibling->uuid, uuid) == 0)
+        if (sibling->handles.client == group->handles.client &&
+            sibling->handles.parent == group->handles.parent && strcmp(sibling->uuid, uuid) == 0)
             return true;
     return false;
 }
@@ -180,8 +180,8 @@ static int check_one_context(const char *uuid, struct reason *why)
         if (!is_group_on(group, uuid))
             continue;
         first = first ? first : group;
-        contexts += group->computes;
-        mixed |= group->names.client != first->names.client;
+        contexts += group->is_compute;
+        mixed |= group->handles.client != first->handles.client;
     }
     if (contexts == 0)
         return fail(why, -ENOENT, "the driver was not seen to give the context a time slice");
@@ -193,8 +193,8 @@ static int check_one_context(const char *uuid, struct reason *why)
 static int call(const struct rm_object *group, uint32_t command, uint64_t *us, struct reason *why)
 {
     struct rm_control control = {
-        .client = group->names.client,
-        .object = group->names.object,
+        .client = group->handles.client,
+        .object = group->handles.object,
         .command = command,
         .parameters = (uintptr_t)us,
         .parameter_bytes = sizeof(*us),
@@ -234,13 +234,13 @@ static int set_group(struct rm_object *group, int64_t slice_ns, struct reason *w
 /* The groups for copies get the slice too, or an urgent upload would wait behind a long copy. */
 static int set_groups(const char *uuid, int64_t slice_ns, struct reason *why)
 {
-    int r = *known.refusal.text ? -EPERM : check_one_context(uuid, why);
+    int r = *tracked.refusal.text ? -EPERM : check_one_context(uuid, why);
 
     for_each_object (group)
         if (r == 0 && is_group_on(group, uuid))
-            r = set_group(group, slice_ns, &known.refusal);
-    if (r < 0 && *known.refusal.text)
-        *why = known.refusal;
+            r = set_group(group, slice_ns, &tracked.refusal);
+    if (r < 0 && *tracked.refusal.text)
+        *why = tracked.refusal;
     return r;
 }
 
@@ -257,13 +257,13 @@ int timeslice_set(const char *uuid, int64_t slice_ns, struct reason *why)
 {
     int r;
 
-    pthread_mutex_lock(&known.lock);
+    pthread_mutex_lock(&tracked.lock);
     if (slice_ns && (slice_ns < SHORTEST_SLICE_NS || slice_ns > LONGEST_SLICE_NS))
         r = fail(why, -ERANGE, "a time slice of %jd ns is not safe", (intmax_t)slice_ns);
     else
         r = set_groups(uuid, slice_ns, why);
     if (r < 0)
         restore_groups(uuid);
-    pthread_mutex_unlock(&known.lock);
+    pthread_mutex_unlock(&tracked.lock);
     return r;
 }

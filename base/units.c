@@ -9,50 +9,50 @@
 #include "base/text.h"
 
 /* A table of units ends with a NULL name. */
-struct unit {
+struct named_unit {
     const char *name;
     uint64_t size;
-    bool read_only; /* understood, but never printed */
+    bool parse_only; /* understood, but never printed */
 };
 
-struct measure {
+struct unit_system {
     const char *noun;
     const char *smallest;
     const char *hint;
     bool unit_optional;
-    const struct unit *units; /* those that are printed come first, smallest to largest */
+    const struct named_unit *units; /* those that are printed come first, smallest to largest */
 };
 
-static const struct measure durations = {
+static const struct unit_system durations = {
     .noun = "duration",
     .smallest = "nanoseconds",
     .hint = "write a number and ns, us, ms, s, min or h, such as 20ms",
-    .units = (const struct unit[]){ { "ns", 1, false },
-                                    { "us", USEC, false },
-                                    { "ms", MSEC, false },
-                                    { "s", SEC, false },
-                                    { "min", 60 * SEC, false },
-                                    { "h", 3600 * SEC, false },
-                                    { "\u00b5s", USEC, true },
-                                    { "\u03bcs", USEC, true },
-                                    { 0 } },
+    .units = (const struct named_unit[]){ { "ns", 1, false },
+                                          { "us", USEC, false },
+                                          { "ms", MSEC, false },
+                                          { "s", SEC, false },
+                                          { "min", 60 * SEC, false },
+                                          { "h", 3600 * SEC, false },
+                                          { "\u00b5s", USEC, true },
+                                          { "\u03bcs", USEC, true },
+                                          { 0 } },
 };
 
-static const struct measure sizes = {
+static const struct unit_system sizes = {
     .noun = "size",
     .smallest = "bytes",
     .hint = "write a number and B, KiB, MiB, GiB, TiB, kB, MB, GB or TB, such as 256MiB",
     .unit_optional = true,
-    .units = (const struct unit[]){ { "B", 1, false },
-                                    { "KiB", KIB, false },
-                                    { "MiB", MIB, false },
-                                    { "GiB", GIB, false },
-                                    { "TiB", 1024 * GIB, false },
-                                    { "kB", 1000, true },
-                                    { "MB", 1000000, true },
-                                    { "GB", 1000000000, true },
-                                    { "TB", 1000000000000, true },
-                                    { 0 } },
+    .units = (const struct named_unit[]){ { "B", 1, false },
+                                          { "KiB", KIB, false },
+                                          { "MiB", MIB, false },
+                                          { "GiB", GIB, false },
+                                          { "TiB", 1024 * GIB, false },
+                                          { "kB", 1000, true },
+                                          { "MB", 1000000, true },
+                                          { "GB", 1000000000, true },
+                                          { "TB", 1000000000000, true },
+                                          { 0 } },
 };
 
 static const char *skip_digits(const char *text)
@@ -63,13 +63,13 @@ static const char *skip_digits(const char *text)
 }
 
 /* 0 if the rest of the text is not a unit. */
-static uint64_t unit_size(const struct measure *measure, const char *text)
+static uint64_t unit_size(const struct unit_system *system, const char *text)
 {
     size_t length = strcspn(text, " ");
 
     if (text[length + strspn(text + length, " ")])
         return 0;
-    for (const struct unit *unit = measure->units; unit->name; unit++)
+    for (const struct named_unit *unit = system->units; unit->name; unit++)
         if (strlen(unit->name) == length && memcmp(unit->name, text, length) == 0)
             return unit->size;
     return 0;
@@ -99,7 +99,7 @@ static int scale(const char *start, const char *end, uint64_t unit, int64_t *val
     return 0;
 }
 
-static int parse(const struct measure *measure, const char *text, int64_t *value,
+static int parse(const struct unit_system *system, const char *text, int64_t *value,
                  struct reason *why)
 {
     const char *start = text + strspn(text, " "), *end = skip_digits(start), *name;
@@ -109,17 +109,17 @@ static int parse(const struct measure *measure, const char *text, int64_t *value
     if (*end == '.' && isdigit((unsigned char)end[1]))
         end = skip_digits(end + 1);
     name = end + strspn(end, " ");
-    unit = unit_size(measure, name);
-    if (!*name && (measure->unit_optional || start + strspn(start, "0.") == end))
+    unit = unit_size(system, name);
+    if (!*name && (system->unit_optional || start + strspn(start, "0.") == end))
         unit = 1;
     if (end == start || !unit)
-        return fail(why, -EINVAL, "%s is not a %s: %s", text_quote(text).text, measure->noun,
-                    measure->hint);
+        return fail(why, -EINVAL, "%s is not a %s: %s", text_quote(text).text, system->noun,
+                    system->hint);
 
     r = scale(start, end, unit, value);
     if (r == -EDOM)
         return fail(why, -EINVAL, "%s is not a whole number of %s", text_quote(text).text,
-                    measure->smallest);
+                    system->smallest);
     if (r < 0)
         return fail(why, -ERANGE, "%s is too large", text_quote(text).text);
     return 0;
@@ -135,15 +135,16 @@ int parse_bytes(const char *text, int64_t *bytes, struct reason *why)
     return parse(&sizes, text, bytes, why);
 }
 
-static struct quantity_text format(const struct measure *measure, const char *sign, uint64_t value)
+static struct quantity_text format(const struct unit_system *system, const char *sign,
+                                   uint64_t value)
 {
-    const struct unit *unit = measure->units;
+    const struct named_unit *unit = system->units;
     struct quantity_text result;
     double amount;
     int decimals;
 
     /* What would round up to the next unit is written in it: 1.00 ms, not 1000 us. */
-    while (!unit[1].read_only && (double)value >= 0.9995 * (double)unit[1].size)
+    while (!unit[1].parse_only && (double)value >= 0.9995 * (double)unit[1].size)
         unit++;
     amount = (double)value / (double)unit->size;
     decimals = unit->size == 1 ? 0 : (amount < 99.95) + (amount < 9.995);

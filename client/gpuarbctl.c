@@ -32,9 +32,9 @@ static int run(const struct invocation *invocation, struct reason *why)
     if (invocation->version)
         puts("gpuarbctl " GPUARB_VERSION);
     else if (!invocation->command)
-        print_overview(commands, invocation->help ? stdout : stderr);
+        command_print_overview(commands, invocation->help ? stdout : stderr);
     else if (invocation->help)
-        print_command_help(invocation->command, stdout);
+        command_print_help(invocation->command, stdout);
     else
         return invocation->command->run(invocation, why);
     return invocation->help || invocation->version ? EXIT_SUCCESS : EXIT_USAGE;

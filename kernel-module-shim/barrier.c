@@ -8,53 +8,53 @@
 
 #include "shim.h"
 
-struct arrival {
+struct barrier_waiter {
 	struct list_head node;
 	struct completion done;
 	int result;
 };
 
 static DEFINE_MUTEX(barrier_mutex);
-static LIST_HEAD(arrivals);
+static LIST_HEAD(waiters);
 static s32 expected, arrived;
 
-static void dismiss_all(int result)
+static void wake_all(int result)
 {
-	struct arrival *arrival, *next;
+	struct barrier_waiter *waiter, *next;
 
-	list_for_each_entry_safe(arrival, next, &arrivals, node) {
-		list_del_init(&arrival->node);
-		arrival->result = result;
-		complete(&arrival->done);
+	list_for_each_entry_safe(waiter, next, &waiters, node) {
+		list_del_init(&waiter->node);
+		waiter->result = result;
+		complete(&waiter->done);
 	}
 	arrived = 0;
 }
 
 int shim_barrier(s32 count)
 {
-	struct arrival me;
+	struct barrier_waiter self;
 
 	if (count < 2)
 		return -EINVAL;
-	init_completion(&me.done);
+	init_completion(&self.done);
 
 	mutex_lock(&barrier_mutex);
 	if (arrived && count != expected) {
-		dismiss_all(-EINTR);
+		wake_all(-EINTR);
 		mutex_unlock(&barrier_mutex);
 		return -EINVAL;
 	}
 	expected = count;
-	list_add_tail(&me.node, &arrivals);
+	list_add_tail(&self.node, &waiters);
 	if (++arrived == expected)
-		dismiss_all(0);
+		wake_all(0);
 	mutex_unlock(&barrier_mutex);
 
-	wait_for_completion_interruptible(&me.done);
+	wait_for_completion_interruptible(&self.done);
 
 	mutex_lock(&barrier_mutex);
-	if (!list_empty(&me.node))
-		dismiss_all(-EINTR);
+	if (!list_empty(&self.node))
+		wake_all(-EINTR);
 	mutex_unlock(&barrier_mutex);
-	return me.result;
+	return self.result;
 }

@@ -39,7 +39,7 @@ static int locks_flush(struct file *filp, fl_owner_t owner)
 
 static int locks_release(struct inode *inode, struct file *filp)
 {
-	shim_evict_users(filp->private_data);
+	shim_remove_users(filp->private_data);
 	kfree(filp->private_data);
 	return 0;
 }
@@ -157,8 +157,8 @@ static long control_ioctl(struct file *filp, unsigned int cmd,
 
 static __poll_t control_poll(struct file *filp, poll_table *table)
 {
-	poll_wait(filp, &shim_news, table);
-	return shim_has_news() ? EPOLLIN | EPOLLRDNORM : 0;
+	poll_wait(filp, &shim_change_wait, table);
+	return shim_has_changes() ? EPOLLIN | EPOLLRDNORM : 0;
 }
 
 static const struct file_operations control_fops = {

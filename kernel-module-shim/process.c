@@ -52,7 +52,7 @@ struct use {
 	struct process *process;
 };
 
-DECLARE_WAIT_QUEUE_HEAD(shim_news);
+DECLARE_WAIT_QUEUE_HEAD(shim_change_wait);
 
 /* Guards all that follows, and all of the above. */
 static DEFINE_MUTEX(shim_mutex);
@@ -73,7 +73,7 @@ static void put_process(struct process *process)
 }
 
 /* The daemon hears of a process only once it has wanted a lock. */
-static bool concerns_daemon(const struct process *process)
+static bool daemon_needs_state(const struct process *process)
 {
 	for (int i = 0; i < SHIM_LOCKS; i++)
 		if (process->claims[i].ticket && process->uses)
@@ -88,11 +88,11 @@ static void unlist_change(struct process *process)
 }
 
 /* The caller has a reference. */
-static void announce(struct process *process)
+static void notify_daemon(struct process *process)
 {
 	bool listed = !list_empty(&process->in_changed);
 
-	if (!attached || !concerns_daemon(process)) {
+	if (!attached || !daemon_needs_state(process)) {
 		if (listed)
 			unlist_change(process);
 		return;
@@ -104,10 +104,10 @@ static void announce(struct process *process)
 	if (!unread)
 		unread_since = get_jiffies_64();
 	WRITE_ONCE(unread, true);
-	wake_up_interruptible(&shim_news);
+	wake_up_interruptible(&shim_change_wait);
 }
 
-static unsigned long patience(void)
+static unsigned long daemon_timeout(void)
 {
 	return msecs_to_jiffies(max(READ_ONCE(patience_ms), 10U));
 }
@@ -115,10 +115,10 @@ static unsigned long patience(void)
 static bool daemon_is_listening(void)
 {
 	return attached &&
-	       !(unread && get_jiffies_64() - unread_since > patience());
+	       !(unread && get_jiffies_64() - unread_since > daemon_timeout());
 }
 
-static void settle(struct claim *claim, int result)
+static void complete_claim(struct claim *claim, int result)
 {
 	list_del_init(&claim->in_unanswered);
 	WRITE_ONCE(claim->result, result);
@@ -163,7 +163,7 @@ static struct use *find_use(struct shim_file *file)
 }
 
 /* The calling process, which becomes a user of the file. */
-static struct process *caller(struct shim_file *file)
+static struct process *get_caller(struct shim_file *file)
 {
 	struct use *use = find_use(file);
 
@@ -191,8 +191,8 @@ static void end_use(struct use *use)
 	if (--process->uses == 0) {
 		list_del(&process->in_processes);
 		for (int i = 0; i < SHIM_LOCKS; i++)
-			settle(&process->claims[i], -EBADF);
-		announce(process);
+			complete_claim(&process->claims[i], -EBADF);
+		notify_daemon(process);
 	}
 	put_process(process);
 }
@@ -202,7 +202,7 @@ int shim_join(struct shim_file *file)
 	int ret;
 
 	mutex_lock(&shim_mutex);
-	ret = caller(file) ? 0 : -ENOMEM;
+	ret = get_caller(file) ? 0 : -ENOMEM;
 	mutex_unlock(&shim_mutex);
 	return ret;
 }
@@ -218,7 +218,7 @@ void shim_leave(struct shim_file *file)
 	mutex_unlock(&shim_mutex);
 }
 
-void shim_evict_users(struct shim_file *file)
+void shim_remove_users(struct shim_file *file)
 {
 	struct use *use, *next;
 
@@ -235,7 +235,7 @@ static void drop_if_unwanted(struct process *process, struct claim *claim)
 	claim->ticket = 0;
 	list_del_init(&claim->in_unanswered);
 	if (process->uses)
-		announce(process);
+		notify_daemon(process);
 }
 
 /* Drops the mutex to sleep. Repeating the news shows if the daemon is alive. */
@@ -244,15 +244,15 @@ static int await_answer(struct process *process, struct claim *claim)
 	while (claim->result == UNANSWERED) {
 		if (signal_pending(current))
 			return -ERESTARTSYS;
-		announce(process);
+		notify_daemon(process);
 		if (!daemon_is_listening()) {
-			settle(claim, 0);
+			complete_claim(claim, 0);
 			break;
 		}
 		mutex_unlock(&shim_mutex);
 		wait_event_interruptible_timeout(
 			claim->wait, READ_ONCE(claim->result) != UNANSWERED,
-			DIV_ROUND_UP(patience(), 2));
+			DIV_ROUND_UP(daemon_timeout(), 2));
 		mutex_lock(&shim_mutex);
 	}
 	return claim->result;
@@ -284,7 +284,7 @@ int shim_acquire(struct shim_file *file, u32 lock)
 	int ret;
 
 	mutex_lock(&shim_mutex);
-	process = caller(file);
+	process = get_caller(file);
 	ret = process ? acquire(process, &process->claims[lock]) : -ENOMEM;
 	mutex_unlock(&shim_mutex);
 	return ret;
@@ -296,7 +296,7 @@ int shim_release(struct shim_file *file, u32 lock)
 	int ret = 0;
 
 	mutex_lock(&shim_mutex);
-	process = caller(file);
+	process = get_caller(file);
 	if (!process) {
 		ret = -ENOMEM;
 	} else if (!process->claims[lock].depth) {
@@ -317,10 +317,10 @@ int shim_set_deadline(struct shim_file *file, u64 relative_ns)
 	if (relative_ns > KTIME_MAX - now)
 		return -EINVAL;
 	mutex_lock(&shim_mutex);
-	process = caller(file);
+	process = get_caller(file);
 	if (process) {
 		process->deadline = relative_ns ? now + relative_ns : 0;
-		announce(process);
+		notify_daemon(process);
 	}
 	mutex_unlock(&shim_mutex);
 	return process ? 0 : -ENOMEM;
@@ -336,7 +336,7 @@ int shim_attach(void)
 	if (!attached) {
 		attached = true;
 		list_for_each_entry_reverse(process, &processes, in_processes)
-			announce(process);
+			notify_daemon(process);
 		ret = 0;
 	}
 	mutex_unlock(&shim_mutex);
@@ -356,11 +356,11 @@ void shim_detach(void)
 	list_for_each_entry(process, &processes, in_processes)
 		process->known = false;
 	list_for_each_entry_safe(claim, next_claim, &unanswered, in_unanswered)
-		settle(claim, 0);
+		complete_claim(claim, 0);
 	mutex_unlock(&shim_mutex);
 }
 
-bool shim_has_news(void)
+bool shim_has_changes(void)
 {
 	return READ_ONCE(unread);
 }
@@ -404,7 +404,7 @@ void shim_answer(u64 ticket, int result)
 	mutex_lock(&shim_mutex);
 	list_for_each_entry(claim, &unanswered, in_unanswered) {
 		if (claim->ticket == ticket) {
-			settle(claim, result);
+			complete_claim(claim, result);
 			break;
 		}
 	}

@@ -19,14 +19,14 @@ int shim_release(struct shim_file *file, u32 lock);
 int shim_set_deadline(struct shim_file *file, u64 relative_ns);
 int shim_barrier(s32 count);
 
-void shim_evict_users(struct shim_file *file);
+void shim_remove_users(struct shim_file *file);
 
 /* And these for the daemon. */
-extern struct wait_queue_head shim_news;
+extern struct wait_queue_head shim_change_wait;
 
 int shim_attach(void);
 void shim_detach(void);
-bool shim_has_news(void);
+bool shim_has_changes(void);
 bool shim_next_state(struct shim_state *state);
 void shim_answer(u64 ticket, int result);
 bool shim_is_running(u64 id);

@@ -203,7 +203,7 @@ static void print_options(const struct command_option *options, size_t count, FI
                     options[i].value, options[i].help);
 }
 
-void print_overview(const struct command *const *commands, FILE *out)
+void command_print_overview(const struct command *const *commands, FILE *out)
 {
     fputs("Usage: gpuarbctl COMMAND [OPTIONS]\n\nCommands:\n", out);
     for (const struct command *const *command = commands; *command; command++)
@@ -217,7 +217,7 @@ void print_overview(const struct command *const *commands, FILE *out)
     fputs("\n`gpuarbctl COMMAND --help` has more. Exit status: 0 done, 1 failed, 2 usage.\n", out);
 }
 
-void print_command_help(const struct command *command, FILE *out)
+void command_print_help(const struct command *command, FILE *out)
 {
     fprintf(out, "Usage: gpuarbctl %s", command->name);
     if (command->operands == OPERANDS_PROGRAM)

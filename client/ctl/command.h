@@ -61,8 +61,8 @@ struct command {
  */
 int command_parse(const struct command *const *commands, int argc, char **argv,
                   struct invocation *invocation, struct reason *why);
-void print_overview(const struct command *const *commands, FILE *out);
-void print_command_help(const struct command *command, FILE *out);
+void command_print_overview(const struct command *const *commands, FILE *out);
+void command_print_help(const struct command *command, FILE *out);
 
 /* Reads the named option's value as a time above 0. Leaves *ns alone if text is NULL. */
 int option_time(const char *name, const char *text, int64_t *ns, struct reason *why);

@@ -20,8 +20,8 @@
 #define STOP_TIMEOUT_S 10
 #define FOLDER_MAX 96 /* leaves room in a socket's address */
 
-static const int ending_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM };
-static volatile sig_atomic_t current_keeper;
+static const int fatal_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM };
+static volatile sig_atomic_t current_monitor;
 
 /* The keeper: a child that outlives even a SIGKILL of its parent, for long enough to clear up. */
 
@@ -81,24 +81,24 @@ static _Noreturn void exec_daemon(const struct private_daemon *daemon,
 /* Returns when the daemon has ended, by itself or because the keeper got an ending signal. */
 static void watch_daemon(pid_t pid, const sigset_t *watched)
 {
-    int farewell = SIGTERM;
+    int stop_signal = SIGTERM;
 
     while (waitpid(pid, NULL, WNOHANG) == 0) {
         int number = sigwaitinfo(watched, NULL);
 
         if (number < 0 || number == SIGCHLD)
             continue;
-        kill(pid, number == SIGALRM ? SIGKILL : farewell);
-        if (farewell)
+        kill(pid, number == SIGALRM ? SIGKILL : stop_signal);
+        if (stop_signal)
             alarm(STOP_TIMEOUT_S);
-        farewell = 0;
+        stop_signal = 0;
     }
 }
 
 /* Starts with the watched signals blocked. */
-static _Noreturn void keep(const struct private_daemon *daemon,
-                           const struct daemon_settings *settings, const char *folder, pid_t parent,
-                           const sigset_t *watched)
+static _Noreturn void run_monitor(const struct private_daemon *daemon,
+                                  const struct daemon_settings *settings, const char *folder,
+                                  pid_t parent, const sigset_t *watched)
 {
     pid_t pid = -1;
 
@@ -118,34 +118,34 @@ static _Noreturn void keep(const struct private_daemon *daemon,
 
 /* The owner's side. */
 
-static void dismiss_keeper(void)
+static void stop_monitor(void)
 {
-    pid_t keeper = current_keeper;
+    pid_t monitor = current_monitor;
 
     /* Other children inherit the signal handler, but the keeper is not theirs to wait for. */
-    if (keeper && waitpid(keeper, NULL, WNOHANG) == 0) {
-        kill(keeper, SIGTERM);
-        while (waitpid(keeper, NULL, 0) < 0 && errno == EINTR)
+    if (monitor && waitpid(monitor, NULL, WNOHANG) == 0) {
+        kill(monitor, SIGTERM);
+        while (waitpid(monitor, NULL, 0) < 0 && errno == EINTR)
             continue;
     }
-    current_keeper = 0;
+    current_monitor = 0;
 }
 
 /* So that all is gone by the time that the shell's prompt is back. */
 static void end_by_signal(int number)
 {
-    dismiss_keeper();
+    stop_monitor();
     raise(number);
 }
 
-static void catch_ending_signals(const sigset_t *watched)
+static void catch_fatal_signals(const sigset_t *watched)
 {
     struct sigaction action = { .sa_mask = *watched, .sa_flags = SA_RESETHAND }, old;
 
     action.sa_handler = end_by_signal;
-    for (size_t i = 0; i < ARRAY_SIZE(ending_signals); i++)
-        if (sigaction(ending_signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(ending_signals[i], &action, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
+        if (sigaction(fatal_signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(fatal_signals[i], &action, NULL);
 }
 
 static int make_folder(char *folder, struct reason *why)
@@ -168,8 +168,8 @@ static int write_config(const char *path, struct reason *why)
     return fclose(file) == 0 ? 0 : fail_errno(why, "cannot write %s", path);
 }
 
-static int start_keeper(struct private_daemon *daemon, struct daemon_settings settings,
-                        const sigset_t *watched, struct reason *why)
+static int start_monitor(struct private_daemon *daemon, struct daemon_settings settings,
+                         const sigset_t *watched, struct reason *why)
 {
     char folder[FOLDER_MAX], config[FOLDER_MAX + 16];
     pid_t parent = getpid();
@@ -184,30 +184,30 @@ static int start_keeper(struct private_daemon *daemon, struct daemon_settings se
         r = write_config(config, why);
     }
     if (r == 0) {
-        daemon->keeper = fork();
-        if (daemon->keeper == 0)
-            keep(daemon, &settings, folder, parent, watched);
-        if (daemon->keeper < 0)
+        daemon->monitor = fork();
+        if (daemon->monitor == 0)
+            run_monitor(daemon, &settings, folder, parent, watched);
+        if (daemon->monitor < 0)
             r = fail_errno(why, "cannot start a process");
     }
     if (r < 0)
         remove_folder(folder);
     else
-        current_keeper = daemon->keeper;
+        current_monitor = daemon->monitor;
     return r;
 }
 
 static int wait_until_listening(const struct private_daemon *daemon, struct reason *why)
 {
-    int64_t give_up = clock_now() + START_TIMEOUT_S * SEC;
+    int64_t deadline_ns = clock_now() + START_TIMEOUT_S * SEC;
     int fd;
 
     while ((fd = socket_connect(daemon->socket, why)) < 0) {
-        if (waitpid(daemon->keeper, NULL, WNOHANG) != 0) {
-            current_keeper = 0;
+        if (waitpid(daemon->monitor, NULL, WNOHANG) != 0) {
+            current_monitor = 0;
             return fail(why, -ECHILD, "the private gpuarbd did not start");
         }
-        if (clock_now() > give_up)
+        if (clock_now() > deadline_ns)
             return fail(why, -ETIMEDOUT, "the private gpuarbd was not ready after %d s",
                         START_TIMEOUT_S);
         sleep_until(clock_now() + 5 * MSEC);
@@ -230,11 +230,11 @@ int private_daemon_start(struct private_daemon *daemon, const struct daemon_sett
     sigemptyset(&watched);
     sigaddset(&watched, SIGCHLD);
     sigaddset(&watched, SIGALRM);
-    for (size_t i = 0; i < ARRAY_SIZE(ending_signals); i++)
-        sigaddset(&watched, ending_signals[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
+        sigaddset(&watched, fatal_signals[i]);
     sigprocmask(SIG_BLOCK, &watched, &old);
-    catch_ending_signals(&watched);
-    r = start_keeper(daemon, *settings, &watched, why);
+    catch_fatal_signals(&watched);
+    r = start_monitor(daemon, *settings, &watched, why);
     sigprocmask(SIG_SETMASK, &old, NULL);
 
     if (r == 0)
@@ -260,7 +260,7 @@ void private_daemon_show_log(const struct private_daemon *daemon)
 
 void private_daemon_stop(struct private_daemon *daemon)
 {
-    dismiss_keeper();
+    stop_monitor();
     close(daemon->log);
     *daemon = (struct private_daemon){ .log = -1 };
 }

@@ -17,7 +17,7 @@ struct daemon_settings {
 
 struct private_daemon {
     char socket[128];
-    pid_t keeper; /* the child that runs gpuarbd and clears up after it */
+    pid_t monitor; /* the child that runs gpuarbd and clears up after it */
     int log;
 };
 

@@ -11,14 +11,14 @@ int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why)
 
 int snapshot_take(struct snapshot *snapshot, const char *socket, struct reason *why)
 {
-    const struct vantage vantage = own_vantage();
+    const struct process_source source = gpu_processes_source();
     const Gpuarb__Status *status;
     int r = query_status(socket, &snapshot->arena, &status, why);
 
     for (size_t i = 0; r == 0 && i < status->n_queues; i++)
         r = status_check_queue(status->queues[i], why);
     if (r == 0)
-        r = gpu_processes_list(&snapshot->processes, status, &vantage, why);
+        r = gpu_processes_list(&snapshot->processes, status, &source, why);
     snapshot->status = r == 0 ? status : NULL;
     return r;
 }

@@ -169,7 +169,7 @@ static void put_queue(struct json_writer *json, const struct snapshot *snapshot,
     json_begin_object(json, NULL);
     put_queue_members(json, queue);
     json_put_string(json, "held_by", unless_empty(queue->held_by));
-    put_memory(json, queue_memory(queue, &snapshot->processes));
+    put_memory(json, memory_of_queue(queue, &snapshot->processes));
     json_put_string(json, "note",
                     status_blocking_note(snapshot->status, queue, &note) ? note.text : NULL);
     json_begin_array(json, "warnings");
@@ -187,7 +187,8 @@ static void put_totals(struct json_writer *json, const struct snapshot *snapshot
     json_put_count(json, "jobs", totals_jobs(totals));
     json_put_count(json, "misses", totals_misses(totals));
     json_put_integer(json, "used_ns", totals->used_ns);
-    put_memory(json, tenant_memory(tenant, totals->device, snapshot->status, &snapshot->processes));
+    put_memory(json,
+               memory_of_tenant(tenant, totals->device, snapshot->status, &snapshot->processes));
     json_end_object(json);
 }
 
@@ -231,7 +232,7 @@ void status_put_processes(struct json_writer *json, const struct gpu_processes *
         json_end_object(json);
     }
     json_end_array(json);
-    json_put_string(json, "processes_note", unless_empty(processes->trouble.text));
+    json_put_string(json, "processes_note", unless_empty(processes->error.text));
 }
 
 void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out)

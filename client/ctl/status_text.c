@@ -135,7 +135,7 @@ static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reas
             add_count(&table, totals_misses(totals));
             add_duration(&table, totals->used_ns);
             add_bytes(&table,
-                      tenant_memory(tenant->name, totals->device, status, &snapshot->processes));
+                      memory_of_tenant(tenant->name, totals->device, status, &snapshot->processes));
         }
     }
     return table_print_section(&table, out, why);
@@ -330,7 +330,7 @@ static int print_activity(const struct snapshot *snapshot, FILE *out, struct rea
         add_quantiles(&table, status_has_times(queue) ? queue->wait : NULL);
         add_quantiles(&table, status_has_times(queue) ? queue->gpu : NULL);
         add_duration(&table, queue->used_ns);
-        add_bytes(&table, queue_memory(queue, &snapshot->processes));
+        add_bytes(&table, memory_of_queue(queue, &snapshot->processes));
     }
     return table_print_section(&table, out, why);
 }
@@ -432,7 +432,7 @@ void status_print_title(const Gpuarb__Status *status, FILE *out)
 
 static void print_footnotes(const struct snapshot *snapshot, FILE *out)
 {
-    struct reason trouble = snapshot->processes.trouble;
+    struct reason trouble = snapshot->processes.error;
     size_t unmanaged = 0;
 
     for (size_t i = 0; i < snapshot->processes.count; i++)

@@ -47,13 +47,13 @@ static int text_width(const char *text)
 }
 
 /* Names that are alike often differ only at the end, so both ends stay. */
-static char *shorten(char *text, int most)
+static char *shorten(char *text, int max_width)
 {
-    int end_width = (most - 1) / 2, width = most ? text_width(text) : 0, taken = 0;
+    int end_width = (max_width - 1) / 2, width = max_width ? text_width(text) : 0, taken = 0;
     const char *at = text;
     size_t head = 0;
 
-    if (width <= most)
+    if (width <= max_width)
         return text;
     while (width - taken > end_width) {
         taken += take_character(&at);
@@ -67,13 +67,13 @@ static char *shorten(char *text, int most)
 
 void table_add(struct table *table, const char *format, ...)
 {
-    int most = table->columns[table->cell_count % table->column_count].most;
+    int max_width = table->columns[table->cell_count % table->column_count].max_width;
     va_list args;
     char *cell;
 
     va_start(args, format);
     if (make_room(table) && vasprintf(&cell, format, args) >= 0)
-        table->cells[table->cell_count++] = shorten(text_make_plain(cell), most);
+        table->cells[table->cell_count++] = shorten(text_make_plain(cell), max_width);
     else
         table->out_of_memory = true;
     va_end(args);
@@ -92,17 +92,17 @@ static int column_width(const struct table *table, size_t column)
 }
 
 /* Blanks are owed until text follows them, so that no line ends in any. */
-static void print_cell(FILE *out, int *owed, const char *text, int width, bool right)
+static void print_cell(FILE *out, int *spaces, const char *text, int width, bool right)
 {
     int padding = width - text_width(text);
 
     if (right)
-        *owed += padding;
+        *spaces += padding;
     if (*text) {
-        fprintf(out, "%*s%s", MAX(*owed, 0), "", text);
-        *owed = 0;
+        fprintf(out, "%*s%s", MAX(*spaces, 0), "", text);
+        *spaces = 0;
     }
-    *owed += GAP + (right ? 0 : padding);
+    *spaces += GAP + (right ? 0 : padding);
 }
 
 static bool same_group(const struct column *a, const struct column *b)
@@ -116,7 +116,7 @@ static void print_groups(const struct table *table, const int *widths, FILE *out
     static const char rule[] = "------------------------------------------------";
     const struct column *columns = table->columns;
     bool any = false;
-    int owed = 0;
+    int spaces = 0;
 
     for (size_t first = 0, end; first < table->column_count; first = end) {
         char text[160] = "";
@@ -134,7 +134,7 @@ static void print_groups(const struct table *table, const int *widths, FILE *out
                      dashes - dashes / 2, rule);
             any = true;
         }
-        print_cell(out, &owed, text, width, false);
+        print_cell(out, &spaces, text, width, false);
     }
     if (any)
         fputc('\n', out);
@@ -143,7 +143,7 @@ static void print_groups(const struct table *table, const int *widths, FILE *out
 /* The headings where cells is NULL. */
 static void print_row(const struct table *table, const int *widths, char *const *cells, FILE *out)
 {
-    int owed = 0;
+    int spaces = 0;
 
     for (size_t i = 0; i < table->column_count; i++) {
         const char *text = table->columns[i].heading;
@@ -151,7 +151,7 @@ static void print_row(const struct table *table, const int *widths, char *const 
         if (cells)
             text = *cells[i] ? cells[i] : "-";
         if (widths[i])
-            print_cell(out, &owed, text, widths[i], table->columns[i].right);
+            print_cell(out, &spaces, text, widths[i], table->columns[i].right);
     }
     fputc('\n', out);
 }

@@ -10,7 +10,7 @@ struct column {
     const char *heading;
     bool right;        /* aligned so */
     bool optional;     /* left out if all of its cells are empty */
-    int most;          /* a wider cell loses its middle; 0: no limit */
+    int max_width;     /* a wider cell loses its middle; 0: no limit */
     const char *group; /* a heading above this one, which neighbours may share */
 };
 

@@ -33,9 +33,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     require(out, "out of memory");
     conversion = (struct conversion){
-        .settings = { { { .ns = 10 * MSEC } }, 1, IMPORT_GAP_NS, .most_jobs = 500 },
+        .settings = { { { .ns = 10 * MSEC } }, 1, IMPORT_GAP_NS, .max_jobs = 500 },
     };
-    r = convert(&conversion, input_file(data, size).fd, "input", out, &why);
+    r = import_convert(&conversion, input_file(data, size).fd, "input", out, &why);
     fclose(out);
     if (accepted(r, &why))
         check_trace(&conversion, text, text_size);

@@ -35,7 +35,7 @@ TEST(tables_align_by_width_and_stay_plain)
 
 TEST(a_cell_is_shortened_by_its_width_and_between_characters)
 {
-    static const struct column columns[] = { { "NAME", .most = 7 } };
+    static const struct column columns[] = { { "NAME", .max_width = 7 } };
     struct table table = TABLE_OF(columns);
     char text[256] = "";
     FILE *out = fmemopen(text, sizeof(text), "w");

@@ -27,9 +27,9 @@ static inline int import_bytes(const void *bytes, size_t size)
     assert_int_equal(pwrite(fd, bytes, size, 0), size);
     conversion = (struct conversion){ .settings = settings };
     conversion.settings.gap_ns = settings.gap_ns ? settings.gap_ns : IMPORT_GAP_NS;
-    conversion.settings.most_jobs = REPLAY_JOBS_MAX;
+    conversion.settings.max_jobs = REPLAY_JOBS_MAX;
     settings = (struct import_settings){ 0 };
-    r = convert(&conversion, fd, "in", file, &why);
+    r = import_convert(&conversion, fd, "in", file, &why);
     fclose(file);
     if (r < 0)
         return r;

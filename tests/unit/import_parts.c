@@ -4,9 +4,9 @@
 #include "client/lab/import/timeline.h"
 #include "tests/test.h"
 
-static struct span span_of(const char *text)
+static struct text_span span_of(const char *text)
 {
-    return (struct span){ text, strlen(text) };
+    return (struct text_span){ text, strlen(text) };
 }
 
 TEST(numbers_keep_every_digit_or_say_why_not)
@@ -49,19 +49,19 @@ TEST(numbers_keep_every_digit_or_say_why_not)
         int r =
             number_read_cell(span_of(cases[i].text), cases[i].unit, cases[i].delimiter, &number);
 
-        if (r != cases[i].error || (r == 0 && (number.value != cases[i].value || number.abridged)))
+        if (r != cases[i].error || (r == 0 && (number.value != cases[i].value || number.rounded)))
             fail_msg("%s gave %d and %lld", cases[i].text, r, (long long)number.value);
     }
 }
 
-TEST(only_a_long_number_with_few_digits_is_abridged)
+TEST(only_a_long_number_with_few_digits_counts_as_rounded)
 {
     struct number number;
 
     number_read(span_of("8.1097E+14"), 1, &number);
-    assert_true(number.abridged);
+    assert_true(number.rounded);
     number_read(span_of("8.819330200067564e15"), 1, &number);
-    assert_false(number.abridged);
+    assert_false(number.rounded);
     assert_int_equal(number.value, 8819330200067564);
 }
 
@@ -78,11 +78,11 @@ TEST(dates_are_read_with_their_zones)
     int64_t ns;
 
     for (size_t i = 0; i < ARRAY_SIZE(same); i++) {
-        assert_int_equal(date_read(span_of(same[i]), &ns), 0);
+        assert_int_equal(number_read_date(span_of(same[i]), &ns), 0);
         assert_int_equal(ns, 1700158623979960000);
     }
     for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
-        assert_int_equal(date_read(span_of(wrong[i]), &ns), -EINVAL);
+        assert_int_equal(number_read_date(span_of(wrong[i]), &ns), -EINVAL);
 }
 
 TEST(a_copy_is_known_by_any_profilers_name_for_it)
@@ -101,10 +101,10 @@ TEST(a_copy_is_known_by_any_profilers_name_for_it)
     enum trace_step_kind kind;
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        assert_true(copy_direction(span_of(cases[i].name), &kind));
+        assert_true(timeline_copy_kind(span_of(cases[i].name), &kind));
         assert_int_equal(kind, cases[i].kind);
     }
-    assert_false(copy_direction(span_of("[CUDA memcpy Host-to-Host]"), &kind));
+    assert_false(timeline_copy_kind(span_of("[CUDA memcpy Host-to-Host]"), &kind));
 }
 
 TEST(the_sorter_gives_back_every_record_in_order_however_many_it_spilled)
@@ -138,7 +138,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_keep_every_digit_or_say_why_not),
-        cmocka_unit_test(only_a_long_number_with_few_digits_is_abridged),
+        cmocka_unit_test(only_a_long_number_with_few_digits_counts_as_rounded),
         cmocka_unit_test(dates_are_read_with_their_zones),
         cmocka_unit_test(a_copy_is_known_by_any_profilers_name_for_it),
         cmocka_unit_test(the_sorter_gives_back_every_record_in_order_however_many_it_spilled),

@@ -5,7 +5,7 @@ $(NVML_DOUBLE): $(call objects,tests/watch/nvml.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(@F)
 
-$(BUILD)/tests/unit-ctl_views: $(call objects,tests/watch/scene.c) | $(NVML_DOUBLE)
+$(BUILD)/tests/unit-ctl_views: $(call objects,tests/watch/fixture.c) | $(NVML_DOUBLE)
 
 $(GATE_TESTS): | $(NVML_DOUBLE)
 

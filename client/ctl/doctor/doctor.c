@@ -33,29 +33,29 @@ static const char *const verdict_names[] = {
     [VERDICT_FAILED] = "failed",
 };
 
-struct row {
+struct doctor_row {
     int device;
     const char *check, *shows;
     struct finding finding;
 };
 
-struct report {
+struct doctor_report {
     const Gpuarb__Status *status; /* NULL if no daemon answered */
     struct arena arena;
     struct utsname system;
-    struct row rows[2 + DEVICES_MAX * DEVICE_CHECKS];
+    struct doctor_row rows[2 + DEVICES_MAX * DEVICE_CHECKS];
     size_t row_count;
 };
 
-static size_t device_count(const struct report *report)
+static size_t device_count(const struct doctor_report *report)
 {
     return report->status ? MIN(report->status->n_devices, DEVICES_MAX) : 0;
 }
 
 /* trouble is why there is no status. */
-static void examine_system(struct report *report, bool private, const struct reason *trouble)
+static void examine_system(struct doctor_report *report, bool private, const struct reason *error)
 {
-    const struct node_access access = measure_access();
+    const struct node_access access = doctor_measure_access();
     struct finding daemon = { .verdict = VERDICT_OK };
     bool has_gpu = device_count(report) && strcmp(report->status->devices[0]->backend, "cpu") != 0;
 
@@ -65,37 +65,38 @@ static void examine_system(struct report *report, bool private, const struct rea
                  report->status->policy);
     } else {
         daemon.verdict = VERDICT_FAILED;
-        daemon.mend = private ? "gpuarbd's own message, on standard error, has the cause."
-                              : "Start gpuarbd, or name its socket with --socket.";
-        snprintf(daemon.measured, sizeof(daemon.measured), "%s", trouble->text);
+        daemon.advice = private ? "gpuarbd's own message, on standard error, has the cause."
+                                : "Start gpuarbd, or name its socket with --socket.";
+        snprintf(daemon.measured, sizeof(daemon.measured), "%s", error->text);
     }
-    report->rows[report->row_count++] = (struct row){ NO_DEVICE, "daemon", "system", daemon };
     report->rows[report->row_count++] =
-        (struct row){ NO_DEVICE, "permissions", "system", judge_access(&access, has_gpu) };
+        (struct doctor_row){ NO_DEVICE, "daemon", "system", daemon };
+    report->rows[report->row_count++] = (struct doctor_row){ NO_DEVICE, "permissions", "system",
+                                                             evaluate_access(&access, has_gpu) };
 }
 
-static void examine_devices(struct report *report, const char *socket)
+static void examine_devices(struct doctor_report *report, const char *socket)
 {
     for (uint32_t device = 0; device < device_count(report); device++) {
         for (size_t i = 0; i < DEVICE_CHECKS; i++) {
-            const struct check *check = &device_checks[i];
+            const struct doctor_check *check = &doctor_checks[i];
 
             report->rows[report->row_count++] =
-                (struct row){ (int)device, check->name, check->shows,
-                              run_check(check, socket, device) };
+                (struct doctor_row){ (int)device, check->name, check->shows,
+                                     doctor_run_check(check, socket, device) };
         }
     }
 }
 
-static void examine_private(struct report *report, const struct daemon_settings *settings)
+static void examine_private(struct doctor_report *report, const struct daemon_settings *settings)
 {
     struct private_daemon daemon;
-    struct reason trouble;
-    bool started = private_daemon_start(&daemon, settings, &trouble) == 0;
+    struct reason error;
+    bool started = private_daemon_start(&daemon, settings, &error) == 0;
 
-    if (started && query_status(daemon.socket, &report->arena, &report->status, &trouble) < 0)
+    if (started && query_status(daemon.socket, &report->arena, &report->status, &error) < 0)
         report->status = NULL;
-    examine_system(report, true, &trouble);
+    examine_system(report, true, &error);
     if (started) {
         examine_devices(report, daemon.socket);
         private_daemon_stop(&daemon);
@@ -103,22 +104,22 @@ static void examine_private(struct report *report, const struct daemon_settings 
 }
 
 /* Returns false if none is running, and none was named. */
-static bool examine_running(struct report *report, const char *socket)
+static bool examine_running(struct doctor_report *report, const char *socket)
 {
     const char *from_environment = getenv("GPUARB_SOCKET");
-    struct reason trouble;
-    int r = query_status(socket, &report->arena, &report->status, &trouble);
+    struct reason error;
+    int r = query_status(socket, &report->arena, &report->status, &error);
 
     if (r < 0)
         report->status = NULL;
     if ((r == -ENOENT || r == -ECONNREFUSED) && !socket && !(from_environment && *from_environment))
         return false;
-    examine_system(report, false, &trouble);
+    examine_system(report, false, &error);
     examine_devices(report, socket);
     return true;
 }
 
-static size_t count_failures(const struct report *report)
+static size_t count_failures(const struct doctor_report *report)
 {
     size_t count = 0;
 
@@ -128,20 +129,20 @@ static size_t count_failures(const struct report *report)
 }
 
 /* Each piece of advice appears once, under the first check that calls for it. */
-static void print_mends(const struct report *report)
+static void print_advice(const struct doctor_report *report)
 {
     for (size_t i = 0; i < report->row_count; i++) {
-        const char *mend = report->rows[i].finding.mend;
+        const char *advice = report->rows[i].finding.advice;
 
-        for (size_t earlier = 0; mend && earlier < i; earlier++)
-            if (report->rows[earlier].finding.mend == mend)
-                mend = NULL;
-        if (mend)
-            printf("\nTo mend %s: %s\n", report->rows[i].check, mend);
+        for (size_t earlier = 0; advice && earlier < i; earlier++)
+            if (report->rows[earlier].finding.advice == advice)
+                advice = NULL;
+        if (advice)
+            printf("\nTo mend %s: %s\n", report->rows[i].check, advice);
     }
 }
 
-static int print_text(const struct report *report, struct reason *why)
+static int print_text(const struct doctor_report *report, struct reason *why)
 {
     static const struct column columns[] = {
         { .heading = "DEVICE", .right = true },
@@ -163,7 +164,8 @@ static int print_text(const struct report *report, struct reason *why)
                format_bytes(device->memory_bytes).text);
     }
     putchar('\n');
-    for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
+    for (const struct doctor_row *row = report->rows; row < report->rows + report->row_count;
+         row++) {
         if (row->device == NO_DEVICE)
             table_add(&table, "%s", "");
         else
@@ -174,11 +176,11 @@ static int print_text(const struct report *report, struct reason *why)
         table_add(&table, "%s", row->finding.measured);
     }
     r = table_print(&table, stdout, why);
-    print_mends(report);
+    print_advice(report);
     return r;
 }
 
-static void print_json(const struct report *report)
+static void print_json(const struct doctor_report *report)
 {
     struct json_writer json = { .out = stdout };
 
@@ -200,14 +202,15 @@ static void print_json(const struct report *report)
     }
     json_end_array(&json);
     json_begin_array(&json, "checks");
-    for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {
+    for (const struct doctor_row *row = report->rows; row < report->rows + report->row_count;
+         row++) {
         json_begin_object(&json, NULL);
         json_put_optional(&json, "device", row->device != NO_DEVICE, row->device);
         json_put_string(&json, "check", row->check);
         json_put_string(&json, "shows", row->shows);
         json_put_string(&json, "verdict", verdict_names[row->finding.verdict]);
         json_put_string(&json, "measured", row->finding.measured);
-        json_put_string(&json, "mend", row->finding.mend);
+        json_put_string(&json, "mend", row->finding.advice);
         json_end_object(&json);
     }
     json_end_array(&json);
@@ -233,7 +236,7 @@ static int check_usage(const struct invocation *invocation, const struct daemon_
 
 static int run_doctor(const struct invocation *invocation, struct reason *why)
 {
-    static struct report report;
+    static struct doctor_report report;
     const struct daemon_settings settings = {
         .backend = invocation->values[OPTION_BACKEND],
         .config = invocation->values[OPTION_CONFIG],

@@ -22,7 +22,7 @@ enum verdict {
 struct finding {
     enum verdict verdict;
     char measured[256];
-    const char *mend; /* for a warning or a failure */
+    const char *advice; /* for a warning or a failure */
 };
 
 /* Evidence */
@@ -38,7 +38,7 @@ struct timer_evidence {
 };
 
 /* An urgent job beside lower work that had already begun. */
-struct race {
+struct doctor_trial {
     int64_t release_ns;
     struct span urgent;
     struct span lower;     /* it ends NEVER if some of it was still to run afterwards */
@@ -46,63 +46,64 @@ struct race {
 };
 
 /* What blocks ran on. On AMD the ids are not a mask's bits, and only tell CUs or pairs apart. */
-struct footprint {
+struct cu_usage {
     struct cu_set granted;
     uint32_t ids[CU_MAX];
     unsigned id_count;
 };
 
 /* What status says about the time slice of one queue's context. */
-struct slice_state {
+struct doctor_slice {
     int64_t slice_ns;
     bool settable, preemptible;
     struct reason reason; /* empty if the daemon does not report slices */
 };
 
 enum {
-    PREEMPTION_RACES = 21,
+    PREEMPTION_TRIALS = 21,
 };
 
 /* Measuring stops at the first obstacle, and leaves the later members zero. */
 struct preemption_evidence {
-    struct reason off; /* why the daemon sets no slices on this device */
-    struct slice_state urgent;
+    struct reason disabled; /* why the daemon sets no slices on this device */
+    struct doctor_slice urgent;
     struct reason no_second_worker;
-    struct slice_state lower;
-    struct race races[PREEMPTION_RACES]; /* empty jobs, all beside the same long kernel */
+    struct doctor_slice lower;
+    struct doctor_trial trials[PREEMPTION_TRIALS]; /* empty jobs, all beside the same long kernel */
 };
 
 void sort_durations(int64_t *times, size_t count);
 
-struct finding judge_access(const struct node_access *access, bool daemon_has_gpu);
-struct finding judge_results(size_t wrong, size_t count);
-struct finding judge_round_trip(int64_t submitted_ns, int64_t prepared_ns);
-struct finding judge_timer(const struct timer_evidence *timer);
-struct finding judge_ordering(const struct race *race);
-struct finding judge_priority(const struct race *race);
-struct finding judge_masks(const struct gpuarb_device *device, const struct footprint halves[2]);
-struct finding judge_disjoint(const struct footprint halves[2]);
-struct finding judge_side_by_side(const struct race *race);
-struct finding judge_preemption(const struct preemption_evidence *evidence);
-struct finding judge_two_tries(struct finding earlier, struct finding later);
+struct finding evaluate_access(const struct node_access *access, bool daemon_has_gpu);
+struct finding evaluate_results(size_t wrong, size_t count);
+struct finding evaluate_round_trip(int64_t submitted_ns, int64_t prepared_ns);
+struct finding evaluate_timer(const struct timer_evidence *timer);
+struct finding evaluate_ordering(const struct doctor_trial *trial);
+struct finding evaluate_priority(const struct doctor_trial *trial);
+struct finding evaluate_masks(const struct gpuarb_device *device, const struct cu_usage halves[2]);
+struct finding evaluate_disjoint(const struct cu_usage halves[2]);
+struct finding evaluate_side_by_side(const struct doctor_trial *trial);
+struct finding evaluate_preemption(const struct preemption_evidence *evidence);
+struct finding evaluate_retry(struct finding earlier, struct finding later);
 
 /* Measuring */
 
-struct patient;
+struct probe;
 
-struct check {
+struct doctor_check {
     const char *name;
     const char *shows; /* "arbiter", "hardware" or "both" */
-    struct finding (*run)(struct patient *patient);
-    bool stall_can_fail; /* as when the lower jobs run out before the urgent one reaches gpuarbd */
+    struct finding (*run)(struct probe *probe);
+    bool retry_failure; /* as when the lower jobs run out before the urgent one reaches gpuarbd */
 };
 
 enum {
     DEVICE_CHECKS = 9,
 };
-extern const struct check device_checks[DEVICE_CHECKS];
+extern const struct doctor_check doctor_checks[DEVICE_CHECKS];
 
 /* A check that cannot be carried out is a failure. What may be noise gets more tries. */
-struct finding run_check(const struct check *check, const char *socket, uint32_t device);
-struct finding check_preemption(struct patient *patient);
-struct node_access measure_access(void);
+struct finding doctor_run_check(const struct doctor_check *check, const char *socket,
+                                uint32_t device);
+struct finding doctor_check_preemption(struct probe *probe);
+struct node_access doctor_measure_access(void);

@@ -5,7 +5,7 @@
  * context the short slice. The urgent queue uses the tenant's shared worker, which the earlier
  * checks have already started.
  */
-#include "client/ctl/doctor/patient.h"
+#include "client/ctl/doctor/probe.h"
 #include "client/ctl/query.h"
 
 #define SLICE_TIMEOUT_NS (3 * SEC)
@@ -22,14 +22,14 @@ enum {
 };
 
 /* One of the two contexts. */
-struct side {
-    struct patient *patient;
+struct probe_queue {
+    struct probe *probe;
     gpuarb_queue queue; /* its id is 0 until it is open */
 };
 
-static struct slice_state slice_of(const Gpuarb__Status *status, gpuarb_queue queue)
+static struct doctor_slice slice_of(const Gpuarb__Status *status, gpuarb_queue queue)
 {
-    struct slice_state state = { 0 };
+    struct doctor_slice state = { 0 };
 
     for (size_t i = 0; i < status->n_queues; i++) {
         const Gpuarb__QueueStatus *listed = status->queues[i];
@@ -45,22 +45,23 @@ static struct slice_state slice_of(const Gpuarb__Status *status, gpuarb_queue qu
 }
 
 /* Copies what status says about the device and both queues. Returns false after any error. */
-static bool read_slices(struct preemption_evidence *evidence, struct side urgent, struct side lower)
+static bool read_slices(struct preemption_evidence *evidence, struct probe_queue urgent,
+                        struct probe_queue lower)
 {
-    struct patient *patient = urgent.patient;
+    struct probe *probe = urgent.probe;
     struct arena arena = { 0 };
     const Gpuarb__Status *status;
     int r;
 
-    if (patient->error || lower.patient->error)
+    if (probe->error || lower.probe->error)
         return false;
-    r = query_status(patient->socket, &arena, &status, &patient->why);
+    r = query_status(probe->socket, &arena, &status, &probe->why);
     if (r < 0) {
-        patient->error = r;
+        probe->error = r;
     } else {
         for (size_t i = 0; i < status->n_devices; i++)
-            if (status->devices[i]->index == patient->index)
-                reason_set(&evidence->off, "%s", status->devices[i]->no_preemption);
+            if (status->devices[i]->index == probe->index)
+                reason_set(&evidence->disabled, "%s", status->devices[i]->no_preemption);
         evidence->urgent = slice_of(status, urgent.queue);
         evidence->lower = slice_of(status, lower.queue);
     }
@@ -72,18 +73,18 @@ static bool read_slices(struct preemption_evidence *evidence, struct side urgent
  * The empty jobs make both workers create their streams before anything is timed. They also keep
  * the device in use, without which gpuarbd would not notice that an unmanaged process has ended.
  */
-static bool await_short_slice(struct preemption_evidence *evidence, struct side urgent,
-                              struct side lower)
+static bool await_short_slice(struct preemption_evidence *evidence, struct probe_queue urgent,
+                              struct probe_queue lower)
 {
-    const int64_t give_up = clock_now() + SLICE_TIMEOUT_NS;
+    const int64_t deadline_ns = clock_now() + SLICE_TIMEOUT_NS;
 
     do {
         sleep_until(clock_now() + SLICE_POLL_NS);
-        patient_run(urgent.patient, urgent.queue, &noop_step, 1);
-        patient_run(lower.patient, lower.queue, &noop_step, 1);
+        probe_run(urgent.probe, urgent.queue, &probe_noop, 1);
+        probe_run(lower.probe, lower.queue, &probe_noop, 1);
         if (!read_slices(evidence, urgent, lower))
             return false;
-    } while (!evidence->lower.preemptible && clock_now() < give_up);
+    } while (!evidence->lower.preemptible && clock_now() < deadline_ns);
     return evidence->lower.preemptible;
 }
 
@@ -91,54 +92,56 @@ static bool await_short_slice(struct preemption_evidence *evidence, struct side 
  * Each block lasts as long as the whole kernel, so an urgent job cannot get in between blocks.
  * While the kernel runs, neither worker is asked for anything that would wait for it.
  */
-static void time_urgent_jobs(struct preemption_evidence *evidence, struct side urgent,
-                             struct side lower)
+static void time_urgent_jobs(struct preemption_evidence *evidence, struct probe_queue urgent,
+                             struct probe_queue lower)
 {
-    gpuarb_job kernel = patient_start_long_kernel(
-        lower.patient, lower.queue, BLOCKS_PER_CU * lower.patient->device.cus, LONG_KERNEL_NS);
+    gpuarb_job kernel = probe_start_long_kernel(
+        lower.probe, lower.queue, BLOCKS_PER_CU * lower.probe->device.cus, LONG_KERNEL_NS);
     struct span kernel_span;
 
-    for (size_t i = 0; i < PREEMPTION_RACES; i++) {
+    for (size_t i = 0; i < PREEMPTION_TRIALS; i++) {
         sleep_until(clock_now() + PAUSE_NS);
-        evidence->races[i] = patient_enter_race(urgent.patient, urgent.queue, &noop_step);
+        evidence->trials[i] = probe_run_urgent(urgent.probe, urgent.queue, &probe_noop);
     }
-    kernel_span = span_of(patient_await(lower.patient, kernel));
-    for (size_t i = 0; i < PREEMPTION_RACES; i++)
-        evidence->races[i].lower = kernel_span;
+    kernel_span = probe_span(probe_wait(lower.probe, kernel));
+    for (size_t i = 0; i < PREEMPTION_TRIALS; i++)
+        evidence->trials[i].lower = kernel_span;
 }
 
-static void measure(struct preemption_evidence *evidence, struct side urgent, struct side lower)
+static void measure(struct preemption_evidence *evidence, struct probe_queue urgent,
+                    struct probe_queue lower)
 {
-    const struct patient *shared = urgent.patient;
+    const struct probe *shared = urgent.probe;
 
-    if (!read_slices(evidence, urgent, lower) || *evidence->off.text)
+    if (!read_slices(evidence, urgent, lower) || *evidence->disabled.text)
         return;
-    urgent.queue = patient_open_queue(urgent.patient, 0, NULL);
+    urgent.queue = probe_open_queue(urgent.probe, 0, NULL);
     if (!read_slices(evidence, urgent, lower) || !*evidence->urgent.reason.text)
         return;
 
-    patient_connect(lower.patient, shared->socket, shared->index, GPUARB_ISOLATED);
-    lower.queue = patient_open_queue(lower.patient, LOWER, NULL);
-    if (lower.patient->error) {
+    probe_connect(lower.probe, shared->socket, shared->index, GPUARB_ISOLATED);
+    lower.queue = probe_open_queue(lower.probe, LOW_PRIORITY, NULL);
+    if (lower.probe->error) {
         /* A quota may forbid a second worker, and that is no fault of the device. */
-        evidence->no_second_worker = lower.patient->why;
-        lower.patient->error = 0;
+        evidence->no_second_worker = lower.probe->why;
+        lower.probe->error = 0;
     } else if (await_short_slice(evidence, urgent, lower)) {
         time_urgent_jobs(evidence, urgent, lower);
         read_slices(evidence, urgent, lower); /* gpuarbd may have changed a slice meanwhile */
     }
 }
 
-struct finding check_preemption(struct patient *patient)
+struct finding doctor_check_preemption(struct probe *probe)
 {
     struct preemption_evidence evidence = { 0 };
-    struct patient isolated = { 0 };
+    struct probe isolated = { 0 };
 
-    measure(&evidence, (struct side){ .patient = patient }, (struct side){ .patient = &isolated });
+    measure(&evidence, (struct probe_queue){ .probe = probe },
+            (struct probe_queue){ .probe = &isolated });
     gpuarb_disconnect(isolated.client);
-    if (isolated.error && !patient->error) {
-        patient->error = isolated.error;
-        patient->why = isolated.why;
+    if (isolated.error && !probe->error) {
+        probe->error = isolated.error;
+        probe->why = isolated.why;
     }
-    return judge_preemption(&evidence);
+    return evaluate_preemption(&evidence);
 }

@@ -21,7 +21,7 @@ static struct quantity_text format_seconds(int64_t ns)
     return seconds;
 }
 
-struct labels with_text(struct labels labels, const char *name, const char *text)
+struct labels labels_add(struct labels labels, const char *name, const char *text)
 {
     struct label *label = &labels.list[labels.count];
 
@@ -33,17 +33,17 @@ struct labels with_text(struct labels labels, const char *name, const char *text
     return labels;
 }
 
-struct labels with_number(struct labels labels, const char *name, uint64_t number)
+struct labels labels_add_number(struct labels labels, const char *name, uint64_t number)
 {
     char text[24];
 
     snprintf(text, sizeof(text), "%" PRIu64, number);
-    return with_text(labels, name, text);
+    return labels_add(labels, name, text);
 }
 
-struct labels with_seconds(struct labels labels, const char *name, int64_t ns)
+struct labels labels_add_seconds(struct labels labels, const char *name, int64_t ns)
 {
-    return with_text(labels, name, format_seconds(ns).text);
+    return labels_add(labels, name, format_seconds(ns).text);
 }
 
 void exposition_begin(struct exposition *out, FILE *stream, bool as_json)

@@ -17,9 +17,9 @@ struct labels {
 };
 
 /* Each returns the labels with one more. */
-struct labels with_text(struct labels labels, const char *name, const char *text);
-struct labels with_number(struct labels labels, const char *name, uint64_t number);
-struct labels with_seconds(struct labels labels, const char *name, int64_t ns);
+struct labels labels_add(struct labels labels, const char *name, const char *text);
+struct labels labels_add_number(struct labels labels, const char *name, uint64_t number);
+struct labels labels_add_seconds(struct labels labels, const char *name, int64_t ns);
 
 struct exposition {
     struct json_writer json; /* its stream serves both formats */

@@ -17,7 +17,7 @@ struct scrape {
     const Gpuarb__QueueStatus *queue;
 };
 
-struct family {
+struct metric_family {
     const char *name, *type, *help;
     void (*expose)(const struct scrape *scrape);
 };
@@ -39,7 +39,7 @@ static void expose_jobs(const struct scrape *scrape)
     static const char *const outcomes[] = { "ok", "late", "skipped", "cancelled", "failed" };
 
     for (unsigned i = 0; i < ARRAY_SIZE(outcomes); i++)
-        expose_count(scrape->out, "", with_text(scrape->labels, "outcome", outcomes[i]),
+        expose_count(scrape->out, "", labels_add(scrape->labels, "outcome", outcomes[i]),
                      totals_ended(scrape->totals, GPUARB__OUTCOME__OUTCOME_OK + i));
 }
 
@@ -56,16 +56,17 @@ static void expose_waits(const struct scrape *scrape)
     for (size_t i = 0; i < bounds; i++) {
         count += totals_waits(scrape->totals, i);
         expose_count(scrape->out, "_bucket",
-                     with_seconds(scrape->labels, "le", scrape->status->wait_bounds_ns[i]), count);
+                     labels_add_seconds(scrape->labels, "le", scrape->status->wait_bounds_ns[i]),
+                     count);
     }
     count += totals_waits(scrape->totals, bounds);
-    expose_count(scrape->out, "_bucket", with_text(scrape->labels, "le", "+Inf"), count);
+    expose_count(scrape->out, "_bucket", labels_add(scrape->labels, "le", "+Inf"), count);
     expose_seconds(scrape->out, "_sum", scrape->labels, scrape->totals->wait_ns);
     expose_count(scrape->out, "_count", scrape->labels, count);
 }
 
 /* Tenants and queues both have these. */
-static const struct family totals_families[] = {
+static const struct metric_family totals_families[] = {
     { "gpu_seconds_total", "counter", "Device time used.", expose_gpu_time },
     { "jobs_total", "counter", "Jobs that have ended.", expose_jobs },
     { "misses_total", "counter", "Jobs that ended late or were skipped.", expose_misses },
@@ -76,8 +77,8 @@ static const struct family totals_families[] = {
 static void expose_tenant_memory(const struct scrape *scrape)
 {
     expose_count(scrape->out, "", scrape->labels,
-                 tenant_memory(scrape->tenant->name, scrape->totals->device, scrape->status,
-                               scrape->processes));
+                 memory_of_tenant(scrape->tenant->name, scrape->totals->device, scrape->status,
+                                  scrape->processes));
 }
 
 static void expose_pinned_memory(const struct scrape *scrape)
@@ -94,7 +95,7 @@ static void expose_pinned_memory(const struct scrape *scrape)
     expose_count(scrape->out, "", scrape->labels, bytes);
 }
 
-static const struct family tenant_families[] = {
+static const struct metric_family tenant_families[] = {
     { "memory_bytes", "gauge", "Device memory in its pools and in its clients' own contexts.",
       expose_tenant_memory },
     { "pinned_memory_bytes", "gauge", "Host memory in its buffers.", expose_pinned_memory },
@@ -102,15 +103,15 @@ static const struct family tenant_families[] = {
 
 static void expose_queue_info(const struct scrape *scrape)
 {
-    struct labels labels = with_text(scrape->labels, "runner", status_runner(scrape->queue));
+    struct labels labels = labels_add(scrape->labels, "runner", status_runner(scrape->queue));
 
-    labels = with_text(labels, "client", scrape->queue->client);
-    expose_count(scrape->out, "", with_number(labels, "pid", scrape->queue->pid), 1);
+    labels = labels_add(labels, "client", scrape->queue->client);
+    expose_count(scrape->out, "", labels_add_number(labels, "pid", scrape->queue->pid), 1);
 }
 
 static void expose_queue_memory(const struct scrape *scrape)
 {
-    uint64_t bytes = queue_memory(scrape->queue, scrape->processes);
+    uint64_t bytes = memory_of_queue(scrape->queue, scrape->processes);
 
     if (bytes != MEMORY_UNKNOWN)
         expose_count(scrape->out, "", scrape->labels, bytes);
@@ -136,7 +137,7 @@ static void expose_launches(const struct scrape *scrape)
     const Gpuarb__GateStatus *gate = scrape->queue->gate;
 
     for (size_t i = 0; gate && i < gate->n_launches; i++)
-        expose_count(scrape->out, "", with_text(scrape->labels, "kind", gate->launches[i]->name),
+        expose_count(scrape->out, "", labels_add(scrape->labels, "kind", gate->launches[i]->name),
                      gate->launches[i]->count);
 }
 
@@ -147,7 +148,7 @@ static void expose_unpaced(const struct scrape *scrape)
         expose_count(scrape->out, "", scrape->labels, status_unpaced(scrape->queue->gate));
 }
 
-static const struct family queue_families[] = {
+static const struct metric_family queue_families[] = {
     { "info", "gauge", "Who opened it, and how it runs.", expose_queue_info },
     { "memory_bytes", "gauge", "Device memory in its buffers, or else in its whole process.",
       expose_queue_memory },
@@ -158,41 +159,41 @@ static const struct family queue_families[] = {
     { "unpaced_calls_total", "counter", "Calls that the gate could not pace.", expose_unpaced },
 };
 
-static void expose_tenants(struct scrape scrape, const struct family *family)
+static void expose_tenants(struct scrape scrape, const struct metric_family *family)
 {
     expose_family(scrape.out, "tenant", family->name, family->type, family->help);
     for (size_t i = 0; i < scrape.status->n_tenants; i++) {
         scrape.tenant = scrape.status->tenants[i];
         for (size_t d = 0; d < scrape.tenant->n_totals; d++) {
             scrape.totals = scrape.tenant->totals[d];
-            scrape.labels = with_text(no_labels, "tenant", scrape.tenant->name);
-            scrape.labels = with_number(scrape.labels, "device", scrape.totals->device);
+            scrape.labels = labels_add(no_labels, "tenant", scrape.tenant->name);
+            scrape.labels = labels_add_number(scrape.labels, "device", scrape.totals->device);
             family->expose(&scrape);
         }
     }
 }
 
 /* The id tells apart queues of one name, so a queue that is opened again starts a new series. */
-static void expose_queues(struct scrape scrape, const struct family *family)
+static void expose_queues(struct scrape scrape, const struct metric_family *family)
 {
     expose_family(scrape.out, "queue", family->name, family->type, family->help);
     for (size_t i = 0; i < scrape.status->n_queues; i++) {
         scrape.queue = scrape.status->queues[i];
         scrape.totals = scrape.queue->totals;
-        scrape.labels = with_text(no_labels, "tenant", scrape.queue->tenant);
-        scrape.labels = with_number(scrape.labels, "device", scrape.queue->granted->device);
-        scrape.labels = with_text(scrape.labels, "queue", scrape.queue->asked->name);
-        scrape.labels = with_number(scrape.labels, "id", scrape.queue->granted->queue);
+        scrape.labels = labels_add(no_labels, "tenant", scrape.queue->tenant);
+        scrape.labels = labels_add_number(scrape.labels, "device", scrape.queue->granted->device);
+        scrape.labels = labels_add(scrape.labels, "queue", scrape.queue->asked->name);
+        scrape.labels = labels_add_number(scrape.labels, "id", scrape.queue->granted->queue);
         family->expose(&scrape);
     }
 }
 
 static void expose_daemon(struct exposition *out, const Gpuarb__Status *status)
 {
-    struct labels labels = with_text(no_labels, "version", status->daemon_version);
+    struct labels labels = labels_add(no_labels, "version", status->daemon_version);
 
     expose_family(out, "daemon", "info", "gauge", "Its version and policy.");
-    expose_count(out, "", with_text(labels, "policy", status->policy), 1);
+    expose_count(out, "", labels_add(labels, "policy", status->policy), 1);
     expose_family(out, "daemon", "uptime_seconds", "gauge", "Time since it started.");
     expose_seconds(out, "", no_labels, status->uptime_ns);
 }
@@ -202,10 +203,10 @@ static void expose_devices(struct exposition *out, const Gpuarb__Status *status)
     expose_family(out, "device", "memory_bytes", "gauge", "All the memory that it has.");
     for (size_t i = 0; i < status->n_devices; i++) {
         const Gpuarb__Device *device = status->devices[i];
-        struct labels labels = with_number(no_labels, "device", device->index);
+        struct labels labels = labels_add_number(no_labels, "device", device->index);
 
-        labels = with_text(labels, "uuid", device->uuid);
-        expose_count(out, "", with_text(labels, "name", device->name), device->memory_bytes);
+        labels = labels_add(labels, "uuid", device->uuid);
+        expose_count(out, "", labels_add(labels, "name", device->name), device->memory_bytes);
     }
 }
 
@@ -214,10 +215,10 @@ static void expose_workers(struct exposition *out, const Gpuarb__Status *status)
     expose_family(out, "worker", "restarts_total", "counter", "Processes that it has lost.");
     for (size_t i = 0; i < status->n_workers; i++) {
         const Gpuarb__WorkerStatus *worker = status->workers[i];
-        struct labels labels = with_text(no_labels, "tenant", worker->tenant);
+        struct labels labels = labels_add(no_labels, "tenant", worker->tenant);
 
-        labels = with_number(labels, "device", worker->device);
-        expose_count(out, "", with_number(labels, "id", worker->id), worker->restarts);
+        labels = labels_add_number(labels, "device", worker->device);
+        expose_count(out, "", labels_add_number(labels, "id", worker->id), worker->restarts);
     }
 }
 
@@ -226,11 +227,11 @@ static void expose_processes(struct exposition *out, const struct gpu_processes 
     expose_family(out, "process", "memory_bytes", "gauge", "Device memory, by the driver's count.");
     for (size_t i = 0; i < processes->count; i++) {
         const struct gpu_process *process = &processes->list[i];
-        struct labels labels = with_number(no_labels, "device", process->device);
+        struct labels labels = labels_add_number(no_labels, "device", process->device);
 
-        labels = with_number(labels, "pid", process->pid);
-        labels = with_text(labels, "name", process->name);
-        labels = with_text(labels, "role", process_role_names[process->role]);
+        labels = labels_add_number(labels, "pid", process->pid);
+        labels = labels_add(labels, "name", process->name);
+        labels = labels_add(labels, "role", process_role_names[process->role]);
         if (process->memory_bytes != MEMORY_UNKNOWN)
             expose_count(out, "", labels, process->memory_bytes);
     }

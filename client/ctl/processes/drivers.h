@@ -4,9 +4,10 @@
 #include "client/ctl/processes/processes.h"
 
 /* Each calls gpu_processes_add() for the processes on that device. */
-int nvml_list(struct gpu_processes *processes, const Gpuarb__Device *device, struct reason *why);
-int kfd_list(struct gpu_processes *processes, const Gpuarb__Device *device, const char *topology,
-             struct reason *why);
+int gpu_processes_add_nvidia(struct gpu_processes *processes, const Gpuarb__Device *device,
+                             struct reason *why);
+int gpu_processes_add_kfd(struct gpu_processes *processes, const Gpuarb__Device *device,
+                          const char *topology, struct reason *why);
 
 /* A process that is added twice counts once. */
 int gpu_processes_add(struct gpu_processes *processes, uint32_t device, uint32_t pid,

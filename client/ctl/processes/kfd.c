@@ -40,8 +40,8 @@ static unsigned long find_gpu_id(const char *topology, const char *uuid)
     return 0;
 }
 
-int kfd_list(struct gpu_processes *processes, const Gpuarb__Device *device, const char *topology,
-             struct reason *why)
+int gpu_processes_add_kfd(struct gpu_processes *processes, const Gpuarb__Device *device,
+                          const char *topology, struct reason *why)
 {
     unsigned long gpu_id = find_gpu_id(topology, device->uuid);
     const struct dirent *entry;

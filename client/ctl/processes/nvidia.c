@@ -14,7 +14,8 @@ static int add_process(void *context, const struct nvml_process *process, struct
                              why);
 }
 
-int nvml_list(struct gpu_processes *processes, const Gpuarb__Device *device, struct reason *why)
+int gpu_processes_add_nvidia(struct gpu_processes *processes, const Gpuarb__Device *device,
+                             struct reason *why)
 {
     struct listing listing = { processes, device->index };
 

@@ -17,11 +17,11 @@ const char *const process_role_names[] = {
     [ROLE_UNMANAGED] = "unmanaged", [ROLE_UNKNOWN] = "unknown", [ROLE_OTHERS] = "others",
 };
 
-struct vantage own_vantage(void)
+struct process_source gpu_processes_source(void)
 {
     const char *topology = secure_getenv("GPUARB_KFD_TOPOLOGY");
 
-    return (struct vantage){ "/proc", topology ? topology : KFD_TOPOLOGY, geteuid() };
+    return (struct process_source){ "/proc", topology ? topology : KFD_TOPOLOGY, geteuid() };
 }
 
 static bool has_own_context(const Gpuarb__QueueStatus *queue)
@@ -39,54 +39,55 @@ static struct gpu_process *find(const struct gpu_processes *processes, uint32_t 
 }
 
 /* How many processes gpuarbd says that it manages, and how many of them the drivers list. */
-struct agreement {
-    size_t claimed, found;
+struct pid_matches {
+    size_t managed, found;
 };
 
-static void claim(struct gpu_process *process, enum process_role role, const char *tenant,
-                  const char *name, struct agreement *agreement)
+static void mark_managed(struct gpu_process *process, enum process_role role, const char *tenant,
+                         const char *name, struct pid_matches *matches)
 {
-    agreement->claimed++;
+    matches->managed++;
     if (!process)
         return;
-    agreement->found++;
+    matches->found++;
     process->role = role;
     process->tenant = tenant;
     snprintf(process->name, sizeof(process->name), "%s", name);
 }
 
-static struct agreement claim_managed(struct gpu_processes *processes, const Gpuarb__Status *status)
+static struct pid_matches mark_all_managed(struct gpu_processes *processes,
+                                           const Gpuarb__Status *status)
 {
-    struct agreement agreement = { 0 };
+    struct pid_matches matches = { 0 };
 
     for (size_t i = 0; i < status->n_workers; i++) {
         const Gpuarb__WorkerStatus *worker = status->workers[i];
 
         if (worker->pid)
-            claim(find(processes, worker->device, worker->pid), ROLE_WORKER, worker->tenant,
-                  "gpuarbd", &agreement);
+            mark_managed(find(processes, worker->device, worker->pid), ROLE_WORKER, worker->tenant,
+                         "gpuarbd", &matches);
     }
     for (size_t i = 0; i < status->n_queues; i++) {
         const Gpuarb__QueueStatus *queue = status->queues[i];
 
         if (has_own_context(queue))
-            claim(find(processes, queue->granted->device, queue->pid), ROLE_CLIENT, queue->tenant,
-                  queue->client, &agreement);
+            mark_managed(find(processes, queue->granted->device, queue->pid), ROLE_CLIENT,
+                         queue->tenant, queue->client, &matches);
     }
-    return agreement;
+    return matches;
 }
 
 /* Fills in its name, and says whether it runs as the asker. */
-static bool look_up(struct gpu_process *process, const struct vantage *vantage)
+static bool read_name_and_owner(struct gpu_process *process, const struct process_source *source)
 {
     char text[1024];
     const char *uid;
 
-    attribute_read(process->name, sizeof(process->name), "%s/%u/comm", vantage->proc, process->pid);
+    attribute_read(process->name, sizeof(process->name), "%s/%u/comm", source->proc, process->pid);
     process->name[strcspn(process->name, "\n")] = '\0';
-    attribute_read(text, sizeof(text), "%s/%u/status", vantage->proc, process->pid);
+    attribute_read(text, sizeof(text), "%s/%u/status", source->proc, process->pid);
     uid = attribute_find(text, "Uid:");
-    return uid && strtoul(uid, NULL, 10) == vantage->uid;
+    return uid && strtoul(uid, NULL, 10) == source->uid;
 }
 
 /*
@@ -94,13 +95,13 @@ static bool look_up(struct gpu_process *process, const struct vantage *vantage)
  * managed process in its list shows that they are the daemon's.
  */
 static void assign_roles(struct gpu_processes *processes, const Gpuarb__Status *status,
-                         const struct vantage *vantage)
+                         const struct process_source *source)
 {
-    struct agreement agreement = claim_managed(processes, status);
-    uint64_t ours = pid_namespace(vantage->proc);
+    struct pid_matches matches = mark_all_managed(processes, status);
+    uint64_t ours = pid_namespace(source->proc);
     bool on_host = ours == HOST_PID_NAMESPACE, with_daemon = ours == status->pid_namespace;
-    bool daemons_pids = agreement.found || (on_host && with_daemon);
-    bool our_pids = agreement.found ? with_daemon : on_host;
+    bool daemons_pids = matches.found || (on_host && with_daemon);
+    bool our_pids = matches.found ? with_daemon : on_host;
 
     for (size_t i = 0; i < processes->count; i++) {
         struct gpu_process *process = &processes->list[i];
@@ -108,14 +109,14 @@ static void assign_roles(struct gpu_processes *processes, const Gpuarb__Status *
 
         if (process->tenant)
             continue;
-        own = our_pids && look_up(process, vantage);
+        own = our_pids && read_name_and_owner(process, source);
         if (!own && !status->sees_all)
             *process = (struct gpu_process){ process->device, .role = ROLE_OTHERS,
                                              .memory_bytes = process->memory_bytes };
         else if (strcmp(process->name, MPS_SERVER) == 0)
             process->role = ROLE_MPS_SERVER;
         else
-            process->role = daemons_pids || !agreement.claimed ? ROLE_UNMANAGED : ROLE_UNKNOWN;
+            process->role = daemons_pids || !matches.managed ? ROLE_UNMANAGED : ROLE_UNKNOWN;
     }
 }
 
@@ -151,21 +152,21 @@ static void sort_and_merge_others(struct gpu_processes *processes)
 }
 
 int gpu_processes_list(struct gpu_processes *processes, const Gpuarb__Status *status,
-                       const struct vantage *vantage, struct reason *why)
+                       const struct process_source *source, struct reason *why)
 {
     for (size_t i = 0; i < status->n_devices; i++) {
         const Gpuarb__Device *device = status->devices[i];
         int r = 0;
 
         if (strcmp(device->backend, "cuda") == 0)
-            r = nvml_list(processes, device, &processes->trouble);
+            r = gpu_processes_add_nvidia(processes, device, &processes->error);
         else if (strcmp(device->backend, "hip") == 0)
-            r = kfd_list(processes, device, vantage->kfd_topology, &processes->trouble);
+            r = gpu_processes_add_kfd(processes, device, source->kfd_topology, &processes->error);
         if (r == -ENOMEM)
             return fail_no_memory(why);
     }
     if (processes->count) {
-        assign_roles(processes, status, vantage);
+        assign_roles(processes, status, source);
         sort_and_merge_others(processes);
     }
     return 0;
@@ -177,7 +178,7 @@ void gpu_processes_free(struct gpu_processes *processes)
     *processes = (struct gpu_processes){ 0 };
 }
 
-uint64_t queue_memory(const Gpuarb__QueueStatus *queue, const struct gpu_processes *processes)
+uint64_t memory_of_queue(const Gpuarb__QueueStatus *queue, const struct gpu_processes *processes)
 {
     const struct gpu_process *process;
 
@@ -187,8 +188,8 @@ uint64_t queue_memory(const Gpuarb__QueueStatus *queue, const struct gpu_process
     return process ? process->memory_bytes : MEMORY_UNKNOWN;
 }
 
-uint64_t tenant_memory(const char *tenant, uint32_t device, const Gpuarb__Status *status,
-                       const struct gpu_processes *processes)
+uint64_t memory_of_tenant(const char *tenant, uint32_t device, const Gpuarb__Status *status,
+                          const struct gpu_processes *processes)
 {
     uint64_t bytes = 0;
 

@@ -36,26 +36,26 @@ struct gpu_process {
 struct gpu_processes {
     struct gpu_process *list; /* by device, then pid */
     size_t count;
-    struct reason trouble; /* why some may be missing; otherwise empty */
+    struct reason error; /* why some may be missing; otherwise empty */
 };
 
 /* Where to look, and as whom. */
-struct vantage {
+struct process_source {
     const char *proc;
     const char *kfd_topology;
     uint32_t uid;
 };
 
-struct vantage own_vantage(void);
+struct process_source gpu_processes_source(void);
 
 /* Fails only for want of memory. Free the list whatever comes back. */
 int gpu_processes_list(struct gpu_processes *processes, const Gpuarb__Status *status,
-                       const struct vantage *vantage, struct reason *why);
+                       const struct process_source *source, struct reason *why);
 void gpu_processes_free(struct gpu_processes *processes);
 
 /* A queue's device memory: its buffers, or else its whole process's. May be MEMORY_UNKNOWN. */
-uint64_t queue_memory(const Gpuarb__QueueStatus *queue, const struct gpu_processes *processes);
+uint64_t memory_of_queue(const Gpuarb__QueueStatus *queue, const struct gpu_processes *processes);
 
 /* What its workers' pools hold on the device, and its clients that have their own contexts. */
-uint64_t tenant_memory(const char *tenant, uint32_t device, const Gpuarb__Status *status,
-                       const struct gpu_processes *processes);
+uint64_t memory_of_tenant(const char *tenant, uint32_t device, const Gpuarb__Status *status,
+                          const struct gpu_processes *processes);

@@ -12,10 +12,11 @@ const char *const sort_key_names[SORT_KEYS] = {
 static const Gpuarb__Status no_status = GPUARB__STATUS__INIT;
 static const Gpuarb__Totals no_totals = GPUARB__TOTALS__INIT;
 
-static struct activity compare(const Gpuarb__Totals *before, const Gpuarb__Totals *after,
-                               const Gpuarb__Status *status)
+static struct frame_activity activity_between(const Gpuarb__Totals *before,
+                                              const Gpuarb__Totals *after,
+                                              const Gpuarb__Status *status)
 {
-    struct activity activity = {
+    struct frame_activity activity = {
         .used_ns = after->used_ns - before->used_ns,
         .jobs = totals_jobs(after) - totals_jobs(before),
         .misses = totals_misses(after) - totals_misses(before),
@@ -53,9 +54,10 @@ static void add_queues(struct frame *frame, const Gpuarb__Status *earlier)
                 before = earlier->queues[at];
         frame->queues[frame->queue_count++] = (struct queue_row){
             .queue = queue,
-            .activity = compare(before ? before->totals : &no_totals, queue->totals, status),
+            .activity =
+                activity_between(before ? before->totals : &no_totals, queue->totals, status),
             .held_ns = queue->held_ns - (before ? before->held_ns : 0),
-            .memory_bytes = queue_memory(queue, &frame->snapshot->processes),
+            .memory_bytes = memory_of_queue(queue, &frame->snapshot->processes),
         };
     }
 }
@@ -78,8 +80,9 @@ static void add_tenant(struct frame *frame, const Gpuarb__TenantStatus *tenant,
         struct tenant_row row = {
             .name = tenant->name,
             .device = d,
-            .activity = compare(totals_of(earlier, tenant->name, d), tenant->totals[d], status),
-            .memory_bytes = tenant_memory(tenant->name, d, status, &frame->snapshot->processes),
+            .activity =
+                activity_between(totals_of(earlier, tenant->name, d), tenant->totals[d], status),
+            .memory_bytes = memory_of_tenant(tenant->name, d, status, &frame->snapshot->processes),
         };
 
         if (row.activity.used_ns || row.activity.jobs || row.memory_bytes)
@@ -125,9 +128,9 @@ int64_t frame_device_used(const struct frame *frame, uint32_t device)
     return used_ns;
 }
 
-static int64_t figure(const struct queue_row *row, enum sort_key key)
+static int64_t sort_value(const struct queue_row *row, enum sort_key key)
 {
-    const int64_t figures[SORT_KEYS] = {
+    const int64_t values[SORT_KEYS] = {
         [SORT_GPU] = row->activity.used_ns,
         [SORT_WAIT] = row->activity.wait_mean_ns,
         [SORT_MISSES] = (int64_t)row->activity.misses,
@@ -135,7 +138,7 @@ static int64_t figure(const struct queue_row *row, enum sort_key key)
         [SORT_PRIORITY] = row->queue->asked->priority,
     };
 
-    return figures[key];
+    return values[key];
 }
 
 static int descending(int64_t a, int64_t b)
@@ -146,8 +149,8 @@ static int descending(int64_t a, int64_t b)
 static int by_key(const void *a, const void *b, void *key)
 {
     const struct queue_row *first = a, *second = b;
-    int order =
-        descending(figure(first, *(enum sort_key *)key), figure(second, *(enum sort_key *)key));
+    int order = descending(sort_value(first, *(enum sort_key *)key),
+                           sort_value(second, *(enum sort_key *)key));
 
     if (order == 0)
         order = strcmp(first->queue->asked->name, second->queue->asked->name);

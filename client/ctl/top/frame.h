@@ -5,7 +5,7 @@
 
 #include "client/ctl/snapshot.h"
 
-struct activity {
+struct frame_activity {
     int64_t used_ns;
     uint64_t jobs, misses;
     uint64_t timed; /* the jobs that ran to their end, which the rest are of */
@@ -15,7 +15,7 @@ struct activity {
 
 struct queue_row {
     const Gpuarb__QueueStatus *queue;
-    struct activity activity;
+    struct frame_activity activity;
     int64_t held_ns;
     uint64_t memory_bytes;
 };
@@ -23,7 +23,7 @@ struct queue_row {
 struct tenant_row {
     const char *name;
     uint32_t device;
-    struct activity activity;
+    struct frame_activity activity;
     uint64_t memory_bytes;
 };
 

@@ -57,7 +57,7 @@ static void print_device(const struct frame *frame, const Gpuarb__Device *device
 
 /* GPU, JOBS/S, MISSES, and the two of WAIT. */
 static void add_activity(struct table *table, const struct frame *frame,
-                         const struct activity *activity)
+                         const struct frame_activity *activity)
 {
     double rate = per_second(frame, activity->jobs);
     bool bounded = activity->timed && activity->wait_p99_ns != NEVER;
@@ -83,10 +83,14 @@ static void add_device(struct table *table, const struct frame *frame, uint32_t 
 static int print_tenants(const struct frame *frame, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
-        { "TENANT", .most = NAME_WIDTH }, { "DEV", .right = true, .optional = true },
-        { "GPU", .right = true },         { "JOBS/S", .right = true },
-        { "MISSES", .right = true },      { "WAIT", .right = true },
-        { "WAIT P99", .right = true },    { "MEMORY", .right = true },
+        { "TENANT", .max_width = NAME_WIDTH },
+        { "DEV", .right = true, .optional = true },
+        { "GPU", .right = true },
+        { "JOBS/S", .right = true },
+        { "MISSES", .right = true },
+        { "WAIT", .right = true },
+        { "WAIT P99", .right = true },
+        { "MEMORY", .right = true },
     };
     struct table table = TABLE_OF(columns);
 
@@ -117,13 +121,20 @@ static void add_held(struct table *table, const struct frame *frame, const struc
 static int print_queues(const struct frame *frame, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
-        { "QUEUE", .most = NAME_WIDTH }, { "DEV", .right = true, .optional = true },
-        { "PRI", .right = true },        { "GPU", .right = true },
-        { "JOBS/S", .right = true },     { "MISSES", .right = true },
-        { "WAIT", .right = true },       { "WAIT P99", .right = true },
-        { "RUN", .right = true },        { .heading = "HELD BY" },
-        { "PENDING", .right = true },    { "MEMORY", .right = true },
-        { .heading = "RUNNER" },         { .heading = "TENANT" },
+        { "QUEUE", .max_width = NAME_WIDTH },
+        { "DEV", .right = true, .optional = true },
+        { "PRI", .right = true },
+        { "GPU", .right = true },
+        { "JOBS/S", .right = true },
+        { "MISSES", .right = true },
+        { "WAIT", .right = true },
+        { "WAIT P99", .right = true },
+        { "RUN", .right = true },
+        { .heading = "HELD BY" },
+        { "PENDING", .right = true },
+        { "MEMORY", .right = true },
+        { .heading = "RUNNER" },
+        { .heading = "TENANT" },
         { .heading = "CLIENT" },
     };
     struct table table = TABLE_OF(columns);
@@ -166,7 +177,7 @@ int frame_print_text(const struct frame *frame, FILE *out, struct reason *why)
 }
 
 static void put_activity(struct json_writer *json, const struct frame *frame,
-                         const struct activity *activity, uint64_t memory_bytes)
+                         const struct frame_activity *activity, uint64_t memory_bytes)
 {
     json_put_real(json, "gpu_share", share(frame, activity->used_ns));
     json_put_count(json, "jobs", activity->jobs);

@@ -93,7 +93,7 @@ static int print_frames(struct top *top, bool json, struct reason *why)
     return r;
 }
 
-static int draw(struct top *top, struct reason *trouble, struct reason *why)
+static int draw(struct top *top, struct reason *error, struct reason *why)
 {
     char footer[128], *text = NULL;
     size_t size;
@@ -105,7 +105,7 @@ static int draw(struct top *top, struct reason *trouble, struct reason *why)
     if (top->frame.snapshot)
         r = frame_print_text(&top->frame, page, why);
     else
-        fprintf(page, "Waiting for gpuarbd.\n%s\n", text_make_plain(trouble->text));
+        fprintf(page, "Waiting for gpuarbd.\n%s\n", text_make_plain(error->text));
     if (fclose(page) != 0)
         r = fail_no_memory(why);
     snprintf(footer, sizeof(footer), " q quit   s sort (by %s)   arrows scroll   every %s",
@@ -116,7 +116,7 @@ static int draw(struct top *top, struct reason *trouble, struct reason *why)
     return r;
 }
 
-static void obey(struct top *top, int key)
+static void handle_key(struct top *top, int key)
 {
     if (key == 's') {
         top->key = (top->key + 1) % SORT_KEYS;
@@ -131,16 +131,16 @@ static void obey(struct top *top, int key)
 static int show_frames(struct top *top, struct reason *why)
 {
     int64_t due_ns = clock_now() + MIN(top->interval_ns, FIRST_SCREEN_NS);
-    struct reason trouble = { "" };
+    struct reason error = { "" };
     int r = 0;
 
     for (int key; r == 0 && (key = screen_await_key(due_ns)) != 'q';) {
-        obey(top, key);
+        handle_key(top, key);
         if (clock_now() >= due_ns) {
-            update(top, &trouble);
+            update(top, &error);
             due_ns = time_after(clock_now(), top->interval_ns);
         }
-        r = draw(top, &trouble, why);
+        r = draw(top, &error, why);
     }
     screen_leave();
     return r;

@@ -23,7 +23,7 @@ struct bursts {
     int64_t *iteration_starts;
     size_t iteration_count;
 
-    const struct stream *stream;
+    const struct profiled_stream *stream;
     uint32_t device_index, cus;
     size_t iteration;
     int64_t job_bytes;
@@ -45,7 +45,7 @@ static int list_iterations(struct bursts *bursts, struct reason *why)
 }
 
 /* Returns whether the launch is in a later iteration than its stream's last. */
-static bool pass_iterations(struct bursts *bursts, int64_t launch_ns)
+static bool advance_iteration(struct bursts *bursts, int64_t launch_ns)
 {
     size_t before = bursts->iteration;
 
@@ -72,7 +72,7 @@ static void begin_device(struct bursts *bursts, int64_t id)
     bursts->cus = device.cus;
 }
 
-static void begin_stream(struct bursts *bursts, const struct stream *stream)
+static void begin_stream(struct bursts *bursts, const struct profiled_stream *stream)
 {
     const struct stream_key *key = &stream->key;
     struct trace_queue queue = { 0 };
@@ -91,14 +91,14 @@ static void begin_stream(struct bursts *bursts, const struct stream *stream)
     bursts->stream = stream;
     bursts->iteration = 0;
     bursts->job = (struct trace_series){
-        .queue = write_queue(bursts->conversion, queue, stream->longest_ns),
+        .queue = import_write_queue(bursts->conversion, queue, stream->longest_ns),
         .steps = bursts->steps,
     };
 }
 
 static int end_job(struct bursts *bursts, struct reason *why)
 {
-    int r = bursts->job.step_count ? write_jobs(bursts->conversion, bursts->job, why) : 0;
+    int r = bursts->job.step_count ? import_write_jobs(bursts->conversion, bursts->job, why) : 0;
 
     bursts->job.step_count = 0;
     bursts->job_bytes = 0;
@@ -121,7 +121,7 @@ static struct trace_step make_step(struct bursts *bursts, const struct activity 
     step.took_ns = activity->duration_ns;
     if (activity->size == 0 || activity->size > TRANSFER_MAX) {
         step.amount = CLAMP(step.took_ns * ASSUMED_BYTES_PER_NS, 1, ASSUMED_BYTES_MAX);
-        bursts->timeline->unsized++;
+        bursts->timeline->sizes_guessed++;
     }
     return step;
 }
@@ -143,7 +143,7 @@ static int add_step(struct bursts *bursts, const struct activity *activity, stru
     int64_t start_ns = MIN(activity->start_ns - origin_ns, INT64_MAX / 2);
     int64_t bytes = step.kind == TRACE_KERNEL ? 0 : step.amount;
 
-    if (pass_iterations(bursts, activity->launch_ns) ||
+    if (advance_iteration(bursts, activity->launch_ns) ||
         launch_ns - receipt->end_ns >= bursts->conversion->settings.gap_ns ||
         !has_room(bursts, activity->duration_ns, bytes)) {
         int r = end_job(bursts, why);
@@ -195,36 +195,40 @@ static void add_notes(const struct bursts *bursts)
     const struct timeline *timeline = bursts->timeline;
     struct conversion *conversion = bursts->conversion;
 
-    leave_out(conversion, timeline->elsewhere, "kernels, copies and fills on other devices");
-    leave_out(conversion, timeline->shortened, "ends of long kernel names");
-    leave_out(conversion, timeline->nameless, "kernel names, since so many differ");
+    import_omit(conversion, timeline->on_other_devices,
+                "kernels, copies and fills on other devices");
+    import_omit(conversion, timeline->names_cut, "ends of long kernel names");
+    import_omit(conversion, timeline->names_dropped, "kernel names, since so many differ");
     if (bursts->several_devices)
-        add_note(conversion,
-                 "It used %u devices, and a live replay needs as many, or --set '*:device=0'.",
-                 bursts->device_index + 1);
-    if (timeline->streams_folded)
-        add_note(conversion, "It has more streams than a replay can open, so some share a queue.");
-    if (timeline->unsized)
-        add_note(conversion, "Copies and fills whose size is guessed from their time: %" PRIu64 ".",
-                 timeline->unsized);
+        import_add_note(
+            conversion,
+            "It used %u devices, and a live replay needs as many, or --set '*:device=0'.",
+            bursts->device_index + 1);
+    if (timeline->streams_share_queues)
+        import_add_note(conversion,
+                        "It has more streams than a replay can open, so some share a queue.");
+    if (timeline->sizes_guessed)
+        import_add_note(conversion,
+                        "Copies and fills whose size is guessed from their time: %" PRIu64 ".",
+                        timeline->sizes_guessed);
     if (conversion->settings.cost_count)
-        add_note(conversion, "--cost was not used: the file has its kernels' own times.");
+        import_add_note(conversion, "--cost was not used: the file has its kernels' own times.");
 }
 
 static int check_content(const struct timeline *timeline, const char *advice, struct reason *why)
 {
     const struct conversion *conversion = timeline->conversion;
 
-    if (timeline->labelled == 0 && timeline->elsewhere)
+    if (timeline->labelled == 0 && timeline->on_other_devices)
         return fail(why, -ENODATA, "%s has no GPU work on device %" PRId64, conversion->input.name,
                     conversion->settings.device);
     if (timeline->labelled == 0)
         return fail(why, -ENODATA, "%s has no GPU work: %s", conversion->input.name, advice);
-    if (timeline->instant_kernels > timeline->kernels / 2)
+    if (timeline->empty_kernels > timeline->kernels / 2)
         return fail(why, -EINVAL,
                     "%s: its timestamps were rounded away or never taken: %" PRIu64 " of %" PRIu64
                     " kernels take no time",
-                    conversion->input.name, timeline->instant_kernels, timeline->kernels);
+                    conversion->input.name, timeline->empty_kernels, timeline->kernels);
     return 0;
 }
 

@@ -8,10 +8,10 @@
 #include "base/units.h"
 
 /* gpuarbd's defaults. */
-#define USUAL_TIMEOUT_NS (10 * SEC)
+#define DEFAULT_TIMEOUT_NS (10 * SEC)
 #define LONGEST_TIMEOUT_NS (600 * SEC)
 
-void leave_out(struct conversion *conversion, uint64_t count, const char *what)
+void import_omit(struct conversion *conversion, uint64_t count, const char *what)
 {
     struct omission *omission = conversion->omissions;
     const struct omission *end = omission + conversion->omission_count;
@@ -28,7 +28,7 @@ void leave_out(struct conversion *conversion, uint64_t count, const char *what)
     omission->count += count;
 }
 
-void add_note(struct conversion *conversion, const char *format, ...)
+void import_add_note(struct conversion *conversion, const char *format, ...)
 {
     struct reason note;
     va_list arguments;
@@ -44,7 +44,8 @@ void add_note(struct conversion *conversion, const char *format, ...)
         conversion->notes[conversion->note_count++] = note;
 }
 
-size_t write_queue(struct conversion *conversion, struct trace_queue queue, int64_t longest_ns)
+size_t import_write_queue(struct conversion *conversion, struct trace_queue queue,
+                          int64_t longest_ns)
 {
     const char *prefix = conversion->settings.name;
     struct imported_queue *imported = &conversion->queues[conversion->queue_count];
@@ -56,14 +57,15 @@ size_t write_queue(struct conversion *conversion, struct trace_queue queue, int6
         snprintf(queue.name, sizeof(queue.name), "%.*s",
                  (int)text_length_within(name, NAME_MAX_BYTES), name);
     }
-    if (longest_ns > USUAL_TIMEOUT_NS / 4)
+    if (longest_ns > DEFAULT_TIMEOUT_NS / 4)
         queue.contract.timeout_ns = MIN(4 * longest_ns, LONGEST_TIMEOUT_NS);
     if (longest_ns >= LONGEST_TIMEOUT_NS) {
         queue.contract.timeout_ns = MIN(2 * longest_ns, IMPORT_STEP_MAX_NS);
-        add_note(conversion,
-                 "A kernel or a copy takes over %s. That cannot be simulated, and a live replay "
-                 "needs a --config with a larger \"max_timeout\".",
-                 format_duration(LONGEST_TIMEOUT_NS).text);
+        import_add_note(
+            conversion,
+            "A kernel or a copy takes over %s. That cannot be simulated, and a live replay "
+            "needs a --config with a larger \"max_timeout\".",
+            format_duration(LONGEST_TIMEOUT_NS).text);
     }
     trace_make_name_unique(&conversion->writer.declared, queue.name);
     memcpy(imported->name, queue.name, sizeof(imported->name));
@@ -71,13 +73,13 @@ size_t write_queue(struct conversion *conversion, struct trace_queue queue, int6
     return conversion->queue_count++;
 }
 
-int check_job_count(const struct conversion *conversion, double count, struct reason *why)
+int import_check_jobs(const struct conversion *conversion, double count, struct reason *why)
 {
-    if ((double)conversion->totals.jobs + count > (double)conversion->settings.most_jobs)
+    if ((double)conversion->totals.jobs + count > (double)conversion->settings.max_jobs)
         return fail(why, -E2BIG,
                     "%s has more jobs than the %" PRIu64 " that a replay takes: keep its start "
                     "with --for TIME",
-                    conversion->input.name, conversion->settings.most_jobs);
+                    conversion->input.name, conversion->settings.max_jobs);
     return 0;
 }
 
@@ -99,14 +101,14 @@ static void count_jobs(struct totals *totals, const struct trace_series *series)
     }
 }
 
-int write_jobs(struct conversion *conversion, struct trace_series series, struct reason *why)
+int import_write_jobs(struct conversion *conversion, struct trace_series series, struct reason *why)
 {
     int64_t length_ns = conversion->settings.length_ns, end_ns;
     int r;
 
     series.count = MAX(series.count, 1);
     if (length_ns && series.release_ns >= length_ns) {
-        leave_out(conversion, (uint64_t)series.count, "jobs after the time of --for");
+        import_omit(conversion, (uint64_t)series.count, "jobs after the time of --for");
         return 0;
     }
     end_ns = MAX(series.release_ns + (series.count - 1) * series.every_ns,
@@ -114,7 +116,7 @@ int write_jobs(struct conversion *conversion, struct trace_series series, struct
     if (end_ns > JSON_INTEGER_MAX)
         return fail(why, -ERANGE, "%s spans more than the 104 days that a trace can",
                     conversion->input.name);
-    r = check_job_count(conversion, (double)series.count, why);
+    r = import_check_jobs(conversion, (double)series.count, why);
     if (r < 0)
         return r;
     conversion->span_ns = MAX(conversion->span_ns, end_ns);
@@ -133,13 +135,14 @@ static const struct cost *find_cost(const struct import_settings *settings, cons
 }
 
 /* Sliceable, since a request is really many kernels, and can be stopped between them. */
-int step_of_cost(struct conversion *conversion, const char *name, const char *alias,
-                 struct trace_step *step, struct reason *why)
+int import_cost_step(struct conversion *conversion, const char *name, const char *alias,
+                     struct trace_step *step, struct reason *why)
 {
     const char *const names[] = { name, alias, "" };
 
     if (conversion->settings.has_device || conversion->settings.gap_ns != IMPORT_GAP_NS)
-        add_note(conversion, "--device and --gap were not used: the file has only arrivals.");
+        import_add_note(conversion,
+                        "--device and --gap were not used: the file has only arrivals.");
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         const struct cost *cost = find_cost(&conversion->settings, names[i]);
 

@@ -29,8 +29,8 @@ struct import_settings {
     int64_t length_ns; /* jobs released later are left out; 0: none are */
     const char *name;  /* what the queues' names start with, or NULL */
     bool has_device;
-    int64_t device;     /* the only one to keep, by the file's number */
-    uint64_t most_jobs; /* more are refused */
+    int64_t device;    /* the only one to keep, by the file's number */
+    uint64_t max_jobs; /* more are refused */
 };
 
 struct totals {
@@ -63,29 +63,32 @@ struct conversion {
 };
 
 /* detect.c: reads the descriptor, which it takes over, and writes a whole trace or fails. */
-int convert(struct conversion *conversion, int fd, const char *name, FILE *out, struct reason *why);
+int import_convert(struct conversion *conversion, int fd, const char *name, FILE *out,
+                   struct reason *why);
 
 /* The readers, from the input's first window. */
-int convert_json(struct conversion *conversion, struct reason *why);
-int convert_csv(struct conversion *conversion, struct reason *why);
+int import_read_json(struct conversion *conversion, struct reason *why);
+int import_read_csv(struct conversion *conversion, struct reason *why);
 
 /* For the readers. */
 
-void leave_out(struct conversion *conversion, uint64_t count, const char *what);
-PRINTF_LIKE(2, 3) void add_note(struct conversion *conversion, const char *format, ...);
+void import_omit(struct conversion *conversion, uint64_t count, const char *what);
+PRINTF_LIKE(2, 3) void import_add_note(struct conversion *conversion, const char *format, ...);
 
 /* Returns its index. longest_ns, the most work in one of its jobs, decides its timeout. */
-size_t write_queue(struct conversion *conversion, struct trace_queue queue, int64_t longest_ns);
+size_t import_write_queue(struct conversion *conversion, struct trace_queue queue,
+                          int64_t longest_ns);
 
 /* Counts the jobs, and leaves out those that the settings do. */
-int write_jobs(struct conversion *conversion, struct trace_series series, struct reason *why);
+int import_write_jobs(struct conversion *conversion, struct trace_series series,
+                      struct reason *why);
 
-int check_job_count(const struct conversion *conversion, double count, struct reason *why);
+int import_check_jobs(const struct conversion *conversion, double count, struct reason *why);
 
 /* The work of an arrival: one kernel of the cost given for either name, which may be NULL. */
-int step_of_cost(struct conversion *conversion, const char *name, const char *alias,
-                 struct trace_step *step, struct reason *why);
+int import_cost_step(struct conversion *conversion, const char *name, const char *alias,
+                     struct trace_step *step, struct reason *why);
 
 /* summary.c */
-int print_import_text(const struct conversion *conversion, FILE *out, struct reason *why);
-void print_import_json(const struct conversion *conversion, FILE *out);
+int import_print_text(const struct conversion *conversion, FILE *out, struct reason *why);
+void import_print_json(const struct conversion *conversion, FILE *out);

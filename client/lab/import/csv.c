@@ -11,7 +11,7 @@ static bool is_padding(char c, char delimiter)
 }
 
 /* From just inside the quotes to the closing one. Returns the place of whatever ended them. */
-static const char *pass_quoted(const char *at, const char *end, bool one_line)
+static const char *skip_quoted(const char *at, const char *end, bool one_line)
 {
     for (; at < end && !(one_line && ends_line(*at)); at++)
         if (*at == '"' && *++at != '"')
@@ -29,7 +29,7 @@ static const char *split_cell(const char *at, const char *end, char delimiter, b
         at++;
     start = at;
     if (*at == '"') {
-        at = stop = pass_quoted(++start, end, one_line);
+        at = stop = skip_quoted(++start, end, one_line);
         row->unclosed |= *stop != '"';
     }
     while (at < end && *at != delimiter && !ends_line(*at))
@@ -42,7 +42,7 @@ static const char *split_cell(const char *at, const char *end, char delimiter, b
     while (stop > start && is_padding(stop[-1], delimiter))
         stop--;
     if (row->count < CSV_CELLS_MAX)
-        row->cells[row->count] = (struct span){ start, (size_t)(stop - start) };
+        row->cells[row->count] = (struct text_span){ start, (size_t)(stop - start) };
     row->count++;
     if (stop > start)
         row->filled = row->count;
@@ -70,7 +70,7 @@ int csv_split(struct input *input, char delimiter, bool one_line, struct csv_row
     }
 }
 
-void csv_decode(struct span cell, char *to, size_t size)
+void csv_decode(struct text_span cell, char *to, size_t size)
 {
     const char *last = to + size - 1;
 

@@ -14,7 +14,7 @@ struct csv_row {
     size_t filled; /* up to the last that is not empty */
 
     /* Without their outer blanks and quotes. An inner quote is still doubled. */
-    struct span cells[CSV_CELLS_MAX];
+    struct text_span cells[CSV_CELLS_MAX];
 };
 
 /*
@@ -26,4 +26,4 @@ int csv_split(struct input *input, char delimiter, bool one_line, struct csv_row
               struct reason *why);
 
 /* Writes as much of a cell as fits, with its quotes single. */
-void csv_decode(struct span cell, char *to, size_t size);
+void csv_decode(struct text_span cell, char *to, size_t size);

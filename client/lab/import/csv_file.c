@@ -12,7 +12,8 @@
 #define ROUNDED "its timestamps were rounded away, as spreadsheets do"
 
 enum {
-    NOTICES_MAX = 100000, /* lines above the first header: a program's own output can be there */
+    PREAMBLE_LINES_MAX =
+        100000, /* lines above the first header: a program's own output can be there */
 };
 
 struct csv_file {
@@ -21,7 +22,7 @@ struct csv_file {
     struct csv_header header;
     bool in_table;
     bool report_skipped; /* as Nsight says of one that would be empty */
-    uint64_t notices, rows;
+    uint64_t other_lines, rows;
 
     struct timeline timeline;
     struct sorter arrivals;
@@ -35,23 +36,23 @@ struct csv_file {
 };
 
 /* Empty where the file has no such column. */
-static struct span cell(const struct csv_file *file, enum csv_field field)
+static struct text_span cell(const struct csv_file *file, enum csv_field field)
 {
     const struct csv_column *column = &file->header.columns[field];
 
-    return column->present ? file->row.cells[column->index] : (struct span){ "", 0 };
+    return column->present ? file->row.cells[column->index] : (struct text_span){ "", 0 };
 }
 
 static int read_number(const struct csv_file *file, enum csv_field field, int64_t *value,
                        struct reason *why)
 {
     const struct csv_column *column = &file->header.columns[field];
-    struct span text = cell(file, field);
+    struct text_span text = cell(file, field);
     struct number number = { 0 };
     int r = number_read_cell(text, column->unit, file->header.delimiter, &number);
 
     *value = number.value;
-    if (r == 0 && !(number.abridged && field <= FIELD_LAUNCH))
+    if (r == 0 && !(number.rounded && field <= FIELD_LAUNCH))
         return 0;
     if (r == 0)
         return fail(why, -EINVAL, ROUNDED " (%s is %s): import the profiler's own file",
@@ -66,7 +67,7 @@ static int read_number(const struct csv_file *file, enum csv_field field, int64_
 /* As Python, R and pandas write it. */
 static bool is_blank(const struct csv_file *file, enum csv_field field)
 {
-    struct span text = cell(file, field);
+    struct text_span text = cell(file, field);
 
     return !text.length || span_is(text, "None") || span_is(text, "NA") || span_is(text, "NaN");
 }
@@ -119,8 +120,9 @@ static int read_transfer(const struct csv_file *file, const char *name, struct a
 
     activity->kind = TRACE_FILL;
     activity->size = 0;
-    if (!strcasestr(name, "memset") && !copy_direction(cell(file, FIELD_NAME), &activity->kind)) {
-        leave_out(file->conversion, 1, "copies within the host");
+    if (!strcasestr(name, "memset") &&
+        !timeline_copy_kind(cell(file, FIELD_NAME), &activity->kind)) {
+        import_omit(file->conversion, 1, "copies within the host");
         return 0;
     }
     if (!is_blank(file, FIELD_BYTES)) {
@@ -178,7 +180,7 @@ static int add_activity(struct csv_file *file, struct reason *why)
         return r;
     if (activity.stream == file->last.stream && activity.start_ns == file->last.start_ns) {
         if (cell(file, FIELD_COUNTER).length && activity.name == file->last.name) {
-            leave_out(file->conversion, 1, "rows for further counters of a kernel");
+            import_omit(file->conversion, 1, "rows for further counters of a kernel");
             return 0;
         }
         file->simultaneous++;
@@ -191,10 +193,10 @@ static int add_activity(struct csv_file *file, struct reason *why)
 
 static int add_arrival(struct csv_file *file, struct reason *why)
 {
-    struct span text = cell(file, FIELD_ARRIVAL);
+    struct text_span text = cell(file, FIELD_ARRIVAL);
     int64_t ns;
 
-    if (date_read(text, &ns) < 0)
+    if (number_read_date(text, &ns) < 0)
         return fail(why, -EINVAL,
                     "%s is %s, not a time like 2023-11-16 18:17:03.98: a spreadsheet may have "
                     "rewritten or rounded it",
@@ -243,7 +245,7 @@ static int try_header(struct csv_file *file, struct reason *why)
 }
 
 /* A comment, a spreadsheet's sums, or text by itself. A lone number is rather a row cut short. */
-static bool is_notice(const struct csv_file *file)
+static bool is_other_text(const struct csv_file *file)
 {
     struct span_text first = span_text(file->row.cells[0]);
     const struct csv_column *name = &file->header.columns[FIELD_NAME];
@@ -263,10 +265,10 @@ static int read_table_line(struct csv_file *file, struct reason *why)
 
     if (r <= 0 || row->filled == 0)
         return r;
-    if (is_notice(file) && !row->unclosed) {
+    if (is_other_text(file) && !row->unclosed) {
         /* Nsight says this before each report, and the next may be of another kind. */
         file->in_table = strncmp(row->cells[0].text, "Processing [", 12) != 0;
-        file->notices++;
+        file->other_lines++;
         return 1;
     }
     r = add_row(file, &refusal);
@@ -290,9 +292,9 @@ static int read_line_above_table(struct csv_file *file, struct reason *why)
     if (r != 0)
         return r;
     file->report_skipped |= strncmp(file->row.start, "SKIPPED: ", strlen("SKIPPED: ")) == 0;
-    file->notices += file->row.start + strspn(file->row.start, " \t,;") < file->row.next;
+    file->other_lines += file->row.start + strspn(file->row.start, " \t,;") < file->row.next;
     return file->row.start < file->input->end &&
-           (file->header.format != CSV_UNKNOWN || file->notices < NOTICES_MAX);
+           (file->header.format != CSV_UNKNOWN || file->other_lines < PREAMBLE_LINES_MAX);
 }
 
 static int write_arrivals(struct csv_file *file, struct reason *why)
@@ -302,19 +304,19 @@ static int write_arrivals(struct csv_file *file, struct reason *why)
     struct trace_step step;
     struct trace_series job = { .steps = &step, .step_count = 1 };
     int64_t first_ns = 0, ns = 0;
-    int r = step_of_cost(conversion, queue.name, NULL, &step, why);
+    int r = import_cost_step(conversion, queue.name, NULL, &step, why);
 
     if (r < 0)
         return r;
     if (conversion->settings.cost_count > 1)
         return fail(why, -EINVAL, "%s has no tasks, so --cost takes one time", file->input->name);
-    job.queue = write_queue(conversion, queue, step.amount);
-    add_note(conversion, "Every request has the same cost: its token counts were not used.");
+    job.queue = import_write_queue(conversion, queue, step.amount);
+    import_add_note(conversion, "Every request has the same cost: its token counts were not used.");
     while ((r = sorter_take(&file->arrivals, &ns, why)) > 0) {
         if (conversion->totals.jobs == 0)
             first_ns = ns;
         job.release_ns = ns - first_ns;
-        r = write_jobs(conversion, job, why);
+        r = import_write_jobs(conversion, job, why);
         if (r < 0)
             return r;
     }
@@ -347,11 +349,12 @@ static int write_trace(struct csv_file *file, struct reason *why)
                     " rows have the time of the row above",
                     file->input->name, file->simultaneous, file->rows);
     if (file->rows > 2 && file->ending_in_zeros == file->rows)
-        add_note(conversion, "Every timestamp ends in 0, as when a spreadsheet has kept only 15 "
-                             "digits: the profiler's own file may have more exact times.");
+        import_add_note(conversion,
+                        "Every timestamp ends in 0, as when a spreadsheet has kept only 15 "
+                        "digits: the profiler's own file may have more exact times.");
     conversion->format = formats[format].name;
     conversion->format_title = formats[format].title;
-    leave_out(conversion, file->notices, "lines outside the table");
+    import_omit(conversion, file->other_lines, "lines outside the table");
     if (format == CSV_AZURE)
         return write_arrivals(file, why);
     if (format == CSV_ROCPROF)
@@ -359,7 +362,7 @@ static int write_trace(struct csv_file *file, struct reason *why)
     return timeline_write(&file->timeline, "its table has no kernel, copy or fill", why);
 }
 
-int convert_csv(struct conversion *conversion, struct reason *why)
+int import_read_csv(struct conversion *conversion, struct reason *why)
 {
     struct csv_file *file = calloc(1, sizeof(*file));
     int r;

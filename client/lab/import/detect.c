@@ -6,7 +6,7 @@
 /* clang-format on */
 
 static const struct {
-    struct span magic;
+    struct text_span magic;
     const char *advice;
 } foreign_formats[] = {
     { MAGIC("SQLite format 3"), "an SQLite database: get CSV from `rocpd convert --output-format "
@@ -64,7 +64,7 @@ static int read_by_content(struct conversion *conversion, struct reason *why)
     size_t size = (size_t)(input->end - input->at);
 
     for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++) {
-        struct span magic = foreign_formats[i].magic;
+        struct text_span magic = foreign_formats[i].magic;
 
         if (size >= magic.length && memcmp(input->at, magic.text, magic.length) == 0)
             return fail(why, -ENOTSUP, "%s is %s", input->name, foreign_formats[i].advice);
@@ -77,12 +77,13 @@ static int read_by_content(struct conversion *conversion, struct reason *why)
             "%s has NUL bytes, so it is not text: import reads JSON and CSV, plain or gzipped",
             input->name);
     if (!json)
-        return convert_csv(conversion, why);
+        return import_read_csv(conversion, why);
     input->at = json;
-    return convert_json(conversion, why);
+    return import_read_json(conversion, why);
 }
 
-int convert(struct conversion *conversion, int fd, const char *name, FILE *out, struct reason *why)
+int import_convert(struct conversion *conversion, int fd, const char *name, FILE *out,
+                   struct reason *why)
 {
     int r = input_open(&conversion->input, fd, name, why);
 

@@ -11,10 +11,10 @@ static const char *const load_names[] = { "periodic", "poisson", "continuous", "
                                           "dependent" };
 
 /* Returns -EINVAL if it is no array. */
-static ssize_t count_elements(struct span array)
+static ssize_t count_elements(struct text_span array)
 {
     struct scan scan = scan_of(array);
-    struct span element;
+    struct text_span element;
     ssize_t count = 0;
 
     if (scan_enter(&scan, '[') < 0)
@@ -25,14 +25,14 @@ static ssize_t count_elements(struct span array)
 }
 
 /* Early releases called it "strategy". */
-static struct span load_of(struct span task)
+static struct text_span load_of(struct text_span task)
 {
-    struct span load = scan_find(task, "load");
+    struct text_span load = scan_find(task, "load");
 
     return load.text ? load : scan_find(task, "strategy");
 }
 
-static int read_amount(struct span text, const char *key, int64_t unit, int64_t *value,
+static int read_amount(struct text_span text, const char *key, int64_t unit, int64_t *value,
                        struct reason *why)
 {
     struct number number;
@@ -46,11 +46,11 @@ static int read_amount(struct span text, const char *key, int64_t unit, int64_t 
     return 0;
 }
 
-static int read_arrivals(struct disb_task *task, struct span array, struct reason *why)
+static int read_arrivals(struct disb_task *task, struct text_span array, struct reason *why)
 {
     ssize_t count = count_elements(array);
     struct scan scan = scan_of(array);
-    struct span time;
+    struct text_span time;
     int r = scan_enter(&scan, '[');
 
     if (r < 0 || count < 0)
@@ -64,12 +64,12 @@ static int read_arrivals(struct disb_task *task, struct span array, struct reaso
     return r;
 }
 
-static int read_needs(struct disb *disb, struct disb_task *task, struct span array,
-                      struct reason *why)
+static int read_dependencies(struct disb *disb, struct disb_task *task, struct text_span array,
+                             struct reason *why)
 {
     ssize_t count = count_elements(array);
     struct scan scan = scan_of(array);
-    struct span text;
+    struct text_span text;
 
     if (scan_enter(&scan, '[') < 0 || count < 1 || count > AFTER_MAX)
         return fail(why, -EINVAL, "its load needs \"prev_task_ids\", an array of 1 to %d ids",
@@ -90,7 +90,7 @@ static int read_needs(struct disb *disb, struct disb_task *task, struct span arr
     return 0;
 }
 
-static int read_load(struct disb *disb, struct disb_task *task, struct span load,
+static int read_load(struct disb *disb, struct disb_task *task, struct text_span load,
                      struct reason *why)
 {
     struct span_text type = span_text(scan_find(load, "type"));
@@ -113,17 +113,17 @@ static int read_load(struct disb *disb, struct disb_task *task, struct span load
     case LOAD_TRACE:
         return read_arrivals(task, scan_find(load, "trace"), why);
     case LOAD_DEPENDENT:
-        return read_needs(disb, task, scan_find(load, "prev_task_ids"), why);
+        return read_dependencies(disb, task, scan_find(load, "prev_task_ids"), why);
     }
     return fail(why, -EINVAL,
                 "its load's \"type\" is %s, not periodic, poisson, continuous, trace or dependent",
                 text_quote(type.text).text);
 }
 
-static void read_names(struct disb_task *task, struct span object)
+static void read_names(struct disb_task *task, struct text_span object)
 {
-    struct span client = scan_find(object, "client"), model = scan_find(client, "model_name");
-    const struct span names[] = {
+    struct text_span client = scan_find(object, "client"), model = scan_find(client, "model_name");
+    const struct text_span names[] = {
         scan_find(object, "id"), scan_find(client, "name"), model, { "task", 4 }
     };
 
@@ -132,10 +132,10 @@ static void read_names(struct disb_task *task, struct span object)
         scan_decode(names[i], task->id, sizeof(task->id));
 }
 
-int disb_read_tasks(struct disb **result, struct conversion *conversion, struct span tasks,
+int disb_read_tasks(struct disb **result, struct conversion *conversion, struct text_span tasks,
                     struct reason *why)
 {
-    struct span objects[IMPORT_QUEUES_MAX];
+    struct text_span objects[IMPORT_QUEUES_MAX];
     ssize_t count = count_elements(tasks);
     struct scan scan = scan_of(tasks);
     struct disb *disb;

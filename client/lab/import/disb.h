@@ -38,7 +38,7 @@ struct disb {
 };
 
 /* disb.c. The caller frees *result whatever comes back. */
-int disb_read_tasks(struct disb **result, struct conversion *conversion, struct span tasks,
+int disb_read_tasks(struct disb **result, struct conversion *conversion, struct text_span tasks,
                     struct reason *why);
 void disb_free(struct disb *disb);
 

@@ -35,8 +35,8 @@ static int begin_task(struct disb *disb, struct disb_task *task, struct reason *
 {
     struct trace_queue queue = { .contract.skip_late = skips(task) };
     int64_t interval_ns = task->load == LOAD_PERIODIC ? interval_of(task) : 0;
-    int r = step_of_cost(disb->conversion, task->id, *task->model ? task->model : NULL, &task->step,
-                         why);
+    int r = import_cost_step(disb->conversion, task->id, *task->model ? task->model : NULL,
+                             &task->step, why);
 
     if (r < 0)
         return r;
@@ -48,7 +48,7 @@ static int begin_task(struct disb *disb, struct disb_task *task, struct reason *
     if (is_real_time(task) && interval_ns >= MSEC && interval_ns <= 10 * SEC)
         queue.contract.period_ns = interval_ns;
     task->step.name = task->model;
-    task->queue = write_queue(disb->conversion, queue, task->step.amount);
+    task->queue = import_write_queue(disb->conversion, queue, task->step.amount);
     return 0;
 }
 
@@ -58,7 +58,7 @@ static int write_series(struct disb *disb, struct disb_task *task, struct trace_
 {
     int64_t count = series.count,
             every_ns = series.closed_loop ? task->step.amount : series.every_ns;
-    int r = check_job_count(disb->conversion, (double)count, why);
+    int r = import_check_jobs(disb->conversion, (double)count, why);
 
     series.queue = task->queue;
     series.steps = &task->step;
@@ -67,12 +67,12 @@ static int write_series(struct disb *disb, struct disb_task *task, struct trace_
         return r;
     task->job_count += count;
     if (!task->needed)
-        return write_jobs(disb->conversion, series, why);
+        return import_write_jobs(disb->conversion, series, why);
     series.count = 1;
     series.every_ns = 0;
     for (int64_t i = 0; r == 0 && i < count; i++, series.release_ns += every_ns) {
         series.id = ++disb->last_id;
-        r = write_jobs(disb->conversion, series, why);
+        r = import_write_jobs(disb->conversion, series, why);
     }
     return r;
 }
@@ -118,7 +118,7 @@ static int write_poisson(struct disb *disb, struct disb_task *task, struct reaso
     const uint64_t choices = UINT64_C(1) << 53;
     uint64_t random = task->queue;
     double mean_ns = (double)interval_of(task);
-    int r = check_job_count(disb->conversion, mean_ns ? (double)disb->end_ns / mean_ns : 0, why);
+    int r = import_check_jobs(disb->conversion, mean_ns ? (double)disb->end_ns / mean_ns : 0, why);
 
     for (int64_t ns = 0, next_ns; r == 0 && mean_ns && ns < disb->end_ns; ns = next_ns) {
         double uniform = (double)(1 + random_below(&random, choices)) / (double)choices;
@@ -140,7 +140,7 @@ static int write_traced(struct disb *disb, struct disb_task *task, struct reason
             later++;
         r = write_arrival(disb, task, times[i], times[later], why);
     }
-    leave_out(disb->conversion, task->arrival_count - i, "arrivals after the workload's end");
+    import_omit(disb->conversion, task->arrival_count - i, "arrivals after the workload's end");
     return r;
 }
 
@@ -215,8 +215,8 @@ int disb_write(struct disb *disb, const char *seconds, struct reason *why)
     struct number time;
     int r = check_cost_names(disb, why);
 
-    if (number_read((struct span){ seconds, strlen(seconds) }, SEC, &time) < 0 || time.value <= 0 ||
-        time.value > JSON_INTEGER_MAX)
+    if (number_read((struct text_span){ seconds, strlen(seconds) }, SEC, &time) < 0 ||
+        time.value <= 0 || time.value > JSON_INTEGER_MAX)
         return fail(why, -EINVAL, "%s: a DISB workload needs \"time\", its length in seconds%s%s",
                     conversion->input.name, *seconds ? ", not " : "",
                     *seconds ? text_quote(seconds).text : "");
@@ -224,9 +224,10 @@ int disb_write(struct disb *disb, const char *seconds, struct reason *why)
     for (size_t i = 0; r == 0 && i < disb->task_count; i++) {
         r = begin_task(disb, &disb->tasks[i], why);
         if (skips(&disb->tasks[i]))
-            add_note(conversion, "As in DISB, a request is skipped once the next one is due.");
+            import_add_note(conversion,
+                            "As in DISB, a request is skipped once the next one is due.");
         if (disb->tasks[i].load == LOAD_CONTINUOUS)
-            add_note(conversion, "A closed loop is counted as if it had the GPU to itself.");
+            import_add_note(conversion, "A closed loop is counted as if it had the GPU to itself.");
     }
     for (size_t i = 0; r == 0 && i < disb->task_count; i++)
         r = write_next_task(disb, why);

@@ -5,11 +5,11 @@
 #include "base/text.h"
 
 /* In lower case, with only their letters and digits, and no unit. */
-static const struct spelling {
+static const struct column_alias {
     enum csv_format format;
     enum csv_field field;
     const char *names[3];
-} spellings[] = {
+} aliases[] = {
     { CSV_ROCPROF, FIELD_NAME, { "kernelname" } },
     { CSV_ROCPROF, FIELD_START, { "beginns", "starttimestamp" } },
     { CSV_ROCPROF, FIELD_END, { "endns", "endtimestamp" } },
@@ -40,7 +40,7 @@ static const struct spelling {
     { CSV_AZURE, FIELD_TOKENS, { "contexttokens", "generatedtokens" } },
 };
 
-static struct span_text simplify(struct span title)
+static struct span_text simplify(struct text_span title)
 {
     struct span_text name = span_text(title);
     char *to = name.text;
@@ -52,9 +52,9 @@ static struct span_text simplify(struct span title)
     return name;
 }
 
-static const struct spelling *find_spelling(enum csv_format format, const char *name)
+static const struct column_alias *find_alias(enum csv_format format, const char *name)
 {
-    for (const struct spelling *s = spellings; s < spellings + ARRAY_SIZE(spellings); s++)
+    for (const struct column_alias *s = aliases; s < aliases + ARRAY_SIZE(aliases); s++)
         for (size_t i = 0; s->format == format && i < ARRAY_SIZE(s->names) && s->names[i]; i++)
             if (strcmp(s->names[i], name) == 0)
                 return s;
@@ -99,7 +99,7 @@ static size_t match_columns(struct csv_header *header, const struct csv_row *row
 
     *twice = FIELDS;
     for (size_t i = 0; i < MIN(row->filled, CSV_CELLS_MAX); i++) {
-        const struct spelling *found = find_spelling(header->format, simplify(row->cells[i]).text);
+        const struct column_alias *found = find_alias(header->format, simplify(row->cells[i]).text);
 
         if (found && !header->columns[found->field].present) {
             header->columns[found->field] =

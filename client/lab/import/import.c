@@ -28,15 +28,15 @@ static const struct command_option options[] = {
     [OPTION_NAME] = { "name", "NAME", "start each queue's name with this" },
 };
 
-static int parse_time(const char *option, const char *text, int64_t most_ns, int64_t *ns,
+static int parse_time(const char *option, const char *text, int64_t max_ns, int64_t *ns,
                       struct reason *why)
 {
     int r = text ? parse_duration(text, ns, why) : 0;
 
     if (r == 0 && text && *ns == 0)
         r = fail(why, -ERANGE, "the time must be above 0");
-    if (r == 0 && *ns > most_ns)
-        r = fail(why, -ERANGE, "the most is %s", format_duration(most_ns).text);
+    if (r == 0 && *ns > max_ns)
+        r = fail(why, -ERANGE, "the most is %s", format_duration(max_ns).text);
     return r < 0 ? fail_in(why, r, "--%s", option) : 0;
 }
 
@@ -73,14 +73,14 @@ static int read_settings(struct import_settings *settings, const char *const *va
     int r = 0;
 
     *settings = (struct import_settings){
-        .gap_ns = IMPORT_GAP_NS, .name = name, .has_device = device, .most_jobs = REPLAY_JOBS_MAX
+        .gap_ns = IMPORT_GAP_NS, .name = name, .has_device = device, .max_jobs = REPLAY_JOBS_MAX
     };
     if (name && (!*name || strlen(name) > NAME_MAX_BYTES / 2 || !text_is_plain(name)))
         return fail(why, -EINVAL, "--name takes 1 to %d bytes of plain text", NAME_MAX_BYTES / 2);
     if (device && (!*device || device[strspn(device, "0123456789")]))
         return fail(why, -EINVAL, "--device takes a number, not %s", text_quote(device).text);
     if (device)
-        settings->device = number_in_label((struct span){ device, strlen(device) });
+        settings->device = number_in_label((struct text_span){ device, strlen(device) });
     if (values[OPTION_COST])
         r = parse_costs(settings, values[OPTION_COST], why);
     if (r == 0)
@@ -117,7 +117,7 @@ static int convert_file(struct conversion *conversion, const char *path, const c
         close(fd);
         return r;
     }
-    r = convert(conversion, fd, piped ? "standard input" : path, output.stream, why);
+    r = import_convert(conversion, fd, piped ? "standard input" : path, output.stream, why);
     if (r == 0)
         r = output_file_commit(&output, why);
     output_file_discard(&output);
@@ -135,9 +135,9 @@ static int run_import(const struct invocation *invocation, struct reason *why)
         return EXIT_USAGE;
     r = convert_file(&conversion, invocation->operand, output, why);
     if (r == 0 && invocation->json)
-        print_import_json(&conversion, stdout);
+        import_print_json(&conversion, stdout);
     else if (r == 0)
-        r = print_import_text(&conversion, strcmp(output, "-") == 0 ? stderr : stdout, why);
+        r = import_print_text(&conversion, strcmp(output, "-") == 0 ? stderr : stdout, why);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

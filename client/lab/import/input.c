@@ -15,7 +15,7 @@ struct utf16 {
     char bytes[FIRST_WINDOW];
 };
 
-struct span_text span_text(struct span span)
+struct span_text span_text(struct text_span span)
 {
     struct span_text result = { "" };
 
@@ -65,7 +65,7 @@ static int read_utf16(struct input *input, char *to, size_t size, struct reason 
 
 static size_t count_lines(const struct input *input, const char *until)
 {
-    size_t lines = input->lines_gone;
+    size_t lines = input->lines_before;
 
     for (const char *at = input->window; (at = memchr(at, input->newline, (size_t)(until - at)));
          at++)
@@ -84,7 +84,7 @@ static int slide(struct input *input, size_t kept, struct reason *why)
     if (kept >= INPUT_RECORD_MAX - CHARACTER_MAX)
         return fail_at(input, input->at, why, -E2BIG, "a row or a value is longer than %d MiB",
                        INPUT_RECORD_MAX >> 20);
-    input->lines_gone = count_lines(input, input->at);
+    input->lines_before = count_lines(input, input->at);
     memmove(input->window, input->at, kept);
     if (kept > input->capacity / 2 && input->capacity < INPUT_RECORD_MAX) {
         char *larger = realloc(input->window, 2 * input->capacity + 1);

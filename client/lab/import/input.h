@@ -17,7 +17,7 @@ enum {
 };
 
 /* Part of the window, so it lasts until the next input_more(). */
-struct span {
+struct text_span {
     const char *text; /* NULL: absent */
     size_t length;
 };
@@ -29,7 +29,7 @@ struct span {
 struct span_text {
     char text[80];
 };
-struct span_text span_text(struct span span);
+struct span_text span_text(struct text_span span);
 
 struct input {
     const char *name;
@@ -39,7 +39,7 @@ struct input {
     gzFile file;
     char *window;
     size_t capacity;
-    size_t lines_gone; /* that ended before the window */
+    size_t lines_before; /* that ended before the window */
     char newline;
     struct utf16 *utf16;
 };

@@ -12,11 +12,11 @@ struct json_file {
     bool has_events;
 };
 
-struct member {
-    struct span key, value;
+struct json_member {
+    struct text_span key, value;
 };
 
-static bool key_is(const struct member *member, const char *name)
+static bool key_is(const struct json_member *member, const char *name)
 {
     return strcasecmp(span_text(member->key).text, name) == 0;
 }
@@ -24,7 +24,7 @@ static bool key_is(const struct member *member, const char *name)
 /* The events are only entered, since they may be gigabytes. Returns 0 after the last member. */
 static int parse_member(struct scan *scan, void *result)
 {
-    struct member *member = result;
+    struct json_member *member = result;
     int r = scan_member(scan, &member->key);
 
     if (r <= 0)
@@ -35,7 +35,7 @@ static int parse_member(struct scan *scan, void *result)
     return r < 0 ? r : 1;
 }
 
-static int read_member(struct json_file *file, const struct member *member, struct reason *why)
+static int read_member(struct json_file *file, const struct json_member *member, struct reason *why)
 {
     if (key_is(member, "traceEvents")) {
         file->has_events = true;
@@ -79,21 +79,22 @@ static int finish_input(struct input *input, bool to_end, struct reason *why)
 
 static int read_object(struct json_file *file, struct reason *why)
 {
-    struct member member;
-    bool faulted;
+    struct json_member member;
+    bool malformed;
     int r;
 
-    while ((r = scan_input(&file->scan, file->input, parse_member, &member, &faulted, why)) > 0) {
+    while ((r = scan_input(&file->scan, file->input, parse_member, &member, &malformed, why)) > 0) {
         r = read_member(file, &member, why);
         if (r < 0)
             return r;
     }
     /* The profiler puts its log there, with the quotes unescaped. */
-    if (faulted && r == -EINVAL && file->has_events) {
-        add_note(file->conversion, "What follows the events is not valid JSON, and was not read.");
+    if (malformed && r == -EINVAL && file->has_events) {
+        import_add_note(file->conversion,
+                        "What follows the events is not valid JSON, and was not read.");
         return finish_input(file->input, true, why);
     }
-    if (faulted)
+    if (malformed)
         return scan_explain(&file->scan, file->input, r, why);
     return r < 0 ? r : finish_input(file->input, false, why);
 }
@@ -133,7 +134,7 @@ static int write_trace(struct json_file *file, struct reason *why)
     return disb_write(file->disb, file->time.text, why);
 }
 
-int convert_json(struct conversion *conversion, struct reason *why)
+int import_read_json(struct conversion *conversion, struct reason *why)
 {
     struct json_file file = {
         .conversion = conversion,

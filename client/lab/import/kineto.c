@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "client/lab/import/number.h"
 
-struct event {
+struct kineto_event {
     const char *start;
-    struct span phase, category, name, pid, tid, ts, dur, args;
+    struct text_span phase, category, name, pid, tid, ts, dur, args;
 };
 
 /* GPU work, or a call that may have launched some. Sorted, each call comes before its work. */
@@ -27,8 +27,8 @@ struct kineto {
     uint64_t simultaneous;
 
     /* Events left out, one after another, of one category. */
-    struct span_text passed_category;
-    uint64_t passed;
+    struct span_text skipped_category;
+    uint64_t skipped;
 };
 
 /* The profiler writes a time that it lost as 0. */
@@ -50,17 +50,17 @@ static int compare_correlated(const void *first, const void *second)
 }
 
 /* 0 unless it is a positive number. */
-static int64_t count_in(struct span text)
+static int64_t count_in(struct text_span text)
 {
     struct number number;
 
     return number_read(text, 1, &number) == 0 ? MAX(number.value, 0) : 0;
 }
 
-void kineto_read_devices(struct timeline *timeline, struct span devices)
+void kineto_read_devices(struct timeline *timeline, struct text_span devices)
 {
     struct scan scan = scan_of(devices);
-    struct span device;
+    struct text_span device;
     char name[80];
 
     if (scan_enter(&scan, '[') < 0)
@@ -72,7 +72,8 @@ void kineto_read_devices(struct timeline *timeline, struct span devices)
     }
 }
 
-static struct span *field_of(struct event *event, struct span key, struct span *other)
+static struct text_span *field_of(struct kineto_event *event, struct text_span key,
+                                  struct text_span *other)
 {
     if (span_is(key, "ph"))
         return &event->phase;
@@ -94,11 +95,11 @@ static struct span *field_of(struct event *event, struct span key, struct span *
 /* Returns 1 for an event, and 0 after the last. */
 static int parse_event(struct scan *scan, void *result)
 {
-    struct event *event = result;
-    struct span key, other;
+    struct kineto_event *event = result;
+    struct text_span key, other;
     int r = scan_element(scan);
 
-    *event = (struct event){ .start = scan->at };
+    *event = (struct kineto_event){ .start = scan->at };
     if (r <= 0)
         return r;
     r = scan_enter(scan, '{');
@@ -107,14 +108,14 @@ static int parse_event(struct scan *scan, void *result)
     return r < 0 ? r : 1;
 }
 
-static bool category_is(const struct event *event, const char *name)
+static bool category_is(const struct kineto_event *event, const char *name)
 {
     return event->category.length == strlen(name) &&
            strncasecmp(event->category.text, name, event->category.length) == 0;
 }
 
 /* Files from 2021 have the second names. */
-static bool is_gpu_work(const struct event *event, enum trace_step_kind *kind)
+static bool is_gpu_work(const struct kineto_event *event, enum trace_step_kind *kind)
 {
     *kind = TRACE_KERNEL;
     if (category_is(event, "gpu_memcpy") || category_is(event, "Memcpy"))
@@ -124,13 +125,13 @@ static bool is_gpu_work(const struct event *event, enum trace_step_kind *kind)
     return *kind != TRACE_KERNEL || category_is(event, "kernel");
 }
 
-static bool is_call(const struct event *event)
+static bool is_call(const struct kineto_event *event)
 {
     return category_is(event, "cuda_runtime") || category_is(event, "cuda_driver") ||
            category_is(event, "Runtime") || category_is(event, "xpu_runtime");
 }
 
-static bool is_iteration(const struct event *event)
+static bool is_iteration(const struct kineto_event *event)
 {
     static const char prefix[] = "ProfilerStep#";
 
@@ -139,15 +140,15 @@ static bool is_iteration(const struct event *event)
            !category_is(event, "gpu_user_annotation");
 }
 
-struct arguments {
-    struct span device, stream, correlation, bytes, grid, block;
+struct kineto_args {
+    struct text_span device, stream, correlation, bytes, grid, block;
 };
 
-static struct arguments read_arguments(const struct event *event)
+static struct kineto_args read_arguments(const struct kineto_event *event)
 {
-    struct arguments arguments = { .device = event->pid, .stream = event->tid };
+    struct kineto_args arguments = { .device = event->pid, .stream = event->tid };
     struct scan scan = scan_of(event->args);
-    struct span key, value;
+    struct text_span key, value;
 
     if (scan_enter(&scan, '{') < 0)
         return arguments;
@@ -168,10 +169,10 @@ static struct arguments read_arguments(const struct event *event)
     return arguments;
 }
 
-static double volume_of(struct span dimensions)
+static double volume_of(struct text_span dimensions)
 {
     struct scan scan = scan_of(dimensions);
-    struct span length;
+    struct text_span length;
     double volume = scan_enter(&scan, '[') == 0;
 
     for (int i = 0; i < 3 && scan_element(&scan) > 0 && scan_value(&scan, &length) == 0; i++)
@@ -179,7 +180,7 @@ static double volume_of(struct span dimensions)
     return volume;
 }
 
-static int64_t size_of(const struct arguments *arguments)
+static int64_t size_of(const struct kineto_args *arguments)
 {
     if (arguments->bytes.text)
         return count_in(arguments->bytes);
@@ -187,7 +188,7 @@ static int64_t size_of(const struct arguments *arguments)
 }
 
 /* Microseconds, whatever "displayTimeUnit" says. */
-static int read_time(struct span text, const char *key, int64_t *ns, struct reason *why)
+static int read_time(struct text_span text, const char *key, int64_t *ns, struct reason *why)
 {
     struct number number;
     int r = number_read(text, USEC, &number);
@@ -198,16 +199,16 @@ static int read_time(struct span text, const char *key, int64_t *ns, struct reas
     if (r < 0)
         return fail(why, r, "\"%s\" is %s, which is %s", key, text_quote(span_text(text).text).text,
                     r == -ERANGE ? "too large" : "not a number");
-    if (number.abridged)
+    if (number.rounded)
         return fail(why, -EINVAL, "its timestamps were rounded away: \"%s\" is %s", key,
                     span_text(text).text);
     return 0;
 }
 
-static int add_work(struct kineto *kineto, const struct event *event, enum trace_step_kind kind,
-                    struct reason *why)
+static int add_work(struct kineto *kineto, const struct kineto_event *event,
+                    enum trace_step_kind kind, struct reason *why)
 {
-    const struct arguments arguments = read_arguments(event);
+    const struct kineto_args arguments = read_arguments(event);
     const struct stream_key key = { .device = number_in_label(arguments.device),
                                     .stream = number_in_label(arguments.stream) };
     struct correlated work = { count_in(arguments.correlation),
@@ -215,8 +216,8 @@ static int add_work(struct kineto *kineto, const struct event *event, enum trace
     char name[KERNEL_NAME_MAX + 5];
     int r = read_time(event->ts, "ts", &work.activity.start_ns, why);
 
-    if (kind == TRACE_COPY && !copy_direction(event->name, &work.activity.kind)) {
-        leave_out(kineto->conversion, 1, "copies within the host");
+    if (kind == TRACE_COPY && !timeline_copy_kind(event->name, &work.activity.kind)) {
+        import_omit(kineto->conversion, 1, "copies within the host");
         return 0;
     }
     scan_decode(event->name, name, sizeof(name));
@@ -235,39 +236,39 @@ static int add_work(struct kineto *kineto, const struct event *event, enum trace
                             : timeline_add(kineto->timeline, &work.activity, why);
 }
 
-static int add_call(struct kineto *kineto, const struct event *event, int64_t start_ns,
+static int add_call(struct kineto *kineto, const struct kineto_event *event, int64_t start_ns,
                     struct reason *why)
 {
-    const struct arguments arguments = read_arguments(event);
+    const struct kineto_args arguments = read_arguments(event);
     const struct correlated call = { count_in(arguments.correlation),
                                      { .start_ns = start_ns, .size = size_of(&arguments) } };
 
     return sorter_add(&kineto->correlated, &call, why);
 }
 
-static void tally_passed(struct kineto *kineto)
+static void count_skipped(struct kineto *kineto)
 {
-    char what[sizeof(kineto->passed_category) + 8];
+    char what[sizeof(kineto->skipped_category) + 8];
 
-    text_make_plain(kineto->passed_category.text);
+    text_make_plain(kineto->skipped_category.text);
     snprintf(what, sizeof(what), "%s events",
-             kineto->passed_category.text[0] ? kineto->passed_category.text : "metadata");
-    leave_out(kineto->conversion, kineto->passed, what);
-    kineto->passed = 0;
+             kineto->skipped_category.text[0] ? kineto->skipped_category.text : "metadata");
+    import_omit(kineto->conversion, kineto->skipped, what);
+    kineto->skipped = 0;
 }
 
-static void pass_over(struct kineto *kineto, const struct event *event)
+static void skip_event(struct kineto *kineto, const struct kineto_event *event)
 {
     struct span_text category = span_text(event->category);
 
-    if (strcmp(category.text, kineto->passed_category.text) != 0) {
-        tally_passed(kineto);
-        kineto->passed_category = category;
+    if (strcmp(category.text, kineto->skipped_category.text) != 0) {
+        count_skipped(kineto);
+        kineto->skipped_category = category;
     }
-    kineto->passed++;
+    kineto->skipped++;
 }
 
-static int add_event(struct kineto *kineto, const struct event *event, struct reason *why)
+static int add_event(struct kineto *kineto, const struct kineto_event *event, struct reason *why)
 {
     enum trace_step_kind kind;
     struct number start;
@@ -280,7 +281,7 @@ static int add_event(struct kineto *kineto, const struct event *event, struct re
         if (is_iteration(event) && number_read(event->ts, USEC, &start) == 0)
             return timeline_add_iteration(kineto->timeline, start.value, why);
     }
-    pass_over(kineto, event);
+    skip_event(kineto, event);
     return 0;
 }
 
@@ -304,11 +305,12 @@ static int find_next_event(struct scan *scan, void *unused)
 }
 
 /* The profiler does not escape the quotes in the names of Python's frames. */
-static int pass_damage(struct kineto *kineto, struct scan *scan, const struct event *event,
-                       int depth, int fault, struct reason *why)
+static int skip_invalid_event(struct kineto *kineto, struct scan *scan,
+                              const struct kineto_event *event, int depth, int fault,
+                              struct reason *why)
 {
     enum trace_step_kind kind;
-    bool faulted;
+    bool malformed;
     int r = scan_explain(scan, kineto->input, fault, why);
 
     if (fault != -EINVAL || is_gpu_work(event, &kind) ||
@@ -316,8 +318,8 @@ static int pass_damage(struct kineto *kineto, struct scan *scan, const struct ev
         return r;
     kineto->input->at = event->start;
     scan->depth = depth;
-    leave_out(kineto->conversion, 1, "events of the host that are not valid JSON");
-    return scan_input(scan, kineto->input, find_next_event, NULL, &faulted, why);
+    import_omit(kineto->conversion, 1, "events of the host that are not valid JSON");
+    return scan_input(scan, kineto->input, find_next_event, NULL, &malformed, why);
 }
 
 /* Gives the work the times of its calls, and the sizes that on AMD only the calls have. */
@@ -347,7 +349,7 @@ static int join_calls(struct kineto *kineto, struct reason *why)
         if (r < 0)
             return r;
     }
-    leave_out(kineto->conversion, idle_calls + !used, "runtime calls with no GPU work");
+    import_omit(kineto->conversion, idle_calls + !used, "runtime calls with no GPU work");
     return r;
 }
 
@@ -360,18 +362,18 @@ int kineto_read_events(struct timeline *timeline, struct scan *scan, struct reas
         .correlated = SORTER_OF(struct correlated, compare_correlated),
     };
     int depth = scan->depth, r;
-    struct event event;
-    bool faulted;
+    struct kineto_event event;
+    bool malformed;
 
-    while ((r = scan_input(scan, kineto.input, parse_event, &event, &faulted, why)) != 0) {
-        if (faulted)
-            r = pass_damage(&kineto, scan, &event, depth, r, why);
+    while ((r = scan_input(scan, kineto.input, parse_event, &event, &malformed, why)) != 0) {
+        if (malformed)
+            r = skip_invalid_event(&kineto, scan, &event, depth, r, why);
         else if (r > 0)
             r = add_event(&kineto, &event, why);
         if (r < 0)
             break;
     }
-    tally_passed(&kineto);
+    count_skipped(&kineto);
     if (r == 0 && kineto.simultaneous > timeline->labelled / 2)
         r = fail(why, -EINVAL,
                  "%s: its timestamps were rounded away: %" PRIu64 " of %" PRIu64

@@ -8,8 +8,8 @@ enum {
     DIGITS_KEPT = 22,
     EXPONENT_MAX = 1000,
     /* Spreadsheets keep six digits of a number that has twelve or more. */
-    ABRIDGED_DIGITS = 7,
-    ABRIDGED_FROM = 12,
+    ROUNDED_DIGITS = 7,
+    ROUNDED_FROM = 12,
 };
 
 __extension__ typedef unsigned __int128 wide;
@@ -43,11 +43,11 @@ static char take_any(struct cursor *cursor, const char *set)
     return 0;
 }
 
-static bool take_integer(struct cursor *cursor, int most_digits, int *value)
+static bool take_integer(struct cursor *cursor, int max_digits, int *value)
 {
     int digits = 0;
 
-    for (*value = 0; digits < most_digits && sees_digit(cursor); digits++)
+    for (*value = 0; digits < max_digits && sees_digit(cursor); digits++)
         *value = *value * 10 + (*cursor->at++ - '0');
     return digits > 0;
 }
@@ -84,7 +84,7 @@ static int scale(struct decimal decimal, int64_t unit, int64_t *value)
     return result > NUMBER_MAX ? -ERANGE : 0;
 }
 
-int number_read(struct span text, int64_t unit, struct number *number)
+int number_read(struct text_span text, int64_t unit, struct number *number)
 {
     struct cursor cursor;
     struct decimal decimal = { 0 };
@@ -104,8 +104,8 @@ int number_read(struct span text, int64_t unit, struct number *number)
 
         has_digits &= take_integer(&cursor, 4, &exponent);
         decimal.exponent += sign * exponent;
-        number->abridged =
-            decimal.digits <= ABRIDGED_DIGITS && decimal.digits + decimal.exponent >= ABRIDGED_FROM;
+        number->rounded =
+            decimal.digits <= ROUNDED_DIGITS && decimal.digits + decimal.exponent >= ROUNDED_FROM;
     }
     if (!has_digits || cursor.at != cursor.end)
         return -EINVAL;
@@ -151,7 +151,7 @@ static int find_decimal_mark(const char *text, int64_t unit, char delimiter)
     return delimiter == ';' ? ',' : -EDOM;
 }
 
-int number_read_cell(struct span text, int64_t unit, char delimiter, struct number *number)
+int number_read_cell(struct text_span text, int64_t unit, char delimiter, struct number *number)
 {
     struct span_text copy;
     char *to = copy.text;
@@ -174,10 +174,10 @@ int number_read_cell(struct span text, int64_t unit, char delimiter, struct numb
         *to++ = (char)(*from == mark ? '.' : *from);
         from++;
     }
-    return number_read((struct span){ copy.text, (size_t)(to - copy.text) }, unit, number);
+    return number_read((struct text_span){ copy.text, (size_t)(to - copy.text) }, unit, number);
 }
 
-int64_t number_in_label(struct span text)
+int64_t number_in_label(struct text_span text)
 {
     size_t end = text.length, start;
     struct number number;
@@ -191,7 +191,7 @@ int64_t number_in_label(struct span text)
     if (start > 1 && text.text[start - 1] == '.' && is_digit(text.text[start - 2])) /* "7.0" */
         while (--start > 0 && is_digit(text.text[start - 1]))
             continue;
-    number_read((struct span){ text.text + start, end - start }, 1, &number);
+    number_read((struct text_span){ text.text + start, end - start }, 1, &number);
     return number.value;
 }
 
@@ -220,7 +220,7 @@ static bool read_zone(const char *text, struct tm *time)
     return text && !*text;
 }
 
-int date_read(struct span text, int64_t *ns)
+int number_read_date(struct text_span text, int64_t *ns)
 {
     struct span_text copy = span_text(text);
     struct decimal fraction = { 0 };

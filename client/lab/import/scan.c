@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-struct scan scan_of(struct span value)
+struct scan scan_of(struct text_span value)
 {
     return value.text ? (struct scan){ .at = value.text, .end = value.text + value.length }
                       : (struct scan){ 0 };
@@ -60,7 +60,7 @@ static int next_item(struct scan *scan, char closing)
     return separated && scan->at != scan->end ? 1 : -EINVAL;
 }
 
-static int scan_string(struct scan *scan, struct span *string)
+static int scan_string(struct scan *scan, struct text_span *string)
 {
     if (!take(scan, '"'))
         return -EINVAL;
@@ -70,7 +70,7 @@ static int scan_string(struct scan *scan, struct span *string)
         while (escapes[-1] == '\\')
             escapes--;
         if ((at - escapes) % 2 == 0) {
-            *string = (struct span){ scan->at, (size_t)(at - scan->at) };
+            *string = (struct text_span){ scan->at, (size_t)(at - scan->at) };
             scan->at = at + 1;
             return 0;
         }
@@ -79,7 +79,7 @@ static int scan_string(struct scan *scan, struct span *string)
     return -EINVAL;
 }
 
-int scan_member(struct scan *scan, struct span *key)
+int scan_member(struct scan *scan, struct text_span *key)
 {
     int r = next_item(scan, '}');
 
@@ -94,9 +94,9 @@ int scan_element(struct scan *scan)
 }
 
 /* NOLINTBEGIN(misc-no-recursion): no deeper than JSON_DEPTH_MAX. */
-static int pass_container(struct scan *scan, char bracket)
+static int skip_container(struct scan *scan, char bracket)
 {
-    struct span ignored;
+    struct text_span ignored;
     int r = scan_enter(scan, bracket);
 
     while (r == 0 && (r = bracket == '{' ? scan_member(scan, &ignored) : scan_element(scan)) > 0)
@@ -104,7 +104,7 @@ static int pass_container(struct scan *scan, char bracket)
     return r;
 }
 
-int scan_value(struct scan *scan, struct span *value)
+int scan_value(struct scan *scan, struct text_span *value)
 {
     char first = scan_peek(scan);
     const char *start = scan->at, *at = start;
@@ -114,28 +114,28 @@ int scan_value(struct scan *scan, struct span *value)
     if (first == '"')
         return scan_string(scan, value);
     if (first == '{' || first == '[') {
-        r = pass_container(scan, first);
+        r = skip_container(scan, first);
     } else {
         while (at != scan->end && is_in_word(*at))
             at++;
         scan->at = at;
         r = at == start || at == scan->end ? -EINVAL : 0;
     }
-    *value = (struct span){ start, r < 0 ? 0 : (size_t)(scan->at - start) };
+    *value = (struct text_span){ start, r < 0 ? 0 : (size_t)(scan->at - start) };
     return r;
 }
 /* NOLINTEND(misc-no-recursion) */
 
-struct span scan_find(struct span object, const char *key)
+struct text_span scan_find(struct text_span object, const char *key)
 {
     struct scan scan = scan_of(object);
-    struct span name, value;
+    struct text_span name, value;
 
     if (scan_enter(&scan, '{') == 0)
         while (scan_member(&scan, &name) > 0 && scan_value(&scan, &value) == 0)
             if (name.length == strlen(key) && strncasecmp(name.text, key, name.length) == 0)
                 return value;
-    return (struct span){ 0 };
+    return (struct text_span){ 0 };
 }
 
 /* From just after a backslash. Returns the bytes taken, and writes at most three. */
@@ -160,7 +160,7 @@ static size_t decode_escape(const char *from, size_t left, char **to)
     return 5;
 }
 
-void scan_decode(struct span string, char *to, size_t size)
+void scan_decode(struct text_span string, char *to, size_t size)
 {
     const char *last = to + size - 1;
 
@@ -177,7 +177,7 @@ void scan_decode(struct span string, char *to, size_t size)
 
 int scan_explain(const struct scan *scan, const struct input *input, int code, struct reason *why)
 {
-    struct span near = { scan->at, MIN(strcspn(scan->at, "\r\n"), 32) };
+    struct text_span near = { scan->at, MIN(strcspn(scan->at, "\r\n"), 32) };
 
     if (code == -E2BIG)
         return fail_at(input, scan->at, why, code, "JSON is nested more than %d deep",
@@ -189,7 +189,7 @@ int scan_explain(const struct scan *scan, const struct input *input, int code, s
 }
 
 int scan_input(struct scan *scan, struct input *input, int (*parse)(struct scan *, void *),
-               void *result, bool *faulted, struct reason *why)
+               void *result, bool *malformed, struct reason *why)
 {
     const struct scan before = *scan;
 
@@ -198,12 +198,12 @@ int scan_input(struct scan *scan, struct input *input, int (*parse)(struct scan 
 
         *scan = (struct scan){ input->at, input->end, before.depth, before.after_value };
         r = parse(scan, result);
-        *faulted = r < 0;
+        *malformed = r < 0;
         if (r >= 0)
             input->at = scan->at;
         if (r >= 0 || scan->at != input->end || input->ended)
             return r;
-        *faulted = false;
+        *malformed = false;
         r = input_more(input, why);
         if (r < 0)
             return r;

@@ -16,7 +16,7 @@ struct scan {
 };
 
 /* For the inside of a value that scan_value() has accepted. */
-struct scan scan_of(struct span value);
+struct scan scan_of(struct text_span value);
 
 /* The next character that is not blank, or 0 at the end. */
 char scan_peek(struct scan *scan);
@@ -25,17 +25,17 @@ char scan_peek(struct scan *scan);
 int scan_enter(struct scan *scan, char bracket);
 
 /* Each returns 1 before a value, or steps out and returns 0. */
-int scan_member(struct scan *scan, struct span *key);
+int scan_member(struct scan *scan, struct text_span *key);
 int scan_element(struct scan *scan);
 
 /* Passes any value. A string's span lacks its quotes, and keeps its escapes. */
-int scan_value(struct scan *scan, struct span *value);
+int scan_value(struct scan *scan, struct text_span *value);
 
 /* A member of an object that scan_value() has accepted; absent if that is no object. */
-struct span scan_find(struct span object, const char *key);
+struct text_span scan_find(struct text_span object, const char *key);
 
 /* Writes as much of a string as fits, without its escapes. */
-void scan_decode(struct span string, char *to, size_t size);
+void scan_decode(struct text_span string, char *to, size_t size);
 
 /* Words for a fault, with its place. Returns code. */
 int scan_explain(const struct scan *scan, const struct input *input, int code, struct reason *why);
@@ -46,4 +46,4 @@ int scan_explain(const struct scan *scan, const struct input *input, int code, s
  * error.
  */
 int scan_input(struct scan *scan, struct input *input, int (*parse)(struct scan *, void *),
-               void *result, bool *faulted, struct reason *why);
+               void *result, bool *malformed, struct reason *why);

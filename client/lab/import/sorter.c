@@ -104,7 +104,7 @@ static bool run_before(const struct heap_node *a, const struct heap_node *b)
 }
 
 /* Puts the run in the heap, unless it is spent. */
-static int offer(struct sorter *sorter, struct sorted_run *run, struct reason *why)
+static int push_run(struct sorter *sorter, struct sorted_run *run, struct reason *why)
 {
     if (run->at == run->filled) {
         size_t count = MIN(READ_AHEAD_BYTES / sorter->record_size, run->end - run->next);
@@ -141,7 +141,7 @@ static int begin_merge(struct sorter *sorter, struct reason *why)
         run->sorter = sorter;
         run->next = i * sorter->run_records;
         run->end = MIN(run->next + sorter->run_records, sorter->spilled);
-        r = offer(sorter, run, why);
+        r = push_run(sorter, run, why);
     }
     return r;
 }
@@ -169,7 +169,7 @@ int sorter_take(struct sorter *sorter, void *record, struct reason *why)
     heap_remove(&sorter->heap, &run->node);
     memcpy(record, run->ahead + run->at, sorter->record_size);
     run->at += sorter->record_size;
-    r = offer(sorter, run, why);
+    r = push_run(sorter, run, why);
     return r < 0 ? r : 1;
 }
 

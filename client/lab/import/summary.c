@@ -21,7 +21,7 @@ static void add_totals(struct table *table, const char *name, const struct total
     add_count(table, totals->fills);
 }
 
-int print_import_text(const struct conversion *conversion, FILE *out, struct reason *why)
+int import_print_text(const struct conversion *conversion, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
         { "QUEUE", .right = false },
@@ -59,7 +59,7 @@ static void put_totals(struct json_writer *json, const struct totals *totals)
     json_put_count(json, "fills", totals->fills);
 }
 
-void print_import_json(const struct conversion *conversion, FILE *out)
+void import_print_json(const struct conversion *conversion, FILE *out)
 {
     struct json_writer json = { .out = out };
 

@@ -10,7 +10,7 @@
 enum {
     NAMES_MAX = 200000,
     /* Kept back, so that a device that appears late still gets a queue of its own. */
-    UNFOLDED_STREAMS = IMPORT_QUEUES_MAX - TIMELINE_DEVICES_MAX,
+    OWN_QUEUE_STREAMS = IMPORT_QUEUES_MAX - TIMELINE_DEVICES_MAX,
 };
 
 static int compare_keys(const struct stream_key *a, const struct stream_key *b)
@@ -54,7 +54,7 @@ void timeline_free(struct timeline *timeline)
 }
 
 /* "Memcpy HtoD", "CopyHostToDevice", "[CUDA memcpy Host-to-Device]". */
-bool copy_direction(struct span name, enum trace_step_kind *kind)
+bool timeline_copy_kind(struct text_span name, enum trace_step_kind *kind)
 {
     struct span_text words = span_text(name);
     char *to = words.text;
@@ -88,10 +88,10 @@ void timeline_describe_device(struct timeline *timeline, int64_t id, const char 
     snprintf(device->name, sizeof(device->name), "%s", name);
 }
 
-/* Past UNFOLDED_STREAMS, a new stream shares a queue with one of its device. NULL: no room. */
-static struct stream *find_stream(struct timeline *timeline, const struct stream_key *key)
+/* Past OWN_QUEUE_STREAMS, a new stream shares a queue with one of its device. NULL: no room. */
+static struct profiled_stream *find_stream(struct timeline *timeline, const struct stream_key *key)
 {
-    struct stream *neighbours[IMPORT_QUEUES_MAX], *stream;
+    struct profiled_stream *same_device[IMPORT_QUEUES_MAX], *stream;
     size_t count = 0;
 
     for (size_t i = 0; i < timeline->stream_count; i++) {
@@ -99,11 +99,11 @@ static struct stream *find_stream(struct timeline *timeline, const struct stream
         if (compare_keys(&stream->key, key) == 0)
             return stream;
         if (stream->key.device == key->device)
-            neighbours[count++] = stream;
+            same_device[count++] = stream;
     }
-    if (timeline->stream_count >= UNFOLDED_STREAMS && count > 0) {
-        timeline->streams_folded = true;
-        return neighbours[hash_mix((uint64_t)key->process, (uint64_t)key->stream) % count];
+    if (timeline->stream_count >= OWN_QUEUE_STREAMS && count > 0) {
+        timeline->streams_share_queues = true;
+        return same_device[hash_mix((uint64_t)key->process, (uint64_t)key->stream) % count];
     }
     if (timeline->stream_count == IMPORT_QUEUES_MAX)
         return NULL;
@@ -121,13 +121,13 @@ static int keep_name(struct timeline *timeline, const char *name, const char **k
 
     if (length > KERNEL_NAME_MAX) {
         length = KERNEL_NAME_MAX;
-        timeline->shortened++;
+        timeline->names_cut++;
     }
     for (key = hash_bytes(0, name, length); (*kept = map_get(&timeline->names, key)); key++)
         if (strncmp(*kept, name, length) == 0 && !(*kept)[length])
             return 0;
     if (timeline->names.count == NAMES_MAX) {
-        timeline->nameless++;
+        timeline->names_dropped++;
         return 0;
     }
     copy = strndup(name, length);
@@ -143,7 +143,7 @@ int timeline_label(struct timeline *timeline, struct activity *activity, struct 
                    const char *name, struct reason *why)
 {
     const struct import_settings *settings = &timeline->conversion->settings;
-    struct stream *stream;
+    struct profiled_stream *stream;
 
     if (activity->duration_ns < 0)
         return fail(why, -EINVAL, "it ends before it starts");
@@ -151,7 +151,7 @@ int timeline_label(struct timeline *timeline, struct activity *activity, struct 
         return fail(why, -ERANGE, "it lasts %s, so one of its timestamps is wrong",
                     format_duration(activity->duration_ns).text);
     if (settings->has_device && key.device != settings->device) {
-        timeline->elsewhere++;
+        timeline->on_other_devices++;
         return 0;
     }
     stream = find_stream(timeline, &key);
@@ -171,10 +171,10 @@ int timeline_add(struct timeline *timeline, const struct activity *activity, str
 
     if (kept.kind == TRACE_KERNEL) {
         timeline->kernels++;
-        timeline->instant_kernels += kept.duration_ns == 0;
+        timeline->empty_kernels += kept.duration_ns == 0;
     }
     if (kept.start_ns == 0 && kept.duration_ns == 0) {
-        leave_out(timeline->conversion, 1, "kernels, copies and fills that were never timed");
+        import_omit(timeline->conversion, 1, "kernels, copies and fills that were never timed");
         return 0;
     }
     /* The host's clock and the device's can disagree. */

@@ -26,7 +26,7 @@ struct activity {
     int64_t size;      /* a kernel's threads, and otherwise bytes; 0: not known */
 
     /* From timeline_label(). */
-    const struct stream *stream;
+    const struct profiled_stream *stream;
     const char *name;
     uint64_t order;
 };
@@ -35,12 +35,12 @@ struct timeline {
     struct conversion *conversion;
     const char *stream_noun; /* what the format calls a stream */
 
-    struct stream {
+    struct profiled_stream {
         struct stream_key key;
         int64_t longest_ns;
     } streams[IMPORT_QUEUES_MAX];
     size_t stream_count;
-    bool streams_folded;
+    bool streams_share_queues;
 
     struct profiled_device {
         int64_t id;
@@ -53,15 +53,15 @@ struct timeline {
     struct sorter activities;
     struct sorter iteration_starts;
     int64_t origin_ns;
-    uint64_t labelled, kernels, instant_kernels;
-    uint64_t nameless, shortened, unsized, elsewhere;
+    uint64_t labelled, kernels, empty_kernels;
+    uint64_t names_dropped, names_cut, sizes_guessed, on_other_devices;
 };
 
 void timeline_init(struct timeline *timeline, struct conversion *conversion);
 void timeline_free(struct timeline *timeline);
 
 /* Of a copy, by its name. Returns false for one within the host. */
-bool copy_direction(struct span name, enum trace_step_kind *kind);
+bool timeline_copy_kind(struct text_span name, enum trace_step_kind *kind);
 
 void timeline_describe_device(struct timeline *timeline, int64_t id, const char *name, int64_t cus);
 

@@ -162,7 +162,7 @@ static int set_stage(struct session *session, struct reason *why)
         return r;
     notice("running on %s (%s, %u CUs) under policy %s, on %s gpuarbd", stage->device.name,
            stage->device.backend, stage->device.cus, stage->policy,
-           session->daemon.keeper ? "a private" : "the running");
+           session->daemon.monitor ? "a private" : "the running");
     stage->rally = rally_create((unsigned)session->config.entry_count);
     r = stage->rally ? adapt(session, why) : fail_no_memory(why);
     if (r == 0)
@@ -205,7 +205,7 @@ static int run_scenario(const struct invocation *invocation, struct reason *why)
 
     ledger_free(&session.ledger);
     rally_destroy(session.stage.rally);
-    if (session.daemon.keeper) {
+    if (session.daemon.monitor) {
         if (r < 0)
             private_daemon_show_log(&session.daemon);
         private_daemon_stop(&session.daemon);

@@ -1,4 +1,4 @@
-#include "tests/watch/scene.h"
+#include "tests/watch/fixture.h"
 
 #include <dlfcn.h>
 #include <ftw.h>
@@ -13,7 +13,7 @@
 #include "base/namespace.h"
 #include "tests/test.h"
 
-struct scene scene;
+struct fixture fixture;
 static char folder[32];
 
 /* Once it is loaded by its path, asking for NVML by name finds it. */
@@ -31,7 +31,7 @@ static struct nvml_double *load_double(void)
     return dlsym(library, "nvml_double");
 }
 
-static void init_queue(struct scene_queue *queue, uint64_t id, char *name, Gpuarb__Runner runner)
+static void init_queue(struct fixture_queue *queue, uint64_t id, char *name, Gpuarb__Runner runner)
 {
     gpuarb__queue_status__init(&queue->status);
     gpuarb__contract__init(&queue->asked);
@@ -50,10 +50,10 @@ static void init_queue(struct scene_queue *queue, uint64_t id, char *name, Gpuar
 
 static void init_status(Gpuarb__Status *status)
 {
-    static Gpuarb__Device *devices[] = { &scene.device };
-    static Gpuarb__WorkerStatus *workers[] = { &scene.worker };
-    static Gpuarb__TenantStatus *tenants[] = { &scene.tenant };
-    static Gpuarb__QueueStatus *queues[] = { &scene.hosted.status, &scene.gated.status };
+    static Gpuarb__Device *devices[] = { &fixture.device };
+    static Gpuarb__WorkerStatus *workers[] = { &fixture.worker };
+    static Gpuarb__TenantStatus *tenants[] = { &fixture.tenant };
+    static Gpuarb__QueueStatus *queues[] = { &fixture.hosted.status, &fixture.gated.status };
     static int64_t bounds[] = { MSEC, SEC };
 
     gpuarb__status__init(status);
@@ -70,36 +70,36 @@ static void init_status(Gpuarb__Status *status)
     status->pid_namespace = HOST_PID_NAMESPACE;
 }
 
-int scene_setup(void **state)
+int fixture_setup(void **state)
 {
-    static Gpuarb__Totals *totals[] = { &scene.tenant_totals };
+    static Gpuarb__Totals *totals[] = { &fixture.tenant_totals };
 
     (void)state;
-    scene = (struct scene){
+    fixture = (struct fixture){
         .device = GPUARB__DEVICE__INIT,
         .worker = GPUARB__WORKER_STATUS__INIT,
         .tenant = GPUARB__TENANT_STATUS__INIT,
         .tenant_totals = GPUARB__TOTALS__INIT,
         .gate = GPUARB__GATE_STATUS__INIT,
         .nvml = load_double(),
-        .snapshot.status = &scene.status,
+        .snapshot.status = &fixture.status,
     };
-    init_status(&scene.status);
-    scene.device.backend = "cuda";
-    scene.device.uuid = "GPU-1234";
-    *scene.nvml = (struct nvml_double){ .uuid = scene.device.uuid };
-    scene.tenant.name = scene.worker.tenant = "lab";
-    scene.tenant.totals = totals;
-    scene.tenant.n_totals = 1;
-    scene.worker.pid = WORKER_PID;
-    init_queue(&scene.hosted, 1, "hosted", GPUARB__RUNNER__RUNNER_WORKER);
-    init_queue(&scene.gated, 2, "gated", GPUARB__RUNNER__RUNNER_GATE);
-    scene.hosted.status.worker = scene.worker.id = 7;
-    scene.gated.status.gate = &scene.gate;
+    init_status(&fixture.status);
+    fixture.device.backend = "cuda";
+    fixture.device.uuid = "GPU-1234";
+    *fixture.nvml = (struct nvml_double){ .uuid = fixture.device.uuid };
+    fixture.tenant.name = fixture.worker.tenant = "lab";
+    fixture.tenant.totals = totals;
+    fixture.tenant.n_totals = 1;
+    fixture.worker.pid = WORKER_PID;
+    init_queue(&fixture.hosted, 1, "hosted", GPUARB__RUNNER__RUNNER_WORKER);
+    init_queue(&fixture.gated, 2, "gated", GPUARB__RUNNER__RUNNER_GATE);
+    fixture.hosted.status.worker = fixture.worker.id = 7;
+    fixture.gated.status.gate = &fixture.gate;
 
     snprintf(folder, sizeof(folder), "/tmp/gpuarb-test-XXXXXX");
     assert_non_null(mkdtemp(folder));
-    scene_pid_namespace(HOST_PID_NAMESPACE);
+    fixture_pid_namespace(HOST_PID_NAMESPACE);
     return 0;
 }
 
@@ -109,14 +109,14 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-int scene_teardown(void **state)
+int fixture_teardown(void **state)
 {
     (void)state;
-    gpu_processes_free(&scene.snapshot.processes);
+    gpu_processes_free(&fixture.snapshot.processes);
     return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-void scene_file(const char *text, const char *path_format, ...)
+void fixture_file(const char *text, const char *path_format, ...)
 {
     char path[256];
     int length = snprintf(path, sizeof(path), "%s/", folder);
@@ -137,43 +137,43 @@ void scene_file(const char *text, const char *path_format, ...)
     assert_int_equal(fclose(file), 0);
 }
 
-void scene_process(uint32_t pid, uint32_t uid, const char *name)
+void fixture_process(uint32_t pid, uint32_t uid, const char *name)
 {
     char text[128];
 
     snprintf(text, sizeof(text), "%s\n", name);
-    scene_file(text, "proc/%u/comm", pid);
+    fixture_file(text, "proc/%u/comm", pid);
     snprintf(text, sizeof(text), "Name:\tx\nPid:\t%u\nUid:\t%u\t%u\t0\t0\n", pid, uid, uid);
-    scene_file(text, "proc/%u/status", pid);
+    fixture_file(text, "proc/%u/status", pid);
 }
 
-void scene_pid_namespace(uint64_t inode)
+void fixture_pid_namespace(uint64_t inode)
 {
     char path[64], target[32];
 
-    scene_file("", "proc/self/ns/time");
+    fixture_file("", "proc/self/ns/time");
     snprintf(path, sizeof(path), "%s/proc/self/ns/pid", folder);
     snprintf(target, sizeof(target), "pid:[%" PRIu64 "]", inode);
     unlink(path);
     assert_int_equal(symlink(target, path), 0);
 }
 
-void scene_nvml_lists(int which, uint32_t pid, uint64_t bytes)
+void fixture_nvml_lists(int which, uint32_t pid, uint64_t bytes)
 {
-    scene.nvml->lists[which].processes[scene.nvml->lists[which].count++] =
+    fixture.nvml->lists[which].processes[fixture.nvml->lists[which].count++] =
         (struct nvml_process){ .pid = pid, .used_bytes = bytes };
 }
 
-const struct gpu_processes *scene_look(void)
+const struct gpu_processes *fixture_list_processes(void)
 {
     char proc[64], topology[64];
-    const struct vantage vantage = { proc, topology, OWN_UID };
+    const struct process_source source = { proc, topology, OWN_UID };
     struct reason why;
 
     snprintf(proc, sizeof(proc), "%s/proc", folder);
     snprintf(topology, sizeof(topology), "%s/kfd/topology/nodes", folder);
-    gpu_processes_free(&scene.snapshot.processes);
-    assert_int_equal(gpu_processes_list(&scene.snapshot.processes, &scene.status, &vantage, &why),
-                     0);
-    return &scene.snapshot.processes;
+    gpu_processes_free(&fixture.snapshot.processes);
+    assert_int_equal(
+        gpu_processes_list(&fixture.snapshot.processes, &fixture.status, &source, &why), 0);
+    return &fixture.snapshot.processes;
 }

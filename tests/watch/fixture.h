@@ -14,13 +14,13 @@ enum {
     OWN_UID = 1000,
 };
 
-struct scene {
+struct fixture {
     Gpuarb__Status status;
     Gpuarb__Device device;
     Gpuarb__WorkerStatus worker;
     Gpuarb__TenantStatus tenant;
     Gpuarb__Totals tenant_totals;
-    struct scene_queue {
+    struct fixture_queue {
         Gpuarb__QueueStatus status;
         Gpuarb__Contract asked;
         Gpuarb__Granted granted;
@@ -32,17 +32,17 @@ struct scene {
     struct snapshot snapshot;
 };
 
-extern struct scene scene;
+extern struct fixture fixture;
 
-int scene_setup(void **state);
-int scene_teardown(void **state);
-#define SCENE_TEST(name) cmocka_unit_test_setup_teardown(name, scene_setup, scene_teardown)
+int fixture_setup(void **state);
+int fixture_teardown(void **state);
+#define FIXTURE_TEST(name) cmocka_unit_test_setup_teardown(name, fixture_setup, fixture_teardown)
 
 /* Writes a file under "proc/" or "kfd/", and the folders above it. */
-PRINTF_LIKE(2, 3) void scene_file(const char *text, const char *path_format, ...);
-void scene_process(uint32_t pid, uint32_t uid, const char *name);
-void scene_pid_namespace(uint64_t inode);
-void scene_nvml_lists(int which, uint32_t pid, uint64_t bytes);
+PRINTF_LIKE(2, 3) void fixture_file(const char *text, const char *path_format, ...);
+void fixture_process(uint32_t pid, uint32_t uid, const char *name);
+void fixture_pid_namespace(uint64_t inode);
+void fixture_nvml_lists(int which, uint32_t pid, uint64_t bytes);
 
 /* Lists the processes, into scene.snapshot. */
-const struct gpu_processes *scene_look(void);
+const struct gpu_processes *fixture_list_processes(void);
