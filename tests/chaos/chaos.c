@@ -1,6 +1,6 @@
 /*
- * Kills, stops and starves clients, workers and the daemon at random while jobs and leases run.
- * Nothing may hang, every job must be accounted for once, and nothing may be left behind.
+ * Kills and stops clients, workers and the daemon at random, and makes their allocations fail,
+ * while jobs and leases run. Nothing may hang or leak, and every job must end exactly once.
  *
  * The seed fixes the faults and the clients' choices, but not how the processes interleave.
  */
@@ -35,7 +35,7 @@ static char shared_path[64];
 static pid_t clients[ROLES];
 
 static struct daemon own;
-static int idle_connection = -1; /* an idle connection, which keeps the tenant and its accounts */
+static int idle_connection = -1; /* keeps the tenant and its quota accounts alive */
 static size_t idle_descriptors;
 
 static uint64_t faults;
@@ -98,7 +98,10 @@ static size_t list_workers(pid_t workers[WORKERS_MAX])
     return count;
 }
 
-/* A pidfd, or -1 for none. The second look shows that the number had not gone to a stranger. */
+/*
+ * Returns a pidfd of a random worker, or -1 if there is none. Listing the workers again after
+ * opening the pidfd shows that the pid was not reused by another process.
+ */
 static int pick_worker(void)
 {
     pid_t workers[WORKERS_MAX], chosen;
@@ -141,7 +144,7 @@ static uint64_t batches_of(enum role role, bool clean)
     return clean ? shared->clients[role].clean_batches : shared->clients[role].batches;
 }
 
-/* Each client, but the one excused, must get through a batch. */
+/* Waits until every client except `excused` has finished another batch. */
 static void await_progress(enum role excused, bool clean)
 {
     uint64_t before[ROLES];
@@ -172,7 +175,7 @@ static void pause_up_to(int64_t ns)
     sleep_until(clock_now() + between(0, ns));
 }
 
-/* Sometimes for long enough that others give up on it. */
+/* One time in eight, the pause lasts long enough for the stopped process's peers to time out. */
 static void pause_while_stopped(int64_t timeout_ns)
 {
     if (one_in(8))
@@ -204,7 +207,7 @@ static void signal_worker(int signal)
 {
     int pidfd = pick_worker();
 
-    syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0); /* it may be gone */
+    syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0); /* the worker may have exited */
     if (signal == SIGSTOP) {
         pause_while_stopped(3 * SHORT_SILENCE_NS / 2);
         syscall(SYS_pidfd_send_signal, pidfd, SIGCONT, NULL, 0);
@@ -244,7 +247,7 @@ static void fail_allocations(void)
     shared->injection.odds = 0;
 }
 
-/* Around the daemon's reserve of descriptors, and below it. */
+/* Briefly lowers the daemon's descriptor limit to around or below the number that it reserves. */
 static void take_descriptors_away(void)
 {
     struct rlimit before, scarce;
@@ -256,7 +259,7 @@ static void take_descriptors_away(void)
     assert_int_equal(prlimit(own.pid, RLIMIT_NOFILE, &before, NULL), 0);
 }
 
-/* Only a daemon that lives through the later faults can show what they made it leak. */
+/* The second half of a round spares the daemon, because only a surviving daemon can show leaks. */
 static void inject_fault(bool spare_daemon)
 {
     static void (*const kinds[])(void) = {

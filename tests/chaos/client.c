@@ -48,7 +48,10 @@ static void require(bool condition, const char *otherwise)
     _exit(1);
 }
 
-/* The library takes a doubled receipt for a broken connection, and says so. */
+/*
+ * Returns whether a call succeeded, and exits unless an injected fault can explain its error. The
+ * library reports a duplicate receipt as a broken connection, so the reason is checked too.
+ */
 static bool works(struct chaos_client *self, int result)
 {
     static const int excusable[] = {
@@ -142,7 +145,7 @@ static void send_batch(struct chaos_client *self)
     }
 }
 
-/* False if the connection has ended. */
+/* Returns false if the connection has ended. */
 static bool collect_receipts(struct chaos_client *self)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
@@ -169,7 +172,7 @@ static void check_log(struct chaos_client *self)
     for (uint32_t i = 1; i <= self->log[0]; i++) {
         uint32_t tag = self->log[i];
 
-        if (tag == UNWRITTEN) /* its worker was killed between counting it and writing it */
+        if (tag == UNWRITTEN) /* the worker was killed between counting the entry and writing it */
             continue;
         require(tag < self->count && self->jobs[tag].hosted, "a job ran that was refused");
         require(runs[tag]++ == 0, "a job ran twice");

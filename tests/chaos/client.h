@@ -1,7 +1,7 @@
 /*
- * A client process for the chaos test. It connects, runs a batch of jobs, accounts for each, and
- * does so again. It waits for ever where it waits at all, so a lost receipt shows as a hang. If a
- * promise is broken, it says which and exits with 1.
+ * A client process for the chaos test. In a loop, it connects, runs batches of jobs and checks each
+ * job's receipt. Its waits have no timeout, so a lost receipt shows as a hang. If the library or
+ * the daemon breaks a promise, the client says which and exits with 1.
  */
 #pragma once
 
@@ -17,9 +17,9 @@ enum role {
     ROLES,
 };
 
-/* In memory that all the processes share. */
+/* This is mapped from a file by the test, its clients and the daemon. */
 struct shared_state {
-    struct fault_injection injection; /* first, for the daemon */
+    struct fault_injection injection; /* must be first: the daemon maps only this */
     char socket[64], module[512];
     atomic_bool over;
     struct {
@@ -27,5 +27,5 @@ struct shared_state {
     } clients[ROLES];
 };
 
-/* Returns the exit status, once the shared says that it is over. */
+/* Runs the client until shared->over is set. Returns the process's exit status. */
 int client_main(struct shared_state *shared, enum role role, uint64_t seed);

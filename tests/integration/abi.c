@@ -18,7 +18,7 @@ TEST(only_versioned_gpuarb_symbols_are_exported)
     assert_int_equal(count, 1 + 24);
 }
 
-/* A member may be added at a struct's end. None may move. */
+/* A new version may add a member at the end of a struct, but no member may move. */
 TEST(the_layouts_are_those_of_version_0_1)
 {
     if (sizeof(void *) != 8)

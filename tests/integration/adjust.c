@@ -1,4 +1,4 @@
-/* The Adjust request, over a connection other than the one that opened the queue. */
+/* Tests the Adjust request, sent over another connection than the one that opened the queue. */
 #include <unistd.h>
 
 #include "tests/integration/raw.h"

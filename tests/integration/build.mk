@@ -1,4 +1,5 @@
-# An integration test is one file, and runs real daemons. It finds all else beside itself.
+# Each integration test is one source file and runs real daemons. It finds the programs and modules
+# that it needs relative to its own path.
 HARNESS_SOURCES := $(addprefix tests/integration/,harness.c raw.c session.c)
 HARNESS := $(call objects,$(HARNESS_SOURCES))
 INTEGRATION_TESTS := $(patsubst tests/integration/%.c,$(BUILD)/tests/integration-%,\

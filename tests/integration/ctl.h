@@ -1,4 +1,4 @@
-/* Running gpuarbctl, and reading its JSON. */
+/* Helpers that run gpuarbctl and read its JSON output. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -10,7 +10,7 @@
 /* What the last CTL() printed, on standard output and error together. */
 static struct output printed;
 
-/* Requires the exit status. */
+/* Runs gpuarbctl, and fails the test unless it exits with the expected status. */
 #define CTL(expected, ...)                                                                         \
     do {                                                                                           \
         RUN(&printed, build_path("bin/gpuarbctl"), __VA_ARGS__);                                   \
@@ -18,7 +18,10 @@ static struct output printed;
             fail_msg("gpuarbctl exited with %d:\n%s", printed.status, printed.text);               \
     } while (0)
 
-/* The value at a path such as "queues.0.name" in what was printed. It lasts until the next call. */
+/*
+ * Returns the value at a path such as "queues.0.name" in the printed JSON. It is valid until the
+ * next call.
+ */
 static inline const cJSON *value_at(const char *path)
 {
     static cJSON *root;
@@ -52,7 +55,7 @@ static inline const char *string_at(const char *path)
     return item->valuestring;
 }
 
-/* A path in the shared daemon's folder. It lasts for the next three calls. */
+/* Returns a path in the shared daemon's folder. The result stays valid for the next three calls. */
 static inline const char *scratch_path(const char *name)
 {
     static char paths[4][96];

@@ -1,4 +1,4 @@
-/* The programs of examples/ work as they stand. */
+/* Runs the programs in examples/ unchanged, and checks their output. */
 #include "tests/integration/harness.h"
 
 #define PYTHON "/usr/bin/python3"

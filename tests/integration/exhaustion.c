@@ -1,4 +1,6 @@
-/* The daemon's own time, memory and descriptors: what uses them is charged, bounded or refused. */
+/*
+ * A client's use of the daemon's own time, memory and descriptors is charged, bounded or refused.
+ */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -11,11 +13,11 @@
 
 enum {
     GUEST_UID = 60002,
-    MANY_QUEUES = 1500, /* their status does not fit a packet */
+    MANY_QUEUES = 1500, /* enough that the status reply needs several packets */
 };
 
 static struct daemon own;
-static struct session plain; /* with no module or log */
+static struct session plain; /* a session without module, blockers or log */
 
 static void start(const char *limits)
 {
@@ -68,7 +70,10 @@ TEST(a_modules_table_of_kernels_is_charged)
     assert_int_equal(worker_status(&own, plain.queue)->restarts, 0);
 }
 
-/* Asks for more replies on the socket. Returns the error of a job on another connection. */
+/*
+ * Sends more requests on `socket`, whose replies nobody reads. Then starts a job on another
+ * connection of the same tenant, and returns the job's error.
+ */
 static int flood_then_start(int socket, gpuarb_prepared prepared)
 {
     const uint8_t release_nothing[] = { 0x08, 1, 0x3a, 0 };
@@ -85,13 +90,13 @@ TEST(unread_replies_are_charged)
 {
     const Gpuarb__Reply *reply;
     gpuarb_prepared prepared;
-    int deaf, asking;
+    int unread, asking;
 
     start("\"job_memory\": \"200KiB\"");
     assert_ok(gpuarb_prepare(plain.client, plain.queue, STEPS(NOOP), &prepared));
-    deaf = raw_greet(&own);
+    unread = raw_greet(&own);
     asking = raw_greet(&own);
-    await_true(flood_then_start(deaf, prepared) == -EDQUOT);
+    await_true(flood_then_start(unread, prepared) == -EDQUOT);
 
     assert_int_equal(daemon_status(&own)->n_queues, 1);
     open_many_queues(&plain);
@@ -99,13 +104,16 @@ TEST(unread_replies_are_charged)
     assert_int_equal(reply->body_case, GPUARB__REPLY__BODY_ERROR);
     assert_int_equal(reply->error->code, EDQUOT);
 
-    close(deaf);
+    close(unread);
     await_true(gpuarb_submit(plain.client, plain.queue, STEPS(NOOP), NULL, NULL) == 0);
     assert_int_equal(daemon_status(&own)->n_queues, 1 + MANY_QUEUES);
     close(asking);
 }
 
-/* A status says when it was made. All of the requests are there when the daemon wakes. */
+/*
+ * Each status carries the daemon's uptime, which shows the order in which requests were served. The
+ * daemon is stopped while they are sent, so all are waiting when it resumes.
+ */
 TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
 {
     struct session guest = { 0 };
@@ -138,7 +146,7 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_loop)
     gpuarb_disconnect(guest.client);
 }
 
-/* A request for status, made slow to decode by giving its tag again and again. */
+/* Sends a status request that is slow to decode, because it repeats its tag field for 1 MiB. */
 static void send_large_request(int socket)
 {
     static uint8_t bytes[MIB] = { 0x62, 0 };
@@ -153,7 +161,7 @@ static void send_large_request(int socket)
 
 TEST(more_connections_buy_a_tenant_no_more_of_the_decoding_threads)
 {
-    const int kicks = 60; /* for which the loop needs four turns */
+    const int kicks = 60; /* the event loop needs four iterations to read this many */
     int crowd[48], mine, served_first = 0;
     int64_t my_turn;
 
@@ -182,7 +190,10 @@ TEST(more_connections_buy_a_tenant_no_more_of_the_decoding_threads)
     close(mine);
 }
 
-/* The other sends more than one turn of the loop takes, so being read first is not enough. */
+/*
+ * Whether all of `other`'s requests are answered before `sender`'s large one. `other` sends more
+ * requests than the event loop reads in one iteration, so merely being read first is not enough.
+ */
 static bool is_overtaken(int sender, int other)
 {
     const int requests = 33;
@@ -210,7 +221,7 @@ TEST(a_large_request_holds_up_only_its_sender)
     other = raw_greet(&own);
     await_true(is_overtaken(sender, other));
 
-    /* Nor need the sender, or the daemon, stay for the answer. */
+    /* The sender may hang up, and the daemon may stop, while a request is being decoded. */
     send_large_request(sender);
     send_large_request(other);
     close(sender);

@@ -1,4 +1,4 @@
-/* Workers, clients and daemons die, and everybody else learns of it or never notices. */
+/* When a worker, a client or the daemon dies, the others are either told or unaffected. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -12,85 +12,90 @@
 #define BYTES (WORDS * sizeof(uint32_t))
 #define FAULT(session) GPUARB_LAUNCH(.module = (session)->module, .kernel = "fault")
 
-/* What stands when a worker dies: a buffer with known contents, and jobs that have not started. */
-struct scene {
+/*
+ * The state before a worker dies: a buffer with known contents, one started job and waiting jobs.
+ */
+struct fixture {
     struct session victim;
-    struct session bystander; /* with a worker of its own */
+    struct session bystander; /* isolated, so it has a separate worker */
     gpuarb_queue top;
     gpuarb_buffer kept, out;
     uint32_t *data;
     gpuarb_prepared download;
     gpuarb_job started, dependant, waiting, bystanders;
     uint32_t worker_pid, restarts;
-    struct gpuarb_receipt failure; /* the started job's */
+    struct gpuarb_receipt failure; /* the receipt of `started` */
 };
 
-/* The started job waits at a blocker, and would fault beyond it. */
-static void set_scene(struct scene *scene, int64_t timeout_ns)
+/* Leaves `started` waiting in a blocker. Its next kernel faults if the blocker is released. */
+static void set_up_fixture(struct fixture *fixture, int64_t timeout_ns)
 {
-    struct session *victim = &scene->victim, *bystander = &scene->bystander;
+    struct session *victim = &fixture->victim, *bystander = &fixture->bystander;
     const Gpuarb__WorkerStatus *worker;
 
     session_open(bystander, &shared_daemon, GPUARB_ISOLATED);
     session_open(victim, &shared_daemon, 0);
-    scene->top = open_queue(victim, CONTRACT(.priority = 50, .timeout_ns = timeout_ns));
-    scene->kept = device_buffer(victim, BYTES);
-    scene->data = host_buffer(victim, BYTES, &scene->out);
-    assert_int_equal(run(victim, STEPS(IOTA(scene->kept, 3, WORDS))).flags, 0);
-    assert_ok(
-        gpuarb_prepare(victim->client, victim->queue,
-                       STEPS(GPUARB_COPY(.to = scene->out, .from = scene->kept, .bytes = BYTES)),
-                       &scene->download));
-    worker = worker_status(&shared_daemon, scene->top);
-    scene->worker_pid = worker->pid;
-    scene->restarts = worker->restarts;
+    fixture->top = open_queue(victim, CONTRACT(.priority = 50, .timeout_ns = timeout_ns));
+    fixture->kept = device_buffer(victim, BYTES);
+    fixture->data = host_buffer(victim, BYTES, &fixture->out);
+    assert_int_equal(run(victim, STEPS(IOTA(fixture->kept, 3, WORDS))).flags, 0);
+    assert_ok(gpuarb_prepare(
+        victim->client, victim->queue,
+        STEPS(GPUARB_COPY(.to = fixture->out, .from = fixture->kept, .bytes = BYTES)),
+        &fixture->download));
+    worker = worker_status(&shared_daemon, fixture->top);
+    fixture->worker_pid = worker->pid;
+    fixture->restarts = worker->restarts;
 
-    scene->started = submit(victim, scene->top,
-                            STEPS(APPEND(victim, 1), BLOCKER(victim, 0), FAULT(victim)), NULL);
+    fixture->started = submit(victim, fixture->top,
+                              STEPS(APPEND(victim, 1), BLOCKER(victim, 0), FAULT(victim)), NULL);
     await_blocker(victim, 0);
-    scene->dependant = submit(victim, open_queue(victim, NULL), STEPS(APPEND(victim, 0)),
-                              OPTIONS(AFTER(scene->started)));
-    scene->waiting = submit(victim, victim->queue, STEPS(APPEND(victim, 2)), NULL);
-    scene->bystanders = submit(bystander, bystander->queue, STEPS(NOOP), NULL);
+    fixture->dependant = submit(victim, open_queue(victim, NULL), STEPS(APPEND(victim, 0)),
+                                OPTIONS(AFTER(fixture->started)));
+    fixture->waiting = submit(victim, victim->queue, STEPS(APPEND(victim, 2)), NULL);
+    fixture->bystanders = submit(bystander, bystander->queue, STEPS(NOOP), NULL);
 }
 
-/* HIP before 6.2 cannot export memory. tests/hip/daemon.c holds each release to its own outcome. */
-static void check_kept_buffer(struct scene *scene, gpuarb_job download)
+/*
+ * HIP before 6.2 cannot export memory, so there the buffer may be lost with its worker.
+ * tests/hip/daemon.c checks the exact outcome for each HIP release.
+ */
+static void check_kept_buffer(struct fixture *fixture, gpuarb_job download)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
 
-    assert_ok(gpuarb_wait(scene->victim.client, download, TIMEOUT_NS, &receipt));
+    assert_ok(gpuarb_wait(fixture->victim.client, download, TIMEOUT_NS, &receipt));
     if (backend_is("hip") && receipt.outcome == GPUARB_FAILED) {
         assert_contains(receipt.reason, "was lost when its worker died");
         return;
     }
     assert_int_equal(receipt.outcome, GPUARB_OK);
     assert_int_equal(receipt.flags, GPUARB_SUSPECT);
-    assert_iota(scene->data, 3, WORDS);
+    assert_iota(fixture->data, 3, WORDS);
 }
 
-static void check_recovery(struct scene *scene)
+static void check_recovery(struct fixture *fixture)
 {
-    struct session *victim = &scene->victim, *bystander = &scene->bystander;
+    struct session *victim = &fixture->victim, *bystander = &fixture->bystander;
     const Gpuarb__WorkerStatus *worker;
     gpuarb_job job;
 
-    scene->failure = expect(victim, scene->started, GPUARB_FAILED);
-    expect(victim, scene->dependant, GPUARB_FAILED);
-    expect(victim, scene->waiting, GPUARB_OK);
+    fixture->failure = expect(victim, fixture->started, GPUARB_FAILED);
+    expect(victim, fixture->dependant, GPUARB_FAILED);
+    expect(victim, fixture->waiting, GPUARB_OK);
     assert_string_equal(log_text(victim), "1 2"); /* nothing ran twice */
 
-    assert_ok(gpuarb_start(victim->client, scene->download, NULL, &job));
-    check_kept_buffer(scene, job);
+    assert_ok(gpuarb_start(victim->client, fixture->download, NULL, &job));
+    check_kept_buffer(fixture, job);
     assert_int_equal(run(victim, STEPS(NOOP)).flags, 0);
     assert_int_equal(gpuarb_wait(victim->client, GPUARB_ANY_JOB, 0, NULL), -ETIMEDOUT);
 
-    worker = worker_status(&shared_daemon, scene->top);
-    assert_int_equal(worker->restarts, scene->restarts + 1);
-    assert_int_not_equal(worker->pid, scene->worker_pid);
+    worker = worker_status(&shared_daemon, fixture->top);
+    assert_int_equal(worker->restarts, fixture->restarts + 1);
+    assert_int_not_equal(worker->pid, fixture->worker_pid);
     session_close(victim);
 
-    assert_int_equal(expect(bystander, scene->bystanders, GPUARB_OK).flags, 0);
+    assert_int_equal(expect(bystander, fixture->bystanders, GPUARB_OK).flags, 0);
     assert_working(bystander);
     assert_int_equal(worker_status(&shared_daemon, bystander->queue)->restarts, 0);
     session_close(bystander);
@@ -98,25 +103,25 @@ static void check_recovery(struct scene *scene)
 
 TEST(a_killed_worker_is_replaced)
 {
-    struct scene scene;
+    struct fixture fixture;
 
-    set_scene(&scene, 0);
-    assert_true(scene.worker_pid > 1);
-    assert_int_equal(kill((pid_t)scene.worker_pid, SIGKILL), 0);
-    check_recovery(&scene);
-    assert_contains(scene.failure.reason, "worker");
+    set_up_fixture(&fixture, 0);
+    assert_true(fixture.worker_pid > 1);
+    assert_int_equal(kill((pid_t)fixture.worker_pid, SIGKILL), 0);
+    check_recovery(&fixture);
+    assert_contains(fixture.failure.reason, "worker");
 }
 
 TEST(a_faulting_kernel_fails_only_its_job)
 {
-    struct scene scene;
+    struct fixture fixture;
     char culprit[64];
 
-    set_scene(&scene, 0);
-    release_blocker(&scene.victim, 0);
-    check_recovery(&scene);
+    set_up_fixture(&fixture, 0);
+    release_blocker(&fixture.victim, 0);
+    check_recovery(&fixture);
     snprintf(culprit, sizeof(culprit), "(pid %d) on queue", getpid());
-    assert_contains(scene.failure.reason, culprit);
+    assert_contains(fixture.failure.reason, culprit);
 }
 
 static bool worker_is_shared(const struct daemon *daemon, gpuarb_queue one, gpuarb_queue other)
@@ -162,11 +167,11 @@ TEST(a_client_that_keeps_faulting_is_moved_to_a_worker_of_its_own)
 
 TEST(a_job_past_its_timeout_loses_its_worker)
 {
-    struct scene scene;
+    struct fixture fixture;
 
-    set_scene(&scene, 700 * MSEC);
-    check_recovery(&scene);
-    assert_int_equal(scene.failure.error, -ETIMEDOUT);
+    set_up_fixture(&fixture, 700 * MSEC);
+    check_recovery(&fixture);
+    assert_int_equal(fixture.failure.error, -ETIMEDOUT);
 }
 
 TEST(time_spent_held_does_not_count_towards_a_timeout)
@@ -182,8 +187,11 @@ TEST(time_spent_held_does_not_count_towards_a_timeout)
     expect(me, job, GPUARB_OK);
 }
 
-/* Starts more top-priority work than would end in an hour, and leaves a child behind. */
-static void be_doomed_client(int report)
+/*
+ * The body of the client that the test kills. It starts over an hour of top-priority work, and
+ * forks a child that outlives it.
+ */
+static void run_client_to_be_killed(int report)
 {
     const struct gpuarb_step step = GPUARB_LAUNCH(.kernel = "spin", ARGS(VALUE(uint64_t, MSEC)));
     static struct gpuarb_step steps[4000];
@@ -204,7 +212,7 @@ static void be_doomed_client(int report)
         gpuarb_start(client, prepared, NULL, NULL);
     if (fork() > 0 && write(report, &queue, sizeof(queue)) < 0)
         _exit(1);
-    _exit(read(report, &byte, 1) != 0); /* both stay until the test hangs up */
+    _exit(read(report, &byte, 1) != 0); /* parent and child wait until the test hangs up */
 }
 
 TEST(a_killed_client_leaves_nothing_behind)
@@ -217,7 +225,7 @@ TEST(a_killed_client_leaves_nothing_behind)
     pid = fork();
     if (pid == 0) {
         close(pair[0]);
-        be_doomed_client(pair[1]);
+        run_client_to_be_killed(pair[1]);
     }
     close(pair[1]);
     assert_int_equal(read(pair[0], &queue, sizeof(queue)), sizeof(queue));

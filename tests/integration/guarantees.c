@@ -1,6 +1,6 @@
 /*
- * Reservations, shares and periods on a real daemon. The exact figures are the simulator's to test;
- * what is asserted here holds however slow the machine is.
+ * Tests reservations, shares and periods on a real daemon. The assertions hold however slow the
+ * machine is; the simulator's tests check the exact figures.
  */
 #include <stdlib.h>
 
@@ -40,7 +40,7 @@ TEST(admission_says_what_would_fit)
     assert_refused(try_queue(me->client, &second), -EBUSY, "queue \"second\"");
     assert_contains(gpuarb_error(), "1.00 ms short");
     assert_contains(gpuarb_error(), "3.00 ms would fit");
-    assert_null(strstr(gpuarb_error(), "first")); /* it may be another tenant's */
+    assert_null(strstr(gpuarb_error(), "first")); /* that queue could belong to another tenant */
 
     second.budget_ns = 3 * MSEC;
     assert_ok(try_queue(me->client, &second));
@@ -72,7 +72,7 @@ TEST(an_overrunner_drops_to_its_priority)
     job = submit(me, greedy, STEPS(BLOCKER(me, 1), NOOP), NULL);
     await_true(queue_status(&shared_daemon, greedy)->overruns == 1);
     release_blocker(me, 1);
-    expect(me, job, GPUARB_OK); /* nobody else wants the time */
+    expect(me, job, GPUARB_OK); /* with no rival, the overrunning job still finishes */
 
     hold_at(1, 0);
     job = submit(me, greedy, STEPS(NOOP), NULL);
@@ -85,7 +85,7 @@ TEST(a_launch_that_endangers_reservations_is_logged_once)
 {
     gpuarb_queue slow = open_queue(me, CONTRACT(.name = "slow"));
 
-    /* A worker that gets no CPU may at first take them for shorter than they are. */
+    /* A worker that is starved of CPU may at first measure the kernels as shorter than they are. */
     await_true((expect(me, submit_spins(me, slow, 4, 5 * MSEC), GPUARB_OK),
                 queue_status(&shared_daemon, slow)->longest_launch_ns > 2 * MSEC));
     assert_int_equal(times_logged(&shared_daemon, "queue \"slow\""), 0);
@@ -147,11 +147,12 @@ TEST(a_period_holds_back_a_kernel_that_would_be_in_the_way)
     gpuarb_queue periodic = open_queue(me, CONTRACT(.priority = 10, .period_ns = period));
     int64_t expected;
 
-    expect(me, submit_spins(me, me->queue, 2, kernel), GPUARB_OK); /* so that it is measured */
+    /* Lets the worker measure the kernel. */
+    expect(me, submit_spins(me, me->queue, 2, kernel), GPUARB_OK);
     expected = expect(me, submit(me, periodic, STEPS(NOOP), NULL), GPUARB_OK).release_ns + period;
     sleep_until(expected - kernel / 2);
 
-    /* The release never comes, and then the kernel may go. */
+    /* The expected periodic job is never submitted, and the kernel starts once it is overdue. */
     assert_true(expect(me, submit_spins(me, me->queue, 1, kernel), GPUARB_OK).start_ns > expected);
 }
 

@@ -71,7 +71,7 @@ char *read_file(const char *path, size_t *size)
     return data;
 }
 
-/* The child dies with this process, however that ends. */
+/* Starts a program, which the kernel kills if this process ends first. */
 static pid_t spawn(const char *const argv[], int output)
 {
     pid_t pid = fork();
@@ -95,7 +95,10 @@ int await_exit(pid_t pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-/* What follows a key in one of /proc's status files, until the next call. NULL if there is none. */
+/*
+ * Returns the text after a key in a /proc status file, or NULL if the key is absent. The text is
+ * valid until the next call.
+ */
 static const char *status_value(const char *path, const char *key)
 {
     static char line[128];
@@ -131,7 +134,9 @@ static bool is_not_stopped(const char *status_path)
     return !state || !strstr(state, "(stopped)");
 }
 
-/* waitid() would tell, but only a parent, and workers are the daemon's children. */
+/*
+ * This polls /proc because only a parent may use waitid(), and workers are the daemon's children.
+ */
 void freeze(pid_t pid)
 {
     assert_int_equal(kill(pid, SIGSTOP), 0);
@@ -207,7 +212,7 @@ unsigned times_logged(const struct daemon *daemon, const char *words)
     return count;
 }
 
-/* After the daemon's end. problem is NULL if that was as it should be. */
+/* Checks an ended daemon's log and removes its folder. problem is NULL if it ended as expected. */
 static void clean_up(struct daemon *daemon, const char *problem)
 {
     char *log = read_file(daemon->log, NULL);
@@ -336,7 +341,7 @@ TEST(the_daemon_ends_cleanly)
 
 int run_tests_with_daemon(const struct CMUnitTest *tests, size_t count, const char *config)
 {
-    /* A test of its own, since cmocka does not count a failure in a group's teardown. */
+    /* Stopping the daemon is a test, since cmocka ignores a failure in a group's teardown. */
     const struct CMUnitTest ending[] = { cmocka_unit_test(the_daemon_ends_cleanly) };
     int failed;
 

@@ -1,7 +1,7 @@
 /*
- * Real gpuarbd processes for tests. $GPUARB_TEST_BACKEND chooses their back end (default: cpu), and
- * $GPUARB_TEST_VERBOSE shows their logs even when all is well. $GPUARB_TEST_FILTER is a pattern for
- * the names of the tests to run.
+ * Runs real gpuarbd processes for tests. $GPUARB_TEST_BACKEND chooses their back end (default:
+ * cpu). $GPUARB_TEST_VERBOSE prints their logs even when the tests pass. $GPUARB_TEST_FILTER is a
+ * pattern for the names of the tests to run.
  */
 #pragma once
 
@@ -13,16 +13,17 @@
 #include "base/util.h"
 #include "tests/test.h"
 
-/* Bounds every wait for something that must happen. No test passes by reaching it. */
+/* The timeout of every wait for something that must happen. Reaching it fails the test. */
 #define TIMEOUT_NS (30 * SEC)
 
 /*
- * The daemons' silence_timeout, where a test's configuration names none. On a crowded machine a
- * process can go without the CPU for the default, and would then let go of those that it holds.
+ * The silence_timeout of a daemon whose test configuration sets none. It is longer than the
+ * default, because on a loaded machine a healthy process can be off the CPU for that long. The
+ * daemon would then take it for silent, and run the jobs that a test expects to be held.
  */
 #define SILENCE_NS SEC
 
-/* Polls for what no descriptor announces. */
+/* Polls a condition every millisecond, and fails the test after TIMEOUT_NS. */
 #define await_true(condition)                                                                      \
     for (int64_t until_ = clock_now() + TIMEOUT_NS; !(condition); sleep_until(clock_now() + MSEC)) \
         if (clock_now() > until_)                                                                  \
@@ -31,19 +32,22 @@
 const char *test_backend(void);
 bool backend_is(const char *name);
 
-/* Skips a test that would show nothing new on a GPU. */
+/* Skips the calling test on any back end but the CPU's, where a GPU would add no coverage. */
 void cpu_only(void);
 
-/* A path in the build folder, such as "bin/gpuarbd". It lasts for the next three calls. */
+/*
+ * Returns a path in the build folder, given one such as "bin/gpuarbd". The result stays valid for
+ * the next three calls.
+ */
 PRINTF_LIKE(1, 2) const char *build_path(const char *format, ...);
 
-/* A file's bytes, with a NUL after them. The caller frees them. size may be NULL. */
+/* Returns a file's bytes, with a NUL after them. The caller frees them. size may be NULL. */
 char *read_file(const char *path, size_t *size);
 
 /* Waits for a child. Returns its exit status, or 128 plus the signal that ended it. */
 int await_exit(pid_t pid);
 
-/* Sends SIGSTOP, and waits: kill() returns while the process's threads may still be at work. */
+/* Sends SIGSTOP, and waits until every thread has stopped, which kill() alone does not do. */
 void freeze(pid_t pid);
 
 long resident_kib(pid_t pid);
@@ -51,7 +55,7 @@ size_t count_descriptors(pid_t pid);
 size_t count_threads_taking_signals(pid_t pid);
 
 struct output {
-    int status; /* as from await_exit() */
+    int status; /* as await_exit() returns it */
     char text[16384];
 };
 
@@ -61,34 +65,46 @@ void run_program(struct output *output, const char *const argv[]);
 
 struct daemon {
     pid_t pid;
-    char folder[32]; /* a test may keep files here; they go with the daemon */
+    char folder[32]; /* a test may keep files here; removed when the daemon ends */
     char socket[64];
     char config[64];
     char log[64];
 };
 
-/* Returns once it listens. config is JSON, or NULL for four CUs where the back end is the CPU. */
+/*
+ * Starts a daemon, and returns once it accepts connections. config is JSON text, or NULL for the
+ * defaults with four CUs on the CPU back end.
+ */
 void daemon_start(struct daemon *daemon, const char *config);
 void daemon_start_program(struct daemon *daemon, const char *program, const char *config);
 
-/* For a reload. */
+/* Replaces the daemon's configuration file. The caller then makes the daemon reload it. */
 void rewrite_config(const struct daemon *daemon, const char *text);
 
-/* Fails the test unless the daemon exits with 0, its socket gone and no sanitizer's report made. */
+/*
+ * Sends SIGINT. Fails the test unless the daemon exits with 0, removes its socket and logs no
+ * sanitizer report.
+ */
 void daemon_stop(struct daemon *daemon);
-void daemon_await_stop(struct daemon *daemon); /* the same, with no signal sent */
+void daemon_await_stop(struct daemon *daemon); /* the same checks, with no signal sent */
 void daemon_kill(struct daemon *daemon);
 
-/* A line is written a little after what it tells of, so wait for it with await_true(). */
+/*
+ * Counts the occurrences of `words` in the daemon's log. The daemon logs from another thread, a
+ * little after the event, so wait for a line with await_true().
+ */
 unsigned times_logged(const struct daemon *daemon, const char *words);
 
-/* The one that run_with_daemon() starts. $GPUARB_SOCKET names it. */
+/* The daemon that run_with_daemon() starts. $GPUARB_SOCKET names its socket. */
 extern struct daemon shared_daemon;
 
-/* For main(): runs the tests against one daemon, since a GPU is slow to start. */
+/* For main(): runs all the tests against one shared daemon, since a GPU is slow to start. */
 int run_tests_with_daemon(const struct CMUnitTest *tests, size_t count, const char *config);
 #define run_with_daemon(tests, config) run_tests_with_daemon(tests, ARRAY_SIZE(tests), config)
 
-/* The same, but on any back end except the CPU it reports one skip and starts nothing. */
+/*
+ * Like run_with_daemon(), but on any back end except the CPU's it reports one skip and runs
+ * nothing.
+ */
 int run_tests_on_cpu(const struct CMUnitTest *tests, size_t count, const char *config);
 #define run_on_cpu(tests, config) run_tests_on_cpu(tests, ARRAY_SIZE(tests), config)

@@ -1,4 +1,4 @@
-/* Jobs compute the right results, and their receipts tell the truth. */
+/* Jobs compute the right results, and their receipts are accurate. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
 
-/* How far a device's clock may be from ours. */
+/* How far a device's timestamps may differ from the host's clock. */
 #define CLOCK_SLACK_NS (backend_is("cpu") ? 0 : MSEC)
 
 TEST(upload_launch_download)
@@ -62,7 +62,7 @@ static void check_mixed_arguments(gpuarb_module module)
     assert_memory_equal(results, expected, sizeof(expected));
 }
 
-/* The whole image works, and half of it is refused. */
+/* Checks that the module image loads and runs, and that its first half alone is refused. */
 static void check_image(const char *path)
 {
     gpuarb_module module;
@@ -260,7 +260,10 @@ TEST(steps_are_timed_on_request)
     assert_int_equal(receipt.step_count, 0);
 }
 
-/* The request needs a memfd, and the receipt fragments: over the socket, then over the rings. */
+/*
+ * This job is so long that its request needs a memfd and its receipt is sent in fragments. The test
+ * runs it first over the socket and then over the rings.
+ */
 TEST(the_longest_job_runs)
 {
     gpuarb_queue long_timeout = open_queue(me, CONTRACT(.timeout_ns = TIMEOUT_NS));

@@ -1,4 +1,4 @@
-/* A paced runner's page, as the gate uses it and as nobody should. */
+/* Tests the lease page of a paced runner: as the gate uses it, and as a faulty client might. */
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -59,7 +59,7 @@ static void release(void)
     assert_int_equal(lease_client_begin(&runner, &terms, clock_now()), 0);
 }
 
-static struct lease_view look(void)
+static struct lease_view read_view(void)
 {
     struct lease_view view;
 
@@ -71,7 +71,7 @@ static void await_verdict(enum lease_verdict verdict)
 {
     struct lease_view view;
 
-    await_true((view = look()).verdict == verdict && view.heard);
+    await_true((view = read_view()).verdict == verdict && view.heard);
 }
 
 static void finish(void)
@@ -79,10 +79,11 @@ static void finish(void)
     lease_client_end(&runner, runner.job, OUTCOME_OK, 0, 0);
 }
 
-/* Keeps the runner alive, and drained, until the hosted job has run. */
+/* Sends heartbeats and reports that nothing is in flight, until the hosted job has finished. */
 static void await_job_beside(gpuarb_job job)
 {
-    await_true((look(), lease_client_used(&runner, runner.job, &(struct usage){ .drained = true }),
+    await_true((read_view(),
+                lease_client_used(&runner, runner.job, &(struct usage){ .drained = true }),
                 gpuarb_wait(me->client, job, 0, NULL) == 0));
 }
 
@@ -102,7 +103,7 @@ TEST(joining_gives_the_daemons_refusal_or_warning)
     assert_int_equal(own_status()->granted->timeout_ns, 0);
 }
 
-TEST(status_shows_what_the_gate_saw_made_plain)
+TEST(status_shows_the_gates_counts_and_its_sanitized_warning)
 {
     const Gpuarb__GateStatus *gate;
 
@@ -126,15 +127,15 @@ TEST(a_running_job_is_held_for_higher_work_and_let_go_again)
 
     join(TERMS());
     release();
-    assert_int_equal(look().verdict, LEASE_GO);
-    assert_true(look().grant.contested);
+    assert_int_equal(read_view().verdict, LEASE_GO);
+    assert_true(read_view().grant.contested);
     hosted = start_blocker(me, urgent, 0);
     await_verdict(LEASE_HOLD);
     release_blocker(me, 0);
     expect(me, hosted, GPUARB_OK);
     await_verdict(LEASE_GO);
     finish();
-    assert_int_equal(look().verdict, LEASE_OVER);
+    assert_int_equal(read_view().verdict, LEASE_OVER);
     await_true(own_status()->ok == 1);
 }
 
@@ -151,16 +152,16 @@ TEST(a_runner_short_of_budget_waits_for_a_new_grant)
     join(TERMS(.period_ns = SEC, .budget_ns = 500 * MSEC));
     release();
     await_verdict(LEASE_GO);
-    assert_int_not_equal(look().grant.budget_ns, NEVER);
+    assert_int_not_equal(read_view().grant.budget_ns, NEVER);
     freeze(shared_daemon.pid);
-    look();
+    read_view();
     lease_client_used(&runner, runner.job, &(struct usage){ .wanted_ns = SEC });
-    assert_int_equal(look().verdict, LEASE_HOLD);
+    assert_int_equal(read_view().verdict, LEASE_HOLD);
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
-    await_true(look().verdict == LEASE_GO && own_status()->overruns == 1);
+    await_true(read_view().verdict == LEASE_GO && own_status()->overruns == 1);
 }
 
-TEST(a_silent_runner_holds_nobody_until_it_looks_again)
+TEST(a_silent_runner_holds_nobody_until_it_polls_again)
 {
     gpuarb_queue low = open_queue(me, LEASED());
 
@@ -182,7 +183,7 @@ TEST(a_hold_expires_while_the_daemon_is_stopped_and_returns_with_it)
     await_verdict(LEASE_HOLD);
     freeze(shared_daemon.pid);
     await_verdict(LEASE_UNMANAGED);
-    assert_int_equal(look().grant.allowance_ns, NEVER);
+    assert_int_equal(read_view().grant.allowance_ns, NEVER);
     assert_false(lease_client_is_orphaned(&runner));
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
     await_verdict(LEASE_HOLD);
@@ -323,18 +324,18 @@ TEST(a_gated_job_does_not_delay_the_daemons_stop)
     assert_int_equal(kill(own.pid, SIGTERM), 0);
     daemon_await_stop(&own);
     assert_true(lease_client_is_orphaned(&runner));
-    assert_int_equal(look().verdict, LEASE_OVER);
+    assert_int_equal(read_view().verdict, LEASE_OVER);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         PAGE_TEST(joining_gives_the_daemons_refusal_or_warning),
-        PAGE_TEST(status_shows_what_the_gate_saw_made_plain),
+        PAGE_TEST(status_shows_the_gates_counts_and_its_sanitized_warning),
         PAGE_TEST(a_running_job_is_held_for_higher_work_and_let_go_again),
         PAGE_TEST(a_runner_that_reports_no_use_still_gives_its_peers_their_turn),
         PAGE_TEST(a_runner_short_of_budget_waits_for_a_new_grant),
-        PAGE_TEST(a_silent_runner_holds_nobody_until_it_looks_again),
+        PAGE_TEST(a_silent_runner_holds_nobody_until_it_polls_again),
         PAGE_TEST(a_hold_expires_while_the_daemon_is_stopped_and_returns_with_it),
         PAGE_TEST(a_page_must_be_sealed_and_of_this_layout),
         PAGE_TEST(a_runner_that_breaks_the_rules_loses_its_connection),

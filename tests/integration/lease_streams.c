@@ -1,4 +1,7 @@
-/* Leases that last as long as a stream's work, in the vendor's runtime or on CUDA's double. */
+/*
+ * Tests leases that end when a stream's work does. They use the vendor's runtime, or the mock CUDA
+ * driver on the CPU back end.
+ */
 #include <dlfcn.h>
 #include <stdatomic.h>
 
@@ -8,7 +11,7 @@
 
 typedef void stream_callback(void *stream, unsigned status, void *data);
 
-/* The two runtimes agree on the shape of these. */
+/* These functions have the same signatures in CUDA and HIP. */
 static struct {
     uint32_t runtime;
     void *stream;
@@ -112,8 +115,11 @@ static int try_begin(gpuarb_queue queue, void *stream, gpuarb_job *job)
                               TIMEOUT_NS, job);
 }
 
-/* Longer than the silence that would end its hold, if the library did not speak for it. */
-static void outlast_the_call_that_ends_it(void *stream)
+/*
+ * Keeps the stream blocked after gpuarb_lease_end() for longer than silence_timeout. The lease must
+ * keep holding lower queues, which needs the library's heartbeats.
+ */
+static void check_lease_lasts_until_stream_is_done(void *stream)
 {
     gpuarb_queue queue = open_queue(me, LEASED(.priority = 5)), low = open_queue(me, LEASED());
     struct gpuarb_receipt receipt;
@@ -138,13 +144,13 @@ static void outlast_the_call_that_ends_it(void *stream)
 TEST(a_lease_lasts_until_its_stream_has_run)
 {
     load_runtime();
-    outlast_the_call_that_ends_it(own.stream);
+    check_lease_lasts_until_stream_is_done(own.stream);
 }
 
 TEST(a_lease_can_be_on_the_default_stream)
 {
     load_runtime();
-    outlast_the_call_that_ends_it(NULL);
+    check_lease_lasts_until_stream_is_done(NULL);
 }
 
 TEST(a_stream_that_is_being_captured_is_refused_and_its_capture_unharmed)

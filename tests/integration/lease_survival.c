@@ -1,4 +1,4 @@
-/* Leases when the daemon or a client stops or dies, and between processes. */
+/* Tests leases between processes, and when the daemon or a client stops or dies. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -14,7 +14,7 @@ static int teardown(void **state)
     return session_teardown(state);
 }
 
-/* A process that takes a lease and keeps it. */
+/* Forks a process that takes a lease and never ends it. */
 static pid_t start_holder(void)
 {
     int granted[2];
@@ -44,7 +44,9 @@ static pid_t start_holder(void)
     return pid;
 }
 
-/* It forks before this process has a thread of the library's, which a sanitizer requires. */
+/*
+ * This test must come first: a sanitizer allows the fork only before the library starts a thread.
+ */
 TEST(a_holder_that_is_stopped_or_killed_hangs_nobody)
 {
     pid_t holder = start_holder();
@@ -166,7 +168,10 @@ static bool first_has_had_far_more(const struct contender *peers, size_t count)
     return usual > 100 * MSEC && find_queue(status, peers[0].queue)->used_ns > 2 * usual;
 }
 
-/* With several, since one that waits for each of its leases can have at most every other turn. */
+/*
+ * This needs several peers. A queue that waits for each lease in turn gets at most every other
+ * turn, so its weight would not show against a single peer.
+ */
 TEST(peers_share_the_device_by_weight)
 {
     struct contender peers[6] = { 0 };

@@ -1,4 +1,4 @@
-/* Leases through the library, beside each other and beside hosted jobs. */
+/* Tests leases through the library, competing with each other and with hosted jobs. */
 #include <pthread.h>
 
 #include "tests/integration/leasing.h"
@@ -82,7 +82,9 @@ TEST(an_idle_or_overlapping_queue_holds_nobody)
     end_lease(me, open, GPUARB_OK);
 }
 
-/* Longer than both the silence that would end its hold and the wait for a held job to drain. */
+/*
+ * The lease outlasts both silence_timeout and the time that the daemon gives a held job to drain.
+ */
 TEST(a_peer_waits_for_the_whole_of_a_long_lease)
 {
     gpuarb_queue first = open_queue(me, LEASED()), second = open_queue(me, LEASED());
@@ -293,7 +295,9 @@ TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them)
     expect(me, hosted, GPUARB_OK);
 }
 
-/* The lower lease has shown that it takes longer than the gap has left, but not than a whole one.
+/*
+ * The batch queue's first lease shows how long its leases take. Its second is requested when less
+ * than that is left before the camera's next release, though it would fit in a whole period.
  */
 TEST(a_lease_that_would_not_end_in_time_leaves_the_way_clear)
 {

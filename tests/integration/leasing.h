@@ -1,4 +1,4 @@
-/* Leases for tests. These fail the test on any error. */
+/* Helpers that take and end leases. They fail the test on any error. */
 #pragma once
 
 #include "tests/integration/raw.h"
@@ -15,7 +15,10 @@ static inline gpuarb_job begin_lease(gpuarb_client *client, gpuarb_queue queue)
     return job;
 }
 
-/* Returns once the shared daemon knows of it, and has taken others' pregrants. */
+/*
+ * Begins a lease, and waits until the shared daemon has seen it and revoked other queues'
+ * pregrants.
+ */
 static inline gpuarb_job begin_known_lease(gpuarb_client *client, gpuarb_queue queue)
 {
     gpuarb_job job = begin_lease(client, queue);

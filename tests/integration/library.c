@@ -1,4 +1,4 @@
-/* What libgpuarb-client promises of itself: threads, descriptors, forks, logs and its ABI. */
+/* Tests libgpuarb-client's own promises: about threads, descriptors, forks and logging. */
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -46,7 +46,9 @@ TEST(starts_may_outrun_the_rings)
         assert_int_equal(expect(me, GPUARB_ANY_JOB, GPUARB_OK).job, i);
 }
 
-/* Half-way through, each thread prepares, so the rings arrive among the others' calls. */
+/*
+ * Each thread prepares a job half-way through, so the rings are attached amid other threads' calls.
+ */
 static int run_rounds(void)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
@@ -94,7 +96,7 @@ TEST(threads_each_get_their_own_receipts)
     share_the_client();
 }
 
-TEST(they_do_so_while_polling_busily_and_by_descriptor)
+TEST(threads_get_their_own_receipts_with_busy_poll_and_a_descriptor)
 {
     open_queue(me, CONTRACT(.flags = GPUARB_BUSY_POLL));
     assert_ok(gpuarb_fd(me->client));
@@ -106,7 +108,7 @@ static bool is_readable(int fd, int64_t timeout_ns)
     return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)(timeout_ns / MSEC)) == 1;
 }
 
-/* As an event loop would: never a look without the descriptor's say-so. */
+/* Collects receipts as an event loop would: only after the descriptor has become readable. */
 static void collect_by_descriptor(gpuarb_client *client, unsigned count)
 {
     int fd = gpuarb_fd(client);
@@ -128,7 +130,7 @@ TEST(the_descriptor_announces_receipts_however_they_came)
     collect_by_descriptor(me->client, 1);
     assert_false(is_readable(fd, 0));
 
-    /* One that a wait for a later job has already taken off the socket. */
+    /* The descriptor must announce a receipt that was read during a wait for a later job. */
     submit(me, me->queue, STEPS(NOOP), NULL);
     run(me, STEPS(NOOP));
     assert_true(is_readable(fd, 0));
@@ -249,7 +251,10 @@ TEST(a_forked_child_drops_its_parents_connection)
     collect_by_descriptor(me->client, 1);
 }
 
-/* This program's other role. It exits with 0 if its job's times lie on its own clock. */
+/*
+ * The client that tests start by running this program with an argument. It exits with 0 if its
+ * job's times are on the client's own clock.
+ */
 static int be_client(const char *mode)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
@@ -309,7 +314,7 @@ int main(int argc, char **argv)
         SESSION_TEST(a_receipt_is_collected_once),
         SESSION_TEST(starts_may_outrun_the_rings),
         SESSION_TEST(threads_each_get_their_own_receipts),
-        SESSION_TEST(they_do_so_while_polling_busily_and_by_descriptor),
+        SESSION_TEST(threads_get_their_own_receipts_with_busy_poll_and_a_descriptor),
         SESSION_TEST(the_descriptor_announces_receipts_however_they_came),
         SESSION_TEST(a_descriptor_made_late_misses_nothing),
         cmocka_unit_test(every_thread_learns_of_the_daemons_death),
@@ -319,6 +324,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(times_are_on_the_callers_clock_in_any_namespace),
     };
 
-    signal(SIGPIPE, SIG_DFL); /* an inherited SIG_IGN would hide one */
+    signal(SIGPIPE, SIG_DFL); /* an inherited SIG_IGN would hide a SIGPIPE */
     return argc > 1 ? be_client(argv[1]) : run_on_cpu(tests, NULL);
 }

@@ -1,6 +1,7 @@
 /*
- * Each stated limit, at its default, refuses by name in a process whose memory is capped. What is
- * offered is endless or larger than the cap, so a refusal shows that it came before the reading.
+ * Exceeds each documented limit at its default, and expects a refusal that names the limit. The
+ * process under test has its memory capped, and the input is endless or larger than the cap, so a
+ * refusal shows that the limit was checked before the input was read.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,7 +13,7 @@
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
 
-/* A sanitizer's shadow memory would count. */
+/* There is no cap under a sanitizer, whose shadow memory would count against it. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define CAP RLIM_INFINITY
 #define ULIMIT ":"
@@ -22,7 +23,7 @@
 #endif
 
 static struct daemon own;
-static struct session plain; /* with no module or log */
+static struct session plain; /* a session without module, blockers or log */
 
 static int start(void **state)
 {
@@ -58,7 +59,7 @@ static int huge_memfd(uint64_t size)
     return fd;
 }
 
-/* Takes the descriptor. */
+/* Sends the request with the descriptor, which it closes, and expects an error with these words. */
 static void expect_error(int socket, Gpuarb__Request *request, int fd, const char *words)
 {
     const Gpuarb__Reply *reply = raw_call(socket, request, fd);
@@ -98,7 +99,7 @@ TEST(packets_requests_and_modules)
     close(socket);
 }
 
-/* An empty step is two bytes on the wire, and some fifty once it is decoded. */
+/* An empty step takes two bytes on the wire, but about fifty once it is decoded. */
 TEST(steps)
 {
     static Gpuarb__Step *list[4000000];
@@ -180,7 +181,7 @@ TEST(descriptors)
                    "4096 descriptors");
 }
 
-/* The command reads what the source writes. */
+/* Pipes the shell command `source` into `command`, which must fail with these words. */
 static void expect_refusal(const char *source, const char *command, const char *words)
 {
     struct output output;

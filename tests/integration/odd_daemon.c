@@ -1,6 +1,6 @@
 /*
- * The library against what gpuarbd never does. The test plays the daemon, and since a connection's
- * tags count from 1, it can send each reply ahead of the request.
+ * Tests the library against replies that gpuarbd never sends. The test acts as the daemon. A
+ * connection's tags count from 1, so the test can send each reply before the request is made.
  */
 #include <pthread.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /*
- * Who runs when. A blocker at the top priority holds everything back while a test lines jobs up;
- * the tags that they then append show the order in which they ran.
+ * Tests the order in which jobs run. A blocker at the top priority holds every job back while a
+ * test submits them. Each job then appends a tag to the log, which shows the order.
  */
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
@@ -15,8 +15,8 @@ static gpuarb_job append(gpuarb_queue queue, uint32_t tag, const struct gpuarb_j
     return submit(me, queue, STEPS(APPEND(me, tag)), options);
 }
 
-/* Opens the blocker, and collects this many more receipts, the blocker's among them. */
-static void let_go(unsigned jobs)
+/* Releases the blocker, and collects this many receipts, including the blocker's. */
+static void release_and_collect(unsigned jobs)
 {
     release_blocker(me, 0);
     while (jobs--)
@@ -31,7 +31,7 @@ TEST(higher_priority_goes_first)
     hold_everything();
     for (size_t i = 0; i < ARRAY_SIZE(ranks); i++)
         append(open_queue(me, CONTRACT(.priority = priorities[i])), ranks[i], NULL);
-    let_go(7);
+    release_and_collect(7);
     assert_string_equal(log_text(me), "1 2 3 4 5 6");
 }
 
@@ -77,7 +77,7 @@ TEST(an_urgent_job_comes_between_a_lower_jobs_kernels)
     release_blocker(me, 0);
     assert_int_equal(gpuarb_wait(me->client, GPUARB_ANY_JOB, 20 * MSEC, NULL), -ETIMEDOUT);
     release_blocker(me, 1);
-    let_go(2);
+    release_and_collect(2);
     assert_string_equal(log_text(me), "1 2");
 }
 
@@ -90,7 +90,7 @@ TEST(a_job_may_have_its_own_priority)
     append(high, 3, OPTIONS(.flags = GPUARB_OWN_PRIORITY, .priority = 0));
     append(middle, 2, NULL);
     append(me->queue, 1, OPTIONS(.priority = 20));
-    let_go(4);
+    release_and_collect(4);
     assert_string_equal(log_text(me), "1 2 3");
 }
 
@@ -104,7 +104,7 @@ TEST(equals_go_by_deadline_then_release)
     append(open_queue(me, CONTRACT(.deadline_ns = 400 * SEC)), 1,
            OPTIONS(.deadline_ns = 100 * SEC));
     append(open_queue(me, CONTRACT(.priority = -1, .deadline_ns = 50 * SEC)), 6, NULL);
-    let_go(7);
+    release_and_collect(7);
     assert_string_equal(log_text(me), "1 2 3 4 5 6");
 }
 
@@ -118,7 +118,7 @@ TEST(only_an_out_of_order_queue_reorders)
     append(any_order, 3, NULL);
     append(any_order, 2, OPTIONS(.priority = 20));
     append(any_order, 1, OPTIONS(.priority = 30));
-    let_go(6);
+    release_and_collect(6);
     assert_string_equal(log_text(me), "1 2 3 4 5");
 }
 
@@ -137,7 +137,7 @@ TEST(an_out_of_order_queue_copies_while_its_kernel_runs)
     expect(me, download, GPUARB_OK);
     assert_int_equal(memcmp(result, source, 8 * MIB), 0);
     expect_pending(me, kernel);
-    let_go(2);
+    release_and_collect(2);
     await_true(worker_status(&shared_daemon, queue)->transfer_streams > 0);
 }
 
@@ -152,13 +152,12 @@ TEST(a_late_job_runs_or_is_skipped_as_its_queue_says)
     late = append(runs, 1, NULL);
     skipped = append(skips, 0, NULL);
     append(skips, 2, OPTIONS(.deadline_ns = 100 * SEC));
-    receipt =
-        expect(me, skipped, GPUARB_SKIPPED); /* at its deadline, with the blocker still shut */
+    receipt = expect(me, skipped, GPUARB_SKIPPED); /* skipped before the release */
     assert_int_equal(receipt.start_ns, 0);
     release_blocker(me, 0);
     receipt = expect(me, late, GPUARB_LATE);
     assert_true(receipt.end_ns > receipt.deadline_ns);
-    let_go(2);
+    release_and_collect(2);
     assert_string_equal(log_text(me), "1 2");
 }
 
@@ -187,7 +186,7 @@ TEST(held_and_waiting_jobs_are_cancelled_at_once)
     assert_ok(gpuarb_cancel(me->client, held));
     assert_int_equal(expect(me, waiting, GPUARB_CANCELLED).error, -ECANCELED);
     assert_int_equal(expect(me, held, GPUARB_CANCELLED).start_ns, 0);
-    let_go(3);
+    release_and_collect(3);
     assert_string_equal(log_text(me), "1 2");
     assert_ok(gpuarb_cancel(me->client, held));
 }
@@ -204,12 +203,12 @@ TEST(a_running_job_launches_no_more_once_cancelled)
     await_blocker(me, 0);
     assert_ok(gpuarb_cancel(me->client, job));
 
-    /* Once a later, higher job has run, the worker has heard of the cancellation too. */
+    /* Once a later, higher job has run, the worker has also received the cancellation. */
     expect(me, submit(me, open_queue(me, CONTRACT(.priority = 1)), STEPS(NOOP), NULL), GPUARB_OK);
     expect_pending(me, job);
     release_blocker(me, 0);
     expect(me, job, GPUARB_CANCELLED);
-    assert_in_range(me->log[0], 0, 100); /* those already in flight */
+    assert_in_range(me->log[0], 0, 100); /* only the launches already in flight ran */
     assert_working(me);
 }
 
@@ -224,7 +223,7 @@ TEST(closing_a_queue_cancels_its_jobs)
     assert_ok(gpuarb_queue_close(me->client, queue));
     assert_int_equal(expect(me, first, GPUARB_CANCELLED).queue.id, queue.id);
     expect(me, second, GPUARB_CANCELLED);
-    let_go(1);
+    release_and_collect(1);
     assert_string_equal(log_text(me), "");
 }
 
@@ -240,11 +239,11 @@ TEST(a_job_waits_for_others_and_lends_them_its_rank)
     first = append(lower, 1, NULL);
     second = append(low, 2, OPTIONS(AFTER(first)));
     append(high, 3, OPTIONS(AFTER(finished, second, first)));
-    let_go(5);
+    release_and_collect(5);
     assert_string_equal(log_text(me), "1 2 3 4");
 }
 
-TEST(dependants_share_the_fate_of_a_job_that_did_not_run)
+TEST(dependants_get_the_outcome_of_a_job_that_did_not_run)
 {
     gpuarb_queue other = open_queue(me, NULL);
     gpuarb_job root, child, grandchild;
@@ -258,8 +257,9 @@ TEST(dependants_share_the_fate_of_a_job_that_did_not_run)
     expect(me, grandchild, GPUARB_CANCELLED);
     expect(me, child, GPUARB_CANCELLED);
     expect(me, root, GPUARB_CANCELLED);
-    expect(me, append(other, 0, OPTIONS(AFTER(root))), GPUARB_CANCELLED); /* even afterwards */
-    let_go(2);
+    /* Root has already ended. */
+    expect(me, append(other, 0, OPTIONS(AFTER(root))), GPUARB_CANCELLED);
+    release_and_collect(2);
     assert_string_equal(log_text(me), "1");
 }
 
@@ -282,7 +282,7 @@ TEST(after_reaches_across_devices)
     second = open_queue(me, CONTRACT(.device = "1", .flags = GPUARB_OUT_OF_ORDER));
     blocker = hold_everything();
     dependant = submit(me, second, STEPS(NOOP), OPTIONS(AFTER(blocker)));
-    expect(me, submit(me, second, STEPS(NOOP), NULL), GPUARB_OK); /* the blocker holds one device */
+    expect(me, submit(me, second, STEPS(NOOP), NULL), GPUARB_OK); /* only device 0 is blocked */
     expect_pending(me, dependant);
     release_blocker(me, 0);
     assert_true(expect(me, blocker, GPUARB_OK).end_ns <= expect(me, dependant, GPUARB_OK).start_ns);
@@ -305,7 +305,7 @@ int main(void)
         SESSION_TEST(a_running_job_launches_no_more_once_cancelled),
         SESSION_TEST(closing_a_queue_cancels_its_jobs),
         SESSION_TEST(a_job_waits_for_others_and_lends_them_its_rank),
-        SESSION_TEST(dependants_share_the_fate_of_a_job_that_did_not_run),
+        SESSION_TEST(dependants_get_the_outcome_of_a_job_that_did_not_run),
         SESSION_TEST(a_refused_start_fails_its_dependants),
         SESSION_TEST(after_reaches_across_devices),
     };

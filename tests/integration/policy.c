@@ -1,4 +1,4 @@
-/* Rules by group, cgroup and device on a live daemon, who sees what, and the observe policy. */
+/* Tests rules by group, cgroup and device, what status shows to whom, and the observe policy. */
 #include <grp.h>
 #include <poll.h>
 #include <signal.h>
@@ -17,7 +17,7 @@ enum {
     LAB = 60100, /* a group */
 };
 
-/* The rules have ' for ". */
+/* To save escapes, the format uses ' in place of ". */
 PRINTF_LIKE(1, 2) static void write_rules(const char *format, ...)
 {
     char rules[PATH_MAX], text[PATH_MAX + 128];
@@ -43,14 +43,14 @@ static bool administers(void)
     return daemon_status(&shared_daemon)->sees_all;
 }
 
-/* By a signal, since a test's rules may have taken its right to ask. */
+/* Reloads by SIGHUP, since a test's rules may have taken away this process's right to ask. */
 static int clear_rules(void **state)
 {
     (void)state;
     rewrite_config(&shared_daemon, CONFIG(""));
     kill(shared_daemon.pid, SIGHUP);
     await_true(administers());
-    CTL(0, "reload"); /* which comes after the signal's */
+    CTL(0, "reload"); /* returns only after the signal's reload has finished */
     return 0;
 }
 
@@ -75,7 +75,7 @@ static const Gpuarb__Status *status_as(uid_t uid)
     return status;
 }
 
-TEST(a_groups_rule_sets_ceilings_and_quotas_and_is_named_in_refusals)
+TEST(a_groups_rule_sets_maximums_and_quotas_and_is_named_in_refusals)
 {
     struct session member, stranger;
     gpuarb_buffer buffer;
@@ -101,7 +101,7 @@ TEST(a_groups_rule_sets_ceilings_and_quotas_and_is_named_in_refusals)
     CTL(0, "set", "kept", "--priority", "9", "--json");
     assert_int_equal(number_at("queue.granted.timeout_ns"), 2 * SEC);
 
-    /* The connection keeps the groups that it came with. */
+    /* A connection keeps the groups that its process had when it connected. */
     set_rules("{'name': 'lab', 'group': %d, 'max_priority': 6, 'limits': {'queues': 3}}", LAB);
     assert_ok(try_queue(member.client, CONTRACT(.priority = 6)));
     assert_refused(try_queue(member.client, NULL), -EDQUOT, "3 queues, under rule \"lab\"");
@@ -127,7 +127,10 @@ TEST(a_rule_keeps_its_clients_to_its_devices)
     gpuarb_disconnect(session.client);
 }
 
-/* The first name in the first of this process's paths that has one. Empty if none has. */
+/*
+ * Finds the first component of the first path in /proc/self/cgroup that is not "/". The name is
+ * empty if there is no such path.
+ */
 static void find_own_cgroup(char name[NAME_MAX + 1])
 {
     FILE *file = fopen("/proc/self/cgroup", "re");
@@ -165,7 +168,7 @@ TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator)
     session_close(&outside);
 }
 
-/* The process that connected has ended before the daemon gets to it. */
+/* Returns a connection whose process ended before the daemon accepted it. */
 static int connect_and_vanish(void)
 {
     pid_t child;
@@ -209,7 +212,7 @@ TEST(a_wrong_rule_is_reported_by_line_and_the_old_ones_stay)
     gpuarb_disconnect(client);
 }
 
-/* With no worker, which would keep its tenant alive. */
+/* Opens only a lease queue, because a worker would keep the tenant alive after the disconnect. */
 static struct session connect_to_lease(uid_t uid)
 {
     struct session session = { 0 };
@@ -240,7 +243,8 @@ TEST(a_cap_outlasts_its_tenants_connections_but_not_its_rule)
     set_rules("{'user': %d, 'tenant': 'capped', 'cap': 1}", ALICE);
     alice = connect_to_lease(ALICE);
     job = begin_lease(alice.client, alice.queue);
-    sleep_until(clock_now() + TIMEOUT_NS / 75); /* which takes longer than that to pay for */
+    /* At a cap of 1%, repaying this takes longer than TIMEOUT_NS. */
+    sleep_until(clock_now() + TIMEOUT_NS / 75);
     end_lease(&alice, job, GPUARB_OK);
     gpuarb_disconnect(alice.client);
     await_true(!is_connected("capped"));
@@ -260,7 +264,7 @@ static bool mentions(const Gpuarb__Status *status, const char *text)
     return memmem(packed, gpuarb__status__pack(status, packed), text, strlen(text));
 }
 
-/* status, top and metrics are all made from this one message. */
+/* gpuarbctl's status, top and metrics are all made from the Status message, so this covers them. */
 TEST(no_byte_of_a_status_names_another_tenant_until_a_rule_makes_an_admin)
 {
     struct session bob = connect_as(BOB), owner;
@@ -309,7 +313,7 @@ TEST(observe_measures_and_delays_nobody)
     assert_ok(gpuarb_lease_begin(session.client, leased, NULL, 0, &job));
     assert_string_equal(queue_status(&daemon, low)->stopped, "");
     assert_true(queue_status(&daemon, low)->used_ns > 30 * MSEC);
-    await_true(queue_status(&daemon, high)->used_ns > 30 * MSEC); /* while it still runs */
+    await_true(queue_status(&daemon, high)->used_ns > 30 * MSEC); /* counted as it runs */
     expect_pending(&session, blocker);
     release_blocker(&session, 0);
     expect(&session, blocker, GPUARB_OK);
@@ -325,7 +329,7 @@ TEST(observe_measures_and_delays_nobody)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RULES_TEST(a_groups_rule_sets_ceilings_and_quotas_and_is_named_in_refusals),
+        RULES_TEST(a_groups_rule_sets_maximums_and_quotas_and_is_named_in_refusals),
         RULES_TEST(a_rule_keeps_its_clients_to_its_devices),
         RULES_TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator),
         RULES_TEST(a_client_whose_cgroup_cannot_be_told_is_refused),

@@ -1,4 +1,4 @@
-/* When the daemon spins for a queue that has not asked for busy_poll. */
+/* Tests auto_poll: when the daemon busy-polls for a queue that has not asked for busy_poll. */
 #include <unistd.h>
 
 #include "tests/integration/ctl.h"
@@ -31,8 +31,8 @@ static int64_t cpu_time_of(pid_t pid)
     return used.tv_sec * SEC + used.tv_nsec;
 }
 
-/* For longer than a spinner ever backs off. */
-static bool daemon_and_worker_rest(void)
+/* Whether the daemon and the worker use no CPU, for longer than a polling thread ever backs off. */
+static bool daemon_and_worker_are_idle(void)
 {
     pid_t worker = (pid_t)worker_status(&shared_daemon, me->queue)->pid;
     int64_t before;
@@ -43,7 +43,7 @@ static bool daemon_and_worker_rest(void)
     return cpu_time_of(shared_daemon.pid) + cpu_time_of(worker) - before < MSEC;
 }
 
-/* On one CU, so that the others are free. */
+/* Starts a low-priority blocker on one CU, which leaves the other CUs free. */
 static gpuarb_job start_lower_work(void)
 {
     return start_blocker(me, open_queue(me, CONTRACT(.priority = -10, .cus = 1)), 0);
@@ -66,7 +66,7 @@ TEST(an_urgent_queue_is_polled_beside_lower_work_and_for_a_while_after)
     await_true(is_polled_after_a_job(me, urgent));
     end_lower_work(lower);
     await_true(!is_polled_after_a_job(me, urgent));
-    await_true(daemon_and_worker_rest());
+    await_true(daemon_and_worker_are_idle());
 }
 
 TEST(a_queue_may_close_or_change_while_it_is_polled)
@@ -83,10 +83,10 @@ TEST(a_queue_may_close_or_change_while_it_is_polled)
     CTL(0, "set", "kept", "--no-busy-poll");
     end_lower_work(lower);
     await_true(!queue_status(&shared_daemon, kept)->polled);
-    await_true(daemon_and_worker_rest());
+    await_true(daemon_and_worker_are_idle());
 }
 
-TEST(it_needs_the_rule_that_busy_poll_needs)
+TEST(auto_poll_needs_the_rule_that_busy_poll_needs)
 {
     struct session robot = connect_as(ROBOT_UID), guest = connect_as(GUEST_UID);
     gpuarb_queue allowed = open_queue(&robot, CONTRACT(.priority = 50));
@@ -99,7 +99,7 @@ TEST(it_needs_the_rule_that_busy_poll_needs)
     gpuarb_disconnect(guest.client);
 }
 
-TEST(the_configuration_can_forbid_it)
+TEST(the_configuration_can_forbid_auto_poll)
 {
     gpuarb_job lower = start_lower_work();
 
@@ -114,8 +114,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SESSION_TEST(an_urgent_queue_is_polled_beside_lower_work_and_for_a_while_after),
         SESSION_TEST(a_queue_may_close_or_change_while_it_is_polled),
-        SESSION_TEST(it_needs_the_rule_that_busy_poll_needs),
-        SESSION_TEST(the_configuration_can_forbid_it),
+        SESSION_TEST(auto_poll_needs_the_rule_that_busy_poll_needs),
+        SESSION_TEST(the_configuration_can_forbid_auto_poll),
     };
 
     return run_on_cpu(tests, CONFIG("true"));

@@ -1,4 +1,4 @@
-/* Clients that break the protocol's rules. The session is a bystander, checked after each test. */
+/* Tests clients that break the protocol. After each test, the session `me` must still work. */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -179,7 +179,8 @@ TEST(a_corrupt_ring_ends_the_connection)
                      GPUARB__REPLY__BODY_DONE);
     close(fd);
     atomic_store(&rings.out.shared->written, 3 * RING_BYTES);
-    packet_send(socket, "\x7a\x00", 2, -1); /* a kick, unless the daemon has looked already */
+    /* A kick, in case the daemon is not polling the ring. */
+    packet_send(socket, "\x7a\x00", 2, -1);
     expect_last_error(socket, EPROTO, "ring");
     ring_pair_close(&rings);
 }
@@ -213,7 +214,7 @@ TEST(a_stray_descriptor_is_refused_and_closed)
     expect_still_served(socket);
 }
 
-/* Valid requests with one byte changed: every one is answered, or ends its connection. */
+/* Changes one byte of a valid request. The daemon must answer, if only with a fatal error. */
 TEST(damaged_requests_are_survived)
 {
     Gpuarb__Place *place = MESSAGE(Place, place, .offset = 8);

@@ -79,7 +79,7 @@ static const Gpuarb__Reply *receive_packet(int socket)
 
     assert_int_equal(packet_wait(socket, POLLIN, clock_now() + TIMEOUT_NS), 0);
     size = packet_receive(socket, packet, sizeof(packet), &fds);
-    assert_int_equal(fds.count, 0); /* the daemon never sends any */
+    assert_int_equal(fds.count, 0); /* the daemon never sends descriptors */
     if (size == -EPIPE)
         return NULL;
     assert_in_range(size, 1, PACKET_MAX);

@@ -16,7 +16,7 @@ static int try_job(const struct gpuarb_job_options *options)
     return gpuarb_submit(me->client, me->queue, STEPS(NOOP), options, NULL);
 }
 
-/* A refused job has no receipt, and has done no harm. */
+/* Checks that the refused jobs left no receipt, and that the session still works. */
 static int check_and_close(void **state)
 {
     assert_working(me);
@@ -64,7 +64,7 @@ TEST(bad_job_options)
     assert_refused(try_job(OPTIONS(.priority = -100)), -ERANGE, "priority");
     assert_refused(try_job(OPTIONS(.deadline_ns = INT64_MIN)), -EINVAL, "deadline");
     assert_refused(try_job(OPTIONS(AFTER(999))), -ENOENT, "999");
-    assert_refused(try_job(OPTIONS(AFTER(4))), -ENOENT, "4"); /* itself */
+    assert_refused(try_job(OPTIONS(AFTER(4))), -ENOENT, "4"); /* the job's own number */
     assert_refused(gpuarb_submit(me->client, me->queue, NULL, 0, NULL, NULL), -EINVAL, "step");
     assert_refused(try_job(OPTIONS(.deadline_ns = INT64_MAX)), -ERANGE, "deadline");
 }
@@ -96,7 +96,7 @@ TEST(wrong_argument_lists)
     refuse_step(GPUARB_LAUNCH(.kernel = "noop", ARGS(VALUE(int, 1))), -EINVAL, "0 arguments");
     refuse_step(GPUARB_LAUNCH(.kernel = "spin", ARGS(VALUE(uint32_t, 1))), -EINVAL, "8 bytes");
     refuse_step(GPUARB_LAUNCH(.kernel = "work", ARGS(GPUARB_POINTER(out))), -EINVAL, "argument 0");
-    if (backend_is("cuda")) /* which gives only the sizes of parameters */
+    if (backend_is("cuda")) /* CUDA reports only the sizes of parameters, not their types */
         return;
     refuse_step(GPUARB_LAUNCH(.kernel = "spin", ARGS(GPUARB_POINTER(out))), -EINVAL, "pointer");
     refuse_step(GPUARB_LAUNCH(.kernel = "record_cus", ARGS(VALUE(uint64_t, 8), VALUE(uint64_t, 0))),

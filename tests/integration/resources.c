@@ -1,4 +1,4 @@
-/* Devices, CUs, streams and the memory pool. */
+/* Tests devices, CU masks and partitions, the sharing of streams, and the memory pool. */
 #include <pthread.h>
 #include <stdio.h>
 
@@ -10,7 +10,7 @@ enum {
     THREADS = 8,
     PRIORITIES = 6,
     QUEUES_EACH = 24 * PRIORITIES,
-    WORDS = 64, /* that each of those queues fills */
+    WORDS = 64, /* how many words each of those queues fills */
 };
 
 TEST(every_device_answers_to_its_index_and_its_uuid)
@@ -49,7 +49,7 @@ static struct cu_set set_of(const struct gpuarb_cu_mask *mask)
     return set;
 }
 
-/* Groups of the device's granule, one for each bit of groups. */
+/* Bit i of `groups` selects the i-th group of cu_granule CUs. */
 static struct gpuarb_cu_mask mask_of_groups(unsigned groups)
 {
     struct gpuarb_cu_mask mask = { 0 };
@@ -76,7 +76,9 @@ static size_t count_distinct(const uint32_t *ids, size_t count)
     return distinct;
 }
 
-/* Runs blocks enough for every CU, which must all land in the set that the receipt names. */
+/*
+ * Runs enough blocks to fill every CU, and checks that all ran on the CUs that the receipt names.
+ */
 static struct cu_set prove_cus(gpuarb_queue queue, const struct gpuarb_job_options *options)
 {
     const uint32_t blocks = 8 * me->device.cus;
@@ -88,7 +90,10 @@ static struct cu_set prove_cus(gpuarb_queue queue, const struct gpuarb_job_optio
     struct gpuarb_receipt receipt = expect(me, submit(me, queue, &step, 1, options), GPUARB_OK);
     struct cu_set granted = set_of(&receipt.cu_mask);
 
-    /* AMD's ids only tell CUs apart, and a busy host may never schedule one of the CPU's. */
+    /*
+     * Only CUDA must use every CU. AMD's ids are not indices into the mask, and a busy host may
+     * never schedule one of the CPU back end's CU threads.
+     */
     assert_in_range(count_distinct(ran_on, blocks), backend_is("cuda") ? cu_set_count(&granted) : 1,
                     cu_set_count(&granted));
     for (uint32_t i = 0; i < blocks && !backend_is("hip"); i++)
@@ -186,7 +191,7 @@ TEST(a_running_job_moves_off_a_new_partition)
     job = submit(me, me->queue, steps, ARRAY_SIZE(steps), NULL);
     await_blocker(me, 0);
     partition = open_queue(me, CONTRACT(.flags = GPUARB_EXCLUSIVE, .cu_mask = &taken));
-    expect(me, submit(me, partition, STEPS(NOOP), NULL), GPUARB_OK); /* the worker has heard */
+    expect(me, submit(me, partition, STEPS(NOOP), NULL), GPUARB_OK); /* syncs with the worker */
     release_blocker(me, 0);
     assert_int_equal(expect(me, job, GPUARB_OK).cu_mask.words[0] & taken.words[0], 0);
     for (size_t i = 0; i < 16; i++)
@@ -252,17 +257,17 @@ TEST(only_disjoint_masks_run_at_once)
     assert_string_equal(log_text(me), "1 2");
 }
 
-struct crowd_member {
+struct submitter {
     pthread_t thread;
     gpuarb_buffer out;
     uint32_t index;
     int result;
 };
 
-/* Opens its queues and leaves a job on each. */
-static void *join_crowd(void *argument)
+/* A thread that opens QUEUES_EACH queues and submits a job to each. */
+static void *open_queues_and_submit(void *argument)
 {
-    struct crowd_member *member = argument;
+    struct submitter *member = argument;
 
     for (uint32_t i = 0; i < QUEUES_EACH && member->result == 0; i++) {
         uint32_t first = (member->index * QUEUES_EACH + i) * WORDS;
@@ -280,13 +285,14 @@ static void *join_crowd(void *argument)
     return NULL;
 }
 
-static void gather_crowd(gpuarb_buffer out)
+static void run_submitters(gpuarb_buffer out)
 {
-    struct crowd_member members[THREADS];
+    struct submitter members[THREADS];
 
     for (uint32_t i = 0; i < THREADS; i++) {
-        members[i] = (struct crowd_member){ .out = out, .index = i };
-        assert_int_equal(pthread_create(&members[i].thread, NULL, join_crowd, &members[i]), 0);
+        members[i] = (struct submitter){ .out = out, .index = i };
+        assert_int_equal(
+            pthread_create(&members[i].thread, NULL, open_queues_and_submit, &members[i]), 0);
     }
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(members[i].thread, NULL);
@@ -294,7 +300,7 @@ static void gather_crowd(gpuarb_buffer out)
         assert_int_equal(members[i].result, 0);
 }
 
-static void check_crowd(uint32_t *data)
+static void check_submitted_jobs(uint32_t *data)
 {
     const Gpuarb__WorkerStatus *worker;
 
@@ -313,23 +319,27 @@ TEST(a_thousand_queues_share_a_few_streams)
     uint32_t *data = host_buffer(me, sizeof(*data) * THREADS * QUEUES_EACH * WORDS, &out);
     gpuarb_job blocker;
 
-    gather_crowd(out);
-    check_crowd(data);
+    run_submitters(out);
+    check_submitted_jobs(data);
 
-    /* Again, now backed up behind a kernel that ends only after the urgent job has. */
+    /*
+     * Repeat with the jobs waiting behind a blocker, which is released after the urgent job ends.
+     */
     blocker =
         submit(me, open_queue(me, CONTRACT(.priority = PRIORITIES, .timeout_ns = 2 * TIMEOUT_NS)),
                STEPS(BLOCKER_FOR(me, 0, TIMEOUT_NS)), NULL);
     await_blocker(me, 0);
-    gather_crowd(out);
+    run_submitters(out);
     expect(me, submit(me, urgent, STEPS(NOOP), NULL), GPUARB_OK);
     expect_pending(me, blocker);
     release_blocker(me, 0);
     expect(me, blocker, GPUARB_OK);
-    check_crowd(data);
+    check_submitted_jobs(data);
 }
 
-/* Frees may reach the worker after their reply. */
+/*
+ * Waits for the pool's figures, since the daemon may answer a free before the worker has done it.
+ */
 static void expect_pool(const struct daemon *daemon, gpuarb_queue queue, uint64_t used_gib,
                         uint64_t least_gib, uint64_t most_gib)
 {
@@ -359,7 +369,8 @@ static void cycle_30_gib(const struct daemon *daemon, uint64_t threshold_gib)
 
     for (size_t i = 0; i < 20; i += 2)
         assert_ok(gpuarb_buffer_free(session.client, buffers[i]));
-    expect_pool(daemon, session.queue, 0, kept ? kept - 1 : 0, kept); /* slabs go whole */
+    /* Only whole slabs are freed. */
+    expect_pool(daemon, session.queue, 0, kept ? kept - 1 : 0, kept);
 
     assert_ok(gpuarb_trim(session.client, session.queue, 4 * GIB));
     expect_pool(daemon, session.queue, 0, kept ? 3 : 0, 4);

@@ -1,4 +1,7 @@
-/* Workers that stall, cannot start or keep dying. Whatever waits for one gets an answer. */
+/*
+ * Tests workers that stall, cannot start or keep dying. Every request and job that waits for such a
+ * worker must get an answer.
+ */
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -6,7 +9,7 @@
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
 
-/* A sanitizer's own bookkeeping would drown the daemon's. */
+/* A sanitizer's own allocations would hide any growth in the daemon's memory. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED true
 #else
@@ -49,7 +52,7 @@ static void kill_workers(gpuarb_queue queue, unsigned count)
     }
 }
 
-/* A job of the victim's that cannot start until the rival's blocker opens. */
+/* Submits a job for the victim that cannot start until the rival's blocker is released. */
 static gpuarb_job hold_a_job(struct session *rival)
 {
     session_open(rival, &own, GPUARB_ISOLATED);
@@ -79,7 +82,7 @@ TEST(restarts_end_and_the_next_job_tries_again)
 
     start(NULL);
     job = hold_a_job(&rival);
-    for (int i = 0; i < 5; i++) { /* one killed while it loads a module would not count */
+    for (int i = 0; i < 5; i++) { /* a worker killed while it loads a module would not count */
         await_true(strcmp(worker_status(&own, victim.queue)->state, "ready") == 0);
         kill_workers(victim.queue, 1);
     }
@@ -134,7 +137,7 @@ TEST(a_worker_that_does_not_answer_is_replaced_and_the_allocation_tried_again)
     assert_working(&victim);
 }
 
-/* Each of the rival's jobs holds the stopped worker's, and lets them go again. */
+/* Each of the rival's jobs makes the daemon send a hold and a grant to the stopped worker. */
 TEST(a_stalled_worker_costs_little_and_catches_up)
 {
     struct session rival;
@@ -181,7 +184,7 @@ TEST(a_stopped_worker_stops_holding_others_until_it_goes_on)
     assert_int_equal(kill(worker, SIGCONT), 0);
     await_true(!*queue_status(&own, urgent)->stopped);
     held = submit(&rival, rival.queue, STEPS(NOOP), NULL);
-    sleep_until(clock_now() + 3 * SILENCE_NS / 2); /* a long kernel is not silence */
+    sleep_until(clock_now() + 3 * SILENCE_NS / 2); /* a long kernel must not count as silence */
     expect_pending(&rival, held);
     release_blocker(&victim, 0);
     expect(&victim, blocked, GPUARB_OK);

@@ -86,7 +86,7 @@ TEST(other_users_may_not_reload)
 
 TEST(signals_go_to_the_event_loop_alone)
 {
-    struct daemon fresh; /* a reload would start libuv's threads, which are not ours to mask */
+    struct daemon fresh; /* a reload starts libuv's threads, whose masks we cannot set */
 
     daemon_start(&fresh, NULL);
     await_true(count_threads_taking_signals(fresh.pid) == 1);
@@ -188,7 +188,7 @@ static int bound_socket(int type, const char *path)
     return fd;
 }
 
-/* As systemd does it, with a log that nobody reads. */
+/* Starts the daemon as systemd does, with a passed socket, a notify socket and a watchdog. */
 static pid_t start_supervised(int listener, const char *notify_path, int log)
 {
     pid_t pid = fork();
@@ -210,7 +210,7 @@ static pid_t start_supervised(int listener, const char *notify_path, int log)
     _exit(127);
 }
 
-static void await_notice(int fd, const char *words)
+static void await_notification(int fd, const char *words)
 {
     int64_t until = clock_now() + TIMEOUT_NS;
     char text[512];
@@ -234,28 +234,28 @@ static int full_pipe(int ends[2])
 
 TEST(it_serves_a_passed_socket_and_reports_its_state_while_its_log_is_stuck)
 {
-    int notices = bound_socket(SOCK_DGRAM, scratch_path("notify"));
+    int notify_socket = bound_socket(SOCK_DGRAM, scratch_path("notify"));
     int listener = bound_socket(SOCK_SEQPACKET, scratch_path("passed"));
     int log[2];
     pid_t pid;
 
     assert_int_equal(listen(listener, 4), 0);
     pid = start_supervised(listener, scratch_path("notify"), full_pipe(log));
-    await_notice(notices, "READY=1\nSTATUS=Serving");
-    await_notice(notices, "WATCHDOG=1");
+    await_notification(notify_socket, "READY=1\nSTATUS=Serving");
+    await_notification(notify_socket, "WATCHDOG=1");
 
     CTL(0, "reload", "--socket", scratch_path("passed"));
-    await_notice(notices, "RELOADING=1");
-    await_notice(notices, "READY=1");
+    await_notification(notify_socket, "RELOADING=1");
+    await_notification(notify_socket, "READY=1");
 
     assert_int_equal(kill(pid, SIGTERM), 0);
-    await_notice(notices, "STOPPING=1");
+    await_notification(notify_socket, "STOPPING=1");
     close(log[0]);
     assert_int_equal(await_exit(pid), 0);
     assert_int_equal(access(scratch_path("passed"), F_OK), 0);
     close(log[1]);
     close(listener);
-    close(notices);
+    close(notify_socket);
 }
 
 #define RELOAD_TEST(name) cmocka_unit_test_setup_teardown(name, session_setup, restore_config)

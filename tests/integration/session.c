@@ -47,7 +47,7 @@ void session_close(struct session *session)
 
     for (unsigned i = 0; i < BLOCKERS; i++) {
         timed_out |= session->blockers[i].timed_out;
-        release_blocker(session, i); /* a failed test must not hold up the next */
+        release_blocker(session, i); /* a failed test must not block the next test */
     }
     gpuarb_disconnect(session->client);
     if (timed_out)
@@ -156,7 +156,7 @@ struct gpuarb_receipt run(struct session *session, const struct gpuarb_step *ste
 
 void expect_pending(struct session *session, gpuarb_job job)
 {
-    /* Any round trip brings in the receipts written before it. */
+    /* A round trip makes the library read every receipt that the daemon sent before the reply. */
     assert_true(gpuarb_queue_close(session->client, (gpuarb_queue){ 0 }) < 0);
     assert_refused(gpuarb_wait(session->client, job, 0, NULL), -ETIMEDOUT, "no receipt");
 }

@@ -1,4 +1,6 @@
-/* A library client for tests. Its functions fail the test on any error, so threads cannot use them.
+/*
+ * A session is a client of libgpuarb-client with a queue, the test kernels and their buffers. These
+ * functions fail the test on any error, which cmocka allows only on the main thread.
  */
 #pragma once
 
@@ -25,7 +27,7 @@
         assert_contains(gpuarb_error(), words);                                                    \
     } while (0)
 
-/* Literals, which last to the end of the enclosing block. */
+/* These macros make compound literals, which are valid to the end of the enclosing block. */
 #define CONTRACT(...) (&(struct gpuarb_contract)GPUARB_INIT(gpuarb_contract, __VA_ARGS__))
 #define OPTIONS(...) (&(struct gpuarb_job_options)GPUARB_INIT(gpuarb_job_options, __VA_ARGS__))
 #define AFTER(...)                                                                                 \
@@ -36,7 +38,7 @@
     .args = (struct gpuarb_arg[]){ __VA_ARGS__ },                                                  \
     .arg_count = sizeof((struct gpuarb_arg[]){ __VA_ARGS__ }) / sizeof(struct gpuarb_arg)
 
-/* Stands for two arguments: an array of steps and its length. */
+/* Expands to two arguments: an array of steps and its length. */
 #define STEPS(...)                                                                                 \
     (struct gpuarb_step[]){ __VA_ARGS__ },                                                         \
         sizeof((struct gpuarb_step[]){ __VA_ARGS__ }) / sizeof(struct gpuarb_step)
@@ -46,12 +48,14 @@
     GPUARB_LAUNCH(.kernel = "iota", .elements = (n),                                               \
                   ARGS(GPUARB_POINTER(buffer), VALUE(uint32_t, first), VALUE(uint32_t, n)))
 
-/* Adds a tag to the session's log when it runs. */
+/* A step that appends a tag to the session's log, which shows what ran and in which order. */
 #define APPEND(session, tag)                                                                       \
     GPUARB_LAUNCH(.module = (session)->module, .kernel = "append", .block = { 1 },                 \
                   ARGS(GPUARB_POINTER((session)->log_buffer), VALUE(uint32_t, tag)))
 
-/* Runs until release_blocker(), or for BLOCKER_LIMIT_NS, which session_close() takes for a failure.
+/*
+ * A blocker is a kernel that keeps its job running until the test calls release_blocker(). It gives
+ * up after BLOCKER_LIMIT_NS, and session_close() then fails the test.
  */
 #define BLOCKER(session, index) BLOCKER_FOR(session, index, BLOCKER_LIMIT_NS)
 #define BLOCKER_FOR(session, index, limit_ns)                                                      \
@@ -81,7 +85,9 @@ gpuarb_client *connect_to(const struct daemon *daemon, uint32_t flags);
 void session_open(struct session *session, const struct daemon *daemon, uint32_t flags);
 void session_close(struct session *session);
 
-/* With the shared daemon, and without module, blockers or log. Skips the test unless root runs it.
+/*
+ * Connects to the shared daemon as another user. The session has no module, blockers or log. Skips
+ * the test unless root runs it.
  */
 struct session connect_as(uid_t uid);
 
@@ -91,7 +97,7 @@ int session_setup(void **state);
 int session_teardown(void **state);
 #define SESSION_TEST(name) cmocka_unit_test_setup_teardown(name, session_setup, session_teardown)
 
-/* The device's usual format of a module in the build's kernels folder. */
+/* Returns the path of a module in the build's kernels folder, in a format that the device loads. */
 const char *module_path(const struct gpuarb_device *device, const char *name);
 
 int try_queue(gpuarb_client *client, const struct gpuarb_contract *contract);
@@ -102,7 +108,7 @@ void *host_buffer(struct session *session, uint64_t bytes, gpuarb_buffer *buffer
 gpuarb_job submit(struct session *session, gpuarb_queue queue, const struct gpuarb_step *steps,
                   size_t count, const struct gpuarb_job_options *options);
 
-/* A job of that many kernels, each of one block. */
+/* Submits a job of `count` spin kernels, each of one block. */
 gpuarb_job submit_spins(struct session *session, gpuarb_queue queue, size_t count, int64_t each_ns);
 
 /* Waits for the job, and requires this outcome. */
@@ -111,7 +117,7 @@ struct gpuarb_receipt expect(struct session *session, gpuarb_job job, enum gpuar
 /* Submits to the session's queue, and expects GPUARB_OK. */
 struct gpuarb_receipt run(struct session *session, const struct gpuarb_step *steps, size_t count);
 
-/* Requires that the job have no receipt, as of everything that the daemon has been told. */
+/* Requires that the job has no receipt, once the daemon has handled every request sent so far. */
 void expect_pending(struct session *session, gpuarb_job job);
 
 /* Submits BLOCKER(session, index), and returns once it is running. */
@@ -119,10 +125,10 @@ gpuarb_job start_blocker(struct session *session, gpuarb_queue queue, unsigned i
 void await_blocker(struct session *session, unsigned index);
 void release_blocker(struct session *session, unsigned index);
 
-/* The tags so far, such as "3 1 2". It lasts until the next call. */
+/* Returns the tags logged so far, such as "3 1 2". The text is valid until the next call. */
 const char *log_text(const struct session *session);
 
 void assert_iota(const uint32_t *data, uint32_t first, size_t count);
 
-/* Runs a kernel and checks its result: the session has come to no harm. */
+/* Runs a kernel and checks its result, to show that the session still works. */
 void assert_working(struct session *session);

@@ -1,4 +1,4 @@
-/* A sliceable launch goes in pieces while it has a rival, and computes just the same. */
+/* A sliceable launch runs in slices while it has a rival, and computes the same result. */
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
 
@@ -7,7 +7,7 @@ enum {
     FIRST_BLOCK_MAX = 16,
 };
 
-/* Where record_places writes, and where the test reads that. */
+/* The device buffer that record_places writes, and the host copy that the test reads. */
 static struct {
     uint32_t blocks; /* along x: several times what the device holds at once, and odd */
     uint64_t bytes;
@@ -33,7 +33,7 @@ static int setup_with_rival(void **state)
     return 0;
 }
 
-/* Returns whether it went in slices. */
+/* Checks the results, and returns whether the launch ran in slices. */
 static bool check_places(uint32_t first_block, uint32_t visits)
 {
     for (uint32_t i = 0; i < out.bytes / sizeof(struct place); i++) {

@@ -1,6 +1,6 @@
 /*
- * Clients do things at random, valid or not, while they and their workers are killed at random.
- * $GPUARB_STRESS_SECONDS makes it last longer, and $GPUARB_STRESS_SEED varies what they choose.
+ * Clients make random calls, valid or not, while they and their workers are killed at random.
+ * $GPUARB_STRESS_SECONDS sets how long the test runs, and $GPUARB_STRESS_SEED seeds the choices.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -15,8 +15,8 @@
 
 enum {
     CLIENTS = 4,
-    ACTIONS = 150, /* in one client's life, so also its most jobs */
-    SLOTS = 3,     /* for each kind of handle; one may be empty or stale */
+    ACTIONS = 150, /* calls per client, which also bounds its number of jobs */
+    SLOTS = 3,     /* handles kept of each kind; any may be empty or stale */
     STEP_BYTES = 32,
 };
 
@@ -37,7 +37,7 @@ static bool one_in(uint32_t odds)
     return pick(odds) == 0;
 }
 
-/* A client's process. Any call may be refused, but each accepted job must end once. */
+/* The client processes. Any call may be refused, but each accepted job must end exactly once. */
 
 static struct session self;
 static gpuarb_queue queues[SLOTS];
@@ -48,7 +48,7 @@ static gpuarb_job latest;
 static unsigned receipts_due;
 static struct {
     bool pending;
-    uint32_t tag; /* that it logs when it starts, or 0 */
+    uint32_t tag; /* what the job logs when it starts, or 0 */
 } jobs[ACTIONS + 1];
 
 static gpuarb_queue any_queue(void)
@@ -82,7 +82,9 @@ static void collect(int64_t timeout_ns)
                         receipt.outcome != GPUARB_SKIPPED);
 }
 
-/* Each writes bytes that no other step touches, so any race on a buffer is the daemon's doing. */
+/*
+ * Each step writes bytes that no other step touches, so any race on a buffer is the daemon's fault.
+ */
 static struct gpuarb_step any_step(void)
 {
     static uint64_t offset;
@@ -152,7 +154,7 @@ static void replace_module(gpuarb_module *module)
                             module);
 }
 
-/* Out of order, two starts of one that writes would race with each other. */
+/* A job that writes goes on the in-order queue, since otherwise two starts of it would race. */
 static void replace_prepared(gpuarb_prepared *job)
 {
     const struct gpuarb_step step = any_step();
@@ -191,8 +193,8 @@ static void act(void)
     }
 }
 
-/* Tries again, since a worker may be killed meanwhile. */
-static void settle_in(void)
+/* Connects and sets up. Each call is retried, since the worker may be killed meanwhile. */
+static void set_up_client(void)
 {
     void *log;
 
@@ -214,20 +216,20 @@ static pid_t start_client(void)
     if (pid > 0)
         return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setenv("CMOCKA_TEST_ABORT", "1", 1); /* a failure must not go on to the parent's tests */
+    setenv("CMOCKA_TEST_ABORT", "1", 1); /* a failed child must not run the remaining tests */
     signal(SIGABRT, SIG_DFL);
     seed = own_seed;
-    settle_in();
+    set_up_client();
     for (int i = 0; i < ACTIONS; i++)
         act();
     while (receipts_due)
         collect(TIMEOUT_NS);
     assert_ok(gpuarb_trim(self.client, self.queue, 0));
-    collect(0); /* there must be no more */
+    collect(0); /* fails on a surplus receipt */
     _exit(0);
 }
 
-/* The test's own process. */
+/* The parent process, which kills clients and workers. */
 
 static void kill_a_worker(void)
 {
@@ -245,8 +247,11 @@ static uint64_t number_from(const char *variable, uint64_t otherwise)
     return text ? strtoull(text, NULL, 0) : otherwise;
 }
 
-/* Returns how many clients lived to check their receipts. Those in clients[] are still at work. */
-static unsigned wreak_havoc(pid_t clients[CLIENTS], int64_t until)
+/*
+ * Kills clients and workers until the given time. Returns how many clients survived to check their
+ * receipts. The clients left in clients[] are still running.
+ */
+static unsigned kill_at_random(pid_t clients[CLIENTS], int64_t until)
 {
     unsigned finished = 0;
 
@@ -275,7 +280,7 @@ TEST(every_job_ends_once_and_nothing_is_left_behind)
     pid_t clients[CLIENTS];
     unsigned finished;
 
-    finished = wreak_havoc(clients, clock_now() + seconds * SEC);
+    finished = kill_at_random(clients, clock_now() + seconds * SEC);
     for (size_t i = 0; i < CLIENTS; i++) {
         int status = await_exit(clients[i]);
 
@@ -292,9 +297,9 @@ TEST(the_daemon_stops_cleanly_at_any_moment)
     pid_t clients[CLIENTS];
 
     for (int64_t round = 0; round < seconds; round++) {
-        wreak_havoc(clients, clock_now() + pick(400) * MSEC);
+        kill_at_random(clients, clock_now() + pick(400) * MSEC);
         for (size_t i = 0; i < CLIENTS; i++)
-            kill(clients[i], SIGSTOP); /* so that it stays connected, and does not complain */
+            kill(clients[i], SIGSTOP); /* the client stays connected, and sees no errors */
         daemon_stop(&shared_daemon);
         for (size_t i = 0; i < CLIENTS; i++) {
             kill(clients[i], SIGKILL);

@@ -236,7 +236,7 @@ TEST(descriptors_have_a_quota)
     use_up("\"descriptors\": 20", "descriptors");
 }
 
-/* words is NULL for a configuration that is right. */
+/* words is the expected error, or NULL for a valid configuration. */
 static void check_config(const char *config, const char *words)
 {
     char path[sizeof(shared_daemon.folder) + 16];

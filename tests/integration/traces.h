@@ -1,10 +1,10 @@
-/* Traces for tests of gpuarbctl, and the CSV that it makes of them. */
+/* Helpers that write traces for tests of gpuarbctl, and read the CSV that it prints for them. */
 #pragma once
 
 #include "client/lab/trace/trace.h"
 #include "tests/integration/ctl.h"
 
-/* Files are written here with ' for ". */
+/* To save escapes, the text of a file uses ' in place of ", and file_of() converts it. */
 #define HEADER "{'type':'header','format':'gpuarb-trace','version':1}\n"
 #define QUEUE(name, keys) "{'type':'queue','name':'" name "'" keys "}\n"
 #define JOBS(queue, keys) "{'type':'job','queue':'" queue "','steps':[{'kernel_ns':2e4}]" keys "}\n"
@@ -30,10 +30,10 @@ static inline const char *trace_of(const char *text)
 
 struct row {
     int64_t release_ns, start_ns, end_ns;
-    const char *rest; /* from the deadline on */
+    const char *rest; /* the remaining columns, starting with the deadline */
 };
 
-/* The row that starts with a queue and a job, such as "a,0". */
+/* Returns the printed CSV row that starts with a queue and a job, such as "a,0". */
 static inline struct row row_of(const char *key)
 {
     char start[80], *at;

@@ -1,4 +1,4 @@
-/* The traps of docs/promises.md that no other subject's tests cover. */
+/* Tests the pitfalls listed in docs/promises.md that no other test program covers. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -38,7 +38,7 @@ static const Gpuarb__Reply *pin(int socket, uint64_t queue, uint64_t bytes, int 
     return raw_call(socket, &REQUEST(ALLOCATE, allocate, allocate), fd);
 }
 
-/* raw_receive() fails the test for any reply that brings one. */
+/* raw_receive() fails the test if any reply carries a descriptor. */
 TEST(no_reply_carries_a_descriptor)
 {
     int socket = raw_greet(&shared_daemon), memory = sealed_memory(MIB);
@@ -79,7 +79,10 @@ TEST(shared_memory_is_charged_whole_and_holes_in_it_harm_nobody)
     close(socket);
 }
 
-/* A connection to a listener of our own, which takes ten minutes to close until that is closed. */
+/*
+ * Returns a TCP connection to a listener of our own, with unsent data and SO_LINGER. Closing the
+ * connection blocks for ten minutes, or until the listener is closed.
+ */
 static int lingering_socket(int *listener)
 {
     static const char filler[1 << 16];
@@ -100,14 +103,16 @@ static int lingering_socket(int *listener)
     return fd;
 }
 
-/* The daemon is stopped meanwhile, so that the last close is its own. */
+/*
+ * The daemon is stopped while the socket is passed, so the last, blocking close() is the daemon's.
+ */
 static void pass_lingering_socket(bool left_unread)
 {
     int socket = raw_greet(&shared_daemon), listener, lingering = lingering_socket(&listener);
 
     freeze(shared_daemon.pid);
     if (left_unread)
-        raw_send_bytes(socket, "\xff", 1, -1); /* which ends the connection */
+        raw_send_bytes(socket, "\xff", 1, -1); /* a malformed packet ends the connection */
     raw_send(socket, &REQUEST(STATUS, status, EMPTY), lingering);
     close(lingering);
     assert_int_equal(kill(shared_daemon.pid, SIGCONT), 0);
@@ -129,7 +134,7 @@ TEST(a_client_ends_with_its_process_though_a_child_holds_its_socket)
 {
     Gpuarb__Hello *hello = MESSAGE(Hello, hello, .version = PROTOCOL_VERSION);
     pid_t connector;
-    int fd = raw_connect_by_child(&shared_daemon, &connector); /* this process is its heir */
+    int fd = raw_connect_by_child(&shared_daemon, &connector); /* the socket outlives the child */
     gpuarb_queue queue;
 
     raw_call(fd, &REQUEST(HELLO, hello, hello), -1);
@@ -154,7 +159,7 @@ TEST(a_module_that_crashes_the_loader_is_refused_and_not_tried_again)
     assert_int_equal(worker_status(&shared_daemon, me->queue)->restarts, restarts + 1);
 }
 
-/* Calls it with the path of each of the process's descriptors. Returns how many it picks. */
+/* Counts the process's descriptors for whose /proc path picks() returns true. */
 static unsigned count_picked_descriptors(pid_t pid, bool (*picks)(const char *path))
 {
     char path[NAME_MAX + 32];
@@ -194,18 +199,18 @@ TEST(nothing_listens_on_a_network)
     bool can_tell = count_picked_descriptors(getpid(), is_network_socket) > before;
 
     close(probe);
-    if (!can_tell || before) /* then the daemon has inherited some */
+    if (!can_tell || before) /* the daemon would have inherited our network sockets */
         skip();
     assert_working(me);
     assert_int_equal(count_picked_descriptors(shared_daemon.pid, is_network_socket), 0);
-    if (geteuid() == 0) /* nobody else may look into a worker */
+    if (geteuid() == 0) /* only root may list a worker's descriptors */
         assert_int_equal(
             count_picked_descriptors((pid_t)worker_status(&shared_daemon, me->queue)->pid,
                                      is_network_socket),
             0);
 }
 
-/* The kernel gives a process's files in /proc to root while it is not dumpable. */
+/* The kernel makes root the owner of a process's /proc files while the process is not dumpable. */
 static bool looks_like_roots(pid_t pid)
 {
     struct stat file;

@@ -1,4 +1,4 @@
-/* The module that tests load as a client would. */
+/* The kernel module that tests load, as a client would load its own. */
 #include <gpuarb_kernel.h>
 
 #include "tests/kernels/testing.h"
@@ -21,7 +21,9 @@ GPUARB_KERNEL(record_indices, (struct indices *, out))
     store_dim3(mine->grid_size, gpuarb_grid_size());
 }
 
-/* Sliceable: a launch in slices fills out[] as the whole one would, but for slice_blocks. */
+/*
+ * This kernel is sliceable. Except for slice_blocks, slices fill out[] as one whole launch would.
+ */
 GPUARB_KERNEL(record_places, (struct place *, out), (uint32_t, first_block))
 {
     uint64_t block = (uint64_t)first_block + gpuarb_block_index().x;
@@ -49,7 +51,7 @@ GPUARB_KERNEL(reverse_shared, (uint32_t *, data), (uint32_t, words))
         gpuarb_another_pass();
 }
 
-/* Writes its values, then the struct's members, as MIXED_RESULTS doubles. */
+/* Writes its scalar arguments, then the struct's members, to out[] as MIXED_RESULTS doubles. */
 GPUARB_KERNEL(mixed, (uint8_t, u8), (double *, out), (int16_t, i16), (double, f64), (float, f32),
               (struct mixed_struct, by_value), (uint64_t, u64), (int8_t, i8))
 {
@@ -65,7 +67,9 @@ GPUARB_KERNEL(mixed, (uint8_t, u8), (double *, out), (int16_t, i16), (double, f6
     out[9] = by_value.negative;
 }
 
-/* Each block counts itself in begun, then waits for released, or for limit_ns. */
+/*
+ * Each block increments `begun`, then spins until the host sets `released` or limit_ns has passed.
+ */
 GPUARB_KERNEL(blocker, (struct blocker *, state), (uint64_t, limit_ns))
 {
     volatile struct blocker *live = state;

@@ -12,8 +12,8 @@ struct indices {
 struct place {
     uint32_t block; /* along x, with the offset added */
     uint32_t thread;
-    uint32_t visits;       /* one from each block along y and z */
-    uint32_t slice_blocks; /* the grid's x in the launch that it was part of */
+    uint32_t visits;       /* incremented by each block along y and z */
+    uint32_t slice_blocks; /* the grid's x size in the launch or slice that ran the thread */
 };
 
 /* 24 bytes, with padding after tag. */
@@ -28,9 +28,9 @@ enum {
     MIXED_RESULTS = 10,
 };
 
-/* In host memory, zeroed at first. */
+/* The state of the blocker kernel. It lives in host memory, and is zeroed at first. */
 struct blocker {
-    uint32_t begun;     /* blocks that have arrived */
-    uint32_t released;  /* the host sets it */
+    uint32_t begun;     /* how many blocks have started */
+    uint32_t released;  /* set by the host to let the blocks end */
     uint32_t timed_out; /* a block gave up waiting */
 };

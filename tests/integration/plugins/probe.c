@@ -1,6 +1,6 @@
 /*
- * A plugin that prints what it is given, and goes wrong where its additional_info says: a string
- * such as "execute fails" or "cleanup crashes". An iteration's mishap comes in the third.
+ * A scenario plugin that prints its parameters, and fails as its additional_info asks: a string
+ * such as "execute fails" or "cleanup crashes". The calls made in each iteration fail in the third.
  */
 #include <gpuarb_plugin.h>
 #include <signal.h>
@@ -17,22 +17,22 @@ struct probe {
     uint64_t block_times[2];
 };
 
-static bool is_ordered(const struct probe *self, const char *call, const char *mishap)
+static bool is_requested(const struct probe *self, const char *call, const char *failure)
 {
-    return strstr(self->orders, call) && strstr(self->orders, mishap);
+    return strstr(self->orders, call) && strstr(self->orders, failure);
 }
 
 static int survives(const struct probe *self, const char *call)
 {
     if (self->iterations == 1 || self->iterations == 2)
         return 1;
-    if (is_ordered(self, call, "crashes"))
-        raise(SIGKILL); /* no core, and no sanitizer's report */
-    if (is_ordered(self, call, "exits"))
+    if (is_requested(self, call, "crashes"))
+        raise(SIGKILL); /* unlike a real crash, this leaves no core or sanitizer report */
+    if (is_requested(self, call, "exits"))
         _exit(0);
-    while (is_ordered(self, call, "hangs"))
+    while (is_requested(self, call, "hangs"))
         pause();
-    return !is_ordered(self, call, "fails");
+    return !is_requested(self, call, "fails");
 }
 
 static void *initialize(InitializationParameters *given)
@@ -61,7 +61,7 @@ static int copy_in(void *instance)
 
 static int execute(void *instance)
 {
-    if (is_ordered(instance, "", "dawdles"))
+    if (is_requested(instance, "", "dawdles"))
         usleep(400000);
     return survives(instance, "execute");
 }
