@@ -40,7 +40,7 @@ static const char usage_end[] =
     "  gpuarbd --check-config --config gpuarbd.json\n";
 
 struct daemon_arguments {
-    struct flags flags;
+    struct settings_flags flags;
     bool check_only;
 };
 

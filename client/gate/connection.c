@@ -18,15 +18,15 @@ static void warn_unmanaged(const struct reason *why)
     static struct reason last;
 
     if (strcmp(last.text, why->text) != 0)
-        say("%s; running unmanaged until gpuarbd takes this program", why->text);
+        gate_log("%s; running unmanaged until gpuarbd takes this program", why->text);
     last = *why;
 }
 
 static int join(const char *uuid, struct lease_client **lease_client, struct reason *why)
 {
-    const struct settings *set = settings();
+    const struct gate_settings *set = gate_settings();
     const struct lease_client_request request = {
-        .socket = settings_socket(),
+        .socket = gate_socket_path(),
         .contract = set->contract,
         .contract_bytes = set->contract_bytes,
         .uuid = uuid,
@@ -74,12 +74,12 @@ static struct queue *open_own_queue(const char *uuid)
     struct reason why;
     int r = queue ? join(uuid, &queue->lease_client, &why) : fail_no_memory(&why);
 
-    if (r < 0 && (settings()->strict || is_refusal(r)))
-        refuse_to_run(&why);
+    if (r < 0 && (gate_settings()->strict || is_refusal(r)))
+        gate_fatal(&why);
     if (r < 0)
         warn_unmanaged(&why);
     else if (why.text[0])
-        say("%s", why.text);
+        gate_log("%s", why.text);
     return queue;
 }
 

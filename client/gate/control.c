@@ -146,7 +146,7 @@ static _Noreturn void *serve(void *argument)
         struct plain_client *daemon;
         struct reason unused; /* the gate warns when it cannot open its queue */
 
-        if (plain_connect(settings_socket(), clock_now() + JOIN_TIMEOUT_NS, &daemon, &unused) != 0)
+        if (plain_connect(gate_socket_path(), clock_now() + JOIN_TIMEOUT_NS, &daemon, &unused) != 0)
             continue;
         set_daemon(control, daemon);
         obey_daemon(control);

@@ -193,7 +193,7 @@ static int identify(const struct stream *stream, char uuid[UUID_BYTES], struct r
                     result);
     cuda_uuid_format(&bytes, uuid, UUID_BYTES);
 
-    if (settings()->needs_mps && !is_under_mps(stream))
+    if (gate_settings()->needs_mps && !is_under_mps(stream))
         return fail(why, -ENOTSUP,
                     "only MPS can keep this program to its CUs, and it is not in use");
     return 0;

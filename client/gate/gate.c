@@ -49,17 +49,17 @@ static void print_tally(const struct tally *tally)
 {
     const uint64_t *launches = tally->launches;
 
-    say("launches: %" PRIu64 " plain, %" PRIu64 " extended, %" PRIu64 " cooperative, %" PRIu64
-        " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64 " jobs",
-        launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
-        launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
-        count_unpaced(&cuda_runtime) + count_unpaced(&hip_runtime), tally->jobs);
-    say("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
-        " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
-        " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",
-        tally->paced, tally->unmeasured, tally->timed, tally->dry,
-        tally->lead_ns / (int64_t)MAX(tally->paced, 1) / USEC, tally->events, tally->held_ns / MSEC,
-        tally->room_ns / MSEC, tally->longest_ns / USEC);
+    gate_log("launches: %" PRIu64 " plain, %" PRIu64 " extended, %" PRIu64 " cooperative, %" PRIu64
+             " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64 " jobs",
+             launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
+             launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
+             count_unpaced(&cuda_runtime) + count_unpaced(&hip_runtime), tally->jobs);
+    gate_log("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
+             " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
+             " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",
+             tally->paced, tally->unmeasured, tally->timed, tally->dry,
+             tally->lead_ns / (int64_t)MAX(tally->paced, 1) / USEC, tally->events,
+             tally->held_ns / MSEC, tally->room_ns / MSEC, tally->longest_ns / USEC);
 }
 
 /* Registered after the runtime's own handlers, so it runs before them. */
@@ -74,7 +74,7 @@ static void close_gate(void)
         queue_end_job(queue, clock_now());
         queue_wake_daemon(queue);
     }
-    if (settings()->debug && gate.keeper.started)
+    if (gate_settings()->debug && gate.keeper.started)
         print_tally(&gate.tally);
     gate_unlock();
     gate_entered = false;
@@ -111,7 +111,7 @@ void gate_start_thread(void *(*run)(void *), void *argument, const char *consequ
     watch_process();
     error = background_thread_start(&thread, run, argument);
     if (error)
-        say("cannot start a thread (%s); %s", strerror(error), consequence);
+        gate_log("cannot start a thread (%s); %s", strerror(error), consequence);
     else
         pthread_detach(thread);
 }

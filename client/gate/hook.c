@@ -31,8 +31,8 @@ void hook_bypassed(struct hook *hook, const char *how)
     struct reason why;
 
     reason_set(&why, "the gate does not know %s %s", hook->name, how);
-    if (settings()->strict)
-        refuse_to_run(&why);
+    if (gate_settings()->strict)
+        gate_fatal(&why);
     if (hook->unpaced++ == 0)
-        say("%s; its calls will go unpaced", why.text);
+        gate_log("%s; its calls will go unpaced", why.text);
 }

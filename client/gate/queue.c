@@ -102,7 +102,7 @@ void queue_end_job(struct queue *queue, int64_t now)
 
 static bool wants_overlap(const struct queue *queue)
 {
-    return queue->tempo.launch_bound && settings()->may_overlap;
+    return queue->tempo.launch_bound && gate_settings()->may_overlap;
 }
 
 static bool begin_job(struct queue *queue, int64_t now)

@@ -64,10 +64,10 @@ bool runtime_load(struct runtime *runtime)
         if (*pointer)
             continue;
         reason_set(&why, "%s lacks %s", runtime->library_name, function->symbol);
-        if (settings()->strict)
-            refuse_to_run(&why);
+        if (gate_settings()->strict)
+            gate_fatal(&why);
         if (!atomic_flag_test_and_set(&warned))
-            say("%s; running unmanaged", why.text);
+            gate_log("%s; running unmanaged", why.text);
         return false;
     }
     runtime->ready = true;

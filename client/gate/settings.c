@@ -10,7 +10,7 @@
 #include "base/debug.h"
 #include "base/text.h"
 
-static struct settings current;
+static struct gate_settings current;
 
 static size_t decode_hex(const char *text, unsigned char *bytes, size_t capacity)
 {
@@ -37,7 +37,7 @@ static void read_environment(void)
     current.debug = debug_wants("gate");
 }
 
-const struct settings *settings(void)
+const struct gate_settings *gate_settings(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -47,10 +47,10 @@ const struct settings *settings(void)
 
 __attribute__((constructor)) static void read_early(void)
 {
-    settings();
+    gate_settings();
 }
 
-void say(const char *format, ...)
+void gate_log(const char *format, ...)
 {
     char text[512], line[sizeof(text) + 32];
     va_list args;
@@ -62,8 +62,8 @@ void say(const char *format, ...)
     write_to_stderr(line);
 }
 
-void refuse_to_run(const struct reason *why)
+void gate_fatal(const struct reason *why)
 {
-    say("%s", why->text);
+    gate_log("%s", why->text);
     _exit(EXIT_FAILURE); /* exit() would run the driver's teardown from within one of its calls */
 }

@@ -7,7 +7,7 @@
 #include "base/reason.h"
 #include "client/common/gate_environment.h"
 
-struct settings {
+struct gate_settings {
     unsigned char contract[GATE_CONTRACT_BYTES_MAX];
     size_t contract_bytes; /* 0 if there is none */
     char socket[PATH_MAX]; /* empty for the usual places */
@@ -15,15 +15,15 @@ struct settings {
 };
 
 /* As they were at start-up: a program may clear its environment. */
-const struct settings *settings(void);
+const struct gate_settings *gate_settings(void);
 
 /* For socket_connect(). */
-static inline const char *settings_socket(void)
+static inline const char *gate_socket_path(void)
 {
-    return settings()->socket[0] ? settings()->socket : NULL;
+    return gate_settings()->socket[0] ? gate_settings()->socket : NULL;
 }
 
-PRINTF_LIKE(1, 2) void say(const char *format, ...);
+PRINTF_LIKE(1, 2) void gate_log(const char *format, ...);
 
 /* Ends the program with status 1. */
-_Noreturn void refuse_to_run(const struct reason *why);
+_Noreturn void gate_fatal(const struct reason *why);

@@ -102,10 +102,10 @@ static struct lane *lane_new(const struct stream *stream)
     int r = lane ? stream->runtime->identify(stream, lane->uuid, &why) : fail_no_memory(&why);
 
     if (r < 0) {
-        if (r == -ENOTSUP || settings()->strict)
-            refuse_to_run(&why);
+        if (r == -ENOTSUP || gate_settings()->strict)
+            gate_fatal(&why);
         if (!warned)
-            say("%s; running unmanaged", why.text);
+            gate_log("%s; running unmanaged", why.text);
         warned = true;
         free(lane);
         return NULL;

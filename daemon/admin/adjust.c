@@ -6,7 +6,7 @@
 #include "daemon/admin/status.h"
 #include "daemon/sched/queue.h"
 
-static bool is_within_reach(const struct client *client, const struct queue *queue)
+static bool may_adjust(const struct client *client, const struct queue *queue)
 {
     return queue && !queue->closed && client_oversees(client, queue->object.client->tenant);
 }
@@ -18,7 +18,7 @@ static int find_by_name(const struct client *client, const char *name, struct qu
     size_t count = 0;
 
     for (size_t cursor = 0; (queue = map_next(&client->daemon->queues, &cursor));) {
-        if (is_within_reach(client, queue) && strcmp(queue->name, name) == 0) {
+        if (may_adjust(client, queue) && strcmp(queue->name, name) == 0) {
             *found = queue;
             count++;
         }
@@ -39,7 +39,7 @@ static int find_queue(const struct client *client, const Gpuarb__Adjust *adjust,
     if (adjust->which_case != GPUARB__ADJUST__WHICH_QUEUE)
         return fail(why, -EINVAL, "give a queue's id or its name");
     *queue = adjust->queue ? map_get(&client->daemon->queues, adjust->queue) : NULL;
-    if (!is_within_reach(client, *queue))
+    if (!may_adjust(client, *queue))
         return fail(why, -ENOENT, "there is no queue %ju", (uintmax_t)adjust->queue);
     return 0;
 }

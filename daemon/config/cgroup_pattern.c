@@ -21,7 +21,7 @@ int cgroup_pattern_check(const char *pattern, struct reason *why)
 }
 
 /* Each is followed by a slash, and the last of those is taken off at the end. */
-static void capture(struct captures *captures, const char *from, const char *to)
+static void capture(struct cgroup_captures *captures, const char *from, const char *to)
 {
     size_t used = strlen(captures->text);
 
@@ -31,7 +31,7 @@ static void capture(struct captures *captures, const char *from, const char *to)
 /* The text after the last star ends the name. That after any other is taken where it first comes.
  */
 static bool match_name(const char *pattern, const char *name, const char *end,
-                       struct captures *captures)
+                       struct cgroup_captures *captures)
 {
     size_t length = strcspn(pattern, "*/");
 
@@ -54,7 +54,7 @@ static bool match_name(const char *pattern, const char *name, const char *end,
     return name == end;
 }
 
-bool cgroup_pattern_match(const char *pattern, const char *path, struct captures *captures)
+bool cgroup_pattern_match(const char *pattern, const char *path, struct cgroup_captures *captures)
 {
     size_t length;
 

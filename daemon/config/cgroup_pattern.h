@@ -10,11 +10,11 @@
 #include "base/reason.h"
 
 /* What the stars stood for, joined by slashes. Cut short if it is longer than any name can be. */
-struct captures {
+struct cgroup_captures {
     char text[128];
 };
 
 int cgroup_pattern_check(const char *pattern, struct reason *why);
 
 /* The path ends at a newline, or with the string. */
-bool cgroup_pattern_match(const char *pattern, const char *path, struct captures *captures);
+bool cgroup_pattern_match(const char *pattern, const char *path, struct cgroup_captures *captures);

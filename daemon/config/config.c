@@ -134,11 +134,11 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
     if (r == 0)
         r = read_devices(devices, config, culprit, why);
     if (r == 0)
-        r = lock_places_read(locks, &config->locks, culprit, why);
+        r = lock_targets_read(locks, &config->locks, culprit, why);
     if (r == 0)
         r = read_cpu(cpu, &config->backend_options, culprit, why);
     if (r == 0)
-        r = limits_read(limits, config->rules.otherwise.limits, culprit, why);
+        r = rule_limits_read(limits, config->rules.otherwise.limits, culprit, why);
     return r < 0 ? r : rules_read(rules, &config->rules, culprit, why);
 }
 

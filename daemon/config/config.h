@@ -6,7 +6,7 @@
 
 #include "core/arbiter/arbiter.h"
 #include "daemon/backend/backend.h"
-#include "daemon/config/lock_places.h"
+#include "daemon/config/lock_targets.h"
 #include "daemon/config/rule.h"
 
 #define SYSTEM_CONFIG "/etc/gpuarb/gpuarbd.json"
@@ -34,7 +34,7 @@ struct config {
     bool auto_poll;
     bool preemption;
     struct backend_options backend_options;
-    struct lock_places locks;
+    struct lock_targets locks;
     struct rules rules;
 };
 

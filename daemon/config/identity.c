@@ -19,7 +19,7 @@ static bool means_gone(int error)
     return error == ESRCH || error == EINVAL;
 }
 
-int identity_open_pidfd(const struct identity *identity)
+int identity_open_pidfd(const struct peer_identity *identity)
 {
     socklen_t size = sizeof(int);
     int pidfd;
@@ -32,7 +32,7 @@ int identity_open_pidfd(const struct identity *identity)
 }
 
 /* The caller frees *text whatever comes back. */
-static int read_proc(const struct identity *identity, const char *name, char **text,
+static int read_proc(const struct peer_identity *identity, const char *name, char **text,
                      struct reason *why)
 {
     size_t room = 0;
@@ -51,7 +51,7 @@ static int read_proc(const struct identity *identity, const char *name, char **t
     return r;
 }
 
-static int ask_socket_for_groups(struct identity *identity, struct reason *why)
+static int ask_socket_for_groups(struct peer_identity *identity, struct reason *why)
 {
     socklen_t size = 0;
 
@@ -65,7 +65,7 @@ static int ask_socket_for_groups(struct identity *identity, struct reason *why)
     return 0;
 }
 
-static int parse_groups(struct identity *identity, char *status, struct reason *why)
+static int parse_groups(struct peer_identity *identity, char *status, struct reason *why)
 {
     static const char key[] = "\nGroups:";
     char *at = strstr(status, key), *end;
@@ -82,7 +82,7 @@ static int parse_groups(struct identity *identity, char *status, struct reason *
     return 0;
 }
 
-static int learn_groups(struct identity *identity, struct reason *why)
+static int read_groups(struct peer_identity *identity, struct reason *why)
 {
     char *status = NULL;
     int r;
@@ -99,13 +99,13 @@ static int learn_groups(struct identity *identity, struct reason *why)
     return r;
 }
 
-int identity_in_group(struct identity *identity, gid_t group, struct reason *why)
+int identity_in_group(struct peer_identity *identity, gid_t group, struct reason *why)
 {
     int r;
 
     if (identity->peer.gid == group)
         return 1;
-    r = identity->knows_groups ? 0 : learn_groups(identity, why);
+    r = identity->knows_groups ? 0 : read_groups(identity, why);
     if (r < 0)
         return r;
     identity->knows_groups = true;
@@ -126,7 +126,7 @@ static bool says_exiting(const char *stat)
 }
 
 /* A process on its way out reads as in the root cgroup, and then its pid may pass to another. */
-static int check_alive(const struct identity *identity, struct reason *why)
+static int check_alive(const struct peer_identity *identity, struct reason *why)
 {
     char *stat = NULL;
     int r = read_proc(identity, "stat", &stat, why);
@@ -158,7 +158,7 @@ static int keep_paths(char *text, struct reason *why)
     return 0;
 }
 
-int identity_learn_cgroups(struct identity *identity, struct reason *why)
+int identity_read_cgroups(struct peer_identity *identity, struct reason *why)
 {
     char *text = NULL;
     int r;
@@ -177,7 +177,7 @@ int identity_learn_cgroups(struct identity *identity, struct reason *why)
     return r;
 }
 
-void identity_clear(struct identity *identity)
+void identity_clear(struct peer_identity *identity)
 {
     free(identity->groups);
     free(identity->cgroups);

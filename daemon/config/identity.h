@@ -6,7 +6,7 @@
 
 #include "base/reason.h"
 
-struct identity {
+struct peer_identity {
     struct ucred peer;
     int socket; /* borrowed; -1 for a caller of the kernel module */
 
@@ -17,10 +17,10 @@ struct identity {
 };
 
 /* 1 or 0, or an error if it cannot be told. */
-int identity_in_group(struct identity *identity, gid_t group, struct reason *why);
-int identity_learn_cgroups(struct identity *identity, struct reason *why);
+int identity_in_group(struct peer_identity *identity, gid_t group, struct reason *why);
+int identity_read_cgroups(struct peer_identity *identity, struct reason *why);
 
 /* For the peer's process. -1 where there is none to be had. */
-int identity_open_pidfd(const struct identity *identity);
+int identity_open_pidfd(const struct peer_identity *identity);
 
-void identity_clear(struct identity *identity);
+void identity_clear(struct peer_identity *identity);

@@ -13,14 +13,14 @@ const char *const quota_names[] = {
     "descriptors", "job_memory", "device_memory", "pinned_memory", NULL,
 };
 
-bool uid_is_trusted(uid_t uid)
+bool rules_trust_uid(uid_t uid)
 {
     return uid == 0 || uid == geteuid();
 }
 
 /* 1, 0 or an error. What costs more to learn is asked only if the rest matches. */
-static int matches(const struct rule *rule, struct identity *identity, struct captures *captures,
-                   struct reason *why)
+static int matches(const struct rule *rule, struct peer_identity *identity,
+                   struct cgroup_captures *captures, struct reason *why)
 {
     int r = rule->uid == ANY_ID || rule->uid == identity->peer.uid;
 
@@ -28,7 +28,7 @@ static int matches(const struct rule *rule, struct identity *identity, struct ca
         r = identity_in_group(identity, rule->gid, why);
     if (r <= 0 || !rule->cgroup)
         return r;
-    r = identity_learn_cgroups(identity, why);
+    r = identity_read_cgroups(identity, why);
     if (r < 0)
         return r;
     for (const char *path = identity->cgroups; *path; path = strchr(path, '\n') + 1)
@@ -41,10 +41,10 @@ static int matches(const struct rule *rule, struct identity *identity, struct ca
  * Users go by number, since looking up a name can block. A name that is too long is refused rather
  * than cut, which could make one tenant of two. No rule's "tenant" or "name" has a colon.
  */
-static int name_tenant(struct ruling *ruling, uid_t uid, const struct captures *captures,
+static int name_tenant(struct rule_match *match, uid_t uid, const struct cgroup_captures *captures,
                        struct reason *why)
 {
-    const struct rule *rule = ruling->rule;
+    const struct rule *rule = match->rule;
     char name[sizeof(rule->name) + sizeof(captures->text)];
 
     if (rule->tenant)
@@ -58,7 +58,7 @@ static int name_tenant(struct ruling *ruling, uid_t uid, const struct captures *
                     "%s would name your tenant %s, which is not %d bytes or fewer of "
                     "plain text",
                     rule->label, text_quote(name).text, NAME_MAX_BYTES);
-    memcpy(ruling->tenant, name, strlen(name) + 1);
+    memcpy(match->tenant, name, strlen(name) + 1);
     return 0;
 }
 
@@ -68,15 +68,15 @@ static bool administers(const struct rule *rule, uid_t uid)
 {
     if (rule->admin != ADMIN_BY_UID)
         return rule->admin == ADMIN_YES;
-    return !rule->cgroup && uid_is_trusted(uid);
+    return !rule->cgroup && rules_trust_uid(uid);
 }
 
-int rules_judge(const struct rules *rules, struct identity *identity, struct ruling *ruling,
+int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
                 struct reason *why)
 {
-    struct captures captures = { "" };
+    struct cgroup_captures captures = { "" };
 
-    ruling->rule = &rules->otherwise;
+    match->rule = &rules->otherwise;
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule = &rules->list[i];
         int r = matches(rule, identity, &captures, why);
@@ -84,12 +84,12 @@ int rules_judge(const struct rules *rules, struct identity *identity, struct rul
         if (r < 0)
             return fail_in(why, r == -ENOMEM ? r : -EPERM, "%s cannot be evaluated", rule->label);
         if (r > 0) {
-            ruling->rule = rule;
+            match->rule = rule;
             break;
         }
     }
-    ruling->administers = administers(ruling->rule, identity->peer.uid);
-    return name_tenant(ruling, identity->peer.uid, &captures, why);
+    match->administers = administers(match->rule, identity->peer.uid);
+    return name_tenant(match, identity->peer.uid, &captures, why);
 }
 
 static bool is_before_colon(const char *word, const char *tenant)
@@ -97,7 +97,7 @@ static bool is_before_colon(const char *word, const char *tenant)
     return strncmp(tenant, word, strlen(word)) == 0 && tenant[strlen(word)] == ':';
 }
 
-static bool makes(const struct rule *rule, const char *tenant)
+static bool would_create(const struct rule *rule, const char *tenant)
 {
     if (rule->tenant)
         return strcmp(rule->tenant, tenant) == 0;
@@ -110,7 +110,7 @@ static bool makes(const struct rule *rule, const char *tenant)
 const struct rule *rules_of_tenant(const struct rules *rules, const char *tenant)
 {
     for (size_t i = 0; i < rules->count; i++)
-        if (makes(&rules->list[i], tenant))
+        if (would_create(&rules->list[i], tenant))
             return &rules->list[i];
     return &rules->otherwise;
 }

@@ -58,14 +58,14 @@ struct rules {
     struct rule otherwise;
 };
 
-struct ruling {
+struct rule_match {
     const struct rule *rule;
     char tenant[NAME_MAX_BYTES + 1];
     bool administers;
 };
 
 /* Fails if a rule cannot be evaluated: to pass over it could only give the client more. */
-int rules_judge(const struct rules *rules, struct identity *identity, struct ruling *ruling,
+int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
                 struct reason *why);
 
 /* The rule that would make a tenant of that name now, or else the default. */
@@ -78,4 +78,4 @@ static inline bool rule_names_tenants(const struct rule *rule)
 }
 
 /* Root and the daemon's own user, who can do whatever the daemon can. */
-bool uid_is_trusted(uid_t uid);
+bool rules_trust_uid(uid_t uid);

@@ -11,14 +11,14 @@
 #include "core/contract_json.h"
 #include "daemon/config/cgroup_pattern.h"
 
-struct draft {
+struct rule_draft {
     struct rule rule;
     const cJSON *object;
     const cJSON **culprit;
 };
 
-int limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **culprit,
-                struct reason *why)
+int rule_limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **culprit,
+                     struct reason *why)
 {
     struct json_field fields[QUOTA_COUNT];
     int r;
@@ -34,7 +34,7 @@ int limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **
 }
 
 /* The member of that key, or NULL. It takes the blame for an error that follows. */
-static const cJSON *turn_to(struct draft *draft, const char *key)
+static const cJSON *select_member(struct rule_draft *draft, const char *key)
 {
     const cJSON *member = cJSON_GetObjectItemCaseSensitive(draft->object, key);
 
@@ -42,7 +42,7 @@ static const cJSON *turn_to(struct draft *draft, const char *key)
     return member;
 }
 
-static double look_up(const char *kind, const char *name)
+static double look_up_id(const char *kind, const char *name)
 {
     bool is_user = strcmp(kind, "user") == 0;
     const struct passwd *user = is_user ? getpwnam(name) : NULL;
@@ -54,9 +54,9 @@ static double look_up(const char *kind, const char *name)
 }
 
 /* kind is "user" or "group". */
-static int read_id(struct draft *draft, const char *kind, uint32_t *id, struct reason *why)
+static int read_id(struct rule_draft *draft, const char *kind, uint32_t *id, struct reason *why)
 {
-    const cJSON *item = turn_to(draft, kind);
+    const cJSON *item = select_member(draft, kind);
     const char *text = cJSON_GetStringValue(item);
     double number = cJSON_IsNumber(item) ? item->valuedouble : -1;
     char *end = NULL;
@@ -65,7 +65,7 @@ static int read_id(struct draft *draft, const char *kind, uint32_t *id, struct r
     if (!item || (text && strcmp(text, "*") == 0))
         return 0;
     if (text)
-        number = look_up(kind, text);
+        number = look_up_id(kind, text);
     if (text && number < 0)
         number = (double)strtoll(text, &end, 10);
     if (end && (*end || end == text))
@@ -77,17 +77,17 @@ static int read_id(struct draft *draft, const char *kind, uint32_t *id, struct r
 }
 
 /* The most telling of the members that say whom it is for; NULL if it has none. */
-static const cJSON *turn_to_subject(struct draft *draft)
+static const cJSON *select_subject(struct rule_draft *draft)
 {
     static const char *const keys[] = { "cgroup", "group", "user" };
     const cJSON *subject = NULL;
 
     for (size_t i = 0; !subject && i < ARRAY_SIZE(keys); i++)
-        subject = turn_to(draft, keys[i]);
+        subject = select_member(draft, keys[i]);
     return subject;
 }
 
-static int read_subject(struct draft *draft, struct reason *why)
+static int read_subject(struct rule_draft *draft, struct reason *why)
 {
     struct rule *rule = &draft->rule;
     int r = read_id(draft, "user", &rule->uid, why);
@@ -96,7 +96,7 @@ static int read_subject(struct draft *draft, struct reason *why)
         r = read_id(draft, "group", &rule->gid, why);
     if (r < 0)
         return r;
-    if (!turn_to_subject(draft))
+    if (!select_subject(draft))
         return fail(why, -EINVAL,
                     "it needs a \"user\", a \"group\" or a \"cgroup\"; \"user\": \"*\" "
                     "is everybody");
@@ -104,26 +104,26 @@ static int read_subject(struct draft *draft, struct reason *why)
     return r < 0 ? fail_in(why, r, "\"cgroup\"") : 0;
 }
 
-static bool is_fit_name(const char *text)
+static bool is_valid_name(const char *text)
 {
     return *text && strlen(text) <= NAME_MAX_BYTES && text_is_plain(text) && !strchr(text, ':');
 }
 
-static int check_name(struct draft *draft, const char *key, struct reason *why)
+static int check_name(struct rule_draft *draft, const char *key, struct reason *why)
 {
-    const char *text = cJSON_GetStringValue(turn_to(draft, key));
+    const char *text = cJSON_GetStringValue(select_member(draft, key));
 
-    if (text && !is_fit_name(text))
+    if (text && !is_valid_name(text))
         return fail(why, -EINVAL, "\"%s\" takes 1 to %d bytes of plain text with no colon", key,
                     NAME_MAX_BYTES);
     return 0;
 }
 
 /* Without a name of its own, it goes by its place, and its tenants by its group or as "cgroup". */
-static void name_rule(struct draft *draft, const char *name, size_t place)
+static void name_rule(struct rule_draft *draft, const char *name, size_t place)
 {
     struct rule *rule = &draft->rule;
-    const cJSON *subject = turn_to_subject(draft);
+    const cJSON *subject = select_subject(draft);
     const char *text = cJSON_GetStringValue(subject);
 
     if (name)
@@ -139,13 +139,13 @@ static void name_rule(struct draft *draft, const char *name, size_t place)
         snprintf(rule->name, sizeof(rule->name), "%s", name ? name : "");
     else if (rule->cgroup)
         snprintf(rule->name, sizeof(rule->name), "cgroup");
-    else if (text && is_fit_name(text))
+    else if (text && is_valid_name(text))
         snprintf(rule->name, sizeof(rule->name), "%s", text);
     else
         snprintf(rule->name, sizeof(rule->name), "group-%u", rule->gid);
 }
 
-static int check_devices(struct draft *draft, struct reason *why)
+static int check_devices(struct rule_draft *draft, struct reason *why)
 {
     const cJSON *item;
 
@@ -169,7 +169,7 @@ static const char *disagreement(const struct rule *a, const struct rule *b)
 /* A pattern read as a path stands for its own matches, since only a star can match its stars. */
 static bool covers(const struct rule *wide, const struct rule *narrow)
 {
-    struct captures unused;
+    struct cgroup_captures unused;
 
     return (wide->uid == ANY_ID || wide->uid == narrow->uid) &&
            (wide->gid == ANY_ID || wide->gid == narrow->gid) &&
@@ -194,7 +194,7 @@ static int check_against(const struct rule *rule, const struct rule *earlier, st
     return 0;
 }
 
-static int check_whole(struct draft *draft, const struct rules *earlier, struct reason *why)
+static int check_whole(struct rule_draft *draft, const struct rules *earlier, struct reason *why)
 {
     int r = 0;
 
@@ -206,7 +206,7 @@ static int check_whole(struct draft *draft, const struct rules *earlier, struct 
     return r;
 }
 
-static int read_rule(struct draft *draft, const struct rules *earlier, struct reason *why)
+static int read_rule(struct rule_draft *draft, const struct rules *earlier, struct reason *why)
 {
     enum {
         OWN_KEYS = 12,
@@ -247,10 +247,10 @@ static int read_rule(struct draft *draft, const struct rules *earlier, struct re
     if (r == 0)
         r = check_devices(draft, why);
     if (r == 0)
-        r = limits_read(limits, rule->limits, draft->culprit, why);
+        r = rule_limits_read(limits, rule->limits, draft->culprit, why);
     if (r < 0)
         return r;
-    if (turn_to(draft, "admin"))
+    if (select_member(draft, "admin"))
         rule->admin = admin ? ADMIN_YES : ADMIN_NO;
     name_rule(draft, name, earlier->count);
     return check_whole(draft, earlier, why);
@@ -268,7 +268,7 @@ int rules_read(const cJSON *array, struct rules *rules, const cJSON **culprit, s
     if (!rules->list)
         return fail_no_memory(why);
     cJSON_ArrayForEach (item, array) {
-        struct draft draft = { rules->otherwise, item, culprit };
+        struct rule_draft draft = { rules->otherwise, item, culprit };
         int r = read_rule(&draft, rules, why);
 
         if (r < 0)

@@ -5,8 +5,8 @@
 #include "daemon/config/rule.h"
 
 /* object may be NULL. */
-int limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **culprit,
-                struct reason *why);
+int rule_limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **culprit,
+                     struct reason *why);
 
 /* Each starts from rules->otherwise, and points into the array, which may be NULL. */
 int rules_read(const cJSON *array, struct rules *rules, const cJSON **culprit, struct reason *why);

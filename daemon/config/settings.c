@@ -27,7 +27,7 @@ static bool find_users_file(char path[PATH_MAX])
     return access(path, F_OK) == 0;
 }
 
-static const char *choose_file(const struct flags *flags, char room[PATH_MAX])
+static const char *choose_file(const struct settings_flags *flags, char room[PATH_MAX])
 {
     if (flags->config)
         return flags->config;
@@ -41,7 +41,7 @@ const char *settings_source(const struct settings *settings)
     return *settings->current->path ? settings->current->path : "the default configuration";
 }
 
-static int load(struct config *config, const struct flags *flags, struct reason *why)
+static int load(struct config *config, const struct settings_flags *flags, struct reason *why)
 {
     struct sockaddr_un address;
     char room[PATH_MAX];
@@ -66,7 +66,7 @@ static void free_unless_first(const struct settings *settings, struct config *co
     }
 }
 
-int settings_load(struct settings *settings, const struct flags *flags, struct reason *why)
+int settings_load(struct settings *settings, const struct settings_flags *flags, struct reason *why)
 {
     int r;
 
@@ -96,24 +96,25 @@ static bool same_devices(const struct config *a, const struct config *b)
     return true;
 }
 
-static void note(struct deferred_keys *deferred, const char *key, bool same)
+static void defer_unless_same(struct deferred_keys *deferred, const char *key, bool same)
 {
     if (!same)
         deferred->keys[deferred->count++] = key;
 }
 
-static struct deferred_keys defer(struct config *next, const struct config *first)
+static struct deferred_keys defer_restart_keys(struct config *next, const struct config *first)
 {
     const struct backend_options *cpu = &first->backend_options;
     struct deferred_keys deferred = { 0 };
 
-    note(&deferred, "socket", same_text(next->socket, first->socket));
-    note(&deferred, "backend", same_text(next->backend, first->backend));
-    note(&deferred, "devices", same_devices(next, first));
-    note(&deferred, "policy", next->policy == first->policy);
-    note(&deferred, "max_blocking", next->max_blocking_ns == first->max_blocking_ns);
-    note(&deferred, "cpu", memcmp(&next->backend_options, cpu, sizeof(*cpu)) == 0);
-    note(&deferred, "locks", memcmp(&next->locks, &first->locks, sizeof(first->locks)) == 0);
+    defer_unless_same(&deferred, "socket", same_text(next->socket, first->socket));
+    defer_unless_same(&deferred, "backend", same_text(next->backend, first->backend));
+    defer_unless_same(&deferred, "devices", same_devices(next, first));
+    defer_unless_same(&deferred, "policy", next->policy == first->policy);
+    defer_unless_same(&deferred, "max_blocking", next->max_blocking_ns == first->max_blocking_ns);
+    defer_unless_same(&deferred, "cpu", memcmp(&next->backend_options, cpu, sizeof(*cpu)) == 0);
+    defer_unless_same(&deferred, "locks",
+                      memcmp(&next->locks, &first->locks, sizeof(first->locks)) == 0);
 
     next->socket = first->socket;
     next->backend = first->backend;
@@ -147,5 +148,5 @@ struct deferred_keys settings_adopt(struct settings *settings, struct config *ne
     free_unless_first(settings, settings->current);
     settings->current = next;
     log_set_level((enum log_level)next->log_level);
-    return defer(next, &settings->first);
+    return defer_restart_keys(next, &settings->first);
 }

@@ -3,19 +3,20 @@
 
 #include "daemon/config/config.h"
 
-struct flags {
+struct settings_flags {
     const char *config, *socket;
     int backend, policy; /* -1 where not given */
 };
 
 struct settings {
-    struct flags flags;
+    struct settings_flags flags;
     struct config first; /* later ones borrow from it what only a restart can change */
     struct config *current;
 };
 
 /* Call settings_free() whatever comes back. */
-int settings_load(struct settings *settings, const struct flags *flags, struct reason *why);
+int settings_load(struct settings *settings, const struct settings_flags *flags,
+                  struct reason *why);
 void settings_free(struct settings *settings);
 
 /* The file's name, or words for there being none. */

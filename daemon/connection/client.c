@@ -108,8 +108,8 @@ static void watch_process(struct client *client)
     uv_poll_start(&client->exit_poll, UV_READABLE, on_process_exit);
 }
 
-static int create(struct daemon *daemon, const struct identity *identity,
-                  const struct ruling *ruling, struct tenant *tenant, struct client **created,
+static int create(struct daemon *daemon, const struct peer_identity *identity,
+                  const struct rule_match *match, struct tenant *tenant, struct client **created,
                   struct reason *why)
 {
     struct client *client = malloc(sizeof(*client));
@@ -122,8 +122,8 @@ static int create(struct daemon *daemon, const struct identity *identity,
         .id = daemon_new_id(daemon),
         .identity = *identity,
         .pid = identity->peer.pid,
-        .rule = ruling->rule,
-        .administers = ruling->administers,
+        .rule = match->rule,
+        .administers = match->administers,
         .fd = fd,
     };
     if (fd >= 0 && uv_poll_init(&daemon->loop, &client->poll, fd) < 0) {
@@ -140,17 +140,17 @@ static int create(struct daemon *daemon, const struct identity *identity,
     return 0;
 }
 
-static int join_tenant(struct daemon *daemon, const struct identity *identity,
-                       const struct ruling *ruling, struct client **client, struct reason *why)
+static int join_tenant(struct daemon *daemon, const struct peer_identity *identity,
+                       const struct rule_match *match, struct client **client, struct reason *why)
 {
-    struct tenant *tenant = tenant_for(daemon, ruling);
+    struct tenant *tenant = tenant_for(daemon, match);
     int r;
 
     if (!tenant)
         return fail_no_memory(why);
     r = quota_take(tenant, QUOTA_CONNECTIONS, 1, why);
     if (r == 0) {
-        r = create(daemon, identity, ruling, tenant, client, why);
+        r = create(daemon, identity, match, tenant, client, why);
         if (r < 0)
             quota_refund(tenant, QUOTA_CONNECTIONS, 1);
     }
@@ -161,14 +161,14 @@ static int join_tenant(struct daemon *daemon, const struct identity *identity,
 static int admit(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
                  struct reason *why)
 {
-    struct identity identity = { .peer = *peer, .socket = fd };
-    struct ruling ruling;
-    int r = rules_judge(&daemon->config->rules, &identity, &ruling, why);
+    struct peer_identity identity = { .peer = *peer, .socket = fd };
+    struct rule_match match;
+    int r = rules_match(&daemon->config->rules, &identity, &match, why);
 
     if (r < 0)
         log_warning("refused pid %d of uid %u: %s", peer->pid, peer->uid, why->text);
     else
-        r = join_tenant(daemon, &identity, &ruling, client, why);
+        r = join_tenant(daemon, &identity, &match, client, why);
     if (r != 0)
         identity_clear(&identity);
     return r;
@@ -176,12 +176,12 @@ static int admit(struct daemon *daemon, int fd, const struct ucred *peer, struct
 
 void client_match_rule_again(struct client *client)
 {
-    struct ruling ruling;
+    struct rule_match match;
     struct reason why;
-    int r = rules_judge(&client->daemon->config->rules, &client->identity, &ruling, &why);
+    int r = rules_match(&client->daemon->config->rules, &client->identity, &match, &why);
 
-    client->rule = ruling.rule;
-    client->administers = r == 0 && ruling.administers;
+    client->rule = match.rule;
+    client->administers = r == 0 && match.administers;
     if (r < 0)
         client_drop(client, r, &why);
 }

@@ -18,7 +18,7 @@ struct client {
 
     /* Fixed when it connects. */
     struct tenant *tenant;
-    struct identity identity;
+    struct peer_identity identity;
     pid_t pid;
 
     /* By the present configuration. */

@@ -24,7 +24,7 @@ static int check_image(struct request *request, const struct device *device, uin
     int r;
 
     if (device->info.runs_host_code &&
-        !(request->client->administers && uid_is_trusted(request->client->identity.peer.uid)))
+        !(request->client->administers && rules_trust_uid(request->client->identity.peer.uid)))
         return fail(&request->why, -EPERM,
                     "a module for the %s back end runs as the daemon's own user, so only that "
                     "user may load one",

@@ -64,7 +64,7 @@ int shim_lease_open(const struct shim *shim, struct client *client, unsigned pla
                     uint64_t *handle, struct reason *why)
 {
     Gpuarb__Contract contract = GPUARB__CONTRACT__INIT;
-    struct lock_place where = shim->places[place];
+    struct lock_target where = shim->places[place];
     char name[NAME_MAX_BYTES + 1];
     struct queue *queue;
     Gpuarb__CuMask mask;

@@ -188,7 +188,7 @@ static void on_dev_change(uv_poll_t *handle, int status, int events)
         try_to_attach(shim);
 }
 
-static int check_place(const struct lock_place *place, const struct device *device,
+static int check_place(const struct lock_target *place, const struct device *device,
                        struct reason *why)
 {
     if (cu_set_next(&place->cus, device->info.cus.count) < CU_MAX)
@@ -199,13 +199,13 @@ static int check_place(const struct lock_place *place, const struct device *devi
 
 static int find_place(struct shim *shim, unsigned lock, struct reason *why)
 {
-    const struct lock_places *configured = &shim->daemon->config->locks;
-    struct lock_place *place = &shim->places[lock];
+    const struct lock_targets *configured = &shim->daemon->config->locks;
+    struct lock_target *place = &shim->places[lock];
     struct device *device = &shim->daemon->devices[lock % shim->daemon->device_count];
     int r;
 
     if (configured->count) {
-        const struct lock_place *given = &configured->places[lock % configured->count];
+        const struct lock_target *given = &configured->list[lock % configured->count];
 
         r = device_find(shim->daemon, given->device, &device, why);
         if (r == 0)
@@ -221,10 +221,10 @@ static int find_place(struct shim *shim, unsigned lock, struct reason *why)
 /* A process that took two locks which overlap in part would wait for itself. */
 static int share_place(struct shim *shim, unsigned lock, struct reason *why)
 {
-    const struct lock_place *place = &shim->places[lock];
+    const struct lock_target *place = &shim->places[lock];
 
     for (unsigned earlier = 0;; earlier++) {
-        const struct lock_place *other = &shim->places[earlier];
+        const struct lock_target *other = &shim->places[earlier];
 
         shim->place_of[lock] = earlier;
         if (strcmp(place->device, other->device) != 0)

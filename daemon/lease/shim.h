@@ -7,7 +7,7 @@
 #include <uv.h>
 
 #include "base/map.h"
-#include "daemon/config/lock_places.h"
+#include "daemon/config/lock_targets.h"
 
 struct daemon;
 
@@ -18,7 +18,7 @@ struct shim {
     int dev_watch; /* meanwhile: inotify, for the module's arrival */
     uv_poll_t dev_poll;
 
-    struct lock_place places[SHIM_LOCKS];
+    struct lock_target places[SHIM_LOCKS];
     unsigned place_of[SHIM_LOCKS]; /* locks for the same CUs share the first one's place */
     struct map callers;            /* by the module's id */
 };

@@ -35,12 +35,12 @@ static struct tenant *create(struct daemon *daemon, const char *name, const stru
     return tenant_ref(tenant);
 }
 
-struct tenant *tenant_for(struct daemon *daemon, const struct ruling *ruling)
+struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
 {
     list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
-        if (strcmp(tenant->name, ruling->tenant) == 0)
+        if (strcmp(tenant->name, match->tenant) == 0)
             return tenant_ref(tenant);
-    return create(daemon, ruling->tenant, ruling->rule);
+    return create(daemon, match->tenant, match->rule);
 }
 
 struct tenant *tenant_ref(struct tenant *tenant)

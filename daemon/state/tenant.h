@@ -22,7 +22,7 @@ struct tenant {
 };
 
 /* Returns a reference, or NULL when out of memory. */
-struct tenant *tenant_for(struct daemon *daemon, const struct ruling *ruling);
+struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match);
 struct tenant *tenant_ref(struct tenant *tenant);
 void tenant_unref(struct tenant *tenant);
 

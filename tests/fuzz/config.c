@@ -7,12 +7,12 @@
 static void judge(const struct rules *rules)
 {
     static char cgroups[] = "/system.slice/slurmstepd.scope/job_42/step_0\n/\n";
-    struct identity identity = { { .uid = 5, .gid = 5 }, -1, true, .cgroups = cgroups };
+    struct peer_identity identity = { { .uid = 5, .gid = 5 }, -1, true, .cgroups = cgroups };
     struct reason why = { "" };
-    struct ruling ruling;
+    struct rule_match match;
 
-    if (accepted(rules_judge(rules, &identity, &ruling, &why), &why))
-        require(*ruling.tenant && rules_of_tenant(rules, ruling.tenant), "it has no tenant");
+    if (accepted(rules_match(rules, &identity, &match, &why), &why))
+        require(*match.tenant && rules_of_tenant(rules, match.tenant), "it has no tenant");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -75,7 +75,8 @@ const char *host_daemon(int argc, char **argv)
     require(mkdtemp(folder), "%s", strerror(errno));
     snprintf(socket_path, sizeof(socket_path), "%s/socket", folder);
     file = input_file((const uint8_t *)config, strlen(config));
-    require(settings_load(&settings, &(struct flags){ file.path, socket_path, -1, -1 }, &why) == 0,
+    require(settings_load(&settings, &(struct settings_flags){ file.path, socket_path, -1, -1 },
+                          &why) == 0,
             "%s", why.text);
     signal(SIGPIPE, SIG_IGN);
     unsetenv("NOTIFY_SOCKET"); /* whatever started the fuzzer is not its supervisor */

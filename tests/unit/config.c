@@ -10,7 +10,7 @@
 
 static struct config config;
 static struct reason why;
-static struct ruling ruling;
+static struct rule_match match;
 
 /* The text has ' for ", and is followed by this many blanks. */
 static int load_padded(const char *text, int blanks)
@@ -42,9 +42,9 @@ static void expect_refused(const char *text, const char *words)
 }
 
 /* For a process with no pid, so that nothing more can be learnt. cgroups may be NULL. */
-static int judge(uid_t uid, gid_t supplementary, char *cgroups)
+static int match_client(uid_t uid, gid_t supplementary, char *cgroups)
 {
-    struct identity identity = {
+    struct peer_identity identity = {
         .peer = { .uid = uid, .gid = uid },
         .socket = -1,
         .knows_groups = true,
@@ -53,22 +53,22 @@ static int judge(uid_t uid, gid_t supplementary, char *cgroups)
         .cgroups = cgroups,
     };
 
-    return rules_judge(&config.rules, &identity, &ruling, &why);
+    return rules_match(&config.rules, &identity, &match, &why);
 }
 
 static const struct rule *rule_for(uid_t uid)
 {
-    assert_int_equal(judge(uid, uid, NULL), 0);
-    return ruling.rule;
+    assert_int_equal(match_client(uid, uid, NULL), 0);
+    return match.rule;
 }
 
 /* It also requires that a reload would find the tenant's rule again. */
 static const char *tenant_of(uid_t uid, gid_t supplementary, char *cgroups)
 {
-    if (judge(uid, supplementary, cgroups) < 0)
+    if (match_client(uid, supplementary, cgroups) < 0)
         fail_msg("%s", why.text);
-    assert_ptr_equal(rules_of_tenant(&config.rules, ruling.tenant), ruling.rule);
-    return ruling.tenant;
+    assert_ptr_equal(rules_of_tenant(&config.rules, match.tenant), match.rule);
+    return match.tenant;
 }
 
 TEST(defaults_are_the_documented_ones)
@@ -141,13 +141,13 @@ TEST(the_first_rule_that_matches_in_full_decides)
          " {'user': 2, 'tenant': 'two'}, {'cgroup': '/web', 'name': 'web'}, {'user': '*'}]}");
     assert_string_equal(tenant_of(1, 50, "/\n"), "both:1");
     assert_string_equal(tenant_of(2, 50, "/\n"), "group-50:2");
-    assert_string_equal(ruling.rule->label, "rules[2] (group 50)");
+    assert_string_equal(match.rule->label, "rules[2] (group 50)");
     assert_string_equal(tenant_of(50, 7, "/\n"), "group-50:50");
     assert_string_equal(tenant_of(2, 0, "/\n"), "root:2");
     assert_string_equal(tenant_of(2, 7, "/web\n"), "two");
     assert_string_equal(tenant_of(1, 7, "/web/a\n"), "web:1");
     assert_string_equal(tenant_of(1, 7, "/website\n"), "uid:1");
-    assert_string_equal(ruling.rule->label, "rules[5] (user \"*\")");
+    assert_string_equal(match.rule->label, "rules[5] (user \"*\")");
 }
 
 #define JOBS "/system.slice/slurmstepd.scope/job_"
@@ -167,9 +167,9 @@ TEST(each_slurm_job_and_each_pod_is_a_tenant)
     assert_string_equal(tenant_of(0, 0, BURSTABLE POD_UID ".slice/cri-containerd-ab.scope\n"),
                         "pod:" POD_UID);
 
-    assert_int_equal(judge(1, 1, JOBS POD_UID POD_UID "\n"), -EPERM);
+    assert_int_equal(match_client(1, 1, JOBS POD_UID POD_UID "\n"), -EPERM);
     assert_contains(why.text, "rule \"job\" would name your tenant");
-    assert_int_equal(judge(1, 1, JOBS "\033[2J\n"), -EPERM);
+    assert_int_equal(match_client(1, 1, JOBS "\033[2J\n"), -EPERM);
 }
 
 TEST(a_star_stays_within_one_name)
@@ -191,7 +191,7 @@ TEST(a_star_stays_within_one_name)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        struct captures captures;
+        struct cgroup_captures captures;
         bool matched = cgroup_pattern_match(cases[i].pattern, cases[i].path, &captures);
 
         assert_string_equal(matched ? captures.text : "no match",
@@ -204,19 +204,19 @@ TEST(root_in_a_cgroups_rule_administers_only_if_it_says_so)
     load("{'rules': [{'cgroup': '/pods/ops', 'tenant': 'ops', 'admin': true},"
          " {'cgroup': '/pods/*'}, {'group': 10, 'admin': true}, {'group': 11, 'admin': false}]}");
     assert_string_equal(tenant_of(0, 0, "/pods/a\n"), "cgroup:a");
-    assert_false(ruling.administers);
-    assert_true(tenant_of(4242, 1, "/pods/ops\n") && ruling.administers);
-    assert_true(tenant_of(0, 0, "/host\n") && ruling.administers);
-    assert_true(tenant_of(4242, 10, "/host\n") && ruling.administers);
-    assert_true(tenant_of(0, 11, "/host\n") && !ruling.administers);
+    assert_false(match.administers);
+    assert_true(tenant_of(4242, 1, "/pods/ops\n") && match.administers);
+    assert_true(tenant_of(0, 0, "/host\n") && match.administers);
+    assert_true(tenant_of(4242, 10, "/host\n") && match.administers);
+    assert_true(tenant_of(0, 11, "/host\n") && !match.administers);
 }
 
 TEST(a_cgroup_is_needed_only_by_a_rule_that_could_match)
 {
     load("{'rules': [{'user': 1}, {'user': 2, 'cgroup': '/a'}]}");
-    assert_int_equal(judge(1, 1, NULL), 0);
-    assert_int_equal(judge(3, 3, NULL), 0);
-    assert_int_equal(judge(2, 2, NULL), -EPERM);
+    assert_int_equal(match_client(1, 1, NULL), 0);
+    assert_int_equal(match_client(3, 3, NULL), 0);
+    assert_int_equal(match_client(2, 2, NULL), -EPERM);
     assert_string_equal(why.text, "rules[1] (cgroup \"/a\") cannot be evaluated: the process is "
                                   "outside gpuarbd's pid namespace");
 }

@@ -169,8 +169,8 @@ TEST(unknown_records_are_passed_over_and_noted)
     struct trace trace = accepted(HEADER "{'type':'jbo'}\n{'type':'weather','x':[0.5]}\n" QUEUE);
 
     assert_int_equal(trace.queue_count, 1);
-    assert_int_equal(trace.passed_over, 2);
-    assert_string_equal(trace.first_passed_over.text,
+    assert_int_equal(trace.unknown_records, 2);
+    assert_string_equal(trace.first_unknown_record.text,
                         "t.jsonl:2: unknown record type \"jbo\": did you mean \"job\"?");
     trace_free(&trace);
 }
@@ -180,7 +180,7 @@ TEST(notices_above_the_header_and_the_case_of_types_do_not_matter)
     struct trace trace = accepted("Robot, run 3\n# by hand\n```jsonl\n" HEADER QUEUE
                                   "{'type':' JOB ','queue':'camera'," STEPS "}\n```\n");
 
-    assert_true(trace.job_count == 1 && trace.passed_over == 0);
+    assert_true(trace.job_count == 1 && trace.unknown_records == 0);
     trace_free(&trace);
     refused("Name,Start\nk,1\n", "t.jsonl:1: there is no header");
     refused("{\n'traceEvents':[]}", "`gpuarbctl import` reads other formats");

@@ -92,7 +92,7 @@ static struct trace read_sample(size_t block_count)
     return trace;
 }
 
-TEST(the_scene_is_read_back)
+TEST(declarations_are_read_back)
 {
     struct trace trace = read_sample(1);
 
@@ -105,7 +105,7 @@ TEST(the_scene_is_read_back)
     assert_memory_equal(&trace.queues[1].contract, &contract, sizeof(contract));
     assert_int_equal(trace.dropped, 9);
     assert_string_equal(trace.cut.text, "");
-    assert_int_equal(trace.passed_over, 0);
+    assert_int_equal(trace.unknown_records, 0);
     trace_free(&trace);
 }
 
@@ -172,7 +172,7 @@ TEST(a_full_disk_is_reported)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_scene_is_read_back),
+        cmocka_unit_test(declarations_are_read_back),
         cmocka_unit_test(jobs_are_read_back),
         cmocka_unit_test(many_blocks_take_several_lines),
         cmocka_unit_test(a_file_cut_anywhere_is_read_up_to_the_cut),

@@ -174,7 +174,7 @@ int override_terms(struct trace *trace, const char *text, struct reason *why)
 }
 
 /* What was not 0 stays so, since 0 often means none. False if it becomes too long. */
-static bool hasten(int64_t *ns, double speed)
+static bool scale_time(int64_t *ns, double speed)
 {
     double faster = round((double)*ns / speed);
 
@@ -189,28 +189,28 @@ static int too_slow(struct reason *why)
     return fail(why, -ERANGE, "at that --speed the trace would last more than 104 days");
 }
 
-int hasten_periods(struct trace *trace, double speed, struct reason *why)
+int override_period_speed(struct trace *trace, double speed, struct reason *why)
 {
     for (size_t i = 0; i < trace->queue_count; i++)
-        if (!hasten(&trace->queues[i].contract.period_ns, speed))
+        if (!scale_time(&trace->queues[i].contract.period_ns, speed))
             return too_slow(why);
     return 0;
 }
 
 /* The jobs are listed first, so that rounding cannot change their order. */
-int hasten_releases(struct replay_plan *plan, double speed, struct reason *why)
+int override_release_speed(struct replay_plan *plan, double speed, struct reason *why)
 {
     struct trace *trace = &plan->trace;
     bool fits = true;
 
     for (size_t i = 0; i < trace->series_count; i++) {
-        fits &= hasten(&trace->series[i].think_ns, speed);
-        fits &= hasten(&trace->series[i].until_ns, speed);
+        fits &= scale_time(&trace->series[i].think_ns, speed);
+        fits &= scale_time(&trace->series[i].until_ns, speed);
     }
     for (size_t i = 0; i < trace->queue_count; i++) {
         for (struct trace_job *job = plan->jobs[i];
              job < plan->jobs[i] + trace->queues[i].job_count; job++) {
-            fits &= hasten(&job->release_ns, speed);
+            fits &= scale_time(&job->release_ns, speed);
             job->deadline_ns = trace_deadline(trace, job->series, job->release_ns);
         }
     }

@@ -7,5 +7,5 @@
 int override_terms(struct trace *trace, const char *text, struct reason *why);
 
 /* Releases come this many times as fast. The first is for before any terms are overridden. */
-int hasten_periods(struct trace *trace, double speed, struct reason *why);
-int hasten_releases(struct replay_plan *plan, double speed, struct reason *why);
+int override_period_speed(struct trace *trace, double speed, struct reason *why);
+int override_release_speed(struct replay_plan *plan, double speed, struct reason *why);

@@ -207,12 +207,12 @@ static int make_plan(struct replay *replay, const struct invocation *invocation,
     if (r == 0 && replay->scenario.machine)
         size_machine(replay);
     if (r == 0)
-        r = hasten_periods(&plan->trace, replay->speed, why);
+        r = override_period_speed(&plan->trace, replay->speed, why);
     for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
         r = override_terms(&plan->trace, invocation->repeated[i], why);
     if (r == 0)
         r = plan_list_jobs(plan, why);
-    return r < 0 ? r : hasten_releases(plan, replay->speed, why);
+    return r < 0 ? r : override_release_speed(plan, replay->speed, why);
 }
 
 static void give_notices(const struct replay *replay, const struct run *run, size_t queue,

@@ -90,7 +90,7 @@ static int read_steps(struct trace *trace, struct trace_series *series, const cJ
 }
 
 /* No job is released before one that it comes after, so waits can form no cycle. */
-static void follow(struct trace_series *series, const struct trace_series *earlier)
+static void release_no_earlier_than(struct trace_series *series, const struct trace_series *earlier)
 {
     int64_t last_ns = earlier->release_ns + (earlier->count - 1) * earlier->every_ns;
 
@@ -124,7 +124,7 @@ static int read_after(struct trace *trace, struct trace_series *series, const cJ
             return fail(why, -ENOENT, "\"after\": no job above this one has the id %" PRId64, id);
         if (series->after_count == AFTER_MAX)
             return fail(why, -E2BIG, "\"after\" takes at most %d jobs", AFTER_MAX);
-        follow(series, earlier);
+        release_no_earlier_than(series, earlier);
         ids[series->after_count++] = id;
     }
     series->after = trace_keep(trace, ids, series->after_count * sizeof(*ids));

@@ -99,7 +99,7 @@ static cJSON *take_value(struct line_parser *parser, int depth)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-const cJSON *parse_simple_line(struct line_parser *parser, const char *line, size_t length)
+const cJSON *trace_parse_simple_line(struct line_parser *parser, const char *line, size_t length)
 {
     const cJSON *root;
 

@@ -16,4 +16,4 @@ struct line_parser {
 };
 
 /* Returns NULL if the line needs json_parse(). The tree is valid until the next call. */
-const cJSON *parse_simple_line(struct line_parser *parser, const char *line, size_t length);
+const cJSON *trace_parse_simple_line(struct line_parser *parser, const char *line, size_t length);

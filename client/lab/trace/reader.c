@@ -11,7 +11,7 @@
 
 enum {
     CHUNK_BYTES = 64 << 10,
-    NOTICES_MAX = 32, /* lines of text above the header */
+    PREAMBLE_LINES_MAX = 32, /* lines of text above the header */
 };
 
 struct reader {
@@ -19,7 +19,7 @@ struct reader {
     FILE *file;
     const char *name;
     bool has_header, has_end;
-    unsigned notices;
+    unsigned preamble_lines;
 
     size_t line_number;
     char *line;
@@ -41,11 +41,11 @@ static void locate(const struct reader *reader, struct reason *why)
 }
 
 /* An unknown type may be a later version's or a slip of the hand, so it gets a note. */
-static void pass_over(struct reader *reader, const struct guess *type)
+static void skip_unknown_record(struct reader *reader, const struct guess *type)
 {
-    struct reason *note = &reader->trace->first_passed_over;
+    struct reason *note = &reader->trace->first_unknown_record;
 
-    if (reader->trace->passed_over++ > 0)
+    if (reader->trace->unknown_records++ > 0)
         return;
     reason_set(note, "unknown record type %s", text_quote(type->word).text);
     if (type->best)
@@ -92,7 +92,7 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
     }
     for (size_t i = 0; i < ARRAY_SIZE(types); i++)
         guess_consider(&guess, types[i].name);
-    pass_over(reader, &guess);
+    skip_unknown_record(reader, &guess);
     return 0;
 }
 
@@ -122,26 +122,27 @@ static void note_cut(struct reader *reader)
 }
 
 /* A title, a program's chatter, or the fence around a trace that was copied from a page. */
-static bool is_notice(struct reader *reader, const char *text)
+static bool is_surrounding_text(struct reader *reader, const char *text)
 {
     if (reader->has_header)
         return strcmp(text, "```") == 0;
-    return !strchr("{[", *text) && text_is_plain(text) && reader->notices++ < NOTICES_MAX;
+    return !strchr("{[", *text) && text_is_plain(text) &&
+           reader->preamble_lines++ < PREAMBLE_LINES_MAX;
 }
 
 static int not_a_trace(struct reader *reader, struct reason *why)
 {
     reader->line_number = 1;
     return fail(why, -EINVAL, "%s: a trace starts with %s%s",
-                reader->notices ? "there is no header" : "the file is empty", HEADER_EXAMPLE,
-                reader->notices ? IMPORT_ADVICE : "");
+                reader->preamble_lines ? "there is no header" : "the file is empty", HEADER_EXAMPLE,
+                reader->preamble_lines ? IMPORT_ADVICE : "");
 }
 
 static int parse_line(struct reader *reader, struct reason *why)
 {
     const char *text = reader->line, *end = text + reader->length;
     const cJSON *simple =
-        *text == '{' ? parse_simple_line(&reader->parser, text, reader->length) : NULL;
+        *text == '{' ? trace_parse_simple_line(&reader->parser, text, reader->length) : NULL;
     cJSON *record;
     unsigned line;
     int r;
@@ -151,9 +152,9 @@ static int parse_line(struct reader *reader, struct reason *why)
     if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
         text += 3;
     text += strspn(text, " \t");
-    if (text >= end || is_notice(reader, text))
+    if (text >= end || is_surrounding_text(reader, text))
         return 0;
-    if (reader->notices > NOTICES_MAX)
+    if (reader->preamble_lines > PREAMBLE_LINES_MAX)
         return not_a_trace(reader, why);
     if (reader->line_number == 1 && strncmp(text, "\x1f\x8b", 2) == 0)
         return fail(why, -EINVAL, "it is gzipped, and a trace must be unpacked" IMPORT_ADVICE);

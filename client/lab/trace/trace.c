@@ -36,12 +36,12 @@ const void *trace_keep(struct trace *trace, const void *data, size_t size)
 }
 
 /* The arrays move as they grow, so the maps hold places in them, from 1. */
-static int put_place(struct map *map, uint64_t key, size_t place)
+static int put_position(struct map *map, uint64_t key, size_t position)
 {
-    return map_put(map, key, (void *)place); /* NOLINT(performance-no-int-to-ptr) */
+    return map_put(map, key, (void *)position); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static size_t get_place(const struct map *map, uint64_t key)
+static size_t get_position(const struct map *map, uint64_t key)
 {
     return (size_t)map_get(map, key);
 }
@@ -50,19 +50,19 @@ static size_t get_place(const struct map *map, uint64_t key)
 static uint64_t queue_key(const struct trace *trace, const char *name)
 {
     uint64_t key = hash_bytes(0, name, strlen(name));
-    size_t place;
+    size_t position;
 
-    while ((place = get_place(&trace->queues_by_name, key)) &&
-           strcmp(trace->queues[place - 1].name, name) != 0)
+    while ((position = get_position(&trace->queues_by_name, key)) &&
+           strcmp(trace->queues[position - 1].name, name) != 0)
         key++;
     return key;
 }
 
 struct trace_queue *trace_find_queue(const struct trace *trace, const char *name)
 {
-    size_t place = get_place(&trace->queues_by_name, queue_key(trace, name));
+    size_t position = get_position(&trace->queues_by_name, queue_key(trace, name));
 
-    return place ? &trace->queues[place - 1] : NULL;
+    return position ? &trace->queues[position - 1] : NULL;
 }
 
 void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES + 1])
@@ -78,9 +78,9 @@ void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES 
 
 const struct trace_series *trace_find_series(const struct trace *trace, int64_t id)
 {
-    size_t place = get_place(&trace->series_by_id, (uint64_t)id);
+    size_t position = get_position(&trace->series_by_id, (uint64_t)id);
 
-    return place ? &trace->series[place - 1] : NULL;
+    return position ? &trace->series[position - 1] : NULL;
 }
 
 struct trace_tenant *trace_find_tenant(const struct trace *trace, const char *name)
@@ -141,13 +141,14 @@ int trace_add_queue(struct trace *trace, const struct trace_queue *queue, struct
     uint64_t key = queue_key(trace, queue->name);
     int r;
 
-    if (get_place(&trace->queues_by_name, key))
+    if (get_position(&trace->queues_by_name, key))
         return fail(why, -EEXIST, "there is already a queue \"%s\"", queue->name);
     r = append((void *)&trace->queues, &trace->queue_count, queue, sizeof(*queue), why);
     if (r < 0)
         return r;
     trace->queues[trace->queue_count - 1].job_count = 0;
-    return put_place(&trace->queues_by_name, key, trace->queue_count) < 0 ? fail_no_memory(why) : 0;
+    return put_position(&trace->queues_by_name, key, trace->queue_count) < 0 ? fail_no_memory(why)
+                                                                             : 0;
 }
 
 int trace_add_series(struct trace *trace, const struct trace_series *series, struct reason *why)
@@ -167,7 +168,7 @@ int trace_add_series(struct trace *trace, const struct trace_series *series, str
     trace->queues[series->queue].job_count += (uint64_t)series->count;
     trace->job_count += (uint64_t)series->count;
     if (series->id &&
-        put_place(&trace->series_by_id, (uint64_t)series->id, trace->series_count) < 0)
+        put_position(&trace->series_by_id, (uint64_t)series->id, trace->series_count) < 0)
         return fail_no_memory(why);
     return 0;
 }
@@ -205,8 +206,9 @@ void trace_warn(const struct trace *trace, const char *name, FILE *out)
 
     if (what.text[0])
         warn(out, &what);
-    reason_set(&what, "%s (%zu passed over)", trace->first_passed_over.text, trace->passed_over);
-    if (trace->passed_over)
+    reason_set(&what, "%s (%zu passed over)", trace->first_unknown_record.text,
+               trace->unknown_records);
+    if (trace->unknown_records)
         warn(out, &what);
     reason_set(&what, "%.160s: the recorder dropped %" PRIu64 " jobs", name, trace->dropped);
     if (trace->dropped)

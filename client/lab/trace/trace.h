@@ -156,8 +156,8 @@ struct trace {
     uint64_t dropped;  /* jobs that the recorder lost */
     struct reason cut; /* words for the user if the file was cut short; otherwise empty */
     /* Records of unknown types, and words about the first for the user. */
-    size_t passed_over;
-    struct reason first_passed_over;
+    size_t unknown_records;
+    struct reason first_unknown_record;
 
     struct map kept, queues_by_name, series_by_id;
 };

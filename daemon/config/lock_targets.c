@@ -1,12 +1,12 @@
-#include "daemon/config/lock_places.h"
+#include "daemon/config/lock_targets.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "base/json.h"
 
-static int read_place(const cJSON *object, struct lock_place *place, const cJSON **culprit,
-                      struct reason *why)
+static int read_target(const cJSON *object, struct lock_target *target, const cJSON **culprit,
+                       struct reason *why)
 {
     const char *device = "0", *mask = NULL;
     const struct json_field fields[] = {
@@ -19,12 +19,12 @@ static int read_place(const cJSON *object, struct lock_place *place, const cJSON
         return r;
     if (strlen(device) > NAME_MAX_BYTES)
         return fail(why, -ENAMETOOLONG, "\"device\" is too long for an index or a UUID");
-    snprintf(place->device, sizeof(place->device), "%s", device);
-    return mask ? cu_set_parse(&place->cus, mask, why) : 0;
+    snprintf(target->device, sizeof(target->device), "%s", device);
+    return mask ? cu_set_parse(&target->cus, mask, why) : 0;
 }
 
-int lock_places_read(const cJSON *array, struct lock_places *locks, const cJSON **culprit,
-                     struct reason *why)
+int lock_targets_read(const cJSON *array, struct lock_targets *locks, const cJSON **culprit,
+                      struct reason *why)
 {
     const cJSON *item;
 
@@ -33,7 +33,7 @@ int lock_places_read(const cJSON *array, struct lock_places *locks, const cJSON 
     if (cJSON_GetArraySize(array) > SHIM_LOCKS)
         return fail(why, -E2BIG, "locks: there are only %d", SHIM_LOCKS);
     cJSON_ArrayForEach (item, array) {
-        int r = read_place(item, &locks->places[locks->count], culprit, why);
+        int r = read_target(item, &locks->list[locks->count], culprit, why);
 
         if (r < 0)
             return fail_in(why, r, "locks[%zu]", locks->count);
