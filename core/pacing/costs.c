@@ -43,13 +43,13 @@ static void record(struct costs *costs, uint64_t key, int64_t duration_ns)
     entry->history_ns[entry->samples++ % COST_HISTORY] = duration_ns;
 }
 
-struct extremes {
+struct cost_range {
     int64_t least, most;
 };
 
-static struct extremes of_latest(const struct cost_entry *entry, uint64_t count)
+static struct cost_range range_of_latest(const struct cost_entry *entry, uint64_t count)
 {
-    struct extremes found = { .least = NEVER };
+    struct cost_range found = { .least = NEVER };
 
     for (uint64_t age = 1; age <= MIN(count, entry->samples); age++) {
         int64_t sample = entry->history_ns[(entry->samples - age) % COST_HISTORY];
@@ -63,16 +63,16 @@ static struct extremes of_latest(const struct cost_entry *entry, uint64_t count)
 int64_t costs_estimate(struct costs *costs, struct work_key key)
 {
     const struct cost_entry *entry = find(costs, exact_key(key));
-    struct extremes others;
+    struct cost_range others;
 
     /* A rival can stretch a sample but never shrink one, so it takes two to raise the estimate. */
     if (entry)
-        return of_latest(entry, 2).least;
+        return range_of_latest(entry, 2).least;
 
     entry = find(costs, key.shape);
     if (!entry || entry->samples < FIRST_SAMPLES)
         return UNMEASURED;
-    others = of_latest(entry, COST_HISTORY);
+    others = range_of_latest(entry, COST_HISTORY);
     return others.most <= 2 * others.least + NOISE_NS ? others.most : UNMEASURED;
 }
 

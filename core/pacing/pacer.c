@@ -4,7 +4,7 @@
 #include "base/util.h"
 
 /* Polling starts this long before an expected end, for a sleep may overshoot, and lasts as long. */
-#define WATCH_NS (150 * USEC)
+#define POLL_WINDOW_NS (150 * USEC)
 #define LONGEST_SLEEP_NS (1 * MSEC)
 
 /* How long a gap counts as just opened, and what an unmeasured launch needs of one. */
@@ -39,8 +39,8 @@ static int64_t backlog(const struct pacer *pacer, int64_t now)
 }
 
 /* A launch that fits no gap goes as one opens, when it is least in the way. */
-static bool leaves_the_way_clear(const struct pacer *pacer, const struct gap *gap, int64_t cost_ns,
-                                 int64_t now)
+static bool fits_before_release(const struct pacer *pacer, const struct gap *gap, int64_t cost_ns,
+                                int64_t now)
 {
     if (cost_ns == UNMEASURED)
         cost_ns = UNMEASURED_GUESS_NS;
@@ -54,7 +54,7 @@ bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t 
                   bool new_job, int64_t now)
 {
     if (!grant->go || pacer->count == PACER_DEPTH ||
-        !leaves_the_way_clear(pacer, &grant->gap, cost_ns, now))
+        !fits_before_release(pacer, &grant->gap, cost_ns, now))
         return false;
     if (pacer->count == 0 || grant->allowance_ns == NEVER)
         return true;
@@ -191,17 +191,17 @@ void pacer_meter(struct pacer *pacer, struct usage *usage, bool finished, int64_
         usage->longest_ns = MAX(usage->longest_ns, pacer->cost_ns[pacer->first]);
 }
 
-int64_t pacer_next_look(const struct pacer *pacer, int64_t now)
+int64_t pacer_next_poll(const struct pacer *pacer, int64_t now)
 {
-    int64_t left, nap;
+    int64_t left, sleep_ns;
 
     if (pacer->count == 0)
         return NEVER;
 
     /* The estimate may be wrong: naps stay a small part of the time that the launch has taken. */
     left = first_ends(pacer) - now;
-    nap = CLAMP((now - pacer->first_began_ns) / 8, WATCH_NS / 3, LONGEST_SLEEP_NS);
-    if (left < -WATCH_NS)
-        return now + nap;
-    return now + CLAMP(left - WATCH_NS, 0, nap);
+    sleep_ns = CLAMP((now - pacer->first_began_ns) / 8, POLL_WINDOW_NS / 3, LONGEST_SLEEP_NS);
+    if (left < -POLL_WINDOW_NS)
+        return now + sleep_ns;
+    return now + CLAMP(left - POLL_WINDOW_NS, 0, sleep_ns);
 }

@@ -83,4 +83,4 @@ void pacer_finished(struct pacer *pacer, int64_t now);
 void pacer_meter(struct pacer *pacer, struct usage *usage, bool finished, int64_t now);
 
 /* For a runner that must poll: when to look next. Now, while the oldest launch is about to end. */
-int64_t pacer_next_look(const struct pacer *pacer, int64_t now);
+int64_t pacer_next_poll(const struct pacer *pacer, int64_t now);

@@ -7,50 +7,50 @@
 #include "daemon/worker/service.h"
 #include "daemon/worker/worker.h"
 
-struct routine *routine_new(uint64_t id, size_t program_bytes)
+struct loaded_program *loaded_program_new(uint64_t id, size_t program_bytes)
 {
-    struct routine *routine = calloc(1, sizeof(*routine));
+    struct loaded_program *loaded = calloc(1, sizeof(*loaded));
 
-    if (!routine)
+    if (!loaded)
         return NULL;
-    routine->id = id;
-    routine->program = malloc(program_bytes);
-    if (!routine->program) {
-        free(routine);
+    loaded->id = id;
+    loaded->program = malloc(program_bytes);
+    if (!loaded->program) {
+        free(loaded);
         return NULL;
     }
-    return routine;
+    return loaded;
 }
 
-static void discard_graph(struct routine_graph *cached)
+static void discard_graph(struct cached_graph *cached)
 {
     if (cached->graph)
         device.backend->graph_destroy(cached->graph);
     free(cached->patches);
 }
 
-void routine_free(struct routine *routine)
+void loaded_program_free(struct loaded_program *loaded)
 {
-    for (size_t i = 0; i < routine->graph_count; i++)
-        discard_graph(&routine->graphs[i]);
-    free(routine->steps);
-    free(routine->program);
-    free(routine);
+    for (size_t i = 0; i < loaded->graph_count; i++)
+        discard_graph(&loaded->graphs[i]);
+    free(loaded->steps);
+    free(loaded->program);
+    free(loaded);
 }
 
-bool is_transfer(const struct operation *operation)
+bool operation_is_transfer(const struct operation *operation)
 {
     return operation->kind == OPERATION_COPY &&
            (operation->copy.to.host || operation->copy.from.host);
 }
 
 static int resolve_launch(struct program *program, const struct program_step *from,
-                          struct routine_step *step, struct reason *why)
+                          struct loaded_step *step, struct reason *why)
 {
     const struct program_pointer *pointers = program_at(program, from->launch.pointers_at);
     char *arguments = program_at(program, from->launch.arguments_at);
     struct operation *to = &step->operation;
-    int r = find_kernel(from->launch.module, from->launch.kernel, &to->launch.kernel, why);
+    int r = service_find_kernel(from->launch.module, from->launch.kernel, &to->launch.kernel, why);
 
     if (r < 0)
         return r;
@@ -71,7 +71,7 @@ static int resolve_launch(struct program *program, const struct program_step *fr
     for (size_t i = 0; i < from->launch.pointer_count; i++) {
         struct location location;
 
-        r = find_location(pointers[i].place, &location, why);
+        r = service_find_location(pointers[i].place, &location, why);
         if (r < 0)
             return r;
         memcpy(arguments + pointers[i].argument_offset, &location.address, sizeof(uint64_t));
@@ -79,24 +79,24 @@ static int resolve_launch(struct program *program, const struct program_step *fr
     return 0;
 }
 
-static int resolve_copy(const struct program_step *from, struct routine_step *step,
+static int resolve_copy(const struct program_step *from, struct loaded_step *step,
                         struct reason *why)
 {
     struct operation *to = &step->operation;
-    int r = find_location(from->memory.to, &to->copy.to, why);
+    int r = service_find_location(from->memory.to, &to->copy.to, why);
 
     if (r == 0)
-        r = find_location(from->memory.from, &to->copy.from, why);
+        r = service_find_location(from->memory.from, &to->copy.from, why);
     to->copy.bytes = from->memory.bytes;
     step->key.shape = hash_mix(hash_mix(OPERATION_COPY, !to->copy.to.host), !to->copy.from.host);
     return r;
 }
 
-static int resolve_fill(const struct program_step *from, struct routine_step *step,
+static int resolve_fill(const struct program_step *from, struct loaded_step *step,
                         struct reason *why)
 {
     struct operation *to = &step->operation;
-    int r = find_location(from->memory.to, &to->fill.to, why);
+    int r = service_find_location(from->memory.to, &to->fill.to, why);
 
     to->fill.bytes = from->memory.bytes;
     to->fill.value = from->memory.value;
@@ -104,30 +104,30 @@ static int resolve_fill(const struct program_step *from, struct routine_step *st
     return r;
 }
 
-int routine_resolve(struct routine *routine, struct reason *why)
+int loaded_program_resolve(struct loaded_program *loaded, struct reason *why)
 {
-    routine->step_count = routine->program->step_count;
-    routine->shape = hash_mix(OPERATION_GRAPH, routine->id);
-    routine->steps = calloc(routine->step_count, sizeof(*routine->steps));
-    if (!routine->steps)
+    loaded->step_count = loaded->program->step_count;
+    loaded->shape = hash_mix(OPERATION_GRAPH, loaded->id);
+    loaded->steps = calloc(loaded->step_count, sizeof(*loaded->steps));
+    if (!loaded->steps)
         return fail_no_memory(why);
 
-    for (size_t i = 0; i < routine->step_count; i++) {
-        const struct program_step *from = &routine->program->steps[i];
-        struct routine_step *step = &routine->steps[i];
+    for (size_t i = 0; i < loaded->step_count; i++) {
+        const struct program_step *from = &loaded->program->steps[i];
+        struct loaded_step *step = &loaded->steps[i];
         int r;
 
         step->operation.kind = from->kind;
         if (from->kind == OPERATION_LAUNCH)
-            r = resolve_launch(routine->program, from, step, why);
+            r = resolve_launch(loaded->program, from, step, why);
         else if (from->kind == OPERATION_COPY)
             r = resolve_copy(from, step, why);
         else
             r = resolve_fill(from, step, why);
         if (r < 0)
             return r;
-        routine->transfers |= is_transfer(&step->operation);
-        routine->computes |= !is_transfer(&step->operation);
+        loaded->transfers |= operation_is_transfer(&step->operation);
+        loaded->computes |= !operation_is_transfer(&step->operation);
     }
     return 0;
 }
@@ -153,8 +153,8 @@ static char *own_arguments(struct operation *launch, struct argument_block *bloc
     return block->bytes;
 }
 
-void routine_slice(struct routine_step *step, uint32_t first, uint32_t blocks,
-                   struct argument_block *block)
+void loaded_step_slice(struct loaded_step *step, uint32_t first, uint32_t blocks,
+                       struct argument_block *block)
 {
     char *argument = own_arguments(&step->operation, block) + step->block_offset_at;
     uint32_t offset;
@@ -165,10 +165,10 @@ void routine_slice(struct routine_step *step, uint32_t first, uint32_t blocks,
     step->operation.launch.grid[0] = blocks;
 }
 
-struct routine_step routine_step(const struct routine *routine, size_t index,
-                                 struct patches patches, struct argument_block *block)
+struct loaded_step loaded_program_step(const struct loaded_program *loaded, size_t index,
+                                       struct patches patches, struct argument_block *block)
 {
-    struct routine_step step = routine->steps[index];
+    struct loaded_step step = loaded->steps[index];
     struct program_patch patch;
     const char *value;
 
@@ -182,31 +182,31 @@ struct routine_step routine_step(const struct routine *routine, size_t index,
     return step;
 }
 
-static struct graph *create_graph(const struct routine *routine, struct stream *stream)
+static struct graph *create_graph(const struct loaded_program *loaded, struct stream *stream)
 {
-    struct operation *operations = calloc(routine->step_count, sizeof(*operations));
+    struct operation *operations = calloc(loaded->step_count, sizeof(*operations));
     struct graph *graph = NULL;
     struct reason why;
 
     if (!operations)
         return NULL;
-    for (size_t i = 0; i < routine->step_count; i++)
-        operations[i] = routine->steps[i].operation;
-    if (device.backend->graph_create(stream, operations, routine->step_count, &graph, &why) < 0)
+    for (size_t i = 0; i < loaded->step_count; i++)
+        operations[i] = loaded->steps[i].operation;
+    if (device.backend->graph_create(stream, operations, loaded->step_count, &graph, &why) < 0)
         graph = NULL;
     free(operations);
     return graph;
 }
 
 /* Brings each step that `touched` names into line with `patches`. */
-static bool update_steps(const struct routine *routine, struct graph *graph, struct patches touched,
-                         struct patches patches)
+static bool update_steps(const struct loaded_program *loaded, struct graph *graph,
+                         struct patches touched, struct patches patches)
 {
     struct program_patch patch;
 
     while (next_patch(&touched, &patch)) {
         struct argument_block block;
-        struct routine_step step = routine_step(routine, patch.step, patches, &block);
+        struct loaded_step step = loaded_program_step(loaded, patch.step, patches, &block);
         struct reason why;
 
         if (device.backend->graph_update(graph, patch.step, &step.operation, &why) < 0)
@@ -215,7 +215,7 @@ static bool update_steps(const struct routine *routine, struct graph *graph, str
     return true;
 }
 
-static bool apply_patches(const struct routine *routine, struct routine_graph *cached,
+static bool apply_patches(const struct loaded_program *loaded, struct cached_graph *cached,
                           struct patches patches)
 {
     struct patches held = { cached->patches, cached->patch_bytes };
@@ -224,31 +224,31 @@ static bool apply_patches(const struct routine *routine, struct routine_graph *c
     if (held.bytes == patches.bytes &&
         (!held.bytes || memcmp(held.data, patches.data, held.bytes) == 0))
         return true;
-    if (!update_steps(routine, cached->graph, held, patches))
+    if (!update_steps(loaded, cached->graph, held, patches))
         return false;
     copy = realloc(cached->patches, patches.bytes + 1);
     if (!copy)
         return false;
     cached->patches = memcpy(copy, patches.data, patches.bytes);
     cached->patch_bytes = patches.bytes;
-    return update_steps(routine, cached->graph, patches, patches);
+    return update_steps(loaded, cached->graph, patches, patches);
 }
 
-struct graph *routine_graph(struct routine *routine, struct stream *stream,
-                            const struct cu_set *cus, struct patches patches)
+struct graph *loaded_program_graph(struct loaded_program *loaded, struct stream *stream,
+                                   const struct cu_set *cus, struct patches patches)
 {
-    struct routine_graph *cached = routine->graphs, *end = cached + routine->graph_count;
+    struct cached_graph *cached = loaded->graphs, *end = cached + loaded->graph_count;
 
     while (cached < end && !cu_set_equal(&cached->cus, cus))
         cached++;
     if (cached == end) {
         /* None is ever evicted, since it may be in flight. Further sets get plain launches. */
-        if (routine->graph_count == ROUTINE_GRAPHS)
+        if (loaded->graph_count == CACHED_GRAPHS_MAX)
             return NULL;
-        *cached = (struct routine_graph){ .graph = create_graph(routine, stream), .cus = *cus };
-        routine->graph_count++;
+        *cached = (struct cached_graph){ .graph = create_graph(loaded, stream), .cus = *cus };
+        loaded->graph_count++;
     }
     if (cached->graph && !cached->unusable)
-        cached->unusable = !apply_patches(routine, cached, patches);
+        cached->unusable = !apply_patches(loaded, cached, patches);
     return cached->unusable ? NULL : cached->graph;
 }

@@ -6,7 +6,7 @@
 #include "proto/limits.h"
 
 enum {
-    ROUTINE_GRAPHS = 4
+    CACHED_GRAPHS_MAX = 4
 };
 
 /* A run of struct program_patch. */
@@ -15,14 +15,14 @@ struct patches {
     size_t bytes;
 };
 
-struct routine_step {
+struct loaded_step {
     struct operation operation;
     struct work_key key;
     bool sliceable;
     uint32_t block_offset_at; /* among its arguments */
 };
 
-struct routine_graph {
+struct cached_graph {
     struct graph *graph; /* NULL if the back end could not make it */
     bool unusable;       /* an update failed, so its arguments are unknown */
     struct cu_set cus;
@@ -30,15 +30,15 @@ struct routine_graph {
     size_t patch_bytes;
 };
 
-struct routine {
+struct loaded_program {
     uint64_t id;
     struct program *program;
-    struct routine_step *steps;
+    struct loaded_step *steps;
     size_t step_count;
     bool computes;  /* some step is not a transfer */
     bool transfers; /* some step is */
     uint64_t shape;
-    struct routine_graph graphs[ROUTINE_GRAPHS];
+    struct cached_graph graphs[CACHED_GRAPHS_MAX];
     size_t graph_count;
 };
 
@@ -47,21 +47,21 @@ struct argument_block {
     _Alignas(16) char bytes[ARGUMENT_BYTES_MAX];
 };
 
-/* Returns NULL when out of memory. The caller fills routine->program, then resolves it. */
-struct routine *routine_new(uint64_t id, size_t program_bytes);
-int routine_resolve(struct routine *routine, struct reason *why);
-void routine_free(struct routine *routine);
+/* Returns NULL when out of memory. The caller fills loaded->program, then resolves it. */
+struct loaded_program *loaded_program_new(uint64_t id, size_t program_bytes);
+int loaded_program_resolve(struct loaded_program *loaded, struct reason *why);
+void loaded_program_free(struct loaded_program *loaded);
 
 /* Whether it is a copy with host memory at one end or both. */
-bool is_transfer(const struct operation *operation);
+bool operation_is_transfer(const struct operation *operation);
 
-struct routine_step routine_step(const struct routine *routine, size_t index,
-                                 struct patches patches, struct argument_block *block);
+struct loaded_step loaded_program_step(const struct loaded_program *loaded, size_t index,
+                                       struct patches patches, struct argument_block *block);
 
 /* Makes a launch the slice of so many blocks along x, from the first. */
-void routine_slice(struct routine_step *step, uint32_t first, uint32_t blocks,
-                   struct argument_block *block);
+void loaded_step_slice(struct loaded_step *step, uint32_t first, uint32_t blocks,
+                       struct argument_block *block);
 
-/* The whole routine as a graph for these CUs, with these patches; NULL if there can be none. */
-struct graph *routine_graph(struct routine *routine, struct stream *stream,
-                            const struct cu_set *cus, struct patches patches);
+/* The whole loaded as a graph for these CUs, with these patches; NULL if there can be none. */
+struct graph *loaded_program_graph(struct loaded_program *loaded, struct stream *stream,
+                                   const struct cu_set *cus, struct patches patches);

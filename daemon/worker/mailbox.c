@@ -7,7 +7,7 @@
 #include "proto/limits.h"
 #include "proto/ring.h"
 
-#define FULL_RING_NAP_NS (100 * USEC)
+#define FULL_RING_SLEEP_NS (100 * USEC)
 
 static struct ring_pair rings;
 static atomic_bool woken;
@@ -25,7 +25,7 @@ static void kick_daemon(void)
 {
     const enum report_kind kick = REPORT_KICK;
 
-    send_report(&kick, sizeof(kick), -1);
+    worker_send_report(&kick, sizeof(kick), -1);
 }
 
 const struct command *mailbox_take(size_t *extra)
@@ -67,13 +67,13 @@ void mailbox_post(const struct event *event, const char *text)
         memcpy(packet + sizeof(*event), text, length);
     while (ring_write(&rings.out, packet, sizeof(*event) + length) < 0) {
         wake_daemon();
-        sleep_until(clock_now() + FULL_RING_NAP_NS);
+        sleep_until(clock_now() + FULL_RING_SLEEP_NS);
     }
     if (event->kind != EVENT_STARTED && event->kind != EVENT_STEP)
         wake_daemon();
 }
 
-void mailbox_catch_up(void)
+void mailbox_acquire(void)
 {
     (void)atomic_load(&rings.out.shared->written); /* pairs with ring_write() */
 }

@@ -15,7 +15,7 @@ bool mailbox_has_commands(void);
 void mailbox_post(const struct event *event, const char *text);
 
 /* For another thread: orders it after all that the runner did before its last event. */
-void mailbox_catch_up(void);
+void mailbox_acquire(void);
 
 /* Until a command, mailbox_wake() from any thread, or the instant. */
 void mailbox_sleep(int64_t until);

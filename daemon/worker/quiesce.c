@@ -3,9 +3,9 @@
 #include "base/spin.h"
 #include "daemon/worker/mailbox.h"
 
-enum phase {
+enum quiesce_phase {
     PHASE_NONE,
-    PHASE_ASKED,
+    PHASE_REQUESTED,
     PHASE_HOLDING,
 };
 
@@ -18,20 +18,20 @@ enum {
  * the service thread gave up on meanwhile. The terms are written before the step that asks.
  */
 static atomic_uint step;
-static _Atomic(enum truce_kind) asked_kind;
-static _Atomic(int32_t) asked_priority;
+static _Atomic(enum quiesce_kind) requested_kind;
+static _Atomic(int32_t) requested_priority;
 
 static bool grant(unsigned asked)
 {
     return atomic_compare_exchange_strong(&step, &asked, asked + 1);
 }
 
-bool truce_begin(enum truce_kind kind, int32_t priority, int64_t give_up)
+bool quiesce_begin(enum quiesce_kind kind, int32_t priority, int64_t give_up)
 {
     unsigned asked;
 
-    asked_kind = kind;
-    asked_priority = priority;
+    requested_kind = kind;
+    requested_priority = priority;
     asked = ++step;
     mailbox_wake();
     while (step == asked && clock_now() < give_up)
@@ -39,23 +39,23 @@ bool truce_begin(enum truce_kind kind, int32_t priority, int64_t give_up)
     return !grant(asked); /* which succeeds only if the runner has not */
 }
 
-void truce_end(void)
+void quiesce_end(void)
 {
     step += PHASES - PHASE_HOLDING;
     mailbox_wake();
 }
 
 /* A stale answer costs one pass: mailbox_wake() follows each change that matters. */
-bool truce_is_asked(void)
+bool quiesce_is_requested(void)
 {
     return atomic_load_explicit(&step, memory_order_acquire) % PHASES != PHASE_NONE;
 }
 
-int32_t truce_consider(int32_t top_priority, bool in_flight)
+int32_t quiesce_consider(int32_t top_priority, bool in_flight)
 {
     unsigned seen = step;
-    bool drains = asked_kind == TRUCE_DRAINED;
-    int32_t priority = asked_priority;
+    bool drains = requested_kind == QUIESCE_DRAIN;
+    int32_t priority = requested_priority;
 
     if (seen % PHASES == PHASE_NONE)
         return INT32_MIN;

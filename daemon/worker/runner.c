@@ -15,7 +15,7 @@
 #include "daemon/worker/worker.h"
 
 struct runner {
-    struct map routines, strands, tasks;
+    struct map programs, strands, tasks;
     struct list granted; /* tasks with more to launch, best first */
     bool busy_poll;
     int64_t preload_ns; /* NEVER if none is due */
@@ -31,20 +31,21 @@ static void *keep(struct map *map, uint64_t id, void *item)
 
 static void take_program(struct runner *runner, const struct command *command, size_t bytes)
 {
-    struct routine *routine = map_get(&runner->routines, command->id);
+    struct loaded_program *loaded = map_get(&runner->programs, command->id);
     struct reason why;
 
-    if (!routine)
-        routine =
-            keep(&runner->routines, command->id, routine_new(command->id, command->piece.total));
-    memcpy(program_at(routine->program, command->piece.offset), command + 1, bytes);
-    if (command->piece.offset + bytes == command->piece.total && routine_resolve(routine, &why) < 0)
+    if (!loaded)
+        loaded = keep(&runner->programs, command->id,
+                      loaded_program_new(command->id, command->piece.total));
+    memcpy(program_at(loaded->program, command->piece.offset), command + 1, bytes);
+    if (command->piece.offset + bytes == command->piece.total &&
+        loaded_program_resolve(loaded, &why) < 0)
         worker_fault(&why);
 }
 
 static void forget_program(struct runner *runner, uint64_t id)
 {
-    routine_free(map_remove(&runner->routines, id));
+    loaded_program_free(map_remove(&runner->programs, id));
 }
 
 static void set_grant(struct runner *runner, struct task *task, const struct grant *grant)
@@ -92,7 +93,7 @@ static void take_job(struct runner *runner, const struct command *command, size_
     *task = (struct task){
         .id = command->id,
         .run = *run,
-        .routine = map_get(&runner->routines, run->program),
+        .loaded = map_get(&runner->programs, run->program),
         .strand = strand_for(runner, run->out_of_order ? command->id : run->queue),
         .patch_bytes = patch_bytes,
     };
@@ -221,12 +222,12 @@ static int32_t kept_waiting(struct runner *runner)
     const struct lanes *lanes = &runner->launcher.lanes;
     int32_t top;
 
-    if (!truce_is_asked())
+    if (!quiesce_is_requested())
         return INT32_MIN;
     top = lanes_top_priority(lanes);
     list_for_each (task, &runner->granted, struct task, in_granted)
         top = MAX(top, task_priority(task));
-    return truce_consider(top, !list_empty(&lanes->busy));
+    return quiesce_consider(top, !list_empty(&lanes->busy));
 }
 
 /* Each lane goes to the best task that wants it, for one launch. A waiting command may be a hold.
@@ -266,7 +267,7 @@ static int64_t next_look(struct runner *runner, int64_t now)
 
         look = MIN(look, time_after(now, task->run.grant.report_ns - task->usage.used_ns));
         if (!device.backend->notifies)
-            look = MIN(look, pacer_next_look(&lane->pacer, now));
+            look = MIN(look, pacer_next_poll(&lane->pacer, now));
     }
     return look;
 }

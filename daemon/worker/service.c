@@ -14,7 +14,7 @@
 #include "daemon/worker/worker.h"
 #include "proto/limits.h"
 
-#define TRUCE_TIMEOUT_NS (1 * SEC) /* higher work that never pauses must not starve a call */
+#define QUIESCE_TIMEOUT_NS (1 * SEC) /* higher work that never pauses must not starve a call */
 
 struct attachment {
     enum resource_kind kind;
@@ -35,7 +35,7 @@ static const struct attachment *find_attachment(uint64_t id)
     return attachment;
 }
 
-int find_location(struct program_place place, struct location *location, struct reason *why)
+int service_find_location(struct program_place place, struct location *location, struct reason *why)
 {
     const struct attachment *memory = find_attachment(place.resource);
 
@@ -46,7 +46,8 @@ int find_location(struct program_place place, struct location *location, struct 
     return 0;
 }
 
-int find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel, struct reason *why)
+int service_find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel,
+                        struct reason *why)
 {
     const struct attachment *code = find_attachment(module);
 
@@ -56,21 +57,21 @@ int find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel, s
     return 0;
 }
 
-static void begin_stall(enum truce_kind kind, int32_t priority)
+static void begin_stall(enum quiesce_kind kind, int32_t priority)
 {
     if (device.info.calls_stall)
-        truce_begin(kind, priority, clock_now() + TRUCE_TIMEOUT_NS);
+        quiesce_begin(kind, priority, clock_now() + QUIESCE_TIMEOUT_NS);
 }
 
 static void end_stall(void)
 {
     if (device.info.calls_stall)
-        truce_end();
+        quiesce_end();
 }
 
 static void unpin_host_memory(struct region *region, int32_t priority)
 {
-    begin_stall(TRUCE_DRAINED, priority);
+    begin_stall(QUIESCE_DRAIN, priority);
     device.backend->host_unpin(region);
     end_stall();
     munmap(region->host, region->bytes);
@@ -82,7 +83,7 @@ static int pin_host_memory(struct region *region, int fd, int32_t priority, stru
 
     if (r < 0)
         return r;
-    begin_stall(TRUCE_QUIET, priority);
+    begin_stall(QUIESCE_LAUNCHES, priority);
     r = device.backend->host_pin(region, why);
     end_stall();
     if (r < 0)
@@ -105,7 +106,7 @@ static void report_kernel(const struct kernel *kernel)
     if (parameter_bytes)
         memcpy(packet + sizeof(report), kernel->parameters, parameter_bytes);
     memcpy(packet + sizeof(report) + parameter_bytes, kernel->name, name_bytes);
-    send_report(packet, sizeof(report) + parameter_bytes + name_bytes, -1);
+    worker_send_report(packet, sizeof(report) + parameter_bytes + name_bytes, -1);
 }
 
 static int report_kernels(const struct module *module, struct reason *why)
@@ -124,7 +125,7 @@ static int report_kernels(const struct module *module, struct reason *why)
 
 static void unload_module(struct module *module, int32_t priority)
 {
-    begin_stall(TRUCE_DRAINED, priority);
+    begin_stall(QUIESCE_DRAIN, priority);
     device.backend->module_unload(module);
     end_stall();
 }
@@ -137,7 +138,7 @@ static int load_module(struct module **module, int fd, size_t bytes, int32_t pri
 
     if (r < 0)
         return r;
-    begin_stall(TRUCE_DRAINED, priority);
+    begin_stall(QUIESCE_DRAIN, priority);
     r = device.backend->module_load(image, bytes, module, why);
     end_stall();
     free(image);
@@ -203,7 +204,7 @@ static void attach(const struct order *order, int fd)
         if (r < 0)
             release(&attachment, order->resource.priority);
     }
-    send_done(r, attachment.region.address, r < 0 ? -1 : new_fd, &why);
+    worker_send_done(r, attachment.region.address, r < 0 ? -1 : new_fd, &why);
     if (new_fd >= 0)
         close(new_fd);
 }
@@ -212,14 +213,14 @@ static void detach(uint64_t id, int32_t priority)
 {
     struct attachment *attachment;
 
-    mailbox_catch_up(); /* with the end of its last job, which reached us by way of the daemon */
+    mailbox_acquire(); /* with the end of its last job, which reached us by way of the daemon */
     pthread_mutex_lock(&attachments_lock);
     attachment = map_remove(&attachments, id);
     pthread_mutex_unlock(&attachments_lock);
     if (attachment)
         release(attachment, priority);
     free(attachment);
-    send_done(0, 0, -1, NULL);
+    worker_send_done(0, 0, -1, NULL);
 }
 
 static void set_time_slice(int64_t slice_ns)
@@ -227,7 +228,7 @@ static void set_time_slice(int64_t slice_ns)
     struct report report = { .kind = REPORT_SLICE };
 
     report.done.result = device.backend->set_time_slice(slice_ns, &report.done.why);
-    send_report(&report, sizeof(report), -1);
+    worker_send_report(&report, sizeof(report), -1);
 }
 
 static void *serve(void *unused)
@@ -240,7 +241,7 @@ static void *serve(void *unused)
         struct order order;
         int fd;
 
-        receive_order(&order, &fd);
+        worker_receive_order(&order, &fd);
         if (order.kind == ORDER_ATTACH)
             attach(&order, fd);
         else if (order.kind == ORDER_SLICE)

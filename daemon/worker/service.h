@@ -6,5 +6,7 @@
 int service_start(struct reason *why);
 
 /* For the runner. The daemon detaches nothing that a job in the worker uses. */
-int find_location(struct program_place place, struct location *location, struct reason *why);
-int find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel, struct reason *why);
+int service_find_location(struct program_place place, struct location *location,
+                          struct reason *why);
+int service_find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel,
+                        struct reason *why);

@@ -43,12 +43,12 @@ static bool add_use(struct survey *survey, const char *uuid)
 
 _Noreturn void survey_serve(struct order *order)
 {
-    for (int fd;; receive_order(order, &fd)) {
+    for (int fd;; worker_receive_order(order, &fd)) {
         const char *uuid = order->device.info.uuid;
         struct survey survey = { .device = order->device.index };
 
         survey.result = nvml_list_processes(uuid, add_process, &survey, &survey.why);
         survey.knows_use = survey.result == 0 && add_use(&survey, uuid);
-        send_report(&survey, sizeof(survey), -1);
+        worker_send_report(&survey, sizeof(survey), -1);
     }
 }

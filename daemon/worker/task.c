@@ -49,7 +49,7 @@ static void cut(struct piece *piece, const struct grant *grant, uint64_t offset)
     bool copies = operation->kind == OPERATION_COPY;
     struct location *to = copies ? &operation->copy.to : &operation->fill.to;
     uint64_t *bytes = copies ? &operation->copy.bytes : &operation->fill.bytes;
-    bool on_the_bus = to->host || is_transfer(operation);
+    bool on_the_bus = to->host || operation_is_transfer(operation);
     int64_t unit = on_the_bus ? TRANSFER_PIECE_BYTES : (int64_t)device.info.copy_piece_bytes;
     uint64_t most = (uint64_t)pacer_piece_bytes(grant, unit);
 
@@ -77,7 +77,7 @@ static uint64_t wave_of(const struct task *task, const struct operation *launch)
 }
 
 static void slice(struct piece *piece, const struct task *task, struct costs *costs,
-                  struct routine_step *step, struct argument_block *block)
+                  struct loaded_step *step, struct argument_block *block)
 {
     const struct grant *grant = &task->run.grant;
     uint64_t wave = wave_of(task, &step->operation);
@@ -89,7 +89,7 @@ static void slice(struct piece *piece, const struct task *task, struct costs *co
         blocks = piece->part = most;
         piece->steps = 0;
     }
-    routine_slice(step, (uint32_t)task->next_offset, (uint32_t)blocks, block);
+    loaded_step_slice(step, (uint32_t)task->next_offset, (uint32_t)blocks, block);
     piece->operation = step->operation;
     piece->key = pacer_slice_key(piece->key, blocks);
 }
@@ -97,7 +97,7 @@ static void slice(struct piece *piece, const struct task *task, struct costs *co
 static struct piece step_piece(const struct task *task, struct costs *costs, size_t index,
                                struct argument_block *block)
 {
-    struct routine_step step = routine_step(task->routine, index, patches_of(task), block);
+    struct loaded_step step = loaded_program_step(task->loaded, index, patches_of(task), block);
     struct piece piece = { .operation = step.operation, .key = step.key, .steps = 1 };
 
     piece.key.shape = hash_mix(piece.key.shape, task->cu_count);
@@ -111,14 +111,14 @@ static struct piece step_piece(const struct task *task, struct costs *costs, siz
 
 static bool uses_transfer_lanes(const struct task *task)
 {
-    return task->routine->transfers && (task->run.out_of_order || !task->routine->computes);
+    return task->loaded->transfers && (task->run.out_of_order || !task->loaded->computes);
 }
 
 static int64_t sum_of_steps(const struct task *task, struct costs *costs)
 {
     int64_t sum = 0;
 
-    for (size_t i = 0; i < task->routine->step_count; i++) {
+    for (size_t i = 0; i < task->loaded->step_count; i++) {
         struct argument_block block;
         struct piece piece = step_piece(task, costs, i, &block);
 
@@ -132,19 +132,19 @@ static int64_t sum_of_steps(const struct task *task, struct costs *costs)
 /* The whole job as one graph, if it may go as one. The caller supplies the graph itself. */
 static bool whole_piece(const struct task *task, struct costs *costs, struct piece *piece)
 {
-    const struct routine *routine = task->routine;
-    bool one_launch = routine->step_count == 1 &&
-                      routine->steps->operation.kind == OPERATION_LAUNCH &&
-                      !routine->steps->sliceable;
+    const struct loaded_program *loaded = task->loaded;
+    bool one_launch = loaded->step_count == 1 &&
+                      loaded->steps->operation.kind == OPERATION_LAUNCH &&
+                      !loaded->steps->sliceable;
 
     if (task->started || !task->run.prepared || task->run.step_times ||
         !device.backend->graph_create || uses_transfer_lanes(task))
         return false;
     *piece = (struct piece){
         .operation.kind = OPERATION_GRAPH,
-        .key = { hash_mix(routine->shape, task->cu_count),
+        .key = { hash_mix(loaded->shape, task->cu_count),
                  hash_bytes(0, task->patch_data, task->patch_bytes) },
-        .steps = routine->step_count,
+        .steps = loaded->step_count,
     };
     piece->cost_ns = costs_estimate(costs, piece->key);
     if (piece->cost_ns == UNMEASURED)
@@ -157,10 +157,10 @@ static bool whole_piece(const struct task *task, struct costs *costs, struct pie
 /* An in-order job keeps its copies on its compute lane, where they need no hand-over. */
 static struct lane_key lane_wanted(const struct task *task)
 {
-    const struct operation *next = &task->routine->steps[task->next_step].operation;
+    const struct operation *next = &task->loaded->steps[task->next_step].operation;
     struct lane_key key = { .level = task->run.grant.level, .priority = task_priority(task) };
 
-    if (is_transfer(next) && uses_transfer_lanes(task))
+    if (operation_is_transfer(next) && uses_transfer_lanes(task))
         key.use = next->copy.to.host ? LANE_DOWNLOAD : LANE_UPLOAD;
     else if (task->cu_count < device.info.cus.count)
         key.cus = &task->run.grant.cus;
@@ -183,7 +183,7 @@ static bool has_its_turn(struct task *task)
 static bool launch(struct task *task, struct launcher *launcher, struct lane *lane,
                    const struct piece *piece)
 {
-    bool first = !task->started, last = task->next_step + piece->steps == task->routine->step_count;
+    bool first = !task->started, last = task->next_step + piece->steps == task->loaded->step_count;
     struct flight flight = {
         .task = task,
         .usage = &task->usage,
@@ -264,8 +264,8 @@ bool task_advance(struct task *task, struct launcher *launcher)
 
     whole = whole_piece(task, &launcher->costs, &piece);
     if (whole) {
-        piece.operation.graph =
-            routine_graph(task->routine, lane->stream, &task->run.grant.cus, patches_of(task));
+        piece.operation.graph = loaded_program_graph(task->loaded, lane->stream,
+                                                     &task->run.grant.cus, patches_of(task));
         whole = piece.operation.graph;
     }
     if (!whole)
@@ -286,8 +286,7 @@ void task_landed(struct launcher *launcher, const struct flight *flight, struct 
 
     /* Only a job's last piece is sure to have been timed, and a stopped job never gets to it. */
     if (task->in_flight == 0)
-        task->span.end_ns =
-            task->next_step == task->routine->step_count ? span.end_ns : clock_now();
+        task->span.end_ns = task->next_step == task->loaded->step_count ? span.end_ns : clock_now();
 
     if (flight->starts_step)
         task->step_start_ns = span.start_ns;

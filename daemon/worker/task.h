@@ -15,7 +15,7 @@ struct strand {
 struct task {
     uint64_t id;
     struct run_command run;
-    struct routine *routine;
+    struct loaded_program *loaded;
     struct strand *strand;
     struct list in_strand;
     struct list in_granted;
@@ -62,5 +62,5 @@ static inline int32_t task_priority(const struct task *task)
 
 static inline bool task_has_more(const struct task *task)
 {
-    return !task->stopped && task->next_step < task->routine->step_count;
+    return !task->stopped && task->next_step < task->loaded->step_count;
 }

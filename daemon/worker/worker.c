@@ -17,7 +17,7 @@ struct worker_device device;
 
 /* Exits skip atexit handlers throughout: a driver's would wait for kernels that may never end. */
 
-void send_report(const void *report, size_t size, int fd)
+void worker_send_report(const void *report, size_t size, int fd)
 {
     int r;
 
@@ -27,16 +27,16 @@ void send_report(const void *report, size_t size, int fd)
         _exit(r == -EPIPE || r == -ECONNRESET ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-void send_done(int result, uint64_t address, int fd, const struct reason *why)
+void worker_send_done(int result, uint64_t address, int fd, const struct reason *why)
 {
     struct report report = { .kind = REPORT_DONE, .done = { result, .address = address } };
 
     if (result < 0)
         report.done.why = *why;
-    send_report(&report, sizeof(report), fd);
+    worker_send_report(&report, sizeof(report), fd);
 }
 
-void receive_order(struct order *order, int *fd)
+void worker_receive_order(struct order *order, int *fd)
 {
     struct packet_fds fds;
     ssize_t size;
@@ -54,11 +54,11 @@ _Noreturn void worker_fault(const struct reason *why)
 {
     struct report report = { .kind = REPORT_FAULT, .done.why = *why };
 
-    send_report(&report, sizeof(report), -1);
+    worker_send_report(&report, sizeof(report), -1);
     _exit(EXIT_FAILURE);
 }
 
-static void shut_others_out(void)
+static void isolate_process(void)
 {
     prctl(PR_SET_DUMPABLE, 0UL); /* all workers have one uid, and must not read each other */
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
@@ -74,8 +74,8 @@ static int probe(const struct backend_options *options, struct reason *why)
     int count = device.backend->probe(options, found, why);
 
     for (int i = 0; i < count; i++)
-        send_report(&(struct report){ .kind = REPORT_DEVICE, .device = found[i] },
-                    sizeof(struct report), -1);
+        worker_send_report(&(struct report){ .kind = REPORT_DEVICE, .device = found[i] },
+                           sizeof(struct report), -1);
     return MIN(count, 0);
 }
 
@@ -96,8 +96,8 @@ int worker_main(void)
     struct reason why;
     int fd, r;
 
-    shut_others_out();
-    receive_order(&order, &fd);
+    isolate_process();
+    worker_receive_order(&order, &fd);
     if (order.kind == ORDER_SURVEY)
         survey_serve(&order);
     device.backend = backend_named(order.device.backend);
@@ -108,7 +108,7 @@ int worker_main(void)
     else
         r = open_device(&order, fd, &why);
 
-    send_done(r, 0, -1, &why);
+    worker_send_done(r, 0, -1, &why);
     if (r < 0 || order.kind == ORDER_PROBE)
         _exit(EXIT_SUCCESS);
     thread_prefer_latency();

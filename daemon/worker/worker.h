@@ -17,11 +17,11 @@ struct worker_device {
 extern struct worker_device device;
 
 /* Both threads may call these. They end the process if the daemon has gone. */
-void send_report(const void *report, size_t size, int fd);
-void send_done(int result, uint64_t address, int fd, const struct reason *why);
+void worker_send_report(const void *report, size_t size, int fd);
+void worker_send_done(int result, uint64_t address, int fd, const struct reason *why);
 
 /* Waits for an order, and gives its descriptor or -1. */
-void receive_order(struct order *order, int *fd);
+void worker_receive_order(struct order *order, int *fd);
 
 /* Tells the daemon why, and exits. */
 _Noreturn void worker_fault(const struct reason *why);

@@ -4,7 +4,7 @@
 
 #define HEADER "{'type':'header','format':'gpuarb-trace','version':1}\n"
 
-struct span {
+struct busy_span {
     size_t queue, job;
     int64_t from_ns, until_ns;
 };
@@ -15,7 +15,7 @@ static struct {
     struct run run;
     struct cu_set *cus; /* that each queue has used */
     int64_t *billed_ns; /* to each queue */
-    struct span *spans;
+    struct busy_span *spans;
     size_t span_count, span_room;
     bool used_short_slice;
 } last;
@@ -73,14 +73,14 @@ void print_trace(void)
     fputs(last.text, stderr);
 }
 
-static const struct task *task_on(const struct stream *stream)
+static const struct task *task_on(const struct sim_stream *stream)
 {
     return container_of(stream, struct lane, stream)->flights[stream->finished % PACER_DEPTH].task;
 }
 
-static void add_span(struct span span)
+static void add_span(struct busy_span span)
 {
-    struct span *latest = last.span_count ? &last.spans[last.span_count - 1] : NULL;
+    struct busy_span *latest = last.span_count ? &last.spans[last.span_count - 1] : NULL;
 
     if (latest && latest->queue == span.queue && latest->job == span.job &&
         latest->until_ns == span.from_ns) {
@@ -98,7 +98,7 @@ static void add_span(struct span span)
 
 static void record(struct simulation *sim)
 {
-    list_for_each (stream, &sim->runner.gpu.streams, struct stream, in_gpu) {
+    list_for_each (stream, &sim->runner.gpu.streams, struct sim_stream, in_gpu) {
         const struct task *task;
         size_t queue;
 
@@ -108,9 +108,9 @@ static void record(struct simulation *sim)
         queue = (size_t)(container_of(task->track, struct simulated_queue, track) - sim->queues);
         cu_set_join(&last.cus[queue], &stream->cus);
         if (stream->running)
-            add_span((struct span){ queue, (size_t)(task->result - last.run.queues[queue].jobs),
-                                    sim->now - SIMULATION_START_NS,
-                                    sim->next_ns - SIMULATION_START_NS });
+            add_span((struct busy_span){
+                queue, (size_t)(task->result - last.run.queues[queue].jobs),
+                sim->now - SIMULATION_START_NS, sim->next_ns - SIMULATION_START_NS });
     }
 }
 
@@ -134,7 +134,7 @@ static void check_short_slices(struct simulation *sim)
 {
     const struct gpu_context *working = NULL;
 
-    list_for_each (stream, &sim->runner.gpu.streams, struct stream, in_gpu) {
+    list_for_each (stream, &sim->runner.gpu.streams, struct sim_stream, in_gpu) {
         if (!slice_is_short(stream->context->slice_ns))
             continue;
         if (working && working != stream->context)
@@ -255,7 +255,7 @@ int64_t time_of(const char *queue, int64_t from_ns, int64_t until_ns)
     size_t index = index_of(queue);
     int64_t total = 0;
 
-    for (const struct span *span = last.spans; span < last.spans + last.span_count; span++)
+    for (const struct busy_span *span = last.spans; span < last.spans + last.span_count; span++)
         if (span->queue == index)
             total += MAX(MIN(span->until_ns, until_ns) - MAX(span->from_ns, from_ns), 0);
     return total;
@@ -273,7 +273,7 @@ struct cu_set cus_of(const char *queue)
 
 static char cell(size_t queue, int64_t instant)
 {
-    for (const struct span *span = last.spans; span < last.spans + last.span_count; span++)
+    for (const struct busy_span *span = last.spans; span < last.spans + last.span_count; span++)
         if (span->queue == queue && span->from_ns <= instant && instant < span->until_ns)
             return (char)('0' + span->job % 10);
     return '.';

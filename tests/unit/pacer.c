@@ -26,7 +26,7 @@ TEST(an_idle_stream_takes_anything_unless_it_is_held)
     assert_true(pacer_admits(&idle, &contested, SEC, true, T0));
     assert_true(pacer_admits(&idle, &contested, UNMEASURED, true, T0));
     assert_false(pacer_admits(&idle, &held, 1, true, T0));
-    assert_int_equal(pacer_next_look(&idle, T0), NEVER);
+    assert_int_equal(pacer_next_poll(&idle, T0), NEVER);
 }
 
 TEST(short_launches_fill_the_allowance)
@@ -47,7 +47,7 @@ TEST(a_long_launch_goes_just_before_the_last_one_ends)
 
     assert_false(pacer_admits(&pacer, &contested, LONG_NS, false, due - 1));
     assert_true(pacer_admits(&pacer, &contested, LONG_NS, false, due));
-    assert_int_equal(pacer_next_look(&pacer, due), due);
+    assert_int_equal(pacer_next_poll(&pacer, due), due);
 }
 
 TEST(nothing_is_piled_behind_a_launch_far_past_its_estimate)
@@ -55,7 +55,7 @@ TEST(nothing_is_piled_behind_a_launch_far_past_its_estimate)
     struct pacer pacer = with_launch(USEC);
 
     assert_false(pacer_admits(&pacer, &contested, USEC, false, T0 + LONG_NS));
-    assert_in_range(pacer_next_look(&pacer, T0 + SEC), T0 + SEC + 1, T0 + SEC + SEC / 8);
+    assert_in_range(pacer_next_poll(&pacer, T0 + SEC), T0 + SEC + 1, T0 + SEC + SEC / 8);
 }
 
 TEST(unmeasured_work_goes_alone_only_when_contested)
@@ -201,7 +201,7 @@ static void run(struct stream *stream)
 {
     stream->now = T0;
     for (send_what_fits(stream); stream->done < stream->sent; send_what_fits(stream)) {
-        stream->now = MAX(pacer_next_look(&stream->pacer, stream->now), stream->now + POLL_NS);
+        stream->now = MAX(pacer_next_poll(&stream->pacer, stream->now), stream->now + POLL_NS);
         for (; stream->done < stream->sent; stream->done++) {
             if (stream->launches[stream->done].end_ns > stream->now) {
                 pacer_still_running(&stream->pacer, stream->now);

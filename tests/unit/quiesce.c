@@ -17,7 +17,7 @@ enum {
 };
 
 struct call {
-    enum truce_kind kind;
+    enum quiesce_kind kind;
     pthread_t thread;
     sem_t may_end;
     bool agreed;
@@ -39,20 +39,20 @@ static void *make_call(void *argument)
 {
     struct call *call = argument;
 
-    call->agreed = truce_begin(call->kind, RANK, NEVER);
+    call->agreed = quiesce_begin(call->kind, RANK, NEVER);
     sem_wait(&call->may_end);
-    truce_end();
+    quiesce_end();
     return NULL;
 }
 
-static void ask(struct call *call, enum truce_kind kind)
+static void ask(struct call *call, enum quiesce_kind kind)
 {
     call->kind = kind;
     sem_init(&call->may_end, 0, 0);
-    assert_false(truce_is_asked());
+    assert_false(quiesce_is_requested());
     assert_int_equal(pthread_create(&call->thread, NULL, make_call, call), 0);
     sem_wait(&wakes);
-    assert_true(truce_is_asked());
+    assert_true(quiesce_is_requested());
 }
 
 static void finish(struct call *call)
@@ -61,19 +61,19 @@ static void finish(struct call *call)
     pthread_join(call->thread, NULL);
     assert_true(call->agreed);
     assert_int_equal(sem_trywait(&wakes), 0);
-    assert_false(truce_is_asked());
-    assert_int_equal(truce_consider(NONE, false), NONE);
+    assert_false(quiesce_is_requested());
+    assert_int_equal(quiesce_consider(NONE, false), NONE);
 }
 
 TEST(pinning_waits_for_higher_work_alone)
 {
     struct call call;
 
-    ask(&call, TRUCE_QUIET);
-    assert_int_equal(truce_consider(RANK + 1, false), NONE);
-    assert_int_equal(truce_consider(RESERVATION, true), NONE);
-    assert_int_equal(truce_consider(RANK, true), RANK);
-    assert_int_equal(truce_consider(RANK + 1, true), RANK); /* it holds through the call */
+    ask(&call, QUIESCE_LAUNCHES);
+    assert_int_equal(quiesce_consider(RANK + 1, false), NONE);
+    assert_int_equal(quiesce_consider(RESERVATION, true), NONE);
+    assert_int_equal(quiesce_consider(RANK, true), RANK);
+    assert_int_equal(quiesce_consider(RANK + 1, true), RANK); /* it holds through the call */
     finish(&call);
 }
 
@@ -81,19 +81,19 @@ TEST(lower_work_is_held_while_the_streams_drain)
 {
     struct call call;
 
-    ask(&call, TRUCE_DRAINED);
-    assert_int_equal(truce_consider(RANK + 1, true), RANK);
-    assert_int_equal(truce_consider(RANK - 1, true), RANK);
-    assert_int_equal(truce_consider(RANK, false), RANK);
+    ask(&call, QUIESCE_DRAIN);
+    assert_int_equal(quiesce_consider(RANK + 1, true), RANK);
+    assert_int_equal(quiesce_consider(RANK - 1, true), RANK);
+    assert_int_equal(quiesce_consider(RANK, false), RANK);
     finish(&call);
 }
 
 TEST(a_call_that_gives_up_still_holds_lower_work)
 {
-    assert_false(truce_begin(TRUCE_QUIET, -RANK, clock_now() + MSEC));
-    assert_int_equal(truce_consider(RESERVATION, true), -RANK);
-    truce_end();
-    assert_false(truce_is_asked());
+    assert_false(quiesce_begin(QUIESCE_LAUNCHES, -RANK, clock_now() + MSEC));
+    assert_int_equal(quiesce_consider(RESERVATION, true), -RANK);
+    quiesce_end();
+    assert_false(quiesce_is_requested());
 }
 
 static atomic_bool calls_over;
@@ -106,11 +106,11 @@ static void *make_calls(void *argument)
     const int32_t *refused_priority = argument;
 
     for (int round = 0; round < ROUNDS; round++) {
-        truce_begin(TRUCE_QUIET, RANK, NEVER);
+        quiesce_begin(QUIESCE_LAUNCHES, RANK, NEVER);
         context++;
-        truce_end();
-        wrongly_agreed += truce_begin(TRUCE_DRAINED, *refused_priority, clock_now() + 50 * USEC);
-        truce_end();
+        quiesce_end();
+        wrongly_agreed += quiesce_begin(QUIESCE_DRAIN, *refused_priority, clock_now() + 50 * USEC);
+        quiesce_end();
     }
     calls_over = true;
     return NULL;
@@ -127,7 +127,7 @@ static void race(int32_t refused_priority, bool in_flight)
     while (!calls_over) {
         while (sem_trywait(&wakes) == 0)
             continue;
-        if (!truce_is_asked() || truce_consider(RANK, in_flight) < RANK) {
+        if (!quiesce_is_requested() || quiesce_consider(RANK, in_flight) < RANK) {
             context++;
             launches++;
         }

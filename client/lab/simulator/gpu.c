@@ -4,21 +4,21 @@
  */
 static const struct trace_step marker = { .kind = TRACE_KERNEL, .block_ns = TRACE_BLOCK_NS };
 
-void gpu_init(struct gpu *gpu, const struct machine *machine)
+void gpu_init(struct sim_gpu *gpu, const struct machine *machine)
 {
-    *gpu = (struct gpu){ .machine = machine };
+    *gpu = (struct sim_gpu){ .machine = machine };
     list_init(&gpu->streams);
 }
 
-static struct launch *head_of(struct stream *stream)
+static struct sim_launch *head_of(struct sim_stream *stream)
 {
-    return stream_launch(stream, stream->finished);
+    return sim_stream_launch(stream, stream->finished);
 }
 
-static void load_step(const struct machine *machine, struct stream *stream,
+static void load_step(const struct machine *machine, struct sim_stream *stream,
                       const struct trace_step *step, int64_t ready_ns)
 {
-    const struct launch *launch = head_of(stream);
+    const struct sim_launch *launch = head_of(stream);
 
     stream->step = step;
     stream->ready_ns = ready_ns;
@@ -31,9 +31,10 @@ static void load_step(const struct machine *machine, struct stream *stream,
                           launch->timed_ends * machine->timing_ns;
 }
 
-void gpu_submit(struct gpu *gpu, struct stream *stream, const struct launch *launch, int64_t now)
+void gpu_submit(struct sim_gpu *gpu, struct sim_stream *stream, const struct sim_launch *launch,
+                int64_t now)
 {
-    struct launch *added = stream_launch(stream, stream->submitted++);
+    struct sim_launch *added = sim_stream_launch(stream, stream->submitted++);
 
     *added = *launch;
     added->arrives_ns = now + gpu->machine->launch_ns;
@@ -43,18 +44,18 @@ void gpu_submit(struct gpu *gpu, struct stream *stream, const struct launch *lau
     }
 }
 
-void gpu_preload(struct gpu *gpu, struct gpu_context *context, int64_t now)
+void gpu_preload(struct sim_gpu *gpu, struct gpu_context *context, int64_t now)
 {
-    struct stream *stream = &context->markers;
+    struct sim_stream *stream = &context->markers;
 
     if (stream->finished < stream->submitted)
         return;
     stream->context = context;
     stream->cu_count = 1;
-    gpu_submit(gpu, stream, &(struct launch){ .step = &marker }, now);
+    gpu_submit(gpu, stream, &(struct sim_launch){ .step = &marker }, now);
 }
 
-void gpu_abort(struct stream *stream, int64_t now)
+void gpu_abort(struct sim_stream *stream, int64_t now)
 {
     if (stream->finished < stream->submitted)
         list_remove(&stream->in_gpu);
@@ -63,9 +64,9 @@ void gpu_abort(struct stream *stream, int64_t now)
     stream->running = false;
 }
 
-static void finish_step(const struct machine *machine, struct stream *stream, int64_t now)
+static void finish_step(const struct machine *machine, struct sim_stream *stream, int64_t now)
 {
-    struct launch *launch = head_of(stream);
+    struct sim_launch *launch = head_of(stream);
 
     if (stream->step != &marker && stream->step + 1 < launch->step + launch->graph_steps) {
         load_step(machine, stream, stream->step + 1, now);
@@ -85,9 +86,9 @@ static void finish_step(const struct machine *machine, struct stream *stream, in
     load_step(machine, stream, launch->step, MAX(launch->arrives_ns, now + stream->gap_ns));
 }
 
-void gpu_retire(struct gpu *gpu, int64_t now)
+void gpu_retire(struct sim_gpu *gpu, int64_t now)
 {
-    list_for_each_safe (stream, &gpu->streams, struct stream, in_gpu) {
+    list_for_each_safe (stream, &gpu->streams, struct sim_stream, in_gpu) {
         if (!stream->running || stream->stops_ns > now)
             continue;
         stream->running = false;
@@ -96,7 +97,7 @@ void gpu_retire(struct gpu *gpu, int64_t now)
     }
 }
 
-static bool collides(const struct stream *stream, const struct trace_step *step,
+static bool collides(const struct sim_stream *stream, const struct trace_step *step,
                      const struct cu_set *cus)
 {
     if (step == &marker || stream->step == &marker)
@@ -106,21 +107,22 @@ static bool collides(const struct stream *stream, const struct trace_step *step,
     return cu_set_intersects(cus, &stream->cus);
 }
 
-bool gpu_is_taken(const struct gpu *gpu, const struct trace_step *step, const struct cu_set *cus)
+bool gpu_is_taken(const struct sim_gpu *gpu, const struct trace_step *step,
+                  const struct cu_set *cus)
 {
-    list_for_each (stream, &gpu->streams, struct stream, in_gpu)
+    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu)
         if (collides(stream, step, cus))
             return true;
     return false;
 }
 
-static void cut_short(struct stream *stream, int64_t stops_ns)
+static void cut_short(struct sim_stream *stream, int64_t stops_ns)
 {
     stream->left_ns += stream->stops_ns - stops_ns;
     stream->stops_ns = stops_ns;
 }
 
-static void stop_after_wave(struct stream *stream, int64_t now)
+static void stop_after_wave(struct sim_stream *stream, int64_t now)
 {
     int64_t block_ns = stream->step->kind == TRACE_KERNEL ? machine_block_ns(stream->step) : 0;
 
@@ -128,7 +130,7 @@ static void stop_after_wave(struct stream *stream, int64_t now)
         cut_short(stream, now + (stream->stops_ns - now) % block_ns);
 }
 
-static bool wants_turn(struct stream *stream, int64_t now)
+static bool wants_turn(struct sim_stream *stream, int64_t now)
 {
     if (stream->running)
         return !is_transfer(stream->step);
@@ -139,11 +141,11 @@ static bool wants_turn(struct stream *stream, int64_t now)
  * A switch stops kernels in mid-block. Their state is saved before the next context's time slice
  * begins, and is restored within their own context's next slice.
  */
-static void switch_to(struct gpu *gpu, struct gpu_context *context, int64_t now)
+static void switch_to(struct sim_gpu *gpu, struct gpu_context *context, int64_t now)
 {
     const struct machine *machine = gpu->machine;
 
-    list_for_each (stream, &gpu->streams, struct stream, in_gpu) {
+    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu) {
         if (stream->context != gpu->resident || !wants_turn(stream, now))
             continue;
         if (stream->running)
@@ -161,7 +163,7 @@ static void switch_to(struct gpu *gpu, struct gpu_context *context, int64_t now)
 }
 
 /* A turn that ends with nobody waiting is followed by another, which a latecomer must wait out. */
-static int64_t end_of_turn(const struct gpu *gpu, const struct stream *rival)
+static int64_t end_of_turn(const struct sim_gpu *gpu, const struct sim_stream *rival)
 {
     uint64_t came_after_ns = (uint64_t)MAX(rival->ready_ns - gpu->resident_ns, 1);
     int64_t slice_ns =
@@ -171,12 +173,12 @@ static int64_t end_of_turn(const struct gpu *gpu, const struct stream *rival)
 }
 
 /* Returns when to look again. */
-static int64_t take_turns(struct gpu *gpu, int64_t now)
+static int64_t take_turns(struct sim_gpu *gpu, int64_t now)
 {
-    const struct stream *rival = NULL;
+    const struct sim_stream *rival = NULL;
     bool in_use = false;
 
-    list_for_each (stream, &gpu->streams, struct stream, in_gpu) {
+    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu) {
         if (!wants_turn(stream, now))
             continue;
         if (stream->context == gpu->resident)
@@ -191,7 +193,7 @@ static int64_t take_turns(struct gpu *gpu, int64_t now)
     return rival ? end_of_turn(gpu, rival) : NEVER;
 }
 
-static bool is_ready(const struct gpu *gpu, const struct stream *stream, int64_t now)
+static bool is_ready(const struct sim_gpu *gpu, const struct sim_stream *stream, int64_t now)
 {
     if (stream->running || stream->ready_ns > now)
         return false;
@@ -199,21 +201,21 @@ static bool is_ready(const struct gpu *gpu, const struct stream *stream, int64_t
            (stream->context == gpu->resident && now >= gpu->restored_ns);
 }
 
-static bool outranks(const struct stream *a, const struct stream *b)
+static bool outranks(const struct sim_stream *a, const struct sim_stream *b)
 {
     return !is_transfer(a->step) && a->level > b->level;
 }
 
-static bool goes_before(const struct stream *a, const struct stream *b)
+static bool goes_before(const struct sim_stream *a, const struct sim_stream *b)
 {
     return outranks(a, b) || (!outranks(b, a) && a->ready_ns < b->ready_ns);
 }
 
-static void try_to_start(struct gpu *gpu, struct stream *stream, int64_t now)
+static void try_to_start(struct sim_gpu *gpu, struct sim_stream *stream, int64_t now)
 {
     bool blocked = false;
 
-    list_for_each (other, &gpu->streams, struct stream, in_gpu) {
+    list_for_each (other, &gpu->streams, struct sim_stream, in_gpu) {
         if (other == stream || !collides(other, stream->step, &stream->cus))
             continue;
         if (other->running && outranks(stream, other))
@@ -229,19 +231,19 @@ static void try_to_start(struct gpu *gpu, struct stream *stream, int64_t now)
         head_of(stream)->start_ns = now;
 }
 
-int64_t gpu_dispatch(struct gpu *gpu, int64_t now)
+int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now)
 {
     int64_t next;
 
     if (gpu->machine->time_slice_ns)
         take_turns(gpu, now);
-    list_for_each (stream, &gpu->streams, struct stream, in_gpu)
+    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu)
         if (is_ready(gpu, stream, now))
             try_to_start(gpu, stream, now);
 
     /* A context whose last step has gone to a bus gives up its turn. */
     next = gpu->machine->time_slice_ns ? take_turns(gpu, now) : NEVER;
-    list_for_each (stream, &gpu->streams, struct stream, in_gpu) {
+    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu) {
         if (stream->running)
             next = MIN(next, stream->stops_ns);
         else if (stream->ready_ns > now)

@@ -9,17 +9,17 @@
 #include "client/lab/simulator/machine.h"
 #include "core/pacing/pacer.h"
 
-struct launch {
+struct sim_launch {
     const struct trace_step *step;
-    size_t graph_steps;   /* how many steps follow on from there, if it is a graph */
-    struct extent extent; /* if it is not */
+    size_t graph_steps;        /* how many steps follow on from there, if it is a graph */
+    struct step_extent extent; /* if it is not */
     unsigned timed_ends;
 
     int64_t arrives_ns, start_ns, end_ns;
 };
 
 /* Set the first six members while it is empty, and leave the rest zero. */
-struct stream {
+struct sim_stream {
     struct gpu_context *context;
     int64_t gap_ns; /* between its launches */
     bool transfer;  /* it needs no turn of its context */
@@ -27,7 +27,7 @@ struct stream {
     struct cu_set cus;
     unsigned cu_count;
 
-    struct launch launches[PACER_DEPTH];
+    struct sim_launch launches[PACER_DEPTH];
     uint64_t submitted, finished; /* the counts, which index the ring */
     struct list in_gpu;
 
@@ -43,11 +43,11 @@ struct stream {
 struct gpu_context {
     int64_t slice_ns; /* 0 for the machine's default */
 
-    bool preempted;        /* its next turn begins with restoring its state */
-    struct stream markers; /* for gpu_preload() */
+    bool preempted;            /* its next turn begins with restoring its state */
+    struct sim_stream markers; /* for gpu_preload() */
 };
 
-struct gpu {
+struct sim_gpu {
     const struct machine *machine;
     struct list streams; /* that have launches */
     struct gpu_context *resident;
@@ -55,23 +55,25 @@ struct gpu {
     int64_t restored_ns; /* when its kernels could start */
 };
 
-void gpu_init(struct gpu *gpu, const struct machine *machine);
-void gpu_submit(struct gpu *gpu, struct stream *stream, const struct launch *launch, int64_t now);
+void gpu_init(struct sim_gpu *gpu, const struct machine *machine);
+void gpu_submit(struct sim_gpu *gpu, struct sim_stream *stream, const struct sim_launch *launch,
+                int64_t now);
 
 /* Sends an empty launch, which makes the GPU switch to the context. */
-void gpu_preload(struct gpu *gpu, struct gpu_context *context, int64_t now);
+void gpu_preload(struct sim_gpu *gpu, struct gpu_context *context, int64_t now);
 
 /* Ends all of a stream's launches at once. */
-void gpu_abort(struct stream *stream, int64_t now);
+void gpu_abort(struct sim_stream *stream, int64_t now);
 
 /* Whether anything submitted would stand in this step's way. */
-bool gpu_is_taken(const struct gpu *gpu, const struct trace_step *step, const struct cu_set *cus);
+bool gpu_is_taken(const struct sim_gpu *gpu, const struct trace_step *step,
+                  const struct cu_set *cus);
 
 /* At each instant, first one and then the other. gpu_dispatch() returns the next such instant. */
-void gpu_retire(struct gpu *gpu, int64_t now);
-int64_t gpu_dispatch(struct gpu *gpu, int64_t now);
+void gpu_retire(struct sim_gpu *gpu, int64_t now);
+int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now);
 
-static inline struct launch *stream_launch(struct stream *stream, uint64_t number)
+static inline struct sim_launch *sim_stream_launch(struct sim_stream *stream, uint64_t number)
 {
     return &stream->launches[number % PACER_DEPTH];
 }

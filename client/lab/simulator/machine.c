@@ -66,12 +66,13 @@ static int64_t waves_of(const struct trace_step *kernel)
     return MAX((kernel->amount + kernel->block_ns / 2) / kernel->block_ns, 1);
 }
 
-struct extent machine_extent(const struct machine *machine, const struct trace_step *step)
+struct step_extent machine_extent(const struct machine *machine, const struct trace_step *step)
 {
     bool kernel = step->kind == TRACE_KERNEL;
 
-    return (struct extent){ .count = kernel ? waves_of(step) * machine->cus.count * BLOCKS_PER_CU
-                                            : step->amount };
+    return (struct step_extent){ .count = kernel
+                                              ? waves_of(step) * machine->cus.count * BLOCKS_PER_CU
+                                              : step->amount };
 }
 
 int64_t machine_block_ns(const struct trace_step *kernel)
@@ -80,7 +81,7 @@ int64_t machine_block_ns(const struct trace_step *kernel)
 }
 
 int64_t machine_duration(const struct machine *machine, const struct trace_step *step,
-                         struct extent extent, unsigned cu_count)
+                         struct step_extent extent, unsigned cu_count)
 {
     int64_t on_busiest_cu = (extent.count + cu_count - 1) / cu_count, remainder_ns;
 

@@ -44,14 +44,14 @@ bool may_have_time_slices(const struct trace_device *device);
 int64_t longest_launch(const struct trace_series *series);
 
 /* Part of a step, in its units: bytes or blocks. */
-struct extent {
+struct step_extent {
     int64_t first, count;
 };
 
-struct extent machine_extent(const struct machine *machine, const struct trace_step *step);
+struct step_extent machine_extent(const struct machine *machine, const struct trace_step *step);
 int64_t machine_block_ns(const struct trace_step *kernel);
 int64_t machine_duration(const struct machine *machine, const struct trace_step *step,
-                         struct extent extent, unsigned cu_count);
+                         struct step_extent extent, unsigned cu_count);
 
 static inline bool is_transfer(const struct trace_step *step)
 {

@@ -1,6 +1,7 @@
 #include "client/lab/simulator/runner.h"
 
-void runner_init(struct runner *runner, const struct machine *machine, const struct policy *policy)
+void sim_runner_init(struct sim_runner *runner, const struct machine *machine,
+                     const struct policy *policy)
 {
     gpu_init(&runner->gpu, machine);
     runner->takes_turns = policy->enforcement == ENFORCE_NOTHING;
@@ -34,7 +35,7 @@ static void settle(struct task *task)
     arbiter_finish(&task->job, task->stopped ? task->stopped : outcome);
 }
 
-static void line_up(struct runner *runner, struct task *task)
+static void line_up(struct sim_runner *runner, struct task *task)
 {
     struct list *position = &runner->granted;
 
@@ -49,7 +50,7 @@ static void line_up(struct runner *runner, struct task *task)
     list_insert_before(position, &task->in_granted);
 }
 
-static void take_grant(struct runner *runner, struct task *task, const struct grant *grant)
+static void take_grant(struct sim_runner *runner, struct task *task, const struct grant *grant)
 {
     if (!list_linked(&task->in_track))
         list_append(&task->track->tasks, &task->in_track);
@@ -62,13 +63,13 @@ static void take_grant(struct runner *runner, struct task *task, const struct gr
     settle(task);
 }
 
-void runner_grant(struct runner *runner, struct task *task)
+void sim_runner_grant(struct sim_runner *runner, struct task *task)
 {
     task->preemptions += !task->job.grant.go && task->job.grant.preemptible;
     take_grant(runner, task, &task->job.grant);
 }
 
-void runner_configure(struct runner *runner, struct context *context, int64_t now)
+void sim_runner_configure(struct sim_runner *runner, struct sim_context *context, int64_t now)
 {
     const struct context_settings *wanted = &context->scheduled.wanted;
 
@@ -88,13 +89,13 @@ static void stop(struct task *task, enum outcome outcome)
     settle(task);
 }
 
-void runner_recall(struct task *task)
+void sim_runner_recall(struct task *task)
 {
     if (task->job.recall != OUTCOME_SKIPPED || !task->started)
         stop(task, task->job.recall);
 }
 
-void runner_abort(struct task *task, int64_t now)
+void sim_runner_abort(struct task *task, int64_t now)
 {
     list_for_each (other, &task->track->tasks, struct task, in_track) {
         if (other->in_flight) {
@@ -111,9 +112,9 @@ static uint64_t oldest_of(const struct lane *lane)
     return lane->stream.submitted - lane->pacer.count;
 }
 
-static void land(struct runner *runner, struct lane *lane, int64_t now)
+static void land(struct sim_runner *runner, struct lane *lane, int64_t now)
 {
-    const struct launch *launch = stream_launch(&lane->stream, oldest_of(lane));
+    const struct sim_launch *launch = sim_stream_launch(&lane->stream, oldest_of(lane));
     const struct flight *flight = &lane->flights[lane->pacer.first];
     struct task *task = flight->task;
 
@@ -128,14 +129,15 @@ static void land(struct runner *runner, struct lane *lane, int64_t now)
         list_remove(&lane->in_busy);
 }
 
-static int64_t seen_to_end(const struct runner *runner, struct lane *lane)
+static int64_t seen_to_end(const struct sim_runner *runner, struct lane *lane)
 {
     if (oldest_of(lane) == lane->stream.finished)
         return NEVER;
-    return stream_launch(&lane->stream, oldest_of(lane))->end_ns + runner->gpu.machine->notice_ns;
+    return sim_stream_launch(&lane->stream, oldest_of(lane))->end_ns +
+           runner->gpu.machine->notice_ns;
 }
 
-static void poll_lane(struct runner *runner, struct lane *lane, int64_t now)
+static void poll_lane(struct sim_runner *runner, struct lane *lane, int64_t now)
 {
     for (bool finished = true; finished && lane->pacer.count;) {
         struct task *task = lane->flights[lane->pacer.first].task;
@@ -153,13 +155,13 @@ static void poll_lane(struct runner *runner, struct lane *lane, int64_t now)
     }
 }
 
-void runner_collect(struct runner *runner, int64_t now)
+void sim_runner_collect(struct sim_runner *runner, int64_t now)
 {
     list_for_each_safe (lane, &runner->busy, struct lane, in_busy)
         poll_lane(runner, lane, now);
 }
 
-static bool wake_at(struct runner *runner, int64_t instant, int64_t now)
+static bool wake_at(struct sim_runner *runner, int64_t instant, int64_t now)
 {
     if (instant > now)
         runner->wake_ns = MIN(runner->wake_ns, instant);
@@ -167,7 +169,7 @@ static bool wake_at(struct runner *runner, int64_t instant, int64_t now)
 }
 
 /* A real runner polls. These are the instants at which the pacer's answer can turn to yes. */
-static void wake_for_room(struct runner *runner, const struct pacer *pacer, int64_t room_ns,
+static void wake_for_room(struct sim_runner *runner, const struct pacer *pacer, int64_t room_ns,
                           int64_t now)
 {
     int64_t drains_ns = pacer->first_began_ns + pacer->total_ns;
@@ -192,9 +194,9 @@ static bool has_its_turn(struct task *task, const struct lane *lane)
 }
 
 /* An idle lane becomes what the task needs. A busy one must be that already. */
-static bool claim(struct runner *runner, struct lane *lane, const struct task *task)
+static bool claim(struct sim_runner *runner, struct lane *lane, const struct task *task)
 {
-    struct stream *stream = &lane->stream;
+    struct sim_stream *stream = &lane->stream;
 
     if (lane->pass == runner->pass)
         return false;
@@ -213,8 +215,8 @@ static bool claim(struct runner *runner, struct lane *lane, const struct task *t
     return true;
 }
 
-static void launch(struct runner *runner, struct task *task, struct lane *lane, struct piece *piece,
-                   int64_t now)
+static void launch(struct sim_runner *runner, struct task *task, struct lane *lane,
+                   struct piece *piece, int64_t now)
 {
     bool sample = task_is_paced(task) && costs_wants_sample(&runner->costs, piece->key);
     bool first = !task->started, times_job = !task_is_gated(task);
@@ -237,7 +239,7 @@ static void launch(struct runner *runner, struct task *task, struct lane *lane, 
     settle(task);
 }
 
-static bool has_room(struct runner *runner, const struct task *task, const struct pacer *pacer,
+static bool has_room(struct sim_runner *runner, const struct task *task, const struct pacer *pacer,
                      int64_t cost_ns, int64_t now)
 {
     const struct grant *grant = &task->grant;
@@ -256,7 +258,7 @@ static bool has_room(struct runner *runner, const struct task *task, const struc
     return false;
 }
 
-static bool advance(struct runner *runner, struct task *task, int64_t now)
+static bool advance(struct sim_runner *runner, struct task *task, int64_t now)
 {
     const struct machine *machine = runner->gpu.machine;
     struct lane *lane = &task->track->lanes[task_lane_use(task)];
@@ -284,8 +286,8 @@ static bool advance(struct runner *runner, struct task *task, int64_t now)
 }
 
 /* The pregrant is good for the first launch. The arbiter's own verdict governs the rest. */
-void runner_start_pregranted(struct runner *runner, struct task *task, const struct grant *pregrant,
-                             int64_t now)
+void sim_runner_start_pregranted(struct sim_runner *runner, struct task *task,
+                                 const struct grant *pregrant, int64_t now)
 {
     struct grant held = *pregrant;
 
@@ -298,9 +300,9 @@ void runner_start_pregranted(struct runner *runner, struct task *task, const str
     take_grant(runner, task, &held);
 }
 
-static void preload_where_due(struct runner *runner, int64_t now)
+static void preload_where_due(struct sim_runner *runner, int64_t now)
 {
-    list_for_each_safe (context, &runner->preloading, struct context, in_preloading) {
+    list_for_each_safe (context, &runner->preloading, struct sim_context, in_preloading) {
         if (context->scheduled.wanted.preload_ns > now)
             continue;
         list_remove(&context->in_preloading);
@@ -308,7 +310,7 @@ static void preload_where_due(struct runner *runner, int64_t now)
     }
 }
 
-bool runner_launch(struct runner *runner, int64_t now)
+bool sim_runner_launch(struct sim_runner *runner, int64_t now)
 {
     preload_where_due(runner, now);
     runner->pass++;
@@ -319,13 +321,13 @@ bool runner_launch(struct runner *runner, int64_t now)
     return false;
 }
 
-int64_t runner_next_look(struct runner *runner)
+int64_t sim_runner_next_poll(struct sim_runner *runner)
 {
     int64_t look = runner->wake_ns;
 
     list_for_each (lane, &runner->busy, struct lane, in_busy)
         look = MIN(look, seen_to_end(runner, lane));
-    list_for_each (context, &runner->preloading, struct context, in_preloading)
+    list_for_each (context, &runner->preloading, struct sim_context, in_preloading)
         look = MIN(look, context->scheduled.wanted.preload_ns);
     return look;
 }

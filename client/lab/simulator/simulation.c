@@ -57,9 +57,9 @@ static const char *device_of(const struct trace_queue *queue)
     return queue->device[0] ? queue->device : "0";
 }
 
-static struct context *open_context(struct simulation *sim, size_t index)
+static struct sim_context *open_context(struct simulation *sim, size_t index)
 {
-    struct context *context = &sim->contexts[index];
+    struct sim_context *context = &sim->contexts[index];
 
     if (context->id)
         return context;
@@ -170,7 +170,7 @@ static void set_up(struct simulation *sim, const struct scenario *scenario,
     arbiter_init(&sim->arbiter, &settings);
     arbiter_allow_preemption(&sim->arbiter, scenario->preemption);
     arbiter_note_unmanaged(&sim->arbiter, false, 0);
-    runner_init(&sim->runner, machine, scenario->policy);
+    sim_runner_init(&sim->runner, machine, scenario->policy);
 }
 
 int simulation_new(struct simulation **simulation, const struct scenario *scenario,
@@ -224,20 +224,20 @@ static int set_terms(struct arbiter_job *job, const struct trace_terms *terms, i
 static void release_after(struct simulation *sim, struct task *task,
                           const struct job_result *const *prerequisites, size_t count)
 {
-    enum outcome doom = OUTCOME_NONE;
+    enum outcome failed_dependency = OUTCOME_NONE;
 
     task->job.after = task->edges;
     for (size_t i = 0; i < count; i++) {
         if (prerequisites[i]->outcome)
-            doom = (enum outcome)prerequisites[i]->outcome;
+            failed_dependency = (enum outcome)prerequisites[i]->outcome;
         else
             task->edges[task->job.after_count++] =
                 (struct arbiter_edge){ .prerequisite = &prerequisites[i]->handle.simulated->job };
     }
     arbiter_release(&task->job, sim->now);
-    if (doom) {
+    if (failed_dependency) {
         task->job.culprit = task->job.id;
-        arbiter_finish(&task->job, doom);
+        arbiter_finish(&task->job, failed_dependency);
     }
 }
 
@@ -300,7 +300,7 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     sim->news++;
     release_after(sim, task, prerequisites, count);
     if (pregranted)
-        runner_start_pregranted(&sim->runner, task, &pregrant, sim->now);
+        sim_runner_start_pregranted(&sim->runner, task, &pregrant, sim->now);
     return 0;
 }
 
@@ -363,13 +363,13 @@ static void carry_out_actions(struct simulation *sim)
             conclude(sim, task);
             break;
         case ACTION_OVERDUE:
-            runner_abort(task, sim->now);
+            sim_runner_abort(task, sim->now);
             break;
         case ACTION_GRANT:
-            runner_grant(&sim->runner, task);
+            sim_runner_grant(&sim->runner, task);
             break;
         case ACTION_RECALL:
-            runner_recall(task);
+            sim_runner_recall(task);
             break;
         }
     }
@@ -382,7 +382,8 @@ static bool configure_contexts(struct simulation *sim)
     bool any = false;
 
     while ((context = arbiter_next_reconfigured(&sim->arbiter))) {
-        runner_configure(&sim->runner, container_of(context, struct context, scheduled), sim->now);
+        sim_runner_configure(&sim->runner, container_of(context, struct sim_context, scheduled),
+                             sim->now);
         any = true;
     }
     return any;
@@ -401,17 +402,17 @@ int simulation_step(struct simulation *sim, struct reason *why)
         return fail(why, -EDEADLK, "%ju jobs never finish", (uintmax_t)sim->jobs_left);
     sim->now = MAX(sim->now, sim->next_ns);
     gpu_retire(&sim->runner.gpu, sim->now);
-    runner_collect(&sim->runner, sim->now);
+    sim_runner_collect(&sim->runner, sim->now);
     plan_linked_releases(sim);
     r = release_due(sim, why);
     if (r < 0)
         return r;
     do
         carry_out_actions(sim);
-    while (configure_contexts(sim) || runner_launch(&sim->runner, sim->now));
+    while (configure_contexts(sim) || sim_runner_launch(&sim->runner, sim->now));
 
     next = gpu_dispatch(&sim->runner.gpu, sim->now);
-    next = MIN(next, runner_next_look(&sim->runner));
+    next = MIN(next, sim_runner_next_poll(&sim->runner));
     due = heap_first(&sim->due, struct simulated_queue, in_due);
     sim->next_ns = MIN(MIN(next, sim->arbiter.wake_ns), due ? due->due_ns : NEVER);
     return 1;

@@ -39,7 +39,7 @@ struct simulation {
     uint64_t max_waiting;           /* in each queue */
     struct simulated_queue *queues; /* by their indices in the trace */
     struct arbiter_tenant *tenants;
-    struct context *contexts;
+    struct sim_context *contexts;
 
     int64_t now, next_ns;
     int64_t active_ns; /* when the daemon last had anything to do */
@@ -48,7 +48,7 @@ struct simulation {
     uint64_t jobs_left;
     uint64_t news; /* counts what queues on other devices may be waiting for */
     struct arbiter arbiter;
-    struct runner runner;
+    struct sim_runner runner;
 };
 
 /* Opens the queues that are on this queue's device. A refusal names the queue. */

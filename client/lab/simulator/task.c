@@ -56,7 +56,7 @@ static struct piece step_piece(const struct task *task, const struct machine *ma
                                struct costs *costs, const struct trace_step *step, int64_t offset)
 {
     int64_t left = machine_extent(machine, step).count - offset;
-    struct extent extent = { offset, MIN(left, most_at_once(task, machine, costs, step)) };
+    struct step_extent extent = { offset, MIN(left, most_at_once(task, machine, costs, step)) };
     struct piece piece = {
         .launch = { .step = step, .extent = extent },
         .key = pacer_slice_key(key_of(task, step, 1), (uint64_t)extent.count),

@@ -23,7 +23,7 @@ struct flight {
 };
 
 struct lane {
-    struct stream stream;
+    struct sim_stream stream;
     struct pacer pacer;
     struct flight flights[PACER_DEPTH]; /* in step with the stream's launches */
     struct list in_busy;
@@ -31,7 +31,7 @@ struct lane {
 };
 
 /* A worker, or a program under the gate. */
-struct context {
+struct sim_context {
     uint64_t id;
     struct arbiter_context scheduled;
     int64_t busy_until_ns; /* with its last launch */
@@ -41,7 +41,7 @@ struct context {
 
 /* What the runner keeps for a queue. */
 struct track {
-    struct context *context;
+    struct sim_context *context;
     struct list tasks; /* in order */
     struct lane lanes[LANE_USES];
 };
@@ -73,7 +73,7 @@ struct task {
 
 /* What goes to the device next: a step, part of one, or all of them. */
 struct piece {
-    struct launch launch;
+    struct sim_launch launch;
     struct work_key key;
     int64_t cost_ns;
     bool ends_step;
