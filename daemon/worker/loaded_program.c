@@ -38,18 +38,13 @@ void loaded_program_free(struct loaded_program *loaded)
     free(loaded);
 }
 
-bool operation_is_transfer(const struct operation *operation)
-{
-    return operation->kind == OPERATION_COPY &&
-           (operation->copy.to.host || operation->copy.from.host);
-}
-
 static int resolve_launch(struct program *program, const struct program_step *from,
                           struct loaded_step *step, struct reason *why)
 {
     const struct program_pointer *pointers = program_at(program, from->launch.pointers_at);
     char *arguments = program_at(program, from->launch.arguments_at);
     struct operation *to = &step->operation;
+    struct work_key *key = &step->traits.key;
     int r = service_find_kernel(from->launch.module, from->launch.kernel, &to->launch.kernel, why);
 
     if (r < 0)
@@ -58,15 +53,16 @@ static int resolve_launch(struct program *program, const struct program_step *fr
     memcpy(to->launch.block, from->launch.block, sizeof(to->launch.block));
     to->launch.shared_bytes = from->launch.shared_bytes;
     to->launch.arguments = arguments;
-    step->sliceable = from->launch.sliceable;
+    step->traits.division = from->launch.sliceable ? DIVIDE_BY_COST : DIVIDE_NEVER;
+    step->traits.size = to->launch.grid[0];
     step->block_offset_at = from->launch.block_offset_at;
 
-    /* Taken while pointers are still zero: the same work on other buffers costs the same. */
-    step->key.detail = hash_bytes(0, arguments, to->launch.kernel->argument_bytes);
-    step->key.shape = hash_mix(hash_mix(0, from->launch.module), from->launch.kernel);
-    step->key.shape = hash_bytes(step->key.shape, to->launch.grid, sizeof(to->launch.grid));
-    step->key.shape = hash_bytes(step->key.shape, to->launch.block, sizeof(to->launch.block));
-    step->key.shape = hash_mix(step->key.shape, to->launch.shared_bytes);
+    /* The pointers are still zero here, because the same work on other buffers costs the same. */
+    key->detail = hash_bytes(0, arguments, to->launch.kernel->argument_bytes);
+    key->shape = hash_mix(hash_mix(0, from->launch.module), from->launch.kernel);
+    key->shape = hash_bytes(key->shape, to->launch.grid, sizeof(to->launch.grid));
+    key->shape = hash_bytes(key->shape, to->launch.block, sizeof(to->launch.block));
+    key->shape = hash_mix(key->shape, to->launch.shared_bytes);
 
     for (size_t i = 0; i < from->launch.pointer_count; i++) {
         struct location location;
@@ -79,16 +75,33 @@ static int resolve_launch(struct program *program, const struct program_step *fr
     return 0;
 }
 
+/* Describes a copy or a fill. on_the_bus says that it reads or writes host memory. */
+static struct step_traits memory_traits(uint64_t shape, uint64_t bytes, bool on_the_bus)
+{
+    return (struct step_traits){
+        .key.shape = shape,
+        .division = DIVIDE_BY_SIZE,
+        .size = bytes,
+        .unit = on_the_bus ? TRANSFER_PIECE_BYTES : device.info.copy_piece_bytes,
+    };
+}
+
 static int resolve_copy(const struct program_step *from, struct loaded_step *step,
                         struct reason *why)
 {
     struct operation *to = &step->operation;
     int r = service_find_location(from->memory.to, &to->copy.to, why);
+    uint64_t shape;
 
     if (r == 0)
         r = service_find_location(from->memory.from, &to->copy.from, why);
     to->copy.bytes = from->memory.bytes;
-    step->key.shape = hash_mix(hash_mix(OPERATION_COPY, !to->copy.to.host), !to->copy.from.host);
+    shape = hash_mix(hash_mix(OPERATION_COPY, !to->copy.to.host), !to->copy.from.host);
+    step->traits = memory_traits(shape, to->copy.bytes, to->copy.to.host || to->copy.from.host);
+    if (to->copy.to.host)
+        step->traits.use = STREAM_DOWNLOAD;
+    else if (to->copy.from.host)
+        step->traits.use = STREAM_UPLOAD;
     return r;
 }
 
@@ -97,17 +110,17 @@ static int resolve_fill(const struct program_step *from, struct loaded_step *ste
 {
     struct operation *to = &step->operation;
     int r = service_find_location(from->memory.to, &to->fill.to, why);
+    uint64_t shape = hash_mix(hash_mix(0, OPERATION_FILL), !to->fill.to.host);
 
     to->fill.bytes = from->memory.bytes;
     to->fill.value = from->memory.value;
-    step->key.shape = hash_mix(hash_mix(0, OPERATION_FILL), !to->fill.to.host);
+    step->traits = memory_traits(shape, to->fill.bytes, to->fill.to.host);
     return r;
 }
 
 int loaded_program_resolve(struct loaded_program *loaded, struct reason *why)
 {
     loaded->step_count = loaded->program->step_count;
-    loaded->shape = hash_mix(OPERATION_GRAPH, loaded->id);
     loaded->steps = calloc(loaded->step_count, sizeof(*loaded->steps));
     if (!loaded->steps)
         return fail_no_memory(why);
@@ -126,13 +139,12 @@ int loaded_program_resolve(struct loaded_program *loaded, struct reason *why)
             r = resolve_fill(from, step, why);
         if (r < 0)
             return r;
-        loaded->transfers |= operation_is_transfer(&step->operation);
-        loaded->computes |= !operation_is_transfer(&step->operation);
+        loaded->transfer_count += step->traits.use != STREAM_COMPUTE;
     }
     return 0;
 }
 
-/* Takes the first patch off the run, and returns its value; NULL at the end. */
+/* Takes the first patch off *rest, and returns the patch's value; NULL if there is none. */
 static const char *next_patch(struct patches *rest, struct program_patch *patch)
 {
     const char *first = rest->data;
@@ -145,6 +157,7 @@ static const char *next_patch(struct patches *rest, struct program_patch *patch)
     return first + sizeof(*patch);
 }
 
+/* Copies the launch's arguments into the block, unless they are there, so that they can change. */
 static char *own_arguments(struct operation *launch, struct argument_block *block)
 {
     if (launch->launch.arguments != block->bytes)
@@ -153,33 +166,65 @@ static char *own_arguments(struct operation *launch, struct argument_block *bloc
     return block->bytes;
 }
 
-void loaded_step_slice(struct loaded_step *step, uint32_t first, uint32_t blocks,
-                       struct argument_block *block)
+struct work_key loaded_program_key(const struct loaded_program *loaded, size_t index,
+                                   struct patches patches)
 {
-    char *argument = own_arguments(&step->operation, block) + step->block_offset_at;
-    uint32_t offset;
-
-    memcpy(&offset, argument, sizeof(offset));
-    offset += first;
-    memcpy(argument, &offset, sizeof(offset));
-    step->operation.launch.grid[0] = blocks;
-}
-
-struct loaded_step loaded_program_step(const struct loaded_program *loaded, size_t index,
-                                       struct patches patches, struct argument_block *block)
-{
-    struct loaded_step step = loaded->steps[index];
+    struct work_key key = loaded->steps[index].traits.key;
     struct program_patch patch;
     const char *value;
 
-    while ((value = next_patch(&patches, &patch))) {
-        if (patch.step != index)
-            continue;
-        memcpy(own_arguments(&step.operation, block) + patch.argument_offset, value, patch.bytes);
-        step.key.detail =
-            hash_bytes(hash_mix(step.key.detail, patch.argument_offset), value, patch.bytes);
+    while ((value = next_patch(&patches, &patch)))
+        if (patch.step == index)
+            key.detail =
+                hash_bytes(hash_mix(key.detail, patch.argument_offset), value, patch.bytes);
+    return key;
+}
+
+static struct operation patched_step(const struct loaded_program *loaded, size_t index,
+                                     struct patches patches, struct argument_block *block)
+{
+    struct operation operation = loaded->steps[index].operation;
+    struct program_patch patch;
+    const char *value;
+
+    while ((value = next_patch(&patches, &patch)))
+        if (patch.step == index)
+            memcpy(own_arguments(&operation, block) + patch.argument_offset, value, patch.bytes);
+    return operation;
+}
+
+static void advance_location(struct location *location, uint64_t offset)
+{
+    location->address += offset;
+    if (location->host)
+        location->host = (char *)location->host + offset;
+}
+
+struct operation loaded_program_piece(const struct loaded_program *loaded, size_t index,
+                                      const struct piece *piece, struct patches patches,
+                                      struct argument_block *block)
+{
+    const struct loaded_step *step = &loaded->steps[index];
+    struct operation operation = patched_step(loaded, index, patches, block);
+
+    if (operation.kind == OPERATION_COPY) {
+        advance_location(&operation.copy.to, piece->offset);
+        advance_location(&operation.copy.from, piece->offset);
+        operation.copy.bytes = piece->size;
+    } else if (operation.kind == OPERATION_FILL) {
+        advance_location(&operation.fill.to, piece->offset);
+        operation.fill.bytes = piece->size;
+    } else if (step->traits.division != DIVIDE_NEVER) {
+        /* A sliceable kernel adds one of its arguments to the index of each block. */
+        char *argument = own_arguments(&operation, block) + step->block_offset_at;
+        uint32_t first_block;
+
+        memcpy(&first_block, argument, sizeof(first_block));
+        first_block += (uint32_t)piece->offset;
+        memcpy(argument, &first_block, sizeof(first_block));
+        operation.launch.grid[0] = (uint32_t)piece->size;
     }
-    return step;
+    return operation;
 }
 
 static struct graph *create_graph(const struct loaded_program *loaded, struct stream *stream)
@@ -198,7 +243,7 @@ static struct graph *create_graph(const struct loaded_program *loaded, struct st
     return graph;
 }
 
-/* Brings each step that `touched` names into line with `patches`. */
+/* Updates each step of the graph that `touched` names to the arguments that `patches` give it. */
 static bool update_steps(const struct loaded_program *loaded, struct graph *graph,
                          struct patches touched, struct patches patches)
 {
@@ -206,10 +251,10 @@ static bool update_steps(const struct loaded_program *loaded, struct graph *grap
 
     while (next_patch(&touched, &patch)) {
         struct argument_block block;
-        struct loaded_step step = loaded_program_step(loaded, patch.step, patches, &block);
+        struct operation launch = patched_step(loaded, patch.step, patches, &block);
         struct reason why;
 
-        if (device.backend->graph_update(graph, patch.step, &step.operation, &why) < 0)
+        if (device.backend->graph_update(graph, patch.step, &launch, &why) < 0)
             return false;
     }
     return true;
@@ -242,7 +287,7 @@ struct graph *loaded_program_graph(struct loaded_program *loaded, struct stream 
     while (cached < end && !cu_set_equal(&cached->cus, cus))
         cached++;
     if (cached == end) {
-        /* None is ever evicted, since it may be in flight. Further sets get plain launches. */
+        /* A cached graph may be in flight, so none is evicted. Further CU sets get no graph. */
         if (loaded->graph_count == CACHED_GRAPHS_MAX)
             return NULL;
         *cached = (struct cached_graph){ .graph = create_graph(loaded, stream), .cus = *cus };

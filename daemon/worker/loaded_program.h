@@ -1,7 +1,7 @@
-/* A program made ready for this worker: its addresses resolved, and its graphs. */
+/* A program that is ready to run in this worker: its addresses resolved, and its graphs cached. */
 #pragma once
 
-#include "core/pacing/costs.h"
+#include "core/pacing/launcher.h"
 #include "daemon/link/program.h"
 #include "proto/limits.h"
 
@@ -9,7 +9,8 @@ enum {
     CACHED_GRAPHS_MAX = 4
 };
 
-/* A run of struct program_patch. */
+/* A job's changes to its kernels' arguments: a series of struct program_patch, each with a value.
+ */
 struct patches {
     const char *data;
     size_t bytes;
@@ -17,16 +18,15 @@ struct patches {
 
 struct loaded_step {
     struct operation operation;
-    struct work_key key;
-    bool sliceable;
-    uint32_t block_offset_at; /* among its arguments */
+    struct step_traits traits; /* before patches; a kernel's unit depends on the job's CUs */
+    uint32_t block_offset_at;  /* where a sliceable kernel's arguments hold its first block */
 };
 
 struct cached_graph {
-    struct graph *graph; /* NULL if the back end could not make it */
-    bool unusable;       /* an update failed, so its arguments are unknown */
+    struct graph *graph; /* NULL if the back end could not make the graph */
+    bool unusable;       /* an update failed, so the graph's arguments are unknown */
     struct cu_set cus;
-    char *patches; /* those that it holds now */
+    char *patches; /* the patches that were last applied to the graph */
     size_t patch_bytes;
 };
 
@@ -35,33 +35,30 @@ struct loaded_program {
     struct program *program;
     struct loaded_step *steps;
     size_t step_count;
-    bool computes;  /* some step is not a transfer */
-    bool transfers; /* some step is */
-    uint64_t shape;
+    size_t transfer_count; /* steps that copy to or from host memory */
     struct cached_graph graphs[CACHED_GRAPHS_MAX];
     size_t graph_count;
 };
 
-/* Where a patched launch keeps its arguments. */
+/* Room for a private copy of a launch's arguments. */
 struct argument_block {
     _Alignas(16) char bytes[ARGUMENT_BYTES_MAX];
 };
 
-/* Returns NULL when out of memory. The caller fills loaded->program, then resolves it. */
+/* Returns NULL when out of memory. The caller fills in the program member, and then resolves it. */
 struct loaded_program *loaded_program_new(uint64_t id, size_t program_bytes);
 int loaded_program_resolve(struct loaded_program *loaded, struct reason *why);
 void loaded_program_free(struct loaded_program *loaded);
 
-/* Whether it is a copy with host memory at one end or both. */
-bool operation_is_transfer(const struct operation *operation);
+/* The key under which the cost of a step, with these patches, is learned. */
+struct work_key loaded_program_key(const struct loaded_program *loaded, size_t index,
+                                   struct patches patches);
 
-struct loaded_step loaded_program_step(const struct loaded_program *loaded, size_t index,
-                                       struct patches patches, struct argument_block *block);
+/* The operation that runs a piece of a step. Its arguments may point into the block. */
+struct operation loaded_program_piece(const struct loaded_program *loaded, size_t index,
+                                      const struct piece *piece, struct patches patches,
+                                      struct argument_block *block);
 
-/* Makes a launch the slice of so many blocks along x, from the first. */
-void loaded_step_slice(struct loaded_step *step, uint32_t first, uint32_t blocks,
-                       struct argument_block *block);
-
-/* The whole loaded as a graph for these CUs, with these patches; NULL if there can be none. */
+/* The whole program as a graph for these CUs, with these patches; NULL if there can be none. */
 struct graph *loaded_program_graph(struct loaded_program *loaded, struct stream *stream,
                                    const struct cu_set *cus, struct patches patches);

@@ -1,6 +1,6 @@
 /*
- * The runner's own bookkeeping cannot be allowed to fail half-way, so without memory for it the
- * worker exits, and the daemon hands the waiting jobs to a new one.
+ * The runner's bookkeeping cannot be left half done. If there is no memory for it, the worker
+ * exits, and the daemon hands the waiting jobs to a new worker.
  */
 #include "daemon/worker/runner.h"
 
@@ -9,295 +9,249 @@
 
 #include "base/map.h"
 #include "base/spin.h"
+#include "daemon/worker/job.h"
 #include "daemon/worker/mailbox.h"
 #include "daemon/worker/quiesce.h"
-#include "daemon/worker/task.h"
+#include "daemon/worker/stream_pool.h"
 #include "daemon/worker/worker.h"
 
-struct runner {
-    struct map programs, strands, tasks;
-    struct list granted; /* tasks with more to launch, best first */
+/* A worker has one runner, and only the main thread uses it. */
+static struct {
+    struct map programs, chains, jobs; /* by id */
     bool busy_poll;
-    int64_t preload_ns; /* NEVER if none is due */
-    struct launcher launcher;
-};
+    int64_t preload_ns; /* NEVER if no preload is due */
+    struct stream_pool pool;
+} runner;
 
-static void *keep(struct map *map, uint64_t id, void *item)
+static void *put_or_exit(struct map *map, uint64_t id, void *item)
 {
     if (!item || map_put(map, id, item) < 0)
         worker_fault(&(struct reason){ "the worker is out of memory" });
     return item;
 }
 
-static void take_program(struct runner *runner, const struct command *command, size_t bytes)
+static void take_program(const struct command *command, size_t bytes)
 {
-    struct loaded_program *loaded = map_get(&runner->programs, command->id);
+    struct loaded_program *loaded = map_get(&runner.programs, command->id);
     struct reason why;
 
     if (!loaded)
-        loaded = keep(&runner->programs, command->id,
-                      loaded_program_new(command->id, command->piece.total));
+        loaded = put_or_exit(&runner.programs, command->id,
+                             loaded_program_new(command->id, command->piece.total));
     memcpy(program_at(loaded->program, command->piece.offset), command + 1, bytes);
     if (command->piece.offset + bytes == command->piece.total &&
         loaded_program_resolve(loaded, &why) < 0)
         worker_fault(&why);
 }
 
-static void forget_program(struct runner *runner, uint64_t id)
+static void forget_program(uint64_t id)
 {
-    loaded_program_free(map_remove(&runner->programs, id));
+    loaded_program_free(map_remove(&runner.programs, id));
 }
 
-static void set_grant(struct runner *runner, struct task *task, const struct grant *grant)
+/* Queues and jobs take their ids from one series, so either kind of id can name a chain. */
+static uint64_t chain_id(bool out_of_order, uint64_t job, uint64_t queue)
 {
-    struct list *position = &runner->granted;
-
-    task->run.grant = *grant;
-    task->cu_count = cu_set_count(&grant->cus);
-    task->awaits_grant = false;
-    task->owes_drain = !grant->go;
-    task->preemptions += !grant->go && grant->preemptible;
-    task_report(task);
-    list_remove(&task->in_granted);
-    if (!grant->go || !task_has_more(task))
-        return;
-    list_for_each (other, &runner->granted, struct task, in_granted) {
-        int order = rank_compare(grant->rank, other->run.grant.rank);
-
-        if (order < 0 || (order == 0 && task->id < other->id)) {
-            position = &other->in_granted;
-            break;
-        }
-    }
-    list_insert_before(position, &task->in_granted);
+    return out_of_order ? job : queue;
 }
 
-/* Queues and jobs take their ids from one series, so either can name a strand. */
-static struct strand *strand_for(struct runner *runner, uint64_t id)
-{
-    struct strand *strand = map_get(&runner->strands, id);
-
-    if (!strand) {
-        strand = keep(&runner->strands, id, calloc(1, sizeof(*strand)));
-        strand->id = id;
-        list_init(&strand->tasks);
-    }
-    return strand;
-}
-
-static void take_job(struct runner *runner, const struct command *command, size_t patch_bytes)
+static void take_job(const struct command *command, size_t patch_bytes)
 {
     const struct run_command *run = &command->run;
-    struct task *task = keep(&runner->tasks, command->id, malloc(sizeof(*task) + patch_bytes));
+    uint64_t id = chain_id(run->out_of_order, command->id, run->queue);
+    struct ordered_chain *chain = map_get(&runner.chains, id);
+    struct worker_job *job;
 
-    *task = (struct task){
-        .id = command->id,
-        .run = *run,
-        .loaded = map_get(&runner->programs, run->program),
-        .strand = strand_for(runner, run->out_of_order ? command->id : run->queue),
-        .patch_bytes = patch_bytes,
-    };
-    memcpy(task->patch_data, command + 1, patch_bytes);
-    list_append(&task->strand->tasks, &task->in_strand);
-    list_init(&task->in_granted);
-    set_grant(runner, task, &run->grant);
+    if (!chain) {
+        chain = put_or_exit(&runner.chains, id, calloc(1, sizeof(*chain)));
+        list_init(&chain->jobs);
+    }
+    job = worker_job_new(command, patch_bytes, map_get(&runner.programs, run->program), chain);
+    put_or_exit(&runner.jobs, command->id, job);
+    launcher_add(&runner.pool.launcher, &job->paced);
+    launcher_set_grant(&job->paced, &run->grant);
 }
 
-static void end_task(struct runner *runner, struct task *task)
+static void end_job(struct paced_job *paced)
 {
+    struct worker_job *job = container_of(paced, struct worker_job, paced);
     struct event event = {
         .kind = EVENT_ENDED,
-        .job = task->id,
-        .outcome = task->stopped ? task->stopped : OUTCOME_OK,
-        .error = task->error,
-        .span = task->span,
-        .usage = task->usage,
-        .counters = runner->launcher.lanes.counters,
+        .job = paced->id,
+        .outcome = paced->stopped ? paced->stopped : OUTCOME_OK,
+        .error = job->error,
+        .span = paced->span,
+        .usage = paced->usage,
+        .counters = runner.pool.counters,
     };
 
-    event.usage.drained = true;
-    mailbox_post(&event, task->error ? task->why.text : NULL);
-    list_remove(&task->in_strand);
-    if (list_empty(&task->strand->tasks))
-        free(map_remove(&runner->strands, task->strand->id));
-    if (!task->run.prepared)
-        forget_program(runner, task->run.program);
-    free(map_remove(&runner->tasks, task->id));
+    mailbox_post(&event, job->error ? job->why.text : NULL);
+    if (list_empty(&paced->chain->jobs))
+        free(map_remove(&runner.chains, chain_id(paced->out_of_order, paced->id, job->queue)));
+    if (!job->prepared)
+        forget_program(job->loaded->id);
+    free(map_remove(&runner.jobs, paced->id));
 }
 
-static void settle(struct runner *runner, struct task *task)
+static void post_usage(struct paced_job *job)
 {
-    if (!task_has_more(task))
-        list_remove(&task->in_granted);
-    if (!task_has_more(task) && task->in_flight == 0)
-        end_task(runner, task);
-    else
-        task_report(task);
+    mailbox_post(&(struct event){ .kind = EVENT_USAGE, .job = job->id, .usage = job->usage }, NULL);
 }
 
-static void recall(struct runner *runner, struct task *task, enum outcome outcome)
+static void post_step(struct paced_job *job, struct span span)
 {
-    if (outcome == OUTCOME_SKIPPED && task->started)
-        return;
-    task_stop(task, outcome);
-    settle(runner, task);
+    mailbox_post(&(struct event){ .kind = EVENT_STEP, .job = job->id, .span = span }, NULL);
 }
 
-static void post_counters(const struct lanes *lanes)
+static void post_counters(void)
 {
-    mailbox_post(&(struct event){ .kind = EVENT_COUNTERS, .counters = lanes->counters }, NULL);
+    mailbox_post(&(struct event){ .kind = EVENT_COUNTERS, .counters = runner.pool.counters }, NULL);
 }
 
-static void obey(struct runner *runner, const struct command *command, size_t extra)
+static int64_t read_clock(const struct launcher *launcher)
 {
-    struct task *task = map_get(&runner->tasks, command->id); /* it may just have ended */
+    (void)launcher;
+    return clock_now();
+}
+
+static const struct launcher_ops worker_ops = {
+    .now = read_clock,
+    .describe_step = worker_job_describe_step,
+    .find_stream = worker_job_find_stream,
+    .prepare_graph = worker_job_prepare_graph,
+    .submit = worker_job_submit,
+    .poll = stream_pool_poll,
+    .step_ended = post_step,
+    .report = post_usage,
+    .ended = end_job,
+};
+
+static void handle_command(const struct command *command, size_t extra)
+{
+    struct worker_job *job = map_get(&runner.jobs, command->id); /* NULL if it has just ended */
 
     switch (command->kind) {
     case COMMAND_PROGRAM:
-        take_program(runner, command, extra);
+        take_program(command, extra);
         break;
     case COMMAND_FORGET:
-        forget_program(runner, command->id);
+        forget_program(command->id);
         break;
     case COMMAND_RUN:
-        take_job(runner, command, extra);
+        take_job(command, extra);
         break;
     case COMMAND_GRANT:
-        if (task)
-            set_grant(runner, task, &command->grant);
+        if (job)
+            launcher_set_grant(&job->paced, &command->grant);
         break;
     case COMMAND_RECALL:
-        if (task)
-            recall(runner, task, command->recall);
+        if (job)
+            launcher_recall(&job->paced, command->recall);
         break;
     case COMMAND_SETTINGS:
-        runner->launcher.lanes.limit = command->settings.max_streams;
-        runner->busy_poll = command->settings.busy_poll;
-        runner->preload_ns =
+        runner.pool.limit = command->settings.max_streams;
+        runner.busy_poll = command->settings.busy_poll;
+        runner.preload_ns =
             command->settings.preload_ns > clock_now() ? command->settings.preload_ns : NEVER;
         break;
     case COMMAND_PING:
-        post_counters(&runner->launcher.lanes);
+        post_counters();
         break;
     }
 }
 
-static bool take_commands(struct runner *runner)
+static bool take_commands(void)
 {
     const struct command *command;
     bool any = false;
     size_t extra;
 
     for (; (command = mailbox_take(&extra)); any = true)
-        obey(runner, command, extra);
+        handle_command(command, extra);
     return any;
 }
 
-static bool collect(struct runner *runner)
+/* The highest priority that must wait for a driver call of the service thread; or INT32_MIN. */
+static int32_t quiesced_priority(const struct launcher *launcher)
 {
-    struct lanes *lanes = &runner->launcher.lanes;
-    bool any = false;
-
-    list_for_each_safe (lane, &lanes->busy, struct lane, in_pool) {
-        struct flight flight;
-        struct span span = { 0 };
-        bool landed = true;
-
-        while (landed && lane->pacer.count) {
-            landed = lane_poll(lanes, lane, &flight, &span);
-            if (landed)
-                task_landed(&runner->launcher, &flight, span);
-            settle(runner, flight.task);
-            any |= landed;
-        }
-    }
-    if (lanes_shrink(lanes))
-        post_counters(lanes);
-    return any;
-}
-
-/* The highest priority that must wait for the service thread's call. */
-static int32_t kept_waiting(struct runner *runner)
-{
-    const struct lanes *lanes = &runner->launcher.lanes;
     int32_t top;
 
     if (!quiesce_is_requested())
         return INT32_MIN;
-    top = lanes_top_priority(lanes);
-    list_for_each (task, &runner->granted, struct task, in_granted)
-        top = MAX(top, task_priority(task));
-    return quiesce_consider(top, !list_empty(&lanes->busy));
+    top = stream_pool_top_priority(&runner.pool);
+    list_for_each (job, &launcher->granted, struct paced_job, in_granted)
+        top = MAX(top, worker_job_priority(job));
+    return quiesce_consider(top, !list_empty(&launcher->busy));
 }
 
-/* Each lane goes to the best task that wants it, for one launch. A waiting command may be a hold.
- */
-static bool launch(struct runner *runner)
+/* Makes one pass over the granted jobs. A new command cuts the pass short, for it may be a hold. */
+static bool launch(struct launcher *launcher)
 {
-    int32_t waiting = kept_waiting(runner);
+    int32_t quiesced = quiesced_priority(launcher);
     bool any = false;
 
-    runner->launcher.pass++;
-    list_for_each_safe (task, &runner->granted, struct task, in_granted) {
+    launcher->pass++;
+    list_for_each_safe (job, &launcher->granted, struct paced_job, in_granted) {
         if (mailbox_has_commands())
             return true;
-        if (task_priority(task) > waiting && task_advance(task, &runner->launcher)) {
-            settle(runner, task);
-            any = true;
-        }
+        if (worker_job_priority(job) > quiesced)
+            any |= launcher_advance(job);
     }
     return any;
 }
 
-static void preload_if_due(struct runner *runner, int64_t now)
+static void preload_if_due(const struct launcher *launcher, int64_t now)
 {
-    if (now < runner->preload_ns)
+    if (now < runner.preload_ns)
         return;
-    runner->preload_ns = NEVER;
-    if (list_empty(&runner->launcher.lanes.busy))
+    runner.preload_ns = NEVER;
+    if (list_empty(&launcher->busy))
         device.backend->preload();
 }
 
-static int64_t next_look(struct runner *runner, int64_t now)
+/* When the runner must next preload, report usage, or poll a back end that does not notify it. */
+static int64_t next_wakeup(const struct launcher *launcher, int64_t now)
 {
-    int64_t look = runner->preload_ns;
+    int64_t wake_ns = runner.preload_ns;
 
-    list_for_each (lane, &runner->launcher.lanes.busy, struct lane, in_pool) {
-        const struct task *task = lane->flights[lane->pacer.first].task;
+    list_for_each (stream, &launcher->busy, struct paced_stream, in_launcher) {
+        const struct paced_job *job = paced_stream_job(stream);
 
-        look = MIN(look, time_after(now, task->run.grant.report_ns - task->usage.used_ns));
+        wake_ns = MIN(wake_ns, time_after(now, job->grant.report_ns - job->usage.used_ns));
         if (!device.backend->notifies)
-            look = MIN(look, pacer_next_poll(&lane->pacer, now));
+            wake_ns = MIN(wake_ns, pacer_next_poll(&stream->pacer, now));
     }
-    return look;
+    return wake_ns;
 }
 
 _Noreturn void runner_run(void)
 {
-    static struct runner runner;
+    struct launcher *launcher = &runner.pool.launcher;
     struct spinner spinner = { 0 };
     int64_t active_ns = 0;
 
-    list_init(&runner.granted);
     runner.preload_ns = NEVER;
-    lanes_init(&runner.launcher.lanes, device.info.max_streams);
+    runner.pool.limit = device.info.max_streams;
+    launcher_init(launcher, &worker_ops);
     for (;;) {
-        /* A new job is launched before anything else is looked at. */
-        bool progress = take_commands(&runner);
-        int64_t now, look;
+        /* Launching comes before polling, so that a new job starts as early as it can. */
+        bool progress = take_commands();
+        int64_t now, wake_ns;
 
-        progress |= launch(&runner);
-        progress |= collect(&runner);
+        progress |= launch(launcher);
+        progress |= launcher_collect(launcher);
+        if (stream_pool_shrink(&runner.pool))
+            post_counters();
         now = clock_now();
         if (progress) {
             active_ns = now;
             continue;
         }
-        preload_if_due(&runner, now);
-        look = next_look(&runner, now);
-        if ((runner.busy_poll || look <= now || now - active_ns < SPIN_WINDOW_NS) &&
+        preload_if_due(launcher, now);
+        wake_ns = next_wakeup(launcher, now);
+        if ((runner.busy_poll || wake_ns <= now || now - active_ns < SPIN_WINDOW_NS) &&
             spinner_pause(&spinner, now))
             continue;
-        mailbox_sleep(MAX(look, now + LAUNCH_LEAD_NS));
+        mailbox_sleep(MAX(wake_ns, now + LAUNCH_LEAD_NS));
     }
 }

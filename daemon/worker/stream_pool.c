@@ -5,166 +5,154 @@
 
 #include "daemon/worker/worker.h"
 
-#define PUT_OFF_MAX_NS (100 * MSEC)
+#define DEFERRAL_MAX_NS (100 * MSEC)
 
 static_assert(STREAM_DEPTH - PACER_DEPTH >= 0, "a stream must hold what the pacer admits");
 
-void lanes_init(struct lanes *lanes, unsigned limit)
+static uint32_t *counter_of(struct stream_pool *pool, enum stream_use use)
 {
-    *lanes = (struct lanes){ .limit = limit };
-    list_init(&lanes->busy);
-    list_init(&lanes->idle);
+    return use == STREAM_COMPUTE ? &pool->counters.compute_streams
+                                 : &pool->counters.transfer_streams;
 }
 
-static uint32_t *counter_of(struct lanes *lanes, enum lane_use use)
+static unsigned stream_count(const struct stream_pool *pool)
 {
-    return use == LANE_COMPUTE ? &lanes->counters.compute_streams
-                               : &lanes->counters.transfer_streams;
+    return pool->counters.compute_streams + pool->counters.transfer_streams;
 }
 
-static unsigned lane_count(const struct lanes *lanes)
+static bool matches(const struct pooled_stream *stream, struct stream_request request)
 {
-    return lanes->counters.compute_streams + lanes->counters.transfer_streams;
+    return stream->use == request.use && stream->spec.level == request.level &&
+           (request.cus ? cu_set_equal(&stream->spec.cus, request.cus) : !stream->spec.masked);
 }
 
-static bool matches(const struct lane *lane, struct lane_key key)
+static int create_stream(struct stream_pool *pool, struct stream_request request,
+                         struct paced_stream **created, struct reason *why)
 {
-    return lane->use == key.use && lane->spec.level == key.level &&
-           (key.cus ? cu_set_equal(&lane->spec.cus, key.cus) : !lane->spec.masked);
-}
-
-static int create_lane(struct lanes *lanes, struct lane_key key, struct lane **created,
-                       struct reason *why)
-{
-    struct lane *lane = calloc(1, sizeof(*lane));
+    struct pooled_stream *stream = calloc(1, sizeof(*stream));
     int r;
 
-    if (!lane)
+    if (!stream)
         return fail_no_memory(why);
-    lane->use = key.use;
-    lane->spec = (struct stream_spec){
-        .transfer = key.use != LANE_COMPUTE,
-        .masked = key.cus,
-        .level = key.level,
-        .cus = key.cus ? *key.cus : cu_set_range(0, device.info.cus.count),
+    stream->queue = request.queue;
+    stream->use = request.use;
+    stream->spec = (struct stream_spec){
+        .transfer = request.use != STREAM_COMPUTE,
+        .masked = request.cus,
+        .level = request.level,
+        .cus = request.cus ? *request.cus : cu_set_range(0, device.info.cus.count),
     };
-    r = device.backend->stream_create(&lane->spec, &lane->stream, why);
+    r = device.backend->stream_create(&stream->spec, &stream->stream, why);
     if (r < 0) {
-        free(lane);
-        return r == -EAGAIN ? -EBUSY : r;
+        free(stream);
+        return r == -EAGAIN ? -EBUSY : r; /* the launcher would retry an -EAGAIN for ever */
     }
-    list_append(&lanes->idle, &lane->in_pool);
-    ++*counter_of(lanes, key.use);
-    *created = lane;
+    list_append(&pool->launcher.idle, &stream->paced.in_launcher);
+    ++*counter_of(pool, request.use);
+    *created = &stream->paced;
     return 0;
 }
 
-static bool destroy_idle_lanes(struct lanes *lanes, unsigned keep)
+static bool destroy_idle_streams(struct stream_pool *pool, unsigned keep)
 {
-    unsigned before = lane_count(lanes);
-    struct lane *lane;
+    unsigned before = stream_count(pool);
+    struct pooled_stream *stream;
 
-    while (lane_count(lanes) > keep && (lane = list_pop(&lanes->idle, struct lane, in_pool))) {
-        device.backend->stream_destroy(lane->stream);
-        --*counter_of(lanes, lane->use);
-        free(lane);
+    while (stream_count(pool) > keep &&
+           (stream = list_pop(&pool->launcher.idle, struct pooled_stream, paced.in_launcher))) {
+        device.backend->stream_destroy(stream->stream);
+        --*counter_of(pool, stream->use);
+        free(stream);
     }
-    return lane_count(lanes) < before;
+    return stream_count(pool) < before;
 }
 
-bool lanes_shrink(struct lanes *lanes)
+bool stream_pool_shrink(struct stream_pool *pool)
 {
-    return destroy_idle_lanes(lanes, lanes->limit);
+    if (list_empty(&pool->launcher.busy))
+        pool->deferred_since_ns = 0; /* the job that was waiting may have been recalled */
+    return destroy_idle_streams(pool, pool->limit);
 }
 
-int32_t lanes_top_priority(const struct lanes *lanes)
+int32_t stream_pool_top_priority(const struct stream_pool *pool)
 {
     int32_t top = INT32_MIN;
 
-    list_for_each (lane, &lanes->busy, struct lane, in_pool)
-        top = MAX(top, lane->flights[lane->pacer.first].priority);
+    list_for_each (stream, &pool->launcher.busy, struct pooled_stream, paced.in_launcher)
+        top = MAX(top, stream->priorities[stream->paced.pacer.first]);
     return top;
 }
 
-/* Making a partition stalls the runner, so it waits a while for higher work to end. */
-static bool put_off(struct lanes *lanes, struct lane_key key)
+/* Creating a masked stream stalls the runner, so it waits a while for higher work to end. */
+static bool defer_creation(struct stream_pool *pool, struct stream_request request)
 {
     int64_t now = clock_now();
 
-    if (!key.cus || !device.info.calls_stall)
+    if (!request.cus || !device.info.calls_stall)
         return false;
-    if (!lanes->put_off_since_ns)
-        lanes->put_off_since_ns = now;
-    if (lanes_top_priority(lanes) > key.priority && now - lanes->put_off_since_ns < PUT_OFF_MAX_NS)
+    if (!pool->deferred_since_ns)
+        pool->deferred_since_ns = now;
+    if (stream_pool_top_priority(pool) > request.priority &&
+        now - pool->deferred_since_ns < DEFERRAL_MAX_NS)
         return true;
-    lanes->put_off_since_ns = 0;
+    pool->deferred_since_ns = 0;
     return false;
 }
 
-int lanes_find(struct lanes *lanes, uint64_t queue, struct lane_key key, struct lane **lane,
-               struct reason *why)
+int stream_pool_find(struct stream_pool *pool, struct stream_request request,
+                     struct paced_stream **found, struct reason *why)
 {
-    bool top = key.level + 1 == device.info.priority_levels;
+    const struct list *idle = &pool->launcher.idle;
+    bool top = request.level + 1 == device.info.priority_levels;
     unsigned busy = 0;
 
-    if (key.cus && !device.info.masks_keep_priority)
-        key.level = 0;
-    list_for_each (own, &lanes->busy, struct lane, in_pool) {
-        if (own->flights[own->pacer.first].queue == queue && matches(own, key)) {
-            *lane = own;
+    if (request.cus && !device.info.masks_keep_priority)
+        request.level = 0;
+    list_for_each (stream, &pool->launcher.busy, struct pooled_stream, paced.in_launcher) {
+        if (stream->queue == request.queue && matches(stream, request)) {
+            *found = &stream->paced;
             return 0;
         }
         busy++;
     }
-    if (busy > 0 && busy + (top ? 0 : 1) >= lanes->limit)
+    if (busy > 0 && busy + (top ? 0 : 1) >= pool->limit)
         return -EAGAIN;
 
-    /* The most recently used first: a graph runs soonest on the stream that it last ran on. */
-    for (struct list *link = lanes->idle.prev; link != &lanes->idle; link = link->prev) {
-        *lane = container_of(link, struct lane, in_pool);
-        if (matches(*lane, key))
+    /* The most recently used first: a graph starts soonest on the stream that it last ran on. */
+    for (struct list *link = idle->prev; link != idle; link = link->prev) {
+        *found = container_of(link, struct paced_stream, in_launcher);
+        if (matches(pooled_stream_of(*found), request)) {
+            pooled_stream_of(*found)->queue = request.queue;
             return 0;
+        }
     }
-    if (put_off(lanes, key))
+    if (defer_creation(pool, request))
         return -EAGAIN;
-    destroy_idle_lanes(lanes, lanes->limit - 1);
-    return create_lane(lanes, key, lane, why);
+    destroy_idle_streams(pool, pool->limit - 1);
+    return create_stream(pool, request, found, why);
 }
 
-int lane_submit(struct lanes *lanes, struct lane *lane, const struct operation *operation,
-                unsigned timing, int64_t cost_ns, const struct flight *flight, struct reason *why)
+int stream_pool_submit(struct stream_pool *pool, struct pooled_stream *stream,
+                       const struct operation *operation, unsigned timing, int32_t priority,
+                       struct reason *why)
 {
-    int r = device.backend->submit(lane->stream, operation, timing, why);
+    const struct pacer *pacer = &stream->paced.pacer;
+    int r = device.backend->submit(stream->stream, operation, timing, why);
 
     if (r < 0)
         return r;
-    if (lane->pacer.count == 0)
-        list_move_to_end(&lanes->busy, &lane->in_pool);
-    lane->flights[(lane->pacer.first + lane->pacer.count) % PACER_DEPTH] = *flight;
-    pacer_launched(&lane->pacer, cost_ns, clock_now());
-    lanes->counters.launches++;
-    lanes->counters.graph_launches += operation->kind == OPERATION_GRAPH;
+    stream->priorities[(pacer->first + pacer->count) % PACER_DEPTH] = priority;
+    pool->counters.launches++;
+    pool->counters.graph_launches += operation->kind == OPERATION_GRAPH;
     return 0;
 }
 
-bool lane_poll(struct lanes *lanes, struct lane *lane, struct flight *flight, struct span *span)
+bool stream_pool_poll(struct paced_stream *stream, struct span *span)
 {
-    int64_t now = clock_now();
     struct reason why;
-    int r = device.backend->poll(lane->stream, span, &why);
+    int r = device.backend->poll(pooled_stream_of(stream)->stream, span, &why);
 
     if (r < 0)
         worker_fault(&why);
-    *flight = lane->flights[lane->pacer.first];
-    pacer_meter(&lane->pacer, flight->usage, r > 0, now);
-    if (r == 0) {
-        pacer_still_running(&lane->pacer, now);
-        return false;
-    }
-    pacer_finished(&lane->pacer, now);
-    if (lane->pacer.count == 0)
-        list_move_to_end(&lanes->idle, &lane->in_pool);
-    if (list_empty(&lanes->busy))
-        lanes->put_off_since_ns = 0; /* the job that waited may have gone */
-    return true;
+    return r > 0;
 }

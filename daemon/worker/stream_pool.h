@@ -1,70 +1,61 @@
 /*
- * The stream pool. A lane is a stream and what is in flight on it. Lanes are made on first use,
- * serve one queue until drained, and never outnumber the limit, for streams that share a hardware
- * queue wait for each other whatever their priority. The last one is kept for the top level.
+ * The worker's streams. A stream is created on first use, and serves one queue until it has
+ * drained. The streams never outnumber the limit, because streams that share a hardware queue wait
+ * for each other whatever their priority. The last free stream is kept for the top priority level.
  */
 #pragma once
 
-#include "base/list.h"
-#include "core/pacing/pacer.h"
+#include "core/pacing/launcher.h"
 #include "daemon/link/link.h"
 
-enum lane_use {
-    LANE_COMPUTE,
-    LANE_UPLOAD,
-    LANE_DOWNLOAD,
-};
-
-struct lane_key {
-    enum lane_use use;
+struct stream_request {
+    uint64_t queue;
+    enum stream_use use;
     unsigned level;
     int32_t priority;
-    const struct cu_set *cus; /* NULL for all */
+    const struct cu_set *cus; /* NULL for all of the device's CUs */
 };
 
-struct flight {
-    struct task *task;
-    struct usage *usage; /* the task's */
-    uint64_t queue;
-    int32_t priority;
-    struct work_key key;
-    bool sampled;
-    unsigned preemptions; /* the task's, when it was launched */
-    bool starts_step, ends_step;
-};
-
-struct lane {
-    struct list in_pool;
-    struct stream *stream;
-    enum lane_use use;
+struct pooled_stream {
+    struct paced_stream paced;
+    struct stream *stream; /* the back end's */
+    enum stream_use use;
     struct stream_spec spec;
-    uint64_t pass; /* the last of the runner's passes in which a job had its turn here */
-    struct pacer pacer;
-    struct flight flights[PACER_DEPTH]; /* in step with the pacer's */
+    uint64_t queue;                  /* the queue that the stream serves while it is busy */
+    int32_t priorities[PACER_DEPTH]; /* of the pending pieces, when each was submitted */
 };
 
-struct lanes {
-    struct list busy;
-    struct list idle; /* the least recently used first */
+/* The streams are on the launcher's busy and idle lists. */
+struct stream_pool {
+    struct launcher launcher;
     unsigned limit;
-    int64_t put_off_since_ns; /* a masked stream has waited to be made; or 0 */
+    int64_t deferred_since_ns; /* since when a masked stream has waited to be created; or 0 */
     struct runner_counters counters;
 };
 
-void lanes_init(struct lanes *lanes, unsigned limit);
+/* Gives the queue's own busy stream of this kind, or an idle stream. -EAGAIN means "not yet". */
+int stream_pool_find(struct stream_pool *pool, struct stream_request request,
+                     struct paced_stream **found, struct reason *why);
 
-/* The queue's own busy lane of this kind, or an idle one. -EAGAIN until one drains. */
-int lanes_find(struct lanes *lanes, uint64_t queue, struct lane_key key, struct lane **lane,
-               struct reason *why);
+int stream_pool_submit(struct stream_pool *pool, struct pooled_stream *stream,
+                       const struct operation *operation, unsigned timing, int32_t priority,
+                       struct reason *why);
 
-int lane_submit(struct lanes *lanes, struct lane *lane, const struct operation *operation,
-                unsigned timing, int64_t cost_ns, const struct flight *flight, struct reason *why);
+/* The launcher's poll callback. If the context is lost, the worker exits. */
+bool stream_pool_poll(struct paced_stream *stream, struct span *span);
 
-/* Meters the oldest flight, and gives it. True if it has landed. */
-bool lane_poll(struct lanes *lanes, struct lane *lane, struct flight *flight, struct span *span);
+/* The highest priority among the pieces that are running; INT32_MIN if none is. */
+int32_t stream_pool_top_priority(const struct stream_pool *pool);
 
-/* The highest priority in flight; INT32_MIN for none. */
-int32_t lanes_top_priority(const struct lanes *lanes);
+/* Destroys the idle streams that are beyond the limit. Returns true if there were any. */
+bool stream_pool_shrink(struct stream_pool *pool);
 
-/* Destroys idle lanes beyond the limit. True if there were any. */
-bool lanes_shrink(struct lanes *lanes);
+static inline struct stream_pool *stream_pool_of(struct launcher *launcher)
+{
+    return container_of(launcher, struct stream_pool, launcher);
+}
+
+static inline struct pooled_stream *pooled_stream_of(struct paced_stream *paced)
+{
+    return container_of(paced, struct pooled_stream, paced);
+}

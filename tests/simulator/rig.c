@@ -73,9 +73,12 @@ void print_trace(void)
     fputs(last.text, stderr);
 }
 
-static const struct task *task_on(const struct sim_stream *stream)
+static const struct sim_job *job_on(const struct sim_stream *stream)
 {
-    return container_of(stream, struct lane, stream)->flights[stream->finished % PACER_DEPTH].task;
+    const struct paced_stream *paced =
+        &container_of(stream, struct sim_paced_stream, on_gpu)->paced;
+
+    return container_of(paced->pending[stream->finished % PACER_DEPTH].job, struct sim_job, paced);
 }
 
 static void add_span(struct busy_span span)
@@ -99,28 +102,28 @@ static void add_span(struct busy_span span)
 static void record(struct simulation *sim)
 {
     list_for_each (stream, &sim->runner.gpu.streams, struct sim_stream, in_gpu) {
-        const struct task *task;
+        const struct sim_job *job;
         size_t queue;
 
         if (stream == &stream->context->markers)
             continue;
-        task = task_on(stream);
-        queue = (size_t)(container_of(task->track, struct simulated_queue, track) - sim->queues);
+        job = job_on(stream);
+        queue = (size_t)(container_of(job->streams, struct simulated_queue, streams) - sim->queues);
         cu_set_join(&last.cus[queue], &stream->cus);
         if (stream->running)
-            add_span((struct busy_span){
-                queue, (size_t)(task->result - last.run.queues[queue].jobs),
-                sim->now - SIMULATION_START_NS, sim->next_ns - SIMULATION_START_NS });
+            add_span((struct busy_span){ queue, (size_t)(job->result - last.run.queues[queue].jobs),
+                                         sim->now - SIMULATION_START_NS,
+                                         sim->next_ns - SIMULATION_START_NS });
     }
 }
 
 /* The reasons are a cap, clearing the way, and on a real machine the time that a launch takes. */
 static void check_idleness(struct simulation *sim)
 {
-    if (!list_empty(&sim->runner.busy) || sim->runner.wake_ns != NEVER)
+    if (!list_empty(&sim->runner.launcher.busy) || sim->runner.wake_ns != NEVER)
         return;
-    list_for_each (task, &sim->runner.granted, struct task, in_granted)
-        if (task->grant.gap.ends_ns != NEVER)
+    list_for_each (job, &sim->runner.launcher.granted, struct paced_job, in_granted)
+        if (job->grant.gap.ends_ns != NEVER)
             return;
     for (const struct simulated_queue *queue = sim->queues;
          queue < sim->queues + sim->trace->queue_count; queue++)

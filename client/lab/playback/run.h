@@ -22,7 +22,7 @@ struct job_result {
     int64_t held_ns;
     union {
         gpuarb_job live;
-        struct task *simulated; /* until it ends */
+        struct sim_job *simulated; /* until it ends */
     } handle;
     uint32_t held_by;            /* 1 + a queue's index; 0: none */
     enum gpuarb_outcome outcome; /* 0 until it ends */

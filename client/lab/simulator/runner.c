@@ -1,75 +1,298 @@
 #include "client/lab/simulator/runner.h"
 
+#include "base/hash.h"
+
+static struct sim_job *job_of(const struct paced_job *paced)
+{
+    return container_of(paced, struct sim_job, paced);
+}
+
+static struct sim_runner *runner_of(const struct paced_job *paced)
+{
+    return container_of(paced->launcher, struct sim_runner, launcher);
+}
+
+static struct sim_stream *on_gpu(struct paced_stream *stream)
+{
+    return &container_of(stream, struct sim_paced_stream, paced)->on_gpu;
+}
+
+static int64_t read_clock(const struct launcher *launcher)
+{
+    return *container_of(launcher, struct sim_runner, launcher)->now;
+}
+
+static bool is_gated(const struct paced_job *paced)
+{
+    return job_of(paced)->scheduled.queue->own_context;
+}
+
+/* A worker measures and paces every launch. The gate does so only under some grants. */
+static bool is_paced(const struct paced_job *paced, const struct grant *grant)
+{
+    return !is_gated(paced) || pacer_gate_paces(grant);
+}
+
+/* All contexts share one table of costs, so the key includes the context. */
+static struct work_key key_of(const struct sim_job *job, const struct trace_step *steps,
+                              size_t count)
+{
+    uint64_t seed = hash_mix(0, job->streams->context->id);
+
+    return (struct work_key){ .shape = hash_bytes(seed, steps, count * sizeof(*steps)) };
+}
+
+static enum step_division division_of(const struct paced_job *paced, const struct trace_step *step)
+{
+    /* The gate cannot slice a kernel. It divides a transfer only if the hardware cannot preempt. */
+    if (is_gated(paced))
+        return is_transfer(step) && pacer_gate_paces(&paced->grant) && !paced->grant.preemptible
+                   ? DIVIDE_BY_SIZE
+                   : DIVIDE_NEVER;
+    if (step->kind != TRACE_KERNEL)
+        return DIVIDE_BY_SIZE;
+    return step->sliceable ? DIVIDE_BY_COST : DIVIDE_NEVER;
+}
+
+static struct step_traits describe_step(const struct paced_job *paced, size_t index)
+{
+    const struct machine *machine = runner_of(paced)->gpu.machine;
+    const struct trace_step *step = &job_of(paced)->series->steps[index];
+    struct step_traits traits = {
+        .key = key_of(job_of(paced), step, 1),
+        .division = division_of(paced, step),
+        .size = (uint64_t)machine_extent(machine, step).count,
+        .unit = (uint64_t)machine->copy_piece_bytes,
+        .repeats = step->count - 1,
+    };
+
+    if (is_transfer(step)) {
+        traits.use = step->kind == TRACE_UPLOAD ? STREAM_UPLOAD : STREAM_DOWNLOAD;
+        traits.unit = TRANSFER_PIECE_BYTES;
+    } else if (step->kind == TRACE_KERNEL) {
+        traits.unit = (uint64_t)paced->cu_count * BLOCKS_PER_CU;
+    }
+    return traits;
+}
+
+static const struct trace_step *next_step(const struct paced_job *paced)
+{
+    return &job_of(paced)->series->steps[paced->next_step];
+}
+
+static struct step_extent extent_of(const struct piece *piece)
+{
+    return (struct step_extent){ (int64_t)piece->offset, (int64_t)piece->size };
+}
+
+/* The ideal machine knows every cost. A gate that is not pacing knows none. */
+static int64_t assumed_cost(const struct paced_job *paced, const struct piece *piece)
+{
+    const struct machine *machine = runner_of(paced)->gpu.machine;
+
+    if (!machine->ideal)
+        return UNMEASURED;
+    return MAX(machine_duration(machine, next_step(paced), extent_of(piece), paced->cu_count), 1);
+}
+
+static int find_stream(struct paced_job *paced, enum stream_use use, struct paced_stream **stream)
+{
+    *stream = &job_of(paced)->streams->by_use[use].paced;
+    return 0;
+}
+
+/* Returns true if the instant is in the future, and then asks to be woken at that instant. */
+static bool wake_at(struct sim_runner *runner, int64_t instant)
+{
+    if (instant > *runner->now)
+        runner->wake_ns = MIN(runner->wake_ns, instant);
+    return instant > *runner->now;
+}
+
+/* An idle stream takes on the level and the CUs of the job. A busy stream must have them already.
+ */
+static bool take_turn(struct paced_job *paced, struct paced_stream *paced_stream)
+{
+    struct sim_runner *runner = runner_of(paced);
+    struct sim_job *job = job_of(paced);
+    struct sim_stream *stream = on_gpu(paced_stream);
+
+    if (paced_stream->pacer.count == 0) {
+        /* The recorded kernel times of a gated program include the gaps between its launches. */
+        stream->gap_ns = is_gated(paced) ? 0 : runner->gpu.machine->gap_ns;
+        stream->level = paced->grant.level;
+        stream->cus = paced->grant.cus;
+        stream->cu_count = paced->cu_count;
+    } else if (runner->gpu.machine->ideal || stream->level != paced->grant.level ||
+               !cu_set_equal(&stream->cus, &paced->grant.cus)) {
+        return false;
+    }
+    return !wake_at(runner, MAX(job->heard_ns, job->streams->context->busy_until_ns));
+}
+
+static bool admits(struct paced_job *paced, struct paced_stream *stream, const struct piece *piece)
+{
+    struct sim_runner *runner = runner_of(paced);
+    const struct pacer *pacer = &stream->pacer;
+    int64_t drains_ns = pacer->first_began_ns + pacer->total_ns;
+    struct grant grant = paced->grant;
+
+    if (runner->gpu.machine->ideal && gpu_is_taken(&runner->gpu, next_step(paced), &grant.cus))
+        return false;
+    if (!is_paced(paced, &grant))
+        return pacer->count < PACER_DEPTH;
+    if (is_gated(paced))
+        grant.allowance_ns =
+            pacer_gate_allowance(&grant, piece->cost_ns + GATE_LEAST_LEAD_NS, *runner->now);
+    if (pacer_admits(pacer, &grant, piece->cost_ns, !paced->started, *runner->now))
+        return true;
+
+    /* A real runner polls. This one wakes at the instants when the pacer's answer can change. */
+    if (pacer->count && grant.allowance_ns > piece->cost_ns)
+        wake_at(runner, drains_ns - (grant.allowance_ns - piece->cost_ns));
+    if (pacer->count == 1)
+        wake_at(runner, drains_ns - LAUNCH_LEAD_NS);
+    return false;
+}
+
+static int submit(struct paced_job *paced, struct paced_stream *stream, const struct piece *piece,
+                  const struct pending_piece *pending)
+{
+    struct sim_runner *runner = runner_of(paced);
+    struct sim_job *job = job_of(paced);
+    struct sim_launch launch = {
+        .step = next_step(paced),
+        .graph_steps = piece->is_graph ? paced->step_count : 0,
+        .extent = extent_of(piece),
+        .timed_ends = pending->times_start + pending->times_end,
+    };
+
+    gpu_submit(&runner->gpu, on_gpu(stream), &launch, *runner->now);
+    job->streams->context->busy_until_ns = *runner->now + runner->gpu.machine->launch_cpu_ns;
+    if (!paced->started)
+        arbiter_started(&job->scheduled);
+
+    /* Without arbitration, the queues stand for separate programs, which take turns to launch. */
+    if (runner->launcher.ignores_rank && !paced->out_of_order)
+        list_move_to_end(&runner->launcher.granted, &paced->in_granted);
+    return 0;
+}
+
+/* The launch of a busy stream's oldest pending piece; NULL if the GPU has not finished it. */
+static const struct sim_launch *oldest_if_finished(struct paced_stream *paced)
+{
+    struct sim_stream *stream = on_gpu(paced);
+    uint64_t oldest = stream->submitted - paced->pacer.count;
+
+    return oldest == stream->finished ? NULL : sim_stream_launch(stream, oldest);
+}
+
+static bool poll_stream(struct paced_stream *stream, struct span *span)
+{
+    const struct sim_runner *runner = runner_of(paced_stream_job(stream));
+    const struct sim_launch *launch = oldest_if_finished(stream);
+
+    if (!launch || launch->end_ns + runner->gpu.machine->notice_ns > *runner->now)
+        return false;
+    *span = (struct span){ launch->start_ns, launch->end_ns };
+    return true;
+}
+
+static void report_usage(struct paced_job *paced)
+{
+    arbiter_used(&job_of(paced)->scheduled, &paced->usage);
+}
+
+static void end_job(struct paced_job *paced)
+{
+    struct arbiter_job *job = &job_of(paced)->scheduled;
+    enum outcome outcome = paced->span.end_ns > job->deadline_ns ? OUTCOME_LATE : OUTCOME_OK;
+
+    /* The job lives until the arbiter's ACTION_END, and a recall before that ends it again. */
+    report_usage(paced);
+    paced->usage = (struct usage){ 0 };
+    arbiter_finish(job, paced->stopped ? paced->stopped : outcome);
+}
+
+static const struct launcher_ops sim_ops = {
+    .now = read_clock,
+    .describe_step = describe_step,
+    .assumed_cost = assumed_cost,
+    .find_stream = find_stream,
+    .take_turn = take_turn,
+    .admits = admits,
+    .submit = submit,
+    .poll = poll_stream,
+    .report = report_usage,
+    .ended = end_job,
+};
+
 void sim_runner_init(struct sim_runner *runner, const struct machine *machine,
-                     const struct policy *policy)
+                     const struct policy *policy, const int64_t *now)
 {
     gpu_init(&runner->gpu, machine);
-    runner->takes_turns = policy->enforcement == ENFORCE_NOTHING;
-    list_init(&runner->granted);
-    list_init(&runner->busy);
+    launcher_init(&runner->launcher, &sim_ops);
+    runner->launcher.ignores_rank = policy->enforcement == ENFORCE_NOTHING;
+    runner->now = now;
     list_init(&runner->preloading);
 }
 
-static void report(struct task *task, bool drained)
+void sim_streams_init(struct sim_streams *streams, struct sim_context *context)
 {
-    task->usage.drained = drained;
-    task->owes_drained &= !drained;
-    arbiter_used(&task->job, &task->usage);
-    task->usage = (struct usage){ 0 };
-}
-
-static void settle(struct task *task)
-{
-    enum outcome outcome = task->end_ns > task->job.deadline_ns ? OUTCOME_LATE : OUTCOME_OK;
-
-    if (task_has_more(task)) {
-        if (task->owes_drained && task->in_flight == 0)
-            report(task, true);
-        return;
+    streams->context = context;
+    list_init(&streams->chain.jobs);
+    for (enum stream_use use = 0; use < STREAM_USES; use++) {
+        list_init(&streams->by_use[use].paced.in_launcher);
+        streams->by_use[use].on_gpu.context = &context->on_gpu;
+        streams->by_use[use].on_gpu.transfer = use != STREAM_COMPUTE;
     }
-    list_remove(&task->in_granted);
-    if (task->in_flight > 0)
-        return;
-    list_remove(&task->in_track);
-    report(task, true);
-    arbiter_finish(&task->job, task->stopped ? task->stopped : outcome);
 }
 
-static void line_up(struct sim_runner *runner, struct task *task)
+void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
 {
-    struct list *position = &runner->granted;
+    const struct arbiter_queue *queue = job->scheduled.queue;
+    const struct trace_series *series = job->series;
 
-    list_for_each (other, &runner->granted, struct task, in_granted) {
-        int order = rank_compare(task->grant.rank, other->grant.rank);
-
-        if (!runner->takes_turns && (order < 0 || (order == 0 && task->job.id < other->job.id))) {
-            position = &other->in_granted;
-            break;
-        }
-    }
-    list_insert_before(position, &task->in_granted);
+    list_init(&job->own_chain.jobs);
+    job->paced = (struct paced_job){
+        .id = job->scheduled.id,
+        .chain = queue->contract.out_of_order ? &job->own_chain : &job->streams->chain,
+        .step_count = series->step_count,
+        .out_of_order = queue->contract.out_of_order,
+        .start_by_ns = queue->contract.skip_late ? job->scheduled.deadline_ns : NEVER,
+        .timing = queue->own_context ? TIMING_NONE : TIMING_JOB,
+        .allows_graph = !queue->own_context && !runner->gpu.machine->ideal,
+        .graph_key = key_of(job, series->steps, series->step_count),
+    };
+    for (size_t i = 0; i < series->step_count; i++)
+        job->paced.transfer_count += is_transfer(&series->steps[i]);
+    launcher_add(&runner->launcher, &job->paced);
 }
 
-static void take_grant(struct sim_runner *runner, struct task *task, const struct grant *grant)
+void sim_runner_grant(struct sim_job *job, const struct grant *grant)
 {
-    if (!list_linked(&task->in_track))
-        list_append(&task->track->tasks, &task->in_track);
-    task->grant = *grant;
-    task->cu_count = cu_set_count(&task->grant.cus);
-    task->owes_drained = !task->grant.go;
-    list_remove(&task->in_granted);
-    if (task->grant.go && task_has_more(task))
-        line_up(runner, task);
-    settle(task);
+    struct paced_job *paced = &job->paced;
+
+    paced->unmeasured = runner_of(paced)->gpu.machine->ideal || !is_paced(paced, grant);
+    launcher_set_grant(paced, grant);
 }
 
-void sim_runner_grant(struct sim_runner *runner, struct task *task)
+/* The pregrant covers the first launch. The job then waits for a grant from the arbiter. */
+void sim_runner_start_pregranted(struct sim_job *job, const struct grant *pregrant)
 {
-    task->preemptions += !task->job.grant.go && task->job.grant.preemptible;
-    take_grant(runner, task, &task->job.grant);
+    struct sim_runner *runner = runner_of(&job->paced);
+    struct grant wait = *pregrant;
+
+    job->heard_ns = *runner->now;
+    sim_runner_grant(job, pregrant);
+    arbiter_start_pregranted(&job->scheduled, *runner->now, *runner->now);
+    runner->launcher.pass++;
+    launcher_advance(&job->paced);
+    wait.go = wait.preemptible = false; /* no rival caused this hold, so it preempts nothing */
+    sim_runner_grant(job, &wait);
 }
 
-void sim_runner_configure(struct sim_runner *runner, struct sim_context *context, int64_t now)
+void sim_runner_configure(struct sim_runner *runner, struct sim_context *context)
 {
     const struct context_settings *wanted = &context->scheduled.wanted;
 
@@ -78,256 +301,52 @@ void sim_runner_configure(struct sim_runner *runner, struct sim_context *context
         arbiter_slice_applied(&context->scheduled, true, wanted->slice_ns);
     }
     list_remove(&context->in_preloading);
-    if (wanted->preload_ns > now)
+    if (wanted->preload_ns > *runner->now)
         list_append(&runner->preloading, &context->in_preloading);
 }
 
-static void stop(struct task *task, enum outcome outcome)
+void sim_runner_abort(struct sim_job *job)
 {
-    if (task_has_more(task))
-        task->stopped = outcome;
-    settle(task);
-}
+    list_for_each (other, &job->scheduled.queue->jobs, struct sim_job, scheduled.in_queue) {
+        struct paced_job *paced = &other->paced;
 
-void sim_runner_recall(struct task *task)
-{
-    if (task->job.recall != OUTCOME_SKIPPED || !task->started)
-        stop(task, task->job.recall);
-}
-
-void sim_runner_abort(struct task *task, int64_t now)
-{
-    list_for_each (other, &task->track->tasks, struct task, in_track) {
-        if (other->in_flight) {
-            other->stopped = OUTCOME_FAILED;
-            list_remove(&other->in_granted);
-            gpu_abort(&other->lane->stream, now);
-        }
+        if (!paced->in_flight)
+            continue;
+        paced->stopped = OUTCOME_FAILED;
+        paced->preemptions++; /* so that no cost is learned from the aborted pieces */
+        list_remove(&paced->in_granted);
+        gpu_abort(on_gpu(paced->chain->stream), read_clock(paced->launcher));
     }
-    stop(task, OUTCOME_FAILED);
+    launcher_recall(&job->paced, OUTCOME_FAILED);
 }
 
-static uint64_t oldest_of(const struct lane *lane)
-{
-    return lane->stream.submitted - lane->pacer.count;
-}
-
-static void land(struct sim_runner *runner, struct lane *lane, int64_t now)
-{
-    const struct sim_launch *launch = sim_stream_launch(&lane->stream, oldest_of(lane));
-    const struct flight *flight = &lane->flights[lane->pacer.first];
-    struct task *task = flight->task;
-
-    if (flight->sampled && !task->stopped && flight->preemptions == task->preemptions)
-        costs_learn(&runner->costs, flight->key, launch->end_ns - launch->start_ns);
-    if (!task->start_ns)
-        task->start_ns = launch->start_ns;
-    task->end_ns = launch->end_ns;
-    task->in_flight--;
-    pacer_finished(&lane->pacer, now);
-    if (lane->pacer.count == 0)
-        list_remove(&lane->in_busy);
-}
-
-static int64_t seen_to_end(const struct sim_runner *runner, struct lane *lane)
-{
-    if (oldest_of(lane) == lane->stream.finished)
-        return NEVER;
-    return sim_stream_launch(&lane->stream, oldest_of(lane))->end_ns +
-           runner->gpu.machine->notice_ns;
-}
-
-static void poll_lane(struct sim_runner *runner, struct lane *lane, int64_t now)
-{
-    for (bool finished = true; finished && lane->pacer.count;) {
-        struct task *task = lane->flights[lane->pacer.first].task;
-
-        finished = seen_to_end(runner, lane) <= now;
-        pacer_meter(&lane->pacer, &task->usage, finished, now);
-        if (finished)
-            land(runner, lane, now);
-        else
-            pacer_still_running(&lane->pacer, now);
-        if (task->usage.used_ns >= task->grant.report_ns)
-            report(task, false);
-        if (finished)
-            settle(task);
-    }
-}
-
-void sim_runner_collect(struct sim_runner *runner, int64_t now)
-{
-    list_for_each_safe (lane, &runner->busy, struct lane, in_busy)
-        poll_lane(runner, lane, now);
-}
-
-static bool wake_at(struct sim_runner *runner, int64_t instant, int64_t now)
-{
-    if (instant > now)
-        runner->wake_ns = MIN(runner->wake_ns, instant);
-    return instant > now;
-}
-
-/* A real runner polls. These are the instants at which the pacer's answer can turn to yes. */
-static void wake_for_room(struct sim_runner *runner, const struct pacer *pacer, int64_t room_ns,
-                          int64_t now)
-{
-    int64_t drains_ns = pacer->first_began_ns + pacer->total_ns;
-
-    if (pacer->count && room_ns > 0)
-        wake_at(runner, drains_ns - room_ns, now);
-    if (pacer->count == 1)
-        wake_at(runner, drains_ns - LAUNCH_LEAD_NS, now);
-}
-
-static bool has_its_turn(struct task *task, const struct lane *lane)
-{
-    const struct task *before =
-        list_at(&task->track->tasks, task->in_track.prev, struct task, in_track);
-    bool may_be_skipped = task_contract(task)->skip_late && task->job.deadline_ns != NEVER;
-
-    if (task->in_flight && task->lane != lane)
-        return false;
-    if (!before || task_contract(task)->out_of_order)
-        return true;
-    return before->started && !task_has_more(before) && !may_be_skipped && before->lane == lane;
-}
-
-/* An idle lane becomes what the task needs. A busy one must be that already. */
-static bool claim(struct sim_runner *runner, struct lane *lane, const struct task *task)
-{
-    struct sim_stream *stream = &lane->stream;
-
-    if (lane->pass == runner->pass)
-        return false;
-    lane->pass = runner->pass;
-    if (lane->pacer.count)
-        return !runner->gpu.machine->ideal && stream->level == task->grant.level &&
-               cu_set_equal(&stream->cus, &task->grant.cus);
-    stream->context = &task->track->context->on_gpu;
-
-    /* The recorded kernel times of a gated program include the gaps between its launches. */
-    stream->gap_ns = task_is_gated(task) ? 0 : runner->gpu.machine->gap_ns;
-    stream->transfer = lane != &task->track->lanes[LANE_COMPUTE];
-    stream->level = task->grant.level;
-    stream->cus = task->grant.cus;
-    stream->cu_count = task->cu_count;
-    return true;
-}
-
-static void launch(struct sim_runner *runner, struct task *task, struct lane *lane,
-                   struct piece *piece, int64_t now)
-{
-    bool sample = task_is_paced(task) && costs_wants_sample(&runner->costs, piece->key);
-    bool first = !task->started, times_job = !task_is_gated(task);
-
-    task_move_past(task, piece);
-    piece->launch.timed_ends = sample ? 2 : times_job * (first + !task_has_more(task));
-    lane->flights[lane->stream.submitted % PACER_DEPTH] =
-        (struct flight){ task, piece->key, piece->launch.timed_ends == 2, task->preemptions };
-    if (lane->pacer.count == 0)
-        list_append(&runner->busy, &lane->in_busy);
-    gpu_submit(&runner->gpu, &lane->stream, &piece->launch, now);
-    pacer_launched(&lane->pacer, piece->cost_ns, now);
-    task->track->context->busy_until_ns = now + runner->gpu.machine->launch_cpu_ns;
-    task->lane = lane;
-    task->in_flight++;
-    if (first)
-        arbiter_started(&task->job);
-    if (runner->takes_turns && !task_contract(task)->out_of_order)
-        list_move_to_end(&runner->granted, &task->in_granted);
-    settle(task);
-}
-
-static bool has_room(struct sim_runner *runner, const struct task *task, const struct pacer *pacer,
-                     int64_t cost_ns, int64_t now)
-{
-    const struct grant *grant = &task->grant;
-    struct grant widened;
-
-    if (!task_is_paced(task))
-        return pacer->count < PACER_DEPTH;
-    if (task_is_gated(task)) {
-        widened = *grant;
-        widened.allowance_ns = pacer_gate_allowance(grant, cost_ns + GATE_LEAST_LEAD_NS, now);
-        grant = &widened;
-    }
-    if (pacer_admits(pacer, grant, cost_ns, !task->started, now))
-        return true;
-    wake_for_room(runner, pacer, grant->allowance_ns - cost_ns, now);
-    return false;
-}
-
-static bool advance(struct sim_runner *runner, struct task *task, int64_t now)
-{
-    const struct machine *machine = runner->gpu.machine;
-    struct lane *lane = &task->track->lanes[task_lane_use(task)];
-    struct piece piece;
-
-    if (!has_its_turn(task, lane) || !claim(runner, lane, task) ||
-        wake_at(runner, MAX(task->heard_ns, task->track->context->busy_until_ns), now))
-        return false;
-    if (!task->started && task_contract(task)->skip_late && now >= task->job.deadline_ns) {
-        stop(task, OUTCOME_SKIPPED);
-        return true;
-    }
-    piece = task_next_piece(task, machine, &runner->costs, now);
-    if (machine->ideal && gpu_is_taken(&runner->gpu, piece.launch.step, &task->grant.cus))
-        return false;
-    if (!has_room(runner, task, &lane->pacer, piece.cost_ns, now))
-        return false;
-    if (pacer_overspends(&lane->pacer, &task->grant, piece.cost_ns, &task->usage, now)) {
-        list_remove(&task->in_granted);
-        report(task, false);
-    } else {
-        launch(runner, task, lane, &piece, now);
-    }
-    return true;
-}
-
-/* The pregrant is good for the first launch. The arbiter's own verdict governs the rest. */
-void sim_runner_start_pregranted(struct sim_runner *runner, struct task *task,
-                                 const struct grant *pregrant, int64_t now)
-{
-    struct grant held = *pregrant;
-
-    task->heard_ns = now;
-    take_grant(runner, task, pregrant);
-    arbiter_start_pregranted(&task->job, now, now);
-    runner->pass++;
-    advance(runner, task, now);
-    held.go = false;
-    take_grant(runner, task, &held);
-}
-
-static void preload_where_due(struct sim_runner *runner, int64_t now)
+bool sim_runner_launch(struct sim_runner *runner)
 {
     list_for_each_safe (context, &runner->preloading, struct sim_context, in_preloading) {
-        if (context->scheduled.wanted.preload_ns > now)
+        if (context->scheduled.wanted.preload_ns > *runner->now)
             continue;
         list_remove(&context->in_preloading);
-        gpu_preload(&runner->gpu, &context->on_gpu, now);
+        gpu_preload(&runner->gpu, &context->on_gpu, *runner->now);
     }
-}
-
-bool sim_runner_launch(struct sim_runner *runner, int64_t now)
-{
-    preload_where_due(runner, now);
-    runner->pass++;
+    runner->launcher.pass++;
     runner->wake_ns = NEVER;
-    list_for_each (task, &runner->granted, struct task, in_granted)
-        if (advance(runner, task, now))
+    list_for_each (job, &runner->launcher.granted, struct paced_job, in_granted)
+        if (launcher_advance(job))
             return true;
     return false;
 }
 
 int64_t sim_runner_next_poll(struct sim_runner *runner)
 {
-    int64_t look = runner->wake_ns;
+    int64_t poll_ns = runner->wake_ns;
 
-    list_for_each (lane, &runner->busy, struct lane, in_busy)
-        look = MIN(look, seen_to_end(runner, lane));
+    list_for_each (stream, &runner->launcher.busy, struct paced_stream, in_launcher) {
+        const struct sim_launch *launch = oldest_if_finished(stream);
+
+        if (launch)
+            poll_ns = MIN(poll_ns, launch->end_ns + runner->gpu.machine->notice_ns);
+    }
     list_for_each (context, &runner->preloading, struct sim_context, in_preloading)
-        look = MIN(look, context->scheduled.wanted.preload_ns);
-    return look;
+        poll_ns = MIN(poll_ns, context->scheduled.wanted.preload_ns);
+    return poll_ns;
 }

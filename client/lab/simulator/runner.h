@@ -1,44 +1,74 @@
 /*
- * Does for a simulated device what daemon/worker/runner.c and the gate do for a real one, for all
- * its contexts together. What it has to tell the arbiter, it tells at once.
+ * Plays the part of every worker and every gate on one simulated device. It runs the worker's own
+ * launcher (core/pacing/launcher.h), whose callbacks here drive the modelled GPU and report to the
+ * arbiter with no delay. For a gated program, the callbacks apply the gate's rules instead.
  */
 #pragma once
 
-#include "client/lab/simulator/task.h"
+#include "client/lab/playback/run.h"
+#include "client/lab/simulator/gpu.h"
+#include "core/arbiter/arbiter.h"
+#include "core/pacing/launcher.h"
+
+/* A worker, or a program under the gate. */
+struct sim_context {
+    uint64_t id;
+    struct arbiter_context scheduled;
+    int64_t busy_until_ns; /* until when its CPU thread is busy with the latest launch */
+    struct list in_preloading;
+    struct gpu_context on_gpu;
+};
+
+/* Every queue has one stream of each kind, because the limit on streams is not modelled. */
+struct sim_streams {
+    struct sim_context *context;
+    struct ordered_chain chain; /* used if the queue is in order */
+    struct sim_paced_stream {
+        struct paced_stream paced;
+        struct sim_stream on_gpu;
+    } by_use[STREAM_USES];
+};
+
+struct sim_job {
+    struct arbiter_job scheduled;
+    struct paced_job paced;
+    struct ordered_chain own_chain; /* used if the queue is out of order */
+    const struct trace_series *series;
+    struct job_result *result;
+    struct sim_streams *streams;
+    int64_t heard_ns; /* when news of the job's release reaches the runner */
+    struct arbiter_edge edges[];
+};
 
 struct sim_runner {
     struct sim_gpu gpu;
-    bool takes_turns;       /* tasks go round, whatever their ranks */
-    struct list granted;    /* tasks with more to launch, best first */
-    struct list busy;       /* lanes */
+    const int64_t *now;     /* the simulation's clock */
     struct list preloading; /* contexts with a preload to come */
-    uint64_t pass;
-    int64_t wake_ns; /* when sim_runner_launch() may find something that it did not */
-    struct costs costs;
+    int64_t wake_ns;        /* when a job that could not launch may be able to */
+    struct launcher launcher;
 };
 
-/* For one that starts zeroed. */
+/* The runner and the streams must start zeroed. */
 void sim_runner_init(struct sim_runner *runner, const struct machine *machine,
-                     const struct policy *policy);
+                     const struct policy *policy, const int64_t *now);
+void sim_streams_init(struct sim_streams *streams, struct sim_context *context);
 
-void sim_runner_grant(struct sim_runner *runner, struct task *task);
-void sim_runner_recall(struct task *task);
+/* Sets up job->paced from the job's other members, before the job is released. */
+void sim_runner_add(struct sim_runner *runner, struct sim_job *job);
+
+void sim_runner_grant(struct sim_job *job, const struct grant *grant);
 
 /* Starts a job that has just been released, on its queue's pregrant. */
-void sim_runner_start_pregranted(struct sim_runner *runner, struct task *task,
-                                 const struct grant *pregrant, int64_t now);
+void sim_runner_start_pregranted(struct sim_job *job, const struct grant *pregrant);
 
 /* Applies the settings that the arbiter wants for a context. */
-void sim_runner_configure(struct sim_runner *runner, struct sim_context *context, int64_t now);
+void sim_runner_configure(struct sim_runner *runner, struct sim_context *context);
 
-/* Fails the task, and whatever else its queue has in flight. */
-void sim_runner_abort(struct task *task, int64_t now);
+/* Fails the job, and every other job of its queue that has work in flight. */
+void sim_runner_abort(struct sim_job *job);
 
-/* Meters what is running, and lands what has finished. */
-void sim_runner_collect(struct sim_runner *runner, int64_t now);
+/* Advances at most one job. Returns true if it did, and the arbiter should then run again. */
+bool sim_runner_launch(struct sim_runner *runner);
 
-/* True if it did anything, after which the arbiter should have its say. */
-bool sim_runner_launch(struct sim_runner *runner, int64_t now);
-
-/* When either of those may next have something to do, if the GPU and the arbiter do nothing. */
+/* When the runner next has something to do, if the GPU and the arbiter do nothing before then. */
 int64_t sim_runner_next_poll(struct sim_runner *runner);

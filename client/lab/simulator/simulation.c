@@ -79,10 +79,10 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     size_t context = sim->scenario.policy->isolates_clients ? index : sim->plan->contexts[index];
     int r;
 
-    queue->track.context = open_context(sim, context);
+    sim_streams_init(&queue->streams, open_context(sim, context));
     queue->scheduled = (struct arbiter_queue){
         .id = 1 + index,
-        .context = &queue->track.context->scheduled,
+        .context = &queue->streams.context->scheduled,
         .name = traced->name,
         .tenant = &sim->tenants[traced->tenant],
         .own_context = plan_is_gated(sim->plan, index) && !sim->scenario.machine->ideal,
@@ -125,7 +125,6 @@ static int open_queues(struct simulation *sim, const struct replay_plan *plan, c
         queue->traced = &trace->queues[i];
         queue->jobs = plan->jobs[i];
         queue->result = &run->queues[i];
-        list_init(&queue->track.tasks);
         r = open_queue(sim, i, why);
     }
     return r;
@@ -170,7 +169,7 @@ static void set_up(struct simulation *sim, const struct scenario *scenario,
     arbiter_init(&sim->arbiter, &settings);
     arbiter_allow_preemption(&sim->arbiter, scenario->preemption);
     arbiter_note_unmanaged(&sim->arbiter, false, 0);
-    sim_runner_init(&sim->runner, machine, scenario->policy);
+    sim_runner_init(&sim->runner, machine, scenario->policy, &sim->now);
 }
 
 int simulation_new(struct simulation **simulation, const struct scenario *scenario,
@@ -199,8 +198,9 @@ void simulation_free(struct simulation *sim)
 {
     for (size_t i = 0; sim->queues && i < sim->trace->queue_count; i++)
         if (sim->queues[i].waiting)
-            list_for_each_safe (task, &sim->queues[i].scheduled.jobs, struct task, job.in_queue)
-                free(task);
+            list_for_each_safe (job, &sim->queues[i].scheduled.jobs, struct sim_job,
+                                scheduled.in_queue)
+                free(job);
     free(sim->queues);
     free(sim->tenants);
     free(sim->contexts);
@@ -221,23 +221,24 @@ static int set_terms(struct arbiter_job *job, const struct trace_terms *terms, i
 }
 
 /* As in the daemon, a job shares the fate of a prerequisite that has already failed to run. */
-static void release_after(struct simulation *sim, struct task *task,
+static void release_after(struct simulation *sim, struct sim_job *job,
                           const struct job_result *const *prerequisites, size_t count)
 {
     enum outcome failed_dependency = OUTCOME_NONE;
 
-    task->job.after = task->edges;
+    job->scheduled.after = job->edges;
     for (size_t i = 0; i < count; i++) {
         if (prerequisites[i]->outcome)
             failed_dependency = (enum outcome)prerequisites[i]->outcome;
         else
-            task->edges[task->job.after_count++] =
-                (struct arbiter_edge){ .prerequisite = &prerequisites[i]->handle.simulated->job };
+            job->edges[job->scheduled.after_count++] =
+                (struct arbiter_edge){ .prerequisite =
+                                           &prerequisites[i]->handle.simulated->scheduled };
     }
-    arbiter_release(&task->job, sim->now);
+    arbiter_release(&job->scheduled, sim->now);
     if (failed_dependency) {
-        task->job.culprit = task->job.id;
-        arbiter_finish(&task->job, failed_dependency);
+        job->scheduled.culprit = job->scheduled.id;
+        arbiter_finish(&job->scheduled, failed_dependency);
     }
 }
 
@@ -269,38 +270,37 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     struct job_result *result = &queue->result->jobs[place.number];
     const struct job_result *prerequisites[AFTER_MAX];
     size_t count = release_prerequisites(sim->plan, sim->run, place, prerequisites);
-    struct task *task = malloc(sizeof(*task) + count * sizeof(*task->edges));
+    struct sim_job *job = malloc(sizeof(*job) + count * sizeof(*job->edges));
     struct grant pregrant;
     bool pregranted;
     int r;
 
-    if (!task)
+    if (!job)
         return fail_no_memory(why);
-    *task = (struct task){
-        .job = { .id = ++sim->last_id, .queue = &queue->scheduled, .release_ns = sim->now },
+    *job = (struct sim_job){
+        .scheduled = { .id = ++sim->last_id, .queue = &queue->scheduled, .release_ns = sim->now },
         .series = series,
         .result = result,
-        .track = &queue->track,
+        .streams = &queue->streams,
         .heard_ns = heard_at(sim, queue),
     };
-    task->job.label = task->job.id;
-    r = set_terms(&task->job, &series->terms,
+    job->scheduled.label = job->scheduled.id;
+    r = set_terms(&job->scheduled, &series->terms,
                   trace_deadline(sim->trace, series, result->release_ns), why);
     if (r < 0) {
-        free(task);
+        free(job);
         return fail_in(why, r, "queue \"%s\": job %zu", queue->traced->name, place.number);
     }
-    list_init(&task->in_track);
-    list_init(&task->in_granted);
-    result->handle.simulated = task;
+    sim_runner_add(&sim->runner, job);
+    result->handle.simulated = job;
     result->submit_ns = sim->now - SIMULATION_START_NS;
     result->held_back = queue->due_ns < queue->full_until_ns;
-    pregranted = count == 0 && find_pregrant(sim, queue, &task->job, &pregrant);
+    pregranted = count == 0 && find_pregrant(sim, queue, &job->scheduled, &pregrant);
     queue->waiting++;
     sim->news++;
-    release_after(sim, task, prerequisites, count);
+    release_after(sim, job, prerequisites, count);
     if (pregranted)
-        sim_runner_start_pregranted(&sim->runner, task, &pregrant, sim->now);
+        sim_runner_start_pregranted(job, &pregrant);
     return 0;
 }
 
@@ -319,26 +319,26 @@ static int release_due(struct simulation *sim, struct reason *why)
     return r;
 }
 
-static void conclude(struct simulation *sim, struct task *task)
+static void conclude(struct simulation *sim, struct sim_job *job)
 {
-    struct simulated_queue *queue = container_of(task->track, struct simulated_queue, track);
-    struct job_result *result = task->result;
+    struct simulated_queue *queue = container_of(job->streams, struct simulated_queue, streams);
+    struct job_result *result = job->result;
     struct reason *failure = &queue->result->first_failure;
 
-    result->outcome = (enum gpuarb_outcome)task->job.outcome;
-    result->started = task->start_ns;
+    result->outcome = (enum gpuarb_outcome)job->scheduled.outcome;
+    result->started = job->paced.span.start_ns;
     result->grant_ns =
-        task->job.grant_ns ? task->job.grant_ns - SIMULATION_START_NS : TRACE_UNKNOWN;
-    result->start_ns = task->start_ns - SIMULATION_START_NS;
-    result->end_ns = (result->started ? task->end_ns : sim->now) - SIMULATION_START_NS;
-    result->held_ns = task->job.held_ns;
-    result->held_by = (uint32_t)task->job.held_by;
-    result->cus = run_intern_cus(queue->result, &task->job.grant.cus);
-    if (task->job.outcome == OUTCOME_FAILED && !task->job.culprit && !failure->text[0])
+        job->scheduled.grant_ns ? job->scheduled.grant_ns - SIMULATION_START_NS : TRACE_UNKNOWN;
+    result->start_ns = job->paced.span.start_ns - SIMULATION_START_NS;
+    result->end_ns = (result->started ? job->paced.span.end_ns : sim->now) - SIMULATION_START_NS;
+    result->held_ns = job->scheduled.held_ns;
+    result->held_by = (uint32_t)job->scheduled.held_by;
+    result->cus = run_intern_cus(queue->result, &job->scheduled.grant.cus);
+    if (job->scheduled.outcome == OUTCOME_FAILED && !job->scheduled.culprit && !failure->text[0])
         reason_set(failure, "job %td failed: it passed its timeout of %s",
                    result - queue->result->jobs,
-                   format_duration(task_contract(task)->timeout_ns).text);
-    free(task);
+                   format_duration(queue->scheduled.contract.timeout_ns).text);
+    free(job);
     queue->last_ended_ns = sim->now;
     if (queue->waiting-- == sim->max_waiting)
         queue->full_until_ns = sim->now;
@@ -351,25 +351,25 @@ static void conclude(struct simulation *sim, struct task *task)
 
 static void carry_out_actions(struct simulation *sim)
 {
-    struct arbiter_job *job;
+    struct arbiter_job *scheduled;
     enum action action;
 
-    while ((job = arbiter_next(&sim->arbiter, sim->now, &action))) {
-        struct task *task = container_of(job, struct task, job);
+    while ((scheduled = arbiter_next(&sim->arbiter, sim->now, &action))) {
+        struct sim_job *job = container_of(scheduled, struct sim_job, scheduled);
 
         sim->active_ns = sim->now;
         switch (action) {
         case ACTION_END:
-            conclude(sim, task);
+            conclude(sim, job);
             break;
         case ACTION_OVERDUE:
-            sim_runner_abort(task, sim->now);
+            sim_runner_abort(job);
             break;
         case ACTION_GRANT:
-            sim_runner_grant(&sim->runner, task);
+            sim_runner_grant(job, &scheduled->grant);
             break;
         case ACTION_RECALL:
-            sim_runner_recall(task);
+            launcher_recall(&job->paced, scheduled->recall);
             break;
         }
     }
@@ -382,8 +382,7 @@ static bool configure_contexts(struct simulation *sim)
     bool any = false;
 
     while ((context = arbiter_next_reconfigured(&sim->arbiter))) {
-        sim_runner_configure(&sim->runner, container_of(context, struct sim_context, scheduled),
-                             sim->now);
+        sim_runner_configure(&sim->runner, container_of(context, struct sim_context, scheduled));
         any = true;
     }
     return any;
@@ -402,14 +401,14 @@ int simulation_step(struct simulation *sim, struct reason *why)
         return fail(why, -EDEADLK, "%ju jobs never finish", (uintmax_t)sim->jobs_left);
     sim->now = MAX(sim->now, sim->next_ns);
     gpu_retire(&sim->runner.gpu, sim->now);
-    sim_runner_collect(&sim->runner, sim->now);
+    launcher_collect(&sim->runner.launcher);
     plan_linked_releases(sim);
     r = release_due(sim, why);
     if (r < 0)
         return r;
     do
         carry_out_actions(sim);
-    while (configure_contexts(sim) || sim_runner_launch(&sim->runner, sim->now));
+    while (configure_contexts(sim) || sim_runner_launch(&sim->runner));
 
     next = gpu_dispatch(&sim->runner.gpu, sim->now);
     next = MIN(next, sim_runner_next_poll(&sim->runner));

@@ -19,7 +19,7 @@ struct scenario {
 
 struct simulated_queue {
     struct arbiter_queue scheduled;
-    struct track track;
+    struct sim_streams streams;
     const struct trace_queue *traced; /* NULL if it is on another device */
     const struct trace_job *jobs;
     struct queue_result *result;
