@@ -1,51 +1,22 @@
 #include "daemon/request.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/closer.h"
 #include "base/memfd.h"
-#include "base/text.h"
 #include "daemon/admin/adjust.h"
 #include "daemon/admin/reading.h"
 #include "daemon/admin/reload.h"
 #include "daemon/admin/status.h"
 #include "daemon/hosted/buffer.h"
+#include "daemon/hosted/crash_history.h"
+#include "daemon/hosted/dispatch.h"
+#include "daemon/hosted/job.h"
 #include "daemon/hosted/module.h"
-#include "daemon/hosted/plan.h"
+#include "daemon/lease/lease_paged.h"
 #include "daemon/lease/lease_socket.h"
 #include "daemon/lease/program_runner.h"
-#include "daemon/sched/job.h"
-#include "daemon/sched/queue.h"
 #include "daemon/state/process.h"
-
-int request_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why)
-{
-    if (strlen(chosen) > NAME_MAX_BYTES)
-        return fail(why, -ENAMETOOLONG, "a name takes at most %d bytes", NAME_MAX_BYTES);
-    if (!text_is_plain(chosen))
-        return fail(why, -EINVAL, "a name must be UTF-8 without control characters");
-    snprintf(name, NAME_MAX_BYTES + 1, "%s", chosen);
-    return 0;
-}
-
-void client_name_after_process(struct client *client)
-{
-    char path[32];
-    int fd;
-
-    snprintf(path, sizeof(path), "/proc/%d/comm", client->pid);
-    fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    if (read(fd, client->name, NAME_MAX_BYTES) > 0)
-        client->name[strcspn(client->name, "\n")] = '\0';
-    text_make_plain(client->name);
-    close(fd);
-}
 
 static int handle_hello(struct request *request)
 {
@@ -60,7 +31,7 @@ static int handle_hello(struct request *request)
     if (hello->version == 0)
         return fail(&request->why, -EPROTONOSUPPORT,
                     "there is no protocol version 0; gpuarbd speaks 1 to %d", PROTOCOL_VERSION);
-    r = request_copy_name(client->name, hello->name, &request->why);
+    r = client_copy_name(client->name, hello->name, &request->why);
     if (r < 0)
         return r;
     if (!*client->name)
@@ -110,6 +81,14 @@ static int handle_kick(struct request *request)
     return 0;
 }
 
+/* This is where a queue gets its kind of runner. A queue with a lease page comes as OpenPaged. */
+static int handle_open_queue(struct request *request)
+{
+    if (request->message->open_queue->runner == GPUARB__RUNNER__RUNNER_WORKER)
+        return hosted_queue_handle_open(request);
+    return socket_lease_handle_open(request);
+}
+
 static request_handler handle_in_memfd;
 
 static request_handler *const handlers[] = {
@@ -128,10 +107,10 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_IN_MEMFD] = handle_in_memfd,
     [GPUARB__REQUEST__BODY_KICK] = handle_kick,
     [GPUARB__REQUEST__BODY_ADJUST] = handle_adjust,
-    [GPUARB__REQUEST__BODY_OPEN_PAGED] = handle_open_queue,
+    [GPUARB__REQUEST__BODY_OPEN_PAGED] = paged_lease_handle_open,
     [GPUARB__REQUEST__BODY_BEGIN_LEASE] = socket_lease_handle_begin,
     [GPUARB__REQUEST__BODY_END_LEASE] = socket_lease_handle_end,
-    [GPUARB__REQUEST__BODY_RENEW] = lease_handle_renew,
+    [GPUARB__REQUEST__BODY_RENEW] = socket_lease_handle_renew,
     [GPUARB__REQUEST__BODY_RELOAD] = reload_handle_request,
     [GPUARB__REQUEST__BODY_READ_RECORD] = reading_handle_request,
     [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = program_runner_handle_report,
@@ -144,6 +123,19 @@ static bool takes_descriptor(const Gpuarb__Request *message)
            message->body_case == GPUARB__REQUEST__BODY_OPEN_PAGED ||
            message->body_case == GPUARB__REQUEST__BODY_IN_MEMFD ||
            (message->body_case == GPUARB__REQUEST__BODY_ALLOCATE && message->allocate->host);
+}
+
+/* Such a request may name a leased job whose release is still unread in a lease page. */
+static bool names_earlier_job(const Gpuarb__Request *message)
+{
+    switch (message->body_case) {
+    case GPUARB__REQUEST__BODY_SUBMIT:
+        return message->submit->job && message->submit->job->n_after;
+    case GPUARB__REQUEST__BODY_START:
+        return message->start->job && message->start->job->n_after;
+    default:
+        return message->body_case == GPUARB__REQUEST__BODY_CANCEL;
+    }
 }
 
 static int check_and_handle(struct request *request, size_t descriptors)
@@ -167,6 +159,8 @@ static int check_and_handle(struct request *request, size_t descriptors)
                     takes_descriptor(message) ? "one" : "no", descriptors);
     if (message->body_case >= ARRAY_SIZE(handlers) || !handlers[message->body_case])
         return fail(&request->why, -ENOTSUP, "this gpuarbd does not take that request");
+    if (names_earlier_job(message))
+        pages_catch_up(request->client);
     return handlers[message->body_case](request);
 }
 
@@ -177,7 +171,7 @@ static const Gpuarb__Request *decode(struct arena *arena, const void *data, size
 
 static void refuse(struct request *request, int error)
 {
-    if (!request->client->greeted || !request->message || !job_refuse(request, error))
+    if (!request->client->greeted || !request->message || !hosted_job_refuse(request, error))
         client_send_error(request->client, request->tag, error, &request->why);
 }
 

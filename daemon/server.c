@@ -9,40 +9,69 @@
 #include "base/closer.h"
 #include "base/log.h"
 #include "base/spin.h"
+#include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"
 #include "daemon/admin/supervisor.h"
 #include "daemon/connection/client.h"
+#include "daemon/connection/listener.h"
 #include "daemon/connection/transport.h"
-#include "daemon/hosted/dispatch.h"
+#include "daemon/hosted/crash_history.h"
 #include "daemon/hosted/worker.h"
 #include "daemon/hosted/worker_link.h"
 #include "daemon/lease/lease_paged.h"
+#include "daemon/lease/program_runner.h"
+#include "daemon/lease/shim.h"
+#include "daemon/request.h"
 #include "daemon/sched/polling.h"
+#include "daemon/sched/survey.h"
 #include "daemon/state/device.h"
 
 /* Rings go unwatched during a system call, so while they carry the work sockets get fewer looks. */
 #define SOCKET_POLL_NS (16 * USEC)
 
-static void begin_to_drain(struct daemon *daemon)
+struct server {
+    struct daemon daemon; /* first, so that loop.data also points to the server */
+    uv_signal_t signals[3];
+    uv_poll_t alarm; /* a timerfd, since libuv's timers count milliseconds */
+    int alarm_fd;
+    int64_t alarm_ns;
+    int64_t drain_by_ns;
+    bool stopping;
+    uv_timer_t watchdog;
+
+    struct listener listener;
+    struct shim shim;
+    struct surveyor surveyor;
+    struct recorder recorder;
+    struct crash_history crash_history;
+};
+
+static const struct client_ops client_ops = {
+    .request = request_handle,
+    .resumed = pages_resume,
+    .dropped = program_runner_lose_control,
+};
+
+static void begin_to_drain(struct server *server)
 {
-    daemon->draining = true;
-    daemon->drain_by_ns = clock_now() + daemon->config->stop_timeout_ns;
-    listener_close(&daemon->listener);
-    supervisor_stopping(daemon);
+    server->daemon.draining = true;
+    server->drain_by_ns = clock_now() + server->daemon.config->stop_timeout_ns;
+    listener_close(&server->listener);
+    supervisor_stopping(&server->daemon);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    struct daemon *daemon = handle->loop->data;
+    struct server *server = handle->loop->data;
 
     if (number == SIGHUP) {
-        reload_on_signal(daemon);
+        reload_on_signal(&server->daemon);
         return;
     }
     log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
-    daemon->stopping = daemon->draining || number == SIGINT;
-    if (!daemon->draining)
-        begin_to_drain(daemon);
+    server->stopping = server->daemon.draining || number == SIGINT;
+    if (!server->daemon.draining)
+        begin_to_drain(server);
 }
 
 static bool has_unsent_replies(const struct daemon *daemon)
@@ -53,33 +82,25 @@ static bool has_unsent_replies(const struct daemon *daemon)
     return false;
 }
 
-static bool has_drained(struct daemon *daemon, int64_t now)
+static bool has_drained(struct server *server, int64_t now)
 {
-    uint64_t jobs = tenants_pending_jobs(daemon) - daemon->gated_jobs;
+    struct daemon *daemon = &server->daemon;
+    uint64_t jobs = tenants_pending_jobs(daemon) - daemon->open_ended_jobs;
 
-    if (now < daemon->drain_by_ns)
+    if (now < server->drain_by_ns)
         return !jobs && !has_unsent_replies(daemon);
     if (jobs)
         log_warning("stop_timeout has passed; jobs left unfinished: %ju", (uintmax_t)jobs);
     return true;
 }
 
-uint64_t tenants_pending_jobs(const struct daemon *daemon)
-{
-    uint64_t jobs = 0;
-
-    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
-        jobs += tenant->used[QUOTA_JOBS];
-    return jobs;
-}
-
-static void set_alarm(struct daemon *daemon, int64_t instant)
+static void set_alarm(struct server *server, int64_t instant)
 {
     struct itimerspec setting = { .it_value = to_timespec(instant == NEVER ? 0 : instant) };
 
-    if (instant != daemon->alarm_ns)
-        timerfd_settime(daemon->alarm_fd, TFD_TIMER_ABSTIME, &setting, NULL);
-    daemon->alarm_ns = instant;
+    if (instant != server->alarm_ns)
+        timerfd_settime(server->alarm_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+    server->alarm_ns = instant;
 }
 
 static void on_alarm(uv_poll_t *handle, int status, int events)
@@ -98,8 +119,9 @@ static bool watch_runners(struct daemon *daemon, int64_t *wake)
 }
 
 /* Returns when it must run again at the latest. */
-static int64_t take_turn(struct daemon *daemon)
+static int64_t take_turn(struct server *server)
 {
+    struct daemon *daemon = &server->daemon;
     int64_t lapse, wake, survey;
 
     workers_poll(daemon);
@@ -107,32 +129,33 @@ static int64_t take_turn(struct daemon *daemon)
     pages_poll(daemon);
     lapse = polling_expire(daemon);
     do {
-        wake = dispatch_actions(daemon);
+        wake = runners_dispatch(daemon);
         workers_flush(daemon);
         pages_flush(daemon);
     } while (clients_flush(daemon, &wake) || watch_runners(daemon, &wake)); /* each can end jobs */
     wake = MIN(wake, lapse);
-    survey = surveys_run(daemon);
+    survey = surveys_run(&server->surveyor);
     return MIN(wake, survey);
 }
 
-static void serve(struct daemon *daemon)
+static void serve(struct server *server)
 {
+    struct daemon *daemon = &server->daemon;
     struct spinner spinner = { 0 };
     int64_t polled_ns = 0;
 
-    for (; !daemon->stopping; daemon->turn++) {
-        int64_t wake = take_turn(daemon), now = clock_now();
+    for (; !server->stopping; daemon->turn++) {
+        int64_t wake = take_turn(server), now = clock_now();
         bool spin = daemon->polled_queues || now - daemon->active_ns < SPIN_WINDOW_NS;
 
         if (daemon->draining) {
-            if (has_drained(daemon, now))
+            if (has_drained(server, now))
                 return;
-            wake = MIN(wake, daemon->drain_by_ns);
+            wake = MIN(wake, server->drain_by_ns);
         }
         if (!(spin && spinner_pause(&spinner, now)) && workers_sleep(daemon) &&
             clients_sleep(daemon) && pages_sleep(daemon)) {
-            set_alarm(daemon, wake);
+            set_alarm(server, wake);
             uv_run(&daemon->loop, UV_RUN_ONCE);
             workers_wake(daemon);
         } else if (list_empty(&daemon->polled) || now - polled_ns >= SOCKET_POLL_NS) {
@@ -153,47 +176,48 @@ static void raise_descriptor_limit(void)
     }
 }
 
-static int watch_signals_and_alarm(struct daemon *daemon, struct reason *why)
+static int watch_signals_and_alarm(struct server *server, struct reason *why)
 {
-    const int numbers[ARRAY_SIZE(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP };
+    const int numbers[ARRAY_SIZE(server->signals)] = { SIGTERM, SIGINT, SIGHUP };
     int r;
 
-    daemon->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (daemon->alarm_fd < 0)
+    server->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (server->alarm_fd < 0)
         return fail_errno(why, "cannot create a timer");
-    r = uv_poll_init(&daemon->loop, &daemon->alarm, daemon->alarm_fd);
+    r = uv_poll_init(&server->daemon.loop, &server->alarm, server->alarm_fd);
     if (r == 0)
-        r = uv_poll_start(&daemon->alarm, UV_READABLE, on_alarm);
+        r = uv_poll_start(&server->alarm, UV_READABLE, on_alarm);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(numbers); i++) {
-        r = uv_signal_init(&daemon->loop, &daemon->signals[i]);
+        r = uv_signal_init(&server->daemon.loop, &server->signals[i]);
         if (r == 0)
-            r = uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
+            r = uv_signal_start(&server->signals[i], on_signal, numbers[i]);
     }
     return r < 0 ? fail(why, r, "cannot set up the event loop: %s", uv_strerror(r)) : 0;
 }
 
-static int listen_and_serve(struct daemon *daemon, struct reason *why)
+static int listen_and_serve(struct server *server, struct reason *why)
 {
-    int r = listener_open(&daemon->listener, daemon, why);
+    struct daemon *daemon = &server->daemon;
+    int r = listener_open(&server->listener, daemon, why);
 
     if (r < 0)
         return r;
-    r = shim_open(&daemon->shim, daemon, why);
+    r = shim_open(&server->shim, daemon, server->listener.path, why);
     if (r < 0) {
-        listener_close(&daemon->listener);
+        listener_close(&server->listener);
         return r;
     }
     recorder_is_on(daemon); /* which takes its memory before any job waits */
-    log_info("listening on %s", daemon->listener.path);
-    supervisor_started(daemon);
+    log_info("listening on %s", server->listener.path);
+    supervisor_started(daemon, &server->watchdog);
     thread_prefer_latency();
-    serve(daemon);
+    serve(server);
 
-    shim_close(&daemon->shim);
-    surveys_stop(daemon);
+    shim_close(&server->shim);
+    surveys_stop(&server->surveyor);
     clients_drop_all(daemon);
     workers_stop_all(daemon);
-    while (dispatch_actions(daemon), !list_empty(&daemon->workers) || daemon->surveyor.alive)
+    while (runners_dispatch(daemon), !list_empty(&daemon->workers) || server->surveyor.alive)
         uv_run(&daemon->loop, UV_RUN_ONCE);
     return 0;
 }
@@ -207,47 +231,51 @@ static void close_handle(uv_handle_t *handle, void *unused)
 
 int server_run(struct settings *settings, struct reason *why)
 {
-    static struct daemon daemon;
+    static struct server server;
+    struct daemon *daemon = &server.daemon;
     int r;
 
-    daemon.settings = settings;
-    daemon.config = settings->current;
-    daemon.started_ns = clock_now();
-    daemon.alarm_ns = NEVER;
-    list_init(&daemon.reloads);
-    list_init(&daemon.tenants);
-    list_init(&daemon.tenant_stats);
-    list_init(&daemon.workers);
-    list_init(&daemon.clients);
-    list_init(&daemon.polled);
-    list_init(&daemon.auto_polled);
-    list_init(&daemon.unflushed);
-    leases_init(&daemon);
+    daemon->settings = settings;
+    daemon->config = settings->current;
+    daemon->started_ns = clock_now();
+    daemon->client_ops = &client_ops;
+    daemon->crash_history = &server.crash_history;
+    server.surveyor.daemon = daemon;
+    server.alarm_ns = NEVER;
+    list_init(&daemon->reloads);
+    list_init(&daemon->tenants);
+    list_init(&daemon->tenant_stats);
+    list_init(&daemon->workers);
+    list_init(&daemon->clients);
+    list_init(&daemon->polled);
+    list_init(&daemon->auto_polled);
+    list_init(&daemon->unflushed);
+    leases_init(daemon);
     signal(SIGHUP, SIG_IGN); /* until there is something to reload */
-    supervisor_starting(&daemon);
-    list_init(&daemon.recorder.accounts);
+    supervisor_starting(daemon);
+    recorder_init(&server.recorder, daemon);
     raise_descriptor_limit();
-    r = uv_loop_init(&daemon.loop);
+    r = uv_loop_init(&daemon->loop);
     if (r < 0)
         return fail(why, r, "cannot set up the event loop: %s", uv_strerror(r));
-    daemon.loop.data = &daemon;
+    daemon->loop.data = daemon;
 
     r = closer_start(why);
     if (r == 0)
-        r = devices_discover(&daemon, why);
+        r = devices_discover(daemon, why);
     if (r == 0)
-        r = watch_signals_and_alarm(&daemon, why);
+        r = watch_signals_and_alarm(&server, why);
     if (r == 0)
-        r = listen_and_serve(&daemon, why);
+        r = listen_and_serve(&server, why);
 
-    uv_walk(&daemon.loop, close_handle, NULL);
-    uv_run(&daemon.loop, UV_RUN_DEFAULT);
-    uv_loop_close(&daemon.loop);
-    arena_free(&daemon.arena);
-    map_clear(&daemon.queues);
-    recorder_clear(&daemon.recorder);
-    tenant_stats_free_all(&daemon);
-    free(daemon.devices);
-    daemon = (struct daemon){ 0 }; /* so that a leak checker sees what was left behind */
+    uv_walk(&daemon->loop, close_handle, NULL);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&daemon->loop);
+    arena_free(&daemon->arena);
+    map_clear(&daemon->queues);
+    recorder_clear(&server.recorder);
+    tenant_stats_free_all(daemon);
+    free(daemon->devices);
+    server = (struct server){ 0 }; /* so that a leak checker sees what was left behind */
     return r;
 }

@@ -28,7 +28,7 @@ static bool may_see(const struct client *client, const struct record_account *ac
 
 static int64_t place_of(struct recording_reply *reply, struct note *note)
 {
-    uint64_t serial = reply->client->daemon->recorder.replies;
+    uint64_t serial = recorder_of(reply->client->daemon)->replies;
 
     if (!note)
         return 0;
@@ -68,7 +68,7 @@ static void add_row(struct recording_reply *reply, const struct recorder_entry *
 
 static int begin_reading(struct client *client, int64_t last_ns, struct reason *why)
 {
-    struct recorder *recorder = &client->daemon->recorder;
+    struct recorder *recorder = recorder_of(client->daemon);
     struct record_account *account = record_account_for(&recorder->accounts, client->tenant->name);
     int64_t now = clock_now();
 
@@ -86,7 +86,7 @@ static int begin_reading(struct client *client, int64_t last_ns, struct reason *
 /* Returns how many of the evicted jobs it could have seen. */
 static uint64_t catch_up(struct client *client)
 {
-    const struct recorder *recorder = &client->daemon->recorder;
+    const struct recorder *recorder = recorder_of(client->daemon);
     struct record_cursor *cursor = &client->cursor;
     uint64_t missed;
 
@@ -106,7 +106,7 @@ static int64_t last_seen(const struct recorder_entry *entry)
 
 static void read_on(struct client *client, struct recording_reply *reply)
 {
-    const struct recorder *recorder = &client->daemon->recorder;
+    const struct recorder *recorder = recorder_of(client->daemon);
     struct record_cursor *cursor = &client->cursor;
     uint64_t end = MIN(recorder->recorded, cursor->next + REPLY_ENTRIES_SCANNED);
 
@@ -157,7 +157,7 @@ int reading_handle_request(struct request *request)
 {
     const Gpuarb__ReadRecord *asked = request->message->read_record;
     struct client *client = request->client;
-    struct recorder *recorder = &client->daemon->recorder;
+    struct recorder *recorder = recorder_of(client->daemon);
     struct recording_reply reply = { .client = client, .recording = GPUARB__RECORDING__INIT };
     int r;
 

@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/connection/handler.h"
 
 request_handler reading_handle_request;

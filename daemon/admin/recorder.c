@@ -3,9 +3,7 @@
 #include <sys/mman.h>
 
 #include "daemon/admin/recorder_entry.h"
-#include "daemon/lease/lease_paged.h"
 #include "daemon/state/device.h"
-#include "proto/lease_page.h"
 #include "proto/recording.h"
 
 #define FIRST_PART_NS SEC
@@ -55,7 +53,7 @@ static struct recorder_entry *map_entries(size_t count)
 
 bool recorder_is_on(struct daemon *daemon)
 {
-    struct recorder *recorder = &daemon->recorder;
+    struct recorder *recorder = recorder_of(daemon);
     uint64_t bytes = (uint64_t)daemon->config->flight_recorder_bytes;
 
     if (recorder->bytes != bytes) {
@@ -68,30 +66,68 @@ bool recorder_is_on(struct daemon *daemon)
     return recorder->entries;
 }
 
-static uint8_t flags_of(const struct job *job)
+static struct note *encode_queue(struct queue *queue)
 {
-    bool fixed = job->plan && job->plan->prepared && !job->patch_bytes;
+    struct client *client = queue->object.client;
+    Gpuarb__RecordedQueue described = GPUARB__RECORDED_QUEUE__INIT;
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+    Gpuarb__Contract contract;
+    Gpuarb__CuMask mask;
 
-    return (job->plan ? 0 : JOB_FLAG(LEASED)) | (fixed ? JOB_FLAG(FIXED) : 0) |
-           (job->scheduled.has_cus ? JOB_FLAG(OWN_CUS) : 0) |
-           (job->recorded.until_ns ? JOB_FLAG(CONTINUED) : 0);
+    terms_describe(&queue->terms, &contract, &mask);
+    contract.name = queue->name;
+    described.id = queue->object.id;
+    described.contract = &contract;
+    described.device = queue->device->index;
+    described.tenant = client->tenant->name;
+    described.tenant_weight = queue->scheduled.tenant->weight;
+    described.tenant_cap = queue->scheduled.tenant->cap;
+    described.connection = client->id;
+    described.client = client->name;
+    described.pid = (uint32_t)client->pid;
+    message.queue = &described;
+    return note_encode(&message);
 }
 
-/* Since the queue's last entry, as the gate has counted them. */
-static uint32_t take_launches(struct queue *queue)
+static struct note *note_of_queue(struct queue *queue)
 {
-    const struct lease_page *page = queue->lease ? paged_lease_page(queue) : NULL;
-    uint64_t before = queue->launches_recorded;
+    struct client *client = queue->object.client;
+    struct note *note = queue->notes.queue;
 
-    queue->launches_recorded = 0;
-    for (size_t kind = 0; page && kind < LAUNCH_KINDS; kind++)
-        queue->launches_recorded += atomic_load(&page->launches[kind]);
-    return (uint32_t)MIN(queue->launches_recorded - before, UINT32_MAX);
+    if (note)
+        return note_ref(note);
+    note = encode_queue(queue);
+    if (note)
+        note->account =
+            record_account_for(&recorder_of(client->daemon)->accounts, client->tenant->name);
+    if (note && !note->account) {
+        note_unref(note);
+        return NULL;
+    }
+    queue->notes.queue = note;
+    return note_ref(note);
+}
+
+static struct note *note_of_cus(const struct job *job)
+{
+    struct recent_notes *recent = &job->queue->notes;
+    const struct cu_set *granted = &job->scheduled.grant.cus;
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+    Gpuarb__CuMask mask;
+
+    if (!recent->cus || !cu_set_equal(&recent->granted, granted)) {
+        recent->granted = *granted;
+        message.cus = cu_set_to_message(&recent->granted, &mask);
+        note_unref(recent->cus);
+        recent->cus = note_encode(&message);
+    }
+    return note_ref(recent->cus);
 }
 
 /* What has not been recorded of the job, as far as its progress has got. */
-static struct recorder_entry describe(const struct job *job, const struct job_progress *progress)
+static struct recorder_entry describe(struct job *job, const struct job_progress *progress)
 {
+    const struct job_details details = job->queue->runner->ops->describe_job(job);
     const struct arbiter_job *scheduled = &job->scheduled;
     const struct job_progress *before = &job->recorded;
     uint64_t holder_id = progress->held_ns > before->held_ns ? scheduled->queue->held_by : 0;
@@ -101,9 +137,9 @@ static struct recorder_entry describe(const struct job *job, const struct job_pr
     return (struct recorder_entry){
         .notes = {
             [NOTE_HOLDER] = holder ? note_of_queue(holder) : NULL,
-            [NOTE_STEPS] = note_of_steps(job),
+            [NOTE_STEPS] = details.steps,
             [NOTE_CUS] = note_of_cus(job),
-            [NOTE_AFTER] = note_of_after(job),
+            [NOTE_AFTER] = details.after,
         },
         .number = job->number,
         .holder = holder_id,
@@ -115,18 +151,19 @@ static struct recorder_entry describe(const struct job *job, const struct job_pr
         .used_ns = progress->used_ns - before->used_ns,
         .longest_ns = scheduled->longest_ns,
         .held_ns = progress->held_ns - before->held_ns,
-        .launches = take_launches(job->queue),
+        .launches = details.launches,
         .priority = (int8_t)(scheduled->has_priority ? scheduled->priority
                                                      : scheduled->queue->contract.priority),
         .outcome = (uint8_t)(scheduled->outcome ? scheduled->outcome : OUTCOME_OK),
-        .flags = flags_of(job),
+        .flags = details.flags | (scheduled->has_cus ? JOB_FLAG(OWN_CUS) : 0) |
+ (before->until_ns ? JOB_FLAG(CONTINUED) : 0),
     };
 }
 
-static void add(const struct job *job, uint64_t id, const struct job_progress *progress)
+static void add(struct job *job, uint64_t id, const struct job_progress *progress)
 {
     struct daemon *daemon = job->queue->object.client->daemon;
-    struct recorder *recorder = &daemon->recorder;
+    struct recorder *recorder = recorder_of(daemon);
     struct note *queue = recorder_is_on(daemon) ? note_of_queue(job->queue) : NULL;
     struct recorder_entry *entry;
 
@@ -148,7 +185,7 @@ static void add(const struct job *job, uint64_t id, const struct job_progress *p
     __builtin_prefetch((char *)(entry + 1) + sizeof(*entry) - 1, 1);
 }
 
-void recorder_add(const struct job *job)
+static void on_job_ended(struct job *job)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
 
@@ -156,12 +193,13 @@ void recorder_add(const struct job *job)
         &(struct job_progress){ job->span.end_ns, scheduled->used_ns, scheduled->held_ns });
 }
 
-void recorder_look_in(struct job *job)
+/* A gated program may be a single job all its life, so a long job is recorded in parts. */
+static void on_job_progressed(struct job *job)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
     struct job_progress progress;
 
-    if (job->plan || !job->unreceipted || !scheduled->started || scheduled->deadline_ns != NEVER)
+    if (!scheduled->started || scheduled->deadline_ns != NEVER)
         return;
     progress = (struct job_progress){ clock_now(), .used_ns = scheduled->used_ns };
     if (progress.until_ns < (job->recorded.until_ns ? job->recorded.until_ns + PART_NS
@@ -170,4 +208,11 @@ void recorder_look_in(struct job *job)
     progress.held_ns = scheduled->held_ns + arbiter_held_ns(scheduled->queue, progress.until_ns);
     add(job, daemon_new_id(job->queue->object.client->daemon), &progress);
     job->recorded = progress;
+}
+
+void recorder_init(struct recorder *recorder, struct daemon *daemon)
+{
+    *recorder = (struct recorder){ .observer = { on_job_ended, on_job_progressed } };
+    list_init(&recorder->accounts);
+    daemon->observer = &recorder->observer;
 }

@@ -1,11 +1,10 @@
 /* The flight recorder: the most recent jobs, in memory of a fixed size. */
 #pragma once
 
-#include "daemon/admin/note.h"
-
-struct daemon;
+#include "daemon/sched/job.h"
 
 struct recorder {
+    struct job_observer observer;
     uint64_t bytes; /* what it was configured to hold when it was made */
     struct recorder_entry *entries;
     uint64_t capacity;
@@ -15,25 +14,13 @@ struct recorder {
     uint64_t replies;
 };
 
-/* A connection's place in it. Starts zeroed. */
-struct record_cursor {
-    struct record_account *account; /* its tenant's, once it has begun */
-    int64_t since_ns;
-    uint64_t next;
-    uint64_t own_passed; /* how many of its tenant's jobs come before that */
-};
+void recorder_init(struct recorder *recorder, struct daemon *daemon);
 
-/* How far a job has got. */
-struct job_progress {
-    int64_t until_ns, used_ns, held_ns;
-};
+static inline struct recorder *recorder_of(const struct daemon *daemon)
+{
+    return container_of(daemon->observer, struct recorder, observer);
+}
 
-/* It follows the configuration, which a reload can change. */
+/* First resizes the recorder, and so empties it, if a reload has changed its configured size. */
 bool recorder_is_on(struct daemon *daemon);
 void recorder_clear(struct recorder *recorder);
-
-/* For a job that has ended. */
-void recorder_add(const struct job *job);
-
-/* A program under the gate may be one job all its life, which is then recorded in instalments. */
-void recorder_look_in(struct job *job);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "daemon/admin/recorder.h"
 #include "daemon/admin/supervisor.h"
 #include "daemon/state/device.h"
 

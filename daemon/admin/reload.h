@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/connection/handler.h"
 
 /* For a signal: the outcome goes to the log alone. */
 void reload_on_signal(struct daemon *daemon);

@@ -5,8 +5,6 @@
 
 #include "base/namespace.h"
 #include "daemon/hosted/worker.h"
-#include "daemon/lease/gate_status.h"
-#include "daemon/lease/lease.h"
 #include "daemon/state/device.h"
 
 static void *new_pointers(struct daemon *daemon, size_t count)
@@ -105,26 +103,6 @@ static Gpuarb__Totals *describe_totals(struct job_counts *counts, size_t device,
     return out;
 }
 
-static int32_t stream_priority_of(const struct queue *queue, const struct cu_set *cus)
-{
-    const struct device_info *info = &queue->device->info;
-    bool masked = cu_set_count(cus) < info->cus.count;
-
-    if (queue->lease || info->priority_levels < 2 || (masked && !info->masks_keep_priority))
-        return -1;
-    return (int32_t)arbiter_level(&queue->scheduled);
-}
-
-/* The wait for a worker shows in the worker's state instead. */
-static char *stop_of(const struct queue *queue)
-{
-    if (queue->scheduled.paused)
-        return "paused";
-    if (queue->lease ? queue->lease->silent : worker_is_silent(queue->object.worker))
-        return "silent";
-    return arbiter_stop(&queue->scheduled, clock_now()) == STOP_CAPPED ? "capped" : "";
-}
-
 Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_report *report)
 {
     struct client *client = queue->object.client;
@@ -139,9 +117,7 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
     out->tenant = client->tenant->name;
     out->client = client->name;
     out->pid = (uint32_t)client->pid;
-    out->worker = queue->lease ? 0 : queue->object.worker->id;
-    out->gate = gate_status_describe(queue);
-    out->stream_priority = stream_priority_of(queue, &report->granted.cus);
+    out->stream_priority = -1;
     out->pending = queue->pending;
     out->ok = queue->counts.ended[OUTCOME_OK];
     out->late = queue->counts.ended[OUTCOME_LATE];
@@ -158,11 +134,14 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
     out->preemptible = context_is_preemptible(&queue->runner->scheduled);
     out->time_slice_reason = (char *)runner_explain_slice(queue->runner);
     out->overruns = queue->scheduled.overruns;
-    out->stopped = stop_of(queue);
+    out->stopped = arbiter_stop(&queue->scheduled, clock_now()) == STOP_CAPPED ? "capped" : "";
     out->totals =
         describe_totals(&queue->counts, queue->device->index, out->used_ns, &report->totals);
     out->memory_bytes = queue->memory_bytes;
     out->held_ns = arbiter_held_ns(&queue->scheduled, clock_now());
+    queue->runner->ops->describe_queue(queue, out);
+    if (queue->scheduled.paused)
+        out->stopped = "paused";
     return out;
 }
 

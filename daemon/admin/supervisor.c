@@ -3,6 +3,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/state/device.h"
+#include "daemon/state/tenant.h"
 
 /* Beyond the daemon's own time-outs, so that it is the one to say what took too long. */
 #define GRACE_NS (10 * SEC)
@@ -42,7 +43,7 @@ void supervisor_starting(const struct daemon *daemon)
     extend_timeout(PROBES_MAX * daemon->config->driver_timeout_ns);
 }
 
-void supervisor_started(struct daemon *daemon)
+void supervisor_started(struct daemon *daemon, uv_timer_t *watchdog)
 {
     uint64_t timeout_us, every_ms;
 
@@ -50,8 +51,8 @@ void supervisor_started(struct daemon *daemon)
     if (sd_watchdog_enabled(true, &timeout_us) <= 0)
         return;
     every_ms = MAX(timeout_us / 1000 / FEEDS_PER_TIMEOUT, 1);
-    uv_timer_init(&daemon->loop, &daemon->watchdog);
-    uv_timer_start(&daemon->watchdog, feed_watchdog, every_ms, every_ms);
+    uv_timer_init(&daemon->loop, watchdog);
+    uv_timer_start(watchdog, feed_watchdog, every_ms, every_ms);
 }
 
 void supervisor_reloading(const struct daemon *daemon)

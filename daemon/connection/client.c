@@ -1,14 +1,16 @@
 #include "daemon/connection/client.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/closer.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "daemon/connection/object.h"
-#include "daemon/lease/program_runner.h"
-#include "daemon/request.h"
 #include "daemon/state/process.h"
 
 struct client *client_ref(struct client *client)
@@ -74,7 +76,7 @@ void client_drop(struct client *client, int error, const struct reason *why)
     for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
         object_release(object);
     map_clear(&client->objects);
-    program_runner_lose_control(client);
+    client->daemon->client_ops->dropped(client);
     quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
 }
 
@@ -225,4 +227,29 @@ int client_open_local(struct daemon *daemon, const struct ucred *peer, struct cl
     (*client)->local = true;
     client_name_after_process(*client);
     return 0;
+}
+
+int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why)
+{
+    if (strlen(chosen) > NAME_MAX_BYTES)
+        return fail(why, -ENAMETOOLONG, "a name takes at most %d bytes", NAME_MAX_BYTES);
+    if (!text_is_plain(chosen))
+        return fail(why, -EINVAL, "a name must be UTF-8 without control characters");
+    snprintf(name, NAME_MAX_BYTES + 1, "%s", chosen);
+    return 0;
+}
+
+void client_name_after_process(struct client *client)
+{
+    char path[32];
+    int fd;
+
+    snprintf(path, sizeof(path), "/proc/%d/comm", client->pid);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (read(fd, client->name, NAME_MAX_BYTES) > 0)
+        client->name[strcspn(client->name, "\n")] = '\0';
+    text_make_plain(client->name);
+    close(fd);
 }

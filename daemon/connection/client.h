@@ -4,9 +4,28 @@
 #include <sys/socket.h>
 
 #include "daemon/connection/failures.h"
+#include "daemon/state/note.h"
 #include "daemon/state/outbox.h"
 #include "daemon/state/tenant.h"
 #include "proto/gpuarb.pb-c.h"
+#include "proto/packet.h"
+
+struct client;
+
+/* How this layer calls the layers above it. server.c supplies the functions. */
+struct client_ops {
+    void (*request)(struct client *client, const void *packet, size_t size, struct packet_fds *fds);
+    void (*resumed)(struct client *client); /* the client has read its backlog of replies */
+    void (*dropped)(struct client *client); /* called after its handles have been released */
+};
+
+/* A connection's place in it. Starts zeroed. */
+struct record_cursor {
+    struct record_account *account; /* its tenant's, once it has begun */
+    int64_t since_ns;
+    uint64_t next;
+    uint64_t own_passed; /* how many of its tenant's jobs come before that */
+};
 
 struct client {
     struct daemon *daemon;
@@ -58,6 +77,10 @@ static inline bool client_oversees(const struct client *client, const struct ten
 {
     return client->tenant == tenant || client->administers;
 }
+
+/* Copies a name that a client chose, or refuses a name that is too long or unsafe to print. */
+int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why);
+void client_name_after_process(struct client *client);
 
 /* Both take the descriptor. */
 void client_accept(struct daemon *daemon, int fd);

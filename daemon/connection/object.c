@@ -2,12 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon/hosted/resource.h"
-#include "daemon/hosted/worker.h"
-#include "daemon/state/device.h"
-
 int object_new(struct request *request, const struct object_type *type, size_t size,
-               struct worker *worker, struct object **object)
+               struct object **object)
 {
     struct client *client = request->client;
     int r = quota_take(client->tenant, type->quota, 1, &request->why);
@@ -24,7 +20,6 @@ int object_new(struct request *request, const struct object_type *type, size_t s
         .id = daemon_new_id(client->daemon),
         .refs = 1,
         .client = client_ref(client),
-        .worker = worker ? worker_ref(worker) : NULL,
         .tag = request->tag,
     };
     return 0;
@@ -42,13 +37,11 @@ void object_unref(struct object *object)
         return;
     object->type->destroy(object);
     quota_refund(object->client->tenant, object->type->quota, 1);
-    if (object->worker)
-        worker_unref(object->worker);
     client_unref(object->client);
     free(object);
 }
 
-static void send_handle(struct object *object)
+void object_send_handle(struct object *object)
 {
     Gpuarb__Reply reply = GPUARB__REPLY__INIT;
 
@@ -72,22 +65,11 @@ void object_settle(struct object *object, int result, const struct reason *why)
         object_release(object);
         return;
     }
-    object->generation = object->worker ? object->worker->generation : 0;
-    (object->type->announce ? object->type->announce : send_handle)(object);
-}
-
-void object_offer(struct object *object, struct resource *awaited)
-{
-    if (!awaited || awaited->ever_attached) {
-        object_settle(object, 0, NULL);
-        return;
-    }
-    list_append(&awaited->waiters, &object->in_waiters);
-    worker_demand(object->worker);
+    (object->type->announce ? object->type->announce : object_send_handle)(object);
 }
 
 int object_find(struct client *client, uint64_t handle, const struct object_type *type,
-                const struct worker *worker, struct object **object, struct reason *why)
+                struct object **object, struct reason *why)
 {
     struct object *found = map_get(&client->objects, handle);
 
@@ -97,10 +79,6 @@ int object_find(struct client *client, uint64_t handle, const struct object_type
     if (type && found->type != type)
         return fail(why, -EINVAL, "handle %ju is a %s, not a %s", (uintmax_t)handle,
                     found->type->name, type->name);
-    if (worker && found->worker != worker)
-        return fail(why, -EXDEV, "%s %ju is on device %u, and the queue on device %u",
-                    found->type->name, (uintmax_t)handle, found->worker->runner.device->index,
-                    worker->runner.device->index);
     *object = found;
     return 0;
 }
@@ -116,8 +94,7 @@ int object_handle_release(struct request *request)
 {
     struct client *client = request->client;
     struct object *object;
-    int r =
-        object_find(client, request->message->release->handle, NULL, NULL, &object, &request->why);
+    int r = object_find(client, request->message->release->handle, NULL, &object, &request->why);
 
     if (r < 0)
         return r;

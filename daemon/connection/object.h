@@ -1,52 +1,47 @@
-/* What a client's handle names: a queue, a buffer, a module or a prepared job. */
+/* An object is what a client's handle names: a queue, a buffer, a module or a prepared job. */
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/connection/handler.h"
 
 struct object;
-struct resource;
 
 struct object_type {
     const char *name;
     enum quota quota;
-    void (*destroy)(struct object *object); /* all but the struct itself */
+    void (*destroy)(struct object *object); /* frees everything but the struct itself */
 
-    /* Optional. */
-    void (*announce)(struct object *object); /* answers the request, instead of a bare handle */
-    void (*close)(struct object *object);    /* its handle has ended */
+    /* These are optional. */
+    void (*announce)(struct object *object); /* replies in place of object_send_handle() */
+    void (*close)(struct object *object);    /* the handle was released; references may remain */
 };
 
-/* The first member of each kind's struct. */
+/* This is the first member of the struct of each type of object. */
 struct object {
     const struct object_type *type;
-    uint64_t id;
+    uint64_t id; /* also the handle */
     unsigned refs;
     struct client *client;
-    struct worker *worker;     /* NULL for a queue of leases */
-    struct resource *resource; /* that it lives in, if any */
-    uint64_t generation;       /* of the worker, when the client got it */
 
-    uint64_t tag; /* of the request that made it */
-    struct list in_waiters;
+    uint64_t tag;           /* of the request that created the object */
+    struct list in_waiters; /* while the reply to that request waits for a worker */
 };
 
-/* Allocates a zeroed struct of that size, with one reference, which object_offer() takes over. */
+/* Allocates a zeroed struct of that size, with one reference, which object_settle() takes over. */
 int object_new(struct request *request, const struct object_type *type, size_t size,
-               struct worker *worker, struct object **object);
+               struct object **object);
 struct object *object_ref(struct object *object);
 void object_unref(struct object *object);
 
-/* Gives the client its handle, once the worker has attached the resource, if one is given. */
-void object_offer(struct object *object, struct resource *awaited);
-
-/* For the resource: it has been attached, or has failed. */
+/* Answers the request that created the object: with a handle if result is 0, or with the error. */
 void object_settle(struct object *object, int result, const struct reason *why);
+void object_send_handle(struct object *object);
 
-/* Finds one of the client's objects, which must be in that worker unless it is NULL. */
+/* Finds one of the client's objects. With a NULL type, an object of any type will do. */
 int object_find(struct client *client, uint64_t handle, const struct object_type *type,
-                const struct worker *worker, struct object **object, struct reason *why);
+                struct object **object, struct reason *why);
 
-/* Ends the handle, which the caller has taken from the client's table. */
+/* Closes the object and drops the handle's reference. The caller removes it from client->objects.
+ */
 void object_release(struct object *object);
 
 request_handler object_handle_release;

@@ -5,8 +5,6 @@
 #include "base/closer.h"
 #include "base/spin.h"
 #include "base/text.h"
-#include "daemon/lease/lease_paged.h"
-#include "daemon/request.h"
 #include "daemon/state/device.h"
 #include "proto/packet.h"
 
@@ -184,7 +182,7 @@ static void handle(struct client *client, const void *packet, size_t size, struc
 
     note_activity(client);
     start_ns = client->active_ns;
-    request_handle(client, packet, size, fds);
+    client->daemon->client_ops->request(client, packet, size, fds);
     client->tenant->turn_left_ns -= clock_now() - start_ns;
 }
 
@@ -360,7 +358,7 @@ static int flush(struct client *client, int64_t *wake_ns)
         note_activity(client);
     }
     if (before > BACKLOG_BYTES && !client_is_backlogged(client))
-        pages_resume(client);
+        client->daemon->client_ops->resumed(client);
     charge_unread(client);
     client->socket_full = r == SOCKET_FULL;
     client_watch_socket(client);

@@ -4,14 +4,13 @@
 
 #include "base/memfd.h"
 #include "base/units.h"
-#include "daemon/hosted/resource.h"
-#include "daemon/sched/queue.h"
+#include "daemon/hosted/dispatch.h"
 #include "daemon/state/device.h"
 
 static void destroy_buffer(struct object *object)
 {
     struct buffer *buffer = (struct buffer *)object;
-    struct worker *worker = object->worker;
+    struct worker *worker = buffer->hosted.worker;
     struct queue *queue = map_get(&worker->daemon->queues, buffer->queue_id);
 
     if (queue)
@@ -19,15 +18,25 @@ static void destroy_buffer(struct object *object)
     if (buffer->extent) {
         pool_give_back(&worker->pool, buffer->extent);
         resources_shed_slabs(worker, (uint64_t)worker->daemon->config->release_threshold);
-    } else if (object->resource) {
-        resource_drop(object->resource);
+    } else if (buffer->hosted.resource) {
+        resource_drop(buffer->hosted.resource);
     }
+    worker_unref(worker);
+}
+
+static void announce_buffer(struct object *object)
+{
+    struct buffer *buffer = (struct buffer *)object;
+
+    buffer->generation = buffer->hosted.worker->generation;
+    object_send_handle(object);
 }
 
 const struct object_type buffer_type = {
     .name = "buffer",
     .quota = QUOTA_OBJECTS,
     .destroy = destroy_buffer,
+    .announce = announce_buffer,
 };
 
 /* Idle slabs must never be the reason why a quota or a device seems full. */
@@ -48,7 +57,7 @@ static void make_room(struct worker *worker, uint64_t bytes)
 
 static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct reason *why)
 {
-    struct worker *worker = queue->object.worker;
+    struct worker *worker = worker_of(queue);
     const struct device_info *info = &worker->runner.device->info;
     uint64_t bytes = round_up(pool_slab_bytes(buffer_bytes), info->memory_granule);
     struct resource *slab;
@@ -67,7 +76,7 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
 
 static int take_device_memory(struct buffer *buffer, struct queue *queue, struct reason *why)
 {
-    struct worker *worker = buffer->object.worker;
+    struct worker *worker = buffer->hosted.worker;
     uint64_t capacity = worker->runner.device->info.memory_bytes;
     int r;
 
@@ -81,7 +90,7 @@ static int take_device_memory(struct buffer *buffer, struct queue *queue, struct
         if (pool_take(&worker->pool, buffer->bytes, &buffer->extent) < 0)
             return fail_no_memory(why);
     }
-    buffer->object.resource = container_of(buffer->extent->slab, struct resource, slab);
+    buffer->hosted.resource = container_of(buffer->extent->slab, struct resource, slab);
     buffer->queue_id = queue->object.id;
     queue->memory_bytes += buffer->bytes;
     return 0;
@@ -101,7 +110,7 @@ static int pin_host_memory(struct buffer *buffer, const struct queue *queue,
 
     /* The descriptor keeps all of the file alive, so all of it is pinned and charged. */
     r = resource_new(queue, RESOURCE_HOST, request->fd, round_up(size, page),
-                     &buffer->object.resource, &request->why);
+                     &buffer->hosted.resource, &request->why);
     if (r == 0)
         request->fd = -1;
     return r;
@@ -110,37 +119,37 @@ static int pin_host_memory(struct buffer *buffer, const struct queue *queue,
 int buffer_handle_allocate(struct request *request)
 {
     const Gpuarb__Allocate *allocate = request->message->allocate;
-    struct object *object;
+    struct hosted_object *hosted;
     struct buffer *buffer;
     struct queue *queue;
-    int r = queue_find(request, allocate->queue, &queue);
+    int r = hosted_queue_find(request, allocate->queue, &queue);
 
     if (r == 0 && allocate->bytes == 0)
         r = fail(&request->why, -EINVAL, "a buffer cannot have 0 bytes");
     if (r == 0)
-        r = object_new(request, &buffer_type, sizeof(*buffer), queue->object.worker, &object);
+        r = hosted_object_new(request, &buffer_type, sizeof(*buffer), queue, &hosted);
     if (r != 0)
         return r;
 
-    buffer = (struct buffer *)object;
+    buffer = (struct buffer *)hosted;
     buffer->bytes = allocate->bytes;
     r = allocate->host ? pin_host_memory(buffer, queue, request)
                        : take_device_memory(buffer, queue, &request->why);
     if (r < 0)
-        object_unref(object);
+        object_unref(&hosted->object);
     else
-        object_offer(object, object->resource);
+        resource_await(hosted->resource, &hosted->object);
     return r;
 }
 
 int buffer_handle_trim(struct request *request)
 {
     struct queue *queue;
-    int r = queue_find(request, request->message->trim->queue, &queue);
+    int r = hosted_queue_find(request, request->message->trim->queue, &queue);
 
     if (r < 0)
         return r;
-    resources_shed_slabs(queue->object.worker, request->message->trim->keep_bytes);
+    resources_shed_slabs(worker_of(queue), request->message->trim->keep_bytes);
     client_send_done(request->client, request->tag);
     return 0;
 }

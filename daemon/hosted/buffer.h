@@ -1,11 +1,11 @@
 /* Buffers: a piece of a worker's pool, or a client's own memory, pinned. */
 #pragma once
 
-#include "core/pool.h"
-#include "daemon/connection/object.h"
+#include "daemon/hosted/resource.h"
 
 struct buffer {
-    struct object object;
+    struct hosted_object hosted;
+    uint64_t generation; /* the worker's, when the client got the handle */
     uint64_t bytes;
     uint64_t queue_id;     /* whose memory it counts as, while that queue lasts */
     struct extent *extent; /* NULL in host memory */

@@ -13,16 +13,25 @@ enum {
     DEFAULT_BLOCK = 256
 };
 
+/* Finds a buffer or a module in the plan's worker, and keeps it alive for as long as the plan. */
 static int use_object(struct plan *plan, uint64_t handle, const struct object_type *type,
-                      struct object **object, struct reason *why)
+                      struct hosted_object **hosted, struct reason *why)
 {
-    int r = object_find(plan->object.client, handle, type, plan->object.worker, object, why);
+    struct object *object;
+    int r = object_find(plan->object.client, handle, type, &object, why);
 
-    if (r < 0 || map_get(&plan->uses, handle))
+    if (r < 0)
         return r;
-    if (map_put(&plan->uses, handle, *object) < 0)
+    *hosted = (struct hosted_object *)object;
+    if ((*hosted)->worker != plan->worker)
+        return fail(why, -EXDEV, "%s %ju is on device %u, and the queue on device %u", type->name,
+                    (uintmax_t)handle, (*hosted)->worker->runner.device->index,
+                    plan->queue->device->index);
+    if (map_get(&plan->uses, handle))
+        return 0;
+    if (map_put(&plan->uses, handle, object) < 0)
         return fail_no_memory(why);
-    object_ref(*object);
+    object_ref(object);
     return 0;
 }
 
@@ -30,7 +39,7 @@ static int compile_place(struct plan *plan, const Gpuarb__Place *place, uint64_t
                          struct program_place *out, struct reason *why)
 {
     const struct buffer *buffer;
-    struct object *object;
+    struct hosted_object *object;
     int r = place ? use_object(plan, place->buffer, &buffer_type, &object, why)
                   : fail(why, -EINVAL, "no buffer was given");
 
@@ -202,7 +211,7 @@ static int compile_launch(struct plan *plan, const struct kernel *kernel,
                           const Gpuarb__Launch *launch, struct program_step *out,
                           struct reason *why)
 {
-    int r = compile_shape(&plan->object.worker->runner.device->info, kernel, launch, out, why);
+    int r = compile_shape(&plan->queue->device->info, kernel, launch, out, why);
 
     for (size_t i = 0; r == 0 && i < kernel->parameter_count; i++) {
         r = compile_argument(plan, &kernel->parameters[i], launch->arguments[i], out, why);
@@ -219,9 +228,9 @@ static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
                           const struct kernel **kernel, struct program_step *out,
                           struct reason *why)
 {
-    struct resource *code = plan->object.worker->builtins;
+    struct resource *code = plan->worker->builtins;
     const struct known_kernel *known;
-    struct object *module;
+    struct hosted_object *module;
     size_t pointers = 0;
     int r;
 

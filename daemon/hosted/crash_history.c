@@ -44,7 +44,7 @@ static struct crash_record *entry_for(struct crash_history *crash_history, uint6
 static void count_crash(const struct client *client, int64_t lost_ns)
 {
     uint64_t program = program_of(client);
-    struct crash_record *record = entry_for(&client->daemon->crash_history, program);
+    struct crash_record *record = entry_for(client->daemon->crash_history, program);
 
     if (record->program != program || record->crashed_ns != lost_ns)
         *record = (struct crash_record){ program, crashes_of(record, program) + 1, lost_ns };
@@ -94,7 +94,7 @@ bool crash_history_must_isolate(const struct client *client)
 {
     uint64_t program = program_of(client);
 
-    return crashes_of(entry_for(&client->daemon->crash_history, program), program) >= CRASHES_MAX;
+    return crashes_of(entry_for(client->daemon->crash_history, program), program) >= CRASHES_MAX;
 }
 
 int crash_history_check(const struct client *client, const struct worker *worker,

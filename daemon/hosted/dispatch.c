@@ -3,16 +3,12 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "daemon/hosted/job.h"
+#include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker_link.h"
-#include "daemon/lease/lease.h"
 #include "daemon/state/device.h"
 
 #define COMMAND_BACKLOG_BYTES MIB
-
-static struct worker *worker_of(const struct job *job)
-{
-    return job->plan->object.worker;
-}
 
 static void fail_job(struct job *job, int error, const struct reason *why)
 {
@@ -22,32 +18,33 @@ static void fail_job(struct job *job, int error, const struct reason *why)
 
 static void hand_over(struct job *job)
 {
+    const struct hosted_job *hosted = hosted_job_of(job);
     const struct arbiter_job *scheduled = &job->scheduled;
     const struct arbiter_queue *queue = scheduled->queue;
-    struct worker *worker = worker_of(job);
+    struct worker *worker = worker_of(job->queue);
     struct command command = {
         .kind = COMMAND_RUN,
         .id = scheduled->id,
         .run = {
             .queue = queue->id,
-            .program = job->plan->object.id,
+            .program = hosted->plan->object.id,
             .out_of_order = queue->contract.out_of_order,
-            .prepared = job->plan->prepared,
-            .step_times = job->step_spans,
+            .prepared = hosted->plan->prepared,
+            .step_times = hosted->step_spans,
             .start_by_ns = queue->contract.skip_late ? scheduled->deadline_ns : NEVER,
             .grant = scheduled->grant,
         },
     };
     struct reason why;
     int r = map_put(&worker->jobs, scheduled->id, job) < 0 ? fail_no_memory(&why)
-                                                           : plan_load(job->plan, &why);
+                                                           : plan_load(hosted->plan, &why);
 
     if (r < 0) {
         map_remove(&worker->jobs, scheduled->id);
         fail_job(job, r, &why);
         return;
     }
-    worker_send_command(worker, &command, job->patches, job->patch_bytes);
+    worker_send_command(worker, &command, hosted->patches, hosted->patch_bytes);
 }
 
 static void stop_overdue(struct job *job)
@@ -58,7 +55,7 @@ static void stop_overdue(struct job *job)
     reason_set(&why, "a job of queue \"%s\" ran past its timeout of %s, which cost the worker",
                queue->name, format_duration(queue->terms.contract.timeout_ns).text);
     job_set_error(job, -ETIMEDOUT, why.text);
-    worker_kill(worker_of(job), &why);
+    worker_kill(worker_of(job->queue), &why);
 }
 
 static void send_grant(struct job *job)
@@ -69,13 +66,13 @@ static void send_grant(struct job *job)
         .grant = job->scheduled.grant,
     };
 
-    worker_send_command(worker_of(job), &command, NULL, 0);
+    worker_send_command(worker_of(job->queue), &command, NULL, 0);
 }
 
 /* Other queues can change a job's grant without end, so none piles up for a stalled worker. */
 static void update_grant(struct job *job)
 {
-    struct worker_process *process = worker_of(job)->process;
+    struct worker_process *process = worker_of(job->queue)->process;
 
     process->grants_are_stale |= process->commands.bytes > COMMAND_BACKLOG_BYTES;
     if (!process->grants_are_stale)
@@ -99,20 +96,20 @@ static void recall(struct job *job)
         .recall = job->scheduled.recall,
     };
 
-    worker_send_command(worker_of(job), &command, NULL, 0);
+    worker_send_command(worker_of(job->queue), &command, NULL, 0);
 }
 
 static void act(struct job *job, enum action action)
 {
     switch (action) {
     case ACTION_END:
-        job_conclude(job);
+        hosted_job_end(hosted_job_of(job));
         break;
     case ACTION_OVERDUE:
         stop_overdue(job);
         break;
     case ACTION_GRANT:
-        if (map_get(&worker_of(job)->jobs, job->scheduled.id))
+        if (map_get(&worker_of(job->queue)->jobs, job->scheduled.id))
             update_grant(job);
         else
             hand_over(job);
@@ -121,29 +118,6 @@ static void act(struct job *job, enum action action)
         recall(job);
         break;
     }
-}
-
-int64_t dispatch_actions(struct daemon *daemon)
-{
-    int64_t now = clock_now(), wake;
-    bool acted;
-
-    /* A job's end can unblock one on a device that has been asked already. */
-    do {
-        acted = false;
-        wake = NEVER;
-        for (size_t i = 0; i < daemon->device_count; i++) {
-            struct arbiter *arbiter = &daemon->devices[i].arbiter;
-            struct arbiter_job *scheduled;
-            enum action action;
-
-            for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
-                (job_of(scheduled)->plan ? act : lease_act)(job_of(scheduled), action);
-            runners_configure(&daemon->devices[i]);
-            wake = MIN(wake, arbiter->wake_ns);
-        }
-    } while (acted);
-    return wake;
 }
 
 /* A device's clock is known to a few microseconds, which must not put effects before causes. */
@@ -192,9 +166,17 @@ static int take_ending(struct job *job, const struct event *event, const char *t
         outcome = OUTCOME_LATE;
     if (outcome == OUTCOME_FAILED)
         job_set_error(job, event->error, text);
-    map_remove(&worker_of(job)->jobs, event->job);
+    map_remove(&worker_of(job->queue)->jobs, event->job);
     take_usage(job, event);
     arbiter_finish(&job->scheduled, outcome);
+    return 0;
+}
+
+static int take_step(struct hosted_job *hosted, const struct event *event)
+{
+    if (!hosted->step_spans || hosted->steps_timed == hosted->plan->program->step_count)
+        return -EPROTO;
+    hosted->step_spans[hosted->steps_timed++] = plausible(&hosted->job, event->span);
     return 0;
 }
 
@@ -215,10 +197,7 @@ int dispatch_event(struct worker *worker, const struct event *event, const char 
         arbiter_started(&job->scheduled);
         return 0;
     }
-    if (!job->step_spans || job->steps_timed == job->plan->program->step_count)
-        return -EPROTO;
-    job->step_spans[job->steps_timed++] = plausible(job, event->span);
-    return 0;
+    return take_step(hosted_job_of(job), event);
 }
 
 void dispatch_worker_lost(struct worker *worker, const struct reason *exit_reason)
@@ -239,4 +218,77 @@ void dispatch_fail_waiting(struct worker *worker, const struct reason *why)
     list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
         list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue)
             fail_job(job_of(scheduled), -EIO, why);
+}
+
+static void attach(struct queue *queue)
+{
+    struct worker *worker = worker_ref(worker_of(queue));
+
+    arbiter_suspend(&queue->scheduled, worker->state != WORKER_READY);
+    arbiter_stall(&queue->scheduled, worker_is_silent(worker));
+}
+
+static void detach(struct queue *queue)
+{
+    worker_unref(worker_of(queue));
+}
+
+static void configure(struct runner *runner)
+{
+    worker_send_settings(container_of(runner, struct worker, runner));
+}
+
+/* A wait for the worker to start does not count as a stop; the worker's own state shows that. */
+static void describe_queue(struct queue *queue, Gpuarb__QueueStatus *status)
+{
+    const struct device_info *info = &queue->device->info;
+    struct cu_set cus = arbiter_cus(&queue->scheduled);
+    bool masked = cu_set_count(&cus) < info->cus.count;
+
+    status->worker = worker_of(queue)->id;
+    if (info->priority_levels > 1 && (!masked || info->masks_keep_priority))
+        status->stream_priority = (int32_t)arbiter_level(&queue->scheduled);
+    if (worker_is_silent(worker_of(queue)))
+        status->stopped = "silent";
+}
+
+const struct runner_ops dispatch_worker_ops = {
+    .attach = attach,
+    .detach = detach,
+    .act = act,
+    .configure = configure,
+    .describe_queue = describe_queue,
+    .describe_job = hosted_job_describe,
+    .warn = worker_warn_of_crowding,
+};
+
+int hosted_queue_handle_open(struct request *request)
+{
+    struct worker *worker;
+    struct queue *queue;
+    int r = queue_new(request, request->message->open_queue, sizeof(*queue), &queue);
+
+    if (r != 0)
+        return r;
+    r = worker_for(request->client, queue->device, &worker, &request->why);
+    if (r == 0) {
+        r = queue_admit(queue, &worker->runner, &request->why);
+        worker_unref(worker);
+    }
+    if (r < 0)
+        object_unref(&queue->object);
+    else
+        resource_await(worker->builtins, &queue->object);
+    return r;
+}
+
+int hosted_queue_find(struct request *request, uint64_t handle, struct queue **queue)
+{
+    int r = queue_find(request, handle, queue);
+
+    if (r == 0 && (*queue)->terms.runner != GPUARB__RUNNER__RUNNER_WORKER)
+        return fail(&request->why, -EINVAL,
+                    "queue \"%s\" is for leases, and has no worker to hold jobs, memory or modules",
+                    (*queue)->name);
+    return r;
 }

@@ -3,8 +3,13 @@
 
 #include "daemon/hosted/worker.h"
 
-/* Does all that the arbiters ask. Returns when they must next be asked. */
-int64_t dispatch_actions(struct daemon *daemon);
+extern const struct runner_ops dispatch_worker_ops;
+
+/* The reply waits until the worker has started for the first time. */
+request_handler hosted_queue_handle_open;
+
+/* As queue_find(), for requests that need a worker. Refuses a queue that was opened for leases. */
+int hosted_queue_find(struct request *request, uint64_t handle, struct queue **queue);
 
 /* For a worker that has caught up, after it fell too far behind to be sent each change. */
 void dispatch_grants_anew(struct worker *worker);

@@ -3,14 +3,17 @@
 #include <fcntl.h>
 
 #include "base/memfd.h"
+#include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
-#include "daemon/sched/queue.h"
 #include "daemon/state/device.h"
 
 static void destroy_module(struct object *object)
 {
-    if (object->resource)
-        resource_drop(object->resource);
+    struct hosted_object *module = (struct hosted_object *)object;
+
+    if (module->resource)
+        resource_drop(module->resource);
+    worker_unref(module->worker);
 }
 
 const struct object_type module_type = {
@@ -41,24 +44,24 @@ static int check_image(struct request *request, const struct device *device, uin
 
 int module_handle_load(struct request *request)
 {
-    struct object *module;
+    struct hosted_object *module;
     struct queue *queue;
     uint64_t size;
-    int r = queue_find(request, request->message->load_module->queue, &queue);
+    int r = hosted_queue_find(request, request->message->load_module->queue, &queue);
 
     if (r == 0)
-        r = check_image(request, queue->object.worker->runner.device, &size);
+        r = check_image(request, queue->device, &size);
     if (r == 0)
-        r = object_new(request, &module_type, sizeof(*module), queue->object.worker, &module);
+        r = hosted_object_new(request, &module_type, sizeof(*module), queue, &module);
     if (r != 0)
         return r;
 
     r = resource_new(queue, RESOURCE_MODULE, request->fd, size, &module->resource, &request->why);
     if (r < 0) {
-        object_unref(module);
+        object_unref(&module->object);
         return r;
     }
     request->fd = -1;
-    object_offer(module, module->resource);
+    resource_await(module->resource, &module->object);
     return 0;
 }

@@ -4,12 +4,13 @@
 
 #include "daemon/hosted/buffer.h"
 #include "daemon/hosted/compile.h"
+#include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker_link.h"
 
 static bool is_loaded(const struct plan *plan)
 {
-    return plan->loaded && plan->loaded_generation == plan->object.worker->generation;
+    return plan->loaded && plan->loaded_generation == plan->worker->generation;
 }
 
 static void destroy_plan(struct object *object)
@@ -18,7 +19,7 @@ static void destroy_plan(struct object *object)
     struct object *used;
 
     if (plan->prepared && is_loaded(plan))
-        worker_send_command(object->worker,
+        worker_send_command(plan->worker,
                             &(struct command){ .kind = COMMAND_FORGET, .id = object->id }, NULL, 0);
     for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));)
         object_unref(used);
@@ -40,12 +41,13 @@ int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *
              struct plan **plan)
 {
     struct object *object;
-    int r = object_new(request, &prepared_type, sizeof(**plan), queue->object.worker, &object);
+    int r = object_new(request, &prepared_type, sizeof(**plan), &object);
 
     if (r < 0)
         return r;
     *plan = (struct plan *)object;
     (*plan)->queue = (struct queue *)object_ref(&queue->object);
+    (*plan)->worker = worker_of(queue);
     r = compile_steps(*plan, steps, count, &request->why);
     if (r < 0)
         object_unref(object);
@@ -57,14 +59,14 @@ int plan_handle_prepare(struct request *request)
     const Gpuarb__Prepare *prepare = request->message->prepare;
     struct queue *queue;
     struct plan *plan;
-    int r = queue_find(request, prepare->queue, &queue);
+    int r = hosted_queue_find(request, prepare->queue, &queue);
 
     if (r == 0)
         r = plan_new(request, queue, prepare->steps, prepare->n_steps, &plan);
     if (r != 0)
         return r;
     plan->prepared = true;
-    object_offer(&plan->object, NULL);
+    object_settle(&plan->object, 0, NULL);
     return 0;
 }
 
@@ -73,10 +75,11 @@ static int check_survivors(struct plan *plan, struct reason *why)
     const struct object *used;
 
     for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));) {
-        if (used->resource->lost)
+        if (((const struct hosted_object *)used)->resource->lost)
             return fail(why, -ESTALE, "%s %ju was lost when its worker died", used->type->name,
                         (uintmax_t)used->id);
-        plan->suspect |= used->type == &buffer_type && used->generation != used->worker->generation;
+        plan->suspect |= used->type == &buffer_type &&
+                         ((const struct buffer *)used)->generation != plan->worker->generation;
     }
     return 0;
 }
@@ -97,10 +100,10 @@ int plan_load(struct plan *plan, struct reason *why)
         return r;
     for (size_t at = 0; at < plan->program_bytes; at += PROGRAM_PIECE_BYTES) {
         command.piece.offset = at;
-        worker_send_command(plan->object.worker, &command, program_at(plan->program, at),
+        worker_send_command(plan->worker, &command, program_at(plan->program, at),
                             MIN(PROGRAM_PIECE_BYTES, plan->program_bytes - at));
     }
     plan->loaded = true;
-    plan->loaded_generation = plan->object.worker->generation;
+    plan->loaded_generation = plan->worker->generation;
     return 0;
 }

@@ -7,6 +7,7 @@
 struct plan {
     struct object object;
     struct queue *queue;
+    struct worker *worker; /* the queue's, which holds the reference */
     bool prepared;
 
     struct program *program;
@@ -29,5 +30,11 @@ int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *
 
 /* Has the worker's process load it, unless it has. Fails if something that it uses was lost. */
 int plan_load(struct plan *plan, struct reason *why);
+
+/*
+ * Returns a reference to a summary of the steps for the flight recorder, or NULL when out of
+ * memory. times has a span for each step, or is NULL.
+ */
+struct note *plan_note(struct plan *plan, const struct span *times);
 
 request_handler plan_handle_prepare;

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/closer.h"
-#include "daemon/sched/queue.h"
 #include "daemon/state/process.h"
 
 /* Addresses are not reused until this many have gone by. They are only ever a wish. */
@@ -86,7 +85,7 @@ static void refund(struct tenant *tenant, enum resource_kind kind, uint64_t byte
 int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,
                  struct resource **resource, struct reason *why)
 {
-    struct worker *worker = asker->object.worker;
+    struct worker *worker = worker_of(asker);
     int r = charge(worker->runner.tenant, kind, bytes, why);
 
     if (r < 0)
@@ -104,6 +103,29 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
     worker->pinned_bytes += kind == RESOURCE_HOST ? bytes : 0;
     resources_send_op(worker);
     return 0;
+}
+
+int hosted_object_new(struct request *request, const struct object_type *type, size_t size,
+                      const struct queue *queue, struct hosted_object **hosted)
+{
+    struct object *object;
+    int r = object_new(request, type, size, &object);
+
+    if (r < 0)
+        return r;
+    *hosted = (struct hosted_object *)object;
+    (*hosted)->worker = worker_ref(worker_of(queue));
+    return 0;
+}
+
+void resource_await(struct resource *resource, struct object *object)
+{
+    if (resource->ever_attached) {
+        object_settle(object, 0, NULL);
+        return;
+    }
+    list_append(&resource->waiters, &object->in_waiters);
+    worker_demand(resource->worker);
 }
 
 void resource_drop(struct resource *resource)

@@ -8,8 +8,6 @@
 #include "daemon/hosted/worker.h"
 #include "proto/packet.h"
 
-struct queue;
-
 struct resource {
     struct worker *worker;
     struct list in_worker, in_resource_ops;
@@ -30,6 +28,20 @@ struct resource {
     struct slab slab;
     struct kernel_table kernels;
 };
+
+/* An object that lives in a resource: a buffer or a module. It holds a reference to the worker. */
+struct hosted_object {
+    struct object object;
+    struct worker *worker;
+    struct resource *resource;
+};
+
+/* As object_new(), in the queue's worker. The type's destroy() must unref the worker. */
+int hosted_object_new(struct request *request, const struct object_type *type, size_t size,
+                      const struct queue *queue, struct hosted_object **hosted);
+
+/* Settles the object once the worker has attached the resource, or has failed to. */
+void resource_await(struct resource *resource, struct object *object);
 
 /* Charges the tenant and has it attached. On success it owns fd, which is -1 for a slab. */
 int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,

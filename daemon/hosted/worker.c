@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "base/closer.h"
+#include "daemon/hosted/crash_history.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker_link.h"
-#include "daemon/sched/queue.h"
 #include "daemon/state/device.h"
 #include "daemon/state/process.h"
 
@@ -56,10 +56,11 @@ unsigned worker_max_streams(const struct worker *worker)
     return MIN(MAX(share, FEWEST_STREAMS), info->max_streams);
 }
 
-void worker_warn_of_crowding(const struct worker *worker, struct reason *warning)
+void worker_warn_of_crowding(struct runner *runner, struct reason *warning)
 {
-    const struct device_info *info = &worker->runner.device->info;
-    unsigned workers = workers_on(worker->daemon, worker->runner.device);
+    const struct worker *worker = container_of(runner, struct worker, runner);
+    const struct device_info *info = &runner->device->info;
+    unsigned workers = workers_on(worker->daemon, runner->device);
     unsigned wanted = workers * (worker_max_streams(worker) + info->stream_overhead);
 
     if (info->stream_budget && wanted > info->stream_budget)
@@ -381,14 +382,8 @@ static void retire_idle_workers(struct daemon *daemon, const struct device *devi
             retire(worker);
 }
 
-static void configure(struct runner *runner)
-{
-    worker_send_settings(container_of(runner, struct worker, runner));
-}
-
 static struct worker *create(struct daemon *daemon, struct tenant *tenant, struct device *device)
 {
-    static const struct runner_ops worker_ops = { .configure = configure };
     struct worker *worker = malloc(sizeof(*worker));
 
     if (!worker)
@@ -398,7 +393,7 @@ static struct worker *create(struct daemon *daemon, struct tenant *tenant, struc
         free(worker);
         return NULL;
     }
-    runner_init(&worker->runner, &worker_ops, tenant_ref(tenant), device, NOT_STARTED);
+    runner_init(&worker->runner, &dispatch_worker_ops, tenant_ref(tenant), device, NOT_STARTED);
     uv_timer_init(&daemon->loop, &worker->timer);
     return worker;
 }

@@ -6,11 +6,8 @@
 
 #include "core/pool.h"
 #include "daemon/link/link.h"
-#include "daemon/sched/runner.h"
+#include "daemon/sched/queue.h"
 #include "daemon/state/outbox.h"
-#include "daemon/state/tenant.h"
-
-struct client;
 
 enum worker_state {
     WORKER_DOWN,
@@ -62,7 +59,6 @@ struct worker {
     unsigned failed_starts; /* processes lost since a job last started */
     bool retiring;
 
-    unsigned polled_queues;
     struct map jobs; /* that its process has, by id */
 
     struct list resources;
@@ -73,6 +69,11 @@ struct worker {
     uint64_t addresses_used;
     uint64_t pinned_bytes;
 };
+
+static inline struct worker *worker_of(const struct queue *queue)
+{
+    return container_of(queue->runner, struct worker, runner);
+}
 
 /* Returns a reference to the client's worker on that device. It starts on worker_demand(). */
 int worker_for(struct client *client, struct device *device, struct worker **found,
@@ -106,6 +107,6 @@ static inline bool worker_is_silent(const struct worker *worker)
 unsigned worker_max_streams(const struct worker *worker);
 
 /* Adds to the warning if the device has too few of them to give each of its workers any. */
-void worker_warn_of_crowding(const struct worker *worker, struct reason *warning);
+void worker_warn_of_crowding(struct runner *runner, struct reason *warning);
 
 void workers_stop_all(struct daemon *daemon);

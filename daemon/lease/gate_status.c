@@ -1,7 +1,6 @@
 #include "daemon/lease/gate_status.h"
 
 #include "base/text.h"
-#include "daemon/lease/lease_paged.h"
 #include "proto/lease_page.h"
 
 /* The message, and all that it points to. */
@@ -28,15 +27,16 @@ static Gpuarb__Count *describe_count(char *name, const lease_word *count, Gpuarb
     return out;
 }
 
-static bool has_seen_launches(const struct lease_page *page)
+uint64_t gate_status_launches(const struct lease_queue *lease)
 {
-    for (size_t kind = 0; kind < LAUNCH_KINDS; kind++)
-        if (atomic_load(&page->launches[kind]))
-            return true;
-    return false;
+    uint64_t launches = 0;
+
+    for (size_t kind = 0; lease->page && kind < LAUNCH_KINDS; kind++)
+        launches += atomic_load(&lease->page->launches[kind]);
+    return launches;
 }
 
-Gpuarb__GateStatus *gate_status_describe(const struct queue *queue)
+Gpuarb__GateStatus *gate_status_describe(const struct lease_queue *lease)
 {
     static char *const kinds[LAUNCH_KINDS] = {
         [LAUNCH_PLAIN] = "plain",
@@ -45,13 +45,13 @@ Gpuarb__GateStatus *gate_status_describe(const struct queue *queue)
         [LAUNCH_GRAPH] = "graph",
         [LAUNCH_COPY] = "copy",
     };
-    const struct lease_page *page = paged_lease_page(queue);
+    const struct lease_page *page = lease->page;
     struct gate_report *report;
     Gpuarb__GateStatus *out;
 
-    if (!page || (queue->terms.runner != GPUARB__RUNNER__RUNNER_GATE && !has_seen_launches(page)))
+    if (!page || (!lease->link->open_ended && !gate_status_launches(lease)))
         return NULL;
-    report = arena_alloc(&queue->object.client->daemon->arena, sizeof(*report));
+    report = arena_alloc(&lease->queue.object.client->daemon->arena, sizeof(*report));
     if (!report)
         return NULL;
     out = &report->status;

@@ -24,12 +24,7 @@ void leases_init(struct daemon *daemon)
 
 static struct daemon *daemon_of(const struct lease_queue *lease)
 {
-    return lease->queue->object.client->daemon;
-}
-
-static bool is_gated(const struct lease_queue *lease)
-{
-    return lease->queue->terms.runner == GPUARB__RUNNER__RUNNER_GATE;
+    return lease->queue.object.client->daemon;
 }
 
 static void set_due(struct lease_queue *lease, int64_t due_ns)
@@ -48,25 +43,19 @@ void lease_poll_by(struct lease_queue *lease, int64_t due_ns)
         set_due(lease, due_ns);
 }
 
-void *lease_queue_new(struct queue *queue, const struct lease_link *link, size_t size)
+void lease_attach(struct queue *queue)
 {
-    queue->lease = calloc(1, size);
-    if (queue->lease)
-        *queue->lease = (struct lease_queue){
-            .link = link,
-            .queue = queue,
-            .due_ns = NEVER,
-            .released_ns = clock_now(),
-        };
-    return queue->lease;
+    lease_of(queue)->due_ns = NEVER;
+    lease_of(queue)->released_ns = clock_now();
 }
 
-void lease_queue_free(struct lease_queue *lease)
+void lease_detach(struct queue *queue)
 {
+    struct lease_queue *lease = lease_of(queue);
+
     if (lease->link->destroy)
         lease->link->destroy(lease);
     set_due(lease, NEVER);
-    free(lease);
 }
 
 /* What it pays */
@@ -75,12 +64,12 @@ static void note_holding(struct lease_queue *lease, int64_t now)
 {
     if (lease->holding_since_ns)
         lease->idle_ns += now - lease->holding_since_ns;
-    lease->holding_since_ns = arbiter_occupies(&lease->queue->scheduled) ? now : 0;
+    lease->holding_since_ns = arbiter_occupies(&lease->queue.scheduled) ? now : 0;
 }
 
 static void charge(struct job *job, struct usage usage, int64_t now)
 {
-    struct lease_queue *lease = job->queue->lease;
+    struct lease_queue *lease = lease_of(job->queue);
     int64_t from = MAX(lease->charged_until_ns, usage.began_ns);
 
     usage.used_ns = CLAMP(usage.used_ns, 0, now - from);
@@ -88,13 +77,15 @@ static void charge(struct job *job, struct usage usage, int64_t now)
     lease->reported_until_ns = MAX(lease->reported_until_ns, usage.until_ns);
     lease->idle_ns -= usage.used_ns;
     job_take_usage(job, &usage);
+    if (!lease->link->has_receipts)
+        daemon_of(lease)->observer->progressed(job);
     note_holding(lease, now);
 }
 
 /* Nobody knows what it did since its last report, so it pays for all of that time. */
 static void charge_until(struct job *job, int64_t until_ns, int64_t now)
 {
-    int64_t began_ns = MAX(job->queue->lease->reported_until_ns, job->span.start_ns);
+    int64_t began_ns = MAX(lease_of(job->queue)->reported_until_ns, job->span.start_ns);
 
     until_ns = MAX(until_ns, began_ns);
     charge(job,
@@ -110,7 +101,7 @@ static void charge_until(struct job *job, int64_t until_ns, int64_t now)
 /* Otherwise a runner that reported little could keep the device from its peers for ever. */
 static void charge_idleness(struct job *job, int64_t now)
 {
-    struct lease_queue *lease = job->queue->lease;
+    struct lease_queue *lease = lease_of(job->queue);
 
     note_holding(lease, now);
     if (lease->idle_ns > 0)
@@ -133,7 +124,7 @@ static bool runs_on_a_budget(const struct job *job)
 static void watch_budget(struct job *job, int64_t now)
 {
     if (reports_no_use(&job->scheduled) && runs_on_a_budget(job))
-        lease_poll_by(job->queue->lease,
+        lease_poll_by(lease_of(job->queue),
                       now + MAX(job->scheduled.grant.budget_ns, SHORTEST_METERING_NS));
 }
 
@@ -142,7 +133,7 @@ static void watch_budget(struct job *job, int64_t now)
 static void set_silent(struct lease_queue *lease, bool silent)
 {
     if (lease->silent != silent)
-        arbiter_suspend(&lease->queue->scheduled, silent);
+        arbiter_suspend(&lease->queue.scheduled, silent);
     lease->silent = silent;
 }
 
@@ -150,32 +141,42 @@ void lease_heard(struct lease_queue *lease, int64_t now)
 {
     lease->heard_ns = now;
     set_silent(lease, false);
-    if (lease->queue->pending)
+    if (lease->queue.pending)
         lease_poll_by(lease, now + LEASE_HEARTBEAT_NS);
 }
 
 int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
                   struct reason *why)
 {
-    int r = job_accept_lease(lease->queue, terms, lease->released_ns, job, why);
+    struct queue *queue = &lease->queue;
+    int64_t now = clock_now();
+    int r = job_check_new(queue->object.client, terms, why);
 
+    if (r == 0)
+        r = job_new(queue, &queue->object, sizeof(**job), job, why);
     if (r != 0)
         return r;
+    r = job_set_terms(*job, terms, lease->released_ns, now, why);
+    if (r == 0)
+        r = job_release(*job, now, why);
+    if (r < 0) {
+        job_free(*job);
+        return r;
+    }
 
     /* A gated job may have no timeout, so its peers must never have to wait for its end. */
-    (*job)->scheduled.unstoppable = !paced && !is_gated(lease);
-    (*job)->unreceipted = is_gated(lease);
-    daemon_of(lease)->gated_jobs += is_gated(lease);
+    (*job)->scheduled.unstoppable = !paced && !lease->link->open_ended;
+    daemon_of(lease)->open_ended_jobs += lease->link->open_ended;
     lease->released_ns = (*job)->scheduled.release_ns;
-    lease_heard(lease, clock_now());
+    lease_heard(lease, now);
     return 0;
 }
 
 struct job *lease_find(const struct lease_queue *lease, uint64_t number)
 {
-    struct job *job = map_get(&lease->queue->object.client->jobs, number);
+    struct job *job = map_get(&lease->queue.object.client->jobs, number);
 
-    return job && job->queue == lease->queue && !job->scheduled.outcome ? job : NULL;
+    return job && job->queue == &lease->queue && !job->scheduled.outcome ? job : NULL;
 }
 
 void lease_started(struct job *job, int64_t start_ns)
@@ -218,7 +219,7 @@ bool lease_try_to_start(struct job *job, int64_t unit_ns)
             lease_used(job, &(struct usage){ .drained = true });
         return false;
     }
-    lease_heard(job->queue->lease, now);
+    lease_heard(lease_of(job->queue), now);
     lease_started(job, now);
     return true;
 }
@@ -233,7 +234,8 @@ static void finish(struct job *job, enum outcome outcome, struct span reported)
         span->end_ns = reported.end_ns ? CLAMP(reported.end_ns, span->start_ns, now) : now;
 
         /* A gate's job that we end may have been held. One that it ends stops with its work. */
-        if (reported.end_ns || !is_gated(job->queue->lease) || reports_no_use(&job->scheduled))
+        if (reported.end_ns || !lease_of(job->queue)->link->open_ended ||
+            reports_no_use(&job->scheduled))
             charge_until(job, span->end_ns, now);
     }
     if (!runs_on_a_budget(job)) /* which is not spent on the time that messages take */
@@ -252,6 +254,12 @@ void lease_ended(struct job *job, enum outcome outcome, struct span reported)
     finish(job, outcome, reported);
 }
 
+void lease_give_back(struct job *job, struct span reported)
+{
+    if (!job->scheduled.outcome)
+        lease_ended(job, job->scheduled.started ? OUTCOME_OK : OUTCOME_CANCELLED, reported);
+}
+
 /* What the arbiter says */
 
 static void revoke_overdue(struct job *job)
@@ -266,7 +274,7 @@ static void revoke_overdue(struct job *job)
 
 void lease_act(struct job *job, enum action action)
 {
-    struct lease_queue *lease = job->queue->lease;
+    struct lease_queue *lease = lease_of(job->queue);
     const struct arbiter_job *scheduled = &job->scheduled;
     int64_t now = clock_now();
 
@@ -274,12 +282,12 @@ void lease_act(struct job *job, enum action action)
     switch (action) {
     case ACTION_END:
         lease->link->send_end(lease, job);
-        if (lease->queue->pending == 1) {
+        if (lease->queue.pending == 1) {
             lease->idle_ns = 0;
             set_silent(lease, false);
             set_due(lease, NEVER);
         }
-        daemon_of(lease)->gated_jobs -= is_gated(lease);
+        daemon_of(lease)->open_ended_jobs -= lease->link->open_ended;
         job_conclude(job);
         break;
     case ACTION_OVERDUE:
@@ -304,7 +312,7 @@ static void watch(struct lease_queue *lease, int64_t now)
     bool last_chance = now - lease->heard_ns >= silence_ns;
     int64_t due_ns = lease->link->poll(lease, last_chance, now);
     struct arbiter_job *oldest =
-        list_first(&lease->queue->scheduled.jobs, struct arbiter_job, in_queue);
+        list_first(&lease->queue.scheduled.jobs, struct arbiter_job, in_queue);
 
     set_silent(lease, now - lease->heard_ns >= silence_ns);
     if (lease->silent || !oldest) {

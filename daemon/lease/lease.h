@@ -8,24 +8,38 @@
 
 struct lease_queue;
 
-/* How the daemon and the runner hear from each other. */
+/* How the daemon and a program talk about a queue: by socket, lease page or kernel module. */
 struct lease_link {
-    void (*send_grant)(struct lease_queue *lease, struct job *job);
-    void (*send_end)(struct lease_queue *lease, struct job *job); /* before its receipt */
+    /*
+     * A job lasts for as long as the program keeps the GPU busy, as under the gate. Such a job is
+     * always paced, and the daemon does not wait for it before stopping.
+     */
+    bool open_ended;
+    bool has_receipts; /* a job without a receipt may be recorded in parts while it runs */
 
-    /* While it has jobs, and before it is given up as silent. Returns when it is next due. */
+    void (*send_grant)(struct lease_queue *lease, struct job *job);
+    void (*send_end)(struct lease_queue *lease, struct job *job); /* and any receipt */
+
+    /*
+     * Looks for a heartbeat while the queue has jobs. With last_chance, the program will count as
+     * silent unless one is found. Returns when to call again at the latest.
+     */
     int64_t (*poll)(struct lease_queue *lease, bool last_chance, int64_t now);
 
-    /* Optional. */
-    void (*opened)(struct lease_queue *lease);
-    void (*closing)(struct lease_queue *lease);
-    void (*destroy)(struct lease_queue *lease); /* all but the struct itself */
+    /* The rest are optional. A link that lacks begin() and end() refuses those requests. */
+    int (*begin)(struct lease_queue *lease, struct request *request);
+    void (*end)(struct job *job, struct span reported);
+    void (*renewed)(struct lease_queue *lease);
+    void (*close)(struct lease_queue *lease);
+    void (*destroy)(struct lease_queue *lease); /* frees everything but the struct itself */
 };
 
-/* The first member of each link's struct. */
+/* This is the first member of each link's own struct. */
 struct lease_queue {
+    struct queue queue;
     const struct lease_link *link;
-    struct queue *queue;
+    struct lease_page *page; /* NULL if the link has none; the program may write anything to it */
+    uint64_t launches_recorded;
 
     struct heap_node in_due;
     int64_t due_ns;
@@ -41,10 +55,13 @@ struct lease_queue {
 
 void leases_init(struct daemon *daemon);
 
-/* Gives the queue a zeroed struct of that size, which ends with it. NULL when out of memory. */
-void *lease_queue_new(struct queue *queue, const struct lease_link *link, size_t size);
-void lease_queue_free(struct lease_queue *lease);
+/* For a queue of a program's runner. */
+static inline struct lease_queue *lease_of(struct queue *queue)
+{
+    return container_of(queue, struct lease_queue, queue);
+}
 
+/* Makes the next call of link->poll() happen no later than due_ns. */
 void lease_poll_by(struct lease_queue *lease, int64_t due_ns);
 
 /* What the runner says, any of which may be false. */
@@ -55,12 +72,18 @@ void lease_started(struct job *job, int64_t start_ns);
 void lease_used(struct job *job, const struct usage *reported);
 void lease_ended(struct job *job, enum outcome outcome, struct span reported);
 
+/* Ends the job unless it has ended: as a success if it had started, or else as cancelled. */
+void lease_give_back(struct job *job, struct span reported);
+
 /* For a runner that cannot read its grant: starts the job if that admits a lease so long. */
 bool lease_try_to_start(struct job *job, int64_t unit_ns);
 
 /* NULL unless the queue has such a job, not yet ended. */
 struct job *lease_find(const struct lease_queue *lease, uint64_t number);
 
-/* For the loop. */
+/* These are the runner_ops of a program. */
+void lease_attach(struct queue *queue);
+void lease_detach(struct queue *queue);
 void lease_act(struct job *job, enum action action);
+
 bool leases_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns); /* true if it acted */

@@ -6,6 +6,8 @@
 
 #include "base/memfd.h"
 #include "base/spin.h"
+#include "daemon/lease/program_runner.h"
+#include "daemon/sched/receipt.h"
 #include "daemon/state/device.h"
 #include "proto/lease_page.h"
 
@@ -18,7 +20,6 @@ enum {
 
 struct paged_queue {
     struct lease_queue lease;
-    struct lease_page *page;
     struct list in_client, in_polled, in_unposted, in_pregranted;
     bool corrupt;
     int64_t active_ns, released_ns;
@@ -31,7 +32,7 @@ struct paged_queue {
 
 static struct client *client_of(const struct paged_queue *paged)
 {
-    return paged->lease.queue->object.client;
+    return paged->lease.queue.object.client;
 }
 
 /* To the runner */
@@ -44,7 +45,7 @@ static void post_later(struct paged_queue *paged)
 
 static void post(struct paged_queue *paged)
 {
-    struct lease_page *page = paged->page;
+    struct lease_page *page = paged->lease.page;
 
     list_remove(&paged->in_unposted);
     atomic_store_explicit(&page->seqcount, ++paged->seqcount, memory_order_relaxed);
@@ -56,7 +57,7 @@ static void post(struct paged_queue *paged)
 
 static void heartbeat(struct paged_queue *paged)
 {
-    atomic_store_explicit(&paged->page->daemon_heartbeats, ++paged->daemon_heartbeats,
+    atomic_store_explicit(&paged->lease.page->daemon_heartbeats, ++paged->daemon_heartbeats,
                           memory_order_relaxed);
 }
 
@@ -76,6 +77,8 @@ static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
 
+    if (lease->link->has_receipts)
+        receipt_send(job, &(Gpuarb__Receipt)GPUARB__RECEIPT__INIT);
     if (job->number != paged->grant_state.job)
         return;
     paged->grant_state.outcome = job->scheduled.outcome;
@@ -86,7 +89,7 @@ static void send_end(struct lease_queue *lease, struct job *job)
 
 static void lose_pregrant(struct paged_queue *paged)
 {
-    paged->lease.queue->device->pregranted_count -= list_linked(&paged->in_pregranted);
+    paged->lease.queue.device->pregranted_count -= list_linked(&paged->in_pregranted);
     list_remove(&paged->in_pregranted);
     paged->grant_state.pregrant.go = false;
     post_later(paged);
@@ -94,13 +97,13 @@ static void lose_pregrant(struct paged_queue *paged)
 
 static int32_t priority_of(const struct paged_queue *paged)
 {
-    return paged->lease.queue->terms.contract.priority;
+    return paged->lease.queue.terms.contract.priority;
 }
 
 /* It takes the place of the one longest unused that is no higher. */
 static void seek_pregrant(struct paged_queue *paged)
 {
-    struct device *device = paged->lease.queue->device;
+    struct device *device = paged->lease.queue.device;
 
     if (!list_linked(&paged->in_pregranted)) {
         list_for_each_safe (other, &device->pregranted, struct paged_queue, in_pregranted)
@@ -123,7 +126,7 @@ static void update_pregrant(struct device *device)
     device->pregrant_as_of = device->arbiter.decisions;
     now = clock_now();
     list_for_each (paged, &device->pregranted, struct paged_queue, in_pregranted) {
-        struct grant grant = arbiter_pregrant(&paged->lease.queue->scheduled, now);
+        struct grant grant = arbiter_pregrant(&paged->lease.queue.scheduled, now);
         struct lease_grant pregrant = lease_grant_encode(&grant);
 
         if (memcmp(&pregrant, &paged->grant_state.pregrant, sizeof(pregrant)) != 0)
@@ -161,9 +164,9 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
     terms.priority = record->released.priority;
     if (record->flags & LEASE_OWN_PRIORITY)
         terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
-    paged->lease.queue->launch_bound = record->flags & LEASE_LAUNCH_BOUND;
-    queue_update_overlap(paged->lease.queue);
-    arbiter_note_waits(&paged->lease.queue->scheduled,
+    paged->lease.queue.launch_bound = record->flags & LEASE_LAUNCH_BOUND;
+    queue_update_overlap(&paged->lease.queue);
+    arbiter_note_waits(&paged->lease.queue.scheduled,
                        record->flags >> LEASE_WAITS_SHIFT & LEASE_WAITS_MAX);
     r = lease_release(&paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
 
@@ -175,8 +178,8 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
     seek_pregrant(paged);
     if (r == 0 && (record->flags & LEASE_PREGRANTED))
         lease_started(job, record->released.at_ns);
-    if (r != 0 && paged->lease.queue->terms.runner != GPUARB__RUNNER__RUNNER_GATE)
-        job_refuse_by_receipt(client, record->job, r, &why);
+    if (r != 0 && paged->lease.link->has_receipts)
+        receipt_send_refusal(client, record->job, r, &why);
     return 0;
 }
 
@@ -222,7 +225,7 @@ static int take_record(struct paged_queue *paged, const struct lease_record *rec
 
 static unsigned unread(const struct paged_queue *paged)
 {
-    return atomic_load(&paged->page->written) - paged->read;
+    return atomic_load(&paged->lease.page->written) - paged->read;
 }
 
 static void start_polling(struct paged_queue *paged, int64_t now)
@@ -231,7 +234,7 @@ static void start_polling(struct paged_queue *paged, int64_t now)
 
     paged->active_ns = daemon->active_ns = now;
     if (!list_linked(&paged->in_polled)) {
-        atomic_store(&paged->page->daemon_asleep, 0);
+        atomic_store(&paged->lease.page->daemon_asleep, 0);
         list_append(&daemon->polled_pages, &paged->in_polled);
     }
 }
@@ -248,19 +251,19 @@ static unsigned read_records(struct paged_queue *paged, unsigned most)
     for (; count < MIN(waiting, most) && !paged->corrupt; count++) {
         struct lease_record record;
 
-        lease_words_load(&record, paged->page->records[paged->read++ % LEASE_RECORDS],
+        lease_words_load(&record, paged->lease.page->records[paged->read++ % LEASE_RECORDS],
                          sizeof(record));
         paged->corrupt = take_record(paged, &record) < 0;
     }
     heartbeat(paged);
-    atomic_store(&paged->page->read, paged->read);
+    atomic_store(&paged->lease.page->read, paged->read);
     now = clock_now();
     lease_heard(&paged->lease, now);
     start_polling(paged, now);
     return count;
 }
 
-void paged_lease_kicked(struct lease_queue *lease)
+static void take_kick(struct lease_queue *lease)
 {
     heartbeat((struct paged_queue *)lease);
     start_polling((struct paged_queue *)lease, lease->heard_ns);
@@ -283,7 +286,7 @@ void pages_resume(struct client *client)
 
 static bool stop_polling(struct paged_queue *paged)
 {
-    atomic_store(&paged->page->daemon_asleep, 1); /* before the position is read */
+    atomic_store(&paged->lease.page->daemon_asleep, 1); /* before the position is read */
     if (!client_is_backlogged(client_of(paged)) && (unread(paged) || paged->corrupt))
         return false;
     list_remove(&paged->in_polled);
@@ -294,7 +297,7 @@ static bool is_awaited(const struct paged_queue *paged, int64_t now)
 {
     return paged->grant_state.grant.go && !paged->grant_state.outcome &&
            now - paged->released_ns < LEASE_AWAITED_JOB_NS &&
-           arbiter_holds_paced_job(&paged->lease.queue->device->arbiter);
+           arbiter_holds_paced_job(&paged->lease.queue.device->arbiter);
 }
 
 static void poll_page(struct paged_queue *paged, int64_t now)
@@ -312,7 +315,7 @@ static void poll_page(struct paged_queue *paged, int64_t now)
         client_drop(client, -EPROTO, &(struct reason){ "a lease page is corrupt" });
     else if (is_awaited(paged, now))
         start_polling(paged, now);
-    else if (!paged->lease.queue->terms.contract.busy_poll &&
+    else if (!paged->lease.queue.terms.contract.busy_poll &&
              now - paged->active_ns > SPIN_WINDOW_NS)
         stop_polling(paged);
 }
@@ -353,8 +356,8 @@ static int64_t poll_heartbeats(struct lease_queue *lease, bool last_chance, int6
     if (!client_is_backlogged(client_of(paged))) /* or it would wait for answers that never come */
         heartbeat(paged);
     if (last_chance)
-        atomic_store(&paged->page->wants_heartbeat, 1); /* before the heartbeats are read */
-    heartbeats = atomic_load(&paged->page->runner_heartbeats);
+        atomic_store(&paged->lease.page->wants_heartbeat, 1); /* before the heartbeats are read */
+    heartbeats = atomic_load(&paged->lease.page->runner_heartbeats);
     if (heartbeats != paged->runner_heartbeats)
         lease_heard(lease, now);
     paged->runner_heartbeats = heartbeats;
@@ -362,14 +365,6 @@ static int64_t poll_heartbeats(struct lease_queue *lease, bool last_chance, int6
 }
 
 /* Its life */
-
-static void open_page(struct lease_queue *lease)
-{
-    struct paged_queue *paged = (struct paged_queue *)lease;
-
-    list_append(&client_of(paged)->pages, &paged->in_client);
-    seek_pregrant(paged);
-}
 
 /* What the runner wrote before it closed the queue still counts. */
 static void close_page(struct lease_queue *lease)
@@ -388,15 +383,26 @@ static void destroy_page(struct lease_queue *lease)
 
     if (list_linked(&paged->in_unposted))
         post(paged);
-    munmap(paged->page, sizeof(*paged->page));
+    munmap(paged->lease.page, sizeof(*paged->lease.page));
 }
 
 static const struct lease_link paged_link = {
+    .has_receipts = true,
     .send_grant = send_grant,
     .send_end = send_end,
     .poll = poll_heartbeats,
-    .opened = open_page,
-    .closing = close_page,
+    .renewed = take_kick,
+    .close = close_page,
+    .destroy = destroy_page,
+};
+
+static const struct lease_link gated_link = {
+    .open_ended = true,
+    .send_grant = send_grant,
+    .send_end = send_end,
+    .poll = poll_heartbeats,
+    .renewed = take_kick,
+    .close = close_page,
     .destroy = destroy_page,
 };
 
@@ -420,31 +426,34 @@ static int map_page(int fd, struct lease_page **page, struct reason *why)
                 LEASE_LAYOUT, GPUARB_VERSION);
 }
 
-int paged_lease_attach(struct queue *queue, int fd, struct reason *why)
+int paged_lease_handle_open(struct request *request)
 {
+    const Gpuarb__Contract *contract = request->message->open_paged;
+    const struct lease_link *link =
+        contract->runner == GPUARB__RUNNER__RUNNER_GATE ? &gated_link : &paged_link;
     struct paged_queue *paged;
     struct lease_page *page;
-    int r = map_page(fd, &page, why);
+    struct queue *queue;
+    int r;
 
+    if (contract->runner == GPUARB__RUNNER__RUNNER_WORKER)
+        return fail(&request->why, -EINVAL, "a worker's queue takes no lease page");
+    r = map_page(request->fd, &page, &request->why);
     if (r != 0)
         return r;
-    paged = lease_queue_new(queue, &paged_link, sizeof(*paged));
-    if (!paged) {
+    r = program_runner_open_queue(request, contract, link, sizeof(*paged), &queue);
+    if (r != 0) {
         munmap(page, sizeof(*page));
-        return fail_no_memory(why);
+        return r;
     }
-    paged->page = page;
-    list_init(&paged->in_client);
+    paged = (struct paged_queue *)queue;
+    paged->lease.page = page;
+    list_append(&request->client->pages, &paged->in_client);
     list_init(&paged->in_polled);
     list_init(&paged->in_unposted);
     list_init(&paged->in_pregranted);
     atomic_store(&page->daemon_asleep, 1);
+    seek_pregrant(paged);
+    object_settle(&queue->object, 0, NULL);
     return 0;
-}
-
-const struct lease_page *paged_lease_page(const struct queue *queue)
-{
-    if (!queue->lease || queue->lease->link != &paged_link)
-        return NULL;
-    return ((const struct paged_queue *)queue->lease)->page;
 }

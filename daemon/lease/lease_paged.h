@@ -7,18 +7,13 @@
 
 #include "daemon/lease/lease.h"
 
-/* Maps the page. The descriptor stays the caller's. */
-int paged_lease_attach(struct queue *queue, int fd, struct reason *why);
-void paged_lease_kicked(struct lease_queue *lease);
+request_handler paged_lease_handle_open;
 
 /* Before a request that may name a job which so far is only in one of the client's pages. */
 void pages_catch_up(struct client *client);
 
 /* Its pages were left unread while it had a backlog of replies. */
 void pages_resume(struct client *client);
-
-/* For status: NULL unless the queue has one. Anything may be in it. */
-const struct lease_page *paged_lease_page(const struct queue *queue);
 
 /* For the loop. */
 void pages_poll(struct daemon *daemon);

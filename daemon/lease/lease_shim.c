@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "core/pacing/pacer.h"
-#include "daemon/lease/lease.h"
+#include "daemon/lease/program_runner.h"
 
 struct shim_queue {
     struct lease_queue lease;
@@ -63,11 +63,13 @@ static const struct lease_link shim_link = {
 int shim_lease_open(const struct shim *shim, struct client *client, unsigned place,
                     uint64_t *handle, struct reason *why)
 {
+    struct request request = { .client = client, .fd = -1 };
     Gpuarb__Contract contract = GPUARB__CONTRACT__INIT;
     struct lock_target where = shim->places[place];
     char name[NAME_MAX_BYTES + 1];
     struct queue *queue;
     Gpuarb__CuMask mask;
+    uint64_t id;
     int r;
 
     snprintf(name, sizeof(name), "%.32s-lock%u", client->name, place);
@@ -76,12 +78,18 @@ int shim_lease_open(const struct shim *shim, struct client *client, unsigned pla
     contract.runner = GPUARB__RUNNER__RUNNER_LEASE;
     contract.confined = cu_set_count(&where.cus) > 0;
     contract.cu_mask = contract.confined ? cu_set_to_message(&where.cus, &mask) : NULL;
-    r = queue_open_linked(client, &contract, &shim_link, sizeof(struct shim_queue), &queue, why);
+    r = program_runner_open_queue(&request, &contract, &shim_link, sizeof(struct shim_queue),
+                                  &queue);
+    *why = request.why;
     if (r != 0)
         return r;
-    ((struct shim_queue *)queue->lease)->shim = shim;
+    ((struct shim_queue *)queue)->shim = shim;
     queue->scheduled.takes_turns = true;
-    *handle = queue->object.id;
+    id = queue->object.id;
+    object_settle(&queue->object, 0, NULL);
+    if (!map_get(&client->objects, id))
+        return fail_no_memory(why);
+    *handle = id;
     return 0;
 }
 
@@ -91,15 +99,13 @@ static int begin(struct shim_queue *queue, struct reason *why)
     struct job *job;
     int r;
 
-    terms.number = queue->lease.queue->object.client->highest_job + 1;
+    terms.number = queue->lease.queue.object.client->highest_job + 1;
     terms.release_ns = clock_now();
     if (queue->state.deadline_ns)
         terms.deadline_ns = CLAMP(queue->state.deadline_ns - terms.release_ns, 1, DEADLINE_MAX_NS);
     r = lease_release(&queue->lease, &terms, false, &job, why);
-    if (r == 0) {
-        job->unreceipted = true;
+    if (r == 0)
         queue->job = job;
-    }
     if (r != -ESHUTDOWN)
         return r;
     answer(queue, 0); /* as it will be once the daemon has gone */
@@ -112,16 +118,14 @@ static void end(struct shim_queue *queue)
 
     queue->job = NULL;
     queue->answered = false;
-    if (job && !job->scheduled.outcome)
-        lease_ended(job, job->scheduled.started ? OUTCOME_OK : OUTCOME_CANCELLED,
-                    (struct span){ 0 });
+    if (job)
+        lease_give_back(job, (struct span){ 0 });
 }
 
 int shim_lease_follow(struct client *client, uint64_t handle, const struct shim_state *state,
                       struct reason *why)
 {
-    struct queue *owner = map_get(&client->objects, handle);
-    struct shim_queue *queue = (struct shim_queue *)owner->lease;
+    struct shim_queue *queue = map_get(&client->objects, handle);
     bool wanted = false, kept = false;
 
     for (unsigned lock = 0; lock < SHIM_LOCKS; lock++) {

@@ -1,8 +1,7 @@
 #include "daemon/lease/lease_socket.h"
 
 #include "core/pacing/pacer.h"
-#include "daemon/lease/lease.h"
-#include "daemon/lease/lease_paged.h"
+#include "daemon/lease/program_runner.h"
 #include "daemon/sched/receipt.h"
 
 struct socket_queue {
@@ -20,7 +19,7 @@ static void send_grant(struct lease_queue *lease, struct job *job)
     if (job != socket->waiting || !lease_try_to_start(job, socket->unit_ns))
         return;
     socket->waiting = NULL;
-    client_send_done(lease->queue->object.client, socket->tag);
+    client_send_done(lease->queue.object.client, socket->tag);
 }
 
 /* One that was never granted ends in an error, and has no receipt. */
@@ -32,13 +31,13 @@ static void send_end(struct lease_queue *lease, struct job *job)
 
     if (job != socket->waiting) {
         socket->unit_ns = pacer_unit_cost(socket->unit_ns, job->span.end_ns - job->span.start_ns);
+        receipt_send(job, &(Gpuarb__Receipt)GPUARB__RECEIPT__INIT);
         return;
     }
     socket->waiting = NULL;
-    job->unreceipted = true;
     r = job->error ? fail(&why, job->error, "no grant came in time")
                    : receipt_explain_outcome(job, &why);
-    client_send_error(lease->queue->object.client, socket->tag, r, &why);
+    client_send_error(lease->queue.object.client, socket->tag, r, &why);
 }
 
 /* While it waits, the client has nothing to prove. */
@@ -57,83 +56,103 @@ static int64_t poll_socket(struct lease_queue *lease, bool last_chance, int64_t 
     return NEVER;
 }
 
+static int begin(struct lease_queue *lease, struct request *request)
+{
+    const Gpuarb__BeginLease *message = request->message->begin_lease;
+    const Gpuarb__Job *terms = message->job;
+    struct socket_queue *socket = (struct socket_queue *)lease;
+    struct reason *why = &request->why;
+    struct job *job;
+    int r;
+
+    if (terms && (terms->n_after || terms->step_times || terms->cus || terms->cu_mask))
+        return fail(why, -ENOTSUP, "a lease takes neither after, step_times nor CUs");
+    if (socket->waiting || !list_empty(&lease->queue.scheduled.jobs))
+        return fail(why, -EBUSY, "the last lease of queue \"%s\" has not ended", lease->queue.name);
+    r = term_check(&contract_terms[TERM_TIMEOUT], message->timeout_ns, why);
+    if (r == 0)
+        r = lease_release(lease, terms, false, &job, why);
+    if (r != 0)
+        return r;
+    socket->waiting = job;
+    socket->tag = request->tag;
+    socket->give_up_ns = message->timeout_ns ? time_after(clock_now(), message->timeout_ns) : NEVER;
+    lease_poll_by(lease, socket->give_up_ns);
+    return 0;
+}
+
 static const struct lease_link socket_link = {
+    .has_receipts = true,
     .send_grant = send_grant,
     .send_end = send_end,
     .poll = poll_socket,
+    .begin = begin,
+    .end = lease_give_back,
 };
 
-int socket_lease_attach(struct queue *queue, struct reason *why)
+int socket_lease_handle_open(struct request *request)
 {
-    return lease_queue_new(queue, &socket_link, sizeof(struct socket_queue)) ? 0
-                                                                             : fail_no_memory(why);
+    const Gpuarb__Contract *contract = request->message->open_queue;
+    struct queue *queue;
+    int r;
+
+    if (contract->runner == GPUARB__RUNNER__RUNNER_GATE)
+        return fail(&request->why, -EINVAL, "a gated queue needs a lease page");
+    r = program_runner_open_queue(request, contract, &socket_link, sizeof(struct socket_queue),
+                                  &queue);
+    if (r == 0)
+        object_settle(&queue->object, 0, NULL);
+    return r;
 }
 
-static int check_begin(const struct queue *queue, const Gpuarb__BeginLease *begin,
-                       struct reason *why)
+/* A request can name any queue of its client. Returns NULL unless that was opened for leases. */
+static const struct lease_link *link_of(struct queue *queue)
 {
-    const struct socket_queue *socket = (const struct socket_queue *)queue->lease;
-    const Gpuarb__Job *terms = begin->job;
-
-    if (!queue->lease || queue->lease->link != &socket_link)
-        return fail(why, -EINVAL, "queue \"%s\" takes no BeginLease: %s", queue->name,
-                    queue->lease ? "it has a page" : "its runner is a worker");
-    if (terms && (terms->n_after || terms->step_times || terms->cus || terms->cu_mask))
-        return fail(why, -ENOTSUP, "a lease takes neither after, step_times nor CUs");
-    if (socket->waiting || !list_empty(&queue->scheduled.jobs))
-        return fail(why, -EBUSY, "the last lease of queue \"%s\" has not ended", queue->name);
-    return term_check(&contract_terms[TERM_TIMEOUT], begin->timeout_ns, why);
+    return queue->terms.runner == GPUARB__RUNNER__RUNNER_WORKER ? NULL : lease_of(queue)->link;
 }
 
 int socket_lease_handle_begin(struct request *request)
 {
-    const Gpuarb__BeginLease *begin = request->message->begin_lease;
-    struct socket_queue *socket;
+    const struct lease_link *link;
     struct queue *queue;
-    struct job *job;
-    int r = queue_find_any(request, begin->queue, &queue);
+    int r = queue_find(request, request->message->begin_lease->queue, &queue);
 
-    if (r == 0)
-        r = check_begin(queue, begin, &request->why);
-    if (r == 0)
-        r = lease_release(queue->lease, begin->job, false, &job, &request->why);
     if (r != 0)
         return r;
-    socket = (struct socket_queue *)queue->lease;
-    socket->waiting = job;
-    socket->tag = request->tag;
-    socket->give_up_ns = begin->timeout_ns ? time_after(clock_now(), begin->timeout_ns) : NEVER;
-    lease_poll_by(queue->lease, socket->give_up_ns);
-    return 0;
+    link = link_of(queue);
+    if (!link || !link->begin)
+        return fail(&request->why, -EINVAL, "queue \"%s\" takes no BeginLease: %s", queue->name,
+                    link ? "it has a page" : "its runner is a worker");
+    return link->begin(lease_of(queue), request);
 }
 
-/* The daemon may have ended it already, and then its receipt says why. */
+/* The daemon may have ended the job already. That is no error here; the receipt says why. */
 int socket_lease_handle_end(struct request *request)
 {
-    const Gpuarb__EndLease *end = request->message->end_lease;
-    struct job *job = map_get(&request->client->jobs, end->job);
+    const Gpuarb__EndLease *message = request->message->end_lease;
+    struct job *job = map_get(&request->client->jobs, message->job);
+    const struct lease_link *link = job ? link_of(job->queue) : NULL;
 
-    if (end->job == 0 || end->job > request->client->highest_job)
-        return fail(&request->why, -ENOENT, "job %ju was never begun", (uintmax_t)end->job);
-    if (job && (!job->queue->lease || job->queue->lease->link != &socket_link))
+    if (message->job == 0 || message->job > request->client->highest_job)
+        return fail(&request->why, -ENOENT, "job %ju was never begun", (uintmax_t)message->job);
+    if (job && (!link || !link->end))
         return fail(&request->why, -EINVAL, "job %ju did not come from BeginLease",
-                    (uintmax_t)end->job);
-    if (job && !job->scheduled.outcome)
-        lease_ended(job, job->scheduled.started ? OUTCOME_OK : OUTCOME_CANCELLED,
-                    (struct span){ end->start_ns, end->end_ns });
+                    (uintmax_t)message->job);
+    if (job)
+        link->end(job, (struct span){ message->start_ns, message->end_ns });
     client_send_done(request->client, request->tag);
     return 0;
 }
 
-/* It has no reply, and may cross the queue's closing. */
-int lease_handle_renew(struct request *request)
+/* Renew has no reply, and can arrive after its queue has closed, so it is never refused. */
+int socket_lease_handle_renew(struct request *request)
 {
     struct queue *queue;
 
-    if (queue_find_any(request, request->message->renew->queue, &queue) != 0 || !queue->lease)
+    if (queue_find(request, request->message->renew->queue, &queue) != 0 || !link_of(queue))
         return 0;
-    lease_heard(queue->lease, clock_now());
-    if (queue->lease->link != &socket_link)
-        paged_lease_kicked(queue->lease);
+    lease_heard(lease_of(queue), clock_now());
+    if (link_of(queue)->renewed)
+        link_of(queue)->renewed(lease_of(queue));
     return 0;
 }

@@ -3,8 +3,7 @@
 
 #include "daemon/sched/queue.h"
 
-int socket_lease_attach(struct queue *queue, struct reason *why);
-
+request_handler socket_lease_handle_open;
 request_handler socket_lease_handle_begin;
 request_handler socket_lease_handle_end;
-request_handler lease_handle_renew; /* also for paged queues */
+request_handler socket_lease_handle_renew; /* also for paged queues */

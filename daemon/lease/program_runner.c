@@ -2,12 +2,15 @@
 
 #include <stdlib.h>
 
+#include "daemon/lease/gate_status.h"
 #include "daemon/state/device.h"
+#include "proto/recording.h"
 
 #define UNCONTROLLED "the program does not run under `gpuarbctl run`, or its gate is an older one"
 
 struct program_runner {
     struct runner runner;
+    struct list in_device;
     unsigned refs;
     uint64_t first_client;  /* stands for the process if that has no pid in our namespace */
     struct client *control; /* or NULL */
@@ -32,23 +35,73 @@ static void configure(struct runner *runner)
         client_send(program_of(runner)->control, &reply);
 }
 
-static const struct runner_ops program_ops = { .configure = configure };
-
-static bool is_runner_of(struct runner *runner, const struct client *client)
+static void runner_unref(struct runner *runner)
 {
-    return runner->ops == &program_ops && runner->tenant == client->tenant &&
-           (client->pid ? runner->pid == client->pid
-                        : program_of(runner)->first_client == client->id);
+    if (--program_of(runner)->refs > 0)
+        return;
+    list_remove(&program_of(runner)->in_device);
+    runner_destroy(runner);
+    tenant_unref(runner->tenant);
+    free(program_of(runner));
 }
 
-struct runner *program_runner_for(struct client *client, struct device *device)
+static void attach(struct queue *queue)
+{
+    program_of(queue->runner)->refs++;
+    lease_attach(queue);
+}
+
+static void detach(struct queue *queue)
+{
+    lease_detach(queue);
+    runner_unref(queue->runner);
+}
+
+static void close_queue(struct queue *queue)
+{
+    if (lease_of(queue)->link->close)
+        lease_of(queue)->link->close(lease_of(queue));
+}
+
+static void describe_queue(struct queue *queue, Gpuarb__QueueStatus *status)
+{
+    status->gate = gate_status_describe(lease_of(queue));
+    if (lease_of(queue)->silent)
+        status->stopped = "silent";
+}
+
+static struct job_details describe_job(struct job *job)
+{
+    struct lease_queue *lease = lease_of(job->queue);
+    uint64_t before = lease->launches_recorded;
+
+    lease->launches_recorded = gate_status_launches(lease);
+    return (struct job_details){
+        .flags = JOB_FLAG(LEASED),
+        .launches = (uint32_t)MIN(lease->launches_recorded - before, UINT32_MAX),
+    };
+}
+
+static const struct runner_ops program_ops = {
+    .attach = attach,
+    .detach = detach,
+    .act = lease_act,
+    .configure = configure,
+    .describe_queue = describe_queue,
+    .describe_job = describe_job,
+    .close = close_queue,
+};
+
+/* Returns a reference to the runner of the client's process, or NULL when out of memory. */
+static struct runner *runner_for(struct client *client, struct device *device)
 {
     struct program_runner *program;
 
-    list_for_each (runner, &device->runners, struct runner, in_device) {
-        if (is_runner_of(runner, client)) {
-            program_of(runner)->refs++;
-            return runner;
+    list_for_each (known, &device->programs, struct program_runner, in_device) {
+        if (known->runner.tenant == client->tenant &&
+            (client->pid ? known->runner.pid == client->pid : known->first_client == client->id)) {
+            known->refs++;
+            return &known->runner;
         }
     }
     program = malloc(sizeof(*program));
@@ -57,16 +110,27 @@ struct runner *program_runner_for(struct client *client, struct device *device)
     *program = (struct program_runner){ .refs = 1, .first_client = client->id };
     runner_init(&program->runner, &program_ops, tenant_ref(client->tenant), device, UNCONTROLLED);
     program->runner.pid = client->pid;
+    list_append(&device->programs, &program->in_device);
     return &program->runner;
 }
 
-void program_runner_unref(struct runner *runner)
+int program_runner_open_queue(struct request *request, const Gpuarb__Contract *contract,
+                              const struct lease_link *link, size_t size, struct queue **queue)
 {
-    if (--program_of(runner)->refs > 0)
-        return;
-    runner_destroy(runner);
-    tenant_unref(runner->tenant);
-    free(program_of(runner));
+    struct runner *runner;
+    int r = queue_new(request, contract, size, queue);
+
+    if (r != 0)
+        return r;
+    lease_of(*queue)->link = link;
+    (*queue)->scheduled.own_context = true;
+    runner = runner_for(request->client, (*queue)->device);
+    r = runner ? queue_admit(*queue, runner, &request->why) : fail_no_memory(&request->why);
+    if (runner)
+        runner_unref(runner);
+    if (r < 0)
+        object_unref(&(*queue)->object);
+    return r;
 }
 
 void program_runner_lose_control(struct client *client)
@@ -78,13 +142,13 @@ void program_runner_lose_control(struct client *client)
     client->controlled = NULL;
     program_of(runner)->control = NULL;
     runner_slice_unsettable(runner, UNCONTROLLED);
-    program_runner_unref(runner);
+    runner_unref(runner);
 }
 
 /* After an exec the new gate can be heard before the old one's connection is seen to close. */
 static int take_control(struct client *client, struct device *device, struct reason *why)
 {
-    struct runner *runner = program_runner_for(client, device);
+    struct runner *runner = runner_for(client, device);
 
     if (!runner)
         return fail_no_memory(why);

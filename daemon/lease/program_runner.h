@@ -5,12 +5,14 @@
  */
 #pragma once
 
-#include "daemon/request.h"
-#include "daemon/sched/runner.h"
+#include "daemon/lease/lease.h"
 
-/* Returns a reference to the runner of the client's process. NULL when out of memory. */
-struct runner *program_runner_for(struct client *client, struct device *device);
-void program_runner_unref(struct runner *runner);
+/*
+ * Creates and admits a queue of the runner of the client's process. size is that of the link's own
+ * struct, which the caller must initialise before it calls object_settle().
+ */
+int program_runner_open_queue(struct request *request, const Gpuarb__Contract *contract,
+                              const struct lease_link *link, size_t size, struct queue **queue);
 
 request_handler program_runner_handle_report;
 

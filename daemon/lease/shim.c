@@ -238,7 +238,7 @@ static int share_place(struct shim *shim, unsigned lock, struct reason *why)
     }
 }
 
-int shim_open(struct shim *shim, struct daemon *daemon, struct reason *why)
+int shim_open(struct shim *shim, struct daemon *daemon, const char *socket_path, struct reason *why)
 {
     *shim = (struct shim){ .daemon = daemon, .control = -1, .dev_watch = -1 };
     for (unsigned lock = 0; lock < SHIM_LOCKS; lock++) {
@@ -249,7 +249,7 @@ int shim_open(struct shim *shim, struct daemon *daemon, struct reason *why)
         if (r < 0)
             return fail_in(why, r, "locks[%u]", lock);
     }
-    if (!daemon->config->locks.count && strcmp(daemon->listener.path, SYSTEM_SOCKET) != 0)
+    if (!daemon->config->locks.count && strcmp(socket_path, SYSTEM_SOCKET) != 0)
         return 0;
 
     shim->dev_watch =

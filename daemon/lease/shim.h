@@ -24,7 +24,8 @@ struct shim {
 };
 
 /* Only the system's daemon attaches, or one whose configuration has "locks". */
-int shim_open(struct shim *shim, struct daemon *daemon, struct reason *why);
+int shim_open(struct shim *shim, struct daemon *daemon, const char *socket_path,
+              struct reason *why);
 
 /* Whoever waits for a lock goes ahead. The struct must outlive the loop's next run. */
 void shim_close(struct shim *shim);

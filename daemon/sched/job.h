@@ -1,27 +1,30 @@
-/* A job, from the request that brings it to its receipt. */
+/* What hosted and leased jobs have in common, from their release to their end. */
 #pragma once
 
-#include "daemon/hosted/plan.h"
+#include "daemon/sched/queue.h"
+
+/* How far a job has got, as totals since its release. */
+struct job_progress {
+    int64_t until_ns, used_ns, held_ns;
+};
 
 struct job {
     struct arbiter_job scheduled;
     struct queue *queue;
-    struct plan *plan; /* NULL for a lease */
-    uint64_t number;   /* the client's */
+    struct object *held; /* a reference to the queue, or to an object that holds the queue */
+    uint64_t number;     /* chosen by the client */
     uint64_t charged_bytes;
-    bool unreceipted; /* its client hears of its end some other way */
 
-    uint64_t *after; /* as the client gave them */
-    size_t after_count;
-    char *patches;
-    size_t patch_bytes;
-
-    struct span span;
-    struct span *step_spans; /* NULL unless they were asked for */
-    size_t steps_timed;
-    struct job_progress recorded; /* in instalments */
+    struct span span;             /* when the job ran on the GPU */
+    struct job_progress recorded; /* how much of the job the flight recorder already has */
     int error;
     char *reason;
+};
+
+/* How this layer calls the flight recorder. */
+struct job_observer {
+    void (*ended)(struct job *job);
+    void (*progressed)(struct job *job); /* for a job that may be recorded before it ends */
 };
 
 static inline struct job *job_of(struct arbiter_job *scheduled)
@@ -29,23 +32,34 @@ static inline struct job *job_of(struct arbiter_job *scheduled)
     return container_of(scheduled, struct job, scheduled);
 }
 
-request_handler hosted_job_handle_submit;
-request_handler hosted_job_handle_start;
-request_handler job_handle_cancel;
+/* Checks that the job has a number, and that no pending job of the client has the same number. */
+int job_check_number(const struct client *client, const Gpuarb__Job *terms, struct reason *why);
 
-/* A release that the terms put before oldest_ns counts as now. */
-int job_accept_lease(struct queue *queue, const Gpuarb__Job *terms, int64_t oldest_ns,
-                     struct job **job, struct reason *why);
+/* Checks the number, and that the daemon still takes jobs. Call this before job_new(). */
+int job_check_new(const struct client *client, const Gpuarb__Job *terms, struct reason *why);
 
-/* Notes a refused job, for those that come after it. True if it sent the refusal as a receipt. */
-bool job_refuse(struct request *request, int error);
-void job_refuse_by_receipt(struct client *client, uint64_t number, int error, struct reason *why);
+/* Charges the tenant for a zeroed block of that size, whose first member is the job. */
+int job_new(struct queue *queue, struct object *held, size_t bytes, struct job **job,
+            struct reason *why);
 
-/* The caller has made it plausible. */
+/* A release time before oldest_ns, or in the future, is replaced by now. */
+int job_set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_ns, int64_t now,
+                  struct reason *why);
+
+/* Gives the job to the arbiter. After an error here or before, the caller calls job_free(). */
+int job_release(struct job *job, int64_t now, struct reason *why);
+void job_free(struct job *job);
+
+/* Remembers a refused job as failed, so that later jobs which depend on it fail too. */
+void job_note_refusal(struct client *client, uint64_t number);
+
+/* The caller must already have clamped the usage to plausible values. */
 void job_take_usage(struct job *job, const struct usage *usage);
 
-/* The first cause given is the one that its receipt will have. */
+/* Sets the error for the job's receipt, unless the job already has an error. */
 void job_set_error(struct job *job, int error, const char *reason);
 
-/* The arbiter has let it go: sends the receipt and frees it. */
+/* For ACTION_END, after the runner has told the client. Records, counts and frees the job. */
 void job_conclude(struct job *job);
+
+request_handler job_handle_cancel;

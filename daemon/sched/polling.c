@@ -1,7 +1,6 @@
 #include "daemon/sched/polling.h"
 
 #include "base/spin.h"
-#include "daemon/hosted/worker_link.h"
 #include "daemon/state/device.h"
 
 void polling_update(struct queue *queue)
@@ -17,10 +16,10 @@ void polling_update(struct queue *queue)
     change = (unsigned)(queue->polled - was);
     object->client->polled_queues += change;
     object->client->daemon->polled_queues += change;
-    if (!object->worker)
-        return;
-    object->worker->polled_queues += change;
-    worker_send_settings(object->worker);
+    if (change) {
+        queue->runner->polled_queues += change;
+        queue->runner->ops->configure(queue->runner);
+    }
 }
 
 void polling_note_release(struct queue *queue, int32_t priority, int64_t now)

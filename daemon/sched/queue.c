@@ -2,10 +2,6 @@
 
 #include <stdio.h>
 
-#include "daemon/hosted/worker.h"
-#include "daemon/lease/lease_paged.h"
-#include "daemon/lease/lease_socket.h"
-#include "daemon/lease/program_runner.h"
 #include "daemon/sched/polling.h"
 #include "daemon/state/device.h"
 
@@ -41,8 +37,8 @@ static void close_queue(struct object *object)
 {
     struct queue *queue = (struct queue *)object;
 
-    if (queue->lease && queue->lease->link->closing)
-        queue->lease->link->closing(queue->lease);
+    if (queue->runner->ops->close)
+        queue->runner->ops->close(queue);
     queue->closed = true;
     polling_update(queue);
     arbiter_close_queue(&queue->scheduled);
@@ -52,14 +48,11 @@ static void destroy_queue(struct object *object)
 {
     struct queue *queue = (struct queue *)object;
 
-    if (queue->admitted) {
+    if (queue->runner) {
         arbiter_remove_queue(&queue->scheduled);
         list_remove(&queue->in_runner);
+        queue->runner->ops->detach(queue);
     }
-    if (queue->runner && !object->worker)
-        program_runner_unref(queue->runner);
-    if (queue->lease)
-        lease_queue_free(queue->lease);
     map_remove(&object->client->daemon->queues, object->id);
     notes_forget(&queue->notes);
 }
@@ -72,24 +65,13 @@ static const struct object_type queue_type = {
     .close = close_queue,
 };
 
-int queue_find_any(struct request *request, uint64_t handle, struct queue **queue)
+int queue_find(struct request *request, uint64_t handle, struct queue **queue)
 {
     struct object *object;
-    int r = object_find(request->client, handle, &queue_type, NULL, &object, &request->why);
+    int r = object_find(request->client, handle, &queue_type, &object, &request->why);
 
     if (r == 0)
         *queue = (struct queue *)object;
-    return r;
-}
-
-int queue_find(struct request *request, uint64_t handle, struct queue **queue)
-{
-    int r = queue_find_any(request, handle, queue);
-
-    if (r == 0 && (*queue)->lease)
-        return fail(&request->why, -EINVAL,
-                    "queue \"%s\" is for leases, and has no worker to hold jobs, memory or modules",
-                    (*queue)->name);
     return r;
 }
 
@@ -116,15 +98,13 @@ char *queue_name_for(const struct client *client, uint64_t id)
     return queue->name;
 }
 
-static void adopt_terms(struct queue *queue, const struct terms *terms,
-                        const struct reason *warning)
+static void note_new_terms(struct queue *queue, const struct reason *warning)
 {
-    queue->terms = *terms;
     polling_update(queue);
     notes_forget(&queue->notes);
     queue->warning = *warning;
-    if (queue->object.worker)
-        worker_warn_of_crowding(queue->object.worker, &queue->warning);
+    if (queue->runner->ops->warn)
+        queue->runner->ops->warn(queue->runner, &queue->warning);
 }
 
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why)
@@ -133,7 +113,8 @@ int queue_amend(struct queue *queue, const struct terms *terms, struct reason *w
 
     if (r < 0)
         return r;
-    adopt_terms(queue, terms, why);
+    queue->terms = *terms;
+    note_new_terms(queue, why);
     queue_update_overlap(queue);
     return 0;
 }
@@ -163,126 +144,57 @@ void queue_update_overlap(struct queue *queue)
     notes_forget(&queue->notes);
 }
 
-static int admit(struct queue *queue, const struct terms *terms, struct reason *why)
+int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t size,
+              struct queue **created)
 {
-    struct client *client = queue->object.client;
-    struct worker *worker = queue->object.worker;
-    int r;
-
-    queue->runner = worker ? &worker->runner : program_runner_for(client, queue->device);
-    if (!queue->runner || map_put(&client->daemon->queues, queue->object.id, queue) < 0)
-        return fail_no_memory(why);
-    queue->scheduled = (struct arbiter_queue){
-        .id = queue->object.id,
-        .context = &queue->runner->scheduled,
-        .name = queue->name,
-        .tenant = &client->tenant->on_device[queue->device->index],
-        .own_context = !worker,
-    };
-    r = arbiter_open_queue(&queue->device->arbiter, &queue->scheduled, &terms->contract, why);
-    if (r < 0)
-        return r;
-    queue->admitted = true;
-    list_append(&queue->runner->queues, &queue->in_runner);
-    adopt_terms(queue, terms, why);
-    if (worker) {
-        arbiter_suspend(&queue->scheduled, worker->state != WORKER_READY);
-        arbiter_stall(&queue->scheduled, worker_is_silent(worker));
-    } else if (queue->lease->link->opened) {
-        queue->lease->link->opened(queue->lease);
-    }
-    return 0;
-}
-
-static int create_queue(struct request *request, struct device *device, bool hosted,
-                        struct queue **queue)
-{
-    struct worker *worker = NULL;
-    struct object *object;
-    int r = hosted ? worker_for(request->client, device, &worker, &request->why) : 0;
-
-    if (r < 0)
-        return r;
-    r = object_new(request, &queue_type, sizeof(**queue), worker, &object);
-    if (worker)
-        worker_unref(worker);
-    if (r == 0)
-        *queue = (struct queue *)object;
-    return r;
-}
-
-static int attach_runner(struct request *request, struct queue *queue, Gpuarb__Runner runner)
-{
-    bool paged = request->message->body_case == GPUARB__REQUEST__BODY_OPEN_PAGED;
-
-    if (runner == GPUARB__RUNNER__RUNNER_WORKER)
-        return paged ? fail(&request->why, -EINVAL, "a worker's queue takes no lease page") : 0;
-    if (paged)
-        return paged_lease_attach(queue, request->fd, &request->why);
-    if (runner == GPUARB__RUNNER__RUNNER_GATE)
-        return fail(&request->why, -EINVAL, "a gated queue needs a lease page");
-    return socket_lease_attach(queue, &request->why);
-}
-
-/* Without a link, the request says how its jobs are run. The handle may yet come to nothing. */
-static int open_queue(struct request *request, const Gpuarb__Contract *contract,
-                      const struct lease_link *link, size_t size, uint64_t *handle)
-{
+    struct client *client = request->client;
     char name[NAME_MAX_BYTES + 1];
+    struct object *object;
     struct device *device;
     struct queue *queue;
     struct terms terms;
-    int r = request_copy_name(name, contract->name, &request->why);
+    int r = client_copy_name(name, contract->name, &request->why);
 
     if (r == 0)
-        r = terms_read(request->client, contract, NULL, &terms, &request->why);
+        r = terms_read(client, contract, NULL, &terms, &request->why);
     if (r == 0)
-        r = device_find_allowed(request->client->daemon, request->client->rule, contract->device,
-                                &device, &request->why);
+        r = device_find_allowed(client->daemon, client->rule, contract->device, &device,
+                                &request->why);
     if (r == 0)
-        r = create_queue(request, device, terms.runner == GPUARB__RUNNER__RUNNER_WORKER, &queue);
+        r = object_new(request, &queue_type, size, &object);
     if (r != 0)
         return r;
 
-    *handle = queue->object.id;
+    queue = *created = (struct queue *)object;
     queue->device = device;
+    queue->terms = terms;
     list_init(&queue->in_auto_polled);
     if (*name)
         snprintf(queue->name, sizeof(queue->name), "%s", name);
     else
-        snprintf(queue->name, sizeof(queue->name), "queue-%ju", (uintmax_t)queue->object.id);
+        snprintf(queue->name, sizeof(queue->name), "queue-%ju", (uintmax_t)object->id);
     snprintf(queue->device_name, sizeof(queue->device_name), "%s", contract->device);
-    if (link)
-        r = lease_queue_new(queue, link, size) ? 0 : fail_no_memory(&request->why);
-    else
-        r = attach_runner(request, queue, terms.runner);
-    if (r == 0)
-        r = admit(queue, &terms, &request->why);
+    return 0;
+}
+
+int queue_admit(struct queue *queue, struct runner *runner, struct reason *why)
+{
+    struct client *client = queue->object.client;
+    struct arbiter_queue *scheduled = &queue->scheduled;
+    int r;
+
+    if (map_put(&client->daemon->queues, queue->object.id, queue) < 0)
+        return fail_no_memory(why);
+    scheduled->id = queue->object.id;
+    scheduled->context = &runner->scheduled;
+    scheduled->name = queue->name;
+    scheduled->tenant = &client->tenant->on_device[queue->device->index];
+    r = arbiter_open_queue(&queue->device->arbiter, scheduled, &queue->terms.contract, why);
     if (r < 0)
-        object_unref(&queue->object);
-    else
-        object_offer(&queue->object, queue->lease ? NULL : queue->object.worker->builtins);
-    return r;
-}
-
-int handle_open_queue(struct request *request)
-{
-    uint64_t handle;
-
-    return open_queue(request, request->message->open_queue /* or open_paged */, NULL, 0, &handle);
-}
-
-int queue_open_linked(struct client *client, const Gpuarb__Contract *contract,
-                      const struct lease_link *link, size_t size, struct queue **queue,
-                      struct reason *why)
-{
-    struct request request = { .client = client, .fd = -1 };
-    uint64_t handle;
-    int r = open_queue(&request, contract, link, size, &handle);
-
-    *why = request.why;
-    if (r != 0)
         return r;
-    *queue = map_get(&client->objects, handle);
-    return *queue ? 0 : fail_no_memory(why);
+    queue->runner = runner;
+    list_append(&runner->queues, &queue->in_runner);
+    runner->ops->attach(queue);
+    note_new_terms(queue, why);
+    return 0;
 }

@@ -9,11 +9,10 @@
 struct queue {
     struct object object;
     struct device *device;
-    struct runner *runner;
-    struct lease_queue *lease; /* unless a worker runs its jobs; then object.worker is NULL */
+    struct runner *runner; /* NULL until the queue is admitted */
     struct arbiter_queue scheduled;
     struct list in_runner;
-    bool admitted, closed;
+    bool closed;
 
     /* As it was asked for. */
     char name[NAME_MAX_BYTES + 1];
@@ -33,20 +32,18 @@ struct queue {
     struct job_counts counts;
     struct histogram wait, gpu;
     struct recent_notes notes;
-    uint64_t launches_recorded;
 };
 
-request_handler handle_open_queue;
+/*
+ * A queue opens in three steps. queue_new() checks the contract, and allocates a zeroed struct of
+ * that size whose first member is the queue. queue_admit() asks the arbiter, and attaches the queue
+ * to its runner; if that fails, the caller unrefs the object. object_settle() answers the client.
+ */
+int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t size,
+              struct queue **created);
+int queue_admit(struct queue *queue, struct runner *runner, struct reason *why);
 
-/* For a local client: a queue of leases, as lease_queue_new() makes it. */
-struct lease_link;
-int queue_open_linked(struct client *client, const Gpuarb__Contract *contract,
-                      const struct lease_link *link, size_t size, struct queue **queue,
-                      struct reason *why);
-
-/* The first refuses a queue of leases. */
 int queue_find(struct request *request, uint64_t handle, struct queue **queue);
-int queue_find_any(struct request *request, uint64_t handle, struct queue **queue);
 
 /* On a refusal nothing has changed. */
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);

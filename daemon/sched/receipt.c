@@ -48,39 +48,36 @@ int receipt_explain_outcome(const struct job *job, struct reason *why)
     return fail(why, endings[outcome].code, "%s", endings[outcome].own);
 }
 
-void receipt_send(struct job *job)
+void receipt_send(struct job *job, Gpuarb__Receipt *receipt)
 {
     struct arbiter_job *scheduled = &job->scheduled;
     struct client *client = job->queue->object.client;
-    Gpuarb__Receipt receipt = GPUARB__RECEIPT__INIT;
     Gpuarb__CuMask mask;
     struct reason why;
 
-    receipt.job = job->number;
-    receipt.id = scheduled->id;
-    receipt.queue = scheduled->queue->id;
-    receipt.outcome = (Gpuarb__Outcome)scheduled->outcome;
-    receipt.release_ns = scheduled->release_ns;
-    receipt.grant_ns = scheduled->grant_ns;
-    receipt.start_ns = job->span.start_ns;
-    receipt.end_ns = job->span.end_ns;
+    receipt->job = job->number;
+    receipt->id = scheduled->id;
+    receipt->queue = scheduled->queue->id;
+    receipt->outcome = (Gpuarb__Outcome)scheduled->outcome;
+    receipt->release_ns = scheduled->release_ns;
+    receipt->grant_ns = scheduled->grant_ns;
+    receipt->start_ns = job->span.start_ns;
+    receipt->end_ns = job->span.end_ns;
     if (scheduled->deadline_ns != NEVER)
-        receipt.deadline_ns = scheduled->deadline_ns;
-    receipt.cu_mask = cu_set_to_message(&scheduled->grant.cus, &mask);
-    receipt.held_ns = scheduled->held_ns;
+        receipt->deadline_ns = scheduled->deadline_ns;
+    receipt->cu_mask = cu_set_to_message(&scheduled->grant.cus, &mask);
+    receipt->held_ns = scheduled->held_ns;
     if (scheduled->held_by)
-        receipt.held_by = queue_name_for(client, scheduled->held_by);
-    receipt.suspect = job->plan && job->plan->suspect;
-    receipt.polled = job->queue->polled;
-    receipt.step_ns = (int64_t *)job->step_spans;
-    receipt.n_step_ns = 2 * job->steps_timed;
-    post_receipt(client, &receipt, receipt_explain_outcome(job, &why), &why);
+        receipt->held_by = queue_name_for(client, scheduled->held_by);
+    receipt->polled = job->queue->polled;
+    post_receipt(client, receipt, receipt_explain_outcome(job, &why), &why);
 }
 
 void receipt_send_refusal(struct client *client, uint64_t number, int error, struct reason *why)
 {
     Gpuarb__Receipt receipt = GPUARB__RECEIPT__INIT;
 
+    job_note_refusal(client, number);
     receipt.job = number;
     receipt.outcome = GPUARB__OUTCOME__OUTCOME_FAILED;
     post_receipt(client, &receipt, error, why);

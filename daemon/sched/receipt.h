@@ -3,7 +3,8 @@
 
 #include "daemon/sched/job.h"
 
-void receipt_send(struct job *job);
+/* The runner initialises the message, and may set the fields that only it knows. */
+void receipt_send(struct job *job, Gpuarb__Receipt *receipt);
 
 /* The error in it: 0 for a job that ran to its end. */
 int receipt_explain_outcome(const struct job *job, struct reason *why);

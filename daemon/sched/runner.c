@@ -1,6 +1,7 @@
 #include "daemon/sched/runner.h"
 
 #include "base/text.h"
+#include "daemon/sched/job.h"
 #include "daemon/state/device.h"
 
 void runner_init(struct runner *runner, const struct runner_ops *ops, struct tenant *tenant,
@@ -31,7 +32,7 @@ void runner_slice_unsettable(struct runner *runner, const char *reason)
     arbiter_slice_applied(&runner->scheduled, false, 0);
 }
 
-void runners_configure(struct device *device)
+static void configure_runners(struct device *device)
 {
     struct arbiter_context *context;
 
@@ -40,6 +41,29 @@ void runners_configure(struct device *device)
 
         runner->ops->configure(runner);
     }
+}
+
+int64_t runners_dispatch(struct daemon *daemon)
+{
+    int64_t now = clock_now(), wake;
+    bool acted;
+
+    /* A job's end can unblock one on a device that has been asked already. */
+    do {
+        acted = false;
+        wake = NEVER;
+        for (size_t i = 0; i < daemon->device_count; i++) {
+            struct arbiter *arbiter = &daemon->devices[i].arbiter;
+            struct arbiter_job *scheduled;
+            enum action action;
+
+            for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
+                job_of(scheduled)->queue->runner->ops->act(job_of(scheduled), action);
+            configure_runners(&daemon->devices[i]);
+            wake = MIN(wake, arbiter->wake_ns);
+        }
+    } while (acted);
+    return wake;
 }
 
 const char *runner_explain_slice(const struct runner *runner)

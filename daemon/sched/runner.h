@@ -7,12 +7,41 @@
 #include <sys/types.h>
 
 #include "core/arbiter/arbiter.h"
+#include "daemon/state/daemon.h"
+#include "daemon/state/note.h"
 
+struct job;
+struct queue;
 struct runner;
 
+/* What only the runner can tell the flight recorder about a job. */
+struct job_details {
+    uint8_t flags;              /* JOB_FLAG() bits */
+    uint32_t launches;          /* by the job's queue, since the previous call */
+    struct note *steps, *after; /* references, or NULL */
+};
+
+/* hosted/dispatch.c implements these for workers, and lease/program_runner.c for programs. */
 struct runner_ops {
-    /* Sends scheduled.wanted to the process that has the context. */
+    /* The arbiter has admitted the queue, which holds a reference to its runner until detach(). */
+    void (*attach)(struct queue *queue);
+    void (*detach)(struct queue *queue);
+
+    /* Carries out a decision of the arbiter. For ACTION_END it must call job_conclude(). */
+    void (*act)(struct job *job, enum action action);
+
+    /* Sends scheduled.wanted, and whether to poll, to the process that has the context. */
     void (*configure)(struct runner *runner);
+
+    /* These fill in the runner's part of `gpuarbctl status` and of the flight recorder's entry. */
+    void (*describe_queue)(struct queue *queue, Gpuarb__QueueStatus *status);
+    struct job_details (*describe_job)(struct job *job);
+
+    /* Optional. The queue is about to close, and its jobs to be cancelled. */
+    void (*close)(struct queue *queue);
+
+    /* Optional. Adds to the warning that goes with a queue's new terms. */
+    void (*warn)(struct runner *runner, struct reason *warning);
 };
 
 struct runner {
@@ -21,6 +50,7 @@ struct runner {
     struct device *device;
     struct list in_device;
     struct list queues;
+    unsigned polled_queues;
     pid_t pid; /* 0 while no process has the context, or if the daemon cannot see that process */
     struct arbiter_context scheduled;
     struct reason unsettable; /* why its time slice cannot be set, unless it can */
@@ -34,8 +64,9 @@ void runner_destroy(struct runner *runner);
 void runner_slice_applied(struct runner *runner, int64_t slice_ns);
 void runner_slice_unsettable(struct runner *runner, const char *reason);
 
-/* For the loop: tells the device's runners of the settings that the arbiter has changed. */
-void runners_configure(struct device *device);
+/* Passes all of the arbiters' decisions to the runners. Returns when to call again at the latest.
+ */
+int64_t runners_dispatch(struct daemon *daemon);
 
 /* For status: why it has its time slice. The text is empty where its device has none. */
 const char *runner_explain_slice(const struct runner *runner);

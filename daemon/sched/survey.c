@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "daemon/sched/runner.h"
 #include "daemon/state/device.h"
 #include "daemon/state/process.h"
@@ -14,7 +15,7 @@ struct survey_helper {
     uv_process_t process;
     uv_poll_t poll;
     unsigned open_handles;
-    struct daemon *daemon;
+    struct surveyor *surveyor;
     int socket;
     unsigned unanswered;
 };
@@ -62,17 +63,17 @@ static void on_closed(uv_handle_t *handle)
 
     if (--helper->open_handles > 0)
         return;
-    helper->daemon->surveyor.alive--;
+    helper->surveyor->alive--;
     free(helper);
 }
 
-void surveys_stop(struct daemon *daemon)
+void surveys_stop(struct surveyor *surveyor)
 {
-    struct survey_helper *helper = daemon->surveyor.helper;
+    struct survey_helper *helper = surveyor->helper;
 
     if (!helper)
         return;
-    daemon->surveyor.helper = NULL;
+    surveyor->helper = NULL;
     if (helper->poll.data)
         uv_close((uv_handle_t *)&helper->poll, on_closed);
     close(helper->socket);
@@ -80,17 +81,17 @@ void surveys_stop(struct daemon *daemon)
         uv_process_kill(&helper->process, SIGKILL);
 }
 
-static void give_up_for_now(struct daemon *daemon, const struct reason *why)
+static void give_up_for_now(struct surveyor *surveyor, const struct reason *why)
 {
-    warn_once(&daemon->surveyor, why);
-    surveys_stop(daemon);
-    daemon->surveyor.due_ns = clock_now() + RETRY_AFTER_NS;
+    warn_once(surveyor, why);
+    surveys_stop(surveyor);
+    surveyor->due_ns = clock_now() + RETRY_AFTER_NS;
 }
 
 static void on_answer(uv_poll_t *poll, int status, int events)
 {
     struct survey_helper *helper = poll->data;
-    struct daemon *daemon = helper->daemon;
+    struct surveyor *surveyor = helper->surveyor;
     struct survey survey;
     ssize_t size;
 
@@ -100,12 +101,12 @@ static void on_answer(uv_poll_t *poll, int status, int events)
            sizeof(survey)) {
         helper->unanswered--;
         if (survey.result < 0)
-            warn_once(&daemon->surveyor, &survey.why);
+            warn_once(surveyor, &survey.why);
         else
-            take_survey(&daemon->devices[survey.device], &survey);
+            take_survey(&surveyor->daemon->devices[survey.device], &survey);
     }
     if (size != -EAGAIN)
-        give_up_for_now(daemon, &(struct reason){ "the process that asks NVML has died" });
+        give_up_for_now(surveyor, &(struct reason){ "the process that asks NVML has died" });
 }
 
 static void on_helper_exit(uv_process_t *process, int64_t status, int signal)
@@ -115,21 +116,23 @@ static void on_helper_exit(uv_process_t *process, int64_t status, int signal)
     uv_close((uv_handle_t *)process, on_closed);
 }
 
-static int start_helper(struct daemon *daemon, struct reason *why)
+static int start_helper(struct surveyor *surveyor, struct reason *why)
 {
     struct survey_helper *helper = malloc(sizeof(*helper));
     int socket, r;
 
     if (!helper)
         return fail_no_memory(why);
-    *helper = (struct survey_helper){ .process.data = helper, .open_handles = 1, .daemon = daemon };
-    daemon->surveyor.alive++;
-    socket = process_spawn_worker(&daemon->loop, &helper->process, on_helper_exit, on_closed, why);
+    *helper =
+        (struct survey_helper){ .process.data = helper, .open_handles = 1, .surveyor = surveyor };
+    surveyor->alive++;
+    socket = process_spawn_worker(&surveyor->daemon->loop, &helper->process, on_helper_exit,
+                                  on_closed, why);
     if (socket < 0)
         return socket;
     helper->socket = socket;
-    daemon->surveyor.helper = helper;
-    r = uv_poll_init(&daemon->loop, &helper->poll, socket);
+    surveyor->helper = helper;
+    r = uv_poll_init(&surveyor->daemon->loop, &helper->poll, socket);
     if (r == 0) {
         helper->poll.data = helper;
         helper->open_handles++;
@@ -146,7 +149,7 @@ static bool needs_survey(const struct device *device)
 }
 
 /* A helper that is stuck in the driver is asked nothing more until it has answered. */
-static void ask_helper(struct daemon *daemon, struct survey_helper *helper)
+static void ask_helper(const struct daemon *daemon, struct survey_helper *helper)
 {
     if (helper->unanswered)
         return;
@@ -162,9 +165,9 @@ static void ask_helper(struct daemon *daemon, struct survey_helper *helper)
     }
 }
 
-int64_t surveys_run(struct daemon *daemon)
+int64_t surveys_run(struct surveyor *surveyor)
 {
-    struct surveyor *surveyor = &daemon->surveyor;
+    const struct daemon *daemon = surveyor->daemon;
     bool wanted = false, needed = false;
     struct reason why;
     int64_t now;
@@ -181,10 +184,10 @@ int64_t surveys_run(struct daemon *daemon)
 
     surveyor->due_ns = now + SURVEY_EVERY_NS;
     if (!needed)
-        surveys_stop(daemon);
-    else if (surveyor->helper || start_helper(daemon, &why) == 0)
+        surveys_stop(surveyor);
+    else if (surveyor->helper || start_helper(surveyor, &why) == 0)
         ask_helper(daemon, surveyor->helper);
     else
-        give_up_for_now(daemon, &why);
+        give_up_for_now(surveyor, &why);
     return surveyor->due_ns;
 }

@@ -5,13 +5,11 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "daemon/state/daemon.h"
 
-struct daemon;
-
-/* Starts zeroed. */
+/* The caller sets daemon, and leaves the rest zero. */
 struct surveyor {
+    struct daemon *daemon;
     struct survey_helper *helper; /* NULL while none runs */
     unsigned alive;               /* helpers, with those that were stopped and have yet to exit */
     int64_t due_ns;
@@ -19,5 +17,5 @@ struct surveyor {
 };
 
 /* For the loop. Returns when to call again at the latest. */
-int64_t surveys_run(struct daemon *daemon);
-void surveys_stop(struct daemon *daemon);
+int64_t surveys_run(struct surveyor *surveyor);
+void surveys_stop(struct surveyor *surveyor);

@@ -1,7 +1,9 @@
 /* The machine's devices. gpuarbd loads no driver, so short-lived workers find them. */
 #pragma once
 
-#include "daemon/server.h"
+#include "core/arbiter/arbiter.h"
+#include "daemon/link/link.h"
+#include "daemon/state/daemon.h"
 
 struct device {
     unsigned index;
@@ -10,6 +12,7 @@ struct device {
     struct device_info info;
     struct arbiter arbiter;
     struct list runners;
+    struct list programs;             /* those runners that are programs, and not workers */
     int64_t used_ns, surveyed_use_ns; /* by all queues: so far, and as of the last survey */
 
     struct list pregranted; /* paged queues that may have pregrants, longest unused first */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/arbiter/arbiter.h"
-#include "daemon/server.h"
+#include "daemon/state/daemon.h"
 
 enum {
     WAIT_BOUNDS = 16,

@@ -101,3 +101,12 @@ void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount)
     assert(tenant->used[quota] >= amount);
     tenant->used[quota] -= amount;
 }
+
+uint64_t tenants_pending_jobs(const struct daemon *daemon)
+{
+    uint64_t jobs = 0;
+
+    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
+        jobs += tenant->used[QUOTA_JOBS];
+    return jobs;
+}

@@ -26,6 +26,8 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
 struct tenant *tenant_ref(struct tenant *tenant);
 void tenant_unref(struct tenant *tenant);
 
+uint64_t tenants_pending_jobs(const struct daemon *daemon);
+
 /* Takes the rule's limits, weight and cap, and borrows it until the next call. */
 void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count);
 

@@ -6,10 +6,8 @@
 
 #include "base/list.h"
 #include "core/cu_set.h"
+#include "proto/gpuarb.pb-c.h"
 #include "proto/limits.h"
-
-struct job;
-struct queue;
 
 /* A tenant as the recorder knows it, which may be for longer than the tenant is connected. */
 struct record_account {
@@ -39,12 +37,11 @@ struct recent_notes {
 struct record_account *record_account_for(struct list *accounts, const char *name);
 void record_account_unref(struct record_account *account);
 
-/* Each returns a reference; NULL when out of memory, or where there is nothing to say. */
-struct note *note_of_queue(struct queue *queue);
-struct note *note_of_steps(const struct job *job);
-struct note *note_of_cus(const struct job *job);
-struct note *note_of_after(const struct job *job);
+/* Returns a reference, or NULL when out of memory. */
+struct note *note_encode(const Gpuarb__Note *message);
 
+/* These accept NULL. */
+struct note *note_ref(struct note *note);
 void note_unref(struct note *note);
 
 /* For a queue that has changed or is going. */

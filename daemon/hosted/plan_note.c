@@ -1,0 +1,128 @@
+/* Summarises a plan's steps for the flight recorder. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "daemon/hosted/plan.h"
+
+enum {
+    RUNS_MAX = 128,
+    KERNEL_NAME_BYTES = 96,
+};
+
+/* Steps, with like neighbours counted as one run. */
+struct step_runs {
+    Gpuarb__StepRun runs[RUNS_MAX];
+    size_t count;
+};
+
+static Gpuarb__StepRun describe_step(const struct plan *plan, size_t index)
+{
+    const struct program_step *step = &plan->program->steps[index];
+    Gpuarb__StepRun run = GPUARB__STEP_RUN__INIT;
+
+    run.count = 1;
+    if (step->kind == OPERATION_LAUNCH) {
+        const uint32_t *grid = step->launch.grid, *block = step->launch.block;
+
+        run.kernel = (char *)plan->kernels[index]->name;
+        run.size = (uint64_t)grid[0] * grid[1] * grid[2];
+        run.threads = block[0] * block[1] * block[2];
+        run.sliceable = step->launch.sliceable;
+        return run;
+    }
+    run.size = step->memory.bytes;
+    if (step->kind == OPERATION_FILL)
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_FILL;
+    else if (step->memory.to.in_host)
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_DOWNLOAD;
+    else if (step->memory.from.in_host)
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_UPLOAD;
+    else
+        run.kind = GPUARB__STEP_KIND__STEP_KIND_COPY;
+    return run;
+}
+
+static bool continues(const Gpuarb__StepRun *run, const Gpuarb__StepRun *step)
+{
+    int64_t each_ns = run->took_ns / run->count;
+
+    return run->kind == step->kind && run->kernel == step->kernel && run->size == step->size &&
+           run->threads == step->threads && run->sliceable == step->sliceable &&
+           llabs(step->took_ns - each_ns) <= each_ns / 8;
+}
+
+/* Where there is no more room, the step is averaged into the last run of its kind. */
+static Gpuarb__StepRun *run_for(struct step_runs *runs, const Gpuarb__StepRun *step)
+{
+    if (runs->count && continues(&runs->runs[runs->count - 1], step))
+        return &runs->runs[runs->count - 1];
+    if (runs->count < RUNS_MAX - gpuarb__step_kind__descriptor.n_values)
+        return NULL;
+    for (Gpuarb__StepRun *run = runs->runs + runs->count; run-- > runs->runs;) {
+        if (run->kind == step->kind) {
+            run->kernel = "";
+            run->size = (run->size * run->count + step->size) / (run->count + 1);
+            return run;
+        }
+    }
+    return NULL;
+}
+
+static void gather_runs(struct step_runs *runs, const struct plan *plan, const struct span *times)
+{
+    runs->count = 0;
+    for (size_t i = 0; i < plan->program->step_count; i++) {
+        Gpuarb__StepRun step = describe_step(plan, i), *run;
+
+        step.took_ns = times ? MIN(times[i].end_ns - times[i].start_ns, 86400 * SEC) : 0;
+        run = run_for(runs, &step);
+        if (run) {
+            run->count++;
+            run->took_ns += step.took_ns;
+        } else {
+            runs->runs[runs->count++] = step;
+        }
+    }
+}
+
+static struct note *encode_steps(const struct plan *plan, const struct span *times)
+{
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+    Gpuarb__StepRun *pointers[RUNS_MAX];
+    char names[RUNS_MAX][KERNEL_NAME_BYTES];
+    struct step_runs runs;
+
+    gather_runs(&runs, plan, times);
+    for (size_t i = 0; i < runs.count; i++) {
+        pointers[i] = &runs.runs[i];
+        snprintf(names[i], sizeof(names[i]), "%s", pointers[i]->kernel);
+        pointers[i]->kernel = text_make_plain(names[i]);
+    }
+    message.steps = pointers;
+    message.n_steps = runs.count;
+    return note_encode(&message);
+}
+
+/* A program that submits its steps anew each time mostly sends the same ones. */
+static struct note *share(struct note *note, struct note **last)
+{
+    if (note && *last && note->size == (*last)->size &&
+        memcmp(note->data, (*last)->data, note->size) == 0) {
+        note_unref(note);
+    } else {
+        note_unref(*last);
+        *last = note;
+    }
+    return note_ref(*last);
+}
+
+struct note *plan_note(struct plan *plan, const struct span *times)
+{
+    if (times)
+        return encode_steps(plan, times);
+    if (!plan->note)
+        plan->note = share(encode_steps(plan, NULL), &plan->queue->notes.steps);
+    return note_ref(plan->note);
+}

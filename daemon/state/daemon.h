@@ -1,0 +1,56 @@
+/* The state that all of the daemon's layers share. Only the event loop's thread may touch it. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/heap.h"
+#include "base/list.h"
+#include "base/map.h"
+#include "daemon/config/settings.h"
+#include "proto/limits.h"
+#include "proto/wire.h"
+
+struct daemon {
+    const struct config *config; /* a reload replaces the configuration */
+    struct settings *settings;
+    struct list reloads; /* the first is in progress, and the others wait */
+    uv_loop_t loop;      /* loop.data points to this struct */
+    bool draining;       /* new jobs are refused, and the daemon stops after the last job */
+
+    int64_t started_ns;
+    int64_t active_ns; /* when the loop last had work; it spins for a while after that */
+    uint64_t turn;     /* counts the iterations of the loop */
+    uint64_t last_id;  /* handles, jobs, workers and resources share one series of ids */
+
+    struct device *devices;
+    size_t device_count;
+    struct list tenants, tenant_stats;
+
+    /* For connection/. */
+    const struct client_ops *client_ops;
+    struct list clients;
+    struct list polled;    /* clients that have packets to read, or whose rings are being polled */
+    struct list unflushed; /* clients that have replies to send */
+    struct arena arena;    /* reset after each request */
+    _Alignas(16) char packet[PACKET_MAX];
+
+    /* For sched/. */
+    struct job_observer *observer;
+    struct map queues; /* by id */
+    unsigned polled_queues;
+    struct list auto_polled; /* queues, in the order in which their polling expires */
+
+    /* For hosted/. */
+    struct list workers;
+    struct crash_history *crash_history;
+
+    /* For lease/. */
+    struct heap leases_due;
+    uint64_t open_ended_jobs; /* may last for days, so draining does not wait for them */
+    struct list polled_pages, unposted_pages;
+};
+
+static inline uint64_t daemon_new_id(struct daemon *daemon)
+{
+    return ++daemon->last_id;
+}
