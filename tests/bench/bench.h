@@ -1,7 +1,8 @@
 /*
- * A row of the benchmark compares trials. A trial measures one party, perhaps beside a neighbour,
- * each in a process of its own that is killed if it stalls and takes its GPU context with it when
- * it ends.
+ * A row of the benchmark compares the results of several trials. A party is one workload: a kind of
+ * job, and the route by which the job reaches the GPU. A trial measures one party, the subject, and
+ * may run a second beside it, the neighbour. Each party runs in its own process, so that it can be
+ * killed if it stalls, and its GPU context ends with the trial.
  */
 #pragma once
 
@@ -18,25 +19,25 @@
 
 struct bench {
     struct gpuarb_device device;
-    const struct native *native; /* NULL where the back end has no baselines */
+    const struct native *native; /* NULL if the back end has no native baseline */
     char *build;                 /* the folder that this program was built in */
     void *image;                 /* workloads.c, built for the device; a NUL follows it */
     size_t image_bytes;
     char socket[PATH_MAX];
-    pid_t daemon; /* 0: none, so baselines only */
+    pid_t daemon; /* 0 if no daemon runs (--baselines) */
     int64_t deadline_ns;
     const char *row; /* the name of the row that is being measured */
     unsigned samples, torch_samples;
-    unsigned peer_samples;      /* 0: time-slicing and MPS are left out */
-    unsigned neighbour_kernels; /* in each of a hosted neighbour's jobs */
+    unsigned peer_samples;      /* 0 skips the trials under time-slicing and MPS */
+    unsigned neighbour_kernels; /* kernels in each job of a hosted neighbour */
     bool breakdown, no_preemption;
 };
 
 extern struct bench bench;
 
-/* daemon.c: a private gpuarbd. Starting it fills in bench.device. */
+/* daemon.c runs a private gpuarbd. daemon_start() fills in bench.device. */
 
-/* Its rules give each of these users the weight in its name. They need no accounts. */
+/* The daemon's rules give these uids the weights in their names. No such accounts need exist. */
 enum {
     UID_OF_WEIGHT_75 = 61075,
     UID_OF_WEIGHT_25 = 61025,
@@ -45,7 +46,7 @@ enum {
 int daemon_start(const char *program, const char *backend, struct reason *why);
 void daemon_stop(void);
 
-/* Turns its flight recorder off, or on again. */
+/* Turns the daemon's flight recorder on or off. */
 int daemon_set_recorder(bool on, struct reason *why);
 
 int64_t daemon_cpu_ns(bool with_workers);
@@ -62,27 +63,33 @@ enum {
     EXIT_NOT_FOUND = 127,
 };
 
-/* Waits for the command, and parses its output unless printed is NULL. -ENOENT if it is absent. */
+/*
+ * Runs a command to its end, and parses its output as JSON unless printed is NULL. Returns -ENOENT
+ * if the command is not installed.
+ */
 int tool_run(const char *const *command, cJSON **printed, struct reason *why);
 
-/* The same, for text, which the caller frees. */
+/* Like tool_run(), but gives the output as text, which the caller frees. */
 int tool_read(const char *const *command, char **printed, struct reason *why);
 
 /* helper.c: a program that runs beside the benchmark, and gets SIGTERM if the benchmark dies. */
 
 struct helper {
     const char *name;
-    pid_t pid;  /* 0 unless it is running */
-    int socket; /* its standard input, on which it also answers */
+    pid_t pid;  /* 0 unless the helper is running */
+    int socket; /* the helper's standard input, on which it also answers */
 };
 
 int helper_start(struct helper *helper, const char *const *command, struct reason *why);
 int helper_send(const struct helper *helper, const char *line, struct reason *why);
 
-/* Waits for a line until the run's time is up, and drops the newline. */
+/* Waits for a line, at most until bench.deadline_ns, and drops the newline. */
 int helper_receive(const struct helper *helper, char *line, size_t size, struct reason *why);
 
-/* Ends its input, and kills it if it has not exited in time. -ENOENT if it was not installed. */
+/*
+ * Closes the helper's input, and kills the helper if it has not exited within the timeout. Returns
+ * -ENOENT if the program is not installed.
+ */
 int helper_stop(struct helper *helper, int64_t timeout_ns);
 
 /* pytorch.c: ends the processes that the PyTorch rows share. */
@@ -91,16 +98,19 @@ void pytorch_stop(void);
 
 /* mps.c */
 
-/* Returns the folder of its pipes, or NULL where there is no MPS. Stop it after each trial. */
+/*
+ * Starts MPS, and returns the folder of its pipes, or NULL if MPS is unavailable. Call mps_stop()
+ * after each trial.
+ */
 const char *mps_start(void);
-void mps_join(bool urgent); /* this process, before it loads the driver */
-bool mps_has_served(void);  /* reports a failure if not */
+void mps_join(bool urgent); /* makes this process an MPS client; call before loading CUDA */
+bool mps_has_served(void);  /* whether an MPS server ran; reports a failure if not */
 void mps_stop(void);
 
 /* Parties, and the routes by which their jobs reach the device. */
 
 enum phase {
-    PHASE_TO_RELEASE, /* from the client's call */
+    PHASE_TO_RELEASE, /* from the client's call; each later phase follows the one before */
     PHASE_TO_GRANT,
     PHASE_TO_START,
     PHASE_TO_END,
@@ -113,9 +123,9 @@ struct sample {
     int64_t phase_ns[PHASES]; /* hosted jobs only */
 };
 
-/* In memory that a trial's processes share. */
+/* A party's counters and stop flag, in memory that the trial's processes share. */
 struct progress {
-    atomic_ullong kernels; /* finished; an upload counts as one */
+    atomic_ullong kernels; /* kernels finished; an upload counts as one */
     atomic_ullong allocations;
     atomic_bool stop;
 };
@@ -123,13 +133,14 @@ struct progress {
 struct party {
     const struct route *route;
     struct launch launch;
-    unsigned launches; /* in one job */
-    unsigned depth;    /* jobs in flight when pipelined; natively, 0 leaves it to the driver */
-    struct gpuarb_contract contract; /* natively, only whether its priority is above 0 counts */
+    unsigned launches; /* launches in one job */
+    unsigned depth;    /* jobs in flight in pipeline(); on the native route, 0 sets no limit */
+    struct gpuarb_contract contract; /* the native route checks only for a priority above 0 */
     struct cu_set native_cus;        /* empty for all */
     bool under_mps;
-    uint64_t churn_bytes; /* allocated and freed without pause while it is pipelined; hosted only */
-    uid_t uid;            /* 0: the benchmark's own */
+    /* Hosted only: size of a buffer that pipeline() keeps allocating and freeing. */
+    uint64_t churn_bytes;
+    uid_t uid; /* the user to run as; 0 for the benchmark's own */
 };
 
 struct route {
@@ -145,7 +156,7 @@ struct route {
 
 extern const struct route native_route, prepared_route, socket_route;
 
-/* Those of the hosted queue that this process opened last. */
+/* Returns the CUs granted to the hosted queue that this process opened last. */
 struct cu_set granted_cus(void);
 
 /* trial.c */
@@ -154,11 +165,15 @@ struct percentiles {
     double p50_us, p99_us;
 };
 
-/* Plain data. A figure that the method does not give, or that a failure lost, is 0. */
+/*
+ * A result holds no pointers, since it crosses between processes. A figure is 0 if the method does
+ * not measure it, or if the trial failed.
+ */
 struct result {
     unsigned samples;
     struct percentiles latency;
-    struct percentiles to_end; /* from the call to the end on the device, as a replay counts */
+    /* From the call to the job's end on the device, which is what a replay reports. */
+    struct percentiles to_end;
     struct percentiles phases[PHASES];
     double slowest_phase_us[PHASES]; /* the mean over the slowest 2% of the jobs */
     double kernels_per_s;
@@ -166,8 +181,8 @@ struct result {
     double neighbour_allocations_per_s;
     double resident_mib, cpu_percent;
     double seconds;
-    double queue_p50_us[2]; /* of a trace's first queues */
-    double figures[4];      /* as the method and its row agree */
+    double queue_p50_us[2]; /* p50 latencies of a trace's first two queues */
+    double figures[4];      /* further figures, defined by the method and its row */
     struct cu_set cus;
 };
 
@@ -176,19 +191,24 @@ struct trial {
     int (*method)(const struct trial *trial, const struct progress *neighbour,
                   struct result *result, struct reason *why);
     unsigned jobs;
-    int64_t warm_up_ns; /* before a latency is measured; 0 for the usual */
+    int64_t warm_up_ns; /* warm-up before measuring latency; 0 for the default */
     struct party subject;
-    struct party neighbour; /* absent without a route */
+    struct party neighbour; /* there is no neighbour if its route is NULL */
     const char *trace;      /* a path, for the methods that replay */
 };
 
-/* Reports the result or the failure under this name. A trial that cannot run here gives zeros. */
+/*
+ * Runs a trial, and reports its result or failure under this name. Returns zeros if the trial
+ * cannot run on this machine.
+ */
 struct result trial_run(const char *name, const struct trial *trial);
 
-/* The same, but a name that has been run before gives its first result again. */
+/* Like trial_run(), but if a trial of this name has already run, returns that result. */
 struct result trial_share(const char *name, const struct trial *trial);
 
-/* A method calls this as it gets on. So a slow device may take its time, and a hang is cut short.
+/*
+ * A method calls this whenever it makes progress. A slow device may then take as long as it needs,
+ * while a trial that hangs is killed.
  */
 void trial_heartbeat(void);
 
@@ -197,7 +217,10 @@ void trial_heartbeat(void);
 int measure_back_to_back(const struct trial *trial, const struct progress *neighbour,
                          struct result *result, struct reason *why);
 
-/* Exactly a period apart if there is one; otherwise 4 to 6 ms, in the same sequence every time. */
+/*
+ * Arrival times of jobs: one period apart, or 4 to 6 ms apart if the period is 0. The random
+ * sequence is the same in every trial.
+ */
 struct arrivals {
     int64_t period_ns;
     int64_t last_ns;
@@ -207,25 +230,27 @@ struct arrivals {
 struct arrivals arrivals_from(int64_t start_ns, int64_t period_ns);
 int64_t arrivals_next(struct arrivals *arrivals);
 
-/* Jobs arrive as above, by the period in the subject's contract. */
+/*
+ * Measures the latency of jobs that follow struct arrivals, with the subject's contract's period.
+ */
 int measure_arrivals(const struct trial *trial, const struct progress *neighbour,
                      struct result *result, struct reason *why);
 int measure_rate(const struct trial *trial, const struct progress *neighbour, struct result *result,
                  struct reason *why);
 
-/* The rate over half a second or so, however many jobs that takes. */
+/* Measures the launch rate for about half a second, however many jobs that takes. */
 int measure_solo_rate(const struct trial *trial, const struct progress *neighbour,
                       struct result *result, struct reason *why);
 
-/* Both parties' rates while both keep the device full, over trial->jobs milliseconds. */
+/* Measures both parties' rates for trial->jobs milliseconds, while both saturate the device. */
 int measure_rivalry(const struct trial *trial, const struct progress *neighbour,
                     struct result *result, struct reason *why);
 
-/* gpuarbd's own, with trial->jobs idle clients that have each run one job. */
+/* Measures gpuarbd's memory and CPU use, with trial->jobs idle clients that each ran one job. */
 int measure_footprint(const struct trial *trial, const struct progress *neighbour,
                       struct result *result, struct reason *why);
 
-/* replay.c: methods that give the trace to gpuarbctl. The result's samples are its jobs. */
+/* replay.c: these methods have gpuarbctl replay the trace. result->samples counts its jobs. */
 
 int measure_live_replay(const struct trial *trial, const struct progress *neighbour,
                         struct result *result, struct reason *why);
@@ -240,26 +265,28 @@ struct row {
     const char *group; /* the rows of a group take under nine minutes together */
 };
 
-extern const struct row rows[]; /* ends with a zeroed one */
+extern const struct row rows[]; /* ends with a zeroed row */
 
-/* results.c: the JSON. With a NULL path nothing is written. */
+/* results.c keeps the JSON file of results. With a NULL path, nothing is written. */
 
-/* Keeps the rows that the file already has, unless they are of another device. */
+/* Keeps the rows already in the file, unless they were measured on another device. */
 int results_open(const char *json_path, struct reason *why);
 
-/* Returns an object with only this name, which takes the place of any earlier row of that name. */
+/*
+ * Returns a new JSON object for the row, holding only its name. It replaces any row of that name.
+ */
 cJSON *results_replace_row(const char *name);
 
 int results_save(struct reason *why);
 int results_close(struct reason *why);
 
-/* report.c: the table, printed as it grows, and the same as JSON. */
+/* report.c prints the table line by line, and adds the same figures to the JSON results. */
 
-/* On the ratio to the baseline, or on the value itself where absolute. */
+/* Bounds on a figure's ratio to its baseline or, if `absolute` is set, on the value itself. */
 struct goal {
     double at_most, at_least; /* 0 for no such bound */
     bool absolute;
-    bool advisory; /* judged, but another line of the row is the one that counts */
+    bool advisory; /* the verdict is printed, but only another line of the row is binding */
 };
 
 struct figure {
@@ -269,11 +296,11 @@ struct figure {
 };
 
 void report_begin(void);
-void report_row(void); /* begins bench.row */
+void report_row(void); /* begins the row named by bench.row */
 void report_trial(const char *name, const struct result *result);
 void report_failure(const char *name, const struct reason *why);
 void report_skip(const char *cause);
 void report_figure(struct figure figure);
 
-/* Fails if any trial did. */
+/* Returns an error if any trial failed. */
 int report_end(struct reason *why);

@@ -1,4 +1,4 @@
-# `make bench`, or for instance `make bench BENCH_FLAGS='--breakdown roundtrip short'`.
+# Run `make bench`, or for instance `make bench BENCH_FLAGS='--breakdown roundtrip short'`.
 BENCH := $(BUILD)/bench/gpuarb-bench
 BENCH_SOURCES := $(filter-out %/workloads.c,$(wildcard tests/bench/*.c))
 BENCH_SCRIPTS := $(patsubst tests/%,$(BUILD)/%,$(wildcard tests/bench/*.sh tests/bench/pytorch/*.py))

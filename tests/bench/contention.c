@@ -35,7 +35,7 @@ const struct contention *const contentions[] = {
     NULL,
 };
 
-/* A small device gives a quarter of itself. */
+/* The size of the urgent queue's partition: EXCLUSIVE_CUS, or a quarter of a small device. */
 static uint32_t exclusive_cus(void)
 {
     uint32_t cus = bench.device.cus, granule = MAX(bench.device.cu_granule, 1);
@@ -88,7 +88,10 @@ struct party native_urgent(const struct contention *row)
     return party;
 }
 
-/* The name has all that makes a baseline differ, so rows share one wherever they can. */
+/*
+ * Measures the urgent job alone, as the baseline. The trial's name includes everything that affects
+ * the result, so rows with the same baseline share one trial.
+ */
 static struct result run_alone(const struct contention *row)
 {
     const struct trial trial = urgent_trial(native_urgent(row));
@@ -130,7 +133,10 @@ static void compare(const struct contention *row, const struct mode *mode)
                                    .baseline = NAN });
 }
 
-/* The same two as native programs. Nothing sets CUs aside for them, so both have all. */
+/*
+ * Runs both workloads as native programs. Without gpuarb there is no partition, so both use all
+ * CUs.
+ */
 static void compare_peer(const struct contention *row, const char *peer, bool under_mps)
 {
     const struct goal no_goal = { 0 };
@@ -186,7 +192,7 @@ void measure_long_exclusive_row(void)
     compare_all(&long_exclusive_row);
 }
 
-/* Another tenant has another worker, and so a context with a time slice of its own. */
+/* The neighbour is another tenant, so it has its own worker, GPU context and time slice. */
 void measure_long_preempted_row(void)
 {
     const struct load neighbour = for_any_user(&long_load, "built-in long");
@@ -199,7 +205,8 @@ void measure_long_preempted_row(void)
         report_skip("two tenants are two users, and only root can become those");
         return;
     }
-    /* gpuarbd surveys the GPU's processes once a second, and must see that earlier ones have gone.
+    /*
+     * gpuarbd lists the GPU's processes once a second, and must see that earlier trials' are gone.
      */
     trial.warm_up_ns = 1500 * MSEC;
     trial.subject.contract = urgent_contract(&row);

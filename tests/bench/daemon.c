@@ -17,7 +17,10 @@
 static char folder[sizeof(FOLDER_PATTERN)];
 static char config[sizeof(folder) + 16];
 
-/* Otherwise the daemon would read the machine's own configuration. No worker ends in mid-trial. */
+/*
+ * Writes a configuration, so that the daemon does not read the machine's. The long worker_idle
+ * keeps a worker from being retired during a trial.
+ */
 static int write_config(bool recorder, struct reason *why)
 {
     FILE *file;
@@ -67,12 +70,12 @@ int daemon_start(const char *program, const char *backend, struct reason *why)
     pid_t pid;
     int r;
 
-    /* A trial may start one of its own, and must then never stop the one that it inherited. */
+    /* A trial's process may start its own daemon, and must not stop the one that it inherited. */
     bench.daemon = 0;
     bench.socket[0] = '\0';
     strcpy(folder, FOLDER_PATTERN);
 
-    /* The tenants that root becomes must reach the socket. */
+    /* When root runs parties as other users, they must be able to reach the socket. */
     if (!mkdtemp(folder) || (geteuid() == 0 && chmod(folder, 0711) < 0))
         return fail_errno(why, "%s", folder);
     snprintf(bench.socket, sizeof(bench.socket), "%s/socket", folder);
@@ -125,7 +128,7 @@ static int64_t cpu_ns_of(pid_t pid)
     clockid_t clock;
 
     if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
-        return 0; /* it has just ended */
+        return 0; /* the process has just ended */
     return used.tv_sec * SEC + used.tv_nsec;
 }
 
@@ -144,7 +147,7 @@ static pid_t parent_of(const char *pid)
     return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
 }
 
-/* 0 after the last. */
+/* Returns the pid of the daemon's next child in /proc, or 0 after the last. */
 static pid_t next_worker(DIR *processes)
 {
     for (const struct dirent *entry; (entry = readdir(processes));)
@@ -181,7 +184,7 @@ static double resident_kib_of(pid_t pid)
     return second_field ? strtod(second_field, NULL) * getpagesize() / KIB : NAN;
 }
 
-/* 0 for a worker, unless root asks. */
+/* Counts a process's descriptors. Only root may list a worker's, so other users get 0 for it. */
 static double descriptors_of(pid_t pid)
 {
     char path[64];

@@ -1,13 +1,14 @@
 /*
- * What the arbiter's decisions cost as queues multiply. It plays the runners' part, on a virtual
- * clock: every queue always has jobs ready, and an urgent one keeps cutting in.
+ * Measures how the cost of the arbiter's decisions grows with the number of queues. The benchmark
+ * acts as the runners, on a virtual clock. Every queue always has jobs ready, and an urgent queue
+ * preempts them at regular intervals.
  */
 #include <stdlib.h>
 
 #include "core/arbiter/arbiter.h"
 #include "tests/bench/rows.h"
 
-#define STEP_NS MSEC /* of device time, between one report and the next */
+#define STEP_NS MSEC /* device time between two usage reports */
 
 enum {
     FEW_QUEUES = 40,
@@ -30,7 +31,7 @@ struct world {
     struct arbiter arbiter;
     struct arbiter_tenant *tenants;
     struct arbiter_context *contexts; /* one for each tenant */
-    struct arbiter_queue *queues;     /* the urgent one is last */
+    struct arbiter_queue *queues;     /* the urgent queue is last */
     struct job *jobs;
     struct job urgent;
     bool urgent_pending;
@@ -88,7 +89,7 @@ static void take_actions(struct world *world)
     }
 }
 
-/* The oldest job of the queue that has been running longest gets the device for a while. */
+/* Runs one step of the oldest job in the queue that has been granted for longest. */
 static int run_step(struct world *world, struct reason *why)
 {
     struct job *job;
@@ -166,7 +167,7 @@ static int populate(struct world *world, unsigned queues, struct reason *why)
     return r;
 }
 
-/* The best round, since a disturbance only ever adds time. Each step makes for a decision. */
+/* Takes the fastest round, since noise only ever adds time. Each step causes one decision. */
 static int time_rounds(struct world *world, unsigned queues, struct result *result,
                        struct reason *why)
 {

@@ -1,6 +1,7 @@
 /*
- * What could be gained by queueing a job early, behind a stream wait, so that its start is one
- * store. It uses CUDA directly: gpuarb's own hops would come on top of each figure.
+ * Measures what could be gained by queueing a job early, behind a stream wait, so that starting it
+ * takes a single store to memory. This uses CUDA directly, so gpuarb's own overhead would add to
+ * each figure.
  */
 #include <stdatomic.h>
 
@@ -8,9 +9,9 @@
 #include "base/dl.h"
 #include "tests/bench/rows.h"
 
-#define PAUSE_NS (100 * USEC) /* for what was queued to reach the GPU */
+#define PAUSE_NS (100 * USEC) /* lets queued work reach the GPU */
 
-/* Each on a cache line of its own. */
+/* Each flag has its own cache line. */
 struct signals {
     _Alignas(128) atomic_uint go;
     _Alignas(128) atomic_uint done;
@@ -32,7 +33,10 @@ static int launch(CUfunction function, void **arguments, struct reason *why)
     return cuda_call(why, cuLaunchKernel, function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL);
 }
 
-/* As a prepared job is: its kernel between two others, of which the last tells the host. */
+/*
+ * Builds a graph shaped like a prepared job: a kernel between two others, the last of which signals
+ * the host.
+ */
 static int make_graph(struct reason *why)
 {
     atomic_uint *done = &signals->done;
@@ -82,7 +86,7 @@ static int send_graph(struct reason *why)
     return cuda_call(why, cuGraphLaunch, graph, stream);
 }
 
-/* The least that can be sent: no times, and nothing but the one kernel. */
+/* Sends the minimum: one kernel and a write to the done flag, with no timestamps. */
 static int send_bare(struct reason *why)
 {
     int r = launch(empty, NULL, why);

@@ -6,13 +6,13 @@
 
 enum {
     CONNECTIONS = 4,
-    FLOOD_DEPTH = 8192, /* on each: together, half of a tenant's quota */
+    FLOOD_DEPTH = 8192, /* jobs pending on each connection; in all, half a tenant's quota */
 };
 
 struct connection {
     gpuarb_client *client;
     gpuarb_queue queue;
-    bool sends_whole; /* each job, over the socket */
+    bool sends_whole; /* submits over the socket, instead of starting a prepared job */
     gpuarb_prepared prepared;
     struct progress *progress;
     pthread_t thread;
@@ -109,7 +109,7 @@ static void compare(const char *variant, struct result result, struct result alo
 
 void measure_flood_row(void)
 {
-    const struct gpuarb_contract hopeless = { .flags = GPUARB_SKIP_LATE, .deadline_ns = 1 };
+    const struct gpuarb_contract always_skipped = { .flags = GPUARB_SKIP_LATE, .deadline_ns = 1 };
     const struct goal goal = { .at_most = 1.2 }, none = { 0 };
     struct trial trial = {
         .method = measure_arrivals,
@@ -125,15 +125,15 @@ void measure_flood_row(void)
     trial.subject.contract = urgent_contract(contentions[0]);
     trial.subject.contract.flags |= GPUARB_BUSY_POLL;
     alone = trial_run("alone", &trial);
-    requests =
-        run_beside(trial, "requests", (struct party){ .depth = FLOOD_DEPTH, .contract = hopeless });
+    requests = run_beside(trial, "requests",
+                          (struct party){ .depth = FLOOD_DEPTH, .contract = always_skipped });
     launches = run_beside(trial, "launches", (struct party){ .depth = FLOOD_DEPTH });
     quiet = run_beside(trial, "no flood", (struct party){ .depth = 1 });
     compare("requests", requests, alone, goal);
     compare("launches", launches, alone, goal);
     compare("no flood", quiet, alone, none);
 
-    /* Any kernel of another tenant's costs a context switch, whether or not that tenant floods. */
+    /* Another tenant's kernels cost a context switch even without a flood, so compare with that. */
     report_figure((struct figure){ "over no flood", "launches", "us",
                                    MEASURED(launches, latency.p99_us),
                                    MEASURED(quiet, latency.p99_us), none });

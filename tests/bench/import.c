@@ -1,4 +1,4 @@
-/* `gpuarbctl import` on made-up profiles of 100 MB and 1 GB, laid out as PyTorch writes them. */
+/* Times `gpuarbctl import` on synthetic profiles of 100 MB and 1 GB, in PyTorch's format. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +16,10 @@ enum {
     KERNEL_NAMES = 500,
 };
 
-/* An operator, its launch, the kernel and the arrow between them: far denser than most profiles. */
+/*
+ * Writes the events of one launch: operator, kernel, runtime call and flow arrow. This gives far
+ * more kernels per megabyte than most real profiles have.
+ */
 static void put_launch(FILE *file, unsigned id, uint64_t *random)
 {
     unsigned long long us = 4203669604595 + 40ULL * id;
@@ -90,7 +93,7 @@ static int time_import(int profile, const char *trace, struct result *result, st
     return 0;
 }
 
-/* trial->jobs is the profile's megabytes. */
+/* trial->jobs is the size of the profile in megabytes. */
 static int measure_import(const struct trial *trial, const struct progress *neighbour,
                           struct result *result, struct reason *why)
 {

@@ -50,7 +50,7 @@ bool device_is_cpu(void)
     return strcmp(bench.device.backend, "cpu") == 0;
 }
 
-/* A CPU would take a second over a GPU's kernel. */
+/* Shrinks a launch for the CPU back end, which would take a second over a GPU-sized kernel. */
 static struct launch sized_for_device(struct launch launch)
 {
     if (device_is_cpu()) {
@@ -61,7 +61,7 @@ static struct launch sized_for_device(struct launch launch)
     return launch;
 }
 
-/* On the CPU back end only the daemon's user may load a module. */
+/* On the CPU back end only the daemon's user may load a module, so this uses a built-in kernel. */
 struct load for_any_user(const struct load *load, const char *name_if_changed)
 {
     struct load changed = *load;
@@ -89,7 +89,7 @@ struct party native_flood(const struct load *load)
         .route = &native_route,
         .launch = sized_for_device(load->launch),
         .launches = 1,
-        .depth = NATIVE_MARKS,
+        .depth = NATIVE_EVENTS,
     };
 }
 

@@ -28,7 +28,7 @@ struct options {
     const char *backend, *json;
     bool baselines_only;
     int64_t limit_ns;
-    char **rows; /* and groups; ends with NULL; empty for all */
+    char **rows; /* names of rows and groups, ending with NULL; empty for all */
 };
 
 static bool is_called(const struct row *row, const char *name)
@@ -36,7 +36,7 @@ static bool is_called(const struct row *row, const char *name)
     return strcmp(row->name, name) == 0 || strcmp(row->group, name) == 0;
 }
 
-/* The first row of this name or group. */
+/* Returns the first row with this name or in this group, or NULL. */
 static const struct row *find_row(const char *name)
 {
     for (const struct row *row = rows; row->name; row++)
@@ -165,7 +165,9 @@ static void choose_native(void)
             bench.native = natives[i];
 }
 
-/* Read here, since a party that is another user may not reach the build. */
+/*
+ * The image is read up front, since a party that runs as another user may not be able to read it.
+ */
 static int read_image(struct reason *why)
 {
     const char *backend = bench.device.backend;
@@ -187,7 +189,7 @@ static int read_image(struct reason *why)
     return r;
 }
 
-/* The programs and the kernels are those of the build that this program is in. */
+/* Uses the programs and kernels of the build folder that holds this program. */
 static int set_up(const struct options *options, struct reason *why)
 {
     static char self[PATH_MAX];

@@ -75,8 +75,9 @@ int64_t arrivals_next(struct arrivals *arrivals)
 }
 
 /*
- * It spins, since a core that has slept would slow the job that follows. After a job that ran into
- * the next one's time, periodic arrivals keep their beat and others shift.
+ * Waits for the next arrival by spinning, since a core that has slept would slow the next job. If
+ * the last job ran past an arrival, periodic arrivals skip it and keep their phase, while random
+ * arrivals are pushed back.
  */
 static void await_arrival(struct arrivals *arrivals)
 {
@@ -90,7 +91,7 @@ static void await_arrival(struct arrivals *arrivals)
         continue;
 }
 
-/* Back to back without arrivals. */
+/* Runs the jobs one at a time: at their arrival times, or back to back if arrivals is NULL. */
 static int run_jobs(const struct route *route, struct arrivals *arrivals, struct sample *samples,
                     unsigned count, struct reason *why)
 {
@@ -172,7 +173,7 @@ int measure_rate(const struct trial *trial, const struct progress *neighbour, st
     return r < 0 ? r : time_pipeline(&trial->subject, trial->jobs, result, why);
 }
 
-/* The warm-up doubles its jobs, and its last round tells how many will fill the time. */
+/* Each warm-up round doubles the job count. The last round's rate gives the count for SOLO_NS. */
 int measure_solo_rate(const struct trial *trial, const struct progress *neighbour,
                       struct result *result, struct reason *why)
 {
@@ -261,7 +262,7 @@ int measure_footprint(const struct trial *trial, const struct progress *neighbou
     if (r < 0)
         return r;
 
-    sleep_until(clock_now() + 200 * MSEC); /* past any polling that follows work */
+    sleep_until(clock_now() + 200 * MSEC); /* outlasts the polling that follows a job */
     own_before = daemon_cpu_ns(false);
     all_before = daemon_cpu_ns(true);
     sleep_until(clock_now() + SEC);

@@ -1,7 +1,7 @@
 /*
- * The simulator's rows: how near it comes to live runs, and how fast it is. A row's trace is made
- * of native figures only, so nothing that gpuarbd did live reaches the prediction. The traces stay
- * beside this program, for a closer look.
+ * The simulator's rows measure how close it comes to live runs, and how fast it is. A row's trace
+ * is built only from native measurements, so nothing measured through gpuarbd feeds the prediction.
+ * The traces are left beside this program for inspection.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -60,7 +60,7 @@ static void put_queues(FILE *file, struct gpuarb_contract urgent)
     fputs("}\n{\"type\":\"queue\",\"name\":\"neighbour\"}\n", file);
 }
 
-/* Ends a job's line. */
+/* Writes the steps that end a job's line in the trace. */
 static void put_steps(FILE *file, const struct load *load, double launch_ns)
 {
     struct party party = hosted_party(load);
@@ -75,7 +75,7 @@ static void put_steps(FILE *file, const struct load *load, double launch_ns)
     fprintf(file, ",\"count\":%u}]}\n", party.launches);
 }
 
-/* The neighbour has all its jobs from the start, and enough to outlast the arrivals. */
+/* All the neighbour's jobs are released at time 0, and there are enough to outlast the arrivals. */
 static void put_jobs(FILE *file, const struct contention *row, double urgent_ns,
                      double neighbour_ns)
 {
@@ -93,8 +93,9 @@ static void put_jobs(FILE *file, const struct contention *row, double urgent_ns,
 }
 
 /*
- * A trace's kernel fills the device, and slows in proportion on part of it. The urgent kernel does
- * neither, so for a partition it is timed there, and scaled to the whole.
+ * The simulator assumes that a kernel fills the device, and takes proportionally longer on fewer
+ * CUs. Neither holds for the urgent kernel. So for a row with a partition, the kernel is timed on
+ * the partition and that time is scaled to the whole device.
  */
 static double urgent_launch_ns(const struct contention *row)
 {
@@ -110,7 +111,7 @@ static double urgent_launch_ns(const struct contention *row)
     return SEC / MEASURED(solo, kernels_per_s) * part;
 }
 
-/* The simulator's device is an NVIDIA GPU. */
+/* The simulator models an NVIDIA GPU, so the goal is binding only on CUDA. */
 static void report_p50s(const char *name, double simulated_us, double live_us)
 {
     const struct goal goal = { .at_most = 1.1,

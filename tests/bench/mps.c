@@ -1,6 +1,6 @@
 /*
- * A private NVIDIA MPS, for the trials that compare with it. It runs only during those, because
- * even an idle MPS server has a context, to which gpuarbd would adapt.
+ * Runs a private NVIDIA MPS for the trials that compare with it, and only during those trials: even
+ * an idle MPS server has a GPU context, which would change gpuarbd's behaviour.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +37,7 @@ void mps_join(bool urgent)
     setenv("CUDA_MPS_CLIENT_PRIORITY", urgent ? "0" : "1", 1);
 }
 
-/* A client that cannot reach MPS runs without it, and says nothing. */
+/* A CUDA program that cannot reach MPS silently runs without it, so check that a server ran. */
 bool mps_has_served(void)
 {
     char servers[128];

@@ -1,4 +1,4 @@
-/* A vendor's driver used directly, as by a program without gpuarb: one stream of the first GPU. */
+/* The native baseline uses a vendor's driver directly, without gpuarb, on one stream of GPU 0. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,37 +8,39 @@
 #include "core/cu_set.h"
 
 enum {
-    NATIVE_MARKS = 16,
+    NATIVE_EVENTS = 16,
 };
 
 /* A kernel of workloads.c, or an upload from pinned memory. */
 struct launch {
     const char *kernel;
     uint32_t blocks, threads;
-    int32_t rounds; /* 0 for a kernel without parameters; otherwise they are (sink, rounds) */
-    bool sliceable; /* a block offset follows those */
-    bool built_in;  /* gpuarbd's own kernel instead, which takes only the rounds */
+    int32_t rounds; /* if 0, the kernel has no parameters; otherwise it takes (sink, rounds) */
+    bool sliceable; /* the kernel takes a block offset as its third parameter */
+    bool built_in;  /* use gpuarbd's built-in kernel, which takes only the rounds */
     uint64_t upload_bytes;
 };
 
 struct native_stream {
-    bool urgent;       /* it has the top priority */
+    bool urgent;       /* give the stream the highest priority */
     struct cu_set cus; /* empty for all */
 };
 
 struct native {
     const char *backend;
 
-    /* Once in a process. The image has a NUL after it. */
+    /* Call this once in a process. The image must be followed by a NUL. */
     int (*open)(const void *image, const struct launch *launch, const struct native_stream *spec,
                 struct reason *why);
     int (*launch)(struct reason *why);
     int (*synchronize)(struct reason *why);
 
-    /* Records a non-timing event, and polls until it has been reached. Not for a confined stream.
+    /*
+     * record_event() records one of NATIVE_EVENTS events without timing, and await_event() polls
+     * until the stream reaches it. Neither works on a stream that is confined to some CUs.
      */
-    int (*mark)(unsigned mark, struct reason *why);
-    int (*await_mark)(unsigned mark, struct reason *why);
+    int (*record_event)(unsigned event, struct reason *why);
+    int (*await_event)(unsigned event, struct reason *why);
 };
 
 extern const struct native cuda_native;

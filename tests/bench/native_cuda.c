@@ -3,8 +3,8 @@
 
 static CUstream stream;
 static CUfunction function;
-static CUevent marks[NATIVE_MARKS];
-static CUdeviceptr sink; /* which is also where uploads go */
+static CUevent events[NATIVE_EVENTS];
+static CUdeviceptr sink; /* the kernel's output, or the target of uploads */
 static void *pinned;
 static struct launch shape;
 
@@ -96,8 +96,8 @@ static int open_native(const void *image, const struct launch *launch,
                          : cuda_call(why, cuMemHostAlloc, &pinned, shape.upload_bytes, 0);
     if (r == 0)
         r = cuda_call(why, cuMemAlloc, &sink, MAX(shape.upload_bytes, sizeof(float)));
-    for (unsigned i = 0; r == 0 && i < NATIVE_MARKS; i++)
-        r = cuda_call(why, cuEventCreate, &marks[i], CU_EVENT_DISABLE_TIMING);
+    for (unsigned i = 0; r == 0 && i < NATIVE_EVENTS; i++)
+        r = cuda_call(why, cuEventCreate, &events[i], CU_EVENT_DISABLE_TIMING);
     return r;
 }
 
@@ -118,17 +118,17 @@ static int synchronize(struct reason *why)
     return cuda_call(why, cuStreamSynchronize, stream);
 }
 
-static int record_mark(unsigned mark, struct reason *why)
+static int record_event(unsigned event, struct reason *why)
 {
-    return cuda_call(why, cuEventRecord, marks[mark], stream);
+    return cuda_call(why, cuEventRecord, events[event], stream);
 }
 
-static int await_mark(unsigned mark, struct reason *why)
+static int await_event(unsigned event, struct reason *why)
 {
     CUresult result;
 
     do
-        result = cuda.cuEventQuery(marks[mark]);
+        result = cuda.cuEventQuery(events[event]);
     while (result == CUDA_ERROR_NOT_READY);
     return cuda_result(result, "cuEventQuery", why);
 }
@@ -138,6 +138,6 @@ const struct native cuda_native = {
     .open = open_native,
     .launch = enqueue,
     .synchronize = synchronize,
-    .mark = record_mark,
-    .await_mark = await_mark,
+    .record_event = record_event,
+    .await_event = await_event,
 };

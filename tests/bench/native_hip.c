@@ -6,12 +6,12 @@
 
 static hip_stream stream;
 static hip_function function;
-static hip_event marks[NATIVE_MARKS];
-static void *sink; /* which is also where uploads go */
+static hip_event events[NATIVE_EVENTS];
+static void *sink; /* the kernel's output, or the target of uploads */
 static void *pinned;
 static struct launch shape;
 
-/* HIP cannot give it a priority as well. */
+/* HIP cannot give a stream both a CU mask and a priority. */
 static int open_masked_stream(const struct cu_set *cus, struct reason *why)
 {
     uint32_t mask[CU_MAX / 32];
@@ -63,8 +63,8 @@ static int open_native(const void *image, const struct launch *launch,
         r = shape.kernel ? load_kernel(image, why) : pin(shape.upload_bytes, why);
     if (r == 0)
         r = hip_call(why, hipMalloc, &sink, MAX(shape.upload_bytes, sizeof(float)));
-    for (unsigned i = 0; r == 0 && i < NATIVE_MARKS; i++)
-        r = hip_call(why, hipEventCreateWithFlags, &marks[i], HIP_EVENT_DISABLE_TIMING);
+    for (unsigned i = 0; r == 0 && i < NATIVE_EVENTS; i++)
+        r = hip_call(why, hipEventCreateWithFlags, &events[i], HIP_EVENT_DISABLE_TIMING);
     return r;
 }
 
@@ -85,17 +85,17 @@ static int synchronize(struct reason *why)
     return hip_call(why, hipStreamSynchronize, stream);
 }
 
-static int record_mark(unsigned mark, struct reason *why)
+static int record_event(unsigned event, struct reason *why)
 {
-    return hip_call(why, hipEventRecord, marks[mark], stream);
+    return hip_call(why, hipEventRecord, events[event], stream);
 }
 
-static int await_mark(unsigned mark, struct reason *why)
+static int await_event(unsigned event, struct reason *why)
 {
     hip_error answer;
 
     do
-        answer = hip.hipEventQuery(marks[mark]);
+        answer = hip.hipEventQuery(events[event]);
     while (answer == HIP_NOT_READY);
     return hip_result(answer, "hipEventQuery", why);
 }
@@ -105,6 +105,6 @@ const struct native hip_native = {
     .open = open_native,
     .launch = enqueue,
     .synchronize = synchronize,
-    .mark = record_mark,
-    .await_mark = await_mark,
+    .record_event = record_event,
+    .await_event = await_event,
 };

@@ -1,4 +1,4 @@
-/* The `report` row: how soon a page of a million jobs is written, and how soon it opens. */
+/* The `report` row times how long the page for a million jobs takes to write, and to open. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ static struct path page_path(const char *flag, const char *suffix)
     return path;
 }
 
-/* As in a recording, no two times are alike, so nothing packs better than it would. */
+/* Times are random, as in a real recording, so that the page does not compress unusually well. */
 static void put_job(struct trace_writer *writer, size_t number, unsigned short *seed)
 {
     const int64_t deadline_ns = 210 * USEC;
@@ -66,7 +66,7 @@ static int write_trace(const char *path, struct reason *why)
     return trace_writer_close(&writer, why);
 }
 
-/* A failure could be quick, so the command must print the proof. */
+/* The command must print `proof`, or else a quick failure would count as a good time. */
 static int time_command(const char *const *command, const char *proof, double *seconds,
                         struct reason *why)
 {
@@ -95,7 +95,7 @@ static int time_writing(double *seconds, struct reason *why)
     return r;
 }
 
-/* From the browser's start to its exit, with a picture of the page taken. */
+/* Times the browser from its start to its exit, including a screenshot of the page. */
 static int time_opening(double *seconds, struct reason *why)
 {
     struct path page = page_path("", "html"), screenshot = page_path("--screenshot=", "png");
@@ -107,7 +107,7 @@ static int time_opening(double *seconds, struct reason *why)
         "--dump-dom",
         screenshot.text,
         page.text,
-        geteuid() == 0 ? "--no-sandbox" : NULL, /* it will not start as root otherwise */
+        geteuid() == 0 ? "--no-sandbox" : NULL, /* Chromium needs this as root */
         NULL,
     };
 

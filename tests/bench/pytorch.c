@@ -1,7 +1,7 @@
 /*
- * The rows of unmodified PyTorch programs. pytorch/rows.py measures them, and lasts for the whole
- * run because importing PyTorch is slow. It is sent a row's name, and answers with a line of JSON
- * for each thing to report or to do (see pytorch/report.py).
+ * The rows that run unmodified PyTorch programs. pytorch/rows.py measures them, and stays alive for
+ * the whole run because importing PyTorch is slow. The script is sent a row's name, and answers
+ * with a line of JSON for each thing to report or to do (see pytorch/report.py).
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +38,7 @@ static const char *text_of(const cJSON *message, const char *key)
     return text ? text : "";
 }
 
-/* NAN if it is absent. */
+/* Returns NAN if the key is absent. */
 static double number_of(const cJSON *message, const char *key)
 {
     return cJSON_GetNumberValue(cJSON_GetObjectItem(message, key));
@@ -77,7 +77,7 @@ static void take_failure(const cJSON *message)
     report_failure(text_of(message, "name"), &why);
 }
 
-/* The text must need no escapes. NULL is sent as null. */
+/* Sends a JSON string, or null for NULL. The text must need no escapes. */
 static int send_text(const char *text, struct reason *why)
 {
     char line[PATH_MAX];
@@ -86,8 +86,8 @@ static int send_text(const char *text, struct reason *why)
     return helper_send(&script, text ? line : "null\n", why);
 }
 
-/* Returns 1 at the end of the row. */
-static int obey(const cJSON *message, struct reason *why)
+/* Handles one message from the script. Returns 1 at the end of the row. */
+static int handle_message(const cJSON *message, struct reason *why)
 {
     const char *kind = text_of(message, "kind");
 
@@ -126,7 +126,7 @@ static int run_row(struct reason *why)
     while (r == 0 && (r = helper_receive(&script, line, sizeof(line), why)) == 0) {
         cJSON *message = cJSON_Parse(line);
 
-        r = obey(message, why);
+        r = handle_message(message, why);
         cJSON_Delete(message);
     }
     return r;
@@ -139,7 +139,7 @@ void measure_pytorch_row(void)
     if (!bench.daemon || device_is_cpu()) {
         report_skip("it needs gpuarbd on a GPU");
     } else if (run_row(&why) < 0) {
-        /* Its programs then drain and exit, and the next row starts afresh. */
+        /* The script's programs then drain and exit, and the next row starts a new script. */
         int r = helper_stop(&script, SEC);
 
         mps_stop();

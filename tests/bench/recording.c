@@ -1,4 +1,4 @@
-/* What recording costs, and how like the original a recording's replay is. */
+/* Measures what recording costs, and how closely a recording's replay matches the original run. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static double median(double *values, size_t count)
     return count ? values[count / 2] : NAN;
 }
 
-/* It has begun once it has written its header. */
+/* Starts `gpuarbctl record`, and returns once it has written the trace's header. */
 static int start_recording(pid_t *pid, struct reason *why)
 {
     struct stat file;
@@ -97,12 +97,14 @@ static int time_round(const struct trial *trial, double rates[STATES], struct re
         r = time_jobs(trial, &rates[STATE_OFF], why);
     if (r == 0)
         r = daemon_set_recorder(true, why);
-    for (int lap = 0; r == 0 && lap < 2; lap++) /* in the first, the recorder takes its memory */
+    for (int pass = 0; r == 0 && pass < 2; pass++) /* the first pass grows the recorder's memory */
         r = time_jobs(trial, &rates[STATE_ALWAYS_ON], why);
     return r < 0 ? r : time_recorded_jobs(trial, &rates[STATE_RECORDING], why);
 }
 
-/* The states take turns in one process, so that a drift of the machine falls on all alike. */
+/*
+ * The states alternate within one process, so any drift in the machine's speed affects all alike.
+ */
 static int measure_cost(const struct trial *trial, const struct progress *neighbour,
                         struct result *result, struct reason *why)
 {
@@ -215,7 +217,7 @@ void measure_replayed_row(void)
     trial.subject.contract.flags |= GPUARB_BUSY_POLL;
     trial.subject.contract.name = "urgent";
     trial.neighbour.contract.name = "neighbour";
-    sleep_until(clock_now() + 200 * MSEC); /* to leave the last row's jobs out of the recording */
+    sleep_until(clock_now() + 200 * MSEC); /* keeps the last row's jobs out of the recording */
     began = clock_now();
     if (!trial_run("recorded", &trial).samples)
         return;

@@ -11,7 +11,7 @@
 #include "tests/bench/bench.h"
 
 static const char *path;
-static bool is_stream; /* a pipe or a device, which can take the results only once */
+static bool is_stream; /* the path is a pipe or device, which can be written only once */
 static cJSON *root;
 
 static cJSON *empty_results(void)

@@ -1,4 +1,4 @@
-/* Jobs through gpuarbd: prepared and then started, or sent whole over the socket. */
+/* The routes through gpuarbd: jobs are prepared and then started, or submitted over the socket. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +65,7 @@ static int repeat_step(const struct gpuarb_step *step, struct reason *why)
     return 0;
 }
 
-/* An earlier client of this process stays connected, and idle. */
+/* Each call opens a new connection. Those of earlier calls stay connected and idle. */
 static int open_socket(const struct party *party, struct reason *why)
 {
     struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = bench.socket);

@@ -1,4 +1,4 @@
-/* Jobs as a program without gpuarb runs them: launches, and then a wait for the stream. */
+/* The native route runs a job as a program without gpuarb would: launches, then a stream sync. */
 #include "tests/bench/bench.h"
 
 static struct party self;
@@ -35,17 +35,17 @@ static int run(struct sample *sample, struct reason *why)
 
 static int launch_within_depth(uint64_t job, struct progress *progress, struct reason *why)
 {
-    unsigned mark = (unsigned)(job % self.depth);
+    unsigned event = (unsigned)(job % self.depth);
     int r = 0;
 
     if (job >= self.depth) {
-        r = bench.native->await_mark(mark, why);
+        r = bench.native->await_event(event, why);
         progress->kernels += self.launches;
         trial_heartbeat();
     }
     if (r == 0)
         r = launch_job(why);
-    return r < 0 ? r : bench.native->mark(mark, why);
+    return r < 0 ? r : bench.native->record_event(event, why);
 }
 
 static int pipeline(uint64_t jobs, struct progress *progress, struct reason *why)

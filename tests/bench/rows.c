@@ -1,4 +1,4 @@
-/* The table of rows, and those that time one client alone. docs/benchmarks.md describes each. */
+/* The table of all rows, and the rows that time one client alone. See docs/benchmarks.md. */
 #include "tests/bench/rows.h"
 
 const struct launch empty_kernel = { .kernel = "empty", .blocks = 1, .threads = 1 };

@@ -1,14 +1,14 @@
-/* What the files of rows share. */
+/* Declarations shared by the files that define rows. */
 #pragma once
 
 #include <math.h>
 
 #include "tests/bench/bench.h"
 
-/* A figure of a result, unless its trial did not run. */
+/* Gives a figure of a result, or NAN if the trial did not run. */
 #define MEASURED(result, figure) ((result).samples ? (result).figure : NAN)
 
-/* rows.c: a hosted client goes with busy_poll or without. Speed goals bind with it. */
+/* rows.c: a hosted client runs with or without busy_poll. Speed goals are binding only with it. */
 
 enum {
     MODE_BUSY_POLL,
@@ -33,14 +33,14 @@ struct goal at_least(double limit, const struct mode *mode);
 /* loads.c: the workloads. */
 
 enum {
-    WAVE_BLOCKS = 1056, /* as many as run at once on the GPU that they are sized for */
+    WAVE_BLOCKS = 1056, /* how many blocks run at once on the GPU that the loads are sized for */
 };
 
 struct load {
     const char *name;
     struct launch launch;
-    unsigned launches; /* in one job; 0 for --neighbour-kernels */
-    unsigned depth;    /* jobs in flight when it floods through gpuarbd */
+    unsigned launches; /* launches in one job; 0 takes --neighbour-kernels */
+    unsigned depth;    /* jobs in flight when the load floods gpuarbd */
 };
 
 extern const struct load urgent_job, urgent_upload, short_load, wide_load, long_load, bulk_upload;
@@ -48,13 +48,15 @@ extern const struct load urgent_job, urgent_upload, short_load, wide_load, long_
 bool device_is_cpu(void);
 struct load for_any_user(const struct load *load, const char *name_if_changed);
 
-/* The load as a client of gpuarbd, and as a native program that keeps the device full. */
+/*
+ * These make a party of the load: a client of gpuarbd, or a native program that fills the device.
+ */
 struct party hosted_party(const struct load *load);
 struct party native_flood(const struct load *load);
 
 /*
- * Launches a second with the device to itself, measured once in a run. Natively where there is a
- * native route, and otherwise through gpuarbd. NAN if that fails.
+ * Returns the load's launches per second when it has the device to itself, or NAN on failure. The
+ * rate is measured once per run: natively if possible, and otherwise through gpuarbd.
  */
 double solo_rate(const struct load *load);
 
@@ -73,10 +75,10 @@ extern const struct contention *const contentions[]; /* ends with NULL */
 
 struct gpuarb_contract urgent_contract(const struct contention *row);
 
-/* Both parties through gpuarbd, measured once in a run. */
+/* Runs both parties through gpuarbd. Later calls return the first call's result. */
 struct result run_contention(const struct contention *row, const struct mode *mode);
 
-/* The urgent job as a native program, on the CUs that gpuarbd gives it. */
+/* Returns the urgent job as a native party, confined to the CUs that gpuarbd would give it. */
 struct party native_urgent(const struct contention *row);
 
 void measure_short_row(void);

@@ -1,4 +1,6 @@
-/* How gpuarbd bears many clients and many jobs. Each row has a fresh daemon, with no slack in it.
+/*
+ * Measures gpuarbd under many clients and many jobs. Each row starts a fresh daemon, so that memory
+ * freed by earlier rows cannot hide growth.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,7 +71,7 @@ static int run_one_job(gpuarb_client *client, struct reason *why)
     return r < 0 ? fail(why, r, "%s", gpuarb_error()) : 0;
 }
 
-static int crowd(struct result *result, struct reason *why)
+static int connect_and_run_clients(struct result *result, struct reason *why)
 {
     static gpuarb_client *clients[CLIENTS];
     double empty_kib = settled_footprint(false).resident_kib;
@@ -93,7 +95,7 @@ static int measure_clients(const struct trial *trial, const struct progress *nei
     (void)trial;
     (void)neighbour;
     if (r == 0)
-        r = crowd(result, why);
+        r = connect_and_run_clients(result, why);
     daemon_stop();
     return r;
 }
@@ -130,7 +132,10 @@ static int run_as(struct party party, const struct route *route, unsigned jobs, 
     return r < 0 ? r : route->pipeline(jobs, &progress, why);
 }
 
-/* A process that comes and goes, with a module, a buffer, prepared jobs and some sent whole. */
+/*
+ * Runs a short-lived client process, which uses a module, a buffer, prepared jobs and submitted
+ * jobs.
+ */
 static int run_round(const struct trial *trial, struct reason *why)
 {
     unsigned whole = trial->jobs / 50;
@@ -142,7 +147,7 @@ static int run_round(const struct trial *trial, struct reason *why)
 
         if (r == 0)
             r = run_as(trial->subject, &socket_route, whole, why);
-        _exit(r < 0); /* why is in shared memory */
+        _exit(r < 0); /* `why` is in shared memory, so the parent sees it */
     }
     if (pid < 0 || waitpid(pid, &status, 0) < 0)
         return fail_errno(why, "cannot run a client");

@@ -1,6 +1,7 @@
 /*
- * Two tenants that each want the whole device, with kernels a hundred times apart in length. What
- * each got is the work that it finished over what it does alone: gpuarbd's accounts play no part.
+ * Two tenants each want the whole device, and one's kernels are a hundred times as long as the
+ * other's. A tenant's share is its launch rate divided by its rate alone, so the result does not
+ * depend on gpuarbd's own accounting.
  */
 #include <unistd.h>
 

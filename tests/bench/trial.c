@@ -1,4 +1,6 @@
-/* Runs a trial's processes. This one never opens a GPU, so its children can. */
+/*
+ * Runs a trial's processes. The parent never opens a GPU, since a driver does not survive a fork.
+ */
 #include <assert.h>
 #include <grp.h>
 #include <signal.h>
@@ -19,7 +21,7 @@ enum {
 
 struct process {
     pid_t pid;
-    _Alignas(64) atomic_ullong beats; /* on a cache line that the other party leaves alone */
+    _Alignas(64) atomic_ullong heartbeats; /* on its own cache line, away from the other party's */
     struct reason why;
 };
 
@@ -33,7 +35,7 @@ static struct process *this_process;
 
 void trial_heartbeat(void)
 {
-    atomic_fetch_add_explicit(&this_process->beats, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&this_process->heartbeats, 1, memory_order_relaxed);
 }
 
 static int be_neighbour(const struct trial *trial, struct shared *shared)
@@ -74,7 +76,7 @@ static void spawn(struct process *process, uid_t uid,
         int r = become_user(uid, &process->why);
 
         this_process = process;
-        prctl(PR_SET_PDEATHSIG, SIGKILL); /* a change of user clears it */
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* set only now, since changing user clears it */
         _exit(r < 0 || role(trial, shared) < 0);
     }
     process->pid = pid;
@@ -83,14 +85,14 @@ static void spawn(struct process *process, uid_t uid,
 static int await_exit(const struct process *process, int *status, struct reason *why)
 {
     int64_t stalled_ns = clock_now() + STALL_LIMIT_NS;
-    uint64_t beats = process->beats;
+    uint64_t heartbeats = process->heartbeats;
     pid_t ended;
 
     while ((ended = waitpid(process->pid, status, WNOHANG)) == 0) {
         int64_t now = clock_now();
 
-        if (process->beats != beats) {
-            beats = process->beats;
+        if (process->heartbeats != heartbeats) {
+            heartbeats = process->heartbeats;
             stalled_ns = now + STALL_LIMIT_NS;
         }
         if (now > MIN(stalled_ns, bench.deadline_ns)) {

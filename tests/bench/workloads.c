@@ -15,7 +15,10 @@ GPUARB_KERNEL(trap)
     __builtin_trap();
 }
 
-/* Two dependent multiply-adds a round. The store, which does not happen, keeps them. */
+/*
+ * Each round is two dependent multiply-adds. The store never runs; it stops the compiler from
+ * removing the loop.
+ */
 static inline void compute(float *sink, int32_t rounds, float a, float b)
 {
 #pragma GCC unroll 16 /* as nvcc would; the loop's own instructions count in the time */

@@ -16,7 +16,7 @@ class Channel:
         self.connection.sendall(json.dumps(value).encode() + b"\n")
 
     def has_input(self, seconds: float | None = 0) -> bool:
-        """Whether a message has begun, or the other end has closed, within that time."""
+        """Whether input arrives, or the other end closes, within that time."""
         return bool(self.received or select.select([self.connection], [], [], seconds)[0])
 
     def receive(self, seconds: float | None = None) -> Any:

@@ -34,7 +34,7 @@ def become_program(connection: socket.socket, workload: str, variables: dict[str
 
 
 def await_programs() -> None:
-    """Their channels have closed too, so they drain and exit. Any that is left dies with us."""
+    """Waits for the programs, which exit once their channels close. Any left is killed with us."""
     signal.alarm(EXIT_TIMEOUT_S)
     with contextlib.suppress(ChildProcessError):
         os.wait()  # while SIGCHLD is ignored, this returns only when no child is left

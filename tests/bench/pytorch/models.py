@@ -93,7 +93,7 @@ def vit_eager() -> Work:
 
 
 def vgg_batch() -> Work:
-    """It has few launches, so the GPU and not the host sets its time."""
+    """A request with few launches, so that the GPU and not the host determines its time."""
     model, images = torchvision.models.vgg16().half().eval(), torch.randn(36, *IMAGE).half()
     return lambda: model(images)
 
@@ -264,7 +264,7 @@ STEPS: dict[str, Callable[[], Work]] = {
 
 
 def load(name: str) -> Work:
-    """Returns a request or a step that has ended on the GPU by the time that it returns."""
+    """Loads a workload. The function returned runs one request or step, and waits for the GPU."""
     torch.set_grad_enabled(name in STEPS)
     with torch.device("cuda"):  # only while loading, since it slows every eager call
         work = (REQUESTS | STEPS)[name]()

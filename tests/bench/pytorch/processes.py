@@ -24,7 +24,7 @@ class TrialError(Exception):
 
 
 class Program:
-    """The benchmark's end of a program.Program."""
+    """The benchmark's handle on a process that runs program.Program."""
 
     def __init__(self, workload: str, pid: int, channel: Channel) -> None:
         self.workload, self.pid, self.channel = workload, pid, channel
@@ -34,7 +34,7 @@ class Program:
             self.channel.send([method, *arguments])
 
     def receive(self, seconds: float = 0) -> Any:
-        """Waits for an answer that is expected to take that long."""
+        """Waits for an answer that is expected after `seconds`, with a timeout on top of that."""
         try:
             answer = self.channel.receive(seconds + TIMEOUT_S)
         except (OSError, EOFError) as error:
@@ -53,7 +53,7 @@ class Program:
 
 
 def end_programs(programs: list[Program]) -> None:
-    """Returns when their contexts have gone. All are told first, since one may starve another."""
+    """Waits for the programs to exit. All are told first, since one may starve another."""
     for program in programs:
         program.channel.close()
     stuck = [program for program in programs if not program.exits_within(EXIT_TIMEOUT_S)]
@@ -70,8 +70,8 @@ class ForkServer:
         self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         script = Path(__file__).with_name("fork_server.py")
         with theirs:
-            # It ends when its socket closes. In a session of its own it misses the signals to the
-            # benchmark's process group, which would kill MPS clients with work in flight.
+            # The server ends when its socket closes. A session of its own shields it from signals
+            # to the benchmark's process group, which would kill MPS clients with work in flight.
             self.process = subprocess.Popen([*prefix, sys.executable, str(script)], stdin=theirs,
                                             stdout=sys.stderr, start_new_session=True)
 
@@ -101,7 +101,7 @@ class ForkServer:
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
-    """What these processes and their children have used, including children that have exited."""
+    """The CPU time of these processes and their children, including children that have exited."""
     wanted, ticks = set(pids), 0
     for path in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):  # the process has just exited

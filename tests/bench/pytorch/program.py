@@ -19,7 +19,7 @@ SHORTEST_PAUSE_S = 0.001
 
 
 class Arrivals:
-    """Exactly a gap apart, or else spread around it in the same sequence every time."""
+    """Arrival times: exactly a gap apart if periodic, and otherwise random with a fixed seed."""
 
     def __init__(self, gap_s: float, periodic: bool) -> None:
         self.gap_s, self.periodic = gap_s, periodic
@@ -51,7 +51,7 @@ class Program:
         self.answer(None)
 
     def repeat(self) -> None:
-        """Answers with the end of the first step, and when it is stopped with those of all."""
+        """Repeats the step. Answers with the first step's end time, and when stopped with all."""
         self.work()
         ends = [time.monotonic()]
         self.answer(ends[0])
@@ -88,7 +88,7 @@ class Program:
 
 
 def run(channel: Channel, workload: str) -> None:
-    """Obeys the channel until it closes."""
+    """Runs the methods that the channel names, until the channel closes."""
     try:
         program = Program(channel, workload)
         while True:

@@ -17,7 +17,7 @@ MPS_TIMEOUT_S = 60
 
 @dataclass(frozen=True)
 class Goal:
-    """As struct goal in ../bench.h."""
+    """The same as struct goal in ../bench.h."""
     at_most: float = 0
     at_least: float = 0
     absolute: bool = False

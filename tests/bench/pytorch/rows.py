@@ -16,9 +16,9 @@ from pathlib import Path
 
 import report
 import trials
+from harness import PERIOD_MS, Harness, NoMps, Role, Setup, Sharing
 from processes import Program
 from report import NO_GOAL, Goal
-from stage import PERIOD_MS, NoMps, Role, Scene, Sharing, Stage
 from trials import Plan, Requests, Served
 
 SOLO_S = 2
@@ -36,9 +36,9 @@ class Pair:
     requests: Requests
     neighbours: tuple[str, ...]  # all of one workload
     p99: Goal = NO_GOAL
-    share: float = 0  # of its solo rate, that each neighbour should keep
+    share: float = 0  # the fraction of its solo rate that each neighbour should keep
     p50: Goal = NO_GOAL
-    against_time_slicing: bool = False  # the p99's baseline, in place of the server alone
+    against_time_slicing: bool = False  # compare the p99 with time-slicing, not the server alone
 
     def parts(self) -> list[tuple[Role, str]]:
         return [(Role.PERIODIC if self.requests.periodic else Role.URGENT, self.requests.workload),
@@ -48,8 +48,8 @@ class Pair:
 class Run:
     """Plans the trials of a run, and keeps the baselines that its rows share."""
 
-    def __init__(self, stage: Stage) -> None:
-        self.stage, self.options = stage, stage.options
+    def __init__(self, harness: Harness) -> None:
+        self.harness, self.options = harness, harness.options
         self.alone: dict[Requests, Served] = {}
         self.solo: dict[str, float] = {}
         self.peers = [Sharing.TIME_SLICED, Sharing.MPS] if self.options.peer_samples else []
@@ -58,21 +58,21 @@ class Run:
         samples = self.options.samples
         return Plan(samples, trials.PEER_LIMIT_S + 2 * samples * requests.gap_s, **warm_up)
 
-    def plan(self, scene: Scene, requests: Requests) -> Plan:
-        """A peer has no warm-up beside its neighbour, where it could starve with no limit."""
-        if scene.gated:
+    def plan(self, setup: Setup, requests: Requests) -> Plan:
+        """Time-slicing and MPS get no warm-up, where the server could starve for ever."""
+        if setup.gated:
             return self.full_plan(requests, **GATED_WARM_UP)
         return Plan(self.options.peer_samples, trials.PEER_LIMIT_S)
 
-    def attempt(self, sharing: Sharing, measure: Callable[[Scene], None]) -> None:
+    def attempt(self, sharing: Sharing, measure: Callable[[Setup], None]) -> None:
         with report.attempt(sharing.value), contextlib.suppress(NoMps):
-            with self.stage.scene(sharing) as scene:
-                measure(scene)
+            with self.harness.setup(sharing) as setup:
+                measure(setup)
 
-    def measure_alone(self, scene: Scene, server: Program, requests: Requests) -> None:
+    def measure_alone(self, setup: Setup, server: Program, requests: Requests) -> None:
         if requests not in self.alone:
             plan = Plan(self.options.samples, ALONE_LIMIT_S, warm_up_s=0.2)
-            self.alone[requests] = trials.serve(scene, f"{requests.workload}, alone", server,
+            self.alone[requests] = trials.serve(setup, f"{requests.workload}, alone", server,
                                                 requests, plan)
 
     def measure_solo_rate(self, program: Program) -> None:
@@ -84,10 +84,10 @@ class Run:
         parts = [] if neighbour in self.solo else [(Role.NEIGHBOUR, neighbour)]
         if requests and requests not in self.alone:
             parts.append((Role.URGENT, requests.workload))
-        with report.attempt("baselines"), self.stage.scene(Sharing.TIME_SLICED) as scene:
-            for program in scene.load(*parts):
+        with report.attempt("baselines"), self.harness.setup(Sharing.TIME_SLICED) as setup:
+            for program in setup.load(*parts):
                 if requests and program.workload == requests.workload:
-                    self.measure_alone(scene, program, requests)
+                    self.measure_alone(setup, program, requests)
                 else:
                     self.measure_solo_rate(program)
 
@@ -131,15 +131,15 @@ def measure_pair(pair: Pair, run: Run, row: str) -> None:
     trace = Path(run.options.traces) / f"{row}.jsonl"
     trace.unlink(missing_ok=True)
 
-    def measure(scene: Scene) -> None:
-        server, *neighbours = scene.load(*pair.parts())
-        plan = run.plan(scene, pair.requests)
-        if scene.sharing is Sharing.TIME_SLICED:
-            run.measure_alone(scene, server, pair.requests)
+    def measure(setup: Setup) -> None:
+        server, *neighbours = setup.load(*pair.parts())
+        plan = run.plan(setup, pair.requests)
+        if setup.sharing is Sharing.TIME_SLICED:
+            run.measure_alone(setup, server, pair.requests)
             run.measure_solo_rate(neighbours[0])
             plan = run.full_plan(pair.requests) if pair.against_time_slicing else plan
-        results[scene.sharing] = trials.serve(scene, scene.sharing.value, server, pair.requests,
-                                              plan, neighbours, trace if scene.gated else None)
+        results[setup.sharing] = trials.serve(setup, setup.sharing.value, server, pair.requests,
+                                              plan, neighbours, trace if setup.gated else None)
 
     if run.peers or pair.against_time_slicing:
         run.attempt(Sharing.TIME_SLICED, measure)
@@ -150,8 +150,8 @@ def measure_pair(pair: Pair, run: Run, row: str) -> None:
     if trace.exists():
         with report.attempt("simulation"):
             report.figure("simulated p50", "gpuarb", "us",
-                          trials.simulated_p50_us(run.stage, trace), trials.recorded_p50_us(trace),
-                          Goal(at_least=0.85, at_most=1.15))
+                          trials.simulated_p50_us(run.harness, trace),
+                          trials.recorded_p50_us(trace), Goal(at_least=0.85, at_most=1.15))
     report_pair(run, pair, Sharing.TIME_SLICED, results)
     if run.peers:
         run.attempt(Sharing.MPS, measure)
@@ -162,27 +162,27 @@ def measure_busy(run: Run, row: str) -> None:
     """A second trainer, which gpuarb does not manage, joins a server and a trainer."""
     least_share, recovery_limit_s, watched_s = 0.35, 5, 3
 
-    def measure(scene: Scene) -> None:
-        variant = scene.sharing.value
-        settling_s = recovery_limit_s if scene.gated else 0  # a peer has nothing to adapt
-        server, trainer = scene.load((Role.URGENT, VIT_GRAPH.workload), (Role.NEIGHBOUR, TRAINER))
+    def measure(setup: Setup) -> None:
+        variant = setup.sharing.value
+        settling_s = recovery_limit_s if setup.gated else 0  # only gpuarb adapts
+        server, trainer = setup.load((Role.URGENT, VIT_GRAPH.workload), (Role.NEIGHBOUR, TRAINER))
         trials.start_repeating([trainer])
-        until_stopped = Plan(1_000_000, 120, **(GATED_WARM_UP if scene.gated else {}))
-        trials.start_serving(scene, server, VIT_GRAPH, until_stopped)
-        intruder = scene.start(Role.UNMANAGED, TRAINER)
+        until_stopped = Plan(1_000_000, 120, **(GATED_WARM_UP if setup.gated else {}))
+        trials.start_serving(setup, server, VIT_GRAPH, until_stopped)
+        intruder = setup.start(Role.UNMANAGED, TRAINER)
         began = trials.start_repeating([intruder])  # its first step mostly loads libraries
         time.sleep(settling_s + watched_s)
         ended = time.monotonic()
         server.send("stop")
         ends, intruder_ends = trials.stop_repeating([trainer, intruder])
         server.receive()  # the row fails if the server has died
-        if scene.gated and TRAINER in run.solo:
+        if setup.gated and TRAINER in run.solo:
             report.figure("back to 35%", variant, "s",
                           trials.recovery_s(ends, began, ended, least_share * run.solo[TRAINER]),
                           goal=Goal(recovery_limit_s, absolute=True))
         run.report_rate("neighbour", variant, TRAINER,
                         trials.step_rate(ends, began + settling_s, ended),
-                        Goal(at_least=least_share) if scene.gated else NO_GOAL)
+                        Goal(at_least=least_share) if setup.gated else NO_GOAL)
         run.report_rate("unmanaged", variant, TRAINER,
                         trials.step_rate(intruder_ends, began + settling_s, ended))
 
@@ -195,14 +195,14 @@ def measure_light(run: Run, row: str) -> None:
     """A process that gpuarb does not manage has 1 ms of work in every 16, on a saturated GPU."""
     requests = Requests("resnet graph", 16, periodic=True)
 
-    def measure(scene: Scene) -> None:
-        variant = scene.sharing.value
+    def measure(setup: Setup) -> None:
+        variant = setup.sharing.value
         # The trainer starts first, because it may never end a step once the server has started.
-        light, *others = scene.load((Role.UNMANAGED, requests.workload), (Role.NEIGHBOUR, TRAINER),
+        light, *others = setup.load((Role.UNMANAGED, requests.workload), (Role.NEIGHBOUR, TRAINER),
                                     (Role.URGENT, "saturated server"))
-        served = trials.serve(scene, variant, light, requests, run.plan(scene, requests), others)
+        served = trials.serve(setup, variant, light, requests, run.plan(setup, requests), others)
         run.report_latency(variant, requests, served,
-                           p99=Goal(6000, absolute=True) if scene.gated else NO_GOAL)
+                           p99=Goal(6000, absolute=True) if setup.gated else NO_GOAL)
         run.report_rate("neighbour", variant, TRAINER, served.steps_per_s[0])
         report.figure("server", variant, "/s", served.steps_per_s[1])
 
@@ -213,9 +213,9 @@ def measure_light(run: Run, row: str) -> None:
 
 def measure_solo(run: Run, row: str) -> None:
     """What the gate costs a program that has no rival."""
-    def measure(part: tuple[Role, str], rates: dict[bool, float], scene: Scene) -> None:
-        program, = scene.load(part)
-        rates[scene.gated] = statistics.median(trials.solo_rates(program, 1, turns=3))
+    def measure(part: tuple[Role, str], rates: dict[bool, float], setup: Setup) -> None:
+        program, = setup.load(part)
+        rates[setup.gated] = statistics.median(trials.solo_rates(program, 1, turns=3))
 
     for name, part in (("training", (Role.NEIGHBOUR, TRAINER)),
                        ("graph flood", (Role.URGENT, "resnet graph")),
@@ -273,7 +273,7 @@ def main() -> None:
     missing = [name for name in ("torch", "torchvision", "transformers")
                if not importlib.util.find_spec(name)]
     with contextlib.ExitStack() as stack:
-        run = None if missing else Run(Stage(options, stack))
+        run = None if missing else Run(Harness(options, stack))
         for row in requested_rows():
             if run:
                 with report.attempt(row):

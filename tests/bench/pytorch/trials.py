@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import report
+from harness import SERVER_QUEUE, Harness, Setup
 from processes import Program, TrialError, cpu_seconds
-from stage import SERVER_QUEUE, Scene, Stage
 
 PEER_LIMIT_S = 20
 STARVED_AFTER_S = 0.5
@@ -31,7 +31,7 @@ class Requests:
 
 @dataclass(frozen=True)
 class Plan:
-    """The warm-up lasts until both of its bounds are passed, the measurement until either is."""
+    """The warm-up ends when both of its bounds are reached, and the measurement when either is."""
     requests: int
     limit_s: float
     warm_up_requests: int = 0
@@ -63,7 +63,9 @@ def step_rate(ends: list[float], began: float, ended: float) -> float:
 
 
 def start_repeating(programs: Sequence[Program]) -> float:
-    """Starts each after the first step of the one before, and returns the end of the last such."""
+    """Starts each program after the previous one's first step, and returns the time when the last
+    program's first step ended.
+    """
     began = time.monotonic()
     for program in programs:
         program.send("repeat")
@@ -86,32 +88,32 @@ def solo_rates(program: Program, seconds: float, turns: int = 1) -> list[float]:
             for turn in range(turns)]
 
 
-def start_serving(scene: Scene, server: Program, requests: Requests, plan: Plan) -> float:
+def start_serving(setup: Setup, server: Program, requests: Requests, plan: Plan) -> float:
     """Returns the time when the warm-up ended."""
     warm_up_s = max(plan.warm_up_s, plan.warm_up_requests * requests.gap_s)
     server.send("serve", requests.gap_s, requests.periodic, plan.warm_up_requests, plan.warm_up_s,
                 plan.requests, plan.limit_s)
-    if scene.gated and scene.stage.options.breakdown:
-        time.sleep(0.85 * warm_up_s)  # late, so that it shows what gpuarbd has settled on
+    if setup.gated and setup.harness.options.breakdown:
+        time.sleep(0.85 * warm_up_s)  # late in the warm-up, once gpuarbd has settled
         with report.attempt("status"):
-            print(scene.stage.ask_daemon("status"), file=sys.stderr, flush=True)
+            print(setup.harness.ask_daemon("status"), file=sys.stderr, flush=True)
     return server.receive(warm_up_s)
 
 
-def serve(scene: Scene, name: str, server: Program, requests: Requests, plan: Plan,
+def serve(setup: Setup, name: str, server: Program, requests: Requests, plan: Plan,
           neighbours: Sequence[Program] = (), trace: Path | None = None) -> Served:
-    """Times requests beside the neighbours, and records the last of them if there is a trace."""
+    """Times requests beside the neighbours. With `trace`, also records the last few seconds."""
     pids = [program.pid for program in (server, *neighbours)]
-    pids += [scene.stage.options.daemon] if scene.gated else []
+    pids += [setup.harness.options.daemon] if setup.gated else []
     start_repeating(neighbours)
-    began = start_serving(scene, server, requests, plan)
+    began = start_serving(setup, server, requests, plan)
     cpu_before, cpu_began = cpu_seconds(pids), time.monotonic()
     starved = not server.channel.has_input(plan.limit_s + STARVED_AFTER_S)
     cpu_percent = 100 * (cpu_seconds(pids) - cpu_before) / (time.monotonic() - cpu_began)
     if trace:
         with report.attempt("record"):
             last_ms = 1000 * min(RECORDED_S, time.monotonic() - began)
-            scene.stage.ask_daemon("record", "-o", str(trace), "--last", f"{last_ms:.0f}ms")
+            setup.harness.ask_daemon("record", "-o", str(trace), "--last", f"{last_ms:.0f}ms")
     step_ends = stop_repeating(neighbours)  # which also lets a starved request end
     answer = server.receive()
     latencies, ended = answer["latencies"], answer["ended"]
@@ -133,8 +135,8 @@ def recorded_p50_us(trace: Path) -> float:
     return percentile(latencies, 50) / 1000
 
 
-def simulated_p50_us(stage: Stage, trace: Path) -> float:
-    run = json.loads(stage.gpuarbctl("replay", str(trace), "--simulate", "--json"))["runs"][0]
+def simulated_p50_us(harness: Harness, trace: Path) -> float:
+    run = json.loads(harness.gpuarbctl("replay", str(trace), "--simulate", "--json"))["runs"][0]
     queues = {queue["name"]: queue for queue in run["queues"]}
     return queues[SERVER_QUEUE]["latency"]["p50_ns"] / 1000
 

@@ -1,4 +1,4 @@
-"""The ways to share the GPU, and the programs that are on it in each."""
+"""The ways to share the GPU, and the harness that starts programs under each."""
 
 import argparse
 import contextlib
@@ -31,7 +31,7 @@ class NoMps(Exception):
     pass
 
 
-class Stage:
+class Harness:
     """What all the rows of a run share: its options, and a fork server for each role."""
 
     def __init__(self, options: argparse.Namespace, stack: contextlib.ExitStack) -> None:
@@ -56,24 +56,24 @@ class Stage:
         return self.gpuarbctl(command, "--socket", self.options.socket, *arguments)
 
     @contextlib.contextmanager
-    def scene(self, sharing: Sharing) -> Iterator["Scene"]:
-        """Nothing of a scene outlasts it: gpuarbd would see even an idle context, and adapt."""
+    def setup(self, sharing: Sharing) -> Iterator["Setup"]:
+        """Ends the programs and MPS on exit, since gpuarbd would adapt even to an idle context."""
         with contextlib.ExitStack() as stack:
             mps_folder = None
             if sharing is Sharing.MPS:
                 mps_folder = stack.enter_context(report.running_mps())
                 if not mps_folder:
                     raise NoMps
-            scene = Scene(self, sharing, mps_folder)
-            stack.callback(end_programs, scene.programs)
-            yield scene
+            setup = Setup(self, sharing, mps_folder)
+            stack.callback(end_programs, setup.programs)
+            yield setup
 
 
-class Scene:
-    """The programs that share the GPU in one way."""
+class Setup:
+    """A set of programs that share the GPU in one way."""
 
-    def __init__(self, stage: Stage, sharing: Sharing, mps_folder: str | None) -> None:
-        self.stage, self.sharing, self.mps_folder = stage, sharing, mps_folder
+    def __init__(self, harness: Harness, sharing: Sharing, mps_folder: str | None) -> None:
+        self.harness, self.sharing, self.mps_folder = harness, sharing, mps_folder
         self.gated = sharing is Sharing.GPUARB
         self.programs: list[Program] = []
 
@@ -82,7 +82,7 @@ class Scene:
         if self.mps_folder and role is not Role.UNMANAGED:
             variables = {"CUDA_MPS_PIPE_DIRECTORY": self.mps_folder,
                          "CUDA_MPS_CLIENT_PRIORITY": "1" if role is Role.NEIGHBOUR else "0"}
-        fork_server = self.stage.fork_servers[role if self.gated else Role.UNMANAGED]
+        fork_server = self.harness.fork_servers[role if self.gated else Role.UNMANAGED]
         self.programs.append(fork_server.fork(workload, variables))
         return self.programs[-1]
 
