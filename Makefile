@@ -74,7 +74,7 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_FILE) | $(PROTO_HEADER)
 $(COMMON): $(call objects,$(PROTO_HEADER:.h=.c) $(filter-out base/timeslice.c,\
 	$(call sources,base core proto client/common client/lab/trace)))
 
-# The `q` keeps objects that have the same name in different folders.
+# ar's `q` appends, which keeps objects that have the same name in different folders.
 $(COMMON) $(DAEMON_ARCHIVE) $(CTL_ARCHIVE):
 	$(RM) $@
 	$(AR) qcs $@ $^

@@ -6,7 +6,7 @@ $(BUILD)/examples/gpuarb_pb2.py: proto/gpuarb.proto
 	@mkdir -p $(@D)
 	protoc -Iproto --python_out=$(@D) $<
 
-# Beside the generated module, where Python finds it.
+# The Python example is copied beside the generated protobuf module, so that it can import it.
 $(BUILD)/examples/client.py: examples/client.py $(BUILD)/examples/gpuarb_pb2.py
 	cp $< $@
 

@@ -25,7 +25,7 @@ static inline uint64_t below(uint64_t limit)
     return random_below(&property.state, limit);
 }
 
-/* From low to high, both included. */
+/* Returns a number from low to high, both included. */
 static inline int64_t between(int64_t low, int64_t high)
 {
     return low + (int64_t)below((uint64_t)(high - low) + 1);
@@ -36,7 +36,7 @@ static inline bool one_in(size_t odds)
     return below(odds) == 0;
 }
 
-/* At least 1 and less than 2^bits, with small numbers as likely as large ones. */
+/* Returns a number from 1 to 2^bits - 1, with every bit length equally likely. */
 static inline int64_t any_magnitude(unsigned bits)
 {
     int64_t least = INT64_C(1) << below(bits);

@@ -1,4 +1,4 @@
-/* cmocka, the headers that it needs first, and what every test file shares. */
+/* Includes cmocka and the headers that it needs, and defines the macros that all tests share. */
 #pragma once
 
 #include <setjmp.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include <cmocka.h>
-#undef fail /* base/reason.h has the name; tests use fail_msg() */
+#undef fail /* base/reason.h defines its own fail(); tests use fail_msg() */
 #undef fail_msg
 #define fail_msg(...)                                                                              \
     do {                                                                                           \

@@ -8,13 +8,13 @@ test-programs:
 	@printf '%s\n' $(sort $(filter $(addprefix $(BUILD)/tests/,unit-% backend-% integration-%),$^)) \
 		>$(TEST_LIST)
 
-# These spend their time in one thread, where TSan has nothing to find.
+# These tests are mostly single-threaded, so they are left out under TSan.
 not_under_tsan := unit-(arbiter|simulator).*|integration-(ctl_(explain|import|report)|limits)
 
 check: all test-programs
 	@tools/run-tests $$(grep -Ev '/($(not_under_$(SANITIZE)))$$' $(TEST_LIST))
 
-# For programs that end in the main() of tests/python_tests.py.
+# Runs Python test programs, which end by calling main() from tests/python_tests.py.
 RUN_PYTHON_TESTS := PYTHONPATH=. PYTHONDONTWRITEBYTECODE=1 tools/run-tests
 
 CLANG_FORMAT ?= clang-format-19
@@ -49,7 +49,7 @@ lint-python:
 	$(foreach file,$(filter-out tests/%,$(PYTHON_FILES)),\
 		mypy --strict --ignore-missing-imports --cache-dir build/lint/mypy $(file) &&) true
 
-# A Node.js from elsewhere does not look among Debian's modules.
+# NODE_PATH lets a Node.js that is not Debian's find Debian's modules.
 lint-javascript:
 	NODE_PATH=/usr/share/nodejs eslint --format unix $(call find_sources,-name '*.js')
 

@@ -1,5 +1,5 @@
-# The gate is loaded into other people's programs, and into containers as old as glibc 2.28. So it
-# has its own objects, from which the linker keeps only what is used and exports only the hooks.
+# The gate is loaded into other people's programs, whose glibc may be as old as 2.28. So it is built
+# from separate objects, and the linker keeps only the code that is used and exports only the hooks.
 GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
 GATE_SOURCES := $(wildcard client/gate/*.c client/common/*.c proto/lease_*.c) \
 	proto/packet.c base/timeslice.c \

@@ -32,7 +32,7 @@ $(KERNELS)/%.fatbin: $(KERNELS)/%.cubin $(KERNELS)/%.ptx
 	fatbinary -64 --create=$@ --image3=kind=elf,sm=90,file=$< \
 		--image3=kind=ptx,sm=60,file=$(word 2,$^)
 
-# $(call kernel_modules,X): X in every format that needs no vendor's tools.
+# $(call kernel_modules,X) lists module X in every format that needs no vendor's tools.
 kernel_modules = $(addprefix $(KERNELS)/$(1).,so ptx $(AMD_TARGETS:=.co))
 
 ALL_CPPFLAGS += -DKERNELS_FOLDER='"$(KERNELS)"'

@@ -13,7 +13,7 @@ fuzzers: $(FUZZ_TARGETS:%=$(FUZZ)/%) $(FUZZ)/words
 
 fuzz_objects = $(call objects,$(1:%=tests/fuzz/%.c))
 
-# So that an ordinary build notices when a target falls behind its reader.
+# An ordinary build compiles the targets too, so that a change to a reader cannot break them unseen.
 test-programs: $(if $(SANITIZE),,$(call objects,$(wildcard tests/fuzz/*.c)))
 
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(COMMON) | $(addprefix $(KERNELS)/testing.,so ptx gfx90a.co)
@@ -34,7 +34,7 @@ $(addprefix $(FUZZ)/,simulation scenario import_csv import_json): \
 $(addprefix $(FUZZ)/,requests lease_page config trace simulation import_csv import_json scenario): \
 	$(call fuzz_objects,text_mutator)
 
-# A dictionary: the protocol's fields, and numbers at the edges.
+# libFuzzer's dictionary holds the protocol's field names and boundary numbers.
 $(FUZZ)/words: proto/gpuarb.proto tests/fuzz/words
 	@mkdir -p $(@D)
 	{ sed -nE 's/.* ([a-z_]+) = [0-9]+;.*/" \1 "/p' $< | sort -u; cat $(word 2,$^); } >$@

@@ -3,7 +3,9 @@
 #include "daemon/config/config.h"
 #include "tests/fuzz/fuzz.h"
 
-/* Patterns are read only when they are matched. */
+/*
+ * Matches a client against the rules, since cgroup patterns are parsed only when they are matched.
+ */
 static void judge(const struct rules *rules)
 {
     static char cgroups[] = "/system.slice/slurmstepd.scope/job_42/step_0\n/\n";

@@ -1,4 +1,4 @@
-/* Reads an accepted image as a loader would: wherever its headers point. */
+/* Checks that every segment and section of an accepted ELF image lies inside the image. */
 #include <elf.h>
 
 #include "base/elf.h"

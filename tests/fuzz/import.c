@@ -1,4 +1,4 @@
-/* Whatever is imported must be a trace that holds what the summary says. */
+/* The importer's output must be a valid trace that agrees with the importer's summary. */
 #include "client/lab/import/conversion.h"
 #include "tests/fuzz/fuzz.h"
 

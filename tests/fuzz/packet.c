@@ -1,4 +1,7 @@
-/* A packet as either side decodes it. What is understood in full must survive encoding. */
+/*
+ * Decodes a packet as a request and as a reply. A message with no unknown fields must survive
+ * encoding and decoding again.
+ */
 #include "proto/gpuarb.pb-c.h"
 #include "proto/wire.h"
 #include "tests/fuzz/fuzz.h"

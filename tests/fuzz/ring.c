@@ -1,4 +1,6 @@
-/* One side uses a ring properly, while the input is a peer that writes what it likes, anywhere. */
+/*
+ * One side uses a ring correctly, while the input acts as a peer that corrupts the shared memory.
+ */
 #include "proto/ring.h"
 #include "proto/limits.h"
 #include "tests/fuzz/fuzz.h"
@@ -46,7 +48,7 @@ static void play(struct ring *reader, struct ring *writer, struct move move)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    /* Not in a memfd, so that the sanitizer knows where it ends. */
+    /* The ring is not in a memfd, so that the sanitizer knows its bounds. */
     static struct ring_shared shared;
     uint32_t start = -(uint32_t)(size % 4 * PACKET_MAX / 2); /* near where positions wrap */
     struct ring reader = { &shared, start, start }, writer = reader;

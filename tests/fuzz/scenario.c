@@ -1,4 +1,7 @@
-/* A scenario as far as it goes without a device: read, fitted, and written out as scripts. */
+/*
+ * Takes a scenario as far as is possible without a device: reads it, fits it and writes its
+ * scripts.
+ */
 #include "client/lab/scenario/fit.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,6 +1,6 @@
 /*
- * Most changes to bytes only break a text's syntax. Half of the time this keeps it, and puts an
- * awkward value in place of a number, or repeats a line.
+ * A custom mutator for text formats, where most byte changes only break the syntax. Half of the
+ * time, it instead replaces a number with a boundary value, or repeats a line.
  */
 #include <ctype.h>
 #include <inttypes.h>
@@ -17,7 +17,7 @@ struct text {
     uint64_t random;
 };
 
-/* Makes the part of old_size at that place new_size long. Returns false if there is no room. */
+/* Resizes the old_size bytes at offset `at` to new_size. Returns false if there is no room. */
 static bool resize(struct text *text, size_t at, size_t old_size, size_t new_size)
 {
     if (text->size - old_size + new_size > text->capacity)

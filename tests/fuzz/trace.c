@@ -1,4 +1,4 @@
-/* Whatever the reader accepts must be listed as jobs, and be read again after it is written. */
+/* Any trace that the reader accepts must expand into jobs, and survive being written and reread. */
 #include "client/lab/trace/writer.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,4 @@
-/* What the CUDA back end alone promises. tests/backend/ has what all of them do. */
+/* Tests what is specific to the CUDA back end. tests/backend/ tests what all back ends share. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -89,7 +89,7 @@ static struct span run(struct stream *stream, struct operation operation)
     return finish(stream);
 }
 
-/* What record_cus left at this offset of the host region. */
+/* Checks the CUs that record_cus wrote at this offset of the host region. */
 static void assert_ran_on(size_t offset, const struct cu_set *expected)
 {
     const uint32_t *recorded = (const uint32_t *)host.host + offset / sizeof(uint32_t);
@@ -105,7 +105,7 @@ static void assert_ran_on(size_t offset, const struct cu_set *expected)
     memset(host.host, 0xff, HOST_BYTES);
 }
 
-/* On a large chip this also takes more partitions than the cache holds. */
+/* On a large GPU, this also uses more partitions than the back end's cache holds. */
 TEST(cu_n_is_sm_n)
 {
     const uint64_t arguments[] = { host.address, 2 * USEC };
@@ -154,7 +154,7 @@ TEST(running_out_of_graphs_is_clean)
         assert_true(++count < ARRAY_SIZE(graphs));
     assert_int_equal(r, -ENOSPC);
 
-    /* The next graph inherits a ring that is part of the way round. */
+    /* Advance this graph's ring part of the way round, since the next graph will reuse the ring. */
     for (unsigned i = 0; i < STREAM_DEPTH + 3; i++)
         run(stream, run_of(graphs[0]));
     backend->graph_destroy(graphs[0]);
@@ -173,7 +173,9 @@ TEST(event_times_survive_a_change_of_anchor)
     struct stream *first = stream_on(NULL), *second = stream_on(NULL);
     struct span early, late;
 
-    /* The quick one is collected last, when the anchor has moved past it. */
+    /*
+     * The quick kernel is collected last, after the clock's anchor event has moved past its times.
+     */
     must(backend->submit(second, &quick, TIME_START | TIME_END, &why));
     late = run(first, slow);
     early = finish(second);
@@ -205,7 +207,7 @@ TEST(bad_ptx_is_refused_in_the_compilers_words)
     assert_contains(why.text, "line 3");
 }
 
-/* It loses the context, so it comes last. */
+/* This test destroys the CUDA context, so it must come last. */
 TEST(a_fault_in_a_graph_is_reported_by_poll)
 {
     static const char ptx[] = ".version 6.3\n.target sm_50\n.address_size 64\n"

@@ -129,7 +129,7 @@ static const char *get_name(void)
     return "CUDA append";
 }
 
-/* The context, and all that is in it, ends with the process. */
+/* Cleanup is just free(), since the CUDA context and its resources end with the process. */
 int RegisterPlugin(PluginFunctions *functions)
 {
     *functions = (PluginFunctions){ initialize, copy_in, execute, copy_out, free, get_name };

@@ -110,7 +110,7 @@ def jax_jit():
 
 
 def count_sms():
-    """Far more blocks than fit at once, so that each SM that may run some does."""
+    """Launches far more blocks than fit at once, so that every allowed SM runs some."""
     import cupy
 
     record = cupy.RawKernel(r"""extern "C" __global__ void record(unsigned *sms) {
@@ -124,7 +124,7 @@ def count_sms():
 
 
 def serve_eagerly():
-    """Requests of many tiny kernels, until its input ends."""
+    """Serves requests of many tiny kernels, until standard input ends."""
     import cupy
 
     values = cupy.zeros(256, dtype=cupy.float32)

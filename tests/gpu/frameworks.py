@@ -111,7 +111,7 @@ class Rig:
                               env={**os.environ, **self.mps})
 
     def start_mps(self):
-        """It is told to quit only after its clients have ended."""
+        """Starts MPS if it is available. Cleanup stops it only after its clients have ended."""
         if self.backend != "cuda" or not shutil.which(MPS_CONTROL):
             return
         (self.folder / "mps").mkdir()
@@ -173,7 +173,7 @@ def judge_confinement(rig, confined):
 
 
 def judge_overlap(rig):
-    """Last, when the others have left the GPU."""
+    """This check runs last, when the other programs have left the GPU."""
     server = rig.start("eager", ["serve_eagerly"], priority=60)
     queue = server.until(lambda: (found := rig.queue("eager")) and found["asked"]["overlap"]
                          and found)
@@ -183,7 +183,7 @@ def judge_overlap(rig):
 
 
 def start_checks(rig, cases, rival):
-    """Returns what judges each, by name."""
+    """Starts the programs, and returns a dict from each check's name to its function."""
     natives = {function: rig.start(f"native-{function}", [function])
                for function in {case.function for case in cases}}
     checks = {"processes": partial(judge_processes, rig, natives[cases[-1].function], rival)}

@@ -1,4 +1,4 @@
-/* base/hip_abi.h against AMD's own headers. */
+/* Checks the declarations in base/hip_abi.h against AMD's own headers. */
 #include "base/hip_abi.h"
 #include "client/gate/call.h"
 #include "client/gate/hip_hooks.h"
@@ -75,7 +75,7 @@ TEST(memory_structs_match)
     assert_member(hip_pool_properties, location, hipMemPoolProps, location);
 }
 
-/* Where the headers are older, running HIP 6 over the stand-in is the check. */
+/* This is skipped with HIP 5's headers. Running HIP 6 over the stand-in then checks the same. */
 TEST(what_only_hip_6_is_given_matches)
 {
 #if HIP_VERSION_MAJOR >= 6
@@ -91,7 +91,7 @@ TEST(what_only_hip_6_is_given_matches)
 #endif
 }
 
-/* With our structs renamed to theirs, the types of the functions must be the same. */
+/* These macros rename our structs to AMD's, so that the functions' types must match exactly. */
 #define hip_properties hipDeviceProp_t
 #define hip_uuid hipUUID_t
 #define hip_pool_properties hipMemPoolProps

@@ -47,7 +47,7 @@ FETCH_HIP_6 = $(RM) -r "$(HIP_6)" && micromamba create --yes --quiet --prefix "$
 	touch "$(HIP_6)/installed"
 HIP_RELEASES := 5 $(if $(wildcard $(HIP_6)/installed),6)
 
-# What can be tested is known only after the fetch, so a second make does the rest.
+# Which HIP releases exist is known only after the fetch, so a second make runs the tests.
 .PHONY: check-hip check-hip-releases
 check-hip:
 	@if [ ! -e "$(HIP_6)/installed" ] && command -v micromamba >/dev/null; then \

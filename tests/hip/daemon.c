@@ -1,4 +1,4 @@
-/* A whole gpuarbd on AMD's runtime, judged by what reaches the stand-in beneath it. */
+/* Runs gpuarbd on AMD's real runtime, and checks what reaches the HSA stand-in beneath it. */
 #include "tests/hip/log.h"
 #include "tests/integration/ctl.h"
 #include "tests/integration/raw.h"
@@ -61,7 +61,9 @@ TEST(half_a_pair_is_refused_and_a_lopsided_mask_warned_of)
     if (is_rdna())
         assert_refused(gpuarb_queue_open(me->client, CONTRACT(.cu_mask = MASK(0x7)), &queue, NULL),
                        -EINVAL, "part of CUs 2-3");
-    /* Groups 0, 6 and 12 of RDNA, or 0, 4, 8 and 12 of CDNA, share an engine. Group 1 is a stray.
+    /*
+     * Groups 0, 6 and 12 of RDNA, or 0, 4, 8 and 12 of CDNA, are on one shader engine. Group 1 is
+     * alone on another, which makes the mask lopsided.
      */
     assert_ok(gpuarb_queue_open(me->client,
                                 CONTRACT(.cu_mask = is_rdna() ? MASK(0x300300f) : MASK(0x1113)),
@@ -163,7 +165,10 @@ static void churn(struct session *session)
         expect(session, jobs[i], GPUARB_OK);
 }
 
-/* Each worker also has one queue of ROCr's, which the stand-in does without. */
+/*
+ * On a real GPU, ROCr takes one more queue for each worker. The stand-in does not, so the test adds
+ * it.
+ */
 TEST(workers_together_keep_to_the_chips_queues)
 {
     const unsigned budget = is_rdna() ? 8 : 24, workers = budget / 8;
@@ -221,7 +226,7 @@ static void assert_no_start(const char *setting, const char *cause)
 TEST(with_no_gpu_the_daemon_says_why)
 {
     assert_no_start("AMD_LOG_LEVEL=0", "finds no AMD GPU");
-    assert_no_start("GPUARB_HIP_LIBRARY=", "finds no AMD GPU"); /* the system's, on the real ROCr */
+    assert_no_start("GPUARB_HIP_LIBRARY=", "finds no AMD GPU"); /* the system's HIP and ROCr */
     assert_no_start("GPUARB_HIP_LIBRARY=/nonexistent.so", "cannot load $GPUARB_HIP_LIBRARY");
     assert_no_start("GPUARB_HIP_LIBRARY=libm.so.6", "HIP 5.2 or later is needed");
 }

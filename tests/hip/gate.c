@@ -1,4 +1,4 @@
-/* The gate on AMD's runtime. */
+/* Tests the gate on AMD's real runtime, over the HSA stand-in. */
 #include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"
 
@@ -32,7 +32,10 @@ static void assert_every_way_is_gated(struct puppet *puppet)
     }
 }
 
-/* Lengths come from earlier launches, but never from a call that lost the CPU. */
+/*
+ * Whether the gate has measured a launch. The test retries, because the gate discards the timing of
+ * a call during which its thread lost the CPU.
+ */
 static bool learns_a_length(struct puppet *puppet)
 {
     ask(puppet, "module");

@@ -1,4 +1,7 @@
-/* What the HIP back end makes AMD's runtime ask of the hardware. It runs over the stand-in. */
+/*
+ * Checks what the HIP back end makes AMD's runtime ask of the hardware, as the HSA stand-in sees
+ * it.
+ */
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -11,7 +14,10 @@
 
 #define NOOP LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS)
 
-/* Long enough for another thread to get well into a call. Were it not, a test would only pass. */
+/*
+ * Time for another thread to get well into a call. If it is too short, a test may miss a bug, but
+ * cannot fail wrongly.
+ */
 #define HEAD_START_NS (100 * MSEC)
 
 static struct cu_set parse_cus(const char *text)
@@ -28,15 +34,15 @@ static struct dispatched dispatch_on(struct lane *lane)
     return last_dispatch("noop");
 }
 
-/* Gives a blocker at which a block on this stream is waiting. */
-static struct location hold_up(struct lane *lane, struct location blocker)
+/* Starts a blocker on the lane's stream, and returns the blocker once it is running. */
+static struct location start_blocker_on(struct lane *lane, struct location blocker)
 {
     submit(lane, blocker_of(blocker, 1, TIMEOUT_NS / 2));
     await(blocker_begun(blocker) == 1);
     return blocker;
 }
 
-static void let_go(struct lane *lane, struct location blocker)
+static void release_and_drain(struct lane *lane, struct location blocker)
 {
     blocker_release(blocker);
     drain(lane);
@@ -137,7 +143,7 @@ TEST(a_grid_past_32_bits_of_threads_is_refused_by_name)
     run(lane, NOOP);
 }
 
-/* Left to HIP, the fifth stream of a priority would wait behind the first. */
+/* By default HIP would make the fifth stream of a priority share the first one's hardware queue. */
 TEST(busy_streams_never_share_a_queue)
 {
     const unsigned count = MIN(device.max_streams, device.cus.count / 2);
@@ -151,13 +157,13 @@ TEST(busy_streams_never_share_a_queue)
     await(blocker_begun(blocker) == count);
     assert_int_equal(dispatch_on(lane_at(1)).priority, QUEUE_HIGH);
     for (unsigned i = 0; i < count; i++)
-        let_go(lanes[i], blocker);
+        release_and_drain(lanes[i], blocker);
 }
 
 /* HIP 6 keeps the queues of ordinary streams after they are destroyed. */
 TEST(a_stream_costs_one_queue_at_most_and_none_once_destroyed)
 {
-    const unsigned overhead = device.stream_overhead - 1; /* the stand-in needs none of its own */
+    const unsigned overhead = device.stream_overhead - 1; /* less ROCr's own queue */
     struct location blocker = host_buffer(1);
 
     device_buffer(1);
@@ -171,7 +177,7 @@ TEST(a_stream_costs_one_queue_at_most_and_none_once_destroyed)
         }
         assert_in_range(count_queues().alive, ARRAY_SIZE(lanes), ARRAY_SIZE(lanes) + overhead);
         for (unsigned i = 0; i < ARRAY_SIZE(lanes); i++) {
-            let_go(lanes[i], blocker);
+            release_and_drain(lanes[i], blocker);
             lane_close(lanes[i]);
         }
         assert_in_range(count_queues().alive, 1, overhead);
@@ -198,7 +204,7 @@ TEST(submit_waits_for_nothing)
                     buffer = device_buffer(2 * MIB);
     struct lane *lane = lane_at(0);
 
-    hold_up(lane, blocker);
+    start_blocker_on(lane, blocker);
     for (uint64_t bytes = 1; bytes <= MIB; bytes *= 1024) {
         submit(lane, copy_of(buffer, host, bytes));
         submit(lane, copy_of(host, buffer, bytes));
@@ -207,10 +213,13 @@ TEST(submit_waits_for_nothing)
         submit(lane, fill_of(buffer, bytes, 1));
         submit(lane, fill_of(host, bytes, 1));
     }
-    let_go(lane, blocker);
+    release_and_drain(lane, blocker);
 }
 
-/* Nothing, or the call that failed. They wait for kernels, so another thread makes them. */
+/*
+ * These threads return NULL, or the reason for a failure. Their calls may wait for running kernels,
+ * so the main thread cannot make them.
+ */
 static void *use_device_memory(void *unused)
 {
     static struct reason why;
@@ -244,7 +253,7 @@ static void check_beside_a_long_kernel(void *(*service)(void *unused))
 {
     struct lane *slow = lane_on(cu_set_range(0, 4), 0), *other = lane_on(cu_set_range(4, 4), 0);
     struct lane *low = lane_at(0), *high = lane_at(1);
-    struct location blocker = hold_up(slow, host_buffer(1));
+    struct location blocker = start_blocker_on(slow, host_buffer(1));
     pthread_t thread;
     void *failure;
 
@@ -253,7 +262,7 @@ static void check_beside_a_long_kernel(void *(*service)(void *unused))
     run(other, NOOP);
     run(low, NOOP);
     run(high, NOOP);
-    let_go(slow, blocker);
+    release_and_drain(slow, blocker);
     pthread_join(thread, &failure);
     if (failure)
         fail_msg("%s", (const char *)failure);
@@ -272,13 +281,13 @@ TEST(unpinning_ties_no_stream_to_a_long_kernel)
 TEST(device_memory_comes_and_goes_while_a_kernel_runs)
 {
     struct lane *lane = lane_at(0);
-    struct location blocker = hold_up(lane, host_buffer(1));
+    struct location blocker = start_blocker_on(lane, host_buffer(1));
 
     assert_null(use_device_memory(NULL));
-    let_go(lane, blocker);
+    release_and_drain(lane, blocker);
 }
 
-/* An exportable address must not come round again, for HIP 6.3 can crash on it. */
+/* The address of exportable memory must not be reused, because HIP 6.3 can crash on that. */
 TEST(released_memory_goes_back_to_the_driver)
 {
     struct lane *lane = lane_at(0);
@@ -300,7 +309,9 @@ TEST(released_memory_goes_back_to_the_driver)
     }
 }
 
-/* Left to itself, HIP 5 loses this race now and then. */
+/*
+ * HIP 5 sometimes unpins memory only after the call has returned, unless the back end prevents it.
+ */
 TEST(memory_is_unpinned_when_the_call_returns)
 {
     struct region region = { .bytes = 3 * 4096 };
@@ -316,7 +327,7 @@ TEST(memory_is_unpinned_when_the_call_returns)
         while (!poll_once(lane, &span))
             sched_yield();
         backend->host_unpin(&region);
-        /* The stand-in's second mapping is what pins. */
+        /* The stand-in pins by making a second mapping, so that mapping must be gone. */
         assert_int_equal(msync((void *)(uintptr_t)region.address, region.bytes, MS_ASYNC), -1);
     }
     munmap(region.host, region.bytes);

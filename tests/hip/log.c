@@ -29,11 +29,11 @@ void hardware_log_begin(void)
 
 static void restart(void)
 {
-    fflush(file); /* forgets what it had read ahead */
+    fflush(file); /* discards stdio's read buffer */
     assert_int_equal(fseek(file, 0, SEEK_SET), 0);
 }
 
-/* The next line, after its process's id. NULL at the end. */
+/* Returns the log's next line without its leading pid, or NULL at the end. */
 static const char *next_event(void)
 {
     static char line[1024];

@@ -1,13 +1,13 @@
-/* Reads what the stand-in says has reached the hardware, from this process and its children. */
+/* Reads the stand-in's log of what this process and its children sent to the hardware. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Starts an empty log, for stand-ins that have yet to start. */
+/* Empties the log. Only stand-ins that start after the first call write to it. */
 void hardware_log_begin(void);
 
-/* HSA's numbers. */
+/* Queue priorities, as HSA numbers them. */
 enum {
     QUEUE_LOW,
     QUEUE_NORMAL,
@@ -20,13 +20,15 @@ struct dispatched {
     char arguments[260]; /* in hexadecimal */
 };
 
-/* The latest dispatch of a kernel. Fails the test if there was none. */
+/* Returns the latest dispatch of a kernel. Fails the test if there was none. */
 struct dispatched last_dispatch(const char *kernel);
 
-/* How many lines so far begin with these words. */
+/* Counts the log's lines that begin with these words. */
 unsigned count_events(const char *words);
 
-/* Counts on no process having ended with queues alive. */
+/*
+ * Counts of hardware queues. They are wrong if a process has ended without destroying its queues.
+ */
 struct queue_count {
     unsigned alive, peak;
 };

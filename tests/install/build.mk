@@ -1,5 +1,5 @@
-# `make check-install` uses an installed copy and the packages; `make check-cross`, an aarch64 build;
-# and `make check-clang`, the other compiler.
+# `make check-install` tests an installed copy and the Debian packages. `make check-cross` tests an
+# aarch64 build. `make check-clang` builds with clang.
 .PHONY: check-install check-cross check-clang
 check-install: all deb
 	@$(RUN_PYTHON_TESTS) tests/install/installed.py

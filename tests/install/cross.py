@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The aarch64 build, under emulation, gives what the native one does."""
+"""Checks that the aarch64 build, under emulation, prints the same as the native build."""
 import os
 import subprocess
 import unittest

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`make install` and the Debian packages, used as by somebody who has no checkout."""
+"""Tests `make install` and the Debian packages, as used by somebody who has no checkout."""
 import json
 import os
 import re
@@ -31,7 +31,7 @@ def run(*command, **options):
 
 
 class Installed:
-    """What holds for any installed copy. A subclass's install() returns its prefix."""
+    """Tests for any installed copy. A subclass's install() returns the copy's prefix."""
 
     @classmethod
     def setUpClass(cls):
@@ -153,7 +153,7 @@ class PrefixTest(Installed, unittest.TestCase):
         self.assertEqual(keys - set(re.findall(r"\w+", self.man("gpuarbd.json"))), set())
 
     def complete(self, line):
-        """What bash offers at the end of the line, or "files" where it would offer those."""
+        """Returns bash's completions for the line, or ["files"] if it would complete paths."""
         return self.shell("""
             . $prefix/share/bash-completion/completions/$1
             compopt() { echo files; }
@@ -195,5 +195,5 @@ class PrefixTest(Installed, unittest.TestCase):
 
 
 if __name__ == "__main__":
-    os.environ.pop("MAKEFLAGS", None)  # its job server does not reach this far
+    os.environ.pop("MAKEFLAGS", None)  # make's job server is not inherited
     main()

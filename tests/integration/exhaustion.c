@@ -228,7 +228,7 @@ TEST(a_large_request_holds_up_only_its_sender)
     close(other);
 }
 
-TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker)
+TEST(out_of_descriptors_gpuarbd_says_so_and_still_replaces_a_worker)
 {
     struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = own.socket);
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
@@ -258,7 +258,7 @@ TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker)
     assert_string_equal(receipt.reason, "");
 }
 
-TEST(it_needs_no_standard_descriptors)
+TEST(the_daemon_needs_no_standard_descriptors)
 {
     static const char script[] = "\"$0\" --config \"$1\" --backend cpu --socket \"$1.socket\" "
                                  "<&- >&- 2>&- & "
@@ -328,8 +328,8 @@ int main(void)
         OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_loop),
         OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_decoding_threads),
         OWN_DAEMON_TEST(a_large_request_holds_up_only_its_sender),
-        OWN_DAEMON_TEST(out_of_descriptors_it_refuses_by_name_and_still_replaces_a_worker),
-        cmocka_unit_test(it_needs_no_standard_descriptors),
+        OWN_DAEMON_TEST(out_of_descriptors_gpuarbd_says_so_and_still_replaces_a_worker),
+        cmocka_unit_test(the_daemon_needs_no_standard_descriptors),
         cmocka_unit_test(a_socket_that_cannot_be_made_is_explained),
         SESSION_TEST(a_huge_kernel_name_is_not_searched_for),
         cmocka_unit_test(a_refusal_is_forgotten_when_its_number_is_accepted),

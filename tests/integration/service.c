@@ -232,7 +232,7 @@ static int full_pipe(int ends[2])
     return ends[1];
 }
 
-TEST(it_serves_a_passed_socket_and_reports_its_state_while_its_log_is_stuck)
+TEST(gpuarbd_serves_a_passed_socket_and_reports_its_state_while_its_log_is_stuck)
 {
     int notify_socket = bound_socket(SOCK_DGRAM, scratch_path("notify"));
     int listener = bound_socket(SOCK_SEQPACKET, scratch_path("passed"));
@@ -273,7 +273,8 @@ int main(void)
         cmocka_unit_test(a_stop_finishes_accepted_jobs_and_refuses_new_ones),
         cmocka_unit_test(a_stop_waits_only_until_its_timeout_or_a_second_signal),
         cmocka_unit_test(locks_that_cannot_be_served_are_refused_at_the_start),
-        cmocka_unit_test(it_serves_a_passed_socket_and_reports_its_state_while_its_log_is_stuck),
+        cmocka_unit_test(
+            gpuarbd_serves_a_passed_socket_and_reports_its_state_while_its_log_is_stuck),
     };
 
     return run_on_cpu(tests, CONFIG(""));

@@ -1,4 +1,4 @@
-/* A CPU module that takes down the process that loads it. */
+/* A CPU module that kills the process that loads it. */
 #include <signal.h>
 #include <stdlib.h>
 

@@ -1,2 +1,2 @@
-/* A sound shared object that is no module. */
+/* A valid shared object that has no table of kernels, and so is not a module. */
 const int not_a_module = 1;

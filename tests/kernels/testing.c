@@ -1,4 +1,4 @@
-/* The kernel module that tests load, as a client would load its own. */
+/* The module of GPU kernels that tests load, as a client would load its own. */
 #include <gpuarb_kernel.h>
 
 #include "tests/kernels/testing.h"

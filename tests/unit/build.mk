@@ -1,6 +1,6 @@
 $(BUILD)/tests/unit-arbiter: $(call objects,tests/unit/arbiter/timeline.c)
 $(BUILD)/tests/unit-arbiter_properties: $(call objects,tests/unit/arbiter/model.c)
 
-# The gate is in no archive.
+# The gate's objects are in no archive, so these tests name the ones that they need.
 $(BUILD)/tests/unit-launch_bound: $(call objects,client/gate/launch_bound.c)
 $(BUILD)/tests/unit-launch_predictor: $(call objects,client/gate/launch_predictor.c)

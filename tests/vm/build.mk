@@ -15,7 +15,7 @@ $(VM_ROOT): tests/vm/make-root tests/vm/build.mk
 	$< $@ libcjson1 libmsgpackc2 libncursesw6 libprotobuf-c1 libuv1 \
 		$(if $(DKMS),dkms linux-headers-$(KERNEL_RELEASE))
 
-# Kbuild writes beside the source, so it gets a copy; and none of this build's variables.
+# Kbuild writes beside the source, so it builds a copy. `env -i` keeps our make variables from it.
 $(VM_MODULE): $(SHIM_SOURCES)
 $(VM_DRIVERS): tests/vm/drivers/drivers.c tests/vm/drivers/Kbuild
 $(VM_MODULE) $(VM_DRIVERS):

@@ -1,4 +1,7 @@
-/* The kernel module with the real daemon. This loads the module, so it runs only in the guest. */
+/*
+ * Tests the kernel module with the real daemon. This loads the module, so it runs only in the
+ * guest.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -12,7 +15,7 @@
 #include "tests/vm/program.h"
 
 #define CONTROL_PATH "/dev/gpuarb_shim"
-#define LONG_TIMEOUT_MS "600000" /* milliseconds: emulation can make any daemon look stopped */
+#define LONG_TIMEOUT_MS "600000" /* emulation can make any daemon look stopped */
 
 enum {
     USER = 60001,
@@ -20,7 +23,7 @@ enum {
     BARRED = 60003,
 };
 
-/* Locks 0 and 3 are all of one device, and 1 and 2 are the halves of another. */
+/* Locks 0 and 3 each stand for all of device 0. Locks 1 and 2 are the halves of device 1. */
 #define CONFIG(timeout)                                                                            \
     "{\"cpu\": {\"devices\": 2, \"cus\": 4}, \"default_timeout\": \"" timeout "\","                \
     " \"stop_timeout\": \"10min\", \"locks\": [{}, {\"device\": \"1\", \"cu_mask\": \"0-1\"},"     \
@@ -74,7 +77,7 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* Its first queue, or NULL. */
+/* Returns the program's first queue, or NULL. */
 static const Gpuarb__QueueStatus *queue_of(const struct program *program)
 {
     const Gpuarb__Status *status = daemon_status(&arbiter);
@@ -100,7 +103,7 @@ static struct program start_holder(uint32_t lock)
     return program;
 }
 
-/* As of all that the daemon has been told. */
+/* Requires that the daemon knows of the program's request, and that its ioctl is still blocked. */
 static void assert_waiting(const struct program *program)
 {
     await_true(has_a_lease(program) && is_blocked_in(program, ACQUIRE));
@@ -117,7 +120,9 @@ static struct program start_waiter(uint32_t lock, uint64_t deadline_ns)
     return program;
 }
 
-/* The first holds lock 0, and the others wait for it. */
+/*
+ * The first program holds lock 0 and the others wait. Checks that they get it in the order given.
+ */
 static void assert_served_in_order(const struct program *const *programs, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
@@ -259,7 +264,7 @@ TEST(a_holder_holds_others_while_it_runs_and_not_once_it_is_stopped)
 
 enum {
     RACERS = 4,
-    LAPS = 100,
+    ROUNDS = 100,
 };
 
 static _Noreturn void race(volatile uint32_t *count, uint64_t deadline_ns)
@@ -267,7 +272,7 @@ static _Noreturn void race(volatile uint32_t *count, uint64_t deadline_ns)
     int fd = open(LOCKS_PATH, O_RDWR);
     uint32_t lock = 0;
 
-    for (int lap = 0; lap < LAPS; lap++) {
+    for (int round = 0; round < ROUNDS; round++) {
         uint32_t seen;
 
         if (ioctl(fd, SET_DEADLINE, &deadline_ns) < 0 || ioctl(fd, ACQUIRE, &lock) < 0)
@@ -295,7 +300,7 @@ TEST(no_two_processes_hold_a_lock_at_once)
     }
     for (unsigned i = 0; i < RACERS; i++)
         assert_int_equal(await_exit(racers[i]), EXIT_SUCCESS);
-    assert_int_equal(*count, RACERS * LAPS);
+    assert_int_equal(*count, RACERS * ROUNDS);
 }
 
 static struct program start_at_barrier(int32_t count)

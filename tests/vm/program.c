@@ -17,13 +17,13 @@
 
 struct order {
     unsigned long request;
-    uint64_t argument; /* the machine is little-endian, so it serves for 32 bits too */
+    uint64_t argument; /* little-endian, so this also serves as a 32-bit argument */
 };
 
 static struct program started[64];
 static size_t started_count;
 
-/* In the program. */
+/* These are used only in the child process. */
 static int device, to_test;
 
 static void mask_interrupts(int how)
@@ -51,7 +51,7 @@ static int perform(struct order order)
     return r;
 }
 
-static void *obey(void *order)
+static void *run_order(void *order)
 {
     int r;
 
@@ -80,7 +80,7 @@ static _Noreturn void serve(uid_t uid)
         _exit(EXIT_FAILURE);
     device = open(LOCKS_PATH, O_RDWR);
     while ((order = malloc(sizeof(*order))) && recv(to_test, order, sizeof(*order), 0) > 0 &&
-           pthread_create(&thread, NULL, obey, order) == 0)
+           pthread_create(&thread, NULL, run_order, order) == 0)
         pthread_detach(thread);
     _exit(EXIT_FAILURE);
 }

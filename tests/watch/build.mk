@@ -1,4 +1,4 @@
-# What gpuarbctl makes of a status and of the drivers' lists, with doubles for both.
+# Test doubles for the daemon's status and for NVML, which tests of gpuarbctl's views use.
 NVML_DOUBLE := $(BUILD)/tests/doubles/libnvidia-ml.so.1
 
 $(NVML_DOUBLE): $(call objects,tests/watch/nvml.c)

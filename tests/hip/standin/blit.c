@@ -1,4 +1,4 @@
-/* Twins of the kernels with which HIP itself fills and copies. Their arguments changed in HIP 6. */
+/* CPU versions of the kernels that HIP uses to fill and copy. Their arguments changed in HIP 6. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -56,7 +56,9 @@ struct copy_5 {
     uint32_t extra;
 };
 
-/* It counts bytes if extra is 8. Otherwise it counts words, and the last has only extra bytes. */
+/*
+ * If extra is 8, count is in bytes. Otherwise it is in words, and the last word has `extra` bytes.
+ */
 static void copy_5(const void *arguments)
 {
     const struct copy_5 *copy = arguments;
@@ -65,7 +67,7 @@ static void copy_5(const void *arguments)
             copy->extra == 8 ? copy->count : (copy->count - 1) * 4 + copy->extra);
 }
 
-/* Everything is in units of extra bytes. */
+/* The offsets and the count are in units of `extra` bytes. */
 static void copy_aligned_5(const void *arguments)
 {
     const struct copy_5 *copy = arguments;

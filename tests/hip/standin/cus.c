@@ -1,4 +1,7 @@
-/* Compute units: a thread for each runs one block at a time, of the highest queue that it may. */
+/*
+ * Each compute unit is a thread. It runs one block at a time, from the highest-priority dispatch
+ * whose mask includes the CU.
+ */
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -7,11 +10,11 @@
 #include "base/list.h"
 #include "tests/hip/standin/standin.h"
 
-#define NAP_MIN_NS (10 * USEC)
-#define NAP_MAX_NS (2 * MSEC)
+#define SLEEP_MIN_NS (10 * USEC)
+#define SLEEP_MAX_NS (2 * MSEC)
 
 struct running {
-    struct list link; /* while it has blocks that have not begun */
+    struct list link; /* in `waiting` while some blocks have not begun */
     const struct dispatch *dispatch;
     uint64_t blocks, begun, ended;
     pthread_cond_t done;
@@ -21,25 +24,28 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list waiting = { &waiting, &waiting };
 static struct cu {
     bool started, asleep;
-    pthread_cond_t called;
+    pthread_cond_t woken;
 } cus[CU_MAX];
 
 static _Thread_local const struct dispatch *current;
-static _Thread_local int64_t first_look_ns;
+static _Thread_local int64_t first_read_ns;
 
-/* A block that keeps looking at the clock is waiting, and there are far more CUs than cores. */
-static uint64_t napping_clock(void)
+/*
+ * The clock that kernels read. A block that reads it repeatedly is spin-waiting, so this sleeps a
+ * little, because there are far more CU threads than host cores.
+ */
+static uint64_t sleeping_clock(void)
 {
     int64_t now = clock_now();
 
-    if (!first_look_ns)
-        first_look_ns = now;
-    else if (now - first_look_ns > NAP_MIN_NS)
-        sleep_until(now + MIN((now - first_look_ns) / 8, NAP_MAX_NS));
+    if (!first_read_ns)
+        first_read_ns = now;
+    else if (now - first_read_ns > SLEEP_MIN_NS)
+        sleep_until(now + MIN((now - first_read_ns) / 8, SLEEP_MAX_NS));
     return (uint64_t)clock_now();
 }
 
-/* As on the hardware, it is not the CU's bit in a mask, and RDNA's pairs share one. */
+/* As on real hardware, a CU's id differs from its bit in a mask, and an RDNA pair has one id. */
 static uint32_t hardware_id(unsigned cu)
 {
     unsigned unit = chip.rdna ? cu / 2 : cu;
@@ -57,11 +63,11 @@ static void run_block(const struct dispatch *dispatch, uint64_t index, unsigned 
                    (uint32_t)(index / grid.x / grid.y) },
         .cu = hardware_id(cu),
         .shared = shared,
-        .clock_ns = napping_clock,
+        .clock_ns = sleeping_clock,
     };
 
     current = dispatch;
-    first_look_ns = 0;
+    first_read_ns = 0;
     dispatch->kernel->run_block(&block, dispatch->arguments);
     current = NULL;
 }
@@ -79,8 +85,8 @@ static struct running *highest_for(unsigned cu)
 
 static void *run_cu(void *argument);
 
-/* Calls one idle CU to each kernel that waits. Each that comes calls the next. */
-static void call_idle_cus(void)
+/* Wakes one idle CU for each waiting dispatch. Each CU that takes a block calls this again. */
+static void wake_idle_cus(void)
 {
     list_for_each (running, &waiting, struct running, link) {
         cu_set_for_each (index, &running->dispatch->cus) {
@@ -89,12 +95,12 @@ static void call_idle_cus(void)
             if (cu->started && !cu->asleep)
                 continue;
             if (!cu->started) {
-                pthread_cond_init(&cu->called, NULL);
+                pthread_cond_init(&cu->woken, NULL);
                 start_thread(run_cu, cu);
             }
             cu->started = true;
             cu->asleep = false;
-            pthread_cond_signal(&cu->called);
+            pthread_cond_signal(&cu->woken);
             break;
         }
     }
@@ -113,13 +119,13 @@ static void *run_cu(void *argument)
 
         if (!running) {
             for (cu->asleep = true; cu->asleep;)
-                pthread_cond_wait(&cu->called, &lock);
+                pthread_cond_wait(&cu->woken, &lock);
             continue;
         }
         block = running->begun++;
         if (running->begun == running->blocks)
             list_remove(&running->link);
-        call_idle_cus();
+        wake_idle_cus();
         pthread_mutex_unlock(&lock);
         run_block(running->dispatch, block, index, shared);
         pthread_mutex_lock(&lock);
@@ -129,7 +135,7 @@ static void *run_cu(void *argument)
     return NULL;
 }
 
-/* A twin's trap becomes an error on its queue, at which HIP aborts. */
+/* A trap in a kernel's twin is reported as an error on its queue, which makes HIP abort. */
 static void on_trap(int number)
 {
     if (current)
@@ -158,7 +164,7 @@ void cus_run(const struct dispatch *dispatch)
     pthread_once(&once, catch_traps);
     pthread_mutex_lock(&lock);
     list_append(&waiting, &running.link);
-    call_idle_cus();
+    wake_idle_cus();
     while (running.ended < running.blocks)
         pthread_cond_wait(&running.done, &lock);
     list_remove(&running.link);

@@ -1,4 +1,4 @@
-/* The copy engines: a thread for each copy. */
+/* Models the copy engines, with a thread for each copy. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,7 @@
-/* Executables. Of a code object only the kernels' descriptors are loaded, each with its twin. */
+/*
+ * HSA's executables. Only a code object's kernel descriptors are loaded, and each is paired with
+ * its twin.
+ */
 #include <dlfcn.h>
 #include <elf.h>
 #include <glob.h>
@@ -22,7 +25,7 @@ static struct executable *executable_of(hsa_executable_t executable)
     return (struct executable *)(uintptr_t)executable.handle;
 }
 
-/* The length of the kernel's name, or 0 if the symbol is not a kernel's descriptor. */
+/* Returns the length of the kernel's name, or 0 if the symbol is not a kernel's descriptor. */
 static size_t kernel_name_length(const char *symbol)
 {
     const char *suffix = strrchr(symbol, '.');
@@ -64,7 +67,7 @@ static const struct gpuarb_cpu_kernel *twin_in(const struct gpuarb_cpu_module *m
     return NULL;
 }
 
-/* A module of the same source has the same kernels, no fewer and no more. */
+/* A CPU module is taken to have the same source if it has exactly the same set of kernel names. */
 static bool is_twin(const struct gpuarb_cpu_module *module, const struct executable *executable)
 {
     ptrdiff_t count = 0;
@@ -169,7 +172,7 @@ hsa_status_t hsa_executable_get_symbol_by_name(hsa_executable_t executable, cons
     return HSA_STATUS_ERROR_INVALID_SYMBOL_NAME;
 }
 
-/* HIP walks them only to find variables, and none are loaded. */
+/* HIP iterates over symbols only to find variables, and the stand-in loads no variables. */
 hsa_status_t hsa_executable_iterate_symbols(
     hsa_executable_t executable,
     hsa_status_t (*callback)(hsa_executable_t, hsa_executable_symbol_t, void *), void *data)

@@ -125,8 +125,10 @@ hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t agent,
     }
 }
 
-/* Device memory comes dirty, though only at its ends, so that gibibytes of it cost nothing. */
-static void soil(char *memory, size_t bytes)
+/*
+ * New device memory is not zero. Only its ends are dirtied, so that gibibytes of it need no pages.
+ */
+static void make_dirty(char *memory, size_t bytes)
 {
     memory[0] = memory[bytes - 1] = 0x5a;
 }
@@ -143,7 +145,7 @@ hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t memory_pool, siz
     if (memory == MAP_FAILED)
         return FULL;
     if (on_device) {
-        soil(memory, size);
+        make_dirty(memory, size);
         note("allocate %zu", size);
     }
     remember(&allocations, memory, (struct mapping){ memory, size, on_device });
@@ -156,7 +158,7 @@ hsa_status_t hsa_amd_memory_pool_free(void *ptr)
     return unmap(&allocations, ptr);
 }
 
-/* As on a GPU, kernels see pinned memory at another address, where it can be mapped twice. */
+/* As on a GPU, kernels see pinned memory at a second address, if the memory can be mapped twice. */
 hsa_status_t hsa_amd_memory_lock_to_pool(void *host_ptr, size_t size, hsa_agent_t *agents,
                                          int num_agent, hsa_amd_memory_pool_t pool, uint32_t flags,
                                          void **agent_ptr)

@@ -1,4 +1,4 @@
-/* What HIP 6 uses of ROCr, and ROCr 5.2's headers lack. */
+/* The parts of ROCr that HIP 6 uses and that ROCr 5.2's headers lack. */
 #pragma once
 
 #include "tests/hip/standin/standin.h"
@@ -11,7 +11,7 @@ enum {
     AGENT_MEMORY_PROPERTIES = 0xa114,
 };
 
-/* Each has a name of our own, so that no header's declaration is in its way. */
+/* Defines a function under another C name, so that it cannot conflict with a newer header. */
 #define NEWER(name, ...)                                                                           \
     hsa_status_t newer_##name(__VA_ARGS__) __asm__(#name);                                         \
     hsa_status_t newer_##name(__VA_ARGS__)

@@ -1,4 +1,4 @@
-/* Hardware queues: a thread for each takes the packets of its ring in order. */
+/* Each hardware queue has a thread, which runs the packets of its ring in order. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -22,7 +22,7 @@ union packet {
 
 struct queue {
     hsa_queue_t public;
-    char amd_queue[512]; /* where ROCr keeps more, at which HIP may look */
+    char amd_queue[512]; /* room for ROCr's private fields, which HIP may read */
     _Atomic uint64_t written, read;
     atomic_bool closing;
     pthread_t thread;
@@ -57,8 +57,8 @@ static void note_dispatch(const struct queue *queue, const struct code *code, co
 }
 
 /*
- * The built-in `work` leaves nothing behind but the time that it takes, so it is spared the threads
- * and blocks that a GPU would run at once.
+ * The built-in kernel `work` has no effect but to take time. To mimic a GPU's parallelism, this
+ * runs one thread per block, and one block for every BLOCKS_PER_CU.
  */
 static void run_in_parallel(struct dispatch *work)
 {
@@ -100,7 +100,7 @@ static unsigned type_of(const union packet *packet)
     return packet->header & ((1U << HSA_PACKET_HEADER_WIDTH_TYPE) - 1);
 }
 
-/* Returns when its work began. */
+/* Runs a packet, and returns the time at which its work began. */
 static int64_t run_packet(struct queue *queue, const union packet *packet)
 {
     int64_t start_ns = clock_now();

@@ -27,7 +27,10 @@ struct handler {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* Signals are never freed: whoever ends one's wait may still be waking its sleepers. */
+/*
+ * Signals are reused but never freed, since a thread that completed one may still be waking
+ * waiters.
+ */
 static struct list spares = { &spares, &spares };
 static struct list handlers = { &handlers, &handlers };
 static atomic_uint handler_news;

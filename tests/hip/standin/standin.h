@@ -2,13 +2,16 @@
  * A stand-in for ROCr, the HSA layer beneath AMD's real libamdhip64. It shows what HIP asks of the
  * hardware, and nothing of what a GPU or its driver would then do.
  *
- * It is linked against one libamdhip64, and loaded in its place through $GPUARB_HIP_LIBRARY: the
- * loader then finds hip* in the real library, and that library's hsa_* here.
+ * The stand-in is linked against one libamdhip64, and loaded in that library's place through
+ * $GPUARB_HIP_LIBRARY. The dynamic loader then finds hip* in the real library, and resolves that
+ * library's calls to hsa_* here.
+ *
+ * No GPU code runs. A kernel's "twin", which is the same source compiled for the CPU, runs instead.
  *
  *     GPUARB_KFD_TOPOLOGY   node 1 in this folder describes the chip
- *     STANDIN_TWINS         a folder of CPU modules; a kernel's twin there runs in its place
+ *     STANDIN_TWINS         the folder of CPU modules in which to find twins
  *     STANDIN_LOG           a file to which to append what reaches the hardware
- *     STANDIN_IGNORE        "masks", to play a driver that takes them and does nothing
+ *     STANDIN_IGNORE        "masks", to act as a driver that accepts CU masks and ignores them
  */
 #pragma once
 
@@ -27,7 +30,7 @@
 #define OK HSA_STATUS_SUCCESS
 #define UNKNOWN HSA_STATUS_ERROR_INVALID_ARGUMENT
 
-/* In the functions that give an attribute: stores it at `value`. */
+/* For the get_info functions: stores an attribute at `value`, and evaluates to OK. */
 #define ANSWER(type, ...) (memcpy(value, &(type){ __VA_ARGS__ }, sizeof(type)), OK)
 
 enum agent {
@@ -46,7 +49,7 @@ extern struct chip {
     unsigned cus, engines;
 } chip;
 
-/* One line of $STANDIN_LOG, after the process's id. */
+/* Appends a line to $STANDIN_LOG, prefixed with the pid. */
 PRINTF_LIKE(1, 2) void note(const char *format, ...);
 _Noreturn PRINTF_LIKE(1, 2) void give_up(const char *format, ...);
 void *must(void *allocation);
@@ -58,12 +61,12 @@ void signals_start(void);
 void signal_await(hsa_signal_t signal, hsa_signal_condition_t condition, int64_t mask,
                   int64_t value);
 
-/* Records when the work began and ended, and takes 1 off. The signal may be null. */
+/* Records when the work began and ended, and decrements the signal, which may be null. */
 void signal_complete(hsa_signal_t signal, int64_t start_ns);
 
 /* loader.c */
 
-/* A packet's kernel_object points to one. */
+/* A loaded kernel. A dispatch packet's kernel_object points to one of these. */
 struct code {
     _Alignas(64) unsigned char descriptor[64]; /* HIP reads it */
     char *name;

@@ -1,4 +1,4 @@
-/* The machine: one CPU and one GPU. Figures that the topology does not give are made up. */
+/* The modelled machine has one CPU and one GPU. Figures that the topology lacks are made up. */
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
