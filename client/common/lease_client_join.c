@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/common/plain_client.h"
+#include "client/common/protocol_client.h"
 
 /* Numbers in gpuarb.proto. */
 enum {
@@ -25,7 +25,7 @@ enum {
 };
 
 /* A field that comes twice keeps its last value, so ours follow the caller's. */
-static int open_queue(struct lease_client *client, struct plain_client *plain,
+static int open_queue(struct lease_client *client, struct protocol_client *plain,
                       const struct lease_client_request *request, int page, struct reason *why)
 {
     size_t uuid_bytes = request->uuid ? strlen(request->uuid) : 0, own_bytes;
@@ -53,7 +53,7 @@ static int open_queue(struct lease_client *client, struct plain_client *plain,
     return 0;
 }
 
-static int join(struct lease_client *client, struct plain_client *plain,
+static int join(struct lease_client *client, struct protocol_client *plain,
                 const struct lease_client_request *request, struct reason *why)
 {
     int page = lease_client_init(client, why), r;
@@ -72,7 +72,7 @@ static int join(struct lease_client *client, struct plain_client *plain,
 int lease_client_join(struct lease_client *client, const struct lease_client_request *request,
                       struct reason *why)
 {
-    struct plain_client *plain;
+    struct protocol_client *plain;
     int r = plain_connect(request->socket, request->until, &plain, why);
 
     if (r != 0)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/timeslice.h"
-#include "client/common/plain_client.h"
+#include "client/common/protocol_client.h"
 #include "client/gate/connection.h"
 #include "client/gate/settings.h"
 #include "proto/packet.h"
@@ -28,7 +28,7 @@ struct control {
     struct list link;
     char uuid[UUID_BYTES];
     struct reason no_slices;     /* empty unless the runtime has ruled them out */
-    struct plain_client *daemon; /* NULL between connections; changed under the gate's lock */
+    struct protocol_client *daemon; /* NULL between connections; changed under the gate's lock */
     bool preempts;               /* likewise */
 };
 
@@ -73,7 +73,7 @@ struct slice_orders {
 };
 
 /* False once the daemon has gone. An older daemon only answers with an error, and asks nothing. */
-static bool await_orders(struct plain_client *daemon, struct slice_orders *orders)
+static bool await_orders(struct protocol_client *daemon, struct slice_orders *orders)
 {
     int64_t until = MIN(orders->preload_ns, clock_now() + RENEW_EVERY_NS), preload_ns;
     struct reason unused;
@@ -126,7 +126,7 @@ static void obey_daemon(struct control *control)
     set_slice(control, 0);
 }
 
-static void set_daemon(struct control *control, struct plain_client *daemon)
+static void set_daemon(struct control *control, struct protocol_client *daemon)
 {
     gate_lock();
     if (control->daemon)
@@ -143,7 +143,7 @@ static _Noreturn void *serve(void *argument)
 
     gate_enter_thread("gpuarb-slice");
     for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
-        struct plain_client *daemon;
+        struct protocol_client *daemon;
         struct reason unused; /* the gate warns when it cannot open its queue */
 
         if (plain_connect(gate_socket_path(), clock_now() + JOIN_TIMEOUT_NS, &daemon, &unused) != 0)

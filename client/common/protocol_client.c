@@ -1,4 +1,4 @@
-#include "client/common/plain_client.h"
+#include "client/common/protocol_client.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -74,7 +74,7 @@ void wire_find_text(struct wire_field message, unsigned number, struct reason *t
     reason_set(text, "%.*s", (int)field.value, field.bytes ? (const char *)field.bytes : "");
 }
 
-int plain_receive(struct plain_client *client, unsigned expected, struct reason *why)
+int plain_receive(struct protocol_client *client, unsigned expected, struct reason *why)
 {
     ssize_t size = packet_receive(client->socket, client->packet, PACKET_MAX, NULL);
     struct wire_field reply = { .bytes = client->packet }, error;
@@ -93,7 +93,7 @@ int plain_receive(struct plain_client *client, unsigned expected, struct reason 
 }
 
 /* A daemon that has turned us away may still have said why. */
-int plain_ask(struct plain_client *client, const uint8_t *end, int fd, unsigned expected,
+int plain_ask(struct protocol_client *client, const uint8_t *end, int fd, unsigned expected,
               struct reason *why)
 {
     int r = packet_send(client->socket, client->packet, (size_t)(end - client->packet), fd);
@@ -103,7 +103,7 @@ int plain_ask(struct plain_client *client, const uint8_t *end, int fd, unsigned 
     return plain_receive(client, expected, why);
 }
 
-static int shake_hands(struct plain_client *client, struct reason *why)
+static int shake_hands(struct protocol_client *client, struct reason *why)
 {
     uint8_t *end = put_field(client->packet, REQUEST_TAG, WIRE_VARINT, 1);
     int64_t asked_ns = clock_now(), its_now, now;
@@ -127,10 +127,10 @@ static int shake_hands(struct plain_client *client, struct reason *why)
     return 0;
 }
 
-int plain_connect(const char *path, int64_t until, struct plain_client **connected,
+int plain_connect(const char *path, int64_t until, struct protocol_client **connected,
                   struct reason *why)
 {
-    struct plain_client *client = malloc(sizeof(*client)); /* the caller's stack may be small */
+    struct protocol_client *client = malloc(sizeof(*client)); /* the caller's stack may be small */
     int r;
 
     if (!client)

@@ -11,7 +11,7 @@ struct wire_field {
     const uint8_t *bytes;
 };
 
-struct plain_client {
+struct protocol_client {
     int socket;
     int64_t until;           /* when to give up on an answer */
     int64_t clock_offset_ns; /* the daemon's clock less ours */
@@ -23,18 +23,18 @@ struct plain_client {
  * Connects, as socket_connect() does, and says Hello. The caller must in the end close the socket
  * and free() the client.
  */
-int plain_connect(const char *path, int64_t until, struct plain_client **connected,
+int plain_connect(const char *path, int64_t until, struct protocol_client **connected,
                   struct reason *why);
 
 /* Sends the packet up to end, and takes the reply as plain_receive() does. fd is -1 for none. */
-int plain_ask(struct plain_client *client, const uint8_t *end, int fd, unsigned expected,
+int plain_ask(struct protocol_client *client, const uint8_t *end, int fd, unsigned expected,
               struct reason *why);
 
 /*
  * Takes a reply that has arrived, and makes its field of the expected number the answer. For an
  * Error it returns that error; and -EPIPE if there is no reply, or the daemon has gone.
  */
-int plain_receive(struct plain_client *client, unsigned expected, struct reason *why);
+int plain_receive(struct protocol_client *client, unsigned expected, struct reason *why);
 
 uint64_t wire_find_number(struct wire_field message, unsigned number);
 void wire_find_text(struct wire_field message, unsigned number, struct reason *text);
