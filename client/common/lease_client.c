@@ -51,7 +51,7 @@ static void kick(struct lease_client *client)
 {
     uint8_t renew[2 * VARINT_BYTES_MAX], packet[sizeof(renew) + VARINT_BYTES_MAX];
     size_t size = (size_t)(put_field(renew, RENEW_QUEUE, WIRE_VARINT, client->queue) - renew);
-    uint8_t *end = mempcpy(put_field(packet, REQUEST_RENEW, WIRE_BYTES, size), renew, size);
+    uint8_t *end = put_bytes(packet, REQUEST_RENEW, renew, size);
     int r = client->orphaned ? 0 : packet_send(client->socket, packet, (size_t)(end - packet), -1);
 
     if (r == -EAGAIN || r == -ENOBUFS || r == -ENOMEM)

@@ -6,9 +6,8 @@
 
 #include "client/common/protocol_client.h"
 
-/* Numbers in gpuarb.proto. */
+/* Field numbers and values in gpuarb.proto. */
 enum {
-    REQUEST_TAG = 1,
     REQUEST_OPEN_PAGED = 17,
     CONTRACT_DEVICE = 2,
     CONTRACT_BUSY_POLL = 9,
@@ -20,66 +19,55 @@ enum {
     GRANTED_WARNING = 5,
 };
 
-enum {
-    HEADER_BYTES_MAX = 32, /* of all that a request has beside a contract and a UUID */
-};
-
-/* A field that comes twice keeps its last value, so ours follow the caller's. */
-static int open_queue(struct lease_client *client, struct protocol_client *plain,
-                      const struct lease_client_request *request, int page, struct reason *why)
+/* A protobuf field that appears twice keeps its last value, so our fields follow the caller's. */
+static int open_queue(struct lease_client *client, struct protocol_client *daemon,
+                      const struct lease_client_request *request, struct reason *why)
 {
-    size_t uuid_bytes = request->uuid ? strlen(request->uuid) : 0, own_bytes;
-    uint8_t own[HEADER_BYTES_MAX + NAME_MAX_BYTES], *end = own;
-    int r;
+    const struct wire_field contract = { request->contract_bytes, request->contract };
+    size_t uuid_bytes = request->uuid ? strlen(request->uuid) : 0;
+    uint8_t *end = daemon->packet;
+    int page, r;
 
-    if (uuid_bytes > NAME_MAX_BYTES || request->contract_bytes > PACKET_MAX - 2 * sizeof(own))
+    if (contract.value + uuid_bytes > PROTOCOL_BODY_MAX - 4 * VARINT_BYTES_MAX)
         return fail(why, -E2BIG, "the contract is too long");
+    if (contract.value)
+        end = mempcpy(end, contract.bytes, contract.value);
     if (request->uuid)
-        end = mempcpy(put_field(end, CONTRACT_DEVICE, WIRE_BYTES, uuid_bytes), request->uuid,
-                      uuid_bytes);
-    own_bytes = (size_t)(put_field(end, CONTRACT_RUNNER, WIRE_VARINT, RUNNER_GATE) - own);
+        end = put_bytes(end, CONTRACT_DEVICE, request->uuid, uuid_bytes);
+    end = put_field(end, CONTRACT_RUNNER, WIRE_VARINT, RUNNER_GATE);
 
-    end = put_field(plain->packet, REQUEST_TAG, WIRE_VARINT, 2);
-    end = put_field(end, REQUEST_OPEN_PAGED, WIRE_BYTES, request->contract_bytes + own_bytes);
-    if (request->contract_bytes)
-        end = mempcpy(end, request->contract, request->contract_bytes);
-    r = plain_ask(plain, mempcpy(end, own, own_bytes), page, REPLY_QUEUE, why);
-    if (r != 0)
-        return r;
-    client->queue = wire_find_number(plain->answer, GRANTED_QUEUE);
-    client->busy_poll = wire_find_number(
-        (struct wire_field){ request->contract_bytes, request->contract }, CONTRACT_BUSY_POLL);
-    wire_find_text(plain->answer, GRANTED_WARNING, why);
-    return 0;
-}
-
-static int join(struct lease_client *client, struct protocol_client *plain,
-                const struct lease_client_request *request, struct reason *why)
-{
-    int page = lease_client_init(client, why), r;
-
+    page = lease_client_init(client, why);
     if (page < 0)
         return page;
-    client->socket = plain->socket;
-    client->clock_offset_ns = plain->clock_offset_ns;
-    r = open_queue(client, plain, request, page, why);
+    r = protocol_call(daemon, REQUEST_OPEN_PAGED, end, page, REPLY_QUEUE, why);
     close(page);
-    if (r < 0)
+    if (r != 0) {
         lease_client_free(client);
-    return r;
+        return r;
+    }
+    client->socket = daemon->socket;
+    client->clock_offset_ns = daemon->clock_offset_ns;
+    client->queue = wire_find_number(daemon->answer, GRANTED_QUEUE);
+    client->busy_poll = wire_find_number(contract, CONTRACT_BUSY_POLL);
+    wire_find_text(daemon->answer, GRANTED_WARNING, why);
+    return 0;
 }
 
 int lease_client_join(struct lease_client *client, const struct lease_client_request *request,
                       struct reason *why)
 {
-    struct protocol_client *plain;
-    int r = plain_connect(request->socket, request->until, &plain, why);
+    struct protocol_client *daemon = calloc(1, sizeof(*daemon));
+    int r;
 
-    if (r != 0)
-        return r;
-    r = join(client, plain, request, why);
-    if (r < 0)
-        close(plain->socket);
-    free(plain);
+    if (!daemon)
+        return fail_no_memory(why);
+    daemon->until = request->until;
+    r = protocol_connect(daemon, request->socket, why);
+    if (r == 0) {
+        r = open_queue(client, daemon, request, why);
+        if (r != 0)
+            protocol_close(daemon);
+    }
+    free(daemon);
     return r;
 }

@@ -2,27 +2,36 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "proto/packet.h"
 
-/* Numbers in gpuarb.proto. */
+/* Field numbers in gpuarb.proto. */
 enum {
     REQUEST_TAG = 1,
     REQUEST_HELLO = 2,
     HELLO_VERSION = 1,
+    HELLO_NAME = 2,
+    HELLO_ISOLATED = 3,
 
+    REPLY_TAG = 1,
     REPLY_ERROR = 2,
     REPLY_WELCOME = 4,
+    REPLY_FRAGMENT = 9,
     ERROR_CODE = 1,
     ERROR_REASON = 2,
     WELCOME_VERSION = 1,
+    WELCOME_DAEMON_VERSION = 2,
     WELCOME_NOW = 4,
+    FRAGMENT_DATA = 1,
+    FRAGMENT_LAST = 2,
 };
 
 enum {
     ERRNO_MAX = 4095,
+    REPLY_MAX = 64 << 20,
 };
 
 static bool take_varint(struct wire_field *rest, uint64_t *value)
@@ -74,76 +83,153 @@ void wire_find_text(struct wire_field message, unsigned number, struct reason *t
     reason_set(text, "%.*s", (int)field.value, field.bytes ? (const char *)field.bytes : "");
 }
 
-int plain_receive(struct protocol_client *client, unsigned expected, struct reason *why)
+int protocol_errno(uint64_t code)
 {
-    ssize_t size = packet_receive(client->socket, client->packet, PACKET_MAX, NULL);
-    struct wire_field reply = { .bytes = client->packet }, error;
+    return code >= 1 && code <= ERRNO_MAX ? -(int)code : -EIO;
+}
 
+int reply_fragments_add(struct reply_fragments *fragments, const void *bytes, size_t size)
+{
+    uint8_t *grown;
+
+    if (size == 0 || fragments->size + size > REPLY_MAX)
+        return -EPROTO;
+    grown = realloc(fragments->bytes, fragments->size + size);
+    if (!grown)
+        return -ENOMEM;
+    memcpy(grown + fragments->size, bytes, size);
+    fragments->bytes = grown;
+    fragments->size += size;
+    return 0;
+}
+
+void reply_fragments_clear(struct reply_fragments *fragments)
+{
+    free(fragments->bytes);
+    *fragments = (struct reply_fragments){ 0 };
+}
+
+static int receive_packet(struct protocol_client *client, struct wire_field *packet,
+                          struct reason *why)
+{
+    ssize_t size;
+
+    while ((size = packet_receive(client->socket, client->packet, PACKET_MAX, NULL)) == -EAGAIN)
+        if (packet_wait(client->socket, POLLIN, client->until) < 0)
+            return fail(why, -ETIMEDOUT, "gpuarbd does not answer");
     if (size < 0)
         return fail(why, -EPIPE, "gpuarbd went away");
-    reply.value = MIN((uint64_t)size, PACKET_MAX);
-    client->answer = find_field(reply, expected, WIRE_BYTES);
-    if (client->answer.bytes)
-        return 0;
+    if (size > PACKET_MAX)
+        return fail(why, -EPROTO, "gpuarbd sent a packet of %zd bytes", size);
+    *packet = (struct wire_field){ (uint64_t)size, client->packet };
+    return 0;
+}
+
+static int receive_reply(struct protocol_client *client, struct wire_field *reply,
+                         struct reason *why)
+{
+    struct wire_field fragment, part;
+
+    reply_fragments_clear(&client->fragments);
+    do {
+        int r = receive_packet(client, reply, why);
+
+        fragment = find_field(*reply, REPLY_FRAGMENT, WIRE_BYTES);
+        if (r < 0 || !fragment.bytes)
+            return r;
+        part = find_field(fragment, FRAGMENT_DATA, WIRE_BYTES);
+        r = reply_fragments_add(&client->fragments, part.bytes, part.value);
+        if (r < 0)
+            return fail(why, r, "cannot read gpuarbd's reply: %s", strerror(-r));
+    } while (!wire_find_number(fragment, FRAGMENT_LAST));
+    *reply = (struct wire_field){ client->fragments.size, client->fragments.bytes };
+    return 0;
+}
+
+int protocol_receive(struct protocol_client *client, unsigned expected, struct reason *why)
+{
+    struct wire_field reply = { 0 }, error;
+    int r = receive_reply(client, &reply, why);
+
     error = find_field(reply, REPLY_ERROR, WIRE_BYTES);
+    client->answer = find_field(reply, expected, WIRE_BYTES);
+    client->refused = error.bytes;
+    client->disconnected = error.bytes && wire_find_number(reply, REPLY_TAG) == 0;
+    if (r < 0 || client->answer.bytes)
+        return r;
     if (!error.bytes)
-        return fail(why, -EPROTO, "gpuarbd's answer makes no sense");
+        return fail(why, -EPROTO, "gpuarbd's reply is not what was asked for");
     wire_find_text(error, ERROR_REASON, why);
-    return surely_negative(-(int)MIN(wire_find_number(error, ERROR_CODE), ERRNO_MAX));
+    return protocol_errno(wire_find_number(error, ERROR_CODE));
 }
 
-/* A daemon that has turned us away may still have said why. */
-int plain_ask(struct protocol_client *client, const uint8_t *end, int fd, unsigned expected,
-              struct reason *why)
+int protocol_send(struct protocol_client *client, uint64_t tag, unsigned number, const uint8_t *end,
+                  int fd)
 {
-    int r = packet_send(client->socket, client->packet, (size_t)(end - client->packet), fd);
+    uint8_t header[PACKET_MAX - PROTOCOL_BODY_MAX];
+    uint8_t *after_tag = put_field(header, REQUEST_TAG, WIRE_VARINT, tag);
+    size_t body_size = (size_t)(end - client->packet);
+    size_t header_size = (size_t)(put_field(after_tag, number, WIRE_BYTES, body_size) - header);
 
-    if (r == 0 && packet_wait(client->socket, POLLIN, client->until) < 0)
-        return fail(why, -ETIMEDOUT, "gpuarbd does not answer");
-    return plain_receive(client, expected, why);
+    memmove(client->packet + header_size, client->packet, body_size);
+    memcpy(client->packet, header, header_size);
+    return packet_send(client->socket, client->packet, header_size + body_size, fd);
 }
 
-static int shake_hands(struct protocol_client *client, struct reason *why)
+int protocol_call(struct protocol_client *client, unsigned number, const uint8_t *end, int fd,
+                  unsigned expected, struct reason *why)
 {
-    uint8_t *end = put_field(client->packet, REQUEST_TAG, WIRE_VARINT, 1);
-    int64_t asked_ns = clock_now(), its_now, now;
+    /* If sending fails, the daemon has hung up, and its last reply is the better explanation. */
+    protocol_send(client, ++client->last_tag, number, end, fd);
+    return protocol_receive(client, expected, why);
+}
+
+int protocol_hello(struct protocol_client *client, const char *name, bool isolated,
+                   struct reason *why)
+{
+    uint8_t *end = put_field(client->packet, HELLO_VERSION, WIRE_VARINT, PROTOCOL_VERSION);
+    int64_t asked_ns = clock_now(), daemon_now, now;
+    struct reason release;
     uint64_t version;
     int r;
 
-    end = put_field(end, REQUEST_HELLO, WIRE_BYTES, 2);
-    end = put_field(end, HELLO_VERSION, WIRE_VARINT, PROTOCOL_VERSION);
-    r = plain_ask(client, end, -1, REPLY_WELCOME, why);
+    end = put_field(end, HELLO_ISOLATED, WIRE_VARINT, isolated);
+    if (name) /* the daemon refuses a name long before it has to be truncated here */
+        end = put_bytes(end, HELLO_NAME, name, strnlen(name, PACKET_MAX / 2));
+    r = protocol_call(client, REQUEST_HELLO, end, -1, REPLY_WELCOME, why);
     if (r != 0)
         return r;
     now = clock_now();
     version = wire_find_number(client->answer, WELCOME_VERSION);
+    wire_find_text(client->answer, WELCOME_DAEMON_VERSION, &release);
     if (version != PROTOCOL_VERSION)
-        return fail(why, -EPROTONOSUPPORT, "gpuarbd speaks protocol %ju, and the gate %d",
-                    (uintmax_t)version, PROTOCOL_VERSION);
-    its_now = (int64_t)(wire_find_number(client->answer, WELCOME_NOW) & INT64_MAX);
+        return fail(why, -EPROTONOSUPPORT, "gpuarbd %s speaks protocol %ju, and this client %d",
+                    release.text, (uintmax_t)version, PROTOCOL_VERSION);
 
-    /* Otherwise the two are in one time namespace. */
-    client->clock_offset_ns = its_now < asked_ns || its_now > now ? its_now - now : 0;
+    /*
+     * A reading from outside the exchange means that the daemon is in another time namespace. It
+     * reads its clock late in the exchange, so `now` is the closest instant of ours.
+     */
+    daemon_now = (int64_t)(wire_find_number(client->answer, WELCOME_NOW) & INT64_MAX);
+    client->clock_offset_ns = daemon_now < asked_ns || daemon_now > now ? daemon_now - now : 0;
     return 0;
 }
 
-int plain_connect(const char *path, int64_t until, struct protocol_client **connected,
-                  struct reason *why)
+int protocol_connect(struct protocol_client *client, const char *path, struct reason *why)
 {
-    struct protocol_client *client = malloc(sizeof(*client)); /* the caller's stack may be small */
     int r;
 
-    if (!client)
-        return fail_no_memory(why);
-    client->until = until;
     client->socket = socket_connect(path, why);
-    r = client->socket < 0 ? client->socket : shake_hands(client, why);
-    if (r == 0) {
-        *connected = client;
-        return 0;
-    }
-    if (client->socket >= 0)
-        close(client->socket);
-    free(client);
+    if (client->socket < 0)
+        return client->socket;
+    r = protocol_hello(client, NULL, false, why);
+    if (r != 0)
+        protocol_close(client);
     return r;
+}
+
+void protocol_close(struct protocol_client *client)
+{
+    close(client->socket);
+    reply_fragments_clear(&client->fragments);
 }

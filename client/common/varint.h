@@ -1,7 +1,8 @@
-/* Protobuf's encoding by hand, for the few messages that a runner sends without the library. */
+/* Writes protobuf's wire format by hand, for the gate, which cannot link protobuf-c. */
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 enum {
     VARINT_BYTES_MAX = 10,
@@ -12,7 +13,7 @@ enum {
     WIRE_FIXED32 = 5,
 };
 
-/* Each returns the end of what it wrote. */
+/* Each of these functions returns the end of what it wrote. */
 static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
 {
     for (; value > 0x7f; value >>= 7)
@@ -21,8 +22,13 @@ static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
     return at;
 }
 
-/* The value of a WIRE_BYTES field is the length of what must follow. */
+/* For WIRE_BYTES, the value is a length, and the caller must write that many bytes next. */
 static inline uint8_t *put_field(uint8_t *at, unsigned number, unsigned type, uint64_t value)
 {
     return put_varint(put_varint(at, number << 3 | type), value);
+}
+
+static inline uint8_t *put_bytes(uint8_t *at, unsigned number, const void *bytes, size_t size)
+{
+    return mempcpy(put_field(at, number, WIRE_BYTES, size), bytes, size);
 }

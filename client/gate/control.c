@@ -1,6 +1,5 @@
 #include "client/gate/control.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,7 +8,6 @@
 #include "client/common/protocol_client.h"
 #include "client/gate/connection.h"
 #include "client/gate/settings.h"
-#include "proto/packet.h"
 
 /* Numbers in gpuarb.proto. */
 enum {
@@ -27,9 +25,12 @@ enum {
 struct control {
     struct list link;
     char uuid[UUID_BYTES];
-    struct reason no_slices;     /* empty unless the runtime has ruled them out */
-    struct protocol_client *daemon; /* NULL between connections; changed under the gate's lock */
-    bool preempts;               /* likewise */
+    struct reason no_slices; /* empty unless the runtime has ruled them out */
+    struct protocol_client daemon;
+
+    /* These change only under the gate's lock. */
+    bool connected;
+    bool preempts;
 };
 
 /* What the context has, as a ContextReport says it. */
@@ -47,22 +48,15 @@ static struct slice_state set_slice(const struct control *control, int64_t slice
     return state;
 }
 
-static uint8_t *put_text(uint8_t *at, unsigned number, const char *text)
+static int send_report(struct control *control, const struct slice_state *state)
 {
-    return mempcpy(put_field(at, number, WIRE_BYTES, strlen(text)), text, strlen(text));
-}
+    const char *unsettable = state->unsettable.text;
+    uint8_t *end = control->daemon.packet;
 
-static int send_report(const struct control *control, const struct slice_state *state)
-{
-    uint8_t report[UUID_BYTES + sizeof(*state) + 3 * VARINT_BYTES_MAX], *end = report;
-    uint8_t *packet = control->daemon->packet;
-    size_t size;
-
-    end = put_text(end, REPORT_DEVICE, control->uuid);
+    end = put_bytes(end, REPORT_DEVICE, control->uuid, strlen(control->uuid));
     end = put_field(end, REPORT_TIME_SLICE, WIRE_VARINT, (uint64_t)state->slice_ns);
-    size = (size_t)(put_text(end, REPORT_UNSETTABLE, state->unsettable.text) - report);
-    end = mempcpy(put_field(packet, REQUEST_REPORT_CONTEXT, WIRE_BYTES, size), report, size);
-    return packet_send(control->daemon->socket, packet, (size_t)(end - packet), -1);
+    end = put_bytes(end, REPORT_UNSETTABLE, unsettable, strlen(unsettable));
+    return protocol_send(&control->daemon, 0, REQUEST_REPORT_CONTEXT, end, -1);
 }
 
 /* What gpuarbd last asked for. */
@@ -75,13 +69,12 @@ struct slice_orders {
 /* False once the daemon has gone. An older daemon only answers with an error, and asks nothing. */
 static bool await_orders(struct protocol_client *daemon, struct slice_orders *orders)
 {
-    int64_t until = MIN(orders->preload_ns, clock_now() + RENEW_EVERY_NS), preload_ns;
     struct reason unused;
+    int64_t preload_ns;
     int r;
 
-    if (packet_wait(daemon->socket, POLLIN, until) < 0)
-        return true;
-    r = plain_receive(daemon, REPLY_CONFIGURE, &unused);
+    daemon->until = MIN(orders->preload_ns, clock_now() + RENEW_EVERY_NS);
+    r = protocol_receive(daemon, REPLY_CONFIGURE, &unused);
     if (r != 0)
         return r != -EPIPE;
     preload_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_PRELOAD);
@@ -122,17 +115,16 @@ static void obey_daemon(struct control *control)
              strcmp(state.unsettable.text, reported.unsettable.text) != 0) &&
             send_report(control, &state) == 0)
             reported = state;
-    } while (await_orders(control->daemon, &orders));
+    } while (await_orders(&control->daemon, &orders));
     set_slice(control, 0);
 }
 
-static void set_daemon(struct control *control, struct protocol_client *daemon)
+static void set_connected(struct control *control, bool connected)
 {
     gate_lock();
-    if (control->daemon)
-        close(control->daemon->socket);
-    free(control->daemon);
-    control->daemon = daemon;
+    if (!connected)
+        protocol_close(&control->daemon);
+    control->connected = connected;
     control->preempts = false;
     gate_unlock();
 }
@@ -143,14 +135,14 @@ static _Noreturn void *serve(void *argument)
 
     gate_enter_thread("gpuarb-slice");
     for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
-        struct protocol_client *daemon;
         struct reason unused; /* the gate warns when it cannot open its queue */
 
-        if (plain_connect(gate_socket_path(), clock_now() + JOIN_TIMEOUT_NS, &daemon, &unused) != 0)
+        control->daemon.until = clock_now() + JOIN_TIMEOUT_NS;
+        if (protocol_connect(&control->daemon, gate_socket_path(), &unused) != 0)
             continue;
-        set_daemon(control, daemon);
+        set_connected(control, true);
         obey_daemon(control);
-        set_daemon(control, NULL);
+        set_connected(control, false);
     }
 }
 
@@ -188,6 +180,6 @@ void control_start(const struct lane *lane)
 void control_disown(void)
 {
     list_for_each (control, &gate.controls, struct control, link)
-        if (control->daemon)
-            close(control->daemon->socket);
+        if (control->connected)
+            close(control->daemon.socket);
 }

@@ -4,12 +4,6 @@
 
 #define FIRST_RETRY_NS (20 * USEC)
 #define LAST_RETRY_NS (10 * MSEC)
-#define ERRNO_MAX 4095
-
-int error_code(const Gpuarb__Error *error)
-{
-    return error->code >= 1 && error->code <= ERRNO_MAX ? -(int)error->code : -EIO;
-}
 
 /* Returns 0 when the time is up, or -EPIPE. */
 static int listen_for(gpuarb_client *client, int64_t duration_ns, struct reason *why)
@@ -80,23 +74,22 @@ static bool is_answered(const gpuarb_client *client, const void *call)
 }
 
 int call_finish(gpuarb_client *client, struct call *call, Gpuarb__Reply__BodyCase expected,
-                int64_t timeout_ns, struct reason *why)
+                struct reason *why)
 {
     int r;
 
     client_lock(client);
-    r = client_await(client, is_answered, call, timeout_ns);
+    r = client_await(client, is_answered, call, GPUARB_FOREVER);
     if (r == -EPIPE)
         client_gone(client, why);
     list_remove(&call->link);
     client_unlock(client);
 
-    if (r == -ETIMEDOUT)
-        return fail(why, r, "gpuarbd does not answer");
     if (r < 0)
         return r;
     if (call->reply->body_case == GPUARB__REPLY__BODY_ERROR)
-        return fail(why, error_code(call->reply->error), "%s", call->reply->error->reason);
+        return fail(why, protocol_errno(call->reply->error->code), "%s",
+                    call->reply->error->reason);
     if (call->reply->body_case != expected)
         return fail(why, -EPROTO, "gpuarbd answered with field %d of Reply, not field %d",
                     call->reply->body_case, expected);
@@ -111,7 +104,7 @@ int call_for_reply(gpuarb_client *client, struct call *call, Gpuarb__Request *re
     pthread_mutex_lock(&client->send_lock);
     r = call_send(client, call, request, fd, why);
     pthread_mutex_unlock(&client->send_lock);
-    return r < 0 ? r : call_finish(client, call, expected, GPUARB_FOREVER, why);
+    return r < 0 ? r : call_finish(client, call, expected, why);
 }
 
 int call_for_handle(gpuarb_client *client, Gpuarb__Request *request, int fd, uint64_t *handle,

@@ -27,7 +27,7 @@ int call_send(gpuarb_client *client, struct call *call, Gpuarb__Request *request
 
 /* Waits for the reply. The daemon's refusal becomes the result. */
 int call_finish(gpuarb_client *client, struct call *call, Gpuarb__Reply__BodyCase expected,
-                int64_t timeout_ns, struct reason *why);
+                struct reason *why);
 
 /* Both steps, for a caller that holds no lock. */
 int call_for_reply(gpuarb_client *client, struct call *call, Gpuarb__Request *request, int fd,
@@ -38,6 +38,3 @@ int call_for_done(gpuarb_client *client, Gpuarb__Request *request, struct reason
 
 /* For the leader, with the lock held. */
 void call_deliver(gpuarb_client *client, Gpuarb__Reply *reply);
-
-/* A negative errno value, whatever the daemon sent. */
-int error_code(const Gpuarb__Error *error);

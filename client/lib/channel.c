@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/memfd.h"
@@ -25,7 +24,7 @@ void channel_close(struct channel *channel)
         close(channel->socket);
     ring_pair_close(&channel->rings);
     arena_free(&channel->arena);
-    free(channel->fragments);
+    reply_fragments_clear(&channel->fragments);
 }
 
 /* Sends a request whose body is an Empty. Needs nothing of the sender's or the receiver's. */
@@ -170,25 +169,12 @@ static int decode(struct channel *channel, const void *data, size_t size, Gpuarb
 static int add_fragment(struct channel *channel, Gpuarb__Reply **reply)
 {
     const Gpuarb__Fragment *fragment = (*reply)->fragment;
-    size_t bytes = channel->fragment_bytes + fragment->data.len;
-    uint8_t *grown;
-    int r;
+    int r = reply_fragments_add(&channel->fragments, fragment->data.data, fragment->data.len);
 
-    if (fragment->data.len == 0 || bytes > REQUEST_MAX)
-        return -EPROTO;
-    grown = realloc(channel->fragments, bytes);
-    if (!grown)
-        return -ENOMEM;
-    memcpy(grown + channel->fragment_bytes, fragment->data.data, fragment->data.len);
-    channel->fragments = grown;
-    channel->fragment_bytes = bytes;
-    if (!fragment->last)
-        return 0;
-
-    r = decode(channel, grown, bytes, reply);
-    free(grown);
-    channel->fragments = NULL;
-    channel->fragment_bytes = 0;
+    if (r < 0 || !fragment->last)
+        return r;
+    r = decode(channel, channel->fragments.bytes, channel->fragments.size, reply);
+    reply_fragments_clear(&channel->fragments);
     return r < 0 ? r : 1;
 }
 

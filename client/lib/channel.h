@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "client/common/protocol_client.h"
 #include "proto/gpuarb.pb-c.h"
 #include "proto/limits.h"
 #include "proto/ring.h"
@@ -33,8 +34,7 @@ struct channel {
     /* The receiver's. */
     bool reads_ring;
     struct arena arena; /* holds the last reply */
-    uint8_t *fragments;
-    size_t fragment_bytes;
+    struct reply_fragments fragments;
     uint8_t incoming[PACKET_MAX];
 };
 

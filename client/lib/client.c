@@ -64,13 +64,12 @@ static void follow(gpuarb_client *client, struct waiter *waiter)
     list_remove(&waiter->link);
 }
 
-/* The first cause stands: the daemon's own word comes before the hang-up. */
-static void note_farewell(gpuarb_client *client, int code, const struct reason *why)
+/* Keeps the first reason, because the daemon's own Error says more than the hang-up that follows.
+ */
+static void note_farewell(gpuarb_client *client, const struct reason *why)
 {
-    if (!client->farewell_code) {
-        client->farewell_code = code;
+    if (!client->farewell.text[0])
         client->farewell = *why;
-    }
 }
 
 static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *why)
@@ -84,7 +83,7 @@ static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *
         call_deliver(client, reply);
     } else if (reply->body_case == GPUARB__REPLY__BODY_ERROR) {
         reason_set(why, "gpuarbd closed the connection: %s", reply->error->reason);
-        note_farewell(client, error_code(reply->error), why);
+        note_farewell(client, why);
     }
     return 0;
 }
@@ -104,7 +103,7 @@ static bool read_for_all(gpuarb_client *client, const struct patience *patience)
     if (r == 0)
         r = dispatch(client, reply, &why);
     if (r < 0) {
-        note_farewell(client, r, &why);
+        note_farewell(client, &why);
         client->gone = true;
         shutdown(client->channel.socket, SHUT_RDWR); /* tells the daemon, and gpuarb_fd() */
     }

@@ -39,7 +39,6 @@ struct gpuarb_client {
     int64_t polled_until_ns; /* the daemon is spinning for one of our queues */
 
     bool gone;
-    int farewell_code; /* of the error that ended the connection; 0 before one */
     struct reason farewell;
 
     struct channel channel;

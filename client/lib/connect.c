@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "client/lib/api.h"
-#include "client/lib/call.h"
+#include "client/lib/client.h"
 #include "proto/packet.h"
 
 #define HANDSHAKE_TIMEOUT_NS (10 * SEC)
@@ -99,19 +99,14 @@ static void read_device(struct gpuarb_device *device, const Gpuarb__Device *mess
     copy_text(device->name, sizeof(device->name), message->name);
 }
 
-static int read_welcome(gpuarb_client *client, const Gpuarb__Welcome *welcome, int64_t asked_ns,
-                        struct reason *why)
+static int read_devices(gpuarb_client *client, struct wire_field encoded, struct reason *why)
 {
-    int64_t now = clock_now();
+    struct arena *arena = &client->channel.arena;
+    const Gpuarb__Welcome *welcome = (Gpuarb__Welcome *)wire_decode(
+        &gpuarb__welcome__descriptor, arena, encoded.bytes, encoded.value);
 
-    if (welcome->version != PROTOCOL_VERSION)
-        return fail(why, -EPROTONOSUPPORT, "gpuarbd %s speaks protocol %u, and this library %d",
-                    welcome->daemon_version, welcome->version, PROTOCOL_VERSION);
-
-    /* In another time namespace. Most of the exchange went before the daemon read its clock. */
-    if (welcome->now_ns < asked_ns || welcome->now_ns > now)
-        client->clock_offset_ns = welcome->now_ns - now;
-
+    if (!welcome)
+        return fail(why, arena->ran_out ? -ENOMEM : -EPROTO, "cannot read gpuarbd's reply");
     client->devices = calloc(MAX(welcome->n_devices, 1), sizeof(*client->devices));
     if (!client->devices)
         return fail_no_memory(why);
@@ -124,23 +119,23 @@ static int read_welcome(gpuarb_client *client, const Gpuarb__Welcome *welcome, i
 static int shake_hands(gpuarb_client *client, const struct gpuarb_options *options,
                        struct reason *why)
 {
-    Gpuarb__Hello hello = GPUARB__HELLO__INIT;
-    struct call call = { 0 };
-    int64_t asked_ns = clock_now();
+    struct protocol_client *daemon = calloc(1, sizeof(*daemon));
     int r;
 
-    hello.version = PROTOCOL_VERSION;
-    hello.name = (char *)options->name;
-    hello.isolated = (options->flags & GPUARB_ISOLATED) != 0;
-    r = call_send(client, &call, &REQUEST(HELLO, hello, &hello), -1, why);
+    if (!daemon)
+        return fail_no_memory(why);
+    daemon->socket = client->channel.socket;
+    daemon->until = clock_now() + HANDSHAKE_TIMEOUT_NS;
+    r = protocol_hello(daemon, options->name, options->flags & GPUARB_ISOLATED, why);
     if (r == 0)
-        r = call_finish(client, &call, GPUARB__REPLY__BODY_WELCOME, HANDSHAKE_TIMEOUT_NS, why);
-    if (r == 0)
-        r = read_welcome(client, call.reply->welcome, asked_ns, why);
-    arena_free(&call.arena);
-
-    /* A daemon that turns a connection away says why, and that is this call's error. */
-    return r == -EPIPE && client->farewell_code ? client->farewell_code : r;
+        r = read_devices(client, daemon->answer, why);
+    else if (daemon->disconnected)
+        r = fail_in(why, r, "gpuarbd closed the connection");
+    client->clock_offset_ns = daemon->clock_offset_ns;
+    client->last_tag = daemon->last_tag;
+    reply_fragments_clear(&daemon->fragments);
+    free(daemon);
+    return r;
 }
 
 static int connect_with(const struct gpuarb_options *options, gpuarb_client **connected,

@@ -36,7 +36,7 @@ static int send_submit(gpuarb_client *client, Gpuarb__Submit *message, struct re
         r = call_send(client, &call, &REQUEST(SUBMIT, submit, message), -1, why);
     pthread_mutex_unlock(&client->send_lock);
     if (r == 0)
-        r = call_finish(client, &call, GPUARB__REPLY__BODY_DONE, GPUARB_FOREVER, why);
+        r = call_finish(client, &call, GPUARB__REPLY__BODY_DONE, why);
     if (r < 0)
         forget_job(client, message->job);
     arena_free(&call.arena);
@@ -96,7 +96,7 @@ static int attach_rings(gpuarb_client *client, struct reason *why)
     r = call_send(client, &call, &REQUEST(ATTACH_RINGS, attach_rings, &empty), fd, why);
     close(fd);
     if (r == 0)
-        r = call_finish(client, &call, GPUARB__REPLY__BODY_DONE, GPUARB_FOREVER, why);
+        r = call_finish(client, &call, GPUARB__REPLY__BODY_DONE, why);
     if (r == 0)
         client->channel.writes_ring = true;
     else

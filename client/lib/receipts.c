@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "client/common/protocol_client.h"
 #include "client/lib/api.h"
-#include "client/lib/call.h"
 
 struct job {
     struct list link; /* in unclaimed */
@@ -118,7 +118,7 @@ static int read_receipt(struct gpuarb_receipt *receipt, const Gpuarb__Receipt *m
     copy_text(receipt->held_by, sizeof(receipt->held_by), message->held_by);
     receipt->cu_mask = mask_from_message(message->cu_mask);
     if (message->error) {
-        receipt->error = error_code(message->error);
+        receipt->error = protocol_errno(message->error->code);
         copy_text(receipt->reason, sizeof(receipt->reason), message->error->reason);
     }
     return read_steps(receipt, message, clock_offset_ns, why);
