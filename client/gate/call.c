@@ -3,26 +3,18 @@
 #include "client/gate/monitor.h"
 #include "client/gate/throttle.h"
 
-static struct stream stream_of(const struct call *call)
+static struct gpu_stream stream_of(const struct call *call)
 {
-    struct stream stream = { .runtime = call->hook->runtime, .handle = call->stream };
-
-    if (!call->stream && call->hook->per_thread)
-        stream.handle = PER_THREAD_STREAM;
-    else if (call->stream == LEGACY_STREAM)
-        stream.handle = NULL;
-    if (stream.handle == PER_THREAD_STREAM)
-        stream.thread = (uintptr_t)pthread_self();
-    return stream;
+    return gpu_stream_of(call->hook->library->runtime, call->stream, call->hook->per_thread);
 }
 
 /* A launch into a capture is no work for the device, and the gate stays out of it altogether. */
 static void before_launch(struct call *call)
 {
-    struct stream stream = stream_of(call);
+    struct gpu_stream stream = stream_of(call);
     struct lane *lane;
 
-    if (!runtime_load(stream.runtime) || !stream.runtime->locate(&stream))
+    if (!library_bind(call->hook->library) || stream.runtime->locate(&stream) < 0)
         return;
     gate_lock();
     lane = gate.closed ? NULL : lane_of(&stream);
@@ -66,7 +58,7 @@ static void after_waiting(void)
 
 static void before_change(const struct call *call)
 {
-    struct stream stream = stream_of(call);
+    struct gpu_stream stream = stream_of(call);
 
     gate_lock();
     if (call->action == ACTION_BEGIN_CAPTURE) {
@@ -82,7 +74,7 @@ static void before_change(const struct call *call)
 
 static void after_capture(const struct call *call)
 {
-    struct stream stream = stream_of(call);
+    struct gpu_stream stream = stream_of(call);
 
     gate_lock();
     capture_end(&stream);

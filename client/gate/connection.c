@@ -147,9 +147,9 @@ static void rejoin(struct queue *queue)
         warn_unmanaged(&why);
 }
 
-static void tell_unpaced(struct lease_client *lease_client, const struct runtime *runtime)
+static void tell_unpaced(struct lease_client *lease_client, const struct hooked_library *library)
 {
-    for (struct hook *const *hook = runtime->hooks; *hook; hook++) {
+    for (struct hook *const *hook = library->hooks; *hook; hook++) {
         uint64_t calls = (*hook)->unpaced - (*hook)->told;
 
         if (calls)
@@ -169,8 +169,8 @@ void membership_renew(void)
         if (!queue->lease_client)
             rejoin(queue);
         if (queue->lease_client) {
-            tell_unpaced(queue->lease_client, &cuda_runtime);
-            tell_unpaced(queue->lease_client, &hip_runtime);
+            tell_unpaced(queue->lease_client, &cuda_library);
+            tell_unpaced(queue->lease_client, &hip_library);
         }
     }
 }

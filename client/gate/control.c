@@ -163,16 +163,17 @@ bool control_preempts(const char *uuid)
 
 void control_start(const struct lane *lane)
 {
-    const struct stream *stream = &lane->stream;
+    const struct gpu_stream *stream = &lane->stream;
     struct control *control;
 
-    if (!stream->runtime->check_time_slices || find_control(lane->uuid))
+    if (!stream->runtime->has_time_slices || find_control(lane->uuid))
         return;
     control = calloc(1, sizeof(*control));
     if (!control)
         return;
     memcpy(control->uuid, lane->uuid, sizeof(control->uuid));
-    stream->runtime->check_time_slices(stream, &control->no_slices);
+    if (stream->runtime->is_under_mps(stream))
+        reason_set(&control->no_slices, NO_SLICE_UNDER_MPS);
     list_append(&gate.controls, &control->link);
     gate_start_thread(serve, control, "its kernels will not be preempted");
 }

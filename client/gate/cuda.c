@@ -2,14 +2,8 @@
  */
 #include <string.h>
 
-#include "base/timeslice.h"
 #include "client/gate/cuda_hooks.h"
 #include "client/gate/hook.h"
-#include "client/gate/settings.h"
-
-static struct functions {
-    CUDA_GATE_FUNCTIONS(CUDA_MEMBER)
-} driver;
 
 static struct call extended_call(const struct cuda_launch_config *config, CUfunction function)
 {
@@ -42,14 +36,14 @@ static struct call batch_call(const size_t *sizes, size_t count, CUstream stream
     return copy_call(0, 0, bytes, stream, COPY_ASYNC);
 }
 
-#define DEFINE_CUDA_HOOK(...) DEFINE_HOOK(cuda_runtime, __VA_ARGS__)
+#define DEFINE_CUDA_HOOK(...) DEFINE_HOOK(cuda_library, __VA_ARGS__)
 CUDA_HOOKS(DEFINE_CUDA_HOOK)
 
 /* cuGetProcAddress() */
 
-DECLARE_HOOK(cuda_runtime, cuGetProcAddress, cuGetProcAddress, 11030, false,
+DECLARE_HOOK(cuda_library, cuGetProcAddress, cuGetProcAddress, 11030, false,
              (const char *name, void **address, int version, uint64_t flags))
-DECLARE_HOOK(cuda_runtime, cuGetProcAddress_v2, cuGetProcAddress, 12000, false,
+DECLARE_HOOK(cuda_library, cuGetProcAddress_v2, cuGetProcAddress, 12000, false,
              (const char *name, void **address, int version, uint64_t flags, unsigned *status))
 
 static struct hook *const hooks[] = {
@@ -128,137 +122,6 @@ CUresult cuGetProcAddress_v2(const char *name, void **address, int version, uint
     return result;
 }
 
-/* The runtime's calls */
-
-/* Returns whether it had to change the thread's context. */
-static bool enter(const struct stream *stream)
-{
-    CUcontext current = NULL;
-
-    driver.cuCtxGetCurrent(&current);
-    return current != stream->context && driver.cuCtxPushCurrent(stream->context) == CUDA_SUCCESS;
-}
-
-static void leave(bool changed)
-{
-    CUcontext popped;
-
-    if (changed)
-        driver.cuCtxPopCurrent(&popped);
-}
-
-static bool locate(struct stream *stream)
-{
-    CUcontext context = NULL;
-    unsigned capturing;
-
-    if (driver.cuStreamIsCapturing(stream->handle, &capturing) != CUDA_SUCCESS || capturing)
-        return false;
-    if (!stream->handle || stream->thread ||
-        driver.cuStreamGetCtx(stream->handle, &context) != CUDA_SUCCESS)
-        driver.cuCtxGetCurrent(&context);
-    stream->context = context;
-    return context;
-}
-
-static CUresult find_device(const struct stream *stream, CUdevice *device)
-{
-    bool changed = enter(stream);
-    CUresult result = driver.cuCtxGetDevice(device);
-
-    leave(changed);
-    return result;
-}
-
-static bool is_under_mps(const struct stream *stream)
-{
-    CUdevice device;
-    int enabled = 0;
-
-    if (find_device(stream, &device) == CUDA_SUCCESS)
-        driver.cuDeviceGetAttribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
-    return enabled;
-}
-
-static int identify(const struct stream *stream, char uuid[UUID_BYTES], struct reason *why)
-{
-    struct cuda_uuid bytes;
-    CUdevice device;
-    CUresult result = find_device(stream, &device);
-
-    if (result == CUDA_SUCCESS)
-        result = driver.cuDeviceGetUuid(&bytes, device);
-    if (result != CUDA_SUCCESS)
-        return fail(why, -ENODEV, "the driver does not say which GPU is in use (CUDA error %u)",
-                    result);
-    cuda_uuid_format(&bytes, uuid, UUID_BYTES);
-
-    if (gate_settings()->needs_mps && !is_under_mps(stream))
-        return fail(why, -ENOTSUP,
-                    "only MPS can keep this program to its CUs, and it is not in use");
-    return 0;
-}
-
-static void check_time_slices(const struct stream *stream, struct reason *why)
-{
-    if (is_under_mps(stream))
-        reason_set(why, NO_SLICE_UNDER_MPS);
-}
-
-static bool record(const struct stream *stream, void **event, bool timed)
-{
-    const unsigned flags = timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING;
-    bool changed = enter(stream), recorded;
-    CUevent made;
-
-    if (!*event && driver.cuEventCreate(&made, flags) == CUDA_SUCCESS)
-        *event = made;
-    recorded = *event && driver.cuEventRecord(*event, stream->handle) == CUDA_SUCCESS;
-    leave(changed);
-    return recorded;
-}
-
-static void destroy(const struct stream *stream, void *event)
-{
-    bool changed = enter(stream);
-
-    driver.cuEventDestroy(event);
-    leave(changed);
-}
-
-static bool is_over(const struct stream *stream, void *event)
-{
-    bool changed = enter(stream);
-    CUresult result = event ? driver.cuEventQuery(event) : driver.cuStreamQuery(stream->handle);
-
-    leave(changed);
-    return result != CUDA_ERROR_NOT_READY;
-}
-
-static bool elapsed(const struct stream *stream, void *from, void *to, float *ms)
-{
-    bool changed = enter(stream);
-    CUresult result = driver.cuEventElapsedTime(ms, from, to);
-
-    leave(changed);
-    return result == CUDA_SUCCESS;
-}
-
-#define FUNCTION(name, suffix, parameters)                                                         \
-    { #name #suffix, offsetof(struct functions, name), false },
-static const struct dl_function functions[] = { CUDA_GATE_FUNCTIONS(FUNCTION) };
-
-struct runtime cuda_runtime = {
-    .library_name = "libcuda.so",
-    .hooks = hooks,
-    .functions = functions,
-    .function_count = ARRAY_SIZE(functions),
-    .pointers = &driver,
-    .locate = locate,
-    .identify = identify,
-    .check_time_slices = check_time_slices,
-    .record = record,
-    .destroy = destroy,
-    .is_over = is_over,
-    .elapsed = elapsed,
-};
+struct hooked_library cuda_library = { .file_prefix = "libcuda.so",
+                                       .hooks = hooks,
+                                       .runtime = &gpu_runtime_cuda };

@@ -140,21 +140,4 @@ struct cuda_launch;
 #define CUDA_DROP(X, name, since, v2_since, Object, description) \
     CUDA_ONE(X, name, , since, (Object object), (object), description) \
     CUDA_ONE(X, name, _v2, v2_since, (Object object), (object), description)
-
-/* What the gate itself calls, as in base/cuda_abi.h. */
-#define CUDA_GATE_FUNCTIONS(X) \
-    X(cuCtxGetCurrent, , (CUcontext *)) \
-    X(cuCtxPushCurrent, _v2, (CUcontext)) \
-    X(cuCtxPopCurrent, _v2, (CUcontext *)) \
-    X(cuCtxGetDevice, , (CUdevice *)) \
-    X(cuDeviceGetAttribute, , (int *, unsigned, CUdevice)) \
-    X(cuDeviceGetUuid, _v2, (struct cuda_uuid *, CUdevice)) \
-    X(cuStreamGetCtx, , (CUstream, CUcontext *)) \
-    X(cuStreamIsCapturing, , (CUstream, unsigned *)) \
-    X(cuStreamQuery, , (CUstream)) \
-    X(cuEventCreate, , (CUevent *, unsigned)) \
-    X(cuEventDestroy, _v2, (CUevent)) \
-    X(cuEventRecord, , (CUevent, CUstream)) \
-    X(cuEventQuery, , (CUevent)) \
-    X(cuEventElapsedTime, , (float *, CUevent, CUevent))
 /* clang-format on */

@@ -40,10 +40,10 @@ void *plain_dlsym(void *handle, const char *symbol)
 static struct hook *hook_of_symbol(const char *symbol)
 {
     if (symbol[0] == 'c' && symbol[1] == 'u')
-        return hook_find(&cuda_runtime, symbol);
+        return hook_find(&cuda_library, symbol);
     if ((symbol[0] == 'h' && symbol[1] == 'i') ||
         (symbol[0] == '_' && symbol[1] == 'Z' && symbol[2] == '2'))
-        return hook_find(&hip_runtime, symbol);
+        return hook_find(&hip_library, symbol);
     return NULL;
 }
 

@@ -36,11 +36,11 @@ void gate_unlock(void)
     pthread_mutex_unlock(&gate.lock);
 }
 
-static uint64_t count_unpaced(const struct runtime *runtime)
+static uint64_t count_unpaced(const struct hooked_library *library)
 {
     uint64_t calls = 0;
 
-    for (struct hook *const *hook = runtime->hooks; *hook; hook++)
+    for (struct hook *const *hook = library->hooks; *hook; hook++)
         calls += (*hook)->unpaced;
     return calls;
 }
@@ -53,7 +53,7 @@ static void print_tally(const struct tally *tally)
              " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64 " jobs",
              launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
              launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
-             count_unpaced(&cuda_runtime) + count_unpaced(&hip_runtime), tally->jobs);
+             count_unpaced(&cuda_library) + count_unpaced(&hip_library), tally->jobs);
     gate_log("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
              " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
              " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",

@@ -1,13 +1,8 @@
 /* The gate on AMD's HIP runtime. */
+#include <string.h>
+
 #include "client/gate/hip_hooks.h"
 #include "client/gate/hook.h"
-
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member. */
-#define MEMBER(name, parameters) hip_error(*name) parameters;
-static struct functions {
-    HIP_GATE_FUNCTIONS(MEMBER)
-    int (*hipGetStreamDeviceId)(hip_stream stream);
-} api;
 
 static struct call configured_call(const void *function, struct hip_dim3 grid,
                                    struct hip_dim3 block, size_t shared_bytes, hip_stream stream)
@@ -30,10 +25,10 @@ static struct call module_extended_call(const struct hip_module_launch_config *c
                   : plain_call(ACTION_PASS, NULL);
 }
 
-#define DEFINE_HIP_HOOK(...) DEFINE_HOOK(hip_runtime, __VA_ARGS__)
+#define DEFINE_HIP_HOOK(...) DEFINE_HOOK(hip_library, __VA_ARGS__)
 HIP_HOOKS(DEFINE_HIP_HOOK) /* NOLINT(bugprone-reserved-identifier): two have C++'s names */
 
-DECLARE_HOOK(hip_runtime, hipGetProcAddress, hipGetProcAddress, 0, false,
+DECLARE_HOOK(hip_library, hipGetProcAddress, hipGetProcAddress, 0, false,
              (const char *name, void **address, int version, uint64_t flags, unsigned *status))
 
 static struct hook *const hooks[] = { &hipGetProcAddress_hook, HIP_HOOKS(LIST_HOOK) NULL };
@@ -55,107 +50,6 @@ hip_error hipGetProcAddress(const char *name, void **address, int version, uint6
     return result;
 }
 
-static int device_of(const struct stream *stream)
-{
-    return (int)(intptr_t)stream->context;
-}
-
-/* Returns the thread's own device. */
-static int enter(const struct stream *stream)
-{
-    int current = device_of(stream);
-
-    api.hipGetDevice(&current);
-    if (current != device_of(stream))
-        api.hipSetDevice(device_of(stream));
-    return current;
-}
-
-static void leave(const struct stream *stream, int device)
-{
-    if (device != device_of(stream))
-        api.hipSetDevice(device);
-}
-
-static bool locate(struct stream *stream)
-{
-    unsigned capturing = 0;
-    int device = -1;
-
-    /* The legacy stream cannot be captured. */
-    if (stream->handle &&
-        (api.hipStreamIsCapturing(stream->handle, &capturing) != HIP_OK || capturing))
-        return false;
-    if (!stream->handle || stream->thread)
-        api.hipGetDevice(&device);
-    else
-        device = api.hipGetStreamDeviceId(stream->handle);
-    stream->context = (void *)(intptr_t)device;
-    return device >= 0;
-}
-
-static int identify(const struct stream *stream, char uuid[UUID_BYTES], struct reason *why)
-{
-    struct hip_properties properties;
-
-    if (api.hipGetDeviceProperties(&properties, device_of(stream)) != HIP_OK)
-        return fail(why, -ENODEV, "HIP does not describe device %d", device_of(stream));
-    hip_uuid_format(api.hipDeviceGetUuid, device_of(stream), &properties, uuid, UUID_BYTES);
-    return 0;
-}
-
-static bool record(const struct stream *stream, void **event, bool timed)
-{
-    int own = enter(stream);
-    hip_event made;
-    bool recorded;
-
-    if (!*event &&
-        api.hipEventCreateWithFlags(&made, timed ? 0 : HIP_EVENT_DISABLE_TIMING) == HIP_OK)
-        *event = made;
-    recorded = *event && api.hipEventRecord(*event, stream->handle) == HIP_OK;
-    leave(stream, own);
-    return recorded;
-}
-
-static void destroy(const struct stream *stream, void *event)
-{
-    (void)stream;
-    api.hipEventDestroy(event);
-}
-
-/* HIP keeps "not ready" as the thread's last error, where the program would find it. */
-static bool is_over(const struct stream *stream, void *event)
-{
-    int own = enter(stream);
-    hip_error result = event ? api.hipEventQuery(event) : api.hipStreamQuery(stream->handle);
-
-    if (result == HIP_NOT_READY && api.hipPeekAtLastError() == HIP_NOT_READY)
-        api.hipGetLastError();
-    leave(stream, own);
-    return result != HIP_NOT_READY;
-}
-
-static bool elapsed(const struct stream *stream, void *from, void *to, float *ms)
-{
-    (void)stream;
-    return api.hipEventElapsedTime(ms, from, to) == HIP_OK;
-}
-
-#define FUNCTION(name, parameters) { #name, offsetof(struct functions, name), false },
-static const struct dl_function functions[] = { FUNCTION(hipGetStreamDeviceId, )
-                                                    HIP_GATE_FUNCTIONS(FUNCTION) };
-
-struct runtime hip_runtime = {
-    .library_name = "libamdhip64",
-    .hooks = hooks,
-    .functions = functions,
-    .function_count = ARRAY_SIZE(functions),
-    .pointers = &api,
-    .locate = locate,
-    .identify = identify,
-    .record = record,
-    .destroy = destroy,
-    .is_over = is_over,
-    .elapsed = elapsed,
-};
+struct hooked_library hip_library = { .file_prefix = "libamdhip64",
+                                      .hooks = hooks,
+                                      .runtime = &gpu_runtime_hip };

@@ -139,22 +139,6 @@
         (hip_stream stream, struct ihipGraph *graph, const void *nodes, const void *edges, \
          size_t count, unsigned mode), \
         (stream, graph, nodes, edges, count, mode), plain_call(ACTION_BEGIN_CAPTURE, stream))
-
-/* What the gate itself calls, as in base/hip_abi.h. */
-#define HIP_GATE_FUNCTIONS(X) \
-    X(hipGetDevice, (int *device)) \
-    X(hipSetDevice, (int device)) \
-    X(hipGetLastError, (void)) \
-    X(hipPeekAtLastError, (void)) \
-    X(hipGetDeviceProperties, (struct hip_properties *properties, int device)) \
-    X(hipDeviceGetUuid, (struct hip_uuid *uuid, int device)) \
-    X(hipStreamIsCapturing, (hip_stream stream, unsigned *status)) \
-    X(hipStreamQuery, (hip_stream stream)) \
-    X(hipEventCreateWithFlags, (hip_event *event, unsigned flags)) \
-    X(hipEventDestroy, (hip_event event)) \
-    X(hipEventRecord, (hip_event event, hip_stream stream)) \
-    X(hipEventQuery, (hip_event event)) \
-    X(hipEventElapsedTime, (float *ms, hip_event from, hip_event to))
 /* clang-format on */
 
 struct hipGraphExec;

@@ -4,9 +4,9 @@
 
 #include "client/gate/settings.h"
 
-struct hook *hook_find(struct runtime *runtime, const char *symbol)
+struct hook *hook_find(struct hooked_library *library, const char *symbol)
 {
-    for (struct hook *const *hook = runtime->hooks; *hook; hook++)
+    for (struct hook *const *hook = library->hooks; *hook; hook++)
         if (strcmp((*hook)->symbol, symbol) == 0)
             return *hook;
     return NULL;
@@ -15,13 +15,13 @@ struct hook *hook_find(struct runtime *runtime, const char *symbol)
 void *hook_real(struct hook *hook)
 {
     if (!hook->real)
-        hook->real = runtime_next_symbol(hook->runtime, hook->symbol);
+        hook->real = library_next_symbol(hook->library, hook->symbol);
     return hook->real;
 }
 
 void *hook_substitute(struct hook *hook, void *address)
 {
-    if (address == hook_real(hook) || address == runtime_symbol(hook->runtime, hook->symbol))
+    if (address == hook_real(hook) || address == library_symbol(hook->library, hook->symbol))
         return hook_wrapper(hook);
     return address;
 }

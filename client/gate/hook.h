@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/gate/call.h"
-#include "client/gate/runtime.h"
+#include "client/gate/library.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -10,7 +10,7 @@
 #define AS_FUNCTION(type, address) (__extension__(type)(address))
 
 struct hook {
-    struct runtime *runtime;
+    struct hooked_library *library;
     const char *symbol;
 
     /* How cuGetProcAddress() is asked for it. */
@@ -24,7 +24,7 @@ struct hook {
     uint64_t told;         /* as many of them as the daemon has heard of */
 };
 
-struct hook *hook_find(struct runtime *runtime, const char *symbol);
+struct hook *hook_find(struct hooked_library *library, const char *symbol);
 
 /* NULL if the program has no such function. */
 void *hook_real(struct hook *hook);
@@ -41,10 +41,10 @@ static inline void *hook_wrapper(const struct hook *hook)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
-#define DECLARE_HOOK(runtime_, symbol_, name_, since_, per_thread_, parameters)                    \
+#define DECLARE_HOOK(library_, symbol_, name_, since_, per_thread_, parameters)                    \
     EXPORTED unsigned symbol_ parameters;                                                          \
     static struct hook symbol_##_hook = {                                                          \
-        .runtime = &runtime_,                                                                      \
+        .library = &library_,                                                                      \
         .symbol = #symbol_,                                                                        \
         .name = #name_,                                                                            \
         .since = since_,                                                                           \
@@ -53,8 +53,8 @@ static inline void *hook_wrapper(const struct hook *hook)
     };
 
 /* The arguments may speak of `call`: a copy is made piece by piece. */
-#define DEFINE_HOOK(runtime, symbol, name, since, per_thread, parameters, arguments, description)  \
-    DECLARE_HOOK(runtime, symbol, name, since, per_thread, parameters)                             \
+#define DEFINE_HOOK(library, symbol, name, since, per_thread, parameters, arguments, description)  \
+    DECLARE_HOOK(library, symbol, name, since, per_thread, parameters)                             \
     unsigned symbol parameters                                                                     \
     {                                                                                              \
         void *real = hook_real(&symbol##_hook);                                                    \

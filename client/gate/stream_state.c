@@ -24,10 +24,10 @@ enum {
 
 struct capture {
     struct list link;
-    struct stream stream;
+    struct gpu_stream stream;
 };
 
-void capture_begin(const struct stream *stream)
+void capture_begin(const struct gpu_stream *stream)
 {
     struct capture *capture = malloc(sizeof(*capture));
 
@@ -39,10 +39,10 @@ void capture_begin(const struct stream *stream)
     list_append(&gate.captures, &capture->link);
 }
 
-void capture_end(const struct stream *stream)
+void capture_end(const struct gpu_stream *stream)
 {
     list_for_each (capture, &gate.captures, struct capture, link) {
-        if (stream_equal(&capture->stream, stream)) {
+        if (gpu_stream_equal(&capture->stream, stream)) {
             list_remove(&capture->link);
             free(capture);
             return;
@@ -77,7 +77,7 @@ static void lane_free(struct lane *lane)
 }
 
 /* A lane that a thread is launching on is not the one about to go. */
-void lanes_drop(const struct runtime *runtime, const void *handle)
+void lanes_drop(const struct gpu_runtime *runtime, const void *handle)
 {
     list_for_each_safe (lane, &gate.lanes, struct lane, link)
         if (lane->stream.runtime == runtime && (!handle || lane->stream.handle == handle) &&
@@ -94,12 +94,24 @@ static void trim_idle_lanes(void)
             lane_free(lane);
 }
 
-static struct lane *lane_new(const struct stream *stream)
+static int identify(const struct gpu_stream *stream, char uuid[UUID_BYTES], struct reason *why)
+{
+    const struct gpu_runtime *runtime = stream->runtime;
+    int r = runtime->identify(stream, uuid, why);
+
+    if (r == 0 && gate_settings()->needs_mps && runtime->is_under_mps &&
+        !runtime->is_under_mps(stream))
+        return fail(why, -ENOTSUP,
+                    "only MPS can keep this program to its CUs, and it is not in use");
+    return r;
+}
+
+static struct lane *lane_new(const struct gpu_stream *stream)
 {
     static bool warned;
     struct lane *lane = calloc(1, sizeof(*lane));
     struct reason why;
-    int r = lane ? stream->runtime->identify(stream, lane->uuid, &why) : fail_no_memory(&why);
+    int r = lane ? identify(stream, lane->uuid, &why) : fail_no_memory(&why);
 
     if (r < 0) {
         if (r == -ENOTSUP || gate_settings()->strict)
@@ -120,10 +132,10 @@ static struct lane *lane_new(const struct stream *stream)
 }
 
 /* The most recently used come first. */
-struct lane *lane_of(const struct stream *stream)
+struct lane *lane_of(const struct gpu_stream *stream)
 {
     list_for_each (lane, &gate.lanes, struct lane, link) {
-        if (stream_equal(&lane->stream, stream)) {
+        if (gpu_stream_equal(&lane->stream, stream)) {
             list_remove(&lane->link);
             list_insert_before(gate.lanes.next, &lane->link);
             return lane;
@@ -137,7 +149,13 @@ static bool record(struct lane *lane, void **event, bool timed)
     if (is_any_capturing())
         return false;
     gate.tally.events++;
-    return lane->stream.runtime->record(&lane->stream, event, timed);
+    return lane->stream.runtime->record(&lane->stream, event, timed) == 0;
+}
+
+/* Takes an event, or NULL for the whole stream. Work that has failed counts as over. */
+static bool is_over(const struct lane *lane, void *event)
+{
+    return lane->stream.runtime->query(&lane->stream, event) != RESULT_NOT_READY;
 }
 
 /* The compute engine writes a timing event's time, so it needs the context. Others do not. */
@@ -260,7 +278,7 @@ static bool oldest_is_over(struct lane *lane, enum effort effort, int64_t now)
 
     if (!flight->marked || (effort == GLANCE && !is_due))
         return is_due;
-    if (lane->stream.runtime->is_over(&lane->stream, flight->timed ? flight->end : flight->done))
+    if (is_over(lane, flight->timed ? flight->end : flight->done))
         return true;
     pacer_still_running(pacer, now);
     return false;
@@ -279,9 +297,7 @@ static void land_oldest(struct lane *lane, int64_t *longest_ns, int64_t now)
 
 static bool stream_is_idle(const struct lane *lane)
 {
-    const struct stream *stream = &lane->stream;
-
-    return (stream->thread && !lane->tail) || stream->runtime->is_over(stream, lane->tail);
+    return (lane->stream.thread && !lane->tail) || is_over(lane, lane->tail);
 }
 
 bool lane_poll(struct lane *lane, enum effort effort, int64_t *longest_ns, int64_t now)

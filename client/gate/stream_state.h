@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "client/common/gpu_runtime.h"
 #include "client/gate/call.h"
 #include "client/gate/gate.h"
-#include "client/gate/runtime.h"
 #include "core/pacing/pacer.h"
 
 /* One launch or several. The events are made on first use, and serve the slot's later tenants. */
@@ -22,7 +22,7 @@ struct flight {
 
 struct lane {
     struct list link;
-    struct stream stream;
+    struct gpu_stream stream;
     char uuid[UUID_BYTES];
     uint64_t gpu; /* a hash of it */
     unsigned callers, launching;
@@ -49,10 +49,10 @@ struct lane {
 };
 
 /* Finds or makes it. NULL if its GPU is unknown or memory has run out. */
-struct lane *lane_of(const struct stream *stream);
+struct lane *lane_of(const struct gpu_stream *stream);
 
 /* Before the runtime destroys a stream or, given NULL, perhaps any of them. */
-void lanes_drop(const struct runtime *runtime, const void *handle);
+void lanes_drop(const struct gpu_runtime *runtime, const void *handle);
 
 /* Makes that GPU switch to the program's context, unless the program has work there anyway. */
 void lanes_preload(const char *uuid);
@@ -84,6 +84,6 @@ static inline int64_t lane_due(const struct lane *lane)
 void lane_distrust(struct lane *lane);
 
 /* While any stream of the process is capturing, the gate records and queries nothing. */
-void capture_begin(const struct stream *stream);
-void capture_end(const struct stream *stream);
+void capture_begin(const struct gpu_stream *stream);
+void capture_end(const struct gpu_stream *stream);
 bool is_any_capturing(void);

@@ -1,27 +1,26 @@
-/* A pair of timing events in a stream of the program's own CUDA or HIP runtime. */
+/* A pair of timing events around a lease's work, in one of the program's own streams. */
 #pragma once
 
 #include <gpuarb.h>
-#include <stdbool.h>
 
-#include "base/reason.h"
+#include "client/common/gpu_runtime.h"
 
-/* A zeroed struct stands for GPUARB_NO_STREAM, and takes only marks_free(). */
-struct marks {
-    const struct runtime *runtime;
-    void *stream, *context;
-    void *start, *end;
+/* For GPUARB_NO_STREAM, stream.runtime is NULL, and only gpu_events_free() may be called. */
+struct gpu_events {
+    struct gpu_stream stream;
+    void *start, *end; /* NULL until they are recorded */
 };
 
-/* Makes the events, and refuses a stream that is being captured or is on another device. */
-int marks_init(struct marks *marks, const struct gpuarb_lease_options *options,
-               const struct gpuarb_device *device, struct reason *why);
-void marks_free(struct marks *marks);
+/* Refuses a stream that is being captured, or that is not on the queue's device. */
+int gpu_events_init(struct gpu_events *events, const struct gpuarb_lease_options *options,
+                    const struct gpuarb_device *device, struct reason *why);
+void gpu_events_free(struct gpu_events *events);
 
-int marks_record(struct marks *marks, void *event, struct reason *why);
+/* Creates and records &events->start or &events->end. */
+int gpu_events_record(struct gpu_events *events, void **event, struct reason *why);
 
 /*
- * Only for a thread of our own: it changes how stream capture treats the caller. -EAGAIN until the
- * stream has passed both, and -EIO if it never will.
+ * Returns -EAGAIN until the stream has passed both events, and -EIO if it never will. Only the
+ * library's own thread may call this, because it changes the calling thread's stream capture mode.
  */
-int marks_poll(struct marks *marks, int64_t *elapsed_ns);
+int gpu_events_poll(struct gpu_events *events, int64_t *elapsed_ns);

@@ -175,7 +175,7 @@ static int await_grant(struct attempt *attempt, struct reason *why)
 static int acquire(struct attempt *attempt, struct reason *why)
 {
     gpuarb_client *client = attempt->client;
-    struct marks *marks = &attempt->lease->marks;
+    struct gpu_events *events = &attempt->lease->events;
     int r = number_lease(attempt, why);
     bool released;
 
@@ -185,8 +185,8 @@ static int acquire(struct attempt *attempt, struct reason *why)
     released = r == 0;
     if (r == 0)
         r = await_grant(attempt, why);
-    if (r == 0 && marks->runtime)
-        r = marks_record(marks, marks->start, why);
+    if (r == 0 && events->stream.runtime)
+        r = gpu_events_record(events, &events->start, why);
     if (r != 0 && released)
         lease_client_end(attempt->lease_client, attempt->terms.job, OUTCOME_CANCELLED, 0, 0);
 
@@ -240,7 +240,7 @@ static int begin(gpuarb_client *client, gpuarb_queue queue,
     if (attempt.would_deadlock)
         attempt.until = now;
 
-    r = marks_init(&lease->marks, options, lease->queue->device, why);
+    r = gpu_events_init(&lease->events, options, lease->queue->device, why);
     if (r == 0) {
         gate_open(lease);
         attempt.terms.flags |= lease->paced ? LEASE_PACED : 0;
@@ -284,9 +284,9 @@ static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
         return fail(why, -ENOENT, "job %ju is not an open lease", (uintmax_t)job);
     gate_close(lease);
     lease->running_ns = clock_now();
-    if (lease->marks.runtime)
-        r = marks_record(&lease->marks, lease->marks.end, why);
-    if (lease->marks.runtime && r == 0) {
+    if (lease->events.stream.runtime)
+        r = gpu_events_record(&lease->events, &lease->events.end, why);
+    if (lease->events.stream.runtime && r == 0) {
         keeper_await_stream(&client->keeper, lease);
         return 0;
     }

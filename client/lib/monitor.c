@@ -36,7 +36,7 @@ static void rouse(struct keeper *keeper)
 
 static void destroy_lease(struct keeper *keeper, struct lease *lease)
 {
-    marks_free(&lease->marks);
+    gpu_events_free(&lease->events);
     pthread_mutex_lock(&keeper->lock);
     unref_queue(lease->queue);
     pthread_mutex_unlock(&keeper->lock);
@@ -54,7 +54,8 @@ static void end_lease(struct list *watched, struct lease *lease, bool failed, in
                      failed ? lease->begun_ns : MAX(end_ns - elapsed_ns, lease->begun_ns), end_ns);
     list_remove(&lease->link);
     list_for_each (behind, watched, struct lease, link) {
-        if (behind->queue == lease->queue && behind->marks.stream == lease->marks.stream) {
+        if (behind->queue == lease->queue &&
+            behind->events.stream.handle == lease->events.stream.handle) {
             behind->begun_ns = MAX(behind->begun_ns, end_ns);
             break;
         }
@@ -81,7 +82,7 @@ static int64_t poll_streams(struct keeper *keeper, struct list *watched)
         if (queue_has_earlier(watched, lease))
             continue;
         now = clock_now();
-        r = marks_poll(&lease->marks, &elapsed_ns);
+        r = gpu_events_poll(&lease->events, &elapsed_ns);
         if (r == -EAGAIN) {
             lease->running_ns = now;
             age_ns = MIN(age_ns, now - lease->begun_ns);

@@ -25,7 +25,7 @@ struct lease {
     pthread_t thread; /* that began it */
     gpuarb_job job;   /* 0 until it is granted */
     bool paced;       /* the gate has it */
-    struct marks marks;
+    struct gpu_events events;
     int64_t begun_ns;
     int64_t running_ns; /* its work was last known to be unfinished */
 };

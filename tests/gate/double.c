@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "client/common/gpu_runtime.h"
 #include "client/gate/call.h"
 #include "client/gate/cuda_hooks.h"
 #include "tests/gate/double_internal.h"
@@ -12,7 +13,7 @@
 #define DECLARE_HOOKED(symbol, name, since, per_thread, parameters, ...) CUresult symbol parameters;
 #define DECLARE(name, suffix, parameters) CUresult name##suffix parameters;
 CUDA_HOOKS(DECLARE_HOOKED)
-CUDA_GATE_FUNCTIONS(DECLARE)
+CUDA_STREAM_FUNCTIONS(DECLARE)
 
 /* A point in a stream's work. */
 struct mark {

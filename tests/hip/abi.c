@@ -1,5 +1,6 @@
 /* Checks the declarations in base/hip_abi.h against AMD's own headers. */
 #include "base/hip_abi.h"
+#include "client/common/gpu_runtime.h"
 #include "client/gate/call.h"
 #include "client/gate/hip_hooks.h"
 #include "tests/test.h"
@@ -116,7 +117,7 @@ TEST(functions_match)
 TEST(the_gates_functions_match)
 {
     assert_int_equal(sizeof(dim3), 3 * sizeof(uint32_t));
-    HIP_GATE_FUNCTIONS(CHECK)
+    HIP_STREAM_FUNCTIONS(CHECK)
     HIP_COMMON_HOOKS(CHECK_HOOK)
 }
 

@@ -10,6 +10,7 @@
 #if defined(CUDA_VERSION) && CUDA_VERSION >= 12050
 
 #include "base/cuda_abi.h"
+#include "client/common/gpu_runtime.h"
 #include "client/gate/call.h"
 #include "client/gate/cuda_hooks.h"
 
@@ -87,7 +88,7 @@ TEST(layouts_match)
 
 TEST(signatures_match){ CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
                             CUDA_OPTIONAL_FUNCTIONS(CHECK_SIGNATURE)
-                                CUDA_GATE_FUNCTIONS(CHECK_SIGNATURE) }
+                                CUDA_STREAM_FUNCTIONS(CHECK_SIGNATURE) }
 
 #define cuda_launch_config CUlaunchConfig_st
 #define cuda_copy_2d CUDA_MEMCPY2D_st
