@@ -133,7 +133,7 @@ static void catch_up(struct arbiter *arbiter, int64_t now)
     line_up_changed(arbiter);
 }
 
-static bool is_in_the_way(const struct arbiter_job *ahead, const struct arbiter_job *job)
+bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *job)
 {
     const struct arbiter_queue *queue = job->queue;
 
@@ -191,7 +191,7 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
     if (holds_nothing(arbiter))
         return NULL;
     list_for_each (other, ahead, struct arbiter_job, in_considered)
-        if (is_in_the_way(other, job))
+        if (decision_blocks(other, job))
             return other;
     if (!arbitrates(arbiter))
         return NULL;
@@ -208,7 +208,7 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
     /* One that is still granted, but has this job in its way, is about to be held. */
     list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted) {
         fit_job(held);
-        if (!held->chosen && must_let_drain(held, job) && is_in_the_way(job, held))
+        if (!held->chosen && must_let_drain(held, job) && decision_blocks(job, held))
             return held;
     }
     return NULL;

@@ -193,6 +193,9 @@ void context_note_end(const struct arbiter_job *job);
 
 void decision_init(struct arbiter *arbiter);
 void decide(struct arbiter *arbiter, int64_t now);
+
+/* Whether `job` must be held for as long as `ahead`, which outranks it, wants to run. */
+bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *job);
 void start_draining(struct arbiter_job *job, int64_t now);
 
 /* pregrant.c: starting unasked */

@@ -23,21 +23,6 @@ bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority)
     return false;
 }
 
-static bool bars(const struct arbiter_job *granted, const struct arbiter_job *next,
-                 int32_t precedence)
-{
-    const struct arbiter_queue *queue = granted->queue;
-
-    if (queue == next->queue || !may_hold(queue, next->queue) ||
-        precedence_of(granted) < precedence)
-        return false;
-    if (!arbitrates(queue->arbiter))
-        return true;
-    if (queue->contract.overlap && granted->rank.priority > next->rank.priority)
-        return false;
-    return are_rivals(queue, &granted->grant.cus, next->queue, &next->fitted);
-}
-
 static bool way_is_clear(const struct arbiter_job *next, int64_t now)
 {
     const struct arbiter_queue *queue = next->queue;
@@ -55,7 +40,8 @@ static bool way_is_clear(const struct arbiter_job *next, int64_t now)
     if (takes_short_turns(queue->context) && queue->context->hands_over)
         return false;
     list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
-        if (bars(granted, next, precedence))
+        if (granted->queue != queue && precedence_of(granted) >= precedence &&
+            decision_blocks(granted, next))
             return false;
     return true;
 }
