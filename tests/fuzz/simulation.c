@@ -45,9 +45,18 @@ static void play(const struct replay_plan *plan, const struct machine *machine, 
     free(run.queues);
 }
 
+/* The default policy plays half of the inputs, and all policies share the other half. */
+static const char *policy_for(size_t number)
+{
+    size_t count = 1;
+
+    while (policy_names[count])
+        count++;
+    return policy_names[number % 2 ? number / 2 % count : 0];
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const char *const policies[] = { "arbiter", "arbiter", "arbiter", "fifo", "off" };
     struct input_file file = input_file(data, size);
     struct replay_plan plan = { .max_waiting = DEFAULT_MAX_WAITING };
     struct reason why = { "" };
@@ -55,8 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (accepted(plan_load(&plan, (char *[]){ file.path }, 1, &why), &why) &&
         accepted(discount_recorded_waits(&plan.trace, &why), &why) && is_small(&plan.trace) &&
         accepted(plan_list_jobs(&plan, &why), &why))
-        play(&plan, size % 2 ? &hopper_machine : &ideal_machine,
-             policies[size % ARRAY_SIZE(policies)]);
+        play(&plan, size % 2 ? &hopper_machine : &ideal_machine, policy_for(size / 2));
     plan_free(&plan);
     close(file.fd);
     return 0;

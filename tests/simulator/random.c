@@ -248,7 +248,9 @@ TEST(any_workload_keeps_the_rigs_invariants)
         const struct recipe *recipe = &recipes[seed % 2];
 
         write_anything(&w, recipe, seed);
-        play_on(recipe->machine, &policy_arbiter, w.text);
+        for (const struct policy *const *policy = policy_table; *policy; policy++)
+            if (policy_enforces_ranks(*policy))
+                play_on(recipe->machine, *policy, w.text);
         play_on(recipe->machine, seed % 4 < 2 ? &policy_fifo : &policy_off, w.text);
     }
 }

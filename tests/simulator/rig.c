@@ -187,7 +187,7 @@ int try_play(struct scenario scenario, const char *trace, struct reason *why)
     }
     if (r == 0)
         check_receipts(sim);
-    if (scenario.policy == &policy_arbiter)
+    if (policy_enforces_ranks(scenario.policy))
         check_partitions(sim);
     for (size_t i = 0; i < sim->trace->queue_count; i++)
         last.billed_ns[i] = sim->queues[i].scheduled.used_ns;

@@ -105,6 +105,7 @@ static void expect_unchanged(const struct arbiter_queue *queue, const struct arb
                              const struct arbiter *arbiter_was)
 {
     const struct arbiter *arbiter = &world.arbiter;
+    bool reserves = arbiter->settings.policy->reserves_time;
 
     assert_memory_equal(&queue->contract, &was->contract, sizeof(was->contract));
     assert_memory_equal(&queue->reservation, &was->reservation, sizeof(was->reservation));
@@ -113,8 +114,9 @@ static void expect_unchanged(const struct arbiter_queue *queue, const struct arb
     assert_true(cu_set_equal(&arbiter->partitioned, &arbiter_was->partitioned));
     assert_memory_equal(&arbiter->cu_usage, &arbiter_was->cu_usage, sizeof(arbiter->cu_usage));
     assert_memory_equal(arbiter->queues_at, arbiter_was->queues_at, sizeof(arbiter->queues_at));
-    assert_int_equal(list_linked(&queue->in_reservations), queue->contract.budget_ns > 0);
-    assert_int_equal(list_linked(&queue->in_periodic), queue->contract.period_ns > 0);
+    assert_int_equal(list_linked(&queue->in_reservations),
+                     reserves && queue->contract.budget_ns > 0);
+    assert_int_equal(list_linked(&queue->in_periodic), reserves && queue->contract.period_ns > 0);
 }
 
 static void amend(void)
@@ -419,11 +421,12 @@ static void run_everything_to_its_end(void)
     }
 }
 
-PROPERTY(any_terms_and_events_keep_the_rules, 400)
+static void play(const struct policy *policy)
 {
     memset(&world, 0, sizeof(world));
     world.now = SEC;
     arbiter_init(&world.arbiter, &(struct arbiter_settings){
+                                     .policy = policy,
                                      .cus = { CUS, 1 },
                                      .priority_levels = (unsigned)between(1, 4),
                                      .contexts_overlap = one_in(2),
@@ -449,6 +452,13 @@ PROPERTY(any_terms_and_events_keep_the_rules, 400)
         world.now = world.arbiter.wake_ns;
     }
     assert_true(list_empty(&world.arbiter.reservations) && list_empty(&world.arbiter.periodic));
+}
+
+PROPERTY(any_terms_and_events_keep_the_rules, 400)
+{
+    for (const struct policy *const *policy = policy_table; *policy; policy++)
+        if (policy_enforces_ranks(*policy))
+            play(*policy);
 }
 
 int main(void)

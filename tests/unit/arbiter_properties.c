@@ -55,14 +55,20 @@ static unsigned any_cus(void)
 
 static void open_queue(void)
 {
+    const struct policy *policy = model.settings.policy;
     struct queue *queue = &model.queues[model.queue_count];
+    size_t tenant = policy->orders_across_tenants ? below(MODEL_TENANTS) : 0;
     struct reason why;
 
     if (model.queue_count == MODEL_QUEUES)
         return;
     queue->id = ++model.queue_count;
     queue->context = below(MODEL_CONTEXTS);
-    queue->terms.priority = queue->max_priority = any_priority();
+    queue->terms.priority = any_priority();
+    if (!policy->reserves_time) /* the model knows nothing of clearing the way */
+        queue->terms.period_ns = between(0, 12) * MSEC;
+    queue->max_priority =
+        model_rank(&model, queue, (struct rank){ queue->terms.priority, NEVER }).priority;
     queue->terms.out_of_order = one_in(3);
     queue->terms.skip_late = one_in(3);
     queue->terms.timeout_ns = one_in(3) ? between(5, 60) : NEVER;
@@ -72,7 +78,7 @@ static void open_queue(void)
     *queue->real = (struct arbiter_queue){
         .id = queue->id,
         .context = &model.contexts[queue->device][queue->context],
-        .tenant = &model.tenants[queue->device],
+        .tenant = &model.tenants[queue->device][tenant],
     };
     assert_int_equal(
         arbiter_open_queue(&model.arbiters[queue->device], queue->real, &queue->terms, &why), 0);
@@ -129,7 +135,8 @@ static void release(struct job *job)
     job->real->after_count = job->after_count;
     for (size_t i = 0; i < job->after_count; i++)
         real->edges[i].prerequisite = job->after[i]->real;
-    job->queue->max_priority = MAX(job->queue->max_priority, job->own_rank.priority);
+    job->queue->max_priority =
+        MAX(job->queue->max_priority, model_rank(&model, job->queue, job->own_rank).priority);
     arbiter_release(job->real, model.now);
 }
 
@@ -343,7 +350,8 @@ static void play(const struct policy *policy)
     model.settings.contexts_overlap = one_in(2);
     for (size_t i = 0; i < MODEL_DEVICES; i++) {
         arbiter_init(&model.arbiters[i], &model.settings);
-        arbiter_init_tenant(&model.tenants[i]);
+        for (size_t tenant = 0; tenant < MODEL_TENANTS; tenant++)
+            arbiter_init_tenant(&model.tenants[i][tenant]);
         for (size_t context = 0; context < MODEL_CONTEXTS; context++)
             arbiter_add_context(&model.arbiters[i], &model.contexts[i][context]);
     }
@@ -359,22 +367,17 @@ PROPERTY(the_arbiter_policy_keeps_the_rules, 2000)
     play(&policy_arbiter);
 }
 
-PROPERTY(the_fifo_policy_keeps_the_rules, 200)
+PROPERTY(every_other_policy_keeps_the_rules, 200)
 {
-    play(&policy_fifo);
-}
-
-PROPERTY(the_off_policy_keeps_the_rules, 200)
-{
-    play(&policy_off);
+    for (const struct policy *const *policy = policy_table + 1; *policy; policy++)
+        play(*policy);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         property_test(the_arbiter_policy_keeps_the_rules),
-        property_test(the_fifo_policy_keeps_the_rules),
-        property_test(the_off_policy_keeps_the_rules),
+        property_test(every_other_policy_keeps_the_rules),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -47,6 +47,13 @@ static bool is_better(struct rank a, struct rank b)
     return a.priority > b.priority || (a.priority == b.priority && a.deadline_ns < b.deadline_ns);
 }
 
+struct rank model_rank(const struct model *model, const struct queue *queue, struct rank asked)
+{
+    const struct policy_job job = { &queue->terms, asked.priority, asked.deadline_ns };
+
+    return model->settings.policy->rank(&job);
+}
+
 /* A job waits only for earlier ones, so one pass from the latest settles every rank. */
 static void work_out_ranks(struct model *model)
 {
@@ -55,8 +62,7 @@ static void work_out_ranks(struct model *model)
 
         if (!job->real)
             continue;
-        job->rank =
-            model->settings.policy == &policy_arbiter ? job->own_rank : (struct rank){ 0, NEVER };
+        job->rank = model_rank(model, job->queue, job->own_rank);
         for_each_job (waiter, model)
             if (waits_for(waiter, job) && is_better(waiter->rank, job->rank))
                 job->rank = waiter->rank;
@@ -87,8 +93,8 @@ static bool are_rivals(const struct model *model, const struct job *a, const str
 
     if (a->queue == b->queue || a->queue->device != b->queue->device)
         return false;
-    if (settings->policy != &policy_arbiter)
-        return settings->policy == &policy_fifo;
+    if (!policy_enforces_ranks(settings->policy))
+        return settings->policy->enforcement == ENFORCE_ONE_QUEUE;
     return (a->cus & b->cus) ||
            (a->queue->context != b->queue->context && !settings->contexts_overlap);
 }
@@ -210,7 +216,7 @@ static unsigned level_of(struct model *model, const struct job *job)
             queue->max_priority < job->rank.priority && !seen[queue->max_priority - PRIORITY_MIN];
         seen[queue->max_priority - PRIORITY_MIN] = true;
     }
-    if (levels == 1 || model->settings.policy != &policy_arbiter)
+    if (levels == 1 || !policy_enforces_ranks(model->settings.policy))
         return 0;
     return topmost ? levels - 1 : MIN(lower, levels - 2);
 }
@@ -221,7 +227,7 @@ static void check_grant(struct model *model, const struct job *job)
 
     assert_int_equal(rank_compare(grant->rank, job->rank), 0);
     assert_int_equal(grant->level, level_of(model, job));
-    if (model->settings.policy != &policy_arbiter || grant->contested)
+    if (!policy_enforces_ranks(model->settings.policy) || grant->contested)
         return;
     assert_false(job->queue->terms.out_of_order);
     for_each_queue (queue, model)

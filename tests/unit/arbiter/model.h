@@ -10,6 +10,7 @@
 enum {
     MODEL_DEVICES = 2,
     MODEL_CONTEXTS = 2,
+    MODEL_TENANTS = 2,
     MODEL_CUS = 4,
     MODEL_QUEUES = 16,
     MODEL_JOBS = 96,
@@ -49,7 +50,7 @@ struct job {
 struct model {
     struct arbiter_settings settings;
     struct arbiter arbiters[MODEL_DEVICES];
-    struct arbiter_tenant tenants[MODEL_DEVICES];
+    struct arbiter_tenant tenants[MODEL_DEVICES][MODEL_TENANTS];
     struct arbiter_context contexts[MODEL_DEVICES][MODEL_CONTEXTS];
     struct queue queues[MODEL_QUEUES];
     struct job jobs[MODEL_JOBS]; /* in order of release */
@@ -67,6 +68,9 @@ struct model {
     for (struct job *each = (model)->jobs; each < (model)->jobs + (model)->job_count; each++)      \
         if (each->real)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The rank that the policy gives to a job that asked for this priority and deadline. */
+struct rank model_rank(const struct model *model, const struct queue *queue, struct rank asked);
 
 void model_pass_time(struct model *model, int64_t ns);
 

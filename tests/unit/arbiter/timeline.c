@@ -16,7 +16,7 @@ struct job {
 
 static struct {
     struct arbiter arbiters[2];
-    struct arbiter_tenant tenants[2];
+    struct arbiter_tenant tenants[2][TIMELINE_CONTEXTS];
     struct arbiter_context contexts[2][TIMELINE_CONTEXTS];
     struct arbiter_queue queues[8];
     struct job jobs[32];
@@ -32,13 +32,15 @@ void timeline_begin(struct arbiter_settings settings)
     settings.priority_levels = MAX(settings.priority_levels, 1);
     for (size_t i = 0; i < ARRAY_SIZE(world.arbiters); i++) {
         arbiter_init(&world.arbiters[i], &settings);
-        arbiter_init_tenant(&world.tenants[i]);
-        for (size_t context = 0; context < TIMELINE_CONTEXTS; context++)
+        for (size_t context = 0; context < TIMELINE_CONTEXTS; context++) {
+            arbiter_init_tenant(&world.tenants[i][context]);
             arbiter_add_context(&world.arbiters[i], &world.contexts[i][context]);
+        }
     }
 }
 
-struct arbiter_queue *timeline_queue(size_t device, uint64_t context, struct contract contract)
+struct arbiter_queue *timeline_queue(size_t device, size_t tenant, size_t context,
+                                     struct contract contract)
 {
     struct arbiter_queue *added = &world.queues[world.queue_count];
     struct reason why;
@@ -46,7 +48,7 @@ struct arbiter_queue *timeline_queue(size_t device, uint64_t context, struct con
     assert_true(world.queue_count < ARRAY_SIZE(world.queues));
     added->id = ++world.queue_count;
     added->context = &world.contexts[device][context];
-    added->tenant = &world.tenants[device];
+    added->tenant = &world.tenants[device][tenant];
     assert_int_equal(arbiter_open_queue(&world.arbiters[device], added, &contract, &why), 0);
     return added;
 }

@@ -31,12 +31,15 @@ struct job_terms {
 /* Starts afresh at instant 0. */
 #define begin(...) timeline_begin((struct arbiter_settings){ .cus = { CU_COUNT, 1 }, __VA_ARGS__ })
 #define add_queue(...) add_queue_on(0, __VA_ARGS__)
-#define add_queue_on(device, ...) timeline_queue(device, 0, (struct contract){ __VA_ARGS__ })
-#define add_queue_in(context, ...) timeline_queue(0, context, (struct contract){ __VA_ARGS__ })
+#define add_queue_on(device, ...) timeline_queue(device, 0, 0, (struct contract){ __VA_ARGS__ })
+#define add_queue_in(context, ...) timeline_queue(0, 0, context, (struct contract){ __VA_ARGS__ })
+#define add_queue_of(tenant, ...)                                                                  \
+    timeline_queue(0, tenant, tenant, (struct contract){ __VA_ARGS__ })
 #define submit(name, ...) timeline_submit(name, (struct job_terms){ .queue = __VA_ARGS__ })
 
 void timeline_begin(struct arbiter_settings settings);
-struct arbiter_queue *timeline_queue(size_t device, uint64_t context, struct contract contract);
+struct arbiter_queue *timeline_queue(size_t device, size_t tenant, size_t context,
+                                     struct contract contract);
 struct arbiter_job *timeline_submit(const char *name, struct job_terms terms);
 
 void run_until(int64_t instant);
