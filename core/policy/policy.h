@@ -11,6 +11,7 @@
 /* clang-format off */
 #define POLICY_TABLE(ROW) \
     ROW(arbiter) \
+    ROW(edf) \
     ROW(fifo) \
     ROW(off) \
     ROW(observe)

@@ -53,11 +53,12 @@ static void pass(int64_t ns)
         world.now = MIN(world.arbiter.wake_ns, until);
 }
 
-static void begin_with(int64_t max_blocking_ns)
+static void begin_with(const struct policy *policy, int64_t max_blocking_ns)
 {
     memset(&world, 0, sizeof(world));
     world.now = SEC;
-    arbiter_init(&world.arbiter, &(struct arbiter_settings){ .cus = { 8, 1 },
+    arbiter_init(&world.arbiter, &(struct arbiter_settings){ .policy = policy,
+                                                             .cus = { 8, 1 },
                                                              .priority_levels = 3,
                                                              .has_time_slices = true,
                                                              .max_blocking_ns = max_blocking_ns });
@@ -68,7 +69,7 @@ static void begin_with(int64_t max_blocking_ns)
 
 static void begin(void)
 {
-    begin_with(MSEC);
+    begin_with(&policy_arbiter, MSEC);
 }
 
 static int open_in(struct program *program, struct arbiter_queue *queue, struct contract contract,
@@ -538,7 +539,7 @@ TEST(admission_allows_for_a_preemption_however_low_max_blocking_is)
     const struct contract tight = { .period_ns = MSEC, .budget_ns = MSEC - PREEMPTION_NS + USEC };
     struct reason why;
 
-    begin_with(100 * USEC);
+    begin_with(&policy_arbiter, 100 * USEC);
     struct program *camera = gated(.priority = 0);
     assert_int_equal(open_in(camera, &world.second_queue, tight, &why), -EBUSY);
     assert_contains(why.text, "one preemption of 400 us");
@@ -567,6 +568,15 @@ TEST(a_periodic_context_preloads_after_others_have_cleared_the_way)
     assert_int_equal(camera->context.wanted.preload_ns, 0);
 }
 
+TEST(edf_lets_a_context_with_deadlines_preempt_one_without)
+{
+    begin_with(&policy_edf, MSEC);
+    struct program *plain = gated(.priority = 50), *timely = gated(.deadline_ns = 5 * MSEC);
+
+    assert_slice(plain, SHORTEST_SLICE_NS);
+    assert_slice(timely, LONG_SLICE_NS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -593,6 +603,7 @@ int main(void)
         cmocka_unit_test(a_reservation_preempts_a_higher_priority_without_waiting),
         cmocka_unit_test(admission_allows_for_a_preemption_however_low_max_blocking_is),
         cmocka_unit_test(a_periodic_context_preloads_after_others_have_cleared_the_way),
+        cmocka_unit_test(edf_lets_a_context_with_deadlines_preempt_one_without),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

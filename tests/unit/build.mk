@@ -1,4 +1,5 @@
-$(BUILD)/tests/unit-arbiter: $(call objects,tests/unit/arbiter/timeline.c)
+$(BUILD)/tests/unit-arbiter $(BUILD)/tests/unit-arbiter_textbook: \
+	$(call objects,tests/unit/arbiter/timeline.c)
 $(BUILD)/tests/unit-arbiter_properties: $(call objects,tests/unit/arbiter/model.c)
 
 # The gate's objects are in no archive, so these tests name the ones that they need.

@@ -4,8 +4,6 @@
 
 #include "tests/test.h"
 
-#define ORIGIN_NS SEC /* the monotonic clock never reads 0 */
-
 struct job {
     struct arbiter_job scheduled;
     struct arbiter_edge edges[PREREQUISITES_MAX];
@@ -28,7 +26,7 @@ static struct {
 void timeline_begin(struct arbiter_settings settings)
 {
     memset(&world, 0, sizeof(world));
-    world.now = ORIGIN_NS;
+    world.now = TIMELINE_ORIGIN_NS;
     settings.priority_levels = MAX(settings.priority_levels, 1);
     for (size_t i = 0; i < ARRAY_SIZE(world.arbiters); i++) {
         arbiter_init(&world.arbiters[i], &settings);
@@ -66,7 +64,7 @@ struct arbiter_job *timeline_submit(const char *name, struct job_terms terms)
     scheduled->queue = terms.queue;
     scheduled->has_priority = terms.priority;
     scheduled->priority = terms.priority;
-    scheduled->deadline_ns = terms.deadline ? ORIGIN_NS + terms.deadline * USEC : NEVER;
+    scheduled->deadline_ns = terms.deadline ? TIMELINE_ORIGIN_NS + terms.deadline * USEC : NEVER;
     scheduled->has_cus = terms.cus;
     if (terms.cus)
         assert_int_equal(cu_set_parse(&scheduled->cus, terms.cus, &why), 0);
@@ -86,7 +84,7 @@ static void note(const char *what, const struct job *job)
                  job->name);
     else
         snprintf(world.text + length, sizeof(world.text) - length, "%jd: %s %s\n",
-                 (intmax_t)((world.now - ORIGIN_NS) / USEC), what, job->name);
+                 (intmax_t)((world.now - TIMELINE_ORIGIN_NS) / USEC), what, job->name);
     world.noted_ns = world.now;
 }
 
@@ -172,7 +170,7 @@ static void advance_to(int64_t instant)
 
 void run_until(int64_t instant)
 {
-    int64_t until = ORIGIN_NS + instant * USEC;
+    int64_t until = TIMELINE_ORIGIN_NS + instant * USEC;
 
     dispatch();
     while (world.now < until)

@@ -12,6 +12,8 @@
 
 #include "core/arbiter/arbiter.h"
 
+#define TIMELINE_ORIGIN_NS SEC /* instant 0; the monotonic clock never reads 0 */
+
 enum {
     CU_COUNT = 8,
     TIMELINE_CONTEXTS = 4,
