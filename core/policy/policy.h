@@ -12,6 +12,7 @@
 #define POLICY_TABLE(ROW) \
     ROW(arbiter) \
     ROW(edf) \
+    ROW(rm) \
     ROW(fifo) \
     ROW(off) \
     ROW(observe)

@@ -88,11 +88,32 @@ TEST(a_daemon_under_edf_orders_leases_and_hosted_jobs_by_deadline)
     check_order_in_daemon("{\"policy\": \"edf\"}", contracts);
 }
 
+TEST(simulated_rm_misses_the_deadline_at_7)
+{
+    simulate_two_tasks("rm");
+    assert_string_equal(simulated_jobs("a", 7), "0-2 5-7 10-12 15-17 20-22 25-27 30-32");
+    assert_string_equal(simulated_jobs("b", 5), "2-8(late) 8-14 14-20 22-28 28-34");
+}
+
+TEST(a_daemon_under_rm_orders_leases_and_hosted_jobs_by_period)
+{
+    struct gpuarb_contract *contracts[] = {
+        CONTRACT(.priority = -9, .period_ns = 5 * MSEC),
+        CONTRACT(.priority = 1, .period_ns = 7 * MSEC),
+        CONTRACT(.priority = 2, .period_ns = 30 * MSEC, .deadline_ns = 1000 * SEC),
+        CONTRACT(.priority = 3),
+    };
+
+    check_order_in_daemon("{\"policy\": \"rm\"}", contracts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(simulated_edf_meets_every_deadline),
         cmocka_unit_test(a_daemon_under_edf_orders_leases_and_hosted_jobs_by_deadline),
+        cmocka_unit_test(simulated_rm_misses_the_deadline_at_7),
+        cmocka_unit_test(a_daemon_under_rm_orders_leases_and_hosted_jobs_by_period),
     };
 
     return run_on_cpu(tests, "{}");

@@ -577,6 +577,16 @@ TEST(edf_lets_a_context_with_deadlines_preempt_one_without)
     assert_slice(timely, LONG_SLICE_NS);
 }
 
+TEST(rm_lets_the_context_with_the_shorter_period_preempt)
+{
+    begin_with(&policy_rm, MSEC);
+    struct program *slow = gated(.priority = 50, .period_ns = 7 * MSEC);
+    struct program *fast = gated(.period_ns = 5 * MSEC);
+
+    assert_slice(slow, SHORTEST_SLICE_NS);
+    assert_slice(fast, LONG_SLICE_NS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -604,6 +614,7 @@ int main(void)
         cmocka_unit_test(admission_allows_for_a_preemption_however_low_max_blocking_is),
         cmocka_unit_test(a_periodic_context_preloads_after_others_have_cleared_the_way),
         cmocka_unit_test(edf_lets_a_context_with_deadlines_preempt_one_without),
+        cmocka_unit_test(rm_lets_the_context_with_the_shorter_period_preempt),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

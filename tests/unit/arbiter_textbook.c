@@ -79,12 +79,60 @@ TEST(edf_gives_a_pregrant_only_to_a_queue_whose_job_is_sure_to_win)
     assert_false(arbiter_pregrant(timely, TIMELINE_ORIGIN_NS).go);
 }
 
+TEST(rm_misses_the_deadline_of_the_two_tasks_at_7)
+{
+    struct schedule schedule = play_two_tasks(&policy_rm);
+
+    assert_string_equal(schedule.chart, "aabbbaabbbaabbbaabbbaabbbaabbbaabb.");
+    assert_int_equal(schedule.misses, 1);
+    assert_int_equal(schedule.first_missed, 7);
+}
+
+TEST(rm_tells_close_periods_apart_and_runs_queues_with_no_period_last)
+{
+    begin(.policy = &policy_rm);
+    submit("none", add_queue_of(0, .priority = 99), .deadline = 500);
+    submit("longest", add_queue_of(1, .period_ns = 60 * SEC));
+    submit("longer", add_queue_of(2, .period_ns = 10 * MSEC + 1));
+    submit("shorter", add_queue_of(3, .period_ns = 10 * MSEC, .priority = -99));
+    expect_timeline("0: go shorter\n"
+                    "100: ok shorter, go longer\n"
+                    "200: ok longer, go longest\n"
+                    "300: ok longest, go none\n"
+                    "400: ok none\n");
+}
+
+TEST(rm_follows_a_changed_period_with_pending_jobs_and_pregrants)
+{
+    begin(.policy = &policy_rm);
+    struct arbiter_queue *steady = add_queue_of(0, .period_ns = 2 * MSEC);
+    struct arbiter_queue *changing = add_queue_of(1, .period_ns = 4 * MSEC);
+    struct arbiter_queue *idle = add_queue_of(2, .period_ns = MSEC);
+    struct reason why;
+
+    submit("steady", steady);
+    submit("changing", changing);
+    run_until(50);
+    assert_true(arbiter_pregrant(idle, TIMELINE_ORIGIN_NS + 50 * USEC).go);
+    assert_int_equal(
+        arbiter_amend_queue(changing, &(struct contract){ .period_ns = MSEC / 2 }, &why), 0);
+    run_until(50);
+    assert_false(arbiter_pregrant(idle, TIMELINE_ORIGIN_NS + 50 * USEC).go);
+    expect_timeline("0: go steady\n"
+                    "50: hold steady, go changing\n"
+                    "150: ok changing, go steady\n"
+                    "200: ok steady\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(edf_meets_every_deadline_of_the_two_tasks),
         cmocka_unit_test(edf_ignores_priorities_and_budgets_and_runs_jobs_with_no_deadline_last),
         cmocka_unit_test(edf_gives_a_pregrant_only_to_a_queue_whose_job_is_sure_to_win),
+        cmocka_unit_test(rm_misses_the_deadline_of_the_two_tasks_at_7),
+        cmocka_unit_test(rm_tells_close_periods_apart_and_runs_queues_with_no_period_last),
+        cmocka_unit_test(rm_follows_a_changed_period_with_pending_jobs_and_pregrants),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -32,11 +32,21 @@ PROPERTY(a_ranks_priority_is_in_range_and_does_not_depend_on_the_instant, 2000)
     }
 }
 
+PROPERTY(under_rm_the_shorter_of_any_two_periods_wins, 20000)
+{
+    const struct contract shorter = { .period_ns = any_magnitude(36) };
+    const struct contract longer = { .period_ns = shorter.period_ns + any_magnitude(36) };
+    const struct policy_job a = { &shorter, PRIORITY_MIN, NEVER }, b = { &longer, PRIORITY_MAX, 1 };
+
+    assert_true(rank_compare(policy_rm.rank(&a), policy_rm.rank(&b)) < 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_policy_is_found_by_the_name_in_its_row),
         property_test(a_ranks_priority_is_in_range_and_does_not_depend_on_the_instant),
+        property_test(under_rm_the_shorter_of_any_two_periods_wins),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
