@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/lab/playback/summary.h"
+#include "client/lab/playback/quantiles.h"
 #include "client/lab/simulator/recorded_waits.h"
 #include "client/lab/simulator/simulate.h"
 
@@ -129,9 +129,7 @@ int history_standing(const struct history *history, size_t queue, uint64_t spare
         if (!standing->worst || is_worse(job, standing->worst))
             standing->worst = job;
     }
-    sort_times(latencies, standing->jobs);
-    if (standing->jobs)
-        standing->median_ns = percentile(latencies, standing->jobs, 50);
+    standing->median_ns = quantiles_of_times(latencies, standing->jobs).p50_ns;
     free(latencies);
     return 0;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "client/lab/playback/summary.h"
+#include "client/lab/playback/quantiles.h"
 #include "client/lab/simulator/machine.h"
 #include "core/priority.h"
 
@@ -30,7 +30,7 @@ int find_period(const struct experiment *experiment, int64_t *period_ns, struct 
             gaps[count++] = job->release_ns - last->release_ns;
         last = job;
     }
-    sort_times(gaps, count);
+    times_sort(gaps, count);
     median_ns = gaps[count / 2];
     for (size_t i = 0; i < count; i++) {
         if (llabs(gaps[i] - median_ns) <= median_ns / 10) {

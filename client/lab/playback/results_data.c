@@ -8,9 +8,7 @@
 static void put_quantiles(struct json_writer *json, const char *key, const struct quantiles *times)
 {
     json_begin_object(json, key);
-    json_put_optional(json, "p50_ns", times->samples, times->p50_ns);
-    json_put_optional(json, "p99_ns", times->samples, times->p99_ns);
-    json_put_optional(json, "max_ns", times->samples, times->max_ns);
+    quantiles_put_json(json, times);
     json_end_object(json);
 }
 

@@ -35,11 +35,6 @@ static struct quantity_text count_text(uint64_t count, bool shown)
     return result;
 }
 
-static struct quantity_text time_text(const struct quantiles *quantiles, int64_t ns)
-{
-    return quantiles->samples ? format_duration(ns) : (struct quantity_text){ "" };
-}
-
 static struct quantity_text rate_text(double rate)
 {
     struct quantity_text result;
@@ -58,16 +53,16 @@ static struct quantity_text figure_text(const struct results *results, size_t ru
     uint64_t skipped = summary->outcomes[GPUARB_SKIPPED];
     const struct quantity_text texts[FIGURES] = {
         count_text(summary->jobs, true),
-        time_text(&summary->latency, summary->latency.p50_ns),
-        time_text(&summary->latency, summary->latency.p99_ns),
-        time_text(&summary->latency, summary->latency.max_ns),
+        quantile_text(&summary->latency, summary->latency.p50_ns),
+        quantile_text(&summary->latency, summary->latency.p99_ns),
+        quantile_text(&summary->latency, summary->latency.max_ns),
         count_text(summary->misses, summary->has_deadlines),
         count_text(skipped, skipped || results->plan->trace.queues[queue].contract.skip_late),
         count_text(cancelled, cancelled > 0),
         count_text(failed, failed > 0),
         rate_text(summary->jobs_per_s),
-        time_text(&summary->lag, summary->lag.p99_ns),
-        time_text(&summary->lag, summary->lag.max_ns),
+        quantile_text(&summary->lag, summary->lag.p99_ns),
+        quantile_text(&summary->lag, summary->lag.max_ns),
     };
 
     return texts[figure];

@@ -4,32 +4,6 @@
 
 #include "base/clock.h"
 
-static int by_time(const void *left, const void *right)
-{
-    const int64_t *a = left, *b = right;
-
-    return (*a > *b) - (*a < *b);
-}
-
-void sort_times(int64_t *times, size_t count)
-{
-    qsort(times, count, sizeof(*times), by_time);
-}
-
-int64_t percentile(const int64_t *sorted, size_t count, unsigned percent)
-{
-    return sorted[divide_up(count * percent, 100) - 1];
-}
-
-static struct quantiles quantiles_of(int64_t *times, size_t count)
-{
-    if (count == 0)
-        return (struct quantiles){ 0 };
-    sort_times(times, count);
-    return (struct quantiles){ count, percentile(times, count, 50), percentile(times, count, 99),
-                               times[count - 1] };
-}
-
 int summary_compute(struct summary *summary, const struct trace_job *jobs,
                     const struct job_result *results, size_t count, struct reason *why)
 {
@@ -59,8 +33,8 @@ int summary_compute(struct summary *summary, const struct trace_job *jobs,
     }
     summary->misses = summary->outcomes[GPUARB_LATE] + summary->outcomes[GPUARB_SKIPPED];
     summary->held_back = summary->jobs - punctual;
-    summary->latency = quantiles_of(latencies, done);
-    summary->lag = quantiles_of(lags, punctual);
+    summary->latency = quantiles_of_times(latencies, done);
+    summary->lag = quantiles_of_times(lags, punctual);
     if (done)
         summary->jobs_per_s = (double)done * SEC / (double)MAX(last_end_ns - first_release_ns, 1);
     free(latencies);

@@ -1,12 +1,8 @@
 /* What one queue's results come to. */
 #pragma once
 
+#include "client/lab/playback/quantiles.h"
 #include "client/lab/playback/run.h"
-
-struct quantiles {
-    size_t samples;
-    int64_t p50_ns, p99_ns, max_ns;
-};
 
 struct summary {
     uint64_t jobs;
@@ -21,8 +17,3 @@ struct summary {
 
 int summary_compute(struct summary *summary, const struct trace_job *jobs,
                     const struct job_result *results, size_t count, struct reason *why);
-
-void sort_times(int64_t *times, size_t count);
-
-/* By nearest rank, among one or more. */
-int64_t percentile(const int64_t *sorted, size_t count, unsigned percent);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "client/lab/playback/summary.h"
+#include "client/lab/playback/quantiles.h"
 
 #define WAVE_NS (25 * USEC)
 #define WARM_UP_NS (300 * MSEC) /* an idle GPU's clocks take this long to rise */
@@ -99,9 +99,9 @@ static int time_kernel(const struct bench *bench, const struct probe *probe, str
         r = time_job(bench, prepared, &times[i], why);
     if (r != 0)
         return r;
-    sort_times(times, probe->samples);
-    timing->best_ns = (double)MAX(percentile(times, probe->samples, 5), 1) / probe->chain;
-    timing->median_ns = (double)percentile(times, probe->samples, 50) / probe->chain;
+    times_sort(times, probe->samples);
+    timing->best_ns = (double)MAX(times_percentile(times, probe->samples, 5), 1) / probe->chain;
+    timing->median_ns = (double)times_percentile(times, probe->samples, 50) / probe->chain;
     return checked(gpuarb_prepared_free(bench->client, prepared), why);
 }
 

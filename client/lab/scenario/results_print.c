@@ -1,27 +1,19 @@
 /* A run's summary, for people and as JSON. */
-#include "base/json_writer.h"
-#include "base/units.h"
 #include "client/ctl/table.h"
+#include "client/lab/playback/quantiles.h"
 #include "client/lab/scenario/results.h"
-
-static const struct {
-    const char *key;
-    unsigned percent;
-} quantiles[] = { { "p50_ns", 50 }, { "p99_ns", 99 }, { "max_ns", 100 } };
 
 static void add_row(struct table *table, const struct account *account)
 {
     const struct entry *entry = account->log.entry;
-    const struct histogram *response = &account->response;
+    const struct quantiles response = quantiles_of_histogram(&account->response);
 
     table_add(table, "%s", entry->name);
     table_add(table, "%u", cu_set_count(&entry->cus));
-    table_add(table, "%ju", (uintmax_t)response->count);
-    for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
-        table_add(table, "%s",
-                  response->count
-                      ? format_duration(histogram_percentile(response, quantiles[i].percent)).text
-                      : "");
+    table_add(table, "%ju", (uintmax_t)response.samples);
+    table_add(table, "%s", quantile_text(&response, response.p50_ns).text);
+    table_add(table, "%s", quantile_text(&response, response.p99_ns).text);
+    table_add(table, "%s", quantile_text(&response, response.max_ns).text);
     if (entry->deadline_ns)
         table_add(table, "%ju", (uintmax_t)account->log.misses);
     else
@@ -55,17 +47,15 @@ int ledger_print_text(const struct ledger *ledger, FILE *out, struct reason *why
 static void put_account(struct json_writer *json, const struct account *account)
 {
     const struct entry *entry = account->log.entry;
-    const struct histogram *response = &account->response;
+    const struct quantiles response = quantiles_of_histogram(&account->response);
     char cus[4 * CU_MAX];
 
     json_begin_object(json, NULL);
     json_put_string(json, "name", entry->name);
     json_put_string(json, "log", entry->log_name);
     json_put_string(json, "cu_mask", cu_set_format(&entry->cus, cus, sizeof(cus)));
-    json_put_count(json, "iterations", response->count);
-    for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
-        json_put_optional(json, quantiles[i].key, response->count,
-                          histogram_percentile(response, quantiles[i].percent));
+    json_put_count(json, "iterations", response.samples);
+    quantiles_put_json(json, &response);
     json_put_optional(json, "misses", entry->deadline_ns, (int64_t)account->log.misses);
     json_end_object(json);
 }

@@ -1,0 +1,48 @@
+#include "client/lab/playback/quantiles.h"
+
+#include <stdlib.h>
+
+static int by_time(const void *left, const void *right)
+{
+    const int64_t *a = left, *b = right;
+
+    return (*a > *b) - (*a < *b);
+}
+
+void times_sort(int64_t *times, size_t count)
+{
+    qsort(times, count, sizeof(*times), by_time);
+}
+
+int64_t times_percentile(const int64_t *sorted, size_t count, unsigned percent)
+{
+    return sorted[divide_up(count * percent, 100) - 1];
+}
+
+struct quantiles quantiles_of_times(int64_t *times, size_t count)
+{
+    if (count == 0)
+        return (struct quantiles){ 0 };
+    times_sort(times, count);
+    return (struct quantiles){ count, times_percentile(times, count, 50),
+                               times_percentile(times, count, 99), times[count - 1] };
+}
+
+struct quantiles quantiles_of_histogram(const struct histogram *histogram)
+{
+    return (struct quantiles){ histogram->count, histogram_percentile(histogram, 50),
+                               histogram_percentile(histogram, 99),
+                               histogram_percentile(histogram, 100) };
+}
+
+void quantiles_put_json(struct json_writer *json, const struct quantiles *quantiles)
+{
+    json_put_optional(json, "p50_ns", quantiles->samples, quantiles->p50_ns);
+    json_put_optional(json, "p99_ns", quantiles->samples, quantiles->p99_ns);
+    json_put_optional(json, "max_ns", quantiles->samples, quantiles->max_ns);
+}
+
+struct quantity_text quantile_text(const struct quantiles *quantiles, int64_t ns)
+{
+    return quantiles->samples ? format_duration(ns) : (struct quantity_text){ "" };
+}

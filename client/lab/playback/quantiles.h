@@ -1,0 +1,29 @@
+/* The summary of a set of durations that replay, scenario and explain all report. */
+#pragma once
+
+#include "base/json_writer.h"
+#include "base/units.h"
+#include "core/histogram.h"
+
+/* Every member is 0 if there are no samples. */
+struct quantiles {
+    size_t samples;
+    int64_t p50_ns, p99_ns, max_ns;
+};
+
+/* Exact quantiles, by the nearest-rank method. Sorts the times in place. */
+struct quantiles quantiles_of_times(int64_t *times, size_t count);
+
+/* Approximate quantiles, for a run of unbounded length that cannot keep every sample. */
+struct quantiles quantiles_of_histogram(const struct histogram *histogram);
+
+/* Adds p50_ns, p99_ns and max_ns to the open JSON object. They are null without samples. */
+void quantiles_put_json(struct json_writer *json, const struct quantiles *quantiles);
+
+/* Formats one of the quantiles for a table cell. The text is empty without samples. */
+struct quantity_text quantile_text(const struct quantiles *quantiles, int64_t ns);
+
+void times_sort(int64_t *times, size_t count);
+
+/* The percentile by the nearest-rank method. count must be at least 1. */
+int64_t times_percentile(const int64_t *sorted, size_t count, unsigned percent);
