@@ -86,13 +86,8 @@ int history_from_simulation(struct history *history, struct replay_plan *plan, c
 
     scenario.preemption = preemption;
     history->simulated = true;
-    plan->max_waiting = DEFAULT_MAX_WAITING;
     if (r == 0)
-        r = plan_list_jobs(plan, why);
-    if (r == 0)
-        r = run_create(&run, plan, why);
-    if (r == 0)
-        r = simulate(&scenario, policy, plan, &run, why);
+        r = simulate_trace(&scenario, policy, plan, &run, why);
     if (r == 0)
         add_results(history, plan, &run);
     run_destroy(&run);
@@ -132,14 +127,6 @@ int history_standing(const struct history *history, size_t queue, uint64_t spare
     standing->median_ns = quantiles_of_times(latencies, standing->jobs).p50_ns;
     free(latencies);
     return 0;
-}
-
-bool trace_has_receipts(const struct trace *trace)
-{
-    for (size_t i = 0; i < trace->series_count; i++)
-        if (trace->series[i].receipt.outcome != TRACE_NO_RECEIPT)
-            return true;
-    return false;
 }
 
 bool share_a_device(const struct trace *trace, size_t queue, size_t other)

@@ -37,7 +37,6 @@ struct standing {
 int history_standing(const struct history *history, size_t queue, uint64_t spared,
                      struct standing *standing, struct reason *why);
 
-bool trace_has_receipts(const struct trace *trace);
 bool share_a_device(const struct trace *trace, size_t queue, size_t other);
 bool share_a_context(const struct history *history, size_t queue, size_t other);
 int64_t job_priority(const struct trace *trace, const struct past_job *job);

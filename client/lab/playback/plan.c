@@ -138,3 +138,11 @@ void plan_blame_queue(struct reason *why, const struct trace_queue *queue)
     if (strncmp(why->text, subject, (size_t)length) != 0)
         reason_prefix(why, "%s", subject);
 }
+
+bool trace_has_receipts(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->series_count; i++)
+        if (trace->series[i].receipt.outcome != TRACE_NO_RECEIPT)
+            return true;
+    return false;
+}

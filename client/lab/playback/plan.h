@@ -55,3 +55,6 @@ struct job_place plan_prerequisite(const struct replay_plan *plan, const struct 
 
 /* Puts the queue's name before the reason, unless it starts with it. */
 void plan_blame_queue(struct reason *why, const struct trace_queue *queue);
+
+/* Whether any job has a receipt. A trace without receipts has to be simulated to get results. */
+bool trace_has_receipts(const struct trace *trace);

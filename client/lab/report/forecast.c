@@ -5,14 +5,6 @@
 #include "client/lab/playback/results.h"
 #include "client/lab/simulator/simulate.h"
 
-bool has_results(const struct trace *trace)
-{
-    for (size_t i = 0; i < trace->series_count; i++)
-        if (trace->series[i].receipt.outcome != TRACE_NO_RECEIPT)
-            return true;
-    return trace->launch_count > 0;
-}
-
 static int read_back(const struct results *results, struct trace *played, struct reason *why)
 {
     FILE *file = tmpfile();
@@ -32,15 +24,11 @@ static int read_back(const struct results *results, struct trace *played, struct
 int forecast(struct trace *trace, struct reason *why)
 {
     const struct scenario scenario = scenario_on(&hopper_machine);
-    struct replay_plan plan = { .trace = *trace, .max_waiting = DEFAULT_MAX_WAITING };
+    struct replay_plan plan = { .trace = *trace };
     struct results results = { .plan = &plan, .run_count = 1, .simulated = true };
     struct trace played;
-    int r = plan_list_jobs(&plan, why);
+    int r = simulate_trace(&scenario, NULL, &plan, results.runs, why);
 
-    if (r == 0)
-        r = run_create(results.runs, &plan, why);
-    if (r == 0)
-        r = simulate(&scenario, NULL, &plan, results.runs, why);
     if (r == 0)
         r = read_back(&results, &played, why);
     run_destroy(results.runs);

@@ -2,9 +2,7 @@
  */
 #pragma once
 
-#include "client/lab/trace/trace.h"
-
-bool has_results(const struct trace *trace);
+#include "client/lab/playback/plan.h"
 
 /* Replaces the trace with the one that `replay --simulate -o` would write. On failure it stays. */
 int forecast(struct trace *trace, struct reason *why);

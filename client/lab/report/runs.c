@@ -113,7 +113,7 @@ static int load_run(struct report *report, const char *path, struct reason *why)
         return fail(why, -E2BIG,
                     "a report takes at most %d jobs and blocks, and %s makes it %" PRIu64,
                     ITEMS_MAX, name, items);
-    if (!has_results(trace))
+    if (!trace_has_receipts(trace) && trace->launch_count == 0)
         simulate_run(run, name);
     report->job_count += trace->job_count;
     report->block_count += run->block_count;

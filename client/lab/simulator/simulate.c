@@ -153,3 +153,14 @@ int simulate(const struct scenario *scenario, const char *policy, const struct r
     free((void *)devices.all);
     return r;
 }
+
+int simulate_trace(const struct scenario *scenario, const char *policy, struct replay_plan *plan,
+                   struct run *run, struct reason *why)
+{
+    int r = plan_list_jobs(plan, why);
+
+    plan->max_waiting = DEFAULT_MAX_WAITING;
+    if (r == 0)
+        r = run_create(run, plan, why);
+    return r < 0 ? r : simulate(scenario, policy, plan, run, why);
+}

@@ -12,3 +12,10 @@ int scenario_configure(struct scenario *scenario, const char *path, struct reaso
 /* policy may be NULL, for the scenario's. */
 int simulate(const struct scenario *scenario, const char *policy, const struct replay_plan *plan,
              struct run *run, struct reason *why);
+
+/*
+ * Simulates a plan in which only the trace is set: lists the plan's jobs, creates the run, and
+ * calls simulate(). The caller frees the plan's lists and destroys the run, even on failure.
+ */
+int simulate_trace(const struct scenario *scenario, const char *policy, struct replay_plan *plan,
+                   struct run *run, struct reason *why);
