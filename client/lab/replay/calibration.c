@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "client/ctl/command.h"
 #include "client/lab/playback/quantiles.h"
 
 #define WAVE_NS (25 * USEC)
@@ -128,8 +129,10 @@ static int find_iterations(struct bench *bench, struct reason *why)
     return 0;
 }
 
-int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_queue queue,
-              const struct gpuarb_device *device, struct reason *why)
+/* Takes about half a second, and assumes that the queue has the device to itself. */
+static int measure_device(struct calibration *calibration, gpuarb_client *client,
+                          gpuarb_queue queue, const struct gpuarb_device *device,
+                          struct reason *why)
 {
     bool gpu = strcmp(device->backend, "cpu") != 0;
     struct bench bench = { .client = client, .queue = queue, .calibration = calibration };
@@ -170,6 +173,61 @@ const struct calibration *calibration_find(const struct calibrations *calibratio
             return &calibrations->all[i];
     }
     return NULL;
+}
+
+static int add_calibration(struct calibrations *known, gpuarb_client *client, gpuarb_queue queue,
+                           const struct gpuarb_device *device, struct reason *why)
+{
+    struct calibration *all = reallocarray(known->all, known->count + 1, sizeof(*all));
+    int r;
+
+    if (!all)
+        return fail_no_memory(why);
+    known->all = all;
+    r = measure_device(&all[known->count], client, queue, device, why);
+    if (r < 0)
+        return fail_in(why, r, "cannot calibrate %s", device->name);
+    notice("calibrated %s (%s, %u CUs)%s", device->name, device->backend, device->cus,
+           all[known->count].disturbed ? "; it is busy with other work, so times will be rough"
+                                       : "");
+    known->count++;
+    return 0;
+}
+
+/* Opening a queue is the way to learn which device a name stands for. */
+static int calibrate_device(struct calibrations *known, gpuarb_client *client, const char *name,
+                            struct gpuarb_device *device, struct reason *why)
+{
+    const struct gpuarb_contract contract =
+        GPUARB_INIT(gpuarb_contract, .name = "calibration", .device = *name ? name : NULL);
+    struct gpuarb_granted granted = { .size = sizeof(granted) };
+    gpuarb_queue queue;
+    int r = checked(gpuarb_queue_open(client, &contract, &queue, &granted), why);
+
+    device->size = sizeof(*device);
+    if (r == 0)
+        r = checked(gpuarb_device_get(client, granted.device, device), why);
+    if (r == 0 && !calibration_find(known, device))
+        r = add_calibration(known, client, queue, device, why);
+    if (r == 0)
+        r = checked(gpuarb_queue_close(client, queue), why);
+    return r;
+}
+
+int calibration_cover_trace(struct calibrations *known, const char *socket,
+                            const struct trace *trace, struct run *run, struct reason *why)
+{
+    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = socket, .name = "replay");
+    gpuarb_client *client = NULL;
+    int r = checked(gpuarb_connect(&options, &client), why);
+
+    for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
+        r = calibrate_device(known, client, trace->queues[i].device, &run->queues[i].device, why);
+        if (r < 0)
+            plan_blame_queue(why, &trace->queues[i]);
+    }
+    gpuarb_disconnect(client);
+    return r;
 }
 
 struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,

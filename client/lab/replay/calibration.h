@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "client/ctl/checked.h"
+#include "client/lab/playback/run.h"
 
 /* A wave is as many blocks as the whole device runs at once. */
 struct calibration {
@@ -31,9 +32,12 @@ struct work_size {
     uint32_t iterations;
 };
 
-/* Measures the device that the queue has to itself, which takes about half a second. */
-int calibrate(struct calibration *calibration, gpuarb_client *client, gpuarb_queue queue,
-              const struct gpuarb_device *device, struct reason *why);
+/*
+ * Sets the `device` of each queue in the run, and calibrates every such device that is not yet
+ * known. The caller frees known->all.
+ */
+int calibration_cover_trace(struct calibrations *known, const char *socket,
+                            const struct trace *trace, struct run *run, struct reason *why);
 
 /* Returns NULL if the device has not been calibrated. */
 const struct calibration *calibration_find(const struct calibrations *calibrations,

@@ -9,6 +9,7 @@
 
 #include "base/child.h"
 #include "base/spin.h"
+#include "client/ctl/command.h"
 #include "client/lab/playback/progress.h"
 #include "client/lab/replay/process_map.h"
 #include "client/lab/replay/replay_client.h"
@@ -207,4 +208,33 @@ int live_run_play(const struct live_run *live, struct reason *why)
     free(children.pids);
     munmap(shared, bytes);
     return r;
+}
+
+/*
+ * A daemon knows tenants by their users, and a replay runs as one user. A recording has the terms
+ * that its tenants happened to have, which nobody has asked to see honoured.
+ */
+int live_run_check_tenants(const struct trace *trace, struct reason *why)
+{
+    bool several = false;
+
+    for (size_t i = 0; i < trace->tenant_count; i++) {
+        const struct trace_tenant *tenant = &trace->tenants[i];
+
+        if (!tenant->weight && !tenant->cap)
+            continue;
+        reason_set(why,
+                   "tenant \"%s\": a live replay is all one tenant, so it cannot honour a "
+                   "tenant's weight or cap; use --simulate, or give them to queues",
+                   tenant->name);
+        if (!trace->header.origin)
+            return -ENOTSUP;
+        notice("%s", why->text);
+    }
+    for (size_t i = 0; i < trace->queue_count; i++)
+        several |= trace->queues[i].tenant != trace->queues[0].tenant;
+    if (several)
+        notice("a live replay is all one tenant: each of the trace's gets a worker of its own, but "
+               "no share of its own");
+    return 0;
 }

@@ -16,3 +16,6 @@ struct live_run {
 
 /* The calling process must have a single thread, because this function forks. */
 int live_run_play(const struct live_run *live, struct reason *why);
+
+/* Refuses, or warns about, the properties of tenants that a live run cannot reproduce. */
+int live_run_check_tenants(const struct trace *trace, struct reason *why);

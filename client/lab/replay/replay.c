@@ -6,10 +6,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "client/ctl/command.h"
+#include "client/lab/playback/target_daemon.h"
+#include "client/lab/replay/live_run.h"
 #include "client/lab/replay/outputs.h"
 #include "client/lab/replay/override.h"
 #include "client/lab/replay/sources.h"
-#include "client/lab/replay/target_daemon.h"
 #include "client/lab/simulator/simulate.h"
 
 enum {
@@ -48,7 +49,8 @@ struct replay {
     size_t policy_count;
     double speed;
     struct outputs outputs;
-    struct venue venue;
+    struct target_daemon daemon;
+    struct calibrations calibrations;
     struct scenario scenario; /* it has a machine if the replay is simulated */
     struct machine traced_machine;
     struct replay_plan plan;
@@ -128,24 +130,19 @@ static int choose_machine(struct replay *replay, const struct invocation *invoca
     return 0;
 }
 
-static int choose_venue(struct venue *venue, const struct invocation *invocation,
-                        struct reason *why)
+static int read_daemon_options(struct target_daemon *target, const struct invocation *invocation,
+                               struct reason *why)
 {
-    static const char *const backends[] = { "auto", "hip", "cuda", "cpu", NULL };
     const char *const *values = invocation->values;
-    const char *backend = values[OPTION_BACKEND];
 
-    *venue = (struct venue){
-        .socket = invocation->socket,
-        .settings = { .backend = backend, .config = values[OPTION_CONFIG] },
+    *target = (struct target_daemon){
+        .named_socket = invocation->socket,
+        .settings = { .backend = values[OPTION_BACKEND], .config = values[OPTION_CONFIG] },
         .always_private = values[OPTION_PRIVATE] || values[OPTION_CONFIG],
     };
-    if (venue->always_private && invocation->socket)
+    if (target->always_private && invocation->socket)
         return fail(why, -EINVAL, "--socket does not go with --private or --config");
-    if (backend && !choose(backends, backend, strlen(backend)))
-        return fail(why, -EINVAL, "--backend takes auto, hip, cuda or cpu, not %s",
-                    text_quote(backend).text);
-    return 0;
+    return target_daemon_check_backend(values[OPTION_BACKEND], why);
 }
 
 static int read_options(struct replay *replay, const struct invocation *invocation,
@@ -163,7 +160,7 @@ static int read_options(struct replay *replay, const struct invocation *invocati
     if (r == 0)
         r = choose_machine(replay, invocation, why);
     if (r == 0)
-        r = choose_venue(&replay->venue, invocation, why);
+        r = read_daemon_options(&replay->daemon, invocation, why);
     if (r == 0 && values[OPTION_POLICY])
         r = parse_policies(replay, values[OPTION_POLICY], why);
     replay->policy_count = MAX(replay->policy_count, 1);
@@ -233,6 +230,34 @@ static void give_notices(const struct replay *replay, const struct run *run, siz
         notice("%s: %s", subject, result->first_failure.text);
 }
 
+static int find_daemon(struct replay *replay, struct reason *why)
+{
+    int r = live_run_check_tenants(&replay->plan.trace, why);
+
+    return r < 0 ? r : target_daemon_find(&replay->daemon, why);
+}
+
+static int play_live(struct replay *replay, const char *policy, struct run *run, struct reason *why)
+{
+    /* Under a policy that enforces no ranks, a replay would disturb the daemon's other clients. */
+    bool may_share = !policy || policy_enforces_ranks(policy_find(policy));
+    struct target_daemon *daemon = &replay->daemon;
+    int r = target_daemon_acquire(daemon, policy, may_share, why);
+    const struct live_run live = { &replay->plan, run, daemon->socket, &replay->calibrations };
+
+    if (r == 0)
+        r = calibration_cover_trace(&replay->calibrations, daemon->socket, &replay->plan.trace, run,
+                                    why);
+    if (r == 0) {
+        memcpy(run->policy, daemon->traits.policy, sizeof(run->policy));
+        notice("replaying under policy %s, on %s gpuarbd", run->policy,
+               daemon->is_private ? "a private" : "the running");
+        r = live_run_play(&live, why);
+    }
+    target_daemon_release(daemon, r < 0);
+    return r;
+}
+
 static int play_once(struct replay *replay, const char *policy, struct reason *why)
 {
     const struct replay_plan *plan = &replay->plan;
@@ -246,7 +271,7 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
     if (r == 0 && replay->scenario.machine)
         r = simulate(&replay->scenario, policy, plan, run, why);
     else if (r == 0)
-        r = venue_play(&replay->venue, policy, plan, run, why);
+        r = play_live(replay, policy, run, why);
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++) {
         const struct trace_queue *queue = &plan->trace.queues[i];
 
@@ -305,7 +330,7 @@ static void replay_free(struct replay *replay)
         free(replay->results.summaries[i]);
     }
     plan_free(&replay->plan);
-    venue_close(&replay->venue);
+    free(replay->calibrations.all);
     outputs_discard(&replay->outputs);
 }
 
@@ -321,7 +346,7 @@ static int run_replay(const struct invocation *invocation, struct reason *why)
     if (r == 0 && replay.scenario.machine)
         r = scenario_configure(&replay.scenario, invocation->values[OPTION_CONFIG], why);
     else if (r == 0)
-        r = venue_open(&replay.venue, &replay.plan.trace, why);
+        r = find_daemon(&replay, why);
     if (r == 0)
         r = outputs_open(&replay.outputs, why);
     for (size_t i = 0; r == 0 && i < replay.policy_count; i++)

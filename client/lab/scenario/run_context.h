@@ -9,7 +9,7 @@
 struct stage {
     const struct scenario_config *config;
     const char *socket; /* NULL: the usual places */
-    char policy[16];
+    const char *policy;
     struct gpuarb_device device;
     int threads_per_cu;
     int warp_size;

@@ -4,8 +4,7 @@
 
 #include "base/text.h"
 #include "client/ctl/command.h"
-#include "client/ctl/private_daemon.h"
-#include "client/ctl/query.h"
+#include "client/lab/playback/target_daemon.h"
 #include "client/lab/scenario/fit.h"
 #include "client/lab/scenario/supervisor.h"
 #include "core/policy/policy.h"
@@ -32,7 +31,7 @@ struct session {
     const struct invocation *invocation;
     int64_t duration_ns; /* 0: as the config says */
     struct scenario_config config;
-    struct private_daemon daemon;
+    struct target_daemon daemon;
     struct stage stage;
     struct ledger ledger;
     char trace_path[PATH_MAX];
@@ -47,15 +46,13 @@ static bool is_absent_or_among(const char *value, const char *const *choices)
 
 static int read_options(struct session *session, struct reason *why)
 {
-    static const char *const backends[] = { "auto", "hip", "cuda", "cpu", NULL };
     const char *const *values = session->invocation->values;
 
     if (!is_absent_or_among(values[OPTION_POLICY], policy_names))
         return fail(why, -EINVAL, "--policy takes one of" POLICY_WORDS ", not %s",
                     text_quote(values[OPTION_POLICY]).text);
-    if (!is_absent_or_among(values[OPTION_BACKEND], backends))
-        return fail(why, -EINVAL, "--backend takes auto, hip, cuda or cpu, not %s",
-                    text_quote(values[OPTION_BACKEND]).text);
+    if (target_daemon_check_backend(values[OPTION_BACKEND], why) < 0)
+        return -EINVAL;
     if (values[OPTION_PRIVATE] && session->invocation->socket)
         return fail(why, -EINVAL, "--socket does not go with --private");
     if (values[OPTION_OUTPUT] && strcmp(values[OPTION_OUTPUT], "-") == 0)
@@ -66,54 +63,20 @@ static int read_options(struct session *session, struct reason *why)
     return 0;
 }
 
-static int start_daemon(struct session *session, const char *backend, struct reason *why)
-{
-    const char *policy = session->invocation->values[OPTION_POLICY];
-    const struct daemon_settings settings = { backend, policy ? policy : policy_names[0], NULL };
-    int r = private_daemon_start(&session->daemon, &settings, why);
-
-    snprintf(session->stage.policy, sizeof(session->stage.policy), "%s", settings.policy);
-    session->stage.socket = session->daemon.socket;
-    return r;
-}
-
-/* Takes the running daemon if it is what the options ask for, and otherwise starts one. */
-static int use_or_replace(struct session *session, const Gpuarb__Status *running,
-                          struct reason *why)
-{
-    const char *const *values = session->invocation->values;
-    const char *policy = values[OPTION_POLICY], *backend = values[OPTION_BACKEND];
-    const char *has = running->n_devices ? running->devices[0]->backend : "auto";
-
-    if (!backend || strcmp(backend, "auto") == 0)
-        backend = has;
-    if (strcmp(backend, has) != 0 && session->invocation->socket)
-        return fail(why, -EINVAL, "gpuarbd at %s has the %s back end, not %s",
-                    session->invocation->socket, has, backend);
-    if (strcmp(backend, has) != 0 || (policy && strcmp(policy, running->policy) != 0))
-        return start_daemon(session, backend, why);
-    snprintf(session->stage.policy, sizeof(session->stage.policy), "%s", running->policy);
-    session->stage.socket = session->invocation->socket;
-    return 0;
-}
-
 static int find_daemon(struct session *session, struct reason *why)
 {
-    const struct invocation *invocation = session->invocation;
-    const char *from_environment = getenv("GPUARB_SOCKET");
-    bool named = invocation->socket || (from_environment && *from_environment);
-    const Gpuarb__Status *running;
-    struct arena arena = { 0 };
+    const char *const *values = session->invocation->values;
+    struct target_daemon *daemon = &session->daemon;
     int r;
 
-    if (invocation->values[OPTION_PRIVATE])
-        return start_daemon(session, invocation->values[OPTION_BACKEND], why);
-    r = query_status(invocation->socket, &arena, &running, why);
+    daemon->named_socket = session->invocation->socket;
+    daemon->settings.backend = values[OPTION_BACKEND];
+    daemon->always_private = values[OPTION_PRIVATE];
+    r = target_daemon_find(daemon, why);
     if (r == 0)
-        r = use_or_replace(session, running, why);
-    else if (!named && (r == -ENOENT || r == -ECONNREFUSED))
-        r = start_daemon(session, invocation->values[OPTION_BACKEND], why);
-    arena_free(&arena);
+        r = target_daemon_acquire(daemon, values[OPTION_POLICY], true, why);
+    session->stage.socket = daemon->socket;
+    session->stage.policy = daemon->traits.policy;
     return r;
 }
 
@@ -162,7 +125,7 @@ static int set_stage(struct session *session, struct reason *why)
         return r;
     notice("running on %s (%s, %u CUs) under policy %s, on %s gpuarbd", stage->device.name,
            stage->device.backend, stage->device.cus, stage->policy,
-           session->daemon.monitor ? "a private" : "the running");
+           session->daemon.is_private ? "a private" : "the running");
     stage->rally = rally_create((unsigned)session->config.entry_count);
     r = stage->rally ? adapt(session, why) : fail_no_memory(why);
     if (r == 0)
@@ -205,11 +168,7 @@ static int run_scenario(const struct invocation *invocation, struct reason *why)
 
     ledger_free(&session.ledger);
     rally_destroy(session.stage.rally);
-    if (session.daemon.monitor) {
-        if (r < 0)
-            private_daemon_show_log(&session.daemon);
-        private_daemon_stop(&session.daemon);
-    }
+    target_daemon_release(&session.daemon, r < 0);
     scenario_config_free(&session.config);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
