@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "client/ctl/command.h"
+#include "client/lab/commands.h"
 
 static const struct command *const commands[] = {
     &run_command,

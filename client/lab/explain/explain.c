@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "client/ctl/command.h"
 #include "client/ctl/query.h"
 #include "client/ctl/status.h"
+#include "client/lab/commands.h"
 #include "client/lab/explain/explanation.h"
 #include "client/lab/record/recording.h"
 #include "client/lab/simulator/machine.h"

@@ -5,7 +5,7 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/ctl/command.h"
+#include "client/lab/commands.h"
 #include "client/lab/import/conversion.h"
 #include "client/lab/import/number.h"
 

@@ -6,7 +6,7 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/ctl/command.h"
+#include "client/lab/commands.h"
 #include "client/lab/record/recording.h"
 
 #define PULL_EVERY_NS (20 * MSEC)

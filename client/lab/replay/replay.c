@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "client/ctl/command.h"
+#include "client/lab/commands.h"
 #include "client/lab/playback/target_daemon.h"
 #include "client/lab/replay/live_run.h"
 #include "client/lab/replay/outputs.h"

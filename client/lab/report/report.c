@@ -4,7 +4,7 @@
 
 #include "base/json_writer.h"
 #include "base/output_file.h"
-#include "client/ctl/command.h"
+#include "client/lab/commands.h"
 #include "client/lab/report/formats.h"
 
 enum {

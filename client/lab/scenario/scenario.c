@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "client/ctl/command.h"
+#include "client/lab/commands.h"
 #include "client/lab/playback/target_daemon.h"
 #include "client/lab/scenario/fit.h"
 #include "client/lab/scenario/supervisor.h"
