@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "proto/packet.h"
@@ -67,7 +67,6 @@ static _Noreturn void exec_daemon(const struct private_daemon *daemon,
             *next++ = (char *)options[i][1];
         }
     }
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     unsetenv("NOTIFY_SOCKET"); /* it is not the service that systemd may be waiting for */
@@ -98,17 +97,15 @@ static void watch_daemon(pid_t pid, const sigset_t *watched)
 /* Starts with the watched signals blocked. */
 static _Noreturn void run_monitor(const struct private_daemon *daemon,
                                   const struct daemon_settings *settings, const char *folder,
-                                  pid_t parent, const sigset_t *watched)
+                                  const sigset_t *watched)
 {
-    pid_t pid = -1;
+    struct reason unused;
+    pid_t pid;
 
     setpgid(0, 0); /* out of reach of what is sent to the parent's whole group */
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(daemon->log, STDOUT_FILENO);
     dup2(daemon->log, STDERR_FILENO);
-    if (getppid() == parent)
-        pid = fork();
-    if (pid == 0)
+    if (child_fork(&pid, SIGTERM, &unused) == 0 && pid == 0)
         exec_daemon(daemon, settings);
     if (pid > 0)
         watch_daemon(pid, watched);
@@ -123,11 +120,8 @@ static void stop_monitor(void)
     pid_t monitor = current_monitor;
 
     /* Other children inherit the signal handler, but the keeper is not theirs to wait for. */
-    if (monitor && waitpid(monitor, NULL, WNOHANG) == 0) {
-        kill(monitor, SIGTERM);
-        while (waitpid(monitor, NULL, 0) < 0 && errno == EINTR)
-            continue;
-    }
+    if (monitor && waitpid(monitor, NULL, WNOHANG) == 0)
+        child_stop(&monitor, SIGTERM);
     current_monitor = 0;
 }
 
@@ -172,7 +166,6 @@ static int start_monitor(struct private_daemon *daemon, struct daemon_settings s
                          const sigset_t *watched, struct reason *why)
 {
     char folder[FOLDER_MAX], config[FOLDER_MAX + 16];
-    pid_t parent = getpid();
     int r = make_folder(folder, why);
 
     if (r < 0)
@@ -183,13 +176,10 @@ static int start_monitor(struct private_daemon *daemon, struct daemon_settings s
         settings.config = config;
         r = write_config(config, why);
     }
-    if (r == 0) {
-        daemon->monitor = fork();
-        if (daemon->monitor == 0)
-            run_monitor(daemon, &settings, folder, parent, watched);
-        if (daemon->monitor < 0)
-            r = fail_errno(why, "cannot start a process");
-    }
+    if (r == 0)
+        r = child_fork(&daemon->monitor, SIGTERM, why);
+    if (r == 0 && daemon->monitor == 0)
+        run_monitor(daemon, &settings, folder, watched);
     if (r < 0)
         remove_folder(folder);
     else
