@@ -15,7 +15,7 @@
     } while (0)
 
 static struct scenario_config config;
-static struct stage stage;
+static struct run_context context;
 static struct instance instance;
 static struct reason why;
 
@@ -36,33 +36,33 @@ static void start(const char *library, const char *threads, int blocks, const ch
              "\"block_count\":%d,\"additional_info\":%s}]}",
              library, threads, blocks, info);
     succeed(scenario_config_parse(&config, text, &why));
-    stage = (struct stage){ &config, .rally = rally_create(1) };
-    instance = (struct instance){ &stage, .entry = config.entries };
-    succeed(stage_survey(&stage, &why));
-    succeed(fit_masks(&config, &stage.device, false, &why));
-    succeed(stage_connect(&stage, &instance.client, &why));
-    succeed(hosted_performer.load(&instance, &title, &why));
-    succeed(hosted_performer.initialize(&instance, &why));
+    context = (struct run_context){ &config, .barriers = barriers_create(1) };
+    instance = (struct instance){ &context, .entry = config.entries };
+    succeed(run_context_query_device(&context, &why));
+    succeed(fit_masks(&config, &context.device, false, &why));
+    succeed(run_context_connect(&context, &instance.client, &why));
+    succeed(hosted_instance_ops.load(&instance, &title, &why));
+    succeed(hosted_instance_ops.initialize(&instance, &why));
     instance.iteration.record = (struct iteration_record){ 0 };
 }
 
 static int finish(void **state)
 {
     (void)state;
-    hosted_performer.clean_up(&instance);
+    hosted_instance_ops.clean_up(&instance);
     free(instance.iteration.steps);
     gpuarb_disconnect(instance.client);
-    rally_destroy(stage.rally);
+    barriers_destroy(context.barriers);
     scenario_config_free(&config);
     instance = (struct instance){ 0 };
-    stage = (struct stage){ 0 };
+    context = (struct run_context){ 0 };
     return 0;
 }
 
-static void perform_from(enum phase first, enum phase last)
+static void perform_from(enum script_phase first, enum script_phase last)
 {
-    for (enum phase phase = first; phase <= last; phase++)
-        succeed(hosted_performer.perform(&instance, phase, &why));
+    for (enum script_phase phase = first; phase <= last; phase++)
+        succeed(hosted_instance_ops.perform(&instance, phase, &why));
 }
 
 static void iterate(void)
@@ -116,7 +116,7 @@ static void assert_kernels(const char *expected)
     for (size_t i = 0; i < iteration->record.stamp_count; i++) {
         assert_in_range(iteration->stamps[i].start_ns, 1, iteration->stamps[i].end_ns);
         assert_in_range(iteration->stamps[i].cu, 0,
-                        backend_is("hip") ? 4095 : stage.device.cus - 1);
+                        backend_is("hip") ? 4095 : context.device.cus - 1);
     }
 }
 

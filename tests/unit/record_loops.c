@@ -11,7 +11,7 @@ enum {
 };
 
 /* Each time is its first value plus anything up to its second. */
-struct habit {
+struct client_model {
     int64_t run_ns[2];
     int64_t pause_ns[2];
     int depth; /* it pauses after the end of the job this many before; 0: after its last release */
@@ -23,7 +23,7 @@ static int64_t draw(uint64_t *seed, const int64_t range[2])
     return range[0] + (int64_t)random_below(seed, (uint64_t)range[1] + 1);
 }
 
-static bool looks_closed(struct habit habit, uint64_t seed)
+static bool looks_closed(struct client_model model, uint64_t seed)
 {
     static int64_t ends[JOBS];
     struct loop loop = { 0 };
@@ -32,31 +32,33 @@ static bool looks_closed(struct habit habit, uint64_t seed)
     for (int i = 0; i < JOBS; i++) {
         int64_t release_ns;
 
-        if (habit.depth)
-            planned_ns = i < habit.depth ? 0 : ends[i - habit.depth];
-        planned_ns += draw(&seed, habit.pause_ns);
-        release_ns = planned_ns + draw(&seed, (int64_t[]){ 0, habit.jitter_ns });
-        ends[i] = MAX(release_ns, i ? ends[i - 1] : 0) + draw(&seed, habit.run_ns);
+        if (model.depth)
+            planned_ns = i < model.depth ? 0 : ends[i - model.depth];
+        planned_ns += draw(&seed, model.pause_ns);
+        release_ns = planned_ns + draw(&seed, (int64_t[]){ 0, model.jitter_ns });
+        ends[i] = MAX(release_ns, i ? ends[i - 1] : 0) + draw(&seed, model.run_ns);
         loop_observe(&loop, release_ns);
         loop_add_ending(&loop, (struct ending){ i + 1, ends[i] });
     }
     return loop.closed;
 }
 
-static int times_closed(struct habit habit)
+static int times_closed(struct client_model model)
 {
     int count = 0;
 
     for (uint64_t seed = 0; seed < SEEDS; seed++)
-        count += looks_closed(habit, hash_mix(seed, 1));
+        count += looks_closed(model, hash_mix(seed, 1));
     return count;
 }
 
 TEST(clients_that_wait_for_results_are_closed_loops)
 {
-    const struct habit back_to_back = { { MSEC, 0 }, { 20 * USEC, 10 * USEC }, 1, 0 };
-    const struct habit pipelined = { { 400 * USEC, 5 * USEC }, { 20 * USEC, 10 * USEC }, 16, 0 };
-    const struct habit thinking = { { MSEC, MSEC }, { 5 * MSEC, 0 }, 1, 60 * USEC };
+    const struct client_model back_to_back = { { MSEC, 0 }, { 20 * USEC, 10 * USEC }, 1, 0 };
+    const struct client_model pipelined = {
+        { 400 * USEC, 5 * USEC }, { 20 * USEC, 10 * USEC }, 16, 0
+    };
+    const struct client_model thinking = { { MSEC, MSEC }, { 5 * MSEC, 0 }, 1, 60 * USEC };
 
     assert_int_equal(times_closed(back_to_back), SEEDS);
     assert_int_equal(times_closed(pipelined), SEEDS);
@@ -65,11 +67,11 @@ TEST(clients_that_wait_for_results_are_closed_loops)
 
 TEST(clients_that_keep_time_are_not)
 {
-    const struct habit camera = { { MSEC, 3 * MSEC }, { 10 * MSEC, 0 }, 0, 60 * USEC };
-    const struct habit undisturbed = { { MSEC, 30 * USEC }, { 10 * MSEC, 0 }, 0, 60 * USEC };
-    const struct habit arrivals = { { 200 * USEC, 50 * USEC }, { 0, 10 * MSEC }, 0, 0 };
-    const struct habit fast = { { 30 * USEC, 40 * USEC }, { 100 * USEC, 0 }, 0, 2 * USEC };
-    const struct habit burst = { { MSEC, MSEC }, { 0, 0 }, 0, 0 };
+    const struct client_model camera = { { MSEC, 3 * MSEC }, { 10 * MSEC, 0 }, 0, 60 * USEC };
+    const struct client_model undisturbed = { { MSEC, 30 * USEC }, { 10 * MSEC, 0 }, 0, 60 * USEC };
+    const struct client_model arrivals = { { 200 * USEC, 50 * USEC }, { 0, 10 * MSEC }, 0, 0 };
+    const struct client_model fast = { { 30 * USEC, 40 * USEC }, { 100 * USEC, 0 }, 0, 2 * USEC };
+    const struct client_model burst = { { MSEC, MSEC }, { 0, 0 }, 0, 0 };
 
     assert_int_equal(times_closed(camera), 0);
     assert_int_equal(times_closed(undisturbed), 0);

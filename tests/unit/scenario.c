@@ -75,7 +75,7 @@ TEST(the_plugin_header_has_the_frameworks_layout)
 
 TEST(entries_inherit_what_they_do_not_set)
 {
-    const struct entry *a, *b;
+    const struct scenario_entry *a, *b;
 
     must(parse(NULL, "'max_iterations':-1,'max_time':0,'release_time':-3,'thread_count':[8,4.9]",
                "'max_iterations':0,'max_time':0.25,'job_deadline':1e-12,'period':0.5,"
@@ -300,9 +300,9 @@ TEST(fitting_shrinks_only_what_is_too_much)
                STOCK("mandelbrot") ",'additional_info':{'image_width':64},'release_time':3,"
                                    "'max_time':1"));
     large = &config.entries[0].work, small = &config.entries[1].work;
-    assert_true(is_long_on_a_cpu(&config));
+    assert_true(fit_is_slow_on_cpu(&config));
     fit_work(&config, FIT_TIME_NS);
-    assert_false(is_long_on_a_cpu(&config));
+    assert_false(fit_is_slow_on_cpu(&config));
     assert_in_range(large->workload->cost_ns(large), 5 * MSEC, 20 * MSEC);
     assert_int_equal(large->threads[0], 256);
     assert_memory_equal(small->values, ((int64_t[]){ 64, 1000 }), 16);

@@ -7,7 +7,7 @@
 enum {
     BASE,
     BEST,
-    SPARE,
+    CANDIDATE,
     TRIALS,
 };
 
@@ -23,13 +23,13 @@ struct trial {
  * growing. A periodic queue counts one job fewer, and more than that means that some failed.
  */
 static bool is_clearly_better(const struct figures *a, const struct figures *than,
-                              int64_t trifle_ns)
+                              int64_t min_gain_ns)
 {
     int64_t gain_ns = than->worst_ns - a->worst_ns;
 
     if (a->jobs + 1 < than->jobs || a->misses > than->misses || gain_ns < 0)
         return false;
-    return gain_ns > MAX(than->worst_ns / 5, trifle_ns) ||
+    return gain_ns > MAX(than->worst_ns / 5, min_gain_ns) ||
            (5 * a->misses < 4 * than->misses && a->misses + than->jobs < than->misses + a->jobs);
 }
 
@@ -42,14 +42,14 @@ static double loss(const struct figures *before, const struct figures *after)
 }
 
 static void find_payer(struct advice_step *step, const struct experiment *experiment,
-                       const bool *misfits, const struct figures *before,
+                       const bool *unreproduced, const struct figures *before,
                        const struct figures *after)
 {
     double greatest = 1.05;
 
     step->payer = NO_QUEUE;
     for (size_t i = 0; i < experiment->history->trace->queue_count; i++) {
-        if (i == experiment->queue || misfits[i] || loss(&before[i], &after[i]) <= greatest)
+        if (i == experiment->queue || unreproduced[i] || loss(&before[i], &after[i]) <= greatest)
             continue;
         greatest = loss(&before[i], &after[i]);
         step->payer = i;
@@ -68,47 +68,47 @@ static void swap_trials(struct trial *a, struct trial *b)
 
 /* A harsher remedy must clearly beat a milder one. Returns whether any helps, or an error. */
 static int find_best(const struct evidence *evidence, struct trial trials[TRIALS],
-                     int64_t trifle_ns, struct reason *why)
+                     int64_t min_gain_ns, struct reason *why)
 {
-    struct trial *base = &trials[BASE], *best = &trials[BEST], *spare = &trials[SPARE];
+    struct trial *base = &trials[BASE], *best = &trials[BEST], *candidate = &trials[CANDIDATE];
     size_t queue = evidence->experiment->queue;
     bool found = false;
 
     for (remedy *const *propose = remedies; *propose; propose++) {
         int r;
 
-        spare->variant = base->variant;
-        spare->change = (struct change){ .queue = queue };
-        if (!(*propose)(evidence, &spare->variant, &spare->change))
+        candidate->variant = base->variant;
+        candidate->change = (struct change){ .queue = queue };
+        if (!(*propose)(evidence, &candidate->variant, &candidate->change))
             continue;
-        r = experiment_run(evidence->experiment, &spare->variant, spare->figures, why);
+        r = experiment_run(evidence->experiment, &candidate->variant, candidate->figures, why);
         if (r == -ENOMEM)
             return r;
-        if (r == 0 && is_clearly_better(&spare->figures[queue],
-                                        &(found ? best : base)->figures[queue], trifle_ns)) {
-            swap_trials(best, spare);
+        if (r == 0 && is_clearly_better(&candidate->figures[queue],
+                                        &(found ? best : base)->figures[queue], min_gain_ns)) {
+            swap_trials(best, candidate);
             found = true;
         }
     }
     return found;
 }
 
-static int climb(struct advice *advice, const struct evidence *evidence, const bool *misfits,
-                 struct trial trials[TRIALS], struct reason *why)
+static int choose_steps(struct advice *advice, const struct evidence *evidence,
+                        const bool *unreproduced, struct trial trials[TRIALS], struct reason *why)
 {
     struct trial *base = &trials[BASE], *best = &trials[BEST];
     size_t queue = evidence->experiment->queue;
-    int64_t trifle_ns = base->figures[queue].worst_ns / 20;
+    int64_t min_gain_ns = base->figures[queue].worst_ns / 20;
 
     while (advice->step_count < STEPS_OF_ADVICE) {
         struct advice_step *step = &advice->steps[advice->step_count];
-        int r = find_best(evidence, trials, trifle_ns, why);
+        int r = find_best(evidence, trials, min_gain_ns, why);
 
         if (r <= 0)
             return r;
         *step = (struct advice_step){ best->change, NULL, base->figures[queue],
                                       .after = best->figures[queue] };
-        find_payer(step, evidence->experiment, misfits, base->figures, best->figures);
+        find_payer(step, evidence->experiment, unreproduced, base->figures, best->figures);
         advice->step_count++;
         swap_trials(base, best);
     }
@@ -119,7 +119,7 @@ static bool was_held_for_long(const struct evidence *evidence)
 {
     const struct wait *longest = evidence->breakdown->waits;
 
-    return longest->cause == CAUSE_QUEUE && longest->ns > job_latency(evidence->job) / 5;
+    return longest->cause == CAUSE_QUEUE && longest->ns > past_job_latency(evidence->job) / 5;
 }
 
 /* These two remedies need no simulation to show that they help. */
@@ -129,7 +129,7 @@ static void advise_untried(struct advice *advice, const struct evidence *evidenc
     const struct advice_step blank = { .change.queue = evidence->experiment->queue,
                                        .untried = cause,
                                        .payer = NO_QUEUE };
-    struct variant variant = variant_as_it_was(evidence->experiment);
+    struct variant variant = experiment_baseline(evidence->experiment);
     struct advice_step *step = advice->steps;
 
     *step = blank;
@@ -143,8 +143,8 @@ static void advise_untried(struct advice *advice, const struct evidence *evidenc
  * A recording shows little of what a gated program does, so the simulator may get it quite wrong.
  * This marks each gated queue whose recorded median the base trial does not reproduce.
  */
-static int find_misfits(const struct experiment *experiment, const struct figures *base,
-                        bool *misfits, struct reason *why)
+static int find_unreproduced(const struct experiment *experiment, const struct figures *base,
+                             bool *unreproduced, struct reason *why)
 {
     const struct history *history = experiment->history;
 
@@ -157,12 +157,12 @@ static int find_misfits(const struct experiment *experiment, const struct figure
         r = experiment_past_median(experiment, i, &median_ns, why);
         if (r < 0)
             return r;
-        misfits[i] = !is_within_tolerance(base[i].median_ns, median_ns);
+        unreproduced[i] = !is_within_tolerance(base[i].median_ns, median_ns);
     }
     return 0;
 }
 
-static void advise_misfit(struct advice *advice, const struct evidence *evidence)
+static void advise_unreproduced(struct advice *advice, const struct evidence *evidence)
 {
     advise_untried(advice, evidence, "the simulator does not reproduce this program");
     reason_set(&advice->remark,
@@ -205,37 +205,39 @@ static void add_remark(struct advice *advice, const struct breakdown *breakdown)
                                     "program to launch. A graph would close the gaps.");
 }
 
-static void doubt_figures(struct advice *advice, const struct past_job *job)
+static void warn_if_overstated(struct advice *advice, const struct past_job *job)
 {
     const struct advice_step *first = advice->steps;
 
-    if (advice->step_count && !first->untried && first->before.worst_ns / 3 * 2 > job_latency(job))
+    if (advice->step_count && !first->untried &&
+        first->before.worst_ns / 3 * 2 > past_job_latency(job))
         reason_set(
             &advice->remark,
             "The gain is probably overstated: the simulator takes %s for a job that took %s.",
-            format_duration(first->before.worst_ns).text, format_duration(job_latency(job)).text);
+            format_duration(first->before.worst_ns).text,
+            format_duration(past_job_latency(job)).text);
 }
 
 /* There is room for the figures of every trial, and for a mark against every queue. */
 static int try_remedies(struct advice *advice, const struct evidence *evidence,
-                        struct figures *figures, bool *misfits, struct reason *why)
+                        struct figures *figures, bool *unreproduced, struct reason *why)
 {
     const struct experiment *experiment = evidence->experiment;
-    struct trial trials[TRIALS] = { { .variant = variant_as_it_was(experiment) } };
+    struct trial trials[TRIALS] = { { .variant = experiment_baseline(experiment) } };
     int r = experiment_run(experiment, &trials[BASE].variant, figures, why);
 
     if (r == 0)
-        r = find_misfits(experiment, figures, misfits, why);
+        r = find_unreproduced(experiment, figures, unreproduced, why);
     if (r < 0)
         return r;
-    if (misfits[experiment->queue]) {
-        advise_misfit(advice, evidence);
+    if (unreproduced[experiment->queue]) {
+        advise_unreproduced(advice, evidence);
         return 0;
     }
     for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
         trials[i].figures = figures + i * experiment->history->trace->queue_count;
-    r = climb(advice, evidence, misfits, trials, why);
-    doubt_figures(advice, evidence->job);
+    r = choose_steps(advice, evidence, unreproduced, trials, why);
+    warn_if_overstated(advice, evidence->job);
     add_remark(advice, evidence->breakdown);
     return r;
 }
@@ -245,20 +247,20 @@ static int experiment_with(struct advice *advice, const struct evidence *evidenc
 {
     size_t count = evidence->experiment->history->trace->queue_count;
     struct figures *figures = calloc(TRIALS * count, sizeof(*figures));
-    bool *misfits = calloc(count, sizeof(*misfits));
-    int r = figures && misfits ? try_remedies(advice, evidence, figures, misfits, why)
-                               : fail_no_memory(why);
+    bool *unreproduced = calloc(count, sizeof(*unreproduced));
+    int r = figures && unreproduced ? try_remedies(advice, evidence, figures, unreproduced, why)
+                                    : fail_no_memory(why);
 
-    free(misfits);
+    free(unreproduced);
     free(figures);
     return r;
 }
 
-int advise(struct advice *advice, const struct experiment *experiment, const struct past_job *job,
-           const struct breakdown *breakdown, struct reason *why)
+int advice_find(struct advice *advice, const struct experiment *experiment,
+                const struct past_job *job, const struct breakdown *breakdown, struct reason *why)
 {
     struct evidence evidence = { experiment, job, .breakdown = breakdown };
-    int r = find_period(experiment, &evidence.period_ns, why);
+    int r = remedy_find_period(experiment, &evidence.period_ns, why);
 
     *advice = (struct advice){ 0 };
     if (r < 0)

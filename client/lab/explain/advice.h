@@ -22,5 +22,5 @@ struct advice {
     struct reason remark; /* what no setting would change; or empty */
 };
 
-int advise(struct advice *advice, const struct experiment *experiment, const struct past_job *job,
-           const struct breakdown *breakdown, struct reason *why);
+int advice_find(struct advice *advice, const struct experiment *experiment,
+                const struct past_job *job, const struct breakdown *breakdown, struct reason *why);

@@ -15,16 +15,16 @@
 #define HANDOVER_NS (200 * USEC)
 
 /* How long a queue had the device before the job started, and while it was under way. */
-struct presence {
+struct device_use {
     int64_t before_ns, during_ns;
     int64_t rank, priority, longest_launch_ns;
 };
 
-struct inquiry {
+struct wait_analysis {
     const struct history *history;
     const struct trace *trace;
     const struct past_job *job;
-    struct presence *presences; /* for each queue */
+    struct device_use *uses; /* for each queue */
     struct breakdown *breakdown;
     bool preemption;
 };
@@ -33,7 +33,7 @@ static int64_t rank_of(const struct trace *trace, const struct past_job *job)
 {
     bool reserved = trace->queues[job->series->queue].contract.budget_ns;
 
-    return reserved ? PRIORITY_MAX + 1 : job_priority(trace, job);
+    return reserved ? PRIORITY_MAX + 1 : past_job_priority(trace, job);
 }
 
 static double modelled_ns(const struct trace_step *step, double cu_share)
@@ -89,15 +89,15 @@ static void measure_own_time(struct breakdown *breakdown, const struct history *
     breakdown->waiting_ns = job->start_ns - job->release_ns + span_ns - breakdown->idle_ns;
 }
 
-static bool competed(const struct inquiry *inquiry, const struct past_job *other)
+static bool competed(const struct wait_analysis *analysis, const struct past_job *other)
 {
-    const struct past_job *job = inquiry->job;
+    const struct past_job *job = analysis->job;
     const struct cu_set *ours = job->series->receipt.cus, *theirs = other->series->receipt.cus;
-    const struct trace_queue *queues = inquiry->trace->queues;
+    const struct trace_queue *queues = analysis->trace->queues;
     size_t queue = job->series->queue, its_queue = other->series->queue;
 
     if (other == job || other->start_ns >= job->end_ns || other->end_ns <= job->release_ns ||
-        !share_a_device(inquiry->trace, queue, its_queue))
+        !history_share_device(analysis->trace, queue, its_queue))
         return false;
     if (its_queue == queue)
         return other->start_ns <= job->start_ns;
@@ -112,65 +112,66 @@ static int by_start(const void *left, const void *right)
     return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
-static void credit(struct inquiry *inquiry, const struct past_job *holder, int64_t from, int64_t to)
+static void credit(struct wait_analysis *analysis, const struct past_job *holder, int64_t from,
+                   int64_t to)
 {
-    struct presence *presence = &inquiry->presences[holder->series->queue];
-    int64_t start_ns = CLAMP(inquiry->job->start_ns, from, to);
+    struct device_use *use = &analysis->uses[holder->series->queue];
+    int64_t start_ns = CLAMP(analysis->job->start_ns, from, to);
 
-    presence->before_ns += start_ns - from;
-    presence->during_ns += to - start_ns;
-    presence->rank = rank_of(inquiry->trace, holder);
-    presence->priority = job_priority(inquiry->trace, holder);
-    presence->longest_launch_ns = MAX(presence->longest_launch_ns, longest_launch(holder->series));
+    use->before_ns += start_ns - from;
+    use->during_ns += to - start_ns;
+    use->rank = rank_of(analysis->trace, holder);
+    use->priority = past_job_priority(analysis->trace, holder);
+    use->longest_launch_ns = MAX(use->longest_launch_ns, longest_launch(holder->series));
 }
 
 /* Goes through the job's life. rivals[0, live) are under way, and those from `next` yet to start.
  */
-static void sweep(struct inquiry *inquiry, struct past_job *rivals, size_t count)
+static void sweep(struct wait_analysis *analysis, struct past_job *rivals, size_t count)
 {
     size_t live = 0, next = 0;
 
     qsort(rivals, count, sizeof(*rivals), by_start);
-    for (int64_t now = inquiry->job->release_ns, until; now < inquiry->job->end_ns; now = until) {
+    for (int64_t now = analysis->job->release_ns, until; now < analysis->job->end_ns; now = until) {
         const struct past_job *holder = NULL;
         size_t kept = 0;
 
         while (next < count && rivals[next].start_ns <= now)
             rivals[live++] = rivals[next++];
-        until = next < count ? rivals[next].start_ns : inquiry->job->end_ns;
+        until = next < count ? rivals[next].start_ns : analysis->job->end_ns;
         for (size_t i = 0; i < live; i++) {
             if (rivals[i].end_ns <= now)
                 continue;
             rivals[kept] = rivals[i];
             if (!holder ||
-                rank_of(inquiry->trace, &rivals[kept]) >= rank_of(inquiry->trace, holder))
+                rank_of(analysis->trace, &rivals[kept]) >= rank_of(analysis->trace, holder))
                 holder = &rivals[kept];
             kept++;
         }
         live = kept;
         if (holder) {
             until = MIN(until, holder->end_ns);
-            credit(inquiry, holder, now, until);
+            credit(analysis, holder, now, until);
         }
     }
 }
 
-static int find_presences(struct inquiry *inquiry, struct reason *why)
+static int find_device_uses(struct wait_analysis *analysis, struct reason *why)
 {
-    const struct history *history = inquiry->history;
+    const struct history *history = analysis->history;
     struct past_job *rivals;
     size_t count = 0;
 
     for (size_t i = 0; i < history->count; i++)
-        count += competed(inquiry, &history->jobs[i]);
+        count += competed(analysis, &history->jobs[i]);
     rivals = calloc(count + 1, sizeof(*rivals));
     if (!rivals)
         return fail_no_memory(why);
     count = 0;
     for (size_t i = 0; i < history->count; i++)
-        if (competed(inquiry, &history->jobs[i]))
+        if (competed(analysis, &history->jobs[i]))
             rivals[count++] = history->jobs[i];
-    sweep(inquiry, rivals, count);
+    sweep(analysis, rivals, count);
     free(rivals);
     return 0;
 }
@@ -182,20 +183,20 @@ static int64_t add_wait(struct breakdown *breakdown, struct wait wait)
     return MAX(wait.ns, 0);
 }
 
-static bool gives_way(const struct inquiry *inquiry, size_t queue)
+static bool gives_way(const struct wait_analysis *analysis, size_t queue)
 {
-    const struct trace *trace = inquiry->trace;
+    const struct trace *trace = analysis->trace;
     const char *policy = trace->header.policy;
 
     return (!policy || strcmp(policy, "arbiter") == 0) &&
-           !trace->queues[inquiry->job->series->queue].contract.overlap &&
-           inquiry->presences[queue].rank < rank_of(trace, inquiry->job);
+           !trace->queues[analysis->job->series->queue].contract.overlap &&
+           analysis->uses[queue].rank < rank_of(trace, analysis->job);
 }
 
-static bool was_preempted(const struct inquiry *inquiry, size_t lower)
+static bool was_preempted(const struct wait_analysis *analysis, size_t lower)
 {
-    return inquiry->preemption &&
-           !share_a_context(inquiry->history, inquiry->job->series->queue, lower);
+    return analysis->preemption &&
+           !history_share_context(analysis->history, analysis->job->series->queue, lower);
 }
 
 /* A job has to win the GPU at its start, after each transfer, and whenever its time slice ends. */
@@ -212,44 +213,44 @@ static int64_t most_preemptions(const struct past_job *job)
  * Blames the queues that give way to the job, or those that do not. They share what is left of the
  * time that it lost while under way. Returns all that they are blamed for.
  */
-static int64_t blame_queues(struct inquiry *inquiry, bool lower, int64_t *lost_ns)
+static int64_t blame_queues(struct wait_analysis *analysis, bool lower, int64_t *lost_ns)
 {
-    const struct trace *trace = inquiry->trace;
+    const struct trace *trace = analysis->trace;
     int64_t present_ns = 0, shared_ns, blamed_ns = 0;
 
     for (size_t i = 0; i < trace->queue_count; i++)
-        present_ns += gives_way(inquiry, i) == lower ? inquiry->presences[i].during_ns : 0;
+        present_ns += gives_way(analysis, i) == lower ? analysis->uses[i].during_ns : 0;
     shared_ns = MIN(*lost_ns, present_ns);
     *lost_ns -= shared_ns;
     for (size_t i = 0; i < trace->queue_count; i++) {
-        const struct presence *presence = &inquiry->presences[i];
-        int64_t during_ns = mul_div(presence->during_ns, shared_ns, MAX(present_ns, 1));
+        const struct device_use *use = &analysis->uses[i];
+        int64_t during_ns = mul_div(use->during_ns, shared_ns, MAX(present_ns, 1));
         struct wait wait = {
-            CAUSE_QUEUE,        presence->before_ns + during_ns, trace->queues[i].name, i,
-            presence->priority, presence->longest_launch_ns,
+            CAUSE_QUEUE,   use->before_ns + during_ns, trace->queues[i].name, i,
+            use->priority, use->longest_launch_ns,
         };
 
-        if (gives_way(inquiry, i) != lower)
+        if (gives_way(analysis, i) != lower)
             continue;
-        if (i == inquiry->job->series->queue) {
+        if (i == analysis->job->series->queue) {
             wait = (struct wait){ CAUSE_BACKLOG, wait.ns, .queue = NO_QUEUE };
-        } else if (lower && was_preempted(inquiry, i)) {
+        } else if (lower && was_preempted(analysis, i)) {
             wait.cause = CAUSE_PREEMPTION;
-            wait.ns = MIN(wait.ns, most_preemptions(inquiry->job) * PREEMPTION_NS);
+            wait.ns = MIN(wait.ns, most_preemptions(analysis->job) * PREEMPTION_NS);
         } else if (lower) {
             wait.cause = CAUSE_LAUNCH;
-            wait.ns = MIN(presence->before_ns, wait.longest_launch_ns + HANDOVER_NS) + during_ns;
+            wait.ns = MIN(use->before_ns, wait.longest_launch_ns + HANDOVER_NS) + during_ns;
         }
-        blamed_ns += add_wait(inquiry->breakdown, wait);
+        blamed_ns += add_wait(analysis->breakdown, wait);
     }
     return blamed_ns;
 }
 
 /* The receipt can name a holder whose job is hidden from this user, or has not ended yet. */
-static int64_t blame_absent_holder(struct inquiry *inquiry, int64_t left_ns)
+static int64_t blame_absent_holder(struct wait_analysis *analysis, int64_t left_ns)
 {
-    const struct trace_receipt *receipt = &inquiry->job->series->receipt;
-    struct breakdown *breakdown = inquiry->breakdown;
+    const struct trace_receipt *receipt = &analysis->job->series->receipt;
+    struct breakdown *breakdown = analysis->breakdown;
     struct wait *same = NULL;
     int64_t ns = receipt->held_ns;
 
@@ -283,38 +284,38 @@ static int longest_first(const void *left, const void *right)
     return (a->ns < b->ns) - (a->ns > b->ns);
 }
 
-static void apportion_waiting(struct inquiry *inquiry)
+static void apportion_waiting(struct wait_analysis *analysis)
 {
-    struct breakdown *breakdown = inquiry->breakdown;
-    const struct past_job *job = inquiry->job;
+    struct breakdown *breakdown = analysis->breakdown;
+    const struct past_job *job = analysis->job;
     int64_t left_ns = breakdown->waiting_ns, lost_ns = left_ns - (job->start_ns - job->release_ns);
     bool capped;
 
-    left_ns -= blame_queues(inquiry, false, &lost_ns);
-    left_ns -= blame_queues(inquiry, true, &lost_ns);
-    left_ns -= blame_absent_holder(inquiry, left_ns);
-    capped = is_capped(inquiry->trace, job->series->queue) && left_ns > HANDOVER_NS;
+    left_ns -= blame_queues(analysis, false, &lost_ns);
+    left_ns -= blame_queues(analysis, true, &lost_ns);
+    left_ns -= blame_absent_holder(analysis, left_ns);
+    capped = is_capped(analysis->trace, job->series->queue) && left_ns > HANDOVER_NS;
     add_wait(breakdown,
              (struct wait){ capped ? CAUSE_CAP : CAUSE_DISPATCH, left_ns, .queue = NO_QUEUE });
     qsort(breakdown->waits, breakdown->wait_count, sizeof(*breakdown->waits), longest_first);
 }
 
-int break_down(struct breakdown *breakdown, const struct history *history,
-               const struct past_job *job, bool preemption, struct reason *why)
+int breakdown_compute(struct breakdown *breakdown, const struct history *history,
+                      const struct past_job *job, bool preemption, struct reason *why)
 {
     size_t queues = history->trace->queue_count;
-    struct inquiry inquiry = { history,   history->trace,
-                               job,       calloc(queues, sizeof(struct presence)),
-                               breakdown, preemption };
+    struct wait_analysis analysis = { history,   history->trace,
+                                      job,       calloc(queues, sizeof(struct device_use)),
+                                      breakdown, preemption };
     int r;
 
     *breakdown = (struct breakdown){ .waits = calloc(queues + 2, sizeof(*breakdown->waits)) };
-    r = inquiry.presences && breakdown->waits ? find_presences(&inquiry, why) : fail_no_memory(why);
+    r = analysis.uses && breakdown->waits ? find_device_uses(&analysis, why) : fail_no_memory(why);
     if (r == 0) {
         measure_own_time(breakdown, history, job);
-        apportion_waiting(&inquiry);
+        apportion_waiting(&analysis);
     }
-    free(inquiry.presences);
+    free(analysis.uses);
     return r;
 }
 

@@ -29,8 +29,8 @@ struct breakdown {
 };
 
 /* preemption says whether the daemon gave lower contexts short time slices. */
-int break_down(struct breakdown *breakdown, const struct history *history,
-               const struct past_job *job, bool preemption, struct reason *why);
+int breakdown_compute(struct breakdown *breakdown, const struct history *history,
+                      const struct past_job *job, bool preemption, struct reason *why);
 
 /* The first of that cause, or NULL. */
 const struct wait *breakdown_find(const struct breakdown *breakdown, enum cause cause);

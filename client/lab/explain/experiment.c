@@ -15,7 +15,7 @@ static uint64_t launches_of(const struct experiment *experiment, const struct pa
     const struct trace_series *series = job->series;
     uint64_t launches = 0;
 
-    if (!share_a_device(experiment->history->trace, experiment->queue, series->queue))
+    if (!history_share_device(experiment->history->trace, experiment->queue, series->queue))
         return 0;
     for (size_t i = 0; i < series->step_count; i++) {
         const struct trace_step *step = &series->steps[i];
@@ -27,7 +27,7 @@ static uint64_t launches_of(const struct experiment *experiment, const struct pa
 }
 
 /* It grows twice as fast into the past, where the causes are. */
-static struct experiment stretch_around(const struct history *history, const struct past_job *job)
+static struct experiment window_around(const struct history *history, const struct past_job *job)
 {
     struct experiment experiment = { history, job->series->queue, job, .end = job + 1 };
     const struct past_job *first = history->jobs, *end = history->jobs + history->count;
@@ -42,7 +42,7 @@ static struct experiment stretch_around(const struct history *history, const str
     return experiment;
 }
 
-struct variant variant_as_it_was(const struct experiment *experiment)
+struct variant experiment_baseline(const struct experiment *experiment)
 {
     const struct trace *trace = experiment->history->trace;
     const struct trace_queue *queue = &trace->queues[experiment->queue];
@@ -94,7 +94,8 @@ static void tally_excerpts(struct excerpt *excerpts, const struct experiment *ex
                          job->end_ns > experiment->first->release_ns;
 
         if ((job >= experiment->first || under_way) &&
-            share_a_device(trace, experiment->queue, job->series->queue) && excerpt->count++ == 0)
+            history_share_device(trace, experiment->queue, job->series->queue) &&
+            excerpt->count++ == 0)
             excerpt->release_ns = job->release_ns;
     }
 }
@@ -169,13 +170,13 @@ static int read_figures(const struct history *played, struct figures *figures, s
 
     for (size_t i = 0; r == 0 && i < played->trace->queue_count; i++) {
         const struct trace_queue *queue = &played->trace->queues[i];
-        bool spare_first = queue->contract.period_ns && queue->job_count > 1;
-        struct standing standing = { 0 };
+        bool skip_first = queue->contract.period_ns && queue->job_count > 1;
+        struct latency_stats stats = { 0 };
 
         if (queue->job_count)
-            r = history_standing(played, i, spare_first, &standing, why);
-        figures[i] = (struct figures){ standing.jobs, standing.misses, standing.median_ns,
-                                       standing.worst ? job_latency(standing.worst) : 0 };
+            r = history_latency_stats(played, i, skip_first, &stats, why);
+        figures[i] = (struct figures){ stats.jobs, stats.misses, stats.median_ns,
+                                       stats.worst ? past_job_latency(stats.worst) : 0 };
     }
     return r;
 }
@@ -201,14 +202,14 @@ int experiment_run(const struct experiment *experiment, const struct variant *va
 int experiment_past_median(const struct experiment *experiment, size_t queue, int64_t *median_ns,
                            struct reason *why)
 {
-    struct history stretch = *experiment->history;
-    struct standing standing;
+    struct history window = *experiment->history;
+    struct latency_stats stats;
     int r;
 
-    stretch.jobs += experiment->first - stretch.jobs;
-    stretch.count = (size_t)(experiment->end - experiment->first);
-    r = history_standing(&stretch, queue, 0, &standing, why);
-    *median_ns = standing.median_ns;
+    window.jobs += experiment->first - window.jobs;
+    window.count = (size_t)(experiment->end - experiment->first);
+    r = history_latency_stats(&window, queue, 0, &stats, why);
+    *median_ns = stats.median_ns;
     return r;
 }
 
@@ -217,7 +218,7 @@ static int reproduces(const struct experiment *experiment, bool preemption, int6
                       struct reason *why)
 {
     struct figures *figures = calloc(experiment->history->trace->queue_count, sizeof(*figures));
-    struct variant variant = variant_as_it_was(experiment);
+    struct variant variant = experiment_baseline(experiment);
     int r;
 
     if (!figures)
@@ -240,7 +241,7 @@ int experiment_around(struct experiment *experiment, const struct history *histo
     int64_t median_ns;
     int r;
 
-    *experiment = stretch_around(history, job);
+    *experiment = window_around(history, job);
     experiment->preemption =
         may_have_time_slices(trace_device_of(history->trace, experiment->queue));
     if (history->simulated || !experiment->preemption)

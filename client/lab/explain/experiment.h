@@ -36,7 +36,7 @@ enum {
  */
 int experiment_around(struct experiment *experiment, const struct history *history,
                       const struct past_job *job, struct reason *why);
-struct variant variant_as_it_was(const struct experiment *experiment);
+struct variant experiment_baseline(const struct experiment *experiment);
 
 /* The queue's median latency in the stretch, by the history. */
 int experiment_past_median(const struct experiment *experiment, size_t queue, int64_t *median_ns,

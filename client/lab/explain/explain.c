@@ -28,18 +28,18 @@ static const struct command_option options[] = {
                       "look this far back in the daemon's recorder (" DEFAULT_LAST ")" },
 };
 
-struct request {
+struct explain_request {
     const char *socket, *path, *queue;
     int64_t last_ns;
     char source[128]; /* for messages */
 };
 
-static int read_options(struct request *request, const struct invocation *invocation,
+static int read_options(struct explain_request *request, const struct invocation *invocation,
                         struct reason *why)
 {
     const char *last = invocation->values[OPTION_LAST], *path = invocation->values[OPTION_TRACE];
 
-    *request = (struct request){ invocation->socket, path, .queue = invocation->operand };
+    *request = (struct explain_request){ invocation->socket, path, .queue = invocation->operand };
     if (path && (last || invocation->socket))
         return fail(why, -EINVAL, "--trace does not go with --last or --socket");
     last = last ? last : DEFAULT_LAST;
@@ -50,7 +50,7 @@ static int read_options(struct request *request, const struct invocation *invoca
     return 0;
 }
 
-static int load(const struct request *request, struct trace *trace, struct reason *why)
+static int load(const struct explain_request *request, struct trace *trace, struct reason *why)
 {
     int r;
 
@@ -66,8 +66,8 @@ static int load(const struct request *request, struct trace *trace, struct reaso
     return r;
 }
 
-static int recall(struct history *history, struct replay_plan *plan, const struct request *request,
-                  struct reason *why)
+static int build_history(struct history *history, struct replay_plan *plan,
+                         const struct explain_request *request, struct reason *why)
 {
     int r;
 
@@ -85,11 +85,11 @@ static int recall(struct history *history, struct replay_plan *plan, const struc
 }
 
 /* The latest of that name, and of that process unless pid is 0. */
-static size_t find_namesake(const struct trace *trace, const char *name, uint32_t pid)
+static size_t find_by_name(const struct trace *trace, const char *name, uint32_t pid)
 {
     for (size_t i = trace->queue_count; i-- > 0;) {
         const struct trace_queue *queue = &trace->queues[i];
-        size_t length = own_name_length(queue->name);
+        size_t length = explanation_name_length(queue->name);
 
         if ((strcmp(queue->name, name) == 0 ||
              (strlen(name) == length && memcmp(queue->name, name, length) == 0)) &&
@@ -112,13 +112,13 @@ static size_t find_by_id(const struct trace *trace, const char *socket, uint64_t
         const Gpuarb__QueueStatus *queue = status->queues[i];
 
         if (status_check_queue(queue, &unused) == 0 && queue->granted->queue == id)
-            found = find_namesake(trace, queue->asked->name, queue->pid);
+            found = find_by_name(trace, queue->asked->name, queue->pid);
     }
     arena_free(&arena);
     return found;
 }
 
-static size_t find_named(const struct trace *trace, const struct request *request)
+static size_t find_named(const struct trace *trace, const struct explain_request *request)
 {
     const char *name = request->queue;
     const struct trace_queue *queue = trace_find_queue(trace, name);
@@ -127,17 +127,17 @@ static size_t find_named(const struct trace *trace, const struct request *reques
         return queue ? (size_t)(queue - trace->queues) : NO_QUEUE;
     if (*name && !name[strspn(name, "0123456789")])
         return find_by_id(trace, request->socket, strtoull(name, NULL, 10));
-    return find_namesake(trace, name, 0);
+    return find_by_name(trace, name, 0);
 }
 
 /* The job that somebody is most likely to be asking about. */
 static bool is_more_pressing(const struct trace *trace, const struct past_job *a,
                              const struct past_job *b)
 {
-    if (job_missed(a) != job_missed(b))
-        return job_missed(a);
-    if (job_priority(trace, a) != job_priority(trace, b))
-        return job_priority(trace, a) > job_priority(trace, b);
+    if (past_job_missed(a) != past_job_missed(b))
+        return past_job_missed(a);
+    if (past_job_priority(trace, a) != past_job_priority(trace, b))
+        return past_job_priority(trace, a) > past_job_priority(trace, b);
     return a->start_ns - a->release_ns > b->start_ns - b->release_ns;
 }
 
@@ -151,8 +151,8 @@ static size_t find_most_pressing(const struct history *history)
     return chosen->series->queue;
 }
 
-static int nothing_for(const struct trace *trace, const char *name, const char *source,
-                       struct reason *why)
+static int fail_no_jobs(const struct trace *trace, const char *name, const char *source,
+                        struct reason *why)
 {
     struct guess guess = { .word = name };
 
@@ -165,7 +165,8 @@ static int nothing_for(const struct trace *trace, const char *name, const char *
     return -ENOENT;
 }
 
-static int explain(struct explanation *found, const struct request *request, struct reason *why)
+static int explain(struct explanation *found, const struct explain_request *request,
+                   struct reason *why)
 {
     const struct history *history = found->history;
     const struct past_job *worst;
@@ -175,21 +176,21 @@ static int explain(struct explanation *found, const struct request *request, str
     found->queue =
         request->queue ? find_named(history->trace, request) : find_most_pressing(history);
     if (found->queue != NO_QUEUE)
-        r = history_standing(history, found->queue, 0, &found->standing, why);
+        r = history_latency_stats(history, found->queue, 0, &found->stats, why);
     if (r < 0)
         return r;
-    worst = found->standing.worst;
+    worst = found->stats.worst;
     if (!worst)
-        return nothing_for(history->trace, request->queue ? request->queue : "", request->source,
-                           why);
+        return fail_no_jobs(history->trace, request->queue ? request->queue : "", request->source,
+                            why);
     r = experiment_around(&experiment, history, worst, why);
     if (r == 0)
-        r = break_down(&found->breakdown, history, worst, experiment.preemption, why);
-    return r < 0 ? r : advise(&found->advice, &experiment, worst, &found->breakdown, why);
+        r = breakdown_compute(&found->breakdown, history, worst, experiment.preemption, why);
+    return r < 0 ? r : advice_find(&found->advice, &experiment, worst, &found->breakdown, why);
 }
 
 /* A queue is often named after a script, so this is said only after a failure. */
-static void hint_at_trace(const struct request *request)
+static void hint_at_trace(const struct explain_request *request)
 {
     const char *name = request->queue;
 
@@ -202,14 +203,14 @@ static int run_explain(const struct invocation *invocation, struct reason *why)
     struct history history = { 0 };
     struct explanation explanation = { .history = &history };
     struct replay_plan plan = { 0 };
-    struct request request;
+    struct explain_request request;
     int r;
 
     if (read_options(&request, invocation, why) < 0)
         return EXIT_USAGE;
     r = load(&request, &plan.trace, why);
     if (r == 0)
-        r = recall(&history, &plan, &request, why);
+        r = build_history(&history, &plan, &request, why);
     if (r == 0)
         r = explain(&explanation, &request, why);
     if (r == 0)

@@ -18,7 +18,7 @@ static const char *const cause_names[] = {
     [CAUSE_CAP] = "cap",     [CAUSE_DISPATCH] = "dispatch", [CAUSE_PREEMPTION] = "preemption",
 };
 
-size_t own_name_length(const char *name)
+size_t explanation_name_length(const char *name)
 {
     const char *mark = strrchr(name, '#');
     bool numbered = mark && mark[1] && !mark[1 + strspn(mark + 1, "0123456789")];
@@ -40,7 +40,7 @@ static struct command_line command_for(const struct explanation *explanation,
                                        const struct change *change)
 {
     const char *name = name_of(explanation, change->queue);
-    size_t length = own_name_length(name), at = 0;
+    size_t length = explanation_name_length(name), at = 0;
     const char *quote = strspn(name, NEEDS_NO_QUOTES) < length ? "'" : "";
     char word[4 * NAME_MAX_BYTES + 1] = "";
     struct command_line line;
@@ -112,17 +112,17 @@ static void print_breakdown(const struct breakdown *breakdown, int64_t whole_ns,
 
 static void print_summary(const struct explanation *explanation, FILE *out)
 {
-    const struct standing *standing = &explanation->standing;
-    const struct past_job *job = standing->worst;
+    const struct latency_stats *stats = &explanation->stats;
+    const struct past_job *job = stats->worst;
 
     fprintf(out, "%s, priority %" PRId64 ": %" PRIu64 " %sjob%s, %" PRIu64 " missed, median %s\n\n",
             name_of(explanation, explanation->queue),
-            job_priority(explanation->history->trace, job), standing->jobs,
-            explanation->history->simulated ? "simulated " : "", standing->jobs == 1 ? "" : "s",
-            standing->misses, format_duration(standing->median_ns).text);
+            past_job_priority(explanation->history->trace, job), stats->jobs,
+            explanation->history->simulated ? "simulated " : "", stats->jobs == 1 ? "" : "s",
+            stats->misses, format_duration(stats->median_ns).text);
     fprintf(out, "Its worst job, released at %.6f s, %s %s", (double)job->release_ns / SEC,
             job->outcome == TRACE_SKIPPED ? "was skipped after" : "took",
-            format_duration(job_latency(job)).text);
+            format_duration(past_job_latency(job)).text);
     if (job->deadline_ns && job->end_ns > job->deadline_ns)
         fprintf(out, ", %s past its deadline",
                 format_duration(job->end_ns - job->deadline_ns).text);
@@ -165,7 +165,7 @@ void explanation_print_text(const struct explanation *explanation, FILE *out)
     const struct advice *advice = &explanation->advice;
 
     print_summary(explanation, out);
-    print_breakdown(&explanation->breakdown, job_latency(explanation->standing.worst), out);
+    print_breakdown(&explanation->breakdown, past_job_latency(explanation->stats.worst), out);
     for (size_t i = 0; i < advice->step_count; i++)
         print_step(explanation, i, out);
     if (advice->remark.text[0])
@@ -180,7 +180,7 @@ static void put_worst(struct json_writer *json, const struct past_job *job,
     json_put_string(json, "outcome", trace_outcome_names[job->outcome - TRACE_OK]);
     json_put_integer(json, "release_ns", job->release_ns);
     json_put_optional(json, "deadline_ns", job->deadline_ns, job->deadline_ns);
-    json_put_integer(json, "latency_ns", job_latency(job));
+    json_put_integer(json, "latency_ns", past_job_latency(job));
     json_put_integer(json, "waiting_ns", breakdown->waiting_ns);
     json_put_integer(json, "transfers_ns", breakdown->transfers_ns);
     json_put_integer(json, "running_ns", breakdown->running_ns);
@@ -248,10 +248,10 @@ void explanation_print_json(const struct explanation *explanation, FILE *out)
     json_begin_object(&json, NULL);
     json_put_string(&json, "queue", name_of(explanation, explanation->queue));
     json_put_bool(&json, "simulated", explanation->history->simulated);
-    json_put_count(&json, "jobs", explanation->standing.jobs);
-    json_put_count(&json, "misses", explanation->standing.misses);
-    json_put_integer(&json, "p50_ns", explanation->standing.median_ns);
-    put_worst(&json, explanation->standing.worst, &explanation->breakdown);
+    json_put_count(&json, "jobs", explanation->stats.jobs);
+    json_put_count(&json, "misses", explanation->stats.misses);
+    json_put_integer(&json, "p50_ns", explanation->stats.median_ns);
+    put_worst(&json, explanation->stats.worst, &explanation->breakdown);
     json_begin_array(&json, "advice");
     for (size_t i = 0; i < advice->step_count; i++)
         put_step(&json, explanation, &advice->steps[i]);

@@ -6,7 +6,7 @@
 struct explanation {
     const struct history *history;
     size_t queue;
-    struct standing standing;
+    struct latency_stats stats;
     struct breakdown breakdown; /* of the worst job */
     struct advice advice;
 };
@@ -15,4 +15,4 @@ void explanation_print_text(const struct explanation *explanation, FILE *out);
 void explanation_print_json(const struct explanation *explanation, FILE *out);
 
 /* Of a queue's name, less the "#2" that a recording gives to a namesake. */
-size_t own_name_length(const char *name);
+size_t explanation_name_length(const char *name);

@@ -102,46 +102,46 @@ void history_free(struct history *history)
 
 static bool is_worse(const struct past_job *job, const struct past_job *than)
 {
-    if (job_missed(job) != job_missed(than))
-        return job_missed(job);
-    return job_latency(job) > job_latency(than);
+    if (past_job_missed(job) != past_job_missed(than))
+        return past_job_missed(job);
+    return past_job_latency(job) > past_job_latency(than);
 }
 
-int history_standing(const struct history *history, size_t queue, uint64_t spared,
-                     struct standing *standing, struct reason *why)
+int history_latency_stats(const struct history *history, size_t queue, uint64_t skipped,
+                          struct latency_stats *stats, struct reason *why)
 {
     int64_t *latencies = calloc(history->trace->queues[queue].job_count + 1, sizeof(*latencies));
     uint64_t seen = 0;
 
-    *standing = (struct standing){ 0 };
+    *stats = (struct latency_stats){ 0 };
     if (!latencies)
         return fail_no_memory(why);
     for (const struct past_job *job = history->jobs; job < history->jobs + history->count; job++) {
-        if (job->series->queue != queue || seen++ < spared)
+        if (job->series->queue != queue || seen++ < skipped)
             continue;
-        latencies[standing->jobs++] = job_latency(job);
-        standing->misses += job_missed(job);
-        if (!standing->worst || is_worse(job, standing->worst))
-            standing->worst = job;
+        latencies[stats->jobs++] = past_job_latency(job);
+        stats->misses += past_job_missed(job);
+        if (!stats->worst || is_worse(job, stats->worst))
+            stats->worst = job;
     }
-    standing->median_ns = quantiles_of_times(latencies, standing->jobs).p50_ns;
+    stats->median_ns = quantiles_of_times(latencies, stats->jobs).p50_ns;
     free(latencies);
     return 0;
 }
 
-bool share_a_device(const struct trace *trace, size_t queue, size_t other)
+bool history_share_device(const struct trace *trace, size_t queue, size_t other)
 {
     const char *a = trace->queues[queue].device, *b = trace->queues[other].device;
 
     return strcmp(*a ? a : "0", *b ? b : "0") == 0;
 }
 
-bool share_a_context(const struct history *history, size_t queue, size_t other)
+bool history_share_context(const struct history *history, size_t queue, size_t other)
 {
     return history->plan->contexts[queue] == history->plan->contexts[other];
 }
 
-int64_t job_priority(const struct trace *trace, const struct past_job *job)
+int64_t past_job_priority(const struct trace *trace, const struct past_job *job)
 {
     const struct trace_series *series = job->series;
 

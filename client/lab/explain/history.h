@@ -27,26 +27,26 @@ int history_from_simulation(struct history *history, struct replay_plan *plan, c
                             bool preemption, struct reason *why);
 void history_free(struct history *history);
 
-struct standing {
+struct latency_stats {
     uint64_t jobs, misses;
     int64_t median_ns;            /* from release to end */
     const struct past_job *worst; /* a miss if there is one; NULL with no jobs */
 };
 
 /* Of one queue's jobs, less its first `spared`. */
-int history_standing(const struct history *history, size_t queue, uint64_t spared,
-                     struct standing *standing, struct reason *why);
+int history_latency_stats(const struct history *history, size_t queue, uint64_t skipped,
+                          struct latency_stats *stats, struct reason *why);
 
-bool share_a_device(const struct trace *trace, size_t queue, size_t other);
-bool share_a_context(const struct history *history, size_t queue, size_t other);
-int64_t job_priority(const struct trace *trace, const struct past_job *job);
+bool history_share_device(const struct trace *trace, size_t queue, size_t other);
+bool history_share_context(const struct history *history, size_t queue, size_t other);
+int64_t past_job_priority(const struct trace *trace, const struct past_job *job);
 
-static inline int64_t job_latency(const struct past_job *job)
+static inline int64_t past_job_latency(const struct past_job *job)
 {
     return job->end_ns - job->release_ns;
 }
 
-static inline bool job_missed(const struct past_job *job)
+static inline bool past_job_missed(const struct past_job *job)
 {
     return job->outcome != TRACE_OK;
 }

@@ -14,7 +14,7 @@
 #define BUDGET_SLACK_NS (200 * USEC)
 
 /* Four in five of the gaps must be within a tenth of the median. */
-int find_period(const struct experiment *experiment, int64_t *period_ns, struct reason *why)
+int remedy_find_period(const struct experiment *experiment, int64_t *period_ns, struct reason *why)
 {
     int64_t *gaps = calloc((size_t)(experiment->end - experiment->first), sizeof(*gaps));
     int64_t median_ns, sum_ns = 0, regular = 0;
@@ -87,7 +87,7 @@ bool remedy_arbitrate(const struct evidence *evidence, struct variant *variant,
 bool remedy_outrank(const struct evidence *evidence, struct variant *variant, struct change *change)
 {
     const struct breakdown *breakdown = evidence->breakdown;
-    int64_t own = job_priority(trace_of(evidence), evidence->job), highest = own - 1;
+    int64_t own = past_job_priority(trace_of(evidence), evidence->job), highest = own - 1;
     const char *rival = NULL;
 
     for (const struct wait *wait = breakdown->waits;
@@ -128,9 +128,9 @@ static bool is_preemptible(const struct evidence *evidence, const struct variant
     const struct experiment *experiment = evidence->experiment;
 
     return variant->preemption && rival->queue != NO_QUEUE &&
-           rival->priority <
-               MAX(variant->contract.priority, job_priority(trace_of(evidence), evidence->job)) &&
-           !share_a_context(experiment->history, experiment->queue, rival->queue);
+           rival->priority < MAX(variant->contract.priority,
+                                 past_job_priority(trace_of(evidence), evidence->job)) &&
+           !history_share_context(experiment->history, experiment->queue, rival->queue);
 }
 
 static bool uncap(const struct evidence *evidence, struct variant *variant, struct change *change)
@@ -231,7 +231,7 @@ static bool poll_busily(const struct evidence *evidence, struct variant *variant
 {
     const struct wait *wait = breakdown_find(evidence->breakdown, CAUSE_DISPATCH);
 
-    if (variant->contract.busy_poll || !wait || wait->ns < job_latency(evidence->job) / 5)
+    if (variant->contract.busy_poll || !wait || wait->ns < past_job_latency(evidence->job) / 5)
         return false;
     change->setting = "busy_poll";
     set_options(change, "--busy-poll");

@@ -26,4 +26,4 @@ typedef bool remedy(const struct evidence *evidence, struct variant *variant,
 extern remedy *const remedies[];
 remedy remedy_arbitrate, remedy_outrank;
 
-int find_period(const struct experiment *experiment, int64_t *period_ns, struct reason *why);
+int remedy_find_period(const struct experiment *experiment, int64_t *period_ns, struct reason *why);

@@ -103,7 +103,7 @@ void plan_free(struct replay_plan *plan)
     for (size_t i = 0; i < plan->source_count; i++)
         trace_free(&plan->sources[i]);
     free(plan->sources);
-    free(plan->lap_jobs);
+    free(plan->jobs_per_repeat);
     *plan = (struct replay_plan){ 0 };
 }
 

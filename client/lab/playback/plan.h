@@ -11,9 +11,9 @@ struct replay_plan {
     struct trace trace;
     struct trace *sources; /* that it was merged from, and points into */
     size_t source_count;
-    uint64_t max_waiting; /* of all queues together */
-    int64_t length_ns;    /* that each source is repeated or cut to; 0: each is played once */
-    uint64_t *lap_jobs;   /* of each queue, in one playing of its source; only with a length */
+    uint64_t max_waiting;      /* of all queues together */
+    int64_t length_ns;         /* that each source is repeated or cut to; 0: each is played once */
+    uint64_t *jobs_per_repeat; /* of each queue, in one playing of its source; only with a length */
     bool discounts_waits; /* each source goes through discount_recorded_waits() as it is loaded */
 
     struct trace_job **jobs; /* for each queue */

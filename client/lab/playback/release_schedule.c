@@ -30,8 +30,8 @@ static int64_t due_after(const struct replay_plan *plan, const struct run *run,
 }
 
 /* A lap starts once the one before has ended, so a queue that is held up builds no backlog. */
-static int64_t due_in_later_lap(const struct replay_plan *plan, const struct queue_result *own,
-                                size_t queue)
+static int64_t due_in_later_repeat(const struct replay_plan *plan, const struct queue_result *own,
+                                   size_t queue)
 {
     const struct trace_job *jobs = plan->jobs[queue];
     const struct job_result *last = &own->jobs[own->last_released];
@@ -39,7 +39,7 @@ static int64_t due_in_later_lap(const struct replay_plan *plan, const struct que
 
     if (!jobs[own->next].series->closed_loop)
         due_ns += jobs[own->next].release_ns - jobs[own->last_released].release_ns;
-    if (own->next % plan->lap_jobs[queue] == 0)
+    if (own->next % plan->jobs_per_repeat[queue] == 0)
         due_ns = MAX(due_ns, last->outcome ? last->end_ns : NEVER);
     return due_ns;
 }
@@ -52,8 +52,8 @@ static int64_t due(const struct replay_plan *plan, const struct run *run, size_t
     const struct trace_series *series = job->series;
     int64_t due_ns = last ? last->release_ns : 0;
 
-    if (last && plan->lap_jobs && own->next >= plan->lap_jobs[queue])
-        due_ns = due_in_later_lap(plan, own, queue);
+    if (last && plan->jobs_per_repeat && own->next >= plan->jobs_per_repeat[queue])
+        due_ns = due_in_later_repeat(plan, own, queue);
     for (size_t i = 0; i < series->after_count; i++) {
         int64_t after_ns = due_after(plan, run, job, plan_prerequisite(plan, job, i));
 

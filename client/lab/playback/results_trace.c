@@ -10,8 +10,8 @@ static bool is_first_on_its_device(const struct run *run, size_t queue)
     return true;
 }
 
-static void write_scene(struct trace_writer *writer, const struct trace *trace,
-                        const struct run *run)
+static void write_declarations(struct trace_writer *writer, const struct trace *trace,
+                               const struct run *run)
 {
     for (size_t i = 0; i < trace->queue_count; i++) {
         const struct gpuarb_device *device = &run->queues[i].device;
@@ -89,7 +89,7 @@ int results_print_trace(const struct results *results, size_t which, FILE *out, 
     struct trace_writer writer;
 
     trace_writer_start(&writer, out, &header);
-    write_scene(&writer, trace, run);
+    write_declarations(&writer, trace, run);
     for (const struct trace_series *series = trace->series;
          series < trace->series + trace->series_count; series++)
         for (int64_t n = 0; n < series->count; n++)

@@ -9,7 +9,7 @@ int summary_compute(struct summary *summary, const struct trace_job *jobs,
 {
     int64_t *latencies = calloc(2 * count + 1, sizeof(*latencies)), *lags;
     int64_t first_release_ns = 0, last_end_ns = 0;
-    size_t done = 0, punctual = 0;
+    size_t done = 0, lag_count = 0;
 
     *summary = (struct summary){ 0 };
     if (!latencies)
@@ -25,16 +25,16 @@ int summary_compute(struct summary *summary, const struct trace_job *jobs,
         summary->outcomes[MIN(result->outcome, GPUARB_FAILED)]++;
         summary->has_deadlines |= jobs[i].deadline_ns > 0;
         if (!result->held_back)
-            lags[punctual++] = result->submit_ns - result->release_ns;
+            lags[lag_count++] = result->submit_ns - result->release_ns;
         if (job_was_finished(result)) {
             latencies[done++] = result->end_ns - result->release_ns;
             last_end_ns = MAX(last_end_ns, result->end_ns);
         }
     }
     summary->misses = summary->outcomes[GPUARB_LATE] + summary->outcomes[GPUARB_SKIPPED];
-    summary->held_back = summary->jobs - punctual;
+    summary->held_back = summary->jobs - lag_count;
     summary->latency = quantiles_of_times(latencies, done);
-    summary->lag = quantiles_of_times(lags, punctual);
+    summary->lag = quantiles_of_times(lags, lag_count);
     if (done)
         summary->jobs_per_s = (double)done * SEC / (double)MAX(last_end_ns - first_release_ns, 1);
     free(latencies);

@@ -8,13 +8,13 @@
 #define PROMPT_NS (200 * USEC) /* about the most that hearing of an end and answering takes */
 
 enum {
-    CONVINCING = 8,
+    EVIDENCE_NEEDED = 8,
 };
 
 static const struct ending *ending_before(const struct loop *loop, int64_t instant)
 {
-    for (uint64_t back = 1; back <= MIN(loop->count, LOOP_MEMORY); back++) {
-        const struct ending *ending = &loop->recent[(loop->count - back) % LOOP_MEMORY];
+    for (uint64_t back = 1; back <= MIN(loop->count, LOOP_HISTORY); back++) {
+        const struct ending *ending = &loop->recent[(loop->count - back) % LOOP_HISTORY];
 
         if (ending->end_ns >= 0 && ending->end_ns <= instant)
             return ending;
@@ -41,8 +41,8 @@ const struct ending *loop_observe(struct loop *loop, int64_t release_ns)
     int64_t think_ns = ending ? release_ns - ending->end_ns : 0;
 
     if (ending && !loop->closed) {
-        loop->evidence = MAX(loop->evidence + weigh(loop, interval_ns, think_ns), -CONVINCING);
-        loop->closed = loop->evidence >= CONVINCING;
+        loop->evidence = MAX(loop->evidence + weigh(loop, interval_ns, think_ns), -EVIDENCE_NEEDED);
+        loop->closed = loop->evidence >= EVIDENCE_NEEDED;
     }
     loop->release_ns = release_ns;
     loop->interval_ns = interval_ns;
@@ -52,5 +52,5 @@ const struct ending *loop_observe(struct loop *loop, int64_t release_ns)
 
 void loop_add_ending(struct loop *loop, struct ending ending)
 {
-    loop->recent[loop->count++ % LOOP_MEMORY] = ending;
+    loop->recent[loop->count++ % LOOP_HISTORY] = ending;
 }

@@ -14,7 +14,7 @@ enum loops {
 };
 
 enum {
-    LOOP_MEMORY = 256, /* the deepest pipeline that is recognised */
+    LOOP_HISTORY = 256, /* the deepest pipeline that is recognised */
 };
 
 struct ending {
@@ -24,7 +24,7 @@ struct ending {
 
 /* For one queue. Starts zeroed. */
 struct loop {
-    struct ending recent[LOOP_MEMORY];
+    struct ending recent[LOOP_HISTORY];
     uint64_t count;
     int64_t release_ns, interval_ns, think_ns; /* of the last job */
     int evidence;
@@ -38,5 +38,5 @@ void loop_add_ending(struct loop *loop, struct ending ending);
 
 static inline const struct ending *loop_last_ending(const struct loop *loop)
 {
-    return &loop->recent[(loop->count - 1) % LOOP_MEMORY];
+    return &loop->recent[(loop->count - 1) % LOOP_HISTORY];
 }

@@ -26,7 +26,7 @@ static const struct command_option options[] = {
                        "auto; open: clients keep time; closed: they await results" },
 };
 
-struct wishes {
+struct record_settings {
     const char *path;
     int64_t for_ns, last_ns;
     enum loops loops;
@@ -44,23 +44,23 @@ static int read_loops(const char *text, enum loops *loops, struct reason *why)
     return fail(why, -EINVAL, "--loops takes auto, open or closed, not %s", text_quote(text).text);
 }
 
-static int read_wishes(struct wishes *wishes, const struct invocation *invocation,
-                       struct reason *why)
+static int read_options(struct record_settings *settings, const struct invocation *invocation,
+                        struct reason *why)
 {
     const char *const *values = invocation->values;
     int r;
 
-    *wishes = (struct wishes){ .path = values[OPTION_OUTPUT], .for_ns = NEVER };
-    if (!wishes->path)
+    *settings = (struct record_settings){ .path = values[OPTION_OUTPUT], .for_ns = NEVER };
+    if (!settings->path)
         return fail(why, -EINVAL, "record needs a file to write: -o TRACE");
     if (values[OPTION_FOR] && values[OPTION_LAST])
         return fail(why, -EINVAL, "give --for or --last, not both");
-    if (invocation->json && strcmp(wishes->path, "-") == 0)
+    if (invocation->json && strcmp(settings->path, "-") == 0)
         return fail(why, -EINVAL, "-o - and --json cannot share standard output");
-    r = option_time("for", values[OPTION_FOR], &wishes->for_ns, why);
+    r = option_time("for", values[OPTION_FOR], &settings->for_ns, why);
     if (r == 0)
-        r = option_time("last", values[OPTION_LAST], &wishes->last_ns, why);
-    return r < 0 ? r : read_loops(values[OPTION_LOOPS], &wishes->loops, why);
+        r = option_time("last", values[OPTION_LAST], &settings->last_ns, why);
+    return r < 0 ? r : read_loops(values[OPTION_LOOPS], &settings->loops, why);
 }
 
 static volatile sig_atomic_t interrupted;
@@ -85,7 +85,7 @@ static void catch_signals(void)
 }
 
 /* Each pull is flushed, so that whatever ends this process leaves a trace that can be read. */
-static int follow(struct recording *recording, struct trace_writer *writer, int64_t for_ns,
+static int follow(struct recording_reader *recording, struct trace_writer *writer, int64_t for_ns,
                   struct reason *why)
 {
     int64_t until = time_after(clock_now(), for_ns);
@@ -106,75 +106,77 @@ static int follow(struct recording *recording, struct trace_writer *writer, int6
     return r;
 }
 
-static void print_json(const struct transcript *transcript, const char *path)
+static void print_json(const struct trace_export *exporter, const char *path)
 {
     struct json_writer json = { .out = stdout };
 
     json_begin_object(&json, NULL);
     json_put_string(&json, "path", path);
-    json_put_count(&json, "jobs", transcript->jobs);
-    json_put_count(&json, "queues", transcript->queues.count);
-    json_put_count(&json, "dropped", transcript->dropped);
-    json_put_count(&json, "length_ns", (uint64_t)transcript->length_ns);
+    json_put_count(&json, "jobs", exporter->jobs);
+    json_put_count(&json, "queues", exporter->queues.count);
+    json_put_count(&json, "dropped", exporter->dropped);
+    json_put_count(&json, "length_ns", (uint64_t)exporter->length_ns);
     json_end_object(&json);
 }
 
-static void sum_up(const struct recording *recording, const struct wishes *wishes, bool json)
+static void print_summary(const struct recording_reader *recording,
+                          const struct record_settings *settings, bool json)
 {
-    const struct transcript *transcript = &recording->transcript;
-    size_t queues = transcript->queues.count;
+    const struct trace_export *exporter = &recording->exporter;
+    size_t queues = exporter->queues.count;
 
-    if (recording->kept_ns && recording->kept_ns < wishes->last_ns)
+    if (recording->kept_ns && recording->kept_ns < settings->last_ns)
         notice("the flight recorder reached back only %s",
                format_duration(recording->kept_ns).text);
-    if (transcript->dropped)
+    if (exporter->dropped)
         notice("%" PRIu64 " jobs were dropped, because they came faster than they could be written",
-               transcript->dropped);
+               exporter->dropped);
     if (json)
-        print_json(transcript, wishes->path);
-    else if (transcript->jobs == 0)
+        print_json(exporter, settings->path);
+    else if (exporter->jobs == 0)
         notice("no job that you may see ended in that time");
     else
-        notice("recorded %" PRIu64 " job%s of %zu queue%s over %s", transcript->jobs,
-               transcript->jobs == 1 ? "" : "s", queues, queues == 1 ? "" : "s",
-               format_duration(transcript->length_ns).text);
+        notice("recorded %" PRIu64 " job%s of %zu queue%s over %s", exporter->jobs,
+               exporter->jobs == 1 ? "" : "s", queues, queues == 1 ? "" : "s",
+               format_duration(exporter->length_ns).text);
 }
 
-static int write_trace(struct recording *recording, const struct wishes *wishes, struct reason *why)
+static int write_trace(struct recording_reader *recording, const struct record_settings *settings,
+                       struct reason *why)
 {
     const struct trace_header header = recording_header(recording);
     struct trace_writer writer;
     int r;
 
     catch_signals();
-    r = trace_writer_open(&writer, wishes->path, &header, why);
+    r = trace_writer_open(&writer, settings->path, &header, why);
     if (r < 0)
         return r;
-    recording_write_to(recording, &writer, wishes->loops);
-    r = wishes->last_ns ? recording_pull(recording, why)
-                        : follow(recording, &writer, wishes->for_ns, why);
+    recording_write_to(recording, &writer, settings->loops);
+    r = settings->last_ns ? recording_pull(recording, why)
+                          : follow(recording, &writer, settings->for_ns, why);
     if (r == 0)
         return trace_writer_close(&writer, why);
     if (!writer.error)
         reason_set(why, "%s; the trace is cut short after %" PRIu64 " jobs", why->text,
-                   recording->transcript.jobs);
+                   recording->exporter.jobs);
     trace_writer_abandon(&writer);
     return r;
 }
 
 static int run_record(const struct invocation *invocation, struct reason *why)
 {
-    struct recording recording;
-    struct wishes wishes;
+    struct recording_reader recording;
+    struct record_settings settings;
     int r;
 
-    if (read_wishes(&wishes, invocation, why) < 0)
+    if (read_options(&settings, invocation, why) < 0)
         return EXIT_USAGE;
-    r = recording_open(&recording, invocation->socket, wishes.last_ns, why);
+    r = recording_open(&recording, invocation->socket, settings.last_ns, why);
     if (r == 0)
-        r = write_trace(&recording, &wishes, why);
+        r = write_trace(&recording, &settings, why);
     if (r == 0)
-        sum_up(&recording, &wishes, invocation->json);
+        print_summary(&recording, &settings, invocation->json);
     recording_close(&recording);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

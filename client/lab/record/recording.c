@@ -13,7 +13,8 @@ struct batch {
     const Gpuarb__Recording *message;
 };
 
-static int ask(struct recording *recording, const Gpuarb__Recording **message, struct reason *why)
+static int ask(struct recording_reader *recording, const Gpuarb__Recording **message,
+               struct reason *why)
 {
     Gpuarb__ReadRecord request = GPUARB__READ_RECORD__INIT;
     struct batch *batch = calloc(1, sizeof(*batch));
@@ -22,7 +23,7 @@ static int ask(struct recording *recording, const Gpuarb__Recording **message, s
     if (!batch)
         return fail_no_memory(why);
     request.last_ns = recording->last_ns;
-    request.pending = !recording->last_ns && !recording->transcript.origin_ns;
+    request.pending = !recording->last_ns && !recording->exporter.origin_ns;
     r = query_recording(recording->socket, &request, &batch->arena, &batch->message, why);
     if (r == 0 && batch->message->columns < COLUMNS)
         r = fail(why, -EPROTO, "gpuarbd's recording lacks columns");
@@ -37,7 +38,7 @@ static int ask(struct recording *recording, const Gpuarb__Recording **message, s
     return 0;
 }
 
-static void discard_first(struct recording *recording)
+static void discard_first(struct recording_reader *recording)
 {
     struct batch *batch = recording->waiting;
 
@@ -48,13 +49,13 @@ static void discard_first(struct recording *recording)
     free(batch);
 }
 
-int recording_open(struct recording *recording, const char *socket, int64_t last_ns,
+int recording_open(struct recording_reader *recording, const char *socket, int64_t last_ns,
                    struct reason *why)
 {
     const Gpuarb__Recording *first = NULL;
     int r;
 
-    *recording = (struct recording){ .socket = -1, .last_ns = last_ns };
+    *recording = (struct recording_reader){ .socket = -1, .last_ns = last_ns };
     recording->last_waiting = &recording->waiting;
     r = query_status(socket, &recording->arena, &recording->status, why);
     if (r < 0)
@@ -66,24 +67,25 @@ int recording_open(struct recording *recording, const char *socket, int64_t last
     return r;
 }
 
-void recording_close(struct recording *recording)
+void recording_close(struct recording_reader *recording)
 {
     while (recording->waiting)
         discard_first(recording);
-    transcript_free(&recording->transcript);
+    trace_export_free(&recording->exporter);
     arena_free(&recording->arena);
     if (recording->socket >= 0)
         close(recording->socket);
 }
 
-struct trace_header recording_header(const struct recording *recording)
+struct trace_header recording_header(const struct recording_reader *recording)
 {
     return (struct trace_header){ .policy = recording->status->policy, .origin = "record" };
 }
 
-void recording_write_to(struct recording *recording, struct trace_writer *writer, enum loops loops)
+void recording_write_to(struct recording_reader *recording, struct trace_writer *writer,
+                        enum loops loops)
 {
-    transcript_start(&recording->transcript, writer, recording->status, loops);
+    trace_export_start(&recording->exporter, writer, recording->status, loops);
 }
 
 /* Jobs come in the order of their ends, so the first release may be anywhere. 0 if there is none.
@@ -103,25 +105,25 @@ static int64_t earliest_release(const struct batch *batch)
     return earliest_ns == NEVER ? 0 : earliest_ns;
 }
 
-int recording_pull(struct recording *recording, struct reason *why)
+int recording_pull(struct recording_reader *recording, struct reason *why)
 {
-    struct transcript *transcript = &recording->transcript;
+    struct trace_export *exporter = &recording->exporter;
     const Gpuarb__Recording *message = NULL;
     int r = ask(recording, &message, why);
 
     /* All is fetched before any is written, since the recorder waits for nobody. */
     for (uint64_t goal = r == 0 ? message->recorded : 0; r == 0 && message->read < goal;)
         r = ask(recording, &message, why);
-    if (!transcript->origin_ns)
-        transcript->origin_ns = earliest_release(recording->waiting);
+    if (!exporter->origin_ns)
+        exporter->origin_ns = earliest_release(recording->waiting);
     for (int wrote = 0; wrote == 0 && recording->waiting; discard_first(recording)) {
-        wrote = transcript_add(transcript, recording->waiting->message, why);
+        wrote = trace_export_add(exporter, recording->waiting->message, why);
         r = wrote < 0 ? wrote : r;
     }
     return r;
 }
 
-static int copy_through(struct recording *recording, FILE *file, struct trace *trace,
+static int copy_through(struct recording_reader *recording, FILE *file, struct trace *trace,
                         struct reason *why)
 {
     const struct trace_header header = recording_header(recording);
@@ -143,7 +145,7 @@ static int copy_through(struct recording *recording, FILE *file, struct trace *t
 
 int recording_fetch(const char *socket, int64_t last_ns, struct trace *trace, struct reason *why)
 {
-    struct recording recording;
+    struct recording_reader recording;
     int r = recording_open(&recording, socket, MAX(last_ns, 1), why);
     int fd = r < 0 ? -1 : memfd_create("recording", MFD_CLOEXEC);
     FILE *file = fd < 0 ? NULL : fdopen(fd, "w+");

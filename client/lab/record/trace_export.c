@@ -7,8 +7,8 @@
 #include "proto/contract_message.h"
 
 /* What is remembered of earlier jobs. Its size is fixed, so a newcomer may take a slot over. */
-struct memory {
-    struct slot {
+struct job_cache {
+    struct cache_slot {
         uint64_t key;
         int64_t value;
     } ids[1 << 18], usual_ns[1 << 12];
@@ -33,10 +33,10 @@ struct notes {
     size_t count;
 };
 
-void transcript_start(struct transcript *transcript, struct trace_writer *writer,
-                      const Gpuarb__Status *status, enum loops loops)
+void trace_export_start(struct trace_export *exporter, struct trace_writer *writer,
+                        const Gpuarb__Status *status, enum loops loops)
 {
-    *transcript = (struct transcript){ .writer = writer, .status = status, .loops = loops };
+    *exporter = (struct trace_export){ .writer = writer, .status = status, .loops = loops };
     for (size_t i = 0; i < status->n_devices; i++) {
         const Gpuarb__Device *device = status->devices[i];
 
@@ -45,15 +45,15 @@ void transcript_start(struct transcript *transcript, struct trace_writer *writer
     }
 }
 
-void transcript_free(struct transcript *transcript)
+void trace_export_free(struct trace_export *exporter)
 {
     struct known_queue *queue;
 
-    for (size_t cursor = 0; (queue = map_next(&transcript->queues, &cursor));)
+    for (size_t cursor = 0; (queue = map_next(&exporter->queues, &cursor));)
         free(queue);
-    map_clear(&transcript->queues);
-    free(transcript->memory);
-    arena_free(&transcript->arena);
+    map_clear(&exporter->queues);
+    free(exporter->cache);
+    arena_free(&exporter->arena);
 }
 
 static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded)
@@ -77,30 +77,31 @@ static int malformed(struct reason *why)
     return fail(why, -EPROTO, "gpuarbd's recording is malformed");
 }
 
-static int meet_queue(struct transcript *transcript, const Gpuarb__RecordedQueue *recorded,
-                      struct known_queue **queue, struct reason *why)
+static int find_or_declare_queue(struct trace_export *exporter,
+                                 const Gpuarb__RecordedQueue *recorded, struct known_queue **queue,
+                                 struct reason *why)
 {
-    *queue = map_get(&transcript->queues, recorded->id);
+    *queue = map_get(&exporter->queues, recorded->id);
     if (*queue)
         return 0;
-    if (!recorded->contract || recorded->device >= transcript->status->n_devices)
+    if (!recorded->contract || recorded->device >= exporter->status->n_devices)
         return malformed(why);
     *queue = calloc(1, sizeof(**queue));
-    if (!*queue || map_put(&transcript->queues, recorded->id, *queue) < 0) {
+    if (!*queue || map_put(&exporter->queues, recorded->id, *queue) < 0) {
         free(*queue);
         return fail_no_memory(why);
     }
-    (*queue)->index = declare_queue(transcript->writer, recorded);
+    (*queue)->index = declare_queue(exporter->writer, recorded);
     (*queue)->connection = recorded->connection;
-    (*queue)->device = transcript->status->devices[recorded->device];
-    return transcript->writer->error ? trace_writer_flush(transcript->writer, why) : 0;
+    (*queue)->device = exporter->status->devices[recorded->device];
+    return exporter->writer->error ? trace_writer_flush(exporter->writer, why) : 0;
 }
 
-static int decode_note(struct transcript *transcript, const ProtobufCBinaryData *data,
+static int decode_note(struct trace_export *exporter, const ProtobufCBinaryData *data,
                        struct decoded_note *note, struct reason *why)
 {
     const Gpuarb__Note *message = (const Gpuarb__Note *)wire_decode(
-        &gpuarb__note__descriptor, &transcript->arena, data->data, data->len);
+        &gpuarb__note__descriptor, &exporter->arena, data->data, data->len);
 
     if (!message)
         return malformed(why);
@@ -108,7 +109,7 @@ static int decode_note(struct transcript *transcript, const ProtobufCBinaryData 
     note->hash = hash_bytes(0, data->data, data->len);
     if (message->cus)
         return cu_set_from_words(&note->cus, message->cus->words, message->cus->n_words, why);
-    return message->queue ? meet_queue(transcript, message->queue, &note->queue, why) : 0;
+    return message->queue ? find_or_declare_queue(exporter, message->queue, &note->queue, why) : 0;
 }
 
 static const struct decoded_note *note_at(struct notes notes, int64_t place)
@@ -118,42 +119,42 @@ static const struct decoded_note *note_at(struct notes notes, int64_t place)
     return place > 0 && (uint64_t)place <= notes.count ? &notes.all[place - 1] : &none;
 }
 
-static const struct trace_queue *declared(const struct transcript *transcript,
+static const struct trace_queue *declared(const struct trace_export *exporter,
                                           const struct known_queue *queue)
 {
-    return &transcript->writer->declared.queues[queue->index];
+    return &exporter->writer->declared.queues[queue->index];
 }
 
-static int64_t since_origin(const struct transcript *transcript, int64_t instant)
+static int64_t since_origin(const struct trace_export *exporter, int64_t instant)
 {
-    return instant ? MAX(instant - transcript->origin_ns, 0) : TRACE_UNKNOWN;
+    return instant ? MAX(instant - exporter->origin_ns, 0) : TRACE_UNKNOWN;
 }
 
-static const char *name_holder(const struct transcript *transcript, const int64_t *row,
+static const char *name_holder(const struct trace_export *exporter, const int64_t *row,
                                struct notes notes)
 {
     const struct known_queue *holder = note_at(notes, row[COLUMN(HELD_BY)])->queue;
     uint64_t closed = (uint64_t)row[COLUMN(HOLDER_ID)];
 
     if (closed)
-        holder = map_get(&transcript->queues, closed);
+        holder = map_get(&exporter->queues, closed);
     if (holder)
-        return declared(transcript, holder)->name;
+        return declared(exporter, holder)->name;
     if (row[COLUMN(HELD_BY)] == NOTE_WITHHELD)
         return "(another tenant)";
     return closed ? "(a closed queue)" : NULL;
 }
 
-static struct trace_receipt receipt_of(const struct transcript *transcript, const int64_t *row,
+static struct trace_receipt receipt_of(const struct trace_export *exporter, const int64_t *row,
                                        struct notes notes)
 {
     return (struct trace_receipt){
         .outcome = (enum trace_outcome)CLAMP(row[COLUMN(OUTCOME)], TRACE_OK, TRACE_FAILED),
-        .grant_ns = since_origin(transcript, row[COLUMN(GRANT_NS)]),
-        .start_ns = since_origin(transcript, row[COLUMN(START_NS)]),
-        .end_ns = since_origin(transcript, row[COLUMN(END_NS)]),
+        .grant_ns = since_origin(exporter, row[COLUMN(GRANT_NS)]),
+        .start_ns = since_origin(exporter, row[COLUMN(START_NS)]),
+        .end_ns = since_origin(exporter, row[COLUMN(END_NS)]),
         .held_ns = row[COLUMN(HELD_NS)],
-        .held_by = name_holder(transcript, row, notes),
+        .held_by = name_holder(exporter, row, notes),
     };
 }
 
@@ -173,12 +174,12 @@ static struct trace_terms terms_of(const int64_t *row, const struct contract *co
 }
 
 /* The value is 0 if the key is new. */
-static int64_t *claim(struct slot *slots, size_t count, uint64_t key)
+static int64_t *cache_value(struct cache_slot *slots, size_t count, uint64_t key)
 {
-    struct slot *slot = &slots[key % count];
+    struct cache_slot *slot = &slots[key % count];
 
     if (slot->key != key)
-        *slot = (struct slot){ .key = key };
+        *slot = (struct cache_slot){ .key = key };
     return &slot->value;
 }
 
@@ -189,14 +190,14 @@ static uint64_t job_key(const struct known_queue *queue, uint64_t number)
 }
 
 /* Those that ended before the recording began, or were dropped, are left out. */
-static size_t find_prerequisites(const struct memory *memory, const struct known_queue *queue,
+static size_t find_prerequisites(const struct job_cache *cache, const struct known_queue *queue,
                                  const Gpuarb__Note *note, int64_t ids[AFTER_MAX])
 {
     size_t count = 0;
 
     for (size_t i = 0; note && i < MIN(note->n_after, AFTER_MAX); i++) {
         uint64_t key = job_key(queue, note->after[i]);
-        const struct slot *slot = &memory->ids[key % ARRAY_SIZE(memory->ids)];
+        const struct cache_slot *slot = &cache->ids[key % ARRAY_SIZE(cache->ids)];
 
         if (slot->key == key)
             ids[count++] = slot->value;
@@ -204,13 +205,13 @@ static size_t find_prerequisites(const struct memory *memory, const struct known
     return count;
 }
 
-static void close_loop(const struct transcript *transcript, struct known_queue *queue,
+static void close_loop(const struct trace_export *exporter, struct known_queue *queue,
                        bool continued, struct trace_series *job)
 {
-    const struct contract *contract = &declared(transcript, queue)->contract;
+    const struct contract *contract = &declared(exporter, queue)->contract;
     const struct ending *awaited = loop_observe(&queue->loop, job->release_ns);
-    bool closed = transcript->loops == LOOPS_AUTO ? queue->loop.closed && !contract->period_ns
-                                                  : transcript->loops == LOOPS_CLOSED;
+    bool closed = exporter->loops == LOOPS_AUTO ? queue->loop.closed && !contract->period_ns
+                                                : exporter->loops == LOOPS_CLOSED;
 
     if (!(closed || continued) || !awaited || job->after_count)
         return;
@@ -222,9 +223,9 @@ static void close_loop(const struct transcript *transcript, struct known_queue *
     }
 }
 
-static void add_job(struct transcript *transcript, const int64_t *row, struct notes notes)
+static void add_job(struct trace_export *exporter, const int64_t *row, struct notes notes)
 {
-    struct memory *memory = transcript->memory;
+    struct job_cache *cache = exporter->cache;
     struct known_queue *queue = note_at(notes, row[COLUMN(QUEUE)])->queue;
     const struct decoded_note *steps = note_at(notes, row[COLUMN(STEPS)]);
     const struct cu_set *granted = &note_at(notes, row[COLUMN(CUS)])->cus;
@@ -236,56 +237,56 @@ static void add_job(struct transcript *transcript, const int64_t *row, struct no
     int64_t after[AFTER_MAX];
     struct trace_series job = {
         .queue = queue->index,
-        .release_ns = since_origin(transcript, row[COLUMN(RELEASE_NS)]),
-        .terms = terms_of(row, &declared(transcript, queue)->contract, cus),
+        .release_ns = since_origin(exporter, row[COLUMN(RELEASE_NS)]),
+        .terms = terms_of(row, &declared(exporter, queue)->contract, cus),
         .steps = estimated,
         .id = row[COLUMN(ID)],
         .after = after,
         .after_count =
-            find_prerequisites(memory, queue, note_at(notes, row[COLUMN(AFTER)])->message, after),
+            find_prerequisites(cache, queue, note_at(notes, row[COLUMN(AFTER)])->message, after),
         .leased = row[COLUMN(FLAGS)] & JOB_FLAG(LEASED),
-        .receipt = receipt_of(transcript, row, notes),
+        .receipt = receipt_of(exporter, row, notes),
     };
 
     job.receipt.cus = cus < queue->device->cus ? granted : NULL;
     job.step_count =
-        estimate_steps(&seen, claim(memory->usual_ns, ARRAY_SIZE(memory->usual_ns), kind),
+        estimate_steps(&seen, cache_value(cache->usual_ns, ARRAY_SIZE(cache->usual_ns), kind),
                        estimated, &job.receipt);
-    close_loop(transcript, queue, row[COLUMN(FLAGS)] & JOB_FLAG(CONTINUED), &job);
-    trace_write_job(transcript->writer, &job);
+    close_loop(exporter, queue, row[COLUMN(FLAGS)] & JOB_FLAG(CONTINUED), &job);
+    trace_write_job(exporter->writer, &job);
 
     loop_add_ending(&queue->loop, (struct ending){ job.id, job.receipt.end_ns });
-    *claim(memory->ids, ARRAY_SIZE(memory->ids), job_key(queue, (uint64_t)row[COLUMN(NUMBER)])) =
-        job.id;
-    transcript->length_ns = MAX(transcript->length_ns, MAX(job.release_ns, job.receipt.end_ns));
-    transcript->jobs++;
+    *cache_value(cache->ids, ARRAY_SIZE(cache->ids),
+                 job_key(queue, (uint64_t)row[COLUMN(NUMBER)])) = job.id;
+    exporter->length_ns = MAX(exporter->length_ns, MAX(job.release_ns, job.receipt.end_ns));
+    exporter->jobs++;
 }
 
-int transcript_add(struct transcript *transcript, const Gpuarb__Recording *recording,
-                   struct reason *why)
+int trace_export_add(struct trace_export *exporter, const Gpuarb__Recording *recording,
+                     struct reason *why)
 {
     struct decoded_note *decoded;
     struct notes notes;
     int r = 0;
 
-    arena_reset(&transcript->arena);
-    decoded = arena_alloc(&transcript->arena, (recording->n_notes + 1) * sizeof(*decoded));
+    arena_reset(&exporter->arena);
+    decoded = arena_alloc(&exporter->arena, (recording->n_notes + 1) * sizeof(*decoded));
     notes = (struct notes){ decoded, recording->n_notes };
-    if (!transcript->memory)
-        transcript->memory = calloc(1, sizeof(*transcript->memory));
-    if (!decoded || !transcript->memory)
+    if (!exporter->cache)
+        exporter->cache = calloc(1, sizeof(*exporter->cache));
+    if (!decoded || !exporter->cache)
         return fail_no_memory(why);
     if (recording->dropped)
-        trace_write_dropped(transcript->writer, recording->dropped);
-    transcript->dropped += recording->dropped;
+        trace_write_dropped(exporter->writer, recording->dropped);
+    exporter->dropped += recording->dropped;
     for (size_t i = 0; r == 0 && i < notes.count; i++)
-        r = decode_note(transcript, &recording->notes[i], &decoded[i], why);
+        r = decode_note(exporter, &recording->notes[i], &decoded[i], why);
     for (size_t i = 0; r == 0 && i < recording->n_jobs / recording->columns; i++) {
         const int64_t *row = recording->jobs + i * recording->columns;
 
         if (!note_at(notes, row[COLUMN(QUEUE)])->queue)
             return malformed(why);
-        add_job(transcript, row, notes);
+        add_job(exporter, row, notes);
     }
     return r;
 }

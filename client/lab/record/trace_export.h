@@ -6,12 +6,12 @@
 #include "proto/recording.h"
 #include "proto/wire.h"
 
-struct transcript {
+struct trace_export {
     struct trace_writer *writer;
     const Gpuarb__Status *status;
     enum loops loops;
     struct map queues; /* by the daemon's ids */
-    struct memory *memory;
+    struct job_cache *cache;
     struct arena arena; /* for the notes in hand */
 
     int64_t origin_ns; /* the instant of the trace's start: set it before the first job */
@@ -22,9 +22,9 @@ struct transcript {
 };
 
 /* Borrows the writer and the status. A zeroed transcript may be freed, too. */
-void transcript_start(struct transcript *transcript, struct trace_writer *writer,
-                      const Gpuarb__Status *status, enum loops loops);
-void transcript_free(struct transcript *transcript);
+void trace_export_start(struct trace_export *exporter, struct trace_writer *writer,
+                        const Gpuarb__Status *status, enum loops loops);
+void trace_export_free(struct trace_export *exporter);
 
-int transcript_add(struct transcript *transcript, const Gpuarb__Recording *recording,
-                   struct reason *why);
+int trace_export_add(struct trace_export *exporter, const Gpuarb__Recording *recording,
+                     struct reason *why);

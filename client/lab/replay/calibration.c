@@ -21,30 +21,30 @@ enum {
 };
 
 /* Jobs are short enough to slip between disturbances, and chained to thin out their own cost. */
-struct probe {
+struct calibration_probe {
     uint32_t waves; /* in a kernel */
     uint32_t chain; /* kernels in a job */
     uint32_t samples;
 };
 
-static const struct probe rough_probe = { LONG_WAVES, 2, 8 };
-static const struct probe long_probe = { LONG_WAVES, 2, SAMPLES_MAX };
-static const struct probe short_probe = { 1, CHAIN_MAX, SAMPLES_MAX };
+static const struct calibration_probe rough_probe = { LONG_WAVES, 2, 8 };
+static const struct calibration_probe long_probe = { LONG_WAVES, 2, SAMPLES_MAX };
+static const struct calibration_probe short_probe = { 1, CHAIN_MAX, SAMPLES_MAX };
 
 /* Of one kernel. Disturbances only ever add time, so the best samples are its solo time. */
-struct timing {
+struct kernel_timing {
     double best_ns;
     double median_ns;
 };
 
-struct bench {
+struct calibration_bench {
     gpuarb_client *client;
     gpuarb_queue queue;
     const struct calibration *calibration;
     uint32_t iterations;
 };
 
-struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *argument)
+struct gpuarb_step calibration_work_step(const struct work_size *size, struct gpuarb_arg *argument)
 {
     *argument = (struct gpuarb_arg)GPUARB_VALUE(size->iterations);
     return (struct gpuarb_step)GPUARB_LAUNCH(.kernel = "work", .grid = { size->blocks },
@@ -52,10 +52,11 @@ struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *ar
                                              .arg_count = 1);
 }
 
-struct gpuarb_step sliceable_work_step(const struct work_size *size, struct gpuarb_arg arguments[2])
+struct gpuarb_step calibration_sliceable_step(const struct work_size *size,
+                                              struct gpuarb_arg arguments[2])
 {
     static const uint32_t first_block = 0;
-    struct gpuarb_step step = work_step(size, arguments);
+    struct gpuarb_step step = calibration_work_step(size, arguments);
 
     arguments[1] = (struct gpuarb_arg)GPUARB_VALUE(first_block);
     step.kernel = "work_slice";
@@ -65,7 +66,7 @@ struct gpuarb_step sliceable_work_step(const struct work_size *size, struct gpua
     return step;
 }
 
-static int time_job(const struct bench *bench, gpuarb_prepared prepared, int64_t *ns,
+static int time_job(const struct calibration_bench *bench, gpuarb_prepared prepared, int64_t *ns,
                     struct reason *why)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
@@ -82,8 +83,8 @@ static int time_job(const struct bench *bench, gpuarb_prepared prepared, int64_t
     return 0;
 }
 
-static int time_kernel(const struct bench *bench, const struct probe *probe, struct timing *timing,
-                       struct reason *why)
+static int time_kernel(const struct calibration_bench *bench, const struct calibration_probe *probe,
+                       struct kernel_timing *timing, struct reason *why)
 {
     const struct work_size size = { probe->waves * bench->calibration->wave_blocks,
                                     bench->calibration->block_threads, bench->iterations };
@@ -94,7 +95,7 @@ static int time_kernel(const struct bench *bench, const struct probe *probe, str
     int r;
 
     for (size_t i = 0; i < probe->chain; i++)
-        steps[i] = work_step(&size, &argument);
+        steps[i] = calibration_work_step(&size, &argument);
     r = checked(gpuarb_prepare(bench->client, bench->queue, steps, probe->chain, &prepared), why);
     for (size_t i = 0; r == 0 && i < probe->samples; i++)
         r = time_job(bench, prepared, &times[i], why);
@@ -112,13 +113,13 @@ static uint32_t to_iterations(double count)
 }
 
 /* Steers the iterations to waves of WAVE_NS, for long enough to warm the device as well. */
-static int find_iterations(struct bench *bench, struct reason *why)
+static int find_iterations(struct calibration_bench *bench, struct reason *why)
 {
     int64_t warm = clock_now() + WARM_UP_NS;
 
     bench->iterations = 100;
     for (int round = 0; round < ROUNDS_MIN || clock_now() < warm; round++) {
-        struct timing timing = { 0 };
+        struct kernel_timing timing = { 0 };
         int r = time_kernel(bench, &rough_probe, &timing, why);
 
         if (r < 0)
@@ -135,8 +136,10 @@ static int measure_device(struct calibration *calibration, gpuarb_client *client
                           struct reason *why)
 {
     bool gpu = strcmp(device->backend, "cpu") != 0;
-    struct bench bench = { .client = client, .queue = queue, .calibration = calibration };
-    struct timing many = { 0 }, one = { 0 };
+    struct calibration_bench bench = { .client = client,
+                                       .queue = queue,
+                                       .calibration = calibration };
+    struct kernel_timing many = { 0 }, one = { 0 };
     double wave_ns;
     int r;
 
@@ -230,8 +233,8 @@ int calibration_cover_trace(struct calibrations *known, const char *socket,
     return r;
 }
 
-struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,
-                               int64_t block_ns)
+struct work_size calibration_work_size(const struct calibration *calibration, int64_t kernel_ns,
+                                       int64_t block_ns)
 {
     int64_t work_ns = MAX(kernel_ns - calibration->overhead_ns, 0);
     int64_t waves =

@@ -43,12 +43,12 @@ int calibration_cover_trace(struct calibrations *known, const char *socket,
 const struct calibration *calibration_find(const struct calibrations *calibrations,
                                            const struct gpuarb_device *device);
 
-struct work_size work_size_for(const struct calibration *calibration, int64_t kernel_ns,
-                               int64_t block_ns);
+struct work_size calibration_work_size(const struct calibration *calibration, int64_t kernel_ns,
+                                       int64_t block_ns);
 
 /* The step points to *argument, and that to *size. */
-struct gpuarb_step work_step(const struct work_size *size, struct gpuarb_arg *argument);
+struct gpuarb_step calibration_work_step(const struct work_size *size, struct gpuarb_arg *argument);
 
 /* The same work as a sliceable launch. */
-struct gpuarb_step sliceable_work_step(const struct work_size *size,
-                                       struct gpuarb_arg arguments[2]);
+struct gpuarb_step calibration_sliceable_step(const struct work_size *size,
+                                              struct gpuarb_arg arguments[2]);

@@ -12,7 +12,7 @@
 #include "client/ctl/command.h"
 #include "client/lab/playback/progress.h"
 #include "client/lab/replay/process_map.h"
-#include "client/lab/replay/replay_client.h"
+#include "client/lab/replay/replayer.h"
 
 #define START_DELAY_NS (10 * MSEC) /* lets every child wake up before the first release */
 #define CHECK_EVERY_NS (100 * MSEC)
@@ -39,7 +39,7 @@ struct phase_barrier {
 
 struct live_children {
     const struct live_run *live;
-    struct cast map;
+    struct process_map map;
     struct phase_barrier *barrier;
     pid_t *pids;
 };
@@ -50,27 +50,27 @@ static void finish_phase(const struct live_children *children, enum live_phase p
 {
     struct phase_barrier *barrier = children->barrier;
 
-    if (atomic_fetch_add(&barrier->finished, 1) + 1 == children->map.player_count)
+    if (atomic_fetch_add(&barrier->finished, 1) + 1 == children->map.process_count)
         futex_wake(&barrier->finished);
     while (atomic_load(&barrier->phase) == phase)
         futex_wait(&barrier->phase, phase, NEVER);
 }
 
-static int open_queues(struct player *player, const struct live_children *children, size_t index,
-                       struct reason *why)
+static int open_queues(struct replayer *replayer, const struct live_children *children,
+                       size_t index, struct reason *why)
 {
     atomic_uint *opened = &children->barrier->opened_queues;
 
-    for (size_t queue = 0; queue < player->plan->trace.queue_count; queue++) {
+    for (size_t queue = 0; queue < replayer->plan->trace.queue_count; queue++) {
         int r;
 
-        if (children->map.player_of[queue] != index)
+        if (children->map.process_of[queue] != index)
             continue;
-        r = player->role_count ? 0 : player_start_worker(player, queue, why);
+        r = replayer->queue_count ? 0 : replayer_start_worker(replayer, queue, why);
         for (unsigned seen; (seen = atomic_load(opened)) != queue;)
             futex_wait(opened, seen, NEVER);
         if (r == 0)
-            r = player_open_queue(player, queue, why);
+            r = replayer_open_queue(replayer, queue, why);
         if (r < 0)
             return r;
         atomic_fetch_add(opened, 1);
@@ -79,19 +79,19 @@ static int open_queues(struct player *player, const struct live_children *childr
     return 0;
 }
 
-static int run_phases(struct player *player, const struct live_children *children,
+static int run_phases(struct replayer *replayer, const struct live_children *children,
                       struct reason *why)
 {
-    int r = player_prepare(player, why);
+    int r = replayer_prepare(replayer, why);
 
     if (r < 0)
         return r;
     finish_phase(children, PHASE_SET_UP);
-    r = player_warm_up(player, why);
+    r = replayer_warm_up(replayer, why);
     if (r < 0)
         return r;
     finish_phase(children, PHASE_WARM_UP);
-    r = player_play(player, children->barrier->start_ns, why);
+    r = replayer_play(replayer, children->barrier->start_ns, why);
     if (r == 0)
         finish_phase(children, PHASE_PLAY);
     return r;
@@ -100,18 +100,18 @@ static int run_phases(struct player *player, const struct live_children *childre
 static _Noreturn void child_main(const struct live_children *children, size_t index)
 {
     struct reason why = { "" };
-    struct player player;
-    int r = player_connect(&player, children->live, children->map.isolated[index], &why);
+    struct replayer replayer;
+    int r = replayer_connect(&replayer, children->live, children->map.isolated[index], &why);
 
     if (r == 0)
-        r = open_queues(&player, children, index, &why);
+        r = open_queues(&replayer, children, index, &why);
     if (r == 0)
-        r = run_phases(&player, children, &why);
-    if (r < 0 && player.client)
-        plan_blame_queue(&why, &player.plan->trace.queues[player.queue_in_hand]);
+        r = run_phases(&replayer, children, &why);
+    if (r < 0 && replayer.client)
+        plan_blame_queue(&why, &replayer.plan->trace.queues[replayer.current_queue]);
     if (r < 0)
         children->barrier->failures[index] = why;
-    player_close(&player);
+    replayer_close(&replayer);
     _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
@@ -120,14 +120,14 @@ static _Noreturn void child_main(const struct live_children *children, size_t in
 /* Fails if a child has ended, because a healthy child stays until PHASE_EXIT. */
 static int check_children(const struct live_children *children, struct reason *why)
 {
-    for (size_t i = 0; i < children->map.player_count; i++) {
+    for (size_t i = 0; i < children->map.process_count; i++) {
         size_t queue = 0;
         int status;
 
         if (!child_has_ended(&children->pids[i], &status))
             continue;
         *why = children->barrier->failures[i];
-        while (children->map.player_of[queue] != i)
+        while (children->map.process_of[queue] != i)
             queue++;
         if (!why->text[0])
             reason_set(why, "queue \"%s\": its process ended early (%s)",
@@ -142,7 +142,7 @@ static int wait_for_phase_end(const struct live_children *children, struct reaso
 {
     struct progress_bar bar = progress_begin(children->live->plan, children->live->run);
     struct phase_barrier *barrier = children->barrier;
-    size_t count = children->map.player_count;
+    size_t count = children->map.process_count;
     int r = 0;
 
     for (unsigned seen; r == 0 && (seen = atomic_load(&barrier->finished)) < count;) {
@@ -158,7 +158,7 @@ static int wait_for_phase_end(const struct live_children *children, struct reaso
 static int advance_phases(const struct live_children *children, struct reason *why)
 {
     struct phase_barrier *barrier = children->barrier;
-    int64_t delay_ns = START_DELAY_NS + 50 * USEC * (int64_t)children->map.player_count;
+    int64_t delay_ns = START_DELAY_NS + 50 * USEC * (int64_t)children->map.process_count;
 
     for (enum live_phase next = PHASE_WARM_UP; next <= PHASE_EXIT; next++) {
         int r = wait_for_phase_end(children, why);
@@ -178,14 +178,14 @@ static int run_children(const struct live_children *children, struct reason *why
 {
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < children->map.player_count; i++) {
+    for (size_t i = 0; r == 0 && i < children->map.process_count; i++) {
         r = child_fork(&children->pids[i], SIGKILL, why);
         if (r == 0 && children->pids[i] == 0)
             child_main(children, i);
     }
     if (r == 0)
         r = advance_phases(children, why);
-    for (size_t i = 0; i < children->map.player_count; i++)
+    for (size_t i = 0; i < children->map.process_count; i++)
         child_stop(&children->pids[i], r < 0 ? SIGKILL : 0);
     return r;
 }
@@ -201,10 +201,10 @@ int live_run_play(const struct live_run *live, struct reason *why)
     if (shared == MAP_FAILED)
         return fail_no_memory(why);
     children.pids = calloc(max_children, sizeof(*children.pids));
-    r = children.pids ? cast_plan(&children.map, live->plan, why) : fail_no_memory(why);
+    r = children.pids ? process_map_build(&children.map, live->plan, why) : fail_no_memory(why);
     if (r == 0)
         r = run_children(&children, why);
-    cast_free(&children.map);
+    process_map_free(&children.map);
     free(children.pids);
     munmap(shared, bytes);
     return r;

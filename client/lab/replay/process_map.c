@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    SHARING_PLAYERS_MAX = 48, /* within a tenant's default quota of workers, for policy off */
+    SHARED_PROCESSES_MAX = 48, /* within a tenant's default quota of workers, for policy off */
 };
 
 /* Each group of queues is known by its first. */
@@ -36,39 +36,39 @@ static void form_groups(size_t *groups, const struct replay_plan *plan)
             join(groups, series->queue, trace_find_series(trace, series->after[i])->queue);
 }
 
-int cast_plan(struct cast *cast, const struct replay_plan *plan, struct reason *why)
+int process_map_build(struct process_map *map, const struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
     size_t *groups = calloc(trace->queue_count, sizeof(*groups));
-    size_t sharing[SHARING_PLAYERS_MAX] = { 0 }, shared = 0;
+    size_t sharing[SHARED_PROCESSES_MAX] = { 0 }, shared = 0;
 
-    *cast = (struct cast){
-        .player_of = calloc(trace->queue_count, sizeof(*cast->player_of)),
-        .isolated = calloc(trace->queue_count, sizeof(*cast->isolated)),
+    *map = (struct process_map){
+        .process_of = calloc(trace->queue_count, sizeof(*map->process_of)),
+        .isolated = calloc(trace->queue_count, sizeof(*map->isolated)),
     };
-    if (!groups || !cast->player_of || !cast->isolated) {
+    if (!groups || !map->process_of || !map->isolated) {
         free(groups);
         return fail_no_memory(why);
     }
     form_groups(groups, plan);
     for (size_t i = 0; i < trace->queue_count; i++) {
         if (group_of(groups, i) != i) {
-            cast->player_of[i] = cast->player_of[group_of(groups, i)];
+            map->process_of[i] = map->process_of[group_of(groups, i)];
         } else if (plan->contexts[i]) {
-            cast->isolated[cast->player_count] = true;
-            cast->player_of[i] = cast->player_count++;
+            map->isolated[map->process_count] = true;
+            map->process_of[i] = map->process_count++;
         } else {
-            if (shared < SHARING_PLAYERS_MAX)
-                sharing[shared] = cast->player_count++;
-            cast->player_of[i] = sharing[shared++ % SHARING_PLAYERS_MAX];
+            if (shared < SHARED_PROCESSES_MAX)
+                sharing[shared] = map->process_count++;
+            map->process_of[i] = sharing[shared++ % SHARED_PROCESSES_MAX];
         }
     }
     free(groups);
     return 0;
 }
 
-void cast_free(struct cast *cast)
+void process_map_free(struct process_map *map)
 {
-    free(cast->player_of);
-    free(cast->isolated);
+    free(map->process_of);
+    free(map->isolated);
 }

@@ -6,12 +6,12 @@
 
 #include "client/lab/playback/plan.h"
 
-struct cast {
-    size_t player_count;
-    size_t *player_of; /* for each queue */
-    bool *isolated;    /* for each player */
+struct process_map {
+    size_t process_count;
+    size_t *process_of; /* for each queue */
+    bool *isolated;     /* for each player */
 };
 
 /* Free the cast whatever comes back. */
-int cast_plan(struct cast *cast, const struct replay_plan *plan, struct reason *why);
-void cast_free(struct cast *cast);
+int process_map_build(struct process_map *map, const struct replay_plan *plan, struct reason *why);
+void process_map_free(struct process_map *map);

@@ -5,9 +5,9 @@
 /* The last job gets as long as each before it, so that a periodic queue keeps its beat. */
 static int64_t end_of(const struct trace *trace, const struct trace_series *series)
 {
-    int64_t heartbeat_ns = MAX(series->every_ns, trace->queues[series->queue].contract.period_ns);
+    int64_t interval_ns = MAX(series->every_ns, trace->queues[series->queue].contract.period_ns);
     double each_ns =
-        MAX(trace_kernel_time(series) + (double)series->think_ns, (double)MAX(heartbeat_ns, 1));
+        MAX(trace_kernel_time(series) + (double)series->think_ns, (double)MAX(interval_ns, 1));
     double end_ns = (double)series->release_ns + each_ns * (double)series->count;
 
     if (series->until_ns)
@@ -15,7 +15,7 @@ static int64_t end_of(const struct trace *trace, const struct trace_series *seri
     return (int64_t)MIN(end_ns, (double)JSON_INTEGER_MAX);
 }
 
-int64_t lap_length(const struct trace *trace)
+int64_t repeat_length(const struct trace *trace)
 {
     int64_t length_ns = 0;
 
@@ -29,7 +29,7 @@ int64_t lap_length(const struct trace *trace)
     return length_ns;
 }
 
-void lap_place(struct trace_series *series, int64_t start_ns, int64_t end_ns)
+void repeat_shift_series(struct trace_series *series, int64_t start_ns, int64_t end_ns)
 {
     int64_t last_ns = MAX(end_ns - 1, 1);
 

@@ -50,7 +50,7 @@ static int merge_queue(struct trace *all, const struct trace *part, size_t index
 
 /* Ids are unique only within a file, so each series takes its place in the whole for one. */
 static int merge_series(struct replay_plan *plan, const struct trace *part, size_t index,
-                        int64_t lap_start_ns, struct reason *why)
+                        int64_t repeat_start_ns, struct reason *why)
 {
     struct trace *all = &plan->trace;
     struct trace_series series = part->series[index];
@@ -65,12 +65,12 @@ static int merge_series(struct replay_plan *plan, const struct trace *part, size
     series.id = series.id ? first_id + (int64_t)index : 0;
     series.queue += all->queue_count - part->queue_count;
     if (plan->length_ns)
-        lap_place(&series, lap_start_ns, plan->length_ns);
+        repeat_shift_series(&series, repeat_start_ns, plan->length_ns);
     return trace_add_series(all, &series, why);
 }
 
-static int merge_lap(struct replay_plan *plan, const struct trace *part, int64_t start_ns,
-                     struct reason *why)
+static int merge_repeat(struct replay_plan *plan, const struct trace *part, int64_t start_ns,
+                        struct reason *why)
 {
     int r = 0;
 
@@ -79,32 +79,34 @@ static int merge_lap(struct replay_plan *plan, const struct trace *part, int64_t
     return r;
 }
 
-static int note_lap_jobs(struct replay_plan *plan, const struct trace *part, struct reason *why)
+static int note_jobs_per_repeat(struct replay_plan *plan, const struct trace *part,
+                                struct reason *why)
 {
     size_t count = plan->trace.queue_count, first = count - part->queue_count;
-    uint64_t *lap_jobs = reallocarray(plan->lap_jobs, count, sizeof(*lap_jobs));
+    uint64_t *jobs_per_repeat =
+        reallocarray(plan->jobs_per_repeat, count, sizeof(*jobs_per_repeat));
 
-    if (!lap_jobs)
+    if (!jobs_per_repeat)
         return fail_no_memory(why);
-    plan->lap_jobs = lap_jobs;
+    plan->jobs_per_repeat = jobs_per_repeat;
     for (size_t i = 0; i < part->queue_count; i++)
-        lap_jobs[first + i] = part->queues[i].job_count;
+        jobs_per_repeat[first + i] = part->queues[i].job_count;
     return 0;
 }
 
-static int merge_laps(struct replay_plan *plan, const struct trace *part, struct reason *why)
+static int merge_repeats(struct replay_plan *plan, const struct trace *part, struct reason *why)
 {
-    int64_t lap_ns = lap_length(part);
-    uint64_t laps = divide_up((uint64_t)plan->length_ns, (uint64_t)lap_ns);
+    int64_t repeat_ns = repeat_length(part);
+    uint64_t repeats = divide_up((uint64_t)plan->length_ns, (uint64_t)repeat_ns);
     int r;
 
-    if (laps > 1 && laps > REPLAY_JOBS_MAX / part->job_count)
+    if (repeats > 1 && repeats > REPLAY_JOBS_MAX / part->job_count)
         return fail(why, -E2BIG,
                     "it lasts %s, so --for would make more than the %d jobs that a replay takes",
-                    format_duration(lap_ns).text, REPLAY_JOBS_MAX);
-    r = note_lap_jobs(plan, part, why);
-    for (int64_t lap = 0; r == 0 && lap < (int64_t)laps; lap++)
-        r = merge_lap(plan, part, lap * lap_ns, why);
+                    format_duration(repeat_ns).text, REPLAY_JOBS_MAX);
+    r = note_jobs_per_repeat(plan, part, why);
+    for (int64_t repeat = 0; r == 0 && repeat < (int64_t)repeats; repeat++)
+        r = merge_repeat(plan, part, repeat * repeat_ns, why);
     return r;
 }
 
@@ -117,7 +119,7 @@ static int merge(struct replay_plan *plan, const struct trace *part, const char 
     for (size_t i = 0; r == 0 && i < part->queue_count; i++)
         r = merge_queue(all, part, i, path, why);
     if (r == 0)
-        r = plan->length_ns ? merge_laps(plan, part, why) : merge_lap(plan, part, 0, why);
+        r = plan->length_ns ? merge_repeats(plan, part, why) : merge_repeat(plan, part, 0, why);
     if (part->header.origin)
         all->header.origin = part->header.origin;
     return r < 0 ? fail_in(why, r, "%s", path) : 0;

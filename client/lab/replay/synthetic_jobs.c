@@ -14,14 +14,14 @@ enum {
 struct step_list {
     struct gpuarb_step *steps;
     size_t count;
-    struct launch {
+    struct synthetic_launch {
         struct work_size size;
         struct gpuarb_arg arguments[2];
     } *launches;
 };
 
-static struct gpuarb_step make_step(const struct stand_ins *s, const struct trace_step *step,
-                                    struct launch *launch)
+static struct gpuarb_step make_step(const struct synthetic_jobs *s, const struct trace_step *step,
+                                    struct synthetic_launch *launch)
 {
     uint64_t bytes = (uint64_t)step->amount;
 
@@ -36,13 +36,13 @@ static struct gpuarb_step make_step(const struct stand_ins *s, const struct trac
     case TRACE_FILL:
         return (struct gpuarb_step)GPUARB_FILL(.to = s->device, .bytes = bytes);
     default:
-        launch->size = work_size_for(s->calibration, step->amount, step->block_ns);
-        return step->sliceable ? sliceable_work_step(&launch->size, launch->arguments)
-                               : work_step(&launch->size, launch->arguments);
+        launch->size = calibration_work_size(s->calibration, step->amount, step->block_ns);
+        return step->sliceable ? calibration_sliceable_step(&launch->size, launch->arguments)
+                               : calibration_work_step(&launch->size, launch->arguments);
     }
 }
 
-static int step_list_make(struct step_list *list, const struct stand_ins *stand_ins,
+static int step_list_make(struct step_list *list, const struct synthetic_jobs *synthetic,
                           const struct trace_series *series, struct reason *why)
 {
     size_t total = 0;
@@ -56,7 +56,7 @@ static int step_list_make(struct step_list *list, const struct stand_ins *stand_
     if (!list->steps || !list->launches)
         return fail_no_memory(why);
     for (size_t i = 0; i < series->step_count; i++) {
-        struct gpuarb_step step = make_step(stand_ins, &series->steps[i], &list->launches[i]);
+        struct gpuarb_step step = make_step(synthetic, &series->steps[i], &list->launches[i]);
 
         for (uint32_t n = 0; n < series->steps[i].count; n++)
             list->steps[list->count++] = step;
@@ -70,7 +70,7 @@ static void step_list_free(struct step_list *list)
     free(list->launches);
 }
 
-static int allocate(const struct stand_ins *s, int64_t bytes, bool host, gpuarb_buffer *buffer,
+static int allocate(const struct synthetic_jobs *s, int64_t bytes, bool host, gpuarb_buffer *buffer,
                     struct reason *why)
 {
     void *data;
@@ -86,7 +86,7 @@ static int allocate(const struct stand_ins *s, int64_t bytes, bool host, gpuarb_
     return 0;
 }
 
-static int allocate_buffers(struct stand_ins *s, const struct trace *trace, size_t queue,
+static int allocate_buffers(struct synthetic_jobs *s, const struct trace *trace, size_t queue,
                             struct reason *why)
 {
     int64_t largest[TRACE_STEP_KINDS] = { 0 }, host_bytes, device_bytes;
@@ -121,54 +121,55 @@ static uint64_t steps_key(const struct trace_series *series)
     return hash_bytes(0, series->steps, steps_bytes(series));
 }
 
-static int prepare(struct stand_ins *s, const struct trace_series *series, struct reason *why)
+static int prepare(struct synthetic_jobs *s, const struct trace_series *series, struct reason *why)
 {
-    struct stand_in *stand_in = calloc(1, sizeof(*stand_in));
+    struct synthetic_job *entry = calloc(1, sizeof(*entry));
     struct step_list list;
     int r;
 
-    if (!stand_in || map_put(&s->by_steps, steps_key(series), stand_in) < 0) {
-        free(stand_in);
+    if (!entry || map_put(&s->by_steps, steps_key(series), entry) < 0) {
+        free(entry);
         return fail_no_memory(why);
     }
-    stand_in->series = series;
+    entry->series = series;
     r = step_list_make(&list, s, series, why);
     if (r == 0)
-        r = checked(
-            gpuarb_prepare(s->client, s->queue, list.steps, list.count, &stand_in->prepared), why);
+        r = checked(gpuarb_prepare(s->client, s->queue, list.steps, list.count, &entry->prepared),
+                    why);
     step_list_free(&list);
     return r;
 }
 
-int stand_ins_prepare(struct stand_ins *stand_ins, const struct trace *trace, size_t queue,
-                      struct reason *why)
+int synthetic_jobs_prepare(struct synthetic_jobs *synthetic, const struct trace *trace,
+                           size_t queue, struct reason *why)
 {
     size_t most = divide_up(PREPARED_MAX, trace->queue_count);
-    int r = allocate_buffers(stand_ins, trace, queue, why);
+    int r = allocate_buffers(synthetic, trace, queue, why);
 
-    for (size_t i = 0; r == 0 && i < trace->series_count && stand_ins->by_steps.count < most; i++) {
+    for (size_t i = 0; r == 0 && i < trace->series_count && synthetic->by_steps.count < most; i++) {
         const struct trace_series *series = &trace->series[i];
 
-        if (series->queue == queue && !map_get(&stand_ins->by_steps, steps_key(series)))
-            r = prepare(stand_ins, series, why);
+        if (series->queue == queue && !map_get(&synthetic->by_steps, steps_key(series)))
+            r = prepare(synthetic, series, why);
     }
     return r;
 }
 
-void stand_ins_free(struct stand_ins *stand_ins)
+void synthetic_jobs_free(struct synthetic_jobs *synthetic)
 {
     size_t cursor = 0;
 
-    for (struct stand_in *stand_in; (stand_in = map_next(&stand_ins->by_steps, &cursor));)
-        free(stand_in);
-    map_clear(&stand_ins->by_steps);
+    for (struct synthetic_job *entry; (entry = map_next(&synthetic->by_steps, &cursor));)
+        free(entry);
+    map_clear(&synthetic->by_steps);
 }
 
-int stand_ins_start(const struct stand_ins *stand_ins, const struct trace_series *series,
-                    const struct gpuarb_job_options *options, gpuarb_job *job, struct reason *why)
+int synthetic_jobs_start(const struct synthetic_jobs *synthetic, const struct trace_series *series,
+                         const struct gpuarb_job_options *options, gpuarb_job *job,
+                         struct reason *why)
 {
-    const struct stand_in *found = map_get(&stand_ins->by_steps, steps_key(series));
-    gpuarb_client *client = stand_ins->client;
+    const struct synthetic_job *found = map_get(&synthetic->by_steps, steps_key(series));
+    gpuarb_client *client = synthetic->client;
     struct step_list list;
     int r;
 
@@ -176,9 +177,9 @@ int stand_ins_start(const struct stand_ins *stand_ins, const struct trace_series
         memcmp(found->series->steps, series->steps, steps_bytes(series)) == 0)
         return checked(gpuarb_start(client, found->prepared, options, job), why);
 
-    r = step_list_make(&list, stand_ins, series, why);
+    r = step_list_make(&list, synthetic, series, why);
     if (r == 0)
-        r = checked(gpuarb_submit(client, stand_ins->queue, list.steps, list.count, options, job),
+        r = checked(gpuarb_submit(client, synthetic->queue, list.steps, list.count, options, job),
                     why);
     step_list_free(&list);
     return r;

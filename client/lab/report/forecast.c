@@ -21,7 +21,7 @@ static int read_back(const struct results *results, struct trace *played, struct
     return r;
 }
 
-int forecast(struct trace *trace, struct reason *why)
+int forecast_simulate(struct trace *trace, struct reason *why)
 {
     const struct scenario scenario = scenario_on(&hopper_machine);
     struct replay_plan plan = { .trace = *trace };

@@ -5,4 +5,4 @@
 #include "client/lab/playback/plan.h"
 
 /* Replaces the trace with the one that `replay --simulate -o` would write. On failure it stays. */
-int forecast(struct trace *trace, struct reason *why);
+int forecast_simulate(struct trace *trace, struct reason *why);

@@ -38,7 +38,7 @@ static void copy_module(const char *text, FILE *out)
     fputs(text, out);
 }
 
-int write_page(const struct report *report, FILE *out, struct reason *why)
+int report_write_page(const struct trace_report *report, FILE *out, struct reason *why)
 {
     static const struct embedded_file *const modules[] = { FOR_SCRIPTS(LIST_SCRIPT) };
     const char *page = copy_until(page_html.data, "/* page.css */", out);
@@ -49,7 +49,7 @@ int write_page(const struct report *report, FILE *out, struct reason *why)
     for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
         copy_module(modules[i]->data, out);
     page = copy_until(page, "/* the data */", out);
-    r = write_page_data(report, out, why);
+    r = report_write_page_data(report, out, why);
     fputs(page, out);
     return r;
 }

@@ -5,7 +5,7 @@
 #include "client/lab/report/formats.h"
 
 /* Numbers what a trace keeps one copy of, from 1. */
-struct catalogue {
+struct intern_table {
     struct map numbers;
     const void **items;
     bool out_of_memory;
@@ -13,36 +13,36 @@ struct catalogue {
 
 struct encoder {
     struct json_writer json;
-    struct catalogue texts, cu_sets;
+    struct intern_table texts, cu_sets;
 };
 
 /* NULL has the number 0. */
-static int64_t number_of(struct catalogue *catalogue, const void *item)
+static int64_t number_of(struct intern_table *table, const void *item)
 {
-    size_t count = catalogue->numbers.count;
-    uintptr_t number = item ? (uintptr_t)map_get(&catalogue->numbers, (uintptr_t)item) : 0;
+    size_t count = table->numbers.count;
+    uintptr_t number = item ? (uintptr_t)map_get(&table->numbers, (uintptr_t)item) : 0;
 
     if (number || !item)
         return (int64_t)number;
     if ((count & (count - 1)) == 0) {
-        const void **items = reallocarray(catalogue->items, MAX(2 * count, 1), sizeof(*items));
+        const void **items = reallocarray(table->items, MAX(2 * count, 1), sizeof(*items));
 
-        catalogue->out_of_memory |= !items;
-        catalogue->items = items ? items : catalogue->items;
+        table->out_of_memory |= !items;
+        table->items = items ? items : table->items;
     }
-    if (!catalogue->out_of_memory) {
-        catalogue->items[count] = item;
+    if (!table->out_of_memory) {
+        table->items[count] = item;
         /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        if (map_put(&catalogue->numbers, (uintptr_t)item, (void *)(count + 1)) < 0)
-            catalogue->out_of_memory = true;
+        if (map_put(&table->numbers, (uintptr_t)item, (void *)(count + 1)) < 0)
+            table->out_of_memory = true;
     }
     return (int64_t)count + 1;
 }
 
-static void catalogue_free(struct catalogue *catalogue)
+static void intern_table_free(struct intern_table *table)
 {
-    map_clear(&catalogue->numbers);
-    free(catalogue->items);
+    map_clear(&table->numbers);
+    free(table->items);
 }
 
 /* Jobs. Times but the release are relative, since those vary least, and -1 is "not known". */
@@ -140,7 +140,7 @@ static int64_t job_value(struct encoder *encoder, const struct trace_job *job,
     case JOB_BYTES:
         return count_bytes(job->series);
     default:
-        kernel = longest_kernel(job->series);
+        kernel = report_longest_kernel(job->series);
         return number_of(&encoder->texts, kernel ? kernel->name : NULL);
     }
 }
@@ -271,7 +271,7 @@ static void put_run(struct encoder *encoder, const struct report_run *run)
     json_end_object(json);
 }
 
-static void put_catalogues(struct encoder *encoder)
+static void put_intern_tables(struct encoder *encoder)
 {
     struct json_writer *json = &encoder->json;
     char list[4 * CU_MAX];
@@ -289,7 +289,7 @@ static void put_catalogues(struct encoder *encoder)
     json_end_array(json);
 }
 
-int write_page_data(const struct report *report, FILE *out, struct reason *why)
+int report_write_page_data(const struct trace_report *report, FILE *out, struct reason *why)
 {
     struct encoder encoder = { .json = { .out = out, .in_html = true } };
     bool out_of_memory;
@@ -299,11 +299,11 @@ int write_page_data(const struct report *report, FILE *out, struct reason *why)
     for (size_t i = 0; i < report->run_count; i++)
         put_run(&encoder, &report->runs[i]);
     json_end_array(&encoder.json);
-    put_catalogues(&encoder);
+    put_intern_tables(&encoder);
     json_end_object(&encoder.json);
 
     out_of_memory = encoder.texts.out_of_memory || encoder.cu_sets.out_of_memory;
-    catalogue_free(&encoder.texts);
-    catalogue_free(&encoder.cu_sets);
+    intern_table_free(&encoder.texts);
+    intern_table_free(&encoder.cu_sets);
     return out_of_memory ? fail_no_memory(why) : 0;
 }

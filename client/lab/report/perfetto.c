@@ -17,10 +17,10 @@ struct events {
     unsigned process, threads; /* the current process ID, and the last ID given out */
 };
 
-struct track {
+struct perfetto_track {
     char name[NAME_MAX_BYTES + 16];
     size_t row_count;
-    struct row {
+    struct perfetto_row {
         unsigned thread;
         int64_t end_ns;
     } rows[ROWS_MAX];
@@ -64,21 +64,22 @@ static void begin_process(struct events *events, const char *name)
     put_name(events, "process_name", events->process, name);
 }
 
-static struct row *add_row(struct events *events, struct track *track)
+static struct perfetto_row *add_row(struct events *events, struct perfetto_track *track)
 {
-    struct row *row = &track->rows[track->row_count++];
+    struct perfetto_row *row = &track->rows[track->row_count++];
 
-    *row = (struct row){ .thread = ++events->threads };
+    *row = (struct perfetto_row){ .thread = ++events->threads };
     put_name(events, "thread_name", row->thread, track->name);
     return row;
 }
 
 /* Returns a row that is free at start_ns, or the row that is free soonest if the track is full. */
-static struct row *find_row(struct events *events, struct track *track, int64_t start_ns)
+static struct perfetto_row *find_row(struct events *events, struct perfetto_track *track,
+                                     int64_t start_ns)
 {
-    struct row *soonest = track->rows;
+    struct perfetto_row *soonest = track->rows;
 
-    for (struct row *row = track->rows; row < track->rows + track->row_count; row++) {
+    for (struct perfetto_row *row = track->rows; row < track->rows + track->row_count; row++) {
         if (row->end_ns <= start_ns)
             return row;
         if (row->end_ns < soonest->end_ns)
@@ -88,8 +89,8 @@ static struct row *find_row(struct events *events, struct track *track, int64_t 
 }
 
 /* Trims the slice to start after the row's previous slice. The caller adds "args" and ends it. */
-static void begin_slice(struct events *events, struct row *row, const char *name, int64_t start_ns,
-                        int64_t end_ns)
+static void begin_slice(struct events *events, struct perfetto_row *row, const char *name,
+                        int64_t start_ns, int64_t end_ns)
 {
     start_ns = MAX(start_ns, row->end_ns);
     row->end_ns = MAX(start_ns, end_ns);
@@ -102,13 +103,13 @@ static void begin_slice(struct events *events, struct row *row, const char *name
 
 struct queue_tracks {
     const char *name;
-    struct track running, waiting;
+    struct perfetto_track running, waiting;
 };
 
 static void put_job_arguments(struct events *events, const struct trace_job *job, size_t number)
 {
     const struct trace_receipt *receipt = &job->series->receipt;
-    const struct trace_step *kernel = longest_kernel(job->series);
+    const struct trace_step *kernel = report_longest_kernel(job->series);
     struct json_writer *json = &events->json;
     char list[4 * CU_MAX];
 
@@ -137,8 +138,8 @@ static void end_with_job(struct events *events, size_t number)
     end_event(events);
 }
 
-static void put_mark(struct events *events, const struct row *row, const char *name, int64_t ns,
-                     size_t number)
+static void put_mark(struct events *events, const struct perfetto_row *row, const char *name,
+                     int64_t ns, size_t number)
 {
     begin_event(events, "i", row->thread, name);
     put_time(events, "ts", ns);
@@ -150,7 +151,7 @@ static void put_job(struct events *events, struct queue_tracks *tracks, const st
                     size_t number)
 {
     const struct trace_receipt *receipt = &job->series->receipt;
-    struct row *marks = tracks->running.rows, *waiting = tracks->waiting.rows;
+    struct perfetto_row *marks = tracks->running.rows, *waiting = tracks->waiting.rows;
     int64_t waited_until_ns =
         receipt->start_ns == TRACE_UNKNOWN ? receipt->end_ns : receipt->start_ns;
 
@@ -190,7 +191,7 @@ static void put_queue(struct events *events, const struct trace_queue *queue,
 
 /* Blocks. */
 
-static void put_block(struct events *events, struct track *cu, const struct trace *trace,
+static void put_block(struct events *events, struct perfetto_track *cu, const struct trace *trace,
                       const struct placed_block *placed)
 {
     const struct trace_block *block = placed->block;
@@ -205,7 +206,7 @@ static void put_block(struct events *events, struct track *cu, const struct trac
 
 static void put_blocks(struct events *events, const struct report_run *run)
 {
-    struct track cu = { 0 };
+    struct perfetto_track cu = { 0 };
     char name[sizeof(run->name) + 32];
 
     for (size_t i = 0; i < run->block_count; i++) {
@@ -224,7 +225,7 @@ static void put_blocks(struct events *events, const struct report_run *run)
     }
 }
 
-int write_perfetto(const struct report *report, FILE *out, struct reason *why)
+int report_write_perfetto(const struct trace_report *report, FILE *out, struct reason *why)
 {
     struct events events = { .json = { .out = out, .layout = JSON_COMPACT } };
 

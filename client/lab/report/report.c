@@ -18,9 +18,9 @@ static const struct command_option options[OUTPUTS] = {
     [OPTION_PERFETTO] = { "perfetto", "FILE", "write JSON for Perfetto (-: standard output)" },
 };
 
-static int (*const writers[OUTPUTS])(const struct report *, FILE *, struct reason *) = {
-    [OPTION_OUTPUT] = write_page,
-    [OPTION_PERFETTO] = write_perfetto,
+static int (*const writers[OUTPUTS])(const struct trace_report *, FILE *, struct reason *) = {
+    [OPTION_OUTPUT] = report_write_page,
+    [OPTION_PERFETTO] = report_write_perfetto,
 };
 
 static bool takes_standard_output(const struct invocation *invocation)
@@ -50,7 +50,7 @@ static int check_options(const struct invocation *invocation, struct reason *why
     return 0;
 }
 
-static void print_json(const struct report *report, const char *const *paths)
+static void print_json(const struct trace_report *report, const char *const *paths)
 {
     struct json_writer json = { .out = stdout };
 
@@ -68,7 +68,7 @@ static void print_count(const char *before, uint64_t count, const char *noun)
     printf("%s%" PRIu64 " %s%s", before, count, noun, count == 1 ? "" : "s");
 }
 
-static void print_text(const struct report *report, const char *const *paths)
+static void print_text(const struct trace_report *report, const char *const *paths)
 {
     for (size_t i = 0; i < OUTPUTS; i++) {
         if (!paths[i])
@@ -83,7 +83,7 @@ static void print_text(const struct report *report, const char *const *paths)
 }
 
 /* The files are opened first, so that a bad path wastes no time, and named last. */
-static int write_files(struct report *report, struct output_file *files,
+static int write_files(struct trace_report *report, struct output_file *files,
                        const struct invocation *invocation, struct reason *why)
 {
     const char *const *paths = invocation->values;
@@ -103,7 +103,7 @@ static int write_files(struct report *report, struct output_file *files,
 static int run_report(const struct invocation *invocation, struct reason *why)
 {
     struct output_file files[OUTPUTS] = { 0 };
-    struct report report = { 0 };
+    struct trace_report report = { 0 };
     int r;
 
     if (check_options(invocation, why) < 0)

@@ -12,7 +12,7 @@ enum {
     ITEMS_MAX = 10000000, /* jobs and blocks: a browser's tab holds about this many */
 };
 
-const struct trace_step *longest_kernel(const struct trace_series *series)
+const struct trace_step *report_longest_kernel(const struct trace_series *series)
 {
     const struct trace_step *longest = NULL;
 
@@ -82,14 +82,14 @@ static void simulate_run(struct report_run *run, const char *name)
 {
     struct reason why;
 
-    run->forecast = forecast(&run->trace, &why) == 0;
+    run->forecast = forecast_simulate(&run->trace, &why) == 0;
     if (run->forecast)
         notice("%s has no results, so it was simulated; `replay -o` gives real ones", name);
     else
         notice("%s has no results, and cannot be simulated: %s", name, why.text);
 }
 
-static int load_run(struct report *report, const char *path, struct reason *why)
+static int load_run(struct trace_report *report, const char *path, struct reason *why)
 {
     struct report_run *run = &report->runs[report->run_count];
     struct trace *trace = &run->trace;
@@ -140,7 +140,7 @@ static const char *file_of(const struct report_run *run)
     return run->file;
 }
 
-static bool tells_apart(const struct report *report, namer *name_of)
+static bool tells_apart(const struct trace_report *report, namer *name_of)
 {
     for (size_t i = 0; i < report->run_count; i++) {
         if (!name_of(&report->runs[i]))
@@ -152,7 +152,7 @@ static bool tells_apart(const struct report *report, namer *name_of)
     return true;
 }
 
-static void name_runs(struct report *report)
+static void name_runs(struct trace_report *report)
 {
     namer *name_of = file_of;
     bool numbered;
@@ -173,11 +173,11 @@ static void name_runs(struct report *report)
     }
 }
 
-int report_load(struct report *report, char *const *paths, size_t count, struct reason *why)
+int report_load(struct trace_report *report, char *const *paths, size_t count, struct reason *why)
 {
     int r = 0;
 
-    *report = (struct report){ .runs = calloc(count, sizeof(*report->runs)) };
+    *report = (struct trace_report){ .runs = calloc(count, sizeof(*report->runs)) };
     if (!report->runs)
         return fail_no_memory(why);
     for (size_t i = 0; r == 0 && i < count; i++)
@@ -187,7 +187,7 @@ int report_load(struct report *report, char *const *paths, size_t count, struct 
     return r;
 }
 
-void report_free(struct report *report)
+void report_free(struct trace_report *report)
 {
     for (size_t i = 0; i < report->run_count; i++) {
         struct report_run *run = &report->runs[i];

@@ -20,15 +20,15 @@ struct report_run {
     size_t block_count;
 };
 
-struct report {
+struct trace_report {
     struct report_run *runs;
     size_t run_count;
     uint64_t job_count, block_count;
 };
 
 /* The path "-" is the standard input. Free the report whatever comes back. */
-int report_load(struct report *report, char *const *paths, size_t count, struct reason *why);
-void report_free(struct report *report);
+int report_load(struct trace_report *report, char *const *paths, size_t count, struct reason *why);
+void report_free(struct trace_report *report);
 
 /* The first of the longest kernels, or NULL. */
-const struct trace_step *longest_kernel(const struct trace_series *series);
+const struct trace_step *report_longest_kernel(const struct trace_series *series);

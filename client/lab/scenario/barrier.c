@@ -8,22 +8,22 @@
 #define ONE_MEMBER (UINT64_C(1) << 32)
 #define POLL_NS (5 * MSEC) /* waking takes long enough to decide who is first on the device */
 
-struct rally *rally_create(unsigned members)
+struct run_barriers *barriers_create(unsigned members)
 {
-    struct rally *rally =
-        mmap(NULL, sizeof(*rally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct run_barriers *barriers =
+        mmap(NULL, sizeof(*barriers), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    if (rally == MAP_FAILED)
+    if (barriers == MAP_FAILED)
         return NULL;
-    atomic_init(&rally->run.counts, members * ONE_MEMBER);
-    atomic_init(&rally->iteration.counts, members * ONE_MEMBER);
-    return rally;
+    atomic_init(&barriers->run.counts, members * ONE_MEMBER);
+    atomic_init(&barriers->iteration.counts, members * ONE_MEMBER);
+    return barriers;
 }
 
-void rally_destroy(struct rally *rally)
+void barriers_destroy(struct run_barriers *barriers)
 {
-    if (rally)
-        munmap(rally, sizeof(*rally));
+    if (barriers)
+        munmap(barriers, sizeof(*barriers));
 }
 
 static void open_barrier(struct barrier *barrier)
@@ -32,12 +32,12 @@ static void open_barrier(struct barrier *barrier)
     futex_wake(&barrier->round);
 }
 
-void rally_stop(struct rally *rally)
+void barriers_stop(struct run_barriers *barriers)
 {
-    atomic_store(&rally->stopped, true);
-    futex_wake(&rally->stopped);
-    open_barrier(&rally->run);
-    open_barrier(&rally->iteration);
+    atomic_store(&barriers->stopped, true);
+    futex_wake(&barriers->stopped);
+    open_barrier(&barriers->run);
+    open_barrier(&barriers->iteration);
 }
 
 /* While all the members wait, none can change the counts. */
@@ -51,20 +51,20 @@ static void open_if_full(struct barrier *barrier, uint64_t counts)
     }
 }
 
-bool rally_meet(struct rally *rally, struct barrier *barrier)
+bool barriers_wait(struct run_barriers *barriers, struct barrier *barrier)
 {
     unsigned round = atomic_load(&barrier->round);
     int64_t arrived_ns = clock_now();
     struct spinner spinner = { 0 };
 
     open_if_full(barrier, atomic_fetch_add(&barrier->counts, 1) + 1);
-    while (atomic_load(&barrier->round) == round && !rally_is_stopped(rally)) {
+    while (atomic_load(&barrier->round) == round && !barriers_stopped(barriers)) {
         int64_t now = clock_now();
 
         if (now - arrived_ns > POLL_NS || !spinner_pause(&spinner, now))
             futex_wait(&barrier->round, round, NEVER);
     }
-    return !rally_is_stopped(rally);
+    return !barriers_stopped(barriers);
 }
 
 void barrier_leave(struct barrier *barrier)
@@ -72,9 +72,9 @@ void barrier_leave(struct barrier *barrier)
     open_if_full(barrier, atomic_fetch_sub(&barrier->counts, ONE_MEMBER) - ONE_MEMBER);
 }
 
-bool rally_sleep_until(struct rally *rally, int64_t instant)
+bool barriers_sleep_until(struct run_barriers *barriers, int64_t instant)
 {
-    while (!rally_is_stopped(rally) && clock_now() < instant)
-        futex_wait(&rally->stopped, false, instant);
-    return !rally_is_stopped(rally);
+    while (!barriers_stopped(barriers) && clock_now() < instant)
+        futex_wait(&barriers->stopped, false, instant);
+    return !barriers_stopped(barriers);
 }

@@ -13,27 +13,27 @@ struct barrier {
     atomic_uint round;       /* a futex */
 };
 
-struct rally {
+struct run_barriers {
     struct barrier run;       /* before the first iteration, and after the last */
     struct barrier iteration; /* for sync_every_iteration */
     atomic_uint stopped;      /* a futex */
 };
 
 /* NULL when out of memory. */
-struct rally *rally_create(unsigned members);
-void rally_destroy(struct rally *rally);
+struct run_barriers *barriers_create(unsigned members);
+void barriers_destroy(struct run_barriers *barriers);
 
 /* Safe in a signal handler. */
-void rally_stop(struct rally *rally);
+void barriers_stop(struct run_barriers *barriers);
 
-static inline bool rally_is_stopped(const struct rally *rally)
+static inline bool barriers_stopped(const struct run_barriers *barriers)
 {
-    return atomic_load(&rally->stopped);
+    return atomic_load(&barriers->stopped);
 }
 
 /* Each returns false if the run is stopped. */
-bool rally_meet(struct rally *rally, struct barrier *barrier);
-bool rally_sleep_until(struct rally *rally, int64_t instant);
+bool barriers_wait(struct run_barriers *barriers, struct barrier *barrier);
+bool barriers_sleep_until(struct run_barriers *barriers, int64_t instant);
 
 /* The others no longer wait for this member. */
 void barrier_leave(struct barrier *barrier);

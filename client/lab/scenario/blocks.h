@@ -10,11 +10,11 @@ enum {
 };
 
 /* One for the whole run, so that all instances' blocks line up. Starts zeroed. */
-struct block_frame {
+struct block_converter {
     struct gpu_clock clock;
     struct cu_set numbered;
     uint16_t number_of[HARDWARE_IDS]; /* plus 1; 0: not met yet */
 };
 
-void blocks_convert(struct block_frame *frame, const struct stage *stage, const struct entry *entry,
-                    struct iteration *iteration);
+void blocks_convert(struct block_converter *converter, const struct run_context *context,
+                    const struct scenario_entry *entry, struct iteration *iteration);

@@ -14,7 +14,7 @@
 #define ABSENT INT64_MIN
 
 /* What the top level hands down to its entries. */
-struct heritage {
+struct entry_defaults {
     int64_t max_iterations;
     int64_t max_time_ns;
     bool pin_cpus;
@@ -22,7 +22,7 @@ struct heritage {
     int last_core;
 };
 
-static int choose_core(struct entry *entry, struct heritage *top, struct reason *why)
+static int choose_core(struct scenario_entry *entry, struct entry_defaults *top, struct reason *why)
 {
     if (top->pin_cpus) {
         do
@@ -36,8 +36,8 @@ static int choose_core(struct entry *entry, struct heritage *top, struct reason 
     return 0;
 }
 
-static int inherit(struct entry *entry, const struct scenario_config *config, struct heritage *top,
-                   struct reason *why)
+static int inherit(struct scenario_entry *entry, const struct scenario_config *config,
+                   struct entry_defaults *top, struct reason *why)
 {
     if (entry->max_iterations != ABSENT && config->sync_every_iteration)
         return fail(why, -EINVAL,
@@ -49,7 +49,7 @@ static int inherit(struct entry *entry, const struct scenario_config *config, st
     return choose_core(entry, top, why);
 }
 
-static int read_entry(struct entry *entry, const cJSON *object, struct reason *why)
+static int read_entry(struct scenario_entry *entry, const cJSON *object, struct reason *why)
 {
     const cJSON *threads = NULL, *blocks = NULL, *mask = NULL;
     const struct json_field fields[] = {
@@ -71,12 +71,12 @@ static int read_entry(struct entry *entry, const cJSON *object, struct reason *w
     };
     int r;
 
-    *entry = (struct entry){ .max_iterations = ABSENT, .cpu_core = -1 };
+    *entry = (struct scenario_entry){ .max_iterations = ABSENT, .cpu_core = -1 };
     r = fields_read(object, fields, ARRAY_SIZE(fields), why);
     if (r == 0)
-        r = shape_read(threads, "thread_count", entry->work.threads, why);
+        r = fields_read_shape(threads, "thread_count", entry->work.threads, why);
     if (r == 0)
-        r = shape_read(blocks, "block_count", entry->work.blocks, why);
+        r = fields_read_shape(blocks, "block_count", entry->work.blocks, why);
     if (r == 0)
         r = mask_read(mask, &entry->mask, why);
     if (r == 0)
@@ -89,14 +89,14 @@ static int read_entry(struct entry *entry, const cJSON *object, struct reason *w
     return r;
 }
 
-static bool name_is_taken(const struct entry *first, const struct entry *entry)
+static bool name_is_taken(const struct scenario_entry *first, const struct scenario_entry *entry)
 {
     while (strcmp(first->name, entry->name) != 0)
         first++;
     return first != entry;
 }
 
-static void give_name(const struct entry *first, struct entry *entry)
+static void give_name(const struct scenario_entry *first, struct scenario_entry *entry)
 {
     bool labelled = entry->label && *entry->label;
     const char *name = labelled ? entry->label : basename(entry->filename);
@@ -109,8 +109,8 @@ static void give_name(const struct entry *first, struct entry *entry)
         snprintf(entry->name + length, sizeof(entry->name) - (size_t)length, "#%u", copy);
 }
 
-static int read_entries(struct scenario_config *config, const cJSON *plugins, struct heritage *top,
-                        struct reason *why)
+static int read_entries(struct scenario_config *config, const cJSON *plugins,
+                        struct entry_defaults *top, struct reason *why)
 {
     if (!plugins->child)
         return fail(why, -EINVAL, "\"plugins\" is empty");
@@ -120,7 +120,7 @@ static int read_entries(struct scenario_config *config, const cJSON *plugins, st
     if (!config->entries)
         return fail_no_memory(why);
     for (const cJSON *object = plugins->child; object; object = object->next) {
-        struct entry *entry = &config->entries[config->entry_count];
+        struct scenario_entry *entry = &config->entries[config->entry_count];
         int r = read_entry(entry, object, why);
 
         if (r == 0)
@@ -156,7 +156,7 @@ static bool nests_beyond(const cJSON *item, int levels)
 
 int scenario_config_parse(struct scenario_config *config, const char *text, struct reason *why)
 {
-    struct heritage top = { 0 };
+    struct entry_defaults top = { 0 };
     const cJSON *plugins = NULL;
     const char *unused;
     const struct json_field fields[] = {

@@ -10,7 +10,7 @@ enum {
 };
 
 /* One element of "plugins", with what it inherits filled in. A limit or a time of 0 is none. */
-struct entry {
+struct scenario_entry {
     char name[NAME_MAX_BYTES + 1]; /* its queue's: plain, and unique in the scenario */
     const char *filename;
     const char *log_name;
@@ -40,7 +40,7 @@ struct scenario_config {
     bool do_warmup;
     bool sync_every_iteration;
     bool omit_block_times;
-    struct entry *entries;
+    struct scenario_entry *entries;
     size_t entry_count;
 };
 

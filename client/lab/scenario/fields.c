@@ -95,7 +95,7 @@ int fields_read_info(const cJSON *object, const struct json_field *fields, size_
     return read_each(object, cJSON_GetObjectItem, fields, count, why);
 }
 
-int shape_read(const cJSON *item, const char *key, int64_t shape[3], struct reason *why)
+int fields_read_shape(const cJSON *item, const char *key, int64_t shape[3], struct reason *why)
 {
     int count = cJSON_IsArray(item) ? cJSON_GetArraySize(item) : 1, r = 0;
 

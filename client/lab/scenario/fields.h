@@ -17,4 +17,4 @@ int fields_read_info(const cJSON *object, const struct json_field *fields, size_
                      struct reason *why);
 
 /* A number, or an array of one to three. Absent dimensions are 1. */
-int shape_read(const cJSON *item, const char *key, int64_t shape[3], struct reason *why);
+int fields_read_shape(const cJSON *item, const char *key, int64_t shape[3], struct reason *why);

@@ -15,7 +15,7 @@ enum {
 
 /* Masks. */
 
-static bool has_mask(const struct entry *entry)
+static bool has_mask(const struct scenario_entry *entry)
 {
     return cu_set_count(&entry->mask.off) > 0;
 }
@@ -64,7 +64,7 @@ static int read_masks(struct scenario_config *config, unsigned cus, unsigned dev
                       struct reason *why)
 {
     for (size_t i = 0; i < config->entry_count; i++) {
-        struct entry *entry = &config->entries[i];
+        struct scenario_entry *entry = &config->entries[i];
 
         entry->cus = mask_on(&entry->mask, cus);
         if (cu_set_count(&entry->cus) == 0)
@@ -81,7 +81,7 @@ static int read_masks(struct scenario_config *config, unsigned cus, unsigned dev
 static void tell_new_cus(const struct scenario_config *config, const struct cu_set *sets, size_t i,
                          unsigned from_cus, unsigned to_cus)
 {
-    const struct entry *entry = &config->entries[i];
+    const struct scenario_entry *entry = &config->entries[i];
     char text[128];
 
     if (!has_mask(entry) || (from_cus == to_cus && cu_set_equal(&entry->cus, &sets[i])))
@@ -148,7 +148,7 @@ void fit_time(struct scenario_config *config, int64_t duration_ns, const char *o
     for (size_t i = 0; i < config->entry_count; i++)
         last_release_ns = MAX(last_release_ns, config->entries[i].release_ns);
     for (size_t i = 0; i < config->entry_count; i++) {
-        struct entry *entry = &config->entries[i];
+        struct scenario_entry *entry = &config->entries[i];
         int64_t limit_ns = last_release_ns - entry->release_ns + duration_ns;
 
         if (entry->max_iterations == 1 || (entry->max_time_ns && entry->max_time_ns <= limit_ns))
@@ -204,8 +204,8 @@ static bool halve_one(struct work *work, const struct amount *amounts, size_t co
     return largest;
 }
 
-static int64_t iteration_budget(const struct scenario_config *config, const struct entry *entry,
-                                int64_t duration_ns)
+static int64_t iteration_budget(const struct scenario_config *config,
+                                const struct scenario_entry *entry, int64_t duration_ns)
 {
     int64_t iterations = entry->max_iterations + (config->do_warmup ? WARM_UP_ITERATIONS : 0);
     int64_t due_ns = entry->deadline_ns ? entry->deadline_ns : entry->period_ns;
@@ -216,7 +216,7 @@ static int64_t iteration_budget(const struct scenario_config *config, const stru
     return due_ns ? MIN(budget_ns, MAX(due_ns / 2, MSEC)) : budget_ns;
 }
 
-static void shrink(struct entry *entry, int64_t budget_ns)
+static void shrink(struct scenario_entry *entry, int64_t budget_ns)
 {
     struct work *work = &entry->work;
     struct amount amounts[SETTINGS_MAX + 1];
@@ -232,13 +232,13 @@ static void shrink(struct entry *entry, int64_t budget_ns)
 
 void fit_work(struct scenario_config *config, int64_t duration_ns)
 {
-    for (struct entry *entry = config->entries; entry < config->entries + config->entry_count;
-         entry++)
+    for (struct scenario_entry *entry = config->entries;
+         entry < config->entries + config->entry_count; entry++)
         if (entry->work.workload && entry->work.workload->cost_ns)
             shrink(entry, iteration_budget(config, entry, duration_ns));
 }
 
-static double cost_of_run(const struct entry *entry)
+static double cost_of_run(const struct scenario_entry *entry)
 {
     const struct workload *workload = entry->work.workload;
     double one_ns = workload && workload->cost_ns ? workload->cost_ns(&entry->work) : 0;
@@ -247,7 +247,7 @@ static double cost_of_run(const struct entry *entry)
     return MAX(one_ns, entry->max_time_ns ? MIN(all_ns, (double)entry->max_time_ns) : all_ns);
 }
 
-bool is_long_on_a_cpu(const struct scenario_config *config)
+bool fit_is_slow_on_cpu(const struct scenario_config *config)
 {
     double sum_ns = 0;
 

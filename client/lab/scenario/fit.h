@@ -20,4 +20,4 @@ void fit_time(struct scenario_config *config, int64_t duration_ns, const char *o
 void fit_work(struct scenario_config *config, int64_t duration_ns);
 
 /* Whether its work, as it stands, would keep a core busy for over half a minute. */
-bool is_long_on_a_cpu(const struct scenario_config *config);
+bool fit_is_slow_on_cpu(const struct scenario_config *config);

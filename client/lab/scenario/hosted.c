@@ -12,18 +12,18 @@ enum {
 };
 
 /* Acts that go to the daemon together. */
-struct job {
-    struct act *acts;
+struct script_job {
+    struct script_op *ops;
     size_t count;
 };
 
 /* Its count is 0 if the act is the host's. */
-static struct job job_at(const struct act_list *list, size_t first)
+static struct script_job job_at(const struct script_op_list *list, size_t first)
 {
-    struct job job = { .acts = &list->acts[first] };
+    struct script_job job = { .ops = &list->ops[first] };
 
     while (first + job.count < list->count && job.count < STEPS_MAX &&
-           job.acts[job.count].kind != ACT_WAIT && job.acts[job.count].kind != ACT_CALL)
+           job.ops[job.count].kind != OP_WAIT && job.ops[job.count].kind != OP_CALL)
         job.count++;
     return job;
 }
@@ -36,7 +36,8 @@ static struct gpuarb_arg make_argument(const struct script *script, const struct
     return (struct gpuarb_arg){ .value = &argument->value, .value_bytes = argument->value_bytes };
 }
 
-static struct gpuarb_step make_launch(const struct script *script, const struct launch *launch,
+static struct gpuarb_step make_launch(const struct script *script,
+                                      const struct script_launch *launch,
                                       struct gpuarb_arg *arguments)
 {
     static const uint32_t first_block = 0;
@@ -60,13 +61,13 @@ static struct gpuarb_step make_launch(const struct script *script, const struct 
     return step;
 }
 
-static struct gpuarb_step make_transfer(const struct script *script, const struct act *act)
+static struct gpuarb_step make_transfer(const struct script *script, const struct script_op *op)
 {
-    const struct array *array = &script->arrays[act->part.array];
-    uint64_t offset = act->part.offset, bytes = act->part.bytes;
-    bool up = act->kind == ACT_UPLOAD;
+    const struct array *array = &script->arrays[op->part.array];
+    uint64_t offset = op->part.offset, bytes = op->part.bytes;
+    bool up = op->kind == OP_UPLOAD;
 
-    if (act->kind == ACT_CLEAR)
+    if (op->kind == OP_CLEAR)
         return (struct gpuarb_step)GPUARB_FILL(.to = array->device, .to_offset = offset,
                                                .bytes = bytes);
     return (struct gpuarb_step)GPUARB_COPY(.to = up ? array->device : array->host,
@@ -76,9 +77,9 @@ static struct gpuarb_step make_transfer(const struct script *script, const struc
 }
 
 /* Submits the job and gives its number or, where number is NULL, prepares it. */
-static int hand_over(const struct instance *instance, gpuarb_queue queue, struct job job,
-                     const struct gpuarb_job_options *options, gpuarb_job *number,
-                     struct reason *why)
+static int submit_or_prepare(const struct instance *instance, gpuarb_queue queue,
+                             struct script_job job, const struct gpuarb_job_options *options,
+                             gpuarb_job *number, struct reason *why)
 {
     struct gpuarb_arg(*arguments)[STAMP_ARGUMENTS + LAUNCH_ARGUMENTS_MAX] =
         calloc(job.count, sizeof(*arguments));
@@ -86,13 +87,13 @@ static int hand_over(const struct instance *instance, gpuarb_queue queue, struct
     int r = steps && arguments ? 0 : fail_no_memory(why);
 
     for (size_t i = 0; r == 0 && i < job.count; i++)
-        steps[i] = job.acts[i].kind == ACT_LAUNCH
-                       ? make_launch(instance->state, &job.acts[i].launch, arguments[i])
-                       : make_transfer(instance->state, &job.acts[i]);
+        steps[i] = job.ops[i].kind == OP_LAUNCH
+                       ? make_launch(instance->state, &job.ops[i].launch, arguments[i])
+                       : make_transfer(instance->state, &job.ops[i]);
     if (r == 0)
         r = checked(
             number ? gpuarb_submit(instance->client, queue, steps, job.count, options, number)
-                   : gpuarb_prepare(instance->client, queue, steps, job.count, &job.acts->prepared),
+                   : gpuarb_prepare(instance->client, queue, steps, job.count, &job.ops->prepared),
             why);
     free(steps);
     free(arguments);
@@ -101,7 +102,7 @@ static int hand_over(const struct instance *instance, gpuarb_queue queue, struct
 
 /* Recording what ran. */
 
-static int record_launch(struct instance *instance, const struct launch *launch,
+static int record_launch(struct instance *instance, const struct script_launch *launch,
                          const struct step_record *common)
 {
     struct step_record *step = instance_add_step(instance);
@@ -119,45 +120,45 @@ static int record_launch(struct instance *instance, const struct launch *launch,
     return 0;
 }
 
-static int record_transfer(struct instance *instance, const struct act *act,
+static int record_transfer(struct instance *instance, const struct script_op *op,
                            const struct step_record *common)
 {
     static const enum trace_step_kind kinds[] = {
-        [ACT_UPLOAD] = TRACE_UPLOAD, [ACT_DOWNLOAD] = TRACE_DOWNLOAD, [ACT_CLEAR] = TRACE_FILL
+        [OP_UPLOAD] = TRACE_UPLOAD, [OP_DOWNLOAD] = TRACE_DOWNLOAD, [OP_CLEAR] = TRACE_FILL
     };
     size_t count = instance->iteration.record.step_count;
     struct step_record *step = count ? &instance->iteration.steps[count - 1] : NULL;
 
-    if (!step || step->kind != kinds[act->kind]) {
+    if (!step || step->kind != kinds[op->kind]) {
         step = instance_add_step(instance);
         if (!step)
             return -ENOMEM;
         *step = *common;
-        step->kind = kinds[act->kind];
+        step->kind = kinds[op->kind];
     }
-    step->bytes += (int64_t)act->part.bytes;
+    step->bytes += (int64_t)op->part.bytes;
     step->job.end_ns = common->job.end_ns;
     step->alone &= common->alone;
     return 0;
 }
 
-static int record_job(struct instance *instance, struct job job, struct step_record *common,
+static int record_job(struct instance *instance, struct script_job job, struct step_record *common,
                       struct reason *why)
 {
     int r = 0;
 
     common->alone = true;
     for (size_t i = 1; i < job.count; i++)
-        common->alone &= job.acts[i].kind == job.acts->kind && job.acts->kind != ACT_LAUNCH;
-    for (const struct act *act = job.acts; r == 0 && act < job.acts + job.count; act++)
-        r = act->kind == ACT_LAUNCH ? record_launch(instance, &act->launch, common)
-                                    : record_transfer(instance, act, common);
+        common->alone &= job.ops[i].kind == job.ops->kind && job.ops->kind != OP_LAUNCH;
+    for (const struct script_op *op = job.ops; r == 0 && op < job.ops + job.count; op++)
+        r = op->kind == OP_LAUNCH ? record_launch(instance, &op->launch, common)
+                                  : record_transfer(instance, op, common);
     return r < 0 ? fail_no_memory(why) : 0;
 }
 
 /* Running. */
 
-static int run_job(struct instance *instance, gpuarb_queue queue, struct job job,
+static int run_job(struct instance *instance, gpuarb_queue queue, struct script_job job,
                    struct reason *why)
 {
     const struct script *script = instance->state;
@@ -165,10 +166,9 @@ static int run_job(struct instance *instance, gpuarb_queue queue, struct job job
         gpuarb_job_options, .deadline_ns = script->most_urgent ? 1 : instance_time_left(instance));
     struct step_record common = { .launch_ns = { clock_now() } };
     gpuarb_job number = 0;
-    int r =
-        job.acts->prepared.id
-            ? checked(gpuarb_start(instance->client, job.acts->prepared, &options, &number), why)
-            : hand_over(instance, queue, job, &options, &number, why);
+    int r = job.ops->prepared.id
+                ? checked(gpuarb_start(instance->client, job.ops->prepared, &options, &number), why)
+                : submit_or_prepare(instance, queue, job, &options, &number, why);
 
     common.launch_ns[1] = clock_now();
     if (r == 0)
@@ -177,28 +177,28 @@ static int run_job(struct instance *instance, gpuarb_queue queue, struct job job
     return r < 0 ? r : record_job(instance, job, &common, why);
 }
 
-static int run_phase(struct instance *instance, gpuarb_queue queue, enum phase phase,
+static int run_phase(struct instance *instance, gpuarb_queue queue, enum script_phase phase,
                      struct reason *why)
 {
     struct script *script = instance->state;
-    const struct act_list *list = &script->phases[phase];
+    const struct script_op_list *list = &script->phases[phase];
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < list->count;) {
-        struct job job = job_at(list, i);
+        struct script_job job = job_at(list, i);
 
-        if (rally_is_stopped(instance->stage->rally))
+        if (barriers_stopped(instance->context->barriers))
             r = -ECANCELED;
         else if (job.count)
             r = run_job(instance, queue, job, why);
-        else if (job.acts->kind == ACT_CALL)
-            job.acts->call.function(script, job.acts->call.value);
+        else if (job.ops->kind == OP_CALL)
+            job.ops->call.function(script, job.ops->call.value);
         i += MAX(job.count, 1);
     }
     return r;
 }
 
-static int perform(struct instance *instance, enum phase phase, struct reason *why)
+static int perform(struct instance *instance, enum script_phase phase, struct reason *why)
 {
     return run_phase(instance, instance->queue, phase, why);
 }
@@ -229,16 +229,16 @@ static int allocate(const struct instance *instance, struct array *array, struct
     return 0;
 }
 
-static int prepare_phase(const struct instance *instance, const struct act_list *list,
+static int prepare_phase(const struct instance *instance, const struct script_op_list *list,
                          struct reason *why)
 {
     int r = 0;
 
     for (size_t i = 0, prepared = 0; r == 0 && i < list->count && prepared < PREPARED_MAX;) {
-        struct job job = job_at(list, i);
+        struct script_job job = job_at(list, i);
 
         if (job.count)
-            r = hand_over(instance, instance->queue, job, NULL, NULL, why);
+            r = submit_or_prepare(instance, instance->queue, job, NULL, NULL, why);
         prepared += job.count > 0;
         i += MAX(job.count, 1);
     }
@@ -271,7 +271,7 @@ static int initialize(struct instance *instance, struct reason *why)
         if (script->arrays[i].bytes)
             r = allocate(instance, &script->arrays[i], why);
     instance->iteration.stamps = script_data(script, STAMPS_ARRAY);
-    for (enum phase phase = 0; r == 0 && phase < ITERATION_PHASES; phase++)
+    for (enum script_phase phase = 0; r == 0 && phase < ITERATION_PHASES; phase++)
         r = prepare_phase(instance, &script->phases[phase], why);
     if (r == 0)
         r = perform(instance, PHASE_SET_UP, why);
@@ -286,7 +286,7 @@ static void clean_up(struct instance *instance)
     free(instance->state);
 }
 
-const struct performer hosted_performer = {
+const struct instance_ops hosted_instance_ops = {
     .load = load,
     .initialize = initialize,
     .perform = perform,

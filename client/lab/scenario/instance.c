@@ -30,7 +30,7 @@ static int open_queue(const struct instance *instance, struct gpuarb_contract *c
 int instance_open_queue(const struct instance *instance, uint32_t flags, bool confined,
                         gpuarb_queue *queue, struct reason *why)
 {
-    const struct entry *entry = instance->entry;
+    const struct scenario_entry *entry = instance->entry;
     struct gpuarb_cu_mask mask;
     char device[24];
     struct gpuarb_contract contract = GPUARB_INIT(
@@ -38,7 +38,7 @@ int instance_open_queue(const struct instance *instance, uint32_t flags, bool co
         .priority = (int32_t)entry->priority, .cu_mask = confined && entry->confined ? &mask : NULL,
         .timeout_ns = TIMEOUT_NS, .period_ns = entry->period_ns);
 
-    snprintf(device, sizeof(device), "%jd", (intmax_t)instance->stage->config->device);
+    snprintf(device, sizeof(device), "%jd", (intmax_t)instance->context->config->device);
     memcpy(mask.words, entry->cus.words, sizeof(mask.words));
     return open_queue(instance, &contract, queue, why);
 }
@@ -69,7 +69,7 @@ int instance_await(struct instance *instance, gpuarb_job job, struct span *on_de
     int r;
 
     while ((r = gpuarb_wait(instance->client, job, STOP_CHECK_NS, &receipt)) == -ETIMEDOUT)
-        if (rally_is_stopped(instance->stage->rally))
+        if (barriers_stopped(instance->context->barriers))
             return -ECANCELED;
     if (r < 0)
         return checked(r, why);
@@ -99,9 +99,9 @@ struct step_record *instance_add_step(struct instance *instance)
 
 /* Its life. */
 
-static const struct performer *performer_of(const struct instance *instance)
+static const struct instance_ops *ops_of(const struct instance *instance)
 {
-    return instance->entry->work.workload ? &hosted_performer : &plugin_performer;
+    return instance->entry->work.workload ? &hosted_instance_ops : &plugin_instance_ops;
 }
 
 static int sent(int r, struct reason *why)
@@ -124,47 +124,49 @@ static int pin(int64_t core, struct reason *why)
 
 static int set_up(struct instance *instance, struct reason *why)
 {
-    const struct entry *entry = instance->entry;
-    struct bulletin loaded = { BULLETIN_LOADED, .identity = { .pid = getpid(), .tid = gettid() } };
+    const struct scenario_entry *entry = instance->entry;
+    struct instance_message loaded = { MESSAGE_LOADED,
+                                       .identity = { .pid = getpid(), .tid = gettid() } };
     const char *title;
-    int r = performer_of(instance)->load(instance, &title, why);
+    int r = ops_of(instance)->load(instance, &title, why);
 
     if (r < 0)
         return r;
     snprintf(loaded.identity.title, sizeof(loaded.identity.title), "%s", title);
-    r = sent(bulletin_send(instance->bulletins, &loaded), why);
+    r = sent(message_send(instance->message_fd, &loaded), why);
     if (r == 0)
         r = pin(entry->cpu_core, why);
     if (r < 0)
         return r;
     thread_prefer_latency();
-    if (!rally_sleep_until(instance->stage->rally, clock_now() + entry->initialization_delay_ns))
+    if (!barriers_sleep_until(instance->context->barriers,
+                              clock_now() + entry->initialization_delay_ns))
         return -ECANCELED;
-    return performer_of(instance)->initialize(instance, why);
+    return ops_of(instance)->initialize(instance, why);
 }
 
 static int iterate(struct instance *instance, int64_t release_ns, int64_t deadline_ns,
                    struct reason *why)
 {
-    const struct performer *performer = performer_of(instance);
+    const struct instance_ops *ops = ops_of(instance);
     struct iteration_record *record = &instance->iteration.record;
     int r;
 
-    if (rally_is_stopped(instance->stage->rally))
+    if (barriers_stopped(instance->context->barriers))
         return -ECANCELED;
     *record = (struct iteration_record){
         .release_ns = release_ns,
         .deadline_ns = deadline_ns ? release_ns + deadline_ns : 0,
         .whole.start_ns = clock_now(),
     };
-    r = performer->begin ? performer->begin(instance, why) : 0;
-    for (enum phase phase = 0; r == 0 && phase < ITERATION_PHASES; phase++) {
+    r = ops->begin ? ops->begin(instance, why) : 0;
+    for (enum script_phase phase = 0; r == 0 && phase < ITERATION_PHASES; phase++) {
         record->phases[phase].start_ns = clock_now();
-        r = performer->perform(instance, phase, why);
+        r = ops->perform(instance, phase, why);
         record->phases[phase].end_ns = record->whole.end_ns = clock_now();
     }
     record->cpu_core = sched_getcpu();
-    return r == 0 && performer->end ? performer->end(instance, why) : r;
+    return r == 0 && ops->end ? ops->end(instance, why) : r;
 }
 
 static int warm_up(struct instance *instance, struct reason *why)
@@ -179,8 +181,8 @@ static int warm_up(struct instance *instance, struct reason *why)
 /* A periodic iteration is released on time even if the last one makes it start late. */
 static int run_iterations(struct instance *instance, int64_t start_ns, struct reason *why)
 {
-    const struct entry *entry = instance->entry;
-    struct rally *rally = instance->stage->rally;
+    const struct scenario_entry *entry = instance->entry;
+    struct run_barriers *barriers = instance->context->barriers;
     int64_t end_ns = entry->max_time_ns ? start_ns + entry->max_time_ns : NEVER;
     int r = 0;
 
@@ -189,45 +191,47 @@ static int run_iterations(struct instance *instance, int64_t start_ns, struct re
 
         if (i > 0 && MAX(due_ns, clock_now()) >= end_ns)
             break;
-        if (!rally_sleep_until(rally, due_ns) || (instance->stage->config->sync_every_iteration &&
-                                                  !rally_meet(rally, &rally->iteration)))
+        if (!barriers_sleep_until(barriers, due_ns) ||
+            (instance->context->config->sync_every_iteration &&
+             !barriers_wait(barriers, &barriers->iteration)))
             return -ECANCELED;
         r = iterate(instance, entry->period_ns ? due_ns : clock_now(), entry->deadline_ns, why);
         if (r == 0)
-            r = sent(bulletin_send_iteration(instance->bulletins, &instance->iteration), why);
+            r = sent(message_send_iteration(instance->message_fd, &instance->iteration), why);
     }
-    barrier_leave(&rally->iteration);
+    barrier_leave(&barriers->iteration);
     return r;
 }
 
-static int live(struct instance *instance, struct reason *why)
+static int run_to_end(struct instance *instance, struct reason *why)
 {
-    struct rally *rally = instance->stage->rally;
+    struct run_barriers *barriers = instance->context->barriers;
     int r = set_up(instance, why);
 
-    if (r == 0 && instance->stage->config->do_warmup)
+    if (r == 0 && instance->context->config->do_warmup)
         r = warm_up(instance, why);
     if (r < 0)
         return r;
-    if (!rally_meet(rally, &rally->run))
+    if (!barriers_wait(barriers, &barriers->run))
         return -ECANCELED;
     r = run_iterations(instance, clock_now() + instance->entry->release_ns, why);
     if (r == 0)
-        rally_meet(rally, &rally->run); /* cleaning up would disturb those that still run */
+        barriers_wait(barriers,
+                      &barriers->run); /* cleaning up would disturb those that still run */
     return r;
 }
 
 void instance_run(struct instance *instance)
 {
-    struct bulletin ended = { .kind = BULLETIN_ENDED };
+    struct instance_message ended = { .kind = MESSAGE_ENDED };
 
-    ended.end.error = live(instance, &ended.end.why);
+    ended.end.error = run_to_end(instance, &ended.end.why);
     if (ended.end.error) {
-        bulletin_send(instance->bulletins, &ended); /* at once, in case cleaning up crashes */
-        rally_stop(instance->stage->rally);
+        message_send(instance->message_fd, &ended); /* at once, in case cleaning up crashes */
+        barriers_stop(instance->context->barriers);
     }
-    performer_of(instance)->clean_up(instance);
+    ops_of(instance)->clean_up(instance);
     free(instance->iteration.steps);
     if (!ended.end.error)
-        bulletin_send(instance->bulletins, &ended);
+        message_send(instance->message_fd, &ended);
 }

@@ -8,10 +8,10 @@
 
 /* Set the first four members, and leave the rest zero. */
 struct instance {
-    const struct stage *stage;
-    const struct entry *entry;
+    const struct run_context *context;
+    const struct scenario_entry *entry;
     gpuarb_client *client;
-    int bulletins;
+    int message_fd;
 
     gpuarb_queue queue;
     void *state;                /* the performer's */
@@ -20,7 +20,7 @@ struct instance {
 };
 
 /* How an instance's work is done. A call returns -ECANCELED if the run is stopped meanwhile. */
-struct performer {
+struct instance_ops {
     int (*load)(struct instance *instance, const char **title, struct reason *why);
     int (*initialize)(struct instance *instance, struct reason *why);
 
@@ -28,14 +28,14 @@ struct performer {
     int (*begin)(struct instance *instance, struct reason *why);
     int (*end)(struct instance *instance, struct reason *why);
 
-    int (*perform)(struct instance *instance, enum phase phase, struct reason *why);
+    int (*perform)(struct instance *instance, enum script_phase phase, struct reason *why);
 
     /* However far the others got. */
     void (*clean_up)(struct instance *instance);
 };
 
-extern const struct performer hosted_performer; /* its state is a struct script */
-extern const struct performer plugin_performer;
+extern const struct instance_ops hosted_instance_ops; /* its state is a struct script */
+extern const struct instance_ops plugin_instance_ops;
 
 /* Its last bulletin says how it ended. A failure stops the run. */
 void instance_run(struct instance *instance);

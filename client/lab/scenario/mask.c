@@ -88,7 +88,7 @@ struct cu_set mask_on(const struct written_mask *mask, unsigned cus)
  * groups are apportioned among the regions, and then laid out in the order of the old CUs.
  */
 
-struct region {
+struct mask_region {
     unsigned first_cu;
     unsigned cus;
     unsigned groups;
@@ -96,7 +96,7 @@ struct region {
 
 struct diagram {
     unsigned cus, groups, groups_left;
-    struct region regions[CU_MAX];
+    struct mask_region regions[CU_MAX];
     unsigned region_count;
     uint16_t region_of[CU_MAX];
 };
@@ -125,7 +125,7 @@ static void find_regions(struct diagram *diagram, const struct cu_set *sets, siz
 }
 
 /* A region with no group comes before all others, and then the one furthest below its share. */
-static int claim_of(const struct diagram *diagram, const struct region *region)
+static int claim_of(const struct diagram *diagram, const struct mask_region *region)
 {
     int shortfall = (int)(region->cus * diagram->groups) - (int)(region->groups * diagram->cus);
 
@@ -134,10 +134,10 @@ static int claim_of(const struct diagram *diagram, const struct region *region)
 
 static void give_group(struct diagram *diagram, const struct cu_set *among)
 {
-    struct region *best = NULL;
+    struct mask_region *best = NULL;
 
     cu_set_for_each (cu, among) {
-        struct region *region = &diagram->regions[diagram->region_of[cu]];
+        struct mask_region *region = &diagram->regions[diagram->region_of[cu]];
 
         if (!best || claim_of(diagram, region) > claim_of(diagram, best))
             best = region;
@@ -167,7 +167,7 @@ static void apportion(struct diagram *diagram, const struct cu_set *sets, size_t
 }
 
 /* How many of a region's groups come with its first so many CUs. */
-static unsigned groups_by(const struct region *region, unsigned cus)
+static unsigned groups_by(const struct mask_region *region, unsigned cus)
 {
     return (2 * cus * region->groups + region->cus) / (2 * region->cus);
 }
@@ -178,7 +178,7 @@ static struct cu_set groups_of(const struct diagram *diagram, const struct cu_se
     struct cu_set groups = { 0 };
 
     for (unsigned cu = 0; cu < diagram->cus; cu++) {
-        const struct region *region = &diagram->regions[diagram->region_of[cu]];
+        const struct mask_region *region = &diagram->regions[diagram->region_of[cu]];
         unsigned before = passed[diagram->region_of[cu]]++;
 
         for (unsigned n = groups_by(region, before); n < groups_by(region, before + 1); n++, next++)

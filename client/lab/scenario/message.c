@@ -15,15 +15,15 @@ static int send_all(int fd, const void *data, size_t bytes)
     return 0;
 }
 
-int bulletin_send(int fd, const struct bulletin *bulletin)
+int message_send(int fd, const struct instance_message *message)
 {
-    return send_all(fd, bulletin, sizeof(*bulletin));
+    return send_all(fd, message, sizeof(*message));
 }
 
-int bulletin_send_iteration(int fd, const struct iteration *iteration)
+int message_send_iteration(int fd, const struct iteration *iteration)
 {
     const struct iteration_record *record = &iteration->record;
-    int r = bulletin_send(fd, &(struct bulletin){ BULLETIN_ITERATION, .iteration = *record });
+    int r = message_send(fd, &(struct instance_message){ MESSAGE_ITERATION, .iteration = *record });
 
     if (r == 0)
         r = send_all(fd, iteration->steps, record->step_count * sizeof(*iteration->steps));
@@ -33,30 +33,30 @@ int bulletin_send_iteration(int fd, const struct iteration *iteration)
 }
 
 /* As far as what has come so far can tell. */
-static size_t whole_size(const struct bulletin_reader *reader)
+static size_t whole_size(const struct message_reader *reader)
 {
-    const struct bulletin *bulletin = reader->bulletin;
+    const struct instance_message *message = reader->message;
 
-    if (reader->bytes < sizeof(*bulletin) || bulletin->kind != BULLETIN_ITERATION)
-        return sizeof(*bulletin);
-    return sizeof(*bulletin) + bulletin->iteration.step_count * sizeof(struct step_record) +
-           bulletin->iteration.stamp_count * sizeof(struct block_stamp);
+    if (reader->bytes < sizeof(*message) || message->kind != MESSAGE_ITERATION)
+        return sizeof(*message);
+    return sizeof(*message) + message->iteration.step_count * sizeof(struct step_record) +
+           message->iteration.stamp_count * sizeof(struct block_stamp);
 }
 
-int bulletin_receive(int fd, struct bulletin_reader *reader)
+int message_receive(int fd, struct message_reader *reader)
 {
     for (size_t size; reader->bytes < (size = whole_size(reader));) {
         ssize_t more;
 
         if (size > reader->capacity) {
-            struct bulletin *larger = realloc(reader->bulletin, size);
+            struct instance_message *larger = realloc(reader->message, size);
 
             if (!larger)
                 return -ENOMEM;
-            reader->bulletin = larger;
+            reader->message = larger;
             reader->capacity = size;
         }
-        more = read(fd, (char *)reader->bulletin + reader->bytes, size - reader->bytes);
+        more = read(fd, (char *)reader->message + reader->bytes, size - reader->bytes);
         if (more <= 0)
             return more == 0 ? -EPIPE : surely_negative(-errno);
         reader->bytes += (size_t)more;
@@ -65,13 +65,13 @@ int bulletin_receive(int fd, struct bulletin_reader *reader)
     return 0;
 }
 
-struct iteration bulletin_iteration(struct bulletin *bulletin)
+struct iteration message_iteration(struct instance_message *message)
 {
-    struct step_record *steps = (void *)(bulletin + 1);
+    struct step_record *steps = (void *)(message + 1);
 
     return (struct iteration){
-        .record = bulletin->iteration,
+        .record = message->iteration,
         .steps = steps,
-        .stamps = (void *)(steps + bulletin->iteration.step_count),
+        .stamps = (void *)(steps + message->iteration.step_count),
     };
 }

@@ -53,19 +53,19 @@ static inline bool iteration_is_late(const struct iteration_record *record)
     return record->deadline_ns && record->whole.end_ns > record->deadline_ns;
 }
 
-struct identity {
+struct plugin_identity {
     char title[TITLE_BYTES];
     int pid, tid;
 };
 
-struct bulletin {
+struct instance_message {
     enum {
-        BULLETIN_LOADED,
-        BULLETIN_ITERATION, /* its steps follow, and then its stamps */
-        BULLETIN_ENDED,
+        MESSAGE_LOADED,
+        MESSAGE_ITERATION, /* its steps follow, and then its stamps */
+        MESSAGE_ENDED,
     } kind;
     union {
-        struct identity identity;
+        struct plugin_identity identity;
         struct iteration_record iteration;
         struct {
             int error; /* -ECANCELED if it was only stopped */
@@ -74,17 +74,17 @@ struct bulletin {
     };
 };
 
-int bulletin_send(int fd, const struct bulletin *bulletin);
-int bulletin_send_iteration(int fd, const struct iteration *iteration);
+int message_send(int fd, const struct instance_message *message);
+int message_send_iteration(int fd, const struct iteration *iteration);
 
 /* Starts zeroed. The caller frees bulletin. */
-struct bulletin_reader {
-    struct bulletin *bulletin;
+struct message_reader {
+    struct instance_message *message;
     size_t bytes, capacity;
 };
 
 /* Returns 0 once reader->bulletin is whole; -EAGAIN before that, and -EPIPE at the pipe's end. */
-int bulletin_receive(int fd, struct bulletin_reader *reader);
+int message_receive(int fd, struct message_reader *reader);
 
 /* It points into the bulletin. */
-struct iteration bulletin_iteration(struct bulletin *bulletin);
+struct iteration message_iteration(struct instance_message *message);

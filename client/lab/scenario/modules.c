@@ -11,13 +11,13 @@ EMBED_CODE_OBJECTS(scenario_huge);
 int scenario_module_load(const struct instance *instance, bool huge, gpuarb_module *module,
                          struct reason *why)
 {
-    const char *architecture = instance->stage->device.architecture;
+    const char *architecture = instance->context->device.architecture;
     const struct embedded_file *file = huge ? &scenario_huge_ptx : &scenario_ptx;
 
     *module = (gpuarb_module){ 0 };
-    if (stage_has_backend(instance->stage, "cpu"))
+    if (run_context_has_backend(instance->context, "cpu"))
         return 0;
-    if (stage_has_backend(instance->stage, "hip"))
+    if (run_context_has_backend(instance->context, "hip"))
         file = find_code_object(huge ? scenario_huge_code_objects : scenario_code_objects,
                                 architecture);
     if (!file)

@@ -79,27 +79,27 @@ static int number_of_chip(const char *architecture)
     return (int)number;
 }
 
-static void describe_device(const struct stage *stage, DeviceInformation *device)
+static void describe_device(const struct run_context *context, DeviceInformation *device)
 {
     *device = (DeviceInformation){
-        .compute_unit_count = (int)stage->device.cus,
-        .threads_per_compute_unit = stage->threads_per_cu,
+        .compute_unit_count = (int)context->device.cus,
+        .threads_per_compute_unit = context->threads_per_cu,
         .gpu_clocks_per_second = CLOCK_RATE,
-        .warp_size = stage->warp_size,
+        .warp_size = context->warp_size,
     };
-    snprintf(device->device_name, sizeof(device->device_name), "%s", stage->device.name);
-    if (stage_has_backend(stage, "hip"))
-        device->gcn_architecture = number_of_chip(stage->device.architecture);
+    snprintf(device->device_name, sizeof(device->device_name), "%s", context->device.name);
+    if (run_context_has_backend(context, "hip"))
+        device->gcn_architecture = number_of_chip(context->device.architecture);
 }
 
 /* Past the device's last CU, the bits stay as they were written. */
 static void describe_mask(const struct instance *instance, uint32_t *words)
 {
-    const struct entry *entry = instance->entry;
+    const struct scenario_entry *entry = instance->entry;
     struct cu_set on = mask_on(&entry->mask, MASK_BITS);
 
     for (unsigned cu = 0; cu < MASK_BITS; cu++)
-        if (cu_set_has(cu < instance->stage->device.cus ? &entry->cus : &on, cu))
+        if (cu_set_has(cu < instance->context->device.cus ? &entry->cus : &on, cu))
             words[cu / 32] |= UINT32_C(1) << cu % 32;
 }
 
@@ -113,10 +113,10 @@ static int initialize(struct instance *instance, struct reason *why)
 
     if (r < 0)
         return r;
-    describe_device(instance->stage, &plugin->device);
+    describe_device(instance->context, &plugin->device);
     describe_mask(instance, parameters->compute_unit_mask);
     parameters->device_info = &plugin->device;
-    parameters->device_id = (int)instance->stage->config->device;
+    parameters->device_id = (int)instance->context->config->device;
     for (size_t i = 0; i < 3; i++) {
         parameters->block_dim[i] = (int)work->threads[i];
         parameters->grid_dim[i] = (int)work->blocks[i];
@@ -139,7 +139,7 @@ static int begin(struct instance *instance, struct reason *why)
                    why);
 }
 
-static int perform(struct instance *instance, enum phase phase, struct reason *why)
+static int perform(struct instance *instance, enum script_phase phase, struct reason *why)
 {
     static const char *const names[] = { "copy_in", "execute", "copy_out" };
     struct plugin *plugin = instance->state;
@@ -255,7 +255,7 @@ static void clean_up(struct instance *instance)
     free(plugin);
 }
 
-const struct performer plugin_performer = {
+const struct instance_ops plugin_instance_ops = {
     .load = load,
     .initialize = initialize,
     .begin = begin,

@@ -12,13 +12,13 @@
 static const char provisional_ending[] = "\n],\n\"error\": \"the run has not ended\"\n}\n";
 
 /* The next part of the log, which is built in memory and then written at once. */
-struct draft {
+struct log_chunk {
     struct json_writer json;
     char *text;
     size_t bytes;
 };
 
-void make_parent_folders(const char *path)
+void result_log_make_folders(const char *path)
 {
     char folder[PATH_MAX];
 
@@ -28,12 +28,12 @@ void make_parent_folders(const char *path)
     }
 }
 
-int result_log_open(struct result_log *log, const struct stage *stage, const struct entry *entry,
-                    struct reason *why)
+int result_log_open(struct result_log *log, const struct run_context *context,
+                    const struct scenario_entry *entry, struct reason *why)
 {
-    make_parent_folders(entry->log_name);
+    result_log_make_folders(entry->log_name);
     *log = (struct result_log){
-        .stage = stage,
+        .context = context,
         .entry = entry,
         .fd = open(entry->log_name, O_WRONLY | O_CREAT | O_CLOEXEC | O_EXCL, 0666),
     };
@@ -76,44 +76,44 @@ static int put(const struct result_log *log, const char *text, size_t bytes, str
     return 0;
 }
 
-static int draft_open(struct draft *draft, const struct result_log *log, struct reason *why)
+static int chunk_open(struct log_chunk *chunk, const struct result_log *log, struct reason *why)
 {
-    draft->json = (struct json_writer){ .layout = JSON_SPACED };
+    chunk->json = (struct json_writer){ .layout = JSON_SPACED };
     if (log->settled) { /* continue inside the "times" array */
-        draft->json.depth = 2;
-        draft->json.after_value = true;
+        chunk->json.depth = 2;
+        chunk->json.after_value = true;
     }
-    draft->json.out = open_memstream(&draft->text, &draft->bytes);
-    return draft->json.out ? 0 : fail_no_memory(why);
+    chunk->json.out = open_memstream(&chunk->text, &chunk->bytes);
+    return chunk->json.out ? 0 : fail_no_memory(why);
 }
 
-static int draft_put(struct draft *draft, struct result_log *log, bool last, struct reason *why)
+static int chunk_put(struct log_chunk *chunk, struct result_log *log, bool last, struct reason *why)
 {
     const char *ending = can_rewrite(log) && !last ? provisional_ending : "";
-    bool whole = fputs(ending, draft->json.out) >= 0 && !ferror(draft->json.out);
-    int r = fclose(draft->json.out) == 0 && whole ? put(log, draft->text, draft->bytes, why)
+    bool whole = fputs(ending, chunk->json.out) >= 0 && !ferror(chunk->json.out);
+    int r = fclose(chunk->json.out) == 0 && whole ? put(log, chunk->text, chunk->bytes, why)
                                                   : fail_no_memory(why);
 
     if (r == 0)
-        log->settled += (off_t)(draft->bytes - strlen(ending));
-    free(draft->text);
+        log->settled += (off_t)(chunk->bytes - strlen(ending));
+    free(chunk->text);
     return r;
 }
 
 /* Values. */
 
 /* Returns the writer, set to put the next value on a new line. */
-static struct json_writer *on_new_line(struct draft *draft)
+static struct json_writer *on_new_line(struct log_chunk *chunk)
 {
-    json_break_line(&draft->json);
-    return &draft->json;
+    json_break_line(&chunk->json);
+    return &chunk->json;
 }
 
 /* Writes an instant as seconds from the start of the run. An instant that is not set stays 0. */
 static void put_instant(struct json_writer *json, const struct result_log *log, const char *key,
                         int64_t ns)
 {
-    json_put_decimal(json, key, ns ? ns - log->stage->origin_ns : 0, 9);
+    json_put_decimal(json, key, ns ? ns - log->context->origin_ns : 0, 9);
 }
 
 static void put_span(struct json_writer *json, const struct result_log *log, const char *key,
@@ -127,33 +127,34 @@ static void put_span(struct json_writer *json, const struct result_log *log, con
 
 /* Records. */
 
-int result_log_begin(struct result_log *log, const struct identity *identity, struct reason *why)
+int result_log_begin(struct result_log *log, const struct plugin_identity *identity,
+                     struct reason *why)
 {
-    const struct stage *stage = log->stage;
+    const struct run_context *context = log->context;
     int64_t release_us = (log->entry->release_ns + USEC / 2) / USEC;
-    struct draft draft;
-    int r = draft_open(&draft, log, why);
+    struct log_chunk chunk;
+    int r = chunk_open(&chunk, log, why);
 
     if (r < 0)
         return r;
-    json_begin_object(&draft.json, NULL);
-    json_put_string(on_new_line(&draft), "scenario_name", stage->config->name);
-    json_put_string(on_new_line(&draft), "plugin_name", identity->title);
+    json_begin_object(&chunk.json, NULL);
+    json_put_string(on_new_line(&chunk), "scenario_name", context->config->name);
+    json_put_string(on_new_line(&chunk), "plugin_name", identity->title);
     if (log->entry->label)
-        json_put_string(on_new_line(&draft), "label", log->entry->label);
-    json_put_decimal(on_new_line(&draft), "release_time", release_us, 6);
-    json_put_integer(on_new_line(&draft), "compute_unit_count", stage->device.cus);
-    json_put_integer(on_new_line(&draft), "threads_per_compute_unit", stage->threads_per_cu);
-    json_put_integer(on_new_line(&draft), "clock_rate", CLOCK_RATE);
-    json_put_integer(on_new_line(&draft), "warp_size", stage->warp_size);
-    json_put_integer(on_new_line(&draft), "starting_clock", 0);
-    json_put_integer(on_new_line(&draft), "PID", identity->pid);
-    if (!stage->config->use_processes)
-        json_put_integer(on_new_line(&draft), "TID", identity->tid);
-    json_begin_array(on_new_line(&draft), "times");
-    json_begin_object(&draft.json, NULL); /* the format starts with an empty record */
-    json_end_object(&draft.json);
-    return draft_put(&draft, log, false, why);
+        json_put_string(on_new_line(&chunk), "label", log->entry->label);
+    json_put_decimal(on_new_line(&chunk), "release_time", release_us, 6);
+    json_put_integer(on_new_line(&chunk), "compute_unit_count", context->device.cus);
+    json_put_integer(on_new_line(&chunk), "threads_per_compute_unit", context->threads_per_cu);
+    json_put_integer(on_new_line(&chunk), "clock_rate", CLOCK_RATE);
+    json_put_integer(on_new_line(&chunk), "warp_size", context->warp_size);
+    json_put_integer(on_new_line(&chunk), "starting_clock", 0);
+    json_put_integer(on_new_line(&chunk), "PID", identity->pid);
+    if (!context->config->use_processes)
+        json_put_integer(on_new_line(&chunk), "TID", identity->tid);
+    json_begin_array(on_new_line(&chunk), "times");
+    json_begin_object(&chunk.json, NULL); /* the format starts with an empty record */
+    json_end_object(&chunk.json);
+    return chunk_put(&chunk, log, false, why);
 }
 
 static void put_cpu_record(struct json_writer *json, const struct result_log *log,
@@ -216,7 +217,7 @@ static void put_kernel_record(struct json_writer *json, const struct result_log 
     for (size_t i = 0; i < ARRAY_SIZE(step->launch_ns); i++)
         put_instant(json, log, NULL, step->launch_ns[i]);
     json_end_array(json);
-    put_blocks(json, stamps, log->stage->config->omit_block_times ? 0 : step->stamp_count,
+    put_blocks(json, stamps, log->context->config->omit_block_times ? 0 : step->stamp_count,
                log->entry->work.workload);
     json_end_object(json);
 }
@@ -224,45 +225,45 @@ static void put_kernel_record(struct json_writer *json, const struct result_log 
 int result_log_add(struct result_log *log, const struct iteration *iteration, struct reason *why)
 {
     const struct block_stamp *stamps = iteration->stamps;
-    struct draft draft;
-    int r = draft_open(&draft, log, why);
+    struct log_chunk chunk;
+    int r = chunk_open(&chunk, log, why);
 
     if (r < 0)
         return r;
-    put_cpu_record(on_new_line(&draft), log, &iteration->record);
+    put_cpu_record(on_new_line(&chunk), log, &iteration->record);
     for (size_t i = 0; i < iteration->record.step_count;
          stamps += iteration->steps[i++].stamp_count)
         if (iteration->steps[i].logged)
-            put_kernel_record(on_new_line(&draft), log, &iteration->steps[i], stamps);
-    r = draft_put(&draft, log, false, why);
+            put_kernel_record(on_new_line(&chunk), log, &iteration->steps[i], stamps);
+    r = chunk_put(&chunk, log, false, why);
     log->misses += r == 0 && iteration_is_late(&iteration->record);
     return r;
 }
 
 static int put_ending(struct result_log *log, const char *error, struct reason *why)
 {
-    struct draft draft;
-    int r = draft_open(&draft, log, why);
+    struct log_chunk chunk;
+    int r = chunk_open(&chunk, log, why);
 
     if (r < 0)
         return r;
-    json_end_array(on_new_line(&draft));
+    json_end_array(on_new_line(&chunk));
     if (log->entry->deadline_ns)
-        json_put_count(on_new_line(&draft), "deadline_misses", log->misses);
+        json_put_count(on_new_line(&chunk), "deadline_misses", log->misses);
     if (error)
-        json_put_string(on_new_line(&draft), "error", error);
-    json_end_object(on_new_line(&draft));
-    return draft_put(&draft, log, true, why);
+        json_put_string(on_new_line(&chunk), "error", error);
+    json_end_object(on_new_line(&chunk));
+    return chunk_put(&chunk, log, true, why);
 }
 
 int result_log_end(struct result_log *log, const char *error, struct reason *why)
 {
-    struct identity nobody = { .pid = 0 };
+    struct plugin_identity unloaded = { .pid = 0 };
     struct reason again;
     int r;
 
-    snprintf(nobody.title, sizeof(nobody.title), "%s", log->entry->filename);
-    r = log->settled ? 0 : result_log_begin(log, &nobody, why);
+    snprintf(unloaded.title, sizeof(unloaded.title), "%s", log->entry->filename);
+    r = log->settled ? 0 : result_log_begin(log, &unloaded, why);
     if (r < 0)
         return r;
     r = put_ending(log, error, why);

@@ -10,8 +10,8 @@
 #include "client/lab/scenario/run_context.h"
 
 struct result_log {
-    const struct stage *stage;
-    const struct entry *entry;
+    const struct run_context *context;
+    const struct scenario_entry *entry;
     int fd;
     struct stat file;
     bool created;
@@ -20,13 +20,14 @@ struct result_log {
 };
 
 /* Makes the folders above a path. Whatever goes wrong shows when the file is opened. */
-void make_parent_folders(const char *path);
+void result_log_make_folders(const char *path);
 
 /* Leaves an earlier log in the file as it is, until the header is written. */
-int result_log_open(struct result_log *log, const struct stage *stage, const struct entry *entry,
-                    struct reason *why);
+int result_log_open(struct result_log *log, const struct run_context *context,
+                    const struct scenario_entry *entry, struct reason *why);
 
-int result_log_begin(struct result_log *log, const struct identity *identity, struct reason *why);
+int result_log_begin(struct result_log *log, const struct plugin_identity *identity,
+                     struct reason *why);
 int result_log_add(struct result_log *log, const struct iteration *iteration, struct reason *why);
 
 /* error may be NULL. */

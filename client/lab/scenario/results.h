@@ -7,7 +7,7 @@
 #include "core/histogram.h"
 
 /* One entry's part. */
-struct account {
+struct entry_result {
     struct result_log log;
     struct traced_queue traced;
     struct histogram response; /* from each iteration's release to its end */
@@ -16,12 +16,12 @@ struct account {
 };
 
 /* Starts zeroed. */
-struct ledger {
-    const struct stage *stage;
+struct scenario_results {
+    const struct run_context *context;
     const char *trace_path; /* or NULL */
-    struct account *accounts;
-    size_t account_count;
-    struct block_frame frame;
+    struct entry_result *entries;
+    size_t entry_count;
+    struct block_converter converter;
     struct tracer tracer;
 
     int error; /* the first */
@@ -29,21 +29,24 @@ struct ledger {
 };
 
 /* No output may be the config, or another output. Free the ledger either way. */
-int ledger_open_logs(struct ledger *ledger, const struct stage *stage, const char *config_path,
-                     struct reason *why);
-int ledger_open_trace(struct ledger *ledger, const char *path, const char *config_path,
-                      struct reason *why);
-void ledger_free(struct ledger *ledger);
+int scenario_results_open_logs(struct scenario_results *results, const struct run_context *context,
+                               const char *config_path, struct reason *why);
+int scenario_results_open_trace(struct scenario_results *results, const char *path,
+                                const char *config_path, struct reason *why);
+void scenario_results_free(struct scenario_results *results);
 
 /* The path of the first log that is a regular file, and no link such as /dev/stdout; or NULL. */
-const char *ledger_first_file(const struct ledger *ledger);
+const char *scenario_results_first_file(const struct scenario_results *results);
 
 /* Any failure stops the run. */
-void ledger_take(struct ledger *ledger, size_t entry, struct bulletin *bulletin);
-PRINTF_LIKE(3, 4) void ledger_fail(struct ledger *ledger, int error, const char *format, ...);
+void scenario_results_take(struct scenario_results *results, size_t entry,
+                           struct instance_message *message);
+PRINTF_LIKE(3, 4)
+void scenario_results_fail(struct scenario_results *results, int error, const char *format, ...);
 
 /* Ends the logs and the trace. Returns the first failure. */
-int ledger_end(struct ledger *ledger, struct reason *why);
+int scenario_results_end(struct scenario_results *results, struct reason *why);
 
-int ledger_print_text(const struct ledger *ledger, FILE *out, struct reason *why);
-void ledger_print_json(const struct ledger *ledger, FILE *out);
+int scenario_results_print_text(const struct scenario_results *results, FILE *out,
+                                struct reason *why);
+void scenario_results_print_json(const struct scenario_results *results, FILE *out);

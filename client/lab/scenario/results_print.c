@@ -3,10 +3,10 @@
 #include "client/lab/playback/quantiles.h"
 #include "client/lab/scenario/results.h"
 
-static void add_row(struct table *table, const struct account *account)
+static void add_row(struct table *table, const struct entry_result *result)
 {
-    const struct entry *entry = account->log.entry;
-    const struct quantiles response = quantiles_of_histogram(&account->response);
+    const struct scenario_entry *entry = result->log.entry;
+    const struct quantiles response = quantiles_of_histogram(&result->response);
 
     table_add(table, "%s", entry->name);
     table_add(table, "%u", cu_set_count(&entry->cus));
@@ -15,13 +15,14 @@ static void add_row(struct table *table, const struct account *account)
     table_add(table, "%s", quantile_text(&response, response.p99_ns).text);
     table_add(table, "%s", quantile_text(&response, response.max_ns).text);
     if (entry->deadline_ns)
-        table_add(table, "%ju", (uintmax_t)account->log.misses);
+        table_add(table, "%ju", (uintmax_t)result->log.misses);
     else
         table_add(table, "%s", "");
     table_add(table, "%s", entry->log_name);
 }
 
-int ledger_print_text(const struct ledger *ledger, FILE *out, struct reason *why)
+int scenario_results_print_text(const struct scenario_results *results, FILE *out,
+                                struct reason *why)
 {
     static const struct column columns[] = {
         { .heading = "PLUGIN" },
@@ -36,18 +37,18 @@ int ledger_print_text(const struct ledger *ledger, FILE *out, struct reason *why
     struct table table = TABLE_OF(columns);
     int r;
 
-    for (size_t i = 0; i < ledger->account_count; i++)
-        add_row(&table, &ledger->accounts[i]);
+    for (size_t i = 0; i < results->entry_count; i++)
+        add_row(&table, &results->entries[i]);
     r = table_print(&table, out, why);
-    if (r == 0 && ledger->trace_path)
-        fprintf(out, "\nTrace: %s\n", ledger->trace_path);
+    if (r == 0 && results->trace_path)
+        fprintf(out, "\nTrace: %s\n", results->trace_path);
     return r;
 }
 
-static void put_account(struct json_writer *json, const struct account *account)
+static void put_entry(struct json_writer *json, const struct entry_result *result)
 {
-    const struct entry *entry = account->log.entry;
-    const struct quantiles response = quantiles_of_histogram(&account->response);
+    const struct scenario_entry *entry = result->log.entry;
+    const struct quantiles response = quantiles_of_histogram(&result->response);
     char cus[4 * CU_MAX];
 
     json_begin_object(json, NULL);
@@ -56,25 +57,25 @@ static void put_account(struct json_writer *json, const struct account *account)
     json_put_string(json, "cu_mask", cu_set_format(&entry->cus, cus, sizeof(cus)));
     json_put_count(json, "iterations", response.samples);
     quantiles_put_json(json, &response);
-    json_put_optional(json, "misses", entry->deadline_ns, (int64_t)account->log.misses);
+    json_put_optional(json, "misses", entry->deadline_ns, (int64_t)result->log.misses);
     json_end_object(json);
 }
 
-void ledger_print_json(const struct ledger *ledger, FILE *out)
+void scenario_results_print_json(const struct scenario_results *results, FILE *out)
 {
-    const struct stage *stage = ledger->stage;
+    const struct run_context *context = results->context;
     struct json_writer json = { .out = out };
 
     json_begin_object(&json, NULL);
-    json_put_string(&json, "name", stage->config->name);
-    json_put_string(&json, "backend", stage->device.backend);
-    json_put_string(&json, "device", stage->device.name);
-    json_put_string(&json, "policy", stage->policy);
-    json_put_string(&json, "trace", ledger->trace_path);
-    json_put_string(&json, "error", ledger->error ? ledger->why.text : NULL);
+    json_put_string(&json, "name", context->config->name);
+    json_put_string(&json, "backend", context->device.backend);
+    json_put_string(&json, "device", context->device.name);
+    json_put_string(&json, "policy", context->policy);
+    json_put_string(&json, "trace", results->trace_path);
+    json_put_string(&json, "error", results->error ? results->why.text : NULL);
     json_begin_array(&json, "plugins");
-    for (size_t i = 0; i < ledger->account_count; i++)
-        put_account(&json, &ledger->accounts[i]);
+    for (size_t i = 0; i < results->entry_count; i++)
+        put_entry(&json, &results->entries[i]);
     json_end_array(&json);
     json_end_object(&json);
 }

@@ -5,7 +5,7 @@
 #include "client/ctl/checked.h"
 
 /* The daemon does not report these. The first row whose name starts the architecture's counts. */
-static const struct family {
+static const struct gpu_family {
     const char *architecture;
     int threads_per_cu;
     int warp_size;
@@ -16,36 +16,38 @@ static const struct family {
     { "", 1024, 1 },
 };
 
-bool stage_has_backend(const struct stage *stage, const char *name)
+bool run_context_has_backend(const struct run_context *context, const char *name)
 {
-    return strcmp(stage->device.backend, name) == 0;
+    return strcmp(context->device.backend, name) == 0;
 }
 
-int stage_connect(const struct stage *stage, gpuarb_client **client, struct reason *why)
+int run_context_connect(const struct run_context *context, gpuarb_client **client,
+                        struct reason *why)
 {
     const struct gpuarb_options options =
-        GPUARB_INIT(gpuarb_options, .socket = stage->socket, .name = "scenario");
+        GPUARB_INIT(gpuarb_options, .socket = context->socket, .name = "scenario");
 
     return checked(gpuarb_connect(&options, client), why);
 }
 
-int stage_survey(struct stage *stage, struct reason *why)
+int run_context_query_device(struct run_context *context, struct reason *why)
 {
-    const struct family *family = families;
+    const struct gpu_family *family = families;
     gpuarb_client *client;
-    int r = stage_connect(stage, &client, why);
+    int r = run_context_connect(context, &client, why);
 
     if (r < 0)
         return r;
-    stage->device.size = sizeof(stage->device);
-    r = checked(gpuarb_device_get(client, (uint32_t)stage->config->device, &stage->device), why);
+    context->device.size = sizeof(context->device);
+    r = checked(gpuarb_device_get(client, (uint32_t)context->config->device, &context->device),
+                why);
     gpuarb_disconnect(client);
     if (r < 0)
         return fail_in(why, r, "\"gpu_device_id\"");
-    while (strncmp(stage->device.architecture, family->architecture,
+    while (strncmp(context->device.architecture, family->architecture,
                    strlen(family->architecture)) != 0)
         family++;
-    stage->threads_per_cu = family->threads_per_cu;
-    stage->warp_size = family->warp_size;
+    context->threads_per_cu = family->threads_per_cu;
+    context->warp_size = family->warp_size;
     return 0;
 }

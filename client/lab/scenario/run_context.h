@@ -6,21 +6,22 @@
 
 #define CLOCK_RATE 1000000000 /* what logs declare, so that a cycle is a nanosecond */
 
-struct stage {
+struct run_context {
     const struct scenario_config *config;
     const char *socket; /* NULL: the usual places */
     const char *policy;
     struct gpuarb_device device;
     int threads_per_cu;
     int warp_size;
-    struct rally *rally;
+    struct run_barriers *barriers;
     int64_t origin_ns; /* time 0 in the logs and the trace */
 };
 
 /* Fills in what the daemon at the socket knows of the config's device. */
-int stage_survey(struct stage *stage, struct reason *why);
+int run_context_query_device(struct run_context *context, struct reason *why);
 
-bool stage_has_backend(const struct stage *stage, const char *name);
+bool run_context_has_backend(const struct run_context *context, const char *name);
 
 /* The caller disconnects. */
-int stage_connect(const struct stage *stage, gpuarb_client **client, struct reason *why);
+int run_context_connect(const struct run_context *context, gpuarb_client **client,
+                        struct reason *why);

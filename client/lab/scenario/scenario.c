@@ -27,13 +27,13 @@ static const struct command_option options[] = {
     [OPTION_PRIVATE] = { "private", NULL, "start a private gpuarbd even if one is running" },
 };
 
-struct session {
+struct scenario_session {
     const struct invocation *invocation;
     int64_t duration_ns; /* 0: as the config says */
     struct scenario_config config;
     struct target_daemon daemon;
-    struct stage stage;
-    struct ledger ledger;
+    struct run_context context;
+    struct scenario_results results;
     char trace_path[PATH_MAX];
 };
 
@@ -44,7 +44,7 @@ static bool is_absent_or_among(const char *value, const char *const *choices)
     return *choices;
 }
 
-static int read_options(struct session *session, struct reason *why)
+static int read_options(struct scenario_session *session, struct reason *why)
 {
     const char *const *values = session->invocation->values;
 
@@ -63,7 +63,7 @@ static int read_options(struct session *session, struct reason *why)
     return 0;
 }
 
-static int find_daemon(struct session *session, struct reason *why)
+static int find_daemon(struct scenario_session *session, struct reason *why)
 {
     const char *const *values = session->invocation->values;
     struct target_daemon *daemon = &session->daemon;
@@ -75,16 +75,17 @@ static int find_daemon(struct session *session, struct reason *why)
     r = target_daemon_find(daemon, why);
     if (r == 0)
         r = target_daemon_acquire(daemon, values[OPTION_POLICY], true, why);
-    session->stage.socket = daemon->socket;
-    session->stage.policy = daemon->traits.policy;
+    session->context.socket = daemon->socket;
+    session->context.policy = daemon->traits.policy;
     return r;
 }
 
-static int adapt(struct session *session, struct reason *why)
+static int adapt(struct scenario_session *session, struct reason *why)
 {
-    const struct stage *stage = &session->stage;
-    bool fit = session->invocation->values[OPTION_FIT], on_cpu = stage_has_backend(stage, "cpu");
-    int r = fit_masks(&session->config, &stage->device, fit, why);
+    const struct run_context *context = &session->context;
+    bool fit = session->invocation->values[OPTION_FIT],
+         on_cpu = run_context_has_backend(context, "cpu");
+    int r = fit_masks(&session->config, &context->device, fit, why);
 
     if (r < 0)
         return r;
@@ -94,15 +95,16 @@ static int adapt(struct session *session, struct reason *why)
         fit_time(&session->config, session->duration_ns, "--for");
     else if (fit && on_cpu)
         fit_time(&session->config, FIT_TIME_NS, "--fit");
-    if (!fit && on_cpu && is_long_on_a_cpu(&session->config))
+    if (!fit && on_cpu && fit_is_slow_on_cpu(&session->config))
         notice("this may take long on a CPU; --fit would scale it down to seconds");
     return 0;
 }
 
 /* NULL if no log is kept either. Its name does not end in .json, which plotting scripts read. */
-static const char *choose_trace_path(struct session *session)
+static const char *choose_trace_path(struct scenario_session *session)
 {
-    const char *config = session->invocation->operand, *log = ledger_first_file(&session->ledger);
+    const char *config = session->invocation->operand,
+               *log = scenario_results_first_file(&session->results);
     const char *name, *dot;
 
     if (session->invocation->values[OPTION_OUTPUT] || !log)
@@ -115,45 +117,47 @@ static const char *choose_trace_path(struct session *session)
     return session->trace_path;
 }
 
-static int set_stage(struct session *session, struct reason *why)
+static int prepare_run(struct scenario_session *session, struct reason *why)
 {
     const char *config_path = session->invocation->operand, *trace_path;
-    struct stage *stage = &session->stage;
-    int r = stage_survey(stage, why);
+    struct run_context *context = &session->context;
+    int r = run_context_query_device(context, why);
 
     if (r < 0)
         return r;
-    notice("running on %s (%s, %u CUs) under policy %s, on %s gpuarbd", stage->device.name,
-           stage->device.backend, stage->device.cus, stage->policy,
+    notice("running on %s (%s, %u CUs) under policy %s, on %s gpuarbd", context->device.name,
+           context->device.backend, context->device.cus, context->policy,
            session->daemon.is_private ? "a private" : "the running");
-    stage->rally = rally_create((unsigned)session->config.entry_count);
-    r = stage->rally ? adapt(session, why) : fail_no_memory(why);
+    context->barriers = barriers_create((unsigned)session->config.entry_count);
+    r = context->barriers ? adapt(session, why) : fail_no_memory(why);
     if (r == 0)
-        r = ledger_open_logs(&session->ledger, stage, config_path, why);
+        r = scenario_results_open_logs(&session->results, context, config_path, why);
     if (r < 0)
         return r;
     trace_path = choose_trace_path(session);
-    return trace_path ? ledger_open_trace(&session->ledger, trace_path, config_path, why) : 0;
+    return trace_path ? scenario_results_open_trace(&session->results, trace_path, config_path, why)
+                      : 0;
 }
 
-static int play(struct session *session, struct reason *why)
+static int play(struct scenario_session *session, struct reason *why)
 {
     struct reason unprinted;
     int r;
 
-    session->stage.origin_ns = clock_now();
-    supervise(&session->stage, &session->ledger, session->invocation->json);
-    r = ledger_end(&session->ledger, why);
+    session->context.origin_ns = clock_now();
+    supervisor_run(&session->context, &session->results, session->invocation->json);
+    r = scenario_results_end(&session->results, why);
     if (session->invocation->json)
-        ledger_print_json(&session->ledger, stdout);
-    else if (ledger_print_text(&session->ledger, stdout, &unprinted) < 0 && r == 0)
+        scenario_results_print_json(&session->results, stdout);
+    else if (scenario_results_print_text(&session->results, stdout, &unprinted) < 0 && r == 0)
         r = fail(why, -ENOMEM, "%s", unprinted.text);
     return r;
 }
 
 static int run_scenario(const struct invocation *invocation, struct reason *why)
 {
-    struct session session = { .invocation = invocation, .stage.config = &session.config };
+    struct scenario_session session = { .invocation = invocation,
+                                        .context.config = &session.config };
     int r;
 
     if (read_options(&session, why) < 0)
@@ -162,12 +166,12 @@ static int run_scenario(const struct invocation *invocation, struct reason *why)
     if (r == 0)
         r = find_daemon(&session, why);
     if (r == 0)
-        r = set_stage(&session, why);
+        r = prepare_run(&session, why);
     if (r == 0)
         r = play(&session, why);
 
-    ledger_free(&session.ledger);
-    rally_destroy(session.stage.rally);
+    scenario_results_free(&session.results);
+    barriers_destroy(session.context.barriers);
     target_daemon_release(&session.daemon, r < 0);
     scenario_config_free(&session.config);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

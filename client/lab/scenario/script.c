@@ -5,23 +5,23 @@
 #include "base/hash.h"
 #include "client/lab/scenario/workload.h"
 
-static void add(struct script *script, const struct act *act)
+static void add(struct script *script, const struct script_op *op)
 {
-    struct act_list *list = &script->phases[script->phase];
+    struct script_op_list *list = &script->phases[script->phase];
 
     if (script->error)
         return;
     if (list->count == list->capacity) {
         size_t capacity = MAX(2 * list->capacity, 8);
-        struct act *acts = reallocarray(list->acts, capacity, sizeof(*acts));
+        struct script_op *ops = reallocarray(list->ops, capacity, sizeof(*ops));
 
-        if (!acts) {
+        if (!ops) {
             script->error = fail_no_memory(&script->why);
             return;
         }
-        *list = (struct act_list){ acts, list->count, capacity };
+        *list = (struct script_op_list){ ops, list->count, capacity };
     }
-    list->acts[list->count++] = *act;
+    list->ops[list->count++] = *op;
 }
 
 void script_array(struct script *script, unsigned array, const char *name, uint64_t bytes)
@@ -30,33 +30,33 @@ void script_array(struct script *script, unsigned array, const char *name, uint6
     script->arrays[array].bytes = MAX(script->arrays[array].bytes, bytes);
 }
 
-void script_transfer(struct script *script, enum act_kind kind, unsigned array, uint64_t offset,
-                     uint64_t bytes)
+void script_transfer(struct script *script, enum script_op_kind kind, unsigned array,
+                     uint64_t offset, uint64_t bytes)
 {
     if (bytes == 0)
         return;
     script->arrays[array].on_device = true;
-    script->arrays[array].transferred |= kind != ACT_CLEAR;
-    add(script, &(struct act){ kind, .part = { array, offset, bytes } });
+    script->arrays[array].transferred |= kind != OP_CLEAR;
+    add(script, &(struct script_op){ kind, .part = { array, offset, bytes } });
 }
 
 void script_upload(struct script *script, unsigned array)
 {
-    script_transfer(script, ACT_UPLOAD, array, 0, script->arrays[array].bytes);
+    script_transfer(script, OP_UPLOAD, array, 0, script->arrays[array].bytes);
 }
 
 void script_download(struct script *script, unsigned array)
 {
-    script_transfer(script, ACT_DOWNLOAD, array, 0, script->arrays[array].bytes);
+    script_transfer(script, OP_DOWNLOAD, array, 0, script->arrays[array].bytes);
 }
 
 void script_clear(struct script *script, unsigned array)
 {
-    script_transfer(script, ACT_CLEAR, array, 0, script->arrays[array].bytes);
+    script_transfer(script, OP_CLEAR, array, 0, script->arrays[array].bytes);
 }
 
 /* Nobody reads the stamps of the set-up phase, so they need no place of their own. */
-static void make_room_for_stamps(struct script *script, struct launch *launch)
+static void make_room_for_stamps(struct script *script, struct script_launch *launch)
 {
     if (script->phase != PHASE_SET_UP) {
         launch->first_stamp = script->stamp_count;
@@ -67,9 +67,9 @@ static void make_room_for_stamps(struct script *script, struct launch *launch)
     script->arrays[STAMPS_ARRAY].on_device = true;
 }
 
-void script_launch(struct script *script, const struct launch *launch)
+void script_launch(struct script *script, const struct script_launch *launch)
 {
-    struct act act = { ACT_LAUNCH, .launch = *launch };
+    struct script_op op = { OP_LAUNCH, .launch = *launch };
 
     if (launch->blocks > INT32_MAX)
         script->error = fail(&script->why, -E2BIG, "%s would have %ju blocks, and %d is the most",
@@ -77,20 +77,20 @@ void script_launch(struct script *script, const struct launch *launch)
     for (size_t i = 0; i < LAUNCH_ARGUMENTS_MAX; i++)
         if (launch->arguments[i].kind == ARGUMENT_ARRAY)
             script->arrays[launch->arguments[i].array].on_device = true;
-    act.launch.threads[1] = MAX(launch->threads[1], 1);
+    op.launch.threads[1] = MAX(launch->threads[1], 1);
     if (launch->kernel)
-        make_room_for_stamps(script, &act.launch);
-    add(script, &act);
+        make_room_for_stamps(script, &op.launch);
+    add(script, &op);
 }
 
 void script_wait(struct script *script)
 {
-    add(script, &(struct act){ .kind = ACT_WAIT });
+    add(script, &(struct script_op){ .kind = OP_WAIT });
 }
 
 void script_call(struct script *script, script_function *function, unsigned value)
 {
-    add(script, &(struct act){ ACT_CALL, .call = { function, value } });
+    add(script, &(struct script_op){ OP_CALL, .call = { function, value } });
 }
 
 int script_write(struct script *script, const struct work *work, struct reason *why)
@@ -98,7 +98,7 @@ int script_write(struct script *script, const struct work *work, struct reason *
     *script = (struct script){ .phase = PHASE_SET_UP };
     work->workload->plan(script, work);
     script->phase = PHASE_COPY_OUT;
-    script_transfer(script, ACT_DOWNLOAD, STAMPS_ARRAY, 0,
+    script_transfer(script, OP_DOWNLOAD, STAMPS_ARRAY, 0,
                     script->stamp_count * sizeof(struct block_stamp));
     if (script->error)
         *why = script->why;
@@ -108,7 +108,7 @@ int script_write(struct script *script, const struct work *work, struct reason *
 void script_free(struct script *script)
 {
     for (size_t i = 0; i < PHASES; i++)
-        free(script->phases[i].acts);
+        free(script->phases[i].ops);
 }
 
 double script_random(struct script *script)

@@ -13,7 +13,7 @@
 #include "base/reason.h"
 #include "proto/scenario_kernels.h"
 
-enum phase {
+enum script_phase {
     PHASE_COPY_IN,
     PHASE_EXECUTE,
     PHASE_COPY_OUT,
@@ -61,7 +61,7 @@ struct argument {
 #define U64(number) { ARGUMENT_VALUE, .value_bytes = 8, .value.u64 = (uint64_t)(number) }
 #define F32(number) { ARGUMENT_VALUE, .value_bytes = 4, .value.f32 = (number) }
 
-struct launch {
+struct script_launch {
     const char *kernel; /* NULL: an empty one, which has no stamps and is not logged */
     char title[32];     /* its kernel_name in the log */
     uint64_t blocks;
@@ -74,17 +74,17 @@ struct launch {
 struct script;
 typedef void script_function(struct script *script, unsigned value);
 
-struct act {
-    enum act_kind {
-        ACT_LAUNCH,
-        ACT_UPLOAD,
-        ACT_DOWNLOAD,
-        ACT_CLEAR,
-        ACT_WAIT,
-        ACT_CALL,
+struct script_op {
+    enum script_op_kind {
+        OP_LAUNCH,
+        OP_UPLOAD,
+        OP_DOWNLOAD,
+        OP_CLEAR,
+        OP_WAIT,
+        OP_CALL,
     } kind;
     union {
-        struct launch launch;
+        struct script_launch launch;
         struct {
             unsigned array;
             uint64_t offset, bytes;
@@ -97,24 +97,24 @@ struct act {
     gpuarb_prepared prepared; /* set by hosted.c, on the first act of a job */
 };
 
-struct act_list {
-    struct act *acts;
+struct script_op_list {
+    struct script_op *ops;
     size_t count, capacity;
 };
 
 struct script {
     struct array arrays[ARRAYS_MAX];
-    struct act_list phases[PHASES];
+    struct script_op_list phases[PHASES];
     uint64_t stamp_count; /* in an iteration */
     gpuarb_module module; /* set by hosted.c */
     uint64_t random;      /* for script_random() */
 
     /* A workload may set these. */
-    enum phase phase;     /* that acts are added to; at first, PHASE_SET_UP */
-    bool huge_module;     /* its kernels are in scenario_huge.c */
-    bool untimed_waits;   /* its kernels' third launch time is logged as 0 */
-    bool most_urgent;     /* its jobs are due at once */
-    int64_t extra_queues; /* to open, each running the set-up phase */
+    enum script_phase phase; /* that acts are added to; at first, PHASE_SET_UP */
+    bool huge_module;        /* its kernels are in scenario_huge.c */
+    bool untimed_waits;      /* its kernels' third launch time is logged as 0 */
+    bool most_urgent;        /* its jobs are due at once */
+    int64_t extra_queues;    /* to open, each running the set-up phase */
     bool extra_queues_masked;
 
     int error;
@@ -132,13 +132,14 @@ void script_array(struct script *script, unsigned array, const char *name, uint6
 void script_upload(struct script *script, unsigned array);
 void script_download(struct script *script, unsigned array);
 void script_clear(struct script *script, unsigned array);
-void script_transfer(struct script *script, enum act_kind kind, unsigned array, uint64_t offset,
-                     uint64_t bytes);
-void script_launch(struct script *script, const struct launch *launch);
+void script_transfer(struct script *script, enum script_op_kind kind, unsigned array,
+                     uint64_t offset, uint64_t bytes);
+void script_launch(struct script *script, const struct script_launch *launch);
 void script_wait(struct script *script);
 void script_call(struct script *script, script_function *function, unsigned value);
 
-#define SCRIPT_LAUNCH(script, ...) script_launch(script, &(const struct launch){ __VA_ARGS__ })
+#define SCRIPT_LAUNCH(script, ...)                                                                 \
+    script_launch(script, &(const struct script_launch){ __VA_ARGS__ })
 
 /* For the functions that a script calls. */
 

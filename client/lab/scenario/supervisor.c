@@ -18,80 +18,80 @@ enum {
     PIPE_BYTES = 1 << 20, /* so that an instance seldom waits for its log to be written */
 };
 
-struct member {
+struct instance_slot {
     struct instance instance;
     pthread_t thread;
     pid_t pid; /* 0 once it has gone */
-    struct bulletin_reader reader;
+    struct message_reader reader;
 };
 
-struct troupe {
-    const struct stage *stage;
-    struct ledger *ledger;
+struct supervisor {
+    const struct run_context *context;
+    struct scenario_results *results;
     bool keep_stdout_clean;
-    struct member *members;
+    struct instance_slot *slots;
     struct pollfd *pipes; /* the reading ends; -1 once they are closed */
     size_t count;
     size_t per_process;
 };
 
 static const int stopping_signals[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM };
-static struct rally *current_rally;
+static struct run_barriers *current_barriers;
 
 /* In a child. */
 
-static void *run_member(void *member)
+static void *run_slot(void *slot)
 {
-    instance_run(&((struct member *)member)->instance);
+    instance_run(&((struct instance_slot *)slot)->instance);
     return NULL;
 }
 
-static void give_up(struct member *member, struct bulletin *ended)
+static void report_failure(struct instance_slot *slot, struct instance_message *ended)
 {
-    bulletin_send(member->instance.bulletins, ended);
-    rally_stop(member->instance.stage->rally);
+    message_send(slot->instance.message_fd, ended);
+    barriers_stop(slot->instance.context->barriers);
 }
 
 /* Threads share a connection, as they would a GPU context. */
-static void run_members(struct member *members, size_t count)
+static void run_slots(struct instance_slot *slots, size_t count)
 {
-    struct bulletin ended = { .kind = BULLETIN_ENDED };
+    struct instance_message ended = { .kind = MESSAGE_ENDED };
     gpuarb_client *client = NULL;
     size_t started = 1;
 
-    ended.end.error = stage_connect(members->instance.stage, &client, &ended.end.why);
+    ended.end.error = run_context_connect(slots->instance.context, &client, &ended.end.why);
     for (size_t i = 0; i < count; i++)
-        members[i].instance.client = client;
+        slots[i].instance.client = client;
     while (!ended.end.error && started < count) {
-        errno = pthread_create(&members[started].thread, NULL, run_member, &members[started]);
+        errno = pthread_create(&slots[started].thread, NULL, run_slot, &slots[started]);
         if (errno)
             ended.end.error = fail_errno(&ended.end.why, "cannot start a thread");
         else
             started++;
     }
     if (ended.end.error)
-        give_up(members, &ended);
+        report_failure(slots, &ended);
     else
-        run_member(members);
+        run_slot(slots);
     while (--started > 0)
-        pthread_join(members[started].thread, NULL);
+        pthread_join(slots[started].thread, NULL);
     gpuarb_disconnect(client);
 }
 
-static _Noreturn void be_child(struct troupe *troupe, size_t first)
+static _Noreturn void child_main(struct supervisor *supervisor, size_t first)
 {
-    for (size_t i = 0; i < first + troupe->per_process; i++)
-        close(troupe->pipes[i].fd);
-    if (troupe->keep_stdout_clean)
+    for (size_t i = 0; i < first + supervisor->per_process; i++)
+        close(supervisor->pipes[i].fd);
+    if (supervisor->keep_stdout_clean)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    run_members(&troupe->members[first], troupe->per_process);
+    run_slots(&supervisor->slots[first], supervisor->per_process);
     fflush(NULL);
     _exit(EXIT_SUCCESS);
 }
 
 /* In the parent. */
 
-static int open_pipe(struct troupe *troupe, size_t i, struct reason *why)
+static int open_pipe(struct supervisor *supervisor, size_t i, struct reason *why)
 {
     int ends[2];
 
@@ -99,25 +99,25 @@ static int open_pipe(struct troupe *troupe, size_t i, struct reason *why)
         return fail_errno(why, "cannot make a pipe");
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
-    troupe->pipes[i].fd = ends[0];
-    troupe->members[i].instance.bulletins = ends[1];
+    supervisor->pipes[i].fd = ends[0];
+    supervisor->slots[i].instance.message_fd = ends[1];
     return 0;
 }
 
-static int start_child(struct troupe *troupe, size_t first, struct reason *why)
+static int start_child(struct supervisor *supervisor, size_t first, struct reason *why)
 {
-    size_t end = first + troupe->per_process;
-    pid_t *pid = &troupe->members[first].pid;
+    size_t end = first + supervisor->per_process;
+    pid_t *pid = &supervisor->slots[first].pid;
     int r = 0;
 
     for (size_t i = first; r == 0 && i < end; i++)
-        r = open_pipe(troupe, i, why);
+        r = open_pipe(supervisor, i, why);
     if (r == 0)
         r = child_fork(pid, SIGKILL, why);
     if (r == 0 && *pid == 0)
-        be_child(troupe, first);
-    for (size_t i = first; i < end && troupe->pipes[i].fd >= 0; i++)
-        close(troupe->members[i].instance.bulletins);
+        child_main(supervisor, first);
+    for (size_t i = first; i < end && supervisor->pipes[i].fd >= 0; i++)
+        close(supervisor->slots[i].instance.message_fd);
     return r;
 }
 
@@ -129,21 +129,22 @@ static void close_pipe(struct pollfd *pipe)
 }
 
 /* Whether a whole bulletin came. */
-static bool take_bulletin(struct troupe *troupe, size_t i)
+static bool take_message(struct supervisor *supervisor, size_t i)
 {
-    struct bulletin_reader *reader = &troupe->members[i].reader;
-    int r = troupe->pipes[i].fd < 0 ? -EPIPE : bulletin_receive(troupe->pipes[i].fd, reader);
+    struct message_reader *reader = &supervisor->slots[i].reader;
+    int r = supervisor->pipes[i].fd < 0 ? -EPIPE : message_receive(supervisor->pipes[i].fd, reader);
 
     if (r == 0)
-        ledger_take(troupe->ledger, i, reader->bulletin);
+        scenario_results_take(supervisor->results, i, reader->message);
     else if (r != -EAGAIN)
-        close_pipe(&troupe->pipes[i]);
+        close_pipe(&supervisor->pipes[i]);
     if (r < 0 && r != -EAGAIN && r != -EPIPE)
-        ledger_fail(troupe->ledger, r, "cannot hear from plugins[%zu]: %s", i, strerror(-r));
+        scenario_results_fail(supervisor->results, r, "cannot hear from plugins[%zu]: %s", i,
+                              strerror(-r));
     return r == 0;
 }
 
-static void report_death(struct troupe *troupe, size_t first, int status)
+static void report_death(struct supervisor *supervisor, size_t first, int status)
 {
     struct reason how;
 
@@ -152,17 +153,17 @@ static void report_death(struct troupe *troupe, size_t first, int status)
                    strsignal(WTERMSIG(status)));
     else
         reason_set(&how, "exited early, with status %d", WEXITSTATUS(status));
-    if (troupe->per_process > 1)
-        ledger_fail(troupe->ledger, -ECHILD, "the plugins' process %s", how.text);
+    if (supervisor->per_process > 1)
+        scenario_results_fail(supervisor->results, -ECHILD, "the plugins' process %s", how.text);
     else
-        ledger_fail(troupe->ledger, -ECHILD, "plugins[%zu] (%s): its process %s", first,
-                    troupe->stage->config->entries[first].name, how.text);
+        scenario_results_fail(supervisor->results, -ECHILD, "plugins[%zu] (%s): its process %s",
+                              first, supervisor->context->config->entries[first].name, how.text);
 }
 
 /* Whether the child is still there. */
-static bool watch_child(struct troupe *troupe, size_t first, bool overdue)
+static bool watch_child(struct supervisor *supervisor, size_t first, bool overdue)
 {
-    pid_t *pid = &troupe->members[first].pid;
+    pid_t *pid = &supervisor->slots[first].pid;
     bool all_ended = true;
     int status = 0;
 
@@ -170,39 +171,39 @@ static bool watch_child(struct troupe *troupe, size_t first, bool overdue)
         child_stop(pid, SIGKILL);
     else if (!child_has_ended(pid, &status))
         return *pid;
-    for (size_t i = first; i < first + troupe->per_process; i++) {
-        while (take_bulletin(troupe, i))
+    for (size_t i = first; i < first + supervisor->per_process; i++) {
+        while (take_message(supervisor, i))
             continue;
-        all_ended &= troupe->ledger->accounts[i].ended;
+        all_ended &= supervisor->results->entries[i].ended;
     }
     if (!overdue && (status != 0 || !all_ended))
-        report_death(troupe, first, status);
+        report_death(supervisor, first, status);
     return false;
 }
 
 /* A child whose pipe has closed is about to end, and nothing that polls will say when. */
-static int timeout_ms(const struct troupe *troupe)
+static int timeout_ms(const struct supervisor *supervisor)
 {
-    for (size_t i = 0; i < troupe->count; i += troupe->per_process)
-        if (troupe->members[i].pid && troupe->pipes[i].fd < 0)
+    for (size_t i = 0; i < supervisor->count; i += supervisor->per_process)
+        if (supervisor->slots[i].pid && supervisor->pipes[i].fd < 0)
             return 1;
     return STOP_CHECK_NS / MSEC;
 }
 
-static void watch(struct troupe *troupe)
+static void watch(struct supervisor *supervisor)
 {
     int64_t kill_ns = NEVER;
 
     for (bool running = true; running;) {
-        if (poll(troupe->pipes, troupe->count, timeout_ms(troupe)) > 0)
-            for (size_t i = 0; i < troupe->count; i++)
-                if (troupe->pipes[i].revents)
-                    take_bulletin(troupe, i);
-        if (rally_is_stopped(troupe->stage->rally))
+        if (poll(supervisor->pipes, supervisor->count, timeout_ms(supervisor)) > 0)
+            for (size_t i = 0; i < supervisor->count; i++)
+                if (supervisor->pipes[i].revents)
+                    take_message(supervisor, i);
+        if (barriers_stopped(supervisor->context->barriers))
             kill_ns = MIN(kill_ns, clock_now() + GRACE_NS);
         running = false;
-        for (size_t i = 0; i < troupe->count; i += troupe->per_process)
-            running |= watch_child(troupe, i, clock_now() > kill_ns);
+        for (size_t i = 0; i < supervisor->count; i += supervisor->per_process)
+            running |= watch_child(supervisor, i, clock_now() > kill_ns);
     }
 }
 
@@ -211,55 +212,56 @@ static void stop_on_signal(int number)
     int saved = errno;
 
     (void)number;
-    rally_stop(current_rally); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+    barriers_stop(current_barriers); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
     errno = saved;
 }
 
-static void run_troupe(struct troupe *troupe)
+static void run_children(struct supervisor *supervisor)
 {
     struct sigaction stop = { .sa_handler = stop_on_signal, .sa_flags = SA_RESTART };
     struct sigaction old[ARRAY_SIZE(stopping_signals)];
     struct reason why;
     int r = 0;
 
-    current_rally = troupe->stage->rally;
+    current_barriers = supervisor->context->barriers;
     for (size_t i = 0; i < ARRAY_SIZE(old); i++)
         if (sigaction(stopping_signals[i], NULL, &old[i]) == 0 && old[i].sa_handler != SIG_IGN)
             sigaction(stopping_signals[i], &stop, NULL);
-    for (size_t i = 0; r == 0 && i < troupe->count; i += troupe->per_process)
-        r = start_child(troupe, i, &why);
+    for (size_t i = 0; r == 0 && i < supervisor->count; i += supervisor->per_process)
+        r = start_child(supervisor, i, &why);
     if (r < 0)
-        ledger_fail(troupe->ledger, r, "%s", why.text);
-    watch(troupe);
+        scenario_results_fail(supervisor->results, r, "%s", why.text);
+    watch(supervisor);
     for (size_t i = 0; i < ARRAY_SIZE(old); i++)
         sigaction(stopping_signals[i], &old[i], NULL);
 }
 
-void supervise(const struct stage *stage, struct ledger *ledger, bool keep_stdout_clean)
+void supervisor_run(const struct run_context *context, struct scenario_results *results,
+                    bool keep_stdout_clean)
 {
-    const struct scenario_config *config = stage->config;
-    struct troupe troupe = {
-        .stage = stage,
-        .ledger = ledger,
+    const struct scenario_config *config = context->config;
+    struct supervisor supervisor = {
+        .context = context,
+        .results = results,
         .keep_stdout_clean = keep_stdout_clean,
-        .members = calloc(config->entry_count, sizeof(*troupe.members)),
-        .pipes = calloc(config->entry_count, sizeof(*troupe.pipes)),
+        .slots = calloc(config->entry_count, sizeof(*supervisor.slots)),
+        .pipes = calloc(config->entry_count, sizeof(*supervisor.pipes)),
         .per_process = config->use_processes ? 1 : config->entry_count,
     };
 
-    troupe.count = troupe.members && troupe.pipes ? config->entry_count : 0;
-    for (size_t i = 0; i < troupe.count; i++) {
-        troupe.members[i].instance = (struct instance){ stage, .entry = &config->entries[i] };
-        troupe.pipes[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
+    supervisor.count = supervisor.slots && supervisor.pipes ? config->entry_count : 0;
+    for (size_t i = 0; i < supervisor.count; i++) {
+        supervisor.slots[i].instance = (struct instance){ context, .entry = &config->entries[i] };
+        supervisor.pipes[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
     }
-    if (troupe.count)
-        run_troupe(&troupe);
+    if (supervisor.count)
+        run_children(&supervisor);
     else
-        ledger_fail(ledger, -ENOMEM, "out of memory");
-    for (size_t i = 0; i < troupe.count; i++) {
-        close_pipe(&troupe.pipes[i]);
-        free(troupe.members[i].reader.bulletin);
+        scenario_results_fail(results, -ENOMEM, "out of memory");
+    for (size_t i = 0; i < supervisor.count; i++) {
+        close_pipe(&supervisor.pipes[i]);
+        free(supervisor.slots[i].reader.message);
     }
-    free(troupe.members);
-    free(troupe.pipes);
+    free(supervisor.slots);
+    free(supervisor.pipes);
 }

@@ -8,4 +8,5 @@
 #include "client/lab/scenario/results.h"
 
 /* Returns when every child has gone. Failures are in the ledger. */
-void supervise(const struct stage *stage, struct ledger *ledger, bool keep_stdout_clean);
+void supervisor_run(const struct run_context *context, struct scenario_results *results,
+                    bool keep_stdout_clean);

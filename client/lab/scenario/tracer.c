@@ -8,23 +8,23 @@ enum {
     BLOCKS_AT_ONCE = 1000,
 };
 
-int tracer_open(struct tracer *tracer, const struct stage *stage, const char *path,
+int tracer_open(struct tracer *tracer, const struct run_context *context, const char *path,
                 struct reason *why)
 {
-    const struct gpuarb_device *device = &stage->device;
-    const struct trace_header header = { stage->config->name, stage->policy, "scenario" };
+    const struct gpuarb_device *device = &context->device;
+    const struct trace_header header = { context->config->name, context->policy, "scenario" };
     int r = trace_writer_open(&tracer->writer, path, &header, why);
 
     if (r < 0)
         return r;
-    tracer->stage = stage;
+    tracer->context = context;
     trace_write_device(&tracer->writer,
-                       &(struct trace_device){ (uint32_t)stage->config->device, device->cus,
+                       &(struct trace_device){ (uint32_t)context->config->device, device->cus,
                                                device->name, device->uuid, device->backend });
     return trace_writer_flush(&tracer->writer, why);
 }
 
-void tracer_declare(struct tracer *tracer, const struct entry *entry, int pid,
+void tracer_declare(struct tracer *tracer, const struct scenario_entry *entry, int pid,
                     struct traced_queue *traced)
 {
     struct trace_queue queue = {
@@ -40,9 +40,9 @@ void tracer_declare(struct tracer *tracer, const struct entry *entry, int pid,
     };
 
     memcpy(queue.name, entry->name, sizeof(queue.name));
-    if (tracer->stage->config->device)
+    if (tracer->context->config->device)
         snprintf(queue.device, sizeof(queue.device), "%jd",
-                 (intmax_t)tracer->stage->config->device);
+                 (intmax_t)tracer->context->config->device);
     traced->queue = trace_write_queue(&tracer->writer, &queue);
 }
 
@@ -83,7 +83,7 @@ static struct trace_step make_step(const struct step_record *record,
     return step;
 }
 
-static void make_steps(const struct tracer *tracer, const struct entry *entry,
+static void make_steps(const struct tracer *tracer, const struct scenario_entry *entry,
                        const struct iteration *iteration, struct trace_step *steps,
                        struct trace_series *job)
 {
@@ -99,8 +99,8 @@ static void make_steps(const struct tracer *tracer, const struct entry *entry,
             continue;
         job->receipt.kernels_ns += steps[i].amount;
         /* A trace has the time that it would take on all CUs. */
-        steps[i].amount =
-            MAX(mul_div(steps[i].amount, cu_set_count(&entry->cus), tracer->stage->device.cus), 1);
+        steps[i].amount = MAX(
+            mul_div(steps[i].amount, cu_set_count(&entry->cus), tracer->context->device.cus), 1);
     }
 }
 
@@ -122,7 +122,7 @@ static void write_blocks(struct tracer *tracer, const struct trace_series *job,
     }
 }
 
-static int write_hosted(struct tracer *tracer, const struct entry *entry,
+static int write_hosted(struct tracer *tracer, const struct scenario_entry *entry,
                         const struct iteration *iteration, struct traced_queue *traced,
                         struct trace_series job, struct reason *why)
 {
@@ -159,11 +159,11 @@ static void write_leased(struct tracer *tracer, const struct iteration_record *r
     trace_write_job(&tracer->writer, &job);
 }
 
-int tracer_add(struct tracer *tracer, const struct entry *entry, const struct iteration *iteration,
-               struct traced_queue *traced, struct reason *why)
+int tracer_add(struct tracer *tracer, const struct scenario_entry *entry,
+               const struct iteration *iteration, struct traced_queue *traced, struct reason *why)
 {
     const struct iteration_record *record = &iteration->record;
-    int64_t origin_ns = tracer->stage->origin_ns;
+    int64_t origin_ns = tracer->context->origin_ns;
     struct trace_series job = {
         .queue = traced->queue,
         .id = ++tracer->last_job,

@@ -7,7 +7,7 @@
 
 struct tracer {
     struct trace_writer writer;
-    const struct stage *stage;
+    const struct run_context *context;
     int64_t last_job;
 };
 
@@ -18,11 +18,11 @@ struct traced_queue {
     uint64_t blocks, blocks_left_out;
 };
 
-int tracer_open(struct tracer *tracer, const struct stage *stage, const char *path,
+int tracer_open(struct tracer *tracer, const struct run_context *context, const char *path,
                 struct reason *why);
-void tracer_declare(struct tracer *tracer, const struct entry *entry, int pid,
+void tracer_declare(struct tracer *tracer, const struct scenario_entry *entry, int pid,
                     struct traced_queue *traced);
 
 /* The stamps have been through blocks_convert(). */
-int tracer_add(struct tracer *tracer, const struct entry *entry, const struct iteration *iteration,
-               struct traced_queue *traced, struct reason *why);
+int tracer_add(struct tracer *tracer, const struct scenario_entry *entry,
+               const struct iteration *iteration, struct traced_queue *traced, struct reason *why);

@@ -73,7 +73,7 @@ static struct json_field field_for(const struct setting *setting, int64_t *value
         .value = value,
         .min = setting->kind == SETTING_SIZE,
         .max = setting->max ? setting->max : INT32_MAX,
-        .required = !setting->usual,
+        .required = !setting->default_value,
     };
 }
 
@@ -86,7 +86,7 @@ int work_read_settings(struct work *work, struct reason *why)
         struct json_field field = field_for(&settings[i], &work->values[i]);
         bool flag = false;
 
-        work->values[i] = settings[i].usual;
+        work->values[i] = settings[i].default_value;
         if (settings[i].kind == SETTING_FLAG)
             field = (struct json_field){ settings[i].key, JSON_BOOL, .value = &flag };
         r = fields_read_info(work->info, &field, 1, why);

@@ -26,8 +26,8 @@ struct setting {
         SETTING_COUNT, /* 0 or more; likewise */
         SETTING_FLAG,
     } kind;
-    int64_t usual; /* where it is absent; a number with none is required */
-    int64_t max;   /* 0: what an int holds */
+    int64_t default_value; /* where it is absent; a number with none is required */
+    int64_t max;           /* 0: what an int holds */
 };
 
 struct workload {

@@ -8,7 +8,7 @@
 
 #define DEFAULT_TIMEOUT_NS (10 * SEC)
 #define CONFIG_MAX_BYTES MIB
-#define STEPS_PER_LOOK 4096 /* at the clock, for the progress bar */
+#define STEPS_PER_PROGRESS 4096 /* at the clock, for the progress bar */
 
 struct scenario scenario_on(const struct machine *machine)
 {
@@ -122,7 +122,7 @@ static int run_devices(const struct devices *devices, struct progress_bar *bar, 
         for (size_t i = 0; sim->plan->linked && sim->news != news && i < devices->count; i++)
             if (devices->all[i] != sim)
                 devices->all[i]->next_ns = MIN(devices->all[i]->next_ns, sim->now);
-        if (steps % STEPS_PER_LOOK == 0)
+        if (steps % STEPS_PER_PROGRESS == 0)
             progress_show(bar, sim->now - SIMULATION_START_NS);
     }
     return 0;

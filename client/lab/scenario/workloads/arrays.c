@@ -119,20 +119,20 @@ enum {
     LONGEST,
 };
 
-enum action_kind {
+enum stream_action_kind {
     ACTION_KERNEL,
     ACTION_COPY_IN,
     ACTION_COPY_OUT,
     ACTION_SYNCHRONIZE,
 };
 
-struct action {
+struct stream_action {
     int kind;
     int64_t width, tile[3];
     int64_t bytes;
 };
 
-static int read_kernel_action(const cJSON *object, struct action *action, struct reason *why)
+static int read_kernel_action(const cJSON *object, struct stream_action *action, struct reason *why)
 {
     const cJSON *tile = NULL;
     const struct json_field fields[] = {
@@ -144,13 +144,13 @@ static int read_kernel_action(const cJSON *object, struct action *action, struct
     if (r == 0 && cJSON_GetArraySize(tile) != 2)
         r = fail(why, -EINVAL, "\"block_dims\": expected two numbers");
     if (r == 0)
-        r = shape_read(tile, "block_dims", action->tile, why);
+        r = fields_read_shape(tile, "block_dims", action->tile, why);
     if (r == 0 && action->tile[0] * action->tile[1] > BLOCK_THREADS_MAX)
         r = fail(why, -ERANGE, "\"block_dims\": a block has at most %d threads", BLOCK_THREADS_MAX);
     return r;
 }
 
-static int read_action(const cJSON *object, struct action *action, struct reason *why)
+static int read_action(const cJSON *object, struct stream_action *action, struct reason *why)
 {
     static const char *const kinds[] = { "kernel", "copy_in", "copy_out", "synchronize", NULL };
     const struct json_field kind = { "action", JSON_CHOICE, &action->kind, .required = true,
@@ -158,7 +158,7 @@ static int read_action(const cJSON *object, struct action *action, struct reason
     const struct json_field size = { "size", JSON_INTEGER, &action->bytes, .required = true };
     int r;
 
-    *action = (struct action){ .tile = { 1, 1, 1 } };
+    *action = (struct stream_action){ .tile = { 1, 1, 1 } };
     r = fields_read_info(object, &kind, 1, why);
     if (r < 0 || action->kind == ACTION_SYNCHRONIZE)
         return r;
@@ -169,7 +169,7 @@ static int read_action(const cJSON *object, struct action *action, struct reason
 
 static int read_stream_actions(struct work *work, struct reason *why)
 {
-    struct action action;
+    struct stream_action action;
     size_t index = 0;
 
     if (!cJSON_IsArray(work->info) || !work->info->child)
@@ -186,9 +186,9 @@ static int read_stream_actions(struct work *work, struct reason *why)
 }
 
 /* Of an action that has been checked already. */
-static struct action bounded_action(const struct work *work, const cJSON *object)
+static struct stream_action bounded_action(const struct work *work, const cJSON *object)
 {
-    struct action action;
+    struct stream_action action;
     struct reason none;
 
     read_action(object, &action, &none);
@@ -198,10 +198,11 @@ static struct action bounded_action(const struct work *work, const cJSON *object
 }
 
 /* Its two operands and their product lie one after another. */
-static void plan_kernel_action(struct script *script, const struct action *action, unsigned number)
+static void plan_kernel_action(struct script *script, const struct stream_action *action,
+                               unsigned number)
 {
     uint64_t width = (uint64_t)action->width, bytes = width * width * sizeof(float);
-    struct launch launch = {
+    struct script_launch launch = {
         .kernel = "scenario_matrix_multiply",
         .blocks = tile_count(width, action->tile),
         .threads = { action->tile[0], action->tile[1] },
@@ -224,14 +225,14 @@ static void plan_stream_actions(struct script *script, const struct work *work)
     script_upload(script, A);
     script->phase = PHASE_EXECUTE;
     for (const cJSON *object = work->info->child; object; object = object->next) {
-        struct action action = bounded_action(work, object);
+        struct stream_action action = bounded_action(work, object);
 
         if (action.kind == ACTION_KERNEL)
             plan_kernel_action(script, &action, kernels++);
         else if (action.kind == ACTION_SYNCHRONIZE)
             script_wait(script);
         else
-            script_transfer(script, action.kind == ACTION_COPY_IN ? ACT_UPLOAD : ACT_DOWNLOAD, A, 0,
+            script_transfer(script, action.kind == ACTION_COPY_IN ? OP_UPLOAD : OP_DOWNLOAD, A, 0,
                             (uint64_t)action.bytes);
     }
 }
@@ -241,7 +242,7 @@ static double cost_of_stream_actions(const struct work *work)
     double sum = 0;
 
     for (const cJSON *object = work->info->child; object; object = object->next) {
-        struct action action = bounded_action(work, object);
+        struct stream_action action = bounded_action(work, object);
 
         sum += cost_of_product(action.width) + (double)action.bytes;
     }

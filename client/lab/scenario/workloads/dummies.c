@@ -60,7 +60,8 @@ static double cost_of_dummy_lock_gpu(const struct work *work)
 const struct workload dummy_lock_gpu_workload = {
     .library = "dummy_lock_gpu",
     .title = "Dummy Lock GPU",
-    .settings = { [COUNT] = { "preempt_count", SETTING_COUNT, .usual = 1, .max = 1 << 20 } },
+    .settings = { [COUNT] = { "preempt_count", SETTING_COUNT, .default_value = 1,
+                              .max = 1 << 20 } },
     .cost_ns = cost_of_dummy_lock_gpu,
     .plan = plan_dummy_lock_gpu,
 };

@@ -23,7 +23,7 @@ static const struct level {
 } levels[] = { { 192, 15 }, { 128, 13 }, { 64, 11 } };
 
 /* Slopes, with some grain. */
-static void paint(struct script *script, unsigned array)
+static void fill_image(struct script *script, unsigned array)
 {
     uint8_t(*image)[CHANNELS] = script_data(script, array);
 
@@ -56,7 +56,7 @@ static void plan(struct script *script, const struct work *work)
     script_array(script, PLANES, "planes", CHANNELS * PLANE_BYTES);
     script_array(script, BANDS, "bands", CHANNELS * PLANE_BYTES);
     script_array(script, AVERAGES, "averages", PLANE_BYTES / 2);
-    script_call(script, paint, IMAGE);
+    script_call(script, fill_image, IMAGE);
 
     script->phase = PHASE_COPY_IN;
     script_upload(script, IMAGE);

@@ -14,7 +14,7 @@ enum {
     SOLUTION,
 };
 
-static void pose(struct script *script, unsigned array)
+static void fill_system(struct script *script, unsigned array)
 {
     float(*system)[SIZE + 1] = script_data(script, array);
 
@@ -47,7 +47,7 @@ static void plan(struct script *script, const struct work *work)
     script_array(script, SOLUTION, "solution", sizeof(float[SIZE]));
 
     script->phase = PHASE_COPY_IN;
-    script_call(script, pose, SYSTEM);
+    script_call(script, fill_system, SYSTEM);
     script_upload(script, SYSTEM);
 
     script->phase = PHASE_EXECUTE;

@@ -36,7 +36,7 @@ static void plan_memory_copy(struct script *script, const struct work *work)
     script_array(script, RESULTS, "copied words", MAX(words, 1) * WORD);
     script->phase = PHASE_COPY_IN;
     for (uint64_t i = 0; i < pieces; i++) {
-        script_transfer(script, ACT_UPLOAD, BUFFER, i * piece, piece);
+        script_transfer(script, OP_UPLOAD, BUFFER, i * piece, piece);
         if (work->values[SYNC_EVERY_COPY])
             script_wait(script);
     }

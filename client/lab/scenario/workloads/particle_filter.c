@@ -38,7 +38,7 @@ static double random_normal(struct script *script)
     return radius * cos(2 * M_PI * script_random(script));
 }
 
-static void film(struct script *script, unsigned frame)
+static void draw_frame(struct script *script, unsigned frame)
 {
     uint8_t(*video)[SIZE][SIZE] = script_data(script, VIDEO);
     struct place disc = { start.x + frame * velocity.x, start.y + frame * velocity.y };
@@ -128,7 +128,7 @@ static void plan(struct script *script, const struct work *work)
     script_array(script, CHOSEN, "chosen", sizeof(struct place[PARTICLES]));
     script_array(script, ESTIMATES, "estimates", sizeof(struct place[FRAMES]));
     for (unsigned frame = 0; frame < FRAMES; frame++)
-        script_call(script, film, frame);
+        script_call(script, draw_frame, frame);
 
     script->phase = PHASE_COPY_IN;
     script_call(script, gather_at_start, CHOSEN);
