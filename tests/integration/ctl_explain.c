@@ -1,4 +1,6 @@
-/* `gpuarbctl explain`. Its advice is put into the trace, and a replay must then be better. */
+/*
+ * Tests `gpuarbctl explain`. Each test applies the advice to the trace, and a replay must improve.
+ */
 #include "tests/integration/ctl.h"
 #include "tests/integration/session.h"
 
@@ -73,7 +75,10 @@ static int64_t replayed_p99(const char *path)
     return number_at("runs.0.queues.0.latency.p99_ns");
 }
 
-/* The advice is these words; with it taken, the camera has the new terms and the new rest. */
+/*
+ * Checks that the advice contains `words`, and that a replay improves once the camera has the new
+ * terms and the rest of the trace is replaced by the new rest.
+ */
 static void check_advice(const char *terms, const char *rest, const char *cause, const char *words,
                          const char *new_terms, const char *new_rest)
 {

@@ -1,4 +1,7 @@
-/* gpuarbctl replay. Deadlines here are a nanosecond or an hour, so that speed decides nothing. */
+/*
+ * Tests `gpuarbctl replay`. Every deadline is a nanosecond or an hour, so that the machine's speed
+ * cannot change an outcome.
+ */
 #include <errno.h>
 #include <glob.h>
 #include <signal.h>
@@ -146,7 +149,7 @@ static bool find_private_socket(struct daemon *daemon)
     return printed.status == 0;
 }
 
-/* And no queue for calibration or warming up is. */
+/* Also requires that the calibration and warm-up queues have been closed. */
 static bool both_are_open(const Gpuarb__Status *status)
 {
     return status->n_queues == 2 && strlen(status->queues[0]->asked->name) == 1 &&
@@ -195,7 +198,8 @@ TEST(a_private_daemon_goes_with_a_killed_replay)
         assert_int_equal(await_exit(replay), 128 + signals[i]);
 
         *strrchr(daemon.socket, '/') = '\0';
-        if (signals[i] == SIGKILL) /* only then may clearing up outlast the replay */
+        /* Only after SIGKILL may the clean-up finish later than the replay. */
+        if (signals[i] == SIGKILL)
             await_true(access(daemon.socket, F_OK) < 0);
         assert_true(access(daemon.socket, F_OK) < 0);
         assert_true(kill(daemon.pid, 0) < 0 && errno == ESRCH);

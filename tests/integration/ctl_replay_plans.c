@@ -1,4 +1,6 @@
-/* What shapes a replay: loops, dependencies, merging and options. The ideal machine is exact. */
+/*
+ * Tests loops, dependencies, merging and options in replays. Times are exact on the ideal machine.
+ */
 #include <pty.h>
 #include <unistd.h>
 

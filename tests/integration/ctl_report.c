@@ -39,7 +39,7 @@ static const char *text_in(const cJSON *object, const char *key)
     return cJSON_GetStringValue(cJSON_GetObjectItem(object, key));
 }
 
-/* What was printed, an event to a line. */
+/* Returns the printed events, one on each line. */
 static const char *list_events(void)
 {
     static char text[4096];

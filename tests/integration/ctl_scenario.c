@@ -18,7 +18,10 @@
 static char checkout[PATH_MAX];
 static cJSON *logs[2];
 
-/* Into a new folder. Single quotes stand for double ones, and the first of repeated keys counts. */
+/*
+ * Writes the config into a new folder. Single quotes stand for double quotes, and the first of
+ * repeated keys counts.
+ */
 static void write_config(const char *top, const char *first, const char *second)
 {
     char text[2048], folder[96];
@@ -72,7 +75,7 @@ static const cJSON *member(const cJSON *object, const char *key)
     return item;
 }
 
-/* NULL past the last. Its kernels' records follow it. */
+/* Returns an iteration's record, or NULL past the last. The records of its kernels follow it. */
 static const cJSON *iteration(size_t log, int index)
 {
     const cJSON *record = member(logs[log], "times")->child;
@@ -188,7 +191,7 @@ TEST(periods_release_on_time_and_misses_are_logged)
     assert_int_equal(number_at("plugins.0.misses"), 0);
 }
 
-/* With equal shares, the one that began first would end first. */
+/* Without a deadline or priority, the plugin that began first would end first. */
 TEST(an_earlier_deadline_or_a_higher_priority_overtakes)
 {
     run(0, "'max_iterations':1", SPIN(5000000) ",'block_count':200,'job_deadline':60",
@@ -255,7 +258,8 @@ TEST(a_plugin_gets_its_parameters_and_its_kernels_are_logged)
     assert_string_equal(member(logs[1], "plugin_name")->valuestring, "Example Sum");
     assert_float_equal(began(iteration(1, 2)->next, "kernel_launch_times"),
                        began(iteration(1, 2), "execute_times"), 0.1);
-    for (int i = 0; i < 3; i++) /* it gives one instant as the first two */
+    /* The plugin reports the same instant as its first two launch times. */
+    for (int i = 0; i < 3; i++)
         assert_true(began(iteration(1, i)->next, "kernel_launch_times") ==
                     ended(iteration(1, i)->next, "kernel_launch_times"));
 }
@@ -390,7 +394,7 @@ TEST(a_config_can_be_piped_to_a_private_daemon)
     assert_string_equal(string_at("trace"), "out/0.trace.jsonl");
 }
 
-/* The script bounds its own time, which on a busy machine can outlast the harness's patience. */
+/* The script has its own time limits, which on a busy machine can exceed the harness's timeout. */
 TEST(the_frameworks_scenarios_and_ours_all_run)
 {
     const char *data = getenv("GPUARB_TEST_DATA");

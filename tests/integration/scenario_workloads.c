@@ -85,7 +85,7 @@ static void *on_host(const char *name)
     return array_named(name)->data;
 }
 
-/* A copy, which lasts as long as the connection. */
+/* Returns a host copy of a device array. The copy lasts as long as the connection. */
 static void *on_device(const char *name)
 {
     const struct array *array = array_named(name);

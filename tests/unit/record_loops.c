@@ -1,4 +1,4 @@
-/* Clients of each habit, played on a device that serves their jobs in order. */
+/* Tests the loop detector with modelled clients, on a device that serves their jobs in order. */
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/util.h"
@@ -10,11 +10,15 @@ enum {
     SEEDS = 20,
 };
 
-/* Each time is its first value plus anything up to its second. */
+/* Each time is a pair: a minimum, and the range of a random amount that is added to it. */
 struct client_model {
     int64_t run_ns[2];
     int64_t pause_ns[2];
-    int depth; /* it pauses after the end of the job this many before; 0: after its last release */
+    /*
+     * The client pauses after the end of the job that is this many jobs back; 0: after its own last
+     * release.
+     */
+    int depth;
     int64_t jitter_ns;
 };
 

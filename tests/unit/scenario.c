@@ -185,7 +185,7 @@ TEST(a_refusal_names_the_key)
     }
 }
 
-/* The words are what the framework's own parser gives. */
+/* The expected mask words are those that the framework's own parser produces. */
 TEST(masks_run_from_the_left_and_leave_the_rest_on)
 {
     static const struct {
@@ -308,7 +308,8 @@ TEST(fitting_shrinks_only_what_is_too_much)
     assert_memory_equal(small->values, ((int64_t[]){ 64, 1000 }), 16);
 
     fit_time(&config, FIT_TIME_NS, "--fit");
-    assert_int_equal(config.entries[0].max_time_ns, 5 * SEC); /* it still meets the late one */
+    /* So that this entry overlaps the late entry. */
+    assert_int_equal(config.entries[0].max_time_ns, 5 * SEC);
     assert_int_equal(config.entries[1].max_time_ns, SEC);
 }
 

@@ -11,7 +11,7 @@ enum {
     TRIALS,
 };
 
-/* A variant, and its figures for each queue. */
+/* A variant of the settings, and the simulated figures of each queue under that variant. */
 struct trial {
     struct variant variant;
     struct change change;
@@ -19,8 +19,9 @@ struct trial {
 };
 
 /*
- * By a fifth of the misses, or of the worst latency if that gain is not a trifle, with neither
- * growing. A periodic queue counts one job fewer, and more than that means that some failed.
+ * A result is clearly better if neither the misses nor the worst latency grow, and one of them
+ * falls by a fifth. A gain in latency must also exceed min_gain_ns. Making a queue periodic removes
+ * one job from its figures; if more are missing, then some jobs failed.
  */
 static bool is_clearly_better(const struct figures *a, const struct figures *than,
                               int64_t min_gain_ns)
@@ -66,7 +67,10 @@ static void swap_trials(struct trial *a, struct trial *b)
     *b = held;
 }
 
-/* A harsher remedy must clearly beat a milder one. Returns whether any helps, or an error. */
+/*
+ * Tries every remedy. A more drastic remedy wins only if it is clearly better than the best milder
+ * remedy. Returns 1 if any remedy helps, 0 if none does, or a negative errno.
+ */
 static int find_best(const struct evidence *evidence, struct trial trials[TRIALS],
                      int64_t min_gain_ns, struct reason *why)
 {
@@ -122,7 +126,7 @@ static bool was_held_for_long(const struct evidence *evidence)
     return longest->cause == CAUSE_QUEUE && longest->ns > past_job_latency(evidence->job) / 5;
 }
 
-/* These two remedies need no simulation to show that they help. */
+/* Advises only the two remedies that are known to help without a simulation. */
 static void advise_untried(struct advice *advice, const struct evidence *evidence,
                            const char *cause)
 {
@@ -140,8 +144,8 @@ static void advise_untried(struct advice *advice, const struct evidence *evidenc
 }
 
 /*
- * A recording shows little of what a gated program does, so the simulator may get it quite wrong.
- * This marks each gated queue whose recorded median the base trial does not reproduce.
+ * Marks each gated queue whose recorded median the baseline simulation does not reproduce. A
+ * recording holds little detail about a gated program, so the simulation can be far off.
  */
 static int find_unreproduced(const struct experiment *experiment, const struct figures *base,
                              bool *unreproduced, struct reason *why)
@@ -218,7 +222,7 @@ static void warn_if_overstated(struct advice *advice, const struct past_job *job
             format_duration(past_job_latency(job)).text);
 }
 
-/* There is room for the figures of every trial, and for a mark against every queue. */
+/* `figures` has an element for each queue in each trial, and `unreproduced` for each queue. */
 static int try_remedies(struct advice *advice, const struct evidence *evidence,
                         struct figures *figures, bool *unreproduced, struct reason *why)
 {

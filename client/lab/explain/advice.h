@@ -1,4 +1,7 @@
-/* The few changes that help a job's queue most, each tried in the simulator on top of the last. */
+/*
+ * Finds the few changes of settings that would help a job's queue most. Each change is simulated on
+ * top of the changes before it.
+ */
 #pragma once
 
 #include "client/lab/explain/remedy.h"
@@ -9,17 +12,17 @@ enum {
 
 struct advice_step {
     struct change change;
-    const char *untried; /* why it has no figures; NULL if it was simulated */
+    const char *untried; /* why the step was not simulated; NULL if it was */
     struct figures before, after;
 
-    size_t payer; /* the queue that loses most by it, or NO_QUEUE */
+    size_t payer; /* the queue that the change hurts most, or NO_QUEUE */
     struct figures payer_before, payer_after;
 };
 
 struct advice {
     struct advice_step steps[STEPS_OF_ADVICE];
     size_t step_count;
-    struct reason remark; /* what no setting would change; or empty */
+    struct reason remark; /* a closing note, such as why no setting helps; may be empty */
 };
 
 int advice_find(struct advice *advice, const struct experiment *experiment,

@@ -1,6 +1,7 @@
 /*
- * A trace says when each job started and ended, but not when it was held in between. Of the jobs
- * that had started and not ended, the one of the highest rank is taken to have had the device.
+ * A trace records when each job started and ended, but not when the job was held in between. This
+ * file therefore assumes that, among the jobs in progress, the job of the highest rank had the
+ * device.
  */
 #include "client/lab/explain/breakdown.h"
 
@@ -11,10 +12,13 @@
 #include "core/arbiter/context.h"
 #include "core/priority.h"
 
-/* What a lower queue may cost besides its longest launch: the pacer's allowance and a switch. */
+/*
+ * The delay that a lower queue may cause beyond its longest launch: the pacer's allowance and a
+ * context switch.
+ */
 #define HANDOVER_NS (200 * USEC)
 
-/* How long a queue had the device before the job started, and while it was under way. */
+/* How long a queue had the device before the explained job started, and while that job ran. */
 struct device_use {
     int64_t before_ns, during_ns;
     int64_t rank, priority, longest_launch_ns;
@@ -24,7 +28,7 @@ struct wait_analysis {
     const struct history *history;
     const struct trace *trace;
     const struct past_job *job;
-    struct device_use *uses; /* for each queue */
+    struct device_use *uses; /* by queue */
     struct breakdown *breakdown;
     bool preemption;
 };
@@ -62,7 +66,10 @@ static double cu_share_of(const struct trace *trace, const struct trace_series *
     return own > 0 ? MIN(own / all, 1) : 1;
 }
 
-/* By its receipt, or else by its steps; and never more than the time that it was under way. */
+/*
+ * Takes the job's kernel and transfer times from its receipt or, failing that, from its steps. The
+ * times are scaled down if they exceed the span from the job's start to its end.
+ */
 static void measure_own_time(struct breakdown *breakdown, const struct history *history,
                              const struct past_job *job)
 {
@@ -125,7 +132,9 @@ static void credit(struct wait_analysis *analysis, const struct past_job *holder
     use->longest_launch_ns = MAX(use->longest_launch_ns, longest_launch(holder->series));
 }
 
-/* Goes through the job's life. rivals[0, live) are under way, and those from `next` yet to start.
+/*
+ * Sweeps from the job's release to its end, and credits each interval to the rival that had the
+ * device. rivals[0, live) are in progress, and rivals[next, count) have not started.
  */
 static void sweep(struct wait_analysis *analysis, struct past_job *rivals, size_t count)
 {
@@ -210,8 +219,9 @@ static int64_t most_preemptions(const struct past_job *job)
 }
 
 /*
- * Blames the queues that give way to the job, or those that do not. They share what is left of the
- * time that it lost while under way. Returns all that they are blamed for.
+ * Attributes waiting to the queues that yield to the job (if `lower`) or to those that do not.
+ * These queues divide *lost_ns, the unexplained delay after the job's start, in proportion to their
+ * use of the device. Returns the total time attributed.
  */
 static int64_t blame_queues(struct wait_analysis *analysis, bool lower, int64_t *lost_ns)
 {
@@ -246,7 +256,10 @@ static int64_t blame_queues(struct wait_analysis *analysis, bool lower, int64_t 
     return blamed_ns;
 }
 
-/* The receipt can name a holder whose job is hidden from this user, or has not ended yet. */
+/*
+ * The receipt can name a holder whose job is not in the trace, because that job is hidden from this
+ * user or has not ended yet.
+ */
 static int64_t blame_absent_holder(struct wait_analysis *analysis, int64_t left_ns)
 {
     const struct trace_receipt *receipt = &analysis->job->series->receipt;

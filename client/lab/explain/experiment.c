@@ -7,7 +7,8 @@
 
 enum {
     LAUNCHES_MAX = 100000, /* in one experiment */
-    WAVES_PER_LAUNCH = 20, /* so many waves of blocks cost the simulator as much as a launch */
+    /* This many waves of blocks cost the simulator as much as one launch. */
+    WAVES_PER_LAUNCH = 20,
 };
 
 static uint64_t launches_of(const struct experiment *experiment, const struct past_job *job)
@@ -26,7 +27,7 @@ static uint64_t launches_of(const struct experiment *experiment, const struct pa
     return launches;
 }
 
-/* It grows twice as fast into the past, where the causes are. */
+/* The window grows twice as fast into the past, because that is where the causes of a delay lie. */
 static struct experiment window_around(const struct history *history, const struct past_job *job)
 {
     struct experiment experiment = { history, job->series->queue, job, .end = job + 1 };
@@ -52,7 +53,10 @@ struct variant experiment_baseline(const struct experiment *experiment)
                              experiment->preemption, .sliced = NO_QUEUE };
 }
 
-/* The queues keep their indices. Those on other devices get no jobs. */
+/*
+ * Copies the device, tenants and queues. Every queue is copied, so that queue indices stay valid,
+ * but queues on other devices get no jobs.
+ */
 static int copy_declarations(struct trace *copy, const struct experiment *experiment,
                              const struct variant *variant, struct reason *why)
 {
@@ -78,7 +82,7 @@ static int copy_declarations(struct trace *copy, const struct experiment *experi
     return r;
 }
 
-/* What a job line has within the stretch. */
+/* The part of a series that lies in the window: its number of jobs, and the first release. */
 struct excerpt {
     int64_t count, release_ns;
 };
@@ -117,7 +121,7 @@ static const struct trace_step *sliceable_steps(struct trace *copy,
     return kept;
 }
 
-/* A job no longer comes after those that are outside the stretch. */
+/* Drops the prerequisites that lie outside the window. Returns false if memory runs out. */
 static bool keep_prerequisites(struct trace *copy, struct trace_series *series)
 {
     int64_t ids[AFTER_MAX];
@@ -163,7 +167,10 @@ static int copy_jobs(struct trace *copy, const struct experiment *experiment,
     return r;
 }
 
-/* The way is cleared for a periodic queue from its second job on, so its first is not counted. */
+/*
+ * Leaves out the first job of a periodic queue, because the arbiter can only anticipate the
+ * releases that follow the first.
+ */
 static int read_figures(const struct history *played, struct figures *figures, struct reason *why)
 {
     int r = 0;
@@ -213,7 +220,10 @@ int experiment_past_median(const struct experiment *experiment, size_t queue, in
     return r;
 }
 
-/* Returns whether the stretch, played as it was, gives its queue about that median; or an error. */
+/*
+ * Returns 1 if simulating the window with the original settings gives the queue about this median,
+ * 0 if it does not, or a negative errno.
+ */
 static int reproduces(const struct experiment *experiment, bool preemption, int64_t median_ns,
                       struct reason *why)
 {
@@ -232,8 +242,8 @@ static int reproduces(const struct experiment *experiment, bool preemption, int6
 }
 
 /*
- * A trace does not say whether the daemon preempted. On NVIDIA it does by default, so that is
- * assumed unless only a simulation without preemption reproduces the receipts.
+ * A trace does not record whether the daemon preempted. Preemption is the default on NVIDIA, so it
+ * is assumed unless only a simulation without preemption reproduces the receipts.
  */
 int experiment_around(struct experiment *experiment, const struct history *history,
                       const struct past_job *job, struct reason *why)
@@ -253,5 +263,5 @@ int experiment_around(struct experiment *experiment, const struct history *histo
         r = reproduces(experiment, false, median_ns, why);
         experiment->preemption = r <= 0;
     }
-    return r == -ENOMEM ? r : 0; /* advise() reports a trace that cannot be simulated */
+    return r == -ENOMEM ? r : 0; /* advice_find() reports a trace that cannot be simulated */
 }

@@ -1,4 +1,4 @@
-/* Plays the jobs around one job again in the simulator, with its queue's settings changed. */
+/* Simulates the window of jobs around one job, under changed settings for that job's queue. */
 #pragma once
 
 #include <stdlib.h>
@@ -9,9 +9,9 @@ struct variant {
     struct contract contract;
     const char *policy;
     bool preemption;
-    bool raised; /* its jobs' own priorities give way to the contract's, if lower */
+    bool raised; /* the contract's priority overrides lower priorities of single jobs */
     bool tenant_uncapped;
-    size_t sliced; /* a queue whose kernels are all sliceable, or NO_QUEUE */
+    size_t sliced; /* a queue whose kernels are made sliceable, or NO_QUEUE */
 };
 
 struct figures {
@@ -22,8 +22,8 @@ struct figures {
 struct experiment {
     const struct history *history;
     size_t queue;
-    const struct past_job *first, *end; /* the stretch that is played */
-    bool preemption;                    /* was in force, as far as can be told */
+    const struct past_job *first, *end; /* the window of jobs that is simulated */
+    bool preemption;                    /* whether the daemon seems to have been preempting */
 };
 
 enum {
@@ -31,14 +31,14 @@ enum {
 };
 
 /*
- * Takes as many of the job's neighbours in time as can be simulated in a moment, and judges whether
- * the daemon was preempting.
+ * Chooses the largest window around the job that can be simulated quickly, and infers whether the
+ * daemon was preempting.
  */
 int experiment_around(struct experiment *experiment, const struct history *history,
                       const struct past_job *job, struct reason *why);
 struct variant experiment_baseline(const struct experiment *experiment);
 
-/* The queue's median latency in the stretch, by the history. */
+/* Returns the queue's median latency within the window, according to the history. */
 int experiment_past_median(const struct experiment *experiment, size_t queue, int64_t *median_ns,
                            struct reason *why);
 

@@ -1,4 +1,4 @@
-/* `gpuarbctl explain`: where its jobs come from, and which queue is meant. */
+/* `gpuarbctl explain`: loads the jobs, chooses the queue, and explains that queue's worst job. */
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,7 +31,7 @@ static const struct command_option options[] = {
 struct explain_request {
     const char *socket, *path, *queue;
     int64_t last_ns;
-    char source[128]; /* for messages */
+    char source[128]; /* where the jobs came from, for error messages */
 };
 
 static int read_options(struct explain_request *request, const struct invocation *invocation,
@@ -84,7 +84,7 @@ static int build_history(struct history *history, struct replay_plan *plan,
     return r;
 }
 
-/* The latest of that name, and of that process unless pid is 0. */
+/* Returns the newest queue with that name. A pid other than 0 must match too. */
 static size_t find_by_name(const struct trace *trace, const char *name, uint32_t pid)
 {
     for (size_t i = trace->queue_count; i-- > 0;) {
@@ -99,7 +99,7 @@ static size_t find_by_name(const struct trace *trace, const char *name, uint32_t
     return NO_QUEUE;
 }
 
-/* A recording has no ids, so the daemon says whose this one is. */
+/* A recording has no queue ids, so this asks the daemon for the name and pid behind the id. */
 static size_t find_by_id(const struct trace *trace, const char *socket, uint64_t id)
 {
     const Gpuarb__Status *status;
@@ -130,7 +130,7 @@ static size_t find_named(const struct trace *trace, const struct explain_request
     return find_by_name(trace, name, 0);
 }
 
-/* The job that somebody is most likely to be asking about. */
+/* Orders jobs by how likely the user is to be asking about them. */
 static bool is_more_pressing(const struct trace *trace, const struct past_job *a,
                              const struct past_job *b)
 {
@@ -189,7 +189,10 @@ static int explain(struct explanation *found, const struct explain_request *requ
     return r < 0 ? r : advice_find(&found->advice, &experiment, worst, &found->breakdown, why);
 }
 
-/* A queue is often named after a script, so this is said only after a failure. */
+/*
+ * Hints that a file name belongs after --trace. The hint follows only a failure, because a real
+ * queue is often named after a script in the current folder.
+ */
 static void hint_at_trace(const struct explain_request *request)
 {
     const char *name = request->queue;

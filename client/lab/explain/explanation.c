@@ -35,7 +35,9 @@ struct command_line {
     char text[4 * NAME_MAX_BYTES + 128];
 };
 
-/* Safe to paste into a shell, whatever the queue's name. */
+/*
+ * Builds the `gpuarbctl set` command, quoted so that any queue name is safe to paste into a shell.
+ */
 static struct command_line command_for(const struct explanation *explanation,
                                        const struct change *change)
 {
@@ -207,7 +209,7 @@ static void put_figures(struct json_writer *json, const char *key, const struct 
     json_end_object(json);
 }
 
-/* A NULL queue gives null. */
+/* Writes null if queue is NULL. */
 static void put_effect(struct json_writer *json, const char *key, const char *queue,
                        const struct figures *before, const struct figures *after)
 {

@@ -1,4 +1,4 @@
-/* What `gpuarbctl explain` found, for people and for scripts. */
+/* Prints the findings of `gpuarbctl explain` as text or JSON. */
 #pragma once
 
 #include "client/lab/explain/advice.h"
@@ -14,5 +14,8 @@ struct explanation {
 void explanation_print_text(const struct explanation *explanation, FILE *out);
 void explanation_print_json(const struct explanation *explanation, FILE *out);
 
-/* Of a queue's name, less the "#2" that a recording gives to a namesake. */
+/*
+ * Returns the length of a queue's name without the suffix, such as "#2", that a recording adds to a
+ * repeated name.
+ */
 size_t explanation_name_length(const char *name);

@@ -15,7 +15,7 @@ static int make_room(struct history *history, const struct replay_plan *plan, ui
     return history->jobs ? 0 : fail_no_memory(why);
 }
 
-/* A file may say anything, so its times are put in order. */
+/* A trace file may hold inconsistent times, so this enforces release <= start <= end. */
 static void add_job(struct history *history, struct past_job job)
 {
     job.deadline_ns = trace_deadline(history->trace, job.series, job.release_ns);

@@ -1,11 +1,11 @@
-/* What became of a trace's jobs: by its receipts or, where it has none, by simulation. */
+/* The outcomes and times of a trace's jobs, from its receipts or else from a simulation. */
 #pragma once
 
 #include "client/lab/playback/plan.h"
 
 #define NO_QUEUE SIZE_MAX
 
-/* A job that ran to its end, or was skipped. A skipped one starts and ends at its deadline. */
+/* A job that completed or was skipped. A skipped job starts and ends at its deadline. */
 struct past_job {
     const struct trace_series *series;
     int64_t release_ns, start_ns, end_ns;
@@ -14,14 +14,14 @@ struct past_job {
 };
 
 struct history {
-    const struct replay_plan *plan; /* which has the queues' contexts, but perhaps no other list */
+    const struct replay_plan *plan; /* only its trace and contexts are sure to be set */
     const struct trace *trace;
-    struct past_job *jobs; /* by release */
+    struct past_job *jobs; /* sorted by release */
     size_t count;
     bool simulated;
 };
 
-/* Each borrows the plan. Free the history whatever comes back. */
+/* Both functions borrow the plan. Call history_free() even if they fail. */
 int history_from_receipts(struct history *history, struct replay_plan *plan, struct reason *why);
 int history_from_simulation(struct history *history, struct replay_plan *plan, const char *policy,
                             bool preemption, struct reason *why);
@@ -29,11 +29,12 @@ void history_free(struct history *history);
 
 struct latency_stats {
     uint64_t jobs, misses;
-    int64_t median_ns;            /* from release to end */
-    const struct past_job *worst; /* a miss if there is one; NULL with no jobs */
+    int64_t median_ns; /* from release to end */
+    /* The slowest miss, or else the slowest job; NULL without jobs. */
+    const struct past_job *worst;
 };
 
-/* Of one queue's jobs, less its first `spared`. */
+/* Computes the statistics of one queue's jobs, leaving out the first `skipped` of them. */
 int history_latency_stats(const struct history *history, size_t queue, uint64_t skipped,
                           struct latency_stats *stats, struct reason *why);
 

@@ -10,10 +10,10 @@
 
 #define set_options(change, ...) snprintf((change)->options, sizeof((change)->options), __VA_ARGS__)
 
-/* What a budget needs beyond the job's own time, for launches and a switch of context. */
+/* The time that a budget needs beyond the job's own, for launches and a context switch. */
 #define BUDGET_SLACK_NS (200 * USEC)
 
-/* Four in five of the gaps must be within a tenth of the median. */
+/* A queue counts as periodic if four in five gaps between releases are within 10% of the median. */
 int remedy_find_period(const struct experiment *experiment, int64_t *period_ns, struct reason *why)
 {
     int64_t *gaps = calloc((size_t)(experiment->end - experiment->first), sizeof(*gaps));
@@ -43,7 +43,7 @@ int remedy_find_period(const struct experiment *experiment, int64_t *period_ns, 
     return 0;
 }
 
-/* Rounds a time to what people would type, such as "33.3ms", and returns that. */
+/* Rounds *ns to a value that people would type, such as "33.3ms", and returns that text. */
 static struct quantity_text round_for_typing(int64_t *ns)
 {
     struct quantity_text typed = format_duration(*ns);
@@ -60,7 +60,7 @@ static const struct trace *trace_of(const struct evidence *evidence)
     return evidence->experiment->history->trace;
 }
 
-/* The other queue that it waited for longest, or NULL. */
+/* Returns the job's longest wait behind another queue, or NULL. */
 static const struct wait *rival_of(const struct evidence *evidence)
 {
     for (size_t i = 0; i < evidence->breakdown->wait_count; i++)
@@ -121,7 +121,10 @@ static bool preempt(const struct evidence *evidence, struct variant *variant, st
     return true;
 }
 
-/* Whether the length of that queue's launches no longer matters, once the job outranks it. */
+/*
+ * Whether the GPU can preempt the rival, in which case the length of the rival's launches does not
+ * matter.
+ */
 static bool is_preemptible(const struct evidence *evidence, const struct variant *variant,
                            const struct wait *rival)
 {

@@ -1,4 +1,4 @@
-/* The changes that might help a job, and when each is worth trying. */
+/* A remedy proposes one change of settings, when the breakdown suggests that it could help. */
 #pragma once
 
 #include "client/lab/explain/breakdown.h"
@@ -8,21 +8,24 @@ struct evidence {
     const struct experiment *experiment;
     const struct past_job *job;
     const struct breakdown *breakdown;
-    int64_t period_ns; /* at which its queue's jobs came; 0 if they were irregular */
+    int64_t period_ns; /* the interval between the queue's releases; 0 if they were irregular */
 };
 
 struct change {
     const char *setting;
     size_t queue;
     char options[96];   /* for `gpuarbctl set`; empty where that cannot make the change */
-    struct reason what; /* what to do in that case, and in any case why */
+    struct reason what; /* why the change helps, and how to make it if `options` is empty */
 };
 
-/* If it applies, alters the variant and describes the change. change->queue starts as the job's. */
+/*
+ * If the remedy applies, it alters the variant, describes the change and returns true. On entry,
+ * change->queue is the job's queue.
+ */
 typedef bool remedy(const struct evidence *evidence, struct variant *variant,
                     struct change *change);
 
-/* The mildest first. Ends with NULL. */
+/* All the remedies, from the mildest to the most drastic. Ends with NULL. */
 extern remedy *const remedies[];
 remedy remedy_arbitrate, remedy_outrank;
 

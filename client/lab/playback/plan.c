@@ -5,7 +5,11 @@
 
 enum {
     LEASE_CLIENT_CONTEXTS =
-        8, /* a long recording may have met many programs, which then take turns */
+        /*
+         * A long recording may contain more leasing programs than this, and they then share the
+         * contexts.
+         */
+        8,
 };
 
 static bool crosses_queues(const struct trace *trace, const struct trace_series *series)
@@ -22,7 +26,10 @@ static size_t place_in_numbers(const struct replay_plan *plan, const struct trac
     return plan->first_of_series[series - plan->trace.series] + ordinal;
 }
 
-/* The default tenant has the ordinary worker or, if it has no queues, the first does. */
+/*
+ * Each tenant gets a context. Context 0 goes to the default tenant or, if that has no queues, to
+ * the first tenant that has any.
+ */
 static void give_tenants_contexts(struct replay_plan *plan)
 {
     const struct trace *trace = &plan->trace;

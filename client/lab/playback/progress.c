@@ -31,7 +31,7 @@ struct progress_bar progress_begin(const struct replay_plan *plan, const struct 
     return bar;
 }
 
-/* A line that wrapped could not be drawn over. */
+/* The bar must fit on one line, because a carriage return cannot erase a wrapped line. */
 static int line_width(void)
 {
     struct winsize size;

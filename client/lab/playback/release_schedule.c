@@ -12,7 +12,9 @@ static int64_t after_thinking(const struct trace_series *series, const struct jo
     return awaited->outcome ? time_after(awaited->end_ns, series->think_ns) : NEVER;
 }
 
-/* Outside a closed loop a job does not wait for the end, but keeps its distance from the release.
+/*
+ * Returns when the job is due, given one prerequisite. A closed-loop job is due one think time
+ * after the prerequisite ends. Any other job keeps the trace's interval between the two releases.
  */
 static int64_t due_after(const struct replay_plan *plan, const struct run *run,
                          const struct trace_job *job, struct job_place earlier)
@@ -29,7 +31,10 @@ static int64_t due_after(const struct replay_plan *plan, const struct run *run,
            plan->jobs[earlier.queue][earlier.number].release_ns;
 }
 
-/* A lap starts once the one before has ended, so a queue that is held up builds no backlog. */
+/*
+ * With --for, each repeat of the trace starts only after the previous repeat has ended, so a
+ * delayed queue builds no backlog.
+ */
 static int64_t due_in_later_repeat(const struct replay_plan *plan, const struct queue_result *own,
                                    size_t queue)
 {

@@ -1,18 +1,25 @@
-/* When each job is released, which may depend on what became of others. Live or simulated. */
+/*
+ * Computes when each job is released, which can depend on when earlier jobs ended. Live runs and
+ * simulations both use these rules.
+ */
 #pragma once
 
 #include "client/lab/playback/run.h"
 
 /*
- * The release of the queue's next job, which is also put in its result; NEVER if there is none, or
- * while it depends on what has yet to happen. Jobs past the end of a closed loop are passed over.
+ * Returns the release time of the queue's next job, and stores it in that job's result. Returns
+ * NEVER if no job is left, or if the time depends on an event that has not happened yet. Jobs that
+ * would be released after their series' until_ns are marked as omitted and skipped.
  */
 int64_t release_next(const struct replay_plan *plan, struct run *run, size_t queue);
 
-/* Takes that job as released, and returns its number. */
+/* Marks the queue's next job as released, and returns that job's number. */
 size_t release_take(struct run *run, size_t queue);
 
-/* Those that a job must be submitted after: they have yet to end, or did not run to their end. */
+/*
+ * Lists the prerequisites that the job must name when it is submitted, and returns their count.
+ * Prerequisites that have already run to completion are left out.
+ */
 size_t release_prerequisites(const struct replay_plan *plan, const struct run *run,
                              struct job_place place,
                              const struct job_result *prerequisites[AFTER_MAX]);

@@ -1,4 +1,4 @@
-/* The results of one or more runs of a plan, for people, scripts and spreadsheets. */
+/* Prints the results of one or more runs of a plan as a table, JSON, CSV or a trace. */
 #pragma once
 
 #include "client/lab/playback/summary.h"
@@ -10,7 +10,7 @@ enum {
 struct results {
     const struct replay_plan *plan;
     struct run runs[RUNS_MAX];
-    struct summary *summaries[RUNS_MAX]; /* for each queue */
+    struct summary *summaries[RUNS_MAX]; /* by run, then by queue */
     size_t run_count;
     bool simulated;
 };

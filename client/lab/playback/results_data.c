@@ -52,7 +52,10 @@ void results_print_json(const struct results *results, FILE *out)
     json_end_object(&json);
 }
 
-/* For plain text. An apostrophe keeps a spreadsheet from taking it for a formula. */
+/*
+ * Writes a CSV field that has no control characters. A leading apostrophe keeps a spreadsheet from
+ * evaluating the field as a formula.
+ */
 static void put_csv_text(FILE *out, const char *text)
 {
     const char *quote = strpbrk(text, ",;\"") ? "\"" : "";

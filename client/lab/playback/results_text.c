@@ -8,7 +8,7 @@ enum {
     FIGURES = 11,
 };
 
-/* A queue's figures: columns for one run, and rows where runs stand side by side. */
+/* The figures of a queue. They are columns for a single run, and rows when runs are compared. */
 static const struct figure {
     struct column column;
     const char *label;
@@ -43,7 +43,7 @@ static struct quantity_text rate_text(double rate)
     return result;
 }
 
-/* Empty where the figure does not apply. */
+/* Returns empty text if the figure does not apply to the queue. */
 static struct quantity_text figure_text(const struct results *results, size_t run, size_t queue,
                                         size_t figure)
 {

@@ -1,4 +1,4 @@
-/* A run as a trace: the jobs that were played, each with its receipt. */
+/* Writes a run as a trace, in which each job that was played has a receipt. */
 #include "client/lab/playback/results.h"
 #include "client/lab/trace/writer.h"
 
@@ -26,7 +26,7 @@ static void write_declarations(struct trace_writer *writer, const struct trace *
     for (size_t i = 0; i < trace->queue_count; i++) {
         struct trace_queue queue = trace->queues[i];
 
-        /* With a precision of 0, device 0 is left out, as the default. */
+        /* A precision of 0 prints device 0 as an empty string, which means the default. */
         snprintf(queue.device, sizeof(queue.device), "%.0u", run->queues[i].granted.device);
         trace_write_queue(writer, &queue);
     }

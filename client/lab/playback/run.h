@@ -1,4 +1,4 @@
-/* One replay of a trace: what became of each job, and the playing of it by client processes. */
+/* A run is one playing of a plan, live or simulated. It holds the result of every job. */
 #pragma once
 
 #include <gpuarb.h>
@@ -14,22 +14,23 @@ enum {
 
 /* Times count from the trace's start. */
 struct job_result {
-    int64_t release_ns; /* the trace's, unless a closed loop has moved it */
+    int64_t release_ns; /* as in the trace, unless a closed loop has moved it */
     int64_t submit_ns;
     int64_t grant_ns; /* or TRACE_UNKNOWN */
     int64_t start_ns;
-    int64_t end_ns; /* of one that never started, when it was given up */
+    int64_t end_ns; /* for a job that never started, when it was dropped */
     int64_t held_ns;
     union {
         gpuarb_job live;
-        struct sim_job *simulated; /* until it ends */
+        struct sim_job *simulated; /* valid until the job ends */
     } handle;
     uint32_t held_by;            /* 1 + a queue's index; 0: none */
-    enum gpuarb_outcome outcome; /* 0 until it ends */
+    enum gpuarb_outcome outcome; /* 0 until the job ends */
     uint8_t cus;                 /* 1 + an index in its queue's cu_sets; 0: all, or not kept */
     bool started;
     bool held_back; /* submitted late, to stay within max_waiting */
-    bool omitted;   /* its closed loop or the time ended first, so it has nothing else */
+    /* Never released, because its loop or --for ended first; no other field is valid. */
+    bool omitted;
 };
 
 static inline bool job_was_finished(const struct job_result *result)
@@ -37,7 +38,7 @@ static inline bool job_was_finished(const struct job_result *result)
     return result->outcome == GPUARB_OK || result->outcome == GPUARB_LATE;
 }
 
-/* In memory that the queue's process shares with its parent. */
+/* Lives in shared memory, so that the child process that plays the queue can fill it in. */
 struct queue_result {
     struct job_result *jobs;
     size_t next; /* the first job that is neither released nor omitted */
@@ -47,7 +48,7 @@ struct queue_result {
 
     struct gpuarb_device device;
     struct gpuarb_granted granted;
-    struct reason first_failure; /* of a job */
+    struct reason first_failure; /* why the first job to fail did so */
 };
 
 struct run {
@@ -59,7 +60,7 @@ struct run {
 int run_create(struct run *run, const struct replay_plan *plan, struct reason *why);
 void run_destroy(struct run *run);
 
-/* The value for job_result.cus. */
+/* Adds the set to the queue's cu_sets if it is new, and returns the value for job_result.cus. */
 static inline uint8_t run_intern_cus(struct queue_result *queue, const struct cu_set *cus)
 {
     if (cu_set_count(cus) >= queue->device.cus)

@@ -1,4 +1,4 @@
-/* What one queue's results come to. */
+/* Statistics over the job results of one queue. */
 #pragma once
 
 #include "client/lab/playback/quantiles.h"
@@ -10,9 +10,10 @@ struct summary {
     bool has_deadlines;
     uint64_t misses; /* late or skipped */
     uint64_t held_back;
-    struct quantiles latency; /* from the trace's release to the end, of jobs that got there */
-    struct quantiles lag;     /* from the trace's release to the replayer's, unless held back */
-    double jobs_per_s;        /* that ran to their end, from the first release to the last end */
+    struct quantiles latency; /* from release to end, over the jobs that completed */
+    /* From the intended release to the submission, except for held-back jobs. */
+    struct quantiles lag;
+    double jobs_per_s; /* completed jobs, from the first release to the last end */
 };
 
 int summary_compute(struct summary *summary, const struct trace_job *jobs,

@@ -4,7 +4,7 @@
 
 #include "core/grant.h"
 
-/* What a GPU's CU runs at once. */
+/* The most threads and blocks that one CU of a typical GPU runs at once. */
 #define WAVE_THREADS 2048
 #define WAVE_BLOCKS 32
 
@@ -18,7 +18,10 @@ static bool was_finished(const int64_t *row)
     return row[COLUMN(OUTCOME)] == OUTCOME_OK || row[COLUMN(OUTCOME)] == OUTCOME_LATE;
 }
 
-/* The device's own times are the finer, but they count the pauses in a job that was held. */
+/*
+ * Prefers the span from start to end, which is more precise. That span includes any time for which
+ * the job was held, so the billed time is used when it is clearly shorter.
+ */
 static int64_t busy_time(const int64_t *row)
 {
     int64_t span_ns = row[COLUMN(START_NS)] ? row[COLUMN(END_NS)] - row[COLUMN(START_NS)] : 0;
@@ -27,7 +30,10 @@ static int64_t busy_time(const int64_t *row)
     return used_ns && span_ns - used_ns > TIGHT_ALLOWANCE_NS ? used_ns : MAX(span_ns, 0);
 }
 
-/* Where the work is the same each time, a little extra is a neighbour's doing. */
+/*
+ * Returns the job's time without interference. If the job does the same work every time, a small
+ * excess over its usual time is attributed to other work on the device.
+ */
 static int64_t undisturbed(const int64_t *row, int64_t busy_ns, int64_t *usual_ns)
 {
     int64_t nudge_ns = *usual_ns / 500 + 1;
@@ -38,12 +44,12 @@ static int64_t undisturbed(const int64_t *row, int64_t busy_ns, int64_t *usual_n
     if (!fixed || !*usual_ns || busy_ns < *usual_ns - *usual_ns / 4)
         return *usual_ns = busy_ns;
 
-    /* It settles where one job in five is faster. */
+    /* The estimate falls four times as fast as it rises, so it tracks the 20th percentile. */
     *usual_ns = busy_ns < *usual_ns ? MAX(*usual_ns - 4 * nudge_ns, busy_ns) : *usual_ns + nudge_ns;
     return busy_ns <= *usual_ns + *usual_ns / 4 ? MIN(*usual_ns, busy_ns) : busy_ns;
 }
 
-/* To within 2%, so that like jobs get equal steps, and a replay can prepare them. */
+/* Rounds by up to 2%, so that similar jobs get equal steps and a replay can prepare them once. */
 static int64_t rounded(double ns)
 {
     int64_t unit = 1;
@@ -64,7 +70,10 @@ static struct trace_step kernel_step(const struct observation *seen, double each
     };
 }
 
-/* At most the number of a lease's launches and the longest are known. The others share the rest. */
+/*
+ * For a lease, the daemon knows at most the number of launches and the length of the longest. The
+ * other launches get equal shares of the remaining time.
+ */
 static size_t lease_steps(const struct observation *seen, int64_t solo_ns, struct trace_step *steps)
 {
     int64_t longest_ns = MIN(seen->row[COLUMN(LONGEST_NS)], solo_ns);
@@ -97,7 +106,7 @@ static bool is_kernel(const Gpuarb__StepRun *run)
     return run->kind == GPUARB__STEP_KIND__STEP_KIND_KERNEL;
 }
 
-/* At the speeds of PCIe 5 and of HBM, or of one CPU. */
+/* Estimates the time of a run of transfers, at the speed of PCIe 5, HBM or a single CPU. */
 static double usual_transfer_ns(const struct observation *seen, const Gpuarb__StepRun *run)
 {
     bool on_the_bus = run->kind == GPUARB__STEP_KIND__STEP_KIND_UPLOAD ||
@@ -107,7 +116,10 @@ static double usual_transfer_ns(const struct observation *seen, const Gpuarb__St
     return run->count * (1500 + (double)run->size / (is_cpu(seen) ? 8 : bytes_per_ns));
 }
 
-/* Each run's part of the job's time. Untimed kernels share equally what the transfers leave. */
+/*
+ * Computes the fraction of the job's time that each run of steps took. Without step times, the
+ * kernels share equally the time that the estimated transfers leave.
+ */
 static void apportion(const struct observation *seen, size_t count, int64_t solo_ns, double *parts)
 {
     Gpuarb__StepRun *const *runs = seen->steps->steps;

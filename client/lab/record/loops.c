@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "base/util.h"
 
-#define PROMPT_NS (200 * USEC) /* about the most that hearing of an end and answering takes */
+/* The longest that a client usually needs to react to a job's end. */
+#define PROMPT_NS (200 * USEC)
 
 enum {
     EVIDENCE_NEEDED = 8,
@@ -31,7 +32,8 @@ static int weigh(const struct loop *loop, int64_t interval_ns, int64_t think_ns)
         return -1;
     if (interval_change > 2 * think_change || think_ns < PROMPT_NS)
         return 1;
-    return loop->evidence > 0 && loop->count % 4 == 0 ? -1 : 0; /* lest chance add up */
+    /* Decay, so that chance evidence cannot accumulate. */
+    return loop->evidence > 0 && loop->count % 4 == 0 ? -1 : 0;
 }
 
 const struct ending *loop_observe(struct loop *loop, int64_t release_ns)

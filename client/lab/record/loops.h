@@ -1,6 +1,7 @@
 /*
- * Tells a client that waits for its results from one that keeps to a clock. The first holds its
- * think time steady while the time between its releases varies; the second does the opposite.
+ * Detects whether a queue is a closed loop (the client waits for each result) or an open loop (the
+ * client follows a clock). In a closed loop, the think time from an end to the next release is
+ * steady and the interval between releases varies. In an open loop, the opposite holds.
  */
 #pragma once
 
@@ -19,19 +20,22 @@ enum {
 
 struct ending {
     int64_t id;
-    int64_t end_ns; /* negative if it never ran */
+    int64_t end_ns; /* negative if the job never ran */
 };
 
-/* For one queue. Starts zeroed. */
+/* The detector's state for one queue. Zero-initialise it. */
 struct loop {
     struct ending recent[LOOP_HISTORY];
     uint64_t count;
-    int64_t release_ns, interval_ns, think_ns; /* of the last job */
+    int64_t release_ns, interval_ns, think_ns; /* of the latest job */
     int evidence;
-    bool closed; /* which it then stays */
+    bool closed; /* never reverts to false */
 };
 
-/* Weighs the queue's next job. Returns the last to have ended before its release, or NULL. */
+/*
+ * Updates the detector with the release of the queue's next job. Returns the latest job that ended
+ * before that release, or NULL.
+ */
 const struct ending *loop_observe(struct loop *loop, int64_t release_ns);
 
 void loop_add_ending(struct loop *loop, struct ending ending);

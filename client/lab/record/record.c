@@ -1,4 +1,4 @@
-/* `gpuarbctl record`. */
+/* `gpuarbctl record`: copies jobs from the daemon's flight recorder to a trace file. */
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -71,7 +71,7 @@ static void on_signal(int number)
     interrupted = true;
 }
 
-/* The first signal ends the recording in good order. A second is fatal, in case that hangs. */
+/* The first signal ends the recording cleanly. A repeat kills the process, in case that hangs. */
 static void catch_signals(void)
 {
     const struct sigaction once = { .sa_handler = on_signal,
@@ -84,7 +84,7 @@ static void catch_signals(void)
         sigaction(SIGHUP, &once, NULL);
 }
 
-/* Each pull is flushed, so that whatever ends this process leaves a trace that can be read. */
+/* Flushes after each pull, so that the trace is readable even if this process is killed. */
 static int follow(struct recording_reader *recording, struct trace_writer *writer, int64_t for_ns,
                   struct reason *why)
 {

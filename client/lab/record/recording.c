@@ -6,7 +6,7 @@
 
 #include "client/ctl/query.h"
 
-/* A reply that has not been written yet. */
+/* A reply from the daemon that has not been written to the trace yet. */
 struct batch {
     struct batch *next;
     struct arena arena;
@@ -88,7 +88,9 @@ void recording_write_to(struct recording_reader *recording, struct trace_writer 
     trace_export_start(&recording->exporter, writer, recording->status, loops);
 }
 
-/* Jobs come in the order of their ends, so the first release may be anywhere. 0 if there is none.
+/*
+ * Returns the earliest release in the batches, or 0 if there is none. Jobs arrive in the order in
+ * which they ended, so all of them must be searched.
  */
 static int64_t earliest_release(const struct batch *batch)
 {
@@ -111,7 +113,7 @@ int recording_pull(struct recording_reader *recording, struct reason *why)
     const Gpuarb__Recording *message = NULL;
     int r = ask(recording, &message, why);
 
-    /* All is fetched before any is written, since the recorder waits for nobody. */
+    /* Fetch everything before writing, because the recorder overwrites jobs that are unread. */
     for (uint64_t goal = r == 0 ? message->recorded : 0; r == 0 && message->read < goal;)
         r = ask(recording, &message, why);
     if (!exporter->origin_ns)

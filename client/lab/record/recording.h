@@ -1,4 +1,4 @@
-/* Reads gpuarbd's flight recorder, and writes what it holds as a trace. */
+/* Reads gpuarbd's flight recorder, and writes its jobs as a trace. */
 #pragma once
 
 #include "client/lab/record/trace_export.h"
@@ -15,12 +15,18 @@ struct recording_reader {
     int64_t kept_ns; /* how far back the recorder reached at first; 0: to the daemon's start */
 };
 
-/* Begins last_ns ago, or with 0 now. Close the recording whatever comes back. */
+/*
+ * Starts reading from last_ns ago, or from now if last_ns is 0. Call recording_close() even if this
+ * fails.
+ */
 int recording_open(struct recording_reader *recording, const char *socket, int64_t last_ns,
                    struct reason *why);
 void recording_close(struct recording_reader *recording);
 
-/* For the writer, which stays the caller's and must be given before the first pull. */
+/*
+ * The caller starts a writer with this header, and passes it to recording_write_to() before the
+ * first pull. The caller keeps ownership of the writer.
+ */
 struct trace_header recording_header(const struct recording_reader *recording);
 void recording_write_to(struct recording_reader *recording, struct trace_writer *writer,
                         enum loops loops);
@@ -28,5 +34,5 @@ void recording_write_to(struct recording_reader *recording, struct trace_writer 
 /* Writes every job that has ended since the last call. */
 int recording_pull(struct recording_reader *recording, struct reason *why);
 
-/* The jobs that ended in the last while, if any. On success the caller frees the trace. */
+/* Reads the jobs that ended in the last last_ns. On success the caller frees the trace. */
 int recording_fetch(const char *socket, int64_t last_ns, struct trace *trace, struct reason *why);

@@ -6,7 +6,10 @@
 #include "client/lab/record/estimate.h"
 #include "proto/contract_message.h"
 
-/* What is remembered of earlier jobs. Its size is fixed, so a newcomer may take a slot over. */
+/*
+ * Two direct-mapped caches about earlier jobs: the trace id of each job number, and the usual time
+ * of each kind of job. Their size is fixed, so a new key can evict an old key.
+ */
 struct job_cache {
     struct cache_slot {
         uint64_t key;
@@ -158,7 +161,10 @@ static struct trace_receipt receipt_of(const struct trace_export *exporter, cons
     };
 }
 
-/* Where it differs from the queue as that was declared, by its own wish or by an amendment. */
+/*
+ * Returns the terms in which the job differs from its queue's declaration. The job may have asked
+ * for them, or the queue's contract may have been changed since.
+ */
 static struct trace_terms terms_of(const int64_t *row, const struct contract *contract,
                                    unsigned cus)
 {
@@ -173,7 +179,7 @@ static struct trace_terms terms_of(const int64_t *row, const struct contract *co
     };
 }
 
-/* The value is 0 if the key is new. */
+/* Returns the key's value, after evicting any other key from its slot. A new value is 0. */
 static int64_t *cache_value(struct cache_slot *slots, size_t count, uint64_t key)
 {
     struct cache_slot *slot = &slots[key % count];
@@ -183,13 +189,13 @@ static int64_t *cache_value(struct cache_slot *slots, size_t count, uint64_t key
     return &slot->value;
 }
 
-/* Consecutive numbers get consecutive slots, so a connection never displaces its recent jobs. */
+/* Consecutive job numbers get consecutive slots, so a connection never evicts its recent jobs. */
 static uint64_t job_key(const struct known_queue *queue, uint64_t number)
 {
     return hash_mix(0, queue->connection) + number;
 }
 
-/* Those that ended before the recording began, or were dropped, are left out. */
+/* Leaves out prerequisites that ended before the recording began, or that were dropped. */
 static size_t find_prerequisites(const struct job_cache *cache, const struct known_queue *queue,
                                  const Gpuarb__Note *note, int64_t ids[AFTER_MAX])
 {

@@ -1,4 +1,4 @@
-/* Writes the flight recorder's rows as a trace's records. */
+/* Converts the rows of the flight recorder to the records of a trace. */
 #pragma once
 
 #include "client/lab/record/loops.h"
@@ -10,18 +10,18 @@ struct trace_export {
     struct trace_writer *writer;
     const Gpuarb__Status *status;
     enum loops loops;
-    struct map queues; /* by the daemon's ids */
+    struct map queues; /* maps the daemon's queue id to a struct known_queue */
     struct job_cache *cache;
-    struct arena arena; /* for the notes in hand */
+    struct arena arena; /* holds the notes of the reply that is being converted */
 
-    int64_t origin_ns; /* the instant of the trace's start: set it before the first job */
+    int64_t origin_ns; /* the trace's time 0; the caller sets it before the first job */
 
     /* The caller may read these. */
     uint64_t jobs, dropped;
     int64_t length_ns;
 };
 
-/* Borrows the writer and the status. A zeroed transcript may be freed, too. */
+/* Borrows the writer and the status. A zeroed struct may be freed without being started. */
 void trace_export_start(struct trace_export *exporter, struct trace_writer *writer,
                         const Gpuarb__Status *status, enum loops loops);
 void trace_export_free(struct trace_export *exporter);

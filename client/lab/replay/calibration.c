@@ -20,10 +20,13 @@ enum {
     ROUNDS_MIN = 6,
 };
 
-/* Jobs are short enough to slip between disturbances, and chained to thin out their own cost. */
+/*
+ * Describes one measurement. Each job is short, so that some samples escape interference from other
+ * work. Each job chains several kernels, which spreads the cost of submitting it.
+ */
 struct calibration_probe {
-    uint32_t waves; /* in a kernel */
-    uint32_t chain; /* kernels in a job */
+    uint32_t waves; /* waves in each kernel */
+    uint32_t chain; /* kernels in each job */
     uint32_t samples;
 };
 
@@ -31,7 +34,7 @@ static const struct calibration_probe rough_probe = { LONG_WAVES, 2, 8 };
 static const struct calibration_probe long_probe = { LONG_WAVES, 2, SAMPLES_MAX };
 static const struct calibration_probe short_probe = { 1, CHAIN_MAX, SAMPLES_MAX };
 
-/* Of one kernel. Disturbances only ever add time, so the best samples are its solo time. */
+/* The time of one kernel. Interference only adds time, so the best samples give its solo time. */
 struct kernel_timing {
     double best_ns;
     double median_ns;
@@ -112,7 +115,10 @@ static uint32_t to_iterations(double count)
     return (uint32_t)fmin(fmax(round(count), 0), UINT32_MAX);
 }
 
-/* Steers the iterations to waves of WAVE_NS, for long enough to warm the device as well. */
+/*
+ * Adjusts the iteration count until a wave takes WAVE_NS. The search lasts long enough to raise the
+ * device's clocks too.
+ */
 static int find_iterations(struct calibration_bench *bench, struct reason *why)
 {
     int64_t warm = clock_now() + WARM_UP_NS;
@@ -156,7 +162,10 @@ static int measure_device(struct calibration *calibration, gpuarb_client *client
     if (r < 0)
         return r;
 
-    /* A line through the two points, kept sane on a machine so busy that they are noise. */
+    /*
+     * Fit a line through the two measurements. The clamp keeps its slope plausible on a machine so
+     * busy that the measurements are mostly noise.
+     */
     wave_ns = CLAMP((many.best_ns - one.best_ns) / (LONG_WAVES - 1), many.best_ns / LONG_WAVES / 2,
                     many.best_ns / LONG_WAVES);
     calibration->iteration_ns = wave_ns / bench.iterations;
@@ -197,7 +206,7 @@ static int add_calibration(struct calibrations *known, gpuarb_client *client, gp
     return 0;
 }
 
-/* Opening a queue is the way to learn which device a name stands for. */
+/* Opens a temporary queue, because that is the only way to learn which device a name refers to. */
 static int calibrate_device(struct calibrations *known, gpuarb_client *client, const char *name,
                             struct gpuarb_device *device, struct reason *why)
 {

@@ -10,14 +10,14 @@
 #include "client/ctl/checked.h"
 #include "client/lab/playback/run.h"
 
-/* A wave is as many blocks as the whole device runs at once. */
+/* The measured speed of one device. A wave is as many blocks as the whole device runs at once. */
 struct calibration {
     struct gpuarb_device device;
     uint32_t block_threads;
     uint32_t wave_blocks;
-    double iteration_ns; /* what one more iteration adds to a wave */
-    int64_t overhead_ns; /* what a launch takes besides its waves */
-    bool disturbed;      /* other work was running, so it may be off */
+    double iteration_ns; /* the time that one more iteration adds to a wave */
+    int64_t overhead_ns; /* the time that a launch takes besides its waves */
+    bool disturbed;      /* other work was running, so the figures may be inaccurate */
 };
 
 /* The calibration of each device that the replay has used so far. */
@@ -46,9 +46,9 @@ const struct calibration *calibration_find(const struct calibrations *calibratio
 struct work_size calibration_work_size(const struct calibration *calibration, int64_t kernel_ns,
                                        int64_t block_ns);
 
-/* The step points to *argument, and that to *size. */
+/* The returned step points to *argument, which points into *size. Both must outlive the step. */
 struct gpuarb_step calibration_work_step(const struct work_size *size, struct gpuarb_arg *argument);
 
-/* The same work as a sliceable launch. */
+/* Builds the same work as a sliceable launch. */
 struct gpuarb_step calibration_sliceable_step(const struct work_size *size,
                                               struct gpuarb_arg arguments[2]);

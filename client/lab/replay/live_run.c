@@ -211,8 +211,9 @@ int live_run_play(const struct live_run *live, struct reason *why)
 }
 
 /*
- * A daemon knows tenants by their users, and a replay runs as one user. A recording has the terms
- * that its tenants happened to have, which nobody has asked to see honoured.
+ * The daemon identifies tenants by their users, and a replay runs as one user. A weight or cap in a
+ * handwritten trace is an error, because its author asked for it. In a generated trace, such as a
+ * recording, it only gets a warning.
  */
 int live_run_check_tenants(const struct trace *trace, struct reason *why)
 {

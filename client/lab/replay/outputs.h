@@ -1,4 +1,7 @@
-/* A replay's files. They are opened first, so that a bad path wastes no run, and appear last. */
+/*
+ * The output files of a replay. They are opened before the first run, so that a bad path fails
+ * early, and they appear under their names only when they are complete.
+ */
 #pragma once
 
 #include <limits.h>
@@ -6,7 +9,7 @@
 #include "base/output_file.h"
 #include "client/lab/playback/results.h"
 
-/* Starts zeroed. */
+/* Zero-initialise this struct. */
 struct outputs {
     const char *csv_path;
     char trace_paths[RUNS_MAX][PATH_MAX];
@@ -14,11 +17,11 @@ struct outputs {
     struct output_file csv, traces[RUNS_MAX];
 };
 
-/* Several runs get a file each: "run.jsonl" becomes "run.off.jsonl" and "run.arbiter.jsonl". */
+/* Each run gets its own file: "run.jsonl" becomes "run.off.jsonl" and "run.arbiter.jsonl". */
 int outputs_name_traces(struct outputs *outputs, const char *path, const char *const *policies,
                         size_t count, struct reason *why);
 
-/* Refuses to have them overwrite an input or each other. inputs ends with NULL. */
+/* Fails if an output would overwrite an input or another output. inputs ends with NULL. */
 int outputs_check(const struct outputs *outputs, char *const *inputs, bool json,
                   struct reason *why);
 bool outputs_take_stdout(const struct outputs *outputs);

@@ -3,10 +3,13 @@
 #include <stdlib.h>
 
 enum {
-    SHARED_PROCESSES_MAX = 48, /* within a tenant's default quota of workers, for policy off */
+    /*
+     * Under policy off each process gets a worker, and this stays within a tenant's default quota.
+     */
+    SHARED_PROCESSES_MAX = 48,
 };
 
-/* Each group of queues is known by its first. */
+/* Union-find: a group of queues is identified by its lowest queue index. */
 static size_t group_of(size_t *groups, size_t queue)
 {
     while (groups[queue] != queue)

@@ -1,6 +1,8 @@
 /*
- * Which process plays which queues. Each has its own where it can. But only jobs of one connection
- * can come after each other, and an isolated worker belongs to one connection.
+ * Assigns the queues of a plan to processes. Each queue gets its own process where possible. Queues
+ * share a process if their jobs depend on each other, because dependencies cannot cross
+ * connections. They also share one if they share an isolated worker, which belongs to one
+ * connection.
  */
 #pragma once
 
@@ -8,10 +10,10 @@
 
 struct process_map {
     size_t process_count;
-    size_t *process_of; /* for each queue */
-    bool *isolated;     /* for each player */
+    size_t *process_of; /* by queue */
+    bool *isolated;     /* by process: whether it asks for an isolated worker */
 };
 
-/* Free the cast whatever comes back. */
+/* Call process_map_free() even if this fails. */
 int process_map_build(struct process_map *map, const struct replay_plan *plan, struct reason *why);
 void process_map_free(struct process_map *map);

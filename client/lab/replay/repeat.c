@@ -2,7 +2,10 @@
 
 #include "base/json.h"
 
-/* The last job gets as long as each before it, so that a periodic queue keeps its beat. */
+/*
+ * Counts a full interval for the last job too, so that a periodic queue keeps its period from one
+ * repeat to the next.
+ */
 static int64_t end_of(const struct trace *trace, const struct trace_series *series)
 {
     int64_t interval_ns = MAX(series->every_ns, trace->queues[series->queue].contract.period_ns);

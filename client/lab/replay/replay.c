@@ -1,4 +1,4 @@
-/* `gpuarbctl replay`: its options, and the order of its work. */
+/* `gpuarbctl replay`: reads the options, plays the plan under each policy, and reports. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -45,19 +45,19 @@ static const struct command_option options[] = {
 };
 
 struct replay {
-    const char *policies[RUNS_MAX]; /* one NULL for whichever the daemon has */
+    const char *policies[RUNS_MAX]; /* a single NULL means the daemon's own policy */
     size_t policy_count;
     double speed;
     struct outputs outputs;
     struct target_daemon daemon;
     struct calibrations calibrations;
-    struct scenario scenario; /* it has a machine if the replay is simulated */
+    struct scenario scenario; /* its machine is NULL for a live replay */
     struct machine traced_machine;
     struct replay_plan plan;
     struct results results;
 };
 
-/* The choice that is the first length bytes of text, or NULL. */
+/* Returns the choice that equals the first `length` bytes of text, or NULL. */
 static const char *choose(const char *const *choices, const char *text, size_t length)
 {
     while (*choices && (strlen(*choices) != length || memcmp(*choices, text, length) != 0))
@@ -102,7 +102,7 @@ static int parse_speed(double *speed, const char *text, struct reason *why)
     return 0;
 }
 
-/* The plan counts in the traces' own time, which --speed then shrinks. */
+/* The plan's length is in trace time, before --speed compresses it, so it is multiplied here. */
 static int parse_length(struct replay *replay, const char *text, struct reason *why)
 {
     int64_t ns = 0;
@@ -179,7 +179,10 @@ static bool confines_a_queue(const struct trace *trace)
     return false;
 }
 
-/* A queue's CUs mean a share of the device that they were on, and nothing on another. */
+/*
+ * A queue's CU count or mask only has meaning on a device of the original size. If a trace has such
+ * a queue, the simulated machine takes the size of that trace's device.
+ */
 static void size_machine(struct replay *replay)
 {
     const struct replay_plan *plan = &replay->plan;
@@ -278,7 +281,7 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
         r = summary_compute(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count,
                             why);
         if (replay->scenario.machine)
-            summaries[i].lag.samples = 0; /* there is no replayer to lag */
+            summaries[i].lag.samples = 0; /* a simulation has no replayer lag */
         give_notices(replay, run, i, &summaries[i]);
     }
     return r;
@@ -294,7 +297,9 @@ static uint64_t count_outcome(const struct results *results, enum gpuarb_outcome
     return count;
 }
 
-/* Late and skipped jobs are findings. Failed and cancelled ones mean that the trace was not played.
+/*
+ * Late and skipped jobs are ordinary results. Failed or cancelled jobs make the command fail,
+ * because the trace was not fully played.
  */
 static int check_outcomes(const struct results *results, struct reason *why)
 {

@@ -98,7 +98,7 @@ int replayer_prepare(struct replayer *replayer, struct reason *why)
     return r;
 }
 
-/* The options come with the deadline and the prerequisites. */
+/* The caller has set the deadline and the prerequisites in the options. */
 static int start_job(const struct played_queue *played, const struct trace_series *series,
                      struct gpuarb_job_options options, gpuarb_job *job, struct reason *why)
 {
@@ -112,7 +112,7 @@ static int start_job(const struct played_queue *played, const struct trace_serie
     return synthetic_jobs_start(&played->synthetic, series, &options, job, why);
 }
 
-/* Its outcome does not matter: whatever is wrong with the job shows when it is played. */
+/* Ignores the job's outcome, because the measured run will report any fault in the job. */
 static int warm_up_job(const struct played_queue *played, const struct trace_series *series,
                        struct reason *why)
 {
@@ -172,7 +172,7 @@ int replayer_warm_up(struct replayer *replayer, struct reason *why)
     return r < 0 ? r : keep_device_busy(replayer, began + WARM_UP_NS, why);
 }
 
-/* The deadline counts from the intended release, however late the real one is. */
+/* The deadline counts from the intended release time, even if the job is submitted late. */
 static int release_job(struct replayer *replayer, struct played_queue *played, int64_t now,
                        struct reason *why)
 {
@@ -226,7 +226,10 @@ static void copy_receipt(const struct replayer *replayer, struct queue_result *q
     result->cus = run_intern_cus(queue, &cus);
 }
 
-/* A refusal's receipt names no queue, so the role is found by where the result lies. */
+/*
+ * The receipt of a refused job names no queue, so this finds the queue from the address of the
+ * job's result. The queues' results lie in one array, in trace order.
+ */
 static struct played_queue *played_queue_of(const struct replayer *replayer,
                                             const struct job_result *result)
 {
@@ -259,7 +262,7 @@ static void record(struct replayer *replayer, const struct gpuarb_receipt *recei
     atomic_fetch_add_explicit(&queue->ended, 1, memory_order_relaxed);
 }
 
-/* Takes a receipt if one comes within the time. */
+/* Records one receipt, if any arrives before the timeout. */
 static int collect(struct replayer *replayer, int64_t timeout_ns, struct reason *why)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
@@ -271,8 +274,9 @@ static int collect(struct replayer *replayer, int64_t timeout_ns, struct reason 
 }
 
 /*
- * The role whose job is due first, or NULL if all wait for receipts or have finished. The end of
- * one's closed loop can decide what another does, so then all are asked again.
+ * Returns the queue whose next job is due first, or NULL if every queue has finished or is waiting
+ * for a receipt. When one queue omits jobs, the jobs of other queues that depend on them are
+ * omitted too, so the scan then starts again.
  */
 static struct played_queue *next_due_queue(struct replayer *replayer, int64_t *due_ns)
 {
@@ -301,7 +305,8 @@ static int advance(struct replayer *replayer, struct played_queue *played, int64
 
     if (due - now > WAKE_EARLY_NS)
         return collect(replayer, due - now - WAKE_EARLY_NS, why);
-    while (now < due) /* without yielding, which beside a busy thread loses a whole time slice */
+    /* Spin without yielding, because a yield to a busy thread would lose a whole CPU time slice. */
+    while (now < due)
         now = clock_now();
     return release_job(replayer, played, now, why);
 }

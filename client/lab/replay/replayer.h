@@ -1,4 +1,7 @@
-/* The client that plays one queue of a trace, or several, releasing each job at its time. */
+/*
+ * A replayer is a client process that plays one or more queues of a trace against a daemon. It
+ * submits each job at its release time and records the receipts.
+ */
 #pragma once
 
 #include "client/lab/replay/live_run.h"
@@ -8,7 +11,7 @@ struct played_queue {
     size_t queue;
     struct synthetic_jobs synthetic;
     size_t waiting;
-    int64_t full_until_ns; /* when it last had to wait for room */
+    int64_t full_until_ns; /* when the queue last dropped below its limit of unfinished jobs */
 };
 
 struct replayer {
@@ -16,29 +19,36 @@ struct replayer {
     struct run *run;
     const struct calibrations *calibrations;
     gpuarb_client *client;
-    gpuarb_queue warm_up_queue; /* which keeps those jobs out of a real one's figures in status */
+    /* Keeps the warm-up kernels out of the real queues' statistics. */
+    gpuarb_queue warm_up_queue;
     struct played_queue *queues;
     size_t queue_count;
-    size_t current_queue; /* the one to blame for a failure */
+    size_t current_queue; /* the queue to name if a call fails */
 
     int64_t start_ns;
-    struct map waiting; /* of struct job_result, by the library's job number */
+    struct map waiting; /* maps the library's job number to a struct job_result */
 };
 
-/* Close the player whatever comes back. */
+/* Call replayer_close() even if this fails. */
 int replayer_connect(struct replayer *replayer, const struct live_run *live, bool isolated,
                      struct reason *why);
 void replayer_close(struct replayer *replayer);
 
-/* On the device of its first queue. It is the slow part of opening one, and needs no turn. */
+/*
+ * Makes the daemon start the worker on the queue's device. This is the slow part of opening a
+ * queue, and replayers can do it in parallel because it does not affect admission.
+ */
 int replayer_start_worker(struct replayer *replayer, size_t queue, struct reason *why);
 
-/* In the order of the trace. */
+/* Queues must be opened in the order of the trace. */
 int replayer_open_queue(struct replayer *replayer, size_t queue, struct reason *why);
 int replayer_prepare(struct replayer *replayer, struct reason *why);
 
-/* Takes first-time costs out of the results, and brings the device's clocks up. */
+/*
+ * Runs the jobs once in advance, to keep first-use costs out of the results and to raise the
+ * device's clocks.
+ */
 int replayer_warm_up(struct replayer *replayer, struct reason *why);
 
-/* Returns when every job has its result. */
+/* Returns when every job has its result. start_ns is the instant of the trace's time 0. */
 int replayer_play(struct replayer *replayer, int64_t start_ns, struct reason *why);

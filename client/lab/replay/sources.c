@@ -48,7 +48,10 @@ static int merge_queue(struct trace *all, const struct trace *part, size_t index
     return r < 0 ? r : trace_add_queue(all, &queue, why);
 }
 
-/* Ids are unique only within a file, so each series takes its place in the whole for one. */
+/*
+ * Ids are unique only within one file, so each series gets its position in the merged trace as its
+ * new id.
+ */
 static int merge_series(struct replay_plan *plan, const struct trace *part, size_t index,
                         int64_t repeat_start_ns, struct reason *why)
 {

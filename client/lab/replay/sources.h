@@ -1,7 +1,10 @@
-/* Reads the traces that a replay is given, and makes them one. */
+/* Reads the traces that a replay is given, and merges them into the plan's trace. */
 #pragma once
 
 #include "client/lab/playback/plan.h"
 
-/* All start together. Tenants of one name are one tenant; queues of one name are told apart. */
+/*
+ * All the traces start at time 0. Tenants with the same name are merged, and queues with the same
+ * name are renamed.
+ */
 int plan_load(struct replay_plan *plan, char *const *paths, size_t count, struct reason *why);

@@ -7,10 +7,10 @@
 #include "base/units.h"
 
 enum {
-    PREPARED_MAX = 4096, /* among all queues */
+    PREPARED_MAX = 4096, /* shared among all queues */
 };
 
-/* A series' steps as the library takes them, with what they point to. */
+/* The steps of a series in the library's form, and the storage that those steps point to. */
 struct step_list {
     struct gpuarb_step *steps;
     size_t count;

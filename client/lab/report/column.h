@@ -1,8 +1,11 @@
 /*
- * A column of numbers as one JSON string, which a browser reads far sooner than an array. It holds
- * the step from each number to the next, and after a step of 0 how many of those there are in a
- * row. Each is a base 64 VLQ, as in source maps: five bits a character, least first, the sixth
- * saying that more follow, and the sign in the lowest. page/load.js reads it.
+ * Encodes a column of numbers as one JSON string, which a browser parses much faster than an array.
+ * page/load.js decodes it.
+ *
+ * The string holds the difference between each number and the previous number. A difference of 0 is
+ * followed by a count of how many times the number repeats. Each value is a base 64 VLQ, as in
+ * source maps: each character carries five bits, least significant first, and a sixth bit that says
+ * whether more characters follow. The lowest bit of the value is its sign.
  */
 #pragma once
 
@@ -11,7 +14,7 @@
 struct column_writer {
     FILE *out;
     int64_t last;
-    int64_t repeats; /* of it, not yet written */
+    int64_t repeats; /* repeats of `last` that are not yet written */
 };
 
 struct column_writer column_begin(struct json_writer *json, const char *key);

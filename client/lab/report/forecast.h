@@ -1,8 +1,10 @@
-/* A trace that was written by hand, or has only arrivals, has nothing to draw until it is played.
- */
+/* Simulates a trace that has no results, such as a handwritten one, so that it can be drawn. */
 #pragma once
 
 #include "client/lab/playback/plan.h"
 
-/* Replaces the trace with the one that `replay --simulate -o` would write. On failure it stays. */
+/*
+ * Replaces the trace with what `replay --simulate -o` would write. A failure leaves the trace
+ * unchanged.
+ */
 int forecast_simulate(struct trace *trace, struct reason *why);

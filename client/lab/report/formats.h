@@ -1,13 +1,13 @@
-/* What a report is written as. Errors in writing are left in the stream. */
+/* The output formats of a report. The caller checks the stream for write errors. */
 #pragma once
 
 #include "client/lab/report/runs.h"
 
-/* One page that needs no other file. */
+/* Writes a self-contained HTML page. */
 int report_write_page(const struct trace_report *report, FILE *out, struct reason *why);
 
-/* The JSON inside that page, which page/load.js reads. */
+/* Writes the JSON that the page embeds and page/load.js reads. */
 int report_write_page_data(const struct trace_report *report, FILE *out, struct reason *why);
 
-/* Chrome's trace events, which Perfetto opens. */
+/* Writes Chrome's Trace Event format, which Perfetto opens. */
 int report_write_perfetto(const struct trace_report *report, FILE *out, struct reason *why);

@@ -1,4 +1,4 @@
-/* Puts the files of page/ and a report's data together. */
+/* Assembles the HTML page from the files in page/ and the report's data. */
 #include "client/lab/report/formats.h"
 
 #include <assert.h>
@@ -20,7 +20,7 @@ FOR_SCRIPTS(EMBED_SCRIPT)
 EMBED_FILE(page_html, "client/lab/report/page/page.html");
 EMBED_FILE(page_css, "client/lab/report/page/page.css");
 
-/* Copies the page up to a placeholder, and returns what follows that. */
+/* Copies the page up to the placeholder, and returns the text after the placeholder. */
 static const char *copy_until(const char *page, const char *placeholder, FILE *out)
 {
     const char *found = strstr(page, placeholder);
@@ -30,7 +30,7 @@ static const char *copy_until(const char *page, const char *placeholder, FILE *o
     return found + strlen(placeholder);
 }
 
-/* The modules become one, so their imports go. */
+/* Drops the import statements, because all the modules are joined into one script. */
 static void copy_module(const char *text, FILE *out)
 {
     for (const char *import; (import = strstr(text, "\nimport ")); text = strchr(import, ';') + 1)

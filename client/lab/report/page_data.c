@@ -1,10 +1,13 @@
-/* The JSON in the page: runs and queues as objects, and their jobs and blocks as columns. */
+/* Writes the page's JSON. Runs and queues are objects, and their jobs and blocks are columns. */
 #include <stdlib.h>
 
 #include "client/lab/report/column.h"
 #include "client/lab/report/formats.h"
 
-/* Numbers what a trace keeps one copy of, from 1. */
+/*
+ * Assigns a number, from 1, to each distinct pointer. A trace interns its strings and CU sets, so
+ * equal values have equal pointers.
+ */
 struct intern_table {
     struct map numbers;
     const void **items;
@@ -45,7 +48,10 @@ static void intern_table_free(struct intern_table *table)
     free(table->items);
 }
 
-/* Jobs. Times but the release are relative, since those vary least, and -1 is "not known". */
+/*
+ * Jobs. Times other than the release count from the release, because such times vary less and so
+ * encode shorter. An unknown time is -1.
+ */
 
 enum job_column {
     JOB_RELEASE,

@@ -1,4 +1,4 @@
-/* `gpuarbctl report`: its options, and the order of its work. */
+/* `gpuarbctl report`: reads the options, loads the traces, and writes each requested format. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -82,7 +82,7 @@ static void print_text(const struct trace_report *report, const char *const *pat
     }
 }
 
-/* The files are opened first, so that a bad path wastes no time, and named last. */
+/* Opens the files first, so that a bad path fails early, and commits them only at the end. */
 static int write_files(struct trace_report *report, struct output_file *files,
                        const struct invocation *invocation, struct reason *why)
 {

@@ -25,7 +25,7 @@ const struct trace_step *report_longest_kernel(const struct trace_series *series
     return longest;
 }
 
-/* A device that the trace does not describe still has a number, unless it goes by its UUID. */
+/* For a device that the trace does not describe, uses the queue's device number. A UUID gives 0. */
 static uint32_t device_index(const struct trace *trace, size_t queue)
 {
     const struct trace_device *device = trace_device_of(trace, queue);
@@ -121,7 +121,7 @@ static int load_run(struct trace_report *report, const char *path, struct reason
     return r < 0 ? r : place_blocks(run, why);
 }
 
-/* Names. */
+/* Naming the runs. */
 
 typedef const char *namer(const struct report_run *run);
 

@@ -1,4 +1,4 @@
-/* The traces of a report, laid out for drawing. */
+/* Loads the traces of a report, and sorts their jobs and blocks for drawing. */
 #pragma once
 
 #include "client/lab/trace/trace.h"
@@ -11,7 +11,7 @@ struct placed_block {
 
 struct report_run {
     const char *file; /* without its folder */
-    char name[128];   /* what tells it from the other runs */
+    char name[128];   /* distinguishes this run from the others */
     struct trace trace;
     bool forecast;               /* the file had no results, and the trace is its simulation */
     struct trace_job **jobs;     /* by queue, then by number */
@@ -26,9 +26,9 @@ struct trace_report {
     uint64_t job_count, block_count;
 };
 
-/* The path "-" is the standard input. Free the report whatever comes back. */
+/* The path "-" means standard input. Call report_free() even if this fails. */
 int report_load(struct trace_report *report, char *const *paths, size_t count, struct reason *why);
 void report_free(struct trace_report *report);
 
-/* The first of the longest kernels, or NULL. */
+/* Returns the series' longest kernel (the first, in a tie), or NULL if it has no kernel. */
 const struct trace_step *report_longest_kernel(const struct trace_series *series);

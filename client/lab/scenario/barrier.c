@@ -6,7 +6,8 @@
 #include "base/spin.h"
 
 #define ONE_MEMBER (UINT64_C(1) << 32)
-#define POLL_NS (5 * MSEC) /* waking takes long enough to decide who is first on the device */
+/* Spin this long, because wake-up latency could decide which instance reaches the device first. */
+#define POLL_NS (5 * MSEC)
 
 struct run_barriers *barriers_create(unsigned members)
 {
@@ -40,7 +41,7 @@ void barriers_stop(struct run_barriers *barriers)
     open_barrier(&barriers->iteration);
 }
 
-/* While all the members wait, none can change the counts. */
+/* When the barrier is full, every member is waiting, so nothing can race with this update. */
 static void open_if_full(struct barrier *barrier, uint64_t counts)
 {
     uint64_t waiting = counts % ONE_MEMBER;

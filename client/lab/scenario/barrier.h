@@ -1,6 +1,6 @@
 /*
- * What keeps a run's instances in step, in memory that their processes share. It takes no lock, so
- * a process may die at any point, and every wait ends once the run is stopped.
+ * The barriers and the stop flag that synchronise the instances of a run. They live in shared
+ * memory and take no lock, so a process may die at any point. Stopping the run ends every wait.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 struct barrier {
-    _Atomic uint64_t counts; /* the members in the high half; in the low, those that wait */
+    _Atomic uint64_t counts; /* high 32 bits: members; low 32 bits: members that are waiting */
     atomic_uint round;       /* a futex */
 };
 
@@ -19,11 +19,11 @@ struct run_barriers {
     atomic_uint stopped;      /* a futex */
 };
 
-/* NULL when out of memory. */
+/* Returns NULL if memory runs out. */
 struct run_barriers *barriers_create(unsigned members);
 void barriers_destroy(struct run_barriers *barriers);
 
-/* Safe in a signal handler. */
+/* Stops the run and wakes every waiter. This is safe to call in a signal handler. */
 void barriers_stop(struct run_barriers *barriers);
 
 static inline bool barriers_stopped(const struct run_barriers *barriers)
@@ -31,9 +31,9 @@ static inline bool barriers_stopped(const struct run_barriers *barriers)
     return atomic_load(&barriers->stopped);
 }
 
-/* Each returns false if the run is stopped. */
+/* Both functions return false if the run has been stopped. */
 bool barriers_wait(struct run_barriers *barriers, struct barrier *barrier);
 bool barriers_sleep_until(struct run_barriers *barriers, int64_t instant);
 
-/* The others no longer wait for this member. */
+/* Removes the caller from the barrier, so that the other members no longer wait for it. */
 void barrier_leave(struct barrier *barrier);

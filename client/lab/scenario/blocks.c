@@ -1,6 +1,9 @@
 #include "client/lab/scenario/blocks.h"
 
-/* An AMD block knows only a hardware id. Each new one gets the lowest free CU of its entry's. */
+/*
+ * A block on AMD reports only a hardware id. Each new id gets the lowest unused CU number in the
+ * entry's mask.
+ */
 static uint64_t number_cu(struct block_converter *converter, const struct scenario_entry *entry,
                           uint64_t id)
 {
@@ -18,7 +21,7 @@ static uint64_t number_cu(struct block_converter *converter, const struct scenar
     return *number - 1u;
 }
 
-/* A kernel's blocks all move by the same offset, which keeps their durations exact. */
+/* Shifts all the blocks of a kernel by the same offset, which keeps their durations exact. */
 static void convert_times(struct block_converter *converter, const struct run_context *context,
                           const struct step_record *step, struct block_stamp *stamps)
 {

@@ -1,4 +1,6 @@
-/* Puts the built-in kernels' stamps in the run's terms: times from its origin, and CUs as in masks.
+/*
+ * Converts the block stamps that built-in kernels write. Times become relative to the start of the
+ * run, and hardware ids become the CU numbers that masks use.
  */
 #pragma once
 
@@ -6,14 +8,17 @@
 #include "client/lab/scenario/run_context.h"
 
 enum {
-    HARDWARE_IDS = 1 << 12, /* what gpuarb_cu() can return on AMD */
+    HARDWARE_IDS = 1 << 12, /* the number of values that gpuarb_cu() can return on AMD */
 };
 
-/* One for the whole run, so that all instances' blocks line up. Starts zeroed. */
+/*
+ * The whole run shares one converter, so that the blocks of all instances line up. Zero-initialise
+ * it.
+ */
 struct block_converter {
     struct gpu_clock clock;
     struct cu_set numbered;
-    uint16_t number_of[HARDWARE_IDS]; /* plus 1; 0: not met yet */
+    uint16_t number_of[HARDWARE_IDS]; /* CU number plus 1; 0: not seen yet */
 };
 
 void blocks_convert(struct block_converter *converter, const struct run_context *context,

@@ -13,7 +13,7 @@
 #define ANY_INTEGER .min = INT64_MIN, .max = INT64_MAX
 #define ABSENT INT64_MIN
 
-/* What the top level hands down to its entries. */
+/* The top-level settings that entries inherit. */
 struct entry_defaults {
     int64_t max_iterations;
     int64_t max_time_ns;
@@ -132,7 +132,10 @@ static int read_entries(struct scenario_config *config, const cJSON *plugins,
     return 0;
 }
 
-/* cJSON alone takes more than json_parse() does, but says less of what it does not take. */
+/*
+ * Describes a syntax error. Scenarios are parsed with plain cJSON, which accepts more than
+ * json_parse() does but gives poorer error messages.
+ */
 static int explain_syntax(const char *text, struct reason *why)
 {
     unsigned line;

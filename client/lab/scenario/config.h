@@ -9,9 +9,9 @@ enum {
     WARM_UP_ITERATIONS = 4,
 };
 
-/* One element of "plugins", with what it inherits filled in. A limit or a time of 0 is none. */
+/* One element of "plugins", with inherited values filled in. A limit or time of 0 means none. */
 struct scenario_entry {
-    char name[NAME_MAX_BYTES + 1]; /* its queue's: plain, and unique in the scenario */
+    char name[NAME_MAX_BYTES + 1]; /* the queue's name: printable, and unique in the scenario */
     const char *filename;
     const char *log_name;
     const char *label; /* or NULL */
@@ -29,11 +29,11 @@ struct scenario_entry {
 
     /* Set by fit_masks(). */
     struct cu_set cus;
-    bool confined; /* to fewer than all */
+    bool confined; /* whether cus is less than the whole device */
 };
 
 struct scenario_config {
-    cJSON *tree; /* holds all the text */
+    cJSON *tree; /* owns every string that the config points to */
     const char *name;
     int64_t device;
     bool use_processes;
@@ -44,7 +44,10 @@ struct scenario_config {
     size_t entry_count;
 };
 
-/* The path "-" is standard input. A refusal names the key. Free the config either way. */
+/*
+ * The path "-" means standard input. An error names the offending key. Free the config even after
+ * an error.
+ */
 int scenario_config_load(struct scenario_config *config, const char *path, struct reason *why);
 int scenario_config_parse(struct scenario_config *config, const char *text, struct reason *why);
 void scenario_config_free(struct scenario_config *config);

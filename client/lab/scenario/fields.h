@@ -8,13 +8,16 @@
 
 int field_read(const cJSON *item, const struct json_field *field, struct reason *why);
 
-/* For the config's own objects. A key that only starts with a known one is passed over. */
+/* Reads an object of the config itself. A key that merely starts with a known key is ignored. */
 int fields_read(const cJSON *object, const struct json_field *fields, size_t count,
                 struct reason *why);
 
-/* For additional_info, where keys have any case and unknown ones pass. NULL is an empty object. */
+/*
+ * Reads additional_info, whose keys are case-insensitive. Unknown keys are ignored, and NULL counts
+ * as an empty object.
+ */
 int fields_read_info(const cJSON *object, const struct json_field *fields, size_t count,
                      struct reason *why);
 
-/* A number, or an array of one to three. Absent dimensions are 1. */
+/* Reads a number, or an array of one to three numbers. Missing dimensions are 1. */
 int fields_read_shape(const cJSON *item, const char *key, int64_t shape[3], struct reason *why);

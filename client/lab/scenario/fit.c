@@ -6,11 +6,12 @@
 #include "base/units.h"
 #include "client/ctl/command.h"
 
-#define SHORT_ITERATION_NS (20 * MSEC) /* none is shrunk below this, but to keep its deadline */
+/* Only a deadline or period makes --fit aim for a shorter iteration than this. */
+#define SHORT_ITERATION_NS (20 * MSEC)
 #define LONG_RUN_NS (30 * SEC)
 
 enum {
-    STOCK_CUS = 60, /* of the card that the framework's own scenarios are for */
+    STOCK_CUS = 60, /* the CUs of the card that the framework's scenarios were written for */
 };
 
 /* Masks. */
@@ -31,7 +32,7 @@ static bool every_mask_leaves_a_cu(const struct scenario_config *config, unsigne
     return true;
 }
 
-/* 0 if there are no masks. */
+/* Returns 0 if no entry has a mask. */
 static unsigned longest_mask(const struct scenario_config *config)
 {
     unsigned longest = 0;
@@ -42,7 +43,10 @@ static unsigned longest_mask(const struct scenario_config *config)
     return longest;
 }
 
-/* A mask with nothing on counts on the CUs that it does not mention. */
+/*
+ * Guesses the size of the device that the masks were written for. A mask of only zeros relies on
+ * CUs beyond its own length, so the device must be larger than the longest mask.
+ */
 static unsigned cus_written_for(const struct scenario_config *config, unsigned device_cus)
 {
     unsigned longest = longest_mask(config);
@@ -183,7 +187,7 @@ static size_t list_amounts(struct work *work, struct amount *amounts)
     return count;
 }
 
-/* Halves the largest of the amounts that matter to the cost. False if there is none. */
+/* Halves the largest amount that affects the cost. Returns false if no amount does. */
 static bool halve_one(struct work *work, const struct amount *amounts, size_t count)
 {
     double cost = work->workload->cost_ns(work);

@@ -1,4 +1,4 @@
-/* Performs a built-in workload's script, as jobs that the daemon hosts. */
+/* Runs the script of a built-in workload as hosted jobs. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,17 +7,17 @@
 #include "client/lab/scenario/modules.h"
 
 enum {
-    PREPARED_MAX = 256, /* in a phase; any further jobs are submitted each time */
+    PREPARED_MAX = 256, /* per phase; any further jobs are submitted each time */
     STAMP_ARGUMENTS = 2,
 };
 
-/* Acts that go to the daemon together. */
+/* Consecutive operations that are sent to the daemon as one job. */
 struct script_job {
     struct script_op *ops;
     size_t count;
 };
 
-/* Its count is 0 if the act is the host's. */
+/* Returns the job that begins at `first`. Its count is 0 if that operation runs on the host. */
 static struct script_job job_at(const struct script_op_list *list, size_t first)
 {
     struct script_job job = { .ops = &list->ops[first] };
@@ -76,7 +76,7 @@ static struct gpuarb_step make_transfer(const struct script *script, const struc
                                            .bytes = bytes);
 }
 
-/* Submits the job and gives its number or, where number is NULL, prepares it. */
+/* Submits the job and stores its id in *number. If number is NULL, prepares the job instead. */
 static int submit_or_prepare(const struct instance *instance, gpuarb_queue queue,
                              struct script_job job, const struct gpuarb_job_options *options,
                              gpuarb_job *number, struct reason *why)
@@ -278,7 +278,7 @@ static int initialize(struct instance *instance, struct reason *why)
     return r < 0 ? r : open_extra_queues(instance, why);
 }
 
-/* What it has in the daemon goes with the connection. */
+/* The daemon frees the queues, buffers and module when the connection closes. */
 static void clean_up(struct instance *instance)
 {
     if (instance->state)

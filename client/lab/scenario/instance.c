@@ -9,7 +9,7 @@
 #include "client/ctl/checked.h"
 #include "client/ctl/command.h"
 
-/* The most that gpuarbd allows by default. Experiments' kernels may be very long. */
+/* The longest timeout that gpuarbd allows by default. An experiment's kernels may be very long. */
 #define TIMEOUT_NS (600 * SEC)
 
 static int open_queue(const struct instance *instance, struct gpuarb_contract *contract,
@@ -97,7 +97,7 @@ struct step_record *instance_add_step(struct instance *instance)
     return memset(&iteration->steps[iteration->record.step_count++], 0, sizeof(struct step_record));
 }
 
-/* Its life. */
+/* The life cycle of an instance. */
 
 static const struct instance_ops *ops_of(const struct instance *instance)
 {
@@ -178,7 +178,7 @@ static int warm_up(struct instance *instance, struct reason *why)
     return r;
 }
 
-/* A periodic iteration is released on time even if the last one makes it start late. */
+/* A periodic iteration counts as released on time, even if the previous iteration overran. */
 static int run_iterations(struct instance *instance, int64_t start_ns, struct reason *why)
 {
     const struct scenario_entry *entry = instance->entry;
@@ -217,7 +217,8 @@ static int run_to_end(struct instance *instance, struct reason *why)
     r = run_iterations(instance, clock_now() + instance->entry->release_ns, why);
     if (r == 0)
         barriers_wait(barriers,
-                      &barriers->run); /* cleaning up would disturb those that still run */
+                      /* Cleaning up now would disturb the instances that are still running. */
+                      &barriers->run);
     return r;
 }
 
@@ -227,7 +228,8 @@ void instance_run(struct instance *instance)
 
     ended.end.error = run_to_end(instance, &ended.end.why);
     if (ended.end.error) {
-        message_send(instance->message_fd, &ended); /* at once, in case cleaning up crashes */
+        /* Report now, in case the clean-up crashes. */
+        message_send(instance->message_fd, &ended);
         barriers_stop(instance->context->barriers);
     }
     ops_of(instance)->clean_up(instance);

@@ -18,7 +18,7 @@ static int append(struct written_mask *mask, bool on, struct reason *why)
     return 0;
 }
 
-/* It is not a number: digits run from the lowest CUs up, as do the bits of each. */
+/* A hex mask is not a number: the first digit holds the lowest four CUs, lowest bit first. */
 static int read_hex(const char *digits, struct written_mask *mask, struct reason *why)
 {
     int r = 0;
@@ -84,8 +84,9 @@ struct cu_set mask_on(const struct written_mask *mask, unsigned cus)
 }
 
 /*
- * Scaling. CUs that lie in just the same sets form a region, as in a Venn diagram. The new device's
- * groups are apportioned among the regions, and then laid out in the order of the old CUs.
+ * Scaling. CUs that belong to exactly the same sets form a region, as in a Venn diagram. The new
+ * device's groups of CUs are apportioned among the regions, and then laid out in the order of the
+ * old CUs.
  */
 
 struct mask_region {
@@ -124,7 +125,10 @@ static void find_regions(struct diagram *diagram, const struct cu_set *sets, siz
     }
 }
 
-/* A region with no group comes before all others, and then the one furthest below its share. */
+/*
+ * Ranks the regions for the next group. A region without any group comes first, and then the region
+ * that is furthest below its share.
+ */
 static int claim_of(const struct diagram *diagram, const struct mask_region *region)
 {
     int shortfall = (int)(region->cus * diagram->groups) - (int)(region->groups * diagram->cus);
@@ -166,7 +170,7 @@ static void apportion(struct diagram *diagram, const struct cu_set *sets, size_t
         give_group(diagram, &all);
 }
 
-/* How many of a region's groups come with its first so many CUs. */
+/* Returns how many of the region's groups correspond to its first `cus` old CUs. */
 static unsigned groups_by(const struct mask_region *region, unsigned cus)
 {
     return (2 * cus * region->groups + region->cus) / (2 * region->cus);
@@ -186,7 +190,8 @@ static struct cu_set groups_of(const struct diagram *diagram, const struct cu_se
                 cu_set_add(&groups, next);
     }
     assert(diagram->cus > 0);
-    if (cu_set_count(&groups) == 0) /* there were too few to go round, so it shares one */
+    /* The device has too few groups, so this set shares a group with another set. */
+    if (cu_set_count(&groups) == 0)
         cu_set_add(&groups, cu_set_next(set, 0) * diagram->groups / diagram->cus);
     return groups;
 }

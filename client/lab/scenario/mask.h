@@ -1,4 +1,4 @@
-/* compute_unit_mask: how it is spelt, and how a set of masks carries over to another device. */
+/* Parses compute_unit_mask, and scales a set of masks to a device of another size. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -10,20 +10,20 @@ enum {
 };
 
 struct written_mask {
-    unsigned length;   /* how many CUs it spells out */
-    struct cu_set off; /* those of them that it turns off; all others are on */
+    unsigned length;   /* how many CUs the mask mentions */
+    struct cu_set off; /* the CUs that the mask turns off; all others are on */
 };
 
-/* item may be NULL. */
+/* A NULL item gives a mask that leaves every CU on. */
 int mask_read(const cJSON *item, struct written_mask *mask, struct reason *why);
 
-/* What it leaves on, on a device of so many CUs. */
+/* Returns the CUs that the mask leaves on, on a device with `cus` CUs. */
 struct cu_set mask_on(const struct written_mask *mask, unsigned cus);
 
 /*
- * Redraws non-empty sets, in place, for a device with another count of CUs, granted in groups.
- * None becomes empty. Where there are groups enough, each keeps its share and its order, disjoint
- * sets stay disjoint, and overlaps stay.
+ * Scales non-empty sets, in place, to a device that has to_cus CUs and grants them in groups of
+ * `granule`. No set becomes empty. If the device has enough groups, each set keeps its share and
+ * its position, disjoint sets stay disjoint, and overlapping sets still overlap.
  */
 void masks_scale(struct cu_set *sets, size_t count, unsigned from_cus, unsigned to_cus,
                  unsigned granule);

@@ -32,7 +32,7 @@ int message_send_iteration(int fd, const struct iteration *iteration)
     return r;
 }
 
-/* As far as what has come so far can tell. */
+/* Returns the size of the message, or only of its header until the whole header has arrived. */
 static size_t whole_size(const struct message_reader *reader)
 {
     const struct instance_message *message = reader->message;

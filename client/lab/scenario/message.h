@@ -1,6 +1,6 @@
 /*
- * What an instance tells the first process, which does all the writing: so a plugin that crashes
- * cannot spoil a log. Each instance has its own pipe.
+ * The messages that each instance sends to the supervisor, over its own pipe. Only the supervisor
+ * writes files, so a plugin that crashes cannot corrupt a log.
  */
 #pragma once
 
@@ -12,11 +12,11 @@ enum {
     TITLE_BYTES = 256,
 };
 
-/* A kernel, or a run of like transfers. */
+/* One kernel, or consecutive transfers of the same kind. */
 struct step_record {
     enum trace_step_kind kind;
-    struct span job; /* on the device, of the jobs that it was part of */
-    bool alone;      /* in those jobs */
+    struct span job; /* the time on the device of the jobs that contained this step */
+    bool alone;      /* whether those jobs contained nothing else */
     int64_t bytes;
 
     bool logged, titled;
@@ -33,7 +33,7 @@ struct iteration_record {
     struct span phases[ITERATION_PHASES];
     int cpu_core;
 
-    /* From the receipts. The instants are 0 where it had no job. */
+    /* These come from the receipts. The instants are 0 if the iteration ran no job. */
     int64_t grant_ns;
     struct span on_device;
     int64_t held_ns;
@@ -45,7 +45,7 @@ struct iteration_record {
 struct iteration {
     struct iteration_record record;
     struct step_record *steps;
-    struct block_stamp *stamps; /* of all the steps, end to end */
+    struct block_stamp *stamps; /* the stamps of all the steps, in order */
 };
 
 static inline bool iteration_is_late(const struct iteration_record *record)
@@ -61,14 +61,14 @@ struct plugin_identity {
 struct instance_message {
     enum {
         MESSAGE_LOADED,
-        MESSAGE_ITERATION, /* its steps follow, and then its stamps */
+        MESSAGE_ITERATION, /* followed in the pipe by the steps, and then the stamps */
         MESSAGE_ENDED,
     } kind;
     union {
         struct plugin_identity identity;
         struct iteration_record iteration;
         struct {
-            int error; /* -ECANCELED if it was only stopped */
+            int error; /* -ECANCELED if the instance was merely stopped */
             struct reason why;
         } end;
     };
@@ -77,14 +77,14 @@ struct instance_message {
 int message_send(int fd, const struct instance_message *message);
 int message_send_iteration(int fd, const struct iteration *iteration);
 
-/* Starts zeroed. The caller frees bulletin. */
+/* Zero-initialise this struct. The caller frees `message`. */
 struct message_reader {
     struct instance_message *message;
     size_t bytes, capacity;
 };
 
-/* Returns 0 once reader->bulletin is whole; -EAGAIN before that, and -EPIPE at the pipe's end. */
+/* Returns 0 when reader->message is complete, -EAGAIN until then, and -EPIPE at end of file. */
 int message_receive(int fd, struct message_reader *reader);
 
-/* It points into the bulletin. */
+/* The returned iteration points into the message. */
 struct iteration message_iteration(struct instance_message *message);

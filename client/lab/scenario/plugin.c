@@ -1,4 +1,4 @@
-/* Performs a plugin of the user's, in this process, with a lease around each iteration. */
+/* Runs a user's plugin in this process, and holds a lease during each iteration. */
 #include <dlfcn.h>
 #include <gpuarb_plugin.h>
 #include <math.h>
@@ -44,7 +44,7 @@ static int explain_unloaded(const char *path, struct reason *why)
                 dlerror(), overlooked ? "; for the file in this folder, start it with ./" : "");
 }
 
-/* The library is never unloaded: a GPU runtime that it brought in would not survive that. */
+/* The library is never unloaded, because a GPU runtime that it loaded would not survive that. */
 static int load(struct instance *instance, const char **title, struct reason *why)
 {
     struct plugin *plugin = instance->state = calloc(1, sizeof(*plugin));
@@ -69,7 +69,7 @@ static int load(struct instance *instance, const char **title, struct reason *wh
     return *title ? 0 : fail(why, -EIO, "get_name returned NULL");
 }
 
-/* As HIP counts: gfx906 is 906, and gfx90a is 910. */
+/* Converts an architecture's name to HIP's number for it: gfx906 is 906, and gfx90a is 910. */
 static int number_of_chip(const char *architecture)
 {
     long digits = strtol(architecture + strlen("gfx"), NULL, 16), number = 0;
@@ -92,7 +92,7 @@ static void describe_device(const struct run_context *context, DeviceInformation
         device->gcn_architecture = number_of_chip(context->device.architecture);
 }
 
-/* Past the device's last CU, the bits stay as they were written. */
+/* Bits beyond the device's last CU keep the values that the config gave them. */
 static void describe_mask(const struct instance *instance, uint32_t *words)
 {
     const struct scenario_entry *entry = instance->entry;
@@ -103,7 +103,7 @@ static void describe_mask(const struct instance *instance, uint32_t *words)
             words[cu / 32] |= UINT32_C(1) << cu % 32;
 }
 
-/* The daemon cannot confine our own context, so only the plugin hears of the mask. */
+/* The daemon cannot confine this process's context, so the mask goes only to the plugin. */
 static int initialize(struct instance *instance, struct reason *why)
 {
     const struct work *work = &instance->entry->work;
@@ -155,7 +155,10 @@ static int perform(struct instance *instance, enum script_phase phase, struct re
     return succeeded ? 0 : fail(why, -EIO, "the plugin's %s failed", names[phase]);
 }
 
-/* How far our clock is ahead of CLOCK_MONOTONIC_RAW, by the least disturbed of a few readings. */
+/*
+ * Returns how far clock_now() is ahead of CLOCK_MONOTONIC_RAW, which plugins use. The quickest of
+ * three readings is taken, because it suffered the least delay.
+ */
 static int64_t raw_clock_offset(void)
 {
     int64_t offset = 0, narrowest = INT64_MAX;
@@ -174,7 +177,7 @@ static int64_t raw_clock_offset(void)
     return offset;
 }
 
-/* 0 stays 0, as does whatever is no time at all. */
+/* Converts a plugin's timestamp. An unset or implausible timestamp becomes 0. */
 static int64_t from_raw_clock(double seconds, int64_t offset)
 {
     return seconds > 0 && seconds < INT32_MAX ? llround(seconds * SEC) + offset : 0;
@@ -228,7 +231,8 @@ static int end(struct instance *instance, struct reason *why)
     const TimingInformation *times = &plugin->times;
     struct span leased;
     int r = checked(gpuarb_lease_end(instance->client, plugin->lease), why);
-    int64_t raw_offset = raw_clock_offset(); /* one for all its times, to keep their order */
+    /* One offset for all the timestamps, so that they keep their order. */
+    int64_t raw_offset = raw_clock_offset();
 
     if (r == 0)
         r = instance_await(instance, plugin->lease, &leased, why);
@@ -239,7 +243,10 @@ static int end(struct instance *instance, struct reason *why)
     return r;
 }
 
-/* Closing the queue ends a lease that a failure left open, for which others may be waiting. */
+/*
+ * Closes the queue first. That ends any lease that a failure left open, which other instances may
+ * be waiting for.
+ */
 static void clean_up(struct instance *instance)
 {
     struct plugin *plugin = instance->state;

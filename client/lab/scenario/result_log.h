@@ -1,6 +1,6 @@
 /*
- * One instance's log, in the framework's format. In a regular file it is valid JSON after every
- * iteration, each of which overwrites a provisional ending.
+ * Writes one instance's log, in the HIP Plugin Framework's format. A log in a regular file is valid
+ * JSON after every iteration: each iteration overwrites a provisional ending and adds a new one.
  */
 #pragma once
 
@@ -19,10 +19,10 @@ struct result_log {
     uint64_t misses;
 };
 
-/* Makes the folders above a path. Whatever goes wrong shows when the file is opened. */
+/* Creates the folders above a path. Errors are ignored, because opening the file reports them. */
 void result_log_make_folders(const char *path);
 
-/* Leaves an earlier log in the file as it is, until the header is written. */
+/* Opens the file without truncating it, so an old log survives until the header is written. */
 int result_log_open(struct result_log *log, const struct run_context *context,
                     const struct scenario_entry *entry, struct reason *why);
 
@@ -30,8 +30,8 @@ int result_log_begin(struct result_log *log, const struct plugin_identity *ident
                      struct reason *why);
 int result_log_add(struct result_log *log, const struct iteration *iteration, struct reason *why);
 
-/* error may be NULL. */
+/* Writes the final ending. `error` is NULL if the run succeeded. */
 int result_log_end(struct result_log *log, const char *error, struct reason *why);
 
-/* A file that was made for it and never written is removed. */
+/* Removes the file if result_log_open() created it and nothing was written. */
 void result_log_close(struct result_log *log);

@@ -6,7 +6,7 @@
 #include "base/output_file.h"
 #include "client/ctl/command.h"
 
-/* Against the logs that are open so far. */
+/* Fails if the path is the config file, or one of the logs that have been opened so far. */
 static int check_unused(const struct scenario_results *results, const char *path,
                         const char *config_path, struct reason *why)
 {
@@ -125,7 +125,8 @@ void scenario_results_take(struct scenario_results *results, size_t entry,
         result->ended = true;
         result->complete = message->end.error == 0;
         why = message->end.why;
-        r = why.text[0] ? message->end.error : 0; /* one that was only stopped has no reason */
+        /* An instance that was merely stopped gives no reason. */
+        r = why.text[0] ? message->end.error : 0;
         break;
     }
     if (r < 0)

@@ -1,4 +1,4 @@
-/* A run's summary, for people and as JSON. */
+/* Prints the summary of a scenario's run as a table or as JSON. */
 #include "client/ctl/table.h"
 #include "client/lab/playback/quantiles.h"
 #include "client/lab/scenario/results.h"

@@ -4,7 +4,10 @@
 
 #include "client/ctl/checked.h"
 
-/* The daemon does not report these. The first row whose name starts the architecture's counts. */
+/*
+ * The daemon does not report these limits. The first row whose name is a prefix of the device's
+ * architecture applies.
+ */
 static const struct gpu_family {
     const char *architecture;
     int threads_per_cu;

@@ -1,4 +1,4 @@
-/* `gpuarbctl scenario`: its options, and the order of its work. */
+/* `gpuarbctl scenario`: reads the options and the config, runs the instances, and reports. */
 #include <limits.h>
 #include <string.h>
 
@@ -100,7 +100,10 @@ static int adapt(struct scenario_session *session, struct reason *why)
     return 0;
 }
 
-/* NULL if no log is kept either. Its name does not end in .json, which plotting scripts read. */
+/*
+ * Returns NULL if -o is absent and no log is a regular file. The default name does not end in
+ * .json, because the framework's plotting scripts read every such file.
+ */
 static const char *choose_trace_path(struct scenario_session *session)
 {
     const char *config = session->invocation->operand,

@@ -55,7 +55,7 @@ void script_clear(struct script *script, unsigned array)
     script_transfer(script, OP_CLEAR, array, 0, script->arrays[array].bytes);
 }
 
-/* Nobody reads the stamps of the set-up phase, so they need no place of their own. */
+/* The stamps of the set-up phase are never read, so later launches may overwrite them. */
 static void make_room_for_stamps(struct script *script, struct script_launch *launch)
 {
     if (script->phase != PHASE_SET_UP) {
@@ -114,7 +114,7 @@ void script_free(struct script *script)
 double script_random(struct script *script)
 {
     enum {
-        STEPS = 1 << 24 /* as many as a float tells apart */
+        STEPS = 1 << 24 /* a float's 24 bits of precision */
     };
 
     return (double)random_below(&script->random, STEPS) / STEPS;

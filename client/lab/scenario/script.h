@@ -1,9 +1,10 @@
 /*
- * A workload as data: its arrays, and what it does in each phase. Writing a script touches no
- * device; hosted.c turns it into jobs. Errors are kept for script_write() to return.
+ * A script describes a workload as data: its arrays, and its operations in each phase. Building a
+ * script touches no device; hosted.c turns the script into jobs. The builder functions return
+ * nothing, and script_write() returns the first error that any of them met.
  *
- * Transfers and launches follow each other as on a stream, and go to the daemon as one job. A job
- * ends, and is waited for, at script_wait(), script_call() and the end of the phase.
+ * Transfers and launches run in order, as on a stream, and go to the daemon as one job.
+ * script_wait(), script_call() and the end of a phase each end the job and wait for it.
  */
 #pragma once
 
@@ -29,7 +30,10 @@ enum {
     LAUNCH_ARGUMENTS_MAX = 6,
 };
 
-/* It is on the device if any act names it, and on the host unless only the device touches it. */
+/*
+ * An array gets a device buffer if any operation names it. It gets a host buffer if it is
+ * transferred, or if no operation names it.
+ */
 struct array {
     const char *name;
     uint64_t bytes;
@@ -62,8 +66,8 @@ struct argument {
 #define F32(number) { ARGUMENT_VALUE, .value_bytes = 4, .value.f32 = (number) }
 
 struct script_launch {
-    const char *kernel; /* NULL: an empty one, which has no stamps and is not logged */
-    char title[32];     /* its kernel_name in the log */
+    const char *kernel; /* NULL: an empty kernel, which has no stamps and is not logged */
+    char title[32];     /* the kernel_name in the log */
     uint64_t blocks;
     int64_t threads[2]; /* y may be left 0 */
     uint32_t shared_bytes;
@@ -94,7 +98,7 @@ struct script_op {
             unsigned value;
         } call;
     };
-    gpuarb_prepared prepared; /* set by hosted.c, on the first act of a job */
+    gpuarb_prepared prepared; /* set by hosted.c, on the first operation of a job */
 };
 
 struct script_op_list {
@@ -105,16 +109,16 @@ struct script_op_list {
 struct script {
     struct array arrays[ARRAYS_MAX];
     struct script_op_list phases[PHASES];
-    uint64_t stamp_count; /* in an iteration */
+    uint64_t stamp_count; /* block stamps per iteration */
     gpuarb_module module; /* set by hosted.c */
     uint64_t random;      /* for script_random() */
 
     /* A workload may set these. */
-    enum script_phase phase; /* that acts are added to; at first, PHASE_SET_UP */
-    bool huge_module;        /* its kernels are in scenario_huge.c */
-    bool untimed_waits;      /* its kernels' third launch time is logged as 0 */
-    bool most_urgent;        /* its jobs are due at once */
-    int64_t extra_queues;    /* to open, each running the set-up phase */
+    enum script_phase phase; /* new operations go to this phase; at first PHASE_SET_UP */
+    bool huge_module;        /* the kernels are in scenario_huge.c */
+    bool untimed_waits;      /* log each kernel's third launch time as 0 */
+    bool most_urgent;        /* give every job an immediate deadline */
+    int64_t extra_queues;    /* more queues to open; each runs the set-up phase */
     bool extra_queues_masked;
 
     int error;
@@ -123,7 +127,7 @@ struct script {
 
 struct work;
 
-/* Free the script either way. */
+/* Builds the script for the work. Call script_free() even if this fails. */
 int script_write(struct script *script, const struct work *work, struct reason *why);
 void script_free(struct script *script);
 
@@ -141,15 +145,15 @@ void script_call(struct script *script, script_function *function, unsigned valu
 #define SCRIPT_LAUNCH(script, ...)                                                                 \
     script_launch(script, &(const struct script_launch){ __VA_ARGS__ })
 
-/* For the functions that a script calls. */
+/* Helpers for the host functions that are passed to script_call(). */
 
 static inline void *script_data(const struct script *script, unsigned array)
 {
     return script->arrays[array].data;
 }
 
-/* From 0 to below 1, and the same in every run. */
+/* Returns a number in [0, 1). The sequence is the same in every run. */
 double script_random(struct script *script);
 
-/* Fills an array with such numbers, as floats. */
+/* Fills a float array with numbers from script_random(). */
 script_function script_randomise;

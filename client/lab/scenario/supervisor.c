@@ -21,7 +21,7 @@ enum {
 struct instance_slot {
     struct instance instance;
     pthread_t thread;
-    pid_t pid; /* 0 once it has gone */
+    pid_t pid; /* set in the first slot of each child; 0 once the child is reaped */
     struct message_reader reader;
 };
 
@@ -38,7 +38,7 @@ struct supervisor {
 static const int stopping_signals[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM };
 static struct run_barriers *current_barriers;
 
-/* In a child. */
+/* These functions run in a child. */
 
 static void *run_slot(void *slot)
 {
@@ -52,7 +52,7 @@ static void report_failure(struct instance_slot *slot, struct instance_message *
     barriers_stop(slot->instance.context->barriers);
 }
 
-/* Threads share a connection, as they would a GPU context. */
+/* The threads share one connection, just as they would share one GPU context. */
 static void run_slots(struct instance_slot *slots, size_t count)
 {
     struct instance_message ended = { .kind = MESSAGE_ENDED };
@@ -89,7 +89,7 @@ static _Noreturn void child_main(struct supervisor *supervisor, size_t first)
     _exit(EXIT_SUCCESS);
 }
 
-/* In the parent. */
+/* These functions run in the parent. */
 
 static int open_pipe(struct supervisor *supervisor, size_t i, struct reason *why)
 {
@@ -128,7 +128,7 @@ static void close_pipe(struct pollfd *pipe)
     pipe->fd = -1;
 }
 
-/* Whether a whole bulletin came. */
+/* Reads from the pipe of instance i. Returns true if a complete message arrived. */
 static bool take_message(struct supervisor *supervisor, size_t i)
 {
     struct message_reader *reader = &supervisor->slots[i].reader;
@@ -160,7 +160,7 @@ static void report_death(struct supervisor *supervisor, size_t first, int status
                               first, supervisor->context->config->entries[first].name, how.text);
 }
 
-/* Whether the child is still there. */
+/* Reaps the child if it has ended, or kills it if overdue. Returns true if it is still running. */
 static bool watch_child(struct supervisor *supervisor, size_t first, bool overdue)
 {
     pid_t *pid = &supervisor->slots[first].pid;
@@ -181,7 +181,10 @@ static bool watch_child(struct supervisor *supervisor, size_t first, bool overdu
     return false;
 }
 
-/* A child whose pipe has closed is about to end, and nothing that polls will say when. */
+/*
+ * A child that has closed its pipe is about to exit. poll() cannot report that exit, so the timeout
+ * is short.
+ */
 static int timeout_ms(const struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->count; i += supervisor->per_process)

@@ -4,7 +4,8 @@
 #include <string.h>
 
 enum {
-    BLOCKS_MAX = 100000, /* of each queue, to the end of an iteration: a report stays light */
+    /* Per queue, rounded up to a whole iteration; this keeps a report small. */
+    BLOCKS_MAX = 100000,
     BLOCKS_AT_ONCE = 1000,
 };
 
@@ -51,7 +52,10 @@ static int64_t length_of(struct span span)
     return MAX(span.end_ns - span.start_ns, 1);
 }
 
-/* Blocks start about in order, so one pass finds how long any of them was running. */
+/*
+ * Sets the step's time to the time during which at least one block was running. One pass is enough,
+ * because blocks start roughly in order.
+ */
 static void measure_blocks(struct trace_step *step, const struct block_stamp *stamps, size_t count)
 {
     uint64_t busy = 0, total = 0, frontier = 0;
@@ -98,7 +102,7 @@ static void make_steps(const struct tracer *tracer, const struct scenario_entry 
         if (record->kind != TRACE_KERNEL)
             continue;
         job->receipt.kernels_ns += steps[i].amount;
-        /* A trace has the time that it would take on all CUs. */
+        /* A trace gives the time that the kernel would take on all the CUs. */
         steps[i].amount = MAX(
             mul_div(steps[i].amount, cu_set_count(&entry->cus), tracer->context->device.cus), 1);
     }
@@ -148,7 +152,10 @@ static int write_hosted(struct tracer *tracer, const struct scenario_entry *entr
     return 0;
 }
 
-/* A lease is one unit, and its plugin does not say where its blocks ran. */
+/*
+ * Writes a leased iteration as a single kernel without blocks, because a plugin does not report
+ * which CUs its blocks ran on.
+ */
 static void write_leased(struct tracer *tracer, const struct iteration_record *record,
                          struct trace_series job)
 {
@@ -182,7 +189,7 @@ int tracer_add(struct tracer *tracer, const struct scenario_entry *entry,
     };
     int r = 0;
 
-    if (!record->on_device.end_ns) /* it had nothing for the device */
+    if (!record->on_device.end_ns) /* the iteration ran no job */
         return 0;
     traced->last_end_ns = record->on_device.end_ns;
     if (entry->work.workload)

@@ -1,4 +1,4 @@
-/* The run as a gpuarb trace: a queue for each entry, and a job for each iteration. */
+/* Writes the run as a gpuarb trace, with a queue for each entry and a job for each iteration. */
 #pragma once
 
 #include "client/lab/scenario/message.h"
@@ -11,7 +11,7 @@ struct tracer {
     int64_t last_job;
 };
 
-/* What it remembers of one entry. Starts zeroed. */
+/* The tracer's state for one entry. Zero-initialise it. */
 struct traced_queue {
     size_t queue;
     int64_t last_end_ns;
@@ -23,6 +23,6 @@ int tracer_open(struct tracer *tracer, const struct run_context *context, const 
 void tracer_declare(struct tracer *tracer, const struct scenario_entry *entry, int pid,
                     struct traced_queue *traced);
 
-/* The stamps have been through blocks_convert(). */
+/* The iteration's stamps must already have been converted by blocks_convert(). */
 int tracer_add(struct tracer *tracer, const struct scenario_entry *entry,
                const struct iteration *iteration, struct traced_queue *traced, struct reason *why);

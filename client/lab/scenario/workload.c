@@ -32,7 +32,10 @@ static const struct workload *find_workload(const char *file)
     return is_library(file, "particlefilter") ? &particle_filter_workload : NULL;
 }
 
-/* The framework builds into ./bin. A file of a stock name anywhere else is the user's own. */
+/*
+ * The framework builds its stock plugins into ./bin. An existing file with a stock name in any
+ * other folder is the user's own plugin.
+ */
 static const struct workload *choose_workload(const char *path)
 {
     const struct workload *workload = find_workload(basename(path));
@@ -46,7 +49,7 @@ static const struct workload *choose_workload(const char *path)
     return workload;
 }
 
-/* Catches a slip of the hand before any log is overwritten. The rest is for dlopen() to judge. */
+/* Catches a mistyped path before any log is overwritten. dlopen() finds the other errors later. */
 static int check_plugin_path(const char *path, struct reason *why)
 {
     char stem[64];

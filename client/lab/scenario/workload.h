@@ -1,4 +1,4 @@
-/* The built-in workloads, which stand in for the framework's stock plugins. */
+/* The built-in workloads, which replace the HIP Plugin Framework's stock plugins. */
 #pragma once
 
 #include "base/json.h"
@@ -11,11 +11,11 @@ enum {
 
 /* What an entry asks of its plugin. */
 struct work {
-    const struct workload *workload; /* NULL for a plugin of the user's */
+    const struct workload *workload; /* NULL for a user's plugin */
     int64_t threads[3];
     int64_t blocks[3];
     const cJSON *info;            /* or NULL */
-    int64_t values[SETTINGS_MAX]; /* of the workload's settings */
+    int64_t values[SETTINGS_MAX]; /* the values of the workload's settings */
 };
 
 /* A key of additional_info. */
@@ -23,28 +23,28 @@ struct setting {
     const char *key;
     enum {
         SETTING_SIZE,  /* 1 or more; --fit may lower it */
-        SETTING_COUNT, /* 0 or more; likewise */
+        SETTING_COUNT, /* 0 or more; --fit may lower it */
         SETTING_FLAG,
     } kind;
-    int64_t default_value; /* where it is absent; a number with none is required */
-    int64_t max;           /* 0: what an int holds */
+    int64_t default_value; /* the default; a number without a default is required */
+    int64_t max;           /* 0: INT_MAX */
 };
 
 struct workload {
     const char *library; /* the stock plugin's file name, less ".so" */
-    const char *title;   /* its plugin_name */
+    const char *title;   /* the plugin_name in the log */
     enum {
-        SHAPE_FIXED, /* it ignores thread_count and block_count */
-        SHAPE_ROW,   /* it takes a one-dimensional thread_count */
-        SHAPE_TILE,  /* or one of two dimensions */
-        SHAPE_GRID,  /* a one-dimensional thread_count and block_count */
+        SHAPE_FIXED, /* ignores thread_count and block_count */
+        SHAPE_ROW,   /* takes a one-dimensional thread_count */
+        SHAPE_TILE,  /* takes a thread_count of up to two dimensions */
+        SHAPE_GRID,  /* takes a one-dimensional thread_count and block_count */
     } shape;
     struct setting settings[SETTINGS_MAX];
 
-    /* Optional: reads additional_info, where that is more than an object of the settings. */
+    /* Optional: reads an additional_info that is not simply an object of the settings. */
     int (*read)(struct work *work, struct reason *why);
 
-    /* Optional: roughly what an iteration takes on one CPU core. */
+    /* Optional: estimates the time of one iteration on one CPU core. */
     double (*cost_ns)(const struct work *work);
 
     void (*plan)(struct script *script, const struct work *work);
@@ -53,7 +53,10 @@ struct workload {
 /* Finds the workload that a file name stands for, if any, and checks the work against it. */
 int work_read(struct work *work, const char *filename, struct reason *why);
 
-/* For a workload's own read(): from an object of the settings, or a bare number for the first. */
+/*
+ * Helpers for a workload's read(). The first reads an object of the settings, and the second reads
+ * a bare number as the first setting.
+ */
 int work_read_settings(struct work *work, struct reason *why);
 int work_read_number(struct work *work, struct reason *why);
 

@@ -8,7 +8,7 @@
 
 #define DEFAULT_TIMEOUT_NS (10 * SEC)
 #define CONFIG_MAX_BYTES MIB
-#define STEPS_PER_PROGRESS 4096 /* at the clock, for the progress bar */
+#define STEPS_PER_PROGRESS 4096 /* steps between updates of the progress bar */
 
 struct scenario scenario_on(const struct machine *machine)
 {
@@ -108,7 +108,10 @@ static struct simulation *furthest_behind(const struct devices *devices)
     return first;
 }
 
-/* Devices keep in step, since jobs on one may come after jobs on another. */
+/*
+ * Always steps the device that is furthest behind in virtual time, because a job on one device may
+ * depend on a job on another.
+ */
 static int run_devices(const struct devices *devices, struct progress_bar *bar, struct reason *why)
 {
     struct simulation *sim;
@@ -141,7 +144,7 @@ int simulate(const struct scenario *scenario, const char *policy, const struct r
         chosen.policy = policy_find(policy);
     snprintf(run->policy, sizeof(run->policy), "%s", chosen.policy->name);
 
-    /* A queue whose device has no name yet is on one that has not been set up. */
+    /* Setting up a device names it in the results of all its queues, so each is added once. */
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++)
         if (!run->queues[i].device.name[0])
             r = add_device(&devices, &chosen, plan, i, run, why);

@@ -3,13 +3,16 @@
 
 #include "client/lab/simulator/simulation.h"
 
-/* With the daemon's defaults. */
+/* Returns the daemon's default settings, on the given machine. */
 struct scenario scenario_on(const struct machine *machine);
 
-/* Takes from a config file (or NULL) what bears on scheduling, and passes over the rest. */
+/*
+ * Reads the scheduling settings from a gpuarbd config file, and ignores the other keys. A NULL path
+ * changes nothing.
+ */
 int scenario_configure(struct scenario *scenario, const char *path, struct reason *why);
 
-/* policy may be NULL, for the scenario's. */
+/* Fills in the run's results. A policy that is not NULL overrides the configured policy. */
 int simulate(const struct scenario *scenario, const char *policy, const struct replay_plan *plan,
              struct run *run, struct reason *why);
 

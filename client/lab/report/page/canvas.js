@@ -3,9 +3,9 @@ import { element } from "./dom.js";
 import { multiplesBetween, roundStep } from "./format.js";
 
 const TICK_PIXELS = 100;
-const FAINTEST = 0.4; /* of a pixel with anything in it */
+const FAINTEST = 0.4; /* the least opacity of a non-empty pixel */
 
-/* One painting of one canvas: its size, its colours, and where times fall on it. */
+/* One repaint of one canvas: its size, its colours, and the mapping from time to x. */
 class Frame {
   constructor(canvas, width, height, range, colours) {
     const ratio = window.devicePixelRatio;
@@ -31,7 +31,7 @@ class Frame {
     this.context.globalAlpha = alpha;
   }
 
-  /* Its sides fall between the screen's pixels, and it is at least one wide. */
+  /* Draws a box that is aligned to device pixels and is at least one pixel wide. */
   box(left, right, top, height) {
     const snap = (x) =>
       Math.round(Math.max(-2, Math.min(x, this.width + 2)) * this.ratio) / this.ratio;

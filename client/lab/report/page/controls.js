@@ -8,7 +8,9 @@ const PAN = 0.2; /* of the view's width */
 
 /* Going from job to job. */
 
-/* The queues of the followed group, starting from the selected job's if it is among them. */
+/*
+ * The queues of the followed group, starting with the selected job's queue if that is one of them.
+ */
 function queuesFrom(view, skip) {
   const { queues } = view.followed;
   const at = view.selected ? queues.indexOf(view.selected.queue) : -1;
@@ -23,7 +25,10 @@ function visitWorst(view) {
   if (queue) view.visit(queue, queue.summary.worst);
 }
 
-/* The next in a direction, 1 or -1, and after a run's last that of the next run with any. */
+/*
+ * Moves to the next miss in a direction, 1 or -1. After a run's last miss comes the next run that
+ * has any.
+ */
 function visitMiss(view, direction) {
   const { queue, job } = view.selected || {};
 
@@ -96,7 +101,8 @@ function showTooltip(report, found, event) {
   tooltip.hidden = !found;
   if (!found) return;
   fill(tooltip, describe(report, found));
-  tooltip.style.left = "0"; /* where nothing squeezes it while it is measured */
+  /* So that the window's edge cannot shrink the tooltip while it is measured. */
+  tooltip.style.left = "0";
   tooltip.style.top = `${beside(event.clientY, tooltip.offsetHeight, window.innerHeight)}px`;
   tooltip.style.left = `${beside(event.clientX, tooltip.offsetWidth, window.innerWidth)}px`;
 }
@@ -158,6 +164,6 @@ export function connectAddress(view) {
   window.onhashchange();
   view.on("from", () => {
     clearTimeout(timer);
-    timer = setTimeout(write, 200); /* browsers limit how often */
+    timer = setTimeout(write, 200); /* browsers rate-limit changes to the address */
   });
 }

@@ -1,4 +1,4 @@
-/* Words about what is under the pointer: a job, a block, or a moment of a device. */
+/* Describes what is under the pointer: a job, a block, or an instant on a device. */
 import { occupancyBetween } from "./device.js";
 import { definitions, element, nameOf, queueLabel, small } from "./dom.js";
 import {

@@ -1,4 +1,4 @@
-/* A device's lanes: how full it is, and who is on which CU. */
+/* The lanes of a device: its occupancy, and which queue is on which CU. */
 import { Surface, colourOf } from "./canvas.js";
 import { element, fill, laneRow } from "./dom.js";
 import { counted, dotted, multiplesBetween } from "./format.js";
@@ -10,7 +10,7 @@ const MAP_HEIGHTS = { masks: 72, blocks: 270, tallest: 9000 };
 
 const partOf = (device, share) => (share.cus ? share.cus.count / device.cus : 1);
 
-/* Each queue's mean part of the device's CUs between two times. */
+/* The mean fraction of the device's CUs that each queue had between two times. */
 export function occupancyBetween(device, from, to) {
   const timeIn = (share) => share.spans.areaUntil(to) - share.spans.areaUntil(from);
   const used = (queue) =>
@@ -24,7 +24,10 @@ export function occupancyBetween(device, from, to) {
   return parts.map(({ queue, part }) => ({ queue, part: part / Math.max(total, 1) }));
 }
 
-/* Stacked, the most urgent lowest. Queues that take turns unseen split what there is. */
+/*
+ * Stacks the queues, with the most urgent at the bottom. If their total exceeds the device, as
+ * under time-slicing, they are scaled to fit.
+ */
 function paintOccupancy(frame, device) {
   const layers = Array.from({ length: COLOUR_COUNT }, () => new Float32Array(frame.width));
   const [totals, stacked] = [new Float32Array(frame.width), new Float32Array(frame.width)];

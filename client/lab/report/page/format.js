@@ -34,7 +34,10 @@ export function formatRound(ns) {
   return ns ? `${Number((ns / size).toPrecision(4))} ${unit}` : "0";
 }
 
-/* With just the digits that tell it from an instant one step away, in the unit that suits scale. */
+/*
+ * Formats an instant with just enough digits to tell it from an instant one step away, in the unit
+ * that suits scale.
+ */
 export function formatInstant(ns, step, scale = ns) {
   const [size, unit] = unitFor(scale);
   const decimals = Math.max(0, Math.ceil(Math.log10(size / step) - 1e-9));
@@ -42,7 +45,7 @@ export function formatInstant(ns, step, scale = ns) {
   return ns ? `${(ns / size).toFixed(decimals)} ${unit}` : "0";
 }
 
-/* The least of 1, 2, 5, 10, 20 ... that is at least this. */
+/* The smallest of 1, 2, 5, 10, 20 ... that is not below the argument. */
 export function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(Math.max(least, 1)));
 

@@ -31,7 +31,7 @@ export function axisLane() {
 function paintDeadlines(frame, deadlines) {
   const [first, last] = [countUpTo(deadlines, frame.from - 1), countUpTo(deadlines, frame.to)];
 
-  if (last - first > frame.width / 16) return; /* they would hide the jobs */
+  if (last - first > frame.width / 16) return; /* this many marks would hide the jobs */
   frame.use("ink", 0.7);
   for (const time of deadlines.subarray(first, last)) {
     frame.box(frame.x(time), frame.x(time) + 1, BAR_TOP - 3, BAR_HEIGHT + 6);
@@ -82,7 +82,10 @@ function paintQueue(frame, queue, selected) {
   if (selected && selected.queue === queue) paintSelection(frame, queue.jobs, selected.job);
 }
 
-/* Marks above the bars, then the row under the pointer, then whatever waits there. */
+/*
+ * Looks first at the marks above the bars, then at the row under the pointer, and then at waiting
+ * jobs.
+ */
 function findJob(queue, time, y, reach) {
   const { running } = queue;
   const row = Math.floor(((y - BAR_TOP) / BAR_HEIGHT) * running.length);

@@ -10,7 +10,7 @@ const DIGITS = new Uint8Array(128);
   DIGITS[digit.charCodeAt(0)] = value;
 });
 
-/* column.h describes the text. */
+/* Decodes a column. column.h describes the encoding. */
 function decodeColumn(text, count) {
   const values = new Float64Array(count);
   let at = 0;
@@ -57,13 +57,13 @@ function loadQueue(queue, run) {
   const jobs = openColumns(queue.columns, queue.count);
   const [first] = jobs.deadline;
 
-  /* Jobs may set their own, and where all set the same it is as good as the queue's. */
+  /* A job may set its own deadline. If all jobs set the same, it is shown as the queue's. */
   if (first > 0 && jobs.deadline.every((deadline) => deadline === first)) queue.deadline = first;
   for (const key of ["start", "end", "deadline"]) fromRelease(jobs[key], jobs.release);
   return Object.assign(queue, { run, jobs });
 }
 
-/* From "0-7,16". */
+/* Parses a list of CUs such as "0-7,16". */
 function loadCuSet(text) {
   const ranges = text.split(",").map((range) => {
     const [first, last = first] = range.split("-").map(Number);
@@ -74,7 +74,7 @@ function loadCuSet(text) {
   return { text, ranges, count: ranges.reduce((sum, range) => sum + range.count, 0) };
 }
 
-/* Negative where a is the more urgent, as far as their contracts tell. */
+/* Returns a negative number if queue a is more urgent than b, judging by their contracts. */
 export const byUrgency = (a, b) => Boolean(b.budget) - Boolean(a.budget) || b.priority - a.priority;
 
 /* A group is the queues of one name, across the runs. The most urgent comes first. */
@@ -105,7 +105,7 @@ function loadRun(run) {
   const withBlocks = new Set(blocks.queue);
   const queues = declared.filter((queue, index) => queue.count || withBlocks.has(index));
 
-  /* What all of several queues have in common says little. */
+  /* A property that all the queues share does not help to tell them apart. */
   for (const key of ["tenant", "client"]) {
     if (queues.length > 1 && queues.every((queue) => queue[key] === queues[0][key])) {
       for (const queue of queues) queue[key] = null;
@@ -114,7 +114,7 @@ function loadRun(run) {
   return Object.assign(run, { blocks, declared, queues });
 }
 
-/* Runs that are compared start together, however long each took to get going. */
+/* Shifts compared runs so that their first releases coincide. */
 function startAtZero({ queues, blocks }) {
   const least = (times) => times.reduce((a, b) => Math.min(a, b), Infinity);
   const first = Math.min(least(blocks.start), ...queues.map(({ jobs }) => least(jobs.release)));

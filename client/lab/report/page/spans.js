@@ -1,6 +1,6 @@
 /*
- * Stretches of time that do not overlap, in order. Any question about a range costs a binary
- * search, so a frame costs by the pixel and not by the job.
+ * Sorted spans of time that do not overlap. A query about a range costs one binary search, so the
+ * cost of a frame depends on its pixels and not on the number of jobs.
  */
 
 /* How many of the first `count` sorted values are at most the limit. */
@@ -35,7 +35,7 @@ export function orderOf(keys) {
 const [NOTHING, NOBODY] = [new Float64Array(0), new Int32Array(0)];
 
 export class Spans {
-  /* Room for as many as expected is taken when the first comes. */
+  /* Space for the expected number of spans is allocated when the first span is added. */
   constructor(expected = 0) {
     this.expected = expected;
     this.length = 0;
@@ -106,7 +106,7 @@ export class Rows {
     this.ends = [];
   }
 
-  /* Call in order of start. Past the limit, it is the row that is free soonest. */
+  /* Call in order of start. At the limit of rows, a span goes to the row that is free soonest. */
   place(start, end) {
     const { ends } = this;
     let row = 0;

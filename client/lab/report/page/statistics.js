@@ -1,9 +1,9 @@
-/* What a queue's jobs come to, counted as `gpuarbctl replay` counts. */
+/* Statistics over a queue's jobs, with the same definitions as `gpuarbctl replay`. */
 import { LATE, NOT_RUN, OK, OUTCOMES, SKIPPED } from "./load.js";
 
 export const isMiss = (outcome) => outcome === LATE || outcome === SKIPPED;
 
-/* From its release to its end, for a job that got there. */
+/* The time from release to end, for a job that completed. */
 export function latencyOf(jobs, job) {
   const outcome = jobs.outcome[job];
 

@@ -80,7 +80,7 @@ function card({ run, device, summary }) {
   ]);
 }
 
-/* What the reader should know before believing the rest. */
+/* Caveats about the data, which the reader should see before the figures. */
 function notesOn(run) {
   const total = (countOf) => run.queues.reduce((sum, queue) => sum + countOf(queue), 0);
   const notRun = total(({ summary }) => summary.notRun);

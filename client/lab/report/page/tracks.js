@@ -12,7 +12,7 @@ function entryFor(map, key, create) {
   return map.get(key);
 }
 
-/* The time that any of them covers. */
+/* The union of the spans. */
 function unionOf(tracks) {
   if (tracks.length === 1) return tracks[0];
 
@@ -49,7 +49,7 @@ function layOutRunning(queue) {
   }
 }
 
-/* Many queues have the same holders, so unions are kept. */
+/* Many queues have the same holders, so the unions are cached. */
 function runningOf(queues, unions) {
   const key = queues.map((queue) => queue.group.order).join();
 
@@ -57,9 +57,9 @@ function runningOf(queues, unions) {
 }
 
 /*
- * Receipts say who held a job but not when. It is taken to be while a more urgent holder ran, or
- * while an equal one ran a whole job within its stay. Returns a function of a job that calls back
- * with each such span.
+ * A receipt says which queue held a job, but not when. The job is assumed to be held while a more
+ * urgent holder ran, or while an equal holder ran a whole job between this job's start and end.
+ * Returns a function that takes a job and calls back with each such span.
  */
 function holdsOn(queue, named, unions, report) {
   const { start, end, held, heldBy } = queue.jobs;
@@ -96,8 +96,8 @@ function dutyOf(jobs, job, active) {
 }
 
 /*
- * Splits each job's stay on the device into the spans in which it was held and the rest. The rest
- * stands in for its use of CUs, unless blocks tell that.
+ * Splits each job's time on the device into held and running spans. The running spans count as its
+ * use of CUs, unless the trace has blocks.
  */
 function layOutShares(queue, forHolds, report) {
   const { jobs } = queue;
@@ -170,7 +170,7 @@ function layOutWaiting(queue) {
   });
 }
 
-/* Devices. A share is one queue's use of some CUs: all of them, where it names none. */
+/* Devices. A share is one queue's use of a set of CUs, or of all CUs if the job names none. */
 
 function layOutBlocks(run) {
   const { blocks } = run;

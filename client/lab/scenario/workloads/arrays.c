@@ -83,7 +83,7 @@ const struct workload matrix_multiply_workload = {
     .plan = plan_matrix_multiply,
 };
 
-/* The count of blocks is rounded down, as the stock plugin's is; the first ones add the rest. */
+/* Rounds the block count down, as the stock plugin does. The first blocks add the remainder. */
 static void plan_vector_add(struct script *script, const struct work *work)
 {
     uint64_t length = (uint64_t)work->values[SIZE], threads = (uint64_t)work->threads[0];
@@ -113,7 +113,10 @@ const struct workload vector_add_workload = {
     .plan = plan_vector_add,
 };
 
-/* The settings of stream_actions are the largest of its actions', and bound them all. */
+/*
+ * The two settings of stream_actions hold the largest width and size among its actions. They limit
+ * every action, so --fit can shrink all the actions by lowering them.
+ */
 enum {
     WIDEST,
     LONGEST,
@@ -185,7 +188,7 @@ static int read_stream_actions(struct work *work, struct reason *why)
     return 0;
 }
 
-/* Of an action that has been checked already. */
+/* Reads an action that is known to be valid, and limits it to the workload's settings. */
 static struct stream_action bounded_action(const struct work *work, const cJSON *object)
 {
     struct stream_action action;
@@ -197,7 +200,7 @@ static struct stream_action bounded_action(const struct work *work, const cJSON 
     return action;
 }
 
-/* Its two operands and their product lie one after another. */
+/* The two operands and their product lie one after another in the buffer. */
 static void plan_kernel_action(struct script *script, const struct stream_action *action,
                                unsigned number)
 {

@@ -1,4 +1,4 @@
-/* One training step of a network of sigmoid units. The device has the hidden layer. */
+/* One training step of a network of sigmoid units. The device computes the hidden layer. */
 #include <math.h>
 
 #include "client/lab/scenario/workload.h"
@@ -14,13 +14,13 @@ enum {
 enum {
     INPUTS,
     WEIGHTS,
-    CHANGES, /* the last step's, for the momentum */
+    CHANGES, /* the previous step's weight changes, for the momentum */
     PARTIAL_SUMS,
     OUTPUT_WEIGHTS,
     DELTAS,
 };
 
-/* Small and of both signs, so that a sum of so many does not saturate its unit. */
+/* Draws small weights of both signs, so that their sum does not saturate the sigmoid. */
 static void draw_small(struct script *script, unsigned array)
 {
     float *values = script_data(script, array);

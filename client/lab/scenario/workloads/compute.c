@@ -3,11 +3,11 @@
 #include "client/lab/scenario/workload.h"
 
 enum {
-    RESULTS /* the one array of each */
+    RESULTS /* the only array of these workloads */
 };
 
 enum {
-    AMOUNT /* the setting of each but mandelbrot */
+    AMOUNT /* the only setting of these workloads, except mandelbrot */
 };
 
 /* The logs declare a clock of 1 GHz, so a cycle is a nanosecond. */
@@ -75,7 +75,7 @@ static void plan_mandelbrot(struct script *script, const struct work *work)
     script_download(script, RESULTS);
 }
 
-/* A tenth of the pixels go through every round. */
+/* About a tenth of the pixels lie in the set, and so take the maximum number of iterations. */
 static double cost_of_mandelbrot(const struct work *work)
 {
     double width = (double)work->values[IMAGE_WIDTH];

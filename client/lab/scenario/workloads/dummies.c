@@ -16,7 +16,7 @@ static void plan_dummy_streams(struct script *script, const struct work *work)
     SCRIPT_LAUNCH(script, WORK_GRID(work));
 }
 
-/* Of setting up, since its iterations do nothing. */
+/* Estimates the cost of the set-up, because the iterations do nothing. */
 static double cost_of_dummy_streams(const struct work *work)
 {
     return 200 * (double)(work->values[COUNT] + 1) * (double)work->blocks[0];
@@ -40,7 +40,10 @@ static void pause_briefly(struct script *script, unsigned unused)
     sleep_until(clock_now() + PAUSE_NS);
 }
 
-/* Taking the lock and dropping it is an empty job that is due before any other. */
+/*
+ * The stock plugin takes and drops a GPU lock. An empty job with an immediate deadline has the same
+ * effect on other work.
+ */
 static void plan_dummy_lock_gpu(struct script *script, const struct work *work)
 {
     script->most_urgent = true;

@@ -14,7 +14,7 @@ enum {
     IMAGE,
     PLANES,
     BANDS,
-    AVERAGES, /* the even levels' in its first quarter, and the odd one's in its second */
+    AVERAGES, /* the first quarter holds levels 0 and 2, and the second quarter holds level 1 */
 };
 
 /* The shapes give the stock plugin's counts of blocks: 90, 52 and 44. */
@@ -22,7 +22,7 @@ static const struct level {
     uint32_t threads, strips;
 } levels[] = { { 192, 15 }, { 128, 13 }, { 64, 11 } };
 
-/* Slopes, with some grain. */
+/* Fills the image with gradients and some noise. */
 static void fill_image(struct script *script, unsigned array)
 {
     uint8_t(*image)[CHANNELS] = script_data(script, array);

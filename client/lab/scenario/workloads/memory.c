@@ -25,7 +25,7 @@ static int read_memory_copy(struct work *work, struct reason *why)
     return r;
 }
 
-/* The work is in the uploads. The kernel is a token. */
+/* The uploads are the real work, and the kernel is trivial. */
 static void plan_memory_copy(struct script *script, const struct work *work)
 {
     uint64_t pieces = (uint64_t)work->values[SUBDIVISIONS];
@@ -89,7 +89,7 @@ static void plan_random_walk(struct script *script, const struct work *work)
     script_array(script, RESULTS, "ends", work_threads(work) * WORD);
     script_call(script, shuffle_links, BUFFER);
     script_upload(script, BUFFER);
-    /* Going over it once brings it into the device's caches. */
+    /* One pass over the buffer brings it into the device's caches. */
     SCRIPT_LAUNCH(script, "scenario_copy_words", .blocks = divide_up(length, BLOCK_THREADS_MAX),
                   .threads = { BLOCK_THREADS_MAX },
                   .arguments = { ARRAY(BUFFER), ARRAY(BUFFER), U64(length) });
@@ -99,7 +99,7 @@ static void plan_random_walk(struct script *script, const struct work *work)
         .arguments = { ARRAY(RESULTS), ARRAY(BUFFER), U64(length), U32(work->values[STEPS]) });
 }
 
-/* The shuffle comes only once, but a large one takes long. */
+/* Includes the shuffle, which runs only once but is slow for a large buffer. */
 static double cost_of_random_walk(const struct work *work)
 {
     return 10 * (double)work_threads(work) * (double)work->values[STEPS] +

@@ -20,7 +20,7 @@ enum {
     CUMULATIVE,
     THRESHOLDS,
     CHOSEN,
-    ESTIMATES, /* of the disc's place in each frame */
+    ESTIMATES, /* the estimated position of the disc in each frame */
 };
 
 struct place {
@@ -30,7 +30,7 @@ struct place {
 static const struct place start = { SIZE / 2.0, SIZE / 2.0 }, velocity = { 1, -2 };
 static const struct place uncertainty = { 5, 2 };
 
-/* Box and Muller's method. */
+/* Draws from the standard normal distribution, by the Box-Muller method. */
 static double random_normal(struct script *script)
 {
     double radius = sqrt(-2 * log(1 - script_random(script)));
@@ -59,7 +59,7 @@ static void gather_at_start(struct script *script, unsigned array)
         places[i] = start;
 }
 
-/* How much likelier the pixels around a place are if the disc is there than if it is not. */
+/* Returns the log-likelihood ratio that the disc is at this position, from the nearby pixels. */
 static double log_likelihood(uint8_t frame[SIZE][SIZE], struct place place)
 {
     long centre_x = lround(place.x), centre_y = lround(place.y), sum = 0, pixels = 0;
