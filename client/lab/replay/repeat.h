@@ -1,4 +1,7 @@
-/* Helpers for `replay --for`, which repeats a trace until the time is up. */
+/*
+ * Helpers for `replay --for`, which repeats a trace until the time is up.
+ * The manual calls one repeat a "lap".
+ */
 #pragma once
 
 #include "client/lab/trace/trace.h"

@@ -1,6 +1,6 @@
 /*
- * Builds real GPU jobs that take as long as the jobs of one queue in a trace. Jobs with equal steps
- * share one prepared job.
+ * Builds real GPU jobs that take as long as the jobs of one queue in a trace. The manual calls
+ * their kernels "stand-in kernels". Jobs with equal steps share one prepared job.
  */
 #pragma once
 
