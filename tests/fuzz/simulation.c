@@ -26,7 +26,7 @@ static bool is_small(const struct trace *trace)
 static void play(const struct replay_plan *plan, const struct machine *machine, const char *policy)
 {
     const struct trace *trace = &plan->trace;
-    struct scenario scenario = scenario_on(machine);
+    struct sim_config config = sim_config_default(machine);
     struct run run = { .queues = calloc(trace->queue_count + 1, sizeof(*run.queues)) };
     struct reason why = { "" };
     struct summary summary;
@@ -35,7 +35,7 @@ static void play(const struct replay_plan *plan, const struct machine *machine, 
     require(run.queues, "out of memory");
     for (size_t i = 0; i < trace->queue_count; i++)
         run.queues[i].jobs = calloc(trace->queues[i].job_count, sizeof(struct job_result));
-    played = accepted(simulate(&scenario, policy, plan, &run, &why), &why);
+    played = accepted(simulate(&config, policy, plan, &run, &why), &why);
     for (size_t i = 0; i < trace->queue_count; i++) {
         if (played)
             summary_compute(&summary, plan->jobs[i], run.queues[i].jobs, trace->queues[i].job_count,

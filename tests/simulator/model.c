@@ -76,7 +76,7 @@ TEST(steps_too_long_to_count_are_refused)
 {
     struct reason why;
 
-    assert_int_equal(try_play(scenario_on(&hopper_machine),
+    assert_int_equal(try_play(sim_config_default(&hopper_machine),
                               QUEUE("q", "") JOBS("q", "", KERNELS(16384, 9e15)), &why), -ERANGE);
     assert_contains(why.text, "queue \"q\"");
 }

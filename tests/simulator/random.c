@@ -184,7 +184,7 @@ static void check_guarantee(const struct recipe *recipe, bool overruns)
 
         for (int load = 100; r == -EBUSY && load > 0; load -= 2) {
             write_reservations(&w, recipe, seed, load, overruns);
-            r = try_play(scenario_on(recipe->machine), w.text, &why);
+            r = try_play(sim_config_default(recipe->machine), w.text, &why);
         }
         if (r < 0 && r != -EBUSY)
             fail_play("seed %u: %s", seed, why.text);

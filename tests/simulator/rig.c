@@ -171,13 +171,13 @@ static void check_receipts(const struct simulation *sim)
     }
 }
 
-int try_play(struct scenario scenario, const char *trace, struct reason *why)
+int try_play(struct sim_config config, const char *trace, struct reason *why)
 {
     struct simulation *sim;
     int r;
 
     load(trace);
-    r = simulation_new(&sim, &scenario, &last.plan, 0, &last.run, why);
+    r = simulation_new(&sim, &config, &last.plan, 0, &last.run, why);
     if (r < 0)
         return r;
     while ((r = simulation_step(sim, why)) > 0) {
@@ -187,7 +187,7 @@ int try_play(struct scenario scenario, const char *trace, struct reason *why)
     }
     if (r == 0)
         check_receipts(sim);
-    if (policy_enforces_ranks(scenario.policy))
+    if (policy_enforces_ranks(config.policy))
         check_partitions(sim);
     for (size_t i = 0; i < sim->trace->queue_count; i++)
         last.billed_ns[i] = sim->queues[i].scheduled.used_ns;
@@ -197,21 +197,21 @@ int try_play(struct scenario scenario, const char *trace, struct reason *why)
 
 void play_on(const struct machine *machine, const struct policy *policy, const char *trace)
 {
-    struct scenario scenario = scenario_on(machine);
+    struct sim_config config = sim_config_default(machine);
     struct reason why;
 
-    scenario.policy = policy;
-    if (try_play(scenario, trace, &why) < 0)
+    config.policy = policy;
+    if (try_play(config, trace, &why) < 0)
         fail_play("%s", why.text);
 }
 
 void play_without_preemption(const char *trace)
 {
-    struct scenario scenario = scenario_on(&hopper_machine);
+    struct sim_config config = sim_config_default(&hopper_machine);
     struct reason why;
 
-    scenario.preemption = false;
-    if (try_play(scenario, trace, &why) < 0)
+    config.preemption = false;
+    if (try_play(config, trace, &why) < 0)
         fail_play("%s", why.text);
 }
 

@@ -18,7 +18,7 @@
 #define KERNELS(count, ns) "{'count':" #count ",'kernel_ns':" #ns "}"
 
 /* These replace the last play's results. try_play() returns what the simulator does. */
-int try_play(struct scenario scenario, const char *trace, struct reason *why);
+int try_play(struct sim_config config, const char *trace, struct reason *why);
 void play_on(const struct machine *machine, const struct policy *policy, const char *trace);
 void play_without_preemption(const char *trace); /* on the modelled GPU */
 int forget_play(void **state);

@@ -189,19 +189,19 @@ TEST(admission_refuses_by_name_and_says_what_would_fit)
     QUEUE("first", ",'period_ns':1e7,'budget_ns':6e6")                                             \
     QUEUE("second", ",'period_ns':1e7,'budget_ns':" #budget)                                       \
     JOBS("second", "", KERNELS(1, 1e6))
-    struct scenario scenario = scenario_on(&ideal_machine);
+    struct sim_config config = sim_config_default(&ideal_machine);
     struct reason why;
 
-    assert_int_equal(try_play(scenario, SECOND_RESERVATION(3.5e6), &why), -EBUSY);
+    assert_int_equal(try_play(config, SECOND_RESERVATION(3.5e6), &why), -EBUSY);
     assert_contains(why.text, "queue \"second\"");
     assert_contains(why.text, "3.00 ms would fit");
-    assert_int_equal(try_play(scenario, SECOND_RESERVATION(3e6), &why), 0);
-    scenario.max_blocking_ns = 500 * USEC;
-    assert_int_equal(try_play(scenario, SECOND_RESERVATION(3.5e6), &why), 0);
+    assert_int_equal(try_play(config, SECOND_RESERVATION(3e6), &why), 0);
+    config.max_blocking_ns = 500 * USEC;
+    assert_int_equal(try_play(config, SECOND_RESERVATION(3.5e6), &why), 0);
 
-    assert_int_equal(try_play(scenario, QUEUE("all", ",'cus':132,'exclusive':true"), &why), -EBUSY);
+    assert_int_equal(try_play(config, QUEUE("all", ",'cus':132,'exclusive':true"), &why), -EBUSY);
     assert_contains(why.text, "queue \"all\"");
-    assert_int_equal(try_play(scenario, QUEUE("e", ",'budget_ns':1e6"), &why), -EINVAL);
+    assert_int_equal(try_play(config, QUEUE("e", ",'budget_ns':1e6"), &why), -EINVAL);
     assert_string_equal(why.text, "queue \"e\": a budget needs a period");
 }
 

@@ -80,14 +80,14 @@ int history_from_simulation(struct history *history, struct replay_plan *plan, c
                             bool preemption, struct reason *why)
 {
     const struct machine machine = machine_for(&hopper_machine, &plan->trace);
-    struct scenario scenario = scenario_on(&machine);
+    struct sim_config config = sim_config_default(&machine);
     struct run run = { 0 };
     int r = make_room(history, plan, plan->trace.job_count, why);
 
-    scenario.preemption = preemption;
+    config.preemption = preemption;
     history->simulated = true;
     if (r == 0)
-        r = simulate_trace(&scenario, policy, plan, &run, why);
+        r = simulate_trace(&config, policy, plan, &run, why);
     if (r == 0)
         add_results(history, plan, &run);
     run_destroy(&run);

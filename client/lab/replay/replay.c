@@ -51,7 +51,7 @@ struct replay {
     struct outputs outputs;
     struct target_daemon daemon;
     struct calibrations calibrations;
-    struct scenario scenario; /* its machine is NULL for a live replay */
+    struct sim_config sim_config; /* its machine is NULL for a live replay */
     struct machine traced_machine;
     struct replay_plan plan;
     struct results results;
@@ -126,7 +126,8 @@ static int choose_machine(struct replay *replay, const struct invocation *invoca
         return values[OPTION_IDEAL] ? fail(why, -EINVAL, "--ideal needs --simulate") : 0;
     if (invocation->socket || values[OPTION_PRIVATE] || values[OPTION_BACKEND])
         return fail(why, -EINVAL, "--simulate does not go with --socket, --private or --backend");
-    replay->scenario = scenario_on(values[OPTION_IDEAL] ? &ideal_machine : &hopper_machine);
+    replay->sim_config =
+        sim_config_default(values[OPTION_IDEAL] ? &ideal_machine : &hopper_machine);
     return 0;
 }
 
@@ -190,8 +191,8 @@ static void size_machine(struct replay *replay)
 
     for (size_t i = 0; i < MAX(plan->source_count, 1); i++) {
         if (traces[i].device_count && confines_a_queue(&traces[i])) {
-            replay->traced_machine = machine_for(replay->scenario.machine, &traces[i]);
-            replay->scenario.machine = &replay->traced_machine;
+            replay->traced_machine = machine_for(replay->sim_config.machine, &traces[i]);
+            replay->sim_config.machine = &replay->traced_machine;
             return;
         }
     }
@@ -202,9 +203,9 @@ static int make_plan(struct replay *replay, const struct invocation *invocation,
     struct replay_plan *plan = &replay->plan;
     int r;
 
-    plan->discounts_waits = replay->scenario.machine && !replay->scenario.machine->ideal;
+    plan->discounts_waits = replay->sim_config.machine && !replay->sim_config.machine->ideal;
     r = plan_load(plan, invocation->operands, invocation->operand_count, why);
-    if (r == 0 && replay->scenario.machine)
+    if (r == 0 && replay->sim_config.machine)
         size_machine(replay);
     if (r == 0)
         r = override_period_speed(&plan->trace, replay->speed, why);
@@ -271,8 +272,8 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
 
     results->summaries[results->run_count++] = summaries;
     r = summaries ? run_create(run, plan, why) : fail_no_memory(why);
-    if (r == 0 && replay->scenario.machine)
-        r = simulate(&replay->scenario, policy, plan, run, why);
+    if (r == 0 && replay->sim_config.machine)
+        r = simulate(&replay->sim_config, policy, plan, run, why);
     else if (r == 0)
         r = play_live(replay, policy, run, why);
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++) {
@@ -280,7 +281,7 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
 
         r = summary_compute(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count,
                             why);
-        if (replay->scenario.machine)
+        if (replay->sim_config.machine)
             summaries[i].lag.samples = 0; /* a simulation has no replayer lag */
         give_notices(replay, run, i, &summaries[i]);
     }
@@ -346,10 +347,10 @@ static int run_replay(const struct invocation *invocation, struct reason *why)
 
     if (read_options(&replay, invocation, why) < 0)
         return EXIT_USAGE;
-    replay.results.simulated = replay.scenario.machine;
+    replay.results.simulated = replay.sim_config.machine;
     r = make_plan(&replay, invocation, why);
-    if (r == 0 && replay.scenario.machine)
-        r = scenario_configure(&replay.scenario, invocation->values[OPTION_CONFIG], why);
+    if (r == 0 && replay.sim_config.machine)
+        r = sim_config_load(&replay.sim_config, invocation->values[OPTION_CONFIG], why);
     else if (r == 0)
         r = find_daemon(&replay, why);
     if (r == 0)

@@ -23,11 +23,11 @@ static int read_back(const struct results *results, struct trace *played, struct
 
 int forecast_simulate(struct trace *trace, struct reason *why)
 {
-    const struct scenario scenario = scenario_on(&hopper_machine);
+    const struct sim_config config = sim_config_default(&hopper_machine);
     struct replay_plan plan = { .trace = *trace };
     struct results results = { .plan = &plan, .run_count = 1, .simulated = true };
     struct trace played;
-    int r = simulate_trace(&scenario, NULL, &plan, results.runs, why);
+    int r = simulate_trace(&config, NULL, &plan, results.runs, why);
 
     if (r == 0)
         r = read_back(&results, &played, why);

@@ -10,22 +10,22 @@
 #define CONFIG_MAX_BYTES MIB
 #define STEPS_PER_PROGRESS 4096 /* steps between updates of the progress bar */
 
-struct scenario scenario_on(const struct machine *machine)
+struct sim_config sim_config_default(const struct machine *machine)
 {
-    return (struct scenario){ machine, policy_table[0], DEFAULT_MAX_BLOCKING_NS, DEFAULT_TIMEOUT_NS,
-                              .preemption = true };
+    return (struct sim_config){ machine, policy_table[0], DEFAULT_MAX_BLOCKING_NS,
+                                DEFAULT_TIMEOUT_NS, .preemption = true };
 }
 
-static int read_settings(struct scenario *scenario, const cJSON *root, struct reason *why)
+static int read_settings(struct sim_config *config, const cJSON *root, struct reason *why)
 {
     int policy = -1, r = 0;
     const struct json_field fields[] = {
         { "policy", JSON_CHOICE, &policy, .choices = policy_names },
-        { "max_blocking", JSON_DURATION, &scenario->max_blocking_ns, .min = USEC,
+        { "max_blocking", JSON_DURATION, &config->max_blocking_ns, .min = USEC,
           .max = 86400 * SEC },
-        { "default_timeout", JSON_DURATION, &scenario->default_timeout_ns, .min = MSEC,
+        { "default_timeout", JSON_DURATION, &config->default_timeout_ns, .min = MSEC,
           .max = 86400 * SEC },
-        { "preemption", JSON_BOOL, .value = &scenario->preemption },
+        { "preemption", JSON_BOOL, .value = &config->preemption },
     };
 
     if (!cJSON_IsObject(root))
@@ -36,11 +36,11 @@ static int read_settings(struct scenario *scenario, const cJSON *root, struct re
         r = item ? json_read_value(item, &fields[i], why) : 0;
     }
     if (policy >= 0)
-        scenario->policy = policy_table[policy];
+        config->policy = policy_table[policy];
     return r;
 }
 
-static int read_config(struct scenario *scenario, FILE *file, char *text, struct reason *why)
+static int read_config(struct sim_config *config, FILE *file, char *text, struct reason *why)
 {
     size_t size = fread(text, 1, CONFIG_MAX_BYTES + 1, file);
     unsigned line;
@@ -54,12 +54,12 @@ static int read_config(struct scenario *scenario, FILE *file, char *text, struct
     r = json_parse(text, size, &root, &line, why);
     if (r < 0)
         return fail_in(why, r, "line %u", line);
-    r = read_settings(scenario, root, why);
+    r = read_settings(config, root, why);
     cJSON_Delete(root);
     return r;
 }
 
-int scenario_configure(struct scenario *scenario, const char *path, struct reason *why)
+int sim_config_load(struct sim_config *config, const char *path, struct reason *why)
 {
     FILE *file;
     char *text;
@@ -71,7 +71,7 @@ int scenario_configure(struct scenario *scenario, const char *path, struct reaso
     if (!file)
         return fail_errno(why, "cannot open %s", path);
     text = calloc(CONFIG_MAX_BYTES + 2, 1);
-    r = text ? read_config(scenario, file, text, why) : fail_no_memory(why);
+    r = text ? read_config(config, file, text, why) : fail_no_memory(why);
     free(text);
     fclose(file);
     return r < 0 ? fail_in(why, r, "%s", path) : 0;
@@ -82,12 +82,12 @@ struct devices {
     size_t count;
 };
 
-static int add_device(struct devices *devices, const struct scenario *scenario,
+static int add_device(struct devices *devices, const struct sim_config *config,
                       const struct replay_plan *plan, size_t queue, struct run *run,
                       struct reason *why)
 {
     struct simulation *simulation;
-    int r = simulation_new(&simulation, scenario, plan, queue, run, why);
+    int r = simulation_new(&simulation, config, plan, queue, run, why);
 
     if (r < 0)
         return r;
@@ -131,13 +131,13 @@ static int run_devices(const struct devices *devices, struct progress_bar *bar, 
     return 0;
 }
 
-int simulate(const struct scenario *scenario, const char *policy, const struct replay_plan *plan,
+int simulate(const struct sim_config *config, const char *policy, const struct replay_plan *plan,
              struct run *run, struct reason *why)
 {
     struct devices devices = { calloc(plan->trace.queue_count + 1, sizeof(struct simulation *)),
                                0 };
     struct progress_bar bar = progress_begin(plan, run);
-    struct scenario chosen = *scenario;
+    struct sim_config chosen = *config;
     int r = devices.all ? 0 : fail_no_memory(why);
 
     if (policy && policy_find(policy))
@@ -157,7 +157,7 @@ int simulate(const struct scenario *scenario, const char *policy, const struct r
     return r;
 }
 
-int simulate_trace(const struct scenario *scenario, const char *policy, struct replay_plan *plan,
+int simulate_trace(const struct sim_config *config, const char *policy, struct replay_plan *plan,
                    struct run *run, struct reason *why)
 {
     int r = plan_list_jobs(plan, why);
@@ -165,5 +165,5 @@ int simulate_trace(const struct scenario *scenario, const char *policy, struct r
     plan->max_waiting = DEFAULT_MAX_WAITING;
     if (r == 0)
         r = run_create(run, plan, why);
-    return r < 0 ? r : simulate(scenario, policy, plan, run, why);
+    return r < 0 ? r : simulate(config, policy, plan, run, why);
 }

@@ -76,7 +76,7 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     const struct trace_queue *traced = queue->traced;
     struct gpuarb_device *device = &queue->result->device;
     struct contract contract = traced->contract;
-    size_t context = sim->scenario.policy->isolates_clients ? index : sim->plan->contexts[index];
+    size_t context = sim->config.policy->isolates_clients ? index : sim->plan->contexts[index];
     int r;
 
     sim_streams_init(&queue->streams, open_context(sim, context));
@@ -85,10 +85,10 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
         .context = &queue->streams.context->scheduled,
         .name = traced->name,
         .tenant = &sim->tenants[traced->tenant],
-        .own_context = plan_is_gated(sim->plan, index) && !sim->scenario.machine->ideal,
+        .own_context = plan_is_gated(sim->plan, index) && !sim->config.machine->ideal,
     };
     if (!contract.timeout_ns && !queue->scheduled.own_context)
-        contract.timeout_ns = sim->scenario.default_timeout_ns;
+        contract.timeout_ns = sim->config.default_timeout_ns;
     why->text[0] = '\0';
     r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
     if (r < 0) {
@@ -97,9 +97,9 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     }
 
     memcpy(queue->result->granted.warning, why->text, sizeof(why->text));
-    snprintf(device->name, sizeof(device->name), "%s", sim->scenario.machine->name);
+    snprintf(device->name, sizeof(device->name), "%s", sim->config.machine->name);
     snprintf(device->backend, sizeof(device->backend), "simulator");
-    device->cus = sim->scenario.machine->cus.count;
+    device->cus = sim->config.machine->cus.count;
     sim->jobs_left += traced->job_count;
     plan_release(sim, queue);
     return 0;
@@ -143,21 +143,21 @@ static int check_steps(const struct trace *trace, struct reason *why)
     return 0;
 }
 
-static void set_up(struct simulation *sim, const struct scenario *scenario,
+static void set_up(struct simulation *sim, const struct sim_config *config,
                    const struct replay_plan *plan)
 {
     const struct trace *trace = &plan->trace;
-    const struct machine *machine = scenario->machine;
+    const struct machine *machine = config->machine;
     const struct arbiter_settings settings = {
-        .policy = scenario->policy,
+        .policy = config->policy,
         .cus = machine->cus,
         .priority_levels = machine->priority_levels,
         .contexts_overlap = !machine->time_slice_ns,
         .has_time_slices = machine->time_slice_ns,
-        .max_blocking_ns = scenario->max_blocking_ns,
+        .max_blocking_ns = config->max_blocking_ns,
     };
 
-    sim->scenario = *scenario;
+    sim->config = *config;
     sim->plan = plan;
     sim->trace = trace;
     sim->max_waiting = plan_max_waiting(plan);
@@ -167,12 +167,12 @@ static void set_up(struct simulation *sim, const struct scenario *scenario,
     sim->next_ns = SIMULATION_START_NS;
     sim->due.before = due_before;
     arbiter_init(&sim->arbiter, &settings);
-    arbiter_allow_preemption(&sim->arbiter, scenario->preemption);
+    arbiter_allow_preemption(&sim->arbiter, config->preemption);
     arbiter_note_unmanaged(&sim->arbiter, false, 0);
-    sim_runner_init(&sim->runner, machine, scenario->policy, &sim->now);
+    sim_runner_init(&sim->runner, machine, config->policy, &sim->now);
 }
 
-int simulation_new(struct simulation **simulation, const struct scenario *scenario,
+int simulation_new(struct simulation **simulation, const struct sim_config *config,
                    const struct replay_plan *plan, size_t queue, struct run *run,
                    struct reason *why)
 {
@@ -182,7 +182,7 @@ int simulation_new(struct simulation **simulation, const struct scenario *scenar
     if (!sim)
         return fail_no_memory(why);
     sim->run = run;
-    set_up(sim, scenario, plan);
+    set_up(sim, config, plan);
     r = sim->queues && sim->tenants && sim->contexts ? check_steps(&plan->trace, why)
                                                      : fail_no_memory(why);
     if (r == 0)
@@ -245,7 +245,7 @@ static void release_after(struct simulation *sim, struct sim_job *job,
 /* When the runner will hear of a job released now. */
 static int64_t heard_at(const struct simulation *sim, const struct simulated_queue *queue)
 {
-    const struct machine *machine = sim->scenario.machine;
+    const struct machine *machine = sim->config.machine;
     bool awake = queue->traced->contract.busy_poll || sim->now - sim->active_ns < SPIN_WINDOW_NS;
     bool cold = !queue->waiting && sim->now - queue->last_ended_ns >= CACHES_COOL_NS;
 

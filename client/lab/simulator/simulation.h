@@ -9,7 +9,7 @@
 /* Where the trace starts, for the arbiter takes an instant of 0 to mean none. */
 #define SIMULATION_START_NS SEC
 
-struct scenario {
+struct sim_config {
     const struct machine *machine;
     const struct policy *policy;
     int64_t max_blocking_ns;
@@ -32,7 +32,7 @@ struct simulated_queue {
 };
 
 struct simulation {
-    struct scenario scenario;
+    struct sim_config config;
     const struct replay_plan *plan;
     const struct trace *trace;
     struct run *run;
@@ -52,7 +52,7 @@ struct simulation {
 };
 
 /* Opens the queues that are on this queue's device. A refusal names the queue. */
-int simulation_new(struct simulation **simulation, const struct scenario *scenario,
+int simulation_new(struct simulation **simulation, const struct sim_config *config,
                    const struct replay_plan *plan, size_t queue, struct run *run,
                    struct reason *why);
 void simulation_free(struct simulation *simulation);
