@@ -17,9 +17,9 @@
 
 #include "shim.h"
 
-static unsigned int patience_ms = 1000;
-module_param(patience_ms, uint, 0644);
-MODULE_PARM_DESC(patience_ms, "Stop waiting for a daemon silent for this long");
+static unsigned int timeout_ms = 1000;
+module_param(timeout_ms, uint, 0644);
+MODULE_PARM_DESC(timeout_ms, "Stop waiting for a daemon silent for this long");
 
 #define UNANSWERED 1
 
@@ -109,7 +109,7 @@ static void notify_daemon(struct process *process)
 
 static unsigned long daemon_timeout(void)
 {
-	return msecs_to_jiffies(max(READ_ONCE(patience_ms), 10U));
+	return msecs_to_jiffies(max(READ_ONCE(timeout_ms), 10U));
 }
 
 static bool daemon_is_listening(void)

@@ -91,7 +91,7 @@ TEST(all_cus_work_at_once)
 {
     struct location blocker = host_buffer(1);
 
-    submit(lane_at(0), blocker_of(blocker, CUS, TIMEOUT_NS));
+    submit(stream_at(0), blocker_of(blocker, CUS, TIMEOUT_NS));
     await(blocker_begun(blocker) == CUS);
     assert_false(((struct blocker *)blocker.host)->timed_out);
 }
@@ -101,27 +101,27 @@ TEST(a_cu_serves_the_highest_level_and_there_the_oldest_launch)
     static const unsigned levels[] = { 2, 0, 5, 3, 1, 4, 3 };
     static const uint32_t expected[] = { 7, 2, 5, 3, 6, 0, 4, 1 };
     struct location blocker = host_buffer(1), log = host_buffer(sizeof(expected));
-    struct lane *lanes[ARRAY_SIZE(levels)];
+    struct rig_stream *streams[ARRAY_SIZE(levels)];
 
-    submit(lane_on(cu_set_range(3, 1), 0), blocker_of(blocker, 1, TIMEOUT_NS));
+    submit(stream_on(cu_set_range(3, 1), 0), blocker_of(blocker, 1, TIMEOUT_NS));
     await(blocker_begun(blocker) == 1);
     for (uint32_t i = 0; i < ARRAY_SIZE(levels); i++) {
-        lanes[i] = lane_on(cu_set_range(3, 1), levels[i]);
-        submit(lanes[i], LAUNCH("append", SHAPE(1, 1), POINTER(log), VALUE(uint32_t, i)));
+        streams[i] = stream_on(cu_set_range(3, 1), levels[i]);
+        submit(streams[i], LAUNCH("append", SHAPE(1, 1), POINTER(log), VALUE(uint32_t, i)));
     }
     blocker_release(blocker);
     for (size_t i = 0; i < ARRAY_SIZE(levels); i++)
-        drain(lanes[i]);
+        drain(streams[i]);
     assert_memory_equal(log.host, expected, sizeof(expected));
 }
 
 TEST(fewer_cus_take_longer)
 {
-    struct lane *lane = lane_on(cu_set_range(1, 2), 0);
+    struct rig_stream *stream = stream_on(cu_set_range(1, 2), 0);
     struct span span;
 
-    submit_timed(lane, LAUNCH("spin", SHAPE(10, 1), VALUE(int64_t, MSEC)), TIME_START | TIME_END);
-    span = finish_one(lane);
+    submit_timed(stream, LAUNCH("spin", SHAPE(10, 1), VALUE(int64_t, MSEC)), TIME_START | TIME_END);
+    span = finish_one(stream);
     assert_true(span.end_ns - span.start_ns >= 5 * MSEC);
 }
 
@@ -146,7 +146,7 @@ static unsigned count_sleeping_cus(void)
 
 TEST(idle_cus_go_to_sleep)
 {
-    run(lane_at(0), LAUNCH("noop", SHAPE(4000000, 1), NO_ARGUMENTS));
+    run(stream_at(0), LAUNCH("noop", SHAPE(4000000, 1), NO_ARGUMENTS));
     await(count_sleeping_cus() == CUS);
 }
 

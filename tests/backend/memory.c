@@ -26,7 +26,7 @@ TEST(device_memory_comes_zeroed_even_when_used_before)
 {
     uint64_t bytes = 2 * device.memory_granule;
     struct location seen = host_buffer(bytes);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
     for (int round = 0; round < 3; round++) {
         struct region region = { .bytes = bytes };
@@ -35,8 +35,8 @@ TEST(device_memory_comes_zeroed_even_when_used_before)
         assert_ok(backend->memory_create(&region, &fd, &why));
         assert_null(region.host);
         memset(seen.host, 0xff, bytes);
-        submit(lane, copy_of(seen, (struct location){ .address = region.address }, bytes));
-        run(lane, fill_of((struct location){ .address = region.address }, bytes, 0xa5));
+        submit(stream, copy_of(seen, (struct location){ .address = region.address }, bytes));
+        run(stream, fill_of((struct location){ .address = region.address }, bytes, 0xa5));
         backend->memory_release(&region);
         if (fd >= 0)
             close(fd);
@@ -48,18 +48,18 @@ TEST(a_descriptor_keeps_its_memory_alive)
 {
     struct region first = { .bytes = device.memory_granule }, second;
     struct location sent = random_buffer(first.bytes), seen = host_buffer(first.bytes);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
     int fd = -1;
 
     assert_ok(backend->memory_create(&first, &fd, &why));
     second = (struct region){ .bytes = first.bytes, .address = first.address };
-    run(lane, copy_of((struct location){ .address = first.address }, sent, first.bytes));
+    run(stream, copy_of((struct location){ .address = first.address }, sent, first.bytes));
     backend->memory_release(&first);
     if (fd < 0)
         skip();
     assert_ok(backend->memory_import(&second, fd, &why));
     close(fd);
-    run(lane, copy_of(seen, (struct location){ .address = second.address }, second.bytes));
+    run(stream, copy_of(seen, (struct location){ .address = second.address }, second.bytes));
     backend->memory_release(&second);
     assert_memory_equal(seen.host, sent.host, second.bytes);
 }
@@ -68,16 +68,16 @@ TEST(an_address_in_use_is_not_given_again)
 {
     struct location taken = device_buffer(1), seen = host_buffer(1);
     struct region region = { .bytes = device.memory_granule, .address = taken.address };
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
     int fd = -1;
 
-    run(lane, fill_of(taken, 64, 7));
+    run(stream, fill_of(taken, 64, 7));
     assert_ok(backend->memory_create(&region, &fd, &why));
     assert_int_not_equal(region.address, taken.address);
     backend->memory_release(&region);
     if (fd >= 0)
         close(fd);
-    run(lane, copy_of(seen, taken, 64));
+    run(stream, copy_of(seen, taken, 64));
     assert_all(seen.host, 64, 7);
 }
 
@@ -89,10 +89,11 @@ TEST(too_much_memory_is_refused_and_harms_nothing)
 
     assert_int_equal(backend->memory_create(&region, &fd, &refusal), -ENOMEM);
     assert_true(refusal.text[0]);
-    run(lane_at(0), fill_of(device_buffer(64), 64, 1));
+    run(stream_at(0), fill_of(device_buffer(64), 64, 1));
 }
 
-static void check_round_trip(struct lane *transfers, struct lane *compute, uint64_t bytes)
+static void check_round_trip(struct rig_stream *transfers, struct rig_stream *compute,
+                             uint64_t bytes)
 {
     struct location sent = random_buffer(bytes + 1), seen = host_buffer(bytes + 8);
     struct location a = device_buffer(bytes + 3), b = device_buffer(bytes + 5);
@@ -108,8 +109,8 @@ static void check_round_trip(struct lane *transfers, struct lane *compute, uint6
 TEST(copies_move_exactly_their_bytes)
 {
     static const uint64_t sizes[] = { 1, 4097, 64 * KIB, 3 * MIB + 11 };
-    struct lane *compute = lane_at(0);
-    struct lane *transfers = lane_with((struct stream_spec){ .transfer = true });
+    struct rig_stream *compute = stream_at(0);
+    struct rig_stream *transfers = stream_with((struct stream_spec){ .transfer = true });
 
     for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
         check_round_trip(compute, compute, sizes[i]);
@@ -120,10 +121,10 @@ TEST(copies_move_exactly_their_bytes)
 TEST(host_memory_is_copied_and_filled_too)
 {
     struct location sent = random_buffer(MIB), seen = host_buffer(MIB);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
-    submit(lane, copy_of(seen, sent, MIB));
-    run(lane, fill_of(offset_by(seen, 1), 1001, 0x5a));
+    submit(stream, copy_of(seen, sent, MIB));
+    run(stream, fill_of(offset_by(seen, 1), 1001, 0x5a));
     memset(offset_by(sent, 1).host, 0x5a, 1001);
     assert_int_equal(memcmp(seen.host, sent.host, MIB), 0);
 }
@@ -132,10 +133,10 @@ TEST(a_fill_sets_exactly_its_bytes)
 {
     const uint64_t bytes = MIB + 5;
     struct location buffer = device_buffer(bytes + 6), seen = host_buffer(bytes + 6);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
-    submit(lane, fill_of(offset_by(buffer, 3), bytes, 0xc3));
-    run(lane, copy_of(seen, buffer, bytes + 6));
+    submit(stream, fill_of(offset_by(buffer, 3), bytes, 0xc3));
+    run(stream, copy_of(seen, buffer, bytes + 6));
     assert_all(seen.host, 3, 0);
     assert_all(offset_by(seen, 3).host, bytes, 0xc3);
     assert_all(offset_by(seen, 3 + bytes).host, 3, 0);
@@ -180,7 +181,7 @@ TEST(the_service_thread_works_beside_the_runner)
 {
     static struct service service; /* outlives a failed assertion */
     struct location out = host_buffer(sizeof(uint32_t));
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
     struct operation iota =
         LAUNCH("iota", SHAPE(1, 1), POINTER(out), VALUE(uint32_t, 9), VALUE(uint32_t, 1));
     pthread_t thread;
@@ -189,7 +190,7 @@ TEST(the_service_thread_works_beside_the_runner)
     assert_int_equal(pthread_create(&thread, NULL, serve, &service), 0);
     do {
         *(uint32_t *)out.host = 0;
-        run(lane, iota);
+        run(stream, iota);
     } while (*(uint32_t *)out.host == 9 && !service.done);
     pthread_join(thread, NULL);
     assert_int_equal(*(uint32_t *)out.host, 9);

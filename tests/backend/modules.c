@@ -55,11 +55,11 @@ static void check_testing_module(const struct module *module)
         VALUE(int8_t, -7),
         NO_ARGUMENTS,
     };
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
     assert_int_equal(module->kernel_count, 7);
     assert_parameters(mixed, parameters, ARRAY_SIZE(parameters));
-    run(lane, launch_of(mixed, SHAPE(1, 1), arguments));
+    run(stream, launch_of(mixed, SHAPE(1, 1), arguments));
     assert_memory_equal(out.host, expected, sizeof(expected));
 }
 
@@ -111,7 +111,7 @@ TEST(junk_and_other_devices_modules_are_refused)
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
         if (strcmp(suffixes[i], native_suffix()) != 0)
             assert_refused(read_image("testing", suffixes[i]), "");
-    run(lane_at(0), LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
+    run(stream_at(0), LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
 }
 
 TEST(saxpy_gives_the_right_sums_and_stops_at_n)
@@ -123,17 +123,17 @@ TEST(saxpy_gives_the_right_sums_and_stops_at_n)
     struct location x = host_buffer(BYTES), y = host_buffer(BYTES),
                     on_device = device_buffer(BYTES);
     float *xs = x.host, *ys = y.host;
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
     for (int i = 0; i <= N; i++) {
         xs[i] = (float)i;
         ys[i] = 1;
     }
-    submit(lane, copy_of(on_device, y, BYTES));
-    submit(lane, LAUNCH("saxpy", SHAPE(N / 256 + 1, 256), POINTER(on_device), POINTER(x),
-                        VALUE(float, 2), VALUE(uint32_t, N)));
-    submit(lane, LAUNCH("work", SHAPE(4, 64), VALUE(uint32_t, 1000)));
-    run(lane, copy_of(y, on_device, BYTES));
+    submit(stream, copy_of(on_device, y, BYTES));
+    submit(stream, LAUNCH("saxpy", SHAPE(N / 256 + 1, 256), POINTER(on_device), POINTER(x),
+                          VALUE(float, 2), VALUE(uint32_t, N)));
+    submit(stream, LAUNCH("work", SHAPE(4, 64), VALUE(uint32_t, 1000)));
+    run(stream, copy_of(y, on_device, BYTES));
     for (int i = 0; i <= N; i++)
         assert_int_equal((int)ys[i], i < N ? 2 * i + 1 : 1);
 }
@@ -156,33 +156,33 @@ TEST(every_thread_of_a_3d_grid_knows_its_place)
     struct location out = host_buffer(sizeof(expected) * 105 * 48);
     const struct indices *seen = out.host;
 
-    run(lane_at(0), LAUNCH("record_indices", shape, POINTER(out)));
+    run(stream_at(0), LAUNCH("record_indices", shape, POINTER(out)));
     do
         assert_memory_equal(seen++, &expected, sizeof(expected));
     while (advance(expected.thread, shape.block) || advance(expected.block, shape.grid));
 }
 
-static void check_shared_memory(struct lane *lane, uint32_t bytes)
+static void check_shared_memory(struct rig_stream *stream, uint32_t bytes)
 {
     const uint32_t blocks = 5, words = bytes / sizeof(uint32_t), n = blocks * words;
     struct shape shape = { .grid = { blocks }, .block = { 128 }, .shared_bytes = bytes };
     struct location data = host_buffer((uint64_t)blocks * bytes);
     const uint32_t *seen = data.host;
 
-    submit(lane, LAUNCH("iota", SHAPE(n / 256 + 1, 256), POINTER(data), VALUE(uint32_t, 0),
-                        VALUE(uint32_t, n)));
-    run(lane, LAUNCH("reverse_shared", shape, POINTER(data), VALUE(uint32_t, words)));
+    submit(stream, LAUNCH("iota", SHAPE(n / 256 + 1, 256), POINTER(data), VALUE(uint32_t, 0),
+                          VALUE(uint32_t, n)));
+    run(stream, LAUNCH("reverse_shared", shape, POINTER(data), VALUE(uint32_t, words)));
     for (uint32_t i = 0; i < n; i++)
         assert_int_equal(seen[i], i / words * words + (words - 1 - i % words));
 }
 
 TEST(threads_meet_in_shared_memory_of_any_allowed_size)
 {
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
-    check_shared_memory(lane, 1000);
-    check_shared_memory(lane, 48 * KIB);
-    check_shared_memory(lane, device.max_shared_bytes);
+    check_shared_memory(stream, 1000);
+    check_shared_memory(stream, 48 * KIB);
+    check_shared_memory(stream, device.max_shared_bytes);
 }
 
 int test_modules(void)

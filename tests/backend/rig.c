@@ -222,37 +222,37 @@ struct operation fill_of(struct location to, uint64_t bytes, uint8_t value)
     return (struct operation){ .kind = OPERATION_FILL, .fill = { to, bytes, value } };
 }
 
-void lane_close(struct lane *lane)
+void stream_close(struct rig_stream *stream)
 {
-    drain(lane);
-    if (lane->stream)
-        backend->stream_destroy(lane->stream);
-    lane->stream = NULL;
+    drain(stream);
+    if (stream->handle)
+        backend->stream_destroy(stream->handle);
+    stream->handle = NULL;
 }
 
-static void release_lane(void *lane)
+static void release_stream(void *stream)
 {
-    lane_close(lane);
+    stream_close(stream);
 }
 
-struct lane *lane_with(struct stream_spec spec)
+struct rig_stream *stream_with(struct stream_spec spec)
 {
-    struct lane *lane = scratch(sizeof(*lane));
+    struct rig_stream *stream = scratch(sizeof(*stream));
 
     if (!spec.masked)
         spec.cus = cu_set_range(0, device.cus.count);
-    assert_ok(backend->stream_create(&spec, &lane->stream, &why));
-    return hold(lane, release_lane);
+    assert_ok(backend->stream_create(&spec, &stream->handle, &why));
+    return hold(stream, release_stream);
 }
 
-struct lane *lane_at(unsigned level)
+struct rig_stream *stream_at(unsigned level)
 {
-    return lane_with((struct stream_spec){ .level = level });
+    return stream_with((struct stream_spec){ .level = level });
 }
 
-struct lane *lane_on(struct cu_set cus, unsigned level)
+struct rig_stream *stream_on(struct cu_set cus, unsigned level)
 {
-    return lane_with((struct stream_spec){ .masked = true, .level = level, .cus = cus });
+    return stream_with((struct stream_spec){ .masked = true, .level = level, .cus = cus });
 }
 
 static void release_graph(void *graph)
@@ -260,7 +260,8 @@ static void release_graph(void *graph)
     backend->graph_destroy(graph);
 }
 
-struct operation graph_of(struct lane *lane, const struct operation *operations, size_t count)
+struct operation graph_of(struct rig_stream *stream, const struct operation *operations,
+                          size_t count)
 {
     struct graph *graph = NULL;
 
@@ -268,51 +269,51 @@ struct operation graph_of(struct lane *lane, const struct operation *operations,
         skip();
         abort(); /* cmocka does not declare that skip() never returns */
     }
-    assert_ok(backend->graph_create(lane->stream, operations, count, &graph, &why));
+    assert_ok(backend->graph_create(stream->handle, operations, count, &graph, &why));
     return (struct operation){ .kind = OPERATION_GRAPH, .graph = hold(graph, release_graph) };
 }
 
-void submit_timed(struct lane *lane, struct operation operation, unsigned timing)
+void submit_timed(struct rig_stream *stream, struct operation operation, unsigned timing)
 {
-    if (lane->in_flight == STREAM_DEPTH)
-        finish_one(lane);
-    assert_ok(backend->submit(lane->stream, &operation, timing, &why));
-    lane->in_flight++;
+    if (stream->in_flight == STREAM_DEPTH)
+        finish_one(stream);
+    assert_ok(backend->submit(stream->handle, &operation, timing, &why));
+    stream->in_flight++;
 }
 
-void submit(struct lane *lane, struct operation operation)
+void submit(struct rig_stream *stream, struct operation operation)
 {
-    submit_timed(lane, operation, 0);
+    submit_timed(stream, operation, 0);
 }
 
-bool poll_once(struct lane *lane, struct span *span)
+bool poll_once(struct rig_stream *stream, struct span *span)
 {
     int finished;
 
-    assert_ok(finished = backend->poll(lane->stream, span, &why));
+    assert_ok(finished = backend->poll(stream->handle, span, &why));
     assert_in_range(finished, 0, 1);
-    lane->in_flight -= (unsigned)finished;
+    stream->in_flight -= (unsigned)finished;
     return finished;
 }
 
-struct span finish_one(struct lane *lane)
+struct span finish_one(struct rig_stream *stream)
 {
     struct span span = { 0 };
 
-    await(poll_once(lane, &span));
+    await(poll_once(stream, &span));
     return span;
 }
 
-void drain(struct lane *lane)
+void drain(struct rig_stream *stream)
 {
-    while (lane->in_flight > 0)
-        finish_one(lane);
+    while (stream->in_flight > 0)
+        finish_one(stream);
 }
 
-void run(struct lane *lane, struct operation operation)
+void run(struct rig_stream *stream, struct operation operation)
 {
-    submit(lane, operation);
-    drain(lane);
+    submit(stream, operation);
+    drain(stream);
 }
 
 uint32_t blocker_begun(struct location blocker)
@@ -343,11 +344,11 @@ static void release_all_of_kind(void (*release)(void *thing))
             release(holdings[i].thing);
 }
 
-int rig_tidy(void **state)
+int rig_teardown(void **state)
 {
     (void)state;
     release_all_of_kind(set_released);
-    release_all_of_kind(release_lane);
+    release_all_of_kind(release_stream);
     while (holding_count > 0) {
         holding_count--;
         holdings[holding_count].release(holdings[holding_count].thing);
@@ -382,7 +383,7 @@ int rig_open(const char *name, const struct backend_options *options, struct rea
 
 void rig_close(void)
 {
-    rig_tidy(NULL);
+    rig_teardown(NULL);
     backend->module_unload(testing);
     backend->module_unload(builtin);
 }

@@ -23,8 +23,8 @@ bool backend_is(const char *name);
 
 /* Releases the blockers, drains the streams and releases all that the helpers below gave to a test.
  */
-int rig_tidy(void **state);
-#define RIG_TEST(name) cmocka_unit_test_teardown(name, rig_tidy)
+int rig_teardown(void **state);
+#define RIG_TEST(name) cmocka_unit_test_teardown(name, rig_teardown)
 
 #define assert_ok(call)                                                                            \
     do {                                                                                           \
@@ -87,25 +87,26 @@ struct operation fill_of(struct location to, uint64_t bytes, uint8_t value);
 
 /* Streams */
 
-struct lane {
-    struct stream *stream;
+struct rig_stream {
+    struct stream *handle;
     unsigned in_flight;
 };
 
-struct lane *lane_with(struct stream_spec spec);
-struct lane *lane_at(unsigned level);
-struct lane *lane_on(struct cu_set cus, unsigned level);
-void lane_close(struct lane *lane);
+struct rig_stream *stream_with(struct stream_spec spec);
+struct rig_stream *stream_at(unsigned level);
+struct rig_stream *stream_on(struct cu_set cus, unsigned level);
+void stream_close(struct rig_stream *stream);
 
 /* Skips the test where the back end has no graphs. */
-struct operation graph_of(struct lane *lane, const struct operation *operations, size_t count);
+struct operation graph_of(struct rig_stream *stream, const struct operation *operations,
+                          size_t count);
 
-void submit_timed(struct lane *lane, struct operation operation, unsigned timing);
-void submit(struct lane *lane, struct operation operation);
-bool poll_once(struct lane *lane, struct span *span);
-struct span finish_one(struct lane *lane);
-void drain(struct lane *lane);
-void run(struct lane *lane, struct operation operation); /* submits and drains */
+void submit_timed(struct rig_stream *stream, struct operation operation, unsigned timing);
+void submit(struct rig_stream *stream, struct operation operation);
+bool poll_once(struct rig_stream *stream, struct span *span);
+struct span finish_one(struct rig_stream *stream);
+void drain(struct rig_stream *stream);
+void run(struct rig_stream *stream, struct operation operation); /* submits and drains */
 
 /*
  * A blocker is a host buffer, and blocks that hold their CUs until released, or for limit_ns each.

@@ -17,18 +17,18 @@ TEST(a_full_stream_keeps_its_order_and_its_own_arguments)
     };
     struct location log = host_buffer((COUNT + 1) * sizeof(uint32_t)), blocker = host_buffer(1);
     const uint32_t *entries = log.host;
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
-    submit(lane, blocker_of(blocker, 1, TIMEOUT_NS));
+    submit(stream, blocker_of(blocker, 1, TIMEOUT_NS));
     for (uint32_t i = 1; i <= COUNT; i++) {
         struct operation append = LAUNCH("append", SHAPE(1, 1), POINTER(log), VALUE(uint32_t, i));
 
         if (i == STREAM_DEPTH)
             blocker_release(blocker);
-        submit(lane, append);
+        submit(stream, append);
         memset((void *)append.launch.arguments, 0, append.launch.kernel->argument_bytes);
     }
-    drain(lane);
+    drain(stream);
     assert_false(((struct blocker *)blocker.host)->timed_out);
     assert_int_equal(entries[0], COUNT);
     for (uint32_t i = 1; i <= COUNT; i++)
@@ -38,27 +38,28 @@ TEST(a_full_stream_keeps_its_order_and_its_own_arguments)
 TEST(poll_says_nothing_until_the_kernel_ends)
 {
     struct location blocker = host_buffer(1);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
     struct span span;
     unsigned before;
 
-    submit(lane, blocker_of(blocker, 1, TIMEOUT_NS));
+    submit(stream, blocker_of(blocker, 1, TIMEOUT_NS));
     await(blocker_begun(blocker) == 1);
-    assert_false(poll_once(lane, &span));
+    assert_false(poll_once(stream, &span));
     before = notifications;
     blocker_release(blocker);
     if (backend->notifies)
         await(notifications != before);
-    finish_one(lane);
+    finish_one(stream);
 }
 
-static struct span check_times(struct lane *lane, struct operation operation, unsigned timing)
+static struct span check_times(struct rig_stream *stream, struct operation operation,
+                               unsigned timing)
 {
     int64_t before = clock_now(), after;
     struct span span;
 
-    submit_timed(lane, operation, timing);
-    span = finish_one(lane);
+    submit_timed(stream, operation, timing);
+    span = finish_one(stream);
     after = clock_now();
     if (timing & TIME_START)
         assert_in_range(span.start_ns, before, after);
@@ -70,12 +71,12 @@ static struct span check_times(struct lane *lane, struct operation operation, un
 TEST(times_lie_between_submit_and_poll)
 {
     struct location host = host_buffer(MIB), buffer = device_buffer(MIB);
-    struct lane *lane = lane_at(0),
-                *transfers = lane_with((struct stream_spec){ .transfer = true });
+    struct rig_stream *stream = stream_at(0),
+                      *transfers = stream_with((struct stream_spec){ .transfer = true });
 
     for (unsigned timing = TIME_START; timing <= (TIME_START | TIME_END); timing++) {
-        check_times(lane, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS), timing);
-        check_times(lane, fill_of(buffer, MIB, 1), timing);
+        check_times(stream, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS), timing);
+        check_times(stream, fill_of(buffer, MIB, 1), timing);
         check_times(transfers, copy_of(buffer, host, MIB), timing);
     }
 }
@@ -83,7 +84,7 @@ TEST(times_lie_between_submit_and_poll)
 TEST(a_kernel_is_timed_as_no_shorter_than_it_spun)
 {
     struct operation spin = LAUNCH("spin", SHAPE(1, 64), VALUE(int64_t, 5 * MSEC));
-    struct span span = check_times(lane_at(0), spin, TIME_START | TIME_END);
+    struct span span = check_times(stream_at(0), spin, TIME_START | TIME_END);
 
     assert_true(span.end_ns - span.start_ns >= 4900 * USEC); /* the clocks' rates may differ */
 }
@@ -91,14 +92,14 @@ TEST(a_kernel_is_timed_as_no_shorter_than_it_spun)
 TEST(a_transfer_passes_a_kernel_that_holds_the_device)
 {
     struct location blocker = host_buffer(1), host = host_buffer(MIB), buffer = device_buffer(MIB);
-    struct lane *lane = lane_at(0),
-                *transfers = lane_with((struct stream_spec){ .transfer = true });
+    struct rig_stream *stream = stream_at(0),
+                      *transfers = stream_with((struct stream_spec){ .transfer = true });
 
-    submit(lane, blocker_of(blocker, device.cus.count, TIMEOUT_NS / 4));
+    submit(stream, blocker_of(blocker, device.cus.count, TIMEOUT_NS / 4));
     await(blocker_begun(blocker) > 0);
     run(transfers, copy_of(buffer, host, MIB));
     blocker_release(blocker);
-    drain(lane);
+    drain(stream);
     assert_false(((struct blocker *)blocker.host)->timed_out);
 }
 
@@ -151,7 +152,7 @@ static const uint32_t *record_on(struct cu_set cus, unsigned level)
 {
     struct location out = cu_record();
 
-    run(lane_on(cus, level), record_cus_in(out));
+    run(stream_on(cus, level), record_cus_in(out));
     assert_ran_on(out.host, &cus);
     return out.host;
 }
@@ -177,7 +178,7 @@ TEST(a_mask_may_have_gaps)
 TEST(disjoint_masks_run_at_once)
 {
     struct location blocker = host_buffer(1);
-    struct lane *first = lane_on(cu_group(0), 0), *second = lane_on(cu_group(1), 0);
+    struct rig_stream *first = stream_on(cu_group(0), 0), *second = stream_on(cu_group(1), 0);
 
     submit(first, blocker_of(blocker, 1, TIMEOUT_NS / 4));
     await(blocker_begun(blocker) == 1);
@@ -192,7 +193,7 @@ TEST(a_higher_stream_overtakes_blocks_that_have_not_begun)
 {
     const uint32_t blocks = device.cus.count * 2048;
     struct location blocker = host_buffer(1);
-    struct lane *low = lane_at(0), *high = lane_at(top_level());
+    struct rig_stream *low = stream_at(0), *high = stream_at(top_level());
 
     if (top_level() == 0)
         skip();
@@ -213,7 +214,7 @@ TEST(every_block_runs_once_however_often_it_is_overtaken)
     };
     struct location x = host_buffer(N * sizeof(float)), y = host_buffer(N * sizeof(float));
     struct operation noop = LAUNCH("noop", SHAPE(3, 1), NO_ARGUMENTS);
-    struct lane *low = lane_at(0), *high = lane_at(top_level());
+    struct rig_stream *low = stream_at(0), *high = stream_at(top_level());
     struct span span;
 
     for (int i = 0; i < N; i++)
@@ -234,15 +235,15 @@ TEST(as_many_streams_as_promised_all_work)
 {
     const uint32_t count = MIN(device.max_streams, 32);
     struct location out = host_buffer(count * sizeof(uint32_t));
-    struct lane *lanes[32];
+    struct rig_stream *streams[32];
 
     for (uint32_t i = 0; i < count; i++)
-        lanes[i] = lane_at(i % device.priority_levels);
+        streams[i] = stream_at(i % device.priority_levels);
     for (uint32_t i = 0; i < count; i++)
-        submit(lanes[i], LAUNCH("iota", SHAPE(1, 1), POINTER(offset_by(out, i * sizeof(i))),
-                                VALUE(uint32_t, 100 + i), VALUE(uint32_t, 1)));
+        submit(streams[i], LAUNCH("iota", SHAPE(1, 1), POINTER(offset_by(out, i * sizeof(i))),
+                                  VALUE(uint32_t, 100 + i), VALUE(uint32_t, 1)));
     for (uint32_t i = 0; i < count; i++) {
-        drain(lanes[i]);
+        drain(streams[i]);
         assert_int_equal(((uint32_t *)out.host)[i], 100 + i);
     }
 }
@@ -252,23 +253,23 @@ TEST(no_stream_waits_behind_another)
 {
     const uint32_t others = device.max_streams - 1;
     struct location blocker = host_buffer(1);
-    struct lane *lanes[32], *last;
+    struct rig_stream *streams[32], *last;
     struct span span;
 
     if (!backend_is("cuda"))
         skip();
     for (uint32_t i = 0; i < others; i++)
-        lanes[i] = lane_at(i % device.priority_levels);
+        streams[i] = stream_at(i % device.priority_levels);
     for (uint32_t round = 0; round < others + 3; round++) { /* streams come and go in a pool */
-        last = lane_at(round % device.priority_levels);
+        last = stream_at(round % device.priority_levels);
         for (uint32_t i = 0; round == 0 && i < others; i++) {
-            submit(lanes[i], blocker_of(blocker, 1, 2 * SEC));
-            submit(lanes[i], LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
+            submit(streams[i], blocker_of(blocker, 1, 2 * SEC));
+            submit(streams[i], LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
         }
         run(last, LAUNCH("noop", SHAPE(1, 1), NO_ARGUMENTS));
-        lane_close(last);
+        stream_close(last);
         for (uint32_t i = 0; i < others; i++)
-            assert_false(poll_once(lanes[i], &span));
+            assert_false(poll_once(streams[i], &span));
     }
 }
 

@@ -24,19 +24,19 @@ static bool serving;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's and the sanitizer's names. */
 int __lsan_is_turned_off(void);
-void __real_task_run(const struct task *task, struct block_range *range,
-                     const struct block_context *context);
-void __wrap_task_run(const struct task *task, struct block_range *range,
-                     const struct block_context *context);
+void __real_cpu_task_run(const struct cpu_task *task, struct block_range *range,
+                         const struct block_context *context);
+void __wrap_cpu_task_run(const struct cpu_task *task, struct block_range *range,
+                         const struct block_context *context);
 
 /* A kernel may fault by design, so none runs. Copies and fills do: the daemon vouches for them. */
-void __wrap_task_run(const struct task *task, struct block_range *range,
-                     const struct block_context *context)
+void __wrap_cpu_task_run(const struct cpu_task *task, struct block_range *range,
+                         const struct block_context *context)
 {
     if (task->operation.kind == OPERATION_LAUNCH)
         range->first = range->end;
     else
-        __real_task_run(task, range, context);
+        __real_cpu_task_run(task, range, context);
 }
 
 /* The checker cannot see pointers in the flight recorder's mapping, so it waits for the end. */

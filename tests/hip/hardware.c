@@ -28,24 +28,24 @@ static struct cu_set parse_cus(const char *text)
     return cus;
 }
 
-static struct dispatched dispatch_on(struct lane *lane)
+static struct dispatched dispatch_on(struct rig_stream *stream)
 {
-    run(lane, NOOP);
+    run(stream, NOOP);
     return last_dispatch("noop");
 }
 
-/* Starts a blocker on the lane's stream, and returns the blocker once it is running. */
-static struct location start_blocker_on(struct lane *lane, struct location blocker)
+/* Starts a blocker on the stream's stream, and returns the blocker once it is running. */
+static struct location start_blocker_on(struct rig_stream *stream, struct location blocker)
 {
-    submit(lane, blocker_of(blocker, 1, TIMEOUT_NS / 2));
+    submit(stream, blocker_of(blocker, 1, TIMEOUT_NS / 2));
     await(blocker_begun(blocker) == 1);
     return blocker;
 }
 
-static void release_and_drain(struct lane *lane, struct location blocker)
+static void release_and_drain(struct rig_stream *stream, struct location blocker)
 {
     blocker_release(blocker);
-    drain(lane);
+    drain(stream);
     assert_false(((struct blocker *)blocker.host)->timed_out);
 }
 
@@ -71,9 +71,9 @@ TEST(the_chip_is_described_in_real_cus)
 TEST(levels_reach_the_queue_as_priorities)
 {
     assert_int_equal(device.priority_levels, 2);
-    assert_int_equal(dispatch_on(lane_at(0)).priority, QUEUE_LOW);
-    assert_int_equal(dispatch_on(lane_at(1)).priority, QUEUE_HIGH);
-    assert_int_equal(dispatch_on(lane_at(1)).priority, QUEUE_HIGH);
+    assert_int_equal(dispatch_on(stream_at(0)).priority, QUEUE_LOW);
+    assert_int_equal(dispatch_on(stream_at(1)).priority, QUEUE_HIGH);
+    assert_int_equal(dispatch_on(stream_at(1)).priority, QUEUE_HIGH);
 }
 
 TEST(masks_reach_the_queue_in_real_cus_and_lose_their_priority)
@@ -84,7 +84,7 @@ TEST(masks_reach_the_queue_in_real_cus_and_lose_their_priority)
     snprintf(last_pair, sizeof(last_pair), "%u-%u", device.cus.count - 2, device.cus.count - 1);
     assert_false(device.masks_keep_priority);
     for (size_t i = 0; i < ARRAY_SIZE(masks); i++) {
-        struct dispatched seen = dispatch_on(lane_on(parse_cus(masks[i]), 1));
+        struct dispatched seen = dispatch_on(stream_on(parse_cus(masks[i]), 1));
 
         assert_string_equal(seen.cus, masks[i]);
         assert_int_equal(seen.priority, QUEUE_NORMAL);
@@ -115,7 +115,7 @@ TEST(argument_bytes_reach_the_queue)
     const struct kernel *kernel = launch.launch.kernel;
     struct dispatched seen;
 
-    run(lane_at(0), launch);
+    run(stream_at(0), launch);
     seen = last_dispatch("mixed");
     assert_int_equal(strlen(seen.arguments), 2 * kernel->argument_bytes);
     assert_memory_equal(seen.arguments, "ab", 2);
@@ -135,12 +135,12 @@ TEST(argument_bytes_reach_the_queue)
 TEST(a_grid_past_32_bits_of_threads_is_refused_by_name)
 {
     struct operation launch = LAUNCH("noop", SHAPE(1 << 22, 1024), NO_ARGUMENTS);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
     struct reason why;
 
-    assert_int_equal(backend->submit(lane->stream, &launch, TIME_START, &why), -ERANGE);
+    assert_int_equal(backend->submit(stream->handle, &launch, TIME_START, &why), -ERANGE);
     assert_contains(why.text, "2^32 threads");
-    run(lane, NOOP);
+    run(stream, NOOP);
 }
 
 /* By default HIP would make the fifth stream of a priority share the first one's hardware queue. */
@@ -148,16 +148,16 @@ TEST(busy_streams_never_share_a_queue)
 {
     const unsigned count = MIN(device.max_streams, device.cus.count / 2);
     struct location blocker = host_buffer(1);
-    struct lane *lanes[CU_MAX];
+    struct rig_stream *streams[CU_MAX];
 
     for (unsigned i = 0; i < count; i++) {
-        lanes[i] = lane_at(0);
-        submit(lanes[i], blocker_of(blocker, 1, TIMEOUT_NS / 2));
+        streams[i] = stream_at(0);
+        submit(streams[i], blocker_of(blocker, 1, TIMEOUT_NS / 2));
     }
     await(blocker_begun(blocker) == count);
-    assert_int_equal(dispatch_on(lane_at(1)).priority, QUEUE_HIGH);
+    assert_int_equal(dispatch_on(stream_at(1)).priority, QUEUE_HIGH);
     for (unsigned i = 0; i < count; i++)
-        release_and_drain(lanes[i], blocker);
+        release_and_drain(streams[i], blocker);
 }
 
 /* HIP 6 keeps the queues of ordinary streams after they are destroyed. */
@@ -168,17 +168,17 @@ TEST(a_stream_costs_one_queue_at_most_and_none_once_destroyed)
 
     device_buffer(1);
     for (unsigned kind = 0; kind < 3; kind++) {
-        struct lane *lanes[4];
+        struct rig_stream *streams[4];
 
         memset(blocker.host, 0, sizeof(struct blocker));
-        for (unsigned i = 0; i < ARRAY_SIZE(lanes); i++) {
-            lanes[i] = kind < 2 ? lane_at(kind) : lane_on(cu_set_range(2 * i, 2), 0);
-            submit(lanes[i], blocker_of(blocker, 1, TIMEOUT_NS / 2));
+        for (unsigned i = 0; i < ARRAY_SIZE(streams); i++) {
+            streams[i] = kind < 2 ? stream_at(kind) : stream_on(cu_set_range(2 * i, 2), 0);
+            submit(streams[i], blocker_of(blocker, 1, TIMEOUT_NS / 2));
         }
-        assert_in_range(count_queues().alive, ARRAY_SIZE(lanes), ARRAY_SIZE(lanes) + overhead);
-        for (unsigned i = 0; i < ARRAY_SIZE(lanes); i++) {
-            release_and_drain(lanes[i], blocker);
-            lane_close(lanes[i]);
+        assert_in_range(count_queues().alive, ARRAY_SIZE(streams), ARRAY_SIZE(streams) + overhead);
+        for (unsigned i = 0; i < ARRAY_SIZE(streams); i++) {
+            release_and_drain(streams[i], blocker);
+            stream_close(streams[i]);
         }
         assert_in_range(count_queues().alive, 1, overhead);
     }
@@ -187,12 +187,12 @@ TEST(a_stream_costs_one_queue_at_most_and_none_once_destroyed)
 TEST(a_copy_within_host_memory_moves_exactly_its_bytes)
 {
     struct location from = host_buffer(MIB), to = host_buffer(MIB);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
     for (size_t i = 0; i < MIB; i++)
         ((uint8_t *)from.host)[i] = (uint8_t)(i % 251 + 1);
     for (uint64_t bytes = 1; bytes < MIB; bytes = 3 * bytes + 1) {
-        run(lane, copy_of(offset_by(to, 1), offset_by(from, bytes % 7), bytes));
+        run(stream, copy_of(offset_by(to, 1), offset_by(from, bytes % 7), bytes));
         assert_memory_equal(offset_by(to, 1).host, offset_by(from, bytes % 7).host, bytes);
         assert_int_equal(((uint8_t *)to.host)[0] | ((uint8_t *)to.host)[1 + bytes], 0);
     }
@@ -202,18 +202,18 @@ TEST(submit_waits_for_nothing)
 {
     struct location blocker = host_buffer(1), host = host_buffer(2 * MIB),
                     buffer = device_buffer(2 * MIB);
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
 
-    start_blocker_on(lane, blocker);
+    start_blocker_on(stream, blocker);
     for (uint64_t bytes = 1; bytes <= MIB; bytes *= 1024) {
-        submit(lane, copy_of(buffer, host, bytes));
-        submit(lane, copy_of(host, buffer, bytes));
-        submit(lane, copy_of(offset_by(buffer, MIB), buffer, bytes));
-        submit(lane, copy_of(offset_by(host, MIB), host, bytes));
-        submit(lane, fill_of(buffer, bytes, 1));
-        submit(lane, fill_of(host, bytes, 1));
+        submit(stream, copy_of(buffer, host, bytes));
+        submit(stream, copy_of(host, buffer, bytes));
+        submit(stream, copy_of(offset_by(buffer, MIB), buffer, bytes));
+        submit(stream, copy_of(offset_by(host, MIB), host, bytes));
+        submit(stream, fill_of(buffer, bytes, 1));
+        submit(stream, fill_of(host, bytes, 1));
     }
-    release_and_drain(lane, blocker);
+    release_and_drain(stream, blocker);
 }
 
 /*
@@ -251,8 +251,9 @@ static void *use_host_memory(void *unused)
 
 static void check_beside_a_long_kernel(void *(*service)(void *unused))
 {
-    struct lane *slow = lane_on(cu_set_range(0, 4), 0), *other = lane_on(cu_set_range(4, 4), 0);
-    struct lane *low = lane_at(0), *high = lane_at(1);
+    struct rig_stream *slow = stream_on(cu_set_range(0, 4), 0),
+                      *other = stream_on(cu_set_range(4, 4), 0);
+    struct rig_stream *low = stream_at(0), *high = stream_at(1);
     struct location blocker = start_blocker_on(slow, host_buffer(1));
     pthread_t thread;
     void *failure;
@@ -280,17 +281,17 @@ TEST(unpinning_ties_no_stream_to_a_long_kernel)
 
 TEST(device_memory_comes_and_goes_while_a_kernel_runs)
 {
-    struct lane *lane = lane_at(0);
-    struct location blocker = start_blocker_on(lane, host_buffer(1));
+    struct rig_stream *stream = stream_at(0);
+    struct location blocker = start_blocker_on(stream, host_buffer(1));
 
     assert_null(use_device_memory(NULL));
-    release_and_drain(lane, blocker);
+    release_and_drain(stream, blocker);
 }
 
 /* The address of exportable memory must not be reused, because HIP 6.3 can crash on that. */
 TEST(released_memory_goes_back_to_the_driver)
 {
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
     uint64_t wanted = 0;
 
     for (int round = 0; round < 8; round++) {
@@ -299,7 +300,7 @@ TEST(released_memory_goes_back_to_the_driver)
         int fd = -1;
 
         assert_ok(backend->memory_create(&region, &fd, &why));
-        run(lane, fill_of((struct location){ .address = region.address }, 64, 1));
+        run(stream, fill_of((struct location){ .address = region.address }, 64, 1));
         assert_true(fd < 0 || region.address > wanted);
         wanted = region.address;
         backend->memory_release(&region);
@@ -315,16 +316,16 @@ TEST(released_memory_goes_back_to_the_driver)
 TEST(memory_is_unpinned_when_the_call_returns)
 {
     struct region region = { .bytes = 3 * 4096 };
-    struct lane *lane = lane_at(0);
+    struct rig_stream *stream = stream_at(0);
     struct span span;
 
     region.host =
         mmap(NULL, region.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     for (int round = 0; round < 1000; round++) {
         assert_ok(backend->host_pin(&region, &why));
-        submit(lane, LAUNCH("iota", SHAPE(1, 1), POINTER(region), VALUE(uint32_t, 1),
-                            VALUE(uint32_t, 1)));
-        while (!poll_once(lane, &span))
+        submit(stream, LAUNCH("iota", SHAPE(1, 1), POINTER(region), VALUE(uint32_t, 1),
+                              VALUE(uint32_t, 1)));
+        while (!poll_once(stream, &span))
             sched_yield();
         backend->host_unpin(&region);
         /* The stand-in pins by making a second mapping, so that mapping must be gone. */
@@ -343,7 +344,7 @@ TEST(clangs_bundle_loads_and_a_truncated_one_never_reaches_hip)
     assert_refused((struct image){ bundle.data, bundle.bytes / 2 }, "truncated");
     assert_refused((struct image){ code.data, 4096 }, "truncated");
     assert_int_equal(count_events("load"), loads);
-    run(lane_at(0),
+    run(stream_at(0),
         launch_of(kernel_in(load_image(bundle), "append"), SHAPE(1, 1),
                   (struct argument[]){ POINTER(log), VALUE(uint32_t, 7), NO_ARGUMENTS }));
     assert_int_equal(count_events("load"), loads + 1);

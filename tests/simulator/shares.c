@@ -87,7 +87,7 @@ TEST(tiny_deadlines_win_a_tenant_nothing)
         assert_share("patient", 0, 2 * SEC, 50);
 }
 
-TEST(brief_naps_win_a_tenant_nothing)
+TEST(brief_sleeps_win_a_tenant_nothing)
 {
     for_each_play (TENANT("A", ",'weight':25")
                    QUEUE("napper", ",'tenant':'A'")
@@ -124,7 +124,7 @@ int main(void)
         cmocka_unit_test(idle_capacity_is_lent_and_sleeping_earns_nothing),
         cmocka_unit_test(more_queues_win_a_tenant_nothing),
         cmocka_unit_test(tiny_deadlines_win_a_tenant_nothing),
-        cmocka_unit_test(brief_naps_win_a_tenant_nothing),
+        cmocka_unit_test(brief_sleeps_win_a_tenant_nothing),
         cmocka_unit_test(a_cap_binds_on_an_idle_device),
         cmocka_unit_test(lower_work_gets_what_a_cap_leaves),
     };

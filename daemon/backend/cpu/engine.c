@@ -23,24 +23,24 @@
 #define SHORT_RUN_NS (2 * USEC)
 #define CACHE_LINE 64
 
-struct unit {
-    struct engine *engine;
+struct cpu_unit {
+    struct cpu_engine *engine;
     struct block_context context;
-    struct courtesy courtesy;
+    struct host_yield yield;
 };
 
-struct engine {
+struct cpu_engine {
     pthread_mutex_t lock;
     struct list busy;   /* streams with an open task: highest level first, then oldest task */
     struct cu_set idle; /* units that need to be called */
     unsigned unit_count;
-    struct unit *units;
+    struct cpu_unit *units;
     void (*on_progress)(void);
     alignas(CACHE_LINE) atomic_uint generation; /* counts the tasks opened */
 };
 
-struct stream {
-    struct engine *engine;
+struct cpu_stream {
+    struct cpu_engine *engine;
     unsigned level;
     struct cu_set cus;
     unsigned cu_count;
@@ -57,22 +57,22 @@ struct stream {
     unsigned handed_back_count;
     struct block_range *handed_back; /* at most one for each CU, since they are taken first */
 
-    struct task tasks[STREAM_DEPTH];
+    struct cpu_task tasks[STREAM_DEPTH];
 };
 
-static struct engine compute_engine, copy_engine;
+static struct cpu_engine compute_engine, copy_engine;
 
-static struct task *open_task(struct stream *stream)
+static struct cpu_task *current_task(struct cpu_stream *stream)
 {
     return &stream->tasks[stream->finished % STREAM_DEPTH];
 }
 
-static void open_next_task(struct stream *stream)
+static void start_next_task(struct cpu_stream *stream)
 {
-    struct engine *engine = stream->engine;
+    struct cpu_engine *engine = stream->engine;
     struct list *position = &engine->busy;
 
-    list_for_each (other, &engine->busy, struct stream, link) {
+    list_for_each (other, &engine->busy, struct cpu_stream, link) {
         if (other->level < stream->level) {
             position = &other->link;
             break;
@@ -84,9 +84,9 @@ static void open_next_task(struct stream *stream)
 }
 
 /* Takes up to length blocks, but leaves the other CUs their share of the last ones. */
-static bool claim(struct stream *stream, uint64_t length, struct block_range *range)
+static bool claim(struct cpu_stream *stream, uint64_t length, struct block_range *range)
 {
-    uint64_t blocks = open_task(stream)->blocks, first = stream->unclaimed_from, end;
+    uint64_t blocks = current_task(stream)->blocks, first = stream->unclaimed_from, end;
 
     do {
         if (first == blocks)
@@ -98,24 +98,24 @@ static bool claim(struct stream *stream, uint64_t length, struct block_range *ra
 }
 
 /* How many more units the open task could keep busy. */
-static uint64_t room_for_units(struct stream *stream)
+static uint64_t room_for_units(struct cpu_stream *stream)
 {
-    return stream->handed_back_count + (open_task(stream)->blocks - stream->unclaimed_from);
+    return stream->handed_back_count + (current_task(stream)->blocks - stream->unclaimed_from);
 }
 
-static struct stream *join(struct unit *unit, struct block_range *range)
+static struct cpu_stream *join(struct cpu_unit *unit, struct block_range *range)
 {
-    struct engine *engine = unit->engine;
+    struct cpu_engine *engine = unit->engine;
 
-    list_for_each (stream, &engine->busy, struct stream, link) {
+    list_for_each (stream, &engine->busy, struct cpu_stream, link) {
         if (!cu_set_has(&stream->cus, unit->context.cu))
             continue;
         if (stream->handed_back_count > 0)
             *range = stream->handed_back[--stream->handed_back_count];
         else if (!claim(stream, 1, range))
             continue;
-        if (open_task(stream)->span.start_ns == 0)
-            open_task(stream)->span.start_ns = clock_now();
+        if (current_task(stream)->span.start_ns == 0)
+            current_task(stream)->span.start_ns = clock_now();
         stream->members++;
         unit->context.seen_generation = engine->generation;
         return stream;
@@ -125,7 +125,7 @@ static struct stream *join(struct unit *unit, struct block_range *range)
 }
 
 /* Returns whether that finished the task. */
-static bool leave(struct stream *stream, struct block_range rest)
+static bool leave(struct cpu_stream *stream, struct block_range rest)
 {
     if (rest.first < rest.end) {
         assert(stream->handed_back_count < stream->cu_count);
@@ -133,14 +133,14 @@ static bool leave(struct stream *stream, struct block_range rest)
     }
     if (--stream->members > 0 || room_for_units(stream) > 0)
         return false;
-    open_task(stream)->span.end_ns = clock_now();
+    current_task(stream)->span.end_ns = clock_now();
     list_remove(&stream->link);
     if (++stream->finished < stream->submitted)
-        open_next_task(stream);
+        start_next_task(stream);
     return true;
 }
 
-static void pick_idle_units(struct stream *stream, struct cu_set *picked)
+static void pick_idle_units(struct cpu_stream *stream, struct cu_set *picked)
 {
     struct cu_set *idle = &stream->engine->idle;
     uint64_t room = room_for_units(stream);
@@ -160,63 +160,63 @@ static void pick_idle_units(struct stream *stream, struct cu_set *picked)
  * Follows every submission and every choice, since a unit that was called for one stream may have
  * chosen another. Calling comes after unlocking: a woken thread may take this one's core.
  */
-static void unlock_and_call_units(struct engine *engine)
+static void unlock_and_wake_units(struct cpu_engine *engine)
 {
     struct cu_set picked = { 0 };
 
-    list_for_each (stream, &engine->busy, struct stream, link)
+    list_for_each (stream, &engine->busy, struct cpu_stream, link)
         pick_idle_units(stream, &picked);
     pthread_mutex_unlock(&engine->lock);
     cu_set_for_each (cu, &picked)
-        courtesy_call(&engine->units[cu].courtesy);
+        host_yield_wake(&engine->units[cu].yield);
 }
 
 /* Until the task has no more blocks to claim, or another task opens. */
-static void run_blocks(struct unit *unit, struct stream *stream, struct block_range *range)
+static void run_blocks(struct cpu_unit *unit, struct cpu_stream *stream, struct block_range *range)
 {
-    const struct task *task = open_task(stream);
+    const struct cpu_task *task = current_task(stream);
     uint64_t length;
 
     do {
         int64_t start = clock_now(), end;
 
         length = range->end - range->first;
-        task_run(task, range, &unit->context);
+        cpu_task_run(task, range, &unit->context);
         end = clock_now();
         length = end - start < SHORT_RUN_NS ? 2 * length : divide_up(length, 2);
-        courtesy_between_blocks(&unit->courtesy, end);
+        host_yield_between_blocks(&unit->yield, end);
     } while (range->first == range->end && !block_context_stale(&unit->context) &&
              claim(stream, length, range));
 }
 
 static void *unit_main(void *argument)
 {
-    struct unit *unit = argument;
-    struct engine *engine = unit->engine;
-    struct stream *stream = NULL;
+    struct cpu_unit *unit = argument;
+    struct cpu_engine *engine = unit->engine;
+    struct cpu_stream *stream = NULL;
     struct block_range range = { 0 };
 
-    courtesy_enter_thread();
+    host_yield_enter_thread();
     for (;;) {
         bool finished;
 
         pthread_mutex_lock(&engine->lock);
         finished = stream && leave(stream, range);
         stream = join(unit, &range);
-        unlock_and_call_units(engine);
+        unlock_and_wake_units(engine);
         if (finished && engine->on_progress)
             engine->on_progress();
         if (stream)
             run_blocks(unit, stream, &range);
         else
-            courtesy_await_call(&unit->courtesy);
+            host_yield_wait(&unit->yield);
     }
     return NULL;
 }
 
-static int start_unit(struct engine *engine, unsigned cu, const char *name, struct reason *why)
+static int start_unit(struct cpu_engine *engine, unsigned cu, const char *name, struct reason *why)
 {
-    struct unit *unit = &engine->units[cu];
+    struct cpu_unit *unit = &engine->units[cu];
     char thread_name[16];
     pthread_t thread;
     int error;
@@ -238,7 +238,7 @@ static int start_unit(struct engine *engine, unsigned cu, const char *name, stru
     return 0;
 }
 
-static int engine_open(struct engine *engine, const char *name, unsigned unit_count,
+static int engine_open(struct cpu_engine *engine, const char *name, unsigned unit_count,
                        void (*on_progress)(void), struct reason *why)
 {
     int r = 0;
@@ -264,8 +264,8 @@ int cpu_engines_open(unsigned cus, void (*on_progress)(void), struct reason *why
 
 int cpu_stream_create(const struct stream_spec *spec, struct stream **stream, struct reason *why)
 {
-    struct engine *engine = spec->transfer ? &copy_engine : &compute_engine;
-    struct stream *made = calloc(1, sizeof(*made));
+    struct cpu_engine *engine = spec->transfer ? &copy_engine : &compute_engine;
+    struct cpu_stream *made = calloc(1, sizeof(*made));
     struct block_range *handed_back = calloc(engine->unit_count, sizeof(*handed_back));
 
     if (!made || !handed_back) {
@@ -278,12 +278,14 @@ int cpu_stream_create(const struct stream_spec *spec, struct stream **stream, st
     made->cus = spec->masked && !spec->transfer ? spec->cus : cu_set_range(0, engine->unit_count);
     made->cu_count = cu_set_count(&made->cus);
     made->handed_back = handed_back;
-    *stream = made;
+    *stream = (struct stream *)made;
     return 0;
 }
 
-void cpu_stream_destroy(struct stream *stream)
+void cpu_stream_destroy(struct stream *opaque)
 {
+    struct cpu_stream *stream = (struct cpu_stream *)opaque;
+
     /* The unit that finished its last task may not have let go of it yet. */
     pthread_mutex_lock(&stream->engine->lock);
     assert(stream->finished == stream->submitted);
@@ -292,22 +294,26 @@ void cpu_stream_destroy(struct stream *stream)
     free(stream);
 }
 
-int cpu_submit(struct stream *stream, const struct operation *operation, unsigned timing,
+int cpu_submit(struct stream *opaque, const struct operation *operation, unsigned timing,
                struct reason *why)
 {
+    struct cpu_stream *stream = (struct cpu_stream *)opaque;
+
     (void)timing; /* here both times cost next to nothing */
     if (stream->submitted - stream->collected == STREAM_DEPTH)
         return fail(why, -EBUSY, "the stream has %d operations in flight", STREAM_DEPTH);
-    task_init(&stream->tasks[stream->submitted % STREAM_DEPTH], operation);
+    cpu_task_init(&stream->tasks[stream->submitted % STREAM_DEPTH], operation);
     pthread_mutex_lock(&stream->engine->lock);
     if (stream->submitted++ == stream->finished)
-        open_next_task(stream);
-    unlock_and_call_units(stream->engine);
+        start_next_task(stream);
+    unlock_and_wake_units(stream->engine);
     return 0;
 }
 
-int cpu_poll(struct stream *stream, struct span *span, struct reason *why)
+int cpu_poll(struct stream *opaque, struct span *span, struct reason *why)
 {
+    struct cpu_stream *stream = (struct cpu_stream *)opaque;
+
     (void)why; /* a kernel that faults takes the process with it */
     if (stream->collected == stream->finished)
         return 0;

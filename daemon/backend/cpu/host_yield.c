@@ -24,12 +24,12 @@
 #define IDLE_SPIN_NS (50 * USEC)
 
 enum {
-    NOT_CALLED,
+    NOT_WOKEN,
     ASLEEP,
-    CALLED,
+    WOKEN,
 };
 
-void courtesy_enter_thread(void)
+void host_yield_enter_thread(void)
 {
     int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
 
@@ -39,27 +39,27 @@ void courtesy_enter_thread(void)
     thread_prefer_latency();
 }
 
-void courtesy_between_blocks(struct courtesy *courtesy, int64_t now)
+void host_yield_between_blocks(struct host_yield *yield, int64_t now)
 {
-    if (now - courtesy->spinner.yielded_ns >= YIELD_EVERY_NS)
-        spinner_pause(&courtesy->spinner, now);
+    if (now - yield->spinner.yielded_ns >= YIELD_EVERY_NS)
+        spinner_pause(&yield->spinner, now);
 }
 
-void courtesy_await_call(struct courtesy *courtesy)
+void host_yield_wait(struct host_yield *yield)
 {
     int64_t now = clock_now(), until = now + IDLE_SPIN_NS;
-    unsigned expected = NOT_CALLED;
+    unsigned expected = NOT_WOKEN;
 
-    while (courtesy->call != CALLED && now < until && spinner_pause(&courtesy->spinner, now))
+    while (yield->state != WOKEN && now < until && spinner_pause(&yield->spinner, now))
         now = clock_now();
-    atomic_compare_exchange_strong(&courtesy->call, &expected, ASLEEP);
-    while (courtesy->call != CALLED)
-        futex_wait(&courtesy->call, ASLEEP, NEVER);
-    courtesy->call = NOT_CALLED;
+    atomic_compare_exchange_strong(&yield->state, &expected, ASLEEP);
+    while (yield->state != WOKEN)
+        futex_wait(&yield->state, ASLEEP, NEVER);
+    yield->state = NOT_WOKEN;
 }
 
-void courtesy_call(struct courtesy *courtesy)
+void host_yield_wake(struct host_yield *yield)
 {
-    if (atomic_exchange(&courtesy->call, CALLED) == ASLEEP)
-        futex_wake(&courtesy->call);
+    if (atomic_exchange(&yield->state, WOKEN) == ASLEEP)
+        futex_wake(&yield->state);
 }

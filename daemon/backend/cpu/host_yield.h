@@ -7,14 +7,15 @@
 #include "base/spin.h"
 
 /* One for each thread; starts zeroed. */
-struct courtesy {
-    atomic_uint call;
+struct host_yield {
+    atomic_uint state;
     struct spinner spinner;
 };
 
-void courtesy_enter_thread(void);
-void courtesy_between_blocks(struct courtesy *courtesy, int64_t now);
+void host_yield_enter_thread(void);
+void host_yield_between_blocks(struct host_yield *yield, int64_t now);
 
-/* Polls briefly, then sleeps, until another thread's courtesy_call(), which may have come first. */
-void courtesy_await_call(struct courtesy *courtesy);
-void courtesy_call(struct courtesy *courtesy);
+/* Polls briefly, then sleeps, until another thread's host_yield_wake(), which may have come first.
+ */
+void host_yield_wait(struct host_yield *yield);
+void host_yield_wake(struct host_yield *yield);

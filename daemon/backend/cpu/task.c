@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 
-#define PIECE_BYTES (64 * KIB)
+#define MEMORY_BLOCK_BYTES (64 * KIB)
 
 static uint64_t count_blocks(const struct operation *operation)
 {
@@ -17,11 +17,11 @@ static uint64_t count_blocks(const struct operation *operation)
     if (operation->kind == OPERATION_LAUNCH)
         return (uint64_t)grid[0] * grid[1] * grid[2];
     if (operation->kind == OPERATION_COPY)
-        return MAX(divide_up(operation->copy.bytes, PIECE_BYTES), 1);
-    return MAX(divide_up(operation->fill.bytes, PIECE_BYTES), 1);
+        return MAX(divide_up(operation->copy.bytes, MEMORY_BLOCK_BYTES), 1);
+    return MAX(divide_up(operation->fill.bytes, MEMORY_BLOCK_BYTES), 1);
 }
 
-void task_init(struct task *task, const struct operation *operation)
+void cpu_task_init(struct cpu_task *task, const struct operation *operation)
 {
     assert(operation->kind != OPERATION_GRAPH);
     task->operation = *operation;
@@ -72,25 +72,25 @@ static void run_kernel(const struct operation *operation, struct block_range *ra
     } while (range->first < range->end && !block_context_stale(context));
 }
 
-static void run_piece(const struct operation *operation, uint64_t offset)
+static void run_memory_block(const struct operation *operation, uint64_t offset)
 {
     if (operation->kind == OPERATION_COPY)
         memcpy(pointer_to(operation->copy.to.address + offset),
                pointer_to(operation->copy.from.address + offset),
-               MIN(operation->copy.bytes - offset, PIECE_BYTES));
+               MIN(operation->copy.bytes - offset, MEMORY_BLOCK_BYTES));
     else
         memset(pointer_to(operation->fill.to.address + offset), operation->fill.value,
-               MIN(operation->fill.bytes - offset, PIECE_BYTES));
+               MIN(operation->fill.bytes - offset, MEMORY_BLOCK_BYTES));
 }
 
-void task_run(const struct task *task, struct block_range *range,
-              const struct block_context *context)
+void cpu_task_run(const struct cpu_task *task, struct block_range *range,
+                  const struct block_context *context)
 {
     if (task->operation.kind == OPERATION_LAUNCH) {
         run_kernel(&task->operation, range, context);
         return;
     }
     do
-        run_piece(&task->operation, range->first++ * PIECE_BYTES);
+        run_memory_block(&task->operation, range->first++ * MEMORY_BLOCK_BYTES);
     while (range->first < range->end && !block_context_stale(context));
 }

@@ -6,7 +6,7 @@
 #include "daemon/backend/backend.h"
 #include "proto/limits.h"
 
-struct task {
+struct cpu_task {
     struct operation operation;
     uint64_t blocks; /* at least 1; those of a copy or a fill are its pieces */
     struct span span;
@@ -39,8 +39,8 @@ static inline void *pointer_to(uint64_t address)
 }
 
 /* Copies all that it needs. */
-void task_init(struct task *task, const struct operation *operation);
+void cpu_task_init(struct cpu_task *task, const struct operation *operation);
 
 /* Runs at least one block, and leaves in *range those that it did not reach. */
-void task_run(const struct task *task, struct block_range *range,
-              const struct block_context *context);
+void cpu_task_run(const struct cpu_task *task, struct block_range *range,
+                  const struct block_context *context);

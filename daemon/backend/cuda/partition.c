@@ -29,8 +29,8 @@ struct split {
 static struct split split;
 static uint16_t group_of_cu[CU_MAX];
 static unsigned cu_count;
-static bool surveyed;
-static struct region marks; /* a byte for each SM, for the survey */
+static bool sms_mapped;
+static struct region marks; /* a byte for each SM, for the map_sms_to_groups */
 
 static struct list cache = { &cache, &cache }; /* the least recently used first */
 static unsigned cached, in_use;
@@ -142,7 +142,7 @@ static bool fits_layout(const uint16_t *group_of_sm)
  * a kernel on the groups whose number has bit 0 set, then bit 1, and so on: the rounds that reach
  * an SM spell its group. Where the answer does not fit the layout, CUs stay numbered by group.
  */
-static int survey(struct reason *why)
+static int map_sms_to_groups(struct reason *why)
 {
     const unsigned char *marked = marks.host;
     uint16_t group_of_sm[CU_MAX] = { 0 };
@@ -162,7 +162,7 @@ static int survey(struct reason *why)
     }
     if (fits_layout(group_of_sm))
         memcpy(group_of_cu, group_of_sm, sizeof(group_of_cu));
-    surveyed = true;
+    sms_mapped = true;
     return 0;
 }
 
@@ -173,7 +173,7 @@ static int find_groups(const struct cu_set *cus, struct cu_set *groups, struct r
 
     if (cu_set_next(cus, cu_count) != CU_MAX)
         return fail(why, -ENOTSUP, "the driver cannot confine work to those CUs");
-    r = surveyed ? 0 : survey(why);
+    r = sms_mapped ? 0 : map_sms_to_groups(why);
     if (r < 0)
         return r;
 

@@ -12,7 +12,7 @@
 #define FAULT_CHECK_NS MSEC
 
 /* An operation in flight. Its events are made on first use and serve the slot's later tenants. */
-struct slot {
+struct cuda_slot {
     int64_t submitted_ns;
     unsigned timing;
     const struct stamp *stamp; /* a graph's; otherwise NULL */
@@ -20,12 +20,12 @@ struct slot {
     CUevent done;              /* in place of end where its time is not wanted */
 };
 
-struct stream {
+struct cuda_stream {
     CUstream handle;
     struct partition *partition;
     uint64_t submitted, finished;
     int64_t fault_check_ns;
-    struct slot slots[STREAM_DEPTH];
+    struct cuda_slot slots[STREAM_DEPTH];
 };
 
 /* What submit found wrong with the context, for poll to report. */
@@ -34,7 +34,8 @@ static struct {
     struct reason why;
 } context;
 
-static int create_handle(struct stream *stream, const struct stream_spec *spec, struct reason *why)
+static int create_handle(struct cuda_stream *stream, const struct stream_spec *spec,
+                         struct reason *why)
 {
     int priority = cuda_device.lowest_priority - (int)spec->level;
     int r;
@@ -51,7 +52,7 @@ static int create_handle(struct stream *stream, const struct stream_spec *spec, 
 
 int cuda_stream_create(const struct stream_spec *spec, struct stream **stream, struct reason *why)
 {
-    struct stream *made = calloc(1, sizeof(*made));
+    struct cuda_stream *made = calloc(1, sizeof(*made));
     int r;
 
     if (!made)
@@ -62,7 +63,7 @@ int cuda_stream_create(const struct stream_spec *spec, struct stream **stream, s
         free(made);
         return r;
     }
-    *stream = made;
+    *stream = (struct stream *)made;
     return 0;
 }
 
@@ -72,8 +73,10 @@ static void destroy_event(CUevent event)
         cuda.cuEventDestroy(event);
 }
 
-void cuda_stream_destroy(struct stream *stream)
+void cuda_stream_destroy(struct stream *opaque)
 {
+    struct cuda_stream *stream = (struct cuda_stream *)opaque;
+
     for (size_t i = 0; i < STREAM_DEPTH; i++) {
         destroy_event(stream->slots[i].start);
         destroy_event(stream->slots[i].end);
@@ -86,12 +89,12 @@ void cuda_stream_destroy(struct stream *stream)
 
 CUstream cuda_stream_handle(const struct stream *stream)
 {
-    return stream->handle;
+    return ((const struct cuda_stream *)stream)->handle;
 }
 
 struct partition *cuda_stream_partition(const struct stream *stream)
 {
-    return stream->partition;
+    return ((const struct cuda_stream *)stream)->partition;
 }
 
 /* 1 for finished, 0 for not yet, or the fault. */
@@ -103,7 +106,7 @@ static int progress(CUresult answer, struct reason *why)
     return -EIO;
 }
 
-static int submit_plain(CUstream stream, struct slot *slot, const struct operation *operation,
+static int submit_plain(CUstream stream, struct cuda_slot *slot, const struct operation *operation,
                         struct reason *why)
 {
     int r = 0;
@@ -124,10 +127,11 @@ static int submit_plain(CUstream stream, struct slot *slot, const struct operati
     return 0;
 }
 
-int cuda_submit(struct stream *stream, const struct operation *operation, unsigned timing,
+int cuda_submit(struct stream *opaque, const struct operation *operation, unsigned timing,
                 struct reason *why)
 {
-    struct slot *slot = &stream->slots[stream->submitted % STREAM_DEPTH];
+    struct cuda_stream *stream = (struct cuda_stream *)opaque;
+    struct cuda_slot *slot = &stream->slots[stream->submitted % STREAM_DEPTH];
     int r;
 
     assert(stream->submitted - stream->finished < STREAM_DEPTH);
@@ -149,7 +153,7 @@ int cuda_submit(struct stream *stream, const struct operation *operation, unsign
     return 0;
 }
 
-static int poll_graph(struct stream *stream, const struct slot *slot, struct span *span,
+static int poll_graph(struct cuda_stream *stream, const struct cuda_slot *slot, struct span *span,
                       struct reason *why)
 {
     int64_t now;
@@ -167,7 +171,7 @@ static int poll_graph(struct stream *stream, const struct slot *slot, struct spa
     return r;
 }
 
-static int poll_plain(struct slot *slot, struct span *span, struct reason *why)
+static int poll_plain(struct cuda_slot *slot, struct span *span, struct reason *why)
 {
     int r = progress(cuda.cuEventQuery(slot->timing & TIME_END ? slot->end : slot->done), why);
 
@@ -179,9 +183,10 @@ static int poll_plain(struct slot *slot, struct span *span, struct reason *why)
     return r < 0 ? r : 1;
 }
 
-int cuda_poll(struct stream *stream, struct span *span, struct reason *why)
+int cuda_poll(struct stream *opaque, struct span *span, struct reason *why)
 {
-    struct slot *slot = &stream->slots[stream->finished % STREAM_DEPTH];
+    struct cuda_stream *stream = (struct cuda_stream *)opaque;
+    struct cuda_slot *slot = &stream->slots[stream->finished % STREAM_DEPTH];
     int r;
 
     if (context.lost)

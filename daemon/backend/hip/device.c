@@ -129,7 +129,7 @@ static int open_device(const struct backend_options *options, unsigned index,
     if (r == 0)
         r = hip_memory_open(why);
     if (r == 0)
-        host_memory_open();
+        hip_host_memory_open();
     return r;
 }
 

@@ -16,7 +16,7 @@ EMBED_CODE_OBJECTS(host_memory);
 static struct module *module;
 static const struct kernel *copy, *fill;
 
-void host_memory_open(void)
+void hip_host_memory_open(void)
 {
     struct reason for_another_device;
 
@@ -44,8 +44,8 @@ static const struct operation *launch(const struct kernel *kernel, struct locati
     return &storage->operation;
 }
 
-const struct operation *host_memory_replace(const struct operation *operation,
-                                            struct host_launch *storage)
+const struct operation *hip_host_memory_replace(const struct operation *operation,
+                                                struct host_launch *storage)
 {
     if (copy && operation->kind == OPERATION_COPY && operation->copy.to.host &&
         operation->copy.from.host)

@@ -12,8 +12,8 @@ struct host_launch {
 };
 
 /* Loads the kernels, if they were built for this device. */
-void host_memory_open(void);
+void hip_host_memory_open(void);
 
 /* The launch, in *storage, that replaces such a fill or copy. Otherwise the operation itself. */
-const struct operation *host_memory_replace(const struct operation *operation,
-                                            struct host_launch *storage);
+const struct operation *hip_host_memory_replace(const struct operation *operation,
+                                                struct host_launch *storage);

@@ -9,9 +9,9 @@
 #define FIRST_ADDRESS UINT64_C(0x200000000000)
 #define LAST_ADDRESS UINT64_C(0x500000000000)
 
-static uint64_t never_used; /* addresses from here up */
-static hip_stream chores;   /* zeroing and the pool's work */
-static hip_pool pool;       /* NULL where memory is exportable */
+static uint64_t never_used;       /* addresses from here up */
+static hip_stream service_stream; /* zeroing and the pool's work */
+static hip_pool pool;             /* NULL where memory is exportable */
 
 static struct hip_location this_device(void)
 {
@@ -39,7 +39,7 @@ int hip_memory_open(struct reason *why)
         .type = HIP_ALLOCATION_PINNED,
         .location = this_device(),
     };
-    int r = hip_call(why, hipStreamCreateWithPriority, &chores, HIP_STREAM_NON_BLOCKING, 0);
+    int r = hip_call(why, hipStreamCreateWithPriority, &service_stream, HIP_STREAM_NON_BLOCKING, 0);
 
     /* Releases before 6.2 have pools, though they deny it when asked. */
     return r < 0 || can_export() ? r : hip_call(why, hipMemPoolCreate, &pool, &properties);
@@ -55,7 +55,7 @@ static int map(struct region *region, hip_allocation allocation, struct reason *
 
     if (r < 0)
         goto release;
-    lull_await();
+    null_stream_barrier_wait();
     r = hip_call(why, hipMemMap, address, region->bytes, 0, allocation, 0);
     if (r < 0)
         goto unreserve;
@@ -110,7 +110,7 @@ static int allocate_exportable(struct region *region, struct reason *why)
 static int allocate_pooled(struct region *region, struct reason *why)
 {
     void *address = NULL;
-    int r = hip_call(why, hipMallocFromPoolAsync, &address, region->bytes, pool, chores);
+    int r = hip_call(why, hipMallocFromPoolAsync, &address, region->bytes, pool, service_stream);
 
     /* HIP 5 calls it a success when the pool gets nothing. */
     if (r == 0 && !address)
@@ -125,9 +125,9 @@ int hip_memory_create(struct region *region, int *fd, struct reason *why)
 
     if (r < 0)
         return r;
-    r = hip_call(why, hipMemsetAsync, pointer_to(region), 0, region->bytes, chores);
+    r = hip_call(why, hipMemsetAsync, pointer_to(region), 0, region->bytes, service_stream);
     if (r == 0)
-        r = hip_call(why, hipStreamSynchronize, chores);
+        r = hip_call(why, hipStreamSynchronize, service_stream);
     if (r < 0) {
         hip_memory_release(region);
         return r;
@@ -153,12 +153,12 @@ int hip_memory_import(struct region *region, int fd, struct reason *why)
 void hip_memory_release(struct region *region)
 {
     if (pool) {
-        hip.hipFreeAsync(pointer_to(region), chores);
-        hip.hipStreamSynchronize(chores);
+        hip.hipFreeAsync(pointer_to(region), service_stream);
+        hip.hipStreamSynchronize(service_stream);
         hip.hipMemPoolTrimTo(pool, 0); /* before 6.2, a release threshold of 0 does not do it */
         return;
     }
-    lull_await();
+    null_stream_barrier_wait();
     hip.hipMemUnmap(pointer_to(region), region->bytes);
     hip.hipMemRelease(allocation_of(region));
     hip.hipMemAddressFree(pointer_to(region), region->bytes);
@@ -194,15 +194,15 @@ static void do_nothing(hip_stream stream, hip_error status, void *data)
  */
 static void await_retirement(void)
 {
-    if (hip.hipStreamAddCallback(chores, do_nothing, NULL, 0) == HIP_OK)
-        hip.hipStreamSynchronize(chores);
+    if (hip.hipStreamAddCallback(service_stream, do_nothing, NULL, 0) == HIP_OK)
+        hip.hipStreamSynchronize(service_stream);
 }
 
 void hip_host_unpin(struct region *region)
 {
     if (hip_device.traits.unpins_on_null_stream) {
         await_retirement();
-        lull_await();
+        null_stream_barrier_wait();
     }
     hip.hipHostUnregister(region->host);
 }

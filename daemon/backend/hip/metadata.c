@@ -15,7 +15,7 @@ enum {
 };
 
 /* A key of a map, with the type that its value must have. */
-struct field {
+struct metadata_field {
     const char *key;
     msgpack_object_type type;
     msgpack_object_union *value; /* left alone if the key is absent */
@@ -37,11 +37,11 @@ static bool text_is(msgpack_object_str text, const char *string)
 }
 
 /* Ignores unknown keys. Fails on a repeated key, a wrong type, or a number over 32 bits. */
-static bool read_map(const msgpack_object *map, const struct field *fields, size_t count)
+static bool read_map(const msgpack_object *map, const struct metadata_field *fields, size_t count)
 {
     if (map->type != MSGPACK_OBJECT_MAP)
         return false;
-    for (const struct field *field = fields; field < fields + count; field++) {
+    for (const struct metadata_field *field = fields; field < fields + count; field++) {
         bool seen = false;
 
         for (uint32_t i = 0; i < map->via.map.size; i++) {
@@ -64,7 +64,7 @@ static bool read_map(const msgpack_object *map, const struct field *fields, size
 static bool read_parameter(const msgpack_object *map, struct parameter *parameter, bool *hidden)
 {
     msgpack_object_union offset = { .u64 = 0 }, size = { .u64 = 0 }, kind = { .str.size = 0 };
-    const struct field fields[] = {
+    const struct metadata_field fields[] = {
         { ".offset", MSGPACK_OBJECT_POSITIVE_INTEGER, &offset },
         { ".size", MSGPACK_OBJECT_POSITIVE_INTEGER, &size },
         { ".value_kind", MSGPACK_OBJECT_STR, &kind },
@@ -114,7 +114,7 @@ static int read_kernel(const msgpack_object *map, struct kernel *kernel, struct 
 {
     msgpack_object_union name = { .str.size = 0 }, arguments = { .array.size = 0 };
     msgpack_object_union segment = { .u64 = 0 }, shared = { .u64 = 0 }, threads = { .u64 = 0 };
-    const struct field fields[] = {
+    const struct metadata_field fields[] = {
         { ".name", MSGPACK_OBJECT_STR, &name },
         { ".args", MSGPACK_OBJECT_ARRAY, &arguments },
         { ".kernarg_segment_size", MSGPACK_OBJECT_POSITIVE_INTEGER, &segment },
@@ -139,7 +139,7 @@ static int read_kernel(const msgpack_object *map, struct kernel *kernel, struct 
 static int read_root(const msgpack_object *map, struct hip_metadata *metadata, struct reason *why)
 {
     msgpack_object_union target = { .str.size = 0 }, kernels = { .array.size = UINT32_MAX };
-    const struct field fields[] = {
+    const struct metadata_field fields[] = {
         { "amdhsa.target", MSGPACK_OBJECT_STR, &target },
         { "amdhsa.kernels", MSGPACK_OBJECT_ARRAY, &kernels },
     };

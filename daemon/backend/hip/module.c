@@ -7,13 +7,13 @@
 #include "daemon/backend/hip/image.h"
 #include "daemon/kernels/embed.h"
 
-struct loaded_module {
+struct hip_loaded_module {
     struct module module;
     struct hip_image image; /* HIP goes on pointing into it */
     hip_module handle;
 };
 
-static int load_image(struct loaded_module *loaded, const void *data, size_t bytes,
+static int load_image(struct hip_loaded_module *loaded, const void *data, size_t bytes,
                       struct reason *why)
 {
     struct hip_metadata *metadata = &loaded->image.metadata;
@@ -39,7 +39,7 @@ static int load_image(struct loaded_module *loaded, const void *data, size_t byt
 }
 
 /* A device for which none were built gets an empty module, and still runs its clients' kernels. */
-static int load_builtin(struct loaded_module *loaded, struct reason *why)
+static int load_builtin(struct hip_loaded_module *loaded, struct reason *why)
 {
     const char *target = hip_device.properties.target;
     const struct embedded_file *file;
@@ -52,7 +52,7 @@ static int load_builtin(struct loaded_module *loaded, struct reason *why)
 
 int hip_module_load(const void *image, size_t bytes, struct module **module, struct reason *why)
 {
-    struct loaded_module *loaded = calloc(1, sizeof(*loaded));
+    struct hip_loaded_module *loaded = calloc(1, sizeof(*loaded));
     int r;
 
     if (!loaded)
@@ -69,7 +69,7 @@ int hip_module_load(const void *image, size_t bytes, struct module **module, str
 /* HIP does not wait for the module's kernels, but gpuarbd keeps a module while any job uses it. */
 void hip_module_unload(struct module *module)
 {
-    struct loaded_module *loaded = container_of(module, struct loaded_module, module);
+    struct hip_loaded_module *loaded = container_of(module, struct hip_loaded_module, module);
 
     if (loaded->handle)
         hip.hipModuleUnload(loaded->handle);

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-#define LOOK_EVERY_NS (100 * USEC)
+#define POLL_EVERY_NS (100 * USEC)
 #define QUICK_NS (1 * MSEC)
 #define TIMEOUT_NS (5 * SEC)
 
@@ -16,7 +16,7 @@ enum {
 static atomic_uint epoch;
 static atomic_uint in_flight[2];
 
-unsigned lull_work_began(void)
+unsigned null_stream_barrier_enter(void)
 {
     unsigned ticket = epoch % 2;
 
@@ -24,12 +24,12 @@ unsigned lull_work_began(void)
     return ticket;
 }
 
-void lull_work_ended(unsigned ticket)
+void null_stream_barrier_leave(unsigned ticket)
 {
     in_flight[ticket]--;
 }
 
-void lull_await(void)
+void null_stream_barrier_wait(void)
 {
     int64_t now = clock_now(), give_up = now + TIMEOUT_NS;
 
@@ -38,7 +38,7 @@ void lull_await(void)
         int64_t start = now;
 
         for (; in_flight[older] > 0 && now < give_up; now = clock_now())
-            sleep_until(now + LOOK_EVERY_NS);
+            sleep_until(now + POLL_EVERY_NS);
         if (now - start <= QUICK_NS)
             return;
     }

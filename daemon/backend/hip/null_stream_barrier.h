@@ -9,8 +9,8 @@
 #pragma once
 
 /* Runner: around each operation on a masked stream. The first gives the ticket for the second. */
-unsigned lull_work_began(void);
-void lull_work_ended(unsigned ticket);
+unsigned null_stream_barrier_enter(void);
+void null_stream_barrier_leave(unsigned ticket);
 
 /* Service thread. Returns when that work is absent or ends quickly, or when no lull has come. */
-void lull_await(void);
+void null_stream_barrier_wait(void);

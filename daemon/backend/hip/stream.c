@@ -18,24 +18,24 @@
 
 struct priority_stream {
     hip_stream handle;
-    const struct stream *borrower;
+    const struct hip_backend_stream *borrower;
 };
 
 /* An operation in flight. Its events are made on first use, and serve those that come after. */
-struct slot {
+struct hip_slot {
     int64_t submitted_ns;
     unsigned timing;
-    unsigned lull_ticket;
+    unsigned barrier_ticket;
     void *start, *end;
 };
 
-struct stream {
+struct hip_backend_stream {
     struct priority_stream *shared; /* NULL where it can use none */
     hip_stream own;                 /* made when first needed */
     hip_stream current;
     struct cu_set cus;
     uint64_t submitted, finished;
-    struct slot slots[STREAM_DEPTH];
+    struct hip_slot slots[STREAM_DEPTH];
 };
 
 static int elapsed(float *ms, void *from, void *to, struct reason *why)
@@ -57,7 +57,7 @@ static int make_priority_stream(unsigned level, struct reason *why)
                     HIP_STREAM_NON_BLOCKING, level > 0 ? greatest : least);
 }
 
-static int make_own(struct stream *stream, struct reason *why)
+static int make_own(struct hip_backend_stream *stream, struct reason *why)
 {
     uint32_t mask[CU_MAX / 32];
     uint32_t words = hip_mask_words(&hip_device.traits, &hip_device.chip.cus, &stream->cus, mask);
@@ -67,7 +67,7 @@ static int make_own(struct stream *stream, struct reason *why)
 
 int hip_stream_create(const struct stream_spec *spec, struct stream **stream, struct reason *why)
 {
-    struct stream *made;
+    struct hip_backend_stream *made;
     /* HIP takes any mask, and a queue with no CU hangs. */
     int r = spec->masked ? check_mask(&hip_device.chip.cus, &spec->cus, why) : 0;
 
@@ -87,12 +87,14 @@ int hip_stream_create(const struct stream_spec *spec, struct stream **stream, st
         free(made);
         return r;
     }
-    *stream = made;
+    *stream = (struct stream *)made;
     return 0;
 }
 
-void hip_stream_destroy(struct stream *stream)
+void hip_stream_destroy(struct stream *opaque)
 {
+    struct hip_backend_stream *stream = (struct hip_backend_stream *)opaque;
+
     for (size_t i = 0; i < STREAM_DEPTH; i++) {
         if (stream->slots[i].start)
             hip.hipEventDestroy(stream->slots[i].start);
@@ -104,13 +106,13 @@ void hip_stream_destroy(struct stream *stream)
     free(stream);
 }
 
-static bool is_idle(const struct stream *stream)
+static bool is_idle(const struct hip_backend_stream *stream)
 {
     return stream->finished == stream->submitted;
 }
 
 /* Only an idle stream moves, so its order is safe. */
-static int choose_queue(struct stream *stream, struct reason *why)
+static int choose_queue(struct hip_backend_stream *stream, struct reason *why)
 {
     int r;
 
@@ -178,10 +180,11 @@ static int record(void **event, hip_stream queue, struct reason *why)
     return hip_call(why, hipEventRecord, *event, queue);
 }
 
-int hip_submit(struct stream *stream, const struct operation *operation, unsigned timing,
+int hip_submit(struct stream *opaque, const struct operation *operation, unsigned timing,
                struct reason *why)
 {
-    struct slot *slot = &stream->slots[stream->submitted % STREAM_DEPTH];
+    struct hip_backend_stream *stream = (struct hip_backend_stream *)opaque;
+    struct hip_slot *slot = &stream->slots[stream->submitted % STREAM_DEPTH];
     struct host_launch replacement;
     int r = is_idle(stream) ? choose_queue(stream, why) : 0;
 
@@ -191,21 +194,21 @@ int hip_submit(struct stream *stream, const struct operation *operation, unsigne
     if (r == 0 && timing & TIME_START)
         r = record(&slot->start, stream->current, why);
     if (r == 0)
-        r = enqueue(stream->current, host_memory_replace(operation, &replacement), why);
+        r = enqueue(stream->current, hip_host_memory_replace(operation, &replacement), why);
     if (r < 0)
         return r;
 
     /* The operation cannot be taken back, and without an event its end would never be seen. */
     record(&slot->end, stream->current, &lost);
     if (stream->current == stream->own)
-        slot->lull_ticket = lull_work_began();
+        slot->barrier_ticket = null_stream_barrier_enter();
     else
         stream->shared->borrower = stream;
     stream->submitted++;
     return 0;
 }
 
-static int read_times(struct slot *slot, struct span *span, struct reason *why)
+static int read_times(struct hip_slot *slot, struct span *span, struct reason *why)
 {
     return event_clock_span(&event_clock, slot->timing & TIME_START ? &slot->start : &slot->end,
                             slot->timing & TIME_END ? &slot->end : &slot->start,
@@ -213,9 +216,10 @@ static int read_times(struct slot *slot, struct span *span, struct reason *why)
 }
 
 /* HIP 6 and older abort the process on a fault. HIP 7 answers with an error, and calls nothing. */
-int hip_poll(struct stream *stream, struct span *span, struct reason *why)
+int hip_poll(struct stream *opaque, struct span *span, struct reason *why)
 {
-    struct slot *slot = &stream->slots[stream->finished % STREAM_DEPTH];
+    struct hip_backend_stream *stream = (struct hip_backend_stream *)opaque;
+    struct hip_slot *slot = &stream->slots[stream->finished % STREAM_DEPTH];
     hip_error answer;
 
     if (lost.text[0])
@@ -232,7 +236,7 @@ int hip_poll(struct stream *stream, struct span *span, struct reason *why)
 
     stream->finished++;
     if (stream->current == stream->own)
-        lull_work_ended(slot->lull_ticket);
+        null_stream_barrier_leave(slot->barrier_ticket);
     else if (is_idle(stream))
         stream->shared->borrower = NULL;
     return 1;
