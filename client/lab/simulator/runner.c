@@ -47,7 +47,7 @@ static enum step_division division_of(const struct paced_job *paced, const struc
     /* The gate cannot slice a kernel. It divides a transfer only if the hardware cannot preempt. */
     if (is_gated(paced))
         return is_transfer(step) && pacer_gate_paces(&paced->grant) && !paced->grant.preemptible
-                   ? DIVIDE_BY_SIZE
+                   ? DIVIDE_BY_COST
                    : DIVIDE_NEVER;
     if (step->kind != TRACE_KERNEL)
         return DIVIDE_BY_SIZE;
