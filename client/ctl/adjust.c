@@ -8,7 +8,7 @@
 #include "client/ctl/status.h"
 #include "proto/limits.h"
 
-/* What status could have printed as an id is one. Anything else is a name. */
+/* The word is an id if it is a number exactly as status prints one. Anything else is a name. */
 static int choose_queue(Gpuarb__Adjust *adjust, const char *word, struct reason *why)
 {
     char canonical[24];
@@ -104,7 +104,7 @@ static int run_plain_action(const struct invocation *invocation, Gpuarb__Adjust_
     Gpuarb__Adjust adjust = GPUARB__ADJUST__INIT;
 
     adjust.action_case = action;
-    adjust.pause = &empty; /* in one union with resume and cancel */
+    adjust.pause = &empty; /* shares a union with resume and cancel, so it sets those too */
     return run_adjust(invocation, &adjust, why);
 }
 

@@ -1,4 +1,4 @@
-/* `gpuarbctl run`: sets the environment for the gate, and becomes the program. */
+/* `gpuarbctl run` sets up the environment for the gate, and then executes the program. */
 #include <dlfcn.h>
 #include <gpuarb.h>
 #include <limits.h>
@@ -19,7 +19,7 @@ enum {
 };
 _Static_assert((int)OPTION_COUNT <= COMMAND_OPTIONS_MAX, "raise COMMAND_OPTIONS_MAX");
 
-/* As a shell has them. */
+/* The exit statuses that a shell gives for these failures. */
 enum {
     EXIT_NOT_EXECUTABLE = 126,
     EXIT_NOT_FOUND = 127,
@@ -47,7 +47,7 @@ static int set_flag(const char *name, bool set, struct reason *why)
     return set_variable(name, set ? "1" : NULL, why);
 }
 
-/* Last, so that the program's own keep their places. */
+/* Appends to a colon-separated variable, so that the existing entries keep their precedence. */
 static int add_to_list(const char *name, const char *item, struct reason *why)
 {
     const char *list = getenv(name);
@@ -63,7 +63,7 @@ static int add_to_list(const char *name, const char *item, struct reason *why)
     return r;
 }
 
-/* The dynamic loader has already found our library, in build/ or wherever it was installed. */
+/* The gate is installed beside libgpuarb-client, which the dynamic loader has already found. */
 static int find_gate(char path[PATH_MAX], struct reason *why)
 {
     char expected[PATH_MAX];
@@ -79,7 +79,9 @@ static int find_gate(char path[PATH_MAX], struct reason *why)
     return realpath(expected, path) ? 0 : fail_errno(why, "cannot find the gate at %s", expected);
 }
 
-/* A space would split the path in $LD_PRELOAD, but does not in $LD_LIBRARY_PATH. */
+/*
+ * A space would split a path in $LD_PRELOAD, so the folder of such a path goes in $LD_LIBRARY_PATH.
+ */
 static int preload_gate(struct reason *why)
 {
     const char *preloaded = getenv("LD_PRELOAD");
@@ -101,7 +103,7 @@ static int preload_gate(struct reason *why)
     return r < 0 ? r : add_to_list("LD_PRELOAD", GATE_FILE, why);
 }
 
-/* The program may change its directory before it first needs the daemon. */
+/* Passes an absolute path, because the program may change directory before it connects. */
 static int pass_socket(const char *socket, struct reason *why)
 {
     char folder[PATH_MAX], path[2 * PATH_MAX];
@@ -131,7 +133,7 @@ static int pass_contract(const Gpuarb__Contract *contract, struct reason *why)
     return set_variable(GATE_CONTRACT_VARIABLE, hex, why);
 }
 
-/* `python train.py` is better known as train.py. */
+/* Returns the queue's default name: the program's, or the script's for `python train.py`. */
 static const char *usual_name(char *const *words)
 {
     const char *program = basename(words[0]);

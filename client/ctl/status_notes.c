@@ -1,4 +1,4 @@
-/* What status warns of, about one queue. */
+/* The warnings that status shows for a queue. */
 #include <inttypes.h>
 
 #include "base/units.h"

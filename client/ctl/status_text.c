@@ -13,7 +13,9 @@ static void add_count(struct table *table, uint64_t count)
     table_add(table, "%" PRIu64, count);
 }
 
-/* These two leave the cell empty for 0, which lets an optional column go. */
+/*
+ * This function and the next leave the cell empty for 0, so that an optional column can be hidden.
+ */
 static void add_rare_count(struct table *table, uint64_t count)
 {
     table_add(table, "%.0" PRIu64, count);

@@ -65,5 +65,6 @@ void gate_log(const char *format, ...)
 void gate_fatal(const struct reason *why)
 {
     gate_log("%s", why->text);
-    _exit(EXIT_FAILURE); /* exit() would run the driver's teardown from within one of its calls */
+    /* exit() would run the driver's teardown from inside one of the driver's own calls. */
+    _exit(EXIT_FAILURE);
 }

@@ -1,4 +1,4 @@
-/* The gate's settings, and its few words on standard error. */
+/* The settings that the gate reads from the environment, and its messages on standard error. */
 #pragma once
 
 #include <limits.h>
@@ -9,15 +9,15 @@
 
 struct gate_settings {
     unsigned char contract[GATE_CONTRACT_BYTES_MAX];
-    size_t contract_bytes; /* 0 if there is none */
-    char socket[PATH_MAX]; /* empty for the usual places */
+    size_t contract_bytes; /* 0 if the environment holds no contract */
+    char socket[PATH_MAX]; /* empty: search the default paths */
     bool strict, may_overlap, needs_mps, debug;
 };
 
-/* As they were at start-up: a program may clear its environment. */
+/* Returns the settings as they were at start-up, because a program may clear its environment. */
 const struct gate_settings *gate_settings(void);
 
-/* For socket_connect(). */
+/* Returns the path to give socket_connect(), which is NULL for the default paths. */
 static inline const char *gate_socket_path(void)
 {
     return gate_settings()->socket[0] ? gate_settings()->socket : NULL;
@@ -25,5 +25,5 @@ static inline const char *gate_socket_path(void)
 
 PRINTF_LIKE(1, 2) void gate_log(const char *format, ...);
 
-/* Ends the program with status 1. */
+/* Prints the reason, and ends the program with status 1. */
 _Noreturn void gate_fatal(const struct reason *why);

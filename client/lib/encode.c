@@ -94,7 +94,7 @@ static int encode_arguments(const struct gpuarb_step *step, struct arena *arena,
     return 0;
 }
 
-/* Returns how many sizes to send: up to the last that is set, with 1 for any unset before it. */
+/* Returns how many sizes to send: up to the last that is set. An unset size before it becomes 1. */
 static size_t encode_sizes(const uint32_t sizes[3], uint32_t storage[3])
 {
     size_t count = 0;
@@ -177,7 +177,10 @@ static int check_step_flags(const struct gpuarb_step *step, struct reason *why)
     return check_flags(step->flags, GPUARB_SLICEABLE, "gpuarb_step", why);
 }
 
-/* The caller's array has the stride of the caller's header, which the first step gives. */
+/*
+ * The caller may have been compiled with another version of struct gpuarb_step, so the array's
+ * stride is the size in its first step.
+ */
 static int encode_step(const struct gpuarb_step *steps, size_t index, struct arena *arena,
                        struct encoded_step *storage, struct reason *why)
 {
@@ -226,7 +229,7 @@ int encode_steps(const struct gpuarb_step *steps, size_t count, struct arena *ar
     return 0;
 }
 
-/* Within these limits a start fits one packet, and so keeps its place in the ring. */
+/* Within these limits a Start message fits in one packet, so it keeps its order in the ring. */
 static int encode_patches(const struct gpuarb_patch *patches, size_t count, struct arena *arena,
                           struct encoded_job *encoded, struct reason *why)
 {

@@ -1,6 +1,7 @@
 /*
- * The public structs as messages. A message points into the caller's structs and into the arena.
- * These check only what the wire cannot carry; the daemon judges the rest.
+ * Turns the public structs into protobuf messages. A message points into the caller's structs and
+ * into the arena. These functions refuse only what a message cannot carry; the daemon checks the
+ * rest.
  */
 #pragma once
 
@@ -12,7 +13,10 @@
 int encode_steps(const struct gpuarb_step *steps, size_t count, struct arena *arena,
                  Gpuarb__Step ***messages, struct reason *why);
 
-/* A Job and what it points to, so that a start without patches allocates nothing. */
+/*
+ * A Job message with storage for its mask, so that starting a job without patches allocates
+ * nothing.
+ */
 struct encoded_job {
     Gpuarb__Job job;
     Gpuarb__CuMask mask;
@@ -20,6 +24,6 @@ struct encoded_job {
     size_t patch_count;
 };
 
-/* All but the number and the release. options is the caller's, and may be NULL. */
+/* Fills all of the Job except its number and release time. options may be NULL. */
 int encode_job(const struct gpuarb_job_options *options, struct arena *arena,
                struct encoded_job *encoded, struct reason *why);

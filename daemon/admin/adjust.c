@@ -72,7 +72,8 @@ static int amend(struct request *request, struct queue *queue, const Gpuarb__Ame
     if (amendment->n_fields == 0)
         return fail(why, -EINVAL, "the amendment names no field to change");
     terms_describe(&queue->terms, &wanted, &mask);
-    wanted.overlap &= !queue->terms.overlap_is_automatic; /* it returns if the new terms allow */
+    /* Automatic overlap is dropped here. queue_amend() restores it if the new terms allow. */
+    wanted.overlap &= !queue->terms.overlap_is_automatic;
     for (size_t i = 0; r == 0 && i < amendment->n_fields; i++) {
         r = take_field(&wanted, given, amendment->fields[i], why);
         settled |= strcmp(amendment->fields[i], "overlap") == 0;
@@ -83,7 +84,7 @@ static int amend(struct request *request, struct queue *queue, const Gpuarb__Ame
     return r != 0 ? r : queue_amend(queue, &terms, why);
 }
 
-/* Returns how many were not on their way out already. */
+/* Returns the number of jobs cancelled, not counting those that were already ending. */
 static uint64_t cancel_jobs(struct queue *queue)
 {
     uint64_t count = 0;
@@ -114,7 +115,7 @@ static int act(struct request *request, struct queue *queue, Gpuarb__Adjusted *a
     }
 }
 
-int handle_adjust(struct request *request)
+int adjust_handle_request(struct request *request)
 {
     Gpuarb__Adjusted adjusted = GPUARB__ADJUSTED__INIT;
     Gpuarb__Reply reply = GPUARB__REPLY__INIT;

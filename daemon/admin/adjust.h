@@ -1,6 +1,6 @@
-/* Acts on a live queue, which need not be the asker's own: set, pause, resume and cancel. */
+/* Sets terms on, pauses, resumes or cancels a live queue, which may belong to another client. */
 #pragma once
 
 #include "daemon/connection/handler.h"
 
-request_handler handle_adjust;
+request_handler adjust_handle_request;

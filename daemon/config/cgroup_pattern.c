@@ -20,7 +20,7 @@ int cgroup_pattern_check(const char *pattern, struct reason *why)
     return 0;
 }
 
-/* Each is followed by a slash, and the last of those is taken off at the end. */
+/* Appends a star's text and a slash. cgroup_pattern_match() removes the final slash. */
 static void capture(struct cgroup_captures *captures, const char *from, const char *to)
 {
     size_t used = strlen(captures->text);
@@ -28,7 +28,9 @@ static void capture(struct cgroup_captures *captures, const char *from, const ch
     snprintf(captures->text + used, sizeof(captures->text) - used, "%.*s/", (int)(to - from), from);
 }
 
-/* The text after the last star ends the name. That after any other is taken where it first comes.
+/*
+ * Matches one component of a path. The literal text after the last star must end the name. The text
+ * after any other star matches at its first occurrence.
  */
 static bool match_name(const char *pattern, const char *name, const char *end,
                        struct cgroup_captures *captures)

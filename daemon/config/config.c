@@ -18,7 +18,10 @@
 const char *const backend_choices[] = { "auto", "hip", "cuda", "cpu", NULL };
 static const char *const log_levels[] = { "error", "warning", "info", "debug", NULL };
 
-/* Polling keeps up to three busy. Under a tight quota it would get the daemon throttled. */
+/*
+ * Polling keeps up to three CPUs busy. Under a tight CPU quota, that would get the daemon
+ * throttled.
+ */
 static bool has_cpus_to_spare(void)
 {
     const unsigned plenty = 8;
@@ -142,7 +145,7 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
     return r < 0 ? r : rules_read(rules, &config->rules, culprit, why);
 }
 
-/* *line is that of a mistake, or 0 where it has none. */
+/* After an error, *line is the line at fault, or 0 if the error has no line. */
 static int read_text(struct config *config, const char *text, size_t size, unsigned *line,
                      struct reason *why)
 {

@@ -11,24 +11,24 @@
 
 #define SYSTEM_CONFIG "/etc/gpuarb/gpuarbd.json"
 
-/* Each ends with NULL. */
+/* The list of names ends with NULL. */
 extern const char *const backend_choices[];
 
 struct config {
-    char path[PATH_MAX]; /* empty for the defaults */
-    struct cJSON *tree;  /* the strings point into it */
+    char path[PATH_MAX]; /* empty if no file was read */
+    struct cJSON *tree;  /* the parsed file, which the strings below point into */
     const char *socket;  /* NULL: the default for this user */
     const char *backend;
     const struct policy *policy;
     int log_level;
-    const char *devices[DEVICES_MAX]; /* none: all */
+    const char *devices[DEVICES_MAX]; /* if there are none, every device is used */
     size_t device_count;
     int64_t release_threshold;
     int64_t flight_recorder_bytes;
     int64_t worker_idle_ns;
     int64_t driver_timeout_ns;
     int64_t stop_timeout_ns;
-    int64_t silence_timeout_ns; /* a runner with no sign of life for this long holds nobody */
+    int64_t silence_timeout_ns; /* a runner with no heartbeat for this long holds no other queue */
     int64_t default_timeout_ns;
     int64_t max_blocking_ns;
     bool auto_poll;
@@ -38,6 +38,6 @@ struct config {
     struct rules rules;
 };
 
-/* A NULL path gives the defaults. Call config_free() whatever comes back. */
+/* A NULL path gives the defaults. Call config_free() afterwards, even after an error. */
 int config_load(struct config *config, const char *path, struct reason *why);
 void config_free(struct config *config);

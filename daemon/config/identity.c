@@ -13,7 +13,7 @@
 
 #define PF_EXITING 0x4 /* among the flags in /proc/PID/stat */
 
-/* How the kernel declines a pidfd for a process that has been reaped. */
+/* The kernel gives these errors when asked for a pidfd of a process that has been reaped. */
 static bool means_gone(int error)
 {
     return error == ESRCH || error == EINVAL;
@@ -27,11 +27,11 @@ int identity_open_pidfd(const struct peer_identity *identity)
     if (getsockopt(identity->socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) == 0)
         return pidfd;
     if (means_gone(errno))
-        return -1; /* its pid may be another's by now */
+        return -1; /* another process may have the pid by now */
     return (int)syscall(SYS_pidfd_open, identity->peer.pid, 0);
 }
 
-/* The caller frees *text whatever comes back. */
+/* Reads /proc/PID/name. The caller frees *text, even after an error. */
 static int read_proc(const struct peer_identity *identity, const char *name, char **text,
                      struct reason *why)
 {
@@ -115,7 +115,7 @@ int identity_in_group(struct peer_identity *identity, gid_t group, struct reason
     return 0;
 }
 
-/* The flags are the seventh field after the name, which may itself hold anything. */
+/* In /proc/PID/stat the flags are the seventh field after the name, which may contain any byte. */
 static bool says_exiting(const char *stat)
 {
     const char *field = strrchr(stat, ')');
@@ -125,7 +125,10 @@ static bool says_exiting(const char *stat)
     return !field || strtoul(field, NULL, 10) & PF_EXITING;
 }
 
-/* A process on its way out reads as in the root cgroup, and then its pid may pass to another. */
+/*
+ * An exiting process appears to be in the root cgroup, and a dead process's pid may be reused. So a
+ * cgroup read from /proc counts only if the process is still alive afterwards.
+ */
 static int check_alive(const struct peer_identity *identity, struct reason *why)
 {
     char *stat = NULL;
@@ -141,7 +144,7 @@ static int check_alive(const struct peer_identity *identity, struct reason *why)
     return r;
 }
 
-/* From lines of "ID:CONTROLLERS:PATH", in place. */
+/* Reduces each line of "ID:CONTROLLERS:PATH" to its path, in place. */
 static int keep_paths(char *text, struct reason *why)
 {
     char *kept = text;

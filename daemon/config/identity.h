@@ -1,4 +1,4 @@
-/* Who a client is, as far as the rules ask. Each fact is learnt once, and then never changes. */
+/* The facts about a client that rules match on. Each is read when first needed, and then cached. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,16 +11,16 @@ struct peer_identity {
     int socket; /* borrowed; -1 for a caller of the kernel module */
 
     bool knows_groups;
-    gid_t *groups; /* the supplementary ones */
+    gid_t *groups; /* the supplementary groups */
     size_t group_count;
-    char *cgroups; /* its path in each hierarchy, each ended by a newline; NULL until needed */
+    char *cgroups; /* one line for each hierarchy, with the process's path; NULL until read */
 };
 
-/* 1 or 0, or an error if it cannot be told. */
+/* Returns 1 if the client is in the group, 0 if not, or an error if its groups cannot be read. */
 int identity_in_group(struct peer_identity *identity, gid_t group, struct reason *why);
 int identity_read_cgroups(struct peer_identity *identity, struct reason *why);
 
-/* For the peer's process. -1 where there is none to be had. */
+/* Returns a pidfd for the client's process, or -1 with errno set. */
 int identity_open_pidfd(const struct peer_identity *identity);
 
 void identity_clear(struct peer_identity *identity);

@@ -1,4 +1,4 @@
-/* What each of the kernel module's locks stands for: the configuration's "locks". */
+/* The configuration's "locks": the device and CUs that each lock of the kernel module guards. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -7,14 +7,14 @@
 #include "kernel-module-shim/uapi.h"
 #include "proto/limits.h"
 
-/* Zeroed before it is filled, so that memcmp() can compare two. */
+/* A target is zeroed before it is filled, so that memcmp() can compare two. */
 struct lock_target {
     char device[NAME_MAX_BYTES + 1];
     struct cu_set cus; /* empty: all */
 };
 
 struct lock_targets {
-    size_t count; /* 0: each device in turn. Otherwise further locks go round the list again. */
+    size_t count; /* lock N gets list[N % count]; if count is 0, locks take the devices in turn */
     struct lock_target list[SHIM_LOCKS];
 };
 

@@ -18,7 +18,10 @@ bool rules_trust_uid(uid_t uid)
     return uid == 0 || uid == geteuid();
 }
 
-/* 1, 0 or an error. What costs more to learn is asked only if the rest matches. */
+/*
+ * Returns 1 if the rule matches the client, 0 if not, or an error. Groups and cgroups cost system
+ * calls to read, so they are read only if the cheaper conditions match.
+ */
 static int matches(const struct rule *rule, struct peer_identity *identity,
                    struct cgroup_captures *captures, struct reason *why)
 {
@@ -38,8 +41,9 @@ static int matches(const struct rule *rule, struct peer_identity *identity,
 }
 
 /*
- * Users go by number, since looking up a name can block. A name that is too long is refused rather
- * than cut, which could make one tenant of two. No rule's "tenant" or "name" has a colon.
+ * A tenant's name holds the uid, because looking up a user's name can block. A name that is too
+ * long is refused, because truncating it could merge two tenants. Generated names contain a colon
+ * and a rule's "tenant" cannot, so the two never collide.
  */
 static int name_tenant(struct rule_match *match, uid_t uid, const struct cgroup_captures *captures,
                        struct reason *why)
@@ -62,7 +66,9 @@ static int name_tenant(struct rule_match *match, uid_t uid, const struct cgroup_
     return 0;
 }
 
-/* Root in a container is not the machine's administrator, so a cgroup's rule must say that it is.
+/*
+ * Root in a container is not the machine's administrator. So a rule with a cgroup makes
+ * administrators only if it has "admin": true.
  */
 static bool administers(const struct rule *rule, uid_t uid)
 {

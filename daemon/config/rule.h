@@ -1,4 +1,4 @@
-/* A rule of the configuration: whom it is for, which tenant they are, and what they may do. */
+/* A rule says which clients it matches, which tenant they belong to, and what they may do. */
 #pragma once
 
 #include "core/contract.h"
@@ -18,7 +18,7 @@ enum quota {
     QUOTA_JOBS,
     QUOTA_OBJECTS,
     QUOTA_DESCRIPTORS,
-    QUOTA_JOB_MEMORY, /* this and those after it are in bytes */
+    QUOTA_JOB_MEMORY, /* this quota and the following ones are in bytes */
     QUOTA_DEVICE_MEMORY,
     QUOTA_PINNED_MEMORY,
     QUOTA_COUNT,
@@ -28,14 +28,14 @@ extern const char *const quota_names[]; /* ends with NULL */
 
 struct rule {
     char label[96];                /* for messages: `rule "robots"`, `rules[2] (group "ml")` */
-    char name[NAME_MAX_BYTES + 1]; /* starts its tenants' names; may be empty where none need it */
+    char name[NAME_MAX_BYTES + 1]; /* the prefix of its tenants' names; empty if unused */
 
-    /* A client must match them all. */
+    /* A client must meet all three conditions. */
     uid_t uid;          /* or ANY_ID */
     gid_t gid;          /* or ANY_ID */
     const char *cgroup; /* a pattern, or NULL */
 
-    const char *tenant; /* NULL: each user is one, or each cgroup if the pattern has stars */
+    const char *tenant; /* NULL: one tenant per user, or per cgroup if the pattern has stars */
     enum {
         ADMIN_BY_UID,
         ADMIN_NO,
@@ -45,13 +45,15 @@ struct rule {
     bool allows[TERMS_TOTAL];    /* for the terms that need a permission */
     const struct cJSON *devices; /* an array of strings; NULL: all */
 
-    /* The tenant's, so all its rules agree on them. */
+    /* These belong to the tenant, so all the rules that name one tenant must agree on them. */
     int64_t weight;
     int64_t cap; /* 0: none */
     int64_t limits[QUOTA_COUNT];
 };
 
-/* The first that matches a client is its rule. */
+/*
+ * A client gets the first rule in the list that matches it, or the rule `otherwise` if none does.
+ */
 struct rules {
     struct rule *list;
     size_t count;
@@ -64,18 +66,21 @@ struct rule_match {
     bool administers;
 };
 
-/* Fails if a rule cannot be evaluated: to pass over it could only give the client more. */
+/*
+ * Finds the client's rule and names its tenant. This fails if a rule cannot be evaluated, because
+ * skipping that rule could give the client a more generous one.
+ */
 int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
                 struct reason *why);
 
-/* The rule that would make a tenant of that name now, or else the default. */
+/* Returns the rule that would now create a tenant of this name, or else the default rule. */
 const struct rule *rules_of_tenant(const struct rules *rules, const char *tenant);
 
-/* Whether its tenants are named after it, rather than by its "tenant" or as "uid:N". */
+/* Whether the rule's tenants are named after the rule, rather than by "tenant" or as "uid:N". */
 static inline bool rule_names_tenants(const struct rule *rule)
 {
     return !rule->tenant && (rule->cgroup || rule->gid != ANY_ID);
 }
 
-/* Root and the daemon's own user, who can do whatever the daemon can. */
+/* True for root and for the daemon's own user, who can already do whatever the daemon can. */
 bool rules_trust_uid(uid_t uid);

@@ -33,7 +33,10 @@ int rule_limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJS
     return r < 0 ? fail_in(why, r, "limits") : 0;
 }
 
-/* The member of that key, or NULL. It takes the blame for an error that follows. */
+/*
+ * Returns the rule's member with this key, or NULL. If an error follows, it is reported at that
+ * member's line.
+ */
 static const cJSON *select_member(struct rule_draft *draft, const char *key)
 {
     const cJSON *member = cJSON_GetObjectItemCaseSensitive(draft->object, key);
@@ -76,7 +79,9 @@ static int read_id(struct rule_draft *draft, const char *kind, uint32_t *id, str
     return 0;
 }
 
-/* The most telling of the members that say whom it is for; NULL if it has none. */
+/*
+ * Returns the most specific of the members that say whom the rule matches, or NULL if it has none.
+ */
 static const cJSON *select_subject(struct rule_draft *draft)
 {
     static const char *const keys[] = { "cgroup", "group", "user" };
@@ -119,7 +124,10 @@ static int check_name(struct rule_draft *draft, const char *key, struct reason *
     return 0;
 }
 
-/* Without a name of its own, it goes by its place, and its tenants by its group or as "cgroup". */
+/*
+ * A rule with no "name" is labelled by its index in the list. Its tenants' names then start with
+ * its group, or with "cgroup".
+ */
 static void name_rule(struct rule_draft *draft, const char *name, size_t place)
 {
     struct rule *rule = &draft->rule;
@@ -166,7 +174,11 @@ static const char *disagreement(const struct rule *a, const struct rule *b)
     return memcmp(a->limits, b->limits, sizeof(a->limits)) != 0 ? "other limits" : NULL;
 }
 
-/* A pattern read as a path stands for its own matches, since only a star can match its stars. */
+/*
+ * Whether `wide` matches every client that `narrow` matches. The narrow cgroup pattern is matched
+ * as if it were a path. That is sound, because only a star in the wide pattern can match a star in
+ * it.
+ */
 static bool covers(const struct rule *wide, const struct rule *narrow)
 {
     struct cgroup_captures unused;
@@ -177,7 +189,10 @@ static bool covers(const struct rule *wide, const struct rule *narrow)
             cgroup_pattern_match(wide->cgroup, narrow->cgroup ? narrow->cgroup : "/", &unused));
 }
 
-/* A tenant has one quota and one share, and so one rule or rules that agree. */
+/*
+ * Refuses a rule that conflicts with an earlier one. A tenant has one set of quotas and one share,
+ * so all the rules that name it must agree on those.
+ */
 static int check_against(const struct rule *rule, const struct rule *earlier, struct reason *why)
 {
     const char *difference = disagreement(rule, earlier);

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "proto/packet.h"
 
-/* One that cannot be read is an error, and no reason to fall back on another. */
+/* An unreadable file counts as existing, so that loading fails instead of using the defaults. */
 static bool may_exist(const char *path)
 {
     return access(path, F_OK) == 0 || errno != ENOENT;

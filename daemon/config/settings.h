@@ -1,4 +1,4 @@
-/* The configuration in force: the file, under the command line's flags, as last read. */
+/* The configuration in force: the file as it was last read, overridden by the daemon's flags. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -10,26 +10,26 @@ struct settings_flags {
 
 struct settings {
     struct settings_flags flags;
-    struct config first; /* later ones borrow from it what only a restart can change */
+    struct config first; /* as read at start-up; the keys that need a restart keep these values */
     struct config *current;
 };
 
-/* Call settings_free() whatever comes back. */
+/* Call settings_free() afterwards, even after an error. */
 int settings_load(struct settings *settings, const struct settings_flags *flags,
                   struct reason *why);
 void settings_free(struct settings *settings);
 
-/* The file's name, or words for there being none. */
+/* For messages: the file's path, or "the default configuration". */
 const char *settings_source(const struct settings *settings);
 
 /* Reads the file again. Another thread may call this. */
 int settings_read_next(const struct settings *settings, struct config **next, struct reason *why);
 
-/* Those that have changed in the file, but keep their old values until a restart. */
+/* The keys that have changed in the file, but keep their old values until a restart. */
 struct deferred_keys {
     const char *keys[16];
     size_t count;
 };
 
-/* Takes next, and frees the configuration that it replaces. */
+/* Takes ownership of next, puts it in force, and frees the configuration that it replaces. */
 struct deferred_keys settings_adopt(struct settings *settings, struct config *next);

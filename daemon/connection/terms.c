@@ -17,7 +17,10 @@ static bool same_cus(const struct contract *a, const struct contract *b)
     return a->cu_count == b->cu_count && cu_set_equal(&a->mask, &b->mask);
 }
 
-/* Whether the term claims as much as it did. A budget or `exclusive` depends on other terms too. */
+/*
+ * Whether the term claims the same resources in both contracts. What a budget or `exclusive` claims
+ * also depends on other terms.
+ */
 static bool same_claim(const struct contract_term *term, const struct contract *a,
                        const struct contract *b)
 {
@@ -77,7 +80,10 @@ static int check_timeout(const struct rule *rule, int64_t ns, struct reason *why
     return r == -ERANGE ? fail(why, r, "%s, under %s", why->text, rule->label) : r;
 }
 
-/* An amendment by somebody else, whose rule is another, leaves a default timeout as it was. */
+/*
+ * A queue that has the default timeout keeps its value through an amendment, because the amending
+ * client may be under a different rule.
+ */
 static int64_t default_timeout(const struct client *client, const struct terms *had)
 {
     if (had && had->timeout_is_default)
@@ -94,7 +100,9 @@ static struct terms from_message(const Gpuarb__Contract *message, int64_t defaul
         .confined = message->confined,
     };
 
-    /* A job under the gate lasts while its program keeps the device busy, which may be days. */
+    /*
+     * A gated job gets no timeout: it lasts while its program keeps the device busy, perhaps days.
+     */
     if (terms.timeout_is_default && terms.runner != GPUARB__RUNNER__RUNNER_GATE)
         terms.contract.timeout_ns = default_timeout_ns;
     return terms;

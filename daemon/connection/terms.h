@@ -1,15 +1,15 @@
-/* The terms that clients ask for: how they are read, and who may have them. */
+/* Reads the contract that a client asks for, and checks it against the client's rule. */
 #pragma once
 
 #include "daemon/connection/transport.h"
 #include "proto/contract_message.h"
 
-/* A contract as the daemon keeps it: the arbiter's part, and its own. */
+/* A queue's contract, and what the daemon knows about it that the arbiter does not need. */
 struct terms {
     struct contract contract;
     bool timeout_is_default;
-    bool overlap_is_automatic; /* the gate asked for it */
-    bool overlap_is_settled;   /* an amendment named it, and the gate has no more say */
+    bool overlap_is_automatic; /* the gate turned overlap on, not the user */
+    bool overlap_is_settled;   /* an amendment set overlap, so the gate may not change it */
     Gpuarb__Runner runner;
     bool confined;
 };
@@ -17,11 +17,12 @@ struct terms {
 int terms_check_priority(const struct client *client, int32_t priority, struct reason *why);
 
 /*
- * Refuses what this client may not ask for, and leaves the rest to the arbiter. Terms that stay as
- * they were need no permission; for a new queue, had is NULL.
+ * Fills *terms from the message. This refuses what the client may not ask for; the arbiter checks
+ * ranges and admission. `had` is the queue's current terms, or NULL for a new queue. A term that
+ * does not change needs no permission.
  */
 int terms_read(const struct client *client, const Gpuarb__Contract *message,
                const struct terms *had, struct terms *terms, struct reason *why);
 
-/* These messages point into what they describe, and into the mask that the caller supplies. */
+/* Fills *message, which then points into *terms and to *mask. */
 void terms_describe(struct terms *terms, Gpuarb__Contract *message, Gpuarb__CuMask *mask);

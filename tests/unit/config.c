@@ -12,7 +12,7 @@ static struct config config;
 static struct reason why;
 static struct rule_match match;
 
-/* The text has ' for ", and is followed by this many blanks. */
+/* Loads the text with each ' turned into ", followed by this many blanks. */
 static int load_padded(const char *text, int blanks)
 {
     char path[] = "/tmp/gpuarb-config-XXXXXX";
@@ -41,7 +41,7 @@ static void expect_refused(const char *text, const char *words)
     assert_contains(why.text, words);
 }
 
-/* For a process with no pid, so that nothing more can be learnt. cgroups may be NULL. */
+/* Matches a client that has no pid, so nothing is read from /proc. cgroups may be NULL. */
 static int match_client(uid_t uid, gid_t supplementary, char *cgroups)
 {
     struct peer_identity identity = {
@@ -62,7 +62,9 @@ static const struct rule *rule_for(uid_t uid)
     return match.rule;
 }
 
-/* It also requires that a reload would find the tenant's rule again. */
+/*
+ * Returns the client's tenant, and asserts that a reload would find the same rule from that name.
+ */
 static const char *tenant_of(uid_t uid, gid_t supplementary, char *cgroups)
 {
     if (match_client(uid, supplementary, cgroups) < 0)

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "tests/test.h"
 
-/* Traces are written here with ' for ". */
+/* The traces in this file use ' where JSON has ". */
 #define HEADER "{'type':'header','format':'gpuarb-trace','version':1}\n"
 #define QUEUE "{'type':'queue','name':'camera'}\n"
 #define QUEUE_WITH(keys) HEADER "{'type':'queue'," keys "}\n"

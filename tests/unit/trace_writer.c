@@ -44,7 +44,7 @@ static void write_jobs(struct trace_writer *writer, size_t queue)
     trace_write_job(writer, &loop);
 }
 
-/* Something of every kind. The caller frees it. */
+/* Returns a trace with a record of every type. The caller frees it. */
 static char *sample(size_t block_count)
 {
     struct trace_block *blocks = calloc(block_count, sizeof(*blocks));

@@ -16,7 +16,7 @@ struct override {
     struct parsed_contract parsed;
 };
 
-/* A comma before a digit belongs to a list of CUs. */
+/* Splits off the next term. A comma before a digit is part of a list of CUs, not a separator. */
 static char *next_term(char **rest)
 {
     char *term = *rest, *comma = term ? strchr(term, ',') : NULL;
@@ -67,7 +67,10 @@ static bool is_too_long(const char *name)
     return name && strlen(name) > NAME_MAX_BYTES;
 }
 
-/* Queues' names may hold anything, so the terms are what follows the last colon before a value. */
+/*
+ * A queue's name may contain colons, so the terms start after the last colon. A tenant's name may
+ * contain colons too, so those after "tenant=" do not count.
+ */
 static int parse(struct override *override, char *text, struct reason *why)
 {
     char *rest = memrchr(text, ':', strlen(text)), *tenant = strstr(text, "tenant=");
@@ -95,7 +98,9 @@ static void amend_contract(struct contract *contract, const struct parsed_contra
         contract->mask = parsed->terms.mask;
 }
 
-/* What the user asks for must take effect, so it also replaces what jobs have for themselves. */
+/*
+ * A job's own term would hide the queue's new one, so an override removes that term from the jobs.
+ */
 static void clear_own_terms(struct trace *trace, size_t queue, const struct override *override)
 {
     const bool *given = override->parsed.given;
@@ -173,7 +178,10 @@ int override_terms(struct trace *trace, const char *text, struct reason *why)
     return r < 0 ? fail_in(why, r, "--set %s", text_quote(text).text) : 0;
 }
 
-/* What was not 0 stays so, since 0 often means none. False if it becomes too long. */
+/*
+ * Divides a time by the speed. A positive time never becomes 0, because 0 often means none. Returns
+ * false if the result is too long for a trace.
+ */
 static bool scale_time(int64_t *ns, double speed)
 {
     double faster = round((double)*ns / speed);
@@ -197,7 +205,7 @@ int override_period_speed(struct trace *trace, double speed, struct reason *why)
     return 0;
 }
 
-/* The jobs are listed first, so that rounding cannot change their order. */
+/* The plan has already sorted its jobs, so rounding their releases cannot change their order. */
 int override_release_speed(struct replay_plan *plan, double speed, struct reason *why)
 {
     struct trace *trace = &plan->trace;

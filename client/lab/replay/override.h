@@ -1,11 +1,14 @@
-/* What the command line changes in a trace: its queues' contracts, and its pace. */
+/* Applies `replay --set` and `replay --speed` to a trace. */
 #pragma once
 
 #include "client/lab/playback/plan.h"
 
-/* text is "QUEUE:TERM=VALUE,...". With a NULL trace it is only checked. */
+/* The text is "QUEUE:TERM=VALUE,...". If trace is NULL, this only checks the text. */
 int override_terms(struct trace *trace, const char *text, struct reason *why);
 
-/* Releases come this many times as fast. The first is for before any terms are overridden. */
+/*
+ * Together these make releases come `speed` times as fast. Call the first before override_terms(),
+ * so that a period given with --set is not scaled.
+ */
 int override_period_speed(struct trace *trace, double speed, struct reason *why);
 int override_release_speed(struct replay_plan *plan, double speed, struct reason *why);

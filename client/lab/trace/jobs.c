@@ -1,4 +1,6 @@
-/* The records of work: jobs with their receipts, the blocks of kernels, and what was dropped. */
+/*
+ * Reads the records that describe work: jobs and their receipts, kernels' blocks, and dropped jobs.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -89,7 +91,10 @@ static int read_steps(struct trace *trace, struct trace_series *series, const cJ
     return r == 0 && !series->steps ? fail_no_memory(why) : r;
 }
 
-/* No job is released before one that it comes after, so waits can form no cycle. */
+/*
+ * Delays the series until no job in it is released before a job that it waits for. Waits therefore
+ * cannot form a cycle.
+ */
 static void release_no_earlier_than(struct trace_series *series, const struct trace_series *earlier)
 {
     int64_t last_ns = earlier->release_ns + (earlier->count - 1) * earlier->every_ns;

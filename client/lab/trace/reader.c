@@ -1,4 +1,4 @@
-/* Takes a trace apart into lines, and hands each record to the function for its type. */
+/* Splits a trace into lines, and passes each record to the function for its type. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +11,7 @@
 
 enum {
     CHUNK_BYTES = 64 << 10,
-    PREAMBLE_LINES_MAX = 32, /* lines of text above the header */
+    PREAMBLE_LINES_MAX = 32, /* lines of other text allowed above the header */
 };
 
 struct reader {
@@ -32,7 +32,7 @@ struct reader {
     struct line_parser parser;
 };
 
-/* Prefixes "name:line". Of a long name only the end is kept, to leave room for the cause. */
+/* Prefixes "name:line" to the reason. A long name loses its start, to leave room for the cause. */
 static void locate(const struct reader *reader, struct reason *why)
 {
     size_t length = strlen(reader->name), cut = length > 80 ? length - 77 : 0;
@@ -40,7 +40,10 @@ static void locate(const struct reader *reader, struct reason *why)
     reason_prefix(why, "%s%s:%zu", cut ? "..." : "", reader->name + cut, reader->line_number);
 }
 
-/* An unknown type may be a later version's or a slip of the hand, so it gets a note. */
+/*
+ * An unknown type may be a later version's or a typing mistake, so it earns a warning, not an
+ * error.
+ */
 static void skip_unknown_record(struct reader *reader, const struct guess *type)
 {
     struct reason *note = &reader->trace->first_unknown_record;
@@ -96,7 +99,7 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
     return 0;
 }
 
-/* Whether the text stops inside its object, or is the zeros that a crash can leave in a file. */
+/* Whether the line ends inside its object, or consists of the zeros that a crash can leave. */
 static bool is_unfinished(const char *text)
 {
     bool quoted = false;
@@ -121,7 +124,10 @@ static void note_cut(struct reader *reader)
     locate(reader, &reader->trace->cut);
 }
 
-/* A title, a program's chatter, or the fence around a trace that was copied from a page. */
+/*
+ * Whether the line is text around the trace that can be ignored: a title or a program's output
+ * above the header, or the Markdown fence after a trace that was copied from a page.
+ */
 static bool is_surrounding_text(struct reader *reader, const char *text)
 {
     if (reader->has_header)
@@ -174,7 +180,7 @@ static int parse_line(struct reader *reader, struct reason *why)
     return r;
 }
 
-/* Moves what is unread to the front and adds to it. Returns how much was added. */
+/* Moves the unread bytes to the front of the buffer and reads more. Returns how many it read. */
 static int refill(struct reader *reader, struct reason *why)
 {
     size_t added;

@@ -1,4 +1,4 @@
-/* The records that set the scene: the header, devices, tenants and queues. */
+/* Reads the records that declare things: the header, devices, tenants and queues. */
 #include "client/lab/trace/records.h"
 
 #include <inttypes.h>
@@ -40,7 +40,9 @@ int trace_read_mask(struct trace *trace, const char *text, const struct cu_set *
     return *set ? 0 : fail_no_memory(why);
 }
 
-/* Reads an object all of whose strings, but for the type that comes first, are to be kept. */
+/*
+ * Reads an object, and copies its strings into the trace. fields[0] is the type, which is not kept.
+ */
 static int read_and_keep(struct trace *trace, const cJSON *record, const struct json_field *fields,
                          size_t count, struct reason *why)
 {
@@ -52,7 +54,9 @@ static int read_and_keep(struct trace *trace, const cJSON *record, const struct 
     return r;
 }
 
-/* The version comes first: a newer file's other keys are not misspellings. */
+/*
+ * The version is checked first, so that a newer file's new keys are not reported as misspellings.
+ */
 int trace_read_header(struct trace *trace, const cJSON *record, struct reason *why)
 {
     static const char *const formats[] = { "gpuarb-trace", NULL };

@@ -1,4 +1,6 @@
-/* Inside the trace reader: each function reads one type of record into the trace. */
+/*
+ * Internal to the trace reader. Each trace_read function reads one type of record into the trace.
+ */
 #pragma once
 
 #include "base/json.h"
@@ -12,9 +14,9 @@ int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why)
 int trace_read_blocks(struct trace *trace, const cJSON *record, struct reason *why);
 int trace_read_dropped(struct trace *trace, const cJSON *record, struct reason *why);
 
-/* Replaces text that points into a record, unless it is NULL, with a plain copy in the trace. */
+/* Replaces *text, unless it is NULL, with a copy that the trace owns and that is plain text. */
 int trace_keep_text(struct trace *trace, const char **text, struct reason *why);
 
-/* Leaves *set alone where text is NULL. */
+/* Parses a list of CUs into a set that the trace owns. Leaves *set alone if text is NULL. */
 int trace_read_mask(struct trace *trace, const char *text, const struct cu_set **set,
                     struct reason *why);

@@ -35,7 +35,9 @@ const void *trace_keep(struct trace *trace, const void *data, size_t size)
     return memcpy(kept->data, data, size);
 }
 
-/* The arrays move as they grow, so the maps hold places in them, from 1. */
+/*
+ * The arrays move as they grow, so the maps hold positions in them, counted from 1, not pointers.
+ */
 static int put_position(struct map *map, uint64_t key, size_t position)
 {
     return map_put(map, key, (void *)position); /* NOLINT(performance-no-int-to-ptr) */
@@ -46,7 +48,7 @@ static size_t get_position(const struct map *map, uint64_t key)
     return (size_t)map_get(map, key);
 }
 
-/* The key that the name has, or would get. */
+/* Returns the map key that the name has, or would get. Hash collisions take the next free key. */
 static uint64_t queue_key(const struct trace *trace, const char *name)
 {
     uint64_t key = hash_bytes(0, name, strlen(name));
@@ -106,7 +108,10 @@ const struct trace_device *trace_device_of(const struct trace *trace, size_t que
     return NULL;
 }
 
-/* Appends to an array whose capacity is the next power of two. items is the array's address. */
+/*
+ * Appends to an array whose capacity is its count rounded up to a power of two. `items` is the
+ * address of the pointer to the array.
+ */
 static int append(void *items, size_t *count, const void *item, size_t size, struct reason *why)
 {
     char *array;
@@ -255,7 +260,7 @@ struct trace_job **trace_list_jobs(const struct trace *trace)
     if (!lists)
         return NULL;
 
-    /* Each pointer starts at its list's end, and is at the beginning once the list is full. */
+    /* The lists are filled backwards, so each pointer moves from its list's end to its start. */
     struct trace_job *end = (struct trace_job *)(lists + trace->queue_count + 1);
     for (size_t i = 0; i < trace->queue_count; i++)
         lists[i] = end += trace->queues[i].job_count;

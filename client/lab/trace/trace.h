@@ -19,12 +19,12 @@ enum {
     TRACE_LINE_MAX = 16 << 20,
 };
 
-#define TRACE_BLOCK_NS (25 * USEC) /* unless a step says otherwise */
+#define TRACE_BLOCK_NS (25 * USEC) /* the default for a step's block_ns */
 
-/* Each is NULL where the file does not say. */
+/* A member is NULL if the file does not give it. */
 struct trace_header {
     const char *title;
-    const char *policy; /* that the receipts came about under */
+    const char *policy; /* the policy under which the receipts were produced */
     const char *origin; /* "record", "replay", "simulation", "import" or "scenario" */
 };
 
@@ -34,7 +34,7 @@ struct trace_device {
     const char *name, *uuid, *backend; /* or NULL */
 };
 
-/* What a job may ask for in its queue's place. Other than priority, 0 is unset. */
+/* The terms that a job may have instead of its queue's. Except for the priority, 0 means unset. */
 struct trace_terms {
     bool has_priority;
     int64_t priority;
@@ -51,9 +51,9 @@ struct trace_tenant {
 struct trace_queue {
     char name[NAME_MAX_BYTES + 1];
     char device[NAME_MAX_BYTES + 1]; /* an index or a UUID; empty: the first */
-    size_t tenant;                   /* 0 for the default one, and otherwise 1 + its index */
+    size_t tenant;                   /* 0: the default tenant; otherwise 1 + an index in tenants */
     struct contract contract;
-    const char *client; /* the program that opened it, or NULL */
+    const char *client; /* the program that opened the queue, or NULL */
     uint32_t pid;
     uint64_t job_count;
 };
@@ -70,12 +70,12 @@ enum trace_step_kind {
 struct trace_step {
     enum trace_step_kind kind;
     uint16_t count;
-    uint16_t sliceable; /* a bool, as wide as leaves no padding */
-    int64_t amount;     /* a kernel's solo nanoseconds on all CUs; otherwise bytes */
+    uint16_t sliceable; /* a bool, widened so that the struct has no padding */
+    int64_t amount;     /* for a kernel, nanoseconds when alone on all CUs; otherwise bytes */
     int64_t block_ns;   /* about how long a kernel's blocks run */
-    int64_t gap_ns;     /* the job had nothing on the device for this long before it */
-    int64_t took_ns;    /* what a copy or a fill was seen to take; 0: not known */
-    const char *name;   /* a kernel's, or NULL */
+    int64_t gap_ns;     /* how long the job had nothing on the device before this step */
+    int64_t took_ns;    /* the measured time of a copy or a fill; 0: not known */
+    const char *name;   /* a kernel's name, or NULL */
 };
 
 /* Numbered like enum gpuarb_outcome. */
@@ -90,17 +90,17 @@ enum trace_outcome {
 
 #define TRACE_UNKNOWN INT64_C(-1)
 
-/* What became of a job. Its release and deadline are the job's own. */
+/* A job's outcome and times. Its release and deadline are in its trace_series. */
 struct trace_receipt {
     enum trace_outcome outcome;
     int64_t grant_ns, start_ns, end_ns; /* from the trace's start, or TRACE_UNKNOWN */
-    int64_t held_ns;                    /* by other queues, before its start and after */
-    const char *held_by;                /* the last of them, or NULL; not always in the trace */
-    int64_t kernels_ns, transfers_ns;   /* its time in each; both 0: not known */
+    int64_t held_ns;                    /* how long other queues held the job, in total */
+    const char *held_by;                /* the last such queue, or NULL; the trace may lack it */
+    int64_t kernels_ns, transfers_ns;   /* time in each kind of step; both 0: not known */
     const struct cu_set *cus;           /* NULL: all, or not known */
 };
 
-/* One job record: count like jobs, the first at release_ns. */
+/* One job record, which stands for `count` identical jobs. The first is released at release_ns. */
 struct trace_series {
     size_t queue;
     int64_t release_ns;
@@ -111,15 +111,21 @@ struct trace_series {
     size_t step_count;
 
     int64_t id; /* 0: none */
-    /* Ids of earlier records: job by job where the counts are equal, and otherwise their last. */
+    /*
+     * The ids of earlier records that these jobs wait for. If both records have the same count, the
+     * Nth job waits for the Nth. Otherwise every job waits for the earlier record's last job.
+     */
     const int64_t *after;
     size_t after_count;
-    /* Released think_ns after the end of those jobs or, with none, of its queue's last one. */
+    /*
+     * In a closed loop, a job is released think_ns after the jobs in `after` end. If `after` is
+     * empty, the time counts from the end of the queue's previous job.
+     */
     bool closed_loop;
     int64_t think_ns;
-    int64_t until_ns; /* the loop ends here, even short of count; 0: never */
+    int64_t until_ns; /* the loop ends at this time, even before `count` jobs; 0: never */
 
-    bool leased;                  /* it ran in its client's own context */
+    bool leased;                  /* the job ran in its client's own context */
     struct trace_receipt receipt; /* only where count is 1 */
 };
 
@@ -138,7 +144,7 @@ struct trace_launch {
     size_t block_count;
 };
 
-/* It owns all that its parts point to. All its text is plain, as text_is_plain() has it. */
+/* A trace owns everything that its members point to. All its text passes text_is_plain(). */
 struct trace {
     struct trace_header header;
     struct trace_device *devices;
@@ -154,60 +160,64 @@ struct trace {
     size_t launch_count;
 
     uint64_t dropped;  /* jobs that the recorder lost */
-    struct reason cut; /* words for the user if the file was cut short; otherwise empty */
-    /* Records of unknown types, and words about the first for the user. */
+    struct reason cut; /* a warning if the file was cut short; otherwise empty */
+    /* How many records had an unknown type, and a warning about the first. */
     size_t unknown_records;
     struct reason first_unknown_record;
 
     struct map kept, queues_by_name, series_by_id;
 };
 
-/* A refusal reads "name:line: cause", and leaves nothing to free. */
+/* An error reads "name:line: cause", and leaves nothing to free. */
 int trace_read(struct trace *trace, FILE *file, const char *name, struct reason *why);
 int trace_load(struct trace *trace, const char *path, struct reason *why);
 void trace_free(struct trace *trace);
 
-/* Prints a warning for each way in which the trace is not whole. */
+/* Warns if the file was cut short, had records of unknown types, or lacks dropped jobs. */
 void trace_warn(const struct trace *trace, const char *name, FILE *out);
 
-/* Each returns NULL if there is none. */
+/* These return NULL if the trace has no such item. */
 struct trace_tenant *trace_find_tenant(const struct trace *trace, const char *name);
 struct trace_queue *trace_find_queue(const struct trace *trace, const char *name);
 const struct trace_series *trace_find_series(const struct trace *trace, int64_t id);
 const struct trace_device *trace_device_of(const struct trace *trace, size_t queue);
 
-/* Makes a queue's name plain and, if the trace has it already, gives it a suffix: "train#2". */
+/* Makes a queue's name plain text, and adds a suffix if the name is taken: "train#2". */
 void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES + 1]);
 
-/* Each appends a copy, whose pointers must last as long as the trace. */
+/* These append a shallow copy. Whatever the item points to must last as long as the trace. */
 int trace_add_device(struct trace *trace, const struct trace_device *device, struct reason *why);
 int trace_add_tenant(struct trace *trace, const struct trace_tenant *tenant, struct reason *why);
 int trace_add_queue(struct trace *trace, const struct trace_queue *queue, struct reason *why);
 int trace_add_series(struct trace *trace, const struct trace_series *series, struct reason *why);
 int trace_add_launch(struct trace *trace, const struct trace_launch *launch, struct reason *why);
 
-/* A copy that lasts as long as the trace: one for all equal data. NULL when out of memory. */
+/*
+ * Returns a copy of the data that lasts as long as the trace, or NULL when out of memory. Equal
+ * data is stored once, and so gets the same address.
+ */
 const void *trace_keep(struct trace *trace, const void *data, size_t size);
 
-/* By enum trace_outcome less TRACE_OK, and by enum trace_step_kind. Both end with NULL. */
+/* Indexed by (outcome - TRACE_OK), and by enum trace_step_kind. Both lists end with NULL. */
 extern const char *const trace_outcome_names[], *const trace_step_keys[];
 
-/* From the trace's start, for the job of this release; 0: none. */
+/* Returns the deadline, from the trace's start, of the job with this release; 0 if it has none. */
 int64_t trace_deadline(const struct trace *trace, const struct trace_series *series,
                        int64_t release_ns);
 
-/* One of its jobs' kernels together, in nanoseconds: a sum that 64 bits may not hold. */
+/* Returns the total kernel time of one job, in nanoseconds. The sum may not fit in 64 bits. */
 double trace_kernel_time(const struct trace_series *series);
 
 struct trace_job {
     const struct trace_series *series;
     int64_t release_ns;
     int64_t deadline_ns; /* from the trace's start; 0: none */
-    uint64_t ordinal;    /* in its series */
+    uint64_t ordinal;    /* the job's index in its series */
 };
 
 /*
- * For each queue, its job_count jobs by release, then by the file's order. A job's place there is
- * its number. One free() frees them all; NULL when out of memory.
+ * Returns an array for each queue, with the queue's job_count jobs sorted by release and then by
+ * their order in the file. A job's index there is its number. One free() frees all the arrays.
+ * Returns NULL when out of memory.
  */
 struct trace_job **trace_list_jobs(const struct trace *trace);

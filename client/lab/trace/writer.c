@@ -149,7 +149,7 @@ size_t trace_write_tenant(struct trace_writer *writer, const struct trace_tenant
     return declared->tenant_count;
 }
 
-/* Leaves out the defaults, and whatever a reader would refuse: a count beside a mask, for one. */
+/* Omits the defaults, and what a reader would refuse, such as a count of CUs beside a mask. */
 static void put_contract(struct trace_writer *writer, struct contract contract)
 {
     contract.cu_count = contract.has_mask ? 0 : contract.cu_count;
