@@ -15,9 +15,10 @@ enum {
     OPTION_NAME,
     OPTION_STRICT,
     OPTION_FIRST_TERM,
-    OPTION_COUNT = OPTION_FIRST_TERM + CONTRACT_OPTIONS_MAX,
 };
-_Static_assert((int)OPTION_COUNT <= COMMAND_OPTIONS_MAX, "raise COMMAND_OPTIONS_MAX");
+
+#define OPTION_COUNT (OPTION_FIRST_TERM + CONTRACT_OPTIONS_MAX)
+_Static_assert(OPTION_COUNT <= COMMAND_OPTIONS_MAX, "raise COMMAND_OPTIONS_MAX");
 
 /* The exit statuses that a shell gives for these failures. */
 enum {

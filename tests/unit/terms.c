@@ -4,7 +4,6 @@
  */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "client/common/public_contract.h"
 #include "client/ctl/contract.h"
@@ -154,7 +153,7 @@ TEST(a_trace_carries_every_term)
         trace_write_queue(&writer, &(struct trace_queue){ "q", .contract = sample(term) });
         assert_int_equal(trace_writer_close(&writer, &why), 0);
         assert_contains(text, term->key);
-        rewind(file);
+        assert_int_equal(fseek(file, 0, SEEK_SET), 0);
         assert_int_equal(trace_read(&trace, file, "t", &why), 0);
         assert_is_sample(term, trace.queues[0].contract);
         trace_free(&trace);
@@ -165,11 +164,14 @@ TEST(a_trace_carries_every_term)
 TEST(a_rule_grants_each_permission_by_its_key)
 {
     for_each_term (term) {
-        FILE *file = term->permission ? tmpfile() : NULL;
         struct config config;
+        FILE *file;
 
         if (!term->permission)
             continue;
+        file = tmpfile();
+        if (!file)
+            fail_msg("cannot create a temporary file");
         fprintf(file, "{\"rules\": [{\"user\": \"*\", \"%s\": true}]}", term->permission);
         fflush(file);
         snprintf(text, sizeof(text), "/proc/self/fd/%d", fileno(file));
