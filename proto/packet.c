@@ -109,7 +109,7 @@ bool user_socket_path(char *path, size_t size)
 
 static int connect_to(const char *path, struct reason *why)
 {
-    const struct timeval patience = { .tv_sec = CONNECT_TIMEOUT_S }; /* with a full backlog */
+    const struct timeval timeout = { .tv_sec = CONNECT_TIMEOUT_S }; /* with a full backlog */
     struct sockaddr_un address;
     int fd, r = socket_address(&address, path, why);
 
@@ -118,7 +118,7 @@ static int connect_to(const char *path, struct reason *why)
     fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fail_errno(why, "cannot create a socket");
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
     while (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0) {
         if (errno != EINTR) {
             r = fail_errno(why, "cannot reach gpuarbd at %s", path);

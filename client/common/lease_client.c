@@ -107,7 +107,7 @@ static void to_our_time(const struct lease_client *client, struct lease_grant *g
 }
 
 /* The daemon may have stopped in mid-grant_state, so the last whole one stands meanwhile. */
-static void read_notice(struct lease_client *client)
+static void read_grant_state(struct lease_client *client)
 {
     struct lease_page *page = client->page;
     unsigned seqcount = atomic_load(&page->seqcount);
@@ -136,14 +136,14 @@ static bool is_unmanaged(struct lease_client *client, int64_t now)
     return client->lapsed || client->orphaned;
 }
 
-static bool is_heard(const struct lease_client *client)
+static bool daemon_knows_job(const struct lease_client *client)
 {
     return client->grant_state.job == client->job;
 }
 
 static bool is_over(const struct lease_client *client)
 {
-    return client->ended || (is_heard(client) && client->grant_state.outcome);
+    return client->ended || (daemon_knows_job(client) && client->grant_state.outcome);
 }
 
 static bool lets_start(const struct lease_client *client, const struct grant *grant, int64_t now)
@@ -166,7 +166,7 @@ static bool may_start_pregranted(const struct lease_client *client, const struct
 
 static void release(struct lease_client *client, const struct lease_terms *terms, int64_t now)
 {
-    read_notice(client);
+    read_grant_state(client);
     client->job = terms->job;
     client->unended++;
     client->ended = client->awaits_grant = false;
@@ -197,7 +197,7 @@ int lease_client_begin(struct lease_client *client, const struct lease_terms *te
 
 static void report_use(struct lease_client *client, uint64_t job, struct usage *usage)
 {
-    bool held = job == client->job && is_heard(client) && !client->grant_state.grant.go;
+    bool held = job == client->job && daemon_knows_job(client) && !client->grant_state.grant.go;
     bool drained = usage->drained && held && client->drained_seqcount != client->seqcount;
 
     if (usage->used_ns || usage->wanted_ns || drained) {
@@ -228,14 +228,15 @@ void lease_client_used(struct lease_client *client, uint64_t job, struct usage *
     pthread_mutex_unlock(&client->lock);
 }
 
-static enum lease_verdict judge(struct lease_client *client, const struct grant *grant, int64_t now)
+static enum lease_verdict verdict_for(struct lease_client *client, const struct grant *grant,
+                                      int64_t now)
 {
     if (is_over(client))
         return LEASE_OVER;
     if (is_unmanaged(client, now))
         return LEASE_UNMANAGED;
     client->awaits_grant &= client->grant_state.grants == client->spent_grant;
-    if (client->awaits_grant || !(is_heard(client) || client->pregranted))
+    if (client->awaits_grant || !(daemon_knows_job(client) || client->pregranted))
         return LEASE_HOLD;
     if (client->started && !client->paced)
         return LEASE_GO;
@@ -257,17 +258,17 @@ static void start(struct lease_client *client, int64_t now)
                                            .started = { daemon_time(client, now) } });
 }
 
-void lease_client_look(struct lease_client *client, struct lease_view *view, int64_t now)
+void lease_client_check(struct lease_client *client, struct lease_view *view, int64_t now)
 {
     pthread_mutex_lock(&client->lock);
     heartbeat(client);
-    read_notice(client);
+    read_grant_state(client);
     view->job = client->job;
-    view->heard = is_heard(client);
+    view->heard = daemon_knows_job(client);
     view->seqcount = client->seqcount;
     lease_grant_decode(&view->grant,
                        view->heard ? &client->grant_state.grant : &client->grant_state.pregrant);
-    view->verdict = judge(client, &view->grant, now);
+    view->verdict = verdict_for(client, &view->grant, now);
     view->grant.go = view->verdict != LEASE_HOLD;
     if (view->verdict == LEASE_UNMANAGED || view->verdict == LEASE_OVER)
         lift_limits(&view->grant);
@@ -332,7 +333,7 @@ uint32_t lease_client_preemptions(struct lease_client *client)
     uint32_t preemptions;
 
     pthread_mutex_lock(&client->lock);
-    read_notice(client);
+    read_grant_state(client);
     preemptions = client->grant_state.preemptions;
     pthread_mutex_unlock(&client->lock);
     return preemptions;
@@ -373,7 +374,7 @@ bool lease_client_is_unmanaged(struct lease_client *client, int64_t now)
     bool unmanaged;
 
     pthread_mutex_lock(&client->lock);
-    read_notice(client);
+    read_grant_state(client);
     unmanaged = unread(client) || !is_over(client) ? is_unmanaged(client, now) : client->orphaned;
     pthread_mutex_unlock(&client->lock);
     return unmanaged;

@@ -69,7 +69,7 @@ void lease_client_free(struct lease_client *client);
 int lease_client_begin(struct lease_client *client, const struct lease_terms *terms, int64_t now);
 
 /* What the newest job may do: look before each launch. The first look that lets it go starts it. */
-void lease_client_look(struct lease_client *client, struct lease_view *view, int64_t now);
+void lease_client_check(struct lease_client *client, struct lease_view *view, int64_t now);
 
 /* Returns when the view may be out of date, at the instant, or after LEASE_HEARTBEAT_NS. */
 void lease_client_wait(struct lease_client *client, const struct lease_view *view, int64_t until);

@@ -3,76 +3,76 @@
 #include "client/gate/monitor.h"
 #include "client/gate/throttle.h"
 
-static struct gpu_stream stream_of(const struct call *call)
+static struct gpu_stream stream_of(const struct hooked_call *call)
 {
     return gpu_stream_of(call->hook->library->runtime, call->stream, call->hook->per_thread);
 }
 
 /* A launch into a capture is no work for the device, and the gate stays out of it altogether. */
-static void before_launch(struct call *call)
+static void before_launch(struct hooked_call *call)
 {
     struct gpu_stream stream = stream_of(call);
-    struct lane *lane;
+    struct stream_state *state;
 
     if (!library_bind(call->hook->library) || stream.runtime->locate(&stream) < 0)
         return;
     gate_lock();
-    lane = gate.closed ? NULL : lane_of(&stream);
-    if (lane && call->action == ACTION_UNPACED) {
-        membership_queue(lane->uuid); /* so that status shows it */
-    } else if (lane) {
-        lane->callers++;
-        admit(call, lane);
-        lane_prepare(lane, call);
-        call->lane = lane;
-        if (call->kind == LAUNCH_COPY && lane->queue)
-            queue_wake_daemon(lane->queue);
+    state = gate.closed ? NULL : stream_state_find(&stream);
+    if (state && call->action == CALL_UNPACED) {
+        connection_find_queue(state->uuid); /* so that status shows it */
+    } else if (state) {
+        state->callers++;
+        throttle_launch(call, state);
+        stream_state_begin_launch(state, call);
+        call->state = state;
+        if (call->kind == LAUNCH_COPY && state->queue)
+            gate_queue_wake_daemon(state->queue);
     }
     gate_unlock();
 
     /* For anything else the system calls come afterwards, while the device is at work. */
     if (call->kind == LAUNCH_COPY)
-        keeper_rouse();
+        monitor_wake();
 }
 
-static void after_launch(struct call *call, bool succeeded)
+static void after_launch(struct hooked_call *call, bool succeeded)
 {
     gate_lock();
-    lane_launched(call->lane, call, succeeded, clock_now());
-    call->lane->callers--;
-    if (call->lane->queue)
-        queue_wake_daemon(call->lane->queue);
+    stream_state_end_launch(call->state, call, succeeded, clock_now());
+    call->state->callers--;
+    if (call->state->queue)
+        gate_queue_wake_daemon(call->state->queue);
     gate_unlock();
-    call->lane = NULL;
-    keeper_rouse();
+    call->state = NULL;
+    monitor_wake();
 }
 
 static void after_waiting(void)
 {
     gate_lock();
     if (!gate.closed)
-        list_for_each (queue, &gate.queues, struct queue, link)
-            queue_settle(queue, clock_now());
+        list_for_each (queue, &gate.queues, struct gate_queue, link)
+            gate_queue_after_wait(queue, clock_now());
     gate_unlock();
 }
 
-static void before_change(const struct call *call)
+static void before_change(const struct hooked_call *call)
 {
     struct gpu_stream stream = stream_of(call);
 
     gate_lock();
-    if (call->action == ACTION_BEGIN_CAPTURE) {
+    if (call->action == CALL_BEGIN_CAPTURE) {
         capture_begin(&stream);
-    } else if (call->action == ACTION_DROP_CONTEXT && !gate.closed) {
-        lanes_drop(stream.runtime, NULL);
+    } else if (call->action == CALL_DROP_CONTEXT && !gate.closed) {
+        stream_states_drop(stream.runtime, NULL);
     } else if (stream.handle && !stream.thread && !gate.closed) {
         capture_end(&stream);
-        lanes_drop(stream.runtime, stream.handle);
+        stream_states_drop(stream.runtime, stream.handle);
     }
     gate_unlock();
 }
 
-static void after_capture(const struct call *call)
+static void after_capture(const struct hooked_call *call)
 {
     struct gpu_stream stream = stream_of(call);
 
@@ -81,7 +81,7 @@ static void after_capture(const struct call *call)
     gate_unlock();
 }
 
-void call_begin(struct call *call, struct hook *hook)
+void call_begin(struct hooked_call *call, struct hook *hook)
 {
     call->hook = hook;
     call->piece = call->bytes - call->done;
@@ -91,16 +91,16 @@ void call_begin(struct call *call, struct hook *hook)
     gate_entered = true;
 
     switch (call->action) {
-    case ACTION_UNPACED:
+    case CALL_UNPACED:
         hook->unpaced++;
         before_launch(call);
         break;
-    case ACTION_LAUNCH:
+    case CALL_LAUNCH:
         before_launch(call);
         break;
-    case ACTION_BEGIN_CAPTURE:
-    case ACTION_DROP_STREAM:
-    case ACTION_DROP_CONTEXT:
+    case CALL_BEGIN_CAPTURE:
+    case CALL_DROP_STREAM:
+    case CALL_DROP_CONTEXT:
         before_change(call);
         break;
     default:
@@ -109,7 +109,7 @@ void call_begin(struct call *call, struct hook *hook)
 }
 
 /* After a failure the gate calls the runtime no more, so the error stays the thread's last. */
-bool call_end(struct call *call, unsigned result)
+bool call_end(struct hooked_call *call, unsigned result)
 {
     bool succeeded = result == 0, more;
 
@@ -118,12 +118,12 @@ bool call_end(struct call *call, unsigned result)
     call->done += call->piece;
     more = succeeded && call->done < call->bytes;
 
-    if (call->lane)
+    if (call->state)
         after_launch(call, succeeded);
-    if (succeeded && !more && (call->action == ACTION_WAIT || call->waits))
+    if (succeeded && !more && (call->action == CALL_WAIT || call->waits))
         after_waiting();
-    if ((call->action == ACTION_BEGIN_CAPTURE && !succeeded) ||
-        (call->action == ACTION_END_CAPTURE && result != RESULT_CAPTURE_WRONG_THREAD))
+    if ((call->action == CALL_BEGIN_CAPTURE && !succeeded) ||
+        (call->action == CALL_END_CAPTURE && result != RESULT_CAPTURE_WRONG_THREAD))
         after_capture(call);
     gate_entered = false;
     return more;

@@ -8,19 +8,19 @@
 /* Smaller copies take no longer than holding them would. */
 #define LARGE_COPY_BYTES (64 * KIB)
 
-enum action {
-    ACTION_PASS,
-    ACTION_LAUNCH,
-    ACTION_UNPACED, /* a launch that the gate can only count */
-    ACTION_WAIT,    /* for the device, so the job may be over */
-    ACTION_BEGIN_CAPTURE,
-    ACTION_END_CAPTURE,
-    ACTION_DROP_STREAM,
-    ACTION_DROP_CONTEXT,
+enum call_action {
+    CALL_PASS,
+    CALL_LAUNCH,
+    CALL_UNPACED, /* a launch that the gate can only count */
+    CALL_WAIT,    /* for the device, so the job may be over */
+    CALL_BEGIN_CAPTURE,
+    CALL_END_CAPTURE,
+    CALL_DROP_STREAM,
+    CALL_DROP_CONTEXT,
 };
 
-struct call {
-    enum action action;
+struct hooked_call {
+    enum call_action action;
     enum launch_kind kind;
     void *stream;
     uint64_t shape; /* a hash of what its time depends on */
@@ -33,21 +33,21 @@ struct call {
 
     struct hook *hook;
     bool nested; /* made by the runtime, from within another */
-    struct lane *lane;
+    struct stream_state *state;
     struct work_key key;
     int64_t cost_ns;
     bool paced, timed;
 };
 
 /* Holds the caller for as long as the arbiter and the pacer want. */
-void call_begin(struct call *call, struct hook *hook);
+void call_begin(struct hooked_call *call, struct hook *hook);
 
 /* True if there is another piece to go. */
-bool call_end(struct call *call, unsigned result);
+bool call_end(struct hooked_call *call, unsigned result);
 
-static inline struct call plain_call(enum action action, void *stream)
+static inline struct hooked_call plain_call(enum call_action action, void *stream)
 {
-    return (struct call){ .action = action, .stream = stream };
+    return (struct hooked_call){ .action = action, .stream = stream };
 }
 
 static inline uint64_t extent_of(uint64_t x, uint64_t y, uint64_t z)
@@ -55,11 +55,12 @@ static inline uint64_t extent_of(uint64_t x, uint64_t y, uint64_t z)
     return x ^ y << 32 ^ z << 48;
 }
 
-static inline struct call launch_call(enum launch_kind kind, const void *function, uint64_t grid,
-                                      uint64_t block, uint64_t shared_bytes, void *stream)
+static inline struct hooked_call launch_call(enum launch_kind kind, const void *function,
+                                             uint64_t grid, uint64_t block, uint64_t shared_bytes,
+                                             void *stream)
 {
-    return (struct call){
-        .action = ACTION_LAUNCH,
+    return (struct hooked_call){
+        .action = CALL_LAUNCH,
         .kind = kind,
         .stream = stream,
         .shape = hash_mix(hash_mix(hash_mix(shared_bytes, 0), (uintptr_t)function) + grid, block),
@@ -73,15 +74,15 @@ enum {
 };
 
 /* Also for fills. An address's high bits tell, well enough, what sort of memory it is in. */
-static inline struct call copy_call(uint64_t to, uint64_t from, size_t bytes, void *stream,
-                                    unsigned flags)
+static inline struct hooked_call copy_call(uint64_t to, uint64_t from, size_t bytes, void *stream,
+                                           unsigned flags)
 {
     if (bytes < LARGE_COPY_BYTES) {
-        return (struct call){ .action = flags & COPY_WAITS ? ACTION_WAIT : ACTION_PASS,
-                              .bytes = bytes };
+        return (struct hooked_call){ .action = flags & COPY_WAITS ? CALL_WAIT : CALL_PASS,
+                                     .bytes = bytes };
     }
-    return (struct call){
-        .action = ACTION_LAUNCH,
+    return (struct hooked_call){
+        .action = CALL_LAUNCH,
         .kind = LAUNCH_COPY,
         .stream = stream,
         .shape = extent_of(to / GIB, from / GIB, 0),
@@ -92,9 +93,9 @@ static inline struct call copy_call(uint64_t to, uint64_t from, size_t bytes, vo
 }
 
 /* Parts of the rows in cuda_hooks.h and hip_hooks.h. */
-#define WAIT_CALL plain_call(ACTION_WAIT, NULL)
-#define UNPACED_CALL plain_call(ACTION_UNPACED, NULL)
-#define DROP_CONTEXT_CALL plain_call(ACTION_DROP_CONTEXT, NULL)
+#define WAIT_CALL plain_call(CALL_WAIT, NULL)
+#define UNPACED_CALL plain_call(CALL_UNPACED, NULL)
+#define DROP_CONTEXT_CALL plain_call(CALL_DROP_CONTEXT, NULL)
 #define GRID_PARAMETERS                                                                            \
     unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,         \
         unsigned block_z

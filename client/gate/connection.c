@@ -55,22 +55,22 @@ static bool is_refusal(int error)
            error == -EBUSY || error == -ENOSPC || error == -EDQUOT;
 }
 
-static struct queue *queue_new(const char *uuid)
+static struct gate_queue *gate_queue_new(const char *uuid)
 {
-    struct queue *queue = calloc(1, sizeof(*queue));
+    struct gate_queue *queue = calloc(1, sizeof(*queue));
 
     if (!queue)
         return NULL;
     snprintf(queue->uuid, sizeof(queue->uuid), "%s", uuid);
-    list_init(&queue->lanes);
+    list_init(&queue->busy_streams);
     list_append(&gate.queues, &queue->link);
-    keeper_start();
+    monitor_start();
     return queue;
 }
 
-static struct queue *open_own_queue(const char *uuid)
+static struct gate_queue *open_own_queue(const char *uuid)
 {
-    struct queue *queue = queue_new(uuid);
+    struct gate_queue *queue = gate_queue_new(uuid);
     struct reason why;
     int r = queue ? join(uuid, &queue->lease_client, &why) : fail_no_memory(&why);
 
@@ -84,24 +84,25 @@ static struct queue *open_own_queue(const char *uuid)
 }
 
 /* A lease comes before the process's own queue, and this thread's lease before another's. */
-static int claim_of(const struct queue *queue)
+static int precedence_of(const struct gate_queue *queue)
 {
     return queue->leased + (queue->leased && pthread_equal(queue->leaseholder, pthread_self()));
 }
 
-struct queue *membership_queue(const char *uuid)
+struct gate_queue *connection_find_queue(const char *uuid)
 {
-    struct queue *best = NULL;
+    struct gate_queue *best = NULL;
 
-    list_for_each (queue, &gate.queues, struct queue, link)
-        if ((!best || claim_of(queue) >= claim_of(best)) && strcmp(queue->uuid, uuid) == 0)
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
+        if ((!best || precedence_of(queue) >= precedence_of(best)) &&
+            strcmp(queue->uuid, uuid) == 0)
             best = queue;
     return best ? best : open_own_queue(uuid);
 }
 
-bool membership_is_unmanaged(const char *uuid, int64_t now)
+bool connection_is_unmanaged(const char *uuid, int64_t now)
 {
-    list_for_each (queue, &gate.queues, struct queue, link)
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
         if (queue->lease_client && strcmp(queue->uuid, uuid) == 0 &&
             lease_client_is_unmanaged(queue->lease_client, now))
             return true;
@@ -109,11 +110,11 @@ bool membership_is_unmanaged(const char *uuid, int64_t now)
 }
 
 /* Returns the lease_client, once no thread is using it. */
-static struct lease_client *take_lease_client(struct queue *queue)
+static struct lease_client *take_lease_client(struct gate_queue *queue)
 {
     struct lease_client *lease_client = queue->lease_client;
 
-    queue_end_job(queue, clock_now());
+    gate_queue_end_job(queue, clock_now());
     queue->lease_client = NULL;
     while (queue->waiters) {
         gate_unlock();
@@ -123,7 +124,7 @@ static struct lease_client *take_lease_client(struct queue *queue)
     return lease_client;
 }
 
-static void leave(struct queue *queue)
+static void leave(struct gate_queue *queue)
 {
     struct lease_client *lease_client = take_lease_client(queue);
 
@@ -133,7 +134,7 @@ static void leave(struct queue *queue)
     warn_unmanaged(&(struct reason){ "gpuarbd has gone" });
 }
 
-static void rejoin(struct queue *queue)
+static void rejoin(struct gate_queue *queue)
 {
     struct lease_client *lease_client = NULL;
     struct reason why;
@@ -147,21 +148,21 @@ static void rejoin(struct queue *queue)
         warn_unmanaged(&why);
 }
 
-static void tell_unpaced(struct lease_client *lease_client, const struct hooked_library *library)
+static void report_unpaced(struct lease_client *lease_client, const struct hooked_library *library)
 {
     for (struct hook *const *hook = library->hooks; *hook; hook++) {
-        uint64_t calls = (*hook)->unpaced - (*hook)->told;
+        uint64_t calls = (*hook)->unpaced - (*hook)->unpaced_reported;
 
         if (calls)
             lease_client_count_unpaced(lease_client, (*hook)->symbol, calls);
-        (*hook)->told += calls;
+        (*hook)->unpaced_reported += calls;
     }
 }
 
 /* The process's own queues are never freed, so the walk outlasts letting go of the lock. */
-void membership_renew(void)
+void connection_renew(void)
 {
-    list_for_each (queue, &gate.queues, struct queue, link) {
+    list_for_each (queue, &gate.queues, struct gate_queue, link) {
         if (queue->leased)
             continue;
         if (queue->lease_client && lease_client_is_orphaned(queue->lease_client))
@@ -169,31 +170,31 @@ void membership_renew(void)
         if (!queue->lease_client)
             rejoin(queue);
         if (queue->lease_client) {
-            tell_unpaced(queue->lease_client, &cuda_library);
-            tell_unpaced(queue->lease_client, &hip_library);
+            report_unpaced(queue->lease_client, &cuda_library);
+            report_unpaced(queue->lease_client, &hip_library);
         }
     }
 }
 
 /* A child that kept a socket open would hide its parent's death from the daemon. */
-void membership_disown(void)
+void connection_close_in_child(void)
 {
-    list_for_each (queue, &gate.queues, struct queue, link)
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
         if (queue->lease_client && !queue->leased)
             close(queue->lease_client->socket);
 }
 
 static bool open_lease(struct lease_client *lease_client, const char *uuid)
 {
-    struct queue *lease;
+    struct gate_queue *lease;
 
-    list_for_each (queue, &gate.queues, struct queue, link) {
+    list_for_each (queue, &gate.queues, struct gate_queue, link) {
         if (!queue->leased && strcmp(queue->uuid, uuid) == 0) {
-            queue_end_job(queue, clock_now());
-            queue_wake_daemon(queue);
+            gate_queue_end_job(queue, clock_now());
+            gate_queue_wake_daemon(queue);
         }
     }
-    lease = queue_new(uuid);
+    lease = gate_queue_new(uuid);
     if (!lease)
         return false;
     lease->lease_client = lease_client;
@@ -204,7 +205,7 @@ static bool open_lease(struct lease_client *lease_client, const char *uuid)
 
 static void close_lease(const struct lease_client *lease_client)
 {
-    list_for_each (queue, &gate.queues, struct queue, link) {
+    list_for_each (queue, &gate.queues, struct gate_queue, link) {
         if (queue->lease_client == lease_client) {
             list_remove(&queue->link);
             take_lease_client(queue);

@@ -10,13 +10,13 @@
 #define RENEW_EVERY_NS (250 * MSEC)
 
 /* The first call for a GPU joins the daemon. NULL if memory has run out. */
-struct queue *membership_queue(const char *uuid);
+struct gate_queue *connection_find_queue(const char *uuid);
 
 /* Whether the daemon has stopped answering a queue on that GPU. */
-bool membership_is_unmanaged(const char *uuid, int64_t now);
+bool connection_is_unmanaged(const char *uuid, int64_t now);
 
 /* For the keeper: notices a daemon that has gone or come, and tells it of unpaced calls. */
-void membership_renew(void);
+void connection_renew(void);
 
 /* In a forked child. */
-void membership_disown(void);
+void connection_close_in_child(void);

@@ -22,7 +22,7 @@ enum {
     CONFIGURE_PREEMPTS = 3,
 };
 
-struct control {
+struct slice_control {
     struct list link;
     char uuid[UUID_BYTES];
     struct reason no_slices; /* empty unless the runtime has ruled them out */
@@ -39,7 +39,7 @@ struct slice_state {
     struct reason unsettable;
 };
 
-static struct slice_state set_slice(const struct control *control, int64_t slice_ns)
+static struct slice_state set_slice(const struct slice_control *control, int64_t slice_ns)
 {
     struct slice_state state = { .unsettable = control->no_slices };
 
@@ -48,7 +48,7 @@ static struct slice_state set_slice(const struct control *control, int64_t slice
     return state;
 }
 
-static int send_report(struct control *control, const struct slice_state *state)
+static int send_report(struct slice_control *control, const struct slice_state *state)
 {
     const char *unsettable = state->unsettable.text;
     uint8_t *end = control->daemon.packet;
@@ -60,66 +60,66 @@ static int send_report(struct control *control, const struct slice_state *state)
 }
 
 /* What gpuarbd last asked for. */
-struct slice_orders {
+struct slice_settings {
     int64_t slice_ns;
     int64_t preload_ns; /* on our clock; NEVER for none */
     bool preempts;
 };
 
 /* False once the daemon has gone. An older daemon only answers with an error, and asks nothing. */
-static bool await_orders(struct protocol_client *daemon, struct slice_orders *orders)
+static bool await_settings(struct protocol_client *daemon, struct slice_settings *wanted)
 {
     struct reason unused;
     int64_t preload_ns;
     int r;
 
-    daemon->until = MIN(orders->preload_ns, clock_now() + RENEW_EVERY_NS);
+    daemon->until = MIN(wanted->preload_ns, clock_now() + RENEW_EVERY_NS);
     r = protocol_receive(daemon, REPLY_CONFIGURE, &unused);
     if (r != 0)
         return r != -EPIPE;
     preload_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_PRELOAD);
-    orders->slice_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_TIME_SLICE);
-    orders->preload_ns = preload_ns ? preload_ns - daemon->clock_offset_ns : NEVER;
-    orders->preempts = wire_find_number(daemon->answer, CONFIGURE_PREEMPTS);
+    wanted->slice_ns = (int64_t)wire_find_number(daemon->answer, CONFIGURE_TIME_SLICE);
+    wanted->preload_ns = preload_ns ? preload_ns - daemon->clock_offset_ns : NEVER;
+    wanted->preempts = wire_find_number(daemon->answer, CONFIGURE_PREEMPTS);
     return true;
 }
 
 /* Preloads if that is due. Returns whether the program's launches on this GPU are still managed. */
-static bool look_in_on_gate(struct control *control, struct slice_orders *orders)
+static bool sync_with_gate(struct slice_control *control, struct slice_settings *wanted)
 {
     int64_t now = clock_now();
     bool managed;
 
     gate_lock();
-    managed = !gate.closed && !membership_is_unmanaged(control->uuid, now);
-    control->preempts = orders->preempts;
-    if (managed && now >= orders->preload_ns)
-        lanes_preload(control->uuid);
+    managed = !gate.closed && !connection_is_unmanaged(control->uuid, now);
+    control->preempts = wanted->preempts;
+    if (managed && now >= wanted->preload_ns)
+        stream_states_preload(control->uuid);
     gate_unlock();
-    if (now >= orders->preload_ns)
-        orders->preload_ns = NEVER;
+    if (now >= wanted->preload_ns)
+        wanted->preload_ns = NEVER;
     return managed;
 }
 
 /* The slice is set at every turn, which costs nothing unless the program has a new context. */
-static void obey_daemon(struct control *control)
+static void follow_daemon(struct slice_control *control)
 {
-    struct slice_orders orders = { .preload_ns = NEVER };
+    struct slice_settings wanted = { .preload_ns = NEVER };
     struct slice_state reported = { .slice_ns = -1 };
 
     do {
-        bool managed = look_in_on_gate(control, &orders);
-        struct slice_state state = set_slice(control, managed ? orders.slice_ns : 0);
+        bool managed = sync_with_gate(control, &wanted);
+        struct slice_state state = set_slice(control, managed ? wanted.slice_ns : 0);
 
         if ((state.slice_ns != reported.slice_ns ||
              strcmp(state.unsettable.text, reported.unsettable.text) != 0) &&
             send_report(control, &state) == 0)
             reported = state;
-    } while (await_orders(&control->daemon, &orders));
+    } while (await_settings(&control->daemon, &wanted));
     set_slice(control, 0);
 }
 
-static void set_connected(struct control *control, bool connected)
+static void set_connected(struct slice_control *control, bool connected)
 {
     gate_lock();
     if (!connected)
@@ -131,7 +131,7 @@ static void set_connected(struct control *control, bool connected)
 
 static _Noreturn void *serve(void *argument)
 {
-    struct control *control = argument;
+    struct slice_control *control = argument;
 
     gate_enter_thread("gpuarb-slice");
     for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
@@ -141,14 +141,14 @@ static _Noreturn void *serve(void *argument)
         if (protocol_connect(&control->daemon, gate_socket_path(), &unused) != 0)
             continue;
         set_connected(control, true);
-        obey_daemon(control);
+        follow_daemon(control);
         set_connected(control, false);
     }
 }
 
-static const struct control *find_control(const char *uuid)
+static const struct slice_control *find_control(const char *uuid)
 {
-    list_for_each (control, &gate.controls, struct control, link)
+    list_for_each (control, &gate.controls, struct slice_control, link)
         if (strcmp(control->uuid, uuid) == 0)
             return control;
     return NULL;
@@ -156,31 +156,31 @@ static const struct control *find_control(const char *uuid)
 
 bool control_preempts(const char *uuid)
 {
-    const struct control *control = find_control(uuid);
+    const struct slice_control *control = find_control(uuid);
 
     return control && control->preempts;
 }
 
-void control_start(const struct lane *lane)
+void control_start(const struct stream_state *state)
 {
-    const struct gpu_stream *stream = &lane->stream;
-    struct control *control;
+    const struct gpu_stream *stream = &state->stream;
+    struct slice_control *control;
 
-    if (!stream->runtime->has_time_slices || find_control(lane->uuid))
+    if (!stream->runtime->has_time_slices || find_control(state->uuid))
         return;
     control = calloc(1, sizeof(*control));
     if (!control)
         return;
-    memcpy(control->uuid, lane->uuid, sizeof(control->uuid));
+    memcpy(control->uuid, state->uuid, sizeof(control->uuid));
     if (stream->runtime->is_under_mps(stream))
         reason_set(&control->no_slices, NO_SLICE_UNDER_MPS);
     list_append(&gate.controls, &control->link);
     gate_start_thread(serve, control, "its kernels will not be preempted");
 }
 
-void control_disown(void)
+void control_close_in_child(void)
 {
-    list_for_each (control, &gate.controls, struct control, link)
+    list_for_each (control, &gate.controls, struct slice_control, link)
         if (control->connected)
             close(control->daemon.socket);
 }

@@ -9,10 +9,10 @@
 #include "client/gate/stream_state.h"
 
 /* With the gate's lock, for each new lane. Only the first on a GPU starts a thread. */
-void control_start(const struct lane *lane);
+void control_start(const struct stream_state *state);
 
 /* With the gate's lock. Whether gpuarbd sets the slices of all lower contexts on that GPU. */
 bool control_preempts(const char *uuid);
 
 /* In a forked child. */
-void control_disown(void);
+void control_close_in_child(void);

@@ -5,29 +5,31 @@
 #include "client/gate/cuda_hooks.h"
 #include "client/gate/hook.h"
 
-static struct call extended_call(const struct cuda_launch_config *config, CUfunction function)
+static struct hooked_call extended_call(const struct cuda_launch_config *config,
+                                        CUfunction function)
 {
     if (!config)
-        return plain_call(ACTION_PASS, NULL);
+        return plain_call(CALL_PASS, NULL);
     return launch_call(LAUNCH_EXTENDED, function,
                        extent_of(config->grid[0], config->grid[1], config->grid[2]),
                        extent_of(config->block[0], config->block[1], config->block[2]),
                        config->shared_bytes, config->stream);
 }
 
-static struct call copy_2d_call(const struct cuda_copy_2d *box, CUstream stream, unsigned flags)
+static struct hooked_call copy_2d_call(const struct cuda_copy_2d *box, CUstream stream,
+                                       unsigned flags)
 {
     return copy_call(0, 0, box ? box->width_bytes * box->height : 0, stream, flags);
 }
 
-static struct call copy_3d_call(const void *plain_or_peer, CUstream stream, unsigned flags)
+static struct hooked_call copy_3d_call(const void *plain_or_peer, CUstream stream, unsigned flags)
 {
     const struct cuda_copy_3d *box = plain_or_peer;
 
     return copy_call(0, 0, box ? box->width_bytes * box->height * box->depth : 0, stream, flags);
 }
 
-static struct call batch_call(const size_t *sizes, size_t count, CUstream stream)
+static struct hooked_call batch_call(const size_t *sizes, size_t count, CUstream stream)
 {
     size_t bytes = 0;
 

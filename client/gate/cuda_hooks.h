@@ -121,17 +121,17 @@ struct cuda_launch;
     CUDA_ONE(X, cuCtxSynchronize, _v2, 13000, (CUcontext context), (context), WAIT_CALL) \
     \
     CUDA_PTSZ(X, cuStreamBeginCapture, , 10000, (CUstream stream), (stream), \
-        plain_call(ACTION_BEGIN_CAPTURE, stream)) \
+        plain_call(CALL_BEGIN_CAPTURE, stream)) \
     CUDA_PTSZ(X, cuStreamBeginCapture, _v2, 10010, (CUstream stream, unsigned mode), \
-        (stream, mode), plain_call(ACTION_BEGIN_CAPTURE, stream)) \
+        (stream, mode), plain_call(CALL_BEGIN_CAPTURE, stream)) \
     CUDA_PTSZ(X, cuStreamBeginCaptureToGraph, , 12030, \
         (CUstream stream, CUgraph graph, const CUgraphNode *nodes, const struct cuda_edge *edges, \
          size_t count, unsigned mode), \
-        (stream, graph, nodes, edges, count, mode), plain_call(ACTION_BEGIN_CAPTURE, stream)) \
+        (stream, graph, nodes, edges, count, mode), plain_call(CALL_BEGIN_CAPTURE, stream)) \
     CUDA_PTSZ(X, cuStreamEndCapture, , 10000, (CUstream stream, CUgraph *graph), (stream, graph), \
-        plain_call(ACTION_END_CAPTURE, stream)) \
+        plain_call(CALL_END_CAPTURE, stream)) \
     \
-    CUDA_DROP(X, cuStreamDestroy, 2000, 4000, CUstream, plain_call(ACTION_DROP_STREAM, object)) \
+    CUDA_DROP(X, cuStreamDestroy, 2000, 4000, CUstream, plain_call(CALL_DROP_STREAM, object)) \
     CUDA_DROP(X, cuCtxDestroy, 2000, 4000, CUcontext, DROP_CONTEXT_CALL) \
     CUDA_DROP(X, cuDevicePrimaryCtxRelease, 7000, 11000, CUdevice, DROP_CONTEXT_CALL) \
     CUDA_DROP(X, cuDevicePrimaryCtxReset, 7000, 11000, CUdevice, DROP_CONTEXT_CALL) \

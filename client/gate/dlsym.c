@@ -30,7 +30,7 @@ static dlsym_function *next_dlsym(void)
     return AS_FUNCTION(dlsym_function *, found);
 }
 
-void *plain_dlsym(void *handle, const char *symbol)
+void *libc_dlsym(void *handle, const char *symbol)
 {
     void *volatile address = next_dlsym()(handle, symbol); /* volatile: no tail call */
 
@@ -49,14 +49,14 @@ static struct hook *hook_of_symbol(const char *symbol)
 
 static void *look_up_hooked(void *handle, struct hook *hook)
 {
-    void *address = plain_dlsym(handle, hook->symbol);
+    void *address = libc_dlsym(handle, hook->symbol);
 
     if (!address)
         return NULL;
 
     /* The gate's own export must not make an absent function seem to exist. */
     if (address == hook_wrapper(hook) && !hook_real(hook))
-        return plain_dlsym(RTLD_NEXT, hook->symbol);
+        return libc_dlsym(RTLD_NEXT, hook->symbol);
     address = hook_substitute(hook, address);
     if (address != hook_wrapper(hook))
         hook_bypassed(hook, "in a second library");

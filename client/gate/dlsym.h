@@ -1,4 +1,4 @@
 #pragma once
 
 /* The C library's dlsym(), with the gate as its caller. */
-void *plain_dlsym(void *handle, const char *symbol);
+void *libc_dlsym(void *handle, const char *symbol);

@@ -16,14 +16,14 @@
     {                                                                                              \
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,                                             \
         .queues = { &gate.queues, &gate.queues },                                                  \
-        .lanes = { &gate.lanes, &gate.lanes },                                                     \
+        .streams = { &gate.streams, &gate.streams },                                               \
         .captures = { &gate.captures, &gate.captures },                                            \
         .controls = { &gate.controls, &gate.controls },                                            \
     }
 
 struct gate gate = GATE_INITIALIZER;
 struct costs gate_costs;
-struct habits gate_habits;
+struct launch_predictor gate_predictor;
 _Thread_local bool gate_entered;
 
 void gate_lock(void)
@@ -45,49 +45,49 @@ static uint64_t count_unpaced(const struct hooked_library *library)
     return calls;
 }
 
-static void print_tally(const struct tally *tally)
+static void print_stats(const struct gate_stats *stats)
 {
-    const uint64_t *launches = tally->launches;
+    const uint64_t *launches = stats->launches;
 
     gate_log("launches: %" PRIu64 " plain, %" PRIu64 " extended, %" PRIu64 " cooperative, %" PRIu64
              " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64 " jobs",
              launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
              launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
-             count_unpaced(&cuda_library) + count_unpaced(&hip_library), tally->jobs);
+             count_unpaced(&cuda_library) + count_unpaced(&hip_library), stats->jobs);
     gate_log("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
              " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
              " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",
-             tally->paced, tally->unmeasured, tally->timed, tally->dry,
-             tally->lead_ns / (int64_t)MAX(tally->paced, 1) / USEC, tally->events,
-             tally->held_ns / MSEC, tally->room_ns / MSEC, tally->longest_ns / USEC);
+             stats->paced, stats->unmeasured, stats->timed, stats->onto_empty,
+             stats->lead_ns / (int64_t)MAX(stats->paced, 1) / USEC, stats->events,
+             stats->held_ns / MSEC, stats->room_ns / MSEC, stats->longest_ns / USEC);
 }
 
 /* Registered after the runtime's own handlers, so it runs before them. */
-static void close_gate(void)
+static void close_at_exit(void)
 {
     if (gate_entered) /* a signal handler is exiting, and this thread may hold the lock */
         return;
     gate_entered = true;
     gate_lock();
     gate.closed = true;
-    list_for_each (queue, &gate.queues, struct queue, link) {
-        queue_end_job(queue, clock_now());
-        queue_wake_daemon(queue);
+    list_for_each (queue, &gate.queues, struct gate_queue, link) {
+        gate_queue_end_job(queue, clock_now());
+        gate_queue_wake_daemon(queue);
     }
-    if (gate_settings()->debug && gate.keeper.started)
-        print_tally(&gate.tally);
+    if (gate_settings()->debug && gate.monitor.started)
+        print_stats(&gate.stats);
     gate_unlock();
     gate_entered = false;
 }
 
 /* The parent's streams, queues and threads are not the child's, which joins by itself if need be.
  */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
     static struct gate abandoned __attribute__((used, unused)); /* for the child's leak checker */
 
-    membership_disown();
-    control_disown();
+    connection_close_in_child();
+    control_close_in_child();
     abandoned = gate;
     gate = (struct gate)GATE_INITIALIZER;
 }
@@ -99,8 +99,8 @@ static void watch_process(void)
     if (watching)
         return;
     watching = true;
-    atexit(close_gate);
-    pthread_atfork(NULL, NULL, start_afresh);
+    atexit(close_at_exit);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence)

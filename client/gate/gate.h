@@ -19,28 +19,28 @@
 #include "proto/lease_page.h"
 
 /* For GPUARB_DEBUG=gate. */
-struct tally {
+struct gate_stats {
     uint64_t launches[LAUNCH_KINDS];
-    uint64_t paced, unmeasured, dry; /* dry: a paced launch found nothing in flight */
+    uint64_t paced, unmeasured, onto_empty; /* dry: a paced launch found nothing in flight */
     uint64_t jobs, events, timed;
     int64_t held_ns, room_ns, lead_ns, longest_ns;
 };
 
 struct gate {
     pthread_mutex_t lock; /* guards all of the gate's state but its hooks and runtimes */
-    struct list queues, lanes, captures, controls;
+    struct list queues, streams, captures, controls;
     bool closed; /* the program is exiting, and the driver may be gone */
-    struct tally tally;
+    struct gate_stats stats;
     struct {
         bool started;
-        bool ticking;       /* it will look at the queues again within a tick */
-        atomic_uint dozing; /* a futex */
-    } keeper;
+        bool polling;         /* it will look at the queues again within a tick */
+        atomic_uint sleeping; /* a futex */
+    } monitor;
 };
 
 extern struct gate gate;
 extern struct costs gate_costs;
-extern struct habits gate_habits;
+extern struct launch_predictor gate_predictor;
 
 /* Whether this thread is in a hooked call. What the runtime calls from there goes straight on. */
 extern _Thread_local bool gate_entered;

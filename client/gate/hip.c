@@ -4,25 +4,27 @@
 #include "client/gate/hip_hooks.h"
 #include "client/gate/hook.h"
 
-static struct call configured_call(const void *function, struct hip_dim3 grid,
-                                   struct hip_dim3 block, size_t shared_bytes, hip_stream stream)
+static struct hooked_call configured_call(const void *function, struct hip_dim3 grid,
+                                          struct hip_dim3 block, size_t shared_bytes,
+                                          hip_stream stream)
 {
     return HIP_DIM3_CALL(LAUNCH_EXTENDED);
 }
 
-static struct call extended_call(const struct hip_launch_config *config, const void *function)
+static struct hooked_call extended_call(const struct hip_launch_config *config,
+                                        const void *function)
 {
     return config ? configured_call(function, config->grid, config->block, config->shared_bytes,
                                     config->stream)
-                  : plain_call(ACTION_PASS, NULL);
+                  : plain_call(CALL_PASS, NULL);
 }
 
-static struct call module_extended_call(const struct hip_module_launch_config *config,
-                                        hip_function function)
+static struct hooked_call module_extended_call(const struct hip_module_launch_config *config,
+                                               hip_function function)
 {
     return config ? configured_call(function, config->grid, config->block, config->shared_bytes,
                                     config->stream)
-                  : plain_call(ACTION_PASS, NULL);
+                  : plain_call(CALL_PASS, NULL);
 }
 
 #define DEFINE_HIP_HOOK(...) DEFINE_HOOK(hip_library, __VA_ARGS__)

@@ -106,11 +106,11 @@
     HIP_ONE(X, hipEventSynchronize, (hip_event event), (event), WAIT_CALL) \
     HIP_ONE(X, hipDeviceSynchronize, (void), (), WAIT_CALL) \
     HIP_SPT(X, hipStreamBeginCapture, (hip_stream stream, unsigned mode), (stream, mode), \
-        plain_call(ACTION_BEGIN_CAPTURE, stream)) \
+        plain_call(CALL_BEGIN_CAPTURE, stream)) \
     HIP_SPT(X, hipStreamEndCapture, (hip_stream stream, struct ihipGraph **graph), \
-        (stream, graph), plain_call(ACTION_END_CAPTURE, stream)) \
+        (stream, graph), plain_call(CALL_END_CAPTURE, stream)) \
     HIP_ONE(X, hipStreamDestroy, (hip_stream stream), (stream), \
-        plain_call(ACTION_DROP_STREAM, stream)) \
+        plain_call(CALL_DROP_STREAM, stream)) \
     HIP_ONE(X, hipDeviceReset, (void), (), DROP_CONTEXT_CALL)
 
 #define HIP_HOOKS(X) \
@@ -138,7 +138,7 @@
     HIP_ONE(X, hipStreamBeginCaptureToGraph, \
         (hip_stream stream, struct ihipGraph *graph, const void *nodes, const void *edges, \
          size_t count, unsigned mode), \
-        (stream, graph, nodes, edges, count, mode), plain_call(ACTION_BEGIN_CAPTURE, stream))
+        (stream, graph, nodes, edges, count, mode), plain_call(CALL_BEGIN_CAPTURE, stream))
 /* clang-format on */
 
 struct hipGraphExec;

@@ -20,8 +20,8 @@ struct hook {
 
     void (*wrapper)(void);
     _Atomic(void *) real;
-    atomic_ullong unpaced; /* calls that went by, and look-ups that the gate could not answer */
-    uint64_t told;         /* as many of them as the daemon has heard of */
+    atomic_ullong unpaced;     /* calls that went by, and look-ups that the gate could not answer */
+    uint64_t unpaced_reported; /* as many of them as the daemon has heard of */
 };
 
 struct hook *hook_find(struct hooked_library *library, const char *symbol);
@@ -58,7 +58,7 @@ static inline void *hook_wrapper(const struct hook *hook)
     unsigned symbol parameters                                                                     \
     {                                                                                              \
         void *real = hook_real(&symbol##_hook);                                                    \
-        struct call call = description;                                                            \
+        struct hooked_call call = description;                                                     \
         unsigned result;                                                                           \
                                                                                                    \
         if (!real)                                                                                 \

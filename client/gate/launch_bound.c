@@ -23,60 +23,60 @@
 enum {
     /* Work that is left when the launches end counts so many times against them. */
     BACKLOG_WEIGHT = 8,
-    SETBACKS_MAX = 10,
+    REVOCATIONS_MAX = 10,
 };
 
 /* Each setback doubles the evidence needed, so a program near the line ends up protected. */
-static void set_back(struct tempo *tempo)
+static void revoke_verdict(struct launch_bound *detector)
 {
-    tempo->setbacks = MIN(tempo->setbacks + tempo->launch_bound, SETBACKS_MAX);
-    tempo->launch_bound = false;
-    tempo->credit_ns = 0;
+    detector->revocations = MIN(detector->revocations + detector->is_bound, REVOCATIONS_MAX);
+    detector->is_bound = false;
+    detector->credit_ns = 0;
 }
 
-void tempo_launched(struct tempo *tempo, bool hindered, int64_t now)
+void launch_bound_note_launch(struct launch_bound *detector, bool throttled, int64_t now)
 {
-    if (tempo->launched_ns)
-        tempo->launching_ns += MIN(now - tempo->launched_ns, LONGEST_GAP_NS);
+    if (detector->launched_ns)
+        detector->launching_ns += MIN(now - detector->launched_ns, LONGEST_GAP_NS);
     else
-        tempo->began_ns = now;
-    tempo->launched_ns = now;
-    tempo->hindered |= hindered;
-    if (now - tempo->began_ns > TIMEOUT_NS)
-        set_back(tempo);
+        detector->began_ns = now;
+    detector->launched_ns = now;
+    detector->throttled |= throttled;
+    if (now - detector->began_ns > TIMEOUT_NS)
+        revoke_verdict(detector);
 }
 
-static void judge(struct tempo *tempo, int64_t earned_ns)
+static void judge(struct launch_bound *detector, int64_t earned_ns)
 {
-    int64_t needed_ns = CREDIT_NEEDED_NS << tempo->setbacks;
+    int64_t needed_ns = CREDIT_NEEDED_NS << detector->revocations;
 
-    tempo->credit_ns = CLAMP(tempo->credit_ns + earned_ns, 0, needed_ns);
-    if (tempo->credit_ns == needed_ns)
-        tempo->launch_bound = true;
-    else if (tempo->launch_bound && tempo->credit_ns <= needed_ns - CREDIT_SLACK_NS)
-        set_back(tempo);
-    tempo->launched_ns = tempo->launching_ns = 0;
-    tempo->hindered = false;
+    detector->credit_ns = CLAMP(detector->credit_ns + earned_ns, 0, needed_ns);
+    if (detector->credit_ns == needed_ns)
+        detector->is_bound = true;
+    else if (detector->is_bound && detector->credit_ns <= needed_ns - CREDIT_SLACK_NS)
+        revoke_verdict(detector);
+    detector->launched_ns = detector->launching_ns = 0;
+    detector->throttled = false;
 }
 
 /* Beside lower work every wait is long, and is judged by what it costs. */
-void tempo_waited(struct tempo *tempo, bool preempts, int64_t now)
+void launch_bound_note_wait(struct launch_bound *detector, bool preempts, int64_t now)
 {
-    int64_t wait_ns = now - tempo->launched_ns;
+    int64_t wait_ns = now - detector->launched_ns;
     int64_t backlog_ns = MAX(wait_ns - (preempts ? PREEMPTION_NS : 0), 0);
     int64_t cost_ns = preempts ? PREEMPTING_WAIT_COST_NS : WAIT_COST_NS;
-    int64_t run_ns = tempo->hindered ? 0 : MIN(tempo->launching_ns, LONGEST_RUN_NS);
+    int64_t run_ns = detector->throttled ? 0 : MIN(detector->launching_ns, LONGEST_RUN_NS);
 
-    if (!tempo->launched_ns)
+    if (!detector->launched_ns)
         return;
-    if (tempo->launch_bound)
-        judge(tempo, run_ns - MAX(cost_ns, 2 * wait_ns));
+    if (detector->is_bound)
+        judge(detector, run_ns - MAX(cost_ns, 2 * wait_ns));
     else
-        judge(tempo, run_ns - cost_ns - BACKLOG_WEIGHT * backlog_ns);
+        judge(detector, run_ns - cost_ns - BACKLOG_WEIGHT * backlog_ns);
 }
 
-void tempo_lapsed(struct tempo *tempo)
+void launch_bound_note_idle(struct launch_bound *detector)
 {
-    if (tempo->launched_ns)
-        judge(tempo, -WAIT_COST_NS);
+    if (detector->launched_ns)
+        judge(detector, -WAIT_COST_NS);
 }

@@ -10,20 +10,20 @@
 #include <stdint.h>
 
 /* Starts zeroed. */
-struct tempo {
-    bool launch_bound;
+struct launch_bound {
+    bool is_bound;
     int64_t began_ns, launched_ns; /* the first and last launch since a wait; the last 0 for none */
     int64_t launching_ns;          /* spent on those */
-    bool hindered; /* one of them was held or paced, which says nothing of the program */
+    bool throttled; /* one of them was held or paced, which says nothing of the program */
     int64_t credit_ns;
-    unsigned setbacks;
+    unsigned revocations;
 };
 
-void tempo_launched(struct tempo *tempo, bool hindered, int64_t now);
+void launch_bound_note_launch(struct launch_bound *detector, bool throttled, int64_t now);
 
 /* The program has seen its work end. preempts says that the neighbours' slices will be kept short.
  */
-void tempo_waited(struct tempo *tempo, bool preempts, int64_t now);
+void launch_bound_note_wait(struct launch_bound *detector, bool preempts, int64_t now);
 
 /* The program has gone quiet without waiting for its work. */
-void tempo_lapsed(struct tempo *tempo);
+void launch_bound_note_idle(struct launch_bound *detector);

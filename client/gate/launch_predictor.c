@@ -3,30 +3,31 @@
 #include "base/hash.h"
 #include "base/util.h"
 
-struct habit *habit_of(struct habits *habits, struct work_key key)
+struct launch_prediction *launch_predictor_find(struct launch_predictor *predictor,
+                                                struct work_key key)
 {
     uint64_t exact = hash_mix(key.shape, key.detail);
-    struct habit *habit = &habits->entries[exact % HABIT_COUNT];
+    struct launch_prediction *prediction = &predictor->entries[exact % LAUNCH_PREDICTIONS];
 
-    if (habit->key != exact)
-        *habit = (struct habit){ .key = exact };
-    return habit;
+    if (prediction->key != exact)
+        *prediction = (struct launch_prediction){ .key = exact };
+    return prediction;
 }
 
 /* Too little idles the device at every step, so it rises faster than it falls. */
-void habit_learn_lead(struct habit *habit, int64_t cost_ns, int64_t think_ns, int64_t next_lead_ns,
-                      int64_t most_ns)
+void launch_prediction_learn_lead(struct launch_prediction *prediction, int64_t cost_ns,
+                                  int64_t think_ns, int64_t next_lead_ns, int64_t most_ns)
 {
-    int64_t error = CLAMP(think_ns + next_lead_ns - cost_ns, 0, most_ns) - habit->lead_ns;
+    int64_t error = CLAMP(think_ns + next_lead_ns - cost_ns, 0, most_ns) - prediction->lead_ns;
 
-    habit->lead_ns += (int32_t)(error > 0 ? error / 2 : error / 8);
+    prediction->lead_ns += (int32_t)(error > 0 ? error / 2 : error / 8);
 }
 
 /* One stop changes nothing: a reply's last token looks just like the next reply's first. */
-void habit_learn_resumption(struct habit *habit, bool resumed)
+void launch_prediction_learn_resumption(struct launch_prediction *prediction, bool resumed)
 {
     if (resumed)
-        habit->resumes = 2;
-    else if (habit->resumes)
-        habit->resumes--;
+        prediction->resumes = 2;
+    else if (prediction->resumes)
+        prediction->resumes--;
 }

@@ -7,10 +7,10 @@
 #include "core/pacing/costs.h"
 
 enum {
-    HABIT_COUNT = 1 << 14,
+    LAUNCH_PREDICTIONS = 1 << 14,
 };
 
-struct habit {
+struct launch_prediction {
     uint64_t key;
 
     /*
@@ -23,17 +23,18 @@ struct habit {
 };
 
 /* Starts zeroed. */
-struct habits {
-    struct habit entries[HABIT_COUNT];
+struct launch_predictor {
+    struct launch_prediction entries[LAUNCH_PREDICTIONS];
 };
 
-struct habit *habit_of(struct habits *habits, struct work_key key);
+struct launch_prediction *launch_predictor_find(struct launch_predictor *predictor,
+                                                struct work_key key);
 
 /*
  * The launch took cost_ns on the device. The next was ready think_ns after it went, and wanted
  * next_lead_ns in flight.
  */
-void habit_learn_lead(struct habit *habit, int64_t cost_ns, int64_t think_ns, int64_t next_lead_ns,
-                      int64_t most_ns);
+void launch_prediction_learn_lead(struct launch_prediction *prediction, int64_t cost_ns,
+                                  int64_t think_ns, int64_t next_lead_ns, int64_t most_ns);
 
-void habit_learn_resumption(struct habit *habit, bool resumed);
+void launch_prediction_learn_resumption(struct launch_prediction *prediction, bool resumed);

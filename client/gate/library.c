@@ -38,12 +38,12 @@ void *library_symbol(struct hooked_library *library, const char *symbol)
 {
     void *handle = find_library(library);
 
-    return handle ? plain_dlsym(handle, symbol) : NULL;
+    return handle ? libc_dlsym(handle, symbol) : NULL;
 }
 
 void *library_next_symbol(struct hooked_library *library, const char *symbol)
 {
-    void *address = plain_dlsym(RTLD_NEXT, symbol);
+    void *address = libc_dlsym(RTLD_NEXT, symbol);
 
     return address ? address : library_symbol(library, symbol);
 }

@@ -3,36 +3,36 @@
 #include "base/spin.h"
 #include "client/gate/connection.h"
 
-static int64_t tend_queues(void)
+static int64_t monitor_queues(void)
 {
     int64_t next = NEVER, now = clock_now();
 
-    list_for_each (queue, &gate.queues, struct queue, link) {
-        int64_t due = queue_tend(queue, now);
+    list_for_each (queue, &gate.queues, struct gate_queue, link) {
+        int64_t due = gate_queue_monitor(queue, now);
 
-        queue_wake_daemon(queue);
+        gate_queue_wake_daemon(queue);
         next = MIN(next, due);
     }
     return next;
 }
 
-static void *keep(void *unused)
+static void *run_monitor(void *unused)
 {
     int64_t renew_ns = clock_now() + RENEW_EVERY_NS;
 
     gate_enter_thread("gpuarb-gate");
     gate_lock();
     while (!gate.closed) {
-        int64_t next = tend_queues();
+        int64_t next = monitor_queues();
 
-        gate.keeper.dozing = next == NEVER;
-        gate.keeper.ticking = next != NEVER;
+        gate.monitor.sleeping = next == NEVER;
+        gate.monitor.polling = next != NEVER;
         gate_unlock();
-        futex_wait(&gate.keeper.dozing, next == NEVER, MIN(next, renew_ns));
+        futex_wait(&gate.monitor.sleeping, next == NEVER, MIN(next, renew_ns));
         gate_lock();
         if (clock_now() >= renew_ns && !gate.closed) {
-            gate.keeper.ticking = false; /* joining a daemon can take a second */
-            membership_renew();
+            gate.monitor.polling = false; /* joining a daemon can take a second */
+            connection_renew();
             renew_ns = clock_now() + RENEW_EVERY_NS;
         }
     }
@@ -40,16 +40,16 @@ static void *keep(void *unused)
     return unused;
 }
 
-void keeper_start(void)
+void monitor_start(void)
 {
-    if (gate.keeper.started)
+    if (gate.monitor.started)
         return;
-    gate.keeper.started = true;
-    gate_start_thread(keep, NULL, "jobs will end only when waited for");
+    gate.monitor.started = true;
+    gate_start_thread(run_monitor, NULL, "jobs will end only when waited for");
 }
 
-void keeper_rouse(void)
+void monitor_wake(void)
 {
-    if (gate.keeper.dozing && atomic_exchange(&gate.keeper.dozing, false))
-        futex_wake(&gate.keeper.dozing);
+    if (gate.monitor.sleeping && atomic_exchange(&gate.monitor.sleeping, false))
+        futex_wake(&gate.monitor.sleeping);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 /* With the gate's lock. */
-void keeper_start(void);
+void monitor_start(void);
 
 /* Without it, once there is work to watch. */
-void keeper_rouse(void);
+void monitor_wake(void);

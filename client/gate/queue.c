@@ -12,7 +12,7 @@
 /* The keeper looks this often, or after a sixteenth of the job's age. */
 #define SHORTEST_TICK_NS (100 * USEC)
 #define LONGEST_TICK_NS MSEC
-#define LONGEST_FLOWING_TICK_NS (4 * MSEC)
+#define LONGEST_LAUNCHING_TICK_NS (4 * MSEC)
 
 enum {
     /* A report may wake the daemon. It can wait so many times longer for a launch with time for
@@ -22,11 +22,11 @@ enum {
     RECENT_REQUESTS = 8,
 };
 
-static void meter(struct queue *queue, int64_t now)
+static void meter(struct gate_queue *queue, int64_t now)
 {
     struct usage *usage = &queue->usage;
 
-    if (!list_empty(&queue->lanes) && now > queue->metered_ns) {
+    if (!list_empty(&queue->busy_streams) && now > queue->metered_ns) {
         if (usage->used_ns == 0)
             usage->began_ns = queue->metered_ns;
         if (queue->metered)
@@ -36,59 +36,59 @@ static void meter(struct queue *queue, int64_t now)
     queue->metered_ns = MAX(queue->metered_ns, now);
 }
 
-static void release_lane(struct lane *lane)
+static void stream_state_detach(struct stream_state *state)
 {
-    list_remove(&lane->in_queue);
-    lane->queue = NULL;
+    list_remove(&state->in_queue);
+    state->queue = NULL;
 }
 
 /* A launch that was preempted has taken longer than it costs. */
-static void note_preemptions(struct queue *queue)
+static void note_preemptions(struct gate_queue *queue)
 {
     uint32_t preemptions = queue->lease_client ? lease_client_preemptions(queue->lease_client) : 0;
 
     if (preemptions != queue->preemptions)
-        list_for_each (lane, &queue->lanes, struct lane, in_queue)
-            lane_distrust(lane);
+        list_for_each (state, &queue->busy_streams, struct stream_state, in_queue)
+            stream_state_discard_timings(state);
     queue->preemptions = preemptions;
 }
 
-void queue_poll(struct queue *queue, enum effort effort, int64_t now)
+void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t now)
 {
     note_preemptions(queue);
     meter(queue, now);
-    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue) {
-        if (lane_poll(lane, effort, &queue->usage.longest_ns, now))
+    list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue) {
+        if (stream_state_poll(state, depth, &queue->usage.longest_ns, now))
             continue;
         meter(queue, clock_now()); /* the work may have ended well after the look began */
-        release_lane(lane);
+        stream_state_detach(state);
     }
 }
 
-void queue_report(struct queue *queue, const struct lease_view *view)
+void gate_queue_report(struct gate_queue *queue, const struct lease_view *view)
 {
     struct usage *usage = &queue->usage;
 
-    usage->drained = view->verdict == LEASE_HOLD && list_empty(&queue->lanes);
+    usage->drained = view->verdict == LEASE_HOLD && list_empty(&queue->busy_streams);
     if (queue->open &&
         (usage->drained || usage->wanted_ns || usage->used_ns >= view->grant.report_ns))
         lease_client_used(queue->lease_client, view->job, usage);
 }
 
-void queue_wake_daemon(struct queue *queue)
+void gate_queue_wake_daemon(struct gate_queue *queue)
 {
     if (queue->lease_client)
         lease_client_flush(queue->lease_client);
 }
 
-void queue_end_job(struct queue *queue, int64_t now)
+void gate_queue_end_job(struct gate_queue *queue, int64_t now)
 {
     if (!queue->open)
         return;
     meter(queue, now);
-    tempo_lapsed(&queue->tempo);
-    list_for_each_safe (lane, &queue->lanes, struct lane, in_queue)
-        release_lane(lane);
+    launch_bound_note_idle(&queue->launch_bound);
+    list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue)
+        stream_state_detach(state);
     queue->usage.drained = false;
     if (queue->usage.used_ns)
         lease_client_used(queue->lease_client, queue->job, &queue->usage);
@@ -100,12 +100,12 @@ void queue_end_job(struct queue *queue, int64_t now)
     queue->open = false;
 }
 
-static bool wants_overlap(const struct queue *queue)
+static bool wants_overlap(const struct gate_queue *queue)
 {
-    return queue->tempo.launch_bound && gate_settings()->may_overlap;
+    return queue->launch_bound.is_bound && gate_settings()->may_overlap;
 }
 
-static bool begin_job(struct queue *queue, int64_t now)
+static bool begin_job(struct gate_queue *queue, int64_t now)
 {
     const struct lease_terms terms = {
         .job = queue->job + 1,
@@ -119,39 +119,39 @@ static bool begin_job(struct queue *queue, int64_t now)
     queue->asked_overlap = wants_overlap(queue);
     queue->started_ns = 0;
     queue->open = true;
-    gate.tally.jobs++;
+    gate.stats.jobs++;
     return true;
 }
 
-static void look(struct queue *queue, struct lease_view *view, int64_t now)
+static void read_grant(struct gate_queue *queue, struct lease_view *view, int64_t now)
 {
-    lease_client_look(queue->lease_client, view, now);
+    lease_client_check(queue->lease_client, view, now);
     queue->job = view->job;
     queue->metered = view->verdict == LEASE_HOLD || view->grant.contested;
 }
 
-void queue_look(struct queue *queue, struct lease_view *view, int64_t now)
+void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now)
 {
     if (!queue->leased && queue->asked_overlap != wants_overlap(queue))
-        queue_end_job(queue, now); /* only a new job can tell the daemon */
+        gate_queue_end_job(queue, now); /* only a new job can tell the daemon */
     if (queue->open) {
-        look(queue, view, now);
+        read_grant(queue, view, now);
         if (view->verdict != LEASE_OVER || queue->leased)
             return;
-        queue_end_job(queue, now); /* the daemon has ended it, but the program goes on */
+        gate_queue_end_job(queue, now); /* the daemon has ended it, but the program goes on */
     }
     if (!queue->lease_client) {
         *view = (struct lease_view){ .verdict = LEASE_UNMANAGED };
     } else if (begin_job(queue, now)) {
-        look(queue, view, now);
+        read_grant(queue, view, now);
     } else { /* the daemon has yet to read of earlier jobs */
-        look(queue, view, now);
+        read_grant(queue, view, now);
         view->verdict =
             lease_client_is_unmanaged(queue->lease_client, now) ? LEASE_UNMANAGED : LEASE_HOLD;
     }
 }
 
-static void count_waits(struct queue *queue)
+static void count_waits(struct gate_queue *queue)
 {
     unsigned waits = queue->resumptions + 1;
 
@@ -162,13 +162,14 @@ static void count_waits(struct queue *queue)
     }
 }
 
-void queue_resume(struct queue *queue, int64_t now)
+void gate_queue_resume(struct gate_queue *queue, int64_t now)
 {
     bool resumed = now - queue->waited_ns < RESUME_NS;
 
     if (!queue->waited_ns)
         return;
-    habit_learn_resumption(habit_of(&gate_habits, queue->last_key), resumed);
+    launch_prediction_learn_resumption(launch_predictor_find(&gate_predictor, queue->last_key),
+                                       resumed);
     queue->waited_ns = 0;
     if (resumed)
         queue->resumptions = MIN(queue->resumptions + 1, LEASE_WAITS_MAX - 1);
@@ -176,14 +177,15 @@ void queue_resume(struct queue *queue, int64_t now)
         count_waits(queue);
 }
 
-void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now)
+void gate_queue_charge(struct gate_queue *queue, struct stream_state *state, struct work_key key,
+                       int64_t now)
 {
     if (!queue->open)
         return;
-    if (lane->queue != queue) {
+    if (state->queue != queue) {
         meter(queue, now);
-        list_move_to_end(&queue->lanes, &lane->in_queue);
-        lane->queue = queue;
+        list_move_to_end(&queue->busy_streams, &state->in_queue);
+        state->queue = queue;
     }
     if (!queue->started_ns)
         queue->started_ns = queue->drained_ns = now;
@@ -191,60 +193,60 @@ void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, i
     queue->last_key = key;
 }
 
-static bool is_idle(const struct queue *queue)
+static bool is_idle(const struct gate_queue *queue)
 {
-    return !queue->leased && list_empty(&queue->lanes) && queue->waiters == 0;
+    return !queue->leased && list_empty(&queue->busy_streams) && queue->waiters == 0;
 }
 
 /* Ending at once lets lower work back soonest, but in mid-request it lets that work in the way. */
-void queue_settle(struct queue *queue, int64_t now)
+void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
 {
     if (!queue->open || queue->waited_ns)
         return;
-    list_for_each (lane, &queue->lanes, struct lane, in_queue)
-        lane->previous.admitted_ns = 0; /* no lead would have kept the device busy through that */
-    queue_poll(queue, THOROUGH, now);
+    list_for_each (state, &queue->busy_streams, struct stream_state, in_queue)
+        state->previous.allowed_ns = 0; /* no lead would have kept the device busy through that */
+    gate_queue_poll(queue, POLL_STREAM, now);
     if (!is_idle(queue))
         return;
     queue->waited_ns = now;
-    tempo_waited(&queue->tempo, control_preempts(queue->uuid), now);
-    if (habit_of(&gate_habits, queue->last_key)->resumes)
+    launch_bound_note_wait(&queue->launch_bound, control_preempts(queue->uuid), now);
+    if (launch_predictor_find(&gate_predictor, queue->last_key)->resumes)
         return;
-    queue_end_job(queue, now);
+    gate_queue_end_job(queue, now);
 
     /* The daemon watches for the end of a short job if that is urgent. Otherwise the keeper will
      * do. */
-    if (now - queue->started_ns >= LEASE_AWAITED_JOB_NS || !gate.keeper.ticking)
-        queue_wake_daemon(queue);
+    if (now - queue->started_ns >= LEASE_AWAITED_JOB_NS || !gate.monitor.polling)
+        gate_queue_wake_daemon(queue);
 }
 
 /*
  * While launches flow the keeper stays out of their way, and off the locks that they take. A
  * launch-bound program has longer gaps between its launches, and loses most by such interference.
  */
-int64_t queue_tend(struct queue *queue, int64_t now)
+int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
 {
     int64_t quiet_ns =
         queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
-    int64_t tick_ns = queue->tempo.launch_bound ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
-    bool flowing = (!queue->waited_ns && now - queue->launched_ns < tick_ns) || queue->waiters;
+    int64_t tick_ns = queue->launch_bound.is_bound ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
+    bool launching = (!queue->waited_ns && now - queue->launched_ns < tick_ns) || queue->waiters;
     struct lease_view view;
 
     if (!queue->open)
         return NEVER;
-    if (flowing)
+    if (launching)
         meter(queue, now);
     else
-        queue_poll(queue, THOROUGH, now);
+        gate_queue_poll(queue, POLL_STREAM, now);
     if (is_idle(queue) && now >= quiet_ns) {
-        queue_end_job(queue, now);
+        gate_queue_end_job(queue, now);
         return NEVER;
     }
-    look(queue, &view, now);
-    if (!flowing || queue->usage.used_ns / REPORT_DELAY >= view.grant.report_ns)
-        queue_report(queue, &view);
-    if (list_empty(&queue->lanes) && !queue->leased && now >= quiet_ns)
+    read_grant(queue, &view, now);
+    if (!launching || queue->usage.used_ns / REPORT_DELAY >= view.grant.report_ns)
+        gate_queue_report(queue, &view);
+    if (list_empty(&queue->busy_streams) && !queue->leased && now >= quiet_ns)
         return NEVER; /* a held thread shows the signs of life */
     return now + CLAMP((now - queue->started_ns) / 16, tick_ns,
-                       flowing ? LONGEST_FLOWING_TICK_NS : LONGEST_TICK_NS);
+                       launching ? LONGEST_LAUNCHING_TICK_NS : LONGEST_TICK_NS);
 }

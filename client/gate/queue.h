@@ -8,7 +8,7 @@
 #include "client/gate/launch_bound.h"
 #include "client/gate/stream_state.h"
 
-struct queue {
+struct gate_queue {
     struct list link;
     char uuid[UUID_BYTES];
     struct lease_client *lease_client; /* NULL while unmanaged */
@@ -18,7 +18,7 @@ struct queue {
 
     bool open; /* it has a job */
     uint64_t job;
-    struct list lanes; /* those with work in flight */
+    struct list busy_streams; /* those with work in flight */
     struct usage usage;
     bool metered; /* while a job is uncontested, the daemon charges it by the clock instead */
     int64_t metered_ns;
@@ -29,31 +29,32 @@ struct queue {
     unsigned resumptions; /* waits in a row after which it soon launched again */
     unsigned most_waits, most_waits_age; /* in one recent request, and how many requests ago */
     uint32_t preemptions;                /* as the daemon has counted them */
-    struct tempo tempo;
+    struct launch_bound launch_bound;
     bool asked_overlap; /* for its job */
 };
 
 /* What the next launch may do. Begins a job if there is none. */
-void queue_look(struct queue *queue, struct lease_view *view, int64_t now);
+void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now);
 
-void queue_poll(struct queue *queue, enum effort effort, int64_t now);
-void queue_report(struct queue *queue, const struct lease_view *view);
+void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t now);
+void gate_queue_report(struct gate_queue *queue, const struct lease_view *view);
 
 /*
  * The process's own queue does not wake the daemon as it writes records, since that system call
  * would delay an urgent launch. This must follow, once the launch has gone or the thread will wait.
  */
-void queue_wake_daemon(struct queue *queue);
+void gate_queue_wake_daemon(struct gate_queue *queue);
 
 /* A launch has been asked for; it is about to go. */
-void queue_resume(struct queue *queue, int64_t now);
-void queue_charge(struct queue *queue, struct lane *lane, struct work_key key, int64_t now);
+void gate_queue_resume(struct gate_queue *queue, int64_t now);
+void gate_queue_charge(struct gate_queue *queue, struct stream_state *state, struct work_key key,
+                       int64_t now);
 
 /* The program has waited for the device. */
-void queue_settle(struct queue *queue, int64_t now);
+void gate_queue_after_wait(struct gate_queue *queue, int64_t now);
 
 /* For the keeper. Returns when to call again; NEVER for after the next launch. */
-int64_t queue_tend(struct queue *queue, int64_t now);
+int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now);
 
 /* Whatever is still in flight is charged to nobody. */
-void queue_end_job(struct queue *queue, int64_t now);
+void gate_queue_end_job(struct gate_queue *queue, int64_t now);

@@ -19,17 +19,17 @@
 
 enum {
     UNMARKED_MAX = 8,
-    IDLE_LANES_MAX = 256, /* threads that exit leave theirs behind */
+    IDLE_STATES_MAX = 256, /* threads that exit leave theirs behind */
 };
 
-struct capture {
+struct stream_capture {
     struct list link;
     struct gpu_stream stream;
 };
 
 void capture_begin(const struct gpu_stream *stream)
 {
-    struct capture *capture = malloc(sizeof(*capture));
+    struct stream_capture *capture = malloc(sizeof(*capture));
 
     if (!capture) {
         gate.closed = true; /* better unmanaged than a broken capture */
@@ -41,7 +41,7 @@ void capture_begin(const struct gpu_stream *stream)
 
 void capture_end(const struct gpu_stream *stream)
 {
-    list_for_each (capture, &gate.captures, struct capture, link) {
+    list_for_each (capture, &gate.captures, struct stream_capture, link) {
         if (gpu_stream_equal(&capture->stream, stream)) {
             list_remove(&capture->link);
             free(capture);
@@ -50,48 +50,48 @@ void capture_end(const struct gpu_stream *stream)
     }
 }
 
-bool is_any_capturing(void)
+bool capture_in_progress(void)
 {
     return !list_empty(&gate.captures);
 }
 
-static void destroy_event(const struct lane *lane, void *event)
+static void destroy_event(const struct stream_state *state, void *event)
 {
     if (event)
-        lane->stream.runtime->destroy(&lane->stream, event);
+        state->stream.runtime->destroy(&state->stream, event);
 }
 
-static void lane_free(struct lane *lane)
+static void state_free(struct stream_state *state)
 {
     for (size_t i = 0; i < PACER_DEPTH; i++) {
-        destroy_event(lane, lane->flights[i].start);
-        destroy_event(lane, lane->flights[i].end);
-        destroy_event(lane, lane->flights[i].done);
+        destroy_event(state, state->pending[i].start);
+        destroy_event(state, state->pending[i].end);
+        destroy_event(state, state->pending[i].done);
     }
-    destroy_event(lane, lane->tail);
-    destroy_event(lane, lane->start);
-    destroy_event(lane, lane->marker);
-    list_remove(&lane->link);
-    list_remove(&lane->in_queue);
-    free(lane);
+    destroy_event(state, state->tail);
+    destroy_event(state, state->start);
+    destroy_event(state, state->marker);
+    list_remove(&state->link);
+    list_remove(&state->in_queue);
+    free(state);
 }
 
 /* A lane that a thread is launching on is not the one about to go. */
-void lanes_drop(const struct gpu_runtime *runtime, const void *handle)
+void stream_states_drop(const struct gpu_runtime *runtime, const void *handle)
 {
-    list_for_each_safe (lane, &gate.lanes, struct lane, link)
-        if (lane->stream.runtime == runtime && (!handle || lane->stream.handle == handle) &&
-            lane->callers == 0)
-            lane_free(lane);
+    list_for_each_safe (state, &gate.streams, struct stream_state, link)
+        if (state->stream.runtime == runtime && (!handle || state->stream.handle == handle) &&
+            state->callers == 0)
+            state_free(state);
 }
 
-static void trim_idle_lanes(void)
+static void trim_idle_states(void)
 {
     unsigned idle = 0;
 
-    list_for_each_safe (lane, &gate.lanes, struct lane, link)
-        if (!lane->queue && lane->callers == 0 && ++idle > IDLE_LANES_MAX)
-            lane_free(lane);
+    list_for_each_safe (state, &gate.streams, struct stream_state, link)
+        if (!state->queue && state->callers == 0 && ++idle > IDLE_STATES_MAX)
+            state_free(state);
 }
 
 static int identify(const struct gpu_stream *stream, char uuid[UUID_BYTES], struct reason *why)
@@ -106,12 +106,12 @@ static int identify(const struct gpu_stream *stream, char uuid[UUID_BYTES], stru
     return r;
 }
 
-static struct lane *lane_new(const struct gpu_stream *stream)
+static struct stream_state *state_new(const struct gpu_stream *stream)
 {
     static bool warned;
-    struct lane *lane = calloc(1, sizeof(*lane));
+    struct stream_state *state = calloc(1, sizeof(*state));
     struct reason why;
-    int r = lane ? identify(stream, lane->uuid, &why) : fail_no_memory(&why);
+    int r = state ? identify(stream, state->uuid, &why) : fail_no_memory(&why);
 
     if (r < 0) {
         if (r == -ENOTSUP || gate_settings()->strict)
@@ -119,204 +119,207 @@ static struct lane *lane_new(const struct gpu_stream *stream)
         if (!warned)
             gate_log("%s; running unmanaged", why.text);
         warned = true;
-        free(lane);
+        free(state);
         return NULL;
     }
-    trim_idle_lanes();
-    lane->stream = *stream;
-    lane->gpu = hash_bytes(0, lane->uuid, strlen(lane->uuid));
-    list_init(&lane->in_queue);
-    list_insert_before(gate.lanes.next, &lane->link);
-    control_start(lane);
-    return lane;
+    trim_idle_states();
+    state->stream = *stream;
+    state->gpu = hash_bytes(0, state->uuid, strlen(state->uuid));
+    list_init(&state->in_queue);
+    list_insert_before(gate.streams.next, &state->link);
+    control_start(state);
+    return state;
 }
 
 /* The most recently used come first. */
-struct lane *lane_of(const struct gpu_stream *stream)
+struct stream_state *stream_state_find(const struct gpu_stream *stream)
 {
-    list_for_each (lane, &gate.lanes, struct lane, link) {
-        if (gpu_stream_equal(&lane->stream, stream)) {
-            list_remove(&lane->link);
-            list_insert_before(gate.lanes.next, &lane->link);
-            return lane;
+    list_for_each (state, &gate.streams, struct stream_state, link) {
+        if (gpu_stream_equal(&state->stream, stream)) {
+            list_remove(&state->link);
+            list_insert_before(gate.streams.next, &state->link);
+            return state;
         }
     }
-    return lane_new(stream);
+    return state_new(stream);
 }
 
-static bool record(struct lane *lane, void **event, bool timed)
+static bool record(struct stream_state *state, void **event, bool timed)
 {
-    if (is_any_capturing())
+    if (capture_in_progress())
         return false;
-    gate.tally.events++;
-    return lane->stream.runtime->record(&lane->stream, event, timed) == 0;
+    gate.stats.events++;
+    return state->stream.runtime->record(&state->stream, event, timed) == 0;
 }
 
 /* Takes an event, or NULL for the whole stream. Work that has failed counts as over. */
-static bool is_over(const struct lane *lane, void *event)
+static bool is_over(const struct stream_state *state, void *event)
 {
-    return lane->stream.runtime->query(&lane->stream, event) != RESULT_NOT_READY;
+    return state->stream.runtime->query(&state->stream, event) != RESULT_NOT_READY;
 }
 
 /* The compute engine writes a timing event's time, so it needs the context. Others do not. */
-void lanes_preload(const char *uuid)
+void stream_states_preload(const char *uuid)
 {
-    list_for_each (lane, &gate.lanes, struct lane, link) {
-        if (strcmp(lane->uuid, uuid) != 0)
+    list_for_each (state, &gate.streams, struct stream_state, link) {
+        if (strcmp(state->uuid, uuid) != 0)
             continue;
-        if (!lane->queue && lane->callers == 0)
-            record(lane, &lane->marker, true);
+        if (!state->queue && state->callers == 0)
+            record(state, &state->marker, true);
         return;
     }
 }
 
-void lane_prepare(struct lane *lane, struct call *call)
+void stream_state_begin_launch(struct stream_state *state, struct hooked_call *call)
 {
-    lane->launching++;
-    call->timed = call->paced && !lane->timing_ns && costs_wants_sample(&gate_costs, call->key) &&
-                  record(lane, &lane->start, true);
+    state->launching++;
+    call->timed = call->paced && !state->timing_ns && costs_wants_sample(&gate_costs, call->key) &&
+                  record(state, &state->start, true);
     if (call->timed) {
-        lane->timing_ns = clock_now();
-        gate.tally.timed++;
+        state->timing_ns = clock_now();
+        gate.stats.timed++;
     }
 }
 
-static struct flight *newest_flight(struct lane *lane)
+static struct pending_launch *newest_pending(struct stream_state *state)
 {
-    const struct pacer *pacer = &lane->pacer;
+    const struct pacer *pacer = &state->pacer;
 
-    return pacer->count ? &lane->flights[(pacer->first + pacer->count - 1) % PACER_DEPTH] : NULL;
+    return pacer->count ? &state->pending[(pacer->first + pacer->count - 1) % PACER_DEPTH] : NULL;
 }
 
-static void clear_unmarked(struct lane *lane)
+static void clear_unmarked(struct stream_state *state)
 {
-    lane->unmarked = 0;
-    lane->unmarked_ns = 0;
-    lane->unbounded = false;
+    state->unmarked = 0;
+    state->unmarked_ns = 0;
+    state->unbounded = false;
 }
 
-void lane_mark(struct lane *lane)
+void stream_state_mark(struct stream_state *state)
 {
-    struct flight *flight = newest_flight(lane);
+    struct pending_launch *pending = newest_pending(state);
 
-    if (!flight || flight->marked)
+    if (!pending || pending->marked)
         return;
-    flight->marked = record(lane, flight->timed ? &flight->end : &flight->done, flight->timed);
-    if (flight->marked)
-        clear_unmarked(lane);
+    pending->marked =
+        record(state, pending->timed ? &pending->end : &pending->done, pending->timed);
+    if (pending->marked)
+        clear_unmarked(state);
     else
-        flight->timed = flight->learns = false;
+        pending->timed = pending->sample_valid = false;
 }
 
-static void take_start_event(struct lane *lane, struct flight *flight, bool is_kernel,
-                             int64_t due_ns, int64_t now)
+static void take_start_event(struct stream_state *state, struct pending_launch *pending,
+                             bool is_kernel, int64_t due_ns, int64_t now)
 {
-    void *spare = flight->start;
+    void *spare = pending->start;
 
-    flight->start = lane->start;
-    lane->start = spare;
-    flight->learns = !is_kernel || now - lane->timing_ns < SLOW_CALL_NS;
-    flight->idle_ns = is_kernel ? MAX(now - MAX(lane->timing_ns, due_ns), 0) : 0;
+    pending->start = state->start;
+    state->start = spare;
+    pending->sample_valid = !is_kernel || now - state->timing_ns < SLOW_CALL_NS;
+    pending->idle_ns = is_kernel ? MAX(now - MAX(state->timing_ns, due_ns), 0) : 0;
 }
 
-static void add_flight(struct lane *lane, const struct call *call, int64_t now)
+static void add_pending(struct stream_state *state, const struct hooked_call *call, int64_t now)
 {
-    const bool alone = call->timed || call->cost_ns == UNMEASURED || lane->stream.thread;
-    struct flight *flight = newest_flight(lane);
-    int64_t due_ns = lane_due(lane);
+    const bool alone = call->timed || call->cost_ns == UNMEASURED || state->stream.thread;
+    struct pending_launch *pending = newest_pending(state);
+    int64_t due_ns = stream_state_due(state);
 
-    if (flight && !flight->marked && !alone && flight->longest_ns != UNMEASURED) {
-        pacer_extend(&lane->pacer, call->cost_ns);
-        flight->longest_ns = MAX(flight->longest_ns, call->cost_ns);
+    if (pending && !pending->marked && !alone && pending->longest_ns != UNMEASURED) {
+        pacer_extend(&state->pacer, call->cost_ns);
+        pending->longest_ns = MAX(pending->longest_ns, call->cost_ns);
     } else {
-        pacer_launched(&lane->pacer, call->cost_ns, now);
-        flight = newest_flight(lane);
-        flight->key = call->key;
-        flight->longest_ns = call->cost_ns;
-        flight->timed = call->timed;
-        flight->marked = flight->learns = false;
+        pacer_launched(&state->pacer, call->cost_ns, now);
+        pending = newest_pending(state);
+        pending->key = call->key;
+        pending->longest_ns = call->cost_ns;
+        pending->timed = call->timed;
+        pending->marked = pending->sample_valid = false;
     }
     if (call->timed)
-        take_start_event(lane, flight, call->kind != LAUNCH_COPY && call->kind != LAUNCH_GRAPH,
+        take_start_event(state, pending, call->kind != LAUNCH_COPY && call->kind != LAUNCH_GRAPH,
                          due_ns, now);
-    lane->unmarked++;
-    lane->unmarked_ns += call->cost_ns;
-    if (alone || lane->unmarked >= UNMARKED_MAX || lane->unmarked_ns >= UNMARKED_MAX_NS)
-        lane_mark(lane);
+    state->unmarked++;
+    state->unmarked_ns += call->cost_ns;
+    if (alone || state->unmarked >= UNMARKED_MAX || state->unmarked_ns >= UNMARKED_MAX_NS)
+        stream_state_mark(state);
 }
 
-void lane_launched(struct lane *lane, const struct call *call, bool succeeded, int64_t now)
+void stream_state_end_launch(struct stream_state *state, const struct hooked_call *call,
+                             bool succeeded, int64_t now)
 {
-    if (succeeded && call->paced && lane->pacer.count < PACER_DEPTH) {
-        add_flight(lane, call, now);
+    if (succeeded && call->paced && state->pacer.count < PACER_DEPTH) {
+        add_pending(state, call, now);
     } else if (succeeded) {
-        lane->unmarked = UNMARKED_MAX;
-        lane->unbounded = true;
-        if (lane->stream.thread && lane->queue)
-            record(lane, &lane->tail, false);
+        state->unmarked = UNMARKED_MAX;
+        state->unbounded = true;
+        if (state->stream.thread && state->queue)
+            record(state, &state->tail, false);
     }
-    lane->launching--;
-    lane->launched_ns = now;
+    state->launching--;
+    state->launched_ns = now;
     if (call->timed)
-        lane->timing_ns = 0;
+        state->timing_ns = 0;
 }
 
-static void learn(const struct lane *lane, const struct flight *flight)
+static void learn(const struct stream_state *state, const struct pending_launch *pending)
 {
     float ms;
 
-    if (lane->stream.runtime->elapsed(&lane->stream, flight->start, flight->end, &ms))
-        costs_learn(&gate_costs, flight->key,
-                    MAX((int64_t)(ms * MSEC) - flight->idle_ns - TIMING_COST_NS, USEC));
+    if (state->stream.runtime->elapsed(&state->stream, pending->start, pending->end, &ms))
+        costs_learn(&gate_costs, pending->key,
+                    MAX((int64_t)(ms * MSEC) - pending->idle_ns - TIMING_COST_NS, USEC));
 }
 
-static bool oldest_is_over(struct lane *lane, enum effort effort, int64_t now)
+static bool oldest_is_over(struct stream_state *state, enum poll_depth depth, int64_t now)
 {
-    struct pacer *pacer = &lane->pacer;
-    const struct flight *flight = &lane->flights[pacer->first];
+    struct pacer *pacer = &state->pacer;
+    const struct pending_launch *pending = &state->pending[pacer->first];
     bool is_due = now >= pacer->first_began_ns + pacer->cost_ns[pacer->first];
 
-    if (!flight->marked || (effort == GLANCE && !is_due))
+    if (!pending->marked || (depth == POLL_DUE && !is_due))
         return is_due;
-    if (is_over(lane, flight->timed ? flight->end : flight->done))
+    if (is_over(state, pending->timed ? pending->end : pending->done))
         return true;
     pacer_still_running(pacer, now);
     return false;
 }
 
-static void land_oldest(struct lane *lane, int64_t *longest_ns, int64_t now)
+static void retire_oldest(struct stream_state *state, int64_t *longest_ns, int64_t now)
 {
-    const struct flight *flight = &lane->flights[lane->pacer.first];
+    const struct pending_launch *pending = &state->pending[state->pacer.first];
 
-    if (flight->learns)
-        learn(lane, flight);
-    *longest_ns = MAX(*longest_ns, flight->longest_ns);
-    gate.tally.longest_ns = MAX(gate.tally.longest_ns, flight->longest_ns);
-    pacer_finished(&lane->pacer, now);
+    if (pending->sample_valid)
+        learn(state, pending);
+    *longest_ns = MAX(*longest_ns, pending->longest_ns);
+    gate.stats.longest_ns = MAX(gate.stats.longest_ns, pending->longest_ns);
+    pacer_finished(&state->pacer, now);
 }
 
-static bool stream_is_idle(const struct lane *lane)
+static bool stream_is_idle(const struct stream_state *state)
 {
-    return (lane->stream.thread && !lane->tail) || is_over(lane, lane->tail);
+    return (state->stream.thread && !state->tail) || is_over(state, state->tail);
 }
 
-bool lane_poll(struct lane *lane, enum effort effort, int64_t *longest_ns, int64_t now)
+bool stream_state_poll(struct stream_state *state, enum poll_depth depth, int64_t *longest_ns,
+                       int64_t now)
 {
-    if (is_any_capturing())
-        return lane->launching || now - lane->launched_ns < UNSEEN_WORK_NS;
-    while (lane->pacer.count && oldest_is_over(lane, effort, now))
-        land_oldest(lane, longest_ns, now);
-    if (lane->unmarked && !lane->launching && (effort == THOROUGH || lane->unbounded) &&
-        stream_is_idle(lane)) {
-        while (lane->pacer.count)
-            land_oldest(lane, longest_ns, now);
-        clear_unmarked(lane);
+    if (capture_in_progress())
+        return state->launching || now - state->launched_ns < UNSEEN_WORK_NS;
+    while (state->pacer.count && oldest_is_over(state, depth, now))
+        retire_oldest(state, longest_ns, now);
+    if (state->unmarked && !state->launching && (depth == POLL_STREAM || state->unbounded) &&
+        stream_is_idle(state)) {
+        while (state->pacer.count)
+            retire_oldest(state, longest_ns, now);
+        clear_unmarked(state);
     }
-    return lane->launching || lane->unmarked || lane->pacer.count;
+    return state->launching || state->unmarked || state->pacer.count;
 }
 
-void lane_distrust(struct lane *lane)
+void stream_state_discard_timings(struct stream_state *state)
 {
     for (size_t i = 0; i < PACER_DEPTH; i++)
-        lane->flights[i].learns = false;
+        state->pending[i].sample_valid = false;
 }

@@ -11,27 +11,27 @@
 #include "core/pacing/pacer.h"
 
 /* One launch or several. The events are made on first use, and serve the slot's later tenants. */
-struct flight {
+struct pending_launch {
     struct work_key key;
     int64_t longest_ns;
     int64_t idle_ns; /* of the timed span, before the launch had arrived */
-    bool marked, timed, learns;
+    bool marked, timed, sample_valid;
     void *start, *end; /* timing events */
     void *done;        /* in place of end, where its time is not wanted */
 };
 
-struct lane {
+struct stream_state {
     struct list link;
     struct gpu_stream stream;
     char uuid[UUID_BYTES];
     uint64_t gpu; /* a hash of it */
     unsigned callers, launching;
 
-    struct queue *queue; /* that its work is charged to; NULL once it has drained */
+    struct gate_queue *queue; /* that its work is charged to; NULL once it has drained */
     struct list in_queue;
 
     struct pacer pacer;
-    struct flight flights[PACER_DEPTH];
+    struct pending_launch pending[PACER_DEPTH];
     unsigned unmarked; /* launches since the last event */
     int64_t unmarked_ns;
     bool unbounded;    /* some of them were not paced, and are not among the flights */
@@ -44,46 +44,48 @@ struct lane {
     uint64_t history; /* the last few launches' shapes */
     struct {
         struct work_key key;
-        int64_t cost_ns, admitted_ns; /* 0 if there is nothing to learn from it */
+        int64_t cost_ns, allowed_ns; /* 0 if there is nothing to learn from it */
     } previous;
 };
 
 /* Finds or makes it. NULL if its GPU is unknown or memory has run out. */
-struct lane *lane_of(const struct gpu_stream *stream);
+struct stream_state *stream_state_find(const struct gpu_stream *stream);
 
 /* Before the runtime destroys a stream or, given NULL, perhaps any of them. */
-void lanes_drop(const struct gpu_runtime *runtime, const void *handle);
+void stream_states_drop(const struct gpu_runtime *runtime, const void *handle);
 
 /* Makes that GPU switch to the program's context, unless the program has work there anyway. */
-void lanes_preload(const char *uuid);
+void stream_states_preload(const char *uuid);
 
 /* Around the launch itself. */
-void lane_prepare(struct lane *lane, struct call *call);
-void lane_launched(struct lane *lane, const struct call *call, bool succeeded, int64_t now);
+void stream_state_begin_launch(struct stream_state *state, struct hooked_call *call);
+void stream_state_end_launch(struct stream_state *state, const struct hooked_call *call,
+                             bool succeeded, int64_t now);
 
 /* Marks the newest flight, for a caller with time to spare. */
-void lane_mark(struct lane *lane);
+void stream_state_mark(struct stream_state *state);
 
-enum effort {
-    GLANCE,   /* asks only about what should have ended */
-    WATCH,    /* about any mark */
-    THOROUGH, /* and about unmarked work */
+enum poll_depth {
+    POLL_DUE,    /* asks only about what should have ended */
+    POLL_EVENTS, /* about any mark */
+    POLL_STREAM, /* and about unmarked work */
 };
 
 /* Whether it may still have work. Raises *longest_ns to the estimates of launches that have ended.
  */
-bool lane_poll(struct lane *lane, enum effort effort, int64_t *longest_ns, int64_t now);
+bool stream_state_poll(struct stream_state *state, enum poll_depth depth, int64_t *longest_ns,
+                       int64_t now);
 
 /* When its flights should all be over; 0 if there are none. */
-static inline int64_t lane_due(const struct lane *lane)
+static inline int64_t stream_state_due(const struct stream_state *state)
 {
-    return lane->pacer.count ? lane->pacer.first_began_ns + lane->pacer.total_ns : 0;
+    return state->pacer.count ? state->pacer.first_began_ns + state->pacer.total_ns : 0;
 }
 
 /* What is in flight was preempted or has taken so long that its time says nothing of its cost. */
-void lane_distrust(struct lane *lane);
+void stream_state_discard_timings(struct stream_state *state);
 
 /* While any stream of the process is capturing, the gate records and queries nothing. */
 void capture_begin(const struct gpu_stream *stream);
 void capture_end(const struct gpu_stream *stream);
-bool is_any_capturing(void);
+bool capture_in_progress(void);

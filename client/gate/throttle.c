@@ -10,8 +10,8 @@
 /* Most urgent jobs are over by then, and waking from a sleep would leave the device idle. */
 #define SPIN_NS (3 * MSEC)
 #define WAKE_EARLY_NS (2 * MSEC) /* in a sandbox, a sleep can overshoot by a millisecond */
-#define SHORTEST_NAP_NS (50 * USEC)
-#define LONGEST_NAP_NS MSEC
+#define SHORTEST_SLEEP_NS (50 * USEC)
+#define LONGEST_SLEEP_NS MSEC
 
 /* With no CPU to spare the thread naps instead, and may look this much later. */
 #define CROWDED_LEAD_NS (150 * USEC)
@@ -20,11 +20,11 @@
 #define SPARE_TIME_NS (150 * USEC)
 
 /* Between two looks, so that other threads get the lock. */
-#define BREATHER_NS USEC
+#define UNLOCKED_SPIN_NS USEC
 
 /* Work that is this overdue may be waiting for the very launch that is held. */
 #define ROOM_TIMEOUT_NS SEC
-#define PARTNER_TIMEOUT_NS (50 * MSEC)
+#define COLLECTIVE_TIMEOUT_NS (50 * MSEC)
 
 enum {
     HISTORY_BITS = 21, /* of each of three shapes */
@@ -32,10 +32,10 @@ enum {
 
 static _Thread_local struct spinner spinner;
 
-struct attempt {
-    struct call *call;
-    struct lane *lane;
-    struct queue *queue;
+struct throttle {
+    struct hooked_call *call;
+    struct stream_state *state;
+    struct gate_queue *queue;
     struct lease_view view;
     int64_t asked_ns, now;
     int64_t granted_ns; /* since when it has not been held */
@@ -47,103 +47,105 @@ struct attempt {
  * One kernel and grid often serve several layers of a model, at very different costs. Arguments
  * would tell them apart but for the pointers among them; the launches just before do as well.
  */
-static struct work_key key_of(const struct call *call, struct lane *lane)
+static struct work_key key_of(const struct hooked_call *call, struct stream_state *state)
 {
-    struct work_key key = { call->shape ^ lane->gpu, 0 };
+    struct work_key key = { call->shape ^ state->gpu, 0 };
 
     if (call->kind == LAUNCH_COPY)
         return key;
-    key.detail = lane->history;
-    lane->history = (lane->history << HISTORY_BITS ^ call->shape >> (64 - HISTORY_BITS)) << 1 >> 1;
+    key.detail = state->history;
+    state->history =
+        (state->history << HISTORY_BITS ^ call->shape >> (64 - HISTORY_BITS)) << 1 >> 1;
     return key;
 }
 
-static void plan(struct attempt *attempt)
+static void plan(struct throttle *throttle)
 {
-    struct call *call = attempt->call;
-    struct lane *lane = attempt->lane;
+    struct hooked_call *call = throttle->call;
+    struct stream_state *state = throttle->state;
 
     /* The thread would wait for each piece, while its other streams ran dry. */
-    if (call->divisible && !attempt->view.grant.preemptible) {
+    if (call->divisible && !throttle->view.grant.preemptible) {
         uint64_t pieces =
-            pacer_slice_waves(&gate_costs, call->key, TRANSFER_PIECE_BYTES, &attempt->view.grant);
+            pacer_slice_waves(&gate_costs, call->key, TRANSFER_PIECE_BYTES, &throttle->view.grant);
 
         call->piece = MIN(call->piece, pieces * TRANSFER_PIECE_BYTES);
     }
     if (call->kind == LAUNCH_COPY)
         call->key = pacer_slice_key(call->key, round_up(call->piece, LARGE_COPY_BYTES));
     call->cost_ns = costs_estimate(&gate_costs, call->key);
-    attempt->lead_ns = MAX(habit_of(&gate_habits, call->key)->lead_ns, GATE_LEAST_LEAD_NS);
+    throttle->lead_ns =
+        MAX(launch_predictor_find(&gate_predictor, call->key)->lead_ns, GATE_LEAST_LEAD_NS);
 
-    if (lane->previous.admitted_ns)
-        habit_learn_lead(habit_of(&gate_habits, lane->previous.key), lane->previous.cost_ns,
-                         attempt->asked_ns - lane->previous.admitted_ns, attempt->lead_ns,
-                         MOST_LEAD_NS);
+    if (state->previous.allowed_ns)
+        launch_prediction_learn_lead(
+            launch_predictor_find(&gate_predictor, state->previous.key), state->previous.cost_ns,
+            throttle->asked_ns - state->previous.allowed_ns, throttle->lead_ns, MOST_LEAD_NS);
 }
 
 static bool wants_pacing(const struct lease_view *view)
 {
-    return view->verdict == LEASE_GO && !is_any_capturing() && pacer_gate_paces(&view->grant);
+    return view->verdict == LEASE_GO && !capture_in_progress() && pacer_gate_paces(&view->grant);
 }
 
-static int64_t allowance_of(const struct attempt *attempt)
+static int64_t allowance_of(const struct throttle *throttle)
 {
-    int64_t least_ns = attempt->call->cost_ns + attempt->lead_ns;
+    int64_t least_ns = throttle->call->cost_ns + throttle->lead_ns;
 
-    if (attempt->now < spinner.crowded_until_ns)
+    if (throttle->now < spinner.crowded_until_ns)
         least_ns += CROWDED_LEAD_NS;
-    return pacer_gate_allowance(&attempt->view.grant, least_ns, attempt->now);
+    return pacer_gate_allowance(&throttle->view.grant, least_ns, throttle->now);
 }
 
-static bool has_time_to_spare(const struct attempt *attempt)
+static bool has_time_to_spare(const struct throttle *throttle)
 {
-    int64_t left_ns = lane_due(attempt->lane) - attempt->now;
+    int64_t left_ns = stream_state_due(throttle->state) - throttle->now;
 
     return left_ns > SPARE_TIME_NS || left_ns < -SPARE_TIME_NS;
 }
 
-static bool has_room(struct attempt *attempt)
+static bool has_room(struct throttle *throttle)
 {
-    const struct call *call = attempt->call;
-    struct lane *lane = attempt->lane;
-    struct grant grant = attempt->view.grant;
+    const struct hooked_call *call = throttle->call;
+    struct stream_state *state = throttle->state;
+    struct grant grant = throttle->view.grant;
     int64_t longest_ns = 0;
 
-    queue_poll(attempt->queue, attempt->has_waited ? WATCH : GLANCE, attempt->now);
-    if (lane->queue != attempt->queue)
-        lane_poll(lane, WATCH, &longest_ns, attempt->now);
-    if ((lane->unbounded || lane->pacer.count) &&
-        attempt->now - attempt->granted_ns > lane->pacer.total_ns + ROOM_TIMEOUT_NS) {
-        lane_distrust(lane);
-        lease_client_warn(attempt->queue->lease_client,
+    gate_queue_poll(throttle->queue, throttle->has_waited ? POLL_EVENTS : POLL_DUE, throttle->now);
+    if (state->queue != throttle->queue)
+        stream_state_poll(state, POLL_EVENTS, &longest_ns, throttle->now);
+    if ((state->unbounded || state->pacer.count) &&
+        throttle->now - throttle->granted_ns > state->pacer.total_ns + ROOM_TIMEOUT_NS) {
+        stream_state_discard_timings(state);
+        lease_client_warn(throttle->queue->lease_client,
                           "work was over a second late in ending, and more was let in behind it");
         return true;
     }
 
-    grant.allowance_ns = allowance_of(attempt);
-    if (lane->unbounded ||
-        !pacer_admits(&lane->pacer, &grant, call->cost_ns, false, attempt->now)) {
-        lane_mark(lane);
-        if (has_time_to_spare(attempt))
-            queue_report(attempt->queue, &attempt->view);
+    grant.allowance_ns = allowance_of(throttle);
+    if (state->unbounded ||
+        !pacer_admits(&state->pacer, &grant, call->cost_ns, false, throttle->now)) {
+        stream_state_mark(state);
+        if (has_time_to_spare(throttle))
+            gate_queue_report(throttle->queue, &throttle->view);
         return false;
     }
-    if (!pacer_overspends(&lane->pacer, &grant, call->cost_ns, &attempt->queue->usage,
-                          attempt->now))
+    if (!pacer_overspends(&state->pacer, &grant, call->cost_ns, &throttle->queue->usage,
+                          throttle->now))
         return true;
-    queue_report(attempt->queue, &attempt->view);
+    gate_queue_report(throttle->queue, &throttle->view);
     return false;
 }
 
 /* One half of a collective spins on its GPU for as long as the other is held. */
-static bool strands_a_partner(const struct attempt *attempt)
+static bool may_block_other_gpu(const struct throttle *throttle)
 {
-    if (attempt->now - attempt->asked_ns < PARTNER_TIMEOUT_NS)
+    if (throttle->now - throttle->asked_ns < COLLECTIVE_TIMEOUT_NS)
         return false;
-    list_for_each (other, &gate.queues, struct queue, link) {
-        if (!list_empty(&other->lanes) && strcmp(other->uuid, attempt->lane->uuid) != 0 &&
-            other->launched_ns <= attempt->asked_ns) {
-            lease_client_warn(attempt->queue->lease_client,
+    list_for_each (other, &gate.queues, struct gate_queue, link) {
+        if (!list_empty(&other->busy_streams) && strcmp(other->uuid, throttle->state->uuid) != 0 &&
+            other->launched_ns <= throttle->asked_ns) {
+            lease_client_warn(throttle->queue->lease_client,
                               "a held launch was let go, because the program's "
                               "work on another GPU may have been waiting for it");
             return true;
@@ -152,106 +154,109 @@ static bool strands_a_partner(const struct attempt *attempt)
     return false;
 }
 
-static bool may_go(struct attempt *attempt)
+static bool may_go(struct throttle *throttle)
 {
-    attempt->call->paced = wants_pacing(&attempt->view);
-    if (attempt->view.verdict == LEASE_HOLD) {
-        attempt->granted_ns = attempt->now;
-        queue_poll(attempt->queue, THOROUGH, attempt->now);
-        queue_report(attempt->queue, &attempt->view);
-        return strands_a_partner(attempt);
+    throttle->call->paced = wants_pacing(&throttle->view);
+    if (throttle->view.verdict == LEASE_HOLD) {
+        throttle->granted_ns = throttle->now;
+        gate_queue_poll(throttle->queue, POLL_STREAM, throttle->now);
+        gate_queue_report(throttle->queue, &throttle->view);
+        return may_block_other_gpu(throttle);
     }
-    if (!attempt->call->paced)
+    if (!throttle->call->paced)
         return true;
-    if (!attempt->lead_ns)
-        plan(attempt);
-    return has_room(attempt);
+    if (!throttle->lead_ns)
+        plan(throttle);
+    return has_room(throttle);
 }
 
 /* How long it may sleep; 0 to spin. News from the daemon cuts any sleep short. */
-static int64_t nap_of(const struct attempt *attempt)
+static int64_t sleep_time(const struct throttle *throttle)
 {
-    int64_t overdue_ns = attempt->now - MAX(lane_due(attempt->lane), attempt->asked_ns);
+    int64_t overdue_ns = throttle->now - MAX(stream_state_due(throttle->state), throttle->asked_ns);
 
-    if (overdue_ns < -WAKE_EARLY_NS - SHORTEST_NAP_NS)
-        return MIN(-overdue_ns - WAKE_EARLY_NS, LONGEST_NAP_NS);
+    if (overdue_ns < -WAKE_EARLY_NS - SHORTEST_SLEEP_NS)
+        return MIN(-overdue_ns - WAKE_EARLY_NS, LONGEST_SLEEP_NS);
     if (overdue_ns < SPIN_NS)
         return 0;
-    if (attempt->view.verdict == LEASE_HOLD && list_empty(&attempt->queue->lanes))
+    if (throttle->view.verdict == LEASE_HOLD && list_empty(&throttle->queue->busy_streams))
         return LEASE_HEARTBEAT_NS;
-    return MIN(overdue_ns / 16, LONGEST_NAP_NS);
+    return MIN(overdue_ns / 16, LONGEST_SLEEP_NS);
 }
 
-static bool spin_a_little(bool may_yield)
+static bool spin_briefly(bool may_yield)
 {
     int64_t now = clock_now();
 
-    for (int64_t until = now + BREATHER_NS; now < until; now = clock_now())
+    for (int64_t until = now + UNLOCKED_SPIN_NS; now < until; now = clock_now())
         if (may_yield && !spinner_pause(&spinner, now))
             return false;
     return true;
 }
 
-static void wait_a_little(struct attempt *attempt)
+static void wait_unlocked(struct throttle *throttle)
 {
-    struct queue *queue = attempt->queue;
+    struct gate_queue *queue = throttle->queue;
     struct lease_client *lease_client = queue->lease_client;
-    int64_t nap_ns = nap_of(attempt), before = attempt->now;
-    bool may_yield = has_time_to_spare(attempt) || before < spinner.crowded_until_ns;
+    int64_t sleep_ns = sleep_time(throttle), before = throttle->now;
+    bool may_yield = has_time_to_spare(throttle) || before < spinner.crowded_until_ns;
 
-    queue_wake_daemon(queue);
+    gate_queue_wake_daemon(queue);
     queue->waiters++;
     gate_unlock();
-    if (nap_ns || !spin_a_little(may_yield))
-        lease_client_wait(lease_client, &attempt->view, before + MAX(nap_ns, SHORTEST_NAP_NS));
+    if (sleep_ns || !spin_briefly(may_yield))
+        lease_client_wait(lease_client, &throttle->view, before + MAX(sleep_ns, SHORTEST_SLEEP_NS));
     gate_lock();
     queue->waiters--;
-    attempt->has_waited = true;
-    attempt->now = clock_now();
-    *(attempt->view.verdict == LEASE_HOLD ? &gate.tally.held_ns : &gate.tally.room_ns) +=
-        attempt->now - before;
+    throttle->has_waited = true;
+    throttle->now = clock_now();
+    *(throttle->view.verdict == LEASE_HOLD ? &gate.stats.held_ns : &gate.stats.room_ns) +=
+        throttle->now - before;
 }
 
-static void note_admission(const struct attempt *attempt)
+static void note_launch(const struct throttle *throttle)
 {
-    const struct call *call = attempt->call;
-    struct lane *lane = attempt->lane;
+    const struct hooked_call *call = throttle->call;
+    struct stream_state *state = throttle->state;
 
-    lane->previous.key = call->key;
-    lane->previous.cost_ns = call->cost_ns;
-    lane->previous.admitted_ns =
-        call->paced && call->cost_ns != UNMEASURED && !call->waits ? attempt->now : 0;
+    state->previous.key = call->key;
+    state->previous.cost_ns = call->cost_ns;
+    state->previous.allowed_ns =
+        call->paced && call->cost_ns != UNMEASURED && !call->waits ? throttle->now : 0;
     if (call->paced) {
-        gate.tally.paced++;
-        gate.tally.unmeasured += call->cost_ns == UNMEASURED;
-        gate.tally.dry += lane->pacer.count == 0;
-        gate.tally.lead_ns += attempt->lead_ns;
+        gate.stats.paced++;
+        gate.stats.unmeasured += call->cost_ns == UNMEASURED;
+        gate.stats.onto_empty += state->pacer.count == 0;
+        gate.stats.lead_ns += throttle->lead_ns;
     }
     if (call->done == 0) {
-        gate.tally.launches[call->kind]++;
-        if (attempt->queue->lease_client)
-            lease_client_count(attempt->queue->lease_client, call->kind);
+        gate.stats.launches[call->kind]++;
+        if (throttle->queue->lease_client)
+            lease_client_count(throttle->queue->lease_client, call->kind);
     }
-    tempo_launched(&attempt->queue->tempo, call->paced || attempt->has_waited, attempt->now);
-    queue_charge(attempt->queue, lane, call->key, attempt->now);
+    launch_bound_note_launch(&throttle->queue->launch_bound, call->paced || throttle->has_waited,
+                             throttle->now);
+    gate_queue_charge(throttle->queue, state, call->key, throttle->now);
 }
 
-void admit(struct call *call, struct lane *lane)
+void throttle_launch(struct hooked_call *call, struct stream_state *state)
 {
-    struct attempt attempt = { .call = call, .lane = lane, .queue = membership_queue(lane->uuid) };
+    struct throttle throttle = { .call = call,
+                                 .state = state,
+                                 .queue = connection_find_queue(state->uuid) };
 
-    attempt.now = attempt.asked_ns = attempt.granted_ns = clock_now();
-    call->key = key_of(call, lane);
+    throttle.now = throttle.asked_ns = throttle.granted_ns = clock_now();
+    call->key = key_of(call, state);
     call->paced = false;
-    while (attempt.queue && !gate.closed) {
-        queue_resume(attempt.queue, attempt.now);
-        queue_look(attempt.queue, &attempt.view, attempt.now);
-        if (may_go(&attempt)) {
-            note_admission(&attempt);
+    while (throttle.queue && !gate.closed) {
+        gate_queue_resume(throttle.queue, throttle.now);
+        gate_queue_check(throttle.queue, &throttle.view, throttle.now);
+        if (may_go(&throttle)) {
+            note_launch(&throttle);
             return;
         }
-        wait_a_little(&attempt);
-        attempt.queue = membership_queue(lane->uuid); /* a lease may have opened or closed */
+        wait_unlocked(&throttle);
+        throttle.queue = connection_find_queue(state->uuid); /* a lease may have opened or closed */
     }
     call->paced = false;
 }

@@ -8,4 +8,4 @@
 #include "client/gate/stream_state.h"
 
 /* Lets go of the gate's lock while it waits. Sets the call's piece, and how it is to be paced. */
-void admit(struct call *call, struct lane *lane);
+void throttle_launch(struct hooked_call *call, struct stream_state *state);

@@ -50,7 +50,7 @@ int api_return(int result, const struct reason *why, const char *format, ...)
     return result;
 }
 
-int check_flags(uint32_t flags, uint32_t known, const char *type, struct reason *why)
+int api_check_flags(uint32_t flags, uint32_t known, const char *type, struct reason *why)
 {
     if (flags & ~known)
         return fail(why, -EINVAL, "%s has unknown flags %#x", type, flags & ~known);
@@ -62,7 +62,7 @@ static uint32_t size_of(const void *theirs)
     return *(const uint32_t *)theirs;
 }
 
-int struct_check(const void *theirs, const char *type, struct reason *why)
+int api_struct_check(const void *theirs, const char *type, struct reason *why)
 {
     uint32_t size = theirs ? size_of(theirs) : STRUCT_ALIGNMENT;
 
@@ -71,9 +71,10 @@ int struct_check(const void *theirs, const char *type, struct reason *why)
     return 0;
 }
 
-int struct_import(void *ours, size_t size, const void *theirs, const char *type, struct reason *why)
+int api_struct_import(void *ours, size_t size, const void *theirs, const char *type,
+                      struct reason *why)
 {
-    int r = struct_check(theirs, type, why);
+    int r = api_struct_check(theirs, type, why);
 
     memset(ours, 0, size);
     if (r < 0 || !theirs)
@@ -86,7 +87,7 @@ int struct_import(void *ours, size_t size, const void *theirs, const char *type,
     return 0;
 }
 
-void struct_export(void *theirs, const void *ours, size_t size)
+void api_struct_export(void *theirs, const void *ours, size_t size)
 {
     uint32_t their_size = size_of(theirs);
 
@@ -96,7 +97,7 @@ void struct_export(void *theirs, const void *ours, size_t size)
     *(uint32_t *)theirs = their_size;
 }
 
-void copy_text(char *to, size_t size, const char *text)
+void api_copy_text(char *to, size_t size, const char *text)
 {
     size_t length = strnlen(text, size - 1);
 

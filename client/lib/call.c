@@ -21,7 +21,8 @@ static int listen_for(gpuarb_client *client, int64_t duration_ns, struct reason 
  * takes in replies between tries. One that finds the daemon gone reads on to the end, where its
  * last receipts and its reason are.
  */
-int send_request(gpuarb_client *client, const Gpuarb__Request *request, int fd, struct reason *why)
+int call_send_one_way(gpuarb_client *client, const Gpuarb__Request *request, int fd,
+                      struct reason *why)
 {
     for (int64_t retry_ns = FIRST_RETRY_NS;; retry_ns = MIN(2 * retry_ns, LAST_RETRY_NS)) {
         int r = channel_send(&client->channel, request, fd, why);
@@ -33,7 +34,7 @@ int send_request(gpuarb_client *client, const Gpuarb__Request *request, int fd, 
     }
 }
 
-int call_send(gpuarb_client *client, struct call *call, Gpuarb__Request *request, int fd,
+int call_send(gpuarb_client *client, struct client_call *call, Gpuarb__Request *request, int fd,
               struct reason *why)
 {
     int r;
@@ -44,7 +45,7 @@ int call_send(gpuarb_client *client, struct call *call, Gpuarb__Request *request
     r = client->gone ? client_gone(client, why) : 0;
     client_unlock(client);
     if (r == 0)
-        r = send_request(client, request, fd, why);
+        r = call_send_one_way(client, request, fd, why);
     if (r < 0) {
         client_lock(client);
         list_remove(&call->link);
@@ -55,7 +56,7 @@ int call_send(gpuarb_client *client, struct call *call, Gpuarb__Request *request
 
 void call_deliver(gpuarb_client *client, Gpuarb__Reply *reply)
 {
-    list_for_each (call, &client->calls, struct call, link) {
+    list_for_each (call, &client->calls, struct client_call, link) {
         if (call->tag != reply->tag || call->reply)
             continue;
         call->reply = reply;
@@ -70,10 +71,10 @@ void call_deliver(gpuarb_client *client, Gpuarb__Reply *reply)
 static bool is_answered(const gpuarb_client *client, const void *call)
 {
     (void)client;
-    return ((const struct call *)call)->reply;
+    return ((const struct client_call *)call)->reply;
 }
 
-int call_finish(gpuarb_client *client, struct call *call, Gpuarb__Reply__BodyCase expected,
+int call_finish(gpuarb_client *client, struct client_call *call, Gpuarb__Reply__BodyCase expected,
                 struct reason *why)
 {
     int r;
@@ -96,8 +97,8 @@ int call_finish(gpuarb_client *client, struct call *call, Gpuarb__Reply__BodyCas
     return 0;
 }
 
-int call_for_reply(gpuarb_client *client, struct call *call, Gpuarb__Request *request, int fd,
-                   Gpuarb__Reply__BodyCase expected, struct reason *why)
+int call_for_reply(gpuarb_client *client, struct client_call *call, Gpuarb__Request *request,
+                   int fd, Gpuarb__Reply__BodyCase expected, struct reason *why)
 {
     int r;
 
@@ -110,7 +111,7 @@ int call_for_reply(gpuarb_client *client, struct call *call, Gpuarb__Request *re
 int call_for_handle(gpuarb_client *client, Gpuarb__Request *request, int fd, uint64_t *handle,
                     struct reason *why)
 {
-    struct call call = { 0 };
+    struct client_call call = { 0 };
     int r = call_for_reply(client, &call, request, fd, GPUARB__REPLY__BODY_HANDLE, why);
 
     if (r == 0)
@@ -121,7 +122,7 @@ int call_for_handle(gpuarb_client *client, Gpuarb__Request *request, int fd, uin
 
 int call_for_done(gpuarb_client *client, Gpuarb__Request *request, struct reason *why)
 {
-    struct call call = { 0 };
+    struct client_call call = { 0 };
     int r = call_for_reply(client, &call, request, -1, GPUARB__REPLY__BODY_DONE, why);
 
     arena_free(&call.arena);

@@ -10,7 +10,7 @@
                         .member = (message) })
 
 /* Lives on the caller's stack, from call_send() until call_finish(). */
-struct call {
+struct client_call {
     struct list link;
     uint64_t tag;
     bool attaches_rings;
@@ -19,19 +19,20 @@ struct call {
 };
 
 /* With send_lock held: sends a request that gets no reply, waiting for room if it must. */
-int send_request(gpuarb_client *client, const Gpuarb__Request *request, int fd, struct reason *why);
+int call_send_one_way(gpuarb_client *client, const Gpuarb__Request *request, int fd,
+                      struct reason *why);
 
 /* With send_lock held. fd is -1 for none. After 0, call_finish() must follow. */
-int call_send(gpuarb_client *client, struct call *call, Gpuarb__Request *request, int fd,
+int call_send(gpuarb_client *client, struct client_call *call, Gpuarb__Request *request, int fd,
               struct reason *why);
 
 /* Waits for the reply. The daemon's refusal becomes the result. */
-int call_finish(gpuarb_client *client, struct call *call, Gpuarb__Reply__BodyCase expected,
+int call_finish(gpuarb_client *client, struct client_call *call, Gpuarb__Reply__BodyCase expected,
                 struct reason *why);
 
 /* Both steps, for a caller that holds no lock. */
-int call_for_reply(gpuarb_client *client, struct call *call, Gpuarb__Request *request, int fd,
-                   Gpuarb__Reply__BodyCase expected, struct reason *why);
+int call_for_reply(gpuarb_client *client, struct client_call *call, Gpuarb__Request *request,
+                   int fd, Gpuarb__Reply__BodyCase expected, struct reason *why);
 int call_for_handle(gpuarb_client *client, Gpuarb__Request *request, int fd, uint64_t *handle,
                     struct reason *why);
 int call_for_done(gpuarb_client *client, Gpuarb__Request *request, struct reason *why);

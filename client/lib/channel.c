@@ -11,14 +11,14 @@
 /* A ring cannot tell that its writer has died; only the socket can. */
 #define HANG_UP_CHECK_NS (10 * MSEC)
 
-bool patience_spin(const struct patience *patience, int64_t now)
+bool wait_limits_spin(const struct wait_limits *limits, int64_t now)
 {
     static _Thread_local struct spinner spinner;
 
-    return now < patience->spin_until && spinner_pause(&spinner, now);
+    return now < limits->spin_until && spinner_pause(&spinner, now);
 }
 
-void channel_close(struct channel *channel)
+void channel_close(struct client_channel *channel)
 {
     if (channel->socket >= 0)
         close(channel->socket);
@@ -40,7 +40,7 @@ static int send_empty(int socket, uint64_t tag, Gpuarb__Request__BodyCase body, 
     return packet_send(socket, packet, gpuarb__request__pack(&request, packet), fd);
 }
 
-static int kick(const struct channel *channel)
+static int kick(const struct client_channel *channel)
 {
     int r = send_empty(channel->socket, 0, GPUARB__REQUEST__BODY_KICK, -1);
 
@@ -55,8 +55,8 @@ static int explain_send(int result, struct reason *why)
     return fail_errno(why, "cannot send to gpuarbd");
 }
 
-static int send_in_memfd(const struct channel *channel, const Gpuarb__Request *request, size_t size,
-                         struct reason *why)
+static int send_in_memfd(const struct client_channel *channel, const Gpuarb__Request *request,
+                         size_t size, struct reason *why)
 {
     uint8_t *encoded;
     int fd, r;
@@ -75,7 +75,7 @@ static int send_in_memfd(const struct channel *channel, const Gpuarb__Request *r
     return explain_send(r, why);
 }
 
-int channel_send(struct channel *channel, const Gpuarb__Request *request, int fd,
+int channel_send(struct client_channel *channel, const Gpuarb__Request *request, int fd,
                  struct reason *why)
 {
     size_t size = gpuarb__request__get_packed_size(request);
@@ -92,7 +92,7 @@ int channel_send(struct channel *channel, const Gpuarb__Request *request, int fd
     return explain_send(r, why);
 }
 
-static ssize_t read_ring(struct channel *channel)
+static ssize_t read_ring(struct client_channel *channel)
 {
     ssize_t size = ring_read(&channel->rings.in, channel->incoming);
 
@@ -101,7 +101,7 @@ static ssize_t read_ring(struct channel *channel)
     return size;
 }
 
-static ssize_t read_packet(struct channel *channel, bool socket_too)
+static ssize_t read_packet(struct client_channel *channel, bool socket_too)
 {
     ssize_t size;
 
@@ -116,19 +116,19 @@ static ssize_t read_packet(struct channel *channel, bool socket_too)
     return size > PACKET_MAX ? -EPROTO : size;
 }
 
-bool channel_arm(struct channel *channel)
+bool channel_arm(struct client_channel *channel)
 {
     return !channel->reads_ring || ring_reader_sleep(&channel->rings.in);
 }
 
-static void disarm(struct channel *channel)
+static void disarm(struct client_channel *channel)
 {
     if (channel->reads_ring)
         ring_reader_wake(&channel->rings.in);
 }
 
 /* Gives up only after a look at the socket, so that even a wait of no time sees a hang-up. */
-static ssize_t await_packet(struct channel *channel, const struct patience *patience)
+static ssize_t await_packet(struct client_channel *channel, const struct wait_limits *limits)
 {
     int64_t next_check = 0;
     bool socket_too = false;
@@ -144,19 +144,20 @@ static ssize_t await_packet(struct channel *channel, const struct patience *pati
         now = clock_now();
         if (socket_too || !next_check)
             next_check = now + HANG_UP_CHECK_NS;
-        if (now >= patience->until && (socket_too || !channel->reads_ring))
+        if (now >= limits->until && (socket_too || !channel->reads_ring))
             return -ETIMEDOUT;
-        if (patience_spin(patience, now)) {
+        if (wait_limits_spin(limits, now)) {
             socket_too = now >= next_check;
             continue;
         }
-        if (now < patience->until && channel_arm(channel))
-            packet_wait(channel->socket, POLLIN, patience->until);
+        if (now < limits->until && channel_arm(channel))
+            packet_wait(channel->socket, POLLIN, limits->until);
         socket_too = true;
     }
 }
 
-static int decode(struct channel *channel, const void *data, size_t size, Gpuarb__Reply **reply)
+static int decode(struct client_channel *channel, const void *data, size_t size,
+                  Gpuarb__Reply **reply)
 {
     arena_reset(&channel->arena);
     *reply = (Gpuarb__Reply *)wire_decode(&gpuarb__reply__descriptor, &channel->arena, data, size);
@@ -166,7 +167,7 @@ static int decode(struct channel *channel, const void *data, size_t size, Gpuarb
 }
 
 /* Returns 1 with the whole reply in *reply after its last fragment, and 0 before. */
-static int add_fragment(struct channel *channel, Gpuarb__Reply **reply)
+static int add_fragment(struct client_channel *channel, Gpuarb__Reply **reply)
 {
     const Gpuarb__Fragment *fragment = (*reply)->fragment;
     int r = reply_fragments_add(&channel->fragments, fragment->data.data, fragment->data.len);
@@ -179,10 +180,10 @@ static int add_fragment(struct channel *channel, Gpuarb__Reply **reply)
 }
 
 /* Returns 1 if the next packet completes a reply. */
-static int receive_packet(struct channel *channel, const struct patience *patience,
+static int receive_packet(struct client_channel *channel, const struct wait_limits *limits,
                           Gpuarb__Reply **reply)
 {
-    ssize_t size = await_packet(channel, patience);
+    ssize_t size = await_packet(channel, limits);
     int r = size < 0 ? (int)size : decode(channel, channel->incoming, (size_t)size, reply);
 
     if (r < 0)
@@ -192,13 +193,13 @@ static int receive_packet(struct channel *channel, const struct patience *patien
     return (*reply)->body_case != GPUARB__REPLY__BODY_KICK;
 }
 
-int channel_receive(struct channel *channel, const struct patience *patience, Gpuarb__Reply **reply,
-                    struct reason *why)
+int channel_receive(struct client_channel *channel, const struct wait_limits *limits,
+                    Gpuarb__Reply **reply, struct reason *why)
 {
     int r;
 
     do
-        r = receive_packet(channel, patience, reply);
+        r = receive_packet(channel, limits, reply);
     while (r == 0);
     if (r > 0 || r == -ETIMEDOUT)
         return MIN(r, 0);

@@ -14,16 +14,16 @@
 #include "proto/wire.h"
 
 /* A wait polls until the first instant, then sleeps until the second. */
-struct patience {
+struct wait_limits {
     int64_t spin_until;
     int64_t until;
 };
 
 /* Call between polls. False when it is time to sleep. */
-bool patience_spin(const struct patience *patience, int64_t now);
+bool wait_limits_spin(const struct wait_limits *limits, int64_t now);
 
 /* Starts zeroed, but for the socket. */
-struct channel {
+struct client_channel {
     int socket;
     struct ring_pair rings;
 
@@ -38,16 +38,16 @@ struct channel {
     uint8_t incoming[PACKET_MAX];
 };
 
-void channel_close(struct channel *channel);
+void channel_close(struct client_channel *channel);
 
 /* Never blocks. fd is -1 for none. -EAGAIN when there is no room, -EPIPE when the daemon is gone.
  */
-int channel_send(struct channel *channel, const Gpuarb__Request *request, int fd,
+int channel_send(struct client_channel *channel, const Gpuarb__Request *request, int fd,
                  struct reason *why);
 
 /* The reply lasts until the next call. Any error but -ETIMEDOUT is the end of the channel. */
-int channel_receive(struct channel *channel, const struct patience *patience, Gpuarb__Reply **reply,
-                    struct reason *why);
+int channel_receive(struct client_channel *channel, const struct wait_limits *limits,
+                    Gpuarb__Reply **reply, struct reason *why);
 
 /* The receiver asks that the next reply make the socket readable. False if one is there already. */
-bool channel_arm(struct channel *channel);
+bool channel_arm(struct client_channel *channel);

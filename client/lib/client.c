@@ -15,11 +15,11 @@ enum {
     WAITER_WOKEN,
 };
 
-struct waiter {
+struct client_waiter {
     struct list link;
     wait_condition *condition;
     const void *subject;
-    struct patience patience;
+    struct wait_limits limits;
     atomic_uint state;
 };
 
@@ -32,23 +32,23 @@ int client_check(const gpuarb_client *client, struct reason *why)
 
 int client_gone(const gpuarb_client *client, struct reason *why)
 {
-    *why = client->farewell;
+    *why = client->close_reason;
     return -EPIPE;
 }
 
-static bool is_over(const gpuarb_client *client, const struct waiter *waiter)
+static bool is_over(const gpuarb_client *client, const struct client_waiter *waiter)
 {
     return client->gone || waiter->condition(client, waiter->subject);
 }
 
 /* The follower needs the lock to leave, so it outlives this. */
-static void wake(struct waiter *follower)
+static void wake(struct client_waiter *follower)
 {
     if (atomic_exchange(&follower->state, WAITER_WOKEN) == WAITER_ASLEEP)
         futex_wake(&follower->state);
 }
 
-static void follow(gpuarb_client *client, struct waiter *waiter)
+static void follow(gpuarb_client *client, struct client_waiter *waiter)
 {
     unsigned spinning = WAITER_SPINNING;
 
@@ -56,20 +56,20 @@ static void follow(gpuarb_client *client, struct waiter *waiter)
     list_append(&client->followers, &waiter->link);
     client_unlock(client);
     while (atomic_load(&waiter->state) == WAITER_SPINNING &&
-           patience_spin(&waiter->patience, clock_now()))
+           wait_limits_spin(&waiter->limits, clock_now()))
         continue;
     if (atomic_compare_exchange_strong(&waiter->state, &spinning, WAITER_ASLEEP))
-        futex_wait(&waiter->state, WAITER_ASLEEP, waiter->patience.until);
+        futex_wait(&waiter->state, WAITER_ASLEEP, waiter->limits.until);
     client_lock(client);
     list_remove(&waiter->link);
 }
 
 /* Keeps the first reason, because the daemon's own Error says more than the hang-up that follows.
  */
-static void note_farewell(gpuarb_client *client, const struct reason *why)
+static void note_close_reason(gpuarb_client *client, const struct reason *why)
 {
-    if (!client->farewell.text[0])
-        client->farewell = *why;
+    if (!client->close_reason.text[0])
+        client->close_reason = *why;
 }
 
 static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *why)
@@ -83,54 +83,54 @@ static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *
         call_deliver(client, reply);
     } else if (reply->body_case == GPUARB__REPLY__BODY_ERROR) {
         reason_set(why, "gpuarbd closed the connection: %s", reply->error->reason);
-        note_farewell(client, why);
+        note_close_reason(client, why);
     }
     return 0;
 }
 
 /* Takes in one reply. False if the time ran out first. */
-static bool read_for_all(gpuarb_client *client, const struct patience *patience)
+static bool read_for_all(gpuarb_client *client, const struct wait_limits *limits)
 {
     Gpuarb__Reply *reply = NULL;
     struct reason why;
     int r;
 
     client_unlock(client);
-    r = channel_receive(&client->channel, patience, &reply, &why);
+    r = channel_receive(&client->channel, limits, &reply, &why);
     client_lock(client);
     if (r == -ETIMEDOUT)
         return false;
     if (r == 0)
         r = dispatch(client, reply, &why);
     if (r < 0) {
-        note_farewell(client, &why);
+        note_close_reason(client, &why);
         client->gone = true;
         shutdown(client->channel.socket, SHUT_RDWR); /* tells the daemon, and gpuarb_fd() */
     }
-    list_for_each (follower, &client->followers, struct waiter, link)
+    list_for_each (follower, &client->followers, struct client_waiter, link)
         if (is_over(client, follower))
             wake(follower);
     return true;
 }
 
-static void lead(gpuarb_client *client, struct waiter *waiter)
+static void lead(gpuarb_client *client, struct client_waiter *waiter)
 {
     client->has_leader = true;
     client->receipts.unread = false;
-    while (read_for_all(client, &waiter->patience) && !is_over(client, waiter))
+    while (read_for_all(client, &waiter->limits) && !is_over(client, waiter))
         continue;
     if (receipts_are_polled(&client->receipts))
         client->receipts.unread = !channel_arm(&client->channel);
     client->has_leader = false;
 }
 
-static struct patience patience_for(const gpuarb_client *client, int64_t timeout_ns)
+static struct wait_limits limits_for(const gpuarb_client *client, int64_t timeout_ns)
 {
     int64_t now = clock_now();
     int64_t until = timeout_ns == GPUARB_FOREVER ? NEVER : time_after(now, MAX(timeout_ns, 0));
     int64_t spin_ns = now < client->polled_until_ns ? POLLED_SPIN_NS : SPIN_WINDOW_NS;
 
-    return (struct patience){
+    return (struct wait_limits){
         .spin_until = client->busy_queues.count ? until : MIN(until, now + spin_ns),
         .until = until,
     };
@@ -139,19 +139,19 @@ static struct patience patience_for(const gpuarb_client *client, int64_t timeout
 int client_await(gpuarb_client *client, wait_condition *condition, const void *subject,
                  int64_t timeout_ns)
 {
-    struct waiter waiter = { .condition = condition, .subject = subject };
+    struct client_waiter waiter = { .condition = condition, .subject = subject };
 
     if (condition(client, subject))
         return 0;
-    waiter.patience = patience_for(client, timeout_ns);
-    while (client->has_leader && !is_over(client, &waiter) && clock_now() < waiter.patience.until)
+    waiter.limits = limits_for(client, timeout_ns);
+    while (client->has_leader && !is_over(client, &waiter) && clock_now() < waiter.limits.until)
         follow(client, &waiter);
     if (!client->has_leader && !is_over(client, &waiter))
         lead(client, &waiter);
 
     /* An heir that has no need to lead passes here too, and wakes the next. */
     if (!client->has_leader && !list_empty(&client->followers))
-        wake(list_first(&client->followers, struct waiter, link));
+        wake(list_first(&client->followers, struct client_waiter, link));
     if (condition(client, subject))
         return 0;
     return client->gone ? -EPIPE : -ETIMEDOUT;

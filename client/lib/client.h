@@ -39,10 +39,10 @@ struct gpuarb_client {
     int64_t polled_until_ns; /* the daemon is spinning for one of our queues */
 
     bool gone;
-    struct reason farewell;
+    struct reason close_reason;
 
-    struct channel channel;
-    struct keeper keeper;
+    struct client_channel channel;
+    struct lease_monitor monitor;
 };
 
 /* Every public call that takes a client starts here. */

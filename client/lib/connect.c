@@ -56,14 +56,14 @@ static gpuarb_client *client_new(void)
     list_init(&client->followers);
     list_init(&client->calls);
     receipts_init(&client->receipts);
-    keeper_init(&client->keeper);
+    lease_monitor_init(&client->monitor);
     client->channel.socket = -1;
     return client;
 }
 
 static void client_free(gpuarb_client *client)
 {
-    keeper_free(&client->keeper);
+    lease_monitor_free(&client->monitor);
     pthread_mutex_lock(&clients_lock);
     list_remove(&client->link);
     channel_close(&client->channel);
@@ -93,10 +93,10 @@ static void read_device(struct gpuarb_device *device, const Gpuarb__Device *mess
     device->cu_granule = message->cu_granule;
     device->priority_levels = message->priority_levels;
     device->memory_bytes = message->memory_bytes;
-    copy_text(device->backend, sizeof(device->backend), message->backend);
-    copy_text(device->architecture, sizeof(device->architecture), message->architecture);
-    copy_text(device->uuid, sizeof(device->uuid), message->uuid);
-    copy_text(device->name, sizeof(device->name), message->name);
+    api_copy_text(device->backend, sizeof(device->backend), message->backend);
+    api_copy_text(device->architecture, sizeof(device->architecture), message->architecture);
+    api_copy_text(device->uuid, sizeof(device->uuid), message->uuid);
+    api_copy_text(device->name, sizeof(device->name), message->name);
 }
 
 static int read_devices(gpuarb_client *client, struct wire_field encoded, struct reason *why)
@@ -116,8 +116,8 @@ static int read_devices(gpuarb_client *client, struct wire_field encoded, struct
     return 0;
 }
 
-static int shake_hands(gpuarb_client *client, const struct gpuarb_options *options,
-                       struct reason *why)
+static int handshake(gpuarb_client *client, const struct gpuarb_options *options,
+                     struct reason *why)
 {
     struct protocol_client *daemon = calloc(1, sizeof(*daemon));
     int r;
@@ -148,7 +148,7 @@ static int connect_with(const struct gpuarb_options *options, gpuarb_client **co
         return fail_no_memory(why);
     r = open_socket(client, options->socket, why);
     if (r == 0)
-        r = shake_hands(client, options, why);
+        r = handshake(client, options, why);
     if (r == 0)
         *connected = client;
     else
@@ -164,10 +164,10 @@ int gpuarb_connect(const struct gpuarb_options *options, gpuarb_client **client)
 
     if (r == 0) {
         *client = NULL;
-        r = struct_import(&ours, sizeof(ours), options, "gpuarb_options", &why);
+        r = api_struct_import(&ours, sizeof(ours), options, "gpuarb_options", &why);
     }
     if (r == 0)
-        r = check_flags(ours.flags, GPUARB_ISOLATED, "gpuarb_options", &why);
+        r = api_check_flags(ours.flags, GPUARB_ISOLATED, "gpuarb_options", &why);
     if (r == 0)
         r = connect_with(&ours, client, &why);
     return api_return(r, &why, "gpuarb_connect(socket=%s, flags=%#x)",
@@ -192,13 +192,13 @@ static int get_device(const gpuarb_client *client, uint32_t index, struct gpuarb
     if (r == 0)
         r = require(device, why);
     if (r == 0)
-        r = struct_check(device, "gpuarb_device", why);
+        r = api_struct_check(device, "gpuarb_device", why);
     if (r < 0)
         return r;
     if (index >= client->device_count)
         return fail(why, -ENODEV, "there is no device %u: gpuarbd has %zu", index,
                     client->device_count);
-    struct_export(device, &client->devices[index], sizeof(*device));
+    api_struct_export(device, &client->devices[index], sizeof(*device));
     return 0;
 }
 

@@ -174,7 +174,7 @@ static int check_step_flags(const struct gpuarb_step *step, struct reason *why)
         return fail(why, -EINVAL, "only a launch takes GPUARB_SLICEABLE");
     if (step->offset_arg && !sliceable)
         return fail(why, -EINVAL, "offset_arg needs the flag GPUARB_SLICEABLE");
-    return check_flags(step->flags, GPUARB_SLICEABLE, "gpuarb_step", why);
+    return api_check_flags(step->flags, GPUARB_SLICEABLE, "gpuarb_step", why);
 }
 
 /*
@@ -190,7 +190,7 @@ static int encode_step(const struct gpuarb_step *steps, size_t index, struct are
 
     if (*theirs != steps->size)
         return fail(why, -EINVAL, "its size is %u, but the first's is %u", *theirs, steps->size);
-    r = struct_import(&step, sizeof(step), theirs, "gpuarb_step", why);
+    r = api_struct_import(&step, sizeof(step), theirs, "gpuarb_step", why);
     if (r == 0)
         r = check_step_flags(&step, why);
     if (r < 0)
@@ -267,10 +267,10 @@ int encode_job(const struct gpuarb_job_options *options, struct arena *arena,
     const char *type = "gpuarb_job_options";
     Gpuarb__Job *job = &encoded->job;
     struct gpuarb_job_options ours;
-    int r = struct_import(&ours, sizeof(ours), options, type, why);
+    int r = api_struct_import(&ours, sizeof(ours), options, type, why);
 
     if (r == 0)
-        r = check_flags(ours.flags, GPUARB_OWN_PRIORITY | GPUARB_STEP_TIMES, type, why);
+        r = api_check_flags(ours.flags, GPUARB_OWN_PRIORITY | GPUARB_STEP_TIMES, type, why);
     if (r == 0)
         r = check_count(ours.after, ours.after_count, AFTER_MAX, "jobs in after", why);
     if (r < 0)

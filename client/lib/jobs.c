@@ -27,7 +27,7 @@ static void forget_job(gpuarb_client *client, const Gpuarb__Job *job)
 
 static int send_submit(gpuarb_client *client, Gpuarb__Submit *message, struct reason *why)
 {
-    struct call call = { 0 };
+    struct client_call call = { 0 };
     int r;
 
     pthread_mutex_lock(&client->send_lock);
@@ -88,7 +88,7 @@ int gpuarb_submit(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb
 static int attach_rings(gpuarb_client *client, struct reason *why)
 {
     Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
-    struct call call = { .attaches_rings = true };
+    struct client_call call = { .attaches_rings = true };
     int fd = ring_pair_create(&client->channel.rings, why), r;
 
     if (fd < 0)
@@ -154,7 +154,7 @@ static int start(gpuarb_client *client, gpuarb_prepared prepared, struct encoded
     pthread_mutex_lock(&client->send_lock);
     r = number_job(client, message.job, why);
     if (r == 0)
-        r = send_request(client, &REQUEST(START, start, &message), -1, why);
+        r = call_send_one_way(client, &REQUEST(START, start, &message), -1, why);
     pthread_mutex_unlock(&client->send_lock);
     if (r < 0)
         forget_job(client, message.job);
@@ -236,7 +236,7 @@ int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
     int r = client_check(client, &why);
 
     if (r == 0)
-        r = struct_check(receipt, "gpuarb_receipt", &why);
+        r = api_struct_check(receipt, "gpuarb_receipt", &why);
     if (r == 0)
         r = wait_for(client, job, timeout_ns, receipt, &why);
     if (r == 0 && receipt && receipt->size > offsetof(struct gpuarb_receipt, outcome))

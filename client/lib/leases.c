@@ -22,11 +22,11 @@ static int adopt_queue(gpuarb_client *client, struct leased_queue *queue,
     queue->lease_client.socket = client->channel.socket;
     queue->lease_client.queue = granted->queue;
     queue->lease_client.clock_offset_ns = client->clock_offset_ns;
-    return keeper_add_queue(&client->keeper, queue, why);
+    return lease_monitor_add_queue(&client->monitor, queue, why);
 }
 
-static int open_with_page(gpuarb_client *client, struct leased_queue *queue, struct call *call,
-                          Gpuarb__Contract *contract, struct reason *why)
+static int open_with_page(gpuarb_client *client, struct leased_queue *queue,
+                          struct client_call *call, Gpuarb__Contract *contract, struct reason *why)
 {
     Gpuarb__Release release = GPUARB__RELEASE__INIT;
     struct reason unused;
@@ -48,7 +48,7 @@ static int open_with_page(gpuarb_client *client, struct leased_queue *queue, str
     return r;
 }
 
-int open_leased_queue(gpuarb_client *client, struct call *call, Gpuarb__Contract *contract,
+int leases_open_queue(gpuarb_client *client, struct client_call *call, Gpuarb__Contract *contract,
                       struct reason *why)
 {
     struct leased_queue *queue = calloc(1, sizeof(*queue));
@@ -65,9 +65,9 @@ int open_leased_queue(gpuarb_client *client, struct call *call, Gpuarb__Contract
 }
 
 /* One call of gpuarb_lease_begin(). */
-struct attempt {
+struct lease_attempt {
     gpuarb_client *client;
-    struct lease *lease;
+    struct client_lease *lease;
     struct lease_client *lease_client;
     struct lease_terms terms;
     int64_t until;
@@ -76,7 +76,7 @@ struct attempt {
 };
 
 /* Its receipt stays claimed, and so hidden from other threads, until it is known to be wanted. */
-static int number_lease(struct attempt *attempt, struct reason *why)
+static int number_lease(struct lease_attempt *attempt, struct reason *why)
 {
     gpuarb_client *client = attempt->client;
     int r;
@@ -92,7 +92,7 @@ static int number_lease(struct attempt *attempt, struct reason *why)
     return r;
 }
 
-static int time_out(const struct attempt *attempt, struct reason *why)
+static int time_out(const struct lease_attempt *attempt, struct reason *why)
 {
     if (attempt->would_deadlock)
         return fail(why, -EDEADLK,
@@ -102,12 +102,13 @@ static int time_out(const struct attempt *attempt, struct reason *why)
 }
 
 /* A page fills when leases are far ahead of their stream, or the daemon is not reading. */
-static int release(struct attempt *attempt, struct reason *why)
+static int release(struct lease_attempt *attempt, struct reason *why)
 {
     gpuarb_client *client = attempt->client;
     int r;
 
-    while ((r = keeper_release(&client->keeper, attempt->lease, &attempt->terms)) == -EAGAIN) {
+    while ((r = lease_monitor_release(&client->monitor, attempt->lease, &attempt->terms)) ==
+           -EAGAIN) {
         int64_t now = clock_now();
 
         if (lease_client_is_orphaned(attempt->lease_client))
@@ -131,7 +132,7 @@ static bool is_settled(const gpuarb_client *client, const void *job)
 }
 
 /* The daemon ended it before it began. Its receipt, which follows the notice, says why. */
-static int explain_ending(struct attempt *attempt, struct reason *why)
+static int explain_ending(struct lease_attempt *attempt, struct reason *why)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
     gpuarb_client *client = attempt->client;
@@ -151,13 +152,13 @@ static int explain_ending(struct attempt *attempt, struct reason *why)
     return fail(why, receipt.error, "%s", receipt.reason);
 }
 
-static int await_grant(struct attempt *attempt, struct reason *why)
+static int await_grant(struct lease_attempt *attempt, struct reason *why)
 {
     for (;;) {
         struct lease_view view;
         int64_t now = clock_now(), until;
 
-        lease_client_look(attempt->lease_client, &view, now);
+        lease_client_check(attempt->lease_client, &view, now);
         attempt->lease->begun_ns = now;
         if (view.verdict == LEASE_UNMANAGED && lease_client_is_orphaned(attempt->lease_client))
             return fail(why, -EPIPE, "gpuarbd went away");
@@ -172,7 +173,7 @@ static int await_grant(struct attempt *attempt, struct reason *why)
     }
 }
 
-static int acquire(struct attempt *attempt, struct reason *why)
+static int acquire(struct lease_attempt *attempt, struct reason *why)
 {
     gpuarb_client *client = attempt->client;
     struct gpu_events *events = &attempt->lease->events;
@@ -212,47 +213,47 @@ static int read_terms(const struct gpuarb_lease_options *options, struct lease_t
     };
     if (options->deadline_ns < 0)
         return fail(why, -EINVAL, "a deadline cannot be negative");
-    return check_flags(options->flags, GPUARB_OWN_PRIORITY, "gpuarb_lease_options", why);
+    return api_check_flags(options->flags, GPUARB_OWN_PRIORITY, "gpuarb_lease_options", why);
 }
 
 static int begin(gpuarb_client *client, gpuarb_queue queue,
                  const struct gpuarb_lease_options *options, int64_t timeout_ns, gpuarb_job *job,
                  struct reason *why)
 {
-    struct keeper *keeper = &client->keeper;
+    struct lease_monitor *monitor = &client->monitor;
     int64_t now = clock_now();
-    struct attempt attempt = {
+    struct lease_attempt attempt = {
         .client = client,
         .until = timeout_ns == GPUARB_FOREVER ? NEVER : time_after(now, MAX(timeout_ns, 0)),
         .answer_by_ns = now + LEASE_LAPSE_NS / 2,
     };
-    struct lease *lease;
+    struct client_lease *lease;
     int r = read_terms(options, &attempt.terms, why);
 
     if (r == 0)
-        r = keeper_new_lease(keeper, queue, &lease, why);
+        r = lease_monitor_new_lease(monitor, queue, &lease, why);
     if (r != 0)
         return r;
     attempt.lease = lease;
     attempt.lease_client = &lease->queue->lease_client;
     attempt.would_deadlock =
-        timeout_ns == GPUARB_FOREVER && keeper_holds_later_device(keeper, lease);
+        timeout_ns == GPUARB_FOREVER && lease_monitor_holds_later_device(monitor, lease);
     if (attempt.would_deadlock)
         attempt.until = now;
 
     r = gpu_events_init(&lease->events, options, lease->queue->device, why);
     if (r == 0) {
-        gate_open(lease);
+        lease_attach_gate(lease);
         attempt.terms.flags |= lease->paced ? LEASE_PACED : 0;
         r = acquire(&attempt, why);
     }
     if (r != 0) {
-        gate_close(lease);
-        keeper_free_lease(keeper, lease);
+        lease_detach_gate(lease);
+        lease_monitor_free_lease(monitor, lease);
         return r;
     }
     *job = attempt.terms.job;
-    keeper_name_lease(keeper, lease, *job);
+    lease_monitor_set_job(monitor, lease, *job);
     return 0;
 }
 
@@ -267,7 +268,7 @@ int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
     if (r == 0)
         r = require(job, &why);
     if (r == 0)
-        r = struct_import(&ours, sizeof(ours), options, "gpuarb_lease_options", &why);
+        r = api_struct_import(&ours, sizeof(ours), options, "gpuarb_lease_options", &why);
     if (r == 0)
         r = begin(client, queue, &ours, timeout_ns, job, &why);
     return api_return(r, &why, "gpuarb_lease_begin(queue=%ju, timeout_ns=%jd -> job=%ju)",
@@ -277,22 +278,22 @@ int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
 /* If the stream cannot be marked, the lease ends now, as failed. */
 static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
 {
-    struct lease *lease = keeper_take_lease(&client->keeper, job);
+    struct client_lease *lease = lease_monitor_take_lease(&client->monitor, job);
     int r = 0;
 
     if (!lease)
         return fail(why, -ENOENT, "job %ju is not an open lease", (uintmax_t)job);
-    gate_close(lease);
+    lease_detach_gate(lease);
     lease->running_ns = clock_now();
     if (lease->events.stream.runtime)
         r = gpu_events_record(&lease->events, &lease->events.end, why);
     if (lease->events.stream.runtime && r == 0) {
-        keeper_await_stream(&client->keeper, lease);
+        lease_monitor_await_stream(&client->monitor, lease);
         return 0;
     }
     lease_client_end(&lease->queue->lease_client, job, r == 0 ? OUTCOME_OK : OUTCOME_FAILED,
                      lease->begun_ns, lease->running_ns);
-    keeper_free_lease(&client->keeper, lease);
+    lease_monitor_free_lease(&client->monitor, lease);
     return r;
 }
 

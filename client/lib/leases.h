@@ -4,5 +4,5 @@
 #include "client/lib/call.h"
 
 /* As call_for_reply() for a Contract. The reply is a Granted. */
-int open_leased_queue(gpuarb_client *client, struct call *call, Gpuarb__Contract *contract,
+int leases_open_queue(gpuarb_client *client, struct client_call *call, Gpuarb__Contract *contract,
                       struct reason *why);

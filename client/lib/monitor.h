@@ -19,7 +19,7 @@ struct leased_queue {
     bool taken; /* a lease is beginning or open */
 };
 
-struct lease {
+struct client_lease {
     struct list link;
     struct leased_queue *queue;
     pthread_t thread; /* that began it */
@@ -30,43 +30,48 @@ struct lease {
     int64_t running_ns; /* its work was last known to be unfinished */
 };
 
-struct keeper {
+struct lease_monitor {
     pthread_mutex_t lock; /* never held across a call to the driver or a wait */
     struct map queues;
     struct list open, ending; /* leases */
 
     pthread_t thread;
     bool started, stopping;
-    bool dormant; /* it sleeps until it is roused */
-    atomic_uint rousings;
+    bool sleeping; /* it sleeps until it is roused */
+    atomic_uint wakeups;
 };
 
-void keeper_init(struct keeper *keeper);
-void keeper_free(struct keeper *keeper);
+void lease_monitor_init(struct lease_monitor *monitor);
+void lease_monitor_free(struct lease_monitor *monitor);
 
 /* On 0 the keeper owns the queue. */
-int keeper_add_queue(struct keeper *keeper, struct leased_queue *queue, struct reason *why);
+int lease_monitor_add_queue(struct lease_monitor *monitor, struct leased_queue *queue,
+                            struct reason *why);
 
 /* No lease is released on it after this. Passes over handles of other kinds. */
-void keeper_close_queue(struct keeper *keeper, uint64_t handle);
+void lease_monitor_close_queue(struct lease_monitor *monitor, uint64_t handle);
 
 /* Takes the queue for a new lease, which counts as open from now. */
-int keeper_new_lease(struct keeper *keeper, gpuarb_queue queue, struct lease **lease,
-                     struct reason *why);
+int lease_monitor_new_lease(struct lease_monitor *monitor, gpuarb_queue queue,
+                            struct client_lease **lease, struct reason *why);
 
 /* As lease_client_begin(), or -ECANCELED if the queue has closed. */
-int keeper_release(struct keeper *keeper, struct lease *lease, const struct lease_terms *terms);
+int lease_monitor_release(struct lease_monitor *monitor, struct client_lease *lease,
+                          const struct lease_terms *terms);
 
-void keeper_name_lease(struct keeper *keeper, struct lease *lease, gpuarb_job job);
+void lease_monitor_set_job(struct lease_monitor *monitor, struct client_lease *lease,
+                           gpuarb_job job);
 
 /* Whether this thread has a lease open on a device that comes after this lease's. */
-bool keeper_holds_later_device(struct keeper *keeper, const struct lease *lease);
+bool lease_monitor_holds_later_device(struct lease_monitor *monitor,
+                                      const struct client_lease *lease);
 
 /* Takes the open lease out, or gives NULL. One of the next two calls must follow. */
-struct lease *keeper_take_lease(struct keeper *keeper, gpuarb_job job);
-void keeper_await_stream(struct keeper *keeper, struct lease *lease);
-void keeper_free_lease(struct keeper *keeper, struct lease *lease); /* for any open lease, too */
+struct client_lease *lease_monitor_take_lease(struct lease_monitor *monitor, gpuarb_job job);
+void lease_monitor_await_stream(struct lease_monitor *monitor, struct client_lease *lease);
+void lease_monitor_free_lease(struct lease_monitor *monitor,
+                              struct client_lease *lease); /* for any open lease, too */
 
 /* Hands the lease's launches to the gate, if the process has one, and takes them back. */
-void gate_open(struct lease *lease);
-void gate_close(struct lease *lease);
+void lease_attach_gate(struct client_lease *lease);
+void lease_detach_gate(struct client_lease *lease);

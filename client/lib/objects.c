@@ -13,12 +13,12 @@
 #include "client/lib/leases.h"
 #include "proto/contract_message.h"
 
-struct mapping {
+struct host_mapping {
     void *data;
     size_t bytes;
 };
 
-static void mapping_free(struct mapping *mapping)
+static void mapping_free(struct host_mapping *mapping)
 {
     if (mapping && mapping->data)
         munmap(mapping->data, mapping->bytes);
@@ -29,7 +29,7 @@ void client_drop_objects(gpuarb_client *client)
 {
     size_t cursor = 0;
 
-    for (struct mapping *mapping; (mapping = map_next(&client->host_buffers, &cursor));)
+    for (struct host_mapping *mapping; (mapping = map_next(&client->host_buffers, &cursor));)
         mapping_free(mapping);
     map_clear(&client->host_buffers);
     map_clear(&client->busy_queues);
@@ -39,7 +39,7 @@ void client_drop_objects(gpuarb_client *client)
 static int release(gpuarb_client *client, uint64_t handle, struct reason *why)
 {
     Gpuarb__Release message = GPUARB__RELEASE__INIT;
-    struct mapping *mapping;
+    struct host_mapping *mapping;
     int r = client_check(client, why);
 
     if (r < 0)
@@ -49,7 +49,7 @@ static int release(gpuarb_client *client, uint64_t handle, struct reason *why)
     mapping = map_remove(&client->host_buffers, handle);
     client_unlock(client);
     mapping_free(mapping);
-    keeper_close_queue(&client->keeper, handle);
+    lease_monitor_close_queue(&client->monitor, handle);
 
     message.handle = handle;
     return call_for_done(client, &REQUEST(RELEASE, release, &message), why);
@@ -101,12 +101,12 @@ static void export_granted(struct gpuarb_granted *theirs, const Gpuarb__Granted 
 {
     struct gpuarb_granted ours = {
         .device = message->device,
-        .cu_mask = mask_from_message(message->cu_mask),
+        .cu_mask = receipts_mask_from_message(message->cu_mask),
         .timeout_ns = message->timeout_ns,
     };
 
-    copy_text(ours.warning, sizeof(ours.warning), message->warning);
-    struct_export(theirs, &ours, sizeof(ours));
+    api_copy_text(ours.warning, sizeof(ours.warning), message->warning);
+    api_struct_export(theirs, &ours, sizeof(ours));
 }
 
 static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contract,
@@ -115,7 +115,7 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
     struct contract terms = contract_from_public(contract);
     Gpuarb__Contract message = GPUARB__CONTRACT__INIT;
     Gpuarb__CuMask mask;
-    struct call call = { 0 };
+    struct client_call call = { 0 };
     int r;
 
     message.name = (char *)contract->name;
@@ -123,7 +123,7 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
     contract_to_message(&terms, &message, &mask);
 
     if (contract->flags & GPUARB_LEASED)
-        r = open_leased_queue(client, &call, &message, why);
+        r = leases_open_queue(client, &call, &message, why);
     else
         r = call_for_reply(client, &call, &REQUEST(OPEN_QUEUE, open_queue, &message), -1,
                            GPUARB__REPLY__BODY_QUEUE, why);
@@ -148,11 +148,11 @@ int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contr
     if (r == 0)
         r = require(queue, &why);
     if (r == 0)
-        r = struct_check(granted, "gpuarb_granted", &why);
+        r = api_struct_check(granted, "gpuarb_granted", &why);
     if (r == 0)
-        r = struct_import(&ours, sizeof(ours), contract, "gpuarb_contract", &why);
+        r = api_struct_import(&ours, sizeof(ours), contract, "gpuarb_contract", &why);
     if (r == 0)
-        r = check_flags(ours.flags, known, "gpuarb_contract", &why);
+        r = api_check_flags(ours.flags, known, "gpuarb_contract", &why);
     if (r == 0)
         r = open_queue(client, &ours, queue, granted, &why);
     return api_return(r, &why, "gpuarb_queue_open(name=%s, priority=%d, flags=%#x -> queue=%ju)",
@@ -187,7 +187,7 @@ int gpuarb_device_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t byte
 }
 
 static int share_memory(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
-                        struct mapping *mapping, gpuarb_buffer *buffer, struct reason *why)
+                        struct host_mapping *mapping, gpuarb_buffer *buffer, struct reason *why)
 {
     int fd, r;
 
@@ -207,7 +207,7 @@ static int share_memory(gpuarb_client *client, gpuarb_queue queue, uint64_t byte
 static int allocate_host(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
                          gpuarb_buffer *buffer, void **data, struct reason *why)
 {
-    struct mapping *mapping = calloc(1, sizeof(*mapping));
+    struct host_mapping *mapping = calloc(1, sizeof(*mapping));
     int r;
 
     if (!mapping)
@@ -296,7 +296,7 @@ int gpuarb_module_load(gpuarb_client *client, gpuarb_queue queue, const void *im
 }
 
 /* Only write() reads the mapping, so a file cut short meanwhile is an error and not a SIGBUS. */
-static int map_image(int fd, struct mapping *image, struct reason *why)
+static int map_image(int fd, struct host_mapping *image, struct reason *why)
 {
     struct stat status;
     int r;
@@ -316,7 +316,7 @@ static int map_image(int fd, struct mapping *image, struct reason *why)
 static int load_file(gpuarb_client *client, gpuarb_queue queue, const char *path,
                      gpuarb_module *module, struct reason *why)
 {
-    struct mapping image = { 0 };
+    struct host_mapping image = { 0 };
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), r;
 
     if (fd < 0)

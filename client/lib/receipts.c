@@ -9,7 +9,7 @@
 #include "client/common/protocol_client.h"
 #include "client/lib/api.h"
 
-struct job {
+struct receipt_slot {
     struct list link; /* in unclaimed */
     unsigned claims;
     bool finished, unwanted;
@@ -22,7 +22,7 @@ void receipts_init(struct receipts *receipts)
     list_init(&receipts->unclaimed);
 }
 
-static void job_free(struct job *job)
+static void job_free(struct receipt_slot *job)
 {
     list_remove(&job->link);
     free(job->receipt.steps);
@@ -33,7 +33,7 @@ void receipts_free(struct receipts *receipts)
 {
     size_t cursor = 0;
 
-    for (struct job *job; (job = map_next(&receipts->jobs, &cursor));)
+    for (struct receipt_slot *job; (job = map_next(&receipts->jobs, &cursor));)
         job_free(job);
     map_clear(&receipts->jobs);
     receipts_close_poll_fd(receipts);
@@ -41,13 +41,13 @@ void receipts_free(struct receipts *receipts)
 
 int receipts_expect(struct receipts *receipts, gpuarb_job *number, struct reason *why)
 {
-    struct job *job = malloc(sizeof(*job));
+    struct receipt_slot *job = malloc(sizeof(*job));
 
     if (!job || map_put(&receipts->jobs, receipts->last_job + 1, job) < 0) {
         free(job);
         return fail_no_memory(why);
     }
-    *job = (struct job){ .receipt.job = ++receipts->last_job };
+    *job = (struct receipt_slot){ .receipt.job = ++receipts->last_job };
     list_init(&job->link);
     *number = job->receipt.job;
     return 0;
@@ -55,7 +55,7 @@ int receipts_expect(struct receipts *receipts, gpuarb_job *number, struct reason
 
 void receipts_forget(struct receipts *receipts, gpuarb_job number)
 {
-    struct job *job = map_remove(&receipts->jobs, number);
+    struct receipt_slot *job = map_remove(&receipts->jobs, number);
 
     if (job)
         job_free(job);
@@ -63,7 +63,7 @@ void receipts_forget(struct receipts *receipts, gpuarb_job number)
 
 void receipts_discard(struct receipts *receipts, gpuarb_job number)
 {
-    struct job *job = map_get(&receipts->jobs, number);
+    struct receipt_slot *job = map_get(&receipts->jobs, number);
 
     if (job && !job->finished)
         job->unwanted = true;
@@ -71,7 +71,7 @@ void receipts_discard(struct receipts *receipts, gpuarb_job number)
         receipts_forget(receipts, number);
 }
 
-struct gpuarb_cu_mask mask_from_message(const Gpuarb__CuMask *message)
+struct gpuarb_cu_mask receipts_mask_from_message(const Gpuarb__CuMask *message)
 {
     struct gpuarb_cu_mask mask = { 0 };
 
@@ -115,11 +115,11 @@ static int read_receipt(struct gpuarb_receipt *receipt, const Gpuarb__Receipt *m
     receipt->end_ns = our_time(message->end_ns, clock_offset_ns);
     receipt->deadline_ns = our_time(message->deadline_ns, clock_offset_ns);
     receipt->held_ns = message->held_ns;
-    copy_text(receipt->held_by, sizeof(receipt->held_by), message->held_by);
-    receipt->cu_mask = mask_from_message(message->cu_mask);
+    api_copy_text(receipt->held_by, sizeof(receipt->held_by), message->held_by);
+    receipt->cu_mask = receipts_mask_from_message(message->cu_mask);
     if (message->error) {
         receipt->error = protocol_errno(message->error->code);
-        copy_text(receipt->reason, sizeof(receipt->reason), message->error->reason);
+        api_copy_text(receipt->reason, sizeof(receipt->reason), message->error->reason);
     }
     return read_steps(receipt, message, clock_offset_ns, why);
 }
@@ -127,7 +127,7 @@ static int read_receipt(struct gpuarb_receipt *receipt, const Gpuarb__Receipt *m
 int receipts_deliver(struct receipts *receipts, const Gpuarb__Receipt *message,
                      int64_t clock_offset_ns, struct reason *why)
 {
-    struct job *job = map_get(&receipts->jobs, message->job);
+    struct receipt_slot *job = map_get(&receipts->jobs, message->job);
     int r;
 
     if (!job || job->finished)
@@ -146,14 +146,14 @@ int receipts_deliver(struct receipts *receipts, const Gpuarb__Receipt *message,
     return 0;
 }
 
-static struct job *find(const struct receipts *receipts, gpuarb_job number)
+static struct receipt_slot *find(const struct receipts *receipts, gpuarb_job number)
 {
     return number == GPUARB_ANY_JOB ? NULL : map_get(&receipts->jobs, number);
 }
 
 void receipts_claim(struct receipts *receipts, gpuarb_job number)
 {
-    struct job *job = find(receipts, number);
+    struct receipt_slot *job = find(receipts, number);
 
     if (job)
         job->claims++;
@@ -161,7 +161,7 @@ void receipts_claim(struct receipts *receipts, gpuarb_job number)
 
 void receipts_unclaim(struct receipts *receipts, gpuarb_job number)
 {
-    struct job *job = find(receipts, number);
+    struct receipt_slot *job = find(receipts, number);
 
     if (job && job->claims && --job->claims == 0 && job->finished)
         list_append(&receipts->unclaimed, &job->link);
@@ -169,7 +169,7 @@ void receipts_unclaim(struct receipts *receipts, gpuarb_job number)
 
 bool receipts_settled(const struct receipts *receipts, gpuarb_job number)
 {
-    const struct job *job = find(receipts, number);
+    const struct receipt_slot *job = find(receipts, number);
 
     if (number == GPUARB_ANY_JOB)
         return !list_empty(&receipts->unclaimed);
@@ -186,14 +186,15 @@ static void export_receipt(struct gpuarb_receipt *theirs, const struct gpuarb_re
     ours.step_count = ours.steps ? MIN(kept->step_count, ours.max_steps) : 0;
     if (ours.step_count)
         memcpy(ours.steps, kept->steps, ours.step_count * sizeof(*ours.steps));
-    struct_export(theirs, &ours, sizeof(ours));
+    api_struct_export(theirs, &ours, sizeof(ours));
 }
 
 int receipts_collect(struct receipts *receipts, gpuarb_job number, struct gpuarb_receipt *receipt,
                      struct reason *why)
 {
-    struct job *job = number == GPUARB_ANY_JOB ? list_first(&receipts->unclaimed, struct job, link)
-                                               : find(receipts, number);
+    struct receipt_slot *job = number == GPUARB_ANY_JOB
+                                   ? list_first(&receipts->unclaimed, struct receipt_slot, link)
+                                   : find(receipts, number);
 
     if (!job)
         return fail(why, -ENOENT, "job %ju was %s", (uintmax_t)number,

@@ -59,4 +59,4 @@ static inline bool receipts_are_polled(const struct receipts *receipts)
 void receipts_signal(struct receipts *receipts);
 
 /* The public form of a mask. NULL gives the empty one. */
-struct gpuarb_cu_mask mask_from_message(const Gpuarb__CuMask *message);
+struct gpuarb_cu_mask receipts_mask_from_message(const Gpuarb__CuMask *message);

@@ -19,8 +19,8 @@ $(NVIDIACTL_FAKE): $(call objects,tests/gate/nvidiactl.c base/clock.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-Bsymbolic
 
-# The puppet calls nothing in the fake, but needs it to come between the gate and libc.
-$(GATE_RIG)/puppet $(GATE_RIG)/puppet.so: $(call objects,tests/gate/puppet.c base/clock.c) \
+# The program calls nothing in the fake, but needs it to come between the gate and libc.
+$(GATE_RIG)/program $(GATE_RIG)/program.so: $(call objects,tests/gate/program.c base/clock.c) \
 		$(CUDA_DOUBLE) $(NVIDIACTL_FAKE) $(CLIENT_LIB)
 	$(LINK) $(CUDA_DOUBLE) -Wl,--no-as-needed $(NVIDIACTL_FAKE) $(if $(suffix $@),-shared) \
 		-Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
@@ -32,7 +32,7 @@ $(GATE_RIG)/host: $(call objects,tests/gate/host.c)
 $(GATE_TESTS): $(BUILD)/tests/integration-gate_%: $(BUILD)/obj/tests/gate/%.o \
 		$(call objects,$(addprefix tests/gate/,rig.c slice_rig.c) \
 		$(addprefix tests/integration/,harness.c raw.c session.c)) $(CLIENT_LIB) $(COMMON) \
-		| $(GATE) $(addprefix $(GATE_RIG)/,puppet puppet.so host)
+		| $(GATE) $(addprefix $(GATE_RIG)/,program program.so host)
 	$(LINK) $(RPATH) $(COMMON_LIBS) $(call libs,cmocka)
 
 test-programs: $(GATE_TESTS)

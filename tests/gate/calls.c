@@ -6,103 +6,103 @@
 
 static const char *const kinds[] = { "plain", "extended", "cooperative", "graph", "copy" };
 
-static void assert_gated(struct puppet *puppet, const char *kind)
+static void assert_gated(struct gated_program *program, const char *kind)
 {
     uint64_t before = launches_seen("p", kind);
 
     await_true(queue_named("p")->pending == 0);
     set_paused("p", true);
-    tell(puppet, "%s 100; sync", kind);
-    assert_is_held(puppet, "p");
+    tell(program, "%s 100; sync", kind);
+    assert_is_held(program, "p");
     set_paused("p", false);
-    assert_int_equal(await_answer(puppet), 0);
+    assert_int_equal(await_answer(program), 0);
     assert_int_equal(launches_seen("p", kind), before + 1);
 }
 
 TEST(every_kind_is_held_and_counted_by_every_route)
 {
     static const char *const routes[] = { "link", "dlsym", "proc", "proc_v2" };
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
     long per_thread = 0;
 
-    ask(puppet, "plain 1; sync");
+    ask(program, "plain 1; sync");
     for (size_t route = 0; route < ARRAY_SIZE(routes); route++) {
         for (int own = 0; own <= 1; own++) {
-            ask(puppet, "via %s; per-thread %d", routes[route], own);
+            ask(program, "via %s; per-thread %d", routes[route], own);
             for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++, per_thread += own)
-                assert_gated(puppet, kinds[kind]);
-            assert_int_equal(count_of(puppet, "per_thread"), per_thread);
+                assert_gated(program, kinds[kind]);
+            assert_int_equal(count_of(program, "per_thread"), per_thread);
         }
     }
-    assert_int_equal(count_of(puppet, "launches"), 41);
+    assert_int_equal(count_of(program, "launches"), 41);
     assert_int_equal(queue_named("p")->gate->n_unpaced, 0);
-    assert_int_equal(puppet_finish(puppet), 0);
-    assert_string_equal(puppet->said, "");
+    assert_int_equal(program_finish(program), 0);
+    assert_string_equal(program->said, "");
 }
 
 TEST(created_streams_are_gated)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    ask(puppet, "stream; plain 1; sync");
+    ask(program, "stream; plain 1; sync");
     for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++)
-        assert_gated(puppet, kinds[kind]);
+        assert_gated(program, kinds[kind]);
 }
 
 TEST(a_driver_that_an_extension_loads_privately_is_gated)
 {
-    struct puppet *puppet =
-        PUPPET("p", "--", build_path("tests/gate/host"), build_path("tests/gate/puppet.so"));
+    struct gated_program *program =
+        PROGRAM("p", "--", build_path("tests/gate/host"), build_path("tests/gate/program.so"));
 
-    ask(puppet, "plain 1; sync");
-    assert_gated(puppet, "plain");
+    ask(program, "plain 1; sync");
+    assert_gated(program, "plain");
 }
 
 TEST(the_driver_decides_which_default_stream_a_version_means)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    ask(puppet, "via proc; per-thread 1; version 4000; plain 1");
-    assert_int_equal(count_of(puppet, "per_thread"), 0);
-    ask(puppet, "version 7000; plain 1; version 12020; plain 1");
-    assert_int_equal(count_of(puppet, "per_thread"), 2);
+    ask(program, "via proc; per-thread 1; version 4000; plain 1");
+    assert_int_equal(count_of(program, "per_thread"), 0);
+    ask(program, "version 7000; plain 1; version 12020; plain 1");
+    assert_int_equal(count_of(program, "per_thread"), 2);
     assert_int_equal(launches_seen("p", "plain"), 3);
 }
 
 TEST(a_newer_version_is_gated_where_the_function_is_the_same_and_reported_where_not)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    ask(puppet, "via proc_v2; version %d; graph 1; plain 1", DOUBLE_FUTURE);
-    assert_int_equal(count_of(puppet, "launches"), 2);
+    ask(program, "via proc_v2; version %d; graph 1; plain 1", DOUBLE_FUTURE);
+    assert_int_equal(count_of(program, "launches"), 2);
     assert_int_equal(launches_seen("p", "graph"), 1);
     assert_int_equal(launches_seen("p", "plain"), 0);
-    assert_contains(puppet->said, "does not know cuLaunchKernel");
+    assert_contains(program->said, "does not know cuLaunchKernel");
     await_true(queue_named("p")->gate->n_unpaced == 1);
     assert_string_equal(queue_named("p")->gate->unpaced[0]->name, "cuLaunchKernel");
 
-    puppet = PUPPET("strict", "--strict");
-    tell(puppet, "via proc_v2; version %d; plain 1", DOUBLE_FUTURE);
-    assert_int_equal(puppet_finish(puppet), 1);
+    program = PROGRAM("strict", "--strict");
+    tell(program, "via proc_v2; version %d; plain 1", DOUBLE_FUTURE);
+    assert_int_equal(program_finish(program), 1);
 }
 
 TEST(a_second_copy_of_the_driver_is_left_alone_with_a_warning)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
     struct output output;
 
     RUN(&output, "cp", build_path("tests/gate/libcuda.so.1"), shared_daemon.folder);
-    tell(puppet, "via %s/libcuda.so.1; plain 1", shared_daemon.folder);
-    assert_int_equal(await_answer(puppet), DOUBLE_INVALID_CONTEXT); /* the copy has none */
-    assert_contains(puppet->said, "cuLaunchKernel in a second library");
+    tell(program, "via %s/libcuda.so.1; plain 1", shared_daemon.folder);
+    assert_int_equal(await_answer(program), DOUBLE_INVALID_CONTEXT); /* the copy has none */
+    assert_contains(program->said, "cuLaunchKernel in a second library");
 }
 
 TEST(calls_that_cannot_be_paced_are_made_and_counted)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    ask(puppet, "ancient 1 x3");
-    assert_int_equal(count_of(puppet, "launches"), 3);
+    ask(program, "ancient 1 x3");
+    assert_int_equal(count_of(program, "launches"), 3);
     await_true(queue_named("p")->gate && queue_named("p")->gate->n_unpaced == 1 &&
                queue_named("p")->gate->unpaced[0]->count == 3);
     assert_string_equal(queue_named("p")->gate->unpaced[0]->name, "cuLaunchGrid");
@@ -110,108 +110,108 @@ TEST(calls_that_cannot_be_paced_are_made_and_counted)
 
 TEST(errors_are_the_drivers_own)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
     add_idle_rival();
-    tell(puppet, "plain 0");
-    assert_int_equal(await_answer(puppet), CUDA_ERROR_INVALID_VALUE);
-    tell(puppet, "extended 0");
-    assert_int_equal(await_answer(puppet), CUDA_ERROR_INVALID_VALUE);
-    tell(puppet, "gpu none; plain 1");
-    assert_int_equal(await_answer(puppet), DOUBLE_INVALID_CONTEXT);
-    ask(puppet, "gpu 0; plain 1; sync");
+    tell(program, "plain 0");
+    assert_int_equal(await_answer(program), CUDA_ERROR_INVALID_VALUE);
+    tell(program, "extended 0");
+    assert_int_equal(await_answer(program), CUDA_ERROR_INVALID_VALUE);
+    tell(program, "gpu none; plain 1");
+    assert_int_equal(await_answer(program), DOUBLE_INVALID_CONTEXT);
+    ask(program, "gpu 0; plain 1; sync");
     await_true(queue_named("p")->pending == 0);
 }
 
 TEST(a_capture_is_neither_held_nor_disturbed)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
     add_idle_rival();
     for (int own = 0; own <= 1; own++) {
-        ask(puppet, "default; per-thread 0; plain block; per-thread %d; %s", own,
+        ask(program, "default; per-thread 0; plain block; per-thread %d; %s", own,
             own ? "default" : "stream");
         set_paused("p", true);
-        ask(puppet, "capture; plain 5 x3; copy 8192; sleep 3000");
+        ask(program, "capture; plain 5 x3; copy 8192; sleep 3000");
         set_paused("p", false);
-        ask(puppet, "threads; stream; plain 5 x3"); /* real work, beside the capture */
-        ask(puppet, "sleep 3000; captured; unblock");
-        assert_int_equal(count_of(puppet, "captured"), 4 * (own + 1));
+        ask(program, "threads; stream; plain 5 x3"); /* real work, beside the capture */
+        ask(program, "sleep 3000; captured; unblock");
+        assert_int_equal(count_of(program, "captured"), 4 * (own + 1));
     }
     assert_int_equal(launches_seen("p", "plain"), 2 * (1 + 12));
-    assert_gated(puppet, "graph");
+    assert_gated(program, "graph");
 }
 
 TEST(large_copies_go_in_pieces_only_beside_a_rival)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    ask(puppet, "copy 16; copy 9001");
-    assert_int_equal(count_of(puppet, "copies"), 2);
+    ask(program, "copy 16; copy 9001");
+    assert_int_equal(count_of(program, "copies"), 2);
     add_idle_rival();
     await_true(queue_named("p")->pending == 0);
-    ask(puppet, "forget; copy 9001");
-    assert_int_equal(count_of(puppet, "copies"), 2 + 5);
-    assert_int_equal(count_of(puppet, "largest_copy"), 2 * MIB);
+    ask(program, "forget; copy 9001");
+    assert_int_equal(count_of(program, "copies"), 2 + 5);
+    assert_int_equal(count_of(program, "largest_copy"), 2 * MIB);
     assert_int_equal(launches_seen("p", "copy"), 2);
 }
 
 TEST(nothing_of_the_gates_outlives_a_stream_or_a_context)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
     add_idle_rival();
-    ask(puppet, "stream; plain 5 x3; plain block");
-    assert_true(count_of(puppet, "live_events") > 0);
-    ask(puppet, "destroy; sleep 3000");
-    assert_int_equal(count_of(puppet, "live_events"), 0);
-    ask(puppet, "default; plain 5 x3; reset 0; plain 5 x3; sync");
-    assert_int_equal(puppet_finish(puppet), 0);
+    ask(program, "stream; plain 5 x3; plain block");
+    assert_true(count_of(program, "live_events") > 0);
+    ask(program, "destroy; sleep 3000");
+    assert_int_equal(count_of(program, "live_events"), 0);
+    ask(program, "default; plain 5 x3; reset 0; plain 5 x3; sync");
+    assert_int_equal(program_finish(program), 0);
 }
 
 TEST(threads_launch_at_once_on_shared_and_own_streams)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
     for (int contested = 0; contested <= 1; contested++) {
-        ask(puppet, "threads; plain 5 x50; sync; per-thread 1; plain 5 x50; stream; plain 5 x50; "
-                    "sync; destroy");
+        ask(program, "threads; plain 5 x50; sync; per-thread 1; plain 5 x50; stream; plain 5 x50; "
+                     "sync; destroy");
         if (!contested)
             add_idle_rival();
     }
     assert_int_equal(launches_seen("p", "plain"), 2 * 4 * 150);
     await_true(queue_named("p")->pending == 0);
-    assert_int_equal(puppet_finish(puppet), 0);
+    assert_int_equal(program_finish(program), 0);
 }
 
 TEST(each_gpu_has_a_queue_and_is_known_by_its_uuid)
 {
-    struct puppet *puppet =
-        PUPPET("p", "--", "env", "CUDA_VISIBLE_DEVICES=1,0", build_path("tests/gate/puppet"));
+    struct gated_program *program =
+        PROGRAM("p", "--", "env", "CUDA_VISIBLE_DEVICES=1,0", build_path("tests/gate/program"));
 
-    ask(puppet, "stream; plain 1; sync");
+    ask(program, "stream; plain 1; sync");
     assert_int_equal(queue_named("p")->granted->device, 1);
-    ask(puppet, "gpu 1; plain 1"); /* the stream decides, not the current context */
+    ask(program, "gpu 1; plain 1"); /* the stream decides, not the current context */
     assert_int_equal(daemon_status(&shared_daemon)->n_queues, 1);
-    ask(puppet, "default; graph 1; sync");
+    ask(program, "default; graph 1; sync");
     assert_int_equal(queue_named("p")->granted->device, 0);
-    assert_gated(puppet, "graph");
+    assert_gated(program, "graph");
 }
 
 TEST(a_forked_child_has_the_contract_and_does_not_hide_its_parents_death)
 {
-    struct puppet *puppet = PUPPET("p", "--priority", "-7");
+    struct gated_program *program = PROGRAM("p", "--priority", "-7");
 
-    ask(puppet, "plain 1; sync");
+    ask(program, "plain 1; sync");
     await_true(queue_named("p")->pending == 0);
-    ask(puppet, "fork");
-    ask(puppet, "plain 1; sync");
+    ask(program, "fork");
+    ask(program, "plain 1; sync");
     assert_int_equal(daemon_status(&shared_daemon)->n_queues, 2);
-    kill(puppet->pid, SIGKILL);
+    kill(program->pid, SIGKILL);
     await_true(daemon_status(&shared_daemon)->n_queues == 1);
-    assert_int_equal(queue_named("p")->pid, count_of(puppet, "pid"));
+    assert_int_equal(queue_named("p")->pid, count_of(program, "pid"));
     assert_int_equal(queue_named("p")->asked->priority, -7);
-    assert_gated(puppet, "plain");
+    assert_gated(program, "plain");
 }
 
 int main(void)

@@ -4,7 +4,7 @@
  * processes share one driver, and the test maps it to see and to steer what the driver does.
  *
  * nvidiactl.c answers ioctl() on the file. It must come after the product's own ioctl() in the
- * order of look-up, so the puppet links it and gpuarbd has it preloaded. It aborts the caller at a
+ * order of look-up, so the program links it and gpuarbd has it preloaded. It aborts the caller at a
  * slice below 128 us, at a handle that is stale or belongs to another process, and at any control
  * call from the product except the two that get and set a slice.
  */

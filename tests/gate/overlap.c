@@ -6,27 +6,27 @@
 /* Twice what an undisturbed program needs to be judged. */
 #define MANY_REQUESTS 16
 
-static bool overlaps_after(struct puppet *puppet, const char *request)
+static bool overlaps_after(struct gated_program *program, const char *request)
 {
-    ask(puppet, "%s; sync; sleep 2000", request);
+    ask(program, "%s; sync; sleep 2000", request);
     return queue_named("p")->asked->overlap;
 }
 
 /* The first kernel keeps a stall of the machine from ending the job. */
-static bool overlaps_after_eager(struct puppet *puppet)
+static bool overlaps_after_eager(struct gated_program *program)
 {
-    return overlaps_after(puppet, "plain block; eager 200 x100; unblock; plain 1");
+    return overlaps_after(program, "plain block; eager 200 x100; unblock; plain 1");
 }
 
-static void assert_never_overlaps(struct puppet *puppet)
+static void assert_never_overlaps(struct gated_program *program)
 {
     for (int i = 0; i < MANY_REQUESTS; i++)
-        assert_false(overlaps_after_eager(puppet));
+        assert_false(overlaps_after_eager(program));
 }
 
 TEST(it_lasts_while_the_program_is_bound_by_its_launches)
 {
-    struct puppet *server = PUPPET("p", "--priority", "50"), *trainer = PUPPET("trainer");
+    struct gated_program *server = PROGRAM("p", "--priority", "50"), *trainer = PROGRAM("trainer");
 
     await_true(overlaps_after_eager(server));
     assert_contains(queue_named("p")->granted->warning, "--no-overlap");
@@ -44,22 +44,22 @@ TEST(it_lasts_while_the_program_is_bound_by_its_launches)
 
 TEST(it_ends_in_mid_job_if_the_program_never_waits)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    await_true(overlaps_after_eager(puppet));
-    ask(puppet, "plain block; eager 2000 x150");
+    await_true(overlaps_after_eager(program));
+    ask(program, "plain block; eager 2000 x150");
     await_true(!queue_named("p")->asked->overlap);
 }
 
 TEST(a_users_own_choice_stands)
 {
-    struct puppet *puppet = PUPPET("p", "--no-overlap");
+    struct gated_program *program = PROGRAM("p", "--no-overlap");
 
-    assert_never_overlaps(puppet);
-    puppet_finish(puppet);
-    puppet = PUPPET("p", "--overlap");
-    assert_true(overlaps_after(puppet, "graph 1000"));
-    assert_true(overlaps_after(puppet, "graph 1000"));
+    assert_never_overlaps(program);
+    program_finish(program);
+    program = PROGRAM("p", "--overlap");
+    assert_true(overlaps_after(program, "graph 1000"));
+    assert_true(overlaps_after(program, "graph 1000"));
 }
 
 static bool overlaps_once_set(const char *word, const char *another)
@@ -70,9 +70,9 @@ static bool overlaps_once_set(const char *word, const char *another)
 
 TEST(so_does_an_amendment)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    await_true(overlaps_after_eager(puppet));
+    await_true(overlaps_after_eager(program));
     assert_true(overlaps_once_set("--priority", "60"));
     assert_false(overlaps_once_set("--period", "1s"));
     assert_true(overlaps_once_set("--period", "none"));
@@ -82,7 +82,7 @@ TEST(so_does_an_amendment)
     assert_true(overlaps_once_set("--period=none", "--budget=none"));
     assert_false(overlaps_once_set("--no-overlap", NULL));
     assert_false(overlaps_once_set("--weight", "5"));
-    assert_never_overlaps(puppet);
+    assert_never_overlaps(program);
 }
 
 int main(void)

@@ -12,22 +12,22 @@
 #include "tests/gate/nvidiactl.h"
 
 /* Long enough that a launch which is not held nearly always shows. No pass depends on it. */
-#define GLANCE_NS (10 * MSEC)
+#define HELD_CHECK_NS (10 * MSEC)
 
-static struct puppet puppets[8];
+static struct gated_program programs[8];
 
-struct puppet *puppet_exec(const char *const argv[])
+struct gated_program *program_exec(const char *const argv[])
 {
-    struct puppet *puppet = puppets;
+    struct gated_program *program = programs;
     int input[2], output[2];
 
-    while (puppet->pid)
-        assert_true(++puppet < puppets + ARRAY_SIZE(puppets));
+    while (program->pid)
+        assert_true(++program < programs + ARRAY_SIZE(programs));
     assert_int_equal(pipe2(input, O_CLOEXEC), 0);
     assert_int_equal(pipe2(output, O_CLOEXEC), 0);
-    *puppet = (struct puppet){ .pid = fork(), .input = input[1], .output = output[0] };
-    assert_true(puppet->pid >= 0);
-    if (puppet->pid == 0) {
+    *program = (struct gated_program){ .pid = fork(), .input = input[1], .output = output[0] };
+    assert_true(program->pid >= 0);
+    if (program->pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(input[0], STDIN_FILENO);
         dup2(output[1], STDOUT_FILENO);
@@ -37,10 +37,10 @@ struct puppet *puppet_exec(const char *const argv[])
     }
     close(input[0]);
     close(output[1]);
-    return puppet;
+    return program;
 }
 
-struct puppet *puppet_run(const char *const words[])
+struct gated_program *program_run(const char *const words[])
 {
     const char *argv[24] = { build_path("bin/gpuarbctl"), "run", "--name" }, **next = argv + 3;
     bool has_command = false;
@@ -50,74 +50,74 @@ struct puppet *puppet_run(const char *const words[])
         *next++ = *words;
     }
     if (!has_command)
-        *next = build_path("tests/gate/puppet");
-    return puppet_exec(argv);
+        *next = build_path("tests/gate/program");
+    return program_exec(argv);
 }
 
-void tell(struct puppet *puppet, const char *format, ...)
+void tell(struct gated_program *program, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    vdprintf(puppet->input, format, args);
+    vdprintf(program->input, format, args);
     va_end(args);
-    dprintf(puppet->input, "\n");
+    dprintf(program->input, "\n");
 }
 
 /* False at the end of its output. */
-static bool read_answer(struct puppet *puppet)
+static bool read_answer(struct gated_program *program)
 {
-    char *line = puppet->answer;
+    char *line = program->answer;
 
     for (size_t length = 0;;) {
-        if (packet_wait(puppet->output, POLLIN, clock_now() + TIMEOUT_NS) < 0)
-            fail_msg("the program hangs, having said:\n%s", puppet->said);
-        if (read(puppet->output, line + length, 1) != 1)
+        if (packet_wait(program->output, POLLIN, clock_now() + TIMEOUT_NS) < 0)
+            fail_msg("the program hangs, having said:\n%s", program->said);
+        if (read(program->output, line + length, 1) != 1)
             return false;
-        if (line[length++] != '\n' && length < sizeof(puppet->answer) - 1)
+        if (line[length++] != '\n' && length < sizeof(program->answer) - 1)
             continue;
         line[length] = '\0';
         if (line[0] == '=')
             return true;
-        length = strlen(puppet->said);
-        memccpy(puppet->said + length, line, '\0', sizeof(puppet->said) - length - 1);
+        length = strlen(program->said);
+        memccpy(program->said + length, line, '\0', sizeof(program->said) - length - 1);
         length = 0;
     }
 }
 
-unsigned await_answer(struct puppet *puppet)
+unsigned await_answer(struct gated_program *program)
 {
-    if (!read_answer(puppet))
-        fail_msg("the program has ended, having said:\n%s", puppet->said);
-    return (unsigned)strtoul(puppet->answer + 1, NULL, 10);
+    if (!read_answer(program))
+        fail_msg("the program has ended, having said:\n%s", program->said);
+    return (unsigned)strtoul(program->answer + 1, NULL, 10);
 }
 
-long count_of(const struct puppet *puppet, const char *name)
+long count_of(const struct gated_program *program, const char *name)
 {
-    const char *place = strstr(puppet->answer, name);
+    const char *place = strstr(program->answer, name);
 
     assert_non_null(place);
     return strtol(place + strlen(name), NULL, 10);
 }
 
-void assert_is_held(struct puppet *puppet, const char *name)
+void assert_is_held(struct gated_program *program, const char *name)
 {
     await_true(queue_named(name) && queue_named(name)->pending);
-    assert_int_equal(packet_wait(puppet->output, POLLIN, clock_now() + GLANCE_NS), -ETIMEDOUT);
+    assert_int_equal(packet_wait(program->output, POLLIN, clock_now() + HELD_CHECK_NS), -ETIMEDOUT);
 }
 
-int puppet_finish(struct puppet *puppet)
+int program_finish(struct gated_program *program)
 {
-    pid_t pid = puppet->pid;
+    pid_t pid = program->pid;
 
-    close(puppet->input);
-    while (read_answer(puppet))
+    close(program->input);
+    while (read_answer(program))
         continue;
-    close(puppet->output);
-    puppet->pid = 0;
-    if (strstr(puppet->said, "Sanitizer") || strstr(puppet->said, "runtime error:") ||
-        strstr(puppet->said, NVIDIACTL_COMPLAINT))
-        fail_msg("%s", puppet->said);
+    close(program->output);
+    program->pid = 0;
+    if (strstr(program->said, "Sanitizer") || strstr(program->said, "runtime error:") ||
+        strstr(program->said, NVIDIACTL_COMPLAINT))
+        fail_msg("%s", program->said);
     return await_exit(pid);
 }
 
@@ -158,22 +158,23 @@ void set_paused(const char *name, bool paused)
     close(socket);
 }
 
-struct puppet *add_idle_rival(void)
+struct gated_program *add_idle_rival(void)
 {
-    struct puppet *rival = PUPPET("rival", "--priority", "50");
+    struct gated_program *rival = PROGRAM("rival", "--priority", "50");
 
     ask(rival, "plain 1; sync");
     await_true(queue_named("rival")->pending == 0);
     return rival;
 }
 
-int clear_puppets(void **state)
+int clear_programs(void **state)
 {
     (void)state;
-    for (struct puppet *puppet = puppets; puppet < puppets + ARRAY_SIZE(puppets); puppet++) {
-        if (puppet->pid) {
-            kill(puppet->pid, SIGKILL);
-            puppet_finish(puppet);
+    for (struct gated_program *program = programs; program < programs + ARRAY_SIZE(programs);
+         program++) {
+        if (program->pid) {
+            kill(program->pid, SIGKILL);
+            program_finish(program);
         }
     }
     await_true(daemon_status(&shared_daemon)->n_queues == 0);

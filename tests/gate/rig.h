@@ -1,9 +1,9 @@
-/* Programs under `gpuarbctl run`, driven a line at a time. See puppet.c for their commands. */
+/* Programs under `gpuarbctl run`, driven a line at a time. See program.c for their commands. */
 #pragma once
 
 #include "tests/integration/raw.h"
 
-struct puppet {
+struct gated_program {
     pid_t pid;
     int input, output;
     char said[4096]; /* all but its answers */
@@ -12,34 +12,35 @@ struct puppet {
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* Starts any command; or `gpuarbctl run --name` and these words, with the puppet if they lack "--".
+/* Starts any command; or `gpuarbctl run --name` and these words, with the program if they lack
+ * "--".
  */
-struct puppet *puppet_exec(const char *const argv[]);
-struct puppet *puppet_run(const char *const words[]);
-#define PUPPET(...) puppet_run(WORDS(__VA_ARGS__))
+struct gated_program *program_exec(const char *const argv[]);
+struct gated_program *program_run(const char *const words[]);
+#define PROGRAM(...) program_run(WORDS(__VA_ARGS__))
 
-PRINTF_LIKE(2, 3) void tell(struct puppet *puppet, const char *format, ...);
+PRINTF_LIKE(2, 3) void tell(struct gated_program *program, const char *format, ...);
 
 /* Returns the result of the line. */
-unsigned await_answer(struct puppet *puppet);
+unsigned await_answer(struct gated_program *program);
 
 /* Both, requiring success. */
 #define ask(who, ...)                                                                              \
     do {                                                                                           \
-        struct puppet *asked_ = (who);                                                             \
+        struct gated_program *asked_ = (who);                                                      \
                                                                                                    \
         tell(asked_, __VA_ARGS__);                                                                 \
         assert_int_equal(await_answer(asked_), 0);                                                 \
     } while (0)
 
 /* One of the counts in its last answer. */
-long count_of(const struct puppet *puppet, const char *name);
+long count_of(const struct gated_program *program, const char *name);
 
-/* Once the daemon has a job of the named queue, requires that the puppet has not answered. */
-void assert_is_held(struct puppet *puppet, const char *name);
+/* Once the daemon has a job of the named queue, requires that the program has not answered. */
+void assert_is_held(struct gated_program *program, const char *name);
 
 /* Ends its input. Returns its status, as await_exit() does. */
-int puppet_finish(struct puppet *puppet);
+int program_finish(struct gated_program *program);
 
 /* The shared daemon's newest queue of that name, or NULL; it lasts as a reply does. */
 const Gpuarb__QueueStatus *queue_named(const char *name);
@@ -47,11 +48,11 @@ uint64_t launches_seen(const char *name, const char *kind);
 void set_paused(const char *name, bool paused);
 
 /* One that could outrank the others, so that their launches are paced. */
-struct puppet *add_idle_rival(void);
+struct gated_program *add_idle_rival(void);
 
 /* A cmocka teardown: kills whatever a test has left, and waits for the daemon to forget it. */
-int clear_puppets(void **state);
-#define GATE_TEST(name) cmocka_unit_test_teardown(name, clear_puppets)
+int clear_programs(void **state);
+#define GATE_TEST(name) cmocka_unit_test_teardown(name, clear_programs)
 
 /*
  * For main(): runs the tests with a daemon on the double; on a GPU, reports a skip. The double has

@@ -48,19 +48,20 @@ TEST(a_program_that_uses_no_gpu_is_untouched)
     assert_int_equal(printed.status, 7);
 
     /* Nor is one that only loads the driver. */
-    assert_int_equal(puppet_finish(PUPPET("p", "--strict", "--socket", scratch_path("unused"))), 0);
+    assert_int_equal(program_finish(PROGRAM("p", "--strict", "--socket", scratch_path("unused"))),
+                     0);
     assert_int_equal(packet_wait(listener, POLLIN, 0), -ETIMEDOUT);
     close(listener);
 }
 
 TEST(it_becomes_the_program)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    ask(puppet, "plain 1");
-    assert_int_equal(count_of(puppet, "pid"), puppet->pid);
-    kill(puppet->pid, SIGTERM);
-    assert_int_equal(puppet_finish(puppet), 128 + SIGTERM);
+    ask(program, "plain 1");
+    assert_int_equal(count_of(program, "pid"), program->pid);
+    kill(program->pid, SIGTERM);
+    assert_int_equal(program_finish(program), 128 + SIGTERM);
     CTL(127, "run", "--", "/no/such/program");
     assert_contains(printed.text, "No such file");
     CTL(126, "run", "--", "/dev/null");
@@ -68,38 +69,39 @@ TEST(it_becomes_the_program)
 
 TEST(children_inherit_the_contract_wherever_they_go)
 {
-    struct puppet *puppet;
+    struct gated_program *program;
 
     plain_build_only();
-    puppet =
-        puppet_exec(WORDS("env", "-C", shared_daemon.folder, "-u", "GPUARB_SOCKET",
-                          build_path("bin/gpuarbctl"), "run", "--socket", "socket", "--weight", "7",
-                          "sh", "-c", "cd / && \"$0\"; exit 5", build_path("tests/gate/puppet")));
-    ask(puppet, "plain 1");
+    program = program_exec(WORDS("env", "-C", shared_daemon.folder, "-u", "GPUARB_SOCKET",
+                                 build_path("bin/gpuarbctl"), "run", "--socket", "socket",
+                                 "--weight", "7", "sh", "-c", "cd / && \"$0\"; exit 5",
+                                 build_path("tests/gate/program")));
+    ask(program, "plain 1");
     assert_int_equal(queue_named("sh")->asked->weight, 7);
-    assert_int_equal(puppet_finish(puppet), 5);
+    assert_int_equal(program_finish(program), 5);
 }
 
 TEST(a_second_run_replaces_the_contract_and_other_preloads_stay)
 {
-    struct puppet *puppet = PUPPET("outer", "--priority", "9", "--", build_path("bin/gpuarbctl"),
-                                   "run", build_path("tests/gate/puppet"));
+    struct gated_program *program =
+        PROGRAM("outer", "--priority", "9", "--", build_path("bin/gpuarbctl"), "run",
+                build_path("tests/gate/program"));
 
-    ask(puppet, "plain 1");
-    assert_int_equal(queue_named("puppet")->asked->priority, 0);
-    assert_int_equal(launches_seen("puppet", "plain"), 1);
+    ask(program, "plain 1");
+    assert_int_equal(queue_named("program")->asked->priority, 0);
+    assert_int_equal(launches_seen("program", "plain"), 1);
     plain_build_only();
     RUN(&printed, "env", "LD_PRELOAD=libm.so.6", build_path("bin/gpuarbctl"), "run", "printenv",
         "LD_PRELOAD");
     assert_contains(printed.text, "libm.so.6:/");
 }
 
-static void assert_ends_at_first_launch(struct puppet *puppet, const char *reason)
+static void assert_ends_at_first_launch(struct gated_program *program, const char *reason)
 {
-    ask(puppet, "sync");
-    tell(puppet, "plain 1");
-    assert_int_equal(puppet_finish(puppet), 1);
-    assert_contains(puppet->said, reason);
+    ask(program, "sync");
+    tell(program, "plain 1");
+    assert_int_equal(program_finish(program), 1);
+    assert_contains(program->said, reason);
 }
 
 TEST(what_cannot_be_granted_is_refused_with_the_reason)
@@ -110,9 +112,9 @@ TEST(what_cannot_be_granted_is_refused_with_the_reason)
     assert_contains(printed.text, "cannot be skipped");
     CTL(2, "run", "--timeout", "1s", "true");
     CTL(2, "run", "--name", "bell\a", "true");
-    assert_ends_at_first_launch(PUPPET("p", "--strict", "--socket", scratch_path("none")),
+    assert_ends_at_first_launch(PROGRAM("p", "--strict", "--socket", scratch_path("none")),
                                 "cannot reach gpuarbd");
-    assert_ends_at_first_launch(PUPPET("p", "--budget", "1ms"), "period");
+    assert_ends_at_first_launch(PROGRAM("p", "--budget", "1ms"), "period");
 }
 
 TEST(sms_are_limited_under_mps_and_otherwise_refused)
@@ -126,9 +128,10 @@ TEST(sms_are_limited_under_mps_and_otherwise_refused)
 
     snprintf(mps, sizeof(mps), "CUDA_MPS_PIPE_DIRECTORY=%s", shared_daemon.folder);
     close(open(scratch_path("control"), O_CREAT | O_WRONLY, 0600));
-    assert_ends_at_first_launch(puppet_exec(WORDS("env", mps, build_path("bin/gpuarbctl"), "run",
-                                                  "--cus", "10", build_path("tests/gate/puppet"))),
-                                "it is not in use");
+    assert_ends_at_first_launch(
+        program_exec(WORDS("env", mps, build_path("bin/gpuarbctl"), "run", "--cus", "10",
+                           build_path("tests/gate/program"))),
+        "it is not in use");
     plain_build_only();
     RUN(&printed, "env", "-i", mps, build_path("bin/gpuarbctl"), "run", "--socket",
         shared_daemon.socket, "--cus", "10", "--priority", "-1", "env");
@@ -138,27 +141,28 @@ TEST(sms_are_limited_under_mps_and_otherwise_refused)
 
 TEST(the_debug_word_prints_a_summary)
 {
-    struct puppet *puppet =
-        puppet_exec(WORDS("env", "GPUARB_DEBUG=calls,gate", build_path("bin/gpuarbctl"), "run",
-                          build_path("tests/gate/puppet")));
+    struct gated_program *program =
+        program_exec(WORDS("env", "GPUARB_DEBUG=calls,gate", build_path("bin/gpuarbctl"), "run",
+                           build_path("tests/gate/program")));
 
-    ask(puppet, "plain 1 x3; graph 1 x2; ancient 1");
-    assert_int_equal(puppet_finish(puppet), 0);
-    assert_contains(puppet->said, "3 plain, 0 extended, 0 cooperative, 2 graph, 0 copy; 1 unpaced");
+    ask(program, "plain 1 x3; graph 1 x2; ancient 1");
+    assert_int_equal(program_finish(program), 0);
+    assert_contains(program->said,
+                    "3 plain, 0 extended, 0 cooperative, 2 graph, 0 copy; 1 unpaced");
 }
 
 TEST(it_finds_the_gate_where_it_is_installed)
 {
     const char *install = "mkdir -p \"$1/bin\" \"$1/lib\"; cd \"$0\"; cp bin/gpuarbctl \"$1/bin\";"
                           "cp -a lib/libgpuarb-client.* lib/gpuarb \"$1/lib\"";
-    struct puppet *puppet;
+    struct gated_program *program;
 
     RUN(&printed, "sh", "-ec", install, build_path("."), scratch_path("a b"));
     assert_int_equal(printed.status, 0);
-    puppet = puppet_exec(
-        WORDS(scratch_path("a b/bin/gpuarbctl"), "run", build_path("tests/gate/puppet")));
-    ask(puppet, "plain 1");
-    assert_int_equal(launches_seen("puppet", "plain"), 1);
+    program = program_exec(
+        WORDS(scratch_path("a b/bin/gpuarbctl"), "run", build_path("tests/gate/program")));
+    ask(program, "plain 1");
+    assert_int_equal(launches_seen("program", "plain"), 1);
 
     unlink(scratch_path("a b/lib/" GATE_FOLDER "/" GATE_FILE));
     RUN(&printed, scratch_path("a b/bin/gpuarbctl"), "run", "true");

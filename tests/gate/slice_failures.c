@@ -5,7 +5,7 @@
 #include "tests/gate/slice_rig.h"
 #include "tests/integration/leasing.h"
 
-static void assert_falls_back(struct puppet *low, const char *reason)
+static void assert_falls_back(struct gated_program *low, const char *reason)
 {
     await_slice("low", DEFAULT_SLICE, reason);
     await_true(pacing_of(low) == TIGHTLY_PACED);
@@ -13,7 +13,7 @@ static void assert_falls_back(struct puppet *low, const char *reason)
 
 static void refuse_from_the_start(enum refusal refusal, const char *reason)
 {
-    struct puppet *low;
+    struct gated_program *low;
 
     nvidiactl->refusal = refusal;
     JOINED("top", "--priority", "50");
@@ -47,24 +47,25 @@ TEST(under_mps_the_driver_is_not_asked)
 
 TEST(the_driver_has_no_control_device)
 {
-    struct puppet *low;
+    struct gated_program *low;
 
     JOINED("top", "--priority", "50");
-    low = JOINED("low", "--", "env", "-u", NVIDIACTL_VARIABLE, build_path("tests/gate/puppet"));
+    low = JOINED("low", "--", "env", "-u", NVIDIACTL_VARIABLE, build_path("tests/gate/program"));
     await_true(status_shows("low", DEFAULT_SLICE, "was not seen to give the context a time slice"));
     await_true(pacing_of(low) == TIGHTLY_PACED);
 }
 
-static void refuse_later(const struct puppet *puppet, enum refusal refusal, int calls_to_serve)
+static void refuse_later(const struct gated_program *program, enum refusal refusal,
+                         int calls_to_serve)
 {
-    nvidiactl->refused_pid = puppet->pid;
+    nvidiactl->refused_pid = program->pid;
     nvidiactl->calls_before_refusal = calls_to_serve;
     nvidiactl->refusal = refusal;
 }
 
 TEST(the_driver_begins_to_refuse_when_a_rival_comes)
 {
-    struct puppet *low = JOINED("low", NULL);
+    struct gated_program *low = JOINED("low", NULL);
 
     await_slice("low", DEFAULT_SLICE, BECAUSE_UNRANKED);
     refuse_later(low, REFUSE_WITH_STATUS, 0);
@@ -74,7 +75,7 @@ TEST(the_driver_begins_to_refuse_when_a_rival_comes)
 
 TEST(groups_that_were_set_before_a_refusal_are_restored)
 {
-    struct puppet *low = JOINED("low", NULL);
+    struct gated_program *low = JOINED("low", NULL);
 
     await_slice("low", DEFAULT_SLICE, BECAUSE_UNRANKED);
     refuse_later(low, REFUSE_WITH_ERRNO, 4); /* two groups are set and read back */
@@ -89,7 +90,7 @@ TEST(a_short_slice_does_not_outlast_a_refusal_to_restore_the_default)
     struct pair pair = start_pair();
 
     refuse_later(pair.low, REFUSE_WITH_ERRNO, 0);
-    assert_int_equal(puppet_finish(pair.top), 0);
+    assert_int_equal(program_finish(pair.top), 0);
     await_true(status_shows("low", DEFAULT_SLICE, "refuses to set the time slice"));
     nvidiactl->refusal = REFUSE_NOTHING;
     await_slice("low", DEFAULT_SLICE, "refuses to set the time slice");
@@ -114,7 +115,7 @@ TEST(a_context_that_is_reset_gets_its_slice_again)
         ask(pair.low, "reset 0 x10; plain 1; sync");
         await_slice("low", SHORT_SLICE, BECAUSE_BELOW);
     }
-    assert_int_equal(puppet_finish(pair.low), 0);
+    assert_int_equal(program_finish(pair.low), 0);
 }
 
 /* The device aborts the child if the gate uses a handle of the parent. */
@@ -129,10 +130,10 @@ TEST(a_forked_child_leaves_its_parents_slice_alone)
 
     /* The child counts as a busy context without a slice, for a second after its job. */
     await_true(!queue_named("low")->pending && device_holds(pair.low->pid, 0, SHORT_SLICE));
-    assert_int_equal(puppet_finish(pair.top), 0);
+    assert_int_equal(program_finish(pair.top), 0);
     await_true(device_holds(pair.low->pid, 0, DEFAULT_SLICE));
     ask(pair.low, "plain 1; sync");
-    assert_int_equal(puppet_finish(pair.low), 0);
+    assert_int_equal(program_finish(pair.low), 0);
 }
 
 /* Requests that no gate would send */

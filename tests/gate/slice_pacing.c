@@ -4,7 +4,7 @@
 
 TEST(a_preemptible_program_is_not_paced_and_its_copy_is_not_cut)
 {
-    struct puppet *low = start_pair().low;
+    struct gated_program *low = start_pair().low;
     long events, copies;
 
     await_true(pacing_of(low) == UNPACED);
@@ -18,7 +18,7 @@ TEST(a_preemptible_program_is_not_paced_and_its_copy_is_not_cut)
 
 TEST(under_a_cap_it_is_paced_loosely_and_its_copy_is_still_not_cut)
 {
-    struct puppet *low = start_pair().low;
+    struct gated_program *low = start_pair().low;
 
     CTL(0, "set", "low", "--cap", "90");
     await_true(pacing_of(low) == LOOSELY_PACED);
@@ -29,10 +29,10 @@ TEST(under_a_cap_it_is_paced_loosely_and_its_copy_is_still_not_cut)
 
 TEST(beside_an_equal_it_is_paced_loosely)
 {
-    struct puppet *low = start_pair().low, *peer = JOINED("peer", NULL);
+    struct gated_program *low = start_pair().low, *peer = JOINED("peer", NULL);
 
     await_true(pacing_of(low) == LOOSELY_PACED);
-    assert_int_equal(puppet_finish(peer), 0);
+    assert_int_equal(program_finish(peer), 0);
     await_true(pacing_of(low) == UNPACED);
 }
 
@@ -67,9 +67,9 @@ static void preempt(struct pair pair)
     await_true(queue_named("top")->pending && queue_named("low")->held_ns > held_ns);
 }
 
-static void finish_job(struct puppet *puppet, const char *name)
+static void finish_job(struct gated_program *program, const char *name)
 {
-    ask(puppet, "unblock; sync");
+    ask(program, "unblock; sync");
     await_true(!queue_named(name)->pending);
 }
 
@@ -114,14 +114,14 @@ TEST(a_launch_that_spans_a_hold_teaches_no_cost)
     await_true(expects_long_graph(pair, false));
 }
 
-static void run_frame(void *puppet)
+static void run_frame(void *program)
 {
-    ask(puppet, "plain 100; sync");
+    ask(program, "plain 100; sync");
 }
 
 TEST(a_periodic_program_at_the_top_preloads_its_context)
 {
-    struct puppet *camera = JOINED("camera", "--priority", "50", "--period", "100ms");
+    struct gated_program *camera = JOINED("camera", "--priority", "50", "--period", "100ms");
 
     await_slice("camera", DEFAULT_SLICE, BECAUSE_UNRANKED);
     assert_false(preloads_after(run_frame, camera, camera->pid, 100 * MSEC));
@@ -133,7 +133,7 @@ TEST(a_periodic_program_at_the_top_preloads_its_context)
 /* Without preemption the reservation would wait for max_blocking, which no test outlasts. */
 TEST(a_reservation_is_granted_beside_an_endless_kernel)
 {
-    struct puppet *low, *reserved;
+    struct gated_program *low, *reserved;
 
     daemon_stop(&shared_daemon);
     start_sliced_daemon("{\"max_blocking\": \"40s\"}");

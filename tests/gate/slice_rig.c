@@ -37,7 +37,7 @@ static void *share_file(const char *variable, size_t bytes)
     return mapped;
 }
 
-/* Only the daemon has the fake preloaded. In a puppet it would then come before the gate. */
+/* Only the daemon has the fake preloaded. In a program it would then come before the gate. */
 static void start_daemon_with(const char *library_path, const char *config)
 {
     setenv("LD_LIBRARY_PATH", library_path, true);
@@ -81,7 +81,7 @@ int end_sliced_test(void **state)
     munmap(nvidiactl, sizeof(*nvidiactl));
     munmap(nvml, sizeof(*nvml));
 
-    clear_puppets(state);
+    clear_programs(state);
     if (daemon.pid) {
         unsigned aborts = times_logged(&daemon, NVIDIACTL_COMPLAINT);
 
@@ -164,11 +164,11 @@ void await_slice(const char *name, int slice_us, const char *reason)
 
 /* Programs */
 
-struct puppet *join(struct puppet *puppet, const char *name)
+struct gated_program *join(struct gated_program *program, const char *name)
 {
-    ask(puppet, "plain 1; sync");
+    ask(program, "plain 1; sync");
     await_true(queue_named(name) && queue_named(name)->ok && !queue_named(name)->pending);
-    return puppet;
+    return program;
 }
 
 struct pair start_pair(void)
@@ -183,15 +183,15 @@ struct pair start_pair(void)
 }
 
 /* Tight pacing lets a launch go as the last one is about to end. Loose pacing allows 2 ms. */
-enum pacing pacing_of(struct puppet *puppet)
+enum pacing pacing_of(struct gated_program *program)
 {
     long events, ahead_us;
 
-    ask(puppet, "forget");
-    events = count_of(puppet, "events");
-    ask(puppet, "plain 500 x40; sync; sleep 2000");
-    ahead_us = count_of(puppet, "most_ahead_us");
-    if (count_of(puppet, "events") == events)
+    ask(program, "forget");
+    events = count_of(program, "events");
+    ask(program, "plain 500 x40; sync; sleep 2000");
+    ahead_us = count_of(program, "most_ahead_us");
+    if (count_of(program, "events") == events)
         return UNPACED;
     if (ahead_us <= 600)
         return TIGHTLY_PACED;

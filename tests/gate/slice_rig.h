@@ -44,12 +44,12 @@ void await_slice(const char *name, int slice_us, const char *reason);
 #define BECAUSE_UNRANKED "no other context outranks it"
 
 /* Returns the program once it has run a job and is idle again, so that its queue is open. */
-struct puppet *join(struct puppet *puppet, const char *name);
-#define JOINED(name, ...) join(PUPPET(name, __VA_ARGS__), name)
+struct gated_program *join(struct gated_program *program, const char *name);
+#define JOINED(name, ...) join(PROGRAM(name, __VA_ARGS__), name)
 
 /* The programs "top" and "low", once they have their long and their short slice. */
 struct pair {
-    struct puppet *top, *low;
+    struct gated_program *top, *low;
 };
 struct pair start_pair(void);
 
@@ -61,7 +61,7 @@ enum pacing {
 };
 
 /* Has the program run a job, and judges by it. A stall can mislead, so use await_true(). */
-enum pacing pacing_of(struct puppet *puppet);
+enum pacing pacing_of(struct gated_program *program);
 
 /*
  * Calls run_job() for a program with this period. Returns whether the process then recorded a timed

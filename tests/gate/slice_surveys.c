@@ -144,7 +144,7 @@ TEST(without_nvml_a_light_process_is_assumed_and_the_log_says_so)
 
 TEST(the_helper_runs_only_while_one_program_outranks_another)
 {
-    struct puppet *low = JOINED("low", NULL), *top;
+    struct gated_program *low = JOINED("low", NULL), *top;
 
     JOINED("peer", NULL);
     await_slice("low", DEFAULT_SLICE, BECAUSE_UNRANKED);
@@ -155,7 +155,7 @@ TEST(the_helper_runs_only_while_one_program_outranks_another)
     ask(low, "plain block");
     await_true(nvml->use.reads > 0);
     assert_int_not_equal(survey_helper(), 0);
-    assert_int_equal(puppet_finish(top), 0);
+    assert_int_equal(program_finish(top), 0);
     await_true(survey_helper() == 0);
 }
 

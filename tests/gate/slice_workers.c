@@ -45,10 +45,10 @@ TEST(workers_get_slices_as_programs_do)
 TEST(a_worker_gets_the_default_back_when_its_rival_exits)
 {
     struct session low = open_hosted(CONTRACT(.name = "low"));
-    struct puppet *top = JOINED("top", "--priority", "50");
+    struct gated_program *top = JOINED("top", "--priority", "50");
 
     await_slice("low", SHORT_SLICE, BECAUSE_BELOW);
-    assert_int_equal(puppet_finish(top), 0);
+    assert_int_equal(program_finish(top), 0);
     await_slice("low", DEFAULT_SLICE, BECAUSE_UNRANKED);
     gpuarb_disconnect(low.client);
 }

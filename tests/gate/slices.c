@@ -16,7 +16,7 @@ TEST(the_default_comes_back_when_the_rival_exits)
 {
     struct pair pair = start_pair();
 
-    assert_int_equal(puppet_finish(pair.top), 0);
+    assert_int_equal(program_finish(pair.top), 0);
     await_slice("low", DEFAULT_SLICE, BECAUSE_UNRANKED);
 
     JOINED("lower", "--priority", "-1");
@@ -49,9 +49,9 @@ TEST(slices_follow_a_change_of_priority)
 /* The program's first GPU is the daemon's second, so only a UUID can tell which is meant. */
 TEST(only_the_groups_on_the_contested_gpu_change)
 {
-    struct puppet *low =
-        JOINED("low", "--", "env", "CUDA_VISIBLE_DEVICES=1,0", build_path("tests/gate/puppet"));
-    struct puppet *top = JOINED("top", "--priority", "50");
+    struct gated_program *low =
+        JOINED("low", "--", "env", "CUDA_VISIBLE_DEVICES=1,0", build_path("tests/gate/program"));
+    struct gated_program *top = JOINED("top", "--priority", "50");
 
     await_slice("low", DEFAULT_SLICE, BECAUSE_UNRANKED);
     await_slice("top", DEFAULT_SLICE, BECAUSE_UNRANKED);
@@ -68,7 +68,7 @@ TEST(only_the_groups_on_the_contested_gpu_change)
 TEST(two_equals_below_the_top_are_both_short_and_never_both_have_work)
 {
     struct pair pair = start_pair();
-    struct puppet *peer = JOINED("peer", "--no-overlap");
+    struct gated_program *peer = JOINED("peer", "--no-overlap");
 
     await_slice("peer", SHORT_SLICE, BECAUSE_BELOW);
     tell(pair.low, "plain 500 x600; sync");
@@ -81,7 +81,7 @@ TEST(two_equals_below_the_top_are_both_short_and_never_both_have_work)
 TEST(with_three_priorities_the_lower_two_are_short_and_never_both_have_work)
 {
     struct pair pair = start_pair();
-    struct puppet *middle = JOINED("middle", "--priority", "10", "--no-overlap");
+    struct gated_program *middle = JOINED("middle", "--priority", "10", "--no-overlap");
 
     await_slice("middle", SHORT_SLICE, BECAUSE_BELOW);
     await_slice("top", ANY_LONG_SLICE, BECAUSE_TOP);
@@ -100,7 +100,7 @@ TEST(with_three_priorities_the_lower_two_are_short_and_never_both_have_work)
 TEST(a_program_in_the_middle_does_not_wait_for_ever_behind_an_endless_kernel)
 {
     struct pair pair = start_pair();
-    struct puppet *middle = JOINED("middle", "--priority", "10");
+    struct gated_program *middle = JOINED("middle", "--priority", "10");
 
     await_slice("middle", SHORT_SLICE, BECAUSE_BELOW);
     ask(pair.low, "plain block");
@@ -164,7 +164,7 @@ TEST(a_reload_turns_preemption_off_and_on)
 
 TEST(nobody_is_short_beside_a_busy_lease_that_has_no_gate)
 {
-    struct puppet *bare = puppet_exec(WORDS(build_path("tests/gate/puppet")));
+    struct gated_program *bare = program_exec(WORDS(build_path("tests/gate/program")));
 
     start_pair();
     ask(bare, "lease 0; plain 1; sync");
@@ -179,13 +179,13 @@ TEST(nobody_is_short_beside_a_busy_lease_that_has_no_gate)
 
 TEST(a_lease_under_the_gate_gets_a_slice)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
     start_pair();
-    ask(puppet, "lease 0; plain 1; sync");
+    ask(program, "lease 0; plain 1; sync");
     await_slice("lease", SHORT_SLICE, BECAUSE_BELOW);
     await_slice("low", SHORT_SLICE, BECAUSE_BELOW);
-    ask(puppet, "lease end");
+    ask(program, "lease end");
     CTL(0, "set", "lease", "--priority", "60");
     await_slice("lease", ANY_LONG_SLICE, BECAUSE_TOP);
 }

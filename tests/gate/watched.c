@@ -4,9 +4,9 @@
 
 TEST(status_metrics_and_explain_see_it)
 {
-    struct puppet *puppet = PUPPET("p");
+    struct gated_program *program = PROGRAM("p");
 
-    ask(puppet, "plain 1 x5; graph 1; ancient 1 x3; sync");
+    ask(program, "plain 1 x5; graph 1; ancient 1 x3; sync");
     await_true(launches_seen("p", "graph") == 1 && queue_named("p")->pending == 0 &&
                queue_named("p")->gate->n_unpaced == 1);
     CTL(0, "status", "--json");
@@ -29,20 +29,20 @@ static int64_t used_by_newest(const struct daemon *daemon)
 
 TEST(under_observe_it_is_measured_and_never_held)
 {
-    struct puppet *high, *low;
+    struct gated_program *high, *low;
     struct daemon daemon;
 
     daemon_start(&daemon, "{\"policy\": \"observe\"}");
-    high = PUPPET("high", "--socket", daemon.socket, "--priority", "9");
+    high = PROGRAM("high", "--socket", daemon.socket, "--priority", "9");
     ask(high, "plain block");
-    low = PUPPET("low", "--socket", daemon.socket, "--priority", "-9", "--cap", "1");
+    low = PROGRAM("low", "--socket", daemon.socket, "--priority", "-9", "--cap", "1");
     ask(low, "plain 1000 x50; sync");
     await_true(used_by_newest(&daemon) > 25 * MSEC);
     assert_int_equal(daemon_status(&daemon)->queues[0]->pending, 1);
     assert_int_equal(daemon_status(&daemon)->queues[1]->held_ns, 0);
     ask(high, "unblock; sync");
-    assert_int_equal(puppet_finish(low), 0);
-    assert_int_equal(puppet_finish(high), 0);
+    assert_int_equal(program_finish(low), 0);
+    assert_int_equal(program_finish(high), 0);
     daemon_stop(&daemon);
 }
 

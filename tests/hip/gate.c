@@ -2,16 +2,16 @@
 #include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"
 
-static struct puppet *start(const char *name, const char *priority)
+static struct gated_program *start(const char *name, const char *priority)
 {
     const char *standin = getenv("GPUARB_HIP_LIBRARY");
     int release = standin ? standin[strlen(standin) - strlen("5.so")] : '5';
 
-    return PUPPET(name, "--strict", "--priority", priority, "--",
-                  build_path("tests/hip%c-puppet", release), build_path("kernels/builtin.hipfb"));
+    return PROGRAM(name, "--strict", "--priority", priority, "--",
+                   build_path("tests/hip%c-program", release), build_path("kernels/builtin.hipfb"));
 }
 
-static void assert_every_way_is_gated(struct puppet *puppet)
+static void assert_every_way_is_gated(struct gated_program *program)
 {
     static const char *const ways[][2] = {
         { "module", "plain" },     { "dlsym", "plain" },      { "proc", "plain" },
@@ -24,11 +24,11 @@ static void assert_every_way_is_gated(struct puppet *puppet)
 
         await_true(queue_named("p")->pending == 0);
         set_paused("p", true);
-        tell(puppet, "%s", ways[i][0]);
-        assert_is_held(puppet, "p");
+        tell(program, "%s", ways[i][0]);
+        assert_is_held(program, "p");
         set_paused("p", false);
-        if (await_answer(puppet) != 0 || launches_seen("p", ways[i][1]) != before + 1)
-            fail_msg("%s went wrong: %s%s", ways[i][0], puppet->answer, puppet->said);
+        if (await_answer(program) != 0 || launches_seen("p", ways[i][1]) != before + 1)
+            fail_msg("%s went wrong: %s%s", ways[i][0], program->answer, program->said);
     }
 }
 
@@ -36,25 +36,25 @@ static void assert_every_way_is_gated(struct puppet *puppet)
  * Whether the gate has measured a launch. The test retries, because the gate discards the timing of
  * a call during which its thread lost the CPU.
  */
-static bool learns_a_length(struct puppet *puppet)
+static bool learns_a_length(struct gated_program *program)
 {
-    ask(puppet, "module");
+    ask(program, "module");
     return queue_named("p")->longest_launch_ns > 0;
 }
 
 TEST(every_way_to_launch_is_held_counted_once_and_right)
 {
-    struct puppet *puppet = start("p", "0"), *rival = start("rival", "50");
+    struct gated_program *program = start("p", "0"), *rival = start("rival", "50");
 
-    ask(puppet, "module");
-    assert_every_way_is_gated(puppet);
+    ask(program, "module");
+    assert_every_way_is_gated(program);
     ask(rival, "module");
-    assert_every_way_is_gated(puppet);
+    assert_every_way_is_gated(program);
     assert_int_equal(launches_seen("p", "plain"), 1 + 2 * 5);
     assert_int_equal(queue_named("p")->gate->n_unpaced, 0);
-    await_true(learns_a_length(puppet));
-    assert_int_equal(puppet_finish(puppet), 0);
-    assert_string_equal(puppet->said, "");
+    await_true(learns_a_length(program));
+    assert_int_equal(program_finish(program), 0);
+    assert_string_equal(program->said, "");
 }
 
 TEST(cus_become_a_mask_for_the_hardware_layer)

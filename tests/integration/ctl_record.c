@@ -308,7 +308,7 @@ TEST(an_endless_gated_job_is_recorded_in_instalments)
         raw_call(socket, &REQUEST(OPEN_PAGED, open_paged, &contract), page)->queue->queue;
     assert_ok(lease_client_begin(&lease_client, &(struct lease_terms){ 1, .flags = LEASE_PACED },
                                  clock_now()));
-    await_true((lease_client_look(&lease_client, &view, clock_now()), view.verdict == LEASE_GO));
+    await_true((lease_client_check(&lease_client, &view, clock_now()), view.verdict == LEASE_GO));
     await_true(has_two_instalments(&lease_client));
     assert_true(job_in("endless", 0)->steps->count > 1);
     assert_true(job_in("endless", 1)->closed_loop && job_in("endless", 1)->think_ns == 0);

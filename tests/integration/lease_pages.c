@@ -63,7 +63,7 @@ static struct lease_view read_view(void)
 {
     struct lease_view view;
 
-    lease_client_look(&runner, &view, clock_now());
+    lease_client_check(&runner, &view, clock_now());
     return view;
 }
 

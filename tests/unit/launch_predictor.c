@@ -9,19 +9,20 @@
 
 struct step {
     int64_t cost_us, think_us; /* on the device, and until the next launch is ready */
-    struct habit habit;
+    struct launch_prediction prediction;
 };
 
 static void repeat(struct step *steps, size_t count, int rounds)
 {
     for (int round = 0; round < rounds; round++)
         for (size_t i = 0; i < count; i++)
-            habit_learn_lead(&steps[i].habit, steps[i].cost_us * USEC, steps[i].think_us * USEC,
-                             MAX(steps[(i + 1) % count].habit.lead_ns, LEAST_NS), MOST_NS);
+            launch_prediction_learn_lead(
+                &steps[i].prediction, steps[i].cost_us * USEC, steps[i].think_us * USEC,
+                MAX(steps[(i + 1) % count].prediction.lead_ns, LEAST_NS), MOST_NS);
 }
 
 #define assert_lead(step, us)                                                                      \
-    assert_in_range((step).habit.lead_ns + USEC, (us) * USEC, ((us) + 2) * USEC)
+    assert_in_range((step).prediction.lead_ns + USEC, (us) * USEC, ((us) + 2) * USEC)
 
 TEST(short_launches_go_early_enough_to_cover_the_programs_thinking)
 {
@@ -42,34 +43,34 @@ TEST(a_lead_is_bounded_and_is_given_up_when_no_longer_needed)
 
     repeat(steps, ARRAY_SIZE(steps), 30);
     assert_lead(steps[1], 200);
-    steps[1] = (struct step){ 100, 10, steps[1].habit };
+    steps[1] = (struct step){ 100, 10, steps[1].prediction };
     repeat(steps, ARRAY_SIZE(steps), 60);
     assert_lead(steps[1], 0);
 }
 
 TEST(it_takes_two_stops_to_stop_expecting_more)
 {
-    struct habit habit = { 0 };
+    struct launch_prediction prediction = { 0 };
 
-    habit_learn_resumption(&habit, false);
-    assert_false(habit.resumes);
-    habit_learn_resumption(&habit, true);
-    habit_learn_resumption(&habit, false);
-    assert_true(habit.resumes);
-    habit_learn_resumption(&habit, false);
-    assert_false(habit.resumes);
+    launch_prediction_learn_resumption(&prediction, false);
+    assert_false(prediction.resumes);
+    launch_prediction_learn_resumption(&prediction, true);
+    launch_prediction_learn_resumption(&prediction, false);
+    assert_true(prediction.resumes);
+    launch_prediction_learn_resumption(&prediction, false);
+    assert_false(prediction.resumes);
 }
 
-TEST(no_launch_inherits_anothers_habit)
+TEST(no_launch_inherits_the_prediction_of_another)
 {
-    static struct habits habits;
+    static struct launch_predictor predictor;
 
-    for (uint64_t i = 0; i < 4 * HABIT_COUNT; i++) {
+    for (uint64_t i = 0; i < 4 * LAUNCH_PREDICTIONS; i++) {
         const struct work_key key = { .shape = UINT64_C(7) << 40, .detail = i };
 
-        assert_int_equal(habit_of(&habits, key)->lead_ns, 0);
-        habit_of(&habits, key)->lead_ns = 5;
-        assert_int_equal(habit_of(&habits, key)->lead_ns, 5);
+        assert_int_equal(launch_predictor_find(&predictor, key)->lead_ns, 0);
+        launch_predictor_find(&predictor, key)->lead_ns = 5;
+        assert_int_equal(launch_predictor_find(&predictor, key)->lead_ns, 5);
     }
 }
 
@@ -79,7 +80,7 @@ int main(void)
         cmocka_unit_test(short_launches_go_early_enough_to_cover_the_programs_thinking),
         cmocka_unit_test(a_lead_is_bounded_and_is_given_up_when_no_longer_needed),
         cmocka_unit_test(it_takes_two_stops_to_stop_expecting_more),
-        cmocka_unit_test(no_launch_inherits_anothers_habit),
+        cmocka_unit_test(no_launch_inherits_the_prediction_of_another),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

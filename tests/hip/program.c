@@ -1,6 +1,7 @@
 /*
- * A HIP program that knows nothing of the gate: `puppet BUNDLE`. Each line of its input names a way
- * to fill a buffer, as tests/gate/puppet.c has commands, and the answer says whether that worked.
+ * A HIP program that knows nothing of the gate: `program BUNDLE`. Each line of its input names a
+ * way to fill a buffer, as tests/gate/program.c has commands, and the answer says whether that
+ * worked.
  */
 #define __HIP_PLATFORM_AMD__ /* NOLINT(bugprone-reserved-identifier): AMD's name */
 #include <dlfcn.h>
@@ -126,7 +127,7 @@ static hipError_t fill(const char *way)
     return strcmp(way, "graph") == 0 ? replay_graph() : upload();
 }
 
-static unsigned obey(const char *way)
+static unsigned run_command(const char *way)
 {
     uint32_t results[WORDS];
     hipError_t error;
@@ -151,6 +152,6 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     setvbuf(stdout, NULL, _IOLBF, 0);
     while (scanf("%31s", way) == 1)
-        printf("= %u\n", obey(way));
+        printf("= %u\n", run_command(way));
     return EXIT_SUCCESS;
 }

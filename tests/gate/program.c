@@ -34,7 +34,7 @@ enum {
     WRONG_RESULT = 9999,
 };
 
-static _Thread_local struct puppet {
+static _Thread_local struct thread_settings {
     char route[64];
     int version;
     bool per_thread;
@@ -170,7 +170,7 @@ static uintptr_t amount_of(const char *word)
            strtoul(word + (blocks ? strlen("block") : 0), NULL, 10);
 }
 
-static CUresult obey(const char *verb, const char *word)
+static CUresult run_command(const char *verb, const char *word)
 {
     uintptr_t amount = amount_of(word);
 
@@ -205,43 +205,43 @@ static CUresult obey(const char *verb, const char *word)
     return CUDA_SUCCESS;
 }
 
-static CUresult obey_line(const char *line);
+static CUresult run_line(const char *line);
 
-struct errand {
+struct thread_task {
     pthread_t thread;
-    struct puppet settings;
+    struct thread_settings settings;
     const char *line;
     CUresult result;
 };
 
-static void *run_errand(void *data)
+static void *run_task(void *data)
 {
-    struct errand *errand = data;
+    struct thread_task *task = data;
 
-    my = errand->settings;
+    my = task->settings;
     cuCtxSetCurrent(my.context);
-    errand->result = obey_line(errand->line);
+    task->result = run_line(task->line);
     return NULL;
 }
 
 static CUresult in_threads(const char *line)
 {
-    struct errand errands[THREADS];
+    struct thread_task tasks[THREADS];
     CUresult result = CUDA_SUCCESS;
 
     for (size_t i = 0; i < THREADS; i++) {
-        errands[i] = (struct errand){ .settings = my, .line = line };
-        pthread_create(&errands[i].thread, NULL, run_errand, &errands[i]);
+        tasks[i] = (struct thread_task){ .settings = my, .line = line };
+        pthread_create(&tasks[i].thread, NULL, run_task, &tasks[i]);
     }
     for (size_t i = 0; i < THREADS; i++) {
-        pthread_join(errands[i].thread, NULL);
-        result |= errands[i].result;
+        pthread_join(tasks[i].thread, NULL);
+        result |= tasks[i].result;
     }
     return result;
 }
 
 /* The rest of the line after "threads;" runs in several. */
-static CUresult obey_line(const char *line)
+static CUresult run_line(const char *line)
 {
     CUresult result = CUDA_SUCCESS;
     CUcontext current;
@@ -255,7 +255,7 @@ static CUresult obey_line(const char *line)
         if (strcmp(verb, "threads") == 0)
             return in_threads(next + 1);
         for (long left = strtol(times, NULL, 10); left > 0 && result == CUDA_SUCCESS; left--)
-            result = obey(verb, word);
+            result = run_command(verb, word);
     }
     cuCtxGetCurrent(&current);
     return current == my.context ? result : WRONG_RESULT;
@@ -272,7 +272,7 @@ int main(void)
     use_gpu("0");
     while (fgets(line, sizeof(line), stdin)) {
         bool forks = strcmp(line, "fork\n") == 0;
-        CUresult result = forks ? CUDA_SUCCESS : obey_line(line);
+        CUresult result = forks ? CUDA_SUCCESS : run_line(line);
         struct double_counts counts = double_counts();
 
         if (forks && fork() > 0)
