@@ -21,9 +21,8 @@ static void before_launch(struct hooked_call *call)
     if (state && call->action == CALL_UNPACED) {
         connection_find_queue(state->uuid); /* so that status shows it */
     } else if (state) {
-        state->callers++;
         throttle_launch(call, state);
-        stream_state_begin_launch(state, call);
+        call->timed = stream_state_begin_launch(state, call);
         call->state = state;
         if (call->kind == LAUNCH_COPY && state->queue)
             gate_queue_wake_daemon(state->queue);
@@ -39,7 +38,6 @@ static void after_launch(struct hooked_call *call, bool succeeded)
 {
     gate_lock();
     stream_state_end_launch(call->state, call, succeeded, clock_now());
-    call->state->callers--;
     if (call->state->queue)
         gate_queue_wake_daemon(call->state->queue);
     gate_unlock();

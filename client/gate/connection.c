@@ -1,16 +1,12 @@
 #include "client/gate/connection.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "client/common/lease_client_join.h"
 #include "client/gate/hook.h"
-#include "client/gate/monitor.h"
 #include "client/gate/settings.h"
-
-#define WAITERS_POLL_NS (100 * USEC)
 
 /* One cause, such as no daemon, is said once for all GPUs. */
 static void warn_unmanaged(const struct reason *why)
@@ -55,25 +51,15 @@ static bool is_refusal(int error)
            error == -EBUSY || error == -ENOSPC || error == -EDQUOT;
 }
 
-static struct gate_queue *gate_queue_new(const char *uuid)
-{
-    struct gate_queue *queue = calloc(1, sizeof(*queue));
-
-    if (!queue)
-        return NULL;
-    snprintf(queue->uuid, sizeof(queue->uuid), "%s", uuid);
-    list_init(&queue->busy_streams);
-    list_append(&gate.queues, &queue->link);
-    monitor_start();
-    return queue;
-}
-
 static struct gate_queue *open_own_queue(const char *uuid)
 {
-    struct gate_queue *queue = gate_queue_new(uuid);
+    struct gate_queue *queue = gate_queue_new(uuid, NULL);
+    struct lease_client *lease_client = NULL;
     struct reason why;
-    int r = queue ? join(uuid, &queue->lease_client, &why) : fail_no_memory(&why);
+    int r = queue ? join(uuid, &lease_client, &why) : fail_no_memory(&why);
 
+    if (r == 0)
+        gate_queue_connect(queue, lease_client);
     if (r < 0 && (gate_settings()->strict || is_refusal(r)))
         gate_fatal(&why);
     if (r < 0)
@@ -109,24 +95,9 @@ bool connection_is_unmanaged(const char *uuid, int64_t now)
     return false;
 }
 
-/* Returns the lease_client, once no thread is using it. */
-static struct lease_client *take_lease_client(struct gate_queue *queue)
-{
-    struct lease_client *lease_client = queue->lease_client;
-
-    gate_queue_end_job(queue, clock_now());
-    queue->lease_client = NULL;
-    while (queue->waiters) {
-        gate_unlock();
-        sleep_until(clock_now() + WAITERS_POLL_NS);
-        gate_lock();
-    }
-    return lease_client;
-}
-
 static void leave(struct gate_queue *queue)
 {
-    struct lease_client *lease_client = take_lease_client(queue);
+    struct lease_client *lease_client = gate_queue_disconnect(queue);
 
     close(lease_client->socket);
     lease_client_free(lease_client);
@@ -143,7 +114,7 @@ static void rejoin(struct gate_queue *queue)
     gate_unlock();
     r = join(queue->uuid, &lease_client, &why);
     gate_lock();
-    queue->lease_client = lease_client;
+    gate_queue_connect(queue, lease_client);
     if (is_refusal(r) || r == -EPROTONOSUPPORT)
         warn_unmanaged(&why);
 }
@@ -186,30 +157,20 @@ void connection_close_in_child(void)
 
 static bool open_lease(struct lease_client *lease_client, const char *uuid)
 {
-    struct gate_queue *lease;
-
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
         if (!queue->leased && strcmp(queue->uuid, uuid) == 0) {
             gate_queue_end_job(queue, clock_now());
             gate_queue_wake_daemon(queue);
         }
     }
-    lease = gate_queue_new(uuid);
-    if (!lease)
-        return false;
-    lease->lease_client = lease_client;
-    lease->leased = lease->open = true;
-    lease->leaseholder = pthread_self();
-    return true;
+    return gate_queue_new(uuid, lease_client);
 }
 
 static void close_lease(const struct lease_client *lease_client)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
         if (queue->lease_client == lease_client) {
-            list_remove(&queue->link);
-            take_lease_client(queue);
-            free(queue);
+            gate_queue_free(queue);
             return;
         }
     }

@@ -1,6 +1,10 @@
 #include "client/gate/queue.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "client/gate/control.h"
+#include "client/gate/monitor.h"
 #include "client/gate/settings.h"
 
 /* A program that launches again so soon after waiting is still on the same job. */
@@ -14,6 +18,8 @@
 #define LONGEST_TICK_NS MSEC
 #define LONGEST_LAUNCHING_TICK_NS (4 * MSEC)
 
+#define WAITERS_POLL_NS (100 * USEC)
+
 enum {
     /* A report may wake the daemon. It can wait so many times longer for a launch with time for
      * that. */
@@ -22,6 +28,62 @@ enum {
     RECENT_REQUESTS = 8,
 };
 
+struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease)
+{
+    struct gate_queue *queue = calloc(1, sizeof(*queue));
+
+    if (!queue)
+        return NULL;
+    snprintf(queue->uuid, sizeof(queue->uuid), "%s", uuid);
+    queue->lease_client = lease;
+    queue->leased = queue->open = lease != NULL;
+    queue->leaseholder = pthread_self();
+    list_init(&queue->busy_streams);
+    list_append(&gate.queues, &queue->link);
+    monitor_start();
+    return queue;
+}
+
+void gate_queue_connect(struct gate_queue *queue, struct lease_client *lease_client)
+{
+    queue->lease_client = lease_client;
+}
+
+struct lease_client *gate_queue_disconnect(struct gate_queue *queue)
+{
+    struct lease_client *lease_client = queue->lease_client;
+
+    gate_queue_end_job(queue, clock_now());
+    queue->lease_client = NULL;
+    while (queue->waiters) {
+        gate_unlock();
+        sleep_until(clock_now() + WAITERS_POLL_NS);
+        gate_lock();
+    }
+    return lease_client;
+}
+
+void gate_queue_free(struct gate_queue *queue)
+{
+    list_remove(&queue->link);
+    gate_queue_disconnect(queue);
+    free(queue);
+}
+
+void gate_queue_begin_wait(struct gate_queue *queue)
+{
+    gate_queue_wake_daemon(queue);
+    queue->waiters++;
+    gate_unlock();
+}
+
+void gate_queue_end_wait(struct gate_queue *queue)
+{
+    gate_lock();
+    queue->waiters--;
+}
+
+/* Adds the time since the last call to the job's usage, if the job had work in flight. */
 static void meter(struct gate_queue *queue, int64_t now)
 {
     struct usage *usage = &queue->usage;
@@ -34,12 +96,6 @@ static void meter(struct gate_queue *queue, int64_t now)
         usage->until_ns = queue->drained_ns = now;
     }
     queue->metered_ns = MAX(queue->metered_ns, now);
-}
-
-static void stream_state_detach(struct stream_state *state)
-{
-    list_remove(&state->in_queue);
-    state->queue = NULL;
 }
 
 /* A launch that was preempted has taken longer than it costs. */
@@ -63,6 +119,12 @@ void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t no
         meter(queue, clock_now()); /* the work may have ended well after the look began */
         stream_state_detach(state);
     }
+}
+
+bool gate_queue_overspends(struct gate_queue *queue, const struct stream_state *state,
+                           const struct grant *grant, int64_t cost_ns, int64_t now)
+{
+    return pacer_overspends(&state->pacer, grant, cost_ns, &queue->usage, now);
 }
 
 void gate_queue_report(struct gate_queue *queue, const struct lease_view *view)
@@ -177,20 +239,25 @@ void gate_queue_resume(struct gate_queue *queue, int64_t now)
         count_waits(queue);
 }
 
-void gate_queue_charge(struct gate_queue *queue, struct stream_state *state, struct work_key key,
-                       int64_t now)
+void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
+                       const struct hooked_call *call, bool has_waited, int64_t now)
 {
+    if (call->done == 0) {
+        gate.stats.launches[call->kind]++;
+        if (queue->lease_client)
+            lease_client_count(queue->lease_client, call->kind);
+    }
+    launch_bound_note_launch(&queue->launch_bound, call->paced || has_waited, now);
     if (!queue->open)
         return;
     if (state->queue != queue) {
         meter(queue, now);
-        list_move_to_end(&queue->busy_streams, &state->in_queue);
-        state->queue = queue;
+        stream_state_attach(state, queue, &queue->busy_streams);
     }
     if (!queue->started_ns)
         queue->started_ns = queue->drained_ns = now;
     queue->launched_ns = now;
-    queue->last_key = key;
+    queue->last_key = call->key;
 }
 
 static bool is_idle(const struct gate_queue *queue)
@@ -204,7 +271,7 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
     if (!queue->open || queue->waited_ns)
         return;
     list_for_each (state, &queue->busy_streams, struct stream_state, in_queue)
-        state->previous.allowed_ns = 0; /* no lead would have kept the device busy through that */
+        stream_state_note_wait(state);
     gate_queue_poll(queue, POLL_STREAM, now);
     if (!is_idle(queue))
         return;

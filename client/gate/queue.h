@@ -1,6 +1,10 @@
 /*
- * The process's work on one GPU, as the daemon hears of it. A job lasts from a launch until the
- * work has drained and the program has gone quiet. During a lease, the job is the lease's.
+ * The process's work on one GPU, as the gate reports it to the daemon. A job lasts from a launch
+ * until the work has drained and the program has stopped launching. During a lease, a second queue
+ * stands for the lease's job.
+ *
+ * Every function here needs the gate's lock. Other files may read a gate_queue, but only queue.c
+ * writes one.
  */
 #pragma once
 
@@ -9,52 +13,81 @@
 #include "client/gate/stream_state.h"
 
 struct gate_queue {
-    struct list link;
+    struct list link; /* in gate.queues */
     char uuid[UUID_BYTES];
-    struct lease_client *lease_client; /* NULL while unmanaged */
-    bool leased; /* the client library owns the lease_client, and begins and ends the job */
-    pthread_t leaseholder;
-    unsigned waiters; /* threads that use it while they are without the lock */
+    struct lease_client *lease_client; /* NULL while there is no connection to the daemon */
+    bool leased;           /* the client library owns lease_client, and begins and ends the job */
+    pthread_t leaseholder; /* the thread that began the lease */
+    unsigned waiters;      /* threads that are using lease_client without the gate's lock */
 
-    bool open; /* it has a job */
+    bool open; /* the queue has a job */
     uint64_t job;
-    struct list busy_streams; /* those with work in flight */
-    struct usage usage;
-    bool metered; /* while a job is uncontested, the daemon charges it by the clock instead */
-    int64_t metered_ns;
-    int64_t started_ns, launched_ns, drained_ns;
+    struct list busy_streams; /* the stream_states that have work of this job in flight */
+    struct usage usage;       /* not yet reported to the daemon */
+    bool metered;       /* false for an uncontested job, which the daemon charges by the clock */
+    int64_t metered_ns; /* usage is counted up to this instant */
+    int64_t started_ns, launched_ns; /* the job's first launch and its latest */
+    int64_t drained_ns;              /* when the job was last known to have work in flight */
 
-    struct work_key last_key;
-    int64_t waited_ns;    /* when the program saw its last launch end; 0 if it has not */
-    unsigned resumptions; /* waits in a row after which it soon launched again */
-    unsigned most_waits, most_waits_age; /* in one recent request, and how many requests ago */
-    uint32_t preemptions;                /* as the daemon has counted them */
+    struct work_key last_key; /* of the latest launch */
+    int64_t waited_ns;        /* when the program saw that launch end; 0 if it has not */
+    unsigned resumptions;     /* consecutive waits after which the program soon launched again */
+    unsigned most_waits;      /* the most waits in one recent request */
+    unsigned most_waits_age;  /* how many requests ago that was */
+    uint32_t preemptions;     /* the daemon's count, when we last read it */
     struct launch_bound launch_bound;
-    bool asked_overlap; /* for its job */
+    bool asked_overlap; /* the job was released with LEASE_LAUNCH_BOUND */
 };
 
-/* What the next launch may do. Begins a job if there is none. */
+/* lease is the library's, or NULL for the process's own queue. Returns NULL if out of memory. */
+struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease);
+void gate_queue_connect(struct gate_queue *queue, struct lease_client *lease_client);
+
+/*
+ * These two end the job, and drop the gate's lock until no thread is waiting on the lease_client.
+ * The first then hands the lease_client back. The second is only for a lease's queue.
+ */
+struct lease_client *gate_queue_disconnect(struct gate_queue *queue);
+void gate_queue_free(struct gate_queue *queue);
+
+/* Notes that the program wants to launch. After a wait, that shows whether its request goes on. */
+void gate_queue_resume(struct gate_queue *queue, int64_t now);
+
+/* Finds out what the daemon allows the next launch. Begins a job if there is none. */
 void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now);
 
+/* Retires the launches that have ended, and adds their time to the job's usage. */
 void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t now);
+
+/* Whether the launch would exceed the budget. If so, the next report asks for a new grant. */
+bool gate_queue_overspends(struct gate_queue *queue, const struct stream_state *state,
+                           const struct grant *grant, int64_t cost_ns, int64_t now);
+
+/* Reports the job's usage if enough has built up, or if the daemon is waiting to hear. */
 void gate_queue_report(struct gate_queue *queue, const struct lease_view *view);
 
 /*
- * The process's own queue does not wake the daemon as it writes records, since that system call
- * would delay an urgent launch. This must follow, once the launch has gone or the thread will wait.
+ * The process's own queue writes records without waking the daemon, because that system call would
+ * delay an urgent launch. Call this afterwards, once the launch has gone or the thread will wait.
  */
 void gate_queue_wake_daemon(struct gate_queue *queue);
 
-/* A launch has been asked for; it is about to go. */
-void gate_queue_resume(struct gate_queue *queue, int64_t now);
-void gate_queue_charge(struct gate_queue *queue, struct stream_state *state, struct work_key key,
-                       int64_t now);
+/* These drop and retake the gate's lock. The queue and its lease_client stay valid in between. */
+void gate_queue_begin_wait(struct gate_queue *queue);
+void gate_queue_end_wait(struct gate_queue *queue);
 
-/* The program has waited for the device. */
+/* Makes a launch that is about to go part of the job. has_waited says that the gate delayed it. */
+void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
+                       const struct hooked_call *call, bool has_waited, int64_t now);
+
+/* Called when the program has waited for the device. Ends the job unless more is expected. */
 void gate_queue_after_wait(struct gate_queue *queue, int64_t now);
 
-/* For the keeper. Returns when to call again; NEVER for after the next launch. */
+/*
+ * The monitor thread's periodic check, which sends a heartbeat and ends an idle job. Returns when
+ * to call it again, or NEVER if there is no need until the next launch.
+ */
 int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now);
 
-/* Whatever is still in flight is charged to nobody. */
+/* Any work that is still in flight is charged to nobody. */
 void gate_queue_end_job(struct gate_queue *queue, int64_t now);

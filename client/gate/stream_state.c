@@ -18,6 +18,7 @@
 #define UNMARKED_MAX_NS (200 * USEC)
 
 enum {
+    HISTORY_BITS = 21, /* a stream's history keeps this many bits of each of three shapes */
     UNMARKED_MAX = 8,
     IDLE_STATES_MAX = 256, /* threads that exit leave theirs behind */
 };
@@ -170,15 +171,59 @@ void stream_states_preload(const char *uuid)
     }
 }
 
-void stream_state_begin_launch(struct stream_state *state, struct hooked_call *call)
+void stream_state_attach(struct stream_state *state, struct gate_queue *queue,
+                         struct list *busy_streams)
+{
+    list_move_to_end(busy_streams, &state->in_queue);
+    state->queue = queue;
+}
+
+void stream_state_detach(struct stream_state *state)
+{
+    list_remove(&state->in_queue);
+    state->queue = NULL;
+}
+
+/*
+ * One kernel and grid often serve several layers of a model, at very different costs. Arguments
+ * would tell them apart but for the pointers among them; the launches just before do as well.
+ */
+struct work_key stream_state_enter(struct stream_state *state, const struct hooked_call *call)
+{
+    struct work_key key = { call->shape ^ state->gpu, 0 };
+
+    state->callers++;
+    if (call->kind == LAUNCH_COPY)
+        return key;
+    key.detail = state->history;
+    state->history =
+        (state->history << HISTORY_BITS ^ call->shape >> (64 - HISTORY_BITS)) << 1 >> 1;
+    return key;
+}
+
+void stream_state_note_allowed(struct stream_state *state, const struct hooked_call *call,
+                               int64_t now)
+{
+    state->previous.key = call->key;
+    state->previous.cost_ns = call->cost_ns;
+    state->previous.allowed_ns =
+        call->paced && call->cost_ns != UNMEASURED && !call->waits ? now : 0;
+}
+
+void stream_state_note_wait(struct stream_state *state)
+{
+    state->previous.allowed_ns = 0;
+}
+
+bool stream_state_begin_launch(struct stream_state *state, const struct hooked_call *call)
 {
     state->launching++;
-    call->timed = call->paced && !state->timing_ns && costs_wants_sample(&gate_costs, call->key) &&
-                  record(state, &state->start, true);
-    if (call->timed) {
-        state->timing_ns = clock_now();
-        gate.stats.timed++;
-    }
+    if (!call->paced || state->timing_ns || !costs_wants_sample(&gate_costs, call->key) ||
+        !record(state, &state->start, true))
+        return false;
+    state->timing_ns = clock_now();
+    gate.stats.timed++;
+    return true;
 }
 
 static struct pending_launch *newest_pending(struct stream_state *state)
@@ -258,6 +303,7 @@ void stream_state_end_launch(struct stream_state *state, const struct hooked_cal
             record(state, &state->tail, false);
     }
     state->launching--;
+    state->callers--;
     state->launched_ns = now;
     if (call->timed)
         state->timing_ns = 0;

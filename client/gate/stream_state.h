@@ -1,7 +1,13 @@
 /*
- * One of the program's streams, and what it has in flight. Calls to the driver cost a program
- * that is bound by its launches, so an event marks only the end of a few paced launches together,
- * and estimates stand in between. Where the last work is unmarked, the whole stream is asked about.
+ * One of the program's streams, and the work that it has in flight.
+ *
+ * The gate "marks" a launch by recording an event after it, so that it can ask the driver whether
+ * that launch has ended. Driver calls slow a launch-bound program down, so a few paced launches
+ * share one event, and cost estimates fill in between events. If the newest work is unmarked, the
+ * gate queries the whole stream instead.
+ *
+ * Every function here needs the gate's lock. Other files may read a stream_state, but only
+ * stream_state.c writes one.
  */
 #pragma once
 
@@ -10,82 +16,108 @@
 #include "client/gate/gate.h"
 #include "core/pacing/pacer.h"
 
-/* One launch or several. The events are made on first use, and serve the slot's later tenants. */
+/*
+ * One paced launch in flight, or several that share an event. It has the same index as its entry in
+ * the pacer. Its events are created on first use, and later launches in this slot reuse them.
+ */
 struct pending_launch {
     struct work_key key;
-    int64_t longest_ns;
-    int64_t idle_ns; /* of the timed span, before the launch had arrived */
-    bool marked, timed, sample_valid;
-    void *start, *end; /* timing events */
-    void *done;        /* in place of end, where its time is not wanted */
+    int64_t longest_ns; /* the highest cost estimate among its launches */
+    int64_t idle_ns;    /* how long the stream was idle between the start event and the launch */
+    bool marked;        /* an event has been recorded after it */
+    bool timed;         /* it lies between the start and end events */
+    bool sample_valid;  /* the time between those events may be learned as its cost */
+    void *start, *end;  /* timing events */
+    void *done;         /* a cheaper event without timing, used instead of `end` if not timed */
 };
 
 struct stream_state {
-    struct list link;
+    struct list link; /* in gate.streams */
     struct gpu_stream stream;
     char uuid[UUID_BYTES];
-    uint64_t gpu; /* a hash of it */
-    unsigned callers, launching;
+    uint64_t gpu;       /* a hash of uuid */
+    unsigned callers;   /* threads in a hooked launch on this stream, which keep the struct alive */
+    unsigned launching; /* those of them that are past the throttle */
 
-    struct gate_queue *queue; /* that its work is charged to; NULL once it has drained */
-    struct list in_queue;
+    struct gate_queue *queue; /* the queue that its work is charged to; NULL once it has drained */
+    struct list in_queue;     /* in that queue's busy_streams */
 
     struct pacer pacer;
     struct pending_launch pending[PACER_DEPTH];
-    unsigned unmarked; /* launches since the last event */
-    int64_t unmarked_ns;
-    bool unbounded;    /* some of them were not paced, and are not among the flights */
-    void *tail;        /* after those, where other threads cannot name the stream */
-    void *start;       /* before the launch that is being timed */
-    void *marker;      /* for preloading */
-    int64_t timing_ns; /* since when; 0 if none is */
+    unsigned unmarked;   /* launches since the last event */
+    int64_t unmarked_ns; /* their estimated cost */
+    bool unbounded;      /* some of them were not paced, so their cost is unknown */
+    void *tail;          /* follows those on a per-thread stream, which other threads can't query */
+    void *start;         /* the event before the launch that is being timed */
+    void *marker;        /* the event that stream_states_preload() records */
+    int64_t timing_ns;   /* when `start` was recorded; 0 if no launch is being timed */
     int64_t launched_ns;
 
-    uint64_t history; /* the last few launches' shapes */
+    uint64_t history; /* the shapes of the last three launches */
     struct {
         struct work_key key;
-        int64_t cost_ns, allowed_ns; /* 0 if there is nothing to learn from it */
+        int64_t cost_ns;
+        int64_t allowed_ns; /* when the throttle let it go; 0 if no lead can be learned from it */
     } previous;
 };
 
-/* Finds or makes it. NULL if its GPU is unknown or memory has run out. */
+/* How many driver calls a poll may spend. Each level includes the ones before it. */
+enum poll_depth {
+    POLL_DUE,    /* query only the events of launches that should have ended by now */
+    POLL_EVENTS, /* query any event */
+    POLL_STREAM, /* query the stream, if its newest work is unmarked */
+};
+
+/* Finds or creates a stream's state. Returns NULL if its GPU is unknown or memory has run out. */
 struct stream_state *stream_state_find(const struct gpu_stream *stream);
 
-/* Before the runtime destroys a stream or, given NULL, perhaps any of them. */
+/* Call before the runtime destroys a stream, or with a NULL handle before it destroys a context. */
 void stream_states_drop(const struct gpu_runtime *runtime, const void *handle);
 
 /* Makes that GPU switch to the program's context, unless the program has work there anyway. */
 void stream_states_preload(const char *uuid);
 
-/* Around the launch itself. */
-void stream_state_begin_launch(struct stream_state *state, struct hooked_call *call);
+/*
+ * A hooked launch calls these four in order. The first returns the key under which the launch's
+ * cost is learned, and keeps the state alive until the last. The second is skipped if the launch
+ * has no queue. The third comes just before the driver's call, and returns whether the launch is
+ * timed.
+ */
+struct work_key stream_state_enter(struct stream_state *state, const struct hooked_call *call);
+void stream_state_note_allowed(struct stream_state *state, const struct hooked_call *call,
+                               int64_t now);
+bool stream_state_begin_launch(struct stream_state *state, const struct hooked_call *call);
 void stream_state_end_launch(struct stream_state *state, const struct hooked_call *call,
                              bool succeeded, int64_t now);
 
-/* Marks the newest flight, for a caller with time to spare. */
+/* The program has waited for the device, so the gap before its next launch teaches no lead. */
+void stream_state_note_wait(struct stream_state *state);
+
+/* These move the stream onto a queue's list of busy streams, and off it. */
+void stream_state_attach(struct stream_state *state, struct gate_queue *queue,
+                         struct list *busy_streams);
+void stream_state_detach(struct stream_state *state);
+
+/* Records an event after the newest pending launch, if it has none. */
 void stream_state_mark(struct stream_state *state);
 
-enum poll_depth {
-    POLL_DUE,    /* asks only about what should have ended */
-    POLL_EVENTS, /* about any mark */
-    POLL_STREAM, /* and about unmarked work */
-};
-
-/* Whether it may still have work. Raises *longest_ns to the estimates of launches that have ended.
+/*
+ * Retires the launches that have ended, and raises *longest_ns to the highest of their estimates.
+ * Returns whether the stream may still have work.
  */
 bool stream_state_poll(struct stream_state *state, enum poll_depth depth, int64_t *longest_ns,
                        int64_t now);
 
-/* When its flights should all be over; 0 if there are none. */
+/* When the pending launches should all have ended; 0 if there are none. */
 static inline int64_t stream_state_due(const struct stream_state *state)
 {
     return state->pacer.count ? state->pacer.first_began_ns + state->pacer.total_ns : 0;
 }
 
-/* What is in flight was preempted or has taken so long that its time says nothing of its cost. */
+/* Stops the pending launches' times from being learned, because they were preempted or stalled. */
 void stream_state_discard_timings(struct stream_state *state);
 
-/* While any stream of the process is capturing, the gate records and queries nothing. */
+/* While any stream of the process is capturing a graph, the gate records and queries nothing. */
 void capture_begin(const struct gpu_stream *stream);
 void capture_end(const struct gpu_stream *stream);
 bool capture_in_progress(void);

@@ -26,10 +26,6 @@
 #define ROOM_TIMEOUT_NS SEC
 #define COLLECTIVE_TIMEOUT_NS (50 * MSEC)
 
-enum {
-    HISTORY_BITS = 21, /* of each of three shapes */
-};
-
 static _Thread_local struct spinner spinner;
 
 struct throttle {
@@ -42,22 +38,6 @@ struct throttle {
     int64_t lead_ns;
     bool has_waited;
 };
-
-/*
- * One kernel and grid often serve several layers of a model, at very different costs. Arguments
- * would tell them apart but for the pointers among them; the launches just before do as well.
- */
-static struct work_key key_of(const struct hooked_call *call, struct stream_state *state)
-{
-    struct work_key key = { call->shape ^ state->gpu, 0 };
-
-    if (call->kind == LAUNCH_COPY)
-        return key;
-    key.detail = state->history;
-    state->history =
-        (state->history << HISTORY_BITS ^ call->shape >> (64 - HISTORY_BITS)) << 1 >> 1;
-    return key;
-}
 
 static void plan(struct throttle *throttle)
 {
@@ -130,8 +110,7 @@ static bool has_room(struct throttle *throttle)
             gate_queue_report(throttle->queue, &throttle->view);
         return false;
     }
-    if (!pacer_overspends(&state->pacer, &grant, call->cost_ns, &throttle->queue->usage,
-                          throttle->now))
+    if (!gate_queue_overspends(throttle->queue, state, &grant, call->cost_ns, throttle->now))
         return true;
     gate_queue_report(throttle->queue, &throttle->view);
     return false;
@@ -201,13 +180,10 @@ static void wait_unlocked(struct throttle *throttle)
     int64_t sleep_ns = sleep_time(throttle), before = throttle->now;
     bool may_yield = has_time_to_spare(throttle) || before < spinner.crowded_until_ns;
 
-    gate_queue_wake_daemon(queue);
-    queue->waiters++;
-    gate_unlock();
+    gate_queue_begin_wait(queue);
     if (sleep_ns || !spin_briefly(may_yield))
         lease_client_wait(lease_client, &throttle->view, before + MAX(sleep_ns, SHORTEST_SLEEP_NS));
-    gate_lock();
-    queue->waiters--;
+    gate_queue_end_wait(queue);
     throttle->has_waited = true;
     throttle->now = clock_now();
     *(throttle->view.verdict == LEASE_HOLD ? &gate.stats.held_ns : &gate.stats.room_ns) +=
@@ -219,24 +195,14 @@ static void note_launch(const struct throttle *throttle)
     const struct hooked_call *call = throttle->call;
     struct stream_state *state = throttle->state;
 
-    state->previous.key = call->key;
-    state->previous.cost_ns = call->cost_ns;
-    state->previous.allowed_ns =
-        call->paced && call->cost_ns != UNMEASURED && !call->waits ? throttle->now : 0;
+    stream_state_note_allowed(state, call, throttle->now);
     if (call->paced) {
         gate.stats.paced++;
         gate.stats.unmeasured += call->cost_ns == UNMEASURED;
         gate.stats.onto_empty += state->pacer.count == 0;
         gate.stats.lead_ns += throttle->lead_ns;
     }
-    if (call->done == 0) {
-        gate.stats.launches[call->kind]++;
-        if (throttle->queue->lease_client)
-            lease_client_count(throttle->queue->lease_client, call->kind);
-    }
-    launch_bound_note_launch(&throttle->queue->launch_bound, call->paced || throttle->has_waited,
-                             throttle->now);
-    gate_queue_charge(throttle->queue, state, call->key, throttle->now);
+    gate_queue_charge(throttle->queue, state, call, throttle->has_waited, throttle->now);
 }
 
 void throttle_launch(struct hooked_call *call, struct stream_state *state)
@@ -246,7 +212,7 @@ void throttle_launch(struct hooked_call *call, struct stream_state *state)
                                  .queue = connection_find_queue(state->uuid) };
 
     throttle.now = throttle.asked_ns = throttle.granted_ns = clock_now();
-    call->key = key_of(call, state);
+    call->key = stream_state_enter(state, call);
     call->paced = false;
     while (throttle.queue && !gate.closed) {
         gate_queue_resume(throttle.queue, throttle.now);

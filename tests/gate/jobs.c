@@ -185,6 +185,31 @@ TEST(a_lease_is_one_job_and_its_launches_are_paced)
     assert_int_equal(program_finish(program), 0);
 }
 
+TEST(a_lease_that_outlasts_its_timeout_fails_and_holds_nobody)
+{
+    struct gated_program *holder = PROGRAM("holder"), *program;
+
+    ask(holder, "lease 50; plain block");
+    await_true(queue_named("lease")->pending);
+    program = add_held_program();
+    ask(holder, "unblock; sync; lease end");
+    assert_int_equal(await_answer(program), 0);
+
+    /* The second lease stays open, with its kernel running, until after its timeout. */
+    CTL(0, "set", "lease", "--timeout", "200ms");
+    ask(holder, "lease 50; plain block");
+    await_true(queue_named("lease")->pending || queue_named("lease")->failed);
+    ask(program, "plain 1; sync");
+    await_true(queue_named("lease")->failed == 1);
+
+    /* The holder's launches go on, and its next lease is an ordinary one. */
+    ask(holder, "unblock; plain 1 x3; sync; lease end");
+    CTL(0, "set", "lease", "--timeout", "1min");
+    ask(holder, "lease 50; plain 1; sync; lease end");
+    assert_int_equal(queue_named("lease")->ok, 2);
+    assert_int_equal(queue_named("lease")->failed, 1);
+}
+
 TEST(a_cancelled_job_is_followed_by_another)
 {
     struct gated_program *rival = add_busy_rival(NULL), *program = add_held_program();
@@ -324,6 +349,7 @@ int main(void)
         GATE_TEST(a_cap_binds_with_no_rival),
         GATE_TEST(a_reservation_overtakes_a_higher_priority),
         GATE_TEST(a_lease_is_one_job_and_its_launches_are_paced),
+        GATE_TEST(a_lease_that_outlasts_its_timeout_fails_and_holds_nobody),
         GATE_TEST(a_cancelled_job_is_followed_by_another),
         GATE_TEST(kernels_that_wait_for_later_launches_still_end),
         GATE_TEST(half_a_collective_is_not_held_for_ever),
@@ -340,6 +366,7 @@ int main(void)
         SLICED_TEST(a_cap_binds_with_no_rival),
         SLICED_TEST(a_reservation_overtakes_a_higher_priority),
         SLICED_TEST(a_lease_is_one_job_and_its_launches_are_paced),
+        SLICED_TEST(a_lease_that_outlasts_its_timeout_fails_and_holds_nobody),
         SLICED_TEST(a_cancelled_job_is_followed_by_another),
         SLICED_TEST(half_a_collective_is_not_held_for_ever),
         SLICED_TEST(a_holder_that_is_stopped_or_killed_holds_nobody),
