@@ -26,7 +26,7 @@ struct process {
 };
 
 struct shared {
-    struct progress progress; /* the neighbour's */
+    struct progress progress; /* the neighbour's progress */
     struct result result;
     struct process subject, neighbour;
 };

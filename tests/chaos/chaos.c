@@ -69,7 +69,7 @@ static void start_client(enum role role)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close(idle_connection);
     for (int number = 1; number < SIGRTMIN; number++)
-        signal(number, SIG_DFL); /* cmocka's handlers would go on with the tests */
+        signal(number, SIG_DFL); /* cmocka's handlers would resume the tests in the child */
     exit(client_main(shared, role, seed));
 }
 

@@ -67,7 +67,7 @@ static hipError_t launch_by(void *address)
                 address)(function, 1, 1, 1, WORDS, 1, 1, 0, stream, parameters, NULL);
 }
 
-/* Before HIP 6.2, the same as dlsym(). */
+/* Looks a function up with hipGetProcAddress(), or with dlsym() before HIP 6.2, which lacks it. */
 static void *proc_address(void *library, const char *name)
 {
     hipError_t (*get)(const char *, void **, int, uint64_t, void *) =

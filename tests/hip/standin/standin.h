@@ -68,7 +68,7 @@ void signal_complete(hsa_signal_t signal, int64_t start_ns);
 
 /* A loaded kernel. A dispatch packet's kernel_object points to one of these. */
 struct code {
-    _Alignas(64) unsigned char descriptor[64]; /* HIP reads it */
+    _Alignas(64) unsigned char descriptor[64]; /* the kernel descriptor, which HIP reads */
     char *name;
     const struct gpuarb_cpu_kernel *twin; /* NULL for HIP's own kernels */
     struct code *next;
