@@ -25,6 +25,15 @@ static inline bool list_linked(const struct list *link)
     return link->next != link;
 }
 
+static inline size_t list_length(const struct list *head)
+{
+    size_t length = 0;
+
+    for (const struct list *link = head->next; link != head; link = link->next)
+        length++;
+    return length;
+}
+
 static inline void list_insert_before(struct list *position, struct list *link)
 {
     link->prev = position->prev;

@@ -23,7 +23,6 @@ static int handle_hello(struct request *request)
     const Gpuarb__Hello *hello = request->message->hello;
     struct client *client = request->client;
     Gpuarb__Welcome welcome = GPUARB__WELCOME__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
     int r;
 
     if (client->greeted)
@@ -47,10 +46,7 @@ static int handle_hello(struct request *request)
     welcome.daemon_version = GPUARB_VERSION;
     welcome.tenant = client->tenant->name;
     welcome.now_ns = clock_now();
-    reply.tag = request->tag;
-    reply.body_case = GPUARB__REPLY__BODY_WELCOME;
-    reply.welcome = &welcome;
-    client_send(client, &reply);
+    client_send(client, REPLY(request->tag, WELCOME, .welcome = &welcome));
     return 0;
 }
 

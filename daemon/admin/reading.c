@@ -139,20 +139,6 @@ static int64_t oldest_pending(const struct client *client)
     return oldest_ns;
 }
 
-static void send_recording(struct request *request, struct recording_reply *made)
-{
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
-
-    made->recording.columns = COLUMNS;
-    made->recording.jobs = made->rows[0];
-    made->recording.n_jobs = made->job_count * COLUMNS;
-    made->recording.notes = made->notes;
-    reply.tag = request->tag;
-    reply.body_case = GPUARB__REPLY__BODY_RECORDING;
-    reply.recording = &made->recording;
-    client_send(request->client, &reply);
-}
-
 int reading_handle_request(struct request *request)
 {
     const Gpuarb__ReadRecord *asked = request->message->read_record;
@@ -177,6 +163,10 @@ int reading_handle_request(struct request *request)
     reply.recording.recorded = recorder->recorded;
     if (asked->pending && reply.job_count)
         reply.recording.pending_since_ns = oldest_pending(client);
-    send_recording(request, &reply);
+    reply.recording.columns = COLUMNS;
+    reply.recording.jobs = reply.rows[0];
+    reply.recording.n_jobs = reply.job_count * COLUMNS;
+    reply.recording.notes = reply.notes;
+    client_send(client, REPLY(request->tag, RECORDING, .recording = &reply.recording));
     return 0;
 }

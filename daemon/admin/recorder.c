@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "daemon/admin/recorder_entry.h"
-#include "daemon/state/device.h"
 #include "proto/recording.h"
 
 #define FIRST_PART_NS SEC

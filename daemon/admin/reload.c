@@ -41,7 +41,6 @@ static void adopt(struct reload *reload)
 {
     struct settings *settings = reload->daemon->settings;
     Gpuarb__Reloaded reloaded = GPUARB__RELOADED__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
     struct deferred_keys deferred = settings_adopt(settings, reload->next);
 
     apply(reload->daemon, settings->current);
@@ -54,17 +53,7 @@ static void adopt(struct reload *reload)
     reloaded.source = (char *)settings_source(settings);
     reloaded.deferred = (char **)deferred.keys;
     reloaded.n_deferred = deferred.count;
-    reply.tag = reload->tag;
-    reply.body_case = GPUARB__REPLY__BODY_RELOADED;
-    reply.reloaded = &reloaded;
-    client_send(reload->client, &reply);
-}
-
-static void reject(struct reload *reload)
-{
-    log_error("keeping the old configuration: %s", reload->why.text);
-    if (reload->client)
-        client_send_error(reload->client, reload->tag, reload->result, &reload->why);
+    client_send(reload->client, REPLY(reload->tag, RELOADED, .reloaded = &reloaded));
 }
 
 static void read_next(uv_work_t *work)
@@ -91,10 +80,12 @@ static void finish(uv_work_t *work, int status)
     if (reload->result == 0)
         adopt(reload);
     else
-        reject(reload);
+        log_error("keeping the old configuration: %s", reload->why.text);
     supervisor_ready(daemon);
 
     if (reload->client) {
+        if (reload->result != 0)
+            client_send_error(reload->client, reload->tag, reload->result, &reload->why);
         if (!reload->client->dropped)
             client_pause(reload->client, false);
         client_unref(reload->client);

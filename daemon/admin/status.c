@@ -5,19 +5,19 @@
 
 #include "base/namespace.h"
 #include "daemon/hosted/worker.h"
-#include "daemon/state/device.h"
 
-static void *new_pointers(struct daemon *daemon, size_t count)
+/* An array of pointers, as protobuf-c wants, each to its own block of that size in the arena. */
+static void *new_messages(struct daemon *daemon, size_t count, size_t size)
 {
-    return arena_alloc(&daemon->arena, (count + 1) * sizeof(void *));
+    void **pointers = arena_alloc(&daemon->arena, (count + 1) * (sizeof(*pointers) + size));
+
+    for (size_t i = 0; pointers && i < count; i++)
+        pointers[i] = (char *)(pointers + count) + i * size;
+    return (void *)pointers;
 }
 
-static Gpuarb__Device *describe_device(struct daemon *daemon, struct device *device)
+static void describe_device(struct device *device, Gpuarb__Device *out)
 {
-    Gpuarb__Device *out = arena_alloc(&daemon->arena, sizeof(*out));
-
-    if (!out)
-        return NULL;
     gpuarb__device__init(out);
     out->index = device->index;
     out->uuid = device->info.uuid;
@@ -29,33 +29,26 @@ static Gpuarb__Device *describe_device(struct daemon *daemon, struct device *dev
     out->priority_levels = device->info.priority_levels;
     out->memory_bytes = device->info.memory_bytes;
     out->no_preemption = (char *)device_explain_no_preemption(device);
-    return out;
 }
 
 Gpuarb__Device **status_describe_devices(struct daemon *daemon, size_t *count)
 {
-    Gpuarb__Device **devices = new_pointers(daemon, daemon->device_count);
+    Gpuarb__Device **devices = new_messages(daemon, daemon->device_count, sizeof(**devices));
 
     *count = daemon->device_count;
-    for (size_t i = 0; devices && i < *count; i++) {
-        devices[i] = describe_device(daemon, &daemon->devices[i]);
-        if (!devices[i])
-            return NULL;
-    }
+    for (size_t i = 0; devices && i < *count; i++)
+        describe_device(&daemon->devices[i], devices[i]);
     return devices;
 }
 
-static Gpuarb__WorkerStatus *describe_worker(struct worker *worker)
+static void describe_worker(struct worker *worker, Gpuarb__WorkerStatus *out)
 {
     static char *const states[] = {
         [WORKER_DOWN] = "down",   [WORKER_OPENING] = "starting", [WORKER_RESTORING] = "starting",
         [WORKER_READY] = "ready", [WORKER_ENDING] = "down",
     };
-    Gpuarb__WorkerStatus *out = arena_alloc(&worker->daemon->arena, sizeof(*out));
     const struct worker_process *process = worker->process;
 
-    if (!out)
-        return NULL;
     gpuarb__worker_status__init(out);
     out->id = worker->id;
     out->device = worker->runner.device->index;
@@ -69,13 +62,12 @@ static Gpuarb__WorkerStatus *describe_worker(struct worker *worker)
     out->pinned_bytes = worker->pinned_bytes;
     out->max_streams = worker_max_streams(worker);
     if (process) {
-        out->pid = (uint32_t)process->handle.pid;
+        out->pid = (uint32_t)process->child.handle.pid;
         out->compute_streams = process->counters.compute_streams;
         out->transfer_streams = process->counters.transfer_streams;
         out->launches = process->counters.launches;
         out->graph_launches = process->counters.graph_launches;
     }
-    return out;
 }
 
 static Gpuarb__Quantiles *describe_quantiles(const struct histogram *histogram,
@@ -148,20 +140,14 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
 static bool add_workers(Gpuarb__Status *status, const struct client *asker)
 {
     struct daemon *daemon = asker->daemon;
-    size_t count = 0;
 
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        count++;
-    status->workers = new_pointers(daemon, count);
+    status->workers =
+        new_messages(daemon, list_length(&daemon->workers), sizeof(**status->workers));
     if (!status->workers)
         return false;
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
-        if (!client_oversees(asker, worker->runner.tenant) || worker->retiring)
-            continue;
-        status->workers[status->n_workers] = describe_worker(worker);
-        if (!status->workers[status->n_workers++])
-            return false;
-    }
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
+        if (client_oversees(asker, worker->runner.tenant) && !worker->retiring)
+            describe_worker(worker, status->workers[status->n_workers++]);
     return true;
 }
 
@@ -178,7 +164,7 @@ static bool add_queues(Gpuarb__Status *status, const struct client *asker)
     struct daemon *daemon = asker->daemon;
     struct queue *queue;
 
-    status->queues = new_pointers(daemon, daemon->queues.count);
+    status->queues = new_messages(daemon, daemon->queues.count, 0);
     if (!status->queues)
         return false;
     for (size_t cursor = 0; (queue = map_next(&daemon->queues, &cursor));) {
@@ -198,84 +184,47 @@ static bool add_queues(Gpuarb__Status *status, const struct client *asker)
     return true;
 }
 
-/* A tenant's message, and those that it points to. */
-struct tenant_report {
-    Gpuarb__TenantStatus status;
-    Gpuarb__Quota quotas[QUOTA_COUNT], *quota_list[QUOTA_COUNT];
-    Gpuarb__Totals totals[];
-};
-
-static void describe_allowance(const struct tenant *tenant, struct tenant_report *report)
+static bool describe_allowance(const struct tenant *tenant, Gpuarb__TenantStatus *out)
 {
-    for (size_t i = 0; i < QUOTA_COUNT; i++) {
-        Gpuarb__Quota *quota = report->quota_list[i] = &report->quotas[i];
-
-        gpuarb__quota__init(quota);
-        quota->name = (char *)quota_names[i];
-        quota->used = tenant->used[i];
-        quota->limit = (uint64_t)tenant->rule->limits[i];
+    out->quotas = new_messages(tenant->daemon, QUOTA_COUNT, sizeof(**out->quotas));
+    out->n_quotas = QUOTA_COUNT;
+    for (size_t i = 0; out->quotas && i < QUOTA_COUNT; i++) {
+        gpuarb__quota__init(out->quotas[i]);
+        out->quotas[i]->name = (char *)quota_names[i];
+        out->quotas[i]->used = tenant->used[i];
+        out->quotas[i]->limit = (uint64_t)tenant->rule->limits[i];
     }
-    report->status.quotas = report->quota_list;
-    report->status.n_quotas = QUOTA_COUNT;
-    report->status.weight = tenant->on_device[0].weight;
-    report->status.cap = tenant->on_device[0].cap;
+    out->weight = tenant->on_device[0].weight;
+    out->cap = tenant->on_device[0].cap;
+    return out->quotas;
 }
 
-static Gpuarb__TenantStatus *describe_tenant(struct daemon *daemon, struct tenant_stats *stats)
+static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
+                            Gpuarb__TenantStatus *out)
 {
-    size_t count = daemon->device_count;
-    struct tenant_report *report =
-        arena_alloc(&daemon->arena, sizeof(*report) + count * sizeof(*report->totals));
-    Gpuarb__Totals **totals = new_pointers(daemon, count);
-
-    if (!report || !totals)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        totals[i] = describe_totals(&stats->on_device[i].counts, i, tenant_stats_used_ns(stats, i),
-                                    &report->totals[i]);
-    gpuarb__tenant_status__init(&report->status);
-    report->status.name = stats->name;
-    report->status.totals = totals;
-    report->status.n_totals = count;
-    if (stats->tenant)
-        describe_allowance(stats->tenant, report);
-    return &report->status;
+    gpuarb__tenant_status__init(out);
+    out->name = stats->name;
+    out->totals = new_messages(daemon, daemon->device_count, sizeof(**out->totals));
+    out->n_totals = daemon->device_count;
+    for (size_t i = 0; out->totals && i < out->n_totals; i++)
+        describe_totals(&stats->on_device[i].counts, i, tenant_stats_used_ns(stats, i),
+                        out->totals[i]);
+    return out->totals && (!stats->tenant || describe_allowance(stats->tenant, out));
 }
 
 static bool add_tenants(Gpuarb__Status *status, const struct client *asker)
 {
     struct daemon *daemon = asker->daemon;
-    size_t count = 0;
 
-    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
-        count++;
-    status->tenants = new_pointers(daemon, count);
+    status->tenants =
+        new_messages(daemon, list_length(&daemon->tenant_stats), sizeof(**status->tenants));
     if (!status->tenants)
         return false;
-    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon) {
-        if (!client_oversees(asker, stats->tenant))
-            continue;
-        status->tenants[status->n_tenants] = describe_tenant(daemon, stats);
-        if (!status->tenants[status->n_tenants++])
+    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
+        if (client_oversees(asker, stats->tenant) &&
+            !describe_tenant(daemon, stats, status->tenants[status->n_tenants++]))
             return false;
-    }
     return true;
-}
-
-/* A small one always goes, since it shows who has used up the quota. */
-static int send_status(struct request *request, Gpuarb__Status *status)
-{
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
-    size_t size = gpuarb__status__get_packed_size(status);
-    int r = quota_check(request->client->tenant, QUOTA_JOB_MEMORY, size, &request->why);
-
-    if (r < 0 && size > PACKET_MAX)
-        return r;
-    reply.tag = request->tag;
-    reply.body_case = GPUARB__REPLY__BODY_STATUS;
-    reply.status = status;
-    client_send(request->client, &reply);
-    return 0;
 }
 
 int status_handle_request(struct request *request)
@@ -283,6 +232,7 @@ int status_handle_request(struct request *request)
     struct client *client = request->client;
     struct daemon *daemon = client->daemon;
     Gpuarb__Status status = GPUARB__STATUS__INIT;
+    size_t size;
 
     status.devices = status_describe_devices(daemon, &status.n_devices);
     if (!status.devices || !add_workers(&status, client) || !add_queues(&status, client) ||
@@ -298,5 +248,11 @@ int status_handle_request(struct request *request)
     status.n_wait_bounds_ns = WAIT_BOUNDS;
     status.sees_all = client->administers;
     status.pid_namespace = pid_namespace("/proc");
-    return send_status(request, &status);
+
+    /* A small status is sent even over the quota, since it shows who has used the quota up. */
+    size = gpuarb__status__get_packed_size(&status);
+    if (size > PACKET_MAX && quota_check(client->tenant, QUOTA_JOB_MEMORY, size, &request->why) < 0)
+        return -EDQUOT;
+    client_send(client, REPLY(request->tag, STATUS, .status = &status));
+    return 0;
 }

@@ -21,10 +21,8 @@ static void extend_timeout(int64_t ns)
 static void report(const struct daemon *daemon, const char *news)
 {
     const struct device *first = &daemon->devices[0];
-    uintmax_t jobs = tenants_pending_jobs(daemon), clients = 0;
+    uintmax_t jobs = tenants_pending_jobs(daemon), clients = list_length(&daemon->clients);
 
-    for (const struct list *at = daemon->clients.next; at != &daemon->clients; at = at->next)
-        clients++;
     if (daemon->draining)
         sd_notifyf(false, "%s\nSTATUS=Draining; jobs left: %ju", news, jobs);
     else

@@ -133,6 +133,7 @@ static int create(struct daemon *daemon, const struct peer_identity *identity,
         return fail_no_memory(why);
     }
     client->tenant = tenant_ref(tenant);
+    quota_charge(tenant, QUOTA_CONNECTIONS, 1);
     *created = client_ref(client);
     list_append(&daemon->clients, &client->in_daemon);
     list_init(&client->in_polled);
@@ -150,12 +151,9 @@ static int join_tenant(struct daemon *daemon, const struct peer_identity *identi
 
     if (!tenant)
         return fail_no_memory(why);
-    r = quota_take(tenant, QUOTA_CONNECTIONS, 1, why);
-    if (r == 0) {
+    r = quota_check(tenant, QUOTA_CONNECTIONS, 1, why);
+    if (r == 0)
         r = create(daemon, identity, match, tenant, client, why);
-        if (r < 0)
-            quota_refund(tenant, QUOTA_CONNECTIONS, 1);
-    }
     tenant_unref(tenant);
     return r;
 }

@@ -6,15 +6,14 @@ int object_new(struct request *request, const struct object_type *type, size_t s
                struct object **object)
 {
     struct client *client = request->client;
-    int r = quota_take(client->tenant, type->quota, 1, &request->why);
+    int r = quota_check(client->tenant, type->quota, 1, &request->why);
 
     if (r < 0)
         return r;
     *object = calloc(1, size);
-    if (!*object) {
-        quota_refund(client->tenant, type->quota, 1);
+    if (!*object)
         return fail_no_memory(&request->why);
-    }
+    quota_charge(client->tenant, type->quota, 1);
     **object = (struct object){
         .type = type,
         .id = daemon_new_id(client->daemon),
@@ -43,12 +42,7 @@ void object_unref(struct object *object)
 
 void object_send_handle(struct object *object)
 {
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
-
-    reply.tag = object->tag;
-    reply.body_case = GPUARB__REPLY__BODY_HANDLE;
-    reply.handle = object->id;
-    client_send(object->client, &reply);
+    client_send(object->client, REPLY(object->tag, HANDLE, .handle = object->id));
 }
 
 void object_settle(struct object *object, int result, const struct reason *why)

@@ -55,19 +55,17 @@ static void post(struct client *client, const Gpuarb__Reply *reply, size_t size)
 static void post_in_fragments(struct client *client, const Gpuarb__Reply *whole, size_t size)
 {
     Gpuarb__Fragment fragment = GPUARB__FRAGMENT__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
+    const Gpuarb__Reply *reply = REPLY(0, FRAGMENT, .fragment = &fragment);
     uint8_t *packed = malloc(size);
 
     client->broken |= !packed;
     if (!packed)
         return;
     gpuarb__reply__pack(whole, packed);
-    reply.body_case = GPUARB__REPLY__BODY_FRAGMENT;
-    reply.fragment = &fragment;
     for (size_t at = 0; at < size; at += FRAGMENT_BYTES) {
         fragment.data = (ProtobufCBinaryData){ MIN(FRAGMENT_BYTES, size - at), packed + at };
         fragment.last = at + FRAGMENT_BYTES >= size;
-        post(client, &reply, gpuarb__reply__get_packed_size(&reply));
+        post(client, reply, gpuarb__reply__get_packed_size(reply));
     }
     free(packed);
 }
@@ -87,39 +85,28 @@ void client_send(struct client *client, const Gpuarb__Reply *reply)
     note_activity(client);
 }
 
-struct error_reply {
-    Gpuarb__Reply reply;
-    Gpuarb__Error error;
-    struct reason why;
-};
-
-static void make_error(struct error_reply *made, uint64_t tag, int error, const struct reason *why)
+Gpuarb__Error client_describe_error(int error, struct reason *why)
 {
-    *made = (struct error_reply){ GPUARB__REPLY__INIT, GPUARB__ERROR__INIT, *why };
-    made->error.code = (uint32_t)-error;
-    made->error.reason = text_make_plain(made->why.text); /* protobuf strings must be UTF-8 */
-    made->reply.tag = tag;
-    made->reply.body_case = GPUARB__REPLY__BODY_ERROR;
-    made->reply.error = &made->error;
+    Gpuarb__Error message = GPUARB__ERROR__INIT;
+
+    message.code = (uint32_t)-error;
+    message.reason = text_make_plain(why->text); /* protobuf strings must be UTF-8 */
+    return message;
 }
 
 void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why)
 {
-    struct error_reply made;
+    struct reason plain = *why;
+    Gpuarb__Error message = client_describe_error(error, &plain);
 
-    make_error(&made, tag, error, why);
-    client_send(client, &made.reply);
+    client_send(client, REPLY(tag, ERROR, .error = &message));
 }
 
 void client_send_done(struct client *client, uint64_t tag)
 {
     Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
 
-    reply.tag = tag;
-    reply.body_case = GPUARB__REPLY__BODY_DONE;
-    reply.done = &empty;
-    client_send(client, &reply);
+    client_send(client, REPLY(tag, DONE, .done = &empty));
 }
 
 /* Past the outbox, and lost if the socket is full. */
@@ -132,21 +119,18 @@ static void send_short_reply(int socket, const Gpuarb__Reply *reply)
 
 void client_send_final_error(int socket, int error, const struct reason *why)
 {
-    struct error_reply made;
+    struct reason plain = *why;
+    Gpuarb__Error message = client_describe_error(error, &plain);
 
-    make_error(&made, 0, error, why);
-    send_short_reply(socket, &made.reply);
+    send_short_reply(socket, REPLY(0, ERROR, .error = &message));
 }
 
 /* A full socket is readable, which wakes the client just as well. */
 static void kick(const struct client *client)
 {
     Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
 
-    reply.body_case = GPUARB__REPLY__BODY_KICK;
-    reply.kick = &empty;
-    send_short_reply(client->fd, &reply);
+    send_short_reply(client->fd, REPLY(0, KICK, .kick = &empty));
 }
 
 /* Receiving */
@@ -341,7 +325,7 @@ static void charge_unread(struct client *client)
 {
     quota_refund(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
     client->unread_bytes = client->outbox.bytes;
-    quota_overdraw(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
+    quota_charge(client->tenant, QUOTA_JOB_MEMORY, client->unread_bytes);
 }
 
 static int flush(struct client *client, int64_t *wake_ns)

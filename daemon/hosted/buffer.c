@@ -5,7 +5,6 @@
 #include "base/memfd.h"
 #include "base/units.h"
 #include "daemon/hosted/dispatch.h"
-#include "daemon/state/device.h"
 
 static void destroy_buffer(struct object *object)
 {

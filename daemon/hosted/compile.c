@@ -7,7 +7,6 @@
 #include "daemon/hosted/buffer.h"
 #include "daemon/hosted/module.h"
 #include "daemon/hosted/resource.h"
-#include "daemon/state/device.h"
 
 enum {
     DEFAULT_BLOCK = 256
@@ -156,7 +155,7 @@ static int compile_argument(struct plan *plan, const struct parameter *parameter
                             const Gpuarb__Argument *argument, struct program_step *out,
                             struct reason *why)
 {
-    struct program_pointer *pointer = program_at(plan->program, out->launch.pointers_at);
+    struct program_pointer *pointer = program_at(plan->packed, out->launch.pointers_at);
     int r;
 
     if (argument->kind_case == GPUARB__ARGUMENT__KIND_POINTER) {
@@ -173,7 +172,7 @@ static int compile_argument(struct plan *plan, const struct parameter *parameter
         return fail(why, -EINVAL, "the parameter takes a pointer into a buffer, not a value");
     r = check_value(parameter, argument->value.len, why);
     if (r == 0 && parameter->size)
-        memcpy(program_at(plan->program, out->launch.arguments_at + parameter->offset),
+        memcpy(program_at(plan->packed, out->launch.arguments_at + parameter->offset),
                argument->value.data, parameter->size);
     return r;
 }
@@ -257,18 +256,18 @@ static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
     out->kind = OPERATION_LAUNCH;
     out->launch.module = code->id;
     out->launch.kernel = known->index;
-    out->launch.pointers_at = (uint32_t)plan->program_bytes;
-    plan->program_bytes =
-        round_up(plan->program_bytes + pointers * sizeof(struct program_pointer), 16);
-    out->launch.arguments_at = (uint32_t)plan->program_bytes;
-    plan->program_bytes += round_up(known->kernel.argument_bytes, 8);
+    out->launch.pointers_at = (uint32_t)plan->packed_bytes;
+    plan->packed_bytes =
+        round_up(plan->packed_bytes + pointers * sizeof(struct program_pointer), 16);
+    out->launch.arguments_at = (uint32_t)plan->packed_bytes;
+    plan->packed_bytes += round_up(known->kernel.argument_bytes, 8);
     return 0;
 }
 
 static int compile_step(struct plan *plan, const Gpuarb__Step *step, size_t index,
                         struct reason *why)
 {
-    struct program_step *out = &plan->program->steps[index];
+    struct program_step *out = &plan->packed->steps[index];
 
     switch (step->kind_case) {
     case GPUARB__STEP__KIND_LAUNCH:
@@ -282,22 +281,20 @@ static int compile_step(struct plan *plan, const Gpuarb__Step *step, size_t inde
     }
 }
 
-/* Charges for the program at the size that it has been laid out to, and grows it to that. */
-static int grow_program(struct plan *plan, struct reason *why)
+/* Grows plan->packed to plan->packed_bytes, and charges the tenant for the difference. */
+static int grow_packed(struct plan *plan, struct reason *why)
 {
-    size_t had = plan->charged_bytes;
-    int r =
-        quota_take(plan->object.client->tenant, QUOTA_JOB_MEMORY, plan->program_bytes - had, why);
-    char *program;
+    struct tenant *tenant = plan->object.client->tenant;
+    size_t added = plan->packed_bytes - plan->charged_bytes;
+    int r = quota_check(tenant, QUOTA_JOB_MEMORY, added, why);
+    void *packed = r < 0 ? NULL : realloc(plan->packed, plan->packed_bytes);
 
-    if (r < 0)
-        return r;
-    plan->charged_bytes = plan->program_bytes;
-    program = realloc(plan->program, plan->program_bytes);
-    if (!program)
-        return fail_no_memory(why);
-    memset(program + had, 0, plan->program_bytes - had);
-    plan->program = (struct program *)program;
+    if (!packed)
+        return r < 0 ? r : fail_no_memory(why);
+    memset((char *)packed + plan->charged_bytes, 0, added);
+    quota_charge(tenant, QUOTA_JOB_MEMORY, added);
+    plan->charged_bytes = plan->packed_bytes;
+    plan->packed = packed;
     return 0;
 }
 
@@ -309,20 +306,20 @@ int compile_steps(struct plan *plan, Gpuarb__Step *const *steps, size_t count, s
         return fail(why, count ? -E2BIG : -EINVAL, "a job takes 1 to %d steps, not %zu", STEPS_MAX,
                     count);
     plan->kernels = (const struct kernel **)calloc(count, sizeof(struct kernel *));
-    plan->program_bytes = sizeof(struct program) + count * sizeof(struct program_step);
-    r = plan->kernels ? grow_program(plan, why) : fail_no_memory(why);
+    plan->packed_bytes = sizeof(struct program) + count * sizeof(struct program_step);
+    r = plan->kernels ? grow_packed(plan, why) : fail_no_memory(why);
     if (r < 0)
         return r;
-    plan->program->step_count = count;
+    plan->packed->step_count = count;
 
     for (size_t i = 0; i < count; i++) {
         if (steps[i]->kind_case == GPUARB__STEP__KIND_LAUNCH)
-            r = lay_out_launch(plan, steps[i]->launch, &plan->kernels[i], &plan->program->steps[i],
+            r = lay_out_launch(plan, steps[i]->launch, &plan->kernels[i], &plan->packed->steps[i],
                                why);
         if (r < 0)
             return fail_in(why, r, "step %zu", i);
     }
-    r = grow_program(plan, why);
+    r = grow_packed(plan, why);
     for (size_t i = 0; r == 0 && i < count; i++) {
         r = compile_step(plan, steps[i], i, why);
         if (r < 0)
@@ -355,9 +352,9 @@ static int find_scalar(const struct plan *plan, const Gpuarb__Patch *patch,
     const struct kernel *kernel;
     bool is_pointer;
 
-    if (patch->step >= plan->program->step_count || !plan->kernels[patch->step])
+    if (patch->step >= plan->packed->step_count || !plan->kernels[patch->step])
         return fail(why, -EINVAL, "the job has no launch at step %u", patch->step);
-    step = &plan->program->steps[patch->step];
+    step = &plan->packed->steps[patch->step];
     kernel = plan->kernels[patch->step];
     if (patch->argument >= kernel->parameter_count)
         return fail(why, -EINVAL, "kernel %s has no argument %u", text_quote(kernel->name).text,
@@ -365,7 +362,7 @@ static int find_scalar(const struct plan *plan, const Gpuarb__Patch *patch,
 
     *parameter = &kernel->parameters[patch->argument];
     is_pointer = (*parameter)->kind == PARAMETER_POINTER;
-    pointers = program_at(plan->program, step->launch.pointers_at);
+    pointers = program_at(plan->packed, step->launch.pointers_at);
     for (size_t i = 0; i < step->launch.pointer_count; i++)
         is_pointer |= pointers[i].argument_offset == (*parameter)->offset;
     if (is_pointer)

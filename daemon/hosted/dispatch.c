@@ -1,12 +1,9 @@
 #include "daemon/hosted/dispatch.h"
 
-#include <string.h>
-
 #include "base/units.h"
 #include "daemon/hosted/job.h"
 #include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker_link.h"
-#include "daemon/state/device.h"
 
 #define COMMAND_BACKLOG_BYTES MIB
 
@@ -128,29 +125,9 @@ static struct span plausible(const struct job *job, struct span span)
     return span;
 }
 
-/* Nothing can have taken longer than the time since the job's first grant. */
-static struct usage plausible_usage(const struct job *job, const struct usage *reported)
-{
-    int64_t first = job->scheduled.grant_ns, now = clock_now();
-    int64_t began = CLAMP(reported->began_ns, first, now);
-    unsigned char drained; /* any byte may have come */
-
-    memcpy(&drained, &reported->drained, sizeof(drained));
-    return (struct usage){
-        .began_ns = began,
-        .until_ns = CLAMP(reported->until_ns, began, now),
-        .used_ns = CLAMP(reported->used_ns, 0, now - first),
-        .longest_ns = CLAMP(reported->longest_ns, 0, now - first),
-        .drained = drained,
-        .wanted_ns = CLAMP(reported->wanted_ns, 0, DEADLINE_MAX_NS),
-    };
-}
-
 static void take_usage(struct job *job, const struct event *event)
 {
-    struct usage usage = plausible_usage(job, &event->usage);
-
-    job_take_usage(job, &usage);
+    job_take_usage(job, job_clamp_usage(&event->usage, job->scheduled.grant_ns, clock_now()));
 }
 
 static int take_ending(struct job *job, const struct event *event, const char *text)
@@ -174,7 +151,7 @@ static int take_ending(struct job *job, const struct event *event, const char *t
 
 static int take_step(struct hosted_job *hosted, const struct event *event)
 {
-    if (!hosted->step_spans || hosted->steps_timed == hosted->plan->program->step_count)
+    if (!hosted->step_spans || hosted->steps_timed == hosted->plan->packed->step_count)
         return -EPROTO;
     hosted->step_spans[hosted->steps_timed++] = plausible(&hosted->job, event->span);
     return 0;

@@ -17,7 +17,7 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
                         struct job **job, struct reason *why)
 {
     size_t edge_bytes = terms->n_after * (sizeof(struct arbiter_edge) + sizeof(*terms->after));
-    size_t span_bytes = terms->step_times ? plan->program->step_count * sizeof(struct span) : 0;
+    size_t span_bytes = terms->step_times ? plan->packed->step_count * sizeof(struct span) : 0;
     size_t bytes = sizeof(struct hosted_job) + edge_bytes + span_bytes + patch_bytes;
     struct hosted_job *hosted;
     char *tail;
@@ -189,7 +189,7 @@ static struct note *note_of_after(const struct hosted_job *hosted)
 struct job_details hosted_job_describe(struct job *job)
 {
     const struct hosted_job *hosted = hosted_job_of(job);
-    bool timed = hosted->steps_timed == hosted->plan->program->step_count;
+    bool timed = hosted->steps_timed == hosted->plan->packed->step_count;
 
     return (struct job_details){
         .flags = hosted->plan->prepared && !hosted->patch_bytes ? JOB_FLAG(FIXED) : 0,

@@ -5,7 +5,6 @@
 #include "base/memfd.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
-#include "daemon/state/device.h"
 
 static void destroy_module(struct object *object)
 {

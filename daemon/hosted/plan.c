@@ -25,7 +25,7 @@ static void destroy_plan(struct object *object)
         object_unref(used);
     map_clear(&plan->uses);
     free((void *)plan->kernels);
-    free(plan->program);
+    free(plan->packed);
     note_unref(plan->note);
     quota_refund(object->client->tenant, QUOTA_JOB_MEMORY, plan->charged_bytes);
     object_unref(&plan->queue->object);
@@ -89,7 +89,7 @@ int plan_load(struct plan *plan, struct reason *why)
     struct command command = {
         .kind = COMMAND_PROGRAM,
         .id = plan->object.id,
-        .piece.total = plan->program_bytes,
+        .piece.total = plan->packed_bytes,
     };
     int r;
 
@@ -98,10 +98,10 @@ int plan_load(struct plan *plan, struct reason *why)
     r = check_survivors(plan, why);
     if (r < 0)
         return r;
-    for (size_t at = 0; at < plan->program_bytes; at += PROGRAM_PIECE_BYTES) {
+    for (size_t at = 0; at < plan->packed_bytes; at += PROGRAM_PIECE_BYTES) {
         command.piece.offset = at;
-        worker_send_command(plan->worker, &command, program_at(plan->program, at),
-                            MIN(PROGRAM_PIECE_BYTES, plan->program_bytes - at));
+        worker_send_command(plan->worker, &command, program_at(plan->packed, at),
+                            MIN(PROGRAM_PIECE_BYTES, plan->packed_bytes - at));
     }
     plan->loaded = true;
     plan->loaded_generation = plan->worker->generation;

@@ -10,8 +10,8 @@ struct plan {
     struct worker *worker; /* the queue's, which holds the reference */
     bool prepared;
 
-    struct program *program;
-    size_t program_bytes;
+    struct program *packed; /* the steps, in the form that is sent to the worker */
+    size_t packed_bytes;
     const struct kernel **kernels; /* of each step that is a launch */
     struct map uses;               /* objects, by handle */
     uint64_t charged_bytes;

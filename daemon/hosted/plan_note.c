@@ -19,7 +19,7 @@ struct step_runs {
 
 static Gpuarb__StepRun describe_step(const struct plan *plan, size_t index)
 {
-    const struct program_step *step = &plan->program->steps[index];
+    const struct program_step *step = &plan->packed->steps[index];
     Gpuarb__StepRun run = GPUARB__STEP_RUN__INIT;
 
     run.count = 1;
@@ -73,7 +73,7 @@ static Gpuarb__StepRun *run_for(struct step_runs *runs, const Gpuarb__StepRun *s
 static void gather_runs(struct step_runs *runs, const struct plan *plan, const struct span *times)
 {
     runs->count = 0;
-    for (size_t i = 0; i < plan->program->step_count; i++) {
+    for (size_t i = 0; i < plan->packed->step_count; i++) {
         Gpuarb__StepRun step = describe_step(plan, i), *run;
 
         step.took_ns = times ? MIN(times[i].end_ns - times[i].start_ns, 86400 * SEC) : 0;

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/closer.h"
-#include "daemon/state/process.h"
 
 /* Addresses are not reused until this many have gone by. They are only ever a wish. */
 #define ADDRESS_RANGE (4096 * GIB)
@@ -63,38 +62,22 @@ void resources_destroy(struct worker *worker)
     destroy(worker->builtins);
 }
 
-static int charge(struct tenant *tenant, enum resource_kind kind, uint64_t bytes,
-                  struct reason *why)
-{
-    int r = quota_take(tenant, quota_of(kind), bytes, why);
-
-    if (r < 0)
-        return r;
-    r = quota_take(tenant, QUOTA_DESCRIPTORS, 1, why);
-    if (r < 0)
-        quota_refund(tenant, quota_of(kind), bytes);
-    return r;
-}
-
-static void refund(struct tenant *tenant, enum resource_kind kind, uint64_t bytes)
-{
-    quota_refund(tenant, quota_of(kind), bytes);
-    quota_refund(tenant, QUOTA_DESCRIPTORS, 1);
-}
-
 int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,
                  struct resource **resource, struct reason *why)
 {
     struct worker *worker = worker_of(asker);
-    int r = charge(worker->runner.tenant, kind, bytes, why);
+    struct tenant *tenant = worker->runner.tenant;
+    int r = quota_check(tenant, quota_of(kind), bytes, why);
 
+    if (r == 0)
+        r = quota_check(tenant, QUOTA_DESCRIPTORS, 1, why);
     if (r < 0)
         return r;
     *resource = create(worker, daemon_new_id(worker->daemon), kind, fd, bytes);
-    if (!*resource) {
-        refund(worker->runner.tenant, kind, bytes);
+    if (!*resource)
         return fail_no_memory(why);
-    }
+    quota_charge(tenant, quota_of(kind), bytes);
+    quota_charge(tenant, QUOTA_DESCRIPTORS, 1);
     (*resource)->priority = asker->terms.contract.priority;
     if (kind == RESOURCE_SLAB) {
         (*resource)->address = FIRST_ADDRESS + worker->addresses_used % ADDRESS_RANGE;
@@ -132,7 +115,8 @@ void resource_drop(struct resource *resource)
 {
     struct worker *worker = resource->worker;
 
-    refund(worker->runner.tenant, resource->kind, resource->bytes);
+    quota_refund(worker->runner.tenant, quota_of(resource->kind), resource->bytes);
+    quota_refund(worker->runner.tenant, QUOTA_DESCRIPTORS, 1);
     worker->pinned_bytes -= resource->kind == RESOURCE_HOST ? resource->bytes : 0;
     close_later(resource->fd);
     resource->fd = -1;
@@ -171,7 +155,7 @@ void resources_send_op(struct worker *worker)
         .resource = { resource->id, resource->kind, resource->bytes, resource->address,
                       resource->priority },
     };
-    r = packet_send(worker->process->socket, &order, sizeof(order), resource->fd);
+    r = packet_send(worker->process->child.socket, &order, sizeof(order), resource->fd);
     if (r < 0) {
         if (r != -EPIPE && r != -ECONNRESET)
             reason_set(&why, "gpuarbd cannot reach the worker: %s", strerror(-r));
@@ -204,7 +188,7 @@ int resources_take_kernel(struct worker *worker, const struct report *report, si
         size_t added = resource->kernels.bytes - before;
 
         r = quota_check(worker->runner.tenant, QUOTA_JOB_MEMORY, added, &process->why_refused);
-        quota_overdraw(worker->runner.tenant, QUOTA_JOB_MEMORY, added);
+        quota_charge(worker->runner.tenant, QUOTA_JOB_MEMORY, added);
     }
     process->refusal = r;
     return 0;

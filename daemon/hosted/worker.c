@@ -7,13 +7,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/closer.h"
 #include "daemon/hosted/crash_history.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker_link.h"
-#include "daemon/state/device.h"
-#include "daemon/state/process.h"
 
 #define FIRST_BACK_OFF_NS (50 * MSEC)
 #define LAST_BACK_OFF_NS (5 * SEC)
@@ -94,9 +91,8 @@ static void on_timer_closed(uv_handle_t *timer)
     list_remove(&worker->in_daemon);
     if (worker->owner)
         client_unref(worker->owner);
-    runner_destroy(&worker->runner);
     quota_refund(worker->runner.tenant, QUOTA_WORKERS, 1);
-    tenant_unref(worker->runner.tenant);
+    runner_destroy(&worker->runner);
     free(worker);
 }
 
@@ -114,8 +110,7 @@ void worker_kill(struct worker *worker, const struct reason *why)
     if (!*worker->process->exit_reason.text)
         worker->process->exit_reason = *why;
     set_state(worker, WORKER_ENDING);
-    if (uv_is_active((uv_handle_t *)&worker->process->handle)) /* or its pid is no longer its own */
-        uv_process_kill(&worker->process->handle, SIGKILL);
+    child_kill(&worker->process->child);
 }
 
 /* No process is coming for what waits. The next demand tries again. */
@@ -136,7 +131,7 @@ static void retire(struct worker *worker)
     uv_timer_stop(&worker->timer);
     if (worker->process) {
         set_state(worker, WORKER_ENDING);
-        shutdown(worker->process->socket, SHUT_WR);
+        shutdown(worker->process->child.socket, SHUT_WR);
         set_timer(worker, EXIT_TIMEOUT_NS);
     }
     share_streams_anew(worker->daemon);
@@ -185,22 +180,15 @@ void worker_unref(struct worker *worker)
         worker_watch(worker);
 }
 
-static void on_handle_closed(uv_handle_t *handle)
+static void free_process(struct child *child)
 {
-    struct worker_process *process = handle->data;
-
-    if (--process->open_handles == 0)
-        free(process);
+    free(container_of(child, struct worker_process, child));
 }
 
 static void discard_process(struct worker *worker)
 {
     struct worker_process *process = worker->process;
 
-    if (process->poll.data)
-        uv_close((uv_handle_t *)&process->poll, on_handle_closed);
-    uv_close((uv_handle_t *)&process->handle, on_handle_closed);
-    close_later(process->socket);
     outbox_clear(&process->commands);
     ring_pair_close(&process->rings);
     worker->process = NULL;
@@ -244,9 +232,9 @@ static void restart_or_give_up(struct worker *worker, const struct reason *exit_
     worker->back_off_ns = CLAMP(2 * worker->back_off_ns, FIRST_BACK_OFF_NS, LAST_BACK_OFF_NS);
 }
 
-static void on_process_exit(uv_process_t *handle, int64_t status, int signal)
+static void on_process_exit(struct child *child, int64_t status, int signal)
 {
-    struct worker_process *process = handle->data;
+    struct worker_process *process = container_of(child, struct worker_process, child);
     struct worker *worker = worker_ref(process->worker);
     struct reason exit_reason;
 
@@ -290,33 +278,30 @@ static int open_link(struct worker *worker, struct reason *why)
         return rings;
     snprintf(order.device.backend, sizeof(order.device.backend), "%s",
              worker->runner.device->backend);
-    r = packet_send(process->socket, &order, sizeof(order), rings);
+    r = packet_send(process->child.socket, &order, sizeof(order), rings);
     close(rings);
     if (r == 0)
-        r = worker_watch_reports(process);
+        r = child_watch(&process->child, worker_on_reports);
     return r < 0 ? fail(why, r, "cannot reach the new worker: %s", strerror(-r)) : 0;
 }
 
 static int start_process(struct worker *worker, struct reason *why)
 {
     struct worker_process *process = calloc(1, sizeof(*process));
-    int socket;
+    int r;
 
     if (!process)
         return fail_no_memory(why);
     process->worker = worker;
-    process->handle.data = process;
-    process->open_handles = 1;
+    process->child = (struct child){ .exited = on_process_exit, .release = free_process };
     outbox_init(&process->commands);
-    socket = process_spawn_worker(&worker->daemon->loop, &process->handle, on_process_exit,
-                                  on_handle_closed, why);
-    if (socket < 0)
-        return socket;
+    r = child_spawn(&process->child, &worker->daemon->loop, why);
+    if (r < 0)
+        return r;
 
-    process->socket = socket;
     process->slice_ns = -1;
     worker->process = process;
-    worker->runner.pid = process->handle.pid;
+    worker->runner.pid = process->child.handle.pid;
     set_state(worker, WORKER_OPENING);
     set_timer(worker, worker->daemon->config->driver_timeout_ns);
     if (open_link(worker, why) < 0)
@@ -382,22 +367,6 @@ static void retire_idle_workers(struct daemon *daemon, const struct device *devi
             retire(worker);
 }
 
-static struct worker *create(struct daemon *daemon, struct tenant *tenant, struct device *device)
-{
-    struct worker *worker = malloc(sizeof(*worker));
-
-    if (!worker)
-        return NULL;
-    *worker = (struct worker){ .daemon = daemon, .id = daemon_new_id(daemon) };
-    if (resources_init(worker) < 0) {
-        free(worker);
-        return NULL;
-    }
-    runner_init(&worker->runner, &dispatch_worker_ops, tenant_ref(tenant), device, NOT_STARTED);
-    uv_timer_init(&daemon->loop, &worker->timer);
-    return worker;
-}
-
 int worker_for(struct client *client, struct device *device, struct worker **found,
                struct reason *why)
 {
@@ -414,14 +383,19 @@ int worker_for(struct client *client, struct device *device, struct worker **fou
         }
     }
 
-    r = quota_take(client->tenant, QUOTA_WORKERS, 1, why);
+    r = quota_check(client->tenant, QUOTA_WORKERS, 1, why);
     if (r < 0)
         return r;
-    created = create(daemon, client->tenant, device);
-    if (!created) {
-        quota_refund(client->tenant, QUOTA_WORKERS, 1);
+    created = calloc(1, sizeof(*created));
+    if (!created || resources_init(created) < 0) {
+        free(created);
         return fail_no_memory(why);
     }
+    created->daemon = daemon;
+    created->id = daemon_new_id(daemon);
+    runner_init(&created->runner, &dispatch_worker_ops, client->tenant, device, NOT_STARTED);
+    uv_timer_init(&daemon->loop, &created->timer);
+    quota_charge(client->tenant, QUOTA_WORKERS, 1);
     if (device->info.stream_budget)
         retire_idle_workers(daemon, device);
     created->owner = owner ? client_ref(owner) : NULL;

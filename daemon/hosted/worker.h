@@ -5,9 +5,9 @@
 #pragma once
 
 #include "core/pool.h"
-#include "daemon/link/link.h"
 #include "daemon/sched/queue.h"
 #include "daemon/state/outbox.h"
+#include "daemon/state/process.h"
 
 enum worker_state {
     WORKER_DOWN,
@@ -19,11 +19,8 @@ enum worker_state {
 
 /* One process, and the ways to reach it. */
 struct worker_process {
-    uv_process_t handle;
-    uv_poll_t poll;
-    unsigned open_handles;
+    struct child child;
     struct worker *worker;
-    int socket;
     struct ring_pair rings;
     struct outbox commands;
     bool grants_are_stale;

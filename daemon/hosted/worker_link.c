@@ -6,8 +6,6 @@
 #include "base/spin.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
-#include "daemon/sched/queue.h"
-#include "daemon/state/device.h"
 #include "proto/packet.h"
 
 #define PING_AFTER_NS (20 * MSEC)
@@ -52,7 +50,7 @@ static void send_slice(struct worker *worker)
         return;
     process->slice_ns = order.slice_ns;
     process->slice_unanswered = true;
-    if (packet_send(process->socket, &order, sizeof(order), -1) < 0)
+    if (packet_send(process->child.socket, &order, sizeof(order), -1) < 0)
         runner_slice_unsettable(&worker->runner, "gpuarbd cannot reach its worker");
 }
 
@@ -121,7 +119,7 @@ static void read_reports(struct worker *worker, size_t most)
     while (most-- && size >= 0) {
         struct packet_fds fds;
 
-        size = packet_receive(process->socket, report, PACKET_MAX, &fds);
+        size = packet_receive(process->child.socket, report, PACKET_MAX, &fds);
         if (size > PACKET_MAX || (size > 0 && take_report(worker, report, (size_t)size, &fds) < 0))
             worker_kill(worker, &malformed);
         for (size_t i = 0; i < fds.count; i++)
@@ -129,32 +127,21 @@ static void read_reports(struct worker *worker, size_t most)
     }
 
     /* It is on its way out. With no reason given, the way that it ends will be the reason. */
-    if (size < 0 && size != -EAGAIN && process->poll.data) {
-        uv_poll_stop(&process->poll);
+    if (size < 0 && size != -EAGAIN && process->child.poll.data) {
+        uv_poll_stop(&process->child.poll);
         if (!worker->retiring)
             worker_kill(worker, &(struct reason){ "" });
     }
 }
 
-static void on_reports(uv_poll_t *poll, int status, int events)
+void worker_on_reports(uv_poll_t *poll, int status, int events)
 {
-    struct worker_process *process = poll->data;
+    struct worker_process *process = container_of(poll, struct worker_process, child.poll);
 
     (void)status;
     (void)events;
     process->worker->daemon->active_ns = clock_now();
     read_reports(process->worker, MESSAGES_PER_TURN);
-}
-
-int worker_watch_reports(struct worker_process *process)
-{
-    int r = uv_poll_init(&process->worker->daemon->loop, &process->poll, process->socket);
-
-    if (r < 0)
-        return r;
-    process->poll.data = process;
-    process->open_handles++;
-    return uv_poll_start(&process->poll, UV_READABLE, on_reports);
 }
 
 static void set_silent(struct worker *worker, bool silent)

@@ -6,7 +6,8 @@
 
 #include "daemon/hosted/worker.h"
 
-int worker_watch_reports(struct worker_process *process);
+/* The callback for the process's socket. */
+void worker_on_reports(uv_poll_t *poll, int status, int events);
 
 /* Reads all that a process left behind. */
 void worker_read_remaining(struct worker *worker);

@@ -43,12 +43,6 @@ void lease_poll_by(struct lease_queue *lease, int64_t due_ns)
         set_due(lease, due_ns);
 }
 
-void lease_attach(struct queue *queue)
-{
-    lease_of(queue)->due_ns = NEVER;
-    lease_of(queue)->released_ns = clock_now();
-}
-
 void lease_detach(struct queue *queue)
 {
     struct lease_queue *lease = lease_of(queue);
@@ -76,7 +70,7 @@ static void charge(struct job *job, struct usage usage, int64_t now)
     lease->charged_until_ns = from + usage.used_ns;
     lease->reported_until_ns = MAX(lease->reported_until_ns, usage.until_ns);
     lease->idle_ns -= usage.used_ns;
-    job_take_usage(job, &usage);
+    job_take_usage(job, usage);
     if (!lease->link->has_receipts)
         daemon_of(lease)->observer->progressed(job);
     note_holding(lease, now);
@@ -192,22 +186,10 @@ void lease_started(struct job *job, int64_t start_ns)
 
 void lease_used(struct job *job, const struct usage *reported)
 {
-    const struct arbiter_job *scheduled = &job->scheduled;
-    int64_t now = clock_now(), age = now - scheduled->release_ns;
-    int64_t began_ns = CLAMP(reported->began_ns, scheduled->release_ns, now);
+    int64_t now = clock_now();
 
-    if (scheduled->unstoppable && scheduled->started)
-        return;
-    charge(job,
-           (struct usage){
-               .began_ns = began_ns,
-               .until_ns = CLAMP(reported->until_ns, began_ns, now),
-               .used_ns = reported->used_ns,
-               .longest_ns = CLAMP(reported->longest_ns, 0, age),
-               .drained = reported->drained,
-               .wanted_ns = CLAMP(reported->wanted_ns, 0, DEADLINE_MAX_NS),
-           },
-           now);
+    if (!job->scheduled.unstoppable || !job->scheduled.started)
+        charge(job, job_clamp_usage(reported, job->scheduled.release_ns, now), now);
 }
 
 bool lease_try_to_start(struct job *job, int64_t unit_ns)

@@ -82,7 +82,6 @@ bool lease_try_to_start(struct job *job, int64_t unit_ns);
 struct job *lease_find(const struct lease_queue *lease, uint64_t number);
 
 /* These are the runner_ops of a program. */
-void lease_attach(struct queue *queue);
 void lease_detach(struct queue *queue);
 void lease_act(struct job *job, enum action action);
 

@@ -8,7 +8,6 @@
 #include "base/spin.h"
 #include "daemon/lease/program_runner.h"
 #include "daemon/sched/receipt.h"
-#include "daemon/state/device.h"
 #include "proto/lease_page.h"
 
 enum {

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "daemon/lease/gate_status.h"
-#include "daemon/state/device.h"
 #include "proto/recording.h"
 
 #define UNCONTROLLED "the program does not run under `gpuarbctl run`, or its gate is an older one"
@@ -24,15 +23,12 @@ static struct program_runner *program_of(struct runner *runner)
 static void configure(struct runner *runner)
 {
     Gpuarb__Configure settings = GPUARB__CONFIGURE__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
 
     settings.time_slice_ns = runner->scheduled.wanted.slice_ns;
     settings.preload_ns = runner->scheduled.wanted.preload_ns;
     settings.preempts = runner->scheduled.wanted.preempts;
-    reply.body_case = GPUARB__REPLY__BODY_CONFIGURE;
-    reply.configure = &settings;
     if (program_of(runner)->control)
-        client_send(program_of(runner)->control, &reply);
+        client_send(program_of(runner)->control, REPLY(0, CONFIGURE, .configure = &settings));
 }
 
 static void runner_unref(struct runner *runner)
@@ -41,14 +37,14 @@ static void runner_unref(struct runner *runner)
         return;
     list_remove(&program_of(runner)->in_device);
     runner_destroy(runner);
-    tenant_unref(runner->tenant);
     free(program_of(runner));
 }
 
 static void attach(struct queue *queue)
 {
     program_of(queue->runner)->refs++;
-    lease_attach(queue);
+    lease_of(queue)->due_ns = NEVER;
+    lease_of(queue)->released_ns = clock_now();
 }
 
 static void detach(struct queue *queue)
@@ -108,7 +104,7 @@ static struct runner *runner_for(struct client *client, struct device *device)
     if (!program)
         return NULL;
     *program = (struct program_runner){ .refs = 1, .first_client = client->id };
-    runner_init(&program->runner, &program_ops, tenant_ref(client->tenant), device, UNCONTROLLED);
+    runner_init(&program->runner, &program_ops, client->tenant, device, UNCONTROLLED);
     program->runner.pid = client->pid;
     list_append(&device->programs, &program->in_device);
     return &program->runner;

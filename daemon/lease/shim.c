@@ -188,15 +188,6 @@ static void on_dev_change(uv_poll_t *handle, int status, int events)
         try_to_attach(shim);
 }
 
-static int check_place(const struct lock_target *place, const struct device *device,
-                       struct reason *why)
-{
-    if (cu_set_next(&place->cus, device->info.cus.count) < CU_MAX)
-        return fail(why, -ERANGE, "device %u has only %u CUs", device->index,
-                    device->info.cus.count);
-    return 0;
-}
-
 static int find_place(struct shim *shim, unsigned lock, struct reason *why)
 {
     const struct lock_targets *configured = &shim->daemon->config->locks;
@@ -208,10 +199,11 @@ static int find_place(struct shim *shim, unsigned lock, struct reason *why)
         const struct lock_target *given = &configured->list[lock % configured->count];
 
         r = device_find(shim->daemon, given->device, &device, why);
-        if (r == 0)
-            r = check_place(given, device, why);
         if (r < 0)
             return r;
+        if (cu_set_next(&given->cus, device->info.cus.count) < CU_MAX)
+            return fail(why, -ERANGE, "device %u has only %u CUs", device->index,
+                        device->info.cus.count);
         place->cus = given->cus;
     }
     snprintf(place->device, sizeof(place->device), "%u", device->index);

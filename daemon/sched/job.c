@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "daemon/state/device.h"
 
 static struct client *client_of(const struct job *job)
 {
@@ -47,11 +46,27 @@ static void log_blocking(struct queue *queue, int64_t launch_ns)
                 format_duration(arbiter->settings.max_blocking_ns).text, queue->device->index);
 }
 
-void job_take_usage(struct job *job, const struct usage *usage)
+struct usage job_clamp_usage(const struct usage *reported, int64_t earliest_ns, int64_t now)
 {
-    arbiter_used(&job->scheduled, usage);
-    job->queue->device->used_ns += usage->used_ns;
-    log_blocking(job->queue, usage->longest_ns);
+    int64_t began = CLAMP(reported->began_ns, earliest_ns, now);
+    unsigned char drained; /* any byte may have come */
+
+    memcpy(&drained, &reported->drained, sizeof(drained));
+    return (struct usage){
+        .began_ns = began,
+        .until_ns = CLAMP(reported->until_ns, began, now),
+        .used_ns = CLAMP(reported->used_ns, 0, now - earliest_ns),
+        .longest_ns = CLAMP(reported->longest_ns, 0, now - earliest_ns),
+        .drained = drained,
+        .wanted_ns = CLAMP(reported->wanted_ns, 0, DEADLINE_MAX_NS),
+    };
+}
+
+void job_take_usage(struct job *job, struct usage usage)
+{
+    arbiter_used(&job->scheduled, &usage);
+    job->queue->device->used_ns += usage.used_ns;
+    log_blocking(job->queue, usage.longest_ns);
 }
 
 void job_conclude(struct job *job)
@@ -73,17 +88,17 @@ int job_new(struct queue *queue, struct object *held, size_t bytes, struct job *
             struct reason *why)
 {
     struct tenant *tenant = queue->object.client->tenant;
-    int r = quota_take(tenant, QUOTA_JOBS, 1, why);
+    int r = quota_check(tenant, QUOTA_JOBS, 1, why);
 
+    if (r == 0)
+        r = quota_check(tenant, QUOTA_JOB_MEMORY, bytes, why);
     if (r < 0)
         return r;
-    r = quota_take(tenant, QUOTA_JOB_MEMORY, bytes, why);
-    *job = r < 0 ? NULL : calloc(1, bytes);
-    if (!*job) {
-        quota_refund(tenant, QUOTA_JOB_MEMORY, r < 0 ? 0 : bytes);
-        quota_refund(tenant, QUOTA_JOBS, 1);
-        return r < 0 ? r : fail_no_memory(why);
-    }
+    *job = calloc(1, bytes);
+    if (!*job)
+        return fail_no_memory(why);
+    quota_charge(tenant, QUOTA_JOBS, 1);
+    quota_charge(tenant, QUOTA_JOB_MEMORY, bytes);
     (*job)->queue = queue;
     (*job)->held = object_ref(held);
     (*job)->charged_bytes = bytes;

@@ -53,8 +53,11 @@ void job_free(struct job *job);
 /* Remembers a refused job as failed, so that later jobs which depend on it fail too. */
 void job_note_refusal(struct client *client, uint64_t number);
 
-/* The caller must already have clamped the usage to plausible values. */
-void job_take_usage(struct job *job, const struct usage *usage);
+/* Makes a runner's report plausible: nothing in it can precede earliest_ns or be in the future. */
+struct usage job_clamp_usage(const struct usage *reported, int64_t earliest_ns, int64_t now);
+
+/* Accounts for GPU time that the job has used. The caller has made the usage plausible. */
+void job_take_usage(struct job *job, struct usage usage);
 
 /* Sets the error for the job's receipt, unless the job already has an error. */
 void job_set_error(struct job *job, int error, const char *reason);

@@ -1,7 +1,6 @@
 #include "daemon/sched/polling.h"
 
 #include "base/spin.h"
-#include "daemon/state/device.h"
 
 void polling_update(struct queue *queue)
 {

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "daemon/sched/polling.h"
-#include "daemon/state/device.h"
 
 Gpuarb__Granted *queue_describe_granted(struct queue *queue, struct granted_report *report)
 {
@@ -24,13 +23,11 @@ Gpuarb__Granted *queue_describe_granted(struct queue *queue, struct granted_repo
 
 static void announce_queue(struct object *object)
 {
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
     struct granted_report granted;
 
-    reply.tag = object->tag;
-    reply.body_case = GPUARB__REPLY__BODY_QUEUE;
-    reply.queue = queue_describe_granted((struct queue *)object, &granted);
-    client_send(object->client, &reply);
+    client_send(object->client,
+                REPLY(object->tag, QUEUE,
+                      .queue = queue_describe_granted((struct queue *)object, &granted)));
 }
 
 static void close_queue(struct object *object)

@@ -2,28 +2,21 @@
 
 #include <assert.h>
 
-#include "base/text.h"
-
 static_assert((int)OUTCOME_OK == GPUARB__OUTCOME__OUTCOME_OK &&
                   (int)OUTCOME_FAILED == GPUARB__OUTCOME__OUTCOME_FAILED,
               "outcomes go on the wire as they are");
 static_assert(sizeof(struct span) == 2 * sizeof(int64_t), "so do spans");
 
-static void post_receipt(struct client *client, Gpuarb__Receipt *receipt, int code,
+static void post_receipt(struct client *client, Gpuarb__Receipt receipt, int code,
                          struct reason *why)
 {
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
-    Gpuarb__Error error = GPUARB__ERROR__INIT;
+    Gpuarb__Error error;
 
     if (code) {
-        error.code = (uint32_t)-code;
-        error.reason = text_make_plain(why->text);
+        error = client_describe_error(code, why);
+        receipt.error = &error;
     }
-    receipt->error = code ? &error : NULL;
-    reply.body_case = GPUARB__REPLY__BODY_RECEIPT;
-    reply.receipt = receipt;
-    client_send(client, &reply);
-    receipt->error = NULL;
+    client_send(client, REPLY(0, RECEIPT, .receipt = &receipt));
 }
 
 int receipt_explain_outcome(const struct job *job, struct reason *why)
@@ -70,7 +63,7 @@ void receipt_send(struct job *job, Gpuarb__Receipt *receipt)
     if (scheduled->held_by)
         receipt->held_by = queue_name_for(client, scheduled->held_by);
     receipt->polled = job->queue->polled;
-    post_receipt(client, receipt, receipt_explain_outcome(job, &why), &why);
+    post_receipt(client, *receipt, receipt_explain_outcome(job, &why), &why);
 }
 
 void receipt_send_refusal(struct client *client, uint64_t number, int error, struct reason *why)
@@ -80,5 +73,5 @@ void receipt_send_refusal(struct client *client, uint64_t number, int error, str
     job_note_refusal(client, number);
     receipt.job = number;
     receipt.outcome = GPUARB__OUTCOME__OUTCOME_FAILED;
-    post_receipt(client, &receipt, error, why);
+    post_receipt(client, receipt, error, why);
 }

@@ -2,12 +2,11 @@
 
 #include "base/text.h"
 #include "daemon/sched/job.h"
-#include "daemon/state/device.h"
 
 void runner_init(struct runner *runner, const struct runner_ops *ops, struct tenant *tenant,
                  struct device *device, const char *unsettable)
 {
-    *runner = (struct runner){ .ops = ops, .tenant = tenant, .device = device };
+    *runner = (struct runner){ .ops = ops, .tenant = tenant_ref(tenant), .device = device };
     list_init(&runner->queues);
     list_append(&device->runners, &runner->in_device);
     arbiter_add_context(&device->arbiter, &runner->scheduled);
@@ -18,6 +17,7 @@ void runner_destroy(struct runner *runner)
 {
     arbiter_remove_context(&runner->scheduled);
     list_remove(&runner->in_device);
+    tenant_unref(runner->tenant);
 }
 
 void runner_slice_applied(struct runner *runner, int64_t slice_ns)

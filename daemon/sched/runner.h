@@ -6,8 +6,7 @@
 
 #include <sys/types.h>
 
-#include "core/arbiter/arbiter.h"
-#include "daemon/state/daemon.h"
+#include "daemon/state/device.h"
 #include "daemon/state/note.h"
 
 struct job;

@@ -1,24 +1,20 @@
 #include "daemon/sched/survey.h"
 
-#include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "daemon/sched/runner.h"
-#include "daemon/state/device.h"
 #include "daemon/state/process.h"
 
 #define RETRY_AFTER_NS (10 * SEC)
 
 struct survey_helper {
-    uv_process_t process;
-    uv_poll_t poll;
-    unsigned open_handles;
+    struct child child;
     struct surveyor *surveyor;
-    int socket;
     unsigned unanswered;
 };
+
+static const struct reason helper_died = { "the process that asks NVML has died" };
 
 static void warn_once(struct surveyor *surveyor, const struct reason *why)
 {
@@ -57,12 +53,10 @@ static void take_survey(struct device *device, const struct survey *survey)
                            matched && survey->knows_use ? percent : 100);
 }
 
-static void on_closed(uv_handle_t *handle)
+static void release_helper(struct child *child)
 {
-    struct survey_helper *helper = handle->data;
+    struct survey_helper *helper = container_of(child, struct survey_helper, child);
 
-    if (--helper->open_handles > 0)
-        return;
     helper->surveyor->alive--;
     free(helper);
 }
@@ -74,11 +68,9 @@ void surveys_stop(struct surveyor *surveyor)
     if (!helper)
         return;
     surveyor->helper = NULL;
-    if (helper->poll.data)
-        uv_close((uv_handle_t *)&helper->poll, on_closed);
-    close(helper->socket);
-    if (uv_is_active((uv_handle_t *)&helper->process)) /* or its pid is no longer its own */
-        uv_process_kill(&helper->process, SIGKILL);
+    if (helper->child.poll.data)
+        uv_poll_stop(&helper->child.poll);
+    child_kill(&helper->child);
 }
 
 static void give_up_for_now(struct surveyor *surveyor, const struct reason *why)
@@ -90,14 +82,14 @@ static void give_up_for_now(struct surveyor *surveyor, const struct reason *why)
 
 static void on_answer(uv_poll_t *poll, int status, int events)
 {
-    struct survey_helper *helper = poll->data;
+    struct survey_helper *helper = container_of(poll, struct survey_helper, child.poll);
     struct surveyor *surveyor = helper->surveyor;
     struct survey survey;
     ssize_t size;
 
     (void)status;
     (void)events;
-    while ((size = packet_receive(helper->socket, &survey, sizeof(survey), NULL)) ==
+    while ((size = packet_receive(helper->child.socket, &survey, sizeof(survey), NULL)) ==
            sizeof(survey)) {
         helper->unanswered--;
         if (survey.result < 0)
@@ -106,38 +98,34 @@ static void on_answer(uv_poll_t *poll, int status, int events)
             take_survey(&surveyor->daemon->devices[survey.device], &survey);
     }
     if (size != -EAGAIN)
-        give_up_for_now(surveyor, &(struct reason){ "the process that asks NVML has died" });
+        give_up_for_now(surveyor, &helper_died);
 }
 
-static void on_helper_exit(uv_process_t *process, int64_t status, int signal)
+static void on_helper_exit(struct child *child, int64_t status, int signal)
 {
+    struct survey_helper *helper = container_of(child, struct survey_helper, child);
+
     (void)status;
     (void)signal;
-    uv_close((uv_handle_t *)process, on_closed);
+    if (helper == helper->surveyor->helper)
+        give_up_for_now(helper->surveyor, &helper_died);
 }
 
 static int start_helper(struct surveyor *surveyor, struct reason *why)
 {
-    struct survey_helper *helper = malloc(sizeof(*helper));
-    int socket, r;
+    struct survey_helper *helper = calloc(1, sizeof(*helper));
+    int r;
 
     if (!helper)
         return fail_no_memory(why);
-    *helper =
-        (struct survey_helper){ .process.data = helper, .open_handles = 1, .surveyor = surveyor };
+    helper->child = (struct child){ .exited = on_helper_exit, .release = release_helper };
+    helper->surveyor = surveyor;
     surveyor->alive++;
-    socket = process_spawn_worker(&surveyor->daemon->loop, &helper->process, on_helper_exit,
-                                  on_closed, why);
-    if (socket < 0)
-        return socket;
-    helper->socket = socket;
+    r = child_spawn(&helper->child, &surveyor->daemon->loop, why);
+    if (r < 0)
+        return r;
     surveyor->helper = helper;
-    r = uv_poll_init(&surveyor->daemon->loop, &helper->poll, socket);
-    if (r == 0) {
-        helper->poll.data = helper;
-        helper->open_handles++;
-        r = uv_poll_start(&helper->poll, UV_READABLE, on_answer);
-    }
+    r = child_watch(&helper->child, on_answer);
     return r < 0 ? fail(why, r, "cannot hear the process that asks NVML: %s", uv_strerror(r)) : 0;
 }
 
@@ -161,7 +149,7 @@ static void ask_helper(const struct daemon *daemon, struct survey_helper *helper
             continue;
         order.device.info = device->info;
         device->surveyed_use_ns = device->used_ns;
-        helper->unanswered += packet_send(helper->socket, &order, sizeof(order), -1) == 0;
+        helper->unanswered += packet_send(helper->child.socket, &order, sizeof(order), -1) == 0;
     }
 }
 

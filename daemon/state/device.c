@@ -1,12 +1,10 @@
 #include "daemon/state/device.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -54,27 +52,19 @@ static int receive_devices(struct daemon *daemon, const char *backend, int socke
     return r;
 }
 
-static void on_probe_exit(uv_process_t *process, int64_t status, int signal)
-{
-    (void)status;
-    (void)signal;
-    uv_close((uv_handle_t *)process, NULL);
-}
-
 static int probe(struct daemon *daemon, const char *backend, struct reason *why)
 {
     struct order order = { .kind = ORDER_PROBE, .device.options = daemon->config->backend_options };
-    uv_process_t process;
-    int socket = process_spawn_worker(&daemon->loop, &process, on_probe_exit, NULL, why),
-        r = socket;
+    struct child child = { 0 };
+    int r = child_spawn(&child, &daemon->loop, why);
 
-    if (socket >= 0) {
+    if (r == 0) {
         snprintf(order.device.backend, sizeof(order.device.backend), "%s", backend);
-        packet_send(socket, &order, sizeof(order), -1);
-        r = receive_devices(daemon, backend, socket, why);
+        packet_send(child.socket, &order, sizeof(order), -1);
+        r = receive_devices(daemon, backend, child.socket, why);
         if (r == -ETIMEDOUT)
-            uv_process_kill(&process, SIGKILL);
-        close(socket);
+            child_kill(&child);
+        shutdown(child.socket, SHUT_RDWR);
     }
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     return r < 0 ? fail_in(why, r, "%s", backend) : 0;

@@ -6,12 +6,23 @@
 #include "daemon/link/link.h"
 #include "proto/packet.h"
 
-/*
- * Runs this executable again as a worker, which inherits nothing but its socket and the log.
- * Returns our end of the socket. After an error the handle is closing, with on_failed to come.
- */
-int process_spawn_worker(uv_loop_t *loop, uv_process_t *process, uv_exit_cb on_exit,
-                         uv_close_cb on_failed, struct reason *why);
+/* A process that runs this executable as a worker. The owner sets the callbacks, and zeroes the
+ * rest. */
+struct child {
+    uv_process_t handle;
+    uv_poll_t poll; /* poll.data points to the child once child_watch() has been called */
+    unsigned open_handles;
+    int socket; /* the daemon's end, which is closed after exited() returns */
+
+    /* These are optional. release() is called last, even if child_spawn() failed. */
+    void (*exited)(struct child *child, int64_t status, int signal);
+    void (*release)(struct child *child);
+};
+
+/* The child inherits only its end of the socket, and the log. */
+int child_spawn(struct child *child, uv_loop_t *loop, struct reason *why);
+int child_watch(struct child *child, uv_poll_cb on_readable);
+void child_kill(struct child *child);
 
 /* The last few descriptors are kept for starting workers: one of them must not be held for long. */
 bool process_fd_is_reserved(int fd);

@@ -57,30 +57,22 @@ int tenant_stats_open(struct daemon *daemon, struct tenant *tenant)
     return 0;
 }
 
-static void forget_excess(struct daemon *daemon)
-{
-    struct tenant_stats *oldest = NULL;
-    size_t unused = 0;
-
-    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
-        if (!stats->tenant && unused++ == 0)
-            oldest = stats;
-    if (unused > UNUSED_STATS_MAX)
-        forget(oldest);
-}
-
 void tenant_stats_close(struct daemon *daemon, struct tenant *tenant)
 {
-    struct tenant_stats *stats = tenant->stats;
+    struct tenant_stats *stats = tenant->stats, *oldest = NULL;
+    size_t unused = 0;
 
     for (size_t i = 0; i < daemon->device_count; i++) {
         stats->on_device[i].used_ns = tenant_stats_used_ns(stats, i);
         arbiter_save_usage(&tenant->on_device[i], &stats->on_device[i].saved_usage);
     }
     stats->tenant = NULL;
-    list_remove(&stats->in_daemon);
-    list_append(&daemon->tenant_stats, &stats->in_daemon);
-    forget_excess(daemon);
+    list_move_to_end(&daemon->tenant_stats, &stats->in_daemon);
+    list_for_each (other, &daemon->tenant_stats, struct tenant_stats, in_daemon)
+        if (!other->tenant && unused++ == 0)
+            oldest = other;
+    if (unused > UNUSED_STATS_MAX)
+        forget(oldest);
 }
 
 int64_t tenant_stats_used_ns(const struct tenant_stats *stats, size_t device)

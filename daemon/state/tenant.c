@@ -82,16 +82,7 @@ int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, 
         format_bytes(tenant->used[quota]).text, format_bytes(limit).text, tenant->rule->label);
 }
 
-int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
-{
-    int r = quota_check(tenant, quota, amount, why);
-
-    if (r == 0)
-        tenant->used[quota] += amount;
-    return r;
-}
-
-void quota_overdraw(struct tenant *tenant, enum quota quota, uint64_t amount)
+void quota_charge(struct tenant *tenant, enum quota quota, uint64_t amount)
 {
     tenant->used[quota] += amount;
 }

@@ -32,9 +32,10 @@ uint64_t tenants_pending_jobs(const struct daemon *daemon);
 void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count);
 
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);
-int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
-int quota_take(struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
 
-/* For what cannot be refused. The tenant then gets no more until it is back within its limit. */
-void quota_overdraw(struct tenant *tenant, enum quota quota, uint64_t amount);
+/* Call this before allocating, and quota_charge() once the allocation has succeeded. */
+int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
+
+/* May exceed the limit, for what cannot be refused. quota_check() then fails until refunds come. */
+void quota_charge(struct tenant *tenant, enum quota quota, uint64_t amount);
 void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount);
