@@ -129,7 +129,9 @@ static int run(const struct daemon_arguments *arguments, struct reason *why)
     return r;
 }
 
-/* If one were closed, a client's socket could take its number and be sent the log. */
+/*
+ * If descriptor 0, 1 or 2 were closed, a client's socket could get that number and be sent the log.
+ */
 static void fill_standard_descriptors(void)
 {
     int fd;

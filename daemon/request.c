@@ -61,7 +61,10 @@ static int handle_attach_rings(struct request *request)
     r = ring_pair_attach(&rings, request->fd, &request->why);
     if (r < 0)
         return r;
-    if (client->polled_queues) /* the others are many, and should cost little while idle */
+    /*
+     * Only a polling client's rings are faulted in whole, so that idle clients cost little memory.
+     */
+    if (client->polled_queues)
         ring_pair_populate(&rings);
     else
         ring_pair_populate_heads(&rings);
@@ -70,7 +73,7 @@ static int handle_attach_rings(struct request *request)
     return 0;
 }
 
-/* That it arrived has had its effect. */
+/* A kick only wakes the event loop, which has already happened. */
 static int handle_kick(struct request *request)
 {
     (void)request;
@@ -140,7 +143,9 @@ static int check_and_handle(struct request *request, size_t descriptors)
     bool hello = message->body_case == GPUARB__REQUEST__BODY_HELLO;
     int r;
 
-    /* A newer client's Hello may say more; the version that it gets tells it what was heard. */
+    /*
+     * A newer client's Hello may have unknown fields. The Welcome tells it which version is spoken.
+     */
     if (!hello || message->hello->version <= PROTOCOL_VERSION) {
         r = wire_refuse_unknown(&message->base, &request->why);
         if (r < 0)
@@ -172,8 +177,9 @@ static void refuse(struct request *request, int error)
 }
 
 /*
- * Decoding one can take a tenth of a second, so a thread does it. A tenant's go one at a time,
- * which leaves the other threads to other tenants and to a reload.
+ * A request that comes in a memfd can take a tenth of a second to decode, so a thread decodes it. A
+ * tenant's large requests are decoded one at a time, which leaves the other threads free for other
+ * tenants and for a reload.
  */
 struct large_request {
     uv_work_t work;
@@ -291,7 +297,7 @@ void request_handle(struct client *client, const void *packet, size_t size, stru
             r = check_and_handle(&request, descriptors);
         if (r < 0)
             refuse(&request, r);
-    } else if (client->daemon->arena.ran_out) { /* with no tag, there is nothing to refuse */
+    } else if (client->daemon->arena.ran_out) { /* the tag is unknown, so no refusal can be sent */
         client_drop(client, -ENOMEM, &(struct reason){ "gpuarbd is out of memory" });
     } else {
         client_drop(client, -EBADMSG, &(struct reason){ "a malformed packet is not a Request" });

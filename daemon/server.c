@@ -26,7 +26,10 @@
 #include "daemon/sched/survey.h"
 #include "daemon/state/device.h"
 
-/* Rings go unwatched during a system call, so while they carry the work sockets get fewer looks. */
+/*
+ * Rings are not polled during a system call, so while clients' rings are active the sockets are
+ * polled only this often.
+ */
 #define SOCKET_POLL_NS (16 * USEC)
 
 struct server {
@@ -107,10 +110,10 @@ static void on_alarm(uv_poll_t *handle, int status, int events)
 {
     (void)status;
     (void)events;
-    set_alarm(handle->loop->data, NEVER); /* which also makes it unreadable */
+    set_alarm(handle->loop->data, NEVER); /* disarming the timerfd also makes it unreadable */
 }
 
-/* True if that may have left something for the arbiters or the workers. */
+/* Checks heartbeats. Returns true if the arbiters or the workers may have new work as a result. */
 static bool watch_runners(struct daemon *daemon, int64_t *wake)
 {
     int64_t now = clock_now();
@@ -118,7 +121,7 @@ static bool watch_runners(struct daemon *daemon, int64_t *wake)
     return leases_watch(daemon, now, wake) || workers_watch(daemon, now, wake);
 }
 
-/* Returns when it must run again at the latest. */
+/* Does one turn of the event loop's work. Returns when the next turn is due at the latest. */
 static int64_t take_turn(struct server *server)
 {
     struct daemon *daemon = &server->daemon;
@@ -128,11 +131,12 @@ static int64_t take_turn(struct server *server)
     clients_poll(daemon);
     pages_poll(daemon);
     lapse = polling_expire(daemon);
+    /* Flushing and checking heartbeats can both end jobs, which gives the arbiters more to do. */
     do {
         wake = runners_dispatch(daemon);
         workers_flush(daemon);
         pages_flush(daemon);
-    } while (clients_flush(daemon, &wake) || watch_runners(daemon, &wake)); /* each can end jobs */
+    } while (clients_flush(daemon, &wake) || watch_runners(daemon, &wake));
     wake = MIN(wake, lapse);
     survey = surveys_run(&server->surveyor);
     return MIN(wake, survey);
@@ -165,7 +169,7 @@ static void serve(struct server *server)
     }
 }
 
-/* Every client, buffer and module costs a descriptor. */
+/* Every client, buffer and module uses a descriptor. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -207,7 +211,7 @@ static int listen_and_serve(struct server *server, struct reason *why)
         listener_close(&server->listener);
         return r;
     }
-    recorder_is_on(daemon); /* which takes its memory before any job waits */
+    recorder_is_on(daemon); /* maps the recorder's memory before any job can be delayed by that */
     log_info("listening on %s", server->listener.path);
     supervisor_started(daemon, &server->watchdog);
     thread_prefer_latency();
@@ -251,7 +255,7 @@ int server_run(struct settings *settings, struct reason *why)
     list_init(&daemon->auto_polled);
     list_init(&daemon->unflushed);
     leases_init(daemon);
-    signal(SIGHUP, SIG_IGN); /* until there is something to reload */
+    signal(SIGHUP, SIG_IGN); /* until the event loop can handle a reload */
     supervisor_starting(daemon);
     recorder_init(&server.recorder, daemon);
     raise_descriptor_limit();
@@ -276,6 +280,6 @@ int server_run(struct settings *settings, struct reason *why)
     recorder_clear(&server.recorder);
     tenant_stats_free_all(daemon);
     free(daemon->devices);
-    server = (struct server){ 0 }; /* so that a leak checker sees what was left behind */
+    server = (struct server){ 0 }; /* lets a leak checker see memory that was not freed */
     return r;
 }

@@ -5,7 +5,7 @@
 #include "daemon/sched/queue.h"
 #include "proto/recording.h"
 
-/* A reply is kept this small so that it holds up the loop for some microseconds only. */
+/* These limits keep the time that one reply holds up the event loop to microseconds. */
 enum {
     REPLY_JOBS = 256,
     REPLY_NOTE_BYTES = 16 << 10,
@@ -83,7 +83,7 @@ static int begin_reading(struct client *client, int64_t last_ns, struct reason *
     return 0;
 }
 
-/* Returns how many of the evicted jobs it could have seen. */
+/* Moves the cursor past evicted entries. Returns how many of those the client could have read. */
 static uint64_t catch_up(struct client *client)
 {
     const struct recorder *recorder = recorder_of(client->daemon);
@@ -116,13 +116,15 @@ static void read_on(struct client *client, struct recording_reply *reply)
 
         cursor->own_passed += account_of(entry) == cursor->account;
         if (last_seen(entry) >= cursor->since_ns)
-            cursor->since_ns = 0; /* what was recorded after this one is later still */
+            cursor->since_ns = 0; /* all later entries are recent enough too */
         if (!cursor->since_ns && may_see(client, account_of(entry)))
             add_row(reply, entry);
     }
 }
 
-/* Of a job that is recorded in instalments, only what is left counts. */
+/*
+ * The earliest release of a pending job that the client may see, ignoring recorded parts of jobs.
+ */
 static int64_t oldest_pending(const struct client *client)
 {
     int64_t oldest_ns = clock_now();

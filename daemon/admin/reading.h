@@ -1,6 +1,6 @@
 /*
- * Clients come for what they have not seen of the flight recorder, a little at a time. Nothing
- * waits for them: one that falls behind is told how many jobs it has missed.
+ * Clients read the flight recorder's new entries, a few at a time. The recorder never waits for a
+ * reader: a client that falls behind is told how many jobs it has missed.
  */
 #pragma once
 

@@ -41,7 +41,7 @@ void recorder_clear(struct recorder *recorder)
     recorder->bytes = 0;
 }
 
-/* Populated now, since a page fault in the loop would delay whichever job came next. */
+/* The pages are populated now, because a page fault in the event loop would delay the next job. */
 static struct recorder_entry *map_entries(size_t count)
 {
     void *entries = mmap(NULL, count * sizeof(struct recorder_entry), PROT_READ | PROT_WRITE,
@@ -123,7 +123,7 @@ static struct note *note_of_cus(const struct job *job)
     return note_ref(recent->cus);
 }
 
-/* What has not been recorded of the job, as far as its progress has got. */
+/* Makes an entry for the part of the job between job->recorded and progress. */
 static struct recorder_entry describe(struct job *job, const struct job_progress *progress)
 {
     const struct job_details details = job->queue->runner->ops->describe_job(job);
@@ -180,7 +180,7 @@ static void add(struct job *job, uint64_t id, const struct job_progress *progres
             recorder->note_bytes += footprint(*note);
     while (recorder->note_bytes > note_budget(recorder))
         evict_oldest(recorder);
-    __builtin_prefetch(entry + 1, 1); /* a whole lap has long pushed it out of the cache */
+    __builtin_prefetch(entry + 1, 1); /* the next entry left the cache long ago */
     __builtin_prefetch((char *)(entry + 1) + sizeof(*entry) - 1, 1);
 }
 

@@ -1,14 +1,14 @@
-/* The flight recorder: the most recent jobs, in memory of a fixed size. */
+/* The flight recorder keeps the most recent jobs in a ring buffer of a fixed size. */
 #pragma once
 
 #include "daemon/sched/job.h"
 
 struct recorder {
     struct job_observer observer;
-    uint64_t bytes; /* what it was configured to hold when it was made */
+    uint64_t bytes; /* the configured size when the entries were mapped */
     struct recorder_entry *entries;
     uint64_t capacity;
-    uint64_t evicted, recorded; /* it holds the jobs between these counts */
+    uint64_t evicted, recorded; /* running counts; the entries between them are in the ring */
     uint64_t note_bytes;
     struct list accounts;
     uint64_t replies;

@@ -1,11 +1,11 @@
-/* A job as the flight recorder keeps it. Only what writes and reads the recorder needs this. */
+/* The layout of the flight recorder's entries, which recorder.c writes and reading.c reads. */
 #pragma once
 
 #include <assert.h>
 
 #include "daemon/admin/recorder.h"
 
-/* In the order of their columns. */
+/* These are in the same order as their columns in proto/recording.h. */
 enum entry_note {
     NOTE_QUEUE,
     NOTE_HOLDER,

@@ -7,12 +7,12 @@
 #include "daemon/admin/supervisor.h"
 #include "daemon/state/device.h"
 
-/* Reading a file and looking up users can block, so a thread does it, for one reload at a time. */
+/* Reading the file and looking up users can block, so a thread does both, one reload at a time. */
 struct reload {
     uv_work_t work;
     struct list in_daemon;
     struct daemon *daemon;
-    struct client *client; /* NULL for a signal */
+    struct client *client; /* NULL if SIGHUP asked for the reload */
     uint64_t tag;
 
     struct config *next;
@@ -21,8 +21,8 @@ struct reload {
 };
 
 /*
- * Connections keep their tenants, and queues the terms that they were granted. A tenant that no
- * rule names any more lives on, with the defaults, until its last client goes.
+ * Connections keep their tenants, and queues keep the terms that they were granted. A tenant that
+ * no rule names any longer gets the defaults until its last client disconnects.
  */
 static void apply(struct daemon *daemon, const struct config *config)
 {
@@ -34,7 +34,7 @@ static void apply(struct daemon *daemon, const struct config *config)
     for (size_t i = 0; i < daemon->device_count; i++)
         arbiter_allow_preemption(&daemon->devices[i].arbiter, config->preemption);
     devices_check_rules(daemon);
-    recorder_is_on(daemon); /* which takes its memory now, and not as some job ends */
+    recorder_is_on(daemon); /* resizes the recorder now, and not when the next job ends */
 }
 
 static void adopt(struct reload *reload)

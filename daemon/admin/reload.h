@@ -1,10 +1,9 @@
-/* Puts a changed configuration into force while clients stay connected. A mistake changes nothing.
- */
+/* Applies a changed configuration while clients stay connected. An invalid file changes nothing. */
 #pragma once
 
 #include "daemon/connection/handler.h"
 
-/* For a signal: the outcome goes to the log alone. */
+/* Starts a reload whose result is only logged. */
 void reload_on_signal(struct daemon *daemon);
 
 request_handler reload_handle_request;

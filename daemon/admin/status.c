@@ -168,7 +168,7 @@ static bool add_queues(Gpuarb__Status *status, const struct client *asker)
     if (!status->queues)
         return false;
     for (size_t cursor = 0; (queue = map_next(&daemon->queues, &cursor));) {
-        bool spent = queue->closed && !queue->pending; /* only a prepared job keeps it */
+        bool spent = queue->closed && !queue->pending; /* only a plan still holds the queue */
         struct queue_report *report;
 
         if (spent || !client_oversees(asker, queue->object.client->tenant))

@@ -1,9 +1,9 @@
-/* The daemon's picture of itself. A tenant sees only its own part. */
+/* Answers Status requests. A client that is not an administrator sees only its own tenant. */
 #pragma once
 
 #include "daemon/sched/queue.h"
 
-/* A queue's message, and those that it points to. */
+/* Storage for a QueueStatus and the messages that it points to. */
 struct queue_report {
     Gpuarb__QueueStatus status;
     Gpuarb__Contract asked;
@@ -17,5 +17,5 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
 
 request_handler status_handle_request;
 
-/* In the request's arena. NULL when out of memory. */
+/* Allocates the messages in the request's arena. Returns NULL when out of memory. */
 Gpuarb__Device **status_describe_devices(struct daemon *daemon, size_t *count);

@@ -5,7 +5,10 @@
 #include "daemon/state/device.h"
 #include "daemon/state/tenant.h"
 
-/* Beyond the daemon's own time-outs, so that it is the one to say what took too long. */
+/*
+ * systemd waits this much longer than the daemon's own timeouts, so that the daemon reports what
+ * took too long.
+ */
 #define GRACE_NS (10 * SEC)
 
 enum {

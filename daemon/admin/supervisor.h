@@ -1,11 +1,11 @@
-/* What systemd is told. Without it these do nothing. */
+/* Notifications to systemd. These functions do nothing unless systemd started the daemon. */
 #pragma once
 
 #include "daemon/state/daemon.h"
 
 void supervisor_starting(const struct daemon *daemon);
 
-/* Ready for the first time. From now on the loop itself feeds the watchdog. */
+/* Reports that the daemon is ready, and starts the timer that feeds systemd's watchdog. */
 void supervisor_started(struct daemon *daemon, uv_timer_t *watchdog);
 
 void supervisor_reloading(const struct daemon *daemon);

@@ -53,7 +53,7 @@ static void hang_up(struct client *client, int error, const struct reason *why)
         uv_close((uv_handle_t *)&client->exit_poll, on_closed);
     close_later(client->pidfd);
 
-    /* Earlier replies go first, if they can. */
+    /* Queued replies are sent before the error, if there is room for them. */
     outbox_flush(&client->outbox, client->fd, &client->rings.out);
     client_reject(client->fd, error, why);
     outbox_clear(&client->outbox);
@@ -95,7 +95,7 @@ static void on_process_exit(uv_poll_t *handle, int status, int events)
     client_drop(handle->data, 0, NULL);
 }
 
-/* A forked child can keep the socket open long after the client has died. */
+/* Watches for the process's exit, because a forked child can keep the socket open after that. */
 static void watch_process(struct client *client)
 {
     client->pidfd = identity_open_pidfd(&client->identity);

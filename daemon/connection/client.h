@@ -1,4 +1,4 @@
-/* A connection: who it is, and what it holds. */
+/* A client is one connection to the daemon, with its identity and the objects that it holds. */
 #pragma once
 
 #include <sys/socket.h>
@@ -19,12 +19,12 @@ struct client_ops {
     void (*dropped)(struct client *client); /* called after its handles have been released */
 };
 
-/* A connection's place in it. Starts zeroed. */
+/* A connection's position in the flight recorder. It starts zeroed. */
 struct record_cursor {
-    struct record_account *account; /* its tenant's, once it has begun */
+    struct record_account *account; /* the tenant's account; NULL until the first read */
     int64_t since_ns;
     uint64_t next;
-    uint64_t own_passed; /* how many of its tenant's jobs come before that */
+    uint64_t own_passed; /* how many of the tenant's own jobs were recorded before next */
 };
 
 struct client {
@@ -33,14 +33,14 @@ struct client {
     uint64_t id;
     unsigned refs;
     bool dropped;
-    bool broken; /* a reply was lost, so it must be dropped */
+    bool broken; /* a reply could not be queued, so the client must be dropped */
 
-    /* Fixed when it connects. */
+    /* These are fixed when the client connects. */
     struct tenant *tenant;
     struct peer_identity identity;
     pid_t pid;
 
-    /* By the present configuration. */
+    /* A reload can change these. */
     const struct rule *rule;
     bool administers;
 
@@ -48,31 +48,31 @@ struct client {
     bool isolated;
     char name[NAME_MAX_BYTES + 1];
 
-    bool local; /* then it has none of the next */
+    bool local; /* a local client has no socket or rings; see client_open_local() */
     int fd, pidfd;
     uv_poll_t poll, exit_poll;
     int events;
     struct ring_pair rings;
-    uint32_t ring_mark; /* what to read before the next packet on the socket */
+    uint32_t ring_mark; /* how far to read the ring before the socket's next packet */
     bool ring_is_behind;
     struct outbox outbox;
-    size_t unread_bytes; /* what its tenant is charged for the outbox */
+    size_t unread_bytes; /* the tenant's current charge for the outbox */
     bool socket_full, socket_readable;
     bool paused;
     int64_t active_ns;
     unsigned polled_queues;
 
     struct map objects;        /* by handle */
-    struct map jobs;           /* by the client's number */
-    struct list pages;         /* of its open queues */
-    struct runner *controlled; /* for a gate's control connection; otherwise NULL */
+    struct map jobs;           /* pending jobs, by the client's own job number */
+    struct list pages;         /* the client's open queues that have lease pages */
+    struct runner *controlled; /* NULL unless this is a gate's control connection */
     uint64_t highest_job;
     struct failures failures;
     struct record_cursor cursor;
-    unsigned workers_crashed; /* shared ones, lost when only its jobs were running */
+    unsigned workers_crashed; /* shared workers that died while running only this client's jobs */
 };
 
-/* Whether it may see and adjust what that tenant has. */
+/* Whether the client may see and adjust the tenant's queues and workers. */
 static inline bool client_oversees(const struct client *client, const struct tenant *tenant)
 {
     return client->tenant == tenant || client->administers;
@@ -82,25 +82,28 @@ static inline bool client_oversees(const struct client *client, const struct ten
 int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why);
 void client_name_after_process(struct client *client);
 
-/* Both take the descriptor. */
+/* Both functions take ownership of the descriptor. */
 void client_accept(struct daemon *daemon, int fd);
 void client_reject(int fd, int error, const struct reason *why);
 
 /*
- * A client within the daemon, which acts for that process and is sent nothing. The caller gets a
- * reference, and must drop the client when the process has gone.
+ * Creates a client with no socket, which acts for the given process and is sent no replies. The
+ * caller gets a reference, and must drop the client when the process has exited.
  */
 int client_open_local(struct daemon *daemon, const struct ucred *peer, struct client **client,
                       struct reason *why);
 
-/* After a reload. One whose rule can no longer be told loses its connection. */
+/* Finds the client's rule after a reload. Drops the client if the rules cannot be evaluated. */
 void client_match_rule_again(struct client *client);
 
-/* A dropped client's struct stays until the last reference goes; sending to it does nothing. */
+/* A dropped client's struct stays valid until its last reference is released. */
 struct client *client_ref(struct client *client);
 void client_unref(struct client *client);
 
-/* Cancels its jobs and ends its handles. With an error, tries to tell it why. */
+/*
+ * Disconnects the client and releases its handles, which cancels its jobs. With an error, this
+ * first tries to send the client the reason.
+ */
 void client_drop(struct client *client, int error, const struct reason *why);
 
 void clients_drop_all(struct daemon *daemon);

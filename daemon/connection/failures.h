@@ -1,6 +1,7 @@
 /*
- * A client's latest jobs that did not run to their end. A job that comes after one of them must
- * share its fate however late it is submitted, yet the daemon cannot remember every job.
+ * Remembers a client's most recent jobs that were skipped, were cancelled or failed. A job that
+ * depends on such a job must end in the same way, however late it is submitted. The table is
+ * bounded, because the daemon cannot remember every job.
  */
 #pragma once
 
@@ -12,19 +13,21 @@ struct failure {
     enum outcome outcome;
 };
 
-/* Starts zeroed. */
+/* This struct starts zeroed. */
 struct failures {
     struct failure *ring;
     uint64_t count;
     struct map by_number;
-    uint64_t forgotten_through; /* no failure with a higher number has dropped out */
+    uint64_t forgotten_through; /* every failure with a higher job number is still known */
 };
 
 void failures_add(struct failures *failures, uint64_t number, enum outcome outcome);
 
-/* The number is being used again, as after a refusal. */
+/* Forgets a job number that the client is using again, for example after a refusal. */
 void failures_retract(struct failures *failures, uint64_t number);
 
-/* For a job that has ended: its failure, OUTCOME_OK for none, or OUTCOME_NONE if it cannot tell. */
+/*
+ * Returns how an ended job failed, OUTCOME_OK if it did not, or OUTCOME_NONE if that is forgotten.
+ */
 enum outcome failures_recall(const struct failures *failures, uint64_t number);
 void failures_clear(struct failures *failures);

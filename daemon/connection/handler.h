@@ -7,9 +7,12 @@ struct request {
     struct client *client;
     const Gpuarb__Request *message;
     uint64_t tag;
-    int fd; /* closed afterwards, unless the handler takes it and leaves -1 */
+    int fd; /* closed after the handler returns, unless the handler takes it and stores -1 */
     struct reason why;
 };
 
-/* A handler returns 0 once it has replied or arranged to, or an error with the reason in why. */
+/*
+ * A handler returns 0 if it has replied or will reply later. Otherwise it returns a negative errno
+ * and sets why, and its caller sends the refusal.
+ */
 typedef int request_handler(struct request *request);

@@ -23,7 +23,10 @@ static int open_spare(void)
     return open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
-/* Without this the listener would stay readable, and the client would wait for ever. */
+/*
+ * Accepts and rejects a connection when descriptors have run out. Otherwise the listening socket
+ * would stay readable, and the client would wait for ever.
+ */
 static void reject_one(struct listener *listener)
 {
     int fd;
@@ -66,7 +69,7 @@ static void choose_path(struct listener *listener, const char *configured)
         snprintf(listener->path, sizeof(listener->path), "%s", SYSTEM_SOCKET);
 }
 
-/* Makes the folder, and removes a socket that a dead daemon left. */
+/* Creates the socket's folder, and removes any socket that a dead daemon left there. */
 static int prepare_path(const char *path, struct reason *why)
 {
     char copy[PATH_MAX];

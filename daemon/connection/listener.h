@@ -1,4 +1,4 @@
-/* The daemon's socket. Anybody who can reach it may connect; rules and quotas do the rest. */
+/* The daemon's listening socket. Any process may connect; rules and quotas limit what it can do. */
 #pragma once
 
 #include <limits.h>
@@ -11,13 +11,13 @@ struct daemon;
 
 struct listener {
     char path[PATH_MAX];
-    bool inherited; /* from the service manager, which keeps it open after us */
+    bool inherited; /* the service manager passed the socket, and keeps it open after we exit */
     int fd;
-    int spare_fd; /* given up to turn a client away when there are no others */
+    int spare_fd; /* closed to make room for rejecting a client when descriptors run out */
     uv_poll_t poll;
 };
 
 int listener_open(struct listener *listener, struct daemon *daemon, struct reason *why);
 
-/* Harmless a second time. The struct must outlive the loop's next run. */
+/* May be called twice. The struct must stay valid until the event loop has run again. */
 void listener_close(struct listener *listener);

@@ -29,7 +29,10 @@ static bool is_read(const struct client *client)
     return !client->dropped && !client->paused && !client_is_backlogged(client);
 }
 
-/* More will probably follow, so its ring is watched for a while and it need not kick. */
+/*
+ * More requests will probably follow, so the client's ring is polled for a while. The client then
+ * need not wake the daemon through the socket.
+ */
 static void note_activity(struct client *client)
 {
     client->active_ns = client->daemon->active_ns = clock_now();
@@ -109,7 +112,7 @@ void client_send_done(struct client *client, uint64_t tag)
     client_send(client, REPLY(tag, DONE, .done = &empty));
 }
 
-/* Past the outbox, and lost if the socket is full. */
+/* Bypasses the outbox. The reply is lost if the socket is full. */
 static void send_short_reply(int socket, const Gpuarb__Reply *reply)
 {
     uint8_t packet[2 * sizeof(struct reason)];
@@ -125,7 +128,9 @@ void client_send_final_error(int socket, int error, const struct reason *why)
     send_short_reply(socket, REPLY(0, ERROR, .error = &message));
 }
 
-/* A full socket is readable, which wakes the client just as well. */
+/*
+ * Wakes the client to read its ring. A kick may be lost, since a full socket wakes the client too.
+ */
 static void kick(const struct client *client)
 {
     Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
@@ -136,8 +141,9 @@ static void kick(const struct client *client)
 /* Receiving */
 
 /*
- * Long turns make for throughput. But an urgent job waits out other tenants' turns twice, on its
- * way in and on its way out, so where there can be one they are brief.
+ * How long one tenant's requests may take in one turn of the loop. Long turns give throughput. But
+ * an urgent job waits for other tenants' turns twice, before its release and before its receipt, so
+ * turns are short whenever some queue outranks another.
  */
 static int64_t turn_length(const struct daemon *daemon)
 {
@@ -189,8 +195,9 @@ static void read_ring(struct client *client)
 }
 
 /*
- * What was in the ring when a packet arrived must be handled before the packet, though not all in
- * one turn. This notes how far the ring was written, and says when it has been read that far.
+ * Requests that were in the ring when a packet arrived on the socket must be handled before that
+ * packet, which can take several turns. This notes the ring's write position, and returns true once
+ * the ring has been read that far.
  */
 static bool ring_has_caught_up(struct client *client)
 {
@@ -222,12 +229,15 @@ static bool read_packet(struct client *client)
     return size > 0;
 }
 
-/* With rings, only one packet is known to have arrived before the ring was looked at. */
+/*
+ * A client with rings has one packet read at a time, because only the first packet is known to have
+ * arrived before ring_has_caught_up() noted the ring's position.
+ */
 static void read_socket(struct client *client)
 {
     if (!ring_has_caught_up(client))
         return;
-    client->socket_readable = false; /* libuv will say so again if it still is */
+    client->socket_readable = false; /* libuv sets this again if packets remain */
     for (unsigned count = 0; may_read(client, count) && read_packet(client); count++)
         if (client->rings.memory)
             return;
@@ -264,7 +274,7 @@ void client_pause(struct client *client, bool paused)
     note_activity(client);
 }
 
-/* The loop's part */
+/* Functions for the event loop */
 
 static bool has_input(const struct client *client)
 {
@@ -294,7 +304,10 @@ static void read_client(struct client *client)
         read_ring(client);
 }
 
-/* Those served go to the back, so that those whose tenant ran out of time come first next turn. */
+/*
+ * Clients that were served move to the back of the list, so that clients whose tenant ran out of
+ * time come first in the next turn.
+ */
 void clients_poll(struct daemon *daemon)
 {
     int64_t now = clock_now();
@@ -348,7 +361,10 @@ static int flush(struct client *client, int64_t *wake_ns)
     client_watch_socket(client);
 
     if (r == RING_FULL && client_is_backlogged(client)) {
-        /* Its socket is not read, so a kick would go unheard: look again, ever less often. */
+        /*
+         * A backlogged client's socket is not read, so its kick would be missed. Retry on a timer
+         * instead, backing off.
+         */
         int64_t now = clock_now();
 
         *wake_ns =

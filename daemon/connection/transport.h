@@ -1,7 +1,8 @@
 /*
- * How a client's packets get in and out. Each tenant gets a little time in each turn of the loop,
- * which its clients take in rotation. One that leaves its replies unread is not read at all, and
- * its tenant is charged for them. Nothing here blocks or sends a descriptor.
+ * Receives a client's requests and sends its replies, by socket or by ring. Each tenant gets a
+ * little time in each turn of the event loop, which its clients use in rotation. A client that
+ * leaves many replies unread is backlogged: the daemon stops reading its requests, and charges its
+ * tenant for the replies. Nothing here blocks or sends a descriptor.
  */
 #pragma once
 
@@ -14,7 +15,7 @@
                              .tag = (request_tag), .body_case = GPUARB__REPLY__BODY_##kind,        \
                              body })
 
-/* Queues a reply of any size. Does nothing to a dropped client, and never drops one. */
+/* Queues a reply of any size. These functions ignore a dropped client, and never drop a client. */
 void client_send(struct client *client, const Gpuarb__Reply *reply);
 void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why);
 void client_send_done(struct client *client, uint64_t tag);
@@ -24,13 +25,13 @@ Gpuarb__Error client_describe_error(int error, struct reason *why);
 
 bool client_is_backlogged(const struct client *client);
 
-/* No more of its requests are read while it is paused. */
+/* The daemon reads no requests from a paused client. */
 void client_pause(struct client *client, bool paused);
 
 void client_send_final_error(int socket, int error, const struct reason *why);
 void client_watch_socket(struct client *client);
 
-/* For the loop. */
+/* The event loop calls these. */
 void clients_poll(struct daemon *daemon);
-bool clients_flush(struct daemon *daemon, int64_t *wake_ns); /* true if it dropped one */
+bool clients_flush(struct daemon *daemon, int64_t *wake_ns); /* true if a client was dropped */
 bool clients_sleep(struct daemon *daemon);                   /* false if a ring has work */

@@ -38,7 +38,7 @@ const struct object_type buffer_type = {
     .announce = announce_buffer,
 };
 
-/* Idle slabs must never be the reason why a quota or a device seems full. */
+/* Frees idle slabs where they would otherwise make a quota or a device seem full. */
 static void make_room(struct worker *worker, uint64_t bytes)
 {
     const struct device *device = worker->runner.device;
@@ -47,7 +47,7 @@ static void make_room(struct worker *worker, uint64_t bytes)
 
     list_for_each (other, &worker->daemon->workers, struct worker, in_daemon)
         reserved += other->runner.device == device ? other->pool.reserved : 0;
-    crowded = reserved > device->info.memory_bytes / 10 * 9; /* contexts take some too */
+    crowded = reserved > device->info.memory_bytes / 10 * 9; /* contexts need memory too */
     list_for_each (other, &worker->daemon->workers, struct worker, in_daemon)
         if ((crowded && other->runner.device == device) ||
             (over_quota && other->runner.tenant == worker->runner.tenant))
@@ -107,7 +107,7 @@ static int pin_host_memory(struct buffer *buffer, const struct queue *queue,
         return fail(&request->why, -ERANGE, "the memfd has %ju bytes, and the buffer needs %ju",
                     (uintmax_t)size, (uintmax_t)buffer->bytes);
 
-    /* The descriptor keeps all of the file alive, so all of it is pinned and charged. */
+    /* The descriptor keeps the whole file alive, so the whole file is pinned and charged. */
     r = resource_new(queue, RESOURCE_HOST, request->fd, round_up(size, page),
                      &buffer->hosted.resource, &request->why);
     if (r == 0)

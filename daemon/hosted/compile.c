@@ -222,7 +222,9 @@ static int compile_launch(struct plan *plan, const struct kernel *kernel,
     return r < 0 ? fail_in(why, r, "kernel %s", text_quote(kernel->name).text) : 0;
 }
 
-/* Finds a launch's kernel, and gives its pointers and arguments their room at the program's end. */
+/*
+ * Finds a launch's kernel, and reserves room at the end of the plan for its pointers and arguments.
+ */
 static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
                           const struct kernel **kernel, struct program_step *out,
                           struct reason *why)

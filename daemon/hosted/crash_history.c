@@ -25,7 +25,7 @@ static unsigned crashes_of(const struct crash_record *record, uint64_t program)
     return counts ? record->crashes : 0;
 }
 
-/* The program's entry, or else the one to give it. */
+/* Returns the program's record, or else the oldest record, which the caller may replace. */
 static struct crash_record *entry_for(struct crash_history *crash_history, uint64_t program)
 {
     struct crash_record *stalest = crash_history->records;
@@ -39,7 +39,7 @@ static struct crash_record *entry_for(struct crash_history *crash_history, uint6
     return stalest;
 }
 
-/* One loss is one strike, however many of the program's queues were running. */
+/* One worker's death counts once against a program, however many of its queues were running. */
 static void count_crash(const struct client *client, int64_t lost_ns)
 {
     uint64_t program = program_of(client);
@@ -65,7 +65,7 @@ static bool has_overdue_job(const struct worker *worker)
     return false;
 }
 
-/* A fault does not say whose kernel it was, so all who were running share the suspicion. */
+/* A GPU fault does not identify its kernel, so it counts against every program that was running. */
 void crash_history_add(struct worker *worker, bool job_may_be_cause, struct reason *exit_reason)
 {
     bool overdue = has_overdue_job(worker), crashes = job_may_be_cause && !worker->owner;

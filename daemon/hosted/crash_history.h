@@ -1,7 +1,7 @@
 /*
- * Programs whose jobs were running when a worker was lost. One that keeps costing a shared worker
- * gets no more of it, and a worker of its own when it connects again. A program is its tenant and
- * its name, so that a restart does not clear it.
+ * Remembers which client programs had jobs running when a worker died. A client that keeps crashing
+ * a shared worker has its jobs refused, and gets a worker of its own when it connects again. A
+ * program is identified by its tenant and its name, so restarting it does not clear its record.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 struct client;
 struct worker;
 
-/* Starts zeroed. The stalest entry gives way. */
+/* This struct starts zeroed. */
 struct crash_history {
     struct crash_record {
         uint64_t program;
@@ -23,13 +23,13 @@ struct crash_history {
 };
 
 /*
- * Call before the lost worker's jobs fail. Adds who was running to its fate, and counts a strike
- * against them if a job can have been the cause.
+ * Call this before failing the dead worker's jobs. It appends the clients that were running to
+ * exit_reason, and counts a crash against them if a job may have been the cause.
  */
 void crash_history_add(struct worker *worker, bool job_may_be_cause, struct reason *exit_reason);
 
 bool crash_history_must_isolate(const struct client *client);
 
-/* Whether the client may still send jobs to that worker. */
+/* Refuses jobs for a shared worker from a client that has crashed such workers too often. */
 int crash_history_check(const struct client *client, const struct worker *worker,
                         struct reason *why);

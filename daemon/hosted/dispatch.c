@@ -66,7 +66,10 @@ static void send_grant(struct job *job)
     worker_send_command(worker_of(job->queue), &command, NULL, 0);
 }
 
-/* Other queues can change a job's grant without end, so none piles up for a stalled worker. */
+/*
+ * Other queues can change a job's grant any number of times. Once a worker's backlog is large, the
+ * changes are dropped, and dispatch_grants_anew() later sends only the current grants.
+ */
 static void update_grant(struct job *job)
 {
     struct worker_process *process = worker_of(job->queue)->process;
@@ -117,7 +120,7 @@ static void act(struct job *job, enum action action)
     }
 }
 
-/* A device's clock is known to a few microseconds, which must not put effects before causes. */
+/* GPU timestamps can be off by a few microseconds. Clamping keeps grant, start and end in order. */
 static struct span plausible(const struct job *job, struct span span)
 {
     span.start_ns = CLAMP(span.start_ns, job->scheduled.grant_ns, NEVER / 2);

@@ -1,4 +1,7 @@
-/* Between the arbiters and the workers: actions become commands, and events go back. */
+/*
+ * A worker as a runner. The arbiter's actions become commands to the worker, and the worker's
+ * events are passed back to the arbiter.
+ */
 #pragma once
 
 #include "daemon/hosted/worker.h"
@@ -11,14 +14,16 @@ request_handler hosted_queue_handle_open;
 /* As queue_find(), for requests that need a worker. Refuses a queue that was opened for leases. */
 int hosted_queue_find(struct request *request, uint64_t handle, struct queue **queue);
 
-/* For a worker that has caught up, after it fell too far behind to be sent each change. */
+/* Sends every job's current grant to a worker that has caught up with its backlog of commands. */
 void dispatch_grants_anew(struct worker *worker);
 
-/* -EPROTO if the event makes no sense. */
+/* Returns -EPROTO if the event is invalid. */
 int dispatch_event(struct worker *worker, const struct event *event, const char *text);
 
-/* Its process has ended: started jobs fail, and the others wait for the next process. */
+/*
+ * The worker's process has exited. Started jobs fail, and the other jobs wait for the next process.
+ */
 void dispatch_worker_lost(struct worker *worker, const struct reason *exit_reason);
 
-/* There will be no next process. */
+/* Fails all of the worker's jobs, because no new process will be started for them. */
 void dispatch_fail_waiting(struct worker *worker, const struct reason *why);

@@ -36,7 +36,10 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
     return 0;
 }
 
-/* Links it to those still pending. *doom is the outcome of one that already failed to run. */
+/*
+ * Links the job to its prerequisites that are still pending. If a prerequisite has already ended
+ * without running to its end, that prerequisite is stored in *failed_dependency.
+ */
 static int find_prerequisites(struct job *job, const Gpuarb__Job *terms,
                               struct failure *failed_dependency, struct reason *why)
 {
@@ -152,7 +155,9 @@ bool hosted_job_refuse(struct request *request, int error)
     if (!start && message->body_case != GPUARB__REQUEST__BODY_SUBMIT)
         return false;
 
-    /* With no number of its own, a receipt would be mistaken for another job's. */
+    /*
+     * If the job's number is missing or in use, the client would take a receipt for another job's.
+     */
     terms = start ? message->start->job : message->submit->job;
     if (job_check_number(client, terms, &unused) < 0)
         return false;

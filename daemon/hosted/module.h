@@ -1,4 +1,7 @@
-/* A client's kernels. The image goes to the worker unread: only a back end knows its format. */
+/*
+ * A module holds a client's kernels. The daemon passes the image to the worker without parsing it,
+ * because only the back end knows the format.
+ */
 #pragma once
 
 #include "daemon/connection/object.h"

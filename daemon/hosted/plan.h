@@ -1,4 +1,7 @@
-/* A job's checked steps, holding the objects that they use. A prepared job is one with a handle. */
+/*
+ * A plan is a job's steps after the daemon has checked them. It holds references to the buffers and
+ * modules that the steps use. A prepared job is a plan for which the client has a handle.
+ */
 #pragma once
 
 #include "daemon/link/program.h"
@@ -12,23 +15,26 @@ struct plan {
 
     struct program *packed; /* the steps, in the form that is sent to the worker */
     size_t packed_bytes;
-    const struct kernel **kernels; /* of each step that is a launch */
-    struct map uses;               /* objects, by handle */
+    const struct kernel **kernels; /* by step; NULL for a copy or a fill */
+    struct map uses;               /* buffers and modules, by handle */
     uint64_t charged_bytes;
-    struct note *note; /* of its steps, once a job has been recorded */
+    struct note *note; /* cached by plan_note() */
 
-    bool loaded;                /* by the worker's process */
-    uint64_t loaded_generation; /* if this is still the worker's */
+    bool loaded;                /* the plan has been sent to a process of the worker */
+    uint64_t loaded_generation; /* worker->generation at that time */
     bool suspect;
 };
 
 extern const struct object_type prepared_type;
 
-/* Returns a reference. */
+/* Checks the steps, and returns a reference to the new plan. */
 int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *steps, size_t count,
              struct plan **plan);
 
-/* Has the worker's process load it, unless it has. Fails if something that it uses was lost. */
+/*
+ * Sends the plan to the worker's current process, unless that process has it. Fails if a buffer or
+ * module that the plan uses was lost with an earlier process.
+ */
 int plan_load(struct plan *plan, struct reason *why);
 
 /*

@@ -11,7 +11,7 @@ enum {
     KERNEL_NAME_BYTES = 96,
 };
 
-/* Steps, with like neighbours counted as one run. */
+/* A run-length encoding of the steps: similar consecutive steps make one run. */
 struct step_runs {
     Gpuarb__StepRun runs[RUNS_MAX];
     size_t count;
@@ -53,7 +53,10 @@ static bool continues(const Gpuarb__StepRun *run, const Gpuarb__StepRun *step)
            llabs(step->took_ns - each_ns) <= each_ns / 8;
 }
 
-/* Where there is no more room, the step is averaged into the last run of its kind. */
+/*
+ * Returns the run to add the step to, or NULL if the step starts a new run. When the table is
+ * nearly full, the step is averaged into the last run of its kind.
+ */
 static Gpuarb__StepRun *run_for(struct step_runs *runs, const Gpuarb__StepRun *step)
 {
     if (runs->count && continues(&runs->runs[runs->count - 1], step))
@@ -105,7 +108,7 @@ static struct note *encode_steps(const struct plan *plan, const struct span *tim
     return note_encode(&message);
 }
 
-/* A program that submits its steps anew each time mostly sends the same ones. */
+/* Reuses the queue's last note if it is equal, since clients mostly submit the same steps again. */
 static struct note *share(struct note *note, struct note **last)
 {
     if (note && *last && note->size == (*last)->size &&

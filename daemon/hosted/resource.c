@@ -5,13 +5,13 @@
 
 #include "base/closer.h"
 
-/* Addresses are not reused until this many have gone by. They are only ever a wish. */
+/* Slab addresses wrap around after this many bytes. An address is only a hint to the driver. */
 #define ADDRESS_RANGE (4096 * GIB)
 
-/* Far from where drivers and libraries map things, so that a later process finds it free. */
+/* This is far from where drivers and libraries map memory, so a restarted worker finds it free. */
 #define FIRST_ADDRESS UINT64_C(0x500000000000)
 
-/* A module's image stays in the host's memory, as a pinned buffer does. */
+/* A module's image stays in host memory, so it is charged like a pinned buffer. */
 static enum quota quota_of(enum resource_kind kind)
 {
     return kind == RESOURCE_SLAB ? QUOTA_DEVICE_MEMORY : QUOTA_PINNED_MEMORY;
@@ -31,7 +31,7 @@ static struct resource *create(struct worker *worker, uint64_t id, enum resource
     return resource;
 }
 
-/* The built-in kernels come with the worker, and cost a tenant nothing. */
+/* The tenant is not charged for the table of built-in kernels. */
 static void forget_kernels(struct resource *resource)
 {
     if (resource->id != BUILTIN_MODULE)
@@ -140,11 +140,14 @@ void resources_shed_slabs(struct worker *worker, uint64_t keep_bytes)
         resource_drop(container_of(slab, struct resource, slab));
 }
 
-/* One at a time: the socket never fills, and a crash points at its cause. */
+/*
+ * Sends the next attach or detach. Only one is in flight at a time, so the socket never fills, and
+ * a crash of the worker can be attributed to a resource.
+ */
 void resources_send_op(struct worker *worker)
 {
     struct resource *resource = list_first(&worker->resource_ops, struct resource, in_resource_ops);
-    struct reason why = { "" }; /* if it has gone, the way that it went will be the reason */
+    struct reason why = { "" }; /* stays empty if the worker died; its exit gives the reason */
     struct order order;
     int r;
 
@@ -168,7 +171,10 @@ void resources_send_op(struct worker *worker)
     worker_watch(worker);
 }
 
-/* A table that is too large costs the module, once it has all been heard, but not the worker. */
+/*
+ * If the kernel table is too large, the module is refused once the worker has finished reporting
+ * its kernels. The worker is not killed.
+ */
 int resources_take_kernel(struct worker *worker, const struct report *report, size_t size)
 {
     struct worker_process *process = worker->process;
@@ -194,7 +200,7 @@ int resources_take_kernel(struct worker *worker, const struct report *report, si
     return 0;
 }
 
-/* The last waiter may take the resource with it. */
+/* Settling the last waiter may free the resource, so the waiters first move to a local list. */
 static void settle_waiters(struct resource *resource, int result, const struct reason *why)
 {
     struct list waiters;
@@ -226,7 +232,7 @@ static void refuse(struct resource *resource, int error, const struct reason *wh
         lose(resource, error, why);
 }
 
-/* A process has attached it for the first time. */
+/* Handles the first successful attach of a resource, by any of the worker's processes. */
 static void take_first_attach(struct resource *resource, const struct report *report,
                               struct packet_fds *fds)
 {
@@ -258,9 +264,10 @@ int resources_take_answer(struct worker *worker, const struct report *report,
     if (!resource)
         return -EPROTO;
     worker->resource_in_flight = NULL;
-    resource->attached = !resource->attached && result == 0; /* if it was, this was to detach it */
+    /* An operation on a resource that was already attached was a detach. */
+    resource->attached = !resource->attached && result == 0;
     resource->crashes = 0;
-    if (resource->dropped && resource->attached) /* it was dropped on the way */
+    if (resource->dropped && resource->attached) /* it was dropped while being attached */
         list_append(&worker->resource_ops, &resource->in_resource_ops);
     else if (resource->dropped)
         destroy(resource);
@@ -286,7 +293,7 @@ bool resources_restoring(struct worker *worker)
     return !worker->builtins->attached;
 }
 
-/* Losing one resource can free others, so no iterator is kept across it. */
+/* Losing one resource can free others, so this pops from the list and keeps no iterator. */
 static void lose_marked(struct list *to_lose, int error, const struct reason *why)
 {
     struct resource *resource;
@@ -301,8 +308,9 @@ static bool can_survive(const struct resource *resource)
 }
 
 /*
- * What a process was attaching may be what killed it, and must not kill one after another. A new
- * module is the likeliest cause; anything else gets a second chance.
+ * Decides whether to give up on the resource that a process was attaching when it died, so that the
+ * resource cannot kill one process after another. A new module is the likeliest cause and is given
+ * up at once. Any other resource gets a second try.
  */
 static bool blame(struct resource *resource)
 {

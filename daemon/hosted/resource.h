@@ -1,6 +1,6 @@
 /*
- * What a worker's process must attach: slabs of device memory, host buffers and modules. The daemon
- * keeps each one's descriptor, so that the next process can attach it again.
+ * A resource is what a worker's process must attach: a slab of device memory, a host buffer or a
+ * module. The daemon keeps each resource's descriptor, so a restarted worker can attach it again.
  */
 #pragma once
 
@@ -16,14 +16,14 @@ struct resource {
     int fd;
     uint64_t bytes;
     uint64_t address;
-    int32_t priority; /* of the queue that asked for it */
+    int32_t priority; /* of the queue that asked for the resource */
 
-    bool ever_attached; /* some process has attached it */
-    bool attached;      /* this one has */
-    bool lost;          /* none will again */
+    bool ever_attached; /* by any of the worker's processes */
+    bool attached;      /* by the current process */
+    bool lost;          /* the resource will never be attached again */
     bool dropped;
-    unsigned crashes;    /* in a row, of processes that were attaching it */
-    struct list waiters; /* objects, until it is proven */
+    unsigned crashes;    /* consecutive deaths of processes that were attaching the resource */
+    struct list waiters; /* objects that wait for the first attach */
 
     struct slab slab;
     struct kernel_table kernels;
@@ -43,15 +43,18 @@ int hosted_object_new(struct request *request, const struct object_type *type, s
 /* Settles the object once the worker has attached the resource, or has failed to. */
 void resource_await(struct resource *resource, struct object *object);
 
-/* Charges the tenant and has it attached. On success it owns fd, which is -1 for a slab. */
+/*
+ * Charges the tenant, and has the worker attach the new resource. On success the resource owns fd,
+ * which is -1 for a slab.
+ */
 int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uint64_t bytes,
                  struct resource **resource, struct reason *why);
 void resource_drop(struct resource *resource);
 
-/* Drops idle slabs until the pool reserves at most this much, or has no more. */
+/* Drops idle slabs until the pool reserves at most keep_bytes, or has no idle slab left. */
 void resources_shed_slabs(struct worker *worker, uint64_t keep_bytes);
 
-/* For the worker. */
+/* worker.c and worker_link.c call these. */
 int resources_init(struct worker *worker);
 void resources_destroy(struct worker *worker);
 void resources_send_op(struct worker *worker);

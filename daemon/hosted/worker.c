@@ -21,7 +21,7 @@
 
 enum {
     FAILED_STARTS_MAX = 5,
-    FEWEST_STREAMS = 2, /* so that one can be kept for the top level */
+    FEWEST_STREAMS = 2, /* one stream can then be kept for the highest priority */
 };
 
 static void on_timer(uv_timer_t *timer);
@@ -80,7 +80,7 @@ static void set_state(struct worker *worker, enum worker_state state)
         arbiter_suspend(&queue->scheduled, state != WORKER_READY);
 }
 
-/* Ending */
+/* Stopping a worker */
 
 static void on_timer_closed(uv_handle_t *timer)
 {
@@ -113,7 +113,7 @@ void worker_kill(struct worker *worker, const struct reason *why)
     child_kill(&worker->process->child);
 }
 
-/* No process is coming for what waits. The next demand tries again. */
+/* Fails the requests and jobs that wait for a process. A later worker_demand() tries again. */
 static void fail_waiters(struct worker *worker, const struct reason *why)
 {
     worker_ref(worker);
@@ -122,7 +122,7 @@ static void fail_waiters(struct worker *worker, const struct reason *why)
     worker_unref(worker);
 }
 
-/* It exits when its socket closes. */
+/* Stops the worker for good. Its process exits when it sees the end of its socket. */
 static void retire(struct worker *worker)
 {
     if (worker->retiring)
@@ -167,7 +167,7 @@ struct worker *worker_ref(struct worker *worker)
     return worker;
 }
 
-/* A context is slow to make, so a shared worker waits a while for the next client. */
+/* A GPU context is slow to create, so an unused shared worker waits a while for another client. */
 void worker_unref(struct worker *worker)
 {
     if (--worker->refs > 0)
@@ -217,7 +217,9 @@ static bool was_killed_by_another(const struct worker_process *process, int sign
     return !*process->exit_reason.text && (signal == SIGKILL || signal == SIGTERM);
 }
 
-/* A worker that has never been ready is not tried again, nor one that dies again and again. */
+/*
+ * The daemon gives up on a worker that has never been ready, or that has died too often in a row.
+ */
 static void restart_or_give_up(struct worker *worker, const struct reason *exit_reason)
 {
     bool too_many_failures = worker->failed_starts >= FAILED_STARTS_MAX;
@@ -250,7 +252,10 @@ static void on_process_exit(struct child *child, int64_t status, int signal)
         worker->failed_starts = 0;
     }
 
-    /* A client's resource in hand takes the blame instead, and will not be tried for ever. */
+    /*
+     * A death while attaching a client's resource counts against that resource instead; see
+     * blame().
+     */
     worker->failed_starts +=
         !worker->resource_in_flight || worker->resource_in_flight == worker->builtins;
     uv_timer_stop(&worker->timer);
@@ -261,7 +266,7 @@ static void on_process_exit(struct child *child, int64_t status, int signal)
     worker_unref(worker);
 }
 
-/* Starting */
+/* Starting a worker */
 
 static int open_link(struct worker *worker, struct reason *why)
 {
@@ -314,7 +319,10 @@ static void on_timer(uv_timer_t *timer)
     struct worker *worker = container_of(timer, struct worker, timer);
     struct reason why;
 
-    /* libuv runs timers just before it blocks, and what this queues must not wait for that. */
+    /*
+     * libuv runs timers just before it blocks. Stopping the loop lets the messages that are queued
+     * here be sent at once.
+     */
     uv_stop(timer->loop);
     if (worker->state == WORKER_READY && !worker->resource_in_flight) {
         if (worker->refs == 0)
@@ -359,7 +367,7 @@ void worker_check_ready(struct worker *worker)
     log_debug("worker %ju is ready", (uintmax_t)worker->id);
 }
 
-/* Workers that only wait for a client give way where hardware queues are short. */
+/* Stops the workers that no client uses, on a device whose hardware queues are scarce. */
 static void retire_idle_workers(struct daemon *daemon, const struct device *device)
 {
     list_for_each (worker, &daemon->workers, struct worker, in_daemon)

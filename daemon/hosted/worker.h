@@ -1,6 +1,7 @@
 /*
- * The daemon's side of a worker: a tenant's place on a device, which outlives the processes that
- * serve it. When one dies its started jobs fail, and the next one gets the resources and the rest.
+ * The daemon's side of a worker, which runs one tenant's jobs on one device. The struct outlives
+ * the worker's processes. When a process dies, its started jobs fail, and the next process gets the
+ * resources and the waiting jobs.
  */
 #pragma once
 
@@ -11,32 +12,32 @@
 
 enum worker_state {
     WORKER_DOWN,
-    WORKER_OPENING,   /* the process is making its context */
-    WORKER_RESTORING, /* and then attaching what jobs may need */
+    WORKER_OPENING,   /* the process is creating its GPU context */
+    WORKER_RESTORING, /* the process is attaching the resources that jobs may need */
     WORKER_READY,
-    WORKER_ENDING, /* it has been told to go, or killed */
+    WORKER_ENDING, /* the process has been killed or told to exit */
 };
 
-/* One process, and the ways to reach it. */
+/* One process of a worker, with its socket and rings. */
 struct worker_process {
     struct child child;
     struct worker *worker;
     struct ring_pair rings;
     struct outbox commands;
     bool grants_are_stale;
-    struct runner_settings settings; /* as it last heard them */
-    int64_t slice_ns;                /* likewise; -1 before it has heard of any */
+    struct runner_settings settings; /* as last sent */
+    int64_t slice_ns;                /* as last sent; -1 before the first */
     bool slice_unanswered;
     struct runner_counters counters;
-    struct reason exit_reason; /* why it is ending, if known */
+    struct reason exit_reason; /* empty unless the daemon killed the process */
     bool opened;
     int64_t ready_ns;
 
-    int64_t quiet_since_ns; /* it has had jobs, and said nothing; otherwise 0 */
-    bool pinged;            /* since which it is timed anew */
+    int64_t quiet_since_ns; /* since when the process has had jobs but sent no event; otherwise 0 */
+    bool pinged;            /* a ping is unanswered; quiet_since_ns is when it was sent */
     bool silent;
 
-    int refusal; /* the daemon's own, of the resource being attached */
+    int refusal; /* the daemon's own error for the module that is being attached, or 0 */
     struct reason why_refused;
 };
 
@@ -46,17 +47,17 @@ struct worker {
     struct list in_daemon;
     uint64_t id;
     unsigned refs;
-    struct client *owner; /* of an isolated worker */
+    struct client *owner; /* NULL unless the worker is isolated */
 
     enum worker_state state;
     struct worker_process *process;
     uint64_t generation; /* how many of its processes have ended */
-    uv_timer_t timer;    /* to restart it, retire it or kill it */
+    uv_timer_t timer;    /* for restarts, idle retirement and driver timeouts */
     int64_t back_off_ns;
     unsigned failed_starts; /* processes lost since a job last started */
     bool retiring;
 
-    struct map jobs; /* that its process has, by id */
+    struct map jobs; /* the jobs that the process has been sent, by id */
 
     struct list resources;
     struct list resource_ops; /* resources that the process has yet to attach or detach */
@@ -72,13 +73,13 @@ static inline struct worker *worker_of(const struct queue *queue)
     return container_of(queue->runner, struct worker, runner);
 }
 
-/* Returns a reference to the client's worker on that device. It starts on worker_demand(). */
+/* Returns a reference to the client's worker on the device. worker_demand() starts its process. */
 int worker_for(struct client *client, struct device *device, struct worker **found,
                struct reason *why);
 struct worker *worker_ref(struct worker *worker);
 void worker_unref(struct worker *worker);
 
-/* Something waits for it: starts a process if there is none and none is due. */
+/* Call this when a job or request needs the worker. Schedules a start if the worker is down. */
 void worker_demand(struct worker *worker);
 
 static inline bool worker_is_open(const struct worker *worker)
@@ -86,10 +87,14 @@ static inline bool worker_is_open(const struct worker *worker)
     return worker->state == WORKER_RESTORING || worker->state == WORKER_READY;
 }
 
-/* Call when a chore has been sent or answered: one that takes too long costs the process. */
+/*
+ * Call this after sending a resource operation, or receiving its answer. It sets the worker's timer
+ * to the driver timeout while an operation is in flight, or to the idle timeout if the worker is
+ * unused.
+ */
 void worker_watch(struct worker *worker);
 
-/* Its process has answered the order to open, or has attached a resource. */
+/* Call the first when the process answers ORDER_OPEN, and the second after a resource operation. */
 void worker_opened(struct worker *worker, int result, const struct reason *why);
 void worker_check_ready(struct worker *worker);
 
@@ -100,10 +105,10 @@ static inline bool worker_is_silent(const struct worker *worker)
     return worker->process && worker->process->silent;
 }
 
-/* Its part of the device's hardware queues. */
+/* The worker's share of the device's hardware queues. */
 unsigned worker_max_streams(const struct worker *worker);
 
-/* Adds to the warning if the device has too few of them to give each of its workers any. */
+/* Adds to the warning if the device has too few hardware queues for all of its workers. */
 void worker_warn_of_crowding(struct runner *runner, struct reason *warning);
 
 void workers_stop_all(struct daemon *daemon);

@@ -38,7 +38,7 @@ void worker_send_command(struct worker *worker, const struct command *command, c
         memcpy(packet + sizeof(*command), extra, extra_bytes);
 }
 
-/* The service thread sets the slice, since that takes the driver about a millisecond. */
+/* This order goes by socket to the service thread, because the driver takes about a millisecond. */
 static void send_slice(struct worker *worker)
 {
     struct worker_process *process = worker->process;
@@ -126,7 +126,10 @@ static void read_reports(struct worker *worker, size_t most)
             close_later(fds.fds[i]);
     }
 
-    /* It is on its way out. With no reason given, the way that it ends will be the reason. */
+    /*
+     * The process closed its socket and is exiting. An empty reason lets the exit status explain
+     * it.
+     */
     if (size < 0 && size != -EAGAIN && process->child.poll.data) {
         uv_poll_stop(&process->child.poll);
         if (!worker->retiring)
@@ -193,7 +196,7 @@ void worker_read_remaining(struct worker *worker)
     set_silent(worker, false);
 }
 
-/* The rings of a process that is ending are read once, when it has ended. */
+/* An ending process's rings are not polled. worker_read_remaining() reads them after its exit. */
 static bool is_linked(const struct worker *worker)
 {
     return has_rings(worker) && worker->state != WORKER_ENDING;
@@ -206,7 +209,9 @@ void workers_poll(struct daemon *daemon)
             read_events(worker, MESSAGES_PER_TURN);
 }
 
-/* It is asked for a sign of life first, so that a long kernel is not taken for silence. */
+/*
+ * A quiet worker is pinged before it counts as silent, since it may just be running a long kernel.
+ */
 static bool watch_for_silence(struct worker *worker, int64_t now, int64_t *wake_ns)
 {
     struct worker_process *process = worker->process;

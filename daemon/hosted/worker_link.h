@@ -1,6 +1,7 @@
 /*
- * Messages to and from a worker's process. A client's kernel runs in that process, and on the CPU
- * can write all over it, so what it says is checked: nonsense gets it killed.
+ * Messages to and from a worker's process. Clients' kernels run in that process, and on the CPU
+ * back end they can corrupt its memory. So every message is checked, and a malformed message gets
+ * the process killed.
  */
 #pragma once
 
@@ -9,15 +10,17 @@
 /* The callback for the process's socket. */
 void worker_on_reports(uv_poll_t *poll, int status, int events);
 
-/* Reads all that a process left behind. */
+/* Reads the events and reports that a process left behind when it exited. */
 void worker_read_remaining(struct worker *worker);
 
-/* Queues a command and the bytes that follow it. One that cannot be queued costs the process. */
+/*
+ * Queues a command and the bytes that follow it. Kills the process if there is no memory for that.
+ */
 void worker_send_command(struct worker *worker, const struct command *command, const void *extra,
                          size_t extra_bytes);
-void worker_send_settings(struct worker *worker); /* if they have changed */
+void worker_send_settings(struct worker *worker); /* sends only what has changed */
 
-/* For the loop. */
+/* The event loop calls these. */
 void workers_poll(struct daemon *daemon);
 bool workers_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns); /* true if it acted */
 void workers_flush(struct daemon *daemon);

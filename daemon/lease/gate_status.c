@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "proto/lease_page.h"
 
-/* The message, and all that it points to. */
+/* Storage for a GateStatus and everything that it points to. */
 struct gate_report {
     Gpuarb__GateStatus status;
     Gpuarb__Count launches[LAUNCH_KINDS], *launch_list[LAUNCH_KINDS];

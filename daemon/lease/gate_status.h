@@ -1,9 +1,11 @@
-/* What a process under the gate says of itself, copied out of its page and made safe to show. */
+/* Copies the gate's counters and warning out of a lease page, and makes their text safe to show. */
 #pragma once
 
 #include "daemon/lease/lease.h"
 
-/* In the request's arena. NULL if the gate has told nothing of the queue, or memory ran out. */
+/*
+ * Allocates in the request's arena. Returns NULL for a queue with no gate, or when out of memory.
+ */
 Gpuarb__GateStatus *gate_status_describe(const struct lease_queue *lease);
 
 /* How many launches of all kinds the gate has counted on the queue. */

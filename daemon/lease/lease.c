@@ -6,7 +6,7 @@
 #include "core/pacing/pacer.h"
 #include "proto/lease_page.h"
 
-/* However little of its budget is left, a lease is not metered more often. */
+/* A lease is metered no more often than this, however little of its budget is left. */
 #define SHORTEST_METERING_NS (200 * USEC)
 
 static bool due_before(const struct heap_node *a, const struct heap_node *b)
@@ -52,7 +52,7 @@ void lease_detach(struct queue *queue)
     set_due(lease, NEVER);
 }
 
-/* What it pays */
+/* Charging for GPU time */
 
 static void note_holding(struct lease_queue *lease, int64_t now)
 {
@@ -76,7 +76,7 @@ static void charge(struct job *job, struct usage usage, int64_t now)
     note_holding(lease, now);
 }
 
-/* Nobody knows what it did since its last report, so it pays for all of that time. */
+/* Charges all of the time since the job's last report, because its real use is unknown. */
 static void charge_until(struct job *job, int64_t until_ns, int64_t now)
 {
     int64_t began_ns = MAX(lease_of(job->queue)->reported_until_ns, job->span.start_ns);
@@ -92,7 +92,10 @@ static void charge_until(struct job *job, int64_t until_ns, int64_t now)
            now);
 }
 
-/* Otherwise a runner that reported little could keep the device from its peers for ever. */
+/*
+ * Charges for time in which the queue was granted but reported no use. Otherwise a program that
+ * reported little could keep the device from its peers for ever.
+ */
 static void charge_idleness(struct job *job, int64_t now)
 {
     struct lease_queue *lease = lease_of(job->queue);
@@ -103,7 +106,7 @@ static void charge_idleness(struct job *job, int64_t now)
     lease->idle_ns = 0;
 }
 
-/* The gate leaves uncontested work alone, and so has no use to report either. */
+/* An unstoppable job reports no use. Nor does an uncontested job, which the gate does not pace. */
 static bool reports_no_use(const struct arbiter_job *job)
 {
     return job->unstoppable || (job->grant.go && !job->grant.contested);
@@ -114,7 +117,10 @@ static bool runs_on_a_budget(const struct job *job)
     return job->scheduled.grant.go && job->scheduled.grant.budget_ns != NEVER;
 }
 
-/* A job that reports nothing must still drop to its plain priority as its budget runs out. */
+/*
+ * Polls a job that reports no use when its budget should run out, so that it loses its
+ * reservation's rank on time.
+ */
 static void watch_budget(struct job *job, int64_t now)
 {
     if (reports_no_use(&job->scheduled) && runs_on_a_budget(job))
@@ -122,7 +128,7 @@ static void watch_budget(struct job *job, int64_t now)
                       now + MAX(job->scheduled.grant.budget_ns, SHORTEST_METERING_NS));
 }
 
-/* What the runner says */
+/* Reports from the program */
 
 static void set_silent(struct lease_queue *lease, bool silent)
 {
@@ -158,7 +164,7 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
         return r;
     }
 
-    /* A gated job may have no timeout, so its peers must never have to wait for its end. */
+    /* An open-ended job may have no timeout, so its peers must never have to wait for its end. */
     (*job)->scheduled.unstoppable = !paced && !lease->link->open_ended;
     daemon_of(lease)->open_ended_jobs += lease->link->open_ended;
     lease->released_ns = (*job)->scheduled.release_ns;
@@ -215,12 +221,15 @@ static void finish(struct job *job, enum outcome outcome, struct span reported)
         span->start_ns = CLAMP(reported.start_ns, span->start_ns, now);
         span->end_ns = reported.end_ns ? CLAMP(reported.end_ns, span->start_ns, now) : now;
 
-        /* A gate's job that we end may have been held. One that it ends stops with its work. */
+        /*
+         * An open-ended job that the daemon ends may have been held since its last report, so that
+         * time is not charged. When the program ends a job, end_ns is when its work ended.
+         */
         if (reported.end_ns || !lease_of(job->queue)->link->open_ended ||
             reports_no_use(&job->scheduled))
             charge_until(job, span->end_ns, now);
     }
-    if (!runs_on_a_budget(job)) /* which is not spent on the time that messages take */
+    if (!runs_on_a_budget(job)) /* the latency of messages must not use up a budget */
         charge_idleness(job, now);
     if (outcome == OUTCOME_OK && span->end_ns > job->scheduled.deadline_ns)
         outcome = OUTCOME_LATE;
@@ -242,7 +251,7 @@ void lease_give_back(struct job *job, struct span reported)
         lease_ended(job, job->scheduled.started ? OUTCOME_OK : OUTCOME_CANCELLED, reported);
 }
 
-/* What the arbiter says */
+/* Actions of the arbiter */
 
 static void revoke_overdue(struct job *job)
 {
@@ -286,7 +295,7 @@ void lease_act(struct job *job, enum action action)
     }
 }
 
-/* Time */
+/* Heartbeats and periodic metering */
 
 static void watch(struct lease_queue *lease, int64_t now)
 {

@@ -1,6 +1,7 @@
 /*
- * Queues whose jobs run in their client's own context. The daemon cannot stop such a job. It can
- * only stop waiting for it: when its runner falls silent, or it is cancelled or out of time.
+ * A lease is a job that runs in its client's own GPU context. The daemon cannot stop such a job. It
+ * can only stop holding other jobs back for it, which it does when the program misses its
+ * heartbeats, or when the job is cancelled or times out.
  */
 #pragma once
 
@@ -46,11 +47,16 @@ struct lease_queue {
     int64_t heard_ns;
     bool silent;
 
-    int64_t released_ns;       /* its last job, or when it opened */
-    int64_t charged_until_ns;  /* what it has used would fill the time until then */
-    int64_t reported_until_ns; /* and reaches to this */
+    int64_t released_ns; /* the last job's release time, or when the queue opened */
+    /*
+     * The instant at which the use charged so far would end if it were laid end to end. It never
+     * passes the present, so a program cannot be charged more than the elapsed time.
+     */
+    int64_t charged_until_ns;
+    /* The end of the latest interval that has been reported or charged. */
+    int64_t reported_until_ns;
     int64_t holding_since_ns;
-    int64_t idle_ns; /* granted time, less use, that is not yet paid for */
+    int64_t idle_ns; /* time granted but not used, which has yet to be charged */
 };
 
 void leases_init(struct daemon *daemon);
@@ -64,7 +70,7 @@ static inline struct lease_queue *lease_of(struct queue *queue)
 /* Makes the next call of link->poll() happen no later than due_ns. */
 void lease_poll_by(struct lease_queue *lease, int64_t due_ns);
 
-/* What the runner says, any of which may be false. */
+/* These take the program's reports. The program is not trusted, so its times are clamped. */
 void lease_heard(struct lease_queue *lease, int64_t now);
 int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
                   struct reason *why);
@@ -75,14 +81,15 @@ void lease_ended(struct job *job, enum outcome outcome, struct span reported);
 /* Ends the job unless it has ended: as a success if it had started, or else as cancelled. */
 void lease_give_back(struct job *job, struct span reported);
 
-/* For a runner that cannot read its grant: starts the job if that admits a lease so long. */
+/* For a program that cannot see its grant. Starts the job if the grant admits unit_ns of work. */
 bool lease_try_to_start(struct job *job, int64_t unit_ns);
 
-/* NULL unless the queue has such a job, not yet ended. */
+/* Returns NULL unless the queue has a job with that number which has not ended. */
 struct job *lease_find(const struct lease_queue *lease, uint64_t number);
 
 /* These are the runner_ops of a program. */
 void lease_detach(struct queue *queue);
 void lease_act(struct job *job, enum action action);
 
-bool leases_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns); /* true if it acted */
+/* The event loop calls this to poll the queues that are due. Returns true if there were any. */
+bool leases_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns);

@@ -13,7 +13,10 @@
 enum {
     TENANT_RECORDS_PER_TURN = 64,
 
-    /* Each decision looks at these. Any other queue waits for the daemon's word. */
+    /*
+     * Every decision recomputes the pregrants, so their number is limited. The jobs of a queue that
+     * has no pregrant wait for a grant from the daemon.
+     */
     PREGRANTS_PER_DEVICE = 64,
 };
 
@@ -23,7 +26,7 @@ struct paged_queue {
     bool corrupt;
     int64_t active_ns, released_ns;
 
-    /* The truth, of which the page has copies. */
+    /* The daemon's own copies of values in the page, which the program could overwrite. */
     unsigned seqcount, read;
     uint64_t daemon_heartbeats, runner_heartbeats;
     struct grant_state grant_state;
@@ -34,7 +37,7 @@ static struct client *client_of(const struct paged_queue *paged)
     return paged->lease.queue.object.client;
 }
 
-/* To the runner */
+/* Writing to the page */
 
 static void post_later(struct paged_queue *paged)
 {
@@ -49,7 +52,7 @@ static void post(struct paged_queue *paged)
     list_remove(&paged->in_unposted);
     atomic_store_explicit(&page->seqcount, ++paged->seqcount, memory_order_relaxed);
     lease_words_store(page->grant_state, &paged->grant_state, sizeof(paged->grant_state));
-    atomic_store(&page->seqcount, ++paged->seqcount); /* before the flag is read */
+    atomic_store(&page->seqcount, ++paged->seqcount); /* ordered before the read of runner_asleep */
     if (lease_take_flag(&page->runner_asleep))
         futex_wake(&page->seqcount);
 }
@@ -99,7 +102,10 @@ static int32_t priority_of(const struct paged_queue *paged)
     return paged->lease.queue.terms.contract.priority;
 }
 
-/* It takes the place of the one longest unused that is no higher. */
+/*
+ * Lists the queue for pregrants. If the list is full, the queue replaces the least recently used
+ * queue whose priority is no higher, if there is one.
+ */
 static void seek_pregrant(struct paged_queue *paged)
 {
     struct device *device = paged->lease.queue.device;
@@ -144,7 +150,7 @@ void pages_flush(struct daemon *daemon)
         post(paged);
 }
 
-/* From the runner */
+/* Reading from the page */
 
 static int take_release(struct paged_queue *paged, const struct lease_record *record)
 {
@@ -187,7 +193,7 @@ static bool is_runners_outcome(uint32_t outcome)
     return outcome != OUTCOME_NONE && outcome != OUTCOME_LATE && outcome < OUTCOME_COUNT;
 }
 
-/* The runner may speak of a job that the daemon has ended meanwhile. */
+/* A record about a job that the daemon has already ended is ignored. */
 static int take_record(struct paged_queue *paged, const struct lease_record *record)
 {
     struct job *job = lease_find(&paged->lease, record->job);
@@ -238,7 +244,10 @@ static void start_polling(struct paged_queue *paged, int64_t now)
     }
 }
 
-/* Returns how many it read. It never drops the client, whose request may be in hand. */
+/*
+ * Returns how many records were read. This only marks a corrupt page and never drops the client,
+ * because the caller may be handling one of that client's requests.
+ */
 static unsigned read_records(struct paged_queue *paged, unsigned most)
 {
     unsigned waiting = unread(paged), count = 0;
@@ -268,7 +277,7 @@ static void take_kick(struct lease_queue *lease)
     start_polling((struct paged_queue *)lease, lease->heard_ns);
 }
 
-/* A request reads no more than an honest runner can have left in one page. */
+/* The limit bounds a request's cost: it reads no more records than one page can hold. */
 void pages_catch_up(struct client *client)
 {
     unsigned most = LEASE_RECORDS;
@@ -285,7 +294,7 @@ void pages_resume(struct client *client)
 
 static bool stop_polling(struct paged_queue *paged)
 {
-    atomic_store(&paged->lease.page->daemon_asleep, 1); /* before the position is read */
+    atomic_store(&paged->lease.page->daemon_asleep, 1); /* ordered before the read in unread() */
     if (!client_is_backlogged(client_of(paged)) && (unread(paged) || paged->corrupt))
         return false;
     list_remove(&paged->in_polled);
@@ -319,7 +328,7 @@ static void poll_page(struct paged_queue *paged, int64_t now)
         stop_polling(paged);
 }
 
-/* The first goes to the back, so that each of a tenant's pages has its turn to be first. */
+/* The list rotates in each turn, so that a tenant's pages share its limit on records fairly. */
 void pages_poll(struct daemon *daemon)
 {
     struct list *polled = &daemon->polled_pages, waiting;
@@ -352,10 +361,14 @@ static int64_t poll_heartbeats(struct lease_queue *lease, bool last_chance, int6
     struct paged_queue *paged = (struct paged_queue *)lease;
     uint64_t heartbeats;
 
-    if (!client_is_backlogged(client_of(paged))) /* or it would wait for answers that never come */
+    /*
+     * A backlogged client's page is not read. With heartbeats, its program would keep waiting for
+     * answers that do not come.
+     */
+    if (!client_is_backlogged(client_of(paged)))
         heartbeat(paged);
     if (last_chance)
-        atomic_store(&paged->lease.page->wants_heartbeat, 1); /* before the heartbeats are read */
+        atomic_store(&paged->lease.page->wants_heartbeat, 1); /* ordered before the next load */
     heartbeats = atomic_load(&paged->lease.page->runner_heartbeats);
     if (heartbeats != paged->runner_heartbeats)
         lease_heard(lease, now);
@@ -363,9 +376,9 @@ static int64_t poll_heartbeats(struct lease_queue *lease, bool last_chance, int6
     return NEVER;
 }
 
-/* Its life */
+/* Opening and closing */
 
-/* What the runner wrote before it closed the queue still counts. */
+/* Records that the program wrote before it closed the queue are still processed. */
 static void close_page(struct lease_queue *lease)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;

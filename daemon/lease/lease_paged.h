@@ -1,7 +1,7 @@
 /*
- * The daemon's side of lease pages. A page is read while its runner is busy, and after a kick; it
- * is written once in each turn of the loop that changed its grant_state. A runner that breaks the
- * page's rules loses its connection.
+ * The daemon's side of lease pages. A page is polled while its program is active, and after a
+ * Renew. Its grant_state is written at most once in each turn of the event loop. A program that
+ * writes invalid records loses its connection.
  */
 #pragma once
 
@@ -9,13 +9,13 @@
 
 request_handler paged_lease_handle_open;
 
-/* Before a request that may name a job which so far is only in one of the client's pages. */
+/* Reads the client's pages, before a request that may name a job whose release is still unread. */
 void pages_catch_up(struct client *client);
 
-/* Its pages were left unread while it had a backlog of replies. */
+/* Polls the client's pages again. They were left unread while the client was backlogged. */
 void pages_resume(struct client *client);
 
-/* For the loop. */
+/* The event loop calls these. */
 void pages_poll(struct daemon *daemon);
 void pages_flush(struct daemon *daemon);
-bool pages_sleep(struct daemon *daemon); /* false if one has records */
+bool pages_sleep(struct daemon *daemon); /* false if a page has unread records */

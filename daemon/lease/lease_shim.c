@@ -9,10 +9,10 @@ struct shim_queue {
     struct lease_queue lease;
     const struct shim *shim;
     struct shim_state state;
-    struct job *job; /* for the state's tickets, unless it has ended before them */
+    struct job *job; /* the lease for the tickets in state; NULL once the lease has ended */
     bool answered;
     int answer;
-    int64_t unit_ns; /* how long a lease takes */
+    int64_t unit_ns; /* an estimate of how long the next lease will take */
 };
 
 static void answer(struct shim_queue *queue, int result)
@@ -30,7 +30,7 @@ static void send_grant(struct lease_queue *lease, struct job *job)
         answer(queue, 0);
 }
 
-/* A holder whose lease is cancelled or out of time keeps its lock, but holds nobody back. */
+/* If a lease is cancelled or times out, its process keeps the lock but no longer blocks others. */
 static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct shim_queue *queue = (struct shim_queue *)lease;
@@ -108,7 +108,7 @@ static int begin(struct shim_queue *queue, struct reason *why)
         queue->job = job;
     if (r != -ESHUTDOWN)
         return r;
-    answer(queue, 0); /* as it will be once the daemon has gone */
+    answer(queue, 0); /* the daemon is stopping, and without a daemon all locks are free */
     return 0;
 }
 
@@ -132,7 +132,7 @@ int shim_lease_follow(struct client *client, uint64_t handle, const struct shim_
         wanted |= state->tickets[lock] != 0;
         kept |= state->tickets[lock] && state->tickets[lock] == queue->state.tickets[lock];
     }
-    /* A waiter with a new deadline joins the line anew. */
+    /* A waiter whose deadline has changed is queued again as a new job. */
     if (!kept || (!queue->answered && state->deadline_ns != queue->state.deadline_ns))
         end(queue);
     queue->state = *state;

@@ -6,10 +6,10 @@
 
 struct socket_queue {
     struct lease_queue lease;
-    struct job *waiting; /* its BeginLease is not yet answered */
+    struct job *waiting; /* the job whose BeginLease has not been answered, or NULL */
     uint64_t tag;
     int64_t give_up_ns;
-    int64_t unit_ns; /* how long a lease takes */
+    int64_t unit_ns; /* an estimate of how long the next lease will take */
 };
 
 static void send_grant(struct lease_queue *lease, struct job *job)
@@ -22,7 +22,7 @@ static void send_grant(struct lease_queue *lease, struct job *job)
     client_send_done(lease->queue.object.client, socket->tag);
 }
 
-/* One that was never granted ends in an error, and has no receipt. */
+/* A lease that was never granted has no receipt. Its BeginLease gets an error instead. */
 static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct socket_queue *socket = (struct socket_queue *)lease;
@@ -40,7 +40,7 @@ static void send_end(struct lease_queue *lease, struct job *job)
     client_send_error(lease->queue.object.client, socket->tag, r, &why);
 }
 
-/* While it waits, the client has nothing to prove. */
+/* A client that is waiting for its grant need not send heartbeats. */
 static int64_t poll_socket(struct lease_queue *lease, bool last_chance, int64_t now)
 {
     struct socket_queue *socket = (struct socket_queue *)lease;

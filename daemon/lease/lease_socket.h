@@ -1,4 +1,7 @@
-/* Leases over the socket alone: one at a time on each queue, and each waits for its answer. */
+/*
+ * Leases that use only the socket. A queue has one lease at a time, and the reply to BeginLease is
+ * the grant.
+ */
 #pragma once
 
 #include "daemon/sched/queue.h"

@@ -11,8 +11,8 @@ struct program_runner {
     struct runner runner;
     struct list in_device;
     unsigned refs;
-    uint64_t first_client;  /* stands for the process if that has no pid in our namespace */
-    struct client *control; /* or NULL */
+    uint64_t first_client;  /* identifies a process that has no pid in our namespace */
+    struct client *control; /* the gate's control connection, or NULL */
 };
 
 static struct program_runner *program_of(struct runner *runner)
@@ -141,7 +141,10 @@ void program_runner_lose_control(struct client *client)
     runner_unref(runner);
 }
 
-/* After an exec the new gate can be heard before the old one's connection is seen to close. */
+/*
+ * Replaces any earlier control connection, because after an exec the new gate's report can arrive
+ * before the daemon sees the old connection close.
+ */
 static int take_control(struct client *client, struct device *device, struct reason *why)
 {
     struct runner *runner = runner_for(client, device);

@@ -1,7 +1,7 @@
 /*
- * The runner of a program's own context: one process on one device. All of that process's leased
- * and gated queues share it. Under the gate the process also makes a control connection, over which
- * it is told its time slice, and says which slice it has.
+ * The runner of a program's own GPU context: one process on one device. All of that process's
+ * leased and gated queues share the runner. A gated process also opens a control connection, on
+ * which the daemon sends the wanted time slice and the gate reports the slice that it has set.
  */
 #pragma once
 
@@ -16,5 +16,8 @@ int program_runner_open_queue(struct request *request, const Gpuarb__Contract *c
 
 request_handler program_runner_handle_report;
 
-/* The client is being dropped. If it is a control connection, the gate restores the default. */
+/*
+ * Call this for a dropped client. If the client was a control connection, its runner's time slice
+ * can no longer be set, and the gate restores the default slice.
+ */
 void program_runner_lose_control(struct client *client);

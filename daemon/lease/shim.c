@@ -21,7 +21,7 @@ enum {
 
 struct shim_caller {
     struct client *client;
-    uint64_t queues[SHIM_LOCKS]; /* a handle for each place that it has wanted */
+    uint64_t queues[SHIM_LOCKS]; /* a queue's handle for each place that the process has used */
 };
 
 void shim_answer(const struct shim *shim, const __u64 tickets[SHIM_LOCKS], int result)
@@ -66,7 +66,7 @@ static int add_caller(struct shim *shim, const struct shim_state *state, struct 
     return 0;
 }
 
-/* An ioctl has no way to give the reason. */
+/* The reason is logged, because the process's ioctl can return only an errno. */
 static void refuse(struct shim *shim, const struct shim_state *state, int error,
                    const struct reason *why)
 {
@@ -74,7 +74,7 @@ static void refuse(struct shim *shim, const struct shim_state *state, int error,
     shim_answer(shim, state->tickets, error);
 }
 
-/* Returns whether it has any. */
+/* Clears the tickets of all other places. Returns whether any ticket remains. */
 static bool keep_tickets_for(const struct shim *shim, unsigned place, struct shim_state *state)
 {
     bool any = false;
@@ -137,7 +137,7 @@ static void on_states(uv_poll_t *handle, int status, int events)
     shim->daemon->active_ns = clock_now();
 }
 
-/* Takes the descriptor, which may be -1 with errno set. Returns it, or -1 likewise. */
+/* Takes ownership of fd, which may be -1 with errno set. Returns fd, or -1 with errno set. */
 static int start_polling(struct shim *shim, uv_poll_t *poll, int fd, uv_poll_cb on_readable)
 {
     int r = fd < 0 ? -errno : uv_poll_init(&shim->daemon->loop, poll, fd);
@@ -175,7 +175,7 @@ static void try_to_attach(struct shim *shim)
     }
 }
 
-/* The module may be loaded later, and udev makes its device ours a moment after that. */
+/* The module may be loaded after the daemon starts, and udev grants access a moment after that. */
 static void on_dev_change(uv_poll_t *handle, int status, int events)
 {
     struct shim *shim = container_of(handle, struct shim, dev_poll);
@@ -210,7 +210,10 @@ static int find_place(struct shim *shim, unsigned lock, struct reason *why)
     return 0;
 }
 
-/* A process that took two locks which overlap in part would wait for itself. */
+/*
+ * Locks with the same CUs share a place. Locks that overlap only in part are refused, because a
+ * process that took both would wait for itself.
+ */
 static int share_place(struct shim *shim, unsigned lock, struct reason *why)
 {
     const struct lock_target *place = &shim->places[lock];

@@ -1,6 +1,6 @@
 /*
- * The daemon's side of the kernel module. A process that takes its locks becomes a client, under
- * its own tenant, with no socket. Without the module this does nothing.
+ * The daemon's side of the kernel module. A process that takes the module's locks becomes a client
+ * of its own tenant, with no socket. Nothing here has any effect unless the module is loaded.
  */
 #pragma once
 
@@ -13,23 +13,23 @@ struct daemon;
 
 struct shim {
     struct daemon *daemon;
-    int control; /* -1 until it is attached */
+    int control; /* the module's control device; -1 until it is open */
     uv_poll_t poll;
-    int dev_watch; /* meanwhile: inotify, for the module's arrival */
+    int dev_watch; /* an inotify descriptor that waits for the control device to appear */
     uv_poll_t dev_poll;
 
     struct lock_target places[SHIM_LOCKS];
-    unsigned place_of[SHIM_LOCKS]; /* locks for the same CUs share the first one's place */
-    struct map callers;            /* by the module's id */
+    unsigned place_of[SHIM_LOCKS]; /* locks with the same CUs share the first such lock's place */
+    struct map callers;            /* by the module's id for the process */
 };
 
-/* Only the system's daemon attaches, or one whose configuration has "locks". */
+/* Serves the locks only on the system socket, or if the configuration has "locks". */
 int shim_open(struct shim *shim, struct daemon *daemon, const char *socket_path,
               struct reason *why);
 
-/* Whoever waits for a lock goes ahead. The struct must outlive the loop's next run. */
+/* Lets all waiting processes proceed. The struct must stay valid until the loop has run again. */
 void shim_close(struct shim *shim);
 
-/* Ends the waits for these tickets, where they are not 0. */
+/* Ends the wait of each ticket that is not 0, with this result. */
 void shim_answer(const struct shim *shim, const __u64 tickets[SHIM_LOCKS], int result);
 bool shim_is_running(const struct shim *shim, __u64 process);

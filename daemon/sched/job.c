@@ -30,7 +30,10 @@ void job_set_error(struct job *job, int error, const char *reason)
     job->reason = strdup(reason);
 }
 
-/* Admission took it on trust that no launch is longer than max_blocking, unless it is preempted. */
+/*
+ * Admission of reservations assumes that a launch which cannot be preempted is no longer than
+ * max_blocking. This warns, once for each queue, when a launch breaks that assumption.
+ */
 static void log_blocking(struct queue *queue, int64_t launch_ns)
 {
     const struct arbiter *arbiter = &queue->device->arbiter;
@@ -49,7 +52,7 @@ static void log_blocking(struct queue *queue, int64_t launch_ns)
 struct usage job_clamp_usage(const struct usage *reported, int64_t earliest_ns, int64_t now)
 {
     int64_t began = CLAMP(reported->began_ns, earliest_ns, now);
-    unsigned char drained; /* any byte may have come */
+    unsigned char drained; /* an untrusted bool may hold any byte */
 
     memcpy(&drained, &reported->drained, sizeof(drained));
     return (struct usage){

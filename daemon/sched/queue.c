@@ -116,7 +116,9 @@ int queue_amend(struct queue *queue, const struct terms *terms, struct reason *w
     return 0;
 }
 
-/* A deadline or a period says that the tail matters more than the neighbour does. */
+/*
+ * A queue with a deadline or a period wants low tail latency, so it never overlaps unless it asks.
+ */
 static bool may_overlap_unasked(const struct queue *queue)
 {
     const struct contract *contract = &queue->terms.contract;

@@ -1,4 +1,4 @@
-/* A queue: a contract that the daemon has accepted, and what has come of its jobs. */
+/* A queue is a contract that the daemon has accepted, with statistics about its jobs. */
 #pragma once
 
 #include "core/histogram.h"
@@ -14,12 +14,12 @@ struct queue {
     struct list in_runner;
     bool closed;
 
-    /* As it was asked for. */
+    /* What the client asked for. */
     char name[NAME_MAX_BYTES + 1];
     char device_name[NAME_MAX_BYTES + 1];
     struct terms terms;
 
-    bool launch_bound; /* as its gate last said */
+    bool launch_bound; /* the gate last reported that the program is limited by its launch rate */
     bool polled;
     struct list in_auto_polled;
     int64_t auto_polled_until_ns;
@@ -45,19 +45,21 @@ int queue_admit(struct queue *queue, struct runner *runner, struct reason *why);
 
 int queue_find(struct request *request, uint64_t handle, struct queue **queue);
 
-/* On a refusal nothing has changed. */
+/* Changes nothing if the new terms are refused. */
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);
 
-/* Allows overlap while the queue's program is bound by its launches, where its terms leave room. */
+/* Turns overlap on while the queue is launch_bound and its terms allow that, and off afterwards. */
 void queue_update_overlap(struct queue *queue);
 
 /* Counts a job that has ended, for the queue and for its tenant. */
 void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns);
 
-/* Its name, as far as this client may know it. */
+/*
+ * Returns the name of the queue with that id, or a placeholder if the client may not see the name.
+ */
 char *queue_name_for(const struct client *client, uint64_t id);
 
-/* A Granted, and what it points to outside the queue. */
+/* Storage for a Granted message and for the CU mask that it points to. */
 struct granted_report {
     Gpuarb__Granted message;
     Gpuarb__CuMask mask;

@@ -48,7 +48,9 @@ int64_t runners_dispatch(struct daemon *daemon)
     int64_t now = clock_now(), wake;
     bool acted;
 
-    /* A job's end can unblock one on a device that has been asked already. */
+    /*
+     * The end of a job can unblock a job on an earlier device, so this repeats until nothing acts.
+     */
     do {
         acted = false;
         wake = NEVER;

@@ -1,6 +1,6 @@
 /*
- * A runner stands for one GPU context, and for whoever launches work in it: a worker, or a program
- * that has its own context on that device. Every queue belongs to one.
+ * A runner stands for one GPU context and the process that launches work in it: either a worker, or
+ * a program that has its own context on the device. Every queue belongs to one runner.
  */
 #pragma once
 
@@ -45,21 +45,21 @@ struct runner_ops {
 
 struct runner {
     const struct runner_ops *ops;
-    struct tenant *tenant; /* its owner holds the reference */
+    struct tenant *tenant; /* a reference */
     struct device *device;
     struct list in_device;
     struct list queues;
     unsigned polled_queues;
     pid_t pid; /* 0 while no process has the context, or if the daemon cannot see that process */
     struct arbiter_context scheduled;
-    struct reason unsettable; /* why its time slice cannot be set, unless it can */
+    struct reason unsettable; /* why the time slice cannot be set, while it cannot */
 };
 
 void runner_init(struct runner *runner, const struct runner_ops *ops, struct tenant *tenant,
                  struct device *device, const char *unsettable);
 void runner_destroy(struct runner *runner);
 
-/* The runner has set its time slice and read it back; or it cannot, for this reason. */
+/* Call the first when the process has set its time slice, and the second when it cannot set it. */
 void runner_slice_applied(struct runner *runner, int64_t slice_ns);
 void runner_slice_unsettable(struct runner *runner, const char *reason);
 
@@ -67,5 +67,7 @@ void runner_slice_unsettable(struct runner *runner, const char *reason);
  */
 int64_t runners_dispatch(struct daemon *daemon);
 
-/* For status: why it has its time slice. The text is empty where its device has none. */
+/*
+ * Explains the runner's time slice for status. The text is empty if the device has no time slices.
+ */
 const char *runner_explain_slice(const struct runner *runner);

@@ -34,8 +34,9 @@ static bool is_managed(struct device *device, uint32_t pid)
 }
 
 /*
- * In a container the driver may give the host's pids. None then matches, so unmanaged processes can
- * only be counted. Whenever their use is unknown they are taken to be busy, which starves nobody.
+ * In a container the driver may report the host's pids. No pid then matches a runner, so unmanaged
+ * processes can only be counted. If their use of the GPU is unknown they are assumed to be busy,
+ * because that assumption starves no program.
  */
 static void take_survey(struct device *device, const struct survey *survey)
 {
@@ -129,14 +130,17 @@ static int start_helper(struct surveyor *surveyor, struct reason *why)
     return r < 0 ? fail(why, r, "cannot hear the process that asks NVML: %s", uv_strerror(r)) : 0;
 }
 
-/* An idle device is surveyed only to see a busy process stop, before urgent work comes again. */
+/*
+ * An idle device is surveyed only while an unmanaged process is busy, so that the daemon sees the
+ * process stop before urgent work next arrives.
+ */
 static bool needs_survey(const struct device *device)
 {
     return arbiter_wants_survey(&device->arbiter) &&
            (device->surveyed_use_ns != device->used_ns || device->arbiter.unmanaged.busy);
 }
 
-/* A helper that is stuck in the driver is asked nothing more until it has answered. */
+/* A helper may be stuck in the driver, so it is sent no new order until it has answered. */
 static void ask_helper(const struct daemon *daemon, struct survey_helper *helper)
 {
     if (helper->unanswered)

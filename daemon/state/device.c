@@ -70,7 +70,7 @@ static int probe(struct daemon *daemon, const char *backend, struct reason *why)
     return r < 0 ? fail_in(why, r, "%s", backend) : 0;
 }
 
-/* A GPU whose driver is broken is an error, never a reason to fall back on the CPU. */
+/* Falls back on the CPU only if there is no GPU. A GPU whose driver is broken is an error. */
 static int probe_all(struct daemon *daemon, struct reason *why)
 {
     static const char *const gpu_backends[] = { "hip", "cuda" };
@@ -157,7 +157,7 @@ void devices_check_rules(struct daemon *daemon)
                 log_warning("%s: %s", rules->list[i].label, why.text);
 }
 
-/* Keeps the devices that the configuration lists, in its order, and numbers them anew. */
+/* Keeps only the devices that the configuration lists, in the order of that list. */
 static int keep_configured(struct daemon *daemon, struct reason *why)
 {
     const struct config *config = daemon->config;

@@ -1,4 +1,6 @@
-/* The machine's devices. gpuarbd loads no driver, so short-lived workers find them. */
+/*
+ * The machine's devices. gpuarbd loads no GPU driver, so short-lived workers discover the devices.
+ */
 #pragma once
 
 #include "core/arbiter/arbiter.h"
@@ -13,24 +15,24 @@ struct device {
     struct arbiter arbiter;
     struct list runners;
     struct list programs;             /* those runners that are programs, and not workers */
-    int64_t used_ns, surveyed_use_ns; /* by all queues: so far, and as of the last survey */
+    int64_t used_ns, surveyed_use_ns; /* GPU time of all queues: now, and at the last survey */
 
-    struct list pregranted; /* paged queues that may have pregrants, longest unused first */
+    struct list pregranted; /* queues that may have pregrants, least recently used first */
     unsigned pregranted_count;
-    uint64_t pregrant_as_of; /* which decision */
+    uint64_t pregrant_as_of; /* arbiter.decisions when the pregrants were last computed */
 };
 
 int devices_discover(struct daemon *daemon, struct reason *why);
 
-/* By index or UUID. Empty text names the first. */
+/* Finds a device by index or UUID. An empty name gives the first device. */
 int device_find(struct daemon *daemon, const char *name, struct device **device,
                 struct reason *why);
 
-/* The same among those that the rule allows. */
+/* As device_find(), but only among the devices that the rule allows. */
 int device_find_allowed(struct daemon *daemon, const struct rule *rule, const char *name,
                         struct device **device, struct reason *why);
 
-/* Why gpuarbd sets no time slices on it, or NULL if it does. */
+/* Returns why gpuarbd sets no time slices on the device, or NULL if it does set them. */
 const char *device_explain_no_preemption(const struct device *device);
 
 /* Logs each device that a rule names and the daemon does not have. */

@@ -55,7 +55,7 @@ int outbox_flush(struct outbox *outbox, int socket, struct ring *ring)
             return SOCKET_FULL;
         if (r == -EAGAIN && ring_writer_sleep(ring, packet->size))
             return RING_FULL;
-        if (r == -EAGAIN) /* room came just then, unless the peer is playing with the ring */
+        if (r == -EAGAIN) /* room has just appeared, unless the peer corrupts the ring */
             r = ring_write(ring, packet->data, packet->size);
         if (r < 0)
             return r;

@@ -1,4 +1,4 @@
-/* Packets on their way to a client or a worker, in order, by socket or by ring. */
+/* A queue of packets for a client or a worker. They are sent in order, by socket or by ring. */
 #pragma once
 
 #include "base/list.h"
@@ -12,13 +12,13 @@ struct outbox {
 enum flush_result {
     FLUSHED,
     SOCKET_FULL,
-    RING_FULL, /* its reader will say when there is room */
+    RING_FULL, /* the ring's reader will send a kick when there is room */
 };
 
 void outbox_init(struct outbox *outbox);
 void outbox_clear(struct outbox *outbox);
 
-/* Room for the caller to write a packet in, or NULL. */
+/* Appends a packet of that size for the caller to fill in. Returns NULL when out of memory. */
 void *outbox_add(struct outbox *outbox, size_t size, bool by_ring);
 
 /* Returns an enum flush_result, or an error if the peer has gone or has damaged the ring. */

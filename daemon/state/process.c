@@ -9,7 +9,7 @@ enum {
     RESERVED_DESCRIPTORS = 32
 };
 
-/* A new descriptor gets the lowest free number, so a high one means that few are left. */
+/* A new descriptor gets the lowest free number, so a high number means that few are left. */
 bool process_fd_is_reserved(int fd)
 {
     struct rlimit limit;
@@ -51,7 +51,7 @@ int child_spawn(struct child *child, uv_loop_t *loop, struct reason *why)
         [STDERR_FILENO] = { UV_INHERIT_FD, .data.fd = STDERR_FILENO },
     };
     const uv_process_options_t options = {
-        .file = "/proc/self/exe", /* this very version, even after an upgrade */
+        .file = "/proc/self/exe", /* the running version, even after an upgrade */
         .args = arguments,
         .exit_cb = on_exit_of,
         .stdio = descriptors,
@@ -59,7 +59,10 @@ int child_spawn(struct child *child, uv_loop_t *loop, struct reason *why)
     };
     int ends[2] = { -1, -1 }, paired, r;
 
-    /* Without the socket uv_spawn() fails too, which leaves the handle in the one failed state. */
+    /*
+     * If socketpair() fails then uv_spawn() fails too, so both errors leave the handle in one
+     * state.
+     */
     paired = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
     descriptors[WORKER_SOCKET] = (uv_stdio_container_t){ UV_INHERIT_FD, .data.fd = ends[1] };
     child->handle.data = child;

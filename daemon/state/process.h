@@ -6,8 +6,10 @@
 #include "daemon/link/link.h"
 #include "proto/packet.h"
 
-/* A process that runs this executable as a worker. The owner sets the callbacks, and zeroes the
- * rest. */
+/*
+ * A process that runs this executable as a worker. The owner sets the callbacks, and leaves the
+ * other members zero.
+ */
 struct child {
     uv_process_t handle;
     uv_poll_t poll; /* poll.data points to the child once child_watch() has been called */
@@ -24,10 +26,10 @@ int child_spawn(struct child *child, uv_loop_t *loop, struct reason *why);
 int child_watch(struct child *child, uv_poll_cb on_readable);
 void child_kill(struct child *child);
 
-/* The last few descriptors are kept for starting workers: one of them must not be held for long. */
+/* The last few descriptors are reserved for starting workers. Close such a descriptor at once. */
 bool process_fd_is_reserved(int fd);
 
-/* Whether a packet's descriptors were lost, or must be given up, because there are too few. */
+/* Whether a packet's descriptors were lost, or must be closed, because too few are free. */
 bool process_fds_ran_out(const struct packet_fds *fds);
 
 #define OUT_OF_DESCRIPTORS "gpuarbd is out of descriptors"

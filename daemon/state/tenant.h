@@ -1,4 +1,7 @@
-/* Who trusts whom, and what they use. Charge before allocating; more connections buy nothing. */
+/*
+ * A tenant is a set of clients that trust each other. Quotas and shares belong to the tenant, so
+ * opening more connections gains a client nothing.
+ */
 #pragma once
 
 #include "daemon/state/stats.h"
@@ -8,14 +11,14 @@ struct tenant {
     struct list in_daemon;
     unsigned refs;
     char name[NAME_MAX_BYTES + 1];
-    const struct rule *rule; /* one that gives it its limits and share */
+    const struct rule *rule; /* supplies the tenant's limits, weight and cap */
     uint64_t used[QUOTA_COUNT];
     struct tenant_stats *stats;
 
     uint64_t turn;
-    int64_t turn_left_ns; /* for its requests, in that turn of the loop */
+    int64_t turn_left_ns; /* time left for the tenant's requests in that turn of the loop */
     uint64_t page_turn;
-    unsigned records_read;      /* from its lease pages, likewise */
+    unsigned records_read;      /* from the tenant's lease pages, in turn page_turn */
     struct list large_requests; /* the first is being decoded */
 
     struct arbiter_tenant on_device[];
@@ -28,7 +31,7 @@ void tenant_unref(struct tenant *tenant);
 
 uint64_t tenants_pending_jobs(const struct daemon *daemon);
 
-/* Takes the rule's limits, weight and cap, and borrows it until the next call. */
+/* Applies the rule's limits, weight and cap. The rule must stay valid until the next call. */
 void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count);
 
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);

@@ -6,12 +6,12 @@
  *     memfd REQUEST                  send it in a memfd
  *     raw BYTE...                    send these bytes as a packet
  *     record KIND FLAGS JOB WORD...  append to the newest lease page
- *     page OFFSET NUMBER             overwrite 32 bits of it
- *     ring OFFSET NUMBER             or of the rings
- *     sync                           wait until the daemon has read all that
+ *     page OFFSET NUMBER             overwrite 32 bits of that page
+ *     ring OFFSET NUMBER             overwrite 32 bits of the rings
+ *     sync                           wait until the daemon has read everything so far
  *     sleep MICROSECONDS             give jobs time to run
  *
- * However it is treated, the daemon must answer or hang up, and every reply must decode.
+ * Whatever the input, the daemon must answer or hang up, and every reply must decode.
  */
 #include <poll.h>
 #include <sys/mman.h>
@@ -37,15 +37,15 @@ enum {
 };
 
 struct client {
-    int socket; /* 0: not yet connected */
-    bool deaf;  /* it was dropped, or has spoilt its rings */
+    int socket;       /* 0: not yet connected */
+    bool unreachable; /* the daemon dropped the client, or the client corrupted its rings */
     uint64_t sent, answered;
     struct ring_pair rings;
     struct lease_page *page;
     uint64_t handles[SCRIPT_HANDLES];
     size_t handle_count;
     int64_t slept_ns;
-    bool refused; /* the request last answered */
+    bool refused; /* the last answer was an error */
 };
 
 static const char *socket_path;
@@ -99,7 +99,7 @@ static void await_answer(struct client *client)
     static uint8_t packet[PACKET_MAX];
     int64_t until = clock_now() + TIMEOUT_NS;
 
-    while (!client->deaf && client->answered != client->sent) {
+    while (!client->unreachable && client->answered != client->sent) {
         ssize_t size = client->rings.memory ? ring_read(&client->rings.in, packet) : -EAGAIN;
 
         if (size > 0 && ring_take_sleeping_writer(&client->rings.in))
@@ -109,13 +109,13 @@ static void await_answer(struct client *client)
         if (size > 0)
             take_reply(client, packet, (size_t)size);
         else if (size != -EAGAIN)
-            client->deaf = true;
+            client->unreachable = true;
         else if (!client->rings.memory || ring_reader_sleep(&client->rings.in))
             require(packet_wait(client->socket, POLLIN, until) == 0, "the daemon does not answer");
     }
 }
 
-/* The tag comes last, so that it is the one that counts. Takes the descriptor. */
+/* Appends the tag, which overrides any earlier tag in the request. Closes the descriptor. */
 static void send_request(struct client *client, size_t size, int fd)
 {
     size = (size_t)(put_field(request + size, 1, WIRE_VARINT, ++client->sent) - request);
@@ -124,13 +124,13 @@ static void send_request(struct client *client, size_t size, int fd)
         if (ring_take_sleeping_reader(&client->rings.out))
             kick(client);
     } else if (packet_send(client->socket, request, size, fd) < 0) {
-        client->deaf = true;
+        client->unreachable = true;
     }
     if (fd >= 0)
         close(fd);
 }
 
-/* An empty request is refused, but only after all that came before it. */
+/* An empty request is refused, but only after all earlier requests have been handled. */
 static void synchronise(struct client *client)
 {
     send_request(client, 0, -1);
@@ -146,7 +146,7 @@ static void attach_rings(struct client *client, size_t size)
     require(fd >= 0, "%s", why.text);
     send_request(client, size, fd);
     await_answer(client);
-    if (client->deaf || client->refused)
+    if (client->unreachable || client->refused)
         ring_pair_close(&rings);
     else
         client->rings = rings;
@@ -165,7 +165,7 @@ static int make_page(struct client *client)
     return fd;
 }
 
-/* Waits for the requests that give handles. Others pile up, as a real client's do. */
+/* Waits only for requests that return handles. The rest are pipelined, as by a real client. */
 static void send_with_descriptor(struct client *client, const Gpuarb__Request *message, size_t size)
 {
     struct reason why;
@@ -263,7 +263,7 @@ static void play_ring(struct client *client, struct script *script)
 {
     overwrite(client->rings.memory, 2 * sizeof(struct ring_shared), script);
     kick(client);
-    client->deaf |= client->rings.memory != NULL;
+    client->unreachable |= client->rings.memory != NULL;
 }
 
 static void play_sync(struct client *client, struct script *script)

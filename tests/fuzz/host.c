@@ -10,7 +10,7 @@
 #include "proto/packet.h"
 #include "tests/fuzz/fuzz.h"
 
-/* Small, so that inputs reach the limits and none keeps a worker busy. */
+/* The limits are small, so that inputs can reach them and no input keeps a worker busy. */
 static const char config[] =
     "{\"backend\": \"cpu\", \"log_level\": \"error\", \"max_timeout\": \"200ms\","
     " \"flight_recorder\": \"64KiB\", \"cpu\": {\"devices\": 2, \"cus\": 4, \"memory\": \"64MiB\"},"
@@ -29,7 +29,7 @@ void __real_cpu_task_run(const struct cpu_task *task, struct block_range *range,
 void __wrap_cpu_task_run(const struct cpu_task *task, struct block_range *range,
                          const struct block_context *context);
 
-/* A kernel may fault by design, so none runs. Copies and fills do: the daemon vouches for them. */
+/* Kernels are skipped, since they may fault. Copies and fills run, since the daemon checks them. */
 void __wrap_cpu_task_run(const struct cpu_task *task, struct block_range *range,
                          const struct block_context *context)
 {
@@ -39,7 +39,7 @@ void __wrap_cpu_task_run(const struct cpu_task *task, struct block_range *range,
         __real_cpu_task_run(task, range, context);
 }
 
-/* The checker cannot see pointers in the flight recorder's mapping, so it waits for the end. */
+/* The leak checker cannot see pointers in the recorder's mapping, so it runs only at the end. */
 int __lsan_is_turned_off(void)
 {
     return serving;
@@ -54,7 +54,7 @@ static void *serve(void *unused)
     return unused;
 }
 
-/* Before the leak checker looks. */
+/* Stops the daemon at exit, before the leak checker runs. */
 static void stop(void)
 {
     pthread_kill(thread, SIGINT);

@@ -1,5 +1,6 @@
 /* A real gpuarbd in a thread of the fuzzer, with real workers on the CPU back end. */
 #pragma once
 
-/* Returns its private socket. In a worker, which is this program again, it never returns. */
+/* Returns the daemon's socket path. A worker runs this same program, and never returns from here.
+ */
 const char *host_daemon(int argc, char **argv);

@@ -15,11 +15,11 @@ enum {
 };
 
 struct script {
-    char *rest; /* of the line, which is cut into words in place */
+    char *rest; /* the rest of the line, which is cut into words in place */
     const uint64_t *handles;
 };
 
-/* Empty at the end of the line. */
+/* Returns the next word, which is empty at the end of the line. */
 char *script_word(struct script *script);
 uint64_t script_number(struct script *script);
 

@@ -3,8 +3,8 @@
 
 enum {
     JOB_COUNT = 30000,
-    SURELY_KEPT = 1000, /* job numbers back from the latest */
-    DISORDER = 50,      /* how far from the order of their numbers jobs end */
+    SURELY_KEPT = 1000, /* this many of the latest job numbers must be remembered */
+    DISORDER = 50,      /* jobs end up to this many places out of the order of their numbers */
 };
 
 TEST(a_job_that_is_not_among_the_failures_ran)

@@ -29,7 +29,7 @@ static struct packet describe(const char *name)
     return packet;
 }
 
-/* The name goes without its NUL. */
+/* As in a worker's report, the name has no terminating NUL. */
 static int add(struct kernel_table *table, struct packet packet)
 {
     return kernel_table_add(table, &packet.report,
