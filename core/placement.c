@@ -1,5 +1,7 @@
 #include "core/placement.h"
 
+#include "core/invariant.h"
+
 void cu_usage_add(struct cu_usage *usage, const struct cu_set *set)
 {
     cu_set_for_each (cu, set)
@@ -8,8 +10,10 @@ void cu_usage_add(struct cu_usage *usage, const struct cu_set *set)
 
 void cu_usage_remove(struct cu_usage *usage, const struct cu_set *set)
 {
-    cu_set_for_each (cu, set)
+    cu_set_for_each (cu, set) {
+        INVARIANT(usage->queues[cu] > 0);
         usage->queues[cu]--;
+    }
 }
 
 static int check_has_masks(const struct cu_layout *layout, unsigned count, struct reason *why)
@@ -176,6 +180,7 @@ int place_count(const struct cu_layout *layout, const struct cu_usage *usage,
     rounded = MIN((unsigned)round_up(count, step), available);
     *placed = layout->engines ? spread_over_engines(layout, usage, within, rounded)
                               : least_used_run(layout, usage, within, rounded);
+    INVARIANT(cu_set_count(placed) >= count && cu_set_count(placed) <= available);
     if (is_lopsided(layout, placed))
         warn_lopsided(layout, placed, why);
     else if (cu_set_count(placed) != rounded)

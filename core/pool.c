@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "core/invariant.h"
+
 static bool is_small(uint64_t bytes)
 {
     return round_up(bytes, POOL_ALIGNMENT) < POOL_SHARED_SLAB_BYTES / 2;
@@ -75,6 +77,7 @@ int pool_take(struct pool *pool, uint64_t bytes, struct extent **extent)
     list_remove(&found->slab->in_idle);
     found->slab->used += bytes;
     pool->used += bytes;
+    INVARIANT(found->slab->used <= found->slab->bytes && pool->used <= pool->reserved);
     *extent = found;
     return 0;
 }
@@ -84,6 +87,8 @@ static void absorb_if_free(struct extent *extent, struct list *link)
     struct extent *other = list_at(&extent->slab->extents, link, struct extent, in_slab);
 
     if (other && !other->taken) {
+        INVARIANT(other->offset + other->bytes == extent->offset ||
+                  extent->offset + extent->bytes == other->offset);
         extent->offset = MIN(extent->offset, other->offset);
         extent->bytes += other->bytes;
         delete_extent(other);
@@ -102,6 +107,7 @@ void pool_give_back(struct pool *pool, struct extent *extent)
 {
     struct slab *slab = extent->slab;
 
+    INVARIANT(extent->taken && extent->bytes <= slab->used);
     slab->used -= extent->bytes;
     if (!slab->retired)
         pool->used -= extent->bytes;
@@ -133,6 +139,7 @@ void pool_retire_slab(struct pool *pool, struct slab *slab)
 {
     if (slab->retired)
         return;
+    INVARIANT(slab->bytes <= pool->reserved && slab->used <= pool->used);
     slab->retired = true;
     pool->reserved -= slab->bytes;
     pool->used -= slab->used;
@@ -145,6 +152,7 @@ struct slab *pool_shed_slab(struct pool *pool, uint64_t keep_bytes)
 
     if (!slab || (!slab->retired && pool->reserved <= keep_bytes))
         return NULL;
+    INVARIANT(slab->used == 0 && slab->extents.next == slab->extents.prev);
     pool_retire_slab(pool, slab);
     list_remove(&slab->in_idle);
     delete_extent(container_of(slab->extents.next, struct extent, in_slab));

@@ -149,6 +149,7 @@ static void take_terms(struct arbiter_queue *queue)
 
 static void give_terms_back(struct arbiter_queue *queue)
 {
+    INVARIANT(!queue->closed && list_linked(&queue->in_context));
     note_change(queue);
     count_max_priority(queue->arbiter, queue->max_priority, -1);
     queue->arbiter->overlapping_at[queue->base_priority - PRIORITY_MIN] -= queue->contract.overlap;
@@ -237,6 +238,7 @@ void arbiter_close_queue(struct arbiter_queue *queue)
 
 void arbiter_remove_queue(struct arbiter_queue *queue)
 {
+    INVARIANT(queue->closed && list_empty(&queue->jobs) && !queue->granted);
     leave_line(queue);
     leave_share(queue);
     heap_remove(&queue->arbiter->alarms, &queue->in_alarms);

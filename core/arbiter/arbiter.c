@@ -98,6 +98,7 @@ void withdraw_grant(struct arbiter_job *job)
     list_remove(&job->in_draining);
     if (!job->grant.go)
         return;
+    INVARIANT(job->queue->granted > 0 && list_linked(&job->in_granted));
     job->grant.go = job->leading = false;
     job->queue->granted--;
     list_remove(&job->in_granted);
@@ -166,6 +167,7 @@ static void settle_dependants(struct arbiter_job *job)
         struct arbiter_job *dependant = edge->dependant;
 
         heap_remove(&job->dependants, &edge->in_dependants);
+        INVARIANT(edge->prerequisite == job && dependant->unmet > 0);
         edge->prerequisite = NULL;
         if (ran_to_end(job->outcome)) {
             dependant->unmet--;

@@ -66,6 +66,7 @@ int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
             .begun = true,
             .began_ns = MAX(renews_at(queue), now - queue->contract.period_ns / 8),
         };
+    INVARIANT(reservation->used_ns >= 0 && budget_left(queue) >= -EXCESS_MAX_NS);
     reservation->open = budget_left(queue) > 0;
     queue->overruns += was_open && !reservation->open;
     return renews_at(queue);

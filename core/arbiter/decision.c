@@ -65,6 +65,7 @@ void start_draining(struct arbiter_job *job, int64_t now)
 {
     struct arbiter *arbiter = job->queue->arbiter;
 
+    INVARIANT(!job->grant.go && !list_linked(&job->in_draining));
     job->drain_expired = false;
     job->drain_by_ns = now + handover_timeout(arbiter);
     list_append(&arbiter->draining, &job->in_draining);
@@ -381,4 +382,6 @@ void decide(struct arbiter *arbiter, int64_t now)
     arbiter->wake_ns = next_wake(arbiter, now);
     arbiter->decided_ns = now;
     arbiter->undecided = false;
+    if (CHECK_INVARIANTS)
+        invariants_check(arbiter);
 }

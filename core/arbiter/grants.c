@@ -11,6 +11,7 @@ void count_max_priority(struct arbiter *arbiter, int32_t max_priority, int chang
 {
     unsigned top_level = arbiter->settings.priority_levels - 1, below = 0;
 
+    INVARIANT(change > 0 || arbiter->queues_at[max_priority - PRIORITY_MIN] > 0);
     arbiter->queues_at[max_priority - PRIORITY_MIN] += (uint32_t)change;
     arbiter->top_priority = PRIORITY_MIN;
     for (int i = 0; i < PRIORITY_COUNT; i++) {

@@ -198,6 +198,10 @@ void decide(struct arbiter *arbiter, int64_t now);
 bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *job);
 void start_draining(struct arbiter_job *job, int64_t now);
 
+/* invariants.c */
+
+void invariants_check(const struct arbiter *arbiter);
+
 /* pregrant.c: starting unasked */
 
 enum {

@@ -21,6 +21,7 @@ void hold_cus(struct arbiter_queue *queue)
 
     cu_usage_add(&arbiter->cu_usage, &queue->cus);
     if (is_partition(queue)) {
+        INVARIANT(!cu_set_intersects(&arbiter->partitioned, &queue->cus));
         cu_set_join(&arbiter->partitioned, &queue->cus);
         arbiter->cu_epoch++;
     }

@@ -129,6 +129,7 @@ void leave_line(struct arbiter_queue *queue)
 {
     if (!queue->listed_in)
         return;
+    INVARIANT(heap_holds(queue->listed_in, &queue->member.node));
     heap_remove(queue->listed_in, &queue->member.node);
     queue->listed_in = NULL;
     if (queue->listed_under)
@@ -163,6 +164,7 @@ void leave_share(struct arbiter_queue *queue)
 
     if (!share || !queue->awake)
         return;
+    INVARIANT(share->awake > 0 && !queue->listed_in);
     queue->awake = false;
     fair_sleep(&share->by_weight, &queue->member, queue->contract.weight);
     if (--share->awake == 0)

@@ -62,6 +62,7 @@ void arbiter_remove_context(struct arbiter_context *context)
 {
     struct arbiter *arbiter = context->arbiter;
 
+    INVARIANT(list_empty(&context->queues) && arbiter->settable_contexts >= context->settable);
     arbiter->settable_contexts -= context->settable;
     list_remove(&context->in_reconfigured);
     list_remove(&context->in_arbiter);
@@ -96,6 +97,7 @@ void context_reconfigure(struct arbiter_context *context, struct context_setting
         wanted.preload_ns == context->wanted.preload_ns &&
         wanted.preempts == context->wanted.preempts)
         return;
+    INVARIANT(!wanted.slice_ns || wanted.slice_ns >= SHORTEST_SLICE_NS);
     context->wanted = wanted;
     list_move_to_end(&context->arbiter->reconfigured, &context->in_reconfigured);
 }

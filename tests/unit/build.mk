@@ -1,4 +1,4 @@
-$(BUILD)/tests/unit-arbiter $(BUILD)/tests/unit-arbiter_textbook: \
+$(BUILD)/tests/unit-arbiter $(BUILD)/tests/unit-arbiter_textbook $(BUILD)/tests/unit-invariants: \
 	$(call objects,tests/unit/arbiter/timeline.c)
 $(BUILD)/tests/unit-arbiter_properties: $(call objects,tests/unit/arbiter/model.c)
 
