@@ -47,7 +47,7 @@ struct grant {
     struct cu_set cus;
 };
 
-bool same_grant(const struct grant *a, const struct grant *b);
+bool grant_equal(const struct grant *a, const struct grant *b);
 
 /*
  * Device time that a job has had since its runner last said. A runner reports when there is

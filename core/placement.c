@@ -35,7 +35,7 @@ static unsigned dies_of(const struct cu_layout *layout)
 }
 
 /* How many evenly spread CUs would be as fast as this set. 0 if it leaves out a die. */
-static unsigned pace_of(const struct cu_layout *layout, const struct cu_set *set)
+static unsigned effective_cus(const struct cu_layout *layout, const struct cu_set *set)
 {
     unsigned in_engine[CU_MAX] = { 0 }, dies = dies_of(layout), slowest = CU_MAX;
 
@@ -59,15 +59,15 @@ static bool is_lopsided(const struct cu_layout *layout, const struct cu_set *set
 {
     unsigned count = cu_set_count(set);
 
-    return layout->engines && count < layout->count && 4 * pace_of(layout, set) < 3 * count;
+    return layout->engines && count < layout->count && 4 * effective_cus(layout, set) < 3 * count;
 }
 
 static void warn_lopsided(const struct cu_layout *layout, const struct cu_set *set,
                           struct reason *why)
 {
-    unsigned pace = pace_of(layout, set);
+    unsigned effective = effective_cus(layout, set);
 
-    if (pace == 0)
+    if (effective == 0)
         reason_set(why,
                    "the CU mask is lopsided: it has no CU on some of the device's %u dies, where "
                    "work may then hang or go unconfined; ask for a count instead",
@@ -76,7 +76,7 @@ static void warn_lopsided(const struct cu_layout *layout, const struct cu_set *s
         reason_set(why,
                    "the CU mask is lopsided: the shader engine with the fewest CUs sets the pace, "
                    "so its %u CUs are as fast as %u; ask for a count instead",
-                   cu_set_count(set), pace);
+                   cu_set_count(set), effective);
 }
 
 static struct cu_set least_used_run(const struct cu_layout *layout, const struct cu_usage *usage,
@@ -163,9 +163,9 @@ static struct cu_set spread_over_engines(const struct cu_layout *layout,
     return is_lopsided(layout, &whole_rows) ? exact : whole_rows;
 }
 
-int place_count(const struct cu_layout *layout, const struct cu_usage *usage,
-                const struct cu_set *within, unsigned count, struct cu_set *placed,
-                struct reason *why)
+int placement_by_count(const struct cu_layout *layout, const struct cu_usage *usage,
+                       const struct cu_set *within, unsigned count, struct cu_set *placed,
+                       struct reason *why)
 {
     unsigned available = cu_set_count(within), step = granule_of(layout) * dies_of(layout), rounded;
     int r;
@@ -192,7 +192,8 @@ int place_count(const struct cu_layout *layout, const struct cu_usage *usage,
     return 0;
 }
 
-int check_mask(const struct cu_layout *layout, const struct cu_set *mask, struct reason *why)
+int placement_check_mask(const struct cu_layout *layout, const struct cu_set *mask,
+                         struct reason *why)
 {
     unsigned beyond = cu_set_next(mask, layout->count), granule = granule_of(layout);
     int r;

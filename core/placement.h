@@ -31,7 +31,8 @@ void cu_usage_remove(struct cu_usage *usage, const struct cu_set *set);
  * it is lopsided: if it leaves out a die, or runs at less than three quarters of the pace of its
  * count.
  */
-int place_count(const struct cu_layout *layout, const struct cu_usage *usage,
-                const struct cu_set *within, unsigned count, struct cu_set *placed,
-                struct reason *why);
-int check_mask(const struct cu_layout *layout, const struct cu_set *mask, struct reason *why);
+int placement_by_count(const struct cu_layout *layout, const struct cu_usage *usage,
+                       const struct cu_set *within, unsigned count, struct cu_set *placed,
+                       struct reason *why);
+int placement_check_mask(const struct cu_layout *layout, const struct cu_set *mask,
+                         struct reason *why);

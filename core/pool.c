@@ -96,7 +96,7 @@ static void absorb_if_free(struct extent *extent, struct list *link)
 }
 
 /* Retired slabs go to the front, to be shed whatever the threshold. */
-static void file_if_idle(struct pool *pool, struct slab *slab)
+static void update_idle_list(struct pool *pool, struct slab *slab)
 {
     list_remove(&slab->in_idle);
     if (slab->used == 0)
@@ -115,7 +115,7 @@ void pool_give_back(struct pool *pool, struct extent *extent)
     list_append(&pool->free, &extent->in_free);
     absorb_if_free(extent, extent->in_slab.prev);
     absorb_if_free(extent, extent->in_slab.next);
-    file_if_idle(pool, slab);
+    update_idle_list(pool, slab);
 }
 
 uint64_t pool_slab_bytes(uint64_t buffer_bytes)
@@ -131,7 +131,7 @@ int pool_add_slab(struct pool *pool, struct slab *slab, uint64_t bytes, uint64_t
     if (add_free_extent(pool, slab, &slab->extents, 0, bytes) < 0)
         return -ENOMEM;
     pool->reserved += bytes;
-    file_if_idle(pool, slab);
+    update_idle_list(pool, slab);
     return 0;
 }
 
@@ -143,7 +143,7 @@ void pool_retire_slab(struct pool *pool, struct slab *slab)
     slab->retired = true;
     pool->reserved -= slab->bytes;
     pool->used -= slab->used;
-    file_if_idle(pool, slab);
+    update_idle_list(pool, slab);
 }
 
 struct slab *pool_shed_slab(struct pool *pool, uint64_t keep_bytes)

@@ -20,7 +20,7 @@ static int64_t density_of(const struct contract *contract)
 /* A context that opens later may not be preemptible, so one launch is always allowed for. */
 static int64_t longest_blocking(const struct arbiter *arbiter)
 {
-    bool preempts = arbiter->settings.has_time_slices && preemption_is_on(arbiter);
+    bool preempts = arbiter->settings.has_time_slices && timeslices_enabled(arbiter);
 
     return MAX(arbiter->settings.max_blocking_ns, preempts ? PREEMPTION_NS : 0);
 }
@@ -96,9 +96,9 @@ static bool same_cu_terms(const struct contract *a, const struct contract *b)
 }
 
 /* With the queue's present terms, if it has any, given back. */
-static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queue,
-                 const struct contract *contract, bool keeps_cus, struct cu_set *cus,
-                 struct reason *why)
+static int admission_check(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                           const struct contract *contract, bool keeps_cus, struct cu_set *cus,
+                           struct reason *why)
 {
     const struct policy *policy = arbiter->settings.policy;
     const char *ignored = policy->warning ? policy->warning(contract) : NULL;
@@ -111,13 +111,13 @@ static int admit(const struct arbiter *arbiter, const struct arbiter_queue *queu
     why->text[0] = '\0';
     *cus = queue->cus;
     if (!keeps_cus)
-        r = place_queue(arbiter, queue, contract, cus, why);
+        r = partition_place_queue(arbiter, queue, contract, cus, why);
     if (r == 0 && ignored)
         reason_set(why, "%s", ignored);
     return r;
 }
 
-static void file_reservation(struct arbiter_queue *queue)
+static void insert_reservation(struct arbiter_queue *queue)
 {
     struct list *reservations = &queue->arbiter->reservations, *position = reservations;
 
@@ -137,42 +137,42 @@ static void take_terms(struct arbiter_queue *queue)
     queue->max_priority = queue->base_priority = ranking_base_priority(queue);
     list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
         queue->max_priority = MAX(queue->max_priority, job->base_rank.priority);
-    count_max_priority(arbiter, queue->max_priority, +1);
+    grants_count_priority(arbiter, queue->max_priority, +1);
     arbiter->overlapping_at[queue->base_priority - PRIORITY_MIN] += queue->contract.overlap;
     list_append(&queue->context->queues, &queue->in_context);
-    hold_cus(queue);
+    partition_claim_cus(queue);
     if (queue->contract.period_ns && arbiter->settings.policy->reserves_time)
         list_append(&arbiter->periodic, &queue->in_periodic);
     if (queue->contract.budget_ns && arbiter->settings.policy->reserves_time)
-        file_reservation(queue);
+        insert_reservation(queue);
 }
 
 static void give_terms_back(struct arbiter_queue *queue)
 {
     INVARIANT(!queue->closed && list_linked(&queue->in_context));
-    note_change(queue);
-    count_max_priority(queue->arbiter, queue->max_priority, -1);
+    arbiter_note_change(queue);
+    grants_count_priority(queue->arbiter, queue->max_priority, -1);
     queue->arbiter->overlapping_at[queue->base_priority - PRIORITY_MIN] -= queue->contract.overlap;
-    release_cus(queue);
+    partition_release_cus(queue);
     list_remove(&queue->in_context);
     list_remove(&queue->in_periodic);
     list_remove(&queue->in_reservations);
 }
 
-void raise_max_priority(struct arbiter_queue *queue, int32_t priority)
+void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority)
 {
     if (priority <= queue->max_priority)
         return;
-    count_max_priority(queue->arbiter, queue->max_priority, -1);
+    grants_count_priority(queue->arbiter, queue->max_priority, -1);
     queue->max_priority = priority;
-    count_max_priority(queue->arbiter, queue->max_priority, +1);
+    grants_count_priority(queue->arbiter, queue->max_priority, +1);
 }
 
 int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
                        const struct contract *contract, struct reason *why)
 {
     struct cu_set cus;
-    int r = admit(arbiter, queue, contract, false, &cus, why);
+    int r = admission_check(arbiter, queue, contract, false, &cus, why);
 
     if (r < 0)
         return r;
@@ -200,12 +200,12 @@ static void change_terms(struct arbiter_queue *queue, const struct contract *con
     if (contract->period_ns != old.period_ns)
         queue->expected = (struct expectation){ 0 };
     if (contract->budget_ns && old.budget_ns)
-        rescale_reservation(queue, old.budget_ns);
+        budget_rescale(queue, old.budget_ns);
     else
         queue->reservation = (struct reservation){ 0 };
     list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
-        watch_deadline(job);
-    rank_anew(queue);
+        arbiter_watch_deadline(job);
+    ranking_update_queue(queue);
 }
 
 int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *contract,
@@ -218,13 +218,13 @@ int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *cont
     if (contract->out_of_order != queue->contract.out_of_order)
         return fail(why, -EINVAL, "out_of_order is fixed when a queue opens");
     give_terms_back(queue);
-    r = admit(queue->arbiter, queue, contract, same_cu_terms(contract, &queue->contract), &cus,
-              why);
+    r = admission_check(queue->arbiter, queue, contract, same_cu_terms(contract, &queue->contract),
+                        &cus, why);
     if (r == 0)
         change_terms(queue, contract, &cus);
     take_terms(queue);
     if (r < 0)
-        raise_max_priority(queue, max_priority);
+        admission_raise_max_priority(queue, max_priority);
     return r;
 }
 
@@ -239,8 +239,8 @@ void arbiter_close_queue(struct arbiter_queue *queue)
 void arbiter_remove_queue(struct arbiter_queue *queue)
 {
     INVARIANT(queue->closed && list_empty(&queue->jobs) && !queue->granted);
-    leave_line(queue);
-    leave_share(queue);
+    runqueue_dequeue(queue);
+    runqueue_leave_share(queue);
     heap_remove(&queue->arbiter->alarms, &queue->in_alarms);
     list_remove(&queue->in_changed);
     list_remove(&queue->in_tenant);
@@ -248,13 +248,13 @@ void arbiter_remove_queue(struct arbiter_queue *queue)
 
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended)
 {
-    note_change(queue);
+    arbiter_note_change(queue);
     queue->suspended = suspended;
 }
 
 void arbiter_pause(struct arbiter_queue *queue, bool paused)
 {
-    note_change(queue);
+    arbiter_note_change(queue);
     queue->paused = paused;
 }
 

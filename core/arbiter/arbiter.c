@@ -29,14 +29,14 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
     timeslices_init(arbiter);
 }
 
-void note_change(struct arbiter_queue *queue)
+void arbiter_note_change(struct arbiter_queue *queue)
 {
-    leave_line(queue);
+    runqueue_dequeue(queue);
     list_move_to_end(&queue->arbiter->changed, &queue->in_changed);
     queue->arbiter->undecided = true;
 }
 
-void post_action(struct arbiter_job *job, enum action action)
+void arbiter_post_action(struct arbiter_job *job, enum action action)
 {
     job->pending |= 1U << action;
     if (!list_linked(&job->in_actions))
@@ -51,17 +51,17 @@ static bool is_ready(const struct arbiter_job *job)
 /* Makes the job ready if nothing blocks it, and then those behind it. */
 static void unblock(struct arbiter_job *job)
 {
-    for (; job && !job->unmet && !is_ready(job); job = job_behind(job)) {
-        const struct arbiter_job *before = job_before(job);
+    for (; job && !job->unmet && !is_ready(job); job = ranking_next_job(job)) {
+        const struct arbiter_job *before = ranking_previous_job(job);
 
         if (before && !is_ready(before))
             return;
-        note_change(job->queue);
+        arbiter_note_change(job->queue);
         heap_push(&job->queue->ready, &job->in_ready);
     }
 }
 
-void watch_deadline(struct arbiter_job *job)
+void arbiter_watch_deadline(struct arbiter_job *job)
 {
     struct heap *expiring = &job->queue->arbiter->expiring;
 
@@ -80,20 +80,20 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     list_init(&job->in_stale);
     job->unmet = job->after_count;
     job->held_ns = -arbiter_held_ns(queue, now);
-    fit_job(job);
+    partition_fit_job(job);
     job->grant.cus = job->fitted;
 
     job->base_rank = ranking_of_job(job);
-    raise_max_priority(queue, job->base_rank.priority);
-    context_note_work(queue->context, now);
-    expect_next(queue, job->release_ns);
-    watch_deadline(job);
-    link_job(job);
+    admission_raise_max_priority(queue, job->base_rank.priority);
+    preemption_note_work(queue->context, now);
+    periodic_note_release(queue, job->release_ns);
+    arbiter_watch_deadline(job);
+    ranking_add_job(job);
     unblock(job);
     queue->arbiter->undecided = true;
 }
 
-void withdraw_grant(struct arbiter_job *job)
+void arbiter_withdraw_grant(struct arbiter_job *job)
 {
     list_remove(&job->in_draining);
     if (!job->grant.go)
@@ -110,16 +110,16 @@ void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
 
     if (job->outcome)
         return;
-    behind = job_behind(job);
+    behind = ranking_next_job(job);
     job->outcome = outcome;
-    context_note_end(job);
-    note_change(job->queue);
-    withdraw_grant(job);
+    preemption_note_end(job);
+    arbiter_note_change(job->queue);
+    arbiter_withdraw_grant(job);
     heap_remove(&job->queue->ready, &job->in_ready);
     heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
-    unlink_job(job);
+    ranking_remove_job(job);
     unblock(behind);
-    post_action(job, ACTION_END);
+    arbiter_post_action(job, ACTION_END);
 }
 
 static void give_up(struct arbiter_job *job, enum outcome outcome)
@@ -128,7 +128,7 @@ static void give_up(struct arbiter_job *job, enum outcome outcome)
         arbiter_finish(job, outcome);
     } else if (!job->outcome && job->recall != OUTCOME_CANCELLED) {
         job->recall = outcome;
-        post_action(job, ACTION_RECALL);
+        arbiter_post_action(job, ACTION_RECALL);
     }
 }
 
@@ -147,8 +147,8 @@ void arbiter_take_back(struct arbiter_job *job)
 {
     if (job->outcome)
         return;
-    note_change(job->queue);
-    withdraw_grant(job);
+    arbiter_note_change(job->queue);
+    arbiter_withdraw_grant(job);
     job->handed = false;
     job->led_ns = 0;
     job->overdue = false;
@@ -159,7 +159,7 @@ void arbiter_take_back(struct arbiter_job *job)
 }
 
 /* Done as each job comes out, not as it ends, so that a long chain needs no recursion. */
-static void settle_dependants(struct arbiter_job *job)
+static void notify_dependants(struct arbiter_job *job)
 {
     struct arbiter_edge *edge;
 
@@ -200,7 +200,7 @@ static enum action take_action(struct arbiter_job *job, int64_t now)
     if (action == ACTION_END) {
         job->held_ns += arbiter_held_ns(job->queue, now);
         job->held_by = job->held_ns ? job->queue->held_by : 0;
-        settle_dependants(job);
+        notify_dependants(job);
     }
     return action;
 }
@@ -211,7 +211,7 @@ struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum acti
 
     skip_expired(arbiter, now);
     if (list_empty(&arbiter->actions) && (arbiter->undecided || now >= arbiter->wake_ns))
-        decide(arbiter, now);
+        decision_make(arbiter, now);
     job = list_first(&arbiter->actions, struct arbiter_job, in_actions);
     if (job)
         *action = take_action(job, now);

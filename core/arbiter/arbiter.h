@@ -62,7 +62,7 @@ struct reservation {
 
 struct expectation {
     int64_t release_ns; /* 0 while none is expected */
-    unsigned no_shows;
+    unsigned missed_releases;
 };
 
 /* What has been used comes within that cap by that instant. */
@@ -117,7 +117,7 @@ struct arbiter_queue {
     unsigned considered, chosen; /* in this decision */
 
     bool contending;           /* it has ready jobs and may run them */
-    struct share *home;        /* whose scale its virtual time is on */
+    struct share *share;       /* whose scale its virtual time is on */
     bool awake;                /* in that share */
     struct fair_member member; /* its node serves in whichever heap lists the queue */
     bool delays_a_peer;        /* as of its last grant */
@@ -249,7 +249,7 @@ struct arbiter {
     bool slices_are_stale;   /* they must be chosen again */
     bool slices_are_waiting; /* a context gets its short slice once another has drained */
     int64_t slices_due_ns;   /* when a measurement behind the choice expires */
-    int64_t slices_rest_until_ns;
+    int64_t slices_holdoff_ns;
     int64_t granted_slice_ns; /* the longest among the granted jobs' contexts */
     bool granted_overlaps;    /* that job's queue allows overlap */
 };
@@ -318,7 +318,7 @@ void arbiter_used(struct arbiter_job *job, const struct usage *reported);
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome);
 void arbiter_take_back(struct arbiter_job *job);
 
-bool another_has_a_reservation(const struct arbiter_queue *queue); /* on its device */
+bool arbiter_has_other_reservation(const struct arbiter_queue *queue); /* on its device */
 
 /* Whether it is granted, or its oldest job was and is not yet known to have drained. */
 bool arbiter_occupies(const struct arbiter_queue *queue);

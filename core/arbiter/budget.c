@@ -31,7 +31,7 @@ int64_t budget_left(const struct arbiter_queue *queue)
     return queue->contract.budget_ns - queue->reservation.used_ns;
 }
 
-void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns)
+void budget_rescale(struct arbiter_queue *queue, int64_t old_budget_ns)
 {
     int64_t budget = queue->contract.budget_ns, used = queue->reservation.used_ns;
     int64_t excess = MAX(used - old_budget_ns, 0);
@@ -48,7 +48,7 @@ static void forfeit_what_no_longer_fits(struct arbiter_queue *queue, int64_t now
     queue->reservation.used_ns = MAX(queue->reservation.used_ns, mul_div(budget, gone, window));
 }
 
-int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
+int64_t budget_update(struct arbiter_queue *queue, bool woke, int64_t now)
 {
     struct reservation *reservation = &queue->reservation;
     bool was_open = reservation->open;
@@ -72,7 +72,7 @@ int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now)
     return renews_at(queue);
 }
 
-bool has_budget_ready(const struct arbiter_queue *queue, int64_t now)
+bool budget_is_available(const struct arbiter_queue *queue, int64_t now)
 {
     if (!is_reserved(queue))
         return false;
@@ -86,7 +86,7 @@ static bool blocks(const struct arbiter_job *held, const struct arbiter_queue *r
     struct cu_set cus = arbiter_cus(reserved);
 
     return held->started && !held->drain_expired && held->queue != reserved &&
-           are_rivals(held->queue, &held->grant.cus, reserved, &cus);
+           partition_are_rivals(held->queue, &held->grant.cus, reserved, &cus);
 }
 
 static void note_drained(struct arbiter_job *held, const struct usage *usage)
@@ -123,11 +123,11 @@ static void charge_reservation(struct arbiter_queue *queue, const struct usage *
 
     reservation->used_ns += MIN(usage->used_ns - time_blocked(queue, usage), this_period);
     reservation->used_ns = MIN(reservation->used_ns, queue->contract.budget_ns + EXCESS_MAX_NS);
-    if (usage->wanted_ns > spendable(queue))
+    if (usage->wanted_ns > budget_spendable(queue))
         reservation->used_ns = MAX(reservation->used_ns, queue->contract.budget_ns);
 }
 
-int64_t spendable(const struct arbiter_queue *queue)
+int64_t budget_spendable(const struct arbiter_queue *queue)
 {
     int64_t one_launch = queue->arbiter->settings.max_blocking_ns;
 
@@ -142,7 +142,7 @@ static void reprice(struct debt *debt, uint32_t cap, int64_t now)
     debt->cap = cap;
 }
 
-void follow_caps(struct arbiter_queue *queue, int64_t now)
+void budget_update_caps(struct arbiter_queue *queue, int64_t now)
 {
     reprice(&queue->debt, queue->contract.cap, now);
     reprice(&queue->tenant->debt, queue->tenant->cap, now);
@@ -152,7 +152,7 @@ void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32
 {
     if (cap != tenant->cap)
         list_for_each (queue, &tenant->queues, struct arbiter_queue, in_tenant)
-            note_change(queue);
+            arbiter_note_change(queue);
     tenant->weight = weight;
     tenant->cap = cap;
 }
@@ -172,7 +172,7 @@ static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
     return MAX(CAP_BURST_NS, mul_div(queue->contract.budget_ns, 100, cap));
 }
 
-int64_t capped_until(const struct arbiter_queue *queue)
+int64_t budget_capped_until(const struct arbiter_queue *queue)
 {
     const struct arbiter_tenant *tenant = queue->tenant;
     int64_t own = queue->contract.cap ? queue->debt.paid_until_ns : 0;
@@ -185,13 +185,13 @@ static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
 {
     struct arbiter_tenant *tenant = queue->tenant;
 
-    follow_caps(queue, usage->until_ns);
+    budget_update_caps(queue, usage->until_ns);
     charge_cap(&queue->debt, usage);
     charge_cap(&tenant->debt, usage);
     if (tenant->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
         list_for_each (sibling, &tenant->queues, struct arbiter_queue, in_tenant)
             if (sibling->contending)
-                note_change(sibling);
+                arbiter_note_change(sibling);
 }
 
 static void charge_use(struct arbiter_job *job, const struct usage *usage)
@@ -199,7 +199,7 @@ static void charge_use(struct arbiter_job *job, const struct usage *usage)
     struct arbiter_queue *queue = job->queue;
     struct arbiter *arbiter = queue->arbiter;
 
-    note_change(queue);
+    arbiter_note_change(queue);
     queue->used_ns += usage->used_ns;
     queue->tenant->used_ns += usage->used_ns;
     queue->longest_launch_ns = MAX(queue->longest_launch_ns, usage->longest_ns);
@@ -208,12 +208,12 @@ static void charge_use(struct arbiter_job *job, const struct usage *usage)
     job->awaits_grant |= usage->wanted_ns > 0;
     if (usage->used_ns)
         queue->served_in_gap = arbiter->gap_count;
-    if (arbitrates(arbiter)) {
+    if (enforces_ranks(arbiter)) {
         charge_caps(queue, usage);
         if (runs_on_budget(job))
             charge_reservation(queue, usage);
         else
-            charge_shares(job, usage->used_ns);
+            runqueue_charge(job, usage->used_ns);
     }
     if (usage->drained && list_linked(&job->in_draining))
         note_drained(job, usage);
@@ -225,10 +225,10 @@ void arbiter_used(struct arbiter_job *job, const struct usage *reported)
 
     usage.used_ns = preemption_deduct(job->queue, reported);
     charge_use(job, &usage);
-    context_note_progress(job, usage.used_ns);
-    context_note_drain(job->queue->context, usage.longest_ns, usage.until_ns);
+    preemption_note_progress(job, usage.used_ns);
+    preemption_note_drain(job->queue->context, usage.longest_ns, usage.until_ns);
     if (reported->used_ns)
-        context_note_work(job->queue->context, usage.until_ns);
+        preemption_note_work(job->queue->context, usage.until_ns);
 }
 
 bool arbiter_occupies(const struct arbiter_queue *queue)
@@ -242,13 +242,13 @@ void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now)
 {
     const struct usage usage = { .began_ns = now - idle_ns, .until_ns = now, .used_ns = idle_ns };
 
-    if (!arbitrates(job->queue->arbiter))
+    if (!enforces_ranks(job->queue->arbiter))
         return;
-    note_change(job->queue);
+    arbiter_note_change(job->queue);
     if (runs_on_budget(job))
         charge_reservation(job->queue, &usage);
     else
-        charge_shares(job, idle_ns);
+        runqueue_charge(job, idle_ns);
 }
 
 enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now)
@@ -257,5 +257,5 @@ enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now)
         return STOP_PAUSED;
     if (queue->suspended)
         return STOP_SUSPENDED;
-    return capped_until(queue) > now ? STOP_CAPPED : STOP_NONE;
+    return budget_capped_until(queue) > now ? STOP_CAPPED : STOP_NONE;
 }

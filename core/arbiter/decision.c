@@ -13,7 +13,7 @@ enum {
     LOOKAHEAD = 256,
 };
 
-static bool rings_before(const struct heap_node *a, const struct heap_node *b)
+static bool alarm_before(const struct heap_node *a, const struct heap_node *b)
 {
     const struct arbiter_queue *x = container_of(a, struct arbiter_queue, in_alarms);
     const struct arbiter_queue *y = container_of(b, struct arbiter_queue, in_alarms);
@@ -23,7 +23,7 @@ static bool rings_before(const struct heap_node *a, const struct heap_node *b)
 
 void decision_init(struct arbiter *arbiter)
 {
-    arbiter->alarms.before = rings_before;
+    arbiter->alarms.before = alarm_before;
     arbiter->best_waiting = NO_PRECEDENCE;
     list_init(&arbiter->granted);
     list_init(&arbiter->draining);
@@ -34,21 +34,21 @@ static void update_queue(struct arbiter_queue *queue, int64_t now)
 {
     struct arbiter *arbiter = queue->arbiter;
     bool was_contending = queue->contending;
-    int64_t renewal, no_show;
+    int64_t renewal, release_timeout;
     enum stop stop;
 
-    follow_caps(queue, now);
+    budget_update_caps(queue, now);
     stop = arbiter_stop(queue, now);
     queue->contending = best_job(queue) && stop == STOP_NONE;
     if (!was_contending)
         queue->served_in_gap = arbiter->gap_count;
-    renewal = update_reservation(queue, !was_contending, now);
-    no_show = update_expectation(queue, was_contending && !queue->contending, now);
+    renewal = budget_update(queue, !was_contending, now);
+    release_timeout = periodic_update(queue, was_contending && !queue->contending, now);
 
     heap_remove(&arbiter->alarms, &queue->in_alarms);
-    queue->alarm_ns = MIN(renewal, no_show);
+    queue->alarm_ns = MIN(renewal, release_timeout);
     if (stop == STOP_CAPPED && best_job(queue))
-        queue->alarm_ns = MIN(queue->alarm_ns, capped_until(queue));
+        queue->alarm_ns = MIN(queue->alarm_ns, budget_capped_until(queue));
     if (queue->alarm_ns != NEVER)
         heap_push(&arbiter->alarms, &queue->in_alarms);
 }
@@ -61,7 +61,7 @@ static int64_t handover_timeout(const struct arbiter *arbiter)
     return arbiter->settings.max_blocking_ns;
 }
 
-void start_draining(struct arbiter_job *job, int64_t now)
+void decision_start_draining(struct arbiter_job *job, int64_t now)
 {
     struct arbiter *arbiter = job->queue->arbiter;
 
@@ -83,13 +83,13 @@ static void charge_timeout(struct arbiter_job *job, int64_t ns)
     job->led_ns += ns;
     if (timeout_left(job) == 0) {
         job->overdue = true;
-        post_action(job, ACTION_OVERDUE);
+        arbiter_post_action(job, ACTION_OVERDUE);
     }
 }
 
 static bool may_get_short_slice(const struct arbiter_context *context)
 {
-    return takes_short_turns(context) ||
+    return timeslices_is_short(context) ||
            (context->settable && context->arbiter->contexts_are_ranked);
 }
 
@@ -99,7 +99,7 @@ static bool may_get_short_slice(const struct arbiter_context *context)
  * Nobody waits for other contexts, but timeslices.c must know of their work before it shortens
  * them.
  */
-static void lose_patience(struct arbiter_job *held, int64_t now)
+static void handle_drain_timeout(struct arbiter_job *held, int64_t now)
 {
     const struct arbiter *arbiter = held->queue->arbiter;
     bool reserved = !list_empty(&arbiter->reservations);
@@ -108,15 +108,15 @@ static void lose_patience(struct arbiter_job *held, int64_t now)
     if (held->unstoppable && held->started && (!reserved || held->queue->takes_turns)) {
         charge_timeout(held, handover_timeout(arbiter));
         if (!held->overdue)
-            start_draining(held, now);
+            decision_start_draining(held, now);
         held->drain_expired = reserved;
     } else if (may_get_short_slice(held->queue->context) && !held->queue->suspended) {
-        start_draining(held, now);
+        decision_start_draining(held, now);
         held->drain_expired = true;
     }
 }
 
-static void catch_up(struct arbiter *arbiter, int64_t now)
+static void apply_due_changes(struct arbiter *arbiter, int64_t now)
 {
     struct arbiter_queue *due;
     struct arbiter_job *job;
@@ -124,14 +124,14 @@ static void catch_up(struct arbiter *arbiter, int64_t now)
     while ((due = heap_first(&arbiter->alarms, struct arbiter_queue, in_alarms)) &&
            due->alarm_ns <= now) {
         heap_remove(&arbiter->alarms, &due->in_alarms);
-        note_change(due);
+        arbiter_note_change(due);
     }
     while ((job = list_first(&arbiter->draining, struct arbiter_job, in_draining)) &&
            job->drain_by_ns <= now)
-        lose_patience(job, now);
+        handle_drain_timeout(job, now);
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
         update_queue(queue, now);
-    line_up_changed(arbiter);
+    runqueue_requeue_changed(arbiter);
 }
 
 bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *job)
@@ -148,9 +148,9 @@ bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *
     } else if (queue->arbiter->settings.policy->enforcement == ENFORCE_ONE_QUEUE) {
         return true;
     } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
-        return share_short_turns(ahead->queue, queue);
+        return both_have_short_slices(ahead->queue, queue);
     }
-    return are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
+    return partition_are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
 }
 
 static bool preempts(const struct arbiter_job *job, const struct arbiter_job *held)
@@ -171,13 +171,14 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
     const struct arbiter_queue *queue = job->queue;
 
     if (held->queue == queue || !may_hold(held->queue, queue) ||
-        !are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
+        !partition_are_rivals(held->queue, &held->grant.cus, queue, &job->fitted))
         return false;
-    if ((held->queue->takes_turns && queue->takes_turns) || share_short_turns(held->queue, queue))
+    if ((held->queue->takes_turns && queue->takes_turns) ||
+        both_have_short_slices(held->queue, queue))
         return true;
     if (held->drain_expired || preempts(job, held))
         return false;
-    if (another_has_a_reservation(queue))
+    if (arbiter_has_other_reservation(queue))
         return true;
     if (queue->reservation.open)
         return held->queue->context != queue->context;
@@ -194,13 +195,13 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
     list_for_each (other, ahead, struct arbiter_job, in_considered)
         if (decision_blocks(other, job))
             return other;
-    if (!arbitrates(arbiter))
+    if (!enforces_ranks(arbiter))
         return NULL;
 
     /* A job that is running already goes on, unless its context has just been given a short slice.
      */
     list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
-        if ((!job->grant.go || share_short_turns(held->queue, job->queue)) &&
+        if ((!job->grant.go || both_have_short_slices(held->queue, job->queue)) &&
             must_let_drain(held, job))
             return held;
     if (job->grant.go)
@@ -208,14 +209,14 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
 
     /* One that is still granted, but has this job in its way, is about to be held. */
     list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted) {
-        fit_job(held);
+        partition_fit_job(held);
         if (!held->chosen && must_let_drain(held, job) && decision_blocks(job, held))
             return held;
     }
     return NULL;
 }
 
-static void note_verdict(struct arbiter_job *job, const struct arbiter_job *obstacle)
+static void record_choice(struct arbiter_job *job, const struct arbiter_job *obstacle)
 {
     struct arbiter_queue *queue = job->queue;
 
@@ -241,19 +242,19 @@ static void consider_jobs(struct arbiter *arbiter, struct list *considered)
     size_t step = !holds_nothing(arbiter);
     struct arbiter_queue *queue;
 
-    for (size_t count = 0; count < LOOKAHEAD && (queue = first_in_line(arbiter)); count += step) {
+    for (size_t count = 0; count < LOOKAHEAD && (queue = runqueue_first(arbiter)); count += step) {
         struct arbiter_job *job = best_job(queue);
 
-        fit_job(job);
-        note_verdict(job, find_obstacle(arbiter, considered, job));
-        leave_line(queue);
+        partition_fit_job(job);
+        record_choice(job, find_obstacle(arbiter, considered, job));
+        runqueue_dequeue(queue);
         heap_remove(&queue->ready, &job->in_ready);
         list_append(considered, &job->in_considered);
         if (!job->chosen && job->whole_device && !queue->contract.overlap && !queue->stalled)
             break;
         if (queue->considered < QUEUE_WINDOW && count < PIPELINED_MAX &&
             (job->chosen || queue->contract.out_of_order))
-            join_line(queue);
+            runqueue_enqueue(queue);
     }
 }
 
@@ -268,17 +269,17 @@ static void put_back(struct list *considered)
         list_remove(&job->in_considered);
         job->chosen = false;
         job->queue->considered = job->queue->chosen = 0;
-        leave_line(job->queue);
+        runqueue_dequeue(job->queue);
         heap_push(&job->queue->ready, &job->in_ready);
         next = list_last(considered, struct arbiter_job, in_considered);
         if (!next || next->queue != job->queue)
-            join_line(job->queue);
+            runqueue_enqueue(job->queue);
     }
 }
 
 static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t now)
 {
-    struct grant grant = grant_for(job, now);
+    struct grant grant = grants_compute(job, now);
 
     if (!job->grant.go) {
         job->queue->granted++;
@@ -288,10 +289,10 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
         list_move_to_end(&arbiter->changed, &job->queue->in_changed);
     }
     list_move_to_end(&arbiter->granted, &job->in_granted);
-    if (job->awaits_grant || !same_grant(&grant, &job->grant)) {
+    if (job->awaits_grant || !grant_equal(&grant, &job->grant)) {
         job->awaits_grant = false;
         job->grant = grant;
-        post_action(job, ACTION_GRANT);
+        arbiter_post_action(job, ACTION_GRANT);
     }
 }
 
@@ -301,12 +302,12 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
     list_for_each_safe (loser, &arbiter->granted, struct arbiter_job, in_granted) {
         if (loser->chosen)
             continue;
-        withdraw_grant(loser);
+        arbiter_withdraw_grant(loser);
         loser->grant.report_ns = MAX(loser->grant.report_ns, SHORTEST_HELD_REPORT_NS);
-        post_action(loser, ACTION_GRANT);
+        arbiter_post_action(loser, ACTION_GRANT);
         loser->was_held = true;
         loser->draining_ns = 0;
-        start_draining(loser, now);
+        decision_start_draining(loser, now);
         list_move_to_end(&arbiter->changed, &loser->queue->in_changed);
     }
     list_for_each (winner, considered, struct arbiter_job, in_considered)
@@ -336,7 +337,7 @@ static void account_holds(struct arbiter *arbiter, struct list *considered, int6
 
 static bool timeout_runs(const struct arbiter_job *job)
 {
-    return job->leading && !is_preempted(job->queue);
+    return job->leading && !preemption_affects(job->queue);
 }
 
 static void charge_timeouts(struct arbiter *arbiter, int64_t now)
@@ -362,7 +363,7 @@ static int64_t next_wake(struct arbiter *arbiter, int64_t now)
     return MIN(wake, held ? held->drain_by_ns : NEVER);
 }
 
-void decide(struct arbiter *arbiter, int64_t now)
+void decision_make(struct arbiter *arbiter, int64_t now)
 {
     struct list considered;
 
@@ -372,7 +373,7 @@ void decide(struct arbiter *arbiter, int64_t now)
     arbiter->decisions++;
     charge_timeouts(arbiter, now);
     preemption_count_elapsed(arbiter, now);
-    catch_up(arbiter, now);
+    apply_due_changes(arbiter, now);
     timeslices_update(arbiter, now);
     consider_jobs(arbiter, &considered);
     apply_choices(arbiter, &considered, now);
@@ -384,4 +385,17 @@ void decide(struct arbiter *arbiter, int64_t now)
     arbiter->undecided = false;
     if (CHECK_INVARIANTS)
         invariants_check(arbiter);
+}
+
+bool arbiter_holds_paced_job(const struct arbiter *arbiter)
+{
+    return arbiter->holds_paced_job;
+}
+
+bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority)
+{
+    list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
+        if (granted->rank.priority < priority)
+            return true;
+    return false;
 }

@@ -58,7 +58,7 @@ void fair_wake(struct fair_set *set, struct fair_member *member)
         member->virtual_ns = set->floor_ns - member->owed_ns;
 }
 
-void fair_enrol(const struct fair_set *set, struct fair_member *member)
+void fair_place(const struct fair_set *set, struct fair_member *member)
 {
     member->virtual_ns = set->floor_ns;
     member->owed_ns = 0;

@@ -32,4 +32,4 @@ void fair_sleep(struct fair_set *set, struct fair_member *member, uint32_t weigh
 void fair_wake(struct fair_set *set, struct fair_member *member);
 
 /* For a member whose virtual time comes from another set. */
-void fair_enrol(const struct fair_set *set, struct fair_member *member);
+void fair_place(const struct fair_set *set, struct fair_member *member);

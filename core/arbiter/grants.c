@@ -7,7 +7,7 @@
  */
 #define UNPACED_REPORT_EVERY_NS (20 * MSEC)
 
-void count_max_priority(struct arbiter *arbiter, int32_t max_priority, int change)
+void grants_count_priority(struct arbiter *arbiter, int32_t max_priority, int change)
 {
     unsigned top_level = arbiter->settings.priority_levels - 1, below = 0;
 
@@ -30,7 +30,7 @@ bool arbiter_has_ranks(const struct arbiter *arbiter)
     return arbiter->priorities_in_use > 1 || !list_empty(&arbiter->reservations);
 }
 
-bool another_has_a_reservation(const struct arbiter_queue *queue)
+bool arbiter_has_other_reservation(const struct arbiter_queue *queue)
 {
     const struct list *all = &queue->arbiter->reservations;
 
@@ -43,9 +43,9 @@ static unsigned level_for(const struct arbiter_queue *queue, bool reserved, int3
 {
     const struct arbiter *arbiter = queue->arbiter;
 
-    if (!arbitrates(arbiter))
+    if (!enforces_ranks(arbiter))
         return 0;
-    if (reserved || (priority >= arbiter->top_priority && !another_has_a_reservation(queue)))
+    if (reserved || (priority >= arbiter->top_priority && !arbiter_has_other_reservation(queue)))
         return arbiter->settings.priority_levels - 1;
     return arbiter->level_at[priority - PRIORITY_MIN];
 }
@@ -63,7 +63,7 @@ static bool is_contested(const struct arbiter_job *job)
     bool alone_at_top =
         !queue->closed && queue->max_priority == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
 
-    if (queue->contract.out_of_order || another_has_a_reservation(queue))
+    if (queue->contract.out_of_order || arbiter_has_other_reservation(queue))
         return true;
     if (queue->own_context && (queue->contract.cap || queue->tenant->cap))
         return true; /* such a runner paces only what is contested */
@@ -82,7 +82,7 @@ static bool rivals_are_periodic(const struct arbiter_job *job)
         return false;
     for (int i = own + 1; i <= arbiter->top_priority - PRIORITY_MIN; i++)
         rivals += arbiter->queues_at[i] - arbiter->overlapping_at[i];
-    return rivals == 1 + count_expected(job);
+    return rivals == 1 + periodic_count_expected(job);
 }
 
 /* The hardware preempts only a whole context, so a rival within it waits for what is in flight. */
@@ -128,7 +128,7 @@ static int64_t allowance_for(const struct arbiter_job *job, const struct grant *
     return NEVER;
 }
 
-struct grant grant_for(struct arbiter_job *job, int64_t now)
+struct grant grants_compute(struct arbiter_job *job, int64_t now)
 {
     const struct arbiter_queue *queue = job->queue;
     struct grant grant = {
@@ -137,14 +137,14 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
         .allowance_ns = NEVER,
         .report_ns = NEVER,
         .budget_ns = NEVER,
-        .gap = gap_for(job, now),
+        .gap = periodic_gap(job, now),
         .rank = job->rank,
         .cus = job->fitted,
     };
 
     if (queue->arbiter->settings.policy->reports_use)
         grant.report_ns = REPORT_EVERY_NS;
-    if (!arbitrates(queue->arbiter))
+    if (!enforces_ranks(queue->arbiter))
         return grant;
     grant.contested = is_contested(job);
     grant.rivals_periodic = grant.contested && rivals_are_periodic(job);
@@ -152,20 +152,9 @@ struct grant grant_for(struct arbiter_job *job, int64_t now)
     grant.allowance_ns = allowance_for(job, &grant);
     grant.report_ns = grant.allowance_ns == NEVER ? UNPACED_REPORT_EVERY_NS : REPORT_EVERY_NS;
     if (queue->reservation.open) {
-        grant.budget_ns = spendable(queue);
+        grant.budget_ns = budget_spendable(queue);
         grant.report_ns = MIN(grant.report_ns, budget_left(queue));
         grant.allowance_ns = MIN(grant.allowance_ns, budget_left(queue));
     }
     return grant;
-}
-
-bool same_grant(const struct grant *a, const struct grant *b)
-{
-    return a->go == b->go && a->contested == b->contested &&
-           a->rivals_periodic == b->rivals_periodic && a->preemptible == b->preemptible &&
-           a->level == b->level && a->allowance_ns == b->allowance_ns &&
-           a->report_ns == b->report_ns && a->budget_ns == b->budget_ns &&
-           a->gap.opened_ns == b->gap.opened_ns && a->gap.ends_ns == b->gap.ends_ns &&
-           a->gap.longest_ns == b->gap.longest_ns && rank_compare(a->rank, b->rank) == 0 &&
-           cu_set_equal(&a->cus, &b->cus);
 }

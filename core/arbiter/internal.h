@@ -9,7 +9,7 @@ static inline bool holds_nothing(const struct arbiter *arbiter)
     return arbiter->settings.policy->enforcement == ENFORCE_NOTHING;
 }
 
-static inline bool arbitrates(const struct arbiter *arbiter)
+static inline bool enforces_ranks(const struct arbiter *arbiter)
 {
     return policy_enforces_ranks(arbiter->settings.policy);
 }
@@ -47,30 +47,30 @@ static inline struct arbiter_job *next_in_flight(struct arbiter *arbiter, struct
 
 /* arbiter.c: a job's life */
 
-void post_action(struct arbiter_job *job, enum action action);
-void withdraw_grant(struct arbiter_job *job);
-void watch_deadline(struct arbiter_job *job);
+void arbiter_post_action(struct arbiter_job *job, enum action action);
+void arbiter_withdraw_grant(struct arbiter_job *job);
+void arbiter_watch_deadline(struct arbiter_job *job);
 
 /* Call before changing what a queue is ordered by. It is out of line until the next decision. */
-void note_change(struct arbiter_queue *queue);
+void arbiter_note_change(struct arbiter_queue *queue);
 
 /* admission.c: a queue's contract */
 
-void raise_max_priority(struct arbiter_queue *queue, int32_t priority);
+void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority);
 
 /* partition.c: whose CUs are whose */
 
-int place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
-                const struct contract *contract, struct cu_set *cus, struct reason *why);
-void hold_cus(struct arbiter_queue *queue);
-void release_cus(struct arbiter_queue *queue);
+int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                          const struct contract *contract, struct cu_set *cus, struct reason *why);
+void partition_claim_cus(struct arbiter_queue *queue);
+void partition_release_cus(struct arbiter_queue *queue);
 
 /* Brings job->fitted up to date. */
-void fit_job(struct arbiter_job *job);
+void partition_fit_job(struct arbiter_job *job);
 
 /* Whether the device cannot run these two queues' work at once, on these CUs. */
-bool are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
-                const struct arbiter_queue *b, const struct cu_set *b_cus);
+bool partition_are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
+                          const struct arbiter_queue *b, const struct cu_set *b_cus);
 
 /* ranking.c: the order of a queue's jobs */
 
@@ -82,15 +82,15 @@ struct rank ranking_of_job(const struct arbiter_job *job);
 int32_t ranking_base_priority(const struct arbiter_queue *queue);
 
 /* Ranks the queue's jobs again, after its contract has changed. */
-void rank_anew(struct arbiter_queue *queue);
+void ranking_update_queue(struct arbiter_queue *queue);
 
 /* Its neighbours in an in-order queue; NULL in an out-of-order one. */
-struct arbiter_job *job_before(struct arbiter_job *job);
-struct arbiter_job *job_behind(struct arbiter_job *job);
+struct arbiter_job *ranking_previous_job(struct arbiter_job *job);
+struct arbiter_job *ranking_next_job(struct arbiter_job *job);
 
 /* A job joins its queue and its prerequisites, lending them its rank; or leaves, taking it back. */
-void link_job(struct arbiter_job *job);
-void unlink_job(struct arbiter_job *job);
+void ranking_add_job(struct arbiter_job *job);
+void ranking_remove_job(struct arbiter_job *job);
 
 static inline struct arbiter_job *best_job(const struct arbiter_queue *queue)
 {
@@ -107,55 +107,56 @@ static inline bool is_ordered_across_tenants(const struct arbiter_job *job)
 }
 
 void runqueue_init(struct arbiter *arbiter);
-struct arbiter_queue *first_in_line(const struct arbiter *arbiter);
-void leave_line(struct arbiter_queue *queue);
-void join_line(struct arbiter_queue *queue); /* if it is contending */
+struct arbiter_queue *runqueue_first(const struct arbiter *arbiter);
+void runqueue_dequeue(struct arbiter_queue *queue);
+void runqueue_enqueue(struct arbiter_queue *queue); /* if it is contending */
 
 /* Puts the changed queues back, as they wake, sleep or stay. */
-void line_up_changed(struct arbiter *arbiter);
-void leave_share(struct arbiter_queue *queue);
-void charge_shares(struct arbiter_job *job, int64_t used_ns);
+void runqueue_requeue_changed(struct arbiter *arbiter);
+void runqueue_leave_share(struct arbiter_queue *queue);
+void runqueue_charge(struct arbiter_job *job, int64_t used_ns);
 
 /* budget.c: reservations and caps. Each update returns when it is next due. */
 
-int64_t update_reservation(struct arbiter_queue *queue, bool woke, int64_t now);
+int64_t budget_update(struct arbiter_queue *queue, bool woke, int64_t now);
 int64_t budget_left(const struct arbiter_queue *queue);
 /* The same, but a period is always good for one launch, so that a small budget advances. */
-int64_t spendable(const struct arbiter_queue *queue);
+int64_t budget_spendable(const struct arbiter_queue *queue);
 /* After a change of budget, the same part of it is spent. */
-void rescale_reservation(struct arbiter_queue *queue, int64_t old_budget_ns);
+void budget_rescale(struct arbiter_queue *queue, int64_t old_budget_ns);
 /* Whether a job released now would run on the queue's budget. */
-bool has_budget_ready(const struct arbiter_queue *queue, int64_t now);
-void follow_caps(struct arbiter_queue *queue, int64_t now);
-int64_t capped_until(const struct arbiter_queue *queue);
+bool budget_is_available(const struct arbiter_queue *queue, int64_t now);
+void budget_update_caps(struct arbiter_queue *queue, int64_t now);
+int64_t budget_capped_until(const struct arbiter_queue *queue);
 
 /* periodic.c: clearing the way */
 
-void expect_next(struct arbiter_queue *queue, int64_t release_ns);
-int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now);
-struct gap gap_for(struct arbiter_job *job, int64_t now);
+void periodic_note_release(struct arbiter_queue *queue, int64_t release_ns);
+int64_t periodic_update(struct arbiter_queue *queue, bool slept, int64_t now);
+struct gap periodic_gap(struct arbiter_job *job, int64_t now);
 
 /* The queues whose releases the job's gap takes into account. */
-unsigned count_expected(const struct arbiter_job *job);
+unsigned periodic_count_expected(const struct arbiter_job *job);
 
 /* Tells a context at the top when to preload for its next periodic job. */
-void order_preload(struct arbiter_context *context);
+void periodic_update_preload(struct arbiter_context *context);
 
 /* timeslices.c: each context's time slice */
 
 void timeslices_init(struct arbiter *arbiter);
 void timeslices_invalidate(struct arbiter *arbiter);
 void timeslices_update(struct arbiter *arbiter, int64_t now);
-void context_reconfigure(struct arbiter_context *context, struct context_settings wanted);
-bool preemption_is_on(const struct arbiter *arbiter);
+void timeslices_reconfigure(struct arbiter_context *context, struct context_settings wanted);
+bool timeslices_enabled(const struct arbiter *arbiter);
 
 /* Whether the context has a short slice or is about to. Only one such may have work at a time. */
-bool takes_short_turns(const struct arbiter_context *context);
+bool timeslices_is_short(const struct arbiter_context *context);
 
-static inline bool share_short_turns(const struct arbiter_queue *a, const struct arbiter_queue *b)
+static inline bool both_have_short_slices(const struct arbiter_queue *a,
+                                          const struct arbiter_queue *b)
 {
-    return a->context != b->context && takes_short_turns(a->context) &&
-           takes_short_turns(b->context);
+    return a->context != b->context && timeslices_is_short(a->context) &&
+           timeslices_is_short(b->context);
 }
 
 /*
@@ -172,7 +173,7 @@ static inline bool has_several_reservations(const struct arbiter *arbiter)
 /* preemption.c: what is measured about contexts */
 
 /* Whether the last decision granted a job whose context takes the GPU from this queue's. */
-bool is_preempted(const struct arbiter_queue *queue);
+bool preemption_affects(const struct arbiter_queue *queue);
 
 /* Each decision begins with the first of these, and ends with the second. */
 void preemption_count_elapsed(struct arbiter *arbiter, int64_t now);
@@ -182,21 +183,21 @@ void preemption_note_grants(struct arbiter *arbiter);
 int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage);
 
 /* Forgets what has expired. Returns when the next thing will. */
-int64_t context_expire(struct arbiter_context *context, int64_t now);
+int64_t preemption_expire(struct arbiter_context *context, int64_t now);
 
-void context_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now);
-void context_note_work(struct arbiter_context *context, int64_t now);
-void context_note_progress(const struct arbiter_job *job, int64_t used_ns); /* just added */
-void context_note_end(const struct arbiter_job *job);
+void preemption_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now);
+void preemption_note_work(struct arbiter_context *context, int64_t now);
+void preemption_note_progress(const struct arbiter_job *job, int64_t used_ns); /* just added */
+void preemption_note_end(const struct arbiter_job *job);
 
 /* decision.c */
 
 void decision_init(struct arbiter *arbiter);
-void decide(struct arbiter *arbiter, int64_t now);
+void decision_make(struct arbiter *arbiter, int64_t now);
 
 /* Whether `job` must be held for as long as `ahead`, which outranks it, wants to run. */
 bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *job);
-void start_draining(struct arbiter_job *job, int64_t now);
+void decision_start_draining(struct arbiter_job *job, int64_t now);
 
 /* invariants.c */
 
@@ -210,9 +211,12 @@ enum {
 };
 
 /* Its priority, or above them all while it runs on a budget. */
-int32_t precedence_of(const struct arbiter_job *job);
+static inline int32_t precedence_of(const struct arbiter_job *job)
+{
+    return job->queue->reservation.open ? RESERVED_PRECEDENCE : job->rank.priority;
+}
 
 /* terms.c: what a grant says */
 
-void count_max_priority(struct arbiter *arbiter, int32_t max_priority, int change);
-struct grant grant_for(struct arbiter_job *job, int64_t now);
+void grants_count_priority(struct arbiter *arbiter, int32_t max_priority, int change);
+struct grant grants_compute(struct arbiter_job *job, int64_t now);

@@ -43,10 +43,10 @@ static bool may_run_beside(const struct arbiter_job *ahead, const struct arbiter
 {
     if (!may_hold(ahead->queue, job->queue))
         return true;
-    if (!arbitrates(job->queue->arbiter))
+    if (!enforces_ranks(job->queue->arbiter))
         return false;
     return (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) ||
-           !are_rivals(ahead->queue, &ahead->grant.cus, job->queue, &job->grant.cus);
+           !partition_are_rivals(ahead->queue, &ahead->grant.cus, job->queue, &job->grant.cus);
 }
 
 /* Of any two rivals, at most one is granted. The list of granted jobs is in order of rank. */

@@ -12,10 +12,10 @@ static struct cu_set all_cus(const struct arbiter *arbiter)
 
 static bool is_partition(const struct arbiter_queue *queue)
 {
-    return queue->contract.exclusive && !queue->closed && arbitrates(queue->arbiter);
+    return queue->contract.exclusive && !queue->closed && enforces_ranks(queue->arbiter);
 }
 
-void hold_cus(struct arbiter_queue *queue)
+void partition_claim_cus(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
@@ -27,7 +27,7 @@ void hold_cus(struct arbiter_queue *queue)
     }
 }
 
-void release_cus(struct arbiter_queue *queue)
+void partition_release_cus(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
@@ -65,7 +65,7 @@ struct cu_set arbiter_cus(const struct arbiter_queue *queue)
     return moved_off_partitions(queue, queue->cus);
 }
 
-void fit_job(struct arbiter_job *job)
+void partition_fit_job(struct arbiter_job *job)
 {
     const struct arbiter_queue *queue = job->queue;
 
@@ -76,8 +76,8 @@ void fit_job(struct arbiter_job *job)
     job->whole_device = cu_set_count(&job->fitted) == queue->arbiter->settings.cus.count;
 }
 
-bool are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
-                const struct arbiter_queue *b, const struct cu_set *b_cus)
+bool partition_are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
+                          const struct arbiter_queue *b, const struct cu_set *b_cus)
 {
     if (a->context != b->context && !a->arbiter->settings.contexts_overlap)
         return true;
@@ -95,11 +95,11 @@ static int place(const struct arbiter *arbiter, uint32_t count, const struct cu_
     if (count && mask)
         return fail(why, -EINVAL, "give a count of CUs or a CU mask, not both");
     if (count)
-        return place_count(layout, &arbiter->cu_usage, &within, count, cus, why);
+        return placement_by_count(layout, &arbiter->cu_usage, &within, count, cus, why);
     if (!mask)
         return 0;
     *cus = *mask;
-    return check_mask(layout, mask, why);
+    return placement_check_mask(layout, mask, why);
 }
 
 int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const struct cu_set *mask,
@@ -159,15 +159,15 @@ static int place_partition(const struct arbiter *arbiter, const char *name,
     return r < 0 ? r : check_partition(arbiter, name, cus, cu_set_count(cus), why);
 }
 
-int place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
-                const struct contract *contract, struct cu_set *cus, struct reason *why)
+int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
+                          const struct contract *contract, struct cu_set *cus, struct reason *why)
 {
     struct cu_set shared = all_cus(arbiter);
     int r;
 
     if (contract->exclusive && !contract->cu_count && !contract->has_mask)
         return fail(why, -EINVAL, "exclusive needs a count of CUs or a CU mask");
-    if (contract->exclusive && arbitrates(arbiter))
+    if (contract->exclusive && enforces_ranks(arbiter))
         return place_partition(arbiter, queue->name, contract, cus, why);
 
     *cus = shared;

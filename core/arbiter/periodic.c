@@ -18,7 +18,7 @@
 #define SHORTEST_PRELOADED_PERIOD_NS (8 * PRELOAD_CLEARING_NS)
 
 enum {
-    NO_SHOWS_MAX = 3,
+    MISSED_RELEASES_MAX = 3,
     STARVED_AFTER_GAPS = 2 * GAPS_KEPT,
 };
 
@@ -27,11 +27,11 @@ static int64_t grace_of(const struct arbiter_queue *queue)
     return MIN(queue->contract.period_ns / 4, LONGEST_GRACE_NS);
 }
 
-void expect_next(struct arbiter_queue *queue, int64_t release_ns)
+void periodic_note_release(struct arbiter_queue *queue, int64_t release_ns)
 {
     struct expectation *expected = &queue->expected;
     int64_t period = queue->contract.period_ns, late = release_ns - expected->release_ns;
-    bool in_step = expected->release_ns && expected->no_shows == 0;
+    bool in_step = expected->release_ns && expected->missed_releases == 0;
 
     if (!list_linked(&queue->in_periodic) || (in_step && late < -period / 2))
         return; /* or it is one more job of the same release */
@@ -40,7 +40,7 @@ void expect_next(struct arbiter_queue *queue, int64_t release_ns)
     if (in_step && late > 0 && late <= grace_of(queue))
         release_ns -= late - late / 4;
     *expected = (struct expectation){ .release_ns = release_ns + period };
-    note_change(queue);
+    arbiter_note_change(queue);
 }
 
 static void open_gap(struct arbiter *arbiter, int64_t now)
@@ -55,7 +55,7 @@ static void open_gap(struct arbiter *arbiter, int64_t now)
         arbiter->gaps_ns[arbiter->gap_count++ % GAPS_KEPT] = MAX(ends - now, 0);
 }
 
-int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now)
+int64_t periodic_update(struct arbiter_queue *queue, bool slept, int64_t now)
 {
     struct expectation *expected = &queue->expected;
     bool missed = false;
@@ -64,13 +64,13 @@ int64_t update_expectation(struct arbiter_queue *queue, bool slept, int64_t now)
         return NEVER;
     while (expected->release_ns && now >= expected->release_ns + grace_of(queue)) {
         expected->release_ns += queue->contract.period_ns;
-        if (++expected->no_shows == NO_SHOWS_MAX)
+        if (++expected->missed_releases == MISSED_RELEASES_MAX)
             *expected = (struct expectation){ 0 };
         missed = true;
     }
     if (slept || missed)
         open_gap(queue->arbiter, now);
-    order_preload(queue->context);
+    periodic_update_preload(queue->context);
     return expected->release_ns ? expected->release_ns + grace_of(queue) : NEVER;
 }
 
@@ -91,12 +91,12 @@ static int64_t next_preload(const struct arbiter_context *context)
     return release_ns == NEVER ? 0 : release_ns - PRELOAD_LEAD_NS;
 }
 
-void order_preload(struct arbiter_context *context)
+void periodic_update_preload(struct arbiter_context *context)
 {
     struct context_settings wanted = context->wanted;
 
     wanted.preload_ns = context->at_top ? next_preload(context) : 0;
-    context_reconfigure(context, wanted);
+    timeslices_reconfigure(context, wanted);
 }
 
 /* When the job's launches must have ended. */
@@ -118,10 +118,10 @@ static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_qu
         (!is_reserved(periodic) && periodic->base_priority <= job->rank.priority))
         return false;
     cus = arbiter_cus(periodic);
-    return are_rivals(periodic, &cus, job->queue, &job->fitted);
+    return partition_are_rivals(periodic, &cus, job->queue, &job->fitted);
 }
 
-unsigned count_expected(const struct arbiter_job *job)
+unsigned periodic_count_expected(const struct arbiter_job *job)
 {
     unsigned count = 0;
 
@@ -130,7 +130,7 @@ unsigned count_expected(const struct arbiter_job *job)
     return count;
 }
 
-struct gap gap_for(struct arbiter_job *job, int64_t now)
+struct gap periodic_gap(struct arbiter_job *job, int64_t now)
 {
     struct arbiter_queue *queue = job->queue;
     struct arbiter *arbiter = queue->arbiter;

@@ -28,7 +28,7 @@ static int64_t running_slice(const struct arbiter_context *context)
     return context->applied_slice_ns ? context->applied_slice_ns : DEFAULT_SLICE_NS;
 }
 
-bool is_preempted(const struct arbiter_queue *queue)
+bool preemption_affects(const struct arbiter_queue *queue)
 {
     return running_slice(queue->context) < queue->arbiter->granted_slice_ns;
 }
@@ -54,7 +54,7 @@ static void count_preempted(struct arbiter_queue *queue, int64_t until_ns)
 
     if (elapsed_ns <= 0)
         return;
-    if (is_preempted(queue))
+    if (preemption_affects(queue))
         queue->preempted_ns += arbiter->granted_overlaps ? elapsed_ns / 2 : elapsed_ns;
     queue->preempted_as_of_ns = until_ns;
 }
@@ -79,7 +79,7 @@ static void remember_drain(struct arbiter_context *context, int64_t drain_ns, in
     context->drain_expiry_ns = now + MAX(DRAIN_MEMORY_FACTOR * drain_ns, SHORTEST_DRAIN_MEMORY_NS);
 }
 
-void context_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now)
+void preemption_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now)
 {
     if (drain_ns < PREEMPTION_NS || !context->arbiter->settable_contexts)
         return;
@@ -90,7 +90,7 @@ void context_note_drain(struct arbiter_context *context, int64_t drain_ns, int64
     }
 }
 
-int64_t context_expire(struct arbiter_context *context, int64_t now)
+int64_t preemption_expire(struct arbiter_context *context, int64_t now)
 {
     if (now >= context->busy_until_ns)
         context->busy_until_ns = 0;
@@ -103,7 +103,7 @@ int64_t context_expire(struct arbiter_context *context, int64_t now)
 static void count_drain(struct arbiter_job *held, int64_t now)
 {
     held->draining_ns += now - held->queue->arbiter->decided_ns;
-    context_note_drain(held->queue->context, held->draining_ns, now);
+    preemption_note_drain(held->queue->context, held->draining_ns, now);
 }
 
 void preemption_count_elapsed(struct arbiter *arbiter, int64_t now)
@@ -114,11 +114,11 @@ void preemption_count_elapsed(struct arbiter *arbiter, int64_t now)
         count_preempted(job->queue, now);
 
     list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
-        if (held->was_held && is_answering(held->queue) && !is_preempted(held->queue))
+        if (held->was_held && is_answering(held->queue) && !preemption_affects(held->queue))
             count_drain(held, now);
 }
 
-void context_note_work(struct arbiter_context *context, int64_t now)
+void preemption_note_work(struct arbiter_context *context, int64_t now)
 {
     if (context->settable || !context->arbiter->settable_contexts)
         return;
@@ -140,13 +140,13 @@ static void sample_job_length(struct arbiter_context *context, int64_t length_ns
     }
 }
 
-void context_note_progress(const struct arbiter_job *job, int64_t used_ns)
+void preemption_note_progress(const struct arbiter_job *job, int64_t used_ns)
 {
     if (job->used_ns / JOB_SAMPLE_MAX_NS > (job->used_ns - used_ns) / JOB_SAMPLE_MAX_NS)
         sample_job_length(job->queue->context, JOB_SAMPLE_MAX_NS);
 }
 
-void context_note_end(const struct arbiter_job *job)
+void preemption_note_end(const struct arbiter_job *job)
 {
     if (job->used_ns)
         sample_job_length(job->queue->context, MIN(job->used_ns, JOB_SAMPLE_MAX_NS));

@@ -5,29 +5,12 @@
  */
 #include "core/arbiter/internal.h"
 
-int32_t precedence_of(const struct arbiter_job *job)
-{
-    return job->queue->reservation.open ? RESERVED_PRECEDENCE : job->rank.priority;
-}
-
-bool arbiter_holds_paced_job(const struct arbiter *arbiter)
-{
-    return arbiter->holds_paced_job;
-}
-
-bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority)
-{
-    list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
-        if (granted->rank.priority < priority)
-            return true;
-    return false;
-}
-
-static bool way_is_clear(const struct arbiter_job *next, int64_t now)
+static bool may_start_now(const struct arbiter_job *next, int64_t now)
 {
     const struct arbiter_queue *queue = next->queue;
     const struct arbiter *arbiter = queue->arbiter;
-    int32_t precedence = has_budget_ready(queue, now) ? RESERVED_PRECEDENCE : next->rank.priority;
+    int32_t precedence =
+        budget_is_available(queue, now) ? RESERVED_PRECEDENCE : next->rank.priority;
 
     if (queue->closed || queue->held || arbiter_stop(queue, now) != STOP_NONE)
         return false;
@@ -37,7 +20,7 @@ static bool way_is_clear(const struct arbiter_job *next, int64_t now)
         return false;
 
     /* A short-slice context could start unasked just as the arbiter grants another. */
-    if (takes_short_turns(queue->context) && queue->context->hands_over)
+    if (timeslices_is_short(queue->context) && queue->context->hands_over)
         return false;
     list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
         if (granted->queue != queue && precedence_of(granted) >= precedence &&
@@ -53,9 +36,9 @@ struct grant arbiter_pregrant(struct arbiter_queue *queue, int64_t now)
         .rank = { queue->base_priority, NEVER },
     };
 
-    fit_job(&next);
-    if (way_is_clear(&next, now))
-        return grant_for(&next, now);
+    partition_fit_job(&next);
+    if (may_start_now(&next, now))
+        return grants_compute(&next, now);
     return (struct grant){ .rank = next.rank, .cus = next.fitted };
 }
 
@@ -70,7 +53,7 @@ void arbiter_start_pregranted(struct arbiter_job *job, int64_t start_ns, int64_t
         return;
     job->handed = true;
     job->grant_ns = start_ns;
-    if (way_is_clear(job, now))
-        start_draining(job, now);
-    note_change(job->queue);
+    if (may_start_now(job, now))
+        decision_start_draining(job, now);
+    arbiter_note_change(job->queue);
 }

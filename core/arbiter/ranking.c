@@ -37,12 +37,12 @@ static struct arbiter_job *neighbour(const struct arbiter_job *job, struct list 
     return list_at(&job->queue->jobs, link, struct arbiter_job, in_queue);
 }
 
-struct arbiter_job *job_before(struct arbiter_job *job)
+struct arbiter_job *ranking_previous_job(struct arbiter_job *job)
 {
     return neighbour(job, job->in_queue.prev);
 }
 
-struct arbiter_job *job_behind(struct arbiter_job *job)
+struct arbiter_job *ranking_next_job(struct arbiter_job *job)
 {
     return neighbour(job, job->in_queue.next);
 }
@@ -79,7 +79,7 @@ int32_t ranking_base_priority(const struct arbiter_queue *queue)
 
 static struct rank inherited_rank(struct arbiter_job *job)
 {
-    const struct arbiter_job *behind = job_behind(job);
+    const struct arbiter_job *behind = ranking_next_job(job);
     const struct arbiter_edge *best =
         heap_first(&job->dependants, struct arbiter_edge, in_dependants);
     struct rank rank = behind ? better(job->base_rank, behind->rank) : job->base_rank;
@@ -111,7 +111,7 @@ static void mark_if_affected(struct list *stale, struct arbiter_job *job, struct
 
 static void mark_those_awaited(struct list *stale, struct arbiter_job *job, struct rank lent)
 {
-    mark_if_affected(stale, job_before(job), lent);
+    mark_if_affected(stale, ranking_previous_job(job), lent);
     for (size_t i = 0; i < job->after_count; i++)
         mark_if_affected(stale, job->after[i].prerequisite, lent);
 }
@@ -127,7 +127,7 @@ static void refresh_ranks(struct list *stale)
         if (rank_compare(rank, job->rank) == 0)
             continue;
         mark_those_awaited(stale, job, better(rank, job->rank));
-        note_change(job->queue);
+        arbiter_note_change(job->queue);
         heap_remove(&job->queue->ready, &job->in_ready);
         leave_prerequisites(job);
         job->rank = rank;
@@ -138,7 +138,7 @@ static void refresh_ranks(struct list *stale)
 }
 
 /* From the last job back, so that each inherits from jobs that are settled already. */
-void rank_anew(struct arbiter_queue *queue)
+void ranking_update_queue(struct arbiter_queue *queue)
 {
     struct list stale;
 
@@ -150,7 +150,7 @@ void rank_anew(struct arbiter_queue *queue)
     refresh_ranks(&stale);
 }
 
-void link_job(struct arbiter_job *job)
+void ranking_add_job(struct arbiter_job *job)
 {
     struct list stale;
 
@@ -165,7 +165,7 @@ void link_job(struct arbiter_job *job)
     refresh_ranks(&stale);
 }
 
-void unlink_job(struct arbiter_job *job)
+void ranking_remove_job(struct arbiter_job *job)
 {
     struct list stale;
 

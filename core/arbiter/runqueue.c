@@ -73,7 +73,7 @@ static struct arbiter_queue *first_in(const struct share *share)
     return queue_at(share->by_deadline.root ? share->by_deadline.root : share->by_weight.heap.root);
 }
 
-struct arbiter_queue *first_in_line(const struct arbiter *arbiter)
+struct arbiter_queue *runqueue_first(const struct arbiter *arbiter)
 {
     struct arbiter_queue *ordered = queue_at(arbiter->across_tenants.root);
 
@@ -103,7 +103,7 @@ static struct fair_set *peers_of(const struct arbiter_queue *queue, const struct
 }
 
 /* Puts one of this queue's tenant's shares in its place, after a change within it. */
-static void refile_share(const struct arbiter_queue *queue, struct share *share)
+static void requeue_share(const struct arbiter_queue *queue, struct share *share)
 {
     const struct arbiter_queue *first = first_in(share);
     struct heap *peers = &peers_of(queue, share)->heap;
@@ -125,7 +125,7 @@ static struct share *share_wanted(const struct arbiter_queue *queue)
     return &queue->tenant->shares[best_job(queue)->rank.priority - PRIORITY_MIN];
 }
 
-void leave_line(struct arbiter_queue *queue)
+void runqueue_dequeue(struct arbiter_queue *queue)
 {
     if (!queue->listed_in)
         return;
@@ -133,10 +133,10 @@ void leave_line(struct arbiter_queue *queue)
     heap_remove(queue->listed_in, &queue->member.node);
     queue->listed_in = NULL;
     if (queue->listed_under)
-        refile_share(queue, queue->listed_under);
+        requeue_share(queue, queue->listed_under);
 }
 
-void join_line(struct arbiter_queue *queue)
+void runqueue_enqueue(struct arbiter_queue *queue)
 {
     const struct arbiter_job *best = best_job(queue);
     struct share *share;
@@ -155,12 +155,12 @@ void join_line(struct arbiter_queue *queue)
     queue->member.tie = best->id;
     heap_push(queue->listed_in, &queue->member.node);
     if (share)
-        refile_share(queue, share);
+        requeue_share(queue, share);
 }
 
-void leave_share(struct arbiter_queue *queue)
+void runqueue_leave_share(struct arbiter_queue *queue)
 {
-    struct share *share = queue->home;
+    struct share *share = queue->share;
 
     if (!share || !queue->awake)
         return;
@@ -175,36 +175,36 @@ static void enter_share(struct arbiter_queue *queue, struct share *share)
 {
     if (share->awake++ == 0)
         fair_wake(peers_of(queue, share), &share->member);
-    if (share != queue->home)
-        fair_enrol(&share->by_weight, &queue->member);
+    if (share != queue->share)
+        fair_place(&share->by_weight, &queue->member);
     fair_wake(&share->by_weight, &queue->member);
-    queue->home = share;
+    queue->share = share;
     queue->awake = true;
 }
 
 /* Those that stay go first, since sleepers and wakers are measured against them. */
-void line_up_changed(struct arbiter *arbiter)
+void runqueue_requeue_changed(struct arbiter *arbiter)
 {
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
-        if (queue->awake && share_wanted(queue) == queue->home)
-            join_line(queue);
+        if (queue->awake && share_wanted(queue) == queue->share)
+            runqueue_enqueue(queue);
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
         if (!queue->listed_in)
-            leave_share(queue);
+            runqueue_leave_share(queue);
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed) {
         struct share *share = share_wanted(queue);
 
         if (share && !queue->awake)
             enter_share(queue, share);
-        join_line(queue);
+        runqueue_enqueue(queue);
     }
 }
 
 /* Time that kept no peer waiting is free, so queues on disjoint CUs do not drift apart. */
-void charge_shares(struct arbiter_job *job, int64_t used_ns)
+void runqueue_charge(struct arbiter_job *job, int64_t used_ns)
 {
     struct arbiter_queue *queue = job->queue;
-    struct share *share = queue->home;
+    struct share *share = queue->share;
 
     if (!queue->awake || !queue->delays_a_peer)
         return;
@@ -212,5 +212,5 @@ void charge_shares(struct arbiter_job *job, int64_t used_ns)
         fair_charge(&queue->member, queue->contract.weight, used_ns);
     heap_remove(&peers_of(queue, share)->heap, &share->member.node);
     fair_charge(&share->member, queue->tenant->weight, used_ns);
-    refile_share(queue, share);
+    requeue_share(queue, share);
 }

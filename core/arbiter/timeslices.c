@@ -20,8 +20,8 @@
  * The choice looks at every pair of contexts. So that hundreds of them cannot take over the
  * daemon's loop, it rests this long for each PAIRS_PER_REST before it is made again.
  */
-#define REST_NS (25 * USEC)
-#define PAIRS_PER_REST 256
+#define HOLDOFF_NS (25 * USEC)
+#define PAIRS_PER_HOLDOFF 256
 
 enum {
     /* Beside an overlapping job, which waits out one slice at its end, the slice is this part. */
@@ -91,7 +91,7 @@ struct arbiter_context *arbiter_next_reconfigured(struct arbiter *arbiter)
     return list_pop(&arbiter->reconfigured, struct arbiter_context, in_reconfigured);
 }
 
-void context_reconfigure(struct arbiter_context *context, struct context_settings wanted)
+void timeslices_reconfigure(struct arbiter_context *context, struct context_settings wanted)
 {
     if (wanted.slice_ns == context->wanted.slice_ns &&
         wanted.preload_ns == context->wanted.preload_ns &&
@@ -102,9 +102,9 @@ void context_reconfigure(struct arbiter_context *context, struct context_setting
     list_move_to_end(&context->arbiter->reconfigured, &context->in_reconfigured);
 }
 
-bool preemption_is_on(const struct arbiter *arbiter)
+bool timeslices_enabled(const struct arbiter *arbiter)
 {
-    return arbiter->preemption_allowed && arbitrates(arbiter);
+    return arbiter->preemption_allowed && enforces_ranks(arbiter);
 }
 
 void arbiter_allow_preemption(struct arbiter *arbiter, bool allowed)
@@ -263,7 +263,7 @@ static void choose_slice(struct arbiter_context *context, int32_t top)
     const struct arbiter *arbiter = context->arbiter;
     struct neighbours near = { .slice_ns = NEVER };
 
-    if (preemption_is_on(arbiter) && !list_empty(&context->queues))
+    if (timeslices_enabled(arbiter) && !list_empty(&context->queues))
         near = neighbours_of(context, top);
     context->at_top = near.any_lower && near.slice_ns == NEVER;
     context->hands_over = near.any_handover;
@@ -296,7 +296,7 @@ static void choose_slices(struct arbiter *arbiter, int64_t now)
     int64_t count = 0;
 
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter) {
-        int64_t expiry_ns = context_expire(context, now);
+        int64_t expiry_ns = preemption_expire(context, now);
 
         arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, expiry_ns);
         summarise_queues(context);
@@ -305,8 +305,8 @@ static void choose_slices(struct arbiter *arbiter, int64_t now)
         if (!list_empty(&context->queues))
             bottom = MIN(bottom, context->highest);
     }
-    arbiter->slices_rest_until_ns = now + count * count / PAIRS_PER_REST * REST_NS;
-    arbiter->contexts_are_ranked = preemption_is_on(arbiter) && bottom < top;
+    arbiter->slices_holdoff_ns = now + count * count / PAIRS_PER_HOLDOFF * HOLDOFF_NS;
+    arbiter->contexts_are_ranked = timeslices_enabled(arbiter) && bottom < top;
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter)
         if (context->settable)
             choose_slice(context, top);
@@ -320,7 +320,7 @@ static bool has_short_slice(const struct arbiter_context *context)
     return slice_is_short(context->wanted.slice_ns) || slice_is_short(context->applied_slice_ns);
 }
 
-bool takes_short_turns(const struct arbiter_context *context)
+bool timeslices_is_short(const struct arbiter_context *context)
 {
     return slice_is_short(context->chosen_slice_ns) || has_short_slice(context);
 }
@@ -341,7 +341,7 @@ static bool mark_working(struct arbiter *arbiter)
  * A context with work in flight is not shortened while a short one has work too. The decision holds
  * it until either has drained. Returns whether any context is still waiting for its slice.
  */
-static bool order_slices(struct arbiter *arbiter)
+static bool request_slices(struct arbiter *arbiter)
 {
     bool short_one_works = mark_working(arbiter), any_waiting = false;
 
@@ -357,8 +357,8 @@ static bool order_slices(struct arbiter *arbiter)
         }
         wanted.slice_ns = context->chosen_slice_ns;
         wanted.preempts = context->at_top && arbiter->top_preempts;
-        context_reconfigure(context, wanted);
-        order_preload(context);
+        timeslices_reconfigure(context, wanted);
+        periodic_update_preload(context);
     }
     return any_waiting;
 }
@@ -368,7 +368,7 @@ void timeslices_update(struct arbiter *arbiter, int64_t now)
     bool must_choose;
 
     if (arbiter->slices_are_stale)
-        arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, arbiter->slices_rest_until_ns);
+        arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, arbiter->slices_holdoff_ns);
     arbiter->slices_are_stale = false;
     must_choose = now >= arbiter->slices_due_ns;
     if (must_choose)
@@ -378,5 +378,5 @@ void timeslices_update(struct arbiter *arbiter, int64_t now)
     if (must_choose)
         choose_slices(arbiter, now);
     if (must_choose || arbiter->slices_are_waiting)
-        arbiter->slices_are_waiting = order_slices(arbiter);
+        arbiter->slices_are_waiting = request_slices(arbiter);
 }

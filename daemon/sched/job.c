@@ -40,7 +40,7 @@ static void log_blocking(struct queue *queue, int64_t launch_ns)
 
     if (launch_ns <= arbiter->settings.max_blocking_ns || queue->blocking_logged ||
         context_is_preemptible(queue->scheduled.context) ||
-        !another_has_a_reservation(&queue->scheduled))
+        !arbiter_has_other_reservation(&queue->scheduled))
         return;
     queue->blocking_logged = true;
     log_warning("queue \"%s\" of tenant %s ran a launch of %s, more than the max_blocking of %s: "

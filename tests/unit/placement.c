@@ -25,7 +25,7 @@ static struct cu_set place(const struct cu_layout *layout, const struct cu_usage
 {
     struct cu_set all = cu_set_range(0, layout->count), placed;
 
-    assert_int_equal(place_count(layout, usage, &all, count, &placed, &why), 0);
+    assert_int_equal(placement_by_count(layout, usage, &all, count, &placed, &why), 0);
     return placed;
 }
 
@@ -40,7 +40,7 @@ static int check(const struct cu_layout *layout, const char *text)
 {
     struct cu_set mask = parse(text);
 
-    return check_mask(layout, &mask, &why);
+    return placement_check_mask(layout, &mask, &why);
 }
 
 TEST(a_count_takes_the_least_used_run)
@@ -68,12 +68,12 @@ TEST(impossible_counts_are_refused)
 {
     struct cu_set all = cu_set_range(0, 132), some = parse("4-7"), eight = cu_set_range(0, 8), set;
 
-    assert_int_equal(place_count(&h100, &unused, &all, 0, &set, &why), -ERANGE);
-    assert_int_equal(place_count(&h100, &unused, &all, 133, &set, &why), -ERANGE);
+    assert_int_equal(placement_by_count(&h100, &unused, &all, 0, &set, &why), -ERANGE);
+    assert_int_equal(placement_by_count(&h100, &unused, &all, 133, &set, &why), -ERANGE);
     assert_contains(why.text, "the device has 132");
-    assert_int_equal(place_count(&h100, &unused, &some, 6, &set, &why), -ERANGE);
+    assert_int_equal(placement_by_count(&h100, &unused, &some, 6, &set, &why), -ERANGE);
     assert_contains(why.text, "the queue has 4");
-    assert_int_equal(place_count(&maskless, &unused, &eight, 4, &set, &why), -ENOTSUP);
+    assert_int_equal(placement_by_count(&maskless, &unused, &eight, 4, &set, &why), -ENOTSUP);
     assert_set(place(&maskless, &unused, 8), "0-7");
 }
 
@@ -111,17 +111,17 @@ TEST(a_count_is_spread_over_the_engines_that_its_queue_has)
 {
     struct cu_set two_engines = parse("0,2,4,6,8,10,12,14"), stray = parse("0,1,4,8,12,16"), placed;
 
-    assert_int_equal(place_count(&radeon_vii, &unused, &two_engines, 4, &placed, &why), 0);
+    assert_int_equal(placement_by_count(&radeon_vii, &unused, &two_engines, 4, &placed, &why), 0);
     assert_set(placed, "0,2,4,6");
     assert_string_equal(why.text, "");
-    assert_int_equal(place_count(&radeon_vii, &unused, &stray, 5, &placed, &why), 0);
+    assert_int_equal(placement_by_count(&radeon_vii, &unused, &stray, 5, &placed, &why), 0);
     assert_int_equal(cu_set_count(&placed), 5);
     assert_contains(why.text, "lopsided");
 }
 
 TEST(bad_masks_are_refused)
 {
-    assert_int_equal(check_mask(&mi210, &(struct cu_set){ 0 }, &why), -EINVAL);
+    assert_int_equal(placement_check_mask(&mi210, &(struct cu_set){ 0 }, &why), -EINVAL);
     assert_contains(why.text, "empty");
     assert_int_equal(check(&mi210, "0,104"), -ERANGE);
     assert_contains(why.text, "CU 104");
@@ -190,7 +190,7 @@ TEST(any_count_is_placed_evenly_and_passes_as_a_mask)
             assert_in_range(cu_set_count(&placed), count,
                             round_up(count, (uint64_t)layout.granule * MAX(layout.engines, 1)));
             assert_int_equal(why.text[0] != '\0', cu_set_count(&placed) != count);
-            assert_int_equal(check_mask(&layout, &placed, &why), 0);
+            assert_int_equal(placement_check_mask(&layout, &placed, &why), 0);
             assert_string_equal(why.text, "");
             if (layout.engines) {
                 assert_in_range(imbalance(&layout, &placed, layout.engines), 0, 1);
@@ -233,9 +233,9 @@ TEST(any_count_stays_within_any_mask)
             if (hash_mix(seed, cu / layout.granule) % 2)
                 cu_set_add(&within, cu);
         count = 1 + (unsigned)random_below(&seed, cu_set_count(&within));
-        assert_int_equal(place_count(&layout, &unused, &within, count, &placed, &why), 0);
+        assert_int_equal(placement_by_count(&layout, &unused, &within, count, &placed, &why), 0);
         assert_true(cu_set_count(&placed) >= count);
-        assert_int_equal(check_mask(&layout, &placed, &why), 0);
+        assert_int_equal(placement_check_mask(&layout, &placed, &why), 0);
         cu_set_for_each (cu, &placed)
             assert_true(cu_set_has(&within, cu));
     }

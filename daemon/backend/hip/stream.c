@@ -69,7 +69,7 @@ int hip_stream_create(const struct stream_spec *spec, struct stream **stream, st
 {
     struct hip_backend_stream *made;
     /* HIP takes any mask, and a queue with no CU hangs. */
-    int r = spec->masked ? check_mask(&hip_device.chip.cus, &spec->cus, why) : 0;
+    int r = spec->masked ? placement_check_mask(&hip_device.chip.cus, &spec->cus, why) : 0;
 
     if (r < 0)
         return r;

@@ -70,7 +70,7 @@ static void work_out_ranks(struct model *model)
 }
 
 /* Gives the device's ready jobs, best first. */
-static size_t line_up(struct model *model, size_t device, struct job *line[MODEL_JOBS])
+static size_t sort_ready_jobs(struct model *model, size_t device, struct job *sorted[MODEL_JOBS])
 {
     size_t count = 0;
 
@@ -79,9 +79,9 @@ static size_t line_up(struct model *model, size_t device, struct job *line[MODEL
 
         if (job->queue->device != device || job->queue->suspended || !is_ready(model, job))
             continue;
-        for (; at > 0 && is_better(job->rank, line[at - 1]->rank); at--)
-            line[at] = line[at - 1];
-        line[at] = job;
+        for (; at > 0 && is_better(job->rank, sorted[at - 1]->rank); at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = job;
         count++;
     }
     return count;
@@ -99,7 +99,7 @@ static bool are_rivals(const struct model *model, const struct job *a, const str
            (a->queue->context != b->queue->context && !settings->contexts_overlap);
 }
 
-static bool keeps_back(const struct model *model, const struct job *ahead, const struct job *job)
+static bool blocks(const struct model *model, const struct job *ahead, const struct job *job)
 {
     bool go = ahead->runner.grant.go;
 
@@ -238,24 +238,24 @@ static void check_grant(struct model *model, const struct job *job)
 /* A queue competes with a window of its best jobs; an in-order one, up to the first held. */
 static size_t check_who_runs(struct model *model, size_t device)
 {
-    struct job *line[MODEL_JOBS], *competing[MODEL_JOBS];
-    size_t length = line_up(model, device, line), count = 0, granted = 0;
+    struct job *sorted[MODEL_JOBS], *competing[MODEL_JOBS];
+    size_t length = sort_ready_jobs(model, device, sorted), count = 0, granted = 0;
 
     for (size_t i = 0; i < length; i++) {
-        struct job *job = line[i];
+        struct job *job = sorted[i];
         size_t siblings = 0, granted_siblings = 0;
-        bool kept_back = false, competes;
+        bool blocked = false, competes;
 
         for (size_t k = 0; k < count; k++) {
             bool sibling = competing[k]->queue == job->queue;
 
             siblings += sibling;
             granted_siblings += sibling && competing[k]->runner.grant.go;
-            kept_back |= keeps_back(model, competing[k], job);
+            blocked |= blocks(model, competing[k], job);
         }
         competes = siblings < QUEUE_WINDOW &&
                    (job->queue->terms.out_of_order || granted_siblings == siblings);
-        assert_int_equal(job->runner.grant.go, competes && !kept_back);
+        assert_int_equal(job->runner.grant.go, competes && !blocked);
         if (competes)
             competing[count++] = job;
         granted += job->runner.grant.go;
