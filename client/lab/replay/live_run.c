@@ -17,23 +17,18 @@
 #define START_DELAY_NS (10 * MSEC) /* lets every child wake up before the first release */
 #define CHECK_EVERY_NS (100 * MSEC)
 
-enum live_phase {
-    PHASE_SET_UP,
-    PHASE_WARM_UP,
-    PHASE_PLAY,
-    PHASE_EXIT, /* children wait for this, because closing a queue or context disturbs the others */
-};
-
 /*
- * A barrier in shared memory. The parent starts each phase when all the children have finished the
- * previous phase.
+ * The children wait for each other after each of three phases: set-up, warm-up and play. The last
+ * wait is needed because closing a queue or a context would disturb the children that still play.
  */
+#define PHASES 3
+
+/* The state that the parent and all its children share. */
 struct phase_barrier {
-    atomic_uint phase;
-    atomic_uint finished; /* children that have finished the current phase */
+    atomic_uint arrivals; /* never reset: phase n is over once n times all the children have come */
     /* Queues open in trace order, so that admission refuses the same queue in every run. */
     atomic_uint opened_queues;
-    int64_t start_ns;         /* the instant that is time 0 of the trace */
+    _Atomic int64_t start_ns; /* time 0 of the trace; the first child to leave warm-up sets it */
     struct reason failures[]; /* why each child failed, if it did */
 };
 
@@ -46,14 +41,16 @@ struct live_children {
 
 /* These functions run in a child. */
 
-static void finish_phase(const struct live_children *children, enum live_phase phase)
+static void finish_phase(const struct live_children *children)
 {
-    struct phase_barrier *barrier = children->barrier;
+    atomic_uint *arrivals = &children->barrier->arrivals;
+    unsigned seen = atomic_fetch_add(arrivals, 1) + 1;
+    uint64_t all = round_up(seen, children->map.process_count);
 
-    if (atomic_fetch_add(&barrier->finished, 1) + 1 == children->map.process_count)
-        futex_wake(&barrier->finished);
-    while (atomic_load(&barrier->phase) == phase)
-        futex_wait(&barrier->phase, phase, NEVER);
+    if (seen == all)
+        futex_wake(arrivals);
+    for (; seen < all; seen = atomic_load(arrivals))
+        futex_wait(arrivals, seen, NEVER);
 }
 
 static int open_queues(struct replayer *replayer, const struct live_children *children,
@@ -82,18 +79,20 @@ static int open_queues(struct replayer *replayer, const struct live_children *ch
 static int run_phases(struct replayer *replayer, const struct live_children *children,
                       struct reason *why)
 {
+    int64_t delay_ns = START_DELAY_NS + 50 * USEC * (int64_t)children->map.process_count, unset = 0;
     int r = replayer_prepare(replayer, why);
 
     if (r < 0)
         return r;
-    finish_phase(children, PHASE_SET_UP);
+    finish_phase(children);
     r = replayer_warm_up(replayer, why);
     if (r < 0)
         return r;
-    finish_phase(children, PHASE_WARM_UP);
+    finish_phase(children);
+    atomic_compare_exchange_strong(&children->barrier->start_ns, &unset, clock_now() + delay_ns);
     r = replayer_play(replayer, children->barrier->start_ns, why);
     if (r == 0)
-        finish_phase(children, PHASE_PLAY);
+        finish_phase(children);
     return r;
 }
 
@@ -117,14 +116,19 @@ static _Noreturn void child_main(const struct live_children *children, size_t in
 
 /* These functions run in the parent. */
 
-/* Fails if a child has ended, because a healthy child stays until PHASE_EXIT. */
+static bool all_have_played(const struct live_children *children)
+{
+    return children->barrier->arrivals == PHASES * children->map.process_count;
+}
+
+/* Fails if a child has ended before the end of the last phase. */
 static int check_children(const struct live_children *children, struct reason *why)
 {
     for (size_t i = 0; i < children->map.process_count; i++) {
         size_t queue = 0;
         int status;
 
-        if (!child_has_ended(&children->pids[i], &status))
+        if (!child_has_ended(&children->pids[i], &status) || all_have_played(children))
             continue;
         *why = children->barrier->failures[i];
         while (children->map.process_of[queue] != i)
@@ -138,40 +142,20 @@ static int check_children(const struct live_children *children, struct reason *w
     return 0;
 }
 
-static int wait_for_phase_end(const struct live_children *children, struct reason *why)
+static int watch_children(const struct live_children *children, struct reason *why)
 {
     struct progress_bar bar = progress_begin(children->live->plan, children->live->run);
     struct phase_barrier *barrier = children->barrier;
-    size_t count = children->map.process_count;
     int r = 0;
 
-    for (unsigned seen; r == 0 && (seen = atomic_load(&barrier->finished)) < count;) {
+    for (unsigned seen = 0; r == 0 && !all_have_played(children); seen = barrier->arrivals) {
         if (barrier->start_ns)
             progress_show(&bar, clock_now() - barrier->start_ns);
-        futex_wait(&barrier->finished, seen, clock_now() + CHECK_EVERY_NS);
+        futex_wait(&barrier->arrivals, seen, clock_now() + CHECK_EVERY_NS);
         r = check_children(children, why);
     }
     progress_end(&bar);
     return r;
-}
-
-static int advance_phases(const struct live_children *children, struct reason *why)
-{
-    struct phase_barrier *barrier = children->barrier;
-    int64_t delay_ns = START_DELAY_NS + 50 * USEC * (int64_t)children->map.process_count;
-
-    for (enum live_phase next = PHASE_WARM_UP; next <= PHASE_EXIT; next++) {
-        int r = wait_for_phase_end(children, why);
-
-        if (r < 0)
-            return r;
-        if (next == PHASE_PLAY)
-            barrier->start_ns = clock_now() + delay_ns;
-        atomic_store(&barrier->finished, 0);
-        atomic_store(&barrier->phase, next);
-        futex_wake(&barrier->phase);
-    }
-    return 0;
 }
 
 static int run_children(const struct live_children *children, struct reason *why)
@@ -184,7 +168,7 @@ static int run_children(const struct live_children *children, struct reason *why
             child_main(children, i);
     }
     if (r == 0)
-        r = advance_phases(children, why);
+        r = watch_children(children, why);
     for (size_t i = 0; i < children->map.process_count; i++)
         child_stop(&children->pids[i], r < 0 ? SIGKILL : 0);
     return r;

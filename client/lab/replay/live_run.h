@@ -1,5 +1,5 @@
 /*
- * Plays a plan against a real daemon. The calling process forks the client processes, moves them
+ * Plays a plan against a real daemon. The calling process forks the client processes, which go
  * through the phases of the run together, and stops the run if any of them ends early.
  */
 #pragma once
