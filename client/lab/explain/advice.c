@@ -15,7 +15,7 @@ enum {
 struct trial {
     struct variant variant;
     struct change change;
-    struct figures *figures;
+    struct queue_stats *figures;
 };
 
 /*
@@ -23,7 +23,7 @@ struct trial {
  * falls by a fifth. A gain in latency must also exceed min_gain_ns. Making a queue periodic removes
  * one job from its figures; if more are missing, then some jobs failed.
  */
-static bool is_clearly_better(const struct figures *a, const struct figures *than,
+static bool is_clearly_better(const struct queue_stats *a, const struct queue_stats *than,
                               int64_t min_gain_ns)
 {
     int64_t gain_ns = than->worst_ns - a->worst_ns;
@@ -34,7 +34,7 @@ static bool is_clearly_better(const struct figures *a, const struct figures *tha
            (5 * a->misses < 4 * than->misses && a->misses + than->jobs < than->misses + a->jobs);
 }
 
-static double loss(const struct figures *before, const struct figures *after)
+static double loss(const struct queue_stats *before, const struct queue_stats *after)
 {
     double slowing = (double)after->median_ns / (double)MAX(before->median_ns, 1);
 
@@ -43,8 +43,8 @@ static double loss(const struct figures *before, const struct figures *after)
 }
 
 static void find_payer(struct advice_step *step, const struct experiment *experiment,
-                       const bool *unreproduced, const struct figures *before,
-                       const struct figures *after)
+                       const bool *unreproduced, const struct queue_stats *before,
+                       const struct queue_stats *after)
 {
     double greatest = 1.05;
 
@@ -147,7 +147,7 @@ static void advise_untried(struct advice *advice, const struct evidence *evidenc
  * Marks each gated queue whose recorded median the baseline simulation does not reproduce. A
  * recording holds little detail about a gated program, so the simulation can be far off.
  */
-static int find_unreproduced(const struct experiment *experiment, const struct figures *base,
+static int find_unreproduced(const struct experiment *experiment, const struct queue_stats *base,
                              bool *unreproduced, struct reason *why)
 {
     const struct history *history = experiment->history;
@@ -224,7 +224,7 @@ static void warn_if_overstated(struct advice *advice, const struct past_job *job
 
 /* `figures` has an element for each queue in each trial, and `unreproduced` for each queue. */
 static int try_remedies(struct advice *advice, const struct evidence *evidence,
-                        struct figures *figures, bool *unreproduced, struct reason *why)
+                        struct queue_stats *figures, bool *unreproduced, struct reason *why)
 {
     const struct experiment *experiment = evidence->experiment;
     struct trial trials[TRIALS] = { { .variant = experiment_baseline(experiment) } };
@@ -250,7 +250,7 @@ static int experiment_with(struct advice *advice, const struct evidence *evidenc
                            struct reason *why)
 {
     size_t count = evidence->experiment->history->trace->queue_count;
-    struct figures *figures = calloc(TRIALS * count, sizeof(*figures));
+    struct queue_stats *figures = calloc(TRIALS * count, sizeof(*figures));
     bool *unreproduced = calloc(count, sizeof(*unreproduced));
     int r = figures && unreproduced ? try_remedies(advice, evidence, figures, unreproduced, why)
                                     : fail_no_memory(why);

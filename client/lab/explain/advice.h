@@ -13,10 +13,10 @@ enum {
 struct advice_step {
     struct change change;
     const char *untried; /* why the step was not simulated; NULL if it was */
-    struct figures before, after;
+    struct queue_stats before, after;
 
     size_t payer; /* the queue that the change hurts most, or NO_QUEUE */
-    struct figures payer_before, payer_after;
+    struct queue_stats payer_before, payer_after;
 };
 
 struct advice {

@@ -171,25 +171,25 @@ static int copy_jobs(struct trace *copy, const struct experiment *experiment,
  * Leaves out the first job of a periodic queue, because the arbiter can only anticipate the
  * releases that follow the first.
  */
-static int read_figures(const struct history *played, struct figures *figures, struct reason *why)
+static int read_figures(const struct history *played, struct queue_stats *figures,
+                        struct reason *why)
 {
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < played->trace->queue_count; i++) {
         const struct trace_queue *queue = &played->trace->queues[i];
         bool skip_first = queue->contract.period_ns && queue->job_count > 1;
-        struct latency_stats stats = { 0 };
 
+        figures[i] = (struct queue_stats){ 0 };
         if (queue->job_count)
-            r = history_latency_stats(played, i, skip_first, &stats, why);
-        figures[i] = (struct figures){ stats.jobs, stats.misses, stats.median_ns,
-                                       stats.worst ? past_job_latency(stats.worst) : 0 };
+            r = history_queue_stats(played, i, skip_first, &figures[i], why);
+        figures[i].worst = NULL; /* the caller is about to free the history */
     }
     return r;
 }
 
 int experiment_run(const struct experiment *experiment, const struct variant *variant,
-                   struct figures *figures, struct reason *why)
+                   struct queue_stats *figures, struct reason *why)
 {
     struct history played = { 0 };
     struct replay_plan plan = { 0 };
@@ -210,12 +210,12 @@ int experiment_past_median(const struct experiment *experiment, size_t queue, in
                            struct reason *why)
 {
     struct history window = *experiment->history;
-    struct latency_stats stats;
+    struct queue_stats stats;
     int r;
 
     window.jobs += experiment->first - window.jobs;
     window.count = (size_t)(experiment->end - experiment->first);
-    r = history_latency_stats(&window, queue, 0, &stats, why);
+    r = history_queue_stats(&window, queue, 0, &stats, why);
     *median_ns = stats.median_ns;
     return r;
 }
@@ -227,7 +227,7 @@ int experiment_past_median(const struct experiment *experiment, size_t queue, in
 static int reproduces(const struct experiment *experiment, bool preemption, int64_t median_ns,
                       struct reason *why)
 {
-    struct figures *figures = calloc(experiment->history->trace->queue_count, sizeof(*figures));
+    struct queue_stats *figures = calloc(experiment->history->trace->queue_count, sizeof(*figures));
     struct variant variant = experiment_baseline(experiment);
     int r;
 

@@ -14,11 +14,6 @@ struct variant {
     size_t sliced; /* a queue whose kernels are made sliceable, or NO_QUEUE */
 };
 
-struct figures {
-    uint64_t jobs, misses;
-    int64_t median_ns, worst_ns;
-};
-
 struct experiment {
     const struct history *history;
     size_t queue;
@@ -49,4 +44,4 @@ static inline bool is_within_tolerance(int64_t simulated_ns, int64_t past_ns)
 
 /* Fills in the figures of each of the trace's queues. Fails if admission refuses the variant. */
 int experiment_run(const struct experiment *experiment, const struct variant *variant,
-                   struct figures *figures, struct reason *why);
+                   struct queue_stats *figures, struct reason *why);

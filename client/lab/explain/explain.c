@@ -176,7 +176,7 @@ static int explain(struct explanation *found, const struct explain_request *requ
     found->queue =
         request->queue ? find_named(history->trace, request) : find_most_pressing(history);
     if (found->queue != NO_QUEUE)
-        r = history_latency_stats(history, found->queue, 0, &found->stats, why);
+        r = history_queue_stats(history, found->queue, 0, &found->stats, why);
     if (r < 0)
         return r;
     worst = found->stats.worst;

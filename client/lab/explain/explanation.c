@@ -114,7 +114,7 @@ static void print_breakdown(const struct breakdown *breakdown, int64_t whole_ns,
 
 static void print_summary(const struct explanation *explanation, FILE *out)
 {
-    const struct latency_stats *stats = &explanation->stats;
+    const struct queue_stats *stats = &explanation->stats;
     const struct past_job *job = stats->worst;
 
     fprintf(out, "%s, priority %" PRId64 ": %" PRIu64 " %sjob%s, %" PRIu64 " missed, median %s\n\n",
@@ -131,7 +131,8 @@ static void print_summary(const struct explanation *explanation, FILE *out)
     fputs(":\n\n", out);
 }
 
-static void print_misses(const struct figures *before, const struct figures *after, FILE *out)
+static void print_misses(const struct queue_stats *before, const struct queue_stats *after,
+                         FILE *out)
 {
     if (before->misses || after->misses)
         fprintf(out, ", misses %" PRIu64 " -> %" PRIu64 " of %" PRIu64, before->misses,
@@ -199,7 +200,8 @@ static void put_worst(struct json_writer *json, const struct past_job *job,
     json_end_object(json);
 }
 
-static void put_figures(struct json_writer *json, const char *key, const struct figures *figures)
+static void put_figures(struct json_writer *json, const char *key,
+                        const struct queue_stats *figures)
 {
     json_begin_object(json, key);
     json_put_count(json, "jobs", figures->jobs);
@@ -211,7 +213,7 @@ static void put_figures(struct json_writer *json, const char *key, const struct 
 
 /* Writes null if queue is NULL. */
 static void put_effect(struct json_writer *json, const char *key, const char *queue,
-                       const struct figures *before, const struct figures *after)
+                       const struct queue_stats *before, const struct queue_stats *after)
 {
     if (!queue) {
         json_put_null(json, key);

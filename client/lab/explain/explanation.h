@@ -6,7 +6,7 @@
 struct explanation {
     const struct history *history;
     size_t queue;
-    struct latency_stats stats;
+    struct queue_stats stats;
     struct breakdown breakdown; /* of the worst job */
     struct advice advice;
 };

@@ -107,13 +107,13 @@ static bool is_worse(const struct past_job *job, const struct past_job *than)
     return past_job_latency(job) > past_job_latency(than);
 }
 
-int history_latency_stats(const struct history *history, size_t queue, uint64_t skipped,
-                          struct latency_stats *stats, struct reason *why)
+int history_queue_stats(const struct history *history, size_t queue, uint64_t skipped,
+                        struct queue_stats *stats, struct reason *why)
 {
     int64_t *latencies = calloc(history->trace->queues[queue].job_count + 1, sizeof(*latencies));
     uint64_t seen = 0;
 
-    *stats = (struct latency_stats){ 0 };
+    *stats = (struct queue_stats){ 0 };
     if (!latencies)
         return fail_no_memory(why);
     for (const struct past_job *job = history->jobs; job < history->jobs + history->count; job++) {
@@ -125,6 +125,7 @@ int history_latency_stats(const struct history *history, size_t queue, uint64_t 
             stats->worst = job;
     }
     stats->median_ns = quantiles_of_times(latencies, stats->jobs).p50_ns;
+    stats->worst_ns = stats->worst ? past_job_latency(stats->worst) : 0;
     free(latencies);
     return 0;
 }

@@ -27,16 +27,17 @@ int history_from_simulation(struct history *history, struct replay_plan *plan, c
                             bool preemption, struct reason *why);
 void history_free(struct history *history);
 
-struct latency_stats {
+struct queue_stats {
     uint64_t jobs, misses;
-    int64_t median_ns; /* from release to end */
+    int64_t median_ns, worst_ns; /* latencies; worst_ns is that of `worst` */
     /* The slowest miss, or else the slowest job; NULL without jobs. */
+    /* The slowest miss, or else the slowest job; NULL without jobs. It points into the history. */
     const struct past_job *worst;
 };
 
 /* Computes the statistics of one queue's jobs, leaving out the first `skipped` of them. */
-int history_latency_stats(const struct history *history, size_t queue, uint64_t skipped,
-                          struct latency_stats *stats, struct reason *why);
+int history_queue_stats(const struct history *history, size_t queue, uint64_t skipped,
+                        struct queue_stats *stats, struct reason *why);
 
 bool history_share_device(const struct trace *trace, size_t queue, size_t other);
 bool history_share_context(const struct history *history, size_t queue, size_t other);

@@ -57,26 +57,18 @@ struct replay {
     struct results results;
 };
 
-/* Returns the choice that equals the first `length` bytes of text, or NULL. */
-static const char *choose(const char *const *choices, const char *text, size_t length)
-{
-    while (*choices && (strlen(*choices) != length || memcmp(*choices, text, length) != 0))
-        choices++;
-    return *choices;
-}
-
 static int parse_policies(struct replay *replay, const char *list, struct reason *why)
 {
     for (const char *at = list;; at++) {
-        const char *policy = choose(policy_names, at, strcspn(at, ","));
+        const struct policy *policy = policy_find(strndupa(at, strcspn(at, ",")));
 
         if (!policy)
             return fail(why, -EINVAL, "--policy takes one or more of" POLICY_WORDS ", not %s",
                         text_quote(list).text);
         if (replay->policy_count == RUNS_MAX)
             return fail(why, -EINVAL, "--policy takes a list of at most %d", RUNS_MAX);
-        replay->policies[replay->policy_count++] = policy;
-        at += strlen(policy);
+        replay->policies[replay->policy_count++] = policy->name;
+        at += strlen(policy->name);
         if (!*at)
             return 0;
     }

@@ -37,18 +37,11 @@ struct scenario_session {
     char trace_path[PATH_MAX];
 };
 
-static bool is_absent_or_among(const char *value, const char *const *choices)
-{
-    while (value && *choices && strcmp(*choices, value) != 0)
-        choices++;
-    return *choices;
-}
-
 static int read_options(struct scenario_session *session, struct reason *why)
 {
     const char *const *values = session->invocation->values;
 
-    if (!is_absent_or_among(values[OPTION_POLICY], policy_names))
+    if (values[OPTION_POLICY] && !policy_find(values[OPTION_POLICY]))
         return fail(why, -EINVAL, "--policy takes one of" POLICY_WORDS ", not %s",
                     text_quote(values[OPTION_POLICY]).text);
     if (target_daemon_check_backend(values[OPTION_BACKEND], why) < 0)
