@@ -26,7 +26,8 @@ $(addprefix $(FUZZ)/,simulation scenario): $(FUZZ)/%: $(call fuzz_objects,% quie
 
 # Targets that share a program differ in their seeds.
 $(FUZZ)/import_csv $(FUZZ)/import_json: $(call fuzz_objects,import quiet) $(CTL_ARCHIVE)
-$(FUZZ)/requests $(FUZZ)/lease_page: $(call fuzz_objects,daemon host script) $(DAEMON_ARCHIVE)
+$(FUZZ)/requests $(FUZZ)/lease_page: $(call fuzz_objects,daemon host script) $(DAEMON_ARCHIVE) \
+	$(call objects,base/timeslice.c)
 $(FUZZ)/requests $(FUZZ)/lease_page: private FUZZ_FLAGS := -Wl,--wrap=cpu_task_run
 $(addprefix $(FUZZ)/,simulation scenario import_csv import_json): \
 	private FUZZ_FLAGS := -Wl,--wrap=notice
