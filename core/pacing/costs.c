@@ -65,7 +65,10 @@ int64_t costs_estimate(struct costs *costs, struct work_key key)
     const struct cost_entry *entry = find(costs, exact_key(key));
     struct cost_range others;
 
-    /* A rival can stretch a sample but never shrink one, so it takes two to raise the estimate. */
+    /*
+     * A rival's work can lengthen a sample but never shorten it, so the estimate is the smaller of
+     * the last two samples.
+     */
     if (entry)
         return range_of_latest(entry, 2).least;
 

@@ -1,4 +1,7 @@
-/* Learns how long work takes on the device, in a table of fixed size that forgets the unused. */
+/*
+ * Learns how long work takes on the device. The table has a fixed size and is set-associative; a
+ * new entry replaces the least recently used entry of its set.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -11,10 +14,10 @@ enum {
     UNMEASURED = 0,
 };
 
-/* Hashes of what the time depends on. */
+/* Identifies a launch by hashes of everything that its duration depends on. */
 struct work_key {
     uint64_t shape;  /* the kernel, its dimensions and its CUs */
-    uint64_t detail; /* its arguments, which often make no difference */
+    uint64_t detail; /* the kernel's arguments, which often make no difference */
 };
 
 struct cost_entry {
@@ -25,16 +28,22 @@ struct cost_entry {
     int64_t history_ns[COST_HISTORY];
 };
 
-/* Starts zeroed. */
+/* A table starts zeroed. */
 struct costs {
     uint64_t uses;
     struct cost_entry entries[COST_SETS][COST_WAYS];
 };
 
-/* New arguments get an estimate only once several others have taken about the same time. */
+/*
+ * Returns UNMEASURED if the cost is unknown. A launch with new arguments gets an estimate only once
+ * launches of the same shape with several other arguments have taken about the same time.
+ */
 int64_t costs_estimate(struct costs *costs, struct work_key key);
 
-/* Counts a launch. True if it should be timed, which is not free: the first few, then a trickle. */
+/*
+ * Counts a launch, and returns true if the launch should be timed. Timing costs device time, so
+ * only the first few launches of a key are timed, and then an occasional launch.
+ */
 bool costs_wants_sample(struct costs *costs, struct work_key key);
 
 void costs_learn(struct costs *costs, struct work_key key, int64_t duration_ns);

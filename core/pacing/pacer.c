@@ -3,15 +3,24 @@
 #include "base/hash.h"
 #include "base/util.h"
 
-/* Polling starts this long before an expected end, for a sleep may overshoot, and lasts as long. */
+/*
+ * A sleep can overshoot, so the runner polls without sleeping from this long before a launch's
+ * expected end until this long after.
+ */
 #define POLL_WINDOW_NS (150 * USEC)
 #define LONGEST_SLEEP_NS (1 * MSEC)
 
-/* How long a gap counts as just opened, and what an unmeasured launch needs of one. */
+/*
+ * A gap is the time before a rival's next periodic release. A gap counts as just opened for
+ * GAP_OPENING_NS. An unmeasured launch is taken to need UNMEASURED_GUESS_NS of the gap.
+ */
 #define GAP_OPENING_NS (500 * USEC)
 #define UNMEASURED_GUESS_NS MSEC
 
-/* A slice costs the device some microseconds at each end, so it is longer than the allowance. */
+/*
+ * Each slice of a kernel wastes some microseconds of the device at both ends, so a slice may be
+ * this long even if the allowance is shorter.
+ */
 #define CONTESTED_SLICE_NS (80 * USEC)
 
 /* How much work a gated program may queue towards a release that has been announced. */
@@ -28,7 +37,10 @@ static int64_t first_ends(const struct pacer *pacer)
     return pacer->first_began_ns + pacer->cost_ns[pacer->first];
 }
 
-/* A launch that has overrun its estimate is taken to need as long again as it has overrun. */
+/*
+ * The estimated time until the stream drains. A launch that has overrun its estimate is taken to
+ * need as long again as it has overrun.
+ */
 static int64_t backlog(const struct pacer *pacer, int64_t now)
 {
     int64_t left = first_ends(pacer) - now;
@@ -38,7 +50,10 @@ static int64_t backlog(const struct pacer *pacer, int64_t now)
     return pacer->total_ns - pacer->cost_ns[pacer->first] + (left < 0 ? -left : left);
 }
 
-/* A launch that fits no gap goes as one opens, when it is least in the way. */
+/*
+ * A launch should end before a rival's next periodic release. A launch that is too long for any gap
+ * starts just as a gap opens, which delays the rival least.
+ */
 static bool fits_before_release(const struct pacer *pacer, const struct gap *gap, int64_t cost_ns,
                                 int64_t now)
 {
@@ -59,7 +74,10 @@ bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t 
     if (pacer->count == 0 || grant->allowance_ns == NEVER)
         return true;
 
-    /* Unmeasured work goes alone. With no rival it only keeps later jobs back, cancellable. */
+    /*
+     * Under a contested grant, unmeasured work goes alone. Otherwise unmeasured work only keeps
+     * later jobs off the stream, so that those jobs can still be cancelled.
+     */
     if (grant->contested && (pacer->unmeasured || cost_ns == UNMEASURED))
         return false;
     if (pacer->unmeasured >= (new_job ? 1 : UNMEASURED_IN_FLIGHT_MAX))
@@ -80,7 +98,7 @@ int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_
 {
     int64_t ahead_ns = grant->allowance_ns;
 
-    /* The last quarter before a release is left for the estimates' errors to show in. */
+    /* The last quarter of the time before a release is a margin for errors in the estimates. */
     if (grant->gap.ends_ns != NEVER)
         ahead_ns = MIN((grant->gap.ends_ns - now) / 4 * 3,
                        grant->rivals_periodic ? RUN_AHEAD_MAX_NS : ahead_ns);
@@ -122,7 +140,9 @@ struct work_key pacer_slice_key(struct work_key whole, uint64_t blocks)
     return (struct work_key){ hash_mix(whole.shape, blocks), whole.detail };
 }
 
-/* Doubles while the larger slice is known to fit, or the smaller one leaves room to try it. */
+/*
+ * Doubles the slice while the doubled slice is known to fit, or twice the current cost would fit.
+ */
 uint64_t pacer_slice_waves(struct costs *costs, struct work_key whole, uint64_t wave_blocks,
                            const struct grant *grant)
 {
@@ -171,7 +191,7 @@ void pacer_finished(struct pacer *pacer, int64_t now)
 {
     int64_t cost_ns = pacer->cost_ns[pacer->first];
 
-    /* It ended between the last two looks, and there the next one began. */
+    /* The launch ended between the last two polls, and the next launch began at that instant. */
     pacer->first_began_ns = CLAMP(first_ends(pacer), pacer->first_running_ns, now);
     pacer->first = (pacer->first + 1) % PACER_DEPTH;
     pacer->count--;
@@ -198,7 +218,9 @@ int64_t pacer_next_poll(const struct pacer *pacer, int64_t now)
     if (pacer->count == 0)
         return NEVER;
 
-    /* The estimate may be wrong: naps stay a small part of the time that the launch has taken. */
+    /*
+     * The estimate may be wrong, so each sleep is a small part of the time that the launch has run.
+     */
     left = first_ends(pacer) - now;
     sleep_ns = CLAMP((now - pacer->first_began_ns) / 8, POLL_WINDOW_NS / 3, LONGEST_SLEEP_NS);
     if (left < -POLL_WINDOW_NS)

@@ -1,7 +1,8 @@
 /*
- * Judges when a stream may take its next launch. A launch cannot be taken back, so whatever is in
- * flight is what a rival waits for: the pacer keeps that within the grant's allowance, or to one
- * launch, yet sends the next one just early enough that the device does not go idle. It is pure.
+ * The pacer decides when a stream may take its next launch. A launch cannot be taken back, so a
+ * rival has to wait for whatever is in flight. The pacer keeps that work within the grant's
+ * allowance, or to a single launch, and still sends the next launch early enough that the device
+ * does not go idle. The pacer makes no system call; its callers pass in the time.
  */
 #pragma once
 
@@ -15,24 +16,30 @@ enum {
 /* About how long a launch takes to reach the device. */
 #define LAUNCH_LEAD_NS (15 * USEC)
 
-/* About 45 us on the bus. Copies ignore stream priority, so only small pieces let a rival in. */
+/*
+ * A piece of this size takes about 45 us on the bus. Copies ignore stream priority, so a rival's
+ * copy can get in only between pieces.
+ */
 #define TRANSFER_PIECE_BYTES (INT64_C(2) << 20)
 
 /* The least work that the gate leaves in flight as it lets a launch go. */
 #define GATE_LEAST_LEAD_NS (30 * USEC)
 
-/* One stream's launches in flight, oldest first. Starts zeroed. */
+/* A ring with the estimated cost of each launch that a stream has in flight. It starts zeroed. */
 struct pacer {
     int64_t cost_ns[PACER_DEPTH];
     unsigned first, count;
     unsigned unmeasured;
     int64_t total_ns;
-    int64_t first_began_ns;   /* the best guess */
-    int64_t first_running_ns; /* when it was last seen unfinished */
+    int64_t first_began_ns;   /* when the oldest launch began, by the best guess */
+    int64_t first_running_ns; /* when the oldest launch was last seen unfinished */
     int64_t metered_ns;
 };
 
-/* Costs are estimates, or UNMEASURED. new_job says that the launch is its job's first. */
+/*
+ * Whether the stream may take a launch now. cost_ns is an estimate, or UNMEASURED. new_job says
+ * that the launch is the first of its job.
+ */
 bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
                   bool new_job, int64_t now);
 
@@ -45,42 +52,61 @@ bool pacer_gate_paces(const struct grant *grant);
  */
 int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_t now);
 
-/* For a whole job that cannot be stopped, and whose runner has nothing else to pace. */
+/* Whether a job may start that cannot be paced or stopped, such as a lease with no gate. */
 bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now);
 
-/* The next such estimate, after one took this long. It rises at once, and falls slowly. */
+/*
+ * Updates the estimate for such jobs after a job took took_ns. The estimate rises at once, and
+ * falls slowly.
+ */
 int64_t pacer_unit_cost(int64_t cost_ns, int64_t took_ns);
 
 /*
- * For a launch that it admits, of a job with this use unreported. If it would pass the budget, sets
- * usage->wanted_ns and returns true: the runner reports that, and holds the job until a new grant.
+ * Checks an admitted launch against the grant's budget, counting the job's unreported usage. If the
+ * launch would pass the budget, sets usage->wanted_ns and returns true. The runner must then report
+ * the usage, and hold the job until a new grant comes.
  */
 bool pacer_overspends(const struct pacer *pacer, const struct grant *grant, int64_t cost_ns,
                       struct usage *usage, int64_t now);
 
-/* The most of a copy or a fill to send at once, given the piece that suits a contested one. */
+/*
+ * The most bytes of a copy or a fill to send at once. contested_bytes is the size that suits a
+ * contested grant.
+ */
 int64_t pacer_piece_bytes(const struct grant *grant, int64_t contested_bytes);
 
-/* How many waves of blocks a slice should have. Its cost goes by pacer_slice_key(). */
+/*
+ * How many waves, of wave_blocks blocks each, the next slice of a kernel should have so that the
+ * slice takes about as long as the allowance. The gate sizes the pieces of a copy in the same way.
+ * The caller must learn each slice's cost under pacer_slice_key().
+ */
 uint64_t pacer_slice_waves(struct costs *costs, struct work_key whole, uint64_t wave_blocks,
                            const struct grant *grant);
 struct work_key pacer_slice_key(struct work_key whole, uint64_t blocks);
 
-/* Whether several launches that cost this much together may go as one. */
+/* Whether launches that together cost this much may be submitted as one graph. */
 bool pacer_admits_whole(const struct grant *grant, int64_t cost_ns);
 
 void pacer_launched(struct pacer *pacer, int64_t cost_ns, int64_t now);
 
-/* A launch that shares the newest one's place, for no look will tell them apart. Both are measured.
+/*
+ * Adds a launch to the newest entry, for a caller that will see the two launches end together. Both
+ * costs must be measured.
  */
 void pacer_extend(struct pacer *pacer, int64_t cost_ns);
 
-/* What a look at the oldest launch showed. */
+/* These record what a poll of the oldest launch showed. */
 void pacer_still_running(struct pacer *pacer, int64_t now);
 void pacer_finished(struct pacer *pacer, int64_t now);
 
-/* Before either, adds the time since the last look to the usage of the oldest launch's job. */
+/*
+ * Call this before either of those two functions. It adds the time since the last poll to the usage
+ * of the oldest launch's job.
+ */
 void pacer_meter(struct pacer *pacer, struct usage *usage, bool finished, int64_t now);
 
-/* For a runner that must poll: when to look next. Now, while the oldest launch is about to end. */
+/*
+ * When a runner that gets no notifications should poll next. While the oldest launch is about to
+ * end, the answer is now.
+ */
 int64_t pacer_next_poll(const struct pacer *pacer, int64_t now);

@@ -21,14 +21,14 @@ enum {
     STREAM_DEPTH = 64, /* the most operations in flight on one stream, or of one graph */
 };
 
-/* From the configuration. 0 leaves the choice to the back end. */
+/* These come from the configuration. A value of 0 leaves the choice to the back end. */
 struct backend_options {
     uint32_t cpu_devices;
     uint32_t cpu_cus;
     uint64_t cpu_memory_bytes;
 };
 
-/* Plain data: it is copied between processes. */
+/* This struct holds no pointers, because it is copied between processes. */
 struct device_info {
     char uuid[48];
     char name[96];
@@ -40,7 +40,7 @@ struct device_info {
     bool has_time_slices;     /* the back end has set_time_slice and preload */
     bool runs_host_code;      /* a module runs with the worker's own rights */
     bool calls_stall;         /* module and pinning calls hold up the worker's other work */
-    uint32_t max_streams;     /* in one worker, before they share hardware queues */
+    uint32_t max_streams;     /* the most in one worker that do not share hardware queues */
     uint32_t stream_budget;   /* in all of the device's workers together; 0: no such limit */
     uint32_t stream_overhead; /* what each worker takes of that budget besides its streams */
     uint32_t max_grid[3];
@@ -100,7 +100,7 @@ enum operation_kind {
     OPERATION_GRAPH,
 };
 
-/* Nothing that it points to need outlive the call, but for the kernel and the graph. */
+/* Only an operation's kernel and graph must outlive the call that takes the operation. */
 struct operation {
     enum operation_kind kind;
     union {
@@ -124,7 +124,7 @@ struct operation {
     };
 };
 
-/* Which of an operation's times are wanted. Each can cost the device a few microseconds. */
+/* Which of an operation's timestamps are wanted. Each can cost the device a few microseconds. */
 enum timing {
     TIME_START = 1 << 0,
     TIME_END = 1 << 1,
@@ -143,26 +143,26 @@ struct graph;
 struct backend {
     const char *name;
 
-    /* Returns how many devices it described, at least 1, or -ENODEV with the reason for none. */
+    /* Returns how many devices were described, at least 1, or -ENODEV with the reason for none. */
     int (*probe)(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                  struct reason *why);
 
     /*
      * Opens the device that probe gave this index, on the runner's thread. A back end that sets
-     * notifies calls on_progress, from any thread, whenever poll has something new to say.
+     * notifies calls on_progress, from any thread, whenever an operation has finished.
      */
     int (*open)(const struct backend_options *options, unsigned index, void (*on_progress)(void),
                 struct reason *why);
     bool notifies;
 
-    /* Optional. The service thread calls it once, before anything else. */
+    /* Optional. The service thread calls this once, before its other calls. */
     int (*enter_thread)(struct reason *why);
 
     /*
-     * Service thread. The caller sets region->bytes, a multiple of memory_granule, and in
-     * region->address the address that it would like. memory_create gives zeroed memory, and in *fd
-     * a descriptor that keeps it alive for a later worker's memory_import, or -1 where the driver
-     * cannot. The caller closes both calls' descriptors.
+     * Service thread. The caller sets region->bytes, a multiple of memory_granule, and puts its
+     * preferred address in region->address. memory_create gives zeroed memory. It also gives in *fd
+     * a descriptor that keeps the memory alive for a later worker's memory_import, or -1 if the
+     * driver cannot export memory. The caller closes the descriptors of both calls.
      */
     int (*memory_create)(struct region *region, int *fd, struct reason *why);
     int (*memory_import)(struct region *region, int fd, struct reason *why);
@@ -173,21 +173,22 @@ struct backend {
     void (*host_unpin)(struct region *region);
 
     /*
-     * Service thread. The image is a private copy with a NUL after it, gone after the call; NULL
-     * asks for the built-in kernels. -ENOEXEC for an image that is damaged or for another device.
-     * Every kernel comes back ready to launch without a further stall.
+     * Service thread. The image is a private copy followed by a NUL, and is freed after the call. A
+     * NULL image asks for the built-in kernels. Returns -ENOEXEC for an image that is damaged or is
+     * for another device. Every kernel is fully loaded, so its first launch stalls nothing.
      */
     int (*module_load)(const void *image, size_t bytes, struct module **module, struct reason *why);
     void (*module_unload)(struct module *module);
 
     /*
-     * Both are optional. The service thread sets the context's hardware time slice, as
-     * timeslice_set() does. The runner preloads: it makes the device switch to this context.
+     * Both are optional. The service thread calls set_time_slice, which sets the context's hardware
+     * time slice as timeslice_set() does. The runner calls preload, which makes the device switch
+     * to this context ahead of a job.
      */
     int (*set_time_slice)(int64_t slice_ns, struct reason *why);
     void (*preload)(void);
 
-    /* Runner. A stream runs its operations in order. It is idle when destroyed. */
+    /* Runner. A stream runs its operations in order. Only an idle stream is destroyed. */
     int (*stream_create)(const struct stream_spec *spec, struct stream **stream,
                          struct reason *why);
     void (*stream_destroy)(struct stream *stream);
@@ -204,10 +205,11 @@ struct backend {
     int (*poll)(struct stream *stream, struct span *span, struct reason *why);
 
     /*
-     * Runner; all three are optional. A graph is a list of operations that is submitted as one, on
-     * any stream with the same CUs as the one it was made on, which need not outlive it.
-     * graph_update replaces the arguments of one launch, for later submissions only. A graph has no
-     * submission in flight when destroyed.
+     * Runner; all three are optional. A graph is a list of operations that is submitted as one
+     * operation. It may run on any stream that has the same CUs as the stream given to
+     * graph_create, and that stream may be destroyed first. graph_update replaces the arguments of
+     * one launch, for later submissions only. A graph has no submission in flight when it is
+     * destroyed.
      */
     int (*graph_create)(struct stream *stream, const struct operation *operations, size_t count,
                         struct graph **graph, struct reason *why);
@@ -220,5 +222,5 @@ extern const struct backend cpu_backend;
 extern const struct backend cuda_backend;
 extern const struct backend hip_backend;
 
-/* NULL for a name that is none of theirs. */
+/* Returns NULL if no back end has that name. */
 const struct backend *backend_named(const char *name);

@@ -5,7 +5,9 @@ GPUARB_KERNEL(noop)
 {
 }
 
-/* Xorshift never reaches 0, but no compiler knows it, so none can drop the rounds. */
+/*
+ * Xorshift never reaches 0, but the compiler cannot prove that, so the trap keeps the loop alive.
+ */
 static inline __attribute__((always_inline)) void churn(uint32_t seed, uint32_t iterations)
 {
     uint32_t state = seed | 1;
@@ -29,7 +31,10 @@ GPUARB_KERNEL(work_slice, (uint32_t, iterations), (uint32_t, first_block))
     churn(first_block * gpuarb_block_size().x + (uint32_t)gpuarb_global_index(), iterations);
 }
 
-/* One thread watches the clock. The others keep their places by waiting for a second pass. */
+/*
+ * Occupies a block's slot for ns. Its first thread polls the clock, and the other threads stay
+ * resident by waiting for a second pass.
+ */
 #define HOLD_BLOCK(ns)                                                                             \
     do {                                                                                           \
         if (gpuarb_pass() > 0)                                                                     \

@@ -1,7 +1,7 @@
-/* The kernels of the workloads in client/ctl/scenario. */
+/* The kernels of the workloads in client/lab/scenario. */
 #include "daemon/kernels/stamp.h"
 
-/* The other threads keep their places by waiting for the last pass. */
+/* A block's first thread polls the clock. The others stay resident by waiting for the last pass. */
 GPUARB_KERNEL(scenario_timer_spin, STAMPED, (uint64_t, ns))
 {
     STAMP_BLOCK(1);
@@ -151,7 +151,7 @@ GPUARB_KERNEL(scenario_split_channels, STAMPED, (int32_t *, planes), (const uint
         planes[channel * pixels + THREAD] = image[3 * THREAD + channel] - 128;
 }
 
-/* A signal goes on past each end as its own reflection. */
+/* The signal is extended past each end by reflection. */
 static inline __attribute__((always_inline)) int32_t reflect(int32_t i, int32_t size)
 {
     int32_t distance = i < 0 ? -i : i;
@@ -206,8 +206,7 @@ GPUARB_KERNEL(scenario_wavelet, STAMPED, (int32_t *, bands), (int32_t *, next_pl
     }
 }
 
-/* Systematic resampling, the naive way: each particle scans the cumulative weights from the start.
- */
+/* Naive systematic resampling: each particle scans the cumulative weights from the start. */
 GPUARB_KERNEL(scenario_resample, STAMPED, (double *, chosen), (const double *, places),
               (const double *, cumulative), (const double *, thresholds), (uint32_t, count))
 {

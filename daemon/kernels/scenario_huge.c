@@ -1,4 +1,4 @@
-/* A module to itself, so that only scenarios that use it wait for a driver to compile it. */
+/* This kernel has its own module, so that only its scenarios wait for a driver to compile it. */
 #include "daemon/kernels/stamp.h"
 
 #ifdef __NVPTX__
@@ -8,8 +8,8 @@
 #endif
 
 /*
- * More code than a GPU's instruction cache holds. Compilers take up to a minute over so much, so
- * for AMD the assembler unrolls it, and the CPU keeps the loop.
+ * This expands to more code than a GPU's instruction cache holds. A compiler takes up to a minute
+ * over that much code, so for AMD the assembler unrolls the loop, and the CPU keeps the loop.
  */
 static inline __attribute__((always_inline)) float add_repeatedly(float sum, float step)
 {

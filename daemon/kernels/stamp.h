@@ -11,8 +11,8 @@
 #define THREAD ((uint64_t)BLOCK * gpuarb_block_size().x + gpuarb_thread_index().x)
 
 /*
- * Opens a body that takes this many passes. One more follows, in which the first thread notes that
- * all the others have finished.
+ * Goes at the top of a kernel whose body takes this many passes. It adds a last pass, in which the
+ * block's first thread records the end time, after all the other threads have finished.
  */
 #define STAMP_BLOCK(passes)                                                                        \
     do {                                                                                           \

@@ -78,7 +78,10 @@ void mailbox_acquire(void)
     (void)atomic_load(&rings.out.shared->written); /* pairs with ring_write() */
 }
 
-/* The flag is raised before woken is read, and woken set before the flag is: no wake-up is lost. */
+/*
+ * The sleeper sets the ring's flag before it reads woken, and the waker sets woken before it reads
+ * the flag, so no wake-up is lost.
+ */
 void mailbox_sleep(int64_t until)
 {
     if (ring_reader_sleep(&rings.in) && !atomic_exchange(&woken, false))

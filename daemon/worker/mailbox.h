@@ -1,4 +1,4 @@
-/* The runner's end of the rings, and how it sleeps. */
+/* The runner's end of the two rings that it shares with the daemon, and the runner's sleep. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,16 +7,25 @@
 
 int mailbox_open(int fd, struct reason *why);
 
-/* The next command, valid until the next call, or NULL. *extra is how many bytes follow it. */
+/*
+ * Returns the next command, which is valid until the next call, or NULL if there is none. *extra is
+ * how many bytes follow the command.
+ */
 const struct command *mailbox_take(size_t *extra);
 bool mailbox_has_commands(void);
 
-/* text may be NULL. The daemon is woken for the events that it must act on. */
+/*
+ * Sends an event, followed by text unless that is NULL. Wakes the daemon if the daemon must act on
+ * the event.
+ */
 void mailbox_post(const struct event *event, const char *text);
 
-/* For another thread: orders it after all that the runner did before its last event. */
+/*
+ * A memory barrier for the service thread: afterwards that thread sees all that the runner did
+ * before the runner posted its latest event.
+ */
 void mailbox_acquire(void);
 
-/* Until a command, mailbox_wake() from any thread, or the instant. */
+/* Sleeps until a command comes, any thread calls mailbox_wake(), or the instant passes. */
 void mailbox_sleep(int64_t until);
 void mailbox_wake(void);

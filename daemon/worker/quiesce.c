@@ -14,8 +14,9 @@ enum {
 };
 
 /*
- * The phase, below a count of truces: the runner cannot grant one on the terms of another, which
- * the service thread gave up on meanwhile. The terms are written before the step that asks.
+ * This counter is PHASES times the number of earlier requests, plus the phase. The count stops the
+ * runner from agreeing to a request on the terms of an earlier request that timed out meanwhile.
+ * The service thread writes the terms before it increments the counter.
  */
 static atomic_uint step;
 static _Atomic(enum quiesce_kind) requested_kind;
@@ -36,7 +37,7 @@ bool quiesce_begin(enum quiesce_kind kind, int32_t priority, int64_t give_up)
     mailbox_wake();
     while (step == asked && clock_now() < give_up)
         futex_wait(&step, asked, give_up);
-    return !grant(asked); /* which succeeds only if the runner has not */
+    return !grant(asked); /* grant() succeeds only if the runner has not granted */
 }
 
 void quiesce_end(void)
@@ -45,7 +46,7 @@ void quiesce_end(void)
     mailbox_wake();
 }
 
-/* A stale answer costs one pass: mailbox_wake() follows each change that matters. */
+/* A stale answer lasts for one pass only, because mailbox_wake() follows each change. */
 bool quiesce_is_requested(void)
 {
     return atomic_load_explicit(&step, memory_order_acquire) % PHASES != PHASE_NONE;
@@ -61,7 +62,10 @@ int32_t quiesce_consider(int32_t top_priority, bool in_flight)
         return INT32_MIN;
     if (seen % PHASES == PHASE_HOLDING)
         return priority;
-    /* Lower work drains even while higher work runs: giving up then stalls that for less. */
+    /*
+     * Lower work drains even while higher work runs. If the request then times out, the call stalls
+     * the higher work for less time.
+     */
     if (top_priority > priority || (drains && in_flight))
         return drains ? priority : INT32_MIN;
     if (grant(seen))

@@ -14,7 +14,8 @@
 #include "daemon/worker/worker.h"
 #include "proto/limits.h"
 
-#define QUIESCE_TIMEOUT_NS (1 * SEC) /* higher work that never pauses must not starve a call */
+/* A driver call waits at most this long, so that higher work that never pauses cannot starve it. */
+#define QUIESCE_TIMEOUT_NS (1 * SEC)
 
 struct attachment {
     enum resource_kind kind;
@@ -213,7 +214,8 @@ static void detach(uint64_t id, int32_t priority)
 {
     struct attachment *attachment;
 
-    mailbox_acquire(); /* with the end of its last job, which reached us by way of the daemon */
+    /* The end of the resource's last job reached this thread only by way of the daemon. */
+    mailbox_acquire();
     pthread_mutex_lock(&attachments_lock);
     attachment = map_remove(&attachments, id);
     pthread_mutex_unlock(&attachments_lock);

@@ -1,11 +1,11 @@
-/* The service thread, and the memory and modules that it has attached. */
+/* The service thread makes the slow driver calls: it attaches and detaches memory and modules. */
 #pragma once
 
 #include "daemon/link/program.h"
 
 int service_start(struct reason *why);
 
-/* For the runner. The daemon detaches nothing that a job in the worker uses. */
+/* The runner calls these. The daemon detaches nothing that a job in the worker uses. */
 int service_find_location(struct program_place place, struct location *location,
                           struct reason *why);
 int service_find_kernel(uint64_t module, uint32_t index, const struct kernel **kernel,

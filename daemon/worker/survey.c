@@ -23,7 +23,7 @@ static int add_process(void *context, const struct nvml_process *process, struct
     return 0;
 }
 
-/* NVML also gives the use of processes that have just ended, which no longer matter. */
+/* NVML also reports processes that have just ended, which are ignored here. */
 static bool add_use(struct survey *survey, const char *uuid)
 {
     static struct nvml_use uses[4 * SURVEYED_PROCESSES_MAX];

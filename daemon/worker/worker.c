@@ -15,7 +15,10 @@
 
 struct worker_device device;
 
-/* Exits skip atexit handlers throughout: a driver's would wait for kernels that may never end. */
+/*
+ * The worker always exits with _exit(), because a driver's atexit handler would wait for kernels
+ * that may never end.
+ */
 
 void worker_send_report(const void *report, size_t size, int fd)
 {
@@ -60,11 +63,11 @@ _Noreturn void worker_fault(const struct reason *why)
 
 static void isolate_process(void)
 {
-    prctl(PR_SET_DUMPABLE, 0UL); /* all workers have one uid, and must not read each other */
+    prctl(PR_SET_DUMPABLE, 0UL); /* workers share a uid, and must not read each other */
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
     prctl(PR_SET_NAME, "gpuarbd-worker");
     closefrom(WORKER_SOCKET + 1);
-    signal(SIGINT, SIG_IGN); /* a terminal sends it to us as well, but the daemon stops us */
+    signal(SIGINT, SIG_IGN); /* Ctrl-C reaches workers too, but the daemon stops them */
     signal(SIGPIPE, SIG_IGN);
 }
 

@@ -65,7 +65,7 @@ TEST(untouched_memory_costs_nothing_and_returns_at_its_address)
     close(fd);
 }
 
-/* Both arrive under the same descriptor number. */
+/* Both modules are loaded through the same descriptor number. */
 TEST(a_second_module_is_not_taken_for_the_first)
 {
     const struct module *first = load_image(read_image("testing", "so"));

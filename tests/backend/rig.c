@@ -17,7 +17,7 @@ atomic_uint notifications;
 
 static struct module *builtin, *testing;
 
-/* What the running test holds. It is released in the opposite order. */
+/* The resources that the running test holds. They are released in reverse order. */
 static struct holding {
     void (*release)(void *thing);
     void *thing;
@@ -80,7 +80,7 @@ const char *native_suffix(void)
     return suffix;
 }
 
-/* Through a copy of just the right size that is gone afterwards, for the sanitizer's sake. */
+/* Loads from an exactly sized copy that is then freed, so that the sanitizer sees any misuse. */
 static int load_copy(struct image image, struct module **module, struct reason *why)
 {
     char *copy;

@@ -21,7 +21,8 @@ int rig_open(const char *name, const struct backend_options *options, struct rea
 void rig_close(void);
 bool backend_is(const char *name);
 
-/* Releases the blockers, drains the streams and releases all that the helpers below gave to a test.
+/*
+ * Releases the blockers, drains the streams and frees all that the helpers below gave to the test.
  */
 int rig_teardown(void **state);
 #define RIG_TEST(name) cmocka_unit_test_teardown(name, rig_teardown)
@@ -109,8 +110,9 @@ void drain(struct rig_stream *stream);
 void run(struct rig_stream *stream, struct operation operation); /* submits and drains */
 
 /*
- * A blocker is a host buffer, and blocks that hold their CUs until released, or for limit_ns each.
- * Make buffers and streams before submitting one: on a GPU those calls can wait for kernels.
+ * A blocker is a kernel whose blocks hold their CUs until the test releases them through a host
+ * buffer, or for limit_ns each. Create buffers and streams before submitting a blocker, because on
+ * a GPU those calls can wait for kernels.
  */
 struct operation blocker_of(struct location blocker, uint32_t blocks, int64_t limit_ns);
 uint32_t blocker_begun(struct location blocker);

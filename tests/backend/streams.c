@@ -188,7 +188,9 @@ TEST(disjoint_masks_run_at_once)
     assert_false(((struct blocker *)blocker.host)->timed_out);
 }
 
-/* The low kernel has dozens of times as many blocks as fit on the device, and each dawdles. */
+/*
+ * The low kernel has dozens of times as many blocks as fit on the device, and each block is slow.
+ */
 TEST(a_higher_stream_overtakes_blocks_that_have_not_begun)
 {
     const uint32_t blocks = device.cus.count * 2048;

@@ -1,9 +1,9 @@
-/* The modelled GPU does what a real one was seen to do. */
+/* Checks that the modelled GPU behaves as a real GPU was seen to behave. */
 #include "tests/simulator/rig.h"
 
 /* clang-format off */
 
-/* Its job 1 is the one to look at: by then its cost is known. */
+/* The tests check this queue's job 1, because job 0 runs before its cost is known. */
 #define URGENT(terms, steps)                                                                       \
     QUEUE("urgent", ",'priority':50,'busy_poll':true" terms)                                       \
     JOBS("urgent", ",'count':2,'release_ns':1e7,'every_ns':10.3e6", steps)

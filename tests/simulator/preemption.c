@@ -153,7 +153,7 @@ TEST(a_timeout_counts_only_the_time_that_a_kernel_was_not_preempted)
     assert_int_equal(result_of("slow", 0)->outcome, GPUARB_FAILED);
 }
 
-/* It has the GPU for two fifths of the time. */
+/* This server has the GPU for two fifths of the time. */
 #define BUSY_SERVER                                                                                \
     APART("server", ",'priority':50")                                                              \
     JOBS("server", ",'count':200,'every_ns':2e7", KERNELS(1, 8e6))

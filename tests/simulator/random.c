@@ -16,8 +16,8 @@ enum {
 struct recipe {
     const struct machine *machine;
     int kernel_max_us;
-    int fill_percent; /* how much of its budget an honest queue may use, */
-    int spare_us;     /* less this */
+    int fill_percent; /* an honest queue uses this part of its budget, */
+    int spare_us;     /* less this margin */
     int tenants;
     bool overlap;
     bool gated; /* some of the neighbours are programs under the gate */
@@ -172,7 +172,7 @@ static void check_honest_queues(unsigned seed)
                           (intmax_t)latency_of(queue->name, job));
 }
 
-/* Each workload has as much reserved as admission lets it. */
+/* Each workload reserves as much of the device as admission allows. */
 static void check_guarantee(const struct recipe *recipe, bool overruns)
 {
     static struct workload w;
@@ -197,7 +197,9 @@ static void check_guarantee(const struct recipe *recipe, bool overruns)
 
 static const struct recipe exact = { &ideal_machine, 1000, 100, 0, 3, .overlap = true };
 
-/* Budgets and max_blocking must allow for overheads, and for launches that overlap puts together.
+/*
+ * Budgets and max_blocking must allow for overheads, and for launches that are in flight together
+ * because of overlap.
  */
 static const struct recipe with_margins = { &hopper_machine, 700, 85, 300, 3, .overlap = false };
 

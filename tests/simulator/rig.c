@@ -13,8 +13,8 @@ static struct {
     char *text;
     struct replay_plan plan;
     struct run run;
-    struct cu_set *cus; /* that each queue has used */
-    int64_t *billed_ns; /* to each queue */
+    struct cu_set *cus; /* the CUs that each queue has used */
+    int64_t *billed_ns; /* the time billed to each queue */
     struct busy_span *spans;
     size_t span_count, span_room;
     bool used_short_slice;
@@ -117,7 +117,10 @@ static void record(struct simulation *sim)
     }
 }
 
-/* The reasons are a cap, clearing the way, and on a real machine the time that a launch takes. */
+/*
+ * The device may be idle while a job waits only because of a cap, an imminent periodic release, or
+ * the time that a launch takes.
+ */
 static void check_idleness(struct simulation *sim)
 {
     if (!list_empty(&sim->runner.launcher.busy) || sim->runner.wake_ns != NEVER)
@@ -132,7 +135,7 @@ static void check_idleness(struct simulation *sim)
                       (intmax_t)(sim->now - SIMULATION_START_NS), queue->traced->name);
 }
 
-/* Two such contexts would spend most of their time on being restored. */
+/* Two busy contexts with short time slices would spend most of their time on being restored. */
 static void check_short_slices(struct simulation *sim)
 {
     const struct gpu_context *working = NULL;

@@ -19,7 +19,9 @@ static int64_t time_of_all(int64_t from_ns, int64_t until_ns)
     return total;
 }
 
-/* To within two points, of a device that is kept busy. */
+/*
+ * Asserts that the device was kept busy, and that the queue's share is right to within two points.
+ */
 static void assert_share(const char *queue, int64_t from_ns, int64_t until_ns, int percent)
 {
     int64_t all = time_of_all(from_ns, until_ns);

@@ -1,4 +1,4 @@
-/* Who runs when, on the ideal machine. */
+/* Checks which job runs when, on the ideal machine. */
 #include "tests/simulator/rig.h"
 
 /* clang-format off */

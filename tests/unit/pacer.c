@@ -145,7 +145,7 @@ TEST(slices_grow_to_what_the_grant_allows)
     assert_int_equal(settled_waves(&contested, 3 * MSEC), 1);
 }
 
-/* A stream on a device, and a runner that looks at it no sooner than the pacer asks. */
+/* Models a stream on a device, and a runner that polls the stream no sooner than the pacer asks. */
 
 #define POLL_NS USEC
 #define LATENCY_NS (LAUNCH_LEAD_NS / 2) /* from a launch to its earliest start */

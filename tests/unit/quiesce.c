@@ -1,4 +1,4 @@
-/* The test is the runner, and starts a thread to be the service thread. */
+/* The test's main thread plays the runner, and starts a thread that plays the service thread. */
 #include "daemon/worker/quiesce.h"
 
 #include <pthread.h>
@@ -100,7 +100,7 @@ static atomic_bool calls_over;
 static unsigned wrongly_agreed;
 static int context; /* plain data, so that TSan sees a call that overlaps a launch */
 
-/* Calls that are due their truce alternate with calls that are not, and soon give up. */
+/* Requests that the runner should agree to alternate with requests that should time out. */
 static void *make_calls(void *argument)
 {
     const int32_t *refused_priority = argument;

@@ -1,6 +1,8 @@
 #include "client/lab/simulator/gpu.h"
 
-/* A marker takes no CUs, but a turn of its context. A transfer on a compute stream ends with one.
+/*
+ * A marker is an empty kernel: it takes no CUs, but its context must be resident. A transfer on a
+ * compute stream ends with a marker.
  */
 static const struct trace_step marker = { .kind = TRACE_KERNEL, .block_ns = TRACE_BLOCK_NS };
 
@@ -162,7 +164,10 @@ static void switch_to(struct sim_gpu *gpu, struct gpu_context *context, int64_t 
     context->preempted = false;
 }
 
-/* A turn that ends with nobody waiting is followed by another, which a latecomer must wait out. */
+/*
+ * If a time slice ends with no other context waiting, the resident context gets another slice, and
+ * a rival that comes later must wait for the end of that slice.
+ */
 static int64_t end_of_turn(const struct sim_gpu *gpu, const struct sim_stream *rival)
 {
     uint64_t came_after_ns = (uint64_t)MAX(rival->ready_ns - gpu->resident_ns, 1);
@@ -172,7 +177,7 @@ static int64_t end_of_turn(const struct sim_gpu *gpu, const struct sim_stream *r
     return gpu->resident_ns + (int64_t)round_up(came_after_ns, (uint64_t)slice_ns);
 }
 
-/* Returns when to look again. */
+/* Switches contexts if a switch is due. Returns when the next switch may be due. */
 static int64_t take_turns(struct sim_gpu *gpu, int64_t now)
 {
     const struct sim_stream *rival = NULL;

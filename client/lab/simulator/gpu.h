@@ -1,7 +1,8 @@
 /*
- * A GPU as its driver shows it: streams that run launches in order. A kernel has its CUs to itself,
- * and gives way to a higher stream only where a wave of its blocks ends. Uploads and downloads each
- * have a bus, which ignores priority. Contexts take turns, each as long as its time slice.
+ * Models a GPU as its driver shows it: streams that run launches in order. A kernel has its CUs to
+ * itself, and gives way to a higher stream only when a wave of its blocks ends. Uploads and
+ * downloads each have a bus, which ignores priority. Contexts take turns, and each turn lasts for
+ * the context's time slice.
  */
 #pragma once
 
@@ -11,48 +12,48 @@
 
 struct sim_launch {
     const struct trace_step *step;
-    size_t graph_steps;        /* how many steps follow on from there, if it is a graph */
-    struct step_extent extent; /* if it is not */
+    size_t graph_steps;        /* for a graph, how many steps it runs from that step on */
+    struct step_extent extent; /* for a plain launch, the part of the step that it runs */
     unsigned timed_ends;
 
     int64_t arrives_ns, start_ns, end_ns;
 };
 
-/* Set the first six members while it is empty, and leave the rest zero. */
+/* The owner sets the first six members while the stream is empty, and leaves the rest zero. */
 struct sim_stream {
     struct gpu_context *context;
     int64_t gap_ns; /* between its launches */
-    bool transfer;  /* it needs no turn of its context */
+    bool transfer;  /* the stream runs even while its context is not resident */
     unsigned level;
     struct cu_set cus;
     unsigned cu_count;
 
     struct sim_launch launches[PACER_DEPTH];
-    uint64_t submitted, finished; /* the counts, which index the ring */
+    uint64_t submitted, finished; /* counts of launches, which index the ring */
     struct list in_gpu;
 
-    /* The step at its head. */
+    /* The state of the step at the head of the stream. */
     const struct trace_step *step;
     int64_t ready_ns;
-    int64_t left_ns; /* after stops_ns, if it is running */
+    int64_t left_ns; /* the work that will remain at stops_ns, if the step is running */
     bool running;
     int64_t stops_ns;
 };
 
-/* Starts zeroed. The slice may be changed at any time. */
+/* A context starts zeroed. Its slice may be changed at any time. */
 struct gpu_context {
     int64_t slice_ns; /* 0 for the machine's default */
 
-    bool preempted;            /* its next turn begins with restoring its state */
+    bool preempted;            /* the context's next turn begins with restoring its state */
     struct sim_stream markers; /* for gpu_preload() */
 };
 
 struct sim_gpu {
     const struct machine *machine;
-    struct list streams; /* that have launches */
+    struct list streams; /* the streams that have launches */
     struct gpu_context *resident;
-    int64_t resident_ns; /* when its first time slice began */
-    int64_t restored_ns; /* when its kernels could start */
+    int64_t resident_ns; /* when the resident context's first time slice began */
+    int64_t restored_ns; /* when that context's kernels could start */
 };
 
 void gpu_init(struct sim_gpu *gpu, const struct machine *machine);
@@ -65,11 +66,14 @@ void gpu_preload(struct sim_gpu *gpu, struct gpu_context *context, int64_t now);
 /* Ends all of a stream's launches at once. */
 void gpu_abort(struct sim_stream *stream, int64_t now);
 
-/* Whether anything submitted would stand in this step's way. */
+/* Whether any submitted work needs the CUs or the bus that this step needs. */
 bool gpu_is_taken(const struct sim_gpu *gpu, const struct trace_step *step,
                   const struct cu_set *cus);
 
-/* At each instant, first one and then the other. gpu_dispatch() returns the next such instant. */
+/*
+ * At each instant, call gpu_retire() and later gpu_dispatch(), which returns the next instant at
+ * which the GPU's state changes.
+ */
 void gpu_retire(struct sim_gpu *gpu, int64_t now);
 int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now);
 

@@ -7,7 +7,7 @@
 #define CACHES_COOL_NS MSEC
 
 enum {
-    BLOCKS_PER_CU = 8, /* at once, sharing its arithmetic */
+    BLOCKS_PER_CU = 8, /* blocks that a CU runs at once, sharing its arithmetic */
 };
 
 struct machine {
@@ -18,10 +18,10 @@ struct machine {
     int64_t bytes_per_us[TRACE_STEP_KINDS];
     int64_t copy_piece_bytes;
 
-    int64_t wake_ns;        /* from a release to its runner */
+    int64_t wake_ns;        /* from a job's release until its runner hears of it */
     int64_t cold_wake_ns;   /* the same, when the daemon was asleep */
     int64_t cold_cache_ns;  /* more, when the queue has had no job for CACHES_COOL_NS */
-    int64_t launch_cpu_ns;  /* of the runner's time */
+    int64_t launch_cpu_ns;  /* the runner's CPU time for each launch */
     int64_t launch_ns;      /* from the runner to the device */
     int64_t gap_ns;         /* between plain launches, beyond that within a graph */
     int64_t timing_ns;      /* for each timed end of a plain launch */
@@ -34,13 +34,13 @@ struct machine {
 
 extern const struct machine hopper_machine, ideal_machine;
 
-/* That model, with as many CUs as the trace's first device had, if it says. */
+/* Returns the model with as many CUs as the trace's first device had, if the trace says. */
 struct machine machine_for(const struct machine *model, const struct trace *trace);
 
 /* False if the trace says that its device (which may be NULL) was not an NVIDIA GPU. */
 bool may_have_time_slices(const struct trace_device *device);
 
-/* Among the job's kernels. A sliceable kernel counts as one wave of its blocks. */
+/* The duration of the job's longest kernel. A sliceable kernel counts as one wave of its blocks. */
 int64_t longest_launch(const struct trace_series *series);
 
 /* Part of a step, in its units: bytes or blocks. */

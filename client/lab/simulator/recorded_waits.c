@@ -6,7 +6,7 @@
 #include "base/timeslice.h"
 #include "client/lab/simulator/machine.h"
 
-/* The wait is nothing beside a longer job, whose kernel time may not fit an integer. */
+/* The wait is negligible in a longer job, whose total kernel time might overflow an integer. */
 #define LONGEST_DISCOUNTED_NS (60 * SEC)
 
 struct recorded_job {
@@ -15,7 +15,10 @@ struct recorded_job {
     size_t context;
 };
 
-/* Of the jobs that have started on a device, the last to end, and the last of any other context. */
+/*
+ * Among the jobs that have started on a device, last is the job that ends latest, and other is the
+ * job of any other context that ends latest.
+ */
 struct occupants {
     const struct recorded_job *last, *other;
 };
@@ -35,7 +38,10 @@ static void note_start(struct occupants *seen, const struct recorded_job *job)
         seen->other = job;
 }
 
-/* A period hides the switch, if the neighbour's launches fit between two releases. */
+/*
+ * A periodic queue's context is loaded ahead of its jobs, if the neighbour's launches fit between
+ * two releases.
+ */
 static bool was_preloaded(const struct contract *contract, const struct recorded_job *neighbour)
 {
     return !contract->overlap && longest_launch(neighbour->series) < contract->period_ns;
@@ -56,7 +62,7 @@ static int64_t wait_of(const struct trace *trace, const struct recorded_job *job
     return switches ? machine->switch_ns : 0;
 }
 
-/* A job that took less than the wait cannot have had it. */
+/* Shortens the job's kernels in proportion. A job shorter than the wait cannot have waited. */
 static int shorten(struct trace *trace, struct trace_series *series, int64_t wait_ns,
                    struct reason *why)
 {

@@ -41,7 +41,7 @@ static void plan_release(struct simulation *sim, struct simulated_queue *queue)
     heap_push(&sim->due, &queue->in_due);
 }
 
-/* Where jobs come after those of other queues, any news may let any queue go on. */
+/* If jobs depend on jobs of other queues, any release or end may let any queue release a job. */
 static void plan_linked_releases(struct simulation *sim)
 {
     for (uint64_t seen = ~sim->news; sim->plan->linked && seen != sim->news;) {
@@ -220,7 +220,7 @@ static int set_terms(struct arbiter_job *job, const struct trace_terms *terms, i
                         : 0;
 }
 
-/* As in the daemon, a job shares the fate of a prerequisite that has already failed to run. */
+/* As in the daemon, a job gets the outcome of a prerequisite that has already failed to run. */
 static void release_after(struct simulation *sim, struct sim_job *job,
                           const struct job_result *const *prerequisites, size_t count)
 {
@@ -388,7 +388,9 @@ static bool configure_contexts(struct simulation *sim)
     return any;
 }
 
-/* Ends come before releases, those before decisions, and those before launches. */
+/*
+ * Within an instant, the order is: ends of launches, releases, the arbiter's decisions, launches.
+ */
 int simulation_step(struct simulation *sim, struct reason *why)
 {
     const struct simulated_queue *due;

@@ -6,7 +6,9 @@
 
 #include "client/lab/simulator/runner.h"
 
-/* Where the trace starts, for the arbiter takes an instant of 0 to mean none. */
+/*
+ * The instant at which the trace starts. It is not 0, which the arbiter takes to mean "never set".
+ */
 #define SIMULATION_START_NS SEC
 
 struct sim_config {
@@ -20,13 +22,13 @@ struct sim_config {
 struct simulated_queue {
     struct arbiter_queue scheduled;
     struct sim_streams streams;
-    const struct trace_queue *traced; /* NULL if it is on another device */
+    const struct trace_queue *traced; /* NULL if the queue is on another device */
     const struct trace_job *jobs;
     struct queue_result *result;
 
     uint64_t waiting;
     int64_t last_ended_ns;
-    int64_t full_until_ns; /* when it last had to wait for room */
+    int64_t full_until_ns; /* when the queue last stopped being full */
     int64_t due_ns;
     struct heap_node in_due;
 };
@@ -36,7 +38,7 @@ struct simulation {
     const struct replay_plan *plan;
     const struct trace *trace;
     struct run *run;
-    uint64_t max_waiting;           /* in each queue */
+    uint64_t max_waiting;           /* the most unfinished jobs in each queue */
     struct simulated_queue *queues; /* by their indices in the trace */
     struct arbiter_tenant *tenants;
     struct sim_context *contexts;
@@ -46,16 +48,22 @@ struct simulation {
     struct heap due;   /* queues with a job to release */
     uint64_t last_id;
     uint64_t jobs_left;
-    uint64_t news; /* counts what queues on other devices may be waiting for */
+    uint64_t news; /* counts releases and ends, which other queues' jobs may be waiting for */
     struct arbiter arbiter;
     struct sim_runner runner;
 };
 
-/* Opens the queues that are on this queue's device. A refusal names the queue. */
+/*
+ * Simulates the device of the given queue, and opens all of that device's queues. If admission
+ * refuses a queue, the reason names the queue.
+ */
 int simulation_new(struct simulation **simulation, const struct sim_config *config,
                    const struct replay_plan *plan, size_t queue, struct run *run,
                    struct reason *why);
 void simulation_free(struct simulation *simulation);
 
-/* Does all that happens at the next instant. Returns 1, or 0 once every job has its result. */
+/*
+ * Does all that happens at the next instant. Returns 1, or 0 once every job has its result, or an
+ * error.
+ */
 int simulation_step(struct simulation *simulation, struct reason *why);

@@ -15,7 +15,7 @@ void cpu_memory_release(struct region *region);
 int cpu_host_pin(struct region *region, struct reason *why);
 void cpu_host_unpin(struct region *region);
 
-/* A kernel's function is its struct gpuarb_cpu_kernel. */
+/* The function member of each struct kernel points to its struct gpuarb_cpu_kernel. */
 int cpu_module_load(const void *image, size_t bytes, struct module **module, struct reason *why);
 void cpu_module_unload(struct module *module);
 

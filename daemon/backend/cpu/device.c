@@ -1,4 +1,4 @@
-/* A device made of host threads and host memory, which really runs its kernels. */
+/* The CPU back end: a device made of host threads and host memory, which really runs kernels. */
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <unistd.h>

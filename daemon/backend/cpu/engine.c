@@ -1,11 +1,12 @@
 /*
- * Streams, and the threads that run their blocks. One engine has a thread for each CU; a second,
- * with one thread, serves transfer streams.
+ * Streams, and the threads that run their blocks. The compute engine has a thread for each CU. The
+ * copy engine has one thread, and serves transfer streams. A task is an operation, seen as numbered
+ * blocks.
  *
- * A unit (one thread) joins the highest stream that has blocks for it, under the engine's lock, and
- * then claims runs of blocks without the lock. Whenever a task opens, on any stream, every unit
- * stops at the end of its block, hands back the rest of its run and chooses again. The last unit to
- * leave a task that has no blocks left finishes it.
+ * A unit is one such thread. Under the engine's lock, a unit joins the highest stream that has
+ * blocks for it, and then claims ranges of blocks without the lock. Whenever a task starts, on any
+ * stream, every unit stops at the end of its block, hands back the rest of its range and chooses a
+ * stream again. The last unit to leave a task that has no blocks left finishes the task.
  */
 #include <assert.h>
 #include <pthread.h>
@@ -19,7 +20,7 @@
 #include "daemon/backend/cpu/host_yield.h"
 #include "daemon/backend/cpu/task.h"
 
-/* Runs double in length while they take less than this, which hides the cost of claiming them. */
+/* A unit doubles its ranges while they take less than this, to hide the cost of claiming them. */
 #define SHORT_RUN_NS (2 * USEC)
 #define CACHE_LINE 64
 
@@ -31,12 +32,12 @@ struct cpu_unit {
 
 struct cpu_engine {
     pthread_mutex_t lock;
-    struct list busy;   /* streams with an open task: highest level first, then oldest task */
-    struct cu_set idle; /* units that need to be called */
+    struct list busy;   /* streams with a task: highest level first, then oldest task */
+    struct cu_set idle; /* units that must be woken before they work */
     unsigned unit_count;
     struct cpu_unit *units;
     void (*on_progress)(void);
-    alignas(CACHE_LINE) atomic_uint generation; /* counts the tasks opened */
+    alignas(CACHE_LINE) atomic_uint generation; /* counts the tasks started */
 };
 
 struct cpu_stream {
@@ -45,17 +46,17 @@ struct cpu_stream {
     struct cu_set cus;
     unsigned cu_count;
 
-    /* Counts of tasks. The open one is tasks[finished % STREAM_DEPTH]. */
+    /* These count tasks. The current task is tasks[finished % STREAM_DEPTH]. */
     uint64_t submitted;        /* under the lock */
     _Atomic uint64_t finished; /* changed under the lock; its release pairs with cpu_poll */
-    uint64_t collected;        /* the runner's */
+    uint64_t collected;        /* only the runner uses this */
 
-    /* The open task. */
+    /* The state of the current task. */
     struct list link;
     unsigned members;
     _Atomic uint64_t unclaimed_from;
     unsigned handed_back_count;
-    struct block_range *handed_back; /* at most one for each CU, since they are taken first */
+    struct block_range *handed_back; /* at most one for each CU, as units take these first */
 
     struct cpu_task tasks[STREAM_DEPTH];
 };
@@ -97,7 +98,7 @@ static bool claim(struct cpu_stream *stream, uint64_t length, struct block_range
     return true;
 }
 
-/* How many more units the open task could keep busy. */
+/* How many more units the current task could keep busy. */
 static uint64_t room_for_units(struct cpu_stream *stream)
 {
     return stream->handed_back_count + (current_task(stream)->blocks - stream->unclaimed_from);
@@ -124,7 +125,7 @@ static struct cpu_stream *join(struct cpu_unit *unit, struct block_range *range)
     return NULL;
 }
 
-/* Returns whether that finished the task. */
+/* Returns true if the unit was the last to leave, and the task is now finished. */
 static bool leave(struct cpu_stream *stream, struct block_range rest)
 {
     if (rest.first < rest.end) {
@@ -157,8 +158,9 @@ static void pick_idle_units(struct cpu_stream *stream, struct cu_set *picked)
 }
 
 /*
- * Follows every submission and every choice, since a unit that was called for one stream may have
- * chosen another. Calling comes after unlocking: a woken thread may take this one's core.
+ * This follows every submission and every choice of a stream, because a unit that was woken for one
+ * stream may have chosen another. The wake-ups come after the unlock, because a woken thread may
+ * take the caller's core.
  */
 static void unlock_and_wake_units(struct cpu_engine *engine)
 {
@@ -171,7 +173,7 @@ static void unlock_and_wake_units(struct cpu_engine *engine)
         host_yield_wake(&engine->units[cu].yield);
 }
 
-/* Until the task has no more blocks to claim, or another task opens. */
+/* Runs blocks until the task has no more to claim, or another task starts. */
 static void run_blocks(struct cpu_unit *unit, struct cpu_stream *stream, struct block_range *range)
 {
     const struct cpu_task *task = current_task(stream);
@@ -286,7 +288,9 @@ void cpu_stream_destroy(struct stream *opaque)
 {
     struct cpu_stream *stream = (struct cpu_stream *)opaque;
 
-    /* The unit that finished its last task may not have let go of it yet. */
+    /*
+     * The unit that finished the stream's last task may still be using the stream under the lock.
+     */
     pthread_mutex_lock(&stream->engine->lock);
     assert(stream->finished == stream->submitted);
     pthread_mutex_unlock(&stream->engine->lock);
@@ -314,7 +318,7 @@ int cpu_poll(struct stream *opaque, struct span *span, struct reason *why)
 {
     struct cpu_stream *stream = (struct cpu_stream *)opaque;
 
-    (void)why; /* a kernel that faults takes the process with it */
+    (void)why; /* a kernel that faults kills the process */
     if (stream->collected == stream->finished)
         return 0;
     *span = stream->tasks[stream->collected++ % STREAM_DEPTH].span;

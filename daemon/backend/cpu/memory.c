@@ -21,7 +21,7 @@ static int check_room(const struct region *region, struct reason *why)
     return 0;
 }
 
-/* Without MAP_FIXED the address is a wish, which the kernel grants if nothing is there. */
+/* Without MAP_FIXED the address is a hint, which the kernel follows if that range is free. */
 static int map(struct region *region, int fd, struct reason *why)
 {
     void *memory =
@@ -74,7 +74,7 @@ void cpu_memory_release(struct region *region)
     free_bytes += region->bytes;
 }
 
-/* The threads reach host memory as it is. */
+/* The CUs are threads of this process, so host memory needs no pinning. */
 int cpu_host_pin(struct region *region, struct reason *why)
 {
     (void)why;

@@ -40,8 +40,9 @@ struct cpu_module {
 };
 
 /*
- * Given a path that it has seen, dlopen returns the object that it loaded then, and some objects
- * outlive dlclose. So each load spells its path differently: a serial number, in "./" and "//".
+ * If dlopen() has seen a path before, it returns the object that it loaded then, and some objects
+ * outlive dlclose(). So each load spells the path differently, by encoding a serial number as a
+ * series of "./" and "//".
  */
 static void spell_path(char path[PATH_BYTES], int fd)
 {

@@ -1,4 +1,4 @@
-/* An operation as numbered blocks, which any threads may run in any order. */
+/* A task is an operation divided into numbered blocks, which any threads may run in any order. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 
 struct cpu_task {
     struct operation operation;
-    uint64_t blocks; /* at least 1; those of a copy or a fill are its pieces */
+    uint64_t blocks; /* at least 1; a block of a copy or a fill is a range of its bytes */
     struct span span;
     unsigned char arguments[ARGUMENT_BYTES_MAX];
 };
@@ -18,11 +18,11 @@ struct block_range {
     uint64_t first, end;
 };
 
-/* The thread that runs them. */
+/* The state of a thread that runs blocks. */
 struct block_context {
     unsigned cu;
     void *shared;
-    const atomic_uint *generation; /* when this leaves seen_generation, stop at a block's end */
+    const atomic_uint *generation; /* the thread stops once this differs from seen_generation */
     unsigned seen_generation;
 };
 
@@ -38,9 +38,9 @@ static inline void *pointer_to(uint64_t address)
     return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* Copies all that it needs. */
+/* Copies the operation and its arguments into the task. */
 void cpu_task_init(struct cpu_task *task, const struct operation *operation);
 
-/* Runs at least one block, and leaves in *range those that it did not reach. */
+/* Runs at least one block, and leaves in *range the blocks that did not run. */
 void cpu_task_run(const struct cpu_task *task, struct block_range *range,
                   const struct block_context *context);

@@ -60,7 +60,10 @@ static int identify(CUdevice device, struct device_info *info, struct reason *wh
     return cuda_call(why, cuDeviceGetName, info->name, sizeof(info->name) - 1, device);
 }
 
-/* The bus moves data on both clock edges, and a copy crosses it twice. */
+/*
+ * About what the device copies in 20 us. The memory bus moves data on both clock edges, and a copy
+ * crosses the bus twice, so the two factors cancel.
+ */
 static uint64_t copy_piece_bytes(CUdevice device)
 {
     uint64_t clock_khz = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
@@ -82,7 +85,7 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
         .masks_keep_priority = true,
         .has_time_slices = true,
         .calls_stall = true,
-        .max_streams = MIN(hardware_queues() - 1, CUDA_STREAMS_MAX), /* one is our own */
+        .max_streams = MIN(hardware_queues() - 1, CUDA_STREAMS_MAX), /* less own_stream */
         .max_shared_bytes =
             cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         .memory_bytes = memory_bytes,
@@ -96,7 +99,10 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
     return identify(device, info, why);
 }
 
-/* Only a context can tell. A GPU too full to give one now has at least a low and a high level. */
+/*
+ * Only a context can tell the range of priorities. If the GPU is too full to create a context now,
+ * the answer is two levels, which every GPU with stream priorities has.
+ */
 static unsigned count_priority_levels(CUdevice device)
 {
     unsigned levels = 1 + cuda_attribute(device, CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED);
@@ -131,7 +137,10 @@ static int probe(const struct backend_options *options, struct device_info devic
         if (cuda_call(why, cuDeviceGet, &device, i) < 0 || describe(device, &devices[i], why) < 0)
             return fail_in(why, -ENODEV, "GPU %d", i);
 
-        /* A context takes a third of a second to make, so a run of like GPUs shares one answer. */
+        /*
+         * A context takes a third of a second to create, so consecutive GPUs of one model share the
+         * answer.
+         */
         if (i > 0 && strcmp(devices[i].name, devices[i - 1].name) == 0)
             devices[i].priority_levels = devices[i - 1].priority_levels;
         else
@@ -196,7 +205,10 @@ static int set_time_slice(int64_t slice_ns, struct reason *why)
     return timeslice_set(info.uuid, slice_ns, why);
 }
 
-/* The compute engine writes a timing event's time, so it needs the context. Others do not. */
+/*
+ * The compute engine writes a timing event's timestamp, so recording such an event makes the GPU
+ * switch to this context. An event without timing would not.
+ */
 static void preload(void)
 {
     static CUevent marker;

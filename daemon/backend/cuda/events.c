@@ -1,4 +1,4 @@
-/* Events, and the host's times for those that carry one. */
+/* Records events, and turns the timestamps of timing events into host times. */
 #include "base/clock.h"
 #include "daemon/backend/cuda/internal.h"
 #include "daemon/backend/event_clock.h"

@@ -1,7 +1,8 @@
 /*
- * Graphs. Each begins and ends with a small kernel that reads the GPU's clock, and the last one
- * writes both times to host memory. That is sooner than events around the graph, and seeing it
- * takes no driver call. Allocating could stall the context, so the memory is set aside at open.
+ * Each graph begins and ends with a small kernel that reads the GPU's clock, and the last kernel
+ * writes both times to host memory. The runner sees those times sooner than it would see events
+ * around the graph, and needs no driver call. Allocating memory could stall the context, so the
+ * memory for all graphs is allocated when the device is opened.
  */
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,13 +15,15 @@ enum {
     CALIBRATION_ROUNDS = 16,
 };
 
-/* Where one graph's runs report. It goes on counting through all the graphs that use it. */
+/*
+ * Where a graph's runs write their times. The counts carry on when another graph reuses the ring.
+ */
 struct stamp_ring {
     struct stamp_ring *next_free;
     struct stamp *stamps;
     CUdeviceptr address; /* of stamps */
     CUdeviceptr state;
-    uint64_t runs; /* launched; the state's count catches up */
+    uint64_t runs; /* runs launched; the GPU counts the finished runs in state */
 };
 
 struct graph {
@@ -28,7 +31,7 @@ struct graph {
     CUgraph definition; /* kept because an update names its nodes */
     struct stamp_ring *ring;
     struct partition *partition;
-    CUgraphNode nodes[]; /* of the operations that are launches */
+    CUgraphNode nodes[]; /* by operation; set only for kernel launches */
 };
 
 static struct stamp_ring rings[GRAPHS_MAX], *free_rings;
@@ -137,7 +140,7 @@ static int enqueue_all(struct graph *graph, CUstream stream, const struct operat
     return r < 0 ? r : cuda_stamp_end(stream, graph->ring->state, graph->ring->address, why);
 }
 
-/* Capturing, unlike adding nodes, ties them to the stream's green context. */
+/* Stream capture ties the nodes to the stream's green context. Adding nodes directly would not. */
 static int capture(struct graph *graph, CUstream stream, const struct operation *operations,
                    size_t count, struct reason *why)
 {
@@ -217,7 +220,10 @@ void cuda_graph_destroy(struct graph *graph)
     free(graph);
 }
 
-/* The driver runs one graph's launches in order, on whichever streams, so the counts agree. */
+/*
+ * The driver runs the launches of a graph in order, even on different streams, so the host's count
+ * of runs and the GPU's count pick the same stamp.
+ */
 int cuda_graph_launch(struct graph *graph, CUstream stream, const struct stamp **stamp,
                       struct reason *why)
 {

@@ -35,7 +35,7 @@ static const char ptx[] =
     "    st.global.u64 [state + 8], runs;\n"
     "}\n"
 
-    /* Each block stays a while, so that the others must spread over every SM. */
+    /* Each block spins for 10 us, so that the other blocks must spread over every SM. */
     ".visible .entry mark_sms(.param .u64 marks_) {\n"
     "    .reg .u64 mark, sm, start, waited;\n"
     "    .reg .u32 id;\n"

@@ -74,7 +74,10 @@ static int check_fatbin(const char *image, size_t bytes, struct reason *why)
     return 0;
 }
 
-/* Text cannot start with the magic of a format that holds pointers, as the driver has several. */
+/*
+ * The first character is checked because the driver recognises several binary formats that hold
+ * pointers, and text must not be mistaken for any of those.
+ */
 static int check_ptx(const char *text, size_t bytes, struct reason *why)
 {
     static const char directive[] = ".version";

@@ -8,18 +8,18 @@ enum {
     CUDA_STREAMS_MAX = 15, /* however many hardware queues a context has */
 };
 
-/* device.c: the open device. It does not change after open. */
+/* device.c: the open device, which does not change once it is open. */
 
 struct cuda_device {
     CUdevice id;
     CUcontext context;
-    CUstream own_stream; /* open's, then the service thread's; the runner preloads on it */
+    CUstream own_stream; /* used by open, then by the service thread and for preloads */
     int lowest_priority; /* higher priorities are smaller numbers */
 };
 
 extern struct cuda_device cuda_device;
 
-/* 0 for one that the driver does not know. */
+/* Returns 0 for an attribute that the driver does not know. */
 unsigned cuda_attribute(CUdevice device, unsigned attribute);
 
 /* memory.c */
@@ -42,17 +42,20 @@ void cuda_module_unload(struct module *module);
 /* Loads a trusted image, without describing its kernels. */
 int cuda_compile(const void *image, CUmodule *module, struct reason *why);
 
-/* helpers.c: the back end's own kernels. Each call enqueues one. */
+/* helpers.c: the back end's own kernels. Each function after the first enqueues a kernel. */
 
 int cuda_helpers_load(struct reason *why);
 
-/* In device memory, one for each graph. */
+/* Each graph has one of these, in device memory. */
 struct stamp_state {
     uint64_t start;
     uint64_t runs;
 };
 
-/* In host memory, STREAM_DEPTH for each graph. Neither time is ever written as 0. */
+/*
+ * The GPU's start and end times for one run of a graph. Each graph has a ring of STREAM_DEPTH
+ * stamps in host memory. The GPU never writes 0, so 0 means that the run has not finished.
+ */
 struct stamp {
     _Atomic int64_t start, end;
 };
@@ -71,17 +74,17 @@ int cuda_copy_by_kernel(CUstream stream, CUdeviceptr to, CUdeviceptr from, uint6
 
 struct partition;
 
-/* 0 where the driver or the chip cannot be partitioned. */
+/* Returns how many SMs are granted together, or 0 if the device cannot be partitioned. */
 unsigned cuda_partition_granule(CUdevice device);
 int cuda_partitions_open(struct reason *why);
 
-/* A set's first use stalls the context. */
+/* Takes a reference to a partition. The first use of a CU set stalls the context. */
 int cuda_partition_get(const struct cu_set *cus, struct partition **partition, struct reason *why);
 
-/* Another reference, for a graph. Refused where that could leave none for a stream. */
+/* Takes another reference, for a graph. Fails if the cache could then have no room for streams. */
 int cuda_partition_share(struct partition *partition, struct reason *why);
 
-/* NULL is allowed. */
+/* Drops a reference. The partition may be NULL. */
 void cuda_partition_put(struct partition *partition);
 CUgreenCtx cuda_partition_context(const struct partition *partition);
 
@@ -89,19 +92,19 @@ CUgreenCtx cuda_partition_context(const struct partition *partition);
 
 int cuda_events_open(struct reason *why);
 
-/* Makes *event, with these flags, if it is NULL. */
+/* Records *event, and first creates the event with these flags if *event is NULL. */
 int cuda_event_record(CUevent *event, unsigned flags, CUstream stream, struct reason *why);
 
 /*
- * The host's times for two finished timing events, which may be the same one. It may exchange
- * either for another timing event, or for NULL.
+ * Gives the host's times for two finished timing events, which may be the same event. The call may
+ * replace either event with another timing event, or with NULL.
  */
 int cuda_event_span(CUevent *start, CUevent *end, struct span bounds, struct span *span,
                     struct reason *why);
 
 /* launch.c */
 
-/* A launch in the driver's words. It points into itself and at the operation's arguments. */
+/* A launch in the driver's format. The struct points into itself, so it must not be copied. */
 struct cuda_launch {
     struct cuda_kernel_node node;
     void *extra[5];
@@ -110,7 +113,7 @@ struct cuda_launch {
 
 void cuda_launch_init(struct cuda_launch *launch, const struct operation *operation);
 
-/* Any operation but a graph. */
+/* Enqueues any operation except a graph. */
 int cuda_enqueue(CUstream stream, const struct operation *operation, struct reason *why);
 
 /* stream.c */
@@ -122,7 +125,7 @@ int cuda_submit(struct stream *stream, const struct operation *operation, unsign
 int cuda_poll(struct stream *stream, struct span *span, struct reason *why);
 CUstream cuda_stream_handle(const struct stream *stream);
 
-/* NULL for the whole device. */
+/* Returns NULL for a stream that may use the whole device. */
 struct partition *cuda_stream_partition(const struct stream *stream);
 
 /* graph.c */
@@ -134,7 +137,7 @@ int cuda_graph_update(struct graph *graph, size_t index, const struct operation 
                       struct reason *why);
 void cuda_graph_destroy(struct graph *graph);
 
-/* *stamp is where this run will report. */
+/* *stamp is where the GPU will write the times of this run. */
 int cuda_graph_launch(struct graph *graph, CUstream stream, const struct stamp **stamp,
                       struct reason *why);
 

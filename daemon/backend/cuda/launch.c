@@ -34,7 +34,10 @@ static int enqueue_launch(CUstream stream, const struct operation *operation, st
 static int enqueue_copy(CUstream stream, struct location to, struct location from, uint64_t bytes,
                         struct reason *why)
 {
-    /* Within host memory the driver would wait for the stream, and then copy on this thread. */
+    /*
+     * For a copy within host memory, the driver would wait for the stream and then copy on the
+     * calling thread.
+     */
     if (to.host && from.host && bytes > 0)
         return cuda_copy_by_kernel(stream, to.address, from.address, bytes, why);
     return cuda_call(why, cuMemcpyAsync, to.address, from.address, bytes, stream);

@@ -1,6 +1,7 @@
 /*
- * Device memory comes from the virtual memory calls: they do not stall the context, and what they
- * make can outlive the worker. Virtual GPUs that lack them get plain allocations.
+ * Device memory comes from the driver's virtual memory calls, because those do not stall the
+ * context and their memory can outlive the worker. Virtual GPUs that lack the calls get plain
+ * allocations.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static int map_at(CUdeviceptr address, size_t bytes, CUmemGenericAllocationHandl
     return r;
 }
 
-/* Takes over the handle, even on failure. The driver chooses where the wish cannot be met. */
+/* Takes over the handle, even on failure. If the preferred address is taken, the driver chooses. */
 static int map(struct region *region, CUmemGenericAllocationHandle handle, struct reason *why)
 {
     CUdeviceptr address;

@@ -33,7 +33,7 @@ static int read_parameters(struct kernel *kernel, struct reason *why)
     struct parameter *parameters;
     size_t count = 0, offset, size;
 
-    /* The driver tells how many there are only by refusing the next. */
+    /* The driver has no call that counts parameters, so they are queried until a query fails. */
     while (cuda.cuFuncGetParamInfo(kernel->function, count, &offset, &size) == CUDA_SUCCESS)
         count++;
     if (count == 0)
@@ -54,7 +54,7 @@ static int read_parameters(struct kernel *kernel, struct reason *why)
     return 0;
 }
 
-/* A kernel gets more than 48 KiB of shared memory only if it has asked beforehand. */
+/* A launch can use more than 48 KiB of shared memory only if the kernel has opted in. */
 static int allow_all_shared_memory(const struct kernel *kernel, struct reason *why)
 {
     unsigned most =

@@ -1,7 +1,8 @@
 /*
- * CU masks, as green contexts. The SMs are split once into the smallest groups that the driver
- * allows; any set of those groups makes a context, which shares the device's memory and modules.
- * Making one waits for every running kernel, so the last few dozen are kept.
+ * CU masks are implemented as green contexts. The SMs are split once into the smallest groups that
+ * the driver allows. Any set of those groups makes a green context, which shares the device's
+ * memory and modules. Creating a green context waits for every running kernel, so the most recently
+ * used few dozen are cached.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +31,7 @@ static struct split split;
 static uint16_t group_of_cu[CU_MAX];
 static unsigned cu_count;
 static bool sms_mapped;
-static struct region marks; /* a byte for each SM, for the map_sms_to_groups */
+static struct region marks; /* a byte for each SM, for map_sms_to_groups() */
 
 static struct list cache = { &cache, &cache }; /* the least recently used first */
 static unsigned cached, in_use;
@@ -81,7 +82,7 @@ int cuda_partitions_open(struct reason *why)
     return cuda_host_allocate(&marks, why);
 }
 
-/* Here a cu_set holds the numbers of groups. */
+/* The set holds the numbers of groups, not of CUs. */
 static int make_context(const struct cu_set *groups, CUgreenCtx *context, struct reason *why)
 {
     struct cuda_resource *chosen = calloc(split.count, sizeof(*chosen));
@@ -121,7 +122,7 @@ static int mark_sms_of(const struct cu_set *groups, struct reason *why)
     return r;
 }
 
-/* Whether every group has its own number of SMs, and no aligned granule straddles two groups. */
+/* Whether every group has the right number of SMs, and no aligned granule straddles two groups. */
 static bool fits_layout(const uint16_t *group_of_sm)
 {
     unsigned granule = split.groups[0].sm_count;
@@ -138,9 +139,10 @@ static bool fits_layout(const uint16_t *group_of_sm)
 }
 
 /*
- * CU n should be the SM whose %smid is n, but the driver does not say which SMs a group has. So run
- * a kernel on the groups whose number has bit 0 set, then bit 1, and so on: the rounds that reach
- * an SM spell its group. Where the answer does not fit the layout, CUs stay numbered by group.
+ * CU n should be the SM whose %smid is n, but the driver does not say which SMs a group has. So a
+ * kernel runs on the groups whose number has bit 0 set, then on those with bit 1 set, and so on.
+ * The rounds in which an SM is marked give the bits of its group's number. If the result does not
+ * fit the layout, CUs stay numbered by group.
  */
 static int map_sms_to_groups(struct reason *why)
 {

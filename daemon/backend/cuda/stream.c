@@ -1,6 +1,7 @@
 /*
- * Streams, and how an operation's end is seen. A graph reports into host memory by itself. Anything
- * else is followed by an event: a timing one costs the GPU microseconds, so only when asked for.
+ * Streams, and how the end of an operation is detected. A graph writes its own times into host
+ * memory. Every other operation is followed by an event. A timing event costs the GPU microseconds,
+ * so it is used only when the caller asks for the time.
  */
 #include <assert.h>
 #include <stdlib.h>
@@ -8,16 +9,16 @@
 #include "base/clock.h"
 #include "daemon/backend/cuda/internal.h"
 
-/* A graph that faults never reports, so the driver is asked about a silent one this often. */
+/* A graph that faults never writes its times, so the driver is asked for errors this often. */
 #define FAULT_CHECK_NS MSEC
 
-/* An operation in flight. Its events are made on first use and serve the slot's later tenants. */
+/* An operation in flight. A slot's events are created on first use, and reused afterwards. */
 struct cuda_slot {
     int64_t submitted_ns;
     unsigned timing;
-    const struct stamp *stamp; /* a graph's; otherwise NULL */
+    const struct stamp *stamp; /* NULL unless the operation is a graph */
     CUevent start, end;        /* timing events */
-    CUevent done;              /* in place of end where its time is not wanted */
+    CUevent done;              /* replaces end if the end time is not wanted */
 };
 
 struct cuda_stream {
@@ -28,7 +29,7 @@ struct cuda_stream {
     struct cuda_slot slots[STREAM_DEPTH];
 };
 
-/* What submit found wrong with the context, for poll to report. */
+/* A loss of the context that cuda_submit() noticed, and that cuda_poll() will report. */
 static struct {
     bool lost;
     struct reason why;
@@ -97,7 +98,7 @@ struct partition *cuda_stream_partition(const struct stream *stream)
     return ((const struct cuda_stream *)stream)->partition;
 }
 
-/* 1 for finished, 0 for not yet, or the fault. */
+/* Returns 1 if the queried work has finished, 0 if it has not, or -EIO after a fault. */
 static int progress(CUresult answer, struct reason *why)
 {
     if (answer == CUDA_SUCCESS || answer == CUDA_ERROR_NOT_READY)
@@ -118,7 +119,10 @@ static int submit_plain(CUstream stream, struct cuda_slot *slot, const struct op
     if (r < 0)
         return r;
 
-    /* The operation cannot be taken back, and without an event its end would never be seen. */
+    /*
+     * The operation cannot be taken back, and without an event its end would never be seen. So a
+     * failure here counts as a lost context.
+     */
     if (slot->timing & TIME_END)
         r = cuda_event_record(&slot->end, CU_EVENT_DEFAULT, stream, &context.why);
     else
@@ -143,7 +147,10 @@ int cuda_submit(struct stream *opaque, const struct operation *operation, unsign
     else
         r = submit_plain(stream->handle, slot, operation, why);
 
-    /* After a fault every call fails. That is not this operation's error, but poll's news. */
+    /*
+     * After a fault every call fails. Such a failure is not this operation's error, so the
+     * operation counts as submitted, and cuda_poll() reports the lost context.
+     */
     if (r < 0) {
         if (progress(cuda.cuStreamQuery(stream->handle), &context.why) >= 0)
             return r;

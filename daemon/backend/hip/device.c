@@ -18,7 +18,10 @@ static int load_runtime(struct reason *why)
     /* One shared hardware queue for each priority, and no moving between them: see stream.c. */
     setenv("GPU_MAX_HW_QUEUES", "1", 1);
     setenv("DEBUG_HIP_DYNAMIC_QUEUES", "0", 1);
-    /* The defaults, which decide what HIP counts on RDNA and whether a launch needs a flush. */
+    /*
+     * These keep their defaults, which decide what HIP counts as a CU on RDNA, and whether a launch
+     * needs a flush.
+     */
     unsetenv("GPU_ENABLE_WGP_MODE");
     unsetenv("AMD_DIRECT_DISPATCH");
     return hip_load(why);
@@ -40,7 +43,10 @@ static int examine(int ordinal, struct hip_device *device, struct reason *why)
 static void describe(const struct hip_device *device, struct device_info *info)
 {
     const struct hip_properties *properties = &device->properties;
-    /* ROCr's own, the one that the null stream shares with zeroing, and the priority streams. */
+    /*
+     * Each worker also uses these hardware queues: ROCr's own queue, the queue that the null stream
+     * shares with the service stream, and the queues of the priority streams.
+     */
     const unsigned overhead = 2 + (device->traits.honours_priority ? HIP_LEVELS : 0);
 
     *info = (struct device_info){
@@ -56,7 +62,7 @@ static void describe(const struct hip_device *device, struct device_info *info)
         .memory_granule = HIP_MEMORY_GRANULE,
         .copy_piece_bytes = 8 * MIB,
     };
-    /* With one of these, masks are cut down or replaced behind our back. */
+    /* With either variable set, the runtime silently narrows or replaces masks. */
     if (getenv("ROC_GLOBAL_CU_MASK") || getenv("HSA_CU_MASK"))
         info->cus = (struct cu_layout){ .count = info->cus.count };
     for (int axis = 0; axis < 3; axis++) {
@@ -92,7 +98,7 @@ static int probe(const struct backend_options *options, struct device_info devic
     (void)options;
     if (load_runtime(why) < 0)
         return -ENODEV;
-    /* The one call that every release answers alike where there is no GPU. */
+    /* This is the only call that every release answers in the same way if there is no GPU. */
     if (hip.hipGetDeviceCount(&count) != HIP_OK || count <= 0)
         return explain_absence(why);
 
@@ -123,7 +129,7 @@ static int open_device(const struct backend_options *options, unsigned index,
         r = examine((int)index, &hip_device, why);
     if (r == 0)
         r = enter_thread(why);
-    /* Otherwise the service thread spins for as long as HIP makes it wait. */
+    /* Without this flag, the service thread would spin whenever HIP makes it wait. */
     if (r == 0)
         r = hip_call(why, hipSetDeviceFlags, HIP_SCHEDULE_BLOCKING_SYNC);
     if (r == 0)

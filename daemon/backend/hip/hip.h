@@ -10,7 +10,7 @@ enum {
     HIP_MEMORY_GRANULE = 2 << 20, /* the GPU's large page */
 };
 
-/* It does not change once open. */
+/* The open device, which does not change once it is open. */
 extern struct hip_device {
     int ordinal;
     struct hip_properties properties;

@@ -1,6 +1,7 @@
 /*
- * To fill host memory, or to copy within it, HIP's "asynchronous" calls wait for all that is in the
- * stream, and the runner must never wait. So kernels of our own do those two jobs.
+ * When HIP's "asynchronous" calls fill host memory or copy within it, they wait for all the work in
+ * the stream, and the runner must never wait. So the back end's own kernels do those two
+ * operations.
  */
 #pragma once
 
@@ -14,6 +15,9 @@ struct host_launch {
 /* Loads the kernels, if they were built for this device. */
 void hip_host_memory_open(void);
 
-/* The launch, in *storage, that replaces such a fill or copy. Otherwise the operation itself. */
+/*
+ * For such a fill or copy, builds an equivalent kernel launch in *storage and returns that launch.
+ * Returns any other operation unchanged.
+ */
 const struct operation *hip_host_memory_replace(const struct operation *operation,
                                                 struct host_launch *storage);

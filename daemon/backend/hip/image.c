@@ -71,7 +71,7 @@ bool hip_target_fits(const char *code, const char *device)
     snprintf(processor, sizeof(processor), "%.*s", (int)strcspn(device, ":"), device);
     if (!processor_fits(strsep(&rest, ":"), processor))
         return false;
-    /* Code that does not name a feature runs with it on or off. */
+    /* Code that does not name a feature runs whether the feature is on or off. */
     for (const char *feature; (feature = strsep(&rest, ":"));)
         if (!strstr(device, feature))
             return false;
@@ -94,7 +94,7 @@ static bool take_entry(struct bytes *table, struct bytes bundle, struct bytes *c
     return true;
 }
 
-/* Narrows *image to the entry for the target: its own, or failing that a generic one. */
+/* Narrows *image to the bundle's entry for the target, or failing that to a generic entry. */
 static int unbundle(struct bytes *image, const char *target, struct reason *why)
 {
     struct bytes table = *image, chosen = { 0 }, code;
@@ -156,7 +156,7 @@ static bool find_in_notes(struct bytes notes, struct bytes *metadata)
     return false;
 }
 
-/* For an image that elf_check() has passed. */
+/* The image must have passed elf_check(). */
 static bool find_metadata(const char *code, const Elf64_Ehdr *header, struct bytes *metadata)
 {
     for (size_t i = 0; i < header->e_phnum; i++) {

@@ -1,6 +1,6 @@
 /*
- * Checks a client's module before HIP sees it. hipModuleLoadData() is told no size, and follows a
- * truncated image's offsets until it crashes.
+ * Checks a client's module before HIP sees it. hipModuleLoadData() is not told the image's size,
+ * and crashes by following the offsets in a truncated image.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /*
- * Device memory is exportable where HIP can do that, and otherwise comes from a stream-ordered pool
- * that keeps nothing back, since gpuarbd's own pool sits above. hipFree(), which waits for every
- * stream, is never called.
+ * Device memory is exportable if the release of HIP supports that. Otherwise it comes from a
+ * stream-ordered pool that caches nothing, because gpuarbd has its own pool. hipFree(), which waits
+ * for every stream, is never called.
  */
 #include "daemon/backend/hip/hip.h"
 #include "daemon/backend/hip/null_stream_barrier.h"
@@ -9,8 +9,8 @@
 #define FIRST_ADDRESS UINT64_C(0x200000000000)
 #define LAST_ADDRESS UINT64_C(0x500000000000)
 
-static uint64_t never_used;       /* addresses from here up */
-static hip_stream service_stream; /* zeroing and the pool's work */
+static uint64_t never_used;       /* no address from here up has been used */
+static hip_stream service_stream; /* for zeroing memory and for the pool's calls */
 static hip_pool pool;             /* NULL where memory is exportable */
 
 static struct hip_location this_device(void)
@@ -41,11 +41,11 @@ int hip_memory_open(struct reason *why)
     };
     int r = hip_call(why, hipStreamCreateWithPriority, &service_stream, HIP_STREAM_NON_BLOCKING, 0);
 
-    /* Releases before 6.2 have pools, though they deny it when asked. */
+    /* Releases before 6.2 have pools, although their device attribute says that they do not. */
     return r < 0 || can_export() ? r : hip_call(why, hipMemPoolCreate, &pool, &properties);
 }
 
-/* The region takes the allocation over. It is released on failure. */
+/* The region takes over the allocation. On failure the allocation is released. */
 static int map(struct region *region, hip_allocation allocation, struct reason *why)
 {
     const struct hip_access access = { .location = this_device(), .flags = HIP_ACCESS_READ_WRITE };
@@ -83,8 +83,9 @@ static hip_allocation allocation_of(const struct region *region)
 }
 
 /*
- * HIP 6.3 remembers a freed address for as long as some stream's old commands name it, and crashes
- * on freeing it a second time. So addresses only rise, until tens of terabytes have gone by.
+ * HIP 6.3 remembers a freed address for as long as a stream's old commands refer to it, and crashes
+ * if the address is freed a second time. So no address is reused until tens of terabytes have been
+ * allocated.
  */
 static uint64_t fresh_address(uint64_t wanted, uint64_t bytes)
 {
@@ -112,7 +113,7 @@ static int allocate_pooled(struct region *region, struct reason *why)
     void *address = NULL;
     int r = hip_call(why, hipMallocFromPoolAsync, &address, region->bytes, pool, service_stream);
 
-    /* HIP 5 calls it a success when the pool gets nothing. */
+    /* HIP 5 reports success even if the pool could get no memory. */
     if (r == 0 && !address)
         r = hip_result(HIP_OUT_OF_MEMORY, "hipMallocFromPoolAsync", why);
     region->address = (uintptr_t)address;
@@ -155,7 +156,7 @@ void hip_memory_release(struct region *region)
     if (pool) {
         hip.hipFreeAsync(pointer_to(region), service_stream);
         hip.hipStreamSynchronize(service_stream);
-        hip.hipMemPoolTrimTo(pool, 0); /* before 6.2, a release threshold of 0 does not do it */
+        hip.hipMemPoolTrimTo(pool, 0); /* before 6.2, a release threshold of 0 frees nothing */
         return;
     }
     null_stream_barrier_wait();
@@ -188,9 +189,9 @@ static void do_nothing(hip_stream stream, hip_error status, void *data)
 }
 
 /*
- * A thread of HIP's lets go of finished commands a little after their events say so, and HIP 5 puts
- * off unpinning until then, when the address may be another buffer's. That thread also runs
- * callbacks, so one that has run has flushed it.
+ * A thread inside HIP releases finished commands a little after their events complete. HIP 5 defers
+ * unpinning until then, by which time the address may belong to another buffer. The same thread
+ * runs callbacks, so once a callback has run, the earlier commands have been released.
  */
 static void await_retirement(void)
 {

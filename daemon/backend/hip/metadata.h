@@ -1,4 +1,6 @@
-/* What a code object's NT_AMDGPU_METADATA note says of its kernels. HIP itself checks no argument.
+/*
+ * Reads the kernels' descriptions from a code object's NT_AMDGPU_METADATA note. The daemon needs
+ * them to check launches, because HIP checks no argument.
  */
 #pragma once
 

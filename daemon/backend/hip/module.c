@@ -9,7 +9,7 @@
 
 struct hip_loaded_module {
     struct module module;
-    struct hip_image image; /* HIP goes on pointing into it */
+    struct hip_image image; /* HIP keeps pointers into the image */
     hip_module handle;
 };
 
@@ -38,7 +38,10 @@ static int load_image(struct hip_loaded_module *loaded, const void *data, size_t
     return r == -EIO ? -ENOEXEC : r;
 }
 
-/* A device for which none were built gets an empty module, and still runs its clients' kernels. */
+/*
+ * A device for which no built-in kernels were compiled gets an empty module, and can still run its
+ * clients' kernels.
+ */
 static int load_builtin(struct hip_loaded_module *loaded, struct reason *why)
 {
     const char *target = hip_device.properties.target;

@@ -12,7 +12,7 @@ enum {
     ROUNDS = 4, /* streams that are never idle must not starve the service thread */
 };
 
-/* Work counts in the current epoch, so that older work can be told from newer. */
+/* An operation is counted under the epoch in which it began, so a waiter can ignore newer work. */
 static atomic_uint epoch;
 static atomic_uint in_flight[2];
 

@@ -1,11 +1,13 @@
 /*
- * Streams that never share a hardware queue, and never cost more than one each.
+ * Streams that never share a hardware queue, and never cost more than one queue each.
  *
- * HIP's ordinary streams share a pool of queues for each priority, and HIP 6 never gives a pooled
- * queue back. So each pool has one queue and one user, the level's *priority stream*, which an
- * unmasked stream borrows while it has work in flight: the arbiter mostly runs one at a time. One
- * that is masked, or finds it taken, uses a stream made with a CU mask, which has a queue to itself
- * for just as long as it lives, at a priority between the two levels'.
+ * HIP's ordinary streams share a pool of hardware queues for each priority, and HIP 6 never gives a
+ * pooled queue back. So each pool is limited to one queue, which has one HIP stream: the level's
+ * priority stream. An unmasked stream borrows the priority stream while it has work in flight,
+ * which usually succeeds because the arbiter mostly runs one stream at a time. A stream that is
+ * masked, or that finds the priority stream taken, uses a HIP stream created with a CU mask. Such a
+ * HIP stream has a hardware queue to itself until it is destroyed, at a priority between those of
+ * the two levels.
  */
 #include <assert.h>
 #include <stdlib.h>
@@ -21,7 +23,7 @@ struct priority_stream {
     const struct hip_backend_stream *borrower;
 };
 
-/* An operation in flight. Its events are made on first use, and serve those that come after. */
+/* An operation in flight. A slot's events are created on first use, and reused afterwards. */
 struct hip_slot {
     int64_t submitted_ns;
     unsigned timing;
@@ -30,7 +32,7 @@ struct hip_slot {
 };
 
 struct hip_backend_stream {
-    struct priority_stream *shared; /* NULL where it can use none */
+    struct priority_stream *shared; /* NULL if the stream cannot use a priority stream */
     hip_stream own;                 /* made when first needed */
     hip_stream current;
     struct cu_set cus;
@@ -45,7 +47,7 @@ static int elapsed(float *ms, void *from, void *to, struct reason *why)
 
 static struct priority_stream priority_streams[HIP_LEVELS];
 static struct event_clock event_clock = { .elapsed = elapsed };
-static struct reason lost; /* what submit found wrong with the context, for poll to report */
+static struct reason lost; /* a lost context that hip_submit() noticed, for hip_poll() to report */
 
 static int make_priority_stream(unsigned level, struct reason *why)
 {
@@ -111,7 +113,7 @@ static bool is_idle(const struct hip_backend_stream *stream)
     return stream->finished == stream->submitted;
 }
 
-/* Only an idle stream moves, so its order is safe. */
+/* A stream changes its hardware queue only while idle, so its operations stay in order. */
 static int choose_queue(struct hip_backend_stream *stream, struct reason *why)
 {
     int r;
@@ -215,7 +217,7 @@ static int read_times(struct hip_slot *slot, struct span *span, struct reason *w
                             (struct span){ slot->submitted_ns, clock_now() }, span, why);
 }
 
-/* HIP 6 and older abort the process on a fault. HIP 7 answers with an error, and calls nothing. */
+/* HIP 6 and older abort the process on a fault. HIP 7 only returns an error from the query. */
 int hip_poll(struct stream *opaque, struct span *span, struct reason *why)
 {
     struct hip_backend_stream *stream = (struct hip_backend_stream *)opaque;

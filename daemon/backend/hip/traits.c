@@ -14,7 +14,10 @@ struct hip_traits hip_traits_of(int version)
 {
     return (struct hip_traits){
         .newest_code_object = 4U + (version >= HIP_RELEASE(5, 3)) + (version >= HIP_RELEASE(6, 2)),
-        /* 7.14 is the last that is known to. Later ones may put every priority on one queue. */
+        /*
+         * 7.14 is the last release known to honour priorities. Later releases may put every
+         * priority on one queue.
+         */
         .honours_priority = version < HIP_RELEASE(7, 15),
         .masks_count_pairs = version >= HIP_RELEASE(5, 7),
         .exports_memory = version >= HIP_RELEASE(6, 2),

@@ -1,4 +1,4 @@
-/* What HIP does not say about itself or about the chip. */
+/* Facts about a release of HIP, and about a chip, that HIP's API does not report. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 #include "base/hip_abi.h"
 #include "core/placement.h"
 
-/* How releases differ. */
+/* How the releases of HIP differ. */
 struct hip_traits {
     unsigned newest_code_object;
     bool honours_priority;
@@ -25,8 +25,8 @@ struct hip_chip {
 };
 
 /*
- * Asks the kernel driver's topology, a folder of nodes. Where that does not list the device, gives
- * what is usual for its architecture.
+ * Reads the kernel driver's topology, which is a folder of nodes in sysfs. If the topology does not
+ * list the device, returns the usual figures for the device's architecture.
  */
 struct hip_chip hip_chip_of(const struct hip_properties *properties, const char *topology);
 
