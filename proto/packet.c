@@ -62,7 +62,8 @@ ssize_t packet_receive(int socket, void *buffer, size_t capacity, struct packet_
         message.msg_controllen = sizeof(control);
     }
     size = recvmsg(socket, &message, flags);
-    if (size < 0 && errno == ECONNRESET) /* reported once, ahead of the peer's last packets */
+    /* The kernel reports this once, before the peer's last packets. */
+    if (size < 0 && errno == ECONNRESET)
         size = recvmsg(socket, &message, flags);
     if (size < 0)
         return -errno;
@@ -109,7 +110,8 @@ bool user_socket_path(char *path, size_t size)
 
 static int connect_to(const char *path, struct reason *why)
 {
-    const struct timeval timeout = { .tv_sec = CONNECT_TIMEOUT_S }; /* with a full backlog */
+    /* Connect() blocks if the backlog is full. */
+    const struct timeval timeout = { .tv_sec = CONNECT_TIMEOUT_S };
     struct sockaddr_un address;
     int fd, r = socket_address(&address, path, why);
 

@@ -58,13 +58,16 @@ int ring_pair_attach(struct ring_pair *pair, int fd, struct reason *why)
     return map_pair(pair, fd, false, why);
 }
 
-/* Kernels before 5.14 refuse, and then pages come as they are used. */
+/* Kernels before 5.14 reject this advice, and then fault the pages in on first use. */
 void ring_pair_populate(const struct ring_pair *pair)
 {
     madvise(pair->memory, PAIR_BYTES, MADV_POPULATE_WRITE);
 }
 
-/* A write fault maps one page. A read fault would map sixteen, if the peer has populated them. */
+/*
+ * Populates only the first pages of each ring, by write faults. A write fault maps one page,
+ * whereas a read fault would map sixteen if the peer has populated them.
+ */
 void ring_pair_populate_heads(const struct ring_pair *pair)
 {
     size_t page = (size_t)getpagesize();

@@ -35,7 +35,7 @@ struct ring_shared {
 struct ring {
     struct ring_shared *shared;
     uint32_t position;
-    uint32_t peer_position; /* a writer's last look at it, to spare the cache line */
+    uint32_t peer_position; /* a writer's cached copy of `read`, to spare that cache line */
 };
 
 struct ring_pair {
@@ -47,13 +47,16 @@ struct ring_pair {
 int ring_pair_create(struct ring_pair *pair, struct reason *why);
 int ring_pair_attach(struct ring_pair *pair, int fd, struct reason *why);
 
-/* Otherwise every thirtieth job or so of the first lap waits for a page, and that is the p99. */
+/*
+ * Faults the pages in ahead of use. Otherwise about every thirtieth job takes a page fault until
+ * the ring first wraps, and those jobs set the p99 latency.
+ */
 void ring_pair_populate(const struct ring_pair *pair);
 void ring_pair_populate_heads(const struct ring_pair *pair);
 
 void ring_pair_close(struct ring_pair *pair);
 
-/* size is 1 to PACKET_MAX. -EAGAIN when there is no room. */
+/* size must be 1 to PACKET_MAX. Returns -EAGAIN when there is no room. */
 int ring_write(struct ring *ring, const void *packet, size_t size);
 
 /* Returns the packet's size, or -EAGAIN for none. The buffer holds PACKET_MAX bytes. */
@@ -61,13 +64,16 @@ ssize_t ring_read(struct ring *ring, void *buffer);
 bool ring_readable(const struct ring *ring);
 uint32_t ring_written(const struct ring *ring); /* the position, as the writer claims it */
 
-/* Raise the flag. False, with the flag down, if there is no need to sleep after all. */
+/*
+ * These set this side's sleep flag. If there turns out to be no need to sleep, they clear it again
+ * and return false.
+ */
 bool ring_reader_sleep(struct ring *ring);
 bool ring_writer_sleep(struct ring *ring, size_t size);
 
-/* Take the other side's flag down, after writing or reading. True if the caller must wake it. */
+/* These clear the peer's sleep flag after a write or a read. True means: wake the peer. */
 bool ring_take_sleeping_reader(struct ring *ring);
 bool ring_take_sleeping_writer(struct ring *ring);
 
-/* For a reader that polls again without having been woken. */
+/* Clears the reader's own sleep flag, when it resumes polling without having been woken. */
 void ring_reader_wake(struct ring *ring);

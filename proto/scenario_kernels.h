@@ -16,7 +16,7 @@ struct block_stamp {
 
 enum {
     HUGE_KERNEL_ADDITIONS = 30000, /* in each repetition */
-    BACKPROP_HIDDEN = 16,          /* units, and also how many inputs a block takes */
+    BACKPROP_HIDDEN = 16,          /* hidden units, and also how many inputs a block takes */
 };
 
 #define BACKPROP_RATE 0.3f

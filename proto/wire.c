@@ -126,7 +126,7 @@ static size_t children_in(const ProtobufCMessage *message, const ProtobufCFieldD
     return **children != NULL;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the schema, in which no message holds its kind. */
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded, since the schema has no cycles. */
 int wire_refuse_unknown(const ProtobufCMessage *message, struct reason *why)
 {
     const ProtobufCMessageDescriptor *descriptor = message->descriptor;

@@ -1,4 +1,4 @@
-/* Decodes a stranger's protobuf messages, in bounded memory and without a malloc for small ones. */
+/* Decodes untrusted protobuf messages, in bounded memory and without a malloc for small ones. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -21,13 +21,13 @@ struct arena {
 /* Zeroed and aligned for any type. NULL when out of memory, or past ARENA_MAX in all. */
 void *arena_alloc(struct arena *arena, size_t size);
 
-/* Takes everything back. One small block stays for the next use. */
+/* Frees all allocations. One small block is kept for the next use. */
 void arena_reset(struct arena *arena);
 void arena_free(struct arena *arena);
 
 /*
- * The message lives in the arena and does not point into data. NULL if it is malformed, is more
- * than the arena holds, or arena->ran_out.
+ * The message is allocated in the arena and does not point into data. Returns NULL if the message
+ * is malformed or exceeds ARENA_MAX, or if memory ran out, which sets arena->ran_out.
  */
 ProtobufCMessage *wire_decode(const ProtobufCMessageDescriptor *descriptor, struct arena *arena,
                               const void *data, size_t size);

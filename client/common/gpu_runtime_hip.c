@@ -89,7 +89,7 @@ static void destroy(const struct gpu_stream *stream, void *event)
     api.hipEventDestroy(event);
 }
 
-/* HIP keeps "not ready" as the thread's last error, where the program would find it. */
+/* HIP keeps "not ready" as the thread's last error, so this clears it before the program looks. */
 static unsigned query(const struct gpu_stream *stream, void *event)
 {
     int own = enter(stream);

@@ -44,9 +44,9 @@ void lease_client_free(struct lease_client *client)
     client->page = NULL;
 }
 
-/* To the daemon. The static functions need the lock. */
+/* Writing to the daemon. Every static function that takes a client needs its lock. */
 
-/* If the socket is full, the next heartbeat tries again. */
+/* Wakes the daemon with a Renew request. If the socket is full, the next heartbeat tries again. */
 static void kick(struct lease_client *client)
 {
     uint8_t renew[2 * VARINT_BYTES_MAX], packet[sizeof(renew) + VARINT_BYTES_MAX];
@@ -95,7 +95,7 @@ static int64_t daemon_time(const struct lease_client *client, int64_t instant)
     return instant && instant != NEVER ? instant + client->clock_offset_ns : instant;
 }
 
-/* From the daemon */
+/* Reading from the daemon */
 
 static void to_our_time(const struct lease_client *client, struct lease_grant *grant)
 {
@@ -106,7 +106,10 @@ static void to_our_time(const struct lease_client *client, struct lease_grant *g
             *instants[i] -= client->clock_offset_ns;
 }
 
-/* The daemon may have stopped in mid-grant_state, so the last whole one stands meanwhile. */
+/*
+ * Copies the daemon's grant state if it has changed. The daemon may be stopped in the middle of a
+ * write, so this never retries, and the last complete copy stays in force.
+ */
 static void read_grant_state(struct lease_client *client)
 {
     struct lease_page *page = client->page;
@@ -124,7 +127,10 @@ static void read_grant_state(struct lease_client *client)
     client->seqcount = seqcount;
 }
 
-/* Only for while the daemon owes us heartbeats: it has a job of ours, or records to read. */
+/*
+ * Whether the daemon is gone or its heartbeats have stopped. Call this only while it should be
+ * sending them: when it has a job of ours, or records to read.
+ */
 static bool is_unmanaged(struct lease_client *client, int64_t now)
 {
     uint64_t heartbeats = atomic_load(&client->page->daemon_heartbeats);
@@ -273,7 +279,10 @@ void lease_client_check(struct lease_client *client, struct lease_view *view, in
     if (view->verdict == LEASE_UNMANAGED || view->verdict == LEASE_OVER)
         lift_limits(&view->grant);
 
-    /* A grant may have come and gone unseen, and a peer then waits to hear that it went unused. */
+    /*
+     * A grant may have come and gone without our seeing it. The daemon then waits to hear that the
+     * job has drained before it lets a peer run.
+     */
     if (!client->started && view->verdict == LEASE_HOLD)
         report_use(client, client->job, &(struct usage){ .drained = true });
     else if (!client->started && view->verdict != LEASE_OVER)
@@ -287,7 +296,10 @@ static bool is_stale(struct lease_page *page, const struct lease_view *view, uns
     return *seqcount != view->seqcount && *seqcount % 2 == 0;
 }
 
-/* The daemon's first word on a job comes soon. Only busy_poll spins through a hold. */
+/*
+ * Spins for the daemon's first answer about a job, which comes soon. Only a busy_poll queue also
+ * spins while it is held.
+ */
 void lease_client_wait(struct lease_client *client, const struct lease_view *view, int64_t until)
 {
     static _Thread_local struct spinner spinner;
@@ -380,14 +392,14 @@ bool lease_client_is_unmanaged(struct lease_client *client, int64_t now)
     return unmanaged;
 }
 
-/* For status */
+/* Counters for `gpuarbctl status` */
 
 void lease_client_count(struct lease_client *client, enum launch_kind kind)
 {
     atomic_fetch_add_explicit(&client->page->launches[kind], 1, memory_order_relaxed);
 }
 
-/* The last entry takes all that find no other. */
+/* When the table is full, its last entry counts all the remaining entry points. */
 void lease_client_count_unpaced(struct lease_client *client, const char *entry_point,
                                 uint64_t calls)
 {

@@ -5,8 +5,8 @@
 #include "proto/wire.h"
 
 /*
- * socket may be NULL, for the usual places; -ENOENT and -ECONNREFUSED mean that no daemon is there.
- * The answer lives in the arena, which the caller frees whatever comes back.
+ * socket may be NULL for the default paths. -ENOENT and -ECONNREFUSED mean that no daemon is there.
+ * The answer is allocated in the arena, which the caller must free even after an error.
  */
 int query_status(const char *socket, struct arena *arena, const Gpuarb__Status **status,
                  struct reason *why);

@@ -8,7 +8,10 @@ static struct gpu_stream stream_of(const struct hooked_call *call)
     return gpu_stream_of(call->hook->library->runtime, call->stream, call->hook->per_thread);
 }
 
-/* A launch into a capture is no work for the device, and the gate stays out of it altogether. */
+/*
+ * A launch into a graph capture runs nothing on the device. locate() fails for it, so the gate lets
+ * it through untouched.
+ */
 static void before_launch(struct hooked_call *call)
 {
     struct gpu_stream stream = stream_of(call);
@@ -19,7 +22,7 @@ static void before_launch(struct hooked_call *call)
     gate_lock();
     state = gate.closed ? NULL : stream_state_find(&stream);
     if (state && call->action == CALL_UNPACED) {
-        connection_find_queue(state->uuid); /* so that status shows it */
+        connection_find_queue(state->uuid); /* opens the queue, so that status shows the call */
     } else if (state) {
         throttle_launch(call, state);
         call->timed = stream_state_begin_launch(state, call);
@@ -29,7 +32,10 @@ static void before_launch(struct hooked_call *call)
     }
     gate_unlock();
 
-    /* For anything else the system calls come afterwards, while the device is at work. */
+    /*
+     * A copy may block until it is done, so the daemon and the monitor are woken before it. Other
+     * launches wake them afterwards, while the device is at work.
+     */
     if (call->kind == LAUNCH_COPY)
         monitor_wake();
 }
@@ -106,7 +112,7 @@ void call_begin(struct hooked_call *call, struct hook *hook)
     }
 }
 
-/* After a failure the gate calls the runtime no more, so the error stays the thread's last. */
+/* After a failed call the gate makes no driver call, so the error stays the thread's last one. */
 bool call_end(struct hooked_call *call, unsigned result)
 {
     bool succeeded = result == 0, more;

@@ -1,18 +1,20 @@
-/* One call of a hooked entry point: what it means to the gate, and the gate's part in it. */
+/*
+ * One call of a hooked entry point: how the gate classifies it, and what the gate does around it.
+ */
 #pragma once
 
 #include "base/hash.h"
 #include "core/pacing/costs.h"
 #include "proto/lease_page.h"
 
-/* Smaller copies take no longer than holding them would. */
+/* The gate ignores smaller copies, which take less time than pacing them would. */
 #define LARGE_COPY_BYTES (64 * KIB)
 
 enum call_action {
     CALL_PASS,
     CALL_LAUNCH,
     CALL_UNPACED, /* a launch that the gate can only count */
-    CALL_WAIT,    /* for the device, so the job may be over */
+    CALL_WAIT,    /* the program waits for the device, so the job may be over */
     CALL_BEGIN_CAPTURE,
     CALL_END_CAPTURE,
     CALL_DROP_STREAM,
@@ -23,26 +25,26 @@ struct hooked_call {
     enum call_action action;
     enum launch_kind kind;
     void *stream;
-    uint64_t shape; /* a hash of what its time depends on */
+    uint64_t shape; /* a hash of the parameters that determine the launch's cost */
     size_t bytes;
     bool divisible;
-    bool waits; /* it may return only when the work is over */
+    bool waits; /* the call may block until its work is over */
 
-    /* The bytes of a divisible copy that have gone, and that are to go now. */
+    /* A divisible copy is made in pieces: `done` bytes have gone, and `piece` bytes go next. */
     size_t done, piece;
 
     struct hook *hook;
-    bool nested; /* made by the runtime, from within another */
+    bool nested; /* the runtime made this call from within another hooked call */
     struct stream_state *state;
     struct work_key key;
     int64_t cost_ns;
     bool paced, timed;
 };
 
-/* Holds the caller for as long as the arbiter and the pacer want. */
+/* Called before the real function. Blocks for as long as the daemon and the pacer require. */
 void call_begin(struct hooked_call *call, struct hook *hook);
 
-/* True if there is another piece to go. */
+/* Called after the real function. Returns true if another piece of a copy must follow. */
 bool call_end(struct hooked_call *call, unsigned result);
 
 static inline struct hooked_call plain_call(enum call_action action, void *stream)
@@ -73,7 +75,10 @@ enum {
     COPY_DIVISIBLE = 1 << 1,
 };
 
-/* Also for fills. An address's high bits tell, well enough, what sort of memory it is in. */
+/*
+ * Describes a copy or a fill. The high bits of the addresses serve as its shape, because they tell
+ * well enough which kinds of memory are involved.
+ */
 static inline struct hooked_call copy_call(uint64_t to, uint64_t from, size_t bytes, void *stream,
                                            unsigned flags)
 {
@@ -92,7 +97,7 @@ static inline struct hooked_call copy_call(uint64_t to, uint64_t from, size_t by
     };
 }
 
-/* Parts of the rows in cuda_hooks.h and hip_hooks.h. */
+/* Shorthand for the rows in cuda_hooks.h and hip_hooks.h. */
 #define WAIT_CALL plain_call(CALL_WAIT, NULL)
 #define UNPACED_CALL plain_call(CALL_UNPACED, NULL)
 #define DROP_CONTEXT_CALL plain_call(CALL_DROP_CONTEXT, NULL)

@@ -8,7 +8,9 @@
 #include "client/gate/hook.h"
 #include "client/gate/settings.h"
 
-/* One cause, such as no daemon, is said once for all GPUs. */
+/*
+ * Prints a warning unless it repeats the last, so a missing daemon is reported once for all GPUs.
+ */
 static void warn_unmanaged(const struct reason *why)
 {
     static struct reason last;
@@ -44,7 +46,7 @@ static int join(const char *uuid, struct lease_client **lease_client, struct rea
     return 0;
 }
 
-/* The daemon is there, and will not have these terms. */
+/* Whether the error means that a running daemon has rejected the contract. */
 static bool is_refusal(int error)
 {
     return error == -EPERM || error == -EINVAL || error == -ERANGE || error == -ENOTSUP ||
@@ -69,7 +71,7 @@ static struct gate_queue *open_own_queue(const char *uuid)
     return queue;
 }
 
-/* A lease comes before the process's own queue, and this thread's lease before another's. */
+/* A lease takes precedence over the process's own queue, and this thread's over another's. */
 static int precedence_of(const struct gate_queue *queue)
 {
     return queue->leased + (queue->leased && pthread_equal(queue->leaseholder, pthread_self()));
@@ -130,7 +132,10 @@ static void report_unpaced(struct lease_client *lease_client, const struct hooke
     }
 }
 
-/* The process's own queues are never freed, so the walk outlasts letting go of the lock. */
+/*
+ * rejoin() and leave() drop the lock. The list walk survives that, because they only get the
+ * process's own queues, which are never freed.
+ */
 void connection_renew(void)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link) {

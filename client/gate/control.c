@@ -9,7 +9,7 @@
 #include "client/gate/connection.h"
 #include "client/gate/settings.h"
 
-/* Numbers in gpuarb.proto. */
+/* Field numbers in gpuarb.proto. */
 enum {
     REQUEST_REPORT_CONTEXT = 23,
     REPORT_DEVICE = 1,
@@ -25,7 +25,7 @@ enum {
 struct slice_control {
     struct list link;
     char uuid[UUID_BYTES];
-    struct reason no_slices; /* empty unless the runtime has ruled them out */
+    struct reason no_slices; /* why the context cannot have a time slice, or empty */
     struct protocol_client daemon;
 
     /* These change only under the gate's lock. */
@@ -33,7 +33,7 @@ struct slice_control {
     bool preempts;
 };
 
-/* What the context has, as a ContextReport says it. */
+/* The context's current time slice, as a ContextReport describes it. */
 struct slice_state {
     int64_t slice_ns;
     struct reason unsettable;
@@ -62,11 +62,14 @@ static int send_report(struct slice_control *control, const struct slice_state *
 /* What gpuarbd last asked for. */
 struct slice_settings {
     int64_t slice_ns;
-    int64_t preload_ns; /* on our clock; NEVER for none */
+    int64_t preload_ns; /* when to preload the context, on our clock; or NEVER */
     bool preempts;
 };
 
-/* False once the daemon has gone. An older daemon only answers with an error, and asks nothing. */
+/*
+ * Waits a while for a Configure. Returns false once the daemon has gone. An Error in answer to our
+ * report changes nothing.
+ */
 static bool await_settings(struct protocol_client *daemon, struct slice_settings *wanted)
 {
     struct reason unused;
@@ -84,7 +87,10 @@ static bool await_settings(struct protocol_client *daemon, struct slice_settings
     return true;
 }
 
-/* Preloads if that is due. Returns whether the program's launches on this GPU are still managed. */
+/*
+ * Preloads the context if that is due. Returns whether the program's launches on this GPU are still
+ * managed by the daemon.
+ */
 static bool sync_with_gate(struct slice_control *control, struct slice_settings *wanted)
 {
     int64_t now = clock_now();
@@ -101,7 +107,10 @@ static bool sync_with_gate(struct slice_control *control, struct slice_settings 
     return managed;
 }
 
-/* The slice is set at every turn, which costs nothing unless the program has a new context. */
+/*
+ * Applies the daemon's settings until it goes away. The slice is set on every pass, which makes no
+ * driver call unless the slice has changed or the program has a new context.
+ */
 static void follow_daemon(struct slice_control *control)
 {
     struct slice_settings wanted = { .preload_ns = NEVER };
@@ -135,7 +144,7 @@ static _Noreturn void *serve(void *argument)
 
     gate_enter_thread("gpuarb-slice");
     for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
-        struct reason unused; /* the gate warns when it cannot open its queue */
+        struct reason unused; /* connection.c warns of a missing daemon */
 
         control->daemon.until = clock_now() + JOIN_TIMEOUT_NS;
         if (protocol_connect(&control->daemon, gate_socket_path(), &unused) != 0)

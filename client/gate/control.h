@@ -8,11 +8,11 @@
 
 #include "client/gate/stream_state.h"
 
-/* With the gate's lock, for each new lane. Only the first on a GPU starts a thread. */
+/* Call with the gate's lock for each new stream. The first call for a GPU starts its thread. */
 void control_start(const struct stream_state *state);
 
-/* With the gate's lock. Whether gpuarbd sets the slices of all lower contexts on that GPU. */
+/* Call with the gate's lock. Returns whether gpuarbd can preempt all lower contexts on that GPU. */
 bool control_preempts(const char *uuid);
 
-/* In a forked child. */
+/* Closes the sockets that a forked child has inherited. */
 void control_close_in_child(void);

@@ -1,5 +1,4 @@
-/* The gate on the CUDA driver API, which the runtime API and NVIDIA's libraries all come down to.
- */
+/* Hooks on the CUDA driver API, through which the runtime API and NVIDIA's libraries all pass. */
 #include <string.h>
 
 #include "client/gate/cuda_hooks.h"
@@ -54,7 +53,7 @@ static struct hook *const hooks[] = {
     CUDA_HOOKS(LIST_HOOK) NULL,
 };
 
-/* Every driver that has the second form has the first. */
+/* Calls the first version of cuGetProcAddress(), which every driver with the second also has. */
 static CUresult ask_driver(const char *name, void **address, int version, uint64_t flags)
 {
     void *real = hook_real(&cuGetProcAddress_hook);
@@ -82,7 +81,11 @@ static struct hook *hook_for(const char *name, int version, bool per_thread)
     return best;
 }
 
-/* The driver has chosen. Asking it again shows which stream that means, and whether it is new. */
+/*
+ * Returns the hook that should replace an address from the driver. Two more look-ups show whether
+ * that address is a version newer than the gate knows, and whether it is the variant for per-thread
+ * streams.
+ */
 static void *substitute(void *address, const char *name, int version, uint64_t flags)
 {
     struct hook *hook = address ? hook_for(name, version, false) : NULL, *twin;

@@ -1,7 +1,7 @@
 /*
- * The CUDA driver's entry points that the gate stands in for, each as
+ * The CUDA driver's entry points that the gate hooks, each as
  *
- *     X(symbol, name, since, per_thread, parameters, arguments, the struct call that it is)
+ *     X(symbol, name, since, per_thread, parameters, arguments, its struct hooked_call)
  *
  * cuGetProcAddress() gives the symbol for that name from version `since`, until a later row's.
  * tests/unit/cuda_abi.c compares every row with NVIDIA's cudaTypedefs.h.
@@ -26,7 +26,7 @@ struct cuda_launch;
 #define CUDA_PTDS(X, name, suffix, since, ...) CUDA_ONE(X, name, suffix, since, __VA_ARGS__) \
     X(name##suffix##_ptds, name, since, true, __VA_ARGS__)
 
-/* An asynchronous download to pageable memory waits as well. */
+/* async_flags exists because an asynchronous download to pageable memory blocks too. */
 #define CUDA_COPY(X, name, suffix, since, To, From, async_flags) \
     CUDA_PTDS(X, name, suffix, since, (To to, From from, size_t bytes), \
         (PIECE_OF(to), PIECE_OF(from), call.piece), LINEAR_CALL(NULL, COPY_WAITS)) \

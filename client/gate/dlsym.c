@@ -1,8 +1,9 @@
 /*
- * Runtimes find the driver's functions with dlsym(), which no preloaded symbol affects, so the gate
- * stands in for dlsym() itself. That takes RTLD_NEXT and RTLD_DEFAULT from its return address, so
- * every other look-up must reach it by a tail call: build.mk sees to that. Sanitizers call it
- * before they, or anything else, have started.
+ * Runtimes find the driver's functions with dlsym(), which bypasses preloaded symbols, so the gate
+ * replaces dlsym() itself. The real dlsym() resolves RTLD_NEXT and RTLD_DEFAULT relative to its
+ * return address, so every look-up that the gate does not hook must reach it by a tail call;
+ * build.mk sets the flags for that. Sanitizers call dlsym() before anything is initialised, so this
+ * file must not depend on initialisation.
  */
 #include "client/gate/dlsym.h"
 
@@ -10,7 +11,10 @@
 
 #include "client/gate/hook.h"
 
-/* The first, which every glibc has. A failed guess would call malloc(), which may be what asks. */
+/*
+ * The oldest version of dlsym(), which every glibc has. Trying several is unsafe: a failed look-up
+ * calls malloc(), and malloc() may be the function that is being looked up.
+ */
 #if defined(__x86_64__)
 #define DLSYM_VERSION "GLIBC_2.2.5"
 #elif defined(__aarch64__)
@@ -60,7 +64,7 @@ static void *look_up_hooked(void *handle, struct hook *hook)
     address = hook_substitute(hook, address);
     if (address != hook_wrapper(hook))
         hook_bypassed(hook, "in a second library");
-    dlerror(); /* what the gate failed to find is no error of the caller's */
+    dlerror(); /* the caller must not see errors from the gate's own look-ups */
     return address;
 }
 

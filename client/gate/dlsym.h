@@ -1,4 +1,4 @@
 #pragma once
 
-/* The C library's dlsym(), with the gate as its caller. */
+/* Calls the C library's dlsym(). RTLD_NEXT then means the next library after the gate. */
 void *libc_dlsym(void *handle, const char *symbol);

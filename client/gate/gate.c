@@ -11,7 +11,7 @@
 #include "client/gate/hook.h"
 #include "client/gate/settings.h"
 
-/* The lock is held for microseconds, and sleeping on it would cost tens of them. */
+/* The mutex spins first, because it is held for microseconds and sleeping costs tens of them. */
 #define GATE_INITIALIZER                                                                           \
     {                                                                                              \
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,                                             \
@@ -62,10 +62,10 @@ static void print_stats(const struct gate_stats *stats)
              stats->held_ns / MSEC, stats->room_ns / MSEC, stats->longest_ns / USEC);
 }
 
-/* Registered after the runtime's own handlers, so it runs before them. */
+/* This exit handler is registered after the runtime's own, so it runs while the driver works. */
 static void close_at_exit(void)
 {
-    if (gate_entered) /* a signal handler is exiting, and this thread may hold the lock */
+    if (gate_entered) /* exit() from a signal handler: this thread may hold the lock */
         return;
     gate_entered = true;
     gate_lock();
@@ -80,11 +80,14 @@ static void close_at_exit(void)
     gate_entered = false;
 }
 
-/* The parent's streams, queues and threads are not the child's, which joins by itself if need be.
+/*
+ * A forked child has none of its parent's streams, queues or threads. It connects by itself if it
+ * launches anything.
  */
 static void reset_in_child(void)
 {
-    static struct gate abandoned __attribute__((used, unused)); /* for the child's leak checker */
+    /* Keeps the old state reachable, for leak checkers. */
+    static struct gate abandoned __attribute__((used, unused));
 
     connection_close_in_child();
     control_close_in_child();

@@ -1,14 +1,20 @@
 /*
- * The gate holds a program's launches in the threads that make them. It never buffers one, and
- * never holds its lock across one. Whatever becomes of the daemon, the program goes on.
+ * The gate is a library that `gpuarbctl run` preloads into a program. It delays each launch in the
+ * thread that makes it, and never buffers one. The program keeps running if the daemon stops or
+ * dies.
  *
- *     call.c        what each hooked call means
- *     admission.c   when a launch may go
- *     lane.c        what a stream has in flight
- *     queue.c       the jobs on one GPU, as the daemon hears of them
- *     membership.c  joining the daemon and losing it; leases
- *     keeper.c      the thread that watches while the program is not calling
- *     control.c     the thread that sets a context's time slice
+ *     hook.h          the wrapper around each driver entry point
+ *     call.c          what the gate does before and after each kind of call
+ *     throttle.c      when a launch may go
+ *     stream_state.c  what a stream has in flight
+ *     queue.c         the jobs on one GPU, as the daemon hears of them
+ *     connection.c    connecting and reconnecting to the daemon; leases
+ *     monitor.c       the thread that watches the work while the program is not calling
+ *     control.c       the thread that sets a context's time slice
+ *
+ * Lock order: the dynamic loader's lock, then gate.lock, then a lease_client's lock. The gate
+ * records and queries events under gate.lock, so the driver's locks come after it too. gate.lock is
+ * never held across the program's own call, or while a launch waits.
  */
 #pragma once
 
@@ -18,23 +24,23 @@
 #include "client/gate/launch_predictor.h"
 #include "proto/lease_page.h"
 
-/* For GPUARB_DEBUG=gate. */
+/* Counters that any file of the gate adds to, and that GPUARB_DEBUG=gate prints at exit. */
 struct gate_stats {
     uint64_t launches[LAUNCH_KINDS];
-    uint64_t paced, unmeasured, onto_empty; /* dry: a paced launch found nothing in flight */
+    uint64_t paced, unmeasured, onto_empty; /* onto_empty: paced launches on an idle stream */
     uint64_t jobs, events, timed;
     int64_t held_ns, room_ns, lead_ns, longest_ns;
 };
 
 struct gate {
-    pthread_mutex_t lock; /* guards all of the gate's state but its hooks and runtimes */
+    pthread_mutex_t lock; /* guards all of the gate's state except its hooks and libraries */
     struct list queues, streams, captures, controls;
     bool closed; /* the program is exiting, and the driver may be gone */
     struct gate_stats stats;
     struct {
         bool started;
-        bool polling;         /* it will look at the queues again within a tick */
-        atomic_uint sleeping; /* a futex */
+        bool polling;         /* the thread will check the queues again within one tick */
+        atomic_uint sleeping; /* the thread sleeps until the next launch; a futex */
     } monitor;
 };
 
@@ -42,15 +48,15 @@ extern struct gate gate;
 extern struct costs gate_costs;
 extern struct launch_predictor gate_predictor;
 
-/* Whether this thread is in a hooked call. What the runtime calls from there goes straight on. */
+/* Whether this thread is inside the gate. Hooked calls that it makes from there pass through. */
 extern _Thread_local bool gate_entered;
 
 void gate_lock(void);
 void gate_unlock(void);
 
 /*
- * Starts one of the gate's threads, or warns of this consequence. From then on the gate follows
- * forks and the program's exit. The thread's first call is gate_enter_thread().
+ * Starts one of the gate's threads, whose first call must be gate_enter_thread(). If that fails,
+ * warns the user of the consequence. Also registers the gate's fork and exit handlers.
  */
 void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence);
 void gate_enter_thread(const char *name);

@@ -1,4 +1,4 @@
-/* The gate on AMD's HIP runtime. */
+/* Hooks on AMD's HIP runtime. */
 #include <string.h>
 
 #include "client/gate/hip_hooks.h"
@@ -35,7 +35,7 @@ DECLARE_HOOK(hip_library, hipGetProcAddress, hipGetProcAddress, 0, false,
 
 static struct hook *const hooks[] = { &hipGetProcAddress_hook, HIP_HOOKS(LIST_HOOK) NULL };
 
-/* It gives one of the library's exports, though not always the one of that name. */
+/* HIP returns one of its exported functions, though not always the one with that name. */
 hip_error hipGetProcAddress(const char *name, void **address, int version, uint64_t flags,
                             unsigned *status)
 {

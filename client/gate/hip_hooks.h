@@ -1,5 +1,5 @@
 /*
- * HIP's entry points that the gate stands in for, in rows like those of cuda_hooks.h. Each release
+ * The HIP entry points that the gate hooks, in rows like those of cuda_hooks.h. Each HIP release
  * has only some of them. tests/hip/abi.c compares them with AMD's headers.
  */
 #pragma once
@@ -32,7 +32,7 @@
         (function, GRID_ARGUMENTS, shared_bytes, stream, parameters, extra, start, stop), \
         GRID_CALL(LAUNCH_EXTENDED))
 
-/* Those that HIP 5.2 declares for C. */
+/* The entry points that HIP 5.2 declares for C. */
 #define HIP_COMMON_HOOKS(X) \
     HIP_ONE(X, hipModuleLaunchKernel, \
         (hip_function function, GRID_PARAMETERS, unsigned shared_bytes, hip_stream stream, \
@@ -146,7 +146,7 @@ struct hipLaunchParams_t;
 struct hipMemcpy3DParms;
 struct ihipGraph;
 
-/* How HIP 7's hipLaunchConfig_t and HIP_LAUNCH_CONFIG begin. */
+/* The leading members of HIP 7's hipLaunchConfig_t and HIP_LAUNCH_CONFIG. */
 struct hip_launch_config {
     struct hip_dim3 grid, block;
     size_t shared_bytes;

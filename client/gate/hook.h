@@ -1,4 +1,4 @@
-/* An entry point that the gate stands in for. cuda_hooks.h and hip_hooks.h list them. */
+/* A driver entry point that the gate replaces. cuda_hooks.h and hip_hooks.h list them. */
 #pragma once
 
 #include "client/gate/call.h"
@@ -6,33 +6,33 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* POSIX allows what ISO C does not. */
+/* POSIX allows this cast from an object pointer to a function pointer, though ISO C does not. */
 #define AS_FUNCTION(type, address) (__extension__(type)(address))
 
 struct hook {
     struct hooked_library *library;
     const char *symbol;
 
-    /* How cuGetProcAddress() is asked for it. */
+    /* The name, first version and variant by which cuGetProcAddress() finds this entry point. */
     const char *name;
     int since;
-    bool per_thread; /* its NULL stream is the thread's own */
+    bool per_thread; /* a NULL stream means the calling thread's own */
 
     void (*wrapper)(void);
     _Atomic(void *) real;
-    atomic_ullong unpaced;     /* calls that went by, and look-ups that the gate could not answer */
-    uint64_t unpaced_reported; /* as many of them as the daemon has heard of */
+    atomic_ullong unpaced;     /* calls that were not paced, and look-ups that bypassed the hook */
+    uint64_t unpaced_reported; /* how many of those the daemon has been told of */
 };
 
 struct hook *hook_find(struct hooked_library *library, const char *symbol);
 
-/* NULL if the program has no such function. */
+/* Returns the function that the hook replaces, or NULL if the program has no such function. */
 void *hook_real(struct hook *hook);
 
-/* What a program should get, having found this address for the hook's symbol. */
+/* Returns the hook's wrapper if the address is the function that it replaces, or else address. */
 void *hook_substitute(struct hook *hook, void *address);
 
-/* The program now has a way around the hook. */
+/* Warns, or under --strict exits, because the program has found a way around the hook. */
 void hook_bypassed(struct hook *hook, const char *how);
 
 static inline void *hook_wrapper(const struct hook *hook)
@@ -52,7 +52,7 @@ static inline void *hook_wrapper(const struct hook *hook)
         .wrapper = (void (*)(void))symbol_,                                                        \
     };
 
-/* The arguments may speak of `call`: a copy is made piece by piece. */
+/* The arguments may refer to `call`, so that a copy can be made piece by piece. */
 #define DEFINE_HOOK(library, symbol, name, since, per_thread, parameters, arguments, description)  \
     DECLARE_HOOK(library, symbol, name, since, per_thread, parameters)                             \
     unsigned symbol parameters                                                                     \

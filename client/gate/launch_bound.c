@@ -2,16 +2,16 @@
 
 #include "core/arbiter/context.h"
 
-/* A longer gap is other work, or a wait that the gate does not see. */
+/* A longer gap between launches is CPU work, or a wait that the gate does not see. */
 #define LONGEST_GAP_NS (200 * USEC)
 
-/* One run of launches earns no more, so that a slow start-up decides nothing. */
+/* The most credit that one run of launches earns, so that a slow start-up decides nothing. */
 #define LONGEST_RUN_NS (20 * MSEC)
 
-/* A wait must follow about two time slices of launching to be worth one. */
+/* Each wait costs this much credit: overlap pays only after about two time slices of launching. */
 #define WAIT_COST_NS (4 * MSEC)
 
-/* The same where the neighbour's slice is a tenth of the request. */
+/* The cost of a wait when the neighbours' time slices are kept to a tenth of a request. */
 #define PREEMPTING_WAIT_COST_NS MSEC
 
 /* A program that goes so long without waiting may have any amount of work queued. */
@@ -21,12 +21,12 @@
 #define CREDIT_SLACK_NS (12 * MSEC)
 
 enum {
-    /* Work that is left when the launches end counts so many times against them. */
+    /* Work that is still running when the launches end costs this many times its length. */
     BACKLOG_WEIGHT = 8,
     REVOCATIONS_MAX = 10,
 };
 
-/* Each setback doubles the evidence needed, so a program near the line ends up protected. */
+/* Each revocation doubles the credit needed, so a borderline program ends up without overlap. */
 static void revoke_verdict(struct launch_bound *detector)
 {
     detector->revocations = MIN(detector->revocations + detector->is_bound, REVOCATIONS_MAX);
@@ -59,7 +59,10 @@ static void judge(struct launch_bound *detector, int64_t earned_ns)
     detector->throttled = false;
 }
 
-/* Beside lower work every wait is long, and is judged by what it costs. */
+/*
+ * Once lower work overlaps the program, every wait is long. A wait then no longer shows a backlog,
+ * and is judged by the time that it costs the program.
+ */
 void launch_bound_note_wait(struct launch_bound *detector, bool preempts, int64_t now)
 {
     int64_t wait_ns = now - detector->launched_ns;

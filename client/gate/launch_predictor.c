@@ -14,7 +14,7 @@ struct launch_prediction *launch_predictor_find(struct launch_predictor *predict
     return prediction;
 }
 
-/* Too little idles the device at every step, so it rises faster than it falls. */
+/* Too small a lead idles the device at every step, so the lead rises faster than it falls. */
 void launch_prediction_learn_lead(struct launch_prediction *prediction, int64_t cost_ns,
                                   int64_t think_ns, int64_t next_lead_ns, int64_t most_ns)
 {
@@ -23,7 +23,10 @@ void launch_prediction_learn_lead(struct launch_prediction *prediction, int64_t 
     prediction->lead_ns += (int32_t)(error > 0 ? error / 2 : error / 8);
 }
 
-/* One stop changes nothing: a reply's last token looks just like the next reply's first. */
+/*
+ * It takes two stops in a row to clear the prediction, because the last token of a language model's
+ * reply looks just like all the others.
+ */
 void launch_prediction_learn_resumption(struct launch_prediction *prediction, bool resumed)
 {
     if (resumed)

@@ -1,6 +1,7 @@
 /*
- * Learns what a program's own thread does after each launch. A model repeats itself, so the launch
- * and the few before it say what comes next. It is pure, and forgets when two keys collide.
+ * Predicts what a program does after each launch. A neural network repeats itself, so a launch and
+ * the few before it show what comes next. The table is direct-mapped: when two keys collide, the
+ * older prediction is forgotten.
  */
 #pragma once
 
@@ -14,12 +15,13 @@ struct launch_prediction {
     uint64_t key;
 
     /*
-     * How much must still be in flight when this launch goes, for the device not to run dry while
-     * the program prepares the ones after it. Most need none: a rival then waits for one launch.
+     * The lead: how much work must still be in flight when this launch goes, so that the device
+     * stays busy while the program prepares its next launches. Most launches need no lead, and a
+     * rival then waits for only one launch.
      */
     int32_t lead_ns;
 
-    unsigned resumes; /* above 0 if, having waited for this launch, it soon launches again */
+    unsigned resumes; /* above 0 if the program soon launches again after waiting for this launch */
 };
 
 /* Starts zeroed. */
@@ -31,8 +33,8 @@ struct launch_prediction *launch_predictor_find(struct launch_predictor *predict
                                                 struct work_key key);
 
 /*
- * The launch took cost_ns on the device. The next was ready think_ns after it went, and wanted
- * next_lead_ns in flight.
+ * The launch took cost_ns on the device. The next launch was ready think_ns after this one went,
+ * and needed a lead of next_lead_ns. The lead never exceeds most_ns.
  */
 void launch_prediction_learn_lead(struct launch_prediction *prediction, int64_t cost_ns,
                                   int64_t think_ns, int64_t next_lead_ns, int64_t most_ns);

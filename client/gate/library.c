@@ -24,7 +24,10 @@ static int match_library(struct dl_phdr_info *object, size_t size, void *data)
     return 1;
 }
 
-/* A Python extension brings its runtime in privately, and a wheel may have renamed the file. */
+/*
+ * Searches the loaded objects by file name, because a Python extension loads its runtime privately,
+ * and a wheel may have renamed the file.
+ */
 static void *find_library(struct hooked_library *library)
 {
     struct library_search search = { .prefix = library->file_prefix };

@@ -31,7 +31,7 @@ static void *run_monitor(void *unused)
         futex_wait(&gate.monitor.sleeping, next == NEVER, MIN(next, renew_ns));
         gate_lock();
         if (clock_now() >= renew_ns && !gate.closed) {
-            gate.monitor.polling = false; /* joining a daemon can take a second */
+            gate.monitor.polling = false; /* connecting can block this thread for a second */
             connection_renew();
             renew_ns = clock_now() + RENEW_EVERY_NS;
         }

@@ -1,11 +1,11 @@
 /*
- * The gate's main thread. It ends jobs that the program does not wait for, reports their use, and
- * follows the daemon. No launch passes through it.
+ * The gate's background thread. It ends jobs that the program does not wait for, reports their
+ * usage, sends heartbeats, and reconnects to the daemon. No launch passes through it.
  */
 #pragma once
 
-/* With the gate's lock. */
+/* Call with the gate's lock. Starts the thread if it is not running. */
 void monitor_start(void);
 
-/* Without it, once there is work to watch. */
+/* Call without the gate's lock, once there is work to watch. */
 void monitor_wake(void);

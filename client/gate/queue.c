@@ -10,10 +10,10 @@
 /* A program that launches again so soon after waiting is still on the same job. */
 #define RESUME_NS (200 * USEC)
 
-/* One that has not waited may just be slow to launch, and gets longer. */
+/* A program that has not waited may just be slow to launch, so its job stays open for longer. */
 #define QUIET_NS MSEC
 
-/* The keeper looks this often, or after a sixteenth of the job's age. */
+/* The monitor checks a job every sixteenth of the job's age, within these bounds. */
 #define SHORTEST_TICK_NS (100 * USEC)
 #define LONGEST_TICK_NS MSEC
 #define LONGEST_LAUNCHING_TICK_NS (4 * MSEC)
@@ -21,8 +21,10 @@
 #define WAITERS_POLL_NS (100 * USEC)
 
 enum {
-    /* A report may wake the daemon. It can wait so many times longer for a launch with time for
-     * that. */
+    /*
+     * A report may cost a system call, so the monitor leaves it to a launching thread with time to
+     * spare, until the unreported usage is this many times report_ns.
+     */
     REPORT_DELAY = 3,
 
     RECENT_REQUESTS = 8,
@@ -116,7 +118,7 @@ void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t no
     list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue) {
         if (stream_state_poll(state, depth, &queue->usage.longest_ns, now))
             continue;
-        meter(queue, clock_now()); /* the work may have ended well after the look began */
+        meter(queue, clock_now()); /* the work may have ended well after the poll began */
         stream_state_detach(state);
     }
 }
@@ -195,18 +197,18 @@ static void read_grant(struct gate_queue *queue, struct lease_view *view, int64_
 void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now)
 {
     if (!queue->leased && queue->asked_overlap != wants_overlap(queue))
-        gate_queue_end_job(queue, now); /* only a new job can tell the daemon */
+        gate_queue_end_job(queue, now); /* the daemon learns of overlap only from a job's release */
     if (queue->open) {
         read_grant(queue, view, now);
         if (view->verdict != LEASE_OVER || queue->leased)
             return;
-        gate_queue_end_job(queue, now); /* the daemon has ended it, but the program goes on */
+        gate_queue_end_job(queue, now); /* the daemon has ended the job, but the program goes on */
     }
     if (!queue->lease_client) {
         *view = (struct lease_view){ .verdict = LEASE_UNMANAGED };
     } else if (begin_job(queue, now)) {
         read_grant(queue, view, now);
-    } else { /* the daemon has yet to read of earlier jobs */
+    } else { /* the page is full of records that the daemon has not read */
         read_grant(queue, view, now);
         view->verdict =
             lease_client_is_unmanaged(queue->lease_client, now) ? LEASE_UNMANAGED : LEASE_HOLD;
@@ -265,7 +267,10 @@ static bool is_idle(const struct gate_queue *queue)
     return !queue->leased && list_empty(&queue->busy_streams) && queue->waiters == 0;
 }
 
-/* Ending at once lets lower work back soonest, but in mid-request it lets that work in the way. */
+/*
+ * Ending the job at once lets lower work resume soonest. In the middle of a request, though, that
+ * work would get in the way, so the job stays open if the program is predicted to launch again.
+ */
 void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
 {
     if (!queue->open || queue->waited_ns)
@@ -281,15 +286,18 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
         return;
     gate_queue_end_job(queue, now);
 
-    /* The daemon watches for the end of a short job if that is urgent. Otherwise the keeper will
-     * do. */
+    /*
+     * The daemon polls for the end of a short job if other work is waiting. Otherwise the monitor
+     * can wake it on its next tick, which saves this thread a system call.
+     */
     if (now - queue->started_ns >= LEASE_AWAITED_JOB_NS || !gate.monitor.polling)
         gate_queue_wake_daemon(queue);
 }
 
 /*
- * While launches flow the keeper stays out of their way, and off the locks that they take. A
- * launch-bound program has longer gaps between its launches, and loses most by such interference.
+ * While the program is launching, the monitor makes no driver calls, which would contend for the
+ * driver's locks. A launch-bound program has longer gaps between its launches and loses most by
+ * such contention, so it gets a longer tick.
  */
 int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
 {
@@ -313,7 +321,7 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
     if (!launching || queue->usage.used_ns / REPORT_DELAY >= view.grant.report_ns)
         gate_queue_report(queue, &view);
     if (list_empty(&queue->busy_streams) && !queue->leased && now >= quiet_ns)
-        return NEVER; /* a held thread shows the signs of life */
+        return NEVER; /* the thread that is being held sends the heartbeats */
     return now + CLAMP((now - queue->started_ns) / 16, tick_ns,
                        launching ? LONGEST_LAUNCHING_TICK_NS : LONGEST_TICK_NS);
 }

@@ -6,13 +6,16 @@
 #include "client/gate/control.h"
 #include "client/gate/settings.h"
 
-/* What a pair of timing events adds to the launch between them. */
+/* The time that a pair of timing events adds to the launch between them. */
 #define TIMING_COST_NS (4 * USEC)
 
-/* A slower launch was loading its kernel, or lost the CPU. Copies and graphs work during theirs. */
+/*
+ * A kernel launch that takes longer than this was loading its module or lost the CPU, so its timing
+ * is discarded. Copies and graphs are exempt, because they do real work during the call.
+ */
 #define SLOW_CALL_NS (500 * USEC)
 
-/* During a capture nothing can be seen to end, so work is taken to last this long. */
+/* The gate cannot query anything during a capture, so it assumes that work lasts this long. */
 #define UNSEEN_WORK_NS (10 * MSEC)
 
 #define UNMARKED_MAX_NS (200 * USEC)
@@ -20,7 +23,7 @@
 enum {
     HISTORY_BITS = 21, /* a stream's history keeps this many bits of each of three shapes */
     UNMARKED_MAX = 8,
-    IDLE_STATES_MAX = 256, /* threads that exit leave theirs behind */
+    IDLE_STATES_MAX = 256, /* threads that exit leave their per-thread streams' states behind */
 };
 
 struct stream_capture {
@@ -33,7 +36,7 @@ void capture_begin(const struct gpu_stream *stream)
     struct stream_capture *capture = malloc(sizeof(*capture));
 
     if (!capture) {
-        gate.closed = true; /* better unmanaged than a broken capture */
+        gate.closed = true; /* running unmanaged is better than breaking an untracked capture */
         return;
     }
     capture->stream = *stream;
@@ -77,7 +80,7 @@ static void state_free(struct stream_state *state)
     free(state);
 }
 
-/* A lane that a thread is launching on is not the one about to go. */
+/* A stream that some thread is launching on cannot be one that is about to be destroyed. */
 void stream_states_drop(const struct gpu_runtime *runtime, const void *handle)
 {
     list_for_each_safe (state, &gate.streams, struct stream_state, link)
@@ -132,7 +135,7 @@ static struct stream_state *state_new(const struct gpu_stream *stream)
     return state;
 }
 
-/* The most recently used come first. */
+/* The list is kept with the most recently used stream first. */
 struct stream_state *stream_state_find(const struct gpu_stream *stream)
 {
     list_for_each (state, &gate.streams, struct stream_state, link) {
@@ -159,7 +162,10 @@ static bool is_over(const struct stream_state *state, void *event)
     return state->stream.runtime->query(&state->stream, event) != RESULT_NOT_READY;
 }
 
-/* The compute engine writes a timing event's time, so it needs the context. Others do not. */
+/*
+ * A timed event makes the GPU load the context, because the compute engine writes its timestamp. An
+ * event without timing does not.
+ */
 void stream_states_preload(const char *uuid)
 {
     list_for_each (state, &gate.streams, struct stream_state, link) {
@@ -185,8 +191,9 @@ void stream_state_detach(struct stream_state *state)
 }
 
 /*
- * One kernel and grid often serve several layers of a model, at very different costs. Arguments
- * would tell them apart but for the pointers among them; the launches just before do as well.
+ * One kernel and grid often serve several layers of a model, at very different costs. The kernel's
+ * arguments would tell those apart, but they include pointers that keep changing. The preceding
+ * launches tell them apart just as well, so the key includes those.
  */
 struct work_key stream_state_enter(struct stream_state *state, const struct hooked_call *call)
 {

@@ -3,48 +3,55 @@
 #include "base/spin.h"
 #include "client/gate/connection.h"
 
-/* The most that is in flight as a launch goes. More keeps the device busier, and a rival waiting.
- */
+/* The largest lead. A larger one would keep the device busier, but a rival waiting for longer. */
 #define MOST_LEAD_NS (200 * USEC)
 
-/* Most urgent jobs are over by then, and waking from a sleep would leave the device idle. */
+/*
+ * A thread spins for this long before it sleeps. Most urgent jobs are over by then, and waking from
+ * a sleep would leave the device idle.
+ */
 #define SPIN_NS (3 * MSEC)
 #define WAKE_EARLY_NS (2 * MSEC) /* in a sandbox, a sleep can overshoot by a millisecond */
 #define SHORTEST_SLEEP_NS (50 * USEC)
 #define LONGEST_SLEEP_NS MSEC
 
-/* With no CPU to spare the thread naps instead, and may look this much later. */
+/* When no CPU is free, the thread sleeps instead of spinning, and may wake this much too late. */
 #define CROWDED_LEAD_NS (150 * USEC)
 
-/* With less than this left before the stream runs dry, the thread makes no system call. */
+/* When the stream has less work left than this, the thread avoids system calls. */
 #define SPARE_TIME_NS (150 * USEC)
 
-/* Between two looks, so that other threads get the lock. */
+/* How long the thread spins without the lock between two checks, so that other threads get it. */
 #define UNLOCKED_SPIN_NS USEC
 
-/* Work that is this overdue may be waiting for the very launch that is held. */
+/* Work that is this overdue may be waiting for the very launch that is held, which then goes. */
 #define ROOM_TIMEOUT_NS SEC
 #define COLLECTIVE_TIMEOUT_NS (50 * MSEC)
 
 static _Thread_local struct spinner spinner;
 
+/* The state of one call of throttle_launch(). */
 struct throttle {
     struct hooked_call *call;
     struct stream_state *state;
     struct gate_queue *queue;
     struct lease_view view;
     int64_t asked_ns, now;
-    int64_t granted_ns; /* since when it has not been held */
+    int64_t granted_ns; /* the last instant at which the daemon was holding the launch */
     int64_t lead_ns;
     bool has_waited;
 };
 
+/* Chooses the size of a copy's next piece, and estimates the launch's cost and lead. */
 static void plan(struct throttle *throttle)
 {
     struct hooked_call *call = throttle->call;
     struct stream_state *state = throttle->state;
 
-    /* The thread would wait for each piece, while its other streams ran dry. */
+    /*
+     * A preemptible program's copy is not split: the thread would block on each piece while its
+     * other streams went idle.
+     */
     if (call->divisible && !throttle->view.grant.preemptible) {
         uint64_t pieces =
             pacer_slice_waves(&gate_costs, call->key, TRANSFER_PIECE_BYTES, &throttle->view.grant);
@@ -84,6 +91,7 @@ static bool has_time_to_spare(const struct throttle *throttle)
     return left_ns > SPARE_TIME_NS || left_ns < -SPARE_TIME_NS;
 }
 
+/* Whether the pacer lets a granted launch go now, given what its stream has in flight. */
 static bool has_room(struct throttle *throttle)
 {
     const struct hooked_call *call = throttle->call;
@@ -116,7 +124,10 @@ static bool has_room(struct throttle *throttle)
     return false;
 }
 
-/* One half of a collective spins on its GPU for as long as the other is held. */
+/*
+ * Whether the program has earlier work on another GPU that may be waiting for this launch. One half
+ * of a collective operation spins on its GPU for as long as the other half is held.
+ */
 static bool may_block_other_gpu(const struct throttle *throttle)
 {
     if (throttle->now - throttle->asked_ns < COLLECTIVE_TIMEOUT_NS)
@@ -149,7 +160,7 @@ static bool may_go(struct throttle *throttle)
     return has_room(throttle);
 }
 
-/* How long it may sleep; 0 to spin. News from the daemon cuts any sleep short. */
+/* Returns how long the thread may sleep, or 0 to spin. A new grant cuts any sleep short. */
 static int64_t sleep_time(const struct throttle *throttle)
 {
     int64_t overdue_ns = throttle->now - MAX(stream_state_due(throttle->state), throttle->asked_ns);

@@ -74,7 +74,7 @@ struct gpuarb_options {
 /* options may be NULL. */
 int gpuarb_connect(const struct gpuarb_options *options, gpuarb_client **client);
 
-/* Cancels its jobs, ends its handles and unmaps its host buffers. NULL is allowed. */
+/* Cancels the client's jobs, ends its handles and unmaps its host buffers. NULL is allowed. */
 void gpuarb_disconnect(gpuarb_client *client);
 
 struct gpuarb_device {
@@ -98,9 +98,9 @@ enum {
     GPUARB_SKIP_LATE = 1 << 0,    /* drop jobs that have not started by their deadline */
     GPUARB_OUT_OF_ORDER = 1 << 1, /* order jobs by rank and `after` alone */
     GPUARB_BUSY_POLL = 1 << 2,    /* spend CPU on the shortest wake-ups */
-    GPUARB_EXCLUSIVE = 1 << 3,    /* keep other queues off its CUs */
-    GPUARB_OVERLAP = 1 << 4,      /* let lower work run beside its own */
-    GPUARB_LEASED = 1 << 5,       /* its jobs are leases, in the caller's own GPU context */
+    GPUARB_EXCLUSIVE = 1 << 3,    /* keep other queues off this queue's CUs */
+    GPUARB_OVERLAP = 1 << 4,      /* let lower work run beside this queue's */
+    GPUARB_LEASED = 1 << 5,       /* the jobs are leases, in the caller's own GPU context */
 };
 
 struct gpuarb_contract {
@@ -112,11 +112,11 @@ struct gpuarb_contract {
     uint32_t cus;                         /* this many CUs, or */
     const struct gpuarb_cu_mask *cu_mask; /* exactly these; default: all */
     int64_t deadline_ns;                  /* from each job's release */
-    int64_t timeout_ns;                   /* of granted time; a job past it loses its worker */
-    int64_t period_ns; /* its jobs come this far apart: lower work clears the way */
-    int64_t budget_ns; /* of device time, reserved in every period */
+    int64_t timeout_ns;                   /* time granted to one job; then its worker is killed */
+    int64_t period_ns; /* the time between jobs; lower work is held ahead of each release */
+    int64_t budget_ns; /* device time that is reserved in every period */
     uint32_t weight;   /* 1 to 10,000, among its tenant's queues; default: 100 */
-    uint32_t cap;      /* the most of the device's time that it gets, in percent */
+    uint32_t cap;      /* the largest share of the device's time, in percent */
 };
 
 struct gpuarb_granted {
@@ -134,7 +134,7 @@ struct gpuarb_granted {
 int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contract,
                       gpuarb_queue *queue, struct gpuarb_granted *granted);
 
-/* Cancels its pending jobs, whose receipts still come. */
+/* Cancels the queue's pending jobs. Their receipts still arrive. */
 int gpuarb_queue_close(gpuarb_client *client, gpuarb_queue queue);
 
 /*
@@ -142,7 +142,7 @@ int gpuarb_queue_close(gpuarb_client *client, gpuarb_queue queue);
  * use the result. Freeing ends the handle at once; jobs that use the object keep it alive.
  */
 
-/* Its contents are zeros or what this tenant left there. */
+/* The new buffer contains zeros, or data that this tenant left there earlier. */
 int gpuarb_device_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
                         gpuarb_buffer *buffer);
 
@@ -179,7 +179,7 @@ struct gpuarb_arg {
 
 enum gpuarb_step_kind {
     GPUARB_STEP_LAUNCH = 1,
-    GPUARB_STEP_COPY, /* an upload, a download or a copy, as the buffers' kinds make it */
+    GPUARB_STEP_COPY, /* an upload, a download or a copy, depending on the buffers' kinds */
     GPUARB_STEP_FILL,
 };
 
@@ -244,7 +244,7 @@ struct gpuarb_job_options {
     const struct gpuarb_cu_mask *cu_mask;
     int64_t deadline_ns;
 
-    /* Earlier jobs of this client. If one does not run to its end, nor does this. */
+    /* Earlier jobs of this client to wait for. If any does not finish, this job does not run. */
     const gpuarb_job *after;
     size_t after_count;
 
@@ -268,7 +268,7 @@ int gpuarb_prepared_free(gpuarb_client *client, gpuarb_prepared prepared);
 int gpuarb_start(gpuarb_client *client, gpuarb_prepared prepared,
                  const struct gpuarb_job_options *options, gpuarb_job *job);
 
-/* Launches no more of the job. Its receipt says whether that was in time. */
+/* Stops launching the job's steps. The receipt says whether the job was stopped or finished. */
 int gpuarb_cancel(gpuarb_client *client, gpuarb_job job);
 
 /* Leases */
@@ -303,8 +303,8 @@ int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
                        gpuarb_job *job);
 
 /*
- * Does not wait: the lease lasts until all that is now in its stream has run. If the stream cannot
- * be marked, the call fails and so does the lease.
+ * Does not block: the lease lasts until all the work that is now in its stream has run. If an event
+ * cannot be recorded in the stream, the call fails and so does the lease.
  */
 int gpuarb_lease_end(gpuarb_client *client, gpuarb_job job);
 
@@ -319,7 +319,7 @@ enum gpuarb_outcome {
 };
 
 enum {
-    GPUARB_SUSPECT = 1 << 0, /* it used a buffer that lived through a worker's death */
+    GPUARB_SUSPECT = 1 << 0, /* the job used a buffer that outlived a worker's crash */
 };
 
 struct gpuarb_span {
@@ -356,8 +356,8 @@ struct gpuarb_receipt {
 /*
  * Collects the receipt of a job, or with GPUARB_ANY_JOB the oldest that no thread is waiting for.
  * The library keeps each receipt until it is collected, once. A 0 return means that there is a
- * receipt, not that the job succeeded. -ETIMEDOUT leaves the job running; a time-out of 0 only
- * looks. -ENOENT for a job never submitted or already collected. A NULL receipt discards it.
+ * receipt, not that the job succeeded. -ETIMEDOUT leaves the job running; a time-out of 0 never
+ * blocks. -ENOENT for a job never submitted or already collected. A NULL receipt discards it.
  */
 int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
                 struct gpuarb_receipt *receipt);

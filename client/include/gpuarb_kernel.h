@@ -48,7 +48,7 @@ struct gpuarb_cpu_block {
     uint64_t (*clock_ns)(void);
 };
 
-/* Arguments lie as the members of a struct would, which is also how both GPU vendors lay them. */
+/* Arguments are laid out like the members of a struct, as they are on both vendors' GPUs. */
 struct gpuarb_cpu_parameter {
     uint32_t offset;
     uint32_t size;
@@ -78,7 +78,7 @@ struct gpuarb_cpu_module {
     GPUARB_ENTRY_(GPUARB_FIRST_(__VA_ARGS__, ~), __VA_ARGS__)                                      \
     GPUARB_BODY_(__VA_ARGS__)
 
-/* These work in a kernel's own body. A function that it calls takes their values as arguments. */
+/* These work only in a kernel's own body. Pass their values to any function that it calls. */
 
 /* Each is a struct gpuarb_dim3. The grid's size is in blocks. */
 #define gpuarb_thread_index() (gpuarb_self_->thread)
@@ -99,7 +99,7 @@ struct gpuarb_cpu_module {
 /* The CU's bit in a mask. On AMD it is a hardware id instead, which only tells CUs apart. */
 #define gpuarb_cu() gpuarb_cu_(gpuarb_self_)
 
-/* From an arbitrary origin. */
+/* The device's clock, from an arbitrary origin. */
 #define gpuarb_clock_ns() gpuarb_clock_ns_(gpuarb_self_)
 
 /*
@@ -110,7 +110,7 @@ struct gpuarb_cpu_module {
 #define gpuarb_another_pass() ((void)(gpuarb_self_->another_pass = 1))
 #define gpuarb_pass() (gpuarb_self_->pass)
 
-/* These work anywhere. */
+/* These also work in functions that a kernel calls. */
 
 static inline uint64_t gpuarb_volume(struct gpuarb_dim3 size)
 {
@@ -130,7 +130,7 @@ static inline void gpuarb_fence(void)
 #endif
 }
 
-/* The rest is machinery. Names that end in an underscore may change. */
+/* The rest is implementation. Names that end in an underscore may change. */
 
 struct gpuarb_thread_ {
     struct gpuarb_dim3 thread, block, block_size, grid_size;

@@ -27,14 +27,14 @@ typedef struct {
     uint64_t starting_clock;
 } DeviceInformation;
 
-/* It lasts for the whole run, and so does all that it points to. */
+/* This struct and everything that it points to stay valid for the whole run. */
 typedef struct {
     DeviceInformation *device_info;
     int block_dim[3];      /* the entry's thread_count */
     int grid_dim[3];       /* its block_count */
     char *additional_info; /* JSON text, or NULL */
     int device_id;
-    /* CU i is bit i % 32 of word i / 32. It is for the plugin to keep to them. */
+    /* CU i is bit i % 32 of word i / 32. The plugin must confine its own work to these CUs. */
     uint32_t compute_unit_mask[COMPUTE_UNIT_MASK_ENTRIES];
 } InitializationParameters;
 
@@ -48,7 +48,10 @@ typedef struct {
     uint64_t *block_times; /* each block's start and end, in cycles; may be NULL */
 } KernelTimes;
 
-/* It starts zeroed. The plugin owns what it points to, and keeps that until its next call. */
+/*
+ * The host zeroes this struct. The plugin owns the memory that it points to, which must stay valid
+ * until the host next calls the plugin.
+ */
 typedef struct {
     int kernel_count;
     KernelTimes *kernel_times;
@@ -56,14 +59,17 @@ typedef struct {
     void *resulting_data;
 } TimingInformation;
 
-/* An iteration is copy_in, execute and copy_out, under one lease. Its GPU work must end in it. */
+/*
+ * An iteration is copy_in, execute and copy_out, under one lease. All of an iteration's GPU work
+ * must have ended when copy_out returns.
+ */
 typedef struct {
     void *(*initialize)(InitializationParameters *parameters); /* the instance, or NULL */
     int (*copy_in)(void *instance);
     int (*execute)(void *instance);
     int (*copy_out)(void *instance, TimingInformation *times);
     void (*cleanup)(void *instance); /* also after a failure, unless that was initialize's */
-    const char *(*get_name)(void);   /* may come before initialize */
+    const char *(*get_name)(void);   /* may be called before initialize */
 } PluginFunctions;
 
 /* Fills in every function. */

@@ -13,7 +13,7 @@
 
 enum {
     STRUCT_ALIGNMENT = 8,
-    STRUCT_BYTES_MAX = 4096, /* a larger size was never set */
+    STRUCT_BYTES_MAX = 4096, /* a larger size means that the caller did not initialise the struct */
 };
 
 static _Thread_local struct reason last_error;

@@ -1,4 +1,4 @@
-/* What every public function does at its edges: extensible structs in, a result out. */
+/* Helpers for the public functions: passing extensible structs in and out, and reporting errors. */
 #pragma once
 
 #include <stddef.h>
@@ -17,18 +17,19 @@ PRINTF_LIKE(3, 4) int api_return(int result, const struct reason *why, const cha
 
 int api_check_flags(uint32_t flags, uint32_t known, const char *type, struct reason *why);
 
-/* Checks the size that a caller's struct starts with. NULL passes. */
+/* Checks the size field at the start of a caller's struct. NULL is accepted. */
 int api_struct_check(const void *theirs, const char *type, struct reason *why);
 
 /*
- * Copies a caller's struct, which may be from an older or a newer header, into this version's.
- * Members that it lacks are zero, as are all for NULL. Members that we lack must be zero.
+ * Copies a caller's struct, which may come from an older or a newer header, into this version's.
+ * Members that the caller's lacks become zero, as do all members if it is NULL. Members that this
+ * version lacks must be zero.
  */
 int api_struct_import(void *ours, size_t size, const void *theirs, const char *type,
                       struct reason *why);
 
-/* The reverse, into a struct that struct_check() has passed. Its size stays. */
+/* Copies our struct into a caller's that has passed api_struct_check(), keeping its size field. */
 void api_struct_export(void *theirs, const void *ours, size_t size);
 
-/* Cuts text short where it must, and always ends it. */
+/* Copies a string, truncating it if necessary. The result is always terminated. */
 void api_copy_text(char *to, size_t size, const char *text);

@@ -5,7 +5,7 @@
 #define FIRST_RETRY_NS (20 * USEC)
 #define LAST_RETRY_NS (10 * MSEC)
 
-/* Returns 0 when the time is up, or -EPIPE. */
+/* Reads replies for that long. Returns 0, or -EPIPE if the connection ends. */
 static int listen_for(gpuarb_client *client, int64_t duration_ns, struct reason *why)
 {
     int r;
@@ -17,9 +17,9 @@ static int listen_for(gpuarb_client *client, int64_t duration_ns, struct reason 
 }
 
 /*
- * The daemon stops reading from a client that leaves its replies unread, so a sender without room
- * takes in replies between tries. One that finds the daemon gone reads on to the end, where its
- * last receipts and its reason are.
+ * The daemon stops reading from a client that leaves its replies unread, so a sender that finds no
+ * room reads replies between tries. A sender that finds the daemon gone also reads on, to get the
+ * last receipts and the daemon's reason.
  */
 int call_send_one_way(gpuarb_client *client, const Gpuarb__Request *request, int fd,
                       struct reason *why)

@@ -30,12 +30,12 @@ int call_send(gpuarb_client *client, struct client_call *call, Gpuarb__Request *
 int call_finish(gpuarb_client *client, struct client_call *call, Gpuarb__Reply__BodyCase expected,
                 struct reason *why);
 
-/* Both steps, for a caller that holds no lock. */
+/* These call call_send() and then call_finish(). The caller must hold no lock. */
 int call_for_reply(gpuarb_client *client, struct client_call *call, Gpuarb__Request *request,
                    int fd, Gpuarb__Reply__BodyCase expected, struct reason *why);
 int call_for_handle(gpuarb_client *client, Gpuarb__Request *request, int fd, uint64_t *handle,
                     struct reason *why);
 int call_for_done(gpuarb_client *client, Gpuarb__Request *request, struct reason *why);
 
-/* For the leader, with the lock held. */
+/* Hands a reply to the call that waits for it. The leader calls this with the client's lock. */
 void call_deliver(gpuarb_client *client, Gpuarb__Reply *reply);

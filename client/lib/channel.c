@@ -8,7 +8,7 @@
 #include "base/spin.h"
 #include "proto/packet.h"
 
-/* A ring cannot tell that its writer has died; only the socket can. */
+/* A ring does not show that its writer has died, so a polling reader checks the socket too. */
 #define HANG_UP_CHECK_NS (10 * MSEC)
 
 bool wait_limits_spin(const struct wait_limits *limits, int64_t now)
@@ -27,7 +27,7 @@ void channel_close(struct client_channel *channel)
     reply_fragments_clear(&channel->fragments);
 }
 
-/* Sends a request whose body is an Empty. Needs nothing of the sender's or the receiver's. */
+/* Sends a request whose body is an Empty. Both the sender and the receiver may call this. */
 static int send_empty(int socket, uint64_t tag, Gpuarb__Request__BodyCase body, int fd)
 {
     Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
@@ -81,7 +81,7 @@ int channel_send(struct client_channel *channel, const Gpuarb__Request *request,
     size_t size = gpuarb__request__get_packed_size(request);
     int r;
 
-    if (size > PACKET_MAX) /* never one that has a descriptor of its own */
+    if (size > PACKET_MAX) /* no request this large has a descriptor of its own */
         return send_in_memfd(channel, request, size, why);
     gpuarb__request__pack(request, channel->outgoing);
     if (!channel->writes_ring || fd >= 0)
@@ -112,7 +112,8 @@ static ssize_t read_packet(struct client_channel *channel, bool socket_too)
     }
     size = packet_receive(channel->socket, channel->incoming, PACKET_MAX, NULL);
     if (size == -EPIPE && channel->reads_ring && ring_readable(&channel->rings.in))
-        return read_ring(channel); /* its last words; the hang-up will keep */
+        /* Read the last replies first; the hang-up will still be there. */
+        return read_ring(channel);
     return size > PACKET_MAX ? -EPROTO : size;
 }
 
@@ -127,7 +128,7 @@ static void disarm(struct client_channel *channel)
         ring_reader_wake(&channel->rings.in);
 }
 
-/* Gives up only after a look at the socket, so that even a wait of no time sees a hang-up. */
+/* Times out only after checking the socket, so that even a timeout of 0 detects a hang-up. */
 static ssize_t await_packet(struct client_channel *channel, const struct wait_limits *limits)
 {
     int64_t next_check = 0;
@@ -166,7 +167,7 @@ static int decode(struct client_channel *channel, const void *data, size_t size,
     return channel->arena.ran_out ? -ENOMEM : -EPROTO;
 }
 
-/* Returns 1 with the whole reply in *reply after its last fragment, and 0 before. */
+/* Returns 1 after the last fragment, with the whole reply in *reply. Returns 0 before that. */
 static int add_fragment(struct client_channel *channel, Gpuarb__Reply **reply)
 {
     const Gpuarb__Fragment *fragment = (*reply)->fragment;

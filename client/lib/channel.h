@@ -1,6 +1,6 @@
 /*
- * Whole requests out and whole replies in, over the socket or the rings. One thread may send while
- * another receives; the caller sees to it that there is no more than one of each.
+ * Sends requests and receives replies, over the socket or the rings. One thread may send while
+ * another receives. The caller must ensure that there is at most one sender and one receiver.
  */
 #pragma once
 
@@ -13,25 +13,25 @@
 #include "proto/ring.h"
 #include "proto/wire.h"
 
-/* A wait polls until the first instant, then sleeps until the second. */
+/* A waiting thread polls until spin_until, and then sleeps until `until`. */
 struct wait_limits {
     int64_t spin_until;
     int64_t until;
 };
 
-/* Call between polls. False when it is time to sleep. */
+/* Call between polls. Returns false when it is time to sleep. */
 bool wait_limits_spin(const struct wait_limits *limits, int64_t now);
 
-/* Starts zeroed, but for the socket. */
+/* Starts zeroed, except for the socket. */
 struct client_channel {
     int socket;
     struct ring_pair rings;
 
-    /* The sender's. */
+    /* Only the sending thread uses these. */
     bool writes_ring;
     uint8_t outgoing[PACKET_MAX];
 
-    /* The receiver's. */
+    /* Only the receiving thread uses these. */
     bool reads_ring;
     struct arena arena; /* holds the last reply */
     struct reply_fragments fragments;
@@ -40,14 +40,19 @@ struct client_channel {
 
 void channel_close(struct client_channel *channel);
 
-/* Never blocks. fd is -1 for none. -EAGAIN when there is no room, -EPIPE when the daemon is gone.
+/*
+ * Never blocks. fd is a descriptor to attach, or -1. Returns -EAGAIN when there is no room, and
+ * -EPIPE when the daemon is gone.
  */
 int channel_send(struct client_channel *channel, const Gpuarb__Request *request, int fd,
                  struct reason *why);
 
-/* The reply lasts until the next call. Any error but -ETIMEDOUT is the end of the channel. */
+/* The reply is valid until the next call. After any error but -ETIMEDOUT, the channel is dead. */
 int channel_receive(struct client_channel *channel, const struct wait_limits *limits,
                     Gpuarb__Reply **reply, struct reason *why);
 
-/* The receiver asks that the next reply make the socket readable. False if one is there already. */
+/*
+ * Asks the daemon to make the socket readable at its next reply. Only the receiver may call this.
+ * Returns false if a reply is already waiting in the ring.
+ */
 bool channel_arm(struct client_channel *channel);

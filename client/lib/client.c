@@ -6,7 +6,10 @@
 #include "client/lib/api.h"
 #include "client/lib/call.h"
 
-/* While the daemon spins unasked. Beside a longer job, a wake-up is too small to matter. */
+/*
+ * How long a waiter spins while the daemon is polling for one of our queues. Beside a longer job,
+ * the cost of waking from a sleep is negligible.
+ */
 #define POLLED_SPIN_NS (2 * MSEC)
 
 enum {
@@ -41,7 +44,10 @@ static bool is_over(const gpuarb_client *client, const struct client_waiter *wai
     return client->gone || waiter->condition(client, waiter->subject);
 }
 
-/* The follower needs the lock to leave, so it outlives this. */
+/*
+ * The waiter is on the follower's stack. It stays valid here, because its thread needs the lock to
+ * return.
+ */
 static void wake(struct client_waiter *follower)
 {
     if (atomic_exchange(&follower->state, WAITER_WOKEN) == WAITER_ASLEEP)
@@ -88,7 +94,7 @@ static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *
     return 0;
 }
 
-/* Takes in one reply. False if the time ran out first. */
+/* Reads and dispatches one reply, and wakes the followers it satisfies. False on a timeout. */
 static bool read_for_all(gpuarb_client *client, const struct wait_limits *limits)
 {
     Gpuarb__Reply *reply = NULL;
@@ -105,7 +111,7 @@ static bool read_for_all(gpuarb_client *client, const struct wait_limits *limits
     if (r < 0) {
         note_close_reason(client, &why);
         client->gone = true;
-        shutdown(client->channel.socket, SHUT_RDWR); /* tells the daemon, and gpuarb_fd() */
+        shutdown(client->channel.socket, SHUT_RDWR); /* the daemon and gpuarb_fd() both see this */
     }
     list_for_each (follower, &client->followers, struct client_waiter, link)
         if (is_over(client, follower))
@@ -149,7 +155,10 @@ int client_await(gpuarb_client *client, wait_condition *condition, const void *s
     if (!client->has_leader && !is_over(client, &waiter))
         lead(client, &waiter);
 
-    /* An heir that has no need to lead passes here too, and wakes the next. */
+    /*
+     * Wake a follower to take over as leader. If its own wait is over, it passes through here too,
+     * and wakes the next.
+     */
     if (!client->has_leader && !list_empty(&client->followers))
         wake(list_first(&client->followers, struct client_waiter, link));
     if (condition(client, subject))

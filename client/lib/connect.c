@@ -1,4 +1,4 @@
-/* A connection's start and end, and what fork() does to it. */
+/* Connecting, disconnecting, and handling fork(). */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -176,7 +176,10 @@ int gpuarb_connect(const struct gpuarb_options *options, gpuarb_client **client)
 
 void gpuarb_disconnect(gpuarb_client *client)
 {
-    /* An inherited channel may be as another thread left it in mid-call, so it is never freed. */
+    /*
+     * In a forked child, the channel is never freed: another of the parent's threads may have been
+     * in the middle of changing it.
+     */
     if (client && client->inherited)
         client_drop_objects(client);
     else if (client)

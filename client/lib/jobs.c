@@ -1,4 +1,4 @@
-/* Jobs out and receipts in. gpuarb_start() and gpuarb_wait() are the hot path. */
+/* Submitting jobs and collecting receipts. gpuarb_start() and gpuarb_wait() are the hot path. */
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -6,7 +6,7 @@
 #include "client/lib/call.h"
 #include "client/lib/encode.h"
 
-/* With send_lock held. */
+/* Gives the job its number. Call with send_lock held. */
 static int number_job(gpuarb_client *client, Gpuarb__Job *job, struct reason *why)
 {
     int r;
@@ -84,7 +84,7 @@ int gpuarb_submit(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb
                       (uintmax_t)queue.id, step_count, (uintmax_t)number);
 }
 
-/* With send_lock held to the end, so that nothing is sent while the channel changes. */
+/* The caller holds send_lock throughout, so that nothing is sent while the channel changes. */
 static int attach_rings(gpuarb_client *client, struct reason *why)
 {
     Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
@@ -258,7 +258,7 @@ int gpuarb_fd(gpuarb_client *client)
         client_lock(client);
         is_new = !receipts_are_polled(&client->receipts);
         r = receipts_poll_fd(&client->receipts, client->channel.socket, &why);
-        if (is_new) /* from now on, each leader arms the ring as it leaves */
+        if (is_new) /* from now on, each leader calls channel_arm() as it finishes */
             client_listen(client, 0);
         client_unlock(client);
     }

@@ -8,7 +8,7 @@
 #define ROOM_RETRY_NS (200 * USEC)
 
 enum {
-    /* The daemon stops reading a client that leaves its replies unread. */
+    /* The daemon stops reading a client that leaves its replies unread, so we read this often. */
     LEASES_PER_LISTEN = 64,
 };
 
@@ -71,11 +71,15 @@ struct lease_attempt {
     struct lease_client *lease_client;
     struct lease_terms terms;
     int64_t until;
-    int64_t answer_by_ns; /* even with no time to wait, the daemon gets its say */
+    /* Even with a timeout of 0, wait this long for the daemon's first answer. */
+    int64_t answer_by_ns;
     bool would_deadlock;
 };
 
-/* Its receipt stays claimed, and so hidden from other threads, until it is known to be wanted. */
+/*
+ * Gives the lease its job number. The receipt stays claimed, which hides it from other threads,
+ * until the lease has been granted.
+ */
 static int number_lease(struct lease_attempt *attempt, struct reason *why)
 {
     gpuarb_client *client = attempt->client;
@@ -101,7 +105,10 @@ static int time_out(const struct lease_attempt *attempt, struct reason *why)
     return fail(why, -ETIMEDOUT, "no grant came in time");
 }
 
-/* A page fills when leases are far ahead of their stream, or the daemon is not reading. */
+/*
+ * Releases the job, retrying while the page is full. A page fills when the program's leases are far
+ * ahead of its stream, or when the daemon is not reading.
+ */
 static int release(struct lease_attempt *attempt, struct reason *why)
 {
     gpuarb_client *client = attempt->client;
@@ -131,7 +138,7 @@ static bool is_settled(const gpuarb_client *client, const void *job)
     return receipts_settled(&client->receipts, *(const gpuarb_job *)job);
 }
 
-/* The daemon ended it before it began. Its receipt, which follows the notice, says why. */
+/* The daemon ended the lease before it began. The receipt, which follows shortly, says why. */
 static int explain_ending(struct lease_attempt *attempt, struct reason *why)
 {
     struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
@@ -275,7 +282,7 @@ int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
                       (uintmax_t)queue.id, (intmax_t)timeout_ns, (uintmax_t)(r == 0 ? *job : 0));
 }
 
-/* If the stream cannot be marked, the lease ends now, as failed. */
+/* If the end event cannot be recorded, the lease ends now, as failed. */
 static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
 {
     struct client_lease *lease = lease_monitor_take_lease(&client->monitor, job);

@@ -1,8 +1,8 @@
-/* Jobs in the caller's own GPU context. */
+/* Leases: jobs that run in the caller's own GPU context. */
 #pragma once
 
 #include "client/lib/call.h"
 
-/* As call_for_reply() for a Contract. The reply is a Granted. */
+/* Opens a queue that has a lease page. As with call_for_reply(), call->reply gets the Granted. */
 int leases_open_queue(gpuarb_client *client, struct client_call *call, Gpuarb__Contract *contract,
                       struct reason *why);

@@ -7,7 +7,7 @@
 #include "base/spin.h"
 #include "base/thread.h"
 
-/* It stays awake this long after a lease, so that the next need not rouse it. */
+/* The thread keeps waking for this long after a lease, so that the next lease need not wake it. */
 #define LINGER_NS SEC
 #define SHORTEST_SLEEP_NS (50 * USEC)
 #define LONGEST_SLEEP_NS MSEC
@@ -19,7 +19,7 @@ void lease_monitor_init(struct lease_monitor *monitor)
     list_init(&monitor->ending);
 }
 
-/* With the lock held. */
+/* Call with the lock held. */
 static void unref_queue(struct leased_queue *queue)
 {
     if (--queue->refs > 0)
@@ -45,7 +45,10 @@ static void destroy_lease(struct lease_monitor *monitor, struct client_lease *le
 
 /* The thread */
 
-/* The device ran it for that long, from when it began at the earliest, and ended between looks. */
+/*
+ * Ends a lease whose work took elapsed_ns on the device. The end time is estimated: at least that
+ * long after the lease began, and between the last poll and now.
+ */
 static void end_lease(struct list *watched, struct client_lease *lease, bool failed,
                       int64_t elapsed_ns)
 {
@@ -71,7 +74,10 @@ static bool queue_has_earlier(struct list *watched, const struct client_lease *l
     return false;
 }
 
-/* Returns how long the youngest of those still running has run. Each queue's end in order. */
+/*
+ * Ends the leases whose work is over, in order within each queue. Returns the age of the youngest
+ * lease that is still running, or NEVER.
+ */
 static int64_t poll_streams(struct lease_monitor *monitor, struct list *watched)
 {
     int64_t age_ns = NEVER;
@@ -96,7 +102,10 @@ static int64_t poll_streams(struct lease_monitor *monitor, struct list *watched)
     return age_ns;
 }
 
-/* With the lock held. True if there were new leases to watch. */
+/*
+ * Takes the newly ended leases to watch, and sends heartbeats for the open ones. Call with the lock
+ * held. Returns whether there were any to take.
+ */
 static bool take_over(struct lease_monitor *monitor, struct list *watched)
 {
     bool any = !list_empty(&monitor->ending);

@@ -1,4 +1,4 @@
-/* Queues, buffers and modules: what a client holds handles to. */
+/* Queues, buffers and modules: the objects to which a client holds handles. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +35,7 @@ void client_drop_objects(gpuarb_client *client)
     map_clear(&client->busy_queues);
 }
 
-/* Our side of an object ends whatever the daemon says, even if it has gone. */
+/* The library forgets the object whatever the daemon answers, and even if the daemon has gone. */
 static int release(gpuarb_client *client, uint64_t handle, struct reason *why)
 {
     Gpuarb__Release message = GPUARB__RELEASE__INIT;
@@ -55,7 +55,7 @@ static int release(gpuarb_client *client, uint64_t handle, struct reason *why)
     return call_for_done(client, &REQUEST(RELEASE, release, &message), why);
 }
 
-/* Files a new object in one of the client's maps, or gives it back. */
+/* Stores a new object in one of the client's maps. If that fails, releases the object. */
 static int remember(gpuarb_client *client, struct map *map, uint64_t handle, void *value,
                     struct reason *why)
 {
@@ -295,7 +295,10 @@ int gpuarb_module_load(gpuarb_client *client, gpuarb_queue queue, const void *im
                       (uintmax_t)queue.id, bytes, (uintmax_t)(r == 0 ? module->id : 0));
 }
 
-/* Only write() reads the mapping, so a file cut short meanwhile is an error and not a SIGBUS. */
+/*
+ * Only write() reads the mapping, so a file that is truncated meanwhile gives an error rather than
+ * a SIGBUS.
+ */
 static int map_image(int fd, struct host_mapping *image, struct reason *why)
 {
     struct stat status;

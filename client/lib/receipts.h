@@ -1,4 +1,7 @@
-/* A client's jobs, each from its number until its receipt is collected. The caller locks. */
+/*
+ * Tracks each of a client's jobs from when it gets its number until its receipt is collected. The
+ * caller holds the client's lock.
+ */
 #pragma once
 
 #include <gpuarb.h>
@@ -12,7 +15,7 @@
 struct receipts {
     struct map jobs;
     gpuarb_job last_job;
-    struct list unclaimed; /* finished with no thread waiting, oldest first */
+    struct list unclaimed; /* finished jobs that no thread is waiting for, oldest first */
 
     /* gpuarb_fd() is an epoll descriptor over the socket and this eventfd; -1 until asked for. */
     int poll_fd, event_fd;
@@ -26,27 +29,30 @@ void receipts_free(struct receipts *receipts);
 /* Numbers the next job and makes room for its receipt. */
 int receipts_expect(struct receipts *receipts, gpuarb_job *number, struct reason *why);
 
-/* For a job that was refused. */
+/* Forgets a job that will get no receipt, because it was refused. */
 void receipts_forget(struct receipts *receipts, gpuarb_job number);
 
-/* For a job whose receipt is to come, though nobody wants it. */
+/* Marks a job whose receipt will still come, but which nobody wants. */
 void receipts_discard(struct receipts *receipts, gpuarb_job number);
 
 int receipts_deliver(struct receipts *receipts, const Gpuarb__Receipt *message,
                      int64_t clock_offset_ns, struct reason *why);
 
-/* A claim keeps a job's receipt from GPUARB_ANY_JOB. Both pass over GPUARB_ANY_JOB itself. */
+/*
+ * A thread claims the job that it waits for, so that a wait for GPUARB_ANY_JOB cannot take its
+ * receipt. Both functions do nothing for GPUARB_ANY_JOB itself.
+ */
 void receipts_claim(struct receipts *receipts, gpuarb_job number);
 void receipts_unclaim(struct receipts *receipts, gpuarb_job number);
 
-/* Whether receipts_collect() would have an answer, be it -ENOENT. */
+/* Whether receipts_collect() can answer now, even if only with -ENOENT. */
 bool receipts_settled(const struct receipts *receipts, gpuarb_job number);
 
-/* For a settled job. The receipt is the caller's: NULL, or passed by struct_check(). */
+/* The job must be settled. The receipt is NULL, or has passed api_struct_check(). */
 int receipts_collect(struct receipts *receipts, gpuarb_job number, struct gpuarb_receipt *receipt,
                      struct reason *why);
 
-/* Returns the descriptor, made on first use. */
+/* Returns the descriptor for gpuarb_fd(), creating it on first use. */
 int receipts_poll_fd(struct receipts *receipts, int socket, struct reason *why);
 void receipts_close_poll_fd(struct receipts *receipts);
 
@@ -58,5 +64,5 @@ static inline bool receipts_are_polled(const struct receipts *receipts)
 /* Makes the eventfd readable exactly while there is something to collect. */
 void receipts_signal(struct receipts *receipts);
 
-/* The public form of a mask. NULL gives the empty one. */
+/* Converts a mask to its public form. NULL gives an empty mask. */
 struct gpuarb_cu_mask receipts_mask_from_message(const Gpuarb__CuMask *message);

@@ -1,4 +1,4 @@
-/* Every way that a CUDA program has of reaching the driver, and what it must still find there. */
+/* Each way in which a CUDA program can reach the driver, and that each still works when gated. */
 #include <signal.h>
 
 #include "tests/gate/double.h"
@@ -93,7 +93,8 @@ TEST(a_second_copy_of_the_driver_is_left_alone_with_a_warning)
 
     RUN(&output, "cp", build_path("tests/gate/libcuda.so.1"), shared_daemon.folder);
     tell(program, "via %s/libcuda.so.1; plain 1", shared_daemon.folder);
-    assert_int_equal(await_answer(program), DOUBLE_INVALID_CONTEXT); /* the copy has none */
+    /* That copy of the driver has no context. */
+    assert_int_equal(await_answer(program), DOUBLE_INVALID_CONTEXT);
     assert_contains(program->said, "cuLaunchKernel in a second library");
 }
 

@@ -18,7 +18,7 @@ CUDA_STREAM_FUNCTIONS(DECLARE)
 /* A point in a stream's work. */
 struct mark {
     int64_t over_ns;
-    unsigned unblocks; /* that it waits for */
+    unsigned unblocks; /* how many calls of double_unblock() it waits for */
 };
 
 struct CUstream_st {
@@ -400,7 +400,7 @@ static CUresult launch(const void *kernel, CUstream handle, bool per_thread)
     return unlock(CUDA_SUCCESS);
 }
 
-/* At 10 GB/s. */
+/* Copies take the time that they would at 10 GB/s. */
 static CUresult copy(CUdeviceptr to, const void *from, size_t bytes, CUstream stream,
                      bool per_thread)
 {
@@ -412,7 +412,9 @@ static CUresult copy(CUdeviceptr to, const void *from, size_t bytes, CUstream st
     return launch((void *)(1 + bytes / 10000), stream, per_thread);
 }
 
-/* As HIP does, it calls one of its own exports, which a preloaded library then sees twice. */
+/*
+ * This calls one of the double's own exports, as HIP does, so a preloaded library sees two calls.
+ */
 static CUresult launch_by_export(const char *symbol, CUfunction function, CUstream stream)
 {
     __typeof__(&cuLaunchKernel) exported =

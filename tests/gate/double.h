@@ -27,7 +27,7 @@ enum {
 struct double_counts {
     long launches, captured, copies, events, live_events;
     long per_thread;    /* launches on a thread's own stream */
-    long most_ahead_us; /* of work in flight, when more was launched */
+    long most_ahead_us; /* the most work that was in flight when more was launched */
     long largest_copy;
     long last_launch_us;
 };
@@ -36,6 +36,5 @@ struct double_counts double_counts(void);
 void double_forget_extremes(void);
 void double_unblock(void);
 
-/* From now on cuStreamQuery() takes this long before it looks, as if its thread had lost the CPU.
- */
+/* From now on cuStreamQuery() sleeps this long first, as if its thread had lost the CPU. */
 void double_delay_queries(int64_t delay_ns);

@@ -49,7 +49,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < sizeof(symbols) / sizeof(*symbols); i++)
         print_owner(symbols[i], dlsym(RTLD_DEFAULT, symbols[i]));
 
-    /* What comes after this program includes the gate itself, if it is really this that asks. */
+    /* RTLD_NEXT finds the gate itself only if dlsym() sees this program as its caller. */
     fprintf(stderr, "%s",
             dlsym(RTLD_NEXT, "dlsym") == dlsym(RTLD_DEFAULT, "dlsym")
                 ? ""

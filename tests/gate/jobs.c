@@ -1,4 +1,4 @@
-/* Who runs under the gate, and that nobody hangs when somebody dies. */
+/* Which program runs when under the gate, and that no program hangs when another process dies. */
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include "tests/gate/slice_rig.h"
 #include "tests/integration/ctl.h"
 
-/* Its kernel runs until it is told "unblock". */
+/* Starts a higher program whose kernel runs until it is told "unblock". */
 static struct gated_program *add_busy_rival(const char *option)
 {
     struct gated_program *rival = PROGRAM("rival", "--priority", "50", option);
@@ -33,7 +33,7 @@ TEST(even_a_first_launch_waits_until_urgent_work_is_seen_to_end)
     assert_int_equal(await_answer(program), 0);
     await_true(queue_named("rival")->pending == 0);
     assert_int_equal(queue_named("rival")->ok, 1);
-    ask(program, "plain 100 x20; sync"); /* and idle, it holds nobody back */
+    ask(program, "plain 100 x20; sync"); /* once idle, the rival holds nobody back */
 }
 
 TEST(work_on_a_threads_own_stream_is_seen_to_end_after_the_thread)
@@ -128,7 +128,7 @@ TEST(no_launch_starts_that_would_be_in_the_way_of_a_period)
 {
     struct gated_program *program = PROGRAM("p"), *rival;
 
-    /* It has learned that this takes 0.3 s. The first of them fits before the next release. */
+    /* The gate learns that the graph takes 0.3 s. Only one graph fits before the next release. */
     add_idle_rival();
     ask(program, "plain 1 x3; graph 300000; sync");
     rival = PROGRAM("camera", "--priority", "60", "--period", "550ms");

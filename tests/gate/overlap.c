@@ -3,7 +3,7 @@
 #include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"
 
-/* Twice what an undisturbed program needs to be judged. */
+/* Twice as many requests as the gate needs to judge an undisturbed program. */
 #define MANY_REQUESTS 16
 
 static bool overlaps_after(struct gated_program *program, const char *request)

@@ -174,7 +174,7 @@ static CUresult run_command(const char *verb, const char *word)
 {
     uintptr_t amount = amount_of(word);
 
-    if (strcmp(verb, "eager") == 0) { /* thinks for so long, and makes a short launch */
+    if (strcmp(verb, "eager") == 0) { /* sleeps for that long, then makes a short launch */
         sleep_until(clock_now() + (int64_t)amount * USEC);
         return work("plain", 1);
     }
@@ -240,7 +240,7 @@ static CUresult in_threads(const char *line)
     return result;
 }
 
-/* The rest of the line after "threads;" runs in several. */
+/* The rest of the line after "threads;" runs in several threads at once. */
 static CUresult run_line(const char *line)
 {
     CUresult result = CUDA_SUCCESS;

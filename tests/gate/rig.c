@@ -64,7 +64,7 @@ void tell(struct gated_program *program, const char *format, ...)
     dprintf(program->input, "\n");
 }
 
-/* False at the end of its output. */
+/* Returns false at the end of the program's output. */
 static bool read_answer(struct gated_program *program)
 {
     char *line = program->answer;
@@ -195,7 +195,8 @@ int run_tests_on_double(const struct CMUnitTest *tests, size_t count)
         return run_tests_on_cpu(tests, count, NULL);
     setenv("GPUARB_TEST_BACKEND", "cuda", true);
     setenv("LD_LIBRARY_PATH", build_path("tests/gate"), true);
-    setenv("CUDA_MPS_PIPE_DIRECTORY", build_path("tests/gate"), true); /* where there is none */
+    /* A folder with no MPS server. */
+    setenv("CUDA_MPS_PIPE_DIRECTORY", build_path("tests/gate"), true);
     unsetenv("CUDA_VISIBLE_DEVICES");
     unsetenv(NVIDIACTL_VARIABLE);
     add_option("TSAN_OPTIONS", "die_after_fork=0:atexit_sleep_ms=0");

@@ -47,7 +47,7 @@ TEST(a_program_that_uses_no_gpu_is_untouched)
     assert_string_equal(printed.text, native.text);
     assert_int_equal(printed.status, 7);
 
-    /* Nor is one that only loads the driver. */
+    /* A program that only loads the driver is not affected either. */
     assert_int_equal(program_finish(PROGRAM("p", "--strict", "--socket", scratch_path("unused"))),
                      0);
     assert_int_equal(packet_wait(listener, POLLIN, 0), -ETIMEDOUT);
@@ -170,7 +170,7 @@ TEST(it_finds_the_gate_where_it_is_installed)
     assert_contains(printed.text, "cannot find the gate");
 }
 
-/* What the pipeline prints of the gate, which is its $0. */
+/* Returns what a shell pipeline prints. Its $0 is the gate's path. */
 static const char *inspect(const char *pipeline)
 {
     RUN(&printed, "sh", "-c", pipeline, GATE_PATH);
@@ -190,7 +190,7 @@ TEST(the_gate_needs_only_glibc_2_28)
         "GLIBC_2.28\n");
     assert_contains(inspect("readelf -V \"$0\""), "Name: GLIBC_2.");
 
-    /* libc's list of versions is old enough, but in 2.28 most of these were elsewhere. */
+    /* The symbol versions may all be old enough, but glibc 2.28 had most of these outside libc. */
     assert_string_equal(
         inspect(
             "nm -D -u \"$0\" | grep -E ' (pthread_|dl|sem_).*@' | grep -vE "

@@ -60,7 +60,7 @@ enum pacing {
     UNCLEARLY_PACED,
 };
 
-/* Has the program run a job, and judges by it. A stall can mislead, so use await_true(). */
+/* Runs a job in the program, and judges its pacing. A stall can mislead, so use await_true(). */
 enum pacing pacing_of(struct gated_program *program);
 
 /*
