@@ -1,7 +1,7 @@
 # `make deb` builds the packages into build/deb, from a copy of the sources and with Debian's flags.
 DEB := build/deb
-DEB_SOURCES = $(shell find Makefile README.md base client configs core daemon debian docs examples \
-	kernel-module-shim proto tools -type f)
+DEB_SOURCES = $(shell find Makefile CHANGELOG.md README.md base client configs core daemon debian \
+	docs examples kernel-module-shim proto tools -type f)
 
 .PHONY: deb
 deb: $(DEB)/built

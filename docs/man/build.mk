@@ -43,6 +43,6 @@ install-docs: $(MAN_PAGES:%=$(MAN)/%.body)
 	$(foreach page,$(MAN_PAGES),$(call install_man_page,$(page)))
 	for call in $$(grep -o 'gpuarb_[a-z_]*' client/lib/exports.map); do \
 		ln -sf gpuarb-client.3 $(call man_folder,.3)/$$call.3 || exit; done
-	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md
+	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md CHANGELOG.md
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs $(wildcard docs/*.md docs/*.png)
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/examples $(wildcard examples/*.c examples/*.py)
