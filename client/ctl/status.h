@@ -55,6 +55,18 @@ static inline bool status_knows_slice(const Gpuarb__QueueStatus *queue)
     return *queue->time_slice_reason;
 }
 
+/*
+ * Whether the daemon preempts on some device. It does not if it has queues there and can set the
+ * time slice of none of them, as under MPS.
+ */
+static inline bool status_preempts(const Gpuarb__Status *status)
+{
+    for (size_t i = 0; i < status->n_queues; i++)
+        if (status->queues[i]->time_slice_settable && status_knows_slice(status->queues[i]))
+            return true;
+    return !status->n_queues && status->n_devices && !*status->devices[0]->no_preemption;
+}
+
 /* An absent mask is the empty set. */
 static inline struct cu_set status_cu_set(const Gpuarb__CuMask *mask)
 {

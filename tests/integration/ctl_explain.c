@@ -126,6 +126,9 @@ TEST(a_queue_behind_the_top_priority_is_told_to_reserve)
     "{`type`:`job`,`queue`:`camera`,`release_ns`:34e6,`count`:3,`every_ns`:1e6,`steps`:[{`kernel_" \
     "ns`:5e4}]}\n"
 #define APART "{`type`:`tenant`,`name`:`t`}\n"
+#define LATE_BESIDE_LONG_LAUNCH                                                                    \
+    APART QUEUE("it", ",`tenant`:`t`") QUEUE("low", ",`priority`:-1")                              \
+        LONG_LAUNCH RAN("it", "1e6", "21e6", "22e6", "")
 #define DEVICE(backend) "{`type`:`device`,`backend`:`" backend "`}\n"
 
 TEST(an_irregular_queue_is_told_to_have_its_neighbour_sliced_where_nothing_preempts)
@@ -144,11 +147,18 @@ TEST(a_preempted_neighbour_is_blamed_only_for_the_preemption)
     assert_int_equal(cJSON_GetArraySize(value_at("advice")), 0);
 
     /* This job was late for some reason that the trace does not show. */
-    explain("it", write_trace(APART QUEUE("it", ",`tenant`:`t`") QUEUE("low", ",`priority`:-1")
-                                  LONG_LAUNCH RAN("it", "1e6", "21e6", "22e6", "")));
+    explain("it", write_trace_as(",`preemption`:true", LATE_BESIDE_LONG_LAUNCH));
     assert_string_equal(string_at("worst.waits.0.cause"), "dispatch");
     assert_string_equal(string_at("worst.waits.1.behind"), "low");
     assert_int_equal(number_at("worst.waits.1.waiting_ns"), 400 * USEC);
+}
+
+/* Releases that could not preempt wrote traces like this one. */
+TEST(receipts_came_about_without_preemption_unless_the_header_says_otherwise)
+{
+    explain("it", write_trace_as(",`origin`:`record`", DEVICE("cuda") LATE_BESIDE_LONG_LAUNCH));
+    assert_string_equal(string_at("worst.waits.0.cause"), "launch");
+    assert_int_equal(number_at("worst.waits.0.waiting_ns"), 20 * MSEC);
 }
 
 TEST(a_period_beside_a_preempted_neighbour_is_offered_only_to_hide_the_switch)
@@ -172,6 +182,9 @@ TEST(receipts_that_show_no_preemption_bring_the_advice_to_turn_it_on)
     explain("camera", played);
     assert_string_equal(string_at("worst.waits.0.cause"), "launch");
     assert_string_equal(string_at("advice.0.setting"), "preemption");
+    CTL(0, "replay", "--simulate", "-o", scratch_path("again.jsonl"), played);
+    explain("camera", scratch_path("again.jsonl"));
+    assert_string_equal(string_at("worst.waits.0.cause"), "preemption");
 }
 
 TEST(a_queue_that_hampers_itself_is_told_how)
@@ -276,9 +289,10 @@ TEST(a_gated_program_that_the_simulator_gets_wrong_has_no_simulated_figures)
 
 TEST(a_gated_program_that_the_simulator_reproduces_has_them)
 {
-    explain("server", write_trace(QUEUE("server", "") QUEUE("train", ",`priority`:5")
-                                      GATED("train", "0", "0", "9e6", "9e6")
-                                          GATED("server", "0", "9e6", "10e6", "1e6")));
+    explain("server", write_trace_as(",`preemption`:true",
+                                     QUEUE("server", "") QUEUE("train", ",`priority`:5")
+                                         GATED("train", "0", "0", "9e6", "9e6")
+                                             GATED("server", "0", "9e6", "10e6", "1e6")));
     assert_string_equal(string_at("advice.0.command"), "gpuarbctl set server --priority 15");
     assert_in_range(number_at("advice.0.effect.after.worst_ns"), MSEC, 1400 * USEC);
 }
@@ -286,7 +300,7 @@ TEST(a_gated_program_that_the_simulator_reproduces_has_them)
 /* The server's job is recorded as 1.1 ms of kernels, of which the preemption was a part. */
 static const char *recorded_pair(const char *terms)
 {
-    return write_trace_as(",`origin`:`record`",
+    return write_trace_as(",`origin`:`record`,`preemption`:true",
                           DEVICE("cuda") "{`type`:`queue`,`name`:`server`,`priority`:50%s}\n" QUEUE(
                               "train", "") GATED("train", "0", "0", "9e6", "8e6")
                               GATED("server", "3e6", "3e6", "4.1e6", "1.1e6") "{`type`:`end`}\n",
@@ -379,6 +393,7 @@ int main(void)
         cmocka_unit_test(
             an_irregular_queue_is_told_to_have_its_neighbour_sliced_where_nothing_preempts),
         cmocka_unit_test(a_preempted_neighbour_is_blamed_only_for_the_preemption),
+        cmocka_unit_test(receipts_came_about_without_preemption_unless_the_header_says_otherwise),
         cmocka_unit_test(a_period_beside_a_preempted_neighbour_is_offered_only_to_hide_the_switch),
         cmocka_unit_test(receipts_that_show_no_preemption_bring_the_advice_to_turn_it_on),
         cmocka_unit_test(a_queue_that_hampers_itself_is_told_how),

@@ -57,7 +57,8 @@ static char *sample(size_t block_count)
 
     for (uint32_t i = 0; blocks && i < block_count; i++)
         blocks[i] = (struct trace_block){ i, i + 5, i % 8 };
-    trace_writer_start(&writer, file, &(struct trace_header){ "Title", "fifo", "record" });
+    trace_writer_start(&writer, file,
+                       &(struct trace_header){ "Title", "fifo", .origin = "record" });
     trace_write_device(&writer, &(struct trace_device){ 1, 132, "H100", "GPU-1", "cuda" });
     queue.tenant = trace_write_tenant(&writer, &(struct trace_tenant){ "lab", 3, 4 });
     assert_int_equal(trace_write_tenant(&writer, &(struct trace_tenant){ .name = "lab" }), 1);

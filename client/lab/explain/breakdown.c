@@ -30,7 +30,6 @@ struct wait_analysis {
     const struct past_job *job;
     struct device_use *uses; /* by queue */
     struct breakdown *breakdown;
-    bool preemption;
 };
 
 static int64_t rank_of(const struct trace *trace, const struct past_job *job)
@@ -204,7 +203,7 @@ static bool gives_way(const struct wait_analysis *analysis, size_t queue)
 
 static bool was_preempted(const struct wait_analysis *analysis, size_t lower)
 {
-    return analysis->preemption &&
+    return analysis->history->preemption &&
            !history_share_context(analysis->history, analysis->job->series->queue, lower);
 }
 
@@ -314,12 +313,11 @@ static void apportion_waiting(struct wait_analysis *analysis)
 }
 
 int breakdown_compute(struct breakdown *breakdown, const struct history *history,
-                      const struct past_job *job, bool preemption, struct reason *why)
+                      const struct past_job *job, struct reason *why)
 {
     size_t queues = history->trace->queue_count;
-    struct wait_analysis analysis = { history,   history->trace,
-                                      job,       calloc(queues, sizeof(struct device_use)),
-                                      breakdown, preemption };
+    struct wait_analysis analysis = { history, history->trace, job,
+                                      calloc(queues, sizeof(struct device_use)), breakdown };
     int r;
 
     *breakdown = (struct breakdown){ .waits = calloc(queues + 2, sizeof(*breakdown->waits)) };

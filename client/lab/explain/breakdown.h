@@ -28,9 +28,8 @@ struct breakdown {
     size_t wait_count;
 };
 
-/* preemption says whether the daemon gave lower contexts short time slices. */
 int breakdown_compute(struct breakdown *breakdown, const struct history *history,
-                      const struct past_job *job, bool preemption, struct reason *why);
+                      const struct past_job *job, struct reason *why);
 
 /* Returns the longest wait with that cause, or NULL. */
 const struct wait *breakdown_find(const struct breakdown *breakdown, enum cause cause);

@@ -28,7 +28,7 @@ static uint64_t launches_of(const struct experiment *experiment, const struct pa
 }
 
 /* The window grows twice as fast into the past, because that is where the causes of a delay lie. */
-static struct experiment window_around(const struct history *history, const struct past_job *job)
+struct experiment experiment_around(const struct history *history, const struct past_job *job)
 {
     struct experiment experiment = { history, job->series->queue, job, .end = job + 1 };
     const struct past_job *first = history->jobs, *end = history->jobs + history->count;
@@ -50,7 +50,7 @@ struct variant experiment_baseline(const struct experiment *experiment)
 
     return (struct variant){ queue->contract,
                              trace->header.policy ? trace->header.policy : "arbiter",
-                             experiment->preemption, .sliced = NO_QUEUE };
+                             experiment->history->preemption, .sliced = NO_QUEUE };
 }
 
 /*
@@ -218,50 +218,4 @@ int experiment_past_median(const struct experiment *experiment, size_t queue, in
     r = history_queue_stats(&window, queue, 0, &stats, why);
     *median_ns = stats.median_ns;
     return r;
-}
-
-/*
- * Returns 1 if simulating the window with the original settings gives the queue about this median,
- * 0 if it does not, or a negative errno.
- */
-static int reproduces(const struct experiment *experiment, bool preemption, int64_t median_ns,
-                      struct reason *why)
-{
-    struct queue_stats *figures = calloc(experiment->history->trace->queue_count, sizeof(*figures));
-    struct variant variant = experiment_baseline(experiment);
-    int r;
-
-    if (!figures)
-        return fail_no_memory(why);
-    variant.preemption = preemption;
-    r = experiment_run(experiment, &variant, figures, why);
-    if (r == 0)
-        r = is_within_tolerance(figures[experiment->queue].median_ns, median_ns);
-    free(figures);
-    return r;
-}
-
-/*
- * A trace does not record whether the daemon preempted. Preemption is the default on NVIDIA, so it
- * is assumed unless only a simulation without preemption reproduces the receipts.
- */
-int experiment_around(struct experiment *experiment, const struct history *history,
-                      const struct past_job *job, struct reason *why)
-{
-    int64_t median_ns;
-    int r;
-
-    *experiment = window_around(history, job);
-    experiment->preemption =
-        may_have_time_slices(trace_device_of(history->trace, experiment->queue));
-    if (history->simulated || !experiment->preemption)
-        return 0;
-    r = experiment_past_median(experiment, experiment->queue, &median_ns, why);
-    if (r == 0)
-        r = reproduces(experiment, true, median_ns, why);
-    if (r == 0) {
-        r = reproduces(experiment, false, median_ns, why);
-        experiment->preemption = r <= 0;
-    }
-    return r == -ENOMEM ? r : 0; /* advice_find() reports a trace that cannot be simulated */
 }

@@ -18,19 +18,14 @@ struct experiment {
     const struct history *history;
     size_t queue;
     const struct past_job *first, *end; /* the window of jobs that is simulated */
-    bool preemption;                    /* whether the daemon seems to have been preempting */
 };
 
 enum {
     TOLERANCE_PERCENT = 15,
 };
 
-/*
- * Chooses the largest window around the job that can be simulated quickly, and infers whether the
- * daemon was preempting.
- */
-int experiment_around(struct experiment *experiment, const struct history *history,
-                      const struct past_job *job, struct reason *why);
+/* Chooses the largest window around the job that can be simulated quickly. */
+struct experiment experiment_around(const struct history *history, const struct past_job *job);
 struct variant experiment_baseline(const struct experiment *experiment);
 
 /* Returns the queue's median latency within the window, according to the history. */

@@ -183,9 +183,8 @@ static int explain(struct explanation *found, const struct explain_request *requ
     if (!worst)
         return fail_no_jobs(history->trace, request->queue ? request->queue : "", request->source,
                             why);
-    r = experiment_around(&experiment, history, worst, why);
-    if (r == 0)
-        r = breakdown_compute(&found->breakdown, history, worst, experiment.preemption, why);
+    experiment = experiment_around(history, worst);
+    r = breakdown_compute(&found->breakdown, history, worst, why);
     return r < 0 ? r : advice_find(&found->advice, &experiment, worst, &found->breakdown, why);
 }
 

@@ -50,6 +50,7 @@ int history_from_receipts(struct history *history, struct replay_plan *plan, str
         r = discount_recorded_waits(&plan->trace, why);
     if (r < 0)
         return r;
+    history->preemption = trace->header.preemption;
     for (size_t i = 0; i < trace->series_count; i++) {
         const struct trace_series *series = &trace->series[i];
 
@@ -85,6 +86,7 @@ int history_from_simulation(struct history *history, struct replay_plan *plan, c
     int r = make_room(history, plan, plan->trace.job_count, why);
 
     config.preemption = preemption;
+    history->preemption = preemption;
     history->simulated = true;
     if (r == 0)
         r = simulate_trace(&config, policy, plan, &run, why);

@@ -18,6 +18,7 @@ struct history {
     const struct trace *trace;
     struct past_job *jobs; /* sorted by release */
     size_t count;
+    bool preemption; /* whether lower contexts were preemptible */
     bool simulated;
 };
 

@@ -85,7 +85,8 @@ int results_print_trace(const struct results *results, size_t which, FILE *out, 
     const struct trace *trace = &plan->trace;
     const struct run *run = &results->runs[which];
     const struct trace_header header = { trace->header.title, run->policy,
-                                         results->simulated ? "simulation" : "replay" };
+                                         results->simulated ? "simulation" : "replay",
+                                         run->preemption };
     struct trace_writer writer;
 
     trace_writer_start(&writer, out, &header);

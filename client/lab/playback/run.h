@@ -53,6 +53,7 @@ struct queue_result {
 
 struct run {
     char policy[16];
+    bool preemption;
     struct queue_result *queues;
     size_t shared_bytes;
 };

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "client/ctl/query.h"
+#include "client/ctl/status.h"
 
 int target_daemon_check_backend(const char *backend, struct reason *why)
 {
@@ -28,6 +29,7 @@ static int ask_traits(const char *socket, struct daemon_traits *traits, struct r
         snprintf(traits->policy, sizeof(traits->policy), "%s", status->policy);
         snprintf(traits->backend, sizeof(traits->backend), "%s",
                  status->n_devices ? status->devices[0]->backend : "auto");
+        traits->preemption = status_preempts(status);
     }
     arena_free(&arena);
     return r;

@@ -11,6 +11,7 @@
 struct daemon_traits {
     char policy[16];
     char backend[16];
+    bool preemption;
 };
 
 /* The caller sets the first three members and leaves the rest zero. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/ctl/query.h"
+#include "client/ctl/status.h"
 
 /* A reply from the daemon that has not been written to the trace yet. */
 struct batch {
@@ -79,7 +80,9 @@ void recording_close(struct recording_reader *recording)
 
 struct trace_header recording_header(const struct recording_reader *recording)
 {
-    return (struct trace_header){ .policy = recording->status->policy, .origin = "record" };
+    return (struct trace_header){ .policy = recording->status->policy,
+                                  .origin = "record",
+                                  .preemption = status_preempts(recording->status) };
 }
 
 void recording_write_to(struct recording_reader *recording, struct trace_writer *writer,

@@ -246,6 +246,7 @@ static int play_live(struct replay *replay, const char *policy, struct run *run,
                                     why);
     if (r == 0) {
         memcpy(run->policy, daemon->traits.policy, sizeof(run->policy));
+        run->preemption = daemon->traits.preemption;
         notice("replaying under policy %s, on %s gpuarbd", run->policy,
                daemon->is_private ? "a private" : "the running");
         r = live_run_play(&live, why);

@@ -125,6 +125,7 @@ static int merge(struct replay_plan *plan, const struct trace *part, const char 
         r = plan->length_ns ? merge_repeats(plan, part, why) : merge_repeat(plan, part, 0, why);
     if (part->header.origin)
         all->header.origin = part->header.origin;
+    all->header.preemption |= part->header.preemption;
     return r < 0 ? fail_in(why, r, "%s", path) : 0;
 }
 

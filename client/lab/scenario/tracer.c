@@ -13,7 +13,8 @@ int tracer_open(struct tracer *tracer, const struct run_context *context, const 
                 struct reason *why)
 {
     const struct gpuarb_device *device = &context->device;
-    const struct trace_header header = { context->config->name, context->policy, "scenario" };
+    const struct trace_header header = { context->config->name, context->policy,
+                                         .origin = "scenario" };
     int r = trace_writer_open(&tracer->writer, path, &header, why);
 
     if (r < 0)

@@ -144,7 +144,8 @@ int discount_recorded_waits(struct trace *trace, struct reason *why)
     struct replay_plan plan = { .trace = *trace };
     int r;
 
-    if (!trace->header.origin || strcmp(trace->header.origin, "record") != 0)
+    if (!trace->header.preemption || !trace->header.origin ||
+        strcmp(trace->header.origin, "record") != 0)
         return 0;
     r = plan_assign_contexts(&plan, why);
     if (r == 0)

@@ -143,6 +143,7 @@ int simulate(const struct sim_config *config, const char *policy, const struct r
     if (policy && policy_find(policy))
         chosen.policy = policy_find(policy);
     snprintf(run->policy, sizeof(run->policy), "%s", chosen.policy->name);
+    run->preemption = chosen.preemption;
 
     /* Setting up a device names it in the results of all its queues, so each is added once. */
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++)

@@ -71,6 +71,7 @@ int trace_read_header(struct trace *trace, const cJSON *record, struct reason *w
         { "title", JSON_STRING, .value = &trace->header.title },
         { "policy", JSON_STRING, .value = &trace->header.policy },
         { "origin", JSON_STRING, .value = &trace->header.origin },
+        { "preemption", JSON_BOOL, .value = &trace->header.preemption },
     };
 
     if (cJSON_IsNumber(claimed) && claimed->valuedouble > TRACE_VERSION)

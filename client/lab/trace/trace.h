@@ -26,6 +26,7 @@ struct trace_header {
     const char *title;
     const char *policy; /* the policy under which the receipts were produced */
     const char *origin; /* "record", "replay", "simulation", "import" or "scenario" */
+    bool preemption;    /* whether lower contexts had short time slices meanwhile */
 };
 
 struct trace_device {

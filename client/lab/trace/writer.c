@@ -74,6 +74,7 @@ void trace_writer_start(struct trace_writer *writer, FILE *file, const struct tr
     put_text(writer, "origin", header->origin);
     put_text(writer, "title", header->title);
     put_text(writer, "policy", header->policy);
+    put_flag(writer, "preemption", header->preemption);
     end_record(writer);
 }
 
