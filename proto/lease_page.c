@@ -6,8 +6,7 @@
 #define ASSERT_OFFSET(type, member, offset)                                                        \
     _Static_assert(offsetof(struct type, member) == (offset), #type "." #member " has moved")
 
-/* The compatibility test checks every field. These assertions stop the build at the likely slips.
- */
+/* These stop the build if the layout moves. tests/unit/lease_page.c checks each field. */
 _Static_assert(sizeof(struct lease_grant) == 200, "the size of a grant has changed");
 _Static_assert(sizeof(struct grant_state) == 424, "the size of the grant state has changed");
 _Static_assert(sizeof(struct lease_record) == 56, "the size of a record has changed");

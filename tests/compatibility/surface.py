@@ -1,4 +1,8 @@
-"""Lists what others can build on, one fact to a line. A later release may only add lines."""
+"""Lists what the user docs promise, one fact to a line. A later release may only add lines.
+
+The installed headers, gpuarb.proto and the --help texts, from which the man pages are made, count
+as user docs. So does the lease page's layout, which a program keeps using through an upgrade.
+"""
 import json
 import os
 import re
@@ -11,7 +15,6 @@ from tests.python_tests import BUILD, ROOT
 
 CTL = BUILD / "bin/gpuarbctl"
 
-# An older library or gate, in a container for one, shares the ring and the page with the daemon.
 HEADERS = """
 #define GPUARB_KERNEL_LOADER
 #include <gpuarb.h>
@@ -20,8 +23,10 @@ HEADERS = """
 #include "kernel-module-shim/uapi.h"
 #include "proto/lease_page.h"
 """
-RECORDS = r"struct (gpuarb_\w+|lease_\w+|ring_shared|shim_\w+)|gpuarb_\w+|[A-Z][a-z]\w+"
-CONSTANTS = r"(GPUARB|SHIM|LEASE|LAUNCH|OUTCOME(?!_COUNT)|COMPUTE_UNIT)_\w+"
+RECORDS = r"struct (gpuarb_\w+|ring_shared)|gpuarb_\w+|[A-Z][a-z]\w+"
+PAGE_RECORDS = {"struct lease_page": "page", "struct grant_state": "grants",
+                "struct lease_record": "record"}
+CONSTANTS = r"(GPUARB|COMPUTE_UNIT|SHIM(?!_IS_RUNNING))_\w+"
 FLAG = r"^  (?:(-\w), )?(--[a-z-]+)( [A-Z]+\b)?"
 
 
@@ -63,16 +68,19 @@ def layouts():
     dump += clang("-S", "-o", os.devnull, "-Xclang", "-fdump-record-layouts", more=uses)
     for record in dump.split("*** Dumping AST Record Layout")[1:]:
         rows = re.findall(r"(\d+) \| ( *)(.*)", record)
-        name, path = rows[0][2], []
+        name = rows[0][2]
+        size = re.search(r"sizeof=([0-9]+)", record)[1]
+        if name in PAGE_RECORDS:  # its names are internal, so only the numbers are listed
+            offsets = sorted({int(offset) for offset, _, _ in rows})
+            yield f"lease {PAGE_RECORDS[name]}: {size} bytes, with fields at {offsets}"
         if not re.fullmatch(RECORDS, name):
             continue
         for offset, indent, member in rows[1:]:
             kind, _, member = re.sub(r" \w*(::)?\((unnamed|anon).*?\)", "", member).rpartition(" ")
-            path[len(indent) // 2 - 1:] = [member]
-            if member and (len(path) == 1 or "lease_" in name):  # others have their own lines
-                yield f"layout {name}.{'.'.join(filter(None, path))}: {kind} at {offset}"
+            if member and len(indent) == 2:  # a nested struct has its own lines
+                yield f"layout {name}.{member}: {kind} at {offset}"
         if rows[1][2] != "uint32_t size":
-            yield f"layout {name}: {re.search(r'sizeof=([0-9]+)', record)[1]} bytes"
+            yield f"layout {name}: {size} bytes"
 
 
 def protocol():
@@ -116,6 +124,7 @@ def outputs():
                         ["metrics"], ["set", "camera", "--weight", "7"],
                         ["record", "--last", "1min", "-o", f"{folder}/trace"],
                         ["replay", trace, "--simulate"], ["explain", "camera", "--trace", trace],
+                        ["explain", "camera", "--trace", STORED / "outranked.jsonl"],
                         ["report", trace, "-o", f"{folder}/page"],
                         ["import", STORED / "profile.csv", "-o", "imported"],
                         ["import", STORED / "arrivals.csv", "-o", "imported", "--cost", "1ms",
@@ -135,5 +144,13 @@ def surface():
     return {*symbols(), *declarations(), *layouts(), *protocol(), *flags(), *outputs()}
 
 
+def documented(lines):
+    """Drops the JSON keys that no user doc names."""
+    pages = {ROOT / "README.md", *ROOT.glob("docs/*.md")} - {ROOT / "docs/architecture.md"}
+    words = {word for page in pages for word in re.findall(r"\w+", page.read_text())}
+    return {line for line in lines
+            if not line.startswith("key ") or line.rpartition(".")[2] in words}
+
+
 if __name__ == "__main__":
-    print(*sorted(surface()), sep="\n")
+    print(*sorted(documented(surface())), sep="\n")

@@ -12,7 +12,7 @@ class Version1(unittest.TestCase):
 
     def test_nothing_public_has_gone_or_changed(self):
         stored = set((STORED / "surface.txt").read_text().splitlines())
-        self.assertGreater(len(stored), 1000)
+        self.assertGreater(len(stored), 900)
         self.assertEqual(sorted(stored - surface()), [])
 
     def test_its_requests_get_the_same_replies(self):
