@@ -41,10 +41,10 @@ unsigned cu_set_next(const struct cu_set *set, unsigned from);
     for (unsigned cu = cu_set_next(set, 0); cu < CU_MAX; cu = cu_set_next(set, cu + 1))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* From a mask of any length, as it travels. -ERANGE if it has a bit at or past CU_MAX. */
+/* Reads a mask of any length, as messages carry it. Returns -ERANGE for a bit at or past CU_MAX. */
 int cu_set_from_words(struct cu_set *set, const uint64_t *words, size_t count, struct reason *why);
 
-/* How many words it takes without trailing zeros. */
+/* The number of words that the set needs, without trailing zero words. */
 size_t cu_set_word_count(const struct cu_set *set);
 
 /* Text is a list of numbers and ranges, "0-7,16". A list too long for the buffer ends in "...". */

@@ -8,13 +8,18 @@
 #include "core/cu_set.h"
 #include "core/priority.h"
 
-/* How much of a queue's work may be in flight: what a rival would have to wait for. */
+/* How much of a queue's work may be in flight, and so how long a rival may have to wait. */
 #define TIGHT_ALLOWANCE_NS (50 * USEC)
 #define LOOSE_ALLOWANCE_NS (2 * MSEC)
 
 struct rank {
     int32_t priority;
-    int64_t deadline_ns; /* NEVER for none */
+
+    /*
+     * Orders jobs of equal priority, lowest first; NEVER for none. It is usually the job's
+     * deadline, but a policy may put another time here, such as the period.
+     */
+    int64_t deadline_ns;
 };
 
 /* Negative if a goes first. */
@@ -25,20 +30,23 @@ static inline int rank_compare(struct rank a, struct rank b)
     return (a.deadline_ns > b.deadline_ns) - (a.deadline_ns < b.deadline_ns);
 }
 
-/* The time until the next release that a higher queue's period announces. */
+/* The time until a higher periodic queue is expected to release its next job. */
 struct gap {
-    int64_t opened_ns;  /* when the last periodic job was done with */
+    int64_t opened_ns;  /* when the last periodic job ended */
     int64_t ends_ns;    /* NEVER if no such release is expected */
-    int64_t longest_ns; /* of the recent ones */
+    int64_t longest_ns; /* the longest of the recent gaps */
 };
 
 struct grant {
     bool go;
-    bool contested;       /* another job could outrank this one at any moment */
-    bool rivals_periodic; /* but all those are due when the gap ends, or allow overlap; for the gate
-                           */
-    bool preemptible;     /* its context has a short time slice */
-    uint32_t level;       /* stream priority, from 0 */
+    bool contested; /* another job could outrank this one at any moment */
+
+    /*
+     * Every such rival is due only when the gap ends, or allows overlap. Only the gate uses this.
+     */
+    bool rivals_periodic;
+    bool preemptible; /* its context has a short time slice */
+    uint32_t level;   /* stream priority, from 0 */
     int64_t allowance_ns;
     int64_t report_ns; /* how much use may go unreported */
     int64_t budget_ns; /* NEVER unless the job runs on a reservation */
@@ -50,15 +58,17 @@ struct grant {
 bool grant_equal(const struct grant *a, const struct grant *b);
 
 /*
- * Device time that a job has had since its runner last said. A runner reports when there is
- * report_ns of it, when the job ends, and when a job that has been held has nothing in flight.
+ * The device time that a job has had since its runner last reported. A runner reports when that
+ * time reaches report_ns, when the job ends, and when a held job has nothing left in flight.
  */
 struct usage {
     int64_t began_ns, until_ns;
     int64_t used_ns;
     int64_t longest_ns; /* the highest estimate among the launches that ended */
-    bool drained;       /* nothing of it is in flight, nor will be under the last grant */
-    int64_t wanted_ns;  /* it stopped short of work this long, and waits for a new grant */
+    bool drained;       /* the job has nothing in flight, and needs a new grant to launch more */
+
+    /* The budget was too small for work of this length, so the job awaits a new grant. */
+    int64_t wanted_ns;
 };
 
 /* The same numbers as in the protocol and the client library. */

@@ -34,7 +34,9 @@ static unsigned dies_of(const struct cu_layout *layout)
     return MAX(layout->dies, 1);
 }
 
-/* How many evenly spread CUs would be as fast as this set. 0 if it leaves out a die. */
+/*
+ * How many evenly spread CUs would be as fast as this set. Returns 0 if the set leaves out a die.
+ */
 static unsigned effective_cus(const struct cu_layout *layout, const struct cu_set *set)
 {
     unsigned in_engine[CU_MAX] = { 0 }, dies = dies_of(layout), slowest = CU_MAX;
@@ -99,7 +101,10 @@ static struct cu_set least_used_run(const struct cu_layout *layout, const struct
     return run;
 }
 
-/* The first CU of the engine's least used group that is within and not taken, or CU_MAX. */
+/*
+ * Returns the first CU of the engine's least used group that is in `within` and not in `taken`, or
+ * CU_MAX.
+ */
 static unsigned next_group(const struct cu_layout *layout, const struct cu_usage *usage,
                            const struct cu_set *within, const struct cu_set *taken, unsigned engine)
 {
@@ -112,7 +117,10 @@ static unsigned next_group(const struct cu_layout *layout, const struct cu_usage
     return best;
 }
 
-/* Each group goes to the emptiest die, then the emptiest engine, the least use, the lowest CU. */
+/*
+ * Each group goes to the die with the fewest groups so far, and there to the engine with the
+ * fewest. Ties go to the least used CUs, and then to the lowest.
+ */
 static struct cu_set even_spread(const struct cu_layout *layout, const struct cu_usage *usage,
                                  const struct cu_set *within, unsigned count)
 {
@@ -148,7 +156,10 @@ static struct cu_set even_spread(const struct cu_layout *layout, const struct cu
     return set;
 }
 
-/* A count stays as it is where that wastes little, so that two halves of a device still fit it. */
+/*
+ * The count is rounded up to whole rows of engines only if it would otherwise be lopsided. Two
+ * halves of a device therefore still fit on it together.
+ */
 static struct cu_set spread_over_engines(const struct cu_layout *layout,
                                          const struct cu_usage *usage, const struct cu_set *within,
                                          unsigned count)

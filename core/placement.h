@@ -24,12 +24,13 @@ void cu_usage_add(struct cu_usage *usage, const struct cu_set *set);
 void cu_usage_remove(struct cu_usage *usage, const struct cu_set *set);
 
 /*
- * Each returns 0 or refuses with the reason in *why. On 0, *why holds a warning, or empty text.
+ * Each function returns 0, or refuses with the reason in *why. On 0, *why holds a warning or empty
+ * text.
  *
  * A count is rounded up to what the device can do, and placed on the least used CUs within the
- * given set: a run of them, or an even spread where the device has engines. A mask is warned of if
- * it is lopsided: if it leaves out a die, or runs at less than three quarters of the pace of its
- * count.
+ * given set: on a run of CUs, or spread evenly where the device has engines. A mask gets a warning
+ * if it is lopsided, which means that it leaves out a die, or runs at less than three quarters of
+ * the speed of an even set of its size.
  */
 int placement_by_count(const struct cu_layout *layout, const struct cu_usage *usage,
                        const struct cu_set *within, unsigned count, struct cu_set *placed,

@@ -95,7 +95,7 @@ static void absorb_if_free(struct extent *extent, struct list *link)
     }
 }
 
-/* Retired slabs go to the front, to be shed whatever the threshold. */
+/* Retired slabs go to the front of the idle list, so that they are shed whatever the threshold. */
 static void update_idle_list(struct pool *pool, struct slab *slab)
 {
     list_remove(&slab->in_idle);

@@ -36,16 +36,22 @@ struct pool {
 
 void pool_init(struct pool *pool);
 
-/* Best fit. -ENOSPC where it takes another slab, of at least this size. */
+/* Takes the free extent that fits best. Returns -ENOSPC if the caller must first add a slab. */
 int pool_take(struct pool *pool, uint64_t bytes, struct extent **extent);
 void pool_give_back(struct pool *pool, struct extent *extent);
 
-/* How large a slab to get for such a buffer. */
+/* The size of the slab that the caller should get from the driver for a buffer of this size. */
 uint64_t pool_slab_bytes(uint64_t buffer_bytes);
 int pool_add_slab(struct pool *pool, struct slab *slab, uint64_t bytes, uint64_t buffer_bytes);
 
-/* The slab's memory is gone: it no longer counts, and nothing more is taken from it. */
+/*
+ * Call this when the slab's memory is lost. The slab no longer counts, and nothing more is taken
+ * from it.
+ */
 void pool_retire_slab(struct pool *pool, struct slab *slab);
 
-/* Takes out an idle slab, for the caller to release: a retired one, or any while above keep. */
+/*
+ * Removes an idle slab for the caller to release, or returns NULL. Retired slabs are always shed,
+ * and others only while the pool has more than keep_bytes.
+ */
 struct slab *pool_shed_slab(struct pool *pool, uint64_t keep_bytes);

@@ -1,15 +1,15 @@
 /*
- * A queue's contract: checked, admitted, amended and given back.
+ * Admits, amends and closes queues.
  *
- * Reservations are served earliest deadline first, and each can find one launch of lower work in
- * its way, or the rest of a time slice where that work can be preempted. So they all hold if, for
- * each, that launch and the budgets of those with windows no longer than its own fit its window at
- * their densities, budget over window.
+ * Reservations are served earliest deadline first. Each can be blocked by one launch of lower work,
+ * or by the rest of a time slice where that work can be preempted. A reservation's density is its
+ * budget divided by its window. All reservations can be kept if, in each one's window, the blocking
+ * time fits together with the densities of all reservations whose windows are no longer.
  */
 #include "base/units.h"
 #include "core/arbiter/internal.h"
 
-#define WHOLE INT64_C(1000000000000) /* of the device, as densities count it */
+#define WHOLE INT64_C(1000000000000) /* a density of 100% of the device */
 #define SMALLEST_BUDGET_NS USEC
 
 static int64_t density_of(const struct contract *contract)
@@ -25,7 +25,10 @@ static int64_t longest_blocking(const struct arbiter *arbiter)
     return MAX(arbiter->settings.max_blocking_ns, preempts ? PREEMPTION_NS : 0);
 }
 
-/* The largest budget that a new reservation with this window could have. The list is sorted. */
+/*
+ * Returns the largest budget that a new reservation with this window could have. The list of
+ * reservations is sorted by window.
+ */
 static int64_t room_on_device(const struct arbiter *arbiter, int64_t window)
 {
     int64_t blocking = longest_blocking(arbiter), taken = 0;
@@ -55,7 +58,7 @@ static int64_t room_under_caps(const struct arbiter *arbiter, const struct arbit
     return room == NEVER ? NEVER : mul_div(contract->period_ns, MAX(room, 0), WHOLE);
 }
 
-/* To the three digits that get printed, so that what is said to fit does. */
+/* Rounds down to the three digits that are printed, so that a suggested budget really fits. */
 static int64_t round_down_to_print(int64_t ns)
 {
     int64_t unit = 1;
@@ -95,7 +98,10 @@ static bool same_cu_terms(const struct contract *a, const struct contract *b)
            a->exclusive == b->exclusive && (!a->has_mask || cu_set_equal(&a->mask, &b->mask));
 }
 
-/* With the queue's present terms, if it has any, given back. */
+/*
+ * Checks a contract and places its CUs. If the queue is being amended, the caller must first have
+ * given back its present terms, so that the queue does not compete with itself.
+ */
 static int admission_check(const struct arbiter *arbiter, const struct arbiter_queue *queue,
                            const struct contract *contract, bool keeps_cus, struct cu_set *cus,
                            struct reason *why)

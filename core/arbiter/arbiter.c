@@ -48,7 +48,7 @@ static bool is_ready(const struct arbiter_job *job)
     return heap_holds(&job->queue->ready, &job->in_ready);
 }
 
-/* Makes the job ready if nothing blocks it, and then those behind it. */
+/* Makes the job ready if nothing blocks it, and does the same for the jobs behind it. */
 static void unblock(struct arbiter_job *job)
 {
     for (; job && !job->unmet && !is_ready(job); job = ranking_next_job(job)) {
@@ -158,7 +158,10 @@ void arbiter_take_back(struct arbiter_job *job)
         arbiter_finish(job, job->recall);
 }
 
-/* Done as each job comes out, not as it ends, so that a long chain needs no recursion. */
+/*
+ * This runs when a job's ACTION_END is taken, and not when the job ends, so that a long chain of
+ * dependants needs no recursion.
+ */
 static void notify_dependants(struct arbiter_job *job)
 {
     struct arbiter_edge *edge;

@@ -1,16 +1,20 @@
 /*
- * What use costs a queue: its reservation's budget, its caps and its shares.
+ * Charges a queue's use to its reservation's budget, its caps and its shares.
  *
  * A reservation is a constant-bandwidth server. Whatever its queue does, it never outranks others
- * for more than its budget in each period: a period cannot begin until the last one's use is paid
- * for at that rate, and a queue over budget has only its plain priority.
+ * for more than its budget in each period: a period cannot begin until the previous period's use is
+ * paid for at the rate of budget over period, and a queue that is over budget has only its plain
+ * priority.
  */
 #include "core/arbiter/internal.h"
 
-/* How far ahead of its cap a queue may get, which lets a light one run without delay. */
+/* How far ahead of its cap a queue may get. This lets a lightly loaded queue run without delay. */
 #define CAP_BURST_NS (2 * QUANTUM_NS)
 
-/* Of use beyond a budget. At the lowest rate, much more would take an overflowing time to pay. */
+/*
+ * The most use beyond a budget that is remembered. At the lowest rate, the time needed to pay for
+ * much more would overflow.
+ */
 #define EXCESS_MAX_NS SEC
 
 static int64_t paid_for_by(const struct arbiter_queue *queue)
@@ -39,7 +43,10 @@ void budget_rescale(struct arbiter_queue *queue, int64_t old_budget_ns)
     queue->reservation.used_ns = mul_div(used - excess, budget, old_budget_ns) + excess;
 }
 
-/* Budget kept through a sleep may not be spent faster than was admitted. */
+/*
+ * A queue that wakes in mid-period loses the budget for the part of its window that has passed.
+ * Otherwise it could use the device at a higher density than was admitted.
+ */
 static void forfeit_what_no_longer_fits(struct arbiter_queue *queue, int64_t now)
 {
     int64_t window = contract_window(&queue->contract), budget = queue->contract.budget_ns;
@@ -61,7 +68,7 @@ int64_t budget_update(struct arbiter_queue *queue, bool woke, int64_t now)
         *reservation = (struct reservation){ .begun = true, .began_ns = now };
     else if (woke)
         forfeit_what_no_longer_fits(queue, now);
-    else if (now >= renews_at(queue)) /* on the period's edge, unless we are very late to see it */
+    else if (now >= renews_at(queue)) /* start on the period's boundary, unless that is long past */
         *reservation = (struct reservation){
             .begun = true,
             .began_ns = MAX(renews_at(queue), now - queue->contract.period_ns / 8),
@@ -99,7 +106,10 @@ static void note_drained(struct arbiter_job *held, const struct usage *usage)
             queue->unblocked_ns = MAX(queue->unblocked_ns, usage->until_ns);
 }
 
-/* Time spent behind the launch of a job that it displaced is allowed for in admission. */
+/*
+ * Returns how much of the reported use was spent waiting behind a held job's launch. Admission has
+ * allowed for that time, so it is not charged to the budget.
+ */
 static int64_t time_blocked(const struct arbiter_queue *queue, const struct usage *usage)
 {
     int64_t until = queue->unblocked_ns;
@@ -110,7 +120,10 @@ static int64_t time_blocked(const struct arbiter_queue *queue, const struct usag
     return CLAMP(until - usage->began_ns, 0, usage->used_ns);
 }
 
-/* A launch that outlasts the budget is still the reservation's, unless its job would run anyway. */
+/*
+ * A launch that outlasts the budget is still charged to the reservation, unless its job has since
+ * been granted on its plain priority.
+ */
 static bool runs_on_budget(const struct arbiter_job *job)
 {
     return job->queue->reservation.open || (!job->grant.go && job->grant.budget_ns != NEVER);
@@ -134,7 +147,7 @@ int64_t budget_spendable(const struct arbiter_queue *queue)
     return queue->reservation.used_ns ? budget_left(queue) : MAX(budget_left(queue), one_launch);
 }
 
-/* What is still owed is paid at the new cap's rate. With no cap, nothing is owed. */
+/* When a cap changes, the remaining debt is paid at the new rate. Removing the cap clears it. */
 static void reprice(struct debt *debt, uint32_t cap, int64_t now)
 {
     if (debt->cap != cap && debt->paid_until_ns > now)
@@ -164,7 +177,10 @@ static void charge_cap(struct debt *debt, const struct usage *usage)
             MAX(debt->paid_until_ns, usage->began_ns) + mul_div(usage->used_ns, 100, debt->cap);
 }
 
-/* A budget comes all at once, and admission saw to it that a period pays for it. */
+/*
+ * A reservation may spend its whole budget at once, so its burst must be at least that large.
+ * Admission has checked that the cap pays for one budget in each period.
+ */
 static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
 {
     if (!cap || !queue->arbiter->settings.policy->reserves_time)

@@ -18,17 +18,17 @@
 
 #define LONG_SLICE_NS (20 * MSEC)
 
-/* The top slice while an unmanaged process is on the GPU, since that process waits it out. */
+/* The top context's slice while an unmanaged process, which must wait it out, is on the GPU. */
 #define SHARED_LONG_SLICE_NS (4 * MSEC)
 
-/* What a context waits for a preemptible one: the shortest slice, and switching in and out. */
+/* How long a context waits for a preemptible context: the shortest slice, and two switches. */
 #define PREEMPTION_NS (400 * USEC)
 
 /* Why a context has the time slice that it has. All causes but the first two mean the default. */
 enum slice_cause {
     SLICE_BELOW,    /* short, because another context outranks it */
     SLICE_TOP,      /* long, because it outranks all others */
-    SLICE_UNRANKED, /* it is alone, or level with another at the top */
+    SLICE_UNRANKED, /* it is alone, or ties with another context at the top */
     SLICE_NO_GAIN,  /* higher work waits many times, and is better off if this context drains */
     SLICE_MIDDLE,   /* it must be able to preempt a lower context itself */
     SLICE_BESIDE_UNSETTABLE, /* a busy equal or lower context has a slice that cannot be set */
@@ -46,7 +46,10 @@ struct context_settings {
      */
     int64_t preload_ns;
 
-    /* It is at the top, and sets the slices of all lower contexts. Overlap then costs it little. */
+    /*
+     * The context is at the top, and the arbiter controls the slices of all lower contexts.
+     * Allowing overlap then costs it little.
+     */
     bool preempts;
 };
 
@@ -55,11 +58,11 @@ struct arbiter_context {
     struct context_settings wanted;
     bool settable;
     int64_t applied_slice_ns;
-    enum slice_cause cause; /* while it is settable and preemption is on */
+    enum slice_cause cause; /* valid while the context is settable and preemption is on */
 
     struct arbiter *arbiter;
     struct list in_arbiter, in_reconfigured;
-    struct list queues; /* the open ones */
+    struct list queues; /* its open queues */
 
     /* A summary of those queues. A reservation counts as a priority above all others. */
     int32_t highest, lowest;
@@ -71,9 +74,11 @@ struct arbiter_context {
     int64_t typical_job_ns; /* that average, as of its last large change */
     int64_t busy_until_ns;  /* it counts as busy for a while after it has had work */
 
-    /* How long its work may run on after a hold: the longest launch or drain lately. */
+    /* How long its work may run on after a hold: the longest recent launch or drain. */
     int64_t drain_ns;
-    int64_t next_drain_ns, drain_expiry_ns; /* the longest since that one, and when it takes over */
+
+    /* The longest drain since drain_ns was set, and the instant when it replaces drain_ns. */
+    int64_t next_drain_ns, drain_expiry_ns;
 
     /* What timeslices.c has chosen. The runner is told a short slice only once that is safe. */
     int64_t chosen_slice_ns;
@@ -98,7 +103,10 @@ static inline bool context_is_preemptible(const struct arbiter_context *context)
 void arbiter_add_context(struct arbiter *arbiter, struct arbiter_context *context);
 void arbiter_remove_context(struct arbiter_context *context);
 
-/* What the runner has read back from the driver. A new context counts as not settable. */
+/*
+ * Records the slice that the runner has read back from the driver. A context is settable if its
+ * runner can set its slice. A new context counts as not settable.
+ */
 void arbiter_slice_applied(struct arbiter_context *context, bool settable, int64_t slice_ns);
 
 /* The next context whose wanted settings have changed, or NULL. Ask after arbiter_next(). */
@@ -111,8 +119,8 @@ void arbiter_allow_preemption(struct arbiter *arbiter, bool allowed);
 bool arbiter_wants_survey(const struct arbiter *arbiter);
 
 /*
- * The result of a survey, which is due about once a second: whether any unmanaged process has the
- * GPU open, and the percentage of its time that they used. Until the first, one is taken to be
- * there.
+ * Records a survey of unmanaged processes, which is due about once a second: whether any has the
+ * GPU open, and the percentage of the GPU's time that they used. Until the first survey, the
+ * arbiter assumes that such a process is present.
  */
 void arbiter_note_unmanaged(struct arbiter *arbiter, bool present, unsigned percent);

@@ -1,15 +1,19 @@
 /*
- * One decision: take ready jobs in order of rank, and grant each that no job ahead of it is in the
- * way of. A held job stays in the way of lower ones, so narrow jobs cannot starve a wide one.
+ * A decision takes the ready jobs in order of rank, and grants each job that no job ahead of it
+ * blocks. A held job still blocks lower jobs, so that jobs on few CUs cannot starve a job that
+ * needs many.
  */
 #include "core/arbiter/internal.h"
 
-/* The last scrap of a budget would have a runner report at every look until the job drains. */
+/*
+ * The shortest report interval for a held job. With almost no budget left, its runner would
+ * otherwise report at every poll until the job had drained.
+ */
 #define SHORTEST_HELD_REPORT_NS (50 * USEC)
 
 enum {
-    /* These bound a decision's cost. Only many queues on parts of the device ever reach them. */
-    PIPELINED_MAX = 64, /* past so many jobs, it looks at one of each queue */
+    /* These bound a decision's cost. They are reached only by many queues on disjoint CUs. */
+    PIPELINED_MAX = 64, /* after so many jobs, only one job of each queue is considered */
     LOOKAHEAD = 256,
 };
 
@@ -53,7 +57,10 @@ static void update_queue(struct arbiter_queue *queue, int64_t now)
         heap_push(&arbiter->alarms, &queue->in_alarms);
 }
 
-/* A reservation neither waits nor is excused for longer than admission allowed. */
+/*
+ * How long others wait for a held job to drain. Admission assumed that a reservation is blocked for
+ * at most max_blocking, so on a device with reservations the wait ends after that time.
+ */
 static int64_t handover_timeout(const struct arbiter *arbiter)
 {
     if (list_empty(&arbiter->reservations))
@@ -94,10 +101,14 @@ static bool may_get_short_slice(const struct arbiter_context *context)
 }
 
 /*
- * A job that cannot stop is waited for until its timeout, unless a reservation needs the device.
- * Short-slice contexts wait for each other until timeslices.c gives them the default slice back.
- * Nobody waits for other contexts, but timeslices.c must know of their work before it shortens
- * them.
+ * A held job has not drained in time. Normally it is dropped from the draining list, so that others
+ * stop waiting for it. There are two exceptions.
+ *
+ * Others keep waiting for an unstoppable job until its own timeout, unless a reservation needs the
+ * device.
+ *
+ * A job whose context has or may get a short slice stays listed, because timeslices.c must know
+ * that it has work in flight. Only other short-slice contexts still wait for it.
  */
 static void handle_drain_timeout(struct arbiter_job *held, int64_t now)
 {
@@ -141,7 +152,7 @@ bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *
     if (!may_hold(ahead->queue, queue))
         return false;
     if (ahead->queue == queue) {
-        /* Its runner keeps a queue's granted jobs in order, or overlaps equals. */
+        /* The runner keeps a queue's granted jobs in order, or overlaps those of equal priority. */
         if (ahead->chosen &&
             (!queue->contract.out_of_order || ahead->rank.priority == job->rank.priority))
             return false;
@@ -162,9 +173,13 @@ static bool preempts(const struct arbiter_job *job, const struct arbiter_job *he
 }
 
 /*
- * Waiting for the held job's launches to end keeps each one's time its own. A turn by weight is not
- * urgent. And an overtaken launch lingers, to run at a reservation's expense, so with reservations
- * about, only a lone one overtakes, and only within its own context.
+ * Whether `job` must wait for the launches of `held` to end before it starts. Overtaking lets an
+ * urgent job in sooner, but then the two jobs run together and each is charged for the other's
+ * time. So a job that merely has its turn by weight waits.
+ *
+ * An overtaken launch also stays on the device, where it can later take time from a reservation. So
+ * if the device has reservations, every job waits, except that the only reservation may overtake
+ * work in its own context, or preempt another context.
  */
 static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_job *job)
 {
@@ -198,8 +213,7 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
     if (!enforces_ranks(arbiter))
         return NULL;
 
-    /* A job that is running already goes on, unless its context has just been given a short slice.
-     */
+    /* A granted job waits for no drain, unless its context has just been given a short slice. */
     list_for_each (held, &arbiter->draining, struct arbiter_job, in_draining)
         if ((!job->grant.go || both_have_short_slices(held->queue, job->queue)) &&
             must_let_drain(held, job))
@@ -207,7 +221,7 @@ static const struct arbiter_job *find_obstacle(struct arbiter *arbiter, struct l
     if (job->grant.go)
         return NULL;
 
-    /* One that is still granted, but has this job in its way, is about to be held. */
+    /* A granted job that this job blocks is about to be held, and will have to drain too. */
     list_for_each (held, &arbiter->granted, struct arbiter_job, in_granted) {
         partition_fit_job(held);
         if (!held->chosen && must_let_drain(held, job) && decision_blocks(job, held))
@@ -236,7 +250,7 @@ static void record_choice(struct arbiter_job *job, const struct arbiter_job *obs
     queue->considered++;
 }
 
-/* Moves the best ready jobs to the list, in order, and marks those to grant. */
+/* Moves the best ready jobs to the list, in order of rank, and marks the jobs to grant. */
 static void consider_jobs(struct arbiter *arbiter, struct list *considered)
 {
     size_t step = !holds_nothing(arbiter);
@@ -258,7 +272,10 @@ static void consider_jobs(struct arbiter *arbiter, struct list *considered)
     }
 }
 
-/* Worst first: each then becomes its heap's root, and the next decision finds them in a row. */
+/*
+ * Returns the considered jobs to their heaps, worst first. Each job then becomes its heap's root,
+ * which makes it cheap for the next decision to take them out again.
+ */
 static void put_back(struct list *considered)
 {
     struct arbiter_job *job;
@@ -320,7 +337,10 @@ int64_t arbiter_held_ns(const struct arbiter_queue *queue, int64_t now)
     return queue->held_total_ns + (queue->held ? now - queue->held_since_ns : 0);
 }
 
-/* A queue that the decision did not reach is held by the best job of all. */
+/*
+ * Updates how long each changed queue has been held, and by whom. A queue that the decision did not
+ * reach counts as held by the best job.
+ */
 static void account_holds(struct arbiter *arbiter, struct list *considered, int64_t now)
 {
     const struct arbiter_job *best = list_first(considered, struct arbiter_job, in_considered);

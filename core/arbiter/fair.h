@@ -1,7 +1,8 @@
 /*
- * Shares time by weight. Each member has a virtual time, which use advances and weight slows, and
- * the lowest goes first. Use is billed a quantum at a time, so that members take turns of some
- * length. One that goes to sleep keeps what it was owed or owing, and earns nothing meanwhile.
+ * Weighted fair queueing. Each member has a virtual time, which advances by its use divided by its
+ * weight, and the member with the lowest goes first. Use is billed a quantum at a time, so that
+ * turns have some length. A member that sleeps keeps its lead or lag, and earns no credit
+ * meanwhile.
  */
 #pragma once
 
@@ -15,15 +16,18 @@
 struct fair_member {
     struct heap_node node;
     uint64_t virtual_ns; /* wraps */
-    uint64_t owed_ns;    /* while asleep */
+    uint64_t owed_ns;    /* how far behind the floor it was when it went to sleep */
     int64_t unbilled_ns;
-    uint64_t tie; /* lower wins among equals */
+    uint64_t tie; /* breaks ties in virtual time; the lower wins */
 };
 
-/* The caller pushes members that are awake, and takes one out before anything changes its key. */
+/*
+ * The caller pushes the members that are awake onto the heap, and removes a member before anything
+ * changes its virtual time.
+ */
 struct fair_set {
     struct heap heap;
-    uint64_t floor_ns; /* how far the members that are awake have got */
+    uint64_t floor_ns; /* the lowest virtual time among awake members; it never falls */
 };
 
 void fair_init(struct fair_set *set);
@@ -31,5 +35,5 @@ void fair_charge(struct fair_member *member, uint32_t weight, int64_t used_ns);
 void fair_sleep(struct fair_set *set, struct fair_member *member, uint32_t weight);
 void fair_wake(struct fair_set *set, struct fair_member *member);
 
-/* For a member whose virtual time comes from another set. */
+/* Starts a member at the set's floor, because its virtual time comes from another set. */
 void fair_place(const struct fair_set *set, struct fair_member *member);

@@ -1,9 +1,11 @@
-/* What a grant says: stream priority, and how closely the runner must pace and report. */
+/* Fills in a grant: the stream priority, and how closely the runner must pace and report. */
 #include "core/arbiter/internal.h"
 
 #define REPORT_EVERY_NS (QUANTUM_NS / 4)
 
-/* No cap or turn depends on the use of a job that is not paced, and each report wakes the daemon.
+/*
+ * An unpaced job reports seldom, because no cap or turn depends on its use and each report wakes
+ * the daemon.
  */
 #define UNPACED_REPORT_EVERY_NS (20 * MSEC)
 
@@ -38,7 +40,10 @@ bool arbiter_has_other_reservation(const struct arbiter_queue *queue)
            (!list_empty(all) && all->next != &queue->in_reservations);
 }
 
-/* There are few levels. The top one is for the top rank alone; the rest fill from below. */
+/*
+ * A device has only a few stream priorities. The highest is kept for the top rank, and the others
+ * are given out from the lowest priority upwards.
+ */
 static unsigned level_for(const struct arbiter_queue *queue, bool reserved, int32_t priority)
 {
     const struct arbiter *arbiter = queue->arbiter;
@@ -66,7 +71,7 @@ static bool is_contested(const struct arbiter_job *job)
     if (queue->contract.out_of_order || arbiter_has_other_reservation(queue))
         return true;
     if (queue->own_context && (queue->contract.cap || queue->tenant->cap))
-        return true; /* such a runner paces only what is contested */
+        return true; /* such a runner paces, and so obeys a cap, only while contested */
     return !queue->reservation.open && (!alone_at_top || job->rank.priority < top);
 }
 
@@ -95,9 +100,9 @@ static bool has_rival_in_context(const struct arbiter_job *job)
 }
 
 /*
- * A tightly paced context keeps running dry, so it would lose its turns to a busy unmanaged
- * process. A higher job that waits many times pays for a preemption at each wait, unless this job
- * has drained.
+ * A tightly paced context often has nothing in flight, so it would lose its turns to a busy
+ * unmanaged process. On the other hand, a higher job that waits for the GPU many times pays for a
+ * preemption at each wait, unless tight pacing has let this job drain.
  */
 static bool needs_tight_pacing(const struct arbiter_job *job, const struct grant *grant)
 {
@@ -111,7 +116,10 @@ static bool needs_tight_pacing(const struct arbiter_job *job, const struct grant
            has_several_reservations(context->arbiter);
 }
 
-/* A worker always keeps some limit, so that the jobs which it has not launched can be cancelled. */
+/*
+ * How much work the job may have in flight. A worker always has some limit, so that the jobs which
+ * it has not launched yet can still be cancelled.
+ */
 static int64_t allowance_for(const struct arbiter_job *job, const struct grant *grant)
 {
     const struct arbiter_queue *queue = job->queue;

@@ -29,7 +29,7 @@ static inline bool may_hold(const struct arbiter_queue *queue, const struct arbi
     return !queue->suspended && (!queue->stalled || queue->context == other->context);
 }
 
-/* The granted jobs, and then the held ones that may still have launches on the device. */
+/* Iterates over the granted jobs, and then over the held jobs that are still draining. */
 static inline struct arbiter_job *next_in_flight(struct arbiter *arbiter, struct arbiter_job *job)
 {
     if (job && !job->grant.go)
@@ -51,14 +51,17 @@ void arbiter_post_action(struct arbiter_job *job, enum action action);
 void arbiter_withdraw_grant(struct arbiter_job *job);
 void arbiter_watch_deadline(struct arbiter_job *job);
 
-/* Call before changing what a queue is ordered by. It is out of line until the next decision. */
+/*
+ * Call this before changing anything that the queue is ordered by. It takes the queue off the run
+ * queue until the next decision.
+ */
 void arbiter_note_change(struct arbiter_queue *queue);
 
 /* admission.c: a queue's contract */
 
 void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority);
 
-/* partition.c: whose CUs are whose */
+/* partition.c: exclusive CUs */
 
 int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
                           const struct contract *contract, struct cu_set *cus, struct reason *why);
@@ -84,11 +87,14 @@ int32_t ranking_base_priority(const struct arbiter_queue *queue);
 /* Ranks the queue's jobs again, after its contract has changed. */
 void ranking_update_queue(struct arbiter_queue *queue);
 
-/* Its neighbours in an in-order queue; NULL in an out-of-order one. */
+/* The job's neighbours in an in-order queue. Both return NULL in an out-of-order queue. */
 struct arbiter_job *ranking_previous_job(struct arbiter_job *job);
 struct arbiter_job *ranking_next_job(struct arbiter_job *job);
 
-/* A job joins its queue and its prerequisites, lending them its rank; or leaves, taking it back. */
+/*
+ * Adding a job to its queue passes its rank on to the jobs that it waits for. Removing the job
+ * undoes that.
+ */
 void ranking_add_job(struct arbiter_job *job);
 void ranking_remove_job(struct arbiter_job *job);
 
@@ -109,20 +115,23 @@ static inline bool is_ordered_across_tenants(const struct arbiter_job *job)
 void runqueue_init(struct arbiter *arbiter);
 struct arbiter_queue *runqueue_first(const struct arbiter *arbiter);
 void runqueue_dequeue(struct arbiter_queue *queue);
-void runqueue_enqueue(struct arbiter_queue *queue); /* if it is contending */
+void runqueue_enqueue(struct arbiter_queue *queue); /* does nothing unless it is contending */
 
-/* Puts the changed queues back, as they wake, sleep or stay. */
+/* Puts the changed queues back on the run queue, and wakes or sleeps them in their shares. */
 void runqueue_requeue_changed(struct arbiter *arbiter);
 void runqueue_leave_share(struct arbiter_queue *queue);
 void runqueue_charge(struct arbiter_job *job, int64_t used_ns);
 
-/* budget.c: reservations and caps. Each update returns when it is next due. */
+/* budget.c: reservations and caps. budget_update() returns when it must next be called. */
 
 int64_t budget_update(struct arbiter_queue *queue, bool woke, int64_t now);
 int64_t budget_left(const struct arbiter_queue *queue);
-/* The same, but a period is always good for one launch, so that a small budget advances. */
+/*
+ * Like budget_left(), but a fresh period always allows one launch, so that a queue with a small
+ * budget still advances.
+ */
 int64_t budget_spendable(const struct arbiter_queue *queue);
-/* After a change of budget, the same part of it is spent. */
+/* Keeps the spent fraction of the budget the same after the budget has changed. */
 void budget_rescale(struct arbiter_queue *queue, int64_t old_budget_ns);
 /* Whether a job released now would run on the queue's budget. */
 bool budget_is_available(const struct arbiter_queue *queue, int64_t now);
@@ -135,7 +144,7 @@ void periodic_note_release(struct arbiter_queue *queue, int64_t release_ns);
 int64_t periodic_update(struct arbiter_queue *queue, bool slept, int64_t now);
 struct gap periodic_gap(struct arbiter_job *job, int64_t now);
 
-/* The queues whose releases the job's gap takes into account. */
+/* The number of periodic queues for which the job must clear the way. */
 unsigned periodic_count_expected(const struct arbiter_job *job);
 
 /* Tells a context at the top when to preload for its next periodic job. */
@@ -149,7 +158,10 @@ void timeslices_update(struct arbiter *arbiter, int64_t now);
 void timeslices_reconfigure(struct arbiter_context *context, struct context_settings wanted);
 bool timeslices_enabled(const struct arbiter *arbiter);
 
-/* Whether the context has a short slice or is about to. Only one such may have work at a time. */
+/*
+ * Whether the context has a short slice or is about to get it. Only one such context may have work
+ * in flight at a time.
+ */
 bool timeslices_is_short(const struct arbiter_context *context);
 
 static inline bool both_have_short_slices(const struct arbiter_queue *a,
@@ -160,10 +172,10 @@ static inline bool both_have_short_slices(const struct arbiter_queue *a,
 }
 
 /*
- * The GPU runs dry whenever one reservation gives way to another, and each time a preempted context
- * with work in flight gets a turn at their expense. So beside several reservations a preemptible
- * context is paced tightly and waited for, and only a launch that outlasts max_blocking is
- * preempted.
+ * The GPU goes idle briefly whenever one reservation gives way to another. A preempted context with
+ * work in flight would then get a turn, at the reservations' expense. So beside several
+ * reservations, a preemptible context is paced tightly and allowed to drain, and only a launch that
+ * outlasts max_blocking is preempted.
  */
 static inline bool has_several_reservations(const struct arbiter *arbiter)
 {
@@ -182,12 +194,14 @@ void preemption_note_grants(struct arbiter *arbiter);
 /* Returns the reported use, less the time for which the queue was preempted. */
 int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage);
 
-/* Forgets what has expired. Returns when the next thing will. */
+/* Forgets the context's expired measurements. Returns when the next will expire. */
 int64_t preemption_expire(struct arbiter_context *context, int64_t now);
 
 void preemption_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now);
 void preemption_note_work(struct arbiter_context *context, int64_t now);
-void preemption_note_progress(const struct arbiter_job *job, int64_t used_ns); /* just added */
+
+/* used_ns is already in job->used_ns. */
+void preemption_note_progress(const struct arbiter_job *job, int64_t used_ns);
 void preemption_note_end(const struct arbiter_job *job);
 
 /* decision.c */
@@ -203,20 +217,19 @@ void decision_start_draining(struct arbiter_job *job, int64_t now);
 
 void invariants_check(const struct arbiter *arbiter);
 
-/* pregrant.c: starting unasked */
+/* A job's precedence is its priority, or above all priorities while it runs on a budget. */
 
 enum {
     RESERVED_PRECEDENCE = PRIORITY_MAX + 1,
     NO_PRECEDENCE = PRIORITY_MIN - 1,
 };
 
-/* Its priority, or above them all while it runs on a budget. */
 static inline int32_t precedence_of(const struct arbiter_job *job)
 {
     return job->queue->reservation.open ? RESERVED_PRECEDENCE : job->rank.priority;
 }
 
-/* terms.c: what a grant says */
+/* grants.c: what a grant says */
 
 void grants_count_priority(struct arbiter *arbiter, int32_t max_priority, int change);
 struct grant grants_compute(struct arbiter_job *job, int64_t now);

@@ -1,7 +1,7 @@
 /*
- * Whose CUs are whose. An exclusive queue's set is a partition, disjoint from all others. Other
- * queues keep the sets that they were placed on, and are moved off partitions at each grant, so
- * they return when a partition goes.
+ * Exclusive CUs. An exclusive queue's set is a partition, which no other partition overlaps. Other
+ * queues keep the sets that they were placed on, but each grant moves them off partitions. They
+ * therefore return to their own CUs when a partition goes.
  */
 #include "core/arbiter/internal.h"
 
@@ -38,7 +38,10 @@ void partition_release_cus(struct arbiter_queue *queue)
     }
 }
 
-/* Makes up for what it loses from the free CUs. All sets are whole groups, so this one is too. */
+/*
+ * Replaces the CUs that lie in other queues' partitions with free CUs, as far as there are any. All
+ * sets consist of whole groups, so the result does too.
+ */
 static struct cu_set moved_off_partitions(const struct arbiter_queue *queue, struct cu_set cus)
 {
     const struct arbiter *arbiter = queue->arbiter;
@@ -84,7 +87,7 @@ bool partition_are_rivals(const struct arbiter_queue *a, const struct cu_set *a_
     return cu_set_intersects(a_cus, b_cus);
 }
 
-/* A count goes within *cus, and a mask replaces it. */
+/* A count is placed within the set that *cus holds on entry. A mask replaces that set. */
 static int place(const struct arbiter *arbiter, uint32_t count, const struct cu_set *mask,
                  struct cu_set *cus, struct reason *why)
 {
@@ -109,7 +112,7 @@ int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const s
     return place(queue->arbiter, count, mask, cus, why);
 }
 
-/* Taking a reservation's CUs would slow it, and break what it was promised. */
+/* A partition may not take a reservation's CUs, since that would break its guarantee. */
 static struct cu_set free_for_partition(const struct arbiter *arbiter)
 {
     struct cu_set free = all_cus(arbiter);

@@ -1,16 +1,20 @@
 /*
- * Clearing the way. A queue with a period is expected one period after its last release, and the
- * grants of lower work on its CUs say when that is. The courtesy ends shortly after the expected
- * time, and lapses after a few no-shows until the queue releases again.
+ * Clearing the way. A periodic queue's next job is expected one period after its last release. The
+ * grants of lower work on its CUs carry that instant, and the time until then is called the gap.
+ * The way stays clear until shortly after the expected instant. After a few missed releases it is
+ * no longer cleared, until the queue releases a job again.
  *
- * Switching contexts would still delay the job. So a context at the top is also told to preload: to
+ * A context switch would still delay the job. So a context at the top is also told to preload: to
  * send the GPU a marker just before the release, by when other contexts must have cleared the way.
  */
 #include "core/arbiter/internal.h"
 
 #define LONGEST_GRACE_NS MSEC
 
-/* Before the release. The first covers waking the runner and the switch; the second, late ends. */
+/*
+ * Both count back from the release. The lead covers waking the runner and switching contexts. The
+ * clearing time is longer, to allow for launches that end late.
+ */
 #define PRELOAD_LEAD_NS (350 * USEC)
 #define PRELOAD_CLEARING_NS (500 * USEC)
 
@@ -34,7 +38,7 @@ void periodic_note_release(struct arbiter_queue *queue, int64_t release_ns)
     bool in_step = expected->release_ns && expected->missed_releases == 0;
 
     if (!list_linked(&queue->in_periodic) || (in_step && late < -period / 2))
-        return; /* or it is one more job of the same release */
+        return; /* a job that comes this early belongs to the previous release */
 
     /* Clearing early costs only idle time, so one late release moves the phase just a little. */
     if (in_step && late > 0 && late <= grace_of(queue))
@@ -99,7 +103,7 @@ void periodic_update_preload(struct arbiter_context *context)
     timeslices_reconfigure(context, wanted);
 }
 
-/* When the job's launches must have ended. */
+/* The instant by which the job's launches must have ended. */
 static int64_t cleared_by(const struct arbiter_job *job, const struct arbiter_queue *periodic)
 {
     bool switches = periodic->context != job->queue->context && preloads(periodic);
@@ -107,7 +111,10 @@ static int64_t cleared_by(const struct arbiter_job *job, const struct arbiter_qu
     return periodic->expected.release_ns - (switches ? PRELOAD_CLEARING_NS : 0);
 }
 
-/* One that still has jobs opens no gap, so a launch that fits none would wait for ever. */
+/*
+ * Nobody yields to a periodic queue that still has jobs. Such a queue opens no gap, so a launch
+ * that is too long for any gap would wait for ever.
+ */
 static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_queue *periodic)
 {
     const struct contract *contract = &periodic->contract;
@@ -144,7 +151,11 @@ struct gap periodic_gap(struct arbiter_job *job, int64_t now)
     if (gap.ends_ns == NEVER)
         return gap;
 
-    /* Others may always take the start of a gap. Then a queue's own turn counts as one. */
+    /*
+     * A launch that fits no gap may start only at the opening of a gap, and other queues may take
+     * every opening. For a queue that is starved in this way, the start of its own grant counts as
+     * an opening.
+     */
     if (queue->contending && arbiter->gap_count - queue->served_in_gap >= STARVED_AFTER_GAPS) {
         gap.opened_ns = job->grant.go ? job->grant.gap.opened_ns : now;
         return gap;

@@ -11,14 +11,16 @@
 /* How long a context whose slice cannot be set counts as busy after its last work. */
 #define BUSY_FOR_NS SEC
 
-/* A longer job counts as several of this length, so that one which never ends is counted too. */
+/* A longer job counts as several jobs of this length, so that an endless job is sampled too. */
 #define JOB_SAMPLE_MAX_NS (100 * MSEC)
 
 #define SHORTEST_DRAIN_MEMORY_NS (5 * SEC)
-#define LONGEST_DRAIN_NS (2 * SEC) /* beyond which the length makes no difference */
+#define LONGEST_DRAIN_NS (2 * SEC) /* longer drains are all treated alike */
 
 enum {
-    /* A long drain is remembered so many times as long, which bounds the cost of finding it again.
+    /*
+     * A drain is remembered for so many times its length, which bounds the share of time that is
+     * lost to finding it again.
      */
     DRAIN_MEMORY_FACTOR = 30,
 };
@@ -66,7 +68,7 @@ int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage
     count_preempted(queue, usage->until_ns);
     deducted_ns = MIN(queue->preempted_ns, usage->used_ns);
 
-    /* What is left can only belong to time that the runner has yet to report. */
+    /* Any preempted time left over can only belong to time that the runner has yet to report. */
     queue->preempted_ns =
         CLAMP(queue->preempted_as_of_ns - usage->until_ns, 0, queue->preempted_ns - deducted_ns);
     return usage->used_ns - deducted_ns;
@@ -127,7 +129,9 @@ void preemption_note_work(struct arbiter_context *context, int64_t now)
     context->busy_until_ns = now + BUSY_FOR_NS;
 }
 
-/* Only a change of a quarter counts, since each new slice costs a runner some calls to the driver.
+/*
+ * The typical length follows the mean only when they differ by a quarter, since each new slice
+ * costs a runner several calls to the driver.
  */
 static void sample_job_length(struct arbiter_context *context, int64_t length_ns)
 {

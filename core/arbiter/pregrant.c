@@ -1,7 +1,8 @@
 /*
- * Pregrants. A runner with its own context starts a job on one without asking, and tells the
- * arbiter afterwards. So a queue has one only while a job released now would be granted whatever
- * its deadline: no job that outranks or ties it is running on its CUs, and none is waiting.
+ * A pregrant lets a runner with its own context start a job without asking, and tell the arbiter
+ * afterwards. A queue therefore has a pregrant only while a job released now would be granted
+ * whatever its deadline: no job of equal or higher precedence is waiting, and none that is granted
+ * would block the new job.
  */
 #include "core/arbiter/internal.h"
 
@@ -19,7 +20,10 @@ static bool may_start_now(const struct arbiter_job *next, int64_t now)
     if (arbiter->best_waiting >= precedence)
         return false;
 
-    /* A short-slice context could start unasked just as the arbiter grants another. */
+    /*
+     * Two short-slice contexts must never have work at once, and this context could start on its
+     * pregrant just as the arbiter grants another.
+     */
     if (timeslices_is_short(queue->context) && queue->context->hands_over)
         return false;
     list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
@@ -43,8 +47,8 @@ struct grant arbiter_pregrant(struct arbiter_queue *queue, int64_t now)
 }
 
 /*
- * Others wait for it only if it could have had a pregrant. Else a runner could keep them
- * waiting for ever, by claiming one start after another.
+ * Other jobs wait for this job to drain only if its queue could have had a pregrant. Otherwise a
+ * runner could keep them waiting for ever, by claiming one start after another.
  */
 void arbiter_start_pregranted(struct arbiter_job *job, int64_t start_ns, int64_t now)
 {

@@ -101,7 +101,10 @@ static void leave_prerequisites(struct arbiter_job *job)
             heap_remove(&job->after[i].prerequisite->dependants, &job->after[i].in_dependants);
 }
 
-/* A waiter brought or took away this rank. Most often that changes nothing. */
+/*
+ * A job that waits for this job has brought or withdrawn the rank `lent`. Marks this job stale if
+ * that can change its rank, which is seldom.
+ */
 static void mark_if_affected(struct list *stale, struct arbiter_job *job, struct rank lent)
 {
     if (job && !job->outcome && rank_compare(lent, job->rank) <= 0 &&
@@ -137,7 +140,7 @@ static void refresh_ranks(struct list *stale)
     }
 }
 
-/* From the last job back, so that each inherits from jobs that are settled already. */
+/* Jobs are ranked from last to first, so that each inherits from jobs whose ranks are final. */
 void ranking_update_queue(struct arbiter_queue *queue)
 {
     struct list stale;

@@ -1,9 +1,11 @@
 /*
- * The order of queues: open reservations by deadline; then for each priority, tenants by weight;
- * and in each tenant's share, queues by their best job's deadline, then by weight.
+ * The run queue orders the contending queues. Reservations with budget left come first, by
+ * deadline. Then come the priorities, highest first. Within one priority, the queues that the
+ * policy orders across tenants come first, and then the tenants by weight. Within a tenant's share,
+ * queues go by their best job's deadline, and then by weight.
  *
- * A decision takes queues out of line and puts them back freely. Only between decisions does a
- * queue that has run out of work fall asleep in its share, or one that has got some wake.
+ * A decision dequeues and enqueues freely, without touching virtual times. Only between decisions
+ * does a queue that has run out of work sleep in its share, or a queue with new work wake.
  */
 #include <assert.h>
 
@@ -102,7 +104,7 @@ static struct fair_set *peers_of(const struct arbiter_queue *queue, const struct
     return &queue->arbiter->tenants_at[index_of(queue, share)];
 }
 
-/* Puts one of this queue's tenant's shares in its place, after a change within it. */
+/* Moves a share of this queue's tenant to its place among the tenants, after a change within it. */
 static void requeue_share(const struct arbiter_queue *queue, struct share *share)
 {
     const struct arbiter_queue *first = first_in(share);
@@ -182,7 +184,10 @@ static void enter_share(struct arbiter_queue *queue, struct share *share)
     queue->awake = true;
 }
 
-/* Those that stay go first, since sleepers and wakers are measured against them. */
+/*
+ * The queues that stay in their shares are enqueued first, because the virtual times of sleeping
+ * and waking queues are measured against theirs.
+ */
 void runqueue_requeue_changed(struct arbiter *arbiter)
 {
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
@@ -200,7 +205,10 @@ void runqueue_requeue_changed(struct arbiter *arbiter)
     }
 }
 
-/* Time that kept no peer waiting is free, so queues on disjoint CUs do not drift apart. */
+/*
+ * Time that kept no peer waiting is not charged, so that the virtual times of queues on disjoint
+ * CUs do not drift apart.
+ */
 void runqueue_charge(struct arbiter_job *job, int64_t used_ns)
 {
     struct arbiter_queue *queue = job->queue;

@@ -5,7 +5,9 @@
  */
 #include "core/arbiter/internal.h"
 
-/* A context may wait this long for a lower one to drain; time-slicing would be little quicker. */
+/*
+ * A context may wait this long for a lower context to drain. Default slices would be little faster.
+ */
 #define TOLERABLE_DRAIN_NS (2 * DEFAULT_SLICE_NS)
 
 /* A context whose jobs are this long is after throughput, so it can wait for any drain. */
@@ -17,22 +19,26 @@
 #define LONGEST_OVERLAP_SLICE_NS (1500 * USEC)
 
 /*
- * The choice looks at every pair of contexts. So that hundreds of them cannot take over the
- * daemon's loop, it rests this long for each PAIRS_PER_REST before it is made again.
+ * The choice looks at every pair of contexts. So that hundreds of contexts cannot take over the
+ * daemon's loop, the next choice is held off by this time for every PAIRS_PER_HOLDOFF pairs.
  */
 #define HOLDOFF_NS (25 * USEC)
 #define PAIRS_PER_HOLDOFF 256
 
 enum {
-    /* Beside an overlapping job, which waits out one slice at its end, the slice is this part. */
+    /*
+     * A job that allows overlap waits out one of its neighbour's slices at its end. That slice is
+     * therefore the job's length divided by this.
+     */
     OVERLAP_SLICE_DIVISOR = 10,
 
-    /* From the first number of waits in a job, lower contexts are paced tightly so that they drain.
+    /*
+     * If a job waits for the GPU this often, lower contexts are paced tightly so that they drain.
      */
     MANY_WAITS = 4,
-    WAITS_COUNTED_MAX = 16, /* which bounds how long any one of those waits can be */
+    WAITS_COUNTED_MAX = 16, /* bounds the drain that each wait may have to sit out */
 
-    /* Unmanaged use counts as busy from the first percentage, until it falls below the second. */
+    /* Unmanaged use becomes busy at the first percentage, and light again below the second. */
     UNMANAGED_BUSY_PERCENT = 35,
     UNMANAGED_LIGHT_PERCENT = 15,
 };
@@ -156,16 +162,22 @@ static void summarise_queues(struct arbiter_context *context)
     }
 }
 
-/* How one context stands to all the others that have queues. */
+/* How a context compares with all the other contexts that have queues. */
 struct neighbours {
     bool any_lower;
-    bool any_level;         /* one has a queue above this context's lowest, or ties its highest */
-    bool any_handover;      /* one is below the top as well, or has a queue that is no higher */
-    bool any_waiting_often; /* among the higher ones */
-    bool any_unsettable;    /* a busy one, among those that are not higher */
+
+    /* Another context has a queue above this context's lowest, or ties with its highest. */
+    bool any_level;
+
+    /*
+     * Another context is below the top as well, or has a queue that is no higher than this context.
+     */
+    bool any_handover;
+    bool any_waiting_often; /* a higher context waits for the GPU many times in a job */
+    bool any_unsettable;    /* a context that is not higher is busy and not settable */
     bool any_undrained;
-    int64_t slice_ns;       /* the least that a higher one asks of this context; NEVER for none */
-    int64_t lower_drain_ns; /* the longest among the lower ones */
+    int64_t slice_ns;       /* the shortest slice that a higher context asks for, or NEVER */
+    int64_t lower_drain_ns; /* the longest drain among the lower contexts */
 };
 
 static bool waits_often(const struct arbiter_context *context)
@@ -174,8 +186,9 @@ static bool waits_often(const struct arbiter_context *context)
 }
 
 /*
- * A program that is bound by its launches keeps running dry, and each time the GPU leaves it. With
- * the shortest slice its neighbour would spend most of those gaps on being restored.
+ * A program that allows overlap is usually limited by its launch rate, so it often leaves the GPU
+ * idle for a moment. With the shortest slice, its neighbour would spend most of those moments on
+ * being restored.
  *
  * A program that waits many times in a job pays for a preemption at each wait, since the neighbour
  * hardly advances in a short slice. Letting the neighbour's last launch end can cost less.
@@ -325,7 +338,7 @@ bool timeslices_is_short(const struct arbiter_context *context)
     return slice_is_short(context->chosen_slice_ns) || has_short_slice(context);
 }
 
-/* Marks the contexts that have work in flight. Returns whether one of those has a short slice. */
+/* Marks the contexts that have work in flight. Returns whether any of them has a short slice. */
 static bool mark_working(struct arbiter *arbiter)
 {
     bool any_short = false;
@@ -338,8 +351,9 @@ static bool mark_working(struct arbiter *arbiter)
 }
 
 /*
- * A context with work in flight is not shortened while a short one has work too. The decision holds
- * it until either has drained. Returns whether any context is still waiting for its slice.
+ * Passes the chosen slices on to the runners. A context with work in flight is not given a short
+ * slice while a short-slice context has work too; the decision holds it until either has drained.
+ * Returns whether any context is still waiting for its slice.
  */
 static bool request_slices(struct arbiter *arbiter)
 {

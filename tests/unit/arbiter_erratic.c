@@ -18,7 +18,10 @@ struct job {
     bool go, owes_drain; /* as its runner last heard */
 };
 
-/* What has gone is freed, so that a sanitizer sees any later use, a second ACTION_END included. */
+/*
+ * Removed queues and ended jobs are freed, so that a sanitizer catches any later use of them, such
+ * as a second ACTION_END.
+ */
 static struct world {
     struct arbiter arbiter;
     struct arbiter_tenant tenants[TENANTS];
@@ -100,7 +103,9 @@ static void open_queue(void)
     }
 }
 
-/* A refusal may ask for a new decision, but changes nothing that one goes by. */
+/*
+ * A refused amendment may cause a new decision, but must change nothing that decisions depend on.
+ */
 static void expect_unchanged(const struct arbiter_queue *queue, const struct arbiter_queue *was,
                              const struct arbiter *arbiter_was)
 {

@@ -125,7 +125,7 @@ static struct arbiter_job *submit(struct program *program)
     return job;
 }
 
-/* Its runner says that it has had work in flight for so long, until now. */
+/* Reports, as the job's runner, that the job has had work in flight for the last `ns`. */
 static void report(struct arbiter_job *job, int64_t ns, struct usage usage)
 {
     usage.began_ns = world.now - ns;

@@ -181,7 +181,7 @@ static void cancel(void)
     }
 }
 
-/* What runners do. Their news can be older than a hold or a recall. */
+/* What runners do. A runner may report before it has heard of a hold or a recall. */
 
 static bool is_with_runner(const struct job *job)
 {
@@ -320,7 +320,7 @@ static void do_anything(void)
     events[chosen].happen();
 }
 
-/* With runners that work, every job must end: the model sees to it that none ends twice. */
+/* With runners that work, every job must end. The model checks that no job ends twice. */
 static void drain(void)
 {
     for (dispatch(); any_job(NULL); dispatch()) {

@@ -1,4 +1,7 @@
-/* Shapes of dependency as large as a tenant's quota allows, which recursion would not survive. */
+/*
+ * Dependency graphs as large as a tenant's quota allows, on which recursion would overflow the
+ * stack.
+ */
 #include "core/arbiter/arbiter.h"
 #include "tests/test.h"
 

@@ -235,7 +235,10 @@ static void check_grant(struct model *model, const struct job *job)
             assert_true(queue->max_priority < job->rank.priority);
 }
 
-/* A queue competes with a window of its best jobs; an in-order one, up to the first held. */
+/*
+ * A queue competes with up to QUEUE_WINDOW of its best jobs. An in-order queue stops at its first
+ * held job.
+ */
 static size_t check_who_runs(struct model *model, size_t device)
 {
     struct job *sorted[MODEL_JOBS], *competing[MODEL_JOBS];

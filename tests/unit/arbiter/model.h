@@ -27,7 +27,7 @@ struct queue {
 };
 
 struct job {
-    struct arbiter_job *real; /* freed once it is out */
+    struct arbiter_job *real; /* freed after its ACTION_END */
     struct queue *queue;
     struct rank own_rank, rank;
     unsigned cus; /* a bit for each */
@@ -35,7 +35,7 @@ struct job {
     size_t after_count;
 
     enum outcome reported; /* what the arbiter was told to finish it with */
-    enum outcome outcome;  /* what it came out with */
+    enum outcome outcome;  /* the outcome in its ACTION_END */
     bool cancelled, overdue;
     bool leading; /* its timeout runs */
     int64_t charged_ns, held_ns;
@@ -63,7 +63,7 @@ struct model {
     for (struct queue *each = (model)->queues; each < (model)->queues + (model)->queue_count;      \
          each++)
 
-/* Those not yet out. */
+/* Iterates over the jobs whose ACTION_END has not come yet. */
 #define for_each_job(each, model)                                                                  \
     for (struct job *each = (model)->jobs; each < (model)->jobs + (model)->job_count; each++)      \
         if (each->real)
