@@ -2,13 +2,13 @@
 
 #include "core/invariant.h"
 
-void cu_usage_add(struct cu_usage *usage, const struct cu_set *set)
+void cu_demand_add(struct cu_demand *usage, const struct cu_set *set)
 {
     cu_set_for_each (cu, set)
         usage->queues[cu]++;
 }
 
-void cu_usage_remove(struct cu_usage *usage, const struct cu_set *set)
+void cu_demand_remove(struct cu_demand *usage, const struct cu_set *set)
 {
     cu_set_for_each (cu, set) {
         INVARIANT(usage->queues[cu] > 0);
@@ -81,7 +81,7 @@ static void warn_lopsided(const struct cu_layout *layout, const struct cu_set *s
                    cu_set_count(set), effective);
 }
 
-static struct cu_set least_used_run(const struct cu_layout *layout, const struct cu_usage *usage,
+static struct cu_set least_used_run(const struct cu_layout *layout, const struct cu_demand *usage,
                                     const struct cu_set *within, unsigned length)
 {
     unsigned count = 0, best = 0, granule = granule_of(layout);
@@ -105,7 +105,7 @@ static struct cu_set least_used_run(const struct cu_layout *layout, const struct
  * Returns the first CU of the engine's least used group that is in `within` and not in `taken`, or
  * CU_MAX.
  */
-static unsigned next_group(const struct cu_layout *layout, const struct cu_usage *usage,
+static unsigned next_group(const struct cu_layout *layout, const struct cu_demand *usage,
                            const struct cu_set *within, const struct cu_set *taken, unsigned engine)
 {
     unsigned granule = granule_of(layout), best = CU_MAX;
@@ -121,7 +121,7 @@ static unsigned next_group(const struct cu_layout *layout, const struct cu_usage
  * Each group goes to the die with the fewest groups so far, and there to the engine with the
  * fewest. Ties go to the least used CUs, and then to the lowest.
  */
-static struct cu_set even_spread(const struct cu_layout *layout, const struct cu_usage *usage,
+static struct cu_set even_spread(const struct cu_layout *layout, const struct cu_demand *usage,
                                  const struct cu_set *within, unsigned count)
 {
     uint16_t in_die[CU_MAX] = { 0 }, in_engine[CU_MAX] = { 0 }, next[CU_MAX] = { 0 };
@@ -161,7 +161,7 @@ static struct cu_set even_spread(const struct cu_layout *layout, const struct cu
  * halves of a device therefore still fit on it together.
  */
 static struct cu_set spread_over_engines(const struct cu_layout *layout,
-                                         const struct cu_usage *usage, const struct cu_set *within,
+                                         const struct cu_demand *usage, const struct cu_set *within,
                                          unsigned count)
 {
     uint64_t row = (uint64_t)layout->engines * granule_of(layout);
@@ -174,7 +174,7 @@ static struct cu_set spread_over_engines(const struct cu_layout *layout,
     return is_lopsided(layout, &whole_rows) ? exact : whole_rows;
 }
 
-int placement_by_count(const struct cu_layout *layout, const struct cu_usage *usage,
+int placement_by_count(const struct cu_layout *layout, const struct cu_demand *usage,
                        const struct cu_set *within, unsigned count, struct cu_set *placed,
                        struct reason *why)
 {

@@ -16,12 +16,12 @@ struct cu_layout {
 };
 
 /* How many open queues have asked for each CU. Starts zeroed. */
-struct cu_usage {
+struct cu_demand {
     uint32_t queues[CU_MAX];
 };
 
-void cu_usage_add(struct cu_usage *usage, const struct cu_set *set);
-void cu_usage_remove(struct cu_usage *usage, const struct cu_set *set);
+void cu_demand_add(struct cu_demand *usage, const struct cu_set *set);
+void cu_demand_remove(struct cu_demand *usage, const struct cu_set *set);
 
 /*
  * Each function returns 0, or refuses with the reason in *why. On 0, *why holds a warning or empty
@@ -32,7 +32,7 @@ void cu_usage_remove(struct cu_usage *usage, const struct cu_set *set);
  * if it is lopsided, which means that it leaves out a die, or runs at less than three quarters of
  * the speed of an even set of its size.
  */
-int placement_by_count(const struct cu_layout *layout, const struct cu_usage *usage,
+int placement_by_count(const struct cu_layout *layout, const struct cu_demand *usage,
                        const struct cu_set *within, unsigned count, struct cu_set *placed,
                        struct reason *why);
 int placement_check_mask(const struct cu_layout *layout, const struct cu_set *mask,

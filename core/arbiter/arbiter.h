@@ -251,7 +251,7 @@ struct arbiter {
     int64_t gaps_ns[GAPS_KEPT];
     uint64_t gap_count;
 
-    struct cu_usage cu_usage;
+    struct cu_demand cu_demand;
     struct cu_set partitioned; /* the CUs of all exclusive queues */
     uint64_t cu_epoch;
 

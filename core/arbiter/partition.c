@@ -19,7 +19,7 @@ void partition_claim_cus(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
-    cu_usage_add(&arbiter->cu_usage, &queue->cus);
+    cu_demand_add(&arbiter->cu_demand, &queue->cus);
     if (is_partition(queue)) {
         INVARIANT(!cu_set_intersects(&arbiter->partitioned, &queue->cus));
         cu_set_join(&arbiter->partitioned, &queue->cus);
@@ -31,7 +31,7 @@ void partition_release_cus(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
-    cu_usage_remove(&arbiter->cu_usage, &queue->cus);
+    cu_demand_remove(&arbiter->cu_demand, &queue->cus);
     if (is_partition(queue)) {
         cu_set_subtract(&arbiter->partitioned, &queue->cus);
         arbiter->cu_epoch++;
@@ -98,7 +98,7 @@ static int place(const struct arbiter *arbiter, uint32_t count, const struct cu_
     if (count && mask)
         return fail(why, -EINVAL, "give a count of CUs or a CU mask, not both");
     if (count)
-        return placement_by_count(layout, &arbiter->cu_usage, &within, count, cus, why);
+        return placement_by_count(layout, &arbiter->cu_demand, &within, count, cus, why);
     if (!mask)
         return 0;
     *cus = *mask;

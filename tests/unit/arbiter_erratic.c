@@ -117,7 +117,7 @@ static void expect_unchanged(const struct arbiter_queue *queue, const struct arb
     assert_int_equal(queue->expected.release_ns, was->expected.release_ns);
     assert_true(cu_set_equal(&queue->cus, &was->cus));
     assert_true(cu_set_equal(&arbiter->partitioned, &arbiter_was->partitioned));
-    assert_memory_equal(&arbiter->cu_usage, &arbiter_was->cu_usage, sizeof(arbiter->cu_usage));
+    assert_memory_equal(&arbiter->cu_demand, &arbiter_was->cu_demand, sizeof(arbiter->cu_demand));
     assert_memory_equal(arbiter->queues_at, arbiter_was->queues_at, sizeof(arbiter->queues_at));
     assert_int_equal(list_linked(&queue->in_reservations),
                      reserves && queue->contract.budget_ns > 0);

@@ -8,7 +8,7 @@ static const struct cu_layout radeon_vii = { .count = 60, .granule = 1, .engines
 static const struct cu_layout mi210 = { .count = 104, .granule = 1, .engines = 8, .dies = 1 };
 static const struct cu_layout mi300x = { .count = 304, .granule = 1, .engines = 32, .dies = 8 };
 static const struct cu_layout rx7900 = { .count = 96, .granule = 2, .engines = 6, .dies = 1 };
-static const struct cu_usage unused;
+static const struct cu_demand unused;
 
 static struct reason why;
 
@@ -20,7 +20,7 @@ static struct cu_set parse(const char *text)
     return set;
 }
 
-static struct cu_set place(const struct cu_layout *layout, const struct cu_usage *usage,
+static struct cu_set place(const struct cu_layout *layout, const struct cu_demand *usage,
                            unsigned count)
 {
     struct cu_set all = cu_set_range(0, layout->count), placed;
@@ -45,14 +45,14 @@ static int check(const struct cu_layout *layout, const char *text)
 
 TEST(a_count_takes_the_least_used_run)
 {
-    struct cu_usage usage = { 0 };
+    struct cu_demand usage = { 0 };
     struct cu_set first = place(&h100, &usage, 32);
 
     assert_set(first, "0-31");
     assert_string_equal(why.text, "");
-    cu_usage_add(&usage, &first);
+    cu_demand_add(&usage, &first);
     assert_set(place(&h100, &usage, 100), "32-131");
-    cu_usage_remove(&usage, &first);
+    cu_demand_remove(&usage, &first);
     assert_memory_equal(&usage, &unused, sizeof(usage));
 }
 
@@ -97,10 +97,10 @@ TEST(two_halves_of_a_chip_are_disjoint)
     const struct cu_layout *chips[] = { &h100, &radeon_vii, &mi210, &mi300x, &rx7900 };
 
     for (size_t i = 0; i < ARRAY_SIZE(chips); i++) {
-        struct cu_usage usage = { 0 };
+        struct cu_demand usage = { 0 };
         struct cu_set first = place(chips[i], &usage, chips[i]->count / 2), second;
 
-        cu_usage_add(&usage, &first);
+        cu_demand_add(&usage, &first);
         second = place(chips[i], &usage, chips[i]->count / 2);
         assert_false(cu_set_intersects(&first, &second));
         assert_string_equal(why.text, "");
@@ -181,7 +181,7 @@ TEST(any_count_is_placed_evenly_and_passes_as_a_mask)
     for (uint64_t round = 0; round < 300; round++) {
         uint64_t seed = round;
         struct cu_layout layout = random_layout(&seed);
-        struct cu_usage usage = { 0 };
+        struct cu_demand usage = { 0 };
 
         for (int queue = 0; queue < 6; queue++) {
             unsigned count = 1 + (unsigned)random_below(&seed, layout.count);
@@ -196,7 +196,7 @@ TEST(any_count_is_placed_evenly_and_passes_as_a_mask)
                 assert_in_range(imbalance(&layout, &placed, layout.engines), 0, 1);
                 assert_int_equal(imbalance(&layout, &placed, layout.dies), 0);
             }
-            cu_usage_add(&usage, &placed);
+            cu_demand_add(&usage, &placed);
         }
     }
 }
@@ -206,7 +206,7 @@ TEST(counts_that_fit_together_share_no_cu)
     for (uint64_t round = 0; round < 300; round++) {
         uint64_t seed = round;
         struct cu_layout layout = random_layout(&seed);
-        struct cu_usage usage = { 0 };
+        struct cu_demand usage = { 0 };
 
         for (unsigned left = layout.count; left > 0;) {
             struct cu_set placed = place(&layout, &usage, 1 + (unsigned)random_below(&seed, left));
@@ -215,7 +215,7 @@ TEST(counts_that_fit_together_share_no_cu)
                 break;
             cu_set_for_each (cu, &placed)
                 assert_int_equal(usage.queues[cu], 0);
-            cu_usage_add(&usage, &placed);
+            cu_demand_add(&usage, &placed);
             left -= cu_set_count(&placed);
         }
     }
