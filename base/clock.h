@@ -29,3 +29,7 @@ static inline int64_t time_after(int64_t instant, int64_t duration)
 }
 
 void sleep_until(int64_t instant);
+
+/* Compares two int64_t, for qsort(). sort_times() uses it to sort in ascending order. */
+int compare_times(const void *a, const void *b);
+void sort_times(int64_t *times, size_t count);

@@ -22,11 +22,6 @@ static bool is_one_of(char c, const char *set)
     return c && strchr(set, c);
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 /* Returns the end of the token that starts at `at`: a string, a number or any other single byte. */
 static const char *token_end(const char *at, const char *end)
 {
@@ -37,8 +32,8 @@ static const char *token_end(const char *at, const char *end)
             at += *at == '\\' && at + 1 < end ? 2 : 1;
         return at < end ? at + 1 : end;
     }
-    if (first == '-' || is_digit(first))
-        while (at < end && (is_digit(*at) || is_one_of(*at, "+-.eE")))
+    if (first == '-' || char_is_digit(first))
+        while (at < end && (char_is_digit(*at) || is_one_of(*at, "+-.eE")))
             at++;
     return at;
 }
@@ -80,7 +75,7 @@ static int check_number(const char *at, const char *end, struct reason *why)
     if ((size_t)(end - at) >= sizeof(number))
         return fail(why, -ERANGE, "a number has too many digits");
     memcpy(number, at, (size_t)(end - at));
-    if (digits[0] == '0' && is_digit(digits[1]))
+    if (digits[0] == '0' && char_is_digit(digits[1]))
         return fail(why, -EINVAL, "%s has a leading zero: write numbers without separators",
                     number);
     if (!strpbrk(number, ".eE"))
@@ -101,7 +96,7 @@ static int check_tokens(const char **at, const char *end, struct reason *why)
         depth += (c == '[' || c == '{') - (c == ']' || c == '}');
         if (c == '"')
             r = check_string(*at, next, why);
-        else if (c == '-' || is_digit(c))
+        else if (c == '-' || char_is_digit(c))
             r = check_number(*at, next, why);
         else if (depth > JSON_DEPTH_MAX)
             r = fail(why, -E2BIG, "JSON is nested more than %d deep", JSON_DEPTH_MAX);

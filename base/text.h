@@ -5,6 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Like isdigit(), but takes a plain char and needs no table. */
+static inline bool char_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 /* Decodes the first character of a string, and returns its bytes: 0 if they are not UTF-8. */
 size_t utf8_decode(const char *text, size_t size, uint32_t *code);
 

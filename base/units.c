@@ -1,6 +1,5 @@
 #include "base/units.h"
 
-#include <ctype.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -57,9 +56,7 @@ static const struct unit_system sizes = {
 
 static const char *skip_digits(const char *text)
 {
-    while (isdigit((unsigned char)*text))
-        text++;
-    return text;
+    return text + strspn(text, "0123456789");
 }
 
 /* 0 if the rest of the text is not a unit. */
@@ -106,7 +103,7 @@ static int parse(const struct unit_system *system, const char *text, int64_t *va
     uint64_t unit;
     int r;
 
-    if (*end == '.' && isdigit((unsigned char)end[1]))
+    if (*end == '.' && char_is_digit(end[1]))
         end = skip_digits(end + 1);
     name = end + strspn(end, " ");
     unit = unit_size(system, name);

@@ -7,6 +7,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b))) /* -1, 0 or 1, as qsort() needs */
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 #define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))

@@ -8,13 +8,6 @@
 #define SOLO_NS (500 * MSEC)
 #define RIVALS_SETTLE_NS (200 * MSEC)
 
-static int compare_times(const void *a, const void *b)
-{
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-
-    return (left > right) - (left < right);
-}
-
 static int compare_totals(const void *a, const void *b)
 {
     return compare_times(&((const struct sample *)a)->total_ns,

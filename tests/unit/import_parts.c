@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/hash.h"
 #include "client/lab/import/number.h"
 #include "client/lab/import/sorter.h"

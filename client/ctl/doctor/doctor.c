@@ -94,8 +94,8 @@ static void examine_private(struct doctor_report *report, const struct daemon_se
     struct reason error;
     bool started = private_daemon_start(&daemon, settings, &error) == 0;
 
-    if (started && query_status(daemon.socket, &report->arena, &report->status, &error) < 0)
-        report->status = NULL;
+    if (started)
+        query_status(daemon.socket, &report->arena, &report->status, &error);
     examine_system(report, true, &error);
     if (started) {
         examine_devices(report, daemon.socket);
@@ -110,8 +110,6 @@ static bool examine_running(struct doctor_report *report, const char *socket)
     struct reason error;
     int r = query_status(socket, &report->arena, &report->status, &error);
 
-    if (r < 0)
-        report->status = NULL;
     if ((r == -ENOENT || r == -ECONNREFUSED) && !socket && !(from_environment && *from_environment))
         return false;
     examine_system(report, false, &error);

@@ -72,8 +72,6 @@ struct preemption_evidence {
     struct doctor_trial trials[PREEMPTION_TRIALS]; /* empty jobs, all beside the same long kernel */
 };
 
-void sort_durations(int64_t *times, size_t count);
-
 struct finding evaluate_access(const struct node_access *access, bool daemon_has_gpu);
 struct finding evaluate_results(size_t wrong, size_t count);
 struct finding evaluate_round_trip(int64_t submitted_ns, int64_t prepared_ns);

@@ -1,6 +1,5 @@
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -19,63 +18,47 @@ enum {
 #define RUN_AGAIN "Run this again when the machine and the device are otherwise idle."
 
 PRINTF_LIKE(3, 4)
-static struct finding make_finding(enum verdict verdict, const char *advice, const char *format,
-                                   ...)
+static struct finding finding(enum verdict verdict, const char *advice, const char *format, ...)
 {
-    struct finding finding = { .verdict = verdict,
-                               .advice = verdict == VERDICT_OK ? NULL : advice };
+    struct finding result = { .verdict = verdict, .advice = verdict == VERDICT_OK ? NULL : advice };
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(finding.measured, sizeof(finding.measured), format, arguments);
+    vsnprintf(result.measured, sizeof(result.measured), format, arguments);
     va_end(arguments);
-    return finding;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-void sort_durations(int64_t *times, size_t count)
-{
-    qsort(times, count, sizeof(*times), compare_times);
+    return result;
 }
 
 struct finding evaluate_access(const struct node_access *access, bool daemon_has_gpu)
 {
     if (access->present == 0)
-        return make_finding(VERDICT_ABSENT, NULL, "no GPU's device files are visible");
+        return finding(VERDICT_ABSENT, NULL, "no GPU's device files are visible");
     if (access->denied == 0)
-        return make_finding(VERDICT_OK, NULL, "this user can open all %u device files",
-                            access->present);
+        return finding(VERDICT_OK, NULL, "this user can open all %u device files", access->present);
     if (daemon_has_gpu)
-        return make_finding(VERDICT_OK, NULL, "gpuarbd has the GPU; %s is closed to this user",
-                            access->first_denied);
-    return make_finding(
-        VERDICT_FAILED,
-        "Add gpuarbd's user to the group that owns the file (usually render or video), "
-        "and log in again. Give a container the device.",
-        "this user cannot open %s", access->first_denied);
+        return finding(VERDICT_OK, NULL, "gpuarbd has the GPU; %s is closed to this user",
+                       access->first_denied);
+    return finding(VERDICT_FAILED,
+                   "Add gpuarbd's user to the group that owns the file (usually render or video), "
+                   "and log in again. Give a container the device.",
+                   "this user cannot open %s", access->first_denied);
 }
 
 struct finding evaluate_results(size_t wrong, size_t count)
 {
-    return make_finding(
-        wrong ? VERDICT_FAILED : VERDICT_OK,
-        "Do not trust this device. Look in dmesg for GPU or IOMMU faults, try another "
-        "release of the driver, and report it.",
-        "%zu of %zu values wrong after copies, a fill and kernels", wrong, count);
+    return finding(wrong ? VERDICT_FAILED : VERDICT_OK,
+                   "Do not trust this device. Look in dmesg for GPU or IOMMU faults, try another "
+                   "release of the driver, and report it.",
+                   "%zu of %zu values wrong after copies, a fill and kernels", wrong, count);
 }
 
 struct finding evaluate_round_trip(int64_t submitted_ns, int64_t prepared_ns)
 {
-    return make_finding(
-        MAX(submitted_ns, prepared_ns) > SLOW_ROUND_TRIP_NS ? VERDICT_WARNING : VERDICT_OK,
-        "Leave gpuarbd a free CPU core, and stop programs that use the GPU without it.",
-        "%s submitted, %s prepared (median)", format_duration(submitted_ns).text,
-        format_duration(prepared_ns).text);
+    return finding(MAX(submitted_ns, prepared_ns) > SLOW_ROUND_TRIP_NS ? VERDICT_WARNING
+                                                                       : VERDICT_OK,
+                   "Leave gpuarbd a free CPU core, and stop programs that use the GPU without it.",
+                   "%s submitted, %s prepared (median)", format_duration(submitted_ns).text,
+                   format_duration(prepared_ns).text);
 }
 
 struct finding evaluate_timer(const struct timer_evidence *timer)
@@ -83,14 +66,14 @@ struct finding evaluate_timer(const struct timer_evidence *timer)
     bool coarse = timer->step_ns == 0 || timer->step_ns > COARSE_TIMER_NS;
     bool skewed = 10 * timer->timed_ns < 9 * timer->spun_ns || timer->timed_ns > 2 * timer->spun_ns;
 
-    return make_finding(
-        coarse || skewed ? VERDICT_WARNING : VERDICT_OK,
-        coarse ? "Receipts cannot time short jobs on this device. Try a newer driver."
-               : "Kernels and receipts disagree about time. On an idle AMD GPU, that means "
-                 "that GPUARB_AMD_TICK_NS in gpuarb_kernel.h is wrong for it: report it.",
-        "steps of %s or less; a spin of %s took %s",
-        timer->step_ns ? format_duration(timer->step_ns).text : "unknown size",
-        format_duration(timer->spun_ns).text, format_duration(timer->timed_ns).text);
+    return finding(coarse || skewed ? VERDICT_WARNING : VERDICT_OK,
+                   coarse
+                       ? "Receipts cannot time short jobs on this device. Try a newer driver."
+                       : "Kernels and receipts disagree about time. On an idle AMD GPU, that means "
+                         "that GPUARB_AMD_TICK_NS in gpuarb_kernel.h is wrong for it: report it.",
+                   "steps of %s or less; a spin of %s took %s",
+                   timer->step_ns ? format_duration(timer->step_ns).text : "unknown size",
+                   format_duration(timer->spun_ns).text, format_duration(timer->timed_ns).text);
 }
 
 static bool never_overlapped(const struct doctor_trial *trial)
@@ -101,7 +84,7 @@ static bool never_overlapped(const struct doctor_trial *trial)
 
 static struct finding inconclusive(void)
 {
-    return make_finding(VERDICT_WARNING, RUN_AGAIN, "unknown: the two jobs missed each other");
+    return finding(VERDICT_WARNING, RUN_AGAIN, "unknown: the two jobs missed each other");
 }
 
 struct finding evaluate_ordering(const struct doctor_trial *trial)
@@ -112,13 +95,13 @@ struct finding evaluate_ordering(const struct doctor_trial *trial)
     if (never_overlapped(trial))
         return inconclusive();
     if (trial->lower_starts > LOWER_STARTS_ALLOWED)
-        return make_finding(VERDICT_FAILED, advice, "%u lower jobs started during an urgent one",
-                            trial->lower_starts);
+        return finding(VERDICT_FAILED, advice, "%u lower jobs started during an urgent one",
+                       trial->lower_starts);
     if (trial->lower.end_ns <= trial->urgent.start_ns)
-        return make_finding(VERDICT_FAILED, advice, "an urgent job waited %s, for all lower jobs",
-                            format_duration(trial->urgent.start_ns - trial->release_ns).text);
-    return make_finding(VERDICT_OK, NULL, "an urgent job started in %s, and lower jobs were held",
-                        format_duration(trial->urgent.start_ns - trial->release_ns).text);
+        return finding(VERDICT_FAILED, advice, "an urgent job waited %s, for all lower jobs",
+                       format_duration(trial->urgent.start_ns - trial->release_ns).text);
+    return finding(VERDICT_OK, NULL, "an urgent job started in %s, and lower jobs were held",
+                   format_duration(trial->urgent.start_ns - trial->release_ns).text);
 }
 
 /* The second job should end well before the long kernel does. */
@@ -130,9 +113,9 @@ static struct finding evaluate_overtaking(const struct doctor_trial *trial, cons
 
     if (never_overlapped(trial))
         return inconclusive();
-    return make_finding(2 * took_ns < left_ns ? VERDICT_OK : VERDICT_WARNING, advice,
-                        "%s took %s beside a kernel with %s to go", who,
-                        format_duration(took_ns).text, format_duration(left_ns).text);
+    return finding(2 * took_ns < left_ns ? VERDICT_OK : VERDICT_WARNING, advice,
+                   "%s took %s beside a kernel with %s to go", who, format_duration(took_ns).text,
+                   format_duration(left_ns).text);
 }
 
 struct finding evaluate_priority(const struct doctor_trial *trial)
@@ -170,10 +153,10 @@ struct finding evaluate_masks(const struct gpuarb_device *device, const struct c
     unsigned cus_per_id = strcmp(device->backend, "hip") == 0 ? device->cu_granule : 1;
     bool kept = stayed_in_mask(device, &halves[0]) && stayed_in_mask(device, &halves[1]);
 
-    return make_finding(kept ? VERDICT_OK : VERDICT_FAILED, MASKS_ADVICE,
-                        "masks of %u CUs ran on %u and %u%s", cu_set_count(&halves[0].granted),
-                        halves[0].id_count * cus_per_id, halves[1].id_count * cus_per_id,
-                        kept ? "" : ", some outside the mask");
+    return finding(kept ? VERDICT_OK : VERDICT_FAILED, MASKS_ADVICE,
+                   "masks of %u CUs ran on %u and %u%s", cu_set_count(&halves[0].granted),
+                   halves[0].id_count * cus_per_id, halves[1].id_count * cus_per_id,
+                   kept ? "" : ", some outside the mask");
 }
 
 struct finding evaluate_disjoint(const struct cu_usage halves[2])
@@ -183,8 +166,8 @@ struct finding evaluate_disjoint(const struct cu_usage halves[2])
     for (unsigned i = 0; i < halves[0].id_count; i++)
         for (unsigned j = 0; j < halves[1].id_count; j++)
             shared += halves[0].ids[i] == halves[1].ids[j];
-    return make_finding(shared ? VERDICT_FAILED : VERDICT_OK, MASKS_ADVICE,
-                        "the two halves had %u CU ids in common", shared);
+    return finding(shared ? VERDICT_FAILED : VERDICT_OK, MASKS_ADVICE,
+                   "the two halves had %u CU ids in common", shared);
 }
 
 static struct finding evaluate_default_slice(const struct preemption_evidence *evidence)
@@ -192,8 +175,8 @@ static struct finding evaluate_default_slice(const struct preemption_evidence *e
     const char *reason = evidence->lower.reason.text;
 
     if (!evidence->lower.settable)
-        return make_finding(VERDICT_ABSENT, NULL, "%s", reason);
-    return make_finding(
+        return finding(VERDICT_ABSENT, NULL, "%s", reason);
+    return finding(
         VERDICT_WARNING,
         "Start every busy GPU program with `gpuarbctl run`, or stop it. `gpuarbctl status` "
         "lists unmanaged processes, and the contexts that cannot set their slices.",
@@ -216,11 +199,11 @@ struct finding evaluate_preemption(const struct preemption_evidence *evidence)
     size_t count = 0;
 
     if (*evidence->disabled.text)
-        return make_finding(VERDICT_ABSENT, NULL, "%s", evidence->disabled.text);
+        return finding(VERDICT_ABSENT, NULL, "%s", evidence->disabled.text);
     if (!*evidence->urgent.reason.text)
-        return make_finding(VERDICT_ABSENT, NULL, "this gpuarbd is too old to set time slices");
+        return finding(VERDICT_ABSENT, NULL, "this gpuarbd is too old to set time slices");
     if (*evidence->no_second_worker.text)
-        return make_finding(
+        return finding(
             VERDICT_WARNING,
             "This check needs a second worker. Raise the tenant's quota of workers, or see "
             "gpuarbd's log for why the worker did not start.",
@@ -233,17 +216,16 @@ struct finding evaluate_preemption(const struct preemption_evidence *evidence)
          trial < evidence->trials + PREEMPTION_TRIALS; trial++)
         if (trial->release_ns >= trial->lower.start_ns && trial->release_ns < trial->lower.end_ns)
             waits[count++] = trial->urgent.end_ns - trial->release_ns;
-    sort_durations(waits, count);
+    sort_times(waits, count);
     median_ns = count ? waits[count / 2] : 0;
 
     /* Long waits leave room for few jobs, but a few short waits prove nothing. */
     if (median_ns < SLOW_PREEMPTION_NS && count <= PREEMPTION_TRIALS / 2)
         return inconclusive();
-    return make_finding(median_ns < SLOW_PREEMPTION_NS ? VERDICT_OK : VERDICT_WARNING,
-                        slow_preemption_advice(evidence),
-                        "an urgent job waited %s (median) for a kernel with a slice of %s",
-                        format_duration(median_ns).text,
-                        format_duration(evidence->lower.slice_ns).text);
+    return finding(median_ns < SLOW_PREEMPTION_NS ? VERDICT_OK : VERDICT_WARNING,
+                   slow_preemption_advice(evidence),
+                   "an urgent job waited %s (median) for a kernel with a slice of %s",
+                   format_duration(median_ns).text, format_duration(evidence->lower.slice_ns).text);
 }
 
 /* Noise can spoil a try but cannot pass one. So a pass clears a failure, and a doubt does not. */

@@ -71,7 +71,7 @@ static int64_t median_round_trip(struct probe *probe, gpuarb_queue queue,
         probe_wait(probe, job);
         times[i] = clock_now() - before;
     }
-    sort_durations(times, SAMPLES);
+    sort_times(times, SAMPLES);
     return times[SAMPLES / 2];
 }
 
@@ -93,7 +93,7 @@ static struct finding check_timer(struct probe *probe)
 
     for (int64_t i = 0; i < SAMPLES; i++)
         times[i] = probe_run(probe, queue, &(struct gpuarb_step)SPIN(i * 250), 1);
-    sort_durations(times, SAMPLES);
+    sort_times(times, SAMPLES);
     for (size_t i = 1; i < SAMPLES; i++) {
         int64_t step_ns = times[i] - times[i - 1];
 
@@ -190,11 +190,11 @@ static void add_id(struct cu_usage *usage, uint32_t id)
 }
 
 /* Each has blocks enough to cover the whole device, were its mask ignored. */
-static void measure_halves(struct probe *probe, struct cu_usage halves[2])
+static bool measure_halves(struct probe *probe, struct cu_usage halves[2])
 {
     const unsigned half = half_of(&probe->device), blocks = 16 * probe->device.cus;
 
-    for (unsigned i = 0; i < 2; i++) {
+    for (unsigned i = 0; half && i < 2; i++) {
         struct cu_recording recording;
 
         halves[i] = (struct cu_usage){ .granted = cu_set_range(i * half, half) };
@@ -204,26 +204,21 @@ static void measure_halves(struct probe *probe, struct cu_usage halves[2])
         for (unsigned block = 0; recording.ids && block < blocks; block++)
             add_id(&halves[i], recording.ids[block]);
     }
+    return half > 0;
 }
 
 static struct finding check_masks(struct probe *probe)
 {
     struct cu_usage halves[2];
 
-    if (half_of(&probe->device) == 0)
-        return no_masks;
-    measure_halves(probe, halves);
-    return evaluate_masks(&probe->device, halves);
+    return measure_halves(probe, halves) ? evaluate_masks(&probe->device, halves) : no_masks;
 }
 
 static struct finding check_disjoint(struct probe *probe)
 {
     struct cu_usage halves[2];
 
-    if (half_of(&probe->device) == 0)
-        return no_masks;
-    measure_halves(probe, halves);
-    return evaluate_disjoint(halves);
+    return measure_halves(probe, halves) ? evaluate_disjoint(halves) : no_masks;
 }
 
 /* The long kernel has the higher priority, so the other job runs only because its CUs are apart. */

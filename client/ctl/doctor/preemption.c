@@ -21,10 +21,10 @@ enum {
     BLOCKS_PER_CU = 8, /* 2,048 threads, which is the most that any NVIDIA CU holds at once */
 };
 
-/* One of the two contexts. */
-struct probe_queue {
-    struct probe *probe;
-    gpuarb_queue queue; /* its id is 0 until it is open */
+struct preemption_check {
+    struct probe *shared, isolated;
+    gpuarb_queue urgent, lower; /* on shared and isolated; an id is 0 until the queue is opened */
+    struct preemption_evidence evidence;
 };
 
 static struct doctor_slice slice_of(const Gpuarb__Status *status, gpuarb_queue queue)
@@ -45,15 +45,14 @@ static struct doctor_slice slice_of(const Gpuarb__Status *status, gpuarb_queue q
 }
 
 /* Copies what status says about the device and both queues. Returns false after any error. */
-static bool read_slices(struct preemption_evidence *evidence, struct probe_queue urgent,
-                        struct probe_queue lower)
+static bool read_slices(struct preemption_check *check)
 {
-    struct probe *probe = urgent.probe;
+    struct probe *probe = check->shared;
     struct arena arena = { 0 };
     const Gpuarb__Status *status;
     int r;
 
-    if (probe->error || lower.probe->error)
+    if (probe->error || check->isolated.error)
         return false;
     r = query_status(probe->socket, &arena, &status, &probe->why);
     if (r < 0) {
@@ -61,9 +60,9 @@ static bool read_slices(struct preemption_evidence *evidence, struct probe_queue
     } else {
         for (size_t i = 0; i < status->n_devices; i++)
             if (status->devices[i]->index == probe->index)
-                reason_set(&evidence->disabled, "%s", status->devices[i]->no_preemption);
-        evidence->urgent = slice_of(status, urgent.queue);
-        evidence->lower = slice_of(status, lower.queue);
+                reason_set(&check->evidence.disabled, "%s", status->devices[i]->no_preemption);
+        check->evidence.urgent = slice_of(status, check->urgent);
+        check->evidence.lower = slice_of(status, check->lower);
     }
     arena_free(&arena);
     return r >= 0;
@@ -73,75 +72,68 @@ static bool read_slices(struct preemption_evidence *evidence, struct probe_queue
  * The empty jobs make both workers create their streams before anything is timed. They also keep
  * the device in use, without which gpuarbd would not notice that an unmanaged process has ended.
  */
-static bool await_short_slice(struct preemption_evidence *evidence, struct probe_queue urgent,
-                              struct probe_queue lower)
+static bool await_short_slice(struct preemption_check *check)
 {
     const int64_t deadline_ns = clock_now() + SLICE_TIMEOUT_NS;
 
     do {
         sleep_until(clock_now() + SLICE_POLL_NS);
-        probe_run(urgent.probe, urgent.queue, &probe_noop, 1);
-        probe_run(lower.probe, lower.queue, &probe_noop, 1);
-        if (!read_slices(evidence, urgent, lower))
+        probe_run(check->shared, check->urgent, &probe_noop, 1);
+        probe_run(&check->isolated, check->lower, &probe_noop, 1);
+        if (!read_slices(check))
             return false;
-    } while (!evidence->lower.preemptible && clock_now() < deadline_ns);
-    return evidence->lower.preemptible;
+    } while (!check->evidence.lower.preemptible && clock_now() < deadline_ns);
+    return check->evidence.lower.preemptible;
 }
 
 /*
  * Each block lasts as long as the whole kernel, so an urgent job cannot get in between blocks.
  * While the kernel runs, neither worker is asked for anything that would wait for it.
  */
-static void time_urgent_jobs(struct preemption_evidence *evidence, struct probe_queue urgent,
-                             struct probe_queue lower)
+static void time_urgent_jobs(struct preemption_check *check)
 {
     gpuarb_job kernel = probe_start_long_kernel(
-        lower.probe, lower.queue, BLOCKS_PER_CU * lower.probe->device.cus, LONG_KERNEL_NS);
+        &check->isolated, check->lower, BLOCKS_PER_CU * check->isolated.device.cus, LONG_KERNEL_NS);
     struct span kernel_span;
 
     for (size_t i = 0; i < PREEMPTION_TRIALS; i++) {
         sleep_until(clock_now() + PAUSE_NS);
-        evidence->trials[i] = probe_run_urgent(urgent.probe, urgent.queue, &probe_noop);
+        check->evidence.trials[i] = probe_run_urgent(check->shared, check->urgent, &probe_noop);
     }
-    kernel_span = probe_span(probe_wait(lower.probe, kernel));
+    kernel_span = probe_span(probe_wait(&check->isolated, kernel));
     for (size_t i = 0; i < PREEMPTION_TRIALS; i++)
-        evidence->trials[i].lower = kernel_span;
+        check->evidence.trials[i].lower = kernel_span;
 }
 
-static void measure(struct preemption_evidence *evidence, struct probe_queue urgent,
-                    struct probe_queue lower)
+static void measure(struct preemption_check *check)
 {
-    const struct probe *shared = urgent.probe;
-
-    if (!read_slices(evidence, urgent, lower) || *evidence->disabled.text)
+    if (!read_slices(check) || *check->evidence.disabled.text)
         return;
-    urgent.queue = probe_open_queue(urgent.probe, 0, NULL);
-    if (!read_slices(evidence, urgent, lower) || !*evidence->urgent.reason.text)
+    check->urgent = probe_open_queue(check->shared, 0, NULL);
+    if (!read_slices(check) || !*check->evidence.urgent.reason.text)
         return;
 
-    probe_connect(lower.probe, shared->socket, shared->index, GPUARB_ISOLATED);
-    lower.queue = probe_open_queue(lower.probe, LOW_PRIORITY, NULL);
-    if (lower.probe->error) {
+    probe_connect(&check->isolated, check->shared->socket, check->shared->index, GPUARB_ISOLATED);
+    check->lower = probe_open_queue(&check->isolated, LOW_PRIORITY, NULL);
+    if (check->isolated.error) {
         /* A quota may forbid a second worker, and that is no fault of the device. */
-        evidence->no_second_worker = lower.probe->why;
-        lower.probe->error = 0;
-    } else if (await_short_slice(evidence, urgent, lower)) {
-        time_urgent_jobs(evidence, urgent, lower);
-        read_slices(evidence, urgent, lower); /* gpuarbd may have changed a slice meanwhile */
+        check->evidence.no_second_worker = check->isolated.why;
+        check->isolated.error = 0;
+    } else if (await_short_slice(check)) {
+        time_urgent_jobs(check);
+        read_slices(check); /* gpuarbd may have changed a slice meanwhile */
     }
 }
 
 struct finding doctor_check_preemption(struct probe *probe)
 {
-    struct preemption_evidence evidence = { 0 };
-    struct probe isolated = { 0 };
+    struct preemption_check check = { .shared = probe };
 
-    measure(&evidence, (struct probe_queue){ .probe = probe },
-            (struct probe_queue){ .probe = &isolated });
-    gpuarb_disconnect(isolated.client);
-    if (isolated.error && !probe->error) {
-        probe->error = isolated.error;
-        probe->why = isolated.why;
+    measure(&check);
+    gpuarb_disconnect(check.isolated.client);
+    if (check.isolated.error && !probe->error) {
+        probe->error = check.isolated.error;
+        probe->why = check.isolated.why;
     }
-    return evaluate_preemption(&evidence);
+    return evaluate_preemption(&check.evidence);
 }

@@ -127,7 +127,7 @@ static int by_device_and_pid(const void *a, const void *b)
     uint64_t x = (uint64_t)first->device << 32 | (first->pid - 1);
     uint64_t y = (uint64_t)second->device << 32 | (second->pid - 1);
 
-    return (x > y) - (x < y);
+    return COMPARE(x, y);
 }
 
 static uint64_t add_memory(uint64_t a, uint64_t b)

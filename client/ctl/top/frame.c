@@ -118,16 +118,6 @@ void frame_free(struct frame *frame)
     *frame = (struct frame){ 0 };
 }
 
-int64_t frame_device_used(const struct frame *frame, uint32_t device)
-{
-    int64_t used_ns = 0;
-
-    for (size_t i = 0; i < frame->tenant_count; i++)
-        if (frame->tenants[i].device == device)
-            used_ns += frame->tenants[i].activity.used_ns;
-    return used_ns;
-}
-
 static int64_t sort_value(const struct queue_row *row, enum sort_key key)
 {
     const int64_t values[SORT_KEYS] = {
@@ -141,28 +131,22 @@ static int64_t sort_value(const struct queue_row *row, enum sort_key key)
     return values[key];
 }
 
-static int descending(int64_t a, int64_t b)
-{
-    return (a < b) - (a > b);
-}
-
-static int by_key(const void *a, const void *b, void *key)
+/* Sorts by the key's value, largest first, then by name, and then by id. */
+static int by_key(const void *a, const void *b, void *context)
 {
     const struct queue_row *first = a, *second = b;
-    int order = descending(sort_value(first, *(enum sort_key *)key),
-                           sort_value(second, *(enum sort_key *)key));
+    const enum sort_key *key = context;
+    int order = COMPARE(sort_value(second, *key), sort_value(first, *key));
 
     if (order == 0)
         order = strcmp(first->queue->asked->name, second->queue->asked->name);
-    return order ? order
-                 : descending((int64_t)second->queue->granted->queue,
-                              (int64_t)first->queue->granted->queue);
+    return order ? order : COMPARE(first->queue->granted->queue, second->queue->granted->queue);
 }
 
 static int by_use(const void *a, const void *b)
 {
     const struct tenant_row *first = a, *second = b;
-    int order = descending(first->activity.used_ns, second->activity.used_ns);
+    int order = COMPARE(second->activity.used_ns, first->activity.used_ns);
 
     return order ? order : strcmp(first->name, second->name);
 }

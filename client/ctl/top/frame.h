@@ -60,6 +60,3 @@ void frame_free(struct frame *frame);
 
 int frame_print_text(const struct frame *frame, FILE *out, struct reason *why);
 void frame_print_json(const struct frame *frame, FILE *out);
-
-/* What the tenants in view had of a device. */
-int64_t frame_device_used(const struct frame *frame, uint32_t device);

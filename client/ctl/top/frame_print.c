@@ -23,26 +23,39 @@ static double per_second(const struct frame *frame, uint64_t count)
     return (double)count * SEC / (double)frame->span_ns;
 }
 
-/* By the driver's count where there is one, since that includes contexts and strangers. */
-static uint64_t device_memory(const struct frame *frame, uint32_t device)
+struct device_use {
+    int64_t used_ns;
+    uint64_t memory_bytes;
+};
+
+/*
+ * Adds up the tenants' use of a device. For memory, the driver's count is preferred if it is
+ * larger, because it includes contexts and unmanaged processes.
+ */
+static struct device_use use_of_device(const struct frame *frame, uint32_t device)
 {
     const struct gpu_processes *processes = &frame->snapshot->processes;
     uint64_t by_driver = 0, by_daemon = 0;
+    int64_t used_ns = 0;
 
     for (size_t i = 0; i < processes->count; i++)
         if (processes->list[i].device == device &&
             processes->list[i].memory_bytes != MEMORY_UNKNOWN)
             by_driver += processes->list[i].memory_bytes;
-    for (size_t i = 0; i < frame->tenant_count; i++)
-        if (frame->tenants[i].device == device)
+    for (size_t i = 0; i < frame->tenant_count; i++) {
+        if (frame->tenants[i].device == device) {
             by_daemon += frame->tenants[i].memory_bytes;
-    return MAX(by_driver, by_daemon);
+            used_ns += frame->tenants[i].activity.used_ns;
+        }
+    }
+    return (struct device_use){ used_ns, MAX(by_driver, by_daemon) };
 }
 
 static void print_device(const struct frame *frame, const Gpuarb__Device *device, FILE *out)
 {
-    double sum = share(frame, frame_device_used(frame, device->index));
-    double busy = MIN(sum, 1); /* queues that run side by side are each charged in full */
+    const struct device_use use = use_of_device(frame, device->index);
+    /* Queues that run side by side are each charged in full, so their sum can exceed 1. */
+    double busy = MIN(share(frame, use.used_ns), 1);
     int64_t filled = (int64_t)(busy * BAR_WIDTH + 0.5);
     char name[64];
 
@@ -50,8 +63,7 @@ static void print_device(const struct frame *frame, const Gpuarb__Device *device
     for (int i = 0; i < BAR_WIDTH; i++)
         fputc(i < filled ? '|' : ' ', out);
     snprintf(name, sizeof(name), "%s", device->name);
-    fprintf(out, "] %3.0f%%  %s of %s  %s\n", 100 * busy,
-            format_bytes(device_memory(frame, device->index)).text,
+    fprintf(out, "] %3.0f%%  %s of %s  %s\n", 100 * busy, format_bytes(use.memory_bytes).text,
             format_bytes(device->memory_bytes).text, text_make_plain(name));
 }
 

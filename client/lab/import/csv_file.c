@@ -1,5 +1,4 @@
 /* The rows of rocprof's and Nsight Systems' kernel traces, and of Azure's arrivals. */
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -253,7 +252,7 @@ static bool is_other_text(const struct csv_file *file)
     if (*first.text == '#' ||
         (strcasecmp(first.text, "Total") == 0 && !(name->present && name->index == 0)))
         return true;
-    return file->row.filled == 1 && !isdigit((unsigned char)*first.text) &&
+    return file->row.filled == 1 && !char_is_digit(*first.text) &&
            strncasecmp(first.text, "KERNEL_D", 8) != 0;
 }
 

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "client/lab/import/number.h"
 #include "client/lab/import/scan.h"
-#include "client/lab/import/sorter.h"
 
 static const char *const load_names[] = { "periodic", "poisson", "continuous", "trace",
                                           "dependent" };
@@ -60,7 +59,7 @@ static int read_arrivals(struct disb_task *task, struct text_span array, struct 
         return fail_no_memory(why);
     while (r == 0 && scan_element(&scan) > 0 && scan_value(&scan, &time) == 0)
         r = read_amount(time, "trace", MSEC, &task->arrivals_ns[task->arrival_count++], why);
-    qsort(task->arrivals_ns, task->arrival_count, sizeof(*task->arrivals_ns), compare_times);
+    sort_times(task->arrivals_ns, task->arrival_count);
     return r;
 }
 
@@ -132,21 +131,18 @@ static void read_names(struct disb_task *task, struct text_span object)
         scan_decode(names[i], task->id, sizeof(task->id));
 }
 
-int disb_read_tasks(struct disb **result, struct conversion *conversion, struct text_span tasks,
+int disb_read_tasks(struct disb *disb, struct conversion *conversion, struct text_span tasks,
                     struct reason *why)
 {
     struct text_span objects[IMPORT_QUEUES_MAX];
     ssize_t count = count_elements(tasks);
     struct scan scan = scan_of(tasks);
-    struct disb *disb;
 
     if (scan_enter(&scan, '[') < 0 || count < 0 || count > IMPORT_QUEUES_MAX)
         return fail_at(&conversion->input, tasks.text, why, -EINVAL,
                        "\"tasks\" must be an array of at most %d", IMPORT_QUEUES_MAX);
-    disb = *result = calloc(1, sizeof(*disb));
-    if (disb)
-        disb->tasks = calloc((size_t)count + 1, sizeof(*disb->tasks));
-    if (!disb || !disb->tasks)
+    disb->tasks = calloc((size_t)count + 1, sizeof(*disb->tasks));
+    if (!disb->tasks)
         return fail_no_memory(why);
     disb->conversion = conversion;
     while (scan_element(&scan) > 0 && scan_value(&scan, &objects[disb->task_count]) == 0) {
@@ -167,9 +163,7 @@ int disb_read_tasks(struct disb **result, struct conversion *conversion, struct 
 
 void disb_free(struct disb *disb)
 {
-    for (size_t i = 0; disb && i < disb->task_count; i++)
+    for (size_t i = 0; i < disb->task_count; i++)
         free(disb->tasks[i].arrivals_ns);
-    if (disb)
-        free(disb->tasks);
-    free(disb);
+    free(disb->tasks);
 }

@@ -37,8 +37,8 @@ struct disb {
     int64_t last_id;
 };
 
-/* disb.c. The caller frees *result whatever comes back. */
-int disb_read_tasks(struct disb **result, struct conversion *conversion, struct text_span tasks,
+/* Reads the array "tasks" into a zeroed struct disb. Call disb_free() even after a failure. */
+int disb_read_tasks(struct disb *disb, struct conversion *conversion, struct text_span tasks,
                     struct reason *why);
 void disb_free(struct disb *disb);
 

@@ -25,6 +25,12 @@ struct text_span {
 #define span_is(span, literal)                                                                     \
     ((span).length == sizeof(literal) - 1 && memcmp((span).text, literal, sizeof(literal) - 1) == 0)
 
+/* Compares a span with a word, ignoring case. */
+static inline bool span_matches(struct text_span span, const char *word)
+{
+    return span.length == strlen(word) && strncasecmp(span.text, word, span.length) == 0;
+}
+
 /* The start of a span as a string. By value, to be an argument. */
 struct span_text {
     char text[80];

@@ -7,7 +7,7 @@ struct json_file {
     struct input *input;
     struct scan scan;
     struct timeline timeline;
-    struct disb *disb;
+    struct disb disb; /* its tasks are NULL until "tasks" has been read */
     struct span_text time;
     bool has_events;
 };
@@ -15,11 +15,6 @@ struct json_file {
 struct json_member {
     struct text_span key, value;
 };
-
-static bool key_is(const struct json_member *member, const char *name)
-{
-    return strcasecmp(span_text(member->key).text, name) == 0;
-}
 
 /* The events are only entered, since they may be gigabytes. Returns 0 after the last member. */
 static int parse_member(struct scan *scan, void *result)
@@ -29,32 +24,33 @@ static int parse_member(struct scan *scan, void *result)
 
     if (r <= 0)
         return r;
-    if (key_is(member, "rocprofiler-sdk-tool"))
+    if (span_matches(member->key, "rocprofiler-sdk-tool"))
         return 1;
-    r = key_is(member, "traceEvents") ? scan_enter(scan, '[') : scan_value(scan, &member->value);
+    r = span_matches(member->key, "traceEvents") ? scan_enter(scan, '[')
+                                                 : scan_value(scan, &member->value);
     return r < 0 ? r : 1;
 }
 
 static int read_member(struct json_file *file, const struct json_member *member, struct reason *why)
 {
-    if (key_is(member, "traceEvents")) {
+    if (span_matches(member->key, "traceEvents")) {
         file->has_events = true;
         return kineto_read_events(&file->timeline, &file->scan, why);
     }
-    if (key_is(member, "rocprofiler-sdk-tool"))
+    if (span_matches(member->key, "rocprofiler-sdk-tool"))
         return fail(why, -ENOTSUP,
                     "%s is rocprofv3's JSON: get CSV from `rocprofv3 --kernel-trace "
                     "--output-format csv`",
                     file->input->name);
-    if (key_is(member, "format") && span_is(member->value, "gpuarb-trace"))
+    if (span_matches(member->key, "format") && span_is(member->value, "gpuarb-trace"))
         return fail(why, -EINVAL, "%s is a gpuarb trace already", file->input->name);
-    if (key_is(member, "tasks") && file->disb)
+    if (span_matches(member->key, "tasks") && file->disb.tasks)
         return fail_at(file->input, member->key.text, why, -EINVAL, "\"tasks\" is there twice");
-    if (key_is(member, "tasks"))
+    if (span_matches(member->key, "tasks"))
         return disb_read_tasks(&file->disb, file->conversion, member->value, why);
-    if (key_is(member, "time"))
+    if (span_matches(member->key, "time"))
         file->time = span_text(member->value);
-    else if (key_is(member, "deviceProperties"))
+    else if (span_matches(member->key, "deviceProperties"))
         kineto_read_devices(&file->timeline, member->value);
     return 0;
 }
@@ -124,14 +120,14 @@ static int write_trace(struct json_file *file, struct reason *why)
                               "ProfilerActivity.CUDA, on AMD too)",
                               why);
     }
-    if (!file->disb)
+    if (!file->disb.tasks)
         return fail(why, -ENOTSUP,
                     "%s is JSON with neither a profiler's \"traceEvents\" nor a DISB workload's "
                     "\"tasks\"",
                     file->input->name);
     conversion->format = "disb";
     conversion->format_title = "a DISB workload";
-    return disb_write(file->disb, file->time.text, why);
+    return disb_write(&file->disb, file->time.text, why);
 }
 
 int import_read_json(struct conversion *conversion, struct reason *why)
@@ -148,6 +144,6 @@ int import_read_json(struct conversion *conversion, struct reason *why)
     if (r == 0)
         r = write_trace(&file, why);
     timeline_free(&file.timeline);
-    disb_free(file.disb);
+    disb_free(&file.disb);
     return r;
 }

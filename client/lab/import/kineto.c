@@ -108,27 +108,22 @@ static int parse_event(struct scan *scan, void *result)
     return r < 0 ? r : 1;
 }
 
-static bool category_is(const struct kineto_event *event, const char *name)
-{
-    return event->category.length == strlen(name) &&
-           strncasecmp(event->category.text, name, event->category.length) == 0;
-}
-
 /* Files from 2021 have the second names. */
 static bool is_gpu_work(const struct kineto_event *event, enum trace_step_kind *kind)
 {
     *kind = TRACE_KERNEL;
-    if (category_is(event, "gpu_memcpy") || category_is(event, "Memcpy"))
+    if (span_matches(event->category, "gpu_memcpy") || span_matches(event->category, "Memcpy"))
         *kind = TRACE_COPY;
-    else if (category_is(event, "gpu_memset") || category_is(event, "Memset"))
+    else if (span_matches(event->category, "gpu_memset") || span_matches(event->category, "Memset"))
         *kind = TRACE_FILL;
-    return *kind != TRACE_KERNEL || category_is(event, "kernel");
+    return *kind != TRACE_KERNEL || span_matches(event->category, "kernel");
 }
 
 static bool is_call(const struct kineto_event *event)
 {
-    return category_is(event, "cuda_runtime") || category_is(event, "cuda_driver") ||
-           category_is(event, "Runtime") || category_is(event, "xpu_runtime");
+    return span_matches(event->category, "cuda_runtime") ||
+           span_matches(event->category, "cuda_driver") ||
+           span_matches(event->category, "Runtime") || span_matches(event->category, "xpu_runtime");
 }
 
 static bool is_iteration(const struct kineto_event *event)
@@ -137,7 +132,7 @@ static bool is_iteration(const struct kineto_event *event)
 
     return event->name.length >= strlen(prefix) &&
            memcmp(event->name.text, prefix, strlen(prefix)) == 0 &&
-           !category_is(event, "gpu_user_annotation");
+           !span_matches(event->category, "gpu_user_annotation");
 }
 
 struct kineto_args {

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 enum {
     DIGITS_KEPT = 22,
@@ -24,14 +25,9 @@ struct decimal {
     int exponent;
 };
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool sees_digit(const struct cursor *cursor)
 {
-    return cursor->at < cursor->end && is_digit(*cursor->at);
+    return cursor->at < cursor->end && char_is_digit(*cursor->at);
 }
 
 /* Consumes the next character if it is in the set. Returns that character, or 0. */
@@ -182,14 +178,14 @@ int64_t number_in_label(struct text_span text)
     size_t end = text.length, start;
     struct number number;
 
-    while (end > 0 && !is_digit(text.text[end - 1]))
+    while (end > 0 && !char_is_digit(text.text[end - 1]))
         end--;
     if (end == 0)
         return 0;
-    for (start = end; start > 0 && is_digit(text.text[start - 1]);)
+    for (start = end; start > 0 && char_is_digit(text.text[start - 1]);)
         start--;
-    if (start > 1 && text.text[start - 1] == '.' && is_digit(text.text[start - 2])) /* "7.0" */
-        while (--start > 0 && is_digit(text.text[start - 1]))
+    if (start > 1 && text.text[start - 1] == '.' && char_is_digit(text.text[start - 2])) /* "7.0" */
+        while (--start > 0 && char_is_digit(text.text[start - 1]))
             continue;
     number_read((struct text_span){ text.text + start, end - start }, 1, &number);
     return number.value;

@@ -133,7 +133,7 @@ struct text_span scan_find(struct text_span object, const char *key)
 
     if (scan_enter(&scan, '{') == 0)
         while (scan_member(&scan, &name) > 0 && scan_value(&scan, &value) == 0)
-            if (name.length == strlen(key) && strncasecmp(name.text, key, name.length) == 0)
+            if (span_matches(name, key))
                 return value;
     return (struct text_span){ 0 };
 }

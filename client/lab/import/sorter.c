@@ -19,11 +19,6 @@ struct sorted_run {
     _Alignas(max_align_t) char ahead[READ_AHEAD_BYTES];
 };
 
-int compare_times(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 static const char *spill_folder(void)
 {
     const char *folder = getenv("TMPDIR");

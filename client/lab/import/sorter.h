@@ -32,7 +32,6 @@ struct sorter {
 
 #define SORTER_OF(type, comparison)                                                                \
     { sizeof(type), SORTER_RUN_BYTES / sizeof(type), .compare = (comparison) }
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 int sorter_add(struct sorter *sorter, const void *record, struct reason *why);
 
@@ -40,5 +39,3 @@ int sorter_add(struct sorter *sorter, const void *record, struct reason *why);
 int sorter_take(struct sorter *sorter, void *record, struct reason *why);
 
 void sorter_free(struct sorter *sorter);
-
-int compare_times(const void *a, const void *b); /* of int64_t */

@@ -6,19 +6,14 @@
 #include "client/ctl/table.h"
 #include "client/lab/import/conversion.h"
 
-static void add_count(struct table *table, uint64_t count)
-{
-    table_add(table, "%.0" PRIu64, count); /* 0 prints as nothing */
-}
-
 static void add_totals(struct table *table, const char *name, const struct totals *totals)
 {
     table_add(table, "%s", name);
     table_add(table, "%" PRIu64, totals->jobs);
     table_add(table, "%" PRIu64, totals->kernels);
     table_add(table, "%s", format_duration((int64_t)totals->kernel_ns).text);
-    add_count(table, totals->copies);
-    add_count(table, totals->fills);
+    table_add(table, "%.0" PRIu64, totals->copies); /* with ".0", a zero prints as nothing */
+    table_add(table, "%.0" PRIu64, totals->fills);
 }
 
 int import_print_text(const struct conversion *conversion, FILE *out, struct reason *why)

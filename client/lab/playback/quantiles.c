@@ -1,17 +1,10 @@
 #include "client/lab/playback/quantiles.h"
 
-#include <stdlib.h>
-
-static int by_time(const void *left, const void *right)
-{
-    const int64_t *a = left, *b = right;
-
-    return (*a > *b) - (*a < *b);
-}
+#include "base/clock.h"
 
 void times_sort(int64_t *times, size_t count)
 {
-    qsort(times, count, sizeof(*times), by_time);
+    sort_times(times, count);
 }
 
 int64_t times_percentile(const int64_t *sorted, size_t count, unsigned percent)
