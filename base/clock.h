@@ -1,4 +1,4 @@
-/* Every time in gpuarb is signed nanoseconds; every instant is on CLOCK_MONOTONIC. */
+/* All times in gpuarb are signed nanoseconds, and all instants are on CLOCK_MONOTONIC. */
 #pragma once
 
 #include <stdint.h>
@@ -22,7 +22,7 @@ static inline struct timespec to_timespec(int64_t ns)
     return (struct timespec){ .tv_sec = ns / SEC, .tv_nsec = ns % SEC };
 }
 
-/* instant + duration for a duration of 0 or more, stopping at NEVER. */
+/* Returns instant + duration, saturating at NEVER. The duration must not be negative. */
 static inline int64_t time_after(int64_t instant, int64_t duration)
 {
     return instant > NEVER - duration ? NEVER : instant + duration;

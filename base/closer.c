@@ -7,7 +7,7 @@
 #include "base/thread.h"
 #include "base/util.h"
 
-/* A pipe carries the numbers to the thread. */
+/* This pipe carries descriptor numbers to the closing thread. */
 static int fd_pipe[2] = { -1, -1 };
 
 static void *close_all(void *unused)
@@ -15,7 +15,7 @@ static void *close_all(void *unused)
     int fd;
 
     while (read(fd_pipe[0], &fd, sizeof(fd)) == sizeof(fd)) {
-        /* Otherwise a lingering socket would hold up every close behind it. */
+        /* With SO_LINGER set, closing a socket could block and delay every later close. */
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
         close(fd);
     }

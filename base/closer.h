@@ -1,6 +1,6 @@
 /*
- * Closes descriptors on another thread. Closing one that a stranger sent can block for seconds,
- * and the last close of a large memfd frees all its pages.
+ * Closes descriptors on another thread, so that the event loop does not block. Closing a descriptor
+ * that a client sent can take seconds, and the last close of a large memfd frees all its pages.
  */
 #pragma once
 
@@ -8,5 +8,5 @@
 
 int closer_start(struct reason *why);
 
-/* Takes ownership. -1 is allowed. */
+/* Takes ownership of fd, and ignores -1. If the thread's queue is full, closes fd at once. */
 void close_later(int fd);

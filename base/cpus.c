@@ -18,7 +18,10 @@ unsigned usable_cpus(void)
     return (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
-/* cpu.max holds "QUOTA PERIOD", or "max PERIOD". */
+/*
+ * Returns the CPUs that one cgroup's own limit allows. cpu.max holds "QUOTA PERIOD", or "max
+ * PERIOD" for no limit.
+ */
 static unsigned own_quota(const char *root, const char *cgroup, size_t length)
 {
     char text[64], *rest;
@@ -32,7 +35,7 @@ static unsigned own_quota(const char *root, const char *cgroup, size_t length)
 
 unsigned cpus_in_quota(const char *cgroup_file, const char *root)
 {
-    char text[4 * PATH_MAX]; /* each hierarchy of version 1 has a line before the one wanted */
+    char text[4 * PATH_MAX]; /* any cgroup v1 lines come before the v2 line */
     const char *cgroup =
         attribute_find(attribute_read(text, sizeof(text), "%s", cgroup_file), "0::");
     unsigned least = own_quota(root, "", 0);

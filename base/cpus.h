@@ -1,11 +1,12 @@
-/* How much CPU this process has. */
+/* Finds out how many CPUs this process can use. */
 #pragma once
 
-/* How many this thread may run on. */
+/* Returns the number of CPUs in the calling thread's affinity mask. */
 unsigned usable_cpus(void);
 
 /*
- * How many the tightest quota pays for, of a cgroup and those above it; UINT_MAX with no quota.
- * membership is a file like /proc/self/cgroup, and root is where version 2 is mounted.
+ * Returns the number of whole CPUs that the tightest quota of a cgroup and its ancestors allows, or
+ * UINT_MAX if none has a quota. cgroup_file has the format of /proc/self/cgroup, and root is the
+ * mount point of cgroup v2.
  */
 unsigned cpus_in_quota(const char *cgroup_file, const char *root);

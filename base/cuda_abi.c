@@ -5,7 +5,7 @@
 #include "base/dl.h"
 
 enum {
-    OLDEST_VERSION = 12040, /* the first that lists a module's kernels and their parameters */
+    OLDEST_VERSION = 12040, /* CUDA 12.4 first lists a module's kernels and parameters */
 };
 
 struct cuda_driver cuda;

@@ -78,7 +78,7 @@ struct cuda_copy_2d {
     size_t width_bytes, height;
 };
 
-/* A copy between peers has the same layout. */
+/* The parameters of a 3D copy between peer devices have the same layout. */
 struct cuda_copy_3d {
     unsigned char places[176];
     size_t width_bytes, height, depth;
@@ -129,7 +129,7 @@ struct cuda_edge;
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
     X(CU_STREAM_NON_BLOCKING, 1)
 
-/* Those that NVIDIA's header makes macros. */
+/* The constants that NVIDIA's header defines as macros, not as enumerators. */
 #define CUDA_MACRO_CONSTANTS(X) \
     X(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1) \
     X(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2) \
@@ -217,7 +217,7 @@ struct cuda_edge;
     X(cuCtxFromGreenCtx, , (CUcontext *, CUgreenCtx))
 /* clang-format on */
 
-#ifndef CUDA_VERSION /* only the test has NVIDIA's header too */
+#ifndef CUDA_VERSION /* defined by NVIDIA's header, which only the ABI test includes */
 typedef unsigned CUresult;
 
 #define CUDA_ENUMERATOR(name, value) name = (value),
@@ -237,13 +237,16 @@ struct cuda_driver {
 
 extern struct cuda_driver cuda;
 
-/* Fills in `cuda` and initialises the driver. -ENODEV if it is absent, too old or has no GPU. */
+/*
+ * Fills in `cuda` and initialises the driver. Returns -ENODEV if the driver is absent or too old,
+ * or has no GPU.
+ */
 int cuda_load(struct reason *why);
 
-/* As nvidia-smi prints it. */
+/* Formats a UUID as nvidia-smi prints it. */
 void cuda_uuid_format(const struct cuda_uuid *uuid, char *text, size_t size);
 
-/* Sets "call: the driver's words" and returns the nearest negative errno value. */
+/* Puts the call's name and the driver's message in why. Returns the nearest negative errno. */
 int cuda_failure(CUresult result, const char *call, struct reason *why);
 
 static inline int cuda_result(CUresult result, const char *call, struct reason *why)
@@ -251,5 +254,5 @@ static inline int cuda_result(CUresult result, const char *call, struct reason *
     return result == CUDA_SUCCESS ? 0 : surely_negative(cuda_failure(result, call, why));
 }
 
-/* r = cuda_call(why, cuEventRecord, event, stream); */
+/* Calls the driver, and returns 0 or a negative errno: cuda_call(why, cuEventQuery, event). */
 #define cuda_call(why, function, ...) cuda_result(cuda.function(__VA_ARGS__), #function, why)

@@ -1,10 +1,10 @@
-/* For code that runs inside other people's programs, and has something to say. */
+/* Diagnostics for the library and the gate, which run inside other people's programs. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Whether $GPUARB_DEBUG, a list with commas, has the word. */
+/* Returns whether the comma-separated list in $GPUARB_DEBUG contains the word. */
 bool debug_wants(const char *word);
 
-/* Goes around stdio, and raises no SIGPIPE: it may be a pipe that nobody reads any more. */
+/* Bypasses stdio, and raises no SIGPIPE if standard error is a pipe without a reader. */
 void write_to_stderr(const char *text);

@@ -8,18 +8,19 @@
 
 struct dl_function {
     const char *symbol;
-    size_t offset; /* of its pointer in the struct */
-    bool optional; /* NULL where the library lacks it */
+    size_t offset; /* of the function's pointer in the struct */
+    bool optional; /* if the library lacks the function, its pointer is NULL */
 };
 
 /*
- * Opens the first of names, which end with NULL, that can be opened, for the life of the process,
- * and fills in the struct. -ENOENT if there is none. -ENOSYS names a required function that is
- * missing; the others are filled in even so, so that the caller can ask the library its version.
+ * Tries the NULL-terminated names in turn, and fills in the struct from the first library that
+ * opens. The library is never closed. Returns -ENOENT if none opens, and -ENOSYS if a required
+ * function is missing. The other functions are filled in even then, so that the caller can ask the
+ * library its version.
  */
 int dl_load(const char *const *names, const struct dl_function *functions, size_t count,
             void *pointers, struct reason *why);
 
-/* The same, but only from a library that the process has loaded already. */
+/* Like dl_load(), but only uses a library that the process has already loaded. */
 int dl_borrow(const char *const *names, const struct dl_function *functions, size_t count,
               void *pointers, struct reason *why);

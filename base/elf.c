@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <string.h>
 
-/* NVIDIA's section types for shared, local and reserved memory, which are its kinds of .bss. */
+/* NVIDIA's sections for shared, local and reserved memory take no room in the file, like .bss. */
 static bool is_cuda_bss(uint32_t type)
 {
     return type == SHT_LOPROC + 0x7 || type == SHT_LOPROC + 0x9 || type == SHT_LOPROC + 0xa ||
@@ -73,7 +73,7 @@ static int check_sections(const char *image, size_t bytes, const Elf64_Ehdr *hea
     if (check_section_table(bytes, header, 1, why) < 0)
         return -ENOEXEC;
 
-    /* Numbers too large for the header are kept in the first section. */
+    /* ELF stores values that are too large for the file header in the first section header. */
     first = section_at(image, header, 0);
     if (count == 0)
         count = first.sh_size;

@@ -1,4 +1,4 @@
-/* Files, such as kernel modules, carried inside a program. */
+/* Embeds files, such as compiled GPU kernels, in a program. */
 #pragma once
 
 #include <stddef.h>
@@ -11,8 +11,8 @@ struct embedded_file {
 };
 
 /*
- * Defines `const struct embedded_file name` from a path in the source tree. The object that uses
- * it needs that file as a prerequisite.
+ * Defines `const struct embedded_file name` from a path in the source tree. In the makefile, the
+ * object that uses this macro needs the file as a prerequisite.
  */
 #define EMBED_FILE(name, path)                                                                     \
     __asm__(".pushsection .rodata\n"                                                               \
@@ -26,10 +26,10 @@ struct embedded_file {
             ".popsection");                                                                        \
     extern const struct embedded_file name
 
-/* The same, from a file in $(BUILD)/kernels. */
+/* Like EMBED_FILE(), for a file in $(BUILD)/kernels. */
 #define EMBED_MODULE(name, file) EMBED_FILE(name, KERNELS_FOLDER "/" file)
 
-/* A module for each AMD chip that the build knows. The list ends with an empty entry. */
+/* One module, compiled for one AMD chip. A list of these ends with a zeroed entry. */
 struct code_object {
     const char *architecture;
     const struct embedded_file *file;
@@ -47,7 +47,7 @@ struct code_object {
 #define EMBED_CODE_OBJECT(module, chip) EMBED_MODULE(module##_##chip, #module "." #chip ".co");
 #define LIST_CODE_OBJECT(module, chip) { #chip, &module##_##chip },
 
-/* For a bare name such as "gfx90a". NULL where there is none. */
+/* architecture is a name without features, such as "gfx90a". Returns NULL if it is not listed. */
 static inline const struct embedded_file *find_code_object(const struct code_object *list,
                                                            const char *architecture)
 {

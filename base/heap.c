@@ -1,6 +1,6 @@
 #include "base/heap.h"
 
-/* Joins two trees, either of which may be missing, and returns the root. */
+/* Joins two trees, either of which may be NULL, and returns the new root. */
 static struct heap_node *meld(const struct heap *heap, struct heap_node *a, struct heap_node *b)
 {
     struct heap_node *parent, *child;
@@ -28,7 +28,7 @@ static struct heap_node *take_first(struct heap_node **siblings)
     return first;
 }
 
-/* Melding in pairs first is what keeps the trees shallow. */
+/* Joins a list of siblings into one tree. Joining them in pairs first keeps the tree shallow. */
 static struct heap_node *meld_siblings(const struct heap *heap, struct heap_node *siblings)
 {
     struct heap_node *pairs = NULL, *root = NULL;

@@ -1,14 +1,14 @@
-/* An intrusive pairing heap: it never allocates, so nothing that uses it can fail. */
+/* An intrusive pairing heap. It never allocates, so none of its operations can fail. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/util.h"
 
-/* Starts zeroed. */
+/* A node must be zeroed before its first use. */
 struct heap_node {
     struct heap_node *child, *next;
-    struct heap_node *back; /* the previous sibling, or the first child's parent */
+    struct heap_node *back; /* the previous sibling, or the parent if there is none */
 };
 
 struct heap {
@@ -19,7 +19,7 @@ struct heap {
 /* A node's key must not change while it is in the heap. */
 void heap_push(struct heap *heap, struct heap_node *node);
 
-/* Harmless on a node that is in no heap. */
+/* Does nothing if the node is in no heap. */
 void heap_remove(struct heap *heap, struct heap_node *node);
 
 static inline bool heap_holds(const struct heap *heap, const struct heap_node *node)

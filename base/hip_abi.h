@@ -9,7 +9,7 @@
 
 #include "base/reason.h"
 
-/* As hipRuntimeGetVersion() gives it. */
+/* Encodes a release as hipRuntimeGetVersion() does. */
 #define HIP_RELEASE(major, minor) ((major) * 10000000 + (minor) * 100000)
 
 typedef unsigned hip_error;
@@ -21,7 +21,7 @@ typedef struct ihipMemPoolHandle_t *hip_pool;
 typedef struct ihipMemGenericAllocationHandle *hip_allocation;
 typedef void (*hip_callback)(hip_stream stream, hip_error status, void *data);
 
-/* Other codes differ from release to release, and are only ever shown. */
+/* The other error codes differ between releases, so gpuarb only prints them. */
 enum {
     HIP_OK = 0,
     HIP_OUT_OF_MEMORY = 2,
@@ -48,7 +48,7 @@ enum {
 #define HIP_EXTRA_SIZE ((void *)2)
 #define HIP_EXTRA_END ((void *)3)
 
-/* The layout of HIP 5, which the symbol without a suffix keeps in later releases. */
+/* HIP 5's layout, which the unsuffixed hipGetDeviceProperties keeps in later releases. */
 struct hip_properties {
     char name[256];
     size_t memory_bytes;
@@ -88,7 +88,7 @@ struct hip_pool_properties {
     unsigned char reserved[64];
 };
 
-/* The layout from HIP 6. */
+/* The layout in HIP 6 and later. */
 struct hip_allocation_properties {
     unsigned type;
     unsigned handle_type;
@@ -166,13 +166,13 @@ struct hip_api {
 
 extern struct hip_api hip;
 
-/* Loads $GPUARB_HIP_LIBRARY, or else the newest libamdhip64. -ENOENT where there is none. */
+/* Loads $GPUARB_HIP_LIBRARY, or else the newest libamdhip64. Returns -ENOENT if there is none. */
 int hip_load(struct reason *why);
 
-/* As rocminfo prints it. Some Radeons have none, and go by their PCI address. */
+/* Formats a GPU's UUID as rocminfo does. Some Radeons have no UUID, and get their PCI address. */
 void hip_uuid_format(hip_error (*get_uuid)(struct hip_uuid *uuid, int device), int device,
                      const struct hip_properties *properties, char *text, size_t size);
 
-/* 0 for HIP_OK; otherwise -ENOMEM or -EIO, with the call and the error named in *why. */
+/* Returns 0 for HIP_OK. Otherwise returns -ENOMEM or -EIO, and names the call in why. */
 int hip_result(hip_error error, const char *call, struct reason *why);
 #define hip_call(why, function, ...) hip_result(hip.function(__VA_ARGS__), #function, why)

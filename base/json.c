@@ -189,7 +189,9 @@ static size_t preorder_index(const cJSON *wanted, const cJSON *root)
     return place;
 }
 
-/* cJSON keeps no positions. In the text, the items start in preorder, each after '[', '{' or ','.
+/*
+ * cJSON keeps no positions, so this counts items in the text. They appear there in preorder, each
+ * after a '[', a '{' or a ','.
  */
 unsigned json_line_of(const cJSON *item, const cJSON *root, const char *text, size_t size)
 {
@@ -355,7 +357,9 @@ static int unknown_key(const char *key, const struct json_field *fields, size_t 
     return fail(why, -EINVAL, "unknown key %s: the keys are %s", text_quote(key).text, known.text);
 }
 
-/* Most keys differ in their first byte, and a trace has millions, so that byte is compared inline.
+/*
+ * Most keys differ in their first byte, and a trace has millions of keys, so the first byte is
+ * compared inline.
  */
 static bool same_key(const char *a, const char *b)
 {

@@ -39,13 +39,13 @@ enum json_type {
 struct json_field {
     const char *key;
     enum json_type type;
-    void *value;      /* left alone where the key is absent */
+    void *value;      /* unchanged if the key is absent */
     int64_t min, max; /* for numbers; if both are 0, any value from 0 up is allowed */
     bool required;
     const char *const *choices; /* ends with NULL */
 };
 
-/* Reads one value, such as an element of an array. The field's key names it in a refusal. */
+/* Reads one value, such as an element of an array. An error message names the field's key. */
 int json_read_value(const cJSON *item, const struct json_field *field, struct reason *why);
 
 /* Reads an object of at most 64 known keys. A "comment" key is allowed anywhere. */

@@ -19,7 +19,7 @@ static inline bool list_empty(const struct list *head)
     return head->next == head;
 }
 
-/* For a link that list_init() or list_remove() has seen. */
+/* Returns whether the link is in a list. The link must have been initialised. */
 static inline bool list_linked(const struct list *link)
 {
     return link->next != link;
@@ -47,7 +47,7 @@ static inline void list_append(struct list *head, struct list *link)
     list_insert_before(head, link);
 }
 
-/* Harmless on a link that is in no list. */
+/* Does nothing to an initialised link that is in no list. */
 static inline void list_remove(struct list *link)
 {
     link->prev->next = link->next;
@@ -78,7 +78,7 @@ static inline void *list_pop_owner(struct list *head, size_t offset)
     return (char *)link - offset;
 }
 
-/* These give NULL where there is no such item. */
+/* These macros yield NULL if there is no such item. */
 #define list_at(head, link, type, member) ((type *)list_owner(head, link, offsetof(type, member)))
 #define list_first(head, type, member) list_at(head, (head)->next, type, member)
 #define list_last(head, type, member) list_at(head, (head)->prev, type, member)

@@ -19,13 +19,13 @@
 enum {
     LINES_PER_WINDOW = 100,
     TEXT_MAX = 1024,
-    LOG_LINE_MAX = TEXT_MAX + 32, /* within PIPE_BUF, so a pipe takes all of a line or none */
+    LOG_LINE_MAX = TEXT_MAX + 32, /* below PIPE_BUF, so that a write to the pipe is atomic */
 };
 
 static _Atomic enum log_level max_level = LOG_LEVEL_INFO;
 static bool to_journal;
 
-/* A pipe carries the lines to the thread. */
+/* The two ends of the pipe that carries lines to the writer thread. */
 static int to_writer = -1;
 static FILE *from_loggers;
 static pthread_t writer;
@@ -74,7 +74,7 @@ static void *write_all(void *unused)
     return unused;
 }
 
-/* The variable is inherited even where standard error has been sent elsewhere. */
+/* $JOURNAL_STREAM is inherited even if standard error was redirected, so compare the inodes. */
 static bool stderr_is_journal(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");

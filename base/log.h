@@ -1,4 +1,6 @@
-/* The daemon's log: one line a message, on standard error, with its level if that is the journal.
+/*
+ * The daemon's log. Each message is one line on standard error. If standard error is the systemd
+ * journal, the line starts with the message's priority.
  */
 #pragma once
 
@@ -14,21 +16,25 @@ enum log_level {
 };
 
 /*
- * Between these two a thread does the writing, so that logging never blocks. Lines for which it has
- * no room are dropped, and counted in the log. Stopping waits a second at most for the rest.
+ * Between these two calls a separate thread writes the log, so that logging never blocks. If that
+ * thread falls behind, lines are dropped, and the log says how many. log_stop_writer() waits at
+ * most a second for the remaining lines.
  */
 int log_start_writer(struct reason *why);
 void log_stop_writer(void);
 
 void log_set_level(enum log_level level);
 
-/* How much one place in the source has said lately. */
+/* The rate limit's state for one call site. */
 struct log_site {
     _Atomic int64_t window_ends_ns;
     atomic_ulong lines;
 };
 
-/* Above the debug level a site gets 100 lines in 10 s. Its next line counts those left out. */
+/*
+ * Except at the debug level, each call site may log 100 lines in 10 s. The number of suppressed
+ * lines is logged before the site's next line.
+ */
 PRINTF_LIKE(3, 4)
 void log_message(struct log_site *site, enum log_level level, const char *format, ...);
 

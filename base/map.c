@@ -20,7 +20,7 @@ static size_t home_of(const struct map *map, uint64_t key)
     return hash_mix(map->seed, key) & (map->capacity - 1);
 }
 
-/* The slot that holds key, or the empty one where it would go. */
+/* Returns the slot that holds key, or the empty slot where key would go. */
 static struct map_slot *find(const struct map *map, uint64_t key)
 {
     size_t at = home_of(map, key);
@@ -74,7 +74,7 @@ void *map_remove(struct map *map, uint64_t key)
     if (!value)
         return NULL;
 
-    /* Pull back each later entry whose probe passed through the hole. */
+    /* Backward-shift deletion: move up each later entry whose probe sequence crosses the hole. */
     hole = (size_t)(find(map, key) - map->slots);
     for (size_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
         if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {

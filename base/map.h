@@ -8,17 +8,20 @@ struct map {
     struct map_slot *slots;
     size_t capacity;
     size_t count;
-    uint64_t seed; /* random, since clients choose some keys */
+    uint64_t seed; /* unpredictable, so that clients cannot choose keys that collide */
 };
 
-/* Adds or replaces. Returns 0 or -ENOMEM. */
+/* Adds the key, or replaces its value. Returns 0 or -ENOMEM. */
 int map_put(struct map *map, uint64_t key, void *value);
 void *map_get(const struct map *map, uint64_t key);
 
 /* Returns the value that was removed, or NULL. */
 void *map_remove(struct map *map, uint64_t key);
 
-/* Walks the values, from *cursor = 0 until NULL. The map must not change meanwhile. */
+/*
+ * Returns the next value, or NULL at the end. Start with *cursor = 0, and do not change the map
+ * during the iteration.
+ */
 void *map_next(const struct map *map, size_t *cursor);
 
 /* Frees the table, not the values. */

@@ -46,7 +46,9 @@ int memfd_of_bytes(const char *name, const void *data, size_t size, struct reaso
 
 int memfd_check(int fd, int seals, uint64_t *size, struct reason *why)
 {
-    /* Seals come first: stat calls can block on a file system that the sender serves. */
+    /*
+     * Read the seals first, because stat calls can block on a file system that the sender serves.
+     */
     int present = fcntl(fd, F_GET_SEALS);
     struct statfs file_system;
     struct stat status;
@@ -61,7 +63,7 @@ int memfd_check(int fd, int seals, uint64_t *size, struct reason *why)
         return fail(why, -EBADF, "the memfd lacks F_SEAL_GROW");
     if (fstatfs(fd, &file_system) < 0 || fstat(fd, &status) < 0)
         return fail_errno(why, "cannot examine the memfd");
-    if (file_system.f_type != TMPFS_MAGIC) /* a missing huge page is a SIGBUS */
+    if (file_system.f_type != TMPFS_MAGIC) /* touching a huge page can raise SIGBUS */
         return fail(why, -EBADF, "a memfd of huge pages is not accepted");
     *size = (uint64_t)status.st_size;
     return 0;

@@ -1,9 +1,9 @@
-/* A pid means something only within its namespace. */
+/* Identifies pid namespaces, since pids can only be compared within one namespace. */
 #pragma once
 
 #include <stdint.h>
 
 #define HOST_PID_NAMESPACE UINT64_C(0xeffffffc) /* the kernel's PROC_PID_INIT_INO */
 
-/* This process's, by the proc file system at that path. 0 if it cannot be told. */
+/* Returns the inode number of this process's pid namespace, or 0. proc is the path of /proc. */
 uint64_t pid_namespace(const char *proc);

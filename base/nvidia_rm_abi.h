@@ -24,8 +24,8 @@ enum {
 };
 
 #define RM_GET_GID UINT32_C(0x2080014a)
-#define RM_SCHEDULE UINT32_C(0xa06c0101)      /* only watched: it shows that a group is in use */
-#define RM_SET_TIMESLICE UINT32_C(0xa06c0103) /* these two take a uint64_t of microseconds */
+#define RM_SCHEDULE UINT32_C(0xa06c0101)      /* never sent; shows that a group is in use */
+#define RM_SET_TIMESLICE UINT32_C(0xa06c0103) /* SET and GET take a uint64_t of microseconds */
 #define RM_GET_TIMESLICE UINT32_C(0xa06c0104)
 
 struct rm_control {
@@ -39,7 +39,7 @@ struct rm_free {
     uint32_t client, parent, object, status;
 };
 
-/* How both forms of an allocation begin. */
+/* The members with which both versions of the allocation parameters begin. */
 struct rm_alloc {
     uint32_t client, parent, object, class;
 };

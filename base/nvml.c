@@ -15,7 +15,7 @@ static struct nvml {
     nvml_use_reader *read_use;
 } nvml;
 
-/* Once, since starting NVML can take a second and callers come back often. */
+/* Loads and initialises NVML only once, because that can take a second and callers poll. */
 static int start(struct reason *why)
 {
     static const char *const names[] = { "libnvidia-ml.so.1", NULL };
@@ -43,7 +43,7 @@ static int start(struct reason *why)
     return 0;
 }
 
-/* CUDA gives a MIG instance's UUID without saying that it is one. */
+/* CUDA reports a MIG instance's UUID with the prefix "GPU", so the prefix "MIG" is tried too. */
 static int find_device(const char *uuid, struct nvml_device **handle, struct reason *why)
 {
     char instance[96];
@@ -58,14 +58,14 @@ static int find_device(const char *uuid, struct nvml_device **handle, struct rea
     return fail(why, -ENODEV, "NVML does not offer %s: %s", uuid, nvml.error_string(r));
 }
 
-/* The caller frees *list whatever comes back. */
+/* The caller frees *list, even after a failure. */
 static int fetch(nvml_lister *lister, struct nvml_device *handle, struct nvml_process **list,
                  unsigned *count, struct reason *why)
 {
     int r = NVML_ERROR_INSUFFICIENT_SIZE;
 
     for (int tries = 0; r == NVML_ERROR_INSUFFICIENT_SIZE && tries < 4; tries++) {
-        *count = 2 * *count + 64; /* more may have come meanwhile */
+        *count = 2 * *count + 64; /* leave room for processes that have started meanwhile */
         free(*list);
         *list = calloc(*count, sizeof(**list));
         if (!*list)
@@ -121,7 +121,7 @@ int nvml_read_use(const char *uuid, int64_t window_ns, struct nvml_use *uses, un
     r = nvml.read_use ? nvml.read_use(handle, uses, count,
                                       (uint64_t)(now.tv_sec * SEC + now.tv_nsec - window_ns) / USEC)
                       : NVML_ERROR_NOT_SUPPORTED;
-    if (r == NVML_ERROR_NOT_FOUND) /* nothing has run */
+    if (r == NVML_ERROR_NOT_FOUND) /* no process ran during the window */
         *count = 0;
     else if (r != NVML_SUCCESS)
         return fail(why, -EIO, "NVML gives no use by process: %s", nvml.error_string(r));

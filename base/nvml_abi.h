@@ -1,4 +1,4 @@
-/* The little that gpuarb uses of NVIDIA's management library, as nvml.h declares it. */
+/* The part of NVML's ABI that gpuarb uses, with the layouts of NVIDIA's nvml.h. */
 #pragma once
 
 #include <stdint.h>
@@ -15,7 +15,7 @@ struct nvml_device;
 /* nvmlProcessInfo_v2_t, which the _v3 calls fill. */
 struct nvml_process {
     unsigned pid;
-    uint64_t used_bytes; /* all ones where the driver does not know */
+    uint64_t used_bytes; /* UINT64_MAX if the driver does not know */
     unsigned gpu_instance, compute_instance;
 };
 
@@ -30,7 +30,7 @@ typedef int nvml_init(void);
 typedef const char *nvml_error_string(int result);
 typedef int nvml_device_by_uuid(const char *uuid, struct nvml_device **device);
 
-/* *count is the room on the way in, and on the way out how many there are. */
+/* *count is the capacity of the list on entry, and the number of items on return. */
 typedef int nvml_lister(struct nvml_device *device, unsigned *count, struct nvml_process *list);
 typedef int nvml_use_reader(struct nvml_device *device, struct nvml_use *list, unsigned *count,
                             unsigned long long since_us);

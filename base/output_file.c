@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 
-/* Returns a descriptor, or -1 with errno. */
+/* Creates the temporary file beside the target. Returns a descriptor, or -1 with errno set. */
 static int open_temporary(struct output_file *file)
 {
     char copy[PATH_MAX];
@@ -24,7 +24,7 @@ static int open_temporary(struct output_file *file)
         file->temporary = NULL;
         return -1;
     }
-    if (access("/proc/self/fd", X_OK) == 0) /* the only way to name it later */
+    if (access("/proc/self/fd", X_OK) == 0) /* linkat() needs /proc to name an O_TMPFILE */
         fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (fd < 0) {
         fd = open(file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
@@ -85,7 +85,7 @@ int output_file_commit(struct output_file *file, struct reason *why)
 {
     int r = 0;
 
-    errno = EIO; /* for a write that failed earlier */
+    errno = EIO; /* reported if only ferror() shows the failure */
     if (fflush(file->stream) != 0 || ferror(file->stream) ||
         (file->target && !replace_target(file)))
         r = fail_errno(why, "cannot write %s", file->path);

@@ -1,6 +1,7 @@
 /*
- * A result that appears whole or not at all. Until it is committed it has no name, so a failure or
- * a signal leaves any earlier file as it was. "-", a pipe and a device are written as they are.
+ * An output file that is replaced atomically. The output goes to a temporary file, which has no
+ * name if the file system allows that, so a failure or a signal leaves any earlier file as it was.
+ * "-" (standard output), pipes and devices are written directly.
  */
 #pragma once
 
@@ -12,18 +13,21 @@
 struct output_file {
     FILE *stream;
     const char *path; /* borrowed */
-    char *target;     /* the file to replace, past any links; NULL when writing in place */
-    char *temporary;  /* a name beside it */
-    bool named;       /* the stream has that name now */
+    char *target;     /* the file to replace, with links resolved; NULL if written directly */
+    char *temporary;  /* the temporary file's name, in the target's folder */
+    bool named;       /* the temporary file exists under that name */
 };
 
 int output_file_open(struct output_file *file, const char *path, struct reason *why);
 
-/* Reports any error in writing the stream, and closes it either way. */
+/* Flushes the stream and replaces the target. Closes the file, even after a failure. */
 int output_file_commit(struct output_file *file, struct reason *why);
 
-/* Harmless on a file that is zeroed, committed or failed to open. */
+/*
+ * Closes the file without replacing the target. Also safe on a file that is zeroed, committed or
+ * failed to open.
+ */
 void output_file_discard(struct output_file *file);
 
-/* Whether both paths lead to one regular file. */
+/* Returns whether both paths lead to the same regular file. */
 bool paths_are_one_file(const char *a, const char *b);

@@ -1,6 +1,6 @@
 /*
- * Errors are negative errno values. One that a person will read also fills a struct reason, by
- * convention the last parameter:
+ * Functions return errors as negative errno values. If a person will read the error, the function
+ * also fills in a struct reason, which by convention is its last parameter:
  *
  *     return fail(why, -ERANGE, "priority %d is above 99", priority);
  */
@@ -22,12 +22,13 @@ PRINTF_LIKE(2, 3) void reason_prefix(struct reason *why, const char *format, ...
 /* Sets "context: strerror(errno)" and returns -errno. */
 PRINTF_LIKE(2, 3) int reason_from_errno(struct reason *why, const char *format, ...);
 
+/* Lets compilers and analysers see that an error code is negative. */
 static inline int surely_negative(int code)
 {
     return code < 0 ? code : -1;
 }
 
-/* Macros, so that compilers and analysers see which code comes back. */
+/* These are macros, so that compilers and analysers can see the code that is returned. */
 #define fail(why, code, ...) (reason_set(why, __VA_ARGS__), (code))
 #define fail_in(why, code, ...) (reason_prefix(why, __VA_ARGS__), (code))
 #define fail_errno(why, ...) surely_negative(reason_from_errno(why, __VA_ARGS__))

@@ -26,7 +26,10 @@ static void cpu_relax(void)
 #endif
 }
 
-/* One slow yield may be a passing interrupt; only a run of them earns a long pause. */
+/*
+ * Suspends spinning for a while. One slow yield may be due to an interrupt, so the pause is short
+ * at first, and grows only if slow yields recur.
+ */
 static void back_off(struct spinner *spinner, int64_t now)
 {
     bool again = now - spinner->crowded_until_ns < MAX(spinner->back_off_ns, 20 * MSEC);
@@ -96,6 +99,6 @@ void thread_prefer_latency(void)
     if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) < 0 ||
         attributes.policy != SCHED_OTHER)
         return;
-    attributes.runtime_ns = SHORT_SLICE_NS; /* kernels before 6.12 pass over it */
+    attributes.runtime_ns = SHORT_SLICE_NS; /* Linux before 6.12 ignores this */
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

@@ -1,8 +1,12 @@
 /*
- * Polling that shares the CPU. A spinner yields, so that spinners can outnumber cores: at once
- * while others take it up, and ever less often while nobody does, for it is blind during the system
- * call. A yield to a busy thread loses a whole time slice, where sleeping and being
- * woken would not: a spinner that sees this happen declines to spin for a while.
+ * Busy-polling that shares the CPU.
+ *
+ * A polling thread calls sched_yield(), so that there can be more such threads than cores. It
+ * yields often while other threads want the CPU. While none does, it yields less and less often,
+ * because it cannot poll during the system call.
+ *
+ * Yielding to a CPU-bound thread costs a whole scheduler time slice, whereas a thread that sleeps
+ * is woken promptly. After such a slow yield, the spinner tells its caller to sleep for a while.
  */
 #pragma once
 
@@ -15,14 +19,18 @@
 /* How long a thread goes on polling after its last piece of work. */
 #define SPIN_WINDOW_NS (200 * USEC)
 
-/* The same after an urgent job that came beside lower work: enough for ten jobs a second. */
+/*
+ * How long polling goes on after an urgent job that ran beside lower work. This is enough to keep
+ * polling between jobs that come ten times a second.
+ */
 #define AUTO_POLL_NS (250 * MSEC)
 
-/* One for each polling thread; starts zeroed. */
+/* Each polling thread has its own spinner, which starts zeroed. */
 struct spinner {
     int64_t yielded_ns;
     int64_t yield_every_ns;
-    long switches; /* involuntary ones, as of the last yield */
+    long switches; /* the thread's involuntary context switches, as of the last yield */
+    /* Until this instant, spinner_pause() tells the caller to sleep. */
     int64_t crowded_until_ns;
     int64_t back_off_ns;
 };
@@ -30,9 +38,12 @@ struct spinner {
 /* Call between polls. False means that the caller should sleep instead. */
 bool spinner_pause(struct spinner *spinner, int64_t now);
 
-/* Sleeps while *word is expected, until woken or the instant. The word may be in shared memory. */
+/*
+ * Sleeps if *word equals expected, until futex_wake() or the instant `until`. The word may be in
+ * shared memory.
+ */
 void futex_wait(atomic_uint *word, unsigned expected, int64_t until);
 void futex_wake(atomic_uint *word);
 
-/* Asks the kernel to wake this thread promptly: exact timers and a short time slice. */
+/* Asks the kernel to wake this thread promptly, with no timer slack and a short time slice. */
 void thread_prefer_latency(void);

@@ -33,13 +33,14 @@ size_t utf8_decode(const char *text, size_t size, uint32_t *code)
     return length;
 }
 
+/* Covers the C0 and C1 controls, the line separators and the bidirectional controls. */
 static bool is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
 }
 
-/* How many bytes at its start are plain. */
+/* Returns the length of the text's longest prefix that is plain. */
 static size_t plain_span(const char *text, size_t size)
 {
     size_t at = 0;
@@ -91,7 +92,10 @@ struct quoted text_quote(const char *text)
     return quoted;
 }
 
-/* Letters to add, drop, change or swap with a neighbour. Case is free. */
+/*
+ * Counts the insertions, deletions, substitutions and swaps of adjacent letters that turn a into b.
+ * A difference in case does not count.
+ */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
     size_t cost[WORD_MAX + 1][WORD_MAX + 1];

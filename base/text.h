@@ -1,4 +1,4 @@
-/* Text that came from a user, on its way to a message or a terminal. */
+/* Makes untrusted text safe to show in a message or on a terminal. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,25 +11,31 @@ static inline bool char_is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-/* Decodes the first character of a string, and returns its bytes: 0 if they are not UTF-8. */
+/* Decodes the text's first character. Returns its length in bytes, or 0 if it is not UTF-8. */
 size_t utf8_decode(const char *text, size_t size, uint32_t *code);
 
-/* Whether it is UTF-8 with nothing that steers a terminal: no control or direction character. */
+/* Text is plain if it is valid UTF-8 without control or bidirectional formatting characters. */
 bool text_is_plain(const char *text);
 
-/* Makes it so, in place, by turning each offending byte into '?'. Returns text. */
+/* Makes the text plain, in place, by replacing each offending byte with '?'. Returns text. */
 char *text_make_plain(char *text);
 
-/* The length of its longest start that has at most so many bytes and splits no character. */
+/* Returns the length of the longest prefix of at most `most` bytes that splits no character. */
 size_t text_length_within(const char *text, size_t most);
 
-/* A plain copy in double quotes, cut short if long. By value, to be an argument of printf. */
+/*
+ * text_quote() returns a plain copy of the text in double quotes, shortened if it is long. The
+ * result is returned by value, so that text_quote(x).text can be an argument of printf().
+ */
 struct quoted {
     char text[72];
 };
 struct quoted text_quote(const char *text);
 
-/* Finds what a misspelt word was meant to be. Set word, consider each candidate, read best. */
+/*
+ * Finds the candidate closest to a misspelt word. Set word, call guess_consider() for each
+ * candidate, and then read best.
+ */
 struct guess {
     const char *word;
     const char *best; /* NULL while nothing is close */

@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 /*
- * pthread_create(), for a thread that takes no signals: those are for the event loop, or for the
- * threads of the program that has loaded us.
+ * Like pthread_create(), but blocks all signals in the new thread. Signals are for the event loop,
+ * or for the threads of the program that has loaded us.
  */
 int background_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);

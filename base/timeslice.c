@@ -15,13 +15,13 @@ enum {
     UUID_TEXT_BYTES = 48,
 };
 
-/* A subdevice or a channel group. Those with the same client and parent are on one GPU. */
+/* A subdevice or a channel group. Objects with the same client and parent are on the same GPU. */
 struct rm_object {
     int fd;
     struct rm_alloc handles;
     char uuid[UUID_TEXT_BYTES]; /* of a subdevice, once its client has asked for it */
-    bool scheduled;             /* it is a channel group that the hardware runs */
-    bool is_compute;            /* libcuda has set this group's slice, which it does last */
+    bool scheduled;             /* the object is a channel group that the hardware runs */
+    bool is_compute;            /* libcuda has set its slice, the last step in making a context */
     uint64_t default_us;        /* 0 until it has been read */
     uint64_t set_us;            /* 0 until this module has set it */
 };
@@ -30,7 +30,7 @@ static struct rm_objects {
     pthread_mutex_t lock;
     struct rm_object list[OBJECTS_MAX];
     size_t count;
-    struct reason refusal; /* empty unless the driver has failed us */
+    struct reason refusal; /* once set, timeslice_set() always fails with this reason */
 } tracked = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument declares a variable. */
@@ -49,23 +49,23 @@ static ioctl_function *next_ioctl(void)
     return __extension__(ioctl_function *) found;
 }
 
-/* A child inherits the descriptor, but the contexts are its parent's. */
+/* A forked child inherits the driver's descriptor, but the contexts belong to the parent. */
 static void reset_in_child(void)
 {
     pthread_mutex_init(&tracked.lock, NULL);
     tracked.count = 0;
 }
 
-/* The look-up is made now, since ioctl() may first be called from a signal handler. */
+/* Calls dlsym() now, because the first call of ioctl() may come from a signal handler. */
 __attribute__((constructor)) static void init_tracking(void)
 {
     next_ioctl();
     pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-/* Watching the driver's libraries */
+/* Tracking the objects that the driver's libraries create */
 
-/* Freeing a client or a device frees all that is below it. */
+/* Freeing a client or a device also frees all its descendants. */
 static void track_free(const struct rm_free *freed)
 {
     pthread_mutex_lock(&tracked.lock);
@@ -80,7 +80,7 @@ static void track_free(const struct rm_free *freed)
     pthread_mutex_unlock(&tracked.lock);
 }
 
-/* The allocation may have failed, and its handle may then be used again. */
+/* An earlier allocation may have failed unnoticed, so any object with this handle is dropped. */
 static void track_allocation(int fd, const struct rm_alloc *handles)
 {
     if (handles->class != RM_CLASS_SUBDEVICE && handles->class != RM_CLASS_CHANNEL_GROUP)
@@ -231,7 +231,10 @@ static int set_group(struct rm_object *group, int64_t slice_ns, struct reason *w
     return r;
 }
 
-/* The groups for copies get the slice too, or an urgent upload would wait behind a long copy. */
+/*
+ * The channel groups for copies get the slice too. Otherwise an urgent upload would wait behind a
+ * long copy.
+ */
 static int set_groups(const char *uuid, int64_t slice_ns, struct reason *why)
 {
     int r = *tracked.refusal.text ? -EPERM : check_one_context(uuid, why);

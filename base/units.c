@@ -11,7 +11,7 @@
 struct named_unit {
     const char *name;
     uint64_t size;
-    bool parse_only; /* understood, but never printed */
+    bool parse_only; /* accepted as input, but never printed */
 };
 
 struct unit_system {
@@ -19,7 +19,7 @@ struct unit_system {
     const char *smallest;
     const char *hint;
     bool unit_optional;
-    const struct named_unit *units; /* those that are printed come first, smallest to largest */
+    const struct named_unit *units; /* printed units first, from smallest to largest */
 };
 
 static const struct unit_system durations = {
@@ -59,7 +59,7 @@ static const char *skip_digits(const char *text)
     return text + strspn(text, "0123456789");
 }
 
-/* 0 if the rest of the text is not a unit. */
+/* Returns the size of the unit that the text names, or 0 if the text is not a unit. */
 static uint64_t unit_size(const struct unit_system *system, const char *text)
 {
     size_t length = strcspn(text, " ");
@@ -72,7 +72,10 @@ static uint64_t unit_size(const struct unit_system *system, const char *text)
     return 0;
 }
 
-/* The decimal number in [start, end) times unit, in integers so that nothing is rounded. */
+/*
+ * Multiplies the decimal number in [start, end) by unit, in integers so that nothing is rounded.
+ * Returns -EDOM if the product is not a whole number.
+ */
 static int scale(const char *start, const char *end, uint64_t unit, int64_t *value)
 {
     const char *point = skip_digits(start);
@@ -140,7 +143,9 @@ static struct quantity_text format(const struct unit_system *system, const char 
     double amount;
     int decimals;
 
-    /* What would round up to the next unit is written in it: 1.00 ms, not 1000 us. */
+    /*
+     * A value that would round up to the next unit is written in that unit: 1.00 ms, not 1000 us.
+     */
     while (!unit[1].parse_only && (double)value >= 0.9995 * (double)unit[1].size)
         unit++;
     amount = (double)value / (double)unit->size;

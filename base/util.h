@@ -26,13 +26,13 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
     return divide_up(value, unit) * unit;
 }
 
-/* value * numerator / denominator, rounded down, for a result that fits. */
+/* Returns value * numerator / denominator, truncated. The product may exceed 64 bits. */
 static inline int64_t mul_div(int64_t value, int64_t numerator, int64_t denominator)
 {
     return (int64_t)(__extension__(__int128) value * numerator / denominator);
 }
 
-/* Whether [offset, offset + length) lies within size, whatever the sum would overflow to. */
+/* Returns whether [offset, offset + length) lies within size bytes, without overflowing. */
 static inline _Bool range_fits(uint64_t offset, uint64_t length, uint64_t size)
 {
     return offset <= size && length <= size - offset;

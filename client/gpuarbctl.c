@@ -1,4 +1,4 @@
-/* gpuarbctl: look at gpuarbd, steer it, and try it out. */
+/* The entry point of gpuarbctl: the list of its commands, and the reporting of their errors. */
 #include <locale.h>
 #include <signal.h>
 
@@ -27,7 +27,10 @@ static const struct command *const commands[] = {
 
 static int run(const struct invocation *invocation, struct reason *why)
 {
-    /* Ignoring it would hide how our children end. A program that we become keeps what it had. */
+    /*
+     * If we inherited an ignored SIGCHLD, waitpid() could not tell how our children ended. The run
+     * command execs the user's program, which must inherit the disposition unchanged.
+     */
     if (invocation->command != &run_command)
         signal(SIGCHLD, SIG_DFL);
     if (invocation->version)
@@ -47,7 +50,7 @@ int main(int argc, char **argv)
     struct reason why = { "" };
     int status = EXIT_USAGE;
 
-    setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names; numbers keep the C locale */
+    setlocale(LC_CTYPE, "C.UTF-8"); /* for the display width of names; numbers keep the C locale */
 
     if (command_parse(commands, argc, argv, &invocation, &why) == 0)
         status = run(&invocation, &why);

@@ -22,7 +22,7 @@ static void check(int result)
     }
 }
 
-/* Each back end takes its own kind of image. */
+/* Each back end needs the kernel in its own file format. */
 static gpuarb_module load_kernel(gpuarb_client *client, gpuarb_queue queue, const char *folder)
 {
     struct gpuarb_device device = { .size = sizeof(device) };

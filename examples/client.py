@@ -36,7 +36,7 @@ class Connection:
         self.receipts: dict[int, Any] = {}
 
     def receive(self) -> Any:
-        """Returns the next whole reply, and files it if it is a receipt."""
+        """Returns the next whole reply, and stores it if it is a receipt."""
         fragments = b""
         while True:
             packet = self.socket.recv(PACKET_MAX)

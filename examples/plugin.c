@@ -1,9 +1,9 @@
 /*
- * A plugin for `gpuarbctl scenario`, which adds up as many numbers as its entry has threads. So
- * that it builds and runs anywhere, its "kernel" is a loop. Yours makes its HIP or CUDA calls in
- * the same places, and gpuarbd keeps lower work off the device while it does.
+ * A plugin for `gpuarbctl scenario`, which adds up as many numbers as its entry has threads. Its
+ * "kernel" is a loop on the CPU, so that it builds and runs anywhere. A real plugin makes its HIP
+ * or CUDA calls in the same functions, and gpuarbd keeps lower work off the device meanwhile.
  *
- *     cc -O2 -shared -fPIC plugin.c -o plugin.so
+ * Build it with `cc -O2 -shared -fPIC plugin.c -o plugin.so`.
  */
 #include <gpuarb_plugin.h>
 #include <stdlib.h>
@@ -30,7 +30,7 @@ static void cleanup(void *instance)
     free(self);
 }
 
-/* Choose the device, make a stream with the CU mask, and allocate. */
+/* A real plugin chooses the device here, makes a stream with the CU mask, and allocates memory. */
 static void *initialize(InitializationParameters *parameters)
 {
     struct instance *self = calloc(1, sizeof(*self));
@@ -49,7 +49,7 @@ static void *initialize(InitializationParameters *parameters)
     return NULL;
 }
 
-/* Upload. */
+/* A real plugin uploads its input here. */
 static int copy_in(void *instance)
 {
     struct instance *self = instance;
@@ -58,7 +58,7 @@ static int copy_in(void *instance)
     return 1;
 }
 
-/* Launch, and wait. */
+/* A real plugin launches its kernels here, and waits for them. */
 static int execute(void *instance)
 {
     struct instance *self = instance;
@@ -76,7 +76,7 @@ static int execute(void *instance)
     return 1;
 }
 
-/* Download, and say what ran. A wrong result ends the run. */
+/* A real plugin downloads its result here. Reports what ran; returning 0 ends the run. */
 static int copy_out(void *instance, TimingInformation *times)
 {
     struct instance *self = instance;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The machine's one barrier. It involves no GPU, so it needs no daemon.
- * Whatever ends one caller's wait ends everybody's, and resets it.
+ * A single machine-wide barrier. It involves no GPU, so it needs no daemon.
+ * Whatever ends one caller's wait, such as a signal, ends every caller's wait
+ * and resets the barrier.
  */
 #include <linux/completion.h>
 #include <linux/mutex.h>

@@ -30,7 +30,7 @@ static int locks_open(struct inode *inode, struct file *filp)
 	return nonseekable_open(inode, filp);
 }
 
-/* Comes with each close and exit, even if a child keeps the file open. */
+/* Called for each close and exit, even if a child keeps the file open. */
 static int locks_flush(struct file *filp, fl_owner_t owner)
 {
 	shim_leave(filp->private_data);
@@ -79,7 +79,8 @@ static long locks_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 			return -EFAULT;
 		return shim_barrier(count);
 	default:
-		return -EINVAL; /* not ENOTTY: its programs expect this */
+		/* The original module returns this, not ENOTTY. */
+		return -EINVAL;
 	}
 }
 
@@ -136,7 +137,7 @@ static ssize_t control_write(struct file *filp, const char __user *buffer,
 		return -EINVAL;
 	if (copy_from_user(&answer, buffer, sizeof(answer)))
 		return -EFAULT;
-	/* The codes from ERESTARTSYS up are the kernel's own. */
+	/* ERESTARTSYS and higher codes must not reach user space. */
 	if (answer.result > 0 || answer.result <= -ERESTARTSYS)
 		return -EINVAL;
 	shim_answer(answer.ticket, answer.result);
@@ -172,7 +173,7 @@ static const struct file_operations control_fops = {
 	.compat_ioctl = compat_ptr_ioctl,
 };
 
-/* The udev rule gives it to the daemon's user. */
+/* The udev rule gives this device to the daemon's user. */
 static struct miscdevice control_device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = SHIM_CONTROL,

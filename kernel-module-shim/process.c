@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * What each process holds and awaits. The order is the daemon's business: an
- * acquire takes a ticket, and sleeps until the daemon answers it. While there
- * is no daemon, or it has stopped reading, every acquire succeeds at once.
+ * Tracks the locks that each process holds and waits for. The daemon decides
+ * the order: an acquire takes a ticket, and sleeps until the daemon answers
+ * that ticket. While there is no daemon, or the daemon has stopped reading,
+ * every acquire succeeds at once.
  */
 #include <linux/cgroup.h>
 #include <linux/cred.h>
@@ -23,21 +24,21 @@ MODULE_PARM_DESC(timeout_ms, "Stop waiting for a daemon silent for this long");
 
 #define UNANSWERED 1
 
-/* A process's interest in one lock. */
+/* The state of one lock in one process. */
 struct claim {
-	u64 ticket; /* 0 while it has no depth and no waiters */
+	u64 ticket; /* 0 while the lock is neither held nor awaited */
 	u64 depth;
 	unsigned int waiters;
-	int result; /* or UNANSWERED */
+	int result; /* the daemon's answer, or UNANSWERED */
 	struct list_head in_unanswered;
 	struct wait_queue_head wait;
 };
 
 struct process {
 	struct list_head in_processes, in_changed;
-	unsigned int refs; /* each use, each waiter, and being in changed */
+	unsigned int refs; /* one per use and per waiter; one if in `changed` */
 	unsigned int uses;
-	bool known; /* to the present daemon */
+	bool known; /* the attached daemon has read this process's state */
 	u64 id;
 	struct pid *tgid;
 	kuid_t uid;
@@ -46,7 +47,10 @@ struct process {
 	struct claim claims[SHIM_LOCKS];
 };
 
-/* A process is gone when it has closed every file that it has used. */
+/*
+ * Links a process to an open file that it has used. A process counts as gone
+ * when it has closed all such files.
+ */
 struct use {
 	struct list_head in_file;
 	struct process *process;
@@ -54,7 +58,7 @@ struct use {
 
 DECLARE_WAIT_QUEUE_HEAD(shim_change_wait);
 
-/* Guards all that follows, and all of the above. */
+/* Protects the variables below, and every struct claim, process and use. */
 static DEFINE_MUTEX(shim_mutex);
 static LIST_HEAD(processes);
 static LIST_HEAD(changed);
@@ -72,7 +76,9 @@ static void put_process(struct process *process)
 	kfree(process);
 }
 
-/* The daemon hears of a process only once it has wanted a lock. */
+/*
+ * The daemon is told of a process only after the process has asked for a lock.
+ */
 static bool daemon_needs_state(const struct process *process)
 {
 	for (int i = 0; i < SHIM_LOCKS; i++)
@@ -87,7 +93,7 @@ static void unlist_change(struct process *process)
 	put_process(process);
 }
 
-/* The caller has a reference. */
+/* Queues the process's state for the daemon. The caller holds a reference. */
 static void notify_daemon(struct process *process)
 {
 	bool listed = !list_empty(&process->in_changed);
@@ -162,7 +168,7 @@ static struct use *find_use(struct shim_file *file)
 	return NULL;
 }
 
-/* The calling process, which becomes a user of the file. */
+/* Returns the calling process, and registers it as a user of the file. */
 static struct process *get_caller(struct shim_file *file)
 {
 	struct use *use = find_use(file);
@@ -238,7 +244,11 @@ static void drop_if_unwanted(struct process *process, struct claim *claim)
 		notify_daemon(process);
 }
 
-/* Drops the mutex to sleep. Repeating the news shows if the daemon is alive. */
+/*
+ * Waits for the daemon's answer, and drops the mutex while it sleeps. The
+ * daemon is notified again in each round, because a notification that stays
+ * unread shows that the daemon is stuck.
+ */
 static int await_answer(struct process *process, struct claim *claim)
 {
 	while (claim->result == UNANSWERED) {
@@ -326,7 +336,9 @@ int shim_set_deadline(struct shim_file *file, u64 relative_ns)
 	return process ? 0 : -ENOMEM;
 }
 
-/* A new daemon learns of the locks that were taken without it. */
+/*
+ * Attaches a daemon, and tells it of the locks that were taken before it came.
+ */
 int shim_attach(void)
 {
 	struct process *process;

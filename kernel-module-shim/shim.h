@@ -6,12 +6,14 @@
 
 #include "uapi.h"
 
-/* An open file of the programs' device. After a fork, it has several users. */
+/*
+ * An open file of the programs' device. After a fork, several processes use it.
+ */
 struct shim_file {
 	struct list_head uses;
 };
 
-/* These act for the calling process. */
+/* These functions act for the calling process. */
 int shim_join(struct shim_file *file);
 void shim_leave(struct shim_file *file);
 int shim_acquire(struct shim_file *file, u32 lock);
@@ -21,7 +23,7 @@ int shim_barrier(s32 count);
 
 void shim_remove_users(struct shim_file *file);
 
-/* And these for the daemon. */
+/* The rest serves the daemon's control device. */
 extern struct wait_queue_head shim_change_wait;
 
 int shim_attach(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the module's two devices say to user space. */
+/* The user-space interface of the module's two devices. */
 #ifndef GPUARB_SHIM_UAPI_H
 #define GPUARB_SHIM_UAPI_H
 
@@ -16,9 +16,9 @@
 #define SHIM_BARRIER _IOW('h', 0xb0, __s32) /* how many callers to wait for */
 
 /*
- * The daemon's side. It reads the present state of each process that has
- * changed, so nothing can overflow, and it writes an answer to each ticket.
- * No call blocks.
+ * The daemon's side. read() gives the current state of each process that has
+ * changed, not a log of events, so nothing can overflow. write() answers one
+ * ticket. No call blocks.
  */
 #define SHIM_CONTROL "gpuarb_shim"
 
@@ -26,15 +26,15 @@
 #define SHIM_IS_RUNNING _IOW('h', 0xc0, __u64)
 
 /**
- * struct shim_state - what a process wants
- * @id: never reused
+ * struct shim_state - the locks that one process holds or waits for
+ * @id: identifies the process, and is never reused
  * @deadline_ns: on CLOCK_MONOTONIC, or 0
- * @tickets: for each lock that it holds or awaits, a number that is new with
- *	each outermost acquire; otherwise 0
+ * @tickets: for each lock that the process holds or awaits, a number that is
+ *	new with each outermost acquire; otherwise 0
  * @pid: in the reader's namespace, like @uid and @gid
- * @uid: effective, as of its first call
- * @gid: likewise
- * @gone: it has closed the device or exited, and will not be read again
+ * @uid: the effective uid, as of the process's first call
+ * @gid: the effective gid, as of the same call
+ * @gone: the process has closed the device or exited; this is its last state
  */
 struct shim_state {
 	__u64 id;
@@ -47,8 +47,8 @@ struct shim_state {
 };
 
 /**
- * struct shim_answer - ends a wait
- * @ticket: one that nobody awaits is ignored
+ * struct shim_answer - the daemon's answer to an acquire
+ * @ticket: the ticket to answer; ignored if no acquire is waiting for it
  * @result: what the acquire returns: 0 or a negative errno
  */
 struct shim_answer {

@@ -1,11 +1,11 @@
-/* The client library's errors, as gpuarbctl's. */
+/* Converts the client library's errors to gpuarbctl's struct reason. */
 #pragma once
 
 #include <gpuarb.h>
 
 #include "base/reason.h"
 
-/* Passes on the result of a library call, with its reason. */
+/* Returns r, the result of a library call. If r is an error, copies its message to why. */
 static inline int checked(int r, struct reason *why)
 {
     return r < 0 ? fail(why, r, "%s", gpuarb_error()) : r;

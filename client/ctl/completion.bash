@@ -1,6 +1,7 @@
 # Completion of gpuarbctl and gpuarbd, for bash. Commands and options come from their --help.
 
-# Offers the lines of its input that begin with the word. No line is ever expanded: users name queues.
+# Offers the lines of standard input that begin with $1. The lines are quoted and never expanded,
+# because other users choose the names of queues.
 _gpuarb_offer() {
     local line
 

@@ -15,7 +15,7 @@ enum {
     CU_LIST_BYTES = 3 * CU_MAX,
 };
 
-/* A dead MPS may leave its socket behind, so where it matters the gate asks the driver too. */
+/* A dead MPS daemon may leave its socket behind, so the gate also asks the driver if it matters. */
 static bool mps_seems_to_run(void)
 {
     const char *folder = getenv("CUDA_MPS_PIPE_DIRECTORY");
@@ -67,7 +67,10 @@ static int read_placement(const Gpuarb__Status *status, uint64_t queue, struct c
     return fail(why, -EPROTO, "gpuarbd does not say which CUs it would grant");
 }
 
-/* The mask must be known before the program starts, so a queue is opened just to be placed. */
+/*
+ * The CU mask must be known before the program starts, so this opens a temporary queue to learn
+ * which CUs the daemon grants.
+ */
 static int place(struct parsed_contract *parsed, const char *socket, struct arena *arena,
                  struct reason *why)
 {
@@ -94,7 +97,10 @@ static int place(struct parsed_contract *parsed, const char *socket, struct aren
     return r;
 }
 
-/* ROCr applies it to every queue of the process. It stops reading at a GPU that is not there. */
+/*
+ * ROCr applies $HSA_CU_MASK to every queue of the process. The variable lists AMD_GPUS_MAX GPUs,
+ * which is safe because ROCr stops reading at the first GPU that does not exist.
+ */
 static int confine_with_rocr(struct parsed_contract *parsed, const char *socket,
                              struct arena *arena, struct reason *why)
 {

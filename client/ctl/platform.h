@@ -1,4 +1,4 @@
-/* What the GPU's own software can do for a program that `gpuarbctl run` is about to start. */
+/* Configures the vendor's runtime for a program that `gpuarbctl run` is about to start. */
 #pragma once
 
 #include "client/ctl/contract.h"
@@ -7,7 +7,8 @@
 void platform_set_priority(int32_t priority);
 
 /*
- * If the contract asks for CUs, sets the environment that keeps the program to them, and amends the
- * contract to say so; or refuses. Only then does it ask the daemon anything. socket may be NULL.
+ * If the contract asks for CUs, sets the environment variables that confine the program to them,
+ * and marks the contract as confined. Fails if the platform cannot do that. The daemon is contacted
+ * only if the contract asks for CUs. socket may be NULL.
  */
 int platform_confine(struct parsed_contract *parsed, const char *socket, struct reason *why);

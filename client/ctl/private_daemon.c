@@ -18,12 +18,15 @@
 
 #define START_TIMEOUT_S 120 /* a driver's first start on a machine with many GPUs is slow */
 #define STOP_TIMEOUT_S 10
-#define FOLDER_MAX 96 /* leaves room in a socket's address */
+#define FOLDER_MAX 96 /* short enough that the socket's path fits in a sockaddr_un */
 
 static const int fatal_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM };
 static volatile sig_atomic_t current_monitor;
 
-/* The keeper: a child that outlives even a SIGKILL of its parent, for long enough to clear up. */
+/*
+ * The monitor is a child process that runs gpuarbd. Even if its parent is killed with SIGKILL, the
+ * monitor lives on for long enough to stop gpuarbd and remove the temporary folder.
+ */
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
@@ -69,7 +72,7 @@ static _Noreturn void exec_daemon(const struct private_daemon *daemon,
     }
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    unsetenv("NOTIFY_SOCKET"); /* it is not the service that systemd may be waiting for */
+    unsetenv("NOTIFY_SOCKET"); /* this daemon must not report to our systemd unit */
     exec_sibling(arguments);
     execvp(arguments[0], arguments);
     dprintf(STDERR_FILENO, "cannot run gpuarbd from beside gpuarbctl or from PATH: %s\n",
@@ -77,7 +80,10 @@ static _Noreturn void exec_daemon(const struct private_daemon *daemon,
     _exit(EXIT_FAILURE);
 }
 
-/* Returns when the daemon has ended, by itself or because the keeper got an ending signal. */
+/*
+ * Returns when the daemon has ended. If the monitor gets a fatal signal, it sends the daemon
+ * SIGTERM, and SIGKILL after STOP_TIMEOUT_S.
+ */
 static void watch_daemon(pid_t pid, const sigset_t *watched)
 {
     int stop_signal = SIGTERM;
@@ -94,7 +100,7 @@ static void watch_daemon(pid_t pid, const sigset_t *watched)
     }
 }
 
-/* Starts with the watched signals blocked. */
+/* The monitor's main function. The watched signals must be blocked when it is called. */
 static _Noreturn void run_monitor(const struct private_daemon *daemon,
                                   const struct daemon_settings *settings, const char *folder,
                                   const sigset_t *watched)
@@ -102,7 +108,7 @@ static _Noreturn void run_monitor(const struct private_daemon *daemon,
     struct reason unused;
     pid_t pid;
 
-    setpgid(0, 0); /* out of reach of what is sent to the parent's whole group */
+    setpgid(0, 0); /* so that signals to the parent's process group miss the monitor */
     dup2(daemon->log, STDOUT_FILENO);
     dup2(daemon->log, STDERR_FILENO);
     if (child_fork(&pid, SIGTERM, &unused) == 0 && pid == 0)
@@ -113,19 +119,19 @@ static _Noreturn void run_monitor(const struct private_daemon *daemon,
     _exit(EXIT_SUCCESS);
 }
 
-/* The owner's side. */
+/* The rest of this file runs in the monitor's parent. */
 
 static void stop_monitor(void)
 {
     pid_t monitor = current_monitor;
 
-    /* Other children inherit the signal handler, but the keeper is not theirs to wait for. */
+    /* Other children inherit our signal handler. In them waitpid() fails, so they do nothing. */
     if (monitor && waitpid(monitor, NULL, WNOHANG) == 0)
         child_stop(&monitor, SIGTERM);
     current_monitor = 0;
 }
 
-/* So that all is gone by the time that the shell's prompt is back. */
+/* Stops the daemon before dying, so that nothing is left when the shell's prompt returns. */
 static void end_by_signal(int number)
 {
     stop_monitor();

@@ -1,4 +1,4 @@
-/* gpuarbctl reload. */
+/* `gpuarbctl reload` has the daemon read its configuration again. */
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "client/ctl/command.h"

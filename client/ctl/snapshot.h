@@ -1,21 +1,21 @@
-/* What gpuarbd and the drivers say at one moment: the input of status, top and metrics. */
+/* The daemon's status and the drivers' process lists: the input of status, top and metrics. */
 #pragma once
 
 #include "client/ctl/processes/processes.h"
 #include "proto/wire.h"
 
-/* Starts zeroed. */
+/* Zero the struct before passing it to snapshot_take(). */
 struct snapshot {
-    const Gpuarb__Status *status; /* NULL unless all of it was taken */
+    const Gpuarb__Status *status; /* NULL unless snapshot_take() succeeded */
     struct gpu_processes processes;
     struct arena arena;
 };
 
-/* socket is as for query_status(). Free the snapshot whatever comes back. */
+/* socket is passed to query_status(). Free the snapshot even after a failure. */
 int snapshot_take(struct snapshot *snapshot, const char *socket, struct reason *why);
 void snapshot_free(struct snapshot *snapshot);
 
-/* Requires the parts that printing relies on. queue may be NULL. */
+/* Fails if the queue is NULL, or lacks a submessage that printing relies on. */
 int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why);
 
 static inline uint64_t totals_ended(const Gpuarb__Totals *totals, Gpuarb__Outcome outcome)
@@ -38,7 +38,10 @@ static inline uint64_t totals_misses(const Gpuarb__Totals *totals)
            totals_ended(totals, GPUARB__OUTCOME__OUTCOME_SKIPPED);
 }
 
-/* By the first bound that each is within; 0 for a bucket that the daemon did not send. */
+/*
+ * Returns one bucket of the histogram of waits, which is not cumulative. A bucket that the daemon
+ * did not send counts as 0.
+ */
 static inline uint64_t totals_waits(const Gpuarb__Totals *totals, size_t bucket)
 {
     return bucket < totals->n_waits ? totals->waits[bucket] : 0;

@@ -1,4 +1,4 @@
-/* The two faces of `gpuarbctl status`, which the commands that change a queue show too. */
+/* The text and JSON output of `gpuarbctl status`. The commands that change a queue use it too. */
 #pragma once
 
 #include <stdio.h>
@@ -16,22 +16,23 @@ int status_print_contract(Gpuarb__QueueStatus *queue, FILE *out, struct reason *
 void status_print_json(const struct snapshot *snapshot, FILE *out);
 void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out);
 
-/* Parts that top shows too. */
+/* The parts of the output that `gpuarbctl top` also shows. */
 void status_print_title(const Gpuarb__Status *status, FILE *out);
 int status_print_processes(const struct snapshot *snapshot, FILE *out, struct reason *why);
 void status_put_processes(struct json_writer *json, const struct gpu_processes *processes);
 
-/* The exit status for a query's result. Adds advice to why if no daemon was there. */
+/* Converts a query's result to an exit status. If no daemon was found, adds advice to why. */
 int status_exit(int result, struct reason *why);
 
 /*
- * Whether the queue's launches are longer than another's reservation allowed for, and a note if so.
- * A reservation does not wait for the launches of a preemptible queue.
+ * Returns true, and fills in note, if the queue's launches are longer than the admission of another
+ * queue's reservation allowed for. A reservation does not wait for the launches of a preemptible
+ * queue.
  */
 bool status_blocking_note(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
                           struct reason *note);
 
-/* That note and all else that the queue's user should know. Returns how many. */
+/* Collects the queue's warnings, including the blocking note. Returns their number. */
 size_t status_warnings(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
                        struct reason warnings[QUEUE_WARNINGS_MAX]);
 
@@ -77,13 +78,13 @@ static inline struct cu_set status_cu_set(const Gpuarb__CuMask *mask)
     return set;
 }
 
-/* Only jobs that ran to their end have times. */
+/* Only jobs that ran to their end contribute to the wait and GPU times. */
 static inline bool status_has_times(const Gpuarb__QueueStatus *queue)
 {
     return queue->ok + queue->late > 0 && queue->wait && queue->gpu;
 }
 
-/* Those that have ended, in whatever way. */
+/* Counts the jobs that have ended, with any outcome. */
 static inline uint64_t status_jobs(const Gpuarb__QueueStatus *queue)
 {
     return queue->ok + queue->late + queue->skipped + queue->cancelled + queue->failed;

@@ -28,13 +28,16 @@ static bool make_room(struct table *table)
     return cells;
 }
 
-/* Moves past one character, and returns its terminal cells. The text is plain, so it decodes. */
+/*
+ * Advances *text past one character, and returns the character's width in terminal cells. The text
+ * has been through text_make_plain(), so it is valid UTF-8.
+ */
 static int take_character(const char **text)
 {
     uint32_t code;
 
     *text += utf8_decode(*text, strnlen(*text, sizeof(code)), &code);
-    return abs(wcwidth((wchar_t)code)); /* -1, for one that the locale lacks, counts as 1 */
+    return abs(wcwidth((wchar_t)code)); /* a character unknown to the locale (-1) counts as 1 */
 }
 
 static int text_width(const char *text)
@@ -46,7 +49,10 @@ static int text_width(const char *text)
     return width;
 }
 
-/* Names that are alike often differ only at the end, so both ends stay. */
+/*
+ * Replaces the middle of text that is too wide with '~'. Both ends are kept, because similar names
+ * often differ only at the end.
+ */
 static char *shorten(char *text, int max_width)
 {
     int end_width = (max_width - 1) / 2, width = max_width ? text_width(text) : 0, taken = 0;
@@ -79,7 +85,7 @@ void table_add(struct table *table, const char *format, ...)
     va_end(args);
 }
 
-/* 0 for a column that is left out. */
+/* Returns 0 for an optional column that is left out. */
 static int column_width(const struct table *table, size_t column)
 {
     int widest = 0;
@@ -91,7 +97,7 @@ static int column_width(const struct table *table, size_t column)
     return MAX(MAX(widest, 1), text_width(table->columns[column].heading));
 }
 
-/* Blanks are owed until text follows them, so that no line ends in any. */
+/* *spaces counts the spaces to print before the next text, so no line has trailing spaces. */
 static void print_cell(FILE *out, int *spaces, const char *text, int width, bool right)
 {
     int padding = width - text_width(text);
@@ -110,7 +116,7 @@ static bool same_group(const struct column *a, const struct column *b)
     return a->group && b->group && strcmp(a->group, b->group) == 0;
 }
 
-/* "--- GROUP ---", across the group's columns. */
+/* Prints the line above the headings, with "--- GROUP ---" across each group's columns. */
 static void print_groups(const struct table *table, const int *widths, FILE *out)
 {
     static const char rule[] = "------------------------------------------------";
@@ -140,7 +146,7 @@ static void print_groups(const struct table *table, const int *widths, FILE *out
         fputc('\n', out);
 }
 
-/* The headings where cells is NULL. */
+/* Prints one row, or the headings if cells is NULL. */
 static void print_row(const struct table *table, const int *widths, char *const *cells, FILE *out)
 {
     int spaces = 0;

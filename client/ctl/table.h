@@ -1,4 +1,4 @@
-/* Aligned columns for a terminal. Whatever goes into a cell comes out as plain text. */
+/* Prints aligned columns for a terminal. Control characters in a cell are replaced. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,13 +8,13 @@
 
 struct column {
     const char *heading;
-    bool right;        /* aligned so */
+    bool right;        /* aligned to the right */
     bool optional;     /* left out if all of its cells are empty */
     int max_width;     /* a wider cell loses its middle; 0: no limit */
-    const char *group; /* a heading above this one, which neighbours may share */
+    const char *group; /* a heading above this one; adjacent columns may share it */
 };
 
-/* struct table table = TABLE_OF(columns); then add cells, row after row. */
+/* Initialise a table with TABLE_OF(), and then call table_add() for each cell, row by row. */
 struct table {
     const struct column *columns;
     size_t column_count;
@@ -31,5 +31,5 @@ PRINTF_LIKE(2, 3) void table_add(struct table *table, const char *format, ...);
 /* Prints the table and frees its cells. An empty cell shows as "-". */
 int table_print(struct table *table, FILE *out, struct reason *why);
 
-/* The same after a blank line, or nothing at all if it has no rows. */
+/* Like table_print(), but starts with a blank line, and prints nothing for an empty table. */
 int table_print_section(struct table *table, FILE *out, struct reason *why);

@@ -1,4 +1,4 @@
-/* gpuarbctl doctor. What depends on speed only ever warns, so a loaded machine passes too. */
+/* `gpuarbctl doctor`. Checks that depend on speed only warn, so a loaded machine passes too. */
 #include "tests/integration/ctl.h"
 
 /* The rows of one device, in order. */

@@ -1,4 +1,4 @@
-/* `gpuarbctl metrics`, judged by Prometheus's own checker. */
+/* `gpuarbctl metrics`, validated by Prometheus's own checker. */
 #include <unistd.h>
 
 #include "tests/integration/ctl.h"
@@ -18,7 +18,7 @@ static void scrape(void)
     scraped = read_file(scratch_path("gpuarb.prom"), NULL);
 }
 
-/* Of the first sample whose line starts so and has that part. -1 if there is none. */
+/* Returns the value of the first sample whose line begins with start and contains part, or -1. */
 static double sample(const char *start, const char *part)
 {
     for (const char *line = scraped; *line; line = strchrnul(line, '\n') + 1) {

@@ -1,4 +1,4 @@
-/* The heap, the map and the list, each against a plain array. */
+/* Compares the heap, the map and the list with plain arrays. */
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/map.h"
@@ -60,7 +60,7 @@ static void check_map(const struct map *map, const struct item *items, size_t co
     assert_int_equal(map->count, present);
 }
 
-/* A map seeds its own hash, so a seed repeats the operations but not the collisions. */
+/* A map chooses its own hash seed, so a test seed repeats the operations but not the collisions. */
 PROPERTY(a_map_finds_what_was_put_and_not_removed, 100)
 {
     struct item items[ITEMS_MAX] = { 0 };

@@ -1,4 +1,4 @@
-/* status, top and metrics, on a machine of doubles. */
+/* The output of status, top and metrics, for the mock machine of tests/watch/fixture.h. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -13,7 +13,7 @@
 static char shown[1 << 16];
 static struct reason why;
 
-/* Runs a statement that prints to `out`, and leaves that in `shown` with blanks squeezed. */
+/* Runs a statement that prints to `out`, and stores the output in `shown`, with single spaces. */
 #define SHOW(statement)                                                                            \
     do {                                                                                           \
         FILE *out = fmemopen(shown, sizeof(shown), "w");                                           \
@@ -28,7 +28,7 @@ static void squeeze(char *text)
         text += from[0] != ' ' || from[1] != ' ';
 }
 
-/* Such as "100 worker 5; 300 unmanaged 7", with memory in MiB. */
+/* Returns the process list as text such as "100 worker 5; 300 unmanaged 7", with memory in MiB. */
 static const char *listing(void)
 {
     static char text[256];
@@ -57,7 +57,7 @@ static void populate(void)
     fixture_process(500, 0, "nvidia-cuda-mps");
 }
 
-/* First, because NVML is started only once. */
+/* This test must run first, because NVML is started only once. */
 TEST(a_driver_that_will_not_answer_is_named)
 {
     fixture.nvml->init_result = 9;

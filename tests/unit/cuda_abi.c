@@ -24,7 +24,7 @@ TEST(constants_match)
     CUDA_CONSTANTS(CHECK_CONSTANT)
     CUDA_MACRO_CONSTANTS(CHECK_CONSTANT)
 
-    /* The back end reaches the other two dimensions by counting. */
+    /* The back end finds the attributes of Y and Z by adding to the attribute of X. */
     assert_int_equal(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + 2);
     assert_int_equal(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + 2);
 }
@@ -72,7 +72,7 @@ TEST(layouts_match)
     assert_same_offset(cuda_copy_3d, width_bytes, CUDA_MEMCPY3D_PEER, WidthInBytes);
 }
 
-/* From here on, our parameter lists speak of NVIDIA's structs. */
+/* From here on, the struct names in our parameter lists refer to NVIDIA's structs. */
 #define cuda_uuid CUuuid_st
 #define cuda_allocation CUmemAllocationProp_st
 #define cuda_access CUmemAccessDesc_st
@@ -98,7 +98,7 @@ TEST(signatures_match){ CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
 #define cuda_copy_operation CUDA_MEMCPY3D_BATCH_OP_st
 #define cuda_launch CUDA_LAUNCH_PARAMS_st
 
-/* NVIDIA names each function's type after the version that brought it. */
+/* NVIDIA's name for a function's type includes the version that introduced the function. */
 #define CHECK_HOOK(symbol, name, since, per_thread, parameters, ...)                               \
     if (!__builtin_types_compatible_p(PFN_##name##_v##since, CUresult(*) parameters))              \
         fail_msg("%s does not take %s from version %d", #name, #parameters, since);

@@ -1,4 +1,4 @@
-/* Each of the doctor's checks passes on good evidence, and does not on bad. */
+/* Each of the doctor's checks passes on good measurements, and does not pass on bad ones. */
 #include "base/clock.h"
 #include "client/ctl/doctor/doctor.h"
 #include "tests/test.h"
@@ -89,7 +89,7 @@ static const struct gpuarb_device nvidia = { .backend = "cuda", .cu_granule = 2 
 static const struct gpuarb_device cdna = { .backend = "hip", .cu_granule = 1 };
 static const struct gpuarb_device rdna = { .backend = "hip", .cu_granule = 2 };
 
-/* The masks are 0-3 and 4-7. Each half runs on count ids, from its own first. */
+/* The masks are 0-3 and 4-7. The halves run on count ids each, from first and from second. */
 static const struct cu_usage *halves(uint32_t first, uint32_t second, unsigned count)
 {
     static struct cu_usage both[2];

@@ -14,7 +14,7 @@ static struct trace trace;
 static struct reason why;
 static char *written;
 
-/* Settings last for one import. */
+/* Imports the bytes with `settings`, and then resets the settings. */
 static inline int import_bytes(const void *bytes, size_t size)
 {
     int fd = memfd_create("input", MFD_CLOEXEC), r;
@@ -71,7 +71,7 @@ static inline uint64_t left_out(const char *what)
     return 0;
 }
 
-/* A line for each job: "queue@release k5000 u64", with each step's initial and amount. */
+/* Returns a line such as "queue@release k5000 u64" per job, with each step's initial and amount. */
 static inline const char *jobs(void)
 {
     static char text[4096];

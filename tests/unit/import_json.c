@@ -167,7 +167,7 @@ TEST(a_broken_workload_is_refused_by_its_task)
 
 /* clang-format on */
 
-/* Its events straddle the reader's windows, and one is larger than a window. */
+/* The profile's events straddle the reader's windows, and one event is larger than a window. */
 TEST(a_gzipped_profile_is_read_whole_or_not_at_all)
 {
     int fd = memfd_create("gzip", MFD_CLOEXEC);

@@ -37,7 +37,7 @@ static int read_tree(const cJSON *root, struct sample *sample)
     return r;
 }
 
-/* From a copy without a terminator, so that a sanitizer sees any read past the end. */
+/* Parses a copy without a terminator, so that a sanitizer sees any read past the end. */
 static int read_bytes(const char *text, size_t size, struct sample *sample)
 {
     void *copy = malloc(size);
@@ -62,7 +62,7 @@ static struct sample accepted(const char *text)
     return sample;
 }
 
-/* Returns the line. */
+/* Returns the line number of the error. */
 static unsigned refused(const char *text, const char *cause)
 {
     struct sample sample;

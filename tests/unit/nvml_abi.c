@@ -3,7 +3,7 @@
 
 #if __has_include(<nvml.h>)
 
-/* Ours are read under other names, since NVIDIA's are constants of the same ones. */
+/* Our constants are renamed while our header is read, because NVIDIA's have the same names. */
 #define NVML_SUCCESS OUR_SUCCESS
 #define NVML_ERROR_NOT_SUPPORTED OUR_NOT_SUPPORTED
 #define NVML_ERROR_NOT_FOUND OUR_NOT_FOUND

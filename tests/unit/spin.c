@@ -6,14 +6,14 @@
 
 static unsigned yields;
 
-/* In the C library's place. */
+/* Replaces the C library's sched_yield(), to count the calls. */
 int sched_yield(void)
 {
     yields++;
     return 0;
 }
 
-/* Time is the caller's to give, so none of this depends on the machine's speed. */
+/* The test passes in the current time, so the result does not depend on the machine's speed. */
 TEST(a_spinner_yields_at_once_and_at_least_every_64_us)
 {
     struct spinner spinner = { 0 };

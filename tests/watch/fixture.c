@@ -16,7 +16,7 @@
 struct fixture fixture;
 static char folder[32];
 
-/* Once it is loaded by its path, asking for NVML by name finds it. */
+/* Loads the double by its path, so that a later dlopen() of NVML's name finds the double. */
 static struct nvml_double *load_double(void)
 {
     char self[PATH_MAX] = "", path[PATH_MAX + 32];

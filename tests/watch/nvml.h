@@ -1,7 +1,7 @@
 /*
- * What the double of NVML reports. A test that has loaded the double finds this by the symbol
- * "nvml_double". To steer the double in another process, a test names a file in $NVML_DOUBLE that
- * holds the structure, and maps that file.
+ * The values that the test double of NVML reports. A test that has loaded the double finds this
+ * struct by the symbol "nvml_double". To control the double in another process, a test names a file
+ * in $NVML_DOUBLE that holds the struct, and maps that file.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ enum {
 
 struct nvml_double {
     int init_result;
-    const char *uuid; /* of its one device; NULL answers to any */
+    const char *uuid; /* the UUID of the only device; NULL matches any UUID */
     struct {
         int result;
         atomic_uint count;
@@ -30,6 +30,6 @@ struct nvml_double {
         int result;
         atomic_uint count;
         struct nvml_use samples[16]; /* the double fills in their times */
-        atomic_uint reads;           /* how often it has been asked for them */
+        atomic_uint reads;           /* the number of requests for the samples */
     } use;
 };

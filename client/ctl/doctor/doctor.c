@@ -52,7 +52,7 @@ static size_t device_count(const struct doctor_report *report)
     return report->status ? MIN(report->status->n_devices, DEVICES_MAX) : 0;
 }
 
-/* trouble is why there is no status. */
+/* Adds the rows for the daemon and the device files. If there is no status, error says why. */
 static void examine_system(struct doctor_report *report, bool private, const struct reason *error)
 {
     const struct node_access access = doctor_measure_access();
@@ -103,7 +103,7 @@ static void examine_private(struct doctor_report *report, const struct daemon_se
     }
 }
 
-/* Returns false if none is running, and none was named. */
+/* Returns false, and adds no rows, if no daemon is running and the user named no socket. */
 static bool examine_running(struct doctor_report *report, const char *socket)
 {
     const char *from_environment = getenv("GPUARB_SOCKET");

@@ -1,7 +1,7 @@
 /*
- * gpuarbctl doctor. doctor_measure.c and doctor_preemption.c gather evidence, by running jobs
- * through doctor_patient.c. doctor_judge.c turns evidence into findings without any I/O, and
- * doctor.c prints them.
+ * `gpuarbctl doctor` checks that the devices and the arbiter work. measure.c and preemption.c take
+ * measurements by running jobs through probe.c. evaluate.c turns the measurements into findings
+ * without any I/O, and doctor.c prints the findings.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 
 enum verdict {
     VERDICT_OK,
-    VERDICT_ABSENT, /* the device does not offer it */
+    VERDICT_ABSENT, /* the device lacks the feature */
     VERDICT_WARNING,
     VERDICT_FAILED,
 };
@@ -22,37 +22,41 @@ enum verdict {
 struct finding {
     enum verdict verdict;
     char measured[256];
-    const char *advice; /* for a warning or a failure */
+    const char *advice; /* what to do about a warning or a failure; otherwise NULL */
 };
 
-/* Evidence */
+/* Measurements */
 
 struct node_access {
-    unsigned present, denied; /* device files of either vendor's driver */
+    unsigned present, denied; /* counts of the GPU drivers' device files */
     char first_denied[64];
 };
 
 struct timer_evidence {
-    int64_t step_ns; /* the least difference between two kernels' times; 0 if there was none */
+    int64_t step_ns; /* the smallest difference seen between two kernel durations, or 0 */
+    /* How long a kernel spun by its own clock, and how long its receipt says that it ran. */
     int64_t spun_ns, timed_ns;
 };
 
-/* An urgent job beside lower work that had already begun. */
+/* The timing of one urgent job that was released while lower-priority work was running. */
 struct doctor_trial {
     int64_t release_ns;
     struct span urgent;
-    struct span lower;     /* it ends NEVER if some of it was still to run afterwards */
-    unsigned lower_starts; /* while the urgent job ran */
+    struct span lower;     /* ends at NEVER if lower jobs still waited after the urgent one */
+    unsigned lower_starts; /* lower jobs that started while the urgent job ran */
 };
 
-/* What blocks ran on. On AMD the ids are not a mask's bits, and only tell CUs or pairs apart. */
+/*
+ * The CUs on which a kernel's blocks ran. On AMD an id is not a bit number of the CU mask: it only
+ * tells one CU, or one pair of CUs, from another.
+ */
 struct cu_usage {
     struct cu_set granted;
     uint32_t ids[CU_MAX];
     unsigned id_count;
 };
 
-/* What status says about the time slice of one queue's context. */
+/* What the daemon's status says about the time slice of one queue's context. */
 struct doctor_slice {
     int64_t slice_ns;
     bool settable, preemptible;
@@ -82,17 +86,18 @@ struct finding evaluate_masks(const struct gpuarb_device *device, const struct c
 struct finding evaluate_disjoint(const struct cu_usage halves[2]);
 struct finding evaluate_side_by_side(const struct doctor_trial *trial);
 struct finding evaluate_preemption(const struct preemption_evidence *evidence);
+/* Combines two attempts at the same check into the finding to report. */
 struct finding evaluate_retry(struct finding earlier, struct finding later);
 
-/* Measuring */
+/* Running the checks */
 
 struct probe;
 
 struct doctor_check {
     const char *name;
-    const char *shows; /* "arbiter", "hardware" or "both" */
+    const char *shows; /* what the check tests: "arbiter", "hardware" or "both" */
     struct finding (*run)(struct probe *probe);
-    bool retry_failure; /* as when the lower jobs run out before the urgent one reaches gpuarbd */
+    bool retry_failure; /* a stall of this process can fail the check, so a failure is retried */
 };
 
 enum {
@@ -100,7 +105,10 @@ enum {
 };
 extern const struct doctor_check doctor_checks[DEVICE_CHECKS];
 
-/* A check that cannot be carried out is a failure. What may be noise gets more tries. */
+/*
+ * Runs one check on one device. A check that cannot be carried out counts as failed. A result that
+ * may be due to timing noise is retried.
+ */
 struct finding doctor_run_check(const struct doctor_check *check, const char *socket,
                                 uint32_t device);
 struct finding doctor_check_preemption(struct probe *probe);

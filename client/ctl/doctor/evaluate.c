@@ -12,7 +12,7 @@
 #define SLOW_PREEMPTION_NS (DEFAULT_SLICE_NS / 2)
 
 enum {
-    LOWER_STARTS_ALLOWED = 2, /* those that were in flight when the urgent job came */
+    LOWER_STARTS_ALLOWED = 2, /* lower jobs already in flight at the urgent release */
 };
 
 #define RUN_AGAIN "Run this again when the machine and the device are otherwise idle."
@@ -104,7 +104,7 @@ struct finding evaluate_ordering(const struct doctor_trial *trial)
                    format_duration(trial->urgent.start_ns - trial->release_ns).text);
 }
 
-/* The second job should end well before the long kernel does. */
+/* Passes if the urgent job ended well before the long kernel did. */
 static struct finding evaluate_overtaking(const struct doctor_trial *trial, const char *who,
                                           const char *advice)
 {
@@ -219,7 +219,10 @@ struct finding evaluate_preemption(const struct preemption_evidence *evidence)
     sort_times(waits, count);
     median_ns = count ? waits[count / 2] : 0;
 
-    /* Long waits leave room for few jobs, but a few short waits prove nothing. */
+    /*
+     * If the waits are long, few jobs fit beside the kernel, and those few are evidence enough. A
+     * few short waits prove nothing.
+     */
     if (median_ns < SLOW_PREEMPTION_NS && count <= PREEMPTION_TRIALS / 2)
         return inconclusive();
     return finding(median_ns < SLOW_PREEMPTION_NS ? VERDICT_OK : VERDICT_WARNING,
@@ -228,7 +231,10 @@ struct finding evaluate_preemption(const struct preemption_evidence *evidence)
                    format_duration(median_ns).text, format_duration(evidence->lower.slice_ns).text);
 }
 
-/* Noise can spoil a try but cannot pass one. So a pass clears a failure, and a doubt does not. */
+/*
+ * Timing noise can make a good device fail, but cannot make a bad device pass. A later pass
+ * therefore replaces a failure, but a later warning does not.
+ */
 struct finding evaluate_retry(struct finding earlier, struct finding later)
 {
     return earlier.verdict == VERDICT_FAILED && later.verdict == VERDICT_WARNING ? earlier : later;

@@ -6,7 +6,7 @@
 
 #include "client/ctl/doctor/probe.h"
 
-#define ROUNDING_NS 128 /* drivers give times as floats, so equal ones can differ by this much */
+#define ROUNDING_NS 128 /* drivers report floats, so equal times can differ by this */
 
 enum {
     SAMPLES = 101,
@@ -108,7 +108,7 @@ static struct finding check_timer(struct probe *probe)
     return evaluate_timer(&timer);
 }
 
-/* All of these kernels are one thread, so nothing but the arbiter keeps them from overlapping. */
+/* Each kernel here has one thread, so only the arbiter keeps the kernels from overlapping. */
 static struct finding check_ordering(struct probe *probe)
 {
     gpuarb_queue lower = probe_open_queue(probe, LOW_PRIORITY, NULL),
@@ -133,7 +133,7 @@ static struct finding check_ordering(struct probe *probe)
     return evaluate_ordering(&trial);
 }
 
-/* Runs an empty job on the second queue once a single long launch on the first has begun. */
+/* Starts one long kernel on the first queue, and then times an empty job on the second. */
 static struct doctor_trial run_beside_kernel(struct probe *probe, gpuarb_queue first,
                                              gpuarb_queue second, uint32_t blocks, int64_t hold_ns)
 {
@@ -148,7 +148,10 @@ static struct doctor_trial run_beside_kernel(struct probe *probe, gpuarb_queue f
     return trial;
 }
 
-/* The arbiter cannot stop a launch, so only the hardware can let a job past one that fills it. */
+/*
+ * Tests the hardware's stream priorities. The arbiter cannot stop a running kernel, so only the
+ * hardware can let a job overtake a kernel that fills the device.
+ */
 static struct finding check_priority(struct probe *probe)
 {
     const int64_t hold_ns = 500 * USEC;
@@ -174,7 +177,7 @@ static const struct finding no_masks = {
     "this device cannot be divided (on AMD, unset ROC_GLOBAL_CU_MASK and HSA_CU_MASK)", NULL
 };
 
-/* In CUs; 0 if the device has no two halves. */
+/* Returns the number of CUs in half of the device, or 0 if the device cannot be divided. */
 static unsigned half_of(const struct gpuarb_device *device)
 {
     return device->cu_granule ? device->cus / device->cu_granule / 2 * device->cu_granule : 0;
@@ -189,7 +192,11 @@ static void add_id(struct cu_usage *usage, uint32_t id)
         usage->ids[usage->id_count++] = id;
 }
 
-/* Each has blocks enough to cover the whole device, were its mask ignored. */
+/*
+ * Runs a kernel on each half of the device, and records the CUs that it used. Each kernel has
+ * enough blocks to cover the whole device if its mask is ignored. Returns false if the device
+ * cannot be divided.
+ */
 static bool measure_halves(struct probe *probe, struct cu_usage halves[2])
 {
     const unsigned half = half_of(&probe->device), blocks = 16 * probe->device.cus;
@@ -221,7 +228,10 @@ static struct finding check_disjoint(struct probe *probe)
     return measure_halves(probe, halves) ? evaluate_disjoint(halves) : no_masks;
 }
 
-/* The long kernel has the higher priority, so the other job runs only because its CUs are apart. */
+/*
+ * The long kernel has the higher priority, so the other job can run beside it only because their
+ * CUs are disjoint.
+ */
 static struct finding check_side_by_side(struct probe *probe)
 {
     const unsigned half = half_of(&probe->device);
@@ -284,7 +294,7 @@ struct finding doctor_run_check(const struct doctor_check *check, const char *so
 
 struct node_access doctor_measure_access(void)
 {
-    /* Other vendors have render nodes too, so those count only beside AMD's compute driver. */
+    /* Other vendors have render nodes too, so render nodes count only if AMD's /dev/kfd exists. */
     const char *pattern = access("/dev/kfd", F_OK) == 0
                               ? "/dev/{kfd,dri/renderD*,nvidiactl,nvidia-uvm,nvidia[0-9]*}"
                               : "/dev/{nvidiactl,nvidia-uvm,nvidia[0-9]*}";

@@ -44,7 +44,7 @@ static struct doctor_slice slice_of(const Gpuarb__Status *status, gpuarb_queue q
     return state;
 }
 
-/* Copies what status says about the device and both queues. Returns false after any error. */
+/* Copies what the daemon reports of the device and both queues. Returns false after an error. */
 static bool read_slices(struct preemption_check *check)
 {
     struct probe *probe = check->shared;
@@ -69,8 +69,9 @@ static bool read_slices(struct preemption_check *check)
 }
 
 /*
- * The empty jobs make both workers create their streams before anything is timed. They also keep
- * the device in use, without which gpuarbd would not notice that an unmanaged process has ended.
+ * Waits until the lower context has a short time slice. The empty jobs make both workers create
+ * their streams before anything is timed. They also keep the device in use, without which gpuarbd
+ * would not notice that an unmanaged process has ended.
  */
 static bool await_short_slice(struct preemption_check *check)
 {
@@ -88,7 +89,7 @@ static bool await_short_slice(struct preemption_check *check)
 
 /*
  * Each block lasts as long as the whole kernel, so an urgent job cannot get in between blocks.
- * While the kernel runs, neither worker is asked for anything that would wait for it.
+ * While the kernel runs, neither worker gets a request that would wait for the kernel.
  */
 static void time_urgent_jobs(struct preemption_check *check)
 {

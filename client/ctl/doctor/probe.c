@@ -102,7 +102,10 @@ gpuarb_job probe_start_long_kernel(struct probe *probe, gpuarb_queue queue, uint
 {
     struct cu_recording kernel = probe_record_cus(probe, queue, blocks, hold_ns);
 
-    /* Where a running kernel's writes do not reach the host, time must stand for them. */
+    /*
+     * On some devices the host does not see a kernel's writes until the kernel ends. There, assume
+     * after a while that the kernel has started.
+     */
     int64_t deadline_ns = clock_now() + LONG_KERNEL_NS / 4;
 
     while (kernel.ids && kernel.ids[0] == UNRECORDED && clock_now() < deadline_ns)

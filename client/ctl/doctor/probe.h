@@ -28,18 +28,21 @@ struct probe {
     gpuarb_client *client;
     uint32_t index;
     struct gpuarb_device device;
-    int error; /* the first, after which nothing more is tried */
+    int error; /* the first error; once it is set, TRY() makes no more calls */
     struct reason why;
 };
 
-/* Records the result of a library call as the patient's error, if the call failed. */
+/* Returns whether a library call succeeded. If not, stores its error in the probe. */
 bool probe_succeeded(struct probe *probe, int result);
 
-/* Makes a call of the library unless an earlier one has failed, so that checks read straight. */
+/*
+ * Calls the library unless an earlier call has failed, and yields whether the call succeeded. A
+ * check therefore needs no error handling after each call.
+ */
 #define TRY(probe, function, ...)                                                                  \
     (!(probe)->error && probe_succeeded(probe, function((probe)->client, __VA_ARGS__)))
 
-/* flags is as in gpuarb_options. The caller disconnects patient->client, even after a failure. */
+/* flags are those of gpuarb_options. The caller disconnects probe->client, even on failure. */
 bool probe_connect(struct probe *probe, const char *socket, uint32_t device, uint32_t flags);
 
 gpuarb_queue probe_open_queue(struct probe *probe, int32_t priority, const struct cu_set *cus);
@@ -51,7 +54,7 @@ struct gpuarb_receipt probe_wait(struct probe *probe, gpuarb_job job);
 int64_t probe_run(struct probe *probe, gpuarb_queue queue, const struct gpuarb_step *steps,
                   size_t count);
 
-/* Runs the urgent job of a race. The caller fills in the lower work. */
+/* Runs the urgent job of a trial. The caller fills in the times of the lower work. */
 struct doctor_trial probe_run_urgent(struct probe *probe, gpuarb_queue queue,
                                      const struct gpuarb_step *step);
 
@@ -61,13 +64,13 @@ struct cu_recording {
 };
 
 /*
- * Starts blocks that each record their CU in host memory, and then stay on that CU for hold_ns.
- * Pinning the memory waits for any kernel that is running in the same worker.
+ * Starts a kernel whose blocks each write their CU's id to host memory, and then stay on that CU
+ * for hold_ns. Pinning the memory waits for any kernel that is running in the same worker.
  */
 struct cu_recording probe_record_cus(struct probe *probe, gpuarb_queue queue, uint32_t blocks,
                                      int64_t hold_ns);
 
-/* Starts the same blocks, and returns once the first of them has begun. */
+/* Like probe_record_cus(), but returns only when the first block has started. */
 gpuarb_job probe_start_long_kernel(struct probe *probe, gpuarb_queue queue, uint32_t blocks,
                                    int64_t hold_ns);
 

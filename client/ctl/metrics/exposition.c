@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* Exact, and with no trailing zeros. */
+/* Formats nanoseconds as seconds, exactly and without trailing zeros. */
 static struct quantity_text format_seconds(int64_t ns)
 {
     struct quantity_text seconds;
@@ -90,7 +90,7 @@ void expose_family(struct exposition *out, const char *subject, const char *name
     json_begin_array(&out->json, "samples");
 }
 
-/* A value is plain, so it has no newline to escape. */
+/* labels_add() has replaced control characters, so a value has no newline to escape. */
 static void print_label(FILE *stream, const struct label *label)
 {
     fprintf(stream, "%s=\"", label->name);

@@ -1,4 +1,7 @@
-/* Writes samples in Prometheus's text format, or the same as JSON. Any text is safe in a label. */
+/*
+ * Writes metrics in Prometheus's text exposition format, or as JSON. Label values are escaped, so
+ * they may be any text.
+ */
 #pragma once
 
 #include "base/json_writer.h"
@@ -7,7 +10,7 @@ enum {
     LABELS_MAX = 8,
 };
 
-/* Starts zeroed. */
+/* A sample's labels. A zeroed struct is the empty set. */
 struct labels {
     struct label {
         const char *name;
@@ -16,13 +19,13 @@ struct labels {
     size_t count;
 };
 
-/* Each returns the labels with one more. */
+/* These functions return a copy of the labels with one label added. */
 struct labels labels_add(struct labels labels, const char *name, const char *text);
 struct labels labels_add_number(struct labels labels, const char *name, uint64_t number);
 struct labels labels_add_seconds(struct labels labels, const char *name, int64_t ns);
 
 struct exposition {
-    struct json_writer json; /* its stream serves both formats */
+    struct json_writer json; /* json.out is also the stream for the text format */
     bool as_json;
     char family[64];
     bool in_family;
@@ -31,10 +34,10 @@ struct exposition {
 void exposition_begin(struct exposition *out, FILE *stream, bool as_json);
 void exposition_end(struct exposition *out);
 
-/* The samples that follow are of "gpuarb_SUBJECT_NAME". */
+/* Starts the metric family "gpuarb_SUBJECT_NAME", to which the following samples belong. */
 void expose_family(struct exposition *out, const char *subject, const char *name, const char *type,
                    const char *help);
 
-/* suffix is "" but for the parts of a histogram. */
+/* These functions write one sample. suffix is "", except for the parts of a histogram. */
 void expose_count(struct exposition *out, const char *suffix, struct labels labels, uint64_t count);
 void expose_seconds(struct exposition *out, const char *suffix, struct labels labels, int64_t ns);

@@ -4,13 +4,13 @@
 
 #include "client/ctl/status.h"
 
-/* What one family's samples are made from. */
+/* The input from which a metric family makes its samples. */
 struct scrape {
     struct exposition *out;
     const Gpuarb__Status *status;
     const struct gpu_processes *processes;
 
-    /* The subject in hand. */
+    /* The tenant or queue whose samples are being written. */
     struct labels labels;
     const Gpuarb__Totals *totals;
     const Gpuarb__TenantStatus *tenant;
@@ -65,7 +65,7 @@ static void expose_waits(const struct scrape *scrape)
     expose_count(scrape->out, "_count", scrape->labels, count);
 }
 
-/* Tenants and queues both have these. */
+/* The families that exist both for tenants and for queues. */
 static const struct metric_family totals_families[] = {
     { "gpu_seconds_total", "counter", "Device time used.", expose_gpu_time },
     { "jobs_total", "counter", "Jobs that have ended.", expose_jobs },
@@ -141,7 +141,10 @@ static void expose_launches(const struct scrape *scrape)
                      gate->launches[i]->count);
 }
 
-/* As a sum, because a client chooses the names, and two alike would spoil the whole scrape. */
+/*
+ * Exposes only the sum. The client chooses the names of the calls, and a repeated name would make
+ * Prometheus reject the whole scrape.
+ */
 static void expose_unpaced(const struct scrape *scrape)
 {
     if (scrape->queue->gate)
@@ -173,7 +176,7 @@ static void expose_tenants(struct scrape scrape, const struct metric_family *fam
     }
 }
 
-/* The id tells apart queues of one name, so a queue that is opened again starts a new series. */
+/* The id label separates queues of the same name, so a reopened queue starts a new series. */
 static void expose_queues(struct scrape scrape, const struct metric_family *family)
 {
     expose_family(scrape.out, "queue", family->name, family->type, family->help);

@@ -1,4 +1,4 @@
-/* The metrics that gpuarb has. Dashboards depend on their names and labels: only ever add. */
+/* gpuarb's metrics. Dashboards depend on the names and labels, so never change or remove any. */
 #pragma once
 
 #include "client/ctl/metrics/exposition.h"

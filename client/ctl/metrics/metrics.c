@@ -1,4 +1,4 @@
-/* `gpuarbctl metrics`. It serves no port: a collector runs it, or reads the file that it writes. */
+/* `gpuarbctl metrics`. The command opens no port: a collector runs it, or reads its output file. */
 #include "base/output_file.h"
 #include "client/ctl/command.h"
 #include "client/ctl/metrics/families.h"

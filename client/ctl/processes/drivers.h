@@ -1,9 +1,9 @@
-/* Each vendor's list of the processes on a GPU. */
+/* Asks each vendor's driver for the processes on a GPU. */
 #pragma once
 
 #include "client/ctl/processes/processes.h"
 
-/* Each calls gpu_processes_add() for the processes on that device. */
+/* These functions call gpu_processes_add() for each process on the device. */
 int gpu_processes_add_nvidia(struct gpu_processes *processes, const Gpuarb__Device *device,
                              struct reason *why);
 int gpu_processes_add_kfd(struct gpu_processes *processes, const Gpuarb__Device *device,

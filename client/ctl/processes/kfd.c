@@ -1,4 +1,7 @@
-/* AMD's kernel driver has a folder for each process, with a file of its memory on each GPU. */
+/*
+ * Lists the processes on an AMD GPU. In sysfs, the kernel driver (KFD) has a folder for each
+ * process, with one file per GPU that gives the process's memory there.
+ */
 #include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -28,7 +31,7 @@ static bool node_has_uuid(const char *topology, unsigned node, const char *uuid)
            (strcmp(uuid, by_id) == 0 || strcmp(uuid, by_address) == 0);
 }
 
-/* The driver's number for the GPU; 0 if it has none. */
+/* Returns KFD's id of the GPU with this UUID, or 0 if KFD has no such GPU. */
 static unsigned long find_gpu_id(const char *topology, const char *uuid)
 {
     char text[32];
@@ -59,7 +62,7 @@ int gpu_processes_add_kfd(struct gpu_processes *processes, const Gpuarb__Device 
         uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
         uint64_t bytes;
 
-        /* A process has a file for every GPU, whether or not it uses it. */
+        /* A process has a file for every GPU, including those that it does not use. */
         attribute_read(text, sizeof(text), "%s/%s/vram_%lu", path, entry->d_name, gpu_id);
         bytes = strtoull(text, NULL, 10);
         if (pid && bytes)

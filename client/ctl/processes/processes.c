@@ -10,7 +10,7 @@
 #include "client/ctl/processes/drivers.h"
 
 #define KFD_TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology/nodes"
-#define MPS_SERVER "nvidia-cuda-mps" /* as much of its name as the kernel keeps */
+#define MPS_SERVER "nvidia-cuda-mps" /* its name, cut to the 15 bytes of /proc/PID/comm */
 
 const char *const process_role_names[] = {
     [ROLE_WORKER] = "worker",       [ROLE_CLIENT] = "client",   [ROLE_MPS_SERVER] = "mps-server",
@@ -77,7 +77,7 @@ static struct pid_matches mark_all_managed(struct gpu_processes *processes,
     return matches;
 }
 
-/* Fills in its name, and says whether it runs as the asker. */
+/* Reads the process's name from /proc. Returns whether the process has the caller's uid. */
 static bool read_name_and_owner(struct gpu_process *process, const struct process_source *source)
 {
     char text[1024];
@@ -91,8 +91,9 @@ static bool read_name_and_owner(struct gpu_process *process, const struct proces
 }
 
 /*
- * In a container a driver gives the host's pids or the container's, by its version. Finding a
- * managed process in its list shows that they are the daemon's.
+ * In a container, a driver reports either the host's pids or the container's, depending on its
+ * version. If the driver lists a process that gpuarbd manages, its pids must be those of the
+ * daemon's namespace. /proc is consulted only if the pids are those of our own namespace.
  */
 static void assign_roles(struct gpu_processes *processes, const Gpuarb__Status *status,
                          const struct process_source *source)
@@ -120,7 +121,7 @@ static void assign_roles(struct gpu_processes *processes, const Gpuarb__Status *
     }
 }
 
-/* The entry for others, whose pid is 0, wraps round to come last. */
+/* Subtracting 1 makes pid 0 wrap around, so that the ROLE_OTHERS entries sort last. */
 static int by_device_and_pid(const void *a, const void *b)
 {
     const struct gpu_process *first = a, *second = b;

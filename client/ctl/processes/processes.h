@@ -1,7 +1,7 @@
 /*
- * Who has the daemon's GPUs open, by the drivers' own account, and which of them gpuarbd manages.
- * It is gpuarbctl that asks the drivers, so the daemon loads none and a user learns nothing that
- * the driver would not tell them.
+ * Lists the processes that have the daemon's GPUs open, according to the drivers, and finds out
+ * which of them gpuarbd manages. gpuarbctl asks the drivers itself, so the daemon loads no driver,
+ * and a user learns nothing that the driver would not tell them.
  */
 #pragma once
 
@@ -14,11 +14,11 @@
 
 enum process_role {
     ROLE_WORKER,
-    ROLE_CLIENT, /* it has a queue that runs in its own context */
+    ROLE_CLIENT, /* has a queue that runs in the process's own context */
     ROLE_MPS_SERVER,
     ROLE_UNMANAGED,
-    ROLE_UNKNOWN, /* its pid may be of another namespace than the daemon's */
-    ROLE_OTHERS,  /* all that the asker does not oversee, as one entry with no pid */
+    ROLE_UNKNOWN, /* may be managed, under a pid of another namespace */
+    ROLE_OTHERS,  /* the sum of the processes that the caller may not see; pid 0 */
 };
 
 extern const char *const process_role_names[];
@@ -28,18 +28,18 @@ struct gpu_process {
     uint32_t pid;
     uint64_t memory_bytes;
     enum process_role role;
-    const char *tenant; /* in the status; NULL unless it is a worker or a client */
-    char name[64];      /* empty where unknown */
+    const char *tenant; /* points into the status; NULL except for a worker or a client */
+    char name[64];      /* empty if unknown */
 };
 
-/* Starts zeroed. */
+/* A zeroed struct is an empty list. */
 struct gpu_processes {
-    struct gpu_process *list; /* by device, then pid */
+    struct gpu_process *list; /* sorted by device, then by pid */
     size_t count;
-    struct reason error; /* why some may be missing; otherwise empty */
+    struct reason error; /* why the list may be incomplete; otherwise empty */
 };
 
-/* Where to look, and as whom. */
+/* The paths of /proc and of KFD's topology, and the caller's uid. Tests supply their own. */
 struct process_source {
     const char *proc;
     const char *kfd_topology;
@@ -48,14 +48,17 @@ struct process_source {
 
 struct process_source gpu_processes_source(void);
 
-/* Fails only for want of memory. Free the list whatever comes back. */
+/* Fails only if memory runs out. Free the list even after a failure. */
 int gpu_processes_list(struct gpu_processes *processes, const Gpuarb__Status *status,
                        const struct process_source *source, struct reason *why);
 void gpu_processes_free(struct gpu_processes *processes);
 
-/* A queue's device memory: its buffers, or else its whole process's. May be MEMORY_UNKNOWN. */
+/*
+ * Returns the device memory of a hosted queue's buffers. For any other queue, returns the memory of
+ * its whole process, or MEMORY_UNKNOWN.
+ */
 uint64_t memory_of_queue(const Gpuarb__QueueStatus *queue, const struct gpu_processes *processes);
 
-/* What its workers' pools hold on the device, and its clients that have their own contexts. */
+/* Returns the memory on the device of the tenant's workers' pools and own-context clients. */
 uint64_t memory_of_tenant(const char *tenant, uint32_t device, const Gpuarb__Status *status,
                           const struct gpu_processes *processes);

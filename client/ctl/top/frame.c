@@ -38,7 +38,7 @@ static struct frame_activity activity_between(const Gpuarb__Totals *before,
     return activity;
 }
 
-/* Both lists are in order of id. */
+/* Adds a row for each queue. Both statuses list their queues in order of id. */
 static void add_queues(struct frame *frame, const Gpuarb__Status *earlier)
 {
     const Gpuarb__Status *status = frame->snapshot->status;
@@ -124,7 +124,7 @@ static int64_t sort_value(const struct queue_row *row, enum sort_key key)
         [SORT_GPU] = row->activity.used_ns,
         [SORT_WAIT] = row->activity.wait_mean_ns,
         [SORT_MISSES] = (int64_t)row->activity.misses,
-        [SORT_MEMORY] = (int64_t)row->memory_bytes, /* -1 where unknown */
+        [SORT_MEMORY] = (int64_t)row->memory_bytes, /* MEMORY_UNKNOWN becomes -1 */
         [SORT_PRIORITY] = row->queue->asked->priority,
     };
 

@@ -1,4 +1,4 @@
-/* What happened between two snapshots. */
+/* A frame is one update of `gpuarbctl top`: the difference between two snapshots. */
 #pragma once
 
 #include <stdio.h>
@@ -8,9 +8,9 @@
 struct frame_activity {
     int64_t used_ns;
     uint64_t jobs, misses;
-    uint64_t timed; /* the jobs that ran to their end, which the rest are of */
+    uint64_t timed; /* the jobs that ran to their end; the times below cover only these */
     int64_t wait_mean_ns, run_mean_ns;
-    int64_t wait_p99_ns; /* a bound that it is within, or NEVER */
+    int64_t wait_p99_ns; /* the histogram bound that 99% of the waits are within, or NEVER */
 };
 
 struct queue_row {
@@ -39,19 +39,19 @@ enum sort_key {
 
 extern const char *const sort_key_names[SORT_KEYS];
 
-/* It points into the later snapshot. */
+/* A frame points into the later snapshot, which must outlive it. */
 struct frame {
     const struct snapshot *snapshot;
     int64_t span_ns;
     struct queue_row *queues;
     size_t queue_count;
-    struct tenant_row *tenants; /* where each was busy, or has memory */
+    struct tenant_row *tenants; /* a row for each device that a tenant used or has memory on */
     size_t tenant_count;
 };
 
 /*
- * With no earlier status, or another daemon's, the frame spans this daemon's life. Free it whatever
- * comes back.
+ * If earlier is NULL or comes from another daemon, the frame covers the time since the daemon
+ * started. Free the frame even after a failure.
  */
 int frame_make(struct frame *frame, const Gpuarb__Status *earlier, const struct snapshot *later,
                struct reason *why);

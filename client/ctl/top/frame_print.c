@@ -10,7 +10,7 @@
 
 enum {
     BAR_WIDTH = 25,
-    NAME_WIDTH = 27, /* which leaves the waits within 80 columns */
+    NAME_WIDTH = 27, /* keeps the WAIT columns within 80 characters */
 };
 
 static double share(const struct frame *frame, int64_t ns)
@@ -67,7 +67,7 @@ static void print_device(const struct frame *frame, const Gpuarb__Device *device
             format_bytes(device->memory_bytes).text, text_make_plain(name));
 }
 
-/* GPU, JOBS/S, MISSES, and the two of WAIT. */
+/* Adds the cells GPU, JOBS/S, MISSES, WAIT and WAIT P99. */
 static void add_activity(struct table *table, const struct frame *frame,
                          const struct frame_activity *activity)
 {
@@ -129,7 +129,7 @@ static void add_held(struct table *table, const struct frame *frame, const struc
         table_add(table, "%s", "");
 }
 
-/* What a narrow terminal cuts off matters least. */
+/* The least important columns come last, because a narrow terminal cuts them off. */
 static int print_queues(const struct frame *frame, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {

@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Returns false, having changed nothing, unless standard output is a terminal that ncurses knows.
+/*
+ * Returns false, and leaves the terminal alone, unless standard output is a terminal that ncurses
+ * knows.
  */
 bool screen_enter(void);
 void screen_leave(void);

@@ -1,4 +1,4 @@
-/* `gpuarbctl top`: frames on a screen, or one after another where there is none. */
+/* `gpuarbctl top` shows frames full-screen on a terminal, and otherwise prints them in turn. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -27,7 +27,7 @@ static const struct command_option options[] = {
 struct top {
     const char *socket;
     int64_t interval_ns;
-    uint64_t count; /* 0: for ever */
+    uint64_t count; /* the number of frames to print; 0: no limit */
     enum sort_key key;
 
     struct snapshot snapshot;

@@ -4,7 +4,7 @@
 
 #include "client/lab/import/timeline.h"
 
-/* A burst is cut here, well inside a job's timeout even on a slower device. */
+/* A job is cut at these limits, so that it stays well within its timeout on a slower device. */
 #define JOB_WORK_MAX_NS (500 * MSEC)
 #define JOB_BYTES_MAX (4 * (int64_t)GIB)
 #define TRANSFER_MAX (1024 * (int64_t)GIB)
@@ -44,7 +44,7 @@ static int list_iterations(struct bursts *bursts, struct reason *why)
     return r;
 }
 
-/* Returns whether the launch is in a later iteration than its stream's last. */
+/* Returns whether the launch is in a later iteration than the stream's previous launch. */
 static bool advance_iteration(struct bursts *bursts, int64_t launch_ns)
 {
     size_t before = bursts->iteration;
@@ -55,7 +55,7 @@ static bool advance_iteration(struct bursts *bursts, int64_t launch_ns)
     return bursts->iteration != before;
 }
 
-/* Devices are numbered from 0, whatever they were where the profile was taken. */
+/* The trace numbers its devices from 0, whatever ids they had in the profile. */
 static void begin_device(struct bursts *bursts, int64_t id)
 {
     const struct timeline *timeline = bursts->timeline;
@@ -105,7 +105,7 @@ static int end_job(struct bursts *bursts, struct reason *why)
     return r;
 }
 
-/* A kernel's blocks are taken to run in waves that fill the device. */
+/* To estimate a block's duration, assumes that the blocks ran in waves that filled the device. */
 static struct trace_step make_step(struct bursts *bursts, const struct activity *activity)
 {
     struct trace_step step = { activity->kind, .amount = activity->size, .name = activity->name };
@@ -152,7 +152,7 @@ static int add_step(struct bursts *bursts, const struct activity *activity, stru
             return r;
     }
     if (job->step_count == 0) {
-        job->release_ns = MAX(job->release_ns, launch_ns); /* a stream keeps its order */
+        job->release_ns = MAX(job->release_ns, launch_ns); /* releases must not go back */
         *receipt = (struct trace_receipt){ TRACE_OK, .grant_ns = TRACE_UNKNOWN,
                                            .start_ns = start_ns, .end_ns = start_ns };
     }

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* gpuarbd's defaults. */
+/* gpuarbd's defaults for default_timeout and max_timeout. */
 #define DEFAULT_TIMEOUT_NS (10 * SEC)
 #define LONGEST_TIMEOUT_NS (600 * SEC)
 
@@ -134,7 +134,7 @@ static const struct cost *find_cost(const struct import_settings *settings, cons
     return NULL;
 }
 
-/* Sliceable, since a request is really many kernels, and can be stopped between them. */
+/* The kernel is sliceable, because a real request is many kernels and can stop between them. */
 int import_cost_step(struct conversion *conversion, const char *name, const char *alias,
                      struct trace_step *step, struct reason *why)
 {

@@ -10,7 +10,10 @@ static bool is_padding(char c, char delimiter)
     return c == ' ' || (c == '\t' && delimiter != '\t');
 }
 
-/* From just inside the quotes to the closing one. Returns the place of whatever ended them. */
+/*
+ * Starts just after an opening quote. Returns the position of the closing quote, or else that of
+ * the end of the line or the input.
+ */
 static const char *skip_quoted(const char *at, const char *end, bool one_line)
 {
     for (; at < end && !(one_line && ends_line(*at)); at++)
@@ -19,7 +22,7 @@ static const char *skip_quoted(const char *at, const char *end, bool one_line)
     return at;
 }
 
-/* Returns the place of the delimiter or the line's end after it. */
+/* Adds one cell to the row. Returns the position of the delimiter or line end that follows it. */
 static const char *split_cell(const char *at, const char *end, char delimiter, bool one_line,
                               struct csv_row *row)
 {

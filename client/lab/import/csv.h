@@ -9,21 +9,21 @@ enum {
 
 struct csv_row {
     const char *start, *next;
-    bool unclosed; /* it ended inside quotes */
-    size_t count;  /* may be more than were kept */
-    size_t filled; /* up to the last that is not empty */
+    bool unclosed; /* the row ended inside quotes */
+    size_t count;  /* the number of cells, which may exceed CSV_CELLS_MAX */
+    size_t filled; /* the number of cells up to the last that is not empty */
 
-    /* Without their outer blanks and quotes. An inner quote is still doubled. */
+    /* The cells lack their outer blanks and quotes. An inner quote is still doubled. */
     struct text_span cells[CSV_CELLS_MAX];
 };
 
 /*
- * Splits the row at the input's place, which stays there. Returns 1, or 0 at the end. With
- * one_line, a line's end is the row's even inside quotes, as it must be for text that may not be
- * CSV.
+ * Splits the row at input->at, and does not advance past it. Returns 1, or 0 at the end of the
+ * file. With one_line, a line break ends the row even inside quotes, which is needed for text that
+ * may not be CSV.
  */
 int csv_split(struct input *input, char delimiter, bool one_line, struct csv_row *row,
               struct reason *why);
 
-/* Writes as much of a cell as fits, with its quotes single. */
+/* Copies as much of a cell as fits, and turns each doubled quote into a single one. */
 void csv_decode(struct text_span cell, char *to, size_t size);

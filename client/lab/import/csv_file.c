@@ -1,4 +1,4 @@
-/* The rows of rocprof's and Nsight Systems' kernel traces, and of Azure's arrivals. */
+/* Reads the CSV formats: rocprof's and Nsight Systems' kernel traces, and Azure's arrivals. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -7,12 +7,11 @@
 #include "client/lab/import/number.h"
 #include "client/lab/import/timeline.h"
 
-#define SIXTEEN_DIGITS INT64_C(1000000000000000) /* one more than a spreadsheet keeps */
+#define SIXTEEN_DIGITS INT64_C(1000000000000000) /* a spreadsheet keeps only 15 digits */
 #define ROUNDED "its timestamps were rounded away, as spreadsheets do"
 
 enum {
-    PREAMBLE_LINES_MAX =
-        100000, /* lines above the first header: a program's own output can be there */
+    PREAMBLE_LINES_MAX = 100000, /* the profiled program's output may precede the header */
 };
 
 struct csv_file {
@@ -20,13 +19,13 @@ struct csv_file {
     struct input *input;
     struct csv_header header;
     bool in_table;
-    bool report_skipped; /* as Nsight says of one that would be empty */
+    bool report_skipped; /* Nsight printed "SKIPPED", as it does for an empty report */
     uint64_t other_lines, rows;
 
     struct timeline timeline;
     struct sorter arrivals;
 
-    /* For telling whether times were rounded. */
+    /* These members detect timestamps that a spreadsheet has rounded. */
     struct activity last;
     uint64_t simultaneous, ending_in_zeros;
     bool finer_than_seconds;
@@ -34,7 +33,7 @@ struct csv_file {
     struct csv_row row;
 };
 
-/* Empty where the file has no such column. */
+/* Returns an empty span if the file has no such column. */
 static struct text_span cell(const struct csv_file *file, enum csv_field field)
 {
     const struct csv_column *column = &file->header.columns[field];
@@ -63,7 +62,7 @@ static int read_number(const struct csv_file *file, enum csv_field field, int64_
                                : "is not a number");
 }
 
-/* As Python, R and pandas write it. */
+/* Python, R and pandas write a missing value as None, NA and NaN. */
 static bool is_blank(const struct csv_file *file, enum csv_field field)
 {
     struct text_span text = cell(file, field);
@@ -71,7 +70,7 @@ static bool is_blank(const struct csv_file *file, enum csv_field field)
     return !text.length || span_is(text, "None") || span_is(text, "NA") || span_is(text, "NaN");
 }
 
-/* Leaves the value alone where the cell is blank. */
+/* Leaves *value unchanged if the cell is blank. */
 static int read_optional(const struct csv_file *file, enum csv_field field, int64_t *value,
                          struct reason *why)
 {
@@ -111,7 +110,10 @@ static int read_times(const struct csv_file *file, struct activity *activity, st
     return r;
 }
 
-/* "[CUDA memcpy Host-to-Device]", "[CUDA memset]". Returns 0 for a copy within the host. */
+/*
+ * Reads a copy or a fill, with a name such as "[CUDA memcpy Host-to-Device]" or "[CUDA memset]".
+ * Returns 1, or 0 for a copy within the host, which is left out.
+ */
 static int read_transfer(const struct csv_file *file, const char *name, struct activity *activity,
                          struct reason *why)
 {
@@ -126,12 +128,12 @@ static int read_transfer(const struct csv_file *file, const char *name, struct a
     }
     if (!is_blank(file, FIELD_BYTES)) {
         r = read_number(file, FIELD_BYTES, &activity->size, why);
-        activity->size = MAX(activity->size, 1); /* a small one is 0.000 MB */
+        activity->size = MAX(activity->size, 1); /* Nsight rounds a small size to 0.000 MB */
     }
     return r < 0 ? r : 1;
 }
 
-/* "NVIDIA H100 (0)". Returns its number. */
+/* Returns the id in a cell such as "NVIDIA H100 (0)". For Nsight, also records the name. */
 static int64_t read_device(struct csv_file *file)
 {
     int64_t id = number_in_label(cell(file, FIELD_DEVICE));
@@ -220,7 +222,7 @@ static int add_row(struct csv_file *file, struct reason *why)
     return file->header.format == CSV_AZURE ? add_arrival(file, why) : add_activity(file, why);
 }
 
-/* Returns 1 if the line at the input's place is a header. The row is then that line's. */
+/* Returns 1 if the line at input->at is a header, and leaves that line in file->row. */
 static int try_header(struct csv_file *file, struct reason *why)
 {
     enum csv_format before = file->header.format;
@@ -243,7 +245,10 @@ static int try_header(struct csv_file *file, struct reason *why)
     return 0;
 }
 
-/* A comment, a spreadsheet's sums, or text by itself. A lone number is rather a row cut short. */
+/*
+ * Recognises a line that is not data: a comment, a spreadsheet's totals, or a single cell of text.
+ * A single number is more likely a truncated row, and must be refused.
+ */
 static bool is_other_text(const struct csv_file *file)
 {
     struct span_text first = span_text(file->row.cells[0]);
@@ -265,7 +270,7 @@ static int read_table_line(struct csv_file *file, struct reason *why)
     if (r <= 0 || row->filled == 0)
         return r;
     if (is_other_text(file) && !row->unclosed) {
-        /* Nsight says this before each report, and the next may be of another kind. */
+        /* Nsight prints this before each report, and the next report may have other columns. */
         file->in_table = strncmp(row->cells[0].text, "Processing [", 12) != 0;
         file->other_lines++;
         return 1;
@@ -276,7 +281,7 @@ static int read_table_line(struct csv_file *file, struct reason *why)
         return 1;
     }
     input_locate(file->input, row->start, &refusal);
-    header = try_header(file, why); /* files may have been joined */
+    header = try_header(file, why); /* several files may have been concatenated */
     if (header != 0)
         return header;
     *why = refusal;

@@ -1,4 +1,4 @@
-/* Tells formats apart by their content, and says what to do with those that cannot be read. */
+/* Detects a file's format from its content, and gives advice for formats that cannot be read. */
 #include "client/lab/import/conversion.h"
 
 /* clang-format off */
@@ -34,7 +34,7 @@ static const char *skip_line(const char *text)
     return skip_blanks(text + strcspn(text, "\r\n"));
 }
 
-/* "[1/3] Generating" is a log's line. */
+/* A '[' alone does not show JSON, because a log line may start with "[1/3] Generating". */
 static bool starts_json(const char *text)
 {
     const char *inside = *text == '[' ? skip_blanks(text + 1) : text;
@@ -43,8 +43,8 @@ static bool starts_json(const char *text)
 }
 
 /*
- * Returns where JSON starts, or NULL. Below other text than comments it must have a key that we
- * know, since a program may have printed JSON of its own above a table.
+ * Returns where the JSON starts, or NULL. If text other than comments precedes the JSON, it must
+ * contain a key that we know, because a program may have printed JSON of its own above a CSV table.
  */
 static const char *find_json(const char *text)
 {

@@ -9,7 +9,7 @@
 static const char *const load_names[] = { "periodic", "poisson", "continuous", "trace",
                                           "dependent" };
 
-/* Returns -EINVAL if it is no array. */
+/* Returns -EINVAL if the value is not an array. */
 static ssize_t count_elements(struct text_span array)
 {
     struct scan scan = scan_of(array);
@@ -23,7 +23,7 @@ static ssize_t count_elements(struct text_span array)
     return count;
 }
 
-/* Early releases called it "strategy". */
+/* Early releases of DISB called the load "strategy". */
 static struct text_span load_of(struct text_span task)
 {
     struct text_span load = scan_find(task, "load");

@@ -15,14 +15,15 @@ struct disb_task {
     char id[256], model[NAME_MAX_BYTES + 1];
     enum load load;
     int64_t microhertz;
-    bool staggered; /* it starts after the earlier tasks of its frequency */
+    bool staggered; /* the task starts after the earlier tasks of the same frequency */
     int64_t *arrivals_ns;
     size_t arrival_count;
-    uint16_t needs[AFTER_MAX]; /* other tasks, by index */
+    uint16_t needs[AFTER_MAX]; /* the indices of the tasks that this task depends on */
     size_t need_count;
+    /* Whether another task depends on this one. */
     bool needed;
 
-    /* While it is written. */
+    /* The state of writing the task's jobs. */
     struct trace_step step;
     size_t queue;
     bool written;
@@ -42,5 +43,5 @@ int disb_read_tasks(struct disb *disb, struct conversion *conversion, struct tex
                     struct reason *why);
 void disb_free(struct disb *disb);
 
-/* disb_jobs.c. seconds is the text of the workload's "time". */
+/* Writes the workload's jobs. seconds is the text of the workload's "time". */
 int disb_write(struct disb *disb, const char *seconds, struct reason *why);

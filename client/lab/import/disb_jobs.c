@@ -1,6 +1,6 @@
 /*
- * A DISB workload's jobs. DISB drops a request once the next one is due, so that instant is each
- * job's deadline and its queue skips late ones. A task that others depend on drops nothing.
+ * Writes a DISB workload's jobs. DISB drops a request when the next one is due, so that instant is
+ * each job's deadline, and the queue skips late jobs. A task that others depend on drops nothing.
  */
 #include <math.h>
 
@@ -52,7 +52,7 @@ static int begin_task(struct disb *disb, struct disb_task *task, struct reason *
     return 0;
 }
 
-/* Jobs that others depend on have a line and an id each. */
+/* A job that others depend on needs an id, so such a series is written one job per line. */
 static int write_series(struct disb *disb, struct disb_task *task, struct trace_series series,
                         struct reason *why)
 {
@@ -112,7 +112,7 @@ static int write_arrival(struct disb *disb, struct disb_task *task, int64_t ns, 
     return write_series(disb, task, series, why);
 }
 
-/* Seeded by the task's place, so that a workload always gives the same trace. */
+/* The seed is the task's index, so that a workload always gives the same trace. */
 static int write_poisson(struct disb *disb, struct disb_task *task, struct reason *why)
 {
     const uint64_t choices = UINT64_C(1) << 53;
@@ -131,7 +131,7 @@ static int write_poisson(struct disb *disb, struct disb_task *task, struct reaso
 
 static int write_traced(struct disb *disb, struct disb_task *task, struct reason *why)
 {
-    const int64_t *times = task->arrivals_ns; /* a 0 follows the last */
+    const int64_t *times = task->arrivals_ns; /* a 0 follows the last arrival */
     size_t i = 0, later = 0;
     int r = 0;
 
@@ -144,7 +144,7 @@ static int write_traced(struct disb *disb, struct disb_task *task, struct reason
     return r;
 }
 
-/* Its nth job follows the nth of each task that it needs. */
+/* The task's nth job runs after the nth job of each task that it depends on. */
 static int write_dependent(struct disb *disb, struct disb_task *task, struct reason *why)
 {
     int64_t after[AFTER_MAX], count = INT64_MAX;

@@ -4,7 +4,10 @@
 
 #include "base/text.h"
 
-/* In lower case, with only their letters and digits, and no unit. */
+/*
+ * The names of each format's columns, as simplify() gives them: in lower case, with only letters
+ * and digits, and without a unit.
+ */
 static const struct column_alias {
     enum csv_format format;
     enum csv_field field;
@@ -61,7 +64,7 @@ static const struct column_alias *find_alias(enum csv_format format, const char 
     return NULL;
 }
 
-/* From "Start (ns)", "Duration(usec)" or "Bytes (MiB)". */
+/* Reads the unit from a title such as "Start (ns)", "Duration(usec)" or "Bytes (MiB)". */
 static int read_unit(struct csv_column *column, enum csv_field field, struct reason *why)
 {
     static const struct {
@@ -91,7 +94,10 @@ static int read_unit(struct csv_column *column, enum csv_field field, struct rea
     return fail(why, -EINVAL, "the unit of column %s is not known", text_quote(title).text);
 }
 
-/* Returns how many columns it knows. *twice is a field that must not repeat and does, or FIELDS. */
+/*
+ * Returns the number of recognised columns. If a time or size column appears twice, sets *twice to
+ * that field, and otherwise to FIELDS.
+ */
 static size_t match_columns(struct csv_header *header, const struct csv_row *row,
                             enum csv_field *twice)
 {
@@ -112,7 +118,7 @@ static size_t match_columns(struct csv_header *header, const struct csv_row *row
     return known;
 }
 
-/* Nsight's other reports have a start, a duration and a name too. */
+/* Nsight's other reports also have a start, a duration and a name, but no stream or grid. */
 static bool is_recognised(const struct csv_header *header, size_t known)
 {
     const struct csv_column *columns = header->columns;

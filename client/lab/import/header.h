@@ -1,4 +1,4 @@
-/* Finds a CSV file's format and columns by their names, in any order, case and punctuation. */
+/* Recognises a CSV file's format from its column names, in any order, case and punctuation. */
 #pragma once
 
 #include "client/lab/import/csv.h"

@@ -8,7 +8,10 @@ enum {
     CHARACTER_MAX = 4, /* bytes, in either encoding */
 };
 
-/* What PowerShell makes of redirected output, and spreadsheets of "Unicode text". */
+/*
+ * The state of converting UTF-16, which PowerShell writes for redirected output and spreadsheets
+ * for "Unicode text".
+ */
 struct utf16 {
     iconv_t converter;
     size_t count;
@@ -78,7 +81,10 @@ void input_locate(const struct input *input, const char *place, struct reason *w
     reason_prefix(why, "%s:%zu", input->name, 1 + count_lines(input, place));
 }
 
-/* A window that is over half full doubles, so that starting a record again stays linear. */
+/*
+ * Moves the unread bytes to the start of the window. If they fill more than half of it, the window
+ * doubles, so that parsing a long record again and again takes linear time in all.
+ */
 static int slide(struct input *input, size_t kept, struct reason *why)
 {
     if (kept >= INPUT_RECORD_MAX - CHARACTER_MAX)
@@ -115,7 +121,7 @@ int input_more(struct input *input, struct reason *why)
     return MIN(count, 0);
 }
 
-/* Starts again, with the first window as the first bytes to convert. */
+/* Fills the window again from the start of the file, this time converting from UTF-16. */
 static int switch_to_utf16(struct input *input, const char *encoding, struct reason *why)
 {
     iconv_t converter = iconv_open("UTF-8", encoding);

@@ -1,7 +1,7 @@
 /*
- * A window that slides over a file, which may be gzipped and may be UTF-16. A reader parses what
- * lies between at and end. When a record runs into the end, it asks for more and starts that
- * record again.
+ * A sliding window over a file, which may be gzipped and may be UTF-16. A reader parses the text
+ * between at and end. When a record runs past the end, the reader calls input_more() and parses
+ * that record again.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ enum {
     INPUT_RECORD_MAX = 64 << 20,
 };
 
-/* Part of the window, so it lasts until the next input_more(). */
+/* A piece of text in the window. It is valid until the next input_more(). */
 struct text_span {
     const char *text; /* NULL: absent */
     size_t length;
@@ -31,7 +31,7 @@ static inline bool span_matches(struct text_span span, const char *word)
     return span.length == strlen(word) && strncasecmp(span.text, word, span.length) == 0;
 }
 
-/* The start of a span as a string. By value, to be an argument. */
+/* A NUL-terminated copy of a span's start. It is returned by value, to serve as an argument. */
 struct span_text {
     char text[80];
 };
@@ -39,25 +39,25 @@ struct span_text span_text(struct text_span span);
 
 struct input {
     const char *name;
-    const char *at, *end; /* UTF-8 as far as we know; *end is NUL */
-    bool ended;           /* end is the file's */
+    const char *at, *end; /* assumed to be UTF-8; *end is NUL */
+    bool ended;           /* end is the end of the file */
 
     gzFile file;
     char *window;
     size_t capacity;
-    size_t lines_before; /* that ended before the window */
+    size_t lines_before; /* the number of lines that ended before the window */
     char newline;
     struct utf16 *utf16;
 };
 
-/* Takes over the descriptor, and reads the first window. Close it whatever comes back. */
+/* Takes ownership of fd, and reads the first window. Close the input even after a failure. */
 int input_open(struct input *input, int fd, const char *name, struct reason *why);
 void input_close(struct input *input);
 
-/* Drops what lies before at, and reads on. */
+/* Discards the text before input->at, and reads more. */
 int input_more(struct input *input, struct reason *why);
 
-/* Puts "name:line" before the cause, for a place in the window. */
+/* Prefixes why with "name:line", for a position in the window. */
 void input_locate(const struct input *input, const char *place, struct reason *why);
 
 #define fail_at(input, place, why, code, ...)                                                      \

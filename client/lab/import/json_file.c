@@ -1,4 +1,4 @@
-/* The outer value of a JSON file, whose keys tell its format and may come in any order. */
+/* Reads a JSON file's top-level value. Its keys show the format, and may come in any order. */
 #include "client/lab/import/disb.h"
 #include "client/lab/import/kineto.h"
 
@@ -16,7 +16,10 @@ struct json_member {
     struct text_span key, value;
 };
 
-/* The events are only entered, since they may be gigabytes. Returns 0 after the last member. */
+/*
+ * Parses one member, and returns 0 after the last. The array of events may be gigabytes long, so it
+ * is only entered here, not skipped.
+ */
 static int parse_member(struct scan *scan, void *result)
 {
     struct json_member *member = result;
@@ -55,7 +58,10 @@ static int read_member(struct json_file *file, const struct json_member *member,
     return 0;
 }
 
-/* With to_end, whatever is left is passed over, so that gzip's checksum is still checked. */
+/*
+ * Checks that only blanks follow the JSON. With to_end, skips any text instead, so that gzip's
+ * checksum is still verified.
+ */
 static int finish_input(struct input *input, bool to_end, struct reason *why)
 {
     for (;;) {
@@ -84,7 +90,7 @@ static int read_object(struct json_file *file, struct reason *why)
         if (r < 0)
             return r;
     }
-    /* The profiler puts its log there, with the quotes unescaped. */
+    /* PyTorch's profiler writes its log after the events, and does not escape the quotes in it. */
     if (malformed && r == -EINVAL && file->has_events) {
         import_add_note(file->conversion,
                         "What follows the events is not valid JSON, and was not read.");

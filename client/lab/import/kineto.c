@@ -10,7 +10,10 @@ struct kineto_event {
     struct text_span phase, category, name, pid, tid, ts, dur, args;
 };
 
-/* GPU work, or a call that may have launched some. Sorted, each call comes before its work. */
+/*
+ * GPU work, or a runtime call that may have launched some. Sorting these by correlation id puts
+ * each call just before its work.
+ */
 struct correlated {
     int64_t correlation;
     struct activity activity; /* a call has only a start and a size */
@@ -22,22 +25,22 @@ struct kineto {
     struct input *input;
     struct sorter correlated;
 
-    /* For telling whether times were rounded. */
+    /* These members detect timestamps that have been rounded. */
     struct activity last;
     uint64_t simultaneous;
 
-    /* Events left out, one after another, of one category. */
+    /* The current run of consecutive skipped events of one category. */
     struct span_text skipped_category;
     uint64_t skipped;
 };
 
-/* The profiler writes a time that it lost as 0. */
+/* The profiler writes a lost start time as 0. Such work must still sort after its call. */
 static int64_t sort_time(const struct activity *activity)
 {
     return activity->stream && activity->start_ns == 0 ? INT64_MAX : activity->start_ns;
 }
 
-/* By time too, since the correlations of processes repeat in a merged file. */
+/* Compares times too, because in a merged file different processes use the same ids. */
 static int compare_correlated(const void *first, const void *second)
 {
     const struct correlated *a = first, *b = second;
@@ -49,7 +52,7 @@ static int compare_correlated(const void *first, const void *second)
     return COMPARE(a->activity.stream != NULL, b->activity.stream != NULL);
 }
 
-/* 0 unless it is a positive number. */
+/* Returns the number in the text, or 0 if the text is not a positive number. */
 static int64_t count_in(struct text_span text)
 {
     struct number number;
@@ -108,7 +111,7 @@ static int parse_event(struct scan *scan, void *result)
     return r < 0 ? r : 1;
 }
 
-/* Files from 2021 have the second names. */
+/* Files from 2021 use the categories "Memcpy" and "Memset". */
 static bool is_gpu_work(const struct kineto_event *event, enum trace_step_kind *kind)
 {
     *kind = TRACE_KERNEL;
@@ -182,7 +185,7 @@ static int64_t size_of(const struct kineto_args *arguments)
     return (int64_t)MIN(volume_of(arguments->grid) * volume_of(arguments->block), 0x1p62);
 }
 
-/* Microseconds, whatever "displayTimeUnit" says. */
+/* Times are always in microseconds, whatever "displayTimeUnit" says. */
 static int read_time(struct text_span text, const char *key, int64_t *ns, struct reason *why)
 {
     struct number number;
@@ -280,7 +283,7 @@ static int add_event(struct kineto *kineto, const struct kineto_event *event, st
     return 0;
 }
 
-/* Goes to the next line that opens an event, unless that would pass over another one. */
+/* Advances to the next line that starts an event. Fails if that would also skip a second event. */
 static int find_next_event(struct scan *scan, void *unused)
 {
     const char *start = scan->at, *phase;
@@ -299,7 +302,10 @@ static int find_next_event(struct scan *scan, void *unused)
     return 0;
 }
 
-/* The profiler does not escape the quotes in the names of Python's frames. */
+/*
+ * Skips a host event that is not valid JSON, and fails for any other invalid event. The profiler
+ * does not escape the quotes in the names of Python's frames.
+ */
 static int skip_invalid_event(struct kineto *kineto, struct scan *scan,
                               const struct kineto_event *event, int depth, int fault,
                               struct reason *why)
@@ -317,7 +323,10 @@ static int skip_invalid_event(struct kineto *kineto, struct scan *scan,
     return scan_input(scan, kineto->input, find_next_event, NULL, &malformed, why);
 }
 
-/* Gives the work the times of its calls, and the sizes that on AMD only the calls have. */
+/*
+ * Adds the GPU work to the timeline, with the launch times of its runtime calls. On AMD, only the
+ * calls have the sizes, so those are copied too.
+ */
 static int join_calls(struct kineto *kineto, struct reason *why)
 {
     struct correlated next, call = { 0 };

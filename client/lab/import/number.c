@@ -8,7 +8,7 @@
 enum {
     DIGITS_KEPT = 22,
     EXPONENT_MAX = 1000,
-    /* Spreadsheets keep six digits of a number that has twelve or more. */
+    /* A spreadsheet shows a number of twelve or more digits with only about six of them. */
     ROUNDED_DIGITS = 7,
     ROUNDED_FROM = 12,
 };
@@ -127,7 +127,7 @@ static bool is_group(const char *text)
     return strspn(text, "0123456789") == 3;
 }
 
-/* Returns the decimal mark, 0 if there is none, or -EDOM. */
+/* Returns the decimal mark, 0 if there is none, or -EDOM if the text is ambiguous. */
 static int find_decimal_mark(const char *text, int64_t unit, char delimiter)
 {
     const char *digits = text + strspn(text, "+-"), *first = strpbrk(text, ",."), *last = first;

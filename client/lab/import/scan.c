@@ -138,7 +138,7 @@ struct text_span scan_find(struct text_span object, const char *key)
     return (struct text_span){ 0 };
 }
 
-/* From just after a backslash. Returns the bytes taken, and writes at most three. */
+/* Decodes the escape after a backslash into at most three bytes. Returns the bytes consumed. */
 static size_t decode_escape(const char *from, size_t left, char **to)
 {
     char digits[5] = { 0 };

@@ -14,7 +14,7 @@ enum {
 struct sorted_run {
     struct heap_node node;
     const struct sorter *sorter;
-    size_t next, end; /* its records that are still in the file */
+    size_t next, end; /* the range of the run's records that have not been read yet */
     size_t at, filled;
     _Alignas(max_align_t) char ahead[READ_AHEAD_BYTES];
 };
@@ -98,7 +98,7 @@ static bool run_before(const struct heap_node *a, const struct heap_node *b)
     return first->sorter->compare(first->ahead + first->at, second->ahead + second->at) < 0;
 }
 
-/* Puts the run in the heap, unless it is spent. */
+/* Refills the run's buffer if needed, and puts the run in the heap unless it is exhausted. */
 static int push_run(struct sorter *sorter, struct sorted_run *run, struct reason *why)
 {
     if (run->at == run->filled) {

@@ -1,6 +1,6 @@
 /*
- * Sorts any number of records in bounded memory. What does not fit goes, in sorted runs, to a
- * nameless file in $TMPDIR, and the runs are merged as they are read.
+ * An external merge sort. Records that do not fit in memory go, in sorted runs, to an unlinked file
+ * in $TMPDIR, and the runs are merged as they are read.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ enum {
     SORTER_RUN_BYTES = 32 << 20,
 };
 
-/* Set the first three, and leave the rest zero. */
+/* Set the first three members, as SORTER_OF() does, and leave the rest zero. */
 struct sorter {
     size_t record_size;
     size_t run_records;
@@ -25,7 +25,7 @@ struct sorter {
     bool reading;
 
     FILE *spill;
-    size_t spilled; /* records */
+    size_t spilled; /* the number of records in the spill file */
     struct sorted_run *runs;
     struct heap heap;
 };
@@ -35,7 +35,10 @@ struct sorter {
 
 int sorter_add(struct sorter *sorter, const void *record, struct reason *why);
 
-/* Copies out the least record left and returns 1, or 0 if there is none. It ends the adding. */
+/*
+ * Removes the smallest record, copies it out and returns 1. Returns 0 if no record is left. No
+ * record may be added after the first call.
+ */
 int sorter_take(struct sorter *sorter, void *record, struct reason *why);
 
 void sorter_free(struct sorter *sorter);

@@ -1,4 +1,4 @@
-/* What an import read, and what it left out. */
+/* Prints the summary of an import: what was read, and what was left out. */
 #include <inttypes.h>
 
 #include "base/json_writer.h"

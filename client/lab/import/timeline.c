@@ -9,7 +9,7 @@
 
 enum {
     NAMES_MAX = 200000,
-    /* Kept back, so that a device that appears late still gets a queue of its own. */
+    /* The remaining queues are reserved, so that a device that appears late still gets one. */
     OWN_QUEUE_STREAMS = IMPORT_QUEUES_MAX - TIMELINE_DEVICES_MAX,
 };
 
@@ -53,7 +53,7 @@ void timeline_free(struct timeline *timeline)
     sorter_free(&timeline->iteration_starts);
 }
 
-/* "Memcpy HtoD", "CopyHostToDevice", "[CUDA memcpy Host-to-Device]". */
+/* Recognises names such as "Memcpy HtoD", "CopyHostToDevice" and "memcpy Host-to-Device". */
 bool timeline_copy_kind(struct text_span name, enum trace_step_kind *kind)
 {
     struct span_text words = span_text(name);
@@ -88,7 +88,10 @@ void timeline_describe_device(struct timeline *timeline, int64_t id, const char 
     snprintf(device->name, sizeof(device->name), "%s", name);
 }
 
-/* Past OWN_QUEUE_STREAMS, a new stream shares a queue with one of its device. NULL: no room. */
+/*
+ * Finds or adds a stream. Once there are OWN_QUEUE_STREAMS, a new stream shares the queue of
+ * another stream on its device. Returns NULL if there is no room.
+ */
 static struct profiled_stream *find_stream(struct timeline *timeline, const struct stream_key *key)
 {
     struct profiled_stream *same_device[IMPORT_QUEUES_MAX], *stream;

@@ -1,6 +1,6 @@
 /*
- * What a profiler saw on the GPU, added in any order and written as a queue for each stream. A job
- * is a burst: it ends where the stream fell idle until the program launched more.
+ * A timeline collects the GPU activity in a profile, in any order, and writes it with one queue per
+ * stream. Each job is one burst of activity, which ends where the stream fell idle.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 enum {
     TIMELINE_DEVICES_MAX = 64,
-    KERNEL_NAME_MAX = 255, /* bytes; so that the longest job fits a trace's line */
+    KERNEL_NAME_MAX = 255, /* in bytes; the longest job must fit in one line of a trace */
 };
 
 #define NO_TIME INT64_MIN
@@ -22,10 +22,10 @@ struct stream_key {
 struct activity {
     enum trace_step_kind kind;
     int64_t start_ns, duration_ns;
-    int64_t launch_ns; /* when the program asked for it, or NO_TIME */
-    int64_t size;      /* a kernel's threads, and otherwise bytes; 0: not known */
+    int64_t launch_ns; /* when the program launched the activity, or NO_TIME */
+    int64_t size;      /* a kernel's threads, or a transfer's bytes; 0 if unknown */
 
-    /* From timeline_label(). */
+    /* timeline_label() sets these members. */
     const struct profiled_stream *stream;
     const char *name;
     uint64_t order;
@@ -60,22 +60,23 @@ struct timeline {
 void timeline_init(struct timeline *timeline, struct conversion *conversion);
 void timeline_free(struct timeline *timeline);
 
-/* Of a copy, by its name. Returns false for one within the host. */
+/* Finds a copy's direction from its name. Returns false for a copy within the host. */
 bool timeline_copy_kind(struct text_span name, enum trace_step_kind *kind);
 
 void timeline_describe_device(struct timeline *timeline, int64_t id, const char *name, int64_t cus);
 
 /*
- * Gives the activity what it needs from the input's window. name is a kernel's, cut short if over
- * KERNEL_NAME_MAX. Returns 1, or 0 if the settings leave it out.
+ * Sets the activity's stream, name and order, so that it no longer depends on the input's window. A
+ * kernel's name is copied, and cut to KERNEL_NAME_MAX. Returns 1, or 0 if --device excludes the
+ * activity.
  */
 int timeline_label(struct timeline *timeline, struct activity *activity, struct stream_key key,
                    const char *name, struct reason *why);
 
 int timeline_add(struct timeline *timeline, const struct activity *activity, struct reason *why);
 
-/* The program began an iteration of its loop, which no job spans. */
+/* Records that the program began an iteration of its loop. No job spans two iterations. */
 int timeline_add_iteration(struct timeline *timeline, int64_t start_ns, struct reason *why);
 
-/* bursts.c. The advice is for a file with no GPU work. */
+/* Writes the queues and their jobs. advice ends the error message for a file with no GPU work. */
 int timeline_write(struct timeline *timeline, const char *advice, struct reason *why);
