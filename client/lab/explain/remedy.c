@@ -30,7 +30,7 @@ int remedy_find_period(const struct experiment *experiment, int64_t *period_ns, 
             gaps[count++] = job->release_ns - last->release_ns;
         last = job;
     }
-    times_sort(gaps, count);
+    sort_times(gaps, count);
     median_ns = gaps[count / 2];
     for (size_t i = 0; i < count; i++) {
         if (llabs(gaps[i] - median_ns) <= median_ns / 10) {

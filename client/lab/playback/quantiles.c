@@ -2,11 +2,6 @@
 
 #include "base/clock.h"
 
-void times_sort(int64_t *times, size_t count)
-{
-    sort_times(times, count);
-}
-
 int64_t times_percentile(const int64_t *sorted, size_t count, unsigned percent)
 {
     return sorted[divide_up(count * percent, 100) - 1];
@@ -16,7 +11,7 @@ struct quantiles quantiles_of_times(int64_t *times, size_t count)
 {
     if (count == 0)
         return (struct quantiles){ 0 };
-    times_sort(times, count);
+    sort_times(times, count);
     return (struct quantiles){ count, times_percentile(times, count, 50),
                                times_percentile(times, count, 99), times[count - 1] };
 }

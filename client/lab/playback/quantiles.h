@@ -23,7 +23,5 @@ void quantiles_put_json(struct json_writer *json, const struct quantiles *quanti
 /* Formats one of the quantiles for a table cell. The text is empty without samples. */
 struct quantity_text quantile_text(const struct quantiles *quantiles, int64_t ns);
 
-void times_sort(int64_t *times, size_t count);
-
 /* The percentile by the nearest-rank method. count must be at least 1. */
 int64_t times_percentile(const int64_t *sorted, size_t count, unsigned percent);

@@ -104,7 +104,7 @@ static int time_kernel(const struct calibration_bench *bench, const struct calib
         r = time_job(bench, prepared, &times[i], why);
     if (r != 0)
         return r;
-    times_sort(times, probe->samples);
+    sort_times(times, probe->samples);
     timing->best_ns = (double)MAX(times_percentile(times, probe->samples, 5), 1) / probe->chain;
     timing->median_ns = (double)times_percentile(times, probe->samples, 50) / probe->chain;
     return checked(gpuarb_prepared_free(bench->client, prepared), why);
