@@ -9,8 +9,7 @@ enum {
     CACHED_GRAPHS_MAX = 4
 };
 
-/* A job's changes to its kernels' arguments: a series of struct program_patch, each with a value.
- */
+/* A job's changes to its kernels' arguments: struct program_patch entries, each with a value. */
 struct patches {
     const char *data;
     size_t bytes;

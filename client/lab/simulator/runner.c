@@ -109,8 +109,7 @@ static bool wake_at(struct sim_runner *runner, int64_t instant)
     return instant > *runner->now;
 }
 
-/* An idle stream takes on the level and the CUs of the job. A busy stream must have them already.
- */
+/* An idle stream takes on the job's level and CUs. A busy stream must have them already. */
 static bool take_turn(struct paced_job *paced, struct paced_stream *paced_stream)
 {
     struct sim_runner *runner = runner_of(paced);

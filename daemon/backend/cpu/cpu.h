@@ -22,7 +22,7 @@ void cpu_module_unload(struct module *module);
 /* Starts the threads, which last as long as the process. */
 int cpu_engines_open(unsigned cus, void (*on_progress)(void), struct reason *why);
 int cpu_stream_create(const struct stream_spec *spec, struct stream **stream, struct reason *why);
-void cpu_stream_destroy(struct stream *stream);
-int cpu_submit(struct stream *stream, const struct operation *operation, unsigned timing,
+void cpu_stream_destroy(struct stream *opaque);
+int cpu_submit(struct stream *opaque, const struct operation *operation, unsigned timing,
                struct reason *why);
-int cpu_poll(struct stream *stream, struct span *span, struct reason *why);
+int cpu_poll(struct stream *opaque, struct span *span, struct reason *why);

@@ -119,10 +119,10 @@ int cuda_enqueue(CUstream stream, const struct operation *operation, struct reas
 /* stream.c */
 
 int cuda_stream_create(const struct stream_spec *spec, struct stream **stream, struct reason *why);
-void cuda_stream_destroy(struct stream *stream);
-int cuda_submit(struct stream *stream, const struct operation *operation, unsigned timing,
+void cuda_stream_destroy(struct stream *opaque);
+int cuda_submit(struct stream *opaque, const struct operation *operation, unsigned timing,
                 struct reason *why);
-int cuda_poll(struct stream *stream, struct span *span, struct reason *why);
+int cuda_poll(struct stream *opaque, struct span *span, struct reason *why);
 CUstream cuda_stream_handle(const struct stream *stream);
 
 /* Returns NULL for a stream that may use the whole device. */

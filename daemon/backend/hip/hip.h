@@ -32,7 +32,7 @@ void hip_module_unload(struct module *module);
 
 /* stream.c */
 int hip_stream_create(const struct stream_spec *spec, struct stream **stream, struct reason *why);
-void hip_stream_destroy(struct stream *stream);
-int hip_submit(struct stream *stream, const struct operation *operation, unsigned timing,
+void hip_stream_destroy(struct stream *opaque);
+int hip_submit(struct stream *opaque, const struct operation *operation, unsigned timing,
                struct reason *why);
-int hip_poll(struct stream *stream, struct span *span, struct reason *why);
+int hip_poll(struct stream *opaque, struct span *span, struct reason *why);
