@@ -1,7 +1,8 @@
 """Lists what the user docs promise, one fact to a line. A later release may only add lines.
 
 The installed headers, gpuarb.proto and the --help texts, from which the man pages are made, count
-as user docs. So does the lease page's layout, which a program keeps using through an upgrade.
+as user docs, and docs/gpuarbctl.md promises that no JSON key goes away. The lease page's layout is
+listed too, because a program keeps using its page through an upgrade.
 """
 import json
 import os
@@ -144,13 +145,5 @@ def surface():
     return {*symbols(), *declarations(), *layouts(), *protocol(), *flags(), *outputs()}
 
 
-def documented(lines):
-    """Drops the JSON keys that no user doc names."""
-    pages = {ROOT / "README.md", *ROOT.glob("docs/*.md")} - {ROOT / "docs/architecture.md"}
-    words = {word for page in pages for word in re.findall(r"\w+", page.read_text())}
-    return {line for line in lines
-            if not line.startswith("key ") or line.rpartition(".")[2] in words}
-
-
 if __name__ == "__main__":
-    print(*sorted(documented(surface())), sep="\n")
+    print(*sorted(surface()), sep="\n")
