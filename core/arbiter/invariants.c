@@ -10,6 +10,7 @@ enum {
 };
 
 /* Checks the top of the heap, which is the part that the next decisions will use. */
+/* NOLINTNEXTLINE(misc-no-recursion): `levels` bounds the depth. */
 static void check_heap(const struct heap *heap, const struct heap_node *parent, int levels)
 {
     const struct heap_node *child = parent && levels ? parent->child : NULL;
