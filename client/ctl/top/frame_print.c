@@ -23,7 +23,7 @@ static double per_second(const struct frame *frame, uint64_t count)
     return (double)count * SEC / (double)frame->span_ns;
 }
 
-struct device_use {
+struct frame_use {
     int64_t used_ns;
     uint64_t memory_bytes;
 };
@@ -32,7 +32,7 @@ struct device_use {
  * Adds up the tenants' use of a device. For memory, the driver's count is preferred if it is
  * larger, because it includes contexts and unmanaged processes.
  */
-static struct device_use use_of_device(const struct frame *frame, uint32_t device)
+static struct frame_use use_of_device(const struct frame *frame, uint32_t device)
 {
     const struct gpu_processes *processes = &frame->snapshot->processes;
     uint64_t by_driver = 0, by_daemon = 0;
@@ -48,12 +48,12 @@ static struct device_use use_of_device(const struct frame *frame, uint32_t devic
             used_ns += frame->tenants[i].activity.used_ns;
         }
     }
-    return (struct device_use){ used_ns, MAX(by_driver, by_daemon) };
+    return (struct frame_use){ used_ns, MAX(by_driver, by_daemon) };
 }
 
 static void print_device(const struct frame *frame, const Gpuarb__Device *device, FILE *out)
 {
-    const struct device_use use = use_of_device(frame, device->index);
+    const struct frame_use use = use_of_device(frame, device->index);
     /* Queues that run side by side are each charged in full, so their sum can exceed 1. */
     double busy = MIN(share(frame, use.used_ns), 1);
     int64_t filled = (int64_t)(busy * BAR_WIDTH + 0.5);

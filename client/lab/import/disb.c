@@ -141,10 +141,9 @@ int disb_read_tasks(struct disb *disb, struct conversion *conversion, struct tex
     if (scan_enter(&scan, '[') < 0 || count < 0 || count > IMPORT_QUEUES_MAX)
         return fail_at(&conversion->input, tasks.text, why, -EINVAL,
                        "\"tasks\" must be an array of at most %d", IMPORT_QUEUES_MAX);
-    disb->tasks = calloc((size_t)count + 1, sizeof(*disb->tasks));
+    *disb = (struct disb){ conversion, .tasks = calloc((size_t)count + 1, sizeof(*disb->tasks)) };
     if (!disb->tasks)
         return fail_no_memory(why);
-    disb->conversion = conversion;
     while (scan_element(&scan) > 0 && scan_value(&scan, &objects[disb->task_count]) == 0) {
         read_names(&disb->tasks[disb->task_count], objects[disb->task_count]);
         disb->task_count++;
