@@ -46,11 +46,10 @@ static void add_queues(struct frame *frame, const Gpuarb__Status *earlier)
 
     for (size_t i = 0; i < status->n_queues; i++) {
         const Gpuarb__QueueStatus *queue = status->queues[i], *before = NULL;
+        const uint64_t id = queue->granted->queue;
 
-        for (;
-             at < earlier->n_queues && earlier->queues[at]->granted->queue <= queue->granted->queue;
-             at++)
-            if (earlier->queues[at]->granted->queue == queue->granted->queue)
+        for (; at < earlier->n_queues && earlier->queues[at]->granted->queue <= id; at++)
+            if (earlier->queues[at]->granted->queue == id)
                 before = earlier->queues[at];
         frame->queues[frame->queue_count++] = (struct queue_row){
             .queue = queue,

@@ -277,7 +277,7 @@ static int add_event(struct kineto *kineto, const struct kineto_event *event, st
         if (is_call(event) && number_read(event->ts, USEC, &start) == 0)
             return add_call(kineto, event, start.value, why);
         if (is_iteration(event) && number_read(event->ts, USEC, &start) == 0)
-            return timeline_add_iteration(kineto->timeline, start.value, why);
+            return sorter_add(&kineto->timeline->iteration_starts, &start.value, why);
     }
     skip_event(kineto, event);
     return 0;

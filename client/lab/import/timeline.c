@@ -186,8 +186,3 @@ int timeline_add(struct timeline *timeline, const struct activity *activity, str
     timeline->origin_ns = MIN(timeline->origin_ns, kept.launch_ns);
     return sorter_add(&timeline->activities, &kept, why);
 }
-
-int timeline_add_iteration(struct timeline *timeline, int64_t start_ns, struct reason *why)
-{
-    return sorter_add(&timeline->iteration_starts, &start_ns, why);
-}

@@ -51,7 +51,7 @@ struct timeline {
 
     struct map names;
     struct sorter activities;
-    struct sorter iteration_starts;
+    struct sorter iteration_starts; /* when each loop iteration began; no job spans two */
     int64_t origin_ns;
     uint64_t labelled, kernels, empty_kernels;
     uint64_t names_dropped, names_cut, sizes_guessed, on_other_devices;
@@ -74,9 +74,6 @@ int timeline_label(struct timeline *timeline, struct activity *activity, struct 
                    const char *name, struct reason *why);
 
 int timeline_add(struct timeline *timeline, const struct activity *activity, struct reason *why);
-
-/* Records that the program began an iteration of its loop. No job spans two iterations. */
-int timeline_add_iteration(struct timeline *timeline, int64_t start_ns, struct reason *why);
 
 /* Writes the queues and their jobs. advice ends the error message for a file with no GPU work. */
 int timeline_write(struct timeline *timeline, const char *advice, struct reason *why);
