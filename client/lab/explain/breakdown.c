@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "client/lab/simulator/machine.h"
 #include "core/arbiter/context.h"
 #include "core/priority.h"
@@ -166,22 +167,18 @@ static void sweep(struct wait_analysis *analysis, struct past_job *rivals, size_
 
 static int find_device_uses(struct wait_analysis *analysis, struct reason *why)
 {
-    const struct history *history = analysis->history;
-    struct past_job *rivals;
+    const struct past_job *jobs = analysis->history->jobs;
+    struct past_job *rivals = NULL;
     size_t count = 0;
+    int r = 0;
 
-    for (size_t i = 0; i < history->count; i++)
-        count += competed(analysis, &history->jobs[i]);
-    rivals = calloc(count + 1, sizeof(*rivals));
-    if (!rivals)
-        return fail_no_memory(why);
-    count = 0;
-    for (size_t i = 0; i < history->count; i++)
-        if (competed(analysis, &history->jobs[i]))
-            rivals[count++] = history->jobs[i];
-    sweep(analysis, rivals, count);
+    for (size_t i = 0; r == 0 && i < analysis->history->count; i++)
+        if (competed(analysis, &jobs[i]))
+            r = array_append((void *)&rivals, &count, &jobs[i], sizeof(*jobs), why);
+    if (r == 0 && rivals)
+        sweep(analysis, rivals, count);
     free(rivals);
-    return 0;
+    return r;
 }
 
 static int64_t add_wait(struct breakdown *breakdown, struct wait wait)

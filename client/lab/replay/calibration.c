@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "client/ctl/command.h"
 #include "client/lab/playback/quantiles.h"
@@ -190,20 +191,14 @@ const struct calibration *calibration_find(const struct calibrations *calibratio
 static int add_calibration(struct calibrations *known, gpuarb_client *client, gpuarb_queue queue,
                            const struct gpuarb_device *device, struct reason *why)
 {
-    struct calibration *all = reallocarray(known->all, known->count + 1, sizeof(*all));
-    int r;
+    struct calibration measured;
+    int r = measure_device(&measured, client, queue, device, why);
 
-    if (!all)
-        return fail_no_memory(why);
-    known->all = all;
-    r = measure_device(&all[known->count], client, queue, device, why);
     if (r < 0)
         return fail_in(why, r, "cannot calibrate %s", device->name);
     notice("calibrated %s (%s, %u CUs)%s", device->name, device->backend, device->cus,
-           all[known->count].disturbed ? "; it is busy with other work, so times will be rough"
-                                       : "");
-    known->count++;
-    return 0;
+           measured.disturbed ? "; it is busy with other work, so times will be rough" : "");
+    return array_append((void *)&known->all, &known->count, &measured, sizeof(measured), why);
 }
 
 /* Opens a temporary queue, because that is the only way to learn which device a name refers to. */

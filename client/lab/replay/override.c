@@ -120,16 +120,15 @@ static void clear_own_terms(struct trace *trace, size_t queue, const struct over
 static int move_to_tenant(struct trace *trace, struct trace_queue *queue, const char *name,
                           struct reason *why)
 {
-    const struct trace_tenant *known = trace_find_tenant(trace, name);
+    bool to_default = strcmp(name, "none") == 0;
     struct trace_tenant tenant = { 0 };
 
-    if (strcmp(name, "none") == 0) {
-        queue->tenant = 0;
+    queue->tenant = to_default ? 0 : trace_find_tenant(trace, name);
+    if (to_default || queue->tenant)
         return 0;
-    }
-    queue->tenant = 1 + (known ? (size_t)(known - trace->tenants) : trace->tenant_count);
+    queue->tenant = trace->tenant_count + 1;
     snprintf(tenant.name, sizeof(tenant.name), "%s", name);
-    return known ? 0 : trace_add_tenant(trace, &tenant, why);
+    return trace_add_tenant(trace, &tenant, why);
 }
 
 static int amend_queue(struct trace *trace, size_t index, const struct override *override,

@@ -26,10 +26,11 @@ static int load(const struct replay_plan *plan, struct trace *trace, const char 
 static int merge_tenant(struct trace *all, const struct trace_tenant *tenant, size_t *value,
                         struct reason *why)
 {
-    const struct trace_tenant *known = trace_find_tenant(all, tenant->name);
+    size_t known = trace_find_tenant(all, tenant->name);
 
-    *value = 1 + (known ? (size_t)(known - all->tenants) : all->tenant_count);
-    if (known && (known->weight != tenant->weight || known->cap != tenant->cap))
+    *value = known ? known : all->tenant_count + 1;
+    if (known && (all->tenants[known - 1].weight != tenant->weight ||
+                  all->tenants[known - 1].cap != tenant->cap))
         return fail(why, -EINVAL, "tenant \"%s\" has another weight or cap in an earlier trace",
                     tenant->name);
     return known ? 0 : trace_add_tenant(all, tenant, why);

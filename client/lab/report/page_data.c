@@ -1,6 +1,7 @@
 /* Writes the page's JSON. Runs and queues are objects, and their jobs and blocks are columns. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "client/lab/report/column.h"
 #include "client/lab/report/formats.h"
 
@@ -24,22 +25,15 @@ static int64_t number_of(struct intern_table *table, const void *item)
 {
     size_t count = table->numbers.count;
     uintptr_t number = item ? (uintptr_t)map_get(&table->numbers, (uintptr_t)item) : 0;
+    struct reason unused;
 
-    if (number || !item)
+    if (number || !item || table->out_of_memory)
         return (int64_t)number;
-    if ((count & (count - 1)) == 0) {
-        const void **items = reallocarray(table->items, MAX(2 * count, 1), sizeof(*items));
-
-        table->out_of_memory |= !items;
-        table->items = items ? items : table->items;
-    }
-    if (!table->out_of_memory) {
-        table->items[count] = item;
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        if (map_put(&table->numbers, (uintptr_t)item, (void *)(count + 1)) < 0)
-            table->out_of_memory = true;
-    }
-    return (int64_t)count + 1;
+    table->out_of_memory = array_append((void *)&table->items, &count, (const void *)&item,
+                                        sizeof(item), &unused) < 0 ||
+                           /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+                           map_put(&table->numbers, (uintptr_t)item, (void *)count) < 0;
+    return (int64_t)count;
 }
 
 static void intern_table_free(struct intern_table *table)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/hash.h"
 #include "client/lab/scenario/workload.h"
 
@@ -9,19 +10,9 @@ static void add(struct script *script, const struct script_op *op)
 {
     struct script_op_list *list = &script->phases[script->phase];
 
-    if (script->error)
-        return;
-    if (list->count == list->capacity) {
-        size_t capacity = MAX(2 * list->capacity, 8);
-        struct script_op *ops = reallocarray(list->ops, capacity, sizeof(*ops));
-
-        if (!ops) {
-            script->error = fail_no_memory(&script->why);
-            return;
-        }
-        *list = (struct script_op_list){ ops, list->count, capacity };
-    }
-    list->ops[list->count++] = *op;
+    if (!script->error)
+        script->error =
+            array_append((void *)&list->ops, &list->count, op, sizeof(*op), &script->why);
 }
 
 void script_array(struct script *script, unsigned array, const char *name, uint64_t bytes)

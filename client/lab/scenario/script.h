@@ -103,7 +103,7 @@ struct script_op {
 
 struct script_op_list {
     struct script_op *ops;
-    size_t count, capacity;
+    size_t count;
 };
 
 struct script {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/text.h"
 #include "client/lab/trace/records.h"
 #include "core/contract_json.h"
@@ -53,42 +54,30 @@ static int read_step(struct trace *trace, struct trace_step *step, const cJSON *
     return trace_keep_text(trace, &step->name, why);
 }
 
-static int fill_steps(struct trace *trace, struct trace_step *steps, const cJSON *array,
-                      struct reason *why)
-{
-    const cJSON *object;
-    size_t count = 0, total = 0;
-
-    cJSON_ArrayForEach (object, array) {
-        int r = read_step(trace, &steps[count], object, why);
-
-        if (r < 0)
-            return fail_in(why, r, "step %zu", count + 1);
-        total += steps[count++].count;
-    }
-    if (total > STEPS_MAX)
-        return fail(why, -E2BIG, "the job has %zu steps, and the most is %d", total, STEPS_MAX);
-    return 0;
-}
-
 static int read_steps(struct trace *trace, struct trace_series *series, const cJSON *array,
                       struct reason *why)
 {
-    struct trace_step *steps;
-    int r;
+    struct trace_step *steps = calloc((size_t)cJSON_GetArraySize(array) + 1, sizeof(*steps));
+    size_t total = 0;
+    int r = 0;
 
     _Static_assert(sizeof(*steps) == 40 + sizeof(char *), "steps are kept as bytes: no padding");
-    series->step_count = (size_t)cJSON_GetArraySize(array);
-    if (series->step_count == 0)
-        return fail(why, -EINVAL, "\"steps\" is empty");
-    steps = calloc(series->step_count, sizeof(*steps));
     if (!steps)
         return fail_no_memory(why);
-    r = fill_steps(trace, steps, array, why);
+    for (const cJSON *object = array->child; r == 0 && object; object = object->next) {
+        r = read_step(trace, &steps[series->step_count], object, why);
+        total += steps[series->step_count++].count;
+    }
     if (r == 0)
         series->steps = trace_keep(trace, steps, series->step_count * sizeof(*steps));
     free(steps);
-    return r == 0 && !series->steps ? fail_no_memory(why) : r;
+    if (r < 0)
+        return fail_in(why, r, "step %zu", series->step_count);
+    if (total == 0)
+        return fail(why, -EINVAL, "\"steps\" is empty");
+    if (total > STEPS_MAX)
+        return fail(why, -E2BIG, "the job has %zu steps, and the most is %d", total, STEPS_MAX);
+    return series->steps ? 0 : fail_no_memory(why);
 }
 
 /*
@@ -168,10 +157,16 @@ static int read_receipt(struct trace *trace, struct trace_series *series, const 
     return r < 0 ? fail_in(why, r, "\"receipt\"") : 0;
 }
 
-static int no_such_queue(const struct trace *trace, const char *name, struct reason *why)
+static int find_queue(const struct trace *trace, const char *name, size_t *index,
+                      struct reason *why)
 {
+    const struct trace_queue *queue = trace_find_queue(trace, name);
     struct guess guess = { .word = name };
 
+    if (queue) {
+        *index = (size_t)(queue - trace->queues);
+        return 0;
+    }
     for (size_t i = 0; i < trace->queue_count; i++)
         guess_consider(&guess, trace->queues[i].name);
     if (guess.best)
@@ -181,17 +176,6 @@ static int no_such_queue(const struct trace *trace, const char *name, struct rea
     for (size_t i = 0; i < trace->queue_count; i++)
         reason_set(why, "%s, %s\"%s\"", why->text, i ? "" : "only ", trace->queues[i].name);
     return -ENOENT;
-}
-
-static int find_queue(const struct trace *trace, const char *name, size_t *index,
-                      struct reason *why)
-{
-    const struct trace_queue *queue = trace_find_queue(trace, name);
-
-    if (!queue)
-        return no_such_queue(trace, name, why);
-    *index = (size_t)(queue - trace->queues);
-    return 0;
 }
 
 static int finish_terms(struct trace *trace, struct trace_terms *terms, const char *mask,
@@ -238,7 +222,7 @@ int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why)
         r = find_queue(trace, queue, &series.queue, why);
     if (r == 0)
         r = finish_terms(trace, &series.terms, mask, why);
-    if (r == 0)
+    if (r == 0 && steps)
         r = read_steps(trace, &series, steps, why);
     if (r == 0 && after)
         r = read_after(trace, &series, after, why);
@@ -308,7 +292,9 @@ int trace_read_blocks(struct trace *trace, const cJSON *record, struct reason *w
         r = trace_keep_text(trace, &launch.kernel, why);
     if (r == 0 && blocks)
         r = read_block_list(trace, &launch, blocks, why);
-    return r < 0 ? r : trace_add_launch(trace, &launch, why);
+    return r < 0 ? r
+                 : array_append((void *)&trace->launches, &trace->launch_count, &launch,
+                                sizeof(launch), why);
 }
 
 int trace_read_dropped(struct trace *trace, const cJSON *record, struct reason *why)

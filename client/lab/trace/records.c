@@ -144,18 +144,6 @@ int trace_read_tenant(struct trace *trace, const cJSON *record, struct reason *w
     return r < 0 ? r : trace_add_tenant(trace, &tenant, why);
 }
 
-static int join_tenant(struct trace_queue *queue, const struct trace *trace, const char *name,
-                       struct reason *why)
-{
-    const struct trace_tenant *tenant = trace_find_tenant(trace, name);
-
-    if (!tenant)
-        return fail(why, -ENOENT, "no tenant %s is declared above this queue",
-                    text_quote(name).text);
-    queue->tenant = 1 + (size_t)(tenant - trace->tenants);
-    return 0;
-}
-
 int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *why)
 {
     enum {
@@ -185,8 +173,10 @@ int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *wh
         r = copy_name(queue.name, "name", name, why);
     if (r == 0 && device)
         r = choose_device(&queue, device, why);
-    if (r == 0 && tenant)
-        r = join_tenant(&queue, trace, tenant, why);
+    queue.tenant = tenant ? trace_find_tenant(trace, tenant) : 0;
+    if (r == 0 && tenant && !queue.tenant)
+        r = fail(why, -ENOENT, "no tenant %s is declared above this queue",
+                 text_quote(tenant).text);
     if (r == 0)
         r = contract_from_json(&queue.contract, terms, why);
     return r < 0 ? r : trace_add_queue(trace, &queue, why);

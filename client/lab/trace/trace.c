@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -85,12 +86,12 @@ const struct trace_series *trace_find_series(const struct trace *trace, int64_t 
     return position ? &trace->series[position - 1] : NULL;
 }
 
-struct trace_tenant *trace_find_tenant(const struct trace *trace, const char *name)
+size_t trace_find_tenant(const struct trace *trace, const char *name)
 {
     for (size_t i = 0; i < trace->tenant_count; i++)
         if (strcmp(trace->tenants[i].name, name) == 0)
-            return &trace->tenants[i];
-    return NULL;
+            return i + 1;
+    return 0;
 }
 
 const struct trace_device *trace_device_of(const struct trace *trace, size_t queue)
@@ -108,37 +109,21 @@ const struct trace_device *trace_device_of(const struct trace *trace, size_t que
     return NULL;
 }
 
-/*
- * Appends to an array whose capacity is its count rounded up to a power of two. `items` is the
- * address of the pointer to the array.
- */
-static int append(void *items, size_t *count, const void *item, size_t size, struct reason *why)
-{
-    char *array;
-
-    memcpy((void *)&array, items, sizeof(array));
-    if (!(*count & (*count - 1)))
-        array = reallocarray(array, MAX(2 * *count, 1), size);
-    if (!array)
-        return fail_no_memory(why);
-    memcpy(items, (void *)&array, sizeof(array));
-    memcpy(array + (*count)++ * size, item, size);
-    return 0;
-}
-
 int trace_add_device(struct trace *trace, const struct trace_device *device, struct reason *why)
 {
     for (size_t i = 0; i < trace->device_count; i++)
         if (trace->devices[i].index == device->index)
             return fail(why, -EEXIST, "there is already a device %u", device->index);
-    return append((void *)&trace->devices, &trace->device_count, device, sizeof(*device), why);
+    return array_append((void *)&trace->devices, &trace->device_count, device, sizeof(*device),
+                        why);
 }
 
 int trace_add_tenant(struct trace *trace, const struct trace_tenant *tenant, struct reason *why)
 {
     if (trace_find_tenant(trace, tenant->name))
         return fail(why, -EEXIST, "there is already a tenant \"%s\"", tenant->name);
-    return append((void *)&trace->tenants, &trace->tenant_count, tenant, sizeof(*tenant), why);
+    return array_append((void *)&trace->tenants, &trace->tenant_count, tenant, sizeof(*tenant),
+                        why);
 }
 
 int trace_add_queue(struct trace *trace, const struct trace_queue *queue, struct reason *why)
@@ -148,7 +133,7 @@ int trace_add_queue(struct trace *trace, const struct trace_queue *queue, struct
 
     if (get_position(&trace->queues_by_name, key))
         return fail(why, -EEXIST, "there is already a queue \"%s\"", queue->name);
-    r = append((void *)&trace->queues, &trace->queue_count, queue, sizeof(*queue), why);
+    r = array_append((void *)&trace->queues, &trace->queue_count, queue, sizeof(*queue), why);
     if (r < 0)
         return r;
     trace->queues[trace->queue_count - 1].job_count = 0;
@@ -167,7 +152,7 @@ int trace_add_series(struct trace *trace, const struct trace_series *series, str
         return fail(why, -ERANGE, "the trace has too many jobs to count");
     if (series->id && trace_find_series(trace, series->id))
         return fail(why, -EEXIST, "there is already a job with the id %" PRId64, series->id);
-    r = append((void *)&trace->series, &trace->series_count, series, sizeof(*series), why);
+    r = array_append((void *)&trace->series, &trace->series_count, series, sizeof(*series), why);
     if (r < 0)
         return r;
     trace->queues[series->queue].job_count += (uint64_t)series->count;
@@ -176,11 +161,6 @@ int trace_add_series(struct trace *trace, const struct trace_series *series, str
         put_position(&trace->series_by_id, (uint64_t)series->id, trace->series_count) < 0)
         return fail_no_memory(why);
     return 0;
-}
-
-int trace_add_launch(struct trace *trace, const struct trace_launch *launch, struct reason *why)
-{
-    return append((void *)&trace->launches, &trace->launch_count, launch, sizeof(*launch), why);
 }
 
 void trace_free(struct trace *trace)

@@ -177,8 +177,10 @@ void trace_free(struct trace *trace);
 /* Warns if the file was cut short, had records of unknown types, or lacks dropped jobs. */
 void trace_warn(const struct trace *trace, const char *name, FILE *out);
 
+/* Returns the value for trace_queue.tenant, or 0 if the trace has no such tenant. */
+size_t trace_find_tenant(const struct trace *trace, const char *name);
+
 /* These return NULL if the trace has no such item. */
-struct trace_tenant *trace_find_tenant(const struct trace *trace, const char *name);
 struct trace_queue *trace_find_queue(const struct trace *trace, const char *name);
 const struct trace_series *trace_find_series(const struct trace *trace, int64_t id);
 const struct trace_device *trace_device_of(const struct trace *trace, size_t queue);
@@ -191,7 +193,6 @@ int trace_add_device(struct trace *trace, const struct trace_device *device, str
 int trace_add_tenant(struct trace *trace, const struct trace_tenant *tenant, struct reason *why);
 int trace_add_queue(struct trace *trace, const struct trace_queue *queue, struct reason *why);
 int trace_add_series(struct trace *trace, const struct trace_series *series, struct reason *why);
-int trace_add_launch(struct trace *trace, const struct trace_launch *launch, struct reason *why);
 
 /*
  * Returns a copy of the data that lasts as long as the trace, or NULL when out of memory. Equal

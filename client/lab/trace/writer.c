@@ -136,10 +136,10 @@ size_t trace_write_tenant(struct trace_writer *writer, const struct trace_tenant
 {
     struct trace *declared = &writer->declared;
     struct trace_tenant plain = *tenant;
-    const struct trace_tenant *known = trace_find_tenant(declared, text_make_plain(plain.name));
+    size_t known = trace_find_tenant(declared, text_make_plain(plain.name));
 
     if (known)
-        return 1 + (size_t)(known - declared->tenants);
+        return known;
     if (!writer->error)
         writer->error = trace_add_tenant(declared, &plain, &writer->why);
     begin_record(writer, "tenant");
