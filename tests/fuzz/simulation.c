@@ -1,5 +1,5 @@
 /* A trace that the reader accepts, and that is small enough to be quick, is simulated. */
-#include "client/lab/playback/summary.h"
+#include "client/lab/playback/run.h"
 #include "client/lab/replay/sources.h"
 #include "client/lab/simulator/recorded_waits.h"
 #include "client/lab/simulator/simulate.h"

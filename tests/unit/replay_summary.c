@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "client/lab/playback/summary.h"
+#include "client/lab/playback/run.h"
 #include "tests/test.h"
 
 static struct summary summary_of(const struct trace_job *jobs, const struct job_result *results,

@@ -4,12 +4,8 @@
 #include <string.h>
 
 enum {
-    LEASE_CLIENT_CONTEXTS =
-        /*
-         * A long recording may contain more leasing programs than this, and they then share the
-         * contexts.
-         */
-        8,
+    /* A long recording may have more leasing programs than this, which then share contexts. */
+    LEASE_CLIENT_CONTEXTS = 8,
 };
 
 static bool crosses_queues(const struct trace *trace, const struct trace_series *series)

@@ -1,7 +1,7 @@
 /* Prints the results of one or more runs of a plan as a table, JSON, CSV or a trace. */
 #pragma once
 
-#include "client/lab/playback/summary.h"
+#include "client/lab/playback/run.h"
 
 enum {
     RUNS_MAX = 8,
@@ -10,7 +10,6 @@ enum {
 struct results {
     const struct replay_plan *plan;
     struct run runs[RUNS_MAX];
-    struct summary *summaries[RUNS_MAX]; /* by run, then by queue */
     size_t run_count;
     bool simulated;
 };

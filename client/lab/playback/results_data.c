@@ -12,9 +12,10 @@ static void put_quantiles(struct json_writer *json, const char *key, const struc
     json_end_object(json);
 }
 
-static void put_queue(struct json_writer *json, const char *name, const struct queue_result *result,
-                      const struct summary *summary)
+static void put_queue(struct json_writer *json, const char *name, const struct queue_result *result)
 {
+    const struct summary *summary = &result->summary;
+
     json_begin_object(json, NULL);
     json_put_string(json, "name", name);
     json_put_count(json, "device", result->granted.device);
@@ -43,8 +44,7 @@ void results_print_json(const struct results *results, FILE *out)
         json_put_string(&json, "policy", results->runs[run].policy);
         json_begin_array(&json, "queues");
         for (size_t i = 0; i < trace->queue_count; i++)
-            put_queue(&json, trace->queues[i].name, &results->runs[run].queues[i],
-                      &results->summaries[run][i]);
+            put_queue(&json, trace->queues[i].name, &results->runs[run].queues[i]);
         json_end_array(&json);
         json_end_object(&json);
     }

@@ -47,7 +47,7 @@ static struct quantity_text rate_text(double rate)
 static struct quantity_text figure_text(const struct results *results, size_t run, size_t queue,
                                         size_t figure)
 {
-    const struct summary *summary = &results->summaries[run][queue];
+    const struct summary *summary = &results->runs[run].queues[queue].summary;
     uint64_t failed = summary->outcomes[GPUARB_FAILED];
     uint64_t cancelled = summary->outcomes[GPUARB_CANCELLED];
     uint64_t skipped = summary->outcomes[GPUARB_SKIPPED];

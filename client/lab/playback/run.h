@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "client/lab/playback/plan.h"
+#include "client/lab/playback/quantiles.h"
 
 enum {
     CU_SETS_KEPT = 8,
@@ -38,6 +39,19 @@ static inline bool job_was_finished(const struct job_result *result)
     return result->outcome == GPUARB_OK || result->outcome == GPUARB_LATE;
 }
 
+/* Statistics over the job results of one queue. */
+struct summary {
+    uint64_t jobs;
+    uint64_t outcomes[GPUARB_FAILED + 1];
+    bool has_deadlines;
+    uint64_t misses; /* late or skipped */
+    uint64_t held_back;
+    struct quantiles latency; /* from release to end, over the jobs that completed */
+    /* From the intended release to the submission, except for held-back jobs. */
+    struct quantiles lag;
+    double jobs_per_s; /* completed jobs, from the first release to the last end */
+};
+
 /* Lives in shared memory, so that the child process that plays the queue can fill it in. */
 struct queue_result {
     struct job_result *jobs;
@@ -49,6 +63,7 @@ struct queue_result {
     struct gpuarb_device device;
     struct gpuarb_granted granted;
     struct reason first_failure; /* why the first job to fail did so */
+    struct summary summary;      /* computed after the run */
 };
 
 struct run {
@@ -60,6 +75,9 @@ struct run {
 
 int run_create(struct run *run, const struct replay_plan *plan, struct reason *why);
 void run_destroy(struct run *run);
+
+int summary_compute(struct summary *summary, const struct trace_job *jobs,
+                    const struct job_result *results, size_t count, struct reason *why);
 
 /* Adds the set to the queue's cu_sets if it is new, and returns the value for job_result.cus. */
 static inline uint8_t run_intern_cus(struct queue_result *queue, const struct cu_set *cus)

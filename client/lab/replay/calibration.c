@@ -48,26 +48,18 @@ struct calibration_bench {
     uint32_t iterations;
 };
 
-struct gpuarb_step calibration_work_step(const struct work_size *size, struct gpuarb_arg *argument)
-{
-    *argument = (struct gpuarb_arg)GPUARB_VALUE(size->iterations);
-    return (struct gpuarb_step)GPUARB_LAUNCH(.kernel = "work", .grid = { size->blocks },
-                                             .block = { size->threads }, .args = argument,
-                                             .arg_count = 1);
-}
-
-struct gpuarb_step calibration_sliceable_step(const struct work_size *size,
-                                              struct gpuarb_arg arguments[2])
+struct gpuarb_step calibration_work_step(struct work_launch *launch, bool sliceable)
 {
     static const uint32_t first_block = 0;
-    struct gpuarb_step step = calibration_work_step(size, arguments);
 
-    arguments[1] = (struct gpuarb_arg)GPUARB_VALUE(first_block);
-    step.kernel = "work_slice";
-    step.arg_count = 2;
-    step.flags = GPUARB_SLICEABLE;
-    step.offset_arg = 1;
-    return step;
+    launch->arguments[0] = (struct gpuarb_arg)GPUARB_VALUE(launch->iterations);
+    launch->arguments[1] = (struct gpuarb_arg)GPUARB_VALUE(first_block);
+    return (
+        struct gpuarb_step)GPUARB_LAUNCH(.kernel = sliceable ? "work_slice" : "work",
+                                         .grid = { launch->blocks }, .block = { launch->threads },
+                                         .args = launch->arguments, .arg_count = sliceable ? 2 : 1,
+                                         .flags = sliceable ? GPUARB_SLICEABLE : 0,
+                                         .offset_arg = sliceable ? 1 : 0);
 }
 
 static int time_job(const struct calibration_bench *bench, gpuarb_prepared prepared, int64_t *ns,
@@ -90,16 +82,16 @@ static int time_job(const struct calibration_bench *bench, gpuarb_prepared prepa
 static int time_kernel(const struct calibration_bench *bench, const struct calibration_probe *probe,
                        struct kernel_timing *timing, struct reason *why)
 {
-    const struct work_size size = { probe->waves * bench->calibration->wave_blocks,
-                                    bench->calibration->block_threads, bench->iterations };
+    struct work_launch launch = { probe->waves * bench->calibration->wave_blocks,
+                                  bench->calibration->block_threads,
+                                  .iterations = bench->iterations };
     struct gpuarb_step steps[CHAIN_MAX];
-    struct gpuarb_arg argument;
     gpuarb_prepared prepared;
     int64_t times[SAMPLES_MAX];
     int r;
 
     for (size_t i = 0; i < probe->chain; i++)
-        steps[i] = calibration_work_step(&size, &argument);
+        steps[i] = calibration_work_step(&launch, false);
     r = checked(gpuarb_prepare(bench->client, bench->queue, steps, probe->chain, &prepared), why);
     for (size_t i = 0; r == 0 && i < probe->samples; i++)
         r = time_job(bench, prepared, &times[i], why);
@@ -237,14 +229,14 @@ int calibration_cover_trace(struct calibrations *known, const char *socket,
     return r;
 }
 
-struct work_size calibration_work_size(const struct calibration *calibration, int64_t kernel_ns,
-                                       int64_t block_ns)
+struct work_launch calibration_work_launch(const struct calibration *calibration, int64_t kernel_ns,
+                                           int64_t block_ns)
 {
     int64_t work_ns = MAX(kernel_ns - calibration->overhead_ns, 0);
     int64_t waves =
         CLAMP((work_ns + block_ns / 2) / block_ns, 1, BLOCKS_MAX / calibration->wave_blocks);
 
-    return (struct work_size){
+    return (struct work_launch){
         .blocks = (uint32_t)waves * calibration->wave_blocks,
         .threads = calibration->block_threads,
         .iterations = to_iterations((double)work_ns / (double)waves / calibration->iteration_ns),

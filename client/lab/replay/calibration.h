@@ -26,10 +26,11 @@ struct calibrations {
     size_t count;
 };
 
-struct work_size {
+struct work_launch {
     uint32_t blocks;
     uint32_t threads;
     uint32_t iterations;
+    struct gpuarb_arg arguments[2]; /* set by calibration_work_step() */
 };
 
 /*
@@ -43,12 +44,8 @@ int calibration_cover_trace(struct calibrations *known, const char *socket,
 const struct calibration *calibration_find(const struct calibrations *calibrations,
                                            const struct gpuarb_device *device);
 
-struct work_size calibration_work_size(const struct calibration *calibration, int64_t kernel_ns,
-                                       int64_t block_ns);
+struct work_launch calibration_work_launch(const struct calibration *calibration, int64_t kernel_ns,
+                                           int64_t block_ns);
 
-/* The returned step points to *argument, which points into *size. Both must outlive the step. */
-struct gpuarb_step calibration_work_step(const struct work_size *size, struct gpuarb_arg *argument);
-
-/* Builds the same work as a sliceable launch. */
-struct gpuarb_step calibration_sliceable_step(const struct work_size *size,
-                                              struct gpuarb_arg arguments[2]);
+/* The returned step points into *launch, which must outlive the step. */
+struct gpuarb_step calibration_work_step(struct work_launch *launch, bool sliceable);

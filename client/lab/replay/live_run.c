@@ -11,7 +11,6 @@
 #include "base/spin.h"
 #include "client/ctl/command.h"
 #include "client/lab/playback/progress.h"
-#include "client/lab/replay/process_map.h"
 #include "client/lab/replay/replayer.h"
 
 #define START_DELAY_NS (10 * MSEC) /* lets every child wake up before the first release */
@@ -34,10 +33,82 @@ struct phase_barrier {
 
 struct live_children {
     const struct live_run *live;
-    struct process_map map;
     struct phase_barrier *barrier;
-    pid_t *pids;
+    size_t count;
+    size_t *process_of; /* by queue */
+    pid_t *pids;        /* by process */
 };
+
+enum {
+    /* Under policy off each process gets a worker, and this stays within a tenant's default quota.
+     */
+    SHARED_PROCESSES_MAX = 48,
+};
+
+/* Union-find: a group of queues is identified by its lowest queue index. */
+static size_t group_of(size_t *groups, size_t queue)
+{
+    while (groups[queue] != queue)
+        queue = groups[queue] = groups[groups[queue]];
+    return queue;
+}
+
+static void join(size_t *groups, size_t one, size_t other)
+{
+    size_t a = group_of(groups, one), b = group_of(groups, other);
+
+    groups[MAX(a, b)] = MIN(a, b);
+}
+
+static void form_groups(size_t *groups, const struct replay_plan *plan)
+{
+    const struct trace *trace = &plan->trace;
+
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        groups[i] = plan->contexts[i] ? 0 : i;
+        while (plan->contexts[groups[i]] != plan->contexts[i])
+            groups[i]++;
+    }
+    for (const struct trace_series *series = trace->series;
+         series < trace->series + trace->series_count; series++)
+        for (size_t i = 0; i < series->after_count; i++)
+            join(groups, series->queue, trace_find_series(trace, series->after[i])->queue);
+}
+
+/*
+ * Each queue gets its own process where possible. Queues share a process if their jobs depend on
+ * each other, because dependencies cannot cross connections. They also share a process if they
+ * share an isolated worker, which belongs to one connection.
+ */
+static void assign_processes(struct live_children *children)
+{
+    const struct replay_plan *plan = children->live->plan;
+    size_t *process_of = children->process_of, sharing[SHARED_PROCESSES_MAX] = { 0 }, shared = 0;
+
+    /* Until its turn comes, a queue's entry holds its own index or an earlier queue of its group.
+     */
+    form_groups(process_of, plan);
+    for (size_t i = 0; i < plan->trace.queue_count; i++) {
+        if (process_of[i] != i) {
+            process_of[i] = process_of[process_of[i]];
+        } else if (plan->contexts[i]) {
+            process_of[i] = children->count++;
+        } else {
+            if (shared < SHARED_PROCESSES_MAX)
+                sharing[shared] = children->count++;
+            process_of[i] = sharing[shared++ % SHARED_PROCESSES_MAX];
+        }
+    }
+}
+
+static size_t first_queue_of(const struct live_children *children, size_t process)
+{
+    size_t queue = 0;
+
+    while (children->process_of[queue] != process)
+        queue++;
+    return queue;
+}
 
 /* These functions run in a child. */
 
@@ -45,7 +116,7 @@ static void finish_phase(const struct live_children *children)
 {
     atomic_uint *arrivals = &children->barrier->arrivals;
     unsigned seen = atomic_fetch_add(arrivals, 1) + 1;
-    uint64_t all = round_up(seen, children->map.process_count);
+    uint64_t all = round_up(seen, children->count);
 
     if (seen == all)
         futex_wake(arrivals);
@@ -61,7 +132,7 @@ static int open_queues(struct replayer *replayer, const struct live_children *ch
     for (size_t queue = 0; queue < replayer->plan->trace.queue_count; queue++) {
         int r;
 
-        if (children->map.process_of[queue] != index)
+        if (children->process_of[queue] != index)
             continue;
         r = replayer->queue_count ? 0 : replayer_start_worker(replayer, queue, why);
         for (unsigned seen; (seen = atomic_load(opened)) != queue;)
@@ -79,7 +150,7 @@ static int open_queues(struct replayer *replayer, const struct live_children *ch
 static int run_phases(struct replayer *replayer, const struct live_children *children,
                       struct reason *why)
 {
-    int64_t delay_ns = START_DELAY_NS + 50 * USEC * (int64_t)children->map.process_count, unset = 0;
+    int64_t delay_ns = START_DELAY_NS + 50 * USEC * (int64_t)children->count, unset = 0;
     int r = replayer_prepare(replayer, why);
 
     if (r < 0)
@@ -100,7 +171,8 @@ static _Noreturn void child_main(const struct live_children *children, size_t in
 {
     struct reason why = { "" };
     struct replayer replayer;
-    int r = replayer_connect(&replayer, children->live, children->map.isolated[index], &why);
+    bool isolated = children->live->plan->contexts[first_queue_of(children, index)];
+    int r = replayer_connect(&replayer, children->live, isolated, &why);
 
     if (r == 0)
         r = open_queues(&replayer, children, index, &why);
@@ -118,24 +190,21 @@ static _Noreturn void child_main(const struct live_children *children, size_t in
 
 static bool all_have_played(const struct live_children *children)
 {
-    return children->barrier->arrivals == PHASES * children->map.process_count;
+    return children->barrier->arrivals == PHASES * children->count;
 }
 
 /* Fails if a child has ended before the end of the last phase. */
 static int check_children(const struct live_children *children, struct reason *why)
 {
-    for (size_t i = 0; i < children->map.process_count; i++) {
-        size_t queue = 0;
+    for (size_t i = 0; i < children->count; i++) {
         int status;
 
         if (!child_has_ended(&children->pids[i], &status) || all_have_played(children))
             continue;
         *why = children->barrier->failures[i];
-        while (children->map.process_of[queue] != i)
-            queue++;
         if (!why->text[0])
             reason_set(why, "queue \"%s\": its process ended early (%s)",
-                       children->live->plan->trace.queues[queue].name,
+                       children->live->plan->trace.queues[first_queue_of(children, i)].name,
                        WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "no reason given");
         return -ECHILD;
     }
@@ -158,18 +227,19 @@ static int watch_children(const struct live_children *children, struct reason *w
     return r;
 }
 
-static int run_children(const struct live_children *children, struct reason *why)
+static int run_children(struct live_children *children, struct reason *why)
 {
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < children->map.process_count; i++) {
+    assign_processes(children);
+    for (size_t i = 0; r == 0 && i < children->count; i++) {
         r = child_fork(&children->pids[i], SIGKILL, why);
         if (r == 0 && children->pids[i] == 0)
             child_main(children, i);
     }
     if (r == 0)
         r = watch_children(children, why);
-    for (size_t i = 0; i < children->map.process_count; i++)
+    for (size_t i = 0; i < children->count; i++)
         child_stop(&children->pids[i], r < 0 ? SIGKILL : 0);
     return r;
 }
@@ -185,10 +255,9 @@ int live_run_play(const struct live_run *live, struct reason *why)
     if (shared == MAP_FAILED)
         return fail_no_memory(why);
     children.pids = calloc(max_children, sizeof(*children.pids));
-    r = children.pids ? process_map_build(&children.map, live->plan, why) : fail_no_memory(why);
-    if (r == 0)
-        r = run_children(&children, why);
-    process_map_free(&children.map);
+    children.process_of = calloc(max_children, sizeof(*children.process_of));
+    r = children.pids && children.process_of ? run_children(&children, why) : fail_no_memory(why);
+    free(children.process_of);
     free(children.pids);
     munmap(shared, bytes);
     return r;

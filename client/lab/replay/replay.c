@@ -208,8 +208,7 @@ static int make_plan(struct replay *replay, const struct invocation *invocation,
     return r < 0 ? r : override_release_speed(plan, replay->speed, why);
 }
 
-static void give_notices(const struct replay *replay, const struct run *run, size_t queue,
-                         const struct summary *summary)
+static void give_notices(const struct replay *replay, const struct run *run, size_t queue)
 {
     const struct queue_result *result = &run->queues[queue];
     bool compared = replay->policy_count > 1;
@@ -219,18 +218,11 @@ static void give_notices(const struct replay *replay, const struct run *run, siz
              compared ? ": " : "", replay->plan.trace.queues[queue].name);
     if (result->granted.warning[0])
         notice("%s: %s", subject, result->granted.warning);
-    if (summary->held_back)
+    if (result->summary.held_back)
         notice("%s: %" PRIu64 " jobs waited in the replayer, because of --max-waiting", subject,
-               summary->held_back);
+               result->summary.held_back);
     if (result->first_failure.text[0])
         notice("%s: %s", subject, result->first_failure.text);
-}
-
-static int find_daemon(struct replay *replay, struct reason *why)
-{
-    int r = live_run_check_tenants(&replay->plan.trace, why);
-
-    return r < 0 ? r : target_daemon_find(&replay->daemon, why);
 }
 
 static int play_live(struct replay *replay, const char *policy, struct run *run, struct reason *why)
@@ -258,25 +250,21 @@ static int play_live(struct replay *replay, const char *policy, struct run *run,
 static int play_once(struct replay *replay, const char *policy, struct reason *why)
 {
     const struct replay_plan *plan = &replay->plan;
-    struct results *results = &replay->results;
-    struct summary *summaries = calloc(plan->trace.queue_count, sizeof(*summaries));
-    struct run *run = &results->runs[results->run_count];
-    int r;
+    struct run *run = &replay->results.runs[replay->results.run_count++];
+    int r = run_create(run, plan, why);
 
-    results->summaries[results->run_count++] = summaries;
-    r = summaries ? run_create(run, plan, why) : fail_no_memory(why);
     if (r == 0 && replay->sim_config.machine)
         r = simulate(&replay->sim_config, policy, plan, run, why);
     else if (r == 0)
         r = play_live(replay, policy, run, why);
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++) {
-        const struct trace_queue *queue = &plan->trace.queues[i];
+        struct queue_result *result = &run->queues[i];
 
-        r = summary_compute(&summaries[i], plan->jobs[i], run->queues[i].jobs, queue->job_count,
-                            why);
+        r = summary_compute(&result->summary, plan->jobs[i], result->jobs,
+                            plan->trace.queues[i].job_count, why);
         if (replay->sim_config.machine)
-            summaries[i].lag.samples = 0; /* a simulation has no replayer lag */
-        give_notices(replay, run, i, &summaries[i]);
+            result->summary.lag.samples = 0; /* a simulation has no replayer lag */
+        give_notices(replay, run, i);
     }
     return r;
 }
@@ -287,7 +275,7 @@ static uint64_t count_outcome(const struct results *results, enum gpuarb_outcome
 
     for (size_t run = 0; run < results->run_count; run++)
         for (size_t i = 0; i < results->plan->trace.queue_count; i++)
-            count += results->summaries[run][i].outcomes[outcome];
+            count += results->runs[run].queues[i].summary.outcomes[outcome];
     return count;
 }
 
@@ -324,10 +312,8 @@ static int report(struct replay *replay, bool json, struct reason *why)
 
 static void replay_free(struct replay *replay)
 {
-    for (size_t i = 0; i < replay->results.run_count; i++) {
+    for (size_t i = 0; i < replay->results.run_count; i++)
         run_destroy(&replay->results.runs[i]);
-        free(replay->results.summaries[i]);
-    }
     plan_free(&replay->plan);
     free(replay->calibrations.all);
     outputs_discard(&replay->outputs);
@@ -345,7 +331,9 @@ static int run_replay(const struct invocation *invocation, struct reason *why)
     if (r == 0 && replay.sim_config.machine)
         r = sim_config_load(&replay.sim_config, invocation->values[OPTION_CONFIG], why);
     else if (r == 0)
-        r = find_daemon(&replay, why);
+        r = live_run_check_tenants(&replay.plan.trace, why);
+    if (r == 0 && !replay.sim_config.machine)
+        r = target_daemon_find(&replay.daemon, why);
     if (r == 0)
         r = outputs_open(&replay.outputs, why);
     for (size_t i = 0; r == 0 && i < replay.policy_count; i++)

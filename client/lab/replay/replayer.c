@@ -24,19 +24,6 @@ static const struct gpuarb_cu_mask *to_mask(const struct cu_set *set, struct gpu
     return cu_set_word_count(set) ? mask : NULL;
 }
 
-static int open_queue(struct synthetic_jobs *synthetic, const struct trace_queue *queue,
-                      struct gpuarb_granted *granted, struct reason *why)
-{
-    struct gpuarb_cu_mask mask;
-    struct gpuarb_contract contract = contract_to_public(&queue->contract, &mask);
-
-    contract.name = queue->name;
-    contract.device = queue->device[0] ? queue->device : NULL;
-    granted->size = sizeof(*granted);
-    return checked(gpuarb_queue_open(synthetic->client, &contract, &synthetic->queue, granted),
-                   why);
-}
-
 int replayer_connect(struct replayer *replayer, const struct live_run *live, bool isolated,
                      struct reason *why)
 {
@@ -76,14 +63,21 @@ int replayer_start_worker(struct replayer *replayer, size_t queue, struct reason
 
 int replayer_open_queue(struct replayer *replayer, size_t queue, struct reason *why)
 {
+    const struct trace_queue *traced = &replayer->plan->trace.queues[queue];
     struct queue_result *result = &replayer->run->queues[queue];
     struct played_queue *played = &replayer->queues[replayer->queue_count++];
+    struct gpuarb_cu_mask mask;
+    struct gpuarb_contract contract = contract_to_public(&traced->contract, &mask);
 
     replayer->current_queue = played->queue = queue;
     played->synthetic.client = replayer->client;
     played->synthetic.calibration = calibration_find(replayer->calibrations, &result->device);
-    return open_queue(&played->synthetic, &replayer->plan->trace.queues[queue], &result->granted,
-                      why);
+    contract.name = traced->name;
+    contract.device = traced->device[0] ? traced->device : NULL;
+    result->granted.size = sizeof(result->granted);
+    return checked(
+        gpuarb_queue_open(replayer->client, &contract, &played->synthetic.queue, &result->granted),
+        why);
 }
 
 int replayer_prepare(struct replayer *replayer, struct reason *why)
@@ -131,10 +125,9 @@ static bool is_brief(const struct trace_series *series)
 
 static int keep_device_busy(const struct replayer *replayer, int64_t until, struct reason *why)
 {
-    const struct work_size size = calibration_work_size(replayer->queues->synthetic.calibration,
+    struct work_launch launch = calibration_work_launch(replayer->queues->synthetic.calibration,
                                                         WARM_UP_KERNEL_NS, TRACE_BLOCK_NS);
-    struct gpuarb_arg argument;
-    const struct gpuarb_step step = calibration_work_step(&size, &argument);
+    const struct gpuarb_step step = calibration_work_step(&launch, false);
     gpuarb_queue queue = replayer->warm_up_queue;
     gpuarb_job job;
     int r = 0;

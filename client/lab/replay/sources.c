@@ -3,9 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/array.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "client/ctl/command.h"
-#include "client/lab/replay/repeat.h"
 #include "client/lab/simulator/recorded_waits.h"
 
 static int load(const struct replay_plan *plan, struct trace *trace, const char *path,
@@ -68,49 +69,66 @@ static int merge_series(struct replay_plan *plan, const struct trace *part, size
         return fail_no_memory(why);
     series.id = series.id ? first_id + (int64_t)index : 0;
     series.queue += all->queue_count - part->queue_count;
+    series.release_ns += repeat_start_ns;
     if (plan->length_ns)
-        repeat_shift_series(&series, repeat_start_ns, plan->length_ns);
+        series.until_ns = MIN(series.until_ns ? repeat_start_ns + series.until_ns : NEVER,
+                              MAX(plan->length_ns - 1, 1));
     return trace_add_series(all, &series, why);
 }
 
-static int merge_repeat(struct replay_plan *plan, const struct trace *part, int64_t start_ns,
-                        struct reason *why)
+/*
+ * Counts a full interval for the last job too, so that a periodic queue keeps its period from one
+ * repeat to the next.
+ */
+static int64_t end_of(const struct trace *trace, const struct trace_series *series)
 {
-    int r = 0;
+    int64_t interval_ns = MAX(series->every_ns, trace->queues[series->queue].contract.period_ns);
+    double each_ns =
+        MAX(trace_kernel_time(series) + (double)series->think_ns, (double)MAX(interval_ns, 1));
+    double end_ns = (double)series->release_ns + each_ns * (double)series->count;
 
-    for (size_t i = 0; r == 0 && i < part->series_count; i++)
-        r = merge_series(plan, part, i, start_ns, why);
-    return r;
+    if (series->until_ns)
+        end_ns = MIN(end_ns, (double)series->until_ns);
+    return (int64_t)MIN(end_ns, (double)JSON_INTEGER_MAX);
 }
 
-static int note_jobs_per_repeat(struct replay_plan *plan, const struct trace *part,
-                                struct reason *why)
+/*
+ * Returns the length of one repeat of --for, which the manual calls a "lap": how long the trace
+ * took or, without receipts, how long it would take alone. The result is always later than the
+ * trace's last release.
+ */
+static int64_t repeat_length(const struct trace *trace)
 {
-    size_t count = plan->trace.queue_count, first = count - part->queue_count;
-    uint64_t *jobs_per_repeat =
-        reallocarray(plan->jobs_per_repeat, count, sizeof(*jobs_per_repeat));
+    int64_t length_ns = 0;
 
-    if (!jobs_per_repeat)
-        return fail_no_memory(why);
-    plan->jobs_per_repeat = jobs_per_repeat;
-    for (size_t i = 0; i < part->queue_count; i++)
-        jobs_per_repeat[first + i] = part->queues[i].job_count;
-    return 0;
+    for (const struct trace_series *series = trace->series;
+         series < trace->series + trace->series_count; series++) {
+        int64_t last_release_ns = series->release_ns + (series->count - 1) * series->every_ns;
+        int64_t end_ns = MAX(end_of(trace, series), series->receipt.end_ns);
+
+        length_ns = MAX(length_ns, MAX(end_ns, last_release_ns + 1));
+    }
+    return length_ns;
 }
 
+/* Without --for, the trace plays once. */
 static int merge_repeats(struct replay_plan *plan, const struct trace *part, struct reason *why)
 {
     int64_t repeat_ns = repeat_length(part);
-    uint64_t repeats = divide_up((uint64_t)plan->length_ns, (uint64_t)repeat_ns);
-    int r;
+    uint64_t repeats = MAX(divide_up((uint64_t)plan->length_ns, (uint64_t)repeat_ns), 1);
+    size_t listed = plan->trace.queue_count - part->queue_count;
+    int r = 0;
 
     if (repeats > 1 && repeats > REPLAY_JOBS_MAX / part->job_count)
         return fail(why, -E2BIG,
                     "it lasts %s, so --for would make more than the %d jobs that a replay takes",
                     format_duration(repeat_ns).text, REPLAY_JOBS_MAX);
-    r = note_jobs_per_repeat(plan, part, why);
+    for (size_t i = 0; r == 0 && plan->length_ns && i < part->queue_count; i++)
+        r = array_append((void *)&plan->jobs_per_repeat, &listed, &part->queues[i].job_count,
+                         sizeof(*plan->jobs_per_repeat), why);
     for (int64_t repeat = 0; r == 0 && repeat < (int64_t)repeats; repeat++)
-        r = merge_repeat(plan, part, repeat * repeat_ns, why);
+        for (size_t i = 0; r == 0 && i < part->series_count; i++)
+            r = merge_series(plan, part, i, repeat * repeat_ns, why);
     return r;
 }
 
@@ -123,7 +141,7 @@ static int merge(struct replay_plan *plan, const struct trace *part, const char 
     for (size_t i = 0; r == 0 && i < part->queue_count; i++)
         r = merge_queue(all, part, i, path, why);
     if (r == 0)
-        r = plan->length_ns ? merge_repeats(plan, part, why) : merge_repeat(plan, part, 0, why);
+        r = merge_repeats(plan, part, why);
     if (part->header.origin)
         all->header.origin = part->header.origin;
     all->header.preemption |= part->header.preemption;

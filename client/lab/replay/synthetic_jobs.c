@@ -10,18 +10,8 @@ enum {
     PREPARED_MAX = 4096, /* shared among all queues */
 };
 
-/* The steps of a series in the library's form, and the storage that those steps point to. */
-struct step_list {
-    struct gpuarb_step *steps;
-    size_t count;
-    struct synthetic_launch {
-        struct work_size size;
-        struct gpuarb_arg arguments[2];
-    } *launches;
-};
-
 static struct gpuarb_step make_step(const struct synthetic_jobs *s, const struct trace_step *step,
-                                    struct synthetic_launch *launch)
+                                    struct work_launch *launch)
 {
     uint64_t bytes = (uint64_t)step->amount;
 
@@ -36,38 +26,38 @@ static struct gpuarb_step make_step(const struct synthetic_jobs *s, const struct
     case TRACE_FILL:
         return (struct gpuarb_step)GPUARB_FILL(.to = s->device, .bytes = bytes);
     default:
-        launch->size = calibration_work_size(s->calibration, step->amount, step->block_ns);
-        return step->sliceable ? calibration_sliceable_step(&launch->size, launch->arguments)
-                               : calibration_work_step(&launch->size, launch->arguments);
+        *launch = calibration_work_launch(s->calibration, step->amount, step->block_ns);
+        return calibration_work_step(launch, step->sliceable);
     }
 }
 
-static int step_list_make(struct step_list *list, const struct synthetic_jobs *synthetic,
-                          const struct trace_series *series, struct reason *why)
+/* Submits the series' steps as a job. If prepared is not NULL, prepares the job instead. */
+static int submit_or_prepare(const struct synthetic_jobs *s, const struct trace_series *series,
+                             const struct gpuarb_job_options *options, gpuarb_job *job,
+                             gpuarb_prepared *prepared, struct reason *why)
 {
-    size_t total = 0;
+    struct work_launch *launches = calloc(MAX(series->step_count, 1), sizeof(*launches));
+    struct gpuarb_step *steps;
+    size_t total = 0, count = 0;
+    int r;
 
     for (size_t i = 0; i < series->step_count; i++)
         total += series->steps[i].count;
-    *list = (struct step_list){
-        .steps = calloc(MAX(total, 1), sizeof(*list->steps)),
-        .launches = calloc(MAX(series->step_count, 1), sizeof(*list->launches)),
-    };
-    if (!list->steps || !list->launches)
-        return fail_no_memory(why);
-    for (size_t i = 0; i < series->step_count; i++) {
-        struct gpuarb_step step = make_step(synthetic, &series->steps[i], &list->launches[i]);
+    steps = calloc(MAX(total, 1), sizeof(*steps));
+    r = steps && launches ? 0 : fail_no_memory(why);
+    for (size_t i = 0; r == 0 && i < series->step_count; i++) {
+        struct gpuarb_step step = make_step(s, &series->steps[i], &launches[i]);
 
         for (uint32_t n = 0; n < series->steps[i].count; n++)
-            list->steps[list->count++] = step;
+            steps[count++] = step;
     }
-    return 0;
-}
-
-static void step_list_free(struct step_list *list)
-{
-    free(list->steps);
-    free(list->launches);
+    if (r == 0)
+        r = checked(prepared ? gpuarb_prepare(s->client, s->queue, steps, count, prepared)
+                             : gpuarb_submit(s->client, s->queue, steps, count, options, job),
+                    why);
+    free(steps);
+    free(launches);
+    return r;
 }
 
 static int allocate(const struct synthetic_jobs *s, int64_t bytes, bool host, gpuarb_buffer *buffer,
@@ -124,20 +114,13 @@ static uint64_t steps_key(const struct trace_series *series)
 static int prepare(struct synthetic_jobs *s, const struct trace_series *series, struct reason *why)
 {
     struct synthetic_job *entry = calloc(1, sizeof(*entry));
-    struct step_list list;
-    int r;
 
     if (!entry || map_put(&s->by_steps, steps_key(series), entry) < 0) {
         free(entry);
         return fail_no_memory(why);
     }
     entry->series = series;
-    r = step_list_make(&list, s, series, why);
-    if (r == 0)
-        r = checked(gpuarb_prepare(s->client, s->queue, list.steps, list.count, &entry->prepared),
-                    why);
-    step_list_free(&list);
-    return r;
+    return submit_or_prepare(s, series, NULL, NULL, &entry->prepared, why);
 }
 
 int synthetic_jobs_prepare(struct synthetic_jobs *synthetic, const struct trace *trace,
@@ -169,18 +152,10 @@ int synthetic_jobs_start(const struct synthetic_jobs *synthetic, const struct tr
                          struct reason *why)
 {
     const struct synthetic_job *found = map_get(&synthetic->by_steps, steps_key(series));
-    gpuarb_client *client = synthetic->client;
-    struct step_list list;
-    int r;
 
     if (found && found->series->step_count == series->step_count &&
         memcmp(found->series->steps, series->steps, steps_bytes(series)) == 0)
-        return checked(gpuarb_start(client, found->prepared, options, job), why);
+        return checked(gpuarb_start(synthetic->client, found->prepared, options, job), why);
 
-    r = step_list_make(&list, synthetic, series, why);
-    if (r == 0)
-        r = checked(gpuarb_submit(client, synthetic->queue, list.steps, list.count, options, job),
-                    why);
-    step_list_free(&list);
-    return r;
+    return submit_or_prepare(synthetic, series, options, job, NULL, why);
 }
