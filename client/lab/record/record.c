@@ -152,7 +152,7 @@ static int write_trace(struct recording_reader *recording, const struct record_s
     r = trace_writer_open(&writer, settings->path, &header, why);
     if (r < 0)
         return r;
-    recording_write_to(recording, &writer, settings->loops);
+    trace_export_start(&recording->exporter, &writer, recording->status, settings->loops);
     r = settings->last_ns ? recording_pull(recording, why)
                           : follow(recording, &writer, settings->for_ns, why);
     if (r == 0)

@@ -4,12 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "client/ctl/query.h"
 #include "client/ctl/status.h"
 
 /* A reply from the daemon that has not been written to the trace yet. */
 struct batch {
-    struct batch *next;
     struct arena arena;
     const Gpuarb__Recording *message;
 };
@@ -18,36 +18,27 @@ static int ask(struct recording_reader *recording, const Gpuarb__Recording **mes
                struct reason *why)
 {
     Gpuarb__ReadRecord request = GPUARB__READ_RECORD__INIT;
-    struct batch *batch = calloc(1, sizeof(*batch));
+    struct batch batch = { 0 };
     int r;
 
-    if (!batch)
-        return fail_no_memory(why);
     request.last_ns = recording->last_ns;
     request.pending = !recording->last_ns && !recording->exporter.origin_ns;
-    r = query_recording(recording->socket, &request, &batch->arena, &batch->message, why);
-    if (r == 0 && batch->message->columns < COLUMNS)
+    r = query_recording(recording->socket, &request, &batch.arena, &batch.message, why);
+    if (r == 0 && batch.message->columns < COLUMNS)
         r = fail(why, -EPROTO, "gpuarbd's recording lacks columns");
-    if (r < 0) {
-        arena_free(&batch->arena);
-        free(batch);
-        return r;
-    }
-    *recording->last_waiting = batch;
-    recording->last_waiting = &batch->next;
-    *message = batch->message;
-    return 0;
+    if (r == 0)
+        r = array_append((void *)&recording->batches, &recording->batch_count, &batch,
+                         sizeof(batch), why);
+    if (r < 0)
+        arena_free(&batch.arena);
+    *message = batch.message;
+    return r;
 }
 
-static void discard_first(struct recording_reader *recording)
+static void discard_batches(struct recording_reader *recording)
 {
-    struct batch *batch = recording->waiting;
-
-    recording->waiting = batch->next;
-    if (!recording->waiting)
-        recording->last_waiting = &recording->waiting;
-    arena_free(&batch->arena);
-    free(batch);
+    while (recording->batch_count > 0)
+        arena_free(&recording->batches[--recording->batch_count].arena);
 }
 
 int recording_open(struct recording_reader *recording, const char *socket, int64_t last_ns,
@@ -57,7 +48,6 @@ int recording_open(struct recording_reader *recording, const char *socket, int64
     int r;
 
     *recording = (struct recording_reader){ .socket = -1, .last_ns = last_ns };
-    recording->last_waiting = &recording->waiting;
     r = query_status(socket, &recording->arena, &recording->status, why);
     if (r < 0)
         return r;
@@ -70,8 +60,8 @@ int recording_open(struct recording_reader *recording, const char *socket, int64
 
 void recording_close(struct recording_reader *recording)
 {
-    while (recording->waiting)
-        discard_first(recording);
+    discard_batches(recording);
+    free(recording->batches);
     trace_export_free(&recording->exporter);
     arena_free(&recording->arena);
     if (recording->socket >= 0)
@@ -85,22 +75,16 @@ struct trace_header recording_header(const struct recording_reader *recording)
                                   .preemption = status_preempts(recording->status) };
 }
 
-void recording_write_to(struct recording_reader *recording, struct trace_writer *writer,
-                        enum loops loops)
-{
-    trace_export_start(&recording->exporter, writer, recording->status, loops);
-}
-
 /*
  * Returns the earliest release in the batches, or 0 if there is none. Jobs arrive in the order in
  * which they ended, so all of them must be searched.
  */
-static int64_t earliest_release(const struct batch *batch)
+static int64_t earliest_release(const struct recording_reader *recording)
 {
     int64_t earliest_ns = NEVER;
 
-    for (; batch; batch = batch->next) {
-        const Gpuarb__Recording *message = batch->message;
+    for (size_t i = 0; i < recording->batch_count; i++) {
+        const Gpuarb__Recording *message = recording->batches[i].message;
 
         for (size_t at = COLUMN(RELEASE_NS); at < message->n_jobs; at += message->columns)
             earliest_ns = MIN(earliest_ns, message->jobs[at]);
@@ -114,18 +98,17 @@ int recording_pull(struct recording_reader *recording, struct reason *why)
 {
     struct trace_export *exporter = &recording->exporter;
     const Gpuarb__Recording *message = NULL;
-    int r = ask(recording, &message, why);
+    int r = ask(recording, &message, why), wrote = 0;
 
     /* Fetch everything before writing, because the recorder overwrites jobs that are unread. */
     for (uint64_t goal = r == 0 ? message->recorded : 0; r == 0 && message->read < goal;)
         r = ask(recording, &message, why);
     if (!exporter->origin_ns)
-        exporter->origin_ns = earliest_release(recording->waiting);
-    for (int wrote = 0; wrote == 0 && recording->waiting; discard_first(recording)) {
-        wrote = trace_export_add(exporter, recording->waiting->message, why);
-        r = wrote < 0 ? wrote : r;
-    }
-    return r;
+        exporter->origin_ns = earliest_release(recording);
+    for (size_t i = 0; wrote == 0 && i < recording->batch_count; i++)
+        wrote = trace_export_add(exporter, recording->batches[i].message, why);
+    discard_batches(recording);
+    return wrote < 0 ? wrote : r;
 }
 
 static int copy_through(struct recording_reader *recording, FILE *file, struct trace *trace,
@@ -136,7 +119,7 @@ static int copy_through(struct recording_reader *recording, FILE *file, struct t
     int r;
 
     trace_writer_start(&writer, file, &header);
-    recording_write_to(recording, &writer, LOOPS_AUTO);
+    trace_export_start(&recording->exporter, &writer, recording->status, LOOPS_AUTO);
     r = recording_pull(recording, why);
     if (r < 0) {
         trace_writer_abandon(&writer);

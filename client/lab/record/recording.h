@@ -8,7 +8,8 @@ struct recording_reader {
     int64_t last_ns;
     struct arena arena; /* holds the status */
     const Gpuarb__Status *status;
-    struct batch *waiting, **last_waiting;
+    struct batch *batches; /* replies that have not been written yet */
+    size_t batch_count;
 
     /* The caller may read these. */
     struct trace_export exporter;
@@ -24,12 +25,10 @@ int recording_open(struct recording_reader *recording, const char *socket, int64
 void recording_close(struct recording_reader *recording);
 
 /*
- * The caller starts a writer with this header, and passes it to recording_write_to() before the
+ * The caller starts a writer with this header, and starts the exporter on that writer before the
  * first pull. The caller keeps ownership of the writer.
  */
 struct trace_header recording_header(const struct recording_reader *recording);
-void recording_write_to(struct recording_reader *recording, struct trace_writer *writer,
-                        enum loops loops);
 
 /* Writes every job that has ended since the last call. */
 int recording_pull(struct recording_reader *recording, struct reason *why);

@@ -31,11 +31,6 @@ struct decoded_note {
     struct cu_set cus;
 };
 
-struct notes {
-    const struct decoded_note *all;
-    size_t count;
-};
-
 void trace_export_start(struct trace_export *exporter, struct trace_writer *writer,
                         const Gpuarb__Status *status, enum loops loops)
 {
@@ -115,11 +110,12 @@ static int decode_note(struct trace_export *exporter, const ProtobufCBinaryData 
     return message->queue ? find_or_declare_queue(exporter, message->queue, &note->queue, why) : 0;
 }
 
-static const struct decoded_note *note_at(struct notes notes, int64_t place)
+static const struct decoded_note *note_at(const struct trace_export *exporter, int64_t place)
 {
     static const struct decoded_note none;
 
-    return place > 0 && (uint64_t)place <= notes.count ? &notes.all[place - 1] : &none;
+    return place > 0 && (uint64_t)place <= exporter->note_count ? &exporter->notes[place - 1]
+                                                                : &none;
 }
 
 static const struct trace_queue *declared(const struct trace_export *exporter,
@@ -133,10 +129,9 @@ static int64_t since_origin(const struct trace_export *exporter, int64_t instant
     return instant ? MAX(instant - exporter->origin_ns, 0) : TRACE_UNKNOWN;
 }
 
-static const char *name_holder(const struct trace_export *exporter, const int64_t *row,
-                               struct notes notes)
+static const char *name_holder(const struct trace_export *exporter, const int64_t *row)
 {
-    const struct known_queue *holder = note_at(notes, row[COLUMN(HELD_BY)])->queue;
+    const struct known_queue *holder = note_at(exporter, row[COLUMN(HELD_BY)])->queue;
     uint64_t closed = (uint64_t)row[COLUMN(HOLDER_ID)];
 
     if (closed)
@@ -148,8 +143,7 @@ static const char *name_holder(const struct trace_export *exporter, const int64_
     return closed ? "(a closed queue)" : NULL;
 }
 
-static struct trace_receipt receipt_of(const struct trace_export *exporter, const int64_t *row,
-                                       struct notes notes)
+static struct trace_receipt receipt_of(const struct trace_export *exporter, const int64_t *row)
 {
     return (struct trace_receipt){
         .outcome = (enum trace_outcome)CLAMP(row[COLUMN(OUTCOME)], TRACE_OK, TRACE_FAILED),
@@ -157,7 +151,7 @@ static struct trace_receipt receipt_of(const struct trace_export *exporter, cons
         .start_ns = since_origin(exporter, row[COLUMN(START_NS)]),
         .end_ns = since_origin(exporter, row[COLUMN(END_NS)]),
         .held_ns = row[COLUMN(HELD_NS)],
-        .held_by = name_holder(exporter, row, notes),
+        .held_by = name_holder(exporter, row),
     };
 }
 
@@ -229,12 +223,12 @@ static void close_loop(const struct trace_export *exporter, struct known_queue *
     }
 }
 
-static void add_job(struct trace_export *exporter, const int64_t *row, struct notes notes)
+static void add_job(struct trace_export *exporter, const int64_t *row)
 {
     struct job_cache *cache = exporter->cache;
-    struct known_queue *queue = note_at(notes, row[COLUMN(QUEUE)])->queue;
-    const struct decoded_note *steps = note_at(notes, row[COLUMN(STEPS)]);
-    const struct cu_set *granted = &note_at(notes, row[COLUMN(CUS)])->cus;
+    struct known_queue *queue = note_at(exporter, row[COLUMN(QUEUE)])->queue;
+    const struct decoded_note *steps = note_at(exporter, row[COLUMN(STEPS)]);
+    const struct cu_set *granted = &note_at(exporter, row[COLUMN(CUS)])->cus;
     unsigned cus = cu_set_count(granted);
     const struct observation seen = { row, steps->message, queue->device,
                                       MAX(cus ? cus : queue->device->cus, 1) };
@@ -249,9 +243,9 @@ static void add_job(struct trace_export *exporter, const int64_t *row, struct no
         .id = row[COLUMN(ID)],
         .after = after,
         .after_count =
-            find_prerequisites(cache, queue, note_at(notes, row[COLUMN(AFTER)])->message, after),
+            find_prerequisites(cache, queue, note_at(exporter, row[COLUMN(AFTER)])->message, after),
         .leased = row[COLUMN(FLAGS)] & JOB_FLAG(LEASED),
-        .receipt = receipt_of(exporter, row, notes),
+        .receipt = receipt_of(exporter, row),
     };
 
     job.receipt.cus = cus < queue->device->cus ? granted : NULL;
@@ -271,28 +265,27 @@ static void add_job(struct trace_export *exporter, const int64_t *row, struct no
 int trace_export_add(struct trace_export *exporter, const Gpuarb__Recording *recording,
                      struct reason *why)
 {
-    struct decoded_note *decoded;
-    struct notes notes;
     int r = 0;
 
     arena_reset(&exporter->arena);
-    decoded = arena_alloc(&exporter->arena, (recording->n_notes + 1) * sizeof(*decoded));
-    notes = (struct notes){ decoded, recording->n_notes };
+    exporter->note_count = recording->n_notes;
+    exporter->notes =
+        arena_alloc(&exporter->arena, (recording->n_notes + 1) * sizeof(*exporter->notes));
     if (!exporter->cache)
         exporter->cache = calloc(1, sizeof(*exporter->cache));
-    if (!decoded || !exporter->cache)
+    if (!exporter->notes || !exporter->cache)
         return fail_no_memory(why);
     if (recording->dropped)
         trace_write_dropped(exporter->writer, recording->dropped);
     exporter->dropped += recording->dropped;
-    for (size_t i = 0; r == 0 && i < notes.count; i++)
-        r = decode_note(exporter, &recording->notes[i], &decoded[i], why);
+    for (size_t i = 0; r == 0 && i < exporter->note_count; i++)
+        r = decode_note(exporter, &recording->notes[i], &exporter->notes[i], why);
     for (size_t i = 0; r == 0 && i < recording->n_jobs / recording->columns; i++) {
         const int64_t *row = recording->jobs + i * recording->columns;
 
-        if (!note_at(notes, row[COLUMN(QUEUE)])->queue)
+        if (!note_at(exporter, row[COLUMN(QUEUE)])->queue)
             return malformed(why);
-        add_job(exporter, row, notes);
+        add_job(exporter, row);
     }
     return r;
 }

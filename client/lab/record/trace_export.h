@@ -13,6 +13,8 @@ struct trace_export {
     struct map queues; /* maps the daemon's queue id to a struct known_queue */
     struct job_cache *cache;
     struct arena arena; /* holds the notes of the reply that is being converted */
+    struct decoded_note *notes;
+    size_t note_count;
 
     int64_t origin_ns; /* the trace's time 0; the caller sets it before the first job */
 

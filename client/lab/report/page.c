@@ -1,5 +1,5 @@
 /* Assembles the HTML page from the files in page/ and the report's data. */
-#include "client/lab/report/formats.h"
+#include "client/lab/report/runs.h"
 
 #include <assert.h>
 #include <string.h>

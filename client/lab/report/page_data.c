@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "client/lab/report/column.h"
-#include "client/lab/report/formats.h"
+#include "client/lab/report/runs.h"
 
 /*
  * Assigns a number, from 1, to each distinct pointer. A trace interns its strings and CU sets, so
@@ -224,7 +224,7 @@ static void put_queue(struct encoder *encoder, const struct report_run *run, siz
     json_put_string(json, "tenant",
                     queue->tenant ? run->trace.tenants[queue->tenant - 1].name : NULL);
     json_put_string(json, "client", queue->client);
-    json_put_count(json, "deviceIndex", run->devices[index]);
+    json_put_count(json, "deviceIndex", report_device_index(&run->trace, index));
     json_put_integer(json, "priority", contract->priority);
     json_put_integer(json, "deadline", contract->deadline_ns);
     json_put_integer(json, "period", contract->period_ns);

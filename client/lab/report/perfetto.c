@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 #include "base/json_writer.h"
-#include "client/lab/report/formats.h"
+#include "client/lab/report/runs.h"
 
 enum {
     ROWS_MAX = 1024,

@@ -5,7 +5,7 @@
 #include "base/json_writer.h"
 #include "base/output_file.h"
 #include "client/lab/commands.h"
-#include "client/lab/report/formats.h"
+#include "client/lab/report/runs.h"
 
 enum {
     OPTION_OUTPUT,

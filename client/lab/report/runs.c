@@ -6,7 +6,8 @@
 
 #include "base/text.h"
 #include "client/ctl/command.h"
-#include "client/lab/report/forecast.h"
+#include "client/lab/playback/results.h"
+#include "client/lab/simulator/simulate.h"
 
 enum {
     ITEMS_MAX = 10000000, /* jobs and blocks: a browser's tab holds about this many */
@@ -26,7 +27,7 @@ const struct trace_step *report_longest_kernel(const struct trace_series *series
 }
 
 /* For a device that the trace does not describe, uses the queue's device number. A UUID gives 0. */
-static uint32_t device_index(const struct trace *trace, size_t queue)
+uint32_t report_device_index(const struct trace *trace, size_t queue)
 {
     const struct trace_device *device = trace_device_of(trace, queue);
     const char *text = trace->queues[queue].device;
@@ -34,19 +35,6 @@ static uint32_t device_index(const struct trace *trace, size_t queue)
     if (device)
         return device->index;
     return text[strspn(text, "0123456789")] ? 0 : (uint32_t)strtoul(text, NULL, 10);
-}
-
-static int list_jobs(struct report_run *run, struct reason *why)
-{
-    const struct trace *trace = &run->trace;
-
-    run->jobs = trace_list_jobs(trace);
-    run->devices = calloc(trace->queue_count, sizeof(*run->devices));
-    if (!run->jobs || !run->devices)
-        return fail_no_memory(why);
-    for (size_t i = 0; i < trace->queue_count; i++)
-        run->devices[i] = device_index(trace, i);
-    return 0;
 }
 
 static int by_place(const void *left, const void *right)
@@ -60,33 +48,62 @@ static int by_place(const void *left, const void *right)
     return (a->block->start_ns > b->block->start_ns) - (a->block->start_ns < b->block->start_ns);
 }
 
-static int place_blocks(struct report_run *run, struct reason *why)
+static int sort_jobs_and_blocks(struct report_run *run, struct reason *why)
 {
     struct placed_block *next = calloc(run->block_count + 1, sizeof(*next));
 
     run->blocks = next;
-    if (!next)
+    run->jobs = trace_list_jobs(&run->trace);
+    if (!next || !run->jobs)
         return fail_no_memory(why);
     for (size_t i = 0; i < run->trace.launch_count; i++) {
         const struct trace_launch *launch = &run->trace.launches[i];
+        uint32_t device = report_device_index(&run->trace, launch->queue);
 
         for (size_t n = 0; n < launch->block_count; n++)
-            *next++ =
-                (struct placed_block){ &launch->blocks[n], launch, run->devices[launch->queue] };
+            *next++ = (struct placed_block){ &launch->blocks[n], launch, device };
     }
     qsort(run->blocks, run->block_count, sizeof(*run->blocks), by_place);
     return 0;
 }
 
+static int read_back(const struct results *results, struct trace *played, struct reason *why)
+{
+    FILE *file = tmpfile();
+    int r;
+
+    if (!file)
+        return fail_errno(why, "cannot make a temporary file");
+    r = results_print_trace(results, 0, file, why);
+    if (r == 0 && fseek(file, 0, SEEK_SET) < 0)
+        r = fail_errno(why, "cannot read a temporary file");
+    if (r == 0)
+        r = trace_read(played, file, "its simulation", why);
+    fclose(file);
+    return r;
+}
+
+/* Replaces a trace that has no results with what `replay --simulate -o` would write, if possible.
+ */
 static void simulate_run(struct report_run *run, const char *name)
 {
+    const struct sim_config config = sim_config_default(&hopper_machine);
+    struct replay_plan plan = { .trace = run->trace };
+    struct results results = { .plan = &plan, .run_count = 1, .simulated = true };
+    struct trace played;
     struct reason why;
 
-    run->forecast = forecast_simulate(&run->trace, &why) == 0;
-    if (run->forecast)
-        notice("%s has no results, so it was simulated; `replay -o` gives real ones", name);
-    else
+    run->forecast = simulate_trace(&config, NULL, &plan, results.runs, &why) == 0 &&
+                    read_back(&results, &played, &why) == 0;
+    run_destroy(results.runs);
+    plan_free_lists(&plan);
+    if (!run->forecast) {
         notice("%s has no results, and cannot be simulated: %s", name, why.text);
+        return;
+    }
+    trace_free(&run->trace);
+    run->trace = played;
+    notice("%s has no results, so it was simulated; `replay -o` gives real ones", name);
 }
 
 static int load_run(struct trace_report *report, const char *path, struct reason *why)
@@ -117,36 +134,32 @@ static int load_run(struct trace_report *report, const char *path, struct reason
         simulate_run(run, name);
     report->job_count += trace->job_count;
     report->block_count += run->block_count;
-    r = list_jobs(run, why);
-    return r < 0 ? r : place_blocks(run, why);
+    return sort_jobs_and_blocks(run, why);
 }
 
 /* Naming the runs. */
 
-typedef const char *namer(const struct report_run *run);
+enum name_source {
+    BY_POLICY,
+    BY_TITLE,
+    BY_FILE,
+};
 
-static const char *policy_of(const struct report_run *run)
+static const char *name_of(const struct report_run *run, enum name_source source)
 {
-    return run->trace.header.policy;
+    const char *names[] = { run->trace.header.policy, run->trace.header.title, run->file };
+
+    return names[source];
 }
 
-static const char *title_of(const struct report_run *run)
-{
-    return run->trace.header.title;
-}
-
-static const char *file_of(const struct report_run *run)
-{
-    return run->file;
-}
-
-static bool tells_apart(const struct trace_report *report, namer *name_of)
+static bool tells_apart(const struct trace_report *report, enum name_source source)
 {
     for (size_t i = 0; i < report->run_count; i++) {
-        if (!name_of(&report->runs[i]))
+        if (!name_of(&report->runs[i], source))
             return false;
         for (size_t earlier = 0; earlier < i; earlier++)
-            if (strcmp(name_of(&report->runs[i]), name_of(&report->runs[earlier])) == 0)
+            if (strcmp(name_of(&report->runs[i], source),
+                       name_of(&report->runs[earlier], source)) == 0)
                 return false;
     }
     return true;
@@ -154,21 +167,21 @@ static bool tells_apart(const struct trace_report *report, namer *name_of)
 
 static void name_runs(struct trace_report *report)
 {
-    namer *name_of = file_of;
+    enum name_source source = BY_FILE;
     bool numbered;
 
-    if (report->run_count > 1 && tells_apart(report, policy_of))
-        name_of = policy_of;
-    else if (tells_apart(report, title_of))
-        name_of = title_of;
-    numbered = !tells_apart(report, name_of);
+    if (report->run_count > 1 && tells_apart(report, BY_POLICY))
+        source = BY_POLICY;
+    else if (tells_apart(report, BY_TITLE))
+        source = BY_TITLE;
+    numbered = !tells_apart(report, source);
     for (size_t i = 0; i < report->run_count; i++) {
         struct report_run *run = &report->runs[i];
 
         if (numbered)
-            snprintf(run->name, sizeof(run->name), "%zu: %s", i + 1, name_of(run));
+            snprintf(run->name, sizeof(run->name), "%zu: %s", i + 1, name_of(run, source));
         else
-            snprintf(run->name, sizeof(run->name), "%s", name_of(run));
+            snprintf(run->name, sizeof(run->name), "%s", name_of(run, source));
         text_make_plain(run->name);
     }
 }
@@ -193,7 +206,6 @@ void report_free(struct trace_report *report)
         struct report_run *run = &report->runs[i];
 
         free(run->jobs);
-        free(run->devices);
         free(run->blocks);
         trace_free(&run->trace);
     }

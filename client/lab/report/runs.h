@@ -1,4 +1,4 @@
-/* Loads the traces of a report, and sorts their jobs and blocks for drawing. */
+/* A report: its traces, with their jobs and blocks sorted for drawing, and its output formats. */
 #pragma once
 
 #include "client/lab/trace/trace.h"
@@ -15,7 +15,6 @@ struct report_run {
     struct trace trace;
     bool forecast;               /* the file had no results, and the trace is its simulation */
     struct trace_job **jobs;     /* by queue, then by number */
-    uint32_t *devices;           /* by queue: the index of its device */
     struct placed_block *blocks; /* by device, CU and start */
     size_t block_count;
 };
@@ -32,3 +31,16 @@ void report_free(struct trace_report *report);
 
 /* Returns the series' longest kernel (the first, in a tie), or NULL if it has no kernel. */
 const struct trace_step *report_longest_kernel(const struct trace_series *series);
+
+uint32_t report_device_index(const struct trace *trace, size_t queue);
+
+/* The output formats. The caller checks the stream for write errors. */
+
+/* Writes a self-contained HTML page. */
+int report_write_page(const struct trace_report *report, FILE *out, struct reason *why);
+
+/* Writes the JSON that the page embeds and page/load.js reads. */
+int report_write_page_data(const struct trace_report *report, FILE *out, struct reason *why);
+
+/* Writes Chrome's Trace Event format, which Perfetto opens. */
+int report_write_perfetto(const struct trace_report *report, FILE *out, struct reason *why);
