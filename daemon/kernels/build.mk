@@ -37,7 +37,7 @@ kernel_modules = $(addprefix $(KERNELS)/$(1).,so ptx $(AMD_TARGETS:=.co))
 
 ALL_CPPFLAGS += -DKERNELS_FOLDER='"$(KERNELS)"'
 $(call objects,daemon/kernels/embed.c): $(filter-out %.so,$(call kernel_modules,builtin))
-$(call objects,client/lab/scenario/modules.c): \
+$(call objects,client/lab/scenario/hosted.c): \
 	$(filter-out %.so,$(call kernel_modules,scenario) $(call kernel_modules,scenario_huge))
 $(call objects,daemon/kernels/embed_cpu.c): private ALL_CFLAGS += -O2 -fno-sanitize=all
 $(call objects,daemon/backend/hip/host_memory.c): $(AMD_TARGETS:%=$(KERNELS)/host_memory.%.co)

@@ -151,17 +151,20 @@ static int find_unreproduced(const struct experiment *experiment, const struct q
                              bool *unreproduced, struct reason *why)
 {
     const struct history *history = experiment->history;
+    struct history window = *history;
 
+    window.jobs += experiment->first - history->jobs;
+    window.count = (size_t)(experiment->end - experiment->first);
     for (size_t i = 0; !history->simulated && i < history->trace->queue_count; i++) {
-        int64_t median_ns;
+        struct queue_stats past;
         int r;
 
         if (!plan_is_gated(history->plan, i) || (!base[i].jobs && i != experiment->queue))
             continue;
-        r = experiment_past_median(experiment, i, &median_ns, why);
+        r = history_queue_stats(&window, i, 0, &past, why);
         if (r < 0)
             return r;
-        unreproduced[i] = !is_within_tolerance(base[i].median_ns, median_ns);
+        unreproduced[i] = !is_within_tolerance(base[i].median_ns, past.median_ns);
     }
     return 0;
 }
@@ -222,39 +225,28 @@ static void warn_if_overstated(struct advice *advice, const struct past_job *job
             format_duration(past_job_latency(job)).text);
 }
 
-/* `figures` has an element for each queue in each trial, and `unreproduced` for each queue. */
-static int try_remedies(struct advice *advice, const struct evidence *evidence,
-                        struct queue_stats *figures, bool *unreproduced, struct reason *why)
+static int try_remedies(struct advice *advice, const struct evidence *evidence, struct reason *why)
 {
     const struct experiment *experiment = evidence->experiment;
+    size_t count = experiment->history->trace->queue_count;
+    struct queue_stats *figures = calloc(TRIALS * count, sizeof(*figures));
+    bool *unreproduced = calloc(count, sizeof(*unreproduced));
     struct trial trials[TRIALS] = { { .variant = experiment_baseline(experiment) } };
-    int r = experiment_run(experiment, &trials[BASE].variant, figures, why);
+    int r = figures && unreproduced
+                ? experiment_run(experiment, &trials[BASE].variant, figures, why)
+                : fail_no_memory(why);
 
     if (r == 0)
         r = find_unreproduced(experiment, figures, unreproduced, why);
-    if (r < 0)
-        return r;
-    if (unreproduced[experiment->queue]) {
+    if (r == 0 && unreproduced[experiment->queue]) {
         advise_unreproduced(advice, evidence);
-        return 0;
+    } else if (r == 0) {
+        for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
+            trials[i].figures = figures + i * count;
+        r = choose_steps(advice, evidence, unreproduced, trials, why);
+        warn_if_overstated(advice, evidence->job);
+        add_remark(advice, evidence->breakdown);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
-        trials[i].figures = figures + i * experiment->history->trace->queue_count;
-    r = choose_steps(advice, evidence, unreproduced, trials, why);
-    warn_if_overstated(advice, evidence->job);
-    add_remark(advice, evidence->breakdown);
-    return r;
-}
-
-static int experiment_with(struct advice *advice, const struct evidence *evidence,
-                           struct reason *why)
-{
-    size_t count = evidence->experiment->history->trace->queue_count;
-    struct queue_stats *figures = calloc(TRIALS * count, sizeof(*figures));
-    bool *unreproduced = calloc(count, sizeof(*unreproduced));
-    int r = figures && unreproduced ? try_remedies(advice, evidence, figures, unreproduced, why)
-                                    : fail_no_memory(why);
-
     free(unreproduced);
     free(figures);
     return r;
@@ -274,7 +266,7 @@ int advice_find(struct advice *advice, const struct experiment *experiment,
         add_remark(advice, breakdown);
         return 0;
     }
-    r = experiment_with(advice, &evidence, why);
+    r = try_remedies(advice, &evidence, why);
     if (r != 0)
         reason_set(&advice->remark, "No setting could be tried in simulation: %s", why->text);
     return r == -ENOMEM ? r : 0;

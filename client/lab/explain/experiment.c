@@ -74,7 +74,6 @@ static int copy_declarations(struct trace *copy, const struct experiment *experi
     for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
         struct trace_queue queue = trace->queues[i];
 
-        queue.job_count = 0;
         if (i == experiment->queue)
             queue.contract = variant->contract;
         r = trace_add_queue(copy, &queue, why);
@@ -201,21 +200,7 @@ int experiment_run(const struct experiment *experiment, const struct variant *va
         r = history_from_simulation(&played, &plan, variant->policy, variant->preemption, why);
     if (r == 0)
         r = read_figures(&played, figures, why);
-    history_free(&played);
+    free(played.jobs);
     plan_free(&plan);
-    return r;
-}
-
-int experiment_past_median(const struct experiment *experiment, size_t queue, int64_t *median_ns,
-                           struct reason *why)
-{
-    struct history window = *experiment->history;
-    struct queue_stats stats;
-    int r;
-
-    window.jobs += experiment->first - window.jobs;
-    window.count = (size_t)(experiment->end - experiment->first);
-    r = history_queue_stats(&window, queue, 0, &stats, why);
-    *median_ns = stats.median_ns;
     return r;
 }

@@ -28,10 +28,6 @@ enum {
 struct experiment experiment_around(const struct history *history, const struct past_job *job);
 struct variant experiment_baseline(const struct experiment *experiment);
 
-/* Returns the queue's median latency within the window, according to the history. */
-int experiment_past_median(const struct experiment *experiment, size_t queue, int64_t *median_ns,
-                           struct reason *why);
-
 static inline bool is_within_tolerance(int64_t simulated_ns, int64_t past_ns)
 {
     return llabs(simulated_ns - past_ns) <= mul_div(past_ns, TOLERANCE_PERCENT, 100);

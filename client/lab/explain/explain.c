@@ -220,7 +220,7 @@ static int run_explain(const struct invocation *invocation, struct reason *why)
     else
         hint_at_trace(&request);
     free(explanation.breakdown.waits);
-    history_free(&history);
+    free(history.jobs);
     plan_free(&plan);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -96,12 +96,6 @@ int history_from_simulation(struct history *history, struct replay_plan *plan, c
     return r;
 }
 
-void history_free(struct history *history)
-{
-    free(history->jobs);
-    *history = (struct history){ 0 };
-}
-
 static bool is_worse(const struct past_job *job, const struct past_job *than)
 {
     if (past_job_missed(job) != past_job_missed(than))

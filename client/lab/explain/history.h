@@ -22,16 +22,14 @@ struct history {
     bool simulated;
 };
 
-/* Both functions borrow the plan. Call history_free() even if they fail. */
+/* Both functions borrow the plan. The caller frees history->jobs even if they fail. */
 int history_from_receipts(struct history *history, struct replay_plan *plan, struct reason *why);
 int history_from_simulation(struct history *history, struct replay_plan *plan, const char *policy,
                             bool preemption, struct reason *why);
-void history_free(struct history *history);
 
 struct queue_stats {
     uint64_t jobs, misses;
     int64_t median_ns, worst_ns; /* latencies; worst_ns is that of `worst` */
-    /* The slowest miss, or else the slowest job; NULL without jobs. */
     /* The slowest miss, or else the slowest job; NULL without jobs. It points into the history. */
     const struct past_job *worst;
 };

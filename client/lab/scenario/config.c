@@ -188,33 +188,26 @@ int scenario_config_parse(struct scenario_config *config, const char *text, stru
     return r;
 }
 
-static int parse_file(struct scenario_config *config, FILE *file, struct reason *why)
+int scenario_config_load(struct scenario_config *config, const char *path, struct reason *why)
 {
-    char *text = calloc(CONFIG_MAX_BYTES + 1, 1);
+    bool piped = strcmp(path, "-") == 0;
+    FILE *file = piped ? stdin : fopen(path, "re");
+    char *text;
     int r;
 
+    *config = (struct scenario_config){ 0 };
+    if (!file)
+        return fail_errno(why, "cannot open %s", path);
+    text = calloc(CONFIG_MAX_BYTES + 1, 1);
     if (!text)
-        return fail_no_memory(why);
-    if (fread(text, 1, CONFIG_MAX_BYTES + 1, file) > CONFIG_MAX_BYTES)
+        r = fail_no_memory(why);
+    else if (fread(text, 1, CONFIG_MAX_BYTES + 1, file) > CONFIG_MAX_BYTES)
         r = fail(why, -EFBIG, "a scenario takes at most 1 MiB");
     else if (ferror(file))
         r = fail_errno(why, "cannot read it");
     else
         r = scenario_config_parse(config, text, why);
     free(text);
-    return r;
-}
-
-int scenario_config_load(struct scenario_config *config, const char *path, struct reason *why)
-{
-    bool piped = strcmp(path, "-") == 0;
-    FILE *file = piped ? stdin : fopen(path, "re");
-    int r;
-
-    *config = (struct scenario_config){ 0 };
-    if (!file)
-        return fail_errno(why, "cannot open %s", path);
-    r = parse_file(config, file, why);
     if (!piped)
         fclose(file);
     return r < 0 ? fail_in(why, r, "%s", piped ? "standard input" : path) : 0;

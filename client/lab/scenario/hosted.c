@@ -2,9 +2,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/embed.h"
 #include "base/units.h"
 #include "client/ctl/checked.h"
-#include "client/lab/scenario/modules.h"
+#include "client/lab/scenario/instance.h"
+
+EMBED_MODULE(scenario_ptx, "scenario.ptx");
+EMBED_MODULE(scenario_huge_ptx, "scenario_huge.ptx");
+EMBED_CODE_OBJECTS(scenario);
+EMBED_CODE_OBJECTS(scenario_huge);
 
 enum {
     PREPARED_MAX = 256, /* per phase; any further jobs are submitted each time */
@@ -103,42 +109,34 @@ static int submit_or_prepare(const struct instance *instance, gpuarb_queue queue
 /* Recording what ran. */
 
 static int record_launch(struct instance *instance, const struct script_launch *launch,
-                         const struct step_record *common)
+                         struct step_record step, struct reason *why)
 {
-    struct step_record *step = instance_add_step(instance);
-
-    if (!step)
-        return -ENOMEM;
-    *step = *common;
-    step->kind = TRACE_KERNEL;
-    step->logged = step->titled = launch->kernel;
-    memcpy(step->title, launch->title, sizeof(launch->title));
-    step->blocks = (int64_t)launch->blocks;
-    step->threads = launch->threads[0] * launch->threads[1];
-    step->stamp_count = launch->kernel ? launch->blocks : 0;
-    instance->iteration.record.stamp_count += step->stamp_count;
-    return 0;
+    step.kind = TRACE_KERNEL;
+    step.logged = step.titled = launch->kernel;
+    memcpy(step.title, launch->title, sizeof(launch->title));
+    step.blocks = (int64_t)launch->blocks;
+    step.threads = launch->threads[0] * launch->threads[1];
+    step.stamp_count = launch->kernel ? launch->blocks : 0;
+    instance->iteration.record.stamp_count += step.stamp_count;
+    return instance_add_step(instance, &step, why);
 }
 
 static int record_transfer(struct instance *instance, const struct script_op *op,
-                           const struct step_record *common)
+                           struct step_record step, struct reason *why)
 {
     static const enum trace_step_kind kinds[] = {
         [OP_UPLOAD] = TRACE_UPLOAD, [OP_DOWNLOAD] = TRACE_DOWNLOAD, [OP_CLEAR] = TRACE_FILL
     };
     size_t count = instance->iteration.record.step_count;
-    struct step_record *step = count ? &instance->iteration.steps[count - 1] : NULL;
+    struct step_record *last = count ? &instance->iteration.steps[count - 1] : NULL;
 
-    if (!step || step->kind != kinds[op->kind]) {
-        step = instance_add_step(instance);
-        if (!step)
-            return -ENOMEM;
-        *step = *common;
-        step->kind = kinds[op->kind];
-    }
-    step->bytes += (int64_t)op->part.bytes;
-    step->job.end_ns = common->job.end_ns;
-    step->alone &= common->alone;
+    step.kind = kinds[op->kind];
+    step.bytes = (int64_t)op->part.bytes;
+    if (!last || last->kind != step.kind)
+        return instance_add_step(instance, &step, why);
+    last->bytes += step.bytes;
+    last->job.end_ns = step.job.end_ns;
+    last->alone &= step.alone;
     return 0;
 }
 
@@ -151,9 +149,9 @@ static int record_job(struct instance *instance, struct script_job job, struct s
     for (size_t i = 1; i < job.count; i++)
         common->alone &= job.ops[i].kind == job.ops->kind && job.ops->kind != OP_LAUNCH;
     for (const struct script_op *op = job.ops; r == 0 && op < job.ops + job.count; op++)
-        r = op->kind == OP_LAUNCH ? record_launch(instance, &op->launch, common)
-                                  : record_transfer(instance, op, common);
-    return r < 0 ? fail_no_memory(why) : 0;
+        r = op->kind == OP_LAUNCH ? record_launch(instance, &op->launch, *common, why)
+                                  : record_transfer(instance, op, *common, why);
+    return r;
 }
 
 /* Running. */
@@ -214,6 +212,24 @@ static int load(struct instance *instance, const char **title, struct reason *wh
     return script_write(instance->state, &instance->entry->work, why);
 }
 
+/* The CPU back end has the kernels built in, so there the module stays the built-in module. */
+static int load_module(const struct instance *instance, struct script *script, struct reason *why)
+{
+    const char *architecture = instance->context->device.architecture;
+    const struct embedded_file *file = script->huge_module ? &scenario_huge_ptx : &scenario_ptx;
+
+    if (run_context_has_backend(instance->context, "cpu"))
+        return 0;
+    if (run_context_has_backend(instance->context, "hip"))
+        file = find_code_object(
+            script->huge_module ? scenario_huge_code_objects : scenario_code_objects, architecture);
+    if (!file)
+        return fail(why, -ENOEXEC, "the built-in workloads were not built for %s", architecture);
+    return checked(gpuarb_module_load(instance->client, instance->queue, file->data, file->bytes,
+                                      &script->module),
+                   why);
+}
+
 static int allocate(const struct instance *instance, struct array *array, struct reason *why)
 {
     int r = 0;
@@ -266,7 +282,7 @@ static int initialize(struct instance *instance, struct reason *why)
     int r = instance_open_queue(instance, 0, true, &instance->queue, why);
 
     if (r == 0 && script->stamp_count)
-        r = scenario_module_load(instance, script->huge_module, &script->module, why);
+        r = load_module(instance, script, why);
     for (size_t i = 0; r == 0 && i < ARRAYS_MAX; i++)
         if (script->arrays[i].bytes)
             r = allocate(instance, &script->arrays[i], why);

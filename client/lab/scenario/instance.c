@@ -12,21 +12,6 @@
 /* The longest timeout that gpuarbd allows by default. An experiment's kernels may be very long. */
 #define TIMEOUT_NS (600 * SEC)
 
-static int open_queue(const struct instance *instance, struct gpuarb_contract *contract,
-                      gpuarb_queue *queue, struct reason *why)
-{
-    struct gpuarb_granted granted = { .size = sizeof(granted) };
-    int r = gpuarb_queue_open(instance->client, contract, queue, &granted);
-
-    if (r == -ERANGE) {
-        contract->timeout_ns = 0;
-        r = gpuarb_queue_open(instance->client, contract, queue, &granted);
-    }
-    if (r == 0 && granted.warning[0] && queue == &instance->queue)
-        notice("%s: %s", instance->entry->name, granted.warning);
-    return checked(r, why);
-}
-
 int instance_open_queue(const struct instance *instance, uint32_t flags, bool confined,
                         gpuarb_queue *queue, struct reason *why)
 {
@@ -37,10 +22,19 @@ int instance_open_queue(const struct instance *instance, uint32_t flags, bool co
         gpuarb_contract, .flags = flags, .name = entry->name, .device = device,
         .priority = (int32_t)entry->priority, .cu_mask = confined && entry->confined ? &mask : NULL,
         .timeout_ns = TIMEOUT_NS, .period_ns = entry->period_ns);
+    struct gpuarb_granted granted = { .size = sizeof(granted) };
+    int r;
 
     snprintf(device, sizeof(device), "%jd", (intmax_t)instance->context->config->device);
     memcpy(mask.words, entry->cus.words, sizeof(mask.words));
-    return open_queue(instance, &contract, queue, why);
+    r = gpuarb_queue_open(instance->client, &contract, queue, &granted);
+    if (r == -ERANGE) {
+        contract.timeout_ns = 0;
+        r = gpuarb_queue_open(instance->client, &contract, queue, &granted);
+    }
+    if (r == 0 && granted.warning[0] && queue == &instance->queue)
+        notice("%s: %s", entry->name, granted.warning);
+    return checked(r, why);
 }
 
 int64_t instance_time_left(const struct instance *instance)
@@ -81,7 +75,7 @@ int instance_await(struct instance *instance, gpuarb_job job, struct span *on_de
     return 0;
 }
 
-struct step_record *instance_add_step(struct instance *instance)
+int instance_add_step(struct instance *instance, const struct step_record *step, struct reason *why)
 {
     struct iteration *iteration = &instance->iteration;
 
@@ -90,11 +84,12 @@ struct step_record *instance_add_step(struct instance *instance)
         struct step_record *steps = reallocarray(iteration->steps, capacity, sizeof(*steps));
 
         if (!steps)
-            return NULL;
+            return fail_no_memory(why);
         iteration->steps = steps;
         instance->step_capacity = capacity;
     }
-    return memset(&iteration->steps[iteration->record.step_count++], 0, sizeof(struct step_record));
+    iteration->steps[iteration->record.step_count++] = *step;
+    return 0;
 }
 
 /* The life cycle of an instance. */
@@ -215,10 +210,9 @@ static int run_to_end(struct instance *instance, struct reason *why)
     if (!barriers_wait(barriers, &barriers->run))
         return -ECANCELED;
     r = run_iterations(instance, clock_now() + instance->entry->release_ns, why);
+    /* Cleaning up now would disturb the instances that are still running. */
     if (r == 0)
-        barriers_wait(barriers,
-                      /* Cleaning up now would disturb the instances that are still running. */
-                      &barriers->run);
+        barriers_wait(barriers, &barriers->run);
     return r;
 }
 

@@ -59,5 +59,6 @@ int64_t instance_time_left(const struct instance *instance);
 int instance_await(struct instance *instance, gpuarb_job job, struct span *on_device,
                    struct reason *why);
 
-/* Appends a zeroed step to the iteration. Returns NULL if memory runs out. */
-struct step_record *instance_add_step(struct instance *instance);
+/* Appends a copy of the step to the iteration. */
+int instance_add_step(struct instance *instance, const struct step_record *step,
+                      struct reason *why);

@@ -201,13 +201,7 @@ static int record_blocks(struct instance *instance, const uint64_t *times, size_
 static int record_kernel(struct instance *instance, const KernelTimes *kernel, int64_t raw_offset,
                          struct reason *why)
 {
-    struct step_record *step = instance_add_step(instance);
-
-    if (!step)
-        return fail_no_memory(why);
-    if (kernel->block_count < 0)
-        return fail(why, -EINVAL, "copy_out gave a block_count of %d", kernel->block_count);
-    *step = (struct step_record){
+    struct step_record step = {
         .logged = true,
         .titled = kernel->kernel_name,
         .blocks = kernel->block_count,
@@ -215,14 +209,17 @@ static int record_kernel(struct instance *instance, const KernelTimes *kernel, i
         .shared_bytes = kernel->shared_memory,
         .stamp_count = kernel->block_times ? (size_t)kernel->block_count : 0,
     };
+
+    if (kernel->block_count < 0)
+        return fail(why, -EINVAL, "copy_out gave a block_count of %d", kernel->block_count);
     if (kernel->kernel_name)
-        snprintf(step->title, sizeof(step->title), "%s", kernel->kernel_name);
+        snprintf(step.title, sizeof(step.title), "%s", kernel->kernel_name);
     for (size_t i = 0; i < 3; i++)
-        step->launch_ns[i] = from_raw_clock(kernel->kernel_launch_times[i], raw_offset);
-    if (kernel->block_times && step->stamp_count &&
-        record_blocks(instance, kernel->block_times, step->stamp_count) < 0)
+        step.launch_ns[i] = from_raw_clock(kernel->kernel_launch_times[i], raw_offset);
+    if (kernel->block_times && step.stamp_count &&
+        record_blocks(instance, kernel->block_times, step.stamp_count) < 0)
         return fail_no_memory(why);
-    return 0;
+    return instance_add_step(instance, &step, why);
 }
 
 static int end(struct instance *instance, struct reason *why)

@@ -41,11 +41,6 @@ void script_download(struct script *script, unsigned array)
     script_transfer(script, OP_DOWNLOAD, array, 0, script->arrays[array].bytes);
 }
 
-void script_clear(struct script *script, unsigned array)
-{
-    script_transfer(script, OP_CLEAR, array, 0, script->arrays[array].bytes);
-}
-
 /* The stamps of the set-up phase are never read, so later launches may overwrite them. */
 static void make_room_for_stamps(struct script *script, struct script_launch *launch)
 {

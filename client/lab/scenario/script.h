@@ -135,7 +135,6 @@ void script_array(struct script *script, unsigned array, const char *name, uint6
 
 void script_upload(struct script *script, unsigned array);
 void script_download(struct script *script, unsigned array);
-void script_clear(struct script *script, unsigned array);
 void script_transfer(struct script *script, enum script_op_kind kind, unsigned array,
                      uint64_t offset, uint64_t bytes);
 void script_launch(struct script *script, const struct script_launch *launch);

@@ -46,12 +46,6 @@ static void *run_slot(void *slot)
     return NULL;
 }
 
-static void report_failure(struct instance_slot *slot, struct instance_message *ended)
-{
-    message_send(slot->instance.message_fd, ended);
-    barriers_stop(slot->instance.context->barriers);
-}
-
 /* The threads share one connection, just as they would share one GPU context. */
 static void run_slots(struct instance_slot *slots, size_t count)
 {
@@ -69,10 +63,12 @@ static void run_slots(struct instance_slot *slots, size_t count)
         else
             started++;
     }
-    if (ended.end.error)
-        report_failure(slots, &ended);
-    else
+    if (ended.end.error) {
+        message_send(slots->instance.message_fd, &ended);
+        barriers_stop(slots->instance.context->barriers);
+    } else {
         run_slot(slots);
+    }
     while (--started > 0)
         pthread_join(slots[started].thread, NULL);
     gpuarb_disconnect(client);

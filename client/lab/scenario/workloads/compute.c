@@ -111,7 +111,7 @@ static void plan_huge_kernels(struct script *script, const struct work *work)
     script->huge_module = true;
     script_array(script, RESULTS, "sums", work_threads(work) * sizeof(float));
     script->phase = PHASE_COPY_IN;
-    script_clear(script, RESULTS);
+    script_transfer(script, OP_CLEAR, RESULTS, 0, script->arrays[RESULTS].bytes);
     script->phase = PHASE_EXECUTE;
     SCRIPT_LAUNCH(script, "scenario_huge_add", "HugeAddKernel", WORK_GRID(work),
                   .arguments = { ARRAY(RESULTS), F32(1), U32(work->values[AMOUNT]) });
