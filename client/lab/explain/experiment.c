@@ -1,9 +1,6 @@
 #include "client/lab/explain/experiment.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#include "client/lab/simulator/machine.h"
 
 enum {
     LAUNCHES_MAX = 100000, /* in one experiment */

@@ -16,14 +16,6 @@ enum {
     WARM_UP_RUNS = 3, /* enough for the daemon to learn a job's kernels and then build its graph */
 };
 
-/* Fills *mask and returns it, or NULL for the empty set. */
-static const struct gpuarb_cu_mask *to_mask(const struct cu_set *set, struct gpuarb_cu_mask *mask)
-{
-    _Static_assert(sizeof(*set) == sizeof(*mask), "the library's masks are CU sets");
-    memcpy(mask->words, set->words, sizeof(mask->words));
-    return cu_set_word_count(set) ? mask : NULL;
-}
-
 int replayer_connect(struct replayer *replayer, const struct live_run *live, bool isolated,
                      struct reason *why)
 {
@@ -96,13 +88,16 @@ int replayer_prepare(struct replayer *replayer, struct reason *why)
 static int start_job(const struct played_queue *played, const struct trace_series *series,
                      struct gpuarb_job_options options, gpuarb_job *job, struct reason *why)
 {
+    const struct cu_set *cus = series->terms.cu_mask;
     struct gpuarb_cu_mask mask;
 
+    _Static_assert(sizeof(*cus) == sizeof(mask), "the library's masks are CU sets");
     options.size = sizeof(options);
     options.flags = series->terms.has_priority ? GPUARB_OWN_PRIORITY : 0;
     options.priority = series->terms.has_priority ? (int32_t)series->terms.priority : 0;
     options.cus = (uint32_t)series->terms.cus;
-    options.cu_mask = series->terms.cu_mask ? to_mask(series->terms.cu_mask, &mask) : NULL;
+    if (cus && cu_set_word_count(cus))
+        options.cu_mask = memcpy(&mask, cus, sizeof(mask));
     return synthetic_jobs_start(&played->synthetic, series, &options, job, why);
 }
 

@@ -1,6 +1,5 @@
 #include "client/lab/scenario/barrier.h"
 
-#include <stddef.h>
 #include <sys/mman.h>
 
 #include "base/spin.h"

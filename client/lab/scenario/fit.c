@@ -1,7 +1,6 @@
 #include "client/lab/scenario/fit.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/units.h"
 #include "client/ctl/command.h"

@@ -12,7 +12,7 @@ static void add(struct script *script, const struct script_op *op)
 
     if (!script->error)
         script->error =
-            array_append((void *)&list->ops, &list->count, op, sizeof(*op), &script->why);
+            array_append((void *)&list->ops, &list->count, op, sizeof(*op), script->why);
 }
 
 void script_array(struct script *script, unsigned array, const char *name, uint64_t bytes)
@@ -58,7 +58,7 @@ void script_launch(struct script *script, const struct script_launch *launch)
     struct script_op op = { OP_LAUNCH, .launch = *launch };
 
     if (launch->blocks > INT32_MAX)
-        script->error = fail(&script->why, -E2BIG, "%s would have %ju blocks, and %d is the most",
+        script->error = fail(script->why, -E2BIG, "%s would have %ju blocks, and %d is the most",
                              launch->title, (uintmax_t)launch->blocks, INT32_MAX);
     for (size_t i = 0; i < LAUNCH_ARGUMENTS_MAX; i++)
         if (launch->arguments[i].kind == ARGUMENT_ARRAY)
@@ -81,13 +81,11 @@ void script_call(struct script *script, script_function *function, unsigned valu
 
 int script_write(struct script *script, const struct work *work, struct reason *why)
 {
-    *script = (struct script){ .phase = PHASE_SET_UP };
+    *script = (struct script){ .phase = PHASE_SET_UP, .why = why };
     work->workload->plan(script, work);
     script->phase = PHASE_COPY_OUT;
     script_transfer(script, OP_DOWNLOAD, STAMPS_ARRAY, 0,
                     script->stamp_count * sizeof(struct block_stamp));
-    if (script->error)
-        *why = script->why;
     return script->error;
 }
 

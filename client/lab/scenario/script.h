@@ -122,7 +122,7 @@ struct script {
     bool extra_queues_masked;
 
     int error;
-    struct reason why;
+    struct reason *why; /* valid only during script_write() */
 };
 
 struct work;

@@ -1,6 +1,5 @@
 #include "client/lab/trace/writer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
