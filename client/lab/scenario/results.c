@@ -86,6 +86,64 @@ void scenario_results_fail(struct scenario_results *results, int error, const ch
     va_end(args);
 }
 
+/*
+ * A block on AMD reports only a hardware id. Each new id gets the lowest unused CU number in the
+ * entry's mask.
+ */
+static uint64_t number_cu(struct scenario_results *results, const struct scenario_entry *entry,
+                          uint64_t id)
+{
+    uint16_t *number = &results->number_of[id % HARDWARE_IDS];
+
+    if (!*number) {
+        struct cu_set unused = entry->cus;
+        unsigned cu;
+
+        cu_set_subtract(&unused, &results->numbered);
+        cu = cu_set_next(cu_set_count(&unused) ? &unused : &entry->cus, 0);
+        cu_set_add(&results->numbered, cu);
+        *number = (uint16_t)(cu + 1);
+    }
+    return *number - 1u;
+}
+
+/* Shifts all the blocks of a kernel by the same offset, which keeps their durations exact. */
+static void convert_times(struct scenario_results *results, const struct step_record *step,
+                          struct block_stamp *stamps)
+{
+    struct span extent = { INT64_MAX, 0 };
+    uint64_t offset;
+
+    for (size_t i = 0; i < step->stamp_count; i++) {
+        extent.start_ns = MIN(extent.start_ns, (int64_t)stamps[i].start_ns);
+        extent.end_ns = MAX(extent.end_ns, (int64_t)stamps[i].end_ns);
+    }
+    offset = (uint64_t)(gpu_clock_convert(&results->clock, extent, step->job).start_ns -
+                        results->context->origin_ns - extent.start_ns);
+    for (size_t i = 0; i < step->stamp_count; i++) {
+        stamps[i].end_ns = MAX(stamps[i].end_ns, stamps[i].start_ns) + offset;
+        stamps[i].start_ns += offset;
+    }
+}
+
+/*
+ * Converts the block stamps that built-in kernels write. Times become relative to the start of the
+ * run, and hardware ids become the CU numbers that masks use.
+ */
+static void convert_blocks(struct scenario_results *results, const struct scenario_entry *entry,
+                           struct iteration *iteration)
+{
+    struct block_stamp *stamps = iteration->stamps;
+    bool by_id = run_context_has_backend(results->context, "hip");
+
+    for (size_t i = 0; i < iteration->record.step_count;
+         stamps += iteration->steps[i++].stamp_count)
+        if (iteration->steps[i].stamp_count)
+            convert_times(results, &iteration->steps[i], stamps);
+    for (size_t i = 0; by_id && i < iteration->record.stamp_count; i++)
+        iteration->stamps[i].cu = number_cu(results, entry, iteration->stamps[i].cu);
+}
+
 static int take_iteration(struct scenario_results *results, struct entry_result *result,
                           struct iteration iteration, struct reason *why)
 {
@@ -93,7 +151,7 @@ static int take_iteration(struct scenario_results *results, struct entry_result 
     int r;
 
     if (entry->work.workload)
-        blocks_convert(&results->converter, results->context, entry, &iteration);
+        convert_blocks(results, entry, &iteration);
     r = result_log_add(&result->log, &iteration, why);
     if (r < 0)
         return r;

@@ -1,10 +1,13 @@
 /* The outputs of a scenario's run: its logs, its trace, its summary and its first error. */
 #pragma once
 
-#include "client/lab/scenario/blocks.h"
 #include "client/lab/scenario/result_log.h"
 #include "client/lab/scenario/tracer.h"
 #include "core/histogram.h"
+
+enum {
+    HARDWARE_IDS = 1 << 12, /* the number of values that gpuarb_cu() can return on AMD */
+};
 
 /* The results of one entry. */
 struct entry_result {
@@ -21,7 +24,12 @@ struct scenario_results {
     const char *trace_path; /* or NULL */
     struct entry_result *entries;
     size_t entry_count;
-    struct block_converter converter;
+
+    /* All the instances share these, so that their blocks line up. */
+    struct gpu_clock clock;
+    struct cu_set numbered;
+    uint16_t number_of[HARDWARE_IDS]; /* CU number plus 1; 0: not seen yet */
+
     struct tracer tracer;
 
     int error; /* the first error of the run, or 0 */

@@ -23,6 +23,6 @@ int tracer_open(struct tracer *tracer, const struct run_context *context, const 
 void tracer_declare(struct tracer *tracer, const struct scenario_entry *entry, int pid,
                     struct traced_queue *traced);
 
-/* The iteration's stamps must already have been converted by blocks_convert(). */
+/* The iteration's stamps must already hold times from the run's start, and CU numbers. */
 int tracer_add(struct tracer *tracer, const struct scenario_entry *entry,
                const struct iteration *iteration, struct traced_queue *traced, struct reason *why);
