@@ -40,8 +40,7 @@ struct live_children {
 };
 
 enum {
-    /* Under policy off each process gets a worker, and this stays within a tenant's default quota.
-     */
+    /* With policy off each process gets a worker. This stays within a tenant's default quota. */
     SHARED_PROCESSES_MAX = 48,
 };
 
@@ -85,8 +84,7 @@ static void assign_processes(struct live_children *children)
     const struct replay_plan *plan = children->live->plan;
     size_t *process_of = children->process_of, sharing[SHARED_PROCESSES_MAX] = { 0 }, shared = 0;
 
-    /* Until its turn comes, a queue's entry holds its own index or an earlier queue of its group.
-     */
+    /* This leaves each entry at its own queue, or at an earlier queue of the same group. */
     form_groups(process_of, plan);
     for (size_t i = 0; i < plan->trace.queue_count; i++) {
         if (process_of[i] != i) {
