@@ -99,7 +99,7 @@ static int64_t end_of(const struct trace *trace, const struct trace_series *seri
  */
 static int64_t repeat_length(const struct trace *trace)
 {
-    int64_t length_ns = 0;
+    int64_t length_ns = 1;
 
     for (const struct trace_series *series = trace->series;
          series < trace->series + trace->series_count; series++) {
