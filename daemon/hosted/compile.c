@@ -35,7 +35,7 @@ static int use_object(struct plan *plan, uint64_t handle, const struct object_ty
 }
 
 static int compile_place(struct plan *plan, const Gpuarb__Place *place, uint64_t bytes,
-                         struct program_place *out, struct reason *why)
+                         struct packed_place *out, struct reason *why)
 {
     const struct buffer *buffer;
     struct hosted_object *object;
@@ -54,10 +54,10 @@ static int compile_place(struct plan *plan, const Gpuarb__Place *place, uint64_t
     return 0;
 }
 
-static int compile_copy(struct plan *plan, const Gpuarb__Copy *copy, struct program_step *out,
+static int compile_copy(struct plan *plan, const Gpuarb__Copy *copy, struct packed_step *out,
                         struct reason *why)
 {
-    const struct program_place *to = &out->memory.to, *from = &out->memory.from;
+    const struct packed_place *to = &out->memory.to, *from = &out->memory.from;
     int r;
 
     out->kind = OPERATION_COPY;
@@ -76,7 +76,7 @@ static int compile_copy(struct plan *plan, const Gpuarb__Copy *copy, struct prog
     return 0;
 }
 
-static int compile_fill(struct plan *plan, const Gpuarb__Fill *fill, struct program_step *out,
+static int compile_fill(struct plan *plan, const Gpuarb__Fill *fill, struct packed_step *out,
                         struct reason *why)
 {
     out->kind = OPERATION_FILL;
@@ -104,7 +104,7 @@ static int read_dimensions(const char *what, const uint32_t *given, size_t count
 }
 
 static int compile_shape(const struct device_info *device, const struct kernel *kernel,
-                         const Gpuarb__Launch *launch, struct program_step *out, struct reason *why)
+                         const Gpuarb__Launch *launch, struct packed_step *out, struct reason *why)
 {
     uint32_t *grid = out->launch.grid, *block = out->launch.block;
     uint64_t threads, blocks;
@@ -152,10 +152,10 @@ static bool is_zero(const ProtobufCBinaryData *value)
 }
 
 static int compile_argument(struct plan *plan, const struct parameter *parameter,
-                            const Gpuarb__Argument *argument, struct program_step *out,
+                            const Gpuarb__Argument *argument, struct packed_step *out,
                             struct reason *why)
 {
-    struct program_pointer *pointer = program_at(plan->packed, out->launch.pointers_at);
+    struct packed_pointer *pointer = packed_at(plan->packed, out->launch.pointers_at);
     int r;
 
     if (argument->kind_case == GPUARB__ARGUMENT__KIND_POINTER) {
@@ -172,12 +172,12 @@ static int compile_argument(struct plan *plan, const struct parameter *parameter
         return fail(why, -EINVAL, "the parameter takes a pointer into a buffer, not a value");
     r = check_value(parameter, argument->value.len, why);
     if (r == 0 && parameter->size)
-        memcpy(program_at(plan->packed, out->launch.arguments_at + parameter->offset),
+        memcpy(packed_at(plan->packed, out->launch.arguments_at + parameter->offset),
                argument->value.data, parameter->size);
     return r;
 }
 
-static int check_block_offset(const struct program_step *step, const uint8_t *value,
+static int check_block_offset(const struct packed_step *step, const uint8_t *value,
                               struct reason *why)
 {
     uint32_t offset;
@@ -190,7 +190,7 @@ static int check_block_offset(const struct program_step *step, const uint8_t *va
 }
 
 static int compile_slicing(const struct kernel *kernel, const Gpuarb__Launch *launch,
-                           struct program_step *out, struct reason *why)
+                           struct packed_step *out, struct reason *why)
 {
     uint32_t index = launch->offset_argument;
 
@@ -207,8 +207,7 @@ static int compile_slicing(const struct kernel *kernel, const Gpuarb__Launch *la
 }
 
 static int compile_launch(struct plan *plan, const struct kernel *kernel,
-                          const Gpuarb__Launch *launch, struct program_step *out,
-                          struct reason *why)
+                          const Gpuarb__Launch *launch, struct packed_step *out, struct reason *why)
 {
     int r = compile_shape(&plan->queue->device->info, kernel, launch, out, why);
 
@@ -226,8 +225,7 @@ static int compile_launch(struct plan *plan, const struct kernel *kernel,
  * Finds a launch's kernel, and reserves room at the end of the plan for its pointers and arguments.
  */
 static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
-                          const struct kernel **kernel, struct program_step *out,
-                          struct reason *why)
+                          const struct kernel **kernel, struct packed_step *out, struct reason *why)
 {
     struct resource *code = plan->worker->builtins;
     const struct known_kernel *known;
@@ -260,7 +258,7 @@ static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
     out->launch.kernel = known->index;
     out->launch.pointers_at = (uint32_t)plan->packed_bytes;
     plan->packed_bytes =
-        round_up(plan->packed_bytes + pointers * sizeof(struct program_pointer), 16);
+        round_up(plan->packed_bytes + pointers * sizeof(struct packed_pointer), 16);
     out->launch.arguments_at = (uint32_t)plan->packed_bytes;
     plan->packed_bytes += round_up(known->kernel.argument_bytes, 8);
     return 0;
@@ -269,7 +267,7 @@ static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
 static int compile_step(struct plan *plan, const Gpuarb__Step *step, size_t index,
                         struct reason *why)
 {
-    struct program_step *out = &plan->packed->steps[index];
+    struct packed_step *out = &plan->packed->steps[index];
 
     switch (step->kind_case) {
     case GPUARB__STEP__KIND_LAUNCH:
@@ -308,7 +306,7 @@ int compile_steps(struct plan *plan, Gpuarb__Step *const *steps, size_t count, s
         return fail(why, count ? -E2BIG : -EINVAL, "a job takes 1 to %d steps, not %zu", STEPS_MAX,
                     count);
     plan->kernels = (const struct kernel **)calloc(count, sizeof(struct kernel *));
-    plan->packed_bytes = sizeof(struct program) + count * sizeof(struct program_step);
+    plan->packed_bytes = sizeof(struct packed_plan) + count * sizeof(struct packed_step);
     r = plan->kernels ? grow_packed(plan, why) : fail_no_memory(why);
     if (r < 0)
         return r;
@@ -349,8 +347,8 @@ int compile_measure_patches(Gpuarb__Patch *const *patches, size_t count, size_t 
 static int find_scalar(const struct plan *plan, const Gpuarb__Patch *patch,
                        const struct parameter **parameter, struct reason *why)
 {
-    const struct program_pointer *pointers;
-    const struct program_step *step;
+    const struct packed_pointer *pointers;
+    const struct packed_step *step;
     const struct kernel *kernel;
     bool is_pointer;
 
@@ -364,7 +362,7 @@ static int find_scalar(const struct plan *plan, const Gpuarb__Patch *patch,
 
     *parameter = &kernel->parameters[patch->argument];
     is_pointer = (*parameter)->kind == PARAMETER_POINTER;
-    pointers = program_at(plan->packed, step->launch.pointers_at);
+    pointers = packed_at(plan->packed, step->launch.pointers_at);
     for (size_t i = 0; i < step->launch.pointer_count; i++)
         is_pointer |= pointers[i].argument_offset == (*parameter)->offset;
     if (is_pointer)
@@ -381,13 +379,13 @@ int compile_patches(const struct plan *plan, Gpuarb__Patch *const *patches, size
 {
     for (size_t i = 0; i < count; i++) {
         const struct parameter *parameter;
-        struct program_patch patch;
+        struct packed_patch patch;
         int r = find_scalar(plan, patches[i], &parameter, why);
 
         if (r < 0)
             return fail_in(why, r, "patch %zu", i);
-        patch = (struct program_patch){ patches[i]->step, (uint16_t)parameter->offset,
-                                        (uint16_t)parameter->size };
+        patch = (struct packed_patch){ patches[i]->step, (uint16_t)parameter->offset,
+                                       (uint16_t)parameter->size };
         memcpy(out, &patch, sizeof(patch));
         if (patch.bytes)
             memcpy(out + sizeof(patch), patches[i]->value.data, patch.bytes);

@@ -19,12 +19,12 @@ static void hand_over(struct job *job)
     const struct arbiter_job *scheduled = &job->scheduled;
     const struct arbiter_queue *queue = scheduled->queue;
     struct worker *worker = worker_of(job->queue);
-    struct command command = {
+    struct worker_command command = {
         .kind = COMMAND_RUN,
         .id = scheduled->id,
         .run = {
             .queue = queue->id,
-            .program = hosted->plan->object.id,
+            .plan = hosted->plan->object.id,
             .out_of_order = queue->contract.out_of_order,
             .prepared = hosted->plan->prepared,
             .step_times = hosted->step_spans,
@@ -57,7 +57,7 @@ static void stop_overdue(struct job *job)
 
 static void send_grant(struct job *job)
 {
-    struct command command = {
+    struct worker_command command = {
         .kind = COMMAND_GRANT,
         .id = job->scheduled.id,
         .grant = job->scheduled.grant,
@@ -90,7 +90,7 @@ void dispatch_grants_anew(struct worker *worker)
 
 static void recall(struct job *job)
 {
-    struct command command = {
+    struct worker_command command = {
         .kind = COMMAND_RECALL,
         .id = job->scheduled.id,
         .recall = job->scheduled.recall,

@@ -20,7 +20,8 @@ static void destroy_plan(struct object *object)
 
     if (plan->prepared && is_loaded(plan))
         worker_send_command(plan->worker,
-                            &(struct command){ .kind = COMMAND_FORGET, .id = object->id }, NULL, 0);
+                            &(struct worker_command){ .kind = COMMAND_FORGET, .id = object->id },
+                            NULL, 0);
     for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));)
         object_unref(used);
     map_clear(&plan->uses);
@@ -86,8 +87,8 @@ static int check_survivors(struct plan *plan, struct reason *why)
 
 int plan_load(struct plan *plan, struct reason *why)
 {
-    struct command command = {
-        .kind = COMMAND_PROGRAM,
+    struct worker_command command = {
+        .kind = COMMAND_PLAN,
         .id = plan->object.id,
         .piece.total = plan->packed_bytes,
     };
@@ -98,10 +99,10 @@ int plan_load(struct plan *plan, struct reason *why)
     r = check_survivors(plan, why);
     if (r < 0)
         return r;
-    for (size_t at = 0; at < plan->packed_bytes; at += PROGRAM_PIECE_BYTES) {
+    for (size_t at = 0; at < plan->packed_bytes; at += PLAN_PIECE_BYTES) {
         command.piece.offset = at;
-        worker_send_command(plan->worker, &command, program_at(plan->packed, at),
-                            MIN(PROGRAM_PIECE_BYTES, plan->packed_bytes - at));
+        worker_send_command(plan->worker, &command, packed_at(plan->packed, at),
+                            MIN(PLAN_PIECE_BYTES, plan->packed_bytes - at));
     }
     plan->loaded = true;
     plan->loaded_generation = plan->worker->generation;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/link/program.h"
+#include "daemon/link/packed_plan.h"
 #include "daemon/sched/queue.h"
 
 struct plan {
@@ -13,7 +13,7 @@ struct plan {
     struct worker *worker; /* the queue's, which holds the reference */
     bool prepared;
 
-    struct program *packed; /* the steps, in the form that is sent to the worker */
+    struct packed_plan *packed; /* the steps, in the form that is sent to the worker */
     size_t packed_bytes;
     const struct kernel **kernels; /* by step; NULL for a copy or a fill */
     struct map uses;               /* buffers and modules, by handle */

@@ -19,7 +19,7 @@ struct step_runs {
 
 static Gpuarb__StepRun describe_step(const struct plan *plan, size_t index)
 {
-    const struct program_step *step = &plan->packed->steps[index];
+    const struct packed_step *step = &plan->packed->steps[index];
     Gpuarb__StepRun run = GPUARB__STEP_RUN__INIT;
 
     run.count = 1;

@@ -21,8 +21,8 @@ static bool has_rings(const struct worker *worker)
     return worker->process && worker->process->rings.memory;
 }
 
-void worker_send_command(struct worker *worker, const struct command *command, const void *extra,
-                         size_t extra_bytes)
+void worker_send_command(struct worker *worker, const struct worker_command *command,
+                         const void *extra, size_t extra_bytes)
 {
     char *packet;
 
@@ -78,8 +78,8 @@ void worker_send_settings(struct worker *worker)
     sent = &worker->process->settings;
     if (sent->max_streams != now.max_streams || sent->busy_poll != now.busy_poll ||
         sent->preload_ns != now.preload_ns)
-        worker_send_command(worker, &(struct command){ .kind = COMMAND_SETTINGS, .settings = now },
-                            NULL, 0);
+        worker_send_command(
+            worker, &(struct worker_command){ .kind = COMMAND_SETTINGS, .settings = now }, NULL, 0);
     *sent = now;
     send_slice(worker);
 }
@@ -227,7 +227,7 @@ static bool watch_for_silence(struct worker *worker, int64_t now, int64_t *wake_
         set_silent(worker, !ring_readable(&process->rings.in));
         return process->silent;
     } else {
-        worker_send_command(worker, &(struct command){ .kind = COMMAND_PING }, NULL, 0);
+        worker_send_command(worker, &(struct worker_command){ .kind = COMMAND_PING }, NULL, 0);
         process->pinged = true;
         process->quiet_since_ns = now;
     }

@@ -16,8 +16,8 @@ void worker_read_remaining(struct worker *worker);
 /*
  * Queues a command and the bytes that follow it. Kills the process if there is no memory for that.
  */
-void worker_send_command(struct worker *worker, const struct command *command, const void *extra,
-                         size_t extra_bytes);
+void worker_send_command(struct worker *worker, const struct worker_command *command,
+                         const void *extra, size_t extra_bytes);
 void worker_send_settings(struct worker *worker); /* sends only what has changed */
 
 /* The event loop calls these. */

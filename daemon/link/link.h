@@ -17,7 +17,7 @@ enum {
     BUILTIN_MODULE = 0, /* a resource id */
     KERNEL_NAME_MAX = 4096,
     KERNEL_PARAMETERS_MAX = 4096,
-    PROGRAM_PIECE_BYTES = 32 << 10,
+    PLAN_PIECE_BYTES = 32 << 10,
     SURVEYED_PROCESSES_MAX = 512,
 };
 
@@ -106,9 +106,9 @@ struct survey {
 /* Through the ring, to the runner. */
 
 enum command_kind {
-    COMMAND_PROGRAM, /* followed by a piece of it */
-    COMMAND_FORGET,  /* a program that no job uses */
-    COMMAND_RUN,     /* followed by the job's patches */
+    COMMAND_PLAN,   /* followed by a piece of it */
+    COMMAND_FORGET, /* a plan that no job uses */
+    COMMAND_RUN,    /* followed by the job's patches */
     COMMAND_GRANT,
     COMMAND_RECALL,
     COMMAND_SETTINGS,
@@ -117,9 +117,9 @@ enum command_kind {
 
 struct run_command {
     uint64_t queue;
-    uint64_t program;
+    uint64_t plan;
     bool out_of_order;
-    bool prepared; /* otherwise the program ends with the job */
+    bool prepared; /* otherwise the plan ends with the job */
     bool step_times;
     int64_t start_by_ns; /* or be skipped */
     struct grant grant;
@@ -131,9 +131,9 @@ struct runner_settings {
     int64_t preload_ns; /* as in struct context_settings */
 };
 
-struct command {
+struct worker_command {
     enum command_kind kind;
-    uint64_t id; /* the job's or the program's */
+    uint64_t id; /* the job's or the plan's */
     union {
         struct {
             uint64_t offset, total;

@@ -22,8 +22,8 @@ static struct patches patches_of(const struct worker_job *job)
     return (struct patches){ job->patch_data, job->patch_bytes };
 }
 
-struct worker_job *worker_job_new(const struct command *command, size_t patch_bytes,
-                                  struct loaded_program *loaded, struct ordered_chain *chain)
+struct worker_job *worker_job_new(const struct worker_command *command, size_t patch_bytes,
+                                  struct loaded_plan *loaded, struct ordered_chain *chain)
 {
     const struct run_command *run = &command->run;
     struct worker_job *job = malloc(sizeof(*job) + patch_bytes);
@@ -71,7 +71,7 @@ struct step_traits worker_job_describe_step(const struct paced_job *paced, size_
     const struct loaded_step *step = &job->loaded->steps[index];
     struct step_traits traits = step->traits;
 
-    traits.key = loaded_program_key(job->loaded, index, patches_of(job));
+    traits.key = loaded_plan_key(job->loaded, index, patches_of(job));
     if (traits.division == DIVIDE_BY_COST)
         traits.unit = wave_blocks(&step->operation, paced->cu_count);
     return traits;
@@ -100,8 +100,8 @@ bool worker_job_prepare_graph(struct paced_job *paced, struct paced_stream *stre
 {
     struct worker_job *job = job_of(paced);
 
-    job->graph = loaded_program_graph(job->loaded, pooled_stream_of(stream)->stream,
-                                      &paced->grant.cus, patches_of(job));
+    job->graph = loaded_plan_graph(job->loaded, pooled_stream_of(stream)->stream, &paced->grant.cus,
+                                   patches_of(job));
     return job->graph;
 }
 
@@ -115,7 +115,7 @@ int worker_job_submit(struct paced_job *paced, struct paced_stream *stream,
 
     if (!piece->is_graph)
         operation =
-            loaded_program_piece(job->loaded, paced->next_step, piece, patches_of(job), &block);
+            loaded_plan_piece(job->loaded, paced->next_step, piece, patches_of(job), &block);
     if (!paced->started)
         mailbox_post(&(struct event){ .kind = EVENT_STARTED, .job = paced->id }, NULL);
     job->error = stream_pool_submit(stream_pool_of(paced->launcher), pooled_stream_of(stream),

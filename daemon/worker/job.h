@@ -5,13 +5,13 @@
 #pragma once
 
 #include "daemon/link/link.h"
-#include "daemon/worker/loaded_program.h"
+#include "daemon/worker/loaded_plan.h"
 
 struct worker_job {
     struct paced_job paced;
     uint64_t queue;
-    struct loaded_program *loaded;
-    bool prepared;       /* the program outlives the job */
+    struct loaded_plan *loaded;
+    bool prepared;       /* the plan outlives the job */
     struct graph *graph; /* set by worker_job_prepare_graph() */
 
     int error; /* why the job failed, or 0 */
@@ -22,8 +22,8 @@ struct worker_job {
 };
 
 /* Returns NULL when out of memory. The job's patches are the bytes that follow the command. */
-struct worker_job *worker_job_new(const struct command *command, size_t patch_bytes,
-                                  struct loaded_program *loaded, struct ordered_chain *chain);
+struct worker_job *worker_job_new(const struct worker_command *command, size_t patch_bytes,
+                                  struct loaded_plan *loaded, struct ordered_chain *chain);
 
 struct step_traits worker_job_describe_step(const struct paced_job *paced, size_t index);
 int worker_job_find_stream(struct paced_job *paced, enum stream_use use,

@@ -28,10 +28,10 @@ static void kick_daemon(void)
     worker_send_report(&kick, sizeof(kick), -1);
 }
 
-const struct command *mailbox_take(size_t *extra)
+const struct worker_command *mailbox_take(size_t *extra)
 {
     static union {
-        struct command command;
+        struct worker_command command;
         char bytes[PACKET_MAX];
     } packet;
     ssize_t size = ring_read(&rings.in, &packet);

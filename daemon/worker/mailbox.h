@@ -11,7 +11,7 @@ int mailbox_open(int fd, struct reason *why);
  * Returns the next command, which is valid until the next call, or NULL if there is none. *extra is
  * how many bytes follow the command.
  */
-const struct command *mailbox_take(size_t *extra);
+const struct worker_command *mailbox_take(size_t *extra);
 bool mailbox_has_commands(void);
 
 /*

@@ -17,7 +17,7 @@
 
 /* A worker has one runner, and only the main thread uses it. */
 static struct {
-    struct map programs, chains, jobs; /* by id */
+    struct map plans, chains, jobs; /* by id */
     bool busy_poll;
     int64_t preload_ns; /* NEVER if no preload is due */
     struct stream_pool pool;
@@ -30,23 +30,23 @@ static void *put_or_exit(struct map *map, uint64_t id, void *item)
     return item;
 }
 
-static void take_program(const struct command *command, size_t bytes)
+static void take_plan(const struct worker_command *command, size_t bytes)
 {
-    struct loaded_program *loaded = map_get(&runner.programs, command->id);
+    struct loaded_plan *loaded = map_get(&runner.plans, command->id);
     struct reason why;
 
     if (!loaded)
-        loaded = put_or_exit(&runner.programs, command->id,
-                             loaded_program_new(command->id, command->piece.total));
-    memcpy(program_at(loaded->program, command->piece.offset), command + 1, bytes);
+        loaded = put_or_exit(&runner.plans, command->id,
+                             loaded_plan_new(command->id, command->piece.total));
+    memcpy(packed_at(loaded->plan, command->piece.offset), command + 1, bytes);
     if (command->piece.offset + bytes == command->piece.total &&
-        loaded_program_resolve(loaded, &why) < 0)
+        loaded_plan_resolve(loaded, &why) < 0)
         worker_fault(&why);
 }
 
-static void forget_program(uint64_t id)
+static void forget_plan(uint64_t id)
 {
-    loaded_program_free(map_remove(&runner.programs, id));
+    loaded_plan_free(map_remove(&runner.plans, id));
 }
 
 /* Queues and jobs take their ids from one series, so either kind of id can name a chain. */
@@ -55,7 +55,7 @@ static uint64_t chain_id(bool out_of_order, uint64_t job, uint64_t queue)
     return out_of_order ? job : queue;
 }
 
-static void take_job(const struct command *command, size_t patch_bytes)
+static void take_job(const struct worker_command *command, size_t patch_bytes)
 {
     const struct run_command *run = &command->run;
     uint64_t id = chain_id(run->out_of_order, command->id, run->queue);
@@ -66,7 +66,7 @@ static void take_job(const struct command *command, size_t patch_bytes)
         chain = put_or_exit(&runner.chains, id, calloc(1, sizeof(*chain)));
         list_init(&chain->jobs);
     }
-    job = worker_job_new(command, patch_bytes, map_get(&runner.programs, run->program), chain);
+    job = worker_job_new(command, patch_bytes, map_get(&runner.plans, run->plan), chain);
     put_or_exit(&runner.jobs, command->id, job);
     launcher_add(&runner.pool.launcher, &job->paced);
     launcher_set_grant(&job->paced, &run->grant);
@@ -89,7 +89,7 @@ static void end_job(struct paced_job *paced)
     if (list_empty(&paced->chain->jobs))
         free(map_remove(&runner.chains, chain_id(paced->out_of_order, paced->id, job->queue)));
     if (!job->prepared)
-        forget_program(job->loaded->id);
+        forget_plan(job->loaded->id);
     free(map_remove(&runner.jobs, paced->id));
 }
 
@@ -126,16 +126,16 @@ static const struct launcher_ops worker_ops = {
     .ended = end_job,
 };
 
-static void handle_command(const struct command *command, size_t extra)
+static void handle_command(const struct worker_command *command, size_t extra)
 {
     struct worker_job *job = map_get(&runner.jobs, command->id); /* NULL if it has just ended */
 
     switch (command->kind) {
-    case COMMAND_PROGRAM:
-        take_program(command, extra);
+    case COMMAND_PLAN:
+        take_plan(command, extra);
         break;
     case COMMAND_FORGET:
-        forget_program(command->id);
+        forget_plan(command->id);
         break;
     case COMMAND_RUN:
         take_job(command, extra);
@@ -162,7 +162,7 @@ static void handle_command(const struct command *command, size_t extra)
 
 static bool take_commands(void)
 {
-    const struct command *command;
+    const struct worker_command *command;
     bool any = false;
     size_t extra;
 

@@ -36,7 +36,7 @@ static const struct attachment *find_attachment(uint64_t id)
     return attachment;
 }
 
-int service_find_location(struct program_place place, struct location *location, struct reason *why)
+int service_find_location(struct packed_place place, struct location *location, struct reason *why)
 {
     const struct attachment *memory = find_attachment(place.resource);
 

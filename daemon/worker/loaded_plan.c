@@ -1,4 +1,4 @@
-#include "daemon/worker/loaded_program.h"
+#include "daemon/worker/loaded_plan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,15 +7,15 @@
 #include "daemon/worker/service.h"
 #include "daemon/worker/worker.h"
 
-struct loaded_program *loaded_program_new(uint64_t id, size_t program_bytes)
+struct loaded_plan *loaded_plan_new(uint64_t id, size_t plan_bytes)
 {
-    struct loaded_program *loaded = calloc(1, sizeof(*loaded));
+    struct loaded_plan *loaded = calloc(1, sizeof(*loaded));
 
     if (!loaded)
         return NULL;
     loaded->id = id;
-    loaded->program = malloc(program_bytes);
-    if (!loaded->program) {
+    loaded->plan = malloc(plan_bytes);
+    if (!loaded->plan) {
         free(loaded);
         return NULL;
     }
@@ -29,20 +29,20 @@ static void discard_graph(struct cached_graph *cached)
     free(cached->patches);
 }
 
-void loaded_program_free(struct loaded_program *loaded)
+void loaded_plan_free(struct loaded_plan *loaded)
 {
     for (size_t i = 0; i < loaded->graph_count; i++)
         discard_graph(&loaded->graphs[i]);
     free(loaded->steps);
-    free(loaded->program);
+    free(loaded->plan);
     free(loaded);
 }
 
-static int resolve_launch(struct program *program, const struct program_step *from,
+static int resolve_launch(struct packed_plan *plan, const struct packed_step *from,
                           struct loaded_step *step, struct reason *why)
 {
-    const struct program_pointer *pointers = program_at(program, from->launch.pointers_at);
-    char *arguments = program_at(program, from->launch.arguments_at);
+    const struct packed_pointer *pointers = packed_at(plan, from->launch.pointers_at);
+    char *arguments = packed_at(plan, from->launch.arguments_at);
     struct operation *to = &step->operation;
     struct work_key *key = &step->traits.key;
     int r = service_find_kernel(from->launch.module, from->launch.kernel, &to->launch.kernel, why);
@@ -86,7 +86,7 @@ static struct step_traits memory_traits(uint64_t shape, uint64_t bytes, bool on_
     };
 }
 
-static int resolve_copy(const struct program_step *from, struct loaded_step *step,
+static int resolve_copy(const struct packed_step *from, struct loaded_step *step,
                         struct reason *why)
 {
     struct operation *to = &step->operation;
@@ -105,7 +105,7 @@ static int resolve_copy(const struct program_step *from, struct loaded_step *ste
     return r;
 }
 
-static int resolve_fill(const struct program_step *from, struct loaded_step *step,
+static int resolve_fill(const struct packed_step *from, struct loaded_step *step,
                         struct reason *why)
 {
     struct operation *to = &step->operation;
@@ -118,21 +118,21 @@ static int resolve_fill(const struct program_step *from, struct loaded_step *ste
     return r;
 }
 
-int loaded_program_resolve(struct loaded_program *loaded, struct reason *why)
+int loaded_plan_resolve(struct loaded_plan *loaded, struct reason *why)
 {
-    loaded->step_count = loaded->program->step_count;
+    loaded->step_count = loaded->plan->step_count;
     loaded->steps = calloc(loaded->step_count, sizeof(*loaded->steps));
     if (!loaded->steps)
         return fail_no_memory(why);
 
     for (size_t i = 0; i < loaded->step_count; i++) {
-        const struct program_step *from = &loaded->program->steps[i];
+        const struct packed_step *from = &loaded->plan->steps[i];
         struct loaded_step *step = &loaded->steps[i];
         int r;
 
         step->operation.kind = from->kind;
         if (from->kind == OPERATION_LAUNCH)
-            r = resolve_launch(loaded->program, from, step, why);
+            r = resolve_launch(loaded->plan, from, step, why);
         else if (from->kind == OPERATION_COPY)
             r = resolve_copy(from, step, why);
         else
@@ -145,7 +145,7 @@ int loaded_program_resolve(struct loaded_program *loaded, struct reason *why)
 }
 
 /* Takes the first patch off *rest, and returns the patch's value; NULL if there is none. */
-static const char *next_patch(struct patches *rest, struct program_patch *patch)
+static const char *next_patch(struct patches *rest, struct packed_patch *patch)
 {
     const char *first = rest->data;
 
@@ -166,11 +166,11 @@ static char *own_arguments(struct operation *launch, struct argument_block *bloc
     return block->bytes;
 }
 
-struct work_key loaded_program_key(const struct loaded_program *loaded, size_t index,
-                                   struct patches patches)
+struct work_key loaded_plan_key(const struct loaded_plan *loaded, size_t index,
+                                struct patches patches)
 {
     struct work_key key = loaded->steps[index].traits.key;
-    struct program_patch patch;
+    struct packed_patch patch;
     const char *value;
 
     while ((value = next_patch(&patches, &patch)))
@@ -180,11 +180,11 @@ struct work_key loaded_program_key(const struct loaded_program *loaded, size_t i
     return key;
 }
 
-static struct operation patched_step(const struct loaded_program *loaded, size_t index,
+static struct operation patched_step(const struct loaded_plan *loaded, size_t index,
                                      struct patches patches, struct argument_block *block)
 {
     struct operation operation = loaded->steps[index].operation;
-    struct program_patch patch;
+    struct packed_patch patch;
     const char *value;
 
     while ((value = next_patch(&patches, &patch)))
@@ -200,9 +200,9 @@ static void advance_location(struct location *location, uint64_t offset)
         location->host = (char *)location->host + offset;
 }
 
-struct operation loaded_program_piece(const struct loaded_program *loaded, size_t index,
-                                      const struct piece *piece, struct patches patches,
-                                      struct argument_block *block)
+struct operation loaded_plan_piece(const struct loaded_plan *loaded, size_t index,
+                                   const struct piece *piece, struct patches patches,
+                                   struct argument_block *block)
 {
     const struct loaded_step *step = &loaded->steps[index];
     struct operation operation = patched_step(loaded, index, patches, block);
@@ -227,7 +227,7 @@ struct operation loaded_program_piece(const struct loaded_program *loaded, size_
     return operation;
 }
 
-static struct graph *create_graph(const struct loaded_program *loaded, struct stream *stream)
+static struct graph *create_graph(const struct loaded_plan *loaded, struct stream *stream)
 {
     struct operation *operations = calloc(loaded->step_count, sizeof(*operations));
     struct graph *graph = NULL;
@@ -244,10 +244,10 @@ static struct graph *create_graph(const struct loaded_program *loaded, struct st
 }
 
 /* Updates each step of the graph that `touched` names to the arguments that `patches` give it. */
-static bool update_steps(const struct loaded_program *loaded, struct graph *graph,
+static bool update_steps(const struct loaded_plan *loaded, struct graph *graph,
                          struct patches touched, struct patches patches)
 {
-    struct program_patch patch;
+    struct packed_patch patch;
 
     while (next_patch(&touched, &patch)) {
         struct argument_block block;
@@ -260,7 +260,7 @@ static bool update_steps(const struct loaded_program *loaded, struct graph *grap
     return true;
 }
 
-static bool apply_patches(const struct loaded_program *loaded, struct cached_graph *cached,
+static bool apply_patches(const struct loaded_plan *loaded, struct cached_graph *cached,
                           struct patches patches)
 {
     struct patches held = { cached->patches, cached->patch_bytes };
@@ -279,8 +279,8 @@ static bool apply_patches(const struct loaded_program *loaded, struct cached_gra
     return update_steps(loaded, cached->graph, patches, patches);
 }
 
-struct graph *loaded_program_graph(struct loaded_program *loaded, struct stream *stream,
-                                   const struct cu_set *cus, struct patches patches)
+struct graph *loaded_plan_graph(struct loaded_plan *loaded, struct stream *stream,
+                                const struct cu_set *cus, struct patches patches)
 {
     struct cached_graph *cached = loaded->graphs, *end = cached + loaded->graph_count;
 

@@ -8,19 +8,19 @@
 
 #include "daemon/backend/backend.h"
 
-struct program_place {
+struct packed_place {
     uint64_t resource;
     uint64_t offset;
     bool in_host;
 };
 
 /* An argument that the worker must fill in with an address. */
-struct program_pointer {
-    struct program_place place;
+struct packed_pointer {
+    struct packed_place place;
     uint64_t argument_offset;
 };
 
-struct program_step {
+struct packed_step {
     enum operation_kind kind;
     union {
         struct {
@@ -36,25 +36,25 @@ struct program_step {
             uint32_t arguments_at;
         } launch;
         struct {
-            struct program_place to, from;
+            struct packed_place to, from;
             uint64_t bytes;
             uint8_t value;
         } memory;
     };
 };
 
-struct program {
+struct packed_plan {
     uint64_t step_count;
-    struct program_step steps[];
+    struct packed_step steps[];
 };
 
-static inline void *program_at(struct program *program, size_t offset)
+static inline void *packed_at(struct packed_plan *plan, size_t offset)
 {
-    return (char *)program + offset;
+    return (char *)plan + offset;
 }
 
 /* A start's new argument values are a run of these, each followed by its value, padded to 8. */
-struct program_patch {
+struct packed_patch {
     uint32_t step;
     uint16_t argument_offset;
     uint16_t bytes;
@@ -62,5 +62,5 @@ struct program_patch {
 
 static inline size_t patch_size(size_t value_bytes)
 {
-    return sizeof(struct program_patch) + round_up(value_bytes, 8);
+    return sizeof(struct packed_patch) + round_up(value_bytes, 8);
 }
