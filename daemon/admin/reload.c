@@ -15,7 +15,7 @@ struct reload {
     struct client *client; /* NULL if SIGHUP asked for the reload */
     uint64_t tag;
 
-    struct config *next;
+    struct config next;
     int result;
     struct reason why;
 };
@@ -41,7 +41,7 @@ static void adopt(struct reload *reload)
 {
     struct settings *settings = reload->daemon->settings;
     Gpuarb__Reloaded reloaded = GPUARB__RELOADED__INIT;
-    struct deferred_keys deferred = settings_adopt(settings, reload->next);
+    struct deferred_keys deferred = settings_adopt(settings, &reload->next);
 
     apply(reload->daemon, settings->current);
     log_info("reloaded %s", settings_source(settings));
@@ -60,7 +60,7 @@ static void read_next(uv_work_t *work)
 {
     struct reload *reload = container_of(work, struct reload, work);
 
-    reload->result = settings_read_next(reload->daemon->settings, &reload->next, &reload->why);
+    reload->result = settings_read(&reload->next, &reload->daemon->settings->flags, &reload->why);
 }
 
 static void finish(uv_work_t *work, int status);
@@ -77,10 +77,12 @@ static void finish(uv_work_t *work, int status)
     struct daemon *daemon = reload->daemon;
 
     (void)status;
-    if (reload->result == 0)
+    if (reload->result == 0) {
         adopt(reload);
-    else
+    } else {
         log_error("keeping the old configuration: %s", reload->why.text);
+        config_free(&reload->next);
+    }
     supervisor_ready(daemon);
 
     if (reload->client) {

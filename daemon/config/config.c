@@ -97,6 +97,43 @@ static int read_devices(const cJSON *array, struct config *config, const cJSON *
     return 0;
 }
 
+static int read_lock(const cJSON *object, struct lock_target *target, const cJSON **culprit,
+                     struct reason *why)
+{
+    const char *device = "0", *mask = NULL;
+    const struct json_field fields[] = {
+        { "device", JSON_STRING, .value = (void *)&device },
+        { "cu_mask", JSON_STRING, .value = (void *)&mask },
+    };
+    int r = json_read_object_blaming(object, fields, ARRAY_SIZE(fields), culprit, why);
+
+    if (r < 0)
+        return r;
+    if (strlen(device) > NAME_MAX_BYTES)
+        return fail(why, -ENAMETOOLONG, "\"device\" is too long for an index or a UUID");
+    snprintf(target->device, sizeof(target->device), "%s", device);
+    return mask ? cu_set_parse(&target->cus, mask, why) : 0;
+}
+
+static int read_locks(const cJSON *array, struct lock_targets *locks, const cJSON **culprit,
+                      struct reason *why)
+{
+    const cJSON *item;
+
+    memset(locks, 0, sizeof(*locks));
+    *culprit = array;
+    if (cJSON_GetArraySize(array) > SHIM_LOCKS)
+        return fail(why, -E2BIG, "locks: there are only %d", SHIM_LOCKS);
+    cJSON_ArrayForEach (item, array) {
+        int r = read_lock(item, &locks->list[locks->count], culprit, why);
+
+        if (r < 0)
+            return fail_in(why, r, "locks[%zu]", locks->count);
+        locks->count++;
+    }
+    return 0;
+}
+
 static int read_config(struct config *config, const cJSON **culprit, struct reason *why)
 {
     const cJSON *devices = NULL, *cpu = NULL, *limits = NULL, *rules = NULL, *locks = NULL;
@@ -137,7 +174,7 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
     if (r == 0)
         r = read_devices(devices, config, culprit, why);
     if (r == 0)
-        r = lock_targets_read(locks, &config->locks, culprit, why);
+        r = read_locks(locks, &config->locks, culprit, why);
     if (r == 0)
         r = read_cpu(cpu, &config->backend_options, culprit, why);
     if (r == 0)
@@ -145,24 +182,11 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
     return r < 0 ? r : rules_read(rules, &config->rules, culprit, why);
 }
 
-/* After an error, *line is the line at fault, or 0 if the error has no line. */
-static int read_text(struct config *config, const char *text, size_t size, unsigned *line,
-                     struct reason *why)
-{
-    const cJSON *culprit = NULL;
-    int r = json_parse(text, size, &config->tree, line, why);
-
-    if (r < 0)
-        return r;
-    r = read_config(config, &culprit, why);
-    *line = r < 0 && culprit ? json_line_of(culprit, config->tree, text, size) : 0;
-    return r;
-}
-
 static int parse_file(struct config *config, FILE *file, const char *path, struct reason *why)
 {
     char *text = malloc(CONFIG_MAX_BYTES + 1);
-    unsigned line = 0;
+    const cJSON *culprit = NULL;
+    unsigned line = 0; /* stays 0 for an error that has no line */
     size_t size;
     int r;
 
@@ -174,7 +198,11 @@ static int parse_file(struct config *config, FILE *file, const char *path, struc
     else if (size > CONFIG_MAX_BYTES)
         r = fail(why, -EFBIG, "a configuration takes at most 1 MiB");
     else
-        r = read_text(config, text, size, &line, why);
+        r = json_parse(text, size, &config->tree, &line, why);
+    if (r == 0) {
+        r = read_config(config, &culprit, why);
+        line = r < 0 && culprit ? json_line_of(culprit, config->tree, text, size) : 0;
+    }
     free(text);
     if (r < 0 && line)
         return fail_in(why, r, "%s:%u", path, line);

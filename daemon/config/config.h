@@ -6,13 +6,27 @@
 
 #include "core/arbiter/arbiter.h"
 #include "daemon/backend/backend.h"
-#include "daemon/config/lock_targets.h"
 #include "daemon/config/rule.h"
+#include "kernel-module-shim/uapi.h"
 
 #define SYSTEM_CONFIG "/etc/gpuarb/gpuarbd.json"
 
 /* The list of names ends with NULL. */
 extern const char *const backend_choices[];
+
+/*
+ * The device and CUs that a lock of the kernel module guards. A target is zeroed before it is
+ * filled, so that memcmp() can compare two.
+ */
+struct lock_target {
+    char device[NAME_MAX_BYTES + 1];
+    struct cu_set cus; /* empty: all */
+};
+
+struct lock_targets {
+    size_t count; /* lock N gets list[N % count]; if count is 0, locks take the devices in turn */
+    struct lock_target list[SHIM_LOCKS];
+};
 
 struct config {
     char path[PATH_MAX]; /* empty if no file was read */

@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/attribute.h"
+
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
@@ -67,12 +69,10 @@ static int ask_socket_for_groups(struct peer_identity *identity, struct reason *
 
 static int parse_groups(struct peer_identity *identity, char *status, struct reason *why)
 {
-    static const char key[] = "\nGroups:";
-    char *at = strstr(status, key), *end;
+    char *at = (char *)attribute_find(status, "Groups:"), *end;
 
     if (!at)
         return fail(why, -ENODATA, "the kernel does not tell its groups");
-    at += strlen(key);
     at[strcspn(at, "\n")] = '\0';
     identity->groups = calloc(strlen(at) / 2 + 1, sizeof(gid_t));
     if (!identity->groups)

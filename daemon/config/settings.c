@@ -41,7 +41,7 @@ const char *settings_source(const struct settings *settings)
     return *settings->current->path ? settings->current->path : "the default configuration";
 }
 
-static int load(struct config *config, const struct settings_flags *flags, struct reason *why)
+int settings_read(struct config *config, const struct settings_flags *flags, struct reason *why)
 {
     struct sockaddr_un address;
     char room[PATH_MAX];
@@ -58,20 +58,12 @@ static int load(struct config *config, const struct settings_flags *flags, struc
     return config->socket ? socket_address(&address, config->socket, why) : 0;
 }
 
-static void free_unless_first(const struct settings *settings, struct config *config)
-{
-    if (config != &settings->first) {
-        config_free(config);
-        free(config);
-    }
-}
-
 int settings_load(struct settings *settings, const struct settings_flags *flags, struct reason *why)
 {
     int r;
 
     *settings = (struct settings){ .flags = *flags, .current = &settings->first };
-    r = load(&settings->first, flags, why);
+    r = settings_read(&settings->first, flags, why);
     if (r == 0)
         log_set_level((enum log_level)settings->first.log_level);
     return r;
@@ -79,7 +71,7 @@ int settings_load(struct settings *settings, const struct settings_flags *flags,
 
 void settings_free(struct settings *settings)
 {
-    free_unless_first(settings, settings->current);
+    config_free(&settings->reloaded);
     config_free(&settings->first);
 }
 
@@ -127,26 +119,11 @@ static struct deferred_keys defer_restart_keys(struct config *next, const struct
     return deferred;
 }
 
-int settings_read_next(const struct settings *settings, struct config **next, struct reason *why)
+struct deferred_keys settings_adopt(struct settings *settings, const struct config *next)
 {
-    struct config *config = malloc(sizeof(*config));
-    int r;
-
-    if (!config)
-        return fail_no_memory(why);
-    r = load(config, &settings->flags, why);
-    if (r < 0) {
-        free_unless_first(settings, config);
-        return r;
-    }
-    *next = config;
-    return 0;
-}
-
-struct deferred_keys settings_adopt(struct settings *settings, struct config *next)
-{
-    free_unless_first(settings, settings->current);
-    settings->current = next;
+    config_free(&settings->reloaded);
+    settings->reloaded = *next;
+    settings->current = &settings->reloaded;
     log_set_level((enum log_level)next->log_level);
-    return defer_restart_keys(next, &settings->first);
+    return defer_restart_keys(settings->current, &settings->first);
 }

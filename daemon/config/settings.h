@@ -11,7 +11,8 @@ struct settings_flags {
 struct settings {
     struct settings_flags flags;
     struct config first; /* as read at start-up; the keys that need a restart keep these values */
-    struct config *current;
+    struct config reloaded; /* as read by the last reload, if there was one */
+    struct config *current; /* one of those two */
 };
 
 /* Call settings_free() afterwards, even after an error. */
@@ -22,8 +23,8 @@ void settings_free(struct settings *settings);
 /* For messages: the file's path, or "the default configuration". */
 const char *settings_source(const struct settings *settings);
 
-/* Reads the file again. Another thread may call this. */
-int settings_read_next(const struct settings *settings, struct config **next, struct reason *why);
+/* Reads the file and applies the flags. Any thread may call this. Free config afterwards. */
+int settings_read(struct config *config, const struct settings_flags *flags, struct reason *why);
 
 /* The keys that have changed in the file, but keep their old values until a restart. */
 struct deferred_keys {
@@ -31,5 +32,5 @@ struct deferred_keys {
     size_t count;
 };
 
-/* Takes ownership of next, puts it in force, and frees the configuration that it replaces. */
-struct deferred_keys settings_adopt(struct settings *settings, struct config *next);
+/* Moves next into the settings, puts it in force, and frees the configuration that it replaces. */
+struct deferred_keys settings_adopt(struct settings *settings, const struct config *next);

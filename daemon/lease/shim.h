@@ -7,7 +7,7 @@
 #include <uv.h>
 
 #include "base/map.h"
-#include "daemon/config/lock_targets.h"
+#include "daemon/config/config.h"
 
 struct daemon;
 
