@@ -183,14 +183,11 @@ static void raise_descriptor_limit(void)
 static int watch_signals_and_alarm(struct server *server, struct reason *why)
 {
     const int numbers[ARRAY_SIZE(server->signals)] = { SIGTERM, SIGINT, SIGHUP };
-    int r;
+    int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), r = 0;
 
-    server->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    server->alarm_fd = process_watch_fd(&server->daemon.loop, &server->alarm, timer, on_alarm);
     if (server->alarm_fd < 0)
         return fail_errno(why, "cannot create a timer");
-    r = uv_poll_init(&server->daemon.loop, &server->alarm, server->alarm_fd);
-    if (r == 0)
-        r = uv_poll_start(&server->alarm, UV_READABLE, on_alarm);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(numbers); i++) {
         r = uv_signal_init(&server->daemon.loop, &server->signals[i]);
         if (r == 0)

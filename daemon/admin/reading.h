@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "daemon/connection/handler.h"
+#include "daemon/connection/transport.h"
 
 request_handler reading_handle_request;

@@ -1,12 +1,11 @@
 #include "daemon/connection/client.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
+#include "base/attribute.h"
 #include "base/closer.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -36,16 +35,6 @@ static void on_closed(uv_handle_t *handle)
     client_unref(handle->data);
 }
 
-void client_reject(int fd, int error, const struct reason *why)
-{
-    if (error) {
-        log_debug("closing a connection: %s", why->text);
-        client_send_final_error(fd, error, why);
-    }
-    shutdown(fd, SHUT_RDWR);
-    close_later(fd);
-}
-
 static void hang_up(struct client *client, int error, const struct reason *why)
 {
     uv_close((uv_handle_t *)&client->poll, on_closed);
@@ -71,7 +60,7 @@ void client_drop(struct client *client, int error, const struct reason *why)
     list_remove(&client->in_daemon);
     list_remove(&client->in_polled);
     list_remove(&client->in_unflushed);
-    if (!client->local)
+    if (client->fd >= 0)
         hang_up(client, error, why);
     for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
         object_release(object);
@@ -95,80 +84,55 @@ static void on_process_exit(uv_poll_t *handle, int status, int events)
     client_drop(handle->data, 0, NULL);
 }
 
-/* Watches for the process's exit, because a forked child can keep the socket open after that. */
-static void watch_process(struct client *client)
+/* On success the client owns what the identity holds, and takes a reference to the tenant. */
+static int create(struct tenant *tenant, const struct peer_identity *identity,
+                  const struct rule_match *match, struct client **created, struct reason *why)
 {
-    client->pidfd = identity_open_pidfd(&client->identity);
-    if (client->pidfd < 0)
-        return;
-    if (uv_poll_init(&client->daemon->loop, &client->exit_poll, client->pidfd) < 0) {
-        close(client->pidfd);
-        client->pidfd = -1;
-        return;
-    }
-    client->exit_poll.data = client_ref(client);
-    uv_poll_start(&client->exit_poll, UV_READABLE, on_process_exit);
-}
+    struct daemon *daemon = tenant->daemon;
+    int fd = identity->socket, r = quota_check(tenant, QUOTA_CONNECTIONS, 1, why);
+    struct client *client;
 
-static int create(struct daemon *daemon, const struct peer_identity *identity,
-                  const struct rule_match *match, struct tenant *tenant, struct client **created,
-                  struct reason *why)
-{
-    struct client *client = malloc(sizeof(*client));
-    int fd = identity->socket;
-
-    if (!client)
-        return fail_no_memory(why);
-    *client = (struct client){
-        .daemon = daemon,
-        .id = daemon_new_id(daemon),
-        .identity = *identity,
-        .pid = identity->peer.pid,
-        .rule = match->rule,
-        .administers = match->administers,
-        .fd = fd,
-    };
-    if (fd >= 0 && uv_poll_init(&daemon->loop, &client->poll, fd) < 0) {
+    if (r < 0)
+        return r;
+    client = calloc(1, sizeof(*client));
+    if (!client || (fd >= 0 && uv_poll_init(&daemon->loop, &client->poll, fd) < 0)) {
         free(client);
         return fail_no_memory(why);
     }
-    client->tenant = tenant_ref(tenant);
     quota_charge(tenant, QUOTA_CONNECTIONS, 1);
-    *created = client_ref(client);
+    client->daemon = daemon;
+    client->id = daemon_new_id(daemon);
+    client->tenant = tenant_ref(tenant);
+    client->identity = *identity;
+    client->pid = identity->peer.pid;
+    client->rule = match->rule;
+    client->administers = match->administers;
+    client->fd = fd;
     list_append(&daemon->clients, &client->in_daemon);
     list_init(&client->in_polled);
     list_init(&client->in_unflushed);
     list_init(&client->pages);
     outbox_init(&client->outbox);
+    *created = client_ref(client);
     return 0;
 }
 
-static int join_tenant(struct daemon *daemon, const struct peer_identity *identity,
-                       const struct rule_match *match, struct client **client, struct reason *why)
-{
-    struct tenant *tenant = tenant_for(daemon, match);
-    int r;
-
-    if (!tenant)
-        return fail_no_memory(why);
-    r = quota_check(tenant, QUOTA_CONNECTIONS, 1, why);
-    if (r == 0)
-        r = create(daemon, identity, match, tenant, client, why);
-    tenant_unref(tenant);
-    return r;
-}
-
-static int admit(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
-                 struct reason *why)
+int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
+                struct reason *why)
 {
     struct peer_identity identity = { .peer = *peer, .socket = fd };
     struct rule_match match;
     int r = rules_match(&daemon->config->rules, &identity, &match, why);
 
-    if (r < 0)
+    if (r < 0) {
         log_warning("refused pid %d of uid %u: %s", peer->pid, peer->uid, why->text);
-    else
-        r = join_tenant(daemon, &identity, &match, client, why);
+    } else {
+        struct tenant *tenant = tenant_for(daemon, &match);
+
+        r = tenant ? create(tenant, &identity, &match, client, why) : fail_no_memory(why);
+        if (tenant)
+            tenant_unref(tenant);
+    }
     if (r != 0)
         identity_clear(&identity);
     return r;
@@ -186,7 +150,7 @@ void client_match_rule_again(struct client *client)
         client_drop(client, r, &why);
 }
 
-static int accept_socket(struct daemon *daemon, int fd, struct reason *why)
+int client_accept(struct daemon *daemon, int fd, struct reason *why)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
@@ -197,33 +161,17 @@ static int accept_socket(struct daemon *daemon, int fd, struct reason *why)
         return fail(why, -EMFILE, OUT_OF_DESCRIPTORS);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return fail_errno(why, "cannot tell who you are");
-    r = admit(daemon, fd, &peer, &client, why);
+    r = client_open(daemon, fd, &peer, &client, why);
     if (r != 0)
         return r;
     client->poll.data = client;
-    watch_process(client);
+    /* The process is watched too, because a forked child can keep the socket open after it exits.
+     */
+    client->pidfd = process_watch_fd(&daemon->loop, &client->exit_poll,
+                                     identity_open_pidfd(&client->identity), on_process_exit);
+    if (client->pidfd >= 0)
+        client->exit_poll.data = client_ref(client);
     client_watch_socket(client);
-    return 0;
-}
-
-void client_accept(struct daemon *daemon, int fd)
-{
-    struct reason why;
-    int r = accept_socket(daemon, fd, &why);
-
-    if (r < 0)
-        client_reject(fd, r, &why);
-}
-
-int client_open_local(struct daemon *daemon, const struct ucred *peer, struct client **client,
-                      struct reason *why)
-{
-    int r = admit(daemon, -1, peer, client, why);
-
-    if (r != 0)
-        return r;
-    (*client)->local = true;
-    client_name_after_process(*client);
     return 0;
 }
 
@@ -239,15 +187,7 @@ int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct r
 
 void client_name_after_process(struct client *client)
 {
-    char path[32];
-    int fd;
-
-    snprintf(path, sizeof(path), "/proc/%d/comm", client->pid);
-    fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    if (read(fd, client->name, NAME_MAX_BYTES) > 0)
-        client->name[strcspn(client->name, "\n")] = '\0';
+    attribute_read(client->name, sizeof(client->name), "/proc/%d/comm", client->pid);
+    client->name[strcspn(client->name, "\n")] = '\0';
     text_make_plain(client->name);
-    close(fd);
 }

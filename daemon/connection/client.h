@@ -48,8 +48,7 @@ struct client {
     bool isolated;
     char name[NAME_MAX_BYTES + 1];
 
-    bool local; /* a local client has no socket or rings; see client_open_local() */
-    int fd, pidfd;
+    int fd, pidfd; /* fd is -1 for a client with no socket or rings; see client_open() */
     uv_poll_t poll, exit_poll;
     int events;
     struct ring_pair rings;
@@ -82,16 +81,15 @@ static inline bool client_oversees(const struct client *client, const struct ten
 int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why);
 void client_name_after_process(struct client *client);
 
-/* Both functions take ownership of the descriptor. */
-void client_accept(struct daemon *daemon, int fd);
-void client_reject(int fd, int error, const struct reason *why);
+/* Creates a client for a new connection. On success the client owns the descriptor. */
+int client_accept(struct daemon *daemon, int fd, struct reason *why);
 
 /*
- * Creates a client with no socket, which acts for the given process and is sent no replies. The
- * caller gets a reference, and must drop the client when the process has exited.
+ * Creates a client for the given process, and returns a reference. If fd is -1, the client has no
+ * socket and is sent no replies, and the caller must drop it when the process has exited.
  */
-int client_open_local(struct daemon *daemon, const struct ucred *peer, struct client **client,
-                      struct reason *why);
+int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
+                struct reason *why);
 
 /* Finds the client's rule after a reload. Drops the client if the rules cannot be evaluated. */
 void client_match_rule_again(struct client *client);

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/closer.h"
-#include "daemon/connection/client.h"
+#include "daemon/connection/transport.h"
 #include "daemon/state/process.h"
 
 enum {
@@ -48,14 +48,17 @@ static void on_connections(uv_poll_t *handle, int status, int events)
     if (listener->spare_fd < 0)
         listener->spare_fd = open_spare();
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK), r;
+        struct reason why;
 
         if (fd < 0) {
             if (errno == EMFILE || errno == ENFILE)
                 reject_one(listener);
             return;
         }
-        client_accept(handle->loop->data, fd);
+        r = client_accept(handle->loop->data, fd, &why);
+        if (r < 0)
+            client_reject(fd, r, &why);
     }
 }
 
@@ -154,12 +157,9 @@ int listener_open(struct listener *listener, struct daemon *daemon, struct reaso
                           : create_socket(listener, configured, why);
     if (listener->fd < 0)
         return listener->fd;
-    if (uv_poll_init(&daemon->loop, &listener->poll, listener->fd) < 0) {
-        close(listener->fd);
+    if (process_watch_fd(&daemon->loop, &listener->poll, listener->fd, on_connections) < 0)
         return fail(why, -ENOMEM, "cannot watch %s", listener->path);
-    }
     listener->spare_fd = open_spare();
-    uv_poll_start(&listener->poll, UV_READABLE, on_connections);
     return 0;
 }
 

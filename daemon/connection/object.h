@@ -1,7 +1,7 @@
 /* An object is what a client's handle names: a queue, a buffer, a module or a prepared job. */
 #pragma once
 
-#include "daemon/connection/handler.h"
+#include "daemon/connection/transport.h"
 
 struct object;
 

@@ -91,23 +91,6 @@ static int64_t default_timeout(const struct client *client, const struct terms *
     return MIN(client->daemon->config->default_timeout_ns, client->rule->max_timeout_ns);
 }
 
-static struct terms from_message(const Gpuarb__Contract *message, int64_t default_timeout_ns)
-{
-    struct terms terms = {
-        .contract = contract_from_message(message),
-        .timeout_is_default = !message->timeout_ns,
-        .runner = message->runner,
-        .confined = message->confined,
-    };
-
-    /*
-     * A gated job gets no timeout: it lasts while its program keeps the device busy, perhaps days.
-     */
-    if (terms.timeout_is_default && terms.runner != GPUARB__RUNNER__RUNNER_GATE)
-        terms.contract.timeout_ns = default_timeout_ns;
-    return terms;
-}
-
 int terms_read(const struct client *client, const Gpuarb__Contract *message,
                const struct terms *had, struct terms *terms, struct reason *why)
 {
@@ -116,7 +99,16 @@ int terms_read(const struct client *client, const Gpuarb__Contract *message,
     const Gpuarb__CuMask *mask = message->cu_mask;
     int r = same_timeout ? 0 : check_timeout(client->rule, message->timeout_ns, why);
 
-    *terms = from_message(message, default_timeout(client, had));
+    *terms = (struct terms){
+        .contract = contract_from_message(message),
+        .timeout_is_default = !message->timeout_ns,
+        .runner = message->runner,
+        .confined = message->confined,
+    };
+    /* A gated job gets no timeout: it lasts while its program keeps the device busy, perhaps days.
+     */
+    if (terms->timeout_is_default && terms->runner != GPUARB__RUNNER__RUNNER_GATE)
+        terms->contract.timeout_ns = default_timeout(client, had);
     if (r == 0 && mask)
         r = cu_set_from_words(&terms->contract.mask, mask->words, mask->n_words, why);
     if (r == 0)

@@ -77,7 +77,7 @@ void client_send(struct client *client, const Gpuarb__Reply *reply)
 {
     size_t size;
 
-    if (client->dropped || client->local)
+    if (client->dropped || client->fd < 0)
         return;
     size = gpuarb__reply__get_packed_size(reply);
     if (size <= PACKET_MAX)
@@ -120,12 +120,17 @@ static void send_short_reply(int socket, const Gpuarb__Reply *reply)
     packet_send(socket, packet, gpuarb__reply__pack(reply, packet), -1);
 }
 
-void client_send_final_error(int socket, int error, const struct reason *why)
+void client_reject(int socket, int error, const struct reason *why)
 {
-    struct reason plain = *why;
-    Gpuarb__Error message = client_describe_error(error, &plain);
+    if (error) {
+        struct reason plain = *why;
+        Gpuarb__Error message = client_describe_error(error, &plain);
 
-    send_short_reply(socket, REPLY(0, ERROR, .error = &message));
+        log_debug("closing a connection: %s", why->text);
+        send_short_reply(socket, REPLY(0, ERROR, .error = &message));
+    }
+    shutdown(socket, SHUT_RDWR);
+    close_later(socket);
 }
 
 /*

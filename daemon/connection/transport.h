@@ -9,6 +9,21 @@
 #include "daemon/connection/client.h"
 #include "proto/gpuarb.pb-c.h"
 
+/* What the handler of a request is given. daemon/request.c decodes requests and picks handlers. */
+struct request {
+    struct client *client;
+    const Gpuarb__Request *message;
+    uint64_t tag;
+    int fd; /* closed after the handler returns, unless the handler takes it and stores -1 */
+    struct reason why;
+};
+
+/*
+ * A handler returns 0 if it has replied or will reply later. Otherwise it returns a negative errno
+ * and sets why, and its caller sends the refusal.
+ */
+typedef int request_handler(struct request *request);
+
 /* Gives a pointer to a temporary Reply. The last argument sets the body, as in `.done = &empty`. */
 #define REPLY(request_tag, kind, body)                                                             \
     (&(const Gpuarb__Reply){ PROTOBUF_C_MESSAGE_INIT(&gpuarb__reply__descriptor),                  \
@@ -28,7 +43,8 @@ bool client_is_backlogged(const struct client *client);
 /* The daemon reads no requests from a paused client. */
 void client_pause(struct client *client, bool paused);
 
-void client_send_final_error(int socket, int error, const struct reason *why);
+/* Closes the socket. With an error, this first tries to send the reason. */
+void client_reject(int socket, int error, const struct reason *why);
 void client_watch_socket(struct client *client);
 
 /* The event loop calls these. */

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "daemon/lease/lease_shim.h"
 #include "daemon/state/device.h"
+#include "daemon/state/process.h"
 #include "proto/packet.h"
 
 #define CONTROL_PATH "/dev/" SHIM_CONTROL
@@ -52,7 +53,7 @@ static int add_caller(struct shim *shim, const struct shim_state *state, struct 
     const struct ucred peer = { (pid_t)state->pid, state->uid, state->gid };
     struct shim_caller *caller = calloc(1, sizeof(*caller));
     int r =
-        caller ? client_open_local(shim->daemon, &peer, &caller->client, why) : fail_no_memory(why);
+        caller ? client_open(shim->daemon, -1, &peer, &caller->client, why) : fail_no_memory(why);
 
     if (r != 0) {
         free(caller);
@@ -62,6 +63,7 @@ static int add_caller(struct shim *shim, const struct shim_state *state, struct 
         free_caller(caller);
         return fail_no_memory(why);
     }
+    client_name_after_process(caller->client);
     *added = caller;
     return 0;
 }
@@ -137,21 +139,6 @@ static void on_states(uv_poll_t *handle, int status, int events)
     shim->daemon->active_ns = clock_now();
 }
 
-/* Takes ownership of fd, which may be -1 with errno set. Returns fd, or -1 with errno set. */
-static int start_polling(struct shim *shim, uv_poll_t *poll, int fd, uv_poll_cb on_readable)
-{
-    int r = fd < 0 ? -errno : uv_poll_init(&shim->daemon->loop, poll, fd);
-
-    if (r == 0) {
-        uv_poll_start(poll, UV_READABLE, on_readable);
-        return fd;
-    }
-    if (fd >= 0)
-        close(fd);
-    errno = -r;
-    return -1;
-}
-
 static void stop_polling(uv_poll_t *poll, int *fd)
 {
     if (*fd < 0)
@@ -163,8 +150,8 @@ static void stop_polling(uv_poll_t *poll, int *fd)
 
 static void try_to_attach(struct shim *shim)
 {
-    shim->control =
-        start_polling(shim, &shim->poll, open(CONTROL_PATH, O_RDWR | O_CLOEXEC), on_states);
+    shim->control = process_watch_fd(&shim->daemon->loop, &shim->poll,
+                                     open(CONTROL_PATH, O_RDWR | O_CLOEXEC), on_states);
     if (shim->control >= 0) {
         log_info("serving the kernel module's locks");
         stop_polling(&shim->dev_poll, &shim->dev_watch);
@@ -248,7 +235,7 @@ int shim_open(struct shim *shim, struct daemon *daemon, const char *socket_path,
         return 0;
 
     shim->dev_watch =
-        start_polling(shim, &shim->dev_poll, inotify_init1(IN_CLOEXEC), on_dev_change);
+        process_watch_fd(&daemon->loop, &shim->dev_poll, inotify_init1(IN_CLOEXEC), on_dev_change);
     if (shim->dev_watch < 0 ||
         inotify_add_watch(shim->dev_watch, "/dev", IN_CREATE | IN_ATTRIB) < 0)
         log_warning("cannot watch /dev for the kernel module: %s", strerror(errno));

@@ -98,3 +98,17 @@ void child_kill(struct child *child)
     if (uv_is_active((uv_handle_t *)&child->handle)) /* otherwise its pid may have been reused */
         uv_process_kill(&child->handle, SIGKILL);
 }
+
+int process_watch_fd(uv_loop_t *loop, uv_poll_t *poll, int fd, uv_poll_cb on_readable)
+{
+    int r = fd < 0 ? -errno : uv_poll_init(loop, poll, fd);
+
+    if (r == 0) {
+        uv_poll_start(poll, UV_READABLE, on_readable);
+        return fd;
+    }
+    if (fd >= 0)
+        close(fd);
+    errno = -r;
+    return -1;
+}

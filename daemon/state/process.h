@@ -1,4 +1,4 @@
-/* Starts worker processes, and keeps descriptors in reserve for that. */
+/* Starts worker processes, and watches and reserves descriptors. */
 #pragma once
 
 #include <uv.h>
@@ -33,3 +33,9 @@ bool process_fd_is_reserved(int fd);
 bool process_fds_ran_out(const struct packet_fds *fds);
 
 #define OUT_OF_DESCRIPTORS "gpuarbd is out of descriptors"
+
+/*
+ * Calls on_readable whenever fd is readable, and returns fd. On failure, or if fd is -1 with errno
+ * set, this closes fd and returns -1 with errno set.
+ */
+int process_watch_fd(uv_loop_t *loop, uv_poll_t *poll, int fd, uv_poll_cb on_readable);
