@@ -71,7 +71,7 @@ static void charge(struct job *job, struct usage usage, int64_t now)
     lease->reported_until_ns = MAX(lease->reported_until_ns, usage.until_ns);
     lease->idle_ns -= usage.used_ns;
     job_take_usage(job, usage);
-    if (!lease->link->has_receipts)
+    if (!lease->has_receipts)
         daemon_of(lease)->observer->progressed(job);
     note_holding(lease, now);
 }
@@ -165,8 +165,8 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
     }
 
     /* An open-ended job may have no timeout, so its peers must never have to wait for its end. */
-    (*job)->scheduled.unstoppable = !paced && !lease->link->open_ended;
-    daemon_of(lease)->open_ended_jobs += lease->link->open_ended;
+    (*job)->scheduled.unstoppable = !paced && !lease->open_ended;
+    daemon_of(lease)->open_ended_jobs += lease->open_ended;
     lease->released_ns = (*job)->scheduled.release_ns;
     lease_heard(lease, now);
     return 0;
@@ -225,8 +225,7 @@ static void finish(struct job *job, enum outcome outcome, struct span reported)
          * An open-ended job that the daemon ends may have been held since its last report, so that
          * time is not charged. When the program ends a job, end_ns is when its work ended.
          */
-        if (reported.end_ns || !lease_of(job->queue)->link->open_ended ||
-            reports_no_use(&job->scheduled))
+        if (reported.end_ns || !lease_of(job->queue)->open_ended || reports_no_use(&job->scheduled))
             charge_until(job, span->end_ns, now);
     }
     if (!runs_on_a_budget(job)) /* the latency of messages must not use up a budget */
@@ -278,7 +277,7 @@ void lease_act(struct job *job, enum action action)
             set_silent(lease, false);
             set_due(lease, NEVER);
         }
-        daemon_of(lease)->open_ended_jobs -= lease->link->open_ended;
+        daemon_of(lease)->open_ended_jobs -= lease->open_ended;
         job_conclude(job);
         break;
     case ACTION_OVERDUE:

@@ -11,13 +11,6 @@ struct lease_queue;
 
 /* How the daemon and a program talk about a queue: by socket, lease page or kernel module. */
 struct lease_link {
-    /*
-     * A job lasts for as long as the program keeps the GPU busy, as under the gate. Such a job is
-     * always paced, and the daemon does not wait for it before stopping.
-     */
-    bool open_ended;
-    bool has_receipts; /* a job without a receipt may be recorded in parts while it runs */
-
     void (*send_grant)(struct lease_queue *lease, struct job *job);
     void (*send_end)(struct lease_queue *lease, struct job *job); /* and any receipt */
 
@@ -27,9 +20,7 @@ struct lease_link {
      */
     int64_t (*poll)(struct lease_queue *lease, bool last_chance, int64_t now);
 
-    /* The rest are optional. A link that lacks begin() and end() refuses those requests. */
-    int (*begin)(struct lease_queue *lease, struct request *request);
-    void (*end)(struct job *job, struct span reported);
+    /* The rest are optional. */
     void (*renewed)(struct lease_queue *lease);
     void (*close)(struct lease_queue *lease);
     void (*destroy)(struct lease_queue *lease); /* frees everything but the struct itself */
@@ -41,6 +32,13 @@ struct lease_queue {
     const struct lease_link *link;
     struct lease_page *page; /* NULL if the link has none; the program may write anything to it */
     uint64_t launches_recorded;
+
+    /*
+     * A job lasts for as long as the program keeps the GPU busy, as under the gate. Such a job is
+     * always paced, and the daemon does not wait for it before stopping.
+     */
+    bool open_ended;
+    bool has_receipts; /* a job without a receipt may be recorded in parts while it runs */
 
     struct heap_node in_due;
     int64_t due_ns;

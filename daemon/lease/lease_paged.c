@@ -79,7 +79,7 @@ static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct paged_queue *paged = (struct paged_queue *)lease;
 
-    if (lease->link->has_receipts)
+    if (lease->has_receipts)
         receipt_send(job, &(Gpuarb__Receipt)GPUARB__RECEIPT__INIT);
     if (job->number != paged->grant_state.job)
         return;
@@ -183,7 +183,7 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
     seek_pregrant(paged);
     if (r == 0 && (record->flags & LEASE_PREGRANTED))
         lease_started(job, record->released.at_ns);
-    if (r != 0 && paged->lease.link->has_receipts)
+    if (r != 0 && paged->lease.has_receipts)
         receipt_send_refusal(client, record->job, r, &why);
     return 0;
 }
@@ -399,17 +399,6 @@ static void destroy_page(struct lease_queue *lease)
 }
 
 static const struct lease_link paged_link = {
-    .has_receipts = true,
-    .send_grant = send_grant,
-    .send_end = send_end,
-    .poll = poll_heartbeats,
-    .renewed = take_kick,
-    .close = close_page,
-    .destroy = destroy_page,
-};
-
-static const struct lease_link gated_link = {
-    .open_ended = true,
     .send_grant = send_grant,
     .send_end = send_end,
     .poll = poll_heartbeats,
@@ -441,8 +430,6 @@ static int map_page(int fd, struct lease_page **page, struct reason *why)
 int paged_lease_handle_open(struct request *request)
 {
     const Gpuarb__Contract *contract = request->message->open_paged;
-    const struct lease_link *link =
-        contract->runner == GPUARB__RUNNER__RUNNER_GATE ? &gated_link : &paged_link;
     struct paged_queue *paged;
     struct lease_page *page;
     struct queue *queue;
@@ -453,7 +440,7 @@ int paged_lease_handle_open(struct request *request)
     r = map_page(request->fd, &page, &request->why);
     if (r != 0)
         return r;
-    r = program_runner_open_queue(request, contract, link, sizeof(*paged), &queue);
+    r = program_runner_open_queue(request, contract, &paged_link, sizeof(*paged), &queue);
     if (r != 0) {
         munmap(page, sizeof(*page));
         return r;

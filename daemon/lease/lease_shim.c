@@ -1,4 +1,4 @@
-#include "daemon/lease/lease_shim.h"
+#include "daemon/lease/shim.h"
 
 #include <stdio.h>
 

@@ -56,38 +56,10 @@ static int64_t poll_socket(struct lease_queue *lease, bool last_chance, int64_t 
     return NEVER;
 }
 
-static int begin(struct lease_queue *lease, struct request *request)
-{
-    const Gpuarb__BeginLease *message = request->message->begin_lease;
-    const Gpuarb__Job *terms = message->job;
-    struct socket_queue *socket = (struct socket_queue *)lease;
-    struct reason *why = &request->why;
-    struct job *job;
-    int r;
-
-    if (terms && (terms->n_after || terms->step_times || terms->cus || terms->cu_mask))
-        return fail(why, -ENOTSUP, "a lease takes neither after, step_times nor CUs");
-    if (socket->waiting || !list_empty(&lease->queue.scheduled.jobs))
-        return fail(why, -EBUSY, "the last lease of queue \"%s\" has not ended", lease->queue.name);
-    r = term_check(&contract_terms[TERM_TIMEOUT], message->timeout_ns, why);
-    if (r == 0)
-        r = lease_release(lease, terms, false, &job, why);
-    if (r != 0)
-        return r;
-    socket->waiting = job;
-    socket->tag = request->tag;
-    socket->give_up_ns = message->timeout_ns ? time_after(clock_now(), message->timeout_ns) : NEVER;
-    lease_poll_by(lease, socket->give_up_ns);
-    return 0;
-}
-
 static const struct lease_link socket_link = {
-    .has_receipts = true,
     .send_grant = send_grant,
     .send_end = send_end,
     .poll = poll_socket,
-    .begin = begin,
-    .end = lease_give_back,
 };
 
 int socket_lease_handle_open(struct request *request)
@@ -113,17 +85,34 @@ static const struct lease_link *link_of(struct queue *queue)
 
 int socket_lease_handle_begin(struct request *request)
 {
-    const struct lease_link *link;
+    const Gpuarb__BeginLease *message = request->message->begin_lease;
+    const Gpuarb__Job *terms = message->job;
+    struct reason *why = &request->why;
+    struct socket_queue *socket;
     struct queue *queue;
-    int r = queue_find(request, request->message->begin_lease->queue, &queue);
+    struct job *job;
+    int r = queue_find(request, message->queue, &queue);
 
     if (r != 0)
         return r;
-    link = link_of(queue);
-    if (!link || !link->begin)
-        return fail(&request->why, -EINVAL, "queue \"%s\" takes no BeginLease: %s", queue->name,
-                    link ? "it has a page" : "its runner is a worker");
-    return link->begin(lease_of(queue), request);
+    if (link_of(queue) != &socket_link)
+        return fail(why, -EINVAL, "queue \"%s\" takes no BeginLease: %s", queue->name,
+                    link_of(queue) ? "it has a page" : "its runner is a worker");
+    socket = (struct socket_queue *)queue;
+    if (terms && (terms->n_after || terms->step_times || terms->cus || terms->cu_mask))
+        return fail(why, -ENOTSUP, "a lease takes neither after, step_times nor CUs");
+    if (socket->waiting || !list_empty(&queue->scheduled.jobs))
+        return fail(why, -EBUSY, "the last lease of queue \"%s\" has not ended", queue->name);
+    r = term_check(&contract_terms[TERM_TIMEOUT], message->timeout_ns, why);
+    if (r == 0)
+        r = lease_release(&socket->lease, terms, false, &job, why);
+    if (r != 0)
+        return r;
+    socket->waiting = job;
+    socket->tag = request->tag;
+    socket->give_up_ns = message->timeout_ns ? time_after(clock_now(), message->timeout_ns) : NEVER;
+    lease_poll_by(&socket->lease, socket->give_up_ns);
+    return 0;
 }
 
 /* The daemon may have ended the job already. That is no error here; the receipt says why. */
@@ -131,15 +120,14 @@ int socket_lease_handle_end(struct request *request)
 {
     const Gpuarb__EndLease *message = request->message->end_lease;
     struct job *job = map_get(&request->client->jobs, message->job);
-    const struct lease_link *link = job ? link_of(job->queue) : NULL;
 
     if (message->job == 0 || message->job > request->client->highest_job)
         return fail(&request->why, -ENOENT, "job %ju was never begun", (uintmax_t)message->job);
-    if (job && (!link || !link->end))
+    if (job && link_of(job->queue) != &socket_link)
         return fail(&request->why, -EINVAL, "job %ju did not come from BeginLease",
                     (uintmax_t)message->job);
     if (job)
-        link->end(job, (struct span){ message->start_ns, message->end_ns });
+        lease_give_back(job, (struct span){ message->start_ns, message->end_ns });
     client_send_done(request->client, request->tag);
     return 0;
 }

@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
-#include "daemon/lease/gate_status.h"
+#include "base/text.h"
+#include "proto/lease_page.h"
 #include "proto/recording.h"
 
 #define UNCONTROLLED "the program does not run under `gpuarbctl run`, or its gate is an older one"
 
 struct program_runner {
     struct runner runner;
-    struct list in_device;
     unsigned refs;
     uint64_t first_client;  /* identifies a process that has no pid in our namespace */
     struct client *control; /* the gate's control connection, or NULL */
@@ -35,7 +35,6 @@ static void runner_unref(struct runner *runner)
 {
     if (--program_of(runner)->refs > 0)
         return;
-    list_remove(&program_of(runner)->in_device);
     runner_destroy(runner);
     free(program_of(runner));
 }
@@ -59,9 +58,79 @@ static void close_queue(struct queue *queue)
         lease_of(queue)->link->close(lease_of(queue));
 }
 
+/* Storage for a GateStatus and everything that it points to. */
+struct gate_report {
+    Gpuarb__GateStatus status;
+    Gpuarb__Count launches[LAUNCH_KINDS], *launch_list[LAUNCH_KINDS];
+    Gpuarb__Count unpaced[LEASE_UNPACED_MAX], *unpaced_list[LEASE_UNPACED_MAX];
+    char names[LEASE_UNPACED_MAX][LEASE_NAME_BYTES];
+    char warning[LEASE_TEXT_BYTES];
+};
+
+/* The program can write anything to its page, so the copy is made safe to show. */
+static char *copy_text(char *to, const lease_word *from, size_t size)
+{
+    lease_words_load(to, from, size);
+    to[size - 1] = '\0';
+    return text_make_plain(to);
+}
+
+static Gpuarb__Count *describe_count(char *name, const lease_word *count, Gpuarb__Count *out)
+{
+    gpuarb__count__init(out);
+    out->name = name;
+    out->count = atomic_load(count);
+    return out;
+}
+
+/* How many launches of all kinds the gate has counted on the queue. */
+static uint64_t count_launches(const struct lease_queue *lease)
+{
+    uint64_t launches = 0;
+
+    for (size_t kind = 0; lease->page && kind < LAUNCH_KINDS; kind++)
+        launches += atomic_load(&lease->page->launches[kind]);
+    return launches;
+}
+
+/* Allocates in the request's arena. Returns NULL for a queue with no gate, or when out of memory.
+ */
+static Gpuarb__GateStatus *describe_gate(const struct lease_queue *lease)
+{
+    static char *const kinds[LAUNCH_KINDS] = {
+        [LAUNCH_PLAIN] = "plain",
+        [LAUNCH_EXTENDED] = "extended",
+        [LAUNCH_COOPERATIVE] = "cooperative",
+        [LAUNCH_GRAPH] = "graph",
+        [LAUNCH_COPY] = "copy",
+    };
+    const struct lease_page *page = lease->page;
+    struct gate_report *report;
+    Gpuarb__GateStatus *out;
+
+    if (!page || (!lease->open_ended && !count_launches(lease)))
+        return NULL;
+    report = arena_alloc(&lease->queue.object.client->daemon->arena, sizeof(*report));
+    if (!report)
+        return NULL;
+    out = &report->status;
+    gpuarb__gate_status__init(out);
+    out->launches = report->launch_list;
+    out->n_launches = LAUNCH_KINDS;
+    for (size_t i = 0; i < LAUNCH_KINDS; i++)
+        out->launches[i] = describe_count(kinds[i], &page->launches[i], &report->launches[i]);
+    out->unpaced = report->unpaced_list;
+    for (size_t i = 0; i < LEASE_UNPACED_MAX; i++)
+        if (*copy_text(report->names[i], page->unpaced[i].name, LEASE_NAME_BYTES))
+            out->unpaced[out->n_unpaced++] =
+                describe_count(report->names[i], &page->unpaced[i].calls, &report->unpaced[i]);
+    out->warning = copy_text(report->warning, page->warning, sizeof(report->warning));
+    return out;
+}
+
 static void describe_queue(struct queue *queue, Gpuarb__QueueStatus *status)
 {
-    status->gate = gate_status_describe(lease_of(queue));
+    status->gate = describe_gate(lease_of(queue));
     if (lease_of(queue)->silent)
         status->stopped = "silent";
 }
@@ -71,7 +140,7 @@ static struct job_details describe_job(struct job *job)
     struct lease_queue *lease = lease_of(job->queue);
     uint64_t before = lease->launches_recorded;
 
-    lease->launches_recorded = gate_status_launches(lease);
+    lease->launches_recorded = count_launches(lease);
     return (struct job_details){
         .flags = JOB_FLAG(LEASED),
         .launches = (uint32_t)MIN(lease->launches_recorded - before, UINT32_MAX),
@@ -93,11 +162,12 @@ static struct runner *runner_for(struct client *client, struct device *device)
 {
     struct program_runner *program;
 
-    list_for_each (known, &device->programs, struct program_runner, in_device) {
-        if (known->runner.tenant == client->tenant &&
-            (client->pid ? known->runner.pid == client->pid : known->first_client == client->id)) {
-            known->refs++;
-            return &known->runner;
+    list_for_each (known, &device->runners, struct runner, in_device) {
+        if (known->ops == &program_ops && known->tenant == client->tenant &&
+            (client->pid ? known->pid == client->pid
+                         : program_of(known)->first_client == client->id)) {
+            program_of(known)->refs++;
+            return known;
         }
     }
     program = malloc(sizeof(*program));
@@ -106,7 +176,6 @@ static struct runner *runner_for(struct client *client, struct device *device)
     *program = (struct program_runner){ .refs = 1, .first_client = client->id };
     runner_init(&program->runner, &program_ops, client->tenant, device, UNCONTROLLED);
     program->runner.pid = client->pid;
-    list_append(&device->programs, &program->in_device);
     return &program->runner;
 }
 
@@ -119,6 +188,8 @@ int program_runner_open_queue(struct request *request, const Gpuarb__Contract *c
     if (r != 0)
         return r;
     lease_of(*queue)->link = link;
+    lease_of(*queue)->open_ended = contract->runner == GPUARB__RUNNER__RUNNER_GATE;
+    lease_of(*queue)->has_receipts = !lease_of(*queue)->open_ended && request->client->fd >= 0;
     (*queue)->scheduled.own_context = true;
     runner = runner_for(request->client, (*queue)->device);
     r = runner ? queue_admit(*queue, runner, &request->why) : fail_no_memory(&request->why);

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "daemon/lease/lease_shim.h"
 #include "daemon/state/device.h"
 #include "daemon/state/process.h"
 #include "proto/packet.h"

@@ -4,12 +4,7 @@
  */
 #pragma once
 
-#include <uv.h>
-
-#include "base/map.h"
-#include "daemon/config/config.h"
-
-struct daemon;
+#include "daemon/connection/client.h"
 
 struct shim {
     struct daemon *daemon;
@@ -33,3 +28,17 @@ void shim_close(struct shim *shim);
 /* Ends the wait of each ticket that is not 0, with this result. */
 void shim_answer(const struct shim *shim, const __u64 tickets[SHIM_LOCKS], int result);
 bool shim_is_running(const struct shim *shim, __u64 process);
+
+/*
+ * lease_shim.c turns one process's locks on one place (a device, or some of its CUs) into leases. A
+ * lease lasts from the outermost acquire to the matching release.
+ */
+int shim_lease_open(const struct shim *shim, struct client *client, unsigned place,
+                    uint64_t *handle, struct reason *why);
+
+/*
+ * Updates the lease to match state, which has the tickets for this place only. The tickets are
+ * answered now or later, unless this returns an error.
+ */
+int shim_lease_follow(struct client *client, uint64_t handle, const struct shim_state *state,
+                      struct reason *why);

@@ -14,7 +14,6 @@ struct device {
     struct device_info info;
     struct arbiter arbiter;
     struct list runners;
-    struct list programs;             /* those runners that are programs, and not workers */
     int64_t used_ns, surveyed_use_ns; /* GPU time of all queues: now, and at the last survey */
 
     struct list pregranted; /* queues that may have pregrants, least recently used first */
