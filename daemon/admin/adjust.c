@@ -118,7 +118,6 @@ static int act(struct request *request, struct queue *queue, Gpuarb__Adjusted *a
 int adjust_handle_request(struct request *request)
 {
     Gpuarb__Adjusted adjusted = GPUARB__ADJUSTED__INIT;
-    Gpuarb__Reply reply = GPUARB__REPLY__INIT;
     struct queue_report report;
     struct queue *queue = NULL;
     int r = find_queue(request->client, request->message->adjust, &queue, &request->why);
@@ -128,9 +127,6 @@ int adjust_handle_request(struct request *request)
     if (r != 0)
         return r;
     adjusted.queue = status_describe_queue(queue, &report);
-    reply.tag = request->tag;
-    reply.body_case = GPUARB__REPLY__BODY_ADJUSTED;
-    reply.adjusted = &adjusted;
-    client_send(request->client, &reply);
+    client_send(request->client, REPLY(request->tag, ADJUSTED, .adjusted = &adjusted));
     return 0;
 }

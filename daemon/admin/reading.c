@@ -1,6 +1,5 @@
-#include "daemon/admin/reading.h"
+#include "daemon/admin/recorder.h"
 
-#include "daemon/admin/recorder_entry.h"
 #include "daemon/sched/job.h"
 #include "daemon/sched/queue.h"
 #include "proto/recording.h"

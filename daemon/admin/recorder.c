@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "daemon/admin/recorder_entry.h"
 #include "proto/recording.h"
 
 #define FIRST_PART_NS SEC

@@ -137,20 +137,6 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
     return out;
 }
 
-static bool add_workers(Gpuarb__Status *status, const struct client *asker)
-{
-    struct daemon *daemon = asker->daemon;
-
-    status->workers =
-        new_messages(daemon, list_length(&daemon->workers), sizeof(**status->workers));
-    if (!status->workers)
-        return false;
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        if (client_oversees(asker, worker->runner.tenant) && !worker->retiring)
-            describe_worker(worker, status->workers[status->n_workers++]);
-    return true;
-}
-
 static int by_id(const void *a, const void *b)
 {
     uint64_t first = (*(Gpuarb__QueueStatus *const *)a)->granted->queue;
@@ -164,9 +150,6 @@ static bool add_queues(Gpuarb__Status *status, const struct client *asker)
     struct daemon *daemon = asker->daemon;
     struct queue *queue;
 
-    status->queues = new_messages(daemon, daemon->queues.count, 0);
-    if (!status->queues)
-        return false;
     for (size_t cursor = 0; (queue = map_next(&daemon->queues, &cursor));) {
         bool spent = queue->closed && !queue->pending; /* only a plan still holds the queue */
         struct queue_report *report;
@@ -212,21 +195,6 @@ static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
     return out->totals && (!stats->tenant || describe_allowance(stats->tenant, out));
 }
 
-static bool add_tenants(Gpuarb__Status *status, const struct client *asker)
-{
-    struct daemon *daemon = asker->daemon;
-
-    status->tenants =
-        new_messages(daemon, list_length(&daemon->tenant_stats), sizeof(**status->tenants));
-    if (!status->tenants)
-        return false;
-    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
-        if (client_oversees(asker, stats->tenant) &&
-            !describe_tenant(daemon, stats, status->tenants[status->n_tenants++]))
-            return false;
-    return true;
-}
-
 int status_handle_request(struct request *request)
 {
     struct client *client = request->client;
@@ -235,9 +203,21 @@ int status_handle_request(struct request *request)
     size_t size;
 
     status.devices = status_describe_devices(daemon, &status.n_devices);
-    if (!status.devices || !add_workers(&status, client) || !add_queues(&status, client) ||
-        !add_tenants(&status, client))
+    status.workers = new_messages(daemon, list_length(&daemon->workers), sizeof(**status.workers));
+    status.tenants =
+        new_messages(daemon, list_length(&daemon->tenant_stats), sizeof(**status.tenants));
+    status.queues = new_messages(daemon, daemon->queues.count, 0);
+    if (!status.devices || !status.workers || !status.tenants || !status.queues ||
+        !add_queues(&status, client))
         return fail_no_memory(&request->why);
+
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
+        if (client_oversees(client, worker->runner.tenant) && !worker->retiring)
+            describe_worker(worker, status.workers[status.n_workers++]);
+    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
+        if (client_oversees(client, stats->tenant) &&
+            !describe_tenant(daemon, stats, status.tenants[status.n_tenants++]))
+            return fail_no_memory(&request->why);
 
     status.daemon_version = GPUARB_VERSION;
     status.policy = (char *)daemon->config->policy->name;

@@ -1,11 +1,10 @@
-#include "daemon/hosted/compile.h"
+#include "daemon/hosted/plan.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "daemon/hosted/buffer.h"
-#include "daemon/hosted/module.h"
+#include "daemon/hosted/hosted_object.h"
 #include "daemon/hosted/resource.h"
 
 enum {

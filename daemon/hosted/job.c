@@ -1,6 +1,5 @@
 #include "daemon/hosted/job.h"
 
-#include "daemon/hosted/compile.h"
 #include "daemon/hosted/crash_history.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/sched/polling.h"

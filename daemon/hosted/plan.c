@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon/hosted/buffer.h"
-#include "daemon/hosted/compile.h"
 #include "daemon/hosted/dispatch.h"
+#include "daemon/hosted/hosted_object.h"
 #include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker_link.h"
 

@@ -11,12 +11,6 @@ enum {
     KERNEL_NAME_BYTES = 96,
 };
 
-/* A run-length encoding of the steps: similar consecutive steps make one run. */
-struct step_runs {
-    Gpuarb__StepRun runs[RUNS_MAX];
-    size_t count;
-};
-
 static Gpuarb__StepRun describe_step(const struct plan *plan, size_t index)
 {
     const struct packed_step *step = &plan->packed->steps[index];
@@ -57,13 +51,13 @@ static bool continues(const Gpuarb__StepRun *run, const Gpuarb__StepRun *step)
  * Returns the run to add the step to, or NULL if the step starts a new run. When the table is
  * nearly full, the step is averaged into the last run of its kind.
  */
-static Gpuarb__StepRun *run_for(struct step_runs *runs, const Gpuarb__StepRun *step)
+static Gpuarb__StepRun *run_for(Gpuarb__StepRun *runs, size_t count, const Gpuarb__StepRun *step)
 {
-    if (runs->count && continues(&runs->runs[runs->count - 1], step))
-        return &runs->runs[runs->count - 1];
-    if (runs->count < RUNS_MAX - gpuarb__step_kind__descriptor.n_values)
+    if (count && continues(&runs[count - 1], step))
+        return &runs[count - 1];
+    if (count < RUNS_MAX - gpuarb__step_kind__descriptor.n_values)
         return NULL;
-    for (Gpuarb__StepRun *run = runs->runs + runs->count; run-- > runs->runs;) {
+    for (Gpuarb__StepRun *run = runs + count; run-- > runs;) {
         if (run->kind == step->kind) {
             run->kernel = "";
             run->size = (run->size * run->count + step->size) / (run->count + 1);
@@ -73,38 +67,31 @@ static Gpuarb__StepRun *run_for(struct step_runs *runs, const Gpuarb__StepRun *s
     return NULL;
 }
 
-static void gather_runs(struct step_runs *runs, const struct plan *plan, const struct span *times)
+/* Encodes the steps by run length: similar consecutive steps make one run. */
+static struct note *encode_steps(const struct plan *plan, const struct span *times)
 {
-    runs->count = 0;
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+    Gpuarb__StepRun runs[RUNS_MAX], *pointers[RUNS_MAX];
+    char names[RUNS_MAX][KERNEL_NAME_BYTES];
+
     for (size_t i = 0; i < plan->packed->step_count; i++) {
         Gpuarb__StepRun step = describe_step(plan, i), *run;
 
         step.took_ns = times ? MIN(times[i].end_ns - times[i].start_ns, 86400 * SEC) : 0;
-        run = run_for(runs, &step);
+        run = run_for(runs, message.n_steps, &step);
         if (run) {
             run->count++;
             run->took_ns += step.took_ns;
         } else {
-            runs->runs[runs->count++] = step;
+            runs[message.n_steps++] = step;
         }
     }
-}
-
-static struct note *encode_steps(const struct plan *plan, const struct span *times)
-{
-    Gpuarb__Note message = GPUARB__NOTE__INIT;
-    Gpuarb__StepRun *pointers[RUNS_MAX];
-    char names[RUNS_MAX][KERNEL_NAME_BYTES];
-    struct step_runs runs;
-
-    gather_runs(&runs, plan, times);
-    for (size_t i = 0; i < runs.count; i++) {
-        pointers[i] = &runs.runs[i];
-        snprintf(names[i], sizeof(names[i]), "%s", pointers[i]->kernel);
-        pointers[i]->kernel = text_make_plain(names[i]);
+    for (size_t i = 0; i < message.n_steps; i++) {
+        snprintf(names[i], sizeof(names[i]), "%s", runs[i].kernel);
+        runs[i].kernel = text_make_plain(names[i]);
+        pointers[i] = &runs[i];
     }
     message.steps = pointers;
-    message.n_steps = runs.count;
     return note_encode(&message);
 }
 

@@ -88,19 +88,6 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
     return 0;
 }
 
-int hosted_object_new(struct request *request, const struct object_type *type, size_t size,
-                      const struct queue *queue, struct hosted_object **hosted)
-{
-    struct object *object;
-    int r = object_new(request, type, size, &object);
-
-    if (r < 0)
-        return r;
-    *hosted = (struct hosted_object *)object;
-    (*hosted)->worker = worker_ref(worker_of(queue));
-    return 0;
-}
-
 void resource_await(struct resource *resource, struct object *object)
 {
     if (resource->ever_attached) {

@@ -29,17 +29,6 @@ struct resource {
     struct kernel_table kernels;
 };
 
-/* An object that lives in a resource: a buffer or a module. It holds a reference to the worker. */
-struct hosted_object {
-    struct object object;
-    struct worker *worker;
-    struct resource *resource;
-};
-
-/* As object_new(), in the queue's worker. The type's destroy() must unref the worker. */
-int hosted_object_new(struct request *request, const struct object_type *type, size_t size,
-                      const struct queue *queue, struct hosted_object **hosted);
-
 /* Settles the object once the worker has attached the resource, or has failed to. */
 void resource_await(struct resource *resource, struct object *object);
 

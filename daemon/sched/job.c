@@ -74,16 +74,24 @@ void job_take_usage(struct job *job, struct usage usage)
 
 void job_conclude(struct job *job)
 {
-    const struct arbiter_job *scheduled = &job->scheduled;
+    struct client *client = client_of(job);
     struct queue *queue = job->queue;
+    enum outcome outcome = job->scheduled.outcome;
+    int64_t wait_ns = job->span.start_ns - job->scheduled.release_ns;
+    int64_t run_ns = job->span.end_ns - job->span.start_ns;
 
-    client_of(job)->daemon->observer->ended(job);
+    client->daemon->observer->ended(job);
     queue->pending--;
-    queue_count_job(queue, scheduled->outcome, job->span.start_ns - scheduled->release_ns,
-                    job->span.end_ns - job->span.start_ns);
-    if (!ran_to_end(scheduled->outcome))
-        failures_add(&client_of(job)->failures, job->number, scheduled->outcome);
-    map_remove(&client_of(job)->jobs, job->number);
+    job_counts_add(&queue->counts, outcome, wait_ns, run_ns);
+    job_counts_add(&client->tenant->stats->on_device[queue->device->index].counts, outcome, wait_ns,
+                   run_ns);
+    if (ran_to_end(outcome)) {
+        histogram_add(&queue->wait, wait_ns);
+        histogram_add(&queue->gpu, run_ns);
+    } else {
+        failures_add(&client->failures, job->number, outcome);
+    }
+    map_remove(&client->jobs, job->number);
     job_free(job);
 }
 

@@ -72,18 +72,6 @@ int queue_find(struct request *request, uint64_t handle, struct queue **queue)
     return r;
 }
 
-void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns)
-{
-    struct tenant_stats *stats = queue->object.client->tenant->stats;
-
-    job_counts_add(&queue->counts, outcome, wait_ns, run_ns);
-    job_counts_add(&stats->on_device[queue->device->index].counts, outcome, wait_ns, run_ns);
-    if (ran_to_end(outcome)) {
-        histogram_add(&queue->wait, wait_ns);
-        histogram_add(&queue->gpu, run_ns);
-    }
-}
-
 char *queue_name_for(const struct client *client, uint64_t id)
 {
     struct queue *queue = map_get(&client->daemon->queues, id);

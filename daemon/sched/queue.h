@@ -51,9 +51,6 @@ int queue_amend(struct queue *queue, const struct terms *terms, struct reason *w
 /* Turns overlap on while the queue is launch_bound and its terms allow that, and off afterwards. */
 void queue_update_overlap(struct queue *queue);
 
-/* Counts a job that has ended, for the queue and for its tenant. */
-void queue_count_job(struct queue *queue, enum outcome outcome, int64_t wait_ns, int64_t run_ns);
-
 /*
  * Returns the name of the queue with that id, or a placeholder if the client may not see the name.
  */

@@ -14,14 +14,18 @@ void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device
         arbiter_amend_tenant(&tenant->on_device[i], (uint32_t)rule->weight, (uint32_t)rule->cap);
 }
 
-static struct tenant *create(struct daemon *daemon, const char *name, const struct rule *rule)
+struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
 {
-    struct tenant *tenant =
-        calloc(1, sizeof(*tenant) + daemon->device_count * sizeof(*tenant->on_device));
+    struct tenant *tenant;
 
+    list_for_each (known, &daemon->tenants, struct tenant, in_daemon)
+        if (strcmp(known->name, match->tenant) == 0)
+            return tenant_ref(known);
+
+    tenant = calloc(1, sizeof(*tenant) + daemon->device_count * sizeof(*tenant->on_device));
     if (!tenant)
         return NULL;
-    snprintf(tenant->name, sizeof(tenant->name), "%s", name);
+    snprintf(tenant->name, sizeof(tenant->name), "%s", match->tenant);
     if (tenant_stats_open(daemon, tenant) < 0) {
         free(tenant);
         return NULL;
@@ -30,17 +34,9 @@ static struct tenant *create(struct daemon *daemon, const char *name, const stru
     list_init(&tenant->large_requests);
     for (size_t i = 0; i < daemon->device_count; i++)
         arbiter_init_tenant(&tenant->on_device[i]);
-    tenant_follow(tenant, rule, daemon->device_count);
+    tenant_follow(tenant, match->rule, daemon->device_count);
     list_append(&daemon->tenants, &tenant->in_daemon);
     return tenant_ref(tenant);
-}
-
-struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
-{
-    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
-        if (strcmp(tenant->name, match->tenant) == 0)
-            return tenant_ref(tenant);
-    return create(daemon, match->tenant, match->rule);
 }
 
 struct tenant *tenant_ref(struct tenant *tenant)

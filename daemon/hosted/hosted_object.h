@@ -1,0 +1,29 @@
+/*
+ * The objects that live in a worker's resources. A buffer is an extent of the worker's pool of
+ * device memory, or pinned memory of the client. A module holds a client's kernels; the daemon
+ * passes its image to the worker without parsing it, because only the back end knows the format.
+ */
+#pragma once
+
+#include "daemon/hosted/resource.h"
+
+/* This is all of a module, and the first member of a buffer. */
+struct hosted_object {
+    struct object object;
+    struct worker *worker; /* a reference */
+    struct resource *resource;
+};
+
+struct buffer {
+    struct hosted_object hosted;
+    uint64_t generation; /* the worker's, when the client got the handle */
+    uint64_t bytes;
+    uint64_t queue_id;     /* the queue whose status counts this memory */
+    struct extent *extent; /* NULL for host memory */
+};
+
+extern const struct object_type buffer_type, module_type;
+
+request_handler buffer_handle_allocate;
+request_handler buffer_handle_trim;
+request_handler module_handle_load;
