@@ -22,7 +22,6 @@
 #include "daemon/lease/program_runner.h"
 #include "daemon/lease/shim.h"
 #include "daemon/request.h"
-#include "daemon/sched/polling.h"
 #include "daemon/sched/survey.h"
 #include "daemon/state/device.h"
 

@@ -28,7 +28,7 @@ static void apply(struct daemon *daemon, const struct config *config)
 {
     daemon->config = config;
     list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
-        tenant_follow(tenant, rules_of_tenant(&config->rules, tenant->name), daemon->device_count);
+        tenant_follow(tenant, rules_of_tenant(&config->rules, tenant->name));
     list_for_each_safe (client, &daemon->clients, struct client, in_daemon)
         client_match_rule_again(client);
     for (size_t i = 0; i < daemon->device_count; i++)

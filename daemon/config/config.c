@@ -9,7 +9,6 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "daemon/config/rule_reader.h"
 #include "proto/lease_page.h"
 
 #define CONFIG_MAX_BYTES MIB

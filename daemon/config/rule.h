@@ -1,6 +1,7 @@
 /* A rule says which clients it matches, which tenant they belong to, and what they may do. */
 #pragma once
 
+#include "base/json.h"
 #include "core/contract.h"
 #include "daemon/config/identity.h"
 #include "proto/limits.h"
@@ -42,8 +43,8 @@ struct rule {
         ADMIN_YES,
     } admin;
     int64_t max_priority, max_timeout_ns;
-    bool allows[TERMS_TOTAL];    /* for the terms that need a permission */
-    const struct cJSON *devices; /* an array of strings; NULL: all */
+    bool allows[TERMS_TOTAL]; /* for the terms that need a permission */
+    const cJSON *devices;     /* an array of strings; NULL: all */
 
     /* These belong to the tenant, so all the rules that name one tenant must agree on them. */
     int64_t weight;
@@ -84,3 +85,15 @@ static inline bool rule_names_tenants(const struct rule *rule)
 
 /* True for root and for the daemon's own user, who can already do whatever the daemon can. */
 bool rules_trust_uid(uid_t uid);
+
+/* rule_reader.c reads "limits" and "rules". After an error, *culprit is the item at fault. */
+
+/* Overwrites the limits that the object names. The object may be NULL. */
+int rule_limits_read(const cJSON *object, int64_t limits[QUOTA_COUNT], const cJSON **culprit,
+                     struct reason *why);
+
+/*
+ * Each rule starts as a copy of rules->otherwise, and keeps pointers into the array. The array may
+ * be NULL.
+ */
+int rules_read(const cJSON *array, struct rules *rules, const cJSON **culprit, struct reason *why);

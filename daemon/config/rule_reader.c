@@ -1,4 +1,4 @@
-#include "daemon/config/rule_reader.h"
+#include "daemon/config/rule.h"
 
 #include <grp.h>
 #include <pwd.h>

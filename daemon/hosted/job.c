@@ -2,7 +2,6 @@
 
 #include "daemon/hosted/crash_history.h"
 #include "daemon/hosted/dispatch.h"
-#include "daemon/sched/polling.h"
 #include "daemon/sched/receipt.h"
 #include "proto/recording.h"
 

@@ -56,6 +56,12 @@ void queue_update_overlap(struct queue *queue);
  */
 char *queue_name_for(const struct client *client, uint64_t id);
 
+/* Call this when a hosted job of this priority is released. */
+void polling_note_release(struct queue *queue, int32_t priority, int64_t now);
+
+/* Ends automatic polling that has expired. Returns when to call again at the latest. */
+int64_t polling_expire(struct daemon *daemon);
+
 /* Storage for a Granted message and for the CU mask that it points to. */
 struct granted_report {
     Gpuarb__Granted message;

@@ -1,6 +1,5 @@
 #include "daemon/state/device.h"
 
-#include <cjson/cJSON.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>

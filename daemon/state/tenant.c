@@ -7,10 +7,87 @@
 
 #include "base/units.h"
 
-void tenant_follow(struct tenant *tenant, const struct rule *rule, size_t device_count)
+/* Statistics */
+
+const int64_t wait_bounds_ns[WAIT_BOUNDS] = {
+    10 * USEC, 25 * USEC, 50 * USEC, 100 * USEC, 250 * USEC, 500 * USEC, MSEC, 2500 * USEC,
+    5 * MSEC,  10 * MSEC, 25 * MSEC, 50 * MSEC,  100 * MSEC, 250 * MSEC, SEC,  10 * SEC,
+};
+
+void job_counts_add(struct job_counts *counts, enum outcome outcome, int64_t wait_ns,
+                    int64_t run_ns)
+{
+    size_t bucket = 0;
+
+    counts->ended[outcome]++;
+    if (!ran_to_end(outcome))
+        return;
+    while (bucket < WAIT_BOUNDS && wait_ns > wait_bounds_ns[bucket])
+        bucket++;
+    counts->waits[bucket]++;
+    counts->wait_ns = time_after(counts->wait_ns, MAX(wait_ns, 0));
+    counts->run_ns = time_after(counts->run_ns, MAX(run_ns, 0));
+}
+
+static void forget_stats(struct tenant_stats *stats)
+{
+    list_remove(&stats->in_daemon);
+    free(stats);
+}
+
+static struct tenant_stats *stats_for(struct daemon *daemon, const char *name)
+{
+    struct tenant_stats *created;
+
+    list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
+        if (strcmp(stats->name, name) == 0)
+            return stats;
+    created = calloc(1, sizeof(*created) + daemon->device_count * sizeof(*created->on_device));
+    if (created) {
+        memcpy(created->name, name, strlen(name));
+        list_append(&daemon->tenant_stats, &created->in_daemon);
+    }
+    return created;
+}
+
+/* Keeps the statistics of a tenant that is going away, within UNUSED_STATS_MAX. */
+static void keep_stats(struct tenant *tenant)
+{
+    struct daemon *daemon = tenant->daemon;
+    struct tenant_stats *stats = tenant->stats, *oldest = NULL;
+    size_t unused = 0;
+
+    for (size_t i = 0; i < daemon->device_count; i++) {
+        stats->on_device[i].used_ns = tenant_stats_used_ns(stats, i);
+        arbiter_save_usage(&tenant->on_device[i], &stats->on_device[i].saved_usage);
+    }
+    stats->tenant = NULL;
+    list_move_to_end(&daemon->tenant_stats, &stats->in_daemon);
+    list_for_each (other, &daemon->tenant_stats, struct tenant_stats, in_daemon)
+        if (!other->tenant && unused++ == 0)
+            oldest = other;
+    if (unused > UNUSED_STATS_MAX)
+        forget_stats(oldest);
+}
+
+int64_t tenant_stats_used_ns(const struct tenant_stats *stats, size_t device)
+{
+    return stats->on_device[device].used_ns +
+           (stats->tenant ? stats->tenant->on_device[device].used_ns : 0);
+}
+
+void tenant_stats_free_all(struct daemon *daemon)
+{
+    list_for_each_safe (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
+        forget_stats(stats);
+}
+
+/* Tenants and quotas */
+
+void tenant_follow(struct tenant *tenant, const struct rule *rule)
 {
     tenant->rule = rule;
-    for (size_t i = 0; i < device_count; i++)
+    for (size_t i = 0; i < tenant->daemon->device_count; i++)
         arbiter_amend_tenant(&tenant->on_device[i], (uint32_t)rule->weight, (uint32_t)rule->cap);
 }
 
@@ -26,15 +103,19 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
     if (!tenant)
         return NULL;
     snprintf(tenant->name, sizeof(tenant->name), "%s", match->tenant);
-    if (tenant_stats_open(daemon, tenant) < 0) {
+    tenant->stats = stats_for(daemon, tenant->name);
+    if (!tenant->stats) {
         free(tenant);
         return NULL;
     }
+    tenant->stats->tenant = tenant;
     tenant->daemon = daemon;
     list_init(&tenant->large_requests);
-    for (size_t i = 0; i < daemon->device_count; i++)
+    for (size_t i = 0; i < daemon->device_count; i++) {
+        arbiter_restore_usage(&tenant->on_device[i], &tenant->stats->on_device[i].saved_usage);
         arbiter_init_tenant(&tenant->on_device[i]);
-    tenant_follow(tenant, match->rule, daemon->device_count);
+    }
+    tenant_follow(tenant, match->rule);
     list_append(&daemon->tenants, &tenant->in_daemon);
     return tenant_ref(tenant);
 }
@@ -51,7 +132,7 @@ void tenant_unref(struct tenant *tenant)
         return;
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
         assert(tenant->used[quota] == 0);
-    tenant_stats_close(tenant->daemon, tenant);
+    keep_stats(tenant);
     list_remove(&tenant->in_daemon);
     free(tenant);
 }
