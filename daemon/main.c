@@ -112,23 +112,6 @@ static struct daemon_arguments parse_arguments(int argc, char **argv)
     return arguments;
 }
 
-static int run(const struct daemon_arguments *arguments, struct reason *why)
-{
-    struct settings settings;
-    int r = settings_load(&settings, &arguments->flags, why);
-
-    if (r == 0 && arguments->check_only) {
-        printf("%s: ok\n", settings_source(&settings));
-    } else if (r == 0) {
-        signal(SIGPIPE, SIG_IGN);
-        r = log_start_writer(why);
-        if (r == 0)
-            r = server_run(&settings, why);
-    }
-    settings_free(&settings);
-    return r;
-}
-
 /*
  * If descriptor 0, 1 or 2 were closed, a client's socket could get that number and be sent the log.
  */
@@ -146,6 +129,7 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     struct daemon_arguments arguments;
+    struct settings settings;
     struct reason why;
     int r;
 
@@ -154,7 +138,16 @@ int main(int argc, char **argv)
 
     fill_standard_descriptors();
     arguments = parse_arguments(argc, argv);
-    r = run(&arguments, &why);
+    r = settings_load(&settings, &arguments.flags, &why);
+    if (r == 0 && arguments.check_only) {
+        printf("%s: ok\n", settings_source(&settings));
+    } else if (r == 0) {
+        signal(SIGPIPE, SIG_IGN);
+        r = log_start_writer(&why);
+        if (r == 0)
+            r = server_run(&settings, &why);
+    }
+    settings_free(&settings);
     if (r < 0)
         log_error("%s", why.text);
     log_stop_writer();

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #include "base/closer.h"
 #include "base/log.h"
@@ -12,11 +11,9 @@
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"
 #include "daemon/admin/supervisor.h"
-#include "daemon/connection/client.h"
 #include "daemon/connection/listener.h"
 #include "daemon/connection/transport.h"
 #include "daemon/hosted/crash_history.h"
-#include "daemon/hosted/worker.h"
 #include "daemon/hosted/worker_link.h"
 #include "daemon/lease/lease_paged.h"
 #include "daemon/lease/program_runner.h"

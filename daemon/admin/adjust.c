@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "daemon/admin/status.h"
-#include "daemon/sched/queue.h"
 
 static bool may_adjust(const struct client *client, const struct queue *queue)
 {

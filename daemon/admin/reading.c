@@ -1,7 +1,5 @@
 #include "daemon/admin/recorder.h"
 
-#include "daemon/sched/job.h"
-#include "daemon/sched/queue.h"
 #include "proto/recording.h"
 
 /* These limits keep the time that one reply holds up the event loop to microseconds. */

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/cpus.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "proto/lease_page.h"

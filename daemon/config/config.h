@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits.h>
-#include <sys/types.h>
 
 #include "core/arbiter/arbiter.h"
 #include "daemon/backend/backend.h"

@@ -87,9 +87,6 @@ static int read_groups(struct peer_identity *identity, struct reason *why)
     char *status = NULL;
     int r;
 
-    free(identity->groups);
-    identity->groups = NULL;
-    identity->group_count = 0;
     if (identity->socket >= 0)
         return ask_socket_for_groups(identity, why);
     r = read_proc(identity, "status", &status, why);

@@ -1,4 +1,7 @@
-/* The facts about a client that rules match on. Each is read when first needed, and then cached. */
+/*
+ * The facts about a client that rules match on. Each is read when first needed, and then cached.
+ * After an error, only identity_clear() may be called.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -96,20 +96,10 @@ static int prepare_path(const char *path, struct reason *why)
     return unlink(path) < 0 ? fail_errno(why, "cannot remove the old socket %s", path) : 0;
 }
 
-static int bind_and_listen(int fd, const struct sockaddr_un *address, struct reason *why)
-{
-    mode_t mask = umask(0111);
-    int r = bind(fd, (const struct sockaddr *)address, sizeof(*address));
-
-    umask(mask);
-    if (r < 0 || listen(fd, SOMAXCONN) < 0)
-        return fail_errno(why, "cannot listen on %s", address->sun_path);
-    return 0;
-}
-
 static int create_socket(struct listener *listener, const char *configured, struct reason *why)
 {
     struct sockaddr_un address;
+    mode_t mask;
     int fd, r;
 
     choose_path(listener, configured);
@@ -122,10 +112,14 @@ static int create_socket(struct listener *listener, const char *configured, stru
     fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return fail_errno(why, "cannot create a socket");
-    r = bind_and_listen(fd, &address, why);
-    if (r < 0)
-        close(fd);
-    return r < 0 ? r : fd;
+    mask = umask(0111);
+    r = bind(fd, (const struct sockaddr *)&address, sizeof(address));
+    umask(mask);
+    if (r == 0 && listen(fd, SOMAXCONN) == 0)
+        return fd;
+    r = fail_errno(why, "cannot listen on %s", listener->path);
+    close(fd);
+    return r;
 }
 
 static int inherit_socket(struct listener *listener, int count, const char *configured,

@@ -301,14 +301,6 @@ static bool expects_more(const struct client *client, int64_t now)
            (client->polled_queues || now - client->active_ns <= SPIN_WINDOW_NS);
 }
 
-static void read_client(struct client *client)
-{
-    if (client->socket_readable)
-        read_socket(client);
-    if (client->rings.memory)
-        read_ring(client);
-}
-
 /*
  * Clients that were served move to the back of the list, so that clients whose tenant ran out of
  * time come first in the next turn.
@@ -322,7 +314,10 @@ void clients_poll(struct daemon *daemon)
     list_for_each_safe (client, &daemon->polled, struct client, in_polled) {
         if (has_input(client) && may_read(client, 0)) {
             list_move_to_end(&served, &client->in_polled);
-            read_client(client);
+            if (client->socket_readable)
+                read_socket(client);
+            if (client->rings.memory)
+                read_ring(client);
         } else if (!expects_more(client, now)) {
             stop_polling(client);
         }

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "daemon/connection/client.h"
-#include "proto/gpuarb.pb-c.h"
 
 /* What the handler of a request is given. daemon/request.c decodes requests and picks handlers. */
 struct request {

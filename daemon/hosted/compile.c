@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "daemon/hosted/hosted_object.h"
-#include "daemon/hosted/resource.h"
 
 enum {
     DEFAULT_BLOCK = 256

@@ -1,7 +1,6 @@
 #include "daemon/hosted/crash_history.h"
 
 #include "base/hash.h"
-#include "daemon/hosted/worker.h"
 #include "daemon/sched/job.h"
 
 #define FORGOTTEN_AFTER_NS (600 * SEC)

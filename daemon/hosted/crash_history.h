@@ -5,13 +5,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/reason.h"
-
-struct client;
-struct worker;
+#include "daemon/hosted/worker.h"
 
 /* This struct starts zeroed. */
 struct crash_history {

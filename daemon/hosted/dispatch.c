@@ -55,15 +55,16 @@ static void stop_overdue(struct job *job)
     worker_kill(worker_of(job->queue), &why);
 }
 
+/* Sends a command about the job, with nothing after the command. */
+static void send_about(const struct job *job, struct worker_command command)
+{
+    command.id = job->scheduled.id;
+    worker_send_command(worker_of(job->queue), &command, NULL, 0);
+}
+
 static void send_grant(struct job *job)
 {
-    struct worker_command command = {
-        .kind = COMMAND_GRANT,
-        .id = job->scheduled.id,
-        .grant = job->scheduled.grant,
-    };
-
-    worker_send_command(worker_of(job->queue), &command, NULL, 0);
+    send_about(job, (struct worker_command){ COMMAND_GRANT, .grant = job->scheduled.grant });
 }
 
 /*
@@ -88,17 +89,6 @@ void dispatch_grants_anew(struct worker *worker)
         send_grant(job);
 }
 
-static void recall(struct job *job)
-{
-    struct worker_command command = {
-        .kind = COMMAND_RECALL,
-        .id = job->scheduled.id,
-        .recall = job->scheduled.recall,
-    };
-
-    worker_send_command(worker_of(job->queue), &command, NULL, 0);
-}
-
 static void act(struct job *job, enum action action)
 {
     switch (action) {
@@ -115,7 +105,7 @@ static void act(struct job *job, enum action action)
             hand_over(job);
         break;
     case ACTION_RECALL:
-        recall(job);
+        send_about(job, (struct worker_command){ COMMAND_RECALL, .recall = job->scheduled.recall });
         break;
     }
 }

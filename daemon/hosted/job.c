@@ -1,7 +1,6 @@
 #include "daemon/hosted/job.h"
 
 #include "daemon/hosted/crash_history.h"
-#include "daemon/hosted/dispatch.h"
 #include "daemon/sched/receipt.h"
 #include "proto/recording.h"
 
@@ -112,12 +111,9 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
 int hosted_job_handle_submit(struct request *request)
 {
     const Gpuarb__Submit *submit = request->message->submit;
-    struct queue *queue;
     struct plan *plan;
-    int r = hosted_queue_find(request, submit->queue, &queue);
+    int r = plan_new(request, submit->queue, submit->steps, submit->n_steps, &plan);
 
-    if (r == 0)
-        r = plan_new(request, queue, submit->steps, submit->n_steps, &plan);
     if (r != 0)
         return r;
     r = accept_job(plan, submit->job, NULL, 0, &request->why);

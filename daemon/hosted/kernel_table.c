@@ -50,14 +50,10 @@ int kernel_table_add(struct kernel_table *table, const struct report *report, si
         return fail_no_memory(why);
     memcpy(known->parameters, report + 1, tail);
     known->index = (uint32_t)table->count;
-    known->kernel = (struct kernel){
-        .name = (const char *)known->parameters + parameter_bytes,
-        .parameters = known->parameters,
-        .parameter_count = report->kernel.parameter_count,
-        .argument_bytes = report->kernel.argument_bytes,
-        .max_threads = report->kernel.max_threads,
-        .static_shared_bytes = report->kernel.static_shared_bytes,
-    };
+    known->kernel = report->kernel;
+    known->kernel.name = (const char *)known->parameters + parameter_bytes;
+    known->kernel.parameters = known->parameters;
+    known->kernel.function = NULL;
     if (!parameters_fit(&known->kernel) || known->kernel.max_threads == 0) {
         free(known);
         return -EPROTO;

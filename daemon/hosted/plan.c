@@ -4,7 +4,6 @@
 
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/hosted_object.h"
-#include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker_link.h"
 
 static bool is_loaded(const struct plan *plan)
@@ -37,13 +36,16 @@ const struct object_type prepared_type = {
     .destroy = destroy_plan,
 };
 
-int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *steps, size_t count,
-             struct plan **plan)
+int plan_new(struct request *request, uint64_t queue_handle, Gpuarb__Step *const *steps,
+             size_t count, struct plan **plan)
 {
     struct object *object;
-    int r = object_new(request, &prepared_type, sizeof(**plan), &object);
+    struct queue *queue;
+    int r = hosted_queue_find(request, queue_handle, &queue);
 
-    if (r < 0)
+    if (r == 0)
+        r = object_new(request, &prepared_type, sizeof(**plan), &object);
+    if (r != 0)
         return r;
     *plan = (struct plan *)object;
     (*plan)->queue = (struct queue *)object_ref(&queue->object);
@@ -57,12 +59,9 @@ int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *
 int plan_handle_prepare(struct request *request)
 {
     const Gpuarb__Prepare *prepare = request->message->prepare;
-    struct queue *queue;
     struct plan *plan;
-    int r = hosted_queue_find(request, prepare->queue, &queue);
+    int r = plan_new(request, prepare->queue, prepare->steps, prepare->n_steps, &plan);
 
-    if (r == 0)
-        r = plan_new(request, queue, prepare->steps, prepare->n_steps, &plan);
     if (r != 0)
         return r;
     plan->prepared = true;

@@ -28,8 +28,8 @@ struct plan {
 extern const struct object_type prepared_type;
 
 /* Checks the steps, and returns a reference to the new plan. */
-int plan_new(struct request *request, struct queue *queue, Gpuarb__Step *const *steps, size_t count,
-             struct plan **plan);
+int plan_new(struct request *request, uint64_t queue_handle, Gpuarb__Step *const *steps,
+             size_t count, struct plan **plan);
 
 /*
  * Sends the plan to the worker's current process, unless that process has it. Fails if a buffer or

@@ -62,7 +62,7 @@ static int take_slice(struct worker *worker, const struct report *report)
     if (report->done.result < 0)
         runner_slice_unsettable(&worker->runner, report->done.why.text);
     else
-        runner_slice_applied(&worker->runner, worker->process->slice_ns);
+        arbiter_slice_applied(&worker->runner.scheduled, true, worker->process->slice_ns);
     worker_send_settings(worker);
     return 0;
 }

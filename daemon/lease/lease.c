@@ -1,7 +1,5 @@
 #include "daemon/lease/lease.h"
 
-#include <stdlib.h>
-
 #include "base/units.h"
 #include "core/pacing/pacer.h"
 #include "proto/lease_page.h"

@@ -253,6 +253,6 @@ int program_runner_handle_report(struct request *request)
     if (*report->unsettable)
         runner_slice_unsettable(client->controlled, report->unsettable);
     else
-        runner_slice_applied(client->controlled, slice_ns);
+        arbiter_slice_applied(&client->controlled->scheduled, true, slice_ns);
     return 0;
 }

@@ -76,12 +76,7 @@ struct report {
     enum report_kind kind;
     union {
         struct device_info device;
-        struct {
-            uint32_t parameter_count;
-            uint32_t argument_bytes;
-            uint32_t max_threads;
-            uint32_t static_shared_bytes;
-        } kernel;
+        struct kernel kernel; /* its pointers are the worker's, and mean nothing to the daemon */
         struct {
             int result;
             uint64_t address;

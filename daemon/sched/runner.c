@@ -20,11 +20,6 @@ void runner_destroy(struct runner *runner)
     tenant_unref(runner->tenant);
 }
 
-void runner_slice_applied(struct runner *runner, int64_t slice_ns)
-{
-    arbiter_slice_applied(&runner->scheduled, true, slice_ns);
-}
-
 void runner_slice_unsettable(struct runner *runner, const char *reason)
 {
     reason_set(&runner->unsettable, "%s", reason);

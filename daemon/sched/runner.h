@@ -59,8 +59,7 @@ void runner_init(struct runner *runner, const struct runner_ops *ops, struct ten
                  struct device *device, const char *unsettable);
 void runner_destroy(struct runner *runner);
 
-/* Call the first when the process has set its time slice, and the second when it cannot set it. */
-void runner_slice_applied(struct runner *runner, int64_t slice_ns);
+/* Tells the arbiter that the process cannot set its time slice, and keeps the reason for status. */
 void runner_slice_unsettable(struct runner *runner, const char *reason);
 
 /* Passes all of the arbiters' decisions to the runners. Returns when to call again at the latest.

@@ -11,32 +11,13 @@
 #include "daemon/state/process.h"
 #include "proto/packet.h"
 
-static int add_device(struct daemon *daemon, const char *backend, unsigned backend_index,
-                      const struct device_info *info, struct reason *why)
-{
-    struct device *devices =
-        reallocarray(daemon->devices, daemon->device_count + 1, sizeof(*devices));
-
-    if (!devices)
-        return fail_no_memory(why);
-    daemon->devices = devices;
-    devices[daemon->device_count] = (struct device){
-        .index = (unsigned)daemon->device_count,
-        .backend = backend,
-        .backend_index = backend_index,
-        .info = *info,
-    };
-    daemon->device_count++;
-    return 0;
-}
-
 static int receive_devices(struct daemon *daemon, const char *backend, int socket,
                            struct reason *why)
 {
     int64_t until = clock_now() + daemon->config->driver_timeout_ns;
-    int r = 0;
 
-    for (unsigned index = 0; r == 0; index++) {
+    for (unsigned index = 0;; index++) {
+        struct device *devices;
         struct report report;
 
         if (packet_wait(socket, POLLIN, until) < 0)
@@ -47,9 +28,18 @@ static int receive_devices(struct daemon *daemon, const char *backend, int socke
             *why = report.done.why;
             return report.done.result;
         }
-        r = add_device(daemon, backend, index, &report.device, why);
+        devices = reallocarray(daemon->devices, daemon->device_count + 1, sizeof(*devices));
+        if (!devices)
+            return fail_no_memory(why);
+        daemon->devices = devices;
+        devices[daemon->device_count] = (struct device){
+            .index = (unsigned)daemon->device_count,
+            .backend = backend,
+            .backend_index = index,
+            .info = report.device,
+        };
+        daemon->device_count++;
     }
-    return r;
 }
 
 static int probe(struct daemon *daemon, const char *backend, struct reason *why)

@@ -97,11 +97,7 @@ static void report_kernel(const struct kernel *kernel)
     static char packet[PACKET_MAX];
     size_t parameter_bytes = kernel->parameter_count * sizeof(*kernel->parameters);
     size_t name_bytes = strlen(kernel->name);
-    struct report report = {
-        .kind = REPORT_KERNEL,
-        .kernel = { kernel->parameter_count, kernel->argument_bytes, kernel->max_threads,
-                    kernel->static_shared_bytes },
-    };
+    struct report report = { .kind = REPORT_KERNEL, .kernel = *kernel };
 
     memcpy(packet, &report, sizeof(report));
     if (parameter_bytes)
