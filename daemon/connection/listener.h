@@ -2,12 +2,8 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
-#include <uv.h>
 
-#include "base/reason.h"
-
-struct daemon;
+#include "daemon/state/daemon.h"
 
 struct listener {
     char path[PATH_MAX];

@@ -8,7 +8,7 @@
 
 static bool is_loaded(const struct plan *plan)
 {
-    return plan->loaded && plan->loaded_generation == plan->worker->generation;
+    return plan->loaded_into == plan->worker->generation + 1;
 }
 
 static void destroy_plan(struct object *object)
@@ -102,7 +102,6 @@ int plan_load(struct plan *plan, struct reason *why)
         worker_send_command(plan->worker, &command, packed_at(plan->packed, at),
                             MIN(PLAN_PIECE_BYTES, plan->packed_bytes - at));
     }
-    plan->loaded = true;
-    plan->loaded_generation = plan->worker->generation;
+    plan->loaded_into = plan->worker->generation + 1;
     return 0;
 }

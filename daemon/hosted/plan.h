@@ -20,8 +20,7 @@ struct plan {
     uint64_t charged_bytes;
     struct note *note; /* cached by plan_note() */
 
-    bool loaded;                /* the plan has been sent to a process of the worker */
-    uint64_t loaded_generation; /* worker->generation at that time */
+    uint64_t loaded_into; /* which of the worker's processes was sent the plan, from 1; or 0 */
     bool suspect;
 };
 

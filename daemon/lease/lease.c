@@ -196,11 +196,11 @@ void lease_used(struct job *job, const struct usage *reported)
         charge(job, job_clamp_usage(reported, job->scheduled.release_ns, now), now);
 }
 
-bool lease_try_to_start(struct job *job, int64_t unit_ns)
+bool lease_try_to_start(struct job *job)
 {
     int64_t now = clock_now();
 
-    if (!pacer_admits_unit(&job->scheduled.grant, unit_ns, now)) {
+    if (!pacer_admits_unit(&job->scheduled.grant, lease_of(job->queue)->unit_ns, now)) {
         if (!job->scheduled.grant.go)
             lease_used(job, &(struct usage){ .drained = true });
         return false;
@@ -269,6 +269,8 @@ void lease_act(struct job *job, enum action action)
     note_holding(lease, now);
     switch (action) {
     case ACTION_END:
+        if (scheduled->started && scheduled->unstoppable)
+            lease->unit_ns = pacer_unit_cost(lease->unit_ns, job->span.end_ns - job->span.start_ns);
         lease->link->send_end(lease, job);
         if (lease->queue.pending == 1) {
             lease->idle_ns = 0;

@@ -53,6 +53,7 @@ struct lease_queue {
     int64_t charged_until_ns;
     /* The end of the latest interval that has been reported or charged. */
     int64_t reported_until_ns;
+    int64_t unit_ns; /* an estimate of how long the next unpaced lease will take */
     int64_t holding_since_ns;
     int64_t idle_ns; /* time granted but not used, which has yet to be charged */
 };
@@ -79,8 +80,8 @@ void lease_ended(struct job *job, enum outcome outcome, struct span reported);
 /* Ends the job unless it has ended: as a success if it had started, or else as cancelled. */
 void lease_give_back(struct job *job, struct span reported);
 
-/* For a program that cannot see its grant. Starts the job if the grant admits unit_ns of work. */
-bool lease_try_to_start(struct job *job, int64_t unit_ns);
+/* For a program that cannot see its grant. Starts the job if the grant leaves time for it. */
+bool lease_try_to_start(struct job *job);
 
 /* Returns NULL unless the queue has a job with that number which has not ended. */
 struct job *lease_find(const struct lease_queue *lease, uint64_t number);

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "core/pacing/pacer.h"
 #include "daemon/lease/program_runner.h"
 
 struct shim_queue {
@@ -12,7 +11,6 @@ struct shim_queue {
     struct job *job; /* the lease for the tickets in state; NULL once the lease has ended */
     bool answered;
     int answer;
-    int64_t unit_ns; /* an estimate of how long the next lease will take */
 };
 
 static void answer(struct shim_queue *queue, int result)
@@ -26,7 +24,7 @@ static void send_grant(struct lease_queue *lease, struct job *job)
 {
     struct shim_queue *queue = (struct shim_queue *)lease;
 
-    if (job == queue->job && !queue->answered && lease_try_to_start(job, queue->unit_ns))
+    if (job == queue->job && !queue->answered && lease_try_to_start(job))
         answer(queue, 0);
 }
 
@@ -35,8 +33,6 @@ static void send_end(struct lease_queue *lease, struct job *job)
 {
     struct shim_queue *queue = (struct shim_queue *)lease;
 
-    if (job->scheduled.started)
-        queue->unit_ns = pacer_unit_cost(queue->unit_ns, job->span.end_ns - job->span.start_ns);
     if (job != queue->job)
         return;
     queue->job = NULL;

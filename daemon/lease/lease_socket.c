@@ -1,6 +1,5 @@
 #include "daemon/lease/lease_socket.h"
 
-#include "core/pacing/pacer.h"
 #include "daemon/lease/program_runner.h"
 #include "daemon/sched/receipt.h"
 
@@ -9,14 +8,13 @@ struct socket_queue {
     struct job *waiting; /* the job whose BeginLease has not been answered, or NULL */
     uint64_t tag;
     int64_t give_up_ns;
-    int64_t unit_ns; /* an estimate of how long the next lease will take */
 };
 
 static void send_grant(struct lease_queue *lease, struct job *job)
 {
     struct socket_queue *socket = (struct socket_queue *)lease;
 
-    if (job != socket->waiting || !lease_try_to_start(job, socket->unit_ns))
+    if (job != socket->waiting || !lease_try_to_start(job))
         return;
     socket->waiting = NULL;
     client_send_done(lease->queue.object.client, socket->tag);
@@ -30,7 +28,6 @@ static void send_end(struct lease_queue *lease, struct job *job)
     int r;
 
     if (job != socket->waiting) {
-        socket->unit_ns = pacer_unit_cost(socket->unit_ns, job->span.end_ns - job->span.start_ns);
         receipt_send(job, &(Gpuarb__Receipt)GPUARB__RECEIPT__INIT);
         return;
     }
