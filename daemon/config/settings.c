@@ -122,7 +122,7 @@ static struct deferred_keys defer_restart_keys(struct config *next, const struct
 struct deferred_keys settings_adopt(struct settings *settings, const struct config *next)
 {
     config_free(&settings->reloaded);
-    settings->reloaded = *next;
+    memcpy(&settings->reloaded, next, sizeof(*next)); /* with the padding, which memcmp() reads */
     settings->current = &settings->reloaded;
     log_set_level((enum log_level)next->log_level);
     return defer_restart_keys(settings->current, &settings->first);

@@ -40,8 +40,7 @@ void object_send_handle(struct object *object);
 int object_find(struct client *client, uint64_t handle, const struct object_type *type,
                 struct object **object, struct reason *why);
 
-/* Closes the object and drops the handle's reference. The caller removes it from client->objects.
- */
+/* Closes the object and drops the handle's reference. The caller updates client->objects. */
 void object_release(struct object *object);
 
 request_handler object_handle_release;

@@ -93,8 +93,7 @@ static uint64_t count_launches(const struct lease_queue *lease)
     return launches;
 }
 
-/* Allocates in the request's arena. Returns NULL for a queue with no gate, or when out of memory.
- */
+/* Allocates in the request's arena. Returns NULL if there is no gate, or when out of memory. */
 static Gpuarb__GateStatus *describe_gate(const struct lease_queue *lease)
 {
     static char *const kinds[LAUNCH_KINDS] = {

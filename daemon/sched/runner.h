@@ -62,8 +62,7 @@ void runner_destroy(struct runner *runner);
 /* Tells the arbiter that the process cannot set its time slice, and keeps the reason for status. */
 void runner_slice_unsettable(struct runner *runner, const char *reason);
 
-/* Passes all of the arbiters' decisions to the runners. Returns when to call again at the latest.
- */
+/* Passes the arbiters' decisions to the runners. Returns when to call again at the latest. */
 int64_t runners_dispatch(struct daemon *daemon);
 
 /*
