@@ -32,6 +32,7 @@ static void set_defaults(struct config *config)
 {
     *config = (struct config){
         .backend = backend_choices[0],
+        .policy = policy_table[0],
         .log_level = LOG_LEVEL_INFO,
         .release_threshold = 256 * MIB,
         .flight_recorder_bytes = 8 * MIB,

@@ -88,6 +88,18 @@ TEST(defaults_are_the_documented_ones)
     assert_false(config.rules.otherwise.allows[TERM_BUSY_POLL]);
 }
 
+TEST(no_file_gives_the_same_configuration_as_an_empty_one)
+{
+    static struct config without_file;
+
+    load("{}");
+    assert_int_equal(config_load(&without_file, NULL, &why), 0);
+    memcpy(without_file.path, config.path, sizeof(config.path));
+    without_file.tree = config.tree;
+    without_file.rules.list = config.rules.list;
+    assert_memory_equal(&without_file, &config, sizeof(config));
+}
+
 TEST(the_default_timeout_stays_within_the_most)
 {
     load("{'max_timeout': '2s'}");
@@ -285,6 +297,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_the_documented_ones),
+        cmocka_unit_test(no_file_gives_the_same_configuration_as_an_empty_one),
         cmocka_unit_test(the_default_timeout_stays_within_the_most),
         cmocka_unit_test(the_silence_timeout_outlasts_the_gap_between_signs_of_life),
         cmocka_unit_test(a_rule_starts_from_the_general_limits),
