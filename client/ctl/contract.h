@@ -5,8 +5,8 @@
 #include "proto/contract_message.h"
 
 /* A term has at most one option, except that a flag also has --no-NAME. */
-#define OPTIONS_OF_TERM(id, kind, ...) 1 + (TERM_##kind == TERM_FLAG) + /* NOLINT: part of a sum   \
-                                                                         */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): each expansion is a part of one sum. */
+#define OPTIONS_OF_TERM(id, kind, ...) 1 + (TERM_##kind == TERM_FLAG) +
 enum {
     CONTRACT_OPTIONS_MAX = EACH_TERM(OPTIONS_OF_TERM) 0,
 };

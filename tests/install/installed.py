@@ -147,7 +147,7 @@ class PrefixTest(Installed, unittest.TestCase):
             self.assertRegex(page.partition("DECLARATIONS")[2], rf"\b{call}\(")
 
     def test_every_key_of_the_configuration_is_in_its_man_page(self):
-        sources = "".join(path.read_text() for path in ROOT.glob("daemon/config/config*.c"))
+        sources = "".join(path.read_text() for path in ROOT.glob("daemon/config/*.c"))
         keys = set(re.findall(r'{ "(\w+)", JSON_', sources))
         self.assertIn("release_threshold", keys)
         self.assertEqual(keys - set(re.findall(r"\w+", self.man("gpuarbd.json"))), set())

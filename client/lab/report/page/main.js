@@ -24,7 +24,7 @@ function main() {
 
   byId("data").remove();
   for (const run of report.runs) {
-    for (const queue of run.queues) queue.summary = summary_compute(queue.jobs);
+    for (const queue of run.queues) queue.summary = summarise(queue.jobs);
   }
   layOut(report);
 

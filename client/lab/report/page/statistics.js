@@ -15,7 +15,7 @@ function percentile(sorted, percent) {
   return sorted.length ? sorted[Math.ceil((sorted.length * percent) / 100) - 1] : NaN;
 }
 
-export function summary_compute(jobs) {
+export function summarise(jobs) {
   const outcomes = OUTCOMES.map(() => 0);
   const all = new Float64Array(jobs.count);
   const misses = [];
