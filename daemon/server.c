@@ -1,5 +1,6 @@
 #include "daemon/server.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -155,6 +156,9 @@ static void serve(struct server *server)
         }
         if (!(spin && spinner_pause(&spinner, now)) && workers_sleep(daemon) &&
             clients_sleep(daemon) && pages_sleep(daemon)) {
+            /* Returning a burst's memory can take milliseconds, which now delays no client. */
+            if (list_empty(&daemon->clients))
+                malloc_trim(0);
             set_alarm(server, wake);
             uv_run(&daemon->loop, UV_RUN_ONCE);
             workers_wake(daemon);
