@@ -205,7 +205,7 @@ struct arbiter_job {
     bool awaits_grant;
     bool overdue;
     int64_t led_ns; /* how long it has been leading */
-    int64_t drain_by_ns;
+    int64_t draining_since_ns;
     bool was_held;       /* false while it is draining only because it started on a pregrant */
     int64_t draining_ns; /* how long it has had the GPU since it last lost a grant */
 };

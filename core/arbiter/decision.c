@@ -68,13 +68,19 @@ static int64_t handover_timeout(const struct arbiter *arbiter)
     return arbiter->settings.max_blocking_ns;
 }
 
+/* All draining jobs have the same timeout, so their list is in the order of these deadlines. */
+static int64_t drain_deadline(const struct arbiter_job *job)
+{
+    return job->draining_since_ns + handover_timeout(job->queue->arbiter);
+}
+
 void decision_start_draining(struct arbiter_job *job, int64_t now)
 {
     struct arbiter *arbiter = job->queue->arbiter;
 
     INVARIANT(!job->grant.go && !list_linked(&job->in_draining));
     job->drain_expired = false;
-    job->drain_by_ns = now + handover_timeout(arbiter);
+    job->draining_since_ns = now;
     list_append(&arbiter->draining, &job->in_draining);
 }
 
@@ -138,7 +144,7 @@ static void apply_due_changes(struct arbiter *arbiter, int64_t now)
         arbiter_note_change(due);
     }
     while ((job = list_first(&arbiter->draining, struct arbiter_job, in_draining)) &&
-           job->drain_by_ns <= now)
+           drain_deadline(job) <= now)
         handle_drain_timeout(job, now);
     list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
         update_queue(queue, now);
@@ -380,7 +386,7 @@ static int64_t next_wake(struct arbiter *arbiter, int64_t now)
         if (timeout_runs(job))
             wake = MIN(wake, time_after(now, timeout_left(job)));
     wake = MIN(wake, arbiter->slices_due_ns);
-    return MIN(wake, held ? held->drain_by_ns : NEVER);
+    return MIN(wake, held ? drain_deadline(held) : NEVER);
 }
 
 void decision_make(struct arbiter *arbiter, int64_t now)

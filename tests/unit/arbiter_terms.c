@@ -440,6 +440,22 @@ TEST(a_peer_waits_for_an_unstoppable_job_until_its_timeout)
     assert_true(unit->overdue && peer->grant.go);
 }
 
+TEST(a_new_reservation_shortens_the_wait_for_a_job_that_is_already_draining)
+{
+    struct arbiter_job *held, *peer;
+
+    begin();
+    held = submit(in_own_context(add_queue(0)));
+    arbiter_started(held);
+    peer = submit(add_queue(0));
+    run(held, 20 * MSEC);
+    pass(2 * MSEC);
+    assert_false(held->grant.go || peer->grant.go);
+    add_queue(.period_ns = 10 * MSEC, .budget_ns = MSEC);
+    pass(USEC);
+    assert_true(peer->grant.go);
+}
+
 TEST(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted)
 {
     struct arbiter_job *first, *pregranted;
@@ -585,6 +601,7 @@ int main(void)
         cmocka_unit_test(a_pregrant_says_when_the_way_must_be_clear),
         cmocka_unit_test(
             rivals_count_as_periodic_only_while_every_rival_is_expected_or_allows_overlap),
+        cmocka_unit_test(a_new_reservation_shortens_the_wait_for_a_job_that_is_already_draining),
         cmocka_unit_test(a_peer_waits_for_an_unstoppable_job_until_its_timeout),
         cmocka_unit_test(a_job_that_started_unasked_is_waited_for_as_if_it_had_been_granted),
         cmocka_unit_test(unasked_starts_keep_a_reservation_waiting_for_one_launch_at_most),
