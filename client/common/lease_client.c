@@ -30,8 +30,9 @@ int lease_client_init(struct lease_client *client, struct reason *why)
         close(fd);
         return r;
     }
-    *client =
-        (struct lease_client){ .page = page, .socket = -1, .ended = true, .unit_ns = UNMEASURED };
+    *client = (struct lease_client){
+        .page = page, .socket = -1, .ended = true, .unstoppable_ns = UNMEASURED
+    };
     pthread_mutex_init(&client->lock, NULL);
     atomic_store(&client->page->layout, LEASE_LAYOUT);
     return fd;
@@ -154,7 +155,7 @@ static bool is_over(const struct lease_client *client)
 
 static bool lets_start(const struct lease_client *client, const struct grant *grant, int64_t now)
 {
-    return client->paced ? grant->go : pacer_admits_unit(grant, client->unit_ns, now);
+    return client->paced ? grant->go : pacer_admits_unstoppable(grant, client->unstoppable_ns, now);
 }
 
 /* Jobs */
@@ -330,7 +331,7 @@ void lease_client_end(struct lease_client *client, uint64_t job, enum outcome ou
     client->unended--;
     client->ended |= job == client->job;
     if (start_ns)
-        client->unit_ns = pacer_unit_cost(client->unit_ns, end_ns - start_ns);
+        client->unstoppable_ns = pacer_unstoppable_cost(client->unstoppable_ns, end_ns - start_ns);
     append(client,
            &(struct lease_record){
                .kind = LEASE_ENDED,

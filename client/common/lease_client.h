@@ -34,7 +34,7 @@ struct lease_client {
     bool awaits_grant; /* the job has used up the grant whose count is spent_grant */
     uint64_t spent_grant;
     unsigned drained_seqcount; /* the hold for which a drain was last reported */
-    int64_t unit_ns;           /* the estimated length of a job that is not paced */
+    int64_t unstoppable_ns;    /* the estimated length of a job that is not paced */
 
     uint64_t daemon_heartbeats;
     int64_t heard_ns;  /* when its heartbeat last changed; 0 if none was due until now */

@@ -74,7 +74,8 @@ static struct gate_queue *open_own_queue(const char *uuid)
 /* A lease takes precedence over the process's own queue, and this thread's over another's. */
 static int precedence_of(const struct gate_queue *queue)
 {
-    return queue->leased + (queue->leased && pthread_equal(queue->leaseholder, pthread_self()));
+    return queue->library_owned +
+           (queue->library_owned && pthread_equal(queue->leaseholder, pthread_self()));
 }
 
 struct gate_queue *connection_find_queue(const char *uuid)
@@ -139,7 +140,7 @@ static void report_unpaced(struct lease_client *lease_client, const struct hooke
 void connection_renew(void)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        if (queue->leased)
+        if (queue->library_owned)
             continue;
         if (queue->lease_client && lease_client_is_orphaned(queue->lease_client))
             leave(queue);
@@ -156,14 +157,14 @@ void connection_renew(void)
 void connection_close_in_child(void)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link)
-        if (queue->lease_client && !queue->leased)
+        if (queue->lease_client && !queue->library_owned)
             close(queue->lease_client->socket);
 }
 
 static bool open_lease(struct lease_client *lease_client, const char *uuid)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        if (!queue->leased && strcmp(queue->uuid, uuid) == 0) {
+        if (!queue->library_owned && strcmp(queue->uuid, uuid) == 0) {
             gate_queue_end_job(queue, clock_now());
             gate_queue_wake_daemon(queue);
         }

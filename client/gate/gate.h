@@ -14,7 +14,8 @@
  *
  * Lock order: the dynamic loader's lock, then gate.lock, then a lease_client's lock. The gate
  * records and queries events under gate.lock, so the driver's locks come after it too. gate.lock is
- * never held across the program's own call, or while a launch waits.
+ * never held across the program's own call, or while a launch waits. The lock in base/timeslice.c
+ * comes last, because that file replaces ioctl() and so any driver call may take it.
  */
 #pragma once
 

@@ -38,7 +38,7 @@ struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease)
         return NULL;
     snprintf(queue->uuid, sizeof(queue->uuid), "%s", uuid);
     queue->lease_client = lease;
-    queue->leased = queue->open = lease != NULL;
+    queue->library_owned = queue->open = lease != NULL;
     queue->leaseholder = pthread_self();
     list_init(&queue->busy_streams);
     list_append(&gate.queues, &queue->link);
@@ -156,7 +156,7 @@ void gate_queue_end_job(struct gate_queue *queue, int64_t now)
     queue->usage.drained = false;
     if (queue->usage.used_ns)
         lease_client_used(queue->lease_client, queue->job, &queue->usage);
-    if (!queue->leased)
+    if (!queue->library_owned)
         lease_client_end(queue->lease_client, queue->job,
                          queue->started_ns ? OUTCOME_OK : OUTCOME_CANCELLED, queue->started_ns,
                          queue->started_ns ? queue->drained_ns : 0);
@@ -196,11 +196,11 @@ static void read_grant(struct gate_queue *queue, struct lease_view *view, int64_
 
 void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now)
 {
-    if (!queue->leased && queue->asked_overlap != wants_overlap(queue))
+    if (!queue->library_owned && queue->asked_overlap != wants_overlap(queue))
         gate_queue_end_job(queue, now); /* the daemon learns of overlap only from a job's release */
     if (queue->open) {
         read_grant(queue, view, now);
-        if (view->verdict != LEASE_OVER || queue->leased)
+        if (view->verdict != LEASE_OVER || queue->library_owned)
             return;
         gate_queue_end_job(queue, now); /* the daemon has ended the job, but the program goes on */
     }
@@ -264,7 +264,7 @@ void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
 
 static bool is_idle(const struct gate_queue *queue)
 {
-    return !queue->leased && list_empty(&queue->busy_streams) && queue->waiters == 0;
+    return !queue->library_owned && list_empty(&queue->busy_streams) && queue->waiters == 0;
 }
 
 /*
@@ -320,7 +320,7 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
     read_grant(queue, &view, now);
     if (!launching || queue->usage.used_ns / REPORT_DELAY >= view.grant.report_ns)
         gate_queue_report(queue, &view);
-    if (list_empty(&queue->busy_streams) && !queue->leased && now >= quiet_ns)
+    if (list_empty(&queue->busy_streams) && !queue->library_owned && now >= quiet_ns)
         return NEVER; /* the thread that is being held sends the heartbeats */
     return now + CLAMP((now - queue->started_ns) / 16, tick_ns,
                        launching ? LONGEST_LAUNCHING_TICK_NS : LONGEST_TICK_NS);

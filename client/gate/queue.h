@@ -16,7 +16,7 @@ struct gate_queue {
     struct list link; /* in gate.queues */
     char uuid[UUID_BYTES];
     struct lease_client *lease_client; /* NULL while there is no connection to the daemon */
-    bool leased;           /* the client library owns lease_client, and begins and ends the job */
+    bool library_owned;    /* the client library owns lease_client, and begins and ends the job */
     pthread_t leaseholder; /* the thread that began the lease */
     unsigned waiters;      /* threads that are using lease_client without the gate's lock */
 

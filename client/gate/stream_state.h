@@ -47,10 +47,10 @@ struct stream_state {
     unsigned unmarked;   /* launches since the last event */
     int64_t unmarked_ns; /* their estimated cost */
     bool unbounded;      /* some of them were not paced, so their cost is unknown */
-    void *tail;          /* follows those on a per-thread stream, which other threads can't query */
-    void *start;         /* the event before the launch that is being timed */
-    void *marker;        /* the event that stream_states_preload() records */
-    int64_t timing_ns;   /* when `start` was recorded; 0 if no launch is being timed */
+    void *tail;   /* an event after unpaced launches, where other threads cannot query the stream */
+    void *start;  /* the event before the launch that is being timed */
+    void *marker; /* the event that stream_states_preload() records */
+    int64_t timing_ns; /* when `start` was recorded; 0 if no launch is being timed */
     int64_t launched_ns;
 
     uint64_t history; /* the shapes of the last three launches */

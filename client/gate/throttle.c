@@ -24,7 +24,10 @@
 /* How long the thread spins without the lock between two checks, so that other threads get it. */
 #define UNLOCKED_SPIN_NS USEC
 
-/* Work that is this overdue may be waiting for the very launch that is held, which then goes. */
+/*
+ * Earlier work may be waiting for the launch that the gate is delaying. The gate lets that launch
+ * go after these timeouts.
+ */
 #define ROOM_TIMEOUT_NS SEC
 #define COLLECTIVE_TIMEOUT_NS (50 * MSEC)
 
@@ -37,7 +40,7 @@ struct throttle {
     struct gate_queue *queue;
     struct lease_view view;
     int64_t asked_ns, now;
-    int64_t granted_ns; /* the last instant at which the daemon was holding the launch */
+    int64_t last_held_ns; /* the last instant at which the daemon was holding the launch */
     int64_t lead_ns;
     bool has_waited;
 };
@@ -103,7 +106,7 @@ static bool has_room(struct throttle *throttle)
     if (state->queue != throttle->queue)
         stream_state_poll(state, POLL_EVENTS, &longest_ns, throttle->now);
     if ((state->unbounded || state->pacer.count) &&
-        throttle->now - throttle->granted_ns > state->pacer.total_ns + ROOM_TIMEOUT_NS) {
+        throttle->now - throttle->last_held_ns > state->pacer.total_ns + ROOM_TIMEOUT_NS) {
         stream_state_discard_timings(state);
         lease_client_warn(throttle->queue->lease_client,
                           "work was over a second late in ending, and more was let in behind it");
@@ -148,7 +151,7 @@ static bool may_go(struct throttle *throttle)
 {
     throttle->call->paced = wants_pacing(&throttle->view);
     if (throttle->view.verdict == LEASE_HOLD) {
-        throttle->granted_ns = throttle->now;
+        throttle->last_held_ns = throttle->now;
         gate_queue_poll(throttle->queue, POLL_STREAM, throttle->now);
         gate_queue_report(throttle->queue, &throttle->view);
         return may_block_other_gpu(throttle);
@@ -222,7 +225,7 @@ void throttle_launch(struct hooked_call *call, struct stream_state *state)
                                  .state = state,
                                  .queue = connection_find_queue(state->uuid) };
 
-    throttle.now = throttle.asked_ns = throttle.granted_ns = clock_now();
+    throttle.now = throttle.asked_ns = throttle.last_held_ns = clock_now();
     call->key = stream_state_enter(state, call);
     call->paced = false;
     while (throttle.queue && !gate.closed) {

@@ -176,7 +176,7 @@ static void notify_dependants(struct arbiter_job *job)
             dependant->unmet--;
             unblock(dependant);
         } else {
-            dependant->culprit = job->label;
+            dependant->failed_prerequisite = job->label;
             arbiter_finish(dependant, job->outcome);
         }
     }

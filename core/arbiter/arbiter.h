@@ -159,7 +159,7 @@ struct arbiter_edge {
 
 struct arbiter_job {
     uint64_t id;
-    uint64_t label; /* identifies the job in its dependants' `culprit` */
+    uint64_t label; /* identifies the job in its dependants' `failed_prerequisite` */
     struct arbiter_queue *queue;
     int64_t release_ns;
     int64_t deadline_ns; /* an instant, or NEVER */
@@ -185,8 +185,8 @@ struct arbiter_job {
     bool started;
     enum outcome recall; /* why its runner should give it up */
     enum outcome outcome;
-    uint64_t culprit;            /* the label of the prerequisite whose failure ended the job */
-    int64_t used_ns, longest_ns; /* its total use, and its longest launch */
+    uint64_t failed_prerequisite; /* the label of the prerequisite whose failure ended the job */
+    int64_t used_ns, longest_ns;  /* its total use, and its longest launch */
     int64_t held_ns;
     uint64_t held_by; /* the id of the last queue that held it */
 
@@ -300,8 +300,8 @@ void arbiter_close_queue(struct arbiter_queue *queue);
 void arbiter_remove_queue(struct arbiter_queue *queue);
 
 /*
- * A queue is suspended while it has no runner, and paused on an operator's request. In both states
- * it is granted nothing and holds no other queue.
+ * A queue is suspended while its worker is not ready or its program sends no heartbeats. It is
+ * paused on an operator's request. In both states it is granted nothing and holds no other queue.
  */
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended);
 void arbiter_pause(struct arbiter_queue *queue, bool paused);

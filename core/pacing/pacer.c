@@ -105,14 +105,14 @@ int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_
     return MAX(MAX(least_ns, ahead_ns), MIN(grant->allowance_ns, TIGHT_ALLOWANCE_NS));
 }
 
-bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now)
+bool pacer_admits_unstoppable(const struct grant *grant, int64_t cost_ns, int64_t now)
 {
     static const struct pacer idle;
 
     return pacer_admits(&idle, grant, cost_ns, true, now);
 }
 
-int64_t pacer_unit_cost(int64_t cost_ns, int64_t took_ns)
+int64_t pacer_unstoppable_cost(int64_t cost_ns, int64_t took_ns)
 {
     return MAX(MAX(took_ns, 1), cost_ns - (cost_ns - took_ns) / 4);
 }

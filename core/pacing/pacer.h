@@ -53,13 +53,13 @@ bool pacer_gate_paces(const struct grant *grant);
 int64_t pacer_gate_allowance(const struct grant *grant, int64_t least_ns, int64_t now);
 
 /* Whether a job may start that cannot be paced or stopped, such as a lease with no gate. */
-bool pacer_admits_unit(const struct grant *grant, int64_t cost_ns, int64_t now);
+bool pacer_admits_unstoppable(const struct grant *grant, int64_t cost_ns, int64_t now);
 
 /*
  * Updates the estimate for such jobs after a job took took_ns. The estimate rises at once, and
  * falls slowly.
  */
-int64_t pacer_unit_cost(int64_t cost_ns, int64_t took_ns);
+int64_t pacer_unstoppable_cost(int64_t cost_ns, int64_t took_ns);
 
 /*
  * Checks an admitted launch against the grant's budget, counting the job's unreported usage. If the

@@ -49,7 +49,8 @@ static void stop_overdue(struct job *job)
     const struct queue *queue = job->queue;
     struct reason why;
 
-    reason_set(&why, "a job of queue \"%s\" ran past its timeout of %s, which cost the worker",
+    reason_set(&why,
+               "a job of queue \"%s\" ran past its timeout of %s, so gpuarbd killed its worker",
                queue->name, format_duration(queue->terms.contract.timeout_ns).text);
     job_set_error(job, -ETIMEDOUT, why.text);
     worker_kill(worker_of(job->queue), &why);

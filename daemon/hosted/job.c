@@ -100,7 +100,7 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
         return r;
     }
     if (failed_dependency.number) {
-        job->scheduled.culprit = failed_dependency.number;
+        job->scheduled.failed_prerequisite = failed_dependency.number;
         arbiter_finish(&job->scheduled, failed_dependency.outcome);
     }
     polling_note_release(plan->queue, job->scheduled.rank.priority, now);
@@ -150,7 +150,8 @@ bool hosted_job_refuse(struct request *request, int error)
         return false;
 
     /*
-     * If the job's number is missing or in use, the client would take a receipt for another job's.
+     * No receipt is sent if the job's number is missing or in use, because the client would mistake
+     * it for another job's receipt.
      */
     terms = start ? message->start->job : message->submit->job;
     if (job_check_number(client, terms, &unused) < 0)

@@ -88,7 +88,7 @@ int plan_load(struct plan *plan, struct reason *why)
     struct worker_command command = {
         .kind = COMMAND_PLAN,
         .id = plan->object.id,
-        .piece.total = plan->packed_bytes,
+        .chunk.total = plan->packed_bytes,
     };
     int r;
 
@@ -98,7 +98,7 @@ int plan_load(struct plan *plan, struct reason *why)
     if (r < 0)
         return r;
     for (size_t at = 0; at < plan->packed_bytes; at += PLAN_PIECE_BYTES) {
-        command.piece.offset = at;
+        command.chunk.offset = at;
         worker_send_command(plan->worker, &command, packed_at(plan->packed, at),
                             MIN(PLAN_PIECE_BYTES, plan->packed_bytes - at));
     }

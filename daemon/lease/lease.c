@@ -104,7 +104,7 @@ static void charge_idleness(struct job *job, int64_t now)
     lease->idle_ns = 0;
 }
 
-/* An unstoppable job reports no use. Nor does an uncontested job, which the gate does not pace. */
+/* An unstoppable job and an uncontested job report no use, so they are charged by the clock. */
 static bool reports_no_use(const struct arbiter_job *job)
 {
     return job->unstoppable || (job->grant.go && !job->grant.contested);
@@ -200,7 +200,8 @@ bool lease_try_to_start(struct job *job)
 {
     int64_t now = clock_now();
 
-    if (!pacer_admits_unit(&job->scheduled.grant, lease_of(job->queue)->unit_ns, now)) {
+    if (!pacer_admits_unstoppable(&job->scheduled.grant, lease_of(job->queue)->unstoppable_ns,
+                                  now)) {
         if (!job->scheduled.grant.go)
             lease_used(job, &(struct usage){ .drained = true });
         return false;
@@ -270,7 +271,8 @@ void lease_act(struct job *job, enum action action)
     switch (action) {
     case ACTION_END:
         if (scheduled->started && scheduled->unstoppable)
-            lease->unit_ns = pacer_unit_cost(lease->unit_ns, job->span.end_ns - job->span.start_ns);
+            lease->unstoppable_ns = pacer_unstoppable_cost(lease->unstoppable_ns,
+                                                           job->span.end_ns - job->span.start_ns);
         lease->link->send_end(lease, job);
         if (lease->queue.pending == 1) {
             lease->idle_ns = 0;

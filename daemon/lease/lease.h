@@ -53,7 +53,7 @@ struct lease_queue {
     int64_t charged_until_ns;
     /* The end of the latest interval that has been reported or charged. */
     int64_t reported_until_ns;
-    int64_t unit_ns; /* an estimate of how long the next unpaced lease will take */
+    int64_t unstoppable_ns; /* an estimate of how long the next unpaced lease will take */
     int64_t holding_since_ns;
     int64_t idle_ns; /* time granted but not used, which has yet to be charged */
 };

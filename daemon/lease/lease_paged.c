@@ -301,7 +301,7 @@ static bool stop_polling(struct paged_queue *paged)
     return true;
 }
 
-static bool is_awaited(const struct paged_queue *paged, int64_t now)
+static bool should_poll_for_end(const struct paged_queue *paged, int64_t now)
 {
     return paged->grant_state.grant.go && !paged->grant_state.outcome &&
            now - paged->released_ns < LEASE_AWAITED_JOB_NS &&
@@ -321,7 +321,7 @@ static void poll_page(struct paged_queue *paged, int64_t now)
         tenant->records_read += read_records(paged, TENANT_RECORDS_PER_TURN - tenant->records_read);
     if (paged->corrupt)
         client_drop(client, -EPROTO, &(struct reason){ "a lease page is corrupt" });
-    else if (is_awaited(paged, now))
+    else if (should_poll_for_end(paged, now))
         start_polling(paged, now);
     else if (!paged->lease.queue.terms.contract.busy_poll &&
              now - paged->active_ns > SPIN_WINDOW_NS)

@@ -101,7 +101,7 @@ struct survey {
 /* Through the ring, to the runner. */
 
 enum command_kind {
-    COMMAND_PLAN,   /* followed by a piece of it */
+    COMMAND_PLAN,   /* followed by a chunk of the packed plan */
     COMMAND_FORGET, /* a plan that no job uses */
     COMMAND_RUN,    /* followed by the job's patches */
     COMMAND_GRANT,
@@ -132,7 +132,7 @@ struct worker_command {
     union {
         struct {
             uint64_t offset, total;
-        } piece;
+        } chunk;
         struct run_command run;
         struct grant grant;
         enum outcome recall; /* OUTCOME_SKIPPED spares a job that has started */

@@ -17,7 +17,7 @@ void job_free(struct job *job)
 
     quota_refund(tenant, QUOTA_JOBS, 1);
     quota_refund(tenant, QUOTA_JOB_MEMORY, job->charged_bytes);
-    object_unref(job->held);
+    object_unref(job->source);
     free(job->reason);
     free(job);
 }
@@ -95,7 +95,7 @@ void job_conclude(struct job *job)
     job_free(job);
 }
 
-int job_new(struct queue *queue, struct object *held, size_t bytes, struct job **job,
+int job_new(struct queue *queue, struct object *source, size_t bytes, struct job **job,
             struct reason *why)
 {
     struct tenant *tenant = queue->object.client->tenant;
@@ -111,7 +111,7 @@ int job_new(struct queue *queue, struct object *held, size_t bytes, struct job *
     quota_charge(tenant, QUOTA_JOBS, 1);
     quota_charge(tenant, QUOTA_JOB_MEMORY, bytes);
     (*job)->queue = queue;
-    (*job)->held = object_ref(held);
+    (*job)->source = object_ref(source);
     (*job)->charged_bytes = bytes;
     return 0;
 }

@@ -11,8 +11,8 @@ struct job_progress {
 struct job {
     struct arbiter_job scheduled;
     struct queue *queue;
-    struct object *held; /* a reference to the queue, or to an object that holds the queue */
-    uint64_t number;     /* chosen by the client */
+    struct object *source; /* a reference to the queue, or to an object that holds the queue */
+    uint64_t number;       /* chosen by the client */
     uint64_t charged_bytes;
 
     struct span span;             /* when the job ran on the GPU */
@@ -39,7 +39,7 @@ int job_check_number(const struct client *client, const Gpuarb__Job *terms, stru
 int job_check_new(const struct client *client, const Gpuarb__Job *terms, struct reason *why);
 
 /* Charges the tenant for a zeroed block of that size, whose first member is the job. */
-int job_new(struct queue *queue, struct object *held, size_t bytes, struct job **job,
+int job_new(struct queue *queue, struct object *source, size_t bytes, struct job **job,
             struct reason *why);
 
 /* A release time before oldest_ns, or in the future, is replaced by now. */

@@ -35,9 +35,10 @@ int receipt_explain_outcome(const struct job *job, struct reason *why)
         return 0;
     if (outcome == OUTCOME_FAILED && job->error)
         return fail(why, job->error, "%s", job->reason ? job->reason : endings[outcome].own);
-    if (job->scheduled.culprit)
+    if (job->scheduled.failed_prerequisite)
         return fail(why, endings[outcome].code, "it comes after job %ju, which %s",
-                    (uintmax_t)job->scheduled.culprit, endings[outcome].as_prerequisite);
+                    (uintmax_t)job->scheduled.failed_prerequisite,
+                    endings[outcome].as_prerequisite);
     return fail(why, endings[outcome].code, "%s", endings[outcome].own);
 }
 

@@ -37,9 +37,9 @@ static void take_plan(const struct worker_command *command, size_t bytes)
 
     if (!loaded)
         loaded = put_or_exit(&runner.plans, command->id,
-                             loaded_plan_new(command->id, command->piece.total));
-    memcpy(packed_at(loaded->plan, command->piece.offset), command + 1, bytes);
-    if (command->piece.offset + bytes == command->piece.total &&
+                             loaded_plan_new(command->id, command->chunk.total));
+    memcpy(packed_at(loaded->plan, command->chunk.offset), command + 1, bytes);
+    if (command->chunk.offset + bytes == command->chunk.total &&
         loaded_plan_resolve(loaded, &why) < 0)
         worker_fault(&why);
 }

@@ -159,8 +159,8 @@ TEST(dependants_share_the_fate_of_a_job_that_did_not_run)
     expect_timeline("0: go root\n"
                     "10: failed root, failed child, go behind, failed grandchild\n"
                     "110: ok behind\n");
-    assert_int_equal(child->culprit, root->label);
-    assert_int_equal(grandchild->culprit, child->label);
+    assert_int_equal(child->failed_prerequisite, root->label);
+    assert_int_equal(grandchild->failed_prerequisite, child->label);
 }
 
 TEST(a_job_lends_its_rank_to_all_that_it_waits_for)

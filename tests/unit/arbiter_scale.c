@@ -74,7 +74,7 @@ TEST(a_failure_runs_down_a_long_chain_across_devices)
     release_chain((struct rank){ 0, NEVER });
     arbiter_finish(&jobs[0], OUTCOME_FAILED);
     assert_int_equal(count_endings(OUTCOME_FAILED), JOB_COUNT);
-    assert_int_equal(jobs[JOB_COUNT - 1].culprit, jobs[JOB_COUNT - 2].label);
+    assert_int_equal(jobs[JOB_COUNT - 1].failed_prerequisite, jobs[JOB_COUNT - 2].label);
 }
 
 TEST(a_rank_is_lent_and_taken_back_along_a_long_chain)

@@ -237,7 +237,7 @@ static void release_after(struct simulation *sim, struct sim_job *job,
     }
     arbiter_release(&job->scheduled, sim->now);
     if (failed_dependency) {
-        job->scheduled.culprit = job->scheduled.id;
+        job->scheduled.failed_prerequisite = job->scheduled.id;
         arbiter_finish(&job->scheduled, failed_dependency);
     }
 }
@@ -334,7 +334,8 @@ static void conclude(struct simulation *sim, struct sim_job *job)
     result->held_ns = job->scheduled.held_ns;
     result->held_by = (uint32_t)job->scheduled.held_by;
     result->cus = run_intern_cus(queue->result, &job->scheduled.grant.cus);
-    if (job->scheduled.outcome == OUTCOME_FAILED && !job->scheduled.culprit && !failure->text[0])
+    if (job->scheduled.outcome == OUTCOME_FAILED && !job->scheduled.failed_prerequisite &&
+        !failure->text[0])
         reason_set(failure, "job %td failed: it passed its timeout of %s",
                    result - queue->result->jobs,
                    format_duration(queue->scheduled.contract.timeout_ns).text);

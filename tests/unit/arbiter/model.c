@@ -152,8 +152,8 @@ static void check_end(const struct model *model, struct job *job)
     assert_int_equal(real->held_ns, job->held_ns);
     assert_int_equal(real->held_by != 0, job->held_ns > 0);
     assert_int_not_equal(real->held_by, job->queue->id);
-    if (real->culprit)
-        assert_int_equal(model->jobs[real->culprit - 1].outcome, real->outcome);
+    if (real->failed_prerequisite)
+        assert_int_equal(model->jobs[real->failed_prerequisite - 1].outcome, real->outcome);
     job->outcome = real->outcome;
 }
 
