@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/attribute.h"
+#include "daemon/config/container.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
@@ -33,8 +34,30 @@ int identity_open_pidfd(const struct peer_identity *identity)
     return (int)syscall(SYS_pidfd_open, identity->peer.pid, 0);
 }
 
+/*
+ * /proc may belong to an outer pid namespace, where the peer's pid names another process. A pidfd's
+ * fdinfo has the number that is valid in /proc.
+ */
+static pid_t find_proc_pid(struct peer_identity *identity)
+{
+    const char *number = NULL;
+    char info[256];
+    int pidfd;
+
+    if (identity->proc_pid)
+        return identity->proc_pid;
+    pidfd = identity_open_pidfd(identity);
+    if (pidfd >= 0) {
+        attribute_read(info, sizeof(info), "/proc/self/fdinfo/%d", pidfd);
+        number = attribute_find(info, "Pid:");
+        close(pidfd);
+    }
+    identity->proc_pid = number ? (pid_t)strtol(number, NULL, 10) : identity->peer.pid;
+    return identity->proc_pid;
+}
+
 /* Reads /proc/PID/name. The caller frees *text, even after an error. */
-static int read_proc(const struct peer_identity *identity, const char *name, char **text,
+static int read_proc(struct peer_identity *identity, const char *name, char **text,
                      struct reason *why)
 {
     size_t room = 0;
@@ -44,7 +67,7 @@ static int read_proc(const struct peer_identity *identity, const char *name, cha
 
     if (identity->peer.pid == 0)
         return fail(why, -ESRCH, "the process is outside gpuarbd's pid namespace");
-    snprintf(path, sizeof(path), "/proc/%d/%s", identity->peer.pid, name);
+    snprintf(path, sizeof(path), "/proc/%d/%s", find_proc_pid(identity), name);
     file = fopen(path, "re");
     if (!file || getdelim(text, &room, '\0', file) < 0)
         r = fail_errno(why, "cannot read %s", path);
@@ -123,10 +146,10 @@ static bool says_exiting(const char *stat)
 }
 
 /*
- * An exiting process appears to be in the root cgroup, and a dead process's pid may be reused. So a
- * cgroup read from /proc counts only if the process is still alive afterwards.
+ * An exiting process appears to be in the root cgroup, and a dead process's pid may be reused. So
+ * what was read from /proc counts only if the process is still alive afterwards.
  */
-static int check_alive(const struct peer_identity *identity, struct reason *why)
+static int check_alive(struct peer_identity *identity, struct reason *why)
 {
     char *stat = NULL;
     int r = read_proc(identity, "stat", &stat, why);
@@ -175,6 +198,18 @@ int identity_read_cgroups(struct peer_identity *identity, struct reason *why)
     else
         free(text);
     return r;
+}
+
+bool identity_in_our_container(struct peer_identity *identity)
+{
+    struct reason unused;
+
+    if (!identity->knows_container)
+        identity->in_our_container = identity->peer.pid != 0 &&
+                                     container_is_ours(find_proc_pid(identity)) &&
+                                     check_alive(identity, &unused) == 0;
+    identity->knows_container = true;
+    return identity->in_our_container;
 }
 
 void identity_clear(struct peer_identity *identity)

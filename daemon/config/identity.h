@@ -17,11 +17,17 @@ struct peer_identity {
     gid_t *groups; /* the supplementary groups */
     size_t group_count;
     char *cgroups; /* one line for each hierarchy, with the process's path; NULL until read */
+    bool knows_container;
+    bool in_our_container;
+    pid_t proc_pid; /* the process's number in /proc; 0 until looked up */
 };
 
 /* Returns 1 if the client is in the group, 0 if not, or an error if its groups cannot be read. */
 int identity_in_group(struct peer_identity *identity, gid_t group, struct reason *why);
 int identity_read_cgroups(struct peer_identity *identity, struct reason *why);
+
+/* See container_is_ours(). Returns false if the process has ended or the daemon cannot see it. */
+bool identity_in_our_container(struct peer_identity *identity);
 
 /* Returns a pidfd for the client's process, or -1 with errno set. */
 int identity_open_pidfd(const struct peer_identity *identity);

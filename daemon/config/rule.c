@@ -67,14 +67,15 @@ static int name_tenant(struct rule_match *match, uid_t uid, const struct cgroup_
 }
 
 /*
- * Root in a container is not the machine's administrator. So a rule with a cgroup makes
- * administrators only if it has "admin": true.
+ * Root in a container is not the machine's administrator. So a client in a container, or under a
+ * rule with a cgroup, administers only if its rule has "admin": true.
  */
-static bool administers(const struct rule *rule, uid_t uid)
+static bool administers(const struct rule *rule, struct peer_identity *identity)
 {
     if (rule->admin != ADMIN_BY_UID)
         return rule->admin == ADMIN_YES;
-    return !rule->cgroup && rules_trust_uid(uid);
+    return !rule->cgroup && rules_trust_uid(identity->peer.uid) &&
+           identity_in_our_container(identity);
 }
 
 int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
@@ -94,7 +95,7 @@ int rules_match(const struct rules *rules, struct peer_identity *identity, struc
             break;
         }
     }
-    match->administers = administers(match->rule, identity->peer.uid);
+    match->administers = administers(match->rule, identity);
     return name_tenant(match, identity->peer.uid, &captures, why);
 }
 

@@ -83,7 +83,10 @@ static inline bool rule_names_tenants(const struct rule *rule)
     return !rule->tenant && (rule->cgroup || rule->gid != ANY_ID);
 }
 
-/* True for root and for the daemon's own user, who can already do whatever the daemon can. */
+/*
+ * True for root and for the daemon's own user. A process in a container can have either uid, so
+ * grant nothing on this alone: require that the client also administers.
+ */
 bool rules_trust_uid(uid_t uid);
 
 /* rule_reader.c reads "limits" and "rules". After an error, *culprit is the item at fault. */

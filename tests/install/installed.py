@@ -47,7 +47,8 @@ class Installed:
                                   env=cls.environment)
         cls.addClassCleanup(daemon.wait)
         cls.addClassCleanup(daemon.terminate)
-        daemon.stdin.write(b'{"log_level": "error"}')
+        # Each command runs in another user namespace, so loading a CPU module takes a rule.
+        daemon.stdin.write(b'{"log_level": "error", "rules": [{"user": "*", "admin": true}]}')
         daemon.stdin.close()
         while daemon.poll() is None and not cls.socket.exists():
             time.sleep(0.01)

@@ -168,6 +168,82 @@ TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator)
     session_close(&outside);
 }
 
+/*
+ * Runs a shell script under a wrapper such as unshare, with gpuarbctl as $ctl, gpuarbd as $gpuarbd
+ * and an empty folder as $dir. Returns the exit status. Skips the test if the wrapper cannot run.
+ */
+static int run_under(const char *wrapper, const char *script)
+{
+    char command[4 * PATH_MAX];
+
+    snprintf(command, sizeof(command), "%s true", wrapper);
+    RUN(&printed, "sh", "-c", command);
+    if (geteuid() != 0 || printed.status != 0)
+        skip();
+    snprintf(command, sizeof(command),
+             "export ctl=\"$1\" gpuarbd=\"$2\" dir=$(mktemp -d); %s sh -ec \"$0\"; status=$?;"
+             " rmdir $dir; exit $status",
+             wrapper);
+    RUN(&printed, "sh", "-c", command, script, build_path("bin/gpuarbctl"),
+        build_path("bin/gpuarbd"));
+    return printed.status;
+}
+
+#define RELOAD "\"$ctl\" reload"
+#define NEW_PIDS "unshare --pid --fork --mount-proc"
+
+/* Runs gpuarbctl with another file system as its root, in which the host's folders are mounted. */
+#define RELOAD_IN_NEW_ROOT                                                                         \
+    "mount -t tmpfs none $dir; for top in /*/; do mkdir $dir$top; mount --rbind $top $dir$top; "   \
+    "done;"                                                                                        \
+    "chroot $dir " RELOAD
+
+static void assert_reload_refused(const char *wrapper, const char *script)
+{
+    assert_int_equal(run_under(wrapper, script), 1);
+    assert_contains(printed.text, "only an administrator");
+}
+
+TEST(root_in_a_container_administers_only_if_a_rule_says_so)
+{
+    assert_reload_refused(NEW_PIDS, RELOAD);
+    assert_reload_refused("unshare --map-root-user", RELOAD);
+    assert_reload_refused("unshare --mount", RELOAD_IN_NEW_ROOT);
+    set_rules("{'user': 0, 'max_priority': 5}");
+    assert_reload_refused(NEW_PIDS, RELOAD);
+    set_rules("{'user': 0, 'admin': true}");
+    assert_int_equal(run_under(NEW_PIDS, RELOAD), 0);
+}
+
+TEST(root_in_a_sandboxed_service_administers)
+{
+    assert_int_equal(run_under("unshare --mount --ipc --net --uts",
+                               "mount -t tmpfs none $dir; mount -o remount,bind,ro /; " RELOAD),
+                     0);
+}
+
+/* Runs the commands while another daemon runs under the wrapper. Needs a mount namespace. */
+#define WITH_DAEMON(wrapper, commands)                                                             \
+    "mount -t tmpfs none $dir; cp \"$gpuarbd\" $dir/gpuarbd; echo {} >$dir/config;"                \
+    "chmod a+rx $dir/*; export GPUARB_SOCKET=$dir/socket;" wrapper                                 \
+    " $dir/gpuarbd --backend cpu --config $dir/config & trap \"kill $!; wait\" EXIT;"              \
+    "until \"$ctl\" status >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done;" commands
+
+#define UNPRIVILEGED "unshare --mount setpriv --reuid 60001 --regid 60001 --clear-groups"
+
+TEST(an_unprivileged_daemon_tells_the_host_from_a_container)
+{
+    assert_int_equal(run_under(NEW_PIDS, WITH_DAEMON(UNPRIVILEGED, RELOAD)), 0);
+    assert_reload_refused(NEW_PIDS, WITH_DAEMON(UNPRIVILEGED, NEW_PIDS " " RELOAD));
+}
+
+TEST(root_administers_a_daemon_in_its_own_container)
+{
+    assert_int_equal(run_under(NEW_PIDS " --map-root-user", WITH_DAEMON("", RELOAD)), 0);
+    /* Here /proc still shows the pids of the outer namespace. */
+    assert_int_equal(run_under("unshare --pid --fork --mount", WITH_DAEMON("", RELOAD)), 0);
+}
+
 /* Returns a connection whose process ended before the daemon accepted it. */
 static int connect_and_vanish(void)
 {
@@ -332,6 +408,10 @@ int main(void)
         RULES_TEST(a_groups_rule_sets_maximums_and_quotas_and_is_named_in_refusals),
         RULES_TEST(a_rule_keeps_its_clients_to_its_devices),
         RULES_TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator),
+        RULES_TEST(root_in_a_container_administers_only_if_a_rule_says_so),
+        cmocka_unit_test(root_in_a_sandboxed_service_administers),
+        cmocka_unit_test(an_unprivileged_daemon_tells_the_host_from_a_container),
+        cmocka_unit_test(root_administers_a_daemon_in_its_own_container),
         RULES_TEST(a_client_whose_cgroup_cannot_be_told_is_refused),
         RULES_TEST(a_wrong_rule_is_reported_by_line_and_the_old_ones_stay),
         RULES_TEST(a_cap_outlasts_its_tenants_connections_but_not_its_rule),

@@ -51,6 +51,8 @@ static int match_client(uid_t uid, gid_t supplementary, char *cgroups)
         .groups = &supplementary,
         .group_count = 1,
         .cgroups = cgroups,
+        .knows_container = true,
+        .in_our_container = true,
     };
 
     return rules_match(&config.rules, &identity, &match, &why);

@@ -1,0 +1,87 @@
+/*
+ * An unprivileged daemon may not follow the links in another user's /proc/PID/ns or /proc/PID/root,
+ * so this file uses only what everybody may read.
+ */
+#include "daemon/config/container.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/attribute.h"
+
+struct container {
+    /* Of the pid namespaces that the daemon can see into, only its own is at its own depth. */
+    unsigned pid_depth;
+    char uid_map[256]; /* empty if the kernel has no user namespaces */
+    char root[512];    /* "MAJOR:MINOR PATH"; empty after a chroot() to a plain directory */
+};
+
+/* The line has one pid for each level of pid namespaces. */
+static bool parse_pid_depth(const char *line, struct container *container)
+{
+    if (strncmp(line, "NSpid:", strlen("NSpid:")) != 0)
+        return false;
+    for (; *line; line++)
+        container->pid_depth += *line == '\t';
+    return true;
+}
+
+/* The line begins "ID PARENT MAJOR:MINOR PATH MOUNT_POINT". Spaces in the paths are escaped. */
+static bool parse_root(const char *line, struct container *container)
+{
+    int start = 0, end = 0;
+
+    if (sscanf(line, "%*s %*s %n%*s %*s%n", &start, &end) < 0 || strncmp(line + end, " / ", 3) != 0)
+        return false;
+    snprintf(container->root, sizeof(container->root), "%.*s", end - start, line + start);
+    return true;
+}
+
+/* Reads /proc/process/name until parse() accepts a line. Returns false if it cannot be read. */
+static bool scan(const char *process, const char *name,
+                 bool (*parse)(const char *line, struct container *container),
+                 struct container *container)
+{
+    char path[64], *line = NULL;
+    bool found = false, complete;
+    size_t room = 0;
+    FILE *file;
+
+    snprintf(path, sizeof(path), "/proc/%s/%s", process, name);
+    file = fopen(path, "re");
+    if (!file)
+        return false;
+    while (!found && getline(&line, &room, file) > 0)
+        found = parse(line, container);
+    complete = found || feof(file);
+    free(line);
+    fclose(file);
+    return complete;
+}
+
+static bool read_container(const char *process, struct container *container)
+{
+    *container = (struct container){ 0 };
+    attribute_read(container->uid_map, sizeof(container->uid_map), "/proc/%s/uid_map", process);
+    return scan(process, "status", parse_pid_depth, container) &&
+           scan(process, "mountinfo", parse_root, container);
+}
+
+static bool runs_in(const char *process, const struct container *container)
+{
+    struct container own;
+
+    return read_container(process, &own) && own.pid_depth == container->pid_depth &&
+           strcmp(own.uid_map, container->uid_map) == 0 && strcmp(own.root, container->root) == 0;
+}
+
+bool container_is_ours(pid_t pid)
+{
+    struct container container;
+    char process[16];
+
+    snprintf(process, sizeof(process), "%d", pid);
+    return read_container(process, &container) &&
+           (runs_in("self", &container) || runs_in("1", &container));
+}
