@@ -115,7 +115,7 @@ static int create_socket(struct listener *listener, const char *configured, stru
     mask = umask(0111);
     r = bind(fd, (const struct sockaddr *)&address, sizeof(address));
     umask(mask);
-    if (r == 0 && listen(fd, SOMAXCONN) == 0)
+    if (r == 0 && lstat(listener->path, &listener->file) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
     r = fail_errno(why, "cannot listen on %s", listener->path);
     close(fd);
@@ -157,11 +157,23 @@ int listener_open(struct listener *listener, struct daemon *daemon, struct reaso
     return 0;
 }
 
+/*
+ * Another daemon may have bound the path since this daemon's socket was removed or renamed. An open
+ * socket holds its inode, so no other file can have the same number.
+ */
+static bool owns_path(const struct listener *listener)
+{
+    struct stat now;
+
+    return !listener->inherited && lstat(listener->path, &now) == 0 &&
+           now.st_dev == listener->file.st_dev && now.st_ino == listener->file.st_ino;
+}
+
 void listener_close(struct listener *listener)
 {
     if (listener->fd < 0)
         return;
-    if (!listener->inherited)
+    if (owns_path(listener))
         unlink(listener->path);
     uv_close((uv_handle_t *)&listener->poll, NULL);
     close_later(listener->fd);

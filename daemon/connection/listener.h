@@ -2,12 +2,14 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "daemon/state/daemon.h"
 
 struct listener {
     char path[PATH_MAX];
-    bool inherited; /* the service manager passed the socket, and keeps it open after we exit */
+    bool inherited;   /* the service manager passed the socket, and keeps it open after we exit */
+    struct stat file; /* the file that bind() created, unless the socket is inherited */
     int fd;
     int spare_fd; /* closed to make room for rejecting a client when descriptors run out */
     uv_poll_t poll;

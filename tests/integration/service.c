@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/packet.h"
@@ -132,6 +133,23 @@ TEST(a_stop_finishes_accepted_jobs_and_refuses_new_ones)
     expect(&session, waiting, GPUARB_OK);
     daemon_await_stop(&daemon);
     gpuarb_disconnect(session.client);
+}
+
+TEST(a_stop_leaves_the_socket_of_another_daemon_at_the_same_path)
+{
+    struct daemon old, successor;
+
+    daemon_start(&old, NULL);
+    daemon_start(&successor, NULL);
+    assert_int_equal(rename(successor.socket, old.socket), 0);
+    assert_int_equal(kill(old.pid, SIGTERM), 0);
+    assert_int_equal(waitid(P_PID, (id_t)old.pid, &(siginfo_t){ 0 }, WEXITED | WNOWAIT), 0);
+    CTL(0, "status", "--json", "--socket", old.socket);
+    assert_int_equal(number_at("pid"), successor.pid);
+
+    assert_int_equal(rename(old.socket, successor.socket), 0);
+    daemon_await_stop(&old);
+    daemon_stop(&successor);
 }
 
 static void stop_with_a_paused_job(const char *config, int second_signal)
@@ -271,6 +289,7 @@ int main(void)
         cmocka_unit_test(signals_go_to_the_event_loop_alone),
         cmocka_unit_test(a_line_that_comes_too_often_is_left_out),
         cmocka_unit_test(a_stop_finishes_accepted_jobs_and_refuses_new_ones),
+        cmocka_unit_test(a_stop_leaves_the_socket_of_another_daemon_at_the_same_path),
         cmocka_unit_test(a_stop_waits_only_until_its_timeout_or_a_second_signal),
         cmocka_unit_test(locks_that_cannot_be_served_are_refused_at_the_start),
         cmocka_unit_test(
