@@ -55,16 +55,28 @@ const struct object_type buffer_type = {
     .announce = announce_buffer,
 };
 
+/*
+ * Returns how much of the device's memory is in no worker's pool. The daemon must count this,
+ * because the CPU back end has no driver that sees the allocations of all workers.
+ */
+static uint64_t unreserved_bytes(struct daemon *daemon, const struct device *device)
+{
+    uint64_t left = device->info.memory_bytes;
+
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
+        if (worker->runner.device == device)
+            left -= MIN(left, worker->pool.reserved);
+    return left;
+}
+
 /* Frees idle slabs where they would otherwise make a quota or a device seem full. */
 static void make_room(struct worker *worker, uint64_t bytes)
 {
     const struct device *device = worker->runner.device;
-    bool over_quota = bytes > quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), crowded;
-    uint64_t reserved = bytes;
+    uint64_t for_contexts = device->info.memory_bytes / 10;
+    bool over_quota = bytes > quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY);
+    bool crowded = bytes + for_contexts > unreserved_bytes(worker->daemon, device);
 
-    list_for_each (other, &worker->daemon->workers, struct worker, in_daemon)
-        reserved += other->runner.device == device ? other->pool.reserved : 0;
-    crowded = reserved > device->info.memory_bytes / 10 * 9; /* contexts need memory too */
     list_for_each (other, &worker->daemon->workers, struct worker, in_daemon)
         if ((crowded && other->runner.device == device) ||
             (over_quota && other->runner.tenant == worker->runner.tenant))
@@ -77,11 +89,16 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
     const struct device_info *info = &worker->runner.device->info;
     uint64_t bytes = round_up(pool_slab_bytes(buffer_bytes), info->memory_granule);
     struct resource *slab;
+    uint64_t left;
     int r;
 
     make_room(worker, bytes);
-    if (bytes > MIN(quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), info->memory_bytes))
+    left = unreserved_bytes(worker->daemon, worker->runner.device);
+    if (bytes > MIN(quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), left))
         bytes = round_up(buffer_bytes, info->memory_granule);
+    if (bytes > left)
+        return fail(why, -ENOMEM, "out of device memory: %s wanted, %s free",
+                    format_bytes(bytes).text, format_bytes(left).text);
     r = resource_new(queue, RESOURCE_SLAB, -1, bytes, &slab, why);
     if (r == 0 && pool_add_slab(&worker->pool, &slab->slab, bytes, buffer_bytes) < 0) {
         resource_drop(slab);

@@ -428,6 +428,39 @@ TEST(more_memory_than_the_device_has_is_refused)
     assert_working(me);
 }
 
+TEST(workers_share_the_memory_of_their_device)
+{
+    struct session first, second;
+    struct daemon daemon;
+    gpuarb_buffer held, more;
+
+    cpu_only();
+    daemon_start(&daemon, "{\"cpu\": {\"memory\": \"100MiB\"}}");
+    session_open(&first, &daemon, GPUARB_ISOLATED);
+    session_open(&second, &daemon, GPUARB_ISOLATED);
+    held = device_buffer(&first, 90 * MIB);
+    assert_refused(gpuarb_device_alloc(second.client, second.queue, 90 * MIB, &more), -ENOMEM,
+                   "out of device memory");
+    device_buffer(&second, MIB); /* fits, although a slab of the usual size would not */
+
+    assert_ok(gpuarb_buffer_free(first.client, held));
+    await_true(gpuarb_device_alloc(second.client, second.queue, 90 * MIB, &more) == 0);
+    session_close(&first);
+    session_close(&second);
+    daemon_stop(&daemon);
+}
+
+TEST(cpu_devices_divide_the_ram)
+{
+    uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct daemon daemon;
+
+    cpu_only();
+    daemon_start(&daemon, "{\"cpu\": {\"devices\": 4}}");
+    assert_int_equal(daemon_status(&daemon)->devices[3]->memory_bytes, ram / 4);
+    daemon_stop(&daemon);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -445,6 +478,8 @@ int main(void)
         SESSION_TEST(the_pool_follows_other_thresholds),
         SESSION_TEST(small_buffers_share_a_slab_without_overlap),
         SESSION_TEST(more_memory_than_the_device_has_is_refused),
+        cmocka_unit_test(workers_share_the_memory_of_their_device),
+        cmocka_unit_test(cpu_devices_divide_the_ram),
     };
 
     return run_with_daemon(tests, "{\"release_threshold\": \"24GiB\","

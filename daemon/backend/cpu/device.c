@@ -15,17 +15,24 @@ static unsigned count_cus(const struct backend_options *options)
     return CLAMP(usable_cpus(), 2, CU_MAX); /* one CU would leave nothing to mask */
 }
 
+static unsigned count_devices(const struct backend_options *options)
+{
+    return CLAMP(options->cpu_devices, 1, DEVICES_MAX);
+}
+
+/* Returns the memory of one device. By default the devices divide the RAM between them. */
 static uint64_t count_memory(const struct backend_options *options)
 {
     if (options->cpu_memory_bytes)
         return options->cpu_memory_bytes;
-    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) /
+           count_devices(options);
 }
 
 static int cpu_probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                      struct reason *why)
 {
-    unsigned count = CLAMP(options->cpu_devices, 1, DEVICES_MAX);
+    unsigned count = count_devices(options);
     struct utsname system;
 
     if (uname(&system) < 0)
