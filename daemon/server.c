@@ -277,6 +277,7 @@ int server_run(struct settings *settings, struct reason *why)
     recorder_clear(&server.recorder);
     tenant_stats_free_all(daemon);
     free(daemon->devices);
+    free(daemon->unusable_gpus);
     server = (struct server){ 0 }; /* lets a leak checker see memory that was not freed */
     return r;
 }

@@ -264,6 +264,16 @@ void status_print_json(const struct snapshot *snapshot, FILE *out)
         put_device(&json, status->devices[i]);
     json_end_array(&json);
 
+    json_begin_array(&json, "unusable_gpus");
+    for (size_t i = 0; i < status->n_unusable_gpus; i++) {
+        json_begin_object(&json, NULL);
+        json_put_string(&json, "name", status->unusable_gpus[i]->name);
+        json_put_string(&json, "backend", status->unusable_gpus[i]->backend);
+        json_put_string(&json, "cause", status->unusable_gpus[i]->cause);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+
     json_begin_array(&json, "workers");
     for (size_t i = 0; i < status->n_workers; i++)
         put_worker(&json, status->workers[i]);

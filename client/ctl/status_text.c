@@ -56,6 +56,24 @@ static int print_devices(const struct snapshot *snapshot, FILE *out, struct reas
     return table_print_section(&table, out, why);
 }
 
+static int print_unusable_gpus(const struct snapshot *snapshot, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { .heading = "UNUSABLE" },
+        { .heading = "BACKEND" },
+        { .heading = "CAUSE" },
+    };
+    const Gpuarb__Status *status = snapshot->status;
+    struct table table = TABLE_OF(columns);
+
+    for (size_t i = 0; i < status->n_unusable_gpus; i++) {
+        table_add(&table, "%s", status->unusable_gpus[i]->name);
+        table_add(&table, "%s", status->unusable_gpus[i]->backend);
+        table_add(&table, "%s", status->unusable_gpus[i]->cause);
+    }
+    return table_print_section(&table, out, why);
+}
+
 static int print_workers(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
@@ -450,8 +468,9 @@ static void print_footnotes(const struct snapshot *snapshot, FILE *out)
 int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static int (*const sections[])(const struct snapshot *, FILE *, struct reason *) = {
-        print_devices,  print_workers,  print_tenants,          print_contracts, print_time_slices,
-        print_activity, print_launches, status_print_processes, print_warnings,
+        print_devices,          print_unusable_gpus, print_workers,  print_tenants,
+        print_contracts,        print_time_slices,   print_activity, print_launches,
+        status_print_processes, print_warnings,
     };
     int r = 0;
 

@@ -195,6 +195,23 @@ static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
     return out->totals && (!stats->tenant || describe_allowance(stats->tenant, out));
 }
 
+static bool add_unusable_gpus(Gpuarb__Status *status, struct daemon *daemon)
+{
+    status->unusable_gpus =
+        new_messages(daemon, daemon->unusable_count, sizeof(**status->unusable_gpus));
+    status->n_unusable_gpus = daemon->unusable_count;
+    for (size_t i = 0; status->unusable_gpus && i < daemon->unusable_count; i++) {
+        struct unusable_gpu *gpu = &daemon->unusable_gpus[i];
+        Gpuarb__UnusableGpu *out = status->unusable_gpus[i];
+
+        gpuarb__unusable_gpu__init(out);
+        out->backend = (char *)gpu->backend;
+        out->name = gpu->name;
+        out->cause = gpu->cause.text;
+    }
+    return status->unusable_gpus;
+}
+
 int status_handle_request(struct request *request)
 {
     struct client *client = request->client;
@@ -208,7 +225,7 @@ int status_handle_request(struct request *request)
         new_messages(daemon, list_length(&daemon->tenant_stats), sizeof(**status.tenants));
     status.queues = new_messages(daemon, daemon->queues.count, 0);
     if (!status.devices || !status.workers || !status.tenants || !status.queues ||
-        !add_queues(&status, client))
+        !add_queues(&status, client) || !add_unusable_gpus(&status, daemon))
         return fail_no_memory(&request->why);
 
     list_for_each (worker, &daemon->workers, struct worker, in_daemon)

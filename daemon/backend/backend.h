@@ -49,6 +49,7 @@ struct device_info {
     uint64_t memory_bytes;
     uint64_t memory_granule;
     uint64_t copy_piece_bytes; /* about what the device copies within its memory in 20 us */
+    struct reason failure; /* if not empty, the device is unusable, and only uuid may be known */
 };
 
 enum parameter_kind {
@@ -143,7 +144,10 @@ struct graph;
 struct backend {
     const char *name;
 
-    /* Returns how many devices were described, at least 1, or -ENODEV with the reason for none. */
+    /*
+     * Returns how many devices were listed, at least 1, including those with a failure. Returns
+     * -ENODEV if the machine has no such device, and another error if the driver does not work.
+     */
     int (*probe)(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                  struct reason *why);
 

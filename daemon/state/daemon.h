@@ -24,6 +24,8 @@ struct daemon {
 
     struct device *devices;
     size_t device_count;
+    struct unusable_gpu *unusable_gpus;
+    size_t unusable_count;
     struct list tenants, tenant_stats;
 
     /* For connection/. */

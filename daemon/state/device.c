@@ -57,26 +57,52 @@ static int probe(struct daemon *daemon, const char *backend, struct reason *why)
         shutdown(child.socket, SHUT_RDWR);
     }
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    return r;
+}
+
+static int add_unusable(struct daemon *daemon, const char *backend, const char *name,
+                        const struct reason *cause, struct reason *why)
+{
+    struct unusable_gpu *gpu =
+        reallocarray(daemon->unusable_gpus, daemon->unusable_count + 1, sizeof(*gpu));
+
+    if (!gpu)
+        return fail_no_memory(why);
+    daemon->unusable_gpus = gpu;
+    gpu += daemon->unusable_count++;
+    *gpu = (struct unusable_gpu){ .backend = backend, .cause = *cause };
+    snprintf(gpu->name, sizeof(gpu->name), "%s", name);
+    log_warning("%s: cannot use %s: %s", backend, name, cause->text);
+    return 0;
+}
+
+static int probe_one(struct daemon *daemon, const char *backend, struct reason *why)
+{
+    int r = probe(daemon, backend, why);
+
     return r < 0 ? fail_in(why, r, "%s", backend) : 0;
 }
 
-/* Falls back on the CPU only if there is no GPU. A GPU whose driver is broken is an error. */
+/* Falls back on the CPU only if there is no GPU, whether usable or not. */
 static int probe_all(struct daemon *daemon, struct reason *why)
 {
-    static const char *const gpu_backends[] = { "hip", "cuda" };
-    struct reason absent[ARRAY_SIZE(gpu_backends)];
+    static const struct {
+        const char *backend, *gpus;
+    } vendors[] = { { "hip", "AMD GPUs" }, { "cuda", "NVIDIA GPUs" } };
+    struct reason causes[ARRAY_SIZE(vendors)];
 
-    for (size_t i = 0; i < ARRAY_SIZE(gpu_backends); i++) {
-        int r = probe(daemon, gpu_backends[i], &absent[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(vendors); i++) {
+        int r = probe(daemon, vendors[i].backend, &causes[i]);
 
-        if (r < 0 && r != -ENODEV)
-            return fail(why, r, "%s", absent[i].text);
+        if (r < 0 && r != -ENODEV &&
+            add_unusable(daemon, vendors[i].backend, vendors[i].gpus, &causes[i], why) < 0)
+            return -ENOMEM;
     }
-    if (daemon->device_count)
+    if (daemon->device_count || daemon->unusable_count)
         return 0;
-    log_info("no GPU is present, so using the CPU back end (%s; %s)", absent[0].text,
-             absent[1].text);
-    return probe(daemon, "cpu", why);
+    log_info("no GPU is present, so using the CPU back end (hip: %s; cuda: %s)", causes[0].text,
+             causes[1].text);
+    return probe_one(daemon, "cpu", why);
 }
 
 static bool has_name(const struct device *device, const char *name)
@@ -147,29 +173,71 @@ void devices_check_rules(struct daemon *daemon)
                 log_warning("%s: %s", rules->list[i].label, why.text);
 }
 
+/* A broken driver does not give the UUIDs of its GPUs, so an unknown name may be one of those. */
+static bool has_unidentified_gpu(const struct daemon *daemon)
+{
+    for (size_t i = 0; i < daemon->device_count; i++)
+        if (!*daemon->devices[i].info.uuid)
+            return true;
+    return daemon->unusable_count > 0;
+}
+
 /* Keeps only the devices that the configuration lists, in the order of that list. */
 static int keep_configured(struct daemon *daemon, struct reason *why)
 {
     const struct config *config = daemon->config;
     struct device *kept = calloc(config->device_count, sizeof(*kept)), *device;
+    const bool may_be_missing = has_unidentified_gpu(daemon);
+    size_t count = 0;
 
     if (!kept)
         return fail_no_memory(why);
     for (size_t i = 0; i < config->device_count; i++) {
         int r = device_find(daemon, config->devices[i], &device, why);
 
-        for (size_t earlier = 0; r == 0 && earlier < i; earlier++)
+        if (r < 0 && may_be_missing) {
+            r = add_unusable(daemon, config->backend, config->devices[i],
+                             &(struct reason){ "no working driver lists this configured device" },
+                             why);
+            if (r == 0)
+                continue;
+        }
+        for (size_t earlier = 0; r == 0 && earlier < count; earlier++)
             if (kept[earlier].index == device->index)
                 r = fail(why, -EINVAL, "device %u is listed twice", device->index);
         if (r < 0) {
             free(kept);
             return fail_in(why, r, "devices");
         }
-        kept[i] = *device;
+        kept[count++] = *device;
     }
     free(daemon->devices);
     daemon->devices = kept;
-    daemon->device_count = config->device_count;
+    daemon->device_count = count;
+    return 0;
+}
+
+/* Moves the devices that failed their probe to the list of unusable GPUs. */
+static int keep_working(struct daemon *daemon, struct reason *why)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < daemon->device_count; i++) {
+        const struct device *device = &daemon->devices[i];
+        const struct device_info *info = &device->info;
+        char ordinal[16];
+
+        snprintf(ordinal, sizeof(ordinal), "GPU %u", device->backend_index);
+        if (!*info->failure.text)
+            daemon->devices[count++] = *device;
+        else if (add_unusable(daemon, device->backend, *info->uuid ? info->uuid : ordinal,
+                              &info->failure, why) < 0)
+            return -ENOMEM;
+    }
+    daemon->device_count = count;
+    if (count == 0)
+        return fail(why, -EIO, "no GPU works (--backend cpu runs without one): %s",
+                    daemon->unusable_gpus[0].cause.text);
     return 0;
 }
 
@@ -198,10 +266,12 @@ int devices_discover(struct daemon *daemon, struct reason *why)
 {
     const struct config *config = daemon->config;
     int r = strcmp(config->backend, "auto") == 0 ? probe_all(daemon, why)
-                                                 : probe(daemon, config->backend, why);
+                                                 : probe_one(daemon, config->backend, why);
 
     if (r == 0 && config->device_count)
         r = keep_configured(daemon, why);
+    if (r == 0)
+        r = keep_working(daemon, why);
     for (unsigned i = 0; r == 0 && i < daemon->device_count; i++)
         put_in_service(&daemon->devices[i], i, config);
     if (r == 0)

@@ -21,6 +21,14 @@ struct device {
     uint64_t pregrant_as_of; /* arbiter.decisions when the pregrants were last computed */
 };
 
+/* A GPU that the daemon cannot serve, or all the GPUs of a driver that does not work. */
+struct unusable_gpu {
+    const char *backend;
+    char name[64];
+    struct reason cause;
+};
+
+/* Fails if no device works. Uses the CPU back end unasked only if the machine has no GPU. */
 int devices_discover(struct daemon *daemon, struct reason *why);
 
 /* Finds a device by index or UUID. An empty name gives the first device. */

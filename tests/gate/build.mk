@@ -3,7 +3,7 @@ GATE_RIG := $(BUILD)/tests/gate
 CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
-GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls jobs overlap run watched \
+GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls drivers jobs overlap run watched \
 	slices slice_failures slice_pacing slice_surveys slice_workers)
 
 # NVIDIA dictates the signatures.

@@ -1,17 +1,26 @@
 /* Just enough more of the double for gpuarbd to list its GPUs. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "tests/gate/double_internal.h"
+
+/* Tests break the driver through the environment. */
+static int setting(const char *variable, int usual)
+{
+    const char *text = getenv(variable);
+
+    return text ? (int)strtol(text, NULL, 10) : usual;
+}
 
 CUresult cuInit(unsigned flags)
 {
     channels_open_device();
-    return CUDA_SUCCESS;
+    return (CUresult)setting("DOUBLE_INIT_RESULT", CUDA_SUCCESS);
 }
 
 CUresult cuDriverGetVersion(int *version)
 {
-    *version = DOUBLE_FUTURE;
+    *version = setting("DOUBLE_VERSION", DOUBLE_FUTURE);
     return CUDA_SUCCESS;
 }
 
@@ -42,5 +51,5 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device)
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
 {
     *bytes = GIB;
-    return CUDA_SUCCESS;
+    return setting("DOUBLE_BROKEN_MASK", 0) >> device & 1 ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }

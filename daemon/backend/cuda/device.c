@@ -5,6 +5,7 @@
 
 #include "base/timeslice.h"
 #include "daemon/backend/cuda/internal.h"
+#include "daemon/backend/presence.h"
 
 struct cuda_device cuda_device;
 
@@ -21,6 +22,7 @@ unsigned cuda_attribute(CUdevice device, unsigned attribute)
 
 enum {
     USUAL_QUEUES = 8,
+    STUB_LIBRARY_ERROR = 34, /* from the libcuda that the toolkit ships only for linking */
 };
 
 /*
@@ -77,8 +79,10 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
     size_t memory_bytes;
     int r = cuda_call(why, cuDeviceTotalMem, &memory_bytes, device);
 
-    if (r < 0)
+    if (r < 0) {
+        identify(device, info, &(struct reason){ "" }); /* so that status can name the GPU */
         return r;
+    }
     *info = (struct device_info){
         .cus.count = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
         .cus.granule = cuda_partition_granule(device),
@@ -119,6 +123,29 @@ static unsigned count_priority_levels(CUdevice device)
     return levels;
 }
 
+/*
+ * Decides whether a driver that cannot be used has GPUs. A driver of any version says so when it
+ * has none, so every other answer shows a broken driver, even on a machine with no PCI bus.
+ */
+static int classify_failure(struct reason *why)
+{
+    static const struct gpu_vendor nvidia = {
+        0x10de, "nvidia", "/dev/nvidiactl", { "CUDA_VISIBLE_DEVICES" }
+    };
+    CUresult result;
+    int count = -1;
+
+    if (!cuda.cuInit)
+        return presence_check(&nvidia, false, why);
+    result = cuda.cuInit(0);
+    if (result == CUDA_SUCCESS && cuda.cuDeviceGetCount)
+        result = cuda.cuDeviceGetCount(&count);
+    if (result == CUDA_ERROR_NO_DEVICE || result == STUB_LIBRARY_ERROR ||
+        (result == CUDA_SUCCESS && count == 0))
+        return presence_check(&nvidia, result != STUB_LIBRARY_ERROR, why);
+    return -EIO;
+}
+
 static int probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                  struct reason *why)
 {
@@ -126,22 +153,28 @@ static int probe(const struct backend_options *options, struct device_info devic
 
     (void)options;
     if (start_driver(why) < 0 || cuda_call(why, cuDeviceGetCount, &count) < 0)
-        return -ENODEV;
-    if (count == 0)
-        return fail(why, -ENODEV, "the NVIDIA driver has no GPU");
+        return classify_failure(why);
+    if (count == 0) {
+        reason_set(why, "the NVIDIA driver has no GPU");
+        return classify_failure(why);
+    }
     count = MIN(count, DEVICES_MAX);
 
     for (int i = 0; i < count; i++) {
+        struct reason *failure = &devices[i].failure;
         CUdevice device;
 
-        if (cuda_call(why, cuDeviceGet, &device, i) < 0 || describe(device, &devices[i], why) < 0)
-            return fail_in(why, -ENODEV, "GPU %d", i);
+        devices[i] = (struct device_info){ 0 };
+        if (cuda_call(failure, cuDeviceGet, &device, i) < 0 ||
+            describe(device, &devices[i], failure) < 0)
+            continue;
 
         /*
          * A context takes a third of a second to create, so consecutive GPUs of one model share the
          * answer.
          */
-        if (i > 0 && strcmp(devices[i].name, devices[i - 1].name) == 0)
+        if (i > 0 && devices[i - 1].priority_levels &&
+            strcmp(devices[i].name, devices[i - 1].name) == 0)
             devices[i].priority_levels = devices[i - 1].priority_levels;
         else
             devices[i].priority_levels = count_priority_levels(device);

@@ -6,6 +6,7 @@
 
 #include "daemon/backend/hip/hip.h"
 #include "daemon/backend/hip/host_memory.h"
+#include "daemon/backend/presence.h"
 
 #define DRIVER "/dev/kfd"
 #define TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology/nodes"
@@ -76,7 +77,7 @@ static void describe(const struct hip_device *device, struct device_info *info)
              (int)strcspn(properties->target, ":"), properties->target);
 }
 
-static int explain_absence(struct reason *why)
+static void explain_absence(struct reason *why)
 {
     if (access(DRIVER, R_OK | W_OK) == 0)
         reason_set(why, "it supports none, or $HIP_VISIBLE_DEVICES hides them");
@@ -86,29 +87,34 @@ static int explain_absence(struct reason *why)
         reason_set(why,
                    DRIVER " cannot be opened (%s); join the group that owns it, usually render",
                    strerror(errno));
-    return fail_in(why, -ENODEV, "HIP %d.%d finds no AMD GPU", hip.version / HIP_RELEASE(1, 0),
-                   hip.version % HIP_RELEASE(1, 0) / HIP_RELEASE(0, 1));
+    reason_prefix(why, "HIP %d.%d finds no AMD GPU", hip.version / HIP_RELEASE(1, 0),
+                  hip.version % HIP_RELEASE(1, 0) / HIP_RELEASE(0, 1));
 }
 
 static int probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                  struct reason *why)
 {
-    int count = 0;
+    static const struct gpu_vendor amd = {
+        0x1002, "amdgpu", DRIVER, { "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES" }
+    };
+    int count = 0, r = load_runtime(why);
 
     (void)options;
-    if (load_runtime(why) < 0)
-        return -ENODEV;
+    if (r < 0)
+        return presence_check(&amd, r != -ENOENT, why);
     /* This is the only call that every release answers in the same way if there is no GPU. */
-    if (hip.hipGetDeviceCount(&count) != HIP_OK || count <= 0)
-        return explain_absence(why);
+    if (hip.hipGetDeviceCount(&count) != HIP_OK || count <= 0) {
+        explain_absence(why);
+        return presence_check(&amd, true, why);
+    }
 
     count = MIN(count, DEVICES_MAX);
     for (int i = 0; i < count; i++) {
         struct hip_device device;
 
-        if (examine(i, &device, why) < 0)
-            return -ENODEV;
-        describe(&device, &devices[i]);
+        devices[i] = (struct device_info){ 0 };
+        if (examine(i, &device, &devices[i].failure) == 0)
+            describe(&device, &devices[i]);
     }
     return count;
 }
