@@ -1,3 +1,4 @@
+#include "client/gate/cancellation.h"
 #include "client/gate/connection.h"
 #include "client/gate/hook.h"
 #include "client/gate/monitor.h"
@@ -85,13 +86,45 @@ static void after_capture(const struct hooked_call *call)
     gate_unlock();
 }
 
+/* After a failed call the gate makes no driver call, so the error stays the thread's last one. */
+static bool finish_call(struct hooked_call *call, unsigned result)
+{
+    bool succeeded = result == 0, more;
+
+    call->done += call->piece;
+    more = succeeded && call->done < call->bytes;
+
+    if (call->state)
+        after_launch(call, succeeded);
+    if (succeeded && !more && (call->action == CALL_WAIT || call->waits))
+        after_waiting();
+    if ((call->action == CALL_BEGIN_CAPTURE && !succeeded) ||
+        (call->action == CALL_END_CAPTURE && result != RESULT_CAPTURE_WRONG_THREAD))
+        after_capture(call);
+    gate_entered = false;
+    return more;
+}
+
+/* A call that its thread was cancelled in never returns, so the gate treats the call as failed. */
+static void abandon_call(void *call)
+{
+    int cancel_state = cancellation_defer();
+
+    finish_call(call, RESULT_NOT_INITIALIZED);
+    cancellation_restore(cancel_state);
+}
+
+/* The real function runs with the program's own cancellation state, as it would natively. */
 void call_begin(struct hooked_call *call, struct hook *hook)
 {
+    int cancel_state;
+
     call->hook = hook;
     call->piece = call->bytes - call->done;
     call->nested = gate_entered;
     if (call->nested)
         return;
+    cancel_state = cancellation_defer();
     gate_entered = true;
 
     switch (call->action) {
@@ -110,25 +143,20 @@ void call_begin(struct hooked_call *call, struct hook *hook)
     default:
         break;
     }
+    _pthread_cleanup_push(&call->cleanup, abandon_call, call);
+    cancellation_restore(cancel_state);
 }
 
-/* After a failed call the gate makes no driver call, so the error stays the thread's last one. */
 bool call_end(struct hooked_call *call, unsigned result)
 {
-    bool succeeded = result == 0, more;
+    int cancel_state;
+    bool more;
 
     if (call->nested)
         return false;
-    call->done += call->piece;
-    more = succeeded && call->done < call->bytes;
-
-    if (call->state)
-        after_launch(call, succeeded);
-    if (succeeded && !more && (call->action == CALL_WAIT || call->waits))
-        after_waiting();
-    if ((call->action == CALL_BEGIN_CAPTURE && !succeeded) ||
-        (call->action == CALL_END_CAPTURE && result != RESULT_CAPTURE_WRONG_THREAD))
-        after_capture(call);
-    gate_entered = false;
+    cancel_state = cancellation_defer();
+    _pthread_cleanup_pop(&call->cleanup, false);
+    more = finish_call(call, result);
+    cancellation_restore(cancel_state);
     return more;
 }

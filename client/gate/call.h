@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/hash.h"
 #include "core/pacing/costs.h"
 #include "proto/lease_page.h"
@@ -39,6 +41,7 @@ struct hooked_call {
     struct work_key key;
     int64_t cost_ns;
     bool paced, timed;
+    struct _pthread_cleanup_buffer cleanup; /* in case the real function is cancelled */
 };
 
 /* Called before the real function. Blocks for as long as the daemon and the pacer require. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/common/lease_client_join.h"
+#include "client/gate/cancellation.h"
 #include "client/gate/hook.h"
 #include "client/gate/settings.h"
 
@@ -188,6 +189,7 @@ bool gpuarb_gate_lease(uint32_t layout, struct lease_client *lease_client, const
                        bool open)
 {
     bool paces = layout == LEASE_LAYOUT;
+    int cancel_state = cancellation_defer();
 
     gate_lock();
     if (paces && open)
@@ -195,5 +197,6 @@ bool gpuarb_gate_lease(uint32_t layout, struct lease_client *lease_client, const
     else if (paces)
         close_lease(lease_client);
     gate_unlock();
+    cancellation_restore(cancel_state);
     return paces;
 }

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "base/thread.h"
+#include "client/gate/cancellation.h"
 #include "client/gate/connection.h"
 #include "client/gate/control.h"
 #include "client/gate/hook.h"
@@ -65,8 +66,11 @@ static void print_stats(const struct gate_stats *stats)
 /* This exit handler is registered after the runtime's own, so it runs while the driver works. */
 static void close_at_exit(void)
 {
+    int cancel_state;
+
     if (gate_entered) /* exit() from a signal handler: this thread may hold the lock */
         return;
+    cancel_state = cancellation_defer();
     gate_entered = true;
     gate_lock();
     gate.closed = true;
@@ -78,6 +82,7 @@ static void close_at_exit(void)
         print_stats(&gate.stats);
     gate_unlock();
     gate_entered = false;
+    cancellation_restore(cancel_state);
 }
 
 /*
@@ -88,11 +93,13 @@ static void reset_in_child(void)
 {
     /* Keeps the old state reachable, for leak checkers. */
     static struct gate abandoned __attribute__((used, unused));
+    int cancel_state = cancellation_defer();
 
     connection_close_in_child();
     control_close_in_child();
     abandoned = gate;
     gate = (struct gate)GATE_INITIALIZER;
+    cancellation_restore(cancel_state);
 }
 
 static void watch_process(void)

@@ -9,6 +9,7 @@
 
 #include "base/debug.h"
 #include "base/text.h"
+#include "client/gate/cancellation.h"
 
 static struct gate_settings current;
 
@@ -53,6 +54,7 @@ __attribute__((constructor)) static void read_early(void)
 void gate_log(const char *format, ...)
 {
     char text[512], line[sizeof(text) + 32];
+    int cancel_state = cancellation_defer();
     va_list args;
 
     va_start(args, format);
@@ -60,6 +62,7 @@ void gate_log(const char *format, ...)
     va_end(args);
     snprintf(line, sizeof(line), "gpuarb[%d]: %s\n", getpid(), text_make_plain(text));
     write_to_stderr(line);
+    cancellation_restore(cancel_state);
 }
 
 void gate_fatal(const struct reason *why)

@@ -185,6 +185,38 @@ TEST(threads_launch_at_once_on_shared_and_own_streams)
     assert_int_equal(program_finish(program), 0);
 }
 
+TEST(a_thread_is_not_cancelled_inside_the_gate)
+{
+    struct gated_program *program = PROGRAM("p");
+
+    ask(program, "cancelled; plain 1"); /* this launch connects to the daemon */
+    await_true(queue_named("p")->pending == 0);
+    set_paused("p", true);
+    tell(program, "cancelled; plain 1");
+    assert_is_held(program, "p");
+    set_paused("p", false);
+    assert_int_equal(await_answer(program), 0);
+    assert_int_equal(launches_seen("p", "plain"), 2);
+
+    /* The gate writes a warning during this look-up. */
+    ask(program, "cancelled; via proc_v2; version %d; plain 1", DOUBLE_FUTURE);
+    assert_contains(program->said, "does not know cuLaunchKernel");
+    assert_gated(program, "plain");
+    assert_int_equal(program_finish(program), 0);
+}
+
+TEST(a_thread_that_is_cancelled_inside_the_driver_stays_gated)
+{
+    struct gated_program *program = PROGRAM("p");
+
+    ask(program, "plain block");
+    ask(program, "cancelled; sync");
+    assert_int_equal(launches_seen("p", "graph"), 1);
+    ask(program, "unblock; sync");
+    assert_gated(program, "plain");
+    assert_int_equal(program_finish(program), 0);
+}
+
 TEST(each_gpu_has_a_queue_and_is_known_by_its_uuid)
 {
     struct gated_program *program =
@@ -230,6 +262,8 @@ int main(void)
         GATE_TEST(large_copies_go_in_pieces_only_beside_a_rival),
         GATE_TEST(nothing_of_the_gates_outlives_a_stream_or_a_context),
         GATE_TEST(threads_launch_at_once_on_shared_and_own_streams),
+        GATE_TEST(a_thread_is_not_cancelled_inside_the_gate),
+        GATE_TEST(a_thread_that_is_cancelled_inside_the_driver_stays_gated),
         GATE_TEST(each_gpu_has_a_queue_and_is_known_by_its_uuid),
         GATE_TEST(a_forked_child_has_the_contract_and_does_not_hide_its_parents_death),
 

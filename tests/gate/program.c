@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "client/gate/call.h"
+#include "client/gate/cancellation.h"
 #include "client/gate/cuda_hooks.h"
 #include "tests/gate/double.h"
 
@@ -240,7 +241,39 @@ static CUresult in_threads(const char *line)
     return result;
 }
 
-/* The rest of the line after "threads;" runs in several threads at once. */
+static void launch_while_unwinding(void *unused)
+{
+    (void)unused;
+    work("graph", 1);
+}
+
+/* Not instrumented, because AddressSanitizer does not see a cancellation unwind the stack. */
+__attribute__((no_sanitize("address"))) static void *run_cancelled_task(void *task)
+{
+    struct _pthread_cleanup_buffer cleanup;
+
+    _pthread_cleanup_push(&cleanup, launch_while_unwinding, NULL);
+    pthread_cancel(pthread_self());
+    run_task(task);
+    pthread_testcancel();
+    _pthread_cleanup_pop(&cleanup, false);
+    return NULL;
+}
+
+static CUresult in_cancelled_thread(const char *line)
+{
+    struct thread_task task = { .settings = my, .line = line };
+    void *returned;
+
+    pthread_create(&task.thread, NULL, run_cancelled_task, &task);
+    pthread_join(task.thread, &returned);
+    return returned == PTHREAD_CANCELED ? task.result : WRONG_RESULT;
+}
+
+/*
+ * The rest of the line after "threads;" runs in several threads at once. After "cancelled;" it runs
+ * in a thread with a cancellation pending, whose cleanup handler launches a graph.
+ */
 static CUresult run_line(const char *line)
 {
     CUresult result = CUDA_SUCCESS;
@@ -254,6 +287,8 @@ static CUresult run_line(const char *line)
         sscanf(command, "%15s %63s x%15s", verb, word, times);
         if (strcmp(verb, "threads") == 0)
             return in_threads(next + 1);
+        if (strcmp(verb, "cancelled") == 0)
+            return in_cancelled_thread(next + 1);
         for (long left = strtol(times, NULL, 10); left > 0 && result == CUDA_SUCCESS; left--)
             result = run_command(verb, word);
     }
