@@ -10,6 +10,7 @@
 #include "client/gate/connection.h"
 #include "client/gate/control.h"
 #include "client/gate/hook.h"
+#include "client/gate/last_thread.h"
 #include "client/gate/settings.h"
 
 /* The mutex spins first, because it is held for microseconds and sleeping costs tens of them. */
@@ -119,11 +120,14 @@ void gate_start_thread(void *(*run)(void *), void *argument, const char *consequ
     int error;
 
     watch_process();
+    last_thread_note_start();
     error = background_thread_start(&thread, run, argument);
-    if (error)
+    if (error) {
         gate_log("cannot start a thread (%s); %s", strerror(error), consequence);
-    else
-        pthread_detach(thread);
+        return;
+    }
+    pthread_detach(thread);
+    gate.threads++;
 }
 
 void gate_enter_thread(const char *name)

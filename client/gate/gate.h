@@ -11,6 +11,7 @@
  *     connection.c    connecting and reconnecting to the daemon; leases
  *     monitor.c       the thread that watches the work while the program is not calling
  *     control.c       the thread that sets a context's time slice
+ *     last_thread.c   ending the process when only the gate's threads are left
  *
  * Lock order: the dynamic loader's lock, then gate.lock, then a lease_client's lock. The gate
  * records and queries events under gate.lock, so the driver's locks come after it too. gate.lock is
@@ -36,7 +37,8 @@ struct gate_stats {
 struct gate {
     pthread_mutex_t lock; /* guards all of the gate's state except its hooks and libraries */
     struct list queues, streams, captures, controls;
-    bool closed; /* the program is exiting, and the driver may be gone */
+    bool closed;      /* the program is exiting, and the driver may be gone */
+    unsigned threads; /* how many the gate has started; none of them ever ends */
     struct gate_stats stats;
     struct {
         bool started;
@@ -56,8 +58,9 @@ void gate_lock(void);
 void gate_unlock(void);
 
 /*
- * Starts one of the gate's threads, whose first call must be gate_enter_thread(). If that fails,
- * warns the user of the consequence. Also registers the gate's fork and exit handlers.
+ * Call with the gate's lock. Starts one of the gate's threads, which must first call
+ * gate_enter_thread() and must never return. If that fails, warns the user of the consequence. Also
+ * registers the gate's fork and exit handlers.
  */
 void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence);
 void gate_enter_thread(const char *name);

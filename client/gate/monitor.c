@@ -2,6 +2,7 @@
 
 #include "base/spin.h"
 #include "client/gate/connection.h"
+#include "client/gate/last_thread.h"
 
 static int64_t monitor_queues(void)
 {
@@ -16,28 +17,36 @@ static int64_t monitor_queues(void)
     return next;
 }
 
-static void *run_monitor(void *unused)
+static void renew(void)
+{
+    gate_lock();
+    gate.monitor.polling = false; /* connecting can block this thread for a second */
+    if (!gate.closed)
+        connection_renew();
+    gate_unlock();
+    last_thread_check();
+}
+
+static _Noreturn void *run_monitor(void *unused)
 {
     int64_t renew_ns = clock_now() + RENEW_EVERY_NS;
 
+    (void)unused;
     gate_enter_thread("gpuarb-gate");
-    gate_lock();
-    while (!gate.closed) {
-        int64_t next = monitor_queues();
+    for (;;) {
+        int64_t next;
 
+        gate_lock();
+        next = gate.closed ? NEVER : monitor_queues();
         gate.monitor.sleeping = next == NEVER;
         gate.monitor.polling = next != NEVER;
         gate_unlock();
         futex_wait(&gate.monitor.sleeping, next == NEVER, MIN(next, renew_ns));
-        gate_lock();
-        if (clock_now() >= renew_ns && !gate.closed) {
-            gate.monitor.polling = false; /* connecting can block this thread for a second */
-            connection_renew();
+        if (clock_now() >= renew_ns) {
+            renew();
             renew_ns = clock_now() + RENEW_EVERY_NS;
         }
     }
-    gate_unlock();
-    return unused;
 }
 
 void monitor_start(void)

@@ -217,6 +217,22 @@ TEST(a_thread_that_is_cancelled_inside_the_driver_stays_gated)
     assert_int_equal(program_finish(program), 0);
 }
 
+TEST(the_process_ends_with_the_programs_last_thread)
+{
+    struct gated_program *program;
+
+#ifdef __SANITIZE_THREAD__
+    skip(); /* ThreadSanitizer's own thread keeps the process alive */
+#endif
+    program = PROGRAM("p");
+    ask(program, "gpu 1; graph 1; sync; gpu 0; plain 1; sync");
+    ask(program, "retire");
+    ask(program, "sleep 600000"); /* the gate looks for the program's threads meanwhile */
+    assert_gated(program, "plain");
+    assert_int_equal(program_finish(program), 0);
+    assert_string_equal(program->said, "the exit handler ran\n");
+}
+
 TEST(each_gpu_has_a_queue_and_is_known_by_its_uuid)
 {
     struct gated_program *program =
@@ -264,6 +280,7 @@ int main(void)
         GATE_TEST(threads_launch_at_once_on_shared_and_own_streams),
         GATE_TEST(a_thread_is_not_cancelled_inside_the_gate),
         GATE_TEST(a_thread_that_is_cancelled_inside_the_driver_stays_gated),
+        GATE_TEST(the_process_ends_with_the_programs_last_thread),
         GATE_TEST(each_gpu_has_a_queue_and_is_known_by_its_uuid),
         GATE_TEST(a_forked_child_has_the_contract_and_does_not_hide_its_parents_death),
 

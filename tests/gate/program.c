@@ -296,18 +296,34 @@ static CUresult run_line(const char *line)
     return current == my.context ? result : WRONG_RESULT;
 }
 
-/* After "fork" the child takes over the input, and the parent waits to be killed. */
-int main(void)
+static int serve_input(void);
+
+static void say_goodbye(void)
+{
+    puts("the exit handler ran");
+}
+
+static void *take_over_input(void *unused)
+{
+    atexit(say_goodbye);
+    serve_input();
+    return unused;
+}
+
+/*
+ * After "fork" the child takes over the input, and the parent waits to be killed. After "retire" a
+ * new thread takes over the input, and the main thread calls pthread_exit().
+ */
+static int serve_input(void)
 {
     const pid_t parent = getpid();
     char line[512];
 
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    cuInit(0);
     use_gpu("0");
     while (fgets(line, sizeof(line), stdin)) {
-        bool forks = strcmp(line, "fork\n") == 0;
-        CUresult result = forks ? CUDA_SUCCESS : run_line(line);
+        bool forks = strcmp(line, "fork\n") == 0, retires = strcmp(line, "retire\n") == 0;
+        CUresult result = forks || retires ? CUDA_SUCCESS : run_line(line);
+        pthread_t successor;
         struct double_counts counts = double_counts();
 
         if (forks && fork() > 0)
@@ -317,8 +333,17 @@ int main(void)
                result, getpid(), counts.launches, counts.captured, counts.copies, counts.events,
                counts.live_events, counts.per_thread, counts.most_ahead_us, counts.largest_copy,
                counts.last_launch_us);
+        if (retires && pthread_create(&successor, NULL, take_over_input, NULL) == 0)
+            pthread_exit(NULL);
     }
     if (getpid() != parent)
         _exit(0); /* a leak checker would look for the parent's threads */
     return 0;
+}
+
+int main(void)
+{
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    cuInit(0);
+    return serve_input();
 }
