@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 
+#include "client/gate/gate.h"
 #include "client/gate/hook.h"
 
 /*
@@ -51,7 +52,16 @@ static struct hook *hook_of_symbol(const char *symbol)
     return NULL;
 }
 
-static void *look_up_hooked(void *handle, struct hook *hook)
+/*
+ * Some drivers are a thin library that forwards each call to a second library. The gate has already
+ * paced a call by the time it is forwarded, so the driver's own look-ups bypass nothing.
+ */
+static bool is_drivers_look_up(const struct hook *hook, const void *caller)
+{
+    return gate_entered || library_contains(hook->library, caller);
+}
+
+static void *look_up_hooked(void *handle, struct hook *hook, const void *caller)
 {
     void *address = libc_dlsym(handle, hook->symbol);
 
@@ -62,7 +72,7 @@ static void *look_up_hooked(void *handle, struct hook *hook)
     if (address == hook_wrapper(hook) && !hook_real(hook))
         return libc_dlsym(RTLD_NEXT, hook->symbol);
     address = hook_substitute(hook, address);
-    if (address != hook_wrapper(hook))
+    if (address != hook_wrapper(hook) && !is_drivers_look_up(hook, caller))
         hook_bypassed(hook, "in a second library");
     dlerror(); /* the caller must not see errors from the gate's own look-ups */
     return address;
@@ -73,6 +83,6 @@ EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
     struct hook *hook = handle == RTLD_NEXT ? NULL : hook_of_symbol(name);
 
     if (hook)
-        return look_up_hooked(handle, hook);
+        return look_up_hooked(handle, hook, __builtin_return_address(0));
     return next_dlsym()(handle, name);
 }

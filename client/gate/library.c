@@ -13,12 +13,17 @@ struct library_search {
     char path[PATH_MAX];
 };
 
+static bool has_prefix(const char *path, const char *prefix)
+{
+    return strncmp(basename(path), prefix, strlen(prefix)) == 0;
+}
+
 static int match_library(struct dl_phdr_info *object, size_t size, void *data)
 {
     struct library_search *search = data;
 
     (void)size;
-    if (strncmp(basename(object->dlpi_name), search->prefix, strlen(search->prefix)) != 0)
+    if (!has_prefix(object->dlpi_name, search->prefix))
         return 0;
     snprintf(search->path, sizeof(search->path), "%s", object->dlpi_name);
     return 1;
@@ -35,6 +40,13 @@ static void *find_library(struct hooked_library *library)
     if (!library->handle && dl_iterate_phdr(match_library, &search))
         library->handle = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
     return library->handle;
+}
+
+bool library_contains(const struct hooked_library *library, const void *address)
+{
+    Dl_info object;
+
+    return dladdr(address, &object) && has_prefix(object.dli_fname, library->file_prefix);
 }
 
 void *library_symbol(struct hooked_library *library, const char *symbol)

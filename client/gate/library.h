@@ -20,6 +20,9 @@ extern struct hooked_library cuda_library, hip_library;
  * which another thread may hold while it runs a constructor that launches a kernel.
  */
 
+/* Whether the address is in any loaded file that has the library's name. */
+bool library_contains(const struct hooked_library *library, const void *address);
+
 /* Returns the library's own definition, or NULL if it has none or is not loaded. */
 void *library_symbol(struct hooked_library *library, const char *symbol);
 

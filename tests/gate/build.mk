@@ -15,6 +15,16 @@ $(CUDA_DOUBLE): $(call objects,$(DOUBLE_SOURCES) base/clock.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--default-symver -Wl,-Bsymbolic
 
+# A driver in two parts. Both give their symbols the version that the program was linked against.
+FORWARDER := $(GATE_RIG)/forwarding/libcuda.so.1
+$(FORWARDER).1: $(call objects,$(DOUBLE_SOURCES) base/clock.c)
+	@mkdir -p $(@D)
+	echo 'libcuda.so.1 { *; };' >$@.map
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--version-script,$@.map -Wl,-Bsymbolic
+
+$(FORWARDER): $(call objects,tests/gate/forwarder.c) $(FORWARDER).1
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--default-symver -Wl,--no-as-needed $@.1
+
 $(NVIDIACTL_FAKE): $(call objects,tests/gate/nvidiactl.c base/clock.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(@F) -Wl,-Bsymbolic
@@ -32,7 +42,7 @@ $(GATE_RIG)/host: $(call objects,tests/gate/host.c)
 $(GATE_TESTS): $(BUILD)/tests/integration-gate_%: $(BUILD)/obj/tests/gate/%.o \
 		$(call objects,$(addprefix tests/gate/,rig.c slice_rig.c) \
 		$(addprefix tests/integration/,harness.c raw.c session.c)) $(CLIENT_LIB) $(COMMON) \
-		| $(GATE) $(addprefix $(GATE_RIG)/,program program.so host)
+		| $(GATE) $(FORWARDER) $(addprefix $(GATE_RIG)/,program program.so host)
 	$(LINK) $(RPATH) $(COMMON_LIBS) $(call libs,cmocka)
 
 test-programs: $(GATE_TESTS)

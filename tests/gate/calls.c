@@ -1,5 +1,6 @@
 /* Each way in which a CUDA program can reach the driver, and that each still works when gated. */
 #include <signal.h>
+#include <stdio.h>
 
 #include "tests/gate/double.h"
 #include "tests/gate/slice_rig.h"
@@ -95,6 +96,30 @@ TEST(a_second_copy_of_the_driver_is_left_alone_with_a_warning)
     tell(program, "via %s/libcuda.so.1; plain 1", shared_daemon.folder);
     /* That copy of the driver has no context. */
     assert_int_equal(await_answer(program), DOUBLE_INVALID_CONTEXT);
+    assert_contains(program->said, "cuLaunchKernel in a second library");
+}
+
+TEST(a_driver_that_forwards_to_a_second_library_is_gated_without_a_warning)
+{
+    char path[PATH_MAX];
+    struct output output;
+    struct gated_program *program;
+
+    snprintf(path, sizeof(path), "LD_LIBRARY_PATH=%s", build_path("tests/gate/forwarding"));
+    program = program_exec(WORDS("env", path, build_path("bin/gpuarbctl"), "run", "--name", "p",
+                                 "--strict", build_path("tests/gate/program")));
+    ask(program, "plain 1; sync");
+    assert_gated(program, "plain");
+    ask(program, "via dlsym");
+    assert_gated(program, "graph");
+    assert_int_equal(count_of(program, "launches"), 3);
+    assert_string_equal(program->said, "");
+
+    /* The program itself may still not go around the first library. */
+    RUN(&output, "ln", "-s", build_path("tests/gate/forwarding/libcuda.so.1.1"),
+        shared_daemon.folder);
+    tell(program, "via %s/libcuda.so.1.1; plain 1", shared_daemon.folder);
+    assert_int_equal(program_finish(program), 1);
     assert_contains(program->said, "cuLaunchKernel in a second library");
 }
 
@@ -272,6 +297,7 @@ int main(void)
         GATE_TEST(the_driver_decides_which_default_stream_a_version_means),
         GATE_TEST(a_newer_version_is_gated_where_the_function_is_the_same_and_reported_where_not),
         GATE_TEST(a_second_copy_of_the_driver_is_left_alone_with_a_warning),
+        GATE_TEST(a_driver_that_forwards_to_a_second_library_is_gated_without_a_warning),
         GATE_TEST(calls_that_cannot_be_paced_are_made_and_counted),
         GATE_TEST(errors_are_the_drivers_own),
         GATE_TEST(a_capture_is_neither_held_nor_disturbed),
