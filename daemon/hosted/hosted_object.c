@@ -212,7 +212,7 @@ static int check_image(struct request *request, const struct device *device, uin
         !(request->client->administers && rules_trust_uid(request->client->identity.peer.uid)))
         return fail(&request->why, -EPERM,
                     "a module for the %s back end runs as the daemon's own user, so only that "
-                    "user may load one",
+                    "user may load one, as an administrator",
                     device->backend);
     r = memfd_check(request->fd, F_SEAL_WRITE, size, &request->why);
     if (r < 0)
