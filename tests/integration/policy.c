@@ -240,8 +240,10 @@ TEST(an_unprivileged_daemon_tells_the_host_from_a_container)
 TEST(root_administers_a_daemon_in_its_own_container)
 {
     assert_int_equal(run_under(NEW_PIDS " --map-root-user", WITH_DAEMON("", RELOAD)), 0);
-    /* Here /proc still shows the pids of the outer namespace. */
-    assert_int_equal(run_under("unshare --pid --fork --mount", WITH_DAEMON("", RELOAD)), 0);
+    /* Here /proc still shows the pids of the outer namespace, where LeakSanitizer cannot work. */
+    assert_int_equal(run_under("env LSAN_OPTIONS=detect_leaks=0 unshare --pid --fork --mount",
+                               WITH_DAEMON("", RELOAD)),
+                     0);
 }
 
 /* Returns a connection whose process ended before the daemon accepted it. */
