@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/attribute.h"
+
 #define PCI_DEVICES "/sys/bus/pci/devices"
 
 enum {
@@ -17,17 +19,9 @@ enum {
 /* Returns 0 if the attribute cannot be read. */
 static unsigned long read_attribute(const char *folder, const char *address, const char *name)
 {
-    char path[PATH_MAX], text[32];
-    unsigned long value;
-    FILE *file;
+    char text[32];
 
-    snprintf(path, sizeof(path), "%s/%s/%s", folder, address, name);
-    file = fopen(path, "re");
-    if (!file)
-        return 0;
-    value = fgets(text, sizeof(text), file) ? strtoul(text, NULL, 16) : 0;
-    fclose(file);
-    return value;
+    return strtoul(attribute_read(text, sizeof(text), "%s/%s/%s", folder, address, name), NULL, 16);
 }
 
 static bool is_gpu_of(const struct gpu_vendor *vendor, const char *folder, const char *address)

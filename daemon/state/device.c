@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/state/process.h"
@@ -63,17 +64,12 @@ static int probe(struct daemon *daemon, const char *backend, struct reason *why)
 static int add_unusable(struct daemon *daemon, const char *backend, const char *name,
                         const struct reason *cause, struct reason *why)
 {
-    struct unusable_gpu *gpu =
-        reallocarray(daemon->unusable_gpus, daemon->unusable_count + 1, sizeof(*gpu));
+    struct unusable_gpu gpu = { .backend = backend, .cause = *cause };
 
-    if (!gpu)
-        return fail_no_memory(why);
-    daemon->unusable_gpus = gpu;
-    gpu += daemon->unusable_count++;
-    *gpu = (struct unusable_gpu){ .backend = backend, .cause = *cause };
-    snprintf(gpu->name, sizeof(gpu->name), "%s", name);
+    snprintf(gpu.name, sizeof(gpu.name), "%s", name);
     log_warning("%s: cannot use %s: %s", backend, name, cause->text);
-    return 0;
+    return array_append((void *)&daemon->unusable_gpus, &daemon->unusable_count, &gpu, sizeof(gpu),
+                        why);
 }
 
 static int probe_one(struct daemon *daemon, const char *backend, struct reason *why)
