@@ -68,20 +68,24 @@ static bool read_container(const char *process, struct container *container)
            scan(process, "mountinfo", parse_root, container);
 }
 
-static bool runs_in(const char *process, const struct container *container)
+static bool is_same(const struct container *a, const struct container *b)
 {
-    struct container own;
-
-    return read_container(process, &own) && own.pid_depth == container->pid_depth &&
-           strcmp(own.uid_map, container->uid_map) == 0 && strcmp(own.root, container->root) == 0;
+    return a->pid_depth == b->pid_depth && strcmp(a->uid_map, b->uid_map) == 0 &&
+           strcmp(a->root, b->root) == 0;
 }
 
 bool container_is_ours(pid_t pid)
 {
-    struct container container;
+    /* The daemon never leaves its container, so that is read once and not for every client. */
+    static struct container own;
+    static bool knows_own;
+    struct container client, init;
     char process[16];
 
     snprintf(process, sizeof(process), "%d", pid);
-    return read_container(process, &container) &&
-           (runs_in("self", &container) || runs_in("1", &container));
+    if (!read_container(process, &client))
+        return false;
+    knows_own = knows_own || read_container("self", &own);
+    return (knows_own && is_same(&client, &own)) ||
+           (read_container("1", &init) && is_same(&client, &init));
 }
