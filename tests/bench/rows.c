@@ -1,6 +1,8 @@
 /* The table of all rows, and the rows that time one client alone. See docs/benchmarks.md. */
 #include "tests/bench/rows.h"
 
+#include "tests/bench/growth.h"
+
 const struct launch empty_kernel = { .kernel = "empty", .blocks = 1, .threads = 1 };
 
 const struct mode modes[MODES] = {
@@ -142,5 +144,8 @@ const struct row rows[] = {
     { "report", measure_report_row, "scale" },
     { "decision", measure_decision_row, "scale" },
     { "import", measure_import_row, "scale" },
+    /* clang-format off */
+    GROWTH_TABLE(GROWTH_AS_ROW)
     { 0 },
+    /* clang-format on */
 };
