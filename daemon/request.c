@@ -37,6 +37,9 @@ static int handle_hello(struct request *request)
     welcome.devices = status_describe_devices(client->daemon, &welcome.n_devices);
     if (!welcome.devices)
         return fail_no_memory(&request->why);
+    r = hello->run ? client_join_run(client, hello->run, &request->why) : 0;
+    if (r < 0)
+        return r;
 
     client->greeted = true;
     client->isolated = hello->isolated || client->daemon->config->policy->isolates_clients ||

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "client/common/run_environment.h"
 #include "proto/packet.h"
 
 /* Field numbers in gpuarb.proto. */
@@ -15,6 +16,9 @@ enum {
     HELLO_VERSION = 1,
     HELLO_NAME = 2,
     HELLO_ISOLATED = 3,
+    HELLO_RUN = 8,
+    RUN_ID = 1,
+    RUN_CONTRACT = 2,
 
     REPLY_TAG = 1,
     REPLY_ERROR = 2,
@@ -184,6 +188,18 @@ int protocol_call(struct protocol_client *client, unsigned number, const uint8_t
     return protocol_receive(client, expected, why);
 }
 
+static uint8_t *put_run(uint8_t *at)
+{
+    const struct run_environment *run = run_environment();
+    uint8_t message[sizeof(*run) + 4 * (size_t)VARINT_BYTES_MAX], *end;
+
+    if (!run->id[0])
+        return at;
+    end = put_bytes(message, RUN_ID, run->id, strlen(run->id));
+    end = put_bytes(end, RUN_CONTRACT, run->contract, run->contract_bytes);
+    return put_bytes(at, HELLO_RUN, message, (size_t)(end - message));
+}
+
 int protocol_hello(struct protocol_client *client, const char *name, bool isolated,
                    struct reason *why)
 {
@@ -196,7 +212,7 @@ int protocol_hello(struct protocol_client *client, const char *name, bool isolat
     end = put_field(end, HELLO_ISOLATED, WIRE_VARINT, isolated);
     if (name) /* the daemon refuses a name long before it has to be truncated here */
         end = put_bytes(end, HELLO_NAME, name, strnlen(name, PACKET_MAX / 2));
-    r = protocol_call(client, REQUEST_HELLO, end, -1, REPLY_WELCOME, why);
+    r = protocol_call(client, REQUEST_HELLO, put_run(end), -1, REPLY_WELCOME, why);
     if (r != 0)
         return r;
     now = clock_now();

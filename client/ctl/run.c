@@ -3,10 +3,11 @@
 #include <gpuarb.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "client/common/gate_environment.h"
+#include "client/common/run_environment.h"
 #include "client/ctl/platform.h"
 #include "proto/limits.h"
 #include "proto/packet.h"
@@ -123,15 +124,34 @@ static int pass_socket(const char *socket, struct reason *why)
     return r < 0 ? r : set_variable("GPUARB_SOCKET", path, why);
 }
 
+static int set_in_hex(const char *name, const uint8_t *bytes, size_t size, struct reason *why)
+{
+    char hex[2 * GATE_CONTRACT_BYTES_MAX + 1] = "";
+
+    for (size_t i = 0; i < size; i++)
+        snprintf(hex + 2 * i, 3, "%02x", bytes[i]);
+    return set_variable(name, hex, why);
+}
+
+/* From now on, this process's own connections belong to the run too. */
 static int pass_contract(const Gpuarb__Contract *contract, struct reason *why)
 {
     uint8_t packed[GATE_CONTRACT_BYTES_MAX];
-    char hex[2 * sizeof(packed) + 1];
-    size_t size = gpuarb__contract__pack(contract, packed);
+    int r =
+        set_in_hex(GATE_CONTRACT_VARIABLE, packed, gpuarb__contract__pack(contract, packed), why);
 
-    for (size_t i = 0; i < size; i++)
-        snprintf(hex + 2 * i, 3, "%02x", packed[i]);
-    return set_variable(GATE_CONTRACT_VARIABLE, hex, why);
+    run_environment_refresh();
+    return r;
+}
+
+/* A run inside another run gets an id of its own, as it gets its own contract. */
+static int pass_new_run_id(struct reason *why)
+{
+    uint8_t id[RUN_ID_LENGTH / 2];
+
+    if (getentropy(id, sizeof(id)) < 0)
+        return fail_errno(why, "cannot make an id for the run");
+    return set_in_hex(RUN_ID_VARIABLE, id, sizeof(id), why);
 }
 
 /* Returns the queue's default name: the program's, or the script's for `python train.py`. */
@@ -175,7 +195,7 @@ static int run(const struct invocation *invocation, struct reason *why)
     if (read_contract(invocation, &parsed, name, why) < 0)
         return EXIT_USAGE;
     platform_set_priority(parsed.terms.priority);
-    if (platform_confine(&parsed, invocation->socket, why) < 0 ||
+    if (platform_confine(&parsed, invocation->socket, why) < 0 || pass_new_run_id(why) < 0 ||
         pass_contract(&parsed.message, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
         set_flag(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT], why) < 0 ||
         set_flag(GATE_OVERLAP_VARIABLE, !parsed.given[TERM_OVERLAP], why) < 0 ||

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/common/lease_client_join.h"
+#include "client/common/run_environment.h"
 #include "client/gate/cancellation.h"
 #include "client/gate/hook.h"
 #include "client/gate/settings.h"
@@ -23,18 +24,18 @@ static void warn_unmanaged(const struct reason *why)
 
 static int join(const char *uuid, struct lease_client **lease_client, struct reason *why)
 {
-    const struct gate_settings *set = gate_settings();
+    const struct run_environment *run = run_environment();
     const struct lease_client_request request = {
         .socket = gate_socket_path(),
-        .contract = set->contract,
-        .contract_bytes = set->contract_bytes,
+        .contract = run->contract,
+        .contract_bytes = run->contract_bytes,
         .uuid = uuid,
         .until = clock_now() + JOIN_TIMEOUT_NS,
     };
     struct lease_client *made;
     int r;
 
-    if (set->contract_bytes == 0)
+    if (run->contract_bytes == 0)
         return fail(why, -ENOENT, "$" GATE_CONTRACT_VARIABLE " is not as `gpuarbctl run` sets it");
     made = calloc(1, sizeof(*made));
     r = made ? lease_client_join(made, &request, why) : fail_no_memory(why);

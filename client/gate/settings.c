@@ -13,24 +13,10 @@
 
 static struct gate_settings current;
 
-static size_t decode_hex(const char *text, unsigned char *bytes, size_t capacity)
-{
-    static const char digits[] = "0123456789abcdef";
-    size_t length = text ? strlen(text) : 0;
-
-    if (length == 0 || length % 2 || length / 2 > capacity || strspn(text, digits) != length)
-        return 0;
-    for (size_t i = 0; i < length; i++)
-        bytes[i / 2] = (unsigned char)(bytes[i / 2] << 4 | (strchr(digits, text[i]) - digits));
-    return length / 2;
-}
-
 static void read_environment(void)
 {
     const char *socket = secure_getenv("GPUARB_SOCKET");
 
-    current.contract_bytes = decode_hex(secure_getenv(GATE_CONTRACT_VARIABLE), current.contract,
-                                        sizeof(current.contract));
     snprintf(current.socket, sizeof(current.socket), "%s", socket ? socket : "");
     current.strict = secure_getenv(GATE_STRICT_VARIABLE);
     current.needs_mps = secure_getenv(GATE_MPS_VARIABLE);

@@ -8,8 +8,6 @@
 #include "client/common/gate_environment.h"
 
 struct gate_settings {
-    unsigned char contract[GATE_CONTRACT_BYTES_MAX];
-    size_t contract_bytes; /* 0 if the environment holds no contract */
     char socket[PATH_MAX]; /* empty: search the default paths */
     bool strict, may_overlap, needs_mps, debug;
 };

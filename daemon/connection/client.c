@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "daemon/connection/object.h"
 #include "daemon/state/process.h"
+#include "proto/contract_message.h"
 
 struct client *client_ref(struct client *client)
 {
@@ -24,6 +25,7 @@ void client_unref(struct client *client)
     map_clear(&client->jobs);
     failures_clear(&client->failures);
     record_account_unref(client->cursor.account);
+    run_unref(client->run);
     tenant_unref(client->tenant);
     identity_clear(&client->identity);
     free(client);
@@ -182,6 +184,22 @@ int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct r
         return fail(why, -EINVAL, "a name must be UTF-8 without control characters");
     snprintf(name, NAME_MAX_BYTES + 1, "%s", chosen);
     return 0;
+}
+
+int client_join_run(struct client *client, const Gpuarb__Run *named, struct reason *why)
+{
+    static const Gpuarb__Contract defaults = GPUARB__CONTRACT__INIT;
+    const Gpuarb__Contract *given = named->contract ? named->contract : &defaults;
+    const struct contract contract = contract_from_message(given);
+    char name[NAME_MAX_BYTES + 1];
+    int r = client_copy_name(name, given->name, why);
+
+    if (r < 0)
+        return r;
+    if (strspn(named->id, "0123456789abcdef") != RUN_ID_LENGTH || named->id[RUN_ID_LENGTH])
+        return fail(why, -EINVAL, "$GPUARB_RUN is not as `gpuarbctl run` sets it");
+    client->run = run_get(client->tenant, named->id, name, &contract);
+    return client->run ? 0 : fail_no_memory(why);
 }
 
 void client_name_after_process(struct client *client)

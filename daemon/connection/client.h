@@ -6,7 +6,7 @@
 #include "daemon/connection/failures.h"
 #include "daemon/state/note.h"
 #include "daemon/state/outbox.h"
-#include "daemon/state/tenant.h"
+#include "daemon/state/run.h"
 #include "proto/gpuarb.pb-c.h"
 #include "proto/packet.h"
 
@@ -45,6 +45,7 @@ struct client {
     bool administers;
 
     bool greeted;
+    struct tenant_run *run; /* NULL unless the Hello named a run */
     bool isolated;
     char name[NAME_MAX_BYTES + 1];
 
@@ -80,6 +81,9 @@ static inline bool client_oversees(const struct client *client, const struct ten
 /* Copies a name that a client chose, or refuses a name that is too long or unsafe to print. */
 int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct reason *why);
 void client_name_after_process(struct client *client);
+
+/* Makes the client a member of the run that its Hello names. */
+int client_join_run(struct client *client, const Gpuarb__Run *named, struct reason *why);
 
 /* Creates a client for a new connection. On success the client owns the descriptor. */
 int client_accept(struct daemon *daemon, int fd, struct reason *why);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "daemon/state/run.h"
 
 /* Statistics */
 
@@ -31,6 +32,7 @@ void job_counts_add(struct job_counts *counts, enum outcome outcome, int64_t wai
 
 static void forget_stats(struct tenant_stats *stats)
 {
+    runs_forget_idle(stats);
     list_remove(&stats->in_daemon);
     free(stats);
 }
@@ -45,6 +47,8 @@ static struct tenant_stats *stats_for(struct daemon *daemon, const char *name)
     created = calloc(1, sizeof(*created) + daemon->device_count * sizeof(*created->on_device));
     if (created) {
         memcpy(created->name, name, strlen(name));
+        list_init(&created->runs);
+        list_init(&created->idle_runs);
         list_append(&daemon->tenant_stats, &created->in_daemon);
     }
     return created;

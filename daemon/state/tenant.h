@@ -26,6 +26,7 @@ struct tenant_stats {
     struct list in_daemon; /* ordered by when the struct was created or last lost its tenant */
     char name[NAME_MAX_BYTES + 1];
     struct tenant *tenant; /* NULL while no tenant of this name exists */
+    struct list runs, idle_runs;
     struct {
         struct job_counts counts;
         int64_t used_ns; /* used before the current tenant was created */
