@@ -29,6 +29,7 @@ struct CUstream_st {
 
 struct CUctx_st {
     struct CUstream_st legacy;
+    struct mark end; /* of the work in all of its streams */
     unsigned resets, retains;
     struct channels channels;
 };
@@ -118,6 +119,8 @@ static CUdevice device_of(CUcontext context)
 static CUresult retain(CUcontext context)
 {
     pthread_mutex_lock(&lock);
+    if (context->retains == 0 && !double_take_context_memory(device_of(context)))
+        return unlock(CUDA_ERROR_OUT_OF_MEMORY);
     if (context->retains++ == 0)
         channels_create(&context->channels, device_of(context));
     return unlock(CUDA_SUCCESS);
@@ -130,6 +133,7 @@ static CUresult release(CUcontext context)
     if (--context->retains == 0) {
         context->resets++;
         channels_destroy(&context->channels);
+        double_return_context_memory(context, device_of(context));
     }
     return unlock(CUDA_SUCCESS);
 }
@@ -153,16 +157,18 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice object)
     pthread_mutex_lock(&lock);
     context->resets++;
     channels_destroy(&context->channels);
-    if (context->retains)
+    if (context->retains) {
+        double_return_context_memory(context, object);
+        double_take_context_memory(object);
         channels_create(&context->channels, object);
+    }
     return unlock(CUDA_SUCCESS);
 }
 
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
 {
     *context = &contexts[DOUBLE_GPUS + device];
-    retain(*context);
-    return cuCtxPushCurrent_v2(*context);
+    return retain(*context) ? CUDA_ERROR_OUT_OF_MEMORY : cuCtxPushCurrent_v2(*context);
 }
 
 CUresult cuCtxDestroy_v2(CUcontext object)
@@ -286,13 +292,24 @@ CUresult cuStreamQuery(CUstream handle)
     return query(handle, false);
 }
 
-static CUresult synchronize(CUstream handle, bool per_thread)
+CUresult double_synchronize(CUstream handle, bool per_thread)
 {
     CUresult result;
 
     while ((result = query(handle, per_thread)) == CUDA_ERROR_NOT_READY)
         sleep_until(clock_now() + 20 * USEC);
     return result;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    MAY_FAIL();
+    for (CUcontext context = stack[depth]; context; sleep_until(clock_now() + 20 * USEC)) {
+        pthread_mutex_lock(&lock);
+        if (unlock(progress(context->end)) == CUDA_SUCCESS)
+            return CUDA_SUCCESS;
+    }
+    return DOUBLE_INVALID_CONTEXT;
 }
 
 CUresult cuStreamIsCapturing(CUstream handle, unsigned *capturing)
@@ -396,15 +413,15 @@ static CUresult launch(const void *kernel, CUstream handle, bool per_thread)
     if ((uintptr_t)kernel >= UNTIL_UNBLOCKED)
         stream->end.unblocks = unblocks + 1;
     stream->end.over_ns = MAX(stream->end.over_ns, now) + length_ns;
+    stream->context->end.over_ns = MAX(stream->context->end.over_ns, stream->end.over_ns);
+    stream->context->end.unblocks = MAX(stream->context->end.unblocks, stream->end.unblocks);
     channels_note_work(&stream->context->channels, stream->end.over_ns);
     return unlock(CUDA_SUCCESS);
 }
 
 /* Copies take the time that they would at 10 GB/s. */
-static CUresult copy(CUdeviceptr to, const void *from, size_t bytes, CUstream stream,
-                     bool per_thread)
+CUresult double_launch_copy(size_t bytes, CUstream stream, bool per_thread)
 {
-    memcpy((void *)to, from, bytes);
     pthread_mutex_lock(&lock);
     counts.copies++;
     counts.largest_copy = MAX(counts.largest_copy, (long)bytes);
@@ -444,14 +461,9 @@ static CUresult launch_by_export(const char *symbol, CUfunction function, CUstre
     {                                                                                              \
         return launch(graph, stream, per_thread);                                                  \
     }                                                                                              \
-    CUresult cuMemcpyHtoDAsync_v2##suffix(CUdeviceptr to, const void *from, size_t bytes,          \
-                                          CUstream stream)                                         \
-    {                                                                                              \
-        return copy(to, from, bytes, stream, per_thread);                                          \
-    }                                                                                              \
     CUresult cuStreamSynchronize##suffix(CUstream stream)                                          \
     {                                                                                              \
-        return synchronize(stream, per_thread);                                                    \
+        return double_synchronize(stream, per_thread);                                             \
     }                                                                                              \
     CUresult cuStreamBeginCapture_v2##suffix(CUstream stream, unsigned mode)                       \
     {                                                                                              \

@@ -1,9 +1,13 @@
 /*
  * A test double of libcuda.so.1, with two GPUs. A stream is a time by which its work will be over;
- * copies are really made. It is as strict as the driver about captures, and aborts at the use of
- * anything that has been destroyed.
+ * device memory is the host's, and copies are really made. It is as strict as the driver about
+ * captures, and aborts at the use of anything that has been destroyed.
  *
  *     CUDA_VISIBLE_DEVICES   "1,0" swaps the GPUs
+ *     DOUBLE_GPU_MIB         each GPU's memory; 1024 by default
+ *     DOUBLE_CONTEXT_MIB     the memory that a context takes; none by default
+ *     DOUBLE_MEMORY          a file, made if need be; processes that name it share the GPUs' memory
+ *     DOUBLE_FAIL            a function for double_fail(), with DOUBLE_FAIL_CALL and _RESULT
  *     DOUBLE_MPS             it says that MPS is in use
  *     DOUBLE_CONTROL         the control device (see nvidiactl.h); without it there are no slices
  */
@@ -19,6 +23,7 @@
 
 enum {
     DOUBLE_GPUS = 2,
+    DOUBLE_GRANULE = 2 << 20,
     DOUBLE_FUTURE = 14000, /* the version whose cuLaunchKernel the gate does not know */
     DOUBLE_INVALID_CONTEXT = 201,
     DOUBLE_CAPTURE_INVALIDATED = 901,
@@ -38,3 +43,16 @@ void double_unblock(void);
 
 /* From now on cuStreamQuery() sleeps this long first, as if its thread had lost the CPU. */
 void double_delay_queries(int64_t delay_ns);
+
+/* The bytes of a GPU's memory that this process has, and that all processes have. */
+struct double_usage {
+    uint64_t own, all;
+};
+
+struct double_usage double_usage(CUdevice device);
+
+/*
+ * Makes the nth next call of a memory function, a copy or a fill return that result, once. The name
+ * has no suffix: "cuMemAlloc" stands for cuMemAlloc_v2.
+ */
+void double_fail(const char *function, long nth, CUresult result);

@@ -9,6 +9,46 @@ void double_require(bool condition, const char *complaint);
 /* The number of the GPU that this process knows by that ordinal. */
 unsigned double_gpu_of(CUdevice device);
 
+/* Returns the number in an environment variable, or the usual value. */
+int double_setting(const char *variable, int usual);
+
+CUresult cuCtxGetCurrent(CUcontext *context);
+CUresult cuCtxGetDevice(CUdevice *device);
+CUresult double_launch_copy(size_t bytes, CUstream stream, bool per_thread);
+CUresult double_synchronize(CUstream handle, bool per_thread);
+
+/* double_failures.c */
+
+CUresult double_planned_failure(const char *symbol);
+
+/* The first statement of a function that double_fail() can name. */
+#define MAY_FAIL()                                                                                 \
+    do {                                                                                           \
+        CUresult failure_ = double_planned_failure(__func__);                                      \
+                                                                                                   \
+        if (failure_)                                                                              \
+            return failure_;                                                                       \
+    } while (0)
+
+/* double_capacity.c */
+
+struct double_user {
+    int pid;
+    uint64_t bytes;
+};
+
+uint64_t double_gpu_bytes(void);
+bool double_take_memory(CUdevice device, uint64_t bytes);
+void double_return_memory(CUdevice device, uint64_t bytes);
+unsigned double_list_users(unsigned gpu, struct double_user *users, unsigned capacity);
+
+/* double_memory.c */
+
+/* Returns a new anonymous mapping, or NULL. */
+void *double_map_bytes(size_t bytes, int protection);
+bool double_take_context_memory(CUdevice device);
+void double_return_context_memory(CUcontext context, CUdevice device);
+
 /* double_channels.c. These do nothing where there is no control device. */
 
 /* A context's channel groups. */

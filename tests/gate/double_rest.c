@@ -4,8 +4,7 @@
 
 #include "tests/gate/double_internal.h"
 
-/* Tests break the driver through the environment. */
-static int setting(const char *variable, int usual)
+int double_setting(const char *variable, int usual)
 {
     const char *text = getenv(variable);
 
@@ -15,12 +14,12 @@ static int setting(const char *variable, int usual)
 CUresult cuInit(unsigned flags)
 {
     channels_open_device();
-    return (CUresult)setting("DOUBLE_INIT_RESULT", CUDA_SUCCESS);
+    return (CUresult)double_setting("DOUBLE_INIT_RESULT", CUDA_SUCCESS);
 }
 
 CUresult cuDriverGetVersion(int *version)
 {
-    *version = setting("DOUBLE_VERSION", DOUBLE_FUTURE);
+    *version = double_setting("DOUBLE_VERSION", DOUBLE_FUTURE);
     return CUDA_SUCCESS;
 }
 
@@ -50,6 +49,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device)
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
 {
-    *bytes = GIB;
-    return setting("DOUBLE_BROKEN_MASK", 0) >> device & 1 ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+    *bytes = double_gpu_bytes();
+    return double_setting("DOUBLE_BROKEN_MASK", 0) >> device & 1 ? CUDA_ERROR_NOT_SUPPORTED
+                                                                 : CUDA_SUCCESS;
 }

@@ -1,6 +1,6 @@
 /*
  * Just enough more of the double for gpuarbd's worker to open a GPU and to run plain jobs. Every
- * module has the kernels noop and spin, and device memory is the host's.
+ * module has the kernels noop and spin.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -99,32 +99,6 @@ CUresult cuFuncGetAttribute(int *value, unsigned attribute, CUfunction function)
 
 CUresult cuFuncSetAttribute(CUfunction function, unsigned attribute, int value)
 {
-    return CUDA_SUCCESS;
-}
-
-/* Memory. The worker keeps what it allocates as it opens. */
-
-CUresult cuMemHostAlloc(void **host, size_t bytes, unsigned flags)
-{
-    *host = malloc(bytes);
-    return *host ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
-{
-    *address = (CUdeviceptr)malloc(bytes);
-    return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *host, unsigned flags)
-{
-    *address = (CUdeviceptr)host;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream)
-{
-    memset((void *)to, value, bytes);
     return CUDA_SUCCESS;
 }
 

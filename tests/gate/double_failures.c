@@ -1,0 +1,45 @@
+/* Failures that a test asks for. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/gate/double_internal.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    char function[64];
+    long calls_left;
+    CUresult result;
+} planned;
+
+void double_fail(const char *function, long nth, CUresult result)
+{
+    pthread_mutex_lock(&lock);
+    snprintf(planned.function, sizeof(planned.function), "%s", function);
+    planned.calls_left = nth;
+    planned.result = result;
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void read_plan(void)
+{
+    const char *function = getenv("DOUBLE_FAIL");
+
+    if (function)
+        double_fail(function, double_setting("DOUBLE_FAIL_CALL", 1),
+                    (CUresult)double_setting("DOUBLE_FAIL_RESULT", CUDA_ERROR_OUT_OF_MEMORY));
+}
+
+CUresult double_planned_failure(const char *symbol)
+{
+    size_t length = strcspn(symbol, "_");
+    CUresult result = CUDA_SUCCESS;
+
+    pthread_mutex_lock(&lock);
+    if (strncmp(planned.function, symbol, length) == 0 && !planned.function[length] &&
+        planned.calls_left > 0 && --planned.calls_left == 0)
+        result = planned.result;
+    pthread_mutex_unlock(&lock);
+    return result;
+}
