@@ -40,18 +40,6 @@ static int64_t rank_of(const struct trace *trace, const struct past_job *job)
     return reserved ? PRIORITY_MAX + 1 : past_job_priority(trace, job);
 }
 
-static double modelled_ns(const struct trace_step *step, double cu_share)
-{
-    const struct machine *machine = &hopper_machine;
-
-    if (step->kind == TRACE_KERNEL)
-        return (double)step->amount / cu_share;
-    if (step->took_ns)
-        return (double)step->took_ns;
-    return (double)machine->memory_step_ns +
-           (double)step->amount * USEC / (double)machine->bytes_per_us[step->kind];
-}
-
 static double cu_share_of(const struct trace *trace, const struct trace_series *series)
 {
     const struct trace_device *device = trace_device_of(trace, series->queue);
@@ -81,7 +69,7 @@ static void measure_own_time(struct breakdown *breakdown, const struct history *
         const struct trace_step *step = &series->steps[i];
 
         *(step->kind == TRACE_KERNEL ? &kernels : &transfers) +=
-            step->count * modelled_ns(step, share);
+            step->count * usual_step_ns(step, share);
         gaps += history->simulated ? 0 : step->count * (double)step->gap_ns;
     }
     if (series->receipt.kernels_ns || series->receipt.transfers_ns) {

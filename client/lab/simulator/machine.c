@@ -60,6 +60,18 @@ int64_t longest_launch(const struct trace_series *series)
     return longest_ns;
 }
 
+double usual_step_ns(const struct trace_step *step, double cu_share)
+{
+    const struct machine *machine = &hopper_machine;
+
+    if (step->kind == TRACE_KERNEL)
+        return (double)step->amount / cu_share;
+    if (step->took_ns)
+        return (double)step->took_ns;
+    return (double)machine->memory_step_ns +
+           (double)step->amount * USEC / (double)machine->bytes_per_us[step->kind];
+}
+
 /* A wave is as many blocks as the whole device runs at once. */
 static int64_t waves_of(const struct trace_step *kernel)
 {

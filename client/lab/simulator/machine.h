@@ -43,6 +43,9 @@ bool may_have_time_slices(const struct trace_device *device);
 /* The duration of the job's longest kernel. A sliceable kernel counts as one wave of its blocks. */
 int64_t longest_launch(const struct trace_series *series);
 
+/* How long one repeat of the step takes with no rival, on this fraction of the device's CUs. */
+double usual_step_ns(const struct trace_step *step, double cu_share);
+
 /* Part of a step, in its units: bytes or blocks. */
 struct step_extent {
     int64_t first, count;
