@@ -340,7 +340,7 @@ struct gpuarb_receipt {
     int64_t start_ns; /* on the device */
     int64_t end_ns;
     int64_t deadline_ns;
-    int64_t held_ns; /* how long other queues held this one back during the job's life */
+    int64_t held_ns; /* how long other queues, or their running launches, delayed the job */
     char held_by[64];
     struct gpuarb_cu_mask cu_mask;
     char reason[256];

@@ -203,6 +203,7 @@ static enum action take_action(struct arbiter_job *job, int64_t now)
     if (action == ACTION_END) {
         job->held_ns += arbiter_held_ns(job->queue, now);
         job->held_by = job->held_ns ? job->queue->held_by : 0;
+        blocking_add_to_hold(job);
         notify_dependants(job);
     }
     return action;

@@ -148,6 +148,15 @@ struct arbiter_queue {
     int64_t held_since_ns;
     int64_t held_total_ns;
     uint64_t held_by;
+    int64_t shortest_run_ns; /* of its jobs that met no launch after their start; 0: none yet */
+};
+
+/* How long a job has waited, while it was granted, behind the launches of held jobs. */
+struct blocking {
+    int64_t ns;
+    int64_t since_ns; /* the instant from which a further wait counts */
+    uint64_t by;      /* the id of the queue whose launch that was */
+    bool in_flight;   /* that launch has not ended yet */
 };
 
 struct arbiter_edge {
@@ -188,7 +197,7 @@ struct arbiter_job {
     uint64_t failed_prerequisite; /* the label of the prerequisite whose failure ended the job */
     int64_t used_ns, longest_ns;  /* its total use, and its longest launch */
     int64_t held_ns;
-    uint64_t held_by; /* the id of the last queue that held it */
+    uint64_t held_by; /* the id of the last queue that held it, or whose launch delayed it more */
 
     struct rank base_rank; /* from the policy */
     struct rank rank; /* base_rank, or a better rank inherited from a job that waits for this job */
@@ -208,6 +217,7 @@ struct arbiter_job {
     int64_t draining_since_ns;
     bool was_held;       /* false while it is draining only because it started on a pregrant */
     int64_t draining_ns; /* how long it has had the GPU since it last lost a grant */
+    struct blocking blocking;
 };
 
 /* What processes that gpuarb does not manage are doing on the device. */
@@ -351,6 +361,9 @@ void arbiter_started(struct arbiter_job *job);
 void arbiter_used(struct arbiter_job *job, const struct usage *reported);
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome);
 void arbiter_take_back(struct arbiter_job *job);
+
+/* Reports when a job that ran to its end was on the device. Call this just before its finish. */
+void arbiter_completed(struct arbiter_job *job, int64_t start_ns, int64_t end_ns);
 
 bool arbiter_has_other_reservation(const struct arbiter_queue *queue); /* on the queue's device */
 

@@ -231,6 +231,8 @@ static void charge_use(struct arbiter_job *job, const struct usage *usage)
         else
             runqueue_charge(job, usage->used_ns);
     }
+    if (usage->drained && !job->grant.go)
+        blocking_note_drained(job, usage->used_ns ? usage->until_ns : 0);
     if (usage->drained && list_linked(&job->in_draining))
         note_drained(job, usage);
 }

@@ -309,6 +309,7 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
         job->grant_ns = job->handed || job->grant_ns ? job->grant_ns : now;
         job->handed = true;
         list_remove(&job->in_draining);
+        blocking_note_grant(job, now);
         list_move_to_end(&arbiter->changed, &job->queue->in_changed);
     }
     list_move_to_end(&arbiter->granted, &job->in_granted);

@@ -213,6 +213,13 @@ void decision_make(struct arbiter *arbiter, int64_t now);
 bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *job);
 void decision_start_draining(struct arbiter_job *job, int64_t now);
 
+/* blocking.c: waits behind launches that are in flight */
+
+void blocking_note_grant(struct arbiter_job *job, int64_t now);
+/* ended_ns is when the held job's last launch ended, or 0 if it had none in flight. */
+void blocking_note_drained(const struct arbiter_job *held, int64_t ended_ns);
+void blocking_add_to_hold(struct arbiter_job *job); /* when the job has ended */
+
 /* invariants.c */
 
 void invariants_check(const struct arbiter *arbiter);

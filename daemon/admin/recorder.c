@@ -128,7 +128,8 @@ static struct recorder_entry describe(struct job *job, const struct job_progress
     const struct job_details details = job->queue->runner->ops->describe_job(job);
     const struct arbiter_job *scheduled = &job->scheduled;
     const struct job_progress *before = &job->recorded;
-    uint64_t holder_id = progress->held_ns > before->held_ns ? scheduled->queue->held_by : 0;
+    uint64_t held_by = scheduled->outcome ? scheduled->held_by : scheduled->queue->held_by;
+    uint64_t holder_id = progress->held_ns > before->held_ns ? held_by : 0;
     struct queue *holder =
         holder_id ? map_get(&job->queue->object.client->daemon->queues, holder_id) : NULL;
 

@@ -139,6 +139,8 @@ static int take_ending(struct job *job, const struct event *event, const char *t
         job_set_error(job, event->error, text);
     map_remove(&worker_of(job->queue)->jobs, event->job);
     take_usage(job, event);
+    if (ran_to_end(outcome))
+        arbiter_completed(&job->scheduled, job->span.start_ns, job->span.end_ns);
     arbiter_finish(&job->scheduled, outcome);
     return 0;
 }

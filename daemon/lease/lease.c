@@ -231,6 +231,8 @@ static void finish(struct job *job, enum outcome outcome, struct span reported)
         charge_idleness(job, now);
     if (outcome == OUTCOME_OK && span->end_ns > job->scheduled.deadline_ns)
         outcome = OUTCOME_LATE;
+    if (ran_to_end(outcome))
+        arbiter_completed(&job->scheduled, span->start_ns, span->end_ns);
     arbiter_finish(&job->scheduled, outcome);
 }
 

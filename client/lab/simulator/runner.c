@@ -210,6 +210,8 @@ static void end_job(struct paced_job *paced)
     /* The job lives until the arbiter's ACTION_END, and a recall before that ends it again. */
     report_usage(paced);
     paced->usage = (struct usage){ 0 };
+    if (!paced->stopped && !job->outcome)
+        arbiter_completed(job, paced->span.start_ns, paced->span.end_ns);
     arbiter_finish(job, paced->stopped ? paced->stopped : outcome);
 }
 

@@ -1,0 +1,86 @@
+/* A job that waits behind a launch in flight names the launch's owner, live and simulated. */
+#include <unistd.h>
+
+#include "tests/integration/session.h"
+#include "tests/integration/traces.h"
+
+#define JOB(queue, keys, steps) "{'type':'job','queue':'" queue "'" keys ",'steps':[" steps "]}\n"
+#define QUEUES QUEUE("urgent", ",'priority':9") QUEUE("bulk", "") QUEUE("idle", "")
+#define FRAME "{'kernel_ns':5e5,'count':4}"
+
+/* Simulates the trace, and returns the receipt of its first job, which lasts until the next call.
+ */
+static const struct trace_receipt *first_receipt(const char *text)
+{
+    static struct trace run;
+
+    trace_free(&run);
+    CTL(0, "replay", "--simulate", trace_of(text), "-o", scratch_path("run.jsonl"));
+    run = loaded(scratch_path("run.jsonl"));
+    return &run.series[0].receipt;
+}
+
+TEST(a_receipt_names_the_owner_of_a_running_launch)
+{
+    const struct gpuarb_cu_mask first_cu = { { 1 } };
+    gpuarb_queue bulk = open_queue(me, CONTRACT(.name = "bulk", .cu_mask = &first_cu));
+    gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 9, .cu_mask = &first_cu));
+    gpuarb_job blocker = start_blocker(me, bulk, 0), job = submit_spins(me, urgent, 1, USEC);
+    struct gpuarb_receipt receipt;
+
+    expect_pending(me, job);
+    expect_pending(me, job); /* the first call's reply may precede the decision */
+    usleep(5000);
+    release_blocker(me, 0);
+    receipt = expect(me, job, GPUARB_OK);
+    assert_string_equal(receipt.held_by, "bulk");
+    assert_in_range(receipt.held_ns, 5 * MSEC, receipt.end_ns - receipt.release_ns);
+    expect(me, blocker, GPUARB_OK);
+}
+
+TEST(a_wait_before_the_start_lasts_until_the_launch_ends)
+{
+    const struct trace_receipt *receipt =
+        first_receipt(HEADER QUEUES JOB("urgent", ",'release_ns':2e6", FRAME)
+                          JOB("bulk", "", "{'kernel_ns':7e6,'block_ns':7e6,'count':3}"));
+
+    assert_string_equal(receipt->held_by, "bulk");
+    assert_in_range(receipt->held_ns, 5 * MSEC, 5100 * USEC);
+}
+
+TEST(a_wait_after_an_upload_counts_too)
+{
+    const struct trace_receipt *receipt = first_receipt(
+        HEADER QUEUES JOB("urgent", ",'release_ns':2e6", "{'upload_bytes':4096}," FRAME)
+            JOB("bulk", "", "{'kernel_ns':7e6,'block_ns':7e6,'count':3}"));
+
+    assert_true(receipt->start_ns < 2100 * USEC);
+    assert_string_equal(receipt->held_by, "bulk");
+    assert_in_range(receipt->held_ns, 5 * MSEC, 5100 * USEC);
+}
+
+TEST(an_overtaken_launch_is_blamed_only_for_its_running_blocks)
+{
+    const struct trace_receipt *receipt =
+        first_receipt(HEADER QUEUES JOB("urgent", ",'release_ns':2e6", "{'kernel_ns':2e6}")
+                          JOB("bulk", "", "{'kernel_ns':9e6,'block_ns':3e6}"));
+
+    assert_string_equal(receipt->held_by, "bulk");
+    assert_in_range(receipt->held_ns, MSEC, 1100 * USEC);
+    receipt = first_receipt(HEADER QUEUES JOB("urgent", ",'release_ns':2e6", "{'kernel_ns':2e6}")
+                                JOB("bulk", "", "{'kernel_ns':9e6}"));
+    assert_null(receipt->held_by);
+    assert_int_equal(receipt->held_ns, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SESSION_TEST(a_receipt_names_the_owner_of_a_running_launch),
+        cmocka_unit_test(a_wait_before_the_start_lasts_until_the_launch_ends),
+        cmocka_unit_test(a_wait_after_an_upload_counts_too),
+        cmocka_unit_test(an_overtaken_launch_is_blamed_only_for_its_running_blocks),
+    };
+
+    return run_with_daemon(tests, "{\"cpu\": {\"cus\": 2}}");
+}
