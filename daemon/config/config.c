@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/cpus.h"
 #include "base/log.h"
 #include "base/units.h"
@@ -24,8 +25,7 @@ static bool has_cpus_to_spare(void)
 {
     const unsigned plenty = 8;
 
-    return usable_cpus() >= plenty &&
-           cpus_in_quota("/proc/self/cgroup", "/sys/fs/cgroup") >= plenty;
+    return usable_cpus() >= plenty && cgroup_cpus(OWN_CGROUPS) >= plenty;
 }
 
 static void set_defaults(struct config *config)

@@ -1,7 +1,6 @@
 #include "tests/integration/harness.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <glob.h>
 #include <libgen.h>
 #include <signal.h>
@@ -15,6 +14,7 @@
 
 #include "base/memfd.h"
 #include "proto/packet.h"
+#include "tests/folder.h"
 
 #define DEFAULT_CONFIG "{\"cpu\": {\"cus\": 4}}"
 
@@ -193,14 +193,6 @@ void run_program(struct output *output, const char *const argv[])
     close(fd);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status;
-    (void)kind;
-    (void)walk;
-    return remove(path);
-}
-
 unsigned times_logged(const struct daemon *daemon, const char *words)
 {
     char *log = read_file(daemon->log, NULL);
@@ -222,7 +214,7 @@ static void clean_up(struct daemon *daemon, const char *problem)
     if (problem || show_logs || getenv("GPUARB_TEST_VERBOSE"))
         fprintf(stderr, "The daemon's log:\n%s", log);
     free(log);
-    nftw(daemon->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    remove_tree(daemon->folder);
     daemon->pid = 0;
     if (problem)
         fail_msg("gpuarbd %s", problem);

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "base/cgroup.h"
 #include "core/cu_set.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
@@ -457,7 +458,8 @@ TEST(cpu_devices_divide_the_ram)
 
     cpu_only();
     daemon_start(&daemon, "{\"cpu\": {\"devices\": 4}}");
-    assert_int_equal(daemon_status(&daemon)->devices[3]->memory_bytes, ram / 4);
+    assert_int_equal(daemon_status(&daemon)->devices[3]->memory_bytes,
+                     MIN(ram, cgroup_memory_limit(OWN_CGROUPS)) / 4);
     daemon_stop(&daemon);
 }
 

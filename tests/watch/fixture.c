@@ -1,7 +1,6 @@
 #include "tests/watch/fixture.h"
 
 #include <dlfcn.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -11,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/namespace.h"
+#include "tests/folder.h"
 #include "tests/test.h"
 
 struct fixture fixture;
@@ -103,17 +103,11 @@ int fixture_setup(void **state)
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
 int fixture_teardown(void **state)
 {
     (void)state;
     gpu_processes_free(&fixture.snapshot.processes);
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return remove_tree(folder);
 }
 
 void fixture_file(const char *text, const char *path_format, ...)

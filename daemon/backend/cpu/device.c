@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/cpus.h"
 #include "daemon/backend/cpu/cpu.h"
 
@@ -23,10 +24,11 @@ static unsigned count_devices(const struct backend_options *options)
 /* Returns the memory of one device. By default the devices divide the RAM between them. */
 static uint64_t count_memory(const struct backend_options *options)
 {
-    if (options->cpu_memory_bytes)
-        return options->cpu_memory_bytes;
-    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) /
-           count_devices(options);
+    uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t limit = cgroup_memory_limit(OWN_CGROUPS);
+
+    return options->cpu_memory_bytes ? options->cpu_memory_bytes
+                                     : MIN(ram, limit) / count_devices(options);
 }
 
 static int cpu_probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
