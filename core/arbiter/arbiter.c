@@ -76,6 +76,7 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
 
     list_init(&job->in_granted);
     list_init(&job->in_draining);
+    list_init(&job->in_undrained);
     list_init(&job->in_actions);
     list_init(&job->in_stale);
     job->unmet = job->after_count;
@@ -96,6 +97,7 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
 void arbiter_withdraw_grant(struct arbiter_job *job)
 {
     list_remove(&job->in_draining);
+    list_remove(&job->in_undrained);
     if (!job->grant.go)
         return;
     INVARIANT(job->queue->granted > 0 && list_linked(&job->in_granted));
@@ -113,6 +115,7 @@ void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
     behind = ranking_next_job(job);
     job->outcome = outcome;
     preemption_note_end(job);
+    timeouts_note_end(job);
     arbiter_note_change(job->queue);
     arbiter_withdraw_grant(job);
     heap_remove(&job->queue->ready, &job->in_ready);
@@ -140,6 +143,7 @@ void arbiter_cancel(struct arbiter_job *job)
 void arbiter_started(struct arbiter_job *job)
 {
     job->started = true;
+    job->queue->arbiter->undecided |= list_linked(&job->in_undrained); /* its timeout begins */
     heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
 }
 
@@ -150,7 +154,7 @@ void arbiter_take_back(struct arbiter_job *job)
     arbiter_note_change(job->queue);
     arbiter_withdraw_grant(job);
     job->handed = false;
-    job->led_ns = 0;
+    job->timeout = (struct job_timeout){ 0 };
     job->overdue = false;
     job->pending = 0;
     list_remove(&job->in_actions);

@@ -166,6 +166,14 @@ struct arbiter_edge {
     struct heap_node in_dependants;
 };
 
+/* See timeouts.c. */
+struct job_timeout {
+    int64_t counted_ns;
+    int64_t launch_age_ns; /* the part of that time since one of the job's launches last ended */
+    double rate;           /* the fraction of the time since the last decision that counts */
+    bool was_overtaken;    /* a later job of its context has ended, while its launch has not */
+};
+
 struct arbiter_job {
     uint64_t id;
     uint64_t label; /* identifies the job in its dependants' `failed_prerequisite` */
@@ -202,7 +210,8 @@ struct arbiter_job {
     struct rank base_rank; /* from the policy */
     struct rank rank; /* base_rank, or a better rank inherited from a job that waits for this job */
     struct heap dependants; /* edges, by the dependant's rank */
-    struct list in_queue, in_granted, in_draining, in_actions, in_stale, in_considered;
+    struct list in_queue, in_granted, in_draining, in_undrained, in_actions, in_stale,
+        in_considered;
     struct heap_node in_ready, in_expiring;
     size_t unmet;         /* the number of prerequisites that have not ended */
     unsigned pending;     /* a bit for each action that arbiter_next() has yet to return */
@@ -210,10 +219,10 @@ struct arbiter_job {
     uint64_t fitted_epoch;
     bool whole_device;
     bool chosen;  /* the current decision will grant it */
-    bool leading; /* it is its queue's first granted job, so its timeout runs */
+    bool leading; /* it is its queue's first granted job */
     bool awaits_grant;
     bool overdue;
-    int64_t led_ns; /* how long it has been leading */
+    struct job_timeout timeout;
     int64_t draining_since_ns;
     bool was_held;       /* false while it is draining only because it started on a pregrant */
     int64_t draining_ns; /* how long it has had the GPU since it last lost a grant */
@@ -241,8 +250,9 @@ struct arbiter {
     struct heap expiring; /* jobs to skip unless they start in time */
     struct heap alarms;   /* queues that must be updated at their alarm_ns */
     struct list granted;
-    struct list draining; /* held jobs that may have launches in flight */
-    struct list changed;  /* queues that have changed since the last decision */
+    struct list draining;  /* held jobs that may have launches in flight */
+    struct list undrained; /* those jobs, and the held jobs whose drain has timed out */
+    struct list changed;   /* queues that have changed since the last decision */
     struct list actions;
     bool undecided;
     int64_t decided_ns;

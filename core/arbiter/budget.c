@@ -243,6 +243,8 @@ void arbiter_used(struct arbiter_job *job, const struct usage *reported)
 
     usage.used_ns = preemption_deduct(job->queue, reported);
     charge_use(job, &usage);
+    timeouts_note_usage(job, reported);
+    preemption_note_launches(job->queue, &usage);
     preemption_note_progress(job, usage.used_ns);
     preemption_note_drain(job->queue->context, usage.longest_ns, usage.until_ns);
     if (reported->used_ns)

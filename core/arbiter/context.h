@@ -29,7 +29,7 @@ enum slice_cause {
     SLICE_BELOW,    /* short, because another context outranks it */
     SLICE_TOP,      /* long, because it outranks all others */
     SLICE_UNRANKED, /* it is alone, or ties with another context at the top */
-    SLICE_NO_GAIN,  /* higher work waits many times, and is better off if this context drains */
+    SLICE_NO_GAIN,  /* higher work waits less for its launches to end than to preempt them */
     SLICE_MIDDLE,   /* it must be able to preempt a lower context itself */
     SLICE_BESIDE_UNSETTABLE, /* a busy equal or lower context has a slice that cannot be set */
     SLICE_BESIDE_UNMANAGED,  /* a busy process that gpuarb does not manage would starve it */
@@ -51,6 +51,14 @@ struct context_settings {
      * Allowing overlap then costs it little.
      */
     bool preempts;
+};
+
+/* Whether a context's recent launches are so short that preempting them would gain nothing. */
+struct launch_history {
+    bool are_short;
+    int64_t short_streak_ns; /* the context's use since its last long launch */
+    int64_t unended_ns;      /* its use since a launch of known length last ended */
+    unsigned surprises;      /* long launches that came while are_short was set */
 };
 
 struct arbiter_context {
@@ -80,6 +88,12 @@ struct arbiter_context {
     /* The longest drain since drain_ns was set, and the instant when it replaces drain_ns. */
     int64_t next_drain_ns, drain_expiry_ns;
 
+    struct launch_history launches;
+
+    /* The job whose launch is likeliest to be hung. It is valid only in decision surveyed_in. */
+    const struct arbiter_job *suspect;
+    uint64_t surveyed_in;
+
     /* What timeslices.c has chosen. The runner is told a short slice only once that is safe. */
     int64_t chosen_slice_ns;
     bool at_top;        /* no context outranks it, and it outranks some */
@@ -91,6 +105,11 @@ struct arbiter_context {
 static inline bool slice_is_short(int64_t slice_ns)
 {
     return slice_ns && slice_ns < DEFAULT_SLICE_NS;
+}
+
+static inline int64_t context_running_slice(const struct arbiter_context *context)
+{
+    return context->applied_slice_ns ? context->applied_slice_ns : DEFAULT_SLICE_NS;
 }
 
 /* Whether the hardware is sure to take the GPU from this context soon after another wants it. */

@@ -31,6 +31,7 @@ void decision_init(struct arbiter *arbiter)
     arbiter->best_waiting = NO_PRECEDENCE;
     list_init(&arbiter->granted);
     list_init(&arbiter->draining);
+    list_init(&arbiter->undrained);
     list_init(&arbiter->changed);
 }
 
@@ -82,22 +83,7 @@ void decision_start_draining(struct arbiter_job *job, int64_t now)
     job->drain_expired = false;
     job->draining_since_ns = now;
     list_append(&arbiter->draining, &job->in_draining);
-}
-
-static int64_t timeout_left(const struct arbiter_job *job)
-{
-    int64_t timeout = job->queue->contract.timeout_ns;
-
-    return timeout && !job->overdue ? MAX(timeout - job->led_ns, 0) : NEVER;
-}
-
-static void charge_timeout(struct arbiter_job *job, int64_t ns)
-{
-    job->led_ns += ns;
-    if (timeout_left(job) == 0) {
-        job->overdue = true;
-        arbiter_post_action(job, ACTION_OVERDUE);
-    }
+    timeouts_note_hold(job);
 }
 
 static bool may_get_short_slice(const struct arbiter_context *context)
@@ -123,7 +109,6 @@ static void handle_drain_timeout(struct arbiter_job *held, int64_t now)
 
     list_remove(&held->in_draining);
     if (held->unstoppable && held->started && (!reserved || held->queue->takes_turns)) {
-        charge_timeout(held, handover_timeout(arbiter));
         if (!held->overdue)
             decision_start_draining(held, now);
         held->drain_expired = reserved;
@@ -309,6 +294,7 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
         job->grant_ns = job->handed || job->grant_ns ? job->grant_ns : now;
         job->handed = true;
         list_remove(&job->in_draining);
+        list_remove(&job->in_undrained);
         blocking_note_grant(job, now);
         list_move_to_end(&arbiter->changed, &job->queue->in_changed);
     }
@@ -362,19 +348,7 @@ static void account_holds(struct arbiter *arbiter, struct list *considered, int6
     }
 }
 
-static bool timeout_runs(const struct arbiter_job *job)
-{
-    return job->leading && !preemption_affects(job->queue);
-}
-
-static void charge_timeouts(struct arbiter *arbiter, int64_t now)
-{
-    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
-        if (timeout_runs(job))
-            charge_timeout(job, now - arbiter->decided_ns);
-}
-
-static int64_t next_wake(struct arbiter *arbiter, int64_t now)
+static int64_t next_wake(struct arbiter *arbiter)
 {
     const struct arbiter_job *expiring =
         heap_first(&arbiter->expiring, struct arbiter_job, in_expiring);
@@ -383,9 +357,6 @@ static int64_t next_wake(struct arbiter *arbiter, int64_t now)
     const struct arbiter_queue *due = heap_first(&arbiter->alarms, struct arbiter_queue, in_alarms);
     int64_t wake = MIN(expiring ? expiring->deadline_ns : NEVER, due ? due->alarm_ns : NEVER);
 
-    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
-        if (timeout_runs(job))
-            wake = MIN(wake, time_after(now, timeout_left(job)));
     wake = MIN(wake, arbiter->slices_due_ns);
     return MIN(wake, held ? drain_deadline(held) : NEVER);
 }
@@ -398,7 +369,7 @@ void decision_make(struct arbiter *arbiter, int64_t now)
     arbiter->best_waiting = NO_PRECEDENCE;
     arbiter->holds_paced_job = false;
     arbiter->decisions++;
-    charge_timeouts(arbiter, now);
+    timeouts_count_elapsed(arbiter, now);
     preemption_count_elapsed(arbiter, now);
     apply_due_changes(arbiter, now);
     timeslices_update(arbiter, now);
@@ -407,7 +378,8 @@ void decision_make(struct arbiter *arbiter, int64_t now)
     account_holds(arbiter, &considered, now);
     put_back(&considered);
     preemption_note_grants(arbiter);
-    arbiter->wake_ns = next_wake(arbiter, now);
+    arbiter->wake_ns = timeouts_update(arbiter, now);
+    arbiter->wake_ns = MIN(arbiter->wake_ns, next_wake(arbiter));
     arbiter->decided_ns = now;
     arbiter->undecided = false;
     if (CHECK_INVARIANTS)

@@ -102,7 +102,8 @@ static bool has_rival_in_context(const struct arbiter_job *job)
 /*
  * A tightly paced context often has nothing in flight, so it would lose its turns to a busy
  * unmanaged process. On the other hand, a higher job that waits for the GPU many times pays for a
- * preemption at each wait, unless tight pacing has let this job drain.
+ * preemption at each wait, unless tight pacing has let this job drain. A worker is paced
+ * tightly even while it is preemptible, or graphs would hide that its launches are short.
  */
 static bool needs_tight_pacing(const struct arbiter_job *job, const struct grant *grant)
 {
@@ -112,7 +113,7 @@ static bool needs_tight_pacing(const struct arbiter_job *job, const struct grant
         return true;
     if (context->cause == SLICE_BESIDE_UNMANAGED)
         return false;
-    return !grant->preemptible || context->delays_waits ||
+    return !grant->preemptible || !job->queue->own_context || context->delays_waits ||
            has_several_reservations(context->arbiter);
 }
 

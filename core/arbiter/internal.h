@@ -184,9 +184,6 @@ static inline bool has_several_reservations(const struct arbiter *arbiter)
 
 /* preemption.c: what is measured about contexts */
 
-/* Whether the last decision granted a job whose context takes the GPU from this queue's. */
-bool preemption_affects(const struct arbiter_queue *queue);
-
 /* Each decision begins with the first of these, and ends with the second. */
 void preemption_count_elapsed(struct arbiter *arbiter, int64_t now);
 void preemption_note_grants(struct arbiter *arbiter);
@@ -198,11 +195,23 @@ int64_t preemption_deduct(struct arbiter_queue *queue, const struct usage *usage
 int64_t preemption_expire(struct arbiter_context *context, int64_t now);
 
 void preemption_note_drain(struct arbiter_context *context, int64_t drain_ns, int64_t now);
+void preemption_note_launches(const struct arbiter_queue *queue, const struct usage *usage);
 void preemption_note_work(struct arbiter_context *context, int64_t now);
 
 /* used_ns is already in job->used_ns. */
 void preemption_note_progress(const struct arbiter_job *job, int64_t used_ns);
 void preemption_note_end(const struct arbiter_job *job);
+
+/* timeouts.c: the time that counts against a job's timeout */
+
+/* Each decision begins with the first, and ends with the second, which says when one is next due.
+ */
+void timeouts_count_elapsed(struct arbiter *arbiter, int64_t now);
+int64_t timeouts_update(struct arbiter *arbiter, int64_t now);
+
+void timeouts_note_hold(struct arbiter_job *job);
+void timeouts_note_usage(struct arbiter_job *job, const struct usage *usage);
+void timeouts_note_end(const struct arbiter_job *job);
 
 /* decision.c */
 

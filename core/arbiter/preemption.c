@@ -17,7 +17,19 @@
 #define SHORTEST_DRAIN_MEMORY_NS (5 * SEC)
 #define LONGEST_DRAIN_NS (2 * SEC) /* longer drains are all treated alike */
 
+/* Waiting for a launch of this length and for a context switch is quicker than a preemption. */
+#define SHORT_LAUNCH_NS (PREEMPTION_NS / 4)
+
+/* Work counts as a long launch once it has run for this long, and no launch is known to have ended.
+ */
+#define UNENDED_LAUNCH_NS (2 * PREEMPTION_NS)
+
+/* For how long a context must first run only short launches; see preemption_note_launches(). */
+#define FIRST_SHORT_STREAK_NS (100 * MSEC)
+
 enum {
+    STREAK_DOUBLINGS_MAX = 12,
+
     /*
      * A drain is remembered for so many times its length, which bounds the share of time that is
      * lost to finding it again.
@@ -25,14 +37,10 @@ enum {
     DRAIN_MEMORY_FACTOR = 30,
 };
 
-static int64_t running_slice(const struct arbiter_context *context)
+/* Whether the last decision granted a job whose context takes the GPU from this queue's. */
+static bool preemption_affects(const struct arbiter_queue *queue)
 {
-    return context->applied_slice_ns ? context->applied_slice_ns : DEFAULT_SLICE_NS;
-}
-
-bool preemption_affects(const struct arbiter_queue *queue)
-{
-    return running_slice(queue->context) < queue->arbiter->granted_slice_ns;
+    return context_running_slice(queue->context) < queue->arbiter->granted_slice_ns;
 }
 
 void preemption_note_grants(struct arbiter *arbiter)
@@ -41,8 +49,9 @@ void preemption_note_grants(struct arbiter *arbiter)
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted) {
         const struct arbiter_queue *queue = job->queue;
 
-        if (is_answering(queue) && running_slice(queue->context) > arbiter->granted_slice_ns) {
-            arbiter->granted_slice_ns = running_slice(queue->context);
+        if (is_answering(queue) &&
+            context_running_slice(queue->context) > arbiter->granted_slice_ns) {
+            arbiter->granted_slice_ns = context_running_slice(queue->context);
             arbiter->granted_overlaps = queue->contract.overlap;
         }
     }
@@ -90,6 +99,32 @@ void preemption_note_drain(struct arbiter_context *context, int64_t drain_ns, in
         remember_drain(context, context->next_drain_ns, now);
         timeslices_invalidate(context->arbiter);
     }
+}
+
+/*
+ * Only a worker's launches count as short, because tight pacing costs a worker little: its runner
+ * has nothing else to do. A program under the gate would pay with a call to the driver per launch.
+ *
+ * The first long launch after a streak of short ones delays urgent work for up to a default slice.
+ * Each such surprise doubles the streak that is needed, so a mixed workload stays preemptible.
+ */
+void preemption_note_launches(const struct arbiter_queue *queue, const struct usage *usage)
+{
+    struct launch_history *history = &queue->context->launches;
+    bool were_short = history->are_short;
+
+    if (queue->own_context || !queue->context->settable)
+        return;
+    history->unended_ns = usage->longest_ns ? 0 : history->unended_ns + usage->used_ns;
+    if (usage->longest_ns > SHORT_LAUNCH_NS || history->unended_ns > UNENDED_LAUNCH_NS) {
+        history->short_streak_ns = 0;
+        history->surprises = MIN(history->surprises + were_short, STREAK_DOUBLINGS_MAX);
+    } else {
+        history->short_streak_ns += usage->used_ns;
+    }
+    history->are_short = history->short_streak_ns >= FIRST_SHORT_STREAK_NS << history->surprises;
+    if (history->are_short != were_short)
+        timeslices_invalidate(queue->arbiter);
 }
 
 int64_t preemption_expire(struct arbiter_context *context, int64_t now)

@@ -191,7 +191,8 @@ static bool waits_often(const struct arbiter_context *context)
  * being restored.
  *
  * A program that waits many times in a job pays for a preemption at each wait, since the neighbour
- * hardly advances in a short slice. Letting the neighbour's last launch end can cost less.
+ * hardly advances in a short slice. Letting the neighbour's last launch end can cost less. If the
+ * neighbour's launches are all short, that costs less even for a single wait.
  */
 static int64_t slice_asked_by(const struct arbiter_context *higher,
                               const struct arbiter_context *context)
@@ -199,8 +200,11 @@ static int64_t slice_asked_by(const struct arbiter_context *higher,
     if (higher->overlaps)
         return CLAMP(higher->typical_job_ns / OVERLAP_SLICE_DIVISOR / USEC * USEC,
                      SHORTEST_SLICE_NS, LONGEST_OVERLAP_SLICE_NS);
-    if (waits_often(higher) && higher->highest != RESERVED_PRECEDENCE &&
-        context->drain_ns <= MIN(higher->waits, WAITS_COUNTED_MAX) * PREEMPTION_NS)
+    if (higher->highest == RESERVED_PRECEDENCE)
+        return SHORTEST_SLICE_NS;
+    if (context->launches.are_short ||
+        (waits_often(higher) &&
+         context->drain_ns <= MIN(higher->waits, WAITS_COUNTED_MAX) * PREEMPTION_NS))
         return DEFAULT_SLICE_NS;
     return SHORTEST_SLICE_NS;
 }

@@ -69,8 +69,7 @@ const char *runner_explain_slice(const struct runner *runner)
         [SLICE_BELOW] = "a higher queue is open in another context",
         [SLICE_TOP] = "it outranks every other context",
         [SLICE_UNRANKED] = "no other context outranks it",
-        [SLICE_NO_GAIN] =
-            "higher work waits many times, so letting its short launches end is quicker",
+        [SLICE_NO_GAIN] = "letting its short launches end is quicker than preempting them",
         [SLICE_MIDDLE] = "it needs this slice to preempt a lower context",
         [SLICE_BESIDE_UNSETTABLE] = "a busy context that is no higher cannot set its own slice",
         [SLICE_BESIDE_UNMANAGED] = "a busy unmanaged process would starve it",

@@ -51,7 +51,7 @@ TEST(a_request_with_many_waits_has_its_neighbour_paced_tightly)
 
     await_true(pacing_after(pair, one_wait) == UNPACED);
     await_true(pacing_after(pair, many_waits) == TIGHTLY_PACED &&
-               status_shows("low", DEFAULT_SLICE, "waits many times"));
+               status_shows("low", DEFAULT_SLICE, "quicker than preempting"));
     ask(pair.low, "graph 20000 x8; sync");
     await_true(pacing_after(pair, many_waits) == TIGHTLY_PACED &&
                status_shows("low", SHORT_SLICE, BECAUSE_BELOW));

@@ -92,7 +92,7 @@ TEST(the_middle_of_three_priorities_waits_for_short_launches_to_drain)
 {
     play_modelled(APART("high", ",'priority':2") APART("middle", ",'priority':1") APART("low", "")
                   JOBS("high", ",'release_ns':9e6", KERNELS(1, 3e6))
-                  JOBS("middle", ",'release_ns':4e6", KERNELS(1, 6e6))
+                  JOBS("middle", ",'release_ns':4.2e6", KERNELS(1, 6e6))
                   JOBS("low", "", KERNELS(10, 1e6)));
     assert_timeline("high    .........000........\n"
                     "middle  .....0000...000.....\n"

@@ -98,6 +98,12 @@ static struct program *add_program(bool settable, struct contract contract)
     return program;
 }
 
+static struct program *hosted(struct program *program)
+{
+    program->queue.own_context = false;
+    return program;
+}
+
 static void add_second_queue(struct program *program, int32_t priority)
 {
     struct reason why;
@@ -112,17 +118,21 @@ static void close_program(struct program *program)
     settle();
 }
 
-static struct arbiter_job *submit(struct program *program)
+static struct arbiter_job *submit_to(struct arbiter_queue *queue)
 {
     struct arbiter_job *job = &world.jobs[world.job_count++];
 
-    *job = (struct arbiter_job){ .id = world.job_count,
-                                 .queue = &program->queue,
-                                 .release_ns = world.now,
-                                 .deadline_ns = NEVER };
+    *job = (struct arbiter_job){
+        .id = world.job_count, .queue = queue, .release_ns = world.now, .deadline_ns = NEVER
+    };
     arbiter_release(job, world.now);
     settle();
     return job;
+}
+
+static struct arbiter_job *submit(struct program *program)
+{
+    return submit_to(&program->queue);
 }
 
 /* Reports, as the job's runner, that the job has had work in flight for the last `ns`. */
@@ -518,6 +528,131 @@ TEST(a_timeout_does_not_run_below_a_saturating_rival)
     assert_int_equal(world.overdue, 1);
 }
 
+TEST(a_held_kernel_times_out_by_its_share_of_the_slices)
+{
+    begin();
+    struct arbiter_job *hung = submit(hosted(gated(.timeout_ns = SEC)));
+
+    run(hung, 200 * MSEC);
+    submit(gated(.priority = 0));
+    run(hung, 10 * MSEC);
+    assert_false(hung->grant.go);
+    pass(SEC);
+    assert_false(hung->overdue);
+    pass(SEC);
+    assert_true(hung->overdue);
+}
+
+TEST(a_preempted_kernel_times_out_only_once_it_has_had_the_time_to_run)
+{
+    begin();
+    struct arbiter_job *job = submit(hosted(gated(.timeout_ns = SEC)));
+
+    run(job, 100 * MSEC);
+    submit(gated(.priority = 50));
+    pass(600 * SEC);
+    assert_false(job->overdue);
+    pass(600 * SEC);
+    assert_true(job->overdue);
+}
+
+TEST(a_report_of_an_earlier_drain_does_not_stop_a_timeout)
+{
+    begin();
+    struct program *worker = hosted(gated(.timeout_ns = SEC));
+    struct arbiter_job *hung = submit(worker);
+
+    arbiter_pause(&worker->queue, true);
+    settle();
+    drain(hung);
+    pass(2 * SEC);
+    assert_false(hung->overdue);
+    run(hung, MSEC);
+    pass(SEC);
+    assert_true(hung->overdue);
+}
+
+/* Starts a job whose queue has run launches of 1 ms, and then a higher job in the same worker. */
+static struct arbiter_job *overtake_after(int64_t ns, struct arbiter_job **higher)
+{
+    struct program *worker = hosted(gated(.timeout_ns = SEC));
+    struct arbiter_job *lower = submit(worker);
+
+    add_second_queue(worker, 50);
+    world.second_queue.own_context = false;
+    world.second_queue.contract.timeout_ns = 2 * SEC;
+    report(lower, MSEC, (struct usage){ .longest_ns = MSEC });
+    pass(ns);
+    *higher = submit_to(&world.second_queue);
+    arbiter_started(*higher);
+    return lower;
+}
+
+TEST(a_launch_that_a_hung_kernel_has_overtaken_is_not_blamed)
+{
+    begin();
+    struct arbiter_job *hung, *starved = overtake_after(MSEC / 2, &hung);
+
+    pass(2 * SEC);
+    assert_true(hung->overdue);
+    assert_false(starved->overdue);
+}
+
+TEST(a_launch_that_outlasts_the_job_that_overtook_it_is_blamed)
+{
+    begin();
+    struct arbiter_job *healthy, *hung = overtake_after(MSEC / 2, &healthy);
+
+    finish(healthy);
+    submit_to(&world.second_queue);
+    pass(SEC);
+    assert_true(hung->overdue);
+    assert_int_equal(world.overdue, 1);
+}
+
+/* Short launches */
+
+static void run_launches(struct arbiter_job *job, int64_t each_ns, int64_t total_ns)
+{
+    pass(total_ns);
+    report(job, total_ns, (struct usage){ .longest_ns = each_ns });
+}
+
+TEST(a_worker_with_short_launches_is_left_to_drain_and_a_program_is_not)
+{
+    for (int is_worker = 0; is_worker < 2; is_worker++) {
+        begin();
+        struct program *low = is_worker ? hosted(gated(.priority = 0)) : gated(.priority = 0);
+
+        gated(.priority = 50);
+        struct arbiter_job *job = submit(low);
+
+        assert_slice(low, SHORTEST_SLICE_NS);
+        run_launches(job, 30 * USEC, 100 * MSEC);
+        assert_slice(low, is_worker ? 0 : SHORTEST_SLICE_NS);
+        assert_int_equal(job->grant.allowance_ns, is_worker ? TIGHT_ALLOWANCE_NS : NEVER);
+    }
+}
+
+TEST(a_long_launch_makes_a_worker_preemptible_for_longer_each_time)
+{
+    begin();
+    struct program *low = hosted(gated(.priority = 0));
+
+    gated(.priority = 50);
+    struct arbiter_job *job = submit(low);
+
+    run_launches(job, 30 * USEC, 100 * MSEC);
+    run(job, MSEC); /* a launch that has not ended yet */
+    assert_slice(low, SHORTEST_SLICE_NS);
+    run_launches(job, 30 * USEC, 100 * MSEC);
+    assert_slice(low, SHORTEST_SLICE_NS);
+    run_launches(job, 30 * USEC, 100 * MSEC);
+    assert_slice(low, 0);
+    run_launches(job, 300 * USEC, 300 * USEC);
+    assert_slice(low, SHORTEST_SLICE_NS);
+}
+
 /* Reservations and periods */
 
 TEST(a_reservation_preempts_a_higher_priority_without_waiting)
@@ -610,6 +745,13 @@ int main(void)
         cmocka_unit_test(preempted_time_is_not_billed_however_the_reports_fall),
         cmocka_unit_test(time_after_a_drain_earns_no_discount),
         cmocka_unit_test(a_timeout_does_not_run_below_a_saturating_rival),
+        cmocka_unit_test(a_held_kernel_times_out_by_its_share_of_the_slices),
+        cmocka_unit_test(a_preempted_kernel_times_out_only_once_it_has_had_the_time_to_run),
+        cmocka_unit_test(a_report_of_an_earlier_drain_does_not_stop_a_timeout),
+        cmocka_unit_test(a_launch_that_a_hung_kernel_has_overtaken_is_not_blamed),
+        cmocka_unit_test(a_launch_that_outlasts_the_job_that_overtook_it_is_blamed),
+        cmocka_unit_test(a_worker_with_short_launches_is_left_to_drain_and_a_program_is_not),
+        cmocka_unit_test(a_long_launch_makes_a_worker_preemptible_for_longer_each_time),
         cmocka_unit_test(a_reservation_preempts_a_higher_priority_without_waiting),
         cmocka_unit_test(admission_allows_for_a_preemption_however_low_max_blocking_is),
         cmocka_unit_test(a_periodic_context_preloads_after_others_have_cleared_the_way),

@@ -1,0 +1,179 @@
+/*
+ * A job's timeout counts the time in which its launch could run on the device. That includes the
+ * time after a hold, until the job has drained, because a hold does not stop a running kernel. It
+ * leaves out the time that other contexts take, and the time spent behind another job's launch.
+ */
+#include "core/arbiter/internal.h"
+
+/* Restoring a context takes this much of each slice; two contexts at 128 us keep a sixth. */
+#define RESTORE_NS (SHORTEST_SLICE_NS - SHORTEST_SLICE_NS / 6)
+
+/* Iterates over the granted jobs, and then over the undrained jobs. */
+static struct arbiter_job *next_on_device(struct arbiter *arbiter, struct arbiter_job *job)
+{
+    if (job && !job->grant.go)
+        return list_at(&arbiter->undrained, job->in_undrained.next, struct arbiter_job,
+                       in_undrained);
+    job = list_at(&arbiter->granted, (job ? &job->in_granted : &arbiter->granted)->next,
+                  struct arbiter_job, in_granted);
+    return job ? job : list_first(&arbiter->undrained, struct arbiter_job, in_undrained);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument declares a variable. */
+#define for_each_job_on_device(job, arbiter)                                                       \
+    for (struct arbiter_job *job = next_on_device(arbiter, NULL); job;                             \
+         job = next_on_device(arbiter, job))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+void timeouts_note_hold(struct arbiter_job *job)
+{
+    if (list_linked(&job->in_undrained))
+        return;
+    job->timeout.rate = 0;
+    list_append(&job->queue->arbiter->undrained, &job->in_undrained);
+}
+
+/* A report of a drain can answer an earlier hold, so a later report of use overrules it. */
+void timeouts_note_usage(struct arbiter_job *job, const struct usage *usage)
+{
+    if (usage->longest_ns || usage->drained) {
+        job->timeout.launch_age_ns = 0;
+        job->timeout.was_overtaken = false;
+    }
+    if (usage->drained)
+        list_remove(&job->in_undrained);
+    else if (usage->used_ns && job->handed && !job->grant.go && !job->outcome)
+        timeouts_note_hold(job);
+}
+
+void timeouts_note_end(const struct arbiter_job *job)
+{
+    list_for_each (held, &job->queue->arbiter->undrained, struct arbiter_job, in_undrained)
+        if (ran_to_end(job->outcome) && held->queue->context == job->queue->context)
+            held->timeout.was_overtaken = true;
+}
+
+static int64_t time_left(const struct arbiter_job *job)
+{
+    int64_t timeout_ns = job->queue->contract.timeout_ns;
+
+    return timeout_ns && !job->overdue ? MAX(timeout_ns - job->timeout.counted_ns, 0) : NEVER;
+}
+
+void timeouts_count_elapsed(struct arbiter *arbiter, int64_t now)
+{
+    for_each_job_on_device(job, arbiter)
+    {
+        int64_t elapsed_ns = (int64_t)(job->timeout.rate * (double)(now - arbiter->decided_ns));
+
+        job->timeout.counted_ns += elapsed_ns;
+        job->timeout.launch_age_ns += elapsed_ns;
+        if (job->timeout.rate > 0 && time_left(job) == 0) {
+            job->overdue = true;
+            arbiter_post_action(job, ACTION_OVERDUE);
+        }
+    }
+}
+
+/*
+ * Whether no earlier work of the job's own queue is ahead of it. A program that is stopped cannot
+ * report a drain, so its held job counts only if that job cannot be stopped.
+ */
+static bool is_at_head(const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    if (job->grant.go)
+        return job->leading;
+    return job->started && (!queue->suspended || job->unstoppable) &&
+           (queue->contract.out_of_order || queue->jobs.next == &job->in_queue);
+}
+
+/* Whether the job's launch has run for longer than its queue's earlier launches would suggest. */
+static bool seems_hung(const struct arbiter_job *job)
+{
+    int64_t usual_ns = job->queue->longest_launch_ns;
+
+    return job->started && (job->timeout.was_overtaken || !usual_ns ||
+                            job->timeout.launch_age_ns / 2 - usual_ns > job->grant.report_ns);
+}
+
+static bool share_cus(const struct arbiter_job *a, const struct arbiter_job *b)
+{
+    return a != b && a->queue->context == b->queue->context &&
+           cu_set_intersects(&a->grant.cus, &b->grant.cus);
+}
+
+/*
+ * Of two launches on the same CUs of one worker, either may be waiting for the other, and no driver
+ * tells which. The worker is killed for the first to time out, so only one timeout runs. That is
+ * the timeout of the oldest launch that seems hung, or else of the granted job, whose stream has
+ * the higher priority.
+ */
+static bool waits_behind_another(const struct arbiter_job *job)
+{
+    const struct arbiter_job *suspect = job->queue->context->suspect;
+    struct arbiter *arbiter = job->queue->arbiter;
+
+    if (job->queue->own_context || !enforces_ranks(arbiter))
+        return false;
+    if (suspect && share_cus(suspect, job))
+        return true;
+    if (!job->grant.go && !seems_hung(job))
+        list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
+            if (granted->leading && share_cus(granted, job))
+                return true;
+    return false;
+}
+
+/* Finds each context's suspect. Returns the sum of the slices of the contexts that have work. */
+static int64_t survey_contexts(struct arbiter *arbiter)
+{
+    int64_t round_ns = 0;
+
+    for_each_job_on_device(job, arbiter)
+    {
+        struct arbiter_context *context = job->queue->context;
+        const struct arbiter_job **suspect = &context->suspect;
+
+        if (context->surveyed_in != arbiter->decisions) {
+            context->surveyed_in = arbiter->decisions;
+            *suspect = NULL;
+            round_ns += is_answering(job->queue) ? context_running_slice(context) : 0;
+        }
+        if (is_at_head(job) && !job->overdue && seems_hung(job) &&
+            (!*suspect || job->timeout.launch_age_ns > (*suspect)->timeout.launch_age_ns))
+            *suspect = job;
+    }
+    return round_ns;
+}
+
+/* The fraction of the device's time that the context can use, while contexts take turns on it. */
+static double share_of_round(const struct arbiter_context *context, int64_t round_ns)
+{
+    int64_t slice_ns = context_running_slice(context);
+
+    if (!context->arbiter->settings.has_time_slices || round_ns <= slice_ns)
+        return 1;
+    return (double)(slice_ns - RESTORE_NS) / (double)round_ns;
+}
+
+int64_t timeouts_update(struct arbiter *arbiter, int64_t now)
+{
+    int64_t round_ns = survey_contexts(arbiter), due_ns = NEVER;
+
+    for_each_job_on_device(job, arbiter)
+    {
+        bool runs = is_at_head(job) && !waits_behind_another(job);
+        double rate = runs ? share_of_round(job->queue->context, round_ns) : 0;
+        int64_t left_ns = time_left(job);
+
+        job->timeout.rate = rate;
+        if (!runs || left_ns == NEVER)
+            continue;
+        if (rate < 1) /* this rounds up, and stays in range */
+            left_ns = (int64_t)MIN((double)(left_ns + 1) / rate, (double)(NEVER / 2));
+        due_ns = MIN(due_ns, time_after(now, left_ns));
+    }
+    return due_ns;
+}
