@@ -1,7 +1,8 @@
 /*
  * An output file that is replaced atomically. The output goes to a temporary file, which has no
  * name if the file system allows that, so a failure or a signal leaves any earlier file as it was.
- * "-" (standard output), pipes and devices are written directly.
+ * Streams are written directly: "-" (standard output), pipes, devices, and files that the shell has
+ * opened, such as /dev/stdout and /dev/fd/3.
  */
 #pragma once
 
@@ -28,6 +29,17 @@ int output_file_commit(struct output_file *file, struct reason *why);
  * failed to open.
  */
 void output_file_discard(struct output_file *file);
+
+bool output_is_stream(const char *path);
+
+/* Whether writing to the path would mix with what the program prints. NULL is no path. */
+bool output_is_stdout(const char *path);
+
+/*
+ * Opens a path for output that must be readable while it grows. A stream continues where the shell
+ * left it, and any other file is emptied. Returns a new descriptor, or -1 with errno set.
+ */
+int output_open_directly(const char *path);
 
 /* Returns whether both paths lead to the same regular file. */
 bool paths_are_one_file(const char *a, const char *b);

@@ -1,6 +1,7 @@
 #include "base/output_file.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -85,6 +86,30 @@ TEST(replacing_keeps_the_mode_and_follows_links)
     assert_int_equal(status.st_mode & ACCESSPERMS, 0600);
 }
 
+TEST(a_file_that_the_shell_opened_is_continued)
+{
+    struct output_file file;
+    int fd = open("result", O_WRONLY | O_CREAT | O_TRUNC, 0600); /* NOLINT: as a shell does */
+
+    assert_int_equal(dup2(fd, 40), 40);
+    close(fd);
+    unlink("link");
+    assert_int_equal(symlink("/dev/fd/40", "link"), 0);
+    assert_int_equal(write(40, "a", 1), 1);
+    write_whole("/dev/fd/40", "b");
+    write_whole("/proc/self/fd/40", "c");
+    write_whole("link", "d");
+    assert_int_equal(write(40, "e", 1), 1);
+    expect_result("abcde");
+
+    fd = open("result", O_RDONLY | O_CLOEXEC);
+    assert_int_equal(dup2(fd, 40), 40);
+    close(fd);
+    assert_int_equal(output_file_open(&file, "link", &why), -EBADF);
+    close(40);
+    expect_result("abcde");
+}
+
 TEST(failures_name_the_path)
 {
     struct output_file file;
@@ -101,6 +126,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_discarded_file_leaves_the_old_one_and_nothing_else),
         cmocka_unit_test(replacing_keeps_the_mode_and_follows_links),
+        cmocka_unit_test(a_file_that_the_shell_opened_is_continued),
         cmocka_unit_test(failures_name_the_path),
     };
 

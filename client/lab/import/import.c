@@ -96,7 +96,7 @@ static int check_paths(const struct invocation *invocation, struct reason *why)
 
     if (!output)
         return fail(why, -EINVAL, "import needs -o TRACE, the file to write");
-    if (strcmp(output, "-") == 0 && invocation->json)
+    if (output_is_stdout(output) && invocation->json)
         return fail(why, -EINVAL, "-o - and --json cannot share standard output");
     if (paths_are_one_file(output, invocation->operand))
         return fail(why, -EINVAL, "-o would overwrite the file to import");
@@ -137,7 +137,7 @@ static int run_import(const struct invocation *invocation, struct reason *why)
     if (r == 0 && invocation->json)
         import_print_json(&conversion, stdout);
     else if (r == 0)
-        r = import_print_text(&conversion, strcmp(output, "-") == 0 ? stderr : stdout, why);
+        r = import_print_text(&conversion, output_is_stdout(output) ? stderr : stdout, why);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

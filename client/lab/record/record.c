@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json_writer.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/lab/commands.h"
@@ -55,7 +56,7 @@ static int read_options(struct record_settings *settings, const struct invocatio
         return fail(why, -EINVAL, "record needs a file to write: -o TRACE");
     if (values[OPTION_FOR] && values[OPTION_LAST])
         return fail(why, -EINVAL, "give --for or --last, not both");
-    if (invocation->json && strcmp(settings->path, "-") == 0)
+    if (invocation->json && output_is_stdout(settings->path))
         return fail(why, -EINVAL, "-o - and --json cannot share standard output");
     r = option_time("for", values[OPTION_FOR], &settings->for_ns, why);
     if (r == 0)

@@ -180,6 +180,12 @@ int scenario_config_parse(struct scenario_config *config, const char *text, stru
     *config = (struct scenario_config){ .tree = cJSON_Parse(text) };
     if (!config->tree || nests_beyond(config->tree, JSON_DEPTH_MAX))
         return explain_syntax(text, why);
+    if (cJSON_HasObjectItem(config->tree, "benchmarks") &&
+        !cJSON_HasObjectItem(config->tree, "plugins"))
+        return fail(why, -ENOTSUP,
+                    "this is the format of the CUDA Scheduling Examiner: a scenario has the HIP "
+                    "Plugin Framework's, with \"plugins\" for \"benchmarks\" and \"gpu_device_id\" "
+                    "for \"cuda_device\"");
     r = fields_read(config->tree, fields, ARRAY_SIZE(fields), why);
     if (r == 0)
         r = read_entries(config, plugins, &top, why);

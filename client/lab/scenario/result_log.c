@@ -4,9 +4,11 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/json_writer.h"
+#include "base/output_file.h"
 
 /* Follows the last record until the run ends, so that the log is valid JSON at all times. */
 static const char provisional_ending[] = "\n],\n\"error\": \"the run has not ended\"\n}\n";
@@ -38,9 +40,13 @@ int result_log_open(struct result_log *log, const struct run_context *context,
         .fd = open(entry->log_name, O_WRONLY | O_CREAT | O_CLOEXEC | O_EXCL, 0666),
     };
     log->created = log->fd >= 0;
-    if (!log->created)
+    log->is_stream =
+        !log->created && strcmp(entry->log_name, "-") != 0 && output_is_stream(entry->log_name);
+    if (log->is_stream)
+        log->fd = output_open_directly(entry->log_name);
+    else if (!log->created)
         log->fd = open(entry->log_name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (log->fd < 0 || fstat(log->fd, &log->file) < 0)
+    if (log->fd < 0)
         return fail_errno(why, "cannot write %s", entry->log_name);
     return 0;
 }
@@ -57,7 +63,7 @@ void result_log_close(struct result_log *log)
 
 static bool can_rewrite(const struct result_log *log)
 {
-    return S_ISREG(log->file.st_mode);
+    return !log->is_stream;
 }
 
 /* Writes the text after the settled part of the log, replacing whatever followed that part. */

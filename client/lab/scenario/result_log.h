@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <sys/stat.h>
+#include <sys/types.h>
 
 #include "client/lab/scenario/message.h"
 #include "client/lab/scenario/run_context.h"
@@ -13,9 +13,9 @@ struct result_log {
     const struct run_context *context;
     const struct scenario_entry *entry;
     int fd;
-    struct stat file;
     bool created;
-    off_t settled; /* the bytes before the ending; 0 until the header is written */
+    bool is_stream; /* the log cannot be rewritten; see base/output_file.h */
+    off_t settled;  /* the bytes before the ending; 0 until the header is written */
     uint64_t misses;
 };
 

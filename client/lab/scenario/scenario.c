@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "client/lab/commands.h"
 #include "client/lab/playback/target_daemon.h"
@@ -48,7 +49,7 @@ static int read_options(struct scenario_session *session, struct reason *why)
         return -EINVAL;
     if (values[OPTION_PRIVATE] && session->invocation->socket)
         return fail(why, -EINVAL, "--socket does not go with --private");
-    if (values[OPTION_OUTPUT] && strcmp(values[OPTION_OUTPUT], "-") == 0)
+    if (output_is_stdout(values[OPTION_OUTPUT]))
         return fail(why, -EINVAL, "the trace cannot share standard output with the summary");
     if (option_time("for", values[OPTION_FOR], &session->duration_ns, why) < 0)
         return -EINVAL;

@@ -1,7 +1,9 @@
 #include "client/lab/trace/writer.h"
 
 #include <string.h>
+#include <unistd.h>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "core/contract_json.h"
 
@@ -80,12 +82,17 @@ void trace_writer_start(struct trace_writer *writer, FILE *file, const struct tr
 int trace_writer_open(struct trace_writer *writer, const char *path,
                       const struct trace_header *header, struct reason *why)
 {
-    FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "we");
+    int fd = output_open_directly(path), r;
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
 
-    if (!file)
-        return fail_errno(why, "cannot create %s", path);
+    if (!file) {
+        r = fail_errno(why, "cannot create %s", path);
+        if (fd >= 0)
+            close(fd);
+        return r;
+    }
     trace_writer_start(writer, file, header);
-    writer->path = file == stdout ? NULL : path;
+    writer->path = strcmp(path, "-") == 0 ? "the trace" : path;
     return 0;
 }
 
