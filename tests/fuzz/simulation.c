@@ -27,22 +27,14 @@ static void play(const struct replay_plan *plan, const struct machine *machine, 
 {
     const struct trace *trace = &plan->trace;
     struct sim_config config = sim_config_default(machine);
-    struct run run = { .queues = calloc(trace->queue_count + 1, sizeof(*run.queues)) };
     struct reason why = { "" };
-    struct summary summary;
-    bool played;
+    struct run run = { 0 };
 
-    require(run.queues, "out of memory");
-    for (size_t i = 0; i < trace->queue_count; i++)
-        run.queues[i].jobs = calloc(trace->queues[i].job_count, sizeof(struct job_result));
-    played = accepted(simulate(&config, policy, plan, &run, &why), &why);
-    for (size_t i = 0; i < trace->queue_count; i++) {
-        if (played)
-            summary_compute(&summary, plan->jobs[i], run.queues[i].jobs, trace->queues[i].job_count,
-                            &why);
-        free(run.queues[i].jobs);
-    }
-    free(run.queues);
+    require(run_create(&run, plan, &why) == 0, "out of memory");
+    if (accepted(simulate(&config, policy, plan, &run, &why), &why))
+        for (size_t i = 0; i < trace->queue_count; i++)
+            run_summarize(plan, &run.queues[i]);
+    run_destroy(&run);
 }
 
 /* The default policy plays half of the inputs, and all policies share the other half. */

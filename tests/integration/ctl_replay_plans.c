@@ -223,6 +223,52 @@ TEST(a_run_is_written_as_a_trace_that_replays_alike)
     CTL(1, "replay", trace_of(ONE_JOB), "--simulate", "-o", "/dev/full");
 }
 
+TEST(a_count_far_beyond_the_end_costs_nothing)
+{
+    IDEAL(0, trace_of(HEADER QUEUE("a", "") JOBS("a", ",'count':1e12,'every_ns':1000")), "--for",
+          "3us");
+    assert_int_equal(row_of("a,2").release_ns, 2000);
+    assert_null(strstr(printed.text, "a,3,"));
+    IDEAL(0, trace_of(HEADER QUEUE("a", "") JOBS("a", ",'count':1e7,'think_ns':0,'until_ns':3e4")
+                          JOBS("a", ",'release_ns':1e6")));
+    assert_int_equal(row_of("a,2").release_ns, MSEC);
+}
+
+TEST(a_summary_is_the_same_whether_or_not_the_jobs_are_kept)
+{
+    const char *trace = trace_of(HEADER QUEUE("a", ",'deadline_ns':3e4") QUEUE("b", "") JOBS(
+        "a", ",'count':3,'every_ns':7e4") JOBS("b", ",'think_ns':5e4"));
+    char *forgetful;
+
+    CTL(0, "replay", trace, "--simulate", "--for", "1s", "--json");
+    forgetful = strdup(printed.text);
+    CTL(0, "replay", trace, "--simulate", "--for", "1s", "--json", "--csv", "/dev/null");
+    assert_string_equal(printed.text, forgetful);
+    free(forgetful);
+}
+
+#define RECORDING "{'type':'header','format':'gpuarb-trace','version':1,'origin':'record'}\n"
+#define RAN_TWICE(terms, second_ns)                                                                \
+    trace_of(RECORDING QUEUE("a", ",'client':'p'," terms) QUEUE("b", ",'client':'p'," terms)       \
+                 JOBS("a", ",'count':2,'every_ns':1e6")                                            \
+                     JOBS("b", ",'release_ns':" second_ns) "{'type':'end'}\n")
+#define RESERVED "'period_ns':1e7,'budget_ns':6e6"
+
+TEST(a_recorded_queue_takes_over_what_its_predecessor_had_reserved)
+{
+    CTL(0, "replay", RAN_TWICE(RESERVED, "1e7"), "--simulate", "--for", "50ms");
+    assert_null(strstr(printed.text, "without its budget"));
+    CTL(0, "replay", RAN_TWICE("'cu_mask':'0-7','exclusive':true", "1e7"), "--simulate");
+    assert_null(strstr(printed.text, "without its budget"));
+    CTL(0, "replay", RAN_TWICE(RESERVED, "5e8"));
+    assert_null(strstr(printed.text, "without its budget"));
+
+    CTL(0, "replay", RAN_TWICE(RESERVED, "0"), "--simulate");
+    assert_contains(printed.text, "queue \"b\": some jobs ran without its budget");
+    CTL(1, "replay", RAN_TWICE(RESERVED, "1e7"), "--simulate", "--set", "b:budget=9.9ms");
+    assert_contains(printed.text, "cannot reserve");
+}
+
 TEST(a_file_cut_short_is_replayed_up_to_the_cut)
 {
     IDEAL(0, trace_of(ONE_JOB "{'type':'dropped','count':4}\n{'type':'job','que"));
@@ -270,6 +316,9 @@ int main(void)
         cmocka_unit_test(each_lap_has_its_own_loops_and_dependencies),
         cmocka_unit_test(a_notice_names_its_policy_where_several_are_compared),
         cmocka_unit_test(a_run_is_written_as_a_trace_that_replays_alike),
+        cmocka_unit_test(a_count_far_beyond_the_end_costs_nothing),
+        cmocka_unit_test(a_summary_is_the_same_whether_or_not_the_jobs_are_kept),
+        cmocka_unit_test(a_recorded_queue_takes_over_what_its_predecessor_had_reserved),
         cmocka_unit_test(a_file_cut_short_is_replayed_up_to_the_cut),
         cmocka_unit_test(progress_is_shown_on_a_terminal_alone),
     };

@@ -32,9 +32,7 @@ static void *allocate(size_t count, size_t size)
 int forget_play(void **state)
 {
     (void)state;
-    for (size_t i = 0; last.run.queues && i < last.plan.trace.queue_count; i++)
-        free(last.run.queues[i].jobs);
-    free(last.run.queues);
+    run_destroy(&last.run);
     free(last.cus);
     free(last.billed_ns);
     free(last.spans);
@@ -63,9 +61,7 @@ static void load(const char *lines)
     last.plan.max_waiting = UINT64_MAX;
     last.cus = allocate(trace->queue_count, sizeof(*last.cus));
     last.billed_ns = allocate(trace->queue_count, sizeof(*last.billed_ns));
-    last.run.queues = allocate(trace->queue_count, sizeof(*last.run.queues));
-    for (size_t i = 0; i < trace->queue_count; i++)
-        last.run.queues[i].jobs = allocate(trace->queues[i].job_count, sizeof(struct job_result));
+    assert_int_equal(run_create(&last.run, &last.plan, &why), 0);
 }
 
 void print_trace(void)

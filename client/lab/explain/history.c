@@ -66,10 +66,10 @@ static void add_results(struct history *history, const struct replay_plan *plan,
                         const struct run *run)
 {
     for (size_t queue = 0; queue < plan->trace.queue_count; queue++) {
-        for (uint64_t i = 0; i < plan->trace.queues[queue].job_count; i++) {
+        for (uint64_t i = 0; i < run->queues[queue].released; i++) {
             const struct job_result *result = &run->queues[queue].jobs[i];
 
-            add_job(history, (struct past_job){ plan->jobs[queue][i].series, result->release_ns,
+            add_job(history, (struct past_job){ result->series, result->release_ns,
                                                 result->start_ns, result->end_ns,
                                                 .outcome = (enum trace_outcome)result->outcome });
         }

@@ -1,5 +1,6 @@
 #include "client/lab/playback/plan.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,20 +8,6 @@ enum {
     /* A long recording may have more leasing programs than this, which then share contexts. */
     LEASE_CLIENT_CONTEXTS = 8,
 };
-
-static bool crosses_queues(const struct trace *trace, const struct trace_series *series)
-{
-    for (size_t i = 0; i < series->after_count; i++)
-        if (trace_find_series(trace, series->after[i])->queue != series->queue)
-            return true;
-    return false;
-}
-
-static size_t place_in_numbers(const struct replay_plan *plan, const struct trace_series *series,
-                               uint64_t ordinal)
-{
-    return plan->first_of_series[series - plan->trace.series] + ordinal;
-}
 
 /*
  * Each tenant gets a context. Context 0 goes to the default tenant or, if that has no queues, to
@@ -73,29 +60,30 @@ int plan_list_jobs(struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
 
-    plan->jobs = trace_list_jobs(trace);
     plan->first_of_series = calloc(trace->series_count + 1, sizeof(*plan->first_of_series));
-    plan->numbers = calloc(trace->job_count + 1, sizeof(*plan->numbers));
-    if (!plan->jobs || !plan->first_of_series || !plan->numbers)
+    plan->awaited = calloc(trace->series_count + 1, sizeof(*plan->awaited));
+    if (!plan->first_of_series || !plan->awaited)
         return fail_no_memory(why);
     for (size_t i = 0; i < trace->series_count; i++) {
-        plan->first_of_series[i + 1] = plan->first_of_series[i] + (size_t)trace->series[i].count;
-        plan->linked |= crosses_queues(trace, &trace->series[i]);
-    }
-    for (size_t i = 0; i < trace->queue_count; i++) {
-        const struct trace_job *jobs = plan->jobs[i];
+        const struct trace_series *series = &trace->series[i];
 
-        for (uint32_t n = 0; n < trace->queues[i].job_count; n++)
-            plan->numbers[place_in_numbers(plan, jobs[n].series, jobs[n].ordinal)] = n;
+        plan->first_of_series[i + 1] =
+            plan->first_of_series[i] +
+            (size_t)(series->count * plan_laps(plan, series->queue).count);
+        for (size_t n = 0; n < series->after_count; n++) {
+            const struct trace_series *earlier = trace_find_series(trace, series->after[n]);
+
+            plan->awaited[earlier - trace->series] = true;
+            plan->linked |= earlier->queue != series->queue;
+        }
     }
     return plan_assign_contexts(plan, why);
 }
 
 void plan_free_lists(struct replay_plan *plan)
 {
-    free(plan->jobs);
     free(plan->first_of_series);
-    free(plan->numbers);
+    free(plan->awaited);
     free(plan->contexts);
 }
 
@@ -106,7 +94,7 @@ void plan_free(struct replay_plan *plan)
     for (size_t i = 0; i < plan->source_count; i++)
         trace_free(&plan->sources[i]);
     free(plan->sources);
-    free(plan->jobs_per_repeat);
+    free(plan->laps);
     *plan = (struct replay_plan){ 0 };
 }
 
@@ -117,20 +105,43 @@ size_t plan_max_waiting(const struct replay_plan *plan)
     return MAX(plan->max_waiting / plan->trace.queue_count, 1);
 }
 
-struct job_place plan_find_job(const struct replay_plan *plan, const struct trace_series *series,
-                               uint64_t ordinal)
+size_t plan_job_index(const struct replay_plan *plan, struct planned_job job)
 {
-    return (struct job_place){ series->queue,
-                               plan->numbers[place_in_numbers(plan, series, ordinal)] };
+    return plan->first_of_series[job.series - plan->trace.series] +
+           (size_t)(job.lap * job.series->count + job.ordinal);
 }
 
-struct job_place plan_prerequisite(const struct replay_plan *plan, const struct trace_job *job,
-                                   size_t index)
+/* A positive time never becomes 0. */
+static int64_t at_speed(const struct replay_plan *plan, int64_t ns)
 {
-    const struct trace_series *earlier = trace_find_series(&plan->trace, job->series->after[index]);
-    bool paired = earlier->count == job->series->count;
+    return plan->speed > 0 && ns != NEVER ? MAX(llround((double)ns / plan->speed), ns > 0) : ns;
+}
 
-    return plan_find_job(plan, earlier, paired ? job->ordinal : (uint64_t)earlier->count - 1);
+static int64_t lap_start_ns(const struct replay_plan *plan, struct planned_job job)
+{
+    return job.lap * plan_laps(plan, job.series->queue).length_ns;
+}
+
+int64_t plan_release_ns(const struct replay_plan *plan, struct planned_job job)
+{
+    return at_speed(plan, lap_start_ns(plan, job) + job.series->release_ns +
+                              job.ordinal * job.series->every_ns);
+}
+
+int64_t plan_until_ns(const struct replay_plan *plan, struct planned_job job)
+{
+    int64_t own_ns = job.series->until_ns ? lap_start_ns(plan, job) + job.series->until_ns : NEVER;
+
+    return at_speed(plan, plan->length_ns ? MIN(own_ns, MAX(plan->length_ns - 1, 1)) : own_ns);
+}
+
+struct planned_job plan_prerequisite(const struct replay_plan *plan, struct planned_job job,
+                                     size_t index)
+{
+    const struct trace_series *earlier = trace_find_series(&plan->trace, job.series->after[index]);
+    bool paired = earlier->count == job.series->count;
+
+    return (struct planned_job){ earlier, job.lap, paired ? job.ordinal : earlier->count - 1 };
 }
 
 void plan_blame_queue(struct reason *why, const struct trace_queue *queue)

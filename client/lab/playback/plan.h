@@ -1,6 +1,6 @@
 /*
- * A plan is a trace that has been expanded into a list of jobs for each queue, with a GPU context
- * assigned to each queue. Every run of the trace, live or simulated, reads the same plan.
+ * A plan is a trace together with how often and how fast to play it, and a GPU context for each
+ * queue. Every run of the trace, live or simulated, reads the same plan.
  */
 #pragma once
 
@@ -10,6 +10,11 @@ enum {
     DEFAULT_MAX_WAITING = 32768, /* half of a tenant's default quota */
 };
 
+/* --for plays a queue's series in `count` laps. The queue's job_count is that of all laps. */
+struct laps {
+    int64_t count, length_ns;
+};
+
 struct replay_plan {
     struct trace trace;
     /* The traces that were merged into `trace`, which points into them. */
@@ -17,19 +22,22 @@ struct replay_plan {
     size_t source_count;
     uint64_t max_waiting; /* the most unfinished jobs that all queues together may have */
     int64_t length_ns;    /* each source is repeated or cut to this length; 0: each plays once */
-    uint64_t *jobs_per_repeat; /* by queue: jobs in one repeat; NULL without length_ns */
+    struct laps *laps;    /* by queue; NULL without length_ns */
+    double speed;         /* releases come this many times as fast; 0 means 1 */
+    bool claims_must_fit; /* the user has changed a budget or CUs; see claims.h */
+    bool summary_only;    /* no job's own result is needed after the run */
     /* Whether loading subtracts recorded waits; see simulator/recorded_waits.h. */
     bool discounts_waits;
 
-    struct trace_job **jobs; /* by queue, then in order of release */
-    size_t *first_of_series; /* by series: where its jobs start in `numbers` */
-    uint32_t *numbers;       /* by series, then ordinal: the job's index in its queue */
+    size_t *first_of_series; /* by series: how many jobs all earlier series have, in all laps */
+    bool *awaited;           /* by series: whether another series depends on it */
     size_t *contexts;        /* by queue: its GPU context; 0 is the ordinary shared worker */
     bool linked;             /* whether any job depends on a job of another queue */
 };
 
-struct job_place {
-    size_t queue, number;
+struct planned_job {
+    const struct trace_series *series;
+    int64_t lap, ordinal;
 };
 
 /* Fills in the lists from plan->trace. Free the plan even if this fails. */
@@ -48,18 +56,40 @@ static inline bool plan_is_gated(const struct replay_plan *plan, size_t queue)
     return plan->contexts[queue] > plan->trace.tenant_count;
 }
 
+/* Whether a recording declared the queue, which was then open for only a part of the trace. */
+static inline bool plan_is_recorded(const struct replay_plan *plan, size_t queue)
+{
+    return plan->trace.header.origin && plan->trace.queues[queue].client;
+}
+
+static inline struct laps plan_laps(const struct replay_plan *plan, size_t queue)
+{
+    return plan->laps ? plan->laps[queue] : (struct laps){ .count = 1 };
+}
+
+static inline uint64_t plan_jobs_per_lap(const struct replay_plan *plan, size_t queue)
+{
+    return plan->trace.queues[queue].job_count / (uint64_t)plan_laps(plan, queue).count;
+}
+
 /* Frees only the lists, for a plan that borrows its trace. */
 void plan_free_lists(struct replay_plan *plan);
 
 /* Returns how many unfinished jobs each queue may have at once. */
 size_t plan_max_waiting(const struct replay_plan *plan);
 
-struct job_place plan_find_job(const struct replay_plan *plan, const struct trace_series *series,
-                               uint64_t ordinal);
+/* Returns a number below the trace's job_count that no other job has. */
+size_t plan_job_index(const struct replay_plan *plan, struct planned_job job);
+
+/* Returns the job's release by the trace, at the plan's speed. */
+int64_t plan_release_ns(const struct replay_plan *plan, struct planned_job job);
+
+/* Returns the latest time at which the job may be released, or NEVER. */
+int64_t plan_until_ns(const struct replay_plan *plan, struct planned_job job);
 
 /* Returns the job that entry `index` of the given job's `after` list refers to. */
-struct job_place plan_prerequisite(const struct replay_plan *plan, const struct trace_job *job,
-                                   size_t index);
+struct planned_job plan_prerequisite(const struct replay_plan *plan, struct planned_job job,
+                                     size_t index);
 
 /* Prefixes the reason with the queue's name, unless the reason already starts with that name. */
 void plan_blame_queue(struct reason *why, const struct trace_queue *queue);

@@ -80,13 +80,10 @@ static void put_csv_number(FILE *out, bool present, int64_t value)
 static void put_csv_queue(FILE *out, const struct replay_plan *plan, const struct run *run,
                           size_t queue)
 {
-    for (size_t i = 0; i < plan->trace.queues[queue].job_count; i++) {
+    for (size_t i = 0; i < run->queues[queue].released; i++) {
         const struct job_result *result = &run->queues[queue].jobs[i];
-        int64_t deadline_ns =
-            trace_deadline(&plan->trace, plan->jobs[queue][i].series, result->release_ns);
+        int64_t deadline_ns = trace_deadline(&plan->trace, result->series, result->release_ns);
 
-        if (result->omitted)
-            continue;
         put_csv_text(out, plan->trace.queues[queue].name);
         fprintf(out, ",%zu,%" PRId64, i, result->release_ns);
         put_csv_number(out, result->started, result->start_ns);

@@ -51,32 +51,33 @@ static struct trace_receipt receipt_of(const struct trace *trace, const struct q
     return receipt;
 }
 
-static int64_t id_of(const struct replay_plan *plan, struct job_place place)
-{
-    const struct trace_job *job = &plan->jobs[place.queue][place.number];
-
-    return (int64_t)(1 + plan->first_of_series[job->series - plan->trace.series] + job->ordinal);
-}
-
 static void write_job(struct trace_writer *writer, const struct replay_plan *plan,
-                      const struct run *run, struct job_place place)
+                      const struct queue_result *queue, struct planned_job job,
+                      const struct job_result *result)
 {
-    const struct trace_job *job = &plan->jobs[place.queue][place.number];
-    const struct job_result *result = &run->queues[place.queue].jobs[place.number];
-    struct trace_series one = *job->series;
+    struct trace_series one = *job.series;
     int64_t after[AFTER_MAX];
 
-    if (result->omitted)
-        return;
     for (size_t i = 0; i < one.after_count; i++)
-        after[i] = id_of(plan, plan_prerequisite(plan, job, i));
-    one.id = id_of(plan, place);
+        after[i] = 1 + (int64_t)plan_job_index(plan, plan_prerequisite(plan, job, i));
+    one.id = 1 + (int64_t)plan_job_index(plan, job);
     one.after = after;
     one.release_ns = result->release_ns;
     one.count = 1;
     one.every_ns = one.until_ns = 0;
-    one.receipt = receipt_of(&plan->trace, &run->queues[place.queue], result);
+    one.receipt = receipt_of(&plan->trace, queue, result);
     trace_write_job(writer, &one);
+}
+
+/* Writes the jobs of one series in one lap, from the given job to the first that was omitted. */
+static void write_lap(struct trace_writer *writer, const struct replay_plan *plan,
+                      const struct run *run, struct planned_job job)
+{
+    const struct queue_result *queue = &run->queues[job.series->queue];
+    const uint32_t *number = &run->numbers[plan_job_index(plan, job)];
+
+    for (; job.ordinal < job.series->count && *number != JOB_OMITTED; job.ordinal++)
+        write_job(writer, plan, queue, job, &queue->jobs[*number++ - 1]);
 }
 
 int results_print_trace(const struct results *results, size_t which, FILE *out, struct reason *why)
@@ -93,7 +94,7 @@ int results_print_trace(const struct results *results, size_t which, FILE *out, 
     write_declarations(&writer, trace, run);
     for (const struct trace_series *series = trace->series;
          series < trace->series + trace->series_count; series++)
-        for (int64_t n = 0; n < series->count; n++)
-            write_job(&writer, plan, run, plan_find_job(plan, series, (uint64_t)n));
+        for (int64_t lap = 0; lap < plan_laps(plan, series->queue).count; lap++)
+            write_lap(&writer, plan, run, (struct planned_job){ series, .lap = lap });
     return trace_writer_close(&writer, why);
 }

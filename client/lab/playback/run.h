@@ -1,9 +1,10 @@
-/* A run is one playing of a plan, live or simulated. It holds the result of every job. */
+/* A run is one playing of a plan, live or simulated. It holds the results of its jobs. */
 #pragma once
 
 #include <gpuarb.h>
 #include <stdatomic.h>
 
+#include "base/heap.h"
 #include "client/lab/playback/plan.h"
 #include "client/lab/playback/quantiles.h"
 
@@ -12,9 +13,11 @@ enum {
 };
 
 #define HELD_BY_OUTSIDER UINT32_MAX
+#define JOB_OMITTED UINT32_MAX
 
 /* Times count from the trace's start. */
 struct job_result {
+    const struct trace_series *series;
     int64_t release_ns; /* as in the trace, unless a closed loop has moved it */
     int64_t submit_ns;
     int64_t grant_ns; /* or TRACE_UNKNOWN */
@@ -30,8 +33,6 @@ struct job_result {
     uint8_t cus;                 /* 1 + an index in its queue's cu_sets; 0: all, or not kept */
     bool started;
     bool held_back; /* submitted late, to stay within max_waiting */
-    /* Never released, because its loop or --for ended first; no other field is valid. */
-    bool omitted;
 };
 
 static inline bool job_was_finished(const struct job_result *result)
@@ -52,32 +53,64 @@ struct summary {
     double jobs_per_s; /* completed jobs, from the first release to the last end */
 };
 
+/* The next job of one series. */
+struct series_cursor {
+    struct heap_node node;
+    const struct trace_series *series;
+    int64_t ordinal;
+    struct series_cursor *earlier; /* the queue's previous series in the file */
+};
+
 /* Lives in shared memory, so that the child process that plays the queue can fill it in. */
 struct queue_result {
+    /* In the order of release. The first `summed` are in the summary, and may have been freed. */
     struct job_result *jobs;
-    size_t next; /* the first job that is neither released nor omitted */
-    size_t released, last_released;
+    size_t released, summed;
+    int64_t *latencies, first_release_ns, last_end_ns; /* of the summed jobs */
+    bool may_forget;                                   /* only its latest result is read again */
+
+    /* The state of release_schedule.c and of claims.c. */
+    size_t next; /* how many jobs have been released or omitted */
+    struct series_cursor *last_series;
+    struct heap cursors; /* the series that have jobs left in this lap */
+    int64_t last_planned_ns;
+    bool lacks_claims;
+
     atomic_size_t ended;
     struct cu_set cu_sets[CU_SETS_KEPT];
 
     struct gpuarb_device device;
     struct gpuarb_granted granted;
     struct reason first_failure; /* why the first job to fail did so */
-    struct summary summary;      /* computed after the run */
+    struct summary summary;      /* complete after run_summarize() */
 };
 
 struct run {
     char policy[16];
     bool preemption;
     struct queue_result *queues;
+    /*
+     * By plan_job_index(): 1 + the job's index in its queue's results, JOB_OMITTED, or 0 until the
+     * job is released. With summary_only, only the jobs that others depend on are entered.
+     */
+    uint32_t *numbers;
+    bool *claims_conflict; /* see claims.h */
     size_t shared_bytes;
+    struct series_cursor *cursors;
+    int64_t until_ns; /* when the last loop or --for ends; 0: every job is played */
 };
 
 int run_create(struct run *run, const struct replay_plan *plan, struct reason *why);
 void run_destroy(struct run *run);
 
-int summary_compute(struct summary *summary, const struct trace_job *jobs,
-                    const struct job_result *results, size_t count, struct reason *why);
+/* Adds the jobs that have ended to the summary and frees their results, if nobody needs those. */
+void run_forget_results(const struct replay_plan *plan, struct queue_result *queue);
+
+/* Completes the queue's summary, once the run has ended. */
+void run_summarize(const struct replay_plan *plan, struct queue_result *queue);
+
+/* played_ns counts from the trace's start. */
+void run_show_progress(const struct replay_plan *plan, const struct run *run, int64_t played_ns);
 
 /* Adds the set to the queue's cu_sets if it is new, and returns the value for job_result.cus. */
 static inline uint8_t run_intern_cus(struct queue_result *queue, const struct cu_set *cus)

@@ -10,8 +10,8 @@
 #include "base/child.h"
 #include "base/spin.h"
 #include "client/ctl/command.h"
-#include "client/lab/playback/progress.h"
 #include "client/lab/replay/replayer.h"
+#include "client/lab/trace/progress.h"
 
 #define START_DELAY_NS (10 * MSEC) /* lets every child wake up before the first release */
 #define CHECK_EVERY_NS (100 * MSEC)
@@ -211,17 +211,18 @@ static int check_children(const struct live_children *children, struct reason *w
 
 static int watch_children(const struct live_children *children, struct reason *why)
 {
-    struct progress_bar bar = progress_begin(children->live->plan, children->live->run);
+    const struct live_run *live = children->live;
     struct phase_barrier *barrier = children->barrier;
     int r = 0;
 
+    progress_begin(live->run->policy);
     for (unsigned seen = 0; r == 0 && !all_have_played(children); seen = barrier->arrivals) {
         if (barrier->start_ns)
-            progress_show(&bar, clock_now() - barrier->start_ns);
+            run_show_progress(live->plan, live->run, clock_now() - barrier->start_ns);
         futex_wait(&barrier->arrivals, seen, clock_now() + CHECK_EVERY_NS);
         r = check_children(children, why);
     }
-    progress_end(&bar);
+    progress_end();
     return r;
 }
 

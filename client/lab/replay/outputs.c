@@ -3,11 +3,7 @@
 #include <string.h>
 
 #include "client/ctl/command.h"
-
-static bool is_stdout(const char *path)
-{
-    return path && strcmp(path, "-") == 0;
-}
+#include "client/lab/trace/progress.h"
 
 int outputs_name_traces(struct outputs *outputs, const char *path, const char *const *policies,
                         size_t count, struct reason *why)
@@ -15,8 +11,8 @@ int outputs_name_traces(struct outputs *outputs, const char *path, const char *c
     const char *name = basename(path), *dot = strrchr(name, '.');
     int stem = (int)(dot && dot != name ? (size_t)(dot - path) : strlen(path));
 
-    if (count > 1 && is_stdout(path))
-        return fail(why, -EINVAL, "-o - takes one policy, since a trace holds one run");
+    if (count > 1 && output_is_stream(path))
+        return fail(why, -EINVAL, "-o %s takes one policy, since a trace holds one run", path);
     for (size_t i = 0; i < count; i++) {
         if (snprintf(outputs->trace_paths[i], PATH_MAX, "%.*s%s%s%s", stem, path,
                      count > 1 ? "." : "", count > 1 ? policies[i] : "", path + stem) >= PATH_MAX)
@@ -31,7 +27,7 @@ int outputs_name_traces(struct outputs *outputs, const char *path, const char *c
 
 bool outputs_take_stdout(const struct outputs *outputs)
 {
-    return is_stdout(outputs->csv_path) || is_stdout(outputs->trace_paths[0]);
+    return output_is_stdout(outputs->csv_path) || output_is_stdout(outputs->trace_paths[0]);
 }
 
 static bool is_an_input(const char *path, char *const *inputs)
@@ -47,7 +43,7 @@ int outputs_check(const struct outputs *outputs, char *const *inputs, bool json,
 
     if (json && outputs_take_stdout(outputs))
         return fail(why, -EINVAL, "%s - and --json cannot share standard output",
-                    is_stdout(csv) ? "--csv" : "-o");
+                    output_is_stdout(csv) ? "--csv" : "-o");
     if (csv && is_an_input(csv, inputs))
         return fail(why, -EINVAL, "--csv would overwrite the trace");
     for (size_t i = 0; i < outputs->trace_count; i++) {
@@ -55,7 +51,8 @@ int outputs_check(const struct outputs *outputs, char *const *inputs, bool json,
 
         if (is_an_input(path, inputs))
             return fail(why, -EINVAL, "-o would overwrite the trace");
-        if (csv && (strcmp(csv, path) == 0 || paths_are_one_file(csv, path)))
+        if (csv && (strcmp(csv, path) == 0 || paths_are_one_file(csv, path) ||
+                    (output_is_stdout(csv) && output_is_stdout(path))))
             return fail(why, -EINVAL, "--csv and -o name the same file");
     }
     return 0;
@@ -75,11 +72,15 @@ int outputs_write(struct outputs *outputs, const struct results *results, struct
     int r = 0;
 
     if (outputs->csv_path) {
+        progress_begin_writing(outputs->csv.stream);
         results_print_csv(results, outputs->csv.stream);
+        progress_end();
         r = output_file_commit(&outputs->csv, why);
     }
     for (size_t i = 0; r == 0 && i < outputs->trace_count; i++) {
+        progress_begin_writing(outputs->traces[i].stream);
         r = results_print_trace(results, i, outputs->traces[i].stream, why);
+        progress_end();
         if (r < 0)
             return fail_in(why, r, "%s", outputs->trace_paths[i]);
         r = output_file_commit(&outputs->traces[i], why);

@@ -165,14 +165,19 @@ static int amend_matches(struct trace *trace, const struct override *override, s
     return -ENOENT;
 }
 
-int override_terms(struct trace *trace, const char *text, struct reason *why)
+int override_terms(struct replay_plan *plan, const char *text, struct reason *why)
 {
     char *copy = strdup(text);
     struct override override;
     int r = copy ? parse(&override, copy, why) : fail_no_memory(why);
 
-    if (r == 0 && trace)
-        r = amend_matches(trace, &override, why);
+    if (r == 0 && plan) {
+        const bool *given = override.parsed.given;
+
+        plan->claims_must_fit |=
+            given[TERM_BUDGET] || given[TERM_CUS] || given[TERM_CU_MASK] || given[TERM_EXCLUSIVE];
+        r = amend_matches(&plan->trace, &override, why);
+    }
     free(copy);
     return r < 0 ? fail_in(why, r, "--set %s", text_quote(text).text) : 0;
 }
@@ -191,35 +196,21 @@ static bool scale_time(int64_t *ns, double speed)
     return true;
 }
 
-static int too_slow(struct reason *why)
-{
-    return fail(why, -ERANGE, "at that --speed the trace would last more than 104 days");
-}
-
-int override_period_speed(struct trace *trace, double speed, struct reason *why)
-{
-    for (size_t i = 0; i < trace->queue_count; i++)
-        if (!scale_time(&trace->queues[i].contract.period_ns, speed))
-            return too_slow(why);
-    return 0;
-}
-
-/* The plan has already sorted its jobs, so rounding their releases cannot change their order. */
-int override_release_speed(struct replay_plan *plan, double speed, struct reason *why)
+int override_speed(struct replay_plan *plan, double speed, struct reason *why)
 {
     struct trace *trace = &plan->trace;
     bool fits = true;
 
-    for (size_t i = 0; i < trace->series_count; i++) {
-        fits &= scale_time(&trace->series[i].think_ns, speed);
-        fits &= scale_time(&trace->series[i].until_ns, speed);
+    for (size_t i = 0; i < trace->queue_count; i++)
+        fits &= scale_time(&trace->queues[i].contract.period_ns, speed);
+    for (struct trace_series *series = trace->series; series < trace->series + trace->series_count;
+         series++) {
+        struct planned_job last = { series, plan_laps(plan, series->queue).count - 1,
+                                    series->count - 1 };
+        int64_t end_ns = MAX(plan_release_ns(plan, last), MAX(series->until_ns, plan->length_ns));
+
+        fits &= scale_time(&series->think_ns, speed) && scale_time(&end_ns, speed);
     }
-    for (size_t i = 0; i < trace->queue_count; i++) {
-        for (struct trace_job *job = plan->jobs[i];
-             job < plan->jobs[i] + trace->queues[i].job_count; job++) {
-            fits &= scale_time(&job->release_ns, speed);
-            job->deadline_ns = trace_deadline(trace, job->series, job->release_ns);
-        }
-    }
-    return fits ? 0 : too_slow(why);
+    plan->speed = speed;
+    return fits ? 0 : fail(why, -ERANGE, "at that --speed the trace would last more than 104 days");
 }

@@ -3,12 +3,11 @@
 
 #include "client/lab/playback/plan.h"
 
-/* The text is "QUEUE:TERM=VALUE,...". If trace is NULL, this only checks the text. */
-int override_terms(struct trace *trace, const char *text, struct reason *why);
+/* The text is "QUEUE:TERM=VALUE,...". If plan is NULL, this only checks the text. */
+int override_terms(struct replay_plan *plan, const char *text, struct reason *why);
 
 /*
- * Together these make releases come `speed` times as fast. Call the first before override_terms(),
- * so that a period given with --set is not scaled.
+ * Makes releases come `speed` times as fast. Call this before override_terms(), so that a period
+ * given with --set is not scaled.
  */
-int override_period_speed(struct trace *trace, double speed, struct reason *why);
-int override_release_speed(struct replay_plan *plan, double speed, struct reason *why);
+int override_speed(struct replay_plan *plan, double speed, struct reason *why);

@@ -169,6 +169,9 @@ static bool confines_a_queue(const struct trace *trace)
     for (size_t i = 0; i < trace->queue_count; i++)
         if (trace->queues[i].contract.has_mask || trace->queues[i].contract.cu_count)
             return true;
+    for (size_t i = 0; i < trace->series_count; i++)
+        if (trace->series[i].terms.cus || trace->series[i].terms.cu_mask)
+            return true;
     return false;
 }
 
@@ -196,16 +199,16 @@ static int make_plan(struct replay *replay, const struct invocation *invocation,
     int r;
 
     plan->discounts_waits = replay->sim_config.machine && !replay->sim_config.machine->ideal;
+    plan->summary_only =
+        replay->sim_config.machine && !replay->outputs.csv_path && !replay->outputs.trace_count;
     r = plan_load(plan, invocation->operands, invocation->operand_count, why);
     if (r == 0 && replay->sim_config.machine)
         size_machine(replay);
     if (r == 0)
-        r = override_period_speed(&plan->trace, replay->speed, why);
+        r = override_speed(plan, replay->speed, why);
     for (size_t i = 0; r == 0 && i < invocation->repeat_count; i++)
-        r = override_terms(&plan->trace, invocation->repeated[i], why);
-    if (r == 0)
-        r = plan_list_jobs(plan, why);
-    return r < 0 ? r : override_release_speed(plan, replay->speed, why);
+        r = override_terms(plan, invocation->repeated[i], why);
+    return r < 0 ? r : plan_list_jobs(plan, why);
 }
 
 static void give_notices(const struct replay *replay, const struct run *run, size_t queue)
@@ -260,8 +263,7 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++) {
         struct queue_result *result = &run->queues[i];
 
-        r = summary_compute(&result->summary, plan->jobs[i], result->jobs,
-                            plan->trace.queues[i].job_count, why);
+        run_summarize(plan, result);
         if (replay->sim_config.machine)
             result->summary.lag.samples = 0; /* a simulation has no replayer lag */
         give_notices(replay, run, i);

@@ -5,11 +5,15 @@
 
 #include "base/spin.h"
 #include "client/common/public_contract.h"
+#include "client/ctl/query.h"
 #include "client/lab/playback/release_schedule.h"
+#include "proto/contract_message.h"
 
 #define WAKE_EARLY_NS (100 * USEC) /* about what a sleeping CPU takes to wake */
 #define WARM_UP_NS (200 * MSEC)
 #define WARM_UP_KERNEL_NS (500 * USEC)
+#define LONG_JOB_NS (2 * SEC)
+#define LONG_TIMEOUT_NS (600 * SEC) /* gpuarbd's default for max_timeout */
 #define FAR_DEADLINE_NS (3600 * SEC)
 
 enum {
@@ -25,6 +29,7 @@ int replayer_connect(struct replayer *replayer, const struct live_run *live, boo
 
     *replayer = (struct replayer){ .plan = live->plan,
                                    .run = live->run,
+                                   .socket = live->socket,
                                    .calibrations = live->calibrations };
     replayer->queues = calloc(live->plan->trace.queue_count, sizeof(*replayer->queues));
     if (!replayer->queues)
@@ -53,23 +58,75 @@ int replayer_start_worker(struct replayer *replayer, size_t queue, struct reason
                    why);
 }
 
-int replayer_open_queue(struct replayer *replayer, size_t queue, struct reason *why)
+/* The client library cannot change a contract, so this asks as `gpuarbctl set` does. */
+static int amend_claims(const struct played_queue *played, struct contract contract,
+                        struct reason *why)
 {
-    const struct trace_queue *traced = &replayer->plan->trace.queues[queue];
-    struct queue_result *result = &replayer->run->queues[queue];
-    struct played_queue *played = &replayer->queues[replayer->queue_count++];
-    struct gpuarb_cu_mask mask;
-    struct gpuarb_contract contract = contract_to_public(&traced->contract, &mask);
+    const char *fields[] = { contract_terms[TERM_BUDGET].key, contract_terms[TERM_CUS].key,
+                             contract_terms[TERM_CU_MASK].key, contract_terms[TERM_EXCLUSIVE].key };
+    Gpuarb__Amendment amendment = GPUARB__AMENDMENT__INIT;
+    Gpuarb__Contract message = GPUARB__CONTRACT__INIT;
+    Gpuarb__Adjust adjust = GPUARB__ADJUST__INIT;
+    const Gpuarb__Adjusted *adjusted;
+    struct arena arena = { 0 };
+    Gpuarb__CuMask mask;
+    int r;
 
-    replayer->current_queue = played->queue = queue;
-    played->synthetic.client = replayer->client;
-    played->synthetic.calibration = calibration_find(replayer->calibrations, &result->device);
+    contract_to_message(&contract, &message, &mask);
+    amendment.contract = &message;
+    amendment.fields = (char **)fields;
+    amendment.n_fields = ARRAY_SIZE(fields);
+    adjust.which_case = GPUARB__ADJUST__WHICH_QUEUE;
+    adjust.queue = played->synthetic.queue.id;
+    adjust.action_case = GPUARB__ADJUST__ACTION_SET;
+    adjust.set = &amendment;
+    r = query_adjust(played->replayer->socket, &adjust, &arena, &adjusted, why);
+    arena_free(&arena);
+    return r;
+}
+
+static bool has_long_job(const struct trace *trace, size_t queue)
+{
+    for (size_t i = 0; i < trace->series_count; i++)
+        if (trace->series[i].queue == queue && trace_kernel_time(&trace->series[i]) > LONG_JOB_NS)
+            return true;
+    return false;
+}
+
+static int apply_contract(void *context, const struct contract *terms, struct reason *why)
+{
+    struct played_queue *played = context;
+    const struct replayer *replayer = played->replayer;
+    const struct trace_queue *traced = &replayer->plan->trace.queues[played->queue];
+    struct gpuarb_granted *granted = &replayer->run->queues[played->queue].granted;
+    struct gpuarb_cu_mask mask;
+    struct gpuarb_contract contract = contract_to_public(terms, &mask);
+
+    if (played->synthetic.queue.id)
+        return amend_claims(played, *terms, why);
+    /* The recorded program may have had no timeout, or a daemon with a longer default. */
+    if (!contract.timeout_ns && plan_is_recorded(replayer->plan, played->queue) &&
+        has_long_job(&replayer->plan->trace, played->queue))
+        contract.timeout_ns = LONG_TIMEOUT_NS;
     contract.name = traced->name;
     contract.device = traced->device[0] ? traced->device : NULL;
-    result->granted.size = sizeof(result->granted);
+    granted->size = sizeof(*granted);
     return checked(
-        gpuarb_queue_open(replayer->client, &contract, &played->synthetic.queue, &result->granted),
-        why);
+        gpuarb_queue_open(replayer->client, &contract, &played->synthetic.queue, granted), why);
+}
+
+int replayer_open_queue(struct replayer *replayer, size_t queue, struct reason *why)
+{
+    struct played_queue *played = &replayer->queues[replayer->queue_count++];
+
+    replayer->current_queue = played->queue = queue;
+    played->replayer = replayer;
+    played->claimant =
+        (struct claimant){ replayer->plan, replayer->run, queue, apply_contract, played };
+    played->synthetic.client = replayer->client;
+    played->synthetic.calibration =
+        calibration_find(replayer->calibrations, &replayer->run->queues[queue].device);
+    return claims_open(&played->claimant, why);
 }
 
 int replayer_prepare(struct replayer *replayer, struct reason *why)
@@ -164,24 +221,21 @@ int replayer_warm_up(struct replayer *replayer, struct reason *why)
 static int release_job(struct replayer *replayer, struct played_queue *played, int64_t now,
                        struct reason *why)
 {
-    const struct replay_plan *plan = replayer->plan;
-    struct job_place place = { played->queue, release_take(replayer->run, played->queue) };
-    const struct trace_series *series = plan->jobs[place.queue][place.number].series;
-    struct job_result *result = &replayer->run->queues[place.queue].jobs[place.number];
-    int64_t deadline_ns = trace_deadline(&plan->trace, series, result->release_ns);
-    const struct job_result *prerequisites[AFTER_MAX];
     gpuarb_job after[AFTER_MAX];
-    struct gpuarb_job_options options = {
-        .deadline_ns = deadline_ns ? MAX(deadline_ns - (now - replayer->start_ns), 1) : 0,
-        .after = after,
-        .after_count = release_prerequisites(plan, replayer->run, place, prerequisites),
-    };
+    struct gpuarb_job_options options = { .after = after };
+    struct job_result *result;
+    struct release release;
+    int64_t deadline_ns;
     int r;
 
-    for (size_t i = 0; i < options.after_count; i++)
-        after[i] = prerequisites[i]->handle.live;
-    replayer->current_queue = played->queue;
-    r = start_job(played, series, options, &result->handle.live, why);
+    release_take(replayer->plan, replayer->run, played->queue, &release);
+    result = release.result;
+    deadline_ns = trace_deadline(&replayer->plan->trace, result->series, result->release_ns);
+    options.deadline_ns = deadline_ns ? MAX(deadline_ns - (now - replayer->start_ns), 1) : 0;
+    options.after_count = release.after_count;
+    for (size_t i = 0; i < release.after_count; i++)
+        after[i] = release.after[i]->handle.live;
+    r = start_job(played, result->series, options, &result->handle.live, why);
     if (r < 0)
         return r;
     result->submit_ns = now - replayer->start_ns;
@@ -235,8 +289,7 @@ static void record(struct replayer *replayer, const struct gpuarb_receipt *recei
     struct played_queue *played = played_queue_of(replayer, result);
     struct queue_result *queue = &replayer->run->queues[played->queue];
     size_t number = (size_t)(result - queue->jobs);
-    int64_t deadline_ns =
-        trace_deadline(&plan->trace, plan->jobs[played->queue][number].series, result->release_ns);
+    int64_t deadline_ns = trace_deadline(&plan->trace, result->series, result->release_ns);
 
     copy_receipt(replayer, queue, result, receipt);
     if (job_was_finished(result))
@@ -277,6 +330,7 @@ static struct played_queue *next_due_queue(struct replayer *replayer, int64_t *d
         size_t next = queue->next;
         int64_t own_ns = release_next(replayer->plan, replayer->run, played->queue);
 
+        claims_give_back(&played->claimant);
         if (own_ns < *due_ns && played->waiting < plan_max_waiting(replayer->plan)) {
             *due_ns = own_ns;
             first = played;
@@ -290,12 +344,18 @@ static int advance(struct replayer *replayer, struct played_queue *played, int64
                    struct reason *why)
 {
     int64_t now = clock_now();
+    int r;
 
     if (due - now > WAKE_EARLY_NS)
         return collect(replayer, due - now - WAKE_EARLY_NS, why);
+    replayer->current_queue = played->queue;
+    r = claims_take(&played->claimant, why);
+    if (r < 0)
+        return r;
     /* Spin without yielding, because a yield to a busy thread would lose a whole CPU time slice. */
-    while (now < due)
+    do
         now = clock_now();
+    while (now < due);
     return release_job(replayer, played, now, why);
 }
 

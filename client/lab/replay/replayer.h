@@ -4,10 +4,13 @@
  */
 #pragma once
 
+#include "client/lab/playback/claims.h"
 #include "client/lab/replay/live_run.h"
 #include "client/lab/replay/synthetic_jobs.h"
 
 struct played_queue {
+    const struct replayer *replayer;
+    struct claimant claimant;
     size_t queue;
     struct synthetic_jobs synthetic;
     size_t waiting;
@@ -18,6 +21,7 @@ struct replayer {
     const struct replay_plan *plan;
     struct run *run;
     const struct calibrations *calibrations;
+    const char *socket;
     gpuarb_client *client;
     /* Keeps the warm-up kernels out of the real queues' statistics. */
     gpuarb_queue warm_up_queue;

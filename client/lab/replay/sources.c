@@ -54,10 +54,9 @@ static int merge_queue(struct trace *all, const struct trace *part, size_t index
  * Ids are unique only within one file, so each series gets its position in the merged trace as its
  * new id.
  */
-static int merge_series(struct replay_plan *plan, const struct trace *part, size_t index,
-                        int64_t repeat_start_ns, struct reason *why)
+static int merge_series(struct trace *all, const struct trace *part, size_t index,
+                        struct reason *why)
 {
-    struct trace *all = &plan->trace;
     struct trace_series series = part->series[index];
     int64_t first_id = 1 + (int64_t)(all->series_count - index), after[AFTER_MAX];
 
@@ -69,16 +68,12 @@ static int merge_series(struct replay_plan *plan, const struct trace *part, size
         return fail_no_memory(why);
     series.id = series.id ? first_id + (int64_t)index : 0;
     series.queue += all->queue_count - part->queue_count;
-    series.release_ns += repeat_start_ns;
-    if (plan->length_ns)
-        series.until_ns = MIN(series.until_ns ? repeat_start_ns + series.until_ns : NEVER,
-                              MAX(plan->length_ns - 1, 1));
     return trace_add_series(all, &series, why);
 }
 
 /*
  * Counts a full interval for the last job too, so that a periodic queue keeps its period from one
- * repeat to the next.
+ * lap to the next.
  */
 static int64_t end_of(const struct trace *trace, const struct trace_series *series)
 {
@@ -93,11 +88,11 @@ static int64_t end_of(const struct trace *trace, const struct trace_series *seri
 }
 
 /*
- * Returns the length of one repeat of --for, which the manual calls a "lap": how long the trace
+ * Returns the length of one lap of --for: how long the trace
  * took or, without receipts, how long it would take alone. The result is always later than the
  * trace's last release.
  */
-static int64_t repeat_length(const struct trace *trace)
+static int64_t lap_length(const struct trace *trace)
 {
     int64_t length_ns = 1;
 
@@ -111,24 +106,19 @@ static int64_t repeat_length(const struct trace *trace)
     return length_ns;
 }
 
-/* Without --for, the trace plays once. */
-static int merge_repeats(struct replay_plan *plan, const struct trace *part, struct reason *why)
+static int add_laps(struct replay_plan *plan, const struct trace *part, struct reason *why)
 {
-    int64_t repeat_ns = repeat_length(part);
-    uint64_t repeats = MAX(divide_up((uint64_t)plan->length_ns, (uint64_t)repeat_ns), 1);
+    struct laps laps = { .length_ns = lap_length(part) };
     size_t listed = plan->trace.queue_count - part->queue_count;
     int r = 0;
 
-    if (repeats > 1 && repeats > REPLAY_JOBS_MAX / part->job_count)
+    laps.count = (int64_t)divide_up((uint64_t)plan->length_ns, (uint64_t)laps.length_ns);
+    if (laps.count > 1 && (uint64_t)laps.count > REPLAY_JOBS_MAX / part->job_count)
         return fail(why, -E2BIG,
                     "it lasts %s, so --for would make more than the %d jobs that a replay takes",
-                    format_duration(repeat_ns).text, REPLAY_JOBS_MAX);
-    for (size_t i = 0; r == 0 && plan->length_ns && i < part->queue_count; i++)
-        r = array_append((void *)&plan->jobs_per_repeat, &listed, &part->queues[i].job_count,
-                         sizeof(*plan->jobs_per_repeat), why);
-    for (int64_t repeat = 0; r == 0 && repeat < (int64_t)repeats; repeat++)
-        for (size_t i = 0; r == 0 && i < part->series_count; i++)
-            r = merge_series(plan, part, i, repeat * repeat_ns, why);
+                    format_duration(laps.length_ns).text, REPLAY_JOBS_MAX);
+    while (r == 0 && listed < plan->trace.queue_count)
+        r = array_append((void *)&plan->laps, &listed, &laps, sizeof(laps), why);
     return r;
 }
 
@@ -140,8 +130,10 @@ static int merge(struct replay_plan *plan, const struct trace *part, const char 
 
     for (size_t i = 0; r == 0 && i < part->queue_count; i++)
         r = merge_queue(all, part, i, path, why);
-    if (r == 0)
-        r = merge_repeats(plan, part, why);
+    for (size_t i = 0; r == 0 && i < part->series_count; i++)
+        r = merge_series(all, part, i, why);
+    if (r == 0 && plan->length_ns)
+        r = add_laps(plan, part, why);
     if (part->header.origin)
         all->header.origin = part->header.origin;
     all->header.preemption |= part->header.preemption;
@@ -166,11 +158,44 @@ static int load_merged(struct replay_plan *plan, char *const *paths, size_t coun
     return r;
 }
 
+/* Returns the series' count, less the jobs that surely come after its end. */
+static int64_t reachable_count(const struct replay_plan *plan, const struct trace_series *series)
+{
+    int64_t until_ns = plan_until_ns(plan, (struct planned_job){ .series = series });
+    int64_t interval_ns = series->closed_loop ? series->think_ns : series->every_ns;
+
+    /* Counts decide which jobs of two series wait for each other, so those counts must stay. */
+    if (series->id || series->after_count || !interval_ns ||
+        plan_laps(plan, series->queue).count > 1)
+        return series->count;
+    return MIN(series->count - 1, until_ns / interval_ns) + 1;
+}
+
+static void count_jobs(struct replay_plan *plan)
+{
+    struct trace *trace = &plan->trace;
+
+    trace->job_count = 0;
+    for (size_t i = 0; i < trace->queue_count; i++)
+        trace->queues[i].job_count = 0;
+    for (struct trace_series *series = trace->series; series < trace->series + trace->series_count;
+         series++) {
+        uint64_t count;
+
+        series->count = reachable_count(plan, series);
+        count = (uint64_t)(series->count * plan_laps(plan, series->queue).count);
+        trace->queues[series->queue].job_count += count;
+        trace->job_count += count;
+    }
+}
+
 int plan_load(struct replay_plan *plan, char *const *paths, size_t count, struct reason *why)
 {
     int r = count == 1 && !plan->length_ns ? load(plan, &plan->trace, paths[0], why)
                                            : load_merged(plan, paths, count, why);
 
+    if (r == 0)
+        count_jobs(plan);
     if (r == 0 && plan->trace.job_count > REPLAY_JOBS_MAX)
         return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",
                     REPLAY_JOBS_MAX, plan->trace.job_count, count == 1 ? paths[0] : "these traces");

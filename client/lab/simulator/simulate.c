@@ -4,11 +4,10 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "client/lab/playback/progress.h"
+#include "client/lab/trace/progress.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * SEC)
 #define CONFIG_MAX_BYTES MIB
-#define STEPS_PER_PROGRESS 4096 /* steps between updates of the progress bar */
 
 struct sim_config sim_config_default(const struct machine *machine)
 {
@@ -112,11 +111,11 @@ static struct simulation *furthest_behind(const struct devices *devices)
  * Always steps the device that is furthest behind in virtual time, because a job on one device may
  * depend on a job on another.
  */
-static int run_devices(const struct devices *devices, struct progress_bar *bar, struct reason *why)
+static int run_devices(const struct devices *devices, struct reason *why)
 {
     struct simulation *sim;
 
-    for (unsigned steps = 1; (sim = furthest_behind(devices)); steps++) {
+    while ((sim = furthest_behind(devices))) {
         uint64_t news = sim->news;
         int r = simulation_step(sim, why);
 
@@ -125,8 +124,7 @@ static int run_devices(const struct devices *devices, struct progress_bar *bar, 
         for (size_t i = 0; sim->plan->linked && sim->news != news && i < devices->count; i++)
             if (devices->all[i] != sim)
                 devices->all[i]->next_ns = MIN(devices->all[i]->next_ns, sim->now);
-        if (steps % STEPS_PER_PROGRESS == 0)
-            progress_show(bar, sim->now - SIMULATION_START_NS);
+        run_show_progress(sim->plan, sim->run, sim->now - SIMULATION_START_NS);
     }
     return 0;
 }
@@ -136,7 +134,6 @@ int simulate(const struct sim_config *config, const char *policy, const struct r
 {
     struct devices devices = { calloc(plan->trace.queue_count + 1, sizeof(struct simulation *)),
                                0 };
-    struct progress_bar bar = progress_begin(plan, run);
     struct sim_config chosen = *config;
     int r = devices.all ? 0 : fail_no_memory(why);
 
@@ -144,14 +141,15 @@ int simulate(const struct sim_config *config, const char *policy, const struct r
         chosen.policy = policy_find(policy);
     snprintf(run->policy, sizeof(run->policy), "%s", chosen.policy->name);
     run->preemption = chosen.preemption;
+    progress_begin(run->policy);
 
     /* Setting up a device names it in the results of all its queues, so each is added once. */
     for (size_t i = 0; r == 0 && i < plan->trace.queue_count; i++)
         if (!run->queues[i].device.name[0])
             r = add_device(&devices, &chosen, plan, i, run, why);
     if (r == 0)
-        r = run_devices(&devices, &bar, why);
-    progress_end(&bar);
+        r = run_devices(&devices, why);
+    progress_end();
     for (size_t i = 0; i < devices.count; i++)
         simulation_free(devices.all[i]);
     free((void *)devices.all);

@@ -35,6 +35,7 @@ static void plan_release(struct simulation *sim, struct simulated_queue *queue)
     release_ns = release_next(sim->plan, sim->run, index_of(sim, queue));
     sim->jobs_left -= queue->result->next - next;
     sim->news += queue->result->next - next;
+    claims_give_back(&queue->claimant);
     if (release_ns == NEVER || queue->waiting == sim->max_waiting)
         return;
     queue->due_ns = time_after(SIMULATION_START_NS, release_ns);
@@ -70,12 +71,27 @@ static struct sim_context *open_context(struct simulation *sim, size_t index)
     return context;
 }
 
+/* The daemon of a recording may have had any default timeout, and its jobs have met that. */
+static int apply_contract(void *context, const struct contract *terms, struct reason *why)
+{
+    struct simulated_queue *queue = context;
+    struct simulation *sim = queue->simulation;
+    struct contract contract = *terms;
+
+    if (!contract.timeout_ns && !queue->scheduled.own_context &&
+        !plan_is_recorded(sim->plan, index_of(sim, queue)))
+        contract.timeout_ns = sim->config.default_timeout_ns;
+    why->text[0] = '\0';
+    return queue->scheduled.arbiter
+               ? arbiter_amend_queue(&queue->scheduled, &contract, why)
+               : arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
+}
+
 static int open_queue(struct simulation *sim, size_t index, struct reason *why)
 {
     struct simulated_queue *queue = &sim->queues[index];
     const struct trace_queue *traced = queue->traced;
     struct gpuarb_device *device = &queue->result->device;
-    struct contract contract = traced->contract;
     size_t context = sim->config.policy->isolates_clients ? index : sim->plan->contexts[index];
     int r;
 
@@ -87,10 +103,9 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
         .tenant = &sim->tenants[traced->tenant],
         .own_context = plan_is_gated(sim->plan, index) && !sim->config.machine->ideal,
     };
-    if (!contract.timeout_ns && !queue->scheduled.own_context)
-        contract.timeout_ns = sim->config.default_timeout_ns;
-    why->text[0] = '\0';
-    r = arbiter_open_queue(&sim->arbiter, &queue->scheduled, &contract, why);
+    queue->simulation = sim;
+    queue->claimant = (struct claimant){ sim->plan, sim->run, index, apply_contract, queue };
+    r = claims_open(&queue->claimant, why);
     if (r < 0) {
         plan_blame_queue(why, traced);
         return r;
@@ -105,8 +120,8 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     return 0;
 }
 
-static int open_queues(struct simulation *sim, const struct replay_plan *plan, const char *device,
-                       struct run *run, struct reason *why)
+static int open_queues(struct simulation *sim, const char *device, struct run *run,
+                       struct reason *why)
 {
     const struct trace *trace = sim->trace;
     int r = 0;
@@ -123,7 +138,6 @@ static int open_queues(struct simulation *sim, const struct replay_plan *plan, c
         if (strcmp(device_of(&trace->queues[i]), device) != 0)
             continue;
         queue->traced = &trace->queues[i];
-        queue->jobs = plan->jobs[i];
         queue->result = &run->queues[i];
         r = open_queue(sim, i, why);
     }
@@ -186,7 +200,7 @@ int simulation_new(struct simulation **simulation, const struct sim_config *conf
     r = sim->queues && sim->tenants && sim->contexts ? check_steps(&plan->trace, why)
                                                      : fail_no_memory(why);
     if (r == 0)
-        r = open_queues(sim, plan, device_of(&plan->trace.queues[queue]), run, why);
+        r = open_queues(sim, device_of(&plan->trace.queues[queue]), run, why);
     if (r < 0)
         simulation_free(sim);
     else
@@ -263,13 +277,12 @@ static bool find_pregrant(const struct simulation *sim, struct simulated_queue *
     return pregrant->go;
 }
 
-static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
+static int submit(struct simulation *sim, struct simulated_queue *queue,
+                  const struct release *release, struct reason *why)
 {
-    struct job_place place = { index_of(sim, queue), release_take(sim->run, index_of(sim, queue)) };
-    const struct trace_series *series = queue->jobs[place.number].series;
-    struct job_result *result = &queue->result->jobs[place.number];
-    const struct job_result *prerequisites[AFTER_MAX];
-    size_t count = release_prerequisites(sim->plan, sim->run, place, prerequisites);
+    struct job_result *result = release->result;
+    const struct trace_series *series = result->series;
+    size_t count = release->after_count;
     struct sim_job *job = malloc(sizeof(*job) + count * sizeof(*job->edges));
     struct grant pregrant;
     bool pregranted;
@@ -287,9 +300,12 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     job->scheduled.label = job->scheduled.id;
     r = set_terms(&job->scheduled, &series->terms,
                   trace_deadline(sim->trace, series, result->release_ns), why);
-    if (r < 0) {
+    if (r < 0 && plan_is_recorded(sim->plan, series->queue)) {
+        job->scheduled.has_cus = false; /* its queue had other CUs when this job was recorded */
+    } else if (r < 0) {
         free(job);
-        return fail_in(why, r, "queue \"%s\": job %zu", queue->traced->name, place.number);
+        return fail_in(why, r, "queue \"%s\": job %zu", queue->traced->name,
+                       queue->result->released - 1);
     }
     sim_runner_add(&sim->runner, job);
     result->handle.simulated = job;
@@ -298,10 +314,23 @@ static int release(struct simulation *sim, struct simulated_queue *queue, struct
     pregranted = count == 0 && find_pregrant(sim, queue, &job->scheduled, &pregrant);
     queue->waiting++;
     sim->news++;
-    release_after(sim, job, prerequisites, count);
+    release_after(sim, job, release->after, count);
     if (pregranted)
         sim_runner_start_pregranted(job, &pregrant);
     return 0;
+}
+
+static int release(struct simulation *sim, struct simulated_queue *queue, struct reason *why)
+{
+    struct release release;
+    int r = claims_take(&queue->claimant, why);
+
+    if (r < 0) {
+        plan_blame_queue(why, queue->traced);
+        return r;
+    }
+    release_take(sim->plan, sim->run, index_of(sim, queue), &release);
+    return submit(sim, queue, &release, why);
 }
 
 static int release_due(struct simulation *sim, struct reason *why)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/lab/playback/claims.h"
 #include "client/lab/simulator/runner.h"
 
 /*
@@ -20,10 +21,11 @@ struct sim_config {
 };
 
 struct simulated_queue {
+    struct simulation *simulation;
     struct arbiter_queue scheduled;
     struct sim_streams streams;
     const struct trace_queue *traced; /* NULL if the queue is on another device */
-    const struct trace_job *jobs;
+    struct claimant claimant;
     struct queue_result *result;
 
     uint64_t waiting;

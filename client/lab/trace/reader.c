@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "client/lab/trace/line.h"
+#include "client/lab/trace/progress.h"
 #include "client/lab/trace/records.h"
 
 #define HEADER_EXAMPLE "{\"type\":\"header\",\"format\":\"gpuarb-trace\",\"version\":1}"
@@ -197,6 +198,8 @@ static int refill(struct reader *reader, struct reason *why)
         reader->buffer = larger;
         reader->capacity *= 2;
     }
+    if (progress_is_due())
+        progress_set(ftello(reader->file), progress_file_size(fileno(reader->file)));
     added = fread(reader->buffer + reader->filled, 1, CHUNK_BYTES, reader->file);
     reader->filled += added;
     reader->buffer[reader->filled] = '\0';
@@ -271,7 +274,9 @@ int trace_read(struct trace *trace, FILE *file, const char *name, struct reason 
     reader->name = name;
     reader->capacity = 2 * CHUNK_BYTES;
     reader->buffer = malloc(reader->capacity);
+    progress_begin("reading");
     r = reader->buffer ? read_lines(reader, why) : fail_no_memory(why);
+    progress_end();
     if (r < 0) {
         locate(reader, why);
         trace_free(trace);
