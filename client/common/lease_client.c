@@ -8,9 +8,9 @@
 
 #include "base/memfd.h"
 #include "base/spin.h"
-#include "client/common/varint.h"
 #include "core/pacing/pacer.h"
 #include "proto/packet.h"
+#include "proto/varint.h"
 
 /* Field numbers in gpuarb.proto. */
 enum {

@@ -9,8 +9,8 @@
 #include <stdbool.h>
 
 #include "base/reason.h"
-#include "client/common/varint.h"
 #include "proto/limits.h"
+#include "proto/varint.h"
 
 /* A protobuf field: a number, or `value` bytes. An absent or malformed field is zero and NULL. */
 struct wire_field {

@@ -18,11 +18,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "client/common/varint.h"
 #include "proto/gpuarb.pb-c.h"
 #include "proto/lease_page.h"
 #include "proto/limits.h"
 #include "proto/packet.h"
+#include "proto/varint.h"
 #include "proto/wire.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/host.h"

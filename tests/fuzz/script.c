@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "client/common/varint.h"
+#include "proto/varint.h"
 
 enum {
     HEADER_MAX = 2 * VARINT_BYTES_MAX, /* a key, and a length or a number */

@@ -1,4 +1,4 @@
-/* Writes protobuf's wire format by hand, for the gate, which cannot link protobuf-c. */
+/* Writes protobuf's wire format by hand, where protobuf-c cannot be linked or cannot do it. */
 #pragma once
 
 #include <stdint.h>
