@@ -1,19 +1,23 @@
 #include "base/heap.h"
 
-/* Joins two trees, either of which may be NULL, and returns the new root. */
-static struct heap_node *meld(const struct heap *heap, struct heap_node *a, struct heap_node *b)
+static void adopt(struct heap_node *parent, struct heap_node *child)
 {
-    struct heap_node *parent, *child;
-
-    if (!a || !b)
-        return a ? a : b;
-    parent = heap->before(b, a) ? b : a;
-    child = parent == a ? b : a;
     child->next = parent->child;
     if (child->next)
         child->next->back = child;
     child->back = parent;
     parent->child = child;
+}
+
+/* Joins two trees, either of which may be NULL, and returns the new root. */
+static struct heap_node *meld(const struct heap *heap, struct heap_node *a, struct heap_node *b)
+{
+    struct heap_node *parent;
+
+    if (!a || !b)
+        return a ? a : b;
+    parent = heap->before(b, a) ? b : a;
+    adopt(parent, parent == a ? b : a);
     return parent;
 }
 
@@ -45,9 +49,27 @@ static struct heap_node *meld_siblings(const struct heap *heap, struct heap_node
     return root;
 }
 
+/*
+ * A plain pairing heap lets the root collect any number of children, all of which the root's
+ * removal must then join. Joining the newest children as a binary counter carries keeps their
+ * number logarithmic, so that no single operation takes long.
+ */
+static void add_tree(struct heap *heap, struct heap_node *tree)
+{
+    struct heap_node *root = heap->root = meld(heap, heap->root, tree);
+
+    if (!tree || root == tree)
+        return;
+    for (unsigned carries = heap->added++; carries % 2 && root->child->next; carries /= 2) {
+        struct heap_node *first = take_first(&root->child);
+
+        adopt(root, meld(heap, first, take_first(&root->child)));
+    }
+}
+
 void heap_push(struct heap *heap, struct heap_node *node)
 {
-    heap->root = meld(heap, heap->root, node);
+    add_tree(heap, node);
 }
 
 void heap_remove(struct heap *heap, struct heap_node *node)
@@ -63,6 +85,6 @@ void heap_remove(struct heap *heap, struct heap_node *node)
 
     if (node->next)
         node->next->back = node->back;
-    heap->root = meld(heap, heap->root, meld_siblings(heap, node->child));
+    add_tree(heap, meld_siblings(heap, node->child));
     *node = (struct heap_node){ 0 };
 }

@@ -14,6 +14,7 @@ struct heap_node {
 struct heap {
     struct heap_node *root;
     bool (*before)(const struct heap_node *a, const struct heap_node *b);
+    unsigned added; /* counts the trees that have been added below the root */
 };
 
 /* A node's key must not change while it is in the heap. */

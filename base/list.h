@@ -61,6 +61,18 @@ static inline void list_move_to_end(struct list *head, struct list *link)
     list_append(head, link);
 }
 
+/* Moves all the items of `from` to the end of `head`. */
+static inline void list_splice(struct list *head, struct list *from)
+{
+    if (list_empty(from))
+        return;
+    from->next->prev = head->prev;
+    from->prev->next = head;
+    head->prev->next = from->next;
+    head->prev = from->prev;
+    list_init(from);
+}
+
 static inline void *list_owner(const struct list *head, struct list *link, size_t offset)
 {
     return link == head ? NULL : (char *)link - offset;

@@ -7,7 +7,8 @@
 #include "base/hash.h"
 
 enum {
-    FIRST_CAPACITY = 16
+    FIRST_CAPACITY = 16,
+    MOVES_PER_PUT = 16, /* empties the outgrown table long before the map grows again */
 };
 
 struct map_slot {
@@ -15,37 +16,71 @@ struct map_slot {
     void *value;
 };
 
-static size_t home_of(const struct map *map, uint64_t key)
+static size_t home_of(const struct map_table *table, uint64_t key)
 {
-    return hash_mix(map->seed, key) & (map->capacity - 1);
+    return hash_mix(table->seed, key) & (table->capacity - 1);
 }
 
 /* Returns the slot that holds key, or the empty slot where key would go. */
-static struct map_slot *find(const struct map *map, uint64_t key)
+static struct map_slot *find(const struct map_table *table, uint64_t key)
 {
-    size_t at = home_of(map, key);
+    size_t at = home_of(table, key);
 
-    while (map->slots[at].value && map->slots[at].key != key)
-        at = (at + 1) & (map->capacity - 1);
-    return &map->slots[at];
+    while (table->slots[at].value && table->slots[at].key != key)
+        at = (at + 1) & (table->capacity - 1);
+    return &table->slots[at];
+}
+
+/* Backward-shift deletion: move up each later entry whose probe sequence crosses the hole. */
+static void *take(struct map_table *table, uint64_t key)
+{
+    struct map_slot *slot = table->slots ? find(table, key) : NULL;
+    void *value = slot ? slot->value : NULL;
+    size_t mask = table->capacity - 1, hole;
+
+    if (!value)
+        return NULL;
+    hole = (size_t)(slot - table->slots);
+    for (size_t at = (hole + 1) & mask; table->slots[at].value; at = (at + 1) & mask) {
+        if (((at - home_of(table, table->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+            table->slots[hole] = table->slots[at];
+            hole = at;
+        }
+    }
+    table->slots[hole].value = NULL;
+    return value;
+}
+
+static void move_outgrown_entries(struct map *map)
+{
+    for (int i = 0; i < MOVES_PER_PUT && map->emptied < map->outgrown.capacity; i++) {
+        struct map_slot slot = map->outgrown.slots[map->emptied];
+
+        if (slot.value)
+            *find(&map->table, slot.key) =
+                (struct map_slot){ slot.key, take(&map->outgrown, slot.key) };
+        else
+            map->emptied++;
+    }
+    if (map->emptied == map->outgrown.capacity) {
+        free(map->outgrown.slots);
+        map->outgrown = (struct map_table){ 0 };
+    }
 }
 
 static int grow(struct map *map)
 {
-    struct map larger = {
-        .capacity = map->capacity ? 2 * map->capacity : FIRST_CAPACITY,
-        .count = map->count,
+    struct map_table larger = {
+        .capacity = map->table.capacity ? 2 * map->table.capacity : FIRST_CAPACITY,
         .seed = hash_mix((uintptr_t)map, (uint64_t)clock_now()),
     };
 
     larger.slots = calloc(larger.capacity, sizeof(*larger.slots));
     if (!larger.slots)
         return -ENOMEM;
-    for (size_t i = 0; i < map->capacity; i++)
-        if (map->slots[i].value)
-            *find(&larger, map->slots[i].key) = map->slots[i];
-    free(map->slots);
-    *map = larger;
+    map->outgrown = map->table;
+    map->table = larger;
+    map->emptied = 0;
     return 0;
 }
 
@@ -53,9 +88,13 @@ int map_put(struct map *map, uint64_t key, void *value)
 {
     struct map_slot *slot;
 
-    if (2 * (map->count + 1) > map->capacity && grow(map) < 0)
+    if (2 * (map->count + 1) > map->table.capacity && grow(map) < 0)
         return -ENOMEM;
-    slot = find(map, key);
+    if (map->outgrown.slots) {
+        map->count -= take(&map->outgrown, key) != NULL;
+        move_outgrown_entries(map);
+    }
+    slot = find(&map->table, key);
     map->count += !slot->value;
     *slot = (struct map_slot){ key, value };
     return 0;
@@ -63,34 +102,29 @@ int map_put(struct map *map, uint64_t key, void *value)
 
 void *map_get(const struct map *map, uint64_t key)
 {
-    return map->count ? find(map, key)->value : NULL;
+    void *value = map->count ? find(&map->table, key)->value : NULL;
+
+    return !value && map->outgrown.slots ? find(&map->outgrown, key)->value : value;
 }
 
 void *map_remove(struct map *map, uint64_t key)
 {
-    size_t mask = map->capacity - 1, hole;
-    void *value = map_get(map, key);
+    void *value = take(&map->table, key);
 
     if (!value)
-        return NULL;
-
-    /* Backward-shift deletion: move up each later entry whose probe sequence crosses the hole. */
-    hole = (size_t)(find(map, key) - map->slots);
-    for (size_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
-        if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
-            map->slots[hole] = map->slots[at];
-            hole = at;
-        }
-    }
-    map->slots[hole].value = NULL;
-    map->count--;
+        value = take(&map->outgrown, key);
+    map->count -= value != NULL;
     return value;
 }
 
 void *map_next(const struct map *map, size_t *cursor)
 {
-    while (*cursor < map->capacity) {
-        void *value = map->slots[(*cursor)++].value;
+    size_t capacity = map->table.capacity;
+
+    while (*cursor < capacity + map->outgrown.capacity) {
+        size_t at = (*cursor)++;
+        void *value =
+            at < capacity ? map->table.slots[at].value : map->outgrown.slots[at - capacity].value;
 
         if (value)
             return value;
@@ -100,6 +134,7 @@ void *map_next(const struct map *map, size_t *cursor)
 
 void map_clear(struct map *map)
 {
-    free(map->slots);
+    free(map->table.slots);
+    free(map->outgrown.slots);
     *map = (struct map){ 0 };
 }

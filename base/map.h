@@ -4,11 +4,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct map {
+struct map_table {
     struct map_slot *slots;
     size_t capacity;
-    size_t count;
     uint64_t seed; /* unpredictable, so that clients cannot choose keys that collide */
+};
+
+struct map {
+    size_t count;
+
+    /* After the map has grown, each put moves a few entries, so that no put takes long. */
+    struct map_table table, outgrown;
+    size_t emptied; /* how many of the outgrown table's first slots are known to be empty */
 };
 
 /* Adds the key, or replaces its value. Returns 0 or -ENOMEM. */

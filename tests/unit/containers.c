@@ -1,7 +1,8 @@
-/* Compares the heap, the map and the list with plain arrays. */
+/* Compares the heap, the tree, the map and the list with plain arrays. */
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "base/tree.h"
 #include "tests/property.h"
 
 enum {
@@ -13,6 +14,7 @@ struct item {
     uint64_t key;
     bool present;
     struct heap_node in_heap;
+    struct tree_node in_tree;
     struct list in_list;
 };
 
@@ -43,6 +45,52 @@ PROPERTY(a_heap_keeps_its_least_item_first, 100)
             assert_int_equal(heap_holds(&heap, &items[i].in_heap), items[i].present);
             assert_true(!items[i].present || (first && first->key <= items[i].key));
         }
+    }
+}
+
+TEST(a_heaps_root_has_few_children_after_many_pushes)
+{
+    static struct item items[1 << 16];
+    struct heap heap = { .before = key_before };
+    size_t children = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(items); i++) {
+        items[i].key = i;
+        heap_push(&heap, &items[i].in_heap);
+    }
+    for (const struct heap_node *child = heap.root->child; child; child = child->next)
+        children++;
+    assert_in_range(children, 1, 16);
+}
+
+PROPERTY(a_tree_walks_the_items_from_a_key_in_order, 30)
+{
+    struct item items[ITEMS_MAX] = { 0 };
+    struct tree tree = { 0 };
+    size_t count = any_magnitude(8);
+
+    for (int step = 0; step < STEPS; step++) {
+        struct item *item = &items[below(count)];
+        uint64_t from = below(40);
+        size_t expected = 0;
+
+        tree_remove(&tree, &item->in_tree);
+        item->key = below(40);
+        item->present = !one_in(3);
+        if (item->present)
+            tree_insert(&tree, &item->in_tree,
+                        (struct tree_key){ (int64_t)item->key / 8, (int64_t)item->key % 8 });
+
+        for (size_t i = 0; i < count; i++)
+            expected += items[i].present && items[i].key >= from;
+        for (struct tree_node *node =
+                 tree_first_from(&tree, (struct tree_key){ (int64_t)from / 8, (int64_t)from % 8 });
+             node; node = tree_next(&tree, node), expected--) {
+            item = tree_item(node, struct item, in_tree);
+            assert_true(item->present && item->key >= from);
+            from = item->key;
+        }
+        assert_int_equal(expected, 0);
     }
 }
 
@@ -113,6 +161,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         property_test(a_heap_keeps_its_least_item_first),
+        cmocka_unit_test(a_heaps_root_has_few_children_after_many_pushes),
+        property_test(a_tree_walks_the_items_from_a_key_in_order),
         property_test(a_map_finds_what_was_put_and_not_removed),
         cmocka_unit_test(a_list_keeps_its_order_while_items_move_and_leave),
     };
