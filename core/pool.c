@@ -13,8 +13,27 @@ static bool is_small(uint64_t bytes)
 void pool_init(struct pool *pool)
 {
     *pool = (struct pool){ 0 };
-    list_init(&pool->free);
     list_init(&pool->idle);
+}
+
+static struct tree *free_extents(struct pool *pool, bool small)
+{
+    return small ? &pool->free_small : &pool->free_large;
+}
+
+/* A large buffer's slab can be taken again only as a whole. */
+static void list_if_usable(struct pool *pool, struct extent *extent)
+{
+    const struct slab *slab = extent->slab;
+
+    if (!slab->retired && (slab->shared || extent->bytes == slab->bytes))
+        tree_insert(free_extents(pool, slab->shared), &extent->in_free,
+                    (struct tree_key){ (int64_t)extent->bytes, pool->freed++ });
+}
+
+static void unlist(struct pool *pool, struct extent *extent)
+{
+    tree_remove(free_extents(pool, extent->slab->shared), &extent->in_free);
 }
 
 static int add_free_extent(struct pool *pool, struct slab *slab, struct list *before,
@@ -26,37 +45,25 @@ static int add_free_extent(struct pool *pool, struct slab *slab, struct list *be
         return -ENOMEM;
     *extent = (struct extent){ .slab = slab, .offset = offset, .bytes = bytes };
     list_insert_before(before, &extent->in_slab);
-    list_append(&pool->free, &extent->in_free);
+    list_if_usable(pool, extent);
     return 0;
 }
 
-static void delete_extent(struct extent *extent)
+static void delete_extent(struct pool *pool, struct extent *extent)
 {
     list_remove(&extent->in_slab);
-    list_remove(&extent->in_free);
+    unlist(pool, extent);
     free(extent);
 }
 
-static bool suits(const struct extent *extent, uint64_t bytes)
-{
-    const struct slab *slab = extent->slab;
-
-    if (slab->retired || extent->bytes < bytes || slab->shared != is_small(bytes))
-        return false;
-    return slab->shared || (slab->used == 0 && bytes >= slab->bytes / 2);
-}
-
+/* A large buffer must fill at least half of its slab. */
 static struct extent *best_fit(struct pool *pool, uint64_t bytes)
 {
-    struct extent *best = NULL;
+    const struct tree_key least = { .major = (int64_t)MIN(bytes, INT64_MAX) };
+    struct extent *best = tree_item(tree_first_from(free_extents(pool, is_small(bytes)), least),
+                                    struct extent, in_free);
 
-    list_for_each (extent, &pool->free, struct extent, in_free) {
-        if (suits(extent, bytes) && (!best || extent->bytes < best->bytes))
-            best = extent;
-        if (best && best->bytes == bytes)
-            break;
-    }
-    return best;
+    return best && (best->slab->shared || bytes >= best->bytes / 2) ? best : NULL;
 }
 
 int pool_take(struct pool *pool, uint64_t bytes, struct extent **extent)
@@ -73,7 +80,7 @@ int pool_take(struct pool *pool, uint64_t bytes, struct extent **extent)
 
     found->bytes = bytes;
     found->taken = true;
-    list_remove(&found->in_free);
+    unlist(pool, found);
     list_remove(&found->slab->in_idle);
     found->slab->used += bytes;
     pool->used += bytes;
@@ -82,7 +89,7 @@ int pool_take(struct pool *pool, uint64_t bytes, struct extent **extent)
     return 0;
 }
 
-static void absorb_if_free(struct extent *extent, struct list *link)
+static void absorb_if_free(struct pool *pool, struct extent *extent, struct list *link)
 {
     struct extent *other = list_at(&extent->slab->extents, link, struct extent, in_slab);
 
@@ -91,7 +98,7 @@ static void absorb_if_free(struct extent *extent, struct list *link)
                   extent->offset + extent->bytes == other->offset);
         extent->offset = MIN(extent->offset, other->offset);
         extent->bytes += other->bytes;
-        delete_extent(other);
+        delete_extent(pool, other);
     }
 }
 
@@ -112,9 +119,9 @@ void pool_give_back(struct pool *pool, struct extent *extent)
     if (!slab->retired)
         pool->used -= extent->bytes;
     extent->taken = false;
-    list_append(&pool->free, &extent->in_free);
-    absorb_if_free(extent, extent->in_slab.prev);
-    absorb_if_free(extent, extent->in_slab.next);
+    absorb_if_free(pool, extent, extent->in_slab.prev);
+    absorb_if_free(pool, extent, extent->in_slab.next);
+    list_if_usable(pool, extent);
     update_idle_list(pool, slab);
 }
 
@@ -143,6 +150,8 @@ void pool_retire_slab(struct pool *pool, struct slab *slab)
     slab->retired = true;
     pool->reserved -= slab->bytes;
     pool->used -= slab->used;
+    list_for_each (extent, &slab->extents, struct extent, in_slab)
+        unlist(pool, extent);
     update_idle_list(pool, slab);
 }
 
@@ -155,6 +164,6 @@ struct slab *pool_shed_slab(struct pool *pool, uint64_t keep_bytes)
     INVARIANT(slab->used == 0 && slab->extents.next == slab->extents.prev);
     pool_retire_slab(pool, slab);
     list_remove(&slab->in_idle);
-    delete_extent(container_of(slab->extents.next, struct extent, in_slab));
+    delete_extent(pool, container_of(slab->extents.next, struct extent, in_slab));
     return slab;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/tree.h"
 
 #define POOL_ALIGNMENT 256
 #define POOL_SHARED_SLAB_BYTES (32 * MIB)
@@ -24,11 +25,15 @@ struct extent {
     uint64_t offset;
     uint64_t bytes;
     bool taken;
-    struct list in_slab, in_free;
+    struct list in_slab;
+    struct tree_node in_free;
 };
 
 struct pool {
-    struct list free; /* extents */
+    /* The extents that can be taken, by size and then by age. */
+    struct tree free_small, free_large;
+    int64_t freed; /* counts the extents that have been listed there */
+
     struct list idle; /* slabs with nothing taken, the longest idle first */
     uint64_t reserved;
     uint64_t used;

@@ -80,7 +80,7 @@ static void end(void)
     shed(0);
     assert_int_equal(pool.used, 0);
     assert_int_equal(pool.reserved, 0);
-    assert_true(list_empty(&pool.free));
+    assert_true(!pool.free_small.root && !pool.free_large.root);
 }
 
 TEST(reserved_memory_follows_the_threshold)
