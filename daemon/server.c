@@ -88,7 +88,7 @@ static bool has_drained(struct server *server, int64_t now)
     uint64_t jobs = tenants_pending_jobs(daemon) - daemon->open_ended_jobs;
 
     if (now < server->drain_by_ns)
-        return !jobs && !has_unsent_replies(daemon);
+        return !jobs && !has_unsent_replies(daemon) && !chores_pending(daemon);
     if (jobs)
         log_warning("stop_timeout has passed; jobs left unfinished: %ju", (uintmax_t)jobs);
     return true;
@@ -127,6 +127,7 @@ static int64_t take_turn(struct server *server)
     workers_poll(daemon);
     clients_poll(daemon);
     pages_poll(daemon);
+    chores_run(daemon);
     lapse = polling_expire(daemon);
     /* Flushing and checking heartbeats can both end jobs, which gives the arbiters more to do. */
     do {
@@ -148,13 +149,14 @@ static void serve(struct server *server)
     for (; !server->stopping; daemon->turn++) {
         int64_t wake = take_turn(server), now = clock_now();
         bool spin = daemon->polled_queues || now - daemon->active_ns < SPIN_WINDOW_NS;
+        bool has_work = chores_pending(daemon);
 
         if (daemon->draining) {
             if (has_drained(server, now))
                 return;
             wake = MIN(wake, server->drain_by_ns);
         }
-        if (!(spin && spinner_pause(&spinner, now)) && workers_sleep(daemon) &&
+        if (!has_work && !(spin && spinner_pause(&spinner, now)) && workers_sleep(daemon) &&
             clients_sleep(daemon) && pages_sleep(daemon)) {
             /* Returning a burst's memory can take milliseconds, which now delays no client. */
             if (list_empty(&daemon->clients))
@@ -217,6 +219,8 @@ static int listen_and_serve(struct server *server, struct reason *why)
     shim_close(&server->shim);
     surveys_stop(&server->surveyor);
     clients_drop_all(daemon);
+    while (chores_pending(daemon))
+        chores_run(daemon);
     workers_stop_all(daemon);
     while (runners_dispatch(daemon), !list_empty(&daemon->workers) || server->surveyor.alive)
         uv_run(&daemon->loop, UV_RUN_ONCE);
@@ -246,6 +250,7 @@ int server_run(struct settings *settings, struct reason *why)
     list_init(&daemon->reloads);
     list_init(&daemon->tenants);
     list_init(&daemon->tenant_stats);
+    list_init(&daemon->tenants_with_chores);
     list_init(&daemon->workers);
     list_init(&daemon->clients);
     list_init(&daemon->polled);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/namespace.h"
+#include "daemon/connection/long_reply.h"
 #include "daemon/hosted/worker.h"
 
 /* An array of pointers, as protobuf-c wants, each to its own block of that size in the arena. */
@@ -137,36 +138,6 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
     return out;
 }
 
-static int by_id(const void *a, const void *b)
-{
-    uint64_t first = (*(Gpuarb__QueueStatus *const *)a)->granted->queue;
-    uint64_t second = (*(Gpuarb__QueueStatus *const *)b)->granted->queue;
-
-    return (first > second) - (first < second);
-}
-
-static bool add_queues(Gpuarb__Status *status, const struct client *asker)
-{
-    struct daemon *daemon = asker->daemon;
-    struct queue *queue;
-
-    for (size_t cursor = 0; (queue = map_next(&daemon->queues, &cursor));) {
-        bool spent = queue->closed && !queue->pending; /* only a plan still holds the queue */
-        struct queue_report *report;
-
-        if (spent || !client_oversees(asker, queue->object.client->tenant))
-            continue;
-        report = arena_alloc(&daemon->arena, sizeof(*report));
-        if (!report)
-            return false;
-        status->queues[status->n_queues++] = status_describe_queue(queue, report);
-        if (report->status.held_ns && queue->scheduled.held_by)
-            report->status.held_by = queue_name_for(asker, queue->scheduled.held_by);
-    }
-    qsort(status->queues, status->n_queues, sizeof(void *), by_id);
-    return true;
-}
-
 static bool describe_allowance(const struct tenant *tenant, Gpuarb__TenantStatus *out)
 {
     out->quotas = new_messages(tenant->daemon, QUOTA_COUNT, sizeof(**out->quotas));
@@ -212,21 +183,20 @@ static bool add_unusable_gpus(Gpuarb__Status *status, struct daemon *daemon)
     return status->unusable_gpus;
 }
 
-int status_handle_request(struct request *request)
+/* Adds everything but the queues. Returns false when out of memory. */
+static bool add_overview(struct long_reply *reply)
 {
-    struct client *client = request->client;
+    struct client *client = reply->client;
     struct daemon *daemon = client->daemon;
     Gpuarb__Status status = GPUARB__STATUS__INIT;
-    size_t size;
 
     status.devices = status_describe_devices(daemon, &status.n_devices);
     status.workers = new_messages(daemon, list_length(&daemon->workers), sizeof(**status.workers));
     status.tenants =
         new_messages(daemon, list_length(&daemon->tenant_stats), sizeof(**status.tenants));
-    status.queues = new_messages(daemon, daemon->queues.count, 0);
-    if (!status.devices || !status.workers || !status.tenants || !status.queues ||
-        !add_queues(&status, client) || !add_unusable_gpus(&status, daemon))
-        return fail_no_memory(&request->why);
+    if (!status.devices || !status.workers || !status.tenants ||
+        !add_unusable_gpus(&status, daemon))
+        return false;
 
     list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         if (client_oversees(client, worker->runner.tenant) && !worker->retiring)
@@ -234,7 +204,7 @@ int status_handle_request(struct request *request)
     list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
         if (client_oversees(client, stats->tenant) &&
             !describe_tenant(daemon, stats, status.tenants[status.n_tenants++]))
-            return fail_no_memory(&request->why);
+            return false;
 
     status.daemon_version = GPUARB_VERSION;
     status.policy = (char *)daemon->config->policy->name;
@@ -245,11 +215,66 @@ int status_handle_request(struct request *request)
     status.n_wait_bounds_ns = WAIT_BOUNDS;
     status.sees_all = client->administers;
     status.pid_namespace = pid_namespace("/proc");
+    long_reply_add(reply, &status.base);
+    return true;
+}
 
-    /* A small status is sent even over the quota, since it shows who has used the quota up. */
-    size = gpuarb__status__get_packed_size(&status);
-    if (size > PACKET_MAX && quota_check(client->tenant, QUOTA_JOB_MEMORY, size, &request->why) < 0)
-        return -EDQUOT;
-    client_send(client, REPLY(request->tag, STATUS, .status = &status));
+static void add_queue(struct long_reply *reply, struct queue *queue)
+{
+    Gpuarb__Status part = GPUARB__STATUS__INIT;
+    struct queue_report report;
+    Gpuarb__QueueStatus *described = status_describe_queue(queue, &report);
+
+    if (described->held_ns && queue->scheduled.held_by)
+        described->held_by = queue_name_for(reply->client, queue->scheduled.held_by);
+    part.queues = &described;
+    part.n_queues = 1;
+    long_reply_add(reply, &part.base);
+}
+
+/* The queues are added in the order of their ids, one in each step of a chore. */
+struct pending_status {
+    struct chore chore;
+    uint64_t tag;
+    uint64_t passed_id, last_id; /* a queue that opens after the request is left out */
+    struct long_reply reply;
+};
+
+static bool add_next_queue(struct chore *chore)
+{
+    struct pending_status *pending = container_of(chore, struct pending_status, chore);
+    struct client *client = pending->reply.client;
+    struct queue *queue = queue_after(client->daemon, pending->passed_id);
+
+    if (queue && queue->object.id <= pending->last_id && !client->dropped &&
+        !pending->reply.error) {
+        bool spent = queue->closed && !queue->pending; /* only a plan still holds the queue */
+
+        if (!spent && client_oversees(client, queue->object.client->tenant))
+            add_queue(&pending->reply, queue);
+        pending->passed_id = queue->object.id;
+        return true;
+    }
+    client_pause(client, false);
+    long_reply_end(&pending->reply, pending->tag, GPUARB__REPLY__BODY_STATUS);
+    free(pending);
+    return false;
+}
+
+int status_handle_request(struct request *request)
+{
+    struct client *client = request->client;
+    struct pending_status *pending = malloc(sizeof(*pending));
+
+    if (!pending)
+        return fail_no_memory(&request->why);
+    pending->tag = request->tag;
+    pending->passed_id = 0;
+    pending->last_id = client->daemon->last_id;
+    long_reply_begin(&pending->reply, client);
+    if (!add_overview(&pending->reply))
+        pending->reply.error = fail_no_memory(&pending->reply.why);
+    client_pause(client, true);
+    chore_start(&pending->chore, client->tenant, add_next_queue);
     return 0;
 }

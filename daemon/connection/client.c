@@ -51,30 +51,58 @@ static void hang_up(struct client *client, int error, const struct reason *why)
     ring_pair_close(&client->rings);
 }
 
-void client_drop(struct client *client, int error, const struct reason *why)
+static void disconnect(struct client *client, int error, const struct reason *why)
 {
-    struct object *object;
-
-    if (client->dropped)
-        return;
     client->dropped = true;
-    list_remove(&client->in_daemon);
     list_remove(&client->in_polled);
     list_remove(&client->in_unflushed);
     if (client->fd >= 0)
         hang_up(client, error, why);
-    for (size_t cursor = 0; (object = map_next(&client->objects, &cursor));)
-        object_release(object);
+}
+
+static bool tear_down(struct chore *chore)
+{
+    struct client *client = container_of(chore, struct client, teardown);
+    struct object *object = list_pop(&client->handles, struct object, in_handles);
+
+    if (!client->dropped)
+        disconnect(client, 0, NULL);
+    if (object) {
+        object_release(map_remove(&client->objects, object->id));
+        return true;
+    }
     map_clear(&client->objects);
+    list_remove(&client->in_daemon);
     client->daemon->client_ops->dropped(client);
     quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
+    client_unref(client);
+    return false;
+}
+
+void client_drop(struct client *client, int error, const struct reason *why)
+{
+    if (!client->dropped)
+        disconnect(client, error, why);
+    if (client->leaving)
+        return;
+    client->leaving = true;
+    chore_start(&client_ref(client)->teardown, client->tenant, tear_down);
+}
+
+void client_drop_later(struct client *client)
+{
+    uv_poll_stop(&client->poll);
+    if (client->pidfd >= 0)
+        uv_poll_stop(&client->exit_poll);
+    if (client->leaving)
+        return;
+    client->leaving = true;
+    chore_defer(&client_ref(client)->teardown, client->tenant, tear_down);
 }
 
 void clients_drop_all(struct daemon *daemon)
 {
-    struct client *client;
-
-    while ((client = list_first(&daemon->clients, struct client, in_daemon)))
+    list_for_each_safe (client, &daemon->clients, struct client, in_daemon)
         client_drop(client, 0, NULL);
 }
 
@@ -82,7 +110,7 @@ static void on_process_exit(uv_poll_t *handle, int status, int events)
 {
     (void)status;
     (void)events;
-    client_drop(handle->data, 0, NULL);
+    client_note_hang_up(handle->data);
 }
 
 /* On success the client owns what the identity holds, and takes a reference to the tenant. */
@@ -113,6 +141,7 @@ static int create(struct tenant *tenant, const struct peer_identity *identity,
     list_init(&client->in_polled);
     list_init(&client->in_unflushed);
     list_init(&client->pages);
+    list_init(&client->handles);
     outbox_init(&client->outbox);
     *created = client_ref(client);
     return 0;
@@ -143,8 +172,13 @@ void client_match_rule_again(struct client *client)
 {
     struct rule_match match;
     struct reason why;
-    int r = rules_match(&client->daemon->config->rules, &client->identity, &match, &why);
+    int r;
 
+    if (client->leaving) { /* its process may be gone, but the old rule is about to be freed */
+        client->rule = client->tenant->rule;
+        return;
+    }
+    r = rules_match(&client->daemon->config->rules, &client->identity, &match, &why);
     client->rule = match.rule;
     client->administers = r == 0 && match.administers;
     if (r < 0)

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "daemon/connection/failures.h"
+#include "daemon/state/chore.h"
 #include "daemon/state/note.h"
 #include "daemon/state/outbox.h"
 #include "daemon/state/run.h"
@@ -32,7 +33,9 @@ struct client {
     struct list in_daemon, in_polled, in_unflushed;
     uint64_t id;
     unsigned refs;
+    bool leaving; /* its teardown has been started or deferred */
     bool dropped;
+    struct chore teardown;
     bool broken; /* a reply could not be queued, so the client must be dropped */
 
     /* These are fixed when the client connects. */
@@ -58,11 +61,12 @@ struct client {
     struct outbox outbox;
     size_t unread_bytes; /* the tenant's current charge for the outbox */
     bool socket_full, socket_readable;
-    bool paused;
+    unsigned pauses;
     int64_t active_ns;
     unsigned polled_queues;
 
     struct map objects;        /* by handle */
+    struct list handles;       /* the same objects, in the order in which a drop releases them */
     struct map jobs;           /* pending jobs, by the client's own job number */
     struct list pages;         /* the client's open queues that have lease pages */
     struct runner *controlled; /* NULL unless this is a gate's control connection */
@@ -104,8 +108,12 @@ void client_unref(struct client *client);
 
 /*
  * Disconnects the client and releases its handles, which cancels its jobs. With an error, this
- * first tries to send the client the reason.
+ * first tries to send the client the reason. A client with many handles releases the rest of them
+ * in a chore, and stays in the daemon's list until then.
  */
 void client_drop(struct client *client, int error, const struct reason *why);
+
+/* Stops listening to the client, and leaves the drop to a chore. */
+void client_drop_later(struct client *client);
 
 void clients_drop_all(struct daemon *daemon);

@@ -15,7 +15,7 @@
 #include "daemon/state/process.h"
 
 enum {
-    ACCEPTS_PER_TURN = 16
+    ACCEPTS_PER_TURN = 4 /* identifying a client can take a tenth of a millisecond */
 };
 
 static int open_spare(void)

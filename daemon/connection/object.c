@@ -21,6 +21,7 @@ int object_new(struct request *request, const struct object_type *type, size_t s
         .client = client_ref(client),
         .tag = request->tag,
     };
+    list_init(&(*object)->in_handles);
     return 0;
 }
 
@@ -59,6 +60,10 @@ void object_settle(struct object *object, int result, const struct reason *why)
         object_release(object);
         return;
     }
+
+    /* A drop releases the queues first, so that their jobs and reservations end without delay. */
+    list_insert_before(object->type->close ? client->handles.next : &client->handles,
+                       &object->in_handles);
     (object->type->announce ? object->type->announce : object_send_handle)(object);
 }
 
@@ -79,6 +84,7 @@ int object_find(struct client *client, uint64_t handle, const struct object_type
 
 void object_release(struct object *object)
 {
+    list_remove(&object->in_handles);
     if (object->type->close)
         object->type->close(object);
     object_unref(object);

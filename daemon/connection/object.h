@@ -21,6 +21,7 @@ struct object {
     uint64_t id; /* also the handle */
     unsigned refs;
     struct client *client;
+    struct list in_handles;
 
     uint64_t tag;           /* of the request that created the object */
     struct list in_waiters; /* while the reply to that request waits for a worker */

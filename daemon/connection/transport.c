@@ -9,7 +9,6 @@
 #include "proto/packet.h"
 
 #define BACKLOG_BYTES (256 * KIB)
-#define FRAGMENT_BYTES (PACKET_MAX - KIB)
 #define TENANT_TURN_NS (100 * USEC)
 #define BRIEF_TENANT_TURN_NS (3 * USEC)
 #define FIRST_RETRY_NS (100 * USEC)
@@ -26,7 +25,7 @@ bool client_is_backlogged(const struct client *client)
 
 static bool is_read(const struct client *client)
 {
-    return !client->dropped && !client->paused && !client_is_backlogged(client);
+    return !client->leaving && !client->pauses && !client_is_backlogged(client);
 }
 
 /*
@@ -46,46 +45,71 @@ static void note_activity(struct client *client)
 
 /* Sending */
 
-static void post(struct client *client, const Gpuarb__Reply *reply, size_t size)
+static bool add_reply(const struct client *client, struct outbox *outbox,
+                      const Gpuarb__Reply *reply, size_t size)
 {
-    void *packet = outbox_add(&client->outbox, size, client->rings.memory);
+    void *packet = outbox_add(outbox, size, client->rings.memory);
 
     if (packet)
         gpuarb__reply__pack(reply, packet);
-    client->broken |= !packet;
+    return packet;
 }
 
-static void post_in_fragments(struct client *client, const Gpuarb__Reply *whole, size_t size)
+bool client_add_fragment(const struct client *client, struct outbox *outbox, uint8_t *data,
+                         size_t size, bool last)
 {
     Gpuarb__Fragment fragment = GPUARB__FRAGMENT__INIT;
     const Gpuarb__Reply *reply = REPLY(0, FRAGMENT, .fragment = &fragment);
-    uint8_t *packed = malloc(size);
 
-    client->broken |= !packed;
-    if (!packed)
-        return;
-    gpuarb__reply__pack(whole, packed);
-    for (size_t at = 0; at < size; at += FRAGMENT_BYTES) {
-        fragment.data = (ProtobufCBinaryData){ MIN(FRAGMENT_BYTES, size - at), packed + at };
-        fragment.last = at + FRAGMENT_BYTES >= size;
-        post(client, reply, gpuarb__reply__get_packed_size(reply));
-    }
+    fragment.data.len = size;
+    fragment.data.data = data;
+    fragment.last = last;
+    return add_reply(client, outbox, reply, gpuarb__reply__get_packed_size(reply));
+}
+
+static bool add_in_fragments(struct client *client, const Gpuarb__Reply *whole, size_t size)
+{
+    uint8_t *packed = malloc(size);
+    bool added = packed;
+
+    if (packed)
+        gpuarb__reply__pack(whole, packed);
+    for (size_t at = 0; added && at < size; at += FRAGMENT_BYTES)
+        added = client_add_fragment(client, &client->outbox, packed + at,
+                                    MIN(FRAGMENT_BYTES, size - at), at + FRAGMENT_BYTES >= size);
     free(packed);
+    return added;
+}
+
+static bool takes_replies(const struct client *client)
+{
+    return !client->dropped && client->fd >= 0;
+}
+
+static void flush_later(struct client *client)
+{
+    list_move_to_end(&client->daemon->unflushed, &client->in_unflushed);
+    note_activity(client);
+}
+
+void client_send_packets(struct client *client, struct outbox *packets)
+{
+    if (!takes_replies(client))
+        return;
+    outbox_take(&client->outbox, packets);
+    flush_later(client);
 }
 
 void client_send(struct client *client, const Gpuarb__Reply *reply)
 {
     size_t size;
 
-    if (client->dropped || client->fd < 0)
+    if (!takes_replies(client))
         return;
     size = gpuarb__reply__get_packed_size(reply);
-    if (size <= PACKET_MAX)
-        post(client, reply, size);
-    else
-        post_in_fragments(client, reply, size);
-    list_move_to_end(&client->daemon->unflushed, &client->in_unflushed);
-    note_activity(client);
+    client->broken |= size <= PACKET_MAX ? !add_reply(client, &client->outbox, reply, size)
+                                         : !add_in_fragments(client, reply, size);
+    flush_later(client);
 }
 
 Gpuarb__Error client_describe_error(int error, struct reason *why)
@@ -160,7 +184,7 @@ static int64_t turn_length(const struct daemon *daemon)
     return TENANT_TURN_NS;
 }
 
-static bool may_read(struct client *client, unsigned so_far)
+static bool has_time_left(struct client *client)
 {
     struct tenant *tenant = client->tenant;
 
@@ -168,7 +192,25 @@ static bool may_read(struct client *client, unsigned so_far)
         tenant->turn = client->daemon->turn;
         tenant->turn_left_ns = turn_length(client->daemon);
     }
-    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && tenant->turn_left_ns > 0;
+    return tenant->turn_left_ns > 0;
+}
+
+static bool may_read(struct client *client, unsigned so_far)
+{
+    return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && has_time_left(client);
+}
+
+/* A process can close a thousand connections at once, so hang-ups take the tenant's time too. */
+void client_note_hang_up(struct client *client)
+{
+    int64_t start_ns = clock_now();
+
+    if (!has_time_left(client)) {
+        client_drop_later(client);
+        return;
+    }
+    client_drop(client, 0, NULL);
+    client->tenant->turn_left_ns -= clock_now() - start_ns;
 }
 
 static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
@@ -259,7 +301,7 @@ static void on_socket(uv_poll_t *poll, int status, int events)
     if (client->socket_readable)
         note_activity(client);
     else if (status < 0 || (events & UV_DISCONNECT))
-        client_drop(client, 0, NULL);
+        client_note_hang_up(client);
 }
 
 void client_watch_socket(struct client *client)
@@ -274,7 +316,9 @@ void client_watch_socket(struct client *client)
 
 void client_pause(struct client *client, bool paused)
 {
-    client->paused = paused;
+    if (client->dropped)
+        return;
+    client->pauses += paused ? 1 : -1U;
     client_watch_socket(client);
     note_activity(client);
 }

@@ -8,6 +8,8 @@
 
 #include "daemon/connection/client.h"
 
+#define FRAGMENT_BYTES (PACKET_MAX - KIB)
+
 /* What the handler of a request is given. daemon/request.c decodes requests and picks handlers. */
 struct request {
     struct client *client;
@@ -34,17 +36,26 @@ void client_send(struct client *client, const Gpuarb__Reply *reply);
 void client_send_error(struct client *client, uint64_t tag, int error, const struct reason *why);
 void client_send_done(struct client *client, uint64_t tag);
 
+/*
+ * These two are for long_reply.c. The first returns false when out of memory. The second takes the
+ * packets, unless the client is sent no replies.
+ */
+bool client_add_fragment(const struct client *client, struct outbox *outbox, uint8_t *data,
+                         size_t size, bool last);
+void client_send_packets(struct client *client, struct outbox *packets);
+
 /* Makes the reason safe to send, in place. The message points into the reason. */
 Gpuarb__Error client_describe_error(int error, struct reason *why);
 
 bool client_is_backlogged(const struct client *client);
 
-/* The daemon reads no requests from a paused client. */
+/* The daemon reads no requests from a client until each of its pauses has been ended. */
 void client_pause(struct client *client, bool paused);
 
 /* Closes the socket. With an error, this first tries to send the reason. */
 void client_reject(int socket, int error, const struct reason *why);
 void client_watch_socket(struct client *client);
+void client_note_hang_up(struct client *client); /* the peer has closed its socket, or exited */
 
 /* The event loop calls these. */
 void clients_poll(struct daemon *daemon);

@@ -109,6 +109,7 @@ static void destroy_queue(struct object *object)
         queue->runner->ops->detach(queue);
     }
     map_remove(&object->client->daemon->queues, object->id);
+    tree_remove(&object->client->daemon->ordered_queues, &queue->in_order);
     notes_forget(&queue->notes);
 }
 
@@ -128,6 +129,13 @@ int queue_find(struct request *request, uint64_t handle, struct queue **queue)
     if (r == 0)
         *queue = (struct queue *)object;
     return r;
+}
+
+struct queue *queue_after(const struct daemon *daemon, uint64_t id)
+{
+    const struct tree_key next = { .major = (int64_t)id + 1 };
+
+    return tree_item(tree_first_from(&daemon->ordered_queues, next), struct queue, in_order);
 }
 
 char *queue_name_for(const struct client *client, uint64_t id)
@@ -239,6 +247,8 @@ int queue_admit(struct queue *queue, struct runner *runner, struct reason *why)
         return r;
     queue->runner = runner;
     list_append(&runner->queues, &queue->in_runner);
+    tree_insert(&client->daemon->ordered_queues, &queue->in_order,
+                (struct tree_key){ .major = (int64_t)queue->object.id });
     runner->ops->attach(queue);
     note_new_terms(queue, why);
     return 0;

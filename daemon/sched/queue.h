@@ -12,6 +12,7 @@ struct queue {
     struct runner *runner; /* NULL until the queue is admitted */
     struct arbiter_queue scheduled;
     struct list in_runner;
+    struct tree_node in_order;
     bool closed;
 
     /* What the client asked for. */
@@ -44,6 +45,9 @@ int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t 
 int queue_admit(struct queue *queue, struct runner *runner, struct reason *why);
 
 int queue_find(struct request *request, uint64_t handle, struct queue **queue);
+
+/* The queue with the lowest id above this id, or NULL. A walk by id survives queues that close. */
+struct queue *queue_after(const struct daemon *daemon, uint64_t id);
 
 /* Changes nothing if the new terms are refused. */
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why);

@@ -6,6 +6,7 @@
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "base/tree.h"
 #include "daemon/config/settings.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
@@ -27,6 +28,7 @@ struct daemon {
     struct unusable_gpu *unusable_gpus;
     size_t unusable_count;
     struct list tenants, tenant_stats;
+    struct list tenants_with_chores; /* in the order of their turns */
 
     /* For connection/. */
     const struct client_ops *client_ops;
@@ -38,7 +40,8 @@ struct daemon {
 
     /* For sched/. */
     struct job_observer *observer;
-    struct map queues; /* by id */
+    struct map queues;          /* by id */
+    struct tree ordered_queues; /* the admitted queues, with their ids as major keys */
     unsigned polled_queues;
     struct list auto_polled; /* queues, in the order in which their polling expires */
 

@@ -43,6 +43,13 @@ void *outbox_add(struct outbox *outbox, size_t size, bool by_ring)
     return packet->data;
 }
 
+void outbox_take(struct outbox *outbox, struct outbox *from)
+{
+    list_splice(&outbox->packets, &from->packets);
+    outbox->bytes += from->bytes;
+    from->bytes = 0;
+}
+
 int outbox_flush(struct outbox *outbox, int socket, struct ring *ring)
 {
     const struct outbox_packet *packet;

@@ -115,6 +115,8 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
     tenant->stats->tenant = tenant;
     tenant->daemon = daemon;
     list_init(&tenant->large_requests);
+    list_init(&tenant->chores);
+    list_init(&tenant->in_with_chores);
     for (size_t i = 0; i < daemon->device_count; i++) {
         arbiter_restore_usage(&tenant->on_device[i], &tenant->stats->on_device[i].saved_usage);
         arbiter_init_tenant(&tenant->on_device[i]);

@@ -56,6 +56,7 @@ struct tenant {
     uint64_t page_turn;
     unsigned records_read;      /* from the tenant's lease pages, in turn page_turn */
     struct list large_requests; /* the first is being decoded */
+    struct list chores, in_with_chores;
 
     struct arbiter_tenant on_device[];
 };
