@@ -19,11 +19,14 @@ ASSERT_OFFSET(grant_state, grant, 24);
 ASSERT_OFFSET(grant_state, pregrant, 224);
 ASSERT_OFFSET(lease_page, seqcount, 128);
 ASSERT_OFFSET(lease_page, daemon_heartbeats, 640);
+ASSERT_OFFSET(lease_page, wanted, 652);
+ASSERT_OFFSET(lease_page, escape_ns, 656);
 ASSERT_OFFSET(lease_page, daemon_asleep, 768);
 ASSERT_OFFSET(lease_page, runner_asleep, 896);
 ASSERT_OFFSET(lease_page, written, 1024);
 ASSERT_OFFSET(lease_page, runner_heartbeats, 1152);
 ASSERT_OFFSET(lease_page, records, 2608);
+ASSERT_OFFSET(lease_page, gaps_ns, 16944);
 
 struct lease_grant lease_grant_encode(const struct grant *grant)
 {

@@ -73,6 +73,10 @@ enum lease_record_kind {
     LEASE_STARTED,
     LEASE_USED,
     LEASE_ENDED,
+
+    /* A runner writes these kinds only when the page's `wanted` asks for them. */
+    LEASE_NEXT_REQUEST, /* the job goes on, but the program has seen one request's results */
+    LEASE_STALLED,      /* the job's work is overdue, and may be waiting for another GPU */
 };
 
 /* A record's flags. */
@@ -109,6 +113,12 @@ struct lease_record {
             int64_t start_ns, end_ns;
             uint32_t outcome;
         } ended;
+        struct {
+            int64_t previous_end_ns, release_ns;
+        } next_request;
+        struct {
+            int64_t since_ns, at_ns;
+        } stalled;
     };
 };
 
@@ -123,7 +133,11 @@ struct lease_page {
     alignas(RING_CACHE_LINE) atomic_uint seqcount;
     lease_word grant_state[LEASE_WORDS(sizeof(struct grant_state))];
     alignas(RING_CACHE_LINE) lease_word daemon_heartbeats;
-    atomic_uint read; /* how many records the daemon has read */
+    atomic_uint read;   /* how many records the daemon has read */
+    atomic_uint wanted; /* a bit for each optional kind of record that the daemon wants */
+
+    /* A held job whose last work ended before this instant may make one more launch. */
+    lease_word escape_ns;
 
     /*
      * One side sets a flag before it sleeps, and the other side clears the flag and wakes it.
@@ -144,6 +158,9 @@ struct lease_page {
         lease_word calls;
     } unpaced[LEASE_UNPACED_MAX];
     lease_word records[LEASE_RECORDS][LEASE_WORDS(sizeof(struct lease_record))];
+
+    /* A running total of the part of the jobs' use in which the device was idle. It may fall. */
+    lease_word gaps_ns;
 };
 
 /* Clears a sleep flag. Returns true to the one caller that found it set, which must wake the peer.

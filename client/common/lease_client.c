@@ -341,6 +341,46 @@ void lease_client_end(struct lease_client *client, uint64_t job, enum outcome ou
     pthread_mutex_unlock(&client->lock);
 }
 
+static void append_optional(struct lease_client *client, struct lease_record *record)
+{
+    pthread_mutex_lock(&client->lock);
+    record->job = client->job;
+    if (has_room(client, 1))
+        append(client, record);
+    pthread_mutex_unlock(&client->lock);
+}
+
+void lease_client_next_request(struct lease_client *client, int64_t previous_end_ns,
+                               int64_t release_ns)
+{
+    append_optional(client, &(struct lease_record){
+                                .kind = LEASE_NEXT_REQUEST,
+                                .next_request = { daemon_time(client, previous_end_ns),
+                                                  daemon_time(client, release_ns) },
+                            });
+}
+
+void lease_client_stalled(struct lease_client *client, int64_t since_ns, int64_t now)
+{
+    append_optional(client,
+                    &(struct lease_record){
+                        .kind = LEASE_STALLED,
+                        .stalled = { daemon_time(client, since_ns), daemon_time(client, now) },
+                    });
+}
+
+int64_t lease_client_escape(const struct lease_client *client)
+{
+    int64_t escape_ns = (int64_t)atomic_load(&client->page->escape_ns);
+
+    return escape_ns ? escape_ns - client->clock_offset_ns : 0;
+}
+
+void lease_client_add_gaps(struct lease_client *client, int64_t gaps_ns)
+{
+    atomic_fetch_add_explicit(&client->page->gaps_ns, (uint64_t)gaps_ns, memory_order_relaxed);
+}
+
 uint32_t lease_client_preemptions(struct lease_client *client)
 {
     uint32_t preemptions;

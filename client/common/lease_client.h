@@ -94,6 +94,24 @@ void lease_client_used(struct lease_client *client, uint64_t job, struct usage *
 void lease_client_end(struct lease_client *client, uint64_t job, enum outcome outcome,
                       int64_t start_ns, int64_t end_ns);
 
+/* Whether the daemon wants this optional kind of record. */
+static inline bool lease_client_wants(const struct lease_client *client,
+                                      enum lease_record_kind kind)
+{
+    return atomic_load_explicit(&client->page->wanted, memory_order_relaxed) & 1U << kind;
+}
+
+/* These write the optional records about the newest job, unless the page is full. */
+void lease_client_next_request(struct lease_client *client, int64_t previous_end_ns,
+                               int64_t release_ns);
+void lease_client_stalled(struct lease_client *client, int64_t since_ns, int64_t now);
+
+/* The page's escape_ns, on the caller's clock. */
+int64_t lease_client_escape(const struct lease_client *client);
+
+/* Says that the device was idle for this much of the use that has been, or will be, charged. */
+void lease_client_add_gaps(struct lease_client *client, int64_t gaps_ns);
+
 /* A count that changes whenever the runner's work in flight may have been preempted. */
 uint32_t lease_client_preemptions(struct lease_client *client);
 

@@ -18,6 +18,11 @@
 #define LONGEST_TICK_NS MSEC
 #define LONGEST_LAUNCHING_TICK_NS (4 * MSEC)
 
+/* The monitor ticks more often than this, unless the process is stopped or gets no CPU. */
+#define UNWATCHED_NS (10 * MSEC)
+
+#define STALL_REPORT_EVERY_NS (250 * USEC)
+
 #define WAITERS_POLL_NS (100 * USEC)
 
 enum {
@@ -85,19 +90,64 @@ void gate_queue_end_wait(struct gate_queue *queue)
     queue->waiters--;
 }
 
+/* How much of the time since the job was last metered it spent on the device. */
+static int64_t busy_time(const struct gate_queue *queue, int64_t now)
+{
+    int64_t since_ns = queue->metered_ns, until_ns = since_ns;
+
+    if (now - since_ns < UNWATCHED_NS || gate.closed)
+        return now - since_ns;
+    list_for_each (state, &queue->busy_streams, struct stream_state, in_queue) {
+        int64_t ended_ns = stream_state_busy_until(state, since_ns, now);
+
+        until_ns = MAX(until_ns, ended_ns);
+    }
+    return until_ns - since_ns;
+}
+
 /* Adds the time since the last call to the job's usage, if the job had work in flight. */
 static void meter(struct gate_queue *queue, int64_t now)
 {
     struct usage *usage = &queue->usage;
 
     if (!list_empty(&queue->busy_streams) && now > queue->metered_ns) {
+        int64_t busy_ns = busy_time(queue, now);
+
         if (usage->used_ns == 0)
             usage->began_ns = queue->metered_ns;
         if (queue->metered)
-            usage->used_ns += now - queue->metered_ns;
+            usage->used_ns += busy_ns;
+        else
+            queue->gaps_ns += now - queue->metered_ns - busy_ns;
         usage->until_ns = queue->drained_ns = now;
     }
     queue->metered_ns = MAX(queue->metered_ns, now);
+}
+
+static void publish_gaps(struct gate_queue *queue)
+{
+    if (queue->gaps_ns)
+        lease_client_add_gaps(queue->lease_client, queue->gaps_ns);
+    queue->gaps_ns = 0;
+}
+
+/* Usage leaves out the time in which the job was seen to be idle, but the daemon's clock does not.
+ */
+static void count_gap(struct gate_queue *queue, bool has_waited, int64_t now)
+{
+    bool seen_idle = list_empty(&queue->busy_streams) && !has_waited;
+    int64_t seen_ns = seen_idle ? MAX(now - queue->drained_ns, 0) : 0;
+
+    queue->gaps_ns +=
+        gap_meter_note_launch(&queue->gap_meter, seen_ns, now) - (queue->metered ? seen_ns : 0);
+}
+
+static void report_usage(struct gate_queue *queue)
+{
+    publish_gaps(queue);
+    queue->usage.drained = false;
+    if (queue->usage.used_ns)
+        lease_client_used(queue->lease_client, queue->job, &queue->usage);
 }
 
 /* A launch that was preempted has taken longer than it costs. */
@@ -129,14 +179,59 @@ bool gate_queue_overspends(struct gate_queue *queue, const struct stream_state *
     return pacer_overspends(&state->pacer, grant, cost_ns, &queue->usage, now);
 }
 
+/* When the job's work first was, or will be, overdue. */
+static int64_t overdue_at(const struct gate_queue *queue)
+{
+    int64_t earliest_ns = NEVER;
+
+    list_for_each (state, &queue->busy_streams, struct stream_state, in_queue) {
+        int64_t overdue_ns = stream_state_overdue_at(state);
+
+        earliest_ns = MIN(earliest_ns, overdue_ns);
+    }
+    return earliest_ns;
+}
+
+static void report_stall(struct gate_queue *queue)
+{
+    int64_t now = queue->metered_ns, since_ns;
+
+    if (!lease_client_wants(queue->lease_client, LEASE_STALLED) ||
+        now - queue->stalled_ns < STALL_REPORT_EVERY_NS)
+        return;
+    queue->stalled_ns = now;
+    since_ns = overdue_at(queue);
+    if (since_ns < now)
+        lease_client_stalled(queue->lease_client, since_ns, now);
+}
+
+/*
+ * The other GPU's work must have been stalled still after this job's last launch ended. So launches
+ * escape one at a time, and stop soon after the one that was awaited.
+ */
+bool gate_queue_may_escape(const struct gate_queue *queue, int64_t now)
+{
+    int64_t escape_ns = lease_client_escape(queue->lease_client);
+
+    if (escape_ns < now - LEASE_HEARTBEAT_NS)
+        return false;
+    if (list_empty(&queue->busy_streams))
+        return escape_ns > queue->drained_ns;
+    return MIN(escape_ns, now) > MAX(overdue_at(queue), queue->launched_ns);
+}
+
 void gate_queue_report(struct gate_queue *queue, const struct lease_view *view)
 {
     struct usage *usage = &queue->usage;
 
+    if (!queue->open)
+        return;
+    report_stall(queue);
     usage->drained = view->verdict == LEASE_HOLD && list_empty(&queue->busy_streams);
-    if (queue->open &&
-        (usage->drained || usage->wanted_ns || usage->used_ns >= view->grant.report_ns))
+    if (usage->drained || usage->wanted_ns || usage->used_ns >= view->grant.report_ns) {
+        publish_gaps(queue);
         lease_client_used(queue->lease_client, view->job, usage);
+    }
 }
 
 void gate_queue_wake_daemon(struct gate_queue *queue)
@@ -153,9 +248,8 @@ void gate_queue_end_job(struct gate_queue *queue, int64_t now)
     launch_bound_note_idle(&queue->launch_bound);
     list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue)
         stream_state_detach(state);
-    queue->usage.drained = false;
-    if (queue->usage.used_ns)
-        lease_client_used(queue->lease_client, queue->job, &queue->usage);
+    gap_meter_note_wait(&queue->gap_meter);
+    report_usage(queue);
     if (!queue->library_owned)
         lease_client_end(queue->lease_client, queue->job,
                          queue->started_ns ? OUTCOME_OK : OUTCOME_CANCELLED, queue->started_ns,
@@ -226,6 +320,19 @@ static void count_waits(struct gate_queue *queue)
     }
 }
 
+/*
+ * A job can span many requests, so that lower work does not get in between them. A deadline applies
+ * to each request, so the daemon then wants to know where each ends.
+ */
+static void begin_request(struct gate_queue *queue, int64_t release_ns)
+{
+    if (!queue->open || !lease_client_wants(queue->lease_client, LEASE_NEXT_REQUEST))
+        return;
+    report_usage(queue);
+    lease_client_next_request(queue->lease_client, queue->drained_ns, release_ns);
+    queue->request_ns = release_ns;
+}
+
 void gate_queue_resume(struct gate_queue *queue, int64_t now)
 {
     bool resumed = now - queue->waited_ns < RESUME_NS;
@@ -235,6 +342,7 @@ void gate_queue_resume(struct gate_queue *queue, int64_t now)
     launch_prediction_learn_resumption(launch_predictor_find(&gate_predictor, queue->last_key),
                                        resumed);
     queue->waited_ns = 0;
+    begin_request(queue, now);
     if (resumed)
         queue->resumptions = MIN(queue->resumptions + 1, LEASE_WAITS_MAX - 1);
     else
@@ -252,12 +360,17 @@ void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
     launch_bound_note_launch(&queue->launch_bound, call->paced || has_waited, now);
     if (!queue->open)
         return;
-    if (state->queue != queue) {
-        meter(queue, now);
-        stream_state_attach(state, queue, &queue->busy_streams);
-    }
     if (!queue->started_ns)
         queue->started_ns = queue->drained_ns = now;
+    if (has_waited)
+        gap_meter_note_wait(&queue->gap_meter);
+    count_gap(queue, has_waited, now);
+    if (state->queue != queue) {
+        if (list_empty(&queue->busy_streams))
+            queue->request_ns = now;
+        meter(queue, now);
+        stream_state_attach(state, queue, &queue->busy_streams, now);
+    }
     queue->launched_ns = now;
     queue->last_key = call->key;
 }
@@ -265,6 +378,18 @@ void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
 static bool is_idle(const struct gate_queue *queue)
 {
     return !queue->library_owned && list_empty(&queue->busy_streams) && queue->waiters == 0;
+}
+
+/* A program whose requests overlap, on several streams, may never drain. */
+static void end_overlapped_request(struct gate_queue *queue)
+{
+    const struct stream_state *oldest =
+        list_first(&queue->busy_streams, struct stream_state, in_queue);
+
+    if (oldest && oldest->attached_ns > queue->request_ns) {
+        begin_request(queue, oldest->attached_ns);
+        gate_queue_wake_daemon(queue);
+    }
 }
 
 /*
@@ -278,6 +403,8 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
     list_for_each (state, &queue->busy_streams, struct stream_state, in_queue)
         stream_state_note_wait(state);
     gate_queue_poll(queue, POLL_STREAM, now);
+    gap_meter_note_wait(&queue->gap_meter);
+    end_overlapped_request(queue);
     if (!is_idle(queue))
         return;
     queue->waited_ns = now;
@@ -295,9 +422,9 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
 }
 
 /*
- * While the program is launching, the monitor makes no driver calls, which would contend for the
- * driver's locks. A launch-bound program has longer gaps between its launches and loses most by
- * such contention, so it gets a longer tick.
+ * While the program is launching, the monitor calls the driver only for the gap meter's samples,
+ * because its calls contend for the driver's locks. A launch-bound program has longer gaps between
+ * its launches and loses most by such contention, so it gets a longer tick.
  */
 int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
 {
@@ -305,14 +432,18 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
         queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
     int64_t tick_ns = queue->launch_bound.is_bound ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
     bool launching = (!queue->waited_ns && now - queue->launched_ns < tick_ns) || queue->waiters;
+    bool samples = !queue->waiters && gap_meter_wants_sample(&queue->gap_meter, now);
     struct lease_view view;
 
     if (!queue->open)
         return NEVER;
-    if (launching)
+    if (launching && !samples)
         meter(queue, now);
     else
         gate_queue_poll(queue, POLL_STREAM, now);
+    if (samples)
+        gap_meter_note_sample(&queue->gap_meter, list_empty(&queue->busy_streams));
+    publish_gaps(queue);
     if (is_idle(queue) && now >= quiet_ns) {
         gate_queue_end_job(queue, now);
         return NEVER;

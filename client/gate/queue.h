@@ -9,6 +9,7 @@
 #pragma once
 
 #include "client/common/lease_client.h"
+#include "client/gate/gap_meter.h"
 #include "client/gate/launch_bound.h"
 #include "client/gate/stream_state.h"
 
@@ -28,6 +29,10 @@ struct gate_queue {
     int64_t metered_ns; /* usage is counted up to this instant */
     int64_t started_ns, launched_ns; /* the job's first launch and its latest */
     int64_t drained_ns;              /* when the job was last known to have work in flight */
+    struct gap_meter gap_meter;
+    int64_t gaps_ns;    /* idle time within the job's use, not yet published */
+    int64_t request_ns; /* when the job's current request began */
+    int64_t stalled_ns; /* when a stall was last reported */
 
     struct work_key last_key; /* of the latest launch */
     int64_t waited_ns;        /* when the program saw that launch end; 0 if it has not */
@@ -63,8 +68,14 @@ void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t no
 bool gate_queue_overspends(struct gate_queue *queue, const struct stream_state *state,
                            const struct grant *grant, int64_t cost_ns, int64_t now);
 
-/* Reports the job's usage if enough has built up, or if the daemon is waiting to hear. */
+/*
+ * Reports the job's usage if enough has built up, or if the daemon is waiting to hear. Also reports
+ * stalled work, if the daemon wants that.
+ */
 void gate_queue_report(struct gate_queue *queue, const struct lease_view *view);
+
+/* Whether the daemon lets a held launch go, because work on another GPU may be waiting for it. */
+bool gate_queue_may_escape(const struct gate_queue *queue, int64_t now);
 
 /*
  * The process's own queue writes records without waking the daemon, because that system call would

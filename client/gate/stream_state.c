@@ -18,6 +18,13 @@
 /* The gate cannot query anything during a capture, so it assumes that work lasts this long. */
 #define UNSEEN_WORK_NS (10 * MSEC)
 
+/* How long work of unknown cost is assumed to have gone on while the process was stopped. */
+#define UNWATCHED_WORK_NS (100 * MSEC)
+
+/* Work is overdue this long after its expected end, or after its launch if its cost is unknown. */
+#define OVERDUE_NS (200 * USEC)
+#define UNMEASURED_OVERDUE_NS (50 * MSEC)
+
 #define UNMARKED_MAX_NS (200 * USEC)
 
 enum {
@@ -178,8 +185,9 @@ void stream_states_preload(const char *uuid)
 }
 
 void stream_state_attach(struct stream_state *state, struct gate_queue *queue,
-                         struct list *busy_streams)
+                         struct list *busy_streams, int64_t now)
 {
+    state->attached_ns = now;
     list_move_to_end(busy_streams, &state->in_queue);
     state->queue = queue;
 }
@@ -316,13 +324,15 @@ void stream_state_end_launch(struct stream_state *state, const struct hooked_cal
         state->timing_ns = 0;
 }
 
-static void learn(const struct stream_state *state, const struct pending_launch *pending)
+/* The time that a launch which has ended took, or UNMEASURED. */
+static int64_t measured_cost(const struct stream_state *state, const struct pending_launch *pending)
 {
     float ms;
 
-    if (state->stream.runtime->elapsed(&state->stream, pending->start, pending->end, &ms))
-        costs_learn(&gate_costs, pending->key,
-                    MAX((int64_t)(ms * MSEC) - pending->idle_ns - TIMING_COST_NS, USEC));
+    if (!pending->sample_valid ||
+        !state->stream.runtime->elapsed(&state->stream, pending->start, pending->end, &ms))
+        return UNMEASURED;
+    return MAX((int64_t)(ms * MSEC) - pending->idle_ns - TIMING_COST_NS, USEC);
 }
 
 static bool oldest_is_over(struct stream_state *state, enum poll_depth depth, int64_t now)
@@ -342,9 +352,10 @@ static bool oldest_is_over(struct stream_state *state, enum poll_depth depth, in
 static void retire_oldest(struct stream_state *state, int64_t *longest_ns, int64_t now)
 {
     const struct pending_launch *pending = &state->pending[state->pacer.first];
+    int64_t cost_ns = measured_cost(state, pending);
 
-    if (pending->sample_valid)
-        learn(state, pending);
+    if (cost_ns != UNMEASURED)
+        costs_learn(&gate_costs, pending->key, cost_ns);
     *longest_ns = MAX(*longest_ns, pending->longest_ns);
     gate.stats.longest_ns = MAX(gate.stats.longest_ns, pending->longest_ns);
     pacer_finished(&state->pacer, now);
@@ -369,6 +380,39 @@ bool stream_state_poll(struct stream_state *state, enum poll_depth depth, int64_
         clear_unmarked(state);
     }
     return state->launching || state->unmarked || state->pacer.count;
+}
+
+int64_t stream_state_busy_until(const struct stream_state *state, int64_t since_ns, int64_t now)
+{
+    const struct pacer *pacer = &state->pacer;
+    bool launched_since = state->launching || state->launched_ns > since_ns;
+    int64_t until_ns = state->unbounded ? since_ns + UNWATCHED_WORK_NS : pacer->first_began_ns;
+
+    if (capture_in_progress() || (state->unmarked && !launched_since && !stream_is_idle(state)))
+        return now;
+    if (launched_since) /* the estimates may now count from after the interval */
+        until_ns = MIN(until_ns, since_ns + (state->unbounded ? UNWATCHED_WORK_NS : 0));
+    for (unsigned i = 0; i < pacer->count; i++) {
+        unsigned slot = (pacer->first + i) % PACER_DEPTH;
+        const struct pending_launch *pending = &state->pending[slot];
+        int64_t cost_ns;
+
+        if (pending->marked && !is_over(state, pending->timed ? pending->end : pending->done) &&
+            !(launched_since && i == pacer->count - 1))
+            return now;
+        cost_ns = MAX(measured_cost(state, pending), pacer->cost_ns[slot]);
+        until_ns += cost_ns == UNMEASURED ? UNWATCHED_WORK_NS : cost_ns;
+    }
+    return CLAMP(until_ns, since_ns, now);
+}
+
+int64_t stream_state_overdue_at(const struct stream_state *state)
+{
+    const struct pacer *pacer = &state->pacer;
+
+    if (state->launching || state->unbounded || pacer->unmeasured)
+        return MAX(state->launched_ns, state->attached_ns) + UNMEASURED_OVERDUE_NS;
+    return pacer->first_began_ns + pacer->total_ns + pacer->total_ns / 8 + OVERDUE_NS;
 }
 
 void stream_state_discard_timings(struct stream_state *state)

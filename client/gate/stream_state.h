@@ -40,7 +40,8 @@ struct stream_state {
     unsigned launching; /* those of them that are past the throttle */
 
     struct gate_queue *queue; /* the queue that its work is charged to; NULL once it has drained */
-    struct list in_queue;     /* in that queue's busy_streams */
+    struct list in_queue;     /* in that queue's busy_streams, which is in order of attached_ns */
+    int64_t attached_ns;
 
     struct pacer pacer;
     struct pending_launch pending[PACER_DEPTH];
@@ -95,7 +96,7 @@ void stream_state_note_wait(struct stream_state *state);
 
 /* These move the stream onto a queue's list of busy streams, and off it. */
 void stream_state_attach(struct stream_state *state, struct gate_queue *queue,
-                         struct list *busy_streams);
+                         struct list *busy_streams, int64_t now);
 void stream_state_detach(struct stream_state *state);
 
 /* Records an event after the newest pending launch, if it has none. */
@@ -113,6 +114,15 @@ static inline int64_t stream_state_due(const struct stream_state *state)
 {
     return state->pacer.count ? state->pacer.first_began_ns + state->pacer.total_ns : 0;
 }
+
+/*
+ * For an interval in which the gate did not run: estimates when the work that was in flight at its
+ * start ended. Returns now if that work is still running.
+ */
+int64_t stream_state_busy_until(const struct stream_state *state, int64_t since_ns, int64_t now);
+
+/* When the work in flight counts as stalled, if it has not ended by then. */
+int64_t stream_state_overdue_at(const struct stream_state *state);
 
 /* Stops the pending launches' times from being learned, because they were preempted or stalled. */
 void stream_state_discard_timings(struct stream_state *state);

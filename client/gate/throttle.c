@@ -147,6 +147,17 @@ static bool may_block_other_gpu(const struct throttle *throttle)
     return false;
 }
 
+/* A launch that the daemon lets escape is measured like a paced one, since it may stall in turn. */
+static bool may_escape(struct throttle *throttle)
+{
+    if (!gate_queue_may_escape(throttle->queue, throttle->now))
+        return may_block_other_gpu(throttle);
+    throttle->call->paced = !capture_in_progress();
+    if (throttle->call->paced && !throttle->lead_ns)
+        plan(throttle);
+    return true;
+}
+
 static bool may_go(struct throttle *throttle)
 {
     throttle->call->paced = wants_pacing(&throttle->view);
@@ -154,7 +165,7 @@ static bool may_go(struct throttle *throttle)
         throttle->last_held_ns = throttle->now;
         gate_queue_poll(throttle->queue, POLL_STREAM, throttle->now);
         gate_queue_report(throttle->queue, &throttle->view);
-        return may_block_other_gpu(throttle);
+        return may_escape(throttle);
     }
     if (!throttle->call->paced)
         return true;

@@ -204,9 +204,11 @@ struct arbiter_job {
     enum outcome outcome;
     uint64_t failed_prerequisite; /* the label of the prerequisite whose failure ended the job */
     int64_t used_ns, longest_ns;  /* its total use, and its longest launch */
+    int64_t gaps_ns;              /* see arbiter_note_gaps() */
     int64_t held_ns;
     uint64_t held_by; /* the id of the last queue that held it, or whose launch delayed it more */
 
+    int64_t postponed_ns;  /* ranks the job in place of its deadline, if it is later */
     struct rank base_rank; /* from the policy */
     struct rank rank; /* base_rank, or a better rank inherited from a job that waits for this job */
     struct heap dependants; /* edges, by the dependant's rank */
@@ -385,6 +387,19 @@ bool arbiter_occupies(const struct arbiter_queue *queue);
  * counts against its budget or its share, but not against caps.
  */
 void arbiter_idled(struct arbiter_job *job, int64_t idle_ns, int64_t now);
+
+/*
+ * Charges the job for idle time between its own launches, as arbiter_idled() does. The gaps also
+ * count towards the job's length, by which time slices are chosen.
+ */
+void arbiter_note_gaps(struct arbiter_job *job, int64_t gaps_ns, int64_t now);
+
+/*
+ * These are for a job that lasts as long as its program keeps launching. The first gives the job a
+ * new deadline. The second keeps the deadline, but ranks the job as if it were due at due_ns.
+ */
+void arbiter_renew_deadline(struct arbiter_job *job, int64_t deadline_ns);
+void arbiter_postpone(struct arbiter_job *job, int64_t due_ns);
 
 /*
  * The grant on which a job with the queue's own terms may start without asking. The result is valid

@@ -179,16 +179,28 @@ static void sample_job_length(struct arbiter_context *context, int64_t length_ns
     }
 }
 
+static int64_t length_of(const struct arbiter_job *job)
+{
+    return job->used_ns + job->gaps_ns;
+}
+
 void preemption_note_progress(const struct arbiter_job *job, int64_t used_ns)
 {
-    if (job->used_ns / JOB_SAMPLE_MAX_NS > (job->used_ns - used_ns) / JOB_SAMPLE_MAX_NS)
+    if (length_of(job) / JOB_SAMPLE_MAX_NS > (length_of(job) - used_ns) / JOB_SAMPLE_MAX_NS)
         sample_job_length(job->queue->context, JOB_SAMPLE_MAX_NS);
 }
 
 void preemption_note_end(const struct arbiter_job *job)
 {
     if (job->used_ns)
-        sample_job_length(job->queue->context, MIN(job->used_ns, JOB_SAMPLE_MAX_NS));
+        sample_job_length(job->queue->context, MIN(length_of(job), JOB_SAMPLE_MAX_NS));
+}
+
+void arbiter_note_gaps(struct arbiter_job *job, int64_t gaps_ns, int64_t now)
+{
+    job->gaps_ns += gaps_ns;
+    preemption_note_progress(job, gaps_ns);
+    arbiter_idled(job, gaps_ns, now);
 }
 
 void arbiter_note_waits(struct arbiter_queue *queue, unsigned waits)

@@ -66,7 +66,7 @@ struct rank ranking_of_job(const struct arbiter_job *job)
 {
     int32_t priority = job->has_priority ? job->priority : job->queue->contract.priority;
 
-    return ask_policy(job->queue, priority, job->deadline_ns);
+    return ask_policy(job->queue, priority, MAX(job->deadline_ns, job->postponed_ns));
 }
 
 /* The priority cannot depend on when the deadline is, so a job released at instant 0 will do. */
@@ -151,6 +151,25 @@ void ranking_update_queue(struct arbiter_queue *queue)
         list_insert_before(stale.next, &job->in_stale);
     }
     refresh_ranks(&stale);
+}
+
+void arbiter_postpone(struct arbiter_job *job, int64_t due_ns)
+{
+    struct list stale;
+
+    job->postponed_ns = due_ns;
+    job->base_rank = ranking_of_job(job);
+    admission_raise_max_priority(job->queue, job->base_rank.priority);
+    list_init(&stale);
+    list_append(&stale, &job->in_stale);
+    refresh_ranks(&stale);
+}
+
+void arbiter_renew_deadline(struct arbiter_job *job, int64_t deadline_ns)
+{
+    heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
+    job->deadline_ns = deadline_ns;
+    arbiter_postpone(job, 0);
 }
 
 void ranking_add_job(struct arbiter_job *job)

@@ -59,6 +59,7 @@ static void add_row(struct recording_reply *reply, const struct recorder_entry *
     row[COLUMN(HELD_NS)] = entry->held_ns;
     row[COLUMN(HOLDER_ID)] = entry->notes[NOTE_HOLDER] ? 0 : (int64_t)entry->holder;
     row[COLUMN(LAUNCHES)] = entry->launches;
+    row[COLUMN(GAPS_NS)] = entry->gaps_ns;
     for (int i = 0; i < ENTRY_NOTES; i++)
         row[COLUMN(QUEUE) + i] = place_of(reply, entry->notes[i]);
 }

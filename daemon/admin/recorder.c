@@ -130,6 +130,7 @@ static struct recorder_entry describe(struct job *job, const struct job_progress
     const struct job_progress *before = &job->recorded;
     uint64_t held_by = scheduled->outcome ? scheduled->held_by : scheduled->queue->held_by;
     uint64_t holder_id = progress->held_ns > before->held_ns ? held_by : 0;
+    enum outcome so_far = progress->until_ns > scheduled->deadline_ns ? OUTCOME_LATE : OUTCOME_OK;
     struct queue *holder =
         holder_id ? map_get(&job->queue->object.client->daemon->queues, holder_id) : NULL;
 
@@ -150,10 +151,11 @@ static struct recorder_entry describe(struct job *job, const struct job_progress
         .used_ns = progress->used_ns - before->used_ns,
         .longest_ns = scheduled->longest_ns,
         .held_ns = progress->held_ns - before->held_ns,
+        .gaps_ns = progress->gaps_ns - before->gaps_ns,
         .launches = details.launches,
         .priority = (int8_t)(scheduled->has_priority ? scheduled->priority
                                                      : scheduled->queue->contract.priority),
-        .outcome = (uint8_t)(scheduled->outcome ? scheduled->outcome : OUTCOME_OK),
+        .outcome = (uint8_t)(scheduled->outcome ? scheduled->outcome : so_far),
         .flags = details.flags | (scheduled->has_cus ? JOB_FLAG(OWN_CUS) : 0) |
  (before->until_ns ? JOB_FLAG(CONTINUED) : 0),
     };
@@ -189,29 +191,47 @@ static void on_job_ended(struct job *job)
     const struct arbiter_job *scheduled = &job->scheduled;
 
     add(job, scheduled->id,
-        &(struct job_progress){ job->span.end_ns, scheduled->used_ns, scheduled->held_ns });
+        &(struct job_progress){ job->span.end_ns, scheduled->used_ns, scheduled->held_ns,
+                                scheduled->gaps_ns });
+}
+
+static void add_part(struct job *job, int64_t until_ns)
+{
+    const struct arbiter_job *scheduled = &job->scheduled;
+    const struct job_progress progress = {
+        .until_ns = until_ns,
+        .used_ns = scheduled->used_ns,
+        .held_ns = scheduled->held_ns + arbiter_held_ns(scheduled->queue, clock_now()),
+        .gaps_ns = scheduled->gaps_ns,
+    };
+
+    add(job, daemon_new_id(job->queue->object.client->daemon), &progress);
+    job->recorded = progress;
+}
+
+static void on_request_ended(struct job *job)
+{
+    add_part(job, job->span.end_ns);
 }
 
 /* A gated program may be a single job all its life, so a long job is recorded in parts. */
 static void on_job_progressed(struct job *job)
 {
     const struct arbiter_job *scheduled = &job->scheduled;
-    struct job_progress progress;
+    int64_t now;
 
     if (!scheduled->started || scheduled->deadline_ns != NEVER)
         return;
-    progress = (struct job_progress){ clock_now(), .used_ns = scheduled->used_ns };
-    if (progress.until_ns < (job->recorded.until_ns ? job->recorded.until_ns + PART_NS
-                                                    : job->span.start_ns + FIRST_PART_NS))
-        return;
-    progress.held_ns = scheduled->held_ns + arbiter_held_ns(scheduled->queue, progress.until_ns);
-    add(job, daemon_new_id(job->queue->object.client->daemon), &progress);
-    job->recorded = progress;
+    now = clock_now();
+    if (now >= (job->recorded.until_ns ? job->recorded.until_ns + PART_NS
+                                       : job->span.start_ns + FIRST_PART_NS))
+        add_part(job, now);
 }
 
 void recorder_init(struct recorder *recorder, struct daemon *daemon)
 {
-    *recorder = (struct recorder){ .observer = { on_job_ended, on_job_progressed } };
+    *recorder =
+        (struct recorder){ .observer = { on_job_ended, on_job_progressed, on_request_ended } };
     list_init(&recorder->accounts);
     daemon->observer = &recorder->observer;
 }

@@ -19,7 +19,7 @@ struct recorder_entry {
     struct note *notes[ENTRY_NOTES];
     uint64_t id, number, holder;
     int64_t release_ns, grant_ns, start_ns, end_ns, deadline_ns;
-    int64_t used_ns, longest_ns, held_ns;
+    int64_t used_ns, longest_ns, held_ns, gaps_ns;
     uint32_t launches;
     int8_t priority;
     uint8_t outcome, flags;

@@ -2,7 +2,6 @@
 
 #include "base/units.h"
 #include "core/pacing/pacer.h"
-#include "proto/lease_page.h"
 
 /* A lease is metered no more often than this, however little of its budget is left. */
 #define SHORTEST_METERING_NS (200 * USEC)
@@ -50,42 +49,110 @@ void lease_detach(struct queue *queue)
     set_due(lease, NEVER);
 }
 
+void lease_want(struct lease_queue *lease, enum lease_record_kind kind, bool wanted)
+{
+    unsigned kinds = atomic_load_explicit(&lease->page->wanted, memory_order_relaxed);
+
+    atomic_store_explicit(&lease->page->wanted, wanted ? kinds | 1U << kind : kinds & ~(1U << kind),
+                          memory_order_relaxed);
+}
+
 /* Charging for GPU time */
 
 static void note_holding(struct lease_queue *lease, int64_t now)
 {
     if (lease->holding_since_ns)
         lease->idle_ns += now - lease->holding_since_ns;
-    lease->holding_since_ns = arbiter_occupies(&lease->queue.scheduled) ? now : 0;
+    lease->holding_since_ns = !lease->silent && arbiter_occupies(&lease->queue.scheduled) ? now : 0;
+}
+
+/*
+ * Returns how much of this use was gaps between launches. The gate publishes gaps apart from use,
+ * so a few may be left for the next charge.
+ */
+static int64_t take_gaps(struct lease_queue *lease, int64_t used_ns)
+{
+    uint64_t total_ns = lease->page ? atomic_load(&lease->page->gaps_ns) : 0;
+    int64_t new_ns = (int64_t)(total_ns - lease->gaps_taken_ns);
+    int64_t gaps_ns = CLAMP(new_ns, 0, used_ns);
+    int64_t left_ns = CLAMP(new_ns - gaps_ns, -LEASE_HEARTBEAT_NS, LEASE_HEARTBEAT_NS);
+
+    lease->gaps_taken_ns = total_ns - (uint64_t)left_ns;
+    return gaps_ns;
+}
+
+/*
+ * A program that never drains would have the earliest deadline for ever. So once its job is late,
+ * the job ranks as if each piece of progress had released the rest.
+ */
+static void postpone_if_late(struct job *job, int64_t now)
+{
+    int64_t deadline_ns = job->queue->terms.contract.deadline_ns;
+
+    if (now > job->scheduled.deadline_ns && !job->scheduled.outcome)
+        arbiter_postpone(&job->scheduled, deadline_ns ? now + deadline_ns : NEVER);
 }
 
 static void charge(struct job *job, struct usage usage, int64_t now)
 {
     struct lease_queue *lease = lease_of(job->queue);
-    int64_t from = MAX(lease->charged_until_ns, usage.began_ns);
+    int64_t from = MAX(lease->charged_until_ns, usage.began_ns), gaps_ns;
 
     usage.used_ns = CLAMP(usage.used_ns, 0, now - from);
     lease->charged_until_ns = from + usage.used_ns;
     lease->reported_until_ns = MAX(lease->reported_until_ns, usage.until_ns);
     lease->idle_ns -= usage.used_ns;
+    if (lease->open_ended && usage.used_ns)
+        postpone_if_late(job, now);
+    gaps_ns = take_gaps(lease, usage.used_ns);
+    if (gaps_ns)
+        arbiter_note_gaps(&job->scheduled, gaps_ns, usage.until_ns);
+    usage.used_ns -= gaps_ns;
     job_take_usage(job, usage);
     if (!lease->has_receipts)
         daemon_of(lease)->observer->progressed(job);
     note_holding(lease, now);
 }
 
+/*
+ * Whether a charge from began_ns to until_ns would take in a time for which the program was
+ * stopped. An end that lies well within that time is one that the program has measured.
+ */
+static bool spans_a_stop(const struct lease_queue *lease, int64_t began_ns, int64_t until_ns,
+                         int64_t now)
+{
+    int64_t resumed_ns = lease->silent ? now : lease->resumed_ns;
+
+    return lease->page && began_ns < resumed_ns && until_ns > resumed_ns - LEASE_HEARTBEAT_NS;
+}
+
+/* How long an unstoppable job has run, if used_ns more is charged. A stop does not count. */
+static int64_t length_until(const struct job *job, int64_t until_ns, int64_t used_ns)
+{
+    if (lease_of(job->queue)->resumed_ns > job->span.start_ns && lease_of(job->queue)->page)
+        return job->scheduled.used_ns + used_ns;
+    return until_ns - job->span.start_ns;
+}
+
 /* Charges all of the time since the job's last report, because its real use is unknown. */
 static void charge_until(struct job *job, int64_t until_ns, int64_t now)
 {
-    int64_t began_ns = MAX(lease_of(job->queue)->reported_until_ns, job->span.start_ns);
+    const struct lease_queue *lease = lease_of(job->queue);
+    int64_t began_ns = MAX(lease->reported_until_ns, job->span.start_ns), used_ns;
 
     until_ns = MAX(until_ns, began_ns);
+    used_ns = until_ns - began_ns;
+    if (spans_a_stop(lease, began_ns, until_ns, now)) {
+        int64_t expected_ns = job->scheduled.unstoppable ? lease->unstoppable_ns : 0;
+
+        used_ns = CLAMP(expected_ns - job->scheduled.used_ns, 0, used_ns);
+    }
     charge(job,
            (struct usage){
                .began_ns = began_ns,
                .until_ns = until_ns,
-               .used_ns = until_ns - began_ns,
-               .longest_ns = job->scheduled.unstoppable ? until_ns - job->span.start_ns : 0,
+               .used_ns = used_ns,
+               .longest_ns = job->scheduled.unstoppable ? length_until(job, until_ns, used_ns) : 0,
            },
            now);
 }
@@ -128,19 +195,32 @@ static void watch_budget(struct job *job, int64_t now)
 
 /* Reports from the program */
 
-static void set_silent(struct lease_queue *lease, bool silent)
+static void set_silent(struct lease_queue *lease, bool silent, int64_t now)
 {
-    if (lease->silent != silent)
-        arbiter_suspend(&lease->queue.scheduled, silent);
+    if (lease->silent == silent)
+        return;
+    arbiter_suspend(&lease->queue.scheduled, silent);
     lease->silent = silent;
+    lease->resumed_ns = now;
+    note_holding(lease, now);
 }
 
 void lease_heard(struct lease_queue *lease, int64_t now)
 {
     lease->heard_ns = now;
-    set_silent(lease, false);
+    set_silent(lease, false, now);
     if (lease->queue.pending)
         lease_poll_by(lease, now + LEASE_HEARTBEAT_NS);
+}
+
+/* Requests matter while the job has a deadline, or while its next request would have one. */
+static void watch_requests(struct job *job)
+{
+    struct lease_queue *lease = lease_of(job->queue);
+
+    if (lease->open_ended && lease->page)
+        lease_want(lease, LEASE_NEXT_REQUEST,
+                   job->queue->terms.contract.deadline_ns || job->scheduled.deadline_ns != NEVER);
 }
 
 int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
@@ -165,6 +245,8 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
     /* An open-ended job may have no timeout, so its peers must never have to wait for its end. */
     (*job)->scheduled.unstoppable = !paced && !lease->open_ended;
     daemon_of(lease)->open_ended_jobs += lease->open_ended;
+    lease->awaits_use = false;
+    watch_requests(*job);
     lease->released_ns = (*job)->scheduled.release_ns;
     lease_heard(lease, now);
     return 0;
@@ -190,10 +272,30 @@ void lease_started(struct job *job, int64_t start_ns)
 
 void lease_used(struct job *job, const struct usage *reported)
 {
+    struct lease_queue *lease = lease_of(job->queue);
+    int64_t now = clock_now();
+    struct usage usage = job_clamp_usage(reported, job->scheduled.release_ns, now);
+
+    if (lease->awaits_use && usage.used_ns) {
+        job->span.start_ns = MAX(job->span.start_ns, usage.began_ns);
+        lease->awaits_use = false;
+    }
+    if (!job->scheduled.unstoppable || !job->scheduled.started)
+        charge(job, usage, now);
+}
+
+void lease_next_request(struct job *job, int64_t previous_end_ns, int64_t release_ns)
+{
+    struct lease_queue *lease = lease_of(job->queue);
     int64_t now = clock_now();
 
-    if (!job->scheduled.unstoppable || !job->scheduled.started)
-        charge(job, job_clamp_usage(reported, job->scheduled.release_ns, now), now);
+    if (!lease->open_ended)
+        return;
+    lease_started(job, job->scheduled.release_ns);
+    job->span.end_ns = CLAMP(previous_end_ns, job->span.start_ns, now);
+    charge_until(job, job->span.end_ns, now);
+    job_next_request(job, CLAMP(release_ns, job->scheduled.release_ns, now));
+    lease->awaits_use = !reports_no_use(&job->scheduled);
 }
 
 bool lease_try_to_start(struct job *job)
@@ -263,6 +365,16 @@ static void revoke_overdue(struct job *job)
     finish(job, OUTCOME_FAILED, (struct span){ 0 });
 }
 
+/* A paced job reports its use while it is held, so a charge by the clock must leave that out. */
+static void note_grant(struct job *job, int64_t now)
+{
+    struct lease_queue *lease = lease_of(job->queue);
+
+    if (lease->is_held && job->scheduled.grant.go && !job->scheduled.unstoppable)
+        lease->reported_until_ns = now;
+    lease->is_held = !job->scheduled.grant.go;
+}
+
 void lease_act(struct job *job, enum action action)
 {
     struct lease_queue *lease = lease_of(job->queue);
@@ -274,11 +386,12 @@ void lease_act(struct job *job, enum action action)
     case ACTION_END:
         if (scheduled->started && scheduled->unstoppable)
             lease->unstoppable_ns = pacer_unstoppable_cost(lease->unstoppable_ns,
-                                                           job->span.end_ns - job->span.start_ns);
+                                                           length_until(job, job->span.end_ns, 0));
         lease->link->send_end(lease, job);
         if (lease->queue.pending == 1) {
             lease->idle_ns = 0;
-            set_silent(lease, false);
+            lease->is_held = false;
+            set_silent(lease, false, now);
             set_due(lease, NEVER);
         }
         daemon_of(lease)->open_ended_jobs -= lease->open_ended;
@@ -288,6 +401,7 @@ void lease_act(struct job *job, enum action action)
         revoke_overdue(job);
         break;
     case ACTION_GRANT:
+        note_grant(job, now);
         watch_budget(job, now);
         lease->link->send_grant(lease, job);
         break;
@@ -308,12 +422,13 @@ static void watch(struct lease_queue *lease, int64_t now)
     struct arbiter_job *oldest =
         list_first(&lease->queue.scheduled.jobs, struct arbiter_job, in_queue);
 
-    set_silent(lease, now - lease->heard_ns >= silence_ns);
+    set_silent(lease, now - lease->heard_ns >= silence_ns, now);
     if (lease->silent || !oldest) {
         set_due(lease, NEVER);
         return;
     }
     set_due(lease, MIN(due_ns, MIN(now + LEASE_HEARTBEAT_NS, lease->heard_ns + silence_ns)));
+    watch_requests(job_of(oldest));
     if (oldest->started && reports_no_use(oldest))
         charge_until(job_of(oldest), now, now);
     charge_idleness(job_of(oldest), now);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/sched/job.h"
+#include "proto/lease_page.h"
 
 struct lease_queue;
 
@@ -44,6 +45,7 @@ struct lease_queue {
     int64_t due_ns;
     int64_t heard_ns;
     bool silent;
+    int64_t resumed_ns; /* when the program last fell silent or was heard again */
 
     int64_t released_ns; /* the last job's release time, or when the queue opened */
     /*
@@ -55,7 +57,10 @@ struct lease_queue {
     int64_t reported_until_ns;
     int64_t unstoppable_ns; /* an estimate of how long the next unpaced lease will take */
     int64_t holding_since_ns;
-    int64_t idle_ns; /* time granted but not used, which has yet to be charged */
+    int64_t idle_ns;        /* time granted but not used, which has yet to be charged */
+    uint64_t gaps_taken_ns; /* how much of the page's gaps_ns has been accounted for */
+    bool is_held;           /* the last grant has been withdrawn */
+    bool awaits_use;        /* the job's current request has not reported any use yet */
 };
 
 void leases_init(struct daemon *daemon);
@@ -76,6 +81,10 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
 void lease_started(struct job *job, int64_t start_ns);
 void lease_used(struct job *job, const struct usage *reported);
 void lease_ended(struct job *job, enum outcome outcome, struct span reported);
+void lease_next_request(struct job *job, int64_t previous_end_ns, int64_t release_ns);
+
+/* Asks the program for an optional kind of record, or stops asking. The queue must have a page. */
+void lease_want(struct lease_queue *lease, enum lease_record_kind kind, bool wanted);
 
 /* Ends the job unless it has ended: as a success if it had started, or else as cancelled. */
 void lease_give_back(struct job *job, struct span reported);

@@ -223,6 +223,11 @@ static int take_record(struct paged_queue *paged, const struct lease_record *rec
             lease_ended(job, (enum outcome)record->ended.outcome,
                         (struct span){ record->ended.start_ns, record->ended.end_ns });
         return 0;
+    case LEASE_NEXT_REQUEST:
+        if (job)
+            lease_next_request(job, record->next_request.previous_end_ns,
+                               record->next_request.release_ns);
+        return 0;
     default:
         return -EPROTO;
     }

@@ -72,25 +72,44 @@ void job_take_usage(struct job *job, struct usage usage)
     log_blocking(job->queue, usage.longest_ns);
 }
 
-void job_conclude(struct job *job)
+static void count(const struct job *job, enum outcome outcome)
 {
     struct client *client = client_of(job);
     struct queue *queue = job->queue;
-    enum outcome outcome = job->scheduled.outcome;
     int64_t wait_ns = job->span.start_ns - job->scheduled.release_ns;
     int64_t run_ns = job->span.end_ns - job->span.start_ns;
 
-    client->daemon->observer->ended(job);
-    queue->pending--;
     job_counts_add(&queue->counts, outcome, wait_ns, run_ns);
     job_counts_add(&client->tenant->stats->on_device[queue->device->index].counts, outcome, wait_ns,
                    run_ns);
     if (ran_to_end(outcome)) {
         histogram_add(&queue->wait, wait_ns);
         histogram_add(&queue->gpu, run_ns);
-    } else {
-        failures_add(&client->failures, job->number, outcome);
     }
+}
+
+void job_next_request(struct job *job, int64_t release_ns)
+{
+    struct arbiter_job *scheduled = &job->scheduled;
+    int64_t deadline_ns = job->queue->terms.contract.deadline_ns;
+
+    client_of(job)->daemon->observer->request_ended(job);
+    count(job, job->span.end_ns > scheduled->deadline_ns ? OUTCOME_LATE : OUTCOME_OK);
+    job->span = (struct span){ .start_ns = release_ns };
+    scheduled->release_ns = scheduled->grant_ns = release_ns;
+    arbiter_renew_deadline(scheduled, deadline_ns ? release_ns + deadline_ns : NEVER);
+}
+
+void job_conclude(struct job *job)
+{
+    struct client *client = client_of(job);
+    enum outcome outcome = job->scheduled.outcome;
+
+    client->daemon->observer->ended(job);
+    job->queue->pending--;
+    count(job, outcome);
+    if (!ran_to_end(outcome))
+        failures_add(&client->failures, job->number, outcome);
     map_remove(&client->jobs, job->number);
     job_free(job);
 }

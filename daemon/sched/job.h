@@ -5,7 +5,7 @@
 
 /* How far a job has got, as totals since its release. */
 struct job_progress {
-    int64_t until_ns, used_ns, held_ns;
+    int64_t until_ns, used_ns, held_ns, gaps_ns;
 };
 
 struct job {
@@ -25,6 +25,7 @@ struct job {
 struct job_observer {
     void (*ended)(struct job *job);
     void (*progressed)(struct job *job); /* for a job that may be recorded before it ends */
+    void (*request_ended)(struct job *job);
 };
 
 static inline struct job *job_of(struct arbiter_job *scheduled)
@@ -61,6 +62,12 @@ void job_take_usage(struct job *job, struct usage usage);
 
 /* Sets the error for the job's receipt, unless the job already has an error. */
 void job_set_error(struct job *job, int error, const char *reason);
+
+/*
+ * For a job that spans many requests. Records and counts the request that ran during job->span as
+ * if it had been a job, and makes the job stand for the next request.
+ */
+void job_next_request(struct job *job, int64_t release_ns);
 
 /* For ACTION_END, after the runner has told the client. Records, counts and frees the job. */
 void job_conclude(struct job *job);
