@@ -174,7 +174,7 @@ static void advise_unreproduced(struct advice *advice, const struct evidence *ev
     advise_untried(advice, evidence, "the simulator does not reproduce this program");
     reason_set(&advice->remark,
                "There are no simulated figures: the simulator's median for this program is not "
-               "within %d%% of the recorded one. A recording lacks the gaps between its launches.",
+               "within %d%% of the recorded one.",
                TOLERANCE_PERCENT);
 }
 

@@ -70,7 +70,7 @@ static void measure_own_time(struct breakdown *breakdown, const struct history *
 
         *(step->kind == TRACE_KERNEL ? &kernels : &transfers) +=
             step->count * usual_step_ns(step, share);
-        gaps += history->simulated ? 0 : step->count * (double)step->gap_ns;
+        gaps += history->simulated && !series->leased ? 0 : step->count * (double)step->gap_ns;
     }
     if (series->receipt.kernels_ns || series->receipt.transfers_ns) {
         kernels = (double)series->receipt.kernels_ns;

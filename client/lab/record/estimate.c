@@ -27,6 +27,7 @@ static int64_t busy_time(const int64_t *row)
     int64_t span_ns = row[COLUMN(START_NS)] ? row[COLUMN(END_NS)] - row[COLUMN(START_NS)] : 0;
     int64_t used_ns = row[COLUMN(USED_NS)];
 
+    span_ns -= row[COLUMN(GAPS_NS)];
     return used_ns && span_ns - used_ns > TIGHT_ALLOWANCE_NS ? used_ns : MAX(span_ns, 0);
 }
 
@@ -71,8 +72,9 @@ static struct trace_step kernel_step(const struct observation *seen, double each
 }
 
 /*
- * For a lease, the daemon knows at most the number of launches and the length of the longest. The
- * other launches get equal shares of the remaining time.
+ * For a lease, the daemon knows at most the number of launches, the length of the longest and the
+ * total of the gaps between them. The other launches get equal shares of the remaining time and of
+ * the gaps.
  */
 static size_t lease_steps(const struct observation *seen, int64_t solo_ns, struct trace_step *steps)
 {
@@ -90,6 +92,7 @@ static size_t lease_steps(const struct observation *seen, int64_t solo_ns, struc
         count--;
     }
     *steps = kernel_step(seen, (double)solo_ns / (double)count, 1);
+    steps->gap_ns = rounded((double)seen->row[COLUMN(GAPS_NS)] / (double)count);
     steps->count = (uint16_t)count;
     return 1 + stands_out;
 }

@@ -117,7 +117,7 @@ static bool take_turn(struct paced_job *paced, struct paced_stream *paced_stream
     struct sim_stream *stream = on_gpu(paced_stream);
 
     if (paced_stream->pacer.count == 0) {
-        /* The recorded kernel times of a gated program include the gaps between its launches. */
+        /* A gated program's recorded kernel times and gaps already cover the whole job. */
         stream->gap_ns = is_gated(paced) ? 0 : runner->gpu.machine->gap_ns;
         stream->level = paced->grant.level;
         stream->cus = paced->grant.cus;
@@ -154,6 +154,17 @@ static bool admits(struct paced_job *paced, struct paced_stream *stream, const s
     return false;
 }
 
+/* A gated program with gaps is bound by its launches, and makes them at its recorded rate. */
+static int64_t host_time(const struct paced_job *paced)
+{
+    const struct trace_step *step = next_step(paced);
+    int64_t launch_ns = runner_of(paced)->gpu.machine->launch_cpu_ns;
+
+    if (!is_gated(paced) || !step->gap_ns || step->kind != TRACE_KERNEL)
+        return launch_ns;
+    return MAX(launch_ns, step->amount + step->gap_ns);
+}
+
 static int submit(struct paced_job *paced, struct paced_stream *stream, const struct piece *piece,
                   const struct pending_piece *pending)
 {
@@ -167,7 +178,7 @@ static int submit(struct paced_job *paced, struct paced_stream *stream, const st
     };
 
     gpu_submit(&runner->gpu, on_gpu(stream), &launch, *runner->now);
-    job->streams->context->busy_until_ns = *runner->now + runner->gpu.machine->launch_cpu_ns;
+    job->streams->context->busy_until_ns = time_after(*runner->now, host_time(paced));
     if (!paced->started)
         arbiter_started(&job->scheduled);
 
