@@ -1,0 +1,61 @@
+#include "client/gate/gap_meter.h"
+
+#include "base/clock.h"
+#include "base/util.h"
+
+#define LONGEST_INTERVAL_NS MSEC
+
+/* A sample takes a driver call under the gate's lock, which a launch may have to wait for. */
+#define SAMPLE_EVERY_NS (2 * MSEC)
+
+enum {
+    SHARE_BITS = 16,
+    SAMPLES_AVERAGED = 32,
+};
+
+static bool is_estimated(const struct gap_meter *meter, int64_t now)
+{
+    return meter->launched_ns && now - meter->launched_ns < LONGEST_INTERVAL_NS;
+}
+
+/* The initial share counts as a sample, so a few idle samples do not make the work free. */
+static void learn(struct gap_meter *meter)
+{
+    int64_t share = (int64_t)(meter->sample == GAP_SAMPLE_IDLE) << SHARE_BITS;
+
+    meter->samples = MIN(meter->samples + 1, SAMPLES_AVERAGED - 1);
+    meter->idle_share += (share - meter->idle_share) / (meter->samples + 1);
+    meter->unsampled_ns = 0;
+}
+
+int64_t gap_meter_note_launch(struct gap_meter *meter, int64_t seen_idle_ns, int64_t now)
+{
+    int64_t idle_ns = seen_idle_ns;
+
+    if (is_estimated(meter, now)) {
+        int64_t interval_ns = MAX(now - meter->launched_ns, 0);
+
+        if (meter->sample)
+            learn(meter);
+        meter->unsampled_ns += interval_ns;
+        idle_ns = interval_ns * meter->idle_share >> SHARE_BITS;
+    }
+    meter->sample = GAP_SAMPLE_NONE;
+    meter->launched_ns = now;
+    return idle_ns;
+}
+
+void gap_meter_note_wait(struct gap_meter *meter)
+{
+    meter->launched_ns = 0;
+}
+
+bool gap_meter_wants_sample(const struct gap_meter *meter, int64_t now)
+{
+    return is_estimated(meter, now) && !meter->sample && meter->unsampled_ns >= SAMPLE_EVERY_NS;
+}
+
+void gap_meter_note_sample(struct gap_meter *meter, bool idle)
+{
+    meter->sample = idle ? GAP_SAMPLE_IDLE : GAP_SAMPLE_BUSY;
+}
