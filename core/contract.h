@@ -51,6 +51,7 @@ struct contract_term {
     const char *choices[3]; /* a choice's two words, and then NULL */
 
     bool fixed;                 /* the term cannot change while its queue is open */
+    bool shared;                /* all the queues of a group, such as a run, have it once */
     const char *permission;     /* the key by which a rule allows the term; NULL if anyone may */
     const char *not_under_gate; /* why `gpuarbctl run` refuses the term; NULL if it does not */
 

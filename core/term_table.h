@@ -32,12 +32,13 @@
           .option = { "period", "TIME", "how far apart its jobs come; or none" })                  \
     FIELD(BUDGET, DURATION, budget_ns, budget_ns,                                                  \
           .min = USEC, .max = 60 * SEC, .column = "BUDGET", .permission = "reservations",          \
+          .shared = true,                                                                          \
           .option = { "budget", "TIME", "device time reserved in every period; or none" })         \
     FIELD(WEIGHT, COUNT, weight, weight,                                                           \
-          .min = 1, .max = WEIGHT_MAX, .column = "WEIGHT",                                         \
+          .min = 1, .max = WEIGHT_MAX, .column = "WEIGHT", .shared = true,                         \
           .option = { "weight", "N", "1 to 10000, among its tenant's queues; none is 100" })       \
     FIELD(CAP, COUNT, cap, cap,                                                                    \
-          .min = 1, .max = 100, .percent = true, .column = "CAP",                                  \
+          .min = 1, .max = 100, .percent = true, .column = "CAP", .shared = true,                  \
           .option = { "cap", "PERCENT", "the most of the device's time that it gets; or none" })   \
     FIELD(TIMEOUT, DURATION, timeout_ns, timeout_ns,                                               \
           .max = NEVER, .not_under_gate = "an unmodified program's work cannot be stopped",        \

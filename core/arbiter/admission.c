@@ -1,96 +1,5 @@
-/*
- * Admits, amends and closes queues.
- *
- * Reservations are served earliest deadline first. Each can be blocked by one launch of lower work,
- * or by the rest of a time slice where that work can be preempted. A reservation's density is its
- * budget divided by its window. All reservations can be kept if, in each one's window, the blocking
- * time fits together with the densities of all reservations whose windows are no longer.
- */
-#include "base/units.h"
+/* Admits, amends and closes queues. */
 #include "core/arbiter/internal.h"
-
-#define WHOLE INT64_C(1000000000000) /* a density of 100% of the device */
-#define SMALLEST_BUDGET_NS USEC
-
-static int64_t density_of(const struct contract *contract)
-{
-    return mul_div(contract->budget_ns, WHOLE, contract_window(contract));
-}
-
-/* A context that opens later may not be preemptible, so one launch is always allowed for. */
-static int64_t longest_blocking(const struct arbiter *arbiter)
-{
-    bool preempts = arbiter->settings.has_time_slices && timeslices_enabled(arbiter);
-
-    return MAX(arbiter->settings.max_blocking_ns, preempts ? PREEMPTION_NS : 0);
-}
-
-/*
- * Returns the largest budget that a new reservation with this window could have. The list of
- * reservations is sorted by window.
- */
-static int64_t room_on_device(const struct arbiter *arbiter, int64_t window)
-{
-    int64_t blocking = longest_blocking(arbiter), taken = 0;
-    int64_t room = WHOLE - mul_div(MIN(blocking, window), WHOLE, window), own_room = room;
-
-    list_for_each (other, &arbiter->reservations, struct arbiter_queue, in_reservations) {
-        int64_t its_window = contract_window(&other->contract);
-
-        taken += density_of(&other->contract);
-        room =
-            MIN(room, its_window <= window ? own_room - taken
-                                           : WHOLE - mul_div(blocking, WHOLE, its_window) - taken);
-    }
-    return room > 0 ? mul_div(window, room, WHOLE) : 0;
-}
-
-static int64_t room_under_caps(const struct arbiter *arbiter, const struct arbiter_tenant *tenant,
-                               const struct contract *contract)
-{
-    int64_t room = tenant->cap ? WHOLE / 100 * tenant->cap : NEVER;
-
-    list_for_each (other, &arbiter->reservations, struct arbiter_queue, in_reservations)
-        if (other->tenant == tenant && tenant->cap)
-            room -= mul_div(other->contract.budget_ns, WHOLE, other->contract.period_ns);
-    if (contract->cap)
-        room = MIN(room, WHOLE / 100 * contract->cap);
-    return room == NEVER ? NEVER : mul_div(contract->period_ns, MAX(room, 0), WHOLE);
-}
-
-/* Rounds down to the three digits that are printed, so that a suggested budget really fits. */
-static int64_t round_down_to_print(int64_t ns)
-{
-    int64_t unit = 1;
-
-    while (ns / unit >= 1000)
-        unit *= 10;
-    return ns - ns % unit;
-}
-
-static int check_reservation(const struct arbiter *arbiter, const struct arbiter_queue *queue,
-                             const struct contract *contract, struct reason *why)
-{
-    int64_t window = contract_window(contract), on_device = room_on_device(arbiter, window);
-    int64_t room = MIN(on_device, room_under_caps(arbiter, queue->tenant, contract));
-    bool any = room >= SMALLEST_BUDGET_NS;
-    struct reason limit = { "under its cap and its tenant's" };
-
-    if (contract->budget_ns <= room)
-        return 0;
-    if (room == on_device && longest_blocking(arbiter) > arbiter->settings.max_blocking_ns)
-        reason_set(&limit, "beside the other reservations and one preemption of %s",
-                   format_duration(PREEMPTION_NS).text);
-    else if (room == on_device)
-        reason_set(&limit, "beside the other reservations and one launch of %s (max_blocking)",
-                   format_duration(arbiter->settings.max_blocking_ns).text);
-    return fail(why, -EBUSY,
-                "queue \"%s\" cannot reserve %s within %s: %s it is %s short; %s%s would fit",
-                queue->name, format_duration(contract->budget_ns).text,
-                format_duration(window).text, limit.text,
-                format_duration(contract->budget_ns - room).text, any ? "a budget of " : "nothing",
-                any ? format_duration(round_down_to_print(room)).text : "");
-}
 
 static bool same_cu_terms(const struct contract *a, const struct contract *b)
 {
@@ -110,8 +19,9 @@ static int admission_check(const struct arbiter *arbiter, const struct arbiter_q
     const char *ignored = policy->warning ? policy->warning(contract) : NULL;
     int r = contract_check(contract, why);
 
-    if (r == 0 && contract->budget_ns && policy->reserves_time)
-        r = check_reservation(arbiter, queue, contract, why);
+    if (r == 0)
+        r = reservation_check(arbiter, &queue->own_reservation, contract, "queue", queue->name,
+                              why);
     if (r < 0)
         return r;
     why->text[0] = '\0';
@@ -121,19 +31,6 @@ static int admission_check(const struct arbiter *arbiter, const struct arbiter_q
     if (r == 0 && ignored)
         reason_set(why, "%s", ignored);
     return r;
-}
-
-static void insert_reservation(struct arbiter_queue *queue)
-{
-    struct list *reservations = &queue->arbiter->reservations, *position = reservations;
-
-    list_for_each (other, reservations, struct arbiter_queue, in_reservations) {
-        if (contract_window(&other->contract) > contract_window(&queue->contract)) {
-            position = &other->in_reservations;
-            break;
-        }
-    }
-    list_insert_before(position, &queue->in_reservations);
 }
 
 static void take_terms(struct arbiter_queue *queue)
@@ -149,8 +46,8 @@ static void take_terms(struct arbiter_queue *queue)
     partition_claim_cus(queue);
     if (queue->contract.period_ns && arbiter->settings.policy->reserves_time)
         list_append(&arbiter->periodic, &queue->in_periodic);
-    if (queue->contract.budget_ns && arbiter->settings.policy->reserves_time)
-        insert_reservation(queue);
+    reservation_admit(arbiter, &queue->own_reservation);
+    reservation_choose(queue);
 }
 
 static void give_terms_back(struct arbiter_queue *queue)
@@ -163,6 +60,7 @@ static void give_terms_back(struct arbiter_queue *queue)
     list_remove(&queue->in_context);
     list_remove(&queue->in_periodic);
     list_remove(&queue->in_reservations);
+    reservation_withdraw(&queue->own_reservation);
 }
 
 void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority)
@@ -178,8 +76,11 @@ int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
                        const struct contract *contract, struct reason *why)
 {
     struct cu_set cus;
-    int r = admission_check(arbiter, queue, contract, false, &cus, why);
+    int r;
 
+    INVARIANT(!queue->group || (queue->group->arbiter && queue->group->tenant == queue->tenant));
+    reservation_init(&queue->own_reservation, &queue->contract, queue->tenant, queue->group);
+    r = admission_check(arbiter, queue, contract, false, &cus, why);
     if (r < 0)
         return r;
     queue->arbiter = arbiter;
@@ -189,7 +90,10 @@ int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
     list_init(&queue->in_changed);
     list_init(&queue->in_periodic);
     list_init(&queue->in_reservations);
+    list_init(&queue->in_group);
     list_append(&queue->tenant->queues, &queue->in_tenant);
+    if (queue->group)
+        list_append(&queue->group->queues, &queue->in_group);
     ranking_init_queue(queue);
     take_terms(queue);
     return 0;
@@ -205,10 +109,7 @@ static void change_terms(struct arbiter_queue *queue, const struct contract *con
     queue->arbiter->cu_epoch++;
     if (contract->period_ns != old.period_ns)
         queue->expected = (struct expectation){ 0 };
-    if (contract->budget_ns && old.budget_ns)
-        budget_rescale(queue, old.budget_ns);
-    else
-        queue->reservation = (struct reservation){ 0 };
+    reservation_rescale(&queue->own_reservation, old.budget_ns);
     list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
         arbiter_watch_deadline(job);
     ranking_update_queue(queue);
@@ -250,6 +151,7 @@ void arbiter_remove_queue(struct arbiter_queue *queue)
     heap_remove(&queue->arbiter->alarms, &queue->in_alarms);
     list_remove(&queue->in_changed);
     list_remove(&queue->in_tenant);
+    list_remove(&queue->in_group);
 }
 
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended)

@@ -23,6 +23,7 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
         arbiter->settings.policy = policy_table[0];
     list_init(&arbiter->actions);
     list_init(&arbiter->reservations);
+    list_init(&arbiter->admitted);
     list_init(&arbiter->periodic);
     runqueue_init(arbiter);
     decision_init(arbiter);

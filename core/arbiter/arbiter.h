@@ -45,20 +45,38 @@ struct arbiter_settings {
     int64_t max_blocking_ns; /* the longest launch that admission allows for */
 };
 
-/* The queues of one tenant whose best jobs have the same priority. */
+/*
+ * The queues of one tenant, or of one group, whose best jobs have the same priority. A tenant's
+ * share competes with other tenants' shares, and a group's share competes within its tenant's.
+ */
 struct share {
-    struct fair_member member; /* competes with the other tenants' shares */
-    struct heap by_deadline;
+    struct fair_member member;
+    struct heap
+        by_deadline; /* unused in a group, because deadlines order all of a tenant's queues */
     struct fair_set by_weight;
     unsigned awake;
 };
 
-/* A reservation's current period. */
+/* The budget of a queue or of a group. */
 struct reservation {
+    const struct contract *terms;
+    const struct arbiter_tenant *tenant;
+    const struct arbiter_group *group; /* the group whose cap applies, or NULL */
+    struct list in_admitted;
+
+    /* The current period. */
+    bool begun;
     int64_t began_ns;
     int64_t used_ns;
-    bool begun;
-    bool open; /* budget is left, so the queue outranks all priorities */
+};
+
+/* The order of the queues that run on a budget. */
+struct budget_turn {
+    int64_t due_ns; /* the end of the reservation's window */
+
+    /* These order the queues that share a group's reservation, and are 0 for other queues. */
+    int32_t priority;
+    int64_t served_ns; /* when the queue last ran on the budget, before this window */
 };
 
 struct expectation {
@@ -94,11 +112,34 @@ struct arbiter_tenant {
     struct share shares[PRIORITY_COUNT];
 };
 
+/*
+ * A group is some of a tenant's queues on one device, which together have one cap, one weight and
+ * one reservation. A member's own cap applies as well, and its own weight divides the group's
+ * share. A member runs on the group's reservation unless it has its own budget or allows overlap.
+ */
+struct arbiter_group {
+    const char *name;
+
+    /* The caller may read these. */
+    struct arbiter *arbiter; /* NULL while the group is closed */
+    struct contract contract;
+    int64_t used_ns;
+
+    struct arbiter_tenant *tenant;
+    struct list queues;
+    struct debt debt;
+    struct reservation reservation;
+    struct cu_set cus; /* empty unless arbiter_keep_cus() was called */
+    bool exclusive;
+    struct share shares[PRIORITY_COUNT];
+};
+
 struct arbiter_queue {
     uint64_t id;
     struct arbiter_context *context;
     const char *name;
     struct arbiter_tenant *tenant;
+    struct arbiter_group *group; /* an open group of the same tenant, or NULL */
 
     /* Its jobs never start while a started job of another such queue is draining. */
     bool takes_turns;
@@ -116,7 +157,7 @@ struct arbiter_queue {
     uint64_t overruns; /* periods in which its budget ran out with work left */
 
     struct arbiter *arbiter;
-    struct list in_tenant, in_context, in_changed, in_reservations, in_periodic;
+    struct list in_tenant, in_group, in_context, in_changed, in_reservations, in_periodic;
     struct heap ready;
     int32_t base_priority; /* the policy's priority for a job that has no terms of its own */
     int32_t max_priority;  /* the highest priority that the policy has given to any of its jobs */
@@ -125,14 +166,18 @@ struct arbiter_queue {
     unsigned considered, chosen; /* counts of its jobs in the current decision */
 
     bool contending;           /* it has ready jobs and may run them */
-    struct share *share;       /* the share that its virtual time is relative to */
+    struct share *share;       /* its tenant's share at the priority where it last competed */
     bool awake;                /* it is competing in that share */
     struct fair_member member; /* member.node links the queue into the heap listed_in */
     bool delays_a_peer;        /* its latest grant kept a job of equal priority waiting */
     struct heap *listed_in;
     struct share *listed_under;
 
-    struct reservation reservation;
+    struct reservation own_reservation;
+    struct reservation *reservation; /* its own or its group's; see is_reserved() */
+    bool on_budget;                  /* budget is left, so the queue outranks all priorities */
+    struct budget_turn turn;
+    int64_t served_ns;    /* when it last ran on a budget */
     int64_t unblocked_ns; /* when the last launch that blocked its reservation ended */
     struct expectation expected;
     uint64_t served_in_gap;
@@ -267,7 +312,8 @@ struct arbiter {
     int32_t top_priority;
     unsigned priorities_in_use;
 
-    struct list reservations;
+    struct list reservations; /* the queues that have one */
+    struct list admitted;     /* the reservations themselves, by the length of their windows */
     struct list periodic;
     int64_t gap_opened_ns;
     int64_t gaps_ns[GAPS_KEPT];
@@ -304,6 +350,29 @@ void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32
 /* Call these only while the tenant has no queues. */
 void arbiter_save_usage(const struct arbiter_tenant *tenant, struct saved_usage *saved_usage);
 void arbiter_restore_usage(struct arbiter_tenant *tenant, const struct saved_usage *saved_usage);
+
+/*
+ * A group takes its cap, its weight and its reservation from the contract, and ignores the other
+ * terms. The first two functions refuse as those for queues do. A group may close once its queues
+ * have been removed. It then gives back its reservation and its CUs, but remembers its past use, so
+ * that closing and opening again gains it nothing.
+ */
+int arbiter_open_group(struct arbiter *arbiter, struct arbiter_group *group,
+                       struct arbiter_tenant *tenant, const struct contract *contract,
+                       struct reason *why);
+int arbiter_amend_group(struct arbiter_group *group, const struct contract *contract,
+                        struct reason *why);
+void arbiter_close_group(struct arbiter_group *group);
+
+/*
+ * Makes the queue's CUs its group's until the group closes, unless the group has some already.
+ * Later placements avoid those CUs, and any member may ask for them by mask, even if they are
+ * exclusive.
+ */
+void arbiter_keep_cus(struct arbiter_queue *queue);
+
+/* Returns the contract without its shared terms, for a queue whose group has those. */
+struct contract arbiter_terms_in_group(const struct contract *contract);
 
 /*
  * The first function admits a new queue. The second changes an open queue's contract, which its

@@ -17,75 +17,116 @@
  */
 #define EXCESS_MAX_NS SEC
 
-static int64_t paid_for_by(const struct arbiter_queue *queue)
+static int64_t paid_for_by(const struct reservation *reservation)
 {
-    const struct contract *contract = &queue->contract;
+    const struct contract *terms = reservation->terms;
 
-    return queue->reservation.began_ns +
-           mul_div(queue->reservation.used_ns, contract->period_ns, contract->budget_ns);
+    return reservation->began_ns +
+           mul_div(reservation->used_ns, terms->period_ns, terms->budget_ns);
 }
 
-static int64_t renews_at(const struct arbiter_queue *queue)
+static int64_t renews_at(const struct reservation *reservation)
 {
-    return MAX(paid_for_by(queue), queue->reservation.began_ns + queue->contract.period_ns);
+    return MAX(paid_for_by(reservation), reservation->began_ns + reservation->terms->period_ns);
 }
 
 int64_t budget_left(const struct arbiter_queue *queue)
 {
-    return queue->contract.budget_ns - queue->reservation.used_ns;
-}
-
-void budget_rescale(struct arbiter_queue *queue, int64_t old_budget_ns)
-{
-    int64_t budget = queue->contract.budget_ns, used = queue->reservation.used_ns;
-    int64_t excess = MAX(used - old_budget_ns, 0);
-
-    queue->reservation.used_ns = mul_div(used - excess, budget, old_budget_ns) + excess;
+    return queue->reservation->terms->budget_ns - queue->reservation->used_ns;
 }
 
 /*
  * A queue that wakes in mid-period loses the budget for the part of its window that has passed.
  * Otherwise it could use the device at a higher density than was admitted.
  */
-static void forfeit_what_no_longer_fits(struct arbiter_queue *queue, int64_t now)
+static void forfeit_what_no_longer_fits(struct reservation *reservation, int64_t now)
 {
-    int64_t window = contract_window(&queue->contract), budget = queue->contract.budget_ns;
-    int64_t gone = MIN(now - queue->reservation.began_ns, window);
+    int64_t window = contract_window(reservation->terms), budget = reservation->terms->budget_ns;
+    int64_t gone = MIN(now - reservation->began_ns, window);
 
-    queue->reservation.used_ns = MAX(queue->reservation.used_ns, mul_div(budget, gone, window));
+    reservation->used_ns = MAX(reservation->used_ns, mul_div(budget, gone, window));
+}
+
+static void begin_period(struct reservation *reservation, int64_t began_ns)
+{
+    reservation->begun = true;
+    reservation->began_ns = began_ns;
+    reservation->used_ns = 0;
+}
+
+static bool shares_reservation(const struct arbiter_queue *queue)
+{
+    return queue->reservation != &queue->own_reservation;
+}
+
+/* Returns another queue that has work for the same reservation, or NULL. */
+static const struct arbiter_queue *fellow_contender(const struct arbiter_queue *queue)
+{
+    if (!shares_reservation(queue))
+        return NULL;
+    list_for_each (other, &queue->group->queues, struct arbiter_queue, in_group)
+        if (other != queue && other->contending && other->reservation == queue->reservation)
+            return other;
+    return NULL;
+}
+
+/* Call this when queues that the group's budget or cap has let run may have to stop. */
+static void note_change_in_group(struct arbiter_group *group)
+{
+    list_for_each (queue, &group->queues, struct arbiter_queue, in_group)
+        if (queue->contending)
+            arbiter_note_change(queue);
+}
+
+/* In each window, the member of a group that has gone longest without its budget goes first. */
+static void take_turn(struct arbiter_queue *queue, bool woke)
+{
+    const struct reservation *reservation = queue->reservation;
+    struct budget_turn turn = { .due_ns =
+                                    reservation->began_ns + contract_window(reservation->terms) };
+
+    if (shares_reservation(queue)) {
+        turn.priority = best_job(queue)->rank.priority;
+        turn.served_ns =
+            woke || turn.due_ns != queue->turn.due_ns ? queue->served_ns : queue->turn.served_ns;
+    }
+    queue->turn = turn;
 }
 
 int64_t budget_update(struct arbiter_queue *queue, bool woke, int64_t now)
 {
-    struct reservation *reservation = &queue->reservation;
-    bool was_open = reservation->open;
+    struct reservation *reservation = queue->reservation;
+    bool was_on_budget = queue->on_budget, was_idle;
 
-    reservation->open = false;
+    queue->on_budget = false;
     if (!queue->contending || !is_reserved(queue))
         return NEVER;
 
-    if (!reservation->begun || (woke && now >= paid_for_by(queue)))
-        *reservation = (struct reservation){ .begun = true, .began_ns = now };
-    else if (woke)
-        forfeit_what_no_longer_fits(queue, now);
-    else if (now >= renews_at(queue)) /* start on the period's boundary, unless that is long past */
-        *reservation = (struct reservation){
-            .begun = true,
-            .began_ns = MAX(renews_at(queue), now - queue->contract.period_ns / 8),
-        };
+    was_idle = woke && !fellow_contender(queue);
+    if (!reservation->begun || (was_idle && now >= paid_for_by(reservation)))
+        begin_period(reservation, now);
+    else if (was_idle)
+        forfeit_what_no_longer_fits(reservation, now);
+    else if (now >= renews_at(reservation)) /* start on the boundary, unless that is long past */
+        begin_period(reservation,
+                     MAX(renews_at(reservation), now - reservation->terms->period_ns / 8));
     INVARIANT(reservation->used_ns >= 0 && budget_left(queue) >= -EXCESS_MAX_NS);
-    reservation->open = budget_left(queue) > 0;
-    queue->overruns += was_open && !reservation->open;
-    return renews_at(queue);
+    queue->on_budget = budget_left(queue) > 0;
+    queue->overruns += was_on_budget && !queue->on_budget;
+    take_turn(queue, woke);
+    return renews_at(reservation);
 }
 
 bool budget_is_available(const struct arbiter_queue *queue, int64_t now)
 {
+    const struct arbiter_queue *contender;
+
     if (!is_reserved(queue))
         return false;
-    if (queue->contending)
-        return queue->reservation.open;
-    return !queue->reservation.begun || now >= paid_for_by(queue);
+    contender = queue->contending ? queue : fellow_contender(queue);
+    if (contender)
+        return contender->on_budget;
+    return !queue->reservation->begun || now >= paid_for_by(queue->reservation);
 }
 
 static bool blocks(const struct arbiter_job *held, const struct arbiter_queue *reserved)
@@ -126,25 +167,30 @@ static int64_t time_blocked(const struct arbiter_queue *queue, const struct usag
  */
 static bool runs_on_budget(const struct arbiter_job *job)
 {
-    return job->queue->reservation.open || (!job->grant.go && job->grant.budget_ns != NEVER);
+    return job->queue->on_budget || (!job->grant.go && job->grant.budget_ns != NEVER);
 }
 
 static void charge_reservation(struct arbiter_queue *queue, const struct usage *usage)
 {
-    struct reservation *reservation = &queue->reservation;
+    struct reservation *reservation = queue->reservation;
+    int64_t budget_ns = reservation->terms->budget_ns;
     int64_t this_period = MAX(usage->until_ns - reservation->began_ns, 0);
 
     reservation->used_ns += MIN(usage->used_ns - time_blocked(queue, usage), this_period);
-    reservation->used_ns = MIN(reservation->used_ns, queue->contract.budget_ns + EXCESS_MAX_NS);
+    reservation->used_ns = MIN(reservation->used_ns, budget_ns + EXCESS_MAX_NS);
     if (usage->wanted_ns > budget_spendable(queue))
-        reservation->used_ns = MAX(reservation->used_ns, queue->contract.budget_ns);
+        reservation->used_ns = MAX(reservation->used_ns, budget_ns);
+    if (usage->used_ns)
+        queue->served_ns = usage->until_ns;
+    if (shares_reservation(queue) && budget_left(queue) <= 0)
+        note_change_in_group(queue->group);
 }
 
 int64_t budget_spendable(const struct arbiter_queue *queue)
 {
     int64_t one_launch = queue->arbiter->settings.max_blocking_ns;
 
-    return queue->reservation.used_ns ? budget_left(queue) : MAX(budget_left(queue), one_launch);
+    return queue->reservation->used_ns ? budget_left(queue) : MAX(budget_left(queue), one_launch);
 }
 
 /* When a cap changes, the remaining debt is paid at the new rate. Removing the cap clears it. */
@@ -158,6 +204,8 @@ static void reprice(struct debt *debt, uint32_t cap, int64_t now)
 void budget_update_caps(struct arbiter_queue *queue, int64_t now)
 {
     reprice(&queue->debt, queue->contract.cap, now);
+    if (queue->group)
+        reprice(&queue->group->debt, group_cap(queue->group), now);
     reprice(&queue->tenant->debt, queue->tenant->cap, now);
 }
 
@@ -185,16 +233,22 @@ static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
 {
     if (!cap || !queue->arbiter->settings.policy->reserves_time)
         return CAP_BURST_NS;
-    return MAX(CAP_BURST_NS, mul_div(queue->contract.budget_ns, 100, cap));
+    return MAX(CAP_BURST_NS, mul_div(queue->reservation->terms->budget_ns, 100, cap));
+}
+
+static int64_t capped_until(const struct arbiter_queue *queue, const struct debt *debt,
+                            uint32_t cap)
+{
+    return cap ? debt->paid_until_ns - burst_under(queue, cap) : 0;
 }
 
 int64_t budget_capped_until(const struct arbiter_queue *queue)
 {
-    const struct arbiter_tenant *tenant = queue->tenant;
-    int64_t own = queue->contract.cap ? queue->debt.paid_until_ns : 0;
+    const struct arbiter_group *group = queue->group;
+    int64_t until = MAX(capped_until(queue, &queue->debt, queue->contract.cap),
+                        capped_until(queue, &queue->tenant->debt, queue->tenant->cap));
 
-    return MAX(own - burst_under(queue, queue->contract.cap),
-               tenant->debt.paid_until_ns - burst_under(queue, tenant->cap));
+    return group ? MAX(until, capped_until(queue, &group->debt, group_cap(group))) : until;
 }
 
 static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
@@ -204,6 +258,11 @@ static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
     budget_update_caps(queue, usage->until_ns);
     charge_cap(&queue->debt, usage);
     charge_cap(&tenant->debt, usage);
+    if (queue->group) {
+        charge_cap(&queue->group->debt, usage);
+        if (queue->group->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
+            note_change_in_group(queue->group);
+    }
     if (tenant->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
         list_for_each (sibling, &tenant->queues, struct arbiter_queue, in_tenant)
             if (sibling->contending)
@@ -218,6 +277,8 @@ static void charge_use(struct arbiter_job *job, const struct usage *usage)
     arbiter_note_change(queue);
     queue->used_ns += usage->used_ns;
     queue->tenant->used_ns += usage->used_ns;
+    if (queue->group)
+        queue->group->used_ns += usage->used_ns;
     queue->longest_launch_ns = MAX(queue->longest_launch_ns, usage->longest_ns);
     job->used_ns += usage->used_ns;
     job->longest_ns = MAX(job->longest_ns, usage->longest_ns);

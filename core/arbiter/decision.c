@@ -186,7 +186,7 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
         return false;
     if (arbiter_has_other_reservation(queue))
         return true;
-    if (queue->reservation.open)
+    if (queue->on_budget)
         return held->queue->context != queue->context;
     if (held->rank.priority != job->rank.priority || is_ordered_across_tenants(job))
         return false;

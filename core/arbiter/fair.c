@@ -58,6 +58,22 @@ void fair_wake(struct fair_set *set, struct fair_member *member)
         member->virtual_ns = set->floor_ns - member->owed_ns;
 }
 
+/* A member that is alone keeps its lead, so it must not raise the floor. */
+void fair_settle(struct fair_set *set)
+{
+    if (set->heap.root && set->heap.root->child)
+        raise_floor(set);
+}
+
+struct fair_member *fair_first(const struct fair_set *set)
+{
+    struct fair_member *first = heap_first(&set->heap, struct fair_member, node);
+
+    while (first && first->inner)
+        first = heap_first(&first->inner->heap, struct fair_member, node);
+    return first;
+}
+
 void fair_place(const struct fair_set *set, struct fair_member *member)
 {
     member->virtual_ns = set->floor_ns;

@@ -70,9 +70,9 @@ static bool is_contested(const struct arbiter_job *job)
 
     if (queue->contract.out_of_order || arbiter_has_other_reservation(queue))
         return true;
-    if (queue->own_context && (queue->contract.cap || queue->tenant->cap))
+    if (queue->own_context && is_under_cap(queue))
         return true; /* such a runner paces, and so obeys a cap, only while contested */
-    return !queue->reservation.open && (!alone_at_top || job->rank.priority < top);
+    return !queue->on_budget && (!alone_at_top || job->rank.priority < top);
 }
 
 static bool rivals_are_periodic(const struct arbiter_job *job)
@@ -83,7 +83,7 @@ static bool rivals_are_periodic(const struct arbiter_job *job)
     unsigned rivals = arbiter->queues_at[own];
 
     if (!queue->own_context || queue->closed || queue->max_priority != job->rank.priority ||
-        queue->contract.cap || queue->tenant->cap || !list_empty(&arbiter->reservations))
+        is_under_cap(queue) || !list_empty(&arbiter->reservations))
         return false;
     for (int i = own + 1; i <= arbiter->top_priority - PRIORITY_MIN; i++)
         rivals += arbiter->queues_at[i] - arbiter->overlapping_at[i];
@@ -131,8 +131,8 @@ static int64_t allowance_for(const struct arbiter_job *job, const struct grant *
         return NEVER; /* its only rivals allow overlap */
     if (needs_tight_pacing(job, grant))
         return TIGHT_ALLOWANCE_NS;
-    if (!queue->own_context || queue->context->hands_over || queue->contract.cap ||
-        queue->tenant->cap || grant->gap.ends_ns != NEVER)
+    if (!queue->own_context || queue->context->hands_over || is_under_cap(queue) ||
+        grant->gap.ends_ns != NEVER)
         return LOOSE_ALLOWANCE_NS;
     return NEVER;
 }
@@ -142,7 +142,7 @@ struct grant grants_compute(struct arbiter_job *job, int64_t now)
     const struct arbiter_queue *queue = job->queue;
     struct grant grant = {
         .go = true,
-        .level = level_for(queue, queue->reservation.open, job->rank.priority),
+        .level = level_for(queue, queue->on_budget, job->rank.priority),
         .allowance_ns = NEVER,
         .report_ns = NEVER,
         .budget_ns = NEVER,
@@ -160,7 +160,7 @@ struct grant grants_compute(struct arbiter_job *job, int64_t now)
     grant.preemptible = context_is_preemptible(queue->context);
     grant.allowance_ns = allowance_for(job, &grant);
     grant.report_ns = grant.allowance_ns == NEVER ? UNPACED_REPORT_EVERY_NS : REPORT_EVERY_NS;
-    if (queue->reservation.open) {
+    if (queue->on_budget) {
         grant.budget_ns = budget_spendable(queue);
         grant.report_ns = MIN(grant.report_ns, budget_left(queue));
         grant.allowance_ns = MIN(grant.allowance_ns, budget_left(queue));

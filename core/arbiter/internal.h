@@ -19,6 +19,16 @@ static inline bool is_reserved(const struct arbiter_queue *queue)
     return list_linked(&queue->in_reservations);
 }
 
+static inline uint32_t group_cap(const struct arbiter_group *group)
+{
+    return group ? group->contract.cap : 0;
+}
+
+static inline bool is_under_cap(const struct arbiter_queue *queue)
+{
+    return queue->contract.cap || group_cap(queue->group) || queue->tenant->cap;
+}
+
 static inline bool is_answering(const struct arbiter_queue *queue)
 {
     return !queue->suspended && !queue->stalled;
@@ -61,12 +71,34 @@ void arbiter_note_change(struct arbiter_queue *queue);
 
 void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority);
 
+/* reservation.c: admitting budgets */
+
+void reservation_init(struct reservation *reservation, const struct contract *terms,
+                      const struct arbiter_tenant *tenant, const struct arbiter_group *group);
+
+/*
+ * Checks whether the reservation, which must not be admitted now, could have the budget in
+ * `wanted`. A contract without a budget passes. `kind` and `name` describe the owner in the error.
+ */
+int reservation_check(const struct arbiter *arbiter, const struct reservation *reservation,
+                      const struct contract *wanted, const char *kind, const char *name,
+                      struct reason *why);
+void reservation_admit(struct arbiter *arbiter, struct reservation *reservation);
+void reservation_withdraw(struct reservation *reservation);
+
+/* Keeps the spent fraction of the budget the same after the terms have changed. */
+void reservation_rescale(struct reservation *reservation, int64_t old_budget_ns);
+
+/* Gives an open queue its own reservation, or else its group's, if either is admitted. */
+void reservation_choose(struct arbiter_queue *queue);
+
 /* partition.c: exclusive CUs */
 
 int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
                           const struct contract *contract, struct cu_set *cus, struct reason *why);
 void partition_claim_cus(struct arbiter_queue *queue);
 void partition_release_cus(struct arbiter_queue *queue);
+void partition_release_group(struct arbiter_group *group);
 
 /* Brings job->fitted up to date. */
 void partition_fit_job(struct arbiter_job *job);
@@ -113,6 +145,7 @@ static inline bool is_ordered_across_tenants(const struct arbiter_job *job)
 }
 
 void runqueue_init(struct arbiter *arbiter);
+void runqueue_init_group(struct arbiter_group *group);
 struct arbiter_queue *runqueue_first(const struct arbiter *arbiter);
 void runqueue_dequeue(struct arbiter_queue *queue);
 void runqueue_enqueue(struct arbiter_queue *queue); /* does nothing unless it is contending */
@@ -131,8 +164,6 @@ int64_t budget_left(const struct arbiter_queue *queue);
  * budget still advances.
  */
 int64_t budget_spendable(const struct arbiter_queue *queue);
-/* Keeps the spent fraction of the budget the same after the budget has changed. */
-void budget_rescale(struct arbiter_queue *queue, int64_t old_budget_ns);
 /* Whether a job released now would run on the queue's budget. */
 bool budget_is_available(const struct arbiter_queue *queue, int64_t now);
 void budget_update_caps(struct arbiter_queue *queue, int64_t now);
@@ -242,7 +273,7 @@ enum {
 
 static inline int32_t precedence_of(const struct arbiter_job *job)
 {
-    return job->queue->reservation.open ? RESERVED_PRECEDENCE : job->rank.priority;
+    return job->queue->on_budget ? RESERVED_PRECEDENCE : job->rank.priority;
 }
 
 /* grants.c: what a grant says */

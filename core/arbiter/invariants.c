@@ -35,7 +35,7 @@ static void check_granted_job(const struct arbiter_job *job)
     INVARIANT(rank_compare(job->rank, job->base_rank) <= 0);
     INVARIANT(queue->contending && queue->listed_in && !queue->held);
     INVARIANT(queue->granted > 0 && queue->granted <= QUEUE_WINDOW);
-    INVARIANT(!queue->reservation.open || (is_reserved(queue) && budget_left(queue) > 0));
+    INVARIANT(!queue->on_budget || (is_reserved(queue) && budget_left(queue) > 0));
     check_heap_order(&queue->ready);
     check_heap_order(queue->listed_in);
 }

@@ -15,12 +15,24 @@ static bool is_partition(const struct arbiter_queue *queue)
     return queue->contract.exclusive && !queue->closed && enforces_ranks(queue->arbiter);
 }
 
+/* The group has claimed such CUs once for all of its members. */
+static bool are_kept_by(const struct arbiter_group *group, const struct cu_set *cus, bool exclusive)
+{
+    return group && cu_set_count(&group->cus) && cu_set_equal(cus, &group->cus) &&
+           exclusive == group->exclusive;
+}
+
+static bool uses_kept_cus(const struct arbiter_queue *queue)
+{
+    return are_kept_by(queue->group, &queue->cus, queue->contract.exclusive);
+}
+
 void partition_claim_cus(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
     cu_demand_add(&arbiter->cu_demand, &queue->cus);
-    if (is_partition(queue)) {
+    if (is_partition(queue) && !uses_kept_cus(queue)) {
         INVARIANT(!cu_set_intersects(&arbiter->partitioned, &queue->cus));
         cu_set_join(&arbiter->partitioned, &queue->cus);
         arbiter->cu_epoch++;
@@ -32,10 +44,35 @@ void partition_release_cus(struct arbiter_queue *queue)
     struct arbiter *arbiter = queue->arbiter;
 
     cu_demand_remove(&arbiter->cu_demand, &queue->cus);
-    if (is_partition(queue)) {
+    if (is_partition(queue) && !uses_kept_cus(queue)) {
         cu_set_subtract(&arbiter->partitioned, &queue->cus);
         arbiter->cu_epoch++;
     }
+}
+
+/* If the CUs are a partition, that passes from the queue to the group. */
+void arbiter_keep_cus(struct arbiter_queue *queue)
+{
+    struct arbiter_group *group = queue->group;
+
+    if (cu_set_count(&group->cus))
+        return;
+    group->cus = queue->cus;
+    group->exclusive = queue->contract.exclusive;
+    cu_demand_add(&queue->arbiter->cu_demand, &group->cus);
+}
+
+void partition_release_group(struct arbiter_group *group)
+{
+    struct arbiter *arbiter = group->arbiter;
+
+    cu_demand_remove(&arbiter->cu_demand, &group->cus);
+    if (group->exclusive && enforces_ranks(arbiter)) {
+        cu_set_subtract(&arbiter->partitioned, &group->cus);
+        arbiter->cu_epoch++;
+    }
+    group->cus = (struct cu_set){ 0 };
+    group->exclusive = false;
 }
 
 /*
@@ -170,6 +207,11 @@ int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_qu
 
     if (contract->exclusive && !contract->cu_count && !contract->has_mask)
         return fail(why, -EINVAL, "exclusive needs a count of CUs or a CU mask");
+    if (contract->has_mask && !contract->cu_count && contract->exclusive &&
+        are_kept_by(queue->group, &contract->mask, true)) {
+        *cus = contract->mask;
+        return 0;
+    }
     if (contract->exclusive && enforces_ranks(arbiter))
         return place_partition(arbiter, queue->name, contract, cus, why);
 

@@ -143,7 +143,7 @@ struct gap periodic_gap(struct arbiter_job *job, int64_t now)
     struct arbiter *arbiter = queue->arbiter;
     struct gap gap = { .ends_ns = NEVER };
 
-    if (queue->reservation.open)
+    if (queue->on_budget)
         return gap;
     list_for_each (periodic, &arbiter->periodic, struct arbiter_queue, in_periodic)
         if (must_yield_to(job, periodic))

@@ -113,7 +113,9 @@ static void expect_unchanged(const struct arbiter_queue *queue, const struct arb
     bool reserves = arbiter->settings.policy->reserves_time;
 
     assert_memory_equal(&queue->contract, &was->contract, sizeof(was->contract));
-    assert_memory_equal(&queue->reservation, &was->reservation, sizeof(was->reservation));
+    assert_int_equal(queue->own_reservation.begun, was->own_reservation.begun);
+    assert_int_equal(queue->own_reservation.began_ns, was->own_reservation.began_ns);
+    assert_int_equal(queue->own_reservation.used_ns, was->own_reservation.used_ns);
     assert_int_equal(queue->expected.release_ns, was->expected.release_ns);
     assert_true(cu_set_equal(&queue->cus, &was->cus));
     assert_true(cu_set_equal(&arbiter->partitioned, &arbiter_was->partitioned));

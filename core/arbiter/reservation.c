@@ -1,0 +1,171 @@
+/*
+ * Admits the budgets of queues and of groups.
+ *
+ * Reservations are served earliest deadline first. Each can be blocked by one launch of lower work,
+ * or by the rest of a time slice where that work can be preempted. A reservation's density is its
+ * budget divided by its window. All reservations can be kept if, in each one's window, the blocking
+ * time fits together with the densities of all reservations whose windows are no longer.
+ */
+#include "base/units.h"
+#include "core/arbiter/internal.h"
+
+#define WHOLE INT64_C(1000000000000) /* a density of 100% of the device */
+#define SMALLEST_BUDGET_NS USEC
+
+static int64_t density_of(const struct contract *contract)
+{
+    return mul_div(contract->budget_ns, WHOLE, contract_window(contract));
+}
+
+/* A context that opens later may not be preemptible, so one launch is always allowed for. */
+static int64_t longest_blocking(const struct arbiter *arbiter)
+{
+    bool preempts = arbiter->settings.has_time_slices && timeslices_enabled(arbiter);
+
+    return MAX(arbiter->settings.max_blocking_ns, preempts ? PREEMPTION_NS : 0);
+}
+
+/*
+ * Returns the largest budget that a new reservation with this window could have. The list of
+ * reservations is sorted by window.
+ */
+static int64_t room_on_device(const struct arbiter *arbiter, int64_t window)
+{
+    int64_t blocking = longest_blocking(arbiter), taken = 0;
+    int64_t room = WHOLE - mul_div(MIN(blocking, window), WHOLE, window), own_room = room;
+
+    list_for_each (other, &arbiter->admitted, struct reservation, in_admitted) {
+        int64_t its_window = contract_window(other->terms);
+
+        taken += density_of(other->terms);
+        room =
+            MIN(room, its_window <= window ? own_room - taken
+                                           : WHOLE - mul_div(blocking, WHOLE, its_window) - taken);
+    }
+    return room > 0 ? mul_div(window, room, WHOLE) : 0;
+}
+
+static int64_t rate_under(uint32_t cap)
+{
+    return cap ? WHOLE / 100 * cap : NEVER;
+}
+
+static int64_t room_under_caps(const struct arbiter *arbiter, const struct reservation *reservation,
+                               const struct contract *wanted)
+{
+    const struct arbiter_group *group = reservation->group;
+    uint32_t tenant_cap = reservation->tenant->cap;
+    uint32_t shared_cap =
+        group && reservation == &group->reservation ? wanted->cap : group_cap(group);
+    int64_t in_tenant = rate_under(tenant_cap), in_group = rate_under(shared_cap), room;
+
+    list_for_each (other, &arbiter->admitted, struct reservation, in_admitted) {
+        int64_t rate = mul_div(other->terms->budget_ns, WHOLE, other->terms->period_ns);
+
+        if (tenant_cap && other->tenant == reservation->tenant)
+            in_tenant -= rate;
+        if (shared_cap && other->group == group)
+            in_group -= rate;
+    }
+    room = MIN(in_tenant, in_group);
+    room = MIN(room, rate_under(wanted->cap));
+    return room == NEVER ? NEVER : mul_div(wanted->period_ns, MAX(room, 0), WHOLE);
+}
+
+/* Rounds down to the three digits that are printed, so that a suggested budget really fits. */
+static int64_t round_down_to_print(int64_t ns)
+{
+    int64_t unit = 1;
+
+    while (ns / unit >= 1000)
+        unit *= 10;
+    return ns - ns % unit;
+}
+
+static int check_budget(const struct arbiter *arbiter, const struct reservation *reservation,
+                        const struct contract *contract, const char *kind, const char *name,
+                        struct reason *why)
+{
+    int64_t window = contract_window(contract), on_device = room_on_device(arbiter, window);
+    int64_t room = MIN(on_device, room_under_caps(arbiter, reservation, contract));
+    bool any = room >= SMALLEST_BUDGET_NS;
+    struct reason limit = { "under its cap and its tenant's" };
+
+    if (contract->budget_ns <= room)
+        return 0;
+    if (room == on_device && longest_blocking(arbiter) > arbiter->settings.max_blocking_ns)
+        reason_set(&limit, "beside the other reservations and one preemption of %s",
+                   format_duration(PREEMPTION_NS).text);
+    else if (room == on_device)
+        reason_set(&limit, "beside the other reservations and one launch of %s (max_blocking)",
+                   format_duration(arbiter->settings.max_blocking_ns).text);
+    return fail(why, -EBUSY,
+                "%s \"%s\" cannot reserve %s within %s: %s it is %s short; %s%s would fit", kind,
+                name, format_duration(contract->budget_ns).text, format_duration(window).text,
+                limit.text, format_duration(contract->budget_ns - room).text,
+                any ? "a budget of " : "nothing",
+                any ? format_duration(round_down_to_print(room)).text : "");
+}
+
+void reservation_init(struct reservation *reservation, const struct contract *terms,
+                      const struct arbiter_tenant *tenant, const struct arbiter_group *group)
+{
+    reservation->terms = terms;
+    reservation->tenant = tenant;
+    reservation->group = group;
+    list_init(&reservation->in_admitted);
+}
+
+int reservation_check(const struct arbiter *arbiter, const struct reservation *reservation,
+                      const struct contract *wanted, const char *kind, const char *name,
+                      struct reason *why)
+{
+    if (!wanted->budget_ns || !arbiter->settings.policy->reserves_time)
+        return 0;
+    return check_budget(arbiter, reservation, wanted, kind, name, why);
+}
+
+void reservation_admit(struct arbiter *arbiter, struct reservation *reservation)
+{
+    struct list *position = &arbiter->admitted;
+
+    if (!reservation->terms->budget_ns || !arbiter->settings.policy->reserves_time)
+        return;
+    list_for_each (other, &arbiter->admitted, struct reservation, in_admitted) {
+        if (contract_window(other->terms) > contract_window(reservation->terms)) {
+            position = &other->in_admitted;
+            break;
+        }
+    }
+    list_insert_before(position, &reservation->in_admitted);
+}
+
+void reservation_withdraw(struct reservation *reservation)
+{
+    list_remove(&reservation->in_admitted);
+}
+
+void reservation_rescale(struct reservation *reservation, int64_t old_budget_ns)
+{
+    int64_t budget = reservation->terms->budget_ns, used = reservation->used_ns;
+    int64_t excess = MAX(used - old_budget_ns, 0);
+
+    if (budget && old_budget_ns) {
+        reservation->used_ns = mul_div(used - excess, budget, old_budget_ns) + excess;
+    } else {
+        reservation->begun = false;
+        reservation->used_ns = 0;
+    }
+}
+
+void reservation_choose(struct arbiter_queue *queue)
+{
+    bool own = !queue->group || queue->contract.budget_ns || queue->contract.overlap;
+
+    queue->reservation = own ? &queue->own_reservation : &queue->group->reservation;
+    list_remove(&queue->in_reservations);
+    if (list_linked(&queue->reservation->in_admitted))
+        list_append(&queue->arbiter->reservations, &queue->in_reservations);
+    else
+        queue->on_budget = false;
+}
