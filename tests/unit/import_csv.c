@@ -109,7 +109,7 @@ TEST(a_doubtful_row_is_refused_with_its_line)
     refuse(V3 "K,1,1,\"a,100,200\n", "in:2: a quote is never closed");
     refuse(V3 "K,1,1,a,1,2\n" NSYS, "in:3: another format");
     refuse("Queue_Id;Kernel_Name;BeginNs;EndNs\r1;a;1.234;5000\r",
-           "in:2: BeginNs is \"1.234\", which could");
+           "in: BeginNs is \"1.234\", which could");
     refuse("Kernel_Name,BeginNs,EndNs,EndNs\n", "in:1: there are two columns like \"EndNs\"");
     refuse("Start (ticks),Duration (ns),Strm,Name\n", "the unit of column \"Start (ticks)\"");
     refuse(V3 "K,1,1,a,1,2\nK,1,1,a,9999999999999998,9999999999999999\n", "104 days");
@@ -199,6 +199,101 @@ TEST(too_many_streams_share_queues_and_lose_no_kernel)
     assert_int_equal(trace.queues[trace.queue_count - 1].job_count, 1);
 }
 
+#define BRIEF(unit) "Start (ns),Duration (" unit "),Strm,Name\n"
+
+TEST(a_column_has_one_number_format)
+{
+    import(BRIEF("ns") "5,7.250,7,a\n90000000,2.000.001,7,a\n99000000,31.000,7,a\n");
+    assert_int_equal(conversion.totals.kernel_ns, 7250 + 2000001 + 31000);
+    import(BRIEF("us") "5,\"7,250\",7,a\n90000000,2.5,7,a\n");
+    assert_int_equal(conversion.totals.kernel_ns, 7250000 + 2500);
+    import("Start (ns);Duration (us);Strm;Name\n5;7.250;7;a\n90000000;2.5;7;a\n");
+    assert_int_equal(conversion.totals.kernel_ns, 7250 + 2500);
+
+    refuse(BRIEF("ns") "5,7.250,7,a\n90000,800,7,a\n", "Duration (ns) is \"7.250\", which could");
+    refuse(BRIEF("us") "5,7.250,7,a\n90000000,2.000.001,7,a\n",
+           "in:3: Duration (us) is \"2.000.001\", in another number format than \"7.250\"");
+}
+
+TEST(times_that_are_too_coarse_for_their_kernels_are_refused)
+{
+    refuse(BRIEF("sec") "5,0.0003,7,a\n9000000,0.0001,7,a\n", "is rounded to 100 us");
+    import(BRIEF("sec") "5,0.0613,7,a\n");
+    assert_contains(conversion.notes[0].text, "rounded to 100 us");
+    import(BRIEF("ms") "5,0.0021,7,a\n");
+    assert_int_equal(conversion.note_count, 0);
+}
+
+TEST(impossible_times_are_counted_and_corrected)
+{
+    import(V3 "K,1,1,a,100,150\nK,1,1,a,300,200\nK,1,1,a,400,470\nK,1,1,a,,\n");
+    assert_string_equal(jobs(), "queue1@0 k50 k70\n");
+    assert_int_equal(left_out("impossible times"), 1);
+    assert_int_equal(left_out("never timed"), 1);
+    assert_contains(conversion.notes[0].text, "in:3: it ends before it starts");
+
+    import(V3 "K,1,1,a,1000,900000000000\nK,1,1,a,21000,44000\nK,1,1,a,41000,42000\n");
+    assert_string_equal(jobs(), "queue1@0 k20000 k23000 k1000\n");
+    assert_int_equal(left_out("past the next start"), 1);
+    assert_int_equal(trace.queues[0].contract.timeout_ns, 0);
+}
+
+TEST(a_device_clock_that_is_ahead_is_no_wait)
+{
+    import(V1 "0,a,0,0,9,256,1000000,31000400,31000500,1009000\n"
+              "1,a,0,0,9,256,3000000,33000400,33000500,3009000\n");
+    assert_string_equal(jobs(), "queue0@0 k100\nqueue0@2000000 k100\n");
+    assert_contains(conversion.notes[0].text, "differ by about 30.0 ms");
+
+    import(V1 "0,a,0,0,9,256,1000000,3001000000,3001000100,3001009000\n");
+    assert_int_equal(trace.series[0].receipt.start_ns, 3 * SEC);
+}
+
+TEST(nsight_is_read_in_aligned_columns_and_beside_other_reports)
+{
+    import(" ** CUDA GPU Trace (cuda_gpu_trace):\n\n"
+           " Start (ns)  Duration (ns)  GrdX  Bytes (MB)   Device   Strm       Name\n"
+           " ----------  -------------  ----  ----------  --------  ----  --------------\n"
+           "  1,200,000          4,500    16              Card (0)     7  f(int,  float)\n"
+           "  1,210,000            800             2.500  Card (0)     7  [CUDA memset]\n\n"
+           " ** CUDA API Summary (cuda_api_sum):\n\n Time (%)  Name\n --------  ----\n"
+           "     99.0  cudaFree\n");
+    assert_string_equal(jobs(), "stream7@0 k4500 f2500000\n");
+    assert_string_equal(trace.series[0].steps[0].name, "f(int,  float)");
+
+    import(BRIEF("ns") "5,70,7,a\n\nTime (%),Total Time (ns),Calls,Name\n99,70,1,a\n");
+    assert_string_equal(jobs(), "stream7@0 k70\n");
+}
+
+TEST(a_format_that_is_not_read_is_named)
+{
+    refuse("Time (%),Total Time (ns),Name\n99,70,a\n", "--report cuda_gpu_trace");
+    refuse("==9== Profiling result:\n\"Start\",\"Duration\"\n", "nvprof");
+    refuse("[{\"Start (ns)\":5,\"Name\":\"a\"}]", "Nsight Systems' JSON");
+    refuse("{\"traceEvents\":[{\"args\":{\"BeginNs\":\"5\"}}]}", "results.csv");
+    refuse("{\"traceEvents\":[{\"args\":{\"name\":\"/device:GPU:1\"}}]}", "XLA");
+    refuse("{\"a\":1}\n{\"a\":2}\n", "JSON with neither");
+}
+
+TEST(burstgpt_counts_seconds_and_mooncake_milliseconds)
+{
+    set_cost("", 7);
+    import("Timestamp,Model,Request tokens\n40,a,1\n40,a,1\n40,a,1\n42,b,1\n");
+    assert_string_equal(jobs(),
+                        "requests@0 k7\nrequests@0 k7\nrequests@0 k7\nrequests@2000000000 k7\n");
+    set_cost("", 7);
+    import("{\"timestamp\":5,\"input_length\":1}\r\n\n{\"input_length\":1,\"timestamp\":30}");
+    assert_string_equal(jobs(), "requests@0 k7\nrequests@25000000 k7\n");
+    refuse("{\"timestamp\":5,\"input_length\":1}\n{\"times", "in:2: the file is cut short");
+}
+
+TEST(an_escaped_surrogate_pair_is_one_character)
+{
+    import("[{\"ph\":\"X\",\"cat\":\"kernel\",\"ts\":1,\"dur\":1,"
+           "\"name\":\"\\ud83d\\ude80\\u00e9\\u20ac\\ud83d!\"}]");
+    assert_string_equal(trace.series[0].steps[0].name, "\U0001F680\u00e9\u20ac?!");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,6 +309,14 @@ int main(void)
         cmocka_unit_test(azure_arrivals_take_their_cost_from_the_user),
         cmocka_unit_test(a_long_burst_is_cut_into_jobs_that_a_daemon_takes),
         cmocka_unit_test(too_many_streams_share_queues_and_lose_no_kernel),
+        cmocka_unit_test(a_column_has_one_number_format),
+        cmocka_unit_test(times_that_are_too_coarse_for_their_kernels_are_refused),
+        cmocka_unit_test(impossible_times_are_counted_and_corrected),
+        cmocka_unit_test(a_device_clock_that_is_ahead_is_no_wait),
+        cmocka_unit_test(nsight_is_read_in_aligned_columns_and_beside_other_reports),
+        cmocka_unit_test(a_format_that_is_not_read_is_named),
+        cmocka_unit_test(burstgpt_counts_seconds_and_mooncake_milliseconds),
+        cmocka_unit_test(an_escaped_surrogate_pair_is_one_character),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

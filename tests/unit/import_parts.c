@@ -32,7 +32,7 @@ TEST(numbers_keep_every_digit_or_say_why_not)
         { "1\u00a0234 567", 1, ';', 0, 1234567 },
         { "4,194", 1000000, ';', 0, 4194000 },
         { "0,004", 1000000, '\t', 0, 4000 },
-        { "1.000", 1, ',', 0, 1 },
+        { "1.000", 1, ',', -EDOM, 0 },
         { "4,194", 1000000, ',', -EDOM, 0 },
         { "1.234", 1, ';', -EDOM, 0 },
         { "12,34,5", 1, ',', -EINVAL, 0 },
@@ -47,9 +47,10 @@ TEST(numbers_keep_every_digit_or_say_why_not)
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct number number = { 0 };
-        int r =
-            number_read_cell(span_of(cases[i].text), cases[i].unit, cases[i].delimiter, &number);
+        struct number_format format = { cases[i].unit, .delimiter = cases[i].delimiter };
+        int r = number_read_cell(span_of(cases[i].text), &format, &number);
 
+        r = r == 0 && format.in_doubt ? -EDOM : r;
         if (r != cases[i].error || (r == 0 && (number.value != cases[i].value || number.rounded)))
             fail_msg("%s gave %d and %lld", cases[i].text, r, (long long)number.value);
     }

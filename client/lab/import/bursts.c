@@ -2,7 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/lab/import/timeline.h"
+#include "client/lab/import/corrections.h"
+#include "client/lab/trace/progress.h"
 
 /* A job is cut at these limits, so that it stays well within its timeout on a slower device. */
 #define JOB_WORK_MAX_NS (500 * MSEC)
@@ -20,6 +21,7 @@ struct bursts {
     struct timeline *timeline;
     struct conversion *conversion;
     bool several_devices, several_processes;
+    int64_t skew_ns, origin_ns;
     int64_t *iteration_starts;
     size_t iteration_count;
 
@@ -91,7 +93,7 @@ static void begin_stream(struct bursts *bursts, const struct profiled_stream *st
     bursts->stream = stream;
     bursts->iteration = 0;
     bursts->job = (struct trace_series){
-        .queue = import_write_queue(bursts->conversion, queue, stream->longest_ns),
+        .queue = import_write_queue(bursts->conversion, queue, corrected_longest_ns(stream)),
         .steps = bursts->steps,
     };
 }
@@ -139,8 +141,9 @@ static int add_step(struct bursts *bursts, const struct activity *activity, stru
     struct trace_series *job = &bursts->job;
     struct trace_receipt *receipt = &job->receipt;
     struct trace_step step = make_step(bursts, activity);
-    int64_t origin_ns = bursts->timeline->origin_ns, launch_ns = activity->launch_ns - origin_ns;
-    int64_t start_ns = MIN(activity->start_ns - origin_ns, INT64_MAX / 2);
+    int64_t start_ns = MIN(activity->start_ns - bursts->origin_ns, INT64_MAX / 2);
+    int64_t launch_ns =
+        start_ns - MAX(activity->start_ns - activity->launch_ns - bursts->skew_ns, 0);
     int64_t bytes = step.kind == TRACE_KERNEL ? 0 : step.amount;
 
     if (advance_iteration(bursts, activity->launch_ns) ||
@@ -168,8 +171,9 @@ static int add_step(struct bursts *bursts, const struct activity *activity, stru
 static int write_streams(struct bursts *bursts, struct reason *why)
 {
     const struct timeline *timeline = bursts->timeline;
-    struct activity activity;
-    int r;
+    struct activity activity, next;
+    int64_t written = 0;
+    int r, more;
 
     for (size_t i = 1; i < timeline->stream_count; i++) {
         const struct stream_key *key = &timeline->streams[i].key;
@@ -177,7 +181,14 @@ static int write_streams(struct bursts *bursts, struct reason *why)
         bursts->several_devices |= key->device != timeline->streams[0].key.device;
         bursts->several_processes |= key->process != timeline->streams[0].key.process;
     }
-    while ((r = sorter_take(&bursts->timeline->activities, &activity, why)) > 0) {
+    for (r = more = sorter_take(&bursts->timeline->activities, &next, why); more > 0;) {
+        activity = next;
+        r = more = sorter_take(&bursts->timeline->activities, &next, why);
+        if (r < 0)
+            return r;
+        if (more)
+            correct_duration(timeline, &activity, &next);
+        progress_set(written++, (int64_t)timeline->labelled);
         if (activity.stream != bursts->stream) {
             r = end_job(bursts, why);
             begin_stream(bursts, activity.stream);
@@ -197,8 +208,13 @@ static void add_notes(const struct bursts *bursts)
 
     import_omit(conversion, timeline->on_other_devices,
                 "kernels, copies and fills on other devices");
+    import_omit(conversion, timeline->impossible,
+                "kernels, copies and fills with impossible times");
     import_omit(conversion, timeline->names_cut, "ends of long kernel names");
     import_omit(conversion, timeline->names_dropped, "kernel names, since so many differ");
+    if (timeline->impossible)
+        import_add_note(conversion, "The first with impossible times is at %s.",
+                        timeline->first_impossible.text);
     if (bursts->several_devices)
         import_add_note(
             conversion,
@@ -219,6 +235,10 @@ static int check_content(const struct timeline *timeline, const char *advice, st
 {
     const struct conversion *conversion = timeline->conversion;
 
+    if (timeline->impossible > timeline->labelled)
+        return fail(why, -EINVAL, "%s (%" PRIu64 " of %" PRIu64 " have impossible times)",
+                    timeline->first_impossible.text, timeline->impossible,
+                    timeline->impossible + timeline->labelled);
     if (timeline->labelled == 0 && timeline->on_other_devices)
         return fail(why, -ENODATA, "%s has no GPU work on device %" PRId64, conversion->input.name,
                     conversion->settings.device);
@@ -244,6 +264,10 @@ int timeline_write(struct timeline *timeline, const char *advice, struct reason 
         return fail_no_memory(why);
     bursts->timeline = timeline;
     bursts->conversion = timeline->conversion;
+    progress_rename("writing");
+    bursts->skew_ns = correct_clocks(timeline);
+    bursts->origin_ns =
+        MIN(time_after(timeline->first_launch_ns, bursts->skew_ns), timeline->first_start_ns);
     r = list_iterations(bursts, why);
     if (r == 0)
         r = write_streams(bursts, why);

@@ -5,6 +5,7 @@
 
 enum {
     CSV_CELLS_MAX = 8192, /* rocprof adds a column for each counter */
+    CSV_RULED_MAX = 64,
 };
 
 struct csv_row {
@@ -13,6 +14,9 @@ struct csv_row {
     size_t count;  /* the number of cells, which may exceed CSV_CELLS_MAX */
     size_t filled; /* the number of cells up to the last that is not empty */
 
+    /* Where each column of an aligned table starts, by the dashes below its header. */
+    size_t ruled, offsets[CSV_RULED_MAX];
+
     /* The cells lack their outer blanks and quotes. An inner quote is still doubled. */
     struct text_span cells[CSV_CELLS_MAX];
 };
@@ -20,7 +24,7 @@ struct csv_row {
 /*
  * Splits the row at input->at, and does not advance past it. Returns 1, or 0 at the end of the
  * file. With one_line, a line break ends the row even inside quotes, which is needed for text that
- * may not be CSV.
+ * may not be CSV. The delimiter ' ' stands for the aligned columns that `nsys stats` prints.
  */
 int csv_split(struct input *input, char delimiter, bool one_line, struct csv_row *row,
               struct reason *why);

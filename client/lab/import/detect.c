@@ -1,5 +1,5 @@
 /* Detects a file's format from its content, and gives advice for formats that cannot be read. */
-#include "client/lab/import/conversion.h"
+#include "client/lab/import/arrivals.h"
 
 /* clang-format off */
 #define MAGIC(bytes) { bytes, sizeof(bytes) - 1 }
@@ -23,6 +23,36 @@ static const struct {
     { MAGIC("\x1f\x8b"), "gzipped twice: unpack it first" },
     { MAGIC("version https://git-lfs"), "a Git LFS pointer: fetch the file with `git lfs pull`" },
 };
+
+#define ROCPROF_ADVICE "`rocprofv3 --kernel-trace --output-format csv`"
+#define NSYS_PROFILE_ADVICE "profile with `nsys profile`, and get CSV from " NSYS_ADVICE
+
+/* Text by which to name a file in which no GPU work was found. The first match counts. */
+static const struct {
+    const char *text, *advice;
+} unread_formats[] = {
+    { "does not contain GPU trace data", "a report of Nsight Systems that has no GPU work" },
+    { "\"CorrId\":", "Nsight Systems' JSON: get CSV from " NSYS_ADVICE },
+    { "\"Start (ns)\":", "Nsight Systems' JSON: get CSV from " NSYS_ADVICE },
+    { "\"BeginNs\":", "rocprof's results.json: import the results.csv that rocprof wrote with it" },
+    { "\"/device:GPU", "a trace of the XLA profiler of JAX or TensorFlow: " NSYS_PROFILE_ADVICE },
+    { "\"kernel_details\"",
+      "a trace of the XLA profiler of JAX or TensorFlow: " NSYS_PROFILE_ADVICE },
+    { "== Profiling result:", "nvprof's output: " NSYS_PROFILE_ADVICE },
+    { "Grid X", "nvprof's output: " NSYS_PROFILE_ADVICE },
+    { "==PROF==", "Nsight Compute's output: " NSYS_PROFILE_ADVICE },
+    { "Metric Unit", "Nsight Compute's output: " NSYS_PROFILE_ADVICE },
+    { "TotalDurationNs", "a summary by rocprof, with no start times: use " ROCPROF_ADVICE },
+    { "Total Time (", "a summary by Nsight Systems, with no start times: use " NSYS_ADVICE },
+};
+
+static const char *name_unread_format(const char *text)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(unread_formats); i++)
+        if (strstr(text, unread_formats[i].text))
+            return unread_formats[i].advice;
+    return NULL;
+}
 
 static const char *skip_blanks(const char *text)
 {
@@ -57,11 +87,22 @@ static const char *find_json(const char *text)
     return strstr(text, "\"traceEvents\"") || strstr(text, "\"tasks\"") ? text : NULL;
 }
 
+static int read_text(struct conversion *conversion, const char *json, struct reason *why)
+{
+    if (!json)
+        return import_read_csv(conversion, why);
+    conversion->input.at = json;
+    if (*json == '{' && memmem(json, strcspn(json, "}"), "\"input_length\"", 14))
+        return arrivals_read_mooncake(conversion, why);
+    return import_read_json(conversion, why);
+}
+
 static int read_by_content(struct conversion *conversion, struct reason *why)
 {
     struct input *input = &conversion->input;
-    const char *json = find_json(input->at);
+    const char *unread = name_unread_format(input->at);
     size_t size = (size_t)(input->end - input->at);
+    int r;
 
     for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++) {
         struct text_span magic = foreign_formats[i].magic;
@@ -76,10 +117,10 @@ static int read_by_content(struct conversion *conversion, struct reason *why)
             why, -ENOTSUP,
             "%s has NUL bytes, so it is not text: import reads JSON and CSV, plain or gzipped",
             input->name);
-    if (!json)
-        return import_read_csv(conversion, why);
-    input->at = json;
-    return import_read_json(conversion, why);
+    r = read_text(conversion, find_json(input->at), why);
+    if (unread && (r == -ENOTSUP || (r == -ENODATA && !conversion->settings.has_device)))
+        return fail(why, -ENOTSUP, "%s is %s", input->name, unread);
+    return r;
 }
 
 int import_convert(struct conversion *conversion, int fd, const char *name, FILE *out,

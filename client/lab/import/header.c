@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 /*
@@ -18,6 +19,7 @@ static const struct column_alias {
     { CSV_ROCPROF, FIELD_END, { "endns", "endtimestamp" } },
     { CSV_ROCPROF, FIELD_DURATION, { "durationns", "duration" } },
     { CSV_ROCPROF, FIELD_LAUNCH, { "dispatchns" } },
+    { CSV_ROCPROF, FIELD_COMPLETE, { "completens" } },
     { CSV_ROCPROF, FIELD_DEVICE, { "gpuid", "agentid" } },
     { CSV_ROCPROF, FIELD_PROCESS, { "pid", "processid" } },
     { CSV_ROCPROF, FIELD_STREAM, { "queueid" } },
@@ -41,6 +43,9 @@ static const struct column_alias {
 
     { CSV_AZURE, FIELD_ARRIVAL, { "timestamp" } },
     { CSV_AZURE, FIELD_TOKENS, { "contexttokens", "generatedtokens" } },
+
+    { CSV_BURSTGPT, FIELD_ARRIVAL, { "timestamp" } },
+    { CSV_BURSTGPT, FIELD_TOKENS, { "requesttokens", "responsetokens" } },
 };
 
 static struct span_text simplify(struct text_span title)
@@ -80,7 +85,9 @@ static int read_unit(struct csv_column *column, enum csv_field field, struct rea
     const char *title = column->title.text, *unit = strchr(title, '(');
 
     column->unit = field == FIELD_BYTES && strcasestr(title, "mb") ? 1000000 : 1;
-    if (!unit || field > FIELD_BYTES || field == FIELD_ARRIVAL)
+    if (field == FIELD_ARRIVAL)
+        column->unit = SEC;
+    if (!unit || field > FIELD_BYTES)
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
         size_t length = strlen(units[i].name);
@@ -149,14 +156,16 @@ static int check_columns(struct csv_header *header, enum csv_field twice, struct
           columns[FIELD_NAME].present))
         return fail(why, -EINVAL, "Nsight's Start, Duration or Name column is missing");
     for (enum csv_field field = 0; r == 0 && field < FIELDS; field++)
-        r = read_unit(&columns[field], field, why);
+        if (header->format != CSV_AZURE) /* its times are dates */
+            r = read_unit(&columns[field], field, why);
     return r < 0 ? r : 1;
 }
 
 int csv_header_read(struct csv_header *header, const struct csv_row *row, char delimiter,
                     struct reason *why)
 {
-    for (enum csv_format format = CSV_ROCPROF; row->filled > 1 && format <= CSV_AZURE; format++) {
+    for (enum csv_format format = CSV_ROCPROF; row->filled > 1 && format <= CSV_BURSTGPT;
+         format++) {
         struct csv_header found = { format, delimiter, .count = row->filled };
         enum csv_field twice;
 

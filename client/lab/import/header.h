@@ -7,7 +7,8 @@ enum csv_format {
     CSV_UNKNOWN,
     CSV_ROCPROF,
     CSV_NSYS,
-    CSV_AZURE,
+    CSV_AZURE, /* this format and the later ones are lists of arrivals */
+    CSV_BURSTGPT,
 };
 
 enum csv_field {
@@ -15,6 +16,7 @@ enum csv_field {
     FIELD_END,
     FIELD_DURATION,
     FIELD_LAUNCH,
+    FIELD_COMPLETE, /* when the host saw the kernel end */
     FIELD_ARRIVAL,
     FIELD_BYTES,
     FIELD_NAME,

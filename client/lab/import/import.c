@@ -8,6 +8,7 @@
 #include "client/lab/commands.h"
 #include "client/lab/import/conversion.h"
 #include "client/lab/import/number.h"
+#include "client/lab/trace/progress.h"
 
 enum {
     OPTION_OUTPUT,
@@ -117,9 +118,12 @@ static int convert_file(struct conversion *conversion, const char *path, const c
         close(fd);
         return r;
     }
+    progress_begin_writing(output.stream);
+    progress_rename("reading");
     r = import_convert(conversion, fd, piped ? "standard input" : path, output.stream, why);
     if (r == 0)
         r = output_file_commit(&output, why);
+    progress_end();
     output_file_discard(&output);
     return r;
 }
@@ -144,7 +148,7 @@ static int run_import(const struct invocation *invocation, struct reason *why)
 const struct command import_command = {
     .name = "import",
     .operand = "FILE",
-    .summary = "make a trace from PyTorch, rocprof, Nsight Systems, DISB or Azure files",
+    .summary = "make a trace from PyTorch, rocprof, Nsight Systems or arrival files",
     .options = options,
     .option_count = ARRAY_SIZE(options),
     .examples = "  gpuarbctl import train.pt.trace.json.gz -o train.jsonl\n"

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/lab/trace/progress.h"
+
 enum {
     FIRST_WINDOW = 256 << 10,
     CHARACTER_MAX = 4, /* bytes, in either encoding */
@@ -32,6 +34,8 @@ static int read_bytes(struct input *input, char *to, size_t size, struct reason 
 {
     int count = gzread(input->file, to, (unsigned)size), error = Z_OK;
 
+    if (progress_is_due())
+        progress_set(gzoffset(input->file), input->size);
     gzerror(input->file, &error);
     if (error == Z_ERRNO)
         return fail_errno(why, "cannot read %s", input->name);
@@ -152,6 +156,7 @@ int input_open(struct input *input, int fd, const char *name, struct reason *why
 
     *input = (struct input){
         .name = name,
+        .size = progress_file_size(fd),
         .file = gzdopen(fd, "rb"),
         .window = malloc(FIRST_WINDOW + 1),
         .capacity = FIRST_WINDOW,

@@ -43,6 +43,7 @@ struct input {
     bool ended;           /* end is the end of the file */
 
     gzFile file;
+    int64_t size; /* of the file as it is stored; 0 if that is not known */
     char *window;
     size_t capacity;
     size_t lines_before; /* the number of lines that ended before the window */

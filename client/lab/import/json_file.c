@@ -98,7 +98,9 @@ static int read_object(struct json_file *file, struct reason *why)
     }
     if (malformed)
         return scan_explain(&file->scan, file->input, r, why);
-    return r < 0 ? r : finish_input(file->input, false, why);
+    /* A file in an unknown format is refused as such, whatever follows its first object. */
+    return r < 0 || !(file->has_events || file->disb.tasks) ? r
+                                                            : finish_input(file->input, false, why);
 }
 
 static int read_file(struct json_file *file, struct reason *why)

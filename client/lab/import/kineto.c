@@ -346,6 +346,7 @@ static int join_calls(struct kineto *kineto, struct reason *why)
         if (next.correlation == call.correlation) {
             used = true;
             work->launch_ns = call.activity.start_ns;
+            work->start_is_guessed = work->start_ns < work->launch_ns;
             work->start_ns = MAX(work->start_ns, work->launch_ns);
             work->size = work->size ? work->size : call.activity.size;
         }

@@ -105,6 +105,9 @@ int number_read(struct text_span text, int64_t unit, struct number *number)
     }
     if (!has_digits || cursor.at != cursor.end)
         return -EINVAL;
+    number->resolution = unit;
+    for (int place = decimal.exponent; place < 0 && number->resolution >= 10; place++)
+        number->resolution /= 10;
     r = scale(decimal, unit, &number->value);
     if (negative)
         number->value = -number->value;
@@ -127,50 +130,91 @@ static bool is_group(const char *text)
     return strspn(text, "0123456789") == 3;
 }
 
-/* Returns the decimal mark, 0 if there is none, or -EDOM if the text is ambiguous. */
-static int find_decimal_mark(const char *text, int64_t unit, char delimiter)
+static char other_mark(char mark)
 {
-    const char *digits = text + strspn(text, "+-"), *first = strpbrk(text, ",."), *last = first;
+    return mark == '.' ? ',' : '.';
+}
 
-    if (!first)
-        return 0;
+/* Returns the only decimal mark with which the text is a number, or 0 for text such as "1.234". */
+static char proven_mark(const char *text, const char *first)
+{
+    const char *digits = text + strspn(text, "+-"), *last = first;
+
     for (const char *mark = first; (mark = strpbrk(mark + 1, ",."));)
         last = mark;
     if (last != first)
-        return *last != *first ? *last : 0;
+        return (char)(*last != *first ? *last : other_mark(*last));
     if (!is_group(last + 1) || last[4] || *digits == '0' || last == digits || last - digits > 3)
         return *last;
-    if (*last == '.')
-        return unit == 1 && delimiter == ';' ? -EDOM : '.';
-    if (unit == 1)
-        return 0;
-    return delimiter == ';' ? ',' : -EDOM;
+    return 0;
 }
 
-int number_read_cell(struct text_span text, int64_t unit, char delimiter, struct number *number)
+/*
+ * In "1.234" or "1,234", nanoseconds and counts most likely have thousands, and larger units have
+ * decimals. That guess needs no proof if it gives the decimal mark that is usual for the delimiter,
+ * except that a program may have printed whole numbers with three decimals.
+ */
+static int decide_mark(struct number_format *format, struct span_text cell)
 {
-    struct span_text copy;
-    char *to = copy.text;
-    int mark;
+    const char *first = strpbrk(cell.text, ",.");
+    char usual = format->delimiter == ';' ? ',' : '.', mark;
+    bool proves;
 
-    if (!text.length || (!memchr(text.text, '.', text.length) && !number_read(text, unit, number)))
-        return text.length ? 0 : -EINVAL;
-    copy = span_text(text);
-    if (strlen(copy.text) != text.length)
+    if (!first)
+        return 0;
+    mark = proven_mark(cell.text, first);
+    proves = mark;
+    if (proves && format->decimal_mark && mark != format->decimal_mark)
+        return -EDOM;
+    if (!proves)
+        mark = (char)(format->unit == 1 ? other_mark(*first) : *first);
+    if (!format->decimal_mark) {
+        /* Only quotes let a comma into a cell between commas, and then it marks thousands. */
+        format->decimal_mark = (char)(!proves && *first == format->delimiter ? '.' : mark);
+        format->example = cell;
+    }
+    format->proven |= proves;
+    if (!format->proven && !format->in_doubt &&
+        (mark != usual || mark != format->decimal_mark || (format->unit == 1 && *first == '.'))) {
+        format->example = cell;
+        format->in_doubt = true;
+    }
+    format->in_doubt &= !format->proven;
+    return 0;
+}
+
+static int read_marked(struct text_span text, struct number_format *format, struct number *number)
+{
+    struct span_text copy = span_text(text);
+    char *to = copy.text;
+
+    if (strlen(copy.text) != text.length || !strpbrk(copy.text, "0123456789"))
         return -EINVAL;
-    mark = find_decimal_mark(copy.text, unit, delimiter);
-    if (mark < 0)
-        return mark;
+    if (decide_mark(format, copy) < 0)
+        return -EDOM;
     for (const char *from = copy.text; *from;) {
-        size_t separator = strchr(",.", *from) ? *from != mark : spacer_length(from);
+        size_t separator =
+            strchr(",.", *from) ? *from != format->decimal_mark : spacer_length(from);
 
         if (separator && (from == copy.text || !is_group(from + separator)))
             return -EINVAL;
         from += separator;
-        *to++ = (char)(*from == mark ? '.' : *from);
+        *to++ = (char)(*from == format->decimal_mark ? '.' : *from);
         from++;
     }
-    return number_read((struct text_span){ copy.text, (size_t)(to - copy.text) }, unit, number);
+    return number_read((struct text_span){ copy.text, (size_t)(to - copy.text) }, format->unit,
+                       number);
+}
+
+int number_read_cell(struct text_span text, struct number_format *format, struct number *number)
+{
+    int r = memchr(text.text, '.', text.length) ? -EINVAL : number_read(text, format->unit, number);
+
+    if (r == -EINVAL)
+        r = read_marked(text, format, number);
+    if (r == 0 && (!format->resolution || number->resolution < format->resolution))
+        format->resolution = number->resolution;
+    return r;
 }
 
 int64_t number_in_label(struct text_span text)

@@ -138,26 +138,37 @@ struct text_span scan_find(struct text_span object, const char *key)
     return (struct text_span){ 0 };
 }
 
-/* Decodes the escape after a backslash into at most three bytes. Returns the bytes consumed. */
-static size_t decode_escape(const char *from, size_t left, char **to)
+/* Returns the UTF-16 unit of an escape such as \u00e9, or 0 if the text starts otherwise. */
+static unsigned long escaped_unit(const char *from, size_t left)
 {
     char digits[5] = { 0 };
-    unsigned long code;
 
-    if (*from != 'u' || left < 5) {
-        *(*to)++ = (char)(*from && strchr("bfnrt", *from) ? ' ' : *from);
-        return 1;
+    if (left < 6 || from[0] != '\\' || from[1] != 'u')
+        return 0;
+    return MAX(strtoul(memcpy(digits, from + 2, 4), NULL, 16) & 0xffff, 1);
+}
+
+/* Decodes an escape into at most four bytes. Returns the bytes consumed. */
+static size_t decode_escape(const char *from, size_t left, char **to)
+{
+    unsigned long code = escaped_unit(from, left);
+    unsigned long low = code >> 10 == 0xd800 >> 10 ? escaped_unit(from + 6, left - 6) : 0;
+    bool is_pair = low >> 10 == 0xdc00 >> 10;
+    int following;
+
+    if (!code) {
+        *(*to)++ = (char)(from[1] && strchr("bfnrt", from[1]) ? ' ' : from[1]);
+        return 2;
     }
-    memcpy(digits, from + 1, 4);
-    code = strtoul(digits, NULL, 16) & 0xffff;
-    if (code < ' ' || (code >= 0xd800 && code < 0xe000))
+    if (is_pair)
+        code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+    else if (code < ' ' || (code >= 0xd800 && code < 0xe000))
         code = '?';
-    if (code >= 0x800)
-        *(*to)++ = (char)(0xe0 | code >> 12);
-    if (code >= 0x80)
-        *(*to)++ = (char)(code >= 0x800 ? 0x80 | (code >> 6 & 0x3f) : 0xc0 | code >> 6);
-    *(*to)++ = (char)(code >= 0x80 ? 0x80 | (code & 0x3f) : code);
-    return 5;
+    following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *(*to)++ = (char)((following ? 0xff80UL >> following : 0) | code >> 6 * following);
+    while (following-- > 0)
+        *(*to)++ = (char)(0x80 | (code >> 6 * following & 0x3f));
+    return is_pair ? 12 : 6;
 }
 
 void scan_decode(struct text_span string, char *to, size_t size)
@@ -167,8 +178,8 @@ void scan_decode(struct text_span string, char *to, size_t size)
     for (size_t i = 0; i < string.length && to < last;) {
         if (string.text[i] != '\\' || i + 1 == string.length)
             *to++ = string.text[i++];
-        else if (last - to >= 3)
-            i += 1 + decode_escape(string.text + i + 1, string.length - i - 1, &to);
+        else if (last - to >= 4)
+            i += decode_escape(string.text + i, string.length - i, &to);
         else
             break;
     }

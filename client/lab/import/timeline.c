@@ -38,7 +38,10 @@ void timeline_init(struct timeline *timeline, struct conversion *conversion)
         .stream_noun = "stream",
         .activities = SORTER_OF(struct activity, compare_activities),
         .iteration_starts = SORTER_OF(int64_t, compare_times),
-        .origin_ns = INT64_MAX,
+        .first_launch_ns = INT64_MAX,
+        .first_start_ns = INT64_MAX,
+        .least_lag_ns = INT64_MAX,
+        .most_lag_ns = INT64_MIN,
     };
 }
 
@@ -111,7 +114,8 @@ static struct profiled_stream *find_stream(struct timeline *timeline, const stru
     if (timeline->stream_count == IMPORT_QUEUES_MAX)
         return NULL;
     stream = &timeline->streams[timeline->stream_count++];
-    stream->key = *key;
+    *stream =
+        (struct profiled_stream){ *key, .first_start_ns = INT64_MAX, .last_start_ns = INT64_MIN };
     return stream;
 }
 
@@ -142,30 +146,60 @@ static int keep_name(struct timeline *timeline, const char *name, const char **k
     return 0;
 }
 
+static void omit_impossible(struct timeline *timeline, const struct activity *activity)
+{
+    const struct input *input = &timeline->conversion->input;
+    struct reason *first = &timeline->first_impossible;
+
+    if (timeline->impossible++ > 0)
+        return;
+    reason_set(first, "it ends before it starts");
+    if (activity->duration_ns > 0)
+        reason_set(first, "it lasts %s, so one of its timestamps is wrong",
+                   format_duration(activity->duration_ns).text);
+    input_locate(input, input->at, first);
+}
+
+static void measure_stream(struct profiled_stream *stream, const struct activity *activity)
+{
+    stream->longest_ns = MAX(stream->longest_ns, activity->duration_ns);
+    stream->first_start_ns = MIN(stream->first_start_ns, activity->start_ns);
+    if (activity->start_ns >= stream->last_start_ns) {
+        stream->last_start_ns = activity->start_ns;
+        stream->last_duration_ns = activity->duration_ns;
+    }
+}
+
 int timeline_label(struct timeline *timeline, struct activity *activity, struct stream_key key,
                    const char *name, struct reason *why)
 {
     const struct import_settings *settings = &timeline->conversion->settings;
     struct profiled_stream *stream;
 
-    if (activity->duration_ns < 0)
-        return fail(why, -EINVAL, "it ends before it starts");
-    if (activity->duration_ns > IMPORT_STEP_MAX_NS)
-        return fail(why, -ERANGE, "it lasts %s, so one of its timestamps is wrong",
-                    format_duration(activity->duration_ns).text);
     if (settings->has_device && key.device != settings->device) {
         timeline->on_other_devices++;
+        return 0;
+    }
+    if (activity->duration_ns < 0 || activity->duration_ns > IMPORT_STEP_MAX_NS) {
+        omit_impossible(timeline, activity);
         return 0;
     }
     stream = find_stream(timeline, &key);
     if (!stream)
         return fail(why, -E2BIG, "there are too many devices: choose one with --device");
-    stream->longest_ns = MAX(stream->longest_ns, activity->duration_ns);
+    measure_stream(stream, activity);
     activity->stream = stream;
     activity->order = timeline->labelled++;
     if (activity->kind == TRACE_KERNEL && keep_name(timeline, name, &activity->name, why) < 0)
         return -ENOMEM;
     return 1;
+}
+
+void timeline_note_completion(struct timeline *timeline, const struct activity *activity,
+                              int64_t complete_ns)
+{
+    timeline->has_completions = true;
+    timeline->completes_early |= activity->start_ns - complete_ns > TIMES_AGREE_NS;
 }
 
 int timeline_add(struct timeline *timeline, const struct activity *activity, struct reason *why)
@@ -180,9 +214,14 @@ int timeline_add(struct timeline *timeline, const struct activity *activity, str
         import_omit(timeline->conversion, 1, "kernels, copies and fills that were never timed");
         return 0;
     }
+    if (kept.launch_ns != NO_TIME && !kept.start_is_guessed) {
+        timeline->least_lag_ns = MIN(timeline->least_lag_ns, kept.start_ns - kept.launch_ns);
+        timeline->most_lag_ns = MAX(timeline->most_lag_ns, kept.start_ns - kept.launch_ns);
+    }
     /* The host's clock and the device's can disagree. */
     if (kept.launch_ns == NO_TIME || kept.launch_ns > kept.start_ns)
         kept.launch_ns = kept.start_ns;
-    timeline->origin_ns = MIN(timeline->origin_ns, kept.launch_ns);
+    timeline->first_launch_ns = MIN(timeline->first_launch_ns, kept.launch_ns);
+    timeline->first_start_ns = MIN(timeline->first_start_ns, kept.start_ns);
     return sorter_add(&timeline->activities, &kept, why);
 }
