@@ -62,9 +62,22 @@ static void omit_rest(const struct replay_plan *plan, struct run *run, struct pl
     enter_number(plan, run, job, JOB_OMITTED);
 }
 
-static int64_t after_thinking(const struct trace_series *series, const struct job_result *awaited)
+/* A leased job's gaps were its program's own time, so its loop must not run faster without them. */
+static int64_t closed_gaps_ns(const struct run *run, const struct trace_series *series)
 {
-    return awaited->outcome ? time_after(awaited->end_ns, series->think_ns) : NEVER;
+    double ns = 0;
+
+    for (size_t i = 0; run->closes_gaps && series->leased && i < series->step_count; i++)
+        ns += (double)series->steps[i].gap_ns * series->steps[i].count;
+    return (int64_t)MIN(ns, (double)DEADLINE_MAX_NS);
+}
+
+static int64_t after_thinking(const struct run *run, const struct trace_series *series,
+                              const struct job_result *awaited)
+{
+    if (!awaited->outcome)
+        return NEVER;
+    return time_after(awaited->end_ns, series->think_ns + closed_gaps_ns(run, awaited->series));
 }
 
 /*
@@ -81,7 +94,7 @@ static int64_t due_after(const struct replay_plan *plan, const struct run *run,
         return number ? OMITTED : NEVER;
     result = &run->queues[earlier.series->queue].jobs[number - 1];
     if (job.series->closed_loop)
-        return after_thinking(job.series, result);
+        return after_thinking(run, job.series, result);
     return plan_release_ns(plan, job) + result->release_ns - plan_release_ns(plan, earlier);
 }
 
@@ -116,7 +129,7 @@ static int64_t due(const struct replay_plan *plan, const struct run *run, struct
         due_ns = MAX(due_ns, after_ns);
     }
     if (series->after_count == 0)
-        due_ns = MAX(due_ns, series->closed_loop && last ? after_thinking(series, last)
+        due_ns = MAX(due_ns, series->closed_loop && last ? after_thinking(run, series, last)
                                                          : plan_release_ns(plan, job));
     return due_ns != NEVER && due_ns > plan_until_ns(plan, job) ? OMITTED : due_ns;
 }

@@ -88,6 +88,7 @@ struct queue_result {
 struct run {
     char policy[16];
     bool preemption;
+    bool closes_gaps; /* a job runs its steps back to back, even if it is leased */
     struct queue_result *queues;
     /*
      * By plan_job_index(): 1 + the job's index in its queue's results, JOB_OMITTED, or 0 until the

@@ -256,6 +256,7 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
     struct run *run = &replay->results.runs[replay->results.run_count++];
     int r = run_create(run, plan, why);
 
+    run->closes_gaps = !replay->sim_config.machine;
     if (r == 0 && replay->sim_config.machine)
         r = simulate(&replay->sim_config, policy, plan, run, why);
     else if (r == 0)
