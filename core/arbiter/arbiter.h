@@ -182,6 +182,7 @@ struct arbiter_queue {
     struct expectation expected;
     uint64_t served_in_gap;
     struct debt debt;
+    int64_t burst_withheld_until_ns;
     struct heap_node in_alarms;
     int64_t alarm_ns;
 
@@ -415,6 +416,9 @@ void arbiter_note_waits(struct arbiter_queue *queue, unsigned waits);
  */
 bool arbiter_holds_paced_job(const struct arbiter *arbiter);
 
+/* Whether the last decision granted a job that outranks this job, and not merely had its turn. */
+bool arbiter_is_outranked(const struct arbiter_job *job);
+
 /* Whether the last decision granted a job of a lower priority than this. */
 bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority);
 
@@ -497,6 +501,12 @@ struct cu_set arbiter_cus(const struct arbiter_queue *queue);
  * queue that held it last.
  */
 int64_t arbiter_held_ns(const struct arbiter_queue *queue, int64_t now);
+
+/* The instant until which the queue's debts keep it from running; in the past if they do not. */
+int64_t arbiter_capped_until(const struct arbiter_queue *queue);
+
+/* Until that instant the queue may not run ahead of its caps. It can still use them in full. */
+void arbiter_withhold_burst(struct arbiter_queue *queue, int64_t until_ns);
 
 /* Why a queue with ready jobs is granted none, whatever its rivals do. */
 enum stop {

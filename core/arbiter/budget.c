@@ -237,18 +237,43 @@ static int64_t burst_under(const struct arbiter_queue *queue, uint32_t cap)
 }
 
 static int64_t capped_until(const struct arbiter_queue *queue, const struct debt *debt,
-                            uint32_t cap)
+                            uint32_t cap, int64_t withheld_until_ns)
 {
-    return cap ? debt->paid_until_ns - burst_under(queue, cap) : 0;
+    if (!cap)
+        return 0;
+    return CLAMP(withheld_until_ns, debt->paid_until_ns - burst_under(queue, cap),
+                 debt->paid_until_ns);
+}
+
+static int64_t capped_by_any(const struct arbiter_queue *queue, int64_t withheld_until_ns)
+{
+    const struct arbiter_tenant *tenant = queue->tenant;
+    const struct arbiter_group *group = queue->group;
+    int64_t until = MAX(capped_until(queue, &queue->debt, queue->contract.cap, withheld_until_ns),
+                        capped_until(queue, &tenant->debt, tenant->cap, withheld_until_ns));
+
+    if (!group)
+        return until;
+    return MAX(until, capped_until(queue, &group->debt, group_cap(group), withheld_until_ns));
+}
+
+int64_t arbiter_capped_until(const struct arbiter_queue *queue)
+{
+    return capped_by_any(queue, 0);
 }
 
 int64_t budget_capped_until(const struct arbiter_queue *queue)
 {
-    const struct arbiter_group *group = queue->group;
-    int64_t until = MAX(capped_until(queue, &queue->debt, queue->contract.cap),
-                        capped_until(queue, &queue->tenant->debt, queue->tenant->cap));
+    return capped_by_any(queue, queue->burst_withheld_until_ns);
+}
 
-    return group ? MAX(until, capped_until(queue, &group->debt, group_cap(group))) : until;
+/* A reservation's guarantee relies on its burst. */
+void arbiter_withhold_burst(struct arbiter_queue *queue, int64_t until_ns)
+{
+    if (is_reserved(queue) || until_ns <= queue->burst_withheld_until_ns)
+        return;
+    queue->burst_withheld_until_ns = until_ns;
+    arbiter_note_change(queue);
 }
 
 static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)

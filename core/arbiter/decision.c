@@ -391,6 +391,14 @@ bool arbiter_holds_paced_job(const struct arbiter *arbiter)
     return arbiter->holds_paced_job;
 }
 
+bool arbiter_is_outranked(const struct arbiter_job *job)
+{
+    list_for_each (granted, &job->queue->arbiter->granted, struct arbiter_job, in_granted)
+        if (granted->queue->on_budget || rank_compare(granted->rank, job->rank) < 0)
+            return true;
+    return false;
+}
+
 bool arbiter_runs_lower(const struct arbiter *arbiter, int32_t priority)
 {
     list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "core/pacing/pacer.h"
+#include "daemon/lease/ranks.h"
 
 /* A lease is metered no more often than this, however little of its budget is left. */
 #define SHORTEST_METERING_NS (200 * USEC)
@@ -109,6 +110,7 @@ static void charge(struct job *job, struct usage usage, int64_t now)
         arbiter_note_gaps(&job->scheduled, gaps_ns, usage.until_ns);
     usage.used_ns -= gaps_ns;
     job_take_usage(job, usage);
+    ranks_note_use(lease);
     if (!lease->has_receipts)
         daemon_of(lease)->observer->progressed(job);
     note_holding(lease, now);
@@ -247,6 +249,7 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
     daemon_of(lease)->open_ended_jobs += lease->open_ended;
     lease->awaits_use = false;
     watch_requests(*job);
+    ranks_note_waiting(lease);
     lease->released_ns = (*job)->scheduled.release_ns;
     lease_heard(lease, now);
     return 0;
@@ -373,6 +376,8 @@ static void note_grant(struct job *job, int64_t now)
     if (lease->is_held && job->scheduled.grant.go && !job->scheduled.unstoppable)
         lease->reported_until_ns = now;
     lease->is_held = !job->scheduled.grant.go;
+    if (lease->is_held)
+        ranks_note_waiting(lease);
 }
 
 void lease_act(struct job *job, enum action action)

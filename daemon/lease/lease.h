@@ -23,6 +23,7 @@ struct lease_link {
 
     /* The rest are optional. */
     void (*renewed)(struct lease_queue *lease);
+    void (*wake)(struct lease_queue *lease); /* makes the program look at its page again */
     void (*close)(struct lease_queue *lease);
     void (*destroy)(struct lease_queue *lease); /* frees everything but the struct itself */
 };
@@ -40,6 +41,9 @@ struct lease_queue {
      */
     bool open_ended;
     bool has_receipts; /* a job without a receipt may be recorded in parts while it runs */
+
+    struct list in_ranks; /* see ranks.h */
+    int64_t escape_ns;    /* the daemon's copy of the value in the page */
 
     struct heap_node in_due;
     int64_t due_ns;

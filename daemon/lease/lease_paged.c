@@ -7,6 +7,7 @@
 #include "base/memfd.h"
 #include "base/spin.h"
 #include "daemon/lease/program_runner.h"
+#include "daemon/lease/ranks.h"
 #include "daemon/sched/receipt.h"
 #include "proto/lease_page.h"
 
@@ -85,6 +86,11 @@ static void send_end(struct lease_queue *lease, struct job *job)
         return;
     paged->grant_state.outcome = job->scheduled.outcome;
     post_later(paged);
+}
+
+static void wake_program(struct lease_queue *lease)
+{
+    post_later((struct paged_queue *)lease);
 }
 
 /* Pregrants */
@@ -227,6 +233,10 @@ static int take_record(struct paged_queue *paged, const struct lease_record *rec
         if (job)
             lease_next_request(job, record->next_request.previous_end_ns,
                                record->next_request.release_ns);
+        return 0;
+    case LEASE_STALLED:
+        if (job)
+            ranks_note_stall(&paged->lease, record->stalled.since_ns, record->stalled.at_ns);
         return 0;
     default:
         return -EPROTO;
@@ -392,6 +402,7 @@ static void close_page(struct lease_queue *lease)
     list_remove(&paged->in_client);
     list_remove(&paged->in_polled);
     lose_pregrant(paged);
+    ranks_leave(lease);
 }
 
 static void destroy_page(struct lease_queue *lease)
@@ -408,6 +419,7 @@ static const struct lease_link paged_link = {
     .send_end = send_end,
     .poll = poll_heartbeats,
     .renewed = take_kick,
+    .wake = wake_program,
     .close = close_page,
     .destroy = destroy_page,
 };
@@ -458,6 +470,7 @@ int paged_lease_handle_open(struct request *request)
     list_init(&paged->in_pregranted);
     atomic_store(&page->daemon_asleep, 1);
     seek_pregrant(paged);
+    ranks_join(&paged->lease);
     object_settle(&queue->object, 0, NULL);
     return 0;
 }

@@ -42,6 +42,7 @@ static void runner_unref(struct runner *runner)
 static void attach(struct queue *queue)
 {
     program_of(queue->runner)->refs++;
+    list_init(&lease_of(queue)->in_ranks);
     lease_of(queue)->due_ns = NEVER;
     lease_of(queue)->released_ns = clock_now();
 }

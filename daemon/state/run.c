@@ -19,6 +19,7 @@ static struct tenant_run *create(const char *id, const char *name, const struct 
     if (!run)
         return NULL;
     list_init(&run->in_tenant);
+    list_init(&run->ranks);
     snprintf(run->id, sizeof(run->id), "%s", id);
     snprintf(run->name, sizeof(run->name), "%s", name);
     run->contract = *contract;

@@ -22,6 +22,10 @@ struct tenant_run {
     char id[RUN_ID_LENGTH + 1]; /* a secret of the run's processes, so status never shows it */
     char name[NAME_MAX_BYTES + 1];
     struct contract contract;
+
+    /* These belong to daemon/lease/ranks.c. */
+    struct list ranks;
+    bool spans_devices, wants_stalls;
 };
 
 /*
