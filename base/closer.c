@@ -1,25 +1,42 @@
 #include "base/closer.h"
 
 #include <fcntl.h>
+#include <malloc.h>
+#include <stdbool.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/thread.h"
 #include "base/util.h"
 
-/* This pipe carries descriptor numbers to the closing thread. */
+/* This pipe carries the items to the closing thread. */
 static int fd_pipe[2] = { -1, -1 };
+
+struct item {
+    void *memory;
+    intptr_t fd; /* -1 for none; it is this wide so that the struct has no padding */
+};
 
 static void *close_all(void *unused)
 {
-    int fd;
+    struct item item;
 
-    while (read(fd_pipe[0], &fd, sizeof(fd)) == sizeof(fd)) {
+    while (read(fd_pipe[0], &item, sizeof(item)) == sizeof(item)) {
+        free(item.memory);
+        if (item.fd < 0)
+            continue;
         /* With SO_LINGER set, closing a socket could block and delay every later close. */
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
-        close(fd);
+        setsockopt((int)item.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 },
+                   sizeof(struct linger));
+        close((int)item.fd);
     }
     return unused;
+}
+
+static bool hand_over(struct item item)
+{
+    return write(fd_pipe[1], &item, sizeof(item)) >= 0;
 }
 
 int closer_start(struct reason *why)
@@ -38,6 +55,12 @@ int closer_start(struct reason *why)
 
 void close_later(int fd)
 {
-    if (fd >= 0 && write(fd_pipe[1], &fd, sizeof(fd)) < 0)
+    if (fd >= 0 && !hand_over((struct item){ .fd = fd }))
         close(fd);
+}
+
+void free_later(void *memory)
+{
+    if (malloc_usable_size(memory) < MIB || !hand_over((struct item){ memory, -1 }))
+        free(memory);
 }

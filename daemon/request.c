@@ -1,9 +1,5 @@
 #include "daemon/request.h"
 
-#include <stdlib.h>
-
-#include "base/closer.h"
-#include "base/memfd.h"
 #include "daemon/admin/adjust.h"
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"
@@ -12,6 +8,7 @@
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/hosted_object.h"
 #include "daemon/hosted/job.h"
+#include "daemon/large_request.h"
 #include "daemon/lease/lease_paged.h"
 #include "daemon/lease/lease_socket.h"
 #include "daemon/lease/program_runner.h"
@@ -90,8 +87,6 @@ static int handle_open_queue(struct request *request)
     return socket_lease_handle_open(request);
 }
 
-static request_handler handle_in_memfd;
-
 static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_HELLO] = handle_hello,
     [GPUARB__REQUEST__BODY_OPEN_QUEUE] = handle_open_queue,
@@ -105,7 +100,7 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_TRIM] = buffer_handle_trim,
     [GPUARB__REQUEST__BODY_STATUS] = status_handle_request,
     [GPUARB__REQUEST__BODY_ATTACH_RINGS] = handle_attach_rings,
-    [GPUARB__REQUEST__BODY_IN_MEMFD] = handle_in_memfd,
+    [GPUARB__REQUEST__BODY_IN_MEMFD] = large_request_handle_memfd,
     [GPUARB__REQUEST__BODY_KICK] = handle_kick,
     [GPUARB__REQUEST__BODY_ADJUST] = adjust_handle_request,
     [GPUARB__REQUEST__BODY_OPEN_PAGED] = paged_lease_handle_open,
@@ -139,20 +134,22 @@ static bool names_earlier_job(const Gpuarb__Request *message)
     }
 }
 
-static int check_and_handle(struct request *request, size_t descriptors)
+/* A newer client's Hello may have unknown fields. The Welcome tells it which version is spoken. */
+int request_check_fields(struct request *request)
+{
+    const Gpuarb__Request *message = request->message;
+
+    if (message->body_case == GPUARB__REQUEST__BODY_HELLO &&
+        message->hello->version > PROTOCOL_VERSION)
+        return 0;
+    return wire_refuse_unknown(&message->base, &request->why);
+}
+
+int request_dispatch(struct request *request, size_t descriptors)
 {
     const Gpuarb__Request *message = request->message;
     bool hello = message->body_case == GPUARB__REQUEST__BODY_HELLO;
-    int r;
 
-    /*
-     * A newer client's Hello may have unknown fields. The Welcome tells it which version is spoken.
-     */
-    if (!hello || message->hello->version <= PROTOCOL_VERSION) {
-        r = wire_refuse_unknown(&message->base, &request->why);
-        if (r < 0)
-            return r;
-    }
     if (message->body_case == GPUARB__REQUEST__BODY__NOT_SET)
         return fail(&request->why, -EINVAL, "the request has no body");
     if (!hello && !request->client->greeted)
@@ -167,142 +164,50 @@ static int check_and_handle(struct request *request, size_t descriptors)
     return handlers[message->body_case](request);
 }
 
-static const Gpuarb__Request *decode(struct arena *arena, const void *data, size_t size)
+const Gpuarb__Request *request_decode(struct arena *arena, const void *data, size_t size)
 {
     return (const Gpuarb__Request *)wire_decode(&gpuarb__request__descriptor, arena, data, size);
 }
 
-static void refuse(struct request *request, int error)
+void request_refuse(struct request *request, int error)
 {
     if (!request->client->greeted || !request->message || !hosted_job_refuse(request, error))
         client_send_error(request->client, request->tag, error, &request->why);
 }
 
-/*
- * A request that comes in a memfd can take a tenth of a second to decode, so a thread decodes it. A
- * tenant's large requests are decoded one at a time, which leaves the other threads free for other
- * tenants and for a reload.
- */
-struct large_request {
-    uv_work_t work;
-    struct list in_tenant;
-    struct request request;
-    uint64_t size;
-    struct arena arena;
-    int result;
-};
-
-static void decode_large(uv_work_t *work)
+void request_drop_sender(struct client *client, const struct arena *arena)
 {
-    struct large_request *large = container_of(work, struct large_request, work);
-    struct request *request = &large->request;
-    void *data;
-
-    large->result = memfd_read(request->fd, large->size, &data, &request->why);
-    if (large->result != 0)
-        return;
-    request->message = decode(&large->arena, data, large->size);
-    free(data);
-    if (request->message)
-        return;
-    arena_free(&large->arena);
-    large->result = large->arena.ran_out ? fail_no_memory(&request->why)
-                                         : fail(&request->why, -EBADMSG,
-                                                "the memfd holds a malformed or oversized Request");
-}
-
-static void free_large(struct large_request *large)
-{
-    list_remove(&large->in_tenant);
-    close_later(large->request.fd);
-    arena_free(&large->arena);
-    client_unref(large->request.client);
-    free(large);
-}
-
-static void handle_large(uv_work_t *work, int status);
-
-static void decode_next(struct tenant *tenant)
-{
-    list_for_each_safe (large, &tenant->large_requests, struct large_request, in_tenant) {
-        if (!large->request.client->dropped) {
-            uv_queue_work(&tenant->daemon->loop, &large->work, decode_large, handle_large);
-            return;
-        }
-        free_large(large);
-    }
-}
-
-static void handle_large(uv_work_t *work, int status)
-{
-    struct large_request *large = container_of(work, struct large_request, work);
-    struct request *request = &large->request;
-    struct client *client = request->client;
-    struct tenant *tenant = tenant_ref(client->tenant);
-
-    (void)status;
-    if (!client->dropped) {
-        int r = large->result < 0 ? large->result : check_and_handle(request, 0);
-
-        if (r < 0)
-            refuse(request, r);
-        client_pause(client, false);
-    }
-    arena_reset(&client->daemon->arena);
-    free_large(large);
-    decode_next(tenant);
-    tenant_unref(tenant);
-}
-
-static int handle_in_memfd(struct request *request)
-{
-    struct client *client = request->client;
-    bool idle = list_empty(&client->tenant->large_requests);
-    struct large_request *large;
-    uint64_t size;
-    int r = memfd_check(request->fd, 0, &size, &request->why);
-
-    if (r != 0)
-        return r;
-    if (size > REQUEST_MAX)
-        return fail(&request->why, -EMSGSIZE, "a request takes at most 16 MiB");
-    large = malloc(sizeof(*large));
-    if (!large)
-        return fail_no_memory(&request->why);
-    *large = (struct large_request){
-        .request = { .client = client_ref(client), .tag = request->tag, .fd = request->fd },
-        .size = size,
-    };
-    request->fd = -1;
-    client_pause(client, true);
-    list_append(&client->tenant->large_requests, &large->in_tenant);
-    if (idle)
-        decode_next(client->tenant);
-    return 0;
+    if (arena->ran_out)
+        client_drop(client, -ENOMEM, &(struct reason){ "gpuarbd is out of memory" });
+    else
+        client_drop(client, -EBADMSG, &(struct reason){ "a malformed packet is not a Request" });
 }
 
 void request_handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
 {
     size_t descriptors = fds ? fds->count : 0;
-    struct request request = {
-        .client = client,
-        .message = decode(&client->daemon->arena, packet, size),
-        .fd = descriptors ? fds->fds[0] : -1,
-    };
+    bool lacks_fds = fds && process_fds_ran_out(fds);
+    struct request request;
     int r;
 
+    if (size > LARGE_PACKET_BYTES && !descriptors && !lacks_fds &&
+        large_request_take_packet(client, packet, size))
+        return;
+    request = (struct request){
+        .client = client,
+        .message = request_decode(&client->daemon->arena, packet, size),
+        .fd = descriptors ? fds->fds[0] : -1,
+    };
     if (request.message) {
         request.tag = request.message->tag;
-        if (fds && process_fds_ran_out(fds))
-            r = fail(&request.why, -EMFILE, OUT_OF_DESCRIPTORS);
-        else
-            r = check_and_handle(&request, descriptors);
+        r = lacks_fds ? fail(&request.why, -EMFILE, OUT_OF_DESCRIPTORS)
+                      : request_check_fields(&request);
+        if (r == 0)
+            r = request_dispatch(&request, descriptors);
         if (r < 0)
-            refuse(&request, r);
-    } else if (client->daemon->arena.ran_out) { /* the tag is unknown, so no refusal can be sent */
-        client_drop(client, -ENOMEM, &(struct reason){ "gpuarbd is out of memory" });
+            request_refuse(&request, r);
     } else {
-        client_drop(client, -EBADMSG, &(struct reason){ "a malformed packet is not a Request" });
+        request_drop_sender(client, &client->daemon->arena);
     }
     if (descriptors)
         fds->fds[0] = request.fd;

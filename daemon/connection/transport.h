@@ -17,6 +17,18 @@ struct request {
     uint64_t tag;
     int fd; /* closed after the handler returns, unless the handler takes it and stores -1 */
     struct reason why;
+
+    /*
+     * If may_take_steps is set, the handler may do part of its work, store a reference to the
+     * object that it is making, and return REQUEST_UNFINISHED. It is then called again, unless the
+     * client is dropped.
+     */
+    bool may_take_steps;
+    struct object *unfinished;
+};
+
+enum {
+    REQUEST_UNFINISHED = 1
 };
 
 /*

@@ -207,8 +207,10 @@ static int compile_slicing(const struct kernel *kernel, const Gpuarb__Launch *la
 static int compile_launch(struct plan *plan, const struct kernel *kernel,
                           const Gpuarb__Launch *launch, struct packed_step *out, struct reason *why)
 {
+    size_t end = out->launch.arguments_at + round_up(kernel->argument_bytes, 8);
     int r = compile_shape(&plan->queue->device->info, kernel, launch, out, why);
 
+    memset(packed_at(plan->packed, out->launch.pointers_at), 0, end - out->launch.pointers_at);
     for (size_t i = 0; r == 0 && i < kernel->parameter_count; i++) {
         r = compile_argument(plan, &kernel->parameters[i], launch->arguments[i], out, why);
         if (r < 0)
@@ -279,24 +281,29 @@ static int compile_step(struct plan *plan, const Gpuarb__Step *step, size_t inde
     }
 }
 
-/* Grows plan->packed to plan->packed_bytes, and charges the tenant for the difference. */
+/*
+ * Grows plan->packed to plan->packed_bytes, and charges the tenant for the difference. Each step
+ * zeroes its own part of the new memory.
+ */
 static int grow_packed(struct plan *plan, struct reason *why)
 {
     struct tenant *tenant = plan->object.client->tenant;
     size_t added = plan->packed_bytes - plan->charged_bytes;
     int r = quota_check(tenant, QUOTA_JOB_MEMORY, added, why);
-    void *packed = r < 0 ? NULL : realloc(plan->packed, plan->packed_bytes);
+    struct payload *payload =
+        r < 0 ? NULL : realloc(plan->payload, sizeof(*payload) + plan->packed_bytes);
 
-    if (!packed)
+    if (!payload)
         return r < 0 ? r : fail_no_memory(why);
-    memset((char *)packed + plan->charged_bytes, 0, added);
     quota_charge(tenant, QUOTA_JOB_MEMORY, added);
     plan->charged_bytes = plan->packed_bytes;
-    plan->packed = packed;
+    payload->refs = 1;
+    plan->payload = payload;
+    plan->packed = (struct packed_plan *)payload->data;
     return 0;
 }
 
-int compile_steps(struct plan *plan, Gpuarb__Step *const *steps, size_t count, struct reason *why)
+static int allocate_steps(struct plan *plan, size_t count, struct reason *why)
 {
     int r;
 
@@ -306,24 +313,35 @@ int compile_steps(struct plan *plan, Gpuarb__Step *const *steps, size_t count, s
     plan->kernels = (const struct kernel **)calloc(count, sizeof(struct kernel *));
     plan->packed_bytes = sizeof(struct packed_plan) + count * sizeof(struct packed_step);
     r = plan->kernels ? grow_packed(plan, why) : fail_no_memory(why);
+    if (r == 0)
+        plan->packed->step_count = count;
+    return r;
+}
+
+static int lay_out_step(struct plan *plan, const Gpuarb__Step *step, size_t index,
+                        struct reason *why)
+{
+    struct packed_step *out = memset(&plan->packed->steps[index], 0, sizeof(*out));
+
+    if (step->kind_case != GPUARB__STEP__KIND_LAUNCH)
+        return 0;
+    return lay_out_launch(plan, step->launch, &plan->kernels[index], out, why);
+}
+
+int compile_steps(struct plan *plan, Gpuarb__Step *const *steps, size_t count, struct reason *why)
+{
+    bool laying_out = plan->laid_out < count;
+    size_t index = laying_out ? plan->laid_out++ : plan->compiled++;
+    int r = plan->packed ? 0 : allocate_steps(plan, count, why);
+
     if (r < 0)
         return r;
-    plan->packed->step_count = count;
-
-    for (size_t i = 0; i < count; i++) {
-        if (steps[i]->kind_case == GPUARB__STEP__KIND_LAUNCH)
-            r = lay_out_launch(plan, steps[i]->launch, &plan->kernels[i], &plan->packed->steps[i],
-                               why);
-        if (r < 0)
-            return fail_in(why, r, "step %zu", i);
-    }
-    r = grow_packed(plan, why);
-    for (size_t i = 0; r == 0 && i < count; i++) {
-        r = compile_step(plan, steps[i], i, why);
-        if (r < 0)
-            reason_prefix(why, "step %zu", i);
-    }
-    return r;
+    r = (laying_out ? lay_out_step : compile_step)(plan, steps[index], index, why);
+    if (r < 0)
+        return fail_in(why, r, "step %zu", index);
+    if (laying_out && plan->laid_out == count)
+        r = grow_packed(plan, why);
+    return r == 0 && plan->compiled < count ? REQUEST_UNFINISHED : r;
 }
 
 int compile_measure_patches(Gpuarb__Patch *const *patches, size_t count, size_t *bytes,

@@ -11,20 +11,53 @@ static bool is_loaded(const struct plan *plan)
     return plan->loaded_into == plan->worker->generation + 1;
 }
 
+/* A plan can use as many buffers as a tenant may have, so it releases them in a chore. */
+struct uses_release {
+    struct chore chore;
+    struct map uses;
+    size_t cursor;
+};
+
+static bool release_next_use(struct chore *chore)
+{
+    struct uses_release *release = container_of(chore, struct uses_release, chore);
+    struct object *used = map_next(&release->uses, &release->cursor);
+
+    if (used) {
+        object_unref(used);
+        return true;
+    }
+    map_clear(&release->uses);
+    free(release);
+    return false;
+}
+
+static void release_uses(struct plan *plan)
+{
+    struct uses_release *release = plan->uses.count ? malloc(sizeof(*release)) : NULL;
+    struct object *used;
+
+    if (release) {
+        *release = (struct uses_release){ .uses = plan->uses };
+        chore_start(&release->chore, plan->object.client->tenant, release_next_use);
+        return;
+    }
+    for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));)
+        object_unref(used);
+    map_clear(&plan->uses);
+}
+
 static void destroy_plan(struct object *object)
 {
     struct plan *plan = (struct plan *)object;
-    struct object *used;
 
     if (plan->prepared && is_loaded(plan))
         worker_send_command(plan->worker,
                             &(struct worker_command){ .kind = COMMAND_FORGET, .id = object->id },
                             NULL, 0);
-    for (size_t cursor = 0; (used = map_next(&plan->uses, &cursor));)
-        object_unref(used);
-    map_clear(&plan->uses);
+    release_uses(plan);
     free((void *)plan->kernels);
-    free(plan->packed);
+    payload_unref(plan->payload);
     note_unref(plan->note);
     quota_refund(object->client->tenant, QUOTA_JOB_MEMORY, plan->charged_bytes);
     object_unref(&plan->queue->object);
@@ -36,23 +69,35 @@ const struct object_type prepared_type = {
     .destroy = destroy_plan,
 };
 
-int plan_new(struct request *request, uint64_t queue_handle, Gpuarb__Step *const *steps,
-             size_t count, struct plan **plan)
+static int begin_plan(struct request *request, uint64_t queue_handle)
 {
-    struct object *object;
     struct queue *queue;
+    struct plan *plan;
     int r = hosted_queue_find(request, queue_handle, &queue);
 
     if (r == 0)
-        r = object_new(request, &prepared_type, sizeof(**plan), &object);
+        r = object_new(request, &prepared_type, sizeof(*plan), &request->unfinished);
     if (r != 0)
         return r;
-    *plan = (struct plan *)object;
-    (*plan)->queue = (struct queue *)object_ref(&queue->object);
-    (*plan)->worker = worker_of(queue);
-    r = compile_steps(*plan, steps, count, &request->why);
+    plan = (struct plan *)request->unfinished;
+    plan->queue = (struct queue *)object_ref(&queue->object);
+    plan->worker = worker_of(queue);
+    return 0;
+}
+
+int plan_new(struct request *request, uint64_t queue_handle, Gpuarb__Step *const *steps,
+             size_t count, struct plan **plan)
+{
+    int r = request->unfinished ? 0 : begin_plan(request, queue_handle);
+
+    if (r != 0)
+        return r;
+    *plan = (struct plan *)request->unfinished;
+    do
+        r = compile_steps(*plan, steps, count, &request->why);
+    while (r == REQUEST_UNFINISHED && !request->may_take_steps);
     if (r < 0)
-        object_unref(object);
+        object_unref(request->unfinished);
     return r;
 }
 
@@ -94,13 +139,18 @@ int plan_load(struct plan *plan, struct reason *why)
 
     if (is_loaded(plan))
         return 0;
-    r = check_survivors(plan, why);
+    r = plan->worker->generation ? check_survivors(plan, why) : 0;
     if (r < 0)
         return r;
     for (size_t at = 0; at < plan->packed_bytes; at += PLAN_PIECE_BYTES) {
+        size_t bytes = MIN(PLAN_PIECE_BYTES, plan->packed_bytes - at);
+
+        /* A packet that refers to the plan takes a turn of the loop, so the first is a copy. */
         command.chunk.offset = at;
-        worker_send_command(plan->worker, &command, packed_at(plan->packed, at),
-                            MIN(PLAN_PIECE_BYTES, plan->packed_bytes - at));
+        if (at == 0)
+            worker_send_command(plan->worker, &command, plan->packed, bytes);
+        else
+            worker_send_with_payload(plan->worker, &command, plan->payload, at, bytes);
     }
     plan->loaded_into = plan->worker->generation + 1;
     return 0;

@@ -15,6 +15,8 @@ struct plan {
 
     struct packed_plan *packed; /* the steps, in the form that is sent to the worker */
     size_t packed_bytes;
+    struct payload *payload;       /* the allocation that holds them */
+    size_t laid_out, compiled;     /* how many steps have been through each of the two passes */
     const struct kernel **kernels; /* by step; NULL for a copy or a fill */
     struct map uses;               /* buffers and modules, by handle */
     uint64_t charged_bytes;
@@ -26,7 +28,7 @@ struct plan {
 
 extern const struct object_type prepared_type;
 
-/* Checks the steps, and returns a reference to the new plan. */
+/* Checks the steps, and returns a reference to the new plan. May return REQUEST_UNFINISHED. */
 int plan_new(struct request *request, uint64_t queue_handle, Gpuarb__Step *const *steps,
              size_t count, struct plan **plan);
 
@@ -48,6 +50,8 @@ request_handler plan_handle_prepare;
  * Turns a client's steps into a plan. compile.c is the only place that checks handles, ranges,
  * launch dimensions and arguments: a worker trusts the plans that it is sent. After an error the
  * plan is incomplete, but safe to destroy.
+ *
+ * Each call takes one step through one pass, and returns REQUEST_UNFINISHED if more is left.
  */
 int compile_steps(struct plan *plan, Gpuarb__Step *const *steps, size_t count, struct reason *why);
 

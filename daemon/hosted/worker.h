@@ -24,7 +24,7 @@ struct worker_process {
     struct worker *worker;
     struct ring_pair rings;
     struct outbox commands;
-    bool grants_are_stale;
+    bool has_more_to_flush, grants_are_stale;
     struct runner_settings settings; /* as last sent */
     int64_t slice_ns;                /* as last sent; -1 before the first */
     bool slice_unanswered;

@@ -21,14 +21,9 @@ static bool has_rings(const struct worker *worker)
     return worker->process && worker->process->rings.memory;
 }
 
-void worker_send_command(struct worker *worker, const struct worker_command *command,
+static void fill_command(struct worker *worker, char *packet, const struct worker_command *command,
                          const void *extra, size_t extra_bytes)
 {
-    char *packet;
-
-    if (!worker_is_open(worker))
-        return;
-    packet = outbox_add(&worker->process->commands, sizeof(*command) + extra_bytes, true);
     if (!packet) {
         worker_kill(worker, &(struct reason){ "gpuarbd is out of memory" });
         return;
@@ -36,6 +31,25 @@ void worker_send_command(struct worker *worker, const struct worker_command *com
     memcpy(packet, command, sizeof(*command));
     if (extra_bytes)
         memcpy(packet + sizeof(*command), extra, extra_bytes);
+}
+
+void worker_send_command(struct worker *worker, const struct worker_command *command,
+                         const void *extra, size_t extra_bytes)
+{
+    if (worker_is_open(worker))
+        fill_command(worker,
+                     outbox_add(&worker->process->commands, sizeof(*command) + extra_bytes, true),
+                     command, extra, extra_bytes);
+}
+
+void worker_send_with_payload(struct worker *worker, const struct worker_command *command,
+                              struct payload *payload, size_t offset, size_t bytes)
+{
+    if (worker_is_open(worker))
+        fill_command(worker,
+                     outbox_add_with_payload(&worker->process->commands, sizeof(*command), payload,
+                                             offset, bytes),
+                     command, NULL, 0);
 }
 
 /* This order goes by socket to the service thread, because the driver takes about a millisecond. */
@@ -259,11 +273,14 @@ void workers_flush(struct daemon *daemon)
 {
     list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
         struct ring *ring;
+        int r;
 
         if (!is_linked(worker) || list_empty(&worker->process->commands.packets))
             continue;
         ring = &worker->process->rings.out;
-        if (flush_commands(worker) < 0)
+        r = flush_commands(worker);
+        worker->process->has_more_to_flush = r == FLUSHED_ENOUGH;
+        if (r < 0)
             worker_kill(worker, &malformed);
         if (ring_take_sleeping_reader(ring))
             futex_wake(&ring->shared->reader_asleep);
@@ -273,7 +290,8 @@ void workers_flush(struct daemon *daemon)
 bool workers_sleep(struct daemon *daemon)
 {
     list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        if (is_linked(worker) && !ring_reader_sleep(&worker->process->rings.in))
+        if (is_linked(worker) &&
+            (worker->process->has_more_to_flush || !ring_reader_sleep(&worker->process->rings.in)))
             return false;
     return true;
 }

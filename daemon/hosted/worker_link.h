@@ -18,6 +18,8 @@ void worker_read_remaining(struct worker *worker);
  */
 void worker_send_command(struct worker *worker, const struct worker_command *command,
                          const void *extra, size_t extra_bytes);
+void worker_send_with_payload(struct worker *worker, const struct worker_command *command,
+                              struct payload *payload, size_t offset, size_t bytes);
 void worker_send_settings(struct worker *worker); /* sends only what has changed */
 
 /* The event loop calls these. */
