@@ -21,6 +21,11 @@ static struct tree *free_extents(struct pool *pool, bool small)
     return small ? &pool->free_small : &pool->free_large;
 }
 
+static struct tree_key key_for(uint64_t owner, uint64_t bytes)
+{
+    return (struct tree_key){ (int64_t)owner, (int64_t)MIN(bytes, INT64_MAX) };
+}
+
 /* A large buffer's slab can be taken again only as a whole. */
 static void list_if_usable(struct pool *pool, struct extent *extent)
 {
@@ -28,7 +33,7 @@ static void list_if_usable(struct pool *pool, struct extent *extent)
 
     if (!slab->retired && (slab->shared || extent->bytes == slab->bytes))
         tree_insert(free_extents(pool, slab->shared), &extent->in_free,
-                    (struct tree_key){ (int64_t)extent->bytes, pool->freed++ });
+                    key_for(slab->owner, extent->bytes));
 }
 
 static void unlist(struct pool *pool, struct extent *extent)
@@ -57,21 +62,23 @@ static void delete_extent(struct pool *pool, struct extent *extent)
 }
 
 /* A large buffer must fill at least half of its slab. */
-static struct extent *best_fit(struct pool *pool, uint64_t bytes)
+static struct extent *best_fit(struct pool *pool, uint64_t owner, uint64_t bytes)
 {
-    const struct tree_key least = { .major = (int64_t)MIN(bytes, INT64_MAX) };
+    const struct tree_key least = key_for(owner, bytes);
     struct extent *best = tree_item(tree_first_from(free_extents(pool, is_small(bytes)), least),
                                     struct extent, in_free);
 
-    return best && (best->slab->shared || bytes >= best->bytes / 2) ? best : NULL;
+    if (!best || best->slab->owner != owner)
+        return NULL;
+    return best->slab->shared || bytes >= best->bytes / 2 ? best : NULL;
 }
 
-int pool_take(struct pool *pool, uint64_t bytes, struct extent **extent)
+int pool_take(struct pool *pool, uint64_t owner, uint64_t bytes, struct extent **extent)
 {
     struct extent *found;
 
     bytes = round_up(bytes, POOL_ALIGNMENT);
-    found = best_fit(pool, bytes);
+    found = best_fit(pool, owner, bytes);
     if (!found)
         return -ENOSPC;
     if (found->bytes > bytes && add_free_extent(pool, found->slab, found->in_slab.next,
@@ -102,12 +109,17 @@ static void absorb_if_free(struct pool *pool, struct extent *extent, struct list
     }
 }
 
-/* Retired slabs go to the front of the idle list, so that they are shed whatever the threshold. */
+static bool is_useless(const struct slab *slab)
+{
+    return slab->retired || slab->abandoned;
+}
+
+/* Useless slabs go to the front of the idle list, so that they are shed whatever the threshold. */
 static void update_idle_list(struct pool *pool, struct slab *slab)
 {
     list_remove(&slab->in_idle);
     if (slab->used == 0)
-        list_insert_before(slab->retired ? pool->idle.next : &pool->idle, &slab->in_idle);
+        list_insert_before(is_useless(slab) ? pool->idle.next : &pool->idle, &slab->in_idle);
 }
 
 void pool_give_back(struct pool *pool, struct extent *extent)
@@ -130,9 +142,10 @@ uint64_t pool_slab_bytes(uint64_t buffer_bytes)
     return is_small(buffer_bytes) ? POOL_SHARED_SLAB_BYTES : buffer_bytes;
 }
 
-int pool_add_slab(struct pool *pool, struct slab *slab, uint64_t bytes, uint64_t buffer_bytes)
+int pool_add_slab(struct pool *pool, struct slab *slab, uint64_t owner, uint64_t bytes,
+                  uint64_t buffer_bytes)
 {
-    *slab = (struct slab){ .bytes = bytes, .shared = is_small(buffer_bytes) };
+    *slab = (struct slab){ .owner = owner, .bytes = bytes, .shared = is_small(buffer_bytes) };
     list_init(&slab->extents);
     list_init(&slab->in_idle);
     if (add_free_extent(pool, slab, &slab->extents, 0, bytes) < 0)
@@ -155,11 +168,17 @@ void pool_retire_slab(struct pool *pool, struct slab *slab)
     update_idle_list(pool, slab);
 }
 
+void pool_abandon_slab(struct pool *pool, struct slab *slab)
+{
+    slab->abandoned = true;
+    update_idle_list(pool, slab);
+}
+
 struct slab *pool_shed_slab(struct pool *pool, uint64_t keep_bytes)
 {
     struct slab *slab = list_first(&pool->idle, struct slab, in_idle);
 
-    if (!slab || (!slab->retired && pool->reserved <= keep_bytes))
+    if (!slab || (!is_useless(slab) && pool->reserved <= keep_bytes))
         return NULL;
     INVARIANT(slab->used == 0 && slab->extents.next == slab->extents.prev);
     pool_retire_slab(pool, slab);

@@ -4,7 +4,7 @@
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"
 #include "daemon/admin/status.h"
-#include "daemon/hosted/crash_history.h"
+#include "daemon/connection/context.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/hosted_object.h"
 #include "daemon/hosted/job.h"
@@ -27,6 +27,8 @@ static int handle_hello(struct request *request)
         return fail(&request->why, -EPROTONOSUPPORT,
                     "there is no protocol version 0; gpuarbd speaks 1 to %d", PROTOCOL_VERSION);
     r = client_copy_name(client->name, hello->name, &request->why);
+    if (r == 0)
+        r = context_read_hello(client, hello, request->fd, &request->why);
     if (r < 0)
         return r;
     if (!*client->name)
@@ -39,8 +41,6 @@ static int handle_hello(struct request *request)
         return r;
 
     client->greeted = true;
-    client->isolated = hello->isolated || client->daemon->config->policy->isolates_clients ||
-                       crash_history_must_isolate(client);
     welcome.version = MIN(hello->version, PROTOCOL_VERSION);
     welcome.daemon_version = GPUARB_VERSION;
     welcome.tenant = client->tenant->name;
@@ -118,6 +118,8 @@ static bool takes_descriptor(const Gpuarb__Request *message)
            message->body_case == GPUARB__REQUEST__BODY_ATTACH_RINGS ||
            message->body_case == GPUARB__REQUEST__BODY_OPEN_PAGED ||
            message->body_case == GPUARB__REQUEST__BODY_IN_MEMFD ||
+           (message->body_case == GPUARB__REQUEST__BODY_HELLO &&
+            message->hello->with_pid_namespace) ||
            (message->body_case == GPUARB__REQUEST__BODY_ALLOCATE && message->allocate->host);
 }
 

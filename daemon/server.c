@@ -14,7 +14,7 @@
 #include "daemon/admin/supervisor.h"
 #include "daemon/connection/listener.h"
 #include "daemon/connection/transport.h"
-#include "daemon/hosted/crash_history.h"
+#include "daemon/hosted/assignment.h"
 #include "daemon/hosted/worker_link.h"
 #include "daemon/lease/lease_paged.h"
 #include "daemon/lease/program_runner.h"
@@ -43,13 +43,18 @@ struct server {
     struct shim shim;
     struct surveyor surveyor;
     struct recorder recorder;
-    struct crash_history crash_history;
 };
+
+static void on_client_dropped(struct client *client)
+{
+    program_runner_lose_control(client);
+    assignment_forget_client(client);
+}
 
 static const struct client_ops client_ops = {
     .request = request_handle,
     .resumed = pages_resume,
-    .dropped = program_runner_lose_control,
+    .dropped = on_client_dropped,
 };
 
 static void begin_to_drain(struct server *server)
@@ -244,7 +249,6 @@ int server_run(struct settings *settings, struct reason *why)
     daemon->config = settings->current;
     daemon->started_ns = clock_now();
     daemon->client_ops = &client_ops;
-    daemon->crash_history = &server.crash_history;
     server.surveyor.daemon = daemon;
     server.alarm_ns = NEVER;
     list_init(&daemon->reloads);

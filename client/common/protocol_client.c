@@ -1,5 +1,6 @@
 #include "client/common/protocol_client.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,8 @@ enum {
     HELLO_VERSION = 1,
     HELLO_NAME = 2,
     HELLO_ISOLATED = 3,
+    HELLO_CONTEXT = 4,
+    HELLO_WITH_PID_NAMESPACE = 5,
     HELLO_RUN = 8,
     RUN_ID = 1,
     RUN_CONTRACT = 2,
@@ -200,19 +203,30 @@ static uint8_t *put_run(uint8_t *at)
     return put_bytes(at, HELLO_RUN, message, (size_t)(end - message));
 }
 
-int protocol_hello(struct protocol_client *client, const char *name, bool isolated,
+/* The daemon refuses a name long before it has to be truncated here. */
+static uint8_t *put_name(uint8_t *at, unsigned number, const char *name)
+{
+    return name ? put_bytes(at, number, name, strnlen(name, PACKET_MAX / 8)) : at;
+}
+
+int protocol_hello(struct protocol_client *client, const struct greeting *greeting,
                    struct reason *why)
 {
     uint8_t *end = put_field(client->packet, HELLO_VERSION, WIRE_VARINT, PROTOCOL_VERSION);
+    int namespace_fd = greeting->context ? open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC) : -1;
     int64_t asked_ns = clock_now(), daemon_now, now;
     struct reason release;
     uint64_t version;
     int r;
 
-    end = put_field(end, HELLO_ISOLATED, WIRE_VARINT, isolated);
-    if (name) /* the daemon refuses a name long before it has to be truncated here */
-        end = put_bytes(end, HELLO_NAME, name, strnlen(name, PACKET_MAX / 2));
-    r = protocol_call(client, REQUEST_HELLO, put_run(end), -1, REPLY_WELCOME, why);
+    end = put_field(end, HELLO_ISOLATED, WIRE_VARINT, greeting->isolated);
+    end = put_name(end, HELLO_NAME, greeting->name);
+    end = put_name(end, HELLO_CONTEXT, greeting->context);
+    if (namespace_fd >= 0)
+        end = put_field(end, HELLO_WITH_PID_NAMESPACE, WIRE_VARINT, true);
+    r = protocol_call(client, REQUEST_HELLO, put_run(end), namespace_fd, REPLY_WELCOME, why);
+    if (namespace_fd >= 0)
+        close(namespace_fd);
     if (r != 0)
         return r;
     now = clock_now();
@@ -238,7 +252,7 @@ int protocol_connect(struct protocol_client *client, const char *path, struct re
     client->socket = socket_connect(path, why);
     if (client->socket < 0)
         return client->socket;
-    r = protocol_hello(client, NULL, false, why);
+    r = protocol_hello(client, &(struct greeting){ 0 }, why);
     if (r != 0)
         protocol_close(client);
     return r;

@@ -49,11 +49,16 @@ struct protocol_client {
 int protocol_connect(struct protocol_client *client, const char *path, struct reason *why);
 void protocol_close(struct protocol_client *client);
 
+struct greeting {
+    const char *name, *context; /* either may be NULL */
+    bool isolated;
+};
+
 /*
  * Sends Hello on client->socket, checks the daemon's version and sets clock_offset_ns. The answer
- * is the Welcome. name may be NULL.
+ * is the Welcome.
  */
-int protocol_hello(struct protocol_client *client, const char *name, bool isolated,
+int protocol_hello(struct protocol_client *client, const struct greeting *greeting,
                    struct reason *why);
 
 /*

@@ -31,6 +31,7 @@ static void put_worker(struct json_writer *json, const Gpuarb__WorkerStatus *wor
     json_put_count(json, "device", worker->device);
     json_put_string(json, "tenant", worker->tenant);
     json_put_bool(json, "isolated", worker->isolated);
+    json_put_string(json, "context", unless_empty(worker->context));
     json_put_string(json, "state", worker->state);
     json_put_optional(json, "pid", worker->pid, worker->pid);
     json_put_count(json, "restarts", worker->restarts);

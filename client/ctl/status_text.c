@@ -98,7 +98,10 @@ static int print_workers(const struct snapshot *snapshot, FILE *out, struct reas
 
         add_count(&table, worker->id);
         add_count(&table, worker->device);
-        table_add(&table, "%s%s", worker->tenant, worker->isolated ? " (isolated)" : "");
+        if (*worker->context)
+            table_add(&table, "%s (context %s)", worker->tenant, worker->context);
+        else
+            table_add(&table, "%s%s", worker->tenant, worker->isolated ? " (isolated)" : "");
         add_rare_count(&table, worker->pid);
         table_add(&table, "%s", worker->state);
         add_count(&table, worker->restarts);

@@ -69,6 +69,12 @@ struct gpuarb_options {
     uint32_t flags;
     const char *socket; /* default: $GPUARB_SOCKET, the user's daemon, then the system's */
     const char *name;   /* shown in status; default: the process's */
+
+    /*
+     * Processes that give one name share a GPU context, and so an address space. The default is
+     * $GPUARB_CONTEXT, then the context that the client's rule names, then one for this process.
+     */
+    const char *context;
 };
 
 /* options may be NULL. */

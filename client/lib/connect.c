@@ -116,9 +116,22 @@ static int read_devices(gpuarb_client *client, struct wire_field encoded, struct
     return 0;
 }
 
+static struct greeting greeting_for(const struct gpuarb_options *options)
+{
+    struct greeting greeting = { options->name, options->context,
+                                 options->flags & GPUARB_ISOLATED };
+
+    if (!greeting.context && !greeting.isolated)
+        greeting.context = secure_getenv("GPUARB_CONTEXT");
+    if (greeting.context && !*greeting.context)
+        greeting.context = NULL;
+    return greeting;
+}
+
 static int handshake(gpuarb_client *client, const struct gpuarb_options *options,
                      struct reason *why)
 {
+    const struct greeting greeting = greeting_for(options);
     struct protocol_client *daemon = calloc(1, sizeof(*daemon));
     int r;
 
@@ -126,7 +139,7 @@ static int handshake(gpuarb_client *client, const struct gpuarb_options *options
         return fail_no_memory(why);
     daemon->socket = client->channel.socket;
     daemon->until = clock_now() + HANDSHAKE_TIMEOUT_NS;
-    r = protocol_hello(daemon, options->name, options->flags & GPUARB_ISOLATED, why);
+    r = protocol_hello(daemon, &greeting, why);
     if (r == 0)
         r = read_devices(client, daemon->answer, why);
     else if (daemon->disconnected)

@@ -54,14 +54,15 @@ static void describe_worker(struct worker *worker, Gpuarb__WorkerStatus *out)
     out->id = worker->id;
     out->device = worker->runner.device->index;
     out->tenant = worker->runner.tenant->name;
-    out->isolated = worker->owner != NULL;
+    out->isolated = worker->key.scope == CONTEXT_OF_CONNECTION;
+    out->context = worker->key.name;
     out->state = states[worker->state];
     out->restarts = (uint32_t)worker->generation;
     out->reserved_bytes = worker->pool.reserved;
     out->used_bytes = worker->pool.used;
     out->release_threshold_bytes = (uint64_t)worker->daemon->config->release_threshold;
     out->pinned_bytes = worker->pinned_bytes;
-    out->max_streams = worker_max_streams(worker);
+    out->max_streams = worker->max_streams;
     if (process) {
         out->pid = (uint32_t)process->child.handle.pid;
         out->compute_streams = process->counters.compute_streams;

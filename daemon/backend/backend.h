@@ -47,6 +47,7 @@ struct device_info {
     uint32_t max_block[3];
     uint32_t max_shared_bytes; /* of one block, static and dynamic together */
     uint64_t memory_bytes;
+    uint64_t context_bytes; /* about what a worker takes of that memory before it allocates any */
     uint64_t memory_granule;
     uint64_t copy_piece_bytes; /* about what the device copies within its memory in 20 us */
     struct reason failure; /* if not empty, the device is unusable, and only uuid may be known */

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/attribute.h"
+#include "base/namespace.h"
 #include "daemon/config/container.h"
 
 #ifndef SO_PEERPIDFD
@@ -210,6 +211,27 @@ bool identity_in_our_container(struct peer_identity *identity)
                                      check_alive(identity, &unused) == 0;
     identity->knows_container = true;
     return identity->in_our_container;
+}
+
+/*
+ * An unprivileged daemon may not follow another user's link in /proc/PID/ns, which is why clients
+ * send the descriptor. Reading its link cannot block, whatever kind of file a client has sent.
+ */
+uint64_t identity_pid_namespace(struct peer_identity *identity, int namespace_fd)
+{
+    struct reason unused;
+    uint64_t inode;
+    char link[64];
+
+    if (namespace_fd >= 0) {
+        snprintf(link, sizeof(link), "/proc/self/fd/%d", namespace_fd);
+        return pid_namespace_of_link(link);
+    }
+    snprintf(link, sizeof(link), "/proc/%d/ns/pid", find_proc_pid(identity));
+    inode = pid_namespace_of_link(link);
+    if (inode)
+        return check_alive(identity, &unused) == 0 ? inode : 0;
+    return identity_in_our_container(identity) ? pid_namespace("/proc") : 0;
 }
 
 void identity_clear(struct peer_identity *identity)

@@ -29,6 +29,12 @@ int identity_read_cgroups(struct peer_identity *identity, struct reason *why);
 /* See container_is_ours(). Returns false if the process has ended or the daemon cannot see it. */
 bool identity_in_our_container(struct peer_identity *identity);
 
+/*
+ * Returns the inode number of the client's pid namespace, or 0 if the daemon cannot tell it.
+ * namespace_fd is the client's own /proc/self/ns/pid, or -1 if the client did not send that.
+ */
+uint64_t identity_pid_namespace(struct peer_identity *identity, int namespace_fd);
+
 /* Returns a pidfd for the client's process, or -1 with errno set. */
 int identity_open_pidfd(const struct peer_identity *identity);
 

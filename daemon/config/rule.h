@@ -44,6 +44,7 @@ struct rule {
     } admin;
     int64_t max_priority, max_timeout_ns;
     bool allows[TERMS_TOTAL]; /* for the terms that need a permission */
+    const char *context;      /* the GPU context of clients that name none, or NULL */
     const cJSON *devices;     /* an array of strings; NULL: all */
 
     /* These belong to the tenant, so all the rules that name one tenant must agree on them. */

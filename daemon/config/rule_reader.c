@@ -224,7 +224,7 @@ static int check_whole(struct rule_draft *draft, const struct rules *earlier, st
 static int read_rule(struct rule_draft *draft, const struct rules *earlier, struct reason *why)
 {
     enum {
-        OWN_KEYS = 12,
+        OWN_KEYS = 13,
     };
     struct rule *rule = &draft->rule;
     const cJSON *later, *limits = NULL;
@@ -236,6 +236,7 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
         { "group", JSON_ANY, .value = (void *)&later },
         { "cgroup", JSON_STRING, .value = (void *)&rule->cgroup },
         { "tenant", JSON_STRING, .value = (void *)&rule->tenant },
+        { "context", JSON_STRING, .value = (void *)&rule->context },
         { "admin", JSON_BOOL, .value = &admin },
         { "max_priority", JSON_INTEGER, &rule->max_priority, .min = PRIORITY_MIN,
           .max = PRIORITY_MAX },
@@ -259,6 +260,8 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
         r = check_name(draft, "name", why);
     if (r == 0)
         r = check_name(draft, "tenant", why);
+    if (r == 0)
+        r = check_name(draft, "context", why);
     if (r == 0)
         r = check_devices(draft, why);
     if (r == 0)

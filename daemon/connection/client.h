@@ -49,8 +49,13 @@ struct client {
 
     bool greeted;
     struct tenant_run *run; /* NULL unless the Hello named a run */
-    bool isolated;
     char name[NAME_MAX_BYTES + 1];
+
+    /* These decide which worker runs the client's jobs; see context.h. */
+    bool isolated;
+    char context[NAME_MAX_BYTES + 1]; /* as the client named it, or empty */
+    uint64_t pid_namespace;           /* known only if the client named a context */
+    uint64_t process_id; /* the same for a process's connections; 0 until it opens a hosted queue */
 
     int fd, pidfd; /* fd is -1 for a client with no socket or rings; see client_open() */
     uv_poll_t poll, exit_poll;
@@ -73,7 +78,6 @@ struct client {
     uint64_t highest_job;
     struct failures failures;
     struct record_cursor cursor;
-    unsigned workers_crashed; /* shared workers that died while running only this client's jobs */
 };
 
 /* Whether the client may see and adjust the tenant's queues and workers. */

@@ -1,8 +1,10 @@
 #include "daemon/hosted/dispatch.h"
 
 #include "base/units.h"
+#include "daemon/hosted/assignment.h"
 #include "daemon/hosted/job.h"
 #include "daemon/hosted/resource.h"
+#include "daemon/hosted/stream_budget.h"
 #include "daemon/hosted/worker_link.h"
 
 #define COMMAND_BACKLOG_BYTES MIB
@@ -100,6 +102,8 @@ static void act(struct job *job, enum action action)
         stop_overdue(job);
         break;
     case ACTION_GRANT:
+        if (!job->scheduled.whole_device)
+            stream_budget_note_need(worker_of(job->queue));
         if (map_get(&worker_of(job->queue)->jobs, job->scheduled.id))
             update_grant(job);
         else
@@ -173,12 +177,42 @@ int dispatch_event(struct worker *worker, const struct event *event, const char 
     return take_step(hosted_job_of(job), event);
 }
 
+static bool has_job(const struct queue *queue, bool overdue)
+{
+    list_for_each (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue)
+        if (overdue ? job_of(scheduled)->error == -ETIMEDOUT : scheduled->started)
+            return true;
+    return false;
+}
+
+/* A GPU fault does not identify its kernel, so every running queue is named, unless one timed out.
+ */
+void dispatch_name_running_queues(const struct worker *worker, struct reason *exit_reason)
+{
+    const char *separator = "; it was running";
+    bool overdue = false;
+
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
+        overdue |= has_job(queue, true);
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner) {
+        const struct client *client = queue->object.client;
+
+        if (!has_job(queue, overdue))
+            continue;
+        reason_set(exit_reason, "%s%s %s (pid %d) on queue \"%s\"", exit_reason->text, separator,
+                   client->name, client->pid, queue->name);
+        separator = ",";
+    }
+}
+
 void dispatch_worker_lost(struct worker *worker, const struct reason *exit_reason)
 {
     map_clear(&worker->jobs);
     list_for_each (queue, &worker->runner.queues, struct queue, in_runner) {
         list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue) {
-            if (scheduled->started || job_of(scheduled)->error)
+            if (worker->retiring && scheduled->recall)
+                arbiter_finish(scheduled, scheduled->recall);
+            else if (scheduled->started || job_of(scheduled)->error)
                 fail_job(job_of(scheduled), -EIO, exit_reason);
             else if (scheduled->handed)
                 arbiter_take_back(scheduled);
@@ -225,6 +259,12 @@ static void describe_queue(struct queue *queue, Gpuarb__QueueStatus *status)
         status->stopped = "silent";
 }
 
+static void take_terms(struct queue *queue)
+{
+    stream_budget_note_terms(queue);
+    assignment_warn(queue);
+}
+
 const struct runner_ops dispatch_worker_ops = {
     .attach = attach,
     .detach = detach,
@@ -232,7 +272,7 @@ const struct runner_ops dispatch_worker_ops = {
     .configure = configure,
     .describe_queue = describe_queue,
     .describe_job = hosted_job_describe,
-    .warn = worker_warn_of_crowding,
+    .take_terms = take_terms,
 };
 
 int hosted_queue_handle_open(struct request *request)
@@ -243,7 +283,7 @@ int hosted_queue_handle_open(struct request *request)
 
     if (r != 0)
         return r;
-    r = worker_for(request->client, queue->device, &worker, &request->why);
+    r = assignment_find_worker(request->client, queue->device, &worker, &request->why);
     if (r == 0) {
         r = queue_admit(queue, &worker->runner, &request->why);
         worker_unref(worker);

@@ -20,6 +20,9 @@ void dispatch_grants_anew(struct worker *worker);
 /* Returns -EPROTO if the event is invalid. */
 int dispatch_event(struct worker *worker, const struct event *event, const char *text);
 
+/* Appends to exit_reason the queues that a dead worker was running. Call this before the next. */
+void dispatch_name_running_queues(const struct worker *worker, struct reason *exit_reason);
+
 /*
  * The worker's process has exited. Started jobs fail, and the other jobs wait for the next process.
  */

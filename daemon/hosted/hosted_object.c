@@ -5,6 +5,7 @@
 
 #include "base/memfd.h"
 #include "base/units.h"
+#include "daemon/hosted/assignment.h"
 #include "daemon/hosted/dispatch.h"
 
 /* As object_new(), in the queue's worker. The type's destroy() must unref the worker. */
@@ -33,7 +34,8 @@ static void destroy_buffer(struct object *object)
         queue->memory_bytes -= buffer->bytes;
     if (buffer->extent) {
         pool_give_back(&worker->pool, buffer->extent);
-        resources_shed_slabs(worker, (uint64_t)worker->daemon->config->release_threshold);
+        resources_shed_slabs(
+            worker, worker->retiring ? 0 : (uint64_t)worker->daemon->config->release_threshold);
     } else if (buffer->hosted.resource) {
         resource_drop(buffer->hosted.resource);
     }
@@ -55,36 +57,9 @@ const struct object_type buffer_type = {
     .announce = announce_buffer,
 };
 
-/*
- * Returns how much of the device's memory is in no worker's pool. The daemon must count this,
- * because the CPU back end has no driver that sees the allocations of all workers.
- */
-static uint64_t unreserved_bytes(struct daemon *daemon, const struct device *device)
-{
-    uint64_t left = device->info.memory_bytes;
-
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        if (worker->runner.device == device)
-            left -= MIN(left, worker->pool.reserved);
-    return left;
-}
-
-/* Frees idle slabs where they would otherwise make a quota or a device seem full. */
-static void make_room(struct worker *worker, uint64_t bytes)
-{
-    const struct device *device = worker->runner.device;
-    uint64_t for_contexts = device->info.memory_bytes / 10;
-    bool over_quota = bytes > quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY);
-    bool crowded = bytes + for_contexts > unreserved_bytes(worker->daemon, device);
-
-    list_for_each (other, &worker->daemon->workers, struct worker, in_daemon)
-        if ((crowded && other->runner.device == device) ||
-            (over_quota && other->runner.tenant == worker->runner.tenant))
-            resources_shed_slabs(other, 0);
-}
-
 static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct reason *why)
 {
+    const struct client *client = queue->object.client;
     struct worker *worker = worker_of(queue);
     const struct device_info *info = &worker->runner.device->info;
     uint64_t bytes = round_up(pool_slab_bytes(buffer_bytes), info->memory_granule);
@@ -92,15 +67,15 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
     uint64_t left;
     int r;
 
-    make_room(worker, bytes);
-    left = unreserved_bytes(worker->daemon, worker->runner.device);
-    if (bytes > MIN(quota_left(worker->runner.tenant, QUOTA_DEVICE_MEMORY), left))
+    left = assignment_make_room(client->tenant, queue->device, bytes);
+    if (bytes > MIN(quota_left(client->tenant, QUOTA_DEVICE_MEMORY), left))
         bytes = round_up(buffer_bytes, info->memory_granule);
     if (bytes > left)
         return fail(why, -ENOMEM, "out of device memory: %s wanted, %s free",
                     format_bytes(bytes).text, format_bytes(left).text);
     r = resource_new(queue, RESOURCE_SLAB, -1, bytes, &slab, why);
-    if (r == 0 && pool_add_slab(&worker->pool, &slab->slab, bytes, buffer_bytes) < 0) {
+    if (r == 0 &&
+        pool_add_slab(&worker->pool, &slab->slab, client->process_id, bytes, buffer_bytes) < 0) {
         resource_drop(slab);
         return fail_no_memory(why);
     }
@@ -110,17 +85,18 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
 static int take_device_memory(struct buffer *buffer, struct queue *queue, struct reason *why)
 {
     struct worker *worker = buffer->hosted.worker;
+    uint64_t owner = queue->object.client->process_id;
     uint64_t capacity = worker->runner.device->info.memory_bytes;
     int r;
 
     if (buffer->bytes > capacity)
         return fail(why, -ENOMEM, "a buffer of %s is more than the device's memory, %s",
                     format_bytes(buffer->bytes).text, format_bytes(capacity).text);
-    if (pool_take(&worker->pool, buffer->bytes, &buffer->extent) < 0) {
+    if (pool_take(&worker->pool, owner, buffer->bytes, &buffer->extent) < 0) {
         r = grow_pool(queue, buffer->bytes, why);
         if (r < 0)
             return r;
-        if (pool_take(&worker->pool, buffer->bytes, &buffer->extent) < 0)
+        if (pool_take(&worker->pool, owner, buffer->bytes, &buffer->extent) < 0)
             return fail_no_memory(why);
     }
     buffer->hosted.resource = container_of(buffer->extent->slab, struct resource, slab);

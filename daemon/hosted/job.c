@@ -1,6 +1,6 @@
 #include "daemon/hosted/job.h"
 
-#include "daemon/hosted/crash_history.h"
+#include "daemon/hosted/worker.h"
 #include "daemon/sched/receipt.h"
 #include "proto/recording.h"
 
@@ -77,8 +77,6 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     struct job *job;
     int r = job_check_new(client, terms, why);
 
-    if (r == 0)
-        r = crash_history_check(client, plan->worker, why);
     if (r == 0 && terms->n_after > AFTER_MAX)
         r = fail(why, -E2BIG, "a job can come after at most %d others", AFTER_MAX);
     if (r == 0)

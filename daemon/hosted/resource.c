@@ -35,7 +35,7 @@ static struct resource *create(struct worker *worker, uint64_t id, enum resource
 static void forget_kernels(struct resource *resource)
 {
     if (resource->id != BUILTIN_MODULE)
-        quota_refund(resource->worker->runner.tenant, QUOTA_JOB_MEMORY, resource->kernels.bytes);
+        quota_refund(resource->tenant, QUOTA_JOB_MEMORY, resource->kernels.bytes);
     kernel_table_clear(&resource->kernels);
 }
 
@@ -44,6 +44,8 @@ static void destroy(struct resource *resource)
     list_remove(&resource->in_worker);
     list_remove(&resource->in_resource_ops);
     forget_kernels(resource);
+    if (resource->tenant)
+        tenant_unref(resource->tenant);
     free(resource);
 }
 
@@ -66,7 +68,7 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
                  struct resource **resource, struct reason *why)
 {
     struct worker *worker = worker_of(asker);
-    struct tenant *tenant = worker->runner.tenant;
+    struct tenant *tenant = asker->object.client->tenant;
     int r = quota_check(tenant, quota_of(kind), bytes, why);
 
     if (r == 0)
@@ -78,6 +80,7 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
         return fail_no_memory(why);
     quota_charge(tenant, quota_of(kind), bytes);
     quota_charge(tenant, QUOTA_DESCRIPTORS, 1);
+    (*resource)->tenant = tenant_ref(tenant);
     (*resource)->priority = asker->terms.contract.priority;
     if (kind == RESOURCE_SLAB) {
         (*resource)->address = FIRST_ADDRESS + worker->addresses_used % ADDRESS_RANGE;
@@ -102,8 +105,8 @@ void resource_drop(struct resource *resource)
 {
     struct worker *worker = resource->worker;
 
-    quota_refund(worker->runner.tenant, quota_of(resource->kind), resource->bytes);
-    quota_refund(worker->runner.tenant, QUOTA_DESCRIPTORS, 1);
+    quota_refund(resource->tenant, quota_of(resource->kind), resource->bytes);
+    quota_refund(resource->tenant, QUOTA_DESCRIPTORS, 1);
     worker->pinned_bytes -= resource->kind == RESOURCE_HOST ? resource->bytes : 0;
     close_later(resource->fd);
     resource->fd = -1;
@@ -125,6 +128,15 @@ void resources_shed_slabs(struct worker *worker, uint64_t keep_bytes)
 
     while ((slab = pool_shed_slab(&worker->pool, keep_bytes)))
         resource_drop(container_of(slab, struct resource, slab));
+}
+
+void resources_abandon_slabs(struct worker *worker, uint64_t process_id)
+{
+    list_for_each (resource, &worker->resources, struct resource, in_worker)
+        if (resource->kind == RESOURCE_SLAB && !resource->dropped &&
+            resource->slab.owner == process_id)
+            pool_abandon_slab(&worker->pool, &resource->slab);
+    resources_shed_slabs(worker, UINT64_MAX);
 }
 
 /*
@@ -180,8 +192,8 @@ int resources_take_kernel(struct worker *worker, const struct report *report, si
     if (r == 0 && resource->id != BUILTIN_MODULE) {
         size_t added = resource->kernels.bytes - before;
 
-        r = quota_check(worker->runner.tenant, QUOTA_JOB_MEMORY, added, &process->why_refused);
-        quota_charge(worker->runner.tenant, QUOTA_JOB_MEMORY, added);
+        r = quota_check(resource->tenant, QUOTA_JOB_MEMORY, added, &process->why_refused);
+        quota_charge(resource->tenant, QUOTA_JOB_MEMORY, added);
     }
     process->refusal = r;
     return 0;

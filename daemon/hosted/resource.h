@@ -16,7 +16,8 @@ struct resource {
     int fd;
     uint64_t bytes;
     uint64_t address;
-    int32_t priority; /* of the queue that asked for the resource */
+    struct tenant *tenant; /* is charged for the resource; NULL for the built-in kernels */
+    int32_t priority;      /* of the queue that asked for the resource */
 
     bool ever_attached; /* by any of the worker's processes */
     bool attached;      /* by the current process */
@@ -42,6 +43,9 @@ void resource_drop(struct resource *resource);
 
 /* Drops idle slabs until the pool reserves at most keep_bytes, or has no idle slab left. */
 void resources_shed_slabs(struct worker *worker, uint64_t keep_bytes);
+
+/* Drops the slabs of a process that has left a shared context, each as soon as it is idle. */
+void resources_abandon_slabs(struct worker *worker, uint64_t process_id);
 
 /* worker.c and worker_link.c call these. */
 int resources_init(struct worker *worker);

@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/hosted/crash_history.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
+#include "daemon/hosted/stream_budget.h"
 #include "daemon/hosted/worker_link.h"
 
 #define FIRST_BACK_OFF_NS (50 * MSEC)
@@ -21,7 +21,6 @@
 
 enum {
     FAILED_STARTS_MAX = 5,
-    FEWEST_STREAMS = 2, /* one stream can then be kept for the highest priority */
 };
 
 static void on_timer(uv_timer_t *timer);
@@ -30,47 +29,6 @@ static void set_timer(struct worker *worker, int64_t delay_ns)
 {
     uv_update_time(&worker->daemon->loop);
     uv_timer_start(&worker->timer, on_timer, (uint64_t)(delay_ns / MSEC), 0);
-}
-
-static unsigned workers_on(const struct daemon *daemon, const struct device *device)
-{
-    unsigned count = 0;
-
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        count += worker->runner.device == device && !worker->retiring;
-    return count;
-}
-
-unsigned worker_max_streams(const struct worker *worker)
-{
-    const struct device_info *info = &worker->runner.device->info;
-    unsigned share;
-
-    if (!info->stream_budget)
-        return info->max_streams;
-    share = info->stream_budget / MAX(workers_on(worker->daemon, worker->runner.device), 1);
-    share -= MIN(share, info->stream_overhead);
-    return MIN(MAX(share, FEWEST_STREAMS), info->max_streams);
-}
-
-void worker_warn_of_crowding(struct runner *runner, struct reason *warning)
-{
-    const struct worker *worker = container_of(runner, struct worker, runner);
-    const struct device_info *info = &runner->device->info;
-    unsigned workers = workers_on(worker->daemon, runner->device);
-    unsigned wanted = workers * (worker_max_streams(worker) + info->stream_overhead);
-
-    if (info->stream_budget && wanted > info->stream_budget)
-        reason_set(warning,
-                   "%s%sthe device's %u workers may want %u hardware queues of its %u, and then "
-                   "take turns whatever their priority",
-                   warning->text, *warning->text ? "; " : "", workers, wanted, info->stream_budget);
-}
-
-static void share_streams_anew(struct daemon *daemon)
-{
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        worker_send_settings(worker);
 }
 
 static void set_state(struct worker *worker, enum worker_state state)
@@ -89,9 +47,6 @@ static void on_timer_closed(uv_handle_t *timer)
     resources_destroy(worker);
     map_clear(&worker->jobs);
     list_remove(&worker->in_daemon);
-    if (worker->owner)
-        client_unref(worker->owner);
-    quota_refund(worker->runner.tenant, QUOTA_WORKERS, 1);
     runner_destroy(&worker->runner);
     free(worker);
 }
@@ -122,29 +77,32 @@ static void fail_waiters(struct worker *worker, const struct reason *why)
     worker_unref(worker);
 }
 
-/* Stops the worker for good. Its process exits when it sees the end of its socket. */
-static void retire(struct worker *worker)
+/* The quotas are refunded at once, so that a program that follows this one finds them free. */
+void worker_retire(struct worker *worker)
 {
+    struct runner *runner = &worker->runner;
+
     if (worker->retiring)
         return;
     worker->retiring = true;
+    quota_refund(runner->tenant, QUOTA_WORKERS, 1);
+    quota_refund(runner->tenant, QUOTA_DEVICE_MEMORY, runner->device->info.context_bytes);
     uv_timer_stop(&worker->timer);
     if (worker->process) {
         set_state(worker, WORKER_ENDING);
         shutdown(worker->process->child.socket, SHUT_WR);
         set_timer(worker, EXIT_TIMEOUT_NS);
+    } else {
+        fail_waiters(worker, &(struct reason){ "the worker is stopping" });
     }
-    share_streams_anew(worker->daemon);
-    destroy_if_done(worker);
+    resources_shed_slabs(worker, 0);
+    stream_budget_divide(worker->daemon, runner->device);
 }
 
 void workers_stop_all(struct daemon *daemon)
 {
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
-        retire(worker);
-        if (!worker->process)
-            fail_waiters(worker, &(struct reason){ "gpuarbd is stopping" });
-    }
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
+        worker_retire(worker);
 }
 
 void worker_watch(struct worker *worker)
@@ -167,15 +125,15 @@ struct worker *worker_ref(struct worker *worker)
     return worker;
 }
 
-/* A GPU context is slow to create, so an unused shared worker waits a while for another client. */
+/* A GPU context is slow to create, so an unused worker waits a while for another queue. */
 void worker_unref(struct worker *worker)
 {
     if (--worker->refs > 0)
         return;
     if (worker->retiring)
         destroy_if_done(worker);
-    else if (worker->state != WORKER_READY || worker->owner)
-        retire(worker);
+    else if (worker->state != WORKER_READY)
+        worker_retire(worker);
     else if (!worker->resource_in_flight)
         worker_watch(worker);
 }
@@ -212,11 +170,6 @@ static struct reason exit_reason_of(const struct worker_process *process, int64_
     return exit_reason;
 }
 
-static bool was_killed_by_another(const struct worker_process *process, int signal)
-{
-    return !*process->exit_reason.text && (signal == SIGKILL || signal == SIGTERM);
-}
-
 /*
  * The daemon gives up on a worker that has never been ready, or that has died too often in a row.
  */
@@ -243,7 +196,7 @@ static void on_process_exit(struct child *child, int64_t status, int signal)
     set_state(worker, WORKER_ENDING);
     worker_read_remaining(worker);
     exit_reason = exit_reason_of(process, status, signal);
-    crash_history_add(worker, !was_killed_by_another(process, signal), &exit_reason);
+    dispatch_name_running_queues(worker, &exit_reason);
     if (!worker->retiring)
         log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
                     worker->runner.tenant->name, worker->runner.device->index, exit_reason.text);
@@ -326,7 +279,7 @@ static void on_timer(uv_timer_t *timer)
     uv_stop(timer->loop);
     if (worker->state == WORKER_READY && !worker->resource_in_flight) {
         if (worker->refs == 0)
-            retire(worker);
+            worker_retire(worker);
     } else if (worker->state != WORKER_DOWN) {
         worker_kill(worker, &(struct reason){ "the driver did not answer within driver_timeout" });
     } else if (start_process(worker, &why) < 0) {
@@ -349,6 +302,8 @@ void worker_opened(struct worker *worker, int result, const struct reason *why)
     if (result < 0) {
         reason_prefix(&exit_reason, "the worker cannot open device %u",
                       worker->runner.device->index);
+        if (result == -ENOMEM)
+            reason_set(&exit_reason, "%s; " HOW_TO_SHARE_A_CONTEXT, exit_reason.text);
         worker_kill(worker, &exit_reason);
         return;
     }
@@ -367,48 +322,23 @@ void worker_check_ready(struct worker *worker)
     log_debug("worker %ju is ready", (uintmax_t)worker->id);
 }
 
-/* Stops the workers that no client uses, on a device whose hardware queues are scarce. */
-static void retire_idle_workers(struct daemon *daemon, const struct device *device)
+struct worker *worker_new(struct tenant *tenant, struct device *device,
+                          const struct context_key *key)
 {
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        if (worker->runner.device == device && worker->refs == 0)
-            retire(worker);
-}
+    struct worker *worker = calloc(1, sizeof(*worker));
 
-int worker_for(struct client *client, struct device *device, struct worker **found,
-               struct reason *why)
-{
-    struct daemon *daemon = client->daemon;
-    struct client *owner = client->isolated ? client : NULL;
-    struct worker *created;
-    int r;
-
-    list_for_each (worker, &daemon->workers, struct worker, in_daemon) {
-        if (worker->runner.device == device && worker->runner.tenant == client->tenant &&
-            worker->owner == owner && !worker->retiring) {
-            *found = worker_ref(worker);
-            return 0;
-        }
+    if (!worker || resources_init(worker) < 0) {
+        free(worker);
+        return NULL;
     }
-
-    r = quota_check(client->tenant, QUOTA_WORKERS, 1, why);
-    if (r < 0)
-        return r;
-    created = calloc(1, sizeof(*created));
-    if (!created || resources_init(created) < 0) {
-        free(created);
-        return fail_no_memory(why);
-    }
-    created->daemon = daemon;
-    created->id = daemon_new_id(daemon);
-    runner_init(&created->runner, &dispatch_worker_ops, client->tenant, device, NOT_STARTED);
-    uv_timer_init(&daemon->loop, &created->timer);
-    quota_charge(client->tenant, QUOTA_WORKERS, 1);
-    if (device->info.stream_budget)
-        retire_idle_workers(daemon, device);
-    created->owner = owner ? client_ref(owner) : NULL;
-    list_append(&daemon->workers, &created->in_daemon);
-    share_streams_anew(daemon);
-    *found = worker_ref(created);
-    return 0;
+    worker->daemon = tenant->daemon;
+    worker->id = daemon_new_id(worker->daemon);
+    worker->key = *key;
+    runner_init(&worker->runner, &dispatch_worker_ops, tenant, device, NOT_STARTED);
+    uv_timer_init(&worker->daemon->loop, &worker->timer);
+    quota_charge(tenant, QUOTA_WORKERS, 1);
+    quota_charge(tenant, QUOTA_DEVICE_MEMORY, device->info.context_bytes);
+    list_append(&worker->daemon->workers, &worker->in_daemon);
+    stream_budget_divide(worker->daemon, device);
+    return worker_ref(worker);
 }

@@ -1,11 +1,12 @@
 /*
- * The daemon's side of a worker, which runs one tenant's jobs on one device. The struct outlives
- * the worker's processes. When a process dies, its started jobs fail, and the next process gets the
- * resources and the waiting jobs.
+ * The daemon's side of a worker, which runs the jobs of one GPU context; connection/context.h says
+ * whose those are. The struct outlives the worker's processes. When a process dies, its started
+ * jobs fail, and the next process gets the resources and the waiting jobs.
  */
 #pragma once
 
 #include "core/pool.h"
+#include "daemon/connection/context.h"
 #include "daemon/sched/queue.h"
 #include "daemon/state/outbox.h"
 #include "daemon/state/process.h"
@@ -47,7 +48,11 @@ struct worker {
     struct list in_daemon;
     uint64_t id;
     unsigned refs;
-    struct client *owner; /* NULL unless the worker is isolated */
+    struct context_key key;
+
+    /* stream_budget.c sets these. */
+    unsigned max_streams;
+    bool needs_own_queues;
 
     enum worker_state state;
     struct worker_process *process;
@@ -73,9 +78,9 @@ static inline struct worker *worker_of(const struct queue *queue)
     return container_of(queue->runner, struct worker, runner);
 }
 
-/* Returns a reference to the client's worker on the device. worker_demand() starts its process. */
-int worker_for(struct client *client, struct device *device, struct worker **found,
-               struct reason *why);
+/* Charges the tenant for the worker and its context. Returns a reference, or NULL. */
+struct worker *worker_new(struct tenant *tenant, struct device *device,
+                          const struct context_key *key);
 struct worker *worker_ref(struct worker *worker);
 void worker_unref(struct worker *worker);
 
@@ -105,10 +110,6 @@ static inline bool worker_is_silent(const struct worker *worker)
     return worker->process && worker->process->silent;
 }
 
-/* The worker's share of the device's hardware queues. */
-unsigned worker_max_streams(const struct worker *worker);
-
-/* Adds to the warning if the device has too few hardware queues for all of its workers. */
-void worker_warn_of_crowding(struct runner *runner, struct reason *warning);
-
+/* Stops the worker for good. Its process exits without waiting for running kernels. */
+void worker_retire(struct worker *worker);
 void workers_stop_all(struct daemon *daemon);

@@ -83,7 +83,7 @@ static int take_slice(struct worker *worker, const struct report *report)
 
 void worker_send_settings(struct worker *worker)
 {
-    struct runner_settings now = { worker_max_streams(worker), worker->runner.polled_queues > 0,
+    struct runner_settings now = { worker->max_streams, worker->runner.polled_queues > 0,
                                    worker->runner.scheduled.wanted.preload_ns };
     struct runner_settings *sent;
 

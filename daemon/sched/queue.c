@@ -154,8 +154,8 @@ static void note_new_terms(struct queue *queue, const struct reason *warning)
     polling_update(queue);
     notes_forget(&queue->notes);
     queue->warning = *warning;
-    if (queue->runner->ops->warn)
-        queue->runner->ops->warn(queue->runner, &queue->warning);
+    if (queue->runner->ops->take_terms)
+        queue->runner->ops->take_terms(queue);
 }
 
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why)

@@ -39,8 +39,8 @@ struct runner_ops {
     /* Optional. The queue is about to close, and its jobs to be cancelled. */
     void (*close)(struct queue *queue);
 
-    /* Optional. Adds to the warning that goes with a queue's new terms. */
-    void (*warn)(struct runner *runner, struct reason *warning);
+    /* Optional. The queue has new terms. This may add to its warning. */
+    void (*take_terms)(struct queue *queue);
 };
 
 struct runner {

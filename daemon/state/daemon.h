@@ -47,7 +47,6 @@ struct daemon {
 
     /* For hosted/. */
     struct list workers;
-    struct crash_history *crash_history;
 
     /* For lease/. */
     struct heap leases_due;

@@ -88,11 +88,11 @@ static struct extent *allocate(struct pool *pool, uint64_t bytes)
 {
     struct extent *extent = NULL;
 
-    if (pool_take(pool, bytes, &extent) == -ENOSPC) {
+    if (pool_take(pool, 0, bytes, &extent) == -ENOSPC) {
         struct slab *slab = malloc(sizeof(*slab));
 
-        if (slab && pool_add_slab(pool, slab, pool_slab_bytes(bytes), bytes) == 0)
-            pool_take(pool, bytes, &extent);
+        if (slab && pool_add_slab(pool, slab, 0, pool_slab_bytes(bytes), bytes) == 0)
+            pool_take(pool, 0, bytes, &extent);
     }
     return extent;
 }

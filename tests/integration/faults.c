@@ -124,47 +124,6 @@ TEST(a_faulting_kernel_fails_only_its_job)
     assert_contains(fixture.failure.reason, culprit);
 }
 
-static bool worker_is_shared(const struct daemon *daemon, gpuarb_queue one, gpuarb_queue other)
-{
-    uint64_t id = worker_status(daemon, one)->id;
-
-    return worker_status(daemon, other)->id == id;
-}
-
-TEST(a_client_that_keeps_faulting_is_moved_to_a_worker_of_its_own)
-{
-    struct session bystander, culprit, stranger = { 0 };
-    struct daemon daemon;
-
-    cpu_only();
-    daemon_start(&daemon, NULL);
-    session_open(&bystander, &daemon, 0);
-    session_open(&culprit, &daemon, 0);
-    for (int i = 0; i < 3; i++)
-        expect(&culprit, submit(&culprit, culprit.queue, STEPS(FAULT(&culprit)), NULL),
-               GPUARB_FAILED);
-    assert_refused(gpuarb_submit(culprit.client, culprit.queue, STEPS(NOOP), NULL, NULL), -EPERM,
-                   "connect again");
-    assert_working(&bystander);
-    session_close(&culprit);
-
-    session_open(&culprit, &daemon, 0);
-    expect(&culprit, submit(&culprit, culprit.queue, STEPS(FAULT(&culprit)), NULL), GPUARB_FAILED);
-    assert_working(&culprit);
-    assert_int_equal(worker_status(&daemon, bystander.queue)->restarts, 3);
-
-    assert_ok(gpuarb_connect(&(struct gpuarb_options)GPUARB_INIT(
-                                 gpuarb_options, .socket = daemon.socket, .name = "stranger"),
-                             &stranger.client));
-    assert_true(worker_is_shared(&daemon, open_queue(&stranger, NULL), bystander.queue));
-    await_true(times_logged(&daemon, "it was running integration-fau") == 4);
-
-    gpuarb_disconnect(stranger.client);
-    session_close(&culprit);
-    session_close(&bystander);
-    daemon_stop(&daemon);
-}
-
 TEST(a_job_past_its_timeout_loses_its_worker)
 {
     struct fixture fixture;
@@ -294,7 +253,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_killed_worker_is_replaced),
         cmocka_unit_test(a_faulting_kernel_fails_only_its_job),
-        cmocka_unit_test(a_client_that_keeps_faulting_is_moved_to_a_worker_of_its_own),
         cmocka_unit_test(a_job_past_its_timeout_loses_its_worker),
         SESSION_TEST(time_spent_held_does_not_count_towards_a_timeout),
         SESSION_TEST(a_killed_client_leaves_nothing_behind),

@@ -323,6 +323,7 @@ static int start_shared_daemon(void **state)
 {
     (void)state;
     daemon_start(&shared_daemon, shared_config);
+    setenv("GPUARB_CONTEXT", TEST_CONTEXT, 1);
     return setenv("GPUARB_SOCKET", shared_daemon.socket, 1);
 }
 

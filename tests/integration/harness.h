@@ -23,6 +23,12 @@
  */
 #define SILENCE_NS SEC
 
+/*
+ * Tests run with this in $GPUARB_CONTEXT, so their clients share a worker unless they ask for
+ * another. Many tests are about queues in one context, and a GPU is slow to start a new one.
+ */
+#define TEST_CONTEXT "test"
+
 /* Polls a condition every millisecond, and fails the test after TIMEOUT_NS. */
 #define await_true(condition)                                                                      \
     for (int64_t until_ = clock_now() + TIMEOUT_NS; !(condition); sleep_until(clock_now() + MSEC)) \

@@ -26,15 +26,15 @@ static void begin(void)
 static struct extent *take(uint64_t bytes)
 {
     struct extent *extent;
-    int r = pool_take(&pool, bytes, &extent);
+    int r = pool_take(&pool, 0, bytes, &extent);
 
     if (r == -ENOSPC) {
         struct slab *slab = slabs[slab_count++] = malloc(sizeof(*slab));
 
         assert_non_null(slab);
         assert_int_equal(
-            pool_add_slab(&pool, slab, round_up(pool_slab_bytes(bytes), GRANULE), bytes), 0);
-        r = pool_take(&pool, bytes, &extent);
+            pool_add_slab(&pool, slab, 0, round_up(pool_slab_bytes(bytes), GRANULE), bytes), 0);
+        r = pool_take(&pool, 0, bytes, &extent);
     }
     assert_int_equal(r, 0);
     assert_in_range(extent->bytes, bytes, bytes + POOL_ALIGNMENT - 1);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "client/ctl/command.h"
 #include "client/lab/playback/quantiles.h"
+#include "client/lab/shared_context.h"
 
 #define WAVE_NS (25 * USEC)
 #define WARM_UP_NS (300 * MSEC) /* an idle GPU's clocks take this long to rise */
@@ -216,7 +217,8 @@ static int calibrate_device(struct calibrations *known, gpuarb_client *client, c
 int calibration_cover_trace(struct calibrations *known, const char *socket,
                             const struct trace *trace, struct run *run, struct reason *why)
 {
-    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = socket, .name = "replay");
+    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = socket, .name = "replay",
+                                                .context = shared_context_name());
     gpuarb_client *client = NULL;
     int r = checked(gpuarb_connect(&options, &client), why);
 

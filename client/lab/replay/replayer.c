@@ -7,6 +7,7 @@
 #include "client/common/public_contract.h"
 #include "client/ctl/query.h"
 #include "client/lab/playback/release_schedule.h"
+#include "client/lab/shared_context.h"
 #include "proto/contract_message.h"
 
 #define WAKE_EARLY_NS (100 * USEC) /* about what a sleeping CPU takes to wake */
@@ -25,7 +26,8 @@ int replayer_connect(struct replayer *replayer, const struct live_run *live, boo
 {
     const struct gpuarb_options options =
         GPUARB_INIT(gpuarb_options, .socket = live->socket, .name = "replay",
-                    .flags = isolated ? GPUARB_ISOLATED : 0);
+                    .flags = isolated ? GPUARB_ISOLATED : 0,
+                    .context = isolated ? NULL : shared_context_name());
 
     *replayer = (struct replayer){ .plan = live->plan,
                                    .run = live->run,

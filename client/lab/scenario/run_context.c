@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/ctl/checked.h"
+#include "client/lab/shared_context.h"
 
 /*
  * The daemon does not report these limits. The first row whose name is a prefix of the device's
@@ -28,7 +29,8 @@ int run_context_connect(const struct run_context *context, gpuarb_client **clien
                         struct reason *why)
 {
     const struct gpuarb_options options =
-        GPUARB_INIT(gpuarb_options, .socket = context->socket, .name = "scenario");
+        GPUARB_INIT(gpuarb_options, .socket = context->socket, .name = "scenario",
+                    .context = shared_context_name());
 
     return checked(gpuarb_connect(&options, client), why);
 }
