@@ -140,7 +140,8 @@ struct party {
     bool under_mps;
     /* Hosted only: size of a buffer that pipeline() keeps allocating and freeing. */
     uint64_t churn_bytes;
-    uid_t uid; /* the user to run as; 0 for the benchmark's own */
+    bool own_worker; /* hosted only: stays out of the context that the other parties share */
+    uid_t uid;       /* the user to run as; 0 for the benchmark's own */
 };
 
 struct route {

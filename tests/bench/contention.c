@@ -4,6 +4,9 @@
 
 #include "tests/bench/rows.h"
 
+/* gpuarbd lists the GPU's processes once a second, and must see that earlier trials' are gone. */
+#define SLICES_SETTLE_NS (1500 * MSEC)
+
 enum {
     URGENT_PRIORITY = 50,
     EXCLUSIVE_CUS = 32,
@@ -137,7 +140,7 @@ static void compare(const struct contention *row, const struct mode *mode)
  * Runs both workloads as native programs. Without gpuarb there is no partition, so both use all
  * CUs.
  */
-static void compare_peer(const struct contention *row, const char *peer, bool under_mps)
+static struct result compare_peer(const struct contention *row, const char *peer, bool under_mps)
 {
     const struct goal no_goal = { 0 };
     struct contention unconfined = *row;
@@ -150,19 +153,25 @@ static void compare_peer(const struct contention *row, const char *peer, bool un
     trial.neighbour = native_flood(row->neighbour);
     trial.subject.under_mps = trial.neighbour.under_mps = under_mps;
     together = trial_run(peer, &trial);
-    if (!under_mps || mps_has_served())
-        report_contention(&unconfined, peer, together, no_goal, no_goal);
+    if (under_mps && !mps_has_served())
+        return (struct result){ 0 };
+    report_contention(&unconfined, peer, together, no_goal, no_goal);
+    return together;
 }
 
-static void compare_peers(const struct contention *row)
+/* Returns the result under MPS, which has no samples if that did not run. */
+static struct result compare_peers(const struct contention *row)
 {
+    struct result under_mps = { 0 };
+
     if (!bench.peer_samples)
-        return;
+        return under_mps;
     compare_peer(row, "time-sliced", false);
     if (mps_start()) {
-        compare_peer(row, "MPS", true);
+        under_mps = compare_peer(row, "MPS", true);
         mps_stop();
     }
+    return under_mps;
 }
 
 static void compare_all(const struct contention *row)
@@ -175,6 +184,31 @@ void measure_short_row(void)
 {
     compare(&short_row, &modes[MODE_DEFAULT]);
     compare_all(&short_row);
+}
+
+/* The `short` row as two processes get it by default, with a worker each. */
+void measure_short_apart_row(void)
+{
+    const struct goal no_goal = { 0 };
+    struct result together[MODES], under_mps;
+
+    for (const struct mode *mode = modes; mode < modes + MODES; mode++) {
+        struct trial trial = urgent_trial(hosted_party(short_row.urgent));
+
+        trial.warm_up_ns = SLICES_SETTLE_NS;
+        trial.subject.contract = urgent_contract(&short_row);
+        trial.subject.contract.flags |= mode->flags;
+        trial.neighbour = hosted_party(short_row.neighbour);
+        trial.neighbour.own_worker = true;
+        together[mode - modes] = trial_run(mode->name, &trial);
+        report_contention(&short_row, mode->name, together[mode - modes], at_most(2, mode),
+                          no_goal);
+    }
+    under_mps = compare_peers(&short_row);
+    for (const struct mode *mode = modes; mode < modes + MODES; mode++)
+        report_figure((struct figure){ "p99 over MPS's", mode->name, "us",
+                                       MEASURED(together[mode - modes], latency.p99_us),
+                                       MEASURED(under_mps, latency.p99_us), at_most(1, mode) });
 }
 
 void measure_wide_sliced_row(void)
@@ -205,10 +239,7 @@ void measure_long_preempted_row(void)
         report_skip("two tenants are two users, and only root can become those");
         return;
     }
-    /*
-     * gpuarbd lists the GPU's processes once a second, and must see that earlier trials' are gone.
-     */
-    trial.warm_up_ns = 1500 * MSEC;
+    trial.warm_up_ns = SLICES_SETTLE_NS;
     trial.subject.contract = urgent_contract(&row);
     trial.neighbour = hosted_party(row.neighbour);
     trial.neighbour.uid = UID_OF_WEIGHT_25;

@@ -79,6 +79,8 @@ int daemon_start(const char *program, const char *backend, struct reason *why)
     if (!mkdtemp(folder) || (geteuid() == 0 && chmod(folder, 0711) < 0))
         return fail_errno(why, "%s", folder);
     snprintf(bench.socket, sizeof(bench.socket), "%s/socket", folder);
+    setenv("GPUARB_CONTEXT", "bench",
+           1); /* a tenant's processes share a worker unless a row asks */
     r = write_config(true, why);
     if (r < 0)
         return r;

@@ -68,7 +68,8 @@ static int repeat_step(const struct gpuarb_step *step, struct reason *why)
 /* Each call opens a new connection. Those of earlier calls stay connected and idle. */
 static int open_socket(const struct party *party, struct reason *why)
 {
-    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = bench.socket);
+    struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .socket = bench.socket,
+                                                .flags = party->own_worker ? GPUARB_ISOLATED : 0);
     struct gpuarb_step step;
     int r = gpuarb_connect(&options, &client);
 
