@@ -2,7 +2,7 @@
  * The check that urgent work preempts a running kernel of another context.
  *
  * The lower queue gets an isolated worker, because any higher queue in its context would deny that
- * context the short slice. The urgent queue uses the tenant's shared worker, which the earlier
+ * context the short slice. The urgent queue uses this process's usual worker, which the earlier
  * checks have already started.
  */
 #include "client/ctl/doctor/probe.h"
