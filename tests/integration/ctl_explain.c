@@ -370,6 +370,59 @@ TEST(the_flight_recorder_explains_a_live_queue)
     assert_contains(printed.text, "no job ran to its end");
 }
 
+TEST(advice_for_a_live_queue_names_no_other)
+{
+    gpuarb_queue hog = open_queue(me, CONTRACT(.name = "hog", .priority = 3));
+    char name[24], id[24], command[64];
+
+    open_queue(me, CONTRACT(.name = "twin"));
+    snprintf(name, sizeof(name), "%ju", (uintmax_t)hog.id);
+    for (int i = 0; i < 2; i++) {
+        gpuarb_queue victim = open_queue(me, CONTRACT(.name = i ? "twin" : name));
+
+        hold_up(victim, hog);
+        snprintf(id, sizeof(id), "%ju", (uintmax_t)victim.id);
+        snprintf(command, sizeof(command), "gpuarbctl set %s --priority 13", id);
+        CTL(0, "explain", id, "--json");
+        assert_string_equal(string_at("advice.0.command"), command);
+    }
+}
+
+#define HELD(name) RAN(name, "0", "9e6", "10e6", ",`held_ns`:8e6,`held_by`:`(another tenant)`")
+
+TEST(advice_from_a_file_has_no_command_for_a_doubtful_name)
+{
+    explain("a#2", write_trace_as(",`origin`:`record`",
+                                  QUEUE("a", "") QUEUE("a#2", "") HELD("a#2") "{`type`:`end`}\n"));
+    assert_true(cJSON_IsNull(value_at("advice.0.command")));
+    assert_contains(string_at("advice.0.text"), "Set --priority 10 by the queue's id");
+    explain("7", write_trace(QUEUE("7", "") HELD("7")));
+    assert_true(cJSON_IsNull(value_at("advice.0.command")));
+    explain("a#2", write_trace(QUEUE("a#2", "") HELD("a#2")));
+    assert_string_equal(string_at("advice.0.command"), "gpuarbctl set 'a#2' --priority 10");
+}
+
+TEST(the_textbook_policies_are_explained_by_their_own_ranks)
+{
+    static const char *const headers[] = { ",`policy`:`edf`", ",`policy`:`rm`" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(headers); i++) {
+        /* clang-format off */
+        const char *path = write_trace_as(headers[i],
+            QUEUE("it", ",`priority`:9") QUEUE("high", ",`priority`:5")
+            QUEUE("urgent", ",`deadline_ns`:2e7,`period_ns`:2e7")
+            RAN("urgent", "0", "0", "9e6", "") RAN("high", "0", "1000", "9e6", "")
+            RAN("it", "0", "9e6", "10e6", ""));
+        /* clang-format on */
+
+        explain("it", path);
+        assert_string_equal(string_at("worst.waits.0.behind"), "urgent");
+        assert_string_equal(string_at("worst.waits.0.cause"), "queue");
+        CTL(0, "explain", "it", "--trace", path);
+        assert_null(strstr(printed.text, ", priority"));
+    }
+}
+
 TEST(mistakes_are_named)
 {
     CTL(2, "explain", "--last", "5");
@@ -408,6 +461,9 @@ int main(void)
         cmocka_unit_test(a_hidden_holder_is_named_and_a_command_is_safe_to_paste),
         cmocka_unit_test(without_a_name_it_takes_the_queue_that_missed),
         SESSION_TEST(the_flight_recorder_explains_a_live_queue),
+        SESSION_TEST(advice_for_a_live_queue_names_no_other),
+        cmocka_unit_test(advice_from_a_file_has_no_command_for_a_doubtful_name),
+        cmocka_unit_test(the_textbook_policies_are_explained_by_their_own_ranks),
         cmocka_unit_test(mistakes_are_named),
     };
 

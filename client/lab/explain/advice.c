@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "client/lab/trace/progress.h"
 
 enum {
     BASE,
@@ -137,7 +138,8 @@ static void advise_untried(struct advice *advice, const struct evidence *evidenc
     struct advice_step *step = advice->steps;
 
     *step = blank;
-    step += remedy_arbitrate(evidence, &variant, &step->change);
+    step += !policy_enforces_ranks(history_policy(evidence->experiment->history)) &&
+            remedy_arbitrate(evidence, &variant, &step->change);
     *step = blank;
     step += was_held_for_long(evidence) && remedy_outrank(evidence, &variant, &step->change);
     advice->step_count = (size_t)(step - advice->steps);
@@ -152,21 +154,18 @@ static int find_unreproduced(const struct experiment *experiment, const struct q
 {
     const struct history *history = experiment->history;
     struct history window = *history;
+    struct queue_stats *past = calloc(history->trace->queue_count, sizeof(*past));
+    int r;
 
     window.jobs += experiment->first - history->jobs;
     window.count = (size_t)(experiment->end - experiment->first);
-    for (size_t i = 0; !history->simulated && i < history->trace->queue_count; i++) {
-        struct queue_stats past;
-        int r;
-
-        if (!plan_is_gated(history->plan, i) || (!base[i].jobs && i != experiment->queue))
-            continue;
-        r = history_queue_stats(&window, i, 0, &past, why);
-        if (r < 0)
-            return r;
-        unreproduced[i] = !is_within_tolerance(base[i].median_ns, past.median_ns);
-    }
-    return 0;
+    r = past ? history_stats(&window, false, past, why) : fail_no_memory(why);
+    for (size_t i = 0; r == 0 && !history->simulated && i < history->trace->queue_count; i++)
+        unreproduced[i] = plan_is_gated(history->plan, i) &&
+                          (base[i].jobs || i == experiment->queue) &&
+                          !is_within_tolerance(base[i].median_ns, past[i].median_ns);
+    free(past);
+    return r;
 }
 
 static void advise_unreproduced(struct advice *advice, const struct evidence *evidence)
@@ -266,6 +265,7 @@ int advice_find(struct advice *advice, const struct experiment *experiment,
         add_remark(advice, breakdown);
         return 0;
     }
+    progress_rename("simulating changes");
     r = try_remedies(advice, &evidence, why);
     if (r != 0)
         reason_set(&advice->remark, "No setting could be tried in simulation: %s", why->text);

@@ -9,9 +9,9 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/heap.h"
 #include "client/lab/simulator/machine.h"
 #include "core/arbiter/context.h"
-#include "core/priority.h"
 
 /*
  * The delay that a lower queue may cause beyond its longest launch: the pacer's allowance and a
@@ -22,7 +22,8 @@
 /* How long a queue had the device before the explained job started, and while that job ran. */
 struct device_use {
     int64_t before_ns, during_ns;
-    int64_t rank, priority, longest_launch_ns;
+    struct rank rank;
+    int64_t priority, longest_launch_ns;
 };
 
 struct wait_analysis {
@@ -33,12 +34,12 @@ struct wait_analysis {
     struct breakdown *breakdown;
 };
 
-static int64_t rank_of(const struct trace *trace, const struct past_job *job)
-{
-    bool reserved = trace->queues[job->series->queue].contract.budget_ns;
-
-    return reserved ? PRIORITY_MAX + 1 : past_job_priority(trace, job);
-}
+/* A job that was in progress at some time during the explained job. */
+struct rival {
+    struct heap_node node;
+    const struct past_job *job;
+    struct rank rank;
+};
 
 static double cu_share_of(const struct trace *trace, const struct trace_series *series)
 {
@@ -102,9 +103,19 @@ static bool competed(const struct wait_analysis *analysis, const struct past_job
 
 static int by_start(const void *left, const void *right)
 {
-    const struct past_job *a = left, *b = right;
+    const struct rival *a = left, *b = right;
 
-    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+    return COMPARE(a->job->start_ns, b->job->start_ns);
+}
+
+/* Of equal ranks, the job that started last has the device. */
+static bool has_device_before(const struct heap_node *left, const struct heap_node *right)
+{
+    const struct rival *a = container_of(left, struct rival, node);
+    const struct rival *b = container_of(right, struct rival, node);
+    int order = rank_compare(a->rank, b->rank);
+
+    return order ? order < 0 : a > b;
 }
 
 static void credit(struct wait_analysis *analysis, const struct past_job *holder, int64_t from,
@@ -115,54 +126,49 @@ static void credit(struct wait_analysis *analysis, const struct past_job *holder
 
     use->before_ns += start_ns - from;
     use->during_ns += to - start_ns;
-    use->rank = rank_of(analysis->trace, holder);
+    use->rank = past_job_rank(analysis->history, holder);
     use->priority = past_job_priority(analysis->trace, holder);
     use->longest_launch_ns = MAX(use->longest_launch_ns, longest_launch(holder->series));
 }
 
 /*
  * Sweeps from the job's release to its end, and credits each interval to the rival that had the
- * device. rivals[0, live) are in progress, and rivals[next, count) have not started.
+ * device.
  */
-static void sweep(struct wait_analysis *analysis, struct past_job *rivals, size_t count)
+static void sweep(struct wait_analysis *analysis, struct rival *rivals, size_t count)
 {
-    size_t live = 0, next = 0;
+    struct heap started = { .before = has_device_before };
+    size_t next = 0;
 
     qsort(rivals, count, sizeof(*rivals), by_start);
     for (int64_t now = analysis->job->release_ns, until; now < analysis->job->end_ns; now = until) {
-        const struct past_job *holder = NULL;
-        size_t kept = 0;
+        struct rival *holder;
 
-        while (next < count && rivals[next].start_ns <= now)
-            rivals[live++] = rivals[next++];
-        until = next < count ? rivals[next].start_ns : analysis->job->end_ns;
-        for (size_t i = 0; i < live; i++) {
-            if (rivals[i].end_ns <= now)
-                continue;
-            rivals[kept] = rivals[i];
-            if (!holder ||
-                rank_of(analysis->trace, &rivals[kept]) >= rank_of(analysis->trace, holder))
-                holder = &rivals[kept];
-            kept++;
-        }
-        live = kept;
+        while (next < count && rivals[next].job->start_ns <= now)
+            heap_push(&started, &rivals[next++].node);
+        until = next < count ? rivals[next].job->start_ns : analysis->job->end_ns;
+        while ((holder = heap_first(&started, struct rival, node)) && holder->job->end_ns <= now)
+            heap_remove(&started, &holder->node);
         if (holder) {
-            until = MIN(until, holder->end_ns);
-            credit(analysis, holder, now, until);
+            until = MIN(until, holder->job->end_ns);
+            credit(analysis, holder->job, now, until);
         }
     }
 }
 
 static int find_device_uses(struct wait_analysis *analysis, struct reason *why)
 {
-    const struct past_job *jobs = analysis->history->jobs;
-    struct past_job *rivals = NULL;
+    const struct history *history = analysis->history;
+    struct rival *rivals = NULL;
     size_t count = 0;
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < analysis->history->count; i++)
-        if (competed(analysis, &jobs[i]))
-            r = array_append((void *)&rivals, &count, &jobs[i], sizeof(*jobs), why);
+    for (const struct past_job *job = history->jobs; r == 0 && job < history->jobs + history->count;
+         job++)
+        if (competed(analysis, job))
+            r = array_append((void *)&rivals, &count,
+                             &(struct rival){ .job = job, .rank = past_job_rank(history, job) },
+                             sizeof(*rivals), why);
     if (r == 0 && rivals)
         sweep(analysis, rivals, count);
     free(rivals);
@@ -178,17 +184,18 @@ static int64_t add_wait(struct breakdown *breakdown, struct wait wait)
 
 static bool gives_way(const struct wait_analysis *analysis, size_t queue)
 {
-    const struct trace *trace = analysis->trace;
-    const char *policy = trace->header.policy;
+    const struct history *history = analysis->history;
 
-    return (!policy || strcmp(policy, "arbiter") == 0) &&
-           !trace->queues[analysis->job->series->queue].contract.overlap &&
-           analysis->uses[queue].rank < rank_of(trace, analysis->job);
+    return policy_enforces_ranks(history_policy(history)) &&
+           !history->trace->queues[analysis->job->series->queue].contract.overlap &&
+           rank_compare(past_job_rank(history, analysis->job), analysis->uses[queue].rank) < 0;
 }
 
 static bool was_preempted(const struct wait_analysis *analysis, size_t lower)
 {
     return analysis->history->preemption &&
+           analysis->uses[lower].rank.priority <
+               past_job_rank(analysis->history, analysis->job).priority &&
            !history_share_context(analysis->history, analysis->job->series->queue, lower);
 }
 

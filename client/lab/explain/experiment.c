@@ -45,8 +45,7 @@ struct variant experiment_baseline(const struct experiment *experiment)
     const struct trace *trace = experiment->history->trace;
     const struct trace_queue *queue = &trace->queues[experiment->queue];
 
-    return (struct variant){ queue->contract,
-                             trace->header.policy ? trace->header.policy : "arbiter",
+    return (struct variant){ queue->contract, history_policy(experiment->history)->name,
                              experiment->history->preemption, .sliced = NO_QUEUE };
 }
 
@@ -163,32 +162,21 @@ static int copy_jobs(struct trace *copy, const struct experiment *experiment,
     return r;
 }
 
-/*
- * Leaves out the first job of a periodic queue, because the arbiter can only anticipate the
- * releases that follow the first.
- */
-static int read_figures(const struct history *played, struct queue_stats *figures,
-                        struct reason *why)
+static bool changes_claims(const struct contract *a, const struct contract *b)
 {
-    int r = 0;
-
-    for (size_t i = 0; r == 0 && i < played->trace->queue_count; i++) {
-        const struct trace_queue *queue = &played->trace->queues[i];
-        bool skip_first = queue->contract.period_ns && queue->job_count > 1;
-
-        figures[i] = (struct queue_stats){ 0 };
-        if (queue->job_count)
-            r = history_queue_stats(played, i, skip_first, &figures[i], why);
-        figures[i].worst = NULL; /* the caller is about to free the history */
-    }
-    return r;
+    return a->budget_ns != b->budget_ns || a->exclusive > b->exclusive;
 }
 
 int experiment_run(const struct experiment *experiment, const struct variant *variant,
                    struct queue_stats *figures, struct reason *why)
 {
     struct history played = { 0 };
-    struct replay_plan plan = { 0 };
+    const struct trace *trace = experiment->history->trace;
+    struct replay_plan plan = {
+        .trace.header.origin = trace->header.origin,
+        .claims_must_fit =
+            changes_claims(&variant->contract, &trace->queues[experiment->queue].contract),
+    };
     int r = copy_declarations(&plan.trace, experiment, variant, why);
 
     if (r == 0)
@@ -196,7 +184,9 @@ int experiment_run(const struct experiment *experiment, const struct variant *va
     if (r == 0)
         r = history_from_simulation(&played, &plan, variant->policy, variant->preemption, why);
     if (r == 0)
-        r = read_figures(&played, figures, why);
+        r = history_stats(&played, true, figures, why);
+    for (size_t i = 0; i < trace->queue_count; i++)
+        figures[i].worst = NULL; /* it pointed into the history */
     free(played.jobs);
     plan_free(&plan);
     return r;

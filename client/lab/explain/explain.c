@@ -10,6 +10,7 @@
 #include "client/lab/explain/explanation.h"
 #include "client/lab/record/recording.h"
 #include "client/lab/simulator/machine.h"
+#include "client/lab/trace/progress.h"
 
 #define DEFAULT_LAST "60s"
 
@@ -46,7 +47,9 @@ static int read_options(struct explain_request *request, const struct invocation
     if (option_time("last", last, &request->last_ns, why) < 0)
         return -EINVAL;
     snprintf(request->source, sizeof(request->source), "%s%s", path ? "" : "the last ",
-             path ? path : last);
+             !path                    ? last
+             : strcmp(path, "-") == 0 ? "standard input"
+                                      : path);
     return 0;
 }
 
@@ -59,10 +62,10 @@ static int load(const struct explain_request *request, struct trace *trace, stru
         status_exit(r, why);
         return r;
     }
-    r = strcmp(request->path, "-") == 0 ? trace_read(trace, stdin, "standard input", why)
+    r = strcmp(request->path, "-") == 0 ? trace_read(trace, stdin, request->source, why)
                                         : trace_load(trace, request->path, why);
     if (r == 0)
-        trace_warn(trace, request->path, stderr);
+        trace_warn(trace, request->source, stderr);
     return r;
 }
 
@@ -84,60 +87,56 @@ static int build_history(struct history *history, struct replay_plan *plan,
     return r;
 }
 
-/* Returns the newest queue with that name. A pid other than 0 must match too. */
-static size_t find_by_name(const struct trace *trace, const char *name, uint32_t pid)
+/* A word for the daemon's queue is an id if one matches. Of namesakes, the newest is meant. */
+static size_t find_named(const struct trace *trace, const struct explain_request *request)
 {
-    for (size_t i = trace->queue_count; i-- > 0;) {
-        const struct trace_queue *queue = &trace->queues[i];
-        size_t length = explanation_name_length(queue->name);
+    const char *word = request->queue;
+    const struct trace_queue *exact = trace_find_queue(trace, word);
+    size_t length = strlen(word);
 
-        if ((strcmp(queue->name, name) == 0 ||
-             (strlen(name) == length && memcmp(queue->name, name, length) == 0)) &&
-            (!pid || queue->pid == pid))
+    if (request->path)
+        return exact ? (size_t)(exact - trace->queues) : NO_QUEUE;
+    for (size_t i = 0; target_is_id(word) && i < trace->queue_count; i++)
+        if (trace->queues[i].daemon_id == strtoull(word, NULL, 10))
+            return i;
+    for (size_t i = trace->queue_count; exact && i-- > 0;) {
+        const char *name = trace->queues[i].name;
+
+        if (&trace->queues[i] == exact ||
+            (target_stem_length(name) == length && memcmp(name, word, length) == 0))
             return i;
     }
     return NO_QUEUE;
 }
 
-/* A recording has no queue ids, so this asks the daemon for the name and pid behind the id. */
-static size_t find_by_id(const struct trace *trace, const char *socket, uint64_t id)
+static int find_target(struct explanation *found, const struct explain_request *request,
+                       struct reason *why)
 {
-    const Gpuarb__Status *status;
+    const Gpuarb__Status *status = NULL;
     struct arena arena = { 0 };
-    size_t found = NO_QUEUE;
-    struct reason unused;
-    int r = query_status(socket, &arena, &status, &unused);
+    int r = request->path ? 0 : query_status(request->socket, &arena, &status, why);
 
-    for (size_t i = 0; r == 0 && i < status->n_queues; i++) {
-        const Gpuarb__QueueStatus *queue = status->queues[i];
-
-        if (status_check_queue(queue, &unused) == 0 && queue->granted->queue == id)
-            found = find_by_name(trace, queue->asked->name, queue->pid);
-    }
+    if (r == 0)
+        found->target = target_of(found->history->trace, found->queue, status);
     arena_free(&arena);
-    return found;
-}
-
-static size_t find_named(const struct trace *trace, const struct explain_request *request)
-{
-    const char *name = request->queue;
-    const struct trace_queue *queue = trace_find_queue(trace, name);
-
-    if (request->path)
-        return queue ? (size_t)(queue - trace->queues) : NO_QUEUE;
-    if (*name && !name[strspn(name, "0123456789")])
-        return find_by_id(trace, request->socket, strtoull(name, NULL, 10));
-    return find_by_name(trace, name, 0);
+    return r;
 }
 
 /* Orders jobs by how likely the user is to be asking about them. */
-static bool is_more_pressing(const struct trace *trace, const struct past_job *a,
+static bool is_more_pressing(const struct history *history, const struct past_job *a,
                              const struct past_job *b)
 {
+    int32_t first = past_job_rank(history, a).priority, second = past_job_rank(history, b).priority;
+
+    /* A policy that ranks nothing leaves the priorities as the best sign of what matters. */
+    if (!policy_enforces_ranks(history_policy(history))) {
+        first = (int32_t)past_job_priority(history->trace, a);
+        second = (int32_t)past_job_priority(history->trace, b);
+    }
     if (past_job_missed(a) != past_job_missed(b))
         return past_job_missed(a);
-    if (past_job_priority(trace, a) != past_job_priority(trace, b))
-        return past_job_priority(trace, a) > past_job_priority(trace, b);
+    if (first != second)
+        return first > second;
     return a->start_ns - a->release_ns > b->start_ns - b->release_ns;
 }
 
@@ -146,7 +145,7 @@ static size_t find_most_pressing(const struct history *history)
     const struct past_job *chosen = history->jobs;
 
     for (size_t i = 1; i < history->count; i++)
-        if (is_more_pressing(history->trace, &history->jobs[i], chosen))
+        if (is_more_pressing(history, &history->jobs[i], chosen))
             chosen = &history->jobs[i];
     return chosen->series->queue;
 }
@@ -170,13 +169,15 @@ static int explain(struct explanation *found, const struct explain_request *requ
 {
     const struct history *history = found->history;
     const struct past_job *worst;
+    struct queue_stats *stats = calloc(history->trace->queue_count, sizeof(*stats));
     struct experiment experiment;
-    int r = 0;
+    int r = stats ? history_stats(history, false, stats, why) : fail_no_memory(why);
 
     found->queue =
         request->queue ? find_named(history->trace, request) : find_most_pressing(history);
-    if (found->queue != NO_QUEUE)
-        r = history_queue_stats(history, found->queue, 0, &found->stats, why);
+    if (r == 0 && found->queue != NO_QUEUE)
+        found->stats = stats[found->queue];
+    free(stats);
     if (r < 0)
         return r;
     worst = found->stats.worst;
@@ -184,7 +185,9 @@ static int explain(struct explanation *found, const struct explain_request *requ
         return fail_no_jobs(history->trace, request->queue ? request->queue : "", request->source,
                             why);
     experiment = experiment_around(history, worst);
-    r = breakdown_compute(&found->breakdown, history, worst, why);
+    r = find_target(found, request, why);
+    if (r == 0)
+        r = breakdown_compute(&found->breakdown, history, worst, why);
     return r < 0 ? r : advice_find(&found->advice, &experiment, worst, &found->breakdown, why);
 }
 
@@ -211,10 +214,12 @@ static int run_explain(const struct invocation *invocation, struct reason *why)
     if (read_options(&request, invocation, why) < 0)
         return EXIT_USAGE;
     r = load(&request, &plan.trace, why);
+    progress_begin("analysing");
     if (r == 0)
         r = build_history(&history, &plan, &request, why);
     if (r == 0)
         r = explain(&explanation, &request, why);
+    progress_end();
     if (r == 0)
         (invocation->json ? explanation_print_json : explanation_print_text)(&explanation, stdout);
     else

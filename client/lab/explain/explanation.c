@@ -18,14 +18,6 @@ static const char *const cause_names[] = {
     [CAUSE_CAP] = "cap",     [CAUSE_DISPATCH] = "dispatch", [CAUSE_PREEMPTION] = "preemption",
 };
 
-size_t explanation_name_length(const char *name)
-{
-    const char *mark = strrchr(name, '#');
-    bool numbered = mark && mark[1] && !mark[1 + strspn(mark + 1, "0123456789")];
-
-    return numbered ? (size_t)(mark - name) : strlen(name);
-}
-
 static const char *name_of(const struct explanation *explanation, size_t queue)
 {
     return explanation->history->trace->queues[queue].name;
@@ -41,8 +33,8 @@ struct command_line {
 static struct command_line command_for(const struct explanation *explanation,
                                        const struct change *change)
 {
-    const char *name = name_of(explanation, change->queue);
-    size_t length = explanation_name_length(name), at = 0;
+    const char *name = explanation->target.word;
+    size_t length = strlen(name), at = 0;
     const char *quote = strspn(name, NEEDS_NO_QUOTES) < length ? "'" : "";
     char word[4 * NAME_MAX_BYTES + 1] = "";
     struct command_line line;
@@ -61,6 +53,26 @@ static struct command_line command_for(const struct explanation *explanation,
     return line;
 }
 
+static bool has_command(const struct explanation *explanation, const struct change *change)
+{
+    return change->options[0] && explanation->target.word[0];
+}
+
+static struct reason text_for(const struct explanation *explanation, const struct change *change)
+{
+    struct reason text = change->what;
+
+    if (change->options[0] && !has_command(explanation, change))
+        reason_set(&text, "Set %s by the queue's id, since its name could mean another queue. %s",
+                   change->options, change->what.text);
+    return text;
+}
+
+static bool ranks_by_priority(const struct explanation *explanation)
+{
+    return history_policy(explanation->history) == &policy_arbiter;
+}
+
 static void print_part(FILE *out, const char *name, int64_t ns, int64_t whole_ns)
 {
     double share = (double)ns / (double)MAX(whole_ns, 1);
@@ -73,10 +85,10 @@ static void print_part(FILE *out, const char *name, int64_t ns, int64_t whole_ns
     fputc('\n', out);
 }
 
-static void print_wait(FILE *out, const struct wait *wait)
+static void print_wait(FILE *out, const struct wait *wait, bool priorities)
 {
     fprintf(out, "%21s  ", format_duration(wait->ns).text);
-    if (wait->cause == CAUSE_QUEUE && wait->queue == NO_QUEUE)
+    if (wait->cause == CAUSE_QUEUE && (wait->queue == NO_QUEUE || !priorities))
         fprintf(out, "behind %s\n", wait->name);
     else if (wait->cause == CAUSE_QUEUE)
         fprintf(out, "behind %s, priority %" PRId64 "\n", wait->name, wait->priority);
@@ -93,14 +105,15 @@ static void print_wait(FILE *out, const struct wait *wait)
         fputs("behind nobody: waking and launching\n", out);
 }
 
-static void print_breakdown(const struct breakdown *breakdown, int64_t whole_ns, FILE *out)
+static void print_breakdown(const struct explanation *explanation, FILE *out)
 {
-    int64_t rest_ns = 0;
+    const struct breakdown *breakdown = &explanation->breakdown;
+    int64_t whole_ns = past_job_latency(explanation->stats.worst), rest_ns = 0;
 
     print_part(out, "waiting", breakdown->waiting_ns, whole_ns);
     for (size_t i = 0; i < breakdown->wait_count; i++) {
         if (i < WAITS_SHOWN)
-            print_wait(out, &breakdown->waits[i]);
+            print_wait(out, &breakdown->waits[i], ranks_by_priority(explanation));
         else
             rest_ns += breakdown->waits[i].ns;
     }
@@ -117,9 +130,12 @@ static void print_summary(const struct explanation *explanation, FILE *out)
     const struct queue_stats *stats = &explanation->stats;
     const struct past_job *job = stats->worst;
 
-    fprintf(out, "%s, priority %" PRId64 ": %" PRIu64 " %sjob%s, %" PRIu64 " missed, median %s\n\n",
-            name_of(explanation, explanation->queue),
-            past_job_priority(explanation->history->trace, job), stats->jobs,
+    fputs(name_of(explanation, explanation->queue), out);
+    if (ranks_by_priority(explanation))
+        fprintf(out, ", priority %" PRId64, past_job_priority(explanation->history->trace, job));
+    else
+        fprintf(out, ", under the policy %s", history_policy(explanation->history)->name);
+    fprintf(out, ": %" PRIu64 " %sjob%s, %" PRIu64 " missed, median %s\n\n", stats->jobs,
             explanation->history->simulated ? "simulated " : "", stats->jobs == 1 ? "" : "s",
             stats->misses, format_duration(stats->median_ns).text);
     fprintf(out, "Its worst job, released at %.6f s, %s %s", (double)job->release_ns / SEC,
@@ -145,9 +161,9 @@ static void print_step(const struct explanation *explanation, size_t index, FILE
     const struct advice_step *step = &explanation->advice.steps[index];
 
     fputs(index ? "\nAnd then:\n\n" : "\nWhat would help:\n\n", out);
-    if (step->change.options[0])
+    if (has_command(explanation, &step->change))
         fprintf(out, "  %s\n", command_for(explanation, &step->change).text);
-    fprintf(out, "  %s\n", step->change.what.text);
+    fprintf(out, "  %s\n", text_for(explanation, &step->change).text);
     if (step->untried) {
         fprintf(out, "  Not simulated: %s.\n", step->untried);
         return;
@@ -168,7 +184,7 @@ void explanation_print_text(const struct explanation *explanation, FILE *out)
     const struct advice *advice = &explanation->advice;
 
     print_summary(explanation, out);
-    print_breakdown(&explanation->breakdown, past_job_latency(explanation->stats.worst), out);
+    print_breakdown(explanation, out);
     for (size_t i = 0; i < advice->step_count; i++)
         print_step(explanation, i, out);
     if (advice->remark.text[0])
@@ -235,8 +251,9 @@ static void put_step(struct json_writer *json, const struct explanation *explana
     json_put_string(json, "setting", change->setting);
     json_put_string(json, "queue", name_of(explanation, change->queue));
     json_put_string(json, "command",
-                    change->options[0] ? command_for(explanation, change).text : NULL);
-    json_put_string(json, "text", change->what.text);
+                    has_command(explanation, change) ? command_for(explanation, change).text
+                                                     : NULL);
+    json_put_string(json, "text", text_for(explanation, change).text);
     put_effect(json, "effect", step->untried ? NULL : name_of(explanation, explanation->queue),
                &step->before, &step->after);
     put_effect(json, "price", step->payer == NO_QUEUE ? NULL : name_of(explanation, step->payer),

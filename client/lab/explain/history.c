@@ -6,6 +6,7 @@
 #include "client/lab/playback/quantiles.h"
 #include "client/lab/simulator/recorded_waits.h"
 #include "client/lab/simulator/simulate.h"
+#include "core/priority.h"
 
 static int make_room(struct history *history, const struct replay_plan *plan, uint64_t count,
                      struct reason *why)
@@ -103,27 +104,72 @@ static bool is_worse(const struct past_job *job, const struct past_job *than)
     return past_job_latency(job) > past_job_latency(than);
 }
 
-int history_queue_stats(const struct history *history, size_t queue, uint64_t skipped,
-                        struct queue_stats *stats, struct reason *why)
+int history_stats(const struct history *history, bool settled, struct queue_stats *stats,
+                  struct reason *why)
 {
-    int64_t *latencies = calloc(history->trace->queues[queue].job_count + 1, sizeof(*latencies));
-    uint64_t seen = 0;
+    const struct trace *trace = history->trace;
+    const struct past_job *end = history->jobs + history->count;
+    int64_t *latencies = calloc(history->count + 1, sizeof(*latencies));
+    struct {
+        size_t first, count;
+        bool skip;
+    } *parts = calloc(trace->queue_count + 1, sizeof(*parts));
 
-    *stats = (struct queue_stats){ 0 };
-    if (!latencies)
+    if (!latencies || !parts) {
+        free(latencies);
+        free(parts);
         return fail_no_memory(why);
-    for (const struct past_job *job = history->jobs; job < history->jobs + history->count; job++) {
-        if (job->series->queue != queue || seen++ < skipped)
-            continue;
-        latencies[stats->jobs++] = past_job_latency(job);
-        stats->misses += past_job_missed(job);
-        if (!stats->worst || is_worse(job, stats->worst))
-            stats->worst = job;
     }
-    stats->median_ns = quantiles_of_times(latencies, stats->jobs).p50_ns;
-    stats->worst_ns = stats->worst ? past_job_latency(stats->worst) : 0;
+    for (const struct past_job *job = history->jobs; job < end; job++)
+        parts[job->series->queue].count++;
+    for (size_t i = 0; i < trace->queue_count; i++) {
+        stats[i] = (struct queue_stats){ 0 };
+        parts[i].skip =
+            settled && trace->queues[i].contract.period_ns && trace->queues[i].job_count > 1;
+        parts[i + 1].first = parts[i].first + parts[i].count;
+    }
+    for (const struct past_job *job = history->jobs; job < end; job++) {
+        size_t queue = job->series->queue;
+        struct queue_stats *own = &stats[queue];
+
+        if (parts[queue].skip) {
+            parts[queue].skip = false;
+            continue;
+        }
+        latencies[parts[queue].first + own->jobs++] = past_job_latency(job);
+        own->misses += past_job_missed(job);
+        if (!own->worst || is_worse(job, own->worst))
+            own->worst = job;
+        own->worst_ns = past_job_latency(own->worst);
+    }
+    for (size_t i = 0; i < trace->queue_count; i++)
+        stats[i].median_ns = quantiles_of_times(latencies + parts[i].first, stats[i].jobs).p50_ns;
     free(latencies);
+    free(parts);
     return 0;
+}
+
+const struct policy *history_policy(const struct history *history)
+{
+    const char *name = history->trace->header.policy;
+    const struct policy *policy = name ? policy_find(name) : NULL;
+
+    return policy ? policy : policy_table[0];
+}
+
+struct rank past_job_rank(const struct history *history, const struct past_job *job)
+{
+    const struct policy *policy = history_policy(history);
+    const struct contract *contract = &history->trace->queues[job->series->queue].contract;
+    struct rank rank = policy->rank(
+        &(struct policy_job){ contract, (int32_t)past_job_priority(history->trace, job),
+                              job->deadline_ns ? job->deadline_ns : NEVER });
+
+    if (policy->reserves_time && contract->budget_ns)
+        rank.priority = PRIORITY_MAX + 1;
+    if (!policy->orders_across_tenants)
+        rank.deadline_ns = NEVER;
+    return rank;
 }
 
 bool history_share_device(const struct trace *trace, size_t queue, size_t other)

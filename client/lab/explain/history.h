@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lab/playback/plan.h"
+#include "core/policy/policy.h"
 
 #define NO_QUEUE SIZE_MAX
 
@@ -34,9 +35,18 @@ struct queue_stats {
     const struct past_job *worst;
 };
 
-/* Computes the statistics of one queue's jobs, leaving out the first `skipped` of them. */
-int history_queue_stats(const struct history *history, size_t queue, uint64_t skipped,
-                        struct queue_stats *stats, struct reason *why);
+/*
+ * Computes the statistics of each of the trace's queues. With `settled`, leaves out the first job
+ * of a periodic queue, because the arbiter can only anticipate the releases that follow the first.
+ */
+int history_stats(const struct history *history, bool settled, struct queue_stats *stats,
+                  struct reason *why);
+
+/* The policy under which the jobs ran. */
+const struct policy *history_policy(const struct history *history);
+
+/* Ranks the job as that policy did, as far as a trace shows. Compare with rank_compare(). */
+struct rank past_job_rank(const struct history *history, const struct past_job *job);
 
 bool history_share_device(const struct trace *trace, size_t queue, size_t other);
 bool history_share_context(const struct history *history, size_t queue, size_t other);

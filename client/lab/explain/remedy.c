@@ -69,11 +69,16 @@ static const struct wait *rival_of(const struct evidence *evidence)
     return NULL;
 }
 
+static bool has_priorities(const struct variant *variant)
+{
+    return policy_find(variant->policy) == &policy_arbiter;
+}
+
 bool remedy_arbitrate(const struct evidence *evidence, struct variant *variant,
                       struct change *change)
 {
     (void)evidence;
-    if (strcmp(variant->policy, "arbiter") == 0)
+    if (has_priorities(variant))
         return false;
     reason_set(&change->what,
                "Set \"policy\": \"arbiter\" in gpuarbd's config. Under %s, priorities and "
@@ -99,7 +104,7 @@ bool remedy_outrank(const struct evidence *evidence, struct variant *variant, st
             rival = wait->name;
         }
     }
-    if (!rival || highest == PRIORITY_MAX || variant->raised)
+    if (!rival || highest == PRIORITY_MAX || variant->raised || !has_priorities(variant))
         return false;
     variant->contract.priority = (int32_t)MIN(highest + 10, PRIORITY_MAX);
     variant->raised = true;
@@ -130,6 +135,8 @@ static bool is_preemptible(const struct evidence *evidence, const struct variant
 {
     const struct experiment *experiment = evidence->experiment;
 
+    if (!has_priorities(variant))
+        return rival->cause == CAUSE_PREEMPTION;
     return variant->preemption && rival->queue != NO_QUEUE &&
            rival->priority < MAX(variant->contract.priority,
                                  past_job_priority(trace_of(evidence), evidence->job)) &&
@@ -204,7 +211,8 @@ static bool announce(const struct evidence *evidence, struct variant *variant,
     change->setting = "period";
     set_options(change, "--period %s", round_for_typing(&period_ns).text);
     reason_set(&change->what, "Its jobs come regularly, so %s.",
-               is_preemptible(evidence, variant, rival_of(evidence))
+               !has_priorities(variant) ? "it can go before the queues with longer periods or none"
+               : is_preemptible(evidence, variant, rival_of(evidence))
                    ? "the GPU can switch to its context before each one arrives"
                    : "lower work can clear the way");
     variant->contract.period_ns = period_ns;
@@ -216,7 +224,8 @@ static bool reserve(const struct evidence *evidence, struct variant *variant, st
     int64_t own_ns = evidence->breakdown->running_ns + evidence->breakdown->transfers_ns;
     int64_t budget_ns = own_ns + own_ns / 4 + BUDGET_SLACK_NS, period_ns = evidence->period_ns;
 
-    if (!period_ns || !rival_of(evidence) || variant->contract.budget_ns >= own_ns + own_ns / 8)
+    if (!period_ns || !has_priorities(variant) || !rival_of(evidence) ||
+        variant->contract.budget_ns >= own_ns + own_ns / 8)
         return false;
     change->setting = "budget";
     set_options(change, "--period %s --budget %s", round_for_typing(&period_ns).text,

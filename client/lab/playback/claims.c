@@ -29,6 +29,8 @@ int claims_open(const struct claimant *claimant, struct reason *why)
 {
     if (!can_defer(claimant))
         return claimant->apply(claimant->context, contract_of(claimant), why);
+    if (claimant->plan->trace.queues[claimant->queue].job_count == 0)
+        return apply_without_claims(claimant, why);
     if (!*claimant->run->claims_conflict &&
         claimant->apply(claimant->context, contract_of(claimant), why) == 0)
         return 0;

@@ -128,7 +128,11 @@ static int copy_through(struct recording_reader *recording, FILE *file, struct t
     r = trace_writer_close(&writer, why);
     if (r == 0 && fseek(file, 0, SEEK_SET) < 0)
         r = fail_errno(why, "cannot read the recording back");
-    return r < 0 ? r : trace_read(trace, file, "the flight recorder", why);
+    if (r == 0)
+        r = trace_read(trace, file, "the flight recorder", why);
+    if (r == 0)
+        trace_export_identify(&recording->exporter, trace);
+    return r;
 }
 
 int recording_fetch(const char *socket, int64_t last_ns, struct trace *trace, struct reason *why)

@@ -6,6 +6,14 @@
 #include "client/lab/record/estimate.h"
 #include "proto/contract_message.h"
 
+/* A queue gives up its loop detector after this long without a job, if there are many others. */
+#define INACTIVE_NS SEC
+#define KERNEL_MAX_NS (300 * SEC) /* within the limit of the simulator and of a job's timeout */
+
+enum {
+    FEW_QUEUES = 256,
+};
+
 /*
  * Two direct-mapped caches about earlier jobs: the trace id of each job number, and the usual time
  * of each kind of job. Their size is fixed, so a new key can evict an old key.
@@ -19,9 +27,12 @@ struct job_cache {
 
 struct known_queue {
     size_t index;
-    uint64_t connection;
+    uint64_t id, connection;
     const Gpuarb__Device *device;
-    struct loop loop;
+    struct ending last; /* its id is 0 before the first job */
+    bool closed_loop;
+    struct loop *loop; /* NULL while the queue is inactive */
+    struct list in_active;
 };
 
 struct decoded_note {
@@ -35,6 +46,7 @@ void trace_export_start(struct trace_export *exporter, struct trace_writer *writ
                         const Gpuarb__Status *status, enum loops loops)
 {
     *exporter = (struct trace_export){ .writer = writer, .status = status, .loops = loops };
+    list_init(&exporter->active);
     for (size_t i = 0; i < status->n_devices; i++) {
         const Gpuarb__Device *device = status->devices[i];
 
@@ -47,11 +59,21 @@ void trace_export_free(struct trace_export *exporter)
 {
     struct known_queue *queue;
 
-    for (size_t cursor = 0; (queue = map_next(&exporter->queues, &cursor));)
+    for (size_t cursor = 0; (queue = map_next(&exporter->queues, &cursor));) {
+        free(queue->loop);
         free(queue);
+    }
     map_clear(&exporter->queues);
     free(exporter->cache);
     arena_free(&exporter->arena);
+}
+
+void trace_export_identify(const struct trace_export *exporter, struct trace *trace)
+{
+    const struct known_queue *queue;
+
+    for (size_t cursor = 0; (queue = map_next(&exporter->queues, &cursor));)
+        trace->queues[queue->index].daemon_id = queue->id;
 }
 
 static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded)
@@ -90,6 +112,8 @@ static int find_or_declare_queue(struct trace_export *exporter,
         return fail_no_memory(why);
     }
     (*queue)->index = declare_queue(exporter->writer, recorded);
+    list_init(&(*queue)->in_active);
+    (*queue)->id = recorded->id;
     (*queue)->connection = recorded->connection;
     (*queue)->device = exporter->status->devices[recorded->device];
     return exporter->writer->error ? trace_writer_flush(exporter->writer, why) : 0;
@@ -205,19 +229,64 @@ static size_t find_prerequisites(const struct job_cache *cache, const struct kno
     return count;
 }
 
+/*
+ * Gives the queue a loop detector. The recorder does not say when a queue closes, so the detectors,
+ * which are large, are taken from the queues that have been inactive the longest.
+ */
+static int activate(struct trace_export *exporter, struct known_queue *queue, struct reason *why)
+{
+    while (exporter->active_count > FEW_QUEUES) {
+        struct known_queue *oldest =
+            container_of(exporter->active.next, struct known_queue, in_active);
+
+        if (exporter->length_ns - oldest->last.end_ns < INACTIVE_NS)
+            break;
+        oldest->closed_loop = oldest->loop->closed;
+        free(oldest->loop);
+        oldest->loop = NULL;
+        list_remove(&oldest->in_active);
+        exporter->active_count--;
+    }
+    if (!queue->loop) {
+        queue->loop = calloc(1, sizeof(*queue->loop));
+        if (!queue->loop)
+            return fail_no_memory(why);
+        queue->loop->closed = queue->closed_loop;
+        if (queue->last.id)
+            loop_add_ending(queue->loop, queue->last);
+        exporter->active_count++;
+    }
+    list_remove(&queue->in_active);
+    list_append(&exporter->active, &queue->in_active);
+    return 0;
+}
+
+/* A lease of many minutes is estimated as one kernel, which no replay could play. */
+static void split_long_kernel(struct trace_step *step)
+{
+    uint64_t parts = divide_up((uint64_t)step->amount, KERNEL_MAX_NS);
+
+    if (step->kind != TRACE_KERNEL || parts < 2 ||
+        parts * step->count > STEPS_MAX / ESTIMATED_STEPS_MAX)
+        return;
+    step->count = (uint16_t)(step->count * parts);
+    step->amount /= (int64_t)parts;
+    step->block_ns = MIN(step->block_ns, step->amount);
+}
+
 static void close_loop(const struct trace_export *exporter, struct known_queue *queue,
                        bool continued, struct trace_series *job)
 {
     const struct contract *contract = &declared(exporter, queue)->contract;
-    const struct ending *awaited = loop_observe(&queue->loop, job->release_ns);
-    bool closed = exporter->loops == LOOPS_AUTO ? queue->loop.closed && !contract->period_ns
+    const struct ending *awaited = loop_observe(queue->loop, job->release_ns);
+    bool closed = exporter->loops == LOOPS_AUTO ? queue->loop->closed && !contract->period_ns
                                                 : exporter->loops == LOOPS_CLOSED;
 
     if (!(closed || continued) || !awaited || job->after_count)
         return;
     job->closed_loop = true;
     job->think_ns = job->release_ns - awaited->end_ns;
-    if (awaited != loop_last_ending(&queue->loop) || contract->out_of_order) {
+    if (awaited != loop_last_ending(queue->loop) || contract->out_of_order) {
         job->after = &awaited->id;
         job->after_count = 1;
     }
@@ -252,10 +321,13 @@ static void add_job(struct trace_export *exporter, const int64_t *row)
     job.step_count =
         estimate_steps(&seen, cache_value(cache->usual_ns, ARRAY_SIZE(cache->usual_ns), kind),
                        estimated, &job.receipt);
+    for (size_t i = 0; i < job.step_count; i++)
+        split_long_kernel(&estimated[i]);
     close_loop(exporter, queue, row[COLUMN(FLAGS)] & JOB_FLAG(CONTINUED), &job);
     trace_write_job(exporter->writer, &job);
 
-    loop_add_ending(&queue->loop, (struct ending){ job.id, job.receipt.end_ns });
+    queue->last = (struct ending){ job.id, job.receipt.end_ns };
+    loop_add_ending(queue->loop, queue->last);
     *cache_value(cache->ids, ARRAY_SIZE(cache->ids),
                  job_key(queue, (uint64_t)row[COLUMN(NUMBER)])) = job.id;
     exporter->length_ns = MAX(exporter->length_ns, MAX(job.release_ns, job.receipt.end_ns));
@@ -282,10 +354,11 @@ int trace_export_add(struct trace_export *exporter, const Gpuarb__Recording *rec
         r = decode_note(exporter, &recording->notes[i], &exporter->notes[i], why);
     for (size_t i = 0; r == 0 && i < recording->n_jobs / recording->columns; i++) {
         const int64_t *row = recording->jobs + i * recording->columns;
+        struct known_queue *queue = note_at(exporter, row[COLUMN(QUEUE)])->queue;
 
-        if (!note_at(exporter, row[COLUMN(QUEUE)])->queue)
-            return malformed(why);
-        add_job(exporter, row);
+        r = queue ? activate(exporter, queue, why) : malformed(why);
+        if (r == 0)
+            add_job(exporter, row);
     }
     return r;
 }

@@ -1,6 +1,7 @@
 /* Converts the rows of the flight recorder to the records of a trace. */
 #pragma once
 
+#include "base/list.h"
 #include "client/lab/record/loops.h"
 #include "client/lab/trace/writer.h"
 #include "proto/recording.h"
@@ -10,7 +11,9 @@ struct trace_export {
     struct trace_writer *writer;
     const Gpuarb__Status *status;
     enum loops loops;
-    struct map queues; /* maps the daemon's queue id to a struct known_queue */
+    struct map queues;  /* maps the daemon's queue id to a struct known_queue */
+    struct list active; /* the queues that have a struct loop, by their latest job */
+    size_t active_count;
     struct job_cache *cache;
     struct arena arena; /* holds the notes of the reply that is being converted */
     struct decoded_note *notes;
@@ -27,6 +30,9 @@ struct trace_export {
 void trace_export_start(struct trace_export *exporter, struct trace_writer *writer,
                         const Gpuarb__Status *status, enum loops loops);
 void trace_export_free(struct trace_export *exporter);
+
+/* Sets the daemon_id of each queue, in the trace that was written. */
+void trace_export_identify(const struct trace_export *exporter, struct trace *trace);
 
 int trace_export_add(struct trace_export *exporter, const Gpuarb__Recording *recording,
                      struct reason *why);

@@ -68,15 +68,32 @@ struct trace_queue *trace_find_queue(const struct trace *trace, const char *name
     return position ? &trace->queues[position - 1] : NULL;
 }
 
+/* Gives the name this suffix, and returns whether a queue has that name. */
+static bool is_taken(const struct trace *trace, char *name, size_t stem, unsigned suffix)
+{
+    snprintf(name + stem, NAME_MAX_BYTES + 1 - stem, "#%u", suffix);
+    return trace_find_queue(trace, name);
+}
+
+/* Thousands of clients may have one name, so this finds the end of their suffixes by bisection. */
 void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES + 1])
 {
+    unsigned taken = 1, unused = 2;
     size_t stem;
 
     if (!name[0])
         snprintf(name, NAME_MAX_BYTES + 1, "queue");
     stem = text_length_within(text_make_plain(name), NAME_MAX_BYTES - sizeof("#4294967295"));
-    for (unsigned n = 2; trace_find_queue(trace, name); n++)
-        snprintf(name + stem, NAME_MAX_BYTES + 1 - stem, "#%u", n);
+    if (!trace_find_queue(trace, name))
+        return;
+    for (; is_taken(trace, name, stem, unused); unused = 2 * unused + 1)
+        taken = unused;
+    while (taken + 1 < unused) {
+        unsigned middle = taken + (unused - taken) / 2;
+
+        *(is_taken(trace, name, stem, middle) ? &taken : &unused) = middle;
+    }
+    is_taken(trace, name, stem, unused);
 }
 
 const struct trace_series *trace_find_series(const struct trace *trace, int64_t id)

@@ -57,6 +57,7 @@ struct trace_queue {
     const char *client; /* the program that opened the queue, or NULL */
     uint32_t pid;
     uint64_t job_count;
+    uint64_t daemon_id; /* only after recording_fetch(), and never in a file */
 };
 
 enum trace_step_kind {
