@@ -142,6 +142,35 @@ TEST(mistakes_in_usage_are_named)
     assert_contains(printed.text, "cannot share standard output");
 }
 
+TEST(a_name_that_promises_another_format_is_refused)
+{
+    static const struct {
+        const char *option, *name;
+        int status;
+    } cases[] = {
+        { "-o", "figure.pdf", 2 },
+        { "-o", "figure.PNG", 2 },
+        { "-o", "page.json", 2 },
+        { "-o", "page.html.gz", 2 },
+        { "--perfetto", "run.html", 2 },
+        { "--perfetto", "run.jsonl", 2 },
+        { "--perfetto", "run.pftrace", 2 },
+        { "--perfetto", "run.json", 0 },
+        { "-o", "page.HTM", 0 },
+        { "-o", "page", 0 },
+        { "-o", "page.2031", 0 },
+        { "-o", "tmp.Zq3xkP", 0 },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CTL(cases[i].status, "report", write_trace("robot.jsonl", robot), cases[i].option,
+            scratch_path(cases[i].name));
+        assert_int_equal(access(scratch_path(cases[i].name), F_OK), cases[i].status ? -1 : 0);
+        if (cases[i].status)
+            assert_contains(printed.text, "so name the file .");
+    }
+}
+
 TEST(a_bad_trace_leaves_no_page)
 {
     static const struct {
@@ -175,6 +204,7 @@ int main(void)
         cmocka_unit_test(a_trace_with_no_results_is_simulated),
         cmocka_unit_test(one_that_cannot_be_simulated_shows_its_releases),
         cmocka_unit_test(mistakes_in_usage_are_named),
+        cmocka_unit_test(a_name_that_promises_another_format_is_refused),
         cmocka_unit_test(a_bad_trace_leaves_no_page),
         cmocka_unit_test(a_full_disk_is_a_failure),
     };

@@ -1,4 +1,5 @@
 /* `gpuarbctl report`: reads the options, loads the traces, and writes each requested format. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,6 +7,13 @@
 #include "base/output_file.h"
 #include "client/lab/commands.h"
 #include "client/lab/report/runs.h"
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define USUAL_EXTENSION_MAX 5
+
+/* In these lists, a space follows each extension. */
+#define NEUTRAL_EXTENSIONS ".tmp .temp .part .new .old .bak .out "
+#define LONG_EXTENSIONS ".pftrace .perfetto-trace .nsys-rep .ndjson .parquet .sqlite .markdown "
 
 enum {
     OPTION_OUTPUT,
@@ -31,6 +39,24 @@ static bool takes_standard_output(const struct invocation *invocation)
     return false;
 }
 
+/*
+ * Whether the name's ending stands for a format other than those listed. A temporary file's random
+ * ending, a date or a version stands for no format.
+ */
+static bool promises_another_format(const char *path, const char *extensions)
+{
+    const char *name = basename(path), *dot = strrchr(name, '.');
+    char word[32];
+
+    if (!dot || dot == name || !strpbrk(dot, LETTERS) ||
+        (dot[1] == 'v' && isdigit((uint8_t)dot[2])))
+        return false;
+    snprintf(word, sizeof(word), "%s ", dot);
+    if (strlen(dot + 1) > USUAL_EXTENSION_MAX)
+        return strcasestr(LONG_EXTENSIONS, word);
+    return !strcasestr(extensions, word) && !strcasestr(NEUTRAL_EXTENSIONS, word);
+}
+
 static int check_options(const struct invocation *invocation, struct reason *why)
 {
     const char *const *paths = invocation->values;
@@ -47,6 +73,14 @@ static int check_options(const struct invocation *invocation, struct reason *why
             if (paths_are_one_file(paths[i], *trace))
                 return fail(why, -EINVAL, "--%s would overwrite the trace %s", options[i].name,
                             *trace);
+    if (page && promises_another_format(page, ".html .htm "))
+        return fail(why, -EINVAL,
+                    "--output writes a web page, so name the file .html and not %s; a browser can "
+                    "print the page to PDF, and --perfetto writes JSON",
+                    strrchr(page, '.'));
+    if (perfetto && promises_another_format(perfetto, ".json .trace "))
+        return fail(why, -EINVAL, "--perfetto writes plain JSON, so name the file .json and not %s",
+                    strrchr(perfetto, '.'));
     return 0;
 }
 
