@@ -110,7 +110,8 @@ class Browser:
 
     def press(self, *keys):
         for key in keys:
-            self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
+            text = key if len(key) == 1 else ""  # a list's type-ahead reacts only to text
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text)
 
     def screenshot(self, path):
         self.value("0")

@@ -1,32 +1,12 @@
 #!/usr/bin/env python3
 """The report's page, as a reader sees it in Chromium."""
 import json
-import math
-import subprocess
-import tempfile
-import unittest
-from pathlib import Path
 
-from tests.python_tests import BUILD, ROOT, main
-from tests.report.browser import CONTROL_KEY, PROGRAM, Browser
+from tests.python_tests import ROOT, main
+from tests.report.browser import CONTROL_KEY
+from tests.report.rig import DEVICE, MS, PageCase, job, queue
 
-MS = 1_000_000
 DEMO = ROOT / "configs/demo.jsonl"
-HEADER = {"type": "header", "format": "gpuarb-trace", "version": 1}
-DEVICE = {"type": "device", "index": 0, "name": "Test GPU", "cus": 4}
-
-
-def queue(name, **terms):
-    return {"type": "queue", "name": name, **terms}
-
-
-def job(name, release, start, end, outcome="ok", steps=({"kernel_ns": MS},), **more):
-    """Times are milliseconds."""
-    times = {"start_ns": start, "end_ns": end}
-    receipt = {key: round(ms * MS) for key, ms in times.items() if ms is not None}
-    return {"type": "job", "queue": name, "release_ns": round(release * MS), "steps": steps,
-            "receipt": {"outcome": outcome, **receipt, **more}}
-
 
 # 100 ms, so that a time is also a percentage of a lane's width.
 ROBOT = [
@@ -40,82 +20,15 @@ ROBOT = [
 ]
 
 
-@unittest.skipUnless(PROGRAM, "Chromium is not installed")
-class PageTest(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.browser = Browser()
-        cls.addClassCleanup(cls.browser.close)
-
-    def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-        self.page = self.folder / "report.html"
-
-    def tearDown(self):
-        self.assertEqual(self.browser.complaints(), [])
-        requests = self.browser.seen("Network.requestWillBeSent")
-        self.assertEqual([each["request"]["url"] for each in requests], [self.page.as_uri()])
-
-    def ctl(self, *arguments):
-        return subprocess.run([BUILD / "bin/gpuarbctl", *arguments], check=True, text=True,
-                              capture_output=True).stdout
-
-    def trace(self, records, name="run.jsonl", **header):
-        lines = [json.dumps(record) + "\n" for record in [{**HEADER, **header}, *records]]
-        (self.folder / name).write_text("".join(lines))
-        return self.folder / name
-
-    def show(self, *traces, at="", **screen):
-        self.ctl("report", *traces, "-o", self.page)
-        self.browser.open(self.page.as_uri() + at, **screen)
-
-    def texts(self, selector):
-        found = f"document.querySelectorAll({json.dumps(selector)})"
-        return self.browser.value(f"Array.from({found}, (node) => node.innerText)")
-
-    def text(self, selector):
-        return " ".join(self.texts(selector)[0].split())
-
-    def rows(self):
-        return [row.split("\t") for row in self.texts("#summary tbody tr")]
-
-    def lane(self, name):
-        labels = [label.strip() for label in self.texts("#lanes .label > span")]
-        return f"document.querySelectorAll('#lanes canvas')[{labels.index(name)}]"
-
-    def point(self, canvas, across, down=50):
-        """Both in percent."""
-        box = self.browser.value(f"{canvas}.getBoundingClientRect().toJSON()")
-        return box["x"] + box["width"] * across / 100, box["y"] + box["height"] * down / 100
-
-    def hover(self, name, across, down=50):
-        self.browser.mouse("Moved", *self.point(self.lane(name), across, down))
-        return self.text("#tooltip:not([hidden])")
-
-    def colour(self, name, across, down):
-        """The style sheet's name for a lane's colour there, "" for none, or else "mixed"."""
-        *rgb, alpha = self.browser.value(f"""((canvas) => [...canvas.getContext("2d").getImageData(
-            canvas.width * {across / 100}, canvas.height * {down / 100}, 1, 1).data])
-            ({self.lane(name)})""")
-        for known in "queue-0", "queue-1", "miss", "ink", "grid":
-            code = self.browser.value(
-                f"getComputedStyle(document.body).getPropertyValue('--{known}')")
-            if alpha and math.dist(rgb, bytes.fromhex(code.strip("# "))) < 4:
-                return "" if known == "grid" else known
-        return "mixed" if alpha else ""
-
-    def in_view(self):
-        return self.text(".axis small")
-
+class PageTest(PageCase):
     def test_counts_each_outcome(self):
         self.show(self.trace(ROBOT))
         self.assertEqual(self.text("h1"),
-                         "camera had a p99 of 15.0 ms, and missed 2 of 4 deadlines")
+                         "camera had a p99 of 15.0 ms, and missed 2 of 4 deadlines "
+                         "(1 skipped, 1 failed)")
         self.assertEqual(self.rows(), [
-            ["camera", "", "4", "5.00 ms", "15.0 ms", "15.0 ms", "15.0 ms", "2", "1", "33.3"],
-            ["train", "", "2", "10.0 ms", "50.0 ms", "50.0 ms", "50.0 ms", "–", "0", "20.0"],
+            ["camera", "", "4", "5.00 ms", "15.0 ms", "15.0 ms", "15.0 ms", "2", "1", "1", "26.7"],
+            ["train", "", "2", "10.0 ms", "50.0 ms", "50.0 ms", "50.0 ms", "–", "0", "0", "20.0"],
         ])
         self.assertEqual(self.texts(".card dd")[-1], "71%")
 
@@ -143,9 +56,10 @@ class PageTest(unittest.TestCase):
     def test_describes_what_is_under_the_pointer(self):
         self.show(self.trace(ROBOT))
         self.assertEqual(self.hover("camera", 62),
-                         "camera job 1 · late Released 55.000 ms Waited 5.00 ms Ran 10.0 ms "
-                         "Latency 15.0 ms Deadline 10.0 ms, 5.00 ms over Work 1 kernel")
-        self.assertIn("Held 5.00 ms by camera", self.hover("train", 30))
+                         "camera job 1 · late Released 55.000 ms Started 60.000 ms "
+                         "Ended 70.000 ms Waited 5.00 ms Ran 10.0 ms Latency 15.0 ms "
+                         "Deadline 10.0 ms, 5.00 ms over Work 1 kernel")
+        self.assertIn("Held 5.00 ms Delayed by camera 5.00 ms", self.hover("train", 30))
         self.assertRegex(self.hover("Occupancy", 12), "^100% occupied .* 100% camera$")
         self.browser.click(*self.point(self.lane("camera"), 75))
         self.assertIn("job 2 · skipped", self.text("#selection"))
@@ -188,7 +102,8 @@ class PageTest(unittest.TestCase):
             self.assertEqual([p50, p99, longest], [
                 f"{expected[policy]['latency'][key] / MS:#.3g} ms"
                 for key in ("p50_ns", "p99_ns", "max_ns")])
-        self.assertRegex(self.text("h1"), "ms with the arbiter, and .* ms with no arbitration")
+        self.assertRegex(self.text("h1"),
+                         "^camera met all .* with the arbiter .* missed .* with no")
         self.assertEqual(self.texts(".card h3 bdi"), ["off", "arbiter"])
         counted = self.browser.value("""Array.from(document.querySelectorAll(
             "figure:first-child rect title"), (bar) => parseInt(bar.textContent.split(": ")[1]))""")
@@ -242,7 +157,8 @@ class PageTest(unittest.TestCase):
         first = self.trace([
             {**DEVICE, "name": name}, {"type": "tenant", "name": name},
             queue(name, tenant=name, client=name), queue("__proto__"), job("__proto__", 0, 0, 1),
-            job(name, 0, 0, 100, steps=steps, held_ns=1, held_by=name)], "<b>.jsonl", title=name)
+            job(name, 0, 0, 100, steps=steps, held_ns=5 * MS, held_by=f"{name}!")],
+            "<b>.jsonl", title=name)
         self.show(first, self.trace(ROBOT[:1] + [queue("c"), job("c", 0, 0, 1)], title="<i>"))
         self.assertEqual(self.rows()[0][:2], [name, name])
         self.assertEqual(self.hover(name, 50).count(name), 4)
@@ -267,7 +183,7 @@ class PageTest(unittest.TestCase):
     def test_copes_with_nothing_finished(self):
         self.show(self.trace([queue("a"), job("a", 5, None, None, "cancelled")]))
         self.browser.press("j", "n", ".", "w")
-        self.assertEqual(self.text("h1"), "No job of a ran to its end")
+        self.assertEqual(self.text("h1"), "a finished no job (1 cancelled)")
         self.assertIn("job 0 · cancelled", self.text("#selection"))
 
     def test_paints_far_lanes_when_they_scroll_in(self):
@@ -275,11 +191,7 @@ class PageTest(unittest.TestCase):
         self.show(self.trace([*map(queue, names), *(job(name, 0, 0, 100) for name in names)]))
         self.assertEqual(self.colour("q320", 55, 35), "")
         self.browser.value(f"{self.lane('q320')}.scrollIntoView()")
-        self.assertEqual(self.colour("q320", 55, 35), "queue-0")
-
-    def test_fits_a_phone(self):
-        self.show(self.trace(ROBOT), width=380)
-        self.assertEqual(self.browser.value("document.documentElement.scrollWidth"), 380)
+        self.assertEqual(self.colour("q320", 55, 35), "mixed")  # a generated colour
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ struct intern_table {
 struct encoder {
     struct json_writer json;
     struct intern_table texts, cu_sets;
+    const struct trace *trace; /* of the run that is being written */
 };
 
 /* NULL has the number 0. */
@@ -58,6 +59,7 @@ enum job_column {
     JOB_CUS,
     JOB_KERNELS_NS,
     JOB_TRANSFERS_NS,
+    JOB_IDLE_NS,
     JOB_KERNELS,
     JOB_BYTES,
     JOB_KERNEL_NAME,
@@ -75,6 +77,7 @@ static const char *const job_keys[JOB_COLUMNS] = {
     [JOB_CUS] = "cus",
     [JOB_KERNELS_NS] = "inKernels",
     [JOB_TRANSFERS_NS] = "inTransfers",
+    [JOB_IDLE_NS] = "idle",
     [JOB_KERNELS] = "kernels",
     [JOB_BYTES] = "bytes",
     [JOB_KERNEL_NAME] = "kernelName",
@@ -132,9 +135,11 @@ static int64_t job_value(struct encoder *encoder, const struct trace_job *job,
     case JOB_CUS:
         return number_of(&encoder->cu_sets, receipt->cus);
     case JOB_KERNELS_NS:
-        return receipt->kernels_ns;
+        return own_time_of(encoder->trace, job->series).kernels_ns;
     case JOB_TRANSFERS_NS:
-        return receipt->transfers_ns;
+        return own_time_of(encoder->trace, job->series).transfers_ns;
+    case JOB_IDLE_NS:
+        return own_time_of(encoder->trace, job->series).idle_ns;
     case JOB_KERNELS:
         return count_kernels(job->series);
     case JOB_BYTES:
@@ -211,6 +216,43 @@ static void put_blocks(struct encoder *encoder, const struct report_run *run)
     json_end_object(&encoder->json);
 }
 
+/* Gaps. A gap's start counts from its job's release. */
+
+enum gap_column {
+    GAP_QUEUE,
+    GAP_JOB,
+    GAP_START,
+    GAP_LENGTH,
+    GAP_COLUMNS,
+};
+
+static void put_gaps(struct json_writer *json, const struct report_run *run)
+{
+    static const char *const keys[GAP_COLUMNS] = { "queue", "job", "start", "length" };
+
+    json_begin_object(json, "gaps");
+    json_put_count(json, "count", run->gap_count);
+    json_begin_object(json, "columns");
+    for (enum gap_column column = 0; column < GAP_COLUMNS; column++) {
+        struct column_writer writer = column_begin(json, keys[column]);
+
+        for (size_t i = 0; i < run->gap_count; i++) {
+            const struct job_gap *gap = &run->gaps[i];
+            const int64_t values[GAP_COLUMNS] = {
+                (int64_t)gap->queue,
+                (int64_t)gap->job,
+                gap->start_ns - run->jobs[gap->queue][gap->job].release_ns,
+                gap->end_ns - gap->start_ns,
+            };
+
+            column_add(&writer, values[column]);
+        }
+        column_end(&writer);
+    }
+    json_end_object(json);
+    json_end_object(json);
+}
+
 /* Runs. */
 
 static void put_queue(struct encoder *encoder, const struct report_run *run, size_t index)
@@ -232,6 +274,7 @@ static void put_queue(struct encoder *encoder, const struct report_run *run, siz
     json_put_count(json, "weight", contract->weight == DEFAULT_WEIGHT ? 0 : contract->weight);
     json_put_count(json, "cap", contract->cap);
     json_put_bool(json, "outOfOrder", contract->out_of_order);
+    json_put_bool(json, "overlap", contract->overlap);
     put_jobs(encoder, run->jobs[index], queue->job_count);
     json_end_object(json);
 }
@@ -254,6 +297,7 @@ static void put_run(struct encoder *encoder, const struct report_run *run)
     const struct trace *trace = &run->trace;
     struct json_writer *json = &encoder->json;
 
+    encoder->trace = trace;
     json_begin_object(json, NULL);
     json_put_string(json, "name", run->name);
     json_put_string(json, "file", run->file);
@@ -261,6 +305,8 @@ static void put_run(struct encoder *encoder, const struct report_run *run)
     json_put_string(json, "policy", trace->header.policy);
     json_put_count(json, "dropped", trace->dropped);
     json_put_bool(json, "forecast", run->forecast);
+    json_put_bool(json, "played", trace_was_played(trace));
+    json_put_bool(json, "ranked", run->ranked);
     json_put_bool(json, "cut", trace->cut.text[0]);
     put_devices(json, trace);
     json_begin_array(json, "queues");
@@ -268,6 +314,7 @@ static void put_run(struct encoder *encoder, const struct report_run *run)
         put_queue(encoder, run, i);
     json_end_array(json);
     put_blocks(encoder, run);
+    put_gaps(json, run);
     json_end_object(json);
 }
 

@@ -6,10 +6,11 @@
 #include <inttypes.h>
 
 #include "base/json_writer.h"
-#include "client/lab/report/runs.h"
+#include "client/lab/report/blame.h"
 
 enum {
     ROWS_MAX = 1024,
+    DELAYS_MAX = 8, /* queues named for one job */
 };
 
 struct events {
@@ -104,26 +105,55 @@ static void begin_slice(struct events *events, struct perfetto_row *row, const c
 struct queue_tracks {
     const char *name;
     struct perfetto_track running, waiting;
+    struct blame *blame;
+    const struct job_gap *gaps, *gaps_end; /* those of this queue that are still to be written */
 };
 
-static void put_job_arguments(struct events *events, const struct trace_job *job, size_t number)
+/* The receipt's own held_by is only the last of the queues that held the job. */
+static void put_delays(struct json_writer *json, const struct queue_tracks *tracks,
+                       const struct trace_job *job)
+{
+    const struct delay *delays = tracks->blame->delays;
+    size_t count = blame_job(tracks->blame, job);
+    size_t first_other = count && delays->queue == tracks->name;
+
+    json_put_integer(json, "held_ns", job->series->receipt.held_ns);
+    if (first_other < count)
+        json_put_string(json, "held_by", delays[first_other].queue);
+    json_begin_array(json, "delayed_by");
+    for (size_t i = 0; i < MIN(count, DELAYS_MAX); i++) {
+        json_begin_object(json, NULL);
+        json_put_string(json, "queue", delays[i].queue);
+        json_put_integer(json, "ns", delays[i].ns);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static bool is_miss(enum trace_outcome outcome)
+{
+    return outcome == TRACE_LATE || outcome == TRACE_SKIPPED;
+}
+
+static void put_job_arguments(struct events *events, const struct queue_tracks *tracks,
+                              const struct trace_job *job, size_t number)
 {
     const struct trace_receipt *receipt = &job->series->receipt;
     const struct trace_step *kernel = report_longest_kernel(job->series);
     struct json_writer *json = &events->json;
+    bool completed = receipt->outcome == TRACE_OK || receipt->outcome == TRACE_LATE;
     char list[4 * CU_MAX];
 
     json_begin_object(json, "args");
     json_put_integer(json, "job", (int64_t)number);
     json_put_string(json, "outcome", trace_outcome_names[receipt->outcome - TRACE_OK]);
     json_put_integer(json, "release_ns", job->release_ns);
-    json_put_integer(json, "latency_ns", receipt->end_ns - job->release_ns);
+    if (completed && receipt->end_ns != TRACE_UNKNOWN)
+        json_put_integer(json, "latency_ns", receipt->end_ns - job->release_ns);
     if (job->deadline_ns)
         json_put_integer(json, "deadline_ns", job->deadline_ns);
-    if (receipt->held_by) {
-        json_put_integer(json, "held_ns", receipt->held_ns);
-        json_put_string(json, "held_by", receipt->held_by);
-    }
+    if (receipt->held_ns || is_miss(receipt->outcome))
+        put_delays(json, tracks, job);
     if (receipt->cus)
         json_put_string(json, "cus", cu_set_format(receipt->cus, list, sizeof(list)));
     if (kernel && kernel->name)
@@ -138,13 +168,29 @@ static void end_with_job(struct events *events, size_t number)
     end_event(events);
 }
 
-static void put_mark(struct events *events, const struct perfetto_row *row, const char *name,
-                     int64_t ns, size_t number)
+/* The caller adds "args" and ends the mark. */
+static void begin_mark(struct events *events, const struct perfetto_row *row, const char *name,
+                       int64_t ns)
 {
     begin_event(events, "i", row->thread, name);
     put_time(events, "ts", ns);
     json_put_string(&events->json, "s", "t"); /* the mark belongs to the thread */
-    end_with_job(events, number);
+}
+
+/* The job's gaps are slices within its own slice. */
+static void put_run_of_job(struct events *events, struct queue_tracks *tracks,
+                           const struct trace_job *job, size_t number)
+{
+    const struct trace_receipt *receipt = &job->series->receipt;
+    struct perfetto_row *row = find_row(events, &tracks->running, receipt->start_ns);
+    struct perfetto_row within = *row;
+
+    begin_slice(events, row, tracks->name, receipt->start_ns, receipt->end_ns);
+    put_job_arguments(events, tracks, job, number);
+    for (; tracks->gaps < tracks->gaps_end && tracks->gaps->job == number; tracks->gaps++) {
+        begin_slice(events, &within, "gap", tracks->gaps->start_ns, tracks->gaps->end_ns);
+        end_with_job(events, number);
+    }
 }
 
 static void put_job(struct events *events, struct queue_tracks *tracks, const struct trace_job *job,
@@ -152,11 +198,12 @@ static void put_job(struct events *events, struct queue_tracks *tracks, const st
 {
     const struct trace_receipt *receipt = &job->series->receipt;
     struct perfetto_row *marks = tracks->running.rows, *waiting = tracks->waiting.rows;
-    int64_t waited_until_ns =
-        receipt->start_ns == TRACE_UNKNOWN ? receipt->end_ns : receipt->start_ns;
+    int64_t end_ns = report_job_end(job);
+    int64_t waited_until_ns = receipt->start_ns == TRACE_UNKNOWN ? end_ns : receipt->start_ns;
 
     if (receipt->outcome == TRACE_NO_RECEIPT) {
-        put_mark(events, waiting, "released", job->release_ns, number);
+        begin_mark(events, waiting, "released", job->release_ns);
+        end_with_job(events, number);
         return;
     }
     /* When several jobs wait at once, only the oldest is shown as waiting. */
@@ -164,29 +211,36 @@ static void put_job(struct events *events, struct queue_tracks *tracks, const st
         begin_slice(events, waiting, "waiting", job->release_ns, waited_until_ns);
         end_with_job(events, number);
     }
-    if (receipt->start_ns != TRACE_UNKNOWN && receipt->end_ns != TRACE_UNKNOWN) {
-        begin_slice(events, find_row(events, &tracks->running, receipt->start_ns), tracks->name,
-                    receipt->start_ns, receipt->end_ns);
-        put_job_arguments(events, job, number);
-    }
-    if (receipt->outcome == TRACE_LATE || receipt->outcome == TRACE_SKIPPED)
-        put_mark(events, marks, "missed", MAX(job->deadline_ns, job->release_ns), number);
-    else if (receipt->outcome != TRACE_OK)
-        put_mark(events, marks, trace_outcome_names[receipt->outcome - TRACE_OK],
-                 MAX(receipt->end_ns, job->release_ns), number);
+    if (receipt->start_ns != TRACE_UNKNOWN && receipt->end_ns != TRACE_UNKNOWN)
+        put_run_of_job(events, tracks, job, number);
+    if (receipt->outcome == TRACE_OK)
+        return;
+    if (is_miss(receipt->outcome))
+        begin_mark(events, marks, "missed", MAX(job->deadline_ns, job->release_ns));
+    else
+        begin_mark(events, marks, trace_outcome_names[receipt->outcome - TRACE_OK], end_ns);
+    put_job_arguments(events, tracks, job, number);
 }
 
-static void put_queue(struct events *events, const struct trace_queue *queue,
-                      const struct trace_job *jobs)
+static void put_queues(struct events *events, const struct report_run *run, struct blame *blame)
 {
-    struct queue_tracks tracks = { .name = queue->name };
+    size_t gap_count = 0;
 
-    snprintf(tracks.running.name, sizeof(tracks.running.name), "%s", queue->name);
-    snprintf(tracks.waiting.name, sizeof(tracks.waiting.name), "%s, waiting", queue->name);
-    add_row(events, &tracks.running);
-    add_row(events, &tracks.waiting);
-    for (size_t i = 0; i < queue->job_count; i++)
-        put_job(events, &tracks, &jobs[i], i);
+    for (size_t queue = 0; queue < run->trace.queue_count; queue++) {
+        const char *name = run->trace.queues[queue].name;
+        struct queue_tracks tracks = { .name = name, .blame = blame };
+
+        for (; gap_count < run->gap_count && run->gaps[gap_count].queue == queue; gap_count++) {
+            tracks.gaps = tracks.gaps ? tracks.gaps : &run->gaps[gap_count];
+            tracks.gaps_end = &run->gaps[gap_count + 1];
+        }
+        snprintf(tracks.running.name, sizeof(tracks.running.name), "%s", name);
+        snprintf(tracks.waiting.name, sizeof(tracks.waiting.name), "%s, waiting", name);
+        add_row(events, &tracks.running);
+        add_row(events, &tracks.waiting);
+        for (size_t i = 0; i < run->trace.queues[queue].job_count; i++)
+            put_job(events, &tracks, &run->jobs[queue][i], i);
+    }
 }
 
 /* Blocks. */
@@ -225,23 +279,32 @@ static void put_blocks(struct events *events, const struct report_run *run)
     }
 }
 
+static int put_run(struct events *events, const struct report_run *run, struct reason *why)
+{
+    struct blame blame;
+    int r = blame_init(&blame, run, why);
+
+    if (r == 0) {
+        begin_process(events, run->name);
+        put_queues(events, run, &blame);
+        put_blocks(events, run);
+    }
+    blame_free(&blame);
+    return r;
+}
+
 int report_write_perfetto(const struct trace_report *report, FILE *out, struct reason *why)
 {
     struct events events = { .json = { .out = out, .layout = JSON_COMPACT } };
+    int r = 0;
 
-    (void)why;
     json_begin_object(&events.json, NULL);
     json_put_string(&events.json, "displayTimeUnit", "ns");
     json_begin_array(&events.json, "traceEvents");
-    for (const struct report_run *run = report->runs; run < report->runs + report->run_count;
-         run++) {
-        begin_process(&events, run->name);
-        for (size_t i = 0; i < run->trace.queue_count; i++)
-            put_queue(&events, &run->trace.queues[i], run->jobs[i]);
-        put_blocks(&events, run);
-    }
+    for (size_t i = 0; r == 0 && i < report->run_count; i++)
+        r = put_run(&events, &report->runs[i], why);
     json_break_line(&events.json);
     json_end_array(&events.json);
     json_end_object(&events.json);
-    return 0;
+    return r;
 }

@@ -26,6 +26,16 @@ const struct trace_step *report_longest_kernel(const struct trace_series *series
     return longest;
 }
 
+int64_t report_job_end(const struct trace_job *job)
+{
+    const struct trace_receipt *receipt = &job->series->receipt;
+    int64_t end_ns = receipt->end_ns;
+
+    if (end_ns == TRACE_UNKNOWN)
+        end_ns = receipt->outcome == TRACE_SKIPPED ? job->deadline_ns : receipt->start_ns;
+    return MAX(end_ns, job->release_ns);
+}
+
 /* For a device that the trace does not describe, uses the queue's device number. A UUID gives 0. */
 uint32_t report_device_index(const struct trace *trace, size_t queue)
 {
@@ -64,7 +74,7 @@ static int sort_jobs_and_blocks(struct report_run *run, struct reason *why)
             *next++ = (struct placed_block){ &launch->blocks[n], launch, device };
     }
     qsort(run->blocks, run->block_count, sizeof(*run->blocks), by_place);
-    return 0;
+    return own_time_list_gaps(&run->trace, run->jobs, &run->gaps, &run->gap_count, why);
 }
 
 static int read_back(const struct results *results, struct trace *played, struct reason *why)
@@ -106,6 +116,15 @@ static void simulate_run(struct report_run *run, const char *name)
     notice("%s has no results, so it was simulated; `replay -o` gives real ones", name);
 }
 
+/* A trace that names no policy is taken to come from the default policy. */
+static bool had_ranks(const struct trace *trace)
+{
+    const char *name = trace->header.policy;
+    const struct policy *policy = name ? policy_find(name) : policy_table[0];
+
+    return policy && policy_enforces_ranks(policy);
+}
+
 static int load_run(struct trace_report *report, const char *path, struct reason *why)
 {
     struct report_run *run = &report->runs[report->run_count];
@@ -132,6 +151,7 @@ static int load_run(struct trace_report *report, const char *path, struct reason
                     ITEMS_MAX, name, items);
     if (!trace_has_receipts(trace) && trace->launch_count == 0)
         simulate_run(run, name);
+    run->ranked = had_ranks(trace);
     report->job_count += trace->job_count;
     report->block_count += run->block_count;
     return sort_jobs_and_blocks(run, why);
@@ -207,6 +227,7 @@ void report_free(struct trace_report *report)
 
         free(run->jobs);
         free(run->blocks);
+        free(run->gaps);
         trace_free(&run->trace);
     }
     free(report->runs);

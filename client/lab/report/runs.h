@@ -1,7 +1,7 @@
 /* A report: its traces, with their jobs and blocks sorted for drawing, and its output formats. */
 #pragma once
 
-#include "client/lab/trace/trace.h"
+#include "client/lab/report/own_time.h"
 
 struct placed_block {
     const struct trace_block *block;
@@ -14,9 +14,12 @@ struct report_run {
     char name[128];   /* distinguishes this run from the others */
     struct trace trace;
     bool forecast;               /* the file had no results, and the trace is its simulation */
+    bool ranked;                 /* its policy made lower queues give way */
     struct trace_job **jobs;     /* by queue, then by number */
     struct placed_block *blocks; /* by device, CU and start */
     size_t block_count;
+    struct job_gap *gaps;
+    size_t gap_count;
 };
 
 struct trace_report {
@@ -31,6 +34,10 @@ void report_free(struct trace_report *report);
 
 /* Returns the series' longest kernel (the first, in a tie), or NULL if it has no kernel. */
 const struct trace_step *report_longest_kernel(const struct trace_series *series);
+
+/* Returns the job's end. If its receipt has none, that is a skipped job's deadline, or its start.
+ */
+int64_t report_job_end(const struct trace_job *job);
 
 uint32_t report_device_index(const struct trace *trace, size_t queue);
 

@@ -3,6 +3,7 @@ import { element } from "./dom.js";
 import { multiplesBetween, roundStep } from "./format.js";
 
 const TICK_PIXELS = 100;
+const TICKS_WANTED = 8; /* on a narrow canvas; rounding the step leaves at least three */
 const FAINTEST = 0.4; /* the least opacity of a non-empty pixel */
 
 /* One repaint of one canvas: its size, its colours, and the mapping from time to x. */
@@ -44,13 +45,19 @@ class Frame {
     );
   }
 
+  /* Writes the words only if they fit on the canvas. Returns where they end, or 0. */
   text(words, x, y) {
     this.context.font = `11px ${this.colours("font")}`;
+
+    const right = x + this.context.measureText(words).width;
+
+    if (right > this.width) return 0;
     this.context.fillText(words, x, y);
+    return right;
   }
 
   get tickStep() {
-    return roundStep(this.pixelNs * TICK_PIXELS);
+    return roundStep(this.pixelNs * Math.min(TICK_PIXELS, this.width / TICKS_WANTED));
   }
 
   get ticks() {
@@ -137,12 +144,10 @@ export class Surface {
   }
 }
 
-export const colourOf = (queue) => `queue-${queue.colour}`;
-
-/* Looks up the style sheet's variables, as they are now. */
+/* Looks up the style sheet's variables, as they are now. Any other name is a colour itself. */
 export function currentColours() {
   const style = getComputedStyle(document.documentElement);
   const known = {};
 
-  return (name) => known[name] || (known[name] = style.getPropertyValue(`--${name}`));
+  return (name) => known[name] || (known[name] = style.getPropertyValue(`--${name}`) || name);
 }

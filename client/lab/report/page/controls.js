@@ -8,41 +8,33 @@ const PAN = 0.2; /* of the view's width */
 
 /* Going from job to job. */
 
-/*
- * The queues of the followed group, starting with the selected job's queue if that is one of them.
- */
-function queuesFrom(view, skip) {
-  const { queues } = view.followed;
-  const at = view.selected ? queues.indexOf(view.selected.queue) : -1;
-  const first = at < 0 ? 0 : at + skip;
+/* The subject's queues in a direction, 1 or -1, starting after that of the selected job. */
+function queuesOnward(view, direction) {
+  const queues = direction > 0 ? view.subject.queues : [...view.subject.queues].reverse();
+  const first = queues.indexOf(view.selected?.queue) + 1;
 
   return [...queues.slice(first), ...queues.slice(0, first)];
 }
 
 function visitWorst(view) {
-  const queue = queuesFrom(view, 1).find(({ summary }) => summary.worst >= 0);
+  const queue = queuesOnward(view, 1).find(({ summary }) => summary.worst >= 0);
 
   if (queue) view.visit(queue, queue.summary.worst);
 }
 
-/*
- * Moves to the next miss in a direction, 1 or -1. After a run's last miss comes the next run that
- * has any.
- */
+/* After a run's last miss in that direction comes the nearest run that has any. */
 function visitMiss(view, direction) {
-  const { queue, job } = view.selected || {};
-
-  if (queue && queue.group === view.followed) {
+  if (view.selected) {
+    const { queue, job } = view.selected;
     const { misses } = queue.summary;
     const next = misses[direction > 0 ? countUpTo(misses, job) : countUpTo(misses, job - 1) - 1];
 
     if (next !== undefined) return view.visit(queue, next);
   }
 
-  const other = queuesFrom(view, 1).find(({ summary }) => summary.misses.length);
-  const { misses } = other ? other.summary : {};
+  const other = queuesOnward(view, direction).find(({ summary }) => summary.misses.length);
 
-  return other && view.visit(other, misses[direction > 0 ? 0 : misses.length - 1]);
+  return other && view.visit(other, other.summary.misses.at(direction > 0 ? 0 : -1));
 }
 
 function visitNeighbour(view, direction) {
@@ -78,15 +70,17 @@ export function connectButtons(report, view) {
   for (const [id, key] of Object.entries(buttons)) byId(id).onclick = keys[key];
   document.onkeydown = (event) => {
     const action = keys[event.key.toLowerCase()];
+    const movesInList = event.target === chooser && event.key.startsWith("Arrow");
 
-    if (!action || event.ctrlKey || event.metaKey || event.altKey || event.target === chooser)
-      return;
+    if (!action || event.ctrlKey || event.metaKey || event.altKey || movesInList) return;
     event.preventDefault();
     action();
   };
-  chooser.onchange = () => view.change({ followed: report.groups[chooser.selectedIndex] });
-  view.on("followed", ({ order, queues }) => {
-    chooser.selectedIndex = order;
+  chooser.onchange = () => view.follow(report.groups[chooser.selectedIndex]);
+  view.on("followed", ({ order }) => (chooser.selectedIndex = order));
+  view.on("selected", () => {
+    const { queues } = view.subject;
+
     byId("worst").disabled = !queues.some(({ summary }) => summary.worst >= 0);
     byId("miss").disabled = !queues.some(({ summary }) => summary.misses.length);
   });
@@ -147,23 +141,4 @@ export function connectPointer(report, view, { surface, find }) {
     event.preventDefault();
     showTooltip(report, null);
   };
-}
-
-/* The address holds the range, as "#from-to" in nanoseconds, so that a link shows the same. */
-export function connectAddress(view) {
-  let timer;
-
-  const write = () =>
-    window.history.replaceState(null, "", `#${Math.round(view.from)}-${Math.round(view.to)}`);
-
-  window.onhashchange = () => {
-    const range = /^#(\d{1,16})-(\d{1,16})$/.exec(window.location.hash);
-
-    if (range) view.show(Number(range[1]), Number(range[2]));
-  };
-  window.onhashchange();
-  view.on("from", () => {
-    clearTimeout(timer);
-    timer = setTimeout(write, 200); /* browsers rate-limit changes to the address */
-  });
 }

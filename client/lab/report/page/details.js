@@ -1,5 +1,5 @@
 /* Describes what is under the pointer: a job, a block, or an instant on a device. */
-import { occupancyBetween } from "./device.js";
+import { blame } from "./blame.js";
 import { definitions, element, nameOf, queueLabel, small } from "./dom.js";
 import {
   counted,
@@ -10,7 +10,8 @@ import {
   formatInstant,
   formatPercent,
 } from "./format.js";
-import { OUTCOMES } from "./load.js";
+import { FAILED, OUTCOMES } from "./load.js";
+import { occupancyBetween } from "./occupancy.js";
 import { isMiss, latencyOf } from "./statistics.js";
 
 const NAME_LENGTH_MAX = 160;
@@ -41,32 +42,43 @@ function describeWork(jobs, job) {
   return dotted([
     jobs.kernels[job] && counted(jobs.kernels[job], "kernel") + taking(jobs.inKernels[job]),
     jobs.bytes[job] && `${formatBytes(jobs.bytes[job])} moved` + taking(jobs.inTransfers[job]),
+    jobs.idle[job] && `${formatDuration(jobs.idle[job])} in gaps`,
   ]);
+}
+
+function describeDelays(report, queue, job) {
+  const delays = blame(report, queue, job);
+  const rest = delays.length - QUEUES_MAX;
+  const entry = ([name, ns], index) => [
+    index && " · ",
+    name === queue.name ? "its own queue" : element("b", {}, nameOf({ name })),
+    ` ${formatDuration(ns)}`,
+  ];
+
+  return delays.length && [delays.slice(0, QUEUES_MAX).map(entry), rest > 0 && ` · ${rest} more`];
 }
 
 function describeJob(report, { queue, job }) {
   const { jobs } = queue;
-  const holder = report.texts[jobs.heldBy[job]];
   const cus = report.cuSets[jobs.cus[job]];
   const outcome = jobs.outcome[job];
-  const verdict = element("span", isMiss(outcome) ? { class: "bad" } : {}, OUTCOMES[outcome]);
+  const wentWrong = isMiss(outcome) || outcome === FAILED;
+  const verdict = element("span", wentWrong ? { class: "bad" } : {}, OUTCOMES[outcome]);
+  const instant = (times) => times[job] >= 0 && formatInstant(times[job], 1000);
   const where = report.runs.length > 1 && [" · ", nameOf(queue.run)];
 
   return [
     element("h3", {}, queueLabel(queue), small(` job ${formatCount(job)} · `, verdict, where)),
     definitions([
-      ["Released", formatInstant(jobs.release[job], 1000)],
+      ["Released", instant(jobs.release)],
+      ["Started", instant(jobs.start)],
+      ["Ended", instant(jobs.end)],
       ["Waited", ifKnown(jobs.start[job] - jobs.release[job])],
       ["Ran", ifKnown(jobs.end[job] - jobs.start[job])],
       ["Latency", ifKnown(latencyOf(jobs, job))],
       ["Deadline", describeDeadline(jobs, job)],
-      [
-        "Held",
-        jobs.held[job] && [
-          formatDuration(jobs.held[job]),
-          holder && [" by ", nameOf({ name: holder })],
-        ],
-      ],
+      ["Held", jobs.held[job] && formatDuration(jobs.held[job])],
+      ["Delayed by", describeDelays(report, queue, job)],
       ["Work", describeWork(jobs, job)],
       [jobs.kernels[job] > 1 ? "Longest" : "Kernel", kernelName(report, jobs.kernelName[job])],
       ["CUs", cus && cus.text],

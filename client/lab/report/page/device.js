@@ -1,58 +1,46 @@
 /* The lanes of a device: its occupancy, and which queue is on which CU. */
-import { Surface, colourOf } from "./canvas.js";
-import { element, fill, laneRow } from "./dom.js";
+import { Surface } from "./canvas.js";
+import { colourOf, element, fill, laneRow } from "./dom.js";
 import { counted, dotted, multiplesBetween } from "./format.js";
-import { COLOUR_COUNT } from "./load.js";
+import { fitting, partOf } from "./occupancy.js";
+import { entryFor } from "./spans.js";
 
 const MARGIN = 5;
 const OCCUPANCY_HEIGHT = 48;
 const MAP_HEIGHTS = { masks: 72, blocks: 270, tallest: 9000 };
 
-const partOf = (device, share) => (share.cus ? share.cus.count / device.cus : 1);
-
-/* The mean fraction of the device's CUs that each queue had between two times. */
-export function occupancyBetween(device, from, to) {
-  const timeIn = (share) => share.spans.areaUntil(to) - share.spans.areaUntil(from);
-  const used = (queue) =>
-    queue.shares.reduce((sum, each) => sum + timeIn(each) * partOf(device, each), 0);
-  const parts = device.queues.map((queue) => ({
-    queue,
-    part: used(queue) / Math.max(to - from, 1e-9),
-  }));
-  const total = parts.reduce((sum, { part }) => sum + part, 0);
-
-  return parts.map(({ queue, part }) => ({ queue, part: part / Math.max(total, 1) }));
-}
-
-/*
- * Stacks the queues, with the most urgent at the bottom. If their total exceeds the device, as
- * under time-slicing, they are scaled to fit.
- */
+/* Stacks the queues, with the most urgent at the bottom. They share any excess in proportion. */
 function paintOccupancy(frame, device) {
-  const layers = Array.from({ length: COLOUR_COUNT }, () => new Float32Array(frame.width));
-  const [totals, stacked] = [new Float32Array(frame.width), new Float32Array(frame.width)];
+  const perColumn = () => new Float32Array(frame.width);
+  const [claimed, excess, stacked] = [perColumn(), perColumn(), perColumn()];
+  const layers = new Map();
   const height = frame.height - 2 * MARGIN;
 
   for (const share of device.shares) {
     frame.columns(share.spans, (x) => {
       const part = frame.cover(share.spans, x) * partOf(device, share);
 
-      layers[share.queue.colour][x] += part;
-      totals[x] += part;
+      entryFor(layers, share.queue, perColumn)[x] += part;
+      claimed[x] += part;
+    });
+  }
+  for (const { spans, part } of device.excess) {
+    frame.columns(spans, (x) => {
+      excess[x] += frame.cover(spans, x) * part;
     });
   }
   frame.grid();
   frame.use("grid", 0.7);
   frame.box(0, frame.width, MARGIN, height);
-  layers.forEach((parts, colour) => {
-    frame.use(colourOf({ colour }));
+  for (const [queue, parts] of layers) {
+    frame.use(colourOf(queue));
     parts.forEach((part, x) => {
-      const tall = (part / Math.max(totals[x], 1)) * height;
+      const tall = part * fitting(claimed[x], excess[x]) * height;
 
       stacked[x] += tall;
       if (tall) frame.box(x, x + 1, MARGIN + height - stacked[x], tall);
     });
-  });
+  }
 }
 
 function occupancyLane(device) {

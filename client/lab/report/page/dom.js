@@ -27,7 +27,22 @@ export const nameOf = (thing) => element("bdi", {}, thing.name);
 
 export const small = (...children) => element("small", {}, children);
 
-export const colourStyle = (queue) => `--colour: var(--queue-${queue.colour})`;
+const STYLED_COLOURS = 20;
+const GOLDEN_RATIO = 0.618034;
+
+/*
+ * The name of a colour in the style sheet or, once those are used up, a colour of the queue's own.
+ * Hues near vermilion are left out, because vermilion means a miss.
+ */
+export function colourOf({ colour }) {
+  const hue = 50 + 295 * ((colour * GOLDEN_RATIO) % 1);
+  const tone = ["70% 36%", "60% 70%", "75% 52%"][colour % 3];
+
+  return colour < STYLED_COLOURS ? `queue-${colour}` : `hsl(${hue.toFixed(1)} ${tone})`;
+}
+
+export const colourStyle = (queue) =>
+  `--colour: ${queue.colour < STYLED_COLOURS ? `var(--${colourOf(queue)})` : colourOf(queue)}`;
 
 export function queueLabel(queue) {
   return [element("i", { class: "swatch", style: colourStyle(queue) }), nameOf(queue)];

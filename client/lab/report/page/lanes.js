@@ -1,8 +1,9 @@
 /* The axis, and a lane for each queue. A lane is { row, surface }, and may have find(time, y). */
-import { Surface, colourOf } from "./canvas.js";
-import { fill, laneRow, queueLabel } from "./dom.js";
+import { Surface } from "./canvas.js";
+import { colourOf, fill, laneRow, queueLabel } from "./dom.js";
 import { formatDuration, formatInstant, formatTerms } from "./format.js";
 import { countUpTo } from "./spans.js";
+import { endOf } from "./statistics.js";
 
 const LANE_HEIGHT = 40;
 const BAR_TOP = 11;
@@ -11,15 +12,17 @@ const REACH = 4; /* how many pixels from a job the pointer may be */
 
 export function axisLane() {
   const surface = new Surface(24, (frame) => {
+    let taken = 0;
+
     fill(row.querySelector("small"), `${formatDuration(frame.to - frame.from)} in view`);
     for (const time of frame.ticks) {
       const x = frame.x(time);
 
+      if (taken && x < taken + 4) continue;
       frame.use("rule");
       frame.box(x, x + 1, 8, frame.height);
       frame.use("muted");
-      if (x < frame.width - 60)
-        frame.text(formatInstant(time, frame.tickStep, frame.to), x + 5, 18);
+      taken = frame.text(formatInstant(time, frame.tickStep, frame.to), x + 5, 18);
     }
   });
   const row = laneRow("", "", surface.canvas);
@@ -52,7 +55,7 @@ function paintMarks(frame, queue) {
 
 function paintSelection(frame, jobs, job) {
   const left = Math.max(frame.x(jobs.release[job]), -9) - 3;
-  const right = Math.min(frame.x(jobs.end[job] || jobs.release[job]), frame.width + 9) + 3;
+  const right = Math.min(frame.x(endOf(jobs, job)), frame.width + 9) + 3;
 
   frame.use("ink");
   frame.context.strokeStyle = frame.context.fillStyle;
@@ -62,6 +65,15 @@ function paintSelection(frame, jobs, job) {
     Math.round(right - left),
     BAR_HEIGHT + 5,
   );
+}
+
+/* A gap leaves only a hairline along the bottom of its job's bar. */
+function paintGaps(frame, queue, height) {
+  queue.gaps.forEach((spans, row) => {
+    const rest = height - 1 - (queue.running.length > 1);
+
+    frame.bars(spans, BAR_TOP + row * height, rest, "panel", { gap: 0, faintest: 0 });
+  });
 }
 
 function paintQueue(frame, queue, selected) {
@@ -76,6 +88,7 @@ function paintQueue(frame, queue, selected) {
     frame.bars(spans, top, rest, colour);
     frame.bars(queue.late[row], top, rest, "miss");
   });
+  paintGaps(frame, queue, height);
   frame.bars(queue.held, BAR_TOP, BAR_HEIGHT, "panel", { alpha: 0.78, gap: 0, faintest: 0 });
   paintDeadlines(frame, queue.deadlines);
   paintMarks(frame, queue);

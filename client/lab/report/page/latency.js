@@ -13,6 +13,7 @@ import { countUpTo } from "./spans.js";
 const BINS = 90;
 const PLOT_HEIGHT = 58;
 const FIGURES_AT_ONCE = 6;
+const LABEL_ROOM = 0.19; /* of the axis, which is about 270 pixels long in the narrowest figure */
 
 const percentOf = (part) => `${(100 * part).toFixed(3)}%`;
 
@@ -31,7 +32,7 @@ function axisFor(queues) {
   };
 }
 
-function ticksOf({ low, high }) {
+function roundTimes({ low, high }) {
   const factors = high / low > 300 ? [1] : [1, 2, 5];
   const powers = Array.from({ length: 17 }, (_, exponent) => 10 ** exponent);
 
@@ -39,6 +40,15 @@ function ticksOf({ low, high }) {
   return powers
     .flatMap((power) => factors.map((factor) => factor * power))
     .filter((ns) => ns >= low && ns <= high);
+}
+
+/* The round times whose labels do not touch. */
+function ticksOf(axis) {
+  const apart = (axis.high / axis.low) ** LABEL_ROOM;
+  const ticks = [];
+
+  for (const ns of roundTimes(axis)) if (!(ns < ticks.at(-1) * apart)) ticks.push(ns);
+  return ticks;
 }
 
 function upright(axis, ns, kind) {

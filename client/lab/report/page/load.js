@@ -1,8 +1,7 @@
 /* Turns the data that page_data.c wrote into runs, queues and groups. An unknown time is NaN. */
 
 export const OUTCOMES = ["not run", "ok", "late", "skipped", "cancelled", "failed"];
-export const [NOT_RUN, OK, LATE, SKIPPED] = OUTCOMES.keys();
-export const COLOUR_COUNT = 8;
+export const [NOT_RUN, OK, LATE, SKIPPED, CANCELLED, FAILED] = OUTCOMES.keys();
 
 const DIGITS = new Uint8Array(128);
 
@@ -87,8 +86,7 @@ function groupQueues(runs) {
     const { name } = queue;
     const order = groups.size;
 
-    if (!groups.has(name))
-      groups.set(name, { name, order, colour: order % COLOUR_COUNT, queues: [] });
+    if (!groups.has(name)) groups.set(name, { name, colour: order, order, queues: [] });
     queue.group = groups.get(name);
     queue.colour = queue.group.colour;
   }
@@ -101,6 +99,7 @@ function groupQueues(runs) {
 
 function loadRun(run) {
   const blocks = openColumns(run.blocks.columns, run.blocks.count);
+  const gaps = openColumns(run.gaps.columns, run.gaps.count);
   const declared = run.queues.map((queue) => loadQueue(queue, run));
   const withBlocks = new Set(blocks.queue);
   const queues = declared.filter((queue, index) => queue.count || withBlocks.has(index));
@@ -111,7 +110,7 @@ function loadRun(run) {
       for (const queue of queues) queue[key] = null;
     }
   }
-  return Object.assign(run, { blocks, declared, queues });
+  return Object.assign(run, { blocks, gaps, declared, queues });
 }
 
 /* Shifts compared runs so that their first releases coincide. */

@@ -1,5 +1,6 @@
 /* Builds the page from the data in it. */
-import { connectAddress, connectButtons } from "./controls.js";
+import { connectAddress } from "./address.js";
+import { connectButtons } from "./controls.js";
 import { byId, fill } from "./dom.js";
 import { showLatencies } from "./latency.js";
 import { loadReport } from "./load.js";
@@ -36,7 +37,7 @@ function main() {
   connectButtons(report, view);
   connectTheme(view);
   view.introduce(report.groups[0]);
-  connectAddress(view);
+  connectAddress(report, view);
   paint();
 }
 

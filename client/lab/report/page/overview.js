@@ -1,6 +1,6 @@
 /* The whole of each run, as the followed queue's latency over time. Dragging picks what to see. */
-import { Surface, colourOf } from "./canvas.js";
-import { laneRow, nameOf } from "./dom.js";
+import { Surface } from "./canvas.js";
+import { colourOf, laneRow, nameOf } from "./dom.js";
 import { formatDuration } from "./format.js";
 import { isMiss, latencyOf } from "./statistics.js";
 

@@ -3,6 +3,20 @@
  * cost of a frame depends on its pixels and not on the number of jobs.
  */
 
+export function entryFor(map, key, create) {
+  if (!map.has(key)) map.set(key, create());
+  return map.get(key);
+}
+
+/* The values that pass the test. For a long typed array, this is much faster than its filter(). */
+export function keep(values, test) {
+  const kept = new values.constructor(values.length);
+  let count = 0;
+
+  for (let i = 0; i < values.length; i++) if (test(values[i])) kept[count++] = values[i];
+  return kept.subarray(0, count);
+}
+
 /* How many of the first `count` sorted values are at most the limit. */
 export function countUpTo(values, limit, count = values.length) {
   let low = 0;

@@ -1,5 +1,5 @@
 /* Statistics over a queue's jobs, with the same definitions as `gpuarbctl replay`. */
-import { LATE, NOT_RUN, OK, OUTCOMES, SKIPPED } from "./load.js";
+import { CANCELLED, FAILED, LATE, NOT_RUN, OK, OUTCOMES, SKIPPED } from "./load.js";
 
 export const isMiss = (outcome) => outcome === LATE || outcome === SKIPPED;
 
@@ -8,6 +8,12 @@ export function latencyOf(jobs, job) {
   const outcome = jobs.outcome[job];
 
   return outcome === OK || outcome === LATE ? jobs.end[job] - jobs.release[job] : NaN;
+}
+
+/* A job's end. If its receipt has none, that is a skipped job's deadline, or its start. */
+export function endOf(jobs, job) {
+  if (jobs.end[job] >= 0) return jobs.end[job];
+  return (jobs.outcome[job] === SKIPPED ? jobs.deadline : jobs.start)[job] || jobs.release[job];
 }
 
 /* By nearest rank. */
@@ -19,7 +25,7 @@ export function summarise(jobs) {
   const outcomes = OUTCOMES.map(() => 0);
   const all = new Float64Array(jobs.count);
   const misses = [];
-  let [done, worst, max, lastEnd, deadlines] = [0, -1, -1, 0, 0];
+  let [done, worst, max, lastEnd, deadlines, met] = [0, -1, -1, 0, 0, 0];
 
   for (let job = 0; job < jobs.count; job++) {
     const latency = latencyOf(jobs, job);
@@ -27,7 +33,9 @@ export function summarise(jobs) {
 
     outcomes[outcome]++;
     if (isMiss(outcome)) misses.push(job);
-    if (isMiss(outcome) || (outcome !== NOT_RUN && jobs.deadline[job] >= 0)) deadlines++;
+    if (isMiss(outcome) || jobs.deadline[job] >= 0) deadlines++;
+    if (outcome === OK && jobs.deadline[job] >= 0) met++;
+    if (outcome !== NOT_RUN) lastEnd = Math.max(lastEnd, jobs.release[job]);
     if (Number.isNaN(latency)) continue;
     all[done++] = latency;
     lastEnd = Math.max(lastEnd, jobs.end[job]);
@@ -46,7 +54,11 @@ export function summarise(jobs) {
     misses,
     deadlines,
     notRun: outcomes[NOT_RUN],
-    failed: jobs.count - outcomes[NOT_RUN] - outcomes[OK] - misses.length,
+    met,
+    ok: outcomes[OK],
+    skipped: outcomes[SKIPPED],
+    cancelled: outcomes[CANCELLED],
+    failed: outcomes[FAILED],
     perSecond: done ? (done * 1e9) / Math.max(lastEnd - jobs.release[0], 1) : NaN,
   };
 }

@@ -1,5 +1,4 @@
 /* The headline and a card for each run, both about the followed queue, and the table. */
-import { occupancyBetween } from "./device.js";
 import { byId, definitions, element, fill, nameOf, queueLabel, small } from "./dom.js";
 import {
   counted,
@@ -10,47 +9,8 @@ import {
   formatPercent,
   threeDigits,
 } from "./format.js";
-
-const strong = (...children) => element("b", {}, children);
-
-function aboutMisses({ misses, deadlines }) {
-  if (deadlines === 0) return "";
-  if (misses.length === 0)
-    return deadlines === 1
-      ? ", and met its deadline"
-      : `, and met all ${formatCount(deadlines)} deadlines`;
-  return [
-    ", and ",
-    element("b", { class: "bad" }, `missed ${formatCount(misses.length)}`),
-    ` of ${counted(deadlines, "deadline")}`,
-  ];
-}
-
-const POLICIES = new Map([
-  ["arbiter", " with the arbiter"],
-  ["off", " with no arbitration"],
-  ["fifo", " with fifo"],
-]);
-
-const during = (run) =>
-  (run.name === run.policy && POLICIES.get(run.policy)) || [" in “", nameOf(run), "”"];
-
-function headline(group) {
-  const timed = group.queues
-    .filter(({ summary }) => summary.p99 >= 0)
-    .sort((a, b) => a.summary.p99 - b.summary.p99);
-  const [best, worst] = [timed[0], timed[timed.length - 1]];
-  const p99 = ({ summary }) => strong(formatDuration(summary.p99));
-
-  if (!best) return ["No job of ", strong(nameOf(group)), " ran to its end"];
-  return [
-    strong(nameOf(group)),
-    [" had a p99 of ", p99(best)],
-    best === worst
-      ? aboutMisses(best.summary)
-      : [during(best.run), ", and ", p99(worst), during(worst.run)],
-  ];
-}
+import { headline, othersInTrouble, queueInEachRun } from "./headline.js";
+import { occupancyBetween } from "./occupancy.js";
 
 /* "1.25 ms" with a smaller unit. */
 function figureOf(text) {
@@ -59,24 +19,26 @@ function figureOf(text) {
   return [number, unit && small(unit)];
 }
 
-function card({ run, device, summary }) {
+function figuresOf({ run, device, summary }) {
   const parts = occupancyBetween(device, run.first, run.last);
-  const missed = element(
-    "span",
-    summary.misses.length ? { class: "bad" } : {},
-    formatCount(summary.misses.length),
-  );
+  const alarming = (count) => element("span", count ? { class: "bad" } : {}, formatCount(count));
+  const missed = [alarming(summary.misses.length), small(`of ${formatCount(summary.deadlines)}`)];
 
+  return definitions([
+    ["p50 latency", figureOf(formatDuration(summary.p50))],
+    ["p99 latency", figureOf(formatDuration(summary.p99))],
+    summary.deadlines
+      ? ["deadlines missed", missed]
+      : ["longest", figureOf(formatDuration(summary.max))],
+    ["failed", summary.failed && alarming(summary.failed)],
+    ["occupancy", figureOf(formatPercent(parts.reduce((sum, { part }) => sum + part, 0)))],
+  ]);
+}
+
+function card(queue) {
   return element("div", { class: "card panel" }, [
-    element("h3", {}, nameOf(run), small(formatOrigin(run))),
-    definitions([
-      ["p50 latency", figureOf(formatDuration(summary.p50))],
-      ["p99 latency", figureOf(formatDuration(summary.p99))],
-      summary.deadlines
-        ? ["deadlines missed", [missed, small(`of ${formatCount(summary.deadlines)}`)]]
-        : ["longest", figureOf(formatDuration(summary.max))],
-      ["occupancy", figureOf(formatPercent(parts.reduce((sum, { part }) => sum + part, 0)))],
-    ]),
+    element("h3", {}, nameOf(queue.run), small(formatOrigin(queue.run))),
+    queue.summary ? figuresOf(queue) : element("p", {}, "This run has no jobs of that queue."),
   ]);
 }
 
@@ -100,8 +62,18 @@ function notesOn(run) {
 
 function table(report, view) {
   const several = report.runs.length > 1;
-  const visitor = (queue, job, text) =>
-    element("button", { class: "quiet link", onclick: () => view.visit(queue, job) }, text);
+  const visitor = (queue, job, text) => {
+    const onclick = () => {
+      view.follow(queue.group);
+      view.visit(queue, job);
+    };
+
+    return element("button", { class: "quiet link", onclick }, text);
+  };
+  const ifAny = (heading, key) =>
+    report.runs.some((run) => run.queues.some(({ summary }) => summary[key])) && {
+      [heading]: (queue, summary) => formatCount(summary[key]),
+    };
   const missed = (queue, { misses, deadlines }) =>
     misses.length
       ? element("span", { class: "bad" }, visitor(queue, misses[0], formatCount(misses.length)))
@@ -116,6 +88,8 @@ function table(report, view) {
     Longest: (queue, { worst, max }) =>
       worst < 0 ? "–" : visitor(queue, worst, formatDuration(max)),
     Missed: missed,
+    ...ifAny("Skipped", "skipped"),
+    ...ifAny("Cancelled", "cancelled"),
     Failed: (queue, { failed }) => formatCount(failed),
     "Jobs/s": (queue, { perSecond }) => threeDigits(perSecond),
   };
@@ -157,9 +131,10 @@ export function showSummary(report, view) {
     ]),
   );
   fill(byId("notes"), runs.map(notesOn));
-  fill(byId("summary"), table(report, view));
+  fill(byId("summary"), table(report, view)).classList.toggle("compares", runs.length > 1);
   view.on("followed", (group) => {
-    fill(byId("headline"), headline(group));
-    fill(byId("cards"), group.queues.map(card));
+    fill(byId("headline"), headline(report, group));
+    fill(byId("others"), othersInTrouble(report, view));
+    fill(byId("cards"), queueInEachRun(report, group).map(card));
   });
 }

@@ -33,11 +33,19 @@ function repaint(lanes, range) {
   for (const { surface } of due) surface.repaint(range, colours);
 }
 
+/* The details stick to the bottom of the window, so the lanes make room above them. */
 function showSelection(report, selected, lanes) {
   const lane = selected && lanes.find(({ queue }) => queue === selected.queue);
+  const details = fill(byId("selection"), selected && describe(report, selected));
 
-  fill(byId("selection"), selected && describe(report, selected)).hidden = !selected;
-  if (lane) lane.row.scrollIntoView({ block: "nearest" });
+  details.hidden = !selected;
+  byId("lanes").style.setProperty("--details", `${details.offsetHeight}px`);
+  if (!lane) return;
+  lane.row.scrollIntoView({ block: "nearest" });
+
+  const room = window.innerHeight - details.offsetHeight;
+
+  window.scrollBy(0, Math.max(0, Math.ceil(lane.row.getBoundingClientRect().bottom - room)));
 }
 
 /* Returns a function that paints at once. */

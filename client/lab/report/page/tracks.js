@@ -1,16 +1,12 @@
 /* Lays out each queue's jobs and each device's CUs as spans, once, for the timeline to draw. */
-import { LATE, NOT_RUN, OK, byUrgency } from "./load.js";
-import { Rows, Spans, orderOf } from "./spans.js";
-import { isMiss } from "./statistics.js";
+import { CANCELLED, FAILED, LATE, byUrgency } from "./load.js";
+import { findExcess } from "./occupancy.js";
+import { Rows, Spans, entryFor, keep, orderOf } from "./spans.js";
+import { endOf, isMiss } from "./statistics.js";
 
 const JOB_ROWS_MAX = 4;
 const BLOCK_ROWS_MAX = 32;
 const HOLDERS_MAX = 8;
-
-function entryFor(map, key, create) {
-  if (!map.has(key)) map.set(key, create());
-  return map.get(key);
-}
 
 /* The union of the spans. */
 function unionOf(tracks) {
@@ -40,12 +36,32 @@ function layOutRunning(queue) {
   const rows = new Rows(queue.outOfOrder ? JOB_ROWS_MAX : 1);
 
   queue.running = [new Spans(count)];
-  queue.stays = orderOf(start).filter((job) => end[job] >= 0);
+  queue.stays = keep(orderOf(start), (job) => end[job] >= 0);
   for (const job of queue.stays) {
     const row = rows.place(start[job], end[job]);
 
     if (row === queue.running.length) queue.running.push(new Spans());
     queue.running[row].add(start[job], end[job], job);
+  }
+}
+
+/* Each gap goes into the row of its job, and into queue.gapsByJob as [start, end]. */
+function layOutGaps({ gaps, declared, queues }) {
+  for (const queue of queues) queue.gapsByJob = new Map();
+  for (let i = 0; i < gaps.count; i++) {
+    const { jobs, gapsByJob } = declared[gaps.queue[i]];
+    const start = jobs.release[gaps.job[i]] + gaps.start[i];
+
+    entryFor(gapsByJob, gaps.job[i], () => []).push([start, start + gaps.length[i]]);
+  }
+  for (const queue of queues) {
+    queue.gaps = queue.running.map((row) => {
+      const spans = new Spans();
+
+      for (let i = 0; queue.gapsByJob.size && i < row.length; i++)
+        for (const gap of queue.gapsByJob.get(row.owner[i]) || []) spans.add(...gap, row.owner[i]);
+      return spans;
+    });
   }
 }
 
@@ -56,15 +72,23 @@ function runningOf(queues, unions) {
   return entryFor(unions, key, () => unionOf(queues.flatMap((queue) => queue.running)));
 }
 
+function distinct(values) {
+  const seen = new Set();
+
+  for (let i = 0; i < values.length; i++) if (values[i] !== values[i - 1]) seen.add(values[i]);
+  return seen;
+}
+
 /*
  * A receipt says which queue held a job, but not when. The job is assumed to be held while a more
- * urgent holder ran, or while an equal holder ran a whole job between this job's start and end.
+ * urgent holder ran, or while an equal holder ran a whole job between this job's start and end,
+ * if that leaves about enough time for this job's own kernels.
  * Returns a function that takes a job and calls back with each such span.
  */
 function holdsOn(queue, named, unions, report) {
-  const { start, end, held, heldBy } = queue.jobs;
+  const { start, end, held, heldBy, inKernels } = queue.jobs;
   const holderOf = (number) => named.get(report.texts[number]);
-  const holders = Array.from(new Set(heldBy), holderOf).filter(Boolean);
+  const holders = Array.from(distinct(heldBy), holderOf).filter(Boolean);
   const urgent = holders.filter((holder) => byUrgency(holder, queue) < 0);
   const above = runningOf(
     urgent.sort((a, b) => a.group.order - b.group.order).slice(0, HOLDERS_MAX),
@@ -75,6 +99,8 @@ function holdsOn(queue, named, unions, report) {
       .filter((h) => h !== queue && byUrgency(h, queue) === 0)
       .map((h) => [h.name, h.running[0]]),
   );
+  const fitsWithin = (job, from, to) =>
+    from > start[job] && to < end[job] && to - from < end[job] - start[job] - 0.9 * inKernels[job];
 
   return (job, visit) => {
     const equal = equals.size && equals.get(report.texts[heldBy[job]]);
@@ -82,7 +108,7 @@ function holdsOn(queue, named, unions, report) {
 
     if (!held[job]) return;
     for (let i = spans.after(start[job]); i < spans.length && spans.start[i] < end[job]; i++) {
-      if (equal && (spans.start[i] <= start[job] || spans.end[i] >= end[job])) continue;
+      if (equal && !fitsWithin(job, spans.start[i], spans.end[i])) continue;
       visit(Math.max(spans.start[i], start[job]), Math.min(spans.end[i], end[job]));
     }
   };
@@ -95,21 +121,40 @@ function dutyOf(jobs, job, active) {
   return Math.min(1, known ? jobs.inKernels[job] / Math.max(active, 1) : jobs.kernels[job]);
 }
 
+const overflowOf = (jobs, job, active) =>
+  Math.max(Math.min(jobs.inKernels[job], jobs.end[job] - jobs.start[job]) - active, 0);
+
+/* Like forHolds, but visits the job's gaps too. The spans come in order and do not overlap. */
+function withGaps(forHolds, gapsByJob) {
+  return (job, visit) => {
+    const pauses = [...(gapsByJob.get(job) || [])];
+    let reached = 0;
+
+    forHolds(job, (start, end) => pauses.push([start, end]));
+    for (const [start, end] of pauses.sort((a, b) => a[0] - b[0])) {
+      if (end > reached) visit(Math.max(start, reached), end);
+      reached = Math.max(reached, end);
+    }
+  };
+}
+
 /*
- * Splits each job's time on the device into held and running spans. The running spans count as its
- * use of CUs, unless the trace has blocks.
+ * Splits each job's time on the device into holds, gaps and running spans. The running spans count
+ * as its use of CUs, unless the trace has blocks.
  */
 function layOutShares(queue, forHolds, report) {
-  const { jobs } = queue;
+  const { jobs, gapsByJob } = queue;
+  const forPauses = gapsByJob.size ? withGaps(forHolds, gapsByJob) : forHolds;
   const byCus = new Map();
   const newSpans = () => new Spans(byCus.size ? 0 : jobs.count);
-  let job, onCus, active, duty, from;
+  let job, onCus, active, duty, heldDuty, from;
 
-  const subtract = (start, end) => (active -= end - start);
+  const hold = (start, end) => queue.held.add(start, end, job);
   const runUntil = (time) => from < time && onCus.add(from, time, job, duty);
-  const hold = (start, end) => {
+  const subtract = (start, end) => (active -= end - start);
+  const pause = (start, end) => {
     runUntil(start);
-    queue.held.add(start, end, job);
+    if (heldDuty) onCus.add(start, end, job, heldDuty);
     from = end;
   };
 
@@ -117,12 +162,19 @@ function layOutShares(queue, forHolds, report) {
   queue.withoutBlocks = 0;
   for (job of queue.stays) {
     from = jobs.start[job];
-    active = jobs.end[job] - from;
-    forHolds(job, subtract);
+
+    const span = (active = jobs.end[job] - from);
+
+    forPauses(job, subtract);
     duty = from > queue.blocksEnd ? dutyOf(jobs, job, active) : 0;
     if (duty && queue.sharesByCu.size) queue.withoutBlocks++;
     onCus = entryFor(byCus, jobs.cus[job], newSpans);
-    forHolds(job, hold);
+    if (active < span) {
+      /* Kernel time that does not fit between the inferred holds must have fallen within them. */
+      heldDuty = duty && !gapsByJob.has(job) && overflowOf(jobs, job, active) / (span - active);
+      forHolds(job, hold);
+      forPauses(job, pause);
+    }
     runUntil(jobs.end[job]);
   }
   queue.shares = Array.from(byCus, ([set, spans]) => ({ queue, cus: report.cuSets[set], spans }));
@@ -140,22 +192,20 @@ function marksAt(jobs, timeOf) {
 
 function layOutWaiting(queue) {
   const { jobs, summary } = queue;
-  const { release, start, end, deadline, outcome } = jobs;
+  const { release, start, deadline, outcome } = jobs;
   const marks = (any, timeOf) => (any ? marksAt(jobs, timeOf) : new Spans());
-  const isFailure = (of) => of !== NOT_RUN && of !== OK && !isMiss(of);
 
   queue.waiting = new Spans(jobs.count);
   for (let job = 0; job < jobs.count; job++) {
-    const until = Number.isNaN(start[job]) ? end[job] : start[job];
-
-    queue.waiting.add(release[job], Number.isNaN(until) ? release[job] : until, job);
+    queue.waiting.add(release[job], start[job] >= 0 ? start[job] : endOf(jobs, job), job);
   }
-  queue.deadlines = deadline.filter((time) => time >= 0).sort();
+  queue.deadlines = keep(deadline, (time) => time >= 0);
+  if (queue.deadlines.some((time, i, all) => time < all[i - 1])) queue.deadlines.sort();
   queue.missed = marks(summary.misses.length, (of, job) =>
     isMiss(of) ? deadline[job] || release[job] : NaN,
   );
-  queue.failed = marks(summary.failed, (of, job) =>
-    isFailure(of) ? end[job] || release[job] : NaN,
+  queue.failed = marks(summary.failed + summary.cancelled, (of, job) =>
+    of === FAILED || of === CANCELLED ? endOf(jobs, job) : NaN,
   );
   queue.late = queue.running.map((row) => {
     const late = new Spans();
@@ -193,6 +243,10 @@ function layOutBlocks(run) {
   }
 }
 
+/* A played job's kernel time is what it takes alone, and so counts no other queue's time twice. */
+const hasSoloTimes = ({ run, queues }) =>
+  run.played && queues.every(({ summary }) => summary.failed + summary.cancelled === 0);
+
 function finishDevice(device) {
   device.shares = device.queues.flatMap((queue) => queue.shares);
   device.rowCount = Math.max(0, ...Array.from(device.rowsByCu.values(), ({ ends }) => ends.length));
@@ -201,6 +255,7 @@ function finishDevice(device) {
     for (const { first, count } of cus ? cus.ranges : [])
       device.cus = Math.max(device.cus, first + count);
   }
+  device.excess = hasSoloTimes(device) ? [] : findExcess(device);
 }
 
 function layOutRun(run, report) {
@@ -222,6 +277,7 @@ function layOutRun(run, report) {
     }));
     queue.device.queues.push(queue);
   }
+  layOutGaps(run);
   layOutBlocks(run);
   for (const queue of run.queues) {
     layOutShares(queue, holdsOn(queue, named, unions, report), report);

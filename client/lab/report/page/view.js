@@ -1,4 +1,5 @@
 /* What the reader is looking at: a range of time, a queue to follow, and perhaps one job. */
+import { endOf } from "./statistics.js";
 
 const NARROWEST_NS = 100;
 const LEGIBLE_JOBS = 50;
@@ -18,6 +19,11 @@ export class View {
     return this.to - this.from;
   }
 
+  /* The group that the keys move through: that of the selected job, or else the followed one. */
+  get subject() {
+    return this.selected ? this.selected.queue.group : this.followed;
+  }
+
   /* Calls back with each new value of one property. */
   on(key, listener) {
     this.listeners.push((changes) => key in changes && listener(changes[key]));
@@ -26,6 +32,10 @@ export class View {
   change(changes) {
     Object.assign(this, changes);
     for (const listener of this.listeners) listener(changes);
+  }
+
+  follow(group) {
+    this.change({ followed: group, selected: this.subject === group ? this.selected : null });
   }
 
   show(from, to) {
@@ -62,18 +72,18 @@ export class View {
     const near = (offset) =>
       jobs.release[Math.max(0, Math.min(summary.worst + offset, jobs.count - 1))];
 
-    this.change({ followed: group });
+    this.follow(group);
     if (jobs.count <= LEGIBLE_JOBS || summary.worst < 0) return;
     this.centre(near(0) + summary.max / 2, Math.max(near(4) - near(-4), 4 * summary.max));
   }
 
   /* Selects a job, and zooms only if it would be too small or too large to read. */
   visit(queue, job) {
-    const { release, end } = queue.jobs;
-    const life = end[job] - release[job] || this.width / 4;
+    const [release, end] = [queue.jobs.release[job], endOf(queue.jobs, job)];
+    const life = end - release || this.width / 4;
     const fits = life < this.width * 0.9 && life > this.width / 50;
 
-    this.centre(release[job] + (end[job] >= 0 ? life / 2 : 0), fits ? this.width : life * 4);
+    this.centre((release + end) / 2, fits ? this.width : life * 4);
     this.change({ selected: { queue, job } });
   }
 }
