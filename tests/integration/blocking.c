@@ -73,6 +73,30 @@ TEST(an_overtaken_launch_is_blamed_only_for_its_running_blocks)
     assert_int_equal(receipt->held_ns, 0);
 }
 
+#define RESERVED QUEUE("urgent", ",'period_ns':2e7,'budget_ns':2.5e6,'deadline_ns':4e6")
+#define LONG_LAUNCH "{'kernel_ns':6e6,'block_ns':6e6}"
+
+TEST(a_replay_names_each_neighbour_that_blocked_a_reservation)
+{
+    /* clang-format off */
+    const char *trace = trace_of(HEADER RESERVED QUEUE("bulk", "") QUEUE("speech", "")
+        QUEUE("idle", "") JOB("urgent", ",'release_ns':1e6,'count':4,'every_ns':1e9", FRAME)
+        JOB("bulk", ",'count':2,'every_ns':1e9", LONG_LAUNCH)
+        JOB("speech", ",'release_ns':2e9", "{'kernel_ns':5e6,'block_ns':5e6}")
+        JOB("idle", ",'release_ns':4e9", LONG_LAUNCH));
+    /* clang-format on */
+
+    CTL(0, "replay", "--simulate", trace);
+    assert_contains(printed.text, "queue \"urgent\": 2 of its 3 misses waited behind queue "
+                                  "\"bulk\", whose launches take up to 6.00 ms; a reservation "
+                                  "allows for 1.00 ms (max_blocking)");
+    assert_contains(printed.text, "1 of its 3 misses waited behind queue \"speech\", whose "
+                                  "launches take up to 5.00 ms");
+    assert_null(strstr(printed.text, "queue \"idle\""));
+    CTL(0, "replay", "--simulate", trace, "--policy", "fifo");
+    assert_null(strstr(printed.text, "waited behind"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,6 +104,7 @@ int main(void)
         cmocka_unit_test(a_wait_before_the_start_lasts_until_the_launch_ends),
         cmocka_unit_test(a_wait_after_an_upload_counts_too),
         cmocka_unit_test(an_overtaken_launch_is_blamed_only_for_its_running_blocks),
+        cmocka_unit_test(a_replay_names_each_neighbour_that_blocked_a_reservation),
     };
 
     return run_with_daemon(tests, "{\"cpu\": {\"cus\": 2}}");

@@ -55,11 +55,22 @@ TEST(only_finished_jobs_have_a_latency_and_skipped_ones_miss)
     assert_int_equal(summary_of(results, 0, 0).latency.samples, 0);
 }
 
+TEST(throughput_counts_the_time_in_which_jobs_were_skipped)
+{
+    struct job_result results[2] = {
+        { .end_ns = MSEC, .outcome = GPUARB_OK },
+        { .release_ns = 2 * SEC, .outcome = GPUARB_SKIPPED },
+    };
+
+    assert_float_equal(summary_of(results, 2, 5).jobs_per_s, 0.5, 0.001);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(latency_counts_from_the_intended_release),
         cmocka_unit_test(only_finished_jobs_have_a_latency_and_skipped_ones_miss),
+        cmocka_unit_test(throughput_counts_the_time_in_which_jobs_were_skipped),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -66,6 +66,18 @@ void run_destroy(struct run *run)
     *run = (struct run){ 0 };
 }
 
+static void tally_miss(struct summary *summary, const struct job_result *result)
+{
+    for (struct miss_tally *tally = summary->missed_behind;
+         tally < summary->missed_behind + HOLDERS_KEPT; tally++) {
+        if (tally->misses && tally->held_by != result->held_by)
+            continue;
+        *tally = (struct miss_tally){ result->held_by, tally->misses + 1,
+                                      MAX(tally->longest_held_ns, result->held_ns) };
+        return;
+    }
+}
+
 static void summary_add(const struct replay_plan *plan, struct queue_result *queue,
                         const struct job_result *result)
 {
@@ -76,6 +88,12 @@ static void summary_add(const struct replay_plan *plan, struct queue_result *que
     summary->outcomes[MIN(result->outcome, GPUARB_FAILED)]++;
     summary->has_deadlines |= trace_deadline(&plan->trace, result->series, 0) > 0;
     summary->held_back += result->held_back;
+    if ((result->outcome == GPUARB_LATE || result->outcome == GPUARB_SKIPPED) && result->held_by &&
+        result->held_by != HELD_BY_OUTSIDER)
+        tally_miss(summary, result);
+
+    /* A queue that drops all its later jobs must not get the throughput of its first few. */
+    queue->last_end_ns = MAX(queue->last_end_ns, result->release_ns);
     if (job_was_finished(result)) {
         queue->latencies[summary->latency.samples++] = result->end_ns - result->release_ns;
         queue->last_end_ns = MAX(queue->last_end_ns, result->end_ns);

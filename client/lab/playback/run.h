@@ -10,6 +10,7 @@
 
 enum {
     CU_SETS_KEPT = 8,
+    HOLDERS_KEPT = 8,
 };
 
 #define HELD_BY_OUTSIDER UINT32_MAX
@@ -40,17 +41,25 @@ static inline bool job_was_finished(const struct job_result *result)
     return result->outcome == GPUARB_OK || result->outcome == GPUARB_LATE;
 }
 
+/* A queue's late and skipped jobs whose receipts name one other queue of the replay. */
+struct miss_tally {
+    uint32_t held_by; /* as in job_result */
+    uint32_t misses;
+    int64_t longest_held_ns;
+};
+
 /* Statistics over the job results of one queue. */
 struct summary {
     uint64_t jobs;
     uint64_t outcomes[GPUARB_FAILED + 1];
     bool has_deadlines;
-    uint64_t misses; /* late or skipped */
+    uint64_t misses;                               /* late or skipped */
+    struct miss_tally missed_behind[HOLDERS_KEPT]; /* for the first queues to be named */
     uint64_t held_back;
     struct quantiles latency; /* from release to end, over the jobs that completed */
     /* From the intended release to the submission, except for held-back jobs. */
     struct quantiles lag;
-    double jobs_per_s; /* completed jobs, from the first release to the last end */
+    double jobs_per_s; /* completed jobs, from the first release to the last release or end */
 };
 
 /* The next job of one series. */
@@ -88,6 +97,7 @@ struct queue_result {
 struct run {
     char policy[16];
     bool preemption;
+    int64_t max_blocking_ns;
     bool closes_gaps; /* a job runs its steps back to back, even if it is leased */
     struct queue_result *queues;
     /*

@@ -30,6 +30,7 @@ static int ask_traits(const char *socket, struct daemon_traits *traits, struct r
         snprintf(traits->backend, sizeof(traits->backend), "%s",
                  status->n_devices ? status->devices[0]->backend : "auto");
         traits->preemption = status_preempts(status);
+        traits->max_blocking_ns = status->max_blocking_ns;
     }
     arena_free(&arena);
     return r;

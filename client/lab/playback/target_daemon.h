@@ -12,6 +12,7 @@ struct daemon_traits {
     char policy[16];
     char backend[16];
     bool preemption;
+    int64_t max_blocking_ns;
 };
 
 /* The caller sets the first three members and leaves the rest zero. */

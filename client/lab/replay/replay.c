@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "client/lab/commands.h"
 #include "client/lab/playback/target_daemon.h"
+#include "client/lab/replay/blocked.h"
 #include "client/lab/replay/live_run.h"
 #include "client/lab/replay/outputs.h"
 #include "client/lab/replay/override.h"
@@ -226,6 +227,7 @@ static void give_notices(const struct replay *replay, const struct run *run, siz
                result->summary.held_back);
     if (result->first_failure.text[0])
         notice("%s: %s", subject, result->first_failure.text);
+    blocked_explain(&replay->plan, run, queue, subject);
 }
 
 static int play_live(struct replay *replay, const char *policy, struct run *run, struct reason *why)
@@ -242,6 +244,7 @@ static int play_live(struct replay *replay, const char *policy, struct run *run,
     if (r == 0) {
         memcpy(run->policy, daemon->traits.policy, sizeof(run->policy));
         run->preemption = daemon->traits.preemption;
+        run->max_blocking_ns = daemon->traits.max_blocking_ns;
         notice("replaying under policy %s, on %s gpuarbd", run->policy,
                daemon->is_private ? "a private" : "the running");
         r = live_run_play(&live, why);

@@ -40,7 +40,14 @@ static struct step_times add_up_steps(const struct trace *trace, const struct tr
     return times;
 }
 
-/* The gaps get at most the time that the steps leave. A replay closes them. */
+/* Only a simulation plays gaps, and only those of leased jobs. */
+static bool had_its_gaps(const struct trace *trace, const struct trace_series *series)
+{
+    return !trace_was_played(trace) ||
+           (series->leased && strcmp(trace->header.origin, "simulation") == 0);
+}
+
+/* The gaps get at most the time that the steps leave. */
 static double idle_time(const struct trace *trace, const struct trace_series *series,
                         const struct step_times *times)
 {
@@ -48,7 +55,7 @@ static double idle_time(const struct trace *trace, const struct trace_series *se
     double spare_ns =
         (double)(receipt->end_ns - receipt->start_ns) - times->kernels_ns - times->transfers_ns;
 
-    if (!receipt->outcome || receipt->start_ns == TRACE_UNKNOWN || trace_was_played(trace))
+    if (!receipt->outcome || receipt->start_ns == TRACE_UNKNOWN || !had_its_gaps(trace, series))
         return 0;
     return CLAMP(spare_ns, 0, times->gaps_ns);
 }

@@ -7,6 +7,7 @@
 #include "base/output_file.h"
 #include "client/lab/commands.h"
 #include "client/lab/report/runs.h"
+#include "client/lab/trace/progress.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define USUAL_EXTENSION_MAX 5
@@ -34,7 +35,7 @@ static int (*const writers[OUTPUTS])(const struct trace_report *, FILE *, struct
 static bool takes_standard_output(const struct invocation *invocation)
 {
     for (size_t i = 0; i < OUTPUTS; i++)
-        if (invocation->values[i] && strcmp(invocation->values[i], "-") == 0)
+        if (output_is_stdout(invocation->values[i]))
             return true;
     return false;
 }
@@ -127,8 +128,13 @@ static int write_files(struct trace_report *report, struct output_file *files,
         r = paths[i] ? output_file_open(&files[i], paths[i], why) : 0;
     if (r == 0)
         r = report_load(report, invocation->operands, invocation->operand_count, why);
-    for (size_t i = 0; r == 0 && i < OUTPUTS; i++)
-        r = paths[i] ? writers[i](report, files[i].stream, why) : 0;
+    for (size_t i = 0; r == 0 && i < OUTPUTS; i++) {
+        if (!paths[i])
+            continue;
+        progress_begin_writing(files[i].stream);
+        r = writers[i](report, files[i].stream, why);
+        progress_end();
+    }
     for (size_t i = 0; r == 0 && i < OUTPUTS; i++)
         r = paths[i] ? output_file_commit(&files[i], why) : 0;
     return r;

@@ -141,6 +141,7 @@ int simulate(const struct sim_config *config, const char *policy, const struct r
         chosen.policy = policy_find(policy);
     snprintf(run->policy, sizeof(run->policy), "%s", chosen.policy->name);
     run->preemption = chosen.preemption;
+    run->max_blocking_ns = chosen.max_blocking_ns;
     progress_begin(run->policy);
 
     /* Setting up a device names it in the results of all its queues, so each is added once. */
