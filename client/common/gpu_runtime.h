@@ -47,7 +47,8 @@ struct gpu_runtime {
 
     /* The operations below take a stream that has been located. */
     int (*identify)(const struct gpu_stream *stream, char uuid[UUID_BYTES], struct reason *why);
-    bool (*is_under_mps)(const struct gpu_stream *stream); /* NULL for HIP */
+    bool (*is_under_mps)(const struct gpu_stream *stream);   /* NULL for HIP */
+    void *(*green_context)(const struct gpu_stream *stream); /* NULL for HIP */
     bool (*is_capturing)(const struct gpu_stream *stream);
 
     /* Records an event, after creating it if *event is NULL. Returns the vendor's result. */
@@ -58,8 +59,11 @@ struct gpu_runtime {
     unsigned (*query)(const struct gpu_stream *stream, void *event);
     bool (*elapsed)(const struct gpu_stream *stream, void *from, void *to, float *ms);
 
-    /* Lets the calling thread query events without invalidating another thread's capture. */
-    void (*relax_capture_mode)(void);
+    /*
+     * Sets the calling thread's mode, and returns its previous one. CAPTURE_MODE_RELAXED lets the
+     * thread make queries without invalidating the capture of an unrelated stream.
+     */
+    unsigned (*exchange_capture_mode)(unsigned mode);
 };
 
 extern const struct gpu_runtime gpu_runtime_cuda, gpu_runtime_hip;
@@ -83,6 +87,12 @@ static inline bool gpu_stream_equal(const struct gpu_stream *a, const struct gpu
 {
     return a->handle == b->handle && a->context == b->context && a->thread == b->thread &&
            a->runtime == b->runtime;
+}
+
+/* Whether this is another thread's own default stream, which this thread has no way to name. */
+static inline bool gpu_stream_is_anothers(const struct gpu_stream *stream)
+{
+    return stream->thread && stream->thread != (uintptr_t)pthread_self();
 }
 
 static inline bool is_capture_error(unsigned result)

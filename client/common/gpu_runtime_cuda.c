@@ -4,6 +4,7 @@
 
 static struct cuda_stream_functions {
     CUDA_STREAM_FUNCTIONS(CUDA_MEMBER)
+    CUresult (*cuStreamGetGreenCtx)(CUstream, CUgreenCtx *); /* NULL before CUDA 12.4 */
 } driver;
 
 /* Makes the stream's context current. Returns whether that changed the thread's context. */
@@ -72,6 +73,17 @@ static int identify(const struct gpu_stream *stream, char uuid[UUID_BYTES], stru
     return 0;
 }
 
+static void *green_context(const struct gpu_stream *stream)
+{
+    bool changed = enter(stream);
+    CUgreenCtx green = NULL;
+
+    if (driver.cuStreamGetGreenCtx)
+        driver.cuStreamGetGreenCtx(stream->handle, &green);
+    leave(changed);
+    return green;
+}
+
 static bool is_capturing(const struct gpu_stream *stream)
 {
     bool changed = enter(stream);
@@ -123,14 +135,18 @@ static bool elapsed(const struct gpu_stream *stream, void *from, void *to, float
     return result == CUDA_SUCCESS;
 }
 
-static void relax_capture_mode(void)
+static unsigned exchange_capture_mode(unsigned mode)
 {
-    driver.cuThreadExchangeStreamCaptureMode(&(unsigned){ CAPTURE_MODE_RELAXED });
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
 }
 
 #define FUNCTION(name, suffix, parameters)                                                         \
     { #name #suffix, offsetof(struct cuda_stream_functions, name), false },
-static const struct dl_function functions[] = { CUDA_STREAM_FUNCTIONS(FUNCTION) };
+static const struct dl_function functions[] = {
+    { "cuStreamGetGreenCtx", offsetof(struct cuda_stream_functions, cuStreamGetGreenCtx), true },
+    CUDA_STREAM_FUNCTIONS(FUNCTION)
+};
 
 const struct gpu_runtime gpu_runtime_cuda = {
     .functions = functions,
@@ -140,10 +156,11 @@ const struct gpu_runtime gpu_runtime_cuda = {
     .is_under_mps = is_under_mps,
     .locate = locate,
     .identify = identify,
+    .green_context = green_context,
     .is_capturing = is_capturing,
     .record = record,
     .destroy = destroy,
     .query = query,
     .elapsed = elapsed,
-    .relax_capture_mode = relax_capture_mode,
+    .exchange_capture_mode = exchange_capture_mode,
 };

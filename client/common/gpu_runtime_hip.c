@@ -60,11 +60,21 @@ static int identify(const struct gpu_stream *stream, char uuid[UUID_BYTES], stru
     return 0;
 }
 
+/* HIP keeps such a result as the thread's last error, so it is cleared before the program looks. */
+static hip_error keep_private(hip_error result)
+{
+    if ((result == HIP_NOT_READY || is_capture_error(result)) && api.hipPeekAtLastError() == result)
+        api.hipGetLastError();
+    return result;
+}
+
 static bool is_capturing(const struct gpu_stream *stream)
 {
+    int own = enter(stream);
     unsigned capturing = 0;
-    hip_error result = api.hipStreamIsCapturing(stream->handle, &capturing);
+    hip_error result = keep_private(api.hipStreamIsCapturing(stream->handle, &capturing));
 
+    leave(stream, own);
     return capturing || is_capture_error(result);
 }
 
@@ -89,14 +99,12 @@ static void destroy(const struct gpu_stream *stream, void *event)
     api.hipEventDestroy(event);
 }
 
-/* HIP keeps "not ready" as the thread's last error, so this clears it before the program looks. */
 static unsigned query(const struct gpu_stream *stream, void *event)
 {
     int own = enter(stream);
     hip_error result = event ? api.hipEventQuery(event) : api.hipStreamQuery(stream->handle);
 
-    if (result == HIP_NOT_READY && api.hipPeekAtLastError() == HIP_NOT_READY)
-        api.hipGetLastError();
+    keep_private(result);
     leave(stream, own);
     return result;
 }
@@ -107,9 +115,10 @@ static bool elapsed(const struct gpu_stream *stream, void *from, void *to, float
     return api.hipEventElapsedTime(ms, from, to) == HIP_OK;
 }
 
-static void relax_capture_mode(void)
+static unsigned exchange_capture_mode(unsigned mode)
 {
-    api.hipThreadExchangeStreamCaptureMode(&(unsigned){ CAPTURE_MODE_RELAXED });
+    api.hipThreadExchangeStreamCaptureMode(&mode);
+    return mode;
 }
 
 #define FUNCTION(name, parameters) { #name, offsetof(struct hip_stream_functions, name), false },
@@ -127,5 +136,5 @@ const struct gpu_runtime gpu_runtime_hip = {
     .destroy = destroy,
     .query = query,
     .elapsed = elapsed,
-    .relax_capture_mode = relax_capture_mode,
+    .exchange_capture_mode = exchange_capture_mode,
 };

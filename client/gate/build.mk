@@ -18,13 +18,13 @@ $(GATE_OBJ)/%.o: %.c client/gate/build.mk $(FLAGS_FILE) | $(PROTO_HEADER)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(GATE_CFLAGS) -fvisibility=hidden -ffunction-sections \
 		-fdata-sections -ftls-model=initial-exec -MD -MP -c $< -o $@
 
-$(GATE_OBJ)/client/gate/dlsym.o: GATE_CFLAGS := -O2 -foptimize-sibling-calls -fno-lto \
-	-fno-sanitize=all
+$(addprefix $(GATE_OBJ)/client/gate/,dlsym.o loaded_object.o): GATE_CFLAGS := -O2 \
+	-foptimize-sibling-calls -fno-lto -fno-sanitize=all
 
 # Before glibc 2.34 these functions were in libdl and libpthread, not in libc. The gate is linked
 # against stubs with those names, which every glibc still ships, so that it requires no particular
 # symbol version.
-old_libdl.so.2 := dladdr dlerror dlopen dlvsym
+old_libdl.so.2 := dladdr dladdr1 dlclose dlerror dlopen
 old_libpthread.so.0 := pthread_create pthread_detach pthread_once pthread_sigmask \
 	pthread_setcancelstate _pthread_cleanup_push _pthread_cleanup_pop
 $(GATE_OBJ)/old/%: client/gate/build.mk $(FLAGS_FILE)

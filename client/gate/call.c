@@ -1,5 +1,6 @@
 #include "client/gate/cancellation.h"
 #include "client/gate/connection.h"
+#include "client/gate/context_drop.h"
 #include "client/gate/hook.h"
 #include "client/gate/monitor.h"
 #include "client/gate/throttle.h"
@@ -18,13 +19,11 @@ static void before_launch(struct hooked_call *call)
     struct gpu_stream stream = stream_of(call);
     struct stream_state *state;
 
-    if (!library_bind(call->hook->library) || stream.runtime->locate(&stream) < 0)
+    if (library_locate(call->hook->library, &stream) < 0)
         return;
     gate_lock();
     state = gate.closed ? NULL : stream_state_find(&stream);
-    if (state && call->action == CALL_UNPACED) {
-        connection_find_queue(state->uuid); /* opens the queue, so that status shows the call */
-    } else if (state) {
+    if (state) {
         throttle_launch(call, state);
         call->timed = stream_state_begin_launch(state, call);
         call->state = state;
@@ -61,28 +60,54 @@ static void after_waiting(void)
     gate_unlock();
 }
 
+/*
+ * The gate cannot tell where such a launch goes. The launch is held and charged as if it went to
+ * the current default stream, which is all the control that the gate has.
+ */
+static void before_unpaced_launch(struct hooked_call *call)
+{
+    hook_bypassed(call->hook, "well enough to find its streams");
+    before_launch(call);
+}
+
+/* Work that is over is retired first, since the gate cannot ask about a capturing stream. */
+static void before_capture(const struct hooked_call *call)
+{
+    struct gpu_stream stream = stream_of(call);
+
+    library_locate(call->hook->library, &stream);
+    gate_lock();
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
+        gate_queue_poll(queue, POLL_STREAM, clock_now());
+    capture_begin(&stream);
+    capture_begin_joining();
+    gate_unlock();
+}
+
 static void before_change(const struct hooked_call *call)
 {
     struct gpu_stream stream = stream_of(call);
 
     gate_lock();
-    if (call->action == CALL_BEGIN_CAPTURE) {
-        capture_begin(&stream);
-    } else if (call->action == CALL_DROP_CONTEXT && !gate.closed) {
-        stream_states_drop(stream.runtime, NULL);
-    } else if (stream.handle && !stream.thread && !gate.closed) {
+    if (call->action == CALL_JOIN_CAPTURE) {
+        capture_begin_joining();
+    } else if (stream.handle && !stream.thread) {
+        stream_states_destroy(&stream);
         capture_end(&stream);
-        stream_states_drop(stream.runtime, stream.handle);
     }
     gate_unlock();
 }
 
-static void after_capture(const struct hooked_call *call)
+static void after_change(const struct hooked_call *call, unsigned result)
 {
     struct gpu_stream stream = stream_of(call);
 
     gate_lock();
-    capture_end(&stream);
+    if (call->action == CALL_BEGIN_CAPTURE || call->action == CALL_JOIN_CAPTURE)
+        capture_end_joining();
+    if ((call->action == CALL_BEGIN_CAPTURE && result != 0) ||
+        (call->action == CALL_END_CAPTURE && result != RESULT_CAPTURE_WRONG_THREAD))
+        capture_end(&stream);
     gate_unlock();
 }
 
@@ -98,9 +123,10 @@ static bool finish_call(struct hooked_call *call, unsigned result)
         after_launch(call, succeeded);
     if (succeeded && !more && (call->action == CALL_WAIT || call->waits))
         after_waiting();
-    if ((call->action == CALL_BEGIN_CAPTURE && !succeeded) ||
-        (call->action == CALL_END_CAPTURE && result != RESULT_CAPTURE_WRONG_THREAD))
-        after_capture(call);
+    if (call->action >= CALL_BEGIN_CAPTURE && call->action < CALL_DROP_CONTEXT)
+        after_change(call, result);
+    else if (call->action >= CALL_DROP_CONTEXT)
+        context_drop_end(call, succeeded);
     gate_entered = false;
     return more;
 }
@@ -115,7 +141,7 @@ static void abandon_call(void *call)
 }
 
 /* The real function runs with the program's own cancellation state, as it would natively. */
-void call_begin(struct hooked_call *call, struct hook *hook)
+void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
 {
     int cancel_state;
 
@@ -123,28 +149,23 @@ void call_begin(struct hooked_call *call, struct hook *hook)
     call->piece = call->bytes - call->done;
     call->nested = gate_entered;
     if (call->nested)
-        return;
+        return hook_nested(hook);
     cancel_state = cancellation_defer();
     gate_entered = true;
 
-    switch (call->action) {
-    case CALL_UNPACED:
-        hook->unpaced++;
+    if (call->action == CALL_LAUNCH)
         before_launch(call);
-        break;
-    case CALL_LAUNCH:
-        before_launch(call);
-        break;
-    case CALL_BEGIN_CAPTURE:
-    case CALL_DROP_STREAM:
-    case CALL_DROP_CONTEXT:
+    else if (call->action == CALL_UNPACED)
+        before_unpaced_launch(call);
+    else if (call->action == CALL_BEGIN_CAPTURE)
+        before_capture(call);
+    else if (call->action == CALL_JOIN_CAPTURE || call->action == CALL_DROP_STREAM)
         before_change(call);
-        break;
-    default:
-        break;
-    }
+    else if (call->action >= CALL_DROP_CONTEXT)
+        context_drop_begin(call);
     _pthread_cleanup_push(&call->cleanup, abandon_call, call);
     cancellation_restore(cancel_state);
+    return real;
 }
 
 bool call_end(struct hooked_call *call, unsigned result)

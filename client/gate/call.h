@@ -15,18 +15,30 @@
 enum call_action {
     CALL_PASS,
     CALL_LAUNCH,
-    CALL_UNPACED, /* a launch that the gate can only count */
+    CALL_UNPACED, /* a launch on streams that the gate cannot see */
     CALL_WAIT,    /* the program waits for the device, so the job may be over */
+
+    /* These change streams or contexts. */
     CALL_BEGIN_CAPTURE,
+    CALL_JOIN_CAPTURE, /* a stream waits for an event, which may be part of a capture */
     CALL_END_CAPTURE,
     CALL_DROP_STREAM,
+
+    /* These may destroy a context. */
     CALL_DROP_CONTEXT,
+    CALL_DROP_GREEN_CONTEXT,
+    CALL_RELEASE_PRIMARY_CONTEXT,
+    CALL_RESET_PRIMARY_CONTEXT,
+    CALL_RESET_CURRENT_DEVICE,
 };
 
 struct hooked_call {
     enum call_action action;
     enum launch_kind kind;
-    void *stream;
+    union {
+        void *stream, *context;
+        int device;
+    };
     uint64_t shape; /* a hash of the parameters that determine the launch's cost */
     size_t bytes;
     bool divisible;
@@ -44,8 +56,11 @@ struct hooked_call {
     struct _pthread_cleanup_buffer cleanup; /* in case the real function is cancelled */
 };
 
-/* Called before the real function. Blocks for as long as the daemon and the pacer require. */
-void call_begin(struct hooked_call *call, struct hook *hook);
+/*
+ * Called before the real function. Blocks for as long as the daemon and the pacer require. Returns
+ * the function to call, which is `real` unless the call is nested.
+ */
+void *call_begin(struct hooked_call *call, struct hook *hook, void *real);
 
 /* Called after the real function. Returns true if another piece of a copy must follow. */
 bool call_end(struct hooked_call *call, unsigned result);
@@ -100,10 +115,21 @@ static inline struct hooked_call copy_call(uint64_t to, uint64_t from, size_t by
     };
 }
 
+/* Describes a copy whose size the gate does not work out. Its cost is learned under `shape`. */
+static inline struct hooked_call opaque_copy_call(uint64_t shape, void *stream, unsigned flags)
+{
+    struct hooked_call call = copy_call(0, 0, LARGE_COPY_BYTES, stream, flags);
+
+    call.shape = ~shape;
+    return call;
+}
+
 /* Shorthand for the rows in cuda_hooks.h and hip_hooks.h. */
 #define WAIT_CALL plain_call(CALL_WAIT, NULL)
 #define UNPACED_CALL plain_call(CALL_UNPACED, NULL)
-#define DROP_CONTEXT_CALL plain_call(CALL_DROP_CONTEXT, NULL)
+#define STREAM_WAIT_CALL plain_call(capture_in_progress() ? CALL_JOIN_CAPTURE : CALL_PASS, stream)
+#define DEVICE_CALL(action_, device_)                                                              \
+    ((struct hooked_call){ .action = (action_), .device = (device_) })
 #define GRID_PARAMETERS                                                                            \
     unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,         \
         unsigned block_z

@@ -56,11 +56,15 @@ static struct hook *const hooks[] = {
 /* Calls the first version of cuGetProcAddress(), which every driver with the second also has. */
 static CUresult ask_driver(const char *name, void **address, int version, uint64_t flags)
 {
-    void *real = hook_real(&cuGetProcAddress_hook);
+    bool nested;
+    void *real = hook_begin_look_up(&cuGetProcAddress_hook, &nested);
+    CUresult result;
 
     if (!real)
         return RESULT_NOT_INITIALIZED;
-    return AS_FUNCTION(__typeof__(&cuGetProcAddress), real)(name, address, version, flags);
+    result = AS_FUNCTION(__typeof__(&cuGetProcAddress), real)(name, address, version, flags);
+    hook_end_look_up(nested);
+    return result;
 }
 
 static bool driver_gives(const void *address, const char *name, int version, uint64_t flags)
@@ -88,7 +92,7 @@ static struct hook *hook_for(const char *name, int version, bool per_thread)
  */
 static void *substitute(void *address, const char *name, int version, uint64_t flags)
 {
-    struct hook *hook = address ? hook_for(name, version, false) : NULL, *twin;
+    struct hook *hook = address && !gate_entered ? hook_for(name, version, false) : NULL, *twin;
 
     if (!hook)
         return address;
@@ -100,6 +104,8 @@ static void *substitute(void *address, const char *name, int version, uint64_t f
                                                                  : NULL;
     if (twin && !driver_gives(address, name, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM))
         hook = twin;
+    if (!library_contains(&cuda_library, address))
+        hook_chain(hook, address);
     return hook_real(hook) ? hook_wrapper(hook) : address;
 }
 
@@ -115,18 +121,30 @@ CUresult cuGetProcAddress(const char *name, void **address, int version, uint64_
 CUresult cuGetProcAddress_v2(const char *name, void **address, int version, uint64_t flags,
                              unsigned *status)
 {
-    void *real = hook_real(&cuGetProcAddress_v2_hook);
+    bool nested;
+    void *real = hook_begin_look_up(&cuGetProcAddress_v2_hook, &nested);
     CUresult result;
 
     if (!real)
         return RESULT_NOT_INITIALIZED;
     result =
         AS_FUNCTION(__typeof__(&cuGetProcAddress_v2), real)(name, address, version, flags, status);
+    hook_end_look_up(nested);
     if (result == CUDA_SUCCESS)
         *address = substitute(*address, name, version, flags);
     return result;
 }
 
+static bool is_initialized(void)
+{
+    void *get_current = library_symbol(&cuda_library, "cuCtxGetCurrent");
+    CUcontext context;
+
+    return get_current &&
+           AS_FUNCTION(CUresult(*)(CUcontext *), get_current)(&context) == CUDA_SUCCESS;
+}
+
 struct hooked_library cuda_library = { .file_prefix = "libcuda.so",
                                        .hooks = hooks,
-                                       .runtime = &gpu_runtime_cuda };
+                                       .runtime = &gpu_runtime_cuda,
+                                       .is_initialized = is_initialized };

@@ -97,23 +97,26 @@ struct cuda_launch;
     CUDA_FILL(X, cuMemsetD16, unsigned short) \
     CUDA_FILL(X, cuMemsetD32, unsigned) \
     \
-    CUDA_ONE(X, cuLaunch, , 2000, (CUfunction function), (function), UNPACED_CALL) \
+    CUDA_ONE(X, cuLaunch, , 2000, (CUfunction function), (function), \
+        launch_call(LAUNCH_PLAIN, function, 0, 0, 0, NULL)) \
     CUDA_ONE(X, cuLaunchGrid, , 2000, (CUfunction function, int width, int height), \
-        (function, width, height), UNPACED_CALL) \
+        (function, width, height), \
+        launch_call(LAUNCH_PLAIN, function, extent_of(width, height, 0), 0, 0, NULL)) \
     CUDA_ONE(X, cuLaunchGridAsync, , 2000, \
         (CUfunction function, int width, int height, CUstream stream), \
-        (function, width, height, stream), UNPACED_CALL) \
+        (function, width, height, stream), \
+        launch_call(LAUNCH_PLAIN, function, extent_of(width, height, 0), 0, 0, stream)) \
     CUDA_ONE(X, cuLaunchCooperativeKernelMultiDevice, , 9000, \
         (struct cuda_launch *launches, unsigned count, unsigned flags), (launches, count, flags), \
         UNPACED_CALL) \
     CUDA_PTSZ(X, cuMemcpy3DBatchAsync, , 12080, \
         (size_t count, struct cuda_copy_operation *copies, size_t *failed, \
          unsigned long long flags, CUstream stream), \
-        (count, copies, failed, flags, stream), UNPACED_CALL) \
+        (count, copies, failed, flags, stream), opaque_copy_call(count, stream, COPY_ASYNC)) \
     CUDA_PTSZ(X, cuMemcpy3DBatchAsync, _v2, 13000, \
         (size_t count, struct cuda_copy_operation *copies, unsigned long long flags, \
          CUstream stream), \
-        (count, copies, flags, stream), UNPACED_CALL) \
+        (count, copies, flags, stream), opaque_copy_call(count, stream, COPY_ASYNC)) \
     \
     CUDA_PTSZ(X, cuStreamSynchronize, , 2000, (CUstream stream), (stream), WAIT_CALL) \
     CUDA_ONE(X, cuEventSynchronize, , 2000, (CUevent event), (event), WAIT_CALL) \
@@ -128,14 +131,19 @@ struct cuda_launch;
         (CUstream stream, CUgraph graph, const CUgraphNode *nodes, const struct cuda_edge *edges, \
          size_t count, unsigned mode), \
         (stream, graph, nodes, edges, count, mode), plain_call(CALL_BEGIN_CAPTURE, stream)) \
+    CUDA_PTSZ(X, cuStreamWaitEvent, , 3020, (CUstream stream, CUevent event, unsigned flags), \
+        (stream, event, flags), STREAM_WAIT_CALL) \
     CUDA_PTSZ(X, cuStreamEndCapture, , 10000, (CUstream stream, CUgraph *graph), (stream, graph), \
         plain_call(CALL_END_CAPTURE, stream)) \
     \
     CUDA_DROP(X, cuStreamDestroy, 2000, 4000, CUstream, plain_call(CALL_DROP_STREAM, object)) \
-    CUDA_DROP(X, cuCtxDestroy, 2000, 4000, CUcontext, DROP_CONTEXT_CALL) \
-    CUDA_DROP(X, cuDevicePrimaryCtxRelease, 7000, 11000, CUdevice, DROP_CONTEXT_CALL) \
-    CUDA_DROP(X, cuDevicePrimaryCtxReset, 7000, 11000, CUdevice, DROP_CONTEXT_CALL) \
-    CUDA_ONE(X, cuGreenCtxDestroy, , 12040, (CUgreenCtx object), (object), DROP_CONTEXT_CALL)
+    CUDA_DROP(X, cuCtxDestroy, 2000, 4000, CUcontext, plain_call(CALL_DROP_CONTEXT, object)) \
+    CUDA_DROP(X, cuDevicePrimaryCtxRelease, 7000, 11000, CUdevice, \
+        DEVICE_CALL(CALL_RELEASE_PRIMARY_CONTEXT, object)) \
+    CUDA_DROP(X, cuDevicePrimaryCtxReset, 7000, 11000, CUdevice, \
+        DEVICE_CALL(CALL_RESET_PRIMARY_CONTEXT, object)) \
+    CUDA_ONE(X, cuGreenCtxDestroy, , 12040, (CUgreenCtx object), (object), \
+        plain_call(CALL_DROP_GREEN_CONTEXT, object))
 
 #define CUDA_DROP(X, name, since, v2_since, Object, description) \
     CUDA_ONE(X, name, , since, (Object object), (object), description) \

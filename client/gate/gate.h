@@ -7,6 +7,8 @@
  *     call.c          what the gate does before and after each kind of call
  *     throttle.c      when a launch may go
  *     stream_state.c  what a stream has in flight
+ *     capture.c       what the gate may ask the driver while a graph is being captured
+ *     context_drop.c  the calls that may destroy a context
  *     queue.c         the jobs on one GPU, as the daemon hears of them
  *     connection.c    connecting and reconnecting to the daemon; leases
  *     monitor.c       the thread that watches the work while the program is not calling
@@ -37,8 +39,10 @@ struct gate_stats {
 struct gate {
     pthread_mutex_t lock; /* guards all of the gate's state except its hooks and libraries */
     struct list queues, streams, captures, controls;
-    bool closed;      /* the program is exiting, and the driver may be gone */
-    unsigned threads; /* how many the gate has started; none of them ever ends */
+    atomic_uint capture_count;
+    unsigned joining_captures; /* threads in a call that may make a stream part of a capture */
+    bool closed;               /* the program is exiting, and the driver may be gone */
+    unsigned threads;          /* how many the gate has started; none of them ever ends */
     struct gate_stats stats;
     struct {
         bool started;

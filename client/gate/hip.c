@@ -39,14 +39,16 @@ static struct hook *const hooks[] = { &hipGetProcAddress_hook, HIP_HOOKS(LIST_HO
 hip_error hipGetProcAddress(const char *name, void **address, int version, uint64_t flags,
                             unsigned *status)
 {
-    void *real = hook_real(&hipGetProcAddress_hook);
+    bool nested;
+    void *real = hook_begin_look_up(&hipGetProcAddress_hook, &nested);
     hip_error result;
 
     if (!real)
         return RESULT_NOT_INITIALIZED;
     result =
         AS_FUNCTION(__typeof__(&hipGetProcAddress), real)(name, address, version, flags, status);
-    for (struct hook *const *hook = hooks; result == HIP_OK && *address && *hook; hook++)
+    hook_end_look_up(nested);
+    for (struct hook *const *hook = hooks; result == HIP_OK && !nested && *address && *hook; hook++)
         if (strcmp((*hook)->name, name) == 0)
             *address = hook_substitute(*hook, *address);
     return result;

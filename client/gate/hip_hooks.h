@@ -98,20 +98,23 @@
     HIP_ONE(X, hipExtLaunchMultiKernelMultiDevice, \
         (struct hipLaunchParams_t *launches, int count, unsigned flags), (launches, count, flags), \
         UNPACED_CALL) \
-    HIP_SPT(X, hipMemcpy3D, (const struct hipMemcpy3DParms *box), (box), UNPACED_CALL) \
+    HIP_SPT(X, hipMemcpy3D, (const struct hipMemcpy3DParms *box), (box), \
+        opaque_copy_call(0, NULL, COPY_WAITS)) \
     HIP_SPT(X, hipMemcpy3DAsync, (const struct hipMemcpy3DParms *box, hip_stream stream), \
-        (box, stream), UNPACED_CALL) \
+        (box, stream), opaque_copy_call(0, stream, COPY_ASYNC)) \
     \
     HIP_SPT(X, hipStreamSynchronize, (hip_stream stream), (stream), WAIT_CALL) \
     HIP_ONE(X, hipEventSynchronize, (hip_event event), (event), WAIT_CALL) \
     HIP_ONE(X, hipDeviceSynchronize, (void), (), WAIT_CALL) \
     HIP_SPT(X, hipStreamBeginCapture, (hip_stream stream, unsigned mode), (stream, mode), \
         plain_call(CALL_BEGIN_CAPTURE, stream)) \
+    HIP_SPT(X, hipStreamWaitEvent, (hip_stream stream, hip_event event, unsigned flags), \
+        (stream, event, flags), STREAM_WAIT_CALL) \
     HIP_SPT(X, hipStreamEndCapture, (hip_stream stream, struct ihipGraph **graph), \
         (stream, graph), plain_call(CALL_END_CAPTURE, stream)) \
     HIP_ONE(X, hipStreamDestroy, (hip_stream stream), (stream), \
         plain_call(CALL_DROP_STREAM, stream)) \
-    HIP_ONE(X, hipDeviceReset, (void), (), DROP_CONTEXT_CALL)
+    HIP_ONE(X, hipDeviceReset, (void), (), plain_call(CALL_RESET_CURRENT_DEVICE, NULL))
 
 #define HIP_HOOKS(X) \
     HIP_COMMON_HOOKS(X) \

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/gate/gate.h"
 #include "client/gate/settings.h"
 
 struct hook *hook_find(struct hooked_library *library, const char *symbol)
@@ -12,16 +13,63 @@ struct hook *hook_find(struct hooked_library *library, const char *symbol)
     return NULL;
 }
 
+/* Threads that race here all store the same addresses. */
+__attribute__((noinline)) static void *resolve(struct hook *hook)
+{
+    bool bound = hook->library->bound;
+    uint64_t generation = library_generation(hook->library);
+    void *real;
+
+    if (!hook->next || hook->generation != generation) {
+        hook->own = library_symbol(hook->library, hook->symbol);
+        hook->next = library_next_symbol(hook->library, hook->symbol);
+        hook->generation = generation;
+    }
+    real = hook->chained ? hook->chained : hook->next;
+    if (bound)
+        hook->real = real;
+    return real;
+}
+
 void *hook_real(struct hook *hook)
 {
-    if (!hook->real)
-        hook->real = library_next_symbol(hook->library, hook->symbol);
-    return hook->real;
+    void *real = hook->real;
+
+    return real ? real : resolve(hook);
+}
+
+void *hook_nested(struct hook *hook)
+{
+    return hook->own ? hook->own : hook->next;
+}
+
+void hook_chain(struct hook *hook, void *function)
+{
+    if (function == hook_wrapper(hook))
+        return;
+    hook->chained = function;
+    resolve(hook);
+}
+
+void *hook_begin_look_up(struct hook *hook, bool *nested)
+{
+    void *real = hook_real(hook);
+
+    *nested = gate_entered;
+    if (!real)
+        return NULL;
+    gate_entered = true;
+    return *nested ? hook_nested(hook) : real;
+}
+
+void hook_end_look_up(bool nested)
+{
+    gate_entered = nested;
 }
 
 void *hook_substitute(struct hook *hook, void *address)
 {
-    if (address == hook_real(hook) || address == library_symbol(hook->library, hook->symbol))
+    if (address == hook_real(hook) || address == hook->next || address == hook->own)
         return hook_wrapper(hook);
     return address;
 }

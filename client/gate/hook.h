@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/gate/call.h"
+#include "client/gate/capture.h"
 #include "client/gate/library.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -19,7 +20,13 @@ struct hook {
     bool per_thread; /* a NULL stream means the calling thread's own */
 
     void (*wrapper)(void);
-    _Atomic(void *) real;
+    _Atomic(void *) real; /* set only once the library is bound, and so cannot be unloaded */
+
+    /* The next definition and the library's own, valid for that library_generation(). */
+    _Atomic(void *) next, own;
+    atomic_ullong generation;
+    _Atomic(void *) chained; /* see hook_chain() */
+
     atomic_ullong unpaced;     /* calls that were not paced, and look-ups that bypassed the hook */
     uint64_t unpaced_reported; /* how many of those the daemon has been told of */
 };
@@ -28,6 +35,22 @@ struct hook *hook_find(struct hooked_library *library, const char *symbol);
 
 /* Returns the function that the hook replaces, or NULL if the program has no such function. */
 void *hook_real(struct hook *hook);
+
+/*
+ * Returns the function for a hook that is called from within another hooked call. A library between
+ * the gate and the driver may be passing the outer call on, and must not get that call again.
+ */
+void *hook_nested(struct hook *hook);
+
+/* Makes the hook call this function, which another library hands out in place of the driver's. */
+void hook_chain(struct hook *hook, void *function);
+
+/*
+ * These surround the real call of a function that looks entry points up. The first returns the
+ * function to call, or NULL. Pass its `nested` to the second.
+ */
+void *hook_begin_look_up(struct hook *hook, bool *nested);
+void hook_end_look_up(bool nested);
 
 /* Returns the hook's wrapper if the address is the function that it replaces, or else address. */
 void *hook_substitute(struct hook *hook, void *address);
@@ -64,7 +87,7 @@ static inline void *hook_wrapper(const struct hook *hook)
         if (!real)                                                                                 \
             return RESULT_NOT_INITIALIZED;                                                         \
         do {                                                                                       \
-            call_begin(&call, &symbol##_hook);                                                     \
+            real = call_begin(&call, &symbol##_hook, real);                                        \
             result = AS_FUNCTION(__typeof__(&symbol), real) arguments;                             \
         } while (call_end(&call, result));                                                         \
         return result;                                                                             \

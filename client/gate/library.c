@@ -1,15 +1,15 @@
 #include "client/gate/library.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "client/gate/dlsym.h"
+#include "client/gate/loaded_object.h"
 #include "client/gate/settings.h"
 
 struct library_search {
-    const char *prefix;
+    const struct hooked_library *library;
     char path[PATH_MAX];
 };
 
@@ -21,25 +21,26 @@ static bool has_prefix(const char *path, const char *prefix)
 static int match_library(struct dl_phdr_info *object, size_t size, void *data)
 {
     struct library_search *search = data;
+    bool preferred = object->dlpi_addr == search->library->preferred;
 
     (void)size;
-    if (!has_prefix(object->dlpi_name, search->prefix))
+    if (!has_prefix(object->dlpi_name, search->library->file_prefix))
         return 0;
-    snprintf(search->path, sizeof(search->path), "%s", object->dlpi_name);
-    return 1;
+    if (preferred || !*search->path)
+        snprintf(search->path, sizeof(search->path), "%s", object->dlpi_name);
+    return preferred;
 }
 
 /*
  * Searches the loaded objects by file name, because a Python extension loads its runtime privately,
- * and a wheel may have renamed the file.
+ * and a wheel may have renamed the file. The caller closes the handle.
  */
-static void *find_library(struct hooked_library *library)
+static void *open_library(const struct hooked_library *library)
 {
-    struct library_search search = { .prefix = library->file_prefix };
+    struct library_search search = { .library = library };
 
-    if (!library->handle && dl_iterate_phdr(match_library, &search))
-        library->handle = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
-    return library->handle;
+    dl_iterate_phdr(match_library, &search);
+    return *search.path ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
 bool library_contains(const struct hooked_library *library, const void *address)
@@ -51,40 +52,80 @@ bool library_contains(const struct hooked_library *library, const void *address)
 
 void *library_symbol(struct hooked_library *library, const char *symbol)
 {
-    void *handle = find_library(library);
+    void *handle, *address;
 
-    return handle ? libc_dlsym(handle, symbol) : NULL;
+    if (library->bound)
+        return library->handle ? libc_dlsym(library->handle, symbol) : NULL;
+    handle = open_library(library);
+    if (!handle)
+        return NULL;
+    address = libc_dlsym(handle, symbol);
+    dlclose(handle);
+    return address;
 }
 
+/* The next definition may be in a copy of the library that the gate does not follow. */
 void *library_next_symbol(struct hooked_library *library, const char *symbol)
 {
     void *address = libc_dlsym(RTLD_NEXT, symbol);
 
-    return address ? address : library_symbol(library, symbol);
+    if (address && !(library->changes && library_contains(library, address)))
+        return address;
+    return library_symbol(library, symbol);
+}
+
+static int read_unloads(struct dl_phdr_info *object, size_t size, void *unloads)
+{
+    (void)size;
+    *(uint64_t *)unloads = object->dlpi_subs;
+    return 1;
+}
+
+uint64_t library_generation(const struct hooked_library *library)
+{
+    uint64_t unloads = 0;
+
+    dl_iterate_phdr(read_unloads, &unloads);
+    return unloads + library->changes;
+}
+
+void library_reconsider(struct hooked_library *library, const void *address)
+{
+    if (library->bound || !library->is_initialized || !library_contains(library, address) ||
+        library->is_initialized())
+        return;
+    library->preferred = loaded_object_at(address)->l_addr;
+    library->changes++;
 }
 
 /* Threads that race here all store the same addresses. */
-bool library_bind(struct hooked_library *library)
+static bool find_functions(struct hooked_library *library)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
 
-    if (library->ready)
-        return true;
     for (size_t i = 0; i < library->runtime->function_count; i++) {
         const struct dl_function *function = &library->runtime->functions[i];
         _Atomic(void *) *pointer = (void *)((char *)library->runtime->pointers + function->offset);
         struct reason why;
 
         *pointer = library_next_symbol(library, function->symbol);
-        if (*pointer)
+        if (*pointer || function->optional)
             continue;
         reason_set(&why, "%s lacks %s", library->file_prefix, function->symbol);
-        if (gate_settings()->strict)
-            gate_fatal(&why);
         if (!atomic_flag_test_and_set(&warned))
-            gate_log("%s; running unmanaged", why.text);
+            gate_lacks_control(&why);
         return false;
     }
-    library->ready = true;
     return true;
+}
+
+int library_bind(struct hooked_library *library, struct gpu_stream *stream)
+{
+    int r = find_functions(library) ? stream->runtime->locate(stream) : -ENOSYS;
+
+    if (r == 0 || r == -EBUSY) {
+        library->handle = open_library(library);
+        library->bound = true;
+    }
+    return r;
 }

@@ -1,4 +1,8 @@
-/* The CUDA or HIP library that the program has loaded. The gate never loads one itself. */
+/*
+ * The CUDA or HIP library that the program has loaded. The gate never loads one itself. A program
+ * may try several copies and unload those that fail, so the gate binds to a copy, and keeps that
+ * copy loaded, only when the program first uses one of its streams.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,8 +13,12 @@ struct hooked_library {
     const char *file_prefix;   /* how the library's file name starts */
     struct hook *const *hooks; /* ends with NULL */
     const struct gpu_runtime *runtime;
-    _Atomic(void *) handle; /* from dlopen() */
-    atomic_bool ready;      /* the runtime's function pointers have been filled in */
+    bool (*is_initialized)(void); /* NULL where asking would initialise the library */
+
+    atomic_uintptr_t preferred; /* the load address of the copy that library_reconsider() chose */
+    atomic_uint changes;        /* how often that function has chosen a copy */
+    _Atomic(void *) handle;     /* keeps the library loaded once it is bound */
+    atomic_bool bound;          /* the runtime's function pointers are final */
 };
 
 extern struct hooked_library cuda_library, hip_library;
@@ -29,5 +37,20 @@ void *library_symbol(struct hooked_library *library, const char *symbol);
 /* Returns the definition that the program would have been linked to without the gate, or NULL. */
 void *library_next_symbol(struct hooked_library *library, const char *symbol);
 
-/* Fills in the runtime's function pointers. If one is missing, warns once and returns false. */
-bool library_bind(struct hooked_library *library);
+/* Returns a number that changes whenever the results of the last two functions may have. */
+uint64_t library_generation(const struct hooked_library *library);
+
+/*
+ * The program has looked up this address outside the copy that the gate follows. If the address is
+ * in another copy, and the program has failed to initialise the first, the gate follows the other.
+ */
+void library_reconsider(struct hooked_library *library, const void *address);
+
+/* Does library_locate() for a library that is not bound yet. */
+int library_bind(struct hooked_library *library, struct gpu_stream *stream);
+
+/* Calls the runtime's locate(). Returns -ENOSYS, after a warning, if a function is missing. */
+static inline int library_locate(struct hooked_library *library, struct gpu_stream *stream)
+{
+    return library->bound ? stream->runtime->locate(stream) : library_bind(library, stream);
+}

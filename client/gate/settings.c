@@ -57,3 +57,10 @@ void gate_fatal(const struct reason *why)
     /* exit() would run the driver's teardown from inside one of the driver's own calls. */
     _exit(EXIT_FAILURE);
 }
+
+void gate_lacks_control(const struct reason *why)
+{
+    if (gate_settings()->strict)
+        gate_fatal(why);
+    gate_log("%s; running unmanaged", why->text);
+}

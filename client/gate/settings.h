@@ -25,3 +25,6 @@ PRINTF_LIKE(1, 2) void gate_log(const char *format, ...);
 
 /* Prints the reason, and ends the program with status 1. */
 _Noreturn void gate_fatal(const struct reason *why);
+
+/* Tells the user that launches escape the gate, or under --strict ends the program. */
+void gate_lacks_control(const struct reason *why);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/gate/capture.h"
 #include "client/gate/control.h"
 #include "client/gate/settings.h"
 
@@ -15,8 +16,8 @@
  */
 #define SLOW_CALL_NS (500 * USEC)
 
-/* The gate cannot query anything during a capture, so it assumes that work lasts this long. */
-#define UNSEEN_WORK_NS (10 * MSEC)
+/* Where the gate cannot see work end, it charges for this long beyond the work's expected end. */
+#define UNTIMED_WORK_NS (250 * MSEC)
 
 /* How long work of unknown cost is assumed to have gone on while the process was stopped. */
 #define UNWATCHED_WORK_NS (100 * MSEC)
@@ -32,39 +33,6 @@ enum {
     UNMARKED_MAX = 8,
     IDLE_STATES_MAX = 256, /* threads that exit leave their per-thread streams' states behind */
 };
-
-struct stream_capture {
-    struct list link;
-    struct gpu_stream stream;
-};
-
-void capture_begin(const struct gpu_stream *stream)
-{
-    struct stream_capture *capture = malloc(sizeof(*capture));
-
-    if (!capture) {
-        gate.closed = true; /* running unmanaged is better than breaking an untracked capture */
-        return;
-    }
-    capture->stream = *stream;
-    list_append(&gate.captures, &capture->link);
-}
-
-void capture_end(const struct gpu_stream *stream)
-{
-    list_for_each (capture, &gate.captures, struct stream_capture, link) {
-        if (gpu_stream_equal(&capture->stream, stream)) {
-            list_remove(&capture->link);
-            free(capture);
-            return;
-        }
-    }
-}
-
-bool capture_in_progress(void)
-{
-    return !list_empty(&gate.captures);
-}
 
 static void destroy_event(const struct stream_state *state, void *event)
 {
@@ -87,21 +55,17 @@ static void state_free(struct stream_state *state)
     free(state);
 }
 
-/* A stream that some thread is launching on cannot be one that is about to be destroyed. */
-void stream_states_drop(const struct gpu_runtime *runtime, const void *handle)
+static bool is_unused(const struct stream_state *state)
 {
-    list_for_each_safe (state, &gate.streams, struct stream_state, link)
-        if (state->stream.runtime == runtime && (!handle || state->stream.handle == handle) &&
-            state->callers == 0)
-            state_free(state);
+    return !state->queue && state->callers == 0 && !state->suspended;
 }
 
-static void trim_idle_states(void)
+void stream_states_trim(unsigned kept)
 {
     unsigned idle = 0;
 
     list_for_each_safe (state, &gate.streams, struct stream_state, link)
-        if (!state->queue && state->callers == 0 && ++idle > IDLE_STATES_MAX)
+        if (is_unused(state) && ++idle > kept)
             state_free(state);
 }
 
@@ -125,16 +89,18 @@ static struct stream_state *state_new(const struct gpu_stream *stream)
     int r = state ? identify(stream, state->uuid, &why) : fail_no_memory(&why);
 
     if (r < 0) {
-        if (r == -ENOTSUP || gate_settings()->strict)
+        if (r == -ENOTSUP)
             gate_fatal(&why);
         if (!warned)
-            gate_log("%s; running unmanaged", why.text);
+            gate_lacks_control(&why);
         warned = true;
         free(state);
         return NULL;
     }
-    trim_idle_states();
+    stream_states_trim(IDLE_STATES_MAX);
     state->stream = *stream;
+    if (stream->runtime->green_context)
+        state->green_context = stream->runtime->green_context(stream);
     state->gpu = hash_bytes(0, state->uuid, strlen(state->uuid));
     list_init(&state->in_queue);
     list_insert_before(gate.streams.next, &state->link);
@@ -157,16 +123,72 @@ struct stream_state *stream_state_find(const struct gpu_stream *stream)
 
 static bool record(struct stream_state *state, void **event, bool timed)
 {
-    if (capture_in_progress())
+    if (capture_in_progress() || state->destroyed)
         return false;
     gate.stats.events++;
     return state->stream.runtime->record(&state->stream, event, timed) == 0;
 }
 
+static void record_tail(struct stream_state *state)
+{
+    if (record(state, &state->tail, false))
+        state->tail_ns = state->launched_ns;
+}
+
+static bool is_surely_over(const struct stream_state *state)
+{
+    return clock_now() > MAX(stream_state_due(state), state->launched_ns) + UNTIMED_WORK_NS;
+}
+
 /* Takes an event, or NULL for the whole stream. Work that has failed counts as over. */
 static bool is_over(const struct stream_state *state, void *event)
 {
-    return state->stream.runtime->query(&state->stream, event) != RESULT_NOT_READY;
+    unsigned result;
+
+    if (state->suspended)
+        return false;
+    result = capture_in_progress() ? capture_query(&state->stream, state->destroyed, event)
+                                   : state->stream.runtime->query(&state->stream, event);
+    return is_capture_error(result) ? is_surely_over(state) : result != RESULT_NOT_READY;
+}
+
+/* The driver may give the stream's handle to a new stream, so the state gives the handle up. */
+static void mark_destroyed(struct stream_state *state)
+{
+    state->destroyed = true;
+    state->stream.handle = state;
+    if (is_unused(state))
+        state_free(state);
+}
+
+void stream_states_destroy(const struct gpu_stream *stream)
+{
+    list_for_each_safe (state, &gate.streams, struct stream_state, link) {
+        if (state->stream.runtime != stream->runtime || state->stream.handle != stream->handle)
+            continue;
+        if (state->queue && state->unmarked && !is_over(state, NULL))
+            record_tail(state);
+        else
+            state->unmarked = 0;
+        mark_destroyed(state);
+    }
+}
+
+void stream_state_suspend(struct stream_state *state)
+{
+    state->suspended++;
+}
+
+void stream_state_resume(struct stream_state *state, bool context_is_gone)
+{
+    state->suspended -= state->suspended > 0;
+    if (!context_is_gone)
+        return;
+    memset(state->pending, 0, sizeof(state->pending));
+    state->tail = state->start = state->marker = NULL;
+    state->pacer = (struct pacer){ 0 };
+    state->unmarked = 0;
+    mark_destroyed(state);
 }
 
 /*
@@ -176,9 +198,9 @@ static bool is_over(const struct stream_state *state, void *event)
 void stream_states_preload(const char *uuid)
 {
     list_for_each (state, &gate.streams, struct stream_state, link) {
-        if (strcmp(state->uuid, uuid) != 0)
+        if (strcmp(state->uuid, uuid) != 0 || state->destroyed)
             continue;
-        if (!state->queue && state->callers == 0)
+        if (is_unused(state))
             record(state, &state->marker, true);
         return;
     }
@@ -196,6 +218,8 @@ void stream_state_detach(struct stream_state *state)
 {
     list_remove(&state->in_queue);
     state->queue = NULL;
+    if (state->destroyed && is_unused(state))
+        state_free(state);
 }
 
 /*
@@ -309,17 +333,17 @@ static void add_pending(struct stream_state *state, const struct hooked_call *ca
 void stream_state_end_launch(struct stream_state *state, const struct hooked_call *call,
                              bool succeeded, int64_t now)
 {
-    if (succeeded && call->paced && state->pacer.count < PACER_DEPTH) {
+    state->launched_ns = now;
+    if (succeeded && call->paced && state->pacer.count < PACER_DEPTH && !capture_in_progress()) {
         add_pending(state, call, now);
     } else if (succeeded) {
         state->unmarked = UNMARKED_MAX;
         state->unbounded = true;
         if (state->stream.thread && state->queue)
-            record(state, &state->tail, false);
+            record_tail(state);
     }
     state->launching--;
     state->callers--;
-    state->launched_ns = now;
     if (call->timed)
         state->timing_ns = 0;
 }
@@ -329,7 +353,7 @@ static int64_t measured_cost(const struct stream_state *state, const struct pend
 {
     float ms;
 
-    if (!pending->sample_valid ||
+    if (!pending->sample_valid || capture_in_progress() || state->suspended ||
         !state->stream.runtime->elapsed(&state->stream, pending->start, pending->end, &ms))
         return UNMEASURED;
     return MAX((int64_t)(ms * MSEC) - pending->idle_ns - TIMING_COST_NS, USEC);
@@ -363,14 +387,16 @@ static void retire_oldest(struct stream_state *state, int64_t *longest_ns, int64
 
 static bool stream_is_idle(const struct stream_state *state)
 {
-    return (state->stream.thread && !state->tail) || is_over(state, state->tail);
+    if (state->tail_ns == state->launched_ns)
+        return is_over(state, state->tail);
+    if (state->destroyed || gpu_stream_is_anothers(&state->stream))
+        return is_surely_over(state);
+    return is_over(state, NULL);
 }
 
 bool stream_state_poll(struct stream_state *state, enum poll_depth depth, int64_t *longest_ns,
                        int64_t now)
 {
-    if (capture_in_progress())
-        return state->launching || now - state->launched_ns < UNSEEN_WORK_NS;
     while (state->pacer.count && oldest_is_over(state, depth, now))
         retire_oldest(state, longest_ns, now);
     if (state->unmarked && !state->launching && (depth == POLL_STREAM || state->unbounded) &&
@@ -379,7 +405,7 @@ bool stream_state_poll(struct stream_state *state, enum poll_depth depth, int64_
             retire_oldest(state, longest_ns, now);
         clear_unmarked(state);
     }
-    return state->launching || state->unmarked || state->pacer.count;
+    return state->launching || state->suspended || state->unmarked || state->pacer.count;
 }
 
 int64_t stream_state_busy_until(const struct stream_state *state, int64_t since_ns, int64_t now)
@@ -388,7 +414,7 @@ int64_t stream_state_busy_until(const struct stream_state *state, int64_t since_
     bool launched_since = state->launching || state->launched_ns > since_ns;
     int64_t until_ns = state->unbounded ? since_ns + UNWATCHED_WORK_NS : pacer->first_began_ns;
 
-    if (capture_in_progress() || (state->unmarked && !launched_since && !stream_is_idle(state)))
+    if (state->unmarked && !launched_since && !stream_is_idle(state))
         return now;
     if (launched_since) /* the estimates may now count from after the interval */
         until_ns = MIN(until_ns, since_ns + (state->unbounded ? UNWATCHED_WORK_NS : 0));

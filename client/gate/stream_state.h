@@ -35,7 +35,10 @@ struct stream_state {
     struct list link; /* in gate.streams */
     struct gpu_stream stream;
     char uuid[UUID_BYTES];
-    uint64_t gpu;       /* a hash of uuid */
+    void *green_context; /* NULL unless the stream belongs to one */
+    bool destroyed;      /* the stream is gone, and only its events can show when its work ends */
+    unsigned suspended;  /* calls in progress that may destroy its context */
+    uint64_t gpu;        /* a hash of uuid */
     unsigned callers;   /* threads in a hooked launch on this stream, which keep the struct alive */
     unsigned launching; /* those of them that are past the throttle */
 
@@ -48,10 +51,11 @@ struct stream_state {
     unsigned unmarked;   /* launches since the last event */
     int64_t unmarked_ns; /* their estimated cost */
     bool unbounded;      /* some of them were not paced, so their cost is unknown */
-    void *tail;   /* an event after unpaced launches, where other threads cannot query the stream */
-    void *start;  /* the event before the launch that is being timed */
-    void *marker; /* the event that stream_states_preload() records */
-    int64_t timing_ns; /* when `start` was recorded; 0 if no launch is being timed */
+    void *tail;          /* an event after unmarked launches, for a stream that cannot be queried */
+    int64_t tail_ns;     /* the launched_ns of the launch that `tail` follows */
+    void *start;         /* the event before the launch that is being timed */
+    void *marker;        /* the event that stream_states_preload() records */
+    int64_t timing_ns;   /* when `start` was recorded; 0 if no launch is being timed */
     int64_t launched_ns;
 
     uint64_t history; /* the shapes of the last three launches */
@@ -72,8 +76,19 @@ enum poll_depth {
 /* Finds or creates a stream's state. Returns NULL if its GPU is unknown or memory has run out. */
 struct stream_state *stream_state_find(const struct gpu_stream *stream);
 
-/* Call before the runtime destroys a stream, or with a NULL handle before it destroys a context. */
-void stream_states_drop(const struct gpu_runtime *runtime, const void *handle);
+/* Call before the runtime destroys a stream. Work that is in flight is still watched and charged.
+ */
+void stream_states_destroy(const struct gpu_stream *stream);
+
+/* Frees the states of idle streams, except the most recently used. */
+void stream_states_trim(unsigned kept);
+
+/*
+ * In between these two, the stream counts as busy and the gate does not query it. If its context is
+ * gone, so are its events and its work, and the second may free the state.
+ */
+void stream_state_suspend(struct stream_state *state);
+void stream_state_resume(struct stream_state *state, bool context_is_gone);
 
 /* Makes that GPU switch to the program's context, unless the program has work there anyway. */
 void stream_states_preload(const char *uuid);
@@ -94,7 +109,8 @@ void stream_state_end_launch(struct stream_state *state, const struct hooked_cal
 /* The program has waited for the device, so the gap before its next launch teaches no lead. */
 void stream_state_note_wait(struct stream_state *state);
 
-/* These move the stream onto a queue's list of busy streams, and off it. */
+/* These move the stream onto a queue's list of busy streams, and off it. The second frees the state
+ * of a destroyed stream. */
 void stream_state_attach(struct stream_state *state, struct gate_queue *queue,
                          struct list *busy_streams, int64_t now);
 void stream_state_detach(struct stream_state *state);
@@ -126,8 +142,3 @@ int64_t stream_state_overdue_at(const struct stream_state *state);
 
 /* Stops the pending launches' times from being learned, because they were preempted or stalled. */
 void stream_state_discard_timings(struct stream_state *state);
-
-/* While any stream of the process is capturing a graph, the gate records and queries nothing. */
-void capture_begin(const struct gpu_stream *stream);
-void capture_end(const struct gpu_stream *stream);
-bool capture_in_progress(void);

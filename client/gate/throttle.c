@@ -75,7 +75,7 @@ static void plan(struct throttle *throttle)
 
 static bool wants_pacing(const struct lease_view *view)
 {
-    return view->verdict == LEASE_GO && !capture_in_progress() && pacer_gate_paces(&view->grant);
+    return view->verdict == LEASE_GO && pacer_gate_paces(&view->grant);
 }
 
 static int64_t allowance_of(const struct throttle *throttle)
@@ -152,8 +152,8 @@ static bool may_escape(struct throttle *throttle)
 {
     if (!gate_queue_may_escape(throttle->queue, throttle->now))
         return may_block_other_gpu(throttle);
-    throttle->call->paced = !capture_in_progress();
-    if (throttle->call->paced && !throttle->lead_ns)
+    throttle->call->paced = true;
+    if (!throttle->lead_ns)
         plan(throttle);
     return true;
 }

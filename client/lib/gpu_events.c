@@ -124,7 +124,7 @@ static int query(struct gpu_events *events, int64_t *elapsed_ns)
     unsigned result;
     float ms = 0;
 
-    runtime->relax_capture_mode();
+    runtime->exchange_capture_mode(CAPTURE_MODE_RELAXED);
     result = runtime->query(&events->stream, events->end);
     if (result == 0)
         runtime->elapsed(&events->stream, events->start, events->end, &ms);

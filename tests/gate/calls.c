@@ -123,15 +123,24 @@ TEST(a_driver_that_forwards_to_a_second_library_is_gated_without_a_warning)
     assert_contains(program->said, "cuLaunchKernel in a second library");
 }
 
-TEST(calls_that_cannot_be_paced_are_made_and_counted)
+TEST(a_launch_on_unknown_streams_is_held_and_reported)
 {
     struct gated_program *program = PROGRAM("p");
 
-    ask(program, "ancient 1 x3");
+    ask(program, "multi-device 1 x3");
     assert_int_equal(count_of(program, "launches"), 3);
+    assert_contains(program->said, "cuLaunchCooperativeKernelMultiDevice");
     await_true(queue_named("p")->gate && queue_named("p")->gate->n_unpaced == 1 &&
                queue_named("p")->gate->unpaced[0]->count == 3);
-    assert_string_equal(queue_named("p")->gate->unpaced[0]->name, "cuLaunchGrid");
+    set_paused("p", true);
+    tell(program, "multi-device 1");
+    assert_is_held(program, "p");
+
+    program = PROGRAM("strict", "--strict");
+    ask(program, "ancient 1");
+    assert_int_equal(launches_seen("strict", "plain"), 1);
+    tell(program, "multi-device 1");
+    assert_int_equal(program_finish(program), 1);
 }
 
 TEST(errors_are_the_drivers_own)
@@ -189,7 +198,9 @@ TEST(nothing_of_the_gates_outlives_a_stream_or_a_context)
     add_idle_rival();
     ask(program, "stream; plain 5 x3; plain block");
     assert_true(count_of(program, "live_events") > 0);
-    ask(program, "destroy; sleep 3000");
+    ask(program, "destroy; unblock");
+    await_true(queue_named("p")->pending == 0);
+    ask(program, "sleep 1");
     assert_int_equal(count_of(program, "live_events"), 0);
     ask(program, "default; plain 5 x3; reset 0; plain 5 x3; sync");
     assert_int_equal(program_finish(program), 0);
@@ -298,7 +309,7 @@ int main(void)
         GATE_TEST(a_newer_version_is_gated_where_the_function_is_the_same_and_reported_where_not),
         GATE_TEST(a_second_copy_of_the_driver_is_left_alone_with_a_warning),
         GATE_TEST(a_driver_that_forwards_to_a_second_library_is_gated_without_a_warning),
-        GATE_TEST(calls_that_cannot_be_paced_are_made_and_counted),
+        GATE_TEST(a_launch_on_unknown_streams_is_held_and_reported),
         GATE_TEST(errors_are_the_drivers_own),
         GATE_TEST(a_capture_is_neither_held_nor_disturbed),
         GATE_TEST(large_copies_go_in_pieces_only_beside_a_rival),

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/list.h"
 #include "client/common/gpu_runtime.h"
 #include "client/gate/call.h"
 #include "client/gate/cuda_hooks.h"
@@ -30,11 +31,12 @@ struct CUstream_st {
 struct CUctx_st {
     struct CUstream_st legacy;
     struct mark end; /* of the work in all of its streams */
-    unsigned resets, retains;
+    unsigned resets, retains, captures;
     struct channels channels;
 };
 
 struct CUevent_st {
+    struct list link; /* keeps the events of a destroyed context from counting as leaks */
     bool timed;
     CUcontext context;
     unsigned resets;
@@ -43,6 +45,7 @@ struct CUevent_st {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[2 * DOUBLE_GPUS]; /* the primary ones, and one more on each GPU */
+static struct list events = { &events, &events };
 static struct double_counts counts;
 static unsigned unblocks, captures;
 static bool capture_broken;
@@ -126,13 +129,20 @@ static CUresult retain(CUcontext context)
     return unlock(CUDA_SUCCESS);
 }
 
+static void end_life(CUcontext context)
+{
+    context->resets++;
+    captures -= context->captures;
+    context->captures = 0;
+    channels_destroy(&context->channels);
+}
+
 static CUresult release(CUcontext context)
 {
     pthread_mutex_lock(&lock);
     double_require(context->retains > 0, "a context is released that does not exist");
     if (--context->retains == 0) {
-        context->resets++;
-        channels_destroy(&context->channels);
+        end_life(context);
         double_return_context_memory(context, device_of(context));
     }
     return unlock(CUDA_SUCCESS);
@@ -149,14 +159,21 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice object)
     return release(&contexts[object]);
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active)
+{
+    pthread_mutex_lock(&lock);
+    *flags = 0;
+    *active = contexts[device].retains > 0;
+    return unlock(CUDA_SUCCESS);
+}
+
 /* The context is made again at once, as the runtime would make it at its next call. */
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice object)
 {
     CUcontext context = &contexts[object];
 
     pthread_mutex_lock(&lock);
-    context->resets++;
-    channels_destroy(&context->channels);
+    end_life(context);
     if (context->retains) {
         double_return_context_memory(context, object);
         double_take_context_memory(object);
@@ -275,6 +292,7 @@ static CUresult query(CUstream handle, bool per_thread)
 {
     CUstream stream = find(handle, per_thread);
 
+    capture_broken |= stream && stream->capturing;
     return unlock(stream ? progress(stream->end) : DOUBLE_INVALID_CONTEXT);
 }
 
@@ -322,9 +340,11 @@ CUresult cuStreamIsCapturing(CUstream handle, unsigned *capturing)
 
 static CUresult set_capturing(CUstream handle, bool per_thread, bool capturing)
 {
+    CUstream stream = find(handle, per_thread);
     bool broken;
 
-    find(handle, per_thread)->capturing = capturing;
+    stream->capturing = capturing;
+    stream->context->captures += capturing ? 1 : -1;
     captures += capturing ? 1 : -1;
     broken = capture_broken;
     capture_broken = false;
@@ -347,6 +367,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
     **event = (struct CUevent_st){ .timed = !(flags & CU_EVENT_DISABLE_TIMING),
                                    .context = stack[depth],
                                    .resets = stack[depth]->resets };
+    list_append(&events, &(*event)->link);
     counts.live_events++;
     return unlock(CUDA_SUCCESS);
 }
@@ -354,7 +375,8 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 CUresult cuEventDestroy_v2(CUevent event)
 {
     pthread_mutex_lock(&lock);
-    free(alive(event));
+    list_remove(&alive(event)->link);
+    free(event);
     counts.live_events--;
     return unlock(CUDA_SUCCESS);
 }
@@ -480,6 +502,12 @@ WITH_DEFAULT_STREAM(_ptsz, true)
 CUresult cuLaunchGrid(CUfunction function, int width, int height)
 {
     return launch(function, NULL, false);
+}
+
+CUresult cuLaunchCooperativeKernelMultiDevice(struct cuda_launch *launches, unsigned count,
+                                              unsigned flags)
+{
+    return launch(launches, NULL, false);
 }
 
 /* Finding functions */

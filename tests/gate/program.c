@@ -147,6 +147,10 @@ static CUresult work(const char *verb, uintptr_t amount)
         return copy(amount * KIB);
     if (strcmp(verb, "ancient") == 0)
         return cuLaunchGrid(kernel, 1, 1);
+    if (strcmp(verb, "multi-device") == 0)
+        return cuLaunchCooperativeKernelMultiDevice(kernel, 1, 0);
+    if (strcmp(verb, "release") == 0)
+        return cuDevicePrimaryCtxRelease_v2((int)amount);
     if (strcmp(verb, "sync") == 0)
         return FIND(cuStreamSynchronize, )(my.stream);
     if (strcmp(verb, "capture") == 0)

@@ -145,10 +145,10 @@ TEST(the_debug_word_prints_a_summary)
         program_exec(WORDS("env", "GPUARB_DEBUG=calls,gate", build_path("bin/gpuarbctl"), "run",
                            build_path("tests/gate/program")));
 
-    ask(program, "plain 1 x3; graph 1 x2; ancient 1");
+    ask(program, "plain 1 x3; graph 1 x2; multi-device 1");
     assert_int_equal(program_finish(program), 0);
     assert_contains(program->said,
-                    "3 plain, 0 extended, 0 cooperative, 2 graph, 0 copy; 1 unpaced");
+                    "4 plain, 0 extended, 0 cooperative, 2 graph, 0 copy; 1 unpaced");
 }
 
 TEST(it_finds_the_gate_where_it_is_installed)
@@ -203,7 +203,7 @@ TEST(the_gate_exports_only_its_hooks)
     plain_build_only();
     assert_string_equal(inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
                                 "grep -vE '^(cu|hip|_Z24hip)[A-Z]'"),
-                        "dlsym\ngpuarb_gate_lease\nioctl\n");
+                        "dlsym\ndlvsym\ngpuarb_gate_lease\nioctl\n");
 }
 
 int main(void)

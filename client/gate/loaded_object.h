@@ -1,0 +1,28 @@
+/*
+ * The executable and the libraries that the dynamic loader has loaded. Sanitizers look symbols up
+ * before anything is initialised, so these functions depend on no initialisation.
+ */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+
+/* Returns the object that holds the address, or NULL. */
+const struct link_map *loaded_object_at(const void *address);
+
+/* Returns the object's own definition of the symbol, or NULL. */
+void *loaded_object_symbol(const struct link_map *object, const char *symbol);
+
+/* Whether the object was loaded after the gate, so that the gate's exports take precedence. */
+bool loaded_object_follows_gate(const struct link_map *object);
+
+/* Does what dlsym(RTLD_NEXT, symbol) does, for a caller that has yet to find dlsym(). */
+void *loaded_objects_next_symbol(const char *symbol);
+
+/* Compares without strcmp(), which a sanitizer replaces and may be in the middle of looking up. */
+static inline bool names_equal(const char *a, const char *b)
+{
+    while (*a && *a == *b)
+        a++, b++;
+    return *a == *b;
+}
