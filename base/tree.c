@@ -50,7 +50,7 @@ void tree_remove(struct tree *tree, struct tree_node *node)
 {
     struct tree_node **link = &tree->root, *left = node->left, *right = node->right;
 
-    if (!node->height)
+    if (!tree_node_linked(node))
         return;
     while (*link != node)
         link = link_towards(*link, node);

@@ -24,6 +24,11 @@ struct tree {
     struct tree_node *root;
 };
 
+static inline bool tree_node_linked(const struct tree_node *node)
+{
+    return node->height;
+}
+
 void tree_insert(struct tree *tree, struct tree_node *node, struct tree_key key);
 
 /* Does nothing if the node is in no tree. */

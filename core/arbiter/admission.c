@@ -38,8 +38,6 @@ static void take_terms(struct arbiter_queue *queue)
     struct arbiter *arbiter = queue->arbiter;
 
     queue->max_priority = queue->base_priority = ranking_base_priority(queue);
-    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
-        queue->max_priority = MAX(queue->max_priority, job->base_rank.priority);
     grants_count_priority(arbiter, queue->max_priority, +1);
     arbiter->overlapping_at[queue->base_priority - PRIORITY_MIN] += queue->contract.overlap;
     list_append(&queue->context->queues, &queue->in_context);
@@ -58,7 +56,9 @@ static void give_terms_back(struct arbiter_queue *queue)
     queue->arbiter->overlapping_at[queue->base_priority - PRIORITY_MIN] -= queue->contract.overlap;
     partition_release_cus(queue);
     list_remove(&queue->in_context);
+    queue->context->is_summarised = false;
     list_remove(&queue->in_periodic);
+    periodic_refile(queue);
     list_remove(&queue->in_reservations);
     reservation_withdraw(&queue->own_reservation);
 }
@@ -69,6 +69,7 @@ void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority)
         return;
     grants_count_priority(queue->arbiter, queue->max_priority, -1);
     queue->max_priority = priority;
+    queue->context->is_summarised = false;
     grants_count_priority(queue->arbiter, queue->max_priority, +1);
 }
 
@@ -95,6 +96,7 @@ int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
     if (queue->group)
         list_append(&queue->group->queues, &queue->in_group);
     ranking_init_queue(queue);
+    deferred_init_queue(queue);
     take_terms(queue);
     return 0;
 }
@@ -110,9 +112,6 @@ static void change_terms(struct arbiter_queue *queue, const struct contract *con
     if (contract->period_ns != old.period_ns)
         queue->expected = (struct expectation){ 0 };
     reservation_rescale(&queue->own_reservation, old.budget_ns);
-    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue)
-        arbiter_watch_deadline(job);
-    ranking_update_queue(queue);
 }
 
 int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *contract,
@@ -132,13 +131,14 @@ int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *cont
     take_terms(queue);
     if (r < 0)
         admission_raise_max_priority(queue, max_priority);
+    else
+        deferred_apply_terms(queue);
     return r;
 }
 
 void arbiter_close_queue(struct arbiter_queue *queue)
 {
-    list_for_each_safe (job, &queue->jobs, struct arbiter_job, in_queue)
-        arbiter_cancel(job);
+    arbiter_cancel_all(queue);
     give_terms_back(queue);
     queue->closed = true;
 }
@@ -150,6 +150,7 @@ void arbiter_remove_queue(struct arbiter_queue *queue)
     runqueue_leave_share(queue);
     heap_remove(&queue->arbiter->alarms, &queue->in_alarms);
     list_remove(&queue->in_changed);
+    list_remove(&queue->in_unsettled);
     list_remove(&queue->in_tenant);
     list_remove(&queue->in_group);
 }
@@ -158,12 +159,14 @@ void arbiter_suspend(struct arbiter_queue *queue, bool suspended)
 {
     arbiter_note_change(queue);
     queue->suspended = suspended;
+    periodic_refile(queue);
 }
 
 void arbiter_pause(struct arbiter_queue *queue, bool paused)
 {
     arbiter_note_change(queue);
     queue->paused = paused;
+    periodic_refile(queue);
 }
 
 void arbiter_stall(struct arbiter_queue *queue, bool stalled)

@@ -22,6 +22,7 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
     if (!settings->policy)
         arbiter->settings.policy = policy_table[0];
     list_init(&arbiter->actions);
+    list_init(&arbiter->unsettled);
     list_init(&arbiter->reservations);
     list_init(&arbiter->admitted);
     list_init(&arbiter->periodic);
@@ -44,22 +45,34 @@ void arbiter_post_action(struct arbiter_job *job, enum action action)
         list_append(&job->queue->arbiter->actions, &job->in_actions);
 }
 
-static bool is_ready(const struct arbiter_job *job)
+static void make_ready(struct arbiter_job *job)
 {
-    return heap_holds(&job->queue->ready, &job->in_ready);
+    if (!heap_holds(&job->queue->ready, &job->in_ready))
+        heap_push(&job->queue->ready, &job->in_ready);
+}
+
+/* A decision never looks further into an in-order queue than its window. */
+static void fill_window(struct arbiter_queue *queue)
+{
+    unsigned count = 0;
+
+    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue) {
+        if (job->unmet || count++ == QUEUE_WINDOW)
+            return;
+        make_ready(job);
+    }
 }
 
 /* Makes the job ready if nothing blocks it, and does the same for the jobs behind it. */
 static void unblock(struct arbiter_job *job)
 {
-    for (; job && !job->unmet && !is_ready(job); job = ranking_next_job(job)) {
-        const struct arbiter_job *before = ranking_previous_job(job);
-
-        if (before && !is_ready(before))
-            return;
-        arbiter_note_change(job->queue);
-        heap_push(&job->queue->ready, &job->in_ready);
-    }
+    if (job->unmet)
+        return;
+    arbiter_note_change(job->queue);
+    if (job->queue->contract.out_of_order)
+        make_ready(job);
+    else
+        fill_window(job->queue);
 }
 
 void arbiter_watch_deadline(struct arbiter_job *job)
@@ -91,6 +104,8 @@ void arbiter_release(struct arbiter_job *job, int64_t now)
     periodic_note_release(queue, job->release_ns);
     arbiter_watch_deadline(job);
     ranking_add_job(job);
+    queue->unrecalled++;
+    periodic_refile(queue);
     unblock(job);
     queue->arbiter->undecided = true;
 }
@@ -109,11 +124,9 @@ void arbiter_withdraw_grant(struct arbiter_job *job)
 
 void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
 {
-    struct arbiter_job *behind;
-
     if (job->outcome)
         return;
-    behind = ranking_next_job(job);
+    job->queue->unrecalled -= !job->recall;
     job->outcome = outcome;
     preemption_note_end(job);
     timeouts_note_end(job);
@@ -121,8 +134,12 @@ void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
     arbiter_withdraw_grant(job);
     heap_remove(&job->queue->ready, &job->in_ready);
     heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
+    deferred_pass_job(job);
     ranking_remove_job(job);
-    unblock(behind);
+    if (!job->queue->contract.out_of_order)
+        fill_window(job->queue);
+    periodic_refile(job->queue);
+    job->queue->arbiter->work_done += ENDING_WORK + job->after_count;
     arbiter_post_action(job, ACTION_END);
 }
 
@@ -131,6 +148,7 @@ static void give_up(struct arbiter_job *job, enum outcome outcome)
     if (!job->handed) {
         arbiter_finish(job, outcome);
     } else if (!job->outcome && job->recall != OUTCOME_CANCELLED) {
+        job->queue->unrecalled -= !job->recall;
         job->recall = outcome;
         arbiter_post_action(job, ACTION_RECALL);
     }
@@ -163,39 +181,82 @@ void arbiter_take_back(struct arbiter_job *job)
         arbiter_finish(job, job->recall);
 }
 
-/*
- * This runs when a job's ACTION_END is taken, and not when the job ends, so that a long chain of
- * dependants needs no recursion.
- */
-static void notify_dependants(struct arbiter_job *job)
+bool arbiter_notify_dependant(struct arbiter_job *job)
 {
-    struct arbiter_edge *edge;
+    struct arbiter_edge *edge = heap_first(&job->dependants, struct arbiter_edge, in_dependants);
+    struct arbiter_job *dependant;
 
-    while ((edge = heap_first(&job->dependants, struct arbiter_edge, in_dependants))) {
-        struct arbiter_job *dependant = edge->dependant;
-
-        heap_remove(&job->dependants, &edge->in_dependants);
-        INVARIANT(edge->prerequisite == job && dependant->unmet > 0);
-        edge->prerequisite = NULL;
-        if (ran_to_end(job->outcome)) {
-            dependant->unmet--;
-            unblock(dependant);
-        } else {
-            dependant->failed_prerequisite = job->label;
-            arbiter_finish(dependant, job->outcome);
-        }
+    if (!edge)
+        return false;
+    dependant = edge->dependant;
+    heap_remove(&job->dependants, &edge->in_dependants);
+    INVARIANT(edge->prerequisite == job && dependant->unmet > 0);
+    edge->prerequisite = NULL;
+    job->queue->arbiter->work_done++;
+    if (ran_to_end(job->outcome)) {
+        dependant->unmet--;
+        unblock(dependant);
+    } else {
+        dependant->failed_prerequisite = job->label;
+        arbiter_finish(dependant, job->outcome);
     }
+    return true;
 }
 
-static void skip_expired(struct arbiter *arbiter, int64_t now)
+/*
+ * This runs when a job's ACTION_END is due, and not when the job ends, so that a long chain of
+ * dependants needs no recursion. Returns false if the ACTION_END has had to be deferred.
+ */
+static bool notify_dependants(struct arbiter_job *job)
+{
+    struct arbiter_queue *queue = job->queue;
+
+    while (job->dependants.root && queue->arbiter->work_done < queue->arbiter->notify_until)
+        arbiter_notify_dependant(job);
+    if (!job->dependants.root)
+        return true;
+    list_move_to_end(&queue->ending, &job->in_actions);
+    deferred_note_work(queue);
+    return false;
+}
+
+static bool skip_if_expired(struct arbiter_job *job, int64_t now)
+{
+    struct arbiter *arbiter = job->queue->arbiter;
+
+    if (job->deadline_ns > now || !heap_holds(&arbiter->expiring, &job->in_expiring))
+        return false;
+    heap_remove(&arbiter->expiring, &job->in_expiring);
+    arbiter->work_done++;
+    give_up(job, OUTCOME_SKIPPED);
+    return true;
+}
+
+/* Each kind of work has an allowance of its own, so that none can starve another. */
+static void begin_round(struct arbiter *arbiter, int64_t now)
 {
     struct arbiter_job *job;
 
-    while ((job = heap_first(&arbiter->expiring, struct arbiter_job, in_expiring)) &&
-           job->deadline_ns <= now) {
-        heap_remove(&arbiter->expiring, &job->in_expiring);
-        give_up(job, OUTCOME_SKIPPED);
+    arbiter->round_ns = now;
+    arbiter->has_resumed = !list_empty(&arbiter->unsettled);
+    if (arbiter->has_resumed)
+        deferred_resume(arbiter);
+    for (uint64_t until = work_allowance(arbiter); arbiter->work_done < until;) {
+        job = heap_first(&arbiter->expiring, struct arbiter_job, in_expiring);
+        if (!job || !skip_if_expired(job, now))
+            break;
     }
+    arbiter->notify_until = work_allowance(arbiter);
+}
+
+static struct arbiter_job *first_with_action(struct arbiter *arbiter)
+{
+    struct arbiter_job *job;
+
+    do
+        job = list_first(&arbiter->actions, struct arbiter_job, in_actions);
+    while (job && job->outcome && !notify_dependants(job));
+    return job;
 }
 
 static enum action take_action(struct arbiter_job *job, int64_t now)
@@ -209,7 +270,6 @@ static enum action take_action(struct arbiter_job *job, int64_t now)
         job->held_ns += arbiter_held_ns(job->queue, now);
         job->held_by = job->held_ns ? job->queue->held_by : 0;
         blocking_add_to_hold(job);
-        notify_dependants(job);
     }
     return action;
 }
@@ -218,11 +278,19 @@ struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum acti
 {
     struct arbiter_job *job;
 
-    skip_expired(arbiter, now);
-    if (list_empty(&arbiter->actions) && (arbiter->undecided || now >= arbiter->wake_ns))
+    if (now != arbiter->round_ns || !arbiter->settings.work_limit)
+        begin_round(arbiter, now);
+    job = first_with_action(arbiter);
+    if (!job && (arbiter->undecided || now >= arbiter->wake_ns)) {
         decision_make(arbiter, now);
-    job = list_first(&arbiter->actions, struct arbiter_job, in_actions);
-    if (job)
+        job = first_with_action(arbiter);
+    }
+    if (job) {
+        if (job->grant.go)
+            skip_if_expired(job, now); /* it was granted while too many others had to be skipped */
         *action = take_action(job, now);
+    } else if (arbiter->has_resumed || !list_empty(&arbiter->unsettled)) {
+        arbiter->wake_ns = now; /* even work that is now done may have left some to other devices */
+    }
     return job;
 }

@@ -43,6 +43,12 @@ struct arbiter_settings {
     bool contexts_overlap;
     bool has_time_slices;    /* the device's contexts may be able to set their slices */
     int64_t max_blocking_ns; /* the longest launch that admission allows for */
+
+    /*
+     * The most work that one event or one instant may take, or 0 for no limit; see deferred.c. A
+     * unit is about one operation on a heap.
+     */
+    unsigned work_limit;
 };
 
 /*
@@ -82,6 +88,23 @@ struct budget_turn {
 struct expectation {
     int64_t release_ns; /* of a periodic queue's next job; 0 while none is expected */
     unsigned missed_releases;
+};
+
+/* A walk through a queue's jobs, oldest first, that may be spread over many decisions. */
+struct sweep {
+    struct arbiter_job *next; /* NULL while there is no sweep */
+    uint64_t through_id, cancel_through_id;
+    bool cancels, applies_terms;
+};
+
+/*
+ * The jobs of an in-order queue that are too far back to need their inherited rank; see ranking.c.
+ */
+struct backlog {
+    struct arbiter_job *first; /* NULL while it is empty */
+    struct heap by_rank;
+    size_t ahead;               /* the number of the queue's jobs that are not in it */
+    uint64_t leaves_through_id; /* the jobs up to this id must leave it */
 };
 
 /* Use under a cap. At `cap` percent of the device, the use so far is paid off at paid_until_ns. */
@@ -158,7 +181,9 @@ struct arbiter_queue {
 
     struct arbiter *arbiter;
     struct list in_tenant, in_group, in_context, in_changed, in_reservations, in_periodic;
-    struct heap ready;
+    struct heap ready; /* of an in-order queue, only the jobs among its first QUEUE_WINDOW */
+    struct backlog backlog;
+    uint64_t unrecalled;   /* the number of its jobs that have neither ended nor been recalled */
     int32_t base_priority; /* the policy's priority for a job that has no terms of its own */
     int32_t max_priority;  /* the highest priority that the policy has given to any of its jobs */
     bool suspended, closed, stalled;
@@ -180,6 +205,7 @@ struct arbiter_queue {
     int64_t served_ns;    /* when it last ran on a budget */
     int64_t unblocked_ns; /* when the last launch that blocked its reservation ended */
     struct expectation expected;
+    struct tree_node in_expected, in_awaited, in_preloaded;
     uint64_t served_in_gap;
     struct debt debt;
     int64_t burst_withheld_until_ns;
@@ -189,6 +215,12 @@ struct arbiter_queue {
     unsigned waits;       /* how many times its program waits for the GPU in each job; 0: unknown */
     int64_t preempted_ns; /* time spent preempted that has yet to be deducted from its use */
     int64_t preempted_as_of_ns; /* the instant up to which preempted_ns has been counted */
+
+    /* Deferred work. */
+    struct list in_unsettled;
+    struct sweep sweep;
+    struct list stale;  /* jobs whose ranks must be worked out again */
+    struct list ending; /* jobs whose ACTION_END waits until their dependants have been told */
 
     bool held; /* it has ready jobs, and none is granted */
     int64_t held_since_ns;
@@ -260,14 +292,15 @@ struct arbiter_job {
     struct heap dependants; /* edges, by the dependant's rank */
     struct list in_queue, in_granted, in_draining, in_undrained, in_actions, in_stale,
         in_considered;
-    struct heap_node in_ready, in_expiring;
+    struct heap_node in_ready, in_backlog, in_expiring;
     size_t unmet;         /* the number of prerequisites that have not ended */
     unsigned pending;     /* a bit for each action that arbiter_next() has yet to return */
     struct cu_set fitted; /* its CUs, moved off other queues' partitions */
     uint64_t fitted_epoch;
     bool whole_device;
-    bool chosen;  /* the current decision will grant it */
-    bool leading; /* it is its queue's first granted job */
+    bool lends_by_edges; /* it has a prerequisite that is not simply ahead of it in its queue */
+    bool chosen;         /* the current decision will grant it */
+    bool leading;        /* it is its queue's first granted job */
     bool awaits_grant;
     bool overdue;
     struct job_timeout timeout;
@@ -302,6 +335,11 @@ struct arbiter {
     struct list undrained; /* those jobs, and the held jobs whose drain has timed out */
     struct list changed;   /* queues that have changed since the last decision */
     struct list actions;
+    struct list unsettled; /* queues that have deferred work */
+    uint64_t work_done;
+    int64_t round_ns;      /* the last instant at which deferred work was resumed */
+    uint64_t notify_until; /* the work_done at which that instant stops telling dependants */
+    bool has_resumed;      /* that instant had deferred work */
     bool undecided;
     int64_t decided_ns;
     int32_t best_waiting; /* the precedence of the best job that the last decision held */
@@ -316,6 +354,7 @@ struct arbiter {
     struct list reservations; /* the queues that have one */
     struct list admitted;     /* the reservations themselves, by the length of their windows */
     struct list periodic;
+    struct tree expected, awaited; /* see periodic.c */
     int64_t gap_opened_ns;
     int64_t gaps_ns[GAPS_KEPT];
     uint64_t gap_count;
@@ -437,6 +476,9 @@ void arbiter_release(struct arbiter_job *job, int64_t now);
 
 /* Ends the job if no runner has it, and otherwise recalls it from its runner. */
 void arbiter_cancel(struct arbiter_job *job);
+
+/* Cancels the queue's jobs. Returns their number, without the jobs that were already ending. */
+uint64_t arbiter_cancel_all(struct arbiter_queue *queue);
 
 /*
  * Reports from runners. A job's last usage must come before its finish. arbiter_take_back() is for

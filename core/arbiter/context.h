@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/timeslice.h"
+#include "base/tree.h"
 
 #define LONG_SLICE_NS (20 * MSEC)
 
@@ -70,9 +71,11 @@ struct arbiter_context {
 
     struct arbiter *arbiter;
     struct list in_arbiter, in_reconfigured;
-    struct list queues; /* its open queues */
+    struct list queues;    /* its open queues */
+    struct tree preloaded; /* see periodic.c */
 
     /* A summary of those queues. A reservation counts as a priority above all others. */
+    bool is_summarised; /* cleared by whatever changes the summary */
     int32_t highest, lowest;
     unsigned queues_at_highest;
     bool overlaps;

@@ -44,7 +44,7 @@ static void update_queue(struct arbiter_queue *queue, int64_t now)
 
     budget_update_caps(queue, now);
     stop = arbiter_stop(queue, now);
-    queue->contending = best_job(queue) && stop == STOP_NONE;
+    queue->contending = best_job(queue) && stop == STOP_NONE && !queue->sweep.cancels;
     if (!was_contending)
         queue->served_in_gap = arbiter->gap_count;
     renewal = budget_update(queue, !was_contending, now);

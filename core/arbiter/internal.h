@@ -61,11 +61,43 @@ void arbiter_post_action(struct arbiter_job *job, enum action action);
 void arbiter_withdraw_grant(struct arbiter_job *job);
 void arbiter_watch_deadline(struct arbiter_job *job);
 
+/* Tells one of an ended job's dependants. Returns false if none was left. */
+bool arbiter_notify_dependant(struct arbiter_job *job);
+
 /*
  * Call this before changing anything that the queue is ordered by. It takes the queue off the run
  * queue until the next decision.
  */
 void arbiter_note_change(struct arbiter_queue *queue);
+
+/* deferred.c: work on very many jobs */
+
+enum {
+    SWEEP_WORK = 4,
+    ENDING_WORK = 16, /* includes the caller's handling of the ACTION_END */
+};
+
+/* The value of arbiter->work_done at which work that begins now must stop. */
+static inline uint64_t work_allowance(const struct arbiter *arbiter)
+{
+    unsigned limit = arbiter->settings.work_limit;
+
+    return limit ? arbiter->work_done + limit : UINT64_MAX;
+}
+
+void deferred_init_queue(struct arbiter_queue *queue);
+
+/* The queue has new work. The first function does as much of it as one event may; the second none.
+ */
+void deferred_start_work(struct arbiter_queue *queue);
+void deferred_note_work(struct arbiter_queue *queue);
+void deferred_resume(struct arbiter *arbiter);
+
+/* Makes the queue's jobs follow its contract, after that has changed. */
+void deferred_apply_terms(struct arbiter_queue *queue);
+
+/* Moves the queue's sweep past this job, if the job is its next. */
+void deferred_pass_job(const struct arbiter_job *job);
 
 /* admission.c: a queue's contract */
 
@@ -116,12 +148,11 @@ bool ranking_outranks(const struct arbiter_job *a, const struct arbiter_job *b);
 struct rank ranking_of_job(const struct arbiter_job *job);
 int32_t ranking_base_priority(const struct arbiter_queue *queue);
 
-/* Ranks the queue's jobs again, after its contract has changed. */
-void ranking_update_queue(struct arbiter_queue *queue);
+/* Gives the job the base rank of its queue's new contract, and marks the job stale. */
+void ranking_apply_terms(struct arbiter_job *job);
 
-/* The job's neighbours in an in-order queue. Both return NULL in an out-of-order queue. */
-struct arbiter_job *ranking_previous_job(struct arbiter_job *job);
-struct arbiter_job *ranking_next_job(struct arbiter_job *job);
+/* Does some of the queue's deferred work on ranks. Returns false if there was none. */
+bool ranking_take_step(struct arbiter_queue *queue);
 
 /*
  * Adding a job to its queue passes its rank on to the jobs that it waits for. Removing the job
@@ -171,6 +202,8 @@ int64_t budget_capped_until(const struct arbiter_queue *queue);
 
 /* periodic.c: clearing the way */
 
+/* Call this when the queue's terms, state or list of jobs have changed. */
+void periodic_refile(struct arbiter_queue *queue);
 void periodic_note_release(struct arbiter_queue *queue, int64_t release_ns);
 int64_t periodic_update(struct arbiter_queue *queue, bool slept, int64_t now);
 struct gap periodic_gap(struct arbiter_job *job, int64_t now);

@@ -6,6 +6,10 @@
  *
  * A context switch would still delay the job. So a context at the top is also told to preload: to
  * send the GPU a marker just before the release, by when other contexts must have cleared the way.
+ *
+ * Three trees index the queues that expect a release, so that no decision looks at all of them:
+ * arbiter->expected has them all, arbiter->awaited has those that lower work may have to yield to,
+ * and each context has those that it may preload for. In all three the minor key is the release.
  */
 #include "core/arbiter/internal.h"
 
@@ -24,11 +28,58 @@
 enum {
     MISSED_RELEASES_MAX = 3,
     STARVED_AFTER_GAPS = 2 * GAPS_KEPT,
+
+    /*
+     * This bounds the cost of a grant. Beyond so many awaited queues, a job yields to the next one
+     * without a check that the two are rivals.
+     */
+    AWAITED_CHECKED_MAX = 256,
 };
 
 static int64_t grace_of(const struct arbiter_queue *queue)
 {
     return MIN(queue->contract.period_ns / 4, LONGEST_GRACE_NS);
+}
+
+static bool may_preload(const struct arbiter_queue *periodic)
+{
+    return periodic->expected.release_ns && !periodic->paused && !periodic->contract.overlap &&
+           periodic->contract.period_ns >= SHORTEST_PRELOADED_PERIOD_NS;
+}
+
+/*
+ * Nobody yields to a periodic queue that still has jobs. Such a queue opens no gap, so a launch
+ * that is too long for any gap would wait for ever.
+ */
+static bool is_awaited(const struct arbiter_queue *periodic)
+{
+    return !periodic->paused && !periodic->suspended && !periodic->contract.overlap &&
+           list_empty(&periodic->jobs);
+}
+
+static void refile(struct tree *tree, struct tree_node *node, bool belongs, struct tree_key key)
+{
+    tree_remove(tree, node);
+    if (belongs)
+        tree_insert(tree, node, key);
+}
+
+void periodic_refile(struct arbiter_queue *queue)
+{
+    int64_t release_ns = list_linked(&queue->in_periodic) ? queue->expected.release_ns : 0;
+    struct tree_key key = { .minor = release_ns };
+
+    if (!release_ns && !tree_node_linked(&queue->in_expected))
+        return;
+    refile(&queue->arbiter->expected, &queue->in_expected, release_ns, key);
+    refile(&queue->context->preloaded, &queue->in_preloaded, release_ns && may_preload(queue), key);
+    key.major = is_reserved(queue) ? RESERVED_PRECEDENCE : queue->base_priority;
+    refile(&queue->arbiter->awaited, &queue->in_awaited, release_ns && is_awaited(queue), key);
+}
+
+static struct tree_node *first_at_or_above(const struct tree *tree, int64_t precedence)
+{
+    return tree->root ? tree_first_from(tree, (struct tree_key){ precedence, INT64_MIN }) : NULL;
 }
 
 void periodic_note_release(struct arbiter_queue *queue, int64_t release_ns)
@@ -49,14 +100,11 @@ void periodic_note_release(struct arbiter_queue *queue, int64_t release_ns)
 
 static void open_gap(struct arbiter *arbiter, int64_t now)
 {
-    int64_t ends = NEVER;
+    const struct tree_node *next = first_at_or_above(&arbiter->expected, 0);
 
-    list_for_each (queue, &arbiter->periodic, struct arbiter_queue, in_periodic)
-        if (queue->expected.release_ns)
-            ends = MIN(ends, queue->expected.release_ns);
     arbiter->gap_opened_ns = now;
-    if (ends != NEVER)
-        arbiter->gaps_ns[arbiter->gap_count++ % GAPS_KEPT] = MAX(ends - now, 0);
+    if (next)
+        arbiter->gaps_ns[arbiter->gap_count++ % GAPS_KEPT] = MAX(next->key.minor - now, 0);
 }
 
 int64_t periodic_update(struct arbiter_queue *queue, bool slept, int64_t now)
@@ -72,27 +120,19 @@ int64_t periodic_update(struct arbiter_queue *queue, bool slept, int64_t now)
             *expected = (struct expectation){ 0 };
         missed = true;
     }
+    if (missed)
+        periodic_refile(queue);
     if (slept || missed)
         open_gap(queue->arbiter, now);
     periodic_update_preload(queue->context);
     return expected->release_ns ? expected->release_ns + grace_of(queue) : NEVER;
 }
 
-static bool preloads(const struct arbiter_queue *periodic)
-{
-    return periodic->context->at_top && periodic->expected.release_ns && !periodic->paused &&
-           !periodic->contract.overlap &&
-           periodic->contract.period_ns >= SHORTEST_PRELOADED_PERIOD_NS;
-}
-
 static int64_t next_preload(const struct arbiter_context *context)
 {
-    int64_t release_ns = NEVER;
+    const struct tree_node *next = first_at_or_above(&context->preloaded, 0);
 
-    list_for_each (periodic, &context->arbiter->periodic, struct arbiter_queue, in_periodic)
-        if (periodic->context == context && preloads(periodic))
-            release_ns = MIN(release_ns, periodic->expected.release_ns);
-    return release_ns == NEVER ? 0 : release_ns - PRELOAD_LEAD_NS;
+    return next ? next->key.minor - PRELOAD_LEAD_NS : 0;
 }
 
 void periodic_update_preload(struct arbiter_context *context)
@@ -106,23 +146,18 @@ void periodic_update_preload(struct arbiter_context *context)
 /* The instant by which the job's launches must have ended. */
 static int64_t cleared_by(const struct arbiter_job *job, const struct arbiter_queue *periodic)
 {
-    bool switches = periodic->context != job->queue->context && preloads(periodic);
+    bool switches = periodic->context != job->queue->context && periodic->context->at_top &&
+                    may_preload(periodic);
 
     return periodic->expected.release_ns - (switches ? PRELOAD_CLEARING_NS : 0);
 }
 
-/*
- * Nobody yields to a periodic queue that still has jobs. Such a queue opens no gap, so a launch
- * that is too long for any gap would wait for ever.
- */
+/* The periodic queue is awaited, and has a higher precedence than the job's priority. */
 static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_queue *periodic)
 {
-    const struct contract *contract = &periodic->contract;
     struct cu_set cus;
 
-    if (periodic == job->queue || !periodic->expected.release_ns || periodic->paused ||
-        !may_hold(periodic, job->queue) || contract->overlap || !list_empty(&periodic->jobs) ||
-        (!is_reserved(periodic) && periodic->base_priority <= job->rank.priority))
+    if (periodic == job->queue || !may_hold(periodic, job->queue))
         return false;
     cus = arbiter_cus(periodic);
     return partition_are_rivals(periodic, &cus, job->queue, &job->fitted);
@@ -130,11 +165,38 @@ static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_qu
 
 unsigned periodic_count_expected(const struct arbiter_job *job)
 {
+    const struct tree *awaited = &job->queue->arbiter->awaited;
+    struct tree_node *node = first_at_or_above(awaited, job->rank.priority + 1);
     unsigned count = 0;
 
-    list_for_each (periodic, &job->queue->arbiter->periodic, struct arbiter_queue, in_periodic)
-        count += must_yield_to(job, periodic);
+    for (int i = 0; node && i < AWAITED_CHECKED_MAX; i++, node = tree_next(awaited, node))
+        count += must_yield_to(job, tree_item(node, struct arbiter_queue, in_awaited));
     return count;
+}
+
+/* At each higher precedence, this reads the releases in order until none can come any sooner. */
+static int64_t end_of_gap(const struct arbiter_job *job)
+{
+    const struct arbiter *arbiter = job->queue->arbiter;
+    struct tree_node *node = first_at_or_above(&arbiter->awaited, job->rank.priority + 1);
+    int64_t ends_ns = NEVER,
+            most_clearing_ns = arbiter->contexts_are_ranked ? PRELOAD_CLEARING_NS : 0;
+
+    for (int checked = 0; node;) {
+        const struct arbiter_queue *periodic = tree_item(node, struct arbiter_queue, in_awaited);
+        bool unchecked = checked == AWAITED_CHECKED_MAX;
+        bool may_be_sooner = node->key.minor - most_clearing_ns < ends_ns;
+
+        if (may_be_sooner && (unchecked || must_yield_to(job, periodic)))
+            ends_ns = MIN(ends_ns, cleared_by(job, periodic));
+        if (may_be_sooner && !unchecked) {
+            checked++;
+            node = tree_next(&arbiter->awaited, node);
+        } else {
+            node = first_at_or_above(&arbiter->awaited, node->key.major + 1);
+        }
+    }
+    return ends_ns;
 }
 
 struct gap periodic_gap(struct arbiter_job *job, int64_t now)
@@ -145,9 +207,7 @@ struct gap periodic_gap(struct arbiter_job *job, int64_t now)
 
     if (queue->on_budget)
         return gap;
-    list_for_each (periodic, &arbiter->periodic, struct arbiter_queue, in_periodic)
-        if (must_yield_to(job, periodic))
-            gap.ends_ns = MIN(gap.ends_ns, cleared_by(job, periodic));
+    gap.ends_ns = end_of_gap(job);
     if (gap.ends_ns == NEVER)
         return gap;
 

@@ -205,7 +205,9 @@ void arbiter_note_gaps(struct arbiter_job *job, int64_t gaps_ns, int64_t now)
 
 void arbiter_note_waits(struct arbiter_queue *queue, unsigned waits)
 {
-    if (queue->waits != waits)
-        timeslices_invalidate(queue->arbiter);
+    if (queue->waits == waits)
+        return;
     queue->waits = waits;
+    queue->context->is_summarised = false;
+    timeslices_invalidate(queue->arbiter);
 }

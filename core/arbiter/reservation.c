@@ -168,4 +168,6 @@ void reservation_choose(struct arbiter_queue *queue)
         list_append(&queue->arbiter->reservations, &queue->in_reservations);
     else
         queue->on_budget = false;
+    queue->context->is_summarised = false;
+    periodic_refile(queue);
 }

@@ -56,10 +56,6 @@ void runqueue_init(struct arbiter *arbiter)
 void arbiter_init_tenant(struct arbiter_tenant *tenant)
 {
     list_init(&tenant->queues);
-    for (int i = 0; i < PRIORITY_COUNT; i++) {
-        tenant->shares[i].by_deadline.before = due_before;
-        fair_init(&tenant->shares[i].by_weight);
-    }
 }
 
 /* A group that opens again keeps the virtual times that it has within its tenant's shares. */
@@ -166,11 +162,19 @@ static void requeue_share(const struct arbiter_queue *queue, struct share *share
     *word = peers->root ? *word | bit : *word & ~bit;
 }
 
+/* A share is set up at its first use, so that the memory of the unused shares stays untouched. */
 static struct share *share_wanted(const struct arbiter_queue *queue)
 {
+    struct share *share;
+
     if (!queue->contending || queue->on_budget || is_ordered_across_tenants(best_job(queue)))
         return NULL;
-    return &queue->tenant->shares[best_job(queue)->rank.priority - PRIORITY_MIN];
+    share = &queue->tenant->shares[best_job(queue)->rank.priority - PRIORITY_MIN];
+    if (!share->by_deadline.before) {
+        share->by_deadline.before = due_before;
+        fair_init(&share->by_weight);
+    }
+    return share;
 }
 
 void runqueue_dequeue(struct arbiter_queue *queue)

@@ -3,7 +3,7 @@
  * changes, and when something that was measured about a context moves by much. It is never made for
  * a single launch or job, since the driver takes about a millisecond to apply it.
  */
-#include "core/arbiter/internal.h"
+#include "core/arbiter/neighbours.h"
 
 /*
  * A context may wait this long for a lower context to drain. Default slices would be little faster.
@@ -13,31 +13,15 @@
 /* A context whose jobs are this long is after throughput, so it can wait for any drain. */
 #define BULK_JOB_NS (50 * MSEC)
 
-/* Work that runs on for this long may never end, or may be waiting for the work that is held. */
-#define ENDLESS_DRAIN_NS SEC
-
-#define LONGEST_OVERLAP_SLICE_NS (1500 * USEC)
-
 /*
- * The choice looks at every pair of contexts. So that hundreds of contexts cannot take over the
- * daemon's loop, the next choice is held off by this time for every PAIRS_PER_HOLDOFF pairs.
+ * The choice looks at every context, and the more contexts there are, the more often it is asked
+ * for. So that hundreds of contexts cannot take over the daemon's loop, the next choice is held off
+ * by this time for every PAIRS_PER_HOLDOFF pairs of them.
  */
 #define HOLDOFF_NS (25 * USEC)
 #define PAIRS_PER_HOLDOFF 256
 
 enum {
-    /*
-     * A job that allows overlap waits out one of its neighbour's slices at its end. That slice is
-     * therefore the job's length divided by this.
-     */
-    OVERLAP_SLICE_DIVISOR = 10,
-
-    /*
-     * If a job waits for the GPU this often, lower contexts are paced tightly so that they drain.
-     */
-    MANY_WAITS = 4,
-    WAITS_COUNTED_MAX = 16, /* bounds the drain that each wait may have to sit out */
-
     /* Unmanaged use becomes busy at the first percentage, and light again below the second. */
     UNMANAGED_BUSY_PERCENT = 35,
     UNMANAGED_LIGHT_PERCENT = 15,
@@ -138,102 +122,6 @@ void arbiter_note_unmanaged(struct arbiter *arbiter, bool present, unsigned perc
 
 /* The choice */
 
-static void summarise_queues(struct arbiter_context *context)
-{
-    context->highest = NO_PRECEDENCE;
-    context->lowest = RESERVED_PRECEDENCE;
-    list_for_each (queue, &context->queues, struct arbiter_queue, in_context) {
-        bool reserved = is_reserved(queue);
-        int32_t highest = reserved ? RESERVED_PRECEDENCE : queue->max_priority;
-
-        if (!reserved)
-            context->lowest = MIN(context->lowest, queue->base_priority);
-        if (highest > context->highest) {
-            context->highest = highest;
-            context->queues_at_highest = 0;
-            context->overlaps = true;
-            context->waits = 0;
-        }
-        if (highest == context->highest) {
-            context->queues_at_highest++;
-            context->overlaps &= queue->contract.overlap;
-            context->waits = MAX(context->waits, queue->waits);
-        }
-    }
-}
-
-/* How a context compares with all the other contexts that have queues. */
-struct neighbours {
-    bool any_lower;
-
-    /* Another context has a queue above this context's lowest, or ties with its highest. */
-    bool any_level;
-
-    /*
-     * Another context is below the top as well, or has a queue that is no higher than this context.
-     */
-    bool any_handover;
-    bool any_waiting_often; /* a higher context waits for the GPU many times in a job */
-    bool any_unsettable;    /* a context that is not higher is busy and not settable */
-    bool any_undrained;
-    int64_t slice_ns;       /* the shortest slice that a higher context asks for, or NEVER */
-    int64_t lower_drain_ns; /* the longest drain among the lower contexts */
-};
-
-static bool waits_often(const struct arbiter_context *context)
-{
-    return context->waits >= MANY_WAITS && !context->overlaps;
-}
-
-/*
- * A program that allows overlap is usually limited by its launch rate, so it often leaves the GPU
- * idle for a moment. With the shortest slice, its neighbour would spend most of those moments on
- * being restored.
- *
- * A program that waits many times in a job pays for a preemption at each wait, since the neighbour
- * hardly advances in a short slice. Letting the neighbour's last launch end can cost less. If the
- * neighbour's launches are all short, that costs less even for a single wait.
- */
-static int64_t slice_asked_by(const struct arbiter_context *higher,
-                              const struct arbiter_context *context)
-{
-    if (higher->overlaps)
-        return CLAMP(higher->typical_job_ns / OVERLAP_SLICE_DIVISOR / USEC * USEC,
-                     SHORTEST_SLICE_NS, LONGEST_OVERLAP_SLICE_NS);
-    if (higher->highest == RESERVED_PRECEDENCE)
-        return SHORTEST_SLICE_NS;
-    if (context->launches.are_short ||
-        (waits_often(higher) &&
-         context->drain_ns <= MIN(higher->waits, WAITS_COUNTED_MAX) * PREEMPTION_NS))
-        return DEFAULT_SLICE_NS;
-    return SHORTEST_SLICE_NS;
-}
-
-static struct neighbours neighbours_of(const struct arbiter_context *context, int32_t top)
-{
-    struct neighbours found = { .slice_ns = NEVER };
-
-    list_for_each (other, &context->arbiter->contexts, struct arbiter_context, in_arbiter) {
-        bool is_higher = other->lowest > context->highest;
-
-        if (other == context || list_empty(&other->queues))
-            continue;
-        if (other->highest > context->highest) {
-            found.slice_ns = MIN(found.slice_ns, slice_asked_by(other, context));
-            found.any_waiting_often |= waits_often(other);
-        }
-        if (other->settable && other->lowest < context->highest)
-            found.lower_drain_ns = MAX(found.lower_drain_ns, other->drain_ns);
-        found.any_lower |= other->highest < context->highest;
-        found.any_level |= other->highest > context->lowest || other->highest == context->highest;
-        found.any_handover |= !is_higher || other->highest < top;
-        found.any_unsettable |= !is_higher && other->busy_until_ns;
-        found.any_undrained |= other->settable && other->highest < top &&
-                               MAX(other->drain_ns, context->drain_ns) >= ENDLESS_DRAIN_NS;
-    }
-    return found;
-}
-
 /*
  * With a short slice, a context in the middle has to wait for a lower one to drain. It keeps the
  * default instead if that wait would be long beside its own jobs, or if lower work is meant to run
@@ -275,13 +163,13 @@ static enum slice_cause cause_at_top(const struct arbiter_context *context,
     return near->any_lower && !ties && !context->overlaps ? SLICE_TOP : SLICE_UNRANKED;
 }
 
-static void choose_slice(struct arbiter_context *context, int32_t top)
+static void choose_slice(struct arbiter_context *context, const struct census *census)
 {
     const struct arbiter *arbiter = context->arbiter;
     struct neighbours near = { .slice_ns = NEVER };
 
     if (timeslices_enabled(arbiter) && !list_empty(&context->queues))
-        near = neighbours_of(context, top);
+        near = neighbours_of(census, context);
     context->at_top = near.any_lower && near.slice_ns == NEVER;
     context->hands_over = near.any_handover;
     context->delays_waits = near.any_waiting_often;
@@ -309,25 +197,22 @@ static bool sets_all_slices_below(const struct arbiter *arbiter, int32_t top)
 
 static void choose_slices(struct arbiter *arbiter, int64_t now)
 {
-    int32_t top = NO_PRECEDENCE, bottom = RESERVED_PRECEDENCE;
+    struct census census;
     int64_t count = 0;
 
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter) {
         int64_t expiry_ns = preemption_expire(context, now);
 
         arbiter->slices_due_ns = MIN(arbiter->slices_due_ns, expiry_ns);
-        summarise_queues(context);
         count++;
-        top = MAX(top, context->highest);
-        if (!list_empty(&context->queues))
-            bottom = MIN(bottom, context->highest);
     }
+    census_take(&census, arbiter);
     arbiter->slices_holdoff_ns = now + count * count / PAIRS_PER_HOLDOFF * HOLDOFF_NS;
-    arbiter->contexts_are_ranked = timeslices_enabled(arbiter) && bottom < top;
+    arbiter->contexts_are_ranked = timeslices_enabled(arbiter) && census.bottom < census.top;
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter)
         if (context->settable)
-            choose_slice(context, top);
-    arbiter->top_preempts = sets_all_slices_below(arbiter, top);
+            choose_slice(context, &census);
+    arbiter->top_preempts = sets_all_slices_below(arbiter, census.top);
 }
 
 /* Telling the runners */
