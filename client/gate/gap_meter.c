@@ -1,11 +1,15 @@
 #include "client/gate/gap_meter.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/util.h"
 
 #define LONGEST_INTERVAL_NS MSEC
 
-/* A sample takes a driver call under the gate's lock, which a launch may have to wait for. */
+/*
+ * A sample takes a driver call under the gate's lock, which a launch may have to wait for. The
+ * distance between samples varies around this mean, so that they cannot fall in step with a loop.
+ */
 #define SAMPLE_EVERY_NS (2 * MSEC)
 
 enum {
@@ -25,23 +29,27 @@ static void learn(struct gap_meter *meter)
 
     meter->samples = MIN(meter->samples + 1, SAMPLES_AVERAGED - 1);
     meter->idle_share += (share - meter->idle_share) / (meter->samples + 1);
-    meter->unsampled_ns = 0;
+    meter->until_sample_ns =
+        (int64_t)(hash_mix(0, (uint64_t)meter->launched_ns) % (2 * SAMPLE_EVERY_NS));
 }
 
-int64_t gap_meter_note_launch(struct gap_meter *meter, int64_t seen_idle_ns, int64_t now)
+int64_t gap_meter_note_launch(struct gap_meter *meter, int64_t cost_ns, int64_t seen_idle_ns,
+                              int64_t now)
 {
     int64_t idle_ns = seen_idle_ns;
 
     if (is_estimated(meter, now)) {
         int64_t interval_ns = MAX(now - meter->launched_ns, 0);
 
+        meter->until_sample_ns -= interval_ns;
         if (meter->sample)
             learn(meter);
-        meter->unsampled_ns += interval_ns;
-        idle_ns = interval_ns * meter->idle_share >> SHARE_BITS;
+        idle_ns =
+            CLAMP(interval_ns - meter->cost_ns, 0, interval_ns * meter->idle_share >> SHARE_BITS);
     }
     meter->sample = GAP_SAMPLE_NONE;
     meter->launched_ns = now;
+    meter->cost_ns = cost_ns;
     return idle_ns;
 }
 
@@ -52,7 +60,8 @@ void gap_meter_note_wait(struct gap_meter *meter)
 
 bool gap_meter_wants_sample(const struct gap_meter *meter, int64_t now)
 {
-    return is_estimated(meter, now) && !meter->sample && meter->unsampled_ns >= SAMPLE_EVERY_NS;
+    return is_estimated(meter, now) && !meter->sample &&
+           now - meter->launched_ns >= meter->until_sample_ns;
 }
 
 void gap_meter_note_sample(struct gap_meter *meter, bool idle)

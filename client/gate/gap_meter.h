@@ -21,18 +21,21 @@ enum gap_sample {
 
 /* Starts zeroed, and then takes the device to be always busy. */
 struct gap_meter {
-    int64_t launched_ns;    /* when the current interval began; 0 if it is not estimated */
-    int64_t unsampled_ns;   /* the length of the intervals since the last sample */
-    enum gap_sample sample; /* taken in the current interval */
+    int64_t launched_ns; /* when the current interval began; 0 if it is not estimated */
+    int64_t cost_ns;     /* of the launch that began it, for which the device was certainly busy */
+    int64_t until_sample_ns; /* counts only time in estimated intervals */
+    enum gap_sample sample;  /* taken in the current interval */
     unsigned samples;
     int64_t idle_share; /* in parts of 65,536 */
 };
 
 /*
  * Ends the current interval and begins the next. Returns the idle time of the interval that ended,
- * which is seen_idle_ns unless that interval is estimated.
+ * which is seen_idle_ns unless that interval is estimated. cost_ns is the launch's cost if known,
+ * or 0.
  */
-int64_t gap_meter_note_launch(struct gap_meter *meter, int64_t seen_idle_ns, int64_t now);
+int64_t gap_meter_note_launch(struct gap_meter *meter, int64_t cost_ns, int64_t seen_idle_ns,
+                              int64_t now);
 
 /* The program has waited for the device, or the gate has delayed its launch. */
 void gap_meter_note_wait(struct gap_meter *meter);

@@ -23,6 +23,9 @@
 
 #define STALL_REPORT_EVERY_NS (250 * USEC)
 
+/* How long launches may go without a full check, which also sends a heartbeat. */
+#define FREE_RUN_NS (LEASE_HEARTBEAT_NS / 2)
+
 #define WAITERS_POLL_NS (100 * USEC)
 
 enum {
@@ -133,13 +136,13 @@ static void publish_gaps(struct gate_queue *queue)
 
 /* Usage leaves out the time in which the job was seen to be idle, but the daemon's clock does not.
  */
-static void count_gap(struct gate_queue *queue, bool has_waited, int64_t now)
+static void count_gap(struct gate_queue *queue, int64_t cost_ns, bool has_waited, int64_t now)
 {
     bool seen_idle = list_empty(&queue->busy_streams) && !has_waited;
     int64_t seen_ns = seen_idle ? MAX(now - queue->drained_ns, 0) : 0;
 
-    queue->gaps_ns +=
-        gap_meter_note_launch(&queue->gap_meter, seen_ns, now) - (queue->metered ? seen_ns : 0);
+    queue->gaps_ns += gap_meter_note_launch(&queue->gap_meter, cost_ns, seen_ns, now) -
+                      (queue->metered ? seen_ns : 0);
 }
 
 static void report_usage(struct gate_queue *queue)
@@ -161,16 +164,34 @@ static void note_preemptions(struct gate_queue *queue)
     queue->preemptions = preemptions;
 }
 
+static void poll_stream(struct gate_queue *queue, struct stream_state *state, enum poll_depth depth,
+                        int64_t now)
+{
+    if (stream_state_poll(state, depth, &queue->usage.longest_ns, now))
+        return;
+    meter(queue, clock_now()); /* the work may have ended well after the poll began */
+    stream_state_detach(state);
+}
+
 void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t now)
 {
     note_preemptions(queue);
     meter(queue, now);
-    list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue) {
-        if (stream_state_poll(state, depth, &queue->usage.longest_ns, now))
-            continue;
-        meter(queue, clock_now()); /* the work may have ended well after the poll began */
-        stream_state_detach(state);
-    }
+    list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue)
+        poll_stream(queue, state, depth, now);
+}
+
+void gate_queue_poll_stream(struct gate_queue *queue, struct stream_state *state,
+                            enum poll_depth depth, int64_t now)
+{
+    int64_t longest_ns = 0;
+
+    note_preemptions(queue);
+    meter(queue, now);
+    if (state->queue == queue)
+        poll_stream(queue, state, depth, now);
+    else
+        stream_state_poll(state, POLL_EVENTS, &longest_ns, now);
 }
 
 bool gate_queue_overspends(struct gate_queue *queue, const struct stream_state *state,
@@ -200,6 +221,8 @@ static void report_stall(struct gate_queue *queue)
         now - queue->stalled_ns < STALL_REPORT_EVERY_NS)
         return;
     queue->stalled_ns = now;
+    if (overdue_at(queue) < now)
+        gate_queue_poll(queue, POLL_STREAM, now);
     since_ns = overdue_at(queue);
     if (since_ns < now)
         lease_client_stalled(queue->lease_client, since_ns, now);
@@ -286,6 +309,17 @@ static void read_grant(struct gate_queue *queue, struct lease_view *view, int64_
     lease_client_check(queue->lease_client, view, now);
     queue->job = view->job;
     queue->metered = view->verdict == LEASE_HOLD || view->grant.contested;
+    queue->free_seqcount = view->seqcount;
+    queue->free_until_ns = 0;
+    if (view->verdict == LEASE_GO && !pacer_gate_paces(&view->grant) && !queue->library_owned)
+        queue->free_until_ns = now + FREE_RUN_NS;
+}
+
+bool gate_queue_runs_free(const struct gate_queue *queue, int64_t now)
+{
+    return queue->open && now < queue->free_until_ns && !queue->waited_ns &&
+           queue->asked_overlap == wants_overlap(queue) &&
+           atomic_load(&queue->lease_client->page->seqcount) == queue->free_seqcount;
 }
 
 void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now)
@@ -364,7 +398,7 @@ void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
         queue->started_ns = queue->drained_ns = now;
     if (has_waited)
         gap_meter_note_wait(&queue->gap_meter);
-    count_gap(queue, has_waited, now);
+    count_gap(queue, call->cost_ns, has_waited, now);
     if (state->queue != queue) {
         if (list_empty(&queue->busy_streams))
             queue->request_ns = now;

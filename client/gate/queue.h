@@ -34,6 +34,10 @@ struct gate_queue {
     int64_t request_ns; /* when the job's current request began */
     int64_t stalled_ns; /* when a stall was last reported */
 
+    /* The grant with this seqcount needs no pacing, and may be relied on until that instant. */
+    unsigned free_seqcount;
+    int64_t free_until_ns;
+
     struct work_key last_key; /* of the latest launch */
     int64_t waited_ns;        /* when the program saw that launch end; 0 if it has not */
     unsigned resumptions;     /* consecutive waits after which the program soon launched again */
@@ -58,11 +62,21 @@ void gate_queue_free(struct gate_queue *queue);
 /* Notes that the program wants to launch. After a wait, that shows whether its request goes on. */
 void gate_queue_resume(struct gate_queue *queue, int64_t now);
 
+/*
+ * Whether a launch may go at once, because nothing has changed since a check found that it needs no
+ * pacing. Nearly every launch of a program with no rival takes this shortcut.
+ */
+bool gate_queue_runs_free(const struct gate_queue *queue, int64_t now);
+
 /* Finds out what the daemon allows the next launch. Begins a job if there is none. */
 void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now);
 
 /* Retires the launches that have ended, and adds their time to the job's usage. */
 void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t now);
+
+/* The same for one stream, so that a launch costs no more however many streams are busy. */
+void gate_queue_poll_stream(struct gate_queue *queue, struct stream_state *state,
+                            enum poll_depth depth, int64_t now);
 
 /* Whether the launch would exceed the budget. If so, the next report asks for a new grant. */
 bool gate_queue_overspends(struct gate_queue *queue, const struct stream_state *state,

@@ -434,6 +434,10 @@ static void watch(struct lease_queue *lease, int64_t now)
     }
     set_due(lease, MIN(due_ns, MIN(now + LEASE_HEARTBEAT_NS, lease->heard_ns + silence_ns)));
     watch_requests(job_of(oldest));
+
+    /* A gate that has missed heartbeats may be stopped. It will say how long its work went on. */
+    if (lease->open_ended && now - lease->heard_ns > 2 * LEASE_HEARTBEAT_NS)
+        return;
     if (oldest->started && reports_no_use(oldest))
         charge_until(job_of(oldest), now, now);
     charge_idleness(job_of(oldest), now);

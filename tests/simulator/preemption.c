@@ -201,6 +201,13 @@ TEST(a_gated_job_starts_on_a_pregrant_and_takes_its_kernel_times)
     assert_int_equal(latency_of("program", 0), hopper_machine.launch_ns + 4 * MSEC);
 }
 
+TEST(a_gated_job_keeps_the_gaps_between_its_launches)
+{
+    play_modelled(QUEUE("program", "") GATED_JOBS("program", "", "{'count':100,'kernel_ns':1e4,'gap_ns':4e4}"));
+    assert_in_range(latency_of("program", 0), 4900 * USEC, 5200 * USEC);
+    assert_in_range(time_of("program", 0, 10 * MSEC), MSEC, 1200 * USEC);
+}
+
 TEST(a_gated_job_has_no_default_timeout)
 {
     play_modelled(QUEUE("program", "") GATED_JOBS("program", "", KERNELS(2, 1e10)));
@@ -232,6 +239,7 @@ int main(void)
         cmocka_unit_test(shares_are_not_charged_for_preempted_time),
         cmocka_unit_test(a_period_hides_the_context_switch),
         cmocka_unit_test(a_gated_job_starts_on_a_pregrant_and_takes_its_kernel_times),
+        cmocka_unit_test(a_gated_job_keeps_the_gaps_between_its_launches),
         cmocka_unit_test(a_gated_job_has_no_default_timeout),
         cmocka_unit_test(without_preemption_the_gate_paces_launches_but_cannot_slice_them),
     };

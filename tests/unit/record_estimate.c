@@ -80,6 +80,16 @@ TEST(a_fixed_job_takes_its_usual_time_unless_it_is_far_off)
     assert_int_equal(steps->amount, 1200 * USEC);
 }
 
+TEST(a_leases_gaps_are_shared_among_its_launches)
+{
+    row[COLUMN(LAUNCHES)] = 100;
+    row[COLUMN(USED_NS)] = MSEC;
+    row[COLUMN(GAPS_NS)] = 4 * MSEC;
+    assert_int_equal(estimate(NULL, 5 * MSEC, 100), 1);
+    assert_true(steps->count == 100 && steps->amount == 10 * USEC && steps->gap_ns == 40 * USEC);
+    assert_int_equal(receipt.kernels_ns, MSEC);
+}
+
 TEST(rounding_stays_within_two_percent)
 {
     for (int64_t ns = 1; ns < 1000 * SEC; ns += ns / 7 + 1) {
@@ -105,6 +115,7 @@ int main(void)
         cmocka_unit_test_setup(timed_steps_keep_their_times, reset),
         cmocka_unit_test_setup(time_on_some_cus_or_while_held_is_not_solo_time, reset),
         cmocka_unit_test_setup(a_fixed_job_takes_its_usual_time_unless_it_is_far_off, reset),
+        cmocka_unit_test_setup(a_leases_gaps_are_shared_among_its_launches, reset),
         cmocka_unit_test_setup(rounding_stays_within_two_percent, reset),
         cmocka_unit_test_setup(a_lease_is_as_many_launches_as_are_known, reset),
     };
