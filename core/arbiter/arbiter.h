@@ -41,6 +41,7 @@ struct arbiter_settings {
     struct cu_layout cus;
     unsigned priority_levels;
     bool contexts_overlap;
+    bool contexts_block; /* a kernel can keep another context's kernels off its CUs until it ends */
     bool has_time_slices;    /* the device's contexts may be able to set their slices */
     int64_t max_blocking_ns; /* the longest launch that admission allows for */
 
@@ -364,7 +365,8 @@ struct arbiter {
     uint64_t cu_epoch;
 
     struct list contexts;
-    struct list reconfigured; /* contexts whose runners have yet to be told */
+    const struct arbiter_job *suspect; /* as in a context, where contexts_block is set */
+    struct list reconfigured;          /* contexts whose runners have yet to be told */
     unsigned settable_contexts;
     bool preemption_allowed, contexts_are_ranked, top_preempts;
     struct unmanaged_use unmanaged;

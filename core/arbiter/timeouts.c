@@ -25,6 +25,14 @@ static struct arbiter_job *next_on_device(struct arbiter *arbiter, struct arbite
          job = next_on_device(arbiter, job))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Two jobs can keep each other off CUs only if their contexts have the same slot for a suspect. */
+static const struct arbiter_job **suspect_slot(const struct arbiter_job *job)
+{
+    struct arbiter *arbiter = job->queue->arbiter;
+
+    return arbiter->settings.contexts_block ? &arbiter->suspect : &job->queue->context->suspect;
+}
+
 void timeouts_note_hold(struct arbiter_job *job)
 {
     if (list_linked(&job->in_undrained))
@@ -49,7 +57,7 @@ void timeouts_note_usage(struct arbiter_job *job, const struct usage *usage)
 void timeouts_note_end(const struct arbiter_job *job)
 {
     list_for_each (held, &job->queue->arbiter->undrained, struct arbiter_job, in_undrained)
-        if (ran_to_end(job->outcome) && held->queue->context == job->queue->context)
+        if (ran_to_end(job->outcome) && suspect_slot(held) == suspect_slot(job))
             held->timeout.was_overtaken = true;
 }
 
@@ -100,19 +108,19 @@ static bool seems_hung(const struct arbiter_job *job)
 
 static bool share_cus(const struct arbiter_job *a, const struct arbiter_job *b)
 {
-    return a != b && a->queue->context == b->queue->context &&
+    return a != b && suspect_slot(a) == suspect_slot(b) &&
            cu_set_intersects(&a->grant.cus, &b->grant.cus);
 }
 
 /*
- * Of two launches on the same CUs of one worker, either may be waiting for the other, and no driver
- * tells which. The worker is killed for the first to time out, so only one timeout runs. That is
- * the timeout of the oldest launch that seems hung, or else of the granted job, whose stream has
- * the higher priority.
+ * Of two hosted launches on the same CUs, either may be waiting for the other, and no driver tells
+ * which. A timeout kills a worker, so only one timeout runs. That is the timeout of the oldest
+ * launch that seems hung, or else of the granted job, whose stream has the higher priority. A
+ * program's own launch stops no timeout, since nothing could end that launch.
  */
 static bool waits_behind_another(const struct arbiter_job *job)
 {
-    const struct arbiter_job *suspect = job->queue->context->suspect;
+    const struct arbiter_job *suspect = *suspect_slot(job);
     struct arbiter *arbiter = job->queue->arbiter;
 
     if (job->queue->own_context || !enforces_ranks(arbiter))
@@ -121,28 +129,36 @@ static bool waits_behind_another(const struct arbiter_job *job)
         return true;
     if (!job->grant.go && !seems_hung(job))
         list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
-            if (granted->leading && share_cus(granted, job))
+            if (granted->leading && !granted->queue->own_context && share_cus(granted, job))
                 return true;
     return false;
 }
 
-/* Finds each context's suspect. Returns the sum of the slices of the contexts that have work. */
+static bool is_older(const struct arbiter_job *a, const struct arbiter_job *b)
+{
+    if (a->timeout.launch_age_ns != b->timeout.launch_age_ns)
+        return a->timeout.launch_age_ns > b->timeout.launch_age_ns;
+    return a->id < b->id;
+}
+
+/* Finds the suspects. Returns the sum of the slices of the contexts that have work. */
 static int64_t survey_contexts(struct arbiter *arbiter)
 {
     int64_t round_ns = 0;
 
+    arbiter->suspect = NULL;
     for_each_job_on_device(job, arbiter)
     {
         struct arbiter_context *context = job->queue->context;
-        const struct arbiter_job **suspect = &context->suspect;
+        const struct arbiter_job **suspect = suspect_slot(job);
 
         if (context->surveyed_in != arbiter->decisions) {
             context->surveyed_in = arbiter->decisions;
-            *suspect = NULL;
+            context->suspect = NULL;
             round_ns += is_answering(job->queue) ? context_running_slice(context) : 0;
         }
-        if (is_at_head(job) && !job->overdue && seems_hung(job) &&
-            (!*suspect || job->timeout.launch_age_ns > (*suspect)->timeout.launch_age_ns))
+        if (!job->queue->own_context && !job->overdue && is_at_head(job) && seems_hung(job) &&
+            (!*suspect || is_older(job, *suspect)))
             *suspect = job;
     }
     return round_ns;

@@ -245,6 +245,7 @@ static void put_in_service(struct device *device, unsigned index, const struct c
         .cus = info->cus,
         .priority_levels = info->priority_levels,
         .contexts_overlap = info->contexts_overlap,
+        .contexts_block = info->contexts_overlap && !info->runs_host_code,
         .has_time_slices = info->has_time_slices,
         .max_blocking_ns = config->max_blocking_ns,
     };

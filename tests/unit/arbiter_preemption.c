@@ -610,6 +610,21 @@ TEST(a_launch_that_outlasts_the_job_that_overtook_it_is_blamed)
     assert_int_equal(world.overdue, 1);
 }
 
+TEST(where_contexts_share_cus_a_job_behind_another_workers_hung_kernel_is_not_blamed)
+{
+    begin();
+    world.arbiter.settings.has_time_slices = false;
+    world.arbiter.settings.contexts_overlap = world.arbiter.settings.contexts_block = true;
+    struct arbiter_job *hung = submit(hosted(bare_lease(.timeout_ns = 2 * SEC))), *behind;
+
+    run(hung, 100 * MSEC);
+    behind = submit(hosted(bare_lease(.priority = 50, .timeout_ns = SEC)));
+    run(behind, MSEC);
+    pass(2 * SEC);
+    assert_true(hung->overdue);
+    assert_false(behind->overdue);
+}
+
 /* Short launches */
 
 static void run_launches(struct arbiter_job *job, int64_t each_ns, int64_t total_ns)
@@ -750,6 +765,8 @@ int main(void)
         cmocka_unit_test(a_report_of_an_earlier_drain_does_not_stop_a_timeout),
         cmocka_unit_test(a_launch_that_a_hung_kernel_has_overtaken_is_not_blamed),
         cmocka_unit_test(a_launch_that_outlasts_the_job_that_overtook_it_is_blamed),
+        cmocka_unit_test(
+            where_contexts_share_cus_a_job_behind_another_workers_hung_kernel_is_not_blamed),
         cmocka_unit_test(a_worker_with_short_launches_is_left_to_drain_and_a_program_is_not),
         cmocka_unit_test(a_long_launch_makes_a_worker_preemptible_for_longer_each_time),
         cmocka_unit_test(a_reservation_preempts_a_higher_priority_without_waiting),
