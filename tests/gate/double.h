@@ -8,6 +8,7 @@
  *     DOUBLE_CONTEXT_MIB     the memory that a context takes; none by default
  *     DOUBLE_MEMORY          a file, made if need be; processes that name it share the GPUs' memory
  *     DOUBLE_FAIL            a function for double_fail(), with DOUBLE_FAIL_CALL and _RESULT
+ *     DOUBLE_SM_GROUP        the SMs in a group; without it there are no CU masks
  *     DOUBLE_MPS             it says that MPS is in use
  *     DOUBLE_CONTROL         the control device (see nvidiactl.h); without it there are no slices
  */

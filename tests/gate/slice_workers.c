@@ -123,6 +123,45 @@ TEST(a_worker_at_the_top_preloads_for_a_periodic_queue)
     gpuarb_disconnect(camera.client);
 }
 
+TEST(each_context_counts_against_device_memory)
+{
+    struct session first, second = { 0 };
+
+    daemon_stop(&shared_daemon);
+    start_sliced_daemon("{\"limits\": {\"device_memory\": \"200MiB\"}}");
+    first = open_hosted(NULL); /* 160 MiB, for the double's 40 SMs */
+    second.client = connect_to(&shared_daemon, GPUARB_ISOLATED);
+    assert_refused(try_queue(second.client, NULL), -EDQUOT, "device_memory");
+    assert_contains(gpuarb_error(), "GPUARB_CONTEXT");
+
+    /* The first worker is now unused, and gives way. */
+    assert_ok(gpuarb_queue_close(first.client, first.queue));
+    await_true(try_queue(second.client, NULL) == 0);
+    gpuarb_disconnect(first.client);
+    gpuarb_disconnect(second.client);
+}
+
+TEST(disjoint_cus_in_two_contexts_get_a_warning)
+{
+    struct gpuarb_granted granted = { .size = sizeof(granted) };
+    gpuarb_client *clients[3];
+    gpuarb_queue queue;
+
+    daemon_stop(&shared_daemon);
+    setenv("DOUBLE_SM_GROUP", "8", true);
+    start_sliced_daemon("{}");
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++) {
+        bool apart = i == ARRAY_SIZE(clients) - 1;
+
+        clients[i] = connect_to(&shared_daemon, apart ? GPUARB_ISOLATED : 0);
+        assert_ok(gpuarb_queue_open(clients[i], CONTRACT(.cus = 8), &queue, &granted));
+        assert_int_equal(strstr(granted.warning, "GPUARB_CONTEXT") != NULL, apart);
+    }
+    unsetenv("DOUBLE_SM_GROUP");
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        gpuarb_disconnect(clients[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +173,8 @@ int main(void)
         SLICED_TEST(a_worker_checks_the_slice_that_it_has_set),
         SLICED_TEST(a_worker_under_mps_does_not_ask_the_driver),
         SLICED_TEST(a_worker_at_the_top_preloads_for_a_periodic_queue),
+        SLICED_TEST(each_context_counts_against_device_memory),
+        SLICED_TEST(disjoint_cus_in_two_contexts_get_a_warning),
     };
 
     return run_tests_on_double(tests, ARRAY_SIZE(tests));

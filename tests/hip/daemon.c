@@ -196,7 +196,7 @@ TEST(workers_together_keep_to_the_chips_queues)
 
 TEST(a_queue_is_warned_of_more_workers_than_the_chip_has_queues_for)
 {
-    const unsigned fitting = is_rdna() ? 1 : 4;
+    const unsigned fitting = is_rdna() ? 2 : 6;
     struct gpuarb_granted granted = { .size = sizeof(granted) };
     gpuarb_client *clients[7];
     struct daemon daemon;
@@ -209,7 +209,8 @@ TEST(a_queue_is_warned_of_more_workers_than_the_chip_has_queues_for)
         assert_ok(gpuarb_queue_open(clients[count++], NULL, &queue, &granted));
     }
     assert_contains(granted.warning, "hardware queues");
-    assert_true(count > fitting);
+    assert_contains(granted.warning, "GPUARB_CONTEXT");
+    assert_int_equal(count, fitting + 1);
     while (count--)
         gpuarb_disconnect(clients[count]);
     daemon_stop(&daemon);
