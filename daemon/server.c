@@ -2,7 +2,9 @@
 
 #include <malloc.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/timerfd.h>
 
@@ -21,6 +23,7 @@
 #include "daemon/lease/shim.h"
 #include "daemon/request.h"
 #include "daemon/sched/survey.h"
+#include "daemon/state/adjustment_file.h"
 #include "daemon/state/device.h"
 
 /*
@@ -43,6 +46,7 @@ struct server {
     struct shim shim;
     struct surveyor surveyor;
     struct recorder recorder;
+    struct adjustment_file adjustment_file;
 };
 
 static void on_client_dropped(struct client *client)
@@ -203,6 +207,22 @@ static int watch_signals_and_alarm(struct server *server, struct reason *why)
     return r < 0 ? fail(why, r, "cannot set up the event loop: %s", uv_strerror(r)) : 0;
 }
 
+/*
+ * A service has a folder for its state. A daemon that was started by hand may have inherited that
+ * variable from some other service, so it keeps its state beside its socket.
+ */
+static void choose_state_prefix(struct daemon *daemon, const struct listener *listener)
+{
+    const char *folder = listener->inherited ? getenv("STATE_DIRECTORY") : NULL;
+
+    if (folder && *folder)
+        snprintf(daemon->state_prefix, sizeof(daemon->state_prefix), "%.*s/",
+                 (int)strcspn(folder, ":"), folder);
+    else
+        snprintf(daemon->state_prefix, sizeof(daemon->state_prefix), "%.*s.", PATH_MAX - 2,
+                 listener->path);
+}
+
 static int listen_and_serve(struct server *server, struct reason *why)
 {
     struct daemon *daemon = &server->daemon;
@@ -210,6 +230,8 @@ static int listen_and_serve(struct server *server, struct reason *why)
 
     if (r < 0)
         return r;
+    choose_state_prefix(daemon, &server->listener);
+    adjustment_file_open(&server->adjustment_file, daemon);
     r = shim_open(&server->shim, daemon, server->listener.path, why);
     if (r < 0) {
         listener_close(&server->listener);
@@ -226,6 +248,7 @@ static int listen_and_serve(struct server *server, struct reason *why)
     clients_drop_all(daemon);
     while (chores_pending(daemon))
         chores_run(daemon);
+    runs_release_leaders(daemon, NULL);
     workers_stop_all(daemon);
     while (runners_dispatch(daemon), !list_empty(&daemon->workers) || server->surveyor.alive)
         uv_run(&daemon->loop, UV_RUN_ONCE);
@@ -254,6 +277,10 @@ int server_run(struct settings *settings, struct reason *why)
     list_init(&daemon->reloads);
     list_init(&daemon->tenants);
     list_init(&daemon->tenant_stats);
+    list_init(&daemon->runs);
+    list_init(&daemon->idle_runs);
+    list_init(&daemon->adjustments);
+    list_init(&daemon->tenant_adjustments);
     list_init(&daemon->tenants_with_chores);
     list_init(&daemon->workers);
     list_init(&daemon->clients);
@@ -284,6 +311,8 @@ int server_run(struct settings *settings, struct reason *why)
     arena_free(&daemon->arena);
     map_clear(&daemon->queues);
     recorder_clear(&server.recorder);
+    runs_free_idle(daemon);
+    adjustments_free_all(daemon);
     tenant_stats_free_all(daemon);
     free(daemon->devices);
     free(daemon->unusable_gpus);

@@ -6,6 +6,7 @@
 #define GATE_FILE "libgpuarb-gate.so"
 
 #define RUN_ID_VARIABLE "GPUARB_RUN"
+#define RUN_LEADER_VARIABLE "GPUARB_RUN_LEADER"       /* the pid of `gpuarbctl run` */
 #define GATE_CONTRACT_VARIABLE "GPUARB_GATE_CONTRACT" /* a packed Contract message, in hex */
 #define GATE_STRICT_VARIABLE "GPUARB_GATE_STRICT"
 #define GATE_OVERLAP_VARIABLE "GPUARB_GATE_MAY_OVERLAP" /* the gate may turn overlap on */

@@ -22,6 +22,7 @@ enum {
     HELLO_RUN = 8,
     RUN_ID = 1,
     RUN_CONTRACT = 2,
+    RUN_LEADER = 3,
 
     REPLY_TAG = 1,
     REPLY_ERROR = 2,
@@ -200,6 +201,7 @@ static uint8_t *put_run(uint8_t *at)
         return at;
     end = put_bytes(message, RUN_ID, run->id, strlen(run->id));
     end = put_bytes(end, RUN_CONTRACT, run->contract, run->contract_bytes);
+    end = put_field(end, RUN_LEADER, WIRE_VARINT, run->leader);
     return put_bytes(at, HELLO_RUN, message, (size_t)(end - message));
 }
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static struct run_environment current;
 
 static size_t decode_hex(const char *text, unsigned char *bytes, size_t capacity)
@@ -21,8 +23,11 @@ static size_t decode_hex(const char *text, unsigned char *bytes, size_t capacity
 
 void run_environment_refresh(void)
 {
-    const char *id = secure_getenv(RUN_ID_VARIABLE);
+    const char *id = secure_getenv(RUN_ID_VARIABLE), *leader = secure_getenv(RUN_LEADER_VARIABLE);
 
+    current.leader = 0;
+    for (; leader && char_is_digit(*leader); leader++) /* strtoul() would need a newer glibc */
+        current.leader = 10 * current.leader + (unsigned)(*leader - '0');
     snprintf(current.id, sizeof(current.id), "%s", id ? id : "");
     current.contract_bytes = decode_hex(secure_getenv(GATE_CONTRACT_VARIABLE), current.contract,
                                         sizeof(current.contract));

@@ -8,6 +8,7 @@
 
 struct run_environment {
     char id[RUN_ID_LENGTH + 1]; /* empty outside a run */
+    unsigned leader;
     unsigned char contract[GATE_CONTRACT_BYTES_MAX];
     size_t contract_bytes; /* 0 if the environment holds no contract */
 };

@@ -1,4 +1,4 @@
-/* The commands that act on a live queue: set, pause, resume and cancel. */
+/* The commands that act on live runs, queues and tenants: set, pause, resume and cancel. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -8,8 +8,30 @@
 #include "client/ctl/status.h"
 #include "proto/limits.h"
 
+enum {
+    OPTION_TENANT,
+    OPTION_FIRST_TERM,
+};
+
+#define SET_OPTION_COUNT (OPTION_FIRST_TERM + CONTRACT_OPTIONS_MAX)
+_Static_assert(SET_OPTION_COUNT <= COMMAND_OPTIONS_MAX, "raise COMMAND_OPTIONS_MAX");
+
+static struct command_option options[SET_OPTION_COUNT] = {
+    [OPTION_TENANT] = { "tenant", "NAME", "this whole tenant; with a TARGET, look only there" },
+};
+
+__attribute__((constructor)) static void take_contract_options(void)
+{
+    memcpy(options + OPTION_FIRST_TERM, contract_options, sizeof(contract_options));
+}
+
+static bool may_be_name(const char *word)
+{
+    return *word && strlen(word) <= NAME_MAX_BYTES && text_is_plain(word);
+}
+
 /* The word is an id if it is a number exactly as status prints one. Anything else is a name. */
-static int choose_queue(Gpuarb__Adjust *adjust, const char *word, struct reason *why)
+static int choose_by_word(Gpuarb__Adjust *adjust, const char *word, struct reason *why)
 {
     char canonical[24];
     uint64_t id = strtoull(word, NULL, 10);
@@ -20,41 +42,103 @@ static int choose_queue(Gpuarb__Adjust *adjust, const char *word, struct reason 
         adjust->queue = id;
         return 0;
     }
-    if (!*word || strlen(word) > NAME_MAX_BYTES || !text_is_plain(word))
+    if (!may_be_name(word))
         return fail(why, -EINVAL, "%s cannot be a queue's name or id", text_quote(word).text);
     adjust->which_case = GPUARB__ADJUST__WHICH_NAME;
     adjust->name = (char *)word;
     return 0;
 }
 
-static const char *jobs_word(uint64_t count)
+static int choose_target(Gpuarb__Adjust *adjust, const struct invocation *invocation,
+                         struct reason *why)
 {
-    return count == 1 ? "job" : "jobs";
+    const char *tenant = invocation->values[OPTION_TENANT];
+
+    if (!tenant && !invocation->operand)
+        return fail(why, -EINVAL, "%s needs a TARGET (a run, a queue or a pattern), or --tenant",
+                    invocation->command->name);
+    if (tenant && !may_be_name(tenant))
+        return fail(why, -EINVAL, "%s cannot be a tenant's name", text_quote(tenant).text);
+    if (tenant)
+        adjust->tenant = (char *)tenant;
+    return invocation->operand ? choose_by_word(adjust, invocation->operand, why) : 0;
 }
 
-static int print_result(Gpuarb__Adjust__ActionCase action, const Gpuarb__Adjusted *result,
-                        bool json, struct reason *why)
+static const char *plural(uint64_t count)
 {
-    const Gpuarb__QueueStatus *queue = result->queue;
-    char title[NAME_MAX_BYTES + 32];
+    return count == 1 ? "" : "s";
+}
 
-    if (json) {
-        status_print_adjusted_json(result, stdout);
+/* Says in a few words what the command reached. */
+static struct reason describe_target(const Gpuarb__Adjust *adjust, const Gpuarb__Adjusted *result)
+{
+    size_t queues = result->n_queues, outside_runs = 0;
+    struct reason title;
+
+    for (size_t i = 0; i < queues; i++)
+        outside_runs += !result->queues[i]->run;
+    if (adjust->which_case == GPUARB__ADJUST__WHICH__NOT_SET)
+        reason_set(&title, "tenant %s (%zu queue%s)", adjust->tenant, queues, plural(queues));
+    else if (result->n_runs == 1 && !outside_runs)
+        reason_set(&title, "run %s (id %" PRIu64 ", %zu queue%s)", result->runs[0]->contract->name,
+                   result->runs[0]->id, queues, plural(queues));
+    else if (result->n_runs)
+        reason_set(&title, "%zu queue%s, including all of %zu run%s", queues, plural(queues),
+                   result->n_runs, plural(result->n_runs));
+    else if (queues == 1)
+        reason_set(&title, "%s (id %" PRIu64 ")", result->queues[0]->asked->name,
+                   result->queues[0]->granted->queue);
+    else
+        reason_set(&title, "%zu queues", queues);
+    text_make_plain(title.text);
+    return title;
+}
+
+static int print_result(const Gpuarb__Adjust *adjust, const Gpuarb__Adjusted *result,
+                        struct reason *why)
+{
+    const struct reason title = describe_target(adjust, result);
+    uint64_t pending = 0;
+
+    for (size_t i = 0; i < result->n_queues; i++)
+        pending += result->queues[i]->pending;
+    switch (adjust->action_case) {
+    case GPUARB__ADJUST__ACTION_SET:
+        if (result->n_runs || adjust->which_case == GPUARB__ADJUST__WHICH__NOT_SET)
+            printf("Changed %s.\n%s", title.text, result->n_queues ? "\n" : "");
+        return result->n_queues ? status_print_contracts(result, stdout, why) : 0;
+    case GPUARB__ADJUST__ACTION_CANCEL:
+        printf("Cancelled %" PRIu64 " job%s of %s.\n", result->cancelled, plural(result->cancelled),
+               title.text);
+        return 0;
+    default:
+        printf("%s %s, with %" PRIu64 " job%s pending.\n",
+               adjust->action_case == GPUARB__ADJUST__ACTION_PAUSE ? "Paused" : "Resumed",
+               title.text, pending, plural(pending));
         return 0;
     }
-    if (action == GPUARB__ADJUST__ACTION_SET)
-        return status_print_contract(result->queue, stdout, why);
+}
 
-    snprintf(title, sizeof(title), "%s (id %" PRIu64 ")", queue->asked->name,
-             queue->granted->queue);
-    text_make_plain(title);
-    if (action == GPUARB__ADJUST__ACTION_CANCEL)
-        printf("Cancelled %" PRIu64 " %s of %s.\n", result->cancelled, jobs_word(result->cancelled),
-               title);
-    else
-        printf("%s %s, with %" PRIu64 " %s pending.\n",
-               action == GPUARB__ADJUST__ACTION_PAUSE ? "Paused" : "Resumed", title, queue->pending,
-               jobs_word(queue->pending));
+static int check_result(const Gpuarb__Adjusted *result, struct reason *why)
+{
+    int r = result->queue ? status_check_queue(result->queue, why) : 0;
+
+    for (size_t i = 0; r == 0 && i < result->n_queues; i++)
+        r = status_check_queue(result->queues[i], why);
+    for (size_t i = 0; r == 0 && i < result->n_runs; i++)
+        r = status_check_run(result->runs[i], why);
+    return r;
+}
+
+static int report_shortfalls(const Gpuarb__Adjusted *result, struct reason *why)
+{
+    fflush(stdout);
+    if (*result->unsaved)
+        notice("a restart of gpuarbd would undo this: %s", result->unsaved);
+    for (size_t i = 0; i < result->n_refusals; i++)
+        notice("%s", result->refusals[i]);
+    if (result->n_refusals)
+        return fail(why, -EPERM, "gpuarbd refused the change for %zu of them", result->n_refusals);
     return 0;
 }
 
@@ -65,13 +149,17 @@ static int run_adjust(const struct invocation *invocation, Gpuarb__Adjust *adjus
     struct arena arena = { 0 };
     int r;
 
-    if (choose_queue(adjust, invocation->operand, why) < 0)
+    if (choose_target(adjust, invocation, why) < 0)
         return EXIT_USAGE;
     r = query_adjust(invocation->socket, adjust, &arena, &result, why);
     if (r == 0)
-        r = status_check_queue(result->queue, why);
+        r = check_result(result, why);
+    if (r == 0 && invocation->json)
+        status_print_adjusted_json(result, stdout);
+    else if (r == 0)
+        r = print_result(adjust, result, why);
     if (r == 0)
-        r = print_result(adjust->action_case, result, invocation->json, why);
+        r = report_shortfalls(result, why);
     arena_free(&arena);
     return status_exit(r, why);
 }
@@ -83,7 +171,7 @@ static int run_set(const struct invocation *invocation, struct reason *why)
     struct parsed_contract parsed;
     char *fields[TERMS_TOTAL];
 
-    if (contract_parse(invocation->values, &parsed, why) < 0)
+    if (contract_parse(invocation->values + OPTION_FIRST_TERM, &parsed, why) < 0)
         return EXIT_USAGE;
     for_each_term (term)
         if (parsed.given[term->id])
@@ -125,38 +213,51 @@ static int run_cancel(const struct invocation *invocation, struct reason *why)
 
 const struct command set_command = {
     .name = "set",
-    .operand = "QUEUE",
-    .summary = "change terms of a live queue, given by its name or id",
-    .options = contract_options,
-    .option_count = CONTRACT_OPTIONS_MAX,
+    .operand = "TARGET",
+    .operands = OPERANDS_OPTIONAL,
+    .summary = "change terms of live runs or queues, given by name, id or pattern",
+    .options = options,
+    .option_count = SET_OPTION_COUNT,
     .examples = "  gpuarbctl set camera --priority 50 --deadline 5ms\n"
                 "  gpuarbctl set camera --period 20ms --budget 3ms\n"
                 "  gpuarbctl set 12 --cus 16 --exclusive\n"
-                "  gpuarbctl set training --cap none --cus all\n",
+                "  gpuarbctl set 'sweep-*' --cap none\n"
+                "  gpuarbctl set --tenant uid:1001 --cap 25\n",
     .run = run_set,
 };
 
 const struct command pause_command = {
     .name = "pause",
-    .operand = "QUEUE",
-    .summary = "launch no more of a queue's work until it is resumed",
+    .operand = "TARGET",
+    .operands = OPERANDS_OPTIONAL,
+    .summary = "launch no more work of a run, a queue or a tenant until it is resumed",
+    .options = options,
+    .option_count = OPTION_FIRST_TERM,
     .examples = "  gpuarbctl pause training\n"
+                "  gpuarbctl pause 'sweep-*'\n"
+                "  gpuarbctl pause --tenant uid:1001\n"
                 "  gpuarbctl pause 12 --json | jq .queue.pending\n",
     .run = run_pause,
 };
 
 const struct command resume_command = {
     .name = "resume",
-    .operand = "QUEUE",
-    .summary = "let a paused queue go on",
+    .operand = "TARGET",
+    .operands = OPERANDS_OPTIONAL,
+    .summary = "let a paused run, queue or tenant go on",
+    .options = options,
+    .option_count = OPTION_FIRST_TERM,
     .examples = "  gpuarbctl resume training\n",
     .run = run_resume,
 };
 
 const struct command cancel_command = {
     .name = "cancel",
-    .operand = "QUEUE",
-    .summary = "cancel a queue's pending jobs, and leave it open",
+    .operand = "TARGET",
+    .operands = OPERANDS_OPTIONAL,
+    .summary = "cancel the pending jobs of a run, a queue or a tenant",
+    .options = options,
+    .option_count = OPTION_FIRST_TERM,
     .examples = "  gpuarbctl cancel training\n"
                 "  gpuarbctl cancel 12 --json | jq .cancelled\n",
     .run = run_cancel,

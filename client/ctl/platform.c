@@ -15,6 +15,45 @@ enum {
     CU_LIST_BYTES = 3 * CU_MAX,
 };
 
+#define MPS_PRIORITY_VARIABLE "CUDA_MPS_CLIENT_PRIORITY"
+#define MPS_PERCENT_VARIABLE "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
+#define ROCR_MASK_VARIABLE "HSA_CU_MASK"
+
+/*
+ * Each driver variable that a run sets has a copy under this prefix. A run inside that run can then
+ * tell the outer run's settings, which are not in its own contract, from the user's.
+ */
+#define COPY_PREFIX "GPUARB_SET_"
+
+static int set_for_driver(const char *name, const char *value, struct reason *why)
+{
+    char copy[64];
+
+    snprintf(copy, sizeof(copy), COPY_PREFIX "%s", name);
+    if (setenv(name, value, true) < 0 || setenv(copy, value, true) < 0)
+        return fail_errno(why, "cannot set the environment");
+    return 0;
+}
+
+void platform_leave_outer_run(void)
+{
+    static const char *const copies[] = {
+        COPY_PREFIX MPS_PRIORITY_VARIABLE,
+        COPY_PREFIX MPS_PERCENT_VARIABLE,
+        COPY_PREFIX ROCR_MASK_VARIABLE,
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(copies); i++) {
+        const char *name = copies[i] + strlen(COPY_PREFIX);
+        const char *value = getenv(name), *copy = getenv(copies[i]);
+
+        if (value && copy && strcmp(value, copy) == 0)
+            unsetenv(name);
+        unsetenv(copies[i]);
+    }
+    unsetenv(GATE_MPS_VARIABLE);
+}
+
 /* A dead MPS daemon may leave its socket behind, so the gate also asks the driver if it matters. */
 static bool mps_seems_to_run(void)
 {
@@ -27,8 +66,8 @@ static bool mps_seems_to_run(void)
 
 void platform_set_priority(int32_t priority)
 {
-    if (priority < 0 && mps_seems_to_run())
-        setenv("CUDA_MPS_CLIENT_PRIORITY", "1", false);
+    if (priority < 0 && mps_seems_to_run() && !getenv(MPS_PRIORITY_VARIABLE))
+        set_for_driver(MPS_PRIORITY_VARIABLE, "1", &(struct reason){ "" });
 }
 
 static int confine_with_mps(const Gpuarb__Contract *contract, const Gpuarb__Device *device,
@@ -49,10 +88,9 @@ static int confine_with_mps(const Gpuarb__Contract *contract, const Gpuarb__Devi
     snprintf(percent, sizeof(percent), "%u",
              (unsigned)divide_up(100UL * contract->cus, device->cus));
     notice("MPS will limit it to %s%% of the %u SMs, in no fixed place", percent, device->cus);
-    if (setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", percent, true) < 0 ||
-        setenv(GATE_MPS_VARIABLE, "1", true) < 0)
+    if (setenv(GATE_MPS_VARIABLE, "1", true) < 0)
         return fail_errno(why, "cannot set the environment");
-    return 0;
+    return set_for_driver(MPS_PERCENT_VARIABLE, percent, why);
 }
 
 static int read_placement(const Gpuarb__Status *status, uint64_t queue, struct cu_set *cus,
@@ -69,7 +107,8 @@ static int read_placement(const Gpuarb__Status *status, uint64_t queue, struct c
 
 /*
  * The CU mask must be known before the program starts, so this opens a temporary queue to learn
- * which CUs the daemon grants.
+ * which CUs the daemon grants. The run keeps those CUs after that queue has closed, so a run that
+ * starts before this program has opened the GPU is placed elsewhere.
  */
 static int place(struct parsed_contract *parsed, const char *socket, struct arena *arena,
                  struct reason *why)
@@ -115,8 +154,7 @@ static int confine_with_rocr(struct parsed_contract *parsed, const char *socket,
     cu_set_format(&parsed->terms.mask, list, sizeof(list));
     for (int gpu = 0; gpu < AMD_GPUS_MAX; gpu++)
         end += sprintf(end, "%s%d:%s", gpu ? ";" : "", gpu, list);
-    return setenv("HSA_CU_MASK", mask, true) < 0 ? fail_errno(why, "cannot set the environment")
-                                                 : 0;
+    return set_for_driver(ROCR_MASK_VARIABLE, mask, why);
 }
 
 static int confine_on(const Gpuarb__Status *status, struct parsed_contract *parsed,

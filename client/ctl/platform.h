@@ -3,6 +3,9 @@
 
 #include "client/ctl/contract.h"
 
+/* Removes from the environment what an enclosing `gpuarbctl run` set for the driver. */
+void platform_leave_outer_run(void);
+
 /* Under MPS, a negative priority also lowers the program's kernels in hardware. */
 void platform_set_priority(int32_t priority);
 

@@ -28,7 +28,8 @@ enum {
 };
 
 static struct command_option options[OPTION_COUNT] = {
-    [OPTION_NAME] = { "name", "NAME", "of its queue (default: the program's, or its script's)" },
+    [OPTION_NAME] = { "name", "NAME",
+                      "of the run and its queues (default: the program's, or its script's)" },
     [OPTION_STRICT] = { "strict", NULL, "fail at its first launch rather than run unmanaged" },
 };
 
@@ -148,10 +149,14 @@ static int pass_contract(const Gpuarb__Contract *contract, struct reason *why)
 static int pass_new_run_id(struct reason *why)
 {
     uint8_t id[RUN_ID_LENGTH / 2];
+    char leader[16];
+    int r;
 
     if (getentropy(id, sizeof(id)) < 0)
         return fail_errno(why, "cannot make an id for the run");
-    return set_in_hex(RUN_ID_VARIABLE, id, sizeof(id), why);
+    snprintf(leader, sizeof(leader), "%d", getpid());
+    r = set_variable(RUN_LEADER_VARIABLE, leader, why);
+    return r < 0 ? r : set_in_hex(RUN_ID_VARIABLE, id, sizeof(id), why);
 }
 
 /* Returns the queue's default name: the program's, or the script's for `python train.py`. */
@@ -194,8 +199,11 @@ static int run(const struct invocation *invocation, struct reason *why)
 
     if (read_contract(invocation, &parsed, name, why) < 0)
         return EXIT_USAGE;
+    platform_leave_outer_run();
     platform_set_priority(parsed.terms.priority);
-    if (platform_confine(&parsed, invocation->socket, why) < 0 || pass_new_run_id(why) < 0 ||
+    /* Confining may open a queue in the run, and then puts the CUs that it got in the contract. */
+    if (pass_new_run_id(why) < 0 || pass_contract(&parsed.message, why) < 0 ||
+        platform_confine(&parsed, invocation->socket, why) < 0 ||
         pass_contract(&parsed.message, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
         set_flag(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT], why) < 0 ||
         set_flag(GATE_OVERLAP_VARIABLE, !parsed.given[TERM_OVERLAP], why) < 0 ||

@@ -9,6 +9,11 @@ int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why)
     return 0;
 }
 
+int status_check_run(const Gpuarb__RunStatus *run, struct reason *why)
+{
+    return run->contract ? 0 : fail(why, -EPROTO, "gpuarbd reported a run without its contract");
+}
+
 int snapshot_take(struct snapshot *snapshot, const char *socket, struct reason *why)
 {
     const struct process_source source = gpu_processes_source();
@@ -17,6 +22,8 @@ int snapshot_take(struct snapshot *snapshot, const char *socket, struct reason *
 
     for (size_t i = 0; r == 0 && i < status->n_queues; i++)
         r = status_check_queue(status->queues[i], why);
+    for (size_t i = 0; r == 0 && i < status->n_runs; i++)
+        r = status_check_run(status->runs[i], why);
     if (r == 0)
         r = gpu_processes_list(&snapshot->processes, status, &source, why);
     snapshot->status = r == 0 ? status : NULL;

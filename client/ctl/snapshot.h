@@ -17,6 +17,7 @@ void snapshot_free(struct snapshot *snapshot);
 
 /* Fails if the queue is NULL, or lacks a submessage that printing relies on. */
 int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why);
+int status_check_run(const Gpuarb__RunStatus *run, struct reason *why);
 
 static inline uint64_t totals_ended(const Gpuarb__Totals *totals, Gpuarb__Outcome outcome)
 {

@@ -5,16 +5,22 @@
 
 #include "base/json_writer.h"
 #include "client/ctl/snapshot.h"
-#include "core/cu_set.h"
+#include "client/ctl/table.h"
+#include "core/contract.h"
 
 enum {
     QUEUE_WARNINGS_MAX = 4,
 };
 
 int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why);
-int status_print_contract(Gpuarb__QueueStatus *queue, FILE *out, struct reason *why);
+int status_print_contracts(const Gpuarb__Adjusted *adjusted, FILE *out, struct reason *why);
 void status_print_json(const struct snapshot *snapshot, FILE *out);
 void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out);
+
+/* What the files that write the output share. */
+void status_add_term(struct table *table, const struct contract_term *term, int64_t value);
+int status_print_runs(const struct snapshot *snapshot, FILE *out, struct reason *why);
+void status_put_runs(struct json_writer *json, Gpuarb__RunStatus *const *runs, size_t count);
 
 /* The parts of the output that `gpuarbctl top` also shows. */
 void status_print_title(const Gpuarb__Status *status, FILE *out);

@@ -135,6 +135,7 @@ static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatu
     json_put_count(json, "id", queue->granted->queue);
     json_put_string(json, "name", queue->asked->name);
     json_put_string(json, "tenant", queue->tenant);
+    json_put_optional(json, "run", queue->run, (int64_t)queue->run);
     json_put_string(json, "client", queue->client);
     json_put_count(json, "pid", queue->pid);
     json_put_string(json, "runner", status_runner(queue));
@@ -200,6 +201,7 @@ static void put_tenant(struct json_writer *json, const struct snapshot *snapshot
     json_put_string(json, "name", tenant->name);
     json_put_optional(json, "weight", tenant->weight, tenant->weight);
     json_put_optional(json, "cap", tenant->cap, tenant->cap);
+    json_put_bool(json, "paused", tenant->paused);
     json_begin_array(json, "devices");
     for (size_t i = 0; i < tenant->n_totals; i++)
         put_totals(json, snapshot, tenant->name, tenant->totals[i]);
@@ -236,14 +238,28 @@ void status_put_processes(struct json_writer *json, const struct gpu_processes *
     json_put_string(json, "processes_note", unless_empty(processes->error.text));
 }
 
+static void put_adjusted_queue(struct json_writer *json, const char *key,
+                               const Gpuarb__QueueStatus *queue)
+{
+    json_begin_object(json, key);
+    put_queue_members(json, queue);
+    json_end_object(json);
+}
+
 void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out)
 {
     struct json_writer json = { .out = out };
 
     json_begin_object(&json, NULL);
-    json_begin_object(&json, "queue");
-    put_queue_members(&json, adjusted->queue);
-    json_end_object(&json);
+    if (adjusted->queue)
+        put_adjusted_queue(&json, "queue", adjusted->queue);
+    else
+        json_put_null(&json, "queue");
+    json_begin_array(&json, "queues");
+    for (size_t i = 0; i < adjusted->n_queues; i++)
+        put_adjusted_queue(&json, NULL, adjusted->queues[i]);
+    json_end_array(&json);
+    status_put_runs(&json, adjusted->runs, adjusted->n_runs);
     json_put_count(&json, "cancelled", adjusted->cancelled);
     json_end_object(&json);
 }
@@ -284,6 +300,8 @@ void status_print_json(const struct snapshot *snapshot, FILE *out)
     for (size_t i = 0; i < status->n_queues; i++)
         put_queue(&json, snapshot, status->queues[i]);
     json_end_array(&json);
+
+    status_put_runs(&json, status->runs, status->n_runs);
 
     json_begin_array(&json, "tenants");
     for (size_t i = 0; i < status->n_tenants; i++)

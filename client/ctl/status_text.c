@@ -115,7 +115,7 @@ static int print_workers(const struct snapshot *snapshot, FILE *out, struct reas
     return table_print_section(&table, out, why);
 }
 
-static void add_number_term(struct table *table, const struct contract_term *term, int64_t value)
+void status_add_term(struct table *table, const struct contract_term *term, int64_t value)
 {
     if (term->kind == TERM_DURATION)
         add_duration(table, value);
@@ -153,7 +153,7 @@ static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reas
             table_add(&table, "%s", tenant->name);
             add_count(&table, totals->device);
             add_count(&table, tenant->weight);
-            add_number_term(&table, &contract_terms[TERM_CAP], tenant->cap);
+            status_add_term(&table, &contract_terms[TERM_CAP], tenant->cap);
             add_count(&table, totals_jobs(totals));
             add_count(&table, totals_misses(totals));
             add_duration(&table, totals->used_ns);
@@ -184,7 +184,7 @@ static void add_asked(struct table *table, const Gpuarb__QueueStatus *queue)
 
     for_each_term (term) {
         if (term->column)
-            add_number_term(table, term, term_get(term, &asked));
+            status_add_term(table, term, term_get(term, &asked));
         if ((term->kind == TERM_FLAG || term->kind == TERM_CHOICE) && term_get(term, &asked))
             reason_set(&flags, "%s,%s", flags.text, term->member);
     }
@@ -200,6 +200,7 @@ static struct table contract_table(void)
     static const struct column before[] = {
         { .heading = "QUEUE" },
         { "ID", .right = true },
+        { "RUN", .right = true, .optional = true },
         { .heading = "CLIENT" },
         { .heading = "RUNNER" },
     };
@@ -231,6 +232,7 @@ static struct table list_contracts(const Gpuarb__Status *status)
 
         table_add(&table, "%s", queue->asked->name);
         add_count(&table, queue->granted->queue);
+        add_rare_count(&table, queue->run);
         table_add(&table, "%s[%u]", queue->client, queue->pid);
         table_add(&table, "%s%s%.0" PRIu64, status_runner(queue), queue->worker ? " " : "",
                   queue->worker);
@@ -434,9 +436,9 @@ static int print_warnings(const struct snapshot *snapshot, FILE *out, struct rea
     return table_print_section(&table, out, why);
 }
 
-int status_print_contract(Gpuarb__QueueStatus *queue, FILE *out, struct reason *why)
+int status_print_contracts(const Gpuarb__Adjusted *adjusted, FILE *out, struct reason *why)
 {
-    const Gpuarb__Status status = { .n_queues = 1, .queues = &queue };
+    const Gpuarb__Status status = { .n_queues = adjusted->n_queues, .queues = adjusted->queues };
     const struct snapshot alone = { .status = &status };
     struct table table = list_contracts(&status);
     int r = table_print(&table, out, why);
@@ -462,6 +464,13 @@ static void print_footnotes(const struct snapshot *snapshot, FILE *out)
         unmanaged += snapshot->processes.list[i].role == ROLE_UNMANAGED;
     if (snapshot->status->n_queues == 0)
         fputs("\nNo queues are open.\n", out);
+    for (size_t i = 0; i < snapshot->status->n_tenants; i++) {
+        struct reason name;
+
+        reason_set(&name, "%s", snapshot->status->tenants[i]->name);
+        if (snapshot->status->tenants[i]->paused)
+            fprintf(out, "\nTenant %s is paused.\n", text_make_plain(name.text));
+    }
     if (unmanaged)
         fputs("\nUnmanaged processes can delay any queue. Start them with `gpuarbctl run`.\n", out);
     if (trouble.text[0])
@@ -471,9 +480,9 @@ static void print_footnotes(const struct snapshot *snapshot, FILE *out)
 int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static int (*const sections[])(const struct snapshot *, FILE *, struct reason *) = {
-        print_devices,          print_unusable_gpus, print_workers,  print_tenants,
-        print_contracts,        print_time_slices,   print_activity, print_launches,
-        status_print_processes, print_warnings,
+        print_devices,     print_unusable_gpus,    print_workers,     print_tenants,
+        status_print_runs, print_contracts,        print_time_slices, print_activity,
+        print_launches,    status_print_processes, print_warnings,
     };
     int r = 0;
 

@@ -1,87 +1,34 @@
+/*
+ * Answers Adjust requests. A request may select thousands of queues, so a chore deals with one run
+ * or queue in each step. The reply waits until the adjustments have been saved.
+ */
 #include "daemon/admin/adjust.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 #include "base/text.h"
+#include "daemon/admin/change.h"
+#include "daemon/admin/selection.h"
 #include "daemon/admin/status.h"
+#include "daemon/connection/long_reply.h"
+#include "daemon/sched/membership.h"
+#include "daemon/state/adjustment_file.h"
 
-static bool may_adjust(const struct client *client, const struct queue *queue)
-{
-    return queue && !queue->closed && client_oversees(client, queue->object.client->tenant);
-}
+struct pending_adjust {
+    struct chore chore;
+    struct save_waiter waiter;
+    uint64_t tag;
+    bool cancels;
+    struct live_change change;
+    struct selection selection;
+    size_t next;
 
-static int find_by_name(const struct client *client, const char *name, struct queue **found,
-                        struct reason *why)
-{
-    struct queue *queue;
-    size_t count = 0;
-
-    for (size_t cursor = 0; (queue = map_next(&client->daemon->queues, &cursor));) {
-        if (may_adjust(client, queue) && strcmp(queue->name, name) == 0) {
-            *found = queue;
-            count++;
-        }
-    }
-    if (count == 0)
-        return fail(why, -ENOENT, "there is no queue %s", text_quote(name).text);
-    if (count > 1)
-        return fail(why, -ENOTUNIQ, "%zu queues are named %s: give the id of one", count,
-                    text_quote(name).text);
-    return 0;
-}
-
-static int find_queue(const struct client *client, const Gpuarb__Adjust *adjust,
-                      struct queue **queue, struct reason *why)
-{
-    if (adjust->which_case == GPUARB__ADJUST__WHICH_NAME)
-        return find_by_name(client, adjust->name, queue, why);
-    if (adjust->which_case != GPUARB__ADJUST__WHICH_QUEUE)
-        return fail(why, -EINVAL, "give a queue's id or its name");
-    *queue = adjust->queue ? map_get(&client->daemon->queues, adjust->queue) : NULL;
-    if (!may_adjust(client, *queue))
-        return fail(why, -ENOENT, "there is no queue %ju", (uintmax_t)adjust->queue);
-    return 0;
-}
-
-static int take_field(Gpuarb__Contract *to, const Gpuarb__Contract *from, const char *name,
-                      struct reason *why)
-{
-    for_each_term (term) {
-        if (!term->fixed && strcmp(term->key, name) == 0) {
-            term_copy_in_message(term->id, to, from);
-            return 0;
-        }
-    }
-    if (protobuf_c_message_descriptor_get_field_by_name(&gpuarb__contract__descriptor, name))
-        return fail(why, -EINVAL, "a queue's %s cannot change while it is open", name);
-    return fail(why, -EINVAL, "a contract has no field %s", text_quote(name).text);
-}
-
-static int amend(struct request *request, struct queue *queue, const Gpuarb__Amendment *amendment)
-{
-    static const Gpuarb__Contract defaults = GPUARB__CONTRACT__INIT;
-    const Gpuarb__Contract *given = amendment->contract ? amendment->contract : &defaults;
-    struct reason *why = &request->why;
-    Gpuarb__Contract wanted;
-    Gpuarb__CuMask mask;
-    struct terms terms;
-    bool settled = queue->terms.overlap_is_settled;
-    int r = 0;
-
-    if (amendment->n_fields == 0)
-        return fail(why, -EINVAL, "the amendment names no field to change");
-    terms_describe(&queue->terms, &wanted, &mask);
-    /* Automatic overlap is dropped here. queue_amend() restores it if the new terms allow. */
-    wanted.overlap &= !queue->terms.overlap_is_automatic;
-    for (size_t i = 0; r == 0 && i < amendment->n_fields; i++) {
-        r = take_field(&wanted, given, amendment->fields[i], why);
-        settled |= strcmp(amendment->fields[i], "overlap") == 0;
-    }
-    if (r == 0)
-        r = terms_read(request->client, &wanted, &queue->terms, &terms, why);
-    terms.overlap_is_settled = settled;
-    return r != 0 ? r : queue_amend(queue, &terms, why);
-}
+    bool changed_any, described_a_queue;
+    uint64_t cancelled;
+    int first_error;
+    struct reason first_refusal;
+    struct long_reply reply;
+};
 
 /* Returns the number of jobs cancelled, not counting those that were already ending. */
 static uint64_t cancel_jobs(struct queue *queue)
@@ -95,37 +42,204 @@ static uint64_t cancel_jobs(struct queue *queue)
     return count;
 }
 
-static int act(struct request *request, struct queue *queue, Gpuarb__Adjusted *adjusted)
+static void add_refusal(struct pending_adjust *pending, const char *name, uint64_t id, int error,
+                        const struct reason *why)
 {
-    const Gpuarb__Adjust *adjust = request->message->adjust;
+    Gpuarb__Adjusted part = GPUARB__ADJUSTED__INIT;
+    struct reason named;
+    char *text = named.text;
 
+    if (!pending->first_error) {
+        pending->first_error = error;
+        pending->first_refusal = *why;
+    }
+    reason_set(&named, "%s (id %ju): %s", name, (uintmax_t)id, why->text);
+    text_make_plain(named.text);
+    part.refusals = &text;
+    part.n_refusals = 1;
+    long_reply_add(&pending->reply, &part.base);
+}
+
+static struct tenant_run *find_run(const struct daemon *daemon, uint64_t id)
+{
+    list_for_each (run, &daemon->runs, struct tenant_run, in_daemon)
+        if (run->number == id)
+            return run;
+    return NULL;
+}
+
+/* A run that refuses the change takes its queues out of the selection. */
+static void deselect_members(struct pending_adjust *pending, const struct tenant_run *run)
+{
+    for (size_t i = pending->next; i < pending->selection.count; i++) {
+        struct selected *item = &pending->selection.items[i];
+        const struct queue *queue = map_get(&run->daemon->queues, item->id);
+
+        if (queue && queue->object.client->run == run)
+            item->id = 0;
+    }
+}
+
+static void adjust_run(struct pending_adjust *pending, struct tenant_run *run)
+{
+    Gpuarb__Adjusted part = GPUARB__ADJUSTED__INIT;
+    Gpuarb__RunStatus *described;
+    struct run_report report;
+    struct reason why;
+    int r = pending->cancels ? 0 : change_run(&pending->change, run, &why);
+
+    if (r < 0) {
+        add_refusal(pending, run->name, run->number, r, &why);
+        deselect_members(pending, run);
+        return;
+    }
+    pending->changed_any = true;
+    described = status_describe_run(run, &report);
+    part.runs = &described;
+    part.n_runs = 1;
+    long_reply_add(&pending->reply, &part.base);
+}
+
+static void adjust_queue(struct pending_adjust *pending, struct queue *queue, bool with_run)
+{
+    Gpuarb__Adjusted part = GPUARB__ADJUSTED__INIT;
+    Gpuarb__QueueStatus *described;
+    struct queue_report report;
+    struct reason why;
+    int r = 0;
+
+    if (pending->cancels)
+        pending->cancelled += cancel_jobs(queue);
+    else
+        r = (with_run ? change_member : change_queue)(&pending->change, queue, &why);
+    if (r < 0) {
+        add_refusal(pending, queue->name, queue->object.id, r, &why);
+        return;
+    }
+    described = status_describe_queue(queue, &report);
+    part.queue = pending->described_a_queue ? NULL : described;
+    part.queues = &described;
+    part.n_queues = 1;
+    long_reply_add(&pending->reply, &part.base);
+    pending->changed_any = pending->described_a_queue = true;
+}
+
+static void reply_and_free(struct save_waiter *waiter, const char *failure)
+{
+    struct pending_adjust *pending = container_of(waiter, struct pending_adjust, waiter);
+    Gpuarb__Adjusted part = GPUARB__ADJUSTED__INIT;
+    struct reason unsaved;
+
+    reason_set(&unsaved, "%s", failure);
+    part.cancelled = pending->cancelled;
+    part.unsaved = text_make_plain(unsaved.text);
+    long_reply_add(&pending->reply, &part.base);
+    if (pending->first_error && !pending->changed_any) {
+        pending->reply.error = pending->first_error;
+        pending->reply.why = pending->first_refusal;
+    }
+    client_pause(pending->reply.client, false);
+    long_reply_end(&pending->reply, pending->tag, GPUARB__REPLY__BODY_ADJUSTED);
+    free(pending->selection.items);
+    free(pending);
+}
+
+static bool adjust_next(struct chore *chore)
+{
+    struct pending_adjust *pending = container_of(chore, struct pending_adjust, chore);
+    struct daemon *daemon = pending->reply.client->daemon;
+    struct selected item;
+    struct tenant_run *run;
+    struct queue *queue;
+
+    if (pending->next == pending->selection.count) {
+        if (pending->changed_any && !pending->cancels)
+            adjustments_save(daemon, &pending->waiter);
+        else
+            reply_and_free(&pending->waiter, "");
+        return false;
+    }
+    item = pending->selection.items[pending->next++];
+    run = item.kind == SELECTED_RUN ? find_run(daemon, item.id) : NULL;
+    queue = item.id ? map_get(&daemon->queues, item.id) : NULL;
+    if (run)
+        adjust_run(pending, run);
+    else if (queue && !queue->closed)
+        adjust_queue(pending, queue, item.kind == SELECTED_WITH_RUN);
+    return true;
+}
+
+static int read_action(struct pending_adjust *pending, const Gpuarb__Adjust *adjust,
+                       struct reason *why)
+{
     switch (adjust->action_case) {
     case GPUARB__ADJUST__ACTION_SET:
-        return amend(request, queue, adjust->set);
+        return change_read_amendment(&pending->change, adjust->set, why);
     case GPUARB__ADJUST__ACTION_PAUSE:
+        pending->change.pause = PAUSE_PAUSED;
+        return 0;
     case GPUARB__ADJUST__ACTION_RESUME:
-        arbiter_pause(&queue->scheduled, adjust->action_case == GPUARB__ADJUST__ACTION_PAUSE);
+        pending->change.pause = PAUSE_RESUMED;
         return 0;
     case GPUARB__ADJUST__ACTION_CANCEL:
-        adjusted->cancelled = cancel_jobs(queue);
+        pending->cancels = true;
         return 0;
     default:
-        return fail(&request->why, -EINVAL, "give one of set, pause, resume and cancel");
+        return fail(why, -EINVAL, "give one of set, pause, resume and cancel");
     }
+}
+
+/* A gated process has no cap, weight or budget apart from its run's. */
+static void widen_to_run(struct pending_adjust *pending)
+{
+    const struct client *client = pending->change.client;
+    struct selection *selection = &pending->selection;
+    const struct queue *queue;
+
+    if (selection->count != 1 || selection->items[0].kind != SELECTED_QUEUE)
+        return;
+    queue = map_get(&client->daemon->queues, selection->items[0].id);
+    if (change_belongs_to_run(&pending->change, queue))
+        selection_of_run(client, queue->object.client->run->number, selection);
+}
+
+static int prepare(struct pending_adjust *pending, struct request *request)
+{
+    const char *tenant = pending->selection.tenant;
+    int r = selection_find(request, &pending->selection);
+
+    if (r == 0)
+        r = read_action(pending, request->message->adjust, &request->why);
+    if (r == 0 && *tenant)
+        r = change_tenant(&pending->change, tenant, &request->why);
+    if (r < 0)
+        return r;
+    pending->changed_any = r;
+    if (!pending->changed_any && !pending->selection.count)
+        return fail(&request->why, -ENOENT, "tenant %s has no queues", tenant);
+    widen_to_run(pending);
+    return 0;
 }
 
 int adjust_handle_request(struct request *request)
 {
-    Gpuarb__Adjusted adjusted = GPUARB__ADJUSTED__INIT;
-    struct queue_report report;
-    struct queue *queue = NULL;
-    int r = find_queue(request->client, request->message->adjust, &queue, &request->why);
+    struct client *client = request->client;
+    struct pending_adjust *pending = calloc(1, sizeof(*pending));
+    int r;
 
-    if (r == 0)
-        r = act(request, queue, &adjusted);
-    if (r != 0)
+    if (!pending)
+        return fail_no_memory(&request->why);
+    pending->tag = request->tag;
+    pending->change.client = client;
+    pending->waiter.saved = reply_and_free;
+    r = prepare(pending, request);
+    if (r < 0) {
+        free(pending->selection.items);
+        free(pending);
         return r;
-    adjusted.queue = status_describe_queue(queue, &report);
-    client_send(request->client, REPLY(request->tag, ADJUSTED, .adjusted = &adjusted));
+    }
+    long_reply_begin(&pending->reply, client);
+    client_pause(client, true);
+    chore_start(&pending->chore, client->tenant, adjust_next);
     return 0;
 }

@@ -69,8 +69,8 @@ static struct note *encode_queue(struct queue *queue)
     struct client *client = queue->object.client;
     Gpuarb__RecordedQueue described = GPUARB__RECORDED_QUEUE__INIT;
     Gpuarb__Note message = GPUARB__NOTE__INIT;
-    Gpuarb__Contract contract;
-    Gpuarb__CuMask mask;
+    Gpuarb__Contract contract, run_contract;
+    Gpuarb__CuMask mask, run_mask;
 
     terms_describe(&queue->terms, &contract, &mask);
     contract.name = queue->name;
@@ -83,6 +83,10 @@ static struct note *encode_queue(struct queue *queue)
     described.connection = client->id;
     described.client = client->name;
     described.pid = (uint32_t)client->pid;
+    if (client->run) {
+        described.run = client->run->number;
+        described.run_contract = run_describe_contract(client->run, &run_contract, &run_mask);
+    }
     message.queue = &described;
     return note_encode(&message);
 }

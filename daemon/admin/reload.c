@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "daemon/admin/recorder.h"
+#include "daemon/admin/rematch.h"
 #include "daemon/admin/supervisor.h"
 #include "daemon/state/device.h"
 
@@ -20,17 +21,11 @@ struct reload {
     struct reason why;
 };
 
-/*
- * Connections keep their tenants, and queues keep the terms that they were granted. A tenant that
- * no rule names any longer gets the defaults until its last client disconnects.
- */
+/* Queues keep the terms that they were granted. */
 static void apply(struct daemon *daemon, const struct config *config)
 {
     daemon->config = config;
-    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
-        tenant_follow(tenant, rules_of_tenant(&config->rules, tenant->name));
-    list_for_each_safe (client, &daemon->clients, struct client, in_daemon)
-        client_match_rule_again(client);
+    rules_apply_again(daemon);
     for (size_t i = 0; i < daemon->device_count; i++)
         arbiter_allow_preemption(&daemon->devices[i].arbiter, config->preemption);
     devices_check_rules(daemon);

@@ -109,6 +109,7 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
     out->asked = &report->asked;
     out->granted = queue_describe_granted(queue, &report->granted);
     out->tenant = client->tenant->name;
+    out->run = client->run ? client->run->number : 0;
     out->client = client->name;
     out->pid = (uint32_t)client->pid;
     out->stream_priority = -1;
@@ -139,6 +140,40 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
     return out;
 }
 
+Gpuarb__RunStatus *status_describe_run(struct tenant_run *run, struct run_report *report)
+{
+    struct daemon *daemon = run->daemon;
+    Gpuarb__RunStatus *out = &report->status;
+
+    gpuarb__run_status__init(out);
+    out->id = run->number;
+    out->tenant = run->tenant->name;
+    out->contract = run_describe_contract(run, &report->contract, &report->mask);
+    out->paused = run_is_paused(run) || tenant_is_paused(daemon, run->tenant->name);
+    out->queues = run->open_queues;
+    out->used_ns = arena_alloc(&daemon->arena, daemon->device_count * sizeof(*out->used_ns));
+    out->n_used_ns = out->used_ns ? daemon->device_count : 0;
+    for (size_t i = 0; i < out->n_used_ns; i++)
+        out->used_ns[i] = run->on_device[i] ? run->on_device[i]->used_ns : 0;
+    return out;
+}
+
+static void add_runs(struct long_reply *reply)
+{
+    list_for_each (run, &reply->client->daemon->runs, struct tenant_run, in_daemon) {
+        Gpuarb__Status part = GPUARB__STATUS__INIT;
+        Gpuarb__RunStatus *described;
+        struct run_report report;
+
+        if (!run_has_begun(run) || !client_oversees(reply->client, run->tenant))
+            continue;
+        described = status_describe_run(run, &report);
+        part.runs = &described;
+        part.n_runs = 1;
+        long_reply_add(reply, &part.base);
+    }
+}
+
 static bool describe_allowance(const struct tenant *tenant, Gpuarb__TenantStatus *out)
 {
     out->quotas = new_messages(tenant->daemon, QUOTA_COUNT, sizeof(**out->quotas));
@@ -159,6 +194,7 @@ static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
 {
     gpuarb__tenant_status__init(out);
     out->name = stats->name;
+    out->paused = tenant_is_paused(daemon, stats->name);
     out->totals = new_messages(daemon, daemon->device_count, sizeof(**out->totals));
     out->n_totals = daemon->device_count;
     for (size_t i = 0; out->totals && i < out->n_totals; i++)
@@ -217,6 +253,7 @@ static bool add_overview(struct long_reply *reply)
     status.sees_all = client->administers;
     status.pid_namespace = pid_namespace("/proc");
     long_reply_add(reply, &status.base);
+    add_runs(reply);
     return true;
 }
 

@@ -15,6 +15,16 @@ struct queue_report {
 
 Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_report *report);
 
+/* Storage for a RunStatus and the messages that it points to. */
+struct run_report {
+    Gpuarb__RunStatus status;
+    Gpuarb__Contract contract;
+    Gpuarb__CuMask mask;
+};
+
+/* The list of times is in the request's arena, and is left empty when that is out of memory. */
+Gpuarb__RunStatus *status_describe_run(struct tenant_run *run, struct run_report *report);
+
 request_handler status_handle_request;
 
 /* Allocates the messages in the request's arena. Returns NULL when out of memory. */

@@ -168,21 +168,21 @@ int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct 
     return r;
 }
 
-void client_match_rule_again(struct client *client)
+bool client_match_rule_again(struct client *client, struct rule_match *match)
 {
-    struct rule_match match;
     struct reason why;
     int r;
 
     if (client->leaving) { /* its process may be gone, but the old rule is about to be freed */
         client->rule = client->tenant->rule;
-        return;
+        return false;
     }
-    r = rules_match(&client->daemon->config->rules, &client->identity, &match, &why);
-    client->rule = match.rule;
-    client->administers = r == 0 && match.administers;
+    r = rules_match(&client->daemon->config->rules, &client->identity, match, &why);
+    client->rule = match->rule;
+    client->administers = r == 0 && match->administers;
     if (r < 0)
         client_drop(client, r, &why);
+    return r == 0;
 }
 
 int client_accept(struct daemon *daemon, int fd, struct reason *why)
@@ -224,15 +224,20 @@ int client_join_run(struct client *client, const Gpuarb__Run *named, struct reas
 {
     static const Gpuarb__Contract defaults = GPUARB__CONTRACT__INIT;
     const Gpuarb__Contract *given = named->contract ? named->contract : &defaults;
-    const struct contract contract = contract_from_message(given);
-    char name[NAME_MAX_BYTES + 1];
-    int r = client_copy_name(name, given->name, why);
+    struct run_description run = {
+        .subject = { SUBJECT_RUN, .uid = client->identity.peer.uid },
+        .contract = contract_from_message(given),
+        .leader_pid = (pid_t)named->leader,
+    };
+    int r = client_copy_name(run.name, given->name, why);
 
     if (r < 0)
         return r;
     if (strspn(named->id, "0123456789abcdef") != RUN_ID_LENGTH || named->id[RUN_ID_LENGTH])
         return fail(why, -EINVAL, "$GPUARB_RUN is not as `gpuarbctl run` sets it");
-    client->run = run_get(client->tenant, named->id, name, &contract);
+    memcpy(run.subject.name, named->id, RUN_ID_LENGTH);
+    memcpy(run.subject.tenant, client->tenant->name, sizeof(run.subject.tenant));
+    client->run = run_get(client->tenant, &run);
     return client->run ? 0 : fail_no_memory(why);
 }
 

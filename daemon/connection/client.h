@@ -103,8 +103,11 @@ int client_accept(struct daemon *daemon, int fd, struct reason *why);
 int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
                 struct reason *why);
 
-/* Finds the client's rule after a reload. Drops the client if the rules cannot be evaluated. */
-void client_match_rule_again(struct client *client);
+/*
+ * Finds the client's rule after a reload. Returns false, without a match, for a client that is
+ * leaving or is now dropped because the rules cannot be evaluated.
+ */
+bool client_match_rule_again(struct client *client, struct rule_match *match);
 
 /* A dropped client's struct stays valid until its last reference is released. */
 struct client *client_ref(struct client *client);

@@ -47,6 +47,14 @@ static int check_permissions(const struct rule *rule, const struct contract *now
     return 0;
 }
 
+int terms_check_permissions(const struct client *client, const struct contract *contract,
+                            struct reason *why)
+{
+    static const struct contract none;
+
+    return client->administers ? 0 : check_permissions(client->rule, contract, &none, why);
+}
+
 static int check_runner(const struct terms *terms, const struct terms *had, struct reason *why)
 {
     const struct contract *contract = &terms->contract;

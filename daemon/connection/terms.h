@@ -15,6 +15,8 @@ struct terms {
 };
 
 int terms_check_priority(const struct client *client, int32_t priority, struct reason *why);
+int terms_check_permissions(const struct client *client, const struct contract *contract,
+                            struct reason *why);
 
 /*
  * Fills *terms from the message. This refuses what the client may not ask for; the arbiter checks

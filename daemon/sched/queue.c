@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/spin.h"
+#include "daemon/sched/membership.h"
 
 /*
  * Polling decides for which queues the daemon and the workers spin instead of sleeping. A queue
@@ -95,6 +96,9 @@ static void close_queue(struct object *object)
     if (queue->runner->ops->close)
         queue->runner->ops->close(queue);
     queue->closed = true;
+    if (object->client->run)
+        object->client->run->open_queues--;
+    queue_drop_adjustment(queue);
     polling_update(queue);
     arbiter_close_queue(&queue->scheduled);
 }
@@ -108,6 +112,7 @@ static void destroy_queue(struct object *object)
         list_remove(&queue->in_runner);
         queue->runner->ops->detach(queue);
     }
+    queue_drop_adjustment(queue);
     map_remove(&object->client->daemon->queues, object->id);
     tree_remove(&object->client->daemon->ordered_queues, &queue->in_order);
     notes_forget(&queue->notes);
@@ -158,9 +163,17 @@ static void note_new_terms(struct queue *queue, const struct reason *warning)
         queue->runner->ops->take_terms(queue);
 }
 
+static int amend_in_arbiter(struct queue *queue, const struct terms *terms, struct reason *why)
+{
+    const struct contract own = queue_own_terms(queue, terms);
+    int r = contract_check(&terms->contract, why);
+
+    return r < 0 ? r : arbiter_amend_queue(&queue->scheduled, &own, why);
+}
+
 int queue_amend(struct queue *queue, const struct terms *terms, struct reason *why)
 {
-    int r = arbiter_amend_queue(&queue->scheduled, &terms->contract, why);
+    int r = amend_in_arbiter(queue, terms, why);
 
     if (r < 0)
         return r;
@@ -191,7 +204,7 @@ void queue_update_overlap(struct queue *queue)
         return;
     terms = queue->terms;
     terms.contract.overlap = terms.overlap_is_automatic = wanted;
-    if (arbiter_amend_queue(&queue->scheduled, &terms.contract, &why) < 0)
+    if (amend_in_arbiter(queue, &terms, &why) < 0)
         return;
     queue->terms = terms;
     notes_forget(&queue->notes);
@@ -205,11 +218,8 @@ int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t 
     struct object *object;
     struct device *device;
     struct queue *queue;
-    struct terms terms;
     int r = client_copy_name(name, contract->name, &request->why);
 
-    if (r == 0)
-        r = terms_read(client, contract, NULL, &terms, &request->why);
     if (r == 0)
         r = device_find_allowed(client->daemon, client->rule, contract->device, &device,
                                 &request->why);
@@ -220,20 +230,23 @@ int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t 
 
     queue = *created = (struct queue *)object;
     queue->device = device;
-    queue->terms = terms;
     list_init(&queue->in_auto_polled);
     if (*name)
         snprintf(queue->name, sizeof(queue->name), "%s", name);
     else
         snprintf(queue->name, sizeof(queue->name), "queue-%ju", (uintmax_t)object->id);
     snprintf(queue->device_name, sizeof(queue->device_name), "%s", contract->device);
-    return 0;
+    r = queue_take_terms(queue, contract, &request->why);
+    if (r != 0)
+        object_unref(object);
+    return r;
 }
 
 int queue_admit(struct queue *queue, struct runner *runner, struct reason *why)
 {
     struct client *client = queue->object.client;
     struct arbiter_queue *scheduled = &queue->scheduled;
+    const struct contract own = queue_own_terms(queue, &queue->terms);
     int r;
 
     if (map_put(&client->daemon->queues, queue->object.id, queue) < 0)
@@ -242,13 +255,16 @@ int queue_admit(struct queue *queue, struct runner *runner, struct reason *why)
     scheduled->context = &runner->scheduled;
     scheduled->name = queue->name;
     scheduled->tenant = &client->tenant->on_device[queue->device->index];
-    r = arbiter_open_queue(&queue->device->arbiter, scheduled, &queue->terms.contract, why);
+    r = queue_find_group(queue, why);
+    if (r == 0)
+        r = arbiter_open_queue(&queue->device->arbiter, scheduled, &own, why);
     if (r < 0)
         return r;
     queue->runner = runner;
     list_append(&runner->queues, &queue->in_runner);
     tree_insert(&client->daemon->ordered_queues, &queue->in_order,
                 (struct tree_key){ .major = (int64_t)queue->object.id });
+    queue_note_admitted(queue);
     runner->ops->attach(queue);
     note_new_terms(queue, why);
     return 0;

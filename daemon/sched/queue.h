@@ -19,6 +19,7 @@ struct queue {
     char name[NAME_MAX_BYTES + 1];
     char device_name[NAME_MAX_BYTES + 1];
     struct terms terms;
+    struct adjustment *adjustment; /* of this queue alone, or NULL */
 
     bool launch_bound; /* the gate last reported that the program is limited by its launch rate */
     bool polled;

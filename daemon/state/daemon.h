@@ -1,6 +1,7 @@
 /* The state that all of the daemon's layers share. Only the event loop's thread may touch it. */
 #pragma once
 
+#include <limits.h>
 #include <uv.h>
 
 #include "base/heap.h"
@@ -28,6 +29,10 @@ struct daemon {
     struct unusable_gpu *unusable_gpus;
     size_t unusable_count;
     struct list tenants, tenant_stats;
+    struct list runs, idle_runs;                 /* idle runs are in the order of becoming idle */
+    struct list adjustments, tenant_adjustments; /* the former are of runs and queues */
+    struct adjustment_file *adjustment_file;
+    char state_prefix[PATH_MAX]; /* add a name to get the path of a file that outlives the daemon */
     struct list tenants_with_chores; /* in the order of their turns */
 
     /* For connection/. */

@@ -4,48 +4,63 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct tenant_run *find(const struct list *runs, const char *id)
+#include "base/closer.h"
+#include "daemon/state/ancestry.h"
+#include "daemon/state/device.h"
+#include "daemon/state/process.h"
+
+static struct tenant_run *find(const struct list *runs, const struct subject *subject)
 {
-    list_for_each (run, runs, struct tenant_run, in_tenant)
-        if (strcmp(run->id, id) == 0)
+    list_for_each (run, runs, struct tenant_run, in_daemon)
+        if (strcmp(run->subject.name, subject->name) == 0 &&
+            strcmp(run->subject.tenant, subject->tenant) == 0)
             return run;
     return NULL;
 }
 
-static struct tenant_run *create(const char *id, const char *name, const struct contract *contract)
+static struct tenant_run *create(struct daemon *daemon, const struct run_description *description)
 {
-    struct tenant_run *run = calloc(1, sizeof(*run));
+    struct tenant_run *run = calloc(1, sizeof(*run) + daemon->device_count * sizeof(void *));
 
     if (!run)
         return NULL;
-    list_init(&run->in_tenant);
+    run->daemon = daemon;
+    list_init(&run->in_daemon);
     list_init(&run->ranks);
-    snprintf(run->id, sizeof(run->id), "%s", id);
-    snprintf(run->name, sizeof(run->name), "%s", name);
-    run->contract = *contract;
+    run->number = daemon_new_id(daemon);
+    run->subject = description->subject;
+    memcpy(run->name, description->name, sizeof(run->name));
+    run->contract = description->contract;
+    run->leader_pid = description->leader_pid;
+    run->adjustment = adjustment_find(daemon, &run->subject);
+    if (run->adjustment)
+        terms_copy(&run->contract, &run->adjustment->contract, run->adjustment->given);
     return run;
 }
 
 static void forget(struct tenant_run *run)
 {
-    list_remove(&run->in_tenant);
+    for (size_t i = 0; i < run->daemon->device_count; i++)
+        free(run->on_device[i]);
+    adjustment_unref(run->daemon, run->adjustment);
+    list_remove(&run->in_daemon);
     free(run);
 }
 
-struct tenant_run *run_get(struct tenant *tenant, const char *id, const char *name,
-                           const struct contract *contract)
+struct tenant_run *run_get(struct tenant *tenant, const struct run_description *description)
 {
-    struct tenant_run *run = find(&tenant->stats->runs, id);
+    struct daemon *daemon = tenant->daemon;
+    struct tenant_run *run = find(&daemon->runs, &description->subject);
 
     if (run)
         return run_ref(run);
-    run = find(&tenant->stats->idle_runs, id);
+    run = find(&daemon->idle_runs, &description->subject);
     if (!run)
-        run = create(id, name, contract);
+        run = create(daemon, description);
     if (!run)
         return NULL;
     run->tenant = tenant_ref(tenant);
-    list_move_to_end(&tenant->stats->runs, &run->in_tenant);
+    list_move_to_end(&daemon->runs, &run->in_daemon);
     return run_ref(run);
 }
 
@@ -55,24 +70,152 @@ struct tenant_run *run_ref(struct tenant_run *run)
     return run;
 }
 
-void run_unref(struct tenant_run *run)
+static void become_idle(struct tenant_run *run)
 {
-    struct tenant *tenant;
-    struct list *idle;
+    struct list *idle = &run->daemon->idle_runs;
 
-    if (!run || --run->refs > 0)
-        return;
-    tenant = run->tenant;
-    idle = &tenant->stats->idle_runs;
+    for (size_t i = 0; i < run->daemon->device_count; i++)
+        if (run_group(run, i))
+            arbiter_close_group(run->on_device[i]);
+    tenant_unref(run->tenant);
     run->tenant = NULL;
-    list_move_to_end(idle, &run->in_tenant);
+    run->leader_sought = false;
+    list_move_to_end(idle, &run->in_daemon);
     if (list_length(idle) > IDLE_RUNS_MAX)
-        forget(list_first(idle, struct tenant_run, in_tenant));
-    tenant_unref(tenant);
+        forget(list_first(idle, struct tenant_run, in_daemon));
 }
 
-void runs_forget_idle(struct tenant_stats *stats)
+void run_unref(struct tenant_run *run)
 {
-    list_for_each_safe (run, &stats->idle_runs, struct tenant_run, in_tenant)
+    if (run && --run->refs == 0)
+        become_idle(run);
+}
+
+/* Groups */
+
+int run_open_group(struct tenant_run *run, size_t device, struct reason *why)
+{
+    struct arbiter_group **group = &run->on_device[device];
+
+    if (!*group)
+        *group = calloc(1, sizeof(**group));
+    if (!*group)
+        return fail_no_memory(why);
+    (*group)->name = run->name;
+    return arbiter_open_group(&run->daemon->devices[device].arbiter, *group,
+                              &run->tenant->on_device[device], &run->contract, why);
+}
+
+bool run_has_begun(const struct tenant_run *run)
+{
+    for (size_t i = 0; i < run->daemon->device_count; i++)
+        if (run_group(run, i))
+            return true;
+    return false;
+}
+
+Gpuarb__Contract *run_describe_contract(struct tenant_run *run, Gpuarb__Contract *message,
+                                        Gpuarb__CuMask *mask)
+{
+    gpuarb__contract__init(message);
+    contract_to_message(&run->contract, message, mask);
+    message->name = run->name;
+    return message;
+}
+
+int run_amend(struct tenant_run *run, const struct contract *contract, struct reason *why)
+{
+    for (size_t i = 0; i < run->daemon->device_count; i++) {
+        int r = run_group(run, i) ? arbiter_amend_group(run->on_device[i], contract, why) : 0;
+
+        if (r == 0)
+            continue;
+        while (i-- > 0)
+            if (run_group(run, i))
+                arbiter_amend_group(run->on_device[i], &run->contract, &(struct reason){ "" });
+        return r;
+    }
+    run->contract = *contract;
+    return 0;
+}
+
+/* Leaders */
+
+struct run_leader {
+    uv_poll_t poll; /* poll.data points to the run */
+    int pidfd;
+};
+
+static void free_leader(uv_handle_t *handle)
+{
+    free(container_of((uv_poll_t *)handle, struct run_leader, poll));
+}
+
+static void release_leader(struct tenant_run *run)
+{
+    uv_close((uv_handle_t *)&run->leader->poll, free_leader);
+    close_later(run->leader->pidfd);
+    run->leader = NULL;
+    quota_refund(run->tenant, QUOTA_DESCRIPTORS, 1);
+    run_unref(run);
+}
+
+static void on_leader_exit(uv_poll_t *handle, int status, int events)
+{
+    struct tenant_run *run = handle->data;
+
+    (void)status;
+    (void)events;
+    run->leader_pid = 0;
+    release_leader(run);
+}
+
+void run_watch_leader(struct tenant_run *run, pid_t member)
+{
+    struct run_leader *leader;
+    int pidfd;
+
+    if (run->leader_sought || !quota_left(run->tenant, QUOTA_DESCRIPTORS))
+        return;
+    run->leader_sought = true;
+    pidfd = ancestry_open_pidfd(member, run->leader_pid);
+    leader = pidfd < 0 || process_fd_is_reserved(pidfd) ? NULL : malloc(sizeof(*leader));
+    if (!leader) {
+        close_later(pidfd);
+        return;
+    }
+    leader->pidfd = process_watch_fd(&run->daemon->loop, &leader->poll, pidfd, on_leader_exit);
+    if (leader->pidfd < 0) {
+        free(leader);
+        return;
+    }
+    quota_charge(run->tenant, QUOTA_DESCRIPTORS, 1);
+    leader->poll.data = run_ref(run);
+    run->leader = leader;
+}
+
+void runs_release_leaders(struct daemon *daemon, const struct tenant *tenant)
+{
+    list_for_each_safe (run, &daemon->runs, struct tenant_run, in_daemon)
+        if (run->leader && (!tenant || run->tenant == tenant))
+            release_leader(run);
+}
+
+static void rename_in(const struct list *runs, const char *from, const char *to)
+{
+    list_for_each (run, runs, struct tenant_run, in_daemon)
+        if (strcmp(run->subject.tenant, from) == 0)
+            snprintf(run->subject.tenant, sizeof(run->subject.tenant), "%s", to);
+}
+
+void runs_rename_tenant(struct daemon *daemon, const char *from, const char *to)
+{
+    rename_in(&daemon->runs, from, to);
+    rename_in(&daemon->idle_runs, from, to);
+}
+
+void runs_free_idle(struct daemon *daemon)
+{
+    list_for_each_safe (run, &daemon->idle_runs, struct tenant_run, in_daemon)
         forget(run);
 }

@@ -4,37 +4,84 @@
  */
 #pragma once
 
+#include "daemon/state/adjustment.h"
 #include "daemon/state/tenant.h"
+#include "proto/contract_message.h"
 
 enum {
-    IDLE_RUNS_MAX =
-        256, /* for each tenant; beyond this, the run that is longest idle is discarded */
+    IDLE_RUNS_MAX = 256, /* beyond this, the run that has been longest idle is discarded */
+};
+
+/* What the first connection says about its run. */
+struct run_description {
+    struct subject subject; /* subject.name is the id, which is a secret of the run's processes */
+    char name[NAME_MAX_BYTES + 1];
+    struct contract contract;
+    pid_t leader_pid; /* of the process that `gpuarbctl run` became, in its own pid namespace */
 };
 
 /*
- * A run is idle while nothing refers to it. The daemon keeps an idle run, because the run's next
- * process must find the state that the last one left.
+ * Connections refer to their run. So does the leader, once the run has had a queue, so that the run
+ * keeps its reservation and its CUs between two short-lived processes. Without references the run
+ * is idle. It then holds nothing on a device, but the daemon remembers its debts.
  */
 struct tenant_run {
+    struct daemon *daemon;
     struct tenant *tenant; /* NULL while the run is idle */
-    struct list in_tenant; /* in the runs or the idle_runs of the tenant's statistics */
+    struct list in_daemon; /* in runs or in idle_runs */
     unsigned refs;
-    char id[RUN_ID_LENGTH + 1]; /* a secret of the run's processes, so status never shows it */
+    unsigned open_queues;
+    uint64_t number; /* the id that status shows */
+    struct subject subject;
     char name[NAME_MAX_BYTES + 1];
-    struct contract contract;
+    struct contract contract;      /* as given to `gpuarbctl run`, and then adjusted */
+    struct adjustment *adjustment; /* or NULL */
+
+    pid_t leader_pid;
+    bool leader_sought;
+    struct run_leader *leader;
 
     /* These belong to daemon/lease/ranks.c. */
     struct list ranks;
     bool spans_devices, wants_stalls;
+
+    struct arbiter_group *on_device[]; /* NULL until the run's first queue there */
 };
 
-/*
- * Returns a reference to the tenant's run with this id, or NULL when out of memory. The name and
- * the contract are used only if the run is new.
- */
-struct tenant_run *run_get(struct tenant *tenant, const char *id, const char *name,
-                           const struct contract *contract);
+/* Returns a reference to the tenant's run with that id, or NULL when out of memory. */
+struct tenant_run *run_get(struct tenant *tenant, const struct run_description *description);
 struct tenant_run *run_ref(struct tenant_run *run);
 void run_unref(struct tenant_run *run); /* accepts NULL */
 
-void runs_forget_idle(struct tenant_stats *stats);
+/* Returns NULL unless the run's group on that device is open. */
+static inline struct arbiter_group *run_group(const struct tenant_run *run, size_t device)
+{
+    return run->on_device[device] && run->on_device[device]->arbiter ? run->on_device[device]
+                                                                     : NULL;
+}
+
+int run_open_group(struct tenant_run *run, size_t device, struct reason *why);
+
+/* Whether the run has used some device since it was last idle. Only such a run is shown. */
+bool run_has_begun(const struct tenant_run *run);
+
+static inline bool run_is_paused(const struct tenant_run *run)
+{
+    return run && run->adjustment && run->adjustment->pause == PAUSE_PAUSED;
+}
+
+/* Fills *message, which then points into the run and to *mask, and returns it. */
+Gpuarb__Contract *run_describe_contract(struct tenant_run *run, Gpuarb__Contract *message,
+                                        Gpuarb__CuMask *mask);
+
+/* Changes the terms on all devices, or on none. The caller amends the run's queues. */
+int run_amend(struct tenant_run *run, const struct contract *contract, struct reason *why);
+
+/* Looks for the leader among this member of the run and its ancestors. */
+void run_watch_leader(struct tenant_run *run, pid_t member);
+
+/* Drops the leaders' references. With a NULL tenant, this applies to all tenants. */
+void runs_release_leaders(struct daemon *daemon, const struct tenant *tenant);
+
+void runs_rename_tenant(struct daemon *daemon, const char *from, const char *to);
+void runs_free_idle(struct daemon *daemon);

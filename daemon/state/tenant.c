@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "daemon/state/run.h"
+#include "daemon/state/adjustment.h"
 
 /* Statistics */
 
@@ -32,12 +32,11 @@ void job_counts_add(struct job_counts *counts, enum outcome outcome, int64_t wai
 
 static void forget_stats(struct tenant_stats *stats)
 {
-    runs_forget_idle(stats);
     list_remove(&stats->in_daemon);
     free(stats);
 }
 
-static struct tenant_stats *stats_for(struct daemon *daemon, const char *name)
+struct tenant_stats *tenant_stats_for(struct daemon *daemon, const char *name)
 {
     struct tenant_stats *created;
 
@@ -47,8 +46,6 @@ static struct tenant_stats *stats_for(struct daemon *daemon, const char *name)
     created = calloc(1, sizeof(*created) + daemon->device_count * sizeof(*created->on_device));
     if (created) {
         memcpy(created->name, name, strlen(name));
-        list_init(&created->runs);
-        list_init(&created->idle_runs);
         list_append(&daemon->tenant_stats, &created->in_daemon);
     }
     return created;
@@ -90,9 +87,30 @@ void tenant_stats_free_all(struct daemon *daemon)
 
 void tenant_follow(struct tenant *tenant, const struct rule *rule)
 {
+    const struct adjustment *adjustment = adjustment_of_tenant(tenant->daemon, tenant->name);
+    struct contract terms = { .weight = (uint32_t)rule->weight, .cap = (uint32_t)rule->cap };
+
+    if (adjustment)
+        terms_copy(&terms, &adjustment->contract, adjustment->given);
     tenant->rule = rule;
     for (size_t i = 0; i < tenant->daemon->device_count; i++)
-        arbiter_amend_tenant(&tenant->on_device[i], (uint32_t)rule->weight, (uint32_t)rule->cap);
+        arbiter_amend_tenant(&tenant->on_device[i], terms.weight, terms.cap);
+}
+
+/* What the tenant has used so far stays in the totals of its old name. */
+bool tenant_rename(struct tenant *tenant, const char *name)
+{
+    struct tenant_stats *stats = tenant_stats_for(tenant->daemon, name);
+
+    if (!stats || stats->tenant)
+        return false;
+    stats->tenant = tenant;
+    keep_stats(tenant);
+    for (size_t i = 0; i < tenant->daemon->device_count; i++)
+        stats->on_device[i].used_ns -= tenant->on_device[i].used_ns;
+    tenant->stats = stats;
+    snprintf(tenant->name, sizeof(tenant->name), "%s", name);
+    return true;
 }
 
 struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
@@ -107,7 +125,7 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
     if (!tenant)
         return NULL;
     snprintf(tenant->name, sizeof(tenant->name), "%s", match->tenant);
-    tenant->stats = stats_for(daemon, tenant->name);
+    tenant->stats = tenant_stats_for(daemon, tenant->name);
     if (!tenant->stats) {
         free(tenant);
         return NULL;

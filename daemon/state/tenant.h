@@ -26,7 +26,6 @@ struct tenant_stats {
     struct list in_daemon; /* ordered by when the struct was created or last lost its tenant */
     char name[NAME_MAX_BYTES + 1];
     struct tenant *tenant; /* NULL while no tenant of this name exists */
-    struct list runs, idle_runs;
     struct {
         struct job_counts counts;
         int64_t used_ns; /* used before the current tenant was created */
@@ -40,7 +39,18 @@ void job_counts_add(struct job_counts *counts, enum outcome outcome, int64_t wai
 
 int64_t tenant_stats_used_ns(const struct tenant_stats *stats, size_t device);
 
+/* Finds or creates the statistics. Returns NULL when out of memory. */
+struct tenant_stats *tenant_stats_for(struct daemon *daemon, const char *name);
 void tenant_stats_free_all(struct daemon *daemon);
+
+/* While a reload is being applied, this says which tenant the rules now give to a tenant's clients.
+ */
+struct successor {
+    bool needless; /* some client would still get the present name */
+    bool several;
+    const struct rule *rule; /* NULL if no client would get another name */
+    char name[NAME_MAX_BYTES + 1];
+};
 
 struct tenant {
     struct daemon *daemon;
@@ -50,6 +60,7 @@ struct tenant {
     const struct rule *rule; /* supplies the tenant's limits, weight and cap */
     uint64_t used[QUOTA_COUNT];
     struct tenant_stats *stats;
+    struct successor successor;
 
     uint64_t turn;
     int64_t turn_left_ns; /* time left for the tenant's requests in that turn of the loop */
@@ -68,7 +79,13 @@ void tenant_unref(struct tenant *tenant);
 
 uint64_t tenants_pending_jobs(const struct daemon *daemon);
 
-/* Applies the rule's limits, weight and cap. The rule must stay valid until the next call. */
+/* Returns false, and changes nothing, if another tenant has the name or memory is short. */
+bool tenant_rename(struct tenant *tenant, const char *name);
+
+/*
+ * Applies the rule's limits, and its weight and cap unless `set` has replaced those. The rule must
+ * stay valid until the next call.
+ */
 void tenant_follow(struct tenant *tenant, const struct rule *rule);
 
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);

@@ -89,6 +89,23 @@ static void add_tenant(struct frame *frame, const Gpuarb__TenantStatus *tenant,
     }
 }
 
+static int64_t used_by_run(const Gpuarb__Status *status, uint64_t id, size_t device)
+{
+    for (size_t i = 0; i < status->n_runs; i++)
+        if (status->runs[i]->id == id && device < status->runs[i]->n_used_ns)
+            return status->runs[i]->used_ns[device];
+    return 0;
+}
+
+static void add_run(struct frame *frame, const Gpuarb__RunStatus *run,
+                    const Gpuarb__Status *earlier)
+{
+    for (uint32_t d = 0; d < MIN(run->n_used_ns, frame->snapshot->status->n_devices); d++)
+        if (run->used_ns[d])
+            frame->runs[frame->run_count++] =
+                (struct run_row){ run, d, run->used_ns[d] - used_by_run(earlier, run->id, d) };
+}
+
 int frame_make(struct frame *frame, const Gpuarb__Status *earlier, const struct snapshot *later,
                struct reason *why)
 {
@@ -101,12 +118,15 @@ int frame_make(struct frame *frame, const Gpuarb__Status *earlier, const struct 
         .span_ns = MAX(status->uptime_ns - earlier->uptime_ns, 1),
         .queues = calloc(status->n_queues + 1, sizeof(*frame->queues)),
         .tenants = calloc(status->n_tenants * status->n_devices + 1, sizeof(*frame->tenants)),
+        .runs = calloc(status->n_runs * status->n_devices + 1, sizeof(*frame->runs)),
     };
-    if (!frame->queues || !frame->tenants)
+    if (!frame->queues || !frame->tenants || !frame->runs)
         return fail_no_memory(why);
     add_queues(frame, earlier);
     for (size_t i = 0; i < status->n_tenants; i++)
         add_tenant(frame, status->tenants[i], earlier);
+    for (size_t i = 0; i < status->n_runs; i++)
+        add_run(frame, status->runs[i], earlier);
     return 0;
 }
 
@@ -114,6 +134,7 @@ void frame_free(struct frame *frame)
 {
     free(frame->queues);
     free(frame->tenants);
+    free(frame->runs);
     *frame = (struct frame){ 0 };
 }
 

@@ -27,6 +27,13 @@ struct tenant_row {
     uint64_t memory_bytes;
 };
 
+/* A run's use includes that of its processes that ended between the two snapshots. */
+struct run_row {
+    const Gpuarb__RunStatus *run;
+    uint32_t device;
+    int64_t used_ns;
+};
+
 enum sort_key {
     SORT_GPU,
     SORT_WAIT,
@@ -47,6 +54,8 @@ struct frame {
     size_t queue_count;
     struct tenant_row *tenants; /* a row for each device that a tenant used or has memory on */
     size_t tenant_count;
+    struct run_row *runs; /* a row for each device that a run has ever used */
+    size_t run_count;
 };
 
 /*

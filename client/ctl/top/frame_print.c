@@ -117,6 +117,35 @@ static int print_tenants(const struct frame *frame, FILE *out, struct reason *wh
     return table_print_section(&table, out, why);
 }
 
+static int print_runs(const struct frame *frame, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { "RUN", .max_width = NAME_WIDTH },
+        { "ID", .right = true },
+        { "DEV", .right = true, .optional = true },
+        { "GPU", .right = true },
+        { "CAP", .right = true, .optional = true },
+        { "QUEUES", .right = true },
+        { "STOPPED", .optional = true },
+        { .heading = "TENANT" },
+    };
+    struct table table = TABLE_OF(columns);
+
+    for (size_t i = 0; i < frame->run_count; i++) {
+        const struct run_row *row = &frame->runs[i];
+
+        table_add(&table, "%s", row->run->contract->name);
+        table_add(&table, "%" PRIu64, row->run->id);
+        add_device(&table, frame, row->device);
+        table_add(&table, "%.1f%%", 100 * share(frame, row->used_ns));
+        status_add_term(&table, &contract_terms[TERM_CAP], row->run->contract->cap);
+        table_add(&table, "%u", row->run->queues);
+        table_add(&table, "%s", row->run->paused ? "paused" : "");
+        table_add(&table, "%s", row->run->tenant);
+    }
+    return table_print_section(&table, out, why);
+}
+
 static void add_held(struct table *table, const struct frame *frame, const struct queue_row *row)
 {
     double percent = 100 * share(frame, row->held_ns);
@@ -184,6 +213,8 @@ int frame_print_text(const struct frame *frame, FILE *out, struct reason *why)
         print_device(frame, status->devices[i], out);
     r = print_tenants(frame, out, why);
     if (r == 0)
+        r = print_runs(frame, out, why);
+    if (r == 0)
         r = print_queues(frame, out, why);
     return r < 0 ? r : status_print_processes(frame->snapshot, out, why);
 }
@@ -210,6 +241,7 @@ static void put_queue(struct json_writer *json, const struct frame *frame,
     json_put_count(json, "id", queue->granted->queue);
     json_put_string(json, "name", queue->asked->name);
     json_put_string(json, "tenant", queue->tenant);
+    json_put_optional(json, "run", queue->run, (int64_t)queue->run);
     json_put_count(json, "device", queue->granted->device);
     json_put_string(json, "runner", status_runner(queue));
     json_put_integer(json, "priority", queue->asked->priority);
@@ -218,6 +250,17 @@ static void put_queue(struct json_writer *json, const struct frame *frame,
     json_put_real(json, "held_share", share(frame, row->held_ns));
     json_put_string(json, "held_by", row->held_ns && *queue->held_by ? queue->held_by : NULL);
     json_put_string(json, "stopped", *queue->stopped ? queue->stopped : NULL);
+    json_end_object(json);
+}
+
+static void put_run(struct json_writer *json, const struct frame *frame, const struct run_row *row)
+{
+    json_begin_object(json, NULL);
+    json_put_count(json, "id", row->run->id);
+    json_put_string(json, "name", row->run->contract->name);
+    json_put_string(json, "tenant", row->run->tenant);
+    json_put_count(json, "device", row->device);
+    json_put_real(json, "gpu_share", share(frame, row->used_ns));
     json_end_object(json);
 }
 
@@ -238,6 +281,10 @@ void frame_print_json(const struct frame *frame, FILE *out)
         put_activity(&json, frame, &row->activity, row->memory_bytes);
         json_end_object(&json);
     }
+    json_end_array(&json);
+    json_begin_array(&json, "runs");
+    for (size_t i = 0; i < frame->run_count; i++)
+        put_run(&json, frame, &frame->runs[i]);
     json_end_array(&json);
     json_begin_array(&json, "queues");
     for (size_t i = 0; i < frame->queue_count; i++)

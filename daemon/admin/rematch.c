@@ -1,0 +1,103 @@
+/*
+ * A connection cannot move to another tenant, because its workers and its memory belong to the one
+ * that it has. So a tenant follows its clients instead: if the rules now give them all another
+ * tenant's name, the tenant takes that name and that rule. If the name is in use, or the clients
+ * now differ, the tenant keeps its name and takes the rule with the lowest cap.
+ */
+#include "daemon/admin/rematch.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "daemon/sched/membership.h"
+#include "daemon/state/adjustment_file.h"
+
+static int64_t share_under(const struct rule *rule)
+{
+    return rule->cap ? rule->cap : 100;
+}
+
+static void note_match(struct tenant *tenant, const struct rule_match *match)
+{
+    struct successor *successor = &tenant->successor;
+
+    if (strcmp(match->tenant, tenant->name) == 0) {
+        successor->needless = true;
+        return;
+    }
+    successor->several |= successor->rule && strcmp(successor->name, match->tenant) != 0;
+    if (!successor->rule || share_under(match->rule) < share_under(successor->rule)) {
+        successor->rule = match->rule;
+        memcpy(successor->name, match->tenant, sizeof(successor->name));
+    }
+}
+
+/* The successor's name may become free when another tenant is renamed, so the caller repeats this.
+ */
+static bool rename_where_possible(struct daemon *daemon)
+{
+    bool renamed = false;
+
+    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon) {
+        struct successor *successor = &tenant->successor;
+        char old[sizeof(tenant->name)];
+
+        memcpy(old, tenant->name, sizeof(old));
+        if (!successor->rule || successor->needless || successor->several ||
+            !tenant_rename(tenant, successor->name))
+            continue;
+        log_info("tenant %s is now %s", old, tenant->name);
+        runs_rename_tenant(daemon, old, tenant->name);
+        adjustments_rename_tenant(daemon, old, tenant->name);
+        renamed = true;
+    }
+    return renamed;
+}
+
+static void note_renaming(struct daemon *daemon)
+{
+    struct queue *queue;
+
+    for (size_t cursor = 0; (queue = map_next(&daemon->queues, &cursor));) {
+        notes_forget(&queue->notes);
+        if (queue->runner && !queue->closed)
+            queue_update_pause(queue);
+    }
+    if (!list_empty(&daemon->adjustments) || !list_empty(&daemon->tenant_adjustments))
+        adjustments_save(daemon, NULL);
+}
+
+static void follow_successor(struct tenant *tenant)
+{
+    const struct successor *successor = &tenant->successor;
+
+    if (successor->needless)
+        return;
+    if (successor->rule)
+        tenant_follow(tenant, successor->rule);
+    else /* with no client to go by, let each run's next process bring the run to its new tenant */
+        runs_release_leaders(tenant->daemon, tenant);
+}
+
+void rules_apply_again(struct daemon *daemon)
+{
+    struct rule_match match;
+    bool renamed = false;
+
+    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon) {
+        tenant_follow(tenant, rules_of_tenant(&daemon->config->rules, tenant->name));
+        tenant->successor = (struct successor){ 0 };
+    }
+    list_for_each_safe (client, &daemon->clients, struct client, in_daemon)
+        if (client_match_rule_again(client, &match))
+            note_match(client->tenant, &match);
+    while (rename_where_possible(daemon))
+        renamed = true;
+    list_for_each_safe (tenant, &daemon->tenants, struct tenant, in_daemon) {
+        follow_successor(tenant_ref(tenant));
+        tenant_unref(tenant);
+    }
+    if (renamed)
+        note_renaming(daemon);
+}

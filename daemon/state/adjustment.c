@@ -1,0 +1,149 @@
+#include "daemon/state/adjustment.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct list *list_for(struct daemon *daemon, enum subject_kind kind)
+{
+    return kind == SUBJECT_TENANT ? &daemon->tenant_adjustments : &daemon->adjustments;
+}
+
+static bool same_subject(const struct subject *a, const struct subject *b)
+{
+    return a->kind == b->kind && a->pid == b->pid && a->process_started == b->process_started &&
+           strcmp(a->name, b->name) == 0 && strcmp(a->device, b->device) == 0 &&
+           (a->uid == b->uid || strcmp(a->tenant, b->tenant) == 0);
+}
+
+struct adjustment *adjustment_find(struct daemon *daemon, const struct subject *subject)
+{
+    list_for_each (adjustment, list_for(daemon, subject->kind), struct adjustment, in_daemon) {
+        if (same_subject(&adjustment->subject, subject) &&
+            (subject->kind != SUBJECT_QUEUE || !adjustment->users)) {
+            adjustment->users++;
+            return adjustment;
+        }
+    }
+    return NULL;
+}
+
+static void discard(struct adjustment *adjustment)
+{
+    list_remove(&adjustment->in_daemon);
+    free(adjustment);
+}
+
+static void discard_surplus(struct daemon *daemon, uid_t uid)
+{
+    size_t unused = 0;
+
+    list_for_each (adjustment, &daemon->adjustments, struct adjustment, in_daemon)
+        unused += adjustment->subject.uid == uid && !adjustment->users;
+    list_for_each_safe (oldest, &daemon->adjustments, struct adjustment, in_daemon) {
+        if (unused > UNUSED_ADJUSTMENTS_MAX && oldest->subject.uid == uid && !oldest->users) {
+            discard(oldest);
+            unused--;
+        }
+    }
+}
+
+struct adjustment *adjustment_new(struct daemon *daemon, const struct subject *subject)
+{
+    struct adjustment *adjustment = calloc(1, sizeof(*adjustment));
+
+    if (!adjustment)
+        return NULL;
+    adjustment->users = 1;
+    adjustment->subject = *subject;
+    list_append(list_for(daemon, subject->kind), &adjustment->in_daemon);
+    return adjustment;
+}
+
+void adjustment_unref(struct daemon *daemon, struct adjustment *adjustment)
+{
+    if (!adjustment || --adjustment->users > 0)
+        return;
+    if (adjustment_is_empty(adjustment)) {
+        discard(adjustment);
+    } else if (adjustment->subject.kind != SUBJECT_TENANT && !daemon->draining) {
+        list_move_to_end(&daemon->adjustments, &adjustment->in_daemon);
+        discard_surplus(daemon, adjustment->subject.uid);
+    }
+}
+
+const struct adjustment *adjustment_of_tenant(const struct daemon *daemon, const char *name)
+{
+    list_for_each (adjustment, &daemon->tenant_adjustments, struct adjustment, in_daemon)
+        if (strcmp(adjustment->subject.name, name) == 0)
+            return adjustment;
+    return NULL;
+}
+
+bool tenant_is_paused(const struct daemon *daemon, const char *name)
+{
+    const struct adjustment *adjustment = adjustment_of_tenant(daemon, name);
+
+    return adjustment && adjustment->pause == PAUSE_PAUSED;
+}
+
+bool adjustments_name_pid(const struct daemon *daemon, pid_t pid)
+{
+    list_for_each (adjustment, &daemon->adjustments, struct adjustment, in_daemon)
+        if (adjustment->subject.kind == SUBJECT_QUEUE && adjustment->subject.pid == pid)
+            return true;
+    return false;
+}
+
+void terms_copy(struct contract *to, const struct contract *from, term_bits terms)
+{
+    for_each_term (term)
+        if (terms & TERM_BIT(term->id))
+            term_set(term, to, term_get(term, from));
+    if (terms & TERM_BIT(TERM_CU_MASK))
+        to->mask = from->mask;
+}
+
+term_bits terms_shared_in_run(void)
+{
+    term_bits shared = 0;
+
+    for_each_term (term)
+        shared |= term->shared ? TERM_BIT(term->id) : 0;
+    return shared;
+}
+
+void adjustment_set(struct adjustment *adjustment, const struct contract *from, term_bits terms,
+                    bool by_admin)
+{
+    adjustment_unset(adjustment, terms);
+    terms_copy(&adjustment->contract, from, terms);
+    adjustment->given |= terms;
+    adjustment->by_admin |= by_admin ? terms : 0;
+}
+
+void adjustment_unset(struct adjustment *adjustment, term_bits terms)
+{
+    adjustment->given &= ~terms;
+    adjustment->by_admin &= ~terms;
+}
+
+void adjustments_rename_tenant(struct daemon *daemon, const char *from, const char *to)
+{
+    bool taken = adjustment_of_tenant(daemon, to);
+
+    list_for_each (adjustment, &daemon->adjustments, struct adjustment, in_daemon)
+        if (strcmp(adjustment->subject.tenant, from) == 0)
+            snprintf(adjustment->subject.tenant, sizeof(adjustment->subject.tenant), "%s", to);
+    list_for_each (adjustment, &daemon->tenant_adjustments, struct adjustment, in_daemon)
+        if (!taken && strcmp(adjustment->subject.name, from) == 0)
+            snprintf(adjustment->subject.name, sizeof(adjustment->subject.name), "%s", to);
+}
+
+void adjustments_free_all(struct daemon *daemon)
+{
+    list_for_each_safe (adjustment, &daemon->adjustments, struct adjustment, in_daemon)
+        discard(adjustment);
+    list_for_each_safe (adjustment, &daemon->tenant_adjustments, struct adjustment, in_daemon)
+        discard(adjustment);
+}
