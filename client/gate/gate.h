@@ -25,6 +25,7 @@
 #include <pthread.h>
 
 #include "base/list.h"
+#include "base/map.h"
 #include "client/gate/launch_predictor.h"
 #include "proto/lease_page.h"
 
@@ -41,6 +42,7 @@ struct gate {
     struct list queues, streams, captures, controls;
     atomic_uint capture_count;
     unsigned joining_captures; /* threads in a call that may make a stream part of a capture */
+    struct map streams_by_key; /* the streams that have not been destroyed */
     bool closed;               /* the program is exiting, and the driver may be gone */
     unsigned threads;          /* how many the gate has started; none of them ever ends */
     struct gate_stats stats;

@@ -40,8 +40,17 @@ static void destroy_event(const struct stream_state *state, void *event)
         state->stream.runtime->destroy(&state->stream, event);
 }
 
+static uint64_t key_of(const struct gpu_stream *stream)
+{
+    return hash_mix(hash_mix(stream->thread, (uintptr_t)stream->context) ^
+                        (uintptr_t)stream->runtime,
+                    (uintptr_t)stream->handle);
+}
+
 static void state_free(struct stream_state *state)
 {
+    if (!state->destroyed)
+        map_remove(&gate.streams_by_key, key_of(&state->stream));
     for (size_t i = 0; i < PACER_DEPTH; i++) {
         destroy_event(state, state->pending[i].start);
         destroy_event(state, state->pending[i].end);
@@ -88,6 +97,8 @@ static struct stream_state *state_new(const struct gpu_stream *stream)
     struct reason why;
     int r = state ? identify(stream, state->uuid, &why) : fail_no_memory(&why);
 
+    if (r == 0 && map_put(&gate.streams_by_key, key_of(stream), state) < 0)
+        r = fail_no_memory(&why);
     if (r < 0) {
         if (r == -ENOTSUP)
             gate_fatal(&why);
@@ -97,7 +108,8 @@ static struct stream_state *state_new(const struct gpu_stream *stream)
         free(state);
         return NULL;
     }
-    stream_states_trim(IDLE_STATES_MAX);
+    if (stream->thread)
+        stream_states_trim(IDLE_STATES_MAX);
     state->stream = *stream;
     if (stream->runtime->green_context)
         state->green_context = stream->runtime->green_context(stream);
@@ -111,14 +123,16 @@ static struct stream_state *state_new(const struct gpu_stream *stream)
 /* The list is kept with the most recently used stream first. */
 struct stream_state *stream_state_find(const struct gpu_stream *stream)
 {
-    list_for_each (state, &gate.streams, struct stream_state, link) {
-        if (gpu_stream_equal(&state->stream, stream)) {
-            list_remove(&state->link);
-            list_insert_before(gate.streams.next, &state->link);
-            return state;
-        }
-    }
-    return state_new(stream);
+    struct stream_state *state = list_first(&gate.streams, struct stream_state, link);
+
+    if (state && gpu_stream_equal(&state->stream, stream))
+        return state;
+    state = map_get(&gate.streams_by_key, key_of(stream));
+    if (!state)
+        return state_new(stream);
+    list_remove(&state->link);
+    list_insert_before(gate.streams.next, &state->link);
+    return state;
 }
 
 static bool record(struct stream_state *state, void **event, bool timed)
@@ -155,6 +169,8 @@ static bool is_over(const struct stream_state *state, void *event)
 /* The driver may give the stream's handle to a new stream, so the state gives the handle up. */
 static void mark_destroyed(struct stream_state *state)
 {
+    if (!state->destroyed)
+        map_remove(&gate.streams_by_key, key_of(&state->stream));
     state->destroyed = true;
     state->stream.handle = state;
     if (is_unused(state))
@@ -383,6 +399,8 @@ static void retire_oldest(struct stream_state *state, int64_t *longest_ns, int64
     *longest_ns = MAX(*longest_ns, pending->longest_ns);
     gate.stats.longest_ns = MAX(gate.stats.longest_ns, pending->longest_ns);
     pacer_finished(&state->pacer, now);
+    if (state->pacer.count == 0) /* reuse the first slots, so that a stream needs few events */
+        state->pacer.first = 0;
 }
 
 static bool stream_is_idle(const struct stream_state *state)

@@ -100,11 +100,9 @@ static bool has_room(struct throttle *throttle)
     const struct hooked_call *call = throttle->call;
     struct stream_state *state = throttle->state;
     struct grant grant = throttle->view.grant;
-    int64_t longest_ns = 0;
 
-    gate_queue_poll(throttle->queue, throttle->has_waited ? POLL_EVENTS : POLL_DUE, throttle->now);
-    if (state->queue != throttle->queue)
-        stream_state_poll(state, POLL_EVENTS, &longest_ns, throttle->now);
+    gate_queue_poll_stream(throttle->queue, state, throttle->has_waited ? POLL_EVENTS : POLL_DUE,
+                           throttle->now);
     if ((state->unbounded || state->pacer.count) &&
         throttle->now - throttle->last_held_ns > state->pacer.total_ns + ROOM_TIMEOUT_NS) {
         stream_state_discard_timings(state);
@@ -230,15 +228,14 @@ static void note_launch(const struct throttle *throttle)
     gate_queue_charge(throttle->queue, state, call, throttle->has_waited, throttle->now);
 }
 
-void throttle_launch(struct hooked_call *call, struct stream_state *state)
+/* Kept out of line, so that the code which every launch runs stays in few cache lines. */
+static __attribute__((noinline)) void await_turn(struct hooked_call *call,
+                                                 struct stream_state *state,
+                                                 struct gate_queue *queue, int64_t now)
 {
-    struct throttle throttle = { .call = call,
-                                 .state = state,
-                                 .queue = connection_find_queue(state->uuid) };
+    struct throttle throttle = { .call = call, .state = state, .queue = queue };
 
-    throttle.now = throttle.asked_ns = throttle.last_held_ns = clock_now();
-    call->key = stream_state_enter(state, call);
-    call->paced = false;
+    throttle.now = throttle.asked_ns = throttle.last_held_ns = now;
     while (throttle.queue && !gate.closed) {
         gate_queue_resume(throttle.queue, throttle.now);
         gate_queue_check(throttle.queue, &throttle.view, throttle.now);
@@ -250,4 +247,19 @@ void throttle_launch(struct hooked_call *call, struct stream_state *state)
         throttle.queue = connection_find_queue(state->uuid); /* a lease may have opened or closed */
     }
     call->paced = false;
+}
+
+void throttle_launch(struct hooked_call *call, struct stream_state *state)
+{
+    struct gate_queue *queue = connection_find_queue(state->uuid);
+    int64_t now = clock_now();
+
+    call->key = stream_state_enter(state, call);
+    call->paced = false;
+    if (queue && gate_queue_runs_free(queue, now)) {
+        stream_state_note_allowed(state, call, now);
+        gate_queue_charge(queue, state, call, false, now);
+    } else {
+        await_turn(call, state, queue, now);
+    }
 }

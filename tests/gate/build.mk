@@ -4,7 +4,7 @@ CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
 GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls drivers jobs overlap run watched \
-	slices slice_failures slice_pacing slice_surveys slice_workers)
+	charges slices slice_failures slice_pacing slice_surveys slice_workers)
 
 # NVIDIA dictates the signatures.
 DOUBLE_FLAGS := -Wno-unused-parameter -Wno-missing-prototypes
