@@ -18,6 +18,7 @@ struct queue_use {
     struct stay *stays;
     size_t count;
     uint32_t device;
+    int urgency; /* higher for a queue that the arbiter serves first */
 };
 
 static int by_start(const void *left, const void *right)
@@ -55,6 +56,15 @@ static void list_stays(struct queue_use *use, const struct report_run *run, size
     }
 }
 
+static int urgency_of(const struct report_run *run, size_t index)
+{
+    const struct trace_queue *queue = &run->trace.queues[index];
+    bool has_deadlines = queue->job_count && run->jobs[index][0].deadline_ns;
+
+    return 2 * (queue->contract.budget_ns ? PRIORITY_MAX + 1 : queue->contract.priority) +
+           has_deadlines;
+}
+
 int blame_init(struct blame *blame, const struct report_run *run, struct reason *why)
 {
     const struct trace *trace = &run->trace;
@@ -70,6 +80,7 @@ int blame_init(struct blame *blame, const struct report_run *run, struct reason 
         if (!use->stays)
             return fail_no_memory(why);
         use->device = report_device_index(trace, i);
+        use->urgency = urgency_of(run, i);
         list_stays(use, run, i);
     }
     return 0;
@@ -106,13 +117,6 @@ static double use_until(const struct queue_use *use, int64_t ns)
     return stay->before_ns + use_within(stay, ns);
 }
 
-/* Returns a number that is higher for a queue that the arbiter serves first. */
-static int urgency(const struct contract *contract)
-{
-    return 2 * (contract->budget_ns ? PRIORITY_MAX + 1 : contract->priority) +
-           (contract->deadline_ns > 0);
-}
-
 struct inquiry {
     const struct trace_job *job;
     int64_t start_ns, end_ns; /* a job that never started has its end as its start */
@@ -122,6 +126,7 @@ struct inquiry {
 
     /* The most urgent of the lower queues that had a job in progress at the release. */
     const struct trace_queue *lower;
+    int lower_urgency;
     int64_t lower_ends_ns;
 };
 
@@ -140,23 +145,24 @@ static void consider_queue(struct inquiry *inquiry, const struct blame *blame, s
 {
     const struct trace_job *job = inquiry->job;
     const struct trace_queue *queues = blame->run->trace.queues, *queue = &queues[index];
-    const struct contract *own = &queues[job->series->queue].contract;
+    bool overlaps = queues[job->series->queue].contract.overlap;
     const struct cu_set *cus = job->series->receipt.cus;
     const struct queue_use *use = &blame->uses[index];
     const struct stay *first = stay_at(use, job->release_ns);
     int64_t until_ns = index == job->series->queue ? inquiry->start_ns : inquiry->end_ns;
-    int rank = urgency(&queue->contract);
 
     if (first->start_ns >= until_ns || first->end_ns <= job->release_ns ||
         (cus && first->cus && !cu_set_intersects(cus, first->cus)))
         return;
-    if (!blame->run->ranked || own->overlap || rank >= urgency(own)) {
+    if (!blame->run->ranked || overlaps ||
+        use->urgency >= blame->uses[job->series->queue].urgency) {
         inquiry->delays[inquiry->count++] =
             (struct delay){ queue->name,
                             (int64_t)(use_until(use, until_ns) - use_until(use, job->release_ns)) };
     } else if (first->start_ns <= job->release_ns &&
-               (!inquiry->lower || rank > urgency(&inquiry->lower->contract))) {
+               (!inquiry->lower || use->urgency > inquiry->lower_urgency)) {
         inquiry->lower = queue;
+        inquiry->lower_urgency = use->urgency;
         inquiry->lower_ends_ns = first->end_ns;
     }
 }

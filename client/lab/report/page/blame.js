@@ -4,7 +4,8 @@ import { endOf } from "./statistics.js";
 const SHORTEST_BLOCKING_NS = 100e3;
 const RESERVED = 100;
 
-const urgency = (queue) => 2 * (queue.budget ? RESERVED : queue.priority) + (queue.deadline > 0);
+const urgency = ({ budget, priority, jobs }) =>
+  2 * (budget ? RESERVED : priority) + (jobs.deadline[0] >= 0);
 
 const workOf = (jobs, job) => jobs.inKernels[job] + jobs.inTransfers[job];
 

@@ -52,7 +52,7 @@ export class Spans {
   /* Space for the expected number of spans is allocated when the first span is added. */
   constructor(expected = 0) {
     this.expected = expected;
-    this.length = 0;
+    this.length = this.hint = 0;
     this.start = this.end = NOTHING;
     this.owner = NOBODY;
     this.area = NOTHING; /* the weighted time in the spans up to and including each */
@@ -89,7 +89,12 @@ export class Spans {
 
   /* The index of the first span that ends after the time, or the length. */
   after(time) {
-    return countUpTo(this.end, time, this.length);
+    const { end, length } = this;
+
+    /* Callers mostly go forward in small steps, so the answer is usually near the last one. */
+    for (let i = this.hint; i < length && i < this.hint + 3; i++)
+      if (end[i] > time && (i === 0 || end[i - 1] <= time)) return (this.hint = i);
+    return (this.hint = countUpTo(end, time, length));
   }
 
   areaUntil(time) {

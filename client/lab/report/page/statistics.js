@@ -42,7 +42,8 @@ export function summarise(jobs) {
     if (latency > max) [worst, max] = [job, latency];
   }
 
-  const latencies = all.subarray(0, done).sort();
+  const unsorted = all.subarray(0, done);
+  const latencies = (max < 2 ** 32 ? new Uint32Array(unsorted) : unsorted).sort(); /* for speed */
 
   return {
     latencies,
