@@ -62,26 +62,37 @@ static double seconds_of(struct timeval time)
     return (double)time.tv_sec + 1e-6 * (double)time.tv_usec;
 }
 
-int growth_run_ctl(const char *const *arguments, FILE *input, struct cost *cost, struct reason *why)
+pid_t growth_start_ctl(const char *const *arguments, FILE *input)
+{
+    pid_t pid = fork();
+
+    if (pid == 0)
+        become_ctl(arguments, input);
+    return pid;
+}
+
+int growth_await_ctl(pid_t pid, const char *command, struct cost *cost, struct reason *why)
 {
     struct rusage usage;
     int status = 0;
-    pid_t pid, ended = 0;
+    pid_t ended = 0;
 
-    if (input && (fseeko(input, 0, SEEK_SET) < 0 || ferror(input)))
-        return fail(why, -EIO, "cannot write a file in %s", bench.build);
-    pid = fork();
-    if (pid == 0)
-        become_ctl(arguments, input);
     while (pid > 0 && (ended = wait4(pid, &status, WNOHANG, &usage)) == 0) {
         sleep_until(clock_now() + MSEC);
         trial_heartbeat();
     }
     if (ended <= 0 || status != 0)
-        return fail(why, -ECHILD, "gpuarbctl %s failed", arguments[0]);
+        return fail(why, -ECHILD, "gpuarbctl %s failed", command);
     cost->cpu_s = seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime);
     cost->peak_mib = (double)usage.ru_maxrss / KIB;
     return 0;
+}
+
+int growth_run_ctl(const char *const *arguments, FILE *input, struct cost *cost, struct reason *why)
+{
+    if (input && (fseeko(input, 0, SEEK_SET) < 0 || ferror(input)))
+        return fail(why, -EIO, "cannot write a file in %s", bench.build);
+    return growth_await_ctl(growth_start_ctl(arguments, input), arguments[0], cost, why);
 }
 
 static const struct growth *growth_of_this_row(void)

@@ -27,6 +27,9 @@ typedef int growth_work(unsigned size, struct cost *cost, struct reason *why);
     ROW("periodic-queues", simulate_periodic_queues, 200, "queues", 10) \
     ROW("unarbitrated", simulate_unarbitrated, 200, "queues", 10) \
     ROW("backlog", simulate_falling_deadlines, 3000, "jobs", 10) \
+    ROW("laps", simulate_laps, 60, "seconds", 3) \
+    ROW("explain", explain_busy_queues, 200, "queues", 10) \
+    ROW("brief-clients", record_brief_clients, 5000, "clients", 4) \
     ROW("holes", allocate_among_holes, 5000, "buffers", 0)
 /* clang-format on */
 
@@ -47,6 +50,10 @@ int growth_open_input(FILE **input, struct reason *why);
  */
 int growth_run_ctl(const char *const *arguments, FILE *input, struct cost *cost,
                    struct reason *why);
+
+/* The two halves of growth_run_ctl(), for work that goes on beside the command. */
+pid_t growth_start_ctl(const char *const *arguments, FILE *input);
+int growth_await_ctl(pid_t pid, const char *command, struct cost *cost, struct reason *why);
 
 /* The CPU time of the calling thread, for work that runs in the benchmark's own process. */
 double growth_cpu_s(void);

@@ -6,7 +6,8 @@ static struct summary summary_of(struct job_result *results, size_t count, int64
 {
     const struct trace_series series = { .terms.deadline_ns = deadline_ns };
     const struct replay_plan plan = { .trace.queues = &(struct trace_queue){ .name = "a" } };
-    struct queue_result queue = { results, count, .latencies = (int64_t[200]){ 0 } };
+    struct queue_result queue = { results, count,
+                                  .latencies.times = (struct tallied_time[200]){ { 0 } } };
 
     for (size_t i = 0; i < count; i++)
         results[i].series = &series;
@@ -65,12 +66,28 @@ TEST(throughput_counts_the_time_in_which_jobs_were_skipped)
     assert_float_equal(summary_of(results, 2, 5).jobs_per_s, 0.5, 0.001);
 }
 
+TEST(a_tally_gives_exact_quantiles_and_keeps_each_time_once)
+{
+    static struct tallied_time room[50000];
+    struct time_tally tally = { .times = room };
+    struct quantiles found;
+
+    for (int64_t i = 0; i < 50000; i++)
+        time_tally_add(&tally, 1 + i * 7 % 1000);
+    found = quantiles_of_tally(&tally);
+    assert_int_equal(found.p50_ns, 500);
+    assert_int_equal(found.p99_ns, 990);
+    assert_int_equal(found.max_ns, 1000);
+    assert_int_equal(room[10000].count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(latency_counts_from_the_intended_release),
         cmocka_unit_test(only_finished_jobs_have_a_latency_and_skipped_ones_miss),
         cmocka_unit_test(throughput_counts_the_time_in_which_jobs_were_skipped),
+        cmocka_unit_test(a_tally_gives_exact_quantiles_and_keeps_each_time_once),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

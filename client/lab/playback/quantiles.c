@@ -1,6 +1,12 @@
 #include "client/lab/playback/quantiles.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
+
+enum {
+    MERGE_AFTER = 4096, /* new times */
+};
 
 int64_t times_percentile(const int64_t *sorted, size_t count, unsigned percent)
 {
@@ -14,6 +20,46 @@ struct quantiles quantiles_of_times(int64_t *times, size_t count)
     sort_times(times, count);
     return (struct quantiles){ count, times_percentile(times, count, 50),
                                times_percentile(times, count, 99), times[count - 1] };
+}
+
+static void merge_equal_times(struct time_tally *tally)
+{
+    size_t kept = 0;
+
+    qsort(tally->times, tally->length, sizeof(*tally->times), compare_times);
+    for (size_t i = 0; i < tally->length; i++) {
+        if (kept && tally->times[kept - 1].ns == tally->times[i].ns)
+            tally->times[kept - 1].count += tally->times[i].count;
+        else
+            tally->times[kept++] = tally->times[i];
+    }
+    tally->length = tally->merged_length = kept;
+}
+
+void time_tally_add(struct time_tally *tally, int64_t ns)
+{
+    tally->times[tally->length++] = (struct tallied_time){ ns, 1 };
+    tally->samples++;
+    if (tally->length > 2 * tally->merged_length + MERGE_AFTER)
+        merge_equal_times(tally);
+}
+
+static int64_t tally_percentile(const struct time_tally *tally, unsigned percent)
+{
+    const struct tallied_time *time = tally->times;
+
+    for (size_t rank = divide_up(tally->samples * percent, 100); rank > time->count; time++)
+        rank -= time->count;
+    return time->ns;
+}
+
+struct quantiles quantiles_of_tally(struct time_tally *tally)
+{
+    if (tally->samples == 0)
+        return (struct quantiles){ 0 };
+    merge_equal_times(tally);
+    return (struct quantiles){ tally->samples, tally_percentile(tally, 50),
+                               tally_percentile(tally, 99), tally_percentile(tally, 100) };
 }
 
 struct quantiles quantiles_of_histogram(const struct histogram *histogram)

@@ -14,6 +14,18 @@ struct quantiles {
 /* Exact quantiles, by the nearest-rank method. Sorts the times in place. */
 struct quantiles quantiles_of_times(int64_t *times, size_t count);
 
+/* Exact quantiles in memory that grows with the number of different times, not of samples. */
+struct time_tally {
+    struct tallied_time {
+        int64_t ns;
+        size_t count;
+    } *times; /* the caller provides room for every sample, and zeroes the other members */
+    size_t length, merged_length, samples;
+};
+
+void time_tally_add(struct time_tally *tally, int64_t ns);
+struct quantiles quantiles_of_tally(struct time_tally *tally);
+
 /* Approximate quantiles, for a run of unbounded length that cannot keep every sample. */
 struct quantiles quantiles_of_histogram(const struct histogram *histogram);
 

@@ -29,13 +29,14 @@ static void list_series(struct run *run, const struct replay_plan *plan)
 int run_create(struct run *run, const struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
-    size_t per_job = sizeof(struct job_result) + sizeof(int64_t) + sizeof(*run->numbers);
+    size_t per_job =
+        sizeof(struct job_result) + sizeof(struct tallied_time) + sizeof(*run->numbers);
     size_t bytes = trace->queue_count * sizeof(struct queue_result) + trace->job_count * per_job +
                    sizeof(*run->claims_conflict);
     void *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     struct job_result *jobs;
-    int64_t *latencies;
+    struct tallied_time *latencies;
 
     if (shared == MAP_FAILED)
         return fail_errno(why, "cannot make room for the results");
@@ -46,7 +47,7 @@ int run_create(struct run *run, const struct replay_plan *plan, struct reason *w
     run->claims_conflict = (void *)(run->numbers + trace->job_count);
     for (size_t i = 0; i < trace->queue_count; i++) {
         run->queues[i].jobs = jobs;
-        run->queues[i].latencies = latencies;
+        run->queues[i].latencies.times = latencies;
         run->queues[i].may_forget = plan->summary_only;
         jobs += trace->queues[i].job_count;
         latencies += trace->queues[i].job_count;
@@ -95,7 +96,7 @@ static void summary_add(const struct replay_plan *plan, struct queue_result *que
     /* A queue that drops all its later jobs must not get the throughput of its first few. */
     queue->last_end_ns = MAX(queue->last_end_ns, result->release_ns);
     if (job_was_finished(result)) {
-        queue->latencies[summary->latency.samples++] = result->end_ns - result->release_ns;
+        time_tally_add(&queue->latencies, result->end_ns - result->release_ns);
         queue->last_end_ns = MAX(queue->last_end_ns, result->end_ns);
     }
 }
@@ -121,19 +122,18 @@ void run_forget_results(const struct replay_plan *plan, struct queue_result *que
 void run_summarize(const struct replay_plan *plan, struct queue_result *queue)
 {
     struct summary *summary = &queue->summary;
-    size_t done, lags = 0;
+    struct time_tally lags = { .times = queue->latencies.times }; /* unused until jobs are summed */
 
     for (size_t i = queue->summed; !plan->summary_only && i < queue->released; i++)
         if (!queue->jobs[i].held_back)
-            queue->latencies[lags++] = queue->jobs[i].submit_ns - queue->jobs[i].release_ns;
-    summary->lag = quantiles_of_times(queue->latencies, lags);
+            time_tally_add(&lags, queue->jobs[i].submit_ns - queue->jobs[i].release_ns);
+    summary->lag = quantiles_of_tally(&lags);
     while (queue->summed < queue->released)
         summary_add(plan, queue, &queue->jobs[queue->summed++]);
-    done = summary->latency.samples;
     summary->misses = summary->outcomes[GPUARB_LATE] + summary->outcomes[GPUARB_SKIPPED];
-    summary->latency = quantiles_of_times(queue->latencies, done);
-    summary->jobs_per_s =
-        (double)done * SEC / (double)MAX(queue->last_end_ns - queue->first_release_ns, 1);
+    summary->latency = quantiles_of_tally(&queue->latencies);
+    summary->jobs_per_s = (double)summary->latency.samples * SEC /
+                          (double)MAX(queue->last_end_ns - queue->first_release_ns, 1);
 }
 
 void run_show_progress(const struct replay_plan *plan, const struct run *run, int64_t played_ns)

@@ -75,8 +75,9 @@ struct queue_result {
     /* In the order of release. The first `summed` are in the summary, and may have been freed. */
     struct job_result *jobs;
     size_t released, summed;
-    int64_t *latencies, first_release_ns, last_end_ns; /* of the summed jobs */
-    bool may_forget;                                   /* only its latest result is read again */
+    struct time_tally latencies; /* of the summed jobs */
+    int64_t first_release_ns, last_end_ns;
+    bool may_forget; /* only its latest result is read again */
 
     /* The state of release_schedule.c and of claims.c. */
     size_t next; /* how many jobs have been released or omitted */
