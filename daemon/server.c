@@ -25,6 +25,7 @@
 #include "daemon/sched/survey.h"
 #include "daemon/state/adjustment_file.h"
 #include "daemon/state/device.h"
+#include "daemon/state/heap_trimmer.h"
 
 /*
  * Rings are not polled during a system call, so while clients' rings are active the sockets are
@@ -46,6 +47,7 @@ struct server {
     struct shim shim;
     struct surveyor surveyor;
     struct recorder recorder;
+    struct heap_trimmer trimmer;
     struct adjustment_file adjustment_file;
 };
 
@@ -131,7 +133,7 @@ static bool watch_runners(struct daemon *daemon, int64_t *wake)
 static int64_t take_turn(struct server *server)
 {
     struct daemon *daemon = &server->daemon;
-    int64_t lapse, wake, survey;
+    int64_t lapse, wake, survey, trim;
 
     workers_poll(daemon);
     clients_poll(daemon);
@@ -146,7 +148,8 @@ static int64_t take_turn(struct server *server)
     } while (clients_flush(daemon, &wake) || watch_runners(daemon, &wake));
     wake = MIN(wake, lapse);
     survey = surveys_run(&server->surveyor);
-    return MIN(wake, survey);
+    trim = heap_trimmer_run(&server->trimmer, daemon);
+    return MIN(wake, MIN(survey, trim));
 }
 
 static void serve(struct server *server)
@@ -158,7 +161,7 @@ static void serve(struct server *server)
     for (; !server->stopping; daemon->turn++) {
         int64_t wake = take_turn(server), now = clock_now();
         bool spin = daemon->polled_queues || now - daemon->active_ns < SPIN_WINDOW_NS;
-        bool has_work = chores_pending(daemon);
+        bool has_work = chores_pending(daemon) || wake <= now;
 
         if (daemon->draining) {
             if (has_drained(server, now))
@@ -167,7 +170,7 @@ static void serve(struct server *server)
         }
         if (!has_work && !(spin && spinner_pause(&spinner, now)) && workers_sleep(daemon) &&
             clients_sleep(daemon) && pages_sleep(daemon)) {
-            /* Returning a burst's memory can take milliseconds, which now delays no client. */
+            /* A complete trim can take milliseconds, which now delays no client. */
             if (list_empty(&daemon->clients))
                 malloc_trim(0);
             set_alarm(server, wake);
@@ -223,6 +226,14 @@ static void choose_state_prefix(struct daemon *daemon, const struct listener *li
                  listener->path);
 }
 
+/* Does the pending chores and the arbiters' deferred work, however long that takes. */
+static void finish_work(struct daemon *daemon)
+{
+    do
+        chores_run(daemon);
+    while (runners_dispatch(daemon) <= clock_now() || chores_pending(daemon));
+}
+
 static int listen_and_serve(struct server *server, struct reason *why)
 {
     struct daemon *daemon = &server->daemon;
@@ -250,7 +261,7 @@ static int listen_and_serve(struct server *server, struct reason *why)
         chores_run(daemon);
     runs_release_leaders(daemon, NULL);
     workers_stop_all(daemon);
-    while (runners_dispatch(daemon), !list_empty(&daemon->workers) || server->surveyor.alive)
+    while (finish_work(daemon), !list_empty(&daemon->workers) || server->surveyor.alive)
         uv_run(&daemon->loop, UV_RUN_ONCE);
     return 0;
 }
@@ -274,6 +285,7 @@ int server_run(struct settings *settings, struct reason *why)
     daemon->client_ops = &client_ops;
     server.surveyor.daemon = daemon;
     server.alarm_ns = NEVER;
+    heap_trimmer_init(&server.trimmer);
     list_init(&daemon->reloads);
     list_init(&daemon->tenants);
     list_init(&daemon->tenant_stats);
@@ -311,6 +323,7 @@ int server_run(struct settings *settings, struct reason *why)
     arena_free(&daemon->arena);
     map_clear(&daemon->queues);
     recorder_clear(&server.recorder);
+    heap_trimmer_clear(&server.trimmer);
     runs_free_idle(daemon);
     adjustments_free_all(daemon);
     tenant_stats_free_all(daemon);

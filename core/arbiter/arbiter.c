@@ -21,6 +21,7 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
     };
     if (!settings->policy)
         arbiter->settings.policy = policy_table[0];
+    arbiter->round_until = work_allowance(arbiter);
     list_init(&arbiter->actions);
     list_init(&arbiter->unsettled);
     list_init(&arbiter->reservations);
@@ -211,7 +212,7 @@ static bool notify_dependants(struct arbiter_job *job)
 {
     struct arbiter_queue *queue = job->queue;
 
-    while (job->dependants.root && queue->arbiter->work_done < queue->arbiter->notify_until)
+    while (job->dependants.root && queue->arbiter->work_done < queue->arbiter->round_until)
         arbiter_notify_dependant(job);
     if (!job->dependants.root)
         return true;
@@ -246,7 +247,7 @@ static void begin_round(struct arbiter *arbiter, int64_t now)
         if (!job || !skip_if_expired(job, now))
             break;
     }
-    arbiter->notify_until = work_allowance(arbiter);
+    arbiter->round_until = work_allowance(arbiter);
 }
 
 static struct arbiter_job *first_with_action(struct arbiter *arbiter)

@@ -338,9 +338,9 @@ struct arbiter {
     struct list actions;
     struct list unsettled; /* queues that have deferred work */
     uint64_t work_done;
-    int64_t round_ns;      /* the last instant at which deferred work was resumed */
-    uint64_t notify_until; /* the work_done at which that instant stops telling dependants */
-    bool has_resumed;      /* that instant had deferred work */
+    int64_t round_ns;     /* the last instant at which deferred work was resumed */
+    uint64_t round_until; /* the work_done at which that instant defers dependants and sweeps */
+    bool has_resumed;     /* that instant had deferred work */
     bool undecided;
     int64_t decided_ns;
     int32_t best_waiting; /* the precedence of the best job that the last decision held */

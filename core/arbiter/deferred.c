@@ -65,11 +65,10 @@ static bool take_step(struct arbiter_queue *queue)
     return true;
 }
 
+/* The allowance is shared, because many queues can close between two decisions. */
 void deferred_start_work(struct arbiter_queue *queue)
 {
-    uint64_t until = work_allowance(queue->arbiter);
-
-    while (queue->arbiter->work_done < until)
+    while (queue->arbiter->work_done < queue->arbiter->round_until)
         if (!take_step(queue))
             return;
     deferred_note_work(queue);

@@ -87,7 +87,8 @@ static inline uint64_t work_allowance(const struct arbiter *arbiter)
 
 void deferred_init_queue(struct arbiter_queue *queue);
 
-/* The queue has new work. The first function does as much of it as one event may; the second none.
+/* The queue has new work. The first function does as much of it as the limit allows; the second
+ * none.
  */
 void deferred_start_work(struct arbiter_queue *queue);
 void deferred_note_work(struct arbiter_queue *queue);

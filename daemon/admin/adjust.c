@@ -30,18 +30,6 @@ struct pending_adjust {
     struct long_reply reply;
 };
 
-/* Returns the number of jobs cancelled, not counting those that were already ending. */
-static uint64_t cancel_jobs(struct queue *queue)
-{
-    uint64_t count = 0;
-
-    list_for_each_safe (job, &queue->scheduled.jobs, struct arbiter_job, in_queue) {
-        count += job->outcome == OUTCOME_NONE && job->recall == OUTCOME_NONE;
-        arbiter_cancel(job);
-    }
-    return count;
-}
-
 static void add_refusal(struct pending_adjust *pending, const char *name, uint64_t id, int error,
                         const struct reason *why)
 {
@@ -109,7 +97,7 @@ static void adjust_queue(struct pending_adjust *pending, struct queue *queue, bo
     int r = 0;
 
     if (pending->cancels)
-        pending->cancelled += cancel_jobs(queue);
+        pending->cancelled += arbiter_cancel_all(&queue->scheduled);
     else
         r = (with_run ? change_member : change_queue)(&pending->change, queue, &why);
     if (r < 0) {

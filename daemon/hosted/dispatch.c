@@ -207,9 +207,15 @@ void dispatch_name_running_queues(const struct worker *worker, struct reason *ex
 
 void dispatch_worker_lost(struct worker *worker, const struct reason *exit_reason)
 {
+    size_t handed = worker->jobs.count;
+
     map_clear(&worker->jobs);
     list_for_each (queue, &worker->runner.queues, struct queue, in_runner) {
         list_for_each_safe (scheduled, &queue->scheduled.jobs, struct arbiter_job, in_queue) {
+            /* A long backlog is not walked, since the worker had none of its jobs. */
+            if (!handed || (!scheduled->handed && !queue->scheduled.contract.out_of_order))
+                break;
+            handed -= scheduled->handed;
             if (worker->retiring && scheduled->recall)
                 arbiter_finish(scheduled, scheduled->recall);
             else if (scheduled->started || job_of(scheduled)->error)

@@ -33,6 +33,7 @@ struct daemon {
     struct list adjustments, tenant_adjustments; /* the former are of runs and queues */
     struct adjustment_file *adjustment_file;
     char state_prefix[PATH_MAX]; /* add a name to get the path of a file that outlives the daemon */
+    uint64_t live_bytes, peak_bytes; /* roughly what tenants hold of the heap; see heap_trimmer.h */
     struct list tenants_with_chores; /* in the order of their turns */
 
     /* For connection/. */

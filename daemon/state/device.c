@@ -248,6 +248,7 @@ static void put_in_service(struct device *device, unsigned index, const struct c
         .contexts_block = info->contexts_overlap && !info->runs_host_code,
         .has_time_slices = info->has_time_slices,
         .max_blocking_ns = config->max_blocking_ns,
+        .work_limit = 512, /* some tens of microseconds */
     };
 
     device->index = index;

@@ -183,15 +183,28 @@ int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, 
         format_bytes(tenant->used[quota]).text, format_bytes(limit).text, tenant->rule->label);
 }
 
+/* Roughly how much of the daemon's heap each unit of a quota takes. */
+static const uint64_t heap_bytes[QUOTA_COUNT] = {
+    [QUOTA_CONNECTIONS] = 2 * KIB,
+    [QUOTA_QUEUES] = 20 * KIB,
+    [QUOTA_OBJECTS] = 256,
+    [QUOTA_JOB_MEMORY] = 1,
+};
+
 void quota_charge(struct tenant *tenant, enum quota quota, uint64_t amount)
 {
+    struct daemon *daemon = tenant->daemon;
+
     tenant->used[quota] += amount;
+    daemon->live_bytes += amount * heap_bytes[quota];
+    daemon->peak_bytes = MAX(daemon->peak_bytes, daemon->live_bytes);
 }
 
 void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount)
 {
     assert(tenant->used[quota] >= amount);
     tenant->used[quota] -= amount;
+    tenant->daemon->live_bytes -= amount * heap_bytes[quota];
 }
 
 uint64_t tenants_pending_jobs(const struct daemon *daemon)
