@@ -225,15 +225,31 @@ static void watch_requests(struct job *job)
                    job->queue->terms.contract.deadline_ns || job->scheduled.deadline_ns != NEVER);
 }
 
+/*
+ * A gate's launches go on whether or not they have a job, so neither a quota nor a shutdown refuses
+ * a gate its only job. The quota on queues limits the number of such jobs.
+ */
+static int make_job(struct lease_queue *lease, const Gpuarb__Job *terms, struct job **job,
+                    struct reason *why)
+{
+    struct queue *queue = &lease->queue;
+    struct client *client = queue->object.client;
+    int r;
+
+    if (lease->open_ended && list_empty(&queue->scheduled.jobs)) {
+        r = job_check_number(client, terms, why);
+        return r < 0 ? r : job_new_beyond_quota(queue, &queue->object, sizeof(**job), job, why);
+    }
+    r = job_check_new(client, terms, why);
+    return r < 0 ? r : job_new(queue, &queue->object, sizeof(**job), job, why);
+}
+
 int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
                   struct reason *why)
 {
-    struct queue *queue = &lease->queue;
     int64_t now = clock_now();
-    int r = job_check_new(queue->object.client, terms, why);
+    int r = make_job(lease, terms, job, why);
 
-    if (r == 0)
-        r = job_new(queue, &queue->object, sizeof(**job), job, why);
     if (r != 0)
         return r;
     r = job_set_terms(*job, terms, lease->released_ns, now, why);

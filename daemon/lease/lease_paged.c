@@ -186,7 +186,10 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
     grant_state->outcome = r == 0 ? OUTCOME_NONE : OUTCOME_FAILED;
     grant_state->grant.go = false;
     post_later(paged);
-    seek_pregrant(paged);
+    if (r == 0)
+        seek_pregrant(paged);
+    else /* or else each refused job would be followed by another that starts unasked */
+        lose_pregrant(paged);
     if (r == 0 && (record->flags & LEASE_PREGRANTED))
         lease_started(job, record->released.at_ns);
     if (r != 0 && paged->lease.has_receipts)

@@ -122,8 +122,14 @@ int job_new(struct queue *queue, struct object *source, size_t bytes, struct job
 
     if (r == 0)
         r = quota_check(tenant, QUOTA_JOB_MEMORY, bytes, why);
-    if (r < 0)
-        return r;
+    return r < 0 ? r : job_new_beyond_quota(queue, source, bytes, job, why);
+}
+
+int job_new_beyond_quota(struct queue *queue, struct object *source, size_t bytes, struct job **job,
+                         struct reason *why)
+{
+    struct tenant *tenant = queue->object.client->tenant;
+
     *job = calloc(1, bytes);
     if (!*job)
         return fail_no_memory(why);

@@ -43,6 +43,10 @@ int job_check_new(const struct client *client, const Gpuarb__Job *terms, struct 
 int job_new(struct queue *queue, struct object *source, size_t bytes, struct job **job,
             struct reason *why);
 
+/* Like job_new(), but charges the tenant's quotas without checking them. */
+int job_new_beyond_quota(struct queue *queue, struct object *source, size_t bytes, struct job **job,
+                         struct reason *why);
+
 /* A release time before oldest_ns, or in the future, is replaced by now. */
 int job_set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_ns, int64_t now,
                   struct reason *why);
