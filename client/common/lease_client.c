@@ -8,6 +8,7 @@
 
 #include "base/memfd.h"
 #include "base/spin.h"
+#include "client/common/socket_guard.h"
 #include "core/pacing/pacer.h"
 #include "proto/packet.h"
 #include "proto/varint.h"
@@ -53,8 +54,10 @@ static void kick(struct lease_client *client)
     uint8_t renew[2 * VARINT_BYTES_MAX], packet[sizeof(renew) + VARINT_BYTES_MAX];
     size_t size = (size_t)(put_field(renew, RENEW_QUEUE, WIRE_VARINT, client->queue) - renew);
     uint8_t *end = put_bytes(packet, REQUEST_RENEW, renew, size);
-    int r = client->orphaned ? 0 : packet_send(client->socket, packet, (size_t)(end - packet), -1);
+    int r = -EPIPE;
 
+    if (!client->orphaned && socket_guard_holds(client->socket, client->socket_identity))
+        r = packet_send(client->socket, packet, (size_t)(end - packet), -1);
     if (r == -EAGAIN || r == -ENOBUFS || r == -ENOMEM)
         atomic_store(&client->page->wants_heartbeat, 1);
     else if (r < 0)
@@ -414,10 +417,21 @@ void lease_client_heartbeat(struct lease_client *client)
 bool lease_client_is_orphaned(struct lease_client *client)
 {
     struct pollfd watched = { .fd = client->socket, .events = POLLRDHUP };
-    bool orphaned = poll(&watched, 1, 0) > 0;
+    bool orphaned =
+        !socket_guard_holds(client->socket, client->socket_identity) || poll(&watched, 1, 0) > 0;
 
     pthread_mutex_lock(&client->lock);
     orphaned = client->orphaned |= orphaned;
+    pthread_mutex_unlock(&client->lock);
+    return orphaned;
+}
+
+bool lease_client_has_hung_up(struct lease_client *client)
+{
+    bool orphaned;
+
+    pthread_mutex_lock(&client->lock);
+    orphaned = client->orphaned;
     pthread_mutex_unlock(&client->lock);
     return orphaned;
 }
@@ -431,6 +445,17 @@ bool lease_client_is_unmanaged(struct lease_client *client, int64_t now)
     unmanaged = unread(client) || !is_over(client) ? is_unmanaged(client, now) : client->orphaned;
     pthread_mutex_unlock(&client->lock);
     return unmanaged;
+}
+
+bool lease_client_is_in_force(struct lease_client *client, int64_t now)
+{
+    bool in_force;
+
+    pthread_mutex_lock(&client->lock);
+    read_grant_state(client);
+    in_force = !is_over(client) && !is_unmanaged(client, now);
+    pthread_mutex_unlock(&client->lock);
+    return in_force;
 }
 
 /* Counters for `gpuarbctl status` */

@@ -18,7 +18,8 @@ struct lease_client {
     struct lease_page *page;
 
     /* The owner sets these once the daemon has the page. */
-    int socket; /* the owner closes it */
+    int socket;               /* the owner closes it */
+    uint32_t socket_identity; /* see socket_guard.h */
     uint64_t queue;
     int64_t clock_offset_ns; /* the daemon's clock minus ours */
     bool busy_poll;
@@ -124,8 +125,14 @@ void lease_client_heartbeat(struct lease_client *client);
 /* Asks the socket whether the daemon has hung up. If so, the verdict becomes LEASE_UNMANAGED. */
 bool lease_client_is_orphaned(struct lease_client *client);
 
+/* Whether the connection is already known to be broken. */
+bool lease_client_has_hung_up(struct lease_client *client);
+
 /* Whether the daemon is stopped or gone, as far as is known without a system call. */
 bool lease_client_is_unmanaged(struct lease_client *client, int64_t now);
+
+/* Whether the newest job has begun, has not ended, and is managed by the daemon. */
+bool lease_client_is_in_force(struct lease_client *client, int64_t now);
 
 /* These publish counts and a warning for `gpuarbctl status`. Counts add to the earlier ones. */
 void lease_client_count(struct lease_client *client, enum launch_kind kind);
@@ -135,11 +142,19 @@ void lease_client_warn(struct lease_client *client, const char *text);
 
 /*
  * The gate exports a function of this name and type. The library calls it with open true before
- * each lease, and with open false afterwards. In between, the gate has no job of its own on that
- * device. It paces the process's launches by the lease's grant and reports their usage, but the
+ * each lease, and with open false afterwards. In between, and while the lease is in force, the gate
+ * paces the process's launches on that device by the lease's grant and reports their usage, but the
  * library begins and ends the job. After the second call returns, the gate no longer touches the
  * client. A false result means that the gate will not pace this lease.
  */
 #define GATE_LEASE_HOOK "gpuarb_gate_lease"
 typedef bool gate_lease_hook(uint32_t layout, struct lease_client *client, const char *uuid,
                              bool open);
+
+/*
+ * Work that is still in flight after that second call is charged to the gate's own queue, unless a
+ * lease pays for it. The library calls this export before that call, with covers true, if the
+ * lease's job lasts until its stream has run. It calls again, with false, when that job ends.
+ */
+#define GATE_COVER_HOOK "gpuarb_gate_cover"
+typedef void gate_cover_hook(const char *uuid, bool covers);

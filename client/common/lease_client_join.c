@@ -46,6 +46,7 @@ static int open_queue(struct lease_client *client, struct protocol_client *daemo
         return r;
     }
     client->socket = daemon->socket;
+    client->socket_identity = daemon->socket_identity;
     client->clock_offset_ns = daemon->clock_offset_ns;
     client->queue = wire_find_number(daemon->answer, GRANTED_QUEUE);
     client->busy_poll = wire_find_number(contract, CONTRACT_BUSY_POLL);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "client/common/run_environment.h"
+#include "client/common/socket_guard.h"
 #include "proto/packet.h"
 
 /* Field numbers in gpuarb.proto. */
@@ -117,12 +118,19 @@ void reply_fragments_clear(struct reply_fragments *fragments)
     *fragments = (struct reply_fragments){ 0 };
 }
 
+static ssize_t try_to_receive(struct protocol_client *client)
+{
+    if (!socket_guard_holds(client->socket, client->socket_identity))
+        return -EPIPE;
+    return packet_receive(client->socket, client->packet, PACKET_MAX, NULL);
+}
+
 static int receive_packet(struct protocol_client *client, struct wire_field *packet,
                           struct reason *why)
 {
     ssize_t size;
 
-    while ((size = packet_receive(client->socket, client->packet, PACKET_MAX, NULL)) == -EAGAIN)
+    while ((size = try_to_receive(client)) == -EAGAIN)
         if (packet_wait(client->socket, POLLIN, client->until) < 0)
             return fail(why, -ETIMEDOUT, "gpuarbd does not answer");
     if (size < 0)
@@ -181,6 +189,8 @@ int protocol_send(struct protocol_client *client, uint64_t tag, unsigned number,
 
     memmove(client->packet + header_size, client->packet, body_size);
     memcpy(client->packet, header, header_size);
+    if (!socket_guard_holds(client->socket, client->socket_identity))
+        return -EPIPE;
     return packet_send(client->socket, client->packet, header_size + body_size, fd);
 }
 
@@ -254,6 +264,7 @@ int protocol_connect(struct protocol_client *client, const char *path, struct re
     client->socket = socket_connect(path, why);
     if (client->socket < 0)
         return client->socket;
+    client->socket = socket_guard(client->socket, &client->socket_identity);
     r = protocol_hello(client, &(struct greeting){ 0 }, why);
     if (r != 0)
         protocol_close(client);
@@ -262,6 +273,6 @@ int protocol_connect(struct protocol_client *client, const char *path, struct re
 
 void protocol_close(struct protocol_client *client)
 {
-    close(client->socket);
+    socket_guard_close(client->socket, client->socket_identity);
     reply_fragments_clear(&client->fragments);
 }

@@ -32,8 +32,9 @@ enum {
 /* Starts zeroed, except for `until`. It is too large for the stack of another program's thread. */
 struct protocol_client {
     int socket;
-    int64_t until;           /* when to stop waiting for a reply */
-    int64_t clock_offset_ns; /* the daemon's clock minus ours */
+    uint32_t socket_identity; /* see socket_guard.h; protocol_connect() sets it */
+    int64_t until;            /* when to stop waiting for a reply */
+    int64_t clock_offset_ns;  /* the daemon's clock minus ours */
     uint64_t last_tag;
 
     /* The last reply. */

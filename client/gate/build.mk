@@ -26,6 +26,7 @@ $(addprefix $(GATE_OBJ)/client/gate/,dlsym.o loaded_object.o): GATE_CFLAGS := -O
 # symbol version.
 old_libdl.so.2 := dladdr dladdr1 dlclose dlerror dlopen
 old_libpthread.so.0 := pthread_create pthread_detach pthread_once pthread_sigmask \
+	pthread_attr_init pthread_attr_destroy pthread_attr_getstacksize pthread_attr_setstacksize \
 	pthread_setcancelstate _pthread_cleanup_push _pthread_cleanup_pop
 $(GATE_OBJ)/old/%: client/gate/build.mk $(FLAGS_FILE)
 	@mkdir -p $(@D)

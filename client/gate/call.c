@@ -22,7 +22,7 @@ static void before_launch(struct hooked_call *call)
     if (library_locate(call->hook->library, &stream) < 0)
         return;
     gate_lock();
-    state = gate.closed ? NULL : stream_state_find(&stream);
+    state = stream_state_find(&stream);
     if (state) {
         throttle_launch(call, state);
         call->timed = stream_state_begin_launch(state, call);
@@ -54,9 +54,8 @@ static void after_launch(struct hooked_call *call, bool succeeded)
 static void after_waiting(void)
 {
     gate_lock();
-    if (!gate.closed)
-        list_for_each (queue, &gate.queues, struct gate_queue, link)
-            gate_queue_after_wait(queue, clock_now());
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
+        gate_queue_after_wait(queue, clock_now());
     gate_unlock();
 }
 

@@ -6,20 +6,24 @@
 
 #include "client/common/lease_client_join.h"
 #include "client/common/run_environment.h"
+#include "client/common/socket_guard.h"
 #include "client/gate/cancellation.h"
 #include "client/gate/hook.h"
+#include "client/gate/monitor.h"
 #include "client/gate/settings.h"
+
+#define RECONNECTION_POLL_NS (100 * USEC)
+
+static struct reason last_warning;
 
 /*
  * Prints a warning unless it repeats the last, so a missing daemon is reported once for all GPUs.
  */
 static void warn_unmanaged(const struct reason *why)
 {
-    static struct reason last;
-
-    if (strcmp(last.text, why->text) != 0)
+    if (strcmp(last_warning.text, why->text) != 0)
         gate_log("%s; running unmanaged until gpuarbd takes this program", why->text);
-    last = *why;
+    last_warning = *why;
 }
 
 static int join(const char *uuid, struct lease_client **lease_client, struct reason *why)
@@ -55,22 +59,49 @@ static bool is_refusal(int error)
            error == -EBUSY || error == -ENOSPC || error == -EDQUOT;
 }
 
-static struct gate_queue *open_own_queue(const char *uuid)
+static void connect_first(struct gate_queue *queue)
 {
-    struct gate_queue *queue = gate_queue_new(uuid, NULL);
     struct lease_client *lease_client = NULL;
     struct reason why;
-    int r = queue ? join(uuid, &lease_client, &why) : fail_no_memory(&why);
+    int r = join(queue->uuid, &lease_client, &why);
 
-    if (r == 0)
-        gate_queue_connect(queue, lease_client);
+    gate_queue_connect(queue, lease_client);
     if (r < 0 && (gate_settings()->strict || is_refusal(r)))
         gate_fatal(&why);
     if (r < 0)
         warn_unmanaged(&why);
     else if (why.text[0])
         gate_log("%s", why.text);
+}
+
+/* Finds or creates the process's own queue on that GPU, which may be dormant. */
+static struct gate_queue *own_queue(const char *uuid)
+{
+    struct gate_queue *made;
+
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
+        if (!queue->library_owned && strcmp(queue->uuid, uuid) == 0)
+            return queue;
+    made = gate_queue_new(uuid, NULL);
+    if (!made)
+        gate_lacks_control(&(struct reason){ "out of memory" });
+    return made;
+}
+
+static struct gate_queue *open_own_queue(const char *uuid)
+{
+    struct gate_queue *queue = own_queue(uuid);
+
+    if (queue)
+        connect_first(queue);
     return queue;
+}
+
+/* A lease that has timed out, been cancelled or lost its daemon must not free any launch. */
+static bool takes_launches(const struct gate_queue *queue)
+{
+    return queue->library_owned ? lease_client_is_in_force(queue->lease_client, clock_now())
+                                : !queue->dormant;
 }
 
 /* A lease takes precedence over the process's own queue, and this thread's over another's. */
@@ -86,7 +117,7 @@ struct gate_queue *connection_find_queue(const char *uuid)
 
     list_for_each (queue, &gate.queues, struct gate_queue, link)
         if ((!best || precedence_of(queue) >= precedence_of(best)) &&
-            strcmp(queue->uuid, uuid) == 0)
+            strcmp(queue->uuid, uuid) == 0 && takes_launches(queue))
             best = queue;
     return best ? best : open_own_queue(uuid);
 }
@@ -100,17 +131,8 @@ bool connection_is_unmanaged(const char *uuid, int64_t now)
     return false;
 }
 
-static void leave(struct gate_queue *queue)
-{
-    struct lease_client *lease_client = gate_queue_disconnect(queue);
-
-    close(lease_client->socket);
-    lease_client_free(lease_client);
-    free(lease_client);
-    warn_unmanaged(&(struct reason){ "gpuarbd has gone" });
-}
-
-static void rejoin(struct gate_queue *queue)
+/* A daemon that answers but does not take the program is not a lost daemon, so --strict applies. */
+static bool rejoin(struct gate_queue *queue)
 {
     struct lease_client *lease_client = NULL;
     struct reason why;
@@ -120,8 +142,80 @@ static void rejoin(struct gate_queue *queue)
     r = join(queue->uuid, &lease_client, &why);
     gate_lock();
     gate_queue_connect(queue, lease_client);
-    if (is_refusal(r) || r == -EPROTONOSUPPORT)
-        warn_unmanaged(&why);
+    if (r == 0)
+        last_warning.text[0] = '\0';
+    if (!is_refusal(r) && r != -EPROTONOSUPPORT && r != -ENODEV)
+        return r == 0;
+    if (gate_settings()->strict)
+        gate_fatal(&why);
+    warn_unmanaged(&why);
+    return true;
+}
+
+static bool is_broken(const struct gate_queue *queue)
+{
+    return queue->lease_client && lease_client_has_hung_up(queue->lease_client);
+}
+
+/* The daemon may well be running, if it is the program that has closed the socket. */
+static void reconnect(struct gate_queue *queue)
+{
+    struct lease_client *broken = gate_queue_disconnect(queue);
+
+    socket_guard_close(broken->socket, broken->socket_identity);
+    lease_client_free(broken);
+    free(broken);
+    if (!rejoin(queue))
+        warn_unmanaged(&(struct reason){ "gpuarbd has gone" });
+}
+
+bool connection_is_lost(struct gate_queue *queue)
+{
+    if (queue->library_owned || queue->reconnecting || is_broken(queue))
+        return false;
+    if (!queue->lease_client)
+        return true;
+    if (!lease_client_is_unmanaged(queue->lease_client, clock_now()))
+        return false;
+    warn_unmanaged(&(struct reason){ "gpuarbd has stopped answering" });
+    return true;
+}
+
+void connection_recover(struct gate_queue *queue)
+{
+    if (!queue->library_owned && is_broken(queue)) {
+        reconnect(queue);
+    } else if (queue->reconnecting) {
+        gate_unlock();
+        sleep_until(clock_now() + RECONNECTION_POLL_NS);
+        gate_lock();
+    }
+}
+
+static void hand_over(struct gate_queue *lease)
+{
+    struct gate_queue *own = list_empty(&lease->busy_streams) ? NULL : own_queue(lease->uuid);
+
+    if (own) {
+        gate_queue_hand_over(lease, own, clock_now());
+        monitor_wake();
+    }
+}
+
+bool connection_maintain(struct gate_queue *queue, int64_t now)
+{
+    if (queue->library_owned) {
+        if (list_empty(&queue->busy_streams) || lease_client_is_in_force(queue->lease_client, now))
+            return false;
+        hand_over(queue);
+    } else if (queue->dormant && gate_queue_has_leftovers(queue)) {
+        connect_first(queue);
+    } else if (is_broken(queue)) {
+        reconnect(queue);
+    } else {
+        return false;
+    }
+    return true;
 }
 
 static void report_unpaced(struct lease_client *lease_client, const struct hooked_library *library)
@@ -136,17 +230,21 @@ static void report_unpaced(struct lease_client *lease_client, const struct hooke
 }
 
 /*
- * rejoin() and leave() drop the lock. The list walk survives that, because they only get the
+ * rejoin() and reconnect() drop the lock. The list walk survives that, because they only get the
  * process's own queues, which are never freed.
  */
 void connection_renew(void)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        if (queue->library_owned)
+        bool orphaned = queue->lease_client && lease_client_is_orphaned(queue->lease_client);
+
+        if (!queue->open) /* nothing else retires the work that leases pay for */
+            gate_queue_poll(queue, POLL_STREAM, clock_now());
+        if (queue->library_owned || queue->dormant || queue->reconnecting)
             continue;
-        if (queue->lease_client && lease_client_is_orphaned(queue->lease_client))
-            leave(queue);
-        if (!queue->lease_client)
+        if (orphaned)
+            reconnect(queue);
+        else if (!queue->lease_client)
             rejoin(queue);
         if (queue->lease_client) {
             report_unpaced(queue->lease_client, &cuda_library);
@@ -155,20 +253,14 @@ void connection_renew(void)
     }
 }
 
-/* A child that kept a socket open would hide its parent's death from the daemon. */
-void connection_close_in_child(void)
-{
-    list_for_each (queue, &gate.queues, struct gate_queue, link)
-        if (queue->lease_client && !queue->library_owned)
-            close(queue->lease_client->socket);
-}
-
 static bool open_lease(struct lease_client *lease_client, const char *uuid)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
         if (!queue->library_owned && strcmp(queue->uuid, uuid) == 0) {
             gate_queue_end_job(queue, clock_now());
             gate_queue_wake_daemon(queue);
+            if (gate_queue_has_leftovers(queue))
+                monitor_wake();
         }
     }
     return gate_queue_new(uuid, lease_client);
@@ -178,6 +270,7 @@ static void close_lease(const struct lease_client *lease_client)
 {
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
         if (queue->lease_client == lease_client) {
+            hand_over(queue);
             gate_queue_free(queue);
             return;
         }
@@ -194,10 +287,27 @@ bool gpuarb_gate_lease(uint32_t layout, struct lease_client *lease_client, const
 
     gate_lock();
     if (paces && open)
-        paces = !gate.closed && open_lease(lease_client, uuid);
+        paces = open_lease(lease_client, uuid);
     else if (paces)
         close_lease(lease_client);
     gate_unlock();
     cancellation_restore(cancel_state);
     return paces;
+}
+
+EXPORTED gate_cover_hook gpuarb_gate_cover;
+
+void gpuarb_gate_cover(const char *uuid, bool covers)
+{
+    int cancel_state = cancellation_defer();
+    struct gate_queue *queue;
+
+    gate_lock();
+    queue = own_queue(uuid);
+    if (queue)
+        gate_queue_cover(queue, covers);
+    if (queue && gate_queue_has_leftovers(queue))
+        monitor_wake();
+    gate_unlock();
+    cancellation_restore(cancel_state);
 }

@@ -1,6 +1,7 @@
 /*
- * The gate's connections to the daemon, and the choice of queue for a launch: an open lease if
- * there is one, or else the process's own queue on that GPU. These functions need the gate's lock.
+ * The gate's connections to the daemon, and the choice of queue for a launch: a lease that is
+ * in force if there is one, or else the process's own queue on that GPU. These functions need the
+ * gate's lock.
  */
 #pragma once
 
@@ -18,8 +19,18 @@ struct gate_queue *connection_find_queue(const char *uuid);
 /* Whether the daemon has stopped answering a queue on that GPU. */
 bool connection_is_unmanaged(const char *uuid, int64_t now);
 
+/*
+ * For a launch that its queue neither grants nor holds. The first says whether the daemon is truly
+ * stopped or gone. If not, call the second, which may drop the lock, and find the queue again.
+ */
+bool connection_is_lost(struct gate_queue *queue);
+void connection_recover(struct gate_queue *queue);
+
+/*
+ * Called by the monitor on each tick, so that left-over work gets a connection to be paid through.
+ * May drop the lock, unless the queue is a lease's. Returns whether it changed anything.
+ */
+bool connection_maintain(struct gate_queue *queue, int64_t now);
+
 /* Called by the monitor. Drops dead connections, reconnects, and reports unpaced calls. */
 void connection_renew(void);
-
-/* Closes the sockets that a forked child has inherited. This one needs no lock. */
-void connection_close_in_child(void);

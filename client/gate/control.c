@@ -28,9 +28,7 @@ struct slice_control {
     struct reason no_slices; /* why the context cannot have a time slice, or empty */
     struct protocol_client daemon;
 
-    /* These change only under the gate's lock. */
-    bool connected;
-    bool preempts;
+    bool preempts; /* changes only under the gate's lock */
 };
 
 /* The context's current time slice, as a ContextReport describes it. */
@@ -128,12 +126,10 @@ static void follow_daemon(struct slice_control *control)
     set_slice(control, 0);
 }
 
-static void set_connected(struct slice_control *control, bool connected)
+static void disconnect(struct slice_control *control)
 {
+    protocol_close(&control->daemon);
     gate_lock();
-    if (!connected)
-        protocol_close(&control->daemon);
-    control->connected = connected;
     control->preempts = false;
     gate_unlock();
 }
@@ -149,9 +145,8 @@ static _Noreturn void *serve(void *argument)
         control->daemon.until = clock_now() + JOIN_TIMEOUT_NS;
         if (protocol_connect(&control->daemon, gate_socket_path(), &unused) != 0)
             continue;
-        set_connected(control, true);
         follow_daemon(control);
-        set_connected(control, false);
+        disconnect(control);
     }
 }
 
@@ -185,11 +180,4 @@ void control_start(const struct stream_state *state)
         reason_set(&control->no_slices, NO_SLICE_UNDER_MPS);
     list_append(&gate.controls, &control->link);
     gate_start_thread(serve, control, "its kernels will not be preempted");
-}
-
-void control_close_in_child(void)
-{
-    list_for_each (control, &gate.controls, struct slice_control, link)
-        if (control->connected)
-            close(control->daemon.socket);
 }

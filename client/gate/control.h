@@ -13,6 +13,3 @@ void control_start(const struct stream_state *state);
 
 /* Call with the gate's lock. Returns whether gpuarbd can preempt all lower contexts on that GPU. */
 bool control_preempts(const char *uuid);
-
-/* Closes the sockets that a forked child has inherited. */
-void control_close_in_child(void);

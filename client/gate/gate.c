@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/thread.h"
+#include "client/common/socket_guard.h"
 #include "client/gate/cancellation.h"
 #include "client/gate/connection.h"
-#include "client/gate/control.h"
 #include "client/gate/hook.h"
 #include "client/gate/last_thread.h"
 #include "client/gate/settings.h"
@@ -64,19 +65,26 @@ static void print_stats(const struct gate_stats *stats)
              stats->held_ns / MSEC, stats->room_ns / MSEC, stats->longest_ns / USEC);
 }
 
-/* This exit handler is registered after the runtime's own, so it runs while the driver works. */
+/*
+ * This exit handler is registered after the runtime's own, so it runs while the driver works. Later
+ * handlers and other threads may still launch, and their launches are gated as before. A child of
+ * vfork(), clone() or _Fork() has had no fork handler run, and must not end its parent's jobs.
+ */
 static void close_at_exit(void)
 {
     int cancel_state;
 
     if (gate_entered) /* exit() from a signal handler: this thread may hold the lock */
         return;
+    if (gate.pid != getpid())
+        return;
     cancel_state = cancellation_defer();
     gate_entered = true;
     gate_lock();
     gate.closed = true;
     list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        gate_queue_end_job(queue, clock_now());
+        if (!queue->library_owned)
+            gate_queue_end_job(queue, clock_now());
         gate_queue_wake_daemon(queue);
     }
     if (gate_settings()->debug && gate.monitor.started)
@@ -88,7 +96,7 @@ static void close_at_exit(void)
 
 /*
  * A forked child has none of its parent's streams, queues or threads. It connects by itself if it
- * launches anything.
+ * launches anything. A child that kept a socket open would hide its parent's death from the daemon.
  */
 static void reset_in_child(void)
 {
@@ -96,38 +104,43 @@ static void reset_in_child(void)
     static struct gate abandoned __attribute__((used, unused));
     int cancel_state = cancellation_defer();
 
-    connection_close_in_child();
-    control_close_in_child();
+    socket_guard_close_all();
     abandoned = gate;
     gate = (struct gate)GATE_INITIALIZER;
     cancellation_restore(cancel_state);
 }
 
-static void watch_process(void)
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, reset_in_child);
+}
+
+static void watch_for_exit(void)
 {
     static bool watching;
 
+    gate.pid = getpid();
     if (watching)
         return;
     watching = true;
     atexit(close_at_exit);
-    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence)
+bool gate_start_thread(void *(*run)(void *), void *argument, const char *consequence)
 {
     pthread_t thread;
     int error;
 
-    watch_process();
+    watch_for_exit();
     last_thread_note_start();
     error = background_thread_start(&thread, run, argument);
     if (error) {
         gate_log("cannot start a thread (%s); %s", strerror(error), consequence);
-        return;
+        return false;
     }
     pthread_detach(thread);
     gate.threads++;
+    return true;
 }
 
 void gate_enter_thread(const char *name)

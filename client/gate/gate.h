@@ -43,8 +43,9 @@ struct gate {
     atomic_uint capture_count;
     unsigned joining_captures; /* threads in a call that may make a stream part of a capture */
     struct map streams_by_key; /* the streams that have not been destroyed */
-    bool closed;               /* the program is exiting, and the driver may be gone */
-    unsigned threads;          /* how many the gate has started; none of them ever ends */
+    bool closed; /* the program is exiting, so the gate's threads must leave the driver alone */
+    pid_t pid;   /* of the process that started the gate's threads */
+    unsigned threads; /* how many the gate has started; none of them ever ends */
     struct gate_stats stats;
     struct {
         bool started;
@@ -65,8 +66,8 @@ void gate_unlock(void);
 
 /*
  * Call with the gate's lock. Starts one of the gate's threads, which must first call
- * gate_enter_thread() and must never return. If that fails, warns the user of the consequence. Also
- * registers the gate's fork and exit handlers.
+ * gate_enter_thread() and must never return. If that fails, warns the user of the consequence and
+ * returns false. Also registers the gate's exit handler.
  */
-void gate_start_thread(void *(*run)(void *), void *argument, const char *consequence);
+bool gate_start_thread(void *(*run)(void *), void *argument, const char *consequence);
 void gate_enter_thread(const char *name);

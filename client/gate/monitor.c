@@ -3,6 +3,7 @@
 #include "base/spin.h"
 #include "client/gate/connection.h"
 #include "client/gate/last_thread.h"
+#include "client/gate/settings.h"
 
 static int64_t monitor_queues(void)
 {
@@ -12,6 +13,8 @@ static int64_t monitor_queues(void)
         int64_t due = gate_queue_monitor(queue, now);
 
         gate_queue_wake_daemon(queue);
+        if (connection_maintain(queue, now))
+            due = now;
         next = MIN(next, due);
     }
     return next;
@@ -54,7 +57,9 @@ void monitor_start(void)
     if (gate.monitor.started)
         return;
     gate.monitor.started = true;
-    gate_start_thread(run_monitor, NULL, "jobs will end only when waited for");
+    if (!gate_start_thread(run_monitor, NULL, "jobs will end only when waited for") &&
+        gate_settings()->strict)
+        gate_fatal(&(struct reason){ "the gate cannot charge all work without that thread" });
 }
 
 void monitor_wake(void)

@@ -6,6 +6,7 @@
 #include "client/gate/control.h"
 #include "client/gate/monitor.h"
 #include "client/gate/settings.h"
+#include "core/priority.h"
 
 /* A program that launches again so soon after waiting is still on the same job. */
 #define RESUME_NS (200 * USEC)
@@ -47,6 +48,7 @@ struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease)
     snprintf(queue->uuid, sizeof(queue->uuid), "%s", uuid);
     queue->lease_client = lease;
     queue->library_owned = queue->open = lease != NULL;
+    queue->dormant = !lease;
     queue->leaseholder = pthread_self();
     list_init(&queue->busy_streams);
     list_append(&gate.queues, &queue->link);
@@ -57,6 +59,7 @@ struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease)
 void gate_queue_connect(struct gate_queue *queue, struct lease_client *lease_client)
 {
     queue->lease_client = lease_client;
+    queue->dormant = queue->reconnecting = false;
 }
 
 struct lease_client *gate_queue_disconnect(struct gate_queue *queue)
@@ -65,6 +68,7 @@ struct lease_client *gate_queue_disconnect(struct gate_queue *queue)
 
     gate_queue_end_job(queue, clock_now());
     queue->lease_client = NULL;
+    queue->reconnecting = true;
     while (queue->waiters) {
         gate_unlock();
         sleep_until(clock_now() + WAITERS_POLL_NS);
@@ -77,6 +81,8 @@ void gate_queue_free(struct gate_queue *queue)
 {
     list_remove(&queue->link);
     gate_queue_disconnect(queue);
+    list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue)
+        stream_state_detach(state);
     free(queue);
 }
 
@@ -113,7 +119,7 @@ static void meter(struct gate_queue *queue, int64_t now)
 {
     struct usage *usage = &queue->usage;
 
-    if (!list_empty(&queue->busy_streams) && now > queue->metered_ns) {
+    if (!list_empty(&queue->busy_streams) && now > queue->metered_ns && queue->open) {
         int64_t busy_ns = busy_time(queue, now);
 
         if (usage->used_ns == 0)
@@ -269,8 +275,6 @@ void gate_queue_end_job(struct gate_queue *queue, int64_t now)
         return;
     meter(queue, now);
     launch_bound_note_idle(&queue->launch_bound);
-    list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue)
-        stream_state_detach(state);
     gap_meter_note_wait(&queue->gap_meter);
     report_usage(queue);
     if (!queue->library_owned)
@@ -281,27 +285,57 @@ void gate_queue_end_job(struct gate_queue *queue, int64_t now)
     queue->open = false;
 }
 
-static bool wants_overlap(const struct gate_queue *queue)
+void gate_queue_hand_over(struct gate_queue *lease, struct gate_queue *own, int64_t now)
 {
-    return queue->launch_bound.is_bound && gate_settings()->may_overlap;
+    meter(lease, now);
+    meter(own, now);
+    list_for_each_safe (state, &lease->busy_streams, struct stream_state, in_queue)
+        stream_state_attach(state, own, &own->busy_streams, now);
 }
 
-static bool begin_job(struct gate_queue *queue, int64_t now)
+void gate_queue_cover(struct gate_queue *queue, bool covers)
+{
+    queue->covers += covers ? 1 : -(queue->covers > 0);
+}
+
+bool gate_queue_has_leftovers(const struct gate_queue *queue)
+{
+    return !queue->open && !list_empty(&queue->busy_streams) && !queue->covers;
+}
+
+static enum gate_job_kind kind_for_launch(const struct gate_queue *queue)
+{
+    return queue->launch_bound.is_bound && gate_settings()->may_overlap ? GATE_JOB_OVERLAP
+                                                                        : GATE_JOB_PLAIN;
+}
+
+static bool begin_job(struct gate_queue *queue, enum gate_job_kind kind, int64_t now)
 {
     const struct lease_terms terms = {
         .job = queue->job + 1,
-        .flags = LEASE_PACED | (wants_overlap(queue) ? LEASE_LAUNCH_BOUND : 0) |
+        .priority = kind == GATE_JOB_LEFTOVER ? PRIORITY_MIN : 0,
+        .flags = LEASE_PACED | (kind == GATE_JOB_OVERLAP ? LEASE_LAUNCH_BOUND : 0) |
+                 (kind == GATE_JOB_LEFTOVER ? LEASE_OWN_PRIORITY : 0) |
                  queue->most_waits << LEASE_WAITS_SHIFT,
     };
 
     if (lease_client_begin(queue->lease_client, &terms, now) < 0)
         return false;
     queue->job = terms.job;
-    queue->asked_overlap = wants_overlap(queue);
+    queue->job_kind = kind;
     queue->started_ns = 0;
+    if (!list_empty(&queue->busy_streams))
+        queue->started_ns = queue->drained_ns = queue->metered_ns = queue->request_ns = now;
     queue->open = true;
     gate.stats.jobs++;
     return true;
+}
+
+/* The daemon has ended the job, perhaps because the program has closed the gate's socket. */
+static void give_up_job(struct gate_queue *queue, int64_t now)
+{
+    gate_queue_end_job(queue, now);
+    lease_client_is_orphaned(queue->lease_client);
 }
 
 static void read_grant(struct gate_queue *queue, struct lease_view *view, int64_t now)
@@ -318,23 +352,23 @@ static void read_grant(struct gate_queue *queue, struct lease_view *view, int64_
 bool gate_queue_runs_free(const struct gate_queue *queue, int64_t now)
 {
     return queue->open && now < queue->free_until_ns && !queue->waited_ns &&
-           queue->asked_overlap == wants_overlap(queue) &&
+           queue->job_kind == kind_for_launch(queue) &&
            atomic_load(&queue->lease_client->page->seqcount) == queue->free_seqcount;
 }
 
 void gate_queue_check(struct gate_queue *queue, struct lease_view *view, int64_t now)
 {
-    if (!queue->library_owned && queue->asked_overlap != wants_overlap(queue))
-        gate_queue_end_job(queue, now); /* the daemon learns of overlap only from a job's release */
+    if (!queue->library_owned && queue->job_kind != kind_for_launch(queue))
+        gate_queue_end_job(queue, now); /* the daemon learns the kind only from a job's release */
     if (queue->open) {
         read_grant(queue, view, now);
         if (view->verdict != LEASE_OVER || queue->library_owned)
             return;
-        gate_queue_end_job(queue, now); /* the daemon has ended the job, but the program goes on */
+        give_up_job(queue, now);
     }
     if (!queue->lease_client) {
         *view = (struct lease_view){ .verdict = LEASE_UNMANAGED };
-    } else if (begin_job(queue, now)) {
+    } else if (begin_job(queue, kind_for_launch(queue), now)) {
         read_grant(queue, view, now);
     } else { /* the page is full of records that the daemon has not read */
         read_grant(queue, view, now);
@@ -455,6 +489,16 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
         gate_queue_wake_daemon(queue);
 }
 
+/* Returns whether there is still left-over work that no job pays for. */
+static bool pay_for_leftovers(struct gate_queue *queue, int64_t now)
+{
+    if (gate_queue_has_leftovers(queue))
+        gate_queue_poll(queue, POLL_STREAM, now);
+    if (gate_queue_has_leftovers(queue) && queue->lease_client)
+        begin_job(queue, GATE_JOB_LEFTOVER, now);
+    return gate_queue_has_leftovers(queue);
+}
+
 /*
  * While the program is launching, the monitor calls the driver only for the gap meter's samples,
  * because its calls contend for the driver's locks. A launch-bound program has longer gaps between
@@ -469,6 +513,8 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
     bool samples = !queue->waiters && gap_meter_wants_sample(&queue->gap_meter, now);
     struct lease_view view;
 
+    if (pay_for_leftovers(queue, now))
+        return now + LONGEST_TICK_NS;
     if (!queue->open)
         return NEVER;
     if (launching && !samples)
@@ -483,6 +529,10 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
         return NEVER;
     }
     read_grant(queue, &view, now);
+    if (view.verdict == LEASE_OVER && !queue->library_owned) {
+        give_up_job(queue, now);
+        return now + SHORTEST_TICK_NS;
+    }
     if (!launching || queue->usage.used_ns / REPORT_DELAY >= view.grant.report_ns)
         gate_queue_report(queue, &view);
     if (list_empty(&queue->busy_streams) && !queue->library_owned && now >= quiet_ns)

@@ -3,6 +3,10 @@
  * until the work has drained and the program has stopped launching. During a lease, a second queue
  * stands for the lease's job.
  *
+ * A job can end while its work is in flight: the daemon may cancel it, the connection may break, or
+ * a lease may begin or end. That work is "left over". It stays with the process's own queue, which
+ * begins another job to pay for it.
+ *
  * Every function here needs the gate's lock. Other files may read a gate_queue, but only queue.c
  * writes one.
  */
@@ -13,6 +17,12 @@
 #include "client/gate/launch_bound.h"
 #include "client/gate/stream_state.h"
 
+enum gate_job_kind {
+    GATE_JOB_PLAIN,
+    GATE_JOB_OVERLAP,  /* released with LEASE_LAUNCH_BOUND */
+    GATE_JOB_LEFTOVER, /* pays for left-over work, at the lowest priority so as to hold nobody */
+};
+
 struct gate_queue {
     struct list link; /* in gate.queues */
     char uuid[UUID_BYTES];
@@ -20,10 +30,13 @@ struct gate_queue {
     bool library_owned;    /* the client library owns lease_client, and begins and ends the job */
     pthread_t leaseholder; /* the thread that began the lease */
     unsigned waiters;      /* threads that are using lease_client without the gate's lock */
+    bool dormant;      /* the process's own queue has not been needed yet, and has not connected */
+    bool reconnecting; /* launches must wait to see whether the daemon is still there */
+    unsigned covers;   /* leases that pay for the left-over work */
 
     bool open; /* the queue has a job */
     uint64_t job;
-    struct list busy_streams; /* the stream_states that have work of this job in flight */
+    struct list busy_streams; /* the stream_states that have work in flight */
     struct usage usage;       /* not yet reported to the daemon */
     bool metered;       /* false for an uncontested job, which the daemon charges by the clock */
     int64_t metered_ns; /* usage is counted up to this instant */
@@ -45,16 +58,19 @@ struct gate_queue {
     unsigned most_waits_age;  /* how many requests ago that was */
     uint32_t preemptions;     /* the daemon's count, when we last read it */
     struct launch_bound launch_bound;
-    bool asked_overlap; /* the job was released with LEASE_LAUNCH_BOUND */
+    enum gate_job_kind job_kind;
 };
 
 /* lease is the library's, or NULL for the process's own queue. Returns NULL if out of memory. */
 struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease);
+
+/* Ends the attempt to connect, or to reconnect. lease_client is NULL if the attempt failed. */
 void gate_queue_connect(struct gate_queue *queue, struct lease_client *lease_client);
 
 /*
  * These two end the job, and drop the gate's lock until no thread is waiting on the lease_client.
- * The first then hands the lease_client back. The second is only for a lease's queue.
+ * The first then hands the lease_client back, and gate_queue_connect() must follow. The second is
+ * only for a lease's queue.
  */
 struct lease_client *gate_queue_disconnect(struct gate_queue *queue);
 void gate_queue_free(struct gate_queue *queue);
@@ -114,5 +130,14 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now);
  */
 int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now);
 
-/* Any work that is still in flight is charged to nobody. */
+/* Passes the work that a lease's queue has in flight to the process's own queue. */
+void gate_queue_hand_over(struct gate_queue *lease, struct gate_queue *own, int64_t now);
+
+/* Counts a lease that begins, or ceases, to pay for the queue's left-over work. */
+void gate_queue_cover(struct gate_queue *queue, bool covers);
+
+/* Whether the queue has work in flight that nothing pays for. */
+bool gate_queue_has_leftovers(const struct gate_queue *queue);
+
+/* Any work that is still in flight is left over. */
 void gate_queue_end_job(struct gate_queue *queue, int64_t now);

@@ -156,15 +156,21 @@ static bool may_escape(struct throttle *throttle)
     return true;
 }
 
+static bool may_go_ungranted(struct throttle *throttle)
+{
+    if (throttle->view.verdict != LEASE_HOLD)
+        return connection_is_lost(throttle->queue);
+    throttle->last_held_ns = throttle->now;
+    gate_queue_poll(throttle->queue, POLL_STREAM, throttle->now);
+    gate_queue_report(throttle->queue, &throttle->view);
+    return may_escape(throttle);
+}
+
 static bool may_go(struct throttle *throttle)
 {
     throttle->call->paced = wants_pacing(&throttle->view);
-    if (throttle->view.verdict == LEASE_HOLD) {
-        throttle->last_held_ns = throttle->now;
-        gate_queue_poll(throttle->queue, POLL_STREAM, throttle->now);
-        gate_queue_report(throttle->queue, &throttle->view);
-        return may_escape(throttle);
-    }
+    if (throttle->view.verdict != LEASE_GO)
+        return may_go_ungranted(throttle);
     if (!throttle->call->paced)
         return true;
     if (!throttle->lead_ns)
@@ -213,6 +219,12 @@ static void wait_unlocked(struct throttle *throttle)
         throttle->now - before;
 }
 
+static void recover(struct throttle *throttle)
+{
+    connection_recover(throttle->queue);
+    throttle->now = throttle->last_held_ns = clock_now();
+}
+
 static void note_launch(const struct throttle *throttle)
 {
     const struct hooked_call *call = throttle->call;
@@ -236,14 +248,17 @@ static __attribute__((noinline)) void await_turn(struct hooked_call *call,
     struct throttle throttle = { .call = call, .state = state, .queue = queue };
 
     throttle.now = throttle.asked_ns = throttle.last_held_ns = now;
-    while (throttle.queue && !gate.closed) {
+    while (throttle.queue) {
         gate_queue_resume(throttle.queue, throttle.now);
         gate_queue_check(throttle.queue, &throttle.view, throttle.now);
         if (may_go(&throttle)) {
             note_launch(&throttle);
             return;
         }
-        wait_unlocked(&throttle);
+        if (throttle.view.verdict == LEASE_GO || throttle.view.verdict == LEASE_HOLD)
+            wait_unlocked(&throttle);
+        else
+            recover(&throttle);
         throttle.queue = connection_find_queue(state->uuid); /* a lease may have opened or closed */
     }
     call->paced = false;

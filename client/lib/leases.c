@@ -290,6 +290,7 @@ static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
 
     if (!lease)
         return fail(why, -ENOENT, "job %ju is not an open lease", (uintmax_t)job);
+    lease_set_cover(lease, lease->events.stream.runtime);
     lease_detach_gate(lease);
     lease->running_ns = clock_now();
     if (lease->events.stream.runtime)

@@ -36,6 +36,7 @@ static void wake_thread(struct lease_monitor *monitor)
 
 static void destroy_lease(struct lease_monitor *monitor, struct client_lease *lease)
 {
+    lease_set_cover(lease, false);
     gpu_events_free(&lease->events);
     pthread_mutex_lock(&monitor->lock);
     unref_queue(lease->queue);
@@ -94,6 +95,8 @@ static int64_t poll_streams(struct lease_monitor *monitor, struct list *watched)
             lease->running_ns = now;
             age_ns = MIN(age_ns, now - lease->begun_ns);
             lease_client_heartbeat(&lease->queue->lease_client);
+            if (lease->covers && !lease_client_is_in_force(&lease->queue->lease_client, now))
+                lease_set_cover(lease, false);
             continue;
         }
         end_lease(watched, lease, r < 0, elapsed_ns);
@@ -330,12 +333,12 @@ void lease_monitor_free_lease(struct lease_monitor *monitor, struct client_lease
 /* The gate, if the process has one */
 
 static gate_lease_hook *gate_hook;
+static gate_cover_hook *cover_hook;
 
 static void find_gate(void)
 {
-    void *address = dlsym(RTLD_DEFAULT, GATE_LEASE_HOOK);
-
-    memcpy((void *)&gate_hook, (const void *)&address, sizeof(address));
+    gate_hook = __extension__(gate_lease_hook *) dlsym(RTLD_DEFAULT, GATE_LEASE_HOOK);
+    cover_hook = __extension__(gate_cover_hook *) dlsym(RTLD_DEFAULT, GATE_COVER_HOOK);
 }
 
 void lease_attach_gate(struct client_lease *lease)
@@ -353,4 +356,12 @@ void lease_detach_gate(struct client_lease *lease)
     if (lease->paced)
         gate_hook(LEASE_LAYOUT, &lease->queue->lease_client, lease->queue->device->uuid, false);
     lease->paced = false;
+}
+
+void lease_set_cover(struct client_lease *lease, bool covers)
+{
+    covers &= lease->paced && cover_hook;
+    if (covers != lease->covers)
+        cover_hook(lease->queue->device->uuid, covers);
+    lease->covers = covers;
 }

@@ -26,6 +26,7 @@ struct client_lease {
     pthread_t thread; /* the thread that began the lease */
     gpuarb_job job;   /* 0 until the lease is granted */
     bool paced;       /* the gate is pacing the lease's launches */
+    bool covers;      /* the gate knows that the lease pays for the work in its stream */
     struct gpu_events events;
     int64_t begun_ns;
     int64_t running_ns; /* when the lease's work was last known to be unfinished */
@@ -77,3 +78,6 @@ void lease_monitor_free_lease(struct lease_monitor *monitor,
 /* These hand the lease's launches to the gate, if the process has one, and take them back. */
 void lease_attach_gate(struct client_lease *lease);
 void lease_detach_gate(struct client_lease *lease);
+
+/* Tells the gate whether a paced lease pays for the work that is still in its stream. */
+void lease_set_cover(struct client_lease *lease, bool covers);

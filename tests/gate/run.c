@@ -203,7 +203,7 @@ TEST(the_gate_exports_only_its_hooks)
     plain_build_only();
     assert_string_equal(inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
                                 "grep -vE '^(cu|hip|_Z24hip)[A-Z]'"),
-                        "dlsym\ndlvsym\ngpuarb_gate_lease\nioctl\n");
+                        "dlsym\ndlvsym\ngpuarb_gate_cover\ngpuarb_gate_lease\nioctl\n");
 }
 
 int main(void)

@@ -1,0 +1,73 @@
+#include "client/common/socket_guard.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+enum {
+    HIGH_DESCRIPTOR = 900, /* leaves room below the usual limit of 1024 */
+    GUARDED_MAX = 128,     /* the gate has two sockets for each GPU */
+};
+
+/* Each entry is 0, or the result of entry_of(). */
+static _Atomic(uint64_t) guarded[GUARDED_MAX];
+
+static uint64_t entry_of(int socket, uint32_t identity)
+{
+    return (uint64_t)identity << 32 | (uint32_t)socket;
+}
+
+static void replace_entry(uint64_t before, uint64_t after)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(guarded); i++)
+        if (atomic_compare_exchange_strong(&guarded[i], &(uint64_t){ before }, after))
+            return;
+}
+
+/* Returns a socket's inode number, or 0. The function fstat() would need glibc 2.33. */
+static uint32_t identity_of(int descriptor)
+{
+    struct stat status = { 0 };
+
+    syscall(SYS_fstat, descriptor, &status);
+    return S_ISSOCK(status.st_mode) ? (uint32_t)status.st_ino : 0;
+}
+
+int socket_guard(int socket, uint32_t *identity)
+{
+    int high = fcntl(socket, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+
+    if (high >= 0) {
+        close(socket);
+        socket = high;
+    }
+    *identity = identity_of(socket);
+    replace_entry(0, entry_of(socket, *identity));
+    return socket;
+}
+
+bool socket_guard_holds(int socket, uint32_t identity)
+{
+    return !identity || identity_of(socket) == identity;
+}
+
+void socket_guard_close(int socket, uint32_t identity)
+{
+    if (socket_guard_holds(socket, identity))
+        close(socket);
+    replace_entry(entry_of(socket, identity), 0);
+}
+
+void socket_guard_close_all(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(guarded); i++) {
+        uint64_t entry = guarded[i];
+
+        if (entry)
+            socket_guard_close((int)(uint32_t)entry, (uint32_t)(entry >> 32));
+    }
+}
