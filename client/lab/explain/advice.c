@@ -105,7 +105,8 @@ static int choose_steps(struct advice *advice, const struct evidence *evidence,
     size_t queue = evidence->experiment->queue;
     int64_t min_gain_ns = base->figures[queue].worst_ns / 20;
 
-    while (advice->step_count < STEPS_OF_ADVICE) {
+    while (advice->step_count < STEPS_OF_ADVICE &&
+           (base->figures[queue].misses || base->figures[queue].worst_ns > min_gain_ns)) {
         struct advice_step *step = &advice->steps[advice->step_count];
         int r = find_best(evidence, trials, min_gain_ns, why);
 
@@ -177,9 +178,12 @@ static void advise_unreproduced(struct advice *advice, const struct evidence *ev
                TOLERANCE_PERCENT);
 }
 
-static void remark_on_waiting(struct reason *remark, const struct wait *longest, bool has_steps)
+static void remark_on_waiting(struct reason *remark, const struct breakdown *breakdown,
+                              bool has_steps)
 {
-    if (longest->cause == CAUSE_DISPATCH)
+    const struct wait *longest = breakdown->waits;
+
+    if (longest->cause == CAUSE_DISPATCH && 2 * longest->ns > breakdown->waiting_ns)
         reason_set(remark,
                    "Most of its wait was behind nothing that the trace shows. Look for a pause, a "
                    "worker's start, a module load, a busy CPU or an unmanaged process.");
@@ -198,7 +202,7 @@ static void add_remark(struct advice *advice, const struct breakdown *breakdown)
                           MAX(breakdown->running_ns, breakdown->transfers_ns));
 
     if (breakdown->wait_count && breakdown->waiting_ns == most_ns)
-        remark_on_waiting(&advice->remark, &breakdown->waits[0], advice->step_count);
+        remark_on_waiting(&advice->remark, breakdown, advice->step_count);
     else if (advice->step_count)
         return;
     else if (breakdown->running_ns == most_ns)

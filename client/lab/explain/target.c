@@ -37,40 +37,56 @@ static bool has_namesake(const struct trace *trace, const struct trace_queue *qu
     return false;
 }
 
-/* Returns the queue's name in the daemon, or NULL if the queue has closed. */
-static const char *open_name(const Gpuarb__Status *status, uint64_t id)
+/* Returns NULL if the queue has closed. */
+static const Gpuarb__QueueStatus *find_open(const Gpuarb__Status *status, uint64_t id)
 {
     struct reason unused;
 
     for (size_t i = 0; i < status->n_queues; i++)
         if (status_check_queue(status->queues[i], &unused) == 0 &&
             status->queues[i]->granted->queue == id)
-            return status->queues[i]->asked->name;
+            return status->queues[i];
     return NULL;
 }
 
-static size_t count_open(const Gpuarb__Status *status, const char *name)
+/* Whether `set` would find any run or queue by this name, other than `own` and a run of it alone.
+ */
+static bool names_another(const Gpuarb__Status *status, const char *name,
+                          const Gpuarb__QueueStatus *own)
 {
-    size_t count = 0;
+    for (size_t i = 0; i < status->n_queues; i++) {
+        const Gpuarb__QueueStatus *queue = status->queues[i];
 
-    for (size_t i = 0; i < status->n_queues; i++)
-        count += status->queues[i]->asked && strcmp(status->queues[i]->asked->name, name) == 0;
-    return count;
+        if (queue != own && queue->asked && strcmp(queue->asked->name, name) == 0)
+            return true;
+    }
+    for (size_t i = 0; i < status->n_runs; i++) {
+        const Gpuarb__RunStatus *run = status->runs[i];
+
+        if (run->contract && strcmp(run->contract->name, name) == 0 &&
+            !(own && own->run == run->id && run->queues == 1))
+            return true;
+    }
+    return false;
+}
+
+/* `set` takes a number for an id, and a name that nothing has for a pattern. */
+static bool is_only_a_name(const char *word)
+{
+    return !target_is_id(word) && !strpbrk(word, "*?[");
 }
 
 struct target target_of(const struct trace *trace, size_t queue, const Gpuarb__Status *status)
 {
     const struct trace_queue *traced = &trace->queues[queue];
-    const char *name = status ? open_name(status, traced->daemon_id) : NULL;
+    const Gpuarb__QueueStatus *own = status ? find_open(status, traced->daemon_id) : NULL;
+    const char *name = own ? own->asked->name : traced->name;
     struct target target = { "" };
 
-    if (name && (target_is_id(name) || count_open(status, name) > 1))
-        snprintf(target.word, sizeof(target.word), "%" PRIu64, traced->daemon_id);
-    else if (name)
+    if (is_only_a_name(name) && !(status && names_another(status, name, own)) &&
+        (own || !trace->header.origin || !has_namesake(trace, traced)))
         snprintf(target.word, sizeof(target.word), "%s", name);
-    else if (!target_is_id(traced->name) &&
-             !(trace->header.origin && has_namesake(trace, traced)) &&
-             !(status && count_open(status, traced->name)))
-        snprintf(target.word, sizeof(target.word), "%s", traced->name);
+    else if (own)
+        snprintf(target.word, sizeof(target.word), "%" PRIu64, traced->daemon_id);
     return target;
 }
