@@ -30,6 +30,7 @@ typedef int growth_work(unsigned size, struct cost *cost, struct reason *why);
     ROW("laps", simulate_laps, 60, "seconds", 3) \
     ROW("explain", explain_busy_queues, 200, "queues", 10) \
     ROW("brief-clients", record_brief_clients, 5000, "clients", 4) \
+    ROW("streams", launch_on_streams, 100, "streams", 10) \
     ROW("holes", allocate_among_holes, 5000, "buffers", 0)
 /* clang-format on */
 
