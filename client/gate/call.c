@@ -51,11 +51,12 @@ static void after_launch(struct hooked_call *call, bool succeeded)
     monitor_wake();
 }
 
-static void after_waiting(void)
+static void after_waiting(const struct hooked_call *call)
 {
     gate_lock();
     list_for_each (queue, &gate.queues, struct gate_queue, link)
-        gate_queue_after_wait(queue, clock_now());
+        if (call->action != CALL_POLL || gate_queue_counts_requests(queue))
+            gate_queue_after_wait(queue, clock_now());
     gate_unlock();
 }
 
@@ -120,8 +121,9 @@ static bool finish_call(struct hooked_call *call, unsigned result)
 
     if (call->state)
         after_launch(call, succeeded);
-    if (succeeded && !more && (call->action == CALL_WAIT || call->waits))
-        after_waiting();
+    if (succeeded && !more &&
+        (call->action == CALL_WAIT || call->action == CALL_POLL || call->waits))
+        after_waiting(call);
     if (call->action >= CALL_BEGIN_CAPTURE && call->action < CALL_DROP_CONTEXT)
         after_change(call, result);
     else if (call->action >= CALL_DROP_CONTEXT)

@@ -17,6 +17,7 @@ enum call_action {
     CALL_LAUNCH,
     CALL_UNPACED, /* a launch on streams that the gate cannot see */
     CALL_WAIT,    /* the program waits for the device, so the job may be over */
+    CALL_POLL,    /* the program asks whether some work has ended */
 
     /* These change streams or contexts. */
     CALL_BEGIN_CAPTURE,
@@ -126,6 +127,7 @@ static inline struct hooked_call opaque_copy_call(uint64_t shape, void *stream, 
 
 /* Shorthand for the rows in cuda_hooks.h and hip_hooks.h. */
 #define WAIT_CALL plain_call(CALL_WAIT, NULL)
+#define POLL_CALL plain_call(CALL_POLL, NULL)
 #define UNPACED_CALL plain_call(CALL_UNPACED, NULL)
 #define STREAM_WAIT_CALL plain_call(capture_in_progress() ? CALL_JOIN_CAPTURE : CALL_PASS, stream)
 #define DEVICE_CALL(action_, device_)                                                              \

@@ -119,6 +119,8 @@ struct cuda_launch;
         (count, copies, flags, stream), opaque_copy_call(count, stream, COPY_ASYNC)) \
     \
     CUDA_PTSZ(X, cuStreamSynchronize, , 2000, (CUstream stream), (stream), WAIT_CALL) \
+    CUDA_PTSZ(X, cuStreamQuery, , 2000, (CUstream stream), (stream), POLL_CALL) \
+    CUDA_ONE(X, cuEventQuery, , 2000, (CUevent event), (event), POLL_CALL) \
     CUDA_ONE(X, cuEventSynchronize, , 2000, (CUevent event), (event), WAIT_CALL) \
     CUDA_ONE(X, cuCtxSynchronize, , 2000, (void), (), WAIT_CALL) \
     CUDA_ONE(X, cuCtxSynchronize, _v2, 13000, (CUcontext context), (context), WAIT_CALL) \

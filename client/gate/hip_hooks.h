@@ -104,6 +104,8 @@
         (box, stream), opaque_copy_call(0, stream, COPY_ASYNC)) \
     \
     HIP_SPT(X, hipStreamSynchronize, (hip_stream stream), (stream), WAIT_CALL) \
+    HIP_SPT(X, hipStreamQuery, (hip_stream stream), (stream), POLL_CALL) \
+    HIP_ONE(X, hipEventQuery, (hip_event event), (event), POLL_CALL) \
     HIP_ONE(X, hipEventSynchronize, (hip_event event), (event), WAIT_CALL) \
     HIP_ONE(X, hipDeviceSynchronize, (void), (), WAIT_CALL) \
     HIP_SPT(X, hipStreamBeginCapture, (hip_stream stream, unsigned mode), (stream, mode), \

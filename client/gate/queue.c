@@ -388,13 +388,18 @@ static void count_waits(struct gate_queue *queue)
     }
 }
 
+bool gate_queue_counts_requests(const struct gate_queue *queue)
+{
+    return queue->open && lease_client_wants(queue->lease_client, LEASE_NEXT_REQUEST);
+}
+
 /*
  * A job can span many requests, so that lower work does not get in between them. A deadline applies
  * to each request, so the daemon then wants to know where each ends.
  */
 static void begin_request(struct gate_queue *queue, int64_t release_ns)
 {
-    if (!queue->open || !lease_client_wants(queue->lease_client, LEASE_NEXT_REQUEST))
+    if (!gate_queue_counts_requests(queue))
         return;
     report_usage(queue);
     lease_client_next_request(queue->lease_client, queue->drained_ns, release_ns);
@@ -433,7 +438,7 @@ void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
     if (has_waited)
         gap_meter_note_wait(&queue->gap_meter);
     count_gap(queue, call->cost_ns, has_waited, now);
-    if (state->queue != queue) {
+    if (state->queue != queue || state->attached_ns < queue->any_wait_ns) {
         if (list_empty(&queue->busy_streams))
             queue->request_ns = now;
         meter(queue, now);
@@ -448,7 +453,10 @@ static bool is_idle(const struct gate_queue *queue)
     return !queue->library_owned && list_empty(&queue->busy_streams) && queue->waiters == 0;
 }
 
-/* A program whose requests overlap, on several streams, may never drain. */
+/*
+ * A program whose requests overlap may never drain. A stream is attached again at its first launch
+ * after a wait, so the oldest attachment is when the oldest unfinished request began.
+ */
 static void end_overlapped_request(struct gate_queue *queue)
 {
     const struct stream_state *oldest =
@@ -473,6 +481,7 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
     gate_queue_poll(queue, POLL_STREAM, now);
     gap_meter_note_wait(&queue->gap_meter);
     end_overlapped_request(queue);
+    queue->any_wait_ns = now;
     if (!is_idle(queue))
         return;
     queue->waited_ns = now;

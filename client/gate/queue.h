@@ -43,9 +43,10 @@ struct gate_queue {
     int64_t started_ns, launched_ns; /* the job's first launch and its latest */
     int64_t drained_ns;              /* when the job was last known to have work in flight */
     struct gap_meter gap_meter;
-    int64_t gaps_ns;    /* idle time within the job's use, not yet published */
-    int64_t request_ns; /* when the job's current request began */
-    int64_t stalled_ns; /* when a stall was last reported */
+    int64_t gaps_ns;     /* idle time within the job's use, not yet published */
+    int64_t request_ns;  /* when the job's current request began */
+    int64_t any_wait_ns; /* the program's latest wait, even if that left work in flight */
+    int64_t stalled_ns;  /* when a stall was last reported */
 
     /* The grant with this seqcount needs no pacing, and may be relied on until that instant. */
     unsigned free_seqcount;
@@ -120,6 +121,12 @@ void gate_queue_end_wait(struct gate_queue *queue);
 /* Makes a launch that is about to go part of the job. has_waited says that the gate delayed it. */
 void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
                        const struct hooked_call *call, bool has_waited, int64_t now);
+
+/*
+ * Whether the daemon wants to know where each request ends. A poll that finds work ended then
+ * counts as a wait.
+ */
+bool gate_queue_counts_requests(const struct gate_queue *queue);
 
 /* Called when the program has waited for the device. Ends the job unless more is expected. */
 void gate_queue_after_wait(struct gate_queue *queue, int64_t now);

@@ -113,6 +113,20 @@ TEST(each_of_the_requests_that_come_back_to_back_has_its_own_deadline)
     assert_true(queue_named("p")->ok >= 9);
 }
 
+TEST(a_request_also_ends_when_a_poll_finds_it_over)
+{
+    ask(add_server("60s"), THRICE(THRICE("plain 1; poll;")) "sync");
+    await_true(queue_named("p")->pending == 0 && queue_named("p")->ok == 1 + 9);
+}
+
+/* The waits are for an idle stream, and stand in for waits on the busy stream's earlier events. */
+TEST(requests_are_counted_although_their_stream_never_drains)
+{
+    ask(add_server("60s"), THRICE("default; plain block; stream; sync;") "sync");
+    await_true(queue_named("p")->ok == 1 + 2);
+    assert_int_equal(queue_named("p")->pending, 1);
+}
+
 TEST(a_request_can_end_while_a_later_one_runs_on_another_stream)
 {
     struct gated_program *server = add_server("60s");
@@ -192,6 +206,8 @@ int main(void)
         GATE_TEST(a_pause_is_not_charged),
         GATE_TEST(gaps_between_launches_are_recorded_and_not_billed),
         GATE_TEST(each_of_the_requests_that_come_back_to_back_has_its_own_deadline),
+        GATE_TEST(a_request_also_ends_when_a_poll_finds_it_over),
+        GATE_TEST(requests_are_counted_although_their_stream_never_drains),
         GATE_TEST(a_request_can_end_while_a_later_one_runs_on_another_stream),
         GATE_TEST(a_late_program_that_never_drains_does_not_keep_the_earliest_deadline),
         GATE_TEST(a_rank_that_another_waits_for_is_not_held_for_ever),

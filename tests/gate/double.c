@@ -310,6 +310,11 @@ CUresult cuStreamQuery(CUstream handle)
     return query(handle, false);
 }
 
+CUresult cuStreamQuery_ptsz(CUstream handle)
+{
+    return query(handle, true);
+}
+
 CUresult double_synchronize(CUstream handle, bool per_thread)
 {
     CUresult result;

@@ -130,6 +130,15 @@ static CUresult second_context(const char *word)
     return cuCtxPopCurrent_v2(&context);
 }
 
+static CUresult poll_stream(void)
+{
+    CUresult result;
+
+    while ((result = FIND(cuStreamQuery, )(my.stream)) == CUDA_ERROR_NOT_READY)
+        sleep_until(clock_now() + 20 * USEC);
+    return result;
+}
+
 static CUresult work(const char *verb, uintptr_t amount)
 {
     struct cuda_launch_config config = { { 1, 1, 1 }, { 1, 1, 1 }, .stream = my.stream };
@@ -153,6 +162,8 @@ static CUresult work(const char *verb, uintptr_t amount)
         return cuDevicePrimaryCtxRelease_v2((int)amount);
     if (strcmp(verb, "sync") == 0)
         return FIND(cuStreamSynchronize, )(my.stream);
+    if (strcmp(verb, "poll") == 0)
+        return poll_stream();
     if (strcmp(verb, "capture") == 0)
         return FIND(cuStreamBeginCapture, _v2)(my.stream, 0);
     if (strcmp(verb, "captured") == 0)

@@ -82,6 +82,24 @@ TEST(members_own_budgets_must_fit_under_the_groups_cap_together)
     assert_contains(world.why.text, "a budget of 1.00 ms would fit");
 }
 
+TEST(a_withheld_burst_holds_a_member_only_until_its_use_is_paid_for)
+{
+    struct arbiter_job job = { .id = 1, .deadline_ns = NEVER };
+
+    begin();
+    assert_int_equal(open_group(first, TERMS(.cap = 50)), 0);
+    job.queue = join(first, TERMS(0));
+    arbiter_release(&job, SEC);
+    arbiter_used(&job, &(struct usage){ SEC, SEC + 4 * MSEC, .used_ns = 4 * MSEC });
+    assert_int_equal(arbiter_stop(job.queue, SEC + 4 * MSEC), STOP_NONE);
+    arbiter_withhold_burst(job.queue, SEC + 6 * MSEC);
+    assert_int_equal(arbiter_stop(job.queue, SEC + 5 * MSEC), STOP_CAPPED);
+    assert_int_equal(arbiter_stop(job.queue, SEC + 6 * MSEC), STOP_NONE);
+    arbiter_withhold_burst(job.queue, 2 * SEC);
+    assert_int_equal(arbiter_stop(job.queue, SEC + 7 * MSEC), STOP_CAPPED);
+    assert_int_equal(arbiter_stop(job.queue, SEC + 8 * MSEC), STOP_NONE);
+}
+
 TEST(an_amendment_reaches_open_members_and_a_refused_one_changes_nothing)
 {
     begin();
@@ -123,6 +141,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_groups_budget_is_admitted_once_and_held_until_it_closes),
         cmocka_unit_test(members_own_budgets_must_fit_under_the_groups_cap_together),
+        cmocka_unit_test(a_withheld_burst_holds_a_member_only_until_its_use_is_paid_for),
         cmocka_unit_test(an_amendment_reaches_open_members_and_a_refused_one_changes_nothing),
         cmocka_unit_test(kept_cus_outlast_their_queue_and_are_open_only_to_members),
     };
