@@ -74,6 +74,7 @@ static int build_history(struct history *history, struct replay_plan *plan,
 {
     int r;
 
+    plan_count_jobs(plan);
     if (plan->trace.job_count == 0 || trace_has_receipts(&plan->trace))
         r = history_from_receipts(history, plan, why);
     else if (plan->trace.job_count > SIMULATED_JOBS_MAX)

@@ -56,6 +56,37 @@ int plan_assign_contexts(struct replay_plan *plan, struct reason *why)
     return 0;
 }
 
+/* Returns the series' count, less the jobs that surely come after its end. */
+static int64_t reachable_count(const struct replay_plan *plan, const struct trace_series *series)
+{
+    int64_t until_ns = plan_until_ns(plan, (struct planned_job){ .series = series });
+    int64_t interval_ns = series->closed_loop ? series->think_ns : series->every_ns;
+
+    /* Counts decide which jobs of two series wait for each other, so those counts must stay. */
+    if (series->id || series->after_count || !interval_ns ||
+        plan_laps(plan, series->queue).count > 1)
+        return series->count;
+    return MIN(series->count - 1, until_ns / interval_ns) + 1;
+}
+
+void plan_count_jobs(struct replay_plan *plan)
+{
+    struct trace *trace = &plan->trace;
+
+    trace->job_count = 0;
+    for (size_t i = 0; i < trace->queue_count; i++)
+        trace->queues[i].job_count = 0;
+    for (struct trace_series *series = trace->series; series < trace->series + trace->series_count;
+         series++) {
+        uint64_t count;
+
+        series->count = reachable_count(plan, series);
+        count = (uint64_t)(series->count * plan_laps(plan, series->queue).count);
+        trace->queues[series->queue].job_count += count;
+        trace->job_count += count;
+    }
+}
+
 int plan_list_jobs(struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;

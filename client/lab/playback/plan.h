@@ -40,6 +40,9 @@ struct planned_job {
     int64_t lap, ordinal;
 };
 
+/* Sets each job_count to the jobs of all laps, after cutting the counts that surely end early. */
+void plan_count_jobs(struct replay_plan *plan);
+
 /* Fills in the lists from plan->trace. Free the plan even if this fails. */
 int plan_list_jobs(struct replay_plan *plan, struct reason *why);
 void plan_free(struct replay_plan *plan);

@@ -158,44 +158,13 @@ static int load_merged(struct replay_plan *plan, char *const *paths, size_t coun
     return r;
 }
 
-/* Returns the series' count, less the jobs that surely come after its end. */
-static int64_t reachable_count(const struct replay_plan *plan, const struct trace_series *series)
-{
-    int64_t until_ns = plan_until_ns(plan, (struct planned_job){ .series = series });
-    int64_t interval_ns = series->closed_loop ? series->think_ns : series->every_ns;
-
-    /* Counts decide which jobs of two series wait for each other, so those counts must stay. */
-    if (series->id || series->after_count || !interval_ns ||
-        plan_laps(plan, series->queue).count > 1)
-        return series->count;
-    return MIN(series->count - 1, until_ns / interval_ns) + 1;
-}
-
-static void count_jobs(struct replay_plan *plan)
-{
-    struct trace *trace = &plan->trace;
-
-    trace->job_count = 0;
-    for (size_t i = 0; i < trace->queue_count; i++)
-        trace->queues[i].job_count = 0;
-    for (struct trace_series *series = trace->series; series < trace->series + trace->series_count;
-         series++) {
-        uint64_t count;
-
-        series->count = reachable_count(plan, series);
-        count = (uint64_t)(series->count * plan_laps(plan, series->queue).count);
-        trace->queues[series->queue].job_count += count;
-        trace->job_count += count;
-    }
-}
-
 int plan_load(struct replay_plan *plan, char *const *paths, size_t count, struct reason *why)
 {
     int r = count == 1 && !plan->length_ns ? load(plan, &plan->trace, paths[0], why)
                                            : load_merged(plan, paths, count, why);
 
     if (r == 0)
-        count_jobs(plan);
+        plan_count_jobs(plan);
     if (r == 0 && plan->trace.job_count > REPLAY_JOBS_MAX)
         return fail(why, -E2BIG, "a replay takes at most %d jobs, and there are %" PRIu64 " in %s",
                     REPLAY_JOBS_MAX, plan->trace.job_count, count == 1 ? paths[0] : "these traces");
