@@ -103,8 +103,8 @@ class FiguresTest(PageCase):
         steps = [kernels(1, 10), kernels(2, 15, gap_ns=30 * MS)]
         trace = self.trace([queue("a"), job("a", 0, 0, 100, steps=steps, kernels_ns=40 * MS)])
         self.show(trace)
-        self.assertEqual([self.colour("a", x, 45) == "queue-0" for x in (5, 25, 45, 65, 95)],
-                         [True, False, True, False, True])
+        self.assertEqual([self.colour("a", x, 45) for x in (5, 25, 45, 65, 95)],
+                         ["queue-0", "", "queue-0", "", "queue-0"])
         self.assertEqual([self.hover("Occupancy", x).split()[0] for x in (25, 45)],
                          ["0.0%", "100%"])
         self.assertEqual([(each["ts"], each["dur"]) for each in self.exported(trace)

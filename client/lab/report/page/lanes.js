@@ -67,15 +67,6 @@ function paintSelection(frame, jobs, job) {
   );
 }
 
-/* A gap leaves only a hairline along the bottom of its job's bar. */
-function paintGaps(frame, queue, height) {
-  queue.gaps.forEach((spans, row) => {
-    const rest = height - 1 - (queue.running.length > 1);
-
-    frame.bars(spans, BAR_TOP + row * height, rest, "panel", { gap: 0, faintest: 0 });
-  });
-}
-
 function paintQueue(frame, queue, selected) {
   const height = BAR_HEIGHT / queue.running.length;
   const colour = colourOf(queue);
@@ -85,10 +76,11 @@ function paintQueue(frame, queue, selected) {
   queue.running.forEach((spans, row) => {
     const [top, rest] = [BAR_TOP + row * height, height - (queue.running.length > 1)];
 
-    frame.bars(spans, top, rest, colour);
+    /* A hairline joins the parts of a job that has gaps. */
+    if (queue.gapsByJob.size) frame.bars(spans, top + rest - 1, 1, colour);
+    frame.bars(queue.bars[row], top, rest, colour);
     frame.bars(queue.late[row], top, rest, "miss");
   });
-  paintGaps(frame, queue, height);
   frame.bars(queue.held, BAR_TOP, BAR_HEIGHT, "panel", { alpha: 0.78, gap: 0, faintest: 0 });
   paintDeadlines(frame, queue.deadlines);
   paintMarks(frame, queue);

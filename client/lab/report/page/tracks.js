@@ -24,7 +24,23 @@ function layOutRunning(queue) {
   }
 }
 
-/* Each gap goes into the row of its job, and into queue.gapsByJob as [start, end]. */
+function withoutGaps(row, gapsByJob) {
+  const bars = new Spans(row.length);
+
+  for (let i = 0; i < row.length; i++) {
+    const job = row.owner[i];
+    let from = row.start[i];
+
+    for (const [start, end] of gapsByJob.get(job) || []) {
+      if (start > from) bars.add(from, start, job);
+      from = Math.max(from, end);
+    }
+    bars.add(from, row.end[i], job);
+  }
+  return bars;
+}
+
+/* Lists each job's gaps as [start, end], and cuts them out of the bars that are drawn. */
 function layOutGaps({ gaps, declared, queues }) {
   for (const queue of queues) queue.gapsByJob = new Map();
   for (let i = 0; i < gaps.count; i++) {
@@ -34,13 +50,9 @@ function layOutGaps({ gaps, declared, queues }) {
     entryFor(gapsByJob, gaps.job[i], () => []).push([start, start + gaps.length[i]]);
   }
   for (const queue of queues) {
-    queue.gaps = queue.running.map((row) => {
-      const spans = new Spans();
+    const { running, gapsByJob } = queue;
 
-      for (let i = 0; queue.gapsByJob.size && i < row.length; i++)
-        for (const gap of queue.gapsByJob.get(row.owner[i]) || []) spans.add(...gap, row.owner[i]);
-      return spans;
-    });
+    queue.bars = gapsByJob.size ? running.map((row) => withoutGaps(row, gapsByJob)) : running;
   }
 }
 
@@ -69,7 +81,7 @@ function layOutWaiting(queue) {
   queue.failed = marks(summary.failed + summary.cancelled, (of, job) =>
     of === FAILED || of === CANCELLED ? endOf(jobs, job) : NaN,
   );
-  queue.late = queue.running.map((row) => {
+  queue.late = queue.bars.map((row) => {
     const late = new Spans();
 
     for (let i = 0; summary.misses.length && i < row.length; i++) {
