@@ -45,7 +45,7 @@ function siftDown(heap) {
 /* The times at which the shares' weights add up to more than 1, weighted by how much more. */
 function excessOf(shares) {
   const heap = shares.map(({ spans }) => new Cursor(spans)).sort((a, b) => a.time - b.time);
-  const excess = new Spans();
+  const excess = new Spans(heap[0].spans.length);
 
   for (let load = 0, since = 0; heap[0].time < Infinity; siftDown(heap)) {
     const now = heap[0].time;

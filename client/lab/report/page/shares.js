@@ -118,7 +118,7 @@ export function layOutShares(queue, forHolds, report) {
     from = end;
   };
 
-  queue.held = new Spans();
+  queue.held = new Spans(jobs.count);
   queue.withoutBlocks = 0;
   for (job of queue.stays) {
     from = jobs.start[job];

@@ -24,7 +24,7 @@ function percentile(sorted, percent) {
 export function summarise(jobs) {
   const outcomes = OUTCOMES.map(() => 0);
   const all = new Float64Array(jobs.count);
-  const misses = [];
+  const [misses, aborted] = [[], []];
   let [done, worst, max, lastEnd, deadlines, met] = [0, -1, -1, 0, 0, 0];
 
   for (let job = 0; job < jobs.count; job++) {
@@ -33,6 +33,7 @@ export function summarise(jobs) {
 
     outcomes[outcome]++;
     if (isMiss(outcome)) misses.push(job);
+    if (outcome === FAILED || outcome === CANCELLED) aborted.push(job);
     if (isMiss(outcome) || jobs.deadline[job] >= 0) deadlines++;
     if (outcome === OK && jobs.deadline[job] >= 0) met++;
     if (outcome !== NOT_RUN) lastEnd = Math.max(lastEnd, jobs.release[job]);
@@ -53,6 +54,7 @@ export function summarise(jobs) {
     max: percentile(latencies, 100),
     worst,
     misses,
+    aborted,
     deadlines,
     notRun: outcomes[NOT_RUN],
     met,

@@ -1,9 +1,9 @@
 /* Lays out each queue's jobs and each device's CUs as spans, once, for the timeline to draw. */
-import { CANCELLED, FAILED, LATE } from "./load.js";
+import { LATE } from "./load.js";
 import { findExcess } from "./occupancy.js";
 import { holdsOn, layOutShares } from "./shares.js";
 import { Rows, Spans, entryFor, keep, orderOf } from "./spans.js";
-import { endOf, isMiss } from "./statistics.js";
+import { endOf } from "./statistics.js";
 
 const JOB_ROWS_MAX = 4;
 const BLOCK_ROWS_MAX = 32;
@@ -57,32 +57,27 @@ function layOutGaps({ gaps, declared, queues }) {
 }
 
 /* Instants, as spans of no length. */
-function marksAt(jobs, timeOf) {
-  const times = jobs.outcome.map(timeOf);
-  const marks = new Spans();
+function marksAt(numbers, timeOf) {
+  const times = numbers.map(timeOf);
+  const marks = new Spans(times.length);
 
-  for (const job of orderOf(times)) marks.add(times[job], times[job], job);
+  for (const i of orderOf(times)) marks.add(times[i], times[i], numbers[i]);
   return marks;
 }
 
 function layOutWaiting(queue) {
   const { jobs, summary } = queue;
   const { release, start, deadline, outcome } = jobs;
-  const marks = (any, timeOf) => (any ? marksAt(jobs, timeOf) : new Spans());
 
   queue.waiting = new Spans(jobs.count);
   for (let job = 0; job < jobs.count; job++)
     queue.waiting.add(release[job], start[job] >= 0 ? start[job] : endOf(jobs, job), job);
   queue.deadlines = keep(deadline, (time) => time >= 0);
   if (queue.deadlines.some((time, i, all) => time < all[i - 1])) queue.deadlines.sort();
-  queue.missed = marks(summary.misses.length, (of, job) =>
-    isMiss(of) ? deadline[job] || release[job] : NaN,
-  );
-  queue.failed = marks(summary.failed + summary.cancelled, (of, job) =>
-    of === FAILED || of === CANCELLED ? endOf(jobs, job) : NaN,
-  );
+  queue.missed = marksAt(summary.misses, (job) => deadline[job] || release[job]);
+  queue.failed = marksAt(summary.aborted, (job) => endOf(jobs, job));
   queue.late = queue.bars.map((row) => {
-    const late = new Spans();
+    const late = new Spans(summary.misses.length);
 
     for (let i = 0; summary.misses.length && i < row.length; i++) {
       const job = row.owner[i];
@@ -119,7 +114,7 @@ function layOutBlocks(run) {
 
 /* A played job's kernel time is what it takes alone, and so counts no other queue's time twice. */
 const hasSoloTimes = ({ run, queues }) =>
-  run.played && queues.every(({ summary }) => summary.failed + summary.cancelled === 0);
+  run.played && queues.every(({ summary }) => summary.aborted.length === 0);
 
 function finishDevice(device) {
   device.shares = device.queues.flatMap((queue) => queue.shares);
