@@ -188,7 +188,7 @@ int64_t timeouts_update(struct arbiter *arbiter, int64_t now)
         if (!runs || left_ns == NEVER)
             continue;
         if (rate < 1) /* this rounds up, and stays in range */
-            left_ns = (int64_t)MIN((double)(left_ns + 1) / rate, (double)(NEVER / 2));
+            left_ns = (int64_t)MIN((double)(left_ns + 1) / rate, (double)NEVER / 2);
         due_ns = MIN(due_ns, time_after(now, left_ns));
     }
     return due_ns;

@@ -78,7 +78,7 @@ static void fail_waiters(struct worker *worker, const struct reason *why)
 }
 
 /* The quotas are refunded at once, so that a program that follows this one finds them free. */
-void worker_retire(struct worker *worker)
+static void retire(struct worker *worker)
 {
     struct runner *runner = &worker->runner;
 
@@ -92,11 +92,17 @@ void worker_retire(struct worker *worker)
         set_state(worker, WORKER_ENDING);
         shutdown(worker->process->child.socket, SHUT_WR);
         set_timer(worker, EXIT_TIMEOUT_NS);
-    } else {
-        fail_waiters(worker, &(struct reason){ "the worker is stopping" });
     }
     resources_shed_slabs(worker, 0);
     stream_budget_divide(worker->daemon, runner->device);
+    destroy_if_done(worker);
+}
+
+void worker_retire(struct worker *worker)
+{
+    retire(worker);
+    if (!worker->process)
+        fail_waiters(worker, &(struct reason){ "the worker is stopping" });
 }
 
 void workers_stop_all(struct daemon *daemon)
@@ -133,7 +139,7 @@ void worker_unref(struct worker *worker)
     if (worker->retiring)
         destroy_if_done(worker);
     else if (worker->state != WORKER_READY)
-        worker_retire(worker);
+        retire(worker);
     else if (!worker->resource_in_flight)
         worker_watch(worker);
 }
@@ -279,7 +285,7 @@ static void on_timer(uv_timer_t *timer)
     uv_stop(timer->loop);
     if (worker->state == WORKER_READY && !worker->resource_in_flight) {
         if (worker->refs == 0)
-            worker_retire(worker);
+            retire(worker);
     } else if (worker->state != WORKER_DOWN) {
         worker_kill(worker, &(struct reason){ "the driver did not answer within driver_timeout" });
     } else if (start_process(worker, &why) < 0) {

@@ -31,7 +31,7 @@ struct replay_plan {
 
     size_t *first_of_series; /* by series: how many jobs all earlier series have, in all laps */
     bool *awaited;           /* by series: whether another series depends on it */
-    size_t *contexts;        /* by queue: its GPU context; 0 is the ordinary shared worker */
+    size_t *contexts;        /* by queue: its GPU context; 0 is the named, shared context */
     bool linked;             /* whether any job depends on a job of another queue */
 };
 
