@@ -5,7 +5,8 @@
  * and then validates the copy. All instants are on the daemon's clock.
  *
  * A running program keeps its old library and gate when the daemon is upgraded, so no byte of this
- * layout may move. lease_page.c asserts the sizes and offsets.
+ * layout may move. A new field goes into padding, and zero must mean that the other side lacks it.
+ * lease_page.c asserts the sizes and offsets.
  */
 #pragma once
 

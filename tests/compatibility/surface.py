@@ -72,8 +72,8 @@ def layouts():
         name = rows[0][2]
         size = re.search(r"sizeof=([0-9]+)", record)[1]
         if name in PAGE_RECORDS:  # its names are internal, so only the numbers are listed
-            offsets = sorted({int(offset) for offset, _, _ in rows})
-            yield f"lease {PAGE_RECORDS[name]}: {size} bytes, with fields at {offsets}"
+            yield f"lease {PAGE_RECORDS[name]}: {size} bytes"
+            yield from (f"lease {PAGE_RECORDS[name]}: a field at {offset}" for offset, _, _ in rows)
         if not re.fullmatch(RECORDS, name):
             continue
         for offset, indent, member in rows[1:]:
