@@ -8,6 +8,10 @@
 /* Restoring a context takes this much of each slice; two contexts at 128 us keep a sixth. */
 #define RESTORE_NS (SHORTEST_SLICE_NS - SHORTEST_SLICE_NS / 6)
 
+/* A longer timeout is looked at again after this much of it, which keeps the arithmetic in range.
+ */
+#define FARTHEST_WAKE_NS (1000 * SEC)
+
 /* Iterates over the granted jobs, and then over the undrained jobs. */
 static struct arbiter_job *next_on_device(struct arbiter *arbiter, struct arbiter_job *job)
 {
@@ -187,8 +191,8 @@ int64_t timeouts_update(struct arbiter *arbiter, int64_t now)
         job->timeout.rate = rate;
         if (!runs || left_ns == NEVER)
             continue;
-        if (rate < 1) /* this rounds up, and stays in range */
-            left_ns = (int64_t)MIN((double)(left_ns + 1) / rate, (double)NEVER / 2);
+        if (rate < 1) /* this rounds up */
+            left_ns = (int64_t)((double)(MIN(left_ns, FARTHEST_WAKE_NS) + 1) / rate);
         due_ns = MIN(due_ns, time_after(now, left_ns));
     }
     return due_ns;
