@@ -24,6 +24,13 @@ void term_set(const struct contract_term *term, struct contract *contract, int64
     EACH_TERM(SET)
 }
 
+void contract_copy_shared(struct contract *to, const struct contract *from)
+{
+    for_each_term (term)
+        if (term->shared)
+            term_set(term, to, term_get(term, from));
+}
+
 const char *term_choice_name(const struct contract_term *term, int64_t value)
 {
     return value == 0 || value == 1 ? term->choices[value] : NULL;

@@ -82,6 +82,9 @@ const char *term_choice_name(const struct contract_term *term, int64_t value);
 /* Refuses a value outside the term's range. 0 always passes. */
 int term_check(const struct contract_term *term, int64_t value, struct reason *why);
 
+/* Copies the terms that the queues of a group share. */
+void contract_copy_shared(struct contract *to, const struct contract *from);
+
 /* Refuses a contract that no device could honour. Admission to a device is the arbiter's job. */
 int contract_check(const struct contract *contract, struct reason *why);
 

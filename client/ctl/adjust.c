@@ -149,8 +149,6 @@ static int run_adjust(const struct invocation *invocation, Gpuarb__Adjust *adjus
     struct arena arena = { 0 };
     int r;
 
-    if (choose_target(adjust, invocation, why) < 0)
-        return EXIT_USAGE;
     r = query_adjust(invocation->socket, adjust, &arena, &result, why);
     if (r == 0)
         r = check_result(result, why);
@@ -171,7 +169,8 @@ static int run_set(const struct invocation *invocation, struct reason *why)
     struct parsed_contract parsed;
     char *fields[TERMS_TOTAL];
 
-    if (contract_parse(invocation->values + OPTION_FIRST_TERM, &parsed, why) < 0)
+    if (choose_target(&adjust, invocation, why) < 0 ||
+        contract_parse(invocation->values + OPTION_FIRST_TERM, &parsed, why) < 0)
         return EXIT_USAGE;
     for_each_term (term)
         if (parsed.given[term->id])
@@ -191,6 +190,8 @@ static int run_plain_action(const struct invocation *invocation, Gpuarb__Adjust_
     Gpuarb__Empty empty = GPUARB__EMPTY__INIT;
     Gpuarb__Adjust adjust = GPUARB__ADJUST__INIT;
 
+    if (choose_target(&adjust, invocation, why) < 0)
+        return EXIT_USAGE;
     adjust.action_case = action;
     adjust.pause = &empty; /* shares a union with resume and cancel, so it sets those too */
     return run_adjust(invocation, &adjust, why);

@@ -5,9 +5,7 @@ struct contract arbiter_terms_in_group(const struct contract *contract)
 {
     struct contract own = *contract;
 
-    for_each_term (term)
-        if (term->shared)
-            term_set(term, &own, 0);
+    contract_copy_shared(&own, &(const struct contract){ 0 });
     return own;
 }
 

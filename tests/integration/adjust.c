@@ -172,7 +172,7 @@ TEST(the_queue_must_be_open_and_its_name_unique)
     refused(ENOENT, "no queue", BY_ID(first), PAUSE);
     refused(ENOENT, "no queue 0", BY_ID((gpuarb_queue){ 0 }), PAUSE);
     refused(ENOENT, "no queue \"triplet\"", BY_NAME("triplet"), PAUSE);
-    refused(EINVAL, "id or its name", PAUSE);
+    refused(EINVAL, "an id, a name or a tenant", PAUSE);
 }
 
 TEST(another_tenants_queue_looks_like_none)

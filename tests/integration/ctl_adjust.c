@@ -31,7 +31,7 @@ TEST(each_command_has_help_with_examples)
         CTL(0, commands[i], "--help");
         assert_contains(printed.text, "Examples:");
         CTL(2, commands[i]);
-        assert_contains(printed.text, "needs a QUEUE");
+        assert_contains(printed.text, "needs a TARGET");
     }
 }
 

@@ -199,10 +199,12 @@ static void print_status(struct contract contract, bool json)
     queue.asked = &asked;
     queue.granted = &granted;
     adjusted.queue = &queue;
+    adjusted.queues = &adjusted.queue;
+    adjusted.n_queues = 1;
     if (json)
         status_print_adjusted_json(&adjusted, out);
     else
-        assert_int_equal(status_print_contract(&queue, out, &why), 0);
+        assert_int_equal(status_print_contracts(&adjusted, out, &why), 0);
     assert_int_equal(fclose(out), 0);
 }
 

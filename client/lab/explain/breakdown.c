@@ -276,9 +276,11 @@ static int64_t blame_absent_holder(struct wait_analysis *analysis, int64_t left_
 
 static bool is_capped(const struct trace *trace, size_t queue)
 {
+    const struct trace_run *run = trace->queues[queue].run;
     size_t tenant = trace->queues[queue].tenant;
 
-    return trace->queues[queue].contract.cap || (tenant && trace->tenants[tenant - 1].cap);
+    return trace->queues[queue].contract.cap || (run && run->contract.cap) ||
+           (tenant && trace->tenants[tenant - 1].cap);
 }
 
 static int longest_first(const void *left, const void *right)

@@ -74,6 +74,8 @@ static int copy_declarations(struct trace *copy, const struct experiment *experi
             queue.contract = variant->contract;
         r = trace_add_queue(copy, &queue, why);
     }
+    if (r == 0)
+        trace_spread_run_terms(copy, experiment->queue);
     return r;
 }
 

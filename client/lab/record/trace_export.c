@@ -58,7 +58,11 @@ void trace_export_start(struct trace_export *exporter, struct trace_writer *writ
 void trace_export_free(struct trace_export *exporter)
 {
     struct known_queue *queue;
+    struct trace_run *run;
 
+    for (size_t cursor = 0; (run = map_next(&exporter->runs, &cursor));)
+        free(run);
+    map_clear(&exporter->runs);
     for (size_t cursor = 0; (queue = map_next(&exporter->queues, &cursor));) {
         free(queue->loop);
         free(queue);
@@ -76,7 +80,28 @@ void trace_export_identify(const struct trace_export *exporter, struct trace *tr
         trace->queues[queue->index].daemon_id = queue->id;
 }
 
-static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded)
+/* A run has the terms that it had when its first queue appeared in the recording. */
+static struct trace_run *run_of(struct trace_export *exporter,
+                                const Gpuarb__RecordedQueue *recorded)
+{
+    struct trace_run *run = map_get(&exporter->runs, recorded->run);
+    struct contract contract;
+
+    if (run)
+        return run;
+    run = calloc(1, sizeof(*run));
+    if (!run || map_put(&exporter->runs, recorded->run, run) < 0) {
+        free(run);
+        return NULL;
+    }
+    contract = contract_from_message(recorded->run_contract);
+    run->contract = trace_run_terms(&contract);
+    snprintf(run->name, sizeof(run->name), "%s", recorded->run_contract->name);
+    return run;
+}
+
+static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded,
+                            struct trace_run *run)
 {
     struct trace_tenant tenant = { .cap = recorded->tenant_cap };
     struct trace_queue queue = { .client = recorded->client, .pid = recorded->pid };
@@ -89,6 +114,10 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
         snprintf(queue.device, sizeof(queue.device), "%u", recorded->device);
     queue.tenant = trace_write_tenant(writer, &tenant);
     queue.contract = contract_from_message(recorded->contract);
+    if (run && recorded->contract->runner == GPUARB__RUNNER__RUNNER_GATE)
+        contract_copy_shared(&queue.contract, &(const struct contract){ 0 });
+    if (run)
+        trace_join_run(&queue, run);
     return trace_write_queue(writer, &queue);
 }
 
@@ -101,17 +130,23 @@ static int find_or_declare_queue(struct trace_export *exporter,
                                  const Gpuarb__RecordedQueue *recorded, struct known_queue **queue,
                                  struct reason *why)
 {
+    struct trace_run *run;
+
     *queue = map_get(&exporter->queues, recorded->id);
     if (*queue)
         return 0;
-    if (!recorded->contract || recorded->device >= exporter->status->n_devices)
+    if (!recorded->contract || recorded->device >= exporter->status->n_devices ||
+        (recorded->run && !recorded->run_contract))
         return malformed(why);
+    run = recorded->run ? run_of(exporter, recorded) : NULL;
+    if (recorded->run && !run)
+        return fail_no_memory(why);
     *queue = calloc(1, sizeof(**queue));
     if (!*queue || map_put(&exporter->queues, recorded->id, *queue) < 0) {
         free(*queue);
         return fail_no_memory(why);
     }
-    (*queue)->index = declare_queue(exporter->writer, recorded);
+    (*queue)->index = declare_queue(exporter->writer, recorded, run);
     list_init(&(*queue)->in_active);
     (*queue)->id = recorded->id;
     (*queue)->connection = recorded->connection;

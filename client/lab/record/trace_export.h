@@ -12,6 +12,7 @@ struct trace_export {
     const Gpuarb__Status *status;
     enum loops loops;
     struct map queues;  /* maps the daemon's queue id to a struct known_queue */
+    struct map runs;    /* by the daemon's id */
     struct list active; /* the queues that have a struct loop, by their latest job */
     size_t active_count;
     struct job_cache *cache;

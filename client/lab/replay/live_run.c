@@ -262,6 +262,39 @@ int live_run_play(const struct live_run *live, struct reason *why)
     return r;
 }
 
+/* Returns a run that needs a group, because its queues are more than one or do not stand for it. */
+static const struct trace_run *find_shared_run(const struct trace *trace)
+{
+    const struct trace_run *shared = NULL;
+    struct map seen = { 0 };
+
+    for (size_t i = 0; !shared && i < trace->queue_count; i++) {
+        struct trace_run *run = trace->queues[i].run;
+
+        if (run && (!trace->queues[i].stands_for_run || map_get(&seen, (uintptr_t)run) ||
+                    map_put(&seen, (uintptr_t)run, run) < 0))
+            shared = run;
+    }
+    map_clear(&seen);
+    return shared;
+}
+
+static int check_runs(const struct trace *trace, struct reason *why)
+{
+    const struct trace_run *run = find_shared_run(trace);
+
+    if (!run)
+        return 0;
+    reason_set(why,
+               "run \"%s\": in a live replay its queues do not share one cap, weight and budget; "
+               "use --simulate",
+               run->name);
+    if (!trace->header.origin)
+        return -ENOTSUP;
+    notice("%s", why->text);
+    return 0;
+}
+
 /*
  * The daemon identifies tenants by their users, and a replay runs as one user. A weight or cap in a
  * handwritten trace is an error, because its author asked for it. In a generated trace, such as a
@@ -289,5 +322,5 @@ int live_run_check_tenants(const struct trace *trace, struct reason *why)
     if (several)
         notice("a live replay is all one tenant: each of the trace's gets a worker of its own, but "
                "no share of its own");
-    return 0;
+    return check_runs(trace, why);
 }

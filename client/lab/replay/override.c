@@ -137,6 +137,9 @@ static int amend_queue(struct trace *trace, size_t index, const struct override 
     struct trace_queue *queue = &trace->queues[index];
 
     amend_contract(&queue->contract, &override->parsed);
+    trace_spread_run_terms(trace, index);
+    if (queue->stands_for_run)
+        queue->run->contract = trace_run_terms(&queue->contract);
     clear_own_terms(trace, index, override);
     if (override->device)
         snprintf(queue->device, sizeof(queue->device), "%s", override->device);
@@ -196,11 +199,23 @@ static bool scale_time(int64_t *ns, double speed)
     return true;
 }
 
+static bool scale_runs(const struct trace *trace, double speed)
+{
+    struct trace_run *run;
+    bool fits = true;
+
+    for (size_t cursor = 0; (run = map_next(&trace->runs_by_name, &cursor));)
+        fits &= scale_time(&run->contract.period_ns, speed);
+    return fits;
+}
+
 int override_speed(struct replay_plan *plan, double speed, struct reason *why)
 {
     struct trace *trace = &plan->trace;
-    bool fits = true;
+    bool fits = scale_runs(trace, speed);
 
+    for (size_t i = 0; i < plan->source_count; i++)
+        fits &= scale_runs(&plan->sources[i], speed);
     for (size_t i = 0; i < trace->queue_count; i++)
         fits &= scale_time(&trace->queues[i].contract.period_ns, speed);
     for (struct trace_series *series = trace->series; series < trace->series + trace->series_count;

@@ -6,6 +6,7 @@
 #include "base/spin.h"
 #include "base/units.h"
 #include "client/lab/playback/release_schedule.h"
+#include "client/lab/simulator/runs.h"
 
 /* These keep every sum of times within 64 bits. */
 #define KERNEL_MAX_NS (600 * SEC)
@@ -77,7 +78,10 @@ static int apply_contract(void *context, const struct contract *terms, struct re
     struct simulated_queue *queue = context;
     struct simulation *sim = queue->simulation;
     struct contract contract = *terms;
+    int r = sim_apply_run_terms(queue, &contract, why);
 
+    if (r < 0)
+        return r;
     if (!contract.timeout_ns && !queue->scheduled.own_context &&
         !plan_is_recorded(sim->plan, index_of(sim, queue)))
         contract.timeout_ns = sim->config.default_timeout_ns;
@@ -217,6 +221,7 @@ void simulation_free(struct simulation *sim)
                 free(job);
     free(sim->queues);
     free(sim->tenants);
+    sim_free_runs(sim);
     free(sim->contexts);
     free(sim);
 }

@@ -26,6 +26,7 @@ struct simulated_queue {
     struct sim_streams streams;
     const struct trace_queue *traced; /* NULL if the queue is on another device */
     struct claimant claimant;
+    bool claims_run_budget;
     struct queue_result *result;
 
     uint64_t waiting;
@@ -43,6 +44,7 @@ struct simulation {
     uint64_t max_waiting;           /* the most unfinished jobs in each queue */
     struct simulated_queue *queues; /* by their indices in the trace */
     struct arbiter_tenant *tenants;
+    struct map runs;
     struct sim_context *contexts;
 
     int64_t now, next_ns;

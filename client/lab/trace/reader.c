@@ -71,10 +71,10 @@ static int read_record(struct reader *reader, const cJSON *record, struct reason
         const char *name;
         int (*read)(struct trace *trace, const cJSON *record, struct reason *why);
     } types[] = {
-        { "job", trace_read_job },       { "blocks", trace_read_blocks },
-        { "queue", trace_read_queue },   { "tenant", trace_read_tenant },
-        { "device", trace_read_device }, { "dropped", trace_read_dropped },
-        { "header", trace_read_header },
+        { "job", trace_read_job },         { "blocks", trace_read_blocks },
+        { "queue", trace_read_queue },     { "tenant", trace_read_tenant },
+        { "run", trace_read_run },         { "device", trace_read_device },
+        { "dropped", trace_read_dropped }, { "header", trace_read_header },
     };
     const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(record, "type"));
     bool is_header = type && is_type(type, "header");

@@ -1,4 +1,4 @@
-/* Reads the records that declare things: the header, devices, tenants and queues. */
+/* Reads the records that declare things: the header, devices, tenants, runs and queues. */
 #include "client/lab/trace/records.h"
 
 #include <inttypes.h>
@@ -144,14 +144,53 @@ int trace_read_tenant(struct trace *trace, const cJSON *record, struct reason *w
     return r < 0 ? r : trace_add_tenant(trace, &tenant, why);
 }
 
+int trace_read_run(struct trace *trace, const cJSON *record, struct reason *why)
+{
+    union term_json terms[TERMS_TOTAL] = { 0 };
+    const char *type, *name = "";
+    struct json_field all[TERMS_TOTAL], fields[2 + TERMS_TOTAL] = {
+        { "type", JSON_STRING, .value = &type },
+        { "name", JSON_STRING, &name, .required = true },
+    };
+    char plain[NAME_MAX_BYTES + 1];
+    struct contract contract = { 0 };
+    struct trace_run *run;
+    size_t count = 2;
+    int r;
+
+    contract_json_fields(all, terms);
+    for_each_term (term)
+        if (term->shared || term->id == TERM_PERIOD || term->id == TERM_DEADLINE)
+            fields[count++] = all[term->id];
+    r = json_read_object(record, fields, count, why);
+    if (r == 0)
+        r = copy_name(plain, "name", name, why);
+    if (r == 0)
+        r = contract_from_json(&contract, terms, why);
+    if (r == 0 && !contract.budget_ns && (contract.period_ns || contract.deadline_ns))
+        r = fail(why, -EINVAL, "a run has a period or a deadline only with a budget");
+    return r != 0 ? r : trace_add_run(trace, plain, &contract, &run, why);
+}
+
+static int join_run(struct trace *trace, struct trace_queue *queue, const char *name,
+                    struct reason *why)
+{
+    struct trace_run *run = trace_find_run(trace, name);
+
+    if (!run)
+        return fail(why, -ENOENT, "no run %s is declared above this queue", text_quote(name).text);
+    trace_join_run(queue, run);
+    return 0;
+}
+
 int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *why)
 {
     enum {
-        OWN_KEYS = 6,
+        OWN_KEYS = 7,
     };
     struct trace_queue queue = { 0 };
     union term_json terms[TERMS_TOTAL] = { 0 };
-    const char *type, *name = "", *tenant = NULL;
+    const char *type, *name = "", *tenant = NULL, *run = NULL;
     const cJSON *device = NULL;
     int64_t pid = 0;
     struct json_field fields[OWN_KEYS + TERMS_TOTAL] = {
@@ -159,6 +198,7 @@ int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *wh
         { "name", JSON_STRING, &name, .required = true },
         { "device", JSON_ANY, .value = &device },
         { "tenant", JSON_STRING, .value = &tenant },
+        { "run", JSON_STRING, .value = &run },
         { "client", JSON_STRING, .value = &queue.client },
         { "pid", JSON_INTEGER, &pid, .max = UINT32_MAX },
     };
@@ -179,5 +219,7 @@ int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *wh
                  text_quote(tenant).text);
     if (r == 0)
         r = contract_from_json(&queue.contract, terms, why);
+    if (r == 0 && run)
+        r = join_run(trace, &queue, run, why);
     return r < 0 ? r : trace_add_queue(trace, &queue, why);
 }

@@ -9,6 +9,7 @@
 int trace_read_header(struct trace *trace, const cJSON *record, struct reason *why);
 int trace_read_device(struct trace *trace, const cJSON *record, struct reason *why);
 int trace_read_tenant(struct trace *trace, const cJSON *record, struct reason *why);
+int trace_read_run(struct trace *trace, const cJSON *record, struct reason *why);
 int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *why);
 int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why);
 int trace_read_blocks(struct trace *trace, const cJSON *record, struct reason *why);

@@ -193,6 +193,7 @@ void trace_free(struct trace *trace)
     free(trace->series);
     free(trace->queues);
     free(trace->tenants);
+    map_clear(&trace->runs_by_name);
     free(trace->devices);
     *trace = (struct trace){ 0 };
 }

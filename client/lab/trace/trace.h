@@ -49,11 +49,24 @@ struct trace_tenant {
     uint32_t weight, cap; /* 0: not given */
 };
 
+/* Queues with the same run, tenant and device have that run's cap, weight and budget between them.
+ */
+struct trace_run {
+    char name[NAME_MAX_BYTES + 1];
+    struct contract contract; /* the shared terms, and the period and the deadline of a budget */
+};
+
 struct trace_queue {
     char name[NAME_MAX_BYTES + 1];
     char device[NAME_MAX_BYTES + 1]; /* an index or a UUID; empty: the first */
     size_t tenant;                   /* 0: the default tenant; otherwise 1 + an index in tenants */
     struct contract contract;
+    struct trace_run *run; /* or NULL */
+    /*
+     * The queue has no shared terms of its own. Its contract shows the run's, and to change them
+     * there is to change the run's, as with a gate's queue in the daemon.
+     */
+    bool stands_for_run;
     const char *client; /* the program that opened the queue, or NULL */
     uint32_t pid;
     uint64_t job_count;
@@ -167,7 +180,7 @@ struct trace {
     size_t unknown_records;
     struct reason first_unknown_record;
 
-    struct map kept, queues_by_name, series_by_id;
+    struct map kept, runs_by_name, queues_by_name, series_by_id;
 };
 
 /* An error reads "name:line: cause", and leaves nothing to free. */
@@ -188,6 +201,23 @@ const struct trace_device *trace_device_of(const struct trace *trace, size_t que
 
 /* Makes a queue's name plain text, and adds a suffix if the name is taken: "train#2". */
 void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES + 1]);
+
+/* Returns NULL if the trace has no such run. */
+struct trace_run *trace_find_run(const struct trace *trace, const char *name);
+
+/* Takes only the terms that a run has from the contract. *run lasts as long as the trace. */
+int trace_add_run(struct trace *trace, const char *name, const struct contract *contract,
+                  struct trace_run **run, struct reason *why);
+
+/* Returns the terms of a run, given the contract of a queue that stands for the run. */
+struct contract trace_run_terms(const struct contract *contract);
+
+/* Puts a queue, whose contract holds only its own terms, in a run. */
+void trace_join_run(struct trace_queue *queue, struct trace_run *run);
+
+/* Call this after changing a queue's contract. It updates the others that stand for the same run.
+ */
+void trace_spread_run_terms(struct trace *trace, size_t queue);
 
 /* These append a shallow copy. Whatever the item points to must last as long as the trace. */
 int trace_add_device(struct trace *trace, const struct trace_device *device, struct reason *why);

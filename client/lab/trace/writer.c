@@ -109,6 +109,7 @@ void trace_writer_abandon(struct trace_writer *writer)
 {
     if (writer->path && fclose(writer->file) != 0)
         note_write_error(writer);
+    map_clear(&writer->runs);
     trace_free(&writer->declared);
     writer->file = NULL;
     writer->path = NULL;
@@ -171,11 +172,41 @@ static void put_contract(struct trace_writer *writer, struct contract contract)
     }
 }
 
+/* Declares the queue's run if this is its first queue. Returns the run's name in this file. */
+static const char *declare_run(struct trace_writer *writer, const struct trace_queue *queue)
+{
+    struct trace_run *run = map_get(&writer->runs, (uintptr_t)queue->run);
+    char name[NAME_MAX_BYTES + 1];
+
+    if (run || writer->error)
+        return run ? run->name : NULL;
+    snprintf(name, sizeof(name), "%s", *queue->run->name ? queue->run->name : "run");
+    for (size_t n = writer->runs.count + 1;
+         trace_find_run(&writer->declared, text_make_plain(name)); n++)
+        snprintf(name, sizeof(name), "%.*s#%zu", (int)text_length_within(queue->run->name, 40),
+                 queue->run->name, n);
+    writer->error =
+        trace_add_run(&writer->declared, name, &queue->run->contract, &run, &writer->why);
+    if (!writer->error && map_put(&writer->runs, (uintptr_t)queue->run, run) < 0)
+        writer->error = fail_no_memory(&writer->why);
+    if (writer->error)
+        return NULL;
+    begin_record(writer, "run");
+    put_text(writer, "name", run->name);
+    put_contract(writer, run->contract);
+    end_record(writer);
+    return run->name;
+}
+
 size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *queue)
 {
     struct trace *declared = &writer->declared;
+    const char *run = queue->run ? declare_run(writer, queue) : NULL;
     struct trace_queue unique = *queue;
+    struct contract own = queue->contract;
 
+    if (queue->stands_for_run)
+        contract_copy_shared(&own, &(const struct contract){ 0 });
     trace_make_name_unique(declared, unique.name);
     if (!writer->error)
         writer->error = trace_add_queue(declared, &unique, &writer->why);
@@ -185,7 +216,8 @@ size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *
     put_text(writer, "name", unique.name);
     put_text(writer, "device", queue->device);
     put_text(writer, "tenant", queue->tenant ? declared->tenants[queue->tenant - 1].name : NULL);
-    put_contract(writer, queue->contract);
+    put_text(writer, "run", run);
+    put_contract(writer, own);
     put_text(writer, "client", queue->client);
     put_unless(writer, "pid", queue->pid, 0);
     end_record(writer);

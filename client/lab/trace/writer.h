@@ -12,6 +12,7 @@ struct trace_writer {
     FILE *file;
     const char *path;      /* NULL if the caller owns the stream */
     struct trace declared; /* the tenants and queues, under their names in the trace */
+    struct map runs;       /* the declared run for the address of each run that a queue has had */
     struct json_writer json;
     int error;
     struct reason why;
