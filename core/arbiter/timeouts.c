@@ -171,11 +171,11 @@ static int64_t survey_contexts(struct arbiter *arbiter)
 /* The fraction of the device's time that the context can use, while contexts take turns on it. */
 static double share_of_round(const struct arbiter_context *context, int64_t round_ns)
 {
-    int64_t slice_ns = context_running_slice(context);
+    int64_t slice_ns = context_running_slice(context), useful_ns = slice_ns - RESTORE_NS;
 
     if (!context->arbiter->settings.has_time_slices || round_ns <= slice_ns)
         return 1;
-    return (double)(slice_ns - RESTORE_NS) / (double)round_ns;
+    return (double)useful_ns / (double)round_ns;
 }
 
 int64_t timeouts_update(struct arbiter *arbiter, int64_t now)
