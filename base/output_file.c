@@ -48,8 +48,8 @@ static int find_descriptor(const char *path)
     if (stat(path, &file) < 0 || S_ISCHR(file.st_mode))
         return -1;
     for (size_t i = 0; i < ARRAY_SIZE(candidates); i++)
-        if (fstat(candidates[i], &opened) == 0 && opened.st_dev == file.st_dev &&
-            opened.st_ino == file.st_ino)
+        if (candidates[i] >= 0 && fstat(candidates[i], &opened) == 0 &&
+            opened.st_dev == file.st_dev && opened.st_ino == file.st_ino)
             return candidates[i];
     return -1;
 }

@@ -86,13 +86,21 @@ TEST(replacing_keeps_the_mode_and_follows_links)
     assert_int_equal(status.st_mode & ACCESSPERMS, 0600);
 }
 
+static void open_result_as_40(int flags)
+{
+    int fd = open("result", flags | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        fail_msg("cannot open the result");
+    assert_int_equal(dup2(fd, 40), 40);
+    close(fd);
+}
+
 TEST(a_file_that_the_shell_opened_is_continued)
 {
     struct output_file file;
-    int fd = open("result", O_WRONLY | O_CREAT | O_TRUNC, 0600); /* NOLINT: as a shell does */
 
-    assert_int_equal(dup2(fd, 40), 40);
-    close(fd);
+    open_result_as_40(O_WRONLY | O_CREAT | O_TRUNC);
     unlink("link");
     assert_int_equal(symlink("/dev/fd/40", "link"), 0);
     assert_int_equal(write(40, "a", 1), 1);
@@ -102,9 +110,7 @@ TEST(a_file_that_the_shell_opened_is_continued)
     assert_int_equal(write(40, "e", 1), 1);
     expect_result("abcde");
 
-    fd = open("result", O_RDONLY | O_CLOEXEC);
-    assert_int_equal(dup2(fd, 40), 40);
-    close(fd);
+    open_result_as_40(O_RDONLY);
     assert_int_equal(output_file_open(&file, "link", &why), -EBADF);
     close(40);
     expect_result("abcde");

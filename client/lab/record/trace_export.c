@@ -276,7 +276,6 @@ static int activate(struct trace_export *exporter, struct known_queue *queue, st
 
         if (exporter->length_ns - oldest->last.end_ns < INACTIVE_NS)
             break;
-        oldest->closed_loop = oldest->loop->closed;
         free(oldest->loop);
         oldest->loop = NULL;
         list_remove(&oldest->in_active);
@@ -361,6 +360,7 @@ static void add_job(struct trace_export *exporter, const int64_t *row)
     close_loop(exporter, queue, row[COLUMN(FLAGS)] & JOB_FLAG(CONTINUED), &job);
     trace_write_job(exporter->writer, &job);
 
+    queue->closed_loop = queue->loop->closed;
     queue->last = (struct ending){ job.id, job.receipt.end_ns };
     loop_add_ending(queue->loop, queue->last);
     *cache_value(cache->ids, ARRAY_SIZE(cache->ids),
