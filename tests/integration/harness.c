@@ -257,7 +257,7 @@ static bool is_listening(struct daemon *daemon)
     return fd >= 0 && close(fd) == 0;
 }
 
-void daemon_start_program(struct daemon *daemon, const char *program, const char *config)
+static void start_in_folder(struct daemon *daemon, const char *program)
 {
     const char *const argv[] = {
         build_path("%s", program),
@@ -271,13 +271,18 @@ void daemon_start_program(struct daemon *daemon, const char *program, const char
     };
     int log;
 
-    make_folder(daemon, config);
     log = open(daemon->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
         fail_msg("cannot write %s", daemon->log);
     daemon->pid = spawn(argv, log);
     close(log);
     await_true(is_listening(daemon));
+}
+
+void daemon_start_program(struct daemon *daemon, const char *program, const char *config)
+{
+    make_folder(daemon, config);
+    start_in_folder(daemon, program);
 }
 
 void daemon_start(struct daemon *daemon, const char *config)
@@ -291,6 +296,12 @@ static int end_with(const struct daemon *daemon, int signal)
         fail_msg("gpuarbd is not running");
     assert_int_equal(kill(daemon->pid, signal), 0);
     return await_exit(daemon->pid);
+}
+
+void daemon_restart(struct daemon *daemon, int signal)
+{
+    assert_int_equal(end_with(daemon, signal), signal == SIGKILL ? 128 + SIGKILL : 0);
+    start_in_folder(daemon, "bin/gpuarbd");
 }
 
 static void judge_stop(struct daemon *daemon, int status)

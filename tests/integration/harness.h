@@ -95,6 +95,9 @@ void daemon_stop(struct daemon *daemon);
 void daemon_await_stop(struct daemon *daemon); /* the same checks, with no signal sent */
 void daemon_kill(struct daemon *daemon);
 
+/* Ends the daemon with this signal, and starts another with the same socket and configuration. */
+void daemon_restart(struct daemon *daemon, int signal);
+
 /*
  * Counts the occurrences of `words` in the daemon's log. The daemon logs from another thread, a
  * little after the event, so wait for a line with await_true().

@@ -94,16 +94,17 @@ TEST(replay_overrides_every_term_that_has_an_option)
 {
     for_each_term (term) {
         const char *value = sample_as_typed(term);
-        struct trace trace = { 0 };
+        struct replay_plan plan = { 0 };
 
         if (!term->option.name)
             continue;
-        assert_int_equal(trace_add_queue(&trace, &(struct trace_queue){ .name = "q" }, &why), 0);
+        assert_int_equal(trace_add_queue(&plan.trace, &(struct trace_queue){ .name = "q" }, &why),
+                         0);
         snprintf(text, sizeof(text), "q:%s%s%s", term->option.name, value ? "=" : "",
                  value ? value : "");
-        assert_int_equal(override_terms(&trace, text, &why), 0);
-        assert_is_sample(term, trace.queues[0].contract);
-        trace_free(&trace);
+        assert_int_equal(override_terms(&plan, text, &why), 0);
+        assert_is_sample(term, plan.trace.queues[0].contract);
+        plan_free(&plan);
     }
 }
 
