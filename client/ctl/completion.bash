@@ -12,16 +12,17 @@ _gpuarb_offer() {
     return 0
 }
 
-# Lists the queues of the daemon that the command line names.
-_gpuarb_queues() {
+# Lists the names in these parts of the status of the daemon that the command line names.
+_gpuarb_names() {
     "$program" status --json ${socket:+--socket "$socket"} 2>/dev/null |
-        sed -n '/^  "queues"/,/^  \]/s/^      "name": "\([^\\]*\)",$/\1/p' | sort -u
+        sed -n '/^  "\('"$1"'\)": \[$/,/^  \]/s/^      "name": "\([^\\]*\)",$/\1/p' | sort -u
 }
 
 _gpuarb_value() {
     case $1 in
     --backend) _gpuarb_offer "$word" < <(printf '%s\n' auto hip cuda cpu) ;;
     --policy) _gpuarb_offer "$word" < <(sed -n '/^  --policy /{s/.*: //;y/ /\n/;p}' <<<"$help") ;;
+    --tenant) _gpuarb_offer "$word" < <(_gpuarb_names tenants) ;;
     --on-late) _gpuarb_offer "$word" < <(printf '%s\n' run skip) ;;
     --loops) _gpuarb_offer "$word" < <(printf '%s\n' auto open closed) ;;
     *) [[ $help =~ \ $1(,\ --[a-z]+)?\ (FILE|PATH|TRACE|DIR|FOLDER)\  ]] && compopt -o default ;;
@@ -41,6 +42,7 @@ _gpuarb_program() {
 
 _gpuarb() {
     local program=${1/#\~\//$HOME/} word=$2 help option='' command='' socket='' operands=0 i
+    local parts='queues\|runs'
 
     COMPREPLY=()
     help=$("$program" --help 2>/dev/null) || return
@@ -75,8 +77,9 @@ _gpuarb() {
         _gpuarb_offer "$word" < <(sed -n '/^Commands:/,/^$/s/^  \([a-z]*\).*/\1/p' <<<"$help")
     elif [[ $command == run ]]; then
         _gpuarb_program "$COMP_CWORD"
-    elif [[ ${help%%$'\n'*} == *QUEUE* ]]; then
-        ((operands)) || _gpuarb_offer "$word" < <(_gpuarb_queues)
+    elif [[ ${help%%$'\n'*} =~ QUEUE|TARGET ]]; then
+        [[ $command == explain ]] && parts=queues
+        ((operands)) || _gpuarb_offer "$word" < <(_gpuarb_names "$parts")
     elif [[ ${help%%$'\n'*} != *" $command [OPTIONS]" ]]; then
         compopt -o default
     fi

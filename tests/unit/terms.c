@@ -64,8 +64,8 @@ static int parse_option(const char *prefix, const struct contract_term *term, co
     const char *values[CONTRACT_OPTIONS_MAX] = { 0 };
 
     snprintf(text, sizeof(text), "%s%s", prefix, term->option.name);
-    for (size_t i = 0; i < set_command.option_count && set_command.options[i].name; i++)
-        if (strcmp(set_command.options[i].name, text) == 0)
+    for (size_t i = 0; i < CONTRACT_OPTIONS_MAX && contract_options[i].name; i++)
+        if (strcmp(contract_options[i].name, text) == 0)
             values[i] = value ? value : "";
     return contract_parse(values, parsed, &why);
 }
