@@ -6,6 +6,7 @@
 #include "client/gate/control.h"
 #include "client/gate/monitor.h"
 #include "client/gate/settings.h"
+#include "client/gate/usage.h"
 #include "core/priority.h"
 
 /* A program that launches again so soon after waiting is still on the same job. */
@@ -18,11 +19,6 @@
 #define SHORTEST_TICK_NS (100 * USEC)
 #define LONGEST_TICK_NS MSEC
 #define LONGEST_LAUNCHING_TICK_NS (4 * MSEC)
-
-/* The monitor ticks more often than this, unless the process is stopped or gets no CPU. */
-#define UNWATCHED_NS (10 * MSEC)
-
-#define STALL_REPORT_EVERY_NS (250 * USEC)
 
 /* How long launches may go without a full check, which also sends a heartbeat. */
 #define FREE_RUN_NS (LEASE_HEARTBEAT_NS / 2)
@@ -99,170 +95,6 @@ void gate_queue_end_wait(struct gate_queue *queue)
     queue->waiters--;
 }
 
-/* How much of the time since the job was last metered it spent on the device. */
-static int64_t busy_time(const struct gate_queue *queue, int64_t now)
-{
-    int64_t since_ns = queue->metered_ns, until_ns = since_ns;
-
-    if (now - since_ns < UNWATCHED_NS || gate.closed)
-        return now - since_ns;
-    list_for_each (state, &queue->busy_streams, struct stream_state, in_queue) {
-        int64_t ended_ns = stream_state_busy_until(state, since_ns, now);
-
-        until_ns = MAX(until_ns, ended_ns);
-    }
-    return until_ns - since_ns;
-}
-
-/* Adds the time since the last call to the job's usage, if the job had work in flight. */
-static void meter(struct gate_queue *queue, int64_t now)
-{
-    struct usage *usage = &queue->usage;
-
-    if (!list_empty(&queue->busy_streams) && now > queue->metered_ns && queue->open) {
-        int64_t busy_ns = busy_time(queue, now);
-
-        if (usage->used_ns == 0)
-            usage->began_ns = queue->metered_ns;
-        if (queue->metered)
-            usage->used_ns += busy_ns;
-        else
-            queue->gaps_ns += now - queue->metered_ns - busy_ns;
-        usage->until_ns = queue->drained_ns = now;
-    }
-    queue->metered_ns = MAX(queue->metered_ns, now);
-}
-
-static void publish_gaps(struct gate_queue *queue)
-{
-    if (queue->gaps_ns)
-        lease_client_add_gaps(queue->lease_client, queue->gaps_ns);
-    queue->gaps_ns = 0;
-}
-
-/* Usage leaves out the time in which the job was seen to be idle, but the daemon's clock does not.
- */
-static void count_gap(struct gate_queue *queue, int64_t cost_ns, bool has_waited, int64_t now)
-{
-    bool seen_idle = list_empty(&queue->busy_streams) && !has_waited;
-    int64_t seen_ns = seen_idle ? MAX(now - queue->drained_ns, 0) : 0;
-
-    queue->gaps_ns += gap_meter_note_launch(&queue->gap_meter, cost_ns, seen_ns, now) -
-                      (queue->metered ? seen_ns : 0);
-}
-
-static void report_usage(struct gate_queue *queue)
-{
-    publish_gaps(queue);
-    queue->usage.drained = false;
-    if (queue->usage.used_ns)
-        lease_client_used(queue->lease_client, queue->job, &queue->usage);
-}
-
-/* A launch that was preempted has taken longer than it costs. */
-static void note_preemptions(struct gate_queue *queue)
-{
-    uint32_t preemptions = queue->lease_client ? lease_client_preemptions(queue->lease_client) : 0;
-
-    if (preemptions != queue->preemptions)
-        list_for_each (state, &queue->busy_streams, struct stream_state, in_queue)
-            stream_state_discard_timings(state);
-    queue->preemptions = preemptions;
-}
-
-static void poll_stream(struct gate_queue *queue, struct stream_state *state, enum poll_depth depth,
-                        int64_t now)
-{
-    if (stream_state_poll(state, depth, &queue->usage.longest_ns, now))
-        return;
-    meter(queue, clock_now()); /* the work may have ended well after the poll began */
-    stream_state_detach(state);
-}
-
-void gate_queue_poll(struct gate_queue *queue, enum poll_depth depth, int64_t now)
-{
-    note_preemptions(queue);
-    meter(queue, now);
-    list_for_each_safe (state, &queue->busy_streams, struct stream_state, in_queue)
-        poll_stream(queue, state, depth, now);
-}
-
-void gate_queue_poll_stream(struct gate_queue *queue, struct stream_state *state,
-                            enum poll_depth depth, int64_t now)
-{
-    int64_t longest_ns = 0;
-
-    note_preemptions(queue);
-    meter(queue, now);
-    if (state->queue == queue)
-        poll_stream(queue, state, depth, now);
-    else
-        stream_state_poll(state, POLL_EVENTS, &longest_ns, now);
-}
-
-bool gate_queue_overspends(struct gate_queue *queue, const struct stream_state *state,
-                           const struct grant *grant, int64_t cost_ns, int64_t now)
-{
-    return pacer_overspends(&state->pacer, grant, cost_ns, &queue->usage, now);
-}
-
-/* When the job's work first was, or will be, overdue. */
-static int64_t overdue_at(const struct gate_queue *queue)
-{
-    int64_t earliest_ns = NEVER;
-
-    list_for_each (state, &queue->busy_streams, struct stream_state, in_queue) {
-        int64_t overdue_ns = stream_state_overdue_at(state);
-
-        earliest_ns = MIN(earliest_ns, overdue_ns);
-    }
-    return earliest_ns;
-}
-
-static void report_stall(struct gate_queue *queue)
-{
-    int64_t now = queue->metered_ns, since_ns;
-
-    if (!lease_client_wants(queue->lease_client, LEASE_STALLED) ||
-        now - queue->stalled_ns < STALL_REPORT_EVERY_NS)
-        return;
-    queue->stalled_ns = now;
-    if (overdue_at(queue) < now)
-        gate_queue_poll(queue, POLL_STREAM, now);
-    since_ns = overdue_at(queue);
-    if (since_ns < now)
-        lease_client_stalled(queue->lease_client, since_ns, now);
-}
-
-/*
- * The other GPU's work must have been stalled still after this job's last launch ended. So launches
- * escape one at a time, and stop soon after the one that was awaited.
- */
-bool gate_queue_may_escape(const struct gate_queue *queue, int64_t now)
-{
-    int64_t escape_ns = lease_client_escape(queue->lease_client);
-
-    if (escape_ns < now - LEASE_HEARTBEAT_NS)
-        return false;
-    if (list_empty(&queue->busy_streams))
-        return escape_ns > queue->drained_ns;
-    return MIN(escape_ns, now) > MAX(overdue_at(queue), queue->launched_ns);
-}
-
-void gate_queue_report(struct gate_queue *queue, const struct lease_view *view)
-{
-    struct usage *usage = &queue->usage;
-
-    if (!queue->open)
-        return;
-    report_stall(queue);
-    usage->drained = view->verdict == LEASE_HOLD && list_empty(&queue->busy_streams);
-    if (usage->drained || usage->wanted_ns || usage->used_ns >= view->grant.report_ns) {
-        publish_gaps(queue);
-        lease_client_used(queue->lease_client, view->job, usage);
-    }
-}
-
 void gate_queue_wake_daemon(struct gate_queue *queue)
 {
     if (queue->lease_client)
@@ -273,10 +105,10 @@ void gate_queue_end_job(struct gate_queue *queue, int64_t now)
 {
     if (!queue->open)
         return;
-    meter(queue, now);
+    gate_queue_meter(queue, now);
     launch_bound_note_idle(&queue->launch_bound);
     gap_meter_note_wait(&queue->gap_meter);
-    report_usage(queue);
+    gate_queue_report_usage(queue);
     if (!queue->library_owned)
         lease_client_end(queue->lease_client, queue->job,
                          queue->started_ns ? OUTCOME_OK : OUTCOME_CANCELLED, queue->started_ns,
@@ -287,8 +119,8 @@ void gate_queue_end_job(struct gate_queue *queue, int64_t now)
 
 void gate_queue_hand_over(struct gate_queue *lease, struct gate_queue *own, int64_t now)
 {
-    meter(lease, now);
-    meter(own, now);
+    gate_queue_meter(lease, now);
+    gate_queue_meter(own, now);
     list_for_each_safe (state, &lease->busy_streams, struct stream_state, in_queue)
         stream_state_attach(state, own, &own->busy_streams, now);
 }
@@ -401,7 +233,7 @@ static void begin_request(struct gate_queue *queue, int64_t release_ns)
 {
     if (!gate_queue_counts_requests(queue))
         return;
-    report_usage(queue);
+    gate_queue_report_usage(queue);
     lease_client_next_request(queue->lease_client, queue->drained_ns, release_ns);
     queue->request_ns = release_ns;
 }
@@ -437,11 +269,11 @@ void gate_queue_charge(struct gate_queue *queue, struct stream_state *state,
         queue->started_ns = queue->drained_ns = now;
     if (has_waited)
         gap_meter_note_wait(&queue->gap_meter);
-    count_gap(queue, call->cost_ns, has_waited, now);
+    gate_queue_count_gap(queue, call->cost_ns, has_waited, now);
     if (state->queue != queue || state->attached_ns < queue->any_wait_ns) {
         if (list_empty(&queue->busy_streams))
             queue->request_ns = now;
-        meter(queue, now);
+        gate_queue_meter(queue, now);
         stream_state_attach(state, queue, &queue->busy_streams, now);
     }
     queue->launched_ns = now;
@@ -527,12 +359,12 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
     if (!queue->open)
         return NEVER;
     if (launching && !samples)
-        meter(queue, now);
+        gate_queue_meter(queue, now);
     else
         gate_queue_poll(queue, POLL_STREAM, now);
     if (samples)
         gap_meter_note_sample(&queue->gap_meter, list_empty(&queue->busy_streams));
-    publish_gaps(queue);
+    gate_queue_publish_gaps(queue);
     if (is_idle(queue) && now >= quiet_ns) {
         gate_queue_end_job(queue, now);
         return NEVER;

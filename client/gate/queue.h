@@ -8,7 +8,7 @@
  * begins another job to pay for it.
  *
  * Every function here needs the gate's lock. Other files may read a gate_queue, but only queue.c
- * writes one.
+ * and usage.c write one.
  */
 #pragma once
 

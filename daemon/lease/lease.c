@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "core/pacing/pacer.h"
+#include "daemon/lease/charge.h"
 #include "daemon/lease/ranks.h"
 
 /* A lease is metered no more often than this, however little of its budget is left. */
@@ -58,127 +59,6 @@ void lease_want(struct lease_queue *lease, enum lease_record_kind kind, bool wan
                           memory_order_relaxed);
 }
 
-/* Charging for GPU time */
-
-static void note_holding(struct lease_queue *lease, int64_t now)
-{
-    if (lease->holding_since_ns)
-        lease->idle_ns += now - lease->holding_since_ns;
-    lease->holding_since_ns = !lease->silent && arbiter_occupies(&lease->queue.scheduled) ? now : 0;
-}
-
-/*
- * Returns how much of this use was gaps between launches. The gate publishes gaps apart from use,
- * so a few may be left for the next charge.
- */
-static int64_t take_gaps(struct lease_queue *lease, int64_t used_ns)
-{
-    uint64_t total_ns = lease->page ? atomic_load(&lease->page->gaps_ns) : 0;
-    int64_t new_ns = (int64_t)(total_ns - lease->gaps_taken_ns);
-    int64_t gaps_ns = CLAMP(new_ns, 0, used_ns);
-    int64_t left_ns = CLAMP(new_ns - gaps_ns, -LEASE_HEARTBEAT_NS, LEASE_HEARTBEAT_NS);
-
-    lease->gaps_taken_ns = total_ns - (uint64_t)left_ns;
-    return gaps_ns;
-}
-
-/*
- * A program that never drains would have the earliest deadline for ever. So once its job is late,
- * the job ranks as if each piece of progress had released the rest.
- */
-static void postpone_if_late(struct job *job, int64_t now)
-{
-    int64_t deadline_ns = job->queue->terms.contract.deadline_ns;
-
-    if (now > job->scheduled.deadline_ns && !job->scheduled.outcome)
-        arbiter_postpone(&job->scheduled, deadline_ns ? now + deadline_ns : NEVER);
-}
-
-static void charge(struct job *job, struct usage usage, int64_t now)
-{
-    struct lease_queue *lease = lease_of(job->queue);
-    int64_t from = MAX(lease->charged_until_ns, usage.began_ns), gaps_ns;
-
-    usage.used_ns = CLAMP(usage.used_ns, 0, now - from);
-    lease->charged_until_ns = from + usage.used_ns;
-    lease->reported_until_ns = MAX(lease->reported_until_ns, usage.until_ns);
-    lease->idle_ns -= usage.used_ns;
-    if (lease->open_ended && usage.used_ns)
-        postpone_if_late(job, now);
-    gaps_ns = take_gaps(lease, usage.used_ns);
-    if (gaps_ns)
-        arbiter_note_gaps(&job->scheduled, gaps_ns, usage.until_ns);
-    usage.used_ns -= gaps_ns;
-    job_take_usage(job, usage);
-    ranks_note_use(lease);
-    if (!lease->has_receipts)
-        daemon_of(lease)->observer->progressed(job);
-    note_holding(lease, now);
-}
-
-/*
- * Whether a charge from began_ns to until_ns would take in a time for which the program was
- * stopped. An end that lies well within that time is one that the program has measured.
- */
-static bool spans_a_stop(const struct lease_queue *lease, int64_t began_ns, int64_t until_ns,
-                         int64_t now)
-{
-    int64_t resumed_ns = lease->silent ? now : lease->resumed_ns;
-
-    return lease->page && began_ns < resumed_ns && until_ns > resumed_ns - LEASE_HEARTBEAT_NS;
-}
-
-/* How long an unstoppable job has run, if used_ns more is charged. A stop does not count. */
-static int64_t length_until(const struct job *job, int64_t until_ns, int64_t used_ns)
-{
-    if (lease_of(job->queue)->resumed_ns > job->span.start_ns && lease_of(job->queue)->page)
-        return job->scheduled.used_ns + used_ns;
-    return until_ns - job->span.start_ns;
-}
-
-/* Charges all of the time since the job's last report, because its real use is unknown. */
-static void charge_until(struct job *job, int64_t until_ns, int64_t now)
-{
-    const struct lease_queue *lease = lease_of(job->queue);
-    int64_t began_ns = MAX(lease->reported_until_ns, job->span.start_ns), used_ns;
-
-    until_ns = MAX(until_ns, began_ns);
-    used_ns = until_ns - began_ns;
-    if (spans_a_stop(lease, began_ns, until_ns, now)) {
-        int64_t expected_ns = job->scheduled.unstoppable ? lease->unstoppable_ns : 0;
-
-        used_ns = CLAMP(expected_ns - job->scheduled.used_ns, 0, used_ns);
-    }
-    charge(job,
-           (struct usage){
-               .began_ns = began_ns,
-               .until_ns = until_ns,
-               .used_ns = used_ns,
-               .longest_ns = job->scheduled.unstoppable ? length_until(job, until_ns, used_ns) : 0,
-           },
-           now);
-}
-
-/*
- * Charges for time in which the queue was granted but reported no use. Otherwise a program that
- * reported little could keep the device from its peers for ever.
- */
-static void charge_idleness(struct job *job, int64_t now)
-{
-    struct lease_queue *lease = lease_of(job->queue);
-
-    note_holding(lease, now);
-    if (lease->idle_ns > 0)
-        arbiter_idled(&job->scheduled, lease->idle_ns, now);
-    lease->idle_ns = 0;
-}
-
-/* An unstoppable job and an uncontested job report no use, so they are charged by the clock. */
-static bool reports_no_use(const struct arbiter_job *job)
-{
-    return job->unstoppable || (job->grant.go && !job->grant.contested);
-}
-
 static bool runs_on_a_budget(const struct job *job)
 {
     return job->scheduled.grant.go && job->scheduled.grant.budget_ns != NEVER;
@@ -190,7 +70,7 @@ static bool runs_on_a_budget(const struct job *job)
  */
 static void watch_budget(struct job *job, int64_t now)
 {
-    if (reports_no_use(&job->scheduled) && runs_on_a_budget(job))
+    if (charge_is_by_the_clock(&job->scheduled) && runs_on_a_budget(job))
         lease_poll_by(lease_of(job->queue),
                       now + MAX(job->scheduled.grant.budget_ns, SHORTEST_METERING_NS));
 }
@@ -204,7 +84,7 @@ static void set_silent(struct lease_queue *lease, bool silent, int64_t now)
     arbiter_suspend(&lease->queue.scheduled, silent);
     lease->silent = silent;
     lease->resumed_ns = now;
-    note_holding(lease, now);
+    charge_note_holding(lease, now);
 }
 
 void lease_heard(struct lease_queue *lease, int64_t now)
@@ -300,7 +180,7 @@ void lease_used(struct job *job, const struct usage *reported)
         lease->awaits_use = false;
     }
     if (!job->scheduled.unstoppable || !job->scheduled.started)
-        charge(job, usage, now);
+        charge_usage(job, usage, now);
 }
 
 void lease_next_request(struct job *job, int64_t previous_end_ns, int64_t release_ns)
@@ -314,7 +194,7 @@ void lease_next_request(struct job *job, int64_t previous_end_ns, int64_t releas
     job->span.end_ns = CLAMP(previous_end_ns, job->span.start_ns, now);
     charge_until(job, job->span.end_ns, now);
     job_next_request(job, CLAMP(release_ns, job->scheduled.release_ns, now));
-    lease->awaits_use = !reports_no_use(&job->scheduled);
+    lease->awaits_use = !charge_is_by_the_clock(&job->scheduled);
 }
 
 bool lease_try_to_start(struct job *job)
@@ -345,7 +225,8 @@ static void finish(struct job *job, enum outcome outcome, struct span reported)
          * An open-ended job that the daemon ends may have been held since its last report, so that
          * time is not charged. When the program ends a job, end_ns is when its work ended.
          */
-        if (reported.end_ns || !lease_of(job->queue)->open_ended || reports_no_use(&job->scheduled))
+        if (reported.end_ns || !lease_of(job->queue)->open_ended ||
+            charge_is_by_the_clock(&job->scheduled))
             charge_until(job, span->end_ns, now);
     }
     if (!runs_on_a_budget(job)) /* the latency of messages must not use up a budget */
@@ -402,12 +283,12 @@ void lease_act(struct job *job, enum action action)
     const struct arbiter_job *scheduled = &job->scheduled;
     int64_t now = clock_now();
 
-    note_holding(lease, now);
+    charge_note_holding(lease, now);
     switch (action) {
     case ACTION_END:
         if (scheduled->started && scheduled->unstoppable)
-            lease->unstoppable_ns = pacer_unstoppable_cost(lease->unstoppable_ns,
-                                                           length_until(job, job->span.end_ns, 0));
+            lease->unstoppable_ns = pacer_unstoppable_cost(
+                lease->unstoppable_ns, charge_length_until(job, job->span.end_ns, 0));
         lease->link->send_end(lease, job);
         if (lease->queue.pending == 1) {
             lease->idle_ns = 0;
@@ -454,7 +335,7 @@ static void watch(struct lease_queue *lease, int64_t now)
     /* A gate that has missed heartbeats may be stopped. It will say how long its work went on. */
     if (lease->open_ended && now - lease->heard_ns > 2 * LEASE_HEARTBEAT_NS)
         return;
-    if (oldest->started && reports_no_use(oldest))
+    if (oldest->started && charge_is_by_the_clock(oldest))
         charge_until(job_of(oldest), now, now);
     charge_idleness(job_of(oldest), now);
 }
