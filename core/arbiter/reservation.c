@@ -50,24 +50,36 @@ static int64_t rate_under(uint32_t cap)
     return cap ? WHOLE / 100 * cap : NEVER;
 }
 
+static int64_t rate_of(const struct reservation *reservation)
+{
+    return mul_div(reservation->terms->budget_ns, WHOLE, reservation->terms->period_ns);
+}
+
+static int64_t reserved_in_group(const struct arbiter *arbiter, const struct arbiter_group *group)
+{
+    int64_t rate = 0;
+
+    list_for_each (other, &arbiter->admitted, struct reservation, in_admitted)
+        rate += other->group == group ? rate_of(other) : 0;
+    return rate;
+}
+
+static bool is_groups_own(const struct reservation *reservation)
+{
+    return reservation->group && reservation == &reservation->group->reservation;
+}
+
 static int64_t room_under_caps(const struct arbiter *arbiter, const struct reservation *reservation,
                                const struct contract *wanted)
 {
-    const struct arbiter_group *group = reservation->group;
-    uint32_t tenant_cap = reservation->tenant->cap;
-    uint32_t shared_cap =
-        group && reservation == &group->reservation ? wanted->cap : group_cap(group);
-    int64_t in_tenant = rate_under(tenant_cap), in_group = rate_under(shared_cap), room;
+    uint32_t shared_cap = is_groups_own(reservation) ? wanted->cap : group_cap(reservation->group);
+    int64_t room = rate_under(reservation->tenant->cap);
 
-    list_for_each (other, &arbiter->admitted, struct reservation, in_admitted) {
-        int64_t rate = mul_div(other->terms->budget_ns, WHOLE, other->terms->period_ns);
-
-        if (tenant_cap && other->tenant == reservation->tenant)
-            in_tenant -= rate;
-        if (shared_cap && other->group == group)
-            in_group -= rate;
-    }
-    room = MIN(in_tenant, in_group);
+    list_for_each (other, &arbiter->admitted, struct reservation, in_admitted)
+        if (reservation->tenant->cap && other->tenant == reservation->tenant)
+            room -= rate_of(other);
+    if (shared_cap)
+        room = MIN(room, rate_under(shared_cap) - reserved_in_group(arbiter, reservation->group));
     room = MIN(room, rate_under(wanted->cap));
     return room == NEVER ? NEVER : mul_div(wanted->period_ns, MAX(room, 0), WHOLE);
 }
@@ -120,9 +132,13 @@ int reservation_check(const struct arbiter *arbiter, const struct reservation *r
                       const struct contract *wanted, const char *kind, const char *name,
                       struct reason *why)
 {
-    if (!wanted->budget_ns || !arbiter->settings.policy->reserves_time)
+    if (!arbiter->settings.policy->reserves_time)
         return 0;
-    return check_budget(arbiter, reservation, wanted, kind, name, why);
+    if (!wanted->budget_ns && is_groups_own(reservation) &&
+        reserved_in_group(arbiter, reservation->group) > rate_under(wanted->cap))
+        return fail(why, -EBUSY, "a cap of %u%% is less than the queues of %s \"%s\" have reserved",
+                    wanted->cap, kind, name);
+    return !wanted->budget_ns ? 0 : check_budget(arbiter, reservation, wanted, kind, name, why);
 }
 
 void reservation_admit(struct arbiter *arbiter, struct reservation *reservation)

@@ -67,11 +67,21 @@ TEST(cus_become_a_mask_for_the_hardware_layer)
     assert_contains(printed.text, "cannot grant CUs");
 }
 
+/* Neither program has opened the GPU when the second run is placed. */
+TEST(runs_that_start_together_get_different_cus)
+{
+    CTL(0, "run", "--cus", "2", "sh", "-c", "\"$0\" run --cus 2 printenv HSA_CU_MASK; exit",
+        build_path("bin/gpuarbctl"));
+    assert_contains(printed.text, "0:");
+    assert_null(strstr(printed.text, "0:0-1;"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         GATE_TEST(every_way_to_launch_is_held_counted_once_and_right),
         GATE_TEST(cus_become_a_mask_for_the_hardware_layer),
+        GATE_TEST(runs_that_start_together_get_different_cus),
     };
 
     return run_with_daemon(tests, NULL);

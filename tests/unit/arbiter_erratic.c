@@ -25,6 +25,7 @@ struct job {
 static struct world {
     struct arbiter arbiter;
     struct arbiter_tenant tenants[TENANTS];
+    struct arbiter_group groups[TENANTS];
     struct arbiter_context contexts[4];
     struct arbiter_queue *queues[QUEUES];
     struct job *jobs[JOBS];
@@ -82,6 +83,7 @@ static void open_queue(void)
 {
     struct arbiter_queue **slot = &world.queues[below(QUEUES)];
     struct contract contract = any_contract();
+    size_t tenant = below(TENANTS);
     static struct world before;
     struct reason why;
 
@@ -93,14 +95,33 @@ static void open_queue(void)
         .id = ++world.last_id,
         .context = &world.contexts[below(ARRAY_SIZE(world.contexts))],
         .name = "q",
-        .tenant = &world.tenants[below(TENANTS)],
+        .tenant = &world.tenants[tenant],
+        .group = world.groups[tenant].arbiter && !one_in(4) ? &world.groups[tenant] : NULL,
     };
     memcpy(&before, &world, sizeof(world));
     if (arbiter_open_queue(&world.arbiter, *slot, &contract, &why) < 0) {
         assert_memory_equal(&before, &world, sizeof(world));
         free(*slot);
         *slot = NULL;
+    } else if ((*slot)->group && one_in(4)) {
+        arbiter_keep_cus(*slot);
     }
+}
+
+static void change_group(void)
+{
+    size_t tenant = below(TENANTS);
+    struct arbiter_group *group = &world.groups[tenant];
+    const struct contract contract = any_contract();
+    struct reason why;
+
+    group->name = "g";
+    if (!group->arbiter)
+        arbiter_open_group(&world.arbiter, group, &world.tenants[tenant], &contract, &why);
+    else if (list_empty(&group->queues) && one_in(4))
+        arbiter_close_group(group);
+    else
+        arbiter_amend_group(group, &contract, &why);
 }
 
 /*
@@ -122,6 +143,8 @@ static void expect_unchanged(const struct arbiter_queue *queue, const struct arb
     assert_memory_equal(&arbiter->cu_demand, &arbiter_was->cu_demand, sizeof(arbiter->cu_demand));
     assert_memory_equal(arbiter->queues_at, arbiter_was->queues_at, sizeof(arbiter->queues_at));
     assert_int_equal(list_linked(&queue->in_reservations),
+                     reserves && queue->reservation->terms->budget_ns > 0);
+    assert_int_equal(list_linked(&queue->own_reservation.in_admitted),
                      reserves && queue->contract.budget_ns > 0);
     assert_int_equal(list_linked(&queue->in_periodic), reserves && queue->contract.period_ns > 0);
 }
@@ -289,20 +312,40 @@ static void check_slices(void)
     }
 }
 
+/* Returns the group if it has kept this queue's partition, and otherwise the queue. */
+static const void *partition_owner(const struct arbiter_queue *queue)
+{
+    const struct arbiter_group *group = queue->group;
+
+    if (group && group->exclusive && cu_set_equal(&group->cus, &queue->cus))
+        return group;
+    return queue;
+}
+
+static void add_partition(struct cu_set *all, const struct cu_set *cus, const void *owner)
+{
+    assert_false(cu_set_intersects(all, cus));
+    cu_set_join(all, cus);
+    for (size_t i = 0; i < JOBS; i++) {
+        const struct job *job = world.jobs[i];
+
+        if (job && job->go && partition_owner(job->scheduled.queue) != owner)
+            assert_false(cu_set_intersects(&job->scheduled.grant.cus, cus));
+    }
+}
+
 static void check_partitions(void)
 {
     struct cu_set all = { 0 };
 
+    for (size_t i = 0; i < TENANTS; i++)
+        if (world.groups[i].exclusive)
+            add_partition(&all, &world.groups[i].cus, &world.groups[i]);
     for (size_t i = 0; i < QUEUES; i++) {
         const struct arbiter_queue *queue = world.queues[i];
 
-        if (!queue || queue->closed || !queue->contract.exclusive)
-            continue;
-        assert_false(cu_set_intersects(&all, &queue->cus));
-        cu_set_join(&all, &queue->cus);
-        for (size_t j = 0; j < JOBS; j++)
-            if (world.jobs[j] && world.jobs[j]->go && world.jobs[j]->scheduled.queue != queue)
-                assert_false(cu_set_intersects(&world.jobs[j]->scheduled.grant.cus, &queue->cus));
+        if (queue && !queue->closed && queue->contract.exclusive && partition_owner(queue) == queue)
+            add_partition(&all, &queue->cus, queue);
     }
     assert_true(cu_set_equal(&all, &world.arbiter.partitioned));
     assert_true(cu_set_count(&all) < CUS);
@@ -389,7 +432,8 @@ static void do_anything(void)
 {
     static void (*const common[])(void) = { dispatch, dispatch, submit, submit,
                                             use,      use,      end,    apply_slice };
-    static void (*const rare[])(void) = { open_queue, open_queue, amend, amend, pause_or_resume };
+    static void (*const rare[])(void) = { open_queue, open_queue,   amend,
+                                          amend,      change_group, pause_or_resume };
     static void (*const rarest[])(void) = { cancel, close_any_queue, note_unmanaged };
 
     if (one_in(8))
@@ -458,7 +502,11 @@ static void play(const struct policy *policy)
         assert_true(++expiries <= 3 * (int)ARRAY_SIZE(world.contexts));
         world.now = world.arbiter.wake_ns;
     }
+    for (size_t i = 0; i < TENANTS; i++)
+        if (world.groups[i].arbiter)
+            arbiter_close_group(&world.groups[i]);
     assert_true(list_empty(&world.arbiter.reservations) && list_empty(&world.arbiter.periodic));
+    assert_true(list_empty(&world.arbiter.admitted) && !cu_set_count(&world.arbiter.partitioned));
 }
 
 PROPERTY(any_terms_and_events_keep_the_rules, 400)

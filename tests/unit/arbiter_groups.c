@@ -80,6 +80,8 @@ TEST(members_own_budgets_must_fit_under_the_groups_cap_together)
     assert_non_null(join(first, TERMS(.period_ns = 10 * MSEC, .budget_ns = 2 * MSEC)));
     assert_null(join(first, TERMS(.period_ns = 10 * MSEC, .budget_ns = 2 * MSEC)));
     assert_contains(world.why.text, "a budget of 1.00 ms would fit");
+    assert_int_equal(arbiter_amend_group(first, TERMS(.cap = 19), &world.why), -EBUSY);
+    assert_int_equal(arbiter_amend_group(first, TERMS(.cap = 20), &world.why), 0);
 }
 
 TEST(a_withheld_burst_holds_a_member_only_until_its_use_is_paid_for)
