@@ -351,7 +351,9 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
         queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
     int64_t tick_ns = queue->launch_bound.is_bound ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
     bool launching = (!queue->waited_ns && now - queue->launched_ns < tick_ns) || queue->waiters;
-    bool samples = !queue->waiters && gap_meter_wants_sample(&queue->gap_meter, now);
+    /* A monitor that a launch has just woken would nearly always find the device busy. */
+    bool samples =
+        gate.monitor.polling && !queue->waiters && gap_meter_wants_sample(&queue->gap_meter, now);
     struct lease_view view;
 
     if (pay_for_leftovers(queue, now))
