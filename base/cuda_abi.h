@@ -12,6 +12,7 @@
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef unsigned long long CUmemGenericAllocationHandle;
+typedef struct CUarray_st *CUarray;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUdevResourceDesc_st *CUdevResourceDesc;
 typedef struct CUevent_st *CUevent;
@@ -21,6 +22,8 @@ typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUkern_st *CUkernel;
+typedef struct CUmemPoolHandle_st *CUmemoryPool;
+typedef struct CUmipmappedArray_st *CUmipmappedArray;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUstream_st *CUstream;
 
@@ -44,6 +47,24 @@ struct cuda_allocation {
 struct cuda_access {
     struct cuda_location location;
     unsigned flags;
+};
+
+struct cuda_pool_properties {
+    unsigned type;
+    unsigned handle_types;
+    struct cuda_location location;
+    void *windows_only;
+    unsigned char rest[64];
+};
+
+struct cuda_array_2d {
+    size_t width, height;
+    unsigned format, channels;
+};
+
+struct cuda_array_3d {
+    size_t width, height, depth;
+    unsigned format, channels, flags;
 };
 
 struct cuda_resource {

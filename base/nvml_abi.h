@@ -10,7 +10,21 @@ enum {
     NVML_ERROR_INSUFFICIENT_SIZE = 7,
 };
 
+enum {
+    NVML_UUID_BYTES = 96,
+};
+
 struct nvml_device;
+
+/* nvmlMemory_t and nvmlMemory_v2_t. */
+struct nvml_memory {
+    uint64_t total, free, used;
+};
+
+struct nvml_memory_v2 {
+    unsigned version;
+    uint64_t total, reserved, free, used;
+};
 
 /* nvmlProcessInfo_v2_t, which the _v3 calls fill. */
 struct nvml_process {
@@ -29,6 +43,7 @@ struct nvml_use {
 typedef int nvml_init(void);
 typedef const char *nvml_error_string(int result);
 typedef int nvml_device_by_uuid(const char *uuid, struct nvml_device **device);
+typedef int nvml_uuid_reader(struct nvml_device *device, char *uuid, unsigned size);
 
 /* *count is the capacity of the list on entry, and the number of items on return. */
 typedef int nvml_lister(struct nvml_device *device, unsigned *count, struct nvml_process *list);

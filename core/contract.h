@@ -6,6 +6,7 @@
 #include "core/term_table.h"
 
 #define DEADLINE_MAX_NS (365 * (86400 * SEC))
+#define MEMORY_MAX_BYTES (INT64_C(1) << 50)
 
 enum {
     DEFAULT_WEIGHT = 100,
@@ -16,6 +17,7 @@ enum term_kind {
     TERM_INTEGER,  /* a signed number, for which 0 is an ordinary value */
     TERM_COUNT,    /* a positive number, or 0 for none */
     TERM_DURATION, /* nanoseconds, or 0 for none */
+    TERM_BYTES,    /* a size, or 0 for none */
     TERM_FLAG,
     TERM_CHOICE, /* one of two words: 0 for the first and 1 for the second */
     TERM_MASK,   /* whether contract.mask holds a set of CUs */
@@ -24,6 +26,7 @@ enum term_kind {
 #define TERM_TYPE_INTEGER int32_t
 #define TERM_TYPE_COUNT uint32_t
 #define TERM_TYPE_DURATION int64_t
+#define TERM_TYPE_BYTES int64_t
 #define TERM_TYPE_FLAG bool
 #define TERM_TYPE_CHOICE int32_t
 #define TERM_TYPE_MASK bool

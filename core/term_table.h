@@ -40,6 +40,9 @@
     FIELD(CAP, COUNT, cap, cap,                                                                    \
           .min = 1, .max = 100, .percent = true, .column = "CAP", .shared = true,                  \
           .option = { "cap", "PERCENT", "the most of the device's time that it gets; or none" })   \
+    FIELD(MEMORY, BYTES, memory_bytes, memory_bytes,                                               \
+          .min = 1, .max = MEMORY_MAX_BYTES, .column = "MEMORY", .shared = true,                   \
+          .option = { "memory", "SIZE", "the most GPU memory on each device; or none" })           \
     FIELD(TIMEOUT, DURATION, timeout_ns, timeout_ns,                                               \
           .max = NEVER, .not_under_gate = "an unmodified program's work cannot be stopped",        \
           .option = { "timeout", "TIME", "of granted time for each job; none is the daemon's" })   \

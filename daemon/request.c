@@ -5,6 +5,7 @@
 #include "daemon/admin/reload.h"
 #include "daemon/admin/status.h"
 #include "daemon/connection/context.h"
+#include "daemon/connection/ledger_requests.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/hosted_object.h"
 #include "daemon/hosted/job.h"
@@ -110,6 +111,8 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_RELOAD] = reload_handle_request,
     [GPUARB__REQUEST__BODY_READ_RECORD] = reading_handle_request,
     [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = program_runner_handle_report,
+    [GPUARB__REQUEST__BODY_OPEN_LEDGER] = ledger_handle_open,
+    [GPUARB__REQUEST__BODY_REPORT_SLOT] = ledger_handle_report_slot,
 };
 
 static bool takes_descriptor(const Gpuarb__Request *message)

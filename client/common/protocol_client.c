@@ -27,6 +27,7 @@ enum {
 
     REPLY_TAG = 1,
     REPLY_ERROR = 2,
+    REPLY_DONE = 3,
     REPLY_WELCOME = 4,
     REPLY_FRAGMENT = 9,
     ERROR_CODE = 1,
@@ -122,7 +123,7 @@ static ssize_t try_to_receive(struct protocol_client *client)
 {
     if (!socket_guard_holds(client->socket, client->socket_identity))
         return -EPIPE;
-    return packet_receive(client->socket, client->packet, PACKET_MAX, NULL);
+    return packet_receive(client->socket, client->packet, PACKET_MAX, client->fds);
 }
 
 static int receive_packet(struct protocol_client *client, struct wire_field *packet,
@@ -200,6 +201,22 @@ int protocol_call(struct protocol_client *client, unsigned number, const uint8_t
     /* If sending fails, the daemon has hung up, and its last reply is the better explanation. */
     protocol_send(client, ++client->last_tag, number, end, fd);
     return protocol_receive(client, expected, why);
+}
+
+int protocol_call_for_fd(struct protocol_client *client, unsigned number, const uint8_t *end,
+                         struct reason *why)
+{
+    struct packet_fds fds = { 0 };
+    int r;
+
+    client->fds = &fds;
+    r = protocol_call(client, number, end, -1, REPLY_DONE, why);
+    client->fds = NULL;
+    if (r == 0 && fds.count == 1)
+        return fds.fds[0];
+    for (size_t i = 0; i < fds.count; i++)
+        close(fds.fds[i]);
+    return r != 0 ? r : fail(why, -EPROTO, "gpuarbd's reply lacks its descriptor");
 }
 
 static uint8_t *put_run(uint8_t *at)

@@ -42,6 +42,7 @@ struct protocol_client {
     bool refused;             /* it was an Error */
     bool disconnected;        /* it was the Error with which the daemon closes a connection */
 
+    struct packet_fds *fds; /* where a reply's descriptors go; NULL discards them */
     struct reply_fragments fragments;
     uint8_t packet[PACKET_MAX]; /* the caller builds a request's body here; the reply replaces it */
 };
@@ -78,6 +79,10 @@ int protocol_receive(struct protocol_client *client, unsigned expected, struct r
 /* Calls protocol_send() with the next tag, and then protocol_receive(). */
 int protocol_call(struct protocol_client *client, unsigned number, const uint8_t *end, int fd,
                   unsigned expected, struct reason *why);
+
+/* Calls protocol_call() for a Done that comes with a descriptor, and returns that descriptor. */
+int protocol_call_for_fd(struct protocol_client *client, unsigned number, const uint8_t *end,
+                         struct reason *why);
 
 /* Turns an Error's code into a negative errno value, whatever the daemon sent. */
 int protocol_errno(uint64_t code);

@@ -6,11 +6,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/util.h"
 
 enum {
     HIGH_DESCRIPTOR = 900, /* leaves room below the usual limit of 1024 */
-    GUARDED_MAX = 128,     /* the gate has two sockets for each GPU */
+    GUARDED_MAX = 128,     /* the gate has two sockets for each GPU, and a few other files */
 };
 
 /* Each entry is 0, or the result of entry_of(). */
@@ -28,13 +29,14 @@ static void replace_entry(uint64_t before, uint64_t after)
             return;
 }
 
-/* Returns a socket's inode number, or 0. The function fstat() would need glibc 2.33. */
+/* Returns a number for the open file, or 0 if there is none. The function fstat() would need
+ * glibc 2.33. */
 static uint32_t identity_of(int descriptor)
 {
     struct stat status = { 0 };
 
     syscall(SYS_fstat, descriptor, &status);
-    return S_ISSOCK(status.st_mode) ? (uint32_t)status.st_ino : 0;
+    return status.st_ino ? (uint32_t)hash_mix(hash_mix(0, status.st_dev), status.st_ino) | 1 : 0;
 }
 
 int socket_guard(int socket, uint32_t *identity)

@@ -2,7 +2,7 @@
  * The gate keeps sockets open in programs that know nothing of them. Such a program may close every
  * descriptor and then reuse the numbers. A guarded socket therefore has an identity, which its
  * owner checks before each use, and a high number, which the program is unlikely to get between
- * that check and the use.
+ * that check and the use. Any other descriptor can be guarded in the same way.
  */
 #pragma once
 

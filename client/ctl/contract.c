@@ -43,6 +43,18 @@ static int parse_number(const struct contract_term *term, const char *text, int6
     return 0;
 }
 
+/* A bare small number is most likely a forgotten unit, and 0 would otherwise mean no limit. */
+static int parse_size(const struct contract_term *term, const char *text, int64_t *bytes,
+                      struct reason *why)
+{
+    int r = parse_bytes(text, bytes, why);
+
+    if (r == 0 && (*bytes < (int64_t)MIB || *bytes > term->max))
+        return fail(why, -EINVAL, "%s is not a size from 1MiB to 1024TiB, such as 16GiB; or none",
+                    text_quote(text).text);
+    return r;
+}
+
 /* Leaves *value alone if the text asks for the term's default. */
 static int parse_value(const struct contract_term *term, const char *text, int64_t *value,
                        struct cu_set *mask, struct reason *why)
@@ -52,6 +64,8 @@ static int parse_value(const struct contract_term *term, const char *text, int64
     switch (term->kind) {
     case TERM_DURATION:
         return parse_duration(text, value, why);
+    case TERM_BYTES:
+        return parse_size(term, text, value, why);
     case TERM_MASK:
         *value = true;
         return cu_set_parse(mask, text, why);

@@ -109,3 +109,7 @@ static inline uint64_t status_unpaced(const Gpuarb__GateStatus *gate)
         calls += gate->unpaced[i]->count;
     return calls;
 }
+
+/* The memory of gated programs, which `top` shows too. */
+int status_print_memory(const struct snapshot *snapshot, FILE *out, struct reason *why);
+void status_put_memory(struct json_writer *json, const Gpuarb__Status *status);

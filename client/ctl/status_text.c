@@ -119,6 +119,8 @@ void status_add_term(struct table *table, const struct contract_term *term, int6
 {
     if (term->kind == TERM_DURATION)
         add_duration(table, value);
+    else if (value && term->kind == TERM_BYTES)
+        add_bytes(table, (uint64_t)value);
     else if (value || term->kind == TERM_INTEGER)
         table_add(table, "%" PRId64 "%s", value, term->percent ? "%" : "");
     else
@@ -480,9 +482,9 @@ static void print_footnotes(const struct snapshot *snapshot, FILE *out)
 int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static int (*const sections[])(const struct snapshot *, FILE *, struct reason *) = {
-        print_devices,     print_unusable_gpus,    print_workers,     print_tenants,
-        status_print_runs, print_contracts,        print_time_slices, print_activity,
-        print_launches,    status_print_processes, print_warnings,
+        print_devices,     print_unusable_gpus, print_workers,          print_tenants,
+        status_print_runs, print_contracts,     print_time_slices,      print_activity,
+        print_launches,    status_print_memory, status_print_processes, print_warnings,
     };
     int r = 0;
 

@@ -1,7 +1,8 @@
 # The gate is loaded into other people's programs, whose glibc may be as old as 2.28. So it is built
 # from separate objects, and the linker keeps only the code that is used and exports only the hooks.
 GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
-GATE_SOURCES := $(wildcard client/gate/*.c client/gate/hooks/*.c client/common/*.c proto/lease_*.c) \
+GATE_SOURCES := $(wildcard client/gate/*.c client/gate/*/*.c client/common/*.c proto/lease_*.c) \
+	$(addprefix base/,attribute.c dl.c map.c nvml.c units.c) proto/ledger.c \
 	proto/packet.c base/timeslice.c \
 	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c map.c memfd.c reason.c spin.c text.c) \
 	base/thread.c core/pacing/costs.c core/cu_set.c core/pacing/pacer.c

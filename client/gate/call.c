@@ -58,6 +58,8 @@ static void after_waiting(const struct hooked_call *call)
         if (call->action != CALL_POLL || gate_queue_counts_requests(queue))
             gate_queue_after_wait(queue, clock_now());
     gate_unlock();
+    if (call->action != CALL_POLL && gate.after_wait)
+        gate.after_wait();
 }
 
 /*
@@ -128,6 +130,9 @@ static bool finish_call(struct hooked_call *call, unsigned result)
         after_change(call, result);
     else if (call->action >= CALL_DROP_CONTEXT)
         context_drop_end(call, succeeded);
+    call->result = result;
+    if (call->extension)
+        call->extension->end(call);
     gate_entered = false;
     return more;
 }
@@ -154,6 +159,11 @@ void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
     cancel_state = cancellation_defer();
     gate_entered = true;
 
+    if (call->extension && !call->extension->begin(call)) {
+        call->extension = NULL;
+        call->action = CALL_PASS;
+        real = NULL;
+    }
     if (call->action == CALL_LAUNCH)
         before_launch(call);
     else if (call->action == CALL_UNPACED)
@@ -169,7 +179,7 @@ void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
     return real;
 }
 
-bool call_end(struct hooked_call *call, unsigned result)
+bool call_end(struct hooked_call *call)
 {
     int cancel_state;
     bool more;
@@ -178,7 +188,7 @@ bool call_end(struct hooked_call *call, unsigned result)
         return false;
     cancel_state = cancellation_defer();
     _pthread_cleanup_pop(&call->cleanup, false);
-    more = finish_call(call, result);
+    more = finish_call(call, call->result);
     cancellation_restore(cancel_state);
     return more;
 }

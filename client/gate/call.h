@@ -33,6 +33,16 @@ enum call_action {
     CALL_RESET_CURRENT_DEVICE,
 };
 
+struct hooked_call;
+
+/* Further work around a call, by a part of the gate that lies above this file. */
+struct call_extension {
+    /* Returns false to keep the call from the driver, having set the call's result. */
+    bool (*begin)(struct hooked_call *call);
+    void (*end)(
+        struct hooked_call *call); /* only if begin() returned true; may change the result */
+};
+
 struct hooked_call {
     enum call_action action;
     enum launch_kind kind;
@@ -48,6 +58,9 @@ struct hooked_call {
     /* A divisible copy is made in pieces: `done` bytes have gone, and `piece` bytes go next. */
     size_t done, piece;
 
+    struct call_extension *extension; /* NULL for most calls */
+    unsigned result;
+
     struct hook *hook;
     bool nested; /* the runtime made this call from within another hooked call */
     struct stream_state *state;
@@ -59,12 +72,13 @@ struct hooked_call {
 
 /*
  * Called before the real function. Blocks for as long as the daemon and the pacer require. Returns
- * the function to call, which is `real` unless the call is nested.
+ * the function to call, which is `real` unless the call is nested. Returns NULL if the gate has
+ * answered the call itself.
  */
 void *call_begin(struct hooked_call *call, struct hook *hook, void *real);
 
 /* Called after the real function. Returns true if another piece of a copy must follow. */
-bool call_end(struct hooked_call *call, unsigned result);
+bool call_end(struct hooked_call *call);
 
 static inline struct hooked_call plain_call(enum call_action action, void *stream)
 {

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/cuda_abi.h"
+#include "client/gate/cuda_memory_hooks.h"
 
 enum {
     CUDA_NEWEST_KNOWN = 13000,
@@ -45,6 +45,7 @@ struct cuda_launch;
         (to, value, count, stream), copy_call(to, 0, count * sizeof(value), stream, COPY_ASYNC))
 
 #define CUDA_HOOKS(X) \
+    CUDA_MEMORY_HOOKS(X) \
     CUDA_PTSZ(X, cuLaunchKernel, , 4000, \
         (CUfunction function, GRID_PARAMETERS, unsigned shared_bytes, CUstream stream, \
          void **parameters, void **extra), \
@@ -60,7 +61,7 @@ struct cuda_launch;
         (function, GRID_ARGUMENTS, shared_bytes, stream, parameters), \
         GRID_CALL(LAUNCH_COOPERATIVE)) \
     CUDA_PTSZ(X, cuGraphLaunch, , 10000, (CUgraphExec graph, CUstream stream), (graph, stream), \
-        launch_call(LAUNCH_GRAPH, graph, 0, 0, 0, stream)) \
+        GRAPH_LAUNCH_CALL) \
     \
     CUDA_COPY(X, cuMemcpy, , 4000, CUdeviceptr, CUdeviceptr, COPY_ASYNC) \
     CUDA_COPY(X, cuMemcpyHtoD, _v2, 3020, CUdeviceptr, const void *, COPY_ASYNC) \
@@ -139,11 +140,15 @@ struct cuda_launch;
         plain_call(CALL_END_CAPTURE, stream)) \
     \
     CUDA_DROP(X, cuStreamDestroy, 2000, 4000, CUstream, plain_call(CALL_DROP_STREAM, object)) \
-    CUDA_DROP(X, cuCtxDestroy, 2000, 4000, CUcontext, plain_call(CALL_DROP_CONTEXT, object)) \
+    CUDA_DROP(X, cuCtxDestroy, 2000, 4000, CUcontext, \
+        WITH_MEMORY(plain_call(CALL_DROP_CONTEXT, object), context_destroy, \
+                    .object = (uintptr_t)object)) \
     CUDA_DROP(X, cuDevicePrimaryCtxRelease, 7000, 11000, CUdevice, \
-        DEVICE_CALL(CALL_RELEASE_PRIMARY_CONTEXT, object)) \
+        WITH_MEMORY(DEVICE_CALL(CALL_RELEASE_PRIMARY_CONTEXT, object), primary_release, \
+                    .device = object)) \
     CUDA_DROP(X, cuDevicePrimaryCtxReset, 7000, 11000, CUdevice, \
-        DEVICE_CALL(CALL_RESET_PRIMARY_CONTEXT, object)) \
+        WITH_MEMORY(DEVICE_CALL(CALL_RESET_PRIMARY_CONTEXT, object), primary_reset, \
+                    .device = object)) \
     CUDA_ONE(X, cuGreenCtxDestroy, , 12040, (CUgreenCtx object), (object), \
         plain_call(CALL_DROP_GREEN_CONTEXT, object))
 

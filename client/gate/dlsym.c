@@ -78,6 +78,8 @@ static struct hook *hook_of_look_up(const char *symbol, const void *caller)
     else if ((symbol[0] == 'h' && symbol[1] == 'i') ||
              (symbol[0] == '_' && symbol[1] == 'Z' && symbol[2] == '2'))
         hook = hook_find(&hip_library, symbol);
+    else if (symbol[0] == 'n' && symbol[1] == 'v' && symbol[2] == 'm')
+        hook = hook_find(&nvml_library, symbol);
     return hook && !gate_entered && !library_contains(hook->library, caller) ? hook : NULL;
 }
 

@@ -13,6 +13,7 @@
  *     connection.c    connecting and reconnecting to the daemon; leases
  *     monitor.c       the thread that watches the work while the program is not calling
  *     control.c       the thread that sets a context's time slice
+ *     memory/         counting the program's GPU memory, and limiting it
  *     last_thread.c   ending the process when only the gate's threads are left
  *
  * Lock order: the dynamic loader's lock, then gate.lock, then a lease_client's lock. The gate
@@ -47,6 +48,7 @@ struct gate {
     pid_t pid;   /* of the process that started the gate's threads */
     unsigned threads; /* how many the gate has started; none of them ever ends */
     struct gate_stats stats;
+    _Atomic(void (*)(void)) after_wait; /* if set, is called without the lock after each wait */
     struct {
         bool started;
         bool polling;         /* the thread will check the queues again within one tick */

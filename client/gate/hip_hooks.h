@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/hip_abi.h"
+#include "client/gate/hip_memory_hooks.h"
 
 /* clang-format off */
 #define HIP_ONE(X, name, ...) X(name, name, 0, false, __VA_ARGS__)
@@ -34,6 +34,7 @@
 
 /* The entry points that HIP 5.2 declares for C. */
 #define HIP_COMMON_HOOKS(X) \
+    HIP_MEMORY_HOOKS(X) \
     HIP_ONE(X, hipModuleLaunchKernel, \
         (hip_function function, GRID_PARAMETERS, unsigned shared_bytes, hip_stream stream, \
          void **parameters, void **extra), \
@@ -54,7 +55,7 @@
         (function, grid, block, parameters, shared_bytes, stream), \
         HIP_DIM3_CALL(LAUNCH_COOPERATIVE)) \
     HIP_SPT(X, hipGraphLaunch, (struct hipGraphExec *graph, hip_stream stream), (graph, stream), \
-        launch_call(LAUNCH_GRAPH, graph, 0, 0, 0, stream)) \
+        GRAPH_LAUNCH_CALL) \
     \
     HIP_SPT(X, hipMemcpy, (void *to, const void *from, size_t bytes, unsigned kind), \
         (PIECE_OF(to), PIECE_OF(from), call.piece, kind), LINEAR_CALL(NULL, COPY_WAITS)) \
@@ -116,10 +117,13 @@
         (stream, graph), plain_call(CALL_END_CAPTURE, stream)) \
     HIP_ONE(X, hipStreamDestroy, (hip_stream stream), (stream), \
         plain_call(CALL_DROP_STREAM, stream)) \
-    HIP_ONE(X, hipDeviceReset, (void), (), plain_call(CALL_RESET_CURRENT_DEVICE, NULL))
+    HIP_ONE(X, hipDeviceReset, (void), (), \
+        WITH_MEMORY(plain_call(CALL_RESET_CURRENT_DEVICE, NULL), primary_reset, \
+                    .device = CURRENT_DEVICE))
 
 #define HIP_HOOKS(X) \
     HIP_COMMON_HOOKS(X) \
+    HIP_OTHER_MEMORY_HOOKS(X) \
     HIP_EXT_MODULE_LAUNCH(X, hipExtModuleLaunchKernel) \
     HIP_EXT_MODULE_LAUNCH(X, \
         _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j) \

@@ -82,15 +82,16 @@ static inline void *hook_wrapper(const struct hook *hook)
     {                                                                                              \
         void *real = hook_real(&symbol##_hook);                                                    \
         struct hooked_call call = description;                                                     \
-        unsigned result;                                                                           \
                                                                                                    \
         if (!real)                                                                                 \
             return RESULT_NOT_INITIALIZED;                                                         \
         do {                                                                                       \
-            real = call_begin(&call, &symbol##_hook, real);                                        \
-            result = AS_FUNCTION(__typeof__(&symbol), real) arguments;                             \
-        } while (call_end(&call, result));                                                         \
-        return result;                                                                             \
+            void *callee = call_begin(&call, &symbol##_hook, real);                                \
+                                                                                                   \
+            if (callee)                                                                            \
+                call.result = AS_FUNCTION(__typeof__(&symbol), callee) arguments;                  \
+        } while (call_end(&call));                                                                 \
+        return call.result;                                                                        \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -119,13 +119,30 @@ static bool find_functions(struct hooked_library *library)
     return true;
 }
 
+static void keep_loaded(struct hooked_library *library)
+{
+    library->handle = open_library(library);
+    library->bound = true;
+}
+
 int library_bind(struct hooked_library *library, struct gpu_stream *stream)
 {
     int r = find_functions(library) ? stream->runtime->locate(stream) : -ENOSYS;
 
-    if (r == 0 || r == -EBUSY) {
-        library->handle = open_library(library);
-        library->bound = true;
-    }
+    if (r == 0 || r == -EBUSY)
+        keep_loaded(library);
     return r;
+}
+
+bool library_bind_if_working(struct hooked_library *library)
+{
+    struct gpu_stream stream = gpu_stream_of(library->runtime, NULL, false);
+
+    if (library->bound)
+        return true;
+    if (!library->is_initialized)
+        library_bind(library, &stream);
+    else if (library->is_initialized() && find_functions(library))
+        keep_loaded(library);
+    return library->bound;
 }

@@ -21,7 +21,7 @@ struct hooked_library {
     atomic_bool bound;          /* the runtime's function pointers are final */
 };
 
-extern struct hooked_library cuda_library, hip_library;
+extern struct hooked_library cuda_library, hip_library, nvml_library;
 
 /*
  * The caller of these functions must not hold the gate's lock. They take the dynamic loader's lock,
@@ -48,6 +48,9 @@ void library_reconsider(struct hooked_library *library, const void *address);
 
 /* Does library_locate() for a library that is not bound yet. */
 int library_bind(struct hooked_library *library, struct gpu_stream *stream);
+
+/* Binds the library if it works, for a call that has no stream. Returns whether it is bound. */
+bool library_bind_if_working(struct hooked_library *library);
 
 /* Calls the runtime's locate(). Returns -ENOSYS, after a warning, if a function is missing. */
 static inline int library_locate(struct hooked_library *library, struct gpu_stream *stream)

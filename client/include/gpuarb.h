@@ -119,10 +119,11 @@ struct gpuarb_contract {
     const struct gpuarb_cu_mask *cu_mask; /* exactly these; default: all */
     int64_t deadline_ns;                  /* from each job's release */
     int64_t timeout_ns;                   /* time granted to one job; then its worker is killed */
-    int64_t period_ns; /* the time between jobs; lower work is held ahead of each release */
-    int64_t budget_ns; /* device time that is reserved in every period */
-    uint32_t weight;   /* 1 to 10,000, among its tenant's queues; default: 100 */
-    uint32_t cap;      /* the largest share of the device's time, in percent */
+    int64_t period_ns;    /* the time between jobs; lower work is held ahead of each release */
+    int64_t budget_ns;    /* device time that is reserved in every period */
+    uint32_t weight;      /* 1 to 10,000, among its tenant's queues; default: 100 */
+    uint32_t cap;         /* the largest share of the device's time, in percent */
+    int64_t memory_bytes; /* the most that its device buffers may have together */
 };
 
 struct gpuarb_granted {

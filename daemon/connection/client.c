@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/connection/object.h"
+#include "daemon/state/gated_memory.h"
 #include "daemon/state/process.h"
 #include "proto/contract_message.h"
 
@@ -73,6 +74,7 @@ static bool tear_down(struct chore *chore)
     }
     map_clear(&client->objects);
     list_remove(&client->in_daemon);
+    gated_memory_forget(client->tenant, client);
     client->daemon->client_ops->dropped(client);
     quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
     client_unref(client);

@@ -67,8 +67,9 @@ static int check_room_for_worker(struct tenant *tenant, struct device *device, s
     if (r < 0 || bytes == 0)
         return r;
     left = assignment_make_room(tenant, device, bytes);
-    r = quota_check(tenant, QUOTA_DEVICE_MEMORY, bytes, why);
-    if (r == 0 && bytes > left)
+    if (bytes <= left || bytes > quota_left(tenant, QUOTA_DEVICE_MEMORY))
+        r = quota_check(tenant, QUOTA_DEVICE_MEMORY, bytes, why);
+    else
         r = fail(why, -ENOMEM, "out of device memory: %s wanted, %s free", format_bytes(bytes).text,
                  format_bytes(left).text);
     return r < 0 ? fail_in(why, r, "no room for a new context") : 0;

@@ -86,9 +86,13 @@ static int take_device_memory(struct buffer *buffer, struct queue *queue, struct
 {
     struct worker *worker = buffer->hosted.worker;
     uint64_t owner = queue->object.client->process_id;
+    uint64_t limit = (uint64_t)queue->terms.contract.memory_bytes;
     uint64_t capacity = worker->runner.device->info.memory_bytes;
     int r;
 
+    if (limit && !range_fits(queue->memory_bytes, buffer->bytes, limit))
+        return fail(why, -EDQUOT, "%s more would take the queue past its memory limit of %s",
+                    format_bytes(buffer->bytes).text, format_bytes(limit).text);
     if (buffer->bytes > capacity)
         return fail(why, -ENOMEM, "a buffer of %s is more than the device's memory, %s",
                     format_bytes(buffer->bytes).text, format_bytes(capacity).text);

@@ -69,10 +69,10 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
 {
     struct worker *worker = worker_of(asker);
     struct tenant *tenant = asker->object.client->tenant;
-    int r = quota_check(tenant, quota_of(kind), bytes, why);
+    int r = quota_check(tenant, QUOTA_DESCRIPTORS, 1, why);
 
     if (r == 0)
-        r = quota_check(tenant, QUOTA_DESCRIPTORS, 1, why);
+        r = quota_check(tenant, quota_of(kind), bytes, why);
     if (r < 0)
         return r;
     *resource = create(worker, daemon_new_id(worker->daemon), kind, fd, bytes);

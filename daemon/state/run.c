@@ -7,6 +7,7 @@
 #include "base/closer.h"
 #include "daemon/state/ancestry.h"
 #include "daemon/state/device.h"
+#include "daemon/state/gated_memory.h"
 #include "daemon/state/process.h"
 
 static struct tenant_run *find(const struct list *runs, const struct subject *subject)
@@ -111,7 +112,7 @@ bool run_has_begun(const struct tenant_run *run)
     for (size_t i = 0; i < run->daemon->device_count; i++)
         if (run_group(run, i))
             return true;
-    return false;
+    return run->memory_users;
 }
 
 Gpuarb__Contract *run_describe_contract(struct tenant_run *run, Gpuarb__Contract *message,
@@ -136,6 +137,7 @@ int run_amend(struct tenant_run *run, const struct contract *contract, struct re
         return r;
     }
     run->contract = *contract;
+    gated_memory_write_limits(run->tenant);
     return 0;
 }
 

@@ -30,7 +30,7 @@ struct tenant_run {
     struct tenant *tenant; /* NULL while the run is idle */
     struct list in_daemon; /* in runs or in idle_runs */
     unsigned refs;
-    unsigned open_queues;
+    unsigned open_queues, memory_users;
     uint64_t number; /* the id that status shows */
     struct subject subject;
     char name[NAME_MAX_BYTES + 1];

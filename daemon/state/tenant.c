@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "daemon/state/adjustment.h"
+#include "daemon/state/gated_memory.h"
 
 /* Statistics */
 
@@ -93,6 +94,7 @@ void tenant_follow(struct tenant *tenant, const struct rule *rule)
     if (adjustment)
         terms_copy(&terms, &adjustment->contract, adjustment->given);
     tenant->rule = rule;
+    gated_memory_write_limits(tenant);
     for (size_t i = 0; i < tenant->daemon->device_count; i++)
         arbiter_amend_tenant(&tenant->on_device[i], terms.weight, terms.cap);
 }
@@ -133,6 +135,7 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
     tenant->stats->tenant = tenant;
     tenant->daemon = daemon;
     list_init(&tenant->large_requests);
+    list_init(&tenant->gated_memory);
     list_init(&tenant->chores);
     list_init(&tenant->in_with_chores);
     for (size_t i = 0; i < daemon->device_count; i++) {
@@ -157,30 +160,46 @@ void tenant_unref(struct tenant *tenant)
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
         assert(tenant->used[quota] == 0);
     keep_stats(tenant);
+    ledger_close(&tenant->ledger);
     list_remove(&tenant->in_daemon);
     free(tenant);
 }
 
+uint64_t quota_used(const struct tenant *tenant, enum quota quota)
+{
+    return tenant->used[quota] + (quota == QUOTA_DEVICE_MEMORY ? gated_memory_total(tenant) : 0);
+}
+
+/* Tells the tenant's gated programs what its workers have, and are about to take. */
+static void publish_use(const struct tenant *tenant, enum quota quota, uint64_t claim)
+{
+    if (quota == QUOTA_DEVICE_MEMORY && tenant->ledger.page)
+        tenant->ledger.page->hosted = tenant->used[quota] + claim;
+}
+
 uint64_t quota_left(const struct tenant *tenant, enum quota quota)
 {
-    uint64_t limit = (uint64_t)tenant->rule->limits[quota];
+    uint64_t limit = (uint64_t)tenant->rule->limits[quota], used = quota_used(tenant, quota);
 
-    return limit - MIN(tenant->used[quota], limit);
+    return limit - MIN(used, limit);
 }
 
 int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
 {
     uint64_t limit = (uint64_t)tenant->rule->limits[quota];
 
+    publish_use(tenant, quota, amount);
     if (amount <= quota_left(tenant, quota))
         return 0;
+    publish_use(tenant, quota, 0);
     if (quota < QUOTA_JOB_MEMORY)
         return fail(why, -EDQUOT, "tenant %s is at its limit of %ju %s, under %s", tenant->name,
                     (uintmax_t)limit, quota_names[quota], tenant->rule->label);
-    return fail(
-        why, -EDQUOT, "%s more would take tenant %s past its %s limit: it has %s of %s, under %s",
-        format_bytes(amount).text, tenant->name, quota_names[quota],
-        format_bytes(tenant->used[quota]).text, format_bytes(limit).text, tenant->rule->label);
+    return fail(why, -EDQUOT,
+                "%s more would take tenant %s past its %s limit: it has %s of %s, under %s",
+                format_bytes(amount).text, tenant->name, quota_names[quota],
+                format_bytes(quota_used(tenant, quota)).text, format_bytes(limit).text,
+                tenant->rule->label);
 }
 
 /* Roughly how much of the daemon's heap each unit of a quota takes. */
@@ -196,6 +215,7 @@ void quota_charge(struct tenant *tenant, enum quota quota, uint64_t amount)
     struct daemon *daemon = tenant->daemon;
 
     tenant->used[quota] += amount;
+    publish_use(tenant, quota, 0);
     daemon->live_bytes += amount * heap_bytes[quota];
     daemon->peak_bytes = MAX(daemon->peak_bytes, daemon->live_bytes);
 }
@@ -204,6 +224,7 @@ void quota_refund(struct tenant *tenant, enum quota quota, uint64_t amount)
 {
     assert(tenant->used[quota] >= amount);
     tenant->used[quota] -= amount;
+    publish_use(tenant, quota, 0);
     tenant->daemon->live_bytes -= amount * heap_bytes[quota];
 }
 

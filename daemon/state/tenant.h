@@ -6,6 +6,7 @@
 
 #include "core/arbiter/arbiter.h"
 #include "daemon/state/daemon.h"
+#include "proto/ledger.h"
 
 enum {
     WAIT_BOUNDS = 16,
@@ -59,6 +60,8 @@ struct tenant {
     char name[NAME_MAX_BYTES + 1];
     const struct rule *rule; /* supplies the tenant's limits, weight and cap */
     uint64_t used[QUOTA_COUNT];
+    struct ledger ledger; /* closed until a gated program asks for it */
+    struct list gated_memory;
     struct tenant_stats *stats;
     struct successor successor;
 
@@ -88,9 +91,14 @@ bool tenant_rename(struct tenant *tenant, const char *name);
  */
 void tenant_follow(struct tenant *tenant, const struct rule *rule);
 
+/* For device memory, this includes what the tenant's gated programs have. */
+uint64_t quota_used(const struct tenant *tenant, enum quota quota);
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);
 
-/* Call this before allocating, and quota_charge() once the allocation has succeeded. */
+/*
+ * Call this before allocating, and quota_charge() once the allocation has succeeded. For device
+ * memory, success also keeps gated programs from taking the amount, so make this check the last.
+ */
 int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why);
 
 /* May exceed the limit, for what cannot be refused. quota_check() then fails until refunds come. */

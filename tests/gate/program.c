@@ -356,9 +356,11 @@ static int serve_input(void)
     return 0;
 }
 
-int main(void)
+/* With an argument, the program initialises the driver and ends without making a context. */
+int main(int count, char **arguments)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
+    (void)arguments;
     cuInit(0);
-    return serve_input();
+    return count > 1 ? 0 : serve_input();
 }

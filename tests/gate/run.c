@@ -48,7 +48,8 @@ TEST(a_program_that_uses_no_gpu_is_untouched)
     assert_int_equal(printed.status, 7);
 
     /* A program that only loads the driver is not affected either. */
-    assert_int_equal(program_finish(PROGRAM("p", "--strict", "--socket", scratch_path("unused"))),
+    assert_int_equal(program_finish(PROGRAM("p", "--strict", "--socket", scratch_path("unused"),
+                                            "--", build_path("tests/gate/program"), "no-context")),
                      0);
     assert_int_equal(packet_wait(listener, POLLIN, 0), -ETIMEDOUT);
     close(listener);
@@ -202,7 +203,7 @@ TEST(the_gate_exports_only_its_hooks)
 {
     plain_build_only();
     assert_string_equal(inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
-                                "grep -vE '^(cu|hip|_Z24hip)[A-Z]'"),
+                                "grep -vE '^(cu|hip|nvml|_Z24hip)[A-Z]'"),
                         "dlsym\ndlvsym\ngpuarb_gate_cover\ngpuarb_gate_lease\nioctl\n");
 }
 

@@ -13,6 +13,7 @@
 #include "client/common/gpu_runtime.h"
 #include "client/gate/call.h"
 #include "client/gate/cuda_hooks.h"
+#include "client/gate/memory/vendor.h"
 
 #define CHECK_CONSTANT(name, value)                                                                \
     if ((name) != (value))                                                                         \
@@ -23,6 +24,12 @@ TEST(constants_match)
     CUDA_RESULTS(CHECK_CONSTANT)
     CUDA_CONSTANTS(CHECK_CONSTANT)
     CUDA_MACRO_CONSTANTS(CHECK_CONSTANT)
+
+    assert_int_equal(ALLOCATION_TYPE_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED);
+    assert_int_equal(LOCATION_TYPE_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);
+    assert_int_equal(POOL_RESERVED_BYTES, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+    assert_int_equal(GRAPH_RESERVED_BYTES, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
+    assert_int_equal(GRAPH_NODE_ALLOCATES, CU_GRAPH_NODE_TYPE_MEM_ALLOC);
 
     /* The back end finds the attributes of Y and Z by adding to the attribute of X. */
     assert_int_equal(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + 2);
@@ -47,6 +54,13 @@ TEST(layouts_match)
 
     assert_same_size(cuda_access, CUmemAccessDesc);
     assert_same_offset(cuda_access, flags, CUmemAccessDesc, flags);
+
+    assert_same_size(cuda_pool_properties, CUmemPoolProps);
+    assert_same_offset(cuda_pool_properties, location, CUmemPoolProps, location);
+    assert_same_size(cuda_array_2d, CUDA_ARRAY_DESCRIPTOR);
+    assert_same_offset(cuda_array_2d, channels, CUDA_ARRAY_DESCRIPTOR, NumChannels);
+    assert_same_size(cuda_array_3d, CUDA_ARRAY3D_DESCRIPTOR);
+    assert_same_offset(cuda_array_3d, flags, CUDA_ARRAY3D_DESCRIPTOR, Flags);
 
     assert_same_size(cuda_resource, CUdevResource);
     assert_same_offset(cuda_resource, sm_count, CUdevResource, sm.smCount);
@@ -97,6 +111,14 @@ TEST(signatures_match){ CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
 #define cuda_copy_attributes CUmemcpyAttributes_st
 #define cuda_copy_operation CUDA_MEMCPY3D_BATCH_OP_st
 #define cuda_launch CUDA_LAUNCH_PARAMS_st
+#define cuda_pool_properties CUmemPoolProps_st
+#define cuda_location CUmemLocation_st
+#define cuda_array_2d CUDA_ARRAY_DESCRIPTOR_st
+#define cuda_array_3d CUDA_ARRAY3D_DESCRIPTOR_st
+#define cuda_allocation_node CUDA_MEM_ALLOC_NODE_PARAMS_v1_st
+#define cuda_node CUgraphNodeParams_st
+#define cuda_affinity CUexecAffinityParam_st
+#define cuda_context_parameters CUctxCreateParams_st
 
 /* NVIDIA's name for a function's type includes the version that introduced the function. */
 #define CHECK_HOOK(symbol, name, since, per_thread, parameters, ...)                               \

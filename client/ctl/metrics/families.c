@@ -225,6 +225,32 @@ static void expose_workers(struct exposition *out, const Gpuarb__Status *status)
     }
 }
 
+static void expose_gated_memory(struct exposition *out, const Gpuarb__Status *status)
+{
+    static const char *const families[][2] = {
+        { "memory_used_bytes", "A gated process's device memory, including what is swapped out." },
+        { "memory_swapped_bytes", "The part of that memory which is swapped out." },
+        { "memory_limit_bytes", "The smallest limit that binds the process, if any does." },
+    };
+
+    for (size_t family = 0; family < ARRAY_SIZE(families); family++) {
+        expose_family(out, "gate", families[family][0], "gauge", families[family][1]);
+        for (size_t i = 0; i < status->n_gated_memory; i++) {
+            const Gpuarb__GatedMemory *memory = status->gated_memory[i];
+            const uint64_t values[] = { memory->used_bytes, memory->swapped_bytes,
+                                        memory->limit_bytes };
+            struct labels labels = labels_add(no_labels, "tenant", memory->tenant);
+
+            labels = labels_add_number(labels, "device", memory->device);
+            labels = labels_add(labels, "name", memory->name);
+            labels = labels_add_number(labels, "run", memory->run);
+            labels = labels_add_number(labels, "pid", memory->pid);
+            if (values[family] < INT64_MAX)
+                expose_count(out, "", labels_add_number(labels, "id", memory->id), values[family]);
+        }
+    }
+}
+
 static void expose_processes(struct exposition *out, const struct gpu_processes *processes)
 {
     expose_family(out, "process", "memory_bytes", "gauge", "Device memory, by the driver's count.");
@@ -257,6 +283,7 @@ void metrics_print(const struct snapshot *snapshot, FILE *stream, bool as_json)
     for (size_t i = 0; i < ARRAY_SIZE(queue_families); i++)
         expose_queues(scrape, &queue_families[i]);
     expose_workers(&out, snapshot->status);
+    expose_gated_memory(&out, snapshot->status);
     expose_processes(&out, &snapshot->processes);
     exposition_end(&out);
 }

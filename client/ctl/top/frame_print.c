@@ -216,6 +216,8 @@ int frame_print_text(const struct frame *frame, FILE *out, struct reason *why)
         r = print_runs(frame, out, why);
     if (r == 0)
         r = print_queues(frame, out, why);
+    if (r == 0)
+        r = status_print_memory(frame->snapshot, out, why);
     return r < 0 ? r : status_print_processes(frame->snapshot, out, why);
 }
 
@@ -290,6 +292,7 @@ void frame_print_json(const struct frame *frame, FILE *out)
     for (size_t i = 0; i < frame->queue_count; i++)
         put_queue(&json, frame, &frame->queues[i]);
     json_end_array(&json);
+    status_put_memory(&json, frame->snapshot->status);
     status_put_processes(&json, &frame->snapshot->processes);
     json_end_object(&json);
 }

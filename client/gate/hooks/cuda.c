@@ -3,6 +3,7 @@
 
 #include "client/gate/cuda_hooks.h"
 #include "client/gate/hook.h"
+#include "client/gate/memory/memory_call.h"
 
 static struct hooked_call extended_call(const struct cuda_launch_config *config,
                                         CUfunction function)

@@ -3,6 +3,7 @@
 
 #include "client/gate/hip_hooks.h"
 #include "client/gate/hook.h"
+#include "client/gate/memory/memory_call.h"
 
 static struct hooked_call configured_call(const void *function, struct hip_dim3 grid,
                                           struct hip_dim3 block, size_t shared_bytes,

@@ -1,0 +1,63 @@
+/* The memory of gated programs, in `status` and `top`. */
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "client/ctl/status.h"
+#include "client/ctl/table.h"
+
+static bool has_limit(const Gpuarb__GatedMemory *memory)
+{
+    return memory->limit_bytes < INT64_MAX;
+}
+
+int status_print_memory(const struct snapshot *snapshot, FILE *out, struct reason *why)
+{
+    static const struct column columns[] = {
+        { "GATED", .max_width = 24 },
+        { "RUN", .right = true, .optional = true },
+        { "PID", .right = true },
+        { "DEVICE", .right = true },
+        { "USED", .right = true, .group = "MEMORY" },
+        { "SWAPPED", .right = true, .group = "MEMORY" },
+        { "LIMIT", .right = true, .group = "MEMORY" },
+        { "LEFT", .right = true, .optional = true, .group = "MEMORY" },
+    };
+    const Gpuarb__Status *status = snapshot->status;
+    struct table table = TABLE_OF(columns);
+
+    for (size_t i = 0; i < status->n_gated_memory; i++) {
+        const Gpuarb__GatedMemory *memory = status->gated_memory[i];
+
+        table_add(&table, "%s", memory->name);
+        table_add(&table, "%.0" PRIu64, memory->run);
+        table_add(&table, "%.0u", memory->pid);
+        table_add(&table, "%u", memory->device);
+        table_add(&table, "%s", format_bytes(memory->used_bytes).text);
+        table_add(&table, "%s", format_bytes(memory->swapped_bytes).text);
+        table_add(&table, "%s",
+                  has_limit(memory) ? format_bytes(memory->limit_bytes).text : "none");
+        table_add(&table, "%s", has_limit(memory) ? format_bytes(memory->left_bytes).text : "");
+    }
+    return table_print_section(&table, out, why);
+}
+
+void status_put_memory(struct json_writer *json, const Gpuarb__Status *status)
+{
+    json_begin_array(json, "gated_memory");
+    for (size_t i = 0; i < status->n_gated_memory; i++) {
+        const Gpuarb__GatedMemory *memory = status->gated_memory[i];
+
+        json_begin_object(json, NULL);
+        json_put_string(json, "name", memory->name);
+        json_put_string(json, "tenant", memory->tenant);
+        json_put_optional(json, "run", memory->run, (int64_t)memory->run);
+        json_put_optional(json, "pid", memory->pid, memory->pid);
+        json_put_count(json, "device", memory->device);
+        json_put_count(json, "used_bytes", memory->used_bytes);
+        json_put_count(json, "swapped_bytes", memory->swapped_bytes);
+        json_put_optional(json, "limit_bytes", has_limit(memory), (int64_t)memory->limit_bytes);
+        json_put_optional(json, "left_bytes", has_limit(memory), (int64_t)memory->left_bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}

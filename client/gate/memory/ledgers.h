@@ -1,0 +1,30 @@
+/*
+ * The ledgers in which this process has slots. Each slot shows the same bytes. A limit is checked
+ * in every ledger, because no one ledger has all the processes while the daemon is away or new.
+ */
+#pragma once
+
+#include "client/gate/memory/account.h"
+
+/*
+ * Call without the memory lock. The first call opens the ledgers, and starts the thread that
+ * rejoins a restarted daemon and that reads the driver's figures.
+ */
+void ledgers_start(void);
+
+/* Call everything below with the memory lock. */
+
+/* Gives a new account its slots and its limits. */
+void ledgers_admit(struct memory_account *account);
+
+/* Updates account->limits with what the daemon has last written. */
+void ledgers_read_limits(struct memory_account *account);
+
+/* Returns what the account's group holds and claims, including the account itself. */
+struct ledger_sum ledgers_sum(const struct memory_account *account, enum limit_scope scope);
+
+/* Returns what all the processes in the ledgers have on the account's GPU. */
+uint64_t ledgers_sum_gpu(const struct memory_account *account);
+
+void ledgers_reap(void);
+void ledgers_reset_in_child(void);

@@ -1,0 +1,46 @@
+/*
+ * The GPU memory of gated programs. The programs do their own accounting in their tenant's ledger,
+ * so that the limits hold while the daemon is away. The daemon writes the limits into the ledger,
+ * and reads the figures when it needs them. It cannot verify those figures.
+ */
+#pragma once
+
+#include "daemon/state/device.h"
+#include "daemon/state/run.h"
+
+/* One process on one device. */
+struct gated_memory {
+    struct list in_tenant;
+    uint64_t id;
+    struct tenant *tenant;
+    struct tenant_run *run; /* or NULL; the owner holds references to this and to the tenant */
+    struct device *device;
+    const void *owner; /* the connection that reported the slot */
+    const char *name;  /* the owner's */
+    pid_t pid;         /* 0 if the daemon cannot see the process */
+    struct ledger_slot *slot;
+};
+
+/* Creates the tenant's ledger unless it exists. */
+int gated_memory_open_ledger(struct tenant *tenant, struct reason *why);
+
+/* Adds a copy of the record to its tenant, and writes the limits into its slot. */
+int gated_memory_add(const struct gated_memory *record, struct reason *why);
+void gated_memory_forget(struct tenant *tenant, const void *owner);
+
+/* Returns the record of the tenant's process on that device, or NULL. */
+struct gated_memory *gated_memory_find(const struct tenant *tenant, const struct device *device,
+                                       pid_t pid);
+
+/* Call this when a limit of the tenant or of one of its runs may have changed. */
+void gated_memory_write_limits(const struct tenant *tenant);
+
+/* What the tenant's gated programs hold or are claiming, on all devices. */
+uint64_t gated_memory_total(const struct tenant *tenant);
+
+/* The smallest limit that binds the process, and how much more all its limits allow. */
+struct gated_room {
+    uint64_t limit, left; /* NO_MEMORY_LIMIT if there is no limit */
+};
+
+struct gated_room gated_memory_room(const struct gated_memory *memory);
