@@ -12,14 +12,6 @@
 
 #define GATE_PATH build_path("lib/" GATE_FOLDER "/" GATE_FILE)
 
-/* A sanitized gate needs its sanitizer's library, and loads only into sanitized programs. */
-static void plain_build_only(void)
-{
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    skip();
-#endif
-}
-
 static int listen_at(const char *path)
 {
     int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);

@@ -34,6 +34,13 @@ bool backend_is(const char *name)
     return strcmp(test_backend(), name) == 0;
 }
 
+void plain_build_only(void)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip();
+#endif
+}
+
 void cpu_only(void)
 {
     if (!backend_is("cpu"))

@@ -41,6 +41,9 @@ bool backend_is(const char *name);
 /* Skips the calling test on any back end but the CPU's, where a GPU would add no coverage. */
 void cpu_only(void);
 
+/* A sanitized gate needs its sanitizer's library, and loads only into sanitized programs. */
+void plain_build_only(void);
+
 /*
  * Returns a path in the build folder, given one such as "bin/gpuarbd". The result stays valid for
  * the next three calls.

@@ -195,12 +195,10 @@ TEST(a_run_ends_with_its_leader)
 {
     const char *script = "for i in 1 2; do \"$0\" replay \"$1\" --socket \"$2\" >/dev/null; done;"
                          "\"$0\" status --json";
-    FILE *trace = fopen(scratch_path("t.jsonl"), "w");
+    FILE *trace;
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    fclose(trace);
-    skip(); /* a sanitized gate cannot be loaded into sh */
-#endif
+    plain_build_only();
+    trace = fopen(scratch_path("t.jsonl"), "w");
     fputs("{\"type\":\"header\",\"format\":\"gpuarb-trace\",\"version\":1}\n"
           "{\"type\":\"queue\",\"name\":\"q\"}\n"
           "{\"type\":\"job\",\"queue\":\"q\",\"steps\":[{\"kernel_ns\":1000}]}\n",
@@ -356,9 +354,7 @@ TEST(a_nested_run_keeps_only_the_users_own_driver_settings)
     const char *ctl = build_path("bin/gpuarbctl");
     char mps[128];
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    skip(); /* a sanitized gate cannot be loaded into env */
-#endif
+    plain_build_only();
     snprintf(mps, sizeof(mps), "CUDA_MPS_PIPE_DIRECTORY=%s", shared_daemon.folder);
     close(open(scratch_path("control"), O_CREAT | O_WRONLY, 0600));
     RUN(&printed, "env", "-i", mps, ctl, "run", "--priority", "-1", ctl, "run", "/usr/bin/env");
