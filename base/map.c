@@ -1,10 +1,13 @@
 #include "base/map.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/util.h"
 
 enum {
     FIRST_CAPACITY = 16,
@@ -15,6 +18,32 @@ struct map_slot {
     uint64_t key;
     void *value;
 };
+
+/* calloc() may clear a large table at once, while the kernel clears a mapping page by page. */
+static bool is_mapped(size_t capacity)
+{
+    return capacity * sizeof(struct map_slot) > 64 * KIB;
+}
+
+static struct map_slot *allocate_slots(size_t capacity)
+{
+    void *slots;
+
+    if (!is_mapped(capacity))
+        return calloc(capacity, sizeof(struct map_slot));
+    slots = mmap(NULL, capacity * sizeof(struct map_slot), PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return slots == MAP_FAILED ? NULL : slots;
+}
+
+static void clear_table(struct map_table *table)
+{
+    if (is_mapped(table->capacity))
+        munmap(table->slots, table->capacity * sizeof(struct map_slot));
+    else
+        free(table->slots);
+    *table = (struct map_table){ 0 };
+}
 
 static size_t home_of(const struct map_table *table, uint64_t key)
 {
@@ -62,10 +91,8 @@ static void move_outgrown_entries(struct map *map)
         else
             map->emptied++;
     }
-    if (map->emptied == map->outgrown.capacity) {
-        free(map->outgrown.slots);
-        map->outgrown = (struct map_table){ 0 };
-    }
+    if (map->emptied == map->outgrown.capacity)
+        clear_table(&map->outgrown);
 }
 
 static int grow(struct map *map)
@@ -75,7 +102,7 @@ static int grow(struct map *map)
         .seed = hash_mix((uintptr_t)map, (uint64_t)clock_now()),
     };
 
-    larger.slots = calloc(larger.capacity, sizeof(*larger.slots));
+    larger.slots = allocate_slots(larger.capacity);
     if (!larger.slots)
         return -ENOMEM;
     map->outgrown = map->table;
@@ -134,7 +161,7 @@ void *map_next(const struct map *map, size_t *cursor)
 
 void map_clear(struct map *map)
 {
-    free(map->table.slots);
-    free(map->outgrown.slots);
+    clear_table(&map->table);
+    clear_table(&map->outgrown);
     *map = (struct map){ 0 };
 }

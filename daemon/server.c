@@ -170,8 +170,8 @@ static void serve(struct server *server)
         }
         if (!has_work && !(spin && spinner_pause(&spinner, now)) && workers_sleep(daemon) &&
             clients_sleep(daemon) && pages_sleep(daemon)) {
-            /* A complete trim can take milliseconds, which now delays no client. */
-            if (list_empty(&daemon->clients))
+            /* This returns what was too little for the trimmer, and now delays no client. */
+            if (list_empty(&daemon->clients) && server->trimmer.due_ns == NEVER)
                 malloc_trim(0);
             set_alarm(server, wake);
             uv_run(&daemon->loop, UV_RUN_ONCE);

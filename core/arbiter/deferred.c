@@ -57,8 +57,10 @@ static bool take_step(struct arbiter_queue *queue)
 {
     struct arbiter_job *ended = list_first(&queue->ending, struct arbiter_job, in_actions);
 
-    if (ended && !arbiter_notify_dependant(ended))
+    if (ended && !arbiter_notify_dependant(ended)) {
+        queue->arbiter->work_done += ENDING_WORK + ended->after_count;
         list_move_to_end(&queue->arbiter->actions, &ended->in_actions);
+    }
     if (!queue->sweep.next)
         return ranking_take_step(queue) || ended;
     sweep_one_job(queue);
