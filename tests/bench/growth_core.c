@@ -12,7 +12,7 @@
 static int simulate(void (*put_item)(FILE *trace, unsigned index, unsigned size), unsigned size,
                     const char *policy, struct cost *cost, struct reason *why)
 {
-    const char *arguments[] = { "replay", "--simulate", "--policy", policy, "/dev/stdin", NULL };
+    const char *arguments[] = { "replay", "--simulate", "--max-waiting", "1000000", "--policy", policy, "/dev/stdin", NULL };
     FILE *trace;
     int r = growth_open_input(&trace, why);
 

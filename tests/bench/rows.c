@@ -125,6 +125,7 @@ const struct row rows[] = {
     { "replayed", measure_replayed_row, "contention" },
     { "clients", measure_clients_row, "scale" },
     { "endurance", measure_endurance_row, "scale" },
+    { "stall", measure_stall_row, "scale" },
     { "fault", measure_fault_row, "scale" },
     { "torch", measure_pytorch_row, "pairs" },
     { "torch-vit", measure_pytorch_row, "pairs" },

@@ -119,6 +119,9 @@ void measure_replayed_row(void);
 /* flood.c */
 void measure_flood_row(void);
 
+/* stall.c */
+void measure_stall_row(void);
+
 /* scale.c */
 void measure_clients_row(void);
 void measure_endurance_row(void);
