@@ -49,16 +49,36 @@ static size_t get_position(const struct map *map, uint64_t key)
     return (size_t)map_get(map, key);
 }
 
+static const char *queue_name(const struct trace *trace, size_t index)
+{
+    return trace->queues[index].name;
+}
+
+static const char *tenant_name(const struct trace *trace, size_t index)
+{
+    return trace->tenants[index].name;
+}
+
 /* Returns the map key that the name has, or would get. Hash collisions take the next free key. */
-static uint64_t queue_key(const struct trace *trace, const char *name)
+static uint64_t key_of(const struct trace *trace, const struct map *map,
+                       const char *(*name_at)(const struct trace *, size_t), const char *name)
 {
     uint64_t key = hash_bytes(0, name, strlen(name));
     size_t position;
 
-    while ((position = get_position(&trace->queues_by_name, key)) &&
-           strcmp(trace->queues[position - 1].name, name) != 0)
+    while ((position = get_position(map, key)) && strcmp(name_at(trace, position - 1), name) != 0)
         key++;
     return key;
+}
+
+static uint64_t queue_key(const struct trace *trace, const char *name)
+{
+    return key_of(trace, &trace->queues_by_name, queue_name, name);
+}
+
+static uint64_t tenant_key(const struct trace *trace, const char *name)
+{
+    return key_of(trace, &trace->tenants_by_name, tenant_name, name);
 }
 
 struct trace_queue *trace_find_queue(const struct trace *trace, const char *name)
@@ -105,10 +125,7 @@ const struct trace_series *trace_find_series(const struct trace *trace, int64_t 
 
 size_t trace_find_tenant(const struct trace *trace, const char *name)
 {
-    for (size_t i = 0; i < trace->tenant_count; i++)
-        if (strcmp(trace->tenants[i].name, name) == 0)
-            return i + 1;
-    return 0;
+    return get_position(&trace->tenants_by_name, tenant_key(trace, name));
 }
 
 const struct trace_device *trace_device_of(const struct trace *trace, size_t queue)
@@ -137,10 +154,15 @@ int trace_add_device(struct trace *trace, const struct trace_device *device, str
 
 int trace_add_tenant(struct trace *trace, const struct trace_tenant *tenant, struct reason *why)
 {
-    if (trace_find_tenant(trace, tenant->name))
+    uint64_t key = tenant_key(trace, tenant->name);
+    int r;
+
+    if (get_position(&trace->tenants_by_name, key))
         return fail(why, -EEXIST, "there is already a tenant \"%s\"", tenant->name);
-    return array_append((void *)&trace->tenants, &trace->tenant_count, tenant, sizeof(*tenant),
-                        why);
+    r = array_append((void *)&trace->tenants, &trace->tenant_count, tenant, sizeof(*tenant), why);
+    if (r == 0 && put_position(&trace->tenants_by_name, key, trace->tenant_count) < 0)
+        return fail_no_memory(why);
+    return r;
 }
 
 int trace_add_queue(struct trace *trace, const struct trace_queue *queue, struct reason *why)
@@ -187,6 +209,7 @@ void trace_free(struct trace *trace)
     for (struct kept *kept; (kept = map_next(&trace->kept, &cursor));)
         free(kept);
     map_clear(&trace->kept);
+    map_clear(&trace->tenants_by_name);
     map_clear(&trace->queues_by_name);
     map_clear(&trace->series_by_id);
     free(trace->launches);

@@ -180,7 +180,7 @@ struct trace {
     size_t unknown_records;
     struct reason first_unknown_record;
 
-    struct map kept, runs_by_name, queues_by_name, series_by_id;
+    struct map kept, runs_by_name, tenants_by_name, queues_by_name, series_by_id;
 };
 
 /* An error reads "name:line: cause", and leaves nothing to free. */
