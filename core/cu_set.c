@@ -30,10 +30,11 @@ bool cu_set_equal(const struct cu_set *a, const struct cu_set *b)
 
 bool cu_set_intersects(const struct cu_set *a, const struct cu_set *b)
 {
-    for (size_t i = 0; i < CU_WORDS; i++)
-        if (a->words[i] & b->words[i])
-            return true;
-    return false;
+    uint64_t common = 0;
+
+    for (size_t i = 0; i < CU_WORDS; i++) /* without a branch, so that it is vectorised */
+        common |= a->words[i] & b->words[i];
+    return common;
 }
 
 void cu_set_join(struct cu_set *set, const struct cu_set *other)

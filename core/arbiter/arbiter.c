@@ -17,6 +17,7 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
         .settings = *settings,
         .expiring.before = expires_before,
         .wake_ns = NEVER,
+        .all_cus = cu_set_range(0, settings->cus.count),
         .cu_epoch = 1,
     };
     if (!settings->policy)
@@ -275,7 +276,7 @@ static enum action take_action(struct arbiter_job *job, int64_t now)
     return action;
 }
 
-struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action)
+static struct arbiter_job *find_next(struct arbiter *arbiter, int64_t now, enum action *action)
 {
     struct arbiter_job *job;
 
@@ -294,4 +295,13 @@ struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum acti
         arbiter->wake_ns = now; /* even work that is now done may have left some to other devices */
     }
     return job;
+}
+
+/* Most calls find nothing to do. */
+struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action)
+{
+    if (now < arbiter->wake_ns && !arbiter->undecided && list_empty(&arbiter->actions) &&
+        list_empty(&arbiter->unsettled))
+        return NULL;
+    return find_next(arbiter, now, action);
 }

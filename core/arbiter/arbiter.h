@@ -343,6 +343,7 @@ struct arbiter {
     bool has_resumed;     /* that instant had deferred work */
     bool undecided;
     int64_t decided_ns;
+    int64_t timeouts_counted_ns, timeouts_holdoff_ns;
     int32_t best_waiting; /* the precedence of the best job that the last decision held */
     bool holds_paced_job; /* see arbiter_holds_paced_job() */
 
@@ -360,6 +361,7 @@ struct arbiter {
     int64_t gaps_ns[GAPS_KEPT];
     uint64_t gap_count;
 
+    struct cu_set all_cus;
     struct cu_demand cu_demand;
     struct cu_set partitioned; /* the CUs of all exclusive queues */
     uint64_t cu_epoch;

@@ -2,6 +2,9 @@
  * A decision takes the ready jobs in order of rank, and grants each job that no job ahead of it
  * blocks. A held job still blocks lower jobs, so that jobs on few CUs cannot starve a job that
  * needs many.
+ *
+ * Where the policy holds nothing, no queue affects another. A queue is then on the run queue only
+ * for the decision that follows a change to it, and keeps its grants through all other decisions.
  */
 #include "core/arbiter/internal.h"
 
@@ -280,7 +283,7 @@ static void put_back(struct list *considered)
         runqueue_dequeue(job->queue);
         heap_push(&job->queue->ready, &job->in_ready);
         next = list_last(considered, struct arbiter_job, in_considered);
-        if (!next || next->queue != job->queue)
+        if ((!next || next->queue != job->queue) && !holds_nothing(job->queue->arbiter))
             runqueue_enqueue(job->queue);
     }
 }
@@ -306,11 +309,24 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
     }
 }
 
-/* Holds go out first, so that a runner never has two rivals granted at once. */
-static void apply_choices(struct arbiter *arbiter, struct list *considered, int64_t now)
+static bool changed_queues_keep_their_grants(const struct arbiter *arbiter,
+                                             const struct list *considered)
 {
+    size_t granted = 0, kept = 0;
+
+    list_for_each (queue, &arbiter->changed, struct arbiter_queue, in_changed)
+        granted += queue->granted;
+    list_for_each (job, considered, struct arbiter_job, in_considered)
+        kept += job->grant.go;
+    return kept == granted;
+}
+
+static void hold_losers(struct arbiter *arbiter, const struct list *considered, int64_t now)
+{
+    if (holds_nothing(arbiter) && changed_queues_keep_their_grants(arbiter, considered))
+        return;
     list_for_each_safe (loser, &arbiter->granted, struct arbiter_job, in_granted) {
-        if (loser->chosen)
+        if (loser->chosen || (holds_nothing(arbiter) && !list_linked(&loser->queue->in_changed)))
             continue;
         arbiter_withdraw_grant(loser);
         loser->grant.report_ns = MAX(loser->grant.report_ns, SHORTEST_HELD_REPORT_NS);
@@ -320,6 +336,12 @@ static void apply_choices(struct arbiter *arbiter, struct list *considered, int6
         decision_start_draining(loser, now);
         list_move_to_end(&arbiter->changed, &loser->queue->in_changed);
     }
+}
+
+/* Holds go out first, so that a runner never has two rivals granted at once. */
+static void apply_choices(struct arbiter *arbiter, struct list *considered, int64_t now)
+{
+    hold_losers(arbiter, considered, now);
     list_for_each (winner, considered, struct arbiter_job, in_considered)
         if (winner->chosen)
             give_grant(arbiter, winner, now);

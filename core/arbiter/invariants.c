@@ -33,11 +33,13 @@ static void check_granted_job(const struct arbiter_job *job)
     INVARIANT(job->grant.go && job->handed && !job->outcome && !job->unmet);
     INVARIANT(heap_holds(&queue->ready, &job->in_ready) && !list_linked(&job->in_draining));
     INVARIANT(rank_compare(job->rank, job->base_rank) <= 0 || list_linked(&job->in_stale));
-    INVARIANT(queue->contending && queue->listed_in && !queue->held);
+    INVARIANT(queue->contending && !queue->held);
+    INVARIANT(!queue->listed_in == holds_nothing(queue->arbiter));
     INVARIANT(queue->granted > 0 && queue->granted <= QUEUE_WINDOW);
     INVARIANT(!queue->on_budget || (is_reserved(queue) && budget_left(queue) > 0));
     check_heap_order(&queue->ready);
-    check_heap_order(queue->listed_in);
+    if (queue->listed_in)
+        check_heap_order(queue->listed_in);
 }
 
 static bool may_run_beside(const struct arbiter_job *ahead, const struct arbiter_job *job)

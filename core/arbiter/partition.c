@@ -5,11 +5,6 @@
  */
 #include "core/arbiter/internal.h"
 
-static struct cu_set all_cus(const struct arbiter *arbiter)
-{
-    return cu_set_range(0, arbiter->settings.cus.count);
-}
-
 static bool is_partition(const struct arbiter_queue *queue)
 {
     return queue->contract.exclusive && !queue->closed && enforces_ranks(queue->arbiter);
@@ -83,10 +78,11 @@ static struct cu_set moved_off_partitions(const struct arbiter_queue *queue, str
 {
     const struct arbiter *arbiter = queue->arbiter;
     struct cu_set taken = arbiter->partitioned;
-    unsigned missing = cu_set_count(&cus);
+    unsigned missing;
 
-    if (queue->own_context)
+    if (queue->own_context || !cu_set_intersects(&cus, &taken))
         return cus;
+    missing = cu_set_count(&cus);
     if (is_partition(queue))
         cu_set_subtract(&taken, &queue->cus);
     cu_set_subtract(&cus, &taken);
@@ -113,7 +109,7 @@ void partition_fit_job(struct arbiter_job *job)
         return;
     job->fitted_epoch = queue->arbiter->cu_epoch;
     job->fitted = moved_off_partitions(queue, job->has_cus ? job->cus : queue->cus);
-    job->whole_device = cu_set_count(&job->fitted) == queue->arbiter->settings.cus.count;
+    job->whole_device = cu_set_equal(&job->fitted, &queue->arbiter->all_cus);
 }
 
 bool partition_are_rivals(const struct arbiter_queue *a, const struct cu_set *a_cus,
@@ -152,7 +148,7 @@ int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const s
 /* A partition may not take a reservation's CUs, since that would break its guarantee. */
 static struct cu_set free_for_partition(const struct arbiter *arbiter)
 {
-    struct cu_set free = all_cus(arbiter);
+    struct cu_set free = arbiter->all_cus;
 
     cu_set_subtract(&free, &arbiter->partitioned);
     list_for_each (reserved, &arbiter->reservations, struct arbiter_queue, in_reservations) {
@@ -202,7 +198,7 @@ static int place_partition(const struct arbiter *arbiter, const char *name,
 int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
                           const struct contract *contract, struct cu_set *cus, struct reason *why)
 {
-    struct cu_set shared = all_cus(arbiter);
+    struct cu_set shared = arbiter->all_cus;
     int r;
 
     if (contract->exclusive && !contract->cu_count && !contract->has_mask)

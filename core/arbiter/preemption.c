@@ -46,6 +46,8 @@ static bool preemption_affects(const struct arbiter_queue *queue)
 void preemption_note_grants(struct arbiter *arbiter)
 {
     arbiter->granted_slice_ns = 0;
+    if (holds_nothing(arbiter))
+        return;
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted) {
         const struct arbiter_queue *queue = job->queue;
 
@@ -145,7 +147,7 @@ static void count_drain(struct arbiter_job *held, int64_t now)
 
 void preemption_count_elapsed(struct arbiter *arbiter, int64_t now)
 {
-    if (!arbiter->settable_contexts)
+    if (!arbiter->settable_contexts || holds_nothing(arbiter))
         return;
     for_each_job_in_flight (job, arbiter)
         count_preempted(job->queue, now);

@@ -12,6 +12,13 @@
  */
 #define FARTHEST_WAKE_NS (1000 * SEC)
 
+/*
+ * A policy that holds nothing can have any number of jobs granted. Beyond a crowd of them, timeouts
+ * are not updated at every decision, but only after this time for each job.
+ */
+#define HOLDOFF_PER_JOB_NS (20 * USEC)
+#define CROWD 256
+
 /* Iterates over the granted jobs, and then over the undrained jobs. */
 static struct arbiter_job *next_on_device(struct arbiter *arbiter, struct arbiter_job *job)
 {
@@ -74,9 +81,12 @@ static int64_t time_left(const struct arbiter_job *job)
 
 void timeouts_count_elapsed(struct arbiter *arbiter, int64_t now)
 {
+    if (now < arbiter->timeouts_holdoff_ns)
+        return;
     for_each_job_on_device(job, arbiter)
     {
-        int64_t elapsed_ns = (int64_t)(job->timeout.rate * (double)(now - arbiter->decided_ns));
+        int64_t elapsed_ns =
+            (int64_t)(job->timeout.rate * (double)(now - arbiter->timeouts_counted_ns));
 
         job->timeout.counted_ns += elapsed_ns;
         job->timeout.launch_age_ns += elapsed_ns;
@@ -180,14 +190,18 @@ static double share_of_round(const struct arbiter_context *context, int64_t roun
 
 int64_t timeouts_update(struct arbiter *arbiter, int64_t now)
 {
-    int64_t round_ns = survey_contexts(arbiter), due_ns = NEVER;
+    int64_t round_ns, due_ns = NEVER, jobs = 0;
 
+    if (now < arbiter->timeouts_holdoff_ns)
+        return arbiter->timeouts_holdoff_ns;
+    round_ns = survey_contexts(arbiter);
     for_each_job_on_device(job, arbiter)
     {
         bool runs = is_at_head(job) && !waits_behind_another(job);
         double rate = runs ? share_of_round(job->queue->context, round_ns) : 0;
         int64_t left_ns = time_left(job);
 
+        jobs++;
         job->timeout.rate = rate;
         if (!runs || left_ns == NEVER)
             continue;
@@ -195,5 +209,8 @@ int64_t timeouts_update(struct arbiter *arbiter, int64_t now)
             left_ns = (int64_t)((double)(MIN(left_ns, FARTHEST_WAKE_NS) + 1) / rate);
         due_ns = MIN(due_ns, time_after(now, left_ns));
     }
+    arbiter->timeouts_counted_ns = now;
+    if (jobs > CROWD && holds_nothing(arbiter))
+        arbiter->timeouts_holdoff_ns = now + jobs * HOLDOFF_PER_JOB_NS;
     return due_ns;
 }

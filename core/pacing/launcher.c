@@ -48,25 +48,26 @@ static void end_or_report(struct paced_job *job)
 
 static void insert_by_rank(struct launcher *launcher, struct paced_job *job)
 {
-    struct list *position = &launcher->granted;
-
     list_for_each (other, &launcher->granted, struct paced_job, in_granted) {
         int order = rank_compare(job->grant.rank, other->grant.rank);
 
-        if (!launcher->ignores_rank && (order < 0 || (order == 0 && job->id < other->id))) {
-            position = &other->in_granted;
+        if (launcher->ignores_rank)
             break;
+        if (order < 0 || (order == 0 && job->id < other->id)) {
+            list_insert_before(&other->in_granted, &job->in_granted);
+            return;
         }
     }
-    list_insert_before(position, &job->in_granted);
+    list_append(&launcher->granted, &job->in_granted);
 }
 
 void launcher_set_grant(struct paced_job *job, const struct grant *grant)
 {
     if (!list_linked(&job->in_chain))
         list_append(&job->chain->jobs, &job->in_chain);
+    if (!job->cu_count || !cu_set_equal(&job->grant.cus, &grant->cus))
+        job->cu_count = cu_set_count(&grant->cus);
     job->grant = *grant;
-    job->cu_count = cu_set_count(&grant->cus);
     job->awaits_grant = false;
     job->owes_drain = !grant->go;
     job->preemptions += !grant->go && grant->preemptible;
@@ -239,12 +240,20 @@ static bool poll_oldest(struct launcher *launcher, struct paced_stream *stream)
     return finished;
 }
 
+bool launcher_collect_from(struct launcher *launcher, struct paced_stream *stream)
+{
+    bool any = false;
+
+    while (stream->pacer.count && poll_oldest(launcher, stream))
+        any = true;
+    return any;
+}
+
 bool launcher_collect(struct launcher *launcher)
 {
     bool any = false;
 
     list_for_each_safe (stream, &launcher->busy, struct paced_stream, in_launcher)
-        while (stream->pacer.count && poll_oldest(launcher, stream))
-            any = true;
+        any |= launcher_collect_from(launcher, stream);
     return any;
 }

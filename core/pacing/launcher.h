@@ -182,6 +182,7 @@ bool launcher_advance(struct paced_job *job);
 
 /* Polls the busy streams, meters their jobs and retires pieces. Returns true if it retired any. */
 bool launcher_collect(struct launcher *launcher);
+bool launcher_collect_from(struct launcher *launcher, struct paced_stream *stream); /* only one */
 
 static inline bool paced_job_has_more(const struct paced_job *job)
 {
