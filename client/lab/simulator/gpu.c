@@ -1,5 +1,9 @@
 #include "client/lab/simulator/gpu.h"
 
+enum {
+    UNPARKED_STREAMS_MAX = 8 /* with so few streams, parking would cost more than it saves */
+};
+
 /*
  * A marker is an empty kernel: it takes no CUs, but its context must be resident. A transfer on a
  * compute stream ends with a marker.
@@ -10,6 +14,65 @@ void gpu_init(struct sim_gpu *gpu, const struct machine *machine)
 {
     *gpu = (struct sim_gpu){ .machine = machine };
     list_init(&gpu->streams);
+    list_init(&gpu->active);
+    list_init(&gpu->finished);
+}
+
+static void add_stream(struct sim_gpu *gpu, struct sim_stream *stream)
+{
+    stream->place = ++gpu->last_place;
+    gpu->stream_count++;
+    list_append(&gpu->streams, &stream->in_gpu);
+    list_append(&gpu->active, &stream->in_active);
+}
+
+static void remove_stream(struct sim_gpu *gpu, struct sim_stream *stream)
+{
+    gpu->stream_count--;
+    list_remove(&stream->in_gpu);
+    list_remove(&stream->in_active);
+}
+
+static void park_if_waiting(struct sim_gpu *gpu, struct sim_stream *stream)
+{
+    if (stream->running || stream->transfer || stream->context == gpu->resident)
+        return;
+    list_remove(&stream->in_active);
+    tree_insert(&gpu->parked, &stream->in_parked,
+                (struct tree_key){ stream->ready_ns, stream->place });
+    tree_insert(&stream->context->parked, &stream->in_context,
+                (struct tree_key){ .major = stream->place });
+}
+
+static void unpark_streams(struct sim_gpu *gpu, struct gpu_context *context)
+{
+    struct sim_stream *later = list_first(&gpu->active, struct sim_stream, in_active);
+
+    while (context->parked.root) {
+        struct sim_stream *stream =
+            tree_item(tree_first_from(&context->parked, (struct tree_key){ 0 }), struct sim_stream,
+                      in_context);
+
+        tree_remove(&context->parked, &stream->in_context);
+        tree_remove(&gpu->parked, &stream->in_parked);
+        while (later && later->place < stream->place)
+            later = list_at(&gpu->active, later->in_active.next, struct sim_stream, in_active);
+        list_insert_before(later ? &later->in_active : &gpu->active, &stream->in_active);
+    }
+}
+
+static void note_finished(struct sim_gpu *gpu, struct sim_stream *stream)
+{
+    if (!stream->has_finished && stream != &stream->context->markers) {
+        list_append(&gpu->finished, &stream->in_finished);
+        stream->has_finished = true;
+    }
+}
+
+void gpu_forget_finished(struct sim_stream *stream)
+{
+    list_remove(&stream->in_finished);
+    stream->has_finished = false;
 }
 
 static struct sim_launch *head_of(struct sim_stream *stream)
@@ -41,7 +104,7 @@ void gpu_submit(struct sim_gpu *gpu, struct sim_stream *stream, const struct sim
     *added = *launch;
     added->arrives_ns = now + gpu->machine->launch_ns;
     if (stream->submitted == stream->finished + 1) {
-        list_append(&gpu->streams, &stream->in_gpu);
+        add_stream(gpu, stream);
         load_step(gpu->machine, stream, added->step, added->arrives_ns);
     }
 }
@@ -54,20 +117,25 @@ void gpu_preload(struct sim_gpu *gpu, struct gpu_context *context, int64_t now)
         return;
     stream->context = context;
     stream->cu_count = 1;
+    stream->launches = &context->marker;
+    stream->depth = 1;
     gpu_submit(gpu, stream, &(struct sim_launch){ .step = &marker }, now);
 }
 
-void gpu_abort(struct sim_stream *stream, int64_t now)
+void gpu_abort(struct sim_gpu *gpu, struct sim_stream *stream, int64_t now)
 {
+    unpark_streams(gpu, stream->context);
+    note_finished(gpu, stream);
     if (stream->finished < stream->submitted)
-        list_remove(&stream->in_gpu);
+        remove_stream(gpu, stream);
     for (; stream->finished < stream->submitted; stream->finished++)
         head_of(stream)->end_ns = now;
     stream->running = false;
 }
 
-static void finish_step(const struct machine *machine, struct sim_stream *stream, int64_t now)
+static void finish_step(struct sim_gpu *gpu, struct sim_stream *stream, int64_t now)
 {
+    const struct machine *machine = gpu->machine;
     struct sim_launch *launch = head_of(stream);
 
     if (stream->step != &marker && stream->step + 1 < launch->step + launch->graph_steps) {
@@ -80,8 +148,9 @@ static void finish_step(const struct machine *machine, struct sim_stream *stream
         return;
     }
     launch->end_ns = now;
+    note_finished(gpu, stream);
     if (++stream->finished == stream->submitted) {
-        list_remove(&stream->in_gpu);
+        remove_stream(gpu, stream);
         return;
     }
     launch = head_of(stream);
@@ -90,12 +159,12 @@ static void finish_step(const struct machine *machine, struct sim_stream *stream
 
 void gpu_retire(struct sim_gpu *gpu, int64_t now)
 {
-    list_for_each_safe (stream, &gpu->streams, struct sim_stream, in_gpu) {
+    list_for_each_safe (stream, &gpu->active, struct sim_stream, in_active) {
         if (!stream->running || stream->stops_ns > now)
             continue;
         stream->running = false;
         if (stream->left_ns == 0)
-            finish_step(gpu->machine, stream, now);
+            finish_step(gpu, stream, now);
     }
 }
 
@@ -147,7 +216,7 @@ static void switch_to(struct sim_gpu *gpu, struct gpu_context *context, int64_t 
 {
     const struct machine *machine = gpu->machine;
 
-    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu) {
+    list_for_each (stream, &gpu->active, struct sim_stream, in_active) {
         if (stream->context != gpu->resident || !wants_turn(stream, now))
             continue;
         if (stream->running)
@@ -162,6 +231,7 @@ static void switch_to(struct sim_gpu *gpu, struct gpu_context *context, int64_t 
     gpu->restored_ns = gpu->resident_ns + (context->preempted ? machine->state_ns : 0);
     gpu->resident = context;
     context->preempted = false;
+    unpark_streams(gpu, context);
 }
 
 /*
@@ -177,18 +247,39 @@ static int64_t end_of_turn(const struct sim_gpu *gpu, const struct sim_stream *r
     return gpu->resident_ns + (int64_t)round_up(came_after_ns, (uint64_t)slice_ns);
 }
 
+static struct sim_stream *first_parked_from(const struct sim_gpu *gpu, int64_t ready_ns)
+{
+    return tree_item(tree_first_from(&gpu->parked, (struct tree_key){ .major = ready_ns }),
+                     struct sim_stream, in_parked);
+}
+
+static const struct sim_stream *first_parked_rival(const struct sim_gpu *gpu, int64_t now)
+{
+    struct sim_stream *stream = first_parked_from(gpu, 0);
+
+    while (stream && !wants_turn(stream, now))
+        stream =
+            tree_item(tree_next(&gpu->parked, &stream->in_parked), struct sim_stream, in_parked);
+    return stream;
+}
+
+static bool came_before(const struct sim_stream *a, const struct sim_stream *b)
+{
+    return a->ready_ns != b->ready_ns ? a->ready_ns < b->ready_ns : a->place < b->place;
+}
+
 /* Switches contexts if a switch is due. Returns when the next switch may be due. */
 static int64_t take_turns(struct sim_gpu *gpu, int64_t now)
 {
-    const struct sim_stream *rival = NULL;
+    const struct sim_stream *rival = gpu->parked.root ? first_parked_rival(gpu, now) : NULL;
     bool in_use = false;
 
-    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu) {
+    list_for_each (stream, &gpu->active, struct sim_stream, in_active) {
         if (!wants_turn(stream, now))
             continue;
         if (stream->context == gpu->resident)
             in_use = true;
-        else if (!rival || stream->ready_ns < rival->ready_ns)
+        else if (!rival || came_before(stream, rival))
             rival = stream;
     }
     if (rival && (!in_use || now >= end_of_turn(gpu, rival)))
@@ -220,7 +311,7 @@ static void try_to_start(struct sim_gpu *gpu, struct sim_stream *stream, int64_t
 {
     bool blocked = false;
 
-    list_for_each (other, &gpu->streams, struct sim_stream, in_gpu) {
+    list_for_each (other, &gpu->active, struct sim_stream, in_active) {
         if (other == stream || !collides(other, stream->step, &stream->cus))
             continue;
         if (other->running && outranks(stream, other))
@@ -236,19 +327,36 @@ static void try_to_start(struct sim_gpu *gpu, struct sim_stream *stream, int64_t
         head_of(stream)->start_ns = now;
 }
 
+/* Returns when a parked stream next becomes ready. */
+static int64_t park_waiting_streams(struct sim_gpu *gpu, int64_t now)
+{
+    const struct sim_stream *next;
+
+    list_for_each_safe (stream, &gpu->active, struct sim_stream, in_active)
+        park_if_waiting(gpu, stream);
+    next = first_parked_from(gpu, now + 1);
+    return next ? next->ready_ns : NEVER;
+}
+
 int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now)
 {
     int64_t next;
 
     if (gpu->machine->time_slice_ns)
         take_turns(gpu, now);
-    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu)
+    list_for_each (stream, &gpu->active, struct sim_stream, in_active)
         if (is_ready(gpu, stream, now))
             try_to_start(gpu, stream, now);
 
     /* A context whose last step has gone to a bus gives up its turn. */
     next = gpu->machine->time_slice_ns ? take_turns(gpu, now) : NEVER;
-    list_for_each (stream, &gpu->streams, struct sim_stream, in_gpu) {
+    if (gpu->parked.root ||
+        (gpu->machine->time_slice_ns && gpu->stream_count > UNPARKED_STREAMS_MAX)) {
+        int64_t ready_ns = park_waiting_streams(gpu, now);
+
+        next = MIN(next, ready_ns);
+    }
+    list_for_each (stream, &gpu->active, struct sim_stream, in_active) {
         if (stream->running)
             next = MIN(next, stream->stops_ns);
         else if (stream->ready_ns > now)

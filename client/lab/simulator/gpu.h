@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/tree.h"
 #include "client/lab/simulator/machine.h"
 #include "core/pacing/pacer.h"
 
@@ -19,7 +20,7 @@ struct sim_launch {
     int64_t arrives_ns, start_ns, end_ns;
 };
 
-/* The owner sets the first six members while the stream is empty, and leaves the rest zero. */
+/* The owner sets the first group of members while the stream is empty, and leaves the rest zero. */
 struct sim_stream {
     struct gpu_context *context;
     int64_t gap_ns; /* between its launches */
@@ -27,10 +28,14 @@ struct sim_stream {
     unsigned level;
     struct cu_set cus;
     unsigned cu_count;
+    struct sim_launch *launches; /* a ring */
+    unsigned depth;              /* of that ring; a power of two */
 
-    struct sim_launch launches[PACER_DEPTH];
     uint64_t submitted, finished; /* counts of launches, which index the ring */
-    struct list in_gpu;
+    struct list in_gpu, in_active, in_finished;
+    struct tree_node in_parked, in_context;
+    int64_t place;     /* its position in the GPU's list of streams */
+    bool has_finished; /* it is in the GPU's list of that name */
 
     /* The state of the step at the head of the stream. */
     const struct trace_step *step;
@@ -46,11 +51,24 @@ struct gpu_context {
 
     bool preempted;            /* the context's next turn begins with restoring its state */
     struct sim_stream markers; /* for gpu_preload() */
+    struct sim_launch marker;  /* that stream's ring */
+    struct tree parked;        /* its parked streams, by place */
 };
 
 struct sim_gpu {
     const struct machine *machine;
     struct list streams; /* the streams that have launches */
+    size_t stream_count;
+    int64_t last_place;
+
+    /*
+     * Where there are many streams, those that only wait for their context's turn are parked, by
+     * ready_ns and place. The others are active, in the order of their places.
+     */
+    struct list active;
+    struct tree parked;
+
+    struct list finished; /* streams on which a launch has ended; see gpu_forget_finished() */
     struct gpu_context *resident;
     int64_t resident_ns; /* when the resident context's first time slice began */
     int64_t restored_ns; /* when that context's kernels could start */
@@ -64,7 +82,10 @@ void gpu_submit(struct sim_gpu *gpu, struct sim_stream *stream, const struct sim
 void gpu_preload(struct sim_gpu *gpu, struct gpu_context *context, int64_t now);
 
 /* Ends all of a stream's launches at once. */
-void gpu_abort(struct sim_stream *stream, int64_t now);
+void gpu_abort(struct sim_gpu *gpu, struct sim_stream *stream, int64_t now);
+
+/* Takes the stream off gpu->finished, until another of its launches ends. */
+void gpu_forget_finished(struct sim_stream *stream);
 
 /* Whether any submitted work needs the CUs or the bus that this step needs. */
 bool gpu_is_taken(const struct sim_gpu *gpu, const struct trace_step *step,
@@ -79,5 +100,5 @@ int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now);
 
 static inline struct sim_launch *sim_stream_launch(struct sim_stream *stream, uint64_t number)
 {
-    return &stream->launches[number % PACER_DEPTH];
+    return &stream->launches[number & (stream->depth - 1)];
 }

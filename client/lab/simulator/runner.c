@@ -1,5 +1,7 @@
 #include "client/lab/simulator/runner.h"
 
+#include <stdlib.h>
+
 #include "base/hash.h"
 
 static struct sim_job *job_of(const struct paced_job *paced)
@@ -42,6 +44,14 @@ static struct work_key key_of(const struct sim_job *job, const struct trace_step
     return (struct work_key){ .shape = hash_bytes(seed, steps, count * sizeof(*steps)) };
 }
 
+static struct work_key key_of_step(struct sim_job *job, const struct trace_step *step)
+{
+    if (job->keyed_step != step)
+        job->step_key = key_of(job, step, 1);
+    job->keyed_step = step;
+    return job->step_key;
+}
+
 static enum step_division division_of(const struct paced_job *paced, const struct trace_step *step)
 {
     /* The gate cannot slice a kernel. It divides a transfer only if the hardware cannot preempt. */
@@ -59,7 +69,7 @@ static struct step_traits describe_step(const struct paced_job *paced, size_t in
     const struct machine *machine = runner_of(paced)->gpu.machine;
     const struct trace_step *step = &job_of(paced)->series->steps[index];
     struct step_traits traits = {
-        .key = key_of(job_of(paced), step, 1),
+        .key = key_of_step(job_of(paced), step),
         .division = division_of(paced, step),
         .size = (uint64_t)machine_extent(machine, step).count,
         .unit = (uint64_t)machine->copy_piece_bytes,
@@ -95,9 +105,44 @@ static int64_t assumed_cost(const struct paced_job *paced, const struct piece *p
     return MAX(machine_duration(machine, next_step(paced), extent_of(piece), paced->cu_count), 1);
 }
 
+static struct sim_paced_stream *lend_stream(struct sim_runner *runner, struct sim_context *context,
+                                            enum stream_use use)
+{
+    struct sim_paced_stream *stream =
+        list_pop(&runner->spare_streams, struct sim_paced_stream, paced.in_launcher);
+
+    if (!stream)
+        stream = calloc(1, sizeof(*stream));
+    runner->lacks_memory |= !stream;
+    if (!stream)
+        return NULL;
+    list_append(&runner->launcher.idle, &stream->paced.in_launcher);
+    stream->paced.pass = 0;
+    stream->on_gpu.context = &context->on_gpu;
+    stream->on_gpu.transfer = use != STREAM_COMPUTE;
+    stream->on_gpu.launches = stream->launches;
+    stream->on_gpu.depth = ARRAY_SIZE(stream->launches);
+    return stream;
+}
+
+void sim_runner_take_streams_back(struct sim_runner *runner, struct sim_streams *streams)
+{
+    for (enum stream_use use = 0; use < STREAM_USES; use++) {
+        if (streams->by_use[use])
+            list_move_to_end(&runner->spare_streams, &streams->by_use[use]->paced.in_launcher);
+        streams->by_use[use] = NULL;
+    }
+}
+
 static int find_stream(struct paced_job *paced, enum stream_use use, struct paced_stream **stream)
 {
-    *stream = &job_of(paced)->streams->by_use[use].paced;
+    struct sim_streams *streams = job_of(paced)->streams;
+
+    if (!streams->by_use[use])
+        streams->by_use[use] = lend_stream(runner_of(paced), streams->context, use);
+    if (!streams->by_use[use])
+        return -ENOMEM;
+    *stream = &streams->by_use[use]->paced;
     return 0;
 }
 
@@ -188,7 +233,7 @@ static int submit(struct paced_job *paced, struct paced_stream *stream, const st
     return 0;
 }
 
-/* The launch of a busy stream's oldest pending piece; NULL if the GPU has not finished it. */
+/* The launch of the stream's oldest pending piece; NULL if the GPU has finished no such piece. */
 static const struct sim_launch *oldest_if_finished(struct paced_stream *paced)
 {
     struct sim_stream *stream = on_gpu(paced);
@@ -246,18 +291,23 @@ void sim_runner_init(struct sim_runner *runner, const struct machine *machine,
     launcher_init(&runner->launcher, &sim_ops);
     runner->launcher.ignores_rank = policy->enforcement == ENFORCE_NOTHING;
     runner->now = now;
+    runner->polls_all_streams = policy->reports_use || !runner->launcher.ignores_rank;
     list_init(&runner->preloading);
+    list_init(&runner->spare_streams);
+}
+
+void sim_runner_clear(struct sim_runner *runner)
+{
+    list_splice(&runner->spare_streams, &runner->launcher.busy);
+    list_splice(&runner->spare_streams, &runner->launcher.idle);
+    list_for_each_safe (stream, &runner->spare_streams, struct sim_paced_stream, paced.in_launcher)
+        free(stream);
 }
 
 void sim_streams_init(struct sim_streams *streams, struct sim_context *context)
 {
     streams->context = context;
     list_init(&streams->chain.jobs);
-    for (enum stream_use use = 0; use < STREAM_USES; use++) {
-        list_init(&streams->by_use[use].paced.in_launcher);
-        streams->by_use[use].on_gpu.context = &context->on_gpu;
-        streams->by_use[use].on_gpu.transfer = use != STREAM_COMPUTE;
-    }
 }
 
 void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
@@ -276,6 +326,10 @@ void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
         .allows_graph = !queue->own_context && !runner->gpu.machine->ideal,
         .graph_key = key_of(job, series->steps, series->step_count),
     };
+    if (series->step_count == 1) {
+        job->keyed_step = series->steps;
+        job->step_key = job->paced.graph_key;
+    }
     for (size_t i = 0; i < series->step_count; i++)
         job->paced.transfer_count += is_transfer(&series->steps[i]);
     launcher_add(&runner->launcher, &job->paced);
@@ -327,13 +381,32 @@ void sim_runner_abort(struct sim_job *job)
         paced->stopped = OUTCOME_FAILED;
         paced->preemptions++; /* so that no cost is learned from the aborted pieces */
         list_remove(&paced->in_granted);
-        gpu_abort(on_gpu(paced->chain->stream), read_clock(paced->launcher));
+        gpu_abort(&runner_of(paced)->gpu, on_gpu(paced->chain->stream),
+                  read_clock(paced->launcher));
     }
     launcher_recall(&job->paced, OUTCOME_FAILED);
 }
 
+/* A stream on which nothing has ended need be polled only if its job's use must be reported. */
+void sim_runner_collect(struct sim_runner *runner)
+{
+    gpu_retire(&runner->gpu, *runner->now);
+    if (runner->polls_all_streams)
+        launcher_collect(&runner->launcher);
+    list_for_each_safe (stream, &runner->gpu.finished, struct sim_paced_stream,
+                        on_gpu.in_finished) {
+        if (!runner->polls_all_streams)
+            launcher_collect_from(&runner->launcher, &stream->paced);
+        if (!oldest_if_finished(&stream->paced))
+            gpu_forget_finished(&stream->on_gpu);
+    }
+}
+
 bool sim_runner_launch(struct sim_runner *runner)
 {
+    /* Without arbitration, a launch that takes time changes nothing for other queues' jobs. */
+    bool launches_many = runner->launcher.ignores_rank && !runner->gpu.machine->ideal, any = false;
+
     list_for_each_safe (context, &runner->preloading, struct sim_context, in_preloading) {
         if (context->scheduled.wanted.preload_ns > *runner->now)
             continue;
@@ -342,18 +415,20 @@ bool sim_runner_launch(struct sim_runner *runner)
     }
     runner->launcher.pass++;
     runner->wake_ns = NEVER;
-    list_for_each (job, &runner->launcher.granted, struct paced_job, in_granted)
-        if (launcher_advance(job))
-            return true;
-    return false;
+    list_for_each_safe (job, &runner->launcher.granted, struct paced_job, in_granted) {
+        any |= launcher_advance(job);
+        if (any && !launches_many)
+            break;
+    }
+    return any;
 }
 
 int64_t sim_runner_next_poll(struct sim_runner *runner)
 {
     int64_t poll_ns = runner->wake_ns;
 
-    list_for_each (stream, &runner->launcher.busy, struct paced_stream, in_launcher) {
-        const struct sim_launch *launch = oldest_if_finished(stream);
+    list_for_each (stream, &runner->gpu.finished, struct sim_paced_stream, on_gpu.in_finished) {
+        const struct sim_launch *launch = oldest_if_finished(&stream->paced);
 
         if (launch)
             poll_ns = MIN(poll_ns, launch->end_ns + runner->gpu.machine->notice_ns);

@@ -19,14 +19,20 @@ struct sim_context {
     struct gpu_context on_gpu;
 };
 
-/* Every queue has one stream of each kind, because the limit on streams is not modelled. */
+struct sim_paced_stream {
+    struct paced_stream paced;
+    struct sim_stream on_gpu;
+    struct sim_launch launches[PACER_DEPTH];
+};
+
+/*
+ * Every queue may have one stream of each kind, because the limit on streams is not modelled. A
+ * stream is large, so a queue has it only from its first launch until the queue is empty.
+ */
 struct sim_streams {
     struct sim_context *context;
     struct ordered_chain chain; /* used if the queue is in order */
-    struct sim_paced_stream {
-        struct paced_stream paced;
-        struct sim_stream on_gpu;
-    } by_use[STREAM_USES];
+    struct sim_paced_stream *by_use[STREAM_USES];
 };
 
 struct sim_job {
@@ -36,6 +42,8 @@ struct sim_job {
     const struct trace_series *series;
     struct job_result *result;
     struct sim_streams *streams;
+    const struct trace_step *keyed_step; /* the step whose key was needed last */
+    struct work_key step_key;
     int64_t heard_ns; /* when news of the job's release reaches the runner */
     struct arbiter_edge edges[];
 };
@@ -46,12 +54,19 @@ struct sim_runner {
     struct list preloading; /* contexts with a preload to come */
     int64_t wake_ns;        /* when a job that could not launch may be able to */
     struct launcher launcher;
+    struct list spare_streams;
+    bool polls_all_streams;
+    bool lacks_memory;
 };
 
 /* The runner and the streams must start zeroed. */
 void sim_runner_init(struct sim_runner *runner, const struct machine *machine,
                      const struct policy *policy, const int64_t *now);
 void sim_streams_init(struct sim_streams *streams, struct sim_context *context);
+void sim_runner_clear(struct sim_runner *runner); /* frees the streams */
+
+/* Call this when the queue has no jobs left. */
+void sim_runner_take_streams_back(struct sim_runner *runner, struct sim_streams *streams);
 
 /* Sets up job->paced from the job's other members, before the job is released. */
 void sim_runner_add(struct sim_runner *runner, struct sim_job *job);
@@ -67,7 +82,10 @@ void sim_runner_configure(struct sim_runner *runner, struct sim_context *context
 /* Fails the job, and every other job of its queue that has work in flight. */
 void sim_runner_abort(struct sim_job *job);
 
-/* Advances at most one job. Returns true if it did, and the arbiter should then run again. */
+/* Takes note of the launches that have ended by now. */
+void sim_runner_collect(struct sim_runner *runner);
+
+/* Returns true if it advanced a job, and the arbiter should then run again. */
 bool sim_runner_launch(struct sim_runner *runner);
 
 /* When the runner next has something to do, if the GPU and the arbiter do nothing before then. */

@@ -219,6 +219,7 @@ void simulation_free(struct simulation *sim)
             list_for_each_safe (job, &sim->queues[i].scheduled.jobs, struct sim_job,
                                 scheduled.in_queue)
                 free(job);
+    sim_runner_clear(&sim->runner);
     free(sim->queues);
     free(sim->tenants);
     sim_free_runs(sim);
@@ -377,6 +378,8 @@ static void conclude(struct simulation *sim, struct sim_job *job)
     queue->last_ended_ns = sim->now;
     if (queue->waiting-- == sim->max_waiting)
         queue->full_until_ns = sim->now;
+    if (!queue->waiting)
+        sim_runner_take_streams_back(&sim->runner, &queue->streams);
     atomic_fetch_add_explicit(&queue->result->ended, 1, memory_order_relaxed);
     sim->jobs_left--;
     sim->news++;
@@ -437,8 +440,7 @@ int simulation_step(struct simulation *sim, struct reason *why)
     if (sim->next_ns > HORIZON_NS)
         return fail(why, -EDEADLK, "%ju jobs never finish", (uintmax_t)sim->jobs_left);
     sim->now = MAX(sim->now, sim->next_ns);
-    gpu_retire(&sim->runner.gpu, sim->now);
-    launcher_collect(&sim->runner.launcher);
+    sim_runner_collect(&sim->runner);
     plan_linked_releases(sim);
     r = release_due(sim, why);
     if (r < 0)
@@ -446,6 +448,8 @@ int simulation_step(struct simulation *sim, struct reason *why)
     do
         carry_out_actions(sim);
     while (configure_contexts(sim) || sim_runner_launch(&sim->runner));
+    if (sim->runner.lacks_memory)
+        return fail_no_memory(why);
 
     next = gpu_dispatch(&sim->runner.gpu, sim->now);
     next = MIN(next, sim_runner_next_poll(&sim->runner));
