@@ -7,7 +7,8 @@
  * tenant) and -EDQUOT (over its quota). The library never exits, prints unasked or raises SIGPIPE.
  *
  * Threads. Any thread may make any call at any time, except on a client being disconnected. In a
- * forked child, inherited clients return -EPIPE. Do not pthread_cancel() a thread inside a call.
+ * forked child, inherited clients return -EPIPE. pthread_cancel() takes effect after the call in
+ * progress, or within a quarter of a second in gpuarb_wait(), which leaves the receipt uncollected.
  *
  * Structs. Each starts with its own size, so that later versions can add members. Zero is every
  * other member's default; GPUARB_INIT() sets both. Calls keep no pointer that they are given.

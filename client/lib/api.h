@@ -1,6 +1,7 @@
 /* Helpers for the public functions: passing extensible structs in and out, and reporting errors. */
 #pragma once
 
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,6 +12,27 @@
  * GPUARB_DEBUG=calls the call, described by format, is logged.
  */
 PRINTF_LIKE(3, 4) int api_return(int result, const struct reason *why, const char *format, ...);
+
+static inline int api_defer_cancellation(void)
+{
+    int state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+static inline void api_restore_cancellation(const int *state)
+{
+    pthread_setcancelstate(*state, NULL);
+}
+
+/*
+ * Begins every public function that may make a system call. A thread that was cancelled inside the
+ * library would leave a lock held, or other threads waiting for it to read their replies.
+ */
+#define DEFER_CANCELLATION()                                                                       \
+    __attribute__((cleanup(api_restore_cancellation), unused)) const int callers_cancel_state =    \
+        api_defer_cancellation()
 
 /* Fails if a required pointer is NULL. */
 #define require(pointer, why) ((pointer) ? 0 : fail(why, -EINVAL, "%s is NULL", #pointer))

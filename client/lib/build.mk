@@ -1,11 +1,12 @@
 CLIENT_SONAME := libgpuarb-client.so.0
 CLIENT_REAL_NAME := libgpuarb-client.so.$(VERSION)
 
+# The library is never unloaded, because its thread may still be running.
 $(BUILD)/lib/$(CLIENT_REAL_NAME): $(call objects,$(wildcard client/lib/*.c)) $(COMMON) \
 		client/lib/exports.map
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(CLIENT_SONAME) -Wl,--version-script,client/lib/exports.map \
-		-Wl,-z,defs -Wl,-z,now $(call libs,libprotobuf-c)
+		-Wl,-z,defs -Wl,-z,now -Wl,-z,nodelete $(call libs,libprotobuf-c)
 
 $(CLIENT_LIB): $(BUILD)/lib/$(CLIENT_REAL_NAME)
 	ln -sf $(CLIENT_REAL_NAME) $(@D)/$(CLIENT_SONAME)

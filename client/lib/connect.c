@@ -171,6 +171,7 @@ static int connect_with(const struct gpuarb_options *options, gpuarb_client **co
 
 int gpuarb_connect(const struct gpuarb_options *options, gpuarb_client **client)
 {
+    DEFER_CANCELLATION();
     struct gpuarb_options ours = { 0 };
     struct reason why;
     int r = require(client, &why);
@@ -189,6 +190,8 @@ int gpuarb_connect(const struct gpuarb_options *options, gpuarb_client **client)
 
 void gpuarb_disconnect(gpuarb_client *client)
 {
+    DEFER_CANCELLATION();
+
     /*
      * In a forked child, the channel is never freed: another of the parent's threads may have been
      * in the middle of changing it.
@@ -220,6 +223,7 @@ static int get_device(const gpuarb_client *client, uint32_t index, struct gpuarb
 
 int gpuarb_device_get(gpuarb_client *client, uint32_t index, struct gpuarb_device *device)
 {
+    DEFER_CANCELLATION();
     struct reason why;
 
     return api_return(get_device(client, index, device, &why), &why, "gpuarb_device_get(index=%u)",

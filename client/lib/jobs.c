@@ -6,6 +6,8 @@
 #include "client/lib/call.h"
 #include "client/lib/encode.h"
 
+#define CANCELLATION_EVERY_NS (250 * MSEC)
+
 /* Gives the job its number. Call with send_lock held. */
 static int number_job(gpuarb_client *client, Gpuarb__Job *job, struct reason *why)
 {
@@ -70,6 +72,7 @@ static int submit(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb
 int gpuarb_submit(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb_step *steps,
                   size_t step_count, const struct gpuarb_job_options *options, gpuarb_job *job)
 {
+    DEFER_CANCELLATION();
     struct arena arena = { 0 };
     struct reason why;
     gpuarb_job number = 0;
@@ -121,6 +124,7 @@ static int prepare(gpuarb_client *client, Gpuarb__Prepare *message, gpuarb_prepa
 int gpuarb_prepare(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb_step *steps,
                    size_t step_count, gpuarb_prepared *prepared)
 {
+    DEFER_CANCELLATION();
     Gpuarb__Prepare message = GPUARB__PREPARE__INIT;
     struct arena arena = { 0 };
     struct reason why;
@@ -164,6 +168,7 @@ static int start(gpuarb_client *client, gpuarb_prepared prepared, struct encoded
 int gpuarb_start(gpuarb_client *client, gpuarb_prepared prepared,
                  const struct gpuarb_job_options *options, gpuarb_job *job)
 {
+    DEFER_CANCELLATION();
     struct arena arena = { 0 };
     struct encoded_job encoded;
     struct reason why;
@@ -196,6 +201,7 @@ static int cancel(gpuarb_client *client, gpuarb_job job, struct reason *why)
 
 int gpuarb_cancel(gpuarb_client *client, gpuarb_job job)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = client_check(client, &why);
 
@@ -209,14 +215,57 @@ static bool is_settled(const gpuarb_client *client, const void *job)
     return receipts_settled(&client->receipts, *(const gpuarb_job *)job);
 }
 
-static int wait_for(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
-                    struct gpuarb_receipt *receipt, struct reason *why)
+struct receipt_wait {
+    gpuarb_client *client;
+    gpuarb_job job;
+    int cancel_state; /* the caller's */
+};
+
+static void abandon_wait(void *data)
 {
+    struct receipt_wait *wait = data;
+
+    client_lock(wait->client);
+    receipts_unclaim(&wait->client->receipts, wait->job);
+    client_unlock(wait->client);
+}
+
+static void test_cancellation(struct receipt_wait *wait)
+{
+    client_unlock(wait->client);
+    pthread_cleanup_push(abandon_wait, wait);
+    api_restore_cancellation(&wait->cancel_state);
+    pthread_testcancel();
+    api_defer_cancellation();
+    pthread_cleanup_pop(false);
+    client_lock(wait->client);
+}
+
+/* A long wait stops now and then at a point where the thread can safely be cancelled. */
+static int await_receipt(struct receipt_wait *wait, int64_t timeout_ns)
+{
+    while (timeout_ns == GPUARB_FOREVER || timeout_ns > CANCELLATION_EVERY_NS) {
+        int r = client_await(wait->client, is_settled, &wait->job, CANCELLATION_EVERY_NS);
+
+        if (r != -ETIMEDOUT)
+            return r;
+        test_cancellation(wait);
+        if (timeout_ns != GPUARB_FOREVER)
+            timeout_ns -= CANCELLATION_EVERY_NS;
+    }
+    return client_await(wait->client, is_settled, &wait->job, timeout_ns);
+}
+
+static int wait_for(struct receipt_wait *wait, int64_t timeout_ns, struct gpuarb_receipt *receipt,
+                    struct reason *why)
+{
+    gpuarb_client *client = wait->client;
+    gpuarb_job job = wait->job;
     int r;
 
     client_lock(client);
     receipts_claim(&client->receipts, job);
-    r = client_await(client, is_settled, &job, timeout_ns);
+    r = await_receipt(wait, timeout_ns);
     if (r < 0)
         receipts_unclaim(&client->receipts, job);
     if (r == 0)
@@ -232,13 +281,15 @@ static int wait_for(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
 int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
                 struct gpuarb_receipt *receipt)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = client_check(client, &why);
 
     if (r == 0)
         r = api_struct_check(receipt, "gpuarb_receipt", &why);
     if (r == 0)
-        r = wait_for(client, job, timeout_ns, receipt, &why);
+        r = wait_for(&(struct receipt_wait){ client, job, callers_cancel_state }, timeout_ns,
+                     receipt, &why);
     if (r == 0 && receipt && receipt->size > offsetof(struct gpuarb_receipt, outcome))
         return api_return(r, &why, "gpuarb_wait(job=%ju, timeout_ns=%jd -> job=%ju, %s)",
                           (uintmax_t)job, (intmax_t)timeout_ns, (uintmax_t)receipt->job,
@@ -249,6 +300,7 @@ int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
 
 int gpuarb_fd(gpuarb_client *client)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = client_check(client, &why);
 

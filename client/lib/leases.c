@@ -268,6 +268,7 @@ int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
                        const struct gpuarb_lease_options *options, int64_t timeout_ns,
                        gpuarb_job *job)
 {
+    DEFER_CANCELLATION();
     struct gpuarb_lease_options ours;
     struct reason why;
     int r = client_check(client, &why);
@@ -307,6 +308,7 @@ static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
 
 int gpuarb_lease_end(gpuarb_client *client, gpuarb_job job)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = client_check(client, &why);
 

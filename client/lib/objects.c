@@ -72,6 +72,7 @@ static int remember(gpuarb_client *client, struct map *map, uint64_t handle, voi
 
 static int release_as(const char *function, gpuarb_client *client, uint64_t handle)
 {
+    DEFER_CANCELLATION();
     struct reason why;
 
     return api_return(release(client, handle, &why), &why, "%s(%ju)", function, (uintmax_t)handle);
@@ -140,6 +141,7 @@ static int open_queue(gpuarb_client *client, const struct gpuarb_contract *contr
 int gpuarb_queue_open(gpuarb_client *client, const struct gpuarb_contract *contract,
                       gpuarb_queue *queue, struct gpuarb_granted *granted)
 {
+    DEFER_CANCELLATION();
     const uint32_t known = PUBLIC_TERM_FLAGS | GPUARB_LEASED;
     struct gpuarb_contract ours = { 0 };
     struct reason why;
@@ -175,6 +177,7 @@ static int allocate(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes, i
 int gpuarb_device_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
                         gpuarb_buffer *buffer)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = client_check(client, &why);
 
@@ -225,6 +228,7 @@ static int allocate_host(gpuarb_client *client, gpuarb_queue queue, uint64_t byt
 int gpuarb_host_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
                       gpuarb_buffer *buffer, void **data)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = client_check(client, &why);
 
@@ -240,6 +244,7 @@ int gpuarb_host_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
 
 int gpuarb_trim(gpuarb_client *client, gpuarb_queue queue, uint64_t keep_bytes)
 {
+    DEFER_CANCELLATION();
     Gpuarb__Trim message = GPUARB__TRIM__INIT;
     struct reason why;
     int r = client_check(client, &why);
@@ -288,6 +293,7 @@ static int load_module(gpuarb_client *client, gpuarb_queue queue, const void *im
 int gpuarb_module_load(gpuarb_client *client, gpuarb_queue queue, const void *image, size_t bytes,
                        gpuarb_module *module)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = load_module(client, queue, image, bytes, module, &why);
 
@@ -336,6 +342,7 @@ static int load_file(gpuarb_client *client, gpuarb_queue queue, const char *path
 int gpuarb_module_load_file(gpuarb_client *client, gpuarb_queue queue, const char *path,
                             gpuarb_module *module)
 {
+    DEFER_CANCELLATION();
     struct reason why;
     int r = require(path, &why);
 

@@ -35,6 +35,30 @@ TEST(a_receipt_is_collected_once)
     assert_refused(gpuarb_wait(me->client, job, GPUARB_FOREVER, NULL), -ENOENT, "collected");
 }
 
+/* Not instrumented, because AddressSanitizer does not see a cancellation unwind the stack. */
+__attribute__((no_sanitize("address"))) static void *wait_while_cancelled(void *job)
+{
+    gpuarb_queue queue;
+
+    pthread_cancel(pthread_self());
+    if (gpuarb_queue_open(me->client, NULL, &queue, NULL) == 0)
+        gpuarb_wait(me->client, *(gpuarb_job *)job, GPUARB_FOREVER, NULL);
+    return NULL;
+}
+
+TEST(a_cancelled_thread_leaves_the_client_usable)
+{
+    gpuarb_job job = start_blocker(me, me->queue, 0);
+    pthread_t thread;
+    void *returned;
+
+    assert_int_equal(pthread_create(&thread, NULL, wait_while_cancelled, &job), 0);
+    pthread_join(thread, &returned);
+    assert_ptr_equal(returned, PTHREAD_CANCELED);
+    release_blocker(me, 0);
+    assert_int_equal(expect(me, GPUARB_ANY_JOB, GPUARB_OK).job, job);
+}
+
 TEST(starts_may_outrun_the_rings)
 {
     const gpuarb_job count = 30000;
@@ -312,6 +336,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SESSION_TEST(a_receipt_is_collected_once),
+        SESSION_TEST(a_cancelled_thread_leaves_the_client_usable),
         SESSION_TEST(starts_may_outrun_the_rings),
         SESSION_TEST(threads_each_get_their_own_receipts),
         SESSION_TEST(threads_get_their_own_receipts_with_busy_poll_and_a_descriptor),
