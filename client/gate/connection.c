@@ -7,12 +7,15 @@
 #include "client/common/lease_client_join.h"
 #include "client/common/run_environment.h"
 #include "client/common/socket_guard.h"
-#include "client/gate/cancellation.h"
 #include "client/gate/hook.h"
 #include "client/gate/monitor.h"
 #include "client/gate/settings.h"
 
 #define RECONNECTION_POLL_NS (100 * USEC)
+
+enum {
+    JOIN_TRIES = 32,
+};
 
 static struct reason last_warning;
 
@@ -26,7 +29,7 @@ static void warn_unmanaged(const struct reason *why)
     last_warning = *why;
 }
 
-static int join(const char *uuid, struct lease_client **lease_client, struct reason *why)
+static int try_to_join(const char *uuid, struct lease_client **lease_client, struct reason *why)
 {
     const struct run_environment *run = run_environment();
     const struct lease_client_request request = {
@@ -52,6 +55,16 @@ static int join(const char *uuid, struct lease_client **lease_client, struct rea
     return 0;
 }
 
+/* A connection that breaks at once may have been closed by another of the program's threads. */
+static int join(const char *uuid, struct lease_client **lease_client, struct reason *why)
+{
+    int r = -EPIPE;
+
+    for (int tries = 0; tries < JOIN_TRIES && (r == -EPIPE || r == -EBADF); tries++)
+        r = try_to_join(uuid, lease_client, why);
+    return r;
+}
+
 /* Whether the error means that a running daemon has rejected the contract. */
 static bool is_refusal(int error)
 {
@@ -74,8 +87,7 @@ static void connect_first(struct gate_queue *queue)
         gate_log("%s", why.text);
 }
 
-/* Finds or creates the process's own queue on that GPU, which may be dormant. */
-static struct gate_queue *own_queue(const char *uuid)
+struct gate_queue *connection_own_queue(const char *uuid)
 {
     struct gate_queue *made;
 
@@ -90,7 +102,7 @@ static struct gate_queue *own_queue(const char *uuid)
 
 static struct gate_queue *open_own_queue(const char *uuid)
 {
-    struct gate_queue *queue = own_queue(uuid);
+    struct gate_queue *queue = connection_own_queue(uuid);
 
     if (queue)
         connect_first(queue);
@@ -192,9 +204,10 @@ void connection_recover(struct gate_queue *queue)
     }
 }
 
-static void hand_over(struct gate_queue *lease)
+void connection_hand_over(struct gate_queue *lease)
 {
-    struct gate_queue *own = list_empty(&lease->busy_streams) ? NULL : own_queue(lease->uuid);
+    struct gate_queue *own =
+        list_empty(&lease->busy_streams) ? NULL : connection_own_queue(lease->uuid);
 
     if (own) {
         gate_queue_hand_over(lease, own, clock_now());
@@ -207,7 +220,7 @@ bool connection_maintain(struct gate_queue *queue, int64_t now)
     if (queue->library_owned) {
         if (list_empty(&queue->busy_streams) || lease_client_is_in_force(queue->lease_client, now))
             return false;
-        hand_over(queue);
+        connection_hand_over(queue);
     } else if (queue->dormant && gate_queue_has_leftovers(queue)) {
         connect_first(queue);
     } else if (is_broken(queue)) {
@@ -251,63 +264,4 @@ void connection_renew(void)
             report_unpaced(queue->lease_client, &hip_library);
         }
     }
-}
-
-static bool open_lease(struct lease_client *lease_client, const char *uuid)
-{
-    list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        if (!queue->library_owned && strcmp(queue->uuid, uuid) == 0) {
-            gate_queue_end_job(queue, clock_now());
-            gate_queue_wake_daemon(queue);
-            if (gate_queue_has_leftovers(queue))
-                monitor_wake();
-        }
-    }
-    return gate_queue_new(uuid, lease_client);
-}
-
-static void close_lease(const struct lease_client *lease_client)
-{
-    list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        if (queue->lease_client == lease_client) {
-            hand_over(queue);
-            gate_queue_free(queue);
-            return;
-        }
-    }
-}
-
-EXPORTED gate_lease_hook gpuarb_gate_lease;
-
-bool gpuarb_gate_lease(uint32_t layout, struct lease_client *lease_client, const char *uuid,
-                       bool open)
-{
-    bool paces = layout == LEASE_LAYOUT;
-    int cancel_state = cancellation_defer();
-
-    gate_lock();
-    if (paces && open)
-        paces = open_lease(lease_client, uuid);
-    else if (paces)
-        close_lease(lease_client);
-    gate_unlock();
-    cancellation_restore(cancel_state);
-    return paces;
-}
-
-EXPORTED gate_cover_hook gpuarb_gate_cover;
-
-void gpuarb_gate_cover(const char *uuid, bool covers)
-{
-    int cancel_state = cancellation_defer();
-    struct gate_queue *queue;
-
-    gate_lock();
-    queue = own_queue(uuid);
-    if (queue)
-        gate_queue_cover(queue, covers);
-    if (queue && gate_queue_has_leftovers(queue))
-        monitor_wake();
-    gate_unlock();
-    cancellation_restore(cancel_state);
 }

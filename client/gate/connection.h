@@ -16,6 +16,12 @@
 /* The first call for a GPU connects to the daemon. Returns NULL if memory has run out. */
 struct gate_queue *connection_find_queue(const char *uuid);
 
+/* Finds or creates the process's own queue on that GPU, without connecting. May return NULL. */
+struct gate_queue *connection_own_queue(const char *uuid);
+
+/* Passes the work that a lease's queue has in flight to the process's own queue. */
+void connection_hand_over(struct gate_queue *lease);
+
 /* Whether the daemon has stopped answering a queue on that GPU. */
 bool connection_is_unmanaged(const char *uuid, int64_t now);
 

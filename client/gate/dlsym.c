@@ -13,6 +13,7 @@
 
 #include <dlfcn.h>
 
+#include "client/common/lease_client.h"
 #include "client/gate/gate.h"
 #include "client/gate/hook.h"
 #include "client/gate/loaded_object.h"
@@ -33,7 +34,9 @@
 typedef void *dlsym_function(void *handle, const char *symbol);
 typedef void *dlvsym_function(void *handle, const char *symbol, const char *version);
 
-static atomic_bool dlsym_was_called;
+/* The gate looks this name up to see whether its dlsym() is called. */
+#define PROBE_SYMBOL GATE_LEASE_HOOK
+static atomic_bool probe_arrived;
 
 static dlvsym_function *next_dlvsym(void)
 {
@@ -131,7 +134,8 @@ EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
     const void *caller = __builtin_return_address(0);
     struct hook *hook = hook_of_look_up(name, caller);
 
-    dlsym_was_called = true;
+    if (names_equal(name, PROBE_SYMBOL))
+        probe_arrived = true;
     if (hook && handle != RTLD_NEXT)
         return look_up_hooked(handle, hook);
     if (hook && next_skips_gate(hook, caller))
@@ -164,9 +168,8 @@ __attribute__((constructor)) static void check_that_look_ups_arrive(void)
     struct reason why;
     Dl_info owner;
 
-    dlsym_was_called = false;
-    AS_FUNCTION(dlsym_function *, first)(RTLD_DEFAULT, "dlvsym");
-    if (dlsym_was_called || !dladdr(first, &owner))
+    AS_FUNCTION(dlsym_function *, first)(RTLD_DEFAULT, PROBE_SYMBOL);
+    if (probe_arrived || !dladdr(first, &owner))
         return;
     reason_set(&why,
                "%s replaces dlsym() and bypasses the gate, so it must follow the gate in "

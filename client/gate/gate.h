@@ -10,7 +10,8 @@
  *     capture.c       what the gate may ask the driver while a graph is being captured
  *     context_drop.c  the calls that may destroy a context
  *     queue.c         the jobs on one GPU, as the daemon hears of them
- *     connection.c    connecting and reconnecting to the daemon; leases
+ *     connection.c    connecting and reconnecting to the daemon
+ *     lease_hooks.c   the leases that the program takes through the client library
  *     monitor.c       the thread that watches the work while the program is not calling
  *     control.c       the thread that sets a context's time slice
  *     memory/         counting the program's GPU memory, and limiting it
