@@ -3,7 +3,8 @@ GATE_RIG := $(BUILD)/tests/gate
 CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
-GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,calls drivers jobs overlap run watched \
+GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes random unpaid \
+	calls drivers jobs overlap run watched \
 	charges slices slice_failures slice_pacing slice_surveys slice_workers)
 
 # NVIDIA dictates the signatures.
@@ -35,7 +36,23 @@ $(GATE_RIG)/program $(GATE_RIG)/program.so: $(call objects,tests/gate/program.c 
 	$(LINK) $(CUDA_DOUBLE) -Wl,--no-as-needed $(NVIDIACTL_FAKE) $(if $(suffix $@),-shared) \
 		-Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
 
-$(GATE_RIG)/host: $(call objects,tests/gate/host.c)
+$(GATE_RIG)/random_program: $(call objects,tests/gate/random_program.c base/clock.c) \
+		$(CUDA_DOUBLE) $(CLIENT_LIB)
+	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
+
+$(GATE_RIG)/dlsym_shim.so: $(call objects,tests/gate/dlsym_shim.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared
+
+$(GATE_RIG)/old/libcuda.so.1: $(call objects,tests/gate/old_driver.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F)
+
+$(BUILD)/tests/integration-gate_random: | $(GATE_RIG)/random_program
+$(BUILD)/tests/integration-gate_processes: \
+	| $(addprefix $(GATE_RIG)/,loading_program dlsym_shim.so old/libcuda.so.1)
+
+$(GATE_RIG)/host $(GATE_RIG)/loading_program: $(GATE_RIG)/%: $(BUILD)/obj/tests/gate/%.o
 	@mkdir -p $(@D)
 	$(LINK)
 

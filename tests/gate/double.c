@@ -52,6 +52,7 @@ static bool capture_broken;
 static _Thread_local CUcontext stack[4];
 static _Thread_local unsigned depth;
 static _Thread_local unsigned capture_mode;
+static _Thread_local struct double_launch last_launch;
 static _Thread_local struct CUstream_st own_streams[ARRAY_SIZE(contexts)];
 
 static CUresult unlock(CUresult result)
@@ -66,6 +67,26 @@ void double_require(bool condition, const char *complaint)
         fprintf(stderr, "libcuda's double: %s\n", complaint);
         abort();
     }
+}
+
+static void lock_for_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_after_fork(void)
+{
+    unlock(0);
+}
+
+__attribute__((constructor)) static void survive_forks(void)
+{
+    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
+}
+
+struct double_launch double_last_launch(void)
+{
+    return last_launch;
 }
 
 struct double_counts double_counts(void)
@@ -440,6 +461,8 @@ static CUresult launch(const void *kernel, CUstream handle, bool per_thread)
     if ((uintptr_t)kernel >= UNTIL_UNBLOCKED)
         stream->end.unblocks = unblocks + 1;
     stream->end.over_ns = MAX(stream->end.over_ns, now) + length_ns;
+    last_launch =
+        (struct double_launch){ now, stream->end.over_ns - length_ns, stream->end.over_ns };
     stream->context->end.over_ns = MAX(stream->context->end.over_ns, stream->end.over_ns);
     stream->context->end.unblocks = MAX(stream->context->end.unblocks, stream->end.unblocks);
     channels_note_work(&stream->context->channels, stream->end.over_ns);

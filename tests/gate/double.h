@@ -38,6 +38,12 @@ struct double_counts {
     long last_launch_us;
 };
 
+/* When the calling thread's latest launch reached the double, and when its kernel runs. */
+struct double_launch {
+    int64_t made_ns, start_ns, end_ns;
+};
+
+struct double_launch double_last_launch(void);
 struct double_counts double_counts(void);
 void double_forget_extremes(void);
 void double_unblock(void);

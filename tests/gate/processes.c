@@ -1,0 +1,170 @@
+/* The gate keeps control, and does no harm, however a program loads libraries or uses its process.
+ */
+#include "tests/gate/loading_program.h"
+#include "tests/gate/rig.h"
+#include "tests/integration/ctl.h"
+
+#define LOADING_PROGRAM build_path("tests/gate/loading_program")
+#define SHIM build_path("tests/gate/dlsym_shim.so")
+
+static struct gated_program *start_program(void)
+{
+    struct gated_program *program = PROGRAM("p", "--strict", "--", LOADING_PROGRAM);
+
+    ask(program, "open libcuda.so.1");
+    return program;
+}
+
+static void assert_pause_holds(struct gated_program *program, const char *command, unsigned result)
+{
+    await_true(queue_named("p") && queue_named("p")->pending == 0);
+    CTL(0, "pause", "p");
+    tell(program, "%s", command);
+    assert_is_held(program, "p");
+    CTL(0, "resume", "p");
+    assert_int_equal(await_answer(program), result);
+}
+
+static void assert_gated(struct gated_program *program, unsigned result)
+{
+    tell(program, "launch");
+    assert_int_equal(await_answer(program), result);
+    assert_pause_holds(program, "launch", result);
+    assert_int_equal(program_finish(program), 0);
+    assert_string_equal(program->said, "");
+    await_true(!queue_named("p"));
+}
+
+static struct gated_program *start_with_preloads(const char *order, const char *option)
+{
+    char script[128];
+
+    snprintf(script, sizeof(script), "%s exec \"$0\"", order);
+    return PROGRAM("p", option, "--", "sh", "-c", script, LOADING_PROGRAM, SHIM);
+}
+
+TEST(another_dlsym_works_on_either_side_of_the_gate)
+{
+    static const char *const orders[] = { "LD_PRELOAD=$1:$LD_PRELOAD",
+                                          "LD_PRELOAD=$LD_PRELOAD:$1" };
+
+    plain_build_only();
+    for (size_t i = 0; i < ARRAY_SIZE(orders); i++) {
+        struct gated_program *program = start_with_preloads(orders[i], "--strict");
+
+        ask(program, "open libcuda.so.1");
+        assert_gated(program, SHIM_RESULT);
+    }
+}
+
+TEST(a_dlsym_that_bypasses_the_gate_is_reported)
+{
+    const char *order = "SHIM_BYPASSES=1 LD_PRELOAD=$1:$LD_PRELOAD";
+    struct gated_program *program;
+
+    plain_build_only();
+    program = start_with_preloads(order, "--strict");
+    assert_int_equal(program_finish(program), 1);
+    assert_contains(program->said, "dlsym_shim.so replaces dlsym()");
+    program = start_with_preloads(order, "--no-overlap");
+    assert_int_equal(program_finish(program), 0);
+    assert_contains(program->said, "running unmanaged");
+}
+
+TEST(a_function_that_is_found_by_its_version_is_gated)
+{
+    struct gated_program *program = start_program();
+
+    ask(program, "by-version");
+    assert_gated(program, 0);
+}
+
+TEST(a_bad_driver_that_was_tried_first_does_not_get_in_the_way)
+{
+    for (int closes = 0; closes <= 1; closes++) {
+        struct gated_program *program = PROGRAM("p", "--strict", "--", LOADING_PROGRAM);
+
+        ask(program, "open %s", build_path("tests/gate/old/libcuda.so.1"));
+        tell(program, "call cuStreamSynchronize");
+        assert_int_not_equal(await_answer(program), 0);
+        if (closes)
+            ask(program, "close");
+        ask(program, "open %s", closes ? "libcuda.so.1" : build_path("tests/gate/libcuda.so.1"));
+        assert_gated(program, 0);
+    }
+}
+
+TEST(descriptors_that_the_program_has_reused_are_left_alone)
+{
+    struct gated_program *program = start_program();
+    uint64_t before;
+
+    ask(program, "launch");
+    await_true(queue_named("p")->pending == 0);
+    before = queue_named("p")->granted->queue;
+    CTL(0, "pause", "p");
+    ask(program, "reuse");
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    ask(program, "damage-in-child");
+#endif
+    tell(program, "launch");
+    await_true(queue_named("p") && queue_named("p")->granted->queue != before);
+    assert_is_held(program, "p");
+    CTL(0, "resume", "p");
+    assert_int_equal(await_answer(program), 0);
+    ask(program, "damage");
+    assert_gated(program, 0);
+}
+
+TEST(small_default_stacks_suffice)
+{
+    struct gated_program *program;
+
+    plain_build_only();
+    program = start_program();
+    ask(program, "small-stack");
+    assert_pause_holds(program, "small-stack", 0);
+    assert_gated(program, 0);
+}
+
+TEST(a_child_without_fork_handlers_does_not_end_its_parents_job)
+{
+    struct gated_program *program;
+
+    plain_build_only();
+    program = start_program();
+    ask(program, "launch");
+    await_true(queue_named("p")->ok == 1);
+    ask(program, "endless");
+    await_true(queue_named("p")->pending == 1);
+    ask(program, "raw-fork");
+    CTL(0, "status");
+    assert_int_equal(queue_named("p")->pending, 1);
+    assert_int_equal(queue_named("p")->ok, 1);
+}
+
+TEST(an_exit_handler_that_runs_after_the_gates_is_gated)
+{
+    struct gated_program *program = start_program();
+
+    ask(program, "at-exit");
+    ask(program, "launch");
+    assert_pause_holds(program, "exit", 0);
+    assert_int_equal(program_finish(program), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        GATE_TEST(another_dlsym_works_on_either_side_of_the_gate),
+        GATE_TEST(a_dlsym_that_bypasses_the_gate_is_reported),
+        GATE_TEST(a_function_that_is_found_by_its_version_is_gated),
+        GATE_TEST(a_bad_driver_that_was_tried_first_does_not_get_in_the_way),
+        GATE_TEST(descriptors_that_the_program_has_reused_are_left_alone),
+        GATE_TEST(small_default_stacks_suffice),
+        GATE_TEST(a_child_without_fork_handlers_does_not_end_its_parents_job),
+        GATE_TEST(an_exit_handler_that_runs_after_the_gates_is_gated),
+    };
+
+    return run_tests_on_double(tests, ARRAY_SIZE(tests));
+}
