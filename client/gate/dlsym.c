@@ -136,6 +136,8 @@ EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
 
     if (names_equal(name, PROBE_SYMBOL))
         probe_arrived = true;
+    if (hook && handle == RTLD_DEFAULT && loaded_objects_earlier_symbol(name))
+        hook = NULL; /* that library will pass its calls on to the gate */
     if (hook && handle != RTLD_NEXT)
         return look_up_hooked(handle, hook);
     if (hook && next_skips_gate(hook, caller))
@@ -164,10 +166,12 @@ EXPORTED void *dlvsym(void *restrict handle, const char *restrict name,
  */
 __attribute__((constructor)) static void check_that_look_ups_arrive(void)
 {
-    void *first = libc_dlsym(RTLD_DEFAULT, "dlsym");
+    void *first = loaded_objects_earlier_symbol("dlsym");
     struct reason why;
     Dl_info owner;
 
+    if (!first)
+        return;
     AS_FUNCTION(dlsym_function *, first)(RTLD_DEFAULT, PROBE_SYMBOL);
     if (probe_arrived || !dladdr(first, &owner))
         return;

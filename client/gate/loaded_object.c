@@ -73,6 +73,18 @@ bool loaded_object_follows_gate(const struct link_map *object)
     return true;
 }
 
+void *loaded_objects_earlier_symbol(const char *symbol)
+{
+    void *earliest = NULL;
+
+    for (const struct link_map *object = gate_object()->l_prev; object; object = object->l_prev) {
+        void *address = loaded_object_symbol(object, symbol);
+
+        earliest = address ? address : earliest;
+    }
+    return earliest;
+}
+
 void *loaded_objects_next_symbol(const char *symbol)
 {
     void *address = NULL;

@@ -16,6 +16,9 @@ void *loaded_object_symbol(const struct link_map *object, const char *symbol);
 /* Whether the object was loaded after the gate, so that the gate's exports take precedence. */
 bool loaded_object_follows_gate(const struct link_map *object);
 
+/* Returns the definition that takes precedence over the gate's, or NULL if there is none. */
+void *loaded_objects_earlier_symbol(const char *symbol);
+
 /* Does what dlsym(RTLD_NEXT, symbol) does, for a caller that has yet to find dlsym(). */
 void *loaded_objects_next_symbol(const char *symbol);
 
