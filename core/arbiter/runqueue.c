@@ -283,9 +283,9 @@ void runqueue_charge(struct arbiter_job *job, int64_t used_ns)
 {
     struct arbiter_queue *queue = job->queue;
     struct share *share = queue->share, *inner;
-    bool stopped = share && !queue->contending && !is_ordered_across_tenants(job);
+    bool stopped = !queue->contending && !is_ordered_across_tenants(job);
 
-    if (!(queue->awake || stopped) || !queue->delays_a_peer)
+    if (!share || !(queue->awake || stopped) || !queue->delays_a_peer)
         return;
     inner = group_share(queue, share);
     if (job->rank.deadline_ns == NEVER) {

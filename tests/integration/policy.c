@@ -146,13 +146,13 @@ static void find_own_cgroup(char name[NAME_MAX + 1])
 
 TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator)
 {
-    struct session outside, inside;
+    struct session earlier, inside;
     char name[NAME_MAX + 1], tenant[NAME_MAX + 8];
 
     find_own_cgroup(name);
     if (strlen(name) > 50)
         skip();
-    session_open(&outside, &shared_daemon, 0);
+    session_open(&earlier, &shared_daemon, 0);
     set_rules("{'name': 'job', 'cgroup': '%s'}", name[0] ? "/*" : "/");
     if (name[0])
         snprintf(tenant, sizeof(tenant), "job:%s", name);
@@ -161,11 +161,12 @@ TEST(a_cgroup_is_a_tenant_and_root_within_it_is_no_administrator)
 
     inside.client = connect_to(&shared_daemon, 0);
     assert_string_equal(queue_status(&shared_daemon, open_queue(&inside, NULL))->tenant, tenant);
-    assert_null(find_queue(daemon_status(&shared_daemon), outside.queue));
+    assert_string_equal(queue_status(&shared_daemon, earlier.queue)->tenant, tenant);
+    assert_false(daemon_status(&shared_daemon)->sees_all);
     assert_refused(try_queue(inside.client, CONTRACT(.priority = 1)), -EPERM, "rule \"job\"");
     CTL(1, "reload");
     gpuarb_disconnect(inside.client);
-    session_close(&outside);
+    session_close(&earlier);
 }
 
 /*

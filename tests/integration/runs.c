@@ -199,6 +199,8 @@ TEST(a_run_ends_with_its_leader)
 
     plain_build_only();
     trace = fopen(scratch_path("t.jsonl"), "w");
+    if (!trace)
+        fail_msg("cannot write the trace");
     fputs("{\"type\":\"header\",\"format\":\"gpuarb-trace\",\"version\":1}\n"
           "{\"type\":\"queue\",\"name\":\"q\"}\n"
           "{\"type\":\"job\",\"queue\":\"q\",\"steps\":[{\"kernel_ns\":1000}]}\n",
@@ -227,9 +229,11 @@ TEST(a_run_is_private_to_its_tenant_and_needs_its_permissions)
 TEST(adjustments_survive_a_stop_and_a_crash)
 {
     Gpuarb__Contract *train = GATED(.name = "train"), *solo = TERMS(.name = "solo");
-    gpuarb_queue in_run = gate('a', train), alone = open_on(join(0, NULL), solo);
+    gpuarb_queue in_run, alone;
     struct stat file;
 
+    gate('a', train);
+    open_on(join(0, NULL), solo);
     CTL(0, "set", "train", "--priority", "-50", "--cap", "10");
     CTL(0, "pause", "train");
     CTL(0, "set", "solo", "--cu-mask", "1-2", "--deadline", "7200h");
