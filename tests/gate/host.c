@@ -41,10 +41,10 @@ int main(int argc, char **argv)
 
     if (argc > 1) {
         void *library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL);
-        int (*its_main)(void) =
-            library ? __extension__(int (*)(void)) dlsym(library, "main") : NULL;
+        int (*its_main)(int, char **) =
+            library ? __extension__(int (*)(int, char **)) dlsym(library, "main") : NULL;
 
-        return its_main ? its_main() : printf("%s\n", dlerror());
+        return its_main ? its_main(argc - 1, argv + 1) : printf("%s\n", dlerror());
     }
     for (size_t i = 0; i < sizeof(symbols) / sizeof(*symbols); i++)
         print_owner(symbols[i], dlsym(RTLD_DEFAULT, symbols[i]));
