@@ -1,25 +1,30 @@
 #include "base/attribute.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 char *attribute_read(char *text, size_t size, const char *path_format, ...)
 {
     char path[PATH_MAX];
     va_list args;
-    FILE *file;
-    int length;
+    size_t filled = 0;
+    ssize_t got;
+    int length, fd;
 
     va_start(args, path_format);
     length = vsnprintf(path, sizeof(path), path_format, args);
     va_end(args);
-    file = (size_t)length < sizeof(path) ? fopen(path, "re") : NULL;
-    text[file ? fread(text, 1, size - 1, file) : 0] = '\0';
-    if (file)
-        fclose(file);
+    fd = (size_t)length < sizeof(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    while (fd >= 0 && filled < size - 1 && (got = read(fd, text + filled, size - 1 - filled)) > 0)
+        filled += (size_t)got;
+    text[filled] = '\0';
+    if (fd >= 0)
+        close(fd);
     return text;
 }
 

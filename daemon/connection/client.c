@@ -1,5 +1,6 @@
 #include "daemon/connection/client.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,13 +150,36 @@ static int create(struct tenant *tenant, const struct peer_identity *identity,
     return 0;
 }
 
+/*
+ * Finding a process's container takes several reads of /proc, so a connection takes the answer from
+ * the previous connection if the same process still has that open. An exec() would have closed it.
+ */
+static void inherit_container(struct peer_identity *identity, const struct daemon *daemon)
+{
+    const struct client *previous = list_last(&daemon->clients, struct client, in_daemon);
+    struct pollfd ended[2];
+
+    if (!previous || !previous->identity.knows_container || previous->leaving || previous->fd < 0 ||
+        previous->pidfd < 0 || previous->pid != identity->peer.pid)
+        return;
+    ended[0] = (struct pollfd){ .fd = previous->pidfd, .events = POLLIN };
+    ended[1] = (struct pollfd){ .fd = previous->fd, .events = POLLRDHUP };
+    if (poll(ended, ARRAY_SIZE(ended), 0) != 0)
+        return;
+    identity->knows_container = true;
+    identity->in_our_container = previous->identity.in_our_container;
+    identity->proc_pid = previous->identity.proc_pid;
+}
+
 int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
                 struct reason *why)
 {
     struct peer_identity identity = { .peer = *peer, .socket = fd };
     struct rule_match match;
-    int r = rules_match(&daemon->config->rules, &identity, &match, why);
+    int r;
 
+    inherit_container(&identity, daemon);
+    r = rules_match(&daemon->config->rules, &identity, &match, why);
     if (r < 0) {
         log_warning("refused pid %d of uid %u: %s", peer->pid, peer->uid, why->text);
     } else {
