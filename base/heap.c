@@ -10,7 +10,8 @@ static void adopt(struct heap_node *parent, struct heap_node *child)
 }
 
 /* Joins two trees, either of which may be NULL, and returns the new root. */
-static struct heap_node *meld(const struct heap *heap, struct heap_node *a, struct heap_node *b)
+static inline struct heap_node *meld(const struct heap *heap, struct heap_node *a,
+                                     struct heap_node *b)
 {
     struct heap_node *parent;
 
@@ -58,7 +59,7 @@ static void add_tree(struct heap *heap, struct heap_node *tree)
 {
     struct heap_node *root = heap->root = meld(heap, heap->root, tree);
 
-    if (!tree || root == tree)
+    if (root == tree)
         return;
     for (unsigned carries = heap->added++; carries % 2 && root->child->next; carries /= 2) {
         struct heap_node *first = take_first(&root->child);
@@ -69,11 +70,22 @@ static void add_tree(struct heap *heap, struct heap_node *tree)
 
 void heap_push(struct heap *heap, struct heap_node *node)
 {
-    add_tree(heap, node);
+    if (heap->root)
+        add_tree(heap, node);
+    else
+        heap->root = node;
+}
+
+/* Most heaps are tiny, and their operations are fastest with this out of line. */
+__attribute__((noinline)) static void push_siblings(struct heap *heap, struct heap_node *siblings)
+{
+    heap_push(heap, meld_siblings(heap, siblings));
 }
 
 void heap_remove(struct heap *heap, struct heap_node *node)
 {
+    struct heap_node *children = node->child;
+
     if (heap->root == node)
         heap->root = NULL;
     else if (!node->back)
@@ -85,6 +97,7 @@ void heap_remove(struct heap *heap, struct heap_node *node)
 
     if (node->next)
         node->next->back = node->back;
-    add_tree(heap, meld_siblings(heap, node->child));
     *node = (struct heap_node){ 0 };
+    if (children)
+        push_siblings(heap, children);
 }

@@ -141,6 +141,8 @@ void *map_remove(struct map *map, uint64_t key)
     if (!value)
         value = take(&map->outgrown, key);
     map->count -= value != NULL;
+    if (map->count == 0 && is_mapped(map->table.capacity))
+        map_clear(map); /* the burst that needed so large a table has passed */
     return value;
 }
 

@@ -18,6 +18,7 @@ unsigned cu_set_count(const struct cu_set *set)
 {
     unsigned count = 0;
 
+#pragma GCC unroll 16
     for (size_t i = 0; i < CU_WORDS; i++)
         count += set->words[i] ? (unsigned)__builtin_popcountll(set->words[i]) : 0;
     return count;
@@ -32,7 +33,8 @@ bool cu_set_intersects(const struct cu_set *a, const struct cu_set *b)
 {
     uint64_t common = 0;
 
-    for (size_t i = 0; i < CU_WORDS; i++) /* without a branch, so that it is vectorised */
+#pragma GCC unroll 16 /* with no branches, this becomes a few vector instructions */
+    for (size_t i = 0; i < CU_WORDS; i++)
         common |= a->words[i] & b->words[i];
     return common;
 }

@@ -276,7 +276,8 @@ static enum action take_action(struct arbiter_job *job, int64_t now)
     return action;
 }
 
-static struct arbiter_job *find_next(struct arbiter *arbiter, int64_t now, enum action *action)
+__attribute__((noinline)) static struct arbiter_job *find_next(struct arbiter *arbiter, int64_t now,
+                                                               enum action *action)
 {
     struct arbiter_job *job;
 
@@ -297,7 +298,7 @@ static struct arbiter_job *find_next(struct arbiter *arbiter, int64_t now, enum 
     return job;
 }
 
-/* Most calls find nothing to do. */
+/* Most calls find nothing to do, and then cost only these tests. */
 struct arbiter_job *arbiter_next(struct arbiter *arbiter, int64_t now, enum action *action)
 {
     if (now < arbiter->wake_ns && !arbiter->undecided && list_empty(&arbiter->actions) &&

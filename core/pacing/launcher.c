@@ -20,7 +20,7 @@ void launcher_add(struct launcher *launcher, struct paced_job *job)
     list_init(&job->in_granted);
 }
 
-static void report_if_due(struct paced_job *job)
+static inline void report_if_due(struct paced_job *job)
 {
     struct usage *usage = &job->usage;
 
@@ -33,7 +33,7 @@ static void report_if_due(struct paced_job *job)
 }
 
 /* Follows every change to a job: ends the job if nothing of it is left, or reports what is due. */
-static void end_or_report(struct paced_job *job)
+static inline void end_or_report(struct paced_job *job)
 {
     if (!paced_job_has_more(job))
         list_remove(&job->in_granted);
@@ -219,7 +219,7 @@ static void retire(const struct pending_piece *pending, struct span span)
 }
 
 /* Returns true if the stream's oldest piece had finished. */
-static bool poll_oldest(struct launcher *launcher, struct paced_stream *stream)
+static inline bool poll_oldest(struct launcher *launcher, struct paced_stream *stream)
 {
     struct pacer *pacer = &stream->pacer;
     const struct pending_piece *pending = &stream->pending[pacer->first];
@@ -240,7 +240,7 @@ static bool poll_oldest(struct launcher *launcher, struct paced_stream *stream)
     return finished;
 }
 
-bool launcher_collect_from(struct launcher *launcher, struct paced_stream *stream)
+static inline bool collect_from(struct launcher *launcher, struct paced_stream *stream)
 {
     bool any = false;
 
@@ -249,11 +249,16 @@ bool launcher_collect_from(struct launcher *launcher, struct paced_stream *strea
     return any;
 }
 
+bool launcher_collect_from(struct launcher *launcher, struct paced_stream *stream)
+{
+    return collect_from(launcher, stream);
+}
+
 bool launcher_collect(struct launcher *launcher)
 {
     bool any = false;
 
     list_for_each_safe (stream, &launcher->busy, struct paced_stream, in_launcher)
-        any |= launcher_collect_from(launcher, stream);
+        any |= collect_from(launcher, stream);
     return any;
 }

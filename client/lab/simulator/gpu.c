@@ -20,6 +20,7 @@ void gpu_init(struct sim_gpu *gpu, const struct machine *machine)
 
 static void add_stream(struct sim_gpu *gpu, struct sim_stream *stream)
 {
+    gpu->steady_until_ns = 0;
     stream->place = ++gpu->last_place;
     gpu->stream_count++;
     list_append(&gpu->streams, &stream->in_gpu);
@@ -28,6 +29,7 @@ static void add_stream(struct sim_gpu *gpu, struct sim_stream *stream)
 
 static void remove_stream(struct sim_gpu *gpu, struct sim_stream *stream)
 {
+    gpu->steady_until_ns = 0;
     gpu->stream_count--;
     list_remove(&stream->in_gpu);
     list_remove(&stream->in_active);
@@ -159,6 +161,8 @@ static void finish_step(struct sim_gpu *gpu, struct sim_stream *stream, int64_t 
 
 void gpu_retire(struct sim_gpu *gpu, int64_t now)
 {
+    if (now < gpu->steady_until_ns)
+        return;
     list_for_each_safe (stream, &gpu->active, struct sim_stream, in_active) {
         if (!stream->running || stream->stops_ns > now)
             continue;
@@ -338,18 +342,17 @@ static int64_t park_waiting_streams(struct sim_gpu *gpu, int64_t now)
     return next ? next->ready_ns : NEVER;
 }
 
-int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now)
+static int64_t dispatch(struct sim_gpu *gpu, int64_t now)
 {
-    int64_t next;
+    int64_t next = gpu->machine->time_slice_ns ? take_turns(gpu, now) : NEVER;
 
-    if (gpu->machine->time_slice_ns)
-        take_turns(gpu, now);
     list_for_each (stream, &gpu->active, struct sim_stream, in_active)
         if (is_ready(gpu, stream, now))
             try_to_start(gpu, stream, now);
 
-    /* A context whose last step has gone to a bus gives up its turn. */
-    next = gpu->machine->time_slice_ns ? take_turns(gpu, now) : NEVER;
+    /* A context whose last step has gone to a bus gives up its turn, if it has a rival. */
+    if (next != NEVER)
+        next = take_turns(gpu, now);
     if (gpu->parked.root ||
         (gpu->machine->time_slice_ns && gpu->stream_count > UNPARKED_STREAMS_MAX)) {
         int64_t ready_ns = park_waiting_streams(gpu, now);
@@ -362,5 +365,20 @@ int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now)
         else if (stream->ready_ns > now)
             next = MIN(next, stream->ready_ns);
     }
+    return next;
+}
+
+/* A stream of another context can come to want its turn at an instant that dispatch() omits. */
+int64_t gpu_dispatch(struct sim_gpu *gpu, int64_t now)
+{
+    int64_t next;
+
+    if (now < gpu->steady_until_ns)
+        return gpu->steady_until_ns;
+    next = dispatch(gpu, now);
+    gpu->steady_until_ns = gpu->parked.root ? 0 : next;
+    list_for_each (stream, &gpu->active, struct sim_stream, in_active)
+        if (stream->context != gpu->resident)
+            gpu->steady_until_ns = 0;
     return next;
 }

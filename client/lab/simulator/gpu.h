@@ -69,6 +69,8 @@ struct sim_gpu {
     struct tree parked;
 
     struct list finished; /* streams on which a launch has ended; see gpu_forget_finished() */
+    int64_t
+        steady_until_ns; /* nothing can change before then, unless a stream is added or aborted */
     struct gpu_context *resident;
     int64_t resident_ns; /* when the resident context's first time slice began */
     int64_t restored_ns; /* when that context's kernels could start */

@@ -44,14 +44,6 @@ static struct work_key key_of(const struct sim_job *job, const struct trace_step
     return (struct work_key){ .shape = hash_bytes(seed, steps, count * sizeof(*steps)) };
 }
 
-static struct work_key key_of_step(struct sim_job *job, const struct trace_step *step)
-{
-    if (job->keyed_step != step)
-        job->step_key = key_of(job, step, 1);
-    job->keyed_step = step;
-    return job->step_key;
-}
-
 static enum step_division division_of(const struct paced_job *paced, const struct trace_step *step)
 {
     /* The gate cannot slice a kernel. It divides a transfer only if the hardware cannot preempt. */
@@ -64,12 +56,12 @@ static enum step_division division_of(const struct paced_job *paced, const struc
     return step->sliceable ? DIVIDE_BY_COST : DIVIDE_NEVER;
 }
 
-static struct step_traits describe_step(const struct paced_job *paced, size_t index)
+static struct step_traits work_out_traits(const struct paced_job *paced, size_t index)
 {
     const struct machine *machine = runner_of(paced)->gpu.machine;
     const struct trace_step *step = &job_of(paced)->series->steps[index];
     struct step_traits traits = {
-        .key = key_of_step(job_of(paced), step),
+        .key = paced->step_count == 1 ? paced->graph_key : key_of(job_of(paced), step, 1),
         .division = division_of(paced, step),
         .size = (uint64_t)machine_extent(machine, step).count,
         .unit = (uint64_t)machine->copy_piece_bytes,
@@ -83,6 +75,17 @@ static struct step_traits describe_step(const struct paced_job *paced, size_t in
         traits.unit = (uint64_t)paced->cu_count * BLOCKS_PER_CU;
     }
     return traits;
+}
+
+/* A step is described again at every poll, until it can be launched. */
+static struct step_traits describe_step(const struct paced_job *paced, size_t index)
+{
+    struct sim_job *job = job_of(paced);
+
+    if (job->described_step != index)
+        job->traits = work_out_traits(paced, index);
+    job->described_step = index;
+    return job->traits;
 }
 
 static const struct trace_step *next_step(const struct paced_job *paced)
@@ -147,7 +150,7 @@ static int find_stream(struct paced_job *paced, enum stream_use use, struct pace
 }
 
 /* Returns true if the instant is in the future, and then asks to be woken at that instant. */
-static bool wake_at(struct sim_runner *runner, int64_t instant)
+static inline bool wake_at(struct sim_runner *runner, int64_t instant)
 {
     if (instant > *runner->now)
         runner->wake_ns = MIN(runner->wake_ns, instant);
@@ -234,7 +237,7 @@ static int submit(struct paced_job *paced, struct paced_stream *stream, const st
 }
 
 /* The launch of the stream's oldest pending piece; NULL if the GPU has finished no such piece. */
-static const struct sim_launch *oldest_if_finished(struct paced_stream *paced)
+static inline const struct sim_launch *oldest_if_finished(struct paced_stream *paced)
 {
     struct sim_stream *stream = on_gpu(paced);
     uint64_t oldest = stream->submitted - paced->pacer.count;
@@ -326,10 +329,6 @@ void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
         .allows_graph = !queue->own_context && !runner->gpu.machine->ideal,
         .graph_key = key_of(job, series->steps, series->step_count),
     };
-    if (series->step_count == 1) {
-        job->keyed_step = series->steps;
-        job->step_key = job->paced.graph_key;
-    }
     for (size_t i = 0; i < series->step_count; i++)
         job->paced.transfer_count += is_transfer(&series->steps[i]);
     launcher_add(&runner->launcher, &job->paced);
@@ -340,6 +339,7 @@ void sim_runner_grant(struct sim_job *job, const struct grant *grant)
     struct paced_job *paced = &job->paced;
 
     paced->unmeasured = runner_of(paced)->gpu.machine->ideal || !is_paced(paced, grant);
+    job->described_step = SIZE_MAX;
     launcher_set_grant(paced, grant);
 }
 

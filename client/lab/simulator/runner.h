@@ -42,8 +42,8 @@ struct sim_job {
     const struct trace_series *series;
     struct job_result *result;
     struct sim_streams *streams;
-    const struct trace_step *keyed_step; /* the step whose key was needed last */
-    struct work_key step_key;
+    size_t described_step; /* the step that has these traits under the present grant */
+    struct step_traits traits;
     int64_t heard_ns; /* when news of the job's release reaches the runner */
     struct arbiter_edge edges[];
 };

@@ -124,7 +124,8 @@ static int run_devices(const struct devices *devices, struct reason *why)
         for (size_t i = 0; sim->plan->linked && sim->news != news && i < devices->count; i++)
             if (devices->all[i] != sim)
                 devices->all[i]->next_ns = MIN(devices->all[i]->next_ns, sim->now);
-        run_show_progress(sim->plan, sim->run, sim->now - SIMULATION_START_NS);
+        if (sim->news != news)
+            run_show_progress(sim->plan, sim->run, sim->now - SIMULATION_START_NS);
     }
     return 0;
 }

@@ -44,7 +44,7 @@ static void plan_release(struct simulation *sim, struct simulated_queue *queue)
 }
 
 /* If jobs depend on jobs of other queues, any release or end may let any queue release a job. */
-static void plan_linked_releases(struct simulation *sim)
+static inline void plan_linked_releases(struct simulation *sim)
 {
     for (uint64_t seen = ~sim->news; sim->plan->linked && seen != sim->news;) {
         seen = sim->news;
