@@ -356,11 +356,9 @@ static int serve_input(void)
     return 0;
 }
 
-/* With an argument, the program initialises the driver and ends without making a context. */
-int main(int count, char **arguments)
+int main(void)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    (void)arguments;
     cuInit(0);
-    return count > 1 ? 0 : serve_input();
+    return getenv("PROGRAM_ONLY_LOADS") ? 0 : serve_input();
 }

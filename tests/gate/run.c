@@ -40,9 +40,10 @@ TEST(a_program_that_uses_no_gpu_is_untouched)
     assert_int_equal(printed.status, 7);
 
     /* A program that only loads the driver is not affected either. */
-    assert_int_equal(program_finish(PROGRAM("p", "--strict", "--socket", scratch_path("unused"),
-                                            "--", build_path("tests/gate/program"), "no-context")),
-                     0);
+    assert_int_equal(
+        program_finish(PROGRAM("p", "--strict", "--socket", scratch_path("unused"), "--", "env",
+                               "PROGRAM_ONLY_LOADS=1", build_path("tests/gate/program"))),
+        0);
     assert_int_equal(packet_wait(listener, POLLIN, 0), -ETIMEDOUT);
     close(listener);
 }
