@@ -78,6 +78,7 @@ enum lease_record_kind {
     /* A runner writes these kinds only when the page's `wanted` asks for them. */
     LEASE_NEXT_REQUEST, /* the job goes on, but the program has seen one request's results */
     LEASE_STALLED,      /* the job's work is overdue, and may be waiting for another GPU */
+    LEASE_OWED,         /* use that the runner could not report before it reconnected */
 };
 
 /* A record's flags. */
@@ -120,6 +121,9 @@ struct lease_record {
         struct {
             int64_t since_ns, at_ns;
         } stalled;
+        struct {
+            int64_t used_ns;
+        } owed;
     };
 };
 

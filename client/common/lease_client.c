@@ -384,6 +384,31 @@ void lease_client_add_gaps(struct lease_client *client, int64_t gaps_ns)
     atomic_fetch_add_explicit(&client->page->gaps_ns, (uint64_t)gaps_ns, memory_order_relaxed);
 }
 
+int64_t lease_client_unread_use(struct lease_client *client)
+{
+    int64_t used_ns = 0;
+
+    pthread_mutex_lock(&client->lock);
+    for (unsigned left = MIN(unread(client), LEASE_RECORDS); left; left--) {
+        struct lease_record record;
+
+        lease_words_load(&record, client->page->records[(client->written - left) % LEASE_RECORDS],
+                         sizeof(record));
+        if (record.kind == LEASE_USED)
+            used_ns += record.used.used_ns;
+        else if (record.kind == LEASE_OWED)
+            used_ns += record.owed.used_ns;
+    }
+    pthread_mutex_unlock(&client->lock);
+    return used_ns;
+}
+
+void lease_client_owe(struct lease_client *client, int64_t used_ns)
+{
+    if (lease_client_wants(client, LEASE_OWED))
+        append_optional(client, &(struct lease_record){ .kind = LEASE_OWED, .owed = { used_ns } });
+}
+
 uint32_t lease_client_preemptions(struct lease_client *client)
 {
     uint32_t preemptions;

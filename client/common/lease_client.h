@@ -113,6 +113,11 @@ int64_t lease_client_escape(const struct lease_client *client);
 /* Says that the device was idle for this much of the use that has been, or will be, charged. */
 void lease_client_add_gaps(struct lease_client *client, int64_t gaps_ns);
 
+/* The first sums the use in the records that the daemon has not read. The second reports such use.
+ */
+int64_t lease_client_unread_use(struct lease_client *client);
+void lease_client_owe(struct lease_client *client, int64_t used_ns);
+
 /* A count that changes whenever the runner's work in flight may have been preempted. */
 uint32_t lease_client_preemptions(struct lease_client *client);
 

@@ -169,16 +169,25 @@ static bool is_broken(const struct gate_queue *queue)
     return queue->lease_client && lease_client_has_hung_up(queue->lease_client);
 }
 
-/* The daemon may well be running, if it is the program that has closed the socket. */
+/*
+ * If it is the program that has closed the socket, the daemon is still running, and the work that
+ * the daemon has not heard of must be paid for.
+ */
 static void reconnect(struct gate_queue *queue)
 {
+    int64_t began_ns = clock_now();
+    bool was_busy = !list_empty(&queue->busy_streams);
     struct lease_client *broken = gate_queue_disconnect(queue);
+    bool was_closed = !socket_guard_holds(broken->socket, broken->socket_identity);
+    int64_t unheard_ns = lease_client_unread_use(broken);
 
     socket_guard_close(broken->socket, broken->socket_identity);
     lease_client_free(broken);
     free(broken);
     if (!rejoin(queue))
         warn_unmanaged(&(struct reason){ "gpuarbd has gone" });
+    else if (was_closed)
+        gate_queue_owe(queue, unheard_ns + (was_busy ? clock_now() - began_ns : 0));
 }
 
 bool connection_is_lost(struct gate_queue *queue)

@@ -23,6 +23,9 @@
 /* How long launches may go without a full check, which also sends a heartbeat. */
 #define FREE_RUN_NS (LEASE_HEARTBEAT_NS / 2)
 
+/* The monitor reports usage well before this, unless it gets no CPU or the process has none. */
+#define MOST_UNREPORTED_NS (20 * MSEC)
+
 #define WAITERS_POLL_NS (100 * USEC)
 
 enum {
@@ -125,6 +128,11 @@ void gate_queue_hand_over(struct gate_queue *lease, struct gate_queue *own, int6
         stream_state_attach(state, own, &own->busy_streams, now);
 }
 
+void gate_queue_owe(struct gate_queue *queue, int64_t used_ns)
+{
+    queue->owed_ns += used_ns;
+}
+
 void gate_queue_cover(struct gate_queue *queue, bool covers)
 {
     queue->covers += covers ? 1 : -(queue->covers > 0);
@@ -153,6 +161,9 @@ static bool begin_job(struct gate_queue *queue, enum gate_job_kind kind, int64_t
 
     if (lease_client_begin(queue->lease_client, &terms, now) < 0)
         return false;
+    if (queue->owed_ns)
+        lease_client_owe(queue->lease_client, queue->owed_ns);
+    queue->owed_ns = 0;
     queue->job = terms.job;
     queue->job_kind = kind;
     queue->started_ns = 0;
@@ -174,7 +185,7 @@ static void read_grant(struct gate_queue *queue, struct lease_view *view, int64_
 {
     lease_client_check(queue->lease_client, view, now);
     queue->job = view->job;
-    queue->metered = view->verdict == LEASE_HOLD || view->grant.contested;
+    queue->metered = view->verdict != LEASE_GO || view->grant.contested;
     queue->free_seqcount = view->seqcount;
     queue->free_until_ns = 0;
     if (view->verdict == LEASE_GO && !pacer_gate_paces(&view->grant) && !queue->library_owned)
@@ -318,8 +329,13 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
         return;
     queue->waited_ns = now;
     launch_bound_note_wait(&queue->launch_bound, control_preempts(queue->uuid), now);
-    if (launch_predictor_find(&gate_predictor, queue->last_key)->resumes)
+    if (launch_predictor_find(&gate_predictor, queue->last_key)->resumes) {
+        if (queue->usage.used_ns > MOST_UNREPORTED_NS) {
+            gate_queue_report_usage(queue);
+            gate_queue_wake_daemon(queue);
+        }
         return;
+    }
     gate_queue_end_job(queue, now);
 
     /*

@@ -39,6 +39,7 @@ struct gate_queue {
     struct list busy_streams; /* the stream_states that have work in flight */
     struct usage usage;       /* not yet reported to the daemon */
     bool metered;       /* false for an uncontested job, which the daemon charges by the clock */
+    int64_t owed_ns;    /* use that a broken connection did not report; the next job pays for it */
     int64_t metered_ns; /* usage is counted up to this instant */
     int64_t started_ns, launched_ns; /* the job's first launch and its latest */
     int64_t drained_ns;              /* when the job was last known to have work in flight */
@@ -139,6 +140,8 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now);
 
 /* Passes the work that a lease's queue has in flight to the process's own queue. */
 void gate_queue_hand_over(struct gate_queue *lease, struct gate_queue *own, int64_t now);
+
+void gate_queue_owe(struct gate_queue *queue, int64_t used_ns);
 
 /* Counts a lease that begins, or ceases, to pay for the queue's left-over work. */
 void gate_queue_cover(struct gate_queue *queue, bool covers);

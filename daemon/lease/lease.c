@@ -8,6 +8,8 @@
 /* A lease is metered no more often than this, however little of its budget is left. */
 #define SHORTEST_METERING_NS (200 * USEC)
 
+#define MOST_OWED_NS SEC
+
 static bool due_before(const struct heap_node *a, const struct heap_node *b)
 {
     return container_of(a, struct lease_queue, in_due)->due_ns <
@@ -195,6 +197,16 @@ void lease_next_request(struct job *job, int64_t previous_end_ns, int64_t releas
     charge_until(job, job->span.end_ns, now);
     job_next_request(job, CLAMP(release_ns, job->scheduled.release_ns, now));
     lease->awaits_use = !charge_is_by_the_clock(&job->scheduled);
+}
+
+/* This use came before the queue was opened, so the elapsed time cannot limit it. */
+void lease_owed(struct job *job, int64_t used_ns)
+{
+    int64_t now = clock_now();
+
+    job_take_usage(job, (struct usage){ .began_ns = now,
+                                        .until_ns = now,
+                                        .used_ns = CLAMP(used_ns, 0, MOST_OWED_NS) });
 }
 
 bool lease_try_to_start(struct job *job)

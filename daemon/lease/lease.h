@@ -84,6 +84,7 @@ int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool pace
                   struct reason *why);
 void lease_started(struct job *job, int64_t start_ns);
 void lease_used(struct job *job, const struct usage *reported);
+void lease_owed(struct job *job, int64_t used_ns);
 void lease_ended(struct job *job, enum outcome outcome, struct span reported);
 void lease_next_request(struct job *job, int64_t previous_end_ns, int64_t release_ns);
 

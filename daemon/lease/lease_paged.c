@@ -237,6 +237,10 @@ static int take_record(struct paged_queue *paged, const struct lease_record *rec
             lease_next_request(job, record->next_request.previous_end_ns,
                                record->next_request.release_ns);
         return 0;
+    case LEASE_OWED:
+        if (job)
+            lease_owed(job, record->owed.used_ns);
+        return 0;
     case LEASE_STALLED:
         if (job)
             ranks_note_stall(&paged->lease, record->stalled.since_ns, record->stalled.at_ns);
@@ -467,6 +471,7 @@ int paged_lease_handle_open(struct request *request)
     }
     paged = (struct paged_queue *)queue;
     paged->lease.page = page;
+    lease_want(&paged->lease, LEASE_OWED, true);
     list_append(&request->client->pages, &paged->in_client);
     list_init(&paged->in_polled);
     list_init(&paged->in_unposted);

@@ -102,6 +102,19 @@ static unsigned count_damage(void)
     return damage;
 }
 
+/* Runs kernels of a millisecond, and closes every descriptor after each. */
+static unsigned launch_and_close(long count)
+{
+    unsigned result = 0;
+
+    for (; count > 0; count--) {
+        result |= call("cuGraphLaunch", (void *)1000, NULL);
+        result |= call("cuStreamSynchronize", NULL, NULL);
+        closefrom(STDERR_FILENO + 1);
+    }
+    return result;
+}
+
 static unsigned exit_in_child(pid_t child, unsigned (*work)(void))
 {
     int status = -1;
@@ -133,6 +146,8 @@ static unsigned run_command(const char *verb, const char *word)
         return launch_on_small_stack();
     if (strcmp(verb, "reuse") == 0)
         return reuse_sockets();
+    if (strcmp(verb, "launch-and-close") == 0)
+        return launch_and_close(strtol(word, NULL, 10));
     if (strcmp(verb, "damage") == 0)
         return count_damage();
     if (strcmp(verb, "damage-in-child") == 0)

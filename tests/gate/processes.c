@@ -116,6 +116,17 @@ TEST(descriptors_that_the_program_has_reused_are_left_alone)
     assert_gated(program, 0);
 }
 
+TEST(a_program_that_keeps_closing_descriptors_keeps_to_its_cap)
+{
+    struct gated_program *program = PROGRAM("p", "--strict", "--cap", "10", "--", LOADING_PROGRAM);
+    int64_t began_ns = clock_now();
+
+    ask(program, "open libcuda.so.1");
+    ask(program, "launch");
+    ask(program, "launch-and-close 60");
+    assert_true(clock_now() - began_ns > 400 * MSEC);
+}
+
 TEST(small_default_stacks_suffice)
 {
     struct gated_program *program;
@@ -161,6 +172,7 @@ int main(void)
         GATE_TEST(a_function_that_is_found_by_its_version_is_gated),
         GATE_TEST(a_bad_driver_that_was_tried_first_does_not_get_in_the_way),
         GATE_TEST(descriptors_that_the_program_has_reused_are_left_alone),
+        GATE_TEST(a_program_that_keeps_closing_descriptors_keeps_to_its_cap),
         GATE_TEST(small_default_stacks_suffice),
         GATE_TEST(a_child_without_fork_handlers_does_not_end_its_parents_job),
         GATE_TEST(an_exit_handler_that_runs_after_the_gates_is_gated),
