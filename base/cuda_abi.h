@@ -22,10 +22,12 @@ typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUkern_st *CUkernel;
+typedef struct CUlib_st *CUlibrary;
 typedef struct CUmemPoolHandle_st *CUmemoryPool;
 typedef struct CUmipmappedArray_st *CUmipmappedArray;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUstream_st *CUstream;
+typedef struct CUtexref_st *CUtexref;
 
 struct cuda_uuid {
     unsigned char bytes[16];
@@ -42,6 +44,12 @@ struct cuda_allocation {
     struct cuda_location location;
     void *windows_only;
     unsigned char flags[8];
+};
+
+/* Indexes into cuda_allocation.flags. */
+enum {
+    CUDA_ALLOCATION_FLAG_RDMA = 1,
+    CUDA_ALLOCATION_FLAG_USAGE = 2,
 };
 
 struct cuda_access {
@@ -118,6 +126,7 @@ struct cuda_edge;
     X(CUDA_ERROR_NOT_SUPPORTED, 801)
 
 #define CUDA_CONSTANTS(X) \
+    X(CU_CTX_SYNC_MEMOPS, 0x80) \
     X(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 2) \
     X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
@@ -129,6 +138,7 @@ struct cuda_edge;
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
     X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102) \
     X(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 103) \
+    X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 110) \
     X(CU_DEVICE_ATTRIBUTE_MPS_ENABLED, 133) \
     X(CU_DEV_RESOURCE_TYPE_SM, 1) \
     X(CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, 1) \
@@ -147,6 +157,9 @@ struct cuda_edge;
     X(CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1) \
     X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1) \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1) \
+    X(CU_POINTER_ATTRIBUTE_CONTEXT, 1) \
+    X(CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6) \
+    X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
     X(CU_STREAM_NON_BLOCKING, 1)
 

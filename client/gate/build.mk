@@ -2,7 +2,7 @@
 # from separate objects, and the linker keeps only the code that is used and exports only the hooks.
 GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
 GATE_SOURCES := $(wildcard client/gate/*.c client/gate/*/*.c client/common/*.c proto/lease_*.c) \
-	$(addprefix base/,attribute.c dl.c map.c nvml.c units.c) proto/ledger.c \
+	$(addprefix base/,attribute.c cgroup.c dl.c nvml.c units.c) proto/ledger.c \
 	proto/packet.c base/timeslice.c \
 	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c map.c memfd.c reason.c spin.c text.c) \
 	base/thread.c core/pacing/costs.c core/cu_set.c core/pacing/pacer.c
@@ -26,7 +26,7 @@ $(addprefix $(GATE_OBJ)/client/gate/,dlsym.o loaded_object.o): GATE_CFLAGS := -O
 # against stubs with those names, which every glibc still ships, so that it requires no particular
 # symbol version.
 old_libdl.so.2 := dladdr dladdr1 dlclose dlerror dlopen
-old_libpthread.so.0 := pthread_create pthread_detach pthread_once pthread_sigmask \
+old_libpthread.so.0 := pthread_create pthread_detach pthread_join pthread_once pthread_sigmask \
 	pthread_attr_init pthread_attr_destroy pthread_attr_getstacksize pthread_attr_setstacksize \
 	pthread_setcancelstate _pthread_cleanup_push _pthread_cleanup_pop
 $(GATE_OBJ)/old/%: client/gate/build.mk $(FLAGS_FILE)

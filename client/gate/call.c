@@ -116,9 +116,11 @@ static void after_change(const struct hooked_call *call, unsigned result)
 /* After a failed call the gate makes no driver call, so the error stays the thread's last one. */
 static bool finish_call(struct hooked_call *call, unsigned result)
 {
+    const struct hooked_library *library = call->hook->library;
     bool succeeded = result == 0, more;
 
-    call->done += call->piece;
+    if (succeeded)
+        call->done += call->piece;
     more = succeeded && call->done < call->bytes;
 
     if (call->state)
@@ -131,8 +133,15 @@ static bool finish_call(struct hooked_call *call, unsigned result)
     else if (call->action >= CALL_DROP_CONTEXT)
         context_drop_end(call, succeeded);
     call->result = result;
-    if (call->extension)
+    if (call->extension && !call->answered)
         call->extension->end(call);
+    if (call->guarded)
+        library->guard->leave(call);
+    if (call->repeats)
+        more = true;
+    else if ((!succeeded || call->asks_for_room) && library->retry)
+        more |= library->retry(call);
+    call->guarded = call->repeats = false;
     gate_entered = false;
     return more;
 }
@@ -149,6 +158,7 @@ static void abandon_call(void *call)
 /* The real function runs with the program's own cancellation state, as it would natively. */
 void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
 {
+    const struct call_guard *guard = hook->library->guard;
     int cancel_state;
 
     call->hook = hook;
@@ -159,8 +169,10 @@ void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
     cancel_state = cancellation_defer();
     gate_entered = true;
 
-    if (call->extension && !call->extension->begin(call)) {
-        call->extension = NULL;
+    if (guard)
+        guard->await(call);
+    call->answered = call->extension && !call->extension->begin(call);
+    if (call->answered) {
         call->action = CALL_PASS;
         real = NULL;
     }
@@ -174,6 +186,13 @@ void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
         before_change(call);
     else if (call->action >= CALL_DROP_CONTEXT)
         context_drop_begin(call);
+
+    /* A held launch is outside the guard, so that its program can be evicted meanwhile. */
+    if (guard && real && !guard->enter(call)) {
+        call->result = RESULT_NOT_INITIALIZED;
+        call->repeats = true;
+        real = NULL;
+    }
     _pthread_cleanup_push(&call->cleanup, abandon_call, call);
     cancellation_restore(cancel_state);
     return real;

@@ -43,6 +43,16 @@ struct call_extension {
         struct hooked_call *call); /* only if begin() returned true; may change the result */
 };
 
+/* Keeps a swappable program's calls off the GPU while its memory is elsewhere. */
+struct call_guard {
+    void (*await)(const struct hooked_call *call); /* blocks until the call could enter */
+    bool (*enter)(struct hooked_call *call);       /* never blocks for memory; may set `guarded` */
+    void (*leave)(const struct hooked_call *call); /* only if `guarded` was set */
+
+    void (*note_caller)(const void *caller); /* code at that address is looking the driver up */
+    void *(*wrap_unknown)(const char *name, void *function); /* returns what the program gets */
+};
+
 struct hooked_call {
     enum call_action action;
     enum launch_kind kind;
@@ -53,13 +63,18 @@ struct hooked_call {
     uint64_t shape; /* a hash of the parameters that determine the launch's cost */
     size_t bytes;
     bool divisible;
-    bool waits; /* the call may block until its work is over */
+    bool waits;          /* the call may block until its work is over */
+    bool touches_memory; /* device memory, although the call is no launch or copy */
 
     /* A divisible copy is made in pieces: `done` bytes have gone, and `piece` bytes go next. */
     size_t done, piece;
 
-    struct call_extension *extension; /* NULL for most calls */
+    struct call_extension *extension;     /* NULL for most calls */
+    struct memory_account *asks_for_room; /* while the call is repeated because the GPU is full */
     unsigned result;
+    bool answered; /* the extension has kept the call from the driver */
+    bool guarded;
+    bool repeats; /* the guard has kept the call from the driver, for now */
 
     struct hook *hook;
     bool nested; /* the runtime made this call from within another hooked call */
@@ -77,7 +92,7 @@ struct hooked_call {
  */
 void *call_begin(struct hooked_call *call, struct hook *hook, void *real);
 
-/* Called after the real function. Returns true if another piece of a copy must follow. */
+/* Called after the real function. Returns true to make the call again, or its next piece. */
 bool call_end(struct hooked_call *call);
 
 static inline struct hooked_call plain_call(enum call_action action, void *stream)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "client/gate/cuda_memory_hooks.h"
+#include "client/gate/cuda_swap_hooks.h"
 
 enum {
     CUDA_NEWEST_KNOWN = 13000,
@@ -46,6 +47,7 @@ struct cuda_launch;
 
 #define CUDA_HOOKS(X) \
     CUDA_MEMORY_HOOKS(X) \
+    CUDA_SWAP_HOOKS(X) \
     CUDA_PTSZ(X, cuLaunchKernel, , 4000, \
         (CUfunction function, GRID_PARAMETERS, unsigned shared_bytes, CUstream stream, \
          void **parameters, void **extra), \

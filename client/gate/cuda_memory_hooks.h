@@ -11,7 +11,8 @@ struct cuda_node;
 /* clang-format off */
 #define CUDA_MEMORY_HOOKS(X) \
     CUDA_ONE(X, cuMemAlloc, _v2, 3020, (CUdeviceptr *address, size_t bytes), (address, bytes), \
-        ALLOCATE_CALL(ALLOCATION_LINEAR, address, bytes)) \
+        MEMORY_CALL(linear_allocate, .kind = ALLOCATION_LINEAR, .device = CURRENT_DEVICE, \
+                    .out = address, .bytes = bytes)) \
     CUDA_ONE(X, cuMemAllocPitch, _v2, 3020, \
         (CUdeviceptr *address, size_t *pitch, size_t width, size_t height, unsigned element_bytes), \
         (address, pitch, width, height, element_bytes), \
@@ -19,18 +20,18 @@ struct cuda_node;
     CUDA_ONE(X, cuMemAllocManaged, , 6000, (CUdeviceptr *address, size_t bytes, unsigned flags), \
         (address, bytes, flags), ALLOCATE_CALL(ALLOCATION_MANAGED, address, bytes)) \
     CUDA_ONE(X, cuMemFree, _v2, 3020, (CUdeviceptr address), (address), \
-        FREE_CALL(ALLOCATION_LINEAR, address)) \
+        MEMORY_CALL(linear_free, .kind = ALLOCATION_LINEAR, .object = address)) \
     \
     CUDA_PTSZ(X, cuMemAllocAsync, , 11020, (CUdeviceptr *address, size_t bytes, CUstream stream), \
         (address, bytes, stream), \
-        STREAM_MEMORY_CALL(pool_allocate, .out = address, .bytes = bytes)) \
+        STREAM_MEMORY_CALL(pool_allocate, .out = address, .bytes = bytes, .wanted_bytes = bytes)) \
     CUDA_PTSZ(X, cuMemAllocFromPoolAsync, , 11020, \
         (CUdeviceptr *address, size_t bytes, CUmemoryPool pool, CUstream stream), \
         (address, bytes, pool, stream), \
-        STREAM_MEMORY_CALL(pool_allocate, .out = address, .bytes = bytes, \
+        STREAM_MEMORY_CALL(pool_allocate, .out = address, .bytes = bytes, .wanted_bytes = bytes, \
                            .object = (uintptr_t)pool)) \
     CUDA_PTSZ(X, cuMemFreeAsync, , 11020, (CUdeviceptr address, CUstream stream), \
-        (address, stream), FREE_CALL(ALLOCATION_LINEAR, address)) \
+        (address, stream), MEMORY_CALL(linear_free, .kind = ALLOCATION_LINEAR, .object = address)) \
     CUDA_ONE(X, cuMemPoolCreate, , 11020, \
         (CUmemoryPool *pool, const struct cuda_pool_properties *properties), (pool, properties), \
         MEMORY_CALL(pool_note, .out = pool, .device = DEVICE_IN(properties))) \
@@ -47,20 +48,20 @@ struct cuda_node;
         (CUmemGenericAllocationHandle *handle, size_t bytes, \
          const struct cuda_allocation *properties, unsigned long long flags), \
         (handle, bytes, properties, flags), \
-        MEMORY_CALL(memory_allocate, .kind = ALLOCATION_PHYSICAL, .device = DEVICE_IN(properties), \
-                    .out = handle, .bytes = bytes)) \
+        MEMORY_CALL(virtual_create, .kind = ALLOCATION_PHYSICAL, .device = DEVICE_IN(properties), \
+                    .out = handle, .bytes = bytes, .properties = properties, .object = flags)) \
     CUDA_ONE(X, cuMemRelease, , 10020, (CUmemGenericAllocationHandle handle), (handle), \
-        FREE_CALL(ALLOCATION_PHYSICAL, handle)) \
+        MEMORY_CALL(virtual_release, .kind = ALLOCATION_PHYSICAL, .object = handle)) \
     CUDA_ONE(X, cuMemMap, , 10020, \
         (CUdeviceptr address, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle, \
          unsigned long long flags), \
-        (address, bytes, offset, handle, flags), \
-        MEMORY_CALL(memory_map, .address = address, .bytes = bytes, .object = handle)) \
+        (address, bytes, offset, virtual_driver_handle(handle), flags), \
+        touching(MEMORY_CALL(virtual_map, .address = address, .bytes = bytes, .object = handle))) \
     CUDA_ONE(X, cuMemUnmap, , 10020, (CUdeviceptr address, size_t bytes), (address, bytes), \
-        MEMORY_CALL(memory_unmap, .address = address, .bytes = bytes)) \
+        MEMORY_CALL(virtual_unmap, .address = address, .bytes = bytes)) \
     CUDA_ONE(X, cuMemRetainAllocationHandle, , 11000, \
         (CUmemGenericAllocationHandle *handle, void *address), (handle, address), \
-        MEMORY_CALL(memory_retain, .out = handle, .address = (uintptr_t)address)) \
+        MEMORY_CALL(virtual_retain, .out = handle, .address = (uintptr_t)address)) \
     \
     CUDA_ONE(X, cuArrayCreate, _v2, 3020, (CUarray *array, const struct cuda_array_2d *shape), \
         (array, shape), ALLOCATE_CALL(ALLOCATION_ARRAY, array, ARRAY_2D_BYTES(shape))) \
@@ -82,13 +83,13 @@ struct cuda_node;
     CUDA_ONE(X, cuGraphAddNode, , 12020, \
         (CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count, \
          struct cuda_node *parameters), \
-        (node, graph, after, count, parameters), GRAPH_NODE_CALL(parameters)) \
+        (node, graph, after, count, parameters), touching(GRAPH_NODE_CALL(parameters))) \
     CUDA_ONE(X, cuGraphAddNode, _v2, 12030, \
         (CUgraphNode *node, CUgraph graph, const CUgraphNode *after, const struct cuda_edge *edges, \
          size_t count, struct cuda_node *parameters), \
-        (node, graph, after, edges, count, parameters), GRAPH_NODE_CALL(parameters)) \
+        (node, graph, after, edges, count, parameters), touching(GRAPH_NODE_CALL(parameters))) \
     CUDA_PTSZ(X, cuGraphUpload, , 11010, (CUgraphExec graph, CUstream stream), (graph, stream), \
-        STREAM_MEMORY_CALL(graph_launch, .object = (uintptr_t)graph)) \
+        touching(STREAM_MEMORY_CALL(graph_launch, .object = (uintptr_t)graph))) \
     CUDA_ONE(X, cuGraphExecDestroy, , 10000, (CUgraphExec graph), (graph), \
         MEMORY_CALL(graph_destroy, .object = (uintptr_t)graph)) \
     CUDA_ONE(X, cuDeviceGraphMemTrim, , 11040, (CUdevice device), (device), \

@@ -76,7 +76,7 @@ static struct hook *hook_of_look_up(const char *symbol, const void *caller)
 {
     struct hook *hook = NULL;
 
-    if (symbol[0] == 'c' && symbol[1] == 'u')
+    if (is_cuda_name(symbol))
         hook = hook_find(&cuda_library, symbol);
     else if ((symbol[0] == 'h' && symbol[1] == 'i') ||
              (symbol[0] == '_' && symbol[1] == 'Z' && symbol[2] == '2'))
@@ -129,6 +129,19 @@ static void *look_up_hooked(void *handle, struct hook *hook)
     return address;
 }
 
+/* Returns what stands in for an entry point that the gate does not know, or NULL for any other. */
+static void *look_up_guarded(void *handle, const char *symbol, const void *caller)
+{
+    void *address = handle == RTLD_NEXT ? NULL : libc_dlsym(handle, symbol);
+
+    if (!address || library_contains(&cuda_library, caller))
+        return NULL;
+    cuda_library.guard->note_caller(caller);
+    if (!library_contains(&cuda_library, address) || cuda_library.knows(symbol))
+        return NULL;
+    return cuda_library.guard->wrap_unknown(symbol, address);
+}
+
 EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
 {
     const void *caller = __builtin_return_address(0);
@@ -136,6 +149,12 @@ EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
 
     if (names_equal(name, PROBE_SYMBOL))
         probe_arrived = true;
+    if (cuda_library.guard && is_cuda_name(name) && !gate_entered) {
+        void *stub = look_up_guarded(handle, name, caller);
+
+        if (stub)
+            return stub;
+    }
     if (hook && handle == RTLD_DEFAULT && loaded_objects_earlier_symbol(name))
         hook = NULL; /* that library will pass its calls on to the gate */
     if (hook && handle != RTLD_NEXT)

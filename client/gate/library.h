@@ -9,11 +9,18 @@
 
 #include "client/common/gpu_runtime.h"
 
+struct hooked_call;
+
 struct hooked_library {
     const char *file_prefix;   /* how the library's file name starts */
     struct hook *const *hooks; /* ends with NULL */
     const struct gpu_runtime *runtime;
     bool (*is_initialized)(void); /* NULL where asking would initialise the library */
+
+    /* These three are for CUDA alone. The guard is set at start-up, if the program is swappable. */
+    bool (*knows)(const char *symbol); /* whether the gate knows what that export does to memory */
+    bool (*retry)(struct hooked_call *call); /* whether to repeat a call that has failed */
+    const struct call_guard *guard;
 
     atomic_uintptr_t preferred; /* the load address of the copy that library_reconsider() chose */
     atomic_uint changes;        /* how often that function has chosen a copy */

@@ -94,3 +94,52 @@ void *loaded_objects_next_symbol(const char *symbol)
         address = loaded_object_symbol(object, symbol);
     return address;
 }
+
+static int read_loads(struct dl_phdr_info *object, size_t size, void *loads)
+{
+    (void)size;
+    *(uint64_t *)loads = object->dlpi_adds;
+    return 1;
+}
+
+uint64_t loaded_objects_count_loads(void)
+{
+    uint64_t loads = 0;
+
+    dl_iterate_phdr(read_loads, &loads);
+    return loads;
+}
+
+struct import_visitor {
+    void (*visit)(const char *symbol, void *data);
+    void *data;
+};
+
+/* The symbols that the GNU hash table leaves out, which include all imports, come first. */
+static int visit_imports(struct dl_phdr_info *info, size_t size, void *data)
+{
+    const struct import_visitor *visitor = data;
+    struct link_map object = { .l_addr = info->dlpi_addr };
+    const struct gnu_hash_table *table;
+    const ElfW(Sym) * symbols;
+    const char *names;
+
+    (void)size;
+    for (size_t i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            object.l_ld = (ElfW(Dyn) *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
+    table = object.l_ld ? dynamic_table(&object, DT_GNU_HASH) : NULL;
+    if (!table)
+        return 0;
+    symbols = dynamic_table(&object, DT_SYMTAB);
+    names = dynamic_table(&object, DT_STRTAB);
+    for (uint32_t i = 1; symbols && names && i < table->first_symbol; i++)
+        if (symbols[i].st_shndx == SHN_UNDEF)
+            visitor->visit(names + symbols[i].st_name, visitor->data);
+    return 0;
+}
+
+void loaded_objects_visit_imports(void (*visit)(const char *symbol, void *data), void *data)
+{
+    dl_iterate_phdr(visit_imports, &(struct import_visitor){ visit, data });
+}

@@ -6,6 +6,7 @@
 
 #include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Returns the object that holds the address, or NULL. */
 const struct link_map *loaded_object_at(const void *address);
@@ -21,6 +22,18 @@ void *loaded_objects_earlier_symbol(const char *symbol);
 
 /* Does what dlsym(RTLD_NEXT, symbol) does, for a caller that has yet to find dlsym(). */
 void *loaded_objects_next_symbol(const char *symbol);
+
+/* The number of objects that have ever been loaded. */
+uint64_t loaded_objects_count_loads(void);
+
+/* Visits each symbol that some object imports. The loader's lock is held meanwhile. */
+void loaded_objects_visit_imports(void (*visit)(const char *symbol, void *data), void *data);
+
+/* Whether the symbol is named as the CUDA driver's entry points are. */
+static inline bool is_cuda_name(const char *symbol)
+{
+    return symbol[0] == 'c' && symbol[1] == 'u' && symbol[2] >= 'A' && symbol[2] <= 'Z';
+}
 
 /* Compares without strcmp(), which a sanitizer replaces and may be in the middle of looking up. */
 static inline bool names_equal(const char *a, const char *b)

@@ -117,6 +117,16 @@ TEST(signatures_match){ CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
 #define cuda_array_3d CUDA_ARRAY3D_DESCRIPTOR_st
 #define cuda_allocation_node CUDA_MEM_ALLOC_NODE_PARAMS_v1_st
 #define cuda_node CUgraphNodeParams_st
+#define cuda_batch_node CUDA_BATCH_MEM_OP_NODE_PARAMS_v1_st
+#define cuda_decompression CUmemDecompressParams_st
+#define cuda_fill_node CUDA_MEMSET_NODE_PARAMS_st
+#define cuda_instantiation CUDA_GRAPH_INSTANTIATE_PARAMS_st
+#define cuda_ipc_handle CUipcMemHandle_st
+#define cuda_resource_place CUDA_RESOURCE_DESC_st
+#define cuda_resource_view CUDA_RESOURCE_VIEW_DESC_st
+#define cuda_texture CUDA_TEXTURE_DESC_st
+#define cuda_update_result CUgraphExecUpdateResultInfo_st
+#define cuda_memory_operation CUstreamBatchMemOpParams_union
 #define cuda_affinity CUexecAffinityParam_st
 #define cuda_context_parameters CUctxCreateParams_st
 

@@ -1,9 +1,12 @@
 /* Hooks on the CUDA driver API, through which the runtime API and NVIDIA's libraries all pass. */
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "client/gate/cuda_hooks.h"
 #include "client/gate/hook.h"
-#include "client/gate/memory/memory_call.h"
+#include "client/gate/memory/room.h"
+#include "client/gate/swap/steps.h"
 
 static struct hooked_call extended_call(const struct cuda_launch_config *config,
                                         CUfunction function)
@@ -93,14 +96,20 @@ static struct hook *hook_for(const char *name, int version, bool per_thread)
  */
 static void *substitute(void *address, const char *name, int version, uint64_t flags)
 {
-    struct hook *hook = address && !gate_entered ? hook_for(name, version, false) : NULL, *twin;
+    const struct call_guard *guard = cuda_library.guard;
+    struct hook *hook, *twin;
 
+    if (!address || gate_entered)
+        return address;
+    hook = hook_for(name, version, false);
+    if ((hook || guard) && version > CUDA_NEWEST_KNOWN &&
+        !driver_gives(address, name, CUDA_NEWEST_KNOWN, flags)) {
+        if (hook)
+            hook_bypassed(hook, "as this version of CUDA has it");
+        return guard ? guard->wrap_unknown(name, address) : address;
+    }
     if (!hook)
         return address;
-    if (version > CUDA_NEWEST_KNOWN && !driver_gives(address, name, CUDA_NEWEST_KNOWN, flags)) {
-        hook_bypassed(hook, "as this version of CUDA has it");
-        return address;
-    }
     twin = flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? hook_for(name, version, true)
                                                                  : NULL;
     if (twin && !driver_gives(address, name, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM))
@@ -136,6 +145,27 @@ CUresult cuGetProcAddress_v2(const char *name, void **address, int version, uint
     return result;
 }
 
+/*
+ * An export is unknown if it is an unhooked version of a hooked function, or newer than the gate. A
+ * driver that is no newer than the gate refuses to be asked about the gate's version.
+ */
+static bool knows(const char *symbol)
+{
+    void *get_version = library_symbol(&cuda_library, "cuDriverGetVersion"), *address = NULL;
+    int version = 0;
+    char name[96];
+
+    if (hook_find(&cuda_library, symbol))
+        return true;
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(symbol, "_"), symbol);
+    if (hook_for(name, INT_MAX, false))
+        return false;
+    if (get_version)
+        AS_FUNCTION(CUresult(*)(int *), get_version)(&version);
+    return version <= CUDA_NEWEST_KNOWN ||
+           (ask_driver(name, &address, CUDA_NEWEST_KNOWN, 0) == CUDA_SUCCESS && address);
+}
+
 static bool is_initialized(void)
 {
     void *get_current = library_symbol(&cuda_library, "cuCtxGetCurrent");
@@ -148,4 +178,6 @@ static bool is_initialized(void)
 struct hooked_library cuda_library = { .file_prefix = "libcuda.so",
                                        .hooks = hooks,
                                        .runtime = &gpu_runtime_cuda,
-                                       .is_initialized = is_initialized };
+                                       .is_initialized = is_initialized,
+                                       .knows = knows,
+                                       .retry = room_retry };

@@ -52,6 +52,8 @@ struct memory_account {
     unsigned contexts;
     bool has_primary_context;
     void *primary_context; /* NULL on HIP */
+    void *first_context;   /* on CUDA, the context in which the gate moves memory; or NULL */
+    struct room_channel *room;
 
     /* The driver's figure can be compared with `bytes` only while no call is changing either. */
     unsigned calls;

@@ -5,9 +5,6 @@
 #include "client/gate/memory/memory_call.h"
 #include "client/gate/memory/pools.h"
 
-/* Drivers give whole pages of this size to an allocation of more than half a page. */
-#define PAGE_BYTES (2 * MIB)
-
 /* No GPU is this large. Smaller sizes can be added and rounded without overflow. */
 #define ABSURD_BYTES (UINT64_C(1) << 56)
 
@@ -43,6 +40,8 @@ void allocation_end(struct allocation *allocation)
     struct memory_account *account = allocation->account;
 
     allocation_remove(allocation);
+    if (allocation->backing)
+        allocation->backing->release(allocation->backing);
     account_refund(account, allocation->charged);
     if (allocation->kind == ALLOCATION_MANAGED)
         account->managed -= allocation->charged;

@@ -3,6 +3,9 @@
 
 #include "client/gate/memory/account.h"
 
+/* Drivers give whole pages of this size to an allocation of more than half a page. */
+#define PAGE_BYTES (2 * MIB)
+
 enum allocation_kind {
     /* These are found by address. */
     ALLOCATION_LINEAR,
@@ -15,6 +18,11 @@ enum allocation_kind {
     ALLOCATION_ARRAY,
 };
 
+/* What the gate has put in place of the driver's own memory, to be able to move it. */
+struct backing {
+    void (*release)(struct backing *backing); /* called with the memory lock */
+};
+
 struct allocation {
     enum allocation_kind kind;
     uint64_t key; /* an address or a handle */
@@ -23,6 +31,7 @@ struct allocation {
     struct memory_account *account;
     struct list in_account;
     void *context; /* the allocation ends with this context; NULL if it outlives contexts */
+    struct backing *backing; /* or NULL */
 
     struct memory_pool *pool;    /* of pooled memory */
     struct allocation *physical; /* of a mapping */

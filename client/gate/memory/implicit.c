@@ -152,6 +152,8 @@ static void count_context(struct memory_account *account)
     int cus = 0;
 
     account->contexts++;
+    if (!account->first_context)
+        vendor->current_context(&account->first_context);
     vendor->attribute(
         &cus, vendor->is_cuda ? CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT : HIP_ATTRIBUTE_CU_COUNT,
         account->device);
@@ -177,6 +179,8 @@ void implicit_note_context(struct memory_call *call)
 static void forget_context(struct memory_account *account, const void *context)
 {
     memory_lock();
+    if (account->first_context == context || account->contexts == 1)
+        account->first_context = NULL;
     list_for_each_safe (allocation, &account->allocations, struct allocation, in_account)
         if (allocation->context == context &&
             (allocation->kind == ALLOCATION_LINEAR || allocation->kind == ALLOCATION_MANAGED ||

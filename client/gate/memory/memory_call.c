@@ -19,6 +19,8 @@ bool memory_call_begin(struct hooked_call *hooked)
     struct hooked_library *library = hooked->hook->library;
 
     call->hooked = hooked;
+    call->account = NULL; /* the call may be a repetition */
+    call->allocation = NULL;
     call->vendor = vendor_of(library);
     if (library->runtime && !call->vendor)
         hooked->extension = NULL;
@@ -41,7 +43,7 @@ void memory_call_use_account(struct memory_call *call, struct memory_account *ac
 {
     if (call->account)
         return;
-    call->account = account;
+    call->account = call->wanted_from = account;
     account->calls++;
     account->changes++;
 }
@@ -75,6 +77,7 @@ bool memory_call_charge(struct memory_call *call, uint64_t bytes)
 {
     if (bytes == 0)
         return true;
+    call->wanted_bytes = bytes;
     implicit_refresh(call);
     if (charge(call->account, bytes))
         return true;
@@ -88,6 +91,7 @@ bool memory_call_refuse(struct memory_call *call, uint64_t bytes)
     memory_lock();
     account_report_refusal(call->account, bytes);
     memory_unlock();
+    call->over_limit = true;
     if (call->out)
         memset(call->out, 0, sizeof(uint64_t));
     call->hooked->result = vendor_out_of_memory(call->vendor);

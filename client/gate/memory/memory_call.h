@@ -34,6 +34,14 @@ struct memory_call {
     size_t *pitch, rows;
     uint64_t address;
     size_t *free, *total;
+    const struct cuda_allocation *properties;
+    const struct cuda_access *accesses;
+    const unsigned *attributes;
+
+    /* What to ask the daemon for if the GPU is full. */
+    struct memory_account *wanted_from;
+    uint64_t wanted_bytes;
+    bool over_limit; /* more room on the GPU would not help */
 
     /* The steps' own state. */
     struct hooked_call *hooked; /* its `result` is what the program gets */

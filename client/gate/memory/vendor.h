@@ -43,6 +43,26 @@ enum {
     X(create, "cuMemCreate", NULL, \
       (uint64_t *handle, size_t bytes, const struct cuda_allocation *, unsigned long long)) \
     X(release, "cuMemRelease", NULL, (uint64_t handle)) \
+    X(granularity, "cuMemGetAllocationGranularity", NULL, \
+      (size_t *bytes, const struct cuda_allocation *, unsigned option)) \
+    X(reserve_addresses, "cuMemAddressReserve", NULL, \
+      (CUdeviceptr *address, size_t bytes, size_t alignment, CUdeviceptr hint, unsigned long long)) \
+    X(free_addresses, "cuMemAddressFree", NULL, (CUdeviceptr address, size_t bytes)) \
+    X(map, "cuMemMap", NULL, \
+      (CUdeviceptr address, size_t bytes, size_t offset, uint64_t handle, unsigned long long)) \
+    X(unmap, "cuMemUnmap", NULL, (CUdeviceptr address, size_t bytes)) \
+    X(set_access, "cuMemSetAccess", NULL, \
+      (CUdeviceptr address, size_t bytes, const struct cuda_access *, size_t count)) \
+    X(register_host, "cuMemHostRegister_v2", NULL, (void *memory, size_t bytes, unsigned flags)) \
+    X(unregister_host, "cuMemHostUnregister", NULL, (void *memory)) \
+    X(copy_to_host, "cuMemcpyDtoHAsync_v2", NULL, \
+      (void *to, CUdeviceptr from, size_t bytes, void *stream)) \
+    X(copy_to_device, "cuMemcpyHtoDAsync_v2", NULL, \
+      (CUdeviceptr to, const void *from, size_t bytes, void *stream)) \
+    X(synchronize_context, "cuCtxSynchronize", NULL, (void)) \
+    X(get_context_flags, "cuCtxGetFlags", NULL, (unsigned *flags)) \
+    X(set_context_flags, "cuCtxSetFlags", NULL, (unsigned flags)) \
+    X(retain_primary, "cuDevicePrimaryCtxRetain", NULL, (void **context, int device)) \
     X(get_uuid, "cuDeviceGetUuid_v2", NULL, (struct cuda_uuid *uuid, int device)) \
     X(current_context, "cuCtxGetCurrent", NULL, (void **context)) \
     X(push_context, "cuCtxPushCurrent_v2", NULL, (void *context)) \

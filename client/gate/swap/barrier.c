@@ -1,0 +1,146 @@
+#include "client/gate/swap/barrier.h"
+
+#include "base/clock.h"
+#include "client/gate/capture.h"
+#include "client/gate/swap/eviction.h"
+
+#define POLL_NS (100 * USEC)
+
+/* The drain starts no driver call after its timeout. The program waits this much longer. */
+#define TIMEOUT_MARGIN_NS (50 * MSEC)
+
+/* Any other value is the instant at which a drain times out. */
+#define OPEN 0
+#define CLOSED NEVER
+
+static _Atomic int64_t state;
+static atomic_uint calls_inside;
+
+static bool touches_memory(const struct hooked_call *call)
+{
+    return call->touches_memory || call->bytes || call->action == CALL_LAUNCH ||
+           call->action == CALL_UNPACED || call->action == CALL_BEGIN_CAPTURE;
+}
+
+/* The driver's wait has no timeout, so it is the program's threads that end a drain which is late.
+ */
+static void await_open(void)
+{
+    for (int64_t seen; (seen = state) != OPEN;) {
+        if (seen == CLOSED)
+            eviction_undo();
+        else if (clock_now() > seen + TIMEOUT_MARGIN_NS)
+            atomic_compare_exchange_strong(&state, &seen, OPEN);
+        else
+            sleep_until(clock_now() + POLL_NS);
+    }
+}
+
+/* Pairs with stop_calls(): one of the two sees the other's write. */
+static bool try_entering(void)
+{
+    calls_inside++;
+    if (state == OPEN)
+        return true;
+    calls_inside--;
+    return false;
+}
+
+void barrier_await(const struct hooked_call *call)
+{
+    if (state != OPEN && touches_memory(call))
+        await_open();
+}
+
+bool barrier_enter(struct hooked_call *call)
+{
+    if (call->action >= CALL_DROP_CONTEXT) {
+        swap_lock_contexts();
+        call->guarded = true;
+        return true;
+    }
+    if (!touches_memory(call))
+        return true;
+    call->guarded = try_entering();
+    return call->guarded;
+}
+
+void barrier_leave(const struct hooked_call *call)
+{
+    if (call->action >= CALL_DROP_CONTEXT)
+        swap_unlock_contexts();
+    else
+        calls_inside--;
+}
+
+void barrier_enter_waiting(void)
+{
+    while (!try_entering())
+        await_open();
+}
+
+void barrier_leave_waiting(void)
+{
+    calls_inside--;
+}
+
+/* Waiting for the context would invalidate a graph capture, so an open one must finish first. */
+static int stop_calls(int64_t until, struct reason *why)
+{
+    for (; clock_now() < until; sleep_until(clock_now() + POLL_NS)) {
+        state = capture_in_progress() ? OPEN : until;
+        if (state == until && !calls_inside && !capture_in_progress())
+            return 0;
+    }
+    return fail(why, -ETIMEDOUT, "%s",
+                capture_in_progress() ? "it was capturing a graph"
+                                      : "its work did not end in time");
+}
+
+/* Another GPU's context may be copying this GPU's memory. */
+static int await_work(int64_t until, struct reason *why)
+{
+    CUresult result = CUDA_SUCCESS;
+
+    memory_lock();
+    list_for_each (account, &memory_accounts, struct memory_account, link)
+        if (result == CUDA_SUCCESS && clock_now() < until)
+            result = swap_await_context(account);
+    memory_unlock();
+    if (result != CUDA_SUCCESS)
+        return fail(why, -EIO, "its context has failed (CUDA error %u)", result);
+    return clock_now() < until ? 0 : fail(why, -ETIMEDOUT, "its work did not end in time");
+}
+
+int barrier_close(int64_t until, struct reason *why)
+{
+    int r;
+
+    memory_lock();
+    if (state == CLOSED)
+        return 0;
+    memory_unlock();
+
+    r = stop_calls(until, why);
+    if (r == 0)
+        r = await_work(until, why);
+    memory_lock();
+    if (r == 0 && atomic_compare_exchange_strong(&state, &until, CLOSED))
+        return 0;
+    state = OPEN;
+    memory_unlock();
+    return r < 0 ? r : fail(why, -ETIMEDOUT, "its work did not end in time");
+}
+
+void barrier_open(void)
+{
+    int64_t closed = CLOSED;
+
+    atomic_compare_exchange_strong(&state, &closed, OPEN);
+}
+
+void barrier_reset_in_child(void)
+{
+    state = OPEN;
+    calls_inside = 0;
+}
