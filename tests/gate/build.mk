@@ -5,7 +5,7 @@ NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
 GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes random unpaid \
 	calls drivers jobs overlap run watched \
-	charges slices slice_failures slice_pacing slice_surveys slice_workers)
+	charges memory slices slice_failures slice_pacing slice_surveys slice_workers)
 
 # NVIDIA dictates the signatures.
 DOUBLE_FLAGS := -Wno-unused-parameter -Wno-missing-prototypes
@@ -55,6 +55,19 @@ $(BUILD)/tests/integration-gate_processes: \
 $(GATE_RIG)/host $(GATE_RIG)/loading_program: $(GATE_RIG)/%: $(BUILD)/obj/tests/gate/%.o
 	@mkdir -p $(@D)
 	$(LINK)
+
+# A program that allocates, and an NVML that reports what it has.
+NVML_OF_DOUBLE := $(GATE_RIG)/nvml/libnvidia-ml.so.1
+$(call objects,tests/gate/memory_nvml.c): private ALL_CFLAGS += $(DOUBLE_FLAGS)
+build/lint/tests/gate/memory_nvml.c.ok: TIDY_FLAGS += $(DOUBLE_FLAGS)
+$(NVML_OF_DOUBLE): $(call objects,tests/gate/memory_nvml.c) $(CUDA_DOUBLE)
+	@mkdir -p $(@D)
+	$(LINK) $(CUDA_DOUBLE) -shared -Wl,-soname,$(@F) -Wl,-Bsymbolic
+
+$(GATE_RIG)/memory: $(call objects,tests/gate/memory_program.c) $(CUDA_DOUBLE) | $(NVML_OF_DOUBLE)
+	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN'
+
+$(BUILD)/tests/integration-gate_memory: | $(GATE_RIG)/memory
 
 $(GATE_TESTS): $(BUILD)/tests/integration-gate_%: $(BUILD)/obj/tests/gate/%.o \
 		$(call objects,$(addprefix tests/gate/,rig.c slice_rig.c) \

@@ -342,6 +342,7 @@ CUresult double_synchronize(CUstream handle, bool per_thread)
 
     while ((result = query(handle, per_thread)) == CUDA_ERROR_NOT_READY)
         sleep_until(clock_now() + 20 * USEC);
+    double_release_pools();
     return result;
 }
 
@@ -509,7 +510,9 @@ static CUresult launch_by_export(const char *symbol, CUfunction function, CUstre
     }                                                                                              \
     CUresult cuGraphLaunch##suffix(CUgraphExec graph, CUstream stream)                             \
     {                                                                                              \
-        return launch(graph, stream, per_thread);                                                  \
+        CUresult result = cuGraphUpload(graph, stream);                                            \
+                                                                                                   \
+        return result ? result : launch(graph, stream, per_thread);                                \
     }                                                                                              \
     CUresult cuStreamSynchronize##suffix(CUstream stream)                                          \
     {                                                                                              \

@@ -63,3 +63,16 @@ struct double_usage double_usage(CUdevice device);
  * has no suffix: "cuMemAlloc" stands for cuMemAlloc_v2.
  */
 void double_fail(const char *function, long nth, CUresult result);
+
+/* Allocates as the driver does for itself, with no call that the gate can see. */
+CUresult double_allocate_unseen(CUdeviceptr *address, size_t bytes);
+
+/* The parameters of a graph's allocation node. */
+struct double_node {
+    unsigned type;
+    size_t bytes;
+};
+
+/* Makes this the graph that has the allocation nodes which were added or captured since the last.
+ */
+void double_instantiate(CUgraphExec executable);

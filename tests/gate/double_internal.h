@@ -14,6 +14,9 @@ int double_setting(const char *variable, int usual);
 
 CUresult cuCtxGetCurrent(CUcontext *context);
 CUresult cuCtxGetDevice(CUdevice *device);
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes);
+CUresult cuMemFree_v2(CUdeviceptr address);
+CUresult cuStreamIsCapturing(CUstream handle, unsigned *capturing);
 CUresult double_launch_copy(size_t bytes, CUstream stream, bool per_thread);
 CUresult double_synchronize(CUstream handle, bool per_thread);
 
@@ -48,6 +51,11 @@ unsigned double_list_users(unsigned gpu, struct double_user *users, unsigned cap
 void *double_map_bytes(size_t bytes, int protection);
 bool double_take_context_memory(CUdevice device);
 void double_return_context_memory(CUcontext context, CUdevice device);
+
+/* double_pools.c */
+
+/* Gives back what pools have above their thresholds, as the driver does at a synchronisation. */
+void double_release_pools(void);
 
 /* double_channels.c. These do nothing where there is no control device. */
 

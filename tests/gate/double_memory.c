@@ -16,6 +16,7 @@ struct block {
     size_t bytes;
     CUcontext context;
     CUdevice device;
+    bool managed; /* such memory is on the host until it is used, and NVML never counts it */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -63,15 +64,16 @@ static bool take_block(struct list *blocks, const void *address, CUcontext conte
 
 /* Device memory */
 
-static CUresult allocate(CUdeviceptr *address, size_t bytes)
+static CUresult allocate(CUdeviceptr *address, size_t bytes, bool managed)
 {
-    struct block block = { .bytes = round_up(bytes, bytes > MIB ? DOUBLE_GRANULE : 512) };
+    struct block block = { .managed = managed,
+                           .bytes = round_up(bytes, bytes > MIB ? DOUBLE_GRANULE : 512) };
 
     if (cuCtxGetDevice(&block.device) != CUDA_SUCCESS)
         return DOUBLE_INVALID_CONTEXT;
     if (!address || !bytes)
         return CUDA_ERROR_INVALID_VALUE;
-    if (block.bytes < bytes || !double_take_memory(block.device, block.bytes))
+    if (block.bytes < bytes || (!managed && !double_take_memory(block.device, block.bytes)))
         return CUDA_ERROR_OUT_OF_MEMORY;
     cuCtxGetCurrent(&block.context);
     block.address = double_map_bytes(block.bytes, PROT_READ | PROT_WRITE);
@@ -88,20 +90,26 @@ static bool free_device_block(CUdeviceptr address, CUcontext context)
     if (!take_block(&device_blocks, (void *)address, context, &block))
         return false;
     munmap(block.address, block.bytes);
-    double_return_memory(block.device, block.bytes);
+    if (!block.managed)
+        double_return_memory(block.device, block.bytes);
     return true;
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
     MAY_FAIL();
-    return allocate(address, bytes);
+    return allocate(address, bytes, false);
+}
+
+CUresult double_allocate_unseen(CUdeviceptr *address, size_t bytes)
+{
+    return allocate(address, bytes, false);
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
 {
     MAY_FAIL();
-    return allocate(address, bytes);
+    return allocate(address, bytes, true);
 }
 
 CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
@@ -109,7 +117,7 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, s
 {
     MAY_FAIL();
     *pitch = round_up(width, PITCH_ALIGNMENT);
-    return allocate(address, *pitch * height);
+    return allocate(address, *pitch * height, false);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address)

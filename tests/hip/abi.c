@@ -3,6 +3,7 @@
 #include "client/common/gpu_runtime.h"
 #include "client/gate/call.h"
 #include "client/gate/hip_hooks.h"
+#include "client/gate/memory/vendor.h"
 #include "tests/test.h"
 
 #define __HIP_PLATFORM_AMD__ /* NOLINT(bugprone-reserved-identifier): AMD's name */
@@ -112,10 +113,14 @@ TEST(functions_match)
 }
 
 #define hip_dim3 dim3
+#define hip_extent hipExtent
+#define hip_pitched hipPitchedPtr
 #define CHECK_HOOK(symbol, name, since, per_thread, parameters, ...) CHECK(name, parameters)
 
 TEST(the_gates_functions_match)
 {
+    assert_int_equal(POOL_RESERVED_BYTES, hipMemPoolAttrReservedMemCurrent);
+    assert_int_equal(RESULT_OUT_OF_MEMORY, hipErrorOutOfMemory);
     assert_int_equal(sizeof(dim3), 3 * sizeof(uint32_t));
     HIP_STREAM_FUNCTIONS(CHECK)
     HIP_COMMON_HOOKS(CHECK_HOOK)

@@ -19,10 +19,15 @@ $(BUILD)/tests/standin-hip6.so: $(STANDIN)
 	@mkdir -p $(@D)
 	$(LINK_STANDIN) $(HIP_6)/lib/libamdhip64.so.6 -Wl,-rpath,$(HIP_6)/lib
 
+LINK_HIP_PROGRAM = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--no-as-needed -L$(@D) -l:standin-hip$*.so \
+	-L$(HIP_6)/lib -l:libamdhip64.so.$* -Wl,--allow-shlib-undefined \
+	-Wl,-rpath,'$$ORIGIN'$(if $(filter 6,$*),:$(HIP_6)/lib)
+
 $(BUILD)/tests/hip%-program: $(call objects,tests/hip/program.c) $(BUILD)/tests/standin-hip%.so
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--no-as-needed -L$(@D) -l:standin-hip$*.so \
-		-L$(HIP_6)/lib -l:libamdhip64.so.$* -Wl,--allow-shlib-undefined \
-		-Wl,-rpath,'$$ORIGIN'$(if $(filter 6,$*),:$(HIP_6)/lib)
+	$(LINK_HIP_PROGRAM)
+
+$(BUILD)/tests/hip%-memory: $(call objects,tests/hip/memory_program.c) $(BUILD)/tests/standin-hip%.so
+	$(LINK_HIP_PROGRAM)
 
 HIP_TESTS := $(addprefix $(BUILD)/tests/hip-,abi hardware daemon gate)
 $(BUILD)/tests/hip-gate: $(call objects,tests/hip/gate.c tests/gate/rig.c \
@@ -55,6 +60,6 @@ check-hip:
 	@$(MAKE) --no-print-directory check-hip-releases
 
 check-hip-releases: all test-programs $(HIP_TESTS) $(HIP_RELEASES:%=$(BUILD)/tests/standin-hip%.so) \
-		$(HIP_RELEASES:%=$(BUILD)/tests/hip%-program) \
+		$(foreach program,program memory,$(HIP_RELEASES:%=$(BUILD)/tests/hip%-$(program))) \
 		$(addprefix $(KERNELS)/,builtin.so host_memory.so scenario.so scenario_huge.so builtin.hipfb testing.hipfb)
 	@tests/hip/check-hip $(BUILD) $(HIP_RELEASES)

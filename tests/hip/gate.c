@@ -1,14 +1,20 @@
 /* Tests the gate on AMD's real runtime, over the HSA stand-in. */
+#include "base/hip_abi.h"
 #include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"
 
-static struct gated_program *start(const char *name, const char *priority)
+static int release(void)
 {
     const char *standin = getenv("GPUARB_HIP_LIBRARY");
-    int release = standin ? standin[strlen(standin) - strlen("5.so")] : '5';
 
+    return standin ? standin[strlen(standin) - strlen("5.so")] : '5';
+}
+
+static struct gated_program *start(const char *name, const char *priority)
+{
     return PROGRAM(name, "--strict", "--priority", priority, "--",
-                   build_path("tests/hip%c-program", release), build_path("kernels/builtin.hipfb"));
+                   build_path("tests/hip%c-program", release()),
+                   build_path("kernels/builtin.hipfb"));
 }
 
 static void assert_every_way_is_gated(struct gated_program *program)
@@ -76,10 +82,61 @@ TEST(runs_that_start_together_get_different_cus)
     assert_null(strstr(printed.text, "0:0-1;"));
 }
 
+static struct gated_program *start_limited(void)
+{
+    return PROGRAM("m", "--memory", "200MiB", "--", build_path("tests/hip%c-memory", release()));
+}
+
+static void assert_answers(struct gated_program *program, const char *way, int mib, unsigned result)
+{
+    tell(program, "%s %d", way, mib);
+    if (await_answer(program) != result)
+        fail_msg("%s %d gave %s%s", way, mib, program->answer, program->said);
+}
+
+TEST(every_way_to_allocate_is_counted_refused_and_refunded)
+{
+    static const char *const ways[] = { "malloc", "flags", "managed", "async", "pool", "virtual" };
+    /* HIP needs support for images to make these, and the stand-in has none. */
+    static const char *const image_ways[] = { "pitch", "driver-pitch", "3d", "array" };
+    struct gated_program *program = start_limited();
+
+    for (size_t i = 0; i < ARRAY_SIZE(ways) - (release() == '5'); i++) {
+        assert_answers(program, ways[i], 256, HIP_OUT_OF_MEMORY);
+        assert_int_equal(count_of(program, "last_error"), HIP_OUT_OF_MEMORY);
+        assert_answers(program, ways[i], 128, HIP_OK);
+        assert_in_range(count_of(program, "free"), 60, 200 - 128);
+        assert_answers(program, "free", 0, HIP_OK);
+        if (count_of(program, "free") < 190)
+            fail_msg("%s was not refunded: %s", ways[i], program->answer);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(image_ways); i++) {
+        struct gated_program *fresh = start_limited();
+
+        assert_answers(fresh, image_ways[i], 256, HIP_OUT_OF_MEMORY);
+        program_finish(fresh);
+        assert_contains(fresh->said,
+                        "256 MiB more would pass this run's --memory limit of 200 MiB");
+    }
+}
+
+TEST(the_limit_is_the_gpus_size)
+{
+    static const char *const ways[] = { "info", "total", "properties", "properties-6" };
+    struct gated_program *program = start_limited();
+
+    for (size_t i = 0; i < ARRAY_SIZE(ways) - (release() == '5'); i++) {
+        assert_answers(program, ways[i], 0, HIP_OK);
+        assert_int_equal(count_of(program, "total"), 200);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         GATE_TEST(every_way_to_launch_is_held_counted_once_and_right),
+        GATE_TEST(every_way_to_allocate_is_counted_refused_and_refunded),
+        GATE_TEST(the_limit_is_the_gpus_size),
         GATE_TEST(cus_become_a_mask_for_the_hardware_layer),
         GATE_TEST(runs_that_start_together_get_different_cus),
     };

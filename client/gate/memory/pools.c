@@ -145,6 +145,11 @@ static struct gpu_stream stream_of(const struct memory_call *call)
                          call->hooked->hook->per_thread);
 }
 
+static void upload(const struct memory_call *call)
+{
+    call->vendor->upload_graph((void *)(uintptr_t)call->object, stream_of(call).handle);
+}
+
 /* Sets call->device to that of the call's stream. Fails as locate() does. */
 static int locate_device(struct memory_call *call)
 {
@@ -217,22 +222,28 @@ static bool before_pooled(struct memory_call *call)
     return true;
 }
 
-/* Returns 0 if the pool's growth fits, if need be without what other pools have idle. */
+/*
+ * Charges what the call has made the pool take. If that does not fit, this releases all idle memory
+ * and tries again. Returns 0, or else the bytes that still do not fit.
+ */
 static uint64_t make_room_for_growth(struct memory_call *call, struct memory_pool *pool)
 {
     uint64_t growth;
-    bool limit_passed;
 
     memory_lock();
     growth = charge_growth(pool);
     memory_unlock();
     if (growth == 0)
         return 0;
-    pools_release_idle(call->account); /* which also charges the growth, whatever the limits */
+    pools_release_idle(call->account);
+    if (!pool->handle) /* the graph's own memory was idle too */
+        upload(call);
     memory_lock();
-    limit_passed = account_is_overdrawn(call->account);
+    set_charge(pool, read_reserved(pool));
+    if (!account_is_overdrawn(call->account))
+        growth = 0;
     memory_unlock();
-    return limit_passed ? growth : 0;
+    return growth;
 }
 
 /* The driver gives memory back only once the stream has reached the point where it was freed. */
@@ -352,7 +363,7 @@ static bool before_graph(struct memory_call *call)
 {
     struct memory_pool *pool;
     uint64_t growth;
-    bool checked;
+    bool checked, is_limited;
 
     if (!graphs_allocate)
         return true;
@@ -363,12 +374,12 @@ static bool before_graph(struct memory_call *call)
         return true;
     memory_lock();
     pool = pool_of(call->account, NULL);
-    checked = !account_is_limited(call->account);
+    is_limited = account_is_limited(call->account);
     memory_unlock();
     if (!pool)
         return true;
-    if (!checked)
-        call->vendor->upload_graph((void *)(uintptr_t)call->object, stream_of(call).handle);
+    if (is_limited)
+        upload(call);
     growth = make_room_for_growth(call, pool);
     if (growth) {
         give_back(call);
