@@ -24,6 +24,15 @@ void term_set(const struct contract_term *term, struct contract *contract, int64
     EACH_TERM(SET)
 }
 
+void terms_copy(struct contract *to, const struct contract *from, term_bits terms)
+{
+    for_each_term (term)
+        if (terms & TERM_BIT(term->id))
+            term_set(term, to, term_get(term, from));
+    if (terms & TERM_BIT(TERM_CU_MASK))
+        to->mask = from->mask;
+}
+
 void contract_copy_shared(struct contract *to, const struct contract *from)
 {
     for_each_term (term)

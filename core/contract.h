@@ -38,6 +38,11 @@ enum term_id {
     EACH_TERM(TERM_ID) TERMS_TOTAL
 };
 
+/* A set of terms, with one bit for each enum term_id. */
+typedef uint32_t term_bits;
+_Static_assert(TERMS_TOTAL <= 32, "term_bits needs a bit for each term");
+#define TERM_BIT(id) (UINT32_C(1) << (id))
+
 /* A zeroed contract has the default for every term. */
 struct contract {
     EACH_TERM(TERM_MEMBER)
@@ -84,6 +89,8 @@ const char *term_choice_name(const struct contract_term *term, int64_t value);
 
 /* Refuses a value outside the term's range. 0 always passes. */
 int term_check(const struct contract_term *term, int64_t value, struct reason *why);
+
+void terms_copy(struct contract *to, const struct contract *from, term_bits terms);
 
 /* Copies the terms that the queues of a group share. */
 void contract_copy_shared(struct contract *to, const struct contract *from);

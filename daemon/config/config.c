@@ -46,6 +46,7 @@ static void set_defaults(struct config *config)
         .rules.otherwise.label = "the default rule",
         .rules.otherwise.uid = ANY_ID,
         .rules.otherwise.gid = ANY_ID,
+        .rules.otherwise.engine = ENGINE_NONE,
         .rules.otherwise.max_timeout_ns = 600 * SEC,
         .rules.otherwise.weight = DEFAULT_WEIGHT,
         .rules.otherwise.limits = {
@@ -136,6 +137,7 @@ static int read_locks(const cJSON *array, struct lock_targets *locks, const cJSO
 static int read_config(struct config *config, const cJSON **culprit, struct reason *why)
 {
     const cJSON *devices = NULL, *cpu = NULL, *limits = NULL, *rules = NULL, *locks = NULL;
+    const cJSON *classes = NULL;
     int backend = 0, policy = 0;
     const struct json_field fields[] = {
         { "socket", JSON_STRING, .value = (void *)&config->socket },
@@ -159,6 +161,7 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
         { "cpu", JSON_OBJECT, .value = (void *)&cpu },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
         { "locks", JSON_ARRAY, .value = (void *)&locks },
+        { "classes", JSON_OBJECT, .value = (void *)&classes },
         { "rules", JSON_ARRAY, .value = (void *)&rules },
     };
     int r = json_read_object_blaming(config->tree, fields, ARRAY_SIZE(fields), culprit, why);
@@ -178,6 +181,8 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
         r = read_cpu(cpu, &config->backend_options, culprit, why);
     if (r == 0)
         r = rule_limits_read(limits, config->rules.otherwise.limits, culprit, why);
+    if (r == 0)
+        r = classes_read(classes, &config->rules.classes, culprit, why);
     return r < 0 ? r : rules_read(rules, &config->rules, culprit, why);
 }
 
@@ -231,4 +236,5 @@ void config_free(struct config *config)
 {
     cJSON_Delete(config->tree);
     free(config->rules.list);
+    free(config->rules.classes.list);
 }

@@ -1,5 +1,6 @@
 #include "daemon/config/rule.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,75 +19,54 @@ bool rules_trust_uid(uid_t uid)
     return uid == 0 || uid == geteuid();
 }
 
+/* What matching has found out about the client's cgroups. */
+struct findings {
+    struct cgroup_captures captures;
+    char unit[UNIT_NAME_BYTES];
+    struct workload workload;
+};
+
+static bool is_in_cgroup(const char *cgroups, const char *pattern, struct cgroup_captures *captures)
+{
+    for (const char *path = cgroups; *path; path = strchr(path, '\n') + 1)
+        if (cgroup_pattern_match(pattern, path, captures))
+            return true;
+    return false;
+}
+
 /*
  * Returns 1 if the rule matches the client, 0 if not, or an error. Groups and cgroups cost system
  * calls to read, so they are read only if the cheaper conditions match.
  */
-static int matches(const struct rule *rule, struct peer_identity *identity,
-                   struct cgroup_captures *captures, struct reason *why)
+static int matches(const struct rule *rule, struct peer_identity *identity, struct findings *found,
+                   struct reason *why)
 {
     int r = rule->uid == ANY_ID || rule->uid == identity->peer.uid;
 
     if (r > 0 && rule->gid != ANY_ID)
         r = identity_in_group(identity, rule->gid, why);
-    if (r <= 0 || !rule->cgroup)
+    if (r <= 0 || !rule_reads_cgroups(rule))
         return r;
     r = identity_read_cgroups(identity, why);
     if (r < 0)
         return r;
-    for (const char *path = identity->cgroups; *path; path = strchr(path, '\n') + 1)
-        if (cgroup_pattern_match(rule->cgroup, path, captures))
-            return 1;
-    return 0;
+    if (rule->engine != ENGINE_NONE) {
+        found->workload = workload_of(identity->cgroups, identity->peer.uid);
+        if (found->workload.engine != rule->engine)
+            return 0;
+    }
+    return (!rule->unit || workload_in_unit(identity->cgroups, rule->unit, found->unit)) &&
+           (!rule->cgroup || is_in_cgroup(identity->cgroups, rule->cgroup, &found->captures));
 }
 
-/*
- * A tenant's name holds the uid, because looking up a user's name can block. A name that is too
- * long is refused, because truncating it could merge two tenants. Generated names contain a colon
- * and a rule's "tenant" cannot, so the two never collide.
- */
-static int name_tenant(struct rule_match *match, uid_t uid, const struct cgroup_captures *captures,
-                       struct reason *why)
+static int find_rule(const struct rules *rules, struct peer_identity *identity, bool by_cgroup_only,
+                     struct rule_match *match, struct findings *found, struct reason *why)
 {
-    const struct rule *rule = match->rule;
-    char name[sizeof(rule->name) + sizeof(captures->text)];
-
-    if (rule->tenant)
-        snprintf(name, sizeof(name), "%s", rule->tenant);
-    else if (rule->cgroup && strchr(rule->cgroup, '*'))
-        snprintf(name, sizeof(name), "%s:%s", rule->name, captures->text);
-    else
-        snprintf(name, sizeof(name), "%s:%u", rule_names_tenants(rule) ? rule->name : "uid", uid);
-    if (strlen(name) > NAME_MAX_BYTES || !text_is_plain(name))
-        return fail(why, -EPERM,
-                    "%s would name your tenant %s, which is not %d bytes or fewer of "
-                    "plain text",
-                    rule->label, text_quote(name).text, NAME_MAX_BYTES);
-    memcpy(match->tenant, name, strlen(name) + 1);
-    return 0;
-}
-
-/*
- * Root in a container is not the machine's administrator. So a client in a container, or under a
- * rule with a cgroup, administers only if its rule has "admin": true.
- */
-static bool administers(const struct rule *rule, struct peer_identity *identity)
-{
-    if (rule->admin != ADMIN_BY_UID)
-        return rule->admin == ADMIN_YES;
-    return !rule->cgroup && rules_trust_uid(identity->peer.uid) &&
-           identity_in_our_container(identity);
-}
-
-int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
-                struct reason *why)
-{
-    struct cgroup_captures captures = { "" };
-
-    match->rule = &rules->otherwise;
+    *match = (struct rule_match){ .rule = &rules->otherwise, .workload.engine = ENGINE_NONE };
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule = &rules->list[i];
-        int r = matches(rule, identity, &captures, why);
+        int r =
+            by_cgroup_only && !rule_reads_cgroups(rule) ? 0 : matches(rule, identity, found, why);
 
         if (r < 0)
             return fail_in(why, r == -ENOMEM ? r : -EPERM, "%s cannot be evaluated", rule->label);
@@ -95,8 +75,100 @@ int rules_match(const struct rules *rules, struct peer_identity *identity, struc
             break;
         }
     }
+    return 0;
+}
+
+/* A name that is too long is refused, because truncating it could merge two tenants. */
+PRINTF_LIKE(3, 4)
+static int set_tenant(struct rule_match *match, struct reason *why, const char *format, ...)
+{
+    char name[2 * UNIT_NAME_BYTES];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(name, sizeof(name), format, args);
+    va_end(args);
+    if (strlen(name) > NAME_MAX_BYTES || !text_is_plain(name))
+        return fail(why, -EPERM,
+                    "%s would name your tenant %s, which is not %d bytes or fewer of "
+                    "plain text",
+                    match->rule->label, text_quote(name).text, NAME_MAX_BYTES);
+    memcpy(match->tenant, name, strlen(name) + 1);
+    return 0;
+}
+
+static int name_after_workload(struct rule_match *match, const char *prefix,
+                               const struct workload *workload, struct reason *why)
+{
+    match->workload = *workload;
+    if (workload->engine == ENGINE_SLURM)
+        return set_tenant(match, why, "%s:%s:%u", prefix, workload->id, workload->uid);
+    return set_tenant(match, why, "%s:%s", prefix, workload->id);
+}
+
+/*
+ * A tenant's name holds the uid, because looking up a user's name can block. Generated names
+ * contain a colon and a rule's "tenant" cannot, so the two never collide.
+ */
+static int name_tenant(struct rule_match *match, uid_t uid, const struct findings *found,
+                       struct reason *why)
+{
+    const struct rule *rule = match->rule;
+
+    if (rule->tenant)
+        return set_tenant(match, why, "%s", rule->tenant);
+    if (rule->engine != ENGINE_NONE)
+        return name_after_workload(match, rule->name, &found->workload, why);
+    if (rule->cgroup && strchr(rule->cgroup, '*'))
+        return set_tenant(match, why, "%s:%s", rule->name, found->captures.text);
+    if (rule->unit)
+        return set_tenant(match, why, "%s:%s", rule->name, found->unit);
+    return set_tenant(match, why, "%s:%u", rule_names_tenants(rule) ? rule->name : "uid", uid);
+}
+
+/*
+ * Root in a container or in a service is not the machine's administrator. So a client in a
+ * container, or under a rule about cgroups, administers only if its rule has "admin": true.
+ */
+static bool administers(const struct rule *rule, struct peer_identity *identity)
+{
+    if (rule->admin != ADMIN_BY_UID)
+        return rule->admin == ADMIN_YES;
+    return !rule_reads_cgroups(rule) && rules_trust_uid(identity->peer.uid) &&
+           identity_in_our_container(identity);
+}
+
+int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
+                struct reason *why)
+{
+    struct findings found;
+    int r = find_rule(rules, identity, false, match, &found, why);
+
+    if (r < 0)
+        return r;
     match->administers = administers(match->rule, identity);
-    return name_tenant(match, identity->peer.uid, &captures, why);
+    match->service_class = match->rule->default_class;
+    return name_tenant(match, identity->peer.uid, &found, why);
+}
+
+int rules_match_in_class(const struct rules *rules, struct peer_identity *identity,
+                         const char *class_name, struct rule_match *match, struct reason *why)
+{
+    struct findings found;
+    int r = find_rule(rules, identity, true, match, &found, why);
+
+    if (r == 0)
+        r = identity_read_cgroups(identity, why);
+    if (r < 0)
+        return r;
+    match->service_class = classes_find(&rules->classes, class_name, why);
+    if (match->rule != &rules->otherwise)
+        return name_tenant(match, identity->peer.uid, &found, why);
+    found.workload = workload_of(identity->cgroups, identity->peer.uid);
+    if (found.workload.engine != ENGINE_NONE)
+        return name_after_workload(match, engine_nouns[found.workload.engine], &found.workload,
+                                   why);
+    return set_tenant(match, why, "class:%s:%u", class_name, identity->peer.uid);
 }
 
 static bool is_before_colon(const char *word, const char *tenant)

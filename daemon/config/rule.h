@@ -3,7 +3,9 @@
 
 #include "base/json.h"
 #include "core/contract.h"
+#include "daemon/config/class.h"
 #include "daemon/config/identity.h"
+#include "daemon/config/workload.h"
 #include "proto/limits.h"
 
 #define ANY_ID UINT32_MAX
@@ -31,17 +33,22 @@ struct rule {
     char label[96];                /* for messages: `rule "robots"`, `rules[2] (group "ml")` */
     char name[NAME_MAX_BYTES + 1]; /* the prefix of its tenants' names; empty if unused */
 
-    /* A client must meet all three conditions. */
+    /* A client must meet all these conditions. */
     uid_t uid;          /* or ANY_ID */
     gid_t gid;          /* or ANY_ID */
     const char *cgroup; /* a pattern, or NULL */
+    const char *unit;   /* likewise */
+    enum engine engine;
 
-    const char *tenant; /* NULL: one tenant per user, or per cgroup if the pattern has stars */
+    const char *tenant; /* NULL: name_tenant() decides */
     enum {
         ADMIN_BY_UID,
         ADMIN_NO,
         ADMIN_YES,
     } admin;
+    const struct service_class *default_class; /* or NULL */
+    uint64_t other_classes;                    /* those that a client may pick; see class_bit() */
+    bool has_max_priority, has_weight;         /* the rule gives its own, whatever the class */
     int64_t max_priority, max_timeout_ns;
     bool allows[TERMS_TOTAL]; /* for the terms that need a permission */
     const char *context;      /* the GPU context of clients that name none, or NULL */
@@ -60,12 +67,15 @@ struct rules {
     struct rule *list;
     size_t count;
     struct rule otherwise;
+    struct classes classes;
 };
 
 struct rule_match {
     const struct rule *rule;
     char tenant[NAME_MAX_BYTES + 1];
     bool administers;
+    const struct service_class *service_class; /* unless the client picks another; or NULL */
+    struct workload workload; /* what the tenant stands for, if it is one job, pod or container */
 };
 
 /*
@@ -75,13 +85,25 @@ struct rule_match {
 int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
                 struct reason *why);
 
+/*
+ * Like rules_match(), for a client that came through the socket of a class. Whoever made the mount
+ * chose that class, but the client chose its own uid, so only the rules about cgroups apply.
+ */
+int rules_match_in_class(const struct rules *rules, struct peer_identity *identity,
+                         const char *class_name, struct rule_match *match, struct reason *why);
+
 /* Returns the rule that would now create a tenant of this name, or else the default rule. */
 const struct rule *rules_of_tenant(const struct rules *rules, const char *tenant);
+
+static inline bool rule_reads_cgroups(const struct rule *rule)
+{
+    return rule->cgroup || rule->unit || rule->engine != ENGINE_NONE;
+}
 
 /* Whether the rule's tenants are named after the rule, rather than by "tenant" or as "uid:N". */
 static inline bool rule_names_tenants(const struct rule *rule)
 {
-    return !rule->tenant && (rule->cgroup || rule->gid != ANY_ID);
+    return !rule->tenant && (rule_reads_cgroups(rule) || rule->gid != ANY_ID);
 }
 
 /*

@@ -1,5 +1,6 @@
 #include "daemon/config/rule.h"
 
+#include <fnmatch.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -84,7 +85,7 @@ static int read_id(struct rule_draft *draft, const char *kind, uint32_t *id, str
  */
 static const cJSON *select_subject(struct rule_draft *draft)
 {
-    static const char *const keys[] = { "cgroup", "group", "user" };
+    static const char *const keys[] = { "unit", "engine", "cgroup", "group", "user" };
     const cJSON *subject = NULL;
 
     for (size_t i = 0; !subject && i < ARRAY_SIZE(keys); i++)
@@ -103,8 +104,12 @@ static int read_subject(struct rule_draft *draft, struct reason *why)
         return r;
     if (!select_subject(draft))
         return fail(why, -EINVAL,
-                    "it needs a \"user\", a \"group\" or a \"cgroup\"; \"user\": \"*\" "
-                    "is everybody");
+                    "it needs a \"user\", a \"group\", a \"unit\", an \"engine\" or a "
+                    "\"cgroup\"; \"user\": \"*\" is everybody");
+    if (rule->unit && fnmatch("*.service", rule->unit, 0) && fnmatch("*.scope", rule->unit, 0))
+        return fail(why, -EINVAL,
+                    "\"unit\" must end in .service or .scope; for a slice, use \"cgroup\"");
+    select_member(draft, "cgroup");
     r = rule->cgroup ? cgroup_pattern_check(rule->cgroup, why) : 0;
     return r < 0 ? fail_in(why, r, "\"cgroup\"") : 0;
 }
@@ -126,7 +131,7 @@ static int check_name(struct rule_draft *draft, const char *key, struct reason *
 
 /*
  * A rule with no "name" is labelled by its index in the list. Its tenants' names then start with
- * its group, or with "cgroup".
+ * its group, or with a word such as "cgroup" or "job".
  */
 static void name_rule(struct rule_draft *draft, const char *name, size_t place)
 {
@@ -145,8 +150,10 @@ static void name_rule(struct rule_draft *draft, const char *name, size_t place)
 
     if (name || !rule_names_tenants(rule))
         snprintf(rule->name, sizeof(rule->name), "%s", name ? name : "");
-    else if (rule->cgroup)
-        snprintf(rule->name, sizeof(rule->name), "cgroup");
+    else if (rule->engine != ENGINE_NONE)
+        snprintf(rule->name, sizeof(rule->name), "%s", engine_nouns[rule->engine]);
+    else if (rule_reads_cgroups(rule))
+        snprintf(rule->name, sizeof(rule->name), "%s", rule->unit ? "unit" : "cgroup");
     else if (text && is_valid_name(text))
         snprintf(rule->name, sizeof(rule->name), "%s", text);
     else
@@ -163,6 +170,33 @@ static int check_devices(struct rule_draft *draft, struct reason *why)
             return fail(why, -EINVAL, "devices: write each index or UUID as a string, like \"0\"");
     }
     return 0;
+}
+
+static int read_class_name(struct rule_draft *draft, const cJSON *item,
+                           const struct classes *classes, const struct service_class **found,
+                           struct reason *why)
+{
+    *draft->culprit = item;
+    if (!cJSON_IsString(item))
+        return fail(why, -EINVAL, "write the name of a class as a string");
+    *found = classes_find(classes, item->valuestring, why);
+    return *found ? 0 : -ENOENT;
+}
+
+static int read_classes(struct rule_draft *draft, const struct classes *classes, struct reason *why)
+{
+    const cJSON *usual = select_member(draft, "class"), *others = select_member(draft, "classes");
+    const cJSON *item;
+
+    cJSON_ArrayForEach (item, others) {
+        const struct service_class *other;
+        int r = read_class_name(draft, item, classes, &other, why);
+
+        if (r != 0)
+            return r;
+        draft->rule.other_classes |= class_bit(classes, other);
+    }
+    return usual ? read_class_name(draft, usual, classes, &draft->rule.default_class, why) : 0;
 }
 
 static const char *disagreement(const struct rule *a, const struct rule *b)
@@ -185,8 +219,19 @@ static bool covers(const struct rule *wide, const struct rule *narrow)
 
     return (wide->uid == ANY_ID || wide->uid == narrow->uid) &&
            (wide->gid == ANY_ID || wide->gid == narrow->gid) &&
+           (wide->engine == ENGINE_NONE || wide->engine == narrow->engine) &&
+           (!wide->unit ||
+            (narrow->unit && fnmatch(wide->unit, narrow->unit, FNM_NOESCAPE) == 0)) &&
            (!wide->cgroup ||
             cgroup_pattern_match(wide->cgroup, narrow->cgroup ? narrow->cgroup : "/", &unused));
+}
+
+/* A unit or a job has its own name, so several rules about those can share a prefix. */
+static bool names_could_clash(const struct rule *a, const struct rule *b)
+{
+    if (!*a->name || strcmp(a->name, b->name) != 0)
+        return false;
+    return a->engine != b->engine || (a->engine == ENGINE_NONE && !(a->unit && b->unit));
 }
 
 /*
@@ -200,7 +245,7 @@ static int check_against(const struct rule *rule, const struct rule *earlier, st
     if (covers(earlier, rule))
         return fail(why, -EINVAL, "an earlier rule, %s, takes all who would match it",
                     earlier->label);
-    if (*rule->name && strcmp(rule->name, earlier->name) == 0)
+    if (names_could_clash(rule, earlier))
         return fail(why, -EINVAL, "an earlier rule also goes by %s: give each its own \"name\"",
                     text_quote(rule->name).text);
     if (difference && rule->tenant && earlier->tenant && strcmp(rule->tenant, earlier->tenant) == 0)
@@ -224,17 +269,22 @@ static int check_whole(struct rule_draft *draft, const struct rules *earlier, st
 static int read_rule(struct rule_draft *draft, const struct rules *earlier, struct reason *why)
 {
     enum {
-        OWN_KEYS = 13,
+        OWN_KEYS = 17,
     };
     struct rule *rule = &draft->rule;
     const cJSON *later, *limits = NULL;
     const char *name = NULL;
+    int engine = ENGINE_NONE;
     bool admin = false;
     struct json_field fields[OWN_KEYS + TERMS_TOTAL] = {
         { "name", JSON_STRING, .value = (void *)&name },
         { "user", JSON_ANY, .value = (void *)&later },
         { "group", JSON_ANY, .value = (void *)&later },
         { "cgroup", JSON_STRING, .value = (void *)&rule->cgroup },
+        { "unit", JSON_STRING, .value = (void *)&rule->unit },
+        { "engine", JSON_CHOICE, &engine, .choices = engine_names },
+        { "class", JSON_ANY, .value = (void *)&later },
+        { "classes", JSON_ARRAY, .value = (void *)&later },
         { "tenant", JSON_STRING, .value = (void *)&rule->tenant },
         { "context", JSON_STRING, .value = (void *)&rule->context },
         { "admin", JSON_BOOL, .value = &admin },
@@ -254,8 +304,11 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
             fields[count++] = (struct json_field){ term->permission, JSON_BOOL,
                                                    .value = &rule->allows[term->id] };
     r = json_read_object_blaming(draft->object, fields, count, draft->culprit, why);
+    rule->engine = engine;
     if (r == 0)
         r = read_subject(draft, why);
+    if (r == 0)
+        r = read_classes(draft, &earlier->classes, why);
     if (r == 0)
         r = check_name(draft, "name", why);
     if (r == 0)
@@ -270,6 +323,8 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
         return r;
     if (select_member(draft, "admin"))
         rule->admin = admin ? ADMIN_YES : ADMIN_NO;
+    rule->has_max_priority = select_member(draft, "max_priority");
+    rule->has_weight = select_member(draft, "weight");
     name_rule(draft, name, earlier->count);
     return check_whole(draft, earlier, why);
 }

@@ -95,15 +95,6 @@ bool adjustments_name_pid(const struct daemon *daemon, pid_t pid)
     return false;
 }
 
-void terms_copy(struct contract *to, const struct contract *from, term_bits terms)
-{
-    for_each_term (term)
-        if (terms & TERM_BIT(term->id))
-            term_set(term, to, term_get(term, from));
-    if (terms & TERM_BIT(TERM_CU_MASK))
-        to->mask = from->mask;
-}
-
 term_bits terms_shared_in_run(void)
 {
     term_bits shared = 0;

@@ -11,11 +11,6 @@ enum {
     UNUSED_ADJUSTMENTS_MAX = 64,
 };
 
-/* A set of terms, with one bit for each enum term_id. */
-typedef uint32_t term_bits;
-_Static_assert(TERMS_TOTAL <= 32, "term_bits needs a bit for each term");
-#define TERM_BIT(id) (UINT32_C(1) << (id))
-
 enum subject_kind {
     SUBJECT_RUN,
     SUBJECT_QUEUE,
@@ -81,8 +76,6 @@ static inline bool adjustment_is_empty(const struct adjustment *adjustment)
 {
     return !adjustment->given && adjustment->pause == PAUSE_UNSET;
 }
-
-void terms_copy(struct contract *to, const struct contract *from, term_bits terms);
 
 /* The terms that a run's processes have only once between them. */
 term_bits terms_shared_in_run(void);
