@@ -23,7 +23,7 @@ bool rules_trust_uid(uid_t uid)
 struct findings {
     struct cgroup_captures captures;
     char unit[UNIT_NAME_BYTES];
-    struct workload workload;
+    struct engine_workload workload;
 };
 
 static bool is_in_cgroup(const char *cgroups, const char *pattern, struct cgroup_captures *captures)
@@ -98,7 +98,7 @@ static int set_tenant(struct rule_match *match, struct reason *why, const char *
 }
 
 static int name_after_workload(struct rule_match *match, const char *prefix,
-                               const struct workload *workload, struct reason *why)
+                               const struct engine_workload *workload, struct reason *why)
 {
     match->workload = *workload;
     if (workload->engine == ENGINE_SLURM)

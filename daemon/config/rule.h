@@ -75,7 +75,7 @@ struct rule_match {
     char tenant[NAME_MAX_BYTES + 1];
     bool administers;
     const struct service_class *service_class; /* unless the client picks another; or NULL */
-    struct workload workload; /* what the tenant stands for, if it is one job, pod or container */
+    struct engine_workload workload; /* what the tenant stands for, if it is one job, pod or container */
 };
 
 /*

@@ -37,11 +37,11 @@ static const struct {
     { ENGINE_CONTAINER, "/libpod_parent/*/libpod-*" },
 };
 
-static struct workload describe(enum engine engine, const char *path, const char *captured,
+static struct engine_workload describe(enum engine engine, const char *path, const char *captured,
                                 uid_t uid)
 {
     const char *slash = strrchr(captured, '/'), *owner = strchr(path + 1, '/');
-    struct workload workload = { engine, .uid = uid };
+    struct engine_workload workload = { engine, .uid = uid };
 
     snprintf(workload.id, sizeof(workload.id), "%.*s",
              engine == ENGINE_CONTAINER ? SHORT_CONTAINER_ID : (int)sizeof(workload.id) - 1,
@@ -54,7 +54,7 @@ static struct workload describe(enum engine engine, const char *path, const char
     return workload;
 }
 
-struct workload workload_of(const char *cgroups, uid_t uid)
+struct engine_workload workload_of(const char *cgroups, uid_t uid)
 {
     struct cgroup_captures captures;
 
@@ -62,7 +62,7 @@ struct workload workload_of(const char *cgroups, uid_t uid)
         for (const char *path = cgroups; *path; path = strchr(path, '\n') + 1)
             if (cgroup_pattern_match(layouts[i].pattern, path, &captures))
                 return describe(layouts[i].engine, path, captures.text, uid);
-    return (struct workload){ .engine = ENGINE_NONE };
+    return (struct engine_workload){ .engine = ENGINE_NONE };
 }
 
 /*

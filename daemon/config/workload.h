@@ -19,14 +19,14 @@ enum engine {
 extern const char *const engine_names[]; /* as a rule gives them; ends with NULL */
 extern const char *const engine_nouns[]; /* "job", "pod" and "container" */
 
-struct workload {
+struct engine_workload {
     enum engine engine;
     char id[40]; /* a job's number, a pod's uid, or the start of a container's id */
     uid_t uid;   /* of a Slurm job's user */
 };
 
 /* cgroups is as in struct peer_identity, and uid is the process's own. */
-struct workload workload_of(const char *cgroups, uid_t uid);
+struct engine_workload workload_of(const char *cgroups, uid_t uid);
 
 enum {
     UNIT_NAME_BYTES = 256,
