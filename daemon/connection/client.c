@@ -9,6 +9,7 @@
 #include "base/closer.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/connection/client_class.h"
 #include "daemon/connection/object.h"
 #include "daemon/state/gated_memory.h"
 #include "daemon/state/process.h"
@@ -56,6 +57,7 @@ static void hang_up(struct client *client, int error, const struct reason *why)
 static void disconnect(struct client *client, int error, const struct reason *why)
 {
     client->dropped = true;
+    client->service_class = NULL; /* a reload would free it unnoticed */
     list_remove(&client->in_polled);
     list_remove(&client->in_unflushed);
     if (client->fd >= 0)
@@ -171,15 +173,24 @@ static void inherit_container(struct peer_identity *identity, const struct daemo
     identity->proc_pid = previous->identity.proc_pid;
 }
 
-int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
-                struct reason *why)
+static int find_match(const struct daemon *daemon, struct peer_identity *identity,
+                      const char *socket_class, struct rule_match *match, struct reason *why)
+{
+    const struct rules *rules = &daemon->config->rules;
+
+    return *socket_class ? rules_match_in_class(rules, identity, socket_class, match, why)
+                         : rules_match(rules, identity, match, why);
+}
+
+static int admit(struct daemon *daemon, int fd, const char *socket_class, const struct ucred *peer,
+                 struct client **client, struct reason *why)
 {
     struct peer_identity identity = { .peer = *peer, .socket = fd };
     struct rule_match match;
     int r;
 
     inherit_container(&identity, daemon);
-    r = rules_match(&daemon->config->rules, &identity, &match, why);
+    r = find_match(daemon, &identity, socket_class, &match, why);
     if (r < 0) {
         log_warning("refused pid %d of uid %u: %s", peer->pid, peer->uid, why->text);
     } else {
@@ -189,9 +200,19 @@ int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct 
         if (tenant)
             tenant_unref(tenant);
     }
-    if (r != 0)
+    if (r != 0) {
         identity_clear(&identity);
-    return r;
+        return r;
+    }
+    snprintf((*client)->socket_class, sizeof((*client)->socket_class), "%s", socket_class);
+    client_choose_class(*client, why);
+    return 0;
+}
+
+int client_open(struct daemon *daemon, const struct ucred *peer, struct client **client,
+                struct reason *why)
+{
+    return admit(daemon, -1, "", peer, client, why);
 }
 
 bool client_match_rule_again(struct client *client, struct rule_match *match)
@@ -201,17 +222,20 @@ bool client_match_rule_again(struct client *client, struct rule_match *match)
 
     if (client->leaving) { /* its process may be gone, but the old rule is about to be freed */
         client->rule = client->tenant->rule;
+        client->service_class = NULL;
         return false;
     }
-    r = rules_match(&client->daemon->config->rules, &client->identity, match, &why);
+    r = find_match(client->daemon, &client->identity, client->socket_class, match, &why);
     client->rule = match->rule;
     client->administers = r == 0 && match->administers;
     if (r < 0)
         client_drop(client, r, &why);
+    else
+        client_choose_class(client, &why);
     return r == 0;
 }
 
-int client_accept(struct daemon *daemon, int fd, struct reason *why)
+int client_accept(struct daemon *daemon, int fd, const char *socket_class, struct reason *why)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
@@ -222,7 +246,7 @@ int client_accept(struct daemon *daemon, int fd, struct reason *why)
         return fail(why, -EMFILE, OUT_OF_DESCRIPTORS);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return fail_errno(why, "cannot tell who you are");
-    r = client_open(daemon, fd, &peer, &client, why);
+    r = admit(daemon, fd, socket_class, &peer, &client, why);
     if (r != 0)
         return r;
     client->poll.data = client;

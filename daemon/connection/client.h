@@ -8,6 +8,7 @@
 #include "daemon/state/note.h"
 #include "daemon/state/outbox.h"
 #include "daemon/state/run.h"
+#include "proto/contract_text.h"
 #include "proto/gpuarb.pb-c.h"
 #include "proto/packet.h"
 
@@ -42,14 +43,20 @@ struct client {
     struct tenant *tenant;
     struct peer_identity identity;
     pid_t pid;
+    char socket_class[NAME_MAX_BYTES + 1]; /* empty unless it came through a class's socket */
 
     /* A reload can change these. */
     const struct rule *rule;
     bool administers;
+    const struct service_class *service_class; /* NULL if it has none, or has been dropped */
+    char class_name[NAME_MAX_BYTES + 1];       /* empty if it has none; this outlasts a drop */
 
     bool greeted;
     struct tenant_run *run; /* NULL unless the Hello named a run */
     char name[NAME_MAX_BYTES + 1];
+    struct written_contract written; /* from the process's environment */
+    int written_error;               /* not 0 if some of that was malformed or refused */
+    struct reason written_why;
 
     /* These decide which worker runs the client's jobs; see context.h. */
     bool isolated;
@@ -93,14 +100,17 @@ void client_name_after_process(struct client *client);
 /* Makes the client a member of the run that its Hello names. */
 int client_join_run(struct client *client, const Gpuarb__Run *named, struct reason *why);
 
-/* Creates a client for a new connection. On success the client owns the descriptor. */
-int client_accept(struct daemon *daemon, int fd, struct reason *why);
+/*
+ * Creates a client for a new connection. On success the client owns the descriptor. socket_class is
+ * empty for the daemon's main socket.
+ */
+int client_accept(struct daemon *daemon, int fd, const char *socket_class, struct reason *why);
 
 /*
- * Creates a client for the given process, and returns a reference. If fd is -1, the client has no
- * socket and is sent no replies, and the caller must drop it when the process has exited.
+ * Creates a client for the given process, and returns a reference. The client has no socket and is
+ * sent no replies, and the caller must drop it when the process has exited.
  */
-int client_open(struct daemon *daemon, int fd, const struct ucred *peer, struct client **client,
+int client_open(struct daemon *daemon, const struct ucred *peer, struct client **client,
                 struct reason *why);
 
 /*

@@ -56,7 +56,7 @@ static void on_connections(uv_poll_t *handle, int status, int events)
                 reject_one(listener);
             return;
         }
-        r = client_accept(handle->loop->data, fd, &why);
+        r = client_accept(handle->loop->data, fd, "", &why);
         if (r < 0)
             client_reject(fd, r, &why);
     }

@@ -51,8 +51,7 @@ static int add_caller(struct shim *shim, const struct shim_state *state, struct 
 {
     const struct ucred peer = { (pid_t)state->pid, state->uid, state->gid };
     struct shim_caller *caller = calloc(1, sizeof(*caller));
-    int r =
-        caller ? client_open(shim->daemon, -1, &peer, &caller->client, why) : fail_no_memory(why);
+    int r = caller ? client_open(shim->daemon, &peer, &caller->client, why) : fail_no_memory(why);
 
     if (r != 0) {
         free(caller);

@@ -1,0 +1,16 @@
+/* Decides a client's class, from its socket, its rule and what it asks for. */
+#pragma once
+
+#include "daemon/connection/client.h"
+
+/*
+ * Puts the client in the class that it asks for. If the client may not have that class, this fails,
+ * and the client gets the class that it would have had without asking.
+ */
+int client_choose_class(struct client *client, struct reason *why);
+
+/* The highest priority that the client may have, unless it administers. */
+int32_t client_max_priority(const struct client *client);
+
+/* Whether the client may have a term that needs a permission. */
+bool client_may_have(const struct client *client, enum term_id term);
