@@ -65,7 +65,7 @@ static void describe_worker(struct worker *worker, Gpuarb__WorkerStatus *out)
     out->pinned_bytes = worker->pinned_bytes;
     out->max_streams = worker->max_streams;
     if (process) {
-        out->pid = (uint32_t)process->child.handle.pid;
+        out->pid = (uint32_t)process->child.pid;
         out->compute_streams = process->counters.compute_streams;
         out->transfer_streams = process->counters.transfer_streams;
         out->launches = process->counters.launches;

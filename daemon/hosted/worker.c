@@ -265,7 +265,7 @@ static int start_process(struct worker *worker, struct reason *why)
 
     process->slice_ns = -1;
     worker->process = process;
-    worker->runner.pid = process->child.handle.pid;
+    worker->runner.pid = process->child.pid;
     set_state(worker, WORKER_OPENING);
     set_timer(worker, worker->daemon->config->driver_timeout_ns);
     if (open_link(worker, why) < 0)

@@ -1,9 +1,13 @@
 #include "daemon/state/process.h"
 
-#include "base/closer.h"
+#include <fcntl.h>
+#include <spawn.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/closer.h"
 
 enum {
     RESERVED_DESCRIPTORS = 32
@@ -31,60 +35,91 @@ static void on_handle_closed(uv_handle_t *handle)
         child->release(child);
 }
 
-static void on_exit_of(uv_process_t *handle, int64_t status, int signal)
+static void on_sigchld(uv_signal_t *handle, int number)
 {
     struct child *child = handle->data;
+    int status;
 
+    (void)number;
+    if (waitpid(child->pid, &status, WNOHANG) != child->pid)
+        return;
+    child->is_running = false;
     if (child->exited)
-        child->exited(child, status, signal);
+        child->exited(child, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+                      WIFSIGNALED(status) ? WTERMSIG(status) : 0);
     if (child->poll.data)
         uv_close((uv_handle_t *)&child->poll, on_handle_closed);
     close_later(child->socket);
     uv_close((uv_handle_t *)handle, on_handle_closed);
 }
 
-int child_spawn(struct child *child, uv_loop_t *loop, struct reason *why)
+/*
+ * uv_spawn() would fork, and copying the daemon's page tables can take many milliseconds. The child
+ * is /proc/self/exe, so it is the running version even after an upgrade.
+ */
+static int spawn_worker(pid_t *pid, int socket)
 {
     char *arguments[] = { "gpuarbd", WORKER_FLAG, NULL };
-    uv_stdio_container_t descriptors[WORKER_SOCKET + 1] = {
-        [STDOUT_FILENO] = { UV_INHERIT_FD, .data.fd = STDERR_FILENO }, /* kernels can print */
-        [STDERR_FILENO] = { UV_INHERIT_FD, .data.fd = STDERR_FILENO },
-    };
-    const uv_process_options_t options = {
-        .file = "/proc/self/exe", /* the running version, even after an upgrade */
-        .args = arguments,
-        .exit_cb = on_exit_of,
-        .stdio = descriptors,
-        .stdio_count = ARRAY_SIZE(descriptors),
-    };
-    int ends[2] = { -1, -1 }, paired, r;
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all, none;
+    int r;
 
-    /*
-     * If socketpair() fails then uv_spawn() fails too, so both errors leave the handle in one
-     * state.
-     */
-    paired = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
-    descriptors[WORKER_SOCKET] = (uv_stdio_container_t){ UV_INHERIT_FD, .data.fd = ends[1] };
-    child->handle.data = child;
-    child->open_handles = 1;
-    child->socket = ends[0];
-    r = uv_spawn(loop, &child->handle, &options);
-    if (paired == 0)
-        close(ends[1]);
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawn_file_actions_init(&actions);
+    r = posix_spawn_file_actions_adddup2(&actions, socket, WORKER_SOCKET);
+    if (r == 0) /* kernels can print */
+        r = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     if (r == 0)
-        return 0;
+        r = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (r == 0)
+        r = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return -r;
+}
 
-    if (paired == 0)
+static int spawn_with_socket(struct child *child)
+{
+    int ends[2], r;
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    r = spawn_worker(&child->pid, ends[1]);
+    close(ends[1]);
+    if (r < 0)
         close(ends[0]);
     else
-        r = paired;
-    uv_close((uv_handle_t *)&child->handle, on_handle_closed);
+        child->socket = ends[0];
+    return r;
+}
+
+int child_spawn(struct child *child, uv_loop_t *loop, struct reason *why)
+{
+    int r;
+
+    uv_signal_init(loop, &child->sigchld); /* cannot fail once the loop has been set up */
+    child->sigchld.data = child;
+    child->open_handles = 1;
+    child->socket = -1;
+    r = uv_signal_start(&child->sigchld, on_sigchld, SIGCHLD);
+    if (r == 0)
+        r = spawn_with_socket(child);
+    child->is_running = r == 0;
+    if (r == 0)
+        return 0;
+    uv_close((uv_handle_t *)&child->sigchld, on_handle_closed);
     return fail(why, surely_negative(r), "cannot start a worker: %s", uv_strerror(r));
 }
 
 int child_watch(struct child *child, uv_poll_cb on_readable)
 {
-    int r = uv_poll_init(child->handle.loop, &child->poll, child->socket);
+    int r = uv_poll_init(child->sigchld.loop, &child->poll, child->socket);
 
     if (r < 0)
         return r;
@@ -95,8 +130,8 @@ int child_watch(struct child *child, uv_poll_cb on_readable)
 
 void child_kill(struct child *child)
 {
-    if (uv_is_active((uv_handle_t *)&child->handle)) /* otherwise its pid may have been reused */
-        uv_process_kill(&child->handle, SIGKILL);
+    if (child->is_running)
+        kill(child->pid, SIGKILL);
 }
 
 int process_watch_fd(uv_loop_t *loop, uv_poll_t *poll, int fd, uv_poll_cb on_readable)

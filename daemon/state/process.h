@@ -11,7 +11,9 @@
  * other members zero.
  */
 struct child {
-    uv_process_t handle;
+    pid_t pid;
+    bool is_running; /* it has not been reaped, so the pid is still its own */
+    uv_signal_t sigchld;
     uv_poll_t poll; /* poll.data points to the child once child_watch() has been called */
     unsigned open_handles;
     int socket; /* the daemon's end, which is closed after exited() returns */
