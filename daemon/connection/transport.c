@@ -200,17 +200,21 @@ static bool may_read(struct client *client, unsigned so_far)
     return is_read(client) && so_far < CLIENT_REQUESTS_PER_TURN && has_time_left(client);
 }
 
-/* A process can close a thousand connections at once, so hang-ups take the tenant's time too. */
-void client_note_hang_up(struct client *client)
+/* A process can close a thousand connections at once, so drops take the tenant's time too. */
+static void drop_in_turn(struct client *client, int error, const struct reason *why)
 {
     int64_t start_ns = clock_now();
 
-    if (!has_time_left(client)) {
-        client_drop_later(client);
-        return;
-    }
-    client_drop(client, 0, NULL);
+    client_drop(client, error, why);
     client->tenant->turn_left_ns -= clock_now() - start_ns;
+}
+
+void client_note_hang_up(struct client *client)
+{
+    if (has_time_left(client))
+        drop_in_turn(client, 0, NULL);
+    else
+        client_drop_later(client);
 }
 
 static void handle(struct client *client, const void *packet, size_t size, struct packet_fds *fds)
@@ -270,7 +274,7 @@ static bool read_packet(struct client *client)
     else if (size > 0)
         handle(client, client->daemon->packet, (size_t)size, &fds);
     else if (size != -EAGAIN)
-        client_drop(client, -EPROTO, &(struct reason){ "an empty packet is not a request" });
+        drop_in_turn(client, -EPROTO, &(struct reason){ "an empty packet is not a request" });
     for (size_t i = 0; i < fds.count; i++)
         close_later(fds.fds[i]);
     return size > 0;
