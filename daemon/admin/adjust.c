@@ -21,6 +21,7 @@ struct pending_adjust {
     bool cancels;
     struct live_change change;
     struct selection selection;
+    bool has_selected;
     size_t next;
 
     bool changed_any, described_a_queue;
@@ -132,9 +133,8 @@ static void reply_and_free(struct save_waiter *waiter, const char *failure)
     free(pending);
 }
 
-static bool adjust_next(struct chore *chore)
+static bool adjust_next(struct pending_adjust *pending)
 {
-    struct pending_adjust *pending = container_of(chore, struct pending_adjust, chore);
     struct daemon *daemon = pending->reply.client->daemon;
     struct selected item;
     struct tenant_run *run;
@@ -178,35 +178,50 @@ static int read_action(struct pending_adjust *pending, const Gpuarb__Adjust *adj
 }
 
 /* A gated process has no cap, weight or budget apart from its run's. */
-static void widen_to_run(struct pending_adjust *pending)
+static int widen_to_run(struct pending_adjust *pending, struct reason *why)
 {
-    const struct client *client = pending->change.client;
     struct selection *selection = &pending->selection;
     const struct queue *queue;
 
     if (selection->count != 1 || selection->items[0].kind != SELECTED_QUEUE)
-        return;
-    queue = map_get(&client->daemon->queues, selection->items[0].id);
-    if (change_belongs_to_run(&pending->change, queue))
-        selection_of_run(client, queue->object.client->run->number, selection);
+        return 0;
+    queue = map_get(&pending->change.client->daemon->queues, selection->items[0].id);
+    if (!queue || !change_belongs_to_run(&pending->change, queue))
+        return 0;
+    return selection_begin_with_run(selection, queue->object.client->run->number, why) < 0
+               ? -ENOMEM
+               : REQUEST_UNFINISHED;
 }
 
-static int prepare(struct pending_adjust *pending, struct request *request)
+static int accept_selection(struct pending_adjust *pending, struct reason *why)
 {
     const char *tenant = pending->selection.tenant;
-    int r = selection_find(request, &pending->selection);
+    int r = *tenant ? change_tenant(&pending->change, tenant, why) : 0;
 
-    if (r == 0)
-        r = read_action(pending, request->message->adjust, &request->why);
-    if (r == 0 && *tenant)
-        r = change_tenant(&pending->change, tenant, &request->why);
     if (r < 0)
         return r;
     pending->changed_any = r;
     if (!pending->changed_any && !pending->selection.count)
-        return fail(&request->why, -ENOENT, "tenant %s has no queues", tenant);
-    widen_to_run(pending);
-    return 0;
+        return fail(why, -ENOENT, "tenant %s has no queues", tenant);
+    return widen_to_run(pending, why);
+}
+
+static bool take_step(struct chore *chore)
+{
+    struct pending_adjust *pending = container_of(chore, struct pending_adjust, chore);
+    int r;
+
+    if (pending->has_selected)
+        return adjust_next(pending);
+    r = selection_continue(&pending->selection, &pending->reply.why);
+    if (r == 0)
+        r = accept_selection(pending, &pending->reply.why);
+    pending->has_selected = r == 0;
+    if (r >= 0)
+        return true;
+    pending->reply.error = r;
+    reply_and_free(&pending->waiter, "");
+    return false;
 }
 
 int adjust_handle_request(struct request *request)
@@ -220,7 +235,9 @@ int adjust_handle_request(struct request *request)
     pending->tag = request->tag;
     pending->change.client = client;
     pending->waiter.saved = reply_and_free;
-    r = prepare(pending, request);
+    r = selection_begin(request, &pending->selection);
+    if (r == 0)
+        r = read_action(pending, request->message->adjust, &request->why);
     if (r < 0) {
         free(pending->selection.items);
         free(pending);
@@ -228,6 +245,6 @@ int adjust_handle_request(struct request *request)
     }
     long_reply_begin(&pending->reply, client);
     client_pause(client, true);
-    chore_start(&pending->chore, client->tenant, adjust_next);
+    chore_start(&pending->chore, client->tenant, take_step);
     return 0;
 }

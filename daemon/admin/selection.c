@@ -7,18 +7,6 @@
 
 #include "base/text.h"
 
-struct criteria {
-    const struct client *client;
-    const char *tenant; /* empty: any */
-    enum {
-        BY_ID,
-        BY_NAME,
-        BY_PATTERN,
-    } by;
-    uint64_t id;
-    const char *name;
-};
-
 static bool matches(const struct criteria *criteria, const struct tenant *tenant, uint64_t id,
                     const char *name)
 {
@@ -29,7 +17,7 @@ static bool matches(const struct criteria *criteria, const struct tenant *tenant
         return id == criteria->id;
     if (criteria->by == BY_NAME)
         return strcmp(criteria->name, name) == 0;
-    return fnmatch(criteria->name, name, 0) == 0;
+    return criteria->by == BY_TENANT || fnmatch(criteria->name, name, 0) == 0;
 }
 
 static bool run_matches(const struct criteria *criteria, const struct tenant_run *run)
@@ -37,31 +25,36 @@ static bool run_matches(const struct criteria *criteria, const struct tenant_run
     return run && run_has_begun(run) && matches(criteria, run->tenant, run->number, run->name);
 }
 
-/* Returns the number of matches. A queue does not count as a match beside its own run. */
-static size_t collect(const struct criteria *criteria, struct selection *selection)
+/* Selects the runs at once. A queue that opens during the search is left out. */
+static int begin_search(struct selection *selection, struct reason *why)
 {
-    struct daemon *daemon = criteria->client->daemon;
-    struct selected *end = selection->items;
-    size_t with_runs = 0;
+    struct daemon *daemon = selection->criteria.client->daemon;
 
+    free(selection->items);
+    selection->items =
+        malloc((list_length(&daemon->runs) + daemon->queues.count + 1) * sizeof(*selection->items));
+    if (!selection->items)
+        return fail_no_memory(why);
+    selection->count = selection->with_runs = 0;
+    selection->passed_id = 0;
+    selection->last_id = daemon->last_id;
     list_for_each (run, &daemon->runs, struct tenant_run, in_daemon)
-        if (run_matches(criteria, run))
-            *end++ = (struct selected){ SELECTED_RUN, run->number };
-    for (struct queue *queue = queue_after(daemon, 0); queue;
-         queue = queue_after(daemon, queue->object.id)) {
-        const struct client *owner = queue->object.client;
+        if (run_matches(&selection->criteria, run))
+            selection->items[selection->count++] = (struct selected){ SELECTED_RUN, run->number };
+    return 0;
+}
 
-        if (queue->closed)
-            continue;
-        if (run_matches(criteria, owner->run)) {
-            *end++ = (struct selected){ SELECTED_WITH_RUN, queue->object.id };
-            with_runs++;
-        } else if (matches(criteria, owner->tenant, queue->object.id, queue->name)) {
-            *end++ = (struct selected){ SELECTED_QUEUE, queue->object.id };
-        }
+static void select_if_matching(struct selection *selection, const struct queue *queue)
+{
+    const struct client *owner = queue->object.client;
+    uint64_t id = queue->object.id;
+
+    if (run_matches(&selection->criteria, owner->run)) {
+        selection->items[selection->count++] = (struct selected){ SELECTED_WITH_RUN, id };
+        selection->with_runs++;
+    } else if (matches(&selection->criteria, owner->tenant, id, queue->name)) {
+        selection->items[selection->count++] = (struct selected){ SELECTED_QUEUE, id };
     }
-    selection->count = (size_t)(end - selection->items);
-    return selection->count - with_runs;
 }
 
 static bool knows_tenant(const struct client *client, const char *name)
@@ -72,10 +65,11 @@ static bool knows_tenant(const struct client *client, const char *name)
     return client->administers && adjustment_of_tenant(client->daemon, name);
 }
 
-static int find_by_name(struct criteria *criteria, struct selection *selection, struct reason *why)
+/* A name that nothing has is tried again as a pattern. */
+static int conclude_by_name(struct selection *selection, size_t count, struct reason *why)
 {
+    struct criteria *criteria = &selection->criteria;
     const char *name = criteria->name;
-    size_t count = collect(criteria, selection);
 
     if (count > 1)
         return fail(why, -ENOTUNIQ, "%zu %s are named %s: give the id of one, or a pattern for all",
@@ -85,54 +79,73 @@ static int find_by_name(struct criteria *criteria, struct selection *selection, 
         return 0;
     if (strpbrk(name, "*?[")) {
         criteria->by = BY_PATTERN;
-        if (collect(criteria, selection))
-            return 0;
-        return fail(why, -ENOENT, "no queue or run matches %s", text_quote(name).text);
+        return begin_search(selection, why) < 0 ? -ENOMEM : REQUEST_UNFINISHED;
     }
     return fail(why, -ENOENT, "there is no queue %s, and no such run%s", text_quote(name).text,
                 knows_tenant(criteria->client, name) ? "; to name that tenant, use --tenant" : "");
 }
 
-int selection_find(struct request *request, struct selection *selection)
+/* A queue does not count as a match beside its own run. */
+static int conclude(struct selection *selection, struct reason *why)
+{
+    const struct criteria *criteria = &selection->criteria;
+    size_t count = selection->count - selection->with_runs;
+
+    if (criteria->by == BY_NAME)
+        return conclude_by_name(selection, count, why);
+    if (count || criteria->by == BY_TENANT)
+        return 0;
+    if (criteria->by == BY_PATTERN)
+        return fail(why, -ENOENT, "no queue or run matches %s", text_quote(criteria->name).text);
+    return fail(why, -ENOENT, "there is no queue %ju, and no such run", (uintmax_t)criteria->id);
+}
+
+int selection_continue(struct selection *selection, struct reason *why)
+{
+    const struct queue *queue =
+        queue_after(selection->criteria.client->daemon, selection->passed_id);
+
+    if (!queue || queue->object.id > selection->last_id)
+        return conclude(selection, why);
+    selection->passed_id = queue->object.id;
+    if (!queue->closed)
+        select_if_matching(selection, queue);
+    return REQUEST_UNFINISHED;
+}
+
+int selection_begin(struct request *request, struct selection *selection)
 {
     const Gpuarb__Adjust *adjust = request->message->adjust;
-    struct criteria criteria = { request->client, adjust->tenant, BY_PATTERN, .name = "*" };
-    struct daemon *daemon = request->client->daemon;
+    struct criteria *criteria = &selection->criteria;
     struct reason *why = &request->why;
 
-    *selection = (struct selection){
-        .items = malloc((list_length(&daemon->runs) + daemon->queues.count + 1) *
-                        sizeof(*selection->items)),
-    };
-    if (!selection->items)
-        return fail_no_memory(why);
+    *selection = (struct selection){ .criteria.client = request->client };
     if (*adjust->tenant && !knows_tenant(request->client, adjust->tenant))
         return fail(why, -ENOENT, "there is no tenant %s", text_quote(adjust->tenant).text);
+    snprintf(criteria->tenant, sizeof(criteria->tenant), "%s", adjust->tenant);
 
     switch (adjust->which_case) {
     case GPUARB__ADJUST__WHICH_NAME:
         if (strlen(adjust->name) > NAME_MAX_BYTES)
             return fail(why, -ENOENT, "no name is longer than %d bytes", NAME_MAX_BYTES);
-        criteria.by = BY_NAME;
-        criteria.name = adjust->name;
-        return find_by_name(&criteria, selection, why);
+        criteria->by = BY_NAME;
+        snprintf(criteria->name, sizeof(criteria->name), "%s", adjust->name);
+        break;
     case GPUARB__ADJUST__WHICH_QUEUE:
-        criteria.by = BY_ID;
-        criteria.id = adjust->queue;
-        if (collect(&criteria, selection))
-            return 0;
-        return fail(why, -ENOENT, "there is no queue %ju, and no such run",
-                    (uintmax_t)adjust->queue);
+        criteria->by = BY_ID;
+        criteria->id = adjust->queue;
+        break;
     default:
         if (!*adjust->tenant)
             return fail(why, -EINVAL, "give an id, a name or a tenant");
+        criteria->by = BY_TENANT;
         snprintf(selection->tenant, sizeof(selection->tenant), "%s", adjust->tenant);
-        collect(&criteria, selection);
-        return 0;
     }
+    return begin_search(selection, why);
 }
 
-void selection_of_run(const struct client *client, uint64_t id, struct selection *selection)
+int selection_begin_with_run(struct selection *selection, uint64_t id, struct reason *why)
 {
-    collect(&(struct criteria){ client, "", BY_ID, .id = id }, selection);
+    selection->criteria = (struct criteria){ selection->criteria.client, .by = BY_ID, .id = id };
+    return begin_search(selection, why);
 }

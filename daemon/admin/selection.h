@@ -12,16 +12,38 @@ struct selected {
     uint64_t id;
 };
 
+struct criteria {
+    const struct client *client;
+    char tenant[NAME_MAX_BYTES + 1]; /* empty: any */
+    enum {
+        BY_ID,
+        BY_NAME,
+        BY_PATTERN,
+        BY_TENANT,
+    } by;
+    uint64_t id;
+    char name[NAME_MAX_BYTES + 1];
+};
+
 /* Lists the runs first, and then the queues. It holds ids, because its members may end at any time.
  */
 struct selection {
     struct selected *items;
     size_t count;
     char tenant[NAME_MAX_BYTES + 1]; /* empty unless the request names a tenant and nothing in it */
+
+    /* The state of the search. */
+    struct criteria criteria;
+    uint64_t passed_id, last_id;
+    size_t with_runs; /* how many of the items are SELECTED_WITH_RUN */
 };
 
-/* Fails if nothing matches, unless a whole tenant is named. Free the items even after a failure. */
-int selection_find(struct request *request, struct selection *selection);
+/* Each of these begins a search, and empties the selection. Free the items even after a failure. */
+int selection_begin(struct request *request, struct selection *selection);
+int selection_begin_with_run(struct selection *selection, uint64_t id, struct reason *why);
 
-/* Replaces the selection with the run that has this id. */
-void selection_of_run(const struct client *client, uint64_t id, struct selection *selection);
+/*
+ * Looks at one queue, and returns REQUEST_UNFINISHED if the search must go on. At its end, the
+ * search fails if nothing has matched, unless a whole tenant was named.
+ */
+int selection_continue(struct selection *selection, struct reason *why);
