@@ -92,6 +92,7 @@ int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
     list_init(&queue->in_periodic);
     list_init(&queue->in_reservations);
     list_init(&queue->in_group);
+    list_init(&queue->in_class_group);
     list_append(&queue->tenant->queues, &queue->in_tenant);
     if (queue->group)
         list_append(&queue->group->queues, &queue->in_group);
@@ -153,6 +154,7 @@ void arbiter_remove_queue(struct arbiter_queue *queue)
     list_remove(&queue->in_unsettled);
     list_remove(&queue->in_tenant);
     list_remove(&queue->in_group);
+    list_remove(&queue->in_class_group);
 }
 
 void arbiter_suspend(struct arbiter_queue *queue, bool suspended)

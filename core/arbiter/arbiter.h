@@ -140,6 +140,8 @@ struct arbiter_tenant {
  * A group is some of a tenant's queues on one device, which together have one cap, one weight and
  * one reservation. A member's own cap applies as well, and its own weight divides the group's
  * share. A member runs on the group's reservation unless it has its own budget or allows overlap.
+ *
+ * A queue can also have a class group; see arbiter_set_class_group().
  */
 struct arbiter_group {
     const char *name;
@@ -150,7 +152,7 @@ struct arbiter_group {
     int64_t used_ns;
 
     struct arbiter_tenant *tenant;
-    struct list queues;
+    struct list queues, class_queues;
     struct debt debt;
     struct reservation reservation;
     struct cu_set cus; /* empty unless arbiter_keep_cus() was called */
@@ -181,6 +183,8 @@ struct arbiter_queue {
     uint64_t overruns; /* periods in which its budget ran out with work left */
 
     struct arbiter *arbiter;
+    struct arbiter_group *class_group;
+    struct list in_class_group;
     struct list in_tenant, in_group, in_context, in_changed, in_reservations, in_periodic;
     struct heap ready; /* of an in-order queue, only the jobs among its first QUEUE_WINDOW */
     struct backlog backlog;
@@ -407,6 +411,13 @@ int arbiter_open_group(struct arbiter *arbiter, struct arbiter_group *group,
 int arbiter_amend_group(struct arbiter_group *group, const struct contract *contract,
                         struct reason *why);
 void arbiter_close_group(struct arbiter_group *group);
+
+/*
+ * Gives an admitted queue a second open group of its tenant, or NULL. That group's cap applies as
+ * well, but its weight does not. The queue runs on that group's reservation if neither the queue
+ * nor its first group has a budget.
+ */
+void arbiter_set_class_group(struct arbiter_queue *queue, struct arbiter_group *group);
 
 /*
  * Makes the queue's CUs its group's until the group closes, unless the group has some already.

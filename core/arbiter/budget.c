@@ -64,15 +64,18 @@ static const struct arbiter_queue *fellow_contender(const struct arbiter_queue *
 {
     if (!shares_reservation(queue))
         return NULL;
-    list_for_each (other, &queue->group->queues, struct arbiter_queue, in_group)
+    list_for_each (other, &queue->arbiter->reservations, struct arbiter_queue, in_reservations)
         if (other != queue && other->contending && other->reservation == queue->reservation)
             return other;
     return NULL;
 }
 
 /* Call this when queues that the group's budget or cap has let run may have to stop. */
-static void note_change_in_group(struct arbiter_group *group)
+static void note_change_in_group(const struct arbiter_group *group)
 {
+    list_for_each (queue, &group->class_queues, struct arbiter_queue, in_class_group)
+        if (queue->contending)
+            arbiter_note_change(queue);
     list_for_each (queue, &group->queues, struct arbiter_queue, in_group)
         if (queue->contending)
             arbiter_note_change(queue);
@@ -183,7 +186,7 @@ static void charge_reservation(struct arbiter_queue *queue, const struct usage *
     if (usage->used_ns)
         queue->served_ns = usage->until_ns;
     if (shares_reservation(queue) && budget_left(queue) <= 0)
-        note_change_in_group(queue->group);
+        note_change_in_group(reservation->group);
 }
 
 int64_t budget_spendable(const struct arbiter_queue *queue)
@@ -206,6 +209,8 @@ void budget_update_caps(struct arbiter_queue *queue, int64_t now)
     reprice(&queue->debt, queue->contract.cap, now);
     if (queue->group)
         reprice(&queue->group->debt, group_cap(queue->group), now);
+    if (queue->class_group)
+        reprice(&queue->class_group->debt, group_cap(queue->class_group), now);
     reprice(&queue->tenant->debt, queue->tenant->cap, now);
 }
 
@@ -245,16 +250,20 @@ static int64_t capped_until(const struct arbiter_queue *queue, const struct debt
                  debt->paid_until_ns);
 }
 
+static int64_t capped_by_group(const struct arbiter_queue *queue, const struct arbiter_group *group,
+                               int64_t withheld_until_ns)
+{
+    return group ? capped_until(queue, &group->debt, group_cap(group), withheld_until_ns) : 0;
+}
+
 static int64_t capped_by_any(const struct arbiter_queue *queue, int64_t withheld_until_ns)
 {
     const struct arbiter_tenant *tenant = queue->tenant;
-    const struct arbiter_group *group = queue->group;
     int64_t until = MAX(capped_until(queue, &queue->debt, queue->contract.cap, withheld_until_ns),
                         capped_until(queue, &tenant->debt, tenant->cap, withheld_until_ns));
 
-    if (!group)
-        return until;
-    return MAX(until, capped_until(queue, &group->debt, group_cap(group), withheld_until_ns));
+    until = MAX(until, capped_by_group(queue, queue->group, withheld_until_ns));
+    return MAX(until, capped_by_group(queue, queue->class_group, withheld_until_ns));
 }
 
 int64_t arbiter_capped_until(const struct arbiter_queue *queue)
@@ -276,6 +285,15 @@ void arbiter_withhold_burst(struct arbiter_queue *queue, int64_t until_ns)
     arbiter_note_change(queue);
 }
 
+static void charge_group(struct arbiter_group *group, const struct usage *usage)
+{
+    if (!group)
+        return;
+    charge_cap(&group->debt, usage);
+    if (group->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
+        note_change_in_group(group);
+}
+
 static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
 {
     struct arbiter_tenant *tenant = queue->tenant;
@@ -283,11 +301,8 @@ static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
     budget_update_caps(queue, usage->until_ns);
     charge_cap(&queue->debt, usage);
     charge_cap(&tenant->debt, usage);
-    if (queue->group) {
-        charge_cap(&queue->group->debt, usage);
-        if (queue->group->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
-            note_change_in_group(queue->group);
-    }
+    charge_group(queue->group, usage);
+    charge_group(queue->class_group, usage);
     if (tenant->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
         list_for_each (sibling, &tenant->queues, struct arbiter_queue, in_tenant)
             if (sibling->contending)

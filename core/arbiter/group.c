@@ -39,9 +39,28 @@ int arbiter_open_group(struct arbiter *arbiter, struct arbiter_group *group,
     group->arbiter = arbiter;
     group->tenant = tenant;
     list_init(&group->queues);
+    list_init(&group->class_queues);
     runqueue_init_group(group);
     reservation_admit(arbiter, &group->reservation);
     return 0;
+}
+
+static void follow_groups(struct arbiter_queue *queue)
+{
+    arbiter_note_change(queue);
+    if (!queue->closed)
+        reservation_choose(queue);
+}
+
+void arbiter_set_class_group(struct arbiter_queue *queue, struct arbiter_group *group)
+{
+    INVARIANT(!group || (group->arbiter == queue->arbiter && group->tenant == queue->tenant));
+    list_remove(&queue->in_class_group);
+    queue->class_group = group;
+    if (group)
+        list_append(&group->class_queues, &queue->in_class_group);
+    follow_groups(queue);
+    timeslices_invalidate(queue->arbiter);
 }
 
 int arbiter_amend_group(struct arbiter_group *group, const struct contract *contract,
@@ -52,18 +71,17 @@ int arbiter_amend_group(struct arbiter_group *group, const struct contract *cont
     reservation_withdraw(&group->reservation);
     r = try_terms(group->arbiter, group, contract, why);
     reservation_admit(group->arbiter, &group->reservation);
-    list_for_each (queue, &group->queues, struct arbiter_queue, in_group) {
-        arbiter_note_change(queue);
-        if (!queue->closed)
-            reservation_choose(queue);
-    }
+    list_for_each (queue, &group->queues, struct arbiter_queue, in_group)
+        follow_groups(queue);
+    list_for_each (queue, &group->class_queues, struct arbiter_queue, in_class_group)
+        follow_groups(queue);
     timeslices_invalidate(group->arbiter);
     return r;
 }
 
 void arbiter_close_group(struct arbiter_group *group)
 {
-    INVARIANT(list_empty(&group->queues));
+    INVARIANT(list_empty(&group->queues) && list_empty(&group->class_queues));
     reservation_withdraw(&group->reservation);
     partition_release_group(group);
     group->arbiter->undecided = true;

@@ -26,7 +26,8 @@ static inline uint32_t group_cap(const struct arbiter_group *group)
 
 static inline bool is_under_cap(const struct arbiter_queue *queue)
 {
-    return queue->contract.cap || group_cap(queue->group) || queue->tenant->cap;
+    return queue->contract.cap || group_cap(queue->group) || group_cap(queue->class_group) ||
+           queue->tenant->cap;
 }
 
 static inline bool is_answering(const struct arbiter_queue *queue)

@@ -174,11 +174,18 @@ void reservation_rescale(struct reservation *reservation, int64_t old_budget_ns)
     }
 }
 
+static struct reservation *reservation_for(struct arbiter_queue *queue)
+{
+    if (queue->contract.budget_ns || queue->contract.overlap)
+        return &queue->own_reservation;
+    if (queue->group && queue->group->contract.budget_ns)
+        return &queue->group->reservation;
+    return queue->class_group ? &queue->class_group->reservation : &queue->own_reservation;
+}
+
 void reservation_choose(struct arbiter_queue *queue)
 {
-    bool own = !queue->group || queue->contract.budget_ns || queue->contract.overlap;
-
-    queue->reservation = own ? &queue->own_reservation : &queue->group->reservation;
+    queue->reservation = reservation_for(queue);
     list_remove(&queue->in_reservations);
     if (list_linked(&queue->reservation->in_admitted))
         list_append(&queue->arbiter->reservations, &queue->in_reservations);
