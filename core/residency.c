@@ -1,12 +1,18 @@
 #include "core/residency.h"
 
-/* An asker that has been silent for this long is stopped, or has its memory and is filling it. */
-#define SILENT_ASKER_NS (2 * SEC)
+/*
+ * An asker delays others for this long after it was last told to wait. By then it is stopped, or
+ * has its memory and is filling it.
+ */
+#define ASKER_TIMEOUT_NS (2 * SEC)
 
 #define SHORTEST_PASS_OVER_NS SEC
 
 /* For a swap that has not been timed: a GiB out and another in, over 16 lanes of PCIe 4. */
 #define NOMINAL_SWAP_NS_PER_GIB (90 * MSEC)
+
+/* A driver needs a little memory for itself, so an eviction takes this part of the GPU extra. */
+#define MARGINS_IN_GPU 256
 
 /* What an asker may take from a program, in the order in which it takes it. */
 enum claim {
@@ -17,10 +23,11 @@ enum claim {
     CLAIM_NONE,
 };
 
-void residency_init(struct residency *residency, int64_t evict_after_ns)
+void residency_init(struct residency *residency, int64_t evict_after_ns, uint64_t gpu_bytes)
 {
     list_init(&residency->residents);
     residency->evict_after_ns = evict_after_ns;
+    residency->margin_bytes = gpu_bytes / MARGINS_IN_GPU;
 }
 
 void residency_add(struct residency *residency, struct resident *resident, int64_t now)
@@ -96,8 +103,12 @@ static void add_victim(struct heap *victims, struct resident *holder)
     heap_push(victims, &holder->in_victims);
 }
 
-/* Removes the first victim, and returns it with its part of what is still short; or NULL. */
-static struct resident *next_victim(struct heap *victims, uint64_t *short_bytes, uint64_t *bytes)
+/*
+ * Removes the first victim, and returns it with its part of what is still short; or NULL. The last
+ * victim gives the margin too, but no program is disturbed for the margin alone.
+ */
+static struct resident *next_victim(const struct residency *residency, struct heap *victims,
+                                    uint64_t *short_bytes, uint64_t *bytes)
 {
     struct resident *victim = heap_first(victims, struct resident, in_victims);
 
@@ -106,6 +117,7 @@ static struct resident *next_victim(struct heap *victims, uint64_t *short_bytes,
     heap_remove(victims, &victim->in_victims);
     *bytes = MIN(*short_bytes, victim->movable_bytes);
     *short_bytes -= *bytes;
+    *bytes += MIN(residency->margin_bytes, victim->movable_bytes - *bytes);
     return victim;
 }
 
@@ -128,14 +140,15 @@ static enum room_verdict make_room(struct residency *residency, struct resident 
         return asker->request.returning ? ROOM_UNAVAILABLE : ROOM_REFUSED;
     if (at_once < short_bytes)
         return ROOM_AWAITS_TURN;
-    for (struct resident *victim; (victim = next_victim(&victims, &short_bytes, &bytes));)
+    for (struct resident *victim;
+         (victim = next_victim(residency, &victims, &short_bytes, &bytes));)
         residency_begin_eviction(victim, bytes, now);
     return ROOM_TAKE;
 }
 
 static bool comes_before(const struct resident *other, const struct resident *asker, int64_t now)
 {
-    if (other == asker || !other->asking || now - other->last_asked_ns >= SILENT_ASKER_NS ||
+    if (other == asker || !other->asking || now - other->room_ns >= ASKER_TIMEOUT_NS ||
         other->verdict == ROOM_UNAVAILABLE || other->verdict == ROOM_REFUSED)
         return false;
     if (is_served(other) != is_served(asker))
@@ -176,12 +189,32 @@ enum room_verdict residency_ask(struct residency *residency, struct resident *as
         asker->verdict = ROOM_BEHIND;
     }
     asker->request = request;
-    asker->last_asked_ns = now;
     if (!is_served(asker))
-        asker->served_ns = now;
+        asker->served_ns = asker->room_ns = now;
     asker->verdict = decide(residency, asker, now);
     asker->awaited_victims = is_evicting(residency);
+    if (asker->awaited_victims)
+        asker->room_ns = now;
     return asker->verdict;
+}
+
+static bool blocks(const struct residency *residency, const struct resident *other,
+                   const struct resident *asker, int64_t now)
+{
+    if (asker->verdict == ROOM_AWAITS_TURN)
+        return claim_on(residency, other, asker, now) == CLAIM_AFTER_TURN;
+    if (asker->verdict == ROOM_BEHIND && comes_before(other, asker, now))
+        return true;
+    return asker->verdict != ROOM_UNAVAILABLE && other != asker && other->evict_bytes;
+}
+
+const struct resident *residency_blocker(const struct residency *residency,
+                                         const struct resident *asker, int64_t now)
+{
+    list_for_each (other, &residency->residents, struct resident, link)
+        if (blocks(residency, other, asker, now))
+            return other;
+    return NULL;
 }
 
 void residency_stop_asking(struct resident *asker, int64_t now)
@@ -235,6 +268,7 @@ void residency_forecast(struct residency *residency, int64_t now)
         if (may_give(holder, largest))
             add_victim(&victims, holder);
     }
-    for (struct resident *victim; (victim = next_victim(&victims, &short_bytes, &bytes));)
+    for (struct resident *victim;
+         (victim = next_victim(residency, &victims, &short_bytes, &bytes));)
         victim->prepare_bytes = bytes;
 }

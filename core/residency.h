@@ -57,7 +57,8 @@ struct resident {
     struct list link;
     struct heap_node in_victims;
     int victim_order;
-    int64_t first_asked_ns, last_asked_ns;
+    int64_t first_asked_ns;
+    int64_t room_ns;      /* when it last had to wait for another program */
     int64_t served_ns;    /* when its current request began to be served */
     bool awaited_victims; /* its last answer depended on an eviction */
     int64_t arrived_ns;   /* when it last got memory */
@@ -68,15 +69,20 @@ struct resident {
 struct residency {
     struct list residents;
     int64_t evict_after_ns;
+    uint64_t margin_bytes;
 };
 
-void residency_init(struct residency *residency, int64_t evict_after_ns);
+void residency_init(struct residency *residency, int64_t evict_after_ns, uint64_t gpu_bytes);
 void residency_add(struct residency *residency, struct resident *resident, int64_t now);
 void residency_remove(struct resident *resident);
 
 /* Answers one request. With ROOM_TAKE it may begin evictions, which the caller must pass on. */
 enum room_verdict residency_ask(struct residency *residency, struct resident *asker,
                                 struct room_request request, int64_t now);
+
+/* Returns the program that the asker is waiting for, or NULL if there is no particular one. */
+const struct resident *residency_blocker(const struct residency *residency,
+                                         const struct resident *asker, int64_t now);
 
 /* The asker has its memory, or has given up. */
 void residency_stop_asking(struct resident *asker, int64_t now);

@@ -13,6 +13,7 @@
 #include "daemon/lease/lease_paged.h"
 #include "daemon/lease/lease_socket.h"
 #include "daemon/lease/program_runner.h"
+#include "daemon/lease/swap_requests.h"
 #include "daemon/state/process.h"
 
 static int handle_hello(struct request *request)
@@ -113,6 +114,8 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = program_runner_handle_report,
     [GPUARB__REQUEST__BODY_OPEN_LEDGER] = ledger_handle_open,
     [GPUARB__REQUEST__BODY_REPORT_SLOT] = ledger_handle_report_slot,
+    [GPUARB__REQUEST__BODY_REPORT_RESIDENCY] = swap_handle_report,
+    [GPUARB__REQUEST__BODY_ASK_FOR_ROOM] = swap_handle_ask,
 };
 
 static bool takes_descriptor(const Gpuarb__Request *message)

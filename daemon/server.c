@@ -21,11 +21,13 @@
 #include "daemon/lease/lease_paged.h"
 #include "daemon/lease/program_runner.h"
 #include "daemon/lease/shim.h"
+#include "daemon/lease/swap_requests.h"
 #include "daemon/request.h"
 #include "daemon/sched/survey.h"
 #include "daemon/state/adjustment_file.h"
 #include "daemon/state/device.h"
 #include "daemon/state/heap_trimmer.h"
+#include "daemon/swap/eviction.h"
 
 /*
  * Rings are not polled during a system call, so while clients' rings are active the sockets are
@@ -54,6 +56,7 @@ struct server {
 static void on_client_dropped(struct client *client)
 {
     program_runner_lose_control(client);
+    swap_forget_client(client);
     assignment_forget_client(client);
 }
 
@@ -143,10 +146,11 @@ static int64_t take_turn(struct server *server)
     /* Flushing and checking heartbeats can both end jobs, which gives the arbiters more to do. */
     do {
         wake = runners_dispatch(daemon);
+        evictions_run(daemon);
         workers_flush(daemon);
         pages_flush(daemon);
     } while (clients_flush(daemon, &wake) || watch_runners(daemon, &wake));
-    wake = MIN(wake, lapse);
+    wake = MIN(wake, MIN(lapse, daemon->evictions_due_ns));
     survey = surveys_run(&server->surveyor);
     trim = heap_trimmer_run(&server->trimmer, daemon);
     return MIN(wake, MIN(survey, trim));

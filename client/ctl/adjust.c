@@ -1,9 +1,10 @@
-/* The commands that act on live runs, queues and tenants: set, pause, resume and cancel. */
+/* The commands that act on live runs, queues and tenants: set, pause, resume, cancel and evict. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "client/ctl/contract.h"
+#include "client/ctl/evictions.h"
 #include "client/ctl/query.h"
 #include "client/ctl/status.h"
 #include "proto/limits.h"
@@ -152,7 +153,9 @@ static int run_adjust(const struct invocation *invocation, Gpuarb__Adjust *adjus
     r = query_adjust(invocation->socket, adjust, &arena, &result, why);
     if (r == 0)
         r = check_result(result, why);
-    if (r == 0 && invocation->json)
+    if (r == 0 && adjust->action_case == GPUARB__ADJUST__ACTION_EVICT)
+        r = evictions_print(result, invocation->json, why);
+    else if (r == 0 && invocation->json)
         status_print_adjusted_json(result, stdout);
     else if (r == 0)
         r = print_result(adjust, result, why);
@@ -193,7 +196,7 @@ static int run_plain_action(const struct invocation *invocation, Gpuarb__Adjust_
     if (choose_target(&adjust, invocation, why) < 0)
         return EXIT_USAGE;
     adjust.action_case = action;
-    adjust.pause = &empty; /* shares a union with resume and cancel, so it sets those too */
+    adjust.pause = &empty; /* shares a union with the other plain actions, so it sets those too */
     return run_adjust(invocation, &adjust, why);
 }
 
@@ -210,6 +213,11 @@ static int run_resume(const struct invocation *invocation, struct reason *why)
 static int run_cancel(const struct invocation *invocation, struct reason *why)
 {
     return run_plain_action(invocation, GPUARB__ADJUST__ACTION_CANCEL, why);
+}
+
+static int run_evict(const struct invocation *invocation, struct reason *why)
+{
+    return run_plain_action(invocation, GPUARB__ADJUST__ACTION_EVICT, why);
 }
 
 const struct command set_command = {
@@ -262,4 +270,17 @@ const struct command cancel_command = {
     .examples = "  gpuarbctl cancel training\n"
                 "  gpuarbctl cancel 12 --json | jq .cancelled\n",
     .run = run_cancel,
+};
+
+const struct command evict_command = {
+    .name = "evict",
+    .operand = "TARGET",
+    .operands = OPERANDS_OPTIONAL,
+    .summary = "move a swappable program's GPU memory to the host, until its next use",
+    .options = options,
+    .option_count = OPTION_FIRST_TERM,
+    .examples = "  gpuarbctl evict notebook\n"
+                "  gpuarbctl evict --tenant uid:1001\n"
+                "  gpuarbctl evict 'sweep-*' --json | jq '[.evictions[].moved_bytes] | add'\n",
+    .run = run_evict,
 };

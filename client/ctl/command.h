@@ -75,6 +75,7 @@ extern const struct command set_command;
 extern const struct command pause_command;
 extern const struct command resume_command;
 extern const struct command cancel_command;
+extern const struct command evict_command;
 extern const struct command doctor_command;
 extern const struct command run_command;
 extern const struct command top_command;

@@ -184,3 +184,27 @@ int platform_confine(struct parsed_contract *parsed, const char *socket, struct 
     arena_free(&arena);
     return r < 0 ? fail_in(why, r, "cannot grant CUs") : 0;
 }
+
+static bool has_only_amd_gpus(const char *socket)
+{
+    const Gpuarb__Status *status;
+    struct arena arena = { 0 };
+    bool only_amd = true;
+
+    if (query_status(socket, &arena, &status, &(struct reason){ "" }) < 0)
+        only_amd = access("/dev/kfd", F_OK) == 0 && access("/dev/nvidiactl", F_OK) < 0;
+    else
+        for (size_t i = 0; i < status->n_devices; i++)
+            only_amd &= strcmp(status->devices[i]->backend, "hip") == 0;
+    arena_free(&arena);
+    return only_amd;
+}
+
+int platform_check_swapping(const char *socket, struct reason *why)
+{
+    if (!has_only_amd_gpus(socket))
+        return 0;
+    return fail(why, -ENOTSUP,
+                "--swappable works only on CUDA: the gate cannot move HIP memory and keep its "
+                "addresses. Use --memory to limit the program instead");
+}

@@ -15,3 +15,6 @@ void platform_set_priority(int32_t priority);
  * only if the contract asks for CUs. socket may be NULL.
  */
 int platform_confine(struct parsed_contract *parsed, const char *socket, struct reason *why);
+
+/* Fails if the machine's GPUs are all AMD's. It asks the daemon, or else looks at device files. */
+int platform_check_swapping(const char *socket, struct reason *why);

@@ -14,6 +14,7 @@ struct query {
     const ProtobufCMessage *body; /* NULL for an Empty */
     Gpuarb__Reply__BodyCase expected;
     const ProtobufCMessageDescriptor *answer_type;
+    bool takes_long; /* the daemon limits how long it works on the request */
 };
 
 /* The daemon's own code is dropped, because callers take -ENOENT to mean that no daemon is there.
@@ -35,7 +36,10 @@ int query_connect(const char *socket, struct reason *why)
 static int ask_on(int connection, const struct query *query, struct arena *arena,
                   const void **answer, struct reason *why)
 {
-    struct protocol_client client = { .socket = connection, .until = clock_now() + TIMEOUT_NS };
+    struct protocol_client client = {
+        .socket = connection,
+        .until = query->takes_long ? NEVER : clock_now() + TIMEOUT_NS,
+    };
     size_t size = query->body ? protobuf_c_message_pack(query->body, client.packet) : 0;
     int r = protocol_call(&client, query->kind, client.packet + size, -1, query->expected, why);
 
@@ -66,7 +70,7 @@ int query_status(const char *socket, struct arena *arena, const Gpuarb__Status *
                  struct reason *why)
 {
     const struct query query = { GPUARB__REQUEST__BODY_STATUS, NULL, GPUARB__REPLY__BODY_STATUS,
-                                 &gpuarb__status__descriptor };
+                                 &gpuarb__status__descriptor, false };
 
     return ask(socket, &query, arena, (const void **)status, why);
 }
@@ -75,7 +79,8 @@ int query_adjust(const char *socket, Gpuarb__Adjust *adjust, struct arena *arena
                  const Gpuarb__Adjusted **adjusted, struct reason *why)
 {
     const struct query query = { GPUARB__REQUEST__BODY_ADJUST, &adjust->base,
-                                 GPUARB__REPLY__BODY_ADJUSTED, &gpuarb__adjusted__descriptor };
+                                 GPUARB__REPLY__BODY_ADJUSTED, &gpuarb__adjusted__descriptor,
+                                 adjust->action_case == GPUARB__ADJUST__ACTION_EVICT };
 
     return ask(socket, &query, arena, (const void **)adjusted, why);
 }
@@ -84,7 +89,7 @@ int query_reload(const char *socket, struct arena *arena, const Gpuarb__Reloaded
                  struct reason *why)
 {
     const struct query query = { GPUARB__REQUEST__BODY_RELOAD, NULL, GPUARB__REPLY__BODY_RELOADED,
-                                 &gpuarb__reloaded__descriptor };
+                                 &gpuarb__reloaded__descriptor, false };
 
     return ask(socket, &query, arena, (const void **)reloaded, why);
 }
@@ -93,7 +98,8 @@ int query_recording(int connection, Gpuarb__ReadRecord *read, struct arena *aren
                     const Gpuarb__Recording **recording, struct reason *why)
 {
     const struct query query = { GPUARB__REQUEST__BODY_READ_RECORD, &read->base,
-                                 GPUARB__REPLY__BODY_RECORDING, &gpuarb__recording__descriptor };
+                                 GPUARB__REPLY__BODY_RECORDING, &gpuarb__recording__descriptor,
+                                 false };
 
     return ask_on(connection, &query, arena, (const void **)recording, why);
 }

@@ -15,6 +15,7 @@
 enum {
     OPTION_NAME,
     OPTION_STRICT,
+    OPTION_SWAPPABLE,
     OPTION_FIRST_TERM,
 };
 
@@ -31,6 +32,8 @@ static struct command_option options[OPTION_COUNT] = {
     [OPTION_NAME] = { "name", "NAME",
                       "of the run and its queues (default: the program's, or its script's)" },
     [OPTION_STRICT] = { "strict", NULL, "fail at its first launch rather than run unmanaged" },
+    [OPTION_SWAPPABLE] = { "swappable", NULL,
+                           "let its GPU memory be moved to the host (CUDA only)" },
 };
 
 __attribute__((constructor)) static void take_contract_options(void)
@@ -199,12 +202,16 @@ static int run(const struct invocation *invocation, struct reason *why)
 
     if (read_contract(invocation, &parsed, name, why) < 0)
         return EXIT_USAGE;
+    if (invocation->values[OPTION_SWAPPABLE] &&
+        platform_check_swapping(invocation->socket, why) < 0)
+        return EXIT_FAILURE;
     platform_leave_outer_run();
     platform_set_priority(parsed.terms.priority);
     /* Confining may open a queue in the run, and then puts the CUs that it got in the contract. */
     if (pass_new_run_id(why) < 0 || pass_contract(&parsed.message, why) < 0 ||
         platform_confine(&parsed, invocation->socket, why) < 0 ||
         pass_contract(&parsed.message, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
+        set_flag(GATE_SWAPPABLE_VARIABLE, invocation->values[OPTION_SWAPPABLE], why) < 0 ||
         set_flag(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT], why) < 0 ||
         set_flag(GATE_OVERLAP_VARIABLE, !parsed.given[TERM_OVERLAP], why) < 0 ||
         preload_gate(why) < 0)

@@ -10,6 +10,19 @@ static bool has_limit(const Gpuarb__GatedMemory *memory)
     return memory->limit_bytes < INT64_MAX;
 }
 
+static struct reason describe_swapping(const Gpuarb__GatedMemory *memory)
+{
+    struct reason text = { "" };
+
+    if (*memory->waits_for)
+        reason_set(&text, "waits for %s", memory->waits_for);
+    else if (*memory->unmovable)
+        reason_set(&text, "cannot be moved: %s", memory->unmovable);
+    else if (memory->swappable)
+        reason_set(&text, "%s", memory->swapped_bytes ? "evicted" : "swappable");
+    return text;
+}
+
 int status_print_memory(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
@@ -21,6 +34,7 @@ int status_print_memory(const struct snapshot *snapshot, FILE *out, struct reaso
         { "SWAPPED", .right = true, .group = "MEMORY" },
         { "LIMIT", .right = true, .group = "MEMORY" },
         { "LEFT", .right = true, .optional = true, .group = "MEMORY" },
+        { "SWAPPING", .optional = true },
     };
     const Gpuarb__Status *status = snapshot->status;
     struct table table = TABLE_OF(columns);
@@ -37,6 +51,7 @@ int status_print_memory(const struct snapshot *snapshot, FILE *out, struct reaso
         table_add(&table, "%s",
                   has_limit(memory) ? format_bytes(memory->limit_bytes).text : "none");
         table_add(&table, "%s", has_limit(memory) ? format_bytes(memory->left_bytes).text : "");
+        table_add(&table, "%s", describe_swapping(memory).text);
     }
     return table_print_section(&table, out, why);
 }
@@ -57,6 +72,10 @@ void status_put_memory(struct json_writer *json, const Gpuarb__Status *status)
         json_put_count(json, "swapped_bytes", memory->swapped_bytes);
         json_put_optional(json, "limit_bytes", has_limit(memory), (int64_t)memory->limit_bytes);
         json_put_optional(json, "left_bytes", has_limit(memory), (int64_t)memory->left_bytes);
+        json_put_bool(json, "swappable", memory->swappable);
+        json_put_count(json, "host_bytes", memory->host_bytes);
+        json_put_string(json, "unmovable", *memory->unmovable ? memory->unmovable : NULL);
+        json_put_string(json, "waits_for", *memory->waits_for ? memory->waits_for : NULL);
         json_end_object(json);
     }
     json_end_array(json);

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "daemon/admin/change.h"
+#include "daemon/admin/evict.h"
 #include "daemon/admin/selection.h"
 #include "daemon/admin/status.h"
 #include "daemon/connection/long_reply.h"
@@ -173,7 +174,7 @@ static int read_action(struct pending_adjust *pending, const Gpuarb__Adjust *adj
         pending->cancels = true;
         return 0;
     default:
-        return fail(why, -EINVAL, "give one of set, pause, resume and cancel");
+        return fail(why, -EINVAL, "give one of set, pause, resume, cancel and evict");
     }
 }
 
@@ -227,9 +228,12 @@ static bool take_step(struct chore *chore)
 int adjust_handle_request(struct request *request)
 {
     struct client *client = request->client;
-    struct pending_adjust *pending = calloc(1, sizeof(*pending));
+    struct pending_adjust *pending;
     int r;
 
+    if (request->message->adjust->action_case == GPUARB__ADJUST__ACTION_EVICT)
+        return evict_handle_request(request);
+    pending = calloc(1, sizeof(*pending));
     if (!pending)
         return fail_no_memory(&request->why);
     pending->tag = request->tag;

@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include "base/namespace.h"
-#include "daemon/connection/long_reply.h"
+#include "daemon/admin/status_memory.h"
 #include "daemon/hosted/worker.h"
-#include "daemon/state/gated_memory.h"
 
 /* An array of pointers, as protobuf-c wants, each to its own block of that size in the arena. */
 static void *new_messages(struct daemon *daemon, size_t count, size_t size)
@@ -175,35 +174,6 @@ static void add_runs(struct long_reply *reply)
     }
 }
 
-/* A process that has only asked about a GPU has no memory there, and is left out. */
-static void add_gated_memory(struct long_reply *reply, const struct tenant *tenant)
-{
-    if (tenant->ledger.page)
-        ledger_reap(&tenant->ledger);
-    list_for_each (memory, &tenant->gated_memory, struct gated_memory, in_tenant) {
-        Gpuarb__GatedMemory out = GPUARB__GATED_MEMORY__INIT, *described = &out;
-        Gpuarb__Status part = GPUARB__STATUS__INIT;
-        struct gated_room room;
-
-        out.used_bytes = memory->slot->bytes;
-        if (!out.used_bytes)
-            continue;
-        room = gated_memory_room(memory);
-        out.id = memory->id;
-        out.tenant = memory->tenant->name;
-        out.run = memory->run ? memory->run->number : 0;
-        out.name = (char *)(memory->run ? memory->run->name : memory->name);
-        out.pid = (uint32_t)memory->pid;
-        out.device = memory->device->index;
-        out.swapped_bytes = memory->slot->swapped;
-        out.limit_bytes = room.limit;
-        out.left_bytes = room.left;
-        part.gated_memory = &described;
-        part.n_gated_memory = 1;
-        long_reply_add(reply, &part.base);
-    }
-}
-
 static bool describe_allowance(const struct tenant *tenant, Gpuarb__TenantStatus *out)
 {
     out->quotas = new_messages(tenant->daemon, QUOTA_COUNT, sizeof(**out->quotas));
@@ -286,7 +256,7 @@ static bool add_overview(struct long_reply *reply)
     add_runs(reply);
     list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
         if (client_oversees(client, tenant))
-            add_gated_memory(reply, tenant);
+            status_add_gated_memory(reply, tenant);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "base/cpus.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "core/residency.h"
 #include "proto/lease_page.h"
 
 #define CONFIG_MAX_BYTES MIB
@@ -39,6 +40,7 @@ static void set_defaults(struct config *config)
         .worker_idle_ns = 60 * SEC,
         .driver_timeout_ns = 300 * SEC,
         .stop_timeout_ns = 10 * SEC,
+        .evict_after_ns = DEFAULT_EVICT_AFTER_NS,
         .silence_timeout_ns = 100 * MSEC,
         .max_blocking_ns = DEFAULT_MAX_BLOCKING_NS,
         .auto_poll = has_cpus_to_spare(),
@@ -152,6 +154,8 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
         { "stop_timeout", JSON_DURATION, &config->stop_timeout_ns, .max = DAY },
         { "silence_timeout", JSON_DURATION, &config->silence_timeout_ns,
           .min = 2 * LEASE_HEARTBEAT_NS, .max = DAY },
+        { "evict_after", JSON_DURATION, &config->evict_after_ns, .min = 100 * MSEC,
+          .max = 365 * DAY },
         { "default_timeout", JSON_DURATION, &config->default_timeout_ns, .min = MSEC, .max = DAY },
         { "max_timeout", JSON_DURATION, &config->rules.otherwise.max_timeout_ns, .min = MSEC,
           .max = DAY },

@@ -41,6 +41,7 @@ struct config {
     int64_t worker_idle_ns;
     int64_t driver_timeout_ns;
     int64_t stop_timeout_ns;
+    int64_t evict_after_ns;     /* a program with no GPU work for this long is idle */
     int64_t silence_timeout_ns; /* a runner with no heartbeat for this long holds no other queue */
     int64_t default_timeout_ns;
     int64_t max_blocking_ns;

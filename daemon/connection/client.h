@@ -82,6 +82,7 @@ struct client {
     struct map jobs;           /* pending jobs, by the client's own job number */
     struct list pages;         /* the client's open queues that have lease pages */
     struct runner *controlled; /* NULL unless this is a gate's control connection */
+    struct runner *swapping;   /* NULL unless it reports movable memory, or asks for room */
     uint64_t highest_job;
     struct failures failures;
     struct record_cursor cursor;

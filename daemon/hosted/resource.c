@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/closer.h"
+#include "daemon/hosted/room.h"
 
 /* Slab addresses wrap around after this many bytes. An address is only a hint to the driver. */
 #define ADDRESS_RANGE (4096 * GIB)
@@ -139,13 +140,22 @@ void resources_abandon_slabs(struct worker *worker, uint64_t process_id)
     resources_shed_slabs(worker, UINT64_MAX);
 }
 
+/* While the worker waits for room it only detaches, which makes room too. */
+static struct resource *next_op(struct worker *worker)
+{
+    list_for_each (resource, &worker->resource_ops, struct resource, in_resource_ops)
+        if (resource->dropped || !worker_awaits_room(worker))
+            return resource;
+    return NULL;
+}
+
 /*
  * Sends the next attach or detach. Only one is in flight at a time, so the socket never fills, and
  * a crash of the worker can be attributed to a resource.
  */
 void resources_send_op(struct worker *worker)
 {
-    struct resource *resource = list_first(&worker->resource_ops, struct resource, in_resource_ops);
+    struct resource *resource = next_op(worker);
     struct reason why = { "" }; /* stays empty if the worker died; its exit gives the reason */
     struct order order;
     int r;
@@ -254,6 +264,13 @@ static void take_first_attach(struct resource *resource, const struct report *re
     settle_waiters(resource, 0, NULL);
 }
 
+/* The built-in kernels need no such retry, because their failure starts the worker again. */
+static bool may_fit_later(const struct resource *resource, int result)
+{
+    return result == -ENOMEM && resource->kind != RESOURCE_HOST && resource->id != BUILTIN_MODULE &&
+           worker_await_room(resource->worker, resource->bytes);
+}
+
 int resources_take_answer(struct worker *worker, const struct report *report,
                           struct packet_fds *fds)
 {
@@ -263,6 +280,8 @@ int resources_take_answer(struct worker *worker, const struct report *report,
     if (!resource)
         return -EPROTO;
     worker->resource_in_flight = NULL;
+    if (!resource->attached && (result != -ENOMEM || resource->dropped))
+        worker_stop_asking(worker);
     /* An operation on a resource that was already attached was a detach. */
     resource->attached = !resource->attached && result == 0;
     resource->crashes = 0;
@@ -270,6 +289,8 @@ int resources_take_answer(struct worker *worker, const struct report *report,
         list_append(&worker->resource_ops, &resource->in_resource_ops);
     else if (resource->dropped)
         destroy(resource);
+    else if (may_fit_later(resource, result))
+        list_insert_before(worker->resource_ops.next, &resource->in_resource_ops);
     else if (result < 0)
         refuse(resource, result, &report->done.why);
     else if (!resource->ever_attached)

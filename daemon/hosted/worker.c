@@ -9,6 +9,7 @@
 
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
+#include "daemon/hosted/room.h"
 #include "daemon/hosted/stream_budget.h"
 #include "daemon/hosted/worker_link.h"
 
@@ -72,6 +73,7 @@ void worker_kill(struct worker *worker, const struct reason *why)
 static void fail_waiters(struct worker *worker, const struct reason *why)
 {
     worker_ref(worker);
+    worker_stop_asking(worker);
     resources_fail_waiters(worker, -EIO, why);
     dispatch_fail_waiting(worker, why);
     worker_unref(worker);
@@ -85,6 +87,7 @@ static void retire(struct worker *worker)
     if (worker->retiring)
         return;
     worker->retiring = true;
+    worker_stop_asking(worker);
     quota_refund(runner->tenant, QUOTA_WORKERS, 1);
     quota_refund(runner->tenant, QUOTA_DEVICE_MEMORY, runner->device->info.context_bytes);
     uv_timer_stop(&worker->timer);
@@ -198,12 +201,14 @@ static void on_process_exit(struct child *child, int64_t status, int signal)
     struct worker_process *process = container_of(child, struct worker_process, child);
     struct worker *worker = worker_ref(process->worker);
     struct reason exit_reason;
+    bool retries;
 
     set_state(worker, WORKER_ENDING);
     worker_read_remaining(worker);
+    retries = process->lacked_room && !worker->retiring;
     exit_reason = exit_reason_of(process, status, signal);
     dispatch_name_running_queues(worker, &exit_reason);
-    if (!worker->retiring)
+    if (!worker->retiring && !retries)
         log_warning("worker %ju of tenant %s on device %u: %s", (uintmax_t)worker->id,
                     worker->runner.tenant->name, worker->runner.device->index, exit_reason.text);
     if (process->ready_ns && clock_now() - process->ready_ns > HEALTHY_AFTER_NS) {
@@ -216,12 +221,15 @@ static void on_process_exit(struct child *child, int64_t status, int signal)
      * blame().
      */
     worker->failed_starts +=
-        !worker->resource_in_flight || worker->resource_in_flight == worker->builtins;
+        !retries && (!worker->resource_in_flight || worker->resource_in_flight == worker->builtins);
     uv_timer_stop(&worker->timer);
     discard_process(worker);
     dispatch_worker_lost(worker, &exit_reason);
     resources_lose_process(worker, &exit_reason);
-    restart_or_give_up(worker, &exit_reason);
+    if (!retries)
+        restart_or_give_up(worker, &exit_reason);
+    else if (!worker_awaits_room(worker))
+        worker_demand(worker);
     worker_unref(worker);
 }
 
@@ -308,8 +316,11 @@ void worker_opened(struct worker *worker, int result, const struct reason *why)
     if (result < 0) {
         reason_prefix(&exit_reason, "the worker cannot open device %u",
                       worker->runner.device->index);
-        if (result == -ENOMEM)
+        if (result == -ENOMEM) {
             reason_set(&exit_reason, "%s; " HOW_TO_SHARE_A_CONTEXT, exit_reason.text);
+            worker->process->lacked_room =
+                worker_await_room(worker, worker->runner.device->info.context_bytes);
+        }
         worker_kill(worker, &exit_reason);
         return;
     }

@@ -32,6 +32,7 @@ struct worker_process {
     struct runner_counters counters;
     struct reason exit_reason; /* empty unless the daemon killed the process */
     bool opened;
+    bool lacked_room; /* for its context, so the worker starts again once room has been made */
     int64_t ready_ns;
 
     int64_t quiet_since_ns; /* since when the process has had jobs but sent no event; otherwise 0 */
@@ -71,6 +72,7 @@ struct worker {
     struct pool pool;
     uint64_t addresses_used;
     uint64_t pinned_bytes;
+    uint64_t wanted_bytes; /* what the driver last refused; see room.h */
 };
 
 static inline struct worker *worker_of(const struct queue *queue)

@@ -31,7 +31,7 @@ static void configure(struct runner *runner)
         client_send(program_of(runner)->control, REPLY(0, CONFIGURE, .configure = &settings));
 }
 
-static void runner_unref(struct runner *runner)
+void program_runner_unref(struct runner *runner)
 {
     if (--program_of(runner)->refs > 0)
         return;
@@ -50,7 +50,7 @@ static void attach(struct queue *queue)
 static void detach(struct queue *queue)
 {
     lease_detach(queue);
-    runner_unref(queue->runner);
+    program_runner_unref(queue->runner);
 }
 
 static void close_queue(struct queue *queue)
@@ -157,8 +157,7 @@ static const struct runner_ops program_ops = {
     .close = close_queue,
 };
 
-/* Returns a reference to the runner of the client's process, or NULL when out of memory. */
-static struct runner *runner_for(struct client *client, struct device *device)
+struct runner *program_runner_for(struct client *client, struct device *device)
 {
     struct program_runner *program;
 
@@ -191,10 +190,10 @@ int program_runner_open_queue(struct request *request, const Gpuarb__Contract *c
     lease_of(*queue)->open_ended = contract->runner == GPUARB__RUNNER__RUNNER_GATE;
     lease_of(*queue)->has_receipts = !lease_of(*queue)->open_ended && request->client->fd >= 0;
     (*queue)->scheduled.own_context = true;
-    runner = runner_for(request->client, (*queue)->device);
+    runner = program_runner_for(request->client, (*queue)->device);
     r = runner ? queue_admit(*queue, runner, &request->why) : fail_no_memory(&request->why);
     if (runner)
-        runner_unref(runner);
+        program_runner_unref(runner);
     if (r < 0)
         object_unref(&(*queue)->object);
     return r;
@@ -209,7 +208,7 @@ void program_runner_lose_control(struct client *client)
     client->controlled = NULL;
     program_of(runner)->control = NULL;
     runner_slice_unsettable(runner, UNCONTROLLED);
-    runner_unref(runner);
+    program_runner_unref(runner);
 }
 
 /*
@@ -218,7 +217,7 @@ void program_runner_lose_control(struct client *client)
  */
 static int take_control(struct client *client, struct device *device, struct reason *why)
 {
-    struct runner *runner = runner_for(client, device);
+    struct runner *runner = program_runner_for(client, device);
 
     if (!runner)
         return fail_no_memory(why);

@@ -7,6 +7,10 @@
 
 #include "daemon/lease/lease.h"
 
+/* Returns a reference to the runner of the client's process, or NULL when out of memory. */
+struct runner *program_runner_for(struct client *client, struct device *device);
+void program_runner_unref(struct runner *runner);
+
 /*
  * Creates and admits a queue of the runner of the client's process. size is that of the link's own
  * struct, which the caller must initialise before it calls object_settle().

@@ -20,6 +20,14 @@ void runner_destroy(struct runner *runner)
     tenant_unref(runner->tenant);
 }
 
+struct runner *runner_find(const struct device *device, const struct tenant *tenant, pid_t pid)
+{
+    list_for_each (runner, &device->runners, struct runner, in_device)
+        if (pid && runner->pid == pid && runner->tenant == tenant)
+            return runner;
+    return NULL;
+}
+
 void runner_slice_unsettable(struct runner *runner, const char *reason)
 {
     reason_set(&runner->unsettable, "%s", reason);
@@ -54,8 +62,12 @@ int64_t runners_dispatch(struct daemon *daemon)
             struct arbiter_job *scheduled;
             enum action action;
 
-            for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true)
-                job_of(scheduled)->queue->runner->ops->act(job_of(scheduled), action);
+            for (; (scheduled = arbiter_next(arbiter, now, &action)); acted = true) {
+                struct runner *runner = job_of(scheduled)->queue->runner;
+
+                runner->scheduled_ns = now;
+                runner->ops->act(job_of(scheduled), action);
+            }
             configure_runners(&daemon->devices[i]);
             wake = MIN(wake, arbiter->wake_ns);
         }

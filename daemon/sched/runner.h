@@ -10,6 +10,7 @@
 #include "daemon/state/note.h"
 
 struct job;
+struct occupant;
 struct queue;
 struct runner;
 
@@ -52,12 +53,17 @@ struct runner {
     unsigned polled_queues;
     pid_t pid; /* 0 while no process has the context, or if the daemon cannot see that process */
     struct arbiter_context scheduled;
-    struct reason unsettable; /* why the time slice cannot be set, while it cannot */
+    struct reason unsettable;  /* why the time slice cannot be set, while it cannot */
+    struct occupant *occupant; /* NULL unless the runner takes part in swapping */
+    int64_t scheduled_ns;      /* when one of its jobs was last granted, held or ended */
 };
 
 void runner_init(struct runner *runner, const struct runner_ops *ops, struct tenant *tenant,
                  struct device *device, const char *unsettable);
 void runner_destroy(struct runner *runner);
+
+/* Returns the runner of the tenant's process on that device, or NULL. */
+struct runner *runner_find(const struct device *device, const struct tenant *tenant, pid_t pid);
 
 /* Tells the arbiter that the process cannot set its time slice, and keeps the reason for status. */
 void runner_slice_unsettable(struct runner *runner, const char *reason);

@@ -51,6 +51,9 @@ struct daemon {
     unsigned polled_queues;
     struct list auto_polled; /* queues, in the order in which their polling expires */
 
+    /* For swap/. */
+    int64_t evictions_due_ns;
+
     /* For hosted/. */
     struct list workers;
 

@@ -254,6 +254,7 @@ static void put_in_service(struct device *device, unsigned index, const struct c
     device->index = index;
     list_init(&device->pregranted);
     list_init(&device->runners);
+    residency_init(&device->residency, config->evict_after_ns, info->memory_bytes);
     arbiter_init(&device->arbiter, &settings);
     arbiter_allow_preemption(&device->arbiter, config->preemption);
     log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/arbiter/arbiter.h"
+#include "core/residency.h"
 #include "daemon/link/link.h"
 #include "daemon/state/daemon.h"
 
@@ -13,6 +14,7 @@ struct device {
     unsigned backend_index;
     struct device_info info;
     struct arbiter arbiter;
+    struct residency residency;
     struct list runners;
     int64_t used_ns, surveyed_use_ns; /* GPU time of all queues: now, and at the last survey */
 

@@ -96,6 +96,13 @@ struct gated_memory *gated_memory_find(const struct tenant *tenant, const struct
     return NULL;
 }
 
+uint64_t gated_memory_resident(const struct gated_memory *memory)
+{
+    uint64_t bytes = memory->slot->bytes, swapped = memory->slot->swapped;
+
+    return MIN(bytes - MIN(swapped, bytes), memory->device->info.memory_bytes);
+}
+
 uint64_t gated_memory_total(const struct tenant *tenant)
 {
     struct ledger_sum sum;

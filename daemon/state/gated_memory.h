@@ -21,6 +21,14 @@ struct gated_memory {
     struct ledger_slot *slot;
 };
 
+static inline const char *gated_memory_name(const struct gated_memory *memory)
+{
+    return memory->run ? memory->run->name : memory->name;
+}
+
+/* What the process has on the device now. */
+uint64_t gated_memory_resident(const struct gated_memory *memory);
+
 /* Creates the tenant's ledger unless it exists. */
 int gated_memory_open_ledger(struct tenant *tenant, struct reason *why);
 

@@ -15,7 +15,7 @@ static int64_t now;
 
 static int begin(void **state __attribute__((unused)))
 {
-    residency_init(&residency, EVICT_AFTER);
+    residency_init(&residency, EVICT_AFTER, 0);
     count = 0;
     now = 1000 * SEC;
     return 0;
@@ -61,6 +61,36 @@ TEST(memory_is_taken_from_the_idle_then_the_lowest_and_only_as_much_as_needed)
     assert_int_equal(lowest->evict_bytes, 8 * GIB);
     assert_int_equal(low->evict_bytes, 3 * GIB);
     assert_int_equal(equal->evict_bytes, 0);
+}
+
+TEST(the_last_victim_gives_a_margin_if_it_has_one)
+{
+    struct resident *lowest, *low, *asker;
+
+    residency_init(&residency, EVICT_AFTER, 256 * GIB);
+    lowest = add(-10, 8);
+    low = add(-5, 8);
+    asker = add(0, 0);
+    assert_int_equal(allocate(asker, 2), ROOM_TAKE);
+    assert_int_equal(lowest->evict_bytes, 3 * GIB);
+    finish_eviction(lowest);
+    residency_stop_asking(asker, now);
+
+    assert_int_equal(allocate(asker, 5), ROOM_TAKE);
+    assert_int_equal(lowest->evict_bytes, 5 * GIB);
+    assert_int_equal(low->evict_bytes, 0);
+}
+
+TEST(an_asker_that_never_takes_its_room_does_not_delay_others_for_ever)
+{
+    struct resident *dawdler = add(0, 0), *other = add(0, 0);
+
+    assert_int_equal(allocate(dawdler, 0), ROOM_TAKE);
+    assert_int_equal(come_back(other, 0), ROOM_BEHIND);
+    assert_ptr_equal(residency_blocker(&residency, other, now), dawdler);
+    now += 2 * SEC;
+    assert_int_equal(allocate(dawdler, 0), ROOM_TAKE);
+    assert_int_equal(come_back(other, 0), ROOM_TAKE);
 }
 
 TEST(a_server_keeps_its_memory_between_requests)
@@ -235,6 +265,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         residency_test(memory_is_taken_from_the_idle_then_the_lowest_and_only_as_much_as_needed),
+        residency_test(the_last_victim_gives_a_margin_if_it_has_one),
+        residency_test(an_asker_that_never_takes_its_room_does_not_delay_others_for_ever),
         residency_test(a_server_keeps_its_memory_between_requests),
         residency_test(a_reservation_keeps_its_memory_even_when_idle),
         residency_test(nobody_is_evicted_for_an_allocation_that_still_would_not_fit),

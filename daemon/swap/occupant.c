@@ -1,0 +1,140 @@
+#include "daemon/swap/occupant.h"
+
+#include <stdlib.h>
+
+#include "daemon/connection/client_class.h"
+#include "daemon/sched/queue.h"
+
+struct occupant *occupant_get(struct runner *runner)
+{
+    struct occupant *occupant = runner->occupant;
+
+    if (occupant)
+        return occupant;
+    occupant = calloc(1, sizeof(*occupant));
+    if (!occupant)
+        return NULL;
+    residency_add(&runner->device->residency, &occupant->resident, clock_now());
+    list_init(&occupant->waiters);
+    occupant->runner = runner;
+    runner->occupant = occupant;
+    return occupant;
+}
+
+void occupant_put(struct occupant *occupant)
+{
+    occupant_note_change(occupant);
+    if (occupant->reporter || occupant->asker || occupant->resident.asking)
+        return;
+    residency_remove(&occupant->resident);
+    occupant->runner->occupant = NULL;
+    free(occupant);
+}
+
+void occupant_note_change(const struct occupant *occupant)
+{
+    occupant->runner->tenant->daemon->evictions_due_ns = 0;
+}
+
+uint64_t occupant_host_room(const struct occupant *occupant)
+{
+    const struct tenant *tenant = occupant->runner->tenant;
+    uint64_t limit = (uint64_t)tenant->rule->limits[QUOTA_PINNED_MEMORY];
+    uint64_t used = quota_used(tenant, QUOTA_PINNED_MEMORY) - occupant->charged_bytes +
+                    occupant->reported.host_bytes;
+
+    return limit - MIN(used, limit);
+}
+
+/* A program allocates before it launches anything, and so before it has a queue. */
+static void take_terms_of_run(struct occupant *occupant, const struct client *client)
+{
+    const struct tenant_run *run = client->run;
+    term_bits by_admin = run->adjustment ? run->adjustment->by_admin : 0;
+    struct resident *resident = &occupant->resident;
+
+    if (client->administers)
+        by_admin = ~(term_bits)0;
+    resident->priority = by_admin & TERM_BIT(TERM_PRIORITY)
+                             ? run->contract.priority
+                             : MIN(run->contract.priority, client_max_priority(client));
+    resident->reserved = run->contract.budget_ns > 0 &&
+                         (by_admin & TERM_BIT(TERM_BUDGET) || client_may_have(client, TERM_BUDGET));
+    occupant->paused = run_is_paused(run) || tenant_is_paused(run->daemon, client->tenant->name);
+}
+
+/* Returns false if the runner has no open queue. A paused queue's jobs are not GPU work. */
+static bool take_terms_of_queues(struct occupant *occupant, int64_t now)
+{
+    struct resident *resident = &occupant->resident;
+    bool found = false;
+
+    list_for_each (queue, &occupant->runner->queues, struct queue, in_runner) {
+        const struct contract *contract = &queue->terms.contract;
+
+        if (queue->closed)
+            continue;
+        resident->priority = MAX(contract->priority, found ? resident->priority : INT32_MIN);
+        resident->reserved |= contract->budget_ns > 0;
+        occupant->paused = queue->scheduled.paused && (occupant->paused || !found);
+        if (queue->pending && !queue->scheduled.paused)
+            resident->busy_ns = now;
+        found = true;
+    }
+    return found;
+}
+
+static void refresh(struct occupant *occupant, int64_t now)
+{
+    const struct client *client = occupant->reporter ? occupant->reporter : occupant->asker;
+    const struct reported_memory *reported = &occupant->reported;
+    struct resident *resident = &occupant->resident;
+
+    resident->priority = 0;
+    resident->reserved = occupant->paused = false;
+    resident->busy_ns = occupant->runner->scheduled_ns;
+    if (!take_terms_of_queues(occupant, now) && client && client->run)
+        take_terms_of_run(occupant, client);
+
+    resident->swappable = occupant->reporter && !*reported->unmovable.text;
+    resident->return_short_bytes = occupant->paused ? 0 : reported->return_short_bytes;
+    resident->movable_bytes =
+        MIN(reported->movable_bytes, spare_host_bytes(reported) + occupant_host_room(occupant));
+    if (!resident->evict_bytes && occupant_has_order(occupant)) /* the order has timed out */
+        resident->movable_bytes = 0;
+}
+
+void occupants_refresh(struct device *device, int64_t now)
+{
+    for_each_occupant (occupant, device) {
+        device->residency.evict_after_ns = occupant->runner->tenant->daemon->config->evict_after_ns;
+        refresh(occupant, now);
+    }
+}
+
+/* A paused program could not use the memory, so it stays swapped out until it is resumed. */
+struct room_reply occupant_ask(struct occupant *occupant, struct room_request request)
+{
+    struct device *device = occupant->runner->device;
+    int64_t now = clock_now();
+    enum room_verdict verdict;
+
+    occupants_refresh(device, now);
+    if (request.returning && occupant->paused) {
+        occupant_stop_asking(occupant);
+        return (struct room_reply){ 0 };
+    }
+    verdict = residency_ask(&device->residency, &occupant->resident, request, now);
+    occupant_note_change(occupant);
+    return (struct room_reply){
+        .take = verdict == ROOM_TAKE,
+        .evicting = verdict == ROOM_TAKE && occupant->resident.awaited_victims,
+        .refused = verdict == ROOM_REFUSED,
+    };
+}
+
+void occupant_stop_asking(struct occupant *occupant)
+{
+    occupant->ask_again = NULL;
+    residency_stop_asking(&occupant->resident, clock_now());
+}
