@@ -132,7 +132,8 @@ static int receive_packet(struct protocol_client *client, struct wire_field *pac
     ssize_t size;
 
     while ((size = try_to_receive(client)) == -EAGAIN)
-        if (packet_wait(client->socket, POLLIN, client->until) < 0)
+        if (packet_wait(client->socket, POLLIN, client->until) < 0 &&
+            socket_guard_holds(client->socket, client->socket_identity))
             return fail(why, -ETIMEDOUT, "gpuarbd does not answer");
     if (size < 0)
         return fail(why, -EPIPE, "gpuarbd went away");

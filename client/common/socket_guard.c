@@ -11,7 +11,9 @@
 
 enum {
     HIGH_DESCRIPTOR = 900, /* leaves room below the usual limit of 1024 */
-    GUARDED_MAX = 128,     /* the gate has two sockets for each GPU, and a few other files */
+    HIGH_DESCRIPTORS = 100,
+    ALREADY_CLOSED = 2, /* an identity that nothing has, since the real ones are odd */
+    GUARDED_MAX = 128,  /* the gate has two sockets for each GPU, and a few other files */
 };
 
 /* Each entry is 0, or the result of entry_of(). */
@@ -39,15 +41,22 @@ static uint32_t identity_of(int descriptor)
     return status.st_ino ? (uint32_t)hash_mix(hash_mix(0, status.st_dev), status.st_ino) | 1 : 0;
 }
 
+/*
+ * The numbers rotate. Otherwise one of the gate's threads would often get the number that another
+ * has just lost, and is still waiting on.
+ */
 int socket_guard(int socket, uint32_t *identity)
 {
-    int high = fcntl(socket, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+    static atomic_uint turn;
+    int high = fcntl(socket, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR + (int)(turn++ % HIGH_DESCRIPTORS));
 
     if (high >= 0) {
         close(socket);
         socket = high;
     }
     *identity = identity_of(socket);
+    if (!*identity)
+        *identity = ALREADY_CLOSED;
     replace_entry(0, entry_of(socket, *identity));
     return socket;
 }

@@ -14,8 +14,10 @@ static _Thread_local struct context_drop {
     char uuid[UUID_BYTES]; /* for a primary context, whose GPU's green contexts go with it */
 } drop;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): parameters is part of a type. */
 #define DRIVER_FUNCTION(name, parameters)                                                          \
     AS_FUNCTION(CUresult(*) parameters, library_symbol(&cuda_library, #name))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool primary_context_exists(CUdevice device, bool if_unknown)
 {

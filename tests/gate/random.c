@@ -42,8 +42,10 @@ static struct trial {
     int64_t began_ns, paused_ns, resumed_ns;
 } trial;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument declares a variable. */
 #define for_each_subject(each)                                                                     \
     for (struct subject *each = trial.subjects; each < trial.subjects + PROGRAMS_AT_ONCE; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void start_daemon(void)
 {
