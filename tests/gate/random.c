@@ -83,7 +83,12 @@ static void signal_subjects(int number)
 /* The programs are stopped meanwhile, so a daemon answers whenever they run. */
 static void restart_daemon(void)
 {
-    signal_subjects(SIGSTOP);
+    for_each_subject(subject)
+    {
+        freeze(subject->program->pid);
+        if (subject->ledger->child > 0)
+            freeze(subject->ledger->child);
+    }
     daemon_stop(&trial.daemon);
     start_daemon();
     signal_subjects(SIGCONT);
@@ -178,7 +183,7 @@ static void run_trial(unsigned first_seed)
     trial.began_ns = clock_now();
     start_daemon();
     for_each_subject(subject) start_subject(subject, first_seed++);
-    for_each_subject(subject) await_true(subject->ledger->count > 0);
+    for_each_subject(subject) await_true(subject->ledger->child);
     sleep_until(clock_now() + PHASE_NS);
     pause_over_a_reload();
     sleep_until(clock_now() + PHASE_NS);

@@ -258,6 +258,8 @@ int main(int argc, char **argv)
     launch_and_wait(&(struct launcher){ .seed = seed });
 
     child = pick(&seed, 3) == 0 ? fork() : -1;
+    if (child)
+        ledger->child = child;
     run_threads(seed + (child == 0));
     if (child == 0)
         _exit(0); /* a leak checker would look for the parent's threads */

@@ -18,6 +18,7 @@ struct ledger_launch {
 struct launch_ledger {
     atomic_bool finish; /* the test sets this to end the program */
     atomic_bool uses_two_gpus;
+    atomic_int child; /* set once the program is under way: a pid, or -1 */
     atomic_uint count;
     struct ledger_launch launches[LEDGER_LAUNCHES];
 };
