@@ -9,6 +9,12 @@
 
 #include "base/reason.h"
 
+/*
+ * The driver does not report a context's size. Much of it is local memory for every thread that can
+ * be resident, so it grows with the SMs. A context on a GPU of 132 SMs was measured at 528 MiB.
+ */
+#define CUDA_CONTEXT_BYTES_PER_SM (UINT64_C(4) << 20)
+
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef unsigned long long CUmemGenericAllocationHandle;

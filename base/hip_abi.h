@@ -12,6 +12,9 @@
 /* Encodes a release as hipRuntimeGetVersion() does. */
 #define HIP_RELEASE(major, minor) ((major) * 10000000 + (minor) * 100000)
 
+/* The runtime does not report a context's size. This is an allowance, and has not been measured. */
+#define HIP_CONTEXT_BYTES (UINT64_C(128) << 20)
+
 typedef unsigned hip_error;
 typedef struct ihipStream_t *hip_stream;
 typedef struct ihipEvent_t *hip_event;

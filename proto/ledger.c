@@ -86,11 +86,25 @@ struct ledger_slot *ledger_take_slot(struct ledger *ledger, uint64_t gpu)
     return NULL;
 }
 
+static void free_unless_in_use(const struct ledger *ledger, size_t index)
+{
+    if (seize(ledger, index))
+        set_lock(ledger, index, F_UNLCK);
+}
+
+void ledger_give_up_slot(struct ledger *ledger, struct ledger_slot *slot)
+{
+    size_t index = (size_t)(slot - ledger->page->slots);
+
+    ledger->is_own[index] = false;
+    free_unless_in_use(ledger, index);
+}
+
 void ledger_reap(const struct ledger *ledger)
 {
     for (size_t index = 0, count = slots_used(ledger); index < count; index++)
-        if (ledger->page->slots[index].gpu && seize(ledger, index))
-            set_lock(ledger, index, F_UNLCK);
+        if (ledger->page->slots[index].gpu)
+            free_unless_in_use(ledger, index);
 }
 
 const struct ledger_slot *ledger_find_member(const struct ledger *ledger, enum limit_scope scope,

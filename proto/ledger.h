@@ -67,6 +67,7 @@ void ledger_close(struct ledger *ledger);
 
 /* Returns an empty slot that is this process's until it closes the ledger, or NULL if none is. */
 struct ledger_slot *ledger_take_slot(struct ledger *ledger, uint64_t gpu);
+void ledger_give_up_slot(struct ledger *ledger, struct ledger_slot *slot);
 
 /* Empties the slots of dead processes. This makes a system call for each slot that is in use. */
 void ledger_reap(const struct ledger *ledger);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "daemon/hosted/assignment.h"
 #include "daemon/hosted/dispatch.h"
+#include "daemon/state/run_buffers.h"
 
 /* As object_new(), in the queue's worker. The type's destroy() must unref the worker. */
 static int hosted_object_new(struct request *request, const struct object_type *type, size_t size,
@@ -33,6 +34,7 @@ static void destroy_buffer(struct object *object)
     if (queue)
         queue->memory_bytes -= buffer->bytes;
     if (buffer->extent) {
+        run_buffers_refund(object->client->run, worker->runner.device, buffer->bytes);
         pool_give_back(&worker->pool, buffer->extent);
         resources_shed_slabs(
             worker, worker->retiring ? 0 : (uint64_t)worker->daemon->config->release_threshold);
@@ -82,10 +84,24 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
     return r;
 }
 
+static int take_extent(struct buffer *buffer, const struct queue *queue, struct reason *why)
+{
+    struct pool *pool = &buffer->hosted.worker->pool;
+    uint64_t owner = queue->object.client->process_id;
+    int r;
+
+    if (pool_take(pool, owner, buffer->bytes, &buffer->extent) >= 0)
+        return 0;
+    r = grow_pool(queue, buffer->bytes, why);
+    if (r < 0)
+        return r;
+    return pool_take(pool, owner, buffer->bytes, &buffer->extent) < 0 ? fail_no_memory(why) : 0;
+}
+
 static int take_device_memory(struct buffer *buffer, struct queue *queue, struct reason *why)
 {
     struct worker *worker = buffer->hosted.worker;
-    uint64_t owner = queue->object.client->process_id;
+    const struct tenant_run *run = queue->object.client->run;
     uint64_t limit = (uint64_t)queue->terms.contract.memory_bytes;
     uint64_t capacity = worker->runner.device->info.memory_bytes;
     int r;
@@ -96,12 +112,13 @@ static int take_device_memory(struct buffer *buffer, struct queue *queue, struct
     if (buffer->bytes > capacity)
         return fail(why, -ENOMEM, "a buffer of %s is more than the device's memory, %s",
                     format_bytes(buffer->bytes).text, format_bytes(capacity).text);
-    if (pool_take(&worker->pool, owner, buffer->bytes, &buffer->extent) < 0) {
-        r = grow_pool(queue, buffer->bytes, why);
-        if (r < 0)
-            return r;
-        if (pool_take(&worker->pool, owner, buffer->bytes, &buffer->extent) < 0)
-            return fail_no_memory(why);
+    r = run_buffers_charge(run, worker->runner.device, buffer->bytes, why);
+    if (r < 0)
+        return r;
+    r = take_extent(buffer, queue, why);
+    if (r != 0) {
+        run_buffers_refund(run, worker->runner.device, buffer->bytes);
+        return r;
     }
     buffer->hosted.resource = container_of(buffer->extent->slab, struct resource, slab);
     buffer->queue_id = queue->object.id;

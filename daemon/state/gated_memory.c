@@ -23,11 +23,16 @@ int gated_memory_open_ledger(struct tenant *tenant, struct reason *why)
  * A group's key is the same after a restart. A tenant's key differs between daemons, because one
  * user's processes may use several daemons and yet share the user's own ledger.
  */
+static uint64_t group_of_tenant(const struct tenant *tenant)
+{
+    return ledger_key(ledger_key(0, tenant->daemon->state_prefix), tenant->name);
+}
+
 static uint64_t group_of(const struct gated_memory *memory, enum limit_scope scope)
 {
     if (scope == SCOPE_RUN)
         return memory->run ? ledger_key(0, memory->run->subject.name) : 0;
-    return ledger_key(ledger_key(0, memory->tenant->daemon->state_prefix), memory->tenant->name);
+    return group_of_tenant(memory->tenant);
 }
 
 static uint64_t limit_of(const struct gated_memory *memory, enum limit_scope scope)
@@ -110,7 +115,7 @@ uint64_t gated_memory_total(const struct tenant *tenant)
     if (!tenant->ledger.page)
         return 0;
     ledger_reap(&tenant->ledger);
-    sum = ledger_sum(&tenant->ledger, SCOPE_TENANT, 0, 0);
+    sum = ledger_sum(&tenant->ledger, SCOPE_TENANT, group_of_tenant(tenant), 0);
     return sum.bytes + sum.claims;
 }
 

@@ -64,8 +64,9 @@ $(NVML_OF_DOUBLE): $(call objects,tests/gate/memory_nvml.c) $(CUDA_DOUBLE)
 	@mkdir -p $(@D)
 	$(LINK) $(CUDA_DOUBLE) -shared -Wl,-soname,$(@F) -Wl,-Bsymbolic
 
-$(GATE_RIG)/memory: $(call objects,tests/gate/memory_program.c) $(CUDA_DOUBLE) | $(NVML_OF_DOUBLE)
-	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN'
+$(GATE_RIG)/memory: $(call objects,tests/gate/memory_program.c) $(CUDA_DOUBLE) $(CLIENT_LIB) \
+		| $(NVML_OF_DOUBLE)
+	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
 
 $(BUILD)/tests/integration-gate_memory: | $(GATE_RIG)/memory
 

@@ -425,6 +425,20 @@ TEST(a_tenants_workers_and_programs_count_against_each_other)
     daemon_restart(&shared_daemon, SIGINT); /* ends the worker */
 }
 
+TEST(a_runs_limit_counts_its_hosted_buffers)
+{
+    struct gated_program *program = start_limited();
+
+    ask(program, "linear 50; hosted 100");
+    assert_int_equal(seen_free(program), ROOM - 150);
+    tell(program, "hosted 32");
+    assert_int_equal(await_answer(program), EDQUOT);
+    assert_refused(program, "linear 32");
+    ask(program, "free-hosted; linear 130");
+    program_finish(program);
+    daemon_restart(&shared_daemon, SIGINT); /* ends the worker */
+}
+
 /* Without the daemon */
 
 TEST(a_runs_limit_holds_with_no_daemon_at_all)
@@ -531,6 +545,7 @@ int main(void)
         cmocka_unit_test_teardown(a_size_without_a_unit_or_of_zero_is_refused, clear),
         cmocka_unit_test_teardown(a_tenants_limit_counts_all_its_programs_on_all_gpus, clear),
         cmocka_unit_test_teardown(a_tenants_workers_and_programs_count_against_each_other, clear),
+        cmocka_unit_test_teardown(a_runs_limit_counts_its_hosted_buffers, clear),
         cmocka_unit_test_teardown(a_runs_limit_holds_with_no_daemon_at_all, clear),
         cmocka_unit_test_teardown(
             a_tenants_limit_holds_while_the_daemon_is_dead_and_through_a_restart, clear),

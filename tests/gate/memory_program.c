@@ -4,6 +4,7 @@
  * sizes. Like the CUDA runtime, the program finds functions with cuGetProcAddress().
  */
 #include <dlfcn.h>
+#include <gpuarb.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -160,6 +161,25 @@ static CUresult use_gpu(int device)
     return result ? result : cuCtxSetCurrent(context);
 }
 
+/* Allocates a buffer in a worker, or with no size frees the buffer. Returns an errno value. */
+static CUresult use_hosted_buffer(size_t bytes)
+{
+    static gpuarb_client *client;
+    static gpuarb_queue queue;
+    static gpuarb_buffer buffer;
+    gpuarb_buffer made;
+    int r;
+
+    if (!client && gpuarb_connect(NULL, &client) == 0)
+        gpuarb_queue_open(client, NULL, &queue, NULL);
+    if (!bytes)
+        return (CUresult)-gpuarb_buffer_free(client, buffer);
+    r = gpuarb_device_alloc(client, queue, bytes, &made);
+    if (r == 0)
+        buffer = made;
+    return (CUresult)-r;
+}
+
 /* The child takes over the input, and the parent keeps its memory. */
 static CUresult fork_child(void)
 {
@@ -226,6 +246,8 @@ static CUresult run_command(const char *verb, size_t number)
     ON("info-null", FIND(cuMemGetInfo, _v2)(NULL, NULL));
     ON("total", FIND(cuDeviceTotalMem, _v2)(&seen.total, (int)number));
     ON("nvml", ask_nvml(number == 2));
+    ON("hosted", use_hosted_buffer(bytes));
+    ON("free-hosted", use_hosted_buffer(0));
     ON("race", race(bytes));
     ON("fork", fork_child());
     ON("fail-free", (double_fail("cuMemFree", 1, CUDA_ERROR_INVALID_VALUE), 0));

@@ -8,6 +8,8 @@ import select
 import sys
 
 STEPS = 10
+PIECE = 64 << 20
+held = []  # memory that a case keeps until it ends
 
 
 def torch_model():
@@ -107,6 +109,105 @@ def jax_jit():
     for _ in range(STEPS):
         matrix = step(matrix)
     return [numpy.asarray(matrix)]
+
+
+def check_size(limit, *sizes):
+    assert set(sizes) == {limit}, f"the limit is {limit}, and the GPU seems to have {sizes}"
+
+
+def fill(allocate, out_of_memory, limit):
+    """Allocates until that fails. The context and the libraries may take 1 GiB of the limit."""
+    pieces = []
+    try:
+        while len(pieces) * PIECE <= limit:
+            pieces.append(allocate())
+    except out_of_memory:
+        assert len(pieces) * PIECE >= limit - (1 << 30), f"only {len(pieces)} pieces fit"
+        return pieces
+    raise AssertionError("the limit does not hold")
+
+
+def limited_torch():
+    """Runs out of memory, empties the cache and goes on, with whichever allocator is configured."""
+    torch, model = torch_model()
+    limit = int(sys.argv[2])
+    check_size(limit, torch.cuda.mem_get_info()[1],
+               torch.cuda.get_device_properties(0).total_memory)
+
+    def allocate():
+        return torch.ones(PIECE, dtype=torch.uint8, device="cuda")
+
+    count = len(fill(allocate, torch.cuda.OutOfMemoryError, limit))
+
+    # The cached pieces are each too small for this, so PyTorch must give them back by itself.
+    whole = torch.ones((count - 2) * PIECE, dtype=torch.uint8, device="cuda")
+    del whole
+    torch.cuda.empty_cache()
+    assert torch.cuda.mem_get_info()[0] >= (count - 2) * PIECE, "the cache was not refunded"
+    results = train(torch, model, torch.randn(STEPS, 64, 3, 32, 32))
+    held.extend(fill(allocate, torch.cuda.OutOfMemoryError, limit)[:-2])
+    return results
+
+
+def limited_graph():
+    """With the cudaMallocAsync allocator, a captured allocation is a node of the graph."""
+    import torch
+
+    limit, total = int(sys.argv[2]), torch.zeros(1, device="cuda")
+
+    def replay(size):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            total.add_(torch.ones(size, dtype=torch.uint8, device="cuda")[-1])
+        held.append(graph)
+        graph.replay()
+
+    replay(limit // 2)
+    assert total.item() == 1 and torch.cuda.mem_get_info()[0] <= limit // 2, "it was not counted"
+    try:
+        replay(limit)
+    except RuntimeError as error:
+        assert "out of memory" in str(error), error
+        return []
+    raise AssertionError("the limit does not hold")
+
+
+def limited_jax():
+    """JAX preallocates three quarters of what it takes for the GPU's memory."""
+    import jax
+
+    results, limit = jax_jit(), int(sys.argv[2])
+    taken = jax.devices()[0].memory_stats()["bytes_limit"]
+    assert limit // 2 <= taken <= limit * 0.76, f"JAX took {taken} of {limit}"
+    return results
+
+
+def nvml_total():
+    library, device = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
+    first, second = (ctypes.c_uint64 * 3)(), (ctypes.c_uint64 * 5)(40 | 2 << 24)
+    assert not (library.nvmlInit_v2()
+                or library.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(device))
+                or library.nvmlDeviceGetMemoryInfo(device, first)
+                or library.nvmlDeviceGetMemoryInfo_v2(device, second))
+    return first[0], second[1]
+
+
+def limited_cupy():
+    """Also asks NVML, and asks for stacks that cannot fit."""
+    import cupy
+
+    limit, runtime = int(sys.argv[2]), cupy.cuda.runtime
+    check_size(limit, runtime.memGetInfo()[1], *nvml_total())
+    gpu = cupy.cuda.Device().attributes
+    threads = gpu["MultiProcessorCount"] * gpu["MaxThreadsPerMultiProcessor"]
+    try:
+        runtime.deviceSetLimit(runtime.cudaLimitStackSize, 2 * limit // threads // 16 * 16)
+        raise AssertionError("the stacks were not counted")
+    except runtime.CUDARuntimeError as error:
+        assert error.status == 2, error
+    results = cupy_kernels()
+    held.extend(fill(lambda: cupy.cuda.alloc(PIECE), cupy.cuda.memory.OutOfMemoryError, limit))
+    return results
 
 
 def count_sms():

@@ -44,6 +44,22 @@ CASES = [
     Case("torch-under-mps", "torch_eager", "torch", ("plain",), mps=True),
 ]
 
+# Each has a limit of its own, so that the driver's figure for one is not mistaken for another's.
+Limited = collections.namedtuple("Limited", "name function module mib environment", defaults=[()])
+TORCH_ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
+LIMITED = [
+    Limited("limit-cupy", "limited_cupy", "cupy", 1536),
+    Limited("limit-torch", "limited_torch", "torch", 2048),
+    Limited("limit-torch-expandable", "limited_torch", "torch", 2560,
+            {TORCH_ALLOCATOR: "expandable_segments:True"}),
+    Limited("limit-torch-async", "limited_torch", "torch", 3072,
+            {TORCH_ALLOCATOR: "backend:cudaMallocAsync"}),
+    Limited("limit-torch-graph", "limited_graph", "torch", 3584,
+            {TORCH_ALLOCATOR: "backend:cudaMallocAsync"}),
+    Limited("limit-jax", "limited_jax", "jax", 4608, {"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}),
+]
+COUNT_TOLERANCE = 16 << 20
+
 
 class Failure(Exception):
     pass
@@ -164,6 +180,24 @@ def judge_processes(rig, native, gated):
     return lines
 
 
+def judge_limit(rig, case, limited):
+    """The driver's pids may be of another namespace, so its figures are matched by size."""
+    limited.digest()
+    time.sleep(1.5)  # the gate measures once a second
+    status = rig.status()
+    used = sum(row["used_bytes"] for row in status["gated_memory"] if row["name"] == case.name)
+    figure = min((process["memory_bytes"] or 0 for process in status["processes"]),
+                 key=lambda figure: abs(figure - used), default=0)
+    line = f"counted {used >> 20} MiB of {case.mib}; the driver says {figure >> 20} MiB"
+    if abs(used - figure) > COUNT_TOLERANCE or not 0 < used <= case.mib << 20:
+        raise limited.failure(line)
+    if case.module != "jax" and limited.log.read_text().count("--memory limit of") != 1:
+        raise limited.failure("did not get one line that names the limit")
+    if limited.finish() != 0:
+        raise limited.failure(f"ended with status {limited.process.returncode}")
+    return [line]
+
+
 def judge_confinement(rig, confined):
     """MPS rounds its share to whole pairs of SMs."""
     used, asked = int(confined.says(r"ran on (\d+) SMs")), rig.cus // 4
@@ -190,6 +224,11 @@ def start_checks(rig, cases, rival):
     for case in cases:
         gated = rig.start(case.name, [case.function], -10, rig.mps if case.mps else ())
         checks[case.name] = partial(judge, rig, case, natives[case.function], gated)
+    for case in LIMITED:
+        if rig.backend == "cuda" and importlib.util.find_spec(case.module):
+            limited = rig.start(case.name, [case.function, str(case.mib << 20)], -10,
+                                case.environment, [f"--memory={case.mib}MiB"])
+            checks[case.name] = partial(judge_limit, rig, case, limited)
     if importlib.util.find_spec("cupy"):
         checks["overlap"] = partial(judge_overlap, rig)
     if rig.mps and importlib.util.find_spec("cupy"):
@@ -210,7 +249,8 @@ def run_checks(rig, totals):
         rival = rig.start("rival", ["rival", rig.backend], priority=50)
         rival.until(lambda: rig.queue("rival"))
         checks = start_checks(rig, cases, rival)
-    for name in "processes", "cus-under-mps", *(case.name for case in reversed(CASES)), "overlap":
+    names = [case.name for case in (*LIMITED, *reversed(CASES))]
+    for name in "processes", "cus-under-mps", *names, "overlap":
         try:
             if name in checks:
                 print(f"ok   {name}", *checks[name](), sep="\n     ", flush=True)

@@ -11,6 +11,8 @@
 
 #include "base/util.h"
 
+static hipStream_t stream; /* HIP 5.2 crashes at hipMallocAsync() on the null stream */
+
 /* What the last command made, and what it was told. */
 static void *address;
 static hipMemPool_t pool;
@@ -30,7 +32,7 @@ static hipError_t from_new_pool(size_t bytes)
 
     if (!pool)
         hipMemPoolCreate(&pool, &properties);
-    return hipMallocFromPoolAsync(&address, bytes, pool, NULL);
+    return hipMallocFromPoolAsync(&address, bytes, pool, stream);
 }
 
 /* The structs here are HIP 6's, which the installed header may be too old to have. */
@@ -77,7 +79,7 @@ static hipError_t free_last(void)
         return hipFree(address);
     if (kind == VIRTUAL)
         return hipMemRelease(handle);
-    if (hipFreeAsync(address, NULL) || hipStreamSynchronize(NULL))
+    if (hipFreeAsync(address, stream) || hipStreamSynchronize(stream))
         return hipErrorUnknown;
     if (kind == ASYNC)
         hipDeviceGetDefaultMemPool(&pool, 0);
@@ -101,7 +103,7 @@ static hipError_t run_command(const char *way, size_t bytes)
     ON("pitch", PLAIN, hipMallocPitch(&address, &pitch, 8191, bytes / 8192));
     ON("driver-pitch", PLAIN, hipMemAllocPitch(&address, &pitch, 8191, bytes / 8192, 4));
     ON("3d", PLAIN, allocate_3d(bytes));
-    ON("async", ASYNC, hipMallocAsync(&address, bytes, NULL));
+    ON("async", ASYNC, hipMallocAsync(&address, bytes, stream));
     ON("pool", POOLED, from_new_pool(bytes));
     ON("virtual", VIRTUAL, create(bytes));
     ON("array", PLAIN, hipMallocArray(&array, &texel, 8192, bytes / 4 / 8192, 0));
@@ -117,6 +119,7 @@ int main(void)
     char way[32], mib[16];
 
     setvbuf(stdout, NULL, _IOLBF, 0);
+    hipStreamCreate(&stream);
     while (scanf("%31s %15s", way, mib) == 2) {
         hipError_t result = run_command(way, strtoul(mib, NULL, 10) * MIB);
         hipError_t last_error = hipGetLastError();

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/hip_abi.h"
 #include "client/gate/gate.h"
 #include "client/gate/memory/ledgers.h"
 #include "client/gate/memory/meter.h"
@@ -11,13 +12,6 @@
 /* A reading takes about as long as several allocations, so these bound how often one is made. */
 #define FRESH_FOR_NS (100 * MSEC)
 #define REFRESH_EVERY_NS SEC
-
-/* A context has 528 MiB on an H200, which has 132 SMs. */
-#define CONTEXT_BYTES_PER_CU (4 * MIB)
-
-enum {
-    HIP_ATTRIBUTE_CU_COUNT = 63,
-};
 
 /* Measuring */
 
@@ -148,21 +142,20 @@ static void count_context(struct memory_account *account)
 {
     const struct memory_vendor *vendor = account->vendor;
     size_t free_bytes = 0, total = 0;
-    uint64_t unexplained, explained;
-    int cus = 0;
+    uint64_t estimate, unexplained, explained;
+    int sms = 0;
 
     account->contexts++;
     if (!account->first_context)
         vendor->current_context(&account->first_context);
-    vendor->attribute(
-        &cus, vendor->is_cuda ? CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT : HIP_ATTRIBUTE_CU_COUNT,
-        account->device);
+    if (vendor->is_cuda)
+        vendor->attribute(&sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, account->device);
+    estimate = vendor->is_cuda ? (uint64_t)sms * CUDA_CONTEXT_BYTES_PER_SM : HIP_CONTEXT_BYTES;
     vendor->get_info(&free_bytes, &total);
     ledgers_reap();
     explained = ledgers_sum_gpu(account);
     unexplained = total - MIN(free_bytes + explained, total);
-    set_implicit(account,
-                 account->implicit + MIN((uint64_t)cus * CONTEXT_BYTES_PER_CU, unexplained));
+    set_implicit(account, account->implicit + MIN(estimate, unexplained));
 }
 
 void implicit_note_context(struct memory_call *call)

@@ -99,8 +99,9 @@ static void take_slot(struct memory_account *account, enum ledger_role role)
 
     account->slots[role] = slot;
     if (!slot) {
-        if (ledger->page)
-            gate_log("too many processes use the GPUs; limits will not count this one's memory");
+        if (is_open(role))
+            gate_lacks_control(
+                &(struct reason){ "too many processes use the GPUs to count their memory" });
         return;
     }
     slot->bytes = account->bytes;
@@ -293,6 +294,14 @@ static bool watch_daemon(void)
     return stays;
 }
 
+static void reopen_lost_user_ledger(void)
+{
+    memory_lock();
+    if (identities[LEDGER_USER] && !is_open(LEDGER_USER))
+        open_user_ledger();
+    memory_unlock();
+}
+
 /* The monitor thread makes this check once the program has launched something. */
 static void check_for_last_thread(void)
 {
@@ -317,6 +326,7 @@ static _Noreturn void *serve(void *joined_at_start)
             sleep_until(clock_now() + REJOIN_EVERY_NS);
             joined = join_daemon();
         }
+        reopen_lost_user_ledger();
         implicit_refresh_all();
         check_for_last_thread();
     }

@@ -20,12 +20,6 @@ unsigned cuda_attribute(CUdevice device, unsigned attribute)
 
 #define QUEUES_VARIABLE "CUDA_DEVICE_MAX_CONNECTIONS"
 
-/*
- * The driver does not report a context's size. Much of it is local memory for every thread that can
- * be resident, so it grows with the SMs. A context on a GPU of 132 SMs was measured at 528 MiB.
- */
-#define CONTEXT_BYTES_PER_SM (4 * MIB)
-
 enum {
     USUAL_QUEUES = 8,
     STUB_LIBRARY_ERROR = 34, /* from the libcuda that the toolkit ships only for linking */
@@ -102,7 +96,7 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
         .memory_granule = cuda_memory_granule(device),
         .copy_piece_bytes = copy_piece_bytes(device),
     };
-    info->context_bytes = info->cus.count * CONTEXT_BYTES_PER_SM;
+    info->context_bytes = info->cus.count * CUDA_CONTEXT_BYTES_PER_SM;
     for (unsigned axis = 0; axis < 3; axis++) {
         info->max_grid[axis] = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
         info->max_block[axis] = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);

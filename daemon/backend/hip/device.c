@@ -11,9 +11,6 @@
 #define DRIVER "/dev/kfd"
 #define TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology/nodes"
 
-/* The runtime does not report a context's size. This is an allowance, and has not been measured. */
-#define CONTEXT_BYTES (128 * MIB)
-
 struct hip_device hip_device;
 
 /* HIP reads its settings once, when it starts. */
@@ -63,7 +60,7 @@ static void describe(const struct hip_device *device, struct device_info *info)
         .stream_overhead = overhead,
         .max_shared_bytes = (uint32_t)properties->shared_bytes,
         .memory_bytes = properties->memory_bytes,
-        .context_bytes = CONTEXT_BYTES,
+        .context_bytes = HIP_CONTEXT_BYTES,
         .memory_granule = HIP_MEMORY_GRANULE,
         .copy_piece_bytes = 8 * MIB,
     };

@@ -1,0 +1,70 @@
+#include "daemon/state/run_buffers.h"
+
+#include "base/units.h"
+#include "daemon/state/gated_memory.h"
+
+static struct ledger_slot *find_slot(const struct ledger *ledger, uint64_t group, uint64_t gpu)
+{
+    for (size_t index = 0; index < LEDGER_SLOTS; index++) {
+        struct ledger_slot *slot = &ledger->page->slots[index];
+
+        if (ledger->is_own[index] && slot->gpu == gpu && slot->limits[SCOPE_RUN].group == group)
+            return slot;
+    }
+    return NULL;
+}
+
+static void subtract(struct ledger *ledger, struct ledger_slot *slot, uint64_t bytes)
+{
+    if (slot->bytes > bytes)
+        slot->bytes -= bytes;
+    else
+        ledger_give_up_slot(ledger, slot);
+}
+
+/* The bytes are added first, so that a gated process which allocates at the same time sees them. */
+int run_buffers_charge(const struct tenant_run *run, const struct device *device, uint64_t bytes,
+                       struct reason *why)
+{
+    uint64_t gpu = ledger_key(0, device->info.uuid), group, limit;
+    struct ledger_slot *slot;
+    struct ledger *ledger;
+    struct ledger_sum sum;
+    int r = run ? gated_memory_open_ledger(run->tenant, why) : 0;
+
+    if (!run || r < 0)
+        return r;
+    ledger = &run->tenant->ledger;
+    group = ledger_key(0, run->subject.name);
+    slot = find_slot(ledger, group, gpu);
+    if (!slot)
+        slot = ledger_take_slot(ledger, gpu);
+    if (!slot)
+        return fail(why, -EDQUOT, "too many of tenant %s's processes use the GPUs",
+                    run->tenant->name);
+    slot->limits[SCOPE_RUN].group = group;
+    slot->bytes += bytes;
+
+    limit = (uint64_t)run->contract.memory_bytes;
+    if (!limit)
+        return 0;
+    ledger_reap(ledger);
+    sum = ledger_sum(ledger, SCOPE_RUN, group, gpu);
+    if (range_fits(sum.bytes, sum.claims, limit))
+        return 0;
+    subtract(ledger, slot, bytes);
+    return fail(why, -EDQUOT, "%s more would pass this run's --memory limit of %s",
+                format_bytes(bytes).text, format_bytes(limit).text);
+}
+
+void run_buffers_refund(const struct tenant_run *run, const struct device *device, uint64_t bytes)
+{
+    struct ledger_slot *slot;
+
+    if (!run)
+        return;
+    slot = find_slot(&run->tenant->ledger, ledger_key(0, run->subject.name),
+                     ledger_key(0, device->info.uuid));
+    if (slot) /* the tenant can overwrite its ledger */
+        subtract(&run->tenant->ledger, slot, bytes);
+}

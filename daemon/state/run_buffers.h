@@ -1,0 +1,13 @@
+/*
+ * The device buffers that a run's processes allocate in workers count against the run's memory
+ * limit. The daemon keeps their sum in a slot of its own in the tenant's ledger.
+ */
+#pragma once
+
+#include "daemon/state/device.h"
+#include "daemon/state/run.h"
+
+/* Both do nothing for a NULL run. */
+int run_buffers_charge(const struct tenant_run *run, const struct device *device, uint64_t bytes,
+                       struct reason *why);
+void run_buffers_refund(const struct tenant_run *run, const struct device *device, uint64_t bytes);
