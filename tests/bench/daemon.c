@@ -31,6 +31,7 @@ static int write_config(bool recorder, struct reason *why)
         return fail_errno(why, "%s", config);
     fprintf(file,
             "{\"log_level\": \"warning\", \"worker_idle\": \"10min\", %s%s"
+            "\"evict_after\": \"5s\", "
             "\"limits\": {\"connections\": 2048}, \"rules\": ["
             "{\"user\": \"%d\", \"weight\": 75}, {\"user\": \"%d\", \"weight\": 25}]}\n",
             recorder ? "" : "\"flight_recorder\": \"0\", ",

@@ -24,6 +24,9 @@ class Role(enum.Enum):
     URGENT = f"--name {SERVER_QUEUE} --priority 50"
     PERIODIC = f"--name {SERVER_QUEUE} --priority 50 --period {PERIOD_MS}ms"
     NEIGHBOUR = "--name neighbour --priority -10"
+    LIMITED = f"{URGENT} --memory 60GiB"
+    SWAPPABLE_SERVER = f"{URGENT} --swappable"
+    SWAPPABLE_NEIGHBOUR = f"{NEIGHBOUR} --swappable"
     UNMANAGED = ""
 
 

@@ -43,6 +43,10 @@ class Program:
             raise TrialError(f"{self.workload}: {answer['error']}")
         return answer["value"]
 
+    def call(self, method: str, *arguments: object) -> Any:
+        self.send(method, *arguments)
+        return self.receive()
+
     def exits_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while Path(f"/proc/{self.pid}").exists():

@@ -10,6 +10,9 @@ import random
 import time
 import traceback
 
+import torch
+
+import ballast
 import models
 from channel import Channel
 
@@ -40,6 +43,7 @@ class Program:
     def __init__(self, channel: Channel, workload: str) -> None:
         self.channel = channel
         self.work = models.load(workload)
+        self.ballast = ballast.Ballast()
 
     def answer(self, value: object) -> None:
         self.channel.send({"value": value})
@@ -82,6 +86,29 @@ class Program:
             if self.channel.has_input():
                 break
         self.answer({"latencies": latencies, "ended": ended})
+
+    def time_request(self) -> None:
+        began = time.monotonic()
+        self.work()
+        self.answer(time.monotonic() - began)
+
+    def hold(self, total_bytes: int) -> None:
+        """Takes more memory until it has this much, and answers with the checksums."""
+        self.ballast.grow(total_bytes - torch.cuda.memory_reserved() + ballast.PIECE_BYTES - 1)
+        self.checksums()
+
+    def fill_gpu(self) -> None:
+        self.ballast.grow(torch.cuda.mem_get_info()[0] - ballast.PIECE_BYTES // 4)
+        self.checksums()
+
+    def checksums(self) -> None:
+        self.answer(self.ballast.checksums())
+
+    def free_bytes(self) -> None:
+        self.answer(torch.cuda.mem_get_info()[0])
+
+    def time_pinned_copies(self, total_bytes: int) -> None:
+        self.answer(ballast.pinned_copy_rates(total_bytes))
 
     def stop(self) -> None:
         """Any message ends repeat() and serve(). This message does nothing else."""

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import report
+import swapping
 import trials
 from harness import PERIOD_MS, Harness, NoMps, Role, Setup, Sharing
 from processes import Program
@@ -22,6 +23,7 @@ from report import NO_GOAL, Goal
 from trials import Plan, Requests, Served
 
 SOLO_S = 2
+SOLO_TURNS, SOLO_TURN_S = 7, 0.4
 ALONE_LIMIT_S = 12  # enough for 300 requests at the longest gap
 
 # gpuarbd surveys the GPU's processes once a second, and the gate learns from the requests.
@@ -77,7 +79,7 @@ class Run:
 
     def measure_solo_rate(self, program: Program) -> None:
         if program.workload not in self.solo:
-            self.solo[program.workload], = trials.solo_rates(program, SOLO_S)
+            self.solo[program.workload] = trials.solo_rate(program, SOLO_S)
 
     def need_baselines(self, neighbour: str, requests: Requests | None = None) -> None:
         """Loads only the programs whose baselines are still missing."""
@@ -211,19 +213,27 @@ def measure_light(run: Run, row: str) -> None:
         run.attempt(sharing, measure)
 
 
+def report_overhead(run: Run, name: str, variant: str, role: Role, workload: str) -> None:
+    """A gated and a native program take turns, so that the host's changing speed affects both."""
+    with report.attempt(name), run.harness.setup(Sharing.GPUARB) as setup:
+        programs = setup.load((role, workload), (Role.UNMANAGED, workload))
+        turns = [[trials.solo_rate(program, SOLO_TURN_S) for program in programs]
+                 for _ in range(SOLO_TURNS)]
+        gated, native = map(statistics.median, zip(*turns))
+        report.figure(name, variant, "/s", gated, native, Goal(at_least=0.98))
+
+
 def measure_solo(run: Run, row: str) -> None:
     """What the gate costs a program that has no rival."""
-    def measure(part: tuple[Role, str], rates: dict[bool, float], setup: Setup) -> None:
-        program, = setup.load(part)
-        rates[setup.gated] = statistics.median(trials.solo_rates(program, 1, turns=3))
+    report_overhead(run, "training", "gpuarb", Role.NEIGHBOUR, TRAINER)
+    report_overhead(run, "graph flood", "gpuarb", Role.URGENT, "resnet graph")
+    report_overhead(run, "eager flood", "gpuarb", Role.URGENT, "resnet eager")
 
-    for name, part in (("training", (Role.NEIGHBOUR, TRAINER)),
-                       ("graph flood", (Role.URGENT, "resnet graph")),
-                       ("eager flood", (Role.URGENT, "resnet eager"))):
-        rates = {True: math.nan, False: math.nan}
-        for sharing in (Sharing.TIME_SLICED, Sharing.GPUARB):
-            run.attempt(sharing, partial(measure, part, rates))
-        report.figure(name, "gpuarb", "/s", rates[True], rates[False], Goal(at_least=0.98))
+
+def measure_memory_solo(run: Run, row: str) -> None:
+    for variant, role in ("limited", Role.LIMITED), ("swappable", Role.SWAPPABLE_SERVER):
+        report_overhead(run, "training", variant, role, TRAINER)
+        report_overhead(run, "eager flood", variant, role, "resnet eager")
 
 
 PAIRS = {
@@ -247,6 +257,10 @@ ROWS: dict[str, Callable[[Run, str], None]] = {
     "torch-busy": measure_busy,
     "torch-light": measure_light,
     "torch-solo": measure_solo,
+    "memory-solo": measure_memory_solo,
+    "swap-rate": lambda run, row: swapping.measure_rate(run.harness),
+    "swap-answer": lambda run, row: swapping.measure_answer(run.harness),
+    "swap-turns": lambda run, row: swapping.measure_turns(run.harness),
 }
 
 

@@ -80,12 +80,11 @@ def stop_repeating(programs: Sequence[Program]) -> list[list[float]]:
     return [program.receive() for program in programs]
 
 
-def solo_rates(program: Program, seconds: float, turns: int = 1) -> list[float]:
+def solo_rate(program: Program, seconds: float) -> float:
     began = start_repeating([program])
-    time.sleep(turns * seconds)
+    time.sleep(seconds)
     ends, = stop_repeating([program])
-    return [step_rate(ends, began + turn * seconds, began + (turn + 1) * seconds)
-            for turn in range(turns)]
+    return step_rate(ends, began, began + seconds)
 
 
 def start_serving(setup: Setup, server: Program, requests: Requests, plan: Plan) -> float:
