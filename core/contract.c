@@ -85,6 +85,9 @@ int contract_check(const struct contract *contract, struct reason *why)
         if (r < 0)
             return r;
     }
+    if (contract->cap && contract->min > contract->cap)
+        return fail(why, -EINVAL, "a min of %u%% is more than the cap, %u%%", contract->min,
+                    contract->cap);
     if (contract->budget_ns && !contract->period_ns)
         return fail(why, -EINVAL, "a budget needs a period");
     if (contract->budget_ns && contract->overlap)

@@ -16,6 +16,12 @@ struct rank {
     int32_t priority;
 
     /*
+     * Where a tenant's priorities order only its own jobs, all of those have the same `priority`,
+     * and this is how far above it the job asked to be. Otherwise it is 0.
+     */
+    int32_t in_tenant;
+
+    /*
      * Orders jobs of equal priority, lowest first; NEVER for none. It is usually the job's
      * deadline, but a policy may put another time here, such as the period.
      */
@@ -27,6 +33,8 @@ static inline int rank_compare(struct rank a, struct rank b)
 {
     if (a.priority != b.priority)
         return a.priority > b.priority ? -1 : 1;
+    if (a.in_tenant != b.in_tenant)
+        return a.in_tenant > b.in_tenant ? -1 : 1;
     return (a.deadline_ns > b.deadline_ns) - (a.deadline_ns < b.deadline_ns);
 }
 

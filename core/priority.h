@@ -5,3 +5,6 @@ enum {
     PRIORITY_MIN = -99,
     PRIORITY_MAX = 99,
 };
+
+/* The values of the key "priority_scope": whose jobs a tenant's priorities are compared with. */
+#define PRIORITY_SCOPES ((const char *const[]){ "device", "tenant", NULL })

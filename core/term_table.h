@@ -40,6 +40,10 @@
     FIELD(CAP, COUNT, cap, cap,                                                                    \
           .min = 1, .max = 100, .percent = true, .column = "CAP", .shared = true,                  \
           .option = { "cap", "PERCENT", "the most of the device's time that it gets; or none" })   \
+    FIELD(MIN, COUNT, min, min,                                                                    \
+          .min = 1, .max = 100, .percent = true, .column = "MIN", .permission = "minimums",        \
+          .shared = true,                                                                          \
+          .option = { "min", "PERCENT", "the least of the device's time that it gets; or none" })  \
     FIELD(MEMORY, BYTES, memory_bytes, memory_bytes,                                               \
           .min = 1, .max = MEMORY_MAX_BYTES, .column = "MEMORY", .shared = true,                   \
           .option = { "memory", "SIZE", "the most GPU memory on each device; or none" })           \

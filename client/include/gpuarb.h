@@ -125,6 +125,8 @@ struct gpuarb_contract {
     uint32_t weight;      /* 1 to 10,000, among its tenant's queues; default: 100 */
     uint32_t cap;         /* the largest share of the device's time, in percent */
     int64_t memory_bytes; /* the most that its device buffers may have together */
+    uint32_t min;         /* the least share of the device's time while it has work, in percent */
+    uint32_t unused;
 };
 
 struct gpuarb_granted {

@@ -22,6 +22,8 @@ static int admission_check(const struct arbiter *arbiter, const struct arbiter_q
     if (r == 0)
         r = reservation_check(arbiter, &queue->own_reservation, contract, "queue", queue->name,
                               why);
+    if (r == 0)
+        r = minimum_check(arbiter, queue->tenant, contract, "queue", queue->name, why);
     if (r < 0)
         return r;
     why->text[0] = '\0';
@@ -33,7 +35,7 @@ static int admission_check(const struct arbiter *arbiter, const struct arbiter_q
     return r;
 }
 
-static void take_terms(struct arbiter_queue *queue)
+void admission_take_terms(struct arbiter_queue *queue)
 {
     struct arbiter *arbiter = queue->arbiter;
 
@@ -46,9 +48,10 @@ static void take_terms(struct arbiter_queue *queue)
         list_append(&arbiter->periodic, &queue->in_periodic);
     reservation_admit(arbiter, &queue->own_reservation);
     reservation_choose(queue);
+    minimum_admit(arbiter, &queue->own_minimum, queue->contract.min);
 }
 
-static void give_terms_back(struct arbiter_queue *queue)
+void admission_give_terms_back(struct arbiter_queue *queue)
 {
     INVARIANT(!queue->closed && list_linked(&queue->in_context));
     arbiter_note_change(queue);
@@ -61,6 +64,7 @@ static void give_terms_back(struct arbiter_queue *queue)
     periodic_refile(queue);
     list_remove(&queue->in_reservations);
     reservation_withdraw(&queue->own_reservation);
+    minimum_admit(queue->arbiter, &queue->own_minimum, 0);
 }
 
 void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority)
@@ -98,7 +102,8 @@ int arbiter_open_queue(struct arbiter *arbiter, struct arbiter_queue *queue,
         list_append(&queue->group->queues, &queue->in_group);
     ranking_init_queue(queue);
     deferred_init_queue(queue);
-    take_terms(queue);
+    admission_take_terms(queue);
+    minimum_admit_tenant(arbiter, queue->tenant, why);
     return 0;
 }
 
@@ -124,23 +129,25 @@ int arbiter_amend_queue(struct arbiter_queue *queue, const struct contract *cont
 
     if (contract->out_of_order != queue->contract.out_of_order)
         return fail(why, -EINVAL, "out_of_order is fixed when a queue opens");
-    give_terms_back(queue);
+    admission_give_terms_back(queue);
     r = admission_check(queue->arbiter, queue, contract, same_cu_terms(contract, &queue->contract),
                         &cus, why);
     if (r == 0)
         change_terms(queue, contract, &cus);
-    take_terms(queue);
-    if (r < 0)
+    admission_take_terms(queue);
+    if (r < 0) {
         admission_raise_max_priority(queue, max_priority);
-    else
-        deferred_apply_terms(queue);
-    return r;
+        return r;
+    }
+    minimum_admit_tenant(queue->arbiter, queue->tenant, why);
+    deferred_apply_terms(queue);
+    return 0;
 }
 
 void arbiter_close_queue(struct arbiter_queue *queue)
 {
     arbiter_cancel_all(queue);
-    give_terms_back(queue);
+    admission_give_terms_back(queue);
     queue->closed = true;
 }
 
@@ -154,6 +161,7 @@ void arbiter_remove_queue(struct arbiter_queue *queue)
     list_remove(&queue->in_unsettled);
     list_remove(&queue->in_tenant);
     list_remove(&queue->in_group);
+    minimum_remove_queue(queue);
     list_remove(&queue->in_class_group);
 }
 

@@ -28,6 +28,8 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
     list_init(&arbiter->reservations);
     list_init(&arbiter->admitted);
     list_init(&arbiter->periodic);
+    list_init(&arbiter->groups);
+    minimum_init(arbiter);
     runqueue_init(arbiter);
     decision_init(arbiter);
     timeslices_init(arbiter);

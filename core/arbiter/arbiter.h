@@ -16,6 +16,7 @@
 #include "base/list.h"
 #include "core/arbiter/context.h"
 #include "core/arbiter/fair.h"
+#include "core/arbiter/minimum.h"
 #include "core/contract.h"
 #include "core/grant.h"
 #include "core/placement.h"
@@ -54,14 +55,23 @@ struct arbiter_settings {
 
 /*
  * The queues of one tenant, or of one group, whose best jobs have the same priority. A tenant's
- * share competes with other tenants' shares, and a group's share competes within its tenant's.
+ * share competes with other tenants' shares, and a group's share competes within its tenant's. A
+ * user's share stands for the shares of several tenants.
  */
 struct share {
     struct fair_member member;
     struct heap
         by_deadline; /* unused in a group, because deadlines order all of a tenant's queues */
     struct fair_set by_weight;
-    unsigned awake;
+    unsigned awake; /* the number of queues, or of a user's tenants, that `member` competes for */
+
+    /* Of a tenant's shares that `member` competes for, the highest that has queues listed. */
+    const struct share *front;
+};
+
+/* A bit for each priority. */
+struct priority_set {
+    uint64_t words[4];
 };
 
 /* The budget of a queue or of a group. */
@@ -125,21 +135,47 @@ struct saved_usage {
 
 /* In the structs below, the caller fills in the first group of members and zeroes the rest. */
 
+/*
+ * A user is some tenants on one device that have one weight among the other tenants. Their own
+ * weights divide the user's share.
+ */
+struct arbiter_user {
+    uint32_t weight; /* the caller may change this at any time */
+
+    struct share shares[PRIORITY_COUNT];
+};
+
+/* How a tenant competes with other tenants. A zeroed struct is the default. */
+struct tenant_standing {
+    struct arbiter_user *user; /* or NULL */
+
+    /* Its priorities order only its own jobs, and to other tenants they all have `priority`. */
+    bool has_own_priorities;
+    int32_t priority;
+};
+
 /* One for each tenant on each device. */
 struct arbiter_tenant {
     uint32_t weight;
     uint32_t cap;
 
-    int64_t used_ns; /* the caller may read this */
+    struct tenant_standing standing;
+    struct priority_set listed; /* its shares that have queues listed, if it has own priorities */
+    uint32_t min;               /* as asked for; minimum.percent is what is in force */
+    bool min_is_set_aside;
+    struct minimum minimum;
+    uint64_t last_turn; /* the number of the last turn that a minimum gave to one of its queues */
+    int64_t used_ns;    /* the caller may read this */
     struct list queues;
     struct debt debt;
     struct share shares[PRIORITY_COUNT];
 };
 
 /*
- * A group is some of a tenant's queues on one device, which together have one cap, one weight and
- * one reservation. A member's own cap applies as well, and its own weight divides the group's
- * share. A member runs on the group's reservation unless it has its own budget or allows overlap.
+ * A group is some of a tenant's queues on one device, which together have one cap, one weight, one
+ * minimum and one reservation. A member's own cap applies as well, and its own weight divides the
+ * group's share. A member runs on the group's reservation unless it has its own budget or allows
+ * overlap.
  *
  * A queue can also have a class group; see arbiter_set_class_group().
  */
@@ -155,6 +191,9 @@ struct arbiter_group {
     struct list queues, class_queues;
     struct debt debt;
     struct reservation reservation;
+    struct minimum minimum;
+    uint64_t last_turn;
+    struct list in_arbiter;
     struct cu_set cus; /* empty unless arbiter_keep_cus() was called */
     bool exclusive;
     struct share shares[PRIORITY_COUNT];
@@ -216,6 +255,14 @@ struct arbiter_queue {
     int64_t burst_withheld_until_ns;
     struct heap_node in_alarms;
     int64_t alarm_ns;
+
+    struct minimum own_minimum;
+    struct minimum *class_minimum;
+    struct minimum_member minimums[MINIMUM_OWNERS];
+    unsigned minimum_count; /* of those that it is a member of now */
+    uint64_t last_turn;
+    bool granted_in_turn;  /* its latest grant was for a minimum's turn */
+    int64_t precounted_ns; /* so much of the use that it reports next is not counted again */
 
     unsigned waits;       /* how many times its program waits for the GPU in each job; 0: unknown */
     int64_t preempted_ns; /* time spent preempted that has yet to be deducted from its use */
@@ -331,7 +378,9 @@ struct arbiter {
     struct heap reserved;       /* contending queues with budget left */
     struct heap across_tenants; /* contending queues that the policy orders without shares */
     struct fair_set tenants_at[PRIORITY_COUNT];
-    uint64_t occupied[4]; /* a bit for each entry of tenants_at that is not empty */
+    struct priority_set occupied; /* the entries of tenants_at that are not empty */
+    struct minimums minimums;
+    struct list groups;
 
     struct heap expiring; /* jobs to skip unless they start in time */
     struct heap alarms;   /* queues that must be updated at their alarm_ns */
@@ -395,12 +444,30 @@ void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settin
 void arbiter_init_tenant(struct arbiter_tenant *tenant);
 void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32_t cap);
 
+void arbiter_init_user(struct arbiter_user *user);
+
+/* The tenant may have queues. A user must stay valid for as long as a tenant's standing names it.
+ */
+void arbiter_set_standing(struct arbiter *arbiter, struct arbiter_tenant *tenant,
+                          const struct tenant_standing *standing);
+
+/*
+ * Changes the policy while queues and jobs stay as they are. A budget or `exclusive` that the old
+ * policy ignored is admitted now, and is dropped from its contract if it does not fit. The observer
+ * is called for each group that has lost a term, and then for each open queue with its new warning,
+ * which may be empty. Its other pointer is NULL.
+ */
+typedef void policy_change_observer(struct arbiter_queue *queue, struct arbiter_group *group,
+                                    const struct reason *warning);
+void arbiter_change_policy(struct arbiter *arbiter, const struct policy *policy,
+                           policy_change_observer *observe);
+
 /* Call these only while the tenant has no queues. */
 void arbiter_save_usage(const struct arbiter_tenant *tenant, struct saved_usage *saved_usage);
 void arbiter_restore_usage(struct arbiter_tenant *tenant, const struct saved_usage *saved_usage);
 
 /*
- * A group takes its cap, its weight and its reservation from the contract, and ignores the other
+ * A group takes its cap, weight, minimum and reservation from the contract, and ignores the other
  * terms. The first two functions refuse as those for queues do. A group may close once its queues
  * have been removed. It then gives back its reservation and its CUs, but remembers its past use, so
  * that closing and opening again gains it nothing.

@@ -89,7 +89,7 @@ static void take_turn(struct arbiter_queue *queue, bool woke)
                                     reservation->began_ns + contract_window(reservation->terms) };
 
     if (shares_reservation(queue)) {
-        turn.priority = best_job(queue)->rank.priority;
+        turn.priority = best_job(queue)->rank.priority + best_job(queue)->rank.in_tenant;
         turn.served_ns =
             woke || turn.due_ns != queue->turn.due_ns ? queue->served_ns : queue->turn.served_ns;
     }
@@ -327,6 +327,7 @@ static void charge_use(struct arbiter_job *job, const struct usage *usage)
         queue->served_in_gap = arbiter->gap_count;
     if (enforces_ranks(arbiter)) {
         charge_caps(queue, usage);
+        minimum_charge(job, usage);
         if (runs_on_budget(job))
             charge_reservation(queue, usage);
         else
@@ -378,5 +379,6 @@ enum stop arbiter_stop(const struct arbiter_queue *queue, int64_t now)
         return STOP_PAUSED;
     if (queue->suspended)
         return STOP_SUSPENDED;
-    return budget_capped_until(queue) > now ? STOP_CAPPED : STOP_NONE;
+    return enforces_ranks(queue->arbiter) && budget_capped_until(queue) > now ? STOP_CAPPED
+                                                                              : STOP_NONE;
 }

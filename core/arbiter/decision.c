@@ -50,6 +50,7 @@ static void update_queue(struct arbiter_queue *queue, int64_t now)
     queue->contending = best_job(queue) && stop == STOP_NONE && !queue->sweep.cancels;
     if (!was_contending)
         queue->served_in_gap = arbiter->gap_count;
+    minimum_update_queue(queue, now);
     renewal = budget_update(queue, !was_contending, now);
     release_timeout = periodic_update(queue, was_contending && !queue->contending, now);
 
@@ -147,12 +148,11 @@ bool decision_blocks(const struct arbiter_job *ahead, const struct arbiter_job *
         return false;
     if (ahead->queue == queue) {
         /* The runner keeps a queue's granted jobs in order, or overlaps those of equal priority. */
-        if (ahead->chosen &&
-            (!queue->contract.out_of_order || ahead->rank.priority == job->rank.priority))
+        if (ahead->chosen && (!queue->contract.out_of_order || !has_higher_priority(ahead, job)))
             return false;
     } else if (queue->arbiter->settings.policy->enforcement == ENFORCE_ONE_QUEUE) {
         return true;
-    } else if (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) {
+    } else if (ahead->queue->contract.overlap && has_higher_priority(ahead, job)) {
         return both_have_short_slices(ahead->queue, queue);
     }
     return partition_are_rivals(ahead->queue, &ahead->fitted, queue, &job->fitted);
@@ -169,7 +169,8 @@ static bool preempts(const struct arbiter_job *job, const struct arbiter_job *he
 /*
  * Whether `job` must wait for the launches of `held` to end before it starts. Overtaking lets an
  * urgent job in sooner, but then the two jobs run together and each is charged for the other's
- * time. So a job that merely has its turn by weight waits.
+ * time. So a job that merely has its turn by weight waits, and so does a job before or after a
+ * minimum's turn.
  *
  * An overtaken launch also stays on the device, where it can later take time from a reservation. So
  * if the device has reservations, every job waits, except that the only reservation may overtake
@@ -191,7 +192,10 @@ static bool must_let_drain(const struct arbiter_job *held, const struct arbiter_
         return true;
     if (queue->on_budget)
         return held->queue->context != queue->context;
-    if (held->rank.priority != job->rank.priority || is_ordered_across_tenants(job))
+    if (has_turn(queue) || held->queue->granted_in_turn)
+        return true;
+    if (has_higher_priority(held, job) || has_higher_priority(job, held) ||
+        is_ordered_across_tenants(job))
         return false;
     return held->queue->tenant != queue->tenant || job->rank.deadline_ns == NEVER;
 }
@@ -292,6 +296,7 @@ static void give_grant(struct arbiter *arbiter, struct arbiter_job *job, int64_t
 {
     struct grant grant = grants_compute(job, now);
 
+    minimum_note_grant(job->queue, now);
     if (!job->grant.go) {
         job->queue->granted++;
         job->grant_ns = job->handed || job->grant_ns ? job->grant_ns : now;
@@ -386,6 +391,7 @@ static int64_t next_wake(struct arbiter *arbiter)
 void decision_make(struct arbiter *arbiter, int64_t now)
 {
     struct list considered;
+    int64_t minimum_due_ns;
 
     list_init(&considered);
     arbiter->best_waiting = NO_PRECEDENCE;
@@ -393,7 +399,9 @@ void decision_make(struct arbiter *arbiter, int64_t now)
     arbiter->decisions++;
     timeouts_count_elapsed(arbiter, now);
     preemption_count_elapsed(arbiter, now);
+    minimum_count_elapsed(arbiter, now);
     apply_due_changes(arbiter, now);
+    minimum_choose_turn(arbiter, now);
     timeslices_update(arbiter, now);
     consider_jobs(arbiter, &considered);
     apply_choices(arbiter, &considered, now);
@@ -402,6 +410,8 @@ void decision_make(struct arbiter *arbiter, int64_t now)
     preemption_note_grants(arbiter);
     arbiter->wake_ns = timeouts_update(arbiter, now);
     arbiter->wake_ns = MIN(arbiter->wake_ns, next_wake(arbiter));
+    minimum_due_ns = minimum_note_decision(arbiter, now);
+    arbiter->wake_ns = MIN(arbiter->wake_ns, minimum_due_ns);
     arbiter->decided_ns = now;
     arbiter->undecided = false;
     if (CHECK_INVARIANTS)

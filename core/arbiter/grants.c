@@ -137,6 +137,21 @@ static int64_t allowance_for(const struct arbiter_job *job, const struct grant *
     return NEVER;
 }
 
+/*
+ * A minimum's turn may need the device at any moment, and cannot preempt the job. A program is
+ * paced loosely, since tight pacing would cost it a call to the driver for each launch.
+ */
+static void pace_for_turns(const struct arbiter_queue *queue, struct grant *grant)
+{
+    if (queue->on_budget)
+        return;
+    if (!grant->contested && !queue->own_context)
+        grant->allowance_ns = TIGHT_ALLOWANCE_NS;
+    grant->allowance_ns = MIN(grant->allowance_ns, LOOSE_ALLOWANCE_NS);
+    grant->contested = true;
+    grant->rivals_periodic = false;
+}
+
 struct grant grants_compute(struct arbiter_job *job, int64_t now)
 {
     const struct arbiter_queue *queue = job->queue;
@@ -159,6 +174,8 @@ struct grant grants_compute(struct arbiter_job *job, int64_t now)
     grant.rivals_periodic = grant.contested && rivals_are_periodic(job);
     grant.preemptible = context_is_preemptible(queue->context);
     grant.allowance_ns = allowance_for(job, &grant);
+    if (minimum_presses(queue->arbiter, job->rank.priority, now))
+        pace_for_turns(queue, &grant);
     grant.report_ns = grant.allowance_ns == NEVER ? UNPACED_REPORT_EVERY_NS : REPORT_EVERY_NS;
     if (queue->on_budget) {
         grant.budget_ns = budget_spendable(queue);

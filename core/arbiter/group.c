@@ -9,7 +9,7 @@ struct contract arbiter_terms_in_group(const struct contract *contract)
     return own;
 }
 
-/* The group's reservation must not be admitted during this call. */
+/* The group's reservation and minimum must not be admitted during this call. */
 static int try_terms(const struct arbiter *arbiter, struct arbiter_group *group,
                      const struct contract *contract, struct reason *why)
 {
@@ -18,6 +18,8 @@ static int try_terms(const struct arbiter *arbiter, struct arbiter_group *group,
 
     if (r == 0)
         r = reservation_check(arbiter, &group->reservation, contract, "run", group->name, why);
+    if (r == 0)
+        r = minimum_check(arbiter, group->reservation.tenant, contract, "run", group->name, why);
     if (r < 0)
         return r;
     why->text[0] = '\0';
@@ -42,6 +44,8 @@ int arbiter_open_group(struct arbiter *arbiter, struct arbiter_group *group,
     list_init(&group->class_queues);
     runqueue_init_group(group);
     reservation_admit(arbiter, &group->reservation);
+    minimum_admit(arbiter, &group->minimum, group->contract.min);
+    list_append(&arbiter->groups, &group->in_arbiter);
     return 0;
 }
 
@@ -69,7 +73,9 @@ int arbiter_amend_group(struct arbiter_group *group, const struct contract *cont
     int r;
 
     reservation_withdraw(&group->reservation);
+    minimum_admit(group->arbiter, &group->minimum, 0);
     r = try_terms(group->arbiter, group, contract, why);
+    minimum_admit(group->arbiter, &group->minimum, group->contract.min);
     reservation_admit(group->arbiter, &group->reservation);
     list_for_each (queue, &group->queues, struct arbiter_queue, in_group)
         follow_groups(queue);
@@ -83,6 +89,8 @@ void arbiter_close_group(struct arbiter_group *group)
 {
     INVARIANT(list_empty(&group->queues) && list_empty(&group->class_queues));
     reservation_withdraw(&group->reservation);
+    minimum_admit(group->arbiter, &group->minimum, 0);
+    list_remove(&group->in_arbiter);
     partition_release_group(group);
     group->arbiter->undecided = true;
     group->arbiter = NULL;

@@ -30,6 +30,19 @@ static inline bool is_under_cap(const struct arbiter_queue *queue)
            queue->tenant->cap;
 }
 
+static inline bool has_own_priorities(const struct arbiter_queue *queue)
+{
+    return queue->tenant->standing.has_own_priorities && enforces_ranks(queue->arbiter) &&
+           !queue->arbiter->settings.policy->orders_across_tenants;
+}
+
+static inline bool has_higher_priority(const struct arbiter_job *a, const struct arbiter_job *b)
+{
+    if (a->rank.priority != b->rank.priority)
+        return a->rank.priority > b->rank.priority;
+    return a->queue->tenant == b->queue->tenant && a->rank.in_tenant > b->rank.in_tenant;
+}
+
 static inline bool is_answering(const struct arbiter_queue *queue)
 {
     return !queue->suspended && !queue->stalled;
@@ -105,6 +118,68 @@ void deferred_pass_job(const struct arbiter_job *job);
 
 void admission_raise_max_priority(struct arbiter_queue *queue, int32_t priority);
 
+/* Between these two, the queue's terms and whatever ranks its jobs may change. */
+void admission_give_terms_back(struct arbiter_queue *queue);
+void admission_take_terms(struct arbiter_queue *queue);
+
+/* minimum.c: admitting minimums, and how far behind they are */
+
+void minimum_init(struct arbiter *arbiter);
+
+static inline uint32_t minimum_total(const struct arbiter *arbiter)
+{
+    return arbiter->minimums.admitted + arbiter->minimums.set_aside;
+}
+
+/* As reservation_check(), for the minimum in `wanted`. */
+int minimum_check(const struct arbiter *arbiter, const struct arbiter_tenant *tenant,
+                  const struct contract *wanted, const char *kind, const char *name,
+                  struct reason *why);
+void minimum_admit(struct arbiter *arbiter, struct minimum *minimum, uint32_t percent);
+
+/* Sets *warning if the tenant's minimum does not fit, and otherwise leaves it alone. */
+void minimum_admit_tenant(struct arbiter *arbiter, struct arbiter_tenant *tenant,
+                          struct reason *warning);
+
+/* Makes the queue a member of its minimums while it is contending. */
+void minimum_update_queue(struct arbiter_queue *queue, int64_t now);
+void minimum_remove_queue(struct arbiter_queue *queue); /* once it has left its tenant */
+void minimum_serve(struct arbiter_queue *queue, int64_t used_ns, int64_t now);
+
+/* minimum_turn.c: the turns in which minimums catch up */
+
+/*
+ * Each decision begins with the first of these, calls the second once the run queue is up to date,
+ * and ends with the third, which says when one is next due.
+ */
+void minimum_count_elapsed(struct arbiter *arbiter, int64_t now);
+void minimum_choose_turn(struct arbiter *arbiter, int64_t now);
+int64_t minimum_note_decision(struct arbiter *arbiter, int64_t now);
+
+void minimum_end_turn(struct arbiter *arbiter, int64_t now);
+void minimum_note_grant(struct arbiter_queue *queue, int64_t now); /* before `granted` counts it */
+void minimum_charge(struct arbiter_job *job, const struct usage *usage);
+
+static inline bool has_turn(const struct arbiter_queue *queue)
+{
+    return queue->arbiter->minimums.turn.queue == queue;
+}
+
+/* The job's priority, or the higher one up to which its queue's turn passes other jobs. */
+static inline int32_t priority_in_turn(const struct arbiter_job *job)
+{
+    const struct minimum_turn *turn = &job->queue->arbiter->minimums.turn;
+
+    return turn->queue == job->queue ? MAX(turn->priority, job->rank.priority) : job->rank.priority;
+}
+
+/* Whether turns have lately displaced work of this priority. */
+static inline bool minimum_presses(const struct arbiter *arbiter, int32_t priority, int64_t now)
+{
+    return now < arbiter->minimums.pressed_until_ns &&
+           priority <= arbiter->minimums.pressed_priority;
+}
+
 /* reservation.c: admitting budgets */
 
 void reservation_init(struct reservation *reservation, const struct contract *terms,
@@ -118,6 +193,7 @@ int reservation_check(const struct arbiter *arbiter, const struct reservation *r
                       const struct contract *wanted, const char *kind, const char *name,
                       struct reason *why);
 void reservation_admit(struct arbiter *arbiter, struct reservation *reservation);
+uint32_t reservation_total_percent(const struct arbiter *arbiter); /* rounded up */
 void reservation_withdraw(struct reservation *reservation);
 
 /* Keeps the spent fraction of the budget the same after the terms have changed. */
@@ -130,6 +206,11 @@ void reservation_choose(struct arbiter_queue *queue);
 
 int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,
                           const struct contract *contract, struct cu_set *cus, struct reason *why);
+
+/* Checks whether these CUs could be a new partition. */
+int partition_check(const struct arbiter *arbiter, const char *name, const struct cu_set *cus,
+                    struct reason *why);
+bool partition_uses_kept_cus(const struct arbiter_queue *queue); /* see arbiter_keep_cus() */
 void partition_claim_cus(struct arbiter_queue *queue);
 void partition_release_cus(struct arbiter_queue *queue);
 void partition_release_group(struct arbiter_group *group);
@@ -180,12 +261,16 @@ static inline bool is_ordered_across_tenants(const struct arbiter_job *job)
 void runqueue_init(struct arbiter *arbiter);
 void runqueue_init_group(struct arbiter_group *group);
 struct arbiter_queue *runqueue_first(const struct arbiter *arbiter);
+struct arbiter_queue *runqueue_first_by_rank(const struct arbiter *arbiter); /* ignores any turn */
 void runqueue_dequeue(struct arbiter_queue *queue);
 void runqueue_enqueue(struct arbiter_queue *queue); /* does nothing unless it is contending */
 
 /* Puts the changed queues back on the run queue, and wakes or sleeps them in their shares. */
 void runqueue_requeue_changed(struct arbiter *arbiter);
 void runqueue_leave_share(struct arbiter_queue *queue);
+
+/* Call this before changing anything that decides how the queue's tenant competes. */
+void runqueue_forget_share(struct arbiter_queue *queue);
 void runqueue_charge(struct arbiter_job *job, int64_t used_ns);
 
 /* budget.c: reservations and caps. budget_update() returns when it must next be called. */
@@ -308,7 +393,7 @@ enum {
 
 static inline int32_t precedence_of(const struct arbiter_job *job)
 {
-    return job->queue->on_budget ? RESERVED_PRECEDENCE : job->rank.priority;
+    return job->queue->on_budget ? RESERVED_PRECEDENCE : priority_in_turn(job);
 }
 
 /* grants.c: what a grant says */

@@ -48,7 +48,7 @@ static bool may_run_beside(const struct arbiter_job *ahead, const struct arbiter
         return true;
     if (!enforces_ranks(job->queue->arbiter))
         return false;
-    return (ahead->queue->contract.overlap && ahead->rank.priority > job->rank.priority) ||
+    return (ahead->queue->contract.overlap && has_higher_priority(ahead, job)) ||
            !partition_are_rivals(ahead->queue, &ahead->grant.cus, job->queue, &job->grant.cus);
 }
 
@@ -71,6 +71,8 @@ void invariants_check(const struct arbiter *arbiter)
     INVARIANT(list_empty(&arbiter->changed));
     check_heap_order(&arbiter->alarms);
     check_heap_order(&arbiter->expiring);
+    check_heap_order(&arbiter->minimums.with_work);
+    INVARIANT(!arbiter->minimums.turn.queue || arbiter->minimums.turn.queue->contending);
     list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted) {
         check_granted_job(job);
         if (!holds_nothing(arbiter))

@@ -17,7 +17,7 @@ static bool are_kept_by(const struct arbiter_group *group, const struct cu_set *
            exclusive == group->exclusive;
 }
 
-static bool uses_kept_cus(const struct arbiter_queue *queue)
+bool partition_uses_kept_cus(const struct arbiter_queue *queue)
 {
     return are_kept_by(queue->group, &queue->cus, queue->contract.exclusive);
 }
@@ -27,7 +27,7 @@ void partition_claim_cus(struct arbiter_queue *queue)
     struct arbiter *arbiter = queue->arbiter;
 
     cu_demand_add(&arbiter->cu_demand, &queue->cus);
-    if (is_partition(queue) && !uses_kept_cus(queue)) {
+    if (is_partition(queue) && !partition_uses_kept_cus(queue)) {
         INVARIANT(!cu_set_intersects(&arbiter->partitioned, &queue->cus));
         cu_set_join(&arbiter->partitioned, &queue->cus);
         arbiter->cu_epoch++;
@@ -39,7 +39,7 @@ void partition_release_cus(struct arbiter_queue *queue)
     struct arbiter *arbiter = queue->arbiter;
 
     cu_demand_remove(&arbiter->cu_demand, &queue->cus);
-    if (is_partition(queue) && !uses_kept_cus(queue)) {
+    if (is_partition(queue) && !partition_uses_kept_cus(queue)) {
         cu_set_subtract(&arbiter->partitioned, &queue->cus);
         arbiter->cu_epoch++;
     }
@@ -183,6 +183,12 @@ static int check_partition(const struct arbiter *arbiter, const char *name,
     return 0;
 }
 
+int partition_check(const struct arbiter *arbiter, const char *name, const struct cu_set *cus,
+                    struct reason *why)
+{
+    return check_partition(arbiter, name, cus, cu_set_count(cus), why);
+}
+
 static int place_partition(const struct arbiter *arbiter, const char *name,
                            const struct contract *contract, struct cu_set *cus, struct reason *why)
 {
@@ -192,7 +198,7 @@ static int place_partition(const struct arbiter *arbiter, const char *name,
     if (r == 0)
         r = place(arbiter, contract->cu_count, contract->has_mask ? &contract->mask : NULL, cus,
                   why);
-    return r < 0 ? r : check_partition(arbiter, name, cus, cu_set_count(cus), why);
+    return r < 0 ? r : partition_check(arbiter, name, cus, why);
 }
 
 int partition_place_queue(const struct arbiter *arbiter, const struct arbiter_queue *queue,

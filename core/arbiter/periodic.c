@@ -166,7 +166,7 @@ static bool must_yield_to(const struct arbiter_job *job, const struct arbiter_qu
 unsigned periodic_count_expected(const struct arbiter_job *job)
 {
     const struct tree *awaited = &job->queue->arbiter->awaited;
-    struct tree_node *node = first_at_or_above(awaited, job->rank.priority + 1);
+    struct tree_node *node = first_at_or_above(awaited, priority_in_turn(job) + 1);
     unsigned count = 0;
 
     for (int i = 0; node && i < AWAITED_CHECKED_MAX; i++, node = tree_next(awaited, node))
@@ -178,7 +178,7 @@ unsigned periodic_count_expected(const struct arbiter_job *job)
 static int64_t end_of_gap(const struct arbiter_job *job)
 {
     const struct arbiter *arbiter = job->queue->arbiter;
-    struct tree_node *node = first_at_or_above(&arbiter->awaited, job->rank.priority + 1);
+    struct tree_node *node = first_at_or_above(&arbiter->awaited, priority_in_turn(job) + 1);
     int64_t ends_ns = NEVER,
             most_clearing_ns = arbiter->contexts_are_ranked ? PRELOAD_CLEARING_NS : 0;
 

@@ -43,20 +43,25 @@ static bool preemption_affects(const struct arbiter_queue *queue)
     return context_running_slice(queue->context) < queue->arbiter->granted_slice_ns;
 }
 
+static void note_slice(struct arbiter *arbiter, const struct arbiter_queue *queue)
+{
+    if (is_answering(queue) && context_running_slice(queue->context) > arbiter->granted_slice_ns) {
+        arbiter->granted_slice_ns = context_running_slice(queue->context);
+        arbiter->granted_overlaps = queue->contract.overlap;
+    }
+}
+
+/* The work that a minimum's turn has passed keeps its long slice, and preempts until it drains. */
 void preemption_note_grants(struct arbiter *arbiter)
 {
     arbiter->granted_slice_ns = 0;
     if (holds_nothing(arbiter))
         return;
-    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted) {
-        const struct arbiter_queue *queue = job->queue;
-
-        if (is_answering(queue) &&
-            context_running_slice(queue->context) > arbiter->granted_slice_ns) {
-            arbiter->granted_slice_ns = context_running_slice(queue->context);
-            arbiter->granted_overlaps = queue->contract.overlap;
-        }
-    }
+    list_for_each (job, &arbiter->granted, struct arbiter_job, in_granted)
+        note_slice(arbiter, job->queue);
+    if (arbiter->minimums.turn.passes)
+        list_for_each (job, &arbiter->undrained, struct arbiter_job, in_undrained)
+            note_slice(arbiter, job->queue);
 }
 
 /* An overlapping job leaves the GPU idle for much of its time, so only half of that time counts. */

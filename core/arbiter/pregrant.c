@@ -37,7 +37,7 @@ struct grant arbiter_pregrant(struct arbiter_queue *queue, int64_t now)
 {
     struct arbiter_job next = {
         .queue = queue,
-        .rank = { queue->base_priority, NEVER },
+        .rank = { .priority = queue->base_priority, .deadline_ns = NEVER },
     };
 
     partition_fit_job(&next);

@@ -110,6 +110,10 @@ static struct rank ask_policy(const struct arbiter_queue *queue, int32_t priorit
     struct rank rank = queue->arbiter->settings.policy->rank(&job);
 
     INVARIANT(rank.priority >= PRIORITY_MIN && rank.priority <= PRIORITY_MAX);
+    if (has_own_priorities(queue)) {
+        rank.in_tenant = rank.priority - queue->tenant->standing.priority;
+        rank.priority = queue->tenant->standing.priority;
+    }
     return rank;
 }
 

@@ -55,6 +55,31 @@ static int64_t rate_of(const struct reservation *reservation)
     return mul_div(reservation->terms->budget_ns, WHOLE, reservation->terms->period_ns);
 }
 
+static int64_t reserved_on_device(const struct arbiter *arbiter)
+{
+    int64_t rate = 0;
+
+    list_for_each (reservation, &arbiter->admitted, struct reservation, in_admitted)
+        rate += rate_of(reservation);
+    return rate;
+}
+
+uint32_t reservation_total_percent(const struct arbiter *arbiter)
+{
+    return (uint32_t)((reserved_on_device(arbiter) + WHOLE / 100 - 1) / (WHOLE / 100));
+}
+
+/* A minimum has no window, so it needs only that the budgets leave it enough in the long run. */
+static int64_t room_beside_minimums(const struct arbiter *arbiter, const struct contract *wanted)
+{
+    uint32_t minimums = minimum_total(arbiter) + wanted->min;
+
+    if (!minimums)
+        return NEVER;
+    return mul_div(wanted->period_ns,
+                   MAX(WHOLE - rate_under(minimums) - reserved_on_device(arbiter), 0), WHOLE);
+}
+
 static int64_t reserved_in_group(const struct arbiter *arbiter, const struct arbiter_group *group)
 {
     int64_t rate = 0;
@@ -99,7 +124,9 @@ static int check_budget(const struct arbiter *arbiter, const struct reservation 
                         struct reason *why)
 {
     int64_t window = contract_window(contract), on_device = room_on_device(arbiter, window);
-    int64_t room = MIN(on_device, room_under_caps(arbiter, reservation, contract));
+    int64_t beside_minimums = room_beside_minimums(arbiter, contract);
+    int64_t under_caps = room_under_caps(arbiter, reservation, contract);
+    int64_t room = MIN(on_device, MIN(beside_minimums, under_caps));
     bool any = room >= SMALLEST_BUDGET_NS;
     struct reason limit = { "under its cap and its tenant's" };
 
@@ -111,6 +138,8 @@ static int check_budget(const struct arbiter *arbiter, const struct reservation 
     else if (room == on_device)
         reason_set(&limit, "beside the other reservations and one launch of %s (max_blocking)",
                    format_duration(arbiter->settings.max_blocking_ns).text);
+    else if (room == beside_minimums)
+        reason_set(&limit, "beside the other reservations and the minimums");
     return fail(why, -EBUSY,
                 "%s \"%s\" cannot reserve %s within %s: %s it is %s short; %s%s would fit", kind,
                 name, format_duration(contract->budget_ns).text, format_duration(window).text,

@@ -5,6 +5,10 @@
  * queues go by their best job's deadline, and then by weight. There the queues of a group count as
  * one, with the group's weight, and take turns within the group's share by their own weights.
  *
+ * A tenant competes with other tenants through a seat, which is usually the share itself. If the
+ * tenant's priorities order only its own jobs, one share is the seat for all of its shares, and the
+ * highest of those goes first. The seats of a user's tenants count as one, as a group's queues do.
+ *
  * A decision dequeues and enqueues freely, without touching virtual times. Only between decisions
  * does a queue that has run out of work sleep in its share, or a queue with new work wake.
  */
@@ -12,7 +16,23 @@
 
 #include "core/arbiter/internal.h"
 
-static_assert(PRIORITY_COUNT <= 64 * ARRAY_SIZE(((struct arbiter *)0)->occupied), "a bit for each");
+static_assert(PRIORITY_COUNT <= 8 * sizeof(struct priority_set), "a bit for each");
+
+static void set_mark(struct priority_set *set, size_t index, bool is_member)
+{
+    uint64_t bit = UINT64_C(1) << index % 64, *word = &set->words[index / 64];
+
+    *word = is_member ? *word | bit : *word & ~bit;
+}
+
+/* Returns -1 for an empty set. */
+static int set_highest(const struct priority_set *set)
+{
+    for (int word = ARRAY_SIZE(set->words) - 1; word >= 0; word--)
+        if (set->words[word])
+            return 64 * word + 63 - __builtin_clzll(set->words[word]);
+    return -1;
+}
 
 static struct arbiter_queue *queue_at(const struct heap_node *node)
 {
@@ -58,13 +78,23 @@ void arbiter_init_tenant(struct arbiter_tenant *tenant)
     list_init(&tenant->queues);
 }
 
+static void init_nested_shares(struct share shares[PRIORITY_COUNT])
+{
+    for (int i = 0; i < PRIORITY_COUNT; i++) {
+        fair_init(&shares[i].by_weight);
+        shares[i].member.inner = &shares[i].by_weight;
+    }
+}
+
 /* A group that opens again keeps the virtual times that it has within its tenant's shares. */
 void runqueue_init_group(struct arbiter_group *group)
 {
-    for (int i = 0; i < PRIORITY_COUNT; i++) {
-        fair_init(&group->shares[i].by_weight);
-        group->shares[i].member.inner = &group->shares[i].by_weight;
-    }
+    init_nested_shares(group->shares);
+}
+
+void arbiter_init_user(struct arbiter_user *user)
+{
+    init_nested_shares(user->shares);
 }
 
 void arbiter_save_usage(const struct arbiter_tenant *tenant, struct saved_usage *saved_usage)
@@ -91,23 +121,29 @@ static struct arbiter_queue *first_in(const struct share *share)
     return first ? queue_at(&first->node) : NULL;
 }
 
-struct arbiter_queue *runqueue_first(const struct arbiter *arbiter)
+struct arbiter_queue *runqueue_first_by_rank(const struct arbiter *arbiter)
 {
     struct arbiter_queue *ordered = queue_at(arbiter->across_tenants.root);
+    int highest = set_highest(&arbiter->occupied);
+    const struct fair_member *seat;
 
     if (arbiter->reserved.root)
         return queue_at(arbiter->reserved.root);
-    for (int word = ARRAY_SIZE(arbiter->occupied) - 1; word >= 0; word--) {
-        if (arbiter->occupied[word]) {
-            int highest = 64 * word + 63 - __builtin_clzll(arbiter->occupied[word]);
+    if (highest < 0 || (ordered && best_job(ordered)->rank.priority >= highest + PRIORITY_MIN))
+        return ordered;
+    seat = fair_first(&arbiter->tenants_at[highest]);
+    return first_in(container_of(seat, struct share, member)->front);
+}
 
-            if (ordered && best_job(ordered)->rank.priority >= highest + PRIORITY_MIN)
-                break;
-            return first_in(
-                container_of(arbiter->tenants_at[highest].heap.root, struct share, member.node));
-        }
-    }
-    return ordered;
+struct arbiter_queue *runqueue_first(const struct arbiter *arbiter)
+{
+    const struct minimum_turn *turn = &arbiter->minimums.turn;
+    struct arbiter_queue *first = runqueue_first_by_rank(arbiter);
+
+    if (turn->queue && turn->queue->listed_in && !first->on_budget &&
+        best_job(first)->rank.priority <= turn->priority)
+        return turn->queue;
+    return first;
 }
 
 static size_t index_of(const struct arbiter_queue *queue, const struct share *share)
@@ -115,9 +151,33 @@ static size_t index_of(const struct arbiter_queue *queue, const struct share *sh
     return (size_t)(share - queue->tenant->shares);
 }
 
-static struct fair_set *peers_of(const struct arbiter_queue *queue, const struct share *share)
+static struct share *seat_of(const struct arbiter_queue *queue, struct share *share)
 {
-    return &queue->arbiter->tenants_at[index_of(queue, share)];
+    struct arbiter_tenant *tenant = queue->tenant;
+
+    return has_own_priorities(queue) ? &tenant->shares[tenant->standing.priority - PRIORITY_MIN]
+                                     : share;
+}
+
+/* Returns the share of the tenant's user within which this seat competes, or NULL. */
+static struct share *user_share(const struct arbiter_queue *queue, const struct share *seat)
+{
+    struct arbiter_user *user = queue->tenant->standing.user;
+
+    return user ? &user->shares[index_of(queue, seat)] : NULL;
+}
+
+static struct fair_set *tenants_at(const struct arbiter_queue *queue, const struct share *seat)
+{
+    return &queue->arbiter->tenants_at[index_of(queue, seat)];
+}
+
+/* Returns the set in which the seat competes by its tenant's weight. */
+static struct fair_set *peers_of(const struct arbiter_queue *queue, const struct share *seat)
+{
+    struct share *outer = user_share(queue, seat);
+
+    return outer ? &outer->by_weight : tenants_at(queue, seat);
 }
 
 /* Returns the share of the queue's group within this share of its tenant, or NULL. */
@@ -132,44 +192,62 @@ static struct fair_set *siblings_of(const struct arbiter_queue *queue, struct sh
     return &(queue->group ? group_share(queue, share) : share)->by_weight;
 }
 
-static void requeue_group(struct share *inner, struct share *share)
+/* Moves the share of a group or of a user to its place in the set, after a change within it. */
+static void requeue_nested(struct share *nested, struct fair_set *set)
 {
-    const struct fair_member *first = fair_first(&inner->by_weight);
+    const struct fair_member *first = fair_first(&nested->by_weight);
 
-    heap_remove(&share->by_weight.heap, &inner->member.node);
+    heap_remove(&set->heap, &nested->member.node);
     if (first) {
-        inner->member.tie = first->tie;
-        heap_push(&share->by_weight.heap, &inner->member.node);
+        nested->member.tie = first->tie;
+        heap_push(&set->heap, &nested->member.node);
     }
 }
 
-/* Moves a share of this queue's tenant to its place among the tenants, after a change within it. */
+/* Returns the share that goes first from this share's seat. It may have no queues listed. */
+static const struct share *update_front(const struct arbiter_queue *queue, struct share *share)
+{
+    struct arbiter_tenant *tenant = queue->tenant;
+    int highest;
+
+    if (!has_own_priorities(queue))
+        return share;
+    set_mark(&tenant->listed, index_of(queue, share), first_in(share));
+    highest = set_highest(&tenant->listed);
+    return highest < 0 ? share : &tenant->shares[highest];
+}
+
+/* Moves the seat of this queue's tenant to its place, after a change within this share. */
 static void requeue_share(const struct arbiter_queue *queue, struct share *share)
 {
+    struct share *seat = seat_of(queue, share), *outer = user_share(queue, seat);
+    struct heap *peers = &peers_of(queue, seat)->heap;
     const struct arbiter_queue *first;
-    struct heap *peers = &peers_of(queue, share)->heap;
-    size_t index = index_of(queue, share);
-    uint64_t bit = UINT64_C(1) << index % 64, *word = &queue->arbiter->occupied[index / 64];
 
     if (queue->group)
-        requeue_group(group_share(queue, share), share);
-    first = first_in(share);
-    heap_remove(peers, &share->member.node);
+        requeue_nested(group_share(queue, share), &share->by_weight);
+    seat->front = update_front(queue, share);
+    first = first_in(seat->front);
+    heap_remove(peers, &seat->member.node);
     if (first) {
-        share->member.tie = first->member.tie;
-        heap_push(peers, &share->member.node);
+        seat->member.tie = first->member.tie;
+        heap_push(peers, &seat->member.node);
     }
-    *word = peers->root ? *word | bit : *word & ~bit;
+    if (outer)
+        requeue_nested(outer, tenants_at(queue, seat));
+    set_mark(&queue->arbiter->occupied, index_of(queue, seat), tenants_at(queue, seat)->heap.root);
 }
 
 /* A share is set up at its first use, so that the memory of the unused shares stays untouched. */
 static struct share *share_wanted(const struct arbiter_queue *queue)
 {
     struct share *share;
+    struct rank rank;
 
     if (!queue->contending || queue->on_budget || is_ordered_across_tenants(best_job(queue)))
         return NULL;
-    share = &queue->tenant->shares[best_job(queue)->rank.priority - PRIORITY_MIN];
+    rank = best_job(queue)->rank;
+    share = &queue->tenant->shares[rank.priority + rank.in_tenant - PRIORITY_MIN];
     if (!share->by_deadline.before) {
         share->by_deadline.before = due_before;
         fair_init(&share->by_weight);
@@ -210,28 +288,55 @@ void runqueue_enqueue(struct arbiter_queue *queue)
         requeue_share(queue, share);
 }
 
+static void leave_seat(const struct arbiter_queue *queue, struct share *seat)
+{
+    struct share *outer = user_share(queue, seat);
+
+    INVARIANT(seat->awake > 0);
+    if (--seat->awake > 0)
+        return;
+    fair_sleep(peers_of(queue, seat), &seat->member, queue->tenant->weight);
+    if (outer && --outer->awake == 0)
+        fair_sleep(tenants_at(queue, seat), &outer->member, queue->tenant->standing.user->weight);
+}
+
+static void take_seat(const struct arbiter_queue *queue, struct share *seat)
+{
+    struct share *outer = user_share(queue, seat);
+
+    if (seat->awake++ > 0)
+        return;
+    if (outer && outer->awake++ == 0)
+        fair_wake(tenants_at(queue, seat), &outer->member);
+    fair_wake(peers_of(queue, seat), &seat->member);
+}
+
 void runqueue_leave_share(struct arbiter_queue *queue)
 {
     struct share *share = queue->share, *inner;
 
     if (!share || !queue->awake)
         return;
-    INVARIANT(share->awake > 0 && !queue->listed_in);
+    INVARIANT(!queue->listed_in);
     queue->awake = false;
     inner = group_share(queue, share);
     fair_sleep(siblings_of(queue, share), &queue->member, queue->contract.weight);
     if (inner && --inner->awake == 0)
         fair_sleep(&share->by_weight, &inner->member, queue->group->contract.weight);
-    if (--share->awake == 0)
-        fair_sleep(peers_of(queue, share), &share->member, queue->tenant->weight);
+    leave_seat(queue, seat_of(queue, share));
+}
+
+void runqueue_forget_share(struct arbiter_queue *queue)
+{
+    runqueue_leave_share(queue);
+    queue->share = NULL;
 }
 
 static void enter_share(struct arbiter_queue *queue, struct share *share)
 {
     struct share *inner = group_share(queue, share);
 
-    if (share->awake++ == 0)
-        fair_wake(peers_of(queue, share), &share->member);
+    take_seat(queue, seat_of(queue, share));
     if (inner && inner->awake++ == 0)
         fair_wake(&share->by_weight, &inner->member);
     if (share != queue->share)
@@ -243,7 +348,11 @@ static void enter_share(struct arbiter_queue *queue, struct share *share)
 
 static void settle_floors(const struct arbiter_queue *queue)
 {
-    fair_settle(peers_of(queue, queue->share));
+    const struct share *seat = seat_of(queue, queue->share);
+
+    fair_settle(tenants_at(queue, seat));
+    if (queue->tenant->standing.user)
+        fair_settle(peers_of(queue, seat));
     fair_settle(&queue->share->by_weight);
     if (queue->group)
         fair_settle(siblings_of(queue, queue->share));
@@ -275,27 +384,39 @@ void runqueue_requeue_changed(struct arbiter *arbiter)
             settle_floors(queue);
 }
 
+static void charge_member(struct fair_set *set, struct fair_member *member, uint32_t weight,
+                          int64_t used_ns)
+{
+    heap_remove(&set->heap, &member->node);
+    fair_charge(member, weight, used_ns);
+}
+
 /*
  * Time that kept no peer waiting is not charged, so that the virtual times of queues on disjoint
- * CUs do not drift apart. A queue that a cap has stopped still pays for its launches in flight.
+ * CUs do not drift apart. Nor is a minimum's turn, or a minimum above its weight's share would run
+ * up a debt without end. A queue that a cap has stopped still pays for its launches in flight.
  */
 void runqueue_charge(struct arbiter_job *job, int64_t used_ns)
 {
     struct arbiter_queue *queue = job->queue;
-    struct share *share = queue->share, *inner;
+    const struct arbiter_tenant *tenant = queue->tenant;
+    struct share *share = queue->share, *inner, *seat, *outer;
     bool stopped = !queue->contending && !is_ordered_across_tenants(job);
 
-    if (!share || !(queue->awake || stopped) || !queue->delays_a_peer)
+    if (!share || !(queue->awake || stopped) || !queue->delays_a_peer || queue->granted_in_turn)
         return;
     inner = group_share(queue, share);
+    seat = seat_of(queue, share);
+    outer = user_share(queue, seat);
     if (job->rank.deadline_ns == NEVER) {
         fair_charge(&queue->member, queue->contract.weight, used_ns);
-        if (inner) {
-            heap_remove(&share->by_weight.heap, &inner->member.node);
-            fair_charge(&inner->member, queue->group->contract.weight, used_ns);
-        }
+        if (inner)
+            charge_member(&share->by_weight, &inner->member, queue->group->contract.weight,
+                          used_ns);
     }
-    heap_remove(&peers_of(queue, share)->heap, &share->member.node);
-    fair_charge(&share->member, queue->tenant->weight, used_ns);
+    charge_member(peers_of(queue, seat), &seat->member, tenant->weight, used_ns);
+    if (outer)
+        charge_member(tenants_at(queue, seat), &outer->member, tenant->standing.user->weight,
+                      used_ns);
     requeue_share(queue, share);
 }

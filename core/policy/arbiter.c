@@ -7,7 +7,7 @@
 
 static struct rank rank(const struct policy_job *job)
 {
-    return (struct rank){ job->priority, job->deadline_ns };
+    return (struct rank){ .priority = job->priority, .deadline_ns = job->deadline_ns };
 }
 
 const struct policy policy_arbiter = {

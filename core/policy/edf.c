@@ -18,7 +18,7 @@ static const char *warning(const struct contract *contract)
 {
     if (contract->priority || contract->period_ns)
         return "under the policy edf, priorities, periods and budgets do nothing";
-    return NULL;
+    return contract->min ? "under the policy edf, a minimum does nothing" : NULL;
 }
 
 const struct policy policy_edf = {

@@ -25,7 +25,8 @@ struct rank policy_rank_equally(const struct policy_job *job)
 
 const char *policy_warn_unenforced(const struct contract *contract)
 {
-    if (contract->period_ns || contract->weight || contract->cap || contract->exclusive)
+    if (contract->period_ns || contract->weight || contract->cap || contract->min ||
+        contract->exclusive)
         return "under this policy, periods, budgets, shares and partitions do nothing";
     return NULL;
 }

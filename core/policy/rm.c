@@ -23,15 +23,15 @@ static struct rank rank(const struct policy_job *job)
 {
     int64_t period_ns = job->contract->period_ns;
 
-    return period_ns ? (struct rank){ priority_of(period_ns), period_ns }
-                     : (struct rank){ 0, NEVER };
+    return period_ns ? (struct rank){ .priority = priority_of(period_ns), .deadline_ns = period_ns }
+                     : (struct rank){ .deadline_ns = NEVER };
 }
 
 static const char *warning(const struct contract *contract)
 {
     if (contract->priority || contract->budget_ns)
         return "under the policy rm, priorities and budgets do nothing";
-    return NULL;
+    return contract->min ? "under the policy rm, a minimum does nothing" : NULL;
 }
 
 const struct policy policy_rm = {

@@ -1,4 +1,4 @@
-SIMULATOR_TESTS := $(addprefix $(BUILD)/tests/unit-simulator_,runs timelines shares model preemption random)
+SIMULATOR_TESTS := $(addprefix $(BUILD)/tests/unit-simulator_,minimums runs timelines shares model preemption random)
 
 $(BUILD)/tests/unit-simulator_%: $(BUILD)/obj/tests/simulator/%.o \
 		$(call objects,tests/simulator/rig.c) $(CTL_ARCHIVE) $(COMMON)

@@ -162,13 +162,13 @@ static void keep_better(struct rank *rank, struct rank other)
 /* Works every rank out from its definition, and checks those of the jobs that may be granted. */
 static void check_ranks(void)
 {
-    static const struct rank worst = { PRIORITY_MIN, NEVER };
+    static const struct rank worst = { .priority = PRIORITY_MIN, .deadline_ns = NEVER };
     struct rank ranks[JOBS], behind[QUEUES] = { worst, worst, worst };
     size_t ahead[QUEUES] = { 0 };
 
     for (size_t i = 0; i < world.released; i++)
-        ranks[i] =
-            (struct rank){ world.jobs[i].queue->contract.priority, world.jobs[i].deadline_ns };
+        ranks[i] = (struct rank){ .priority = world.jobs[i].queue->contract.priority,
+                                  .deadline_ns = world.jobs[i].deadline_ns };
     for (size_t i = world.released; i-- > 0;) {
         const struct arbiter_queue *queue = world.jobs[i].queue;
 

@@ -68,7 +68,9 @@ static void open_queue(void)
     if (!policy->reserves_time) /* the model knows nothing of clearing the way */
         queue->terms.period_ns = between(0, 12) * MSEC;
     queue->max_priority =
-        model_rank(&model, queue, (struct rank){ queue->terms.priority, NEVER }).priority;
+        model_rank(&model, queue,
+                   (struct rank){ .priority = queue->terms.priority, .deadline_ns = NEVER })
+            .priority;
     queue->terms.out_of_order = one_in(3);
     queue->terms.skip_late = one_in(3);
     queue->terms.timeout_ns = one_in(3) ? between(5, 60) : NEVER;

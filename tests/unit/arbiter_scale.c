@@ -62,7 +62,7 @@ static size_t count_endings(enum outcome outcome)
 
 static void release_chain(struct rank of_last)
 {
-    const struct rank plain = { 0, NEVER };
+    const struct rank plain = { .priority = 0, .deadline_ns = NEVER };
 
     begin(true);
     for (size_t i = 0; i < JOB_COUNT; i++)
@@ -71,7 +71,7 @@ static void release_chain(struct rank of_last)
 
 TEST(a_failure_runs_down_a_long_chain_across_devices)
 {
-    release_chain((struct rank){ 0, NEVER });
+    release_chain((struct rank){ .priority = 0, .deadline_ns = NEVER });
     arbiter_finish(&jobs[0], OUTCOME_FAILED);
     assert_int_equal(count_endings(OUTCOME_FAILED), JOB_COUNT);
     assert_int_equal(jobs[JOB_COUNT - 1].failed_prerequisite, jobs[JOB_COUNT - 2].label);
@@ -79,7 +79,7 @@ TEST(a_failure_runs_down_a_long_chain_across_devices)
 
 TEST(a_rank_is_lent_and_taken_back_along_a_long_chain)
 {
-    release_chain((struct rank){ 7, NEVER });
+    release_chain((struct rank){ .priority = 7, .deadline_ns = NEVER });
     assert_int_equal(jobs[0].rank.priority, 7);
     arbiter_cancel(&jobs[JOB_COUNT - 1]);
     assert_int_equal(jobs[0].rank.priority, 0);
@@ -88,9 +88,9 @@ TEST(a_rank_is_lent_and_taken_back_along_a_long_chain)
 TEST(a_job_keeps_the_best_rank_of_a_crowd_of_dependants)
 {
     begin(false);
-    release(0, 0, (struct rank){ 0, NEVER }, NULL);
+    release(0, 0, (struct rank){ .priority = 0, .deadline_ns = NEVER }, NULL);
     for (size_t i = 1; i < JOB_COUNT; i++)
-        release(i, 1, (struct rank){ 1, (int64_t)i }, &jobs[0]);
+        release(i, 1, (struct rank){ .priority = 1, .deadline_ns = (int64_t)i }, &jobs[0]);
     for (size_t i = 1; i < JOB_COUNT; i++) {
         assert_int_equal(jobs[0].rank.deadline_ns, i);
         arbiter_cancel(&jobs[i]);

@@ -9,7 +9,7 @@ static bool can_defer(const struct claimant *claimant)
 {
     const struct contract *contract = contract_of(claimant);
 
-    return (contract->budget_ns || contract->cu_count || contract->has_mask) &&
+    return (contract->budget_ns || contract->min || contract->cu_count || contract->has_mask) &&
            plan_is_recorded(claimant->plan, claimant->queue);
 }
 
@@ -18,7 +18,7 @@ static int apply_without_claims(const struct claimant *claimant, struct reason *
     struct contract contract = *contract_of(claimant);
 
     contract.budget_ns = 0;
-    contract.cu_count = 0;
+    contract.min = contract.cu_count = 0;
     contract.mask = (struct cu_set){ 0 };
     contract.has_mask = contract.exclusive = false;
     claimant->run->queues[claimant->queue].lacks_claims = true;
@@ -52,7 +52,7 @@ int claims_take(const struct claimant *claimant, struct reason *why)
     if (r == 0 || claimant->plan->claims_must_fit)
         return r;
     snprintf(own->granted.warning, sizeof(own->granted.warning),
-             "some jobs ran without its budget or CUs: %.200s", why->text);
+             "some jobs ran without its budget, minimum or CUs: %.190s", why->text);
     return 0;
 }
 

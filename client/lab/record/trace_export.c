@@ -103,10 +103,17 @@ static struct trace_run *run_of(struct trace_export *exporter,
 static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded,
                             struct trace_run *run)
 {
-    struct trace_tenant tenant = { .cap = recorded->tenant_cap };
+    struct trace_tenant tenant = {
+        .cap = recorded->tenant_cap,
+        .min = recorded->tenant_min,
+        .has_own_priorities = recorded->tenant_has_own_priorities,
+        .priority = recorded->tenant_priority,
+        .user_weight = recorded->user_weight,
+    };
     struct trace_queue queue = { .client = recorded->client, .pid = recorded->pid };
 
     snprintf(tenant.name, sizeof(tenant.name), "%s", recorded->tenant);
+    snprintf(tenant.user, sizeof(tenant.user), "%s", recorded->user);
     if (recorded->tenant_weight != DEFAULT_WEIGHT)
         tenant.weight = recorded->tenant_weight;
     snprintf(queue.name, sizeof(queue.name), "%s", recorded->contract->name);

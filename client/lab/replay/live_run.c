@@ -307,11 +307,12 @@ int live_run_check_tenants(const struct trace *trace, struct reason *why)
     for (size_t i = 0; i < trace->tenant_count; i++) {
         const struct trace_tenant *tenant = &trace->tenants[i];
 
-        if (!tenant->weight && !tenant->cap)
+        if (!tenant->weight && !tenant->cap && !tenant->min && !tenant->has_own_priorities &&
+            !*tenant->user)
             continue;
         reason_set(why,
                    "tenant \"%s\": a live replay is all one tenant, so it cannot honour a "
-                   "tenant's weight or cap; use --simulate, or give them to queues",
+                   "tenant's weight, cap or other terms; use --simulate, or give them to queues",
                    tenant->name);
         if (!trace->header.origin)
             return -ENOTSUP;

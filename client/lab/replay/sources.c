@@ -24,15 +24,22 @@ static int load(const struct replay_plan *plan, struct trace *trace, const char 
     return plan->discounts_waits ? discount_recorded_waits(trace, why) : 0;
 }
 
+static bool same_terms(const struct trace_tenant *a, const struct trace_tenant *b)
+{
+    return a->weight == b->weight && a->cap == b->cap && a->min == b->min &&
+           a->has_own_priorities == b->has_own_priorities && a->priority == b->priority &&
+           strcmp(a->user, b->user) == 0 && a->user_weight == b->user_weight;
+}
+
 static int merge_tenant(struct trace *all, const struct trace_tenant *tenant, size_t *value,
                         struct reason *why)
 {
     size_t known = trace_find_tenant(all, tenant->name);
 
     *value = known ? known : all->tenant_count + 1;
-    if (known && (all->tenants[known - 1].weight != tenant->weight ||
-                  all->tenants[known - 1].cap != tenant->cap))
-        return fail(why, -EINVAL, "tenant \"%s\" has another weight or cap in an earlier trace",
+    if (known && !same_terms(&all->tenants[known - 1], tenant))
+        return fail(why, -EINVAL,
+                    "tenant \"%s\" has another weight, cap or other term in an earlier trace",
                     tenant->name);
     return known ? 0 : trace_add_tenant(all, tenant, why);
 }

@@ -6,7 +6,7 @@
 
 struct simulated_run {
     struct arbiter_group group;
-    unsigned budget_claims; /* the queues that stand for the run and now claim its budget */
+    unsigned budget_claims; /* the queues that stand for the run and now claim its budget or min */
 };
 
 static struct simulated_run *run_of(const struct simulated_queue *queue)
@@ -40,7 +40,7 @@ static int stand_for(struct simulated_run *run, struct simulated_queue *queue,
                      struct contract *contract, struct reason *why)
 {
     const struct contract terms = trace_run_terms(contract);
-    bool claims = terms.budget_ns;
+    bool claims = terms.budget_ns || terms.min;
     unsigned others = run->budget_claims - queue->claims_run_budget;
     int r = others ? 0 : set_terms(run, queue, &terms, why);
 

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "client/lab/playback/release_schedule.h"
 #include "client/lab/simulator/runs.h"
+#include "client/lab/simulator/tenants.h"
 
 /* These keep every sum of times within 64 bits. */
 #define KERNEL_MAX_NS (600 * SEC)
@@ -110,6 +111,8 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     queue->simulation = sim;
     queue->claimant = (struct claimant){ sim->plan, sim->run, index, apply_contract, queue };
     r = claims_open(&queue->claimant, why);
+    if (r == 0)
+        r = sim_check_tenant_minimum(queue, why);
     if (r < 0) {
         plan_blame_queue(why, traced);
         return r;
@@ -128,14 +131,8 @@ static int open_queues(struct simulation *sim, const char *device, struct run *r
                        struct reason *why)
 {
     const struct trace *trace = sim->trace;
-    int r = 0;
+    int r = sim_init_tenants(sim, why);
 
-    for (size_t i = 0; i <= trace->tenant_count; i++) {
-        sim->tenants[i].weight =
-            i && trace->tenants[i - 1].weight ? trace->tenants[i - 1].weight : DEFAULT_WEIGHT;
-        sim->tenants[i].cap = i ? trace->tenants[i - 1].cap : 0;
-        arbiter_init_tenant(&sim->tenants[i]);
-    }
     for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
         struct simulated_queue *queue = &sim->queues[i];
 
@@ -221,7 +218,7 @@ void simulation_free(struct simulation *sim)
                 free(job);
     sim_runner_clear(&sim->runner);
     free(sim->queues);
-    free(sim->tenants);
+    sim_free_tenants(sim);
     sim_free_runs(sim);
     free(sim->contexts);
     free(sim);

@@ -128,17 +128,38 @@ static int choose_device(struct trace_queue *queue, const cJSON *device, struct 
 
 int trace_read_tenant(struct trace *trace, const cJSON *record, struct reason *why)
 {
-    const char *type, *name = "";
-    int64_t weight = 0, cap = 0;
+    const char *type, *name = "", *user = NULL;
+    int64_t weight = 0, cap = 0, min = 0, priority = 0, user_weight = 0;
+    int scope = 0;
     const struct json_field fields[] = {
         { "type", JSON_STRING, .value = &type },
         { "name", JSON_STRING, &name, .required = true },
         term_json_field(TERM_WEIGHT, &weight),
         term_json_field(TERM_CAP, &cap),
+        term_json_field(TERM_MIN, &min),
+        { "priority_scope", JSON_CHOICE, &scope, .choices = PRIORITY_SCOPES },
+        term_json_field(TERM_PRIORITY, &priority),
+        { "user", JSON_STRING, .value = &user },
+        { "user_weight", JSON_INTEGER, &user_weight, .min = 1, .max = WEIGHT_MAX },
     };
     int r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
-    struct trace_tenant tenant = { .weight = (uint32_t)weight, .cap = (uint32_t)cap };
+    struct trace_tenant tenant = {
+        .weight = (uint32_t)weight,
+        .cap = (uint32_t)cap,
+        .min = (uint32_t)min,
+        .has_own_priorities = scope,
+        .priority = (int32_t)priority,
+        .user_weight = (uint32_t)user_weight,
+    };
 
+    if (r == 0)
+        r = contract_check(&(struct contract){ .cap = tenant.cap, .min = tenant.min }, why);
+    if (r == 0 && priority && !scope)
+        r = fail(why, -EINVAL, "a tenant's \"priority\" needs \"priority_scope\": \"tenant\"");
+    if (r == 0 && user_weight && !user)
+        r = fail(why, -EINVAL, "\"user_weight\" needs a \"user\"");
+    if (r == 0 && user)
+        r = copy_name(tenant.user, "user", user, why);
     if (r == 0)
         r = copy_name(tenant.name, "name", name, why);
     return r < 0 ? r : trace_add_tenant(trace, &tenant, why);

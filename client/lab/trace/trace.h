@@ -46,7 +46,13 @@ struct trace_terms {
 
 struct trace_tenant {
     char name[NAME_MAX_BYTES + 1];
-    uint32_t weight, cap; /* 0: not given */
+    uint32_t weight, cap, min; /* 0: not given */
+
+    /* See struct tenant_standing. Tenants that name the same user share that user's weight. */
+    bool has_own_priorities;
+    int32_t priority;
+    char user[NAME_MAX_BYTES + 1];
+    uint32_t user_weight;
 };
 
 /* Queues with the same run, tenant and device have that run's cap, weight and budget between them.

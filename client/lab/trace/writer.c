@@ -153,6 +153,11 @@ size_t trace_write_tenant(struct trace_writer *writer, const struct trace_tenant
     put_text(writer, "name", plain.name);
     put_unless(writer, "weight", plain.weight, 0);
     put_unless(writer, "cap", plain.cap, 0);
+    put_unless(writer, "min", plain.min, 0);
+    put_text(writer, "priority_scope", plain.has_own_priorities ? "tenant" : NULL);
+    put_unless(writer, "priority", plain.priority, 0);
+    put_text(writer, "user", *plain.user ? text_make_plain(plain.user) : NULL);
+    put_unless(writer, "user_weight", plain.user_weight, 0);
     end_record(writer);
     return declared->tenant_count;
 }
