@@ -29,13 +29,7 @@ struct allocation *allocation_new(const struct memory_call *call, enum allocatio
     return allocation;
 }
 
-static void drop_user(struct allocation *physical)
-{
-    if (--physical->users == 0)
-        allocation_end(physical);
-}
-
-void allocation_end(struct allocation *allocation)
+static void discard(struct allocation *allocation)
 {
     struct memory_account *account = allocation->account;
 
@@ -47,9 +41,20 @@ void allocation_end(struct allocation *allocation)
         account->managed -= allocation->charged;
     if (allocation->pool)
         pool_take_back(allocation->pool, allocation->bytes);
+    free(allocation);
+}
+
+static void drop_user(struct allocation *allocation)
+{
+    if (--allocation->users == 0)
+        discard(allocation);
+}
+
+void allocation_end(struct allocation *allocation)
+{
     if (allocation->physical)
         drop_user(allocation->physical);
-    free(allocation);
+    discard(allocation);
 }
 
 /*

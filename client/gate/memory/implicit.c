@@ -135,8 +135,8 @@ static bool before_implicit(struct memory_call *call)
 /* Contexts */
 
 /*
- * The context must be current. It cannot have more than the part of the GPU's used memory that
- * nobody in the ledgers accounts for.
+ * The context must be current. It cannot have more than the part of the GPU's used memory that the
+ * ledgers do not account for.
  */
 static void count_context(struct memory_account *account)
 {
@@ -165,6 +165,8 @@ void implicit_note_context(struct memory_call *call)
         call->account->has_primary_context = true;
         count_context(call->account);
     }
+    if (!call->account->meter.sought) /* the limit may be newer than the context */
+        measure(call->account);
     memory_unlock();
 }
 

@@ -190,7 +190,9 @@ struct ledger_sum ledgers_sum(const struct memory_account *account, enum limit_s
 
 uint64_t ledgers_sum_gpu(const struct memory_account *account)
 {
-    return largest_sum(account, 0, 0, account->gpu).bytes;
+    enum limit_scope widest = account->limits[SCOPE_TENANT].group ? SCOPE_TENANT : SCOPE_RUN;
+
+    return largest_sum(account, widest, account->limits[widest].group, account->gpu).bytes;
 }
 
 void ledgers_reap(void)

@@ -23,7 +23,7 @@ void ledgers_read_limits(struct memory_account *account);
 /* Returns what the account's group holds and claims, including the account itself. */
 struct ledger_sum ledgers_sum(const struct memory_account *account, enum limit_scope scope);
 
-/* Returns what all the processes in the ledgers have on the account's GPU. */
+/* Returns what the tenant's processes, or with no daemon the run's, have on the account's GPU. */
 uint64_t ledgers_sum_gpu(const struct memory_account *account);
 
 void ledgers_reap(void);

@@ -160,13 +160,13 @@ unsigned array_format_bytes(unsigned format);
 #define MEMORY_CALL(...) WITH_MEMORY(plain_call(CALL_PASS, NULL), __VA_ARGS__)
 #define STREAM_MEMORY_CALL(...) WITH_MEMORY(plain_call(CALL_PASS, stream), __VA_ARGS__)
 #define ALLOCATE_CALL(kind_, out_, ...)                                                            \
-    MEMORY_CALL(memory_allocate, .kind = kind_, .device = CURRENT_DEVICE, .out = out_,             \
+    MEMORY_CALL(memory_allocate, .kind = (kind_), .device = CURRENT_DEVICE, .out = (out_),         \
                 .bytes = __VA_ARGS__)
 #define PITCHED_CALL(out_, pitch_, width, rows_)                                                   \
-    ALLOCATE_CALL(ALLOCATION_LINEAR, out_, size_product(width, rows_), .pitch = pitch_,            \
-                  .rows = rows_)
+    ALLOCATE_CALL(ALLOCATION_LINEAR, out_, size_product(width, rows_), .pitch = (pitch_),          \
+                  .rows = (rows_))
 #define FREE_CALL(kind_, object_)                                                                  \
-    MEMORY_CALL(memory_free, .kind = kind_, .object = (uintptr_t)(object_))
+    MEMORY_CALL(memory_free, .kind = (kind_), .object = (uintptr_t)(object_))
 #define DEVICE_IN(properties)                                                                      \
     ((properties)                                                                                  \
          ? device_at((properties)->type, (properties)->location.type, (properties)->location.id)   \

@@ -209,7 +209,6 @@ static bool before_pooled(struct memory_call *call)
     if (!pool)
         return true;
     implicit_note_context(call);
-    implicit_refresh(call);
     if (!take_bytes(pool, call->bytes, &lacking)) {
         pools_release_idle(call->account);
         implicit_measure(call);
