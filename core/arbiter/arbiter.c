@@ -49,22 +49,31 @@ void arbiter_post_action(struct arbiter_job *job, enum action action)
         list_append(&job->queue->arbiter->actions, &job->in_actions);
 }
 
-static void make_ready(struct arbiter_job *job)
-{
-    if (!heap_holds(&job->queue->ready, &job->in_ready))
-        heap_push(&job->queue->ready, &job->in_ready);
-}
-
 /* A decision never looks further into an in-order queue than its window. */
 static void fill_window(struct arbiter_queue *queue)
 {
-    unsigned count = 0;
+    while (queue->window_count < QUEUE_WINDOW) {
+        struct list *last = queue->window_last ? &queue->window_last->in_queue : &queue->jobs;
+        struct arbiter_job *job = list_at(&queue->jobs, last->next, struct arbiter_job, in_queue);
 
-    list_for_each (job, &queue->jobs, struct arbiter_job, in_queue) {
-        if (job->unmet || count++ == QUEUE_WINDOW)
+        if (!job || job->unmet)
             return;
-        make_ready(job);
+        heap_push(&queue->ready, &job->in_ready);
+        queue->window_last = job;
+        queue->window_count++;
     }
+}
+
+static void leave_ready(struct arbiter_job *job)
+{
+    struct arbiter_queue *queue = job->queue;
+
+    if (!queue->contract.out_of_order && heap_holds(&queue->ready, &job->in_ready))
+        queue->window_count--;
+    if (queue->window_last == job)
+        queue->window_last =
+            list_at(&queue->jobs, job->in_queue.prev, struct arbiter_job, in_queue);
+    heap_remove(&queue->ready, &job->in_ready);
 }
 
 /* Makes the job ready if nothing blocks it, and does the same for the jobs behind it. */
@@ -74,7 +83,7 @@ static void unblock(struct arbiter_job *job)
         return;
     arbiter_note_change(job->queue);
     if (job->queue->contract.out_of_order)
-        make_ready(job);
+        heap_push(&job->queue->ready, &job->in_ready);
     else
         fill_window(job->queue);
 }
@@ -136,7 +145,7 @@ void arbiter_finish(struct arbiter_job *job, enum outcome outcome)
     timeouts_note_end(job);
     arbiter_note_change(job->queue);
     arbiter_withdraw_grant(job);
-    heap_remove(&job->queue->ready, &job->in_ready);
+    leave_ready(job);
     heap_remove(&job->queue->arbiter->expiring, &job->in_expiring);
     deferred_pass_job(job);
     ranking_remove_job(job);

@@ -226,6 +226,8 @@ struct arbiter_queue {
     struct list in_class_group;
     struct list in_tenant, in_group, in_context, in_changed, in_reservations, in_periodic;
     struct heap ready; /* of an in-order queue, only the jobs among its first QUEUE_WINDOW */
+    struct arbiter_job *window_last; /* the last of those jobs, or NULL */
+    unsigned window_count;
     struct backlog backlog;
     uint64_t unrecalled;   /* the number of its jobs that have neither ended nor been recalled */
     int32_t base_priority; /* the policy's priority for a job that has no terms of its own */
