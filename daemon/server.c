@@ -1,6 +1,5 @@
 #include "daemon/server.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -174,9 +173,8 @@ static void serve(struct server *server)
         }
         if (!has_work && !(spin && spinner_pause(&spinner, now)) && workers_sleep(daemon) &&
             clients_sleep(daemon) && pages_sleep(daemon)) {
-            /* This returns what was too little for the trimmer, and now delays no client. */
-            if (list_empty(&daemon->clients) && server->trimmer.due_ns == NEVER)
-                malloc_trim(0);
+            if (list_empty(&daemon->clients))
+                heap_trimmer_trim_small_heap(&server->trimmer);
             set_alarm(server, wake);
             uv_run(&daemon->loop, UV_RUN_ONCE);
             workers_wake(daemon);

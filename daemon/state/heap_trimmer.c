@@ -14,6 +14,7 @@
 #define MAPPED_BYTES (256 * KIB) /* a larger allocation has a mapping of its own */
 #define BLOCK_BYTES (192 * KIB)
 #define WORTH_TRIMMING_BYTES (2 * MIB)
+#define SMALL_HEAP_BYTES (8 * MIB)
 
 /* Bursts that follow each other more closely than this reuse the memory. */
 #define DELAY_NS SEC
@@ -75,4 +76,10 @@ int64_t heap_trimmer_run(struct heap_trimmer *trimmer, struct daemon *daemon)
     else if (!return_block(trimmer))
         *trimmer = (struct heap_trimmer){ .heap_start = trimmer->heap_start, .due_ns = NEVER };
     return trimmer->due_ns;
+}
+
+void heap_trimmer_trim_small_heap(const struct heap_trimmer *trimmer)
+{
+    if ((uintptr_t)sbrk(0) < (uintptr_t)trimmer->heap_start + SMALL_HEAP_BYTES)
+        malloc_trim(0);
 }

@@ -19,3 +19,6 @@ void heap_trimmer_clear(struct heap_trimmer *trimmer);
 
 /* Takes one short step if any is due. Returns when the next step is due. */
 int64_t heap_trimmer_run(struct heap_trimmer *trimmer, struct daemon *daemon);
+
+/* Returns all free memory at once, including small pieces, if the heap is small enough for that. */
+void heap_trimmer_trim_small_heap(const struct heap_trimmer *trimmer);
