@@ -1,7 +1,7 @@
 /*
  * random_program SEED LEDGER: an ordinary CUDA program that keeps the GPU as busy as it can. The
- * seed chooses its processes, threads and GPUs, and the few ways in which it launches. With only a
- * few ways in each program, one that escapes the gate makes up much of the program's work.
+ * seed chooses its processes, threads and GPUs, and two ways in which it launches. The second way is
+ * rare, because the holds that it earns would hide an escape by the first.
  */
 #include "tests/gate/random_program.h"
 
@@ -30,7 +30,7 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priori
 
 enum {
     THREADS_MAX = 3,
-    WAYS_PER_PROGRAM = 2,
+    SECOND_WAY_ODDS = 32,
     LONGEST_KERNEL_US = 6000,
     FIRST_UNKNOWN_DESCRIPTOR = 100, /* the program's own and the driver's are all lower */
 };
@@ -54,7 +54,7 @@ typedef void way_to_launch(struct launcher *launcher);
 
 static struct launch_ledger *ledger;
 static CUcontext contexts[DOUBLE_GPUS];
-static way_to_launch *ways[WAYS_PER_PROGRAM];
+static way_to_launch *ways[2];
 
 static unsigned pick(unsigned *seed, size_t count)
 {
@@ -219,7 +219,7 @@ static void *keep_launching(void *data)
     do {
         launcher->gpu = ledger->uses_two_gpus ? (int)pick(&launcher->seed, DOUBLE_GPUS) : 0;
         cuCtxSetCurrent(contexts[launcher->gpu]);
-        ways[pick(&launcher->seed, WAYS_PER_PROGRAM)](launcher);
+        ways[pick(&launcher->seed, SECOND_WAY_ODDS) == 0](launcher);
         sleep_until(launcher->busy_until_ns);
     } while (!ledger->finish);
     return NULL;
