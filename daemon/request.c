@@ -4,6 +4,7 @@
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"
 #include "daemon/admin/status.h"
+#include "daemon/connection/client_class.h"
 #include "daemon/connection/context.h"
 #include "daemon/connection/ledger_requests.h"
 #include "daemon/hosted/dispatch.h"
@@ -38,6 +39,7 @@ static int handle_hello(struct request *request)
     welcome.devices = status_describe_devices(client->daemon, &welcome.n_devices);
     if (!welcome.devices)
         return fail_no_memory(&request->why);
+    client_read_terms(client, hello->terms);
     r = hello->run ? client_join_run(client, hello->run, &request->why) : 0;
     if (r < 0)
         return r;

@@ -21,6 +21,7 @@
 enum limit_scope {
     SCOPE_RUN,
     SCOPE_TENANT,
+    SCOPE_CLASS,
     SCOPE_COUNT,
 };
 
@@ -60,6 +61,12 @@ struct ledger_sum {
 
 /* Returns the key, never 0, that stands for a GPU or a group in a ledger. */
 uint64_t ledger_key(uint64_t seed, const char *name);
+
+/* A process that is in no run, but has a limit, is alone in its group of SCOPE_RUN. */
+static inline uint64_t ledger_key_of_process(uint64_t pid)
+{
+    return ledger_key(pid, "process");
+}
 
 /* Maps a file that has the size of a ledger_page. The ledger owns fd, even after a failure. */
 int ledger_open(struct ledger *ledger, int fd, struct reason *why);

@@ -6,13 +6,8 @@
 #define GATE_FILE "libgpuarb-gate.so"
 
 #define RUN_ID_VARIABLE "GPUARB_RUN"
-#define RUN_LEADER_VARIABLE "GPUARB_RUN_LEADER"       /* the pid of `gpuarbctl run` */
-#define GATE_CONTRACT_VARIABLE "GPUARB_GATE_CONTRACT" /* a packed Contract message, in hex */
+#define RUN_LEADER_VARIABLE "GPUARB_RUN_LEADER" /* the pid of `gpuarbctl run` */
+#define CONTRACT_VARIABLE "GPUARB_CONTRACT" /* see proto/contract_text.h; users may set it too */
 #define GATE_STRICT_VARIABLE "GPUARB_GATE_STRICT"
 #define GATE_SWAPPABLE_VARIABLE "GPUARB_GATE_SWAPPABLE"
-#define GATE_OVERLAP_VARIABLE "GPUARB_GATE_MAY_OVERLAP" /* the gate may turn overlap on */
-#define GATE_MPS_VARIABLE "GPUARB_GATE_NEEDS_MPS"       /* the limit on CUs depends on MPS */
-
-enum {
-    GATE_CONTRACT_BYTES_MAX = 1024,
-};
+#define GATE_MPS_VARIABLE "GPUARB_GATE_NEEDS_MPS" /* the limit on CUs depends on MPS */

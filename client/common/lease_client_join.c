@@ -10,13 +10,14 @@
 enum {
     REQUEST_OPEN_PAGED = 17,
     CONTRACT_DEVICE = 2,
-    CONTRACT_BUSY_POLL = 9,
     CONTRACT_RUNNER = 17,
+    CONTRACT_LENIENT = 40,
     RUNNER_GATE = 2,
 
     REPLY_QUEUE = 5,
     GRANTED_QUEUE = 1,
     GRANTED_WARNING = 5,
+    GRANTED_BUSY_POLL = 40,
 };
 
 /* A protobuf field that appears twice keeps its last value, so our fields follow the caller's. */
@@ -28,12 +29,14 @@ static int open_queue(struct lease_client *client, struct protocol_client *daemo
     uint8_t *end = daemon->packet;
     int page, r;
 
-    if (contract.value + uuid_bytes > PROTOCOL_BODY_MAX - 4 * VARINT_BYTES_MAX)
+    if (contract.value + uuid_bytes > PROTOCOL_BODY_MAX - 6 * VARINT_BYTES_MAX)
         return fail(why, -E2BIG, "the contract is too long");
     if (contract.value)
         end = mempcpy(end, contract.bytes, contract.value);
     if (request->uuid)
         end = put_bytes(end, CONTRACT_DEVICE, request->uuid, uuid_bytes);
+    if (request->lenient)
+        end = put_field(end, CONTRACT_LENIENT, WIRE_VARINT, true);
     end = put_field(end, CONTRACT_RUNNER, WIRE_VARINT, RUNNER_GATE);
 
     page = lease_client_init(client, why);
@@ -49,7 +52,7 @@ static int open_queue(struct lease_client *client, struct protocol_client *daemo
     client->socket_identity = daemon->socket_identity;
     client->clock_offset_ns = daemon->clock_offset_ns;
     client->queue = wire_find_number(daemon->answer, GRANTED_QUEUE);
-    client->busy_poll = wire_find_number(contract, CONTRACT_BUSY_POLL);
+    client->busy_poll = wire_find_number(daemon->answer, GRANTED_BUSY_POLL);
     wire_find_text(daemon->answer, GRANTED_WARNING, why);
     return 0;
 }

@@ -5,9 +5,10 @@
 
 struct lease_client_request {
     const char *socket;   /* NULL for socket_connect()'s default */
-    const void *contract; /* an encoded Contract */
+    const void *contract; /* an encoded Contract, whose terms override the environment's */
     size_t contract_bytes;
     const char *uuid; /* replaces the contract's device, unless NULL */
+    bool lenient;     /* take less than those terms, if they are refused */
     int64_t until;    /* when to give up on an answer */
 };
 

@@ -21,9 +21,9 @@ enum {
     HELLO_CONTEXT = 4,
     HELLO_WITH_PID_NAMESPACE = 5,
     HELLO_RUN = 8,
+    HELLO_TERMS = 12,
     RUN_ID = 1,
-    RUN_CONTRACT = 2,
-    RUN_LEADER = 3,
+    RUN_LEADER = 2,
 
     REPLY_TAG = 1,
     REPLY_ERROR = 2,
@@ -220,15 +220,16 @@ int protocol_call_for_fd(struct protocol_client *client, unsigned number, const 
     return r != 0 ? r : fail(why, -EPROTO, "gpuarbd's reply lacks its descriptor");
 }
 
-static uint8_t *put_run(uint8_t *at)
+static uint8_t *put_environment(uint8_t *at)
 {
     const struct run_environment *run = run_environment();
-    uint8_t message[sizeof(*run) + 4 * (size_t)VARINT_BYTES_MAX], *end;
+    uint8_t message[sizeof(run->id) + 4 * (size_t)VARINT_BYTES_MAX], *end;
 
+    if (run->terms[0])
+        at = put_bytes(at, HELLO_TERMS, run->terms, strlen(run->terms));
     if (!run->id[0])
         return at;
     end = put_bytes(message, RUN_ID, run->id, strlen(run->id));
-    end = put_bytes(end, RUN_CONTRACT, run->contract, run->contract_bytes);
     end = put_field(end, RUN_LEADER, WIRE_VARINT, run->leader);
     return put_bytes(at, HELLO_RUN, message, (size_t)(end - message));
 }
@@ -254,7 +255,8 @@ int protocol_hello(struct protocol_client *client, const struct greeting *greeti
     end = put_name(end, HELLO_CONTEXT, greeting->context);
     if (namespace_fd >= 0)
         end = put_field(end, HELLO_WITH_PID_NAMESPACE, WIRE_VARINT, true);
-    r = protocol_call(client, REQUEST_HELLO, put_run(end), namespace_fd, REPLY_WELCOME, why);
+    r = protocol_call(client, REQUEST_HELLO, put_environment(end), namespace_fd, REPLY_WELCOME,
+                      why);
     if (namespace_fd >= 0)
         close(namespace_fd);
     if (r != 0)

@@ -1,16 +1,13 @@
-/* Reads which `gpuarbctl run` this process is under. The gate and the library both use it. */
+/* Reads the run and the terms from the environment, for both the gate and the library. */
 #pragma once
 
-#include <stddef.h>
-
 #include "client/common/gate_environment.h"
-#include "proto/limits.h"
+#include "proto/contract_text.h"
 
 struct run_environment {
     char id[RUN_ID_LENGTH + 1]; /* empty outside a run */
     unsigned leader;
-    unsigned char contract[GATE_CONTRACT_BYTES_MAX];
-    size_t contract_bytes; /* 0 if the environment holds no contract */
+    char terms[CONTRACT_TEXT_BYTES];
 };
 
 /* Returns the values from when this code was loaded, because a program may clear its environment.

@@ -113,11 +113,8 @@ static int read_placement(const Gpuarb__Status *status, uint64_t queue, struct c
 static int place(struct parsed_contract *parsed, const char *socket, struct arena *arena,
                  struct reason *why)
 {
-    uint8_t packed[GATE_CONTRACT_BYTES_MAX];
     const struct lease_client_request request = {
         .socket = socket,
-        .contract = packed,
-        .contract_bytes = gpuarb__contract__pack(&parsed->message, packed),
         .until = clock_now() + TRIAL_TIMEOUT_NS,
     };
     const Gpuarb__Status *status;
@@ -150,6 +147,8 @@ static int confine_with_rocr(struct parsed_contract *parsed, const char *socket,
         return r;
     parsed->message.cu_mask = cu_set_to_message(&parsed->terms.mask, &parsed->mask);
     parsed->message.cus = 0;
+    parsed->terms.cu_count = 0;
+    parsed->terms.has_mask = true;
 
     cu_set_format(&parsed->terms.mask, list, sizeof(list));
     for (int gpu = 0; gpu < AMD_GPUS_MAX; gpu++)
@@ -162,7 +161,6 @@ static int confine_on(const Gpuarb__Status *status, struct parsed_contract *pars
 {
     const char *backend = status->n_devices ? status->devices[0]->backend : "";
 
-    parsed->message.confined = true;
     if (strcmp(backend, "cuda") == 0 && status->devices[0]->cus)
         return confine_with_mps(&parsed->message, status->devices[0], why);
     if (strcmp(backend, "hip") == 0)

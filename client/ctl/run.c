@@ -14,6 +14,7 @@
 
 enum {
     OPTION_NAME,
+    OPTION_CLASS,
     OPTION_STRICT,
     OPTION_SWAPPABLE,
     OPTION_FIRST_TERM,
@@ -31,6 +32,7 @@ enum {
 static struct command_option options[OPTION_COUNT] = {
     [OPTION_NAME] = { "name", "NAME",
                       "of the run and its queues (default: the program's, or its script's)" },
+    [OPTION_CLASS] = { "class", "NAME", "a class that your rule allows (default: your rule's)" },
     [OPTION_STRICT] = { "strict", NULL, "fail at its first launch rather than run unmanaged" },
     [OPTION_SWAPPABLE] = { "swappable", NULL,
                            "let its GPU memory be moved to the host (CUDA only)" },
@@ -128,22 +130,18 @@ static int pass_socket(const char *socket, struct reason *why)
     return r < 0 ? r : set_variable("GPUARB_SOCKET", path, why);
 }
 
-static int set_in_hex(const char *name, const uint8_t *bytes, size_t size, struct reason *why)
-{
-    char hex[2 * GATE_CONTRACT_BYTES_MAX + 1] = "";
-
-    for (size_t i = 0; i < size; i++)
-        snprintf(hex + 2 * i, 3, "%02x", bytes[i]);
-    return set_variable(name, hex, why);
-}
-
 /* From now on, this process's own connections belong to the run too. */
-static int pass_contract(const Gpuarb__Contract *contract, struct reason *why)
+static int pass_contract(struct written_contract *written, const struct parsed_contract *parsed,
+                         struct reason *why)
 {
-    uint8_t packed[GATE_CONTRACT_BYTES_MAX];
-    int r =
-        set_in_hex(GATE_CONTRACT_VARIABLE, packed, gpuarb__contract__pack(contract, packed), why);
+    char text[CONTRACT_TEXT_BYTES];
+    int r;
 
+    written->terms = parsed->terms;
+    for_each_term (term)
+        written->given |= parsed->given[term->id] ? TERM_BIT(term->id) : 0;
+    contract_text_format(written, text);
+    r = set_variable(CONTRACT_VARIABLE, text, why);
     run_environment_refresh();
     return r;
 }
@@ -152,14 +150,16 @@ static int pass_contract(const Gpuarb__Contract *contract, struct reason *why)
 static int pass_new_run_id(struct reason *why)
 {
     uint8_t id[RUN_ID_LENGTH / 2];
-    char leader[16];
+    char hex[RUN_ID_LENGTH + 1], leader[16];
     int r;
 
     if (getentropy(id, sizeof(id)) < 0)
         return fail_errno(why, "cannot make an id for the run");
+    for (size_t i = 0; i < sizeof(id); i++)
+        snprintf(hex + 2 * i, 3, "%02x", id[i]);
     snprintf(leader, sizeof(leader), "%d", getpid());
     r = set_variable(RUN_LEADER_VARIABLE, leader, why);
-    return r < 0 ? r : set_in_hex(RUN_ID_VARIABLE, id, sizeof(id), why);
+    return r < 0 ? r : set_variable(RUN_ID_VARIABLE, hex, why);
 }
 
 /* Returns the queue's default name: the program's, or the script's for `python train.py`. */
@@ -175,10 +175,22 @@ static const char *usual_name(char *const *words)
     return program;
 }
 
-static int read_contract(const struct invocation *invocation, struct parsed_contract *parsed,
-                         char name[NAME_MAX_BYTES + 1], struct reason *why)
+static int read_name(const struct invocation *invocation, size_t option, const char *otherwise,
+                     char name[NAME_MAX_BYTES + 1], struct reason *why)
 {
-    const char *given = invocation->values[OPTION_NAME];
+    const char *given = invocation->values[option];
+
+    if (given && (strlen(given) > NAME_MAX_BYTES || !text_is_plain(given)))
+        return fail(why, -EINVAL, "--%s: give at most %d bytes of plain text", options[option].name,
+                    NAME_MAX_BYTES);
+    snprintf(name, NAME_MAX_BYTES + 1, "%s", given ? given : otherwise);
+    text_make_plain(name);
+    return 0;
+}
+
+static int read_contract(const struct invocation *invocation, struct parsed_contract *parsed,
+                         struct written_contract *written, struct reason *why)
+{
     int r = contract_parse(invocation->values + OPTION_FIRST_TERM, parsed, why);
 
     if (r < 0)
@@ -186,21 +198,17 @@ static int read_contract(const struct invocation *invocation, struct parsed_cont
     for_each_term (term)
         if (term->not_under_gate && term_get(term, &parsed->terms))
             return fail(why, -ENOTSUP, "--%s: %s", term->option.name, term->not_under_gate);
-    if (given && (strlen(given) > NAME_MAX_BYTES || !text_is_plain(given)))
-        return fail(why, -EINVAL, "--name: give at most %d bytes of plain text", NAME_MAX_BYTES);
-    snprintf(name, NAME_MAX_BYTES + 1, "%s", given ? given : usual_name(invocation->operands));
-    parsed->message.name = text_make_plain(name);
-    parsed->message.runner = GPUARB__RUNNER__RUNNER_GATE;
-    return 0;
+    r = read_name(invocation, OPTION_NAME, usual_name(invocation->operands), written->name, why);
+    return r < 0 ? r : read_name(invocation, OPTION_CLASS, "", written->class_name, why);
 }
 
 static int run(const struct invocation *invocation, struct reason *why)
 {
     struct parsed_contract parsed;
-    char name[NAME_MAX_BYTES + 1];
+    struct written_contract written = { 0 };
     int r;
 
-    if (read_contract(invocation, &parsed, name, why) < 0)
+    if (read_contract(invocation, &parsed, &written, why) < 0)
         return EXIT_USAGE;
     if (invocation->values[OPTION_SWAPPABLE] &&
         platform_check_swapping(invocation->socket, why) < 0)
@@ -208,12 +216,11 @@ static int run(const struct invocation *invocation, struct reason *why)
     platform_leave_outer_run();
     platform_set_priority(parsed.terms.priority);
     /* Confining may open a queue in the run, and then puts the CUs that it got in the contract. */
-    if (pass_new_run_id(why) < 0 || pass_contract(&parsed.message, why) < 0 ||
+    if (pass_new_run_id(why) < 0 || pass_contract(&written, &parsed, why) < 0 ||
         platform_confine(&parsed, invocation->socket, why) < 0 ||
-        pass_contract(&parsed.message, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
+        pass_contract(&written, &parsed, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
         set_flag(GATE_SWAPPABLE_VARIABLE, invocation->values[OPTION_SWAPPABLE], why) < 0 ||
         set_flag(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT], why) < 0 ||
-        set_flag(GATE_OVERLAP_VARIABLE, !parsed.given[TERM_OVERLAP], why) < 0 ||
         preload_gate(why) < 0)
         return EXIT_FAILURE;
 
@@ -230,6 +237,7 @@ const struct command run_command = {
     .options = options,
     .option_count = OPTION_COUNT,
     .examples = "  gpuarbctl run --priority 50 -- python serve.py\n"
+                "  gpuarbctl run --class serving -- python serve.py\n"
                 "  gpuarbctl run --priority -10 -- python train.py\n"
                 "  gpuarbctl run --priority 50 --period 25ms -- ./camera\n",
     .run = run,

@@ -3,7 +3,7 @@
 GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate.so
 GATE_SOURCES := $(wildcard client/gate/*.c client/gate/*/*.c client/common/*.c proto/lease_*.c) \
 	$(addprefix base/,attribute.c cgroup.c dl.c nvml.c units.c) proto/ledger.c \
-	proto/packet.c base/timeslice.c \
+	proto/contract_text.c proto/packet.c base/timeslice.c \
 	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c map.c memfd.c reason.c spin.c text.c) \
 	base/thread.c core/pacing/costs.c core/cu_set.c core/pacing/pacer.c
 GATE_OBJ := $(BUILD)/obj/gate

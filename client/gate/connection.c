@@ -29,23 +29,18 @@ static void warn_unmanaged(const struct reason *why)
     last_warning = *why;
 }
 
-static int try_to_join(const char *uuid, struct lease_client **lease_client, struct reason *why)
+static int try_to_join(const char *uuid, bool lenient, struct lease_client **lease_client,
+                       struct reason *why)
 {
-    const struct run_environment *run = run_environment();
     const struct lease_client_request request = {
         .socket = gate_socket_path(),
-        .contract = run->contract,
-        .contract_bytes = run->contract_bytes,
         .uuid = uuid,
+        .lenient = lenient,
         .until = clock_now() + JOIN_TIMEOUT_NS,
     };
-    struct lease_client *made;
-    int r;
+    struct lease_client *made = calloc(1, sizeof(*made));
+    int r = made ? lease_client_join(made, &request, why) : fail_no_memory(why);
 
-    if (run->contract_bytes == 0)
-        return fail(why, -ENOENT, "$" GATE_CONTRACT_VARIABLE " is not as `gpuarbctl run` sets it");
-    made = calloc(1, sizeof(*made));
-    r = made ? lease_client_join(made, &request, why) : fail_no_memory(why);
     if (r != 0) {
         free(made);
         return r;
@@ -56,12 +51,13 @@ static int try_to_join(const char *uuid, struct lease_client **lease_client, str
 }
 
 /* A connection that breaks at once may have been closed by another of the program's threads. */
-static int join(const char *uuid, struct lease_client **lease_client, struct reason *why)
+static int join(const char *uuid, bool lenient, struct lease_client **lease_client,
+                struct reason *why)
 {
     int r = -EPIPE;
 
     for (int tries = 0; tries < JOIN_TRIES && (r == -EPIPE || r == -EBADF); tries++)
-        r = try_to_join(uuid, lease_client, why);
+        r = try_to_join(uuid, lenient, lease_client, why);
     return r;
 }
 
@@ -72,14 +68,16 @@ static bool is_refusal(int error)
            error == -EBUSY || error == -ENOSPC || error == -EDQUOT;
 }
 
+/* A program that nobody wrapped never ends because of the gate. It takes what it can get. */
 static void connect_first(struct gate_queue *queue)
 {
+    bool insists = run_environment()->id[0] || gate_settings()->strict;
     struct lease_client *lease_client = NULL;
     struct reason why;
-    int r = join(queue->uuid, &lease_client, &why);
+    int r = join(queue->uuid, !insists, &lease_client, &why);
 
     gate_queue_connect(queue, lease_client);
-    if (r < 0 && (gate_settings()->strict || is_refusal(r)))
+    if (r < 0 && (gate_settings()->strict || (insists && is_refusal(r))))
         gate_fatal(&why);
     if (r < 0)
         warn_unmanaged(&why);
@@ -151,11 +149,13 @@ static bool rejoin(struct gate_queue *queue)
     int r;
 
     gate_unlock();
-    r = join(queue->uuid, &lease_client, &why);
+    r = join(queue->uuid, !gate_settings()->strict, &lease_client, &why);
     gate_lock();
     gate_queue_connect(queue, lease_client);
     if (r == 0)
         last_warning.text[0] = '\0';
+    if (r == 0 && why.text[0])
+        gate_log("%s", why.text);
     if (!is_refusal(r) && r != -EPROTONOSUPPORT && r != -ENODEV)
         return r == 0;
     if (gate_settings()->strict)

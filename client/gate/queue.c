@@ -145,8 +145,7 @@ bool gate_queue_has_leftovers(const struct gate_queue *queue)
 
 static enum gate_job_kind kind_for_launch(const struct gate_queue *queue)
 {
-    return queue->launch_bound.is_bound && gate_settings()->may_overlap ? GATE_JOB_OVERLAP
-                                                                        : GATE_JOB_PLAIN;
+    return queue->launch_bound.is_bound ? GATE_JOB_OVERLAP : GATE_JOB_PLAIN;
 }
 
 static bool begin_job(struct gate_queue *queue, enum gate_job_kind kind, int64_t now)

@@ -21,7 +21,6 @@ static void read_environment(void)
     current.strict = secure_getenv(GATE_STRICT_VARIABLE);
     current.swappable = secure_getenv(GATE_SWAPPABLE_VARIABLE);
     current.needs_mps = secure_getenv(GATE_MPS_VARIABLE);
-    current.may_overlap = secure_getenv(GATE_OVERLAP_VARIABLE);
     current.debug = debug_wants("gate");
 }
 

@@ -9,7 +9,7 @@
 
 struct gate_settings {
     char socket[PATH_MAX]; /* empty: search the default paths */
-    bool strict, swappable, may_overlap, needs_mps, debug;
+    bool strict, swappable, needs_mps, debug;
 };
 
 /* Returns the settings as they were at start-up, because a program may clear its environment. */

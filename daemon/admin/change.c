@@ -40,9 +40,18 @@ int change_read_amendment(struct live_change *change, const Gpuarb__Amendment *a
     return r;
 }
 
+/* A user's `set` is bound by the class of what it changes, which may not be that user's usual one.
+ */
+static const struct client *answerable(const struct live_change *change, const struct client *owner)
+{
+    bool by_class = owner && owner->service_class && !owner->administers;
+
+    return by_class && !change->client->administers ? owner : change->client;
+}
+
 /* Works out the terms that result from taking some of the change's, and checks the permissions. */
-static int combine(const struct live_change *change, term_bits taken, const struct terms *had,
-                   struct terms *terms, struct reason *why)
+static int combine(const struct live_change *change, const struct client *owner, term_bits taken,
+                   const struct terms *had, struct terms *terms, struct reason *why)
 {
     struct terms wanted = *had;
     Gpuarb__Contract message;
@@ -54,7 +63,9 @@ static int combine(const struct live_change *change, term_bits taken, const stru
     wanted.timeout_is_default &= !(taken & TERM_BIT(TERM_TIMEOUT));
     terms_copy(&wanted.contract, &change->contract, taken);
     terms_describe(&wanted, &message, &mask);
-    r = terms_read(change->client, &message, had, terms, why);
+    r = terms_read(answerable(change, owner), &message, had, terms, why);
+    terms->chosen = had->chosen | taken;
+    terms->from_class = had->from_class & ~taken;
     terms->overlap_is_settled = had->overlap_is_settled || taken & TERM_BIT(TERM_OVERLAP);
     return r;
 }
@@ -63,7 +74,7 @@ static int amend_queue(const struct live_change *change, term_bits taken, struct
                        struct reason *why)
 {
     struct terms terms;
-    int r = taken ? combine(change, taken, &queue->terms, &terms, why) : 0;
+    int r = taken ? combine(change, queue->object.client, taken, &queue->terms, &terms, why) : 0;
 
     return r == 0 && taken ? queue_amend(queue, &terms, why) : r;
 }
@@ -111,6 +122,14 @@ int change_queue(const struct live_change *change, struct queue *queue, struct r
     return 0;
 }
 
+static const struct client *any_member(const struct tenant_run *run)
+{
+    list_for_each (client, &run->daemon->clients, struct client, in_daemon)
+        if (client->run == run && !client->leaving)
+            return client;
+    return NULL;
+}
+
 static int amend_run(const struct live_change *change, struct tenant_run *run, struct reason *why)
 {
     const struct terms had = {
@@ -120,7 +139,7 @@ static int amend_run(const struct live_change *change, struct tenant_run *run, s
         .confined = run->contract.cu_count || run->contract.has_mask,
     };
     struct terms terms;
-    int r = combine(change, change->terms, &had, &terms, why);
+    int r = combine(change, any_member(run), change->terms, &had, &terms, why);
 
     return r != 0 ? r : run_amend(run, &terms.contract, why);
 }

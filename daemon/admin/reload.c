@@ -21,7 +21,7 @@ struct reload {
     struct reason why;
 };
 
-/* Queues keep the terms that they were granted. */
+/* Queues keep the terms that they were granted, except those that come from a class. */
 static void apply(struct daemon *daemon, const struct config *config)
 {
     daemon->config = config;

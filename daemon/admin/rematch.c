@@ -10,8 +10,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "daemon/sched/class_terms.h"
 #include "daemon/sched/membership.h"
 #include "daemon/state/adjustment_file.h"
+#include "daemon/state/gated_memory.h"
 
 static int64_t share_under(const struct rule *rule)
 {
@@ -24,11 +26,13 @@ static void note_match(struct tenant *tenant, const struct rule_match *match)
 
     if (strcmp(match->tenant, tenant->name) == 0) {
         successor->needless = true;
+        tenant_follow_match(tenant, match);
         return;
     }
     successor->several |= successor->rule && strcmp(successor->name, match->tenant) != 0;
     if (!successor->rule || share_under(match->rule) < share_under(successor->rule)) {
         successor->rule = match->rule;
+        successor->class_weight = match->service_class ? match->service_class->contract.weight : 0;
         memcpy(successor->name, match->tenant, sizeof(successor->name));
     }
 }
@@ -74,10 +78,21 @@ static void follow_successor(struct tenant *tenant)
 
     if (successor->needless)
         return;
+    tenant->class_weight = successor->rule ? successor->class_weight : tenant->class_weight;
     if (successor->rule)
         tenant_follow(tenant, successor->rule);
     else /* with no client to go by, let each run's next process bring the run to its new tenant */
         runs_release_leaders(tenant->daemon, tenant);
+}
+
+static void follow_classes(struct daemon *daemon)
+{
+    for (struct queue *queue = queue_after(daemon, 0); queue;
+         queue = queue_after(daemon, queue->object.id))
+        if (!queue->closed && !queue->object.client->leaving)
+            queue_follow_class(queue);
+    list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
+        gated_memory_write_limits(tenant);
 }
 
 void rules_apply_again(struct daemon *daemon)
@@ -100,4 +115,5 @@ void rules_apply_again(struct daemon *daemon)
     }
     if (renamed)
         note_renaming(daemon);
+    follow_classes(daemon);
 }

@@ -101,6 +101,8 @@ int classes_read(const cJSON *object, struct classes *classes, const cJSON **cul
 {
     const cJSON *item;
 
+    if (!object)
+        return 0;
     classes->list = calloc(CLASSES_MAX, sizeof(*classes->list));
     if (!classes->list)
         return fail_no_memory(why);

@@ -13,7 +13,6 @@
 #include "daemon/connection/object.h"
 #include "daemon/state/gated_memory.h"
 #include "daemon/state/process.h"
-#include "proto/contract_message.h"
 
 struct client *client_ref(struct client *client)
 {
@@ -272,19 +271,19 @@ int client_copy_name(char name[NAME_MAX_BYTES + 1], const char *chosen, struct r
 
 int client_join_run(struct client *client, const Gpuarb__Run *named, struct reason *why)
 {
-    static const Gpuarb__Contract defaults = GPUARB__CONTRACT__INIT;
-    const Gpuarb__Contract *given = named->contract ? named->contract : &defaults;
+    const struct written_contract *written = &client->written;
     struct run_description run = {
         .subject = { SUBJECT_RUN, .uid = client->identity.peer.uid },
-        .contract = contract_from_message(given),
+        .contract = written->terms,
         .leader_pid = (pid_t)named->leader,
     };
-    int r = client_copy_name(run.name, given->name, why);
 
-    if (r < 0)
-        return r;
     if (strspn(named->id, "0123456789abcdef") != RUN_ID_LENGTH || named->id[RUN_ID_LENGTH])
         return fail(why, -EINVAL, "$GPUARB_RUN is not as `gpuarbctl run` sets it");
+    if (client->service_class)
+        terms_copy(&run.contract, &client->service_class->contract,
+                   ~(written->given | terms_shared_in_run()));
+    memcpy(run.name, written->name, sizeof(run.name));
     memcpy(run.subject.name, named->id, RUN_ID_LENGTH);
     memcpy(run.subject.tenant, client->tenant->name, sizeof(run.subject.tenant));
     client->run = run_get(client->tenant, &run);

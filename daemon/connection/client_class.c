@@ -39,6 +39,20 @@ int client_choose_class(struct client *client, struct reason *why)
     return r;
 }
 
+void client_read_terms(struct client *client, const char *text)
+{
+    struct reason why;
+    int r = contract_text_parse(text, &client->written, &client->written_why);
+
+    if (r < 0)
+        client->written_error = fail_in(&client->written_why, r, "$GPUARB_CONTRACT");
+    r = client_choose_class(client, &why);
+    if (r < 0) {
+        client->written_error = r;
+        client->written_why = why;
+    }
+}
+
 /* What a rule allows in so many words stays allowed, except through the socket of a class. */
 int32_t client_max_priority(const struct client *client)
 {

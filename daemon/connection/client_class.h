@@ -9,6 +9,12 @@
  */
 int client_choose_class(struct client *client, struct reason *why);
 
+/*
+ * Reads Hello.terms and chooses the class. A mistake is kept in the client for when it opens a
+ * queue, because only then is it known whether the client would rather go on with less.
+ */
+void client_read_terms(struct client *client, const char *text);
+
 /* The highest priority that the client may have, unless it administers. */
 int32_t client_max_priority(const struct client *client);
 

@@ -32,6 +32,8 @@ int ledger_handle_report_slot(struct request *request)
         .run = client->run,
         .owner = client,
         .name = client->name,
+        .class_name = client->class_name,
+        .own_limit = client->written.terms.memory_bytes,
         .pid = client->pid,
     };
     int r = device_find_allowed(client->daemon, client->rule, report->device, &record.device,

@@ -1,15 +1,19 @@
 #include "daemon/connection/terms.h"
 
+#include "daemon/connection/client_class.h"
+
 int terms_check_priority(const struct client *client, int32_t priority, struct reason *why)
 {
     int r = term_check(&contract_terms[TERM_PRIORITY], priority, why);
+    int32_t most = client_max_priority(client);
 
-    if (r < 0)
+    if (r < 0 || priority <= most || client->administers)
         return r;
-    if (priority > client->rule->max_priority && !client->administers)
-        return fail(why, -EPERM, "priority %d needs a rule that allows it: yours, %s, stops at %d",
-                    priority, client->rule->label, (int)client->rule->max_priority);
-    return 0;
+    if (client->service_class && most == client->service_class->contract.priority)
+        return fail(why, -EPERM, "priority %d is above that of your class: \"%s\" stops at %d",
+                    priority, client->class_name, most);
+    return fail(why, -EPERM, "priority %d needs a rule that allows it: yours, %s, stops at %d",
+                priority, client->rule->label, most);
 }
 
 static bool same_cus(const struct contract *a, const struct contract *b)
@@ -32,18 +36,25 @@ static bool same_claim(const struct contract_term *term, const struct contract *
     return term->id != TERM_EXCLUSIVE || same_cus(a, b);
 }
 
-static int check_permissions(const struct rule *rule, const struct contract *now,
+static int check_permissions(const struct client *client, const struct contract *now,
                              const struct contract *before, struct reason *why)
 {
+    const struct service_class *own = client->service_class;
+
     for_each_term (term) {
         bool is_time = term->kind == TERM_DURATION && term->option.name;
 
-        if (term->permission && !rule->allows[term->id] && term_get(term, now) > 0 &&
+        if (term->permission && !client_may_have(client, term->id) && term_get(term, now) > 0 &&
             !same_claim(term, now, before))
             return fail(why, -EPERM, "%s%s needs a rule with \"%s\": yours, %s, lacks it",
                         is_time ? "a " : "", is_time ? term->option.name : term->key,
-                        term->permission, rule->label);
+                        term->permission, client->rule->label);
     }
+    if (own && own->contract.cap && now->period_ns > 0 &&
+        !same_claim(&contract_terms[TERM_BUDGET], now, before) &&
+        now->budget_ns > mul_div(now->period_ns, own->contract.cap, 100))
+        return fail(why, -EBUSY, "the budget is more than the cap of class \"%s\", %u%%", own->name,
+                    own->contract.cap);
     return 0;
 }
 
@@ -52,7 +63,7 @@ int terms_check_permissions(const struct client *client, const struct contract *
 {
     static const struct contract none;
 
-    return client->administers ? 0 : check_permissions(client->rule, contract, &none, why);
+    return check_permissions(client, contract, &none, why);
 }
 
 static int check_runner(const struct terms *terms, const struct terms *had, struct reason *why)
@@ -88,6 +99,11 @@ static int check_timeout(const struct rule *rule, int64_t ns, struct reason *why
     return r == -ERANGE ? fail(why, r, "%s, under %s", why->text, rule->label) : r;
 }
 
+int64_t terms_default_timeout(const struct client *client)
+{
+    return MIN(client->daemon->config->default_timeout_ns, client->rule->max_timeout_ns);
+}
+
 /*
  * A queue that has the default timeout keeps its value through an amendment, because the amending
  * client may be under a different rule.
@@ -96,7 +112,7 @@ static int64_t default_timeout(const struct client *client, const struct terms *
 {
     if (had && had->timeout_is_default)
         return had->contract.timeout_ns;
-    return MIN(client->daemon->config->default_timeout_ns, client->rule->max_timeout_ns);
+    return terms_default_timeout(client);
 }
 
 int terms_read(const struct client *client, const Gpuarb__Contract *message,
@@ -112,6 +128,7 @@ int terms_read(const struct client *client, const Gpuarb__Contract *message,
         .timeout_is_default = !message->timeout_ns,
         .runner = message->runner,
         .confined = message->confined,
+        .lenient = message->lenient,
     };
     /* A gated job gets no timeout: it lasts while its program keeps the device busy, perhaps days.
      */
@@ -123,8 +140,8 @@ int terms_read(const struct client *client, const Gpuarb__Contract *message,
         r = check_runner(terms, had, why);
     if (r == 0 && (!had || message->priority != had->contract.priority))
         r = terms_check_priority(client, message->priority, why);
-    if (r == 0 && !client->administers)
-        r = check_permissions(client->rule, &terms->contract, had ? &had->contract : &none, why);
+    if (r == 0)
+        r = check_permissions(client, &terms->contract, had ? &had->contract : &none, why);
     return r;
 }
 

@@ -7,13 +7,17 @@
 /* A queue's contract, and what the daemon knows about it that the arbiter does not need. */
 struct terms {
     struct contract contract;
+    term_bits chosen; /* by the client or by `set`, so that a class does not replace them */
+    term_bits from_class;
+    bool lenient;
     bool timeout_is_default;
     bool overlap_is_automatic; /* the gate turned overlap on, not the user */
-    bool overlap_is_settled;   /* an amendment set overlap, so the gate may not change it */
+    bool overlap_is_settled;   /* somebody has set overlap, so the gate may not change it */
     Gpuarb__Runner runner;
     bool confined;
 };
 
+int64_t terms_default_timeout(const struct client *client);
 int terms_check_priority(const struct client *client, int32_t priority, struct reason *why);
 int terms_check_permissions(const struct client *client, const struct contract *contract,
                             struct reason *why);

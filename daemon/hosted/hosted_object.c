@@ -25,6 +25,28 @@ static int hosted_object_new(struct request *request, const struct object_type *
 
 /* Buffers */
 
+static void refund_groups(struct buffer *buffer, const struct device *device)
+{
+    run_buffers_refund(buffer->hosted.object.client->run, device, buffer->bytes);
+    run_buffers_refund(buffer->class_run, device, buffer->bytes);
+    run_unref(buffer->class_run);
+}
+
+static int charge_groups(struct buffer *buffer, const struct queue *queue, struct reason *why)
+{
+    const struct tenant_run *run = queue->object.client->run;
+    int r = run_buffers_charge(run, queue->device, buffer->bytes, why);
+
+    if (r < 0 || !queue->class_run)
+        return r;
+    r = run_buffers_charge(queue->class_run, queue->device, buffer->bytes, why);
+    if (r < 0)
+        run_buffers_refund(run, queue->device, buffer->bytes);
+    else
+        buffer->class_run = run_ref(queue->class_run);
+    return r;
+}
+
 static void destroy_buffer(struct object *object)
 {
     struct buffer *buffer = (struct buffer *)object;
@@ -34,7 +56,7 @@ static void destroy_buffer(struct object *object)
     if (queue)
         queue->memory_bytes -= buffer->bytes;
     if (buffer->extent) {
-        run_buffers_refund(object->client->run, worker->runner.device, buffer->bytes);
+        refund_groups(buffer, worker->runner.device);
         pool_give_back(&worker->pool, buffer->extent);
         resources_shed_slabs(
             worker, worker->retiring ? 0 : (uint64_t)worker->daemon->config->release_threshold);
@@ -101,7 +123,6 @@ static int take_extent(struct buffer *buffer, const struct queue *queue, struct 
 static int take_device_memory(struct buffer *buffer, struct queue *queue, struct reason *why)
 {
     struct worker *worker = buffer->hosted.worker;
-    const struct tenant_run *run = queue->object.client->run;
     uint64_t limit = (uint64_t)queue->terms.contract.memory_bytes;
     uint64_t capacity = worker->runner.device->info.memory_bytes;
     int r;
@@ -112,12 +133,12 @@ static int take_device_memory(struct buffer *buffer, struct queue *queue, struct
     if (buffer->bytes > capacity)
         return fail(why, -ENOMEM, "a buffer of %s is more than the device's memory, %s",
                     format_bytes(buffer->bytes).text, format_bytes(capacity).text);
-    r = run_buffers_charge(run, worker->runner.device, buffer->bytes, why);
+    r = charge_groups(buffer, queue, why);
     if (r < 0)
         return r;
     r = take_extent(buffer, queue, why);
     if (r != 0) {
-        run_buffers_refund(run, worker->runner.device, buffer->bytes);
+        refund_groups(buffer, worker->runner.device);
         return r;
     }
     buffer->hosted.resource = container_of(buffer->extent->slab, struct resource, slab);

@@ -18,8 +18,9 @@ struct buffer {
     struct hosted_object hosted;
     uint64_t generation; /* the worker's, when the client got the handle */
     uint64_t bytes;
-    uint64_t queue_id;     /* the queue whose status counts this memory */
-    struct extent *extent; /* NULL for host memory */
+    struct tenant_run *class_run; /* whose memory limit it counts against, or NULL */
+    uint64_t queue_id;            /* the queue whose status counts this memory */
+    struct extent *extent;        /* NULL for host memory */
 };
 
 extern const struct object_type buffer_type, module_type;

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "daemon/connection/client_class.h"
+#include "daemon/sched/class_terms.h"
 #include "daemon/state/adjustment_file.h"
 #include "daemon/state/ancestry.h"
 
@@ -29,7 +31,7 @@ static void merge(struct adjustment *all, const struct adjustment *from, term_bi
     adjustment_set(all, &from->contract, from->by_admin & terms, true);
 }
 
-/* The owner's rule is asked about every term except those that an administrator gave. */
+/* The owner's rule is asked about every term except those from an administrator or a class. */
 static int read_adjusted(const struct client *client, const Gpuarb__Contract *asked,
                          const struct adjustment *all, struct terms *terms, struct reason *why)
 {
@@ -40,6 +42,10 @@ static int read_adjusted(const struct client *client, const Gpuarb__Contract *as
     int r;
 
     terms_copy(&checked, &all->contract, all->given & ~all->by_admin);
+    if (all->by_admin & TERM_BIT(TERM_PRIORITY)) { /* even 0 may be more than the rule allows */
+        checked.priority = PRIORITY_MIN;
+        granted = TERM_BIT(TERM_PRIORITY);
+    }
     contract_to_message(&checked, &adjusted, &mask);
     for_each_term (term) {
         if (all->given & TERM_BIT(term->id))
@@ -47,6 +53,9 @@ static int read_adjusted(const struct client *client, const Gpuarb__Contract *as
         if (term_get(term, &all->contract))
             granted |= all->by_admin & TERM_BIT(term->id);
     }
+    /* `gpuarbctl run` has confined its program before it passes on any CUs. */
+    wanted.confined |= client->run && asked->runner == GPUARB__RUNNER__RUNNER_GATE &&
+                       (client->written.terms.cu_count || client->written.terms.has_mask);
     r = terms_read(client, &wanted, NULL, terms, why);
     terms_copy(&terms->contract, &all->contract, granted);
     terms->timeout_is_default &= !(granted & TERM_BIT(TERM_TIMEOUT));
@@ -54,23 +63,80 @@ static int read_adjusted(const struct client *client, const Gpuarb__Contract *as
     return r;
 }
 
+/* In a message, a term that is 0 counts as not given. */
+static term_bits terms_in(const Gpuarb__Contract *message)
+{
+    const struct contract contract = contract_from_message(message);
+    term_bits given = 0;
+
+    for_each_term (term)
+        given |= term_get(term, &contract) ? TERM_BIT(term->id) : 0;
+    return given;
+}
+
+/* Lowers the priority to what the client may have, and drops the other terms that it may not. */
+static void trim(const struct client *client, struct adjustment *all)
+{
+    const struct contract most = { .priority = client_max_priority(client) };
+    term_bits excess = 0;
+
+    for_each_term (term)
+        if ((term->permission && !client_may_have(client, term->id)) || term->id == TERM_BUDGET ||
+            (term_confines(term) && !client->run))
+            excess |= TERM_BIT(term->id);
+    adjustment_unset(all, excess & ~all->by_admin);
+    if (!(all->by_admin & TERM_BIT(TERM_PRIORITY)) && !client->administers &&
+        all->contract.priority > most.priority)
+        adjustment_set(all, &most, TERM_BIT(TERM_PRIORITY), false);
+}
+
+/* Later sources override earlier ones, and the class fills the gaps. Returns the terms it gave. */
+static term_bits gather(const struct queue *queue, term_bits in_message, struct adjustment *all)
+{
+    const struct client *client = queue->object.client;
+    term_bits from_class;
+
+    if (queue->terms.runner == GPUARB__RUNNER__RUNNER_GATE)
+        adjustment_set(all, &client->written.terms, client->written.given & ~in_message, false);
+    if (client->run)
+        merge(all, client->run->adjustment, ~terms_shared_in_run());
+    merge(all, queue->adjustment, ~(term_bits)0);
+    if (queue_stands_for_run(queue)) /* queue_find_group() checks the permission for these */
+        adjustment_set(all, &client->run->contract, terms_shared_in_run(), true);
+    from_class = queue_class_defaults(queue) & ~(in_message | all->given);
+    if (from_class)
+        adjustment_set(all, &client->service_class->contract, from_class, true);
+    return from_class;
+}
+
 int queue_take_terms(struct queue *queue, const Gpuarb__Contract *asked, struct reason *why)
 {
     const struct client *client = queue->object.client;
+    bool insists = !asked->lenient && (client->run || asked->runner == GPUARB__RUNNER__RUNNER_GATE);
     struct adjustment all = { 0 };
+    term_bits from_class;
+    int r;
 
+    if (client->written_error && insists)
+        return fail(why, client->written_error, "%s", client->written_why.text);
+    if (client->written_error)
+        reason_set(&queue->warning, "%s; going on without that", client->written_why.text);
     if (adjustments_name_pid(client->daemon, client->pid)) {
         const struct subject subject = subject_of(queue);
 
         queue->adjustment = adjustment_find(client->daemon, &subject);
     }
     queue->terms.runner = asked->runner;
-    if (client->run)
-        merge(&all, client->run->adjustment, ~terms_shared_in_run());
-    merge(&all, queue->adjustment, ~(term_bits)0);
-    if (queue_stands_for_run(queue)) /* queue_find_group() checks the permission for these */
-        adjustment_set(&all, &client->run->contract, terms_shared_in_run(), true);
-    return read_adjusted(client, asked, &all, &queue->terms, why);
+    from_class = gather(queue, terms_in(asked), &all);
+    r = read_adjusted(client, asked, &all, &queue->terms, why);
+    if (r < 0 && asked->lenient) {
+        reason_set(&queue->warning, "%s; going on with less", why->text);
+        trim(client, &all);
+        r = read_adjusted(client, asked, &all, &queue->terms, why);
+    }
+    queue->terms.from_class = from_class;
+    queue->terms.chosen = (terms_in(asked) | all.given) & ~from_class;
+    return r;
 }
 
 struct contract queue_own_terms(const struct queue *queue, const struct terms *terms)

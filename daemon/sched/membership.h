@@ -9,7 +9,8 @@ static inline bool queue_stands_for_run(const struct queue *queue)
     return queue->object.client->run && queue->terms.runner == GPUARB__RUNNER__RUNNER_GATE;
 }
 
-/* Sets a new queue's terms from the client's contract and from the adjustments that apply. */
+/* Sets a new queue's terms from the client's contract and environment, its class, and the
+ * adjustments that apply. */
 int queue_take_terms(struct queue *queue, const Gpuarb__Contract *asked, struct reason *why);
 
 /* Returns the part of these terms that the arbiter is to apply to the queue by itself. */

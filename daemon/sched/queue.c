@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "base/spin.h"
+#include "daemon/connection/client_class.h"
+#include "daemon/sched/class_terms.h"
 #include "daemon/sched/membership.h"
 
 /*
@@ -38,7 +40,7 @@ void polling_note_release(struct queue *queue, int32_t priority, int64_t now)
     struct daemon *daemon = client->daemon;
 
     if (priority <= 0 || !daemon->config->auto_poll || queue->terms.contract.busy_poll ||
-        !(client->rule->allows[TERM_BUSY_POLL] || client->administers) ||
+        !client_may_have(client, TERM_BUSY_POLL) ||
         !arbiter_runs_lower(&queue->device->arbiter, priority))
         return;
     queue->auto_polled_until_ns = now + AUTO_POLL_NS;
@@ -73,6 +75,7 @@ Gpuarb__Granted *queue_describe_granted(struct queue *queue, struct granted_repo
     granted->device = queue->device->index;
     granted->cu_mask = cu_set_to_message(&report->cus, &report->mask);
     granted->timeout_ns = queue->terms.contract.timeout_ns;
+    granted->busy_poll = queue->terms.contract.busy_poll;
     granted->warning = queue->warning.text;
     if (queue->terms.overlap_is_automatic && !*granted->warning)
         granted->warning = "it is bound by its own launches, so lower work runs beside it; "
@@ -112,6 +115,7 @@ static void destroy_queue(struct object *object)
         list_remove(&queue->in_runner);
         queue->runner->ops->detach(queue);
     }
+    run_unref(queue->class_run);
     queue_drop_adjustment(queue);
     map_remove(&object->client->daemon->queues, object->id);
     tree_remove(&object->client->daemon->ordered_queues, &queue->in_order);
@@ -231,6 +235,8 @@ int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t 
     queue = *created = (struct queue *)object;
     queue->device = device;
     list_init(&queue->in_auto_polled);
+    if (!*name && contract->runner == GPUARB__RUNNER__RUNNER_GATE)
+        memcpy(name, *client->written.name ? client->written.name : client->name, sizeof(name));
     if (*name)
         snprintf(queue->name, sizeof(queue->name), "%s", name);
     else
@@ -242,11 +248,25 @@ int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t 
     return r;
 }
 
+/* A lenient queue goes without the reserved time that does not fit. */
+static int open_in_arbiter(struct queue *queue, struct reason *why)
+{
+    static const struct contract none;
+    struct contract own = queue_own_terms(queue, &queue->terms);
+    int r = arbiter_open_queue(&queue->device->arbiter, &queue->scheduled, &own, why);
+
+    if (r == 0 || !queue->terms.lenient)
+        return r;
+    reason_set(&queue->warning, "%s; going on with less", why->text);
+    terms_copy(&queue->terms.contract, &none, terms_needing_permission());
+    own = queue_own_terms(queue, &queue->terms);
+    return arbiter_open_queue(&queue->device->arbiter, &queue->scheduled, &own, why);
+}
+
 int queue_admit(struct queue *queue, struct runner *runner, struct reason *why)
 {
     struct client *client = queue->object.client;
     struct arbiter_queue *scheduled = &queue->scheduled;
-    const struct contract own = queue_own_terms(queue, &queue->terms);
     int r;
 
     if (map_put(&client->daemon->queues, queue->object.id, queue) < 0)
@@ -257,9 +277,12 @@ int queue_admit(struct queue *queue, struct runner *runner, struct reason *why)
     scheduled->tenant = &client->tenant->on_device[queue->device->index];
     r = queue_find_group(queue, why);
     if (r == 0)
-        r = arbiter_open_queue(&queue->device->arbiter, scheduled, &own, why);
+        r = open_in_arbiter(queue, why);
     if (r < 0)
         return r;
+    queue_join_class(queue);
+    if (queue->warning.text[0])
+        *why = queue->warning;
     queue->runner = runner;
     list_append(&runner->queues, &queue->in_runner);
     tree_insert(&client->daemon->ordered_queues, &queue->in_order,

@@ -20,6 +20,7 @@ struct queue {
     char device_name[NAME_MAX_BYTES + 1];
     struct terms terms;
     struct adjustment *adjustment; /* of this queue alone, or NULL */
+    struct tenant_run *class_run;  /* NULL unless the queue is admitted and has a class */
 
     bool launch_bound; /* the gate last reported that the program is limited by its launch rate */
     bool polled;

@@ -104,6 +104,15 @@ term_bits terms_shared_in_run(void)
     return shared;
 }
 
+term_bits terms_needing_permission(void)
+{
+    term_bits terms = 0;
+
+    for_each_term (term)
+        terms |= term->permission ? TERM_BIT(term->id) : 0;
+    return terms;
+}
+
 void adjustment_set(struct adjustment *adjustment, const struct contract *from, term_bits terms,
                     bool by_admin)
 {

@@ -79,6 +79,7 @@ static inline bool adjustment_is_empty(const struct adjustment *adjustment)
 
 /* The terms that a run's processes have only once between them. */
 term_bits terms_shared_in_run(void);
+term_bits terms_needing_permission(void);
 
 void adjustments_rename_tenant(struct daemon *daemon, const char *from, const char *to);
 void adjustments_free_all(struct daemon *daemon);

@@ -28,20 +28,46 @@ static uint64_t group_of_tenant(const struct tenant *tenant)
     return ledger_key(ledger_key(0, tenant->daemon->state_prefix), tenant->name);
 }
 
+uint64_t gated_memory_group_of_class(const struct tenant *tenant, const char *class_name)
+{
+    return ledger_key(group_of_tenant(tenant), class_name);
+}
+
 static uint64_t group_of(const struct gated_memory *memory, enum limit_scope scope)
 {
+    if (scope == SCOPE_TENANT)
+        return group_of_tenant(memory->tenant);
+    if (scope == SCOPE_CLASS)
+        return *memory->class_name ? gated_memory_group_of_class(memory->tenant, memory->class_name)
+                                   : 0;
+    if (memory->run)
+        return ledger_key(0, memory->run->subject.name);
+    return memory->own_limit
+               ? ledger_key_of_process(memory->pid ? (uint64_t)memory->pid : memory->id)
+               : 0;
+}
+
+static int64_t given_limit(const struct gated_memory *memory, enum limit_scope scope)
+{
+    const struct service_class *own;
+    struct reason unused;
+
     if (scope == SCOPE_RUN)
-        return memory->run ? ledger_key(0, memory->run->subject.name) : 0;
-    return group_of_tenant(memory->tenant);
+        return memory->run ? memory->run->contract.memory_bytes : memory->own_limit;
+    if (!*memory->class_name)
+        return 0;
+    own = classes_find(&memory->tenant->daemon->config->rules.classes, memory->class_name, &unused);
+    return own ? own->contract.memory_bytes : 0;
 }
 
 static uint64_t limit_of(const struct gated_memory *memory, enum limit_scope scope)
 {
+    int64_t given;
+
     if (scope == SCOPE_TENANT)
         return (uint64_t)memory->tenant->rule->limits[QUOTA_DEVICE_MEMORY];
-    if (memory->run && memory->run->contract.memory_bytes > 0)
-        return (uint64_t)memory->run->contract.memory_bytes;
-    return NO_MEMORY_LIMIT;
+    given = given_limit(memory, scope);
+    return given > 0 ? (uint64_t)given : NO_MEMORY_LIMIT;
 }
 
 static void write_limits(const struct gated_memory *memory)

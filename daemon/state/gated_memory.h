@@ -15,8 +15,9 @@ struct gated_memory {
     struct tenant *tenant;
     struct tenant_run *run; /* or NULL; the owner holds references to this and to the tenant */
     struct device *device;
-    const void *owner; /* the connection that reported the slot */
-    const char *name;  /* the owner's */
+    const void *owner;             /* the connection that reported the slot */
+    const char *name, *class_name; /* the owner's */
+    int64_t own_limit; /* from the environment of a process that is in no run; 0: none */
     pid_t pid;         /* 0 if the daemon cannot see the process */
     struct ledger_slot *slot;
 };
@@ -40,11 +41,14 @@ void gated_memory_forget(struct tenant *tenant, const void *owner);
 struct gated_memory *gated_memory_find(const struct tenant *tenant, const struct device *device,
                                        pid_t pid);
 
-/* Call this when a limit of the tenant or of one of its runs may have changed. */
+/* Call this when a limit of the tenant, or of one of its runs or classes, may have changed. */
 void gated_memory_write_limits(const struct tenant *tenant);
 
 /* What the tenant's gated programs hold or are claiming, on all devices. */
 uint64_t gated_memory_total(const struct tenant *tenant);
+
+/* The ledger's key for the tenant's processes in that class. */
+uint64_t gated_memory_group_of_class(const struct tenant *tenant, const char *class_name);
 
 /* The smallest limit that binds the process, and how much more all its limits allow. */
 struct gated_room {

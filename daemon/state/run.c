@@ -10,11 +10,12 @@
 #include "daemon/state/gated_memory.h"
 #include "daemon/state/process.h"
 
-static struct tenant_run *find(const struct list *runs, const struct subject *subject)
+static struct tenant_run *find(const struct list *runs, const struct run_description *wanted)
 {
     list_for_each (run, runs, struct tenant_run, in_daemon)
-        if (strcmp(run->subject.name, subject->name) == 0 &&
-            strcmp(run->subject.tenant, subject->tenant) == 0)
+        if (run->is_class == wanted->is_class &&
+            strcmp(run->subject.name, wanted->subject.name) == 0 &&
+            strcmp(run->subject.tenant, wanted->subject.tenant) == 0)
             return run;
     return NULL;
 }
@@ -33,7 +34,8 @@ static struct tenant_run *create(struct daemon *daemon, const struct run_descrip
     memcpy(run->name, description->name, sizeof(run->name));
     run->contract = description->contract;
     run->leader_pid = description->leader_pid;
-    run->adjustment = adjustment_find(daemon, &run->subject);
+    run->is_class = description->is_class;
+    run->adjustment = run->is_class ? NULL : adjustment_find(daemon, &run->subject);
     if (run->adjustment)
         terms_copy(&run->contract, &run->adjustment->contract, run->adjustment->given);
     return run;
@@ -51,11 +53,11 @@ static void forget(struct tenant_run *run)
 struct tenant_run *run_get(struct tenant *tenant, const struct run_description *description)
 {
     struct daemon *daemon = tenant->daemon;
-    struct tenant_run *run = find(&daemon->runs, &description->subject);
+    struct tenant_run *run = find(&daemon->runs, description);
 
     if (run)
         return run_ref(run);
-    run = find(&daemon->idle_runs, &description->subject);
+    run = find(&daemon->idle_runs, description);
     if (!run)
         run = create(daemon, description);
     if (!run)
@@ -109,6 +111,8 @@ int run_open_group(struct tenant_run *run, size_t device, struct reason *why)
 
 bool run_has_begun(const struct tenant_run *run)
 {
+    if (run->is_class)
+        return false;
     for (size_t i = 0; i < run->daemon->device_count; i++)
         if (run_group(run, i))
             return true;

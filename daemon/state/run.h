@@ -18,6 +18,7 @@ struct run_description {
     char name[NAME_MAX_BYTES + 1];
     struct contract contract;
     pid_t leader_pid; /* of the process that `gpuarbctl run` became, in its own pid namespace */
+    bool is_class;    /* see class_run.h; subject.name is then the class's name */
 };
 
 /*
@@ -36,6 +37,8 @@ struct tenant_run {
     char name[NAME_MAX_BYTES + 1];
     struct contract contract;      /* as given to `gpuarbctl run`, and then adjusted */
     struct adjustment *adjustment; /* or NULL */
+
+    bool is_class;
 
     pid_t leader_pid;
     bool leader_sought;
@@ -62,7 +65,8 @@ static inline struct arbiter_group *run_group(const struct tenant_run *run, size
 
 int run_open_group(struct tenant_run *run, size_t device, struct reason *why);
 
-/* Whether the run has used some device since it was last idle. Only such a run is shown. */
+/* Whether the run has used some device since it was last idle, and is not hidden. Only such a
+ * run is shown. */
 bool run_has_begun(const struct tenant_run *run);
 
 static inline bool run_is_paused(const struct tenant_run *run)

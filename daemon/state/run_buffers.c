@@ -3,6 +3,12 @@
 #include "base/units.h"
 #include "daemon/state/gated_memory.h"
 
+/* A class's key changes when its tenant is renamed, so its slot is found by the hidden run's id. */
+static uint64_t key_of(const struct tenant_run *run)
+{
+    return ledger_key(run->is_class ? run->number : 0, run->subject.name);
+}
+
 static struct ledger_slot *find_slot(const struct ledger *ledger, uint64_t group, uint64_t gpu)
 {
     for (size_t index = 0; index < LEDGER_SLOTS; index++) {
@@ -27,6 +33,7 @@ int run_buffers_charge(const struct tenant_run *run, const struct device *device
                        struct reason *why)
 {
     uint64_t gpu = ledger_key(0, device->info.uuid), group, limit;
+    enum limit_scope scope;
     struct ledger_slot *slot;
     struct ledger *ledger;
     struct ledger_sum sum;
@@ -35,26 +42,28 @@ int run_buffers_charge(const struct tenant_run *run, const struct device *device
     if (!run || r < 0)
         return r;
     ledger = &run->tenant->ledger;
-    group = ledger_key(0, run->subject.name);
-    slot = find_slot(ledger, group, gpu);
+    scope = run->is_class ? SCOPE_CLASS : SCOPE_RUN;
+    group = run->is_class ? gated_memory_group_of_class(run->tenant, run->name) : key_of(run);
+    slot = find_slot(ledger, key_of(run), gpu);
     if (!slot)
         slot = ledger_take_slot(ledger, gpu);
     if (!slot)
         return fail(why, -EDQUOT, "too many of tenant %s's processes use the GPUs",
                     run->tenant->name);
-    slot->limits[SCOPE_RUN].group = group;
+    slot->limits[SCOPE_RUN].group = key_of(run);
+    slot->limits[scope].group = group;
     slot->bytes += bytes;
 
     limit = (uint64_t)run->contract.memory_bytes;
     if (!limit)
         return 0;
     ledger_reap(ledger);
-    sum = ledger_sum(ledger, SCOPE_RUN, group, gpu);
+    sum = ledger_sum(ledger, scope, group, gpu);
     if (range_fits(sum.bytes, sum.claims, limit))
         return 0;
     subtract(ledger, slot, bytes);
-    return fail(why, -EDQUOT, "%s more would pass this run's --memory limit of %s",
-                format_bytes(bytes).text, format_bytes(limit).text);
+    return fail(why, -EDQUOT, "%s more would pass this %s limit of %s", format_bytes(bytes).text,
+                run->is_class ? "class's memory" : "run's --memory", format_bytes(limit).text);
 }
 
 void run_buffers_refund(const struct tenant_run *run, const struct device *device, uint64_t bytes)
@@ -63,8 +72,7 @@ void run_buffers_refund(const struct tenant_run *run, const struct device *devic
 
     if (!run)
         return;
-    slot = find_slot(&run->tenant->ledger, ledger_key(0, run->subject.name),
-                     ledger_key(0, device->info.uuid));
+    slot = find_slot(&run->tenant->ledger, key_of(run), ledger_key(0, device->info.uuid));
     if (slot) /* the tenant can overwrite its ledger */
         subtract(&run->tenant->ledger, slot, bytes);
 }

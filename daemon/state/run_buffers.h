@@ -1,6 +1,7 @@
 /*
  * The device buffers that a run's processes allocate in workers count against the run's memory
- * limit. The daemon keeps their sum in a slot of its own in the tenant's ledger.
+ * limit. The daemon keeps their sum in a slot of its own in the tenant's ledger. The hidden run
+ * of a class is charged in the same way.
  */
 #pragma once
 

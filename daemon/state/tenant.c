@@ -91,12 +91,24 @@ void tenant_follow(struct tenant *tenant, const struct rule *rule)
     const struct adjustment *adjustment = adjustment_of_tenant(tenant->daemon, tenant->name);
     struct contract terms = { .weight = (uint32_t)rule->weight, .cap = (uint32_t)rule->cap };
 
+    if (tenant->class_weight && !rule->has_weight)
+        terms.weight = tenant->class_weight;
     if (adjustment)
         terms_copy(&terms, &adjustment->contract, adjustment->given);
     tenant->rule = rule;
     gated_memory_write_limits(tenant);
     for (size_t i = 0; i < tenant->daemon->device_count; i++)
         arbiter_amend_tenant(&tenant->on_device[i], terms.weight, terms.cap);
+}
+
+void tenant_follow_match(struct tenant *tenant, const struct rule_match *match)
+{
+    uint32_t weight = match->service_class ? match->service_class->contract.weight : 0;
+
+    if (tenant->rule == match->rule && tenant->class_weight == weight)
+        return;
+    tenant->class_weight = weight;
+    tenant_follow(tenant, match->rule);
 }
 
 /* What the tenant has used so far stays in the totals of its old name. */
@@ -142,7 +154,7 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
         arbiter_restore_usage(&tenant->on_device[i], &tenant->stats->on_device[i].saved_usage);
         arbiter_init_tenant(&tenant->on_device[i]);
     }
-    tenant_follow(tenant, match->rule);
+    tenant_follow_match(tenant, match);
     list_append(&daemon->tenants, &tenant->in_daemon);
     return tenant_ref(tenant);
 }

@@ -50,6 +50,7 @@ struct successor {
     bool needless; /* some client would still get the present name */
     bool several;
     const struct rule *rule; /* NULL if no client would get another name */
+    uint32_t class_weight;
     char name[NAME_MAX_BYTES + 1];
 };
 
@@ -59,6 +60,7 @@ struct tenant {
     unsigned refs;
     char name[NAME_MAX_BYTES + 1];
     const struct rule *rule; /* supplies the tenant's limits, weight and cap */
+    uint32_t class_weight;   /* of the class that its rule or socket gives it; 0: none */
     uint64_t used[QUOTA_COUNT];
     struct ledger ledger; /* closed until a gated program asks for it */
     struct list gated_memory;
@@ -74,6 +76,9 @@ struct tenant {
 
     struct arbiter_tenant on_device[];
 };
+
+/* Follows the match's rule, and takes the weight of its class unless that rule has a weight. */
+void tenant_follow_match(struct tenant *tenant, const struct rule_match *match);
 
 /* Returns a reference, or NULL when out of memory. */
 struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match);

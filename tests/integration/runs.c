@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "client/common/lease_client.h"
+#include "proto/contract_message.h"
+#include "proto/contract_text.h"
 #include "tests/integration/ctl.h"
 #include "tests/integration/raw.h"
 
@@ -40,17 +42,30 @@ static int hang_up(void **state)
     return 0;
 }
 
+static void write_terms(const Gpuarb__Contract *contract, char text[CONTRACT_TEXT_BYTES])
+{
+    struct written_contract written = { .terms = contract_from_message(contract) };
+
+    for_each_term (term)
+        written.given |= term_get(term, &written.terms) ? TERM_BIT(term->id) : 0;
+    snprintf(written.name, sizeof(written.name), "%s", contract->name);
+    contract_text_format(&written, text);
+}
+
 /* Connects as a process of the run whose id is this digit 32 times, or with '\0' of no run. */
 static int join_as(uid_t uid, char digit, Gpuarb__Contract *contract, pid_t leader)
 {
     char id[RUN_ID_LENGTH + 1] = "";
-    Gpuarb__Run *run = MESSAGE(Run, run, .id = memset(id, digit, RUN_ID_LENGTH),
-                               .contract = contract, .leader = (uint32_t)leader);
-    Gpuarb__Hello *hello =
-        MESSAGE(Hello, hello, .version = PROTOCOL_VERSION, .run = digit ? run : NULL);
+    char terms[CONTRACT_TEXT_BYTES] = "";
+    Gpuarb__Run *run =
+        MESSAGE(Run, run, .id = memset(id, digit, RUN_ID_LENGTH), .leader = (uint32_t)leader);
+    Gpuarb__Hello *hello = MESSAGE(Hello, hello, .version = PROTOCOL_VERSION,
+                                   .run = digit ? run : NULL, .terms = terms);
     uid_t own = geteuid();
     int socket;
 
+    if (digit && contract)
+        write_terms(contract, terms);
     if (uid != own && own != 0)
         skip();
     assert_int_equal(seteuid(uid), 0);

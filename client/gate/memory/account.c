@@ -260,6 +260,7 @@ void account_report_refusal(struct memory_account *account, uint64_t bytes)
 {
     static const char *const names[SCOPE_COUNT] = {
         [SCOPE_RUN] = "this run's --memory limit",
+        [SCOPE_CLASS] = "the memory limit of this program's class",
         [SCOPE_TENANT] = "this tenant's device_memory limit",
     };
     enum limit_scope tightest = 0;

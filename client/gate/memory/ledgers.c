@@ -29,7 +29,6 @@ enum {
     SLOT_DEVICE = 1,
     SLOT_INDEX = 2,
     REPLY_DONE = 3,
-    CONTRACT_MEMORY = 25,
 };
 
 static struct ledger ledgers[LEDGER_ROLES];
@@ -128,20 +127,21 @@ static void report_slot(struct memory_account *account)
 
 /*
  * Until the daemon says otherwise, the limits are those that another process of the run has, or
- * else the one that `gpuarbctl run` was given.
+ * else the one in the environment.
  */
 static void assume_limits(struct memory_account *account)
 {
     const struct run_environment *run = run_environment();
-    const struct wire_field contract = { run->contract_bytes, run->contract };
-    uint64_t given = wire_find_number(contract, CONTRACT_MEMORY), group = ledger_key(0, run->id);
+    uint64_t given = (uint64_t)contract_text_memory(run->terms);
+    uint64_t group =
+        run->id[0] ? ledger_key(0, run->id) : ledger_key_of_process((uint64_t)getpid());
     const struct ledger_slot *sibling = NULL;
 
     for (size_t scope = 0; scope < SCOPE_COUNT; scope++)
         account->limits[scope].bytes = NO_MEMORY_LIMIT;
-    if (!run->id[0])
+    if (!run->id[0] && !given)
         return;
-    if (ledgers[LEDGER_USER].page)
+    if (run->id[0] && ledgers[LEDGER_USER].page)
         sibling = ledger_find_member(&ledgers[LEDGER_USER], SCOPE_RUN, group);
     if (sibling)
         copy_limits(account, sibling);
