@@ -52,9 +52,11 @@ static void drop_user(struct allocation *allocation)
 
 void allocation_end(struct allocation *allocation)
 {
-    if (allocation->physical)
-        drop_user(allocation->physical);
-    discard(allocation);
+    struct allocation *physical = allocation->physical;
+
+    discard(allocation); /* a mapping's backing refers to that of its physical memory */
+    if (physical)
+        drop_user(physical);
 }
 
 /*

@@ -22,60 +22,50 @@ CUresult chunk_allow_access(const struct swap_gpu *gpu, CUdeviceptr address, siz
     return set_access(gpu, address, bytes, device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 }
 
-static struct chunk_view home_view(const struct chunk *chunk)
-{
-    return (struct chunk_view){ .address = chunk->home,
-                                .bytes = chunk->bytes,
-                                .access = CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
-}
-
-static CUresult map(const struct chunk *chunk, const struct chunk_view *view)
+static CUresult map(const struct chunk *chunk, struct chunk_view *view)
 {
     const struct memory_account *account = chunk->gpu->account;
-    CUresult result = account->vendor->map(view->address, view->bytes, 0, chunk->handle, 0);
+    CUresult result = view->mapped
+                          ? CUDA_SUCCESS
+                          : account->vendor->map(view->address, view->bytes, 0, chunk->handle, 0);
 
-    if (result != CUDA_SUCCESS || !view->access)
+    view->mapped = result == CUDA_SUCCESS;
+    if (!view->mapped || !view->access)
         return result;
-    result = set_access(chunk->gpu, view->address, view->bytes, account->device, view->access);
-    if (result != CUDA_SUCCESS)
-        account->vendor->unmap(view->address, view->bytes);
-    return result;
+    return set_access(chunk->gpu, view->address, view->bytes, account->device, view->access);
 }
 
-/* Unmaps the views that come before `end`, and then the home, and releases the memory. */
-static void detach_up_to(struct chunk *chunk, const struct chunk_view *end)
+/* Unmaps and releases the memory. After a failure, attach() puts back only what is missing. */
+static CUresult detach(struct chunk *chunk)
 {
     const struct memory_vendor *vendor = chunk->gpu->account->vendor;
+    CUresult result = CUDA_SUCCESS;
 
     list_for_each (view, &chunk->views, struct chunk_view, link) {
-        if (view == end)
-            break;
-        vendor->unmap(view->address, view->bytes);
+        result = view->mapped ? vendor->unmap(view->address, view->bytes) : CUDA_SUCCESS;
+        if (result != CUDA_SUCCESS)
+            return result;
+        view->mapped = false;
     }
-    vendor->unmap(chunk->home, chunk->bytes);
-    vendor->release(chunk->handle);
+    if (chunk->has_handle)
+        result = vendor->release(chunk->handle);
+    chunk->has_handle = result != CUDA_SUCCESS;
+    return result;
 }
 
 static CUresult attach(struct chunk *chunk)
 {
     const struct memory_vendor *vendor = chunk->gpu->account->vendor;
-    const struct chunk_view home = home_view(chunk);
-    CUresult result = vendor->create(&chunk->handle, chunk->bytes, &chunk->properties, 0);
+    CUresult result = chunk->has_handle
+                          ? CUDA_SUCCESS
+                          : vendor->create(&chunk->handle, chunk->bytes, &chunk->properties, 0);
 
+    chunk->has_handle = result == CUDA_SUCCESS;
+    list_for_each (view, &chunk->views, struct chunk_view, link)
+        if (result == CUDA_SUCCESS)
+            result = map(chunk, view);
     if (result != CUDA_SUCCESS)
-        return result;
-    result = map(chunk, &home);
-    if (result != CUDA_SUCCESS) {
-        vendor->release(chunk->handle);
-        return result;
-    }
-    list_for_each (view, &chunk->views, struct chunk_view, link) {
-        result = map(chunk, view);
-        if (result != CUDA_SUCCESS) {
-            detach_up_to(chunk, view);
-            break;
-        }
-    }
+        detach(chunk);
     return result;
 }
 
@@ -83,7 +73,11 @@ CUresult chunk_create(struct chunk *chunk)
 {
     CUresult result;
 
+    chunk->home_view = (struct chunk_view){ .address = chunk->home,
+                                            .bytes = chunk->bytes,
+                                            .access = CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
     list_init(&chunk->views);
+    list_append(&chunk->views, &chunk->home_view.link);
     result = attach(chunk);
     if (result != CUDA_SUCCESS)
         return result;
@@ -100,8 +94,7 @@ void chunk_destroy(struct chunk *chunk)
 
     if (chunk->swapped)
         account_set_swapped(gpu->account, gpu->swapped_bytes -= chunk->bytes);
-    else
-        detach_up_to(chunk, NULL);
+    detach(chunk);
     if (chunk->host) {
         /* The program may free memory from a thread that has another context, or none. */
         void *context = gpu->account->first_context;
@@ -179,10 +172,12 @@ CUresult chunk_move_out(struct chunk *chunk)
         chunk, vendor->copy_to_host(buffer, chunk->home, chunk->bytes, STREAM_PER_THREAD));
     if (result != CUDA_SUCCESS)
         return result;
-    detach_up_to(chunk, NULL);
+    result = detach(chunk);
+    if (result != CUDA_SUCCESS && attach(chunk) == CUDA_SUCCESS)
+        return result; /* the driver has kept the memory, and so its contents */
     chunk->swapped = true;
     chunk->gpu->swapped_bytes += chunk->bytes;
-    return CUDA_SUCCESS;
+    return result;
 }
 
 CUresult chunk_move_in(struct chunk *chunk)
@@ -195,7 +190,7 @@ CUresult chunk_move_in(struct chunk *chunk)
     result = finish_copy(
         chunk, vendor->copy_to_device(chunk->home, chunk->host, chunk->bytes, STREAM_PER_THREAD));
     if (result != CUDA_SUCCESS) {
-        detach_up_to(chunk, NULL);
+        detach(chunk);
         return result;
     }
     chunk->swapped = false;

@@ -9,12 +9,13 @@
 
 #include "client/gate/swap/swap.h"
 
-/* One of the program's own mappings of a chunk. */
+/* A mapping of a chunk: its home, or one of the program's own. */
 struct chunk_view {
     struct list link;
     CUdeviceptr address;
     size_t bytes;
     unsigned access; /* from the chunk's own GPU */
+    bool mapped;
 };
 
 struct chunk {
@@ -23,10 +24,12 @@ struct chunk {
     struct cuda_allocation properties;
     CUdeviceptr home;
     size_t bytes;
-    struct list views;
+    struct chunk_view home_view;
+    struct list views; /* the home's comes first */
 
-    bool swapped;
-    uint64_t handle; /* the driver's; valid unless swapped */
+    /* A swapped-out chunk still has its handle, and some mappings, only if the driver kept them. */
+    bool swapped, has_handle;
+    uint64_t handle; /* the driver's */
     void *host;      /* kept after a return, since making it costs more than filling it */
     bool chosen;     /* for the current move */
 };
@@ -49,6 +52,6 @@ void host_buffer_free(void *buffer, size_t bytes);
 void chunk_adopt_host(struct chunk *chunk, void *buffer);
 void chunk_drop_host(struct chunk *chunk);
 
-/* If either fails, the chunk stays whole and where it was. */
+/* Even if either fails, the chunk's contents are whole in the place that `swapped` names. */
 CUresult chunk_move_out(struct chunk *chunk);
 CUresult chunk_move_in(struct chunk *chunk);

@@ -156,7 +156,7 @@ int move_out(struct swap_gpu *gpu, uint64_t bytes, uint64_t host_limit, struct r
         return r;
     result = move_chosen(gpu, gpu->account->first_context, chunk_move_out);
     if (result != CUDA_SUCCESS)
-        return fail(why, -EIO, "copying to the host failed (CUDA error %u)", result);
+        return fail(why, -EIO, "moving its memory to the host failed (CUDA error %u)", result);
     return 0;
 }
 

@@ -165,6 +165,11 @@ const struct memory_steps virtual_export = { .after = after_exporting };
 
 /* Mappings */
 
+static struct chunk_view *view_of(const struct allocation *record)
+{
+    return &container_of(record->backing, struct mapping, backing)->view;
+}
+
 static void release_mapping(struct backing *backing)
 {
     struct mapping *mapping = container_of(backing, struct mapping, backing);
@@ -183,7 +188,8 @@ static void add_view(const struct memory_call *call, struct chunk *chunk)
         return;
     }
     *mapping =
-        (struct mapping){ { release_mapping }, { .address = call->address, .bytes = call->bytes } };
+        (struct mapping){ { release_mapping },
+                          { .address = call->address, .bytes = call->bytes, .mapped = true } };
     list_append(&chunk->views, &mapping->view.link);
     record->backing = &mapping->backing;
 }
@@ -224,7 +230,7 @@ static bool before_unmapping(struct memory_call *call)
         return true;
     memory_lock();
     list_for_each_safe (record, &call->removed, struct allocation, in_account) {
-        if (!physical_of(record->physical)->chunk.swapped)
+        if (view_of(record)->mapped)
             result = call->vendor->unmap(record->key, record->bytes);
         if (result != CUDA_SUCCESS)
             break;
@@ -244,14 +250,12 @@ const struct memory_steps virtual_unmap = { before_unmapping, after_unmapping };
 
 static void note_access(const struct memory_call *call, const struct allocation *record)
 {
-    struct mapping *mapping = container_of(record->backing, struct mapping, backing);
-
     for (size_t i = 0; i < call->rows; i++) {
         const struct cuda_access *access = &call->accesses[i];
 
         if (access->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
             access->location.id == record->account->device)
-            mapping->view.access = access->flags;
+            view_of(record)->access = access->flags;
         else if (access->flags)
             unmovable_note("it uses peer access");
     }
