@@ -7,8 +7,8 @@
 
 #define ASK_AGAIN_NS (5 * MSEC)
 
-/* Host buffers come in whole chunks, so a program may prepare this much more than it is told to. */
-#define PREPARE_SLACK_BYTES (256 * MIB)
+/* Host buffers come in whole chunks, so a program may take this much more than it seems to need. */
+#define SLACK_BYTES (256 * MIB)
 
 /* An eviction that falls behind this rate times out, although it makes progress. */
 #define SLOWEST_BYTES_PER_SECOND (32 * MIB)
@@ -32,7 +32,7 @@ static void set_host_limit(struct occupant *occupant, uint64_t limit)
 static void reserve_spare(struct occupant *occupant, uint64_t bytes)
 {
     const struct reported_memory *reported = &occupant->reported;
-    uint64_t more = rise(spare_host_bytes(reported), MIN(bytes, reported->movable_bytes));
+    uint64_t more = rise(spare_host_bytes(reported), bytes);
 
     set_host_limit(occupant, reported->host_bytes + MIN(more, occupant_host_room(occupant)));
 }
@@ -65,6 +65,14 @@ static void answer_waiters(struct occupant *occupant, const char *failure)
     }
 }
 
+static bool is_requested(const struct occupant *occupant)
+{
+    const struct eviction_waiter *first =
+        list_first(&occupant->waiters, struct eviction_waiter, in_occupant);
+
+    return first && first->ordered;
+}
+
 static void end_eviction(struct occupant *occupant, const char *failure, int64_t now)
 {
     const struct runner *runner = occupant->runner;
@@ -75,7 +83,8 @@ static void end_eviction(struct occupant *occupant, const char *failure, int64_t
     else
         log_debug("evicted %s of pid %d from device %u", format_bytes(moved_bytes(occupant)).text,
                   runner->pid, runner->device->index);
-    residency_end_eviction(&occupant->resident, !*failure, now);
+    /* A program that could not move all of its memory on request may still move a part. */
+    residency_end_eviction(&occupant->resident, !*failure || is_requested(occupant), now);
     list_for_each (waiter, &occupant->waiters, struct eviction_waiter, in_occupant)
         waiter->moved_bytes += moved_bytes(occupant);
     answer_waiters(occupant, failure);
@@ -199,18 +208,21 @@ static bool awaits_order(const struct occupant *occupant)
 }
 
 /*
- * A victim moves whole chunks, so it may take host memory for all that it has. It gets that only
- * after every victim of its tenant has got what it needs at least.
+ * A victim moves whole chunks, and may allocate more before it has drained. It gets host memory for
+ * that only after every victim of its tenant has got what it needs at least.
  */
 static void order_evictions(struct device *device)
 {
     for_each_occupant (occupant, device)
         if (awaits_order(occupant))
-            reserve_spare(occupant, occupant->resident.evict_bytes);
+            reserve_spare(occupant,
+                          MIN(occupant->resident.evict_bytes, occupant->reported.movable_bytes));
     for_each_occupant (occupant, device) {
         if (!awaits_order(occupant))
             continue;
-        reserve_spare(occupant, UINT64_MAX);
+        reserve_spare(occupant,
+                      MAX(occupant->resident.evict_bytes, occupant->reported.movable_bytes) +
+                          SLACK_BYTES);
         occupant->before_order = occupant->reported;
         send_order(occupant, ++occupant->last_order);
     }
@@ -225,7 +237,7 @@ static void order_preparation(struct occupant *occupant)
         client_is_backlogged(occupant->reporter))
         return;
     if (bytes > spare_host_bytes(&occupant->reported))
-        reserve_spare(occupant, bytes + PREPARE_SLACK_BYTES);
+        reserve_spare(occupant, MIN(bytes + SLACK_BYTES, occupant->reported.movable_bytes));
     else
         set_host_limit(occupant, 0);
     if (bytes != occupant->prepare_bytes || occupant->charged_bytes != occupant->host_limit)
