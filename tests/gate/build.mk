@@ -5,7 +5,8 @@ NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
 GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes random unpaid \
 	calls drivers jobs overlap run watched \
-	charges memory slices slice_failures slice_pacing slice_surveys slice_workers)
+	charges memory slices slice_failures slice_pacing slice_surveys slice_workers \
+	swap_failures swap_moves swap_reports swap_room)
 
 # NVIDIA dictates the signatures.
 DOUBLE_FLAGS := -Wno-unused-parameter -Wno-missing-prototypes
@@ -69,6 +70,21 @@ $(GATE_RIG)/memory: $(call objects,tests/gate/memory_program.c) $(CUDA_DOUBLE) $
 	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
 
 $(BUILD)/tests/integration-gate_memory: | $(GATE_RIG)/memory
+
+# A program whose memory is swapped, and two libraries that keep its memory on the GPU.
+$(GATE_RIG)/swap: $(call objects,tests/gate/swap_program.c tests/gate/swap_buffers.c base/clock.c) \
+		$(CUDA_DOUBLE)
+	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN'
+
+SWAP_LIBRARIES := $(addprefix $(GATE_RIG)/swapping/,libnccl.so.2 libfuture.so)
+$(GATE_RIG)/swapping/libnccl.so.2: $(call objects,tests/gate/swap_nccl.c)
+$(GATE_RIG)/swapping/libfuture.so: $(call objects,tests/gate/swap_future.c)
+$(SWAP_LIBRARIES): $(CUDA_DOUBLE)
+	@mkdir -p $(@D)
+	$(LINK) $(CUDA_DOUBLE) -shared
+
+$(filter $(BUILD)/tests/integration-gate_swap_%,$(GATE_TESTS)): \
+	$(call objects,tests/gate/swap_rig.c) | $(GATE_RIG)/swap $(SWAP_LIBRARIES)
 
 $(GATE_TESTS): $(BUILD)/tests/integration-gate_%: $(BUILD)/obj/tests/gate/%.o \
 		$(call objects,$(addprefix tests/gate/,rig.c slice_rig.c) \

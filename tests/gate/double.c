@@ -552,12 +552,22 @@ static const struct {
     { "cuGetProcAddress", "cuGetProcAddress", 11030, false },
     { "cuGetProcAddress_v2", "cuGetProcAddress", 12000, false },
     { "cuCtxGetCurrent", "cuCtxGetCurrent", 4000, false },
+    { "cuFutureCopy", "cuFutureCopy", DOUBLE_FUTURE, false },
     CUDA_HOOKS(ROW){ "future_launch", "cuLaunchKernel", DOUBLE_FUTURE, false },
 };
 
 CUresult future_launch(CUfunction function, GRID_PARAMETERS, unsigned shared_bytes, CUstream stream)
 {
     return launch(function, stream, false);
+}
+
+/* Every version of the driver has the functions that the gate does not hook. */
+static void *find_unhooked(void *self, const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if (strcmp(rows[i].name, name) == 0)
+            return NULL;
+    return dlvsym(self, name, "libcuda.so.1");
 }
 
 /* dlvsym() finds what is really here, whatever is preloaded. */
@@ -568,7 +578,7 @@ CUresult cuGetProcAddress(const char *name, void **address, int version, uint64_
 
     if (!name || !address)
         return CUDA_ERROR_INVALID_VALUE;
-    *address = NULL;
+    *address = find_unhooked(self, name);
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
         if (strcmp(rows[i].name, name) == 0 && rows[i].since <= version &&
             (!rows[i].per_thread || (per_thread && version >= 7000)))

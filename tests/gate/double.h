@@ -26,6 +26,7 @@ enum {
     DOUBLE_GPUS = 2,
     DOUBLE_GRANULE = 2 << 20,
     DOUBLE_FUTURE = 14000, /* the version whose cuLaunchKernel the gate does not know */
+    DOUBLE_STOP = 9000,    /* for double_fail(): the call stops the process, and then succeeds */
     DOUBLE_INVALID_CONTEXT = 201,
     DOUBLE_CAPTURE_INVALIDATED = 901,
 };
@@ -63,6 +64,9 @@ struct double_usage double_usage(CUdevice device);
  * has no suffix: "cuMemAlloc" stands for cuMemAlloc_v2.
  */
 void double_fail(const char *function, long nth, CUresult result);
+
+/* An entry point that exists only in version DOUBLE_FUTURE. */
+CUresult cuFutureCopy(void *to, CUdeviceptr from, size_t bytes);
 
 /* Allocates as the driver does for itself, with no call that the gate can see. */
 CUresult double_allocate_unseen(CUdeviceptr *address, size_t bytes);

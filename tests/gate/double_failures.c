@@ -1,5 +1,6 @@
 /* Failures that a test asks for. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,5 +42,5 @@ CUresult double_planned_failure(const char *symbol)
         planned.calls_left > 0 && --planned.calls_left == 0)
         result = planned.result;
     pthread_mutex_unlock(&lock);
-    return result;
+    return result == DOUBLE_STOP ? (CUresult)raise(SIGSTOP) : result;
 }

@@ -52,6 +52,10 @@ void *double_map_bytes(size_t bytes, int protection);
 bool double_take_context_memory(CUdevice device);
 void double_return_context_memory(CUcontext context, CUdevice device);
 
+/* double_virtual.c */
+
+bool double_find_mapping(CUdeviceptr address, CUdeviceptr *start, size_t *bytes);
+
 /* double_pools.c */
 
 /* Gives back what pools have above their thresholds, as the driver does at a synchronisation. */

@@ -293,3 +293,16 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
     }
     return unlock(mapping);
 }
+
+bool double_find_mapping(CUdeviceptr address, CUdeviceptr *start, size_t *bytes)
+{
+    const struct range *mapping;
+
+    pthread_mutex_lock(&lock);
+    mapping = find_overlap(&mappings, address, 1);
+    if (mapping) {
+        *start = mapping->start;
+        *bytes = mapping->end - mapping->start;
+    }
+    return unlock(mapping) == CUDA_SUCCESS;
+}
