@@ -88,6 +88,7 @@ enum {
     LEASE_PREGRANTED = 1 << 2,   /* the job started at its release, on the pregrant */
     LEASE_DRAINED = 1 << 3,      /* the job is held and has nothing in flight */
     LEASE_LAUNCH_BOUND = 1 << 4, /* the job leaves the GPU mostly idle, so lower work may overlap */
+    LEASE_DEADLINE_AT = 1 << 5,  /* the job's deadline_ns is an instant, not a duration */
 
     /* These bits hold how many times the program has lately waited for the device in one job. */
     LEASE_WAITS_SHIFT = 8,

@@ -171,6 +171,8 @@ static bool may_start_pregranted(const struct lease_client *client, const struct
     lease_grant_decode(&pregrant, &client->grant_state.pregrant);
     if ((terms->flags & LEASE_OWN_PRIORITY) && terms->priority != pregrant.rank.priority)
         return false;
+    if ((terms->flags & LEASE_DEADLINE_AT) && terms->deadline_ns <= daemon_time(client, now))
+        return false; /* the daemon may have to skip the job */
     return lets_start(client, &pregrant, now);
 }
 

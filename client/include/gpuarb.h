@@ -260,6 +260,12 @@ struct gpuarb_job_options {
 
     const struct gpuarb_patch *patches; /* gpuarb_start() only */
     size_t patch_count;
+
+    /*
+     * An instant to use in place of deadline_ns. An instant that has passed is no error: the job is
+     * then late, or skipped under GPUARB_SKIP_LATE.
+     */
+    int64_t deadline_at_ns;
 };
 
 /* Checks and queues a job. After 0, exactly one receipt follows. options and job may be NULL. */
@@ -299,6 +305,8 @@ struct gpuarb_lease_options {
 
     uint32_t runtime; /* whose stream this is; the process must have loaded it */
     void *stream;     /* a CUstream, cudaStream_t or hipStream_t; NULL is the default stream */
+
+    int64_t deadline_at_ns; /* as in struct gpuarb_job_options */
 };
 
 /*

@@ -261,8 +261,15 @@ static int encode_patches(const struct gpuarb_patch *patches, size_t count, stru
     return 0;
 }
 
-int encode_job(const struct gpuarb_job_options *options, struct arena *arena,
-               struct encoded_job *encoded, struct reason *why)
+int64_t encode_deadline_at(int64_t instant, int64_t clock_offset_ns)
+{
+    int64_t converted = CLAMP(instant, INT64_MIN / 2, INT64_MAX / 2) + clock_offset_ns;
+
+    return instant ? MAX(converted, 1) : 0;
+}
+
+int encode_job(const struct gpuarb_job_options *options, int64_t clock_offset_ns,
+               struct arena *arena, struct encoded_job *encoded, struct reason *why)
 {
     const char *type = "gpuarb_job_options";
     Gpuarb__Job *job = &encoded->job;
@@ -285,6 +292,7 @@ int encode_job(const struct gpuarb_job_options *options, struct arena *arena,
         job->priority = ours.priority;
     }
     job->deadline_ns = ours.deadline_ns;
+    job->deadline_at_ns = encode_deadline_at(ours.deadline_at_ns, clock_offset_ns);
     job->cus = ours.cus;
     job->cu_mask = encode_mask(ours.cu_mask, &encoded->mask);
     return encode_patches(ours.patches, ours.patch_count, arena, encoded, why);

@@ -24,6 +24,12 @@ struct encoded_job {
     size_t patch_count;
 };
 
-/* Fills all of the Job except its number and release time. options may be NULL. */
-int encode_job(const struct gpuarb_job_options *options, struct arena *arena,
-               struct encoded_job *encoded, struct reason *why);
+/*
+ * Fills all of the Job except its number and release time. options may be NULL. clock_offset_ns is
+ * the daemon's clock minus the caller's.
+ */
+int encode_job(const struct gpuarb_job_options *options, int64_t clock_offset_ns,
+               struct arena *arena, struct encoded_job *encoded, struct reason *why);
+
+/* Converts a caller's deadline_at_ns to the daemon's clock. Only 0 becomes 0. */
+int64_t encode_deadline_at(int64_t instant, int64_t clock_offset_ns);

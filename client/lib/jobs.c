@@ -51,7 +51,7 @@ static int submit(gpuarb_client *client, gpuarb_queue queue, const struct gpuarb
 {
     Gpuarb__Submit message = GPUARB__SUBMIT__INIT;
     struct encoded_job encoded;
-    int r = encode_job(options, arena, &encoded, why);
+    int r = encode_job(options, client->clock_offset_ns, arena, &encoded, why);
 
     if (r < 0)
         return r;
@@ -175,7 +175,7 @@ int gpuarb_start(gpuarb_client *client, gpuarb_prepared prepared,
     int r = client_check(client, &why);
 
     if (r == 0)
-        r = encode_job(options, &arena, &encoded, &why);
+        r = encode_job(options, client->clock_offset_ns, &arena, &encoded, &why);
     if (r == 0)
         r = start(client, prepared, &encoded, &why);
     arena_free(&arena);

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "client/lib/api.h"
+#include "client/lib/encode.h"
+#include "core/deadline.h"
 
 #define ROOM_RETRY_NS (200 * USEC)
 
@@ -209,9 +211,13 @@ static int acquire(struct lease_attempt *attempt, struct reason *why)
     return r;
 }
 
-static int read_terms(const struct gpuarb_lease_options *options, struct lease_terms *terms,
-                      struct reason *why)
+static int read_terms(const gpuarb_client *client, const struct gpuarb_lease_options *options,
+                      int64_t now, struct lease_terms *terms, struct reason *why)
 {
+    int r = deadline_at_check(options->deadline_at_ns, options->deadline_ns, now, why);
+
+    if (r < 0)
+        return r;
     *terms = (struct lease_terms){
         .deadline_ns = options->deadline_ns,
         .priority = options->priority,
@@ -220,6 +226,10 @@ static int read_terms(const struct gpuarb_lease_options *options, struct lease_t
     };
     if (options->deadline_ns < 0)
         return fail(why, -EINVAL, "a deadline cannot be negative");
+    if (options->deadline_at_ns) {
+        terms->deadline_ns = encode_deadline_at(options->deadline_at_ns, client->clock_offset_ns);
+        terms->flags |= LEASE_DEADLINE_AT;
+    }
     return api_check_flags(options->flags, GPUARB_OWN_PRIORITY, "gpuarb_lease_options", why);
 }
 
@@ -235,7 +245,7 @@ static int begin(gpuarb_client *client, gpuarb_queue queue,
         .answer_by_ns = now + LEASE_LAPSE_NS / 2,
     };
     struct client_lease *lease;
-    int r = read_terms(options, &attempt.terms, why);
+    int r = read_terms(client, options, now, &attempt.terms, why);
 
     if (r == 0)
         r = lease_monitor_new_lease(monitor, queue, &lease, why);

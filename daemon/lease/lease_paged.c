@@ -171,7 +171,10 @@ static int take_release(struct paged_queue *paged, const struct lease_record *re
         return -EPROTO;
     terms.number = record->job;
     terms.release_ns = record->released.at_ns;
-    terms.deadline_ns = record->released.deadline_ns;
+    if (record->flags & LEASE_DEADLINE_AT)
+        terms.deadline_at_ns = record->released.deadline_ns;
+    else
+        terms.deadline_ns = record->released.deadline_ns;
     terms.priority = record->released.priority;
     if (record->flags & LEASE_OWN_PRIORITY)
         terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;

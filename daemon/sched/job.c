@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "core/deadline.h"
 
 static struct client *client_of(const struct job *job)
 {
@@ -153,6 +154,24 @@ static int place_job(struct arbiter_job *scheduled, const Gpuarb__Job *terms, st
                              why);
 }
 
+static int set_deadline(struct job *job, const Gpuarb__Job *terms, struct reason *why)
+{
+    struct arbiter_job *scheduled = &job->scheduled;
+    int64_t within_ns =
+        terms->deadline_ns ? terms->deadline_ns : job->queue->terms.contract.deadline_ns;
+    int r = term_check(&contract_terms[TERM_DEADLINE], within_ns, why);
+
+    if (r == 0)
+        r = deadline_at_check(terms->deadline_at_ns, terms->deadline_ns, scheduled->release_ns, why);
+    if (r < 0)
+        return r;
+    if (terms->deadline_at_ns)
+        scheduled->deadline_ns = MAX(terms->deadline_at_ns, 1); /* 0 would mean none */
+    else
+        scheduled->deadline_ns = within_ns ? scheduled->release_ns + within_ns : NEVER;
+    return 0;
+}
+
 int job_set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_ns, int64_t now,
                   struct reason *why)
 {
@@ -160,18 +179,16 @@ int job_set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_ns, 
     struct arbiter_job *scheduled = &job->scheduled;
     bool own_priority = terms->own_priority_case == GPUARB__JOB__OWN_PRIORITY_PRIORITY;
     bool plausible = terms->release_ns <= now && terms->release_ns >= oldest_ns;
-    int64_t deadline_ns =
-        terms->deadline_ns ? terms->deadline_ns : queue->terms.contract.deadline_ns;
-    int r = term_check(&contract_terms[TERM_DEADLINE], deadline_ns, why);
+    int r;
 
+    scheduled->release_ns = plausible && terms->release_ns ? terms->release_ns : now;
+    r = set_deadline(job, terms, why);
     if (r == 0 && own_priority)
         r = terms_check_priority(client_of(job), terms->priority, why);
     if (r < 0)
         return r;
     job->number = terms->number;
     scheduled->queue = &queue->scheduled;
-    scheduled->release_ns = plausible && terms->release_ns ? terms->release_ns : now;
-    scheduled->deadline_ns = deadline_ns ? scheduled->release_ns + deadline_ns : NEVER;
     scheduled->has_priority = own_priority;
     scheduled->priority = own_priority ? terms->priority : 0;
     scheduled->has_cus = terms->cus || terms->cu_mask;

@@ -229,7 +229,7 @@ static struct trace_terms terms_of(const int64_t *row, const struct contract *co
                                    unsigned cus)
 {
     int64_t deadline_ns = row[COLUMN(DEADLINE_NS)];
-    int64_t within_ns = deadline_ns ? deadline_ns - row[COLUMN(RELEASE_NS)] : 0;
+    int64_t within_ns = deadline_ns ? MAX(deadline_ns - row[COLUMN(RELEASE_NS)], 1) : 0;
 
     return (struct trace_terms){
         .has_priority = row[COLUMN(PRIORITY)] != contract->priority,
