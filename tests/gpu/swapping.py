@@ -51,6 +51,7 @@ def run_evicted(rig, case):
 
 def judge_movable(rig, case):
     program, moved, refused = run_evicted(rig, case)
+    moved = [output for output in moved if output.startswith("Moved")]
     if len(moved) < LEAST_EVICTIONS:
         raise program.failure(f"was evicted only {len(moved)} times: {set(refused)}")
     return [f"{len(moved)} evictions, such as: {moved[len(moved) // 2]}"]
