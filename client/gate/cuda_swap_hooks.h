@@ -161,12 +161,14 @@ union cuda_memory_operation;
         (CUgraphExec graph, CUgraphNode node, const Parameters *parameters, CUcontext context), \
         (graph, node, parameters, context), TOUCH_CALL)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): Parameters is a type. */
 #define CUDA_NODE_CHANGES(X, kind, since, Parameters) \
     CUDA_ONE(X, cuGraph##kind##SetParams, , since, (CUgraphNode node, Parameters *parameters), \
         (node, parameters), TOUCH_CALL) \
     CUDA_ONE(X, cuGraphExec##kind##SetParams, , since, \
         (CUgraphExec graph, CUgraphNode node, Parameters *parameters), (graph, node, parameters), \
         TOUCH_CALL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define CUDA_INSTANTIATE(X, suffix, since) \
     CUDA_ONE(X, cuGraphInstantiate, suffix, since, \
