@@ -1,6 +1,7 @@
 /* Scripts depend on these keys: add new ones, and never rename or drop one. */
 #include "client/ctl/status.h"
 #include "core/contract_json.h"
+#include "core/priority.h"
 #include "proto/contract_message.h"
 
 static const char *unless_empty(const char *text)
@@ -201,6 +202,9 @@ static void put_tenant(struct json_writer *json, const struct snapshot *snapshot
     json_put_string(json, "name", tenant->name);
     json_put_optional(json, "weight", tenant->weight, tenant->weight);
     json_put_optional(json, "cap", tenant->cap, tenant->cap);
+    json_put_optional(json, "min", tenant->min, tenant->min);
+    json_put_string(json, "priority_scope", PRIORITY_SCOPES[tenant->has_own_priorities]);
+    json_put_string(json, "user", *tenant->user ? tenant->user : NULL);
     json_put_bool(json, "paused", tenant->paused);
     json_begin_array(json, "devices");
     for (size_t i = 0; i < tenant->n_totals; i++)

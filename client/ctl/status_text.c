@@ -135,10 +135,16 @@ static bool has_run_anything(const Gpuarb__Totals *totals)
 static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static const struct column columns[] = {
-        { .heading = "TENANT" },       { "DEVICE", .right = true },
-        { "WEIGHT", .right = true },   { "CAP", .right = true, .optional = true },
-        { "JOBS", .right = true },     { "MISSES", .right = true },
-        { "GPU TIME", .right = true }, { "MEMORY", .right = true },
+        { .heading = "TENANT" },
+        { "DEVICE", .right = true },
+        { "WEIGHT", .right = true },
+        { "CAP", .right = true, .optional = true },
+        { "MIN", .right = true, .optional = true },
+        { "USER", .optional = true },
+        { "JOBS", .right = true },
+        { "MISSES", .right = true },
+        { "GPU TIME", .right = true },
+        { "MEMORY", .right = true },
     };
     const Gpuarb__Status *status = snapshot->status;
     struct table table = TABLE_OF(columns);
@@ -156,6 +162,8 @@ static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reas
             add_count(&table, totals->device);
             add_count(&table, tenant->weight);
             status_add_term(&table, &contract_terms[TERM_CAP], tenant->cap);
+            status_add_term(&table, &contract_terms[TERM_MIN], tenant->min);
+            table_add(&table, "%s", tenant->user);
             add_count(&table, totals_jobs(totals));
             add_count(&table, totals_misses(totals));
             add_duration(&table, totals->used_ns);

@@ -5,10 +5,11 @@
 
 #include "base/text.h"
 #include "daemon/sched/membership.h"
+#include "daemon/state/shares.h"
 
 #define CU_TERMS (TERM_BIT(TERM_CUS) | TERM_BIT(TERM_CU_MASK) | TERM_BIT(TERM_EXCLUSIVE))
 #define WINDOW_TERMS (TERM_BIT(TERM_PERIOD) | TERM_BIT(TERM_DEADLINE))
-#define TENANT_TERMS (TERM_BIT(TERM_CAP) | TERM_BIT(TERM_WEIGHT))
+#define TENANT_TERMS (TERM_BIT(TERM_CAP) | TERM_BIT(TERM_WEIGHT) | TERM_BIT(TERM_MIN))
 
 static int add_field(struct live_change *change, const char *name, struct reason *why)
 {
@@ -174,14 +175,18 @@ int change_member(const struct live_change *change, struct queue *queue, struct 
     return r;
 }
 
-static int check_tenant_terms(const struct live_change *change, struct reason *why)
+static int check_tenant_terms(const struct live_change *change, const char *name,
+                              struct reason *why)
 {
     struct contract given = { 0 };
+    int r;
 
     if (change->terms & TENANT_TERMS && !change->client->administers)
-        return fail(why, -EPERM, "only an administrator may set a tenant's cap or weight");
+        return fail(why, -EPERM,
+                    "only an administrator may set a tenant's cap or weight, or its min");
     terms_copy(&given, &change->contract, change->terms & TENANT_TERMS);
-    return contract_check(&given, why);
+    r = contract_check(&given, why);
+    return r < 0 ? r : shares_check_tenant_minimum(change->client->daemon, name, given.min, why);
 }
 
 int change_tenant(struct live_change *change, const char *name, struct reason *why)
@@ -192,7 +197,7 @@ int change_tenant(struct live_change *change, const char *name, struct reason *w
                   (change->pause == PAUSE_PAUSED ||
                    (change->pause == PAUSE_RESUMED && tenant_is_paused(daemon, name)));
     struct adjustment *adjustment;
-    int r = check_tenant_terms(change, why);
+    int r = check_tenant_terms(change, name, why);
 
     if (r < 0 || !(pauses || change->terms & TENANT_TERMS))
         return r;
@@ -209,7 +214,7 @@ int change_tenant(struct live_change *change, const char *name, struct reason *w
     adjustment_unref(daemon, adjustment);
 
     list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
-        if (strcmp(tenant->name, name) == 0)
+        if (strcmp(tenant->name, name) == 0 || strcmp(tenant->user, name) == 0)
             tenant_follow(tenant, tenant->rule);
     change->terms &= ~TENANT_TERMS;
     change->pause = PAUSE_UNSET;

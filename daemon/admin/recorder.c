@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "daemon/state/shares.h"
 #include "proto/recording.h"
 
 #define FIRST_PART_NS SEC
@@ -67,6 +68,7 @@ bool recorder_is_on(struct daemon *daemon)
 static struct note *encode_queue(struct queue *queue)
 {
     struct client *client = queue->object.client;
+    const struct tenant_standing *standing = &queue->scheduled.tenant->standing;
     Gpuarb__RecordedQueue described = GPUARB__RECORDED_QUEUE__INIT;
     Gpuarb__Note message = GPUARB__NOTE__INIT;
     Gpuarb__Contract contract, run_contract;
@@ -80,6 +82,11 @@ static struct note *encode_queue(struct queue *queue)
     described.tenant = client->tenant->name;
     described.tenant_weight = queue->scheduled.tenant->weight;
     described.tenant_cap = queue->scheduled.tenant->cap;
+    described.tenant_min = queue->scheduled.tenant->minimum.percent;
+    described.tenant_has_own_priorities = standing->has_own_priorities;
+    described.tenant_priority = standing->priority;
+    described.user = shares_user_of(client->tenant);
+    described.user_weight = standing->user ? standing->user->weight : 0;
     described.connection = client->id;
     described.client = client->name;
     described.pid = (uint32_t)client->pid;

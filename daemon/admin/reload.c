@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "daemon/admin/policy.h"
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/rematch.h"
 #include "daemon/admin/supervisor.h"
-#include "daemon/state/device.h"
+#include "daemon/state/shares.h"
 
 /* Reading the file and looking up users can block, so a thread does both, one reload at a time. */
 struct reload {
@@ -25,7 +26,10 @@ struct reload {
 static void apply(struct daemon *daemon, const struct config *config)
 {
     daemon->config = config;
+    for (size_t i = 0; i < daemon->device_count; i++)
+        shares_set_aside(&daemon->devices[i], &config->rules);
     rules_apply_again(daemon);
+    policy_apply_again(daemon);
     for (size_t i = 0; i < daemon->device_count; i++)
         arbiter_allow_preemption(&daemon->devices[i].arbiter, config->preemption);
     devices_check_rules(daemon);
@@ -72,6 +76,8 @@ static void finish(uv_work_t *work, int status)
     struct daemon *daemon = reload->daemon;
 
     (void)status;
+    if (reload->result == 0)
+        reload->result = shares_check_rules(daemon, &reload->next.rules, &reload->why);
     if (reload->result == 0) {
         adopt(reload);
     } else {

@@ -14,6 +14,7 @@
 #include "daemon/sched/membership.h"
 #include "daemon/state/adjustment_file.h"
 #include "daemon/state/gated_memory.h"
+#include "daemon/state/shares.h"
 
 static int64_t share_under(const struct rule *rule)
 {
@@ -24,6 +25,7 @@ static void note_match(struct tenant *tenant, const struct rule_match *match)
 {
     struct successor *successor = &tenant->successor;
 
+    memcpy(tenant->user, match->user, sizeof(tenant->user));
     if (strcmp(match->tenant, tenant->name) == 0) {
         successor->needless = true;
         tenant_follow_match(tenant, match);
@@ -76,8 +78,10 @@ static void follow_successor(struct tenant *tenant)
 {
     const struct successor *successor = &tenant->successor;
 
-    if (successor->needless)
+    if (successor->needless) {
+        shares_follow_rule(tenant); /* its user may have changed */
         return;
+    }
     tenant->class_weight = successor->rule ? successor->class_weight : tenant->class_weight;
     if (successor->rule)
         tenant_follow(tenant, successor->rule);

@@ -6,6 +6,7 @@
 #include "base/namespace.h"
 #include "daemon/admin/status_memory.h"
 #include "daemon/hosted/worker.h"
+#include "daemon/state/shares.h"
 
 /* An array of pointers, as protobuf-c wants, each to its own block of that size in the arena. */
 static void *new_messages(struct daemon *daemon, size_t count, size_t size)
@@ -174,7 +175,7 @@ static void add_runs(struct long_reply *reply)
     }
 }
 
-static bool describe_allowance(const struct tenant *tenant, Gpuarb__TenantStatus *out)
+static bool describe_allowance(struct tenant *tenant, Gpuarb__TenantStatus *out)
 {
     out->quotas = new_messages(tenant->daemon, QUOTA_COUNT, sizeof(**out->quotas));
     out->n_quotas = QUOTA_COUNT;
@@ -186,6 +187,9 @@ static bool describe_allowance(const struct tenant *tenant, Gpuarb__TenantStatus
     }
     out->weight = tenant->on_device[0].weight;
     out->cap = tenant->on_device[0].cap;
+    out->min = tenant->on_device[0].min;
+    out->has_own_priorities = tenant->rule->has_own_priorities;
+    out->user = shares_user_of(tenant);
     return out->quotas;
 }
 

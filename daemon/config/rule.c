@@ -126,6 +126,38 @@ static int name_tenant(struct rule_match *match, uid_t uid, const struct finding
     return set_tenant(match, why, "%s:%u", rule_names_tenants(rule) ? rule->name : "uid", uid);
 }
 
+bool rule_has_one_tenant(const struct rule *rule)
+{
+    if (rule->tenant)
+        return true;
+    if (rule->engine != ENGINE_NONE || (rule->cgroup && strchr(rule->cgroup, '*')))
+        return false;
+    return rule->unit ? !strpbrk(rule->unit, "*?[") : rule->uid != ANY_ID;
+}
+
+/* Names the tenant that the client's user has outside any job, where no rule about cgroups applies.
+ */
+static int name_user(const struct rules *rules, struct peer_identity *identity,
+                     struct rule_match *match, struct reason *why)
+{
+    struct rule_match outside = { .rule = &rules->otherwise };
+    struct findings unused;
+    int r = 0;
+
+    if (!match->rule->shares_users_weight)
+        return 0;
+    for (size_t i = 0; r == 0 && i < rules->count; i++) {
+        r = rule_reads_cgroups(&rules->list[i]) ? 0
+                                                : matches(&rules->list[i], identity, &unused, why);
+        if (r > 0)
+            outside.rule = &rules->list[i];
+    }
+    if (r >= 0)
+        r = name_tenant(&outside, identity->peer.uid, &unused, why);
+    memcpy(match->user, outside.tenant, sizeof(match->user));
+    return r;
+}
+
 /*
  * Root in a container or in a service is not the machine's administrator. So a client in a
  * container, or under a rule about cgroups, administers only if its rule has "admin": true.
@@ -144,6 +176,8 @@ int rules_match(const struct rules *rules, struct peer_identity *identity, struc
     struct findings found;
     int r = find_rule(rules, identity, false, match, &found, why);
 
+    if (r == 0)
+        r = name_user(rules, identity, match, why);
     if (r < 0)
         return r;
     match->administers = administers(match->rule, identity);
@@ -159,6 +193,8 @@ int rules_match_in_class(const struct rules *rules, struct peer_identity *identi
 
     if (r == 0)
         r = identity_read_cgroups(identity, why);
+    if (r == 0)
+        r = name_user(rules, identity, match, why);
     if (r < 0)
         return r;
     match->service_class = classes_find(&rules->classes, class_name, why);

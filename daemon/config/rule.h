@@ -56,7 +56,9 @@ struct rule {
 
     /* These belong to the tenant, so all the rules that name one tenant must agree on them. */
     int64_t weight;
-    int64_t cap; /* 0: none */
+    int64_t cap, min;         /* 0: none */
+    bool has_own_priorities;  /* the tenant's priorities order only its own work */
+    bool shares_users_weight; /* the tenants of one user's jobs have one weight between them */
     int64_t limits[QUOTA_COUNT];
 };
 
@@ -68,14 +70,17 @@ struct rules {
     size_t count;
     struct rule otherwise;
     struct classes classes;
+    uint32_t total_min; /* of the classes, and of the rules that have one tenant */
 };
 
 struct rule_match {
     const struct rule *rule;
     char tenant[NAME_MAX_BYTES + 1];
+    char user[NAME_MAX_BYTES + 1]; /* the tenant whose weight that tenant shares; empty: none */
     bool administers;
     const struct service_class *service_class; /* unless the client picks another; or NULL */
-    struct engine_workload workload; /* what the tenant stands for, if it is one job, pod or container */
+    struct engine_workload
+        workload; /* what the tenant stands for, if it is one job, pod or container */
 };
 
 /*
@@ -105,6 +110,9 @@ static inline bool rule_names_tenants(const struct rule *rule)
 {
     return !rule->tenant && (rule_reads_cgroups(rule) || rule->gid != ANY_ID);
 }
+
+/* Whether all the clients that the rule matches are in the same tenant. */
+bool rule_has_one_tenant(const struct rule *rule);
 
 /*
  * True for root and for the daemon's own user. A process in a container can have either uid, so

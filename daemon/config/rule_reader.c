@@ -199,12 +199,30 @@ static int read_classes(struct rule_draft *draft, const struct classes *classes,
     return usual ? read_class_name(draft, usual, classes, &draft->rule.default_class, why) : 0;
 }
 
+static int check_shares(struct rule_draft *draft, struct reason *why)
+{
+    const struct rule *rule = &draft->rule;
+
+    select_member(draft, "weight_scope");
+    if (rule->shares_users_weight && (rule->tenant || !rule_reads_cgroups(rule)))
+        return fail(why, -EINVAL,
+                    "\"weight_scope\": \"user\" is for a rule that makes a tenant of each job, "
+                    "pod, unit or cgroup");
+    select_member(draft, "min");
+    return contract_check(
+        &(struct contract){ .cap = (uint32_t)rule->cap, .min = (uint32_t)rule->min }, why);
+}
+
 static const char *disagreement(const struct rule *a, const struct rule *b)
 {
     if (a->weight != b->weight)
         return "another weight";
     if (a->cap != b->cap)
         return "another cap";
+    if (a->min != b->min)
+        return "another min";
+    if (a->has_own_priorities != b->has_own_priorities)
+        return "another priority_scope";
     return memcmp(a->limits, b->limits, sizeof(a->limits)) != 0 ? "other limits" : NULL;
 }
 
@@ -269,12 +287,13 @@ static int check_whole(struct rule_draft *draft, const struct rules *earlier, st
 static int read_rule(struct rule_draft *draft, const struct rules *earlier, struct reason *why)
 {
     enum {
-        OWN_KEYS = 17,
+        OWN_KEYS = 20,
     };
+    static const char *const weight_scopes[] = { "tenant", "user", NULL };
     struct rule *rule = &draft->rule;
     const cJSON *later, *limits = NULL;
     const char *name = NULL;
-    int engine = ENGINE_NONE;
+    int engine = ENGINE_NONE, priority_scope = 0, weight_scope = 0;
     bool admin = false;
     struct json_field fields[OWN_KEYS + TERMS_TOTAL] = {
         { "name", JSON_STRING, .value = (void *)&name },
@@ -294,6 +313,9 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
         { "devices", JSON_ARRAY, .value = (void *)&rule->devices },
         term_json_field(TERM_WEIGHT, &rule->weight),
         term_json_field(TERM_CAP, &rule->cap),
+        term_json_field(TERM_MIN, &rule->min),
+        { "priority_scope", JSON_CHOICE, &priority_scope, .choices = PRIORITY_SCOPES },
+        { "weight_scope", JSON_CHOICE, &weight_scope, .choices = weight_scopes },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
     };
     size_t count = OWN_KEYS;
@@ -305,6 +327,8 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
                                                    .value = &rule->allows[term->id] };
     r = json_read_object_blaming(draft->object, fields, count, draft->culprit, why);
     rule->engine = engine;
+    rule->has_own_priorities = priority_scope;
+    rule->shares_users_weight = weight_scope;
     if (r == 0)
         r = read_subject(draft, why);
     if (r == 0)
@@ -318,6 +342,8 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
     if (r == 0)
         r = check_devices(draft, why);
     if (r == 0)
+        r = check_shares(draft, why);
+    if (r == 0)
         r = rule_limits_read(limits, rule->limits, draft->culprit, why);
     if (r < 0)
         return r;
@@ -329,11 +355,44 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
     return check_whole(draft, earlier, why);
 }
 
+static bool names_an_earlier_tenant(const struct rules *earlier, const struct rule *rule)
+{
+    for (size_t i = 0; rule->tenant && i < earlier->count; i++)
+        if (earlier->list[i].tenant && strcmp(earlier->list[i].tenant, rule->tenant) == 0)
+            return true;
+    return false;
+}
+
+static int add_minimum(struct rules *rules, int64_t percent, struct reason *why)
+{
+    rules->total_min += (uint32_t)percent;
+    if (rules->total_min <= 100)
+        return 0;
+    return fail(why, -ERANGE,
+                "with its \"min\", the minimums of the classes and tenants add up to %u%%",
+                rules->total_min);
+}
+
+static int add_minimums_of_classes(struct rules *rules, struct reason *why)
+{
+    for (size_t i = 0; i < rules->classes.count; i++) {
+        const struct service_class *each = &rules->classes.list[i];
+        int r = add_minimum(rules, each->contract.min, why);
+
+        if (r < 0)
+            return fail_in(why, r, "class \"%s\"", each->name);
+    }
+    return 0;
+}
+
 int rules_read(const cJSON *array, struct rules *rules, const cJSON **culprit, struct reason *why)
 {
     size_t count = (size_t)cJSON_GetArraySize(array);
     const cJSON *item;
 
+    *culprit = NULL;
+    if (add_minimums_of_classes(rules, why) < 0)
+        return -ERANGE;
     *culprit = array;
     if (count > RULES_MAX)
         return fail(why, -E2BIG, "rules: there are more than %d", RULES_MAX);
@@ -344,6 +403,9 @@ int rules_read(const cJSON *array, struct rules *rules, const cJSON **culprit, s
         struct rule_draft draft = { rules->otherwise, item, culprit };
         int r = read_rule(&draft, rules, why);
 
+        if (r == 0 && draft.rule.min && rule_has_one_tenant(&draft.rule) &&
+            !names_an_earlier_tenant(rules, &draft.rule))
+            r = add_minimum(rules, draft.rule.min, why);
         if (r < 0)
             return fail_in(why, r, "rules[%zu]", rules->count);
         rules->list[rules->count++] = draft.rule;

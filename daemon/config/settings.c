@@ -102,7 +102,6 @@ static struct deferred_keys defer_restart_keys(struct config *next, const struct
     defer_unless_same(&deferred, "socket", same_text(next->socket, first->socket));
     defer_unless_same(&deferred, "backend", same_text(next->backend, first->backend));
     defer_unless_same(&deferred, "devices", same_devices(next, first));
-    defer_unless_same(&deferred, "policy", next->policy == first->policy);
     defer_unless_same(&deferred, "max_blocking", next->max_blocking_ns == first->max_blocking_ns);
     defer_unless_same(&deferred, "cpu", memcmp(&next->backend_options, cpu, sizeof(*cpu)) == 0);
     defer_unless_same(&deferred, "locks",
@@ -112,7 +111,6 @@ static struct deferred_keys defer_restart_keys(struct config *next, const struct
     next->backend = first->backend;
     memcpy((void *)next->devices, (const void *)first->devices, sizeof(next->devices));
     next->device_count = first->device_count;
-    next->policy = first->policy;
     next->max_blocking_ns = first->max_blocking_ns;
     next->backend_options = *cpu;
     next->locks = first->locks;

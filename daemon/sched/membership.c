@@ -6,6 +6,7 @@
 #include "daemon/sched/class_terms.h"
 #include "daemon/state/adjustment_file.h"
 #include "daemon/state/ancestry.h"
+#include "daemon/state/shares.h"
 
 static struct subject subject_of(const struct queue *queue)
 {
@@ -166,6 +167,15 @@ int queue_find_group(struct queue *queue, struct reason *why)
     return r;
 }
 
+void queue_join_minimum(struct queue *queue)
+{
+    const struct client *client = queue->object.client;
+    const struct rules *rules = &client->daemon->config->rules;
+
+    arbiter_set_class_minimum(&queue->scheduled,
+                              shares_minimum_of_class(queue->device, rules, client->service_class));
+}
+
 void queue_note_admitted(struct queue *queue)
 {
     const struct client *client = queue->object.client;
@@ -176,6 +186,7 @@ void queue_note_admitted(struct queue *queue)
         client->run->open_queues++;
         run_watch_leader(client->run, client->pid);
     }
+    queue_join_minimum(queue);
     queue_update_pause(queue);
 }
 

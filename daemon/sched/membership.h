@@ -20,6 +20,9 @@ struct contract queue_own_terms(const struct queue *queue, const struct terms *t
 int queue_find_group(struct queue *queue, struct reason *why);
 void queue_note_admitted(struct queue *queue);
 
+/* Makes an admitted queue a member of the minimum of its client's class, if there is one. */
+void queue_join_minimum(struct queue *queue);
+
 /* Pauses or resumes the queue, as the adjustments now say. */
 void queue_update_pause(struct queue *queue);
 

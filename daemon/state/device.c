@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/state/process.h"
+#include "daemon/state/shares.h"
 #include "proto/packet.h"
 
 static int receive_devices(struct daemon *daemon, const char *backend, int socket,
@@ -257,6 +258,7 @@ static void put_in_service(struct device *device, unsigned index, const struct c
     residency_init(&device->residency, config->evict_after_ns, info->memory_bytes);
     arbiter_init(&device->arbiter, &settings);
     arbiter_allow_preemption(&device->arbiter, config->preemption);
+    shares_set_aside(device, &config->rules);
     log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,
              format_bytes(info->memory_bytes).text);
 }

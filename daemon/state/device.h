@@ -15,6 +15,7 @@ struct device {
     struct device_info info;
     struct arbiter arbiter;
     struct residency residency;
+    struct minimum class_minimums[CLASSES_MAX]; /* in the order of the configuration */
     struct list runners;
     int64_t used_ns, surveyed_use_ns; /* GPU time of all queues: now, and at the last survey */
 

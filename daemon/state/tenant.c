@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "daemon/state/adjustment.h"
 #include "daemon/state/gated_memory.h"
+#include "daemon/state/shares.h"
 
 /* Statistics */
 
@@ -88,17 +88,9 @@ void tenant_stats_free_all(struct daemon *daemon)
 
 void tenant_follow(struct tenant *tenant, const struct rule *rule)
 {
-    const struct adjustment *adjustment = adjustment_of_tenant(tenant->daemon, tenant->name);
-    struct contract terms = { .weight = (uint32_t)rule->weight, .cap = (uint32_t)rule->cap };
-
-    if (tenant->class_weight && !rule->has_weight)
-        terms.weight = tenant->class_weight;
-    if (adjustment)
-        terms_copy(&terms, &adjustment->contract, adjustment->given);
     tenant->rule = rule;
     gated_memory_write_limits(tenant);
-    for (size_t i = 0; i < tenant->daemon->device_count; i++)
-        arbiter_amend_tenant(&tenant->on_device[i], terms.weight, terms.cap);
+    shares_follow_rule(tenant);
 }
 
 void tenant_follow_match(struct tenant *tenant, const struct rule_match *match)
@@ -139,6 +131,7 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
     if (!tenant)
         return NULL;
     snprintf(tenant->name, sizeof(tenant->name), "%s", match->tenant);
+    snprintf(tenant->user, sizeof(tenant->user), "%s", match->user);
     tenant->stats = tenant_stats_for(daemon, tenant->name);
     if (!tenant->stats) {
         free(tenant);
@@ -171,6 +164,7 @@ void tenant_unref(struct tenant *tenant)
         return;
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
         assert(tenant->used[quota] == 0);
+    shares_leave(tenant);
     keep_stats(tenant);
     ledger_close(&tenant->ledger);
     list_remove(&tenant->in_daemon);

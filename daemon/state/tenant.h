@@ -59,8 +59,10 @@ struct tenant {
     struct list in_daemon;
     unsigned refs;
     char name[NAME_MAX_BYTES + 1];
-    const struct rule *rule; /* supplies the tenant's limits, weight and cap */
-    uint32_t class_weight;   /* of the class that its rule or socket gives it; 0: none */
+    const struct rule *rule;       /* supplies the tenant's limits, weight and cap */
+    uint32_t class_weight;         /* of the class that its rule or socket gives it; 0: none */
+    char user[NAME_MAX_BYTES + 1]; /* as in struct rule_match */
+    struct shared_weight *shared_weight; /* or NULL */
     uint64_t used[QUOTA_COUNT];
     struct ledger ledger; /* closed until a gated program asks for it */
     struct list gated_memory;
@@ -91,8 +93,8 @@ uint64_t tenants_pending_jobs(const struct daemon *daemon);
 bool tenant_rename(struct tenant *tenant, const char *name);
 
 /*
- * Applies the rule's limits, and its weight and cap unless `set` has replaced those. The rule must
- * stay valid until the next call.
+ * Applies the rule's limits, and its weight, cap and minimum unless `set` has replaced those. The
+ * rule must stay valid until the next call.
  */
 void tenant_follow(struct tenant *tenant, const struct rule *rule);
 

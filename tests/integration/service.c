@@ -60,11 +60,11 @@ TEST(a_mistake_is_reported_and_the_old_configuration_stays)
 
 TEST(a_reload_names_what_waits_for_a_restart)
 {
-    rewrite_config(&shared_daemon, CONFIG(", \"policy\": \"fifo\""));
+    rewrite_config(&shared_daemon, CONFIG(", \"max_blocking\": \"7ms\""));
     CTL(0, "reload", "--json");
-    assert_string_equal(string_at("deferred.0"), "policy");
+    assert_string_equal(string_at("deferred.0"), "max_blocking");
     assert_int_equal(cJSON_GetArraySize(value_at("deferred")), 1);
-    assert_string_equal(daemon_status(&shared_daemon)->policy, "arbiter");
+    assert_int_equal(daemon_status(&shared_daemon)->max_blocking_ns, MSEC);
 }
 
 static const Gpuarb__Reply *ask_to_reload(int socket)
