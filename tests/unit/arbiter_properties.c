@@ -57,7 +57,7 @@ static void open_queue(void)
 {
     const struct policy *policy = model.settings.policy;
     struct queue *queue = &model.queues[model.queue_count];
-    size_t tenant = policy->orders_across_tenants ? below(MODEL_TENANTS) : 0;
+    size_t tenant = policy->orders_across_tenants && !model.reloads ? below(MODEL_TENANTS) : 0;
     struct reason why;
 
     if (model.queue_count == MODEL_QUEUES)
@@ -65,7 +65,7 @@ static void open_queue(void)
     queue->id = ++model.queue_count;
     queue->context = below(MODEL_CONTEXTS);
     queue->terms.priority = any_priority();
-    if (!policy->reserves_time) /* the model knows nothing of clearing the way */
+    if (!policy->reserves_time && !model.reloads) /* the model knows nothing of clearing the way */
         queue->terms.period_ns = between(0, 12) * MSEC;
     queue->max_priority =
         model_rank(&model, queue,
@@ -259,6 +259,62 @@ static void pass_time(void)
     model_pass_time(&model, until_wake > 0 && until_wake < 20 ? until_wake : between(1, 10));
 }
 
+static void work_out_max_priorities(void)
+{
+    for_each_queue (queue, &model) {
+        const struct rank plain = { .priority = queue->terms.priority, .deadline_ns = NEVER };
+
+        queue->max_priority = model_rank(&model, queue, plain).priority;
+    }
+    for_each_job (job, &model)
+        if (!job->real->outcome)
+            job->queue->max_priority = MAX(job->queue->max_priority,
+                                           model_rank(&model, job->queue, job->own_rank).priority);
+}
+
+static void note_readmitted(struct arbiter_queue *queue, struct arbiter_group *group,
+                            const struct reason *warning)
+{
+    assert_null(group);
+    assert_false(model.queues[queue->id - 1].closed);
+    assert_null(strstr(warning->text, "dropped"));
+}
+
+static void change_policy(void)
+{
+    const struct policy *policy = policy_table[0];
+
+    for (size_t i = 1; policy_table[i]; i++)
+        policy = one_in(i + 2) ? policy_table[i] : policy;
+    if (policy == model.settings.policy)
+        return;
+    model.settings.policy = policy;
+    for (size_t i = 0; i < MODEL_DEVICES; i++)
+        arbiter_change_policy(&model.arbiters[i], policy, note_readmitted);
+    work_out_max_priorities();
+}
+
+static void change_standing(void)
+{
+    model.standing.has_own_priorities = !model.standing.has_own_priorities;
+    model.standing.priority = any_priority();
+    for (size_t i = 0; i < MODEL_DEVICES; i++) {
+        model.standing.user = one_in(2) ? &model.users[i] : NULL;
+        arbiter_set_standing(&model.arbiters[i], &model.tenants[i][0], &model.standing);
+    }
+    work_out_max_priorities();
+}
+
+/* A closed queue's jobs keep the ranks that they had, which the model does not follow. */
+static void reload(void)
+{
+    for_each_job (job, &model)
+        if (job->queue->closed)
+            return;
+    if (model.reloads)
+        (one_in(3) ? change_standing : change_policy)();
+}
+
 static void act(struct job *job, enum action action)
 {
     bool handing_over = action == ACTION_GRANT && !job->runner.has_it;
@@ -300,17 +356,10 @@ static void do_anything(void)
         void (*happen)(void);
         size_t weight;
     } events[] = {
-        { dispatch, 60 },
-        { submit, 40 },
-        { end, 30 },
-        { pass_time, 25 },
-        { start, 15 },
-        { suspend_or_resume, 10 },
-        { cancel, 5 },
-        { open_queue, 4 },
-        { lose_runner, 2 },
-        { close_any_queue, 2 },
-        { overfill_a_window, 1 },
+        { dispatch, 60 },   { submit, 40 },         { end, 30 },
+        { pass_time, 25 },  { start, 15 },          { suspend_or_resume, 10 },
+        { cancel, 5 },      { open_queue, 4 },      { reload, 4 },
+        { lose_runner, 2 }, { close_any_queue, 2 }, { overfill_a_window, 1 },
     };
     size_t chosen = 0, total = 0;
 
@@ -345,13 +394,15 @@ static void drain(void)
         assert_int_equal(model.arbiters[i].wake_ns, NEVER);
 }
 
-static void play(const struct policy *policy)
+static void play(const struct policy *policy, bool reloads)
 {
     model = (struct model){ .settings = { .policy = policy, .cus = { MODEL_CUS, 1 } }, .now = SEC };
+    model.reloads = reloads;
     model.settings.priority_levels = (unsigned)between(1, 4);
     model.settings.contexts_overlap = one_in(2);
     for (size_t i = 0; i < MODEL_DEVICES; i++) {
         arbiter_init(&model.arbiters[i], &model.settings);
+        arbiter_init_user(&model.users[i]);
         for (size_t tenant = 0; tenant < MODEL_TENANTS; tenant++)
             arbiter_init_tenant(&model.tenants[i][tenant]);
         for (size_t context = 0; context < MODEL_CONTEXTS; context++)
@@ -366,13 +417,18 @@ static void play(const struct policy *policy)
 
 PROPERTY(the_arbiter_policy_keeps_the_rules, 2000)
 {
-    play(&policy_arbiter);
+    play(&policy_arbiter, false);
 }
 
 PROPERTY(every_other_policy_keeps_the_rules, 200)
 {
     for (const struct policy *const *policy = policy_table + 1; *policy; policy++)
-        play(*policy);
+        play(*policy, false);
+}
+
+PROPERTY(the_rules_hold_across_changes_of_policy_and_of_priority_scope, 1000)
+{
+    play(&policy_arbiter, true);
 }
 
 int main(void)
@@ -380,6 +436,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         property_test(the_arbiter_policy_keeps_the_rules),
         property_test(every_other_policy_keeps_the_rules),
+        property_test(the_rules_hold_across_changes_of_policy_and_of_priority_scope),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,14 +44,21 @@ static bool is_ready(struct model *model, const struct job *job)
 
 static bool is_better(struct rank a, struct rank b)
 {
-    return a.priority > b.priority || (a.priority == b.priority && a.deadline_ns < b.deadline_ns);
+    int32_t x = a.priority + a.in_tenant, y = b.priority + b.in_tenant;
+
+    return x > y || (x == y && a.deadline_ns < b.deadline_ns);
 }
 
 struct rank model_rank(const struct model *model, const struct queue *queue, struct rank asked)
 {
     const struct policy_job job = { &queue->terms, asked.priority, asked.deadline_ns };
+    struct rank rank = model->settings.policy->rank(&job);
 
-    return model->settings.policy->rank(&job);
+    if (model->standing.has_own_priorities && model->settings.policy == &policy_arbiter) {
+        rank.priority = model->standing.priority;
+        rank.in_tenant = asked.priority - rank.priority;
+    }
+    return rank;
 }
 
 /* A job waits only for earlier ones, so one pass from the latest settles every rank. */
@@ -107,7 +114,8 @@ static bool blocks(const struct model *model, const struct job *ahead, const str
         return are_rivals(model, ahead, job);
     if (!job->queue->terms.out_of_order)
         return !go;
-    return (ahead->cus & job->cus) && (!go || ahead->rank.priority > job->rank.priority);
+    return (ahead->cus & job->cus) && (!go || ahead->rank.priority + ahead->rank.in_tenant >
+                                                  job->rank.priority + job->rank.in_tenant);
 }
 
 /* Endings */
@@ -163,7 +171,8 @@ static void check_go(struct model *model, const struct job *job)
     for_each_job (other, model) {
         if (is_behind(job, other))
             assert_true(other->runner.grant.go || is_ending(model, other));
-        if (other->runner.grant.go)
+        /* Rivals that an earlier policy had granted may hear of the new one in any order. */
+        if (other->runner.grant.go && !(model->reloads && job->runner.grant.go))
             assert_false(are_rivals(model, job, other));
     }
 }

@@ -52,6 +52,9 @@ struct model {
     struct arbiter arbiters[MODEL_DEVICES];
     struct arbiter_tenant tenants[MODEL_DEVICES][MODEL_TENANTS];
     struct arbiter_context contexts[MODEL_DEVICES][MODEL_CONTEXTS];
+    struct arbiter_user users[MODEL_DEVICES];
+    bool reloads; /* the policy and the first tenant's standing may change; it is the only tenant */
+    struct tenant_standing standing;
     struct queue queues[MODEL_QUEUES];
     struct job jobs[MODEL_JOBS]; /* in order of release */
     size_t queue_count, job_count;
