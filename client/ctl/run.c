@@ -146,7 +146,6 @@ static int pass_contract(struct written_contract *written, const struct parsed_c
     return r;
 }
 
-/* A run inside another run gets an id of its own, as it gets its own contract. */
 static int pass_new_run_id(struct reason *why)
 {
     uint8_t id[RUN_ID_LENGTH / 2];
@@ -160,6 +159,32 @@ static int pass_new_run_id(struct reason *why)
     snprintf(leader, sizeof(leader), "%d", getpid());
     r = set_variable(RUN_LEADER_VARIABLE, leader, why);
     return r < 0 ? r : set_variable(RUN_ID_VARIABLE, hex, why);
+}
+
+/*
+ * A limit binds all of a run's descendants, so a run inside a limited run stays a part of it, and
+ * takes over the terms that a run's processes share. Any other run gets an id of its own.
+ */
+static int enter_run(struct parsed_contract *parsed, struct written_contract *written,
+                     struct reason *why)
+{
+    struct written_contract outer = { 0 };
+    struct reason unused; /* the outer run's programs report what is wrong with its terms */
+
+    if (run_environment()->id[0])
+        contract_text_parse(run_environment()->terms, &outer, &unused);
+    if (!outer.terms.cap && !outer.terms.memory_bytes)
+        return pass_new_run_id(why);
+    for_each_term (term) {
+        if (term->shared && parsed->given[term->id])
+            return fail(why, -EPERM,
+                        "--%s: this command is inside a run with a limit, and shares that run's "
+                        "terms; start it outside that run, or change that run with `gpuarbctl set`",
+                        term->option.name);
+        written->given |= term->shared ? outer.given & TERM_BIT(term->id) : 0;
+    }
+    contract_copy_shared(&parsed->terms, &outer.terms);
+    return 0;
 }
 
 /* Returns the queue's default name: the program's, or the script's for `python train.py`. */
@@ -216,7 +241,7 @@ static int run(const struct invocation *invocation, struct reason *why)
     platform_leave_outer_run();
     platform_set_priority(parsed.terms.priority);
     /* Confining may open a queue in the run, and then puts the CUs that it got in the contract. */
-    if (pass_new_run_id(why) < 0 || pass_contract(&written, &parsed, why) < 0 ||
+    if (enter_run(&parsed, &written, why) < 0 || pass_contract(&written, &parsed, why) < 0 ||
         platform_confine(&parsed, invocation->socket, why) < 0 ||
         pass_contract(&written, &parsed, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
         set_flag(GATE_SWAPPABLE_VARIABLE, invocation->values[OPTION_SWAPPABLE], why) < 0 ||

@@ -384,6 +384,26 @@ TEST(a_nested_run_keeps_only_the_users_own_driver_settings)
     assert_contains(printed.text, "CUDA_MPS_CLIENT_PRIORITY=1");
 }
 
+TEST(a_run_inside_a_limited_run_stays_within_the_limit)
+{
+    static const char script[] =
+        "outer=$GPUARB_RUN; export outer; "
+        "exec \"$0\" run $1 sh -c 'test $outer = $GPUARB_RUN && echo same; "
+        "echo $GPUARB_CONTRACT'";
+    const char *ctl = build_path("bin/gpuarbctl");
+
+    plain_build_only();
+    RUN(&printed, ctl, "run", "--cap", "10", "sh", "-c", script, ctl, "--priority=5");
+    assert_contains(printed.text, "same");
+    assert_contains(printed.text, "cap=10");
+    assert_contains(printed.text, "priority=5");
+    RUN(&printed, ctl, "run", "--memory", "1GiB", "sh", "-c", script, ctl, "--memory=2GiB");
+    assert_contains(printed.text, "--memory: this command is inside a run with a limit");
+    RUN(&printed, ctl, "run", "--priority", "1", "sh", "-c", script, ctl, "--cap=10");
+    assert_contains(printed.text, "cap=10");
+    assert_null(strstr(printed.text, "same"));
+}
+
 #define RUN_TEST(name) cmocka_unit_test_setup_teardown(name, start, hang_up)
 
 int main(void)
@@ -393,6 +413,7 @@ int main(void)
         RUN_TEST(a_pattern_reaches_all_that_match_and_a_name_only_one),
         RUN_TEST(a_run_holds_one_reservation_and_its_cus_while_its_leader_lives),
         RUN_TEST(a_run_ends_with_its_leader),
+        RUN_TEST(a_run_inside_a_limited_run_stays_within_the_limit),
         RUN_TEST(a_run_is_private_to_its_tenant_and_needs_its_permissions),
         RUN_TEST(adjustments_survive_a_stop_and_a_crash),
         RUN_TEST(what_an_administrator_granted_comes_back_without_a_rule),
