@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/csv_writer.h"
 #include "base/json_writer.h"
 #include "client/lab/playback/results.h"
 
@@ -52,24 +53,6 @@ void results_print_json(const struct results *results, FILE *out)
     json_end_object(&json);
 }
 
-/*
- * Writes a CSV field that has no control characters. A leading apostrophe keeps a spreadsheet from
- * evaluating the field as a formula.
- */
-static void put_csv_text(FILE *out, const char *text)
-{
-    const char *quote = strpbrk(text, ",;\"") ? "\"" : "";
-    char first = text[strspn(text, " ")];
-
-    fprintf(out, "%s%s", quote, first && strchr("=+-@", first) ? "'" : "");
-    for (; *text; text++) {
-        if (*text == '"')
-            fputc('"', out);
-        fputc(*text, out);
-    }
-    fputs(quote, out);
-}
-
 static void put_csv_number(FILE *out, bool present, int64_t value)
 {
     fputc(',', out);
@@ -84,7 +67,7 @@ static void put_csv_queue(FILE *out, const struct replay_plan *plan, const struc
         const struct job_result *result = &run->queues[queue].jobs[i];
         int64_t deadline_ns = trace_deadline(&plan->trace, result->series, result->release_ns);
 
-        put_csv_text(out, plan->trace.queues[queue].name);
+        csv_put_text(out, plan->trace.queues[queue].name);
         fprintf(out, ",%zu,%" PRId64, i, result->release_ns);
         put_csv_number(out, result->started, result->start_ns);
         put_csv_number(out, result->started, result->end_ns);
