@@ -5,7 +5,7 @@
 
 #include "base/reason.h"
 
-/* Reads "20ms" or "1.5 s". The units are ns, us, ms, s, min and h. Only 0 needs no unit. */
+/* Reads "20ms" or "1.5 s". The units are ns, us, ms, s, min, h and d. Only 0 needs no unit. */
 int parse_duration(const char *text, int64_t *ns, struct reason *why);
 
 /* Reads "4096" or "1.5 GiB". The units are B, KiB, MiB, GiB, TiB, kB, MB, GB and TB. */

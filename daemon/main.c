@@ -143,13 +143,14 @@ int main(int argc, char **argv)
         printf("%s: ok\n", settings_source(&settings));
     } else if (r == 0) {
         signal(SIGPIPE, SIG_IGN);
+        signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then like a full disk */
         r = log_start_writer(&why);
         if (r == 0)
-            r = server_run(&settings, &why);
+            r = server_run(&settings, argv, &why);
     }
     settings_free(&settings);
     if (r < 0)
         log_error("%s", why.text);
     log_stop_writer();
-    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return r < 0 ? EXIT_FAILURE : r;
 }

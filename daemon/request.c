@@ -3,6 +3,7 @@
 #include "daemon/admin/adjust.h"
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"
+#include "daemon/admin/restart.h"
 #include "daemon/admin/status.h"
 #include "daemon/connection/client_class.h"
 #include "daemon/connection/context.h"
@@ -16,6 +17,7 @@
 #include "daemon/lease/program_runner.h"
 #include "daemon/lease/swap_requests.h"
 #include "daemon/state/process.h"
+#include "daemon/usage/accounts.h"
 
 static int handle_hello(struct request *request)
 {
@@ -91,6 +93,15 @@ static int handle_open_queue(struct request *request)
     return socket_lease_handle_open(request);
 }
 
+static int handle_report_slot(struct request *request)
+{
+    struct usage_meters *meters = request->client->daemon->meters;
+
+    if (!meters->sampled_ns)
+        meters->sampled_ns = clock_now(); /* starts the sampling of gated programs' memory */
+    return ledger_handle_report_slot(request);
+}
+
 static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_HELLO] = handle_hello,
     [GPUARB__REQUEST__BODY_OPEN_QUEUE] = handle_open_queue,
@@ -115,7 +126,9 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_READ_RECORD] = reading_handle_request,
     [GPUARB__REQUEST__BODY_REPORT_CONTEXT] = program_runner_handle_report,
     [GPUARB__REQUEST__BODY_OPEN_LEDGER] = ledger_handle_open,
-    [GPUARB__REQUEST__BODY_REPORT_SLOT] = ledger_handle_report_slot,
+    [GPUARB__REQUEST__BODY_REPORT_SLOT] = handle_report_slot,
+    [GPUARB__REQUEST__BODY_RESTART] = restart_handle_request,
+    [GPUARB__REQUEST__BODY_READ_USAGE] = usage_handle_request,
     [GPUARB__REQUEST__BODY_REPORT_RESIDENCY] = swap_handle_report,
     [GPUARB__REQUEST__BODY_ASK_FOR_ROOM] = swap_handle_ask,
 };

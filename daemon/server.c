@@ -12,6 +12,7 @@
 #include "base/spin.h"
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"
+#include "daemon/admin/restart.h"
 #include "daemon/admin/supervisor.h"
 #include "daemon/connection/listener.h"
 #include "daemon/connection/transport.h"
@@ -27,12 +28,16 @@
 #include "daemon/state/device.h"
 #include "daemon/state/heap_trimmer.h"
 #include "daemon/swap/eviction.h"
+#include "daemon/usage/accounts.h"
 
 /*
  * Rings are not polled during a system call, so while clients' rings are active the sockets are
  * polled only this often.
  */
 #define SOCKET_POLL_NS (16 * USEC)
+
+/* How long a restart waits for clients to read their last replies. */
+#define RESTART_DRAIN_NS (100 * MSEC)
 
 struct server {
     struct daemon daemon; /* first, so that loop.data also points to the server */
@@ -50,6 +55,8 @@ struct server {
     struct recorder recorder;
     struct heap_trimmer trimmer;
     struct adjustment_file adjustment_file;
+    struct usage_accounts accounts;
+    struct restart restart;
 };
 
 static void on_client_dropped(struct client *client)
@@ -73,6 +80,15 @@ static void begin_to_drain(struct server *server)
     supervisor_stopping(&server->daemon);
 }
 
+/* The restart has already waited for hosted jobs, and leases need no daemon in order to end. */
+static void begin_to_restart(struct server *server)
+{
+    log_info("restarting");
+    server->daemon.draining = true;
+    server->drain_by_ns = clock_now() + RESTART_DRAIN_NS;
+    listener_suspend(&server->listener);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->loop->data;
@@ -82,6 +98,7 @@ static void on_signal(uv_signal_t *handle, int number)
         return;
     }
     log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    server->restart.due = false;
     server->stopping = server->daemon.draining || number == SIGINT;
     if (!server->daemon.draining)
         begin_to_drain(server);
@@ -100,6 +117,8 @@ static bool has_drained(struct server *server, int64_t now)
     struct daemon *daemon = &server->daemon;
     uint64_t jobs = tenants_pending_jobs(daemon) - daemon->open_ended_jobs;
 
+    if (server->restart.due)
+        jobs = 0;
     if (now < server->drain_by_ns)
         return !jobs && !has_unsent_replies(daemon) && !chores_pending(daemon);
     if (jobs)
@@ -163,9 +182,14 @@ static void serve(struct server *server)
 
     for (; !server->stopping; daemon->turn++) {
         int64_t wake = take_turn(server), now = clock_now();
+        int64_t accounts_due = usage_accounts_run(&server->accounts, now);
         bool spin = daemon->polled_queues || now - daemon->active_ns < SPIN_WINDOW_NS;
-        bool has_work = chores_pending(daemon) || wake <= now;
+        bool has_work;
 
+        wake = MIN(wake, accounts_due);
+        has_work = chores_pending(daemon) || wake <= now;
+        if (server->restart.due && !daemon->draining)
+            begin_to_restart(server);
         if (daemon->draining) {
             if (has_drained(server, now))
                 return;
@@ -245,6 +269,7 @@ static int listen_and_serve(struct server *server, struct reason *why)
         return r;
     choose_state_prefix(daemon, &server->listener);
     adjustment_file_open(&server->adjustment_file, daemon);
+    usage_accounts_open(&server->accounts, daemon);
     r = shim_open(&server->shim, daemon, server->listener.path, why);
     if (r < 0) {
         listener_close(&server->listener);
@@ -256,15 +281,20 @@ static int listen_and_serve(struct server *server, struct reason *why)
     thread_prefer_latency();
     serve(server);
 
+    if (!server->restart.due)
+        listener_close(&server->listener);
     shim_close(&server->shim);
     surveys_stop(&server->surveyor);
     clients_drop_all(daemon);
+    usage_accounts_settle(&server->accounts);
     while (chores_pending(daemon))
         chores_run(daemon);
     runs_release_leaders(daemon, NULL);
     workers_stop_all(daemon);
-    while (finish_work(daemon), !list_empty(&daemon->workers) || server->surveyor.alive)
+    while (finish_work(daemon),
+           !list_empty(&daemon->workers) || server->surveyor.alive || server->restart.checking)
         uv_run(&daemon->loop, UV_RUN_ONCE);
+    usage_accounts_close(&server->accounts);
     return 0;
 }
 
@@ -275,7 +305,16 @@ static void close_handle(uv_handle_t *handle, void *unused)
         uv_close(handle, NULL);
 }
 
-int server_run(struct settings *settings, struct reason *why)
+static int start_next_daemon(struct server *server, struct reason *why)
+{
+    if (server->listener.inherited)
+        return EXIT_RESTART;
+    log_stop_writer();
+    listener_pass_on(&server->listener);
+    return restart_exec(server->restart.argv, why);
+}
+
+int server_run(struct settings *settings, char **argv, struct reason *why)
 {
     static struct server server;
     struct daemon *daemon = &server.daemon;
@@ -310,6 +349,7 @@ int server_run(struct settings *settings, struct reason *why)
     if (r < 0)
         return fail(why, r, "cannot set up the event loop: %s", uv_strerror(r));
     daemon->loop.data = daemon;
+    restart_init(&server.restart, daemon, argv);
 
     r = closer_start(why);
     if (r == 0)
@@ -331,6 +371,8 @@ int server_run(struct settings *settings, struct reason *why)
     tenant_stats_free_all(daemon);
     free(daemon->devices);
     free(daemon->unusable_gpus);
+    if (r == 0 && server.restart.due)
+        r = start_next_daemon(&server, why);
     server = (struct server){ 0 }; /* lets a leak checker see memory that was not freed */
     return r;
 }

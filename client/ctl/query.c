@@ -94,6 +94,29 @@ int query_reload(const char *socket, struct arena *arena, const Gpuarb__Reloaded
     return ask(socket, &query, arena, (const void **)reloaded, why);
 }
 
+int query_usage(const char *socket, Gpuarb__ReadUsage *read, struct arena *arena,
+                const Gpuarb__Usage **usage, struct reason *why)
+{
+    const struct query query = { GPUARB__REQUEST__BODY_READ_USAGE, &read->base,
+                                 GPUARB__REPLY__BODY_USAGE, &gpuarb__usage__descriptor, false };
+
+    return ask(socket, &query, arena, (const void **)usage, why);
+}
+
+int query_restart(const char *socket, Gpuarb__Restart *restart, struct arena *arena,
+                  const Gpuarb__PendingRestart **pending, struct reason *why)
+{
+    const struct query query = { GPUARB__REQUEST__BODY_RESTART, &restart->base,
+                                 restart->cancel ? GPUARB__REPLY__BODY_DONE
+                                                 : GPUARB__REPLY__BODY_RESTART,
+                                 &gpuarb__pending_restart__descriptor, false };
+    int r = ask(socket, &query, arena, (const void **)pending, why);
+
+    if (restart->cancel)
+        *pending = NULL;
+    return r;
+}
+
 int query_recording(int connection, Gpuarb__ReadRecord *read, struct arena *arena,
                     const Gpuarb__Recording **recording, struct reason *why)
 {

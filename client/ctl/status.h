@@ -27,6 +27,10 @@ void status_print_title(const Gpuarb__Status *status, FILE *out);
 int status_print_processes(const struct snapshot *snapshot, FILE *out, struct reason *why);
 void status_put_processes(struct json_writer *json, const struct gpu_processes *processes);
 
+/* The parts that `gpuarbctl restart` also shows. In JSON, a NULL restart is null. */
+int status_print_restart(const Gpuarb__PendingRestart *restart, FILE *out, struct reason *why);
+void status_put_restart(struct json_writer *json, const Gpuarb__PendingRestart *restart);
+
 /* Converts a query's result to an exit status. If no daemon was found, adds advice to why. */
 int status_exit(int result, struct reason *why);
 

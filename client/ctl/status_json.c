@@ -312,6 +312,7 @@ void status_print_json(const struct snapshot *snapshot, FILE *out)
         put_tenant(&json, snapshot, status->tenants[i]);
     json_end_array(&json);
 
+    status_put_restart(&json, status->restart);
     status_put_memory(&json, status);
     status_put_processes(&json, &snapshot->processes);
     json_end_object(&json);

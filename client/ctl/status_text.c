@@ -501,5 +501,9 @@ int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason 
         r = sections[i](snapshot, out, why);
     if (r == 0)
         print_footnotes(snapshot, out);
+    if (r == 0 && snapshot->status->restart) {
+        fputc('\n', out);
+        r = status_print_restart(snapshot->status->restart, out, why);
+    }
     return r;
 }

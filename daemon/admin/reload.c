@@ -8,6 +8,7 @@
 #include "daemon/admin/rematch.h"
 #include "daemon/admin/supervisor.h"
 #include "daemon/state/shares.h"
+#include "daemon/usage/accounts.h"
 
 /* Reading the file and looking up users can block, so a thread does both, one reload at a time. */
 struct reload {
@@ -25,6 +26,7 @@ struct reload {
 /* Queues keep the terms that they were granted, except those that come from a class. */
 static void apply(struct daemon *daemon, const struct config *config)
 {
+    usage_read_all_meters(daemon);
     daemon->config = config;
     for (size_t i = 0; i < daemon->device_count; i++)
         shares_set_aside(&daemon->devices[i], &config->rules);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/namespace.h"
+#include "daemon/admin/restart.h"
 #include "daemon/admin/status_memory.h"
 #include "daemon/hosted/worker.h"
 #include "daemon/state/shares.h"
@@ -95,6 +96,8 @@ static Gpuarb__Totals *describe_totals(struct job_counts *counts, size_t device,
     out->run_ns = counts->run_ns;
     out->waits = counts->waits;
     out->n_waits = ARRAY_SIZE(counts->waits);
+    out->latencies = counts->latencies;
+    out->n_latencies = ARRAY_SIZE(counts->latencies);
     return out;
 }
 
@@ -254,6 +257,9 @@ static bool add_overview(struct long_reply *reply)
     status.uptime_ns = clock_now() - daemon->started_ns;
     status.wait_bounds_ns = (int64_t *)wait_bounds_ns;
     status.n_wait_bounds_ns = WAIT_BOUNDS;
+    status.latency_bounds_ns = (int64_t *)latency_bounds_ns;
+    status.n_latency_bounds_ns = LATENCY_BOUNDS;
+    status.restart = restart_describe(client);
     status.sees_all = client->administers;
     status.pid_namespace = pid_namespace("/proc");
     long_reply_add(reply, &status.base);

@@ -84,6 +84,8 @@ struct client {
     struct runner *controlled; /* NULL unless this is a gate's control connection */
     struct runner *swapping;   /* NULL unless it reports movable memory, or asks for room */
     uint64_t highest_job;
+    uint64_t hosted_jobs, buffers; /* what a restart would take from the client */
+    int64_t hosted_ns;             /* when the client last released a hosted job */
     struct failures failures;
     struct record_cursor cursor;
 };

@@ -14,6 +14,9 @@
 #include "daemon/connection/transport.h"
 #include "daemon/state/process.h"
 
+/* In $LISTEN_FDNAMES, this says that the socket comes from this process's previous daemon. */
+#define OWN_SOCKET "gpuarbd-restart"
+
 enum {
     ACCEPTS_PER_TURN = 4 /* identifying a client can take a tenth of a millisecond */
 };
@@ -122,8 +125,7 @@ static int create_socket(struct listener *listener, const char *configured, stru
     return r;
 }
 
-static int inherit_socket(struct listener *listener, int count, const char *configured,
-                          struct reason *why)
+static int inherit_socket(struct listener *listener, int count, struct reason *why)
 {
     const int fd = SD_LISTEN_FDS_START;
     struct sockaddr_un address = { 0 };
@@ -135,20 +137,34 @@ static int inherit_socket(struct listener *listener, int count, const char *conf
                     "the service manager must pass one socket, as ListenSequentialPacket=PATH");
     snprintf(listener->path, sizeof(listener->path), "%.*s", (int)sizeof(address.sun_path),
              address.sun_path);
-    if (configured && strcmp(configured, listener->path) != 0)
+    return fd;
+}
+
+static int find_socket(struct listener *listener, const char *configured, struct reason *why)
+{
+    const char *names = getenv("LISTEN_FDNAMES");
+    bool own = names && strcmp(names, OWN_SOCKET) == 0;
+    int passed = sd_listen_fds(true), fd;
+
+    if (!passed)
+        return create_socket(listener, configured, why);
+    fd = inherit_socket(listener, passed, why);
+    listener->inherited = !own;
+    if (fd >= 0 && own)
+        lstat(listener->path, &listener->file);
+    if (fd < 0 || !configured || strcmp(configured, listener->path) == 0)
+        return fd;
+    if (!own)
         return fail(why, -EINVAL, "the configured socket is %s, but the service manager passed %s",
                     configured, listener->path);
-    return fd;
+    unlink(listener->path);
+    close(fd);
+    return create_socket(listener, configured, why);
 }
 
 int listener_open(struct listener *listener, struct daemon *daemon, struct reason *why)
 {
-    const char *configured = daemon->config->socket;
-    int passed = sd_listen_fds(true);
-
-    listener->inherited = passed != 0;
-    listener->fd = passed ? inherit_socket(listener, passed, configured, why)
-                          : create_socket(listener, configured, why);
+    listener->fd = find_socket(listener, daemon->config->socket, why);
     if (listener->fd < 0)
         return listener->fd;
     if (process_watch_fd(&daemon->loop, &listener->poll, listener->fd, on_connections) < 0)
@@ -165,8 +181,26 @@ static bool owns_path(const struct listener *listener)
 {
     struct stat now;
 
-    return !listener->inherited && lstat(listener->path, &now) == 0 &&
-           now.st_dev == listener->file.st_dev && now.st_ino == listener->file.st_ino;
+    return lstat(listener->path, &now) == 0 && now.st_dev == listener->file.st_dev &&
+           now.st_ino == listener->file.st_ino;
+}
+
+void listener_suspend(struct listener *listener)
+{
+    uv_poll_stop(&listener->poll);
+}
+
+void listener_pass_on(const struct listener *listener)
+{
+    char pid[16];
+
+    if (dup2(listener->fd, SD_LISTEN_FDS_START) < 0)
+        return;
+    fcntl(SD_LISTEN_FDS_START, F_SETFD, 0);
+    snprintf(pid, sizeof(pid), "%d", getpid());
+    setenv("LISTEN_PID", pid, true);
+    setenv("LISTEN_FDS", "1", true);
+    setenv("LISTEN_FDNAMES", OWN_SOCKET, true);
 }
 
 void listener_close(struct listener *listener)

@@ -9,13 +9,19 @@
 struct listener {
     char path[PATH_MAX];
     bool inherited;   /* the service manager passed the socket, and keeps it open after we exit */
-    struct stat file; /* the file that bind() created, unless the socket is inherited */
+    struct stat file; /* the file that this daemon must remove when it stops; zero if none */
     int fd;
     int spare_fd; /* closed to make room for rejecting a client when descriptors run out */
     uv_poll_t poll;
 };
 
 int listener_open(struct listener *listener, struct daemon *daemon, struct reason *why);
+
+/* Accepts no more clients, and leaves them waiting for the next daemon instead of refusing them. */
+void listener_suspend(struct listener *listener);
+
+/* Leaves the socket to the daemon that this process is about to execute. */
+void listener_pass_on(const struct listener *listener);
 
 /* May be called twice. The struct must stay valid until the event loop has run again. */
 void listener_close(struct listener *listener);

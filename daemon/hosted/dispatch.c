@@ -236,7 +236,10 @@ void dispatch_fail_waiting(struct worker *worker, const struct reason *why)
 static void attach(struct queue *queue)
 {
     struct worker *worker = worker_ref(worker_of(queue));
+    uint64_t context_bytes = queue->device->info.context_bytes;
 
+    if (context_bytes && !worker->meter.tenant && queue->meter.tenant == worker->runner.tenant)
+        usage_meter_hold(&worker->meter, &queue->meter, context_bytes);
     arbiter_suspend(&queue->scheduled, worker->state != WORKER_READY);
     arbiter_stall(&queue->scheduled, worker_is_silent(worker));
 }

@@ -53,6 +53,7 @@ static void destroy_buffer(struct object *object)
     struct worker *worker = buffer->hosted.worker;
     struct queue *queue = map_get(&worker->daemon->queues, buffer->queue_id);
 
+    object->client->buffers--;
     if (queue)
         queue->memory_bytes -= buffer->bytes;
     if (buffer->extent) {
@@ -184,6 +185,7 @@ int buffer_handle_allocate(struct request *request)
 
     buffer = (struct buffer *)hosted;
     buffer->bytes = allocate->bytes;
+    request->client->buffers++;
     r = allocate->host ? pin_host_memory(buffer, queue, request)
                        : take_device_memory(buffer, queue, &request->why);
     if (r < 0)

@@ -77,6 +77,8 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     struct job *job;
     int r = job_check_new(client, terms, why);
 
+    if (r == 0 && client->daemon->refuses_hosted_jobs)
+        r = fail(why, -ESHUTDOWN, "gpuarbd is restarting");
     if (r == 0 && terms->n_after > AFTER_MAX)
         r = fail(why, -E2BIG, "a job can come after at most %d others", AFTER_MAX);
     if (r == 0)
@@ -97,6 +99,8 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
         job_free(job);
         return r;
     }
+    client->hosted_jobs++;
+    client->hosted_ns = now;
     if (failed_dependency.number) {
         job->scheduled.failed_prerequisite = failed_dependency.number;
         arbiter_finish(&job->scheduled, failed_dependency.outcome);
@@ -169,6 +173,7 @@ void hosted_job_end(struct hosted_job *hosted)
     receipt.step_ns = (int64_t *)hosted->step_spans;
     receipt.n_step_ns = 2 * hosted->steps_timed;
     receipt_send(&hosted->job, &receipt);
+    hosted->job.queue->object.client->hosted_jobs--;
     job_conclude(&hosted->job);
 }
 

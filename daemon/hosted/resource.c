@@ -86,6 +86,7 @@ int resource_new(const struct queue *asker, enum resource_kind kind, int fd, uin
     if (kind == RESOURCE_SLAB) {
         (*resource)->address = FIRST_ADDRESS + worker->addresses_used % ADDRESS_RANGE;
         worker->addresses_used += bytes;
+        usage_meter_hold(&(*resource)->meter, &asker->meter, bytes);
     }
     worker->pinned_bytes += kind == RESOURCE_HOST ? bytes : 0;
     resources_send_op(worker);
@@ -106,6 +107,7 @@ void resource_drop(struct resource *resource)
 {
     struct worker *worker = resource->worker;
 
+    usage_meter_close(&resource->meter);
     quota_refund(resource->tenant, quota_of(resource->kind), resource->bytes);
     quota_refund(resource->tenant, QUOTA_DESCRIPTORS, 1);
     worker->pinned_bytes -= resource->kind == RESOURCE_HOST ? resource->bytes : 0;

@@ -27,6 +27,7 @@ struct resource {
     struct list waiters; /* objects that wait for the first attach */
 
     struct slab slab;
+    struct usage_meter meter; /* of a slab */
     struct kernel_table kernels;
 };
 

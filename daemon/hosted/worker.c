@@ -87,6 +87,7 @@ static void retire(struct worker *worker)
     if (worker->retiring)
         return;
     worker->retiring = true;
+    usage_meter_close(&worker->meter);
     worker_stop_asking(worker);
     quota_refund(runner->tenant, QUOTA_WORKERS, 1);
     quota_refund(runner->tenant, QUOTA_DEVICE_MEMORY, runner->device->info.context_bytes);

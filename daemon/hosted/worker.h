@@ -72,7 +72,8 @@ struct worker {
     struct pool pool;
     uint64_t addresses_used;
     uint64_t pinned_bytes;
-    uint64_t wanted_bytes; /* what the driver last refused; see room.h */
+    struct usage_meter meter; /* of the context's memory, in the name of the first queue */
+    uint64_t wanted_bytes;    /* what the driver last refused; see room.h */
 };
 
 static inline struct worker *worker_of(const struct queue *queue)

@@ -68,9 +68,13 @@ struct usage job_clamp_usage(const struct usage *reported, int64_t earliest_ns, 
 
 void job_take_usage(struct job *job, struct usage usage)
 {
+    struct queue *queue = job->queue;
+    int64_t before_ns = queue->scheduled.used_ns;
+
     arbiter_used(&job->scheduled, &usage);
-    job->queue->device->used_ns += usage.used_ns;
-    log_blocking(job->queue, usage.longest_ns);
+    usage_meter_count(&queue->meter)->gpu_ns += (uint64_t)(queue->scheduled.used_ns - before_ns);
+    queue->device->used_ns += usage.used_ns;
+    log_blocking(queue, usage.longest_ns);
 }
 
 static void count(const struct job *job, enum outcome outcome)
@@ -79,7 +83,10 @@ static void count(const struct job *job, enum outcome outcome)
     struct queue *queue = job->queue;
     int64_t wait_ns = job->span.start_ns - job->scheduled.release_ns;
     int64_t run_ns = job->span.end_ns - job->span.start_ns;
+    struct usage_amounts *amounts = usage_meter_count(&queue->meter);
 
+    amounts->jobs++;
+    amounts->misses += outcome == OUTCOME_LATE || outcome == OUTCOME_SKIPPED;
     job_counts_add(&queue->counts, outcome, wait_ns, run_ns);
     job_counts_add(&client->tenant->stats->on_device[queue->device->index].counts, outcome, wait_ns,
                    run_ns);
@@ -162,7 +169,8 @@ static int set_deadline(struct job *job, const Gpuarb__Job *terms, struct reason
     int r = term_check(&contract_terms[TERM_DEADLINE], within_ns, why);
 
     if (r == 0)
-        r = deadline_at_check(terms->deadline_at_ns, terms->deadline_ns, scheduled->release_ns, why);
+        r = deadline_at_check(terms->deadline_at_ns, terms->deadline_ns, scheduled->release_ns,
+                              why);
     if (r < 0)
         return r;
     if (terms->deadline_at_ns)

@@ -117,6 +117,7 @@ static void destroy_queue(struct object *object)
     }
     run_unref(queue->class_run);
     queue_drop_adjustment(queue);
+    usage_meter_close(&queue->meter);
     map_remove(&object->client->daemon->queues, object->id);
     tree_remove(&object->client->daemon->ordered_queues, &queue->in_order);
     notes_forget(&queue->notes);
@@ -271,6 +272,7 @@ int queue_admit(struct queue *queue, struct runner *runner, struct reason *why)
 
     if (map_put(&client->daemon->queues, queue->object.id, queue) < 0)
         return fail_no_memory(why);
+    usage_meter_open(&queue->meter, &queue->object, queue->name, queue->device->index);
     scheduled->id = queue->object.id;
     scheduled->context = &runner->scheduled;
     scheduled->name = queue->name;

@@ -5,6 +5,7 @@
 #include "daemon/connection/object.h"
 #include "daemon/connection/terms.h"
 #include "daemon/sched/runner.h"
+#include "daemon/usage/meter.h"
 
 struct queue {
     struct object object;
@@ -33,6 +34,7 @@ struct queue {
     uint64_t pending;
     uint64_t memory_bytes;
     struct job_counts counts;
+    struct usage_meter meter;
     struct histogram wait, gpu;
     struct recent_notes notes;
 };

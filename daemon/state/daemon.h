@@ -18,6 +18,8 @@ struct daemon {
     struct list reloads; /* the first is in progress, and the others wait */
     uv_loop_t loop;      /* loop.data points to this struct */
     bool draining;       /* new jobs are refused, and the daemon stops after the last job */
+    struct restart *restart;
+    bool refuses_hosted_jobs; /* a restart waits only for those that were accepted */
 
     int64_t started_ns;
     int64_t active_ns; /* when the loop last had work; it spins for a while after that */
@@ -43,6 +45,9 @@ struct daemon {
     struct list unflushed; /* clients that have replies to send */
     struct arena arena;    /* reset after each request */
     _Alignas(16) char packet[PACKET_MAX];
+
+    /* For usage/. */
+    struct usage_meters *meters;
 
     /* For sched/. */
     struct job_observer *observer;

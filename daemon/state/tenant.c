@@ -16,19 +16,33 @@ const int64_t wait_bounds_ns[WAIT_BOUNDS] = {
     5 * MSEC,  10 * MSEC, 25 * MSEC, 50 * MSEC,  100 * MSEC, 250 * MSEC, SEC,  10 * SEC,
 };
 
-void job_counts_add(struct job_counts *counts, enum outcome outcome, int64_t wait_ns,
-                    int64_t run_ns)
+const int64_t latency_bounds_ns[LATENCY_BOUNDS] = {
+    100 * USEC, 250 * USEC,  500 * USEC, MSEC,       2500 * USEC, 5 * MSEC,
+    10 * MSEC,  25 * MSEC,   50 * MSEC,  100 * MSEC, 250 * MSEC,  500 * MSEC,
+    SEC,        2500 * MSEC, 5 * SEC,    10 * SEC,   30 * SEC,    60 * SEC,
+};
+
+static size_t bucket_of(int64_t ns, const int64_t *bounds, size_t count)
 {
     size_t bucket = 0;
 
+    while (bucket < count && ns > bounds[bucket])
+        bucket++;
+    return bucket;
+}
+
+void job_counts_add(struct job_counts *counts, enum outcome outcome, int64_t wait_ns,
+                    int64_t run_ns)
+{
     counts->ended[outcome]++;
     if (!ran_to_end(outcome))
         return;
-    while (bucket < WAIT_BOUNDS && wait_ns > wait_bounds_ns[bucket])
-        bucket++;
-    counts->waits[bucket]++;
-    counts->wait_ns = time_after(counts->wait_ns, MAX(wait_ns, 0));
-    counts->run_ns = time_after(counts->run_ns, MAX(run_ns, 0));
+    wait_ns = MAX(wait_ns, 0);
+    run_ns = MAX(run_ns, 0);
+    counts->waits[bucket_of(wait_ns, wait_bounds_ns, WAIT_BOUNDS)]++;
+    counts->latencies[bucket_of(time_after(wait_ns, run_ns), latency_bounds_ns, LATENCY_BOUNDS)]++;
+    counts->wait_ns = time_after(counts->wait_ns, wait_ns);
+    counts->run_ns = time_after(counts->run_ns, run_ns);
 }
 
 static void forget_stats(struct tenant_stats *stats)

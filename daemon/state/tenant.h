@@ -10,16 +10,18 @@
 
 enum {
     WAIT_BOUNDS = 16,
+    LATENCY_BOUNDS = 18,
     UNUSED_STATS_MAX = 1024, /* beyond this, the longest unused statistics are discarded */
 };
 
-extern const int64_t wait_bounds_ns[WAIT_BOUNDS];
+extern const int64_t wait_bounds_ns[WAIT_BOUNDS], latency_bounds_ns[LATENCY_BOUNDS];
 
 /* Counts of ended jobs. The times cover only the jobs that ran to their end. */
 struct job_counts {
     uint64_t ended[OUTCOME_COUNT];
     int64_t wait_ns, run_ns;
     uint64_t waits[WAIT_BOUNDS + 1]; /* a histogram, with the upper bounds in wait_bounds_ns */
+    uint64_t latencies[LATENCY_BOUNDS + 1]; /* likewise, from release to end */
 };
 
 /* A tenant's statistics outlive the tenant, so its totals only grow. */

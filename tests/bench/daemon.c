@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "tests/bench/bench.h"
+#include "tests/folder.h"
 
 #define FOLDER_PATTERN "/tmp/gpuarb-bench.XXXXXX"
 
@@ -109,9 +110,7 @@ void daemon_stop(void)
         sleep_until(clock_now() + 10 * MSEC);
     }
     if (bench.socket[0]) {
-        unlink(bench.socket);
-        unlink(config);
-        rmdir(folder);
+        remove_tree(folder);
     }
 }
 

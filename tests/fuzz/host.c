@@ -50,7 +50,7 @@ static void *serve(void *unused)
 {
     struct reason why;
 
-    require(server_run(&settings, &why) == 0, "%s", why.text);
+    require(server_run(&settings, NULL, &why) == 0, "%s", why.text);
     return unused;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "client/ctl/status.h"
 
 /* The input from which a metric family makes its samples. */
@@ -48,21 +49,40 @@ static void expose_misses(const struct scrape *scrape)
     expose_count(scrape->out, "", scrape->labels, totals_misses(scrape->totals));
 }
 
-static void expose_waits(const struct scrape *scrape)
+/* counts has a bucket for each bound, and a last one for longer times. */
+static void expose_histogram(const struct scrape *scrape, const int64_t *bounds_ns, size_t bounds,
+                             const uint64_t *counts, size_t buckets, int64_t sum_ns)
 {
-    size_t bounds = scrape->status->n_wait_bounds_ns;
     uint64_t count = 0;
 
-    for (size_t i = 0; i < bounds; i++) {
-        count += totals_waits(scrape->totals, i);
+    if (buckets != bounds + 1) /* the daemon is older than this histogram */
+        return;
+    for (size_t i = 0; i < buckets; i++) {
+        count += counts[i];
         expose_count(scrape->out, "_bucket",
-                     labels_add_seconds(scrape->labels, "le", scrape->status->wait_bounds_ns[i]),
+                     i < bounds ? labels_add_seconds(scrape->labels, "le", bounds_ns[i])
+                                : labels_add(scrape->labels, "le", "+Inf"),
                      count);
     }
-    count += totals_waits(scrape->totals, bounds);
-    expose_count(scrape->out, "_bucket", labels_add(scrape->labels, "le", "+Inf"), count);
-    expose_seconds(scrape->out, "_sum", scrape->labels, scrape->totals->wait_ns);
+    expose_seconds(scrape->out, "_sum", scrape->labels, sum_ns);
     expose_count(scrape->out, "_count", scrape->labels, count);
+}
+
+static void expose_waits(const struct scrape *scrape)
+{
+    const Gpuarb__Totals *totals = scrape->totals;
+
+    expose_histogram(scrape, scrape->status->wait_bounds_ns, scrape->status->n_wait_bounds_ns,
+                     totals->waits, totals->n_waits, totals->wait_ns);
+}
+
+static void expose_latencies(const struct scrape *scrape)
+{
+    const Gpuarb__Totals *totals = scrape->totals;
+
+    expose_histogram(scrape, scrape->status->latency_bounds_ns, scrape->status->n_latency_bounds_ns,
+                     totals->latencies, totals->n_latencies,
+                     time_after(totals->wait_ns, totals->run_ns));
 }
 
 /* The families that exist both for tenants and for queues. */
@@ -71,6 +91,7 @@ static const struct metric_family totals_families[] = {
     { "jobs_total", "counter", "Jobs that have ended.", expose_jobs },
     { "misses_total", "counter", "Jobs that ended late or were skipped.", expose_misses },
     { "wait_seconds", "histogram", "From a job's release to its start.", expose_waits },
+    { "latency_seconds", "histogram", "From a job's release to its end.", expose_latencies },
     { "run_seconds_total", "counter", "From jobs' starts to their ends.", expose_run_time },
 };
 
@@ -199,6 +220,9 @@ static void expose_daemon(struct exposition *out, const Gpuarb__Status *status)
     expose_count(out, "", labels_add(labels, "policy", status->policy), 1);
     expose_family(out, "daemon", "uptime_seconds", "gauge", "Time since it started.");
     expose_seconds(out, "", no_labels, status->uptime_ns);
+    expose_family(out, "daemon", "restart_wait_seconds", "gauge",
+                  "How long a pending restart has waited, or 0.");
+    expose_seconds(out, "", no_labels, status->restart ? status->restart->waited_ns : 0);
 }
 
 static void expose_devices(struct exposition *out, const Gpuarb__Status *status)
