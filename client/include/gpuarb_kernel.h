@@ -1,5 +1,5 @@
 /*
- * One plain C source as a module for every back end.
+ * One plain C or C++ source as a module for every back end.
  *
  *     GPUARB_KERNEL(scale, (float *, data), (float, factor), (uint32_t, n))
  *     {
@@ -72,6 +72,8 @@ struct gpuarb_cpu_module {
 
 #ifndef GPUARB_KERNEL_LOADER
 
+#include "gpuarb_math.h"
+
 /* GPUARB_KERNEL(name, (type, parameter), ...) { body }, with 0 to 12 parameters. */
 #define GPUARB_KERNEL(...)                                                                         \
     GPUARB_BODY_(__VA_ARGS__);                                                                     \
@@ -110,15 +112,18 @@ struct gpuarb_cpu_module {
 #define gpuarb_another_pass() ((void)(gpuarb_self_->another_pass = 1))
 #define gpuarb_pass() (gpuarb_self_->pass)
 
-/* These also work in functions that a kernel calls. */
+/*
+ * These also work in functions that a kernel calls, as do gpuarb_exp(), gpuarb_log(),
+ * gpuarb_sqrt(), gpuarb_sin(), gpuarb_cos() and gpuarb_tanh() from <gpuarb_math.h>.
+ */
 
 static inline uint64_t gpuarb_volume(struct gpuarb_dim3 size)
 {
     return (uint64_t)size.x * size.y * size.z;
 }
 
-/* Returns the old value. Atomic among the device's threads. */
-#define gpuarb_atomic_add(pointer, value) __atomic_fetch_add(pointer, value, __ATOMIC_RELAXED)
+/* Adds to an integer, a float or a double, atomically on the device. Returns the old value. */
+#define gpuarb_atomic_add(pointer, value) GPUARB_ATOMIC_ADD_(pointer, value)
 
 /* Orders this thread's earlier accesses before its later ones, for the device and the host. */
 static inline void gpuarb_fence(void)
@@ -144,8 +149,51 @@ static inline uint64_t gpuarb_linear_(struct gpuarb_dim3 index, struct gpuarb_di
     return ((uint64_t)index.z * size.y + index.y) * size.x + index.x;
 }
 
+#ifdef __cplusplus
+#define GPUARB_C_LINKAGE_ extern "C"
+#else
+#define GPUARB_C_LINKAGE_
+#endif
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names. */
 /* clang-format off */
+#ifdef __clang__
+#define GPUARB_ATOMIC_ADD_(pointer, value) __atomic_fetch_add(pointer, value, __ATOMIC_RELAXED)
+#else /* gcc's built-in function takes no floating-point number */
+#define GPUARB_DEFINE_ADD_(name, type)                                                             \
+    static inline type name(volatile type *sum, type value)                                        \
+    {                                                                                              \
+        type seen, wanted;                                                                         \
+                                                                                                   \
+        __atomic_load(sum, &seen, __ATOMIC_RELAXED);                                               \
+        do                                                                                         \
+            wanted = seen + value;                                                                 \
+        while (!__atomic_compare_exchange(sum, &seen, &wanted, 1, __ATOMIC_RELAXED,                \
+                                          __ATOMIC_RELAXED));                                      \
+        return seen;                                                                               \
+    }
+#ifdef __cplusplus
+GPUARB_DEFINE_ADD_(gpuarb_add_, float)
+GPUARB_DEFINE_ADD_(gpuarb_add_, double)
+template <typename T> static inline T gpuarb_add_(volatile T *sum, decltype(T()) value)
+{
+    return __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
+}
+#define GPUARB_ATOMIC_ADD_(pointer, value) gpuarb_add_(pointer, value)
+#else
+GPUARB_DEFINE_ADD_(gpuarb_add_float_, float)
+GPUARB_DEFINE_ADD_(gpuarb_add_double_, double)
+/* The branches that are not chosen must compile too, so each casts the pointer. */
+#define GPUARB_AS_(type, pointer) ((volatile type *)(volatile void *)(pointer))
+#define GPUARB_ATOMIC_ADD_(pointer, value) _Generic(*(pointer),                                    \
+    float: gpuarb_add_float_(GPUARB_AS_(float, pointer), (float)(value)),                          \
+    double: gpuarb_add_double_(GPUARB_AS_(double, pointer), (double)(value)),                      \
+    default: __atomic_fetch_add(_Generic(*(pointer), float: GPUARB_AS_(int, pointer),              \
+                                         double: GPUARB_AS_(int, pointer), default: (pointer)),    \
+                                value, __ATOMIC_RELAXED))
+#endif
+#endif
+
 #define GPUARB_FIRST_(first, ...) first
 #define GPUARB_JOIN_(a, b) GPUARB_PASTE_(a, b)
 #define GPUARB_PASTE_(a, b) a##b
@@ -182,7 +230,7 @@ static inline uint64_t gpuarb_linear_(struct gpuarb_dim3 index, struct gpuarb_di
 
 extern __attribute__((address_space(3), aligned(16))) char gpuarb_shared_memory_[];
 
-#define GPUARB_XYZ_(prefix) { prefix##x(), prefix##y(), prefix##z() }
+#define GPUARB_XYZ_(prefix) { (uint32_t)prefix##x(), (uint32_t)prefix##y(), (uint32_t)prefix##z() }
 
 #ifdef __NVPTX__
 
@@ -193,13 +241,18 @@ extern __attribute__((address_space(3), aligned(16))) char gpuarb_shared_memory_
 
 static inline struct gpuarb_thread_ gpuarb_this_thread_(void)
 {
-    return (struct gpuarb_thread_){
+    struct gpuarb_thread_ self = {
         .thread = GPUARB_XYZ_(__nvvm_read_ptx_sreg_tid_),
         .block = GPUARB_XYZ_(__nvvm_read_ptx_sreg_ctaid_),
         .block_size = GPUARB_XYZ_(__nvvm_read_ptx_sreg_ntid_),
         .grid_size = GPUARB_XYZ_(__nvvm_read_ptx_sreg_nctaid_),
+        .pass = 0,
+        .another_pass = 0,
         .shared = (void *)gpuarb_shared_memory_,
+        .cpu = NULL,
     };
+
+    return self;
 }
 
 #else
@@ -244,14 +297,18 @@ static inline struct gpuarb_thread_ gpuarb_this_thread_(void)
 {
     struct gpuarb_dim3 size = GPUARB_XYZ_(__builtin_amdgcn_workgroup_size_);
     struct gpuarb_dim3 threads = GPUARB_XYZ_(__builtin_amdgcn_grid_size_);
-
-    return (struct gpuarb_thread_){
+    struct gpuarb_thread_ self = {
         .thread = GPUARB_XYZ_(__builtin_amdgcn_workitem_id_),
         .block = GPUARB_XYZ_(__builtin_amdgcn_workgroup_id_),
         .block_size = size,
         .grid_size = { threads.x / size.x, threads.y / size.y, threads.z / size.z },
+        .pass = 0,
+        .another_pass = 0,
         .shared = (void *)gpuarb_shared_memory_,
+        .cpu = NULL,
     };
+
+    return self;
 }
 
 #endif
@@ -268,7 +325,7 @@ static inline struct gpuarb_thread_ gpuarb_this_thread_(void)
 #define GPUARB_SIGNATURE_1(first, ...) __VA_ARGS__
 
 #define GPUARB_ENTRY_(kernel, ...)                                                                 \
-    __attribute__((GPUARB_CALLING_CONVENTION_, visibility("protected")))                           \
+    GPUARB_C_LINKAGE_ __attribute__((GPUARB_CALLING_CONVENTION_, visibility("protected")))         \
     void kernel(GPUARB_SIGNATURE_(__VA_ARGS__));                                                   \
     __attribute__((GPUARB_CALLING_CONVENTION_))                                                    \
     void kernel(GPUARB_SIGNATURE_(__VA_ARGS__))                                                    \
@@ -295,7 +352,8 @@ extern const struct gpuarb_cpu_kernel *const gpuarb_kernels_[] __asm__("__start_
 extern const struct gpuarb_cpu_kernel *const gpuarb_kernels_end_[] __asm__("__stop_gpuarb_kernels")
     __attribute__((weak, visibility("hidden")));
 
-__attribute__((weak, visibility("default"))) const struct gpuarb_cpu_module gpuarb_cpu_module = {
+GPUARB_C_LINKAGE_ __attribute__((weak, visibility("default")))
+const struct gpuarb_cpu_module gpuarb_cpu_module = {
     .version = GPUARB_CPU_MODULE_VERSION,
     .kernels = gpuarb_kernels_,
     .kernels_end = gpuarb_kernels_end_,
@@ -327,8 +385,9 @@ __attribute__((weak, visibility("default"))) const struct gpuarb_cpu_module gpua
     {                                                                                              \
         struct gpuarb_arguments_##kernel arguments;                                                \
         struct gpuarb_thread_ self = {                                                             \
-            .block = block->index, .block_size = block->block_size,                                \
-            .grid_size = block->grid_size, .shared = block->shared, .cpu = block,                  \
+            .thread = { 0, 0, 0 }, .block = block->index, .block_size = block->block_size,         \
+            .grid_size = block->grid_size, .pass = 0, .another_pass = 0, .shared = block->shared,  \
+            .cpu = block,                                                                          \
         };                                                                                         \
                                                                                                    \
         __builtin_memcpy(&arguments, bytes, GPUARB_OFFSET_(kernel, gpuarb_end_));                  \

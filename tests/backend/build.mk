@@ -2,7 +2,8 @@
 BACKEND_TESTS := $(BUILD)/tests/backend-conformance $(BUILD)/tests/backend-cpu
 
 $(BUILD)/tests/backend-conformance: \
-	$(call objects,$(addprefix tests/backend/,conformance.c memory.c modules.c streams.c graphs.c))
+	$(call objects,$(addprefix tests/backend/,conformance.c memory.c modules.c arithmetic.c \
+		streams.c graphs.c)) | $(call kernel_modules,arithmetic)
 $(BUILD)/tests/backend-cpu: $(call objects,tests/backend/cpu.c) \
 	| $(addprefix $(KERNELS)/,builtin.so future_format.so no_table.so)
 

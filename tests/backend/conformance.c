@@ -52,6 +52,7 @@ int main(void)
     failed = cmocka_run_group_tests_name("device", tests, NULL, NULL);
     failed += test_memory();
     failed += test_modules();
+    failed += test_arithmetic();
     failed += test_streams();
     failed += test_graphs();
     rig_close();

@@ -5,6 +5,7 @@
 
 int test_memory(void);
 int test_modules(void);
+int test_arithmetic(void);
 int test_streams(void);
 int test_graphs(void);
 
