@@ -25,7 +25,7 @@ static void check(int result)
 /* Each back end needs the kernel in its own file format. */
 static gpuarb_module load_kernel(gpuarb_client *client, gpuarb_queue queue, const char *folder)
 {
-    struct gpuarb_device device = { .size = sizeof(device) };
+    struct gpuarb_device device = GPUARB_EMPTY(gpuarb_device);
     gpuarb_module module;
     char path[4096];
 
@@ -79,7 +79,7 @@ int main(int argc, char **argv)
 {
     const struct gpuarb_contract contract =
         GPUARB_INIT(gpuarb_contract, .name = "brighten", .deadline_ns = 100000000);
-    struct gpuarb_receipt receipt = { .size = sizeof(receipt) };
+    struct gpuarb_receipt receipt = GPUARB_EMPTY(gpuarb_receipt);
     gpuarb_client *client;
     gpuarb_queue queue;
     gpuarb_module module;
@@ -93,7 +93,7 @@ int main(int argc, char **argv)
     module = load_kernel(client, queue, argc > 1 ? argv[1] : "build/kernels");
     check(gpuarb_device_alloc(client, queue, PIXELS, &device));
     check(gpuarb_host_alloc(client, queue, PIXELS, &host, &memory));
-    pixels = memory;
+    pixels = (uint8_t *)memory;
     for (int i = 0; i < PIXELS; i++)
         pixels[i] = (uint8_t)i;
 

@@ -5,6 +5,7 @@
  *
  * Build it with `cc -O2 -shared -fPIC plugin.c -o plugin.so`.
  */
+#define _POSIX_C_SOURCE 200809L /* NOLINT: C11 alone has no clock_gettime() */
 #include <gpuarb_plugin.h>
 #include <stdlib.h>
 #include <time.h>
@@ -24,7 +25,7 @@ static uint64_t now_ns(void)
 
 static void cleanup(void *instance)
 {
-    struct instance *self = instance;
+    struct instance *self = (struct instance *)instance;
 
     free(self->kernel.block_times);
     free(self);
@@ -33,16 +34,15 @@ static void cleanup(void *instance)
 /* A real plugin chooses the device here, makes a stream with the CU mask, and allocates memory. */
 static void *initialize(InitializationParameters *parameters)
 {
-    struct instance *self = calloc(1, sizeof(*self));
+    struct instance *self = (struct instance *)calloc(1, sizeof(*self));
 
     if (!self)
         return NULL;
-    self->kernel = (KernelTimes){
-        .kernel_name = "sum",
-        .thread_count = parameters->block_dim[0],
-        .block_count = parameters->grid_dim[0],
-        .block_times = calloc((size_t)parameters->grid_dim[0], 2 * sizeof(uint64_t)),
-    };
+    self->kernel.kernel_name = "sum";
+    self->kernel.thread_count = parameters->block_dim[0];
+    self->kernel.block_count = parameters->grid_dim[0];
+    self->kernel.block_times =
+        (uint64_t *)calloc((size_t)parameters->grid_dim[0], 2 * sizeof(uint64_t));
     if (self->kernel.block_times)
         return self;
     cleanup(self);
@@ -52,7 +52,7 @@ static void *initialize(InitializationParameters *parameters)
 /* A real plugin uploads its input here. */
 static int copy_in(void *instance)
 {
-    struct instance *self = instance;
+    struct instance *self = (struct instance *)instance;
 
     self->sum = 0;
     return 1;
@@ -61,7 +61,7 @@ static int copy_in(void *instance)
 /* A real plugin launches its kernels here, and waits for them. */
 static int execute(void *instance)
 {
-    struct instance *self = instance;
+    struct instance *self = (struct instance *)instance;
     KernelTimes *kernel = &self->kernel;
     uint64_t next = 1;
 
@@ -79,7 +79,7 @@ static int execute(void *instance)
 /* A real plugin downloads its result here. Reports what ran; returning 0 ends the run. */
 static int copy_out(void *instance, TimingInformation *times)
 {
-    struct instance *self = instance;
+    struct instance *self = (struct instance *)instance;
     uint64_t count = (uint64_t)self->kernel.block_count * (uint64_t)self->kernel.thread_count;
 
     times->kernel_count = 1;
@@ -94,7 +94,7 @@ static const char *get_name(void)
 
 int RegisterPlugin(PluginFunctions *functions)
 {
-    *functions = (PluginFunctions){
+    const PluginFunctions ours = {
         .initialize = initialize,
         .copy_in = copy_in,
         .execute = execute,
@@ -102,5 +102,7 @@ int RegisterPlugin(PluginFunctions *functions)
         .cleanup = cleanup,
         .get_name = get_name,
     };
+
+    *functions = ours;
     return 1;
 }

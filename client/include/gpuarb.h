@@ -25,8 +25,12 @@
 extern "C" {
 #endif
 
-/* struct gpuarb_contract contract = GPUARB_INIT(gpuarb_contract, .priority = 50); */
-#define GPUARB_INIT(type, ...) { .size = sizeof(struct type), __VA_ARGS__ }
+/*
+ * struct gpuarb_contract contract = GPUARB_INIT(gpuarb_contract, .priority = 50);
+ * C++ requires the members in the order of their declarations.
+ */
+#define GPUARB_INIT(type, ...) GPUARB_MEMBERS_(type, .size = sizeof(struct type), __VA_ARGS__)
+#define GPUARB_EMPTY(type) GPUARB_MEMBERS_(type, .size = sizeof(struct type))
 
 #define GPUARB_FOREVER (-1)
 #define GPUARB_MASK_WORDS 16
@@ -184,8 +188,11 @@ struct gpuarb_arg {
     size_t value_bytes;
 };
 
-#define GPUARB_POINTER(handle) { .buffer = (handle) }
-#define GPUARB_VALUE(variable) { .value = &(variable), .value_bytes = sizeof(variable) }
+#define GPUARB_POINTER(handle) GPUARB_POINTER_AT(handle, 0)
+#define GPUARB_POINTER_AT(handle, bytes)                                                           \
+    GPUARB_MEMBERS_(gpuarb_arg, .buffer = (handle), .offset = (bytes))
+#define GPUARB_VALUE(variable)                                                                     \
+    GPUARB_MEMBERS_(gpuarb_arg, .value = &(variable), .value_bytes = sizeof(variable))
 
 enum gpuarb_step_kind {
     GPUARB_STEP_LAUNCH = 1,
@@ -392,5 +399,25 @@ const char *gpuarb_outcome_name(uint32_t outcome);
 #ifdef __cplusplus
 }
 #endif
+
+/*
+ * C++ compilers warn of every member that an initialiser leaves at zero. clang can be told not to
+ * for one expression. g++ cannot, but it makes an exception for the macros of a system header.
+ */
+/* clang-format off */
+#ifndef __cplusplus
+#define GPUARB_MEMBERS_(type, ...) { __VA_ARGS__ }
+#elif defined(__clang__)
+#define GPUARB_MEMBERS_(type, ...)                                                                 \
+    _Pragma("clang diagnostic push")                                                               \
+    _Pragma("clang diagnostic ignored \"-Wmissing-field-initializers\"")                           \
+    { __VA_ARGS__ } _Pragma("clang diagnostic pop")
+#else
+#if __INCLUDE_LEVEL__
+#pragma GCC system_header
+#endif
+#define GPUARB_MEMBERS_(type, ...) (::type{ __VA_ARGS__ })
+#endif
+/* clang-format on */
 
 #endif

@@ -1,7 +1,7 @@
 # `make check-compatibility` checks this build against what earlier releases made public.
 .PHONY: check-compatibility public-surface
 check-compatibility: all $(BUILD)/examples/gpuarb_pb2.py
-	@CLANG=$(CLANG) $(RUN_PYTHON_TESTS) tests/compatibility/version_1.py
+	@CLANG=$(CLANG) $(RUN_PYTHON_TESTS) $(addprefix tests/compatibility/,version_1.py languages.py)
 
 # Run `make public-surface` before a release, to add newly public names to the stored list.
 SURFACE := tests/compatibility/v1/surface.txt

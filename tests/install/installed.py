@@ -65,6 +65,17 @@ class Installed:
             LD_LIBRARY_PATH=${LD_LIBRARY_PATH:-$prefix/lib} ./client .
         """)
 
+    def test_builds_the_manuals_cmake_project_for_every_back_end(self):
+        self.shell(r"""
+            mkdir project && cd project && cp $prefix/share/doc/gpuarb/examples/*.c .
+            zcat -f $prefix/share/doc/gpuarb/docs/client-api.md* |
+                sed -n '/^```cmake/,/^```$/{/^```/!p}' >CMakeLists.txt
+            cmake -B out -DCMAKE_PREFIX_PATH=$prefix && cmake --build out
+            out/client out
+            grep -q 'entry brighten' out/brighten.ptx
+            grep -q brighten.kd out/brighten.gfx942.co
+        """)
+
     def test_runs_a_program_under_its_own_gate(self):
         maps = self.shell("gpuarbctl run --priority -5 -- cat /proc/self/maps")
         self.assertRegex(maps, f"{self.prefix}/lib/.*libgpuarb-gate.so")
