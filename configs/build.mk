@@ -5,7 +5,7 @@ SYSUSERS_DIR ?= $(PREFIX)/lib/sysusers.d
 
 define install_units
 install -D -m 644 -t $(DESTDIR)$(2) configs/systemd/$(1)/*
-sed -i 's|=/usr/bin/|=$(PREFIX)/bin/|' $(DESTDIR)$(2)/gpuarbd.service
+sed -i 's|=/usr/bin/|=$(PREFIX)/bin/|' $(DESTDIR)$(2)/gpuarb*.service
 endef
 
 .PHONY: install-service
@@ -15,3 +15,4 @@ install-service:
 	$(call install_units,user,$(USER_UNIT_DIR))
 	install -D -m 644 configs/systemd/gpuarb.sysusers $(DESTDIR)$(SYSUSERS_DIR)/gpuarb.conf
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb configs/gpuarbd.json
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb/monitoring configs/monitoring/*

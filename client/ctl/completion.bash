@@ -24,6 +24,7 @@ _gpuarb_value() {
     --policy) _gpuarb_offer "$word" < <(sed -n '/^  --policy /{s/.*: //;y/ /\n/;p}' <<<"$help") ;;
     --tenant) _gpuarb_offer "$word" < <(_gpuarb_names tenants) ;;
     --on-late) _gpuarb_offer "$word" < <(printf '%s\n' run skip) ;;
+    --by) _gpuarb_offer "$word" < <(printf '%s\n' tenant class queue) ;;
     --loops) _gpuarb_offer "$word" < <(printf '%s\n' auto open closed) ;;
     *) [[ $help =~ \ $1(,\ --[a-z]+)?\ (FILE|PATH|TRACE|DIR|FOLDER)\  ]] && compopt -o default ;;
     esac

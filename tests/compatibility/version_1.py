@@ -1,5 +1,6 @@
 #!/usr/bin/python3
 """What was made for version 1 still works. The files in v1/ are added to, and never changed."""
+import shutil
 import unittest
 
 from tests.compatibility.exchange import STORED, daemon_after_exchange, run
@@ -18,6 +19,13 @@ class Version1(unittest.TestCase):
     def test_its_requests_get_the_same_replies(self):
         with daemon_after_exchange() as path:
             self.assertIn("camera", run(CTL, "status", "--socket", path))
+
+    def test_its_usage_file_adds_up_the_same(self):
+        with daemon_after_exchange() as path:
+            shutil.copy(STORED / "usage.tsv", f"{path}.usage.tsv")
+            self.assertEqual(run(CTL, "usage", "--socket", path, "--by", "class,queue", "--csv",
+                                 "--since", "2019-12-01", "--until", "2020-02-01"),
+                             (STORED / "usage.csv").read_text())
 
     def test_its_config_is_accepted(self):
         self.assertIn("ok", run(BUILD / "bin/gpuarbd", "--check-config", "--config",

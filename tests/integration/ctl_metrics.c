@@ -66,6 +66,9 @@ TEST(a_queue_has_its_time_waits_misses_and_memory)
     assert_true(sample("gpuarb_queue_misses_total", "camera") == 1);
     assert_true(sample("gpuarb_queue_wait_seconds_count", "camera") == 2);
     assert_true(sample("gpuarb_queue_wait_seconds_sum", "camera") > 0);
+    assert_true(sample("gpuarb_queue_latency_seconds_count", "camera") == 2);
+    assert_true(sample("gpuarb_queue_latency_seconds_sum", "camera") >
+                sample("gpuarb_queue_run_seconds_total", "camera"));
     assert_true(sample("gpuarb_queue_memory_bytes", "camera") == 3 * MIB);
     assert_true(sample("gpuarb_tenant_memory_bytes", "") >= 3 * MIB);
 

@@ -33,6 +33,7 @@ TEST(durations_are_exact)
     assert_int_equal(parsed(parse_duration, "3\u00b5s"), 3 * USEC);
     assert_int_equal(parsed(parse_duration, "0.1min"), 6 * SEC);
     assert_int_equal(parsed(parse_duration, "2h"), 7200 * SEC);
+    assert_int_equal(parsed(parse_duration, "7d"), 604800 * SEC);
     assert_int_equal(parsed(parse_duration, "9223372036.854775807s"), INT64_MAX);
 }
 

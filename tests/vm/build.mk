@@ -45,9 +45,17 @@ $(VM)/module: $(BUILD)/tests/vm-module $(BUILD)/bin/gpuarbd $(BUILD)/bin/gpuarbc
 	ln -s tests/vm-module $@.tree/run
 	$(call write_guest)
 
-$(VM)/service: deb tests/vm/guest/service $(VM_MODULE) $(VM_DRIVERS) $(VM_KERNEL) $(VM_ROOT)
+VM_GATED := $(addprefix $(BUILD)/tests/gate/,program libcuda.so.1 libnvidiactl.so.1 holder)
+
+$(BUILD)/tests/gate/holder: $(call objects,tests/vm/holder/holder.c) $(CLIENT_LIB)
+	@mkdir -p $(@D)
+	$(LINK)
+
+$(VM)/service: deb tests/vm/guest/service $(VM_MODULE) $(VM_DRIVERS) $(VM_KERNEL) $(VM_ROOT) \
+		$(VM_GATED)
 	$(RM) -r $@.tree
 	install -D tests/vm/guest/service $@.tree/run
+	install -D -t $@.tree/gate $(VM_GATED)
 	cp build/deb/*.deb $(VM_MODULE) $(VM_DRIVERS) $@.tree
 	$(call write_guest,$(VM_ROOT))
 
