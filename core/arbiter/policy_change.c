@@ -21,15 +21,22 @@ static void forget_shares(struct arbiter *arbiter)
         runqueue_forget_share(queue);
 }
 
-/* Moves the open queues to the list, which links them by their in_context. */
+/*
+ * Moves the open queues to the list, which links them by their in_context. Exclusive queues come
+ * first, because a reservation moves off a partition, while a partition may not take its CUs.
+ */
 static void take_queues_out(struct arbiter *arbiter, struct list *open)
 {
+    struct list others;
+
+    list_init(&others);
     list_for_each (context, &arbiter->contexts, struct arbiter_context, in_arbiter) {
         list_for_each_safe (queue, &context->queues, struct arbiter_queue, in_context) {
             admission_give_terms_back(queue);
-            list_append(open, &queue->in_context);
+            list_append(queue->contract.exclusive ? open : &others, &queue->in_context);
         }
     }
+    list_splice(open, &others);
 }
 
 static void drop_budget_unless_it_fits(const struct arbiter *arbiter, struct contract *contract,
