@@ -141,6 +141,8 @@ const struct row rows[] = {
     { "torch-light", measure_pytorch_row, "mixed" },
     { "torch-solo", measure_pytorch_row, "mixed" },
     { "torch-decode", measure_pytorch_row, "mixed" },
+    { "min-light", measure_pytorch_row, "minimums" },
+    { "min-saturated", measure_pytorch_row, "minimums" },
     { "memory-solo", measure_pytorch_row, "memory" },
     { "swap-rate", measure_pytorch_row, "memory" },
     { "swap-answer", measure_pytorch_row, "memory" },

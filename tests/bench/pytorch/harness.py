@@ -11,6 +11,7 @@ from processes import TIMEOUT_S, ForkServer, Program, TrialError, end_programs
 
 PERIOD_MS = 10
 SERVER_QUEUE = "server"
+TRAINER_RUNS = ("trainer-1", "trainer-2")
 
 
 class Sharing(enum.Enum):
@@ -24,6 +25,8 @@ class Role(enum.Enum):
     URGENT = f"--name {SERVER_QUEUE} --priority 50"
     PERIODIC = f"--name {SERVER_QUEUE} --priority 50 --period {PERIOD_MS}ms"
     NEIGHBOUR = "--name neighbour --priority -10"
+    FIRST_TRAINER = f"--name {TRAINER_RUNS[0]} --priority -10"
+    SECOND_TRAINER = f"--name {TRAINER_RUNS[1]} --priority -10"
     LIMITED = f"{URGENT} --memory 60GiB"
     SWAPPABLE_SERVER = f"{URGENT} --swappable"
     SWAPPABLE_NEIGHBOUR = f"{NEIGHBOUR} --swappable"

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import minimums
 import report
 import swapping
 import trials
@@ -213,6 +214,19 @@ def measure_light(run: Run, row: str) -> None:
         run.attempt(sharing, measure)
 
 
+def measure_min_light(run: Run, row: str) -> None:
+    run.need_baselines(TRAINER)
+    plan = run.full_plan(minimums.LIGHT_REQUESTS, **GATED_WARM_UP)
+    run.attempt(Sharing.GPUARB,
+                lambda setup: minimums.measure_light(setup, TRAINER, run.solo[TRAINER], plan))
+
+
+def measure_min_saturated(run: Run, row: str) -> None:
+    run.need_baselines(TRAINER)
+    run.attempt(Sharing.GPUARB,
+                lambda setup: minimums.measure_saturated(setup, TRAINER, run.solo[TRAINER]))
+
+
 def report_overhead(run: Run, name: str, variant: str, role: Role, workload: str) -> None:
     """A gated and a native program take turns, so that the host's changing speed affects both."""
     with report.attempt(name), run.harness.setup(Sharing.GPUARB) as setup:
@@ -257,6 +271,8 @@ ROWS: dict[str, Callable[[Run, str], None]] = {
     "torch-busy": measure_busy,
     "torch-light": measure_light,
     "torch-solo": measure_solo,
+    "min-light": measure_min_light,
+    "min-saturated": measure_min_saturated,
     "memory-solo": measure_memory_solo,
     "swap-rate": lambda run, row: swapping.measure_rate(run.harness),
     "swap-answer": lambda run, row: swapping.measure_answer(run.harness),
