@@ -1,8 +1,8 @@
 #include "core/residency.h"
 
 /*
- * An asker delays others for this long after it was last told to wait. By then it is stopped, or
- * has its memory and is filling it.
+ * An asker delays others for this long after it was last told to wait, or last made progress. By
+ * then it is probably stopped.
  */
 #define ASKER_TIMEOUT_NS (2 * SEC)
 
@@ -46,6 +46,11 @@ static bool is_served(const struct resident *resident)
     return resident->asking && resident->verdict == ROOM_TAKE;
 }
 
+static bool has_timed_out(const struct resident *asker, int64_t now)
+{
+    return now - asker->room_ns >= ASKER_TIMEOUT_NS;
+}
+
 static int64_t active_ns(const struct resident *resident)
 {
     return MAX(resident->busy_ns, resident->arrived_ns);
@@ -72,7 +77,8 @@ static enum claim claim_on(const struct residency *residency, const struct resid
     /* An allocation tries each program once, so that it is refused in the end. */
     int64_t since_ns = asker->request.returning ? now : asker->first_asked_ns;
 
-    if (!may_give(holder, asker) || is_served(holder) || holder->passed_over_until_ns > since_ns)
+    if (!may_give(holder, asker) || (is_served(holder) && !has_timed_out(holder, now)) ||
+        holder->passed_over_until_ns > since_ns)
         return CLAIM_NONE;
     if (now - active_ns(holder) >= residency->evict_after_ns)
         return CLAIM_IDLE;
@@ -121,10 +127,14 @@ static struct resident *next_victim(const struct residency *residency, struct he
     return victim;
 }
 
-/* Evicts nobody unless the victims together have enough. */
+/*
+ * Evicts nobody unless the victims together have enough. Their figures and the asker's were taken
+ * at different moments, so an allocation is refused only when they have had too little twice.
+ */
 static enum room_verdict make_room(struct residency *residency, struct resident *asker, int64_t now)
 {
     uint64_t short_bytes = asker->request.short_bytes, at_once = 0, in_time = 0, bytes;
+    const bool fell_short_before = asker->fell_short;
     struct heap victims = { .before = gives_first };
 
     list_for_each (holder, &residency->residents, struct resident, link) {
@@ -136,8 +146,11 @@ static enum room_verdict make_room(struct residency *residency, struct resident 
             add_victim(&victims, holder);
         }
     }
-    if (in_time < short_bytes)
-        return asker->request.returning ? ROOM_UNAVAILABLE : ROOM_REFUSED;
+    asker->fell_short = in_time < short_bytes;
+    if (asker->fell_short && asker->request.returning)
+        return ROOM_UNAVAILABLE;
+    if (asker->fell_short)
+        return in_time && !fell_short_before ? ROOM_BEHIND : ROOM_REFUSED;
     if (at_once < short_bytes)
         return ROOM_AWAITS_TURN;
     for (struct resident *victim;
@@ -148,7 +161,7 @@ static enum room_verdict make_room(struct residency *residency, struct resident 
 
 static bool comes_before(const struct resident *other, const struct resident *asker, int64_t now)
 {
-    if (other == asker || !other->asking || now - other->room_ns >= ASKER_TIMEOUT_NS ||
+    if (other == asker || !other->asking || has_timed_out(other, now) ||
         other->verdict == ROOM_UNAVAILABLE || other->verdict == ROOM_REFUSED)
         return false;
     if (is_served(other) != is_served(asker))
@@ -185,6 +198,7 @@ enum room_verdict residency_ask(struct residency *residency, struct resident *as
 {
     if (!asker->asking) {
         asker->asking = true;
+        asker->fell_short = false;
         asker->first_asked_ns = now;
         asker->verdict = ROOM_BEHIND;
     }
@@ -215,6 +229,12 @@ const struct resident *residency_blocker(const struct residency *residency,
         if (blocks(residency, other, asker, now))
             return other;
     return NULL;
+}
+
+void residency_note_return(struct resident *asker, int64_t now)
+{
+    if (is_served(asker))
+        asker->room_ns = now;
 }
 
 void residency_stop_asking(struct resident *asker, int64_t now)

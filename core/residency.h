@@ -17,7 +17,8 @@
 
 #define DEFAULT_EVICT_AFTER_NS (30 * SEC)
 
-/* How long a program may take to drain, and then to move each further part of its memory. */
+/* How long a program may take to drain, and then to show each time that it is still moving memory.
+ */
 #define EVICTION_TIMEOUT_NS (2 * SEC)
 
 enum {
@@ -53,17 +54,19 @@ struct resident {
     bool asking;
     struct room_request request;
     enum room_verdict verdict;
+    int64_t served_ns; /* when its current request began to be served */
+    int64_t evict_began_ns;
 
     struct list link;
     struct heap_node in_victims;
     int victim_order;
     int64_t first_asked_ns;
-    int64_t room_ns;      /* when it last had to wait for another program */
-    int64_t served_ns;    /* when its current request began to be served */
+    int64_t room_ns;      /* when it last waited for another program, or made progress */
+    bool fell_short;      /* at its last request, the victims had too little */
     bool awaited_victims; /* its last answer depended on an eviction */
     int64_t arrived_ns;   /* when it last got memory */
     int64_t swap_ns;      /* how long getting that memory took */
-    int64_t evict_began_ns, passed_over_until_ns;
+    int64_t passed_over_until_ns;
 };
 
 struct residency {
@@ -83,6 +86,9 @@ enum room_verdict residency_ask(struct residency *residency, struct resident *as
 /* Returns the program that the asker is waiting for, or NULL if there is no particular one. */
 const struct resident *residency_blocker(const struct residency *residency,
                                          const struct resident *asker, int64_t now);
+
+/* The asker is copying its memory back, so it keeps the room that it was given. */
+void residency_note_return(struct resident *asker, int64_t now);
 
 /* The asker has its memory, or has given up. */
 void residency_stop_asking(struct resident *asker, int64_t now);

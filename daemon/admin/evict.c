@@ -7,7 +7,7 @@
 #include "daemon/state/gated_memory.h"
 #include "daemon/swap/eviction.h"
 
-#define NOT_SWAPPABLE "it is not a CUDA program that was started with `gpuarbctl run --swappable`"
+#define NOT_SWAPPABLE "it has no swappable memory, which needs CUDA and `gpuarbctl run --swappable`"
 
 struct pending_evict {
     struct chore chore;

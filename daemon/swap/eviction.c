@@ -10,7 +10,7 @@
 /* Host buffers come in whole chunks, so a program may take this much more than it seems to need. */
 #define SLACK_BYTES (256 * MIB)
 
-/* An eviction that falls behind this rate times out, although it makes progress. */
+/* A move that takes longer than it would at this rate times out in spite of its heartbeats. */
 #define SLOWEST_BYTES_PER_SECOND (32 * MIB)
 
 static uint64_t rise(uint64_t from, uint64_t to)
@@ -120,15 +120,14 @@ static struct reported_memory read_report(const struct runner *runner,
         .swapped_bytes = MIN(report->swapped_bytes, most),
         .host_bytes = MIN(report->host_bytes, most),
         .return_short_bytes = MIN(report->return_short_bytes, most),
+        .heartbeat = report->heartbeat,
         .unmovable = plain_reason(unmovable),
     };
 }
 
-static bool keeps_pace(const struct occupant *occupant, int64_t now)
+static bool keeps_pace(int64_t elapsed_ns, uint64_t bytes)
 {
-    int64_t allowed_ns = (int64_t)(moved_bytes(occupant) / SLOWEST_BYTES_PER_SECOND) * SEC;
-
-    return now - occupant->resident.evict_began_ns <= EVICTION_TIMEOUT_NS + allowed_ns;
+    return elapsed_ns <= EVICTION_TIMEOUT_NS + (int64_t)(bytes / SLOWEST_BYTES_PER_SECOND) * SEC;
 }
 
 /* A program that frees memory while it drains has made room too. */
@@ -142,7 +141,7 @@ static bool has_made_room(const struct occupant *occupant)
 void eviction_take_report(struct occupant *occupant, const Gpuarb__ResidencyReport *report)
 {
     struct resident *resident = &occupant->resident;
-    uint64_t swapped_before = occupant->reported.swapped_bytes;
+    bool is_moving = report->heartbeat != occupant->reported.heartbeat;
     bool is_under_way = resident->evict_bytes && occupant_has_order(occupant);
     int64_t now = clock_now();
 
@@ -151,11 +150,14 @@ void eviction_take_report(struct occupant *occupant, const Gpuarb__ResidencyRepo
     occupant_note_change(occupant);
     if (report->finished_order == occupant->last_order)
         occupant->finished_order = occupant->last_order;
+    if (is_moving && keeps_pace(now - resident->served_ns, occupant->reported.host_bytes))
+        residency_note_return(resident, now);
     if (!is_under_way)
         return;
 
     if (occupant_has_order(occupant)) {
-        if (occupant->reported.swapped_bytes > swapped_before && keeps_pace(occupant, now))
+        if (is_moving &&
+            keeps_pace(now - resident->evict_began_ns, occupant->before_order.movable_bytes))
             residency_note_progress(resident, now);
     } else if (*report->failure || has_made_room(occupant)) {
         end_eviction(occupant, plain_reason(report->failure).text, now);

@@ -95,6 +95,8 @@ static void refresh(struct occupant *occupant, int64_t now)
     resident->busy_ns = occupant->runner->scheduled_ns;
     if (!take_terms_of_queues(occupant, now) && client && client->run)
         take_terms_of_run(occupant, client);
+    if (client && client->service_class)
+        resident->reserved |= client->service_class->contract.budget_ns > 0;
 
     resident->swappable = occupant->reporter && !*reported->unmovable.text;
     resident->return_short_bytes = occupant->paused ? 0 : reported->return_short_bytes;

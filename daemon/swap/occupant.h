@@ -7,9 +7,10 @@
 #include "daemon/connection/client.h"
 #include "daemon/sched/runner.h"
 
-/* What a swappable program last reported. No figure exceeds the size of the device. */
+/* What a swappable program last reported. No size exceeds the size of the device. */
 struct reported_memory {
     uint64_t movable_bytes, swapped_bytes, host_bytes, return_short_bytes;
+    uint64_t heartbeat;
     struct reason unmovable; /* empty if the memory can be moved */
 };
 

@@ -27,6 +27,7 @@ enum {
     DOUBLE_GRANULE = 2 << 20,
     DOUBLE_FUTURE = 14000, /* the version whose cuLaunchKernel the gate does not know */
     DOUBLE_STOP = 9000,    /* for double_fail(): the call stops the process, and then succeeds */
+    DOUBLE_SLOW = 9001,    /* for double_fail(): the call takes 2.1 s, and then succeeds */
     DOUBLE_INVALID_CONTEXT = 201,
     DOUBLE_CAPTURE_INVALIDATED = 901,
 };

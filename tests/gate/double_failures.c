@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "tests/gate/double_internal.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -42,5 +43,11 @@ CUresult double_planned_failure(const char *symbol)
         planned.calls_left > 0 && --planned.calls_left == 0)
         result = planned.result;
     pthread_mutex_unlock(&lock);
-    return result == DOUBLE_STOP ? (CUresult)raise(SIGSTOP) : result;
+    if (result == DOUBLE_STOP)
+        raise(SIGSTOP);
+    else if (result == DOUBLE_SLOW)
+        sleep_until(clock_now() + 2100 * MSEC);
+    else
+        return result;
+    return CUDA_SUCCESS;
 }

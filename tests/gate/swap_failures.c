@@ -8,17 +8,17 @@ TEST(a_failing_step_of_an_eviction_leaves_the_victim_whole_and_the_requester_wit
 {
     static const char *const steps[] = {
         "cuCtxSynchronize", "cuMemcpyDtoHAsync", "cuMemcpyDtoHAsync 3", "cuMemUnmap",
-        "cuMemUnmap 4",     "cuMemUnmap 9",      "cuMemRelease",        "cuMemRelease 3",
+        "cuMemUnmap 4",     "cuMemUnmap 7",      "cuMemRelease",        "cuMemRelease 3",
     };
     struct gated_program *high = start("high", "", "nothing");
 
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-        struct gated_program *low = start("low", LOW, BUFFERS);
+        struct gated_program *low = start("low", LOW, "linear 2; expandable 8");
 
         ask(low, "fail %s", steps[i]);
         assert_out_of_memory(high, "linear 30");
         ask(low, "check; peek");
-        assert_int_equal(count_of(low, "held"), 24);
+        assert_int_equal(count_of(low, "held"), 10);
         CTL(0, "evict", "low");
         assert_int_equal(held_mib(low), 0);
         ask(low, "check");
@@ -112,8 +112,13 @@ TEST(programs_that_do_not_drain_or_are_stopped_are_passed_over)
     ask(stopped, "peek; word");
     ask(stuck, "peek; unblock; check");
     assert_int_equal(held_mib(stuck) + held_mib(stopped), 16);
-    await_true(memory_of(stuck)->host_bytes + pinned_mib() == 12);
-    CTL(0, "evict", "st*");
+    await_true(program_finish(start_evicting("st*")) == 0); /* once both have answered */
+}
+
+TEST(a_chunk_may_take_longer_to_move_than_a_program_may_take_to_drain)
+{
+    start("a", SWAPPABLE, "linear 2; slow cuMemcpyDtoHAsync");
+    CTL(0, "evict", "a");
 }
 
 TEST(a_victim_or_a_requester_may_be_killed_in_mid_swap)
@@ -200,6 +205,7 @@ int main(void)
         SWAP_TEST(the_tenants_pinned_memory_bounds_the_host_buffers),
         SWAP_TEST(a_cgroup_without_headroom_keeps_its_program_whole),
         SWAP_TEST(programs_that_do_not_drain_or_are_stopped_are_passed_over),
+        SWAP_TEST(a_chunk_may_take_longer_to_move_than_a_program_may_take_to_drain),
         SWAP_TEST(a_victim_or_a_requester_may_be_killed_in_mid_swap),
         SWAP_TEST(evict_says_that_its_victim_has_died_and_may_itself_be_killed),
         SWAP_TEST(losing_the_daemon_in_mid_swap_loses_nothing),

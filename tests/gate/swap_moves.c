@@ -9,7 +9,7 @@ TEST(evict_moves_the_memory_out_and_says_how_much)
     CTL(0, "evict", "a");
     assert_contains(printed.text, "Moved 16.0 MiB of a (pid ");
     assert_int_equal(held_mib(program), 1); /* the driver packs small allocations together */
-    assert_int_equal(pinned_mib(), 16);
+    await_true(pinned_mib() == 16);
 
     CTL(0, "evict", "a", "--json");
     assert_int_equal(number_at("evictions.0.moved_bytes"), 0);
@@ -45,9 +45,11 @@ TEST(every_call_that_can_touch_memory_brings_it_back)
 
 TEST(an_allocation_of_many_chunks_keeps_its_range_and_can_leave_in_part)
 {
-    struct gated_program *low = start_with("DOUBLE_GPU_MIB=140", "low", SWAPPABLE "--priority -1");
-    struct gated_program *high = start_with("DOUBLE_GPU_MIB=140", "high", "");
+    struct gated_program *low, *high;
 
+    plain_build_only(); /* the sanitizers take too long over this much memory */
+    low = start_with("DOUBLE_GPU_MIB=140", "low", SWAPPABLE "--priority -1");
+    high = start_with("DOUBLE_GPU_MIB=140", "high", "");
     ask(low, "gpu 0; linear 136; range");
     await_true(memory_of(low)->swappable);
     ask(high, "gpu 0; linear 8; free");

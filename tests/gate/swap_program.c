@@ -228,6 +228,7 @@ static CUresult run_command(const char *verb, const char *word, long nth)
     ON("fork", fork_child(number));
     ON("fail", (double_fail(word, nth, CUDA_ERROR_NOT_SUPPORTED), 0));
     ON("stall", (double_fail(word, nth, DOUBLE_STOP), 0));
+    ON("slow", (double_fail(word, nth, DOUBLE_SLOW), 0));
     ON("nothing", CUDA_SUCCESS);
     return WRONG_RESULT;
 }

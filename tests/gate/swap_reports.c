@@ -81,6 +81,36 @@ TEST(a_programs_words_reach_the_terminal_as_plain_text)
     close(socket);
 }
 
+static int connect_as_user(uid_t uid)
+{
+    int socket;
+
+    if (geteuid() != 0 || seteuid(uid) < 0)
+        skip();
+    socket = raw_connect(&shared_daemon);
+    assert_int_equal(seteuid(0), 0);
+    return socket;
+}
+
+TEST(another_tenant_can_neither_evict_a_program_nor_claim_a_priority_that_its_rule_lacks)
+{
+    struct gated_program *program = start("a", SWAPPABLE, "linear 8");
+    Gpuarb__Hello *hello =
+        MESSAGE(Hello, hello, .version = 1, .terms = "priority=90",
+                .run = MESSAGE(Run, run, .id = "0123456789abcdef0123456789abcdef"));
+    Gpuarb__Adjust *evict =
+        MESSAGE(Adjust, adjust, .which_case = GPUARB__ADJUST__WHICH_NAME, .name = "a",
+                .action_case = GPUARB__ADJUST__ACTION_EVICT, .evict = EMPTY);
+    int socket = connect_as_user(4242);
+
+    assert_int_equal(raw_call(socket, &REQUEST(HELLO, hello, hello), -1)->body_case,
+                     GPUARB__REPLY__BODY_WELCOME);
+    assert_refused(socket, &REQUEST(ADJUST, adjust, evict), "there is no queue");
+    assert_true(raw_call(socket, ASK(.short_bytes = MIB), -1)->room->refused);
+    assert_int_equal(held_mib(program), 8);
+    close(socket);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -88,6 +118,8 @@ int main(void)
         SWAP_TEST(absurd_figures_are_cut_to_the_size_of_the_device),
         SWAP_TEST(a_program_that_claims_success_but_moves_nothing_is_passed_over),
         SWAP_TEST(a_programs_words_reach_the_terminal_as_plain_text),
+        SWAP_TEST(
+            another_tenant_can_neither_evict_a_program_nor_claim_a_priority_that_its_rule_lacks),
     };
 
     return run_swap_tests(tests, ARRAY_SIZE(tests));

@@ -56,13 +56,14 @@ void await_stall(const struct gated_program *program)
 
 uint64_t pinned_mib(void)
 {
-    const Gpuarb__TenantStatus *tenant = daemon_status(&shared_daemon)->tenants[0];
+    const Gpuarb__Status *status = daemon_status(&shared_daemon);
+    uint64_t bytes = 0;
 
-    for (size_t i = 0; i < tenant->n_quotas; i++)
-        if (strcmp(tenant->quotas[i]->name, "pinned_memory") == 0)
-            return tenant->quotas[i]->used / MIB;
-    fail_msg("the tenant has no pinned_memory");
-    return 0;
+    for (size_t tenant = 0; tenant < status->n_tenants; tenant++)
+        for (size_t i = 0; i < status->tenants[tenant]->n_quotas; i++)
+            if (strcmp(status->tenants[tenant]->quotas[i]->name, "pinned_memory") == 0)
+                bytes += status->tenants[tenant]->quotas[i]->used;
+    return bytes / MIB;
 }
 
 void configure(const char *config)

@@ -32,7 +32,7 @@ struct gated_program *start_evicting(const char *name);
 /* Waits until the program has stopped at the call that its "stall" command named. */
 void await_stall(const struct gated_program *program);
 
-uint64_t pinned_mib(void);
+uint64_t pinned_mib(void); /* of all tenants */
 void configure(const char *config);
 void kill_program(struct gated_program *program);
 

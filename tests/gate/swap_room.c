@@ -105,6 +105,21 @@ TEST(a_reservation_is_never_evicted_for_another_program)
     assert_int_equal(held_mib(reserved), 24);
 }
 
+TEST(a_class_gives_its_priority_and_its_reservation_before_the_first_launch)
+{
+    struct gated_program *plain = start("plain", SWAPPABLE, "linear 20"), *reserved, *high;
+
+    configure("{\"classes\": {\"urgent\": {\"priority\": 5},"
+              " \"steady\": {\"period\": \"100ms\", \"budget\": \"5ms\"}}}");
+    program_finish(start("urgent", "--class urgent", "linear 20"));
+    assert_int_equal(held_mib(plain), 0);
+
+    reserved = start("steady", SWAPPABLE "--class steady", "linear 20");
+    high = start("high", HIGH, "nothing");
+    assert_out_of_memory(high, "linear 20");
+    assert_int_equal(held_mib(reserved), 20);
+}
+
 TEST(equals_that_do_not_fit_together_take_turns)
 {
     struct gated_program *programs[] = {
@@ -191,6 +206,7 @@ int main(void)
         SWAP_TEST(a_held_launch_does_not_keep_its_program_from_being_evicted),
         SWAP_TEST(an_idle_program_yields_to_a_lower_one_and_a_busy_one_does_not),
         SWAP_TEST(a_reservation_is_never_evicted_for_another_program),
+        SWAP_TEST(a_class_gives_its_priority_and_its_reservation_before_the_first_launch),
         SWAP_TEST(equals_that_do_not_fit_together_take_turns),
         SWAP_TEST(a_turn_lasts_ten_times_as_long_as_the_swap),
         SWAP_TEST(a_child_that_was_forked_during_a_wait_does_not_keep_its_parent_asking),

@@ -131,12 +131,19 @@ TEST(the_limit_is_the_gpus_size)
     }
 }
 
+TEST(swappable_is_refused_with_the_reason)
+{
+    CTL(1, "run", "--swappable", "true");
+    assert_contains(printed.text, "only on CUDA");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         GATE_TEST(every_way_to_launch_is_held_counted_once_and_right),
         GATE_TEST(every_way_to_allocate_is_counted_refused_and_refunded),
         GATE_TEST(the_limit_is_the_gpus_size),
+        GATE_TEST(swappable_is_refused_with_the_reason),
         GATE_TEST(cus_become_a_mask_for_the_hardware_layer),
         GATE_TEST(runs_that_start_together_get_different_cus),
     };

@@ -115,10 +115,33 @@ TEST(a_reservation_keeps_its_memory_even_when_idle)
 
 TEST(nobody_is_evicted_for_an_allocation_that_still_would_not_fit)
 {
-    struct resident *low = add(-10, 8);
+    struct resident *low = add(-10, 8), *asker = add(0, 0);
 
-    assert_int_equal(allocate(add(0, 0), 9), ROOM_REFUSED);
+    assert_int_equal(allocate(asker, 9), ROOM_BEHIND);
+    assert_int_equal(allocate(asker, 9), ROOM_REFUSED);
     assert_int_equal(low->evict_bytes, 0);
+}
+
+TEST(an_allocation_is_not_refused_because_a_victims_report_is_late)
+{
+    struct resident *low = add(-10, 4), *asker = add(0, 0);
+
+    assert_int_equal(allocate(asker, 6), ROOM_BEHIND);
+    low->movable_bytes = 8 * GIB;
+    assert_int_equal(allocate(asker, 6), ROOM_TAKE);
+}
+
+TEST(a_long_return_keeps_its_room_for_as_long_as_it_makes_progress)
+{
+    struct resident *low = add(-10, 8), *high = add(0, 0);
+
+    assert_int_equal(come_back(low, 0), ROOM_TAKE);
+    now += 5 * SEC;
+    residency_note_return(low, now);
+    assert_int_equal(allocate(high, 1), ROOM_BEHIND);
+    now += 2 * SEC;
+    assert_int_equal(allocate(high, 1), ROOM_TAKE);
+    assert_int_equal(low->evict_bytes, GIB);
 }
 
 TEST(a_program_that_cannot_be_evicted_takes_nothing_from_a_busy_equal)
@@ -270,6 +293,8 @@ int main(void)
         residency_test(a_server_keeps_its_memory_between_requests),
         residency_test(a_reservation_keeps_its_memory_even_when_idle),
         residency_test(nobody_is_evicted_for_an_allocation_that_still_would_not_fit),
+        residency_test(an_allocation_is_not_refused_because_a_victims_report_is_late),
+        residency_test(a_long_return_keeps_its_room_for_as_long_as_it_makes_progress),
         residency_test(a_program_that_cannot_be_evicted_takes_nothing_from_a_busy_equal),
         residency_test(an_equal_keeps_its_memory_for_ten_times_as_long_as_its_swap_took),
         residency_test(a_request_measured_before_an_eviction_ended_evicts_no_more),

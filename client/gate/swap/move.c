@@ -2,6 +2,7 @@
 
 #include "base/attribute.h"
 #include "base/cgroup.h"
+#include "base/clock.h"
 #include "base/thread.h"
 #include "base/units.h"
 #include "client/gate/gate.h"
@@ -11,6 +12,9 @@
 
 /* Host memory that swapping leaves alone, so that the kernel does not kill the program next. */
 #define HOST_MARGIN_BYTES (256 * MIB)
+
+#define POLL_NS (200 * USEC)
+#define HEARTBEAT_NS (100 * MSEC)
 
 enum {
     /* While one thread's copy has the bus, the others map memory or fault in host pages. */
@@ -22,7 +26,7 @@ struct move {
     void *context;
     CUresult (*step)(struct chunk *chunk);
     _Atomic(struct list *) next;
-    atomic_uint failure;
+    atomic_uint failure, finished_threads;
 };
 
 /* The relaxed mode keeps the thread's calls from invalidating a capture of the program's. */
@@ -61,7 +65,7 @@ static struct chunk *take_chosen(struct move *move)
     return NULL;
 }
 
-static void take_part(struct move *move, bool leads)
+static void take_part(struct move *move)
 {
     struct context_use use = use_context(move->gpu, move->context);
 
@@ -70,34 +74,41 @@ static void take_part(struct move *move, bool leads)
 
         if (result != CUDA_SUCCESS)
             move->failure = result;
-        if (leads)
-            orders_report(move->gpu); /* the daemon times out an eviction that makes no progress */
     }
     leave_context(use);
+    move->finished_threads++;
 }
 
-static void *help(void *move)
+static void *run_thread(void *move)
 {
     gate_enter_thread("gpuarb-move");
-    take_part(move, false);
+    take_part(move);
     return NULL;
 }
 
-/* The calling thread takes part, so the move gets done even if no other thread can be started. */
+/*
+ * One of the program's own handles can take seconds to move, so the calling thread only sends
+ * heartbeats. It does the work itself if no other thread can be started.
+ */
 static CUresult move_chosen(struct swap_gpu *gpu, void *context, CUresult (*step)(struct chunk *))
 {
-    struct move move = { gpu, context, step, gpu->chunks.next, CUDA_SUCCESS };
-    pthread_t helpers[MOVE_THREADS - 1];
+    struct move move = { gpu, context, step, .next = gpu->chunks.next };
+    pthread_t threads[MOVE_THREADS];
     size_t chosen = 0, started = 0;
 
     list_for_each (chunk, &gpu->chunks, struct chunk, link)
         chosen += chunk->chosen;
-    while (started + 1 < MIN(chosen, MOVE_THREADS) &&
-           background_thread_start(&helpers[started], help, &move) == 0)
+    while (started < MIN(chosen, MOVE_THREADS) &&
+           background_thread_start(&threads[started], run_thread, &move) == 0)
         started++;
-    take_part(&move, true);
+    if (!started)
+        take_part(&move);
+    for (; move.finished_threads < started; sleep_until(clock_now() + POLL_NS)) {
+        gpu->heartbeat = (uint64_t)(clock_now() / HEARTBEAT_NS);
+        orders_report(gpu);
+    }
     while (started)
-        pthread_join(helpers[--started], NULL);
+        pthread_join(threads[--started], NULL);
     account_set_swapped(gpu->account, gpu->swapped_bytes);
     orders_report(gpu);
     return move.failure;

@@ -24,6 +24,7 @@ enum {
     REPORT_UNMOVABLE = 6,
     REPORT_FINISHED_ORDER = 7,
     REPORT_FAILURE = 8,
+    REPORT_HEARTBEAT = 9,
 
     REPLY_SWAP_ORDER = 40,
     ORDER_NUMBER = 1,
@@ -64,6 +65,7 @@ static uint8_t *put_report(const struct order_channel *channel, uint8_t *at)
     if (obstacle)
         at = put_bytes(at, REPORT_UNMOVABLE, obstacle, strlen(obstacle));
     at = put_field(at, REPORT_FINISHED_ORDER, WIRE_VARINT, channel->finished_order);
+    at = put_field(at, REPORT_HEARTBEAT, WIRE_VARINT, gpu->heartbeat);
     return put_bytes(at, REPORT_FAILURE, failure, strlen(failure));
 }
 

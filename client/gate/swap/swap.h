@@ -29,6 +29,7 @@ struct swap_gpu {
     uint64_t peers;    /* a bit for each other GPU that may use its linear memory */
     unsigned exported; /* chunks that another process may have mapped */
     struct order_channel *orders;
+    uint64_t heartbeat; /* changes while a move lasts */
 
     /* The threads of a move change the last two. */
     uint64_t bytes;
