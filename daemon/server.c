@@ -14,7 +14,7 @@
 #include "daemon/admin/reload.h"
 #include "daemon/admin/restart.h"
 #include "daemon/admin/supervisor.h"
-#include "daemon/connection/listener.h"
+#include "daemon/connection/class_sockets.h"
 #include "daemon/connection/transport.h"
 #include "daemon/hosted/assignment.h"
 #include "daemon/hosted/worker_link.h"
@@ -76,7 +76,8 @@ static void begin_to_drain(struct server *server)
 {
     server->daemon.draining = true;
     server->drain_by_ns = clock_now() + server->daemon.config->stop_timeout_ns;
-    listener_close(&server->listener);
+    listener_close(&server->listener, NULL);
+    class_sockets_close(&server->daemon);
     supervisor_stopping(&server->daemon);
 }
 
@@ -87,6 +88,7 @@ static void begin_to_restart(struct server *server)
     server->daemon.draining = true;
     server->drain_by_ns = clock_now() + RESTART_DRAIN_NS;
     listener_suspend(&server->listener);
+    class_sockets_close(&server->daemon);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -272,17 +274,19 @@ static int listen_and_serve(struct server *server, struct reason *why)
     usage_accounts_open(&server->accounts, daemon);
     r = shim_open(&server->shim, daemon, server->listener.path, why);
     if (r < 0) {
-        listener_close(&server->listener);
+        listener_close(&server->listener, NULL);
         return r;
     }
     recorder_is_on(daemon); /* maps the recorder's memory before any job can be delayed by that */
+    class_sockets_open(daemon, server->listener.path);
     log_info("listening on %s", server->listener.path);
     supervisor_started(daemon, &server->watchdog);
     thread_prefer_latency();
     serve(server);
 
     if (!server->restart.due)
-        listener_close(&server->listener);
+        listener_close(&server->listener, NULL);
+    class_sockets_close(daemon);
     shim_close(&server->shim);
     surveys_stop(&server->surveyor);
     clients_drop_all(daemon);
@@ -336,6 +340,7 @@ int server_run(struct settings *settings, char **argv, struct reason *why)
     list_init(&daemon->tenant_adjustments);
     list_init(&daemon->tenants_with_chores);
     list_init(&daemon->workers);
+    list_init(&daemon->class_sockets);
     list_init(&daemon->clients);
     list_init(&daemon->polled);
     list_init(&daemon->auto_polled);

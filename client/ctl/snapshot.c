@@ -22,6 +22,9 @@ int snapshot_take(struct snapshot *snapshot, const char *socket, struct reason *
 
     for (size_t i = 0; r == 0 && i < status->n_queues; i++)
         r = status_check_queue(status->queues[i], why);
+    for (size_t i = 0; r == 0 && i < status->n_classes; i++)
+        if (!status->classes[i]->contract)
+            r = fail(why, -EPROTO, "gpuarbd reported a class without its terms");
     for (size_t i = 0; r == 0 && i < status->n_runs; i++)
         r = status_check_run(status->runs[i], why);
     if (r == 0)

@@ -20,6 +20,8 @@ void status_print_adjusted_json(const Gpuarb__Adjusted *adjusted, FILE *out);
 /* What the files that write the output share. */
 void status_add_term(struct table *table, const struct contract_term *term, int64_t value);
 int status_print_runs(const struct snapshot *snapshot, FILE *out, struct reason *why);
+int status_print_classes(const struct snapshot *snapshot, FILE *out, struct reason *why);
+void status_put_classes(struct json_writer *json, const Gpuarb__Status *status);
 void status_put_runs(struct json_writer *json, Gpuarb__RunStatus *const *runs, size_t count);
 
 /* The parts of the output that `gpuarbctl top` also shows. */

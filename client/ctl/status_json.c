@@ -137,6 +137,7 @@ static void put_queue_members(struct json_writer *json, const Gpuarb__QueueStatu
     json_put_string(json, "name", queue->asked->name);
     json_put_string(json, "tenant", queue->tenant);
     json_put_optional(json, "run", queue->run, (int64_t)queue->run);
+    json_put_string(json, "class", unless_empty(queue->class_name));
     json_put_string(json, "client", queue->client);
     json_put_count(json, "pid", queue->pid);
     json_put_string(json, "runner", status_runner(queue));
@@ -200,6 +201,10 @@ static void put_tenant(struct json_writer *json, const struct snapshot *snapshot
 {
     json_begin_object(json, NULL);
     json_put_string(json, "name", tenant->name);
+    json_put_string(json, "slurm_job", unless_empty(tenant->slurm_job));
+    json_put_optional(json, "slurm_uid", *tenant->slurm_job, tenant->slurm_uid);
+    json_put_string(json, "namespace", unless_empty(tenant->pod_namespace));
+    json_put_string(json, "pod", unless_empty(tenant->pod));
     json_put_optional(json, "weight", tenant->weight, tenant->weight);
     json_put_optional(json, "cap", tenant->cap, tenant->cap);
     json_put_optional(json, "min", tenant->min, tenant->min);
@@ -305,6 +310,7 @@ void status_print_json(const struct snapshot *snapshot, FILE *out)
         put_queue(&json, snapshot, status->queues[i]);
     json_end_array(&json);
 
+    status_put_classes(&json, status);
     status_put_runs(&json, status->runs, status->n_runs);
 
     json_begin_array(&json, "tenants");

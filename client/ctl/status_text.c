@@ -211,6 +211,7 @@ static struct table contract_table(void)
         { .heading = "QUEUE" },
         { "ID", .right = true },
         { "RUN", .right = true, .optional = true },
+        { "CLASS", .optional = true },
         { .heading = "CLIENT" },
         { .heading = "RUNNER" },
     };
@@ -243,6 +244,7 @@ static struct table list_contracts(const Gpuarb__Status *status)
         table_add(&table, "%s", queue->asked->name);
         add_count(&table, queue->granted->queue);
         add_rare_count(&table, queue->run);
+        table_add(&table, "%s", queue->class_name);
         table_add(&table, "%s[%u]", queue->client, queue->pid);
         table_add(&table, "%s%s%.0" PRIu64, status_runner(queue), queue->worker ? " " : "",
                   queue->worker);
@@ -490,9 +492,10 @@ static void print_footnotes(const struct snapshot *snapshot, FILE *out)
 int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason *why)
 {
     static int (*const sections[])(const struct snapshot *, FILE *, struct reason *) = {
-        print_devices,     print_unusable_gpus, print_workers,          print_tenants,
-        status_print_runs, print_contracts,     print_time_slices,      print_activity,
-        print_launches,    status_print_memory, status_print_processes, print_warnings,
+        print_devices,        print_unusable_gpus, print_workers,       print_tenants,
+        status_print_classes, status_print_runs,   print_contracts,     print_time_slices,
+        print_activity,       print_launches,      status_print_memory, status_print_processes,
+        print_warnings,
     };
     int r = 0;
 

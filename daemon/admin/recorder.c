@@ -71,6 +71,7 @@ static struct note *encode_queue(struct queue *queue)
     const struct tenant_standing *standing = &queue->scheduled.tenant->standing;
     Gpuarb__RecordedQueue described = GPUARB__RECORDED_QUEUE__INIT;
     Gpuarb__Note message = GPUARB__NOTE__INIT;
+    struct tenant_run *run = client->run ? client->run : queue->class_run;
     Gpuarb__Contract contract, run_contract;
     Gpuarb__CuMask mask, run_mask;
 
@@ -90,9 +91,9 @@ static struct note *encode_queue(struct queue *queue)
     described.connection = client->id;
     described.client = client->name;
     described.pid = (uint32_t)client->pid;
-    if (client->run) {
-        described.run = client->run->number;
-        described.run_contract = run_describe_contract(client->run, &run_contract, &run_mask);
+    if (run) {
+        described.run = run->number;
+        described.run_contract = run_describe_contract(run, &run_contract, &run_mask);
     }
     message.queue = &described;
     return note_encode(&message);

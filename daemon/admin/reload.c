@@ -7,6 +7,7 @@
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/rematch.h"
 #include "daemon/admin/supervisor.h"
+#include "daemon/connection/class_sockets.h"
 #include "daemon/state/shares.h"
 #include "daemon/usage/accounts.h"
 
@@ -31,6 +32,7 @@ static void apply(struct daemon *daemon, const struct config *config)
     for (size_t i = 0; i < daemon->device_count; i++)
         shares_set_aside(&daemon->devices[i], &config->rules);
     rules_apply_again(daemon);
+    class_sockets_update(daemon);
     policy_apply_again(daemon);
     for (size_t i = 0; i < daemon->device_count; i++)
         arbiter_allow_preemption(&daemon->devices[i].arbiter, config->preemption);
@@ -78,6 +80,8 @@ static void finish(uv_work_t *work, int status)
     struct daemon *daemon = reload->daemon;
 
     (void)status;
+    if (reload->result == 0)
+        reload->result = devices_check_slots(daemon, &reload->next.rules.classes, &reload->why);
     if (reload->result == 0)
         reload->result = shares_check_rules(daemon, &reload->next.rules, &reload->why);
     if (reload->result == 0) {

@@ -6,6 +6,7 @@
 #include "base/namespace.h"
 #include "daemon/admin/restart.h"
 #include "daemon/admin/status_memory.h"
+#include "daemon/connection/class_sockets.h"
 #include "daemon/hosted/worker.h"
 #include "daemon/state/shares.h"
 
@@ -114,6 +115,7 @@ Gpuarb__QueueStatus *status_describe_queue(struct queue *queue, struct queue_rep
     out->granted = queue_describe_granted(queue, &report->granted);
     out->tenant = client->tenant->name;
     out->run = client->run ? client->run->number : 0;
+    out->class_name = client->class_name;
     out->client = client->name;
     out->pid = (uint32_t)client->pid;
     out->stream_priority = -1;
@@ -162,6 +164,28 @@ Gpuarb__RunStatus *status_describe_run(struct tenant_run *run, struct run_report
     return out;
 }
 
+static void add_classes(struct long_reply *reply)
+{
+    const struct daemon *daemon = reply->client->daemon;
+    const struct classes *classes = &daemon->config->rules.classes;
+
+    for (size_t i = 0; i < classes->count; i++) {
+        Gpuarb__ClassStatus out = GPUARB__CLASS_STATUS__INIT, *described = &out;
+        Gpuarb__Contract contract = GPUARB__CONTRACT__INIT;
+        Gpuarb__Status part = GPUARB__STATUS__INIT;
+        Gpuarb__CuMask mask;
+
+        contract_to_message(&classes->list[i].contract, &contract, &mask);
+        contract.name = classes->list[i].name;
+        out.contract = &contract;
+        out.slots = (uint32_t)classes->list[i].slots;
+        out.socket_folder = (char *)class_socket_folder(daemon, contract.name);
+        part.classes = &described;
+        part.n_classes = 1;
+        long_reply_add(reply, &part.base);
+    }
+}
+
 static void add_runs(struct long_reply *reply)
 {
     list_for_each (run, &reply->client->daemon->runs, struct tenant_run, in_daemon) {
@@ -201,6 +225,12 @@ static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
 {
     gpuarb__tenant_status__init(out);
     out->name = stats->name;
+    if (stats->workload.engine == ENGINE_SLURM) {
+        out->slurm_job = stats->workload.id;
+        out->slurm_uid = stats->workload.uid;
+    }
+    out->pod_namespace = stats->pod.in_namespace;
+    out->pod = stats->pod.name;
     out->paused = tenant_is_paused(daemon, stats->name);
     out->totals = new_messages(daemon, daemon->device_count, sizeof(**out->totals));
     out->n_totals = daemon->device_count;
@@ -263,6 +293,7 @@ static bool add_overview(struct long_reply *reply)
     status.sees_all = client->administers;
     status.pid_namespace = pid_namespace("/proc");
     long_reply_add(reply, &status.base);
+    add_classes(reply);
     add_runs(reply);
     list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
         if (client_oversees(client, tenant))

@@ -34,6 +34,7 @@ static void set_defaults(struct config *config)
     *config = (struct config){
         .backend = backend_choices[0],
         .policy = policy_table[0],
+        .pod_logs = "/var/log/pods",
         .log_level = LOG_LEVEL_INFO,
         .release_threshold = 256 * MIB,
         .flight_recorder_bytes = 8 * MIB,
@@ -165,6 +166,7 @@ static int read_config(struct config *config, const cJSON **culprit, struct reas
         { "cpu", JSON_OBJECT, .value = (void *)&cpu },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
         { "locks", JSON_ARRAY, .value = (void *)&locks },
+        { "pod_logs", JSON_STRING, .value = (void *)&config->pod_logs },
         { "classes", JSON_OBJECT, .value = (void *)&classes },
         { "rules", JSON_ARRAY, .value = (void *)&rules },
     };

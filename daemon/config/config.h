@@ -32,6 +32,7 @@ struct config {
     struct cJSON *tree;  /* the parsed file, which the strings below point into */
     const char *socket;  /* NULL: the default for this user */
     const char *backend;
+    const char *pod_logs; /* the kubelet's folder of logs */
     const struct policy *policy;
     int log_level;
     const char *devices[DEVICES_MAX]; /* if there are none, every device is used */

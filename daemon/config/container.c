@@ -13,8 +13,9 @@
 struct container {
     /* Of the pid namespaces that the daemon can see into, only its own is at its own depth. */
     unsigned pid_depth;
-    char uid_map[256]; /* empty if the kernel has no user namespaces */
-    char root[512];    /* "MAJOR:MINOR PATH"; empty after a chroot() to a plain directory */
+    char uid_map[256];        /* empty if the kernel has no user namespaces */
+    char root[512];           /* "MAJOR:MINOR PATH"; empty after a chroot() to a plain directory */
+    unsigned long root_mount; /* the id of that mount, which no other mount namespace has */
 };
 
 /* The line has one pid for each level of pid namespaces. */
@@ -34,6 +35,7 @@ static bool parse_root(const char *line, struct container *container)
 
     if (sscanf(line, "%*s %*s %n%*s %*s%n", &start, &end) < 0 || strncmp(line + end, " / ", 3) != 0)
         return false;
+    container->root_mount = strtoul(line, NULL, 10);
     snprintf(container->root, sizeof(container->root), "%.*s", end - start, line + start);
     return true;
 }
@@ -88,4 +90,14 @@ bool container_is_ours(pid_t pid)
     knows_own = knows_own || read_container("self", &own);
     return (knows_own && is_same(&client, &own)) ||
            (read_container("1", &init) && is_same(&client, &init));
+}
+
+unsigned long container_root_mount(pid_t pid)
+{
+    struct container container = { 0 };
+    char process[16];
+
+    snprintf(process, sizeof(process), "%d", pid);
+    scan(process, "mountinfo", parse_root, &container);
+    return container.root_mount;
 }

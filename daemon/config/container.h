@@ -15,3 +15,6 @@
  * namespace, and pid is its number in /proc. Returns false if /proc does not tell.
  */
 bool container_is_ours(pid_t pid);
+
+/* Returns a number that tells the process's container from all others that exist now, or 0. */
+unsigned long container_root_mount(pid_t pid);

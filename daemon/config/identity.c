@@ -213,6 +213,13 @@ bool identity_in_our_container(struct peer_identity *identity)
     return identity->in_our_container;
 }
 
+unsigned long identity_root_mount(struct peer_identity *identity)
+{
+    if (!identity->root_mount && identity->peer.pid != 0)
+        identity->root_mount = container_root_mount(find_proc_pid(identity));
+    return identity->root_mount;
+}
+
 /*
  * An unprivileged daemon may not follow another user's link in /proc/PID/ns, which is why clients
  * send the descriptor. Reading its link cannot block, whatever kind of file a client has sent.

@@ -19,7 +19,8 @@ struct peer_identity {
     char *cgroups; /* one line for each hierarchy, with the process's path; NULL until read */
     bool knows_container;
     bool in_our_container;
-    pid_t proc_pid; /* the process's number in /proc; 0 until looked up */
+    unsigned long root_mount; /* 0 until read */
+    pid_t proc_pid;           /* the process's number in /proc; 0 until looked up */
 };
 
 /* Returns 1 if the client is in the group, 0 if not, or an error if its groups cannot be read. */
@@ -28,6 +29,9 @@ int identity_read_cgroups(struct peer_identity *identity, struct reason *why);
 
 /* See container_is_ours(). Returns false if the process has ended or the daemon cannot see it. */
 bool identity_in_our_container(struct peer_identity *identity);
+
+/* See container_root_mount(). */
+unsigned long identity_root_mount(struct peer_identity *identity);
 
 /*
  * Returns the inode number of the client's pid namespace, or 0 if the daemon cannot tell it.

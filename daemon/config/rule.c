@@ -204,6 +204,9 @@ int rules_match_in_class(const struct rules *rules, struct peer_identity *identi
     if (found.workload.engine != ENGINE_NONE)
         return name_after_workload(match, engine_nouns[found.workload.engine], &found.workload,
                                    why);
+    /* Apptainer, for one, may give a container no cgroup. */
+    if (!identity_in_our_container(identity) && identity_root_mount(identity))
+        return set_tenant(match, why, "container:mount-%lu", identity_root_mount(identity));
     return set_tenant(match, why, "class:%s:%u", class_name, identity->peer.uid);
 }
 

@@ -59,7 +59,7 @@ static void on_connections(uv_poll_t *handle, int status, int events)
                 reject_one(listener);
             return;
         }
-        r = client_accept(handle->loop->data, fd, "", &why);
+        r = client_accept(handle->loop->data, fd, listener->class_name, &why);
         if (r < 0)
             client_reject(fd, r, &why);
     }
@@ -99,13 +99,12 @@ static int prepare_path(const char *path, struct reason *why)
     return unlink(path) < 0 ? fail_errno(why, "cannot remove the old socket %s", path) : 0;
 }
 
-static int create_socket(struct listener *listener, const char *configured, struct reason *why)
+static int create_socket(struct listener *listener, struct reason *why)
 {
     struct sockaddr_un address;
     mode_t mask;
     int fd, r;
 
-    choose_path(listener, configured);
     r = socket_address(&address, listener->path, why);
     if (r == 0)
         r = prepare_path(listener->path, why);
@@ -123,6 +122,12 @@ static int create_socket(struct listener *listener, const char *configured, stru
     r = fail_errno(why, "cannot listen on %s", listener->path);
     close(fd);
     return r;
+}
+
+static int create_main_socket(struct listener *listener, const char *configured, struct reason *why)
+{
+    choose_path(listener, configured);
+    return create_socket(listener, why);
 }
 
 static int inherit_socket(struct listener *listener, int count, struct reason *why)
@@ -147,7 +152,7 @@ static int find_socket(struct listener *listener, const char *configured, struct
     int passed = sd_listen_fds(true), fd;
 
     if (!passed)
-        return create_socket(listener, configured, why);
+        return create_main_socket(listener, configured, why);
     fd = inherit_socket(listener, passed, why);
     listener->inherited = !own;
     if (fd >= 0 && own)
@@ -159,18 +164,28 @@ static int find_socket(struct listener *listener, const char *configured, struct
                     configured, listener->path);
     unlink(listener->path);
     close(fd);
-    return create_socket(listener, configured, why);
+    return create_main_socket(listener, configured, why);
 }
 
-int listener_open(struct listener *listener, struct daemon *daemon, struct reason *why)
+static int watch(struct listener *listener, struct daemon *daemon, int fd, struct reason *why)
 {
-    listener->fd = find_socket(listener, daemon->config->socket, why);
-    if (listener->fd < 0)
-        return listener->fd;
+    listener->fd = fd;
+    if (fd < 0)
+        return fd;
     if (process_watch_fd(&daemon->loop, &listener->poll, listener->fd, on_connections) < 0)
         return fail(why, -ENOMEM, "cannot watch %s", listener->path);
     listener->spare_fd = open_spare();
     return 0;
+}
+
+int listener_open_path(struct listener *listener, struct daemon *daemon, struct reason *why)
+{
+    return watch(listener, daemon, create_socket(listener, why), why);
+}
+
+int listener_open(struct listener *listener, struct daemon *daemon, struct reason *why)
+{
+    return watch(listener, daemon, find_socket(listener, daemon->config->socket, why), why);
 }
 
 /*
@@ -203,13 +218,13 @@ void listener_pass_on(const struct listener *listener)
     setenv("LISTEN_FDNAMES", OWN_SOCKET, true);
 }
 
-void listener_close(struct listener *listener)
+void listener_close(struct listener *listener, uv_close_cb closed)
 {
     if (listener->fd < 0)
         return;
     if (owns_path(listener))
         unlink(listener->path);
-    uv_close((uv_handle_t *)&listener->poll, NULL);
+    uv_close((uv_handle_t *)&listener->poll, closed);
     close_later(listener->fd);
     close_later(listener->spare_fd);
     listener->fd = -1;

@@ -40,6 +40,8 @@ struct daemon {
 
     /* For connection/. */
     const struct client_ops *client_ops;
+    struct list class_sockets;
+    char class_socket_parent[PATH_MAX];
     struct list clients;
     struct list polled;    /* clients that have packets to read, or whose rings are being polled */
     struct list unflushed; /* clients that have replies to send */

@@ -170,6 +170,24 @@ void devices_check_rules(struct daemon *daemon)
                 log_warning("%s: %s", rules->list[i].label, why.text);
 }
 
+int devices_check_slots(const struct daemon *daemon, const struct classes *classes,
+                        struct reason *why)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < classes->count; i++) {
+        const struct service_class *each = &classes->list[i];
+
+        bytes = MIN(bytes + (uint64_t)(each->slots * each->contract.memory_bytes), INT64_MAX);
+    }
+    for (size_t i = 0; i < daemon->device_count; i++)
+        if (bytes > daemon->devices[i].info.memory_bytes)
+            return fail(why, -ENOSPC, "the classes' slots need %s of memory, but device %zu has %s",
+                        format_bytes(bytes).text, i,
+                        format_bytes(daemon->devices[i].info.memory_bytes).text);
+    return 0;
+}
+
 /* A broken driver does not give the UUIDs of its GPUs, so an unknown name may be one of those. */
 static bool has_unidentified_gpu(const struct daemon *daemon)
 {
@@ -273,6 +291,8 @@ int devices_discover(struct daemon *daemon, struct reason *why)
         r = keep_configured(daemon, why);
     if (r == 0)
         r = keep_working(daemon, why);
+    if (r == 0)
+        r = devices_check_slots(daemon, &config->rules.classes, why);
     for (unsigned i = 0; r == 0 && i < daemon->device_count; i++)
         put_in_service(&daemon->devices[i], i, config);
     if (r == 0)

@@ -47,3 +47,7 @@ const char *device_explain_no_preemption(const struct device *device);
 
 /* Logs each device that a rule names and the daemon does not have. */
 void devices_check_rules(struct daemon *daemon);
+
+/* Refuses classes whose slots, all filled, could take more memory than a device has. */
+int devices_check_slots(const struct daemon *daemon, const struct classes *classes,
+                        struct reason *why);

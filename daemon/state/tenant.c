@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/units.h"
 #include "daemon/state/gated_memory.h"
 #include "daemon/state/shares.h"
@@ -107,12 +108,24 @@ void tenant_follow(struct tenant *tenant, const struct rule *rule)
     shares_follow_rule(tenant);
 }
 
+static void note_workload(struct tenant *tenant, const struct engine_workload *workload)
+{
+    struct tenant_stats *stats = tenant->stats;
+    struct reason why;
+
+    stats->workload = *workload;
+    if (workload->engine == ENGINE_KUBERNETES && !*stats->pod.name &&
+        pod_name_find(tenant->daemon->config->pod_logs, workload->id, &stats->pod, &why) < 0)
+        log_warning("cannot name the pod of tenant %s: %s", tenant->name, why.text);
+}
+
 void tenant_follow_match(struct tenant *tenant, const struct rule_match *match)
 {
     uint32_t weight = match->service_class ? match->service_class->contract.weight : 0;
 
     if (tenant->rule == match->rule && tenant->class_weight == weight)
         return;
+    note_workload(tenant, &match->workload);
     tenant->class_weight = weight;
     tenant_follow(tenant, match->rule);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/arbiter/arbiter.h"
+#include "daemon/config/pod_name.h"
 #include "daemon/state/daemon.h"
 #include "proto/ledger.h"
 
@@ -29,6 +30,9 @@ struct tenant_stats {
     struct list in_daemon; /* ordered by when the struct was created or last lost its tenant */
     char name[NAME_MAX_BYTES + 1];
     struct tenant *tenant; /* NULL while no tenant of this name exists */
+    struct engine_workload
+        workload; /* its id is empty unless the tenant is one job, pod or container */
+    struct pod_name pod;
     struct {
         struct job_counts counts;
         int64_t used_ns; /* used before the current tenant was created */

@@ -102,6 +102,44 @@ TEST(a_withheld_burst_holds_a_member_only_until_its_use_is_paid_for)
     assert_int_equal(arbiter_stop(job.queue, SEC + 8 * MSEC), STOP_NONE);
 }
 
+TEST(a_class_groups_cap_binds_members_of_other_groups_until_they_leave_it)
+{
+    struct arbiter_job job = { .id = 1, .deadline_ns = NEVER };
+    struct arbiter_queue *other;
+
+    begin();
+    assert_int_equal(open_group(first, TERMS(.cap = 100)), 0);
+    assert_int_equal(open_group(second, TERMS(.cap = 10)), 0);
+    job.queue = join(first, TERMS(0));
+    other = join(NULL, TERMS(0));
+    arbiter_set_class_group(job.queue, second);
+    arbiter_set_class_group(other, second);
+    arbiter_release(&job, SEC);
+    arbiter_used(&job, &(struct usage){ SEC, SEC + 10 * MSEC, .used_ns = 10 * MSEC });
+    assert_int_equal(arbiter_stop(other, SEC + 80 * MSEC), STOP_CAPPED);
+    assert_int_equal(arbiter_stop(other, SEC + 100 * MSEC), STOP_NONE);
+    arbiter_set_class_group(other, NULL);
+    assert_int_equal(arbiter_stop(other, SEC + 80 * MSEC), STOP_NONE);
+    assert_int_equal(arbiter_stop(job.queue, SEC + 80 * MSEC), STOP_CAPPED);
+}
+
+TEST(a_member_runs_on_its_class_groups_budget_unless_its_group_has_one)
+{
+    struct arbiter_queue *queue;
+
+    begin();
+    assert_int_equal(open_group(first, TERMS(0)), 0);
+    assert_int_equal(open_group(second, MOST_OF_THE_DEVICE), 0);
+    queue = join(first, TERMS(0));
+    arbiter_set_class_group(queue, second);
+    assert_ptr_equal(queue->reservation, &second->reservation);
+    assert_true(arbiter_has_ranks(&world.arbiter));
+    assert_int_equal(
+        arbiter_amend_group(first, TERMS(.period_ns = 10 * MSEC, .budget_ns = MSEC), &world.why),
+        0);
+    assert_ptr_equal(queue->reservation, &first->reservation);
+}
+
 TEST(an_amendment_reaches_open_members_and_a_refused_one_changes_nothing)
 {
     begin();
@@ -144,6 +182,8 @@ int main(void)
         cmocka_unit_test(a_groups_budget_is_admitted_once_and_held_until_it_closes),
         cmocka_unit_test(members_own_budgets_must_fit_under_the_groups_cap_together),
         cmocka_unit_test(a_withheld_burst_holds_a_member_only_until_its_use_is_paid_for),
+        cmocka_unit_test(a_class_groups_cap_binds_members_of_other_groups_until_they_leave_it),
+        cmocka_unit_test(a_member_runs_on_its_class_groups_budget_unless_its_group_has_one),
         cmocka_unit_test(an_amendment_reaches_open_members_and_a_refused_one_changes_nothing),
         cmocka_unit_test(kept_cus_outlast_their_queue_and_are_open_only_to_members),
     };

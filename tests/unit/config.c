@@ -3,9 +3,11 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/config/cgroup_pattern.h"
+#include "daemon/config/pod_name.h"
 #include "tests/test.h"
 
 static struct config config;
@@ -253,6 +255,123 @@ TEST(rules_that_would_not_do_what_they_say_are_refused)
     expect_refused("{'rules': [{'user': 1, 'devices': [0]}]}", "as a string");
 }
 
+TEST(a_class_takes_terms_as_options_do)
+{
+    load("{'classes': {'comment': 'x', 'a': {'priority': -5, 'deadline': '20ms', 'cap': '30%',"
+         " 'memory': '20GiB', 'busy_poll': true, 'on_late': 'skip', 'slots': 2}, 'b': {}},"
+         " 'rules': [{'user': 7, 'class': 'b', 'classes': ['a']}]}");
+    const struct service_class *a = &config.rules.classes.list[0];
+
+    assert_int_equal(a->contract.priority, -5);
+    assert_int_equal(a->contract.deadline_ns, 20 * MSEC);
+    assert_int_equal(a->contract.cap, 30);
+    assert_int_equal(a->contract.memory_bytes, 20 * GIB);
+    assert_true(a->contract.busy_poll && a->contract.skip_late && a->slots == 2);
+    assert_int_equal(rule_for(7)->other_classes, class_bit(&config.rules.classes, a));
+    assert_string_equal(match.service_class->name, "b");
+
+    expect_refused("{'classes': {'a': {'priorty': 1}}}", "did you mean \"priority\"");
+    expect_refused("{'classes': {'a': {'priority': 1.5}}}", "class \"a\": \"priority\": ");
+    expect_refused("{'classes': {'a': {'deadline': 20}}}", "such as 20ms");
+    expect_refused("{'classes': {'a': {'budget': '1ms'}}}", "a budget needs a period");
+    expect_refused("{'classes': {'a': {'cus': 4}}}", "a class cannot have CUs");
+    expect_refused("{'classes': {'a': 5}}", "an object");
+    expect_refused("{'classes': {'a': {}, 'a': {}}}", "given twice");
+    expect_refused("{'classes': {'../a': {}}}", "letters and digits");
+    expect_refused("{'rules': [{'user': 7, 'class': 'a'}]}", "there is no class \"a\"");
+    expect_refused("{'rules': [{'user': 7, 'classes': [1]}]}", "as a string");
+}
+
+static const char *tenant_in(uid_t uid, char *cgroups)
+{
+    assert_int_equal(match_client(uid, uid, cgroups), 0);
+    return match.tenant;
+}
+
+TEST(a_unit_is_a_tenant_and_root_in_it_is_no_administrator)
+{
+    load("{'rules': [{'unit': 'ollama.service'}, {'unit': 'vllm@*.service'}, {'unit': "
+         "'cpu.service'}]}");
+    assert_string_equal(tenant_in(0, "/\n/system.slice/ollama.service\n"), "unit:ollama.service");
+    assert_false(match.administers);
+    assert_string_equal(tenant_in(5, "/ml.slice/ml-a.slice/vllm@1.service/sub\n"),
+                        "unit:vllm@1.service");
+    assert_string_equal(tenant_in(5, "/system.slice/_cpu.service\n"), "unit:cpu.service");
+    assert_string_equal(
+        tenant_in(5, "/user.slice/user-5.slice/user@5.service/app.slice/ollama.service\n"),
+        "uid:5");
+    assert_string_equal(tenant_in(5, "/system.slice/ollama.service.scope\n"), "uid:5");
+    expect_refused("{'rules': [{'unit': 'ollama'}]}", "must end in .service");
+    expect_refused("{'rules': [{'unit': '*.service'}, {'unit': 'a.service'}]}", "takes all who");
+}
+
+TEST(jobs_pods_and_containers_are_named_alike_in_every_layout)
+{
+    static char *const tenants[][2] = {
+        { "/\n/slurm/uid_1000/job_47/step_0\n", "job:47:1000" },
+        { "/slurm_node1/uid_1000/job_47/step_batch\n", "job:47:1000" },
+        { "/system.slice/slurmstepd.scope/job_47/step_0/user/task_0\n", "job:47:5" },
+        { "/system.slice/node1_slurmstepd.scope/job_47/step_0/user/task_0\n", "job:47:5" },
+        { "/hpc.slice/slurmstepd.scope/job_47/step_0/job_48\n", "job:47:5" },
+        { "/kubepods/podab-12/c\n", "pod:ab-12" },
+        { "/kubepods/burstable/podab-12/c\n", "pod:ab-12" },
+        { "/kubepods.slice/kubepods-podab_12.slice/c.scope\n", "pod:ab-12" },
+        { "/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-podab_12.slice/c.scope\n",
+          "pod:ab-12" },
+        { "/docker/0123456789abcdef\n", "container:0123456789ab" },
+        { "/system.slice/docker-0123456789abcdef.scope\n", "container:0123456789ab" },
+        { "/machine.slice/libpod-0123456789abcdef.scope/container\n", "container:0123456789ab" },
+        { "/libpod_parent/libpod-0123456789abcdef\n", "container:0123456789ab" },
+        { "/system.slice/slurmstepd.scope/system\n", "uid:5" },
+        { "/user.slice/user-5.slice/user@5.service/slurmstepd.scope/job_47\n", "uid:5" },
+        { "/user.slice/user-5.slice/user@5.service/user.slice/libpod-0123.scope\n", "uid:5" },
+    };
+
+    load("{'rules': [{'engine': 'slurm', 'group': 9}, {'engine': 'slurm'},"
+         " {'engine': 'kubernetes'}, {'engine': 'container'}]}");
+    for (size_t i = 0; i < ARRAY_SIZE(tenants); i++)
+        assert_string_equal(tenant_in(5, tenants[i][0]), tenants[i][1]);
+    tenant_in(0, tenants[0][0]);
+    assert_false(match.administers);
+}
+
+TEST(a_pod_is_named_after_its_folder_of_logs)
+{
+    char logs[] = "/tmp/gpuarb-pods-XXXXXX", entry[64];
+    struct pod_name pod;
+
+    assert_non_null(mkdtemp(logs));
+    snprintf(entry, sizeof(entry), "%s/ml_train-0_ab-12", logs);
+    assert_int_equal(mkdir(entry, 0700), 0);
+    assert_int_equal(pod_name_find(logs, "12", &pod, &why), -ENOENT);
+    assert_int_equal(pod_name_find(logs, "ab-12", &pod, &why), 0);
+    assert_string_equal(pod.in_namespace, "ml");
+    assert_string_equal(pod.name, "train-0");
+    rmdir(entry);
+    rmdir(logs);
+}
+
+TEST(through_the_socket_of_a_class_only_rules_about_cgroups_apply)
+{
+    struct peer_identity root = {
+        .socket = -1,
+        .cgroups = "/docker/0123456789abcdef\n",
+        .knows_container = true,
+    };
+
+    load("{'classes': {'a': {}, 'b': {}}, 'rules': [{'user': 0, 'tenant': 'root', 'admin': true},"
+         " {'engine': 'slurm', 'class': 'b', 'admin': true, 'cap': 20}]}");
+    assert_int_equal(rules_match_in_class(&config.rules, &root, "a", &match, &why), 0);
+    assert_string_equal(match.tenant, "container:0123456789ab");
+    assert_false(match.administers);
+    root.cgroups = "/slurm/uid_7/job_1\n";
+    assert_int_equal(rules_match_in_class(&config.rules, &root, "a", &match, &why), 0);
+    assert_string_equal(match.tenant, "job:1:7");
+    assert_string_equal(match.service_class->name, "a");
+    assert_int_equal(match.rule->cap, 20);
+    assert_false(match.administers);
+}
+
 TEST(every_mistake_has_its_line)
 {
 #define BEFORE "\xef\xbb\xbf{'comment': ['a,\\'[{', {}, [], -1e3, null],\r\n'cpu': {},\n"
@@ -311,6 +430,11 @@ int main(void)
         cmocka_unit_test(root_in_a_cgroups_rule_administers_only_if_it_says_so),
         cmocka_unit_test(a_cgroup_is_needed_only_by_a_rule_that_could_match),
         cmocka_unit_test(rules_that_would_not_do_what_they_say_are_refused),
+        cmocka_unit_test(a_class_takes_terms_as_options_do),
+        cmocka_unit_test(a_unit_is_a_tenant_and_root_in_it_is_no_administrator),
+        cmocka_unit_test(jobs_pods_and_containers_are_named_alike_in_every_layout),
+        cmocka_unit_test(a_pod_is_named_after_its_folder_of_logs),
+        cmocka_unit_test(through_the_socket_of_a_class_only_rules_about_cgroups_apply),
         cmocka_unit_test(every_mistake_has_its_line),
         cmocka_unit_test(devices_are_a_list_of_strings),
         cmocka_unit_test(a_file_takes_at_most_a_mebibyte),

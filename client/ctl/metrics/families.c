@@ -183,6 +183,19 @@ static const struct metric_family queue_families[] = {
     { "unpaced_calls_total", "counter", "Calls that the gate could not pace.", expose_unpaced },
 };
 
+static struct labels labels_of_tenant(const Gpuarb__TenantStatus *tenant)
+{
+    struct labels labels = labels_add(no_labels, "tenant", tenant->name);
+
+    if (*tenant->pod)
+        return labels_add(labels_add(labels, "namespace", tenant->pod_namespace), "pod",
+                          tenant->pod);
+    if (*tenant->slurm_job)
+        return labels_add_number(labels_add(labels, "slurm_job", tenant->slurm_job), "slurm_uid",
+                                 tenant->slurm_uid);
+    return labels;
+}
+
 static void expose_tenants(struct scrape scrape, const struct metric_family *family)
 {
     expose_family(scrape.out, "tenant", family->name, family->type, family->help);
@@ -190,7 +203,7 @@ static void expose_tenants(struct scrape scrape, const struct metric_family *fam
         scrape.tenant = scrape.status->tenants[i];
         for (size_t d = 0; d < scrape.tenant->n_totals; d++) {
             scrape.totals = scrape.tenant->totals[d];
-            scrape.labels = labels_add(no_labels, "tenant", scrape.tenant->name);
+            scrape.labels = labels_of_tenant(scrape.tenant);
             scrape.labels = labels_add_number(scrape.labels, "device", scrape.totals->device);
             family->expose(&scrape);
         }
@@ -208,6 +221,8 @@ static void expose_queues(struct scrape scrape, const struct metric_family *fami
         scrape.labels = labels_add_number(scrape.labels, "device", scrape.queue->granted->device);
         scrape.labels = labels_add(scrape.labels, "queue", scrape.queue->asked->name);
         scrape.labels = labels_add_number(scrape.labels, "id", scrape.queue->granted->queue);
+        if (*scrape.queue->class_name)
+            scrape.labels = labels_add(scrape.labels, "class", scrape.queue->class_name);
         family->expose(&scrape);
     }
 }

@@ -164,6 +164,7 @@ static int print_queues(const struct frame *frame, FILE *out, struct reason *why
     static const struct column columns[] = {
         { "QUEUE", .max_width = NAME_WIDTH },
         { "DEV", .right = true, .optional = true },
+        { "CLASS", .optional = true, .max_width = NAME_WIDTH },
         { "PRI", .right = true },
         { "GPU", .right = true },
         { "JOBS/S", .right = true },
@@ -186,6 +187,7 @@ static int print_queues(const struct frame *frame, FILE *out, struct reason *why
 
         table_add(&table, "%s", queue->asked->name);
         add_device(&table, frame, queue->granted->device);
+        table_add(&table, "%s", queue->class_name);
         table_add(&table, "%d", queue->asked->priority);
         add_activity(&table, frame, &row->activity);
         table_add(&table, "%s",
@@ -244,6 +246,7 @@ static void put_queue(struct json_writer *json, const struct frame *frame,
     json_put_string(json, "name", queue->asked->name);
     json_put_string(json, "tenant", queue->tenant);
     json_put_optional(json, "run", queue->run, (int64_t)queue->run);
+    json_put_string(json, "class", *queue->class_name ? queue->class_name : NULL);
     json_put_count(json, "device", queue->granted->device);
     json_put_string(json, "runner", status_runner(queue));
     json_put_integer(json, "priority", queue->asked->priority);
