@@ -180,6 +180,16 @@ TEST(a_tenant_and_a_run_each_have_one_minimum)
     assert_near("e", 10);
 }
 
+TEST(a_class_has_one_minimum_which_its_tenants_divide_equally)
+{
+#define BATCH ",'class':'batch','class_min':30"
+
+    play(TENANT("t", "") SATURATING_SERVER BUSY("a", BATCH) BUSY("b", OF("t") BATCH)
+         BUSY("c", OF("t") BATCH));
+    assert_near("a", 15);
+    assert_near("bc", 15);
+}
+
 TEST(a_reservation_keeps_its_guarantee_beside_minimums)
 {
     play_modelled(SATURATING_SERVER TENANT("t", "") BUSY("a", OF("t") ",'min':20") TENANT("u", "")
@@ -199,6 +209,7 @@ TEST(minimums_are_admitted_together_with_budgets)
         { IDLE("a", ",'min':60") IDLE("b", HALF), "and the minimums it is 1.00 ms short" },
         { IDLE("a", HALF ",'min':60"), "and the minimums it is 1.00 ms short" },
         { IDLE("a", ",'min':30,'cap':20"), "more than the cap" },
+        { IDLE("a", HALF) IDLE("b", ",'class':'c','class_min':51"), "only 50% is left" },
         { TENANT("t", ",'cap':20") IDLE("a", OF("t") ",'min':30"), "its tenant's cap is 20%" },
         { TENANT("t", ",'min':50") IDLE("a", ",'min':60") IDLE("b", OF("t")), "only 40% is left" },
     };
@@ -254,6 +265,7 @@ int main(void)
         cmocka_unit_test(a_minimum_holds_among_peers_and_adds_nothing_to_a_larger_share),
         cmocka_unit_test(time_without_work_earns_nothing),
         cmocka_unit_test(a_tenant_and_a_run_each_have_one_minimum),
+        cmocka_unit_test(a_class_has_one_minimum_which_its_tenants_divide_equally),
         cmocka_unit_test(a_reservation_keeps_its_guarantee_beside_minimums),
         cmocka_unit_test(minimums_are_admitted_together_with_budgets),
         cmocka_unit_test(own_priorities_order_only_the_tenants_own_work),

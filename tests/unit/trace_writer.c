@@ -60,7 +60,8 @@ static char *sample(size_t block_count)
     trace_writer_start(&writer, file,
                        &(struct trace_header){ "Title", "fifo", .origin = "record" });
     trace_write_device(&writer, &(struct trace_device){ 1, 132, "H100", "GPU-1", "cuda" });
-    queue.tenant = trace_write_tenant(&writer, &(struct trace_tenant){ "lab", 3, 4 });
+    queue.tenant = trace_write_tenant(
+        &writer, &(struct trace_tenant){ "lab", .weight = 3, .cap = 4, .min = 2 });
     assert_int_equal(trace_write_tenant(&writer, &(struct trace_tenant){ .name = "lab" }), 1);
     trace_write_queue(&writer, &queue);
     write_jobs(&writer, trace_write_queue(&writer, &queue));

@@ -44,7 +44,7 @@ struct simulation {
     uint64_t max_waiting;           /* the most unfinished jobs in each queue */
     struct simulated_queue *queues; /* by their indices in the trace */
     struct arbiter_tenant *tenants;
-    struct map runs, users;
+    struct map runs, users, classes;
     struct sim_context *contexts;
 
     int64_t now, next_ns;

@@ -1,4 +1,4 @@
-/* The tenants of a simulation, and the users whose weights they share. */
+/* The tenants of a simulation, the users whose weights they share, and their classes. */
 #pragma once
 
 #include "client/lab/simulator/simulation.h"
@@ -7,9 +7,9 @@
 int sim_init_tenants(struct simulation *sim, struct reason *why);
 
 /*
- * The daemon only warns if a tenant's minimum does not fit, and so does the replay of a recording.
- * Otherwise this fails with the warning that opening the queue has left in *why.
+ * Call this once the queue is open. It fails if the minimum of the queue's tenant or class does not
+ * fit. A recording's tenants may have come one after another, so its queues only keep a warning.
  */
-int sim_check_tenant_minimum(const struct simulated_queue *queue, struct reason *why);
+int sim_join_minimums(struct simulated_queue *queue, struct reason *why);
 
 void sim_free_tenants(struct simulation *sim);

@@ -207,19 +207,21 @@ static int join_run(struct trace *trace, struct trace_queue *queue, const char *
 int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *why)
 {
     enum {
-        OWN_KEYS = 7,
+        OWN_KEYS = 9,
     };
     struct trace_queue queue = { 0 };
     union term_json terms[TERMS_TOTAL] = { 0 };
-    const char *type, *name = "", *tenant = NULL, *run = NULL;
+    const char *type, *name = "", *tenant = NULL, *run = NULL, *class_name = NULL;
     const cJSON *device = NULL;
-    int64_t pid = 0;
+    int64_t pid = 0, class_min = 0;
     struct json_field fields[OWN_KEYS + TERMS_TOTAL] = {
         { "type", JSON_STRING, .value = &type },
         { "name", JSON_STRING, &name, .required = true },
         { "device", JSON_ANY, .value = &device },
         { "tenant", JSON_STRING, .value = &tenant },
         { "run", JSON_STRING, .value = &run },
+        { "class", JSON_STRING, .value = &class_name },
+        { "class_min", JSON_INTEGER, &class_min, .min = 1, .max = 100 },
         { "client", JSON_STRING, .value = &queue.client },
         { "pid", JSON_INTEGER, &pid, .max = UINT32_MAX },
     };
@@ -228,6 +230,11 @@ int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *wh
     contract_json_fields(fields + OWN_KEYS, terms);
     r = json_read_object(record, fields, ARRAY_SIZE(fields), why);
     queue.pid = (uint32_t)pid;
+    queue.class_min = (uint32_t)class_min;
+    if (r == 0 && class_min && !class_name)
+        r = fail(why, -EINVAL, "\"class_min\" needs a \"class\"");
+    if (r == 0 && class_name)
+        r = copy_name(queue.class_name, "class", class_name, why);
     if (r == 0)
         r = trace_keep_text(trace, &queue.client, why);
     if (r == 0)

@@ -73,6 +73,11 @@ struct trace_queue {
      * there is to change the run's, as with a gate's queue in the daemon.
      */
     bool stands_for_run;
+
+    /* The queues that name one class share that class's minimum on each device. */
+    char class_name[NAME_MAX_BYTES + 1];
+    uint32_t class_min;
+
     const char *client; /* the program that opened the queue, or NULL */
     uint32_t pid;
     uint64_t job_count;

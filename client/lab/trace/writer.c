@@ -222,6 +222,8 @@ size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *
     put_text(writer, "device", queue->device);
     put_text(writer, "tenant", queue->tenant ? declared->tenants[queue->tenant - 1].name : NULL);
     put_text(writer, "run", run);
+    put_text(writer, "class", text_make_plain(unique.class_name));
+    put_unless(writer, "class_min", queue->class_min, 0);
     put_contract(writer, own);
     put_text(writer, "client", queue->client);
     put_unless(writer, "pid", queue->pid, 0);
