@@ -274,7 +274,10 @@ void evictions_run(struct daemon *daemon)
 {
     int64_t now, due_ns = NEVER;
 
-    if (daemon->evictions_due_ns == NEVER || (now = clock_now()) < daemon->evictions_due_ns)
+    if (daemon->evictions_due_ns == NEVER)
+        return;
+    now = clock_now();
+    if (now < daemon->evictions_due_ns)
         return;
     for (size_t i = 0; i < daemon->device_count; i++)
         due_ns = MIN(due_ns, run_on(&daemon->devices[i], now));

@@ -38,8 +38,11 @@ bool room_begin(struct memory_account *account)
     struct room_channel *channel;
 
     memory_lock();
-    if (!account->room && (account->room = calloc(1, sizeof(*account->room))))
-        pthread_mutex_init(&account->room->lock, NULL);
+    if (!account->room) {
+        account->room = calloc(1, sizeof(*account->room));
+        if (account->room)
+            pthread_mutex_init(&account->room->lock, NULL);
+    }
     channel = account->room;
     memory_unlock();
     if (!channel)

@@ -84,13 +84,15 @@ void unmovable_note_caller(const void *caller)
 void unmovable_check_devices(void)
 {
     DIR *descriptors = opendir("/proc/self/fd");
+    int folder;
 
     if (!descriptors)
         return;
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+    folder = dirfd(descriptors);
+    for (const struct dirent *entry; folder >= 0 && (entry = readdir(descriptors));) {
         char target[64] = "";
 
-        if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof(target) - 1) > 0)
+        if (readlinkat(folder, entry->d_name, target, sizeof(target) - 1) > 0)
             apply(device_files, ARRAY_SIZE(device_files), target);
     }
     closedir(descriptors);
@@ -111,9 +113,9 @@ void unmovable_check_imports(void)
     uint64_t loads = loaded_objects_count_loads();
     char *names = NULL;
     size_t bytes = 0;
-    FILE *list;
+    FILE *list = loads == checked_loads ? NULL : open_memstream(&names, &bytes);
 
-    if (loads == checked_loads || !(list = open_memstream(&names, &bytes)))
+    if (!list)
         return;
     loaded_objects_visit_imports(list_if_cuda, list);
     fclose(list);
