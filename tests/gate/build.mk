@@ -4,7 +4,7 @@ CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
 GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes random unpaid \
-	calls drivers jobs overlap run watched \
+	calls drivers jobs overlap run upgrade watched \
 	charges memory minimums slices slice_failures slice_pacing slice_surveys slice_workers \
 	swap_failures swap_moves swap_reports swap_room)
 

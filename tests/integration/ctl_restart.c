@@ -11,8 +11,10 @@ enum {
     VISITOR = 61001,
 };
 
+/* The harness returns once the daemon listens, which can be before its log says so. */
 static unsigned starts(void)
 {
+    await_true(times_logged(&shared_daemon, "listening on"));
     return times_logged(&shared_daemon, "listening on");
 }
 

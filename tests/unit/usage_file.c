@@ -59,6 +59,15 @@ static struct stat status(void)
     return file;
 }
 
+static FILE *create_file(void)
+{
+    FILE *out = fopen(path, "we");
+
+    if (!out)
+        abort();
+    return out;
+}
+
 static int remove_file(void **state)
 {
     (void)state;
@@ -105,7 +114,7 @@ TEST(a_write_that_does_not_fit_leaves_nothing_to_count_twice)
 
 TEST(a_later_version_and_a_link_are_left_alone)
 {
-    FILE *out = fopen(path, "we");
+    FILE *out = create_file();
 
     fputs("gpuarb-usage 2\n", out);
     fclose(out);
@@ -121,7 +130,7 @@ TEST(a_later_version_and_a_link_are_left_alone)
 
 TEST(a_full_file_shrinks_and_keeps_its_totals)
 {
-    FILE *out = fopen(path, "we");
+    FILE *out = create_file();
     uint64_t jobs = 0;
 
     for (size_t size = 0; size < USAGE_FILE_MAX; jobs++) {
