@@ -22,6 +22,7 @@ _gpuarb_value() {
     case $1 in
     --backend) _gpuarb_offer "$word" < <(printf '%s\n' auto hip cuda cpu) ;;
     --policy) _gpuarb_offer "$word" < <(sed -n '/^  --policy /{s/.*: //;y/ /\n/;p}' <<<"$help") ;;
+    --class) _gpuarb_offer "$word" < <(_gpuarb_names classes) ;;
     --tenant) _gpuarb_offer "$word" < <(_gpuarb_names tenants) ;;
     --on-late) _gpuarb_offer "$word" < <(printf '%s\n' run skip) ;;
     --by) _gpuarb_offer "$word" < <(printf '%s\n' tenant class queue) ;;
