@@ -27,7 +27,7 @@ bool status_blocking_note(const Gpuarb__Status *status, const Gpuarb__QueueStatu
 
 static void note_unpaced(const Gpuarb__GateStatus *gate, struct reason *note)
 {
-    reason_set(note, "unpaced, so never held for higher work:");
+    reason_set(note, "the gate cannot pace these calls, so higher work may wait for them:");
     for (size_t i = 0; i < gate->n_unpaced; i++) {
         uint64_t calls = gate->unpaced[i]->count;
 

@@ -6,16 +6,17 @@ TEST(status_metrics_and_explain_see_it)
 {
     struct gated_program *program = PROGRAM("p");
 
-    ask(program, "plain 1 x5; graph 1; ancient 1 x3; sync");
+    ask(program, "plain 1 x5; graph 1; multi-device 1 x3; sync");
     await_true(launches_seen("p", "graph") == 1 && queue_named("p")->pending == 0 &&
                queue_named("p")->gate->n_unpaced == 1);
     CTL(0, "status", "--json");
     assert_string_equal(string_at("queues.0.runner"), "gate");
-    assert_int_equal(number_at("queues.0.gate.launches.plain"), 5);
+    assert_int_equal(number_at("queues.0.gate.launches.plain"), 8);
     CTL(0, "status");
-    assert_contains(printed.text, "never held for higher work: cuLaunchGrid (3 calls)");
+    assert_contains(printed.text,
+                    "may wait for them: cuLaunchCooperativeKernelMultiDevice (3 calls)");
     CTL(0, "metrics");
-    assert_contains(printed.text, ",kind=\"plain\"} 5\n");
+    assert_contains(printed.text, ",kind=\"plain\"} 8\n");
     CTL(0, "explain", "p");
     assert_contains(printed.text, "Its worst job");
 }

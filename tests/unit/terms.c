@@ -126,7 +126,7 @@ TEST(the_message_carries_every_term_in_the_field_of_its_key)
 
 TEST(every_field_of_the_message_is_a_term_or_says_where_the_queue_runs)
 {
-    static const char *const others[] = { "name", "device", "runner", "confined" };
+    static const char *const others[] = { "name", "device", "runner", "confined", "lenient" };
 
     assert_int_equal(gpuarb__contract__descriptor.n_fields, TERMS_TOTAL + ARRAY_SIZE(others));
 }
