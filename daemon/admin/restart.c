@@ -11,7 +11,7 @@
 
 #include "base/log.h"
 
-/* A client that sends a stream of jobs is not idle between two of them. */
+/* A client is not idle between two jobs of a stream, or between its queue and its first buffer. */
 #define QUIET_NS SEC
 #define CHECK_LASTS_NS SEC
 

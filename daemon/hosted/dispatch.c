@@ -292,6 +292,7 @@ int hosted_queue_handle_open(struct request *request)
 
     if (r != 0)
         return r;
+    request->client->hosted_ns = clock_now();
     r = assignment_find_worker(request->client, queue->device, &worker, &request->why);
     if (r == 0) {
         r = queue_admit(queue, &worker->runner, &request->why);
