@@ -186,13 +186,25 @@ static void bring_in_own_tenant(struct daemon *daemon, struct shared_weight *sha
     }
 }
 
+/* Searching for every tenant would make a reload slow, and bring_in_own_tenant() makes it needless.
+ */
+static struct shared_weight *shared_weight_for(const struct tenant *tenant, bool is_job)
+{
+    const char *name = is_job ? tenant->user : tenant->name;
+    bool is_new = tenant->refs == 0;
+
+    if (tenant->shared_weight && strcmp(tenant->shared_weight->name, name) == 0)
+        return tenant->shared_weight;
+    return is_job || is_new ? find_shared_weight(tenant->daemon, name) : NULL;
+}
+
 void shares_follow_rule(struct tenant *tenant)
 {
     struct daemon *daemon = tenant->daemon;
     const struct contract terms =
         terms_of(daemon, tenant->name, tenant->rule, tenant->class_weight);
     bool is_job = tenant->rule->shares_users_weight && *tenant->user;
-    struct shared_weight *shared = find_shared_weight(daemon, is_job ? tenant->user : tenant->name);
+    struct shared_weight *shared = shared_weight_for(tenant, is_job);
 
     for (size_t i = 0; i < daemon->device_count; i++) {
         arbiter_amend_tenant(&tenant->on_device[i], terms.weight, terms.cap);
