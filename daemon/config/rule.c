@@ -141,7 +141,7 @@ static int name_user(const struct rules *rules, struct peer_identity *identity,
                      struct rule_match *match, struct reason *why)
 {
     struct rule_match outside = { .rule = &rules->otherwise };
-    struct findings unused;
+    struct findings unused = { 0 };
     int r = 0;
 
     if (!match->rule->shares_users_weight)
@@ -173,7 +173,7 @@ static bool administers(const struct rule *rule, struct peer_identity *identity)
 int rules_match(const struct rules *rules, struct peer_identity *identity, struct rule_match *match,
                 struct reason *why)
 {
-    struct findings found;
+    struct findings found = { 0 };
     int r = find_rule(rules, identity, false, match, &found, why);
 
     if (r == 0)
@@ -188,7 +188,7 @@ int rules_match(const struct rules *rules, struct peer_identity *identity, struc
 int rules_match_in_class(const struct rules *rules, struct peer_identity *identity,
                          const char *class_name, struct rule_match *match, struct reason *why)
 {
-    struct findings found;
+    struct findings found = { 0 };
     int r = find_rule(rules, identity, true, match, &found, why);
 
     if (r == 0)

@@ -12,6 +12,7 @@ enum {
     ALICE = 60001,
     BOB = 60002,
     JOBS = 60100, /* a group */
+    LOADED_QUEUES = 3,
 };
 
 /* To save escapes, the format uses ' in place of ". */
@@ -196,26 +197,31 @@ TEST(a_job_shares_the_weight_of_its_users_own_tenant)
     gpuarb_disconnect(alice.client);
 }
 
+static void change_policy_under_load(const char *from, const char *to,
+                                     const gpuarb_queue queues[LOADED_QUEUES])
+{
+    gpuarb_job jobs[LOADED_QUEUES];
+
+    reload("'policy': '%s'", from);
+    for (size_t i = 0; i < LOADED_QUEUES; i++)
+        jobs[i] = submit_spins(me, queues[i], 20, 100 * USEC);
+    reload("'policy': '%s'", to);
+    assert_string_equal(daemon_status(&shared_daemon)->policy, to);
+    for (size_t i = 0; i < LOADED_QUEUES; i++)
+        expect(me, jobs[i], GPUARB_OK);
+}
+
 TEST(jobs_survive_a_change_between_any_two_policies)
 {
-    gpuarb_queue queues[3];
-    gpuarb_job jobs[ARRAY_SIZE(queues)];
+    gpuarb_queue queues[LOADED_QUEUES];
 
     queues[0] = open_queue(me, CONTRACT(.priority = 5, .deadline_ns = 3600 * SEC));
     queues[1] = open_queue(me, CONTRACT(.name = "partition", .cus = 1, .flags = GPUARB_EXCLUSIVE));
     queues[2] = open_queue(me, CONTRACT(.period_ns = 10 * MSEC, .budget_ns = MSEC, .cap = 90));
     CTL(0, "set", "partition", "--min", "10"); /* which makes it the last to have been admitted */
-    for (const char *const *from = policy_names; *from; from++) {
-        for (const char *const *to = policy_names; *to; to++) {
-            reload("'policy': '%s'", *from);
-            for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
-                jobs[i] = submit_spins(me, queues[i], 20, 100 * USEC);
-            reload("'policy': '%s'", *to);
-            assert_string_equal(daemon_status(&shared_daemon)->policy, *to);
-            for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
-                expect(me, jobs[i], GPUARB_OK);
-        }
-    }
+    for (const char *const *from = policy_names; *from; from++)
+        for (const char *const *to = policy_names; *to; to++)
+            change_policy_under_load(*from, *to, queues);
     assert_int_equal(times_logged(&shared_daemon, "has dropped"), 0);
 }
 
