@@ -108,6 +108,8 @@ int plan_list_jobs(struct replay_plan *plan, struct reason *why)
             plan->linked |= earlier->queue != series->queue;
         }
     }
+    for (size_t i = 0; plan->linked && i < trace->series_count; i++)
+        plan->awaited[i] |= trace->series[i].after_count > 0;
     return plan_assign_contexts(plan, why);
 }
 

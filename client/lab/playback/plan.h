@@ -30,7 +30,7 @@ struct replay_plan {
     bool discounts_waits;
 
     size_t *first_of_series; /* by series: how many jobs all earlier series have, in all laps */
-    bool *awaited;           /* by series: whether another series depends on it */
+    bool *awaited;           /* by series: whether a later series or a chain needs its results */
     size_t *contexts;        /* by queue: its GPU context; 0 is the named, shared context */
     bool linked;             /* whether any job depends on a job of another queue */
 };

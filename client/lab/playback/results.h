@@ -1,7 +1,7 @@
 /* Prints the results of one or more runs of a plan as a table, JSON, CSV or a trace. */
 #pragma once
 
-#include "client/lab/playback/run.h"
+#include "client/lab/playback/chains.h"
 
 enum {
     RUNS_MAX = 8,
@@ -10,6 +10,7 @@ enum {
 struct results {
     const struct replay_plan *plan;
     struct run runs[RUNS_MAX];
+    struct chains chains[RUNS_MAX]; /* by run */
     size_t run_count;
     bool simulated;
 };

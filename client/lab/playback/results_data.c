@@ -47,6 +47,7 @@ void results_print_json(const struct results *results, FILE *out)
         for (size_t i = 0; i < trace->queue_count; i++)
             put_queue(&json, trace->queues[i].name, &results->runs[run].queues[i]);
         json_end_array(&json);
+        chains_put_json(&json, &results->chains[run], trace);
         json_end_object(&json);
     }
     json_end_array(&json);

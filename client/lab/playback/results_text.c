@@ -116,7 +116,12 @@ static int print_side_by_side(const struct results *results, FILE *out, struct r
 
 int results_print_text(const struct results *results, FILE *out, struct reason *why)
 {
-    if (results->run_count == 1)
-        return print_one_run(results, out, why);
-    return print_side_by_side(results, out, why);
+    struct labelled_chains chains[RUNS_MAX];
+    int r = results->run_count == 1 ? print_one_run(results, out, why)
+                                    : print_side_by_side(results, out, why);
+
+    for (size_t run = 0; run < results->run_count; run++)
+        chains[run] = (struct labelled_chains){ results->runs[run].policy, &results->plan->trace,
+                                                &results->chains[run] };
+    return r < 0 ? r : chains_print(chains, results->run_count, "POLICY", out, why);
 }

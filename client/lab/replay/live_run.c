@@ -76,7 +76,7 @@ static void form_groups(size_t *groups, const struct replay_plan *plan)
 
 /*
  * Each queue gets its own process where possible. Queues share a process if their jobs depend on
- * each other, because dependencies cannot cross connections. They also share a process if they
+ * each other, because one process must release those jobs in order. They also share one if they
  * share an isolated worker, which belongs to one connection.
  */
 static void assign_processes(struct live_children *children)

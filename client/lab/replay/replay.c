@@ -256,6 +256,7 @@ static int play_live(struct replay *replay, const char *policy, struct run *run,
 static int play_once(struct replay *replay, const char *policy, struct reason *why)
 {
     const struct replay_plan *plan = &replay->plan;
+    struct chains *chains = &replay->results.chains[replay->results.run_count];
     struct run *run = &replay->results.runs[replay->results.run_count++];
     int r = run_create(run, plan, why);
 
@@ -272,7 +273,7 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
             result->summary.lag.samples = 0; /* a simulation has no replayer lag */
         give_notices(replay, run, i);
     }
-    return r;
+    return r < 0 ? r : chains_of_run(chains, plan, run, why);
 }
 
 static uint64_t count_outcome(const struct results *results, enum gpuarb_outcome outcome)
@@ -318,8 +319,10 @@ static int report(struct replay *replay, bool json, struct reason *why)
 
 static void replay_free(struct replay *replay)
 {
-    for (size_t i = 0; i < replay->results.run_count; i++)
+    for (size_t i = 0; i < replay->results.run_count; i++) {
         run_destroy(&replay->results.runs[i]);
+        chains_free(&replay->results.chains[i]);
+    }
     plan_free(&replay->plan);
     free(replay->calibrations.all);
     outputs_discard(&replay->outputs);

@@ -11,7 +11,7 @@
 #define FOR_SCRIPTS(f) \
     f(format) f(dom) f(spans) f(load) f(statistics) f(occupancy) f(shares) f(tracks) f(view) \
     f(canvas) f(lanes) f(device) f(overview) f(blame) f(details) f(controls) f(address) \
-    f(timeline) f(latency) f(headline) f(summary) f(main)
+    f(timeline) f(latency) f(headline) f(summary) f(chains) f(main)
 /* clang-format on */
 
 #define EMBED_SCRIPT(name) EMBED_FILE(name##_js, "client/lab/report/page/" #name ".js");

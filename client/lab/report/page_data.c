@@ -315,6 +315,7 @@ static void put_run(struct encoder *encoder, const struct report_run *run)
     json_end_array(json);
     put_blocks(encoder, run);
     put_gaps(json, run);
+    chains_put_json(json, &run->chains, trace);
     json_end_object(json);
 }
 

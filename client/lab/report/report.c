@@ -1,6 +1,7 @@
 /* `gpuarbctl report`: reads the options, loads the traces, and writes each requested format. */
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json_writer.h"
@@ -95,6 +96,14 @@ static void print_json(const struct trace_report *report, const char *const *pat
     json_put_count(&json, "runs", report->run_count);
     json_put_count(&json, "jobs", report->job_count);
     json_put_count(&json, "blocks", report->block_count);
+    json_begin_array(&json, "by_run");
+    for (size_t i = 0; i < report->run_count; i++) {
+        json_begin_object(&json, NULL);
+        json_put_string(&json, "name", report->runs[i].name);
+        chains_put_json(&json, &report->runs[i].chains, &report->runs[i].trace);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
     json_end_object(&json);
 }
 
@@ -103,7 +112,23 @@ static void print_count(const char *before, uint64_t count, const char *noun)
     printf("%s%" PRIu64 " %s%s", before, count, noun, count == 1 ? "" : "s");
 }
 
-static void print_text(const struct trace_report *report, const char *const *paths)
+static int print_chains(const struct trace_report *report, struct reason *why)
+{
+    struct labelled_chains *runs = calloc(report->run_count, sizeof(*runs));
+    int r;
+
+    if (!runs)
+        return fail_no_memory(why);
+    for (size_t i = 0; i < report->run_count; i++)
+        runs[i] = (struct labelled_chains){ report->runs[i].name, &report->runs[i].trace,
+                                            &report->runs[i].chains };
+    r = chains_print(runs, report->run_count, "RUN", stdout, why);
+    free(runs);
+    return r;
+}
+
+static int print_text(const struct trace_report *report, const char *const *paths,
+                      struct reason *why)
 {
     for (size_t i = 0; i < OUTPUTS; i++) {
         if (!paths[i])
@@ -115,6 +140,7 @@ static void print_text(const struct trace_report *report, const char *const *pat
             print_count(", ", report->block_count, "block");
         puts(".");
     }
+    return print_chains(report, why);
 }
 
 /* Opens the files first, so that a bad path fails early, and commits them only at the end. */
@@ -152,7 +178,7 @@ static int run_report(const struct invocation *invocation, struct reason *why)
     if (r == 0 && invocation->json)
         print_json(&report, invocation->values);
     else if (r == 0 && !takes_standard_output(invocation))
-        print_text(&report, invocation->values);
+        r = print_text(&report, invocation->values, why);
     for (size_t i = 0; i < OUTPUTS; i++)
         output_file_discard(&files[i]);
     report_free(&report);

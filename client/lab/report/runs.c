@@ -154,7 +154,8 @@ static int load_run(struct trace_report *report, const char *path, struct reason
     run->ranked = had_ranks(trace);
     report->job_count += trace->job_count;
     report->block_count += run->block_count;
-    return sort_jobs_and_blocks(run, why);
+    r = chains_of_trace(&run->chains, trace, why);
+    return r < 0 ? r : sort_jobs_and_blocks(run, why);
 }
 
 /* Naming the runs. */
@@ -228,6 +229,7 @@ void report_free(struct trace_report *report)
         free(run->jobs);
         free(run->blocks);
         free(run->gaps);
+        chains_free(&run->chains);
         trace_free(&run->trace);
     }
     free(report->runs);

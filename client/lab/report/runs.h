@@ -1,6 +1,7 @@
 /* A report: its traces, with their jobs and blocks sorted for drawing, and its output formats. */
 #pragma once
 
+#include "client/lab/playback/chains.h"
 #include "client/lab/report/own_time.h"
 
 struct placed_block {
@@ -20,6 +21,7 @@ struct report_run {
     size_t block_count;
     struct job_gap *gaps;
     size_t gap_count;
+    struct chains chains;
 };
 
 struct trace_report {

@@ -1,5 +1,6 @@
 /* Builds the page from the data in it. */
 import { connectAddress } from "./address.js";
+import { showChains } from "./chains.js";
 import { connectButtons } from "./controls.js";
 import { byId, fill } from "./dom.js";
 import { showLatencies } from "./latency.js";
@@ -33,6 +34,7 @@ function main() {
   const paint = showTimeline(report, view);
 
   showSummary(report, view);
+  showChains(report);
   showLatencies(report);
   connectButtons(report, view);
   connectTheme(view);
