@@ -26,12 +26,17 @@ static struct tree_key key_for(uint64_t owner, uint64_t bytes)
     return (struct tree_key){ (int64_t)owner, (int64_t)MIN(bytes, INT64_MAX) };
 }
 
+static bool is_useless(const struct slab *slab)
+{
+    return slab->retired || slab->abandoned;
+}
+
 /* A large buffer's slab can be taken again only as a whole. */
 static void list_if_usable(struct pool *pool, struct extent *extent)
 {
     const struct slab *slab = extent->slab;
 
-    if (!slab->retired && (slab->shared || extent->bytes == slab->bytes))
+    if (!is_useless(slab) && (slab->shared || extent->bytes == slab->bytes))
         tree_insert(free_extents(pool, slab->shared), &extent->in_free,
                     key_for(slab->owner, extent->bytes));
 }
@@ -107,11 +112,6 @@ static void absorb_if_free(struct pool *pool, struct extent *extent, struct list
         extent->bytes += other->bytes;
         delete_extent(pool, other);
     }
-}
-
-static bool is_useless(const struct slab *slab)
-{
-    return slab->retired || slab->abandoned;
 }
 
 /* Useless slabs go to the front of the idle list, so that they are shed whatever the threshold. */

@@ -60,7 +60,10 @@ int pool_add_slab(struct pool *pool, struct slab *slab, uint64_t owner, uint64_t
  */
 void pool_retire_slab(struct pool *pool, struct slab *slab);
 
-/* Call this when the slab's owner has gone, and so will take nothing more. */
+/*
+ * Call this when the slab's owner has gone, or must not see what the slab holds. Extents that are
+ * given back from now on are not taken again, and the slab is shed as soon as it is idle.
+ */
 void pool_abandon_slab(struct pool *pool, struct slab *slab);
 
 /*

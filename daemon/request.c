@@ -8,6 +8,7 @@
 #include "daemon/connection/client_class.h"
 #include "daemon/connection/context.h"
 #include "daemon/connection/ledger_requests.h"
+#include "daemon/hosted/buffer_sharing.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/hosted_object.h"
 #include "daemon/hosted/job.h"
@@ -16,6 +17,7 @@
 #include "daemon/lease/lease_socket.h"
 #include "daemon/lease/program_runner.h"
 #include "daemon/lease/swap_requests.h"
+#include "daemon/sched/job_sharing.h"
 #include "daemon/state/process.h"
 #include "daemon/usage/accounts.h"
 
@@ -34,6 +36,8 @@ static int handle_hello(struct request *request)
     r = client_copy_name(client->name, hello->name, &request->why);
     if (r == 0)
         r = context_read_hello(client, hello, request->fd, &request->why);
+    if (r == 0)
+        r = exchange_join(client, &request->why);
     if (r < 0)
         return r;
     if (!*client->name)
@@ -112,6 +116,10 @@ static request_handler *const handlers[] = {
     [GPUARB__REQUEST__BODY_SUBMIT] = hosted_job_handle_submit,
     [GPUARB__REQUEST__BODY_START] = hosted_job_handle_start,
     [GPUARB__REQUEST__BODY_CANCEL] = job_handle_cancel,
+    [GPUARB__REQUEST__BODY_EXPORT_BUFFER] = buffer_handle_export,
+    [GPUARB__REQUEST__BODY_IMPORT_BUFFER] = buffer_handle_import,
+    [GPUARB__REQUEST__BODY_EXPORT_JOB] = job_handle_export,
+    [GPUARB__REQUEST__BODY_IMPORT_JOB] = job_handle_import,
     [GPUARB__REQUEST__BODY_TRIM] = buffer_handle_trim,
     [GPUARB__REQUEST__BODY_STATUS] = status_handle_request,
     [GPUARB__REQUEST__BODY_ATTACH_RINGS] = handle_attach_rings,
@@ -153,7 +161,8 @@ static bool names_earlier_job(const Gpuarb__Request *message)
     case GPUARB__REQUEST__BODY_START:
         return message->start->job && message->start->job->n_after;
     default:
-        return message->body_case == GPUARB__REQUEST__BODY_CANCEL;
+        return message->body_case == GPUARB__REQUEST__BODY_CANCEL ||
+               message->body_case == GPUARB__REQUEST__BODY_EXPORT_JOB;
     }
 }
 

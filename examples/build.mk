@@ -1,4 +1,6 @@
-$(BUILD)/examples/client: $(call objects,examples/client.c) $(CLIENT_LIB)
+EXAMPLE_PROGRAMS := $(addprefix $(BUILD)/examples/,client pipeline)
+
+$(EXAMPLE_PROGRAMS): $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(CLIENT_LIB)
 	@mkdir -p $(@D)
 	$(LINK) $(RPATH)
 
@@ -14,6 +16,6 @@ $(BUILD)/examples/plugin.so: $(call objects,examples/plugin.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared
 
-C_EXAMPLE := $(BUILD)/examples/client $(BUILD)/examples/plugin.so $(call kernel_modules,brighten)
+C_EXAMPLE := $(EXAMPLE_PROGRAMS) $(BUILD)/examples/plugin.so $(call kernel_modules,brighten)
 
 all: $(C_EXAMPLE)

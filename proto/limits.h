@@ -10,6 +10,7 @@ enum {
     REQUEST_MAX = 16 << 20, /* in a memfd */
     MODULE_MAX = 512 << 20,
     STEPS_MAX = 16384,
+    TOKEN_BYTES = 64, /* with the NUL */
     AFTER_MAX = 256,
     PATCHES_MAX = 256,
     ARGUMENT_BYTES_MAX = 4096, /* of one launch, and of one start's patches */

@@ -261,7 +261,10 @@ struct gpuarb_job_options {
     const struct gpuarb_cu_mask *cu_mask;
     int64_t deadline_ns;
 
-    /* Earlier jobs of this client to wait for. If any does not finish, this job does not run. */
+    /*
+     * Earlier jobs to wait for, by this client's numbers; see gpuarb_job_import() for another
+     * client's job. If any does not finish, this job does not run.
+     */
     const gpuarb_job *after;
     size_t after_count;
 
@@ -293,6 +296,34 @@ int gpuarb_start(gpuarb_client *client, gpuarb_prepared prepared,
 
 /* Stops launching the job's steps. The receipt says whether the job was stopped or finished. */
 int gpuarb_cancel(gpuarb_client *client, gpuarb_job job);
+
+/*
+ * Pipelines. The processes of one named context pass buffers and jobs to each other as tokens. A
+ * token is a short string that cannot be guessed; send it by any means. These calls return -EPERM
+ * outside a named context and for a token of another context, and -ESTALE for an expired token.
+ */
+
+#define GPUARB_TOKEN_BYTES 64
+
+/* The token is valid until the buffer's memory is freed, which waits for every importer. */
+int gpuarb_buffer_export(gpuarb_client *client, gpuarb_buffer buffer,
+                         char token[GPUARB_TOKEN_BYTES]);
+
+/*
+ * Gives a handle to the same memory, for gpuarb_buffer_free() to end. *data is a new mapping of a
+ * host buffer, or NULL for a device buffer. bytes and data may be NULL.
+ */
+int gpuarb_buffer_import(gpuarb_client *client, gpuarb_queue queue, const char *token,
+                         gpuarb_buffer *buffer, uint64_t *bytes, void **data);
+
+/* The job may be a lease, and may have ended already. */
+int gpuarb_job_export(gpuarb_client *client, gpuarb_job job, char token[GPUARB_TOKEN_BYTES]);
+
+/*
+ * Gives the job one of this client's numbers, for use in `after`. Only the exporter gets the job's
+ * receipt and can cancel it. An import needs no release.
+ */
+int gpuarb_job_import(gpuarb_client *client, const char *token, gpuarb_job *job);
 
 /* Leases */
 

@@ -62,6 +62,8 @@ void call_deliver(gpuarb_client *client, Gpuarb__Reply *reply)
         call->reply = reply;
         call->arena = client->channel.arena;
         client->channel.arena = (struct arena){ 0 };
+        if (call->takes_fd)
+            call->fd = channel_take_fd(&client->channel);
         if (call->attaches_rings && reply->body_case == GPUARB__REPLY__BODY_DONE)
             client->channel.reads_ring = true;
         return;

@@ -14,6 +14,8 @@ struct client_call {
     struct list link;
     uint64_t tag;
     bool attaches_rings;
+    bool takes_fd; /* fd gets the reply's descriptor, which the caller closes, or -1 */
+    int fd;
     Gpuarb__Reply *reply;
     struct arena arena; /* holds the reply; the caller frees it after call_finish() */
 };

@@ -6,7 +6,6 @@
 
 #include "base/memfd.h"
 #include "base/spin.h"
-#include "proto/packet.h"
 
 /* A ring does not show that its writer has died, so a polling reader checks the socket too. */
 #define HANG_UP_CHECK_NS (10 * MSEC)
@@ -18,8 +17,20 @@ bool wait_limits_spin(const struct wait_limits *limits, int64_t now)
     return now < limits->spin_until && spinner_pause(&spinner, now);
 }
 
+int channel_take_fd(struct client_channel *channel)
+{
+    return channel->fds.count ? channel->fds.fds[--channel->fds.count] : -1;
+}
+
+static void close_untaken_fds(struct client_channel *channel)
+{
+    while (channel->fds.count)
+        close(channel_take_fd(channel));
+}
+
 void channel_close(struct client_channel *channel)
 {
+    close_untaken_fds(channel);
     if (channel->socket >= 0)
         close(channel->socket);
     ring_pair_close(&channel->rings);
@@ -105,12 +116,13 @@ static ssize_t read_packet(struct client_channel *channel, bool socket_too)
 {
     ssize_t size;
 
+    close_untaken_fds(channel);
     if (channel->reads_ring) {
         size = read_ring(channel);
         if (size != -EAGAIN || !socket_too)
             return size;
     }
-    size = packet_receive(channel->socket, channel->incoming, PACKET_MAX, NULL);
+    size = packet_receive(channel->socket, channel->incoming, PACKET_MAX, &channel->fds);
     if (size == -EPIPE && channel->reads_ring && ring_readable(&channel->rings.in))
         /* Read the last replies first; the hang-up will still be there. */
         return read_ring(channel);

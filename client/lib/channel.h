@@ -10,6 +10,7 @@
 #include "client/common/protocol_client.h"
 #include "proto/gpuarb.pb-c.h"
 #include "proto/limits.h"
+#include "proto/packet.h"
 #include "proto/ring.h"
 #include "proto/wire.h"
 
@@ -33,7 +34,8 @@ struct client_channel {
 
     /* Only the receiving thread uses these. */
     bool reads_ring;
-    struct arena arena; /* holds the last reply */
+    struct packet_fds fds; /* of the last packet */
+    struct arena arena;    /* holds the last reply */
     struct reply_fragments fragments;
     uint8_t incoming[PACKET_MAX];
 };
@@ -56,3 +58,6 @@ int channel_receive(struct client_channel *channel, const struct wait_limits *li
  * Returns false if a reply is already waiting in the ring.
  */
 bool channel_arm(struct client_channel *channel);
+
+/* For the receiver. Takes the descriptor that came with the last reply, or returns -1. */
+int channel_take_fd(struct client_channel *channel);

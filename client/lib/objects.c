@@ -1,4 +1,6 @@
 /* Queues, buffers and modules: the objects to which a client holds handles. */
+#include "client/lib/objects.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -240,6 +242,32 @@ int gpuarb_host_alloc(gpuarb_client *client, gpuarb_queue queue, uint64_t bytes,
         r = allocate_host(client, queue, bytes, buffer, data, &why);
     return api_return(r, &why, "gpuarb_host_alloc(queue=%ju, bytes=%ju -> buffer=%ju)",
                       (uintmax_t)queue.id, (uintmax_t)bytes, (uintmax_t)(r == 0 ? buffer->id : 0));
+}
+
+int objects_map_import(gpuarb_client *client, const Gpuarb__Imported *imported, int memfd,
+                       void **data, struct reason *why)
+{
+    struct host_mapping *mapping = calloc(1, sizeof(*mapping));
+    struct reason unused;
+    int r;
+
+    if (!mapping) {
+        r = fail_no_memory(why);
+    } else if (memfd < 0) {
+        r = fail(why, -EMFILE, "this process has too many open files to receive the buffer");
+    } else {
+        mapping->bytes = round_up(imported->bytes, (uint64_t)getpagesize());
+        r = memfd_map(memfd, mapping->bytes, &mapping->data, why);
+    }
+    if (r == 0)
+        r = remember(client, &client->host_buffers, imported->handle, mapping, why);
+    else
+        release(client, imported->handle, &unused);
+    if (r == 0)
+        *data = mapping->data;
+    else
+        mapping_free(mapping);
+    return r;
 }
 
 int gpuarb_trim(gpuarb_client *client, gpuarb_queue queue, uint64_t keep_bytes)

@@ -210,8 +210,8 @@ bool arbiter_notify_dependant(struct arbiter_job *job)
         dependant->unmet--;
         unblock(dependant);
     } else {
-        dependant->failed_prerequisite = job->label;
-        arbiter_finish(dependant, job->outcome);
+        dependant->failed_prerequisite = edge->alias ? edge->alias : job->label;
+        arbiter_finish(dependant, edge->alias ? arbiter_outcome_for_others(job) : job->outcome);
     }
     return true;
 }

@@ -212,6 +212,9 @@ struct arbiter_queue {
     /* The client runs the jobs in its own context, which cannot be moved to other CUs. */
     bool own_context;
 
+    /* Its client has gone, so its cancelled jobs count as failed for other clients' jobs. */
+    bool abandoned;
+
     /* The caller may read these. */
     struct contract contract;
     struct cu_set cus; /* as placed; see arbiter_cus() */
@@ -293,6 +296,7 @@ struct blocking {
 
 struct arbiter_edge {
     struct arbiter_job *prerequisite; /* NULL once the prerequisite has ended */
+    uint64_t alias; /* stands for the label of a prerequisite of another client; otherwise 0 */
 
     struct arbiter_job *dependant;
     struct heap_node in_dependants;
@@ -557,6 +561,13 @@ int arbiter_place_job(const struct arbiter_queue *queue, uint32_t count, const s
  * its ACTION_END has been taken.
  */
 void arbiter_release(struct arbiter_job *job, int64_t now);
+
+/* The outcome that a job which did not run to its end passes to other clients' jobs. */
+static inline enum outcome arbiter_outcome_for_others(const struct arbiter_job *job)
+{
+    return job->outcome == OUTCOME_CANCELLED && job->queue->abandoned ? OUTCOME_FAILED
+                                                                      : job->outcome;
+}
 
 /* Ends the job if no runner has it, and otherwise recalls it from its runner. */
 void arbiter_cancel(struct arbiter_job *job);

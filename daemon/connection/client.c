@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/connection/client_class.h"
+#include "daemon/connection/exchange.h"
 #include "daemon/connection/object.h"
 #include "daemon/state/gated_memory.h"
 #include "daemon/state/process.h"
@@ -26,6 +27,9 @@ void client_unref(struct client *client)
         return;
     map_clear(&client->jobs);
     failures_clear(&client->failures);
+    map_clear(&client->imports);
+    free(client->ended_imports);
+    exchange_unref(client->exchange);
     record_account_unref(client->cursor.account);
     run_unref(client->run);
     tenant_unref(client->tenant);

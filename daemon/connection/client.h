@@ -87,6 +87,9 @@ struct client {
     uint64_t hosted_jobs, buffers; /* what a restart would take from the client */
     int64_t hosted_ns;             /* when the client last released a hosted job */
     struct failures failures;
+    struct exchange *exchange;          /* NULL outside a named context */
+    struct map imports;                 /* other clients' pending jobs, by this client's numbers */
+    struct ended_import *ended_imports; /* see sched/job_sharing.c */
     struct record_cursor cursor;
 };
 

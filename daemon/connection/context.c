@@ -51,19 +51,30 @@ static struct context_key named(enum context_scope scope, const struct tenant *t
     return key;
 }
 
-struct context_key context_key_of(struct client *client)
+bool context_named_key(const struct client *client, struct context_key *key)
 {
     const char *by_rule = client->rule->context;
 
+    if (client->isolated || (!by_rule && !*client->context))
+        return false;
+    if (by_rule && (!*client->context || strcmp(client->context, by_rule) == 0))
+        *key = named(CONTEXT_NAMED_BY_RULE, NULL, 0, by_rule);
+    else
+        *key =
+            named(CONTEXT_NAMED_BY_CLIENT, client->tenant, client->pid_namespace, client->context);
+    return true;
+}
+
+struct context_key context_key_of(struct client *client)
+{
+    struct context_key key;
+
     if (!client->process_id)
         client->process_id = find_process_id(client);
+    if (context_named_key(client, &key))
+        return key;
     if (client->isolated)
         return named(CONTEXT_OF_CONNECTION, client->tenant, client->id, "");
-    if (by_rule && (!*client->context || strcmp(client->context, by_rule) == 0))
-        return named(CONTEXT_NAMED_BY_RULE, NULL, 0, by_rule);
-    if (*client->context)
-        return named(CONTEXT_NAMED_BY_CLIENT, client->tenant, client->pid_namespace,
-                     client->context);
     return named(CONTEXT_OF_PROCESS, client->tenant, client->process_id, "");
 }
 

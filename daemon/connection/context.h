@@ -30,6 +30,9 @@ int context_read_hello(struct client *client, const Gpuarb__Hello *hello, int na
 
 /* The context of the queues that the client opens from now on. This also sets its process_id. */
 struct context_key context_key_of(struct client *client);
+
+/* Gives that key if the client's context has a name, and otherwise returns false. */
+bool context_named_key(const struct client *client, struct context_key *key);
 bool context_keys_equal(const struct context_key *a, const struct context_key *b);
 
 /* Whether a dropped client was the last connection of its process that had hosted queues. */

@@ -1,17 +1,19 @@
 #include "daemon/hosted/hosted_object.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memfd.h"
 #include "base/units.h"
+#include "daemon/connection/exchange.h"
 #include "daemon/hosted/assignment.h"
+#include "daemon/hosted/buffer_sharing.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/state/run_buffers.h"
 
-/* As object_new(), in the queue's worker. The type's destroy() must unref the worker. */
-static int hosted_object_new(struct request *request, const struct object_type *type, size_t size,
-                             const struct queue *queue, struct hosted_object **hosted)
+int hosted_object_new(struct request *request, const struct object_type *type, size_t size,
+                      const struct queue *queue, struct hosted_object **hosted)
 {
     struct object *object;
     int r = object_new(request, type, size, &object);
@@ -56,7 +58,14 @@ static void destroy_buffer(struct object *object)
     object->client->buffers--;
     if (queue)
         queue->memory_bytes -= buffer->bytes;
-    if (buffer->extent) {
+    if (buffer->token)
+        token_revoke(buffer->token);
+    free(buffer->token);
+    if (buffer->original) {
+        object_unref(&buffer->original->hosted.object);
+    } else if (buffer->extent) {
+        if (buffer->has_foreign_data) /* the owner's next buffer must not contain it */
+            pool_abandon_slab(&worker->pool, buffer->extent->slab);
         refund_groups(buffer, worker->runner.device);
         pool_give_back(&worker->pool, buffer->extent);
         resources_shed_slabs(
@@ -71,6 +80,10 @@ static void announce_buffer(struct object *object)
 {
     struct buffer *buffer = (struct buffer *)object;
 
+    if (buffer->original) {
+        buffer_announce_import(buffer);
+        return;
+    }
     buffer->generation = buffer->hosted.worker->generation;
     object_send_handle(object);
 }

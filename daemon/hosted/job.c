@@ -1,6 +1,7 @@
 #include "daemon/hosted/job.h"
 
 #include "daemon/hosted/worker.h"
+#include "daemon/sched/job_sharing.h"
 #include "daemon/sched/receipt.h"
 #include "proto/recording.h"
 
@@ -13,7 +14,7 @@
 static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patch_bytes,
                         struct job **job, struct reason *why)
 {
-    size_t edge_bytes = terms->n_after * (sizeof(struct arbiter_edge) + sizeof(*terms->after));
+    size_t edge_bytes = terms->n_after * (sizeof(struct arbiter_edge) + 2 * sizeof(uint64_t));
     size_t span_bytes = terms->step_times ? plan->packed->step_count * sizeof(struct span) : 0;
     size_t bytes = sizeof(struct hosted_job) + edge_bytes + span_bytes + patch_bytes;
     struct hosted_job *hosted;
@@ -27,6 +28,7 @@ static int allocate_job(struct plan *plan, const Gpuarb__Job *terms, size_t patc
     hosted->plan = plan;
     hosted->job.scheduled.after = (struct arbiter_edge *)tail;
     hosted->after = (uint64_t *)(hosted->job.scheduled.after + terms->n_after);
+    hosted->after_connections = hosted->after + terms->n_after;
     hosted->step_spans = span_bytes ? (struct span *)(tail + edge_bytes) : NULL;
     hosted->patches = tail + edge_bytes + span_bytes;
     hosted->patch_bytes = patch_bytes;
@@ -47,11 +49,18 @@ static int find_prerequisites(struct job *job, const Gpuarb__Job *terms,
     for (size_t i = 0; i < terms->n_after; i++) {
         uint64_t number = terms->after[i];
         struct job *pending = map_get(&client->jobs, number);
+        struct job_origin origin = { client->id, .number = number };
+        bool imported = !pending && job_find_origin(client, number, &origin);
         enum outcome outcome;
 
-        hosted->after[hosted->after_count++] = number;
+        hosted->has_imports |= imported;
+        hosted->after_connections[hosted->after_count] = origin.connection;
+        hosted->after[hosted->after_count++] = origin.number;
+        if (imported)
+            pending = job_find_imported(client, number);
         if (pending) {
-            scheduled->after[scheduled->after_count++].prerequisite = &pending->scheduled;
+            scheduled->after[scheduled->after_count++] =
+                (struct arbiter_edge){ &pending->scheduled, .alias = imported ? number : 0 };
             continue;
         }
         if (number == 0 || number > client->highest_job || number == job->number)
@@ -186,6 +195,8 @@ static struct note *note_of_after(const struct hosted_job *hosted)
     gpuarb__note__init(&message);
     message.after = hosted->after;
     message.n_after = hosted->after_count;
+    message.after_connections = hosted->after_connections;
+    message.n_after_connections = hosted->has_imports ? hosted->after_count : 0;
     return note_encode(&message);
 }
 

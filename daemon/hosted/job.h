@@ -8,7 +8,9 @@ struct hosted_job {
     struct job job;
     struct plan *plan;
 
-    uint64_t *after; /* the numbers of the prerequisites, as the client gave them */
+    /* For the flight recorder: each prerequisite's number, and the connection that gave it. */
+    uint64_t *after, *after_connections;
+    bool has_imports;
     size_t after_count;
     char *patches;
     size_t patch_bytes;

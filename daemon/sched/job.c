@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "core/deadline.h"
+#include "daemon/sched/job_sharing.h"
 
 static struct client *client_of(const struct job *job)
 {
@@ -118,6 +119,8 @@ void job_conclude(struct job *job)
     count(job, outcome);
     if (!ran_to_end(outcome))
         failures_add(&client->failures, job->number, outcome);
+    if (job->export)
+        job_end_export(job);
     map_remove(&client->jobs, job->number);
     job_free(job);
 }
@@ -207,7 +210,7 @@ int job_check_number(const struct client *client, const Gpuarb__Job *terms, stru
 {
     if (!terms || terms->number == 0)
         return fail(why, -EINVAL, "a job needs a number other than 0");
-    if (map_get(&client->jobs, terms->number))
+    if (map_get(&client->jobs, terms->number) || map_get(&client->imports, terms->number))
         return fail(why, -EEXIST, "job number %ju is in use", (uintmax_t)terms->number);
     return 0;
 }
@@ -249,6 +252,9 @@ int job_handle_cancel(struct request *request)
 
     if (number == 0 || number > request->client->highest_job)
         return fail(&request->why, -ENOENT, "job %ju was never submitted", (uintmax_t)number);
+    if (job_find_imported(request->client, number))
+        return fail(&request->why, -EPERM, "job %ju is imported, and only its owner can cancel it",
+                    (uintmax_t)number);
     if (job)
         arbiter_cancel(&job->scheduled);
     client_send_done(request->client, request->tag);

@@ -14,6 +14,7 @@ struct job {
     struct object *source; /* a reference to the queue, or to an object that holds the queue */
     uint64_t number;       /* chosen by the client */
     uint64_t charged_bytes;
+    struct job_export *export; /* NULL unless the job has a token */
 
     struct span span;             /* when the job ran on the GPU */
     struct job_progress recorded; /* how much of the job the flight recorder already has */

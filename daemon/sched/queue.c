@@ -96,6 +96,7 @@ static void close_queue(struct object *object)
 {
     struct queue *queue = (struct queue *)object;
 
+    queue->scheduled.abandoned = object->client->dropped;
     if (queue->runner->ops->close)
         queue->runner->ops->close(queue);
     queue->closed = true;

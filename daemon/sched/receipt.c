@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "daemon/sched/job_sharing.h"
+
 static_assert((int)OUTCOME_OK == GPUARB__OUTCOME__OUTCOME_OK &&
                   (int)OUTCOME_FAILED == GPUARB__OUTCOME__OUTCOME_FAILED,
               "outcomes go on the wire as they are");
@@ -30,16 +32,24 @@ int receipt_explain_outcome(const struct job *job, struct reason *why)
         [OUTCOME_FAILED] = { -EIO, "failed", "it failed" },
     };
     enum outcome outcome = job->scheduled.outcome;
+    uint64_t prerequisite = job->scheduled.failed_prerequisite;
+    struct job_origin origin;
+    bool imported;
 
     if (ran_to_end(outcome))
         return 0;
     if (outcome == OUTCOME_FAILED && job->error)
         return fail(why, job->error, "%s", job->reason ? job->reason : endings[outcome].own);
-    if (job->scheduled.failed_prerequisite)
-        return fail(why, endings[outcome].code, "it comes after job %ju, which %s",
-                    (uintmax_t)job->scheduled.failed_prerequisite,
-                    endings[outcome].as_prerequisite);
-    return fail(why, endings[outcome].code, "%s", endings[outcome].own);
+    if (!prerequisite)
+        return fail(why, endings[outcome].code, "%s", endings[outcome].own);
+    imported = job_find_origin(job->queue->object.client, prerequisite, &origin);
+    if (imported && origin.abandoned && outcome == OUTCOME_FAILED)
+        return fail(why, -EOWNERDEAD,
+                    "it comes after imported job %ju, whose producer died or disconnected",
+                    (uintmax_t)prerequisite);
+    return fail(why, endings[outcome].code, "it comes after %sjob %ju, which %s",
+                imported ? "imported " : "", (uintmax_t)prerequisite,
+                endings[outcome].as_prerequisite);
 }
 
 void receipt_send(struct job *job, Gpuarb__Receipt *receipt)

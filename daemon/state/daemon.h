@@ -43,6 +43,7 @@ struct daemon {
     struct list class_sockets;
     char class_socket_parent[PATH_MAX];
     struct list clients;
+    struct map exchanges;  /* by id */
     struct list polled;    /* clients that have packets to read, or whose rings are being polled */
     struct list unflushed; /* clients that have replies to send */
     struct arena arena;    /* reset after each request */

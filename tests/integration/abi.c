@@ -10,12 +10,12 @@ TEST(only_versioned_gpuarb_symbols_are_exported)
         build_path("lib/libgpuarb-client.so.0"));
     assert_int_equal(output.status, 0);
     for (char *line, *rest = output.text; (line = strtok_r(rest, "\n", &rest)); count++) {
-        if (strcmp(line, "GPUARB_0.1") != 0) {
+        if (strncmp(line, "GPUARB_0.", 9) != 0) {
             assert_int_equal(strncmp(line, "gpuarb_", 7), 0);
-            assert_contains(line, "@@GPUARB_0.1");
+            assert_contains(line, "@@GPUARB_0.");
         }
     }
-    assert_int_equal(count, 1 + 24);
+    assert_int_equal(count, (1 + 24) + (1 + 4)); /* each version, and its functions */
 }
 
 /* A new version may add a member at the end of a struct, but no member may move. */

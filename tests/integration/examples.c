@@ -1,5 +1,5 @@
 /* Runs the programs in examples/ unchanged, and checks their output. */
-#include "tests/integration/harness.h"
+#include "tests/integration/ctl.h"
 
 #define PYTHON "/usr/bin/python3"
 
@@ -38,12 +38,29 @@ TEST(the_python_client_needs_only_protobuf)
     expect_success(&output, "1000 of 1000 results are right");
 }
 
+TEST(three_processes_form_a_chain_that_a_recording_keeps)
+{
+    RUN(&printed, "bash", "-o", "pipefail", "-c",
+        "\"$0\" camera | \"$0\" detector | \"$0\" planner", build_path("examples/pipeline"));
+    assert_contains(printed.text, "all 20 frames are right");
+    assert_int_equal(printed.status, 0);
+
+    CTL(0, "record", "--last", "1min", "-o", scratch_path("robot.jsonl"));
+    CTL(0, "report", scratch_path("robot.jsonl"), "-o", scratch_path("robot.html"), "--json");
+    assert_string_equal(string_at("by_run.0.chains.0.queues.0"), "camera");
+    assert_string_equal(string_at("by_run.0.chains.0.queues.2"), "planner");
+    assert_int_equal(number_at("by_run.0.chains.0.passes"), 20);
+    CTL(0, "replay", scratch_path("robot.jsonl"), "--simulate", "--json");
+    assert_int_equal(number_at("runs.0.chains.0.passes"), 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_c_client_runs_its_own_kernel),
         cmocka_unit_test(the_c_client_says_what_it_lacks),
         cmocka_unit_test(the_python_client_needs_only_protobuf),
+        cmocka_unit_test(three_processes_form_a_chain_that_a_recording_keeps),
     };
 
     return run_with_daemon(tests, NULL);

@@ -250,9 +250,9 @@ static int64_t *cache_value(struct cache_slot *slots, size_t count, uint64_t key
 }
 
 /* Consecutive job numbers get consecutive slots, so a connection never evicts its recent jobs. */
-static uint64_t job_key(const struct known_queue *queue, uint64_t number)
+static uint64_t job_key(uint64_t connection, uint64_t number)
 {
-    return hash_mix(0, queue->connection) + number;
+    return hash_mix(0, connection) + number;
 }
 
 /* Leaves out prerequisites that ended before the recording began, or that were dropped. */
@@ -262,7 +262,9 @@ static size_t find_prerequisites(const struct job_cache *cache, const struct kno
     size_t count = 0;
 
     for (size_t i = 0; note && i < MIN(note->n_after, AFTER_MAX); i++) {
-        uint64_t key = job_key(queue, note->after[i]);
+        bool named = i < note->n_after_connections;
+        uint64_t key =
+            job_key(named ? note->after_connections[i] : queue->connection, note->after[i]);
         const struct cache_slot *slot = &cache->ids[key % ARRAY_SIZE(cache->ids)];
 
         if (slot->key == key)
@@ -371,7 +373,7 @@ static void add_job(struct trace_export *exporter, const int64_t *row)
     queue->last = (struct ending){ job.id, job.receipt.end_ns };
     loop_add_ending(queue->loop, queue->last);
     *cache_value(cache->ids, ARRAY_SIZE(cache->ids),
-                 job_key(queue, (uint64_t)row[COLUMN(NUMBER)])) = job.id;
+                 job_key(queue->connection, (uint64_t)row[COLUMN(NUMBER)])) = job.id;
     exporter->length_ns = MAX(exporter->length_ns, MAX(job.release_ns, job.receipt.end_ns));
     exporter->jobs++;
 }
