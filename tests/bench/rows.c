@@ -119,6 +119,7 @@ const struct row rows[] = {
     { "long-preempted", measure_long_preempted_row, "contention" },
     { "copy", measure_copy_row, "contention" },
     { "churn", measure_churn_row, "contention" },
+    { "chain", measure_chain_row, "contention" },
     { "shares", measure_shares_row, "contention" },
     { "flood", measure_flood_row, "contention" },
     { "record", measure_record_row, "overheads" },

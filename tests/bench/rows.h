@@ -93,6 +93,9 @@ void measure_churn_row(void);
 /* pytorch.c */
 void measure_pytorch_row(void);
 
+/* chain.c */
+void measure_chain_row(void);
+
 /* early.c */
 void measure_early_row(void);
 
