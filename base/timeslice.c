@@ -40,12 +40,16 @@ static struct rm_objects {
 
 typedef int ioctl_function(int fd, unsigned long request, ...);
 
+/* gpuarbd's ioctl() comes first in the search order. The gate's is not in that order at all. */
 static ioctl_function *next_ioctl(void)
 {
     static _Atomic(void *) found;
 
-    if (!found)
-        found = dlsym(RTLD_NEXT, "ioctl");
+    if (!found) {
+        void *first = dlsym(dlopen(NULL, RTLD_LAZY), "ioctl");
+
+        found = first == __extension__(void *) ioctl ? dlsym(RTLD_NEXT, "ioctl") : first;
+    }
     return __extension__(ioctl_function *) found;
 }
 

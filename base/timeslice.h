@@ -1,7 +1,7 @@
 /*
  * Sets the hardware time slice of this process's own context on an NVIDIA GPU, with the
  * unprivileged control call that libcuda makes when it creates the context. The call needs handles
- * that only libcuda knows, so timeslice.c interposes on ioctl() and records them. For that reason
+ * that only libcuda knows, so timeslice.c defines an ioctl() that records them. For that reason
  * only the gate and gpuarbd link this module. A slice ends with its context, and affects no other
  * process.
  */

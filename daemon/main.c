@@ -9,6 +9,9 @@
 
 #include "daemon/server.h"
 #include "daemon/worker/worker.h"
+#include "proto/ungated.h"
+
+#pragma weak gpuarb_stub_stay_out
 
 enum {
     EXIT_USAGE = 2
@@ -133,6 +136,8 @@ int main(int argc, char **argv)
     struct reason why;
     int r;
 
+    if (gpuarb_stub_stay_out)
+        gpuarb_stub_stay_out();
     if (argc == 2 && strcmp(argv[1], WORKER_FLAG) == 0)
         return worker_main();
 

@@ -3,7 +3,8 @@
 
 /* The gate's folder is in the folder that holds libgpuarb-client.so. */
 #define GATE_FOLDER "gpuarb"
-#define GATE_FILE "libgpuarb-gate.so"
+#define GATE_FILE "libgpuarb-gate.so"           /* the stub, which is the file to preload */
+#define GATE_MAIN_FILE "libgpuarb-gate-main.so" /* what the stub loads, from the same folder */
 
 #define RUN_ID_VARIABLE "GPUARB_RUN"
 #define RUN_LEADER_VARIABLE "GPUARB_RUN_LEADER" /* the pid of `gpuarbctl run` */

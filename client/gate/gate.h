@@ -1,8 +1,9 @@
 /*
- * The gate is a library that `gpuarbctl run` preloads into a program. It delays each launch in the
- * thread that makes it, and never buffers one. The program keeps running if the daemon stops or
- * dies.
+ * The gate is a library that a preloaded stub loads into a program that uses a GPU driver. It
+ * delays each launch in the thread that makes it, and never buffers one. The program keeps running
+ * if the daemon stops or dies.
  *
+ *     stub/           the stub; stub.h is its interface with the gate
  *     hook.h          the wrapper around each driver entry point
  *     call.c          what the gate does before and after each kind of call
  *     throttle.c      when a launch may go

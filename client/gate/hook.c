@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/gate/gate.h"
+#include "client/gate/loaded_object.h"
 #include "client/gate/settings.h"
 
 struct hook *hook_find(struct hooked_library *library, const char *symbol)
@@ -43,9 +44,14 @@ void *hook_nested(struct hook *hook)
     return hook->own ? hook->own : hook->next;
 }
 
+bool hook_is_at(const struct hook *hook, const void *address)
+{
+    return address == hook_wrapper(hook) || address == loaded_objects_stub_symbol(hook->symbol);
+}
+
 void hook_chain(struct hook *hook, void *function)
 {
-    if (function == hook_wrapper(hook))
+    if (hook_is_at(hook, function))
         return;
     hook->chained = function;
     resolve(hook);

@@ -4,11 +4,7 @@
 #include "client/gate/call.h"
 #include "client/gate/capture.h"
 #include "client/gate/library.h"
-
-#define EXPORTED __attribute__((visibility("default")))
-
-/* POSIX allows this cast from an object pointer to a function pointer, though ISO C does not. */
-#define AS_FUNCTION(type, address) (__extension__(type)(address))
+#include "client/gate/stub.h"
 
 struct hook {
     struct hooked_library *library;
@@ -41,6 +37,9 @@ void *hook_real(struct hook *hook);
  * the gate and the driver may be passing the outer call on, and must not get that call again.
  */
 void *hook_nested(struct hook *hook);
+
+/* Whether a call to this address enters the hook, directly or through the stub. */
+bool hook_is_at(const struct hook *hook, const void *address);
 
 /* Makes the hook call this function, which another library hands out in place of the driver's. */
 void hook_chain(struct hook *hook, void *function);

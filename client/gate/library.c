@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/gate/dlsym.h"
 #include "client/gate/loaded_object.h"
 #include "client/gate/settings.h"
+#include "client/gate/stub.h"
 
 struct library_search {
     const struct hooked_library *library;
@@ -55,11 +55,11 @@ void *library_symbol(struct hooked_library *library, const char *symbol)
     void *handle, *address;
 
     if (library->bound)
-        return library->handle ? libc_dlsym(library->handle, symbol) : NULL;
+        return library->handle ? gpuarb_stub_libc_dlsym(library->handle, symbol) : NULL;
     handle = open_library(library);
     if (!handle)
         return NULL;
-    address = libc_dlsym(handle, symbol);
+    address = gpuarb_stub_libc_dlsym(handle, symbol);
     dlclose(handle);
     return address;
 }
@@ -67,7 +67,7 @@ void *library_symbol(struct hooked_library *library, const char *symbol)
 /* The next definition may be in a copy of the library that the gate does not follow. */
 void *library_next_symbol(struct hooked_library *library, const char *symbol)
 {
-    void *address = libc_dlsym(RTLD_NEXT, symbol);
+    void *address = gpuarb_stub_libc_dlsym(RTLD_NEXT, symbol);
 
     if (address && !(library->changes && library_contains(library, address)))
         return address;

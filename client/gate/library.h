@@ -29,6 +29,7 @@ struct hooked_library {
 };
 
 extern struct hooked_library cuda_library, hip_library, nvml_library;
+extern struct hooked_library bypass_library; /* has only `hooks`; see bypass.c */
 
 /*
  * The caller of these functions must not hold the gate's lock. They take the dynamic loader's lock,

@@ -3,7 +3,7 @@ GATE_RIG := $(BUILD)/tests/gate
 CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
-GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes random unpaid \
+GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes stub random unpaid \
 	calls drivers jobs overlap run upgrade watched \
 	charges memory minimums slices slice_failures slice_pacing slice_surveys slice_workers \
 	swap_failures swap_moves swap_reports swap_room)
@@ -50,8 +50,17 @@ $(GATE_RIG)/old/libcuda.so.1: $(call objects,tests/gate/old_driver.c)
 	$(LINK) -shared -Wl,-soname,$(@F)
 
 $(BUILD)/tests/integration-gate_random: | $(GATE_RIG)/random_program
-$(BUILD)/tests/integration-gate_processes: \
-	| $(addprefix $(GATE_RIG)/,loading_program dlsym_shim.so old/libcuda.so.1)
+$(addprefix $(BUILD)/tests/integration-gate_,processes stub): | $(addprefix $(GATE_RIG)/, \
+	loading_program sanitized_program dlsym_shim.so old/libcuda.so.1 \
+	linked_plugin.so opening_plugin.so)
+
+$(GATE_RIG)/%_plugin.so: $(BUILD)/obj/tests/gate/%_plugin.o $(CUDA_DOUBLE)
+	$(LINK) $(CUDA_DOUBLE) -shared
+
+# The program has AddressSanitizer's runtime even in the plain build.
+$(GATE_RIG)/sanitized_program: $(call objects,tests/gate/loading_program.c)
+	@mkdir -p $(@D)
+	$(LINK) $(if $(SANITIZE),,-fsanitize=address)
 
 $(GATE_RIG)/host $(GATE_RIG)/loading_program: $(GATE_RIG)/%: $(BUILD)/obj/tests/gate/%.o
 	@mkdir -p $(@D)

@@ -5,9 +5,13 @@
 #include "tests/gate/loading_program.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -15,6 +19,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <threads.h>
 #include <unistd.h>
@@ -44,6 +49,8 @@ static unsigned call(const char *name, void *first, void *second)
 
 static unsigned launch(void)
 {
+    if (dlsym(driver, "plugin_launch"))
+        return call("plugin_launch", NULL, NULL);
     if (!context)
         call("cuDevicePrimaryCtxRetain", (void *)&context, NULL);
     call("cuCtxSetCurrent", context, NULL);
@@ -130,8 +137,76 @@ static void launch_at_exit(void)
     printf("= %u\n", launch());
 }
 
+static int serve_input(void *answers_first);
+
+/* The child takes over the input, and answers this command. */
+static unsigned start_child(const char *how)
+{
+    static char stack[MIB] __attribute__((aligned(16)));
+    char *const argv[] = { "/proc/self/exe", "child", NULL };
+    pid_t child = -1;
+
+    if (strcmp(how, "clone") == 0) {
+        child = clone(serve_input, stack + sizeof(stack), SIGCHLD, stack);
+    } else if (strcmp(how, "posix_spawn") == 0) {
+        posix_spawn(&child, argv[0], NULL, NULL, argv, environ);
+    } else if ((child = vfork()) == 0) { /* NOLINT: vfork() is what is tested */
+        execv(argv[0], argv);
+        _exit(EXIT_FAILURE);
+    }
+    return exit_in_child(child, NULL);
+}
+
+/* The kernel refuses both calls to a process that has more than one thread. */
+static unsigned change_namespaces(void)
+{
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) < 0 ||
+        setns(open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), CLONE_NEWNS) < 0)
+        return (unsigned)errno;
+    return 0;
+}
+
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+/* Without SA_RESTART, each signal makes a wait in the gate fail with EINTR. */
+static unsigned launch_under_signals(void)
+{
+    const struct timeval interval = { .tv_usec = 500 };
+    unsigned result;
+
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore_signal }, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){ interval, interval }, NULL);
+    result = launch();
+    signal(SIGALRM, SIG_IGN);
+    return result;
+}
+
+static unsigned clear_environment(void)
+{
+    for (char **variable = environ; *variable; variable++)
+        memset(*variable, 0, strlen(*variable));
+    return (unsigned)clearenv();
+}
+
 static unsigned run_command(const char *verb, const char *word)
 {
+    if (strcmp(verb, "open-deep") == 0)
+        return !(driver = dlopen(word, RTLD_LAZY | RTLD_DEEPBIND));
+    if (strcmp(verb, "open-apart") == 0)
+        return !(driver = dlmopen(LM_ID_NEWLM, word, RTLD_NOW));
+    if (strcmp(verb, "is-unloaded") == 0)
+        return dlopen(word, RTLD_NOW | RTLD_NOLOAD) != NULL;
+    if (strcmp(verb, "clear-environment") == 0)
+        return clear_environment();
+    if (strcmp(verb, "child") == 0)
+        return start_child(word);
+    if (strcmp(verb, "change-namespaces") == 0)
+        return change_namespaces();
+    if (strcmp(verb, "launch-under-signals") == 0)
+        return launch_under_signals();
     if (strcmp(verb, "open") == 0)
         return !(driver = dlopen(word, RTLD_NOW));
     if (strcmp(verb, "close") == 0)
@@ -163,15 +238,22 @@ static unsigned run_command(const char *verb, const char *word)
     return NOT_FOUND;
 }
 
-int main(void)
+static int serve_input(void *answers_first)
 {
     char line[PATH_MAX];
 
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (answers_first)
+        puts("= 0");
     while (fgets(line, sizeof(line), stdin)) {
         char *word = line, *verb = strsep(&word, " \n");
 
         printf("= %u\n", run_command(verb, strsep(&word, "\n")));
     }
     return 0;
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    return serve_input(argc > 1 ? argv[1] : NULL);
 }

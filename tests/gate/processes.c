@@ -1,10 +1,7 @@
 /* The gate keeps control, and does no harm, however a program loads libraries or uses its process.
  */
-#include "tests/gate/loading_program.h"
-#include "tests/gate/rig.h"
-#include "tests/integration/ctl.h"
+#include "tests/gate/loading_rig.h"
 
-#define LOADING_PROGRAM build_path("tests/gate/loading_program")
 #define SHIM build_path("tests/gate/dlsym_shim.so")
 
 static struct gated_program *start_program(void)
@@ -13,26 +10,6 @@ static struct gated_program *start_program(void)
 
     ask(program, "open libcuda.so.1");
     return program;
-}
-
-static void assert_pause_holds(struct gated_program *program, const char *command, unsigned result)
-{
-    await_true(queue_named("p") && queue_named("p")->pending == 0);
-    CTL(0, "pause", "p");
-    tell(program, "%s", command);
-    assert_is_held(program, "p");
-    CTL(0, "resume", "p");
-    assert_int_equal(await_answer(program), result);
-}
-
-static void assert_gated(struct gated_program *program, unsigned result)
-{
-    tell(program, "launch");
-    assert_int_equal(await_answer(program), result);
-    assert_pause_holds(program, "launch", result);
-    assert_int_equal(program_finish(program), 0);
-    assert_string_equal(program->said, "");
-    await_true(!queue_named("p"));
 }
 
 static struct gated_program *start_with_preloads(const char *order, const char *option)
@@ -64,9 +41,12 @@ TEST(a_dlsym_that_bypasses_the_gate_is_reported)
 
     plain_build_only();
     program = start_with_preloads(order, "--strict");
+    ask(program, "open libm.so.6");
+    tell(program, "open libcuda.so.1");
     assert_int_equal(program_finish(program), 1);
     assert_contains(program->said, "dlsym_shim.so replaces dlsym()");
     program = start_with_preloads(order, "--no-overlap");
+    ask(program, "open libcuda.so.1");
     assert_int_equal(program_finish(program), 0);
     assert_contains(program->said, "running unmanaged");
 }
@@ -164,6 +144,83 @@ TEST(an_exit_handler_that_runs_after_the_gates_is_gated)
     assert_int_equal(program_finish(program), 0);
 }
 
+TEST(a_child_of_vfork_or_posix_spawn_is_gated_and_leaves_its_parent_alone)
+{
+    static const char *const ways[] = { "vfork", "posix_spawn" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
+        struct gated_program *program = start_program();
+
+        ask(program, "launch");
+        ask(program, "child %s", ways[i]);
+        ask(program, "open libcuda.so.1");
+        ask(program, "launch");
+        assert_int_equal(daemon_status(&shared_daemon)->n_queues, 2);
+        assert_gated(program, 0);
+    }
+}
+
+/* No driver works in a child whose parent has made a context, so this parent only loads the gate.
+ */
+TEST(a_child_of_clone_is_gated)
+{
+    struct gated_program *program;
+
+    plain_build_only();
+    program = start_program();
+    ask(program, "call cuInit");
+    ask(program, "child clone");
+    assert_gated(program, 0);
+}
+
+TEST(a_program_can_change_namespaces_until_it_makes_a_context)
+{
+    struct gated_program *program;
+
+    plain_build_only();
+    RUN(&printed, "unshare", "--user", "--mount", "--net", "true");
+    if (printed.status != 0)
+        skip();
+    program = start_program();
+    ask(program, "call cuInit");
+    ask(program, "change-namespaces");
+    assert_gated(program, 0);
+}
+
+TEST(signals_neither_free_a_held_launch_nor_go_to_the_gates_threads)
+{
+    struct gated_program *program = start_program();
+
+    ask(program, "launch-under-signals");
+    assert_pause_holds(program, "launch-under-signals", 0);
+    assert_int_equal(count_threads_taking_signals(program->pid), 1);
+    assert_gated(program, 0);
+}
+
+TEST(a_function_that_is_found_with_rtld_next_is_gated)
+{
+    struct gated_program *program = PROGRAM("p", "--strict", "--", LOADING_PROGRAM);
+
+    ask(program, "open %s", LINKED_PLUGIN);
+    ask(program, "call plugin_launch_next");
+    assert_pause_holds(program, "call plugin_launch_next", 0);
+}
+
+TEST(a_library_is_gated_after_it_has_been_closed_and_opened_again)
+{
+    struct gated_program *program = start_program();
+
+    ask(program, "call cuInit");
+    ask(program, "close");
+    ask(program, "is-unloaded libcuda.so.1");
+    ask(program, "open %s", LINKED_PLUGIN);
+    ask(program, "launch");
+    ask(program, "close");
+    ask(program, "is-unloaded %s", LINKED_PLUGIN);
+    ask(program, "open %s", LINKED_PLUGIN);
+    assert_gated(program, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +233,12 @@ int main(void)
         GATE_TEST(small_default_stacks_suffice),
         GATE_TEST(a_child_without_fork_handlers_does_not_end_its_parents_job),
         GATE_TEST(an_exit_handler_that_runs_after_the_gates_is_gated),
+        GATE_TEST(a_child_of_vfork_or_posix_spawn_is_gated_and_leaves_its_parent_alone),
+        GATE_TEST(a_child_of_clone_is_gated),
+        GATE_TEST(a_program_can_change_namespaces_until_it_makes_a_context),
+        GATE_TEST(signals_neither_free_a_held_launch_nor_go_to_the_gates_threads),
+        GATE_TEST(a_function_that_is_found_with_rtld_next_is_gated),
+        GATE_TEST(a_library_is_gated_after_it_has_been_closed_and_opened_again),
     };
 
     return run_tests_on_double(tests, ARRAY_SIZE(tests));

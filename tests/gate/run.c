@@ -10,7 +10,7 @@
 #include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"
 
-#define GATE_PATH build_path("lib/" GATE_FOLDER "/" GATE_FILE)
+#define GATE_PATH build_path("lib/" GATE_FOLDER "/" GATE_MAIN_FILE)
 
 static int listen_at(const char *path)
 {
@@ -176,7 +176,7 @@ TEST(the_gate_needs_only_glibc_2_28)
     plain_build_only();
     assert_string_equal(
         inspect("readelf -d \"$0\" | sed -n 's/.*NEEDED.*\\[\\(.*\\)]/\\1/p' | sort"),
-        "libc.so.6\nlibdl.so.2\nlibpthread.so.0\n");
+        "libc.so.6\nlibdl.so.2\nlibgpuarb-gate.so\nlibpthread.so.0\n");
     assert_string_equal(
         inspect(
             "{ echo GLIBC_2.28; readelf -V \"$0\" | sed -n 's/.*Name: \\([^ ]*\\) .*/\\1/p'; } |"
@@ -197,7 +197,8 @@ TEST(the_gate_exports_only_its_hooks)
     plain_build_only();
     assert_string_equal(inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
                                 "grep -vE '^(cu|hip|nvml|_Z24hip)[A-Z]'"),
-                        "dlsym\ndlvsym\ngpuarb_gate_cover\ngpuarb_gate_lease\nioctl\n");
+                        "gpuarb_gate_bypassed\ngpuarb_gate_cover\ngpuarb_gate_lease\n"
+                        "gpuarb_gate_look_up\nioctl\n");
 }
 
 int main(void)

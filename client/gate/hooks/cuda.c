@@ -5,6 +5,7 @@
 
 #include "client/gate/cuda_hooks.h"
 #include "client/gate/hook.h"
+#include "client/gate/late_start.h"
 #include "client/gate/memory/room.h"
 #include "client/gate/swap/steps.h"
 
@@ -44,6 +45,24 @@ static struct hooked_call batch_call(const size_t *sizes, size_t count, CUstream
 #define DEFINE_CUDA_HOOK(...) DEFINE_HOOK(cuda_library, __VA_ARGS__)
 CUDA_HOOKS(DEFINE_CUDA_HOOK)
 
+DECLARE_HOOK(cuda_library, cuInit, cuInit, 2000, false, (unsigned flags))
+
+/* This hook only makes sure that the gate is there before the driver creates anything. */
+CUresult cuInit(unsigned flags)
+{
+    bool nested;
+    void *real;
+    CUresult result;
+
+    late_start_watch_drivers();
+    real = hook_begin_look_up(&cuInit_hook, &nested);
+    if (!real)
+        return RESULT_NOT_INITIALIZED;
+    result = AS_FUNCTION(__typeof__(&cuInit), real)(flags);
+    hook_end_look_up(nested);
+    return result;
+}
+
 /* cuGetProcAddress() */
 
 DECLARE_HOOK(cuda_library, cuGetProcAddress, cuGetProcAddress, 11030, false,
@@ -52,6 +71,7 @@ DECLARE_HOOK(cuda_library, cuGetProcAddress_v2, cuGetProcAddress, 12000, false,
              (const char *name, void **address, int version, uint64_t flags, unsigned *status))
 
 static struct hook *const hooks[] = {
+    &cuInit_hook,
     &cuGetProcAddress_hook,
     &cuGetProcAddress_v2_hook,
     CUDA_HOOKS(LIST_HOOK) NULL,
@@ -175,7 +195,7 @@ static bool is_initialized(void)
            AS_FUNCTION(CUresult(*)(CUcontext *), get_current)(&context) == CUDA_SUCCESS;
 }
 
-struct hooked_library cuda_library = { .file_prefix = "libcuda.so",
+struct hooked_library cuda_library = { .file_prefix = CUDA_FILE_PREFIX,
                                        .hooks = hooks,
                                        .runtime = &gpu_runtime_cuda,
                                        .is_initialized = is_initialized,

@@ -98,4 +98,4 @@ DEFINE_NVML_HOOK(nvmlDeviceGetMemoryInfo_v2, nvml_memory_v2, nvml_query_v2)
 static struct hook *const hooks[] = { &nvmlDeviceGetMemoryInfo_hook,
                                       &nvmlDeviceGetMemoryInfo_v2_hook, NULL };
 
-struct hooked_library nvml_library = { .file_prefix = "libnvidia-ml.so", .hooks = hooks };
+struct hooked_library nvml_library = { .file_prefix = NVML_FILE_PREFIX, .hooks = hooks };
