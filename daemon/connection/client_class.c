@@ -66,6 +66,15 @@ int32_t client_max_priority(const struct client *client)
     return own->contract.priority;
 }
 
+int32_t client_usual_priority(const struct client *client)
+{
+    int32_t asked = client->written.terms.priority;
+
+    if (client->service_class && !(client->written.given & TERM_BIT(TERM_PRIORITY)))
+        return client->service_class->contract.priority;
+    return client->administers ? asked : MIN(asked, client_max_priority(client));
+}
+
 /* A class's shared terms are for all its clients together, so they permit a client nothing. */
 bool client_may_have(const struct client *client, enum term_id term)
 {

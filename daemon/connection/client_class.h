@@ -18,5 +18,8 @@ void client_read_terms(struct client *client, const char *text);
 /* The highest priority that the client may have, unless it administers. */
 int32_t client_max_priority(const struct client *client);
 
+/* The priority that a gated queue of the client gets, unless it is adjusted. */
+int32_t client_usual_priority(const struct client *client);
+
 /* Whether the client may have a term that needs a permission. */
 bool client_may_have(const struct client *client, enum term_id term);

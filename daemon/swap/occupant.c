@@ -90,7 +90,7 @@ static void refresh(struct occupant *occupant, int64_t now)
     const struct reported_memory *reported = &occupant->reported;
     struct resident *resident = &occupant->resident;
 
-    resident->priority = 0;
+    resident->priority = client ? client_usual_priority(client) : 0;
     resident->reserved = occupant->paused = false;
     resident->busy_ns = occupant->runner->scheduled_ns;
     if (!take_terms_of_queues(occupant, now) && client && client->run)
