@@ -88,6 +88,10 @@ static struct note *encode_queue(struct queue *queue)
     described.tenant_priority = standing->priority;
     described.user = shares_user_of(client->tenant);
     described.user_weight = standing->user ? standing->user->weight : 0;
+    if (queue->scheduled.class_minimum && queue->scheduled.class_minimum->percent) {
+        described.class_name = client->class_name;
+        described.class_min = queue->scheduled.class_minimum->percent;
+    }
     described.connection = client->id;
     described.client = client->name;
     described.pid = (uint32_t)client->pid;

@@ -119,6 +119,8 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
     snprintf(queue.name, sizeof(queue.name), "%s", recorded->contract->name);
     if (recorded->device)
         snprintf(queue.device, sizeof(queue.device), "%u", recorded->device);
+    snprintf(queue.class_name, sizeof(queue.class_name), "%s", recorded->class_name);
+    queue.class_min = *queue.class_name ? recorded->class_min : 0;
     queue.tenant = trace_write_tenant(writer, &tenant);
     queue.contract = contract_from_message(recorded->contract);
     if (run && recorded->contract->runner == GPUARB__RUNNER__RUNNER_GATE)

@@ -302,7 +302,7 @@ static int check_runs(const struct trace *trace, struct reason *why)
  */
 int live_run_check_tenants(const struct trace *trace, struct reason *why)
 {
-    bool several = false;
+    bool several = false, has_class = false;
 
     for (size_t i = 0; i < trace->tenant_count; i++) {
         const struct trace_tenant *tenant = &trace->tenants[i];
@@ -320,6 +320,11 @@ int live_run_check_tenants(const struct trace *trace, struct reason *why)
     }
     for (size_t i = 0; i < trace->queue_count; i++)
         several |= trace->queues[i].tenant != trace->queues[0].tenant;
+    for (size_t i = 0; i < trace->queue_count; i++)
+        has_class |= trace->queues[i].class_min != 0;
+    if (has_class)
+        notice(
+            "a live replay cannot honour a class's minimum; use --simulate, or give queues a min");
     if (several)
         notice("a live replay is all one tenant: each of the trace's gets a worker of its own, but "
                "no share of its own");
