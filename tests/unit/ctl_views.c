@@ -172,7 +172,7 @@ TEST(status_shows_runners_launches_and_unpaced_calls)
     SHOW(status_print_text(&fixture.snapshot, out, &why));
     assert_contains(shown, "GRAPH COPY UNPACED\ngated 0 0 0 42 0 6\n");
     assert_contains(shown, "\ngated two GPUs?\n");
-    assert_contains(shown, "never held for higher work: cuLaunch\"Odd (3 calls), cuLaunch");
+    assert_contains(shown, "may wait for them: cuLaunch\"Odd (3 calls), cuLaunch");
     SHOW(status_print_json(&fixture.snapshot, out));
     assert_contains(shown, "\"runner\": \"gate\"");
     assert_contains(shown, "\"graph\": 42");
