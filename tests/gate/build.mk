@@ -4,7 +4,7 @@ CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
 GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes stub random unpaid \
-	calls drivers jobs overlap run upgrade watched \
+	calls classes drivers jobs overlap run upgrade watched \
 	charges memory minimums slices slice_failures slice_pacing slice_surveys slice_workers \
 	swap_failures swap_moves swap_reports swap_room)
 
@@ -78,7 +78,7 @@ $(GATE_RIG)/memory: $(call objects,tests/gate/memory_program.c) $(CUDA_DOUBLE) $
 		| $(NVML_OF_DOUBLE)
 	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
 
-$(BUILD)/tests/integration-gate_memory: | $(GATE_RIG)/memory
+$(addprefix $(BUILD)/tests/integration-gate_,classes memory): | $(GATE_RIG)/memory
 
 # A program whose memory is swapped, and two libraries that keep its memory on the GPU.
 $(GATE_RIG)/swap: $(call objects,tests/gate/swap_program.c tests/gate/swap_buffers.c base/clock.c) \
