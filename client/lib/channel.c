@@ -112,12 +112,19 @@ static ssize_t read_ring(struct client_channel *channel)
     return size;
 }
 
+/* A busy ring could otherwise keep the receiver from ever reading the socket. */
+static bool socket_goes_first(struct client_channel *channel)
+{
+    return atomic_load_explicit(&channel->socket_waiters, memory_order_relaxed) &&
+           packet_wait(channel->socket, POLLIN, 0) == 0;
+}
+
 static ssize_t read_packet(struct client_channel *channel, bool socket_too)
 {
     ssize_t size;
 
     close_untaken_fds(channel);
-    if (channel->reads_ring) {
+    if (channel->reads_ring && !socket_goes_first(channel)) {
         size = read_ring(channel);
         if (size != -EAGAIN || !socket_too)
             return size;

@@ -27,6 +27,7 @@ bool wait_limits_spin(const struct wait_limits *limits, int64_t now);
 struct client_channel {
     int socket;
     struct ring_pair rings;
+    atomic_uint socket_waiters; /* calls whose reply comes by socket, even with rings attached */
 
     /* Only the sending thread uses these. */
     bool writes_ring;

@@ -70,9 +70,6 @@ static int request_buffer(gpuarb_client *client, Gpuarb__ImportBuffer *message,
             return r;
         arena_free(&call->arena);
         *call = (struct client_call){ .fd = -1, .takes_fd = true };
-        client_lock(client);
-        client_listen(client, 0);
-        client_unlock(client);
     }
 }
 
@@ -86,7 +83,9 @@ static int import_buffer(gpuarb_client *client, gpuarb_queue queue, const char *
 
     message.queue = queue.id;
     message.token = (char *)token;
+    atomic_fetch_add(&client->channel.socket_waiters, 1);
     r = request_buffer(client, &message, &call, why);
+    atomic_fetch_sub(&client->channel.socket_waiters, 1);
     if (r == 0 && data && call.reply->imported->host)
         r = objects_map_import(client, call.reply->imported, call.fd, &mapped, why);
     if (r == 0) {

@@ -126,7 +126,7 @@ void token_retire(struct token *token, enum outcome outcome, struct job_origin o
 
     map_remove(&exchange->tokens, token->secret[0]);
     if (!exchange->retired)
-        exchange->retired = malloc(RETIRED_KEPT * sizeof(*exchange->retired));
+        exchange->retired = calloc(RETIRED_KEPT, sizeof(*exchange->retired));
     if (exchange->retired) {
         copy = &exchange->retired[exchange->retired_count % RETIRED_KEPT];
         if (exchange->retired_count++ >= RETIRED_KEPT)

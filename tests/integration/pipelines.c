@@ -1,5 +1,7 @@
 /* Buffers and jobs that pass between the clients of a named context. */
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -121,6 +123,45 @@ TEST(a_host_buffer_is_mapped_by_its_importer_with_and_without_rings)
         assert_ok(gpuarb_prepare(other.client, other.queue, STEPS(NOOP), &prepared));
     }
     assert_int_equal(count_descriptors(getpid()), descriptors);
+    gpuarb_disconnect(other.client);
+}
+
+struct traffic {
+    gpuarb_client *client;
+    gpuarb_prepared prepared;
+    atomic_bool stop, gave_up;
+};
+
+static void *keep_ring_busy(void *data)
+{
+    int64_t until = clock_now() + TIMEOUT_NS;
+    struct traffic *traffic = data;
+    gpuarb_job job;
+
+    while (!traffic->stop && !traffic->gave_up)
+        traffic->gave_up = gpuarb_start(traffic->client, traffic->prepared, NULL, &job) ||
+                           gpuarb_wait(traffic->client, job, TIMEOUT_NS, NULL) ||
+                           clock_now() > until;
+    return NULL;
+}
+
+TEST(a_host_buffer_arrives_while_another_thread_keeps_the_ring_busy)
+{
+    struct session other = open_in(NULL);
+    gpuarb_queue polled = open_queue(&other, CONTRACT(.flags = GPUARB_BUSY_POLL));
+    struct traffic traffic = { .client = other.client };
+    gpuarb_buffer original;
+    pthread_t thread;
+    void *data;
+
+    host_buffer(me, BYTES, &original);
+    assert_ok(gpuarb_prepare(other.client, polled, STEPS(NOOP), &traffic.prepared));
+    assert_int_equal(pthread_create(&thread, NULL, keep_ring_busy, &traffic), 0);
+    for (int i = 0; i < 20; i++)
+        pass_buffer(me, original, &other, &data);
+    traffic.stop = true;
+    pthread_join(thread, NULL);
+    assert_false(traffic.gave_up);
     gpuarb_disconnect(other.client);
 }
 
@@ -325,6 +366,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SESSION_TEST(a_device_buffer_is_shared_until_its_last_user_frees_it),
         SESSION_TEST(a_host_buffer_is_mapped_by_its_importer_with_and_without_rings),
+        SESSION_TEST(a_host_buffer_arrives_while_another_thread_keeps_the_ring_busy),
         SESSION_TEST(a_chain_is_queued_ahead_and_lends_its_urgency_to_its_first_job),
         SESSION_TEST(a_job_can_come_after_another_clients_lease),
         SESSION_TEST(an_outcome_reaches_dependants_whenever_they_are_submitted),

@@ -48,6 +48,7 @@ static struct path *extend(struct measurement *m, struct path *parent, size_t qu
 
 static bool can_extend(const struct path *path, size_t queue)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every earlier series has a path. */
     if (path->length == CHAIN_QUEUES_MAX)
         return false;
     while (path->length && path->queue != queue)
