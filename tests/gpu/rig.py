@@ -1,6 +1,7 @@
 """A private gpuarbd on the machine's GPU, and the programs that a check runs under it."""
 import collections
 import contextlib
+import functools
 import json
 import os
 import re
@@ -100,13 +101,36 @@ class Rig:
         else:
             self.mps = None
 
+    @functools.cached_property
+    def preloading(self):
+        """Words that run a command in a private mount namespace, whose /etc/ld.so.preload names
+        the stub. They are None if this machine allows no such namespace."""
+        etc = self.folder / "etc"
+        subprocess.run(["cp", "-a", "/etc/.", etc], stderr=subprocess.DEVNULL)
+        (etc / "ld.so.preload").unlink(missing_ok=True)  # the copy of a link would lead outside
+        (etc / "ld.so.preload").write_bytes(
+            subprocess.check_output([*self.control, "run", "--", "printenv", "LD_PRELOAD"]))
+        for user in [], ["--map-root-user"]:
+            words = ["unshare", *user, "--mount", "sh", "-c",
+                     'mount --bind "$0" /etc && exec "$@"', str(etc)]
+            if subprocess.run([*words, "true"], stderr=subprocess.DEVNULL).returncode == 0:
+                return words
+        return None
+
+    def start_preloaded(self, label, arguments, terms):
+        """Starts a program that nothing wraps, and that only /etc/ld.so.preload gates."""
+        return self.start_under(self.preloading, label, arguments, {
+            "GPUARB_SOCKET": self.control[-1], "GPUARB_CONTRACT": f"name={label},{terms}"})
+
     def start(self, label, arguments, priority=None, environment=(), contract=()):
         gate = [*self.control, "run", "--strict", "--name", label, f"--priority={priority}",
                 *contract, "--"]
+        return self.start_under(gate if priority is not None else [], label, arguments, environment)
+
+    def start_under(self, words, label, arguments, environment):
         caches = {name: f"{self.folder}/{label}" for name in
                   ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
-        return Program(self, label, [*(gate if priority is not None else []), sys.executable,
-                                     self.cases_script, *arguments],
+        return Program(self, label, [*words, sys.executable, self.cases_script, *arguments],
                        {**caches, **dict(environment)})
 
 

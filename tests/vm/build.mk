@@ -45,7 +45,8 @@ $(VM)/module: $(BUILD)/tests/vm-module $(BUILD)/bin/gpuarbd $(BUILD)/bin/gpuarbc
 	ln -s tests/vm-module $@.tree/run
 	$(call write_guest)
 
-VM_GATED := $(addprefix $(BUILD)/tests/gate/,program libcuda.so.1 libnvidiactl.so.1 holder)
+VM_GATED := $(addprefix $(BUILD)/tests/gate/,program libcuda.so.1 libnvidiactl.so.1 holder \
+	loading_program sanitized_program)
 
 $(BUILD)/tests/gate/holder: $(call objects,tests/vm/holder/holder.c) $(CLIENT_LIB)
 	@mkdir -p $(@D)
@@ -56,6 +57,8 @@ $(VM)/service: deb tests/vm/guest/service $(VM_MODULE) $(VM_DRIVERS) $(VM_KERNEL
 	$(RM) -r $@.tree
 	install -D tests/vm/guest/service $@.tree/run
 	install -D -t $@.tree/gate $(VM_GATED)
+	ldd $(filter %/sanitized_program,$^) | sed -n 's|.* \(/.*libasan[^ ]*\) .*|\1|p' | \
+		xargs -r install -t $@.tree/gate
 	cp build/deb/*.deb $(VM_MODULE) $(VM_DRIVERS) $@.tree
 	$(call write_guest,$(VM_ROOT))
 
