@@ -5,7 +5,7 @@ GATE := $(BUILD)/lib/gpuarb/libgpuarb-gate-main.so
 STUB_SOURCES := $(wildcard client/gate/stub/*.c) $(addprefix client/gate/,imports.c loaded_object.c)
 GATE_SOURCES := $(filter-out client/gate/stub/%,$(call sources,client/gate)) \
 	$(wildcard client/common/*.c proto/lease_*.c) \
-	$(addprefix base/,attribute.c cgroup.c dl.c nvml.c units.c) proto/ledger.c \
+	$(addprefix base/,attribute.c cgroup.c dl.c last_thread.c nvml.c units.c) proto/ledger.c \
 	proto/contract_text.c proto/packet.c base/timeslice.c \
 	$(addprefix base/,clock.c cuda_abi.c debug.c hip_abi.c map.c memfd.c reason.c spin.c text.c) \
 	base/thread.c core/pacing/costs.c core/cu_set.c core/pacing/pacer.c

@@ -6,12 +6,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/last_thread.h"
 #include "base/thread.h"
 #include "client/common/socket_guard.h"
 #include "client/gate/cancellation.h"
 #include "client/gate/connection.h"
 #include "client/gate/hook.h"
-#include "client/gate/last_thread.h"
 #include "client/gate/settings.h"
 
 /* The mutex spins first, because it is held for microseconds and sleeping costs tens of them. */
@@ -139,7 +139,6 @@ bool gate_start_thread(void *(*run)(void *), void *argument, const char *consequ
         return false;
     }
     pthread_detach(thread);
-    gate.threads++;
     return true;
 }
 

@@ -16,12 +16,11 @@
  *     monitor.c       the thread that watches the work while the program is not calling
  *     control.c       the thread that sets a context's time slice
  *     memory/         counting the program's GPU memory, and limiting it
- *     last_thread.c   ending the process when only the gate's threads are left
  *
  * Lock order: the dynamic loader's lock, then gate.lock, then a lease_client's lock. The gate
  * records and queries events under gate.lock, so the driver's locks come after it too. gate.lock is
  * never held across the program's own call, or while a launch waits. The lock in base/timeslice.c
- * comes last, because that file replaces ioctl() and so any driver call may take it.
+ * comes last, because the driver calls that file's ioctl(), so any driver call may take it.
  */
 #pragma once
 
@@ -48,7 +47,6 @@ struct gate {
     struct map streams_by_key; /* the streams that have not been destroyed */
     bool closed; /* the program is exiting, so the gate's threads must leave the driver alone */
     pid_t pid;   /* of the process that started the gate's threads */
-    unsigned threads; /* how many the gate has started; none of them ever ends */
     struct gate_stats stats;
     _Atomic(void (*)(void)) after_wait; /* if set, is called without the lock after each wait */
     struct {
@@ -74,4 +72,4 @@ void gate_unlock(void);
  * returns false. Also registers the gate's exit handler.
  */
 bool gate_start_thread(void *(*run)(void *), void *argument, const char *consequence);
-void gate_enter_thread(const char *name);
+void gate_enter_thread(const char *name); /* the name must start with GATE_THREAD_PREFIX */

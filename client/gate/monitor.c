@@ -1,8 +1,8 @@
 #include "client/gate/monitor.h"
 
+#include "base/last_thread.h"
 #include "base/spin.h"
 #include "client/gate/connection.h"
-#include "client/gate/last_thread.h"
 #include "client/gate/settings.h"
 
 static int64_t monitor_queues(void)
@@ -27,7 +27,7 @@ static void renew(void)
     if (!gate.closed)
         connection_renew();
     gate_unlock();
-    last_thread_check();
+    last_thread_check(GATE_THREAD_PREFIX);
 }
 
 static _Noreturn void *run_monitor(void *unused)

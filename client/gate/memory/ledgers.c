@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/last_thread.h"
 #include "client/common/protocol_client.h"
 #include "client/common/run_environment.h"
 #include "client/common/socket_guard.h"
 #include "client/gate/connection.h"
-#include "client/gate/last_thread.h"
 #include "client/gate/memory/implicit.h"
 #include "client/gate/settings.h"
 #include "proto/packet.h"
@@ -304,18 +304,6 @@ static void reopen_lost_user_ledger(void)
     memory_unlock();
 }
 
-/* The monitor thread makes this check once the program has launched something. */
-static void check_for_last_thread(void)
-{
-    bool monitored;
-
-    gate_lock();
-    monitored = gate.monitor.started;
-    gate_unlock();
-    if (!monitored)
-        last_thread_check();
-}
-
 static _Noreturn void *serve(void *joined_at_start)
 {
     bool joined = joined_at_start;
@@ -330,7 +318,7 @@ static _Noreturn void *serve(void *joined_at_start)
         }
         reopen_lost_user_ledger();
         implicit_refresh_all();
-        check_for_last_thread();
+        last_thread_check(GATE_THREAD_PREFIX);
     }
 }
 
