@@ -150,9 +150,14 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
 {
     struct tenant *tenant;
 
-    list_for_each (known, &daemon->tenants, struct tenant, in_daemon)
-        if (strcmp(known->name, match->tenant) == 0)
-            return tenant_ref(known);
+    list_for_each (known, &daemon->tenants, struct tenant, in_daemon) {
+        if (strcmp(known->name, match->tenant) != 0)
+            continue;
+        /* A reload could only guess the rule and the class of a tenant that had no client. */
+        if (!known->used[QUOTA_CONNECTIONS])
+            tenant_follow_match(known, match);
+        return tenant_ref(known);
+    }
 
     tenant = calloc(1, sizeof(*tenant) + daemon->device_count * sizeof(*tenant->on_device));
     if (!tenant)
