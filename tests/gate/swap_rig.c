@@ -22,6 +22,8 @@ struct gated_program *start(const char *name, const char *options, const char *c
     struct gated_program *program = start_with("", name, options);
 
     ask(program, "gpu 0; %s", commands);
+    if (strstr(options, "--swappable") && strstr(commands, "linear"))
+        await_true(memory_of(program)->swappable);
     daemon_status(&shared_daemon); /* the daemon reads the program's reports before it answers */
     return program;
 }

@@ -120,17 +120,18 @@ TEST(a_class_gives_its_priority_and_its_reservation_before_the_first_launch)
     assert_int_equal(held_mib(reserved), 20);
 }
 
+/* The programs are small, because a turn lasts ten swaps, and a sanitizer makes swaps slow. */
 TEST(equals_that_do_not_fit_together_take_turns)
 {
     struct gated_program *programs[] = {
-        start("a", SWAPPABLE, "linear 6; expandable 8; threads"),
-        start("b", SWAPPABLE, "linear 6; expandable 8; threads"),
-        start("c", SWAPPABLE, "linear 6; expandable 8; threads"),
+        start("a", SWAPPABLE, "unseen 20; linear 2; expandable 4; threads"),
+        start("b", SWAPPABLE, "linear 2; expandable 4; threads"),
+        start("c", SWAPPABLE, "linear 2; expandable 4; threads"),
     };
 
     for (int turn = 0; turn < 2; turn++) {
         for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
-            tell(programs[i], "rounds 6");
+            tell(programs[i], "rounds 4");
         for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
             assert_answers(programs[i], 0);
     }
@@ -143,11 +144,12 @@ TEST(equals_that_do_not_fit_together_take_turns)
 /* The stop makes the first swap last 100 ms at least, and so the turn after it a second. */
 TEST(a_turn_lasts_ten_times_as_long_as_the_swap)
 {
-    struct gated_program *first = start("first", SWAPPABLE, "linear 20; stall cuMemcpyDtoHAsync");
+    struct gated_program *first =
+        start("first", SWAPPABLE, "unseen 26; linear 4; stall cuMemcpyDtoHAsync");
     struct gated_program *second = start("second", SWAPPABLE, "nothing");
     int64_t continued_ns;
 
-    tell(second, "linear 20");
+    tell(second, "linear 4");
     await_stall(first);
     assert_waits_for(second, "first (pid ");
     sleep_until(clock_now() + 100 * MSEC);

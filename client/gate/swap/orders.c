@@ -182,7 +182,7 @@ static _Noreturn void *serve(void *argument)
             follow_daemon(channel);
 }
 
-/* The first attempt to connect is made here, so that the daemon hears of the first allocation. */
+/* The first report is made here, so that the first allocation already counts as swappable. */
 void orders_start(struct swap_gpu *gpu)
 {
     struct order_channel *channel = calloc(1, sizeof(*channel));
@@ -194,6 +194,7 @@ void orders_start(struct swap_gpu *gpu)
     join_daemon(channel);
     memory_lock();
     gpu->orders = channel;
+    orders_report(gpu);
     memory_unlock();
     gate_lock();
     started = gate_start_thread(serve, channel, "its memory will stay on the GPU");
