@@ -47,7 +47,8 @@ $(GATE_OBJ)/old/%: client/gate/build.mk $(FLAGS_FILE)
 $(GATE): $(GATE_SOURCES:%.c=$(GATE_OBJ)/%.o) $(GATE_STUB) \
 		$(addprefix $(GATE_OBJ)/old/,libdl.so.2 libpthread.so.0)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(GATE_TUNING) $(LDFLAGS) -shared -Wl,--gc-sections -Wl,-Bsymbolic \
+	$(CC) $(ALL_CFLAGS) $(GATE_TUNING) $(LDFLAGS) -shared -ffunction-sections -fdata-sections \
+		-Wl,--gc-sections -Wl,-Bsymbolic \
 		-Wl,-z,defs -Wl,-z,now -Wl,-rpath,'$$ORIGIN' -o $@ $^
 
 all: $(GATE)
