@@ -83,7 +83,8 @@ def judge_limit(rig, case, limited):
     limited.digest()
     time.sleep(1.5)  # the gate measures once a second
     status = rig.status()
-    used = sum(row["used_bytes"] for row in status["gated_memory"] if row["name"] == case.name)
+    used = sum(row["used_bytes"] for row in status["gated_memory"]
+               if row["name"] == case.name or row["pid"] == limited.process.pid)
     figure = min((process["memory_bytes"] or 0 for process in status["processes"]),
                  key=lambda figure: abs(figure - used), default=0)
     line = f"counted {used >> 20} MiB of {case.mib}; the driver says {figure >> 20} MiB"
