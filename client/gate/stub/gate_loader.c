@@ -14,8 +14,8 @@ DEFINE_NEXT(dlerror)
 
 /* The loader's list of objects, under glibc's name and under musl's. */
 #pragma weak _r_debug
-extern struct r_debug *_dl_debug_addr
-    __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
+#pragma weak _dl_debug_addr
+extern struct r_debug *_dl_debug_addr; /* NOLINT(bugprone-reserved-identifier) */
 
 static atomic_bool stays_out;
 
