@@ -31,7 +31,7 @@ int ledger_handle_report_slot(struct request *request)
         .tenant = client->tenant,
         .run = client->run,
         .owner = client,
-        .name = client->name,
+        .name = *client->written.name ? client->written.name : client->name,
         .class_name = client->class_name,
         .own_limit = client->written.terms.memory_bytes,
         .pid = client->pid,

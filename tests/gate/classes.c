@@ -176,10 +176,11 @@ TEST(a_memory_limit_in_the_environment_binds_each_process)
 {
     configure(BATCH, TRAIN);
     for (int i = 0; i < 2; i++) {
-        struct gated_program *program = unwrapped("memory", "memory=100MiB");
+        struct gated_program *program = unwrapped("memory", "name=small,memory=100MiB");
 
         ask(program, "gpu 0; linear 100");
         assert_no_room(program, 2);
+        assert_string_equal(daemon_status(&shared_daemon)->gated_memory[0]->name, "small");
     }
 }
 
