@@ -4,6 +4,9 @@
  * never reads them back. The runner writes everything else, so the daemon copies whatever it reads
  * and then validates the copy. All instants are on the daemon's clock.
  *
+ * A page holds the grant of one job. A queue with several open leases uses a page for each, from an
+ * array of LEASE_PAGES_MAX in one memfd. The memory of the unused pages is never touched.
+ *
  * A running program keeps its old library and gate when the daemon is upgraded, so no byte of this
  * layout may move. A new field goes into padding, and zero must mean that the other side lacks it.
  * lease_page.c asserts the sizes and offsets.
@@ -29,6 +32,7 @@
 
 enum {
     LEASE_LAYOUT = 1, /* the version of this file's layouts, and of struct lease_client */
+    LEASE_PAGES_MAX = 1024,
     LEASE_RECORDS = 256,
     LEASE_UNPACED_MAX = 16,
     LEASE_NAME_BYTES = 64,
@@ -79,6 +83,7 @@ enum lease_record_kind {
     LEASE_NEXT_REQUEST, /* the job goes on, but the program has seen one request's results */
     LEASE_STALLED,      /* the job's work is overdue, and may be waiting for another GPU */
     LEASE_OWED,         /* use that the runner could not report before it reconnected */
+    LEASE_LABEL,        /* the next part of the label of the job whose release follows */
 };
 
 /* A record's flags. */
@@ -125,6 +130,7 @@ struct lease_record {
         struct {
             int64_t used_ns;
         } owed;
+        char label[40]; /* not terminated if it is full */
     };
 };
 
@@ -156,6 +162,7 @@ struct lease_page {
 
     /* Written by the runner. launches, warning and unpaced are only for `gpuarbctl status`. */
     alignas(RING_CACHE_LINE) atomic_uint written; /* how many records the runner has written */
+    atomic_uint extra_pages; /* in a queue's first page: how many pages after it are in use */
     alignas(RING_CACHE_LINE) lease_word runner_heartbeats;
     lease_word launches[LAUNCH_KINDS];
     lease_word warning[LEASE_WORDS(LEASE_TEXT_BYTES)];

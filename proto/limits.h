@@ -15,6 +15,7 @@ enum {
     PATCHES_MAX = 256,
     ARGUMENT_BYTES_MAX = 4096, /* of one launch, and of one start's patches */
     NAME_MAX_BYTES = 63,
+    LABEL_MAX_BYTES = 127,
     RUN_ID_LENGTH = 32, /* hexadecimal digits */
     REPLAY_JOBS_MAX = 20000000,
 };

@@ -7,6 +7,6 @@
 #define JOB_FLAG(name) GPUARB__JOB_FLAG__JOB_FLAG_##name
 
 enum {
-    COLUMNS = COLUMN(GAPS_NS) + 1,
+    COLUMNS = COLUMN(LABEL) + 1,
     NOTE_WITHHELD = -1, /* in place of another tenant's queue */
 };

@@ -19,31 +19,69 @@ enum {
     RENEW_QUEUE = 1,
 };
 
-int lease_client_init(struct lease_client *client, struct reason *why)
+static void use_page(struct lease_client *client, struct lease_page *page)
 {
-    int fd = memfd_of_size("gpuarb-lease", sizeof(*client->page), why), r;
-    void *page;
-
-    if (fd < 0)
-        return fd;
-    r = memfd_map(fd, sizeof(*client->page), &page, why);
-    if (r < 0) {
-        close(fd);
-        return r;
-    }
     *client = (struct lease_client){
         .page = page, .socket = -1, .ended = true, .unstoppable_ns = UNMEASURED
     };
     pthread_mutex_init(&client->lock, NULL);
-    atomic_store(&client->page->layout, LEASE_LAYOUT);
+    atomic_store(&page->layout, LEASE_LAYOUT);
+}
+
+static int map_pages(struct lease_client *client, size_t count, struct reason *why)
+{
+    int fd = memfd_of_size("gpuarb-lease", count * sizeof(*client->page), why), r;
+    void *pages;
+
+    if (fd < 0)
+        return fd;
+    r = memfd_map(fd, count * sizeof(*client->page), &pages, why);
+    if (r < 0) {
+        close(fd);
+        return r;
+    }
+    use_page(client, pages);
     return fd;
+}
+
+static void unmap_pages(struct lease_client *client, size_t count)
+{
+    if (client->page)
+        munmap(client->page, count * sizeof(*client->page));
+    client->page = NULL;
+}
+
+int lease_client_init(struct lease_client *client, struct reason *why)
+{
+    return map_pages(client, 1, why);
 }
 
 void lease_client_free(struct lease_client *client)
 {
-    if (client->page)
-        munmap(client->page, sizeof(*client->page));
-    client->page = NULL;
+    unmap_pages(client, 1);
+}
+
+int lease_client_init_array(struct lease_client *first, struct reason *why)
+{
+    return map_pages(first, LEASE_PAGES_MAX, why);
+}
+
+/* The page's first record sends a kick, at which the daemon reads extra_pages. */
+void lease_client_add_page(struct lease_client *first, unsigned index, struct lease_client *added)
+{
+    use_page(added, first->page + index);
+    added->socket = first->socket;
+    added->socket_identity = first->socket_identity;
+    added->queue = first->queue;
+    added->clock_offset_ns = first->clock_offset_ns;
+    added->busy_poll = first->busy_poll;
+    atomic_store(&added->page->daemon_asleep, 1);
+    atomic_store(&first->page->extra_pages, index);
+}
+
+void lease_client_free_array(struct lease_client *first)
+{
+    unmap_pages(first, LEASE_PAGES_MAX);
 }
 
 /* Writing to the daemon. Every static function that takes a client needs its lock. */
@@ -82,7 +120,7 @@ static bool has_room(const struct lease_client *client, unsigned records)
     return unread(client) + client->unended + 1 + records <= LEASE_RECORDS;
 }
 
-static void append(struct lease_client *client, const struct lease_record *record)
+static void write_record(struct lease_client *client, const struct lease_record *record)
 {
     struct lease_page *page = client->page;
 
@@ -90,7 +128,12 @@ static void append(struct lease_client *client, const struct lease_record *recor
         client->heard_ns = 0;
     lease_words_store(page->records[client->written % LEASE_RECORDS], record, sizeof(*record));
     atomic_store(&page->written, ++client->written); /* before the flag is read */
-    if (!client->defers_kicks && lease_take_flag(&page->daemon_asleep))
+}
+
+static void append(struct lease_client *client, const struct lease_record *record)
+{
+    write_record(client, record);
+    if (!client->defers_kicks && lease_take_flag(&client->page->daemon_asleep))
         kick(client);
 }
 
@@ -176,8 +219,27 @@ static bool may_start_pregranted(const struct lease_client *client, const struct
     return lets_start(client, &pregrant, now);
 }
 
+static unsigned label_records(const char *label)
+{
+    const size_t part = sizeof((struct lease_record){ 0 }.label);
+
+    return label ? (unsigned)((strlen(label) + part - 1) / part) : 0;
+}
+
+static void write_label(struct lease_client *client, const struct lease_terms *terms)
+{
+    for (unsigned i = 0, count = label_records(terms->label); i < count; i++) {
+        struct lease_record record = { .kind = LEASE_LABEL, .job = terms->job, .label = "" };
+        const char *part = terms->label + i * sizeof(record.label);
+
+        memcpy(record.label, part, strnlen(part, sizeof(record.label)));
+        write_record(client, &record);
+    }
+}
+
 static void release(struct lease_client *client, const struct lease_terms *terms, int64_t now)
 {
+    write_label(client, terms);
     read_grant_state(client);
     client->job = terms->job;
     client->unended++;
@@ -198,7 +260,7 @@ int lease_client_begin(struct lease_client *client, const struct lease_terms *te
     bool room;
 
     pthread_mutex_lock(&client->lock);
-    room = has_room(client, 2);
+    room = has_room(client, 2 + label_records(terms->label));
     if (room)
         release(client, terms, now);
     else
@@ -270,10 +332,8 @@ static void start(struct lease_client *client, int64_t now)
                                            .started = { daemon_time(client, now) } });
 }
 
-void lease_client_check(struct lease_client *client, struct lease_view *view, int64_t now)
+static void take_view(struct lease_client *client, struct lease_view *view, int64_t now)
 {
-    pthread_mutex_lock(&client->lock);
-    heartbeat(client);
     read_grant_state(client);
     view->job = client->job;
     view->heard = daemon_knows_job(client);
@@ -284,6 +344,24 @@ void lease_client_check(struct lease_client *client, struct lease_view *view, in
     view->grant.go = view->verdict != LEASE_HOLD;
     if (view->verdict == LEASE_UNMANAGED || view->verdict == LEASE_OVER)
         lift_limits(&view->grant);
+}
+
+bool lease_client_peek(struct lease_client *client, struct lease_view *view, int64_t now)
+{
+    bool started;
+
+    pthread_mutex_lock(&client->lock);
+    take_view(client, view, now);
+    started = client->started;
+    pthread_mutex_unlock(&client->lock);
+    return started;
+}
+
+void lease_client_check(struct lease_client *client, struct lease_view *view, int64_t now)
+{
+    pthread_mutex_lock(&client->lock);
+    heartbeat(client);
+    take_view(client, view, now);
 
     /*
      * A grant may have come and gone without our seeing it. The daemon then waits to hear that the

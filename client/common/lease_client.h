@@ -2,8 +2,8 @@
  * The client's side of a lease page, used by the library and the gate. It needs only libc. Any
  * thread may make any call. Only lease_client_wait() blocks. Instants are on the caller's clock.
  *
- * Jobs begin one after another. Only the newest job may launch, though earlier ones may not have
- * ended.
+ * A page's jobs begin one after another. Only the newest job may launch, though earlier ones may
+ * not have ended.
  *
  * The library passes its struct lease_client to the gate, which may come from another release, so
  * changing this struct means changing LEASE_LAYOUT.
@@ -48,7 +48,8 @@ struct lease_terms {
     uint64_t job;        /* must be higher than the last job's number */
     int64_t deadline_ns; /* from now; 0 for the queue's */
     int32_t priority;
-    uint32_t flags; /* the flags of a LEASE_RELEASED record */
+    uint32_t flags;    /* the flags of a LEASE_RELEASED record */
+    const char *label; /* may be NULL */
 };
 
 enum lease_verdict {
@@ -70,6 +71,14 @@ struct lease_view {
 int lease_client_init(struct lease_client *client, struct reason *why);
 void lease_client_free(struct lease_client *client);
 
+/*
+ * The same for the first of an array of LEASE_PAGES_MAX pages. lease_client_add_page() puts the
+ * next page of the array to use. The client of an added page needs no freeing.
+ */
+int lease_client_init_array(struct lease_client *first, struct reason *why);
+void lease_client_add_page(struct lease_client *first, unsigned index, struct lease_client *added);
+void lease_client_free_array(struct lease_client *first);
+
 /* Releases a job. Returns -EAGAIN, with no job, if the page is too full of unread records. */
 int lease_client_begin(struct lease_client *client, const struct lease_terms *terms, int64_t now);
 
@@ -78,6 +87,9 @@ int lease_client_begin(struct lease_client *client, const struct lease_terms *te
  * job go also tells the daemon that the job has started.
  */
 void lease_client_check(struct lease_client *client, struct lease_view *view, int64_t now);
+
+/* Like lease_client_check(), but tells the daemon nothing. Returns whether the job has started. */
+bool lease_client_peek(struct lease_client *client, struct lease_view *view, int64_t now);
 
 /* Returns when the view may be out of date, at `until`, or after LEASE_HEARTBEAT_NS. */
 void lease_client_wait(struct lease_client *client, const struct lease_view *view, int64_t until);
@@ -157,9 +169,16 @@ typedef bool gate_lease_hook(uint32_t layout, struct lease_client *client, const
                              bool open);
 
 /*
- * Work that is still in flight after that second call is charged to the gate's own queue, unless a
- * lease pays for it. The library calls this export before that call, with covers true, if the
- * lease's job lasts until its stream has run. It calls again, with false, when that job ends.
+ * After the first call, the library calls this export if the lease names a stream. The handle and
+ * the thread are those of struct gpu_stream.
+ */
+#define GATE_STREAM_HOOK "gpuarb_gate_stream"
+typedef void gate_stream_hook(const struct lease_client *client, void *handle, uintptr_t thread);
+
+/*
+ * Work that is still in flight after the lease's second call is charged to the gate's own queue,
+ * unless a lease pays for it. The library calls this export before that call, with covers true, if
+ * the lease's job lasts until its stream has run. It calls again, with false, when that job ends.
  */
 #define GATE_COVER_HOOK "gpuarb_gate_cover"
 typedef void gate_cover_hook(const char *uuid, bool covers);

@@ -8,6 +8,7 @@
 #include "client/common/run_environment.h"
 #include "client/common/socket_guard.h"
 #include "client/gate/hook.h"
+#include "client/gate/lease_choice.h"
 #include "client/gate/monitor.h"
 #include "client/gate/settings.h"
 
@@ -98,38 +99,15 @@ struct gate_queue *connection_own_queue(const char *uuid)
     return made;
 }
 
-static struct gate_queue *open_own_queue(const char *uuid)
+struct gate_queue *connection_find_queue(const struct stream_state *state)
 {
-    struct gate_queue *queue = connection_own_queue(uuid);
+    struct gate_queue *queue = lease_choose(state);
 
-    if (queue)
+    if (!queue)
+        queue = connection_own_queue(state->uuid);
+    if (queue && queue->dormant)
         connect_first(queue);
     return queue;
-}
-
-/* A lease that has timed out, been cancelled or lost its daemon must not free any launch. */
-static bool takes_launches(const struct gate_queue *queue)
-{
-    return queue->library_owned ? lease_client_is_in_force(queue->lease_client, clock_now())
-                                : !queue->dormant;
-}
-
-/* A lease takes precedence over the process's own queue, and this thread's over another's. */
-static int precedence_of(const struct gate_queue *queue)
-{
-    return queue->library_owned +
-           (queue->library_owned && pthread_equal(queue->leaseholder, pthread_self()));
-}
-
-struct gate_queue *connection_find_queue(const char *uuid)
-{
-    struct gate_queue *best = NULL;
-
-    list_for_each (queue, &gate.queues, struct gate_queue, link)
-        if ((!best || precedence_of(queue) >= precedence_of(best)) &&
-            strcmp(queue->uuid, uuid) == 0 && takes_launches(queue))
-            best = queue;
-    return best ? best : open_own_queue(uuid);
 }
 
 bool connection_is_unmanaged(const char *uuid, int64_t now)

@@ -14,7 +14,7 @@
 #define RENEW_EVERY_NS (250 * MSEC)
 
 /* The first call for a GPU connects to the daemon. Returns NULL if memory has run out. */
-struct gate_queue *connection_find_queue(const char *uuid);
+struct gate_queue *connection_find_queue(const struct stream_state *state);
 
 /* Finds or creates the process's own queue on that GPU, without connecting. May return NULL. */
 struct gate_queue *connection_own_queue(const char *uuid);

@@ -63,6 +63,18 @@ bool gpuarb_gate_lease(uint32_t layout, struct lease_client *lease_client, const
     return paces;
 }
 
+EXPORTED gate_stream_hook gpuarb_gate_stream;
+
+void gpuarb_gate_stream(const struct lease_client *lease_client, void *handle, uintptr_t thread)
+{
+    int cancel_state = enter_gate();
+
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
+        if (queue->lease_client == lease_client)
+            gate_queue_name_stream(queue, handle, thread);
+    leave_gate(cancel_state);
+}
+
 EXPORTED gate_cover_hook gpuarb_gate_cover;
 
 void gpuarb_gate_cover(const char *uuid, bool covers)

@@ -55,6 +55,13 @@ struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease)
     return queue;
 }
 
+void gate_queue_name_stream(struct gate_queue *lease, void *handle, uintptr_t thread)
+{
+    lease->names_stream = true;
+    lease->stream_handle = handle;
+    lease->stream_thread = thread;
+}
+
 void gate_queue_connect(struct gate_queue *queue, struct lease_client *lease_client)
 {
     queue->lease_client = lease_client;

@@ -1,7 +1,7 @@
 /*
  * The process's work on one GPU, as the gate reports it to the daemon. A job lasts from a launch
- * until the work has drained and the program has stopped launching. During a lease, a second queue
- * stands for the lease's job.
+ * until the work has drained and the program has stopped launching. Each open lease has a queue
+ * of its own, which stands for the lease's job.
  *
  * A job can end while its work is in flight: the daemon may cancel it, the connection may break, or
  * a lease may begin or end. That work is "left over". It stays with the process's own queue, which
@@ -29,7 +29,10 @@ struct gate_queue {
     struct lease_client *lease_client; /* NULL while there is no connection to the daemon */
     bool library_owned;    /* the client library owns lease_client, and begins and ends the job */
     pthread_t leaseholder; /* the thread that began the lease */
-    unsigned waiters;      /* threads that are using lease_client without the gate's lock */
+    bool names_stream;     /* the lease does, with this handle and thread of struct gpu_stream */
+    void *stream_handle;
+    uintptr_t stream_thread;
+    unsigned waiters;  /* threads that are using lease_client without the gate's lock */
     bool dormant;      /* the process's own queue has not been needed yet, and has not connected */
     bool reconnecting; /* launches must wait to see whether the daemon is still there */
     unsigned covers;   /* leases that pay for the left-over work */
@@ -65,6 +68,8 @@ struct gate_queue {
 
 /* lease is the library's, or NULL for the process's own queue. Returns NULL if out of memory. */
 struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease);
+
+void gate_queue_name_stream(struct gate_queue *lease, void *handle, uintptr_t thread);
 
 /* Ends the attempt to connect, or to reconnect. lease_client is NULL if the attempt failed. */
 void gate_queue_connect(struct gate_queue *queue, struct lease_client *lease_client);

@@ -2,6 +2,7 @@
 
 #include "base/spin.h"
 #include "client/gate/connection.h"
+#include "client/gate/lease_choice.h"
 
 /* The largest lead. A larger one would keep the device busier, but a rival waiting for longer. */
 #define MOST_LEAD_NS (200 * USEC)
@@ -43,6 +44,7 @@ struct throttle {
     int64_t last_held_ns; /* the last instant at which the daemon was holding the launch */
     int64_t lead_ns;
     bool has_waited;
+    bool has_other_leases; /* a grant to one of those would not cut a sleep short */
 };
 
 /* Chooses the size of a copy's next piece, and estimates the launch's cost and lead. */
@@ -168,6 +170,9 @@ static bool may_go_ungranted(struct throttle *throttle)
 
 static bool may_go(struct throttle *throttle)
 {
+    throttle->has_other_leases =
+        throttle->view.verdict == LEASE_HOLD &&
+        lease_borrow_grant(throttle->queue, &throttle->view, throttle->now);
     throttle->call->paced = wants_pacing(&throttle->view);
     if (throttle->view.verdict != LEASE_GO)
         return may_go_ungranted(throttle);
@@ -187,7 +192,8 @@ static int64_t sleep_time(const struct throttle *throttle)
         return MIN(-overdue_ns - WAKE_EARLY_NS, LONGEST_SLEEP_NS);
     if (overdue_ns < SPIN_NS)
         return 0;
-    if (throttle->view.verdict == LEASE_HOLD && list_empty(&throttle->queue->busy_streams))
+    if (throttle->view.verdict == LEASE_HOLD && list_empty(&throttle->queue->busy_streams) &&
+        !throttle->has_other_leases)
         return LEASE_HEARTBEAT_NS;
     return MIN(overdue_ns / 16, LONGEST_SLEEP_NS);
 }
@@ -259,14 +265,14 @@ static __attribute__((noinline)) void await_turn(struct hooked_call *call,
             wait_unlocked(&throttle);
         else
             recover(&throttle);
-        throttle.queue = connection_find_queue(state->uuid); /* a lease may have opened or closed */
+        throttle.queue = connection_find_queue(state); /* a lease may have opened or closed */
     }
     call->paced = false;
 }
 
 void throttle_launch(struct hooked_call *call, struct stream_state *state)
 {
-    struct gate_queue *queue = connection_find_queue(state->uuid);
+    struct gate_queue *queue = connection_find_queue(state);
     int64_t now = clock_now();
 
     call->key = stream_state_enter(state, call);

@@ -34,6 +34,7 @@ extern "C" {
 
 #define GPUARB_FOREVER (-1)
 #define GPUARB_MASK_WORDS 16
+#define GPUARB_LABEL_BYTES 128 /* with the terminator */
 
 /* Bit i of words[w] stands for CU 64 * w + i. */
 struct gpuarb_cu_mask {
@@ -276,6 +277,8 @@ struct gpuarb_job_options {
      * then late, or skipped under GPUARB_SKIP_LATE.
      */
     int64_t deadline_at_ns;
+
+    const char *label; /* the caller's own name for the job, for its receipt and for traces */
 };
 
 /* Checks and queues a job. After 0, exactly one receipt follows. options and job may be NULL. */
@@ -331,11 +334,16 @@ enum gpuarb_runtime {
     GPUARB_NO_STREAM, /* the work is over when gpuarb_lease_end() is called */
     GPUARB_CUDA,
     GPUARB_HIP,
+    GPUARB_DEVICE_RUNTIME, /* whichever of the two drives the queue's device */
+};
+
+enum {
+    GPUARB_KEEP_WAITING = 1 << 2, /* a timeout leaves the lease waiting; see gpuarb_lease_await() */
 };
 
 struct gpuarb_lease_options {
     uint32_t size;
-    uint32_t flags; /* GPUARB_OWN_PRIORITY */
+    uint32_t flags; /* GPUARB_OWN_PRIORITY, GPUARB_KEEP_WAITING */
 
     /* Where not 0, these replace the queue's. */
     int64_t deadline_ns;
@@ -344,19 +352,28 @@ struct gpuarb_lease_options {
     uint32_t runtime; /* whose stream this is; the process must have loaded it */
     void *stream;     /* a CUstream, cudaStream_t or hipStream_t; NULL is the default stream */
 
-    int64_t deadline_at_ns; /* as in struct gpuarb_job_options */
+    /* These are as in struct gpuarb_job_options. */
+    int64_t deadline_at_ns;
+    const char *label;
 };
 
 /*
  * Waits until a GPUARB_LEASED queue may use the device. After 0, launch the work and call
  * gpuarb_lease_end(); exactly one receipt follows. After an error there is no lease and no receipt:
- * -ETIMEDOUT, -ETIME (skipped at its deadline), -ECANCELED, -EBUSY (the queue's last lease is still
+ * -ETIMEDOUT, -ETIME (skipped at its deadline), -ECANCELED, -EBUSY (the queue has 1,024 leases
  * open), -EAGAIN (the daemon has long been stopped), -EDEADLK (the thread holds a later device). A
  * time-out of 0 takes only a grant that needs no waiting. options may be NULL.
  */
 int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
                        const struct gpuarb_lease_options *options, int64_t timeout_ns,
                        gpuarb_job *job);
+
+/*
+ * With GPUARB_KEEP_WAITING, gpuarb_lease_begin() returns -EINPROGRESS in place of -ETIMEDOUT. It
+ * sets *job, and the lease keeps its place. This call goes on waiting, in any thread, and has the
+ * same results. gpuarb_lease_end() withdraws a lease that is waiting, and no receipt follows.
+ */
+int gpuarb_lease_await(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns);
 
 /*
  * Does not block: the lease lasts until all the work that is now in its stream has run. If an event
@@ -372,6 +389,7 @@ enum gpuarb_outcome {
     GPUARB_SKIPPED,
     GPUARB_CANCELLED,
     GPUARB_FAILED,
+    GPUARB_UNMANAGED, /* a request that ran without the daemon, or outlived it */
 };
 
 enum {
@@ -405,6 +423,8 @@ struct gpuarb_receipt {
     struct gpuarb_span *steps;
     uint32_t max_steps;
     uint32_t step_count;
+
+    char label[GPUARB_LABEL_BYTES];
 };
 
 #define GPUARB_ANY_JOB 0
@@ -418,14 +438,56 @@ struct gpuarb_receipt {
 int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
                 struct gpuarb_receipt *receipt);
 
+/* Says that nobody will wait for the job, so that its receipt is not kept. The job still runs. */
+int gpuarb_discard(gpuarb_client *client, gpuarb_job job);
+
 /*
  * Returns a descriptor that polls readable when a receipt may be ready or the daemon has gone.
  * Collect with a time-out of 0 until -ETIMEDOUT. It belongs to the client: do not read or close it.
  */
 int gpuarb_fd(gpuarb_client *client);
 
-/* "ok", "late", "skipped", "cancelled" or "failed". */
+/* "ok", "late", "skipped", "cancelled", "failed" or "unmanaged". */
 const char *gpuarb_outcome_name(uint32_t outcome);
+
+/*
+ * Requests are leases for a server that must keep serving. A request queue is a GPUARB_LEASED,
+ * GPUARB_OUT_OF_ORDER queue with a connection of its own. While there is no daemon, its requests
+ * begin at once and run unmanaged, and a thread keeps trying to connect. A forked child that uses
+ * the queue gets a connection of its own.
+ */
+typedef struct gpuarb_request_queue gpuarb_request_queue;
+typedef struct gpuarb_request gpuarb_request;
+
+/* Fails if a daemon refuses the contract. With no daemon it succeeds, and zeroes *granted. */
+int gpuarb_request_queue_open(const struct gpuarb_options *options,
+                              const struct gpuarb_contract *contract, gpuarb_request_queue **queue,
+                              struct gpuarb_granted *granted);
+
+/*
+ * The first cancels the queue's requests and refuses new ones, while other threads may be using it.
+ * The second also frees the queue. Its requests stay valid until they are freed.
+ */
+void gpuarb_request_queue_close(gpuarb_request_queue *queue);
+void gpuarb_request_queue_free(gpuarb_request_queue *queue);
+
+/*
+ * These are like gpuarb_lease_begin(), gpuarb_lease_await(), gpuarb_lease_end() and gpuarb_wait(),
+ * but never fail for lack of a daemon. The first sets *request if it returns 0 or -EINPROGRESS.
+ * Ending a request twice does no harm.
+ */
+int gpuarb_request_begin(gpuarb_request_queue *queue, const struct gpuarb_lease_options *options,
+                         int64_t timeout_ns, gpuarb_request **request);
+int gpuarb_request_await(gpuarb_request *request, int64_t timeout_ns);
+int gpuarb_request_end(gpuarb_request *request);
+int gpuarb_request_wait(gpuarb_request *request, int64_t timeout_ns,
+                        struct gpuarb_receipt *receipt);
+
+/* A message for the user if this is the first request of an outage to run unmanaged, or NULL. */
+const char *gpuarb_request_warning(const gpuarb_request *request);
+
+/* Ends the request, and discards its receipt. No other thread may be using it. NULL is allowed. */
+void gpuarb_request_free(gpuarb_request *request);
 
 #ifdef __cplusplus
 }

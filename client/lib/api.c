@@ -120,7 +120,7 @@ const char *gpuarb_outcome_name(uint32_t outcome)
     static const char *const names[] = {
         [GPUARB_OK] = "ok",           [GPUARB_LATE] = "late",
         [GPUARB_SKIPPED] = "skipped", [GPUARB_CANCELLED] = "cancelled",
-        [GPUARB_FAILED] = "failed",
+        [GPUARB_FAILED] = "failed",   [GPUARB_UNMANAGED] = "unmanaged",
     };
 
     return outcome >= GPUARB_OK && outcome < ARRAY_SIZE(names) ? names[outcome] : "unknown";

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 
 #include "client/lib/api.h"
+#include "proto/job_label.h"
 #include "proto/limits.h"
 
 struct encoded_argument {
@@ -280,6 +281,8 @@ int encode_job(const struct gpuarb_job_options *options, int64_t clock_offset_ns
         r = api_check_flags(ours.flags, GPUARB_OWN_PRIORITY | GPUARB_STEP_TIMES, type, why);
     if (r == 0)
         r = check_count(ours.after, ours.after_count, AFTER_MAX, "jobs in after", why);
+    if (r == 0)
+        r = job_label_check(ours.label, why);
     if (r < 0)
         return r;
 
@@ -293,6 +296,8 @@ int encode_job(const struct gpuarb_job_options *options, int64_t clock_offset_ns
     }
     job->deadline_ns = ours.deadline_ns;
     job->deadline_at_ns = encode_deadline_at(ours.deadline_at_ns, clock_offset_ns);
+    if (ours.label)
+        job->label = (char *)ours.label;
     job->cus = ours.cus;
     job->cu_mask = encode_mask(ours.cu_mask, &encoded->mask);
     return encode_patches(ours.patches, ours.patch_count, arena, encoded, why);

@@ -70,18 +70,31 @@ static int check_cuda_device(const struct gpu_stream *stream, const struct gpuar
     return 0;
 }
 
+/* The CPU back end has no runtime of its own, so there the process's runtime decides. */
+static const struct gpu_runtime *runtime_for(uint32_t named, const struct gpuarb_device *device)
+{
+    struct reason unused;
+    bool is_cuda = named == GPUARB_CUDA;
+
+    if (named == GPUARB_DEVICE_RUNTIME)
+        is_cuda =
+            strcmp(device->backend, "cuda") == 0 ||
+            (strcmp(device->backend, "hip") != 0 && bind_runtime(&gpu_runtime_cuda, &unused) == 0);
+    return is_cuda ? &gpu_runtime_cuda : &gpu_runtime_hip;
+}
+
 int gpu_events_init(struct gpu_events *events, const struct gpuarb_lease_options *options,
                     const struct gpuarb_device *device, struct reason *why)
 {
-    const struct gpu_runtime *runtime =
-        options->runtime == GPUARB_CUDA ? &gpu_runtime_cuda : &gpu_runtime_hip;
+    const struct gpu_runtime *runtime;
     int r;
 
     *events = (struct gpu_events){ 0 };
     if (options->runtime == GPUARB_NO_STREAM)
         return options->stream ? fail(why, -EINVAL, "a stream needs its runtime named") : 0;
-    if (options->runtime != GPUARB_CUDA && options->runtime != GPUARB_HIP)
+    if (options->runtime > GPUARB_DEVICE_RUNTIME)
         return fail(why, -EINVAL, "there is no runtime %u", options->runtime);
+    runtime = runtime_for(options->runtime, device);
     r = bind_runtime(runtime, why);
     if (r != 0)
         return r;
@@ -126,7 +139,7 @@ static int query(struct gpu_events *events, int64_t *elapsed_ns)
 
     runtime->exchange_capture_mode(CAPTURE_MODE_RELAXED);
     result = runtime->query(&events->stream, events->end);
-    if (result == 0)
+    if (result == 0 && events->start)
         runtime->elapsed(&events->stream, events->start, events->end, &ms);
     *elapsed_ns = (int64_t)((double)ms * MSEC);
     if (result == RESULT_NOT_READY || is_capture_error(result))

@@ -298,6 +298,20 @@ int gpuarb_wait(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns,
                       (intmax_t)timeout_ns);
 }
 
+int gpuarb_discard(gpuarb_client *client, gpuarb_job job)
+{
+    DEFER_CANCELLATION();
+    struct reason why;
+    int r = client_check(client, &why);
+
+    if (r == 0) {
+        client_lock(client);
+        receipts_discard(&client->receipts, job);
+        client_unlock(client);
+    }
+    return api_return(r, &why, "gpuarb_discard(job=%ju)", (uintmax_t)job);
+}
+
 int gpuarb_fd(gpuarb_client *client)
 {
     DEFER_CANCELLATION();

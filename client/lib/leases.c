@@ -6,6 +6,7 @@
 #include "client/lib/api.h"
 #include "client/lib/encode.h"
 #include "core/deadline.h"
+#include "proto/job_label.h"
 
 #define ROOM_RETRY_NS (200 * USEC)
 
@@ -21,9 +22,9 @@ static int adopt_queue(gpuarb_client *client, struct leased_queue *queue,
         return fail(why, -EPROTO, "gpuarbd granted device %u, which it does not have",
                     granted->device);
     queue->device = &client->devices[granted->device];
-    queue->lease_client.socket = client->channel.socket;
-    queue->lease_client.queue = granted->queue;
-    queue->lease_client.clock_offset_ns = client->clock_offset_ns;
+    queue->first.lease_client.socket = client->channel.socket;
+    queue->first.lease_client.queue = granted->queue;
+    queue->first.lease_client.clock_offset_ns = client->clock_offset_ns;
     return lease_monitor_add_queue(&client->monitor, queue, why);
 }
 
@@ -32,11 +33,11 @@ static int open_with_page(gpuarb_client *client, struct leased_queue *queue,
 {
     Gpuarb__Release release = GPUARB__RELEASE__INIT;
     struct reason unused;
-    int page = lease_client_init(&queue->lease_client, why), r;
+    int page = lease_client_init_array(&queue->first.lease_client, why), r;
 
     if (page < 0)
         return page;
-    queue->lease_client.busy_poll = contract->busy_poll;
+    queue->first.lease_client.busy_poll = contract->busy_poll;
     contract->runner = GPUARB__RUNNER__RUNNER_LEASE;
     r = call_for_reply(client, call, &REQUEST(OPEN_PAGED, open_paged, contract), page,
                        GPUARB__REPLY__BODY_QUEUE, why);
@@ -60,22 +61,22 @@ int leases_open_queue(gpuarb_client *client, struct client_call *call, Gpuarb__C
         return fail_no_memory(why);
     r = open_with_page(client, queue, call, contract, why);
     if (r != 0) {
-        lease_client_free(&queue->lease_client);
+        lease_client_free_array(&queue->first.lease_client);
         free(queue);
     }
     return r;
 }
 
-/* One call of gpuarb_lease_begin(). */
+/* One call of gpuarb_lease_begin() or gpuarb_lease_await(). */
 struct lease_attempt {
     gpuarb_client *client;
     struct client_lease *lease;
     struct lease_client *lease_client;
-    struct lease_terms terms;
     int64_t until;
     /* Even with a timeout of 0, wait this long for the daemon's first answer. */
     int64_t answer_by_ns;
     bool would_deadlock;
+    bool keeps_waiting; /* a timeout leaves the lease pending */
 };
 
 /*
@@ -91,9 +92,9 @@ static int number_lease(struct lease_attempt *attempt, struct reason *why)
     if (client->receipts.last_job % LEASES_PER_LISTEN == LEASES_PER_LISTEN - 1)
         client_listen(client, 0);
     r = client->gone ? client_gone(client, why)
-                     : receipts_expect(&client->receipts, &attempt->terms.job, why);
+                     : receipts_expect(&client->receipts, &attempt->lease->terms.job, why);
     if (r == 0)
-        receipts_claim(&client->receipts, attempt->terms.job);
+        receipts_claim(&client->receipts, attempt->lease->terms.job);
     client_unlock(client);
     return r;
 }
@@ -104,7 +105,14 @@ static int time_out(const struct lease_attempt *attempt, struct reason *why)
         return fail(why, -EDEADLK,
                     "this thread has a lease open on a later device: begin leases in the order of "
                     "their devices");
+    if (attempt->keeps_waiting)
+        return fail(why, -EINPROGRESS, "the lease is still waiting for its grant");
     return fail(why, -ETIMEDOUT, "no grant came in time");
+}
+
+static int fail_withdrawn(struct reason *why)
+{
+    return fail(why, -ECANCELED, "the lease was ended before its grant came");
 }
 
 /*
@@ -116,10 +124,11 @@ static int release(struct lease_attempt *attempt, struct reason *why)
     gpuarb_client *client = attempt->client;
     int r;
 
-    while ((r = lease_monitor_release(&client->monitor, attempt->lease, &attempt->terms)) ==
-           -EAGAIN) {
+    while ((r = lease_monitor_release(&client->monitor, attempt->lease)) == -EAGAIN) {
         int64_t now = clock_now();
 
+        if (attempt->lease->withdrawn)
+            return fail_withdrawn(why);
         if (lease_client_is_orphaned(attempt->lease_client))
             return fail(why, -EPIPE, "gpuarbd went away");
         if (lease_client_is_unmanaged(attempt->lease_client, now))
@@ -132,6 +141,7 @@ static int release(struct lease_attempt *attempt, struct reason *why)
         client_listen(client, ROOM_RETRY_NS);
         client_unlock(client);
     }
+    attempt->lease->released = r == 0;
     return r < 0 ? fail(why, r, "the queue was closed") : 0;
 }
 
@@ -148,9 +158,9 @@ static int explain_ending(struct lease_attempt *attempt, struct reason *why)
     int r;
 
     client_lock(client);
-    r = client_await(client, is_settled, &attempt->terms.job, LEASE_LAPSE_NS);
+    r = client_await(client, is_settled, &attempt->lease->terms.job, LEASE_LAPSE_NS);
     if (r == 0)
-        r = receipts_collect(&client->receipts, attempt->terms.job, &receipt, why);
+        r = receipts_collect(&client->receipts, attempt->lease->terms.job, &receipt, why);
     else if (r == -EPIPE)
         client_gone(client, why);
     client_unlock(client);
@@ -167,6 +177,8 @@ static int await_grant(struct lease_attempt *attempt, struct reason *why)
         struct lease_view view;
         int64_t now = clock_now(), until;
 
+        if (attempt->lease->withdrawn)
+            return fail_withdrawn(why);
         lease_client_check(attempt->lease_client, &view, now);
         attempt->lease->begun_ns = now;
         if (view.verdict == LEASE_UNMANAGED && lease_client_is_orphaned(attempt->lease_client))
@@ -182,96 +194,128 @@ static int await_grant(struct lease_attempt *attempt, struct reason *why)
     }
 }
 
+/* Gives up a lease that never opened. It gets no receipt. */
+static void abandon(gpuarb_client *client, struct client_lease *lease)
+{
+    lease_detach_gate(lease);
+    if (lease->released)
+        lease_client_end(&lease->page->lease_client, lease->terms.job, OUTCOME_CANCELLED, 0, 0);
+    client_lock(client);
+    if (lease->released)
+        receipts_discard(&client->receipts, lease->terms.job);
+    else
+        receipts_forget(&client->receipts, lease->terms.job);
+    client_unlock(client);
+    lease_monitor_free_lease(&client->monitor, lease);
+}
+
+static struct lease_attempt attempt_for(gpuarb_client *client, struct client_lease *lease,
+                                        int64_t timeout_ns, bool keeps_waiting, int64_t now)
+{
+    bool would_deadlock =
+        timeout_ns == GPUARB_FOREVER && lease_monitor_holds_later_device(&client->monitor, lease);
+
+    if (would_deadlock)
+        timeout_ns = 0;
+    return (struct lease_attempt){
+        .client = client,
+        .lease = lease,
+        .lease_client = &lease->page->lease_client,
+        .until = timeout_ns == GPUARB_FOREVER ? NEVER : time_after(now, MAX(timeout_ns, 0)),
+        .answer_by_ns = keeps_waiting && !would_deadlock ? now : now + LEASE_LAPSE_NS / 2,
+        .would_deadlock = would_deadlock,
+        .keeps_waiting = keeps_waiting,
+    };
+}
+
+/* Leaves the lease open after 0, pending after -EINPROGRESS, and otherwise freed. */
 static int acquire(struct lease_attempt *attempt, struct reason *why)
 {
     gpuarb_client *client = attempt->client;
-    struct gpu_events *events = &attempt->lease->events;
-    int r = number_lease(attempt, why);
-    bool released;
+    struct client_lease *lease = attempt->lease;
+    struct gpu_events *events = &lease->events;
+    gpuarb_job job = lease->terms.job;
+    int r = lease->released ? 0 : release(attempt, why);
 
-    if (r != 0)
-        return r;
-    r = release(attempt, why);
-    released = r == 0;
     if (r == 0)
         r = await_grant(attempt, why);
-    if (r == 0 && events->stream.runtime)
+    if (r == 0 && events->stream.runtime && !gpu_stream_is_anothers(&events->stream))
         r = gpu_events_record(events, &events->start, why);
-    if (r != 0 && released)
-        lease_client_end(attempt->lease_client, attempt->terms.job, OUTCOME_CANCELLED, 0, 0);
-
-    client_lock(client);
-    if (r == 0)
-        receipts_unclaim(&client->receipts, attempt->terms.job);
-    else if (released)
-        receipts_discard(&client->receipts, attempt->terms.job);
-    else
-        receipts_forget(&client->receipts, attempt->terms.job);
-    client_unlock(client);
+    if ((r == 0 || r == -EINPROGRESS) &&
+        !lease_monitor_set_phase(&client->monitor, lease, r == 0 ? LEASE_OPEN : LEASE_PENDING))
+        r = fail_withdrawn(why);
+    if (r == 0) {
+        client_lock(client);
+        receipts_unclaim(&client->receipts, job);
+        client_unlock(client);
+    } else if (r != -EINPROGRESS) {
+        abandon(client, lease);
+    }
     return r;
 }
 
-static int read_terms(const gpuarb_client *client, const struct gpuarb_lease_options *options,
-                      int64_t now, struct lease_terms *terms, struct reason *why)
+int lease_options_check(const struct gpuarb_lease_options *options, int64_t now, struct reason *why)
 {
-    int r = deadline_at_check(options->deadline_at_ns, options->deadline_ns, now, why);
+    int r = api_check_flags(options->flags, GPUARB_OWN_PRIORITY | GPUARB_KEEP_WAITING,
+                            "gpuarb_lease_options", why);
 
-    if (r < 0)
-        return r;
-    *terms = (struct lease_terms){
+    if (r == 0 && options->deadline_ns < 0)
+        r = fail(why, -EINVAL, "a deadline cannot be negative");
+    if (r == 0)
+        r = deadline_at_check(options->deadline_at_ns, options->deadline_ns, now, why);
+    return r < 0 ? r : job_label_check(options->label, why);
+}
+
+static void read_terms(const gpuarb_client *client, const struct gpuarb_lease_options *options,
+                       struct client_lease *lease)
+{
+    bool own_priority = options->priority || (options->flags & GPUARB_OWN_PRIORITY);
+
+    if (options->label)
+        api_copy_text(lease->label, sizeof(lease->label), options->label);
+    lease->terms = (struct lease_terms){
         .deadline_ns = options->deadline_ns,
         .priority = options->priority,
-        .flags =
-            options->priority || (options->flags & GPUARB_OWN_PRIORITY) ? LEASE_OWN_PRIORITY : 0,
+        .flags = own_priority ? LEASE_OWN_PRIORITY : 0,
+        .label = lease->label,
     };
-    if (options->deadline_ns < 0)
-        return fail(why, -EINVAL, "a deadline cannot be negative");
     if (options->deadline_at_ns) {
-        terms->deadline_ns = encode_deadline_at(options->deadline_at_ns, client->clock_offset_ns);
-        terms->flags |= LEASE_DEADLINE_AT;
+        lease->terms.deadline_ns =
+            encode_deadline_at(options->deadline_at_ns, client->clock_offset_ns);
+        lease->terms.flags |= LEASE_DEADLINE_AT;
     }
-    return api_check_flags(options->flags, GPUARB_OWN_PRIORITY, "gpuarb_lease_options", why);
 }
 
 static int begin(gpuarb_client *client, gpuarb_queue queue,
                  const struct gpuarb_lease_options *options, int64_t timeout_ns, gpuarb_job *job,
                  struct reason *why)
 {
-    struct lease_monitor *monitor = &client->monitor;
     int64_t now = clock_now();
-    struct lease_attempt attempt = {
-        .client = client,
-        .until = timeout_ns == GPUARB_FOREVER ? NEVER : time_after(now, MAX(timeout_ns, 0)),
-        .answer_by_ns = now + LEASE_LAPSE_NS / 2,
-    };
+    struct lease_attempt attempt;
     struct client_lease *lease;
-    int r = read_terms(client, options, now, &attempt.terms, why);
+    gpuarb_job number;
+    int r = lease_options_check(options, now, why);
 
     if (r == 0)
-        r = lease_monitor_new_lease(monitor, queue, &lease, why);
+        r = lease_monitor_new_lease(&client->monitor, queue, &lease, why);
     if (r != 0)
         return r;
-    attempt.lease = lease;
-    attempt.lease_client = &lease->queue->lease_client;
-    attempt.would_deadlock =
-        timeout_ns == GPUARB_FOREVER && lease_monitor_holds_later_device(monitor, lease);
-    if (attempt.would_deadlock)
-        attempt.until = now;
-
+    read_terms(client, options, lease);
+    attempt = attempt_for(client, lease, timeout_ns, options->flags & GPUARB_KEEP_WAITING, now);
     r = gpu_events_init(&lease->events, options, lease->queue->device, why);
-    if (r == 0) {
-        lease_attach_gate(lease);
-        attempt.terms.flags |= lease->paced ? LEASE_PACED : 0;
-        r = acquire(&attempt, why);
-    }
+    if (r == 0)
+        r = number_lease(&attempt, why);
     if (r != 0) {
-        lease_detach_gate(lease);
-        lease_monitor_free_lease(monitor, lease);
+        lease_monitor_free_lease(&client->monitor, lease);
         return r;
     }
-    *job = attempt.terms.job;
-    lease_monitor_set_job(monitor, lease, *job);
-    return 0;
+    lease_attach_gate(lease);
+    lease->terms.flags |= lease->paced ? LEASE_PACED : 0;
+    number = lease->terms.job;
+    r = acquire(&attempt, why);
+    if (r == 0 || r == -EINPROGRESS)
+        *job = number;
+    return r;
 }
 
 int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
@@ -293,14 +337,42 @@ int gpuarb_lease_begin(gpuarb_client *client, gpuarb_queue queue,
                       (uintmax_t)queue.id, (intmax_t)timeout_ns, (uintmax_t)(r == 0 ? *job : 0));
 }
 
+static int resume(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns, struct reason *why)
+{
+    struct lease_attempt attempt;
+    struct client_lease *lease;
+    int r = lease_monitor_resume(&client->monitor, job, &lease, why);
+
+    if (!lease)
+        return r;
+    attempt = attempt_for(client, lease, timeout_ns, true, clock_now());
+    return acquire(&attempt, why);
+}
+
+int gpuarb_lease_await(gpuarb_client *client, gpuarb_job job, int64_t timeout_ns)
+{
+    DEFER_CANCELLATION();
+    struct reason why;
+    int r = client_check(client, &why);
+
+    if (r == 0)
+        r = resume(client, job, timeout_ns, &why);
+    return api_return(r, &why, "gpuarb_lease_await(job=%ju, timeout_ns=%jd)", (uintmax_t)job,
+                      (intmax_t)timeout_ns);
+}
+
 /* If the end event cannot be recorded, the lease ends now, as failed. */
 static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
 {
-    struct client_lease *lease = lease_monitor_take_lease(&client->monitor, job);
-    int r = 0;
+    struct client_lease *lease;
+    int r = lease_monitor_take_lease(&client->monitor, job, &lease, why);
 
     if (!lease)
-        return fail(why, -ENOENT, "job %ju is not an open lease", (uintmax_t)job);
+        return r;
+    if (lease->phase == LEASE_PENDING) {
+        abandon(client, lease);
+        return 0;
+    }
     lease_set_cover(lease, lease->events.stream.runtime);
     lease_detach_gate(lease);
     lease->running_ns = clock_now();
@@ -310,7 +382,7 @@ static int end(gpuarb_client *client, gpuarb_job job, struct reason *why)
         lease_monitor_await_stream(&client->monitor, lease);
         return 0;
     }
-    lease_client_end(&lease->queue->lease_client, job, r == 0 ? OUTCOME_OK : OUTCOME_FAILED,
+    lease_client_end(&lease->page->lease_client, job, r == 0 ? OUTCOME_OK : OUTCOME_FAILED,
                      lease->begun_ns, lease->running_ns);
     lease_monitor_free_lease(&client->monitor, lease);
     return r;

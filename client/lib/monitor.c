@@ -24,7 +24,11 @@ static void unref_queue(struct leased_queue *queue)
 {
     if (--queue->refs > 0)
         return;
-    lease_client_free(&queue->lease_client);
+    for (struct queue_page *page = queue->first.next, *next; page; page = next) {
+        next = page->next;
+        free(page);
+    }
+    lease_client_free_array(&queue->first.lease_client);
     free(queue);
 }
 
@@ -46,6 +50,11 @@ static void destroy_lease(struct lease_monitor *monitor, struct client_lease *le
 
 /* The thread */
 
+static bool share_stream(const struct client_lease *a, const struct client_lease *b)
+{
+    return a->queue == b->queue && gpu_stream_equal(&a->events.stream, &b->events.stream);
+}
+
 /*
  * Ends a lease whose work took elapsed_ns on the device. The end time is estimated: at least that
  * long after the lease began, and between the last poll and now.
@@ -54,29 +63,29 @@ static void end_lease(struct list *watched, struct client_lease *lease, bool fai
                       int64_t elapsed_ns)
 {
     int64_t now = clock_now(), end_ns = CLAMP(lease->begun_ns + elapsed_ns, lease->running_ns, now);
+    bool timed = !failed && lease->events.start;
 
-    lease_client_end(&lease->queue->lease_client, lease->job, failed ? OUTCOME_FAILED : OUTCOME_OK,
-                     failed ? lease->begun_ns : MAX(end_ns - elapsed_ns, lease->begun_ns), end_ns);
+    lease_client_end(&lease->page->lease_client, lease->job, failed ? OUTCOME_FAILED : OUTCOME_OK,
+                     timed ? MAX(end_ns - elapsed_ns, lease->begun_ns) : lease->begun_ns, end_ns);
     list_remove(&lease->link);
     list_for_each (behind, watched, struct client_lease, link) {
-        if (behind->queue == lease->queue &&
-            behind->events.stream.handle == lease->events.stream.handle) {
+        if (share_stream(behind, lease)) {
             behind->begun_ns = MAX(behind->begun_ns, end_ns);
             break;
         }
     }
 }
 
-static bool queue_has_earlier(struct list *watched, const struct client_lease *lease)
+static bool stream_has_earlier(struct list *watched, const struct client_lease *lease)
 {
     list_for_each (other, watched, struct client_lease, link)
-        if (other->queue == lease->queue)
+        if (share_stream(other, lease))
             return other != lease;
     return false;
 }
 
 /*
- * Ends the leases whose work is over, in order within each queue. Returns the age of the youngest
+ * Ends the leases whose work is over, in order within each stream. Returns the age of the youngest
  * lease that is still running, or NEVER.
  */
 static int64_t poll_streams(struct lease_monitor *monitor, struct list *watched)
@@ -87,15 +96,15 @@ static int64_t poll_streams(struct lease_monitor *monitor, struct list *watched)
         int64_t now, elapsed_ns = 0;
         int r;
 
-        if (queue_has_earlier(watched, lease))
+        if (stream_has_earlier(watched, lease))
             continue;
         now = clock_now();
         r = gpu_events_poll(&lease->events, &elapsed_ns);
         if (r == -EAGAIN) {
             lease->running_ns = now;
             age_ns = MIN(age_ns, now - lease->begun_ns);
-            lease_client_heartbeat(&lease->queue->lease_client);
-            if (lease->covers && !lease_client_is_in_force(&lease->queue->lease_client, now))
+            lease_client_heartbeat(&lease->page->lease_client);
+            if (lease->covers && !lease_client_is_in_force(&lease->page->lease_client, now))
                 lease_set_cover(lease, false);
             continue;
         }
@@ -117,14 +126,14 @@ static bool take_over(struct lease_monitor *monitor, struct list *watched)
     while ((lease = list_pop(&monitor->ending, struct client_lease, link)))
         list_append(watched, &lease->link);
     list_for_each (open, &monitor->open, struct client_lease, link)
-        lease_client_heartbeat(&open->queue->lease_client);
+        lease_client_heartbeat(&open->page->lease_client);
     return any;
 }
 
 static bool any_polls_busily(struct list *watched)
 {
     list_for_each (lease, watched, struct client_lease, link)
-        if (lease->queue->lease_client.busy_poll)
+        if (lease->page->lease_client.busy_poll)
             return true;
     return false;
 }
@@ -209,7 +218,7 @@ int lease_monitor_add_queue(struct lease_monitor *monitor, struct leased_queue *
     pthread_mutex_lock(&monitor->lock);
     queue->refs = 1;
     r = monitor->started ? 0 : start_thread(monitor, why);
-    if (r == 0 && map_put(&monitor->queues, queue->lease_client.queue, queue) < 0)
+    if (r == 0 && map_put(&monitor->queues, queue->first.lease_client.queue, queue) < 0)
         r = fail_no_memory(why);
     pthread_mutex_unlock(&monitor->lock);
     return r;
@@ -230,19 +239,43 @@ void lease_monitor_close_queue(struct lease_monitor *monitor, uint64_t handle)
 
 /* Leases */
 
+/* The lowest free page is taken, because only the first few pages have pregrants. */
+static int take_page(struct leased_queue *queue, struct queue_page **taken, struct reason *why)
+{
+    struct queue_page *page = &queue->first;
+
+    for (unsigned next = 1; page->taken; next++) {
+        if (next == LEASE_PAGES_MAX)
+            return fail(why, -EBUSY, "the queue has %d leases open or waiting, which is the limit",
+                        LEASE_PAGES_MAX);
+        if (!page->next) {
+            page->next = calloc(1, sizeof(*page));
+            if (!page->next)
+                return fail_no_memory(why);
+            lease_client_add_page(&queue->first.lease_client, next, &page->next->lease_client);
+        }
+        page = page->next;
+    }
+    page->taken = true;
+    *taken = page;
+    return 0;
+}
+
 static int take_queue(struct lease_monitor *monitor, uint64_t handle, struct client_lease *lease,
                       struct reason *why)
 {
     struct leased_queue *queue = map_get(&monitor->queues, handle);
+    struct queue_page *page = NULL;
+    int r;
 
     if (!queue)
         return fail(why, -ESTALE, "queue %ju is stale, another client's, or not GPUARB_LEASED",
                     (uintmax_t)handle);
-    if (queue->taken)
-        return fail(why, -EBUSY, "the last lease of queue %ju is still open", (uintmax_t)handle);
-    queue->taken = true;
+    r = take_page(queue, &page, why);
+    if (r != 0)
+        return r;
     queue->refs++;
-    *lease = (struct client_lease){ .queue = queue, .thread = pthread_self() };
+    *lease = (struct client_lease){ .queue = queue, .page = page, .thread = pthread_self() };
     list_append(&monitor->open, &lease->link);
     if (monitor->sleeping)
         wake_thread(monitor);
@@ -265,24 +298,63 @@ int lease_monitor_new_lease(struct lease_monitor *monitor, gpuarb_queue queue,
     return r;
 }
 
-int lease_monitor_release(struct lease_monitor *monitor, struct client_lease *lease,
-                          const struct lease_terms *terms)
+int lease_monitor_release(struct lease_monitor *monitor, struct client_lease *lease)
 {
     int r = -ECANCELED;
 
     pthread_mutex_lock(&monitor->lock);
     if (!lease->queue->closed)
-        r = lease_client_begin(&lease->queue->lease_client, terms, clock_now());
+        r = lease_client_begin(&lease->page->lease_client, &lease->terms, clock_now());
     pthread_mutex_unlock(&monitor->lock);
     return r;
 }
 
-void lease_monitor_set_job(struct lease_monitor *monitor, struct client_lease *lease,
-                           gpuarb_job job)
+bool lease_monitor_set_phase(struct lease_monitor *monitor, struct client_lease *lease,
+                             enum lease_phase phase)
 {
+    bool wanted;
+
     pthread_mutex_lock(&monitor->lock);
-    lease->job = job;
+    wanted = !lease->withdrawn;
+    if (wanted) {
+        lease->job = lease->terms.job;
+        lease->phase = phase;
+    }
     pthread_mutex_unlock(&monitor->lock);
+    return wanted;
+}
+
+/* Call with the lock held. */
+static struct client_lease *find_lease(struct lease_monitor *monitor, gpuarb_job job)
+{
+    list_for_each (lease, &monitor->open, struct client_lease, link)
+        if (job && lease->job == job && !lease->withdrawn)
+            return lease;
+    return NULL;
+}
+
+static int fail_unknown(gpuarb_job job, struct reason *why)
+{
+    return fail(why, -ENOENT, "job %ju is not an open lease", (uintmax_t)job);
+}
+
+int lease_monitor_resume(struct lease_monitor *monitor, gpuarb_job job, struct client_lease **lease,
+                         struct reason *why)
+{
+    struct client_lease *found;
+    int r = 0;
+
+    pthread_mutex_lock(&monitor->lock);
+    found = find_lease(monitor, job);
+    if (!found)
+        r = fail_unknown(job, why);
+    else if (found->phase == LEASE_ACQUIRING)
+        r = fail(why, -EBUSY, "another thread is waiting for lease %ju", (uintmax_t)job);
+    *lease = found && found->phase == LEASE_PENDING ? found : NULL;
+    if (*lease)
+        (*lease)->phase = LEASE_ACQUIRING;
+    pthread_mutex_unlock(&monitor->lock);
+    return r;
 }
 
 bool lease_monitor_holds_later_device(struct lease_monitor *monitor,
@@ -298,24 +370,28 @@ bool lease_monitor_holds_later_device(struct lease_monitor *monitor,
     return holds;
 }
 
-struct client_lease *lease_monitor_take_lease(struct lease_monitor *monitor, gpuarb_job job)
+int lease_monitor_take_lease(struct lease_monitor *monitor, gpuarb_job job,
+                             struct client_lease **lease, struct reason *why)
 {
-    struct client_lease *found = NULL;
+    struct client_lease *found;
 
     pthread_mutex_lock(&monitor->lock);
-    list_for_each (lease, &monitor->open, struct client_lease, link)
-        if (job && lease->job == job)
-            found = lease;
-    if (found)
+    *lease = found = find_lease(monitor, job);
+    if (found && found->phase == LEASE_ACQUIRING) {
+        found->withdrawn = true;
+        futex_wake(&found->page->lease_client.page->seqcount);
+        *lease = NULL;
+    } else if (found) {
         list_remove(&found->link);
+    }
     pthread_mutex_unlock(&monitor->lock);
-    return found;
+    return found ? 0 : fail_unknown(job, why);
 }
 
 void lease_monitor_await_stream(struct lease_monitor *monitor, struct client_lease *lease)
 {
     pthread_mutex_lock(&monitor->lock);
-    lease->queue->taken = false;
+    lease->page->taken = false;
     list_append(&monitor->ending, &lease->link);
     pthread_mutex_unlock(&monitor->lock);
     wake_thread(monitor);
@@ -324,7 +400,7 @@ void lease_monitor_await_stream(struct lease_monitor *monitor, struct client_lea
 void lease_monitor_free_lease(struct lease_monitor *monitor, struct client_lease *lease)
 {
     pthread_mutex_lock(&monitor->lock);
-    lease->queue->taken = false;
+    lease->page->taken = false;
     list_remove(&lease->link);
     pthread_mutex_unlock(&monitor->lock);
     destroy_lease(monitor, lease);
@@ -333,28 +409,33 @@ void lease_monitor_free_lease(struct lease_monitor *monitor, struct client_lease
 /* The gate, if the process has one */
 
 static gate_lease_hook *gate_hook;
+static gate_stream_hook *stream_hook;
 static gate_cover_hook *cover_hook;
 
 static void find_gate(void)
 {
     gate_hook = __extension__(gate_lease_hook *) dlsym(RTLD_DEFAULT, GATE_LEASE_HOOK);
+    stream_hook = __extension__(gate_stream_hook *) dlsym(RTLD_DEFAULT, GATE_STREAM_HOOK);
     cover_hook = __extension__(gate_cover_hook *) dlsym(RTLD_DEFAULT, GATE_COVER_HOOK);
 }
 
 void lease_attach_gate(struct client_lease *lease)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct leased_queue *queue = lease->queue;
+    struct lease_client *lease_client = &lease->page->lease_client;
+    const struct gpu_stream *stream = &lease->events.stream;
 
     pthread_once(&once, find_gate);
     lease->paced =
-        gate_hook && gate_hook(LEASE_LAYOUT, &queue->lease_client, queue->device->uuid, true);
+        gate_hook && gate_hook(LEASE_LAYOUT, lease_client, lease->queue->device->uuid, true);
+    if (lease->paced && stream_hook && stream->runtime)
+        stream_hook(lease_client, stream->handle, stream->thread);
 }
 
 void lease_detach_gate(struct client_lease *lease)
 {
     if (lease->paced)
-        gate_hook(LEASE_LAYOUT, &lease->queue->lease_client, lease->queue->device->uuid, false);
+        gate_hook(LEASE_LAYOUT, &lease->page->lease_client, lease->queue->device->uuid, false);
     lease->paced = false;
 }
 

@@ -9,24 +9,43 @@
 #include "base/map.h"
 #include "client/common/lease_client.h"
 #include "client/lib/gpu_events.h"
+#include "proto/limits.h"
+
+struct queue_page {
+    struct lease_client lease_client;
+    struct queue_page *next;
+    bool taken; /* by a lease that is waiting or open; the monitor's lock guards this and `next` */
+};
 
 struct leased_queue {
-    struct lease_client lease_client;
+    struct queue_page first;
     const struct gpuarb_device *device;
 
     /* The monitor's lock guards these. */
     unsigned refs;
     bool closed;
-    bool taken; /* a lease is beginning or open */
+};
+
+enum lease_phase {
+    LEASE_ACQUIRING, /* a thread is waiting for the grant, and only that thread may free the lease
+                      */
+    LEASE_PENDING,   /* no thread is waiting, and the grant has not been taken */
+    LEASE_OPEN,
 };
 
 struct client_lease {
     struct list link;
     struct leased_queue *queue;
-    pthread_t thread; /* the thread that began the lease */
-    gpuarb_job job;   /* 0 until the lease is granted */
-    bool paced;       /* the gate is pacing the lease's launches */
-    bool covers;      /* the gate knows that the lease pays for the work in its stream */
+    struct queue_page *page;
+    pthread_t thread;       /* the thread that began the lease */
+    gpuarb_job job;         /* 0 until gpuarb_lease_begin() returns it */
+    enum lease_phase phase; /* the monitor's lock guards this and `job` */
+    atomic_bool withdrawn;  /* the lease was ended while it was acquiring */
+    struct lease_terms terms;
+    char label[LABEL_MAX_BYTES + 1];
+    bool released; /* the page has the job */
+    bool paced;    /* the gate is pacing the lease's launches */
+    bool covers;   /* the gate knows that the lease pays for the work in its stream */
     struct gpu_events events;
     int64_t begun_ns;
     int64_t running_ns; /* when the lease's work was last known to be unfinished */
@@ -53,23 +72,31 @@ int lease_monitor_add_queue(struct lease_monitor *monitor, struct leased_queue *
 /* No lease can begin on the queue after this. A handle that is not a leased queue is ignored. */
 void lease_monitor_close_queue(struct lease_monitor *monitor, uint64_t handle);
 
-/* Reserves the queue for a new lease, which counts as open from now on. */
+/* Reserves a page of the queue for a new lease, which counts as open from now on. */
 int lease_monitor_new_lease(struct lease_monitor *monitor, gpuarb_queue queue,
                             struct client_lease **lease, struct reason *why);
 
 /* Calls lease_client_begin(), or returns -ECANCELED if the queue has closed. */
-int lease_monitor_release(struct lease_monitor *monitor, struct client_lease *lease,
-                          const struct lease_terms *terms);
+int lease_monitor_release(struct lease_monitor *monitor, struct client_lease *lease);
 
-void lease_monitor_set_job(struct lease_monitor *monitor, struct client_lease *lease,
-                           gpuarb_job job);
+/* Ends the acquiring phase. Returns false, and changes nothing, if the lease has been withdrawn. */
+bool lease_monitor_set_phase(struct lease_monitor *monitor, struct client_lease *lease,
+                             enum lease_phase phase);
+
+/* Makes a pending lease acquiring again. For a lease that is open already, *lease is NULL. */
+int lease_monitor_resume(struct lease_monitor *monitor, gpuarb_job job, struct client_lease **lease,
+                         struct reason *why);
 
 /* Whether this thread has a lease open on a device that comes after this lease's. */
 bool lease_monitor_holds_later_device(struct lease_monitor *monitor,
                                       const struct client_lease *lease);
 
-/* Removes and returns that open lease, or NULL. One of the next two functions must follow. */
-struct client_lease *lease_monitor_take_lease(struct lease_monitor *monitor, gpuarb_job job);
+/*
+ * Removes a pending or open lease, and one of the next two functions must follow. An acquiring
+ * lease is only marked as withdrawn, and *lease is then NULL.
+ */
+int lease_monitor_take_lease(struct lease_monitor *monitor, gpuarb_job job,
+                             struct client_lease **lease, struct reason *why);
 void lease_monitor_await_stream(struct lease_monitor *monitor, struct client_lease *lease);
 void lease_monitor_free_lease(struct lease_monitor *monitor,
                               /* Also takes a lease that is still open. */

@@ -116,6 +116,7 @@ static int read_receipt(struct gpuarb_receipt *receipt, const Gpuarb__Receipt *m
     receipt->deadline_ns = our_time(message->deadline_ns, clock_offset_ns);
     receipt->held_ns = message->held_ns;
     api_copy_text(receipt->held_by, sizeof(receipt->held_by), message->held_by);
+    api_copy_text(receipt->label, sizeof(receipt->label), message->label);
     receipt->cu_mask = receipts_mask_from_message(message->cu_mask);
     if (message->error) {
         receipt->error = protocol_errno(message->error->code);

@@ -52,7 +52,7 @@ void arbiter_post_action(struct arbiter_job *job, enum action action)
 /* A decision never looks further into an in-order queue than its window. */
 static void fill_window(struct arbiter_queue *queue)
 {
-    while (queue->window_count < QUEUE_WINDOW) {
+    while (queue->window_count < window_of(queue)) {
         struct list *last = queue->window_last ? &queue->window_last->in_queue : &queue->jobs;
         struct arbiter_job *job = list_at(&queue->jobs, last->next, struct arbiter_job, in_queue);
 

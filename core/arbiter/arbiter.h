@@ -34,6 +34,7 @@ enum {
      * So many jobs of one queue are granted at once, so that the device never waits for a decision.
      */
     QUEUE_WINDOW = 8,
+    WIDEST_WINDOW = 64,
     GAPS_KEPT = 8,
 };
 
@@ -228,9 +229,10 @@ struct arbiter_queue {
     struct arbiter_group *class_group;
     struct list in_class_group;
     struct list in_tenant, in_group, in_context, in_changed, in_reservations, in_periodic;
-    struct heap ready; /* of an in-order queue, only the jobs among its first QUEUE_WINDOW */
+    struct heap ready;               /* of an in-order queue, only the jobs within its window */
     struct arbiter_job *window_last; /* the last of those jobs, or NULL */
     unsigned window_count;
+    unsigned extra_window; /* widens the window of a program that keeps many leases open */
     struct backlog backlog;
     uint64_t unrecalled;   /* the number of its jobs that have neither ended nor been recalled */
     int32_t base_priority; /* the policy's priority for a job that has no terms of its own */

@@ -264,7 +264,7 @@ static void consider_jobs(struct arbiter *arbiter, struct list *considered)
         list_append(considered, &job->in_considered);
         if (!job->chosen && job->whole_device && !queue->contract.overlap && !queue->stalled)
             break;
-        if (queue->considered < QUEUE_WINDOW && count < PIPELINED_MAX &&
+        if (queue->considered < window_of(queue) && count < PIPELINED_MAX &&
             (job->chosen || queue->contract.out_of_order))
             runqueue_enqueue(queue);
     }

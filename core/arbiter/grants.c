@@ -60,6 +60,15 @@ unsigned arbiter_level(const struct arbiter_queue *queue)
     return level_for(queue, is_reserved(queue), queue->base_priority);
 }
 
+/*
+ * A program's leases hold each other only by priority, and the queue's max_priority already shows
+ * whether any has had a higher priority. Pacing them regardless would slow every launch.
+ */
+static bool has_rival_in_queue(const struct arbiter_queue *queue)
+{
+    return queue->contract.out_of_order && !queue->own_context;
+}
+
 static bool is_contested(const struct arbiter_job *job)
 {
     const struct arbiter_queue *queue = job->queue;
@@ -68,7 +77,7 @@ static bool is_contested(const struct arbiter_job *job)
     bool alone_at_top =
         !queue->closed && queue->max_priority == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
 
-    if (queue->contract.out_of_order || arbiter_has_other_reservation(queue))
+    if (has_rival_in_queue(queue) || arbiter_has_other_reservation(queue))
         return true;
     if (queue->own_context && is_under_cap(queue))
         return true; /* such a runner paces, and so obeys a cap, only while contested */
@@ -95,7 +104,7 @@ static bool has_rival_in_context(const struct arbiter_job *job)
 {
     const struct arbiter_context *context = job->queue->context;
 
-    return job->queue->contract.out_of_order || context->highest > job->rank.priority ||
+    return has_rival_in_queue(job->queue) || context->highest > job->rank.priority ||
            context->queues_at_highest > 1;
 }
 

@@ -4,6 +4,12 @@
 #include "core/arbiter/arbiter.h"
 #include "core/invariant.h"
 
+/* How many of the queue's jobs may be granted at once. */
+static inline unsigned window_of(const struct arbiter_queue *queue)
+{
+    return MIN(QUEUE_WINDOW + queue->extra_window, WIDEST_WINDOW);
+}
+
 static inline bool holds_nothing(const struct arbiter *arbiter)
 {
     return arbiter->settings.policy->enforcement == ENFORCE_NOTHING;

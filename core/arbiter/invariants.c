@@ -35,7 +35,7 @@ static void check_granted_job(const struct arbiter_job *job)
     INVARIANT(rank_compare(job->rank, job->base_rank) <= 0 || list_linked(&job->in_stale));
     INVARIANT(queue->contending && !queue->held);
     INVARIANT(!queue->listed_in == holds_nothing(queue->arbiter));
-    INVARIANT(queue->granted > 0 && queue->granted <= QUEUE_WINDOW);
+    INVARIANT(queue->granted > 0 && queue->granted <= window_of(queue));
     INVARIANT(!queue->on_budget || (is_reserved(queue) && budget_left(queue) > 0));
     check_heap_order(&queue->ready);
     if (queue->listed_in)

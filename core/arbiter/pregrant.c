@@ -27,8 +27,9 @@ static bool may_start_now(const struct arbiter_job *next, int64_t now)
     if (timeslices_is_short(queue->context) && queue->context->hands_over)
         return false;
     list_for_each (granted, &arbiter->granted, struct arbiter_job, in_granted)
-        if (granted->queue != queue && precedence_of(granted) >= precedence &&
-            decision_blocks(granted, next))
+        if (granted->queue == queue
+                ? queue->contract.out_of_order && has_higher_priority(granted, next)
+                : precedence_of(granted) >= precedence && decision_blocks(granted, next))
             return false;
     return true;
 }

@@ -60,8 +60,9 @@ static void add_row(struct recording_reply *reply, const struct recorder_entry *
     row[COLUMN(HOLDER_ID)] = entry->notes[NOTE_HOLDER] ? 0 : (int64_t)entry->holder;
     row[COLUMN(LAUNCHES)] = entry->launches;
     row[COLUMN(GAPS_NS)] = entry->gaps_ns;
-    for (int i = 0; i < ENTRY_NOTES; i++)
+    for (int i = 0; i <= NOTE_AFTER; i++)
         row[COLUMN(QUEUE) + i] = place_of(reply, entry->notes[i]);
+    row[COLUMN(LABEL)] = place_of(reply, entry->notes[NOTE_LABEL]);
 }
 
 static int begin_reading(struct client *client, int64_t last_ns, struct reason *why)

@@ -138,6 +138,14 @@ static struct note *note_of_cus(const struct job *job)
     return note_ref(recent->cus);
 }
 
+static struct note *note_of_label(const struct job *job)
+{
+    Gpuarb__Note message = GPUARB__NOTE__INIT;
+
+    message.label = job->label;
+    return job->label ? note_encode(&message) : NULL;
+}
+
 /* Makes an entry for the part of the job between job->recorded and progress. */
 static struct recorder_entry describe(struct job *job, const struct job_progress *progress)
 {
@@ -156,6 +164,7 @@ static struct recorder_entry describe(struct job *job, const struct job_progress
             [NOTE_STEPS] = details.steps,
             [NOTE_CUS] = note_of_cus(job),
             [NOTE_AFTER] = details.after,
+            [NOTE_LABEL] = note_of_label(job),
         },
         .number = job->number,
         .holder = holder_id,

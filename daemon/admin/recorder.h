@@ -12,6 +12,7 @@ enum entry_note {
     NOTE_STEPS,
     NOTE_CUS,
     NOTE_AFTER,
+    NOTE_LABEL,
     ENTRY_NOTES,
 };
 

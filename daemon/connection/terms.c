@@ -76,8 +76,8 @@ static int check_runner(const struct terms *terms, const struct terms *had, stru
     if (terms->runner != GPUARB__RUNNER__RUNNER_LEASE &&
         terms->runner != GPUARB__RUNNER__RUNNER_GATE)
         return fail(why, -EINVAL, "runner %d is neither worker, lease nor gate", terms->runner);
-    if (contract->out_of_order)
-        return fail(why, -ENOTSUP, "leases go in order: open a queue for each that may overtake");
+    if (contract->out_of_order && terms->runner == GPUARB__RUNNER__RUNNER_GATE)
+        return fail(why, -ENOTSUP, "the jobs of a program under the gate go in order");
     if ((contract->cu_count || contract->has_mask) && !terms->confined)
         return fail(why, -ENOTSUP,
                     "gpuarbd cannot keep a program's own GPU context to some of the CUs: submit "

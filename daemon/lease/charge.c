@@ -13,14 +13,14 @@ void charge_note_holding(struct lease_queue *lease, int64_t now)
  * Returns how much of this use was gaps between launches. The gate publishes gaps apart from use,
  * so a few may be left for the next charge.
  */
-static int64_t take_gaps(struct lease_queue *lease, int64_t used_ns)
+static int64_t take_gaps(struct page_totals *totals, int64_t used_ns)
 {
-    uint64_t total_ns = lease->page ? atomic_load(&lease->page->gaps_ns) : 0;
-    int64_t new_ns = (int64_t)(total_ns - lease->gaps_taken_ns);
+    uint64_t total_ns = atomic_load(&totals->page->gaps_ns);
+    int64_t new_ns = (int64_t)(total_ns - totals->gaps_taken_ns);
     int64_t gaps_ns = CLAMP(new_ns, 0, used_ns);
     int64_t left_ns = CLAMP(new_ns - gaps_ns, -LEASE_HEARTBEAT_NS, LEASE_HEARTBEAT_NS);
 
-    lease->gaps_taken_ns = total_ns - (uint64_t)left_ns;
+    totals->gaps_taken_ns = total_ns - (uint64_t)left_ns;
     return gaps_ns;
 }
 
@@ -39,6 +39,7 @@ static void postpone_if_late(struct job *job, int64_t now)
 void charge_usage(struct job *job, struct usage usage, int64_t now)
 {
     struct lease_queue *lease = lease_of(job->queue);
+    struct page_totals *totals = lease_job_of(job)->totals;
     int64_t from = MAX(lease->charged_until_ns, usage.began_ns), gaps_ns;
 
     usage.used_ns = CLAMP(usage.used_ns, 0, now - from);
@@ -47,7 +48,7 @@ void charge_usage(struct job *job, struct usage usage, int64_t now)
     lease->idle_ns -= usage.used_ns;
     if (lease->open_ended && usage.used_ns)
         postpone_if_late(job, now);
-    gaps_ns = take_gaps(lease, usage.used_ns);
+    gaps_ns = totals ? take_gaps(totals, usage.used_ns) : 0;
     if (gaps_ns)
         arbiter_note_gaps(&job->scheduled, gaps_ns, usage.until_ns);
     usage.used_ns -= gaps_ns;

@@ -116,14 +116,15 @@ static int make_job(struct lease_queue *lease, const Gpuarb__Job *terms, struct 
 {
     struct queue *queue = &lease->queue;
     struct client *client = queue->object.client;
+    const size_t bytes = sizeof(struct lease_job);
     int r;
 
     if (lease->open_ended && list_empty(&queue->scheduled.jobs)) {
         r = job_check_number(client, terms, why);
-        return r < 0 ? r : job_new_beyond_quota(queue, &queue->object, sizeof(**job), job, why);
+        return r < 0 ? r : job_new_beyond_quota(queue, &queue->object, bytes, job, why);
     }
     r = job_check_new(client, terms, why);
-    return r < 0 ? r : job_new(queue, &queue->object, sizeof(**job), job, why);
+    return r < 0 ? r : job_new(queue, &queue->object, bytes, job, why);
 }
 
 int lease_release(struct lease_queue *lease, const Gpuarb__Job *terms, bool paced, struct job **job,
@@ -284,7 +285,7 @@ static void note_grant(struct job *job, int64_t now)
 
     if (lease->is_held && job->scheduled.grant.go && !job->scheduled.unstoppable)
         lease->reported_until_ns = now;
-    lease->is_held = !job->scheduled.grant.go;
+    lease->is_held = !job->scheduled.grant.go && !lease->queue.scheduled.granted;
     if (lease->is_held)
         ranks_note_waiting(lease);
 }
@@ -328,6 +329,17 @@ void lease_act(struct job *job, enum action action)
 
 /* Heartbeats and periodic metering */
 
+/* In an out-of-order queue, the oldest job may still be waiting while a later job runs. */
+static void charge_running_job(struct lease_queue *lease, int64_t now)
+{
+    list_for_each (job, &lease->queue.scheduled.jobs, struct arbiter_job, in_queue) {
+        if (job->started && charge_is_by_the_clock(job))
+            charge_until(job_of(job), now, now);
+        if ((job->started && charge_is_by_the_clock(job)) || !job->queue->contract.out_of_order)
+            return;
+    }
+}
+
 static void watch(struct lease_queue *lease, int64_t now)
 {
     int64_t silence_ns = daemon_of(lease)->config->silence_timeout_ns;
@@ -347,8 +359,7 @@ static void watch(struct lease_queue *lease, int64_t now)
     /* A gate that has missed heartbeats may be stopped. It will say how long its work went on. */
     if (lease->open_ended && now - lease->heard_ns > 2 * LEASE_HEARTBEAT_NS)
         return;
-    if (oldest->started && charge_is_by_the_clock(oldest))
-        charge_until(job_of(oldest), now, now);
+    charge_running_job(lease, now);
     charge_idleness(job_of(oldest), now);
 }
 

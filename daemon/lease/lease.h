@@ -28,12 +28,23 @@ struct lease_link {
     void (*destroy)(struct lease_queue *lease); /* frees everything but the struct itself */
 };
 
+/* One of a queue's pages, and how much of its running totals has been accounted for. */
+struct page_totals {
+    struct lease_page *page;
+    uint64_t launches_recorded, gaps_taken_ns;
+};
+
+struct lease_job {
+    struct job job;
+    struct page_totals *totals; /* of the page that released the job; NULL if the link has none */
+};
+
 /* This is the first member of each link's own struct. */
 struct lease_queue {
     struct queue queue;
     const struct lease_link *link;
     struct lease_page *page; /* NULL if the link has none; the program may write anything to it */
-    uint64_t launches_recorded;
+    unsigned page_count;     /* how many pages are in use, from that page on */
 
     /*
      * A job lasts for as long as the program keeps the GPU busy, as under the gate. Such a job is
@@ -61,10 +72,9 @@ struct lease_queue {
     int64_t reported_until_ns;
     int64_t unstoppable_ns; /* an estimate of how long the next unpaced lease will take */
     int64_t holding_since_ns;
-    int64_t idle_ns;        /* time granted but not used, which has yet to be charged */
-    uint64_t gaps_taken_ns; /* how much of the page's gaps_ns has been accounted for */
-    bool is_held;           /* the last grant has been withdrawn */
-    bool awaits_use;        /* the job's current request has not reported any use yet */
+    int64_t idle_ns; /* time granted but not used, which has yet to be charged */
+    bool is_held;    /* the last grant has been withdrawn */
+    bool awaits_use; /* the job's current request has not reported any use yet */
 };
 
 void leases_init(struct daemon *daemon);
@@ -73,6 +83,11 @@ void leases_init(struct daemon *daemon);
 static inline struct lease_queue *lease_of(struct queue *queue)
 {
     return container_of(queue, struct lease_queue, queue);
+}
+
+static inline struct lease_job *lease_job_of(struct job *job)
+{
+    return container_of(job, struct lease_job, job);
 }
 
 /* Makes the next call of link->poll() happen no later than due_ns. */

@@ -84,13 +84,14 @@ static Gpuarb__Count *describe_count(char *name, const lease_word *count, Gpuarb
     return out;
 }
 
-/* How many launches of all kinds the gate has counted on the queue. */
-static uint64_t count_launches(const struct lease_queue *lease)
+/* How many launches of all kinds the gate has counted on these pages. */
+static uint64_t count_launches(const struct lease_page *pages, unsigned page_count)
 {
     uint64_t launches = 0;
 
-    for (size_t kind = 0; lease->page && kind < LAUNCH_KINDS; kind++)
-        launches += atomic_load(&lease->page->launches[kind]);
+    for (unsigned i = 0; i < page_count; i++)
+        for (size_t kind = 0; kind < LAUNCH_KINDS; kind++)
+            launches += atomic_load(&pages[i].launches[kind]);
     return launches;
 }
 
@@ -108,7 +109,7 @@ static Gpuarb__GateStatus *describe_gate(const struct lease_queue *lease)
     struct gate_report *report;
     Gpuarb__GateStatus *out;
 
-    if (!page || (!lease->open_ended && !count_launches(lease)))
+    if (!page || (!lease->open_ended && !count_launches(page, lease->page_count)))
         return NULL;
     report = arena_alloc(&lease->queue.object.client->daemon->arena, sizeof(*report));
     if (!report)
@@ -120,6 +121,9 @@ static Gpuarb__GateStatus *describe_gate(const struct lease_queue *lease)
     for (size_t i = 0; i < LAUNCH_KINDS; i++)
         out->launches[i] = describe_count(kinds[i], &page->launches[i], &report->launches[i]);
     out->unpaced = report->unpaced_list;
+    for (unsigned extra = 1; extra < lease->page_count; extra++)
+        for (size_t i = 0; i < LAUNCH_KINDS; i++)
+            out->launches[i]->count += atomic_load(&page[extra].launches[i]);
     for (size_t i = 0; i < LEASE_UNPACED_MAX; i++)
         if (*copy_text(report->names[i], page->unpaced[i].name, LEASE_NAME_BYTES))
             out->unpaced[out->n_unpaced++] =
@@ -137,13 +141,14 @@ static void describe_queue(struct queue *queue, Gpuarb__QueueStatus *status)
 
 static struct job_details describe_job(struct job *job)
 {
-    struct lease_queue *lease = lease_of(job->queue);
-    uint64_t before = lease->launches_recorded;
+    struct page_totals *totals = lease_job_of(job)->totals;
+    uint64_t launches = totals ? count_launches(totals->page, 1) - totals->launches_recorded : 0;
 
-    lease->launches_recorded = count_launches(lease);
+    if (totals)
+        totals->launches_recorded += launches;
     return (struct job_details){
         .flags = JOB_FLAG(LEASED),
-        .launches = (uint32_t)MIN(lease->launches_recorded - before, UINT32_MAX),
+        .launches = (uint32_t)MIN(launches, UINT32_MAX),
     };
 }
 

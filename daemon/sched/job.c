@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "core/deadline.h"
 #include "daemon/sched/job_sharing.h"
+#include "proto/job_label.h"
 
 static struct client *client_of(const struct job *job)
 {
@@ -21,6 +22,7 @@ void job_free(struct job *job)
     quota_refund(tenant, QUOTA_JOB_MEMORY, job->charged_bytes);
     object_unref(job->source);
     free(job->reason);
+    free(job->label);
     free(job);
 }
 
@@ -183,6 +185,16 @@ static int set_deadline(struct job *job, const Gpuarb__Job *terms, struct reason
     return 0;
 }
 
+static int set_label(struct job *job, const char *label, struct reason *why)
+{
+    int r = job_label_check(label, why);
+
+    if (r < 0 || !label || !*label)
+        return r;
+    job->label = strdup(label);
+    return job->label ? 0 : fail_no_memory(why);
+}
+
 int job_set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_ns, int64_t now,
                   struct reason *why)
 {
@@ -194,6 +206,8 @@ int job_set_terms(struct job *job, const Gpuarb__Job *terms, int64_t oldest_ns, 
 
     scheduled->release_ns = plausible && terms->release_ns ? terms->release_ns : now;
     r = set_deadline(job, terms, why);
+    if (r == 0)
+        r = set_label(job, terms->label, why);
     if (r == 0 && own_priority)
         r = terms_check_priority(client_of(job), terms->priority, why);
     if (r < 0)

@@ -20,6 +20,7 @@ struct job {
     struct job_progress recorded; /* how much of the job the flight recorder already has */
     int error;
     char *reason;
+    char *label; /* NULL if the client gave none */
 };
 
 /* How this layer calls the flight recorder. */

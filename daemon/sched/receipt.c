@@ -73,6 +73,8 @@ void receipt_send(struct job *job, Gpuarb__Receipt *receipt)
     receipt->held_ns = scheduled->held_ns;
     if (scheduled->held_by)
         receipt->held_by = queue_name_for(client, scheduled->held_by);
+    if (job->label)
+        receipt->label = job->label;
     receipt->polled = job->queue->polled;
     post_receipt(client, *receipt, receipt_explain_outcome(job, &why), &why);
 }

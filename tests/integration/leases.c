@@ -257,8 +257,6 @@ TEST(what_a_lease_cannot_have_is_refused)
     gpuarb_job job, other;
 
     assert_refused(try_queue(client, LEASED(.cus = 2)), -ENOTSUP, "cannot keep a program's own");
-    assert_refused(try_queue(client, CONTRACT(.flags = GPUARB_LEASED | GPUARB_OUT_OF_ORDER)),
-                   -ENOTSUP, "leases go in order");
     assert_refused(gpuarb_submit(client, queue, STEPS(NOOP), NULL, &job), -EINVAL, "for leases");
     assert_refused(gpuarb_device_alloc(client, queue, 64, &buffer), -EINVAL, "for leases");
     assert_refused(gpuarb_trim(client, queue, 0), -EINVAL, "for leases");
@@ -275,8 +273,30 @@ TEST(what_a_lease_cannot_have_is_refused)
     assert_refused(gpuarb_lease_begin(client, queue, LEASE(.runtime = GPUARB_HIP), 0, &job),
                    -ENODEV, "has not loaded HIP");
     job = begin_lease(client, queue);
-    assert_refused(gpuarb_lease_begin(client, queue, NULL, 0, &other), -EBUSY, "still open");
+    other = begin_lease(client, queue);
     end_lease(me, job, GPUARB_OK);
+    end_lease(me, other, GPUARB_OK);
+    assert_refused(gpuarb_lease_await(client, job, 0), -ENOENT, "not an open lease");
+}
+
+TEST(a_queue_has_a_page_for_each_waiting_lease_up_to_its_limit)
+{
+    const struct gpuarb_lease_options *low = LEASE(.flags = GPUARB_KEEP_WAITING, .priority = -1);
+    gpuarb_client *client = me->client;
+    gpuarb_queue queue = open_queue(me, CONTRACT(.flags = GPUARB_LEASED | GPUARB_OUT_OF_ORDER));
+    gpuarb_job open = begin_lease(client, queue), first, last;
+
+    assert_int_equal(gpuarb_lease_begin(client, queue, low, 0, &first), -EINPROGRESS);
+    for (int i = 2; i < 1024; i++)
+        assert_int_equal(gpuarb_lease_begin(client, queue, low, 0, &last), -EINPROGRESS);
+    assert_refused(gpuarb_lease_begin(client, queue, low, 0, &last), -EBUSY, "1024 leases");
+    assert_int_equal(gpuarb_lease_await(client, first, MSEC), -EINPROGRESS);
+    for (gpuarb_job job = first; job < last; job++)
+        assert_ok(gpuarb_lease_end(client, job));
+    end_lease(me, open, GPUARB_OK);
+    assert_ok(gpuarb_lease_await(client, last, TIMEOUT_NS));
+    end_lease(me, last, GPUARB_OK);
+    assert_int_equal(gpuarb_wait(client, first, 0, NULL), -ENOENT);
 }
 
 TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them)

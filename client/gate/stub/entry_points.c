@@ -118,6 +118,16 @@ bool gpuarb_gate_lease(uint32_t layout, struct lease_client *client, const char 
     return hook && hook(layout, client, uuid, open);
 }
 
+EXPORTED gate_stream_hook gpuarb_gate_stream;
+
+void gpuarb_gate_stream(const struct lease_client *client, void *handle, uintptr_t thread)
+{
+    gate_stream_hook *hook = GATE_FUNCTION(gpuarb_gate_stream);
+
+    if (hook)
+        hook(client, handle, thread);
+}
+
 EXPORTED gate_cover_hook gpuarb_gate_cover;
 
 void gpuarb_gate_cover(const char *uuid, bool covers)

@@ -138,7 +138,10 @@ static void print_summary(const struct explanation *explanation, FILE *out)
     fprintf(out, ": %" PRIu64 " %sjob%s, %" PRIu64 " missed, median %s\n\n", stats->jobs,
             explanation->history->simulated ? "simulated " : "", stats->jobs == 1 ? "" : "s",
             stats->misses, format_duration(stats->median_ns).text);
-    fprintf(out, "Its worst job, released at %.6f s, %s %s", (double)job->release_ns / SEC,
+    fputs("Its worst job, ", out);
+    if (job->series->label)
+        fprintf(out, "\"%s\", ", job->series->label);
+    fprintf(out, "released at %.6f s, %s %s", (double)job->release_ns / SEC,
             job->outcome == TRACE_SKIPPED ? "was skipped after" : "took",
             format_duration(past_job_latency(job)).text);
     if (job->deadline_ns && job->end_ns > job->deadline_ns)
@@ -196,6 +199,7 @@ static void put_worst(struct json_writer *json, const struct past_job *job,
 {
     json_begin_object(json, "worst");
     json_put_optional(json, "id", job->series->id, job->series->id);
+    json_put_string(json, "label", job->series->label);
     json_put_string(json, "outcome", trace_outcome_names[job->outcome - TRACE_OK]);
     json_put_integer(json, "release_ns", job->release_ns);
     json_put_optional(json, "deadline_ns", job->deadline_ns, job->deadline_ns);

@@ -346,6 +346,7 @@ static void add_job(struct trace_export *exporter, const int64_t *row)
     unsigned cus = cu_set_count(granted);
     const struct observation seen = { row, steps->message, queue->device,
                                       MAX(cus ? cus : queue->device->cus, 1) };
+    const Gpuarb__Note *label = note_at(exporter, row[COLUMN(LABEL)])->message;
     uint64_t kind = hash_mix(hash_mix(steps->hash, queue->index), cus);
     struct trace_step estimated[ESTIMATED_STEPS_MAX];
     int64_t after[AFTER_MAX];
@@ -355,6 +356,7 @@ static void add_job(struct trace_export *exporter, const int64_t *row)
         .terms = terms_of(row, &declared(exporter, queue)->contract, cus),
         .steps = estimated,
         .id = row[COLUMN(ID)],
+        .label = label && *label->label ? label->label : NULL,
         .after = after,
         .after_count =
             find_prerequisites(cache, queue, note_at(exporter, row[COLUMN(AFTER)])->message, after),

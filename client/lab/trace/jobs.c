@@ -10,6 +10,7 @@
 #include "core/contract_json.h"
 
 #define NO_PRIORITY INT64_MIN /* stays in a job's priority if its record has none */
+#include "proto/job_label.h"
 
 static int read_step(struct trace *trace, struct trace_step *step, const cJSON *object,
                      struct reason *why)
@@ -189,15 +190,27 @@ static int finish_terms(struct trace *trace, struct trace_terms *terms, const ch
     return trace_read_mask(trace, mask, &terms->cu_mask, why);
 }
 
+static int read_label(struct trace *trace, struct trace_series *series, const char *label,
+                      struct reason *why)
+{
+    int r = job_label_check(label, why);
+
+    if (r < 0)
+        return r;
+    series->label = trace_keep(trace, label, strlen(label) + 1);
+    return series->label ? 0 : fail_no_memory(why);
+}
+
 int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why)
 {
     struct trace_series series = { .count = 1, .terms.priority = NO_PRIORITY, .think_ns = -1 };
-    const char *type, *queue = "", *mask = NULL;
+    const char *type, *queue = "", *mask = NULL, *label = NULL;
     const cJSON *steps = NULL, *after = NULL, *receipt = NULL;
     const struct json_field fields[] = {
         { "type", JSON_STRING, .value = &type },
         { "queue", JSON_STRING, &queue, .required = true },
         { "id", JSON_INTEGER, &series.id, .min = 1, .max = INT64_MAX },
+        { "label", JSON_STRING, .value = &label },
         { "release_ns", JSON_INTEGER, .value = &series.release_ns },
         { "steps", JSON_ARRAY, &steps, .required = true },
         { "receipt", JSON_OBJECT, .value = &receipt },
@@ -224,6 +237,8 @@ int trace_read_job(struct trace *trace, const cJSON *record, struct reason *why)
         r = finish_terms(trace, &series.terms, mask, why);
     if (r == 0 && steps)
         r = read_steps(trace, &series, steps, why);
+    if (r == 0 && label && *label)
+        r = read_label(trace, &series, label, why);
     if (r == 0 && after)
         r = read_after(trace, &series, after, why);
     if (r == 0 && receipt)

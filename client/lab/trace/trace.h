@@ -136,7 +136,8 @@ struct trace_series {
     const struct trace_step *steps; /* the reader gives equal lists the same address */
     size_t step_count;
 
-    int64_t id; /* 0: none */
+    int64_t id;        /* 0: none */
+    const char *label; /* the client's own name for the job, or NULL */
     /*
      * The ids of earlier records that these jobs wait for. If both records have the same count, the
      * Nth job waits for the Nth. Otherwise every job waits for the earlier record's last job.

@@ -281,6 +281,7 @@ void trace_write_job(struct trace_writer *writer, const struct trace_series *ser
     begin_record(writer, "job");
     put_text(writer, "queue", writer->declared.queues[series->queue].name);
     put_unless(writer, "id", series->id, 0);
+    put_text(writer, "label", series->label);
     put_number(writer, "release_ns", series->release_ns);
     put_unless(writer, "count", MAX(series->count, 1), 1);
     put_unless(writer, "every_ns", series->every_ns, 0);
