@@ -72,7 +72,7 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_FILE) | $(PROTO_HEADER)
 
 # base/timeslice.c is left out, because it defines ioctl() and would replace libc's in every program.
 $(COMMON): $(call objects,$(PROTO_HEADER:.h=.c) $(filter-out base/timeslice.c,\
-	$(call sources,base core proto client/common client/lab/trace)))
+	$(call sources,base core proto client/common client/status client/lab/trace)))
 
 # ar's `q` appends, which keeps objects that have the same name in different folders.
 $(COMMON) $(DAEMON_ARCHIVE) $(CTL_ARCHIVE):

@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "client/ctl/contract.h"
 #include "client/ctl/evictions.h"
-#include "client/ctl/query.h"
 #include "client/ctl/status.h"
-#include "proto/limits.h"
+#include "client/status/adjust.h"
+#include "client/status/query.h"
 
 enum {
     OPTION_TENANT,
@@ -26,30 +26,6 @@ __attribute__((constructor)) static void take_contract_options(void)
     memcpy(options + OPTION_FIRST_TERM, contract_options, sizeof(contract_options));
 }
 
-static bool may_be_name(const char *word)
-{
-    return *word && strlen(word) <= NAME_MAX_BYTES && text_is_plain(word);
-}
-
-/* The word is an id if it is a number exactly as status prints one. Anything else is a name. */
-static int choose_by_word(Gpuarb__Adjust *adjust, const char *word, struct reason *why)
-{
-    char canonical[24];
-    uint64_t id = strtoull(word, NULL, 10);
-
-    snprintf(canonical, sizeof(canonical), "%" PRIu64, id);
-    if (strcmp(word, canonical) == 0) {
-        adjust->which_case = GPUARB__ADJUST__WHICH_QUEUE;
-        adjust->queue = id;
-        return 0;
-    }
-    if (!may_be_name(word))
-        return fail(why, -EINVAL, "%s cannot be a queue's name or id", text_quote(word).text);
-    adjust->which_case = GPUARB__ADJUST__WHICH_NAME;
-    adjust->name = (char *)word;
-    return 0;
-}
-
 static int choose_target(Gpuarb__Adjust *adjust, const struct invocation *invocation,
                          struct reason *why)
 {
@@ -58,11 +34,7 @@ static int choose_target(Gpuarb__Adjust *adjust, const struct invocation *invoca
     if (!tenant && !invocation->operand)
         return fail(why, -EINVAL, "%s needs a TARGET (a run, a queue or a pattern), or --tenant",
                     invocation->command->name);
-    if (tenant && !may_be_name(tenant))
-        return fail(why, -EINVAL, "%s cannot be a tenant's name", text_quote(tenant).text);
-    if (tenant)
-        adjust->tenant = (char *)tenant;
-    return invocation->operand ? choose_by_word(adjust, invocation->operand, why) : 0;
+    return adjust_choose(adjust, invocation->operand, tenant, why);
 }
 
 static const char *plural(uint64_t count)
@@ -120,17 +92,6 @@ static int print_result(const Gpuarb__Adjust *adjust, const Gpuarb__Adjusted *re
     }
 }
 
-static int check_result(const Gpuarb__Adjusted *result, struct reason *why)
-{
-    int r = result->queue ? status_check_queue(result->queue, why) : 0;
-
-    for (size_t i = 0; r == 0 && i < result->n_queues; i++)
-        r = status_check_queue(result->queues[i], why);
-    for (size_t i = 0; r == 0 && i < result->n_runs; i++)
-        r = status_check_run(result->runs[i], why);
-    return r;
-}
-
 static int report_shortfalls(const Gpuarb__Adjusted *result, struct reason *why)
 {
     fflush(stdout);
@@ -152,7 +113,7 @@ static int run_adjust(const struct invocation *invocation, Gpuarb__Adjust *adjus
 
     r = query_adjust(invocation->socket, adjust, &arena, &result, why);
     if (r == 0)
-        r = check_result(result, why);
+        r = adjust_check_result(result, why);
     if (r == 0 && adjust->action_case == GPUARB__ADJUST__ACTION_EVICT)
         r = evictions_print(result, invocation->json, why);
     else if (r == 0 && invocation->json)

@@ -2,8 +2,8 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "client/ctl/command.h"
-#include "client/ctl/query.h"
 #include "client/ctl/status.h"
+#include "client/status/query.h"
 
 static void print_json(const Gpuarb__Reloaded *reloaded)
 {

@@ -1,8 +1,8 @@
 /* `gpuarbctl restart` has the daemon make way for the gpuarbd that is installed now. */
 #include "base/clock.h"
 #include "client/ctl/command.h"
-#include "client/ctl/query.h"
 #include "client/ctl/status.h"
+#include "client/status/query.h"
 
 #define START_TIMEOUT_NS (60 * SEC)
 #define POLL_NS (50 * MSEC)

@@ -1,8 +1,7 @@
-/* Classes in the output of `gpuarbctl status`, as a table and as JSON. */
+/* Classes in the output of `gpuarbctl status`. */
 #include <string.h>
 
 #include "client/ctl/status.h"
-#include "core/contract_json.h"
 #include "proto/contract_message.h"
 
 static size_t count_queues(const Gpuarb__Status *status, const char *class_name)
@@ -42,24 +41,4 @@ int status_print_classes(const struct snapshot *snapshot, FILE *out, struct reas
                 status_add_term(&table, term, term_get(term, &contract));
     }
     return table_print_section(&table, out, why);
-}
-
-void status_put_classes(struct json_writer *json, const Gpuarb__Status *status)
-{
-    json_begin_array(json, "classes");
-    for (size_t i = 0; i < status->n_classes; i++) {
-        const Gpuarb__ClassStatus *entry = status->classes[i];
-        const struct contract contract = contract_from_message(entry->contract);
-
-        json_begin_object(json, NULL);
-        json_put_string(json, "name", entry->contract->name);
-        json_put_optional(json, "slots", entry->slots, entry->slots);
-        json_put_string(json, "socket_folder", *entry->socket_folder ? entry->socket_folder : NULL);
-        json_begin_object(json, "terms");
-        for_each_term (term)
-            term_put_json(term, &contract, json);
-        json_end_object(json);
-        json_end_object(json);
-    }
-    json_end_array(json);
 }

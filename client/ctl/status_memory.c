@@ -5,11 +5,6 @@
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
 
-static bool has_limit(const Gpuarb__GatedMemory *memory)
-{
-    return memory->limit_bytes < INT64_MAX;
-}
-
 static struct reason describe_swapping(const Gpuarb__GatedMemory *memory)
 {
     struct reason text = { "" };
@@ -49,34 +44,10 @@ int status_print_memory(const struct snapshot *snapshot, FILE *out, struct reaso
         table_add(&table, "%s", format_bytes(memory->used_bytes).text);
         table_add(&table, "%s", format_bytes(memory->swapped_bytes).text);
         table_add(&table, "%s",
-                  has_limit(memory) ? format_bytes(memory->limit_bytes).text : "none");
-        table_add(&table, "%s", has_limit(memory) ? format_bytes(memory->left_bytes).text : "");
+                  status_has_limit(memory) ? format_bytes(memory->limit_bytes).text : "none");
+        table_add(&table, "%s",
+                  status_has_limit(memory) ? format_bytes(memory->left_bytes).text : "");
         table_add(&table, "%s", describe_swapping(memory).text);
     }
     return table_print_section(&table, out, why);
-}
-
-void status_put_memory(struct json_writer *json, const Gpuarb__Status *status)
-{
-    json_begin_array(json, "gated_memory");
-    for (size_t i = 0; i < status->n_gated_memory; i++) {
-        const Gpuarb__GatedMemory *memory = status->gated_memory[i];
-
-        json_begin_object(json, NULL);
-        json_put_string(json, "name", memory->name);
-        json_put_string(json, "tenant", memory->tenant);
-        json_put_optional(json, "run", memory->run, (int64_t)memory->run);
-        json_put_optional(json, "pid", memory->pid, memory->pid);
-        json_put_count(json, "device", memory->device);
-        json_put_count(json, "used_bytes", memory->used_bytes);
-        json_put_count(json, "swapped_bytes", memory->swapped_bytes);
-        json_put_optional(json, "limit_bytes", has_limit(memory), (int64_t)memory->limit_bytes);
-        json_put_optional(json, "left_bytes", has_limit(memory), (int64_t)memory->left_bytes);
-        json_put_bool(json, "swappable", memory->swappable);
-        json_put_count(json, "host_bytes", memory->host_bytes);
-        json_put_string(json, "unmovable", *memory->unmovable ? memory->unmovable : NULL);
-        json_put_string(json, "waits_for", *memory->waits_for ? memory->waits_for : NULL);
-        json_end_object(json);
-    }
-    json_end_array(json);
 }

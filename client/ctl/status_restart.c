@@ -34,29 +34,3 @@ int status_print_restart(const Gpuarb__PendingRestart *restart, FILE *out, struc
     }
     return table_print_section(&table, out, why);
 }
-
-void status_put_restart(struct json_writer *json, const Gpuarb__PendingRestart *restart)
-{
-    if (!restart) {
-        json_put_null(json, "restart");
-        return;
-    }
-    json_begin_object(json, "restart");
-    json_put_integer(json, "waited_ns", restart->waited_ns);
-    json_put_optional(json, "left_ns", restart->left_ns >= 0, restart->left_ns);
-    json_put_count(json, "clients", restart->clients);
-    json_begin_array(json, "delayed_by");
-    for (size_t i = 0; i < restart->n_delays; i++) {
-        const Gpuarb__RestartDelay *delay = restart->delays[i];
-
-        json_begin_object(json, NULL);
-        json_put_string(json, "client", delay->client);
-        json_put_count(json, "pid", delay->pid);
-        json_put_string(json, "tenant", delay->tenant);
-        json_put_count(json, "jobs", delay->jobs);
-        json_put_count(json, "buffers", delay->buffers);
-        json_end_object(json);
-    }
-    json_end_array(json);
-    json_end_object(json);
-}

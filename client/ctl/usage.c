@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/ctl/command.h"
-#include "client/ctl/query.h"
 #include "client/ctl/status.h"
+#include "client/status/query.h"
 
 #define DEFAULT_SINCE "7d"
 

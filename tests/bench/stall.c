@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/ctl/query.h"
+#include "client/status/query.h"
 #include "proto/limits.h"
 #include "tests/bench/rows.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/ctl/snapshot.h"
+#include "client/status/snapshot.h"
 #include "tests/watch/nvml.h"
 
 enum {

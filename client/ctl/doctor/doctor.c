@@ -8,8 +8,8 @@
 #include "base/units.h"
 #include "client/ctl/command.h"
 #include "client/ctl/private_daemon.h"
-#include "client/ctl/query.h"
 #include "client/ctl/table.h"
+#include "client/status/query.h"
 
 enum {
     OPTION_BACKEND,

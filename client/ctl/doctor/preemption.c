@@ -6,7 +6,7 @@
  * checks have already started.
  */
 #include "client/ctl/doctor/probe.h"
-#include "client/ctl/query.h"
+#include "client/status/query.h"
 
 #define SLICE_TIMEOUT_NS (3 * SEC)
 #define SLICE_POLL_NS (20 * MSEC)

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "client/ctl/metrics/exposition.h"
-#include "client/ctl/snapshot.h"
+#include "client/status/snapshot.h"
 
 void metrics_print(const struct snapshot *snapshot, FILE *stream, bool as_json);

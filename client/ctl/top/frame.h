@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "client/ctl/snapshot.h"
+#include "client/status/snapshot.h"
 
 struct frame_activity {
     int64_t used_ns;

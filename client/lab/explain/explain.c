@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "client/ctl/query.h"
 #include "client/ctl/status.h"
 #include "client/lab/commands.h"
 #include "client/lab/explain/explanation.h"
 #include "client/lab/record/recording.h"
 #include "client/lab/simulator/machine.h"
 #include "client/lab/trace/progress.h"
+#include "client/status/query.h"
 
 #define DEFAULT_LAST "60s"
 

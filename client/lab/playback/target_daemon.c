@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "client/ctl/query.h"
 #include "client/ctl/status.h"
+#include "client/status/query.h"
 
 int target_daemon_check_backend(const char *backend, struct reason *why)
 {

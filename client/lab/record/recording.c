@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "client/ctl/query.h"
 #include "client/ctl/status.h"
+#include "client/status/query.h"
 
 /* A reply from the daemon that has not been written to the trace yet. */
 struct batch {

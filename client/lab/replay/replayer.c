@@ -5,9 +5,9 @@
 
 #include "base/spin.h"
 #include "client/common/public_contract.h"
-#include "client/ctl/query.h"
 #include "client/lab/playback/release_schedule.h"
 #include "client/lab/shared_context.h"
+#include "client/status/query.h"
 #include "proto/contract_message.h"
 
 #define WAKE_EARLY_NS (100 * USEC) /* about what a sleeping CPU takes to wake */

@@ -1,7 +1,7 @@
 /* The daemon's status and the drivers' process lists: the input of status, top and metrics. */
 #pragma once
 
-#include "client/ctl/processes/processes.h"
+#include "client/status/processes/processes.h"
 #include "proto/wire.h"
 
 /* Zero the struct before passing it to snapshot_take(). */

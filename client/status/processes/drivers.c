@@ -1,4 +1,4 @@
-#include "client/ctl/processes/drivers.h"
+#include "client/status/processes/drivers.h"
 
 #include <stdlib.h>
 

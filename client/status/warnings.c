@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "client/ctl/status.h"
+#include "client/status/figures.h"
 
 bool status_blocking_note(const Gpuarb__Status *status, const Gpuarb__QueueStatus *queue,
                           struct reason *note)

@@ -1,4 +1,4 @@
-#include "client/ctl/query.h"
+#include "client/status/query.h"
 
 #include <unistd.h>
 

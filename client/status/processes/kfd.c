@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/attribute.h"
-#include "client/ctl/processes/drivers.h"
+#include "client/status/processes/drivers.h"
 
 enum {
     NODES_MAX = 256,

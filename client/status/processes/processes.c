@@ -1,4 +1,4 @@
-#include "client/ctl/processes/processes.h"
+#include "client/status/processes/processes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 
 #include "base/attribute.h"
 #include "base/namespace.h"
-#include "client/ctl/processes/drivers.h"
+#include "client/status/processes/drivers.h"
 
 #define KFD_TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology/nodes"
 #define MPS_SERVER "nvidia-cuda-mps" /* its name, cut to the 15 bytes of /proc/PID/comm */

@@ -1,6 +1,6 @@
-#include "client/ctl/snapshot.h"
+#include "client/status/snapshot.h"
 
-#include "client/ctl/query.h"
+#include "client/status/query.h"
 
 int status_check_queue(const Gpuarb__QueueStatus *queue, struct reason *why)
 {

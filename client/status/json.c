@@ -1,5 +1,5 @@
 /* Scripts depend on these keys: add new ones, and never rename or drop one. */
-#include "client/ctl/status.h"
+#include "client/status/json.h"
 #include "core/contract_json.h"
 #include "core/priority.h"
 #include "proto/contract_message.h"

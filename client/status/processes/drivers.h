@@ -1,7 +1,7 @@
 /* Asks each vendor's driver for the processes on a GPU. */
 #pragma once
 
-#include "client/ctl/processes/processes.h"
+#include "client/status/processes/processes.h"
 
 /* These functions call gpu_processes_add() for each process on the device. */
 int gpu_processes_add_nvidia(struct gpu_processes *processes, const Gpuarb__Device *device,
