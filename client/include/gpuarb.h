@@ -489,6 +489,20 @@ const char *gpuarb_request_warning(const gpuarb_request *request);
 /* Ends the request, and discards its receipt. No other thread may be using it. NULL is allowed. */
 void gpuarb_request_free(gpuarb_request *request);
 
+/*
+ * Status and set. These need no client, and socket is as in struct gpuarb_options. *json is what
+ * the command of gpuarbctl prints with --json, for gpuarb_text_free() to free.
+ */
+int gpuarb_status(const char *socket, char **json);
+
+/*
+ * The target is the name, id or pattern of runs and queues. With no target, the whole tenant is
+ * changed. The terms are written like "priority=50,deadline=20ms,cap=none". json may be NULL.
+ */
+int gpuarb_set(const char *socket, const char *target, const char *tenant, const char *terms,
+               char **json);
+void gpuarb_text_free(char *text);
+
 #ifdef __cplusplus
 }
 #endif

@@ -6,7 +6,7 @@ $(BUILD)/lib/$(CLIENT_REAL_NAME): $(call objects,$(wildcard client/lib/*.c)) $(C
 		client/lib/exports.map
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(CLIENT_SONAME) -Wl,--version-script,client/lib/exports.map \
-		-Wl,-z,defs -Wl,-z,now -Wl,-z,nodelete $(call libs,libprotobuf-c)
+		-Wl,-z,defs -Wl,-z,now -Wl,-z,nodelete $(call libs,libprotobuf-c) -Wl,--as-needed -lm
 
 $(CLIENT_LIB): $(BUILD)/lib/$(CLIENT_REAL_NAME)
 	ln -sf $(CLIENT_REAL_NAME) $(@D)/$(CLIENT_SONAME)

@@ -356,6 +356,7 @@ int main(void)
         SESSION_TEST(devices_are_separate_and_leased_in_order),
         SESSION_TEST(what_a_lease_cannot_have_is_refused),
         SESSION_TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them),
+        SESSION_TEST(a_queue_has_a_page_for_each_waiting_lease_up_to_its_limit),
         SESSION_TEST(a_lease_that_would_not_end_in_time_leaves_the_way_clear),
     };
 
