@@ -1,7 +1,7 @@
 # `make deb` builds the packages into build/deb, from a copy of the sources and with Debian's flags.
 DEB := build/deb
 DEB_SOURCES = $(shell find Makefile CHANGELOG.md README.md base client configs core daemon debian \
-	docs examples kernel-module-shim proto tools -type f)
+	docs examples kernel-module-shim proto tools -type f -not -path '*.egg-info/*')
 
 .PHONY: deb
 deb: $(DEB)/built

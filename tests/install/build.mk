@@ -1,8 +1,8 @@
 # `make check-install` tests an installed copy and the Debian packages. `make check-cross` tests an
 # aarch64 build. `make check-clang` builds with clang.
 .PHONY: check-install check-cross check-clang
-check-install: all deb
-	@$(RUN_PYTHON_TESTS) tests/install/installed.py
+check-install: all deb wheel
+	@$(RUN_PYTHON_TESTS) tests/install/installed.py tests/install/python_package.py
 
 # The folder's name has a checksum, so that a new library or a new layout is fetched afresh.
 ARM64_ROOT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuarb/arm64-$(shell \
