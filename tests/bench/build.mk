@@ -1,7 +1,8 @@
 # Run `make bench`, or for instance `make bench BENCH_FLAGS='--breakdown roundtrip short'`.
 BENCH := $(BUILD)/bench/gpuarb-bench
 BENCH_SOURCES := $(filter-out %/workloads.c %/many_streams.c,$(wildcard tests/bench/*.c))
-BENCH_SCRIPTS := $(patsubst tests/%,$(BUILD)/%,$(wildcard tests/bench/*.sh tests/bench/pytorch/*.py))
+BENCH_SCRIPTS := $(patsubst tests/%,$(BUILD)/%,$(wildcard tests/bench/*.sh tests/bench/*.py \
+	tests/bench/pytorch/*.py))
 
 $(BENCH): $(call objects,$(BENCH_SOURCES)) $(CTL_ARCHIVE) $(COMMON) $(CLIENT_LIB) | $(call kernel_modules,workloads) \
 		$(BUILD)/bench/demo.jsonl $(BUILD)/bench/many-streams $(BENCH_SCRIPTS)

@@ -96,6 +96,9 @@ void measure_pytorch_row(void);
 /* chain.c */
 void measure_chain_row(void);
 
+/* python.c */
+void measure_python_row(void);
+
 /* early.c */
 void measure_early_row(void);
 
