@@ -6,10 +6,13 @@
 #include "client/lab/commands.h"
 
 static const struct command *const commands[] = {
-    &run_command,    &status_command, &top_command,    &explain_command,  &metrics_command,
-    &usage_command,  &doctor_command, &set_command,    &pause_command,    &resume_command,
-    &cancel_command, &evict_command,  &reload_command, &restart_command,  &record_command,
-    &import_command, &replay_command, &report_command, &scenario_command, NULL,
+    &run_command,     &status_command,   &top_command,
+    &explain_command, &metrics_command,  &usage_command,
+    &doctor_command,  &set_command,      &pause_command,
+    &resume_command,  &cancel_command,   &evict_command,
+    &reload_command,  &restart_command,  &cdi_command,
+    &record_command,  &import_command,   &replay_command,
+    &report_command,  &scenario_command, NULL,
 };
 
 static int run(const struct invocation *invocation, struct reason *why)

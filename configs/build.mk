@@ -16,3 +16,15 @@ install-service:
 	install -D -m 644 configs/systemd/gpuarb.sysusers $(DESTDIR)$(SYSUSERS_DIR)/gpuarb.conf
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb configs/gpuarbd.json
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/gpuarb/monitoring configs/monitoring/*
+
+# Containers get this list as their /etc/ld.so.preload.
+PRELOAD_LIST := $(BUILD)/lib/gpuarb/ld.so.preload
+$(PRELOAD_LIST): configs/ld.so.preload
+	install -D -m 644 $< $@
+
+all: $(PRELOAD_LIST)
+
+.PHONY: install-preload-list
+install: install-preload-list
+install-preload-list: $(PRELOAD_LIST)
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/gpuarb $<

@@ -81,5 +81,6 @@ extern const struct command run_command;
 extern const struct command top_command;
 extern const struct command metrics_command;
 extern const struct command usage_command;
+extern const struct command cdi_command;
 extern const struct command reload_command;
 extern const struct command restart_command;

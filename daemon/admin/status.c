@@ -210,7 +210,7 @@ static bool describe_allowance(struct tenant *tenant, Gpuarb__TenantStatus *out)
         gpuarb__quota__init(out->quotas[i]);
         out->quotas[i]->name = (char *)quota_names[i];
         out->quotas[i]->used = quota_used(tenant, i);
-        out->quotas[i]->limit = (uint64_t)tenant->rule->limits[i];
+        out->quotas[i]->limit = quota_limit(tenant, i);
     }
     out->weight = tenant->on_device[0].weight;
     out->cap = tenant->on_device[0].cap;
@@ -227,7 +227,7 @@ static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
     out->name = stats->name;
     if (stats->workload.engine == ENGINE_SLURM) {
         out->slurm_job = stats->workload.id;
-        out->slurm_uid = stats->workload.uid;
+        out->slurm_uid = stats->workload.job.uid;
     }
     out->pod_namespace = stats->pod.in_namespace;
     out->pod = stats->pod.name;

@@ -1,5 +1,6 @@
 #include "daemon/config/rule.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,8 +24,25 @@ bool rules_trust_uid(uid_t uid)
 struct findings {
     struct cgroup_captures captures;
     char unit[UNIT_NAME_BYTES];
+    bool knows_workload;
     struct engine_workload workload;
 };
+
+static bool name_fits(const char *pattern, const char *name)
+{
+    return !pattern || (*name && fnmatch(pattern, name, FNM_NOESCAPE) == 0);
+}
+
+static bool is_workload_of(const struct rule *rule, const struct peer_identity *identity,
+                           struct findings *found)
+{
+    if (!found->knows_workload)
+        found->workload = workload_of(identity->cgroups, identity->peer.uid);
+    found->knows_workload = true;
+    return found->workload.engine == rule->engine &&
+           name_fits(rule->qos, found->workload.job.qos) &&
+           name_fits(rule->partition, found->workload.job.partition);
+}
 
 static bool is_in_cgroup(const char *cgroups, const char *pattern, struct cgroup_captures *captures)
 {
@@ -50,11 +68,8 @@ static int matches(const struct rule *rule, struct peer_identity *identity, stru
     r = identity_read_cgroups(identity, why);
     if (r < 0)
         return r;
-    if (rule->engine != ENGINE_NONE) {
-        found->workload = workload_of(identity->cgroups, identity->peer.uid);
-        if (found->workload.engine != rule->engine)
-            return 0;
-    }
+    if (rule->engine != ENGINE_NONE && !is_workload_of(rule, identity, found))
+        return 0;
     return (!rule->unit || workload_in_unit(identity->cgroups, rule->unit, found->unit)) &&
            (!rule->cgroup || is_in_cgroup(identity->cgroups, rule->cgroup, &found->captures));
 }
@@ -102,7 +117,7 @@ static int name_after_workload(struct rule_match *match, const char *prefix,
 {
     match->workload = *workload;
     if (workload->engine == ENGINE_SLURM)
-        return set_tenant(match, why, "%s:%s:%u", prefix, workload->id, workload->uid);
+        return set_tenant(match, why, "%s:%s:%u", prefix, workload->id, workload->job.uid);
     return set_tenant(match, why, "%s:%s", prefix, workload->id);
 }
 

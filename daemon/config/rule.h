@@ -39,6 +39,7 @@ struct rule {
     const char *cgroup; /* a pattern, or NULL */
     const char *unit;   /* likewise */
     enum engine engine;
+    const char *qos, *partition; /* patterns for a Slurm job, or NULL */
 
     const char *tenant; /* NULL: name_tenant() decides */
     enum {

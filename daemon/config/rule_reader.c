@@ -102,6 +102,9 @@ static int read_subject(struct rule_draft *draft, struct reason *why)
         r = read_id(draft, "group", &rule->gid, why);
     if (r < 0)
         return r;
+    if (rule->engine != ENGINE_SLURM &&
+        (select_member(draft, "qos") || select_member(draft, "partition")))
+        return fail(why, -EINVAL, "\"qos\" and \"partition\" need \"engine\": \"slurm\"");
     if (!select_subject(draft))
         return fail(why, -EINVAL,
                     "it needs a \"user\", a \"group\", a \"unit\", an \"engine\" or a "
@@ -226,6 +229,11 @@ static const char *disagreement(const struct rule *a, const struct rule *b)
     return memcmp(a->limits, b->limits, sizeof(a->limits)) != 0 ? "other limits" : NULL;
 }
 
+static bool pattern_covers(const char *wide, const char *narrow)
+{
+    return !wide || (narrow && fnmatch(wide, narrow, FNM_NOESCAPE) == 0);
+}
+
 /*
  * Whether `wide` matches every client that `narrow` matches. The narrow cgroup pattern is matched
  * as if it were a path. That is sound, because only a star in the wide pattern can match a star in
@@ -238,8 +246,8 @@ static bool covers(const struct rule *wide, const struct rule *narrow)
     return (wide->uid == ANY_ID || wide->uid == narrow->uid) &&
            (wide->gid == ANY_ID || wide->gid == narrow->gid) &&
            (wide->engine == ENGINE_NONE || wide->engine == narrow->engine) &&
-           (!wide->unit ||
-            (narrow->unit && fnmatch(wide->unit, narrow->unit, FNM_NOESCAPE) == 0)) &&
+           pattern_covers(wide->unit, narrow->unit) && pattern_covers(wide->qos, narrow->qos) &&
+           pattern_covers(wide->partition, narrow->partition) &&
            (!wide->cgroup ||
             cgroup_pattern_match(wide->cgroup, narrow->cgroup ? narrow->cgroup : "/", &unused));
 }
@@ -287,7 +295,7 @@ static int check_whole(struct rule_draft *draft, const struct rules *earlier, st
 static int read_rule(struct rule_draft *draft, const struct rules *earlier, struct reason *why)
 {
     enum {
-        OWN_KEYS = 20,
+        OWN_KEYS = 22,
     };
     static const char *const weight_scopes[] = { "tenant", "user", NULL };
     struct rule *rule = &draft->rule;
@@ -302,6 +310,8 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
         { "cgroup", JSON_STRING, .value = (void *)&rule->cgroup },
         { "unit", JSON_STRING, .value = (void *)&rule->unit },
         { "engine", JSON_CHOICE, &engine, .choices = engine_names },
+        { "qos", JSON_STRING, .value = (void *)&rule->qos },
+        { "partition", JSON_STRING, .value = (void *)&rule->partition },
         { "class", JSON_ANY, .value = (void *)&later },
         { "classes", JSON_ARRAY, .value = (void *)&later },
         { "tenant", JSON_STRING, .value = (void *)&rule->tenant },

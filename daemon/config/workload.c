@@ -38,10 +38,10 @@ static const struct {
 };
 
 static struct engine_workload describe(enum engine engine, const char *path, const char *captured,
-                                uid_t uid)
+                                       uid_t uid)
 {
     const char *slash = strrchr(captured, '/'), *owner = strchr(path + 1, '/');
-    struct engine_workload workload = { engine, .uid = uid };
+    struct engine_workload workload = { engine, .job.uid = uid };
 
     snprintf(workload.id, sizeof(workload.id), "%.*s",
              engine == ENGINE_CONTAINER ? SHORT_CONTAINER_ID : (int)sizeof(workload.id) - 1,
@@ -50,7 +50,9 @@ static struct engine_workload describe(enum engine engine, const char *path, con
     for (char *at = workload.id; engine == ENGINE_KUBERNETES && (at = strchr(at, '_'));)
         *at = '-';
     if (engine == ENGINE_SLURM && strncmp(owner, "/uid_", strlen("/uid_")) == 0)
-        workload.uid = (uid_t)strtoul(owner + strlen("/uid_"), NULL, 10);
+        workload.job.uid = (uid_t)strtoul(owner + strlen("/uid_"), NULL, 10);
+    if (engine == ENGINE_SLURM)
+        slurm_facts_load((uint32_t)strtoul(workload.id, NULL, 10), &workload.job);
     return workload;
 }
 

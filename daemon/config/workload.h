@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "proto/limits.h"
+#include "proto/slurm_facts.h"
 
 enum engine {
     ENGINE_SLURM,
@@ -21,8 +22,8 @@ extern const char *const engine_nouns[]; /* "job", "pod" and "container" */
 
 struct engine_workload {
     enum engine engine;
-    char id[40]; /* a job's number, a pod's uid, or the start of a container's id */
-    uid_t uid;   /* of a Slurm job's user */
+    char id[40];            /* a job's number, a pod's uid, or the start of a container's id */
+    struct slurm_facts job; /* without the SPANK plugin, this has only the uid */
 };
 
 /* cgroups is as in struct peer_identity, and uid is the process's own. */

@@ -65,7 +65,7 @@ static uint64_t limit_of(const struct gated_memory *memory, enum limit_scope sco
     int64_t given;
 
     if (scope == SCOPE_TENANT)
-        return (uint64_t)memory->tenant->rule->limits[QUOTA_DEVICE_MEMORY];
+        return quota_limit(memory->tenant, QUOTA_DEVICE_MEMORY);
     given = given_limit(memory, scope);
     return given > 0 ? (uint64_t)given : NO_MEMORY_LIMIT;
 }

@@ -81,9 +81,12 @@ int shares_check_tenant_minimum(const struct daemon *daemon, const char *name, u
 
 /* Tenants */
 
-/* The weight, cap and minimum of the tenant of this name under this rule, after any `set`. */
+/*
+ * The weight, cap and minimum of the tenant of this name under this rule, after any `set`. Each of
+ * a Slurm job's shards has the weight that the whole tenant would have otherwise.
+ */
 static struct contract terms_of(struct daemon *daemon, const char *name, const struct rule *rule,
-                                uint32_t class_weight)
+                                uint32_t class_weight, uint32_t shards)
 {
     const struct adjustment *adjustment = adjustment_of_tenant(daemon, name);
     struct contract terms = {
@@ -92,6 +95,8 @@ static struct contract terms_of(struct daemon *daemon, const char *name, const s
         .min = (uint32_t)rule->min,
     };
 
+    if (shards)
+        terms.weight = (uint32_t)MIN((uint64_t)terms.weight * shards, WEIGHT_MAX);
     if (adjustment)
         terms_copy(&terms, &adjustment->contract, adjustment->given);
     if (terms.cap)
@@ -160,7 +165,7 @@ static void follow_users_weight(struct daemon *daemon, struct shared_weight *sha
 {
     const struct rule *rule = rules_of_tenant(&daemon->config->rules, shared->name);
     uint32_t class_weight = rule->default_class ? rule->default_class->contract.weight : 0;
-    uint32_t weight = terms_of(daemon, shared->name, rule, class_weight).weight;
+    uint32_t weight = terms_of(daemon, shared->name, rule, class_weight, 0).weight;
 
     for (size_t i = 0; i < daemon->device_count; i++)
         shared->on_device[i].weight = weight;
@@ -201,8 +206,8 @@ static struct shared_weight *shared_weight_for(const struct tenant *tenant, bool
 void shares_follow_rule(struct tenant *tenant)
 {
     struct daemon *daemon = tenant->daemon;
-    const struct contract terms =
-        terms_of(daemon, tenant->name, tenant->rule, tenant->class_weight);
+    const struct contract terms = terms_of(daemon, tenant->name, tenant->rule, tenant->class_weight,
+                                           tenant->stats->workload.job.shards);
     bool is_job = tenant->rule->shares_users_weight && *tenant->user;
     struct shared_weight *shared = shared_weight_for(tenant, is_job);
 

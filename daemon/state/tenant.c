@@ -203,6 +203,26 @@ void tenant_unref(struct tenant *tenant)
     free(tenant);
 }
 
+/* The node's shards divide the memory of all the daemon's devices equally. */
+static uint64_t memory_of_shards(const struct tenant *tenant)
+{
+    const struct slurm_facts *job = &tenant->stats->workload.job;
+    uint64_t total = 0;
+
+    if (!job->shards || !job->node_shards)
+        return UINT64_MAX;
+    for (size_t i = 0; i < tenant->daemon->device_count; i++)
+        total += tenant->daemon->devices[i].info.memory_bytes;
+    return total / job->node_shards * job->shards;
+}
+
+uint64_t quota_limit(const struct tenant *tenant, enum quota quota)
+{
+    uint64_t limit = (uint64_t)tenant->rule->limits[quota];
+
+    return quota == QUOTA_DEVICE_MEMORY ? MIN(limit, memory_of_shards(tenant)) : limit;
+}
+
 uint64_t quota_used(const struct tenant *tenant, enum quota quota)
 {
     return tenant->used[quota] + (quota == QUOTA_DEVICE_MEMORY ? gated_memory_total(tenant) : 0);
@@ -217,14 +237,14 @@ static void publish_use(const struct tenant *tenant, enum quota quota, uint64_t 
 
 uint64_t quota_left(const struct tenant *tenant, enum quota quota)
 {
-    uint64_t limit = (uint64_t)tenant->rule->limits[quota], used = quota_used(tenant, quota);
+    uint64_t limit = quota_limit(tenant, quota), used = quota_used(tenant, quota);
 
     return limit - MIN(used, limit);
 }
 
 int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
 {
-    uint64_t limit = (uint64_t)tenant->rule->limits[quota];
+    uint64_t limit = quota_limit(tenant, quota);
 
     publish_use(tenant, quota, amount);
     if (amount <= quota_left(tenant, quota))
@@ -237,7 +257,7 @@ int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, 
                 "%s more would take tenant %s past its %s limit: it has %s of %s, under %s",
                 format_bytes(amount).text, tenant->name, quota_names[quota],
                 format_bytes(quota_used(tenant, quota)).text, format_bytes(limit).text,
-                tenant->rule->label);
+                limit < (uint64_t)tenant->rule->limits[quota] ? "its shards" : tenant->rule->label);
 }
 
 /* Roughly how much of the daemon's heap each unit of a quota takes. */

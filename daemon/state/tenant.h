@@ -104,6 +104,9 @@ bool tenant_rename(struct tenant *tenant, const char *name);
  */
 void tenant_follow(struct tenant *tenant, const struct rule *rule);
 
+/* The rule's limit. For the device memory of a Slurm job, the job's shards may allow less. */
+uint64_t quota_limit(const struct tenant *tenant, enum quota quota);
+
 /* For device memory, this includes what the tenant's gated programs have. */
 uint64_t quota_used(const struct tenant *tenant, enum quota quota);
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);
