@@ -437,6 +437,26 @@ TEST(mistakes_are_named)
     assert_contains(printed.text, "Start gpuarbd");
 }
 
+#define FORTY_MS(queue)                                                                            \
+    "{`type`:`job`,`queue`:`" queue "`,`steps`:[{`kernel_ns`:1e6,`count`:40}]}\n"
+
+/* Two queues of 40 ms each under a cap of 10% wait for about 40 ms and are capped for 720 ms. */
+static void check_shared_cap(const char *owner, const char *terms, const char *setting)
+{
+    explain("a", write_trace("%s" QUEUE("a", "%s") QUEUE("b", "%s") FORTY_MS("a") FORTY_MS("b"),
+                             owner, terms, terms));
+    assert_string_equal(string_at("worst.waits.0.cause"), "cap");
+    assert_in_range(number_at("worst.waits.0.waiting_ns"), 660 * MSEC, 730 * MSEC);
+    assert_string_equal(string_at("advice.0.setting"), setting);
+}
+
+TEST(under_a_shared_cap_the_cap_is_to_blame_and_not_the_other_queues)
+{
+    check_shared_cap("{`type`:`run`,`name`:`r`,`cap`:10}\n", ",`run`:`r`", "cap");
+    check_shared_cap("{`type`:`run`,`name`:`r`,`cap`:10}\n", ",`run`:`r`,`weight`:50", "run_cap");
+    check_shared_cap("{`type`:`tenant`,`name`:`t`,`cap`:10}\n", ",`tenant`:`t`", "tenant_cap");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -465,6 +485,7 @@ int main(void)
         cmocka_unit_test(advice_from_a_file_has_no_command_for_a_doubtful_name),
         cmocka_unit_test(the_textbook_policies_are_explained_by_their_own_ranks),
         cmocka_unit_test(mistakes_are_named),
+        cmocka_unit_test(under_a_shared_cap_the_cap_is_to_blame_and_not_the_other_queues),
     };
 
     return run_on_cpu(tests, NULL);

@@ -39,6 +39,7 @@ struct rival {
     struct heap_node node;
     const struct past_job *job;
     struct rank rank;
+    int64_t busy_ns; /* how much of the time from its start to its end it could have the device */
 };
 
 static double cu_share_of(const struct trace *trace, const struct trace_series *series)
@@ -85,6 +86,51 @@ static void measure_own_time(struct breakdown *breakdown, const struct history *
     breakdown->waiting_ns = job->start_ns - job->release_ns + span_ns - breakdown->idle_ns;
 }
 
+static bool tenant_is_capped(const struct trace *trace, size_t tenant)
+{
+    return tenant && trace->tenants[tenant - 1].cap;
+}
+
+static bool run_is_capped(const struct trace_run *run)
+{
+    return run && run->contract.cap;
+}
+
+static bool is_capped(const struct trace *trace, size_t index)
+{
+    const struct trace_queue *queue = &trace->queues[index];
+
+    return queue->contract.cap || run_is_capped(queue->run) ||
+           tenant_is_capped(trace, queue->tenant);
+}
+
+/* Whether this is another queue whose use counts against a cap of the explained job. */
+static bool shares_cap(const struct wait_analysis *analysis, size_t index)
+{
+    const struct trace_queue *ours = &analysis->trace->queues[analysis->job->series->queue];
+    const struct trace_queue *other = &analysis->trace->queues[index];
+
+    if (other == ours || other->tenant != ours->tenant)
+        return false;
+    return tenant_is_capped(analysis->trace, ours->tenant) ||
+           (other->run == ours->run && run_is_capped(ours->run));
+}
+
+/* A shared cap holds both jobs at once, so the other job has the device only while it works. */
+static struct rival rival_for(const struct wait_analysis *analysis, const struct past_job *job)
+{
+    struct rival rival = { .job = job,
+                           .rank = past_job_rank(analysis->history, job),
+                           .busy_ns = job->end_ns - job->start_ns };
+    struct breakdown own;
+
+    if (shares_cap(analysis, job->series->queue)) {
+        measure_own_time(&own, analysis->history, job);
+        rival.busy_ns = own.running_ns + own.transfers_ns + own.idle_ns;
+    }
+    return rival;
+}
+
 static bool competed(const struct wait_analysis *analysis, const struct past_job *other)
 {
     const struct past_job *job = analysis->job;
@@ -118,15 +164,17 @@ static bool has_device_before(const struct heap_node *left, const struct heap_no
     return order ? order < 0 : a > b;
 }
 
-static void credit(struct wait_analysis *analysis, const struct past_job *holder, int64_t from,
+static void credit(struct wait_analysis *analysis, const struct rival *rival, int64_t from,
                    int64_t to)
 {
+    const struct past_job *holder = rival->job;
     struct device_use *use = &analysis->uses[holder->series->queue];
     int64_t start_ns = CLAMP(analysis->job->start_ns, from, to);
+    int64_t span_ns = holder->end_ns - holder->start_ns;
 
-    use->before_ns += start_ns - from;
-    use->during_ns += to - start_ns;
-    use->rank = past_job_rank(analysis->history, holder);
+    use->before_ns += mul_div(start_ns - from, rival->busy_ns, span_ns);
+    use->during_ns += mul_div(to - start_ns, rival->busy_ns, span_ns);
+    use->rank = rival->rank;
     use->priority = past_job_priority(analysis->trace, holder);
     use->longest_launch_ns = MAX(use->longest_launch_ns, longest_launch(holder->series));
 }
@@ -151,7 +199,7 @@ static void sweep(struct wait_analysis *analysis, struct rival *rivals, size_t c
             heap_remove(&started, &holder->node);
         if (holder) {
             until = MIN(until, holder->job->end_ns);
-            credit(analysis, holder->job, now, until);
+            credit(analysis, holder, now, until);
         }
     }
 }
@@ -163,12 +211,14 @@ static int find_device_uses(struct wait_analysis *analysis, struct reason *why)
     size_t count = 0;
     int r = 0;
 
-    for (const struct past_job *job = history->jobs; r == 0 && job < history->jobs + history->count;
-         job++)
-        if (competed(analysis, job))
-            r = array_append((void *)&rivals, &count,
-                             &(struct rival){ .job = job, .rank = past_job_rank(history, job) },
-                             sizeof(*rivals), why);
+    for (size_t i = 0; r == 0 && i < history->count; i++) {
+        struct rival rival;
+
+        if (!competed(analysis, &history->jobs[i]))
+            continue;
+        rival = rival_for(analysis, &history->jobs[i]);
+        r = array_append((void *)&rivals, &count, &rival, sizeof(rival), why);
+    }
     if (r == 0 && rivals)
         sweep(analysis, rivals, count);
     free(rivals);
@@ -227,8 +277,8 @@ static int64_t blame_queues(struct wait_analysis *analysis, bool lower, int64_t 
         const struct device_use *use = &analysis->uses[i];
         int64_t during_ns = mul_div(use->during_ns, shared_ns, MAX(present_ns, 1));
         struct wait wait = {
-            CAUSE_QUEUE,   use->before_ns + during_ns, trace->queues[i].name, i,
-            use->priority, use->longest_launch_ns,
+            CAUSE_QUEUE,   use->before_ns + during_ns, trace->queues[i].name,   i,
+            use->priority, use->longest_launch_ns,     shares_cap(analysis, i),
         };
 
         if (gives_way(analysis, i) != lower)
@@ -272,15 +322,6 @@ static int64_t blame_absent_holder(struct wait_analysis *analysis, int64_t left_
                         (struct wait){ CAUSE_QUEUE, ns, receipt->held_by, .queue = NO_QUEUE });
     same->ns += ns;
     return ns;
-}
-
-static bool is_capped(const struct trace *trace, size_t queue)
-{
-    const struct trace_run *run = trace->queues[queue].run;
-    size_t tenant = trace->queues[queue].tenant;
-
-    return trace->queues[queue].contract.cap || (run && run->contract.cap) ||
-           (tenant && trace->tenants[tenant - 1].cap);
 }
 
 static int longest_first(const void *left, const void *right)

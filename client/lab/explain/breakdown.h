@@ -8,7 +8,7 @@ enum cause {
     CAUSE_LAUNCH,     /* a lower queue had a launch in flight */
     CAUSE_PREEMPTION, /* the GPU was being taken from a lower queue's context */
     CAUSE_BACKLOG,    /* earlier jobs of the same queue were running */
-    CAUSE_CAP,        /* the queue or its tenant had reached a cap */
+    CAUSE_CAP,        /* the queue, its run, its class or its tenant had reached a cap */
     CAUSE_DISPATCH,   /* no cause in the trace: wake-ups, a pause, a worker's start */
 };
 
@@ -19,6 +19,7 @@ struct wait {
     size_t queue;     /* the other queue's index; NO_QUEUE if the trace lacks its jobs */
     int64_t priority;
     int64_t longest_launch_ns;
+    bool shares_cap; /* the other queue and the job are under one cap */
 };
 
 struct breakdown {

@@ -1,6 +1,7 @@
 #include "client/lab/explain/experiment.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     LAUNCHES_MAX = 100000, /* in one experiment */
@@ -49,6 +50,17 @@ struct variant experiment_baseline(const struct experiment *experiment)
                              experiment->history->preemption, .sliced = NO_QUEUE };
 }
 
+/* Replaces the run with a copy that has no cap. Equal copies get the same address. */
+static int uncap_run(struct trace *copy, struct trace_run **run, struct reason *why)
+{
+    struct trace_run uncapped;
+
+    memcpy(&uncapped, *run, sizeof(uncapped));
+    uncapped.contract.cap = 0;
+    *run = (struct trace_run *)trace_keep(copy, &uncapped, sizeof(uncapped));
+    return *run ? 0 : fail_no_memory(why);
+}
+
 /*
  * Copies the device, tenants and queues. Every queue is copied, so that queue indices stay valid,
  * but queues on other devices get no jobs.
@@ -58,12 +70,13 @@ static int copy_declarations(struct trace *copy, const struct experiment *experi
 {
     const struct trace *trace = experiment->history->trace;
     const struct trace_device *device = trace_device_of(trace, experiment->queue);
+    const struct trace_queue *explained = &trace->queues[experiment->queue];
     int r = device ? trace_add_device(copy, device, why) : 0;
 
     for (size_t i = 0; r == 0 && i < trace->tenant_count; i++) {
         struct trace_tenant tenant = trace->tenants[i];
 
-        if (variant->tenant_uncapped && trace->queues[experiment->queue].tenant == i + 1)
+        if (variant->tenant_uncapped && explained->tenant == i + 1)
             tenant.cap = 0;
         r = trace_add_tenant(copy, &tenant, why);
     }
@@ -72,7 +85,12 @@ static int copy_declarations(struct trace *copy, const struct experiment *experi
 
         if (i == experiment->queue)
             queue.contract = variant->contract;
-        r = trace_add_queue(copy, &queue, why);
+        if (variant->run_uncapped && queue.run == explained->run) {
+            queue.contract.cap = queue.stands_for_run ? 0 : queue.contract.cap;
+            r = uncap_run(copy, &queue.run, why);
+        }
+        if (r == 0)
+            r = trace_add_queue(copy, &queue, why);
     }
     if (r == 0)
         trace_spread_run_terms(copy, experiment->queue);

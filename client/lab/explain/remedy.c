@@ -89,6 +89,14 @@ bool remedy_arbitrate(const struct evidence *evidence, struct variant *variant,
     return true;
 }
 
+/* Under a cap that binds both queues, a higher priority would only take the other's part of it. */
+static bool is_worth_outranking(const struct breakdown *breakdown, const struct wait *wait)
+{
+    const struct wait *cap = breakdown_find(breakdown, CAUSE_CAP);
+
+    return wait->cause == CAUSE_QUEUE && !(wait->shares_cap && cap && cap->ns > wait->ns / 10);
+}
+
 bool remedy_outrank(const struct evidence *evidence, struct variant *variant, struct change *change)
 {
     const struct breakdown *breakdown = evidence->breakdown;
@@ -99,7 +107,7 @@ bool remedy_outrank(const struct evidence *evidence, struct variant *variant, st
          wait < breakdown->waits + breakdown->wait_count; wait++) {
         int64_t priority = wait->queue == NO_QUEUE ? own : wait->priority;
 
-        if (wait->cause == CAUSE_QUEUE && priority > highest) {
+        if (is_worth_outranking(breakdown, wait) && priority > highest) {
             highest = priority;
             rival = wait->name;
         }
@@ -153,6 +161,21 @@ static bool uncap(const struct evidence *evidence, struct variant *variant, stru
     reason_set(&change->what, "Its cap of %u%% holds it even on an idle device.",
                variant->contract.cap);
     variant->contract.cap = 0;
+    return true;
+}
+
+/* A queue that stands for its run shows the run's cap as its own, and uncap() lifts that. */
+static bool uncap_run(const struct evidence *evidence, struct variant *variant,
+                      struct change *change)
+{
+    const struct trace_queue *queue = &trace_of(evidence)->queues[change->queue];
+
+    if (!queue->run || queue->stands_for_run || !queue->run->contract.cap || variant->run_uncapped)
+        return false;
+    change->setting = "run_cap";
+    reason_set(&change->what, "Lift the cap of %u%% on run %s.", queue->run->contract.cap,
+               queue->run->name);
+    variant->run_uncapped = true;
     return true;
 }
 
@@ -301,6 +324,7 @@ static bool pipeline(const struct evidence *evidence, struct variant *variant,
 }
 
 remedy *const remedies[] = {
-    remedy_arbitrate, remedy_outrank, preempt,     uncap,       uncap_tenant, stop_overlap, widen,
-    announce,         reserve,        poll_busily, slice_rival, pipeline,     partition,    NULL,
+    remedy_arbitrate, remedy_outrank, preempt,  uncap,     uncap_run,
+    uncap_tenant,     stop_overlap,   widen,    announce,  reserve,
+    poll_busily,      slice_rival,    pipeline, partition, NULL,
 };
