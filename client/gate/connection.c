@@ -249,6 +249,7 @@ void connection_renew(void)
         if (queue->lease_client) {
             report_unpaced(queue->lease_client, &cuda_library);
             report_unpaced(queue->lease_client, &hip_library);
+            report_unpaced(queue->lease_client, &bypass_library);
         }
     }
 }

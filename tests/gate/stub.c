@@ -84,6 +84,20 @@ TEST(a_driver_that_the_gate_cannot_reach_is_reported)
     assert_reported("PLUGIN_OPENS_EARLY=1", "open-deep", "opening_plugin.so", "RTLD_DEEPBIND");
 }
 
+TEST(status_names_the_way_around_the_gate)
+{
+    struct gated_program *program;
+
+    plain_build_only();
+    program = PROGRAM("p", "--", LOADING_PROGRAM);
+    ask(program, "open libcuda.so.1");
+    ask(program, "launch");
+    ask(program, "open-apart %s", LINKED_PLUGIN);
+    await_true(queue_named("p")->gate->n_unpaced == 1);
+    CTL(0, "status");
+    assert_contains(printed.text, "dlmopen");
+}
+
 TEST(a_namespace_without_a_driver_is_left_alone)
 {
     struct gated_program *program;
@@ -197,6 +211,7 @@ int main(void)
         GATE_TEST(the_run_survives_a_cleared_environment),
         GATE_TEST(a_deeply_bound_library_is_gated),
         GATE_TEST(a_driver_that_the_gate_cannot_reach_is_reported),
+        GATE_TEST(status_names_the_way_around_the_gate),
         GATE_TEST(a_namespace_without_a_driver_is_left_alone),
         GATE_TEST(a_missing_gate_is_reported),
         GATE_TEST(a_second_stub_only_passes_calls_on),
