@@ -4,11 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/last_thread.h"
 #include "base/spin.h"
 #include "base/thread.h"
 
 /* The thread keeps waking for this long after a lease, so that the next lease need not wake it. */
 #define LINGER_NS SEC
+#define LAST_THREAD_CHECK_NS SEC
 #define SHORTEST_SLEEP_NS (50 * USEC)
 #define LONGEST_SLEEP_NS MSEC
 
@@ -142,7 +144,8 @@ static void *run_monitor(void *data)
 {
     struct lease_monitor *monitor = data;
     struct spinner spinner = { 0 };
-    int64_t spin_until = 0, linger_until = 0;
+    int64_t spin_until = 0, linger_until = 0, check_at = 0;
+    unsigned wakeups = 0;
     struct list watched;
     struct client_lease *lease;
 
@@ -150,17 +153,22 @@ static void *run_monitor(void *data)
     thread_prefer_latency();
     pthread_mutex_lock(&monitor->lock);
     while (!monitor->stopping) {
-        unsigned wakeups = atomic_load(&monitor->wakeups);
+        unsigned earlier_wakeups = wakeups;
         int64_t now = clock_now(), wake, age_ns;
 
+        wakeups = atomic_load(&monitor->wakeups);
         if (take_over(monitor, &watched) || any_polls_busily(&watched))
             spin_until = now + SPIN_WINDOW_NS;
-        if (monitor->sleeping || !list_empty(&monitor->open) || !list_empty(&watched))
+        if (wakeups != earlier_wakeups || !list_empty(&monitor->open) || !list_empty(&watched))
             linger_until = now + LINGER_NS;
         monitor->sleeping = now >= linger_until;
-        wake = monitor->sleeping ? NEVER : now + LEASE_HEARTBEAT_NS;
+        wake = now + (monitor->sleeping ? LAST_THREAD_CHECK_NS : LEASE_HEARTBEAT_NS);
         pthread_mutex_unlock(&monitor->lock);
 
+        if (now >= check_at) {
+            last_thread_check(LIBRARY_THREAD_NAME);
+            check_at = now + LAST_THREAD_CHECK_NS;
+        }
         age_ns = poll_streams(monitor, &watched);
         if (age_ns != NEVER)
             wake = now + CLAMP(age_ns / 8, SHORTEST_SLEEP_NS, LONGEST_SLEEP_NS);
@@ -176,11 +184,13 @@ static void *run_monitor(void *data)
 
 static int start_thread(struct lease_monitor *monitor, struct reason *why)
 {
-    int error = background_thread_start(&monitor->thread, run_monitor, monitor);
+    int error;
 
+    last_thread_note_start();
+    error = background_thread_start(&monitor->thread, run_monitor, monitor);
     if (error)
         return fail(why, -error, "cannot start a thread: %s", strerror(error));
-    pthread_setname_np(monitor->thread, "gpuarb-leases");
+    pthread_setname_np(monitor->thread, LIBRARY_THREAD_NAME);
     monitor->started = true;
     return 0;
 }

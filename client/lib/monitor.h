@@ -58,7 +58,7 @@ struct lease_monitor {
 
     pthread_t thread;
     bool started, stopping;
-    bool sleeping; /* the thread sleeps until it is woken, with no timeout */
+    bool sleeping; /* the thread sends no heartbeats until it is woken */
     atomic_uint wakeups;
 };
 

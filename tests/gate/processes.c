@@ -221,6 +221,24 @@ TEST(a_library_is_gated_after_it_has_been_closed_and_opened_again)
     assert_gated(program, 0);
 }
 
+static void assert_ends_with_last_thread(struct gated_program *program, const char *commands)
+{
+    ask(program, "%s", commands);
+    ask(program, "retire");
+    ask(program, "sync");
+    assert_int_equal(program_finish(program), 0);
+    assert_string_equal(program->said, "the exit handler ran\n");
+}
+
+TEST(the_librarys_thread_does_not_keep_a_program_alive)
+{
+#ifdef __SANITIZE_THREAD__
+    skip(); /* ThreadSanitizer's own thread keeps the process alive */
+#endif
+    assert_ends_with_last_thread(program_exec(WORDS(build_path("tests/gate/program"))), "lease 0");
+    assert_ends_with_last_thread(PROGRAM("p"), "lease 0; plain 1; sync; lease end");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +257,7 @@ int main(void)
         GATE_TEST(signals_neither_free_a_held_launch_nor_go_to_the_gates_threads),
         GATE_TEST(a_function_that_is_found_with_rtld_next_is_gated),
         GATE_TEST(a_library_is_gated_after_it_has_been_closed_and_opened_again),
+        GATE_TEST(the_librarys_thread_does_not_keep_a_program_alive),
     };
 
     return run_tests_on_double(tests, ARRAY_SIZE(tests));
