@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -75,16 +76,37 @@ static void choose_path(struct listener *listener, const char *configured)
         snprintf(listener->path, sizeof(listener->path), "%s", SYSTEM_SOCKET);
 }
 
-/* Creates the socket's folder, and removes any socket that a dead daemon left there. */
-static int prepare_path(const char *path, struct reason *why)
+static bool path_leads_to(const char *path, const struct stat *file)
 {
-    char copy[PATH_MAX];
+    struct stat now;
+
+    return lstat(path, &now) == 0 && now.st_dev == file->st_dev && now.st_ino == file->st_ino;
+}
+
+/*
+ * Returns a descriptor that holds the lock. A holder removes the file before it lets go, so a lock
+ * on a file that is no longer at the path also means that another daemon came first.
+ */
+static int take_lock(const char *lock_path, const char *path, struct reason *why)
+{
+    int fd = open(lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    struct stat file;
+
+    if (fd < 0)
+        return fail_errno(why, "cannot listen on %s: cannot create its lock file", path);
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &file) == 0 &&
+        path_leads_to(lock_path, &file))
+        return fd;
+    close(fd);
+    return fail(why, -EADDRINUSE, "another daemon is starting to listen on %s", path);
+}
+
+/* Removes any socket that a dead daemon left at the path. */
+static int clear_path(const char *path, struct reason *why)
+{
     struct stat status;
     int fd;
 
-    snprintf(copy, sizeof(copy), "%s", path);
-    if (mkdir(dirname(copy), 0755) < 0 && errno != EEXIST)
-        return fail_errno(why, "cannot make the folder of %s", path);
     if (lstat(path, &status) < 0)
         return 0;
     if (!S_ISSOCK(status.st_mode))
@@ -99,15 +121,12 @@ static int prepare_path(const char *path, struct reason *why)
     return unlink(path) < 0 ? fail_errno(why, "cannot remove the old socket %s", path) : 0;
 }
 
-static int create_socket(struct listener *listener, struct reason *why)
+static int bind_and_listen(struct listener *listener, const struct sockaddr_un *address,
+                           struct reason *why)
 {
-    struct sockaddr_un address;
+    int fd, r = clear_path(listener->path, why);
     mode_t mask;
-    int fd, r;
 
-    r = socket_address(&address, listener->path, why);
-    if (r == 0)
-        r = prepare_path(listener->path, why);
     if (r < 0)
         return r;
 
@@ -115,13 +134,38 @@ static int create_socket(struct listener *listener, struct reason *why)
     if (fd < 0)
         return fail_errno(why, "cannot create a socket");
     mask = umask(0111);
-    r = bind(fd, (const struct sockaddr *)&address, sizeof(address));
+    r = bind(fd, (const struct sockaddr *)address, sizeof(*address));
     umask(mask);
     if (r == 0 && lstat(listener->path, &listener->file) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
     r = fail_errno(why, "cannot listen on %s", listener->path);
     close(fd);
     return r;
+}
+
+/*
+ * A socket that is bound but not yet listening looks like a dead daemon's. Without the lock, two
+ * daemons that start together could each remove the other's socket, and both would serve.
+ */
+static int create_socket(struct listener *listener, struct reason *why)
+{
+    char folder[PATH_MAX], lock_path[PATH_MAX + sizeof(".lock")];
+    struct sockaddr_un address;
+    int lock, fd, r = socket_address(&address, listener->path, why);
+
+    if (r < 0)
+        return r;
+    snprintf(folder, sizeof(folder), "%s", listener->path);
+    if (mkdir(dirname(folder), 0755) < 0 && errno != EEXIST)
+        return fail_errno(why, "cannot make the folder of %s", listener->path);
+    snprintf(lock_path, sizeof(lock_path), "%s.lock", listener->path);
+    lock = take_lock(lock_path, listener->path, why);
+    if (lock < 0)
+        return lock;
+    fd = bind_and_listen(listener, &address, why);
+    unlink(lock_path);
+    close(lock);
+    return fd;
 }
 
 static int create_main_socket(struct listener *listener, const char *configured, struct reason *why)
@@ -194,10 +238,7 @@ int listener_open(struct listener *listener, struct daemon *daemon, struct reaso
  */
 static bool owns_path(const struct listener *listener)
 {
-    struct stat now;
-
-    return lstat(listener->path, &now) == 0 && now.st_dev == listener->file.st_dev &&
-           now.st_ino == listener->file.st_ino;
+    return path_leads_to(listener->path, &listener->file);
 }
 
 void listener_suspend(struct listener *listener)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -206,6 +207,25 @@ static int bound_socket(int type, const char *path)
     return fd;
 }
 
+/* The test plays a daemon that has bound its socket, and has yet to listen. */
+TEST(a_daemon_leaves_the_socket_of_one_that_is_still_starting)
+{
+    int lock = open(scratch_path("contested.lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int first = bound_socket(SOCK_SEQPACKET, scratch_path("contested")), client;
+
+    assert_int_equal(flock(lock, LOCK_EX), 0);
+    RUN(&printed, build_path("bin/gpuarbd"), "--backend", "cpu", "--config", shared_daemon.config,
+        "--socket", scratch_path("contested"));
+    assert_int_equal(printed.status, 1);
+    assert_contains(printed.text, "another daemon is starting");
+    assert_int_equal(listen(first, 1), 0);
+    client = socket_connect(scratch_path("contested"), &(struct reason){ "" });
+    assert_true(client >= 0);
+    close(client);
+    close(first);
+    close(lock);
+}
+
 /* Starts the daemon as systemd does, with a passed socket, a notify socket and a watchdog. */
 static pid_t start_supervised(int listener, const char *notify_path, int log)
 {
@@ -281,6 +301,7 @@ TEST(gpuarbd_serves_a_passed_socket_and_reports_its_state_while_its_log_is_stuck
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_daemon_leaves_the_socket_of_one_that_is_still_starting),
         RELOAD_TEST(a_reload_binds_clients_that_are_connected),
         RELOAD_TEST(a_reload_changes_what_a_connected_user_may_ask_for),
         RELOAD_TEST(a_mistake_is_reported_and_the_old_configuration_stays),
