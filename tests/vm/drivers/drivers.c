@@ -7,7 +7,8 @@
 #include <linux/module.h>
 
 static const char *const names[] = {
-	"nvidia", "nvidia-frontend", "nvidia-uvm", "kfd", "drm", "bystander",
+	"nvidia", "nvidia-frontend", "nvidia-uvm", "nvidia-caps", "kfd",
+	"drm",	  "17000000.gpu",    "nvmap",	   "dxg",	  "bystander",
 };
 
 static const struct file_operations fops = { .owner = THIS_MODULE };
