@@ -22,6 +22,17 @@ extern struct cuda_device cuda_device;
 /* Returns 0 for an attribute that the driver does not know. */
 unsigned cuda_attribute(CUdevice device, unsigned attribute);
 
+unsigned cuda_hardware_queues(void);
+int cuda_start_driver(struct reason *why);
+
+/* probe.c */
+
+int cuda_probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
+               struct reason *why);
+
+/* Fills in the UUID, the architecture and the name. */
+int cuda_identify(CUdevice device, struct device_info *info, struct reason *why);
+
 /* memory.c */
 
 uint64_t cuda_memory_granule(CUdevice device);
