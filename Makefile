@@ -4,7 +4,14 @@ VERSION := 0.1.0
 PREFIX ?= /usr/local
 override PREFIX := $(abspath $(PREFIX:~/%=$(HOME)/%))
 LIBDIR ?= $(PREFIX)/lib
-CLANG ?= clang-19
+# clang compiles the GPU kernels. Before release 19 it lacks the clock of AMD's GPUs.
+OLDEST_CLANG := 19
+clang_if_suitable = $(shell test "$$($(1) -dumpversion 2>/dev/null | cut -d. -f1)" \
+	-ge $(OLDEST_CLANG) 2>/dev/null && echo '$(1)')
+ifndef CLANG
+CLANG := $(firstword $(foreach name,clang-19 clang-20 clang-21 clang-22 clang,\
+	$(call clang_if_suitable,$(name))) clang-$(OLDEST_CLANG))
+endif
 PKG_CONFIG ?= pkg-config
 WERROR ?= -Werror
 # Sanitizer builds are barely optimised, because the longer compile would outweigh the faster tests.
@@ -25,6 +32,14 @@ COMMON_LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LIBRARIES)) -lm
 # it only in recipes, so that targets such as `clean` work without the libraries.
 libs = $(or $(shell $(PKG_CONFIG) --libs $(1)),$(error $(PKG_CONFIG) cannot find the library $(1). \
 	Install its development package; docs/installing.md lists the packages))
+
+# Stops make unless CLANG and its linker can build the kernels. Like libs, it is for recipes only.
+check_clang = $(if $(call clang_if_suitable,$(CLANG)),,$(error $(CLANG) is missing or too old: the \
+	GPU kernels need clang $(OLDEST_CLANG) or later. $(HOW_TO_GET_CLANG))) \
+	$(if $(shell command -v "$$($(CLANG) -print-prog-name=ld.lld)"),,$(error $(CLANG) cannot find \
+	its linker, lld. $(HOW_TO_GET_CLANG)))
+HOW_TO_GET_CLANG := Install clang-19 and lld-19. Debian 12 and 13 and Ubuntu 24.04 have them; for \
+	Ubuntu 22.04, add LLVM's apt repository. Or give the path of another with CLANG=
 
 sanitize_asan := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize_tsan := -fsanitize=thread
@@ -91,9 +106,9 @@ FLAGS := $(strip $(CC) $(CC_VERSION) $(CLANG) $(shell $(CLANG) -dumpversion 2>/d
 ifneq ($(FLAGS),$(shell cat $(FLAGS_FILE) 2>/dev/null))
 .PHONY: $(FLAGS_FILE)
 endif
-# The first line of the recipe names a missing library before the compiler can trip over it.
+# The first line of the recipe names a missing library or tool before a compiler trips over it.
 $(FLAGS_FILE):
-	@: $(foreach library,$(LIBRARIES),$(call libs,$(library)))
+	@: $(foreach library,$(LIBRARIES),$(call libs,$(library))) $(check_clang)
 	@mkdir -p $(@D)
 	@printf '%s\n' '$(subst ','\'',$(FLAGS))' >$@
 

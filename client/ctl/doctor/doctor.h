@@ -82,8 +82,9 @@ struct finding evaluate_round_trip(int64_t submitted_ns, int64_t prepared_ns);
 struct finding evaluate_timer(const struct timer_evidence *timer);
 struct finding evaluate_ordering(const struct doctor_trial *trial);
 struct finding evaluate_priority(const struct doctor_trial *trial);
-struct finding evaluate_masks(const struct gpuarb_device *device, const struct cu_usage halves[2]);
-struct finding evaluate_disjoint(const struct cu_usage halves[2]);
+/* halves has two members. gcc 11 would misjudge a bound in the parameter. */
+struct finding evaluate_masks(const struct gpuarb_device *device, const struct cu_usage *halves);
+struct finding evaluate_disjoint(const struct cu_usage *halves);
 struct finding evaluate_side_by_side(const struct doctor_trial *trial);
 struct finding evaluate_preemption(const struct preemption_evidence *evidence);
 /* Combines two attempts at the same check into the finding to report. */

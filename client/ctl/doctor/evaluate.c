@@ -148,7 +148,7 @@ static bool stayed_in_mask(const struct gpuarb_device *device, const struct cu_u
 #define MASKS_ADVICE                                                                               \
     "Do not rely on CU masks here. Try another release of the driver, and report it."
 
-struct finding evaluate_masks(const struct gpuarb_device *device, const struct cu_usage halves[2])
+struct finding evaluate_masks(const struct gpuarb_device *device, const struct cu_usage *halves)
 {
     unsigned cus_per_id = strcmp(device->backend, "hip") == 0 ? device->cu_granule : 1;
     bool kept = stayed_in_mask(device, &halves[0]) && stayed_in_mask(device, &halves[1]);
@@ -159,7 +159,7 @@ struct finding evaluate_masks(const struct gpuarb_device *device, const struct c
                    kept ? "" : ", some outside the mask");
 }
 
-struct finding evaluate_disjoint(const struct cu_usage halves[2])
+struct finding evaluate_disjoint(const struct cu_usage *halves)
 {
     unsigned shared = 0;
 
