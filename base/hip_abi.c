@@ -19,17 +19,27 @@ int hip_result(hip_error error, const char *call, struct reason *why)
     return fail(why, -EIO, "%s failed with %s", call, hip.hipGetErrorName(error));
 }
 
-void hip_uuid_format(hip_error (*get_uuid)(struct hip_uuid *uuid, int device), int device,
-                     const struct hip_properties *properties, char *text, size_t size)
+void hip_name_gpu(const char *digits, const char *pci_address, char *text, size_t size)
+{
+    const char *function = strchrnul(pci_address, '.');
+
+    snprintf(text, size, "GPU-%.*s%s", *digits ? 16 : (int)(function - pci_address),
+             *digits ? digits : pci_address, strcmp(function, ".0") == 0 ? "" : function);
+}
+
+bool hip_uuid_format(hip_error (*get_uuid)(struct hip_uuid *uuid, int device),
+                     hip_error (*get_pci_address)(char *address, int size, int device), int device,
+                     char *text, size_t size)
 {
     struct hip_uuid uuid;
+    char address[24];
 
-    if (get_uuid(&uuid, device) == HIP_OK &&
-        strnlen(uuid.digits, sizeof(uuid.digits)) == sizeof(uuid.digits))
-        snprintf(text, size, "GPU-%.16s", uuid.digits);
-    else
-        snprintf(text, size, "GPU-%04x:%02x:%02x", (unsigned)properties->pci_domain,
-                 (unsigned)properties->pci_bus, (unsigned)properties->pci_device);
+    if (get_pci_address(address, sizeof(address), device) != HIP_OK)
+        return false;
+    if (get_uuid(&uuid, device) != HIP_OK || memchr(uuid.digits, '\0', sizeof(uuid.digits)))
+        uuid.digits[0] = '\0';
+    hip_name_gpu(uuid.digits, address, text, size);
+    return true;
 }
 
 int hip_load(struct reason *why)

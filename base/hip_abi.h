@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -113,6 +114,7 @@ struct hip_access {
     X(hipGetDeviceProperties, (struct hip_properties *properties, int device))                     \
     X(hipDeviceGetAttribute, (int *value, unsigned attribute, int device))                         \
     X(hipDeviceGetUuid, (struct hip_uuid *uuid, int device))                                       \
+    X(hipDeviceGetPCIBusId, (char *address, int size, int device))                                 \
     X(hipDeviceGetStreamPriorityRange, (int *least, int *greatest))                                \
     X(hipSetDevice, (int device))                                                                  \
     X(hipSetDeviceFlags, (unsigned flags))                                                         \
@@ -172,9 +174,18 @@ extern struct hip_api hip;
 /* Loads $GPUARB_HIP_LIBRARY, or else the newest libamdhip64. Returns -ENOENT if there is none. */
 int hip_load(struct reason *why);
 
-/* Formats a GPU's UUID as rocminfo does. Some Radeons have no UUID, and get their PCI address. */
-void hip_uuid_format(hip_error (*get_uuid)(struct hip_uuid *uuid, int device), int device,
-                     const struct hip_properties *properties, char *text, size_t size);
+/*
+ * Names a GPU by its UUID's digits, as rocminfo does. Some Radeons have no digits, and get their
+ * PCI address, such as "0000:03:00.0". The partitions of an MI300 may all have the same digits, but
+ * the driver gives each its own PCI function, so a function other than 0 ends the name:
+ * "GPU-digits.3".
+ */
+void hip_name_gpu(const char *digits, const char *pci_address, char *text, size_t size);
+
+/* Asks HIP for what hip_name_gpu() needs. Returns false if HIP does not know the device. */
+bool hip_uuid_format(hip_error (*get_uuid)(struct hip_uuid *uuid, int device),
+                     hip_error (*get_pci_address)(char *address, int size, int device), int device,
+                     char *text, size_t size);
 
 /* Returns 0 for HIP_OK. Otherwise returns -ENOMEM or -EIO, and names the call in why. */
 int hip_result(hip_error error, const char *call, struct reason *why);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     PIXELS = 1920 * 1080,
@@ -37,6 +38,9 @@ static gpuarb_module load_kernel(gpuarb_client *client, gpuarb_queue queue, cons
         snprintf(path, sizeof(path), "%s/brighten.%s.co", folder, device.architecture);
     else
         snprintf(path, sizeof(path), "%s/brighten.so", folder);
+    /* A bundle also has generic code, for the AMD chips that have no file of their own. */
+    if (strcmp(device.backend, "hip") == 0 && access(path, F_OK) != 0)
+        snprintf(path, sizeof(path), "%s/brighten.hipfb", folder);
     check(gpuarb_module_load_file(client, queue, path, &module));
     return module;
 }

@@ -127,7 +127,7 @@ static inline bool is_capture_error(unsigned result)
     X(hipSetDevice, (int device)) \
     X(hipGetLastError, (void)) \
     X(hipPeekAtLastError, (void)) \
-    X(hipGetDeviceProperties, (struct hip_properties *properties, int device)) \
+    X(hipDeviceGetPCIBusId, (char *address, int size, int device)) \
     X(hipDeviceGetUuid, (struct hip_uuid *uuid, int device)) \
     X(hipStreamIsCapturing, (hip_stream stream, unsigned *status)) \
     X(hipStreamQuery, (hip_stream stream)) \

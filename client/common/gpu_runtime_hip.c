@@ -52,11 +52,9 @@ static int locate(struct gpu_stream *stream)
 
 static int identify(const struct gpu_stream *stream, char uuid[UUID_BYTES], struct reason *why)
 {
-    struct hip_properties properties;
-
-    if (api.hipGetDeviceProperties(&properties, device_of(stream)) != HIP_OK)
+    if (!hip_uuid_format(api.hipDeviceGetUuid, api.hipDeviceGetPCIBusId, device_of(stream), uuid,
+                         UUID_BYTES))
         return fail(why, -ENODEV, "HIP does not describe device %d", device_of(stream));
-    hip_uuid_format(api.hipDeviceGetUuid, device_of(stream), &properties, uuid, UUID_BYTES);
     return 0;
 }
 

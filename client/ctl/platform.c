@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/kfd_topology.h"
 #include "client/common/gate_environment.h"
 #include "client/common/lease_client_join.h"
 #include "client/ctl/query.h"
@@ -11,7 +12,6 @@
 #define TRIAL_TIMEOUT_NS (10 * SEC)
 
 enum {
-    AMD_GPUS_MAX = 16,
     CU_LIST_BYTES = 3 * CU_MAX,
 };
 
@@ -106,18 +106,19 @@ static int read_placement(const Gpuarb__Status *status, uint64_t queue, struct c
 }
 
 /*
- * The CU mask must be known before the program starts, so this opens a temporary queue to learn
- * which CUs the daemon grants. The run keeps those CUs after that queue has closed, so a run that
- * starts before this program has opened the GPU is placed elsewhere.
+ * Opens a temporary queue on a GPU, or on the default GPU if uuid is NULL, and reads its CUs unless
+ * cus is NULL. The run keeps those CUs after that queue has closed, so a run that starts before
+ * this program has opened the GPU is placed elsewhere.
  */
-static int place(struct parsed_contract *parsed, const char *socket, struct arena *arena,
-                 struct reason *why)
+static int take_cus(const char *uuid, struct cu_set *cus, const char *socket, struct reason *why)
 {
     const struct lease_client_request request = {
         .socket = socket,
+        .uuid = uuid,
         .until = clock_now() + TRIAL_TIMEOUT_NS,
     };
     const Gpuarb__Status *status;
+    struct arena arena = { 0 };
     struct lease_client trial;
     int r = lease_client_join(&trial, &request, why);
 
@@ -125,23 +126,59 @@ static int place(struct parsed_contract *parsed, const char *socket, struct aren
         return r;
     if (why->text[0])
         notice("%s", why->text);
-    r = query_status(socket, arena, &status, why);
-    if (r == 0)
-        r = read_placement(status, trial.queue, &parsed->terms.mask, why);
+    if (cus)
+        r = query_status(socket, &arena, &status, why);
+    if (cus && r == 0)
+        r = read_placement(status, trial.queue, cus, why);
+    arena_free(&arena);
     close(trial.socket);
     lease_client_free(&trial);
     return r;
 }
 
 /*
- * ROCr applies $HSA_CU_MASK to every queue of the process. The variable lists AMD_GPUS_MAX GPUs,
+ * The CU mask must be known before the program starts. The daemon places it on the first of the
+ * program's GPUs that it arbitrates and allows.
+ */
+static int place(struct cu_set *cus, const char *socket, struct reason *why)
+{
+    struct kfd_gpu gpus[KFD_GPUS_MAX];
+    const size_t count = kfd_list_visible_gpus(gpus);
+
+    for (size_t i = 0; i < count; i++) {
+        int r = take_cus(gpus[i].uuid, cus, socket, why);
+
+        if (r != -ENODEV && r != -EPERM)
+            return r;
+    }
+    return take_cus(NULL, cus, socket, why);
+}
+
+int platform_hold_cus(const struct parsed_contract *parsed, const char *socket, struct reason *why)
+{
+    struct kfd_gpu gpus[KFD_GPUS_MAX];
+    const size_t count = parsed->message.cu_mask ? kfd_list_visible_gpus(gpus) : 0;
+
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        int r = take_cus(gpus[i].uuid, NULL, socket, why);
+
+        if (r == -EBUSY)
+            return fail_in(why, r, "cannot grant CUs on %s", gpus[i].uuid);
+        /* A small integrated GPU, which the program may never use, must not stop the run. */
+        if (r < 0 && r != -ENODEV && r != -EPERM)
+            notice("holding no CUs on %s: %s", gpus[i].uuid, why->text);
+    }
+    return 0;
+}
+
+/*
+ * ROCr applies $HSA_CU_MASK to every queue of the process. The variable lists KFD_GPUS_MAX GPUs,
  * which is safe because ROCr stops reading at the first GPU that does not exist.
  */
-static int confine_with_rocr(struct parsed_contract *parsed, const char *socket,
-                             struct arena *arena, struct reason *why)
+static int confine_with_rocr(struct parsed_contract *parsed, const char *socket, struct reason *why)
 {
-    char list[CU_LIST_BYTES], mask[AMD_GPUS_MAX * (CU_LIST_BYTES + 4)], *end = mask;
-    int r = place(parsed, socket, arena, why);
+    char list[CU_LIST_BYTES], mask[KFD_GPUS_MAX * (CU_LIST_BYTES + 4)], *end = mask;
+    int r = place(&parsed->terms.mask, socket, why);
 
     if (r < 0)
         return r;
@@ -151,20 +188,20 @@ static int confine_with_rocr(struct parsed_contract *parsed, const char *socket,
     parsed->terms.has_mask = true;
 
     cu_set_format(&parsed->terms.mask, list, sizeof(list));
-    for (int gpu = 0; gpu < AMD_GPUS_MAX; gpu++)
+    for (int gpu = 0; gpu < KFD_GPUS_MAX; gpu++)
         end += sprintf(end, "%s%d:%s", gpu ? ";" : "", gpu, list);
     return set_for_driver(ROCR_MASK_VARIABLE, mask, why);
 }
 
 static int confine_on(const Gpuarb__Status *status, struct parsed_contract *parsed,
-                      const char *socket, struct arena *arena, struct reason *why)
+                      const char *socket, struct reason *why)
 {
     const char *backend = status->n_devices ? status->devices[0]->backend : "";
 
     if (strcmp(backend, "cuda") == 0 && status->devices[0]->cus)
         return confine_with_mps(&parsed->message, status->devices[0], why);
     if (strcmp(backend, "hip") == 0)
-        return confine_with_rocr(parsed, socket, arena, why);
+        return confine_with_rocr(parsed, socket, why);
     return fail(why, -ENOTSUP, "gpuarbd has no GPU whose CUs a program could be kept to");
 }
 
@@ -178,7 +215,7 @@ int platform_confine(struct parsed_contract *parsed, const char *socket, struct 
         return 0;
     r = query_status(socket, &arena, &status, why);
     if (r == 0)
-        r = confine_on(status, parsed, socket, &arena, why);
+        r = confine_on(status, parsed, socket, why);
     arena_free(&arena);
     return r < 0 ? fail_in(why, r, "cannot grant CUs") : 0;
 }

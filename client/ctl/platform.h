@@ -16,5 +16,11 @@ void platform_set_priority(int32_t priority);
  */
 int platform_confine(struct parsed_contract *parsed, const char *socket, struct reason *why);
 
+/*
+ * Call this once the confined contract is in the environment. On AMD the mask applies to every GPU
+ * that the program can see, so this makes the run hold its CUs on each of them.
+ */
+int platform_hold_cus(const struct parsed_contract *parsed, const char *socket, struct reason *why);
+
 /* Fails if the machine's GPUs are all AMD's. It asks the daemon, or else looks at device files. */
 int platform_check_swapping(const char *socket, struct reason *why);

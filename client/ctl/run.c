@@ -243,7 +243,9 @@ static int run(const struct invocation *invocation, struct reason *why)
     /* Confining may open a queue in the run, and then puts the CUs that it got in the contract. */
     if (enter_run(&parsed, &written, why) < 0 || pass_contract(&written, &parsed, why) < 0 ||
         platform_confine(&parsed, invocation->socket, why) < 0 ||
-        pass_contract(&written, &parsed, why) < 0 || pass_socket(invocation->socket, why) < 0 ||
+        pass_contract(&written, &parsed, why) < 0 ||
+        platform_hold_cus(&parsed, invocation->socket, why) < 0 ||
+        pass_socket(invocation->socket, why) < 0 ||
         set_flag(GATE_SWAPPABLE_VARIABLE, invocation->values[OPTION_SWAPPABLE], why) < 0 ||
         set_flag(GATE_STRICT_VARIABLE, invocation->values[OPTION_STRICT], why) < 0 ||
         preload_gate(why) < 0)

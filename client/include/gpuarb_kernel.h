@@ -259,7 +259,8 @@ static inline struct gpuarb_thread_ gpuarb_this_thread_(void)
 
 /* A kernel cannot ask for its clock's rate. Define this for a card whose rate differs. */
 #ifndef GPUARB_AMD_TICK_NS
-#if defined(__gfx900__) || defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__)
+#if defined(__gfx900__) || defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__) ||    \
+    defined(__gfx9_generic__)
 #define GPUARB_AMD_TICK_NS 40
 #else
 #define GPUARB_AMD_TICK_NS 10
@@ -276,7 +277,8 @@ static inline struct gpuarb_thread_ gpuarb_this_thread_(void)
 /* The shader engine and array, the CU or WGP within them, and the chiplet where there are any. */
 static inline uint32_t gpuarb_hardware_id_(void)
 {
-#if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__)
+#if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__) ||    \
+    defined(__gfx9_4_generic__)
     return GPUARB_REGISTER_(20, 0, 4) << 8 | GPUARB_REGISTER_(4, 8, 8);
 #elif defined(__GFX9__)
     return GPUARB_REGISTER_(4, 8, 8);

@@ -31,6 +31,7 @@ struct backend_options {
 /* This struct holds no pointers, because it is copied between processes. */
 struct device_info {
     char uuid[48];
+    char alias[48]; /* another name that users may give; or empty */
     char name[96];
     char architecture[32];
     struct cu_layout cus;
@@ -50,6 +51,8 @@ struct device_info {
     uint64_t context_bytes; /* about what a worker takes of that memory before it allocates any */
     uint64_t memory_granule;
     uint64_t copy_piece_bytes; /* about what the device copies within its memory in 20 us */
+    struct reason cannot_host; /* if not empty, why the device serves only leases and the gate */
+    struct reason no_builtin_kernels; /* if not empty, why the built-in module is empty */
     struct reason failure; /* if not empty, the device is unusable, and only uuid may be known */
 };
 

@@ -81,6 +81,8 @@ int assignment_find_worker(struct client *client, struct device *device, struct 
     const struct context_key key = context_key_of(client);
     int r;
 
+    if (*device->info.cannot_host.text)
+        return fail(why, -ENOTSUP, "%s", device->info.cannot_host.text);
     list_for_each (worker, &client->daemon->workers, struct worker, in_daemon) {
         if (worker->runner.device == device && !worker->retiring &&
             context_keys_equal(&worker->key, &key)) {

@@ -227,6 +227,7 @@ static int compile_launch(struct plan *plan, const struct kernel *kernel,
 static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
                           const struct kernel **kernel, struct packed_step *out, struct reason *why)
 {
+    const struct reason *missing = &plan->queue->device->info.no_builtin_kernels;
     struct resource *code = plan->worker->builtins;
     const struct known_kernel *known;
     struct hosted_object *module;
@@ -238,6 +239,8 @@ static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
         if (r < 0)
             return r;
         code = module->resource;
+    } else if (*missing->text) {
+        return fail(why, -ENOEXEC, "%s", missing->text);
     }
     r = kernel_table_find(&code->kernels, launch->kernel, &known, why);
     if (r < 0)

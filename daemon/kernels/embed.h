@@ -4,8 +4,6 @@
 #include "base/embed.h"
 
 extern const struct embedded_file builtin_ptx;
-
-/* Takes an architecture without features, such as "gfx90a". Returns NULL if none was built. */
-const struct embedded_file *builtin_code_object(const char *architecture);
+extern const struct embedded_file builtin_hipfb; /* an offload bundle, for all AMD targets */
 
 const struct gpuarb_cpu_module *builtin_cpu_module(void);

@@ -107,7 +107,8 @@ static bool has_name(const struct device *device, const char *name)
     char index[16];
 
     snprintf(index, sizeof(index), "%u", device->index);
-    return strcmp(name, index) == 0 || strcasecmp(name, device->info.uuid) == 0;
+    return strcmp(name, index) == 0 || strcasecmp(name, device->info.uuid) == 0 ||
+           (*name && strcasecmp(name, device->info.alias) == 0);
 }
 
 int device_find(struct daemon *daemon, const char *name, struct device **device, struct reason *why)
@@ -279,6 +280,10 @@ static void put_in_service(struct device *device, unsigned index, const struct c
     shares_set_aside(device, &config->rules);
     log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,
              format_bytes(info->memory_bytes).text);
+    if (*info->cannot_host.text)
+        log_warning("device %u serves only leases and the gate: %s", index, info->cannot_host.text);
+    if (*info->no_builtin_kernels.text)
+        log_warning("device %u: %s", index, info->no_builtin_kernels.text);
 }
 
 int devices_discover(struct daemon *daemon, struct reason *why)

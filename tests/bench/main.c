@@ -175,8 +175,7 @@ static int read_image(struct reason *why)
     int fd, r;
 
     if (strcmp(backend, "hip") == 0)
-        snprintf(path, sizeof(path), "%s/kernels/workloads.%s.co", bench.build,
-                 bench.device.architecture);
+        snprintf(path, sizeof(path), "%s/kernels/workloads.hipfb", bench.build);
     else
         snprintf(path, sizeof(path), "%s/kernels/workloads.%s", bench.build,
                  strcmp(backend, "cuda") == 0 ? "ptx" : "so");

@@ -15,10 +15,12 @@ static void check_kernel(const struct kernel *kernel)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    const struct hip_traits traits = hip_traits_of(HIP_RELEASE(7, 0));
     struct reason why = { "" };
     struct hip_image image;
 
-    if (!accepted(hip_image_read(data, size, "gfx90a:sramecc+:xnack-", 6, &image, &why), &why))
+    if (!accepted(hip_image_read(data, size, "gfx90a:sramecc+:xnack-", &traits, &image, &why),
+                  &why))
         return 0;
     for (size_t i = 0; i < image.metadata.kernel_count; i++)
         check_kernel(&image.metadata.kernels[i]);

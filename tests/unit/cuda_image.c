@@ -133,9 +133,11 @@ TEST(a_large_section_count_is_read_from_the_first_section)
     assert_refused(&cubin, sizeof(cubin), "section table");
 }
 
+EMBED_MODULE(amd_code_object, "builtin.gfx90a.co");
+
 TEST(another_machines_elf_is_refused)
 {
-    const struct embedded_file *amd = builtin_code_object("gfx90a");
+    const struct embedded_file *amd = &amd_code_object;
     struct reason why;
 
     assert_int_equal(elf_check(amd->data, amd->bytes, EM_AMDGPU, &why), 0);

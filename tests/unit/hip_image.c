@@ -1,5 +1,6 @@
 /* Code objects, offload bundles and their metadata: whole, cut short, and damaged at random. */
 #include <elf.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -17,6 +18,11 @@ struct blob {
 static struct reason why;
 static struct blob blob;
 
+EMBED_MODULE(gfx90a, "builtin.gfx90a.co");
+EMBED_MODULE(gfx1100, "builtin.gfx1100.co");
+EMBED_MODULE(gfx11_generic, "builtin.gfx11-generic.co");
+EMBED_MODULE(joined, "joined.co");
+
 static void append(const void *data, size_t bytes)
 {
     assert_true(range_fits(blob.bytes, bytes, sizeof(blob.data)));
@@ -24,19 +30,22 @@ static void append(const void *data, size_t bytes)
     blob.bytes += bytes;
 }
 
-static void make_code_object(const char *architecture)
+static void make_code_object(const struct embedded_file *file)
 {
     blob.bytes = 0;
-    append(builtin_code_object(architecture)->data, builtin_code_object(architecture)->bytes);
+    append(file->data, file->bytes);
 }
 
 /* Its code objects are not aligned. */
 static void make_bundle(void)
 {
-    static const char *const entries[][2] = {
-        { "host-x86_64-unknown-linux-gnu", NULL },
-        { "hipv4-amdgcn-amd-amdhsa--gfx1100", "gfx1100" },
-        { "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-", "gfx90a" },
+    const struct {
+        const char *id;
+        const struct embedded_file *code;
+    } entries[] = {
+        { "host-x86_64-unknown-linux-gnu", &(struct embedded_file){ "", 0 } },
+        { "hipv4-amdgcn-amd-amdhsa--gfx1100", &gfx1100 },
+        { "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-", &gfx90a },
     };
     uint64_t offset = 301;
 
@@ -44,11 +53,10 @@ static void make_bundle(void)
     append("__CLANG_OFFLOAD_BUNDLE__", 24);
     append(&(uint64_t){ ARRAY_SIZE(entries) }, sizeof(uint64_t));
     for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
-        const struct embedded_file *code =
-            entries[i][1] ? builtin_code_object(entries[i][1]) : &(struct embedded_file){ "", 0 };
+        const struct embedded_file *code = entries[i].code;
 
-        append((uint64_t[]){ offset, code->bytes, strlen(entries[i][0]) }, 3 * sizeof(uint64_t));
-        append(entries[i][0], strlen(entries[i][0]));
+        append((uint64_t[]){ offset, code->bytes, strlen(entries[i].id) }, 3 * sizeof(uint64_t));
+        append(entries[i].id, strlen(entries[i].id));
         memcpy(blob.data + offset, code->data, code->bytes);
         offset += code->bytes;
     }
@@ -58,13 +66,14 @@ static void make_bundle(void)
 /* From a copy of just that size, so that the sanitizer sees any read past its end. */
 static int read_blob(size_t bytes, const char *target, struct hip_image *image)
 {
+    const struct hip_traits traits = hip_traits_of(HIP_RELEASE(5, 2));
     char *copy = malloc(MAX(bytes, 1));
     int r;
 
     if (!copy)
         fail_msg("out of memory");
     memcpy(copy, blob.data, bytes);
-    r = hip_image_read(copy, bytes, target, 4, image, &why);
+    r = hip_image_read(copy, bytes, target, &traits, image, &why);
     free(copy);
     return r;
 }
@@ -77,7 +86,7 @@ static void assert_refused(const char *target, const char *cause)
     assert_contains(why.text, cause);
 }
 
-static void assert_has_saxpy(const char *target, const char *architecture)
+static void assert_has_saxpy(const char *target, const struct embedded_file *file)
 {
     static const struct parameter expected[] = {
         { 0, 8, PARAMETER_POINTER },
@@ -89,8 +98,8 @@ static void assert_has_saxpy(const char *target, const char *architecture)
     unsigned found = 0;
 
     assert_int_equal(read_blob(blob.bytes, target, &image), 0);
-    assert_int_equal(image.bytes, builtin_code_object(architecture)->bytes);
-    assert_memory_equal(image.code, builtin_code_object(architecture)->data, image.bytes);
+    assert_int_equal(image.bytes, file->bytes);
+    assert_memory_equal(image.code, file->data, image.bytes);
     for (size_t i = 0; i < image.metadata.kernel_count; i++) {
         const struct kernel *kernel = &image.metadata.kernels[i];
 
@@ -106,22 +115,71 @@ static void assert_has_saxpy(const char *target, const char *architecture)
     hip_image_clear(&image);
 }
 
+/* Returns the target of the built-in code that a release gets for a chip, or "none". */
+static const char *builtin_target(const char *chip, int release)
+{
+    const struct hip_traits traits = hip_traits_of(release);
+    static char target[96];
+    struct hip_image image;
+
+    if (hip_image_read(builtin_hipfb.data, builtin_hipfb.bytes, chip, &traits, &image, &why) < 0)
+        return "none";
+    snprintf(target, sizeof(target), "%s", strstr(image.metadata.target, "gfx"));
+    hip_image_clear(&image);
+    return target;
+}
+
 TEST(there_are_built_in_kernels_for_each_target)
 {
-    const char *targets[] = { "gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201" };
+    static const char *const exact[] = { "gfx906",  "gfx908",  "gfx90a",  "gfx942",
+                                         "gfx1030", "gfx1100", "gfx1101", "gfx1201" };
+    static const char *const generic[] = { "gfx900",  "gfx1012", "gfx1031", "gfx1032", "gfx1102",
+                                           "gfx1103", "gfx1150", "gfx1151", "gfx1153", "gfx1200" };
 
-    for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
-        make_code_object(targets[i]);
-        assert_has_saxpy(targets[i], targets[i]);
-        assert_refused(targets[(i + 1) % ARRAY_SIZE(targets)], "and the code object is for gfx");
+    for (size_t i = 0; i < ARRAY_SIZE(exact); i++) {
+        assert_string_equal(builtin_target(exact[i], HIP_RELEASE(5, 2)), exact[i]);
+        assert_string_equal(builtin_target(exact[i], HIP_RELEASE(7, 2)), exact[i]);
     }
+    for (size_t i = 0; i < ARRAY_SIZE(generic); i++) {
+        assert_contains(builtin_target(generic[i], HIP_RELEASE(6, 4)), "-generic");
+        assert_string_equal(builtin_target(generic[i], HIP_RELEASE(6, 3)), "none");
+    }
+    assert_string_equal(builtin_target("gfx1170", HIP_RELEASE(7, 2)), "none");
+}
+
+TEST(a_code_object_for_another_chip_or_release_is_refused)
+{
+    const struct hip_traits traits = hip_traits_of(HIP_RELEASE(6, 3));
+    struct hip_image image;
+
+    make_code_object(&gfx90a);
+    assert_has_saxpy(MI210, &gfx90a);
+    assert_refused("gfx942", "and the code object is for gfx90a");
+    assert_int_equal(
+        hip_image_read(gfx11_generic.data, gfx11_generic.bytes, "gfx1151", &traits, &image, &why),
+        -ENOEXEC);
+    assert_contains(why.text, "needs HIP 6.4: compile it for gfx1151");
+}
+
+TEST(a_code_object_has_the_kernels_of_all_its_object_files)
+{
+    struct hip_image image;
+    unsigned found = 0;
+
+    make_code_object(&joined);
+    assert_has_saxpy(MI210, &joined);
+    assert_int_equal(read_blob(blob.bytes, MI210, &image), 0);
+    for (size_t i = 0; i < image.metadata.kernel_count; i++)
+        found += strcmp(image.metadata.kernels[i].name, "copy_bytes") == 0;
+    assert_int_equal(found, 1);
+    hip_image_clear(&image);
 }
 
 TEST(a_bundle_gives_the_devices_code)
 {
     make_bundle();
-    assert_has_saxpy(MI210, "gfx90a");
-    assert_has_saxpy("gfx1100", "gfx1100");
+    assert_has_saxpy(MI210, &gfx90a);
+    assert_has_saxpy("gfx1100", &gfx1100);
     assert_refused("gfx90a:xnack+", "has code for gfx1100 gfx90a:xnack-");
 }
 
@@ -141,7 +199,7 @@ TEST(targets_fit_by_processor_and_features)
 
 TEST(other_formats_are_refused_by_name)
 {
-    make_code_object("gfx90a");
+    make_code_object(&gfx90a);
     blob.data[EI_ABIVERSION] = 3;
     assert_refused(MI210, "version 5: compile it with -mcode-object-version=4");
     blob.data[EI_ABIVERSION] = 1;
@@ -158,7 +216,7 @@ TEST(every_truncation_is_refused)
 {
     struct hip_image image;
 
-    make_code_object("gfx90a");
+    make_code_object(&gfx90a);
     for (size_t bytes = 0; bytes < blob.bytes; bytes++)
         assert_int_equal(read_blob(bytes, MI210, &image), -ENOEXEC);
     make_bundle();
@@ -194,7 +252,7 @@ TEST(random_damage_is_refused_or_harmless)
         if (round % 4 == 0)
             make_bundle();
         else
-            make_code_object("gfx90a");
+            make_code_object(&gfx90a);
         for (uint64_t hits = 1 + random_below(&seed, 4); hits > 0; hits--) {
             size_t reach = random_below(&seed, 3) ? blob.bytes : 600; /* the tables at the front */
 
@@ -224,7 +282,7 @@ static void append_number(const char *key, uint8_t value)
 /* Reads the metadata of one kernel, with 16 bytes of arguments and this one parameter. */
 static int read_parameter(const char *kind, uint8_t offset, uint8_t size)
 {
-    struct hip_metadata metadata;
+    struct hip_metadata metadata = { 0 };
     int r;
 
     blob.bytes = 0;
@@ -264,7 +322,7 @@ TEST(parameters_must_be_ones_that_a_job_can_give)
 /* Reads metadata that has no kernels, and a third key with this value. */
 static int read_with_key(const char *key, const char *value, size_t bytes)
 {
-    struct hip_metadata metadata;
+    struct hip_metadata metadata = { 0 };
     int r;
 
     blob.bytes = 0;
@@ -307,6 +365,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(there_are_built_in_kernels_for_each_target),
+        cmocka_unit_test(a_code_object_for_another_chip_or_release_is_refused),
+        cmocka_unit_test(a_code_object_has_the_kernels_of_all_its_object_files),
         cmocka_unit_test(a_bundle_gives_the_devices_code),
         cmocka_unit_test(targets_fit_by_processor_and_features),
         cmocka_unit_test(other_formats_are_refused_by_name),

@@ -64,7 +64,8 @@ static struct hip_chip chip_with(const struct hip_properties *properties, const 
         fail_msg("cannot write %s", path);
     fputs(text, file);
     fclose(file);
-    chip = hip_chip_of(properties, folder);
+    setenv("GPUARB_KFD_TOPOLOGY", folder, true);
+    chip = hip_chip_of(properties);
     assert_int_equal(unlink(path) | rmdir(node) | rmdir(folder), 0);
     return chip;
 }
@@ -94,10 +95,11 @@ TEST(other_devices_nodes_and_nonsense_are_passed_over)
     assert_chip(chip_with(&radeon, "simd_count 4\narray_count 5000\nlocation_id 768\n"), usual);
     assert_chip(chip_with(&radeon, "simd_count 4\narray_count 7\nnum_xcc 2\nlocation_id 768"),
                 usual);
-    assert_chip(hip_chip_of(&radeon, "/nonexistent"), usual);
-    assert_chip(hip_chip_of(&(struct hip_properties){ .target = "gfx906", .multiprocessors = 60 },
-                            "/nonexistent"),
+    assert_chip(hip_chip_of(&radeon), usual);
+    assert_chip(hip_chip_of(&(struct hip_properties){ .target = "gfx906", .multiprocessors = 60 }),
                 "60 CUs by 1, 4 engines, 1 dies, 24 queues");
+    assert_chip(hip_chip_of(&(struct hip_properties){ .target = "gfx1201", .multiprocessors = 32 }),
+                "64 CUs by 2, 4 engines, 1 dies, 4 queues");
 }
 
 int main(void)

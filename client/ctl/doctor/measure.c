@@ -269,8 +269,7 @@ static struct finding try_check(const struct doctor_check *check, const char *so
     if (probe.error) {
         finding = (struct finding){
             .verdict = VERDICT_FAILED,
-            .advice = "gpuarbd's log says more. On AMD, docs/hip.md lists the chips that have the "
-                      "built-in kernels, which these checks need.",
+            .advice = "gpuarbd's log says more.",
         };
         snprintf(finding.measured, sizeof(finding.measured), "%s", probe.why.text);
     }

@@ -9,8 +9,8 @@
 
 EMBED_MODULE(scenario_ptx, "scenario.ptx");
 EMBED_MODULE(scenario_huge_ptx, "scenario_huge.ptx");
-EMBED_CODE_OBJECTS(scenario);
-EMBED_CODE_OBJECTS(scenario_huge);
+EMBED_MODULE(scenario_hipfb, "scenario.hipfb");
+EMBED_MODULE(scenario_huge_hipfb, "scenario_huge.hipfb");
 
 enum {
     PREPARED_MAX = 256, /* per phase; any further jobs are submitted each time */
@@ -215,16 +215,12 @@ static int load(struct instance *instance, const char **title, struct reason *wh
 /* The CPU back end has the kernels built in, so there the module stays the built-in module. */
 static int load_module(const struct instance *instance, struct script *script, struct reason *why)
 {
-    const char *architecture = instance->context->device.architecture;
     const struct embedded_file *file = script->huge_module ? &scenario_huge_ptx : &scenario_ptx;
 
     if (run_context_has_backend(instance->context, "cpu"))
         return 0;
     if (run_context_has_backend(instance->context, "hip"))
-        file = find_code_object(
-            script->huge_module ? scenario_huge_code_objects : scenario_code_objects, architecture);
-    if (!file)
-        return fail(why, -ENOEXEC, "the built-in workloads were not built for %s", architecture);
+        file = script->huge_module ? &scenario_huge_hipfb : &scenario_hipfb;
     return checked(gpuarb_module_load(instance->client, instance->queue, file->data, file->bytes,
                                       &script->module),
                    why);

@@ -16,6 +16,7 @@ extern struct hip_device {
     struct hip_properties properties;
     struct hip_traits traits;
     struct hip_chip chip;
+    bool has_priority_queues;
 } hip_device;
 
 /* memory.c */
@@ -27,6 +28,7 @@ int hip_host_pin(struct region *region, struct reason *why);
 void hip_host_unpin(struct region *region);
 
 /* module.c */
+int hip_check_builtin(const struct hip_device *device, struct reason *why);
 int hip_module_load(const void *image, size_t bytes, struct module **module, struct reason *why);
 void hip_module_unload(struct module *module);
 

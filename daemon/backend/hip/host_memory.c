@@ -11,7 +11,7 @@ enum {
     BLOCKS_MAX = 256,
 };
 
-EMBED_CODE_OBJECTS(host_memory);
+EMBED_MODULE(host_memory_hipfb, "host_memory.hipfb");
 
 static struct module *module;
 static const struct kernel *copy, *fill;
@@ -20,8 +20,7 @@ void hip_host_memory_open(void)
 {
     struct reason for_another_device;
 
-    for (const struct code_object *at = host_memory_code_objects; !module && at->file; at++)
-        hip_module_load(at->file->data, at->file->bytes, &module, &for_another_device);
+    hip_module_load(host_memory_hipfb.data, host_memory_hipfb.bytes, &module, &for_another_device);
     for (size_t i = 0; module && i < module->kernel_count; i++) {
         if (strcmp(module->kernels[i].name, "copy_bytes") == 0)
             copy = &module->kernels[i];

@@ -54,7 +54,7 @@ static bool processor_fits(const char *code, const char *device)
     static const char *const generics[][2] = {
         { "gfx9-generic", "gfx90[02469c]" }, { "gfx9-4-generic", "gfx9[45]?" },
         { "gfx10-1-generic", "gfx101?" },    { "gfx10-3-generic", "gfx103?" },
-        { "gfx11-generic", "gfx11??" },      { "gfx12-generic", "gfx120?" },
+        { "gfx11-generic", "gfx11[05]?" },   { "gfx12-generic", "gfx120?" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(generics); i++)
@@ -78,6 +78,11 @@ bool hip_target_fits(const char *code, const char *device)
     return true;
 }
 
+static bool is_generic(const char *target)
+{
+    return strstr(target, "-generic");
+}
+
 /* Reads the next entry of a bundle's table. */
 static bool take_entry(struct bytes *table, struct bytes bundle, struct bytes *code,
                        char id[TARGET_MAX])
@@ -95,10 +100,11 @@ static bool take_entry(struct bytes *table, struct bytes bundle, struct bytes *c
 }
 
 /* Narrows *image to the bundle's entry for the target, or failing that to a generic entry. */
-static int unbundle(struct bytes *image, const char *target, struct reason *why)
+static int unbundle(struct bytes *image, const char *target, const struct hip_traits *traits,
+                    struct reason *why)
 {
     struct bytes table = *image, chosen = { 0 }, code;
-    char id[TARGET_MAX], others[TARGET_MAX] = "";
+    char id[TARGET_MAX], others[sizeof(why->text)] = "";
     uint64_t count;
 
     if (!take(&table, NULL, strlen(BUNDLE_MAGIC)) || !take(&table, &count, sizeof(count)))
@@ -112,9 +118,9 @@ static int unbundle(struct bytes *image, const char *target, struct reason *why)
                         (size_t)i, image->size);
         if (!strstr(id, "-amdgcn-"))
             continue;
-        if (!hip_target_fits(id, target))
+        if (!hip_target_fits(id, target) || (is_generic(id) && !traits->loads_generic_code))
             snprintf(others + listed, sizeof(others) - listed, " %.40s", without_triple(id));
-        else if (!chosen.start || !strstr(id, "generic"))
+        else if (!chosen.start || !is_generic(id))
             chosen = code;
     }
     if (!chosen.start)
@@ -139,42 +145,49 @@ static int check_header(const Elf64_Ehdr *header, unsigned newest_version, struc
     return 0;
 }
 
-static bool find_in_notes(struct bytes notes, struct bytes *metadata)
+static int read_notes(struct bytes notes, struct hip_metadata *metadata, struct reason *why)
 {
     Elf64_Nhdr note;
+    int r = 0;
 
-    while (take(&notes, &note, sizeof(note))) {
+    while (r == 0 && take(&notes, &note, sizeof(note))) {
         bool wanted = note.n_type == NOTE_METADATA && starts_with(notes, NOTE_OWNER);
 
         if (!take(&notes, NULL, round_up(note.n_namesz, 4)) || note.n_descsz > notes.size)
-            return false;
-        *metadata = (struct bytes){ notes.start, note.n_descsz };
+            return fail(why, -ENOEXEC, "damaged code object: a note ends past its segment");
         if (wanted)
-            return true;
+            r = hip_metadata_read(notes.start, note.n_descsz, metadata, why);
         take(&notes, NULL, MIN(round_up(note.n_descsz, 4), notes.size));
     }
-    return false;
+    return r;
 }
 
-/* The image must have passed elf_check(). */
-static bool find_metadata(const char *code, const Elf64_Ehdr *header, struct bytes *metadata)
+/*
+ * The image must have passed elf_check(). It has a note for each object file that was linked into
+ * it.
+ */
+static int read_metadata(const char *code, const Elf64_Ehdr *header, struct hip_metadata *metadata,
+                         struct reason *why)
 {
-    for (size_t i = 0; i < header->e_phnum; i++) {
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < header->e_phnum; i++) {
         Elf64_Phdr segment;
 
         memcpy(&segment, code + header->e_phoff + i * sizeof(segment), sizeof(segment));
-        if (segment.p_type == PT_NOTE && segment.p_filesz > 0 &&
-            find_in_notes((struct bytes){ code + segment.p_offset, segment.p_filesz }, metadata))
-            return true;
+        if (segment.p_type == PT_NOTE && segment.p_filesz > 0)
+            r = read_notes((struct bytes){ code + segment.p_offset, segment.p_filesz }, metadata,
+                           why);
     }
-    return false;
+    if (r == 0 && !*metadata->target)
+        return fail(why, -ENOEXEC, "damaged code object: it has no metadata");
+    return r;
 }
 
 static int read_code_object(struct bytes code, unsigned newest_version,
                             struct hip_metadata *metadata, struct reason *why)
 {
     Elf64_Ehdr header;
-    struct bytes note;
     int r;
 
     if (!elf_has_magic(code.start, code.size))
@@ -184,11 +197,7 @@ static int read_code_object(struct bytes code, unsigned newest_version,
         return r;
     memcpy(&header, code.start, sizeof(header));
     r = check_header(&header, newest_version, why);
-    if (r < 0)
-        return r;
-    if (!find_metadata(code.start, &header, &note))
-        return fail(why, -ENOEXEC, "damaged code object: it has no metadata");
-    return hip_metadata_read(note.start, note.size, metadata, why);
+    return r < 0 ? r : read_metadata(code.start, &header, metadata, why);
 }
 
 static int keep_copy(struct bytes code, struct hip_image *image, struct reason *why)
@@ -201,8 +210,8 @@ static int keep_copy(struct bytes code, struct hip_image *image, struct reason *
     return 0;
 }
 
-int hip_image_read(const void *data, size_t bytes, const char *target, unsigned newest_version,
-                   struct hip_image *image, struct reason *why)
+int hip_image_read(const void *data, size_t bytes, const char *target,
+                   const struct hip_traits *traits, struct hip_image *image, struct reason *why)
 {
     struct bytes code = { data, bytes };
     int r = 0;
@@ -212,12 +221,15 @@ int hip_image_read(const void *data, size_t bytes, const char *target, unsigned 
         return fail(why, -ENOEXEC,
                     "a compressed offload bundle cannot be checked: use --no-offload-compress");
     if (starts_with(code, BUNDLE_MAGIC))
-        r = unbundle(&code, target, why);
+        r = unbundle(&code, target, traits, why);
     if (r == 0)
-        r = read_code_object(code, newest_version, &image->metadata, why);
+        r = read_code_object(code, traits->newest_code_object, &image->metadata, why);
     if (r == 0 && !hip_target_fits(image->metadata.target, target))
         r = fail(why, -ENOEXEC, "the device is %s, and the code object is for %s", target,
                  without_triple(image->metadata.target));
+    if (r == 0 && is_generic(image->metadata.target) && !traits->loads_generic_code)
+        r = fail(why, -ENOEXEC, "code for %s needs HIP 6.4: compile it for %s",
+                 without_triple(image->metadata.target), target);
     if (r == 0)
         r = keep_copy(code, image, why);
     if (r < 0)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/backend/hip/metadata.h"
+#include "daemon/backend/hip/traits.h"
 
 /* The one code object that suits the device. */
 struct hip_image {
@@ -15,10 +16,10 @@ struct hip_image {
 
 /*
  * Takes a code object or an offload bundle. target is the device's, "gfx90a:sramecc+:xnack-", and
- * newest_version the newest code object version that the runtime loads. Refuses with -ENOEXEC.
+ * traits are the runtime's. Refuses with -ENOEXEC.
  */
-int hip_image_read(const void *data, size_t bytes, const char *target, unsigned newest_version,
-                   struct hip_image *image, struct reason *why);
+int hip_image_read(const void *data, size_t bytes, const char *target,
+                   const struct hip_traits *traits, struct hip_image *image, struct reason *why);
 void hip_image_clear(struct hip_image *image);
 
 /* Whether code for the first target, with or without its triple, runs on the second. */

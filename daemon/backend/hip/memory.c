@@ -1,6 +1,7 @@
 /*
- * Device memory is exportable if the release of HIP supports that. Otherwise it comes from a
- * stream-ordered pool that caches nothing, because gpuarbd has its own pool. hipFree(), which waits
+ * Device memory is exportable if HIP and the kernel driver support that. Otherwise, and whenever
+ * the calls for virtual memory fail, it comes from a stream-ordered pool that caches nothing,
+ * because gpuarbd has its own pool. A region from the pool has no handle. hipFree(), which waits
  * for every stream, is never called.
  */
 #include "daemon/backend/hip/hip.h"
@@ -11,7 +12,8 @@
 
 static uint64_t never_used;       /* no address from here up has been used */
 static hip_stream service_stream; /* for zeroing memory and for the pool's calls */
-static hip_pool pool;             /* NULL where memory is exportable */
+static hip_pool pool;
+static bool exportable;
 
 static struct hip_location this_device(void)
 {
@@ -41,8 +43,9 @@ int hip_memory_open(struct reason *why)
     };
     int r = hip_call(why, hipStreamCreateWithPriority, &service_stream, HIP_STREAM_NON_BLOCKING, 0);
 
+    exportable = can_export();
     /* Releases before 6.2 have pools, although their device attribute says that they do not. */
-    return r < 0 || can_export() ? r : hip_call(why, hipMemPoolCreate, &pool, &properties);
+    return r < 0 ? r : hip_call(why, hipMemPoolCreate, &pool, &properties);
 }
 
 /* The region takes over the allocation. On failure the allocation is released. */
@@ -117,12 +120,13 @@ static int allocate_pooled(struct region *region, struct reason *why)
     if (r == 0 && !address)
         r = hip_result(HIP_OUT_OF_MEMORY, "hipMallocFromPoolAsync", why);
     region->address = (uintptr_t)address;
+    region->handle = 0;
     return r;
 }
 
 int hip_memory_create(struct region *region, int *fd, struct reason *why)
 {
-    int r = pool ? allocate_pooled(region, why) : allocate_exportable(region, why);
+    int r = exportable && allocate_exportable(region, why) == 0 ? 0 : allocate_pooled(region, why);
 
     if (r < 0)
         return r;
@@ -133,8 +137,8 @@ int hip_memory_create(struct region *region, int *fd, struct reason *why)
         hip_memory_release(region);
         return r;
     }
-    if (pool || hip.hipMemExportToShareableHandle(fd, allocation_of(region), HIP_HANDLE_POSIX_FD,
-                                                  0) != HIP_OK)
+    if (!region->handle || hip.hipMemExportToShareableHandle(fd, allocation_of(region),
+                                                             HIP_HANDLE_POSIX_FD, 0) != HIP_OK)
         *fd = -1;
     return 0;
 }
@@ -145,7 +149,7 @@ int hip_memory_import(struct region *region, int fd, struct reason *why)
     hip_allocation allocation;
     int r;
 
-    if (pool)
+    if (!exportable)
         return fail(why, -ENOTSUP, "this HIP cannot import device memory");
     r = hip_call(why, hipMemImportFromShareableHandle, &allocation, handle, HIP_HANDLE_POSIX_FD);
     return r < 0 ? r : map(region, allocation, why);
@@ -153,7 +157,7 @@ int hip_memory_import(struct region *region, int fd, struct reason *why)
 
 void hip_memory_release(struct region *region)
 {
-    if (pool) {
+    if (!region->handle) {
         hip.hipFreeAsync(pointer_to(region), service_stream);
         hip.hipStreamSynchronize(service_stream);
         hip.hipMemPoolTrimTo(pool, 0); /* before 6.2, a release threshold of 0 frees nothing */

@@ -143,21 +143,30 @@ static int read_root(const msgpack_object *map, struct hip_metadata *metadata, s
         { "amdhsa.target", MSGPACK_OBJECT_STR, &target },
         { "amdhsa.kernels", MSGPACK_OBJECT_ARRAY, &kernels },
     };
+    struct kernel *all;
+    size_t count;
     int r = 0;
 
     if (!read_map(map, fields, ARRAY_SIZE(fields)) || target.str.size == 0 ||
         target.str.ptr[0] == '\0' || kernels.array.size == UINT32_MAX)
         return damaged(why, "cannot be read");
-    memcpy(metadata->target, target.str.ptr, MIN(target.str.size, sizeof(metadata->target) - 1));
+    /* The linker joins only objects whose targets agree. */
+    if (!*metadata->target)
+        memcpy(metadata->target, target.str.ptr,
+               MIN(target.str.size, sizeof(metadata->target) - 1));
     text_make_plain(metadata->target);
 
-    if (kernels.array.size > KERNELS_MAX)
+    count = metadata->kernel_count + kernels.array.size;
+    if (count > KERNELS_MAX)
         return fail(why, -ENOEXEC, "the code object has over %d kernels", KERNELS_MAX);
-    metadata->kernels = calloc(MAX(kernels.array.size, 1), sizeof(*metadata->kernels));
-    if (!metadata->kernels)
+    all = reallocarray(metadata->kernels, MAX(count, 1), sizeof(*all));
+    if (!all)
         return fail_no_memory(why);
-    for (uint32_t i = 0; r == 0 && i < kernels.array.size; i++)
-        r = read_kernel(&kernels.array.ptr[i], &metadata->kernels[metadata->kernel_count++], why);
+    metadata->kernels = all;
+    for (uint32_t i = 0; r == 0 && i < kernels.array.size; i++) {
+        all[metadata->kernel_count] = (struct kernel){ 0 };
+        r = read_kernel(&kernels.array.ptr[i], &all[metadata->kernel_count++], why);
+    }
     return r;
 }
 
@@ -206,7 +215,6 @@ int hip_metadata_read(const void *note, size_t bytes, struct hip_metadata *metad
     msgpack_unpacked tree;
     int r;
 
-    *metadata = (struct hip_metadata){ 0 };
     msgpack_unpacked_init(&tree);
     if (counts_are_possible(note, bytes) &&
         msgpack_unpack_next(&tree, note, bytes, NULL) == MSGPACK_UNPACK_SUCCESS)

@@ -12,7 +12,10 @@ struct hip_metadata {
     size_t kernel_count;
 };
 
-/* -ENOEXEC for a damaged note, or a kernel that no job could launch. Keeps no pointer to note. */
+/*
+ * Adds a note's kernels to the metadata, which starts zeroed, and keeps no pointer to the note. For
+ * a damaged note, or a kernel that no job could launch, clears the metadata and returns -ENOEXEC.
+ */
 int hip_metadata_read(const void *note, size_t bytes, struct hip_metadata *metadata,
                       struct reason *why);
 void hip_metadata_clear(struct hip_metadata *metadata);

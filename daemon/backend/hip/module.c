@@ -18,8 +18,8 @@ static int load_image(struct hip_loaded_module *loaded, const void *data, size_t
 {
     struct hip_metadata *metadata = &loaded->image.metadata;
     hip_module handle;
-    int r = hip_image_read(data, bytes, hip_device.properties.target,
-                           hip_device.traits.newest_code_object, &loaded->image, why);
+    int r = hip_image_read(data, bytes, hip_device.properties.target, &hip_device.traits,
+                           &loaded->image, why);
 
     if (r == 0)
         r = hip_call(why, hipModuleLoadData, &handle, loaded->image.code);
@@ -38,19 +38,31 @@ static int load_image(struct hip_loaded_module *loaded, const void *data, size_t
     return r == -EIO ? -ENOEXEC : r;
 }
 
-/*
- * A device for which no built-in kernels were compiled gets an empty module, and can still run its
- * clients' kernels.
- */
+int hip_check_builtin(const struct hip_device *device, struct reason *why)
+{
+    const char *target = device->properties.target;
+    char chip[32];
+    struct hip_image image;
+
+    if (hip_image_read(builtin_hipfb.data, builtin_hipfb.bytes, target, &device->traits, &image,
+                       why) == 0) {
+        hip_image_clear(&image);
+        return 0;
+    }
+    snprintf(chip, sizeof(chip), "%.*s", (int)strcspn(target, ":"), target);
+    return fail(why, -ENOEXEC,
+                "this gpuarbd has no built-in kernels for %s%s: "
+                "rebuild it with `make MORE_AMD_TARGETS=%s AMD_CLANG=PATH`, giving a clang that "
+                "knows the chip, such as ROCm's",
+                chip, device->traits.loads_generic_code ? "" : " on HIP before 6.4", chip);
+}
+
+/* A device without built-in kernels gets an empty module, and can still run clients' kernels. */
 static int load_builtin(struct hip_loaded_module *loaded, struct reason *why)
 {
-    const char *target = hip_device.properties.target;
-    const struct embedded_file *file;
-    char architecture[32];
-
-    snprintf(architecture, sizeof(architecture), "%.*s", (int)strcspn(target, ":"), target);
-    file = builtin_code_object(architecture);
-    return file ? load_image(loaded, file->data, file->bytes, why) : 0;
+    if (hip_check_builtin(&hip_device, &(struct reason){ "" }) < 0)
+        return 0;
+    return load_image(loaded, builtin_hipfb.data, builtin_hipfb.bytes, why);
 }
 
 int hip_module_load(const void *image, size_t bytes, struct module **module, struct reason *why)

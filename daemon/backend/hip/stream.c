@@ -49,6 +49,15 @@ static struct priority_stream priority_streams[HIP_LEVELS];
 static struct event_clock event_clock = { .elapsed = elapsed };
 static struct reason lost; /* a lost context that hip_submit() noticed, for hip_poll() to report */
 
+/*
+ * From HIP 7, every call fails after a fault. Such a failure must end the worker, and not only the
+ * job that happens to meet it.
+ */
+static bool context_is_lost(void)
+{
+    return lost.text[0] || hip_call(&lost, hipSetDevice, hip_device.ordinal) < 0;
+}
+
 static int make_priority_stream(unsigned level, struct reason *why)
 {
     int least, greatest, r = hip_call(why, hipDeviceGetStreamPriorityRange, &least, &greatest);
@@ -79,13 +88,13 @@ int hip_stream_create(const struct stream_spec *spec, struct stream **stream, st
     if (!made)
         return fail_no_memory(why);
     made->cus = spec->masked ? spec->cus : cu_set_range(0, hip_device.chip.cus.count);
-    if (spec->masked || !hip_device.traits.honours_priority) {
+    if (spec->masked || !hip_device.has_priority_queues) {
         r = make_own(made, why);
     } else {
         made->shared = &priority_streams[spec->level];
         r = made->shared->handle ? 0 : make_priority_stream(spec->level, why);
     }
-    if (r < 0) {
+    if (r < 0 && !context_is_lost()) {
         free(made);
         return r;
     }
@@ -197,11 +206,12 @@ int hip_submit(struct stream *opaque, const struct operation *operation, unsigne
         r = record(&slot->start, stream->current, why);
     if (r == 0)
         r = enqueue(stream->current, hip_host_memory_replace(operation, &replacement), why);
-    if (r < 0)
+    if (r < 0 && !context_is_lost())
         return r;
 
     /* The operation cannot be taken back, and without an event its end would never be seen. */
-    record(&slot->end, stream->current, &lost);
+    if (r == 0)
+        record(&slot->end, stream->current, &lost);
     if (stream->current == stream->own)
         slot->barrier_ticket = null_stream_barrier_enter();
     else
@@ -225,7 +235,7 @@ int hip_poll(struct stream *opaque, struct span *span, struct reason *why)
     hip_error answer;
 
     if (lost.text[0])
-        return fail(why, -EIO, "%s", lost.text);
+        return fail(why, -EIO, "the GPU faulted: %s", lost.text);
     if (is_idle(stream))
         return 0;
     answer = hip.hipEventQuery(slot->end);

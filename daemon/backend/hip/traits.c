@@ -3,17 +3,11 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "base/attribute.h"
-
-enum {
-    NODES_MAX = 256,
-    PROPERTIES_MAX = 4096,
-};
-
 struct hip_traits hip_traits_of(int version)
 {
     return (struct hip_traits){
         .newest_code_object = 4U + (version >= HIP_RELEASE(5, 3)) + (version >= HIP_RELEASE(6, 2)),
+        .loads_generic_code = version >= HIP_RELEASE(6, 4),
         /*
          * 7.14 is the last release known to honour priorities. Later releases may put every
          * priority on one queue.
@@ -26,7 +20,8 @@ struct hip_traits hip_traits_of(int version)
     };
 }
 
-static struct hip_chip usual_chip(const struct hip_properties *properties)
+/* Leaves the count of CUs 0. */
+static struct hip_chip usual_chip(const char *target)
 {
     /* The largest part of each family. The last row takes the rest. */
     static const struct {
@@ -34,14 +29,13 @@ static struct hip_chip usual_chip(const struct hip_properties *properties)
         unsigned granule, engines, dies, queues;
     } families[] = {
         { "gfx90[8a]*", 1, 8, 1, 24 }, { "gfx9[45]*", 1, 32, 8, 24 }, { "gfx[89]*", 1, 4, 1, 24 },
-        { "gfx1100*", 2, 6, 1, 8 },    { "*", 2, 4, 1, 8 },
+        { "gfx1100*", 2, 6, 1, 8 },    { "gfx12*", 2, 4, 1, 4 },      { "*", 2, 4, 1, 8 },
     };
     size_t i = 0;
 
-    while (fnmatch(families[i].targets, properties->target, 0) != 0)
+    while (fnmatch(families[i].targets, target, 0) != 0)
         i++;
     return (struct hip_chip){
-        .cus.count = MIN((unsigned)properties->multiprocessors * families[i].granule, CU_MAX),
         .cus.granule = families[i].granule,
         .cus.engines = families[i].engines,
         .cus.dies = families[i].dies,
@@ -49,50 +43,41 @@ static struct hip_chip usual_chip(const struct hip_properties *properties)
     };
 }
 
-static unsigned property(const char *text, const char *key)
+static struct hip_chip refined(struct hip_chip chip, const struct kfd_gpu *gpu)
 {
-    return (unsigned)attribute_number(text, key);
-}
+    const unsigned dies = MAX(gpu->dies, 1);
 
-static unsigned at_least_one(unsigned count)
-{
-    return count ? count : 1;
-}
-
-/* The partitions of one GPU differ only in their PCI function, and are alike. */
-static bool is_node_of(const char *text, const struct hip_properties *properties)
-{
-    return property(text, "simd_count") > 0 &&
-           property(text, "domain") == (unsigned)properties->pci_domain &&
-           property(text, "location_id") >> 3 ==
-               ((unsigned)properties->pci_bus << 5 | (unsigned)properties->pci_device);
-}
-
-struct hip_chip hip_chip_of(const struct hip_properties *properties, const char *topology)
-{
-    struct hip_chip chip = usual_chip(properties);
-    char text[PROPERTIES_MAX];
-
-    /* A container may read only some nodes, so a missing one does not end the list. */
-    for (unsigned node = 0; node < NODES_MAX; node++) {
-        unsigned engines, dies, queues;
-
-        attribute_read(text, sizeof(text), "%s/%u/properties", topology, node);
-        if (!is_node_of(text, properties))
-            continue;
-        engines =
-            property(text, "array_count") / at_least_one(property(text, "simd_arrays_per_engine"));
-        dies = at_least_one(property(text, "num_xcc"));
-        queues = property(text, "num_cp_queues");
-        if (engines > 0 && engines <= chip.cus.count && engines % dies == 0) {
-            chip.cus.engines = engines;
-            chip.cus.dies = dies;
-        }
-        if (queues > 0)
-            chip.queues = queues;
-        break;
+    if (gpu->engines > 0 && gpu->engines <= chip.cus.count && gpu->engines % dies == 0) {
+        chip.cus.engines = gpu->engines;
+        chip.cus.dies = dies;
     }
+    if (gpu->queues > 0)
+        chip.queues = gpu->queues;
     return chip;
+}
+
+struct hip_chip hip_chip_of(const struct hip_properties *properties)
+{
+    struct hip_chip chip = usual_chip(properties->target);
+    struct kfd_gpu gpus[KFD_GPUS_MAX];
+    const size_t count = kfd_list_gpus(gpus);
+
+    chip.cus.count = MIN((unsigned)properties->multiprocessors * chip.cus.granule, CU_MAX);
+    /* The partitions of one GPU differ only in their PCI function, and are alike. */
+    for (const struct kfd_gpu *gpu = gpus; gpu < gpus + count; gpu++)
+        if (gpu->pci_domain == (unsigned)properties->pci_domain &&
+            gpu->pci_bus == (unsigned)properties->pci_bus &&
+            gpu->pci_device == (unsigned)properties->pci_device)
+            return refined(chip, gpu);
+    return chip;
+}
+
+struct hip_chip hip_chip_in_topology(const struct kfd_gpu *gpu)
+{
+    struct hip_chip chip = usual_chip(gpu->architecture);
+
+    chip.cus.count = MIN(gpu->cus, CU_MAX);
+    return refined(chip, gpu);
 }
 
 uint32_t hip_mask_words(const struct hip_traits *traits, const struct cu_layout *layout,

@@ -5,11 +5,13 @@
 #include <stdint.h>
 
 #include "base/hip_abi.h"
+#include "base/kfd_topology.h"
 #include "core/placement.h"
 
 /* How the releases of HIP differ. */
 struct hip_traits {
     unsigned newest_code_object;
+    bool loads_generic_code;
     bool honours_priority;
     bool masks_count_pairs; /* on RDNA, a bit of a mask stands for two CUs */
     bool exports_memory;
@@ -25,10 +27,13 @@ struct hip_chip {
 };
 
 /*
- * Reads the kernel driver's topology, which is a folder of nodes in sysfs. If the topology does not
- * list the device, returns the usual figures for the device's architecture.
+ * Looks the device up in the kernel driver's topology. If the topology does not list the device,
+ * returns the usual figures for the device's architecture.
  */
-struct hip_chip hip_chip_of(const struct hip_properties *properties, const char *topology);
+struct hip_chip hip_chip_of(const struct hip_properties *properties);
+
+/* The figures of a GPU that HIP has not described. */
+struct hip_chip hip_chip_in_topology(const struct kfd_gpu *gpu);
 
 /* Writes a set of CUs as hipExtStreamCreateWithCUMask() wants it, and returns how many words. */
 uint32_t hip_mask_words(const struct hip_traits *traits, const struct cu_layout *layout,
