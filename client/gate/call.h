@@ -154,7 +154,17 @@ static inline struct hooked_call opaque_copy_call(uint64_t shape, void *stream, 
     return call;
 }
 
+static inline struct hooked_call batch_call(const size_t *sizes, size_t count, void *stream)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; sizes && i < count; i++)
+        bytes += sizes[i];
+    return copy_call(0, 0, bytes, stream, COPY_ASYNC);
+}
+
 /* Shorthand for the rows in cuda_hooks.h and hip_hooks.h. */
+#define LIST_OF(...) __VA_ARGS__
 #define WAIT_CALL plain_call(CALL_WAIT, NULL)
 #define POLL_CALL plain_call(CALL_POLL, NULL)
 #define UNPACED_CALL plain_call(CALL_UNPACED, NULL)

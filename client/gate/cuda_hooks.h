@@ -39,6 +39,11 @@ struct cuda_launch;
     CUDA_PTSZ(X, name##Async, suffix, since, (const Box *box, CUstream stream), (box, stream), \
         describe(box, stream, COPY_ASYNC))
 
+#define CUDA_HOST_ARRAY_COPY(X, name, arguments, async_flags, ...) \
+    CUDA_PTDS(X, name, _v2, 3020, (__VA_ARGS__), arguments, copy_call(0, 0, bytes, NULL, COPY_WAITS)) \
+    CUDA_PTSZ(X, name##Async, _v2, 3020, (__VA_ARGS__, CUstream stream), (LIST_OF arguments, stream), \
+        copy_call(0, 0, bytes, stream, async_flags))
+
 #define CUDA_FILL(X, name, Value) \
     CUDA_PTDS(X, name, _v2, 3020, (CUdeviceptr to, Value value, size_t count), (to, value, count), \
         copy_call(to, 0, count * sizeof(value), NULL, COPY_ASYNC)) \
@@ -96,6 +101,13 @@ struct cuda_launch;
          CUstream stream), \
         (to, from, sizes, count, attributes, indices, attribute_count, stream), \
         batch_call(sizes, count, stream)) \
+    CUDA_HOST_ARRAY_COPY(X, cuMemcpyHtoA, (to, offset, from, bytes), COPY_ASYNC, \
+        CUarray to, size_t offset, const void *from, size_t bytes) \
+    CUDA_HOST_ARRAY_COPY(X, cuMemcpyAtoH, (to, from, offset, bytes), COPY_WAITS, \
+        void *to, CUarray from, size_t offset, size_t bytes) \
+    CUDA_ARRAY_COPY(X, cuMemcpyAtoA, \
+        (CUarray to, size_t to_offset, CUarray from, size_t from_offset, size_t bytes), \
+        (to, to_offset, from, from_offset, bytes)) \
     CUDA_FILL(X, cuMemsetD8, unsigned char) \
     CUDA_FILL(X, cuMemsetD16, unsigned short) \
     CUDA_FILL(X, cuMemsetD32, unsigned) \

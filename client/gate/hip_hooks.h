@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/gate/hip_memory_hooks.h"
+#include "client/gate/hip_shaped_hooks.h"
 
 /* clang-format off */
 #define HIP_ONE(X, name, ...) X(name, name, 0, false, __VA_ARGS__)
@@ -124,12 +125,18 @@
 #define HIP_HOOKS(X) \
     HIP_COMMON_HOOKS(X) \
     HIP_OTHER_MEMORY_HOOKS(X) \
+    HIP_SHAPED_HOOKS(X) \
     HIP_EXT_MODULE_LAUNCH(X, hipExtModuleLaunchKernel) \
     HIP_EXT_MODULE_LAUNCH(X, \
         _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j) \
     HIP_HCC_MODULE_LAUNCH(X, hipHccModuleLaunchKernel) \
     HIP_HCC_MODULE_LAUNCH(X, \
         _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_) \
+    HIP_ONE(X, _ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv, \
+        (const void *function, const struct hip_dim3 *grid, const struct hip_dim3 *block, \
+         unsigned shared_bytes, hip_stream stream, void **extra), \
+        (function, grid, block, shared_bytes, stream, extra), \
+        configured_call(function, *grid, *block, shared_bytes, stream)) \
     HIP_ONE(X, hipModuleLaunchCooperativeKernel, \
         (hip_function function, GRID_PARAMETERS, unsigned shared_bytes, hip_stream stream, \
          void **parameters), \

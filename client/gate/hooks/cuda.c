@@ -33,15 +33,6 @@ static struct hooked_call copy_3d_call(const void *plain_or_peer, CUstream strea
     return copy_call(0, 0, box ? box->width_bytes * box->height * box->depth : 0, stream, flags);
 }
 
-static struct hooked_call batch_call(const size_t *sizes, size_t count, CUstream stream)
-{
-    size_t bytes = 0;
-
-    for (size_t i = 0; sizes && i < count; i++)
-        bytes += sizes[i];
-    return copy_call(0, 0, bytes, stream, COPY_ASYNC);
-}
-
 #define DEFINE_CUDA_HOOK(...) DEFINE_HOOK(cuda_library, __VA_ARGS__)
 CUDA_HOOKS(DEFINE_CUDA_HOOK)
 

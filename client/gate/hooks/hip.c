@@ -29,31 +29,47 @@ static struct hooked_call module_extended_call(const struct hip_module_launch_co
 }
 
 #define DEFINE_HIP_HOOK(...) DEFINE_HOOK(hip_library, __VA_ARGS__)
-HIP_HOOKS(DEFINE_HIP_HOOK) /* NOLINT(bugprone-reserved-identifier): two have C++'s names */
+HIP_HOOKS(DEFINE_HIP_HOOK) /* NOLINT(bugprone-reserved-identifier): some have C++'s names */
 
 DECLARE_HOOK(hip_library, hipGetProcAddress, hipGetProcAddress, 0, false,
              (const char *name, void **address, int version, uint64_t flags, unsigned *status))
 
-static struct hook *const hooks[] = { &hipGetProcAddress_hook, HIP_HOOKS(LIST_HOOK) NULL };
+#define ENTRY_POINT_PARAMETERS (const char *name, void **address, uint64_t flags, unsigned *status)
+DECLARE_HOOK(hip_library, hipGetDriverEntryPoint, hipGetDriverEntryPoint, 0, false,
+             ENTRY_POINT_PARAMETERS)
+DECLARE_HOOK(hip_library, hipGetDriverEntryPoint_spt, hipGetDriverEntryPoint, 0, true,
+             ENTRY_POINT_PARAMETERS)
+
+static struct hook *const hooks[] = { &hipGetProcAddress_hook, &hipGetDriverEntryPoint_hook,
+                                      &hipGetDriverEntryPoint_spt_hook, HIP_HOOKS(LIST_HOOK) NULL };
 
 /* HIP returns one of its exported functions, though not always the one with that name. */
-hip_error hipGetProcAddress(const char *name, void **address, int version, uint64_t flags,
-                            unsigned *status)
+static hip_error end_look_up(hip_error result, bool nested, const char *name, void **address)
 {
-    bool nested;
-    void *real = hook_begin_look_up(&hipGetProcAddress_hook, &nested);
-    hip_error result;
-
-    if (!real)
-        return RESULT_NOT_INITIALIZED;
-    result =
-        AS_FUNCTION(__typeof__(&hipGetProcAddress), real)(name, address, version, flags, status);
     hook_end_look_up(nested);
     for (struct hook *const *hook = hooks; result == HIP_OK && !nested && *address && *hook; hook++)
-        if (strcmp((*hook)->name, name) == 0)
+        if (strcmp((*hook)->name, name) == 0 || strcmp((*hook)->symbol, name) == 0)
             *address = hook_substitute(*hook, *address);
     return result;
 }
+
+#define DEFINE_LOOK_UP(symbol, parameters, arguments)                                              \
+    hip_error symbol parameters                                                                    \
+    {                                                                                              \
+        bool nested;                                                                               \
+        void *real = hook_begin_look_up(&symbol##_hook, &nested);                                  \
+                                                                                                   \
+        if (!real)                                                                                 \
+            return RESULT_NOT_INITIALIZED;                                                         \
+        return end_look_up(AS_FUNCTION(__typeof__(&(symbol)), real) arguments, nested, name,       \
+                           address);                                                               \
+    }
+
+DEFINE_LOOK_UP(hipGetProcAddress,
+               (const char *name, void **address, int version, uint64_t flags, unsigned *status),
+               (name, address, version, flags, status))
+DEFINE_LOOK_UP(hipGetDriverEntryPoint, ENTRY_POINT_PARAMETERS, (name, address, flags, status))
+DEFINE_LOOK_UP(hipGetDriverEntryPoint_spt, ENTRY_POINT_PARAMETERS, (name, address, flags, status))
 
 struct hooked_library hip_library = { .file_prefix = "libamdhip64",
                                       .hooks = hooks,

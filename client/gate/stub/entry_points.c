@@ -104,6 +104,8 @@ DEFINE_ENTRY_POINT(cuInit, )
 DEFINE_ENTRY_POINT(cuGetProcAddress, )
 DEFINE_ENTRY_POINT(cuGetProcAddress_v2, )
 DEFINE_ENTRY_POINT(hipGetProcAddress, )
+DEFINE_ENTRY_POINT(hipGetDriverEntryPoint, )
+DEFINE_ENTRY_POINT(hipGetDriverEntryPoint_spt, )
 DEFINE_ENTRY_POINT(nvmlDeviceGetMemoryInfo, )
 DEFINE_ENTRY_POINT(nvmlDeviceGetMemoryInfo_v2, )
 
