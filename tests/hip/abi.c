@@ -69,6 +69,8 @@ TEST(memory_structs_match)
     assert_size(hip_location, hipMemLocation);
     assert_member(hip_location, type, hipMemLocation, type);
     assert_member(hip_location, id, hipMemLocation, id);
+    assert_size(cuda_copy_2d, hip_Memcpy2D);
+    assert_member(cuda_copy_2d, width_bytes, hip_Memcpy2D, WidthInBytes);
     assert_size(hip_access, hipMemAccessDesc);
     assert_member(hip_access, location, hipMemAccessDesc, location);
     assert_member(hip_access, flags, hipMemAccessDesc, flags);
@@ -115,7 +117,14 @@ TEST(functions_match)
 #define hip_dim3 dim3
 #define hip_extent hipExtent
 #define hip_pitched hipPitchedPtr
+#define cuda_copy_2d hip_Memcpy2D
 #define CHECK_HOOK(symbol, name, since, per_thread, parameters, ...) CHECK(name, parameters)
+
+/* HIP 7 made the source of these const. Otherwise they are declared like the device's copies. */
+#if HIP_VERSION_MAJOR >= 7
+#define hipMemcpyHtoD hipMemcpyDtoD
+#define hipMemcpyHtoDAsync hipMemcpyDtoDAsync
+#endif
 
 TEST(the_gates_functions_match)
 {
@@ -124,6 +133,9 @@ TEST(the_gates_functions_match)
     assert_int_equal(sizeof(dim3), 3 * sizeof(uint32_t));
     HIP_STREAM_FUNCTIONS(CHECK)
     HIP_COMMON_HOOKS(CHECK_HOOK)
+#if HIP_VERSION_MAJOR >= 7
+    HIP_SHAPED_HOOKS(CHECK_HOOK)
+#endif
 }
 
 int main(void)

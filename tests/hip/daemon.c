@@ -1,5 +1,6 @@
 /* Runs gpuarbd on AMD's real runtime, and checks what reaches the HSA stand-in beneath it. */
 #include "tests/hip/log.h"
+#include "tests/hip/release.h"
 #include "tests/integration/ctl.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
@@ -11,6 +12,13 @@ static bool is_rdna(void)
     return me->device.cu_granule == 2;
 }
 
+static unsigned queues_of_chip(void)
+{
+    if (strcmp(me->device.architecture, "gfx1201") == 0)
+        return 4;
+    return is_rdna() ? 8 : 24;
+}
+
 static struct dispatched dispatch_on(gpuarb_queue queue)
 {
     expect(me, submit(me, queue, STEPS(NOOP), NULL), GPUARB_OK);
@@ -20,11 +28,15 @@ static struct dispatched dispatch_on(gpuarb_queue queue)
 TEST(priorities_reach_the_hardware_and_status_says_so)
 {
     gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 50));
+    const bool has_priority_queues = queues_of_chip() > 4;
 
-    assert_int_equal(dispatch_on(urgent).priority, QUEUE_HIGH);
-    assert_int_equal(dispatch_on(me->queue).priority, QUEUE_LOW);
-    assert_int_equal(queue_status(&shared_daemon, urgent)->stream_priority, 1);
-    assert_int_equal(queue_status(&shared_daemon, me->queue)->stream_priority, 0);
+    assert_int_equal(dispatch_on(urgent).priority, has_priority_queues ? QUEUE_HIGH : QUEUE_NORMAL);
+    assert_int_equal(dispatch_on(me->queue).priority,
+                     has_priority_queues ? QUEUE_LOW : QUEUE_NORMAL);
+    assert_int_equal(queue_status(&shared_daemon, urgent)->stream_priority,
+                     has_priority_queues ? 1 : -1);
+    assert_int_equal(queue_status(&shared_daemon, me->queue)->stream_priority,
+                     has_priority_queues ? 0 : -1);
 }
 
 TEST(masks_reach_the_hardware_and_status_admits_the_lost_priority)
@@ -51,6 +63,18 @@ TEST(masked_queues_keep_their_order_without_hardware_priority)
     expect(me, blocker, GPUARB_OK);
     expect(me, last, GPUARB_OK);
     assert_string_equal(log_text(me), "2 1");
+}
+
+TEST(masked_queues_of_two_priorities_run_side_by_side)
+{
+    gpuarb_queue high = open_queue(me, CONTRACT(.priority = 2, .cu_mask = MASK(0x0f)));
+    gpuarb_queue low = open_queue(me, CONTRACT(.priority = 1, .cu_mask = MASK(0xf0)));
+    gpuarb_job blocker = start_blocker(me, high, 0);
+
+    assert_string_equal(dispatch_on(low).cus, "4-7");
+    expect_pending(me, blocker);
+    release_blocker(me, 0);
+    expect(me, blocker, GPUARB_OK);
 }
 
 TEST(half_a_pair_is_refused_and_a_lopsided_mask_warned_of)
@@ -115,8 +139,7 @@ TEST(a_truncated_image_is_refused_before_hip_sees_it)
 
 TEST(an_abort_in_the_runtime_costs_one_worker)
 {
-    const char *library = getenv("GPUARB_HIP_LIBRARY");
-    const bool exports = library && strstr(library, "standin-hip6");
+    const bool exports = hip_release() >= 6;
     struct gpuarb_receipt receipt;
     struct session victim;
     gpuarb_buffer kept, out;
@@ -171,7 +194,7 @@ static void churn(struct session *session)
  */
 TEST(workers_together_keep_to_the_chips_queues)
 {
-    const unsigned budget = is_rdna() ? 8 : 24, workers = budget / 8;
+    const unsigned budget = queues_of_chip(), workers = MAX(budget / 8, 1);
     struct session sessions[3];
     struct daemon daemon;
 
@@ -196,7 +219,7 @@ TEST(workers_together_keep_to_the_chips_queues)
 
 TEST(a_queue_is_warned_of_more_workers_than_the_chip_has_queues_for)
 {
-    const unsigned fitting = is_rdna() ? 2 : 6;
+    const unsigned fitting = queues_of_chip() / 4;
     struct gpuarb_granted granted = { .size = sizeof(granted) };
     gpuarb_client *clients[7];
     struct daemon daemon;
@@ -227,7 +250,8 @@ static void assert_no_start(const char *setting, const char *cause)
 TEST(with_no_gpu_the_daemon_says_why)
 {
     assert_no_start("AMD_LOG_LEVEL=0", "finds no AMD GPU");
-    assert_no_start("GPUARB_HIP_LIBRARY=", "finds no AMD GPU"); /* the system's HIP and ROCr */
+    if (hip_release() < 7) /* the system's HIP and ROCr, which need the system's C library */
+        assert_no_start("GPUARB_HIP_LIBRARY=", "finds no AMD GPU");
     assert_no_start("GPUARB_HIP_LIBRARY=/nonexistent.so", "cannot load $GPUARB_HIP_LIBRARY");
     assert_no_start("GPUARB_HIP_LIBRARY=libm.so.6", "HIP 5.2 or later is needed");
 }
@@ -260,6 +284,7 @@ int main(void)
         SESSION_TEST(priorities_reach_the_hardware_and_status_says_so),
         SESSION_TEST(masks_reach_the_hardware_and_status_admits_the_lost_priority),
         SESSION_TEST(masked_queues_keep_their_order_without_hardware_priority),
+        SESSION_TEST(masked_queues_of_two_priorities_run_side_by_side),
         SESSION_TEST(half_a_pair_is_refused_and_a_lopsided_mask_warned_of),
         SESSION_TEST(patched_argument_bytes_reach_the_hardware),
         SESSION_TEST(pinning_yields_to_higher_work_but_not_for_ever),

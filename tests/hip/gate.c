@@ -1,19 +1,13 @@
 /* Tests the gate on AMD's real runtime, over the HSA stand-in. */
 #include "base/hip_abi.h"
 #include "tests/gate/rig.h"
+#include "tests/hip/release.h"
 #include "tests/integration/ctl.h"
-
-static int release(void)
-{
-    const char *standin = getenv("GPUARB_HIP_LIBRARY");
-
-    return standin ? standin[strlen(standin) - strlen("5.so")] : '5';
-}
 
 static struct gated_program *start(const char *name, const char *priority)
 {
     return PROGRAM(name, "--strict", "--priority", priority, "--",
-                   build_path("tests/hip%c-program", release()),
+                   build_path("tests/hip%d-program", hip_release()),
                    build_path("kernels/builtin.hipfb"));
 }
 
@@ -23,6 +17,7 @@ static void assert_every_way_is_gated(struct gated_program *program)
         { "module", "plain" },     { "dlsym", "plain" },      { "proc", "plain" },
         { "null", "plain" },       { "per-thread", "plain" }, { "extended", "extended" },
         { "mangled", "extended" }, { "graph", "graph" },      { "upload", "copy" },
+        { "entry", "plain" },      { "words", "copy" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
@@ -56,7 +51,7 @@ TEST(every_way_to_launch_is_held_counted_once_and_right)
     assert_every_way_is_gated(program);
     ask(rival, "module");
     assert_every_way_is_gated(program);
-    assert_int_equal(launches_seen("p", "plain"), 1 + 2 * 5);
+    assert_int_equal(launches_seen("p", "plain"), 1 + 2 * 6);
     assert_int_equal(queue_named("p")->gate->n_unpaced, 0);
     await_true(learns_a_length(program));
     assert_int_equal(program_finish(program), 0);
@@ -84,7 +79,8 @@ TEST(runs_that_start_together_get_different_cus)
 
 static struct gated_program *start_limited(void)
 {
-    return PROGRAM("m", "--memory", "200MiB", "--", build_path("tests/hip%c-memory", release()));
+    return PROGRAM("m", "--memory", "200MiB", "--", "env", "STANDIN_IMAGES=1",
+                   build_path("tests/hip%d-memory", hip_release()));
 }
 
 static void assert_answers(struct gated_program *program, const char *way, int mib, unsigned result)
@@ -96,28 +92,39 @@ static void assert_answers(struct gated_program *program, const char *way, int m
 
 TEST(every_way_to_allocate_is_counted_refused_and_refunded)
 {
-    static const char *const ways[] = { "malloc", "flags", "managed", "async", "pool", "virtual" };
-    /* HIP needs support for images to make these, and the stand-in has none. */
-    static const char *const image_ways[] = { "pitch", "driver-pitch", "3d", "array" };
+    static const char *const ways[] = { "malloc", "flags", "managed", "pitch", "driver-pitch",
+                                        "3d",     "array", "async",   "pool",  "virtual" };
     struct gated_program *program = start_limited();
 
-    for (size_t i = 0; i < ARRAY_SIZE(ways) - (release() == '5'); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(ways) - (hip_release() == 5); i++) {
         assert_answers(program, ways[i], 256, HIP_OUT_OF_MEMORY);
         assert_int_equal(count_of(program, "last_error"), HIP_OUT_OF_MEMORY);
         assert_answers(program, ways[i], 128, HIP_OK);
-        assert_in_range(count_of(program, "free"), 60, 200 - 128);
+        /* HIP 7's pools reserve 32 MiB more than they are asked for. */
+        assert_in_range(count_of(program, "free"), 40, 200 - 128);
         assert_answers(program, "free", 0, HIP_OK);
         if (count_of(program, "free") < 190)
             fail_msg("%s was not refunded: %s", ways[i], program->answer);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(image_ways); i++) {
-        struct gated_program *fresh = start_limited();
+    program_finish(program);
+    assert_contains(program->said, "256 MiB more would pass this run's --memory limit of 200 MiB");
+}
 
-        assert_answers(fresh, image_ways[i], 256, HIP_OUT_OF_MEMORY);
-        program_finish(fresh);
-        assert_contains(fresh->said,
-                        "256 MiB more would pass this run's --memory limit of 200 MiB");
-    }
+TEST(a_class_gives_its_terms_and_its_memory_limit)
+{
+    struct gated_program *launching, *allocating;
+
+    launching =
+        PROGRAM("l", "--class", "small", "--", build_path("tests/hip%d-program", hip_release()),
+                build_path("kernels/builtin.hipfb"));
+    ask(launching, "module");
+    assert_string_equal(queue_named("l")->class_name, "small");
+    assert_int_equal(queue_named("l")->asked->priority, -10);
+
+    allocating =
+        PROGRAM("a", "--class", "small", "--", build_path("tests/hip%d-memory", hip_release()));
+    assert_answers(allocating, "malloc", 1024, HIP_OUT_OF_MEMORY);
+    assert_answers(allocating, "malloc", 64, HIP_OK);
 }
 
 TEST(the_limit_is_the_gpus_size)
@@ -125,7 +132,7 @@ TEST(the_limit_is_the_gpus_size)
     static const char *const ways[] = { "info", "total", "properties", "properties-6" };
     struct gated_program *program = start_limited();
 
-    for (size_t i = 0; i < ARRAY_SIZE(ways) - (release() == '5'); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(ways) - (hip_release() == 5); i++) {
         assert_answers(program, ways[i], 0, HIP_OK);
         assert_int_equal(count_of(program, "total"), 200);
     }
@@ -142,11 +149,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         GATE_TEST(every_way_to_launch_is_held_counted_once_and_right),
         GATE_TEST(every_way_to_allocate_is_counted_refused_and_refunded),
+        GATE_TEST(a_class_gives_its_terms_and_its_memory_limit),
         GATE_TEST(the_limit_is_the_gpus_size),
         GATE_TEST(swappable_is_refused_with_the_reason),
         GATE_TEST(cus_become_a_mask_for_the_hardware_layer),
         GATE_TEST(runs_that_start_together_get_different_cus),
     };
 
-    return run_with_daemon(tests, NULL);
+    return run_with_daemon(
+        tests, "{\"classes\": {\"small\": {\"priority\": -10, \"memory\": \"512MiB\"}}}");
 }

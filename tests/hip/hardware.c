@@ -54,8 +54,11 @@ TEST(the_chip_is_described_in_real_cus)
     static const char *const chips[] = {
         "gfx90a GPU-57a2d1257a2d1257: 16 CUs by 1, 4 engines, 1 dies, 24 queues",
         "gfx942 GPU-57a2d1257a2d1257: 16 CUs by 1, 4 engines, 2 dies, 24 queues",
+        "gfx950 GPU-57a2d1257a2d1257: 16 CUs by 1, 4 engines, 2 dies, 24 queues",
         "gfx1030 GPU-0000:03:00: 40 CUs by 2, 2 engines, 1 dies, 8 queues",
         "gfx1100 GPU-0000:03:00: 30 CUs by 2, 3 engines, 1 dies, 8 queues",
+        "gfx1151 GPU-0000:03:00: 40 CUs by 2, 2 engines, 1 dies, 8 queues",
+        "gfx1201 GPU-0000:03:00: 40 CUs by 2, 2 engines, 1 dies, 4 queues",
     };
     char text[256];
 
@@ -68,12 +71,21 @@ TEST(the_chip_is_described_in_real_cus)
     fail_msg("no such chip: %s", text);
 }
 
+/* A chip with four hardware queues has none to spare for priorities. */
+static unsigned priority_at(unsigned level)
+{
+    if (device.stream_budget == 4)
+        return QUEUE_NORMAL;
+    return level ? QUEUE_HIGH : QUEUE_LOW;
+}
+
 TEST(levels_reach_the_queue_as_priorities)
 {
-    assert_int_equal(device.priority_levels, 2);
-    assert_int_equal(dispatch_on(stream_at(0)).priority, QUEUE_LOW);
-    assert_int_equal(dispatch_on(stream_at(1)).priority, QUEUE_HIGH);
-    assert_int_equal(dispatch_on(stream_at(1)).priority, QUEUE_HIGH);
+    assert_int_equal(device.priority_levels, device.stream_budget == 4 ? 1 : 2);
+    assert_int_equal(device.max_streams + device.stream_overhead, device.stream_budget);
+    assert_int_equal(dispatch_on(stream_at(0)).priority, priority_at(0));
+    assert_int_equal(dispatch_on(stream_at(1)).priority, priority_at(1));
+    assert_int_equal(dispatch_on(stream_at(1)).priority, priority_at(1));
 }
 
 TEST(masks_reach_the_queue_in_real_cus_and_lose_their_priority)
@@ -155,7 +167,7 @@ TEST(busy_streams_never_share_a_queue)
         submit(streams[i], blocker_of(blocker, 1, TIMEOUT_NS / 2));
     }
     await(blocker_begun(blocker) == count);
-    assert_int_equal(dispatch_on(stream_at(1)).priority, QUEUE_HIGH);
+    assert_int_equal(dispatch_on(stream_at(1)).priority, priority_at(1));
     for (unsigned i = 0; i < count; i++)
         release_and_drain(streams[i], blocker);
 }
@@ -282,8 +294,11 @@ TEST(unpinning_ties_no_stream_to_a_long_kernel)
 TEST(device_memory_comes_and_goes_while_a_kernel_runs)
 {
     struct rig_stream *stream = stream_at(0);
-    struct location blocker = start_blocker_on(stream, host_buffer(1));
+    struct location blocker;
 
+    if (device.priority_levels == 1)
+        skip(); /* every stream then has its own queue, for which mapping memory waits */
+    blocker = start_blocker_on(stream, host_buffer(1));
     assert_null(use_device_memory(NULL));
     release_and_drain(stream, blocker);
 }
@@ -336,7 +351,7 @@ TEST(memory_is_unpinned_when_the_call_returns)
 
 TEST(clangs_bundle_loads_and_a_truncated_one_never_reaches_hip)
 {
-    struct image bundle = read_image("testing", "hipfb"),
+    struct image bundle = read_image("testing", "clang.hipfb"),
                  code = read_image("testing", native_suffix());
     struct location log = host_buffer(2 * sizeof(uint32_t));
     unsigned loads = count_events("load");

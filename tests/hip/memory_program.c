@@ -17,12 +17,14 @@ static hipStream_t stream; /* HIP 5.2 crashes at hipMallocAsync() on the null st
 static void *address;
 static hipMemPool_t pool;
 static void *handle;
+static hipArray *array;
 static size_t total;
 static enum {
     PLAIN,
     ASYNC,
     POOLED,
     VIRTUAL,
+    ARRAY,
 } kind;
 
 static hipError_t from_new_pool(size_t bytes)
@@ -77,6 +79,8 @@ static hipError_t free_last(void)
 {
     if (kind == PLAIN)
         return hipFree(address);
+    if (kind == ARRAY)
+        return hipFreeArray(array);
     if (kind == VIRTUAL)
         return hipMemRelease(handle);
     if (hipFreeAsync(address, stream) || hipStreamSynchronize(stream))
@@ -92,7 +96,6 @@ static hipError_t run_command(const char *way, size_t bytes)
 {
     const hipChannelFormatDesc texel = { 32, .f = hipChannelFormatKindFloat };
     size_t pitch;
-    hipArray *array;
 
 #define ON(word, kind_, call)                                                                      \
     if (strcmp(way, word) == 0)                                                                    \
@@ -106,7 +109,7 @@ static hipError_t run_command(const char *way, size_t bytes)
     ON("async", ASYNC, hipMallocAsync(&address, bytes, stream));
     ON("pool", POOLED, from_new_pool(bytes));
     ON("virtual", VIRTUAL, create(bytes));
-    ON("array", PLAIN, hipMallocArray(&array, &texel, 8192, bytes / 4 / 8192, 0));
+    ON("array", ARRAY, hipMallocArray(&array, &texel, 8192, bytes / 4 / 8192, 0));
     ON("free", kind, free_last());
     ON("info", kind, hipMemGetInfo(&pitch, &total));
     ON("total", kind, hipDeviceTotalMem(&total, 0));

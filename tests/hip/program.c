@@ -80,6 +80,26 @@ static void *proc_address(void *library, const char *name)
     return address;
 }
 
+/* The same with hipGetDriverEntryPoint(), which HIP 7 added. */
+static void *entry_point(void *library, const char *name)
+{
+    hipError_t (*get)(const char *, void **, unsigned long long, void *) =
+        __extension__(__typeof__(get)) dlsym(library, "hipGetDriverEntryPoint");
+    void *address = NULL;
+
+    if (!get)
+        return proc_address(library, name);
+    get(name, &address, 0, NULL);
+    return address;
+}
+
+/* Only the first of these fills is large enough for the gate to pace. */
+static hipError_t fill_words(void)
+{
+    return hipMemsetD32(buffer, (int)first, COPY_BYTES / sizeof(*buffer)) ||
+           hipMemsetD32Async(buffer + WORDS - 1, (int)first + WORDS - 1, 1, NULL);
+}
+
 static hipError_t replay_graph(void)
 {
     hipGraphExec_t executable;
@@ -115,6 +135,10 @@ static hipError_t fill(const char *way)
         return launch_by(dlsym(library, "hipModuleLaunchKernel"));
     if (strcmp(way, "proc") == 0)
         return launch_by(proc_address(library, "hipModuleLaunchKernel"));
+    if (strcmp(way, "entry") == 0)
+        return launch_by(entry_point(library, "hipModuleLaunchKernel"));
+    if (strcmp(way, "words") == 0)
+        return fill_words();
     if (strcmp(way, "null") == 0)
         return hipLaunchKernel(&stub, grid, block, parameters, 0, NULL);
     if (strcmp(way, "per-thread") == 0)

@@ -104,10 +104,13 @@ void run_blit(const char *name, const void *arguments)
 
     hipRuntimeGetVersion(&version);
     for (size_t i = 0; i < ARRAY_SIZE(blits); i++) {
-        if (blits[i].major == version / HIP_RELEASE(1, 0) && strcmp(blits[i].name, name) == 0) {
+        if (blits[i].major == MIN(version / HIP_RELEASE(1, 0), 6) &&
+            strcmp(blits[i].name, name) == 0) {
             blits[i].run(arguments);
             return;
         }
     }
-    give_up("kernel %s has no twin", name);
+    if (!setting_is("STANDIN_IGNORE", "kernels"))
+        give_up("kernel %s has no twin", name);
+    note("skip %s", name);
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/list.h"
@@ -135,12 +136,19 @@ static void *run_cu(void *argument)
     return NULL;
 }
 
-/* A trap in a kernel's twin is reported as an error on its queue, which makes HIP abort. */
+/*
+ * A trap in a kernel's twin is reported as an error on its queue. That makes HIP abort before
+ * release 7. From then on the process lives, and the queue stays halted as it would on a GPU.
+ */
 static void on_trap(int number)
 {
-    if (current)
-        current->on_trap(current->queue);
-    raise(number);
+    if (!current) {
+        raise(number);
+        return;
+    }
+    current->on_trap(current->queue);
+    for (;;)
+        pause();
 }
 
 static void catch_traps(void)

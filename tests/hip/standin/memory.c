@@ -64,7 +64,7 @@ static hsa_status_t unmap(struct map *map, const void *key)
 hsa_status_t hsa_amd_agent_iterate_memory_pools(
     hsa_agent_t agent, hsa_status_t (*callback)(hsa_amd_memory_pool_t, void *), void *data)
 {
-    uint64_t first = agent.handle == AGENT_GPU ? DEVICE_COARSE : HOST_FINE;
+    uint64_t first = agent.handle >= AGENT_GPU ? DEVICE_COARSE : HOST_FINE;
     hsa_status_t status = OK;
 
     for (uint64_t pool = first; status == OK && pool < first + POOLS_EACH; pool++)
@@ -101,9 +101,9 @@ hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t memory_pool,
 
 static hsa_amd_memory_pool_access_t access_to(hsa_amd_memory_pool_t pool, hsa_agent_t agent)
 {
-    if ((agent.handle == AGENT_GPU) == (pool.handle >= DEVICE_COARSE))
+    if ((agent.handle >= AGENT_GPU) == (pool.handle >= DEVICE_COARSE))
         return HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT;
-    return agent.handle == AGENT_GPU ? HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT
+    return agent.handle >= AGENT_GPU ? HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT
                                      : HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
 }
 
@@ -197,6 +197,11 @@ hsa_status_t hsa_amd_pointer_info(const void *ptr, hsa_amd_pointer_info_t *info,
 
 /* The handle of exportable memory is the descriptor of a memfd. */
 
+static bool has_virtual_memory(void)
+{
+    return !getenv("STANDIN_VIRTUAL");
+}
+
 NEWER(hsa_amd_vmem_handle_create, hsa_amd_memory_pool_t pool, size_t bytes, int type,
       uint64_t flags, uint64_t *handle)
 {
@@ -237,6 +242,12 @@ NEWER(hsa_amd_vmem_address_reserve, void **address, size_t bytes, void *wanted, 
     return *address == MAP_FAILED ? FULL : OK;
 }
 
+NEWER(hsa_amd_vmem_address_reserve_align, void **address, size_t bytes, void *wanted,
+      uint64_t alignment, uint64_t flags)
+{
+    return newer_hsa_amd_vmem_address_reserve(address, bytes, wanted, flags);
+}
+
 NEWER(hsa_amd_vmem_address_free, void *address, size_t bytes)
 {
     return munmap(address, bytes) == 0 ? OK : UNKNOWN;
@@ -244,14 +255,18 @@ NEWER(hsa_amd_vmem_address_free, void *address, size_t bytes)
 
 NEWER(hsa_amd_vmem_map, void *address, size_t bytes, size_t offset, uint64_t handle, uint64_t flags)
 {
-    void *mapped =
-        mmap(address, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, (int)handle, (off_t)offset);
+    void *mapped;
 
+    if (!has_virtual_memory())
+        return UNKNOWN;
+    mapped = mmap(address, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, (int)handle, (off_t)offset);
     return mapped == MAP_FAILED ? UNKNOWN : OK;
 }
 
 NEWER(hsa_amd_vmem_set_access, void *address, size_t bytes, const void *access, size_t count)
 {
+    if (!has_virtual_memory())
+        return UNKNOWN;
     return mprotect(address, bytes, PROT_READ | PROT_WRITE) == 0 ? OK : UNKNOWN;
 }
 

@@ -199,7 +199,6 @@ hsa_status_t hsa_amd_queue_set_priority(hsa_queue_t *queue, hsa_amd_queue_priori
 hsa_status_t hsa_amd_queue_cu_set_mask(const hsa_queue_t *queue, uint32_t num_cu_mask_count,
                                        const uint32_t *cu_mask)
 {
-    const char *ignored = getenv("STANDIN_IGNORE");
     struct cu_set cus = { 0 };
 
     for (unsigned cu = 0; cu < MIN(num_cu_mask_count, chip.cus); cu++)
@@ -211,7 +210,7 @@ hsa_status_t hsa_amd_queue_cu_set_mask(const hsa_queue_t *queue, uint32_t num_cu
     if (cu_set_count(&cus) == 0)
         give_up("a queue with no CUs, which would hang a GPU");
     queue_of(queue)->cus = cus;
-    if (!ignored || strcmp(ignored, "masks") != 0)
+    if (!setting_is("STANDIN_IGNORE", "masks"))
         queue_of(queue)->confined_to = cus;
     return OK;
 }

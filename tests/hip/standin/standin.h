@@ -8,10 +8,14 @@
  *
  * No GPU code runs. A kernel's "twin", which is the same source compiled for the CPU, runs instead.
  *
- *     GPUARB_KFD_TOPOLOGY   node 1 in this folder describes the chip
+ *     GPUARB_KFD_TOPOLOGY   the nodes from 1 in this folder are the GPUs, which must be alike
  *     STANDIN_TWINS         the folder of CPU modules in which to find twins
  *     STANDIN_LOG           a file to which to append what reaches the hardware
- *     STANDIN_IGNORE        "masks", to act as a driver that accepts CU masks and ignores them
+ *     STANDIN_IGNORE        "masks", to act as a driver that accepts CU masks and ignores them, or
+ *                           "kernels", to skip the kernels that have no twin
+ *     STANDIN_IMAGES        set, to offer images, for which HIP compiles more kernels at its start
+ *     STANDIN_VIRTUAL       "absent", to act as a kernel driver without virtual memory, or
+ * "broken", to offer it and then refuse every mapping
  */
 #pragma once
 
@@ -35,7 +39,7 @@
 
 enum agent {
     AGENT_CPU = 1,
-    AGENT_GPU,
+    AGENT_GPU, /* the first GPU; the others follow */
 };
 
 #define DEVICE_MEMORY_BYTES (64 * GIB)
@@ -47,11 +51,13 @@ extern struct chip {
     char architecture[16];
     bool rdna;
     unsigned cus, engines;
+    unsigned count;
 } chip;
 
 /* Appends a line to $STANDIN_LOG, prefixed with the pid. */
 PRINTF_LIKE(1, 2) void note(const char *format, ...);
 _Noreturn PRINTF_LIKE(1, 2) void give_up(const char *format, ...);
+bool setting_is(const char *variable, const char *value);
 void *must(void *allocation);
 void start_thread(void *(*run)(void *), void *argument);
 
@@ -77,6 +83,10 @@ struct code {
 /* blit.c */
 
 void run_blit(const char *name, const void *arguments);
+
+/* images.c */
+
+hsa_status_t images_answer(int attribute, void *value);
 
 /* cus.c */
 

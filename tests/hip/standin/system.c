@@ -1,6 +1,6 @@
-/* The modelled machine has one CPU and one GPU. Figures that the topology lacks are made up. */
+/* The modelled machine has one CPU and the topology's GPUs. Figures that it lacks are made up. */
 #include <fcntl.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/attribute.h"
 #include "base/clock.h"
 #include "tests/hip/standin/newer_hsa.h"
 
@@ -39,6 +40,13 @@ void give_up(const char *format, ...)
     abort();
 }
 
+bool setting_is(const char *variable, const char *value)
+{
+    const char *setting = getenv(variable);
+
+    return setting && strcmp(setting, value) == 0;
+}
+
 void *must(void *allocation)
 {
     if (!allocation)
@@ -55,22 +63,23 @@ void start_thread(void *(*run)(void *), void *argument)
     pthread_detach(thread);
 }
 
-static unsigned property(const char *key)
+/* Returns 0 if the node or the key is absent. */
+static uint64_t node_property(unsigned node, const char *key)
 {
     const char *topology = getenv("GPUARB_KFD_TOPOLOGY");
-    char path[PATH_MAX], line[128];
-    unsigned long value = 0;
-    FILE *file;
+    char text[4096];
 
-    snprintf(path, sizeof(path), "%s/1/properties", topology ? topology : "");
-    file = fopen(path, "re");
-    while (file && !value && fgets(line, sizeof(line), file))
-        if (strncmp(line, key, strlen(key)) == 0)
-            value = strtoul(line + strlen(key), NULL, 10);
+    attribute_read(text, sizeof(text), "%s/%u/properties", topology ? topology : "", node);
+    return attribute_number(text, key);
+}
+
+static unsigned property(const char *key)
+{
+    unsigned value = (unsigned)node_property(1, key);
+
     if (!value)
-        give_up("%s does not give %s", path, key);
-    fclose(file);
-    return (unsigned)value;
+        give_up("node 1 of $GPUARB_KFD_TOPOLOGY does not give %s", key);
+    return value;
 }
 
 static void start(void)
@@ -83,6 +92,8 @@ static void start(void)
     chip.rdna = target >= 100000;
     chip.cus = property("simd_count") / property("simd_per_cu");
     chip.engines = property("array_count") / property("simd_arrays_per_engine");
+    while (node_property(chip.count + 1, "simd_count"))
+        chip.count++;
     if (log)
         log_fd = open(log, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     signals_start();
@@ -101,6 +112,28 @@ hsa_status_t hsa_shut_down(void)
     return OK;
 }
 
+hsa_status_t hsa_status_string(hsa_status_t status, const char **status_string)
+{
+    *status_string = "an error in the HSA stand-in";
+    return OK;
+}
+
+NEWER(hsa_amd_register_system_event_handler, void *callback, void *data)
+{
+    return OK;
+}
+
+NEWER(hsa_amd_enable_logging, void *flags, void *file)
+{
+    return OK;
+}
+
+NEWER(hsa_amd_memory_get_preferred_copy_engine, hsa_agent_t to, hsa_agent_t from, uint32_t *engines)
+{
+    *engines = 0;
+    return OK;
+}
+
 hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void *value)
 {
     switch ((int)attribute) {
@@ -112,7 +145,7 @@ hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void *value)
     case HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT:
         return ANSWER(bool, false);
     case SYSTEM_VIRTUAL_MEMORY:
-        return ANSWER(bool, true);
+        return ANSWER(bool, !setting_is("STANDIN_VIRTUAL", "absent"));
     default:
         return UNKNOWN;
     }
@@ -135,15 +168,25 @@ hsa_status_t hsa_agent_extension_supported(uint16_t extension, hsa_agent_t agent
 
 hsa_status_t hsa_iterate_agents(hsa_status_t (*callback)(hsa_agent_t, void *), void *data)
 {
-    hsa_status_t status = callback((hsa_agent_t){ AGENT_CPU }, data);
+    hsa_status_t status = OK;
 
-    return status == OK ? callback((hsa_agent_t){ AGENT_GPU }, data) : status;
+    for (uint64_t agent = AGENT_CPU; status == OK && agent < AGENT_GPU + chip.count; agent++)
+        status = callback((hsa_agent_t){ agent }, data);
+    return status;
 }
 
 static hsa_status_t answer_text(void *value, const char *text)
 {
     memcpy(value, text, strlen(text) + 1);
     return OK;
+}
+
+static hsa_status_t answer_uuid(void *value, uint64_t unique_id)
+{
+    char text[32];
+
+    snprintf(text, sizeof(text), "GPU-%016" PRIx64, unique_id);
+    return answer_text(value, unique_id ? text : "GPU-XX");
 }
 
 static hsa_status_t answer_figure(int attribute, void *value)
@@ -156,8 +199,8 @@ static hsa_status_t answer_figure(int attribute, void *value)
         { HSA_AGENT_INFO_PROFILE, 4, { HSA_PROFILE_BASE } },
         { HSA_AGENT_INFO_VERSION_MAJOR, 2, { 1 } },
         { HSA_AGENT_INFO_VERSION_MINOR, 2, { 1 } },
-        { HSA_AGENT_INFO_EXTENSIONS, 128, { 0 } },
         { HSA_AGENT_INFO_CACHE_SIZE, 16, { 4 * MIB << 32 | 16 * KIB } },
+        { HSA_AGENT_INFO_GRID_MAX_DIM, 12, { UINT64_MAX, UINT32_MAX } },
         { HSA_AGENT_INFO_QUEUE_MAX_SIZE, 4, { 1 << 17 } },
         { HSA_AGENT_INFO_WORKGROUP_MAX_SIZE, 4, { 1024 } },
         { HSA_AGENT_INFO_WORKGROUP_MAX_DIM, 6, { 0x040004000400 } },
@@ -174,6 +217,8 @@ static hsa_status_t answer_figure(int attribute, void *value)
         { AGENT_COPY_ENGINES, 4, { 2 } },
         { AGENT_MEMORY_AVAILABLE, 8, { DEVICE_MEMORY_BYTES } },
         { AGENT_MEMORY_PROPERTIES, 8, { 0 } },
+        { AGENT_SCRATCH_LIMIT, 8, { MIB } },
+        { AGENT_SCRATCH_LIMIT_MAX, 8, { GIB } },
         { AGENT_TIMESTAMP_FREQUENCY, 4, { 100000000 } },
     };
 
@@ -183,27 +228,32 @@ static hsa_status_t answer_figure(int attribute, void *value)
             return OK;
         }
     }
-    return UNKNOWN;
+    return images_answer(attribute, value);
 }
 
 hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, void *value)
 {
     static uint32_t flush_registers[2];
-    bool gpu = agent.handle == AGENT_GPU;
+    const unsigned node = (unsigned)(agent.handle - AGENT_CPU);
 
     switch ((int)attribute) {
     case HSA_AGENT_INFO_DEVICE:
-        return ANSWER(uint32_t, gpu ? HSA_DEVICE_TYPE_GPU : HSA_DEVICE_TYPE_CPU);
+        return ANSWER(uint32_t, node ? HSA_DEVICE_TYPE_GPU : HSA_DEVICE_TYPE_CPU);
     case HSA_AMD_AGENT_INFO_DRIVER_NODE_ID:
-        return ANSWER(uint32_t, gpu);
+        return ANSWER(uint32_t, node);
+    case HSA_AGENT_INFO_EXTENSIONS:
+        memset(value, 0, 128);
+        return ANSWER(uint8_t, getenv("STANDIN_IMAGES") ? 1 << HSA_EXTENSION_IMAGES : 0);
     case HSA_AGENT_INFO_NAME:
         return answer_text(value, chip.architecture);
     case HSA_AMD_AGENT_INFO_PRODUCT_NAME:
         return answer_text(value, "HSA stand-in, not a GPU");
     case HSA_AMD_AGENT_INFO_UUID:
-        return answer_text(value, chip.rdna ? "GPU-XX" : "GPU-57a2d1257a2d1257");
+        return answer_uuid(value, node_property(node, "unique_id"));
     case HSA_AMD_AGENT_INFO_BDFID:
-        return ANSWER(uint32_t, property("location_id"));
+        return ANSWER(uint32_t, (uint32_t)node_property(node, "location_id"));
+    case AGENT_DIES:
+        return ANSWER(uint32_t, property("num_xcc"));
     case HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT:
     case HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT:
         return ANSWER(uint32_t, chip.cus);
