@@ -200,5 +200,6 @@ int run_tests_on_double(const struct CMUnitTest *tests, size_t count)
     unsetenv("CUDA_VISIBLE_DEVICES");
     unsetenv(NVIDIACTL_VARIABLE);
     add_option("TSAN_OPTIONS", "die_after_fork=0:atexit_sleep_ms=0");
+    add_option("ASAN_OPTIONS", "verify_asan_link_order=0"); /* for the preloaded nvidiactl */
     return run_tests_with_daemon(tests, count, "{}");
 }

@@ -140,8 +140,8 @@ TEST(a_second_stub_only_passes_calls_on)
 
 TEST(a_program_with_address_sanitizer_starts_and_is_gated)
 {
-    struct gated_program *program =
-        PROGRAM("p", "--strict", "--", build_path("tests/gate/sanitized_program"));
+    struct gated_program *program = PROGRAM("p", "--strict", "--", "env", "-u", "ASAN_OPTIONS",
+                                            build_path("tests/gate/sanitized_program"));
 
     ask(program, "open libcuda.so.1");
     assert_gated(program, 0);
