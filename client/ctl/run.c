@@ -1,6 +1,4 @@
 /* `gpuarbctl run` sets up the environment for the gate, and then executes the program. */
-#include <dlfcn.h>
-#include <gpuarb.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/random.h>
@@ -8,6 +6,7 @@
 
 #include "base/text.h"
 #include "client/common/run_environment.h"
+#include "client/ctl/gate_path.h"
 #include "client/ctl/platform.h"
 #include "proto/limits.h"
 #include "proto/packet.h"
@@ -71,22 +70,6 @@ static int add_to_list(const char *name, const char *item, struct reason *why)
     return r;
 }
 
-/* The gate is installed beside libgpuarb-client, which the dynamic loader has already found. */
-static int find_gate(char path[PATH_MAX], struct reason *why)
-{
-    char expected[PATH_MAX];
-    const char *slash = NULL;
-    Dl_info library;
-
-    if (dladdr(__extension__(const void *) gpuarb_connect, &library))
-        slash = strrchr(library.dli_fname, '/');
-    if (!slash)
-        return fail(why, -ENOENT, "cannot tell where libgpuarb-client is, and so the gate");
-    snprintf(expected, sizeof(expected), "%.*s/" GATE_FOLDER "/" GATE_FILE,
-             (int)(slash - library.dli_fname), library.dli_fname);
-    return realpath(expected, path) ? 0 : fail_errno(why, "cannot find the gate at %s", expected);
-}
-
 /*
  * A space would split a path in $LD_PRELOAD, so the folder of such a path goes in $LD_LIBRARY_PATH.
  */
@@ -98,7 +81,7 @@ static int preload_gate(struct reason *why)
 
     if (preloaded && strstr(preloaded, GATE_FILE))
         return 0;
-    r = find_gate(path, why);
+    r = gate_path(GATE_FILE, path, why);
     if (r < 0)
         return r;
     if (strpbrk(path, ":;"))

@@ -17,3 +17,5 @@ ifneq ($(wildcard $(SLURM_INCLUDE)/slurm/spank.h),)
 all: $(SPANK_PLUGIN)
 install: install-slurm
 endif
+
+$(BUILD)/tests/unit-gres: $(call objects,client/slurm/gres.c)

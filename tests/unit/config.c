@@ -335,6 +335,19 @@ TEST(jobs_pods_and_containers_are_named_alike_in_every_layout)
     assert_false(match.administers);
 }
 
+TEST(a_qos_or_a_partition_narrows_only_a_rule_for_slurm)
+{
+    load("{'rules': [{'engine': 'slurm', 'qos': '*'}, {'engine': 'slurm', 'partition': 'gpu*'},"
+         " {'engine': 'slurm'}]}");
+    tenant_in(5,
+              "/slurm/uid_5/job_4294967000/step_0\n"); /* the plugin has saved nothing about it */
+    assert_ptr_equal(match.rule, &config.rules.list[2]);
+    expect_refused("{'rules': [{'user': '*', 'qos': 'gold'}]}", "need \"engine\": \"slurm\"");
+    expect_refused("{'rules': [{'engine': 'slurm', 'partition': 'gpu*'},"
+                   " {'engine': 'slurm', 'partition': 'gpu1', 'qos': 'gold'}]}",
+                   "takes all who");
+}
+
 TEST(a_pod_is_named_after_its_folder_of_logs)
 {
     char logs[] = "/tmp/gpuarb-pods-XXXXXX", entry[64];
@@ -433,6 +446,7 @@ int main(void)
         cmocka_unit_test(a_class_takes_terms_as_options_do),
         cmocka_unit_test(a_unit_is_a_tenant_and_root_in_it_is_no_administrator),
         cmocka_unit_test(jobs_pods_and_containers_are_named_alike_in_every_layout),
+        cmocka_unit_test(a_qos_or_a_partition_narrows_only_a_rule_for_slurm),
         cmocka_unit_test(a_pod_is_named_after_its_folder_of_logs),
         cmocka_unit_test(through_the_socket_of_a_class_only_rules_about_cgroups_apply),
         cmocka_unit_test(every_mistake_has_its_line),
