@@ -7,6 +7,7 @@
 import argparse
 import asyncio
 import collections
+import operator
 import statistics
 import time
 
@@ -44,7 +45,7 @@ async def serve(model: torch.nn.Module, queue: gpuarb.Queue, name: str, rows: in
     receipts = await asyncio.gather(*tasks)
     outcomes = collections.Counter(receipt.outcome for receipt in receipts)
     median = statistics.median(receipt.latency for receipt in receipts)
-    worst = max(receipts, key=lambda receipt: receipt.latency)
+    worst = max(receipts, key=operator.attrgetter("latency"))
     print(f"{name}: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}; "
           f"median {median * 1e3:.2f} ms, worst {worst.latency * 1e3:.2f} ms ({worst.label})")
 

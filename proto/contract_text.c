@@ -144,7 +144,7 @@ static int take_name(char name[NAME_MAX_BYTES + 1], const char *value, struct re
 }
 
 static int take_term(struct written_contract *written, const struct contract_term *term,
-                     const char *value, struct reason *why)
+                     const char *value, bool under_gate, struct reason *why)
 {
     struct contract terms = written->terms;
     int r;
@@ -152,7 +152,7 @@ static int take_term(struct written_contract *written, const struct contract_ter
     if (!value && term->kind != TERM_FLAG)
         return fail(why, -EINVAL, "it needs a value, after an equals sign");
     r = term_parse(term, value ? value : "true", &terms, why);
-    if (r == 0 && term->not_under_gate && term_get(term, &terms))
+    if (r == 0 && under_gate && term->not_under_gate && term_get(term, &terms))
         r = fail(why, -ENOTSUP, "%s", term->not_under_gate);
     if (r == 0 && !term_confines(term))
         r = term_check(term, term_get(term, &terms), why);
@@ -164,7 +164,7 @@ static int take_term(struct written_contract *written, const struct contract_ter
 }
 
 static int take_item(struct written_contract *written, const struct text_item *item,
-                     struct reason *why)
+                     bool under_gate, struct reason *why)
 {
     struct guess guess = { .word = item->key };
 
@@ -178,7 +178,7 @@ static int take_item(struct written_contract *written, const struct text_item *i
             continue;
         if (strcmp(item->key, term->option.name) == 0 ||
             strcmp(item->key, term_word(term).text) == 0)
-            return take_term(written, term, item->value, why);
+            return take_term(written, term, item->value, under_gate, why);
         guess_consider(&guess, term->option.name);
     }
     if (guess.best)
@@ -186,7 +186,8 @@ static int take_item(struct written_contract *written, const struct text_item *i
     return fail(why, -EINVAL, "there is no such term; write them like priority=50,deadline=20ms");
 }
 
-int contract_text_parse(const char *text, struct written_contract *written, struct reason *why)
+static int parse(const char *text, bool under_gate, struct written_contract *written,
+                 struct reason *why)
 {
     struct text_item item;
     int first_error = 0;
@@ -194,12 +195,30 @@ int contract_text_parse(const char *text, struct written_contract *written, stru
     *written = (struct written_contract){ 0 };
     while (next_item(&text, &item)) {
         struct reason cause;
-        int r = take_item(written, &item, &cause);
+        int r = take_item(written, &item, under_gate, &cause);
 
         if (r < 0 && !first_error)
             first_error = fail(why, r, "%s: %s", text_quote(item.key).text, cause.text);
     }
     return first_error;
+}
+
+int contract_text_parse(const char *text, struct written_contract *written, struct reason *why)
+{
+    return parse(text, true, written, why);
+}
+
+int contract_text_parse_change(const char *text, struct written_contract *written,
+                               struct reason *why)
+{
+    const term_bits cus = TERM_BIT(TERM_CUS) | TERM_BIT(TERM_CU_MASK);
+    int r = parse(text, false, written, why);
+
+    if (written->given & cus) /* a count replaces a mask, and a mask replaces a count */
+        written->given |= cus;
+    if (r == 0 && (*written->name || *written->class_name))
+        return fail(why, -EINVAL, "a name and a class are fixed when a queue opens");
+    return r;
 }
 
 int64_t contract_text_memory(const char *text)

@@ -31,6 +31,10 @@ int term_parse(const struct contract_term *term, const char *text, struct contra
 /* After an error, which names the first bad item, the contract still has all the good items. */
 int contract_text_parse(const char *text, struct written_contract *written, struct reason *why);
 
+/* The same for new terms of any live queue, so this takes the terms that the gate refuses. */
+int contract_text_parse_change(const char *text, struct written_contract *written,
+                               struct reason *why);
+
 void contract_text_format(const struct written_contract *written, char text[CONTRACT_TEXT_BYTES]);
 
 /* Returns the text's memory limit, or 0. The gate has this alone, because it needs no more. */

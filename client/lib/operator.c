@@ -84,12 +84,10 @@ static int set_terms(const char *socket, Gpuarb__Adjust *adjust, const char *ter
     struct written_contract written;
     char *fields[TERMS_TOTAL];
     Gpuarb__CuMask mask;
-    int r = contract_text_parse(terms, &written, why);
+    int r = contract_text_parse_change(terms, &written, why);
 
     if (r < 0)
         return r;
-    if (*written.name || *written.class_name)
-        return fail(why, -EINVAL, "a name and a class are fixed when a queue opens");
     for_each_term (term)
         if (written.given & TERM_BIT(term->id))
             fields[amendment.n_fields++] = (char *)term->key;

@@ -11,10 +11,10 @@ static void take_figure(const cJSON *figure)
         .absolute = true,
     };
 
-    report_figure(
-        (struct figure){ cJSON_GetStringValue(cJSON_GetObjectItem(figure, "name")),
-                         cJSON_GetStringValue(cJSON_GetObjectItem(figure, "variant")), "us",
-                         cJSON_GetNumberValue(cJSON_GetObjectItem(figure, "value")), NAN, goal });
+    report_figure((struct figure){ cJSON_GetStringValue(cJSON_GetObjectItem(figure, "name")),
+                                   cJSON_GetStringValue(cJSON_GetObjectItem(figure, "variant")),
+                                   "us", cJSON_GetNumberValue(cJSON_GetObjectItem(figure, "value")),
+                                   NAN, goal });
 }
 
 void measure_python_row(void)

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Installs the Python package as a wheel, from a git URL and from python3-gpuarb, and runs a job."""
+"""Installs the Python package as a wheel, from a git URL and as a .deb, and runs a job."""
 import shutil
 import tempfile
 import unittest
@@ -36,7 +36,8 @@ class PythonPackageTest(unittest.TestCase):
         """The environment takes pip, setuptools and NumPy from the system, so it needs no index."""
         run("/usr/bin/python3", "-m", "venv", "--system-site-packages", "--without-pip",
             self.folder / "venv")
-        run(self.folder / "venv/bin/python", *PIP, source, cwd=self.folder, env={"PATH": "/usr/bin"})
+        run(self.folder / "venv/bin/python", *PIP, source, cwd=self.folder,
+            env={"PATH": "/usr/bin"})
         return self.folder / "venv/bin/python"
 
     def assert_runs_a_job(self, python, **environment):
@@ -71,7 +72,8 @@ class PythonPackageTest(unittest.TestCase):
             package, = BUILD.glob(f"deb/{name}_*.deb")
             run("dpkg-deb", "--extract", package, root)
         self.libraries, = root.glob("usr/lib/*-linux-gnu")
-        self.assert_runs_a_job("/usr/bin/python3", PYTHONPATH=root / "usr/lib/python3/dist-packages")
+        self.assert_runs_a_job("/usr/bin/python3",
+                               PYTHONPATH=root / "usr/lib/python3/dist-packages")
 
 
 if __name__ == "__main__":

@@ -72,6 +72,8 @@ class JobsTest(ClientTest):
         self.assertEqual(caught.exception.errno, errno.ENOENT)
         self.assertRaises(gpuarb.Error, self.queue.submit, Fill(buffer, nbytes=17))
         self.assertRaisesRegex(gpuarb.Error, "priority", self.client.queue, "q", priority=100)
+        for device in 7, "GPU-absent":
+            self.assertRaisesRegex(gpuarb.Error, "device", self.client.queue, "q", device=device)
         self.assertRaises(ValueError, self.client.queue, "q", priority=1 << 32)
         self.assertRaises(ValueError, self.client.queue, "q\0", deadline=1)
         self.assertRaises(ValueError, self.client.queue, "q", deadline=float("nan"))

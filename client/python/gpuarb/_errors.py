@@ -54,5 +54,5 @@ def check(result: int, *, connects: bool = False) -> None:
     """Raises if the result is an error. Call this in the thread that made the call."""
     if result < 0:
         no_socket = connects and result == -errno.ENOENT
-        kind = Unavailable if no_socket else _KINDS.get(-result, Error)
+        kind: type[Error] = Unavailable if no_socket else _KINDS.get(-result, Error)
         raise kind(-result, decoded(lib.gpuarb_error()))

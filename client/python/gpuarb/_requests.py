@@ -77,9 +77,11 @@ class Request(HasReceipt):
         HasReceipt.__init__(self)
         self._queue, self._options, self._timeout = queue, options, timeout
 
-    def _begin(self) -> bool:
+    def _check_new(self) -> None:
         if self._handle:
             raise RuntimeError("a request can be entered only once")
+
+    def _begin(self) -> bool:
         return self._is_granted(lib.gpuarb_request_begin(self._queue._handle, self._options,
                                                          FIRST_ANSWER_NS, self._handle))
 
@@ -101,6 +103,7 @@ class Request(HasReceipt):
             lib.gpuarb_request_end(self._handle)
 
     def __enter__(self) -> Request:
+        self._check_new()
         try:
             if not self._begin():
                 _waiting.wait(self._poll_grant, _waiting.deadline_of(self._timeout), "grant")
@@ -111,6 +114,7 @@ class Request(HasReceipt):
         return self
 
     async def __aenter__(self) -> Request:
+        self._check_new()
         try:
             if not self._begin():
                 await _waiting.wait_async(self._poll_grant, _waiting.deadline_of(self._timeout),
