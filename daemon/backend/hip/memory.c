@@ -48,7 +48,7 @@ int hip_memory_open(struct reason *why)
     return r < 0 ? r : hip_call(why, hipMemPoolCreate, &pool, &properties);
 }
 
-/* The region takes over the allocation. On failure the allocation is released. */
+/* Takes over the allocation, whether or not it succeeds. */
 static int map(struct region *region, hip_allocation allocation, struct reason *why)
 {
     const struct hip_access access = { .location = this_device(), .flags = HIP_ACCESS_READ_WRITE };
@@ -63,16 +63,20 @@ static int map(struct region *region, hip_allocation allocation, struct reason *
     if (r < 0)
         goto unreserve;
     r = hip_call(why, hipMemSetAccess, address, region->bytes, &access, 1);
-    if (r < 0)
-        goto unmap;
+    if (r < 0) {
+        /*
+         * HIP 6.3 reports a failed mapping only here, and then crashes in hipMemUnmap(). So this
+         * allocation is abandoned, and all later memory comes from the pool.
+         */
+        exportable = false;
+        return r;
+    }
     region->address = (uintptr_t)address;
     region->handle = (uintptr_t)allocation;
     if (region->address < LAST_ADDRESS)
         never_used = MAX(never_used, region->address + region->bytes);
     return 0;
 
-unmap:
-    hip.hipMemUnmap(address, region->bytes);
 unreserve:
     hip.hipMemAddressFree(address, region->bytes);
 release:
