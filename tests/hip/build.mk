@@ -78,7 +78,7 @@ hip-test-programs: $(HIP_TESTS) $(if $(filter 7,$(HIP_RELEASES)),$(BUILD)/tests/
 	$(foreach program,program memory,$(HIP_RELEASES:%=$(BUILD)/tests/hip%-$(program))) \
 	$(HIP_RELEASES:%=$(BUILD)/tests/standin-hip%.so) \
 	$(addprefix $(KERNELS)/,$(addsuffix .so,builtin host_memory scenario scenario_huge) \
-		testing.clang.hipfb testing.gfx1151.co brighten.so)
+		testing.clang.hipfb brighten.so $(addsuffix .gfx1151.co,arithmetic testing))
 
 check-hip-releases: all test-programs hip-test-programs
 	@HIP_7="$(HIP_7)" PYTHONPATH=. PYTHONDONTWRITEBYTECODE=1 tests/hip/check-hip $(BUILD) $(HIP_RELEASES)

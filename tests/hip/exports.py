@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Every launch, copy, fill and allocation that a vendor's library exports has a hook in the gate."""
+"""Every launch, copy, fill and allocation that a vendor's library exports has a hook."""
 import os
 import re
 import subprocess

@@ -1,4 +1,6 @@
 /* Tests the gate on AMD's real runtime, over the HSA stand-in. */
+#include <fnmatch.h>
+
 #include "base/hip_abi.h"
 #include "tests/gate/rig.h"
 #include "tests/hip/release.h"
@@ -90,6 +92,13 @@ static void assert_answers(struct gated_program *program, const char *way, int m
         fail_msg("%s %d gave %s%s", way, mib, program->answer, program->said);
 }
 
+/* Instinct GPUs have had no texture units since the MI300. */
+static bool chip_has_arrays(void)
+{
+    CTL(0, "status", "--json");
+    return fnmatch("gfx9[45]?", string_at("devices.0.architecture"), 0) != 0;
+}
+
 TEST(every_way_to_allocate_is_counted_refused_and_refunded)
 {
     static const char *const ways[] = { "malloc", "flags", "managed", "pitch", "driver-pitch",
@@ -99,6 +108,8 @@ TEST(every_way_to_allocate_is_counted_refused_and_refunded)
     for (size_t i = 0; i < ARRAY_SIZE(ways) - (hip_release() == 5); i++) {
         assert_answers(program, ways[i], 256, HIP_OUT_OF_MEMORY);
         assert_int_equal(count_of(program, "last_error"), HIP_OUT_OF_MEMORY);
+        if (strcmp(ways[i], "array") == 0 && !chip_has_arrays())
+            continue;
         assert_answers(program, ways[i], 128, HIP_OK);
         /* HIP 7's pools reserve 32 MiB more than they are asked for. */
         assert_in_range(count_of(program, "free"), 40, 200 - 128);

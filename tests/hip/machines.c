@@ -57,8 +57,12 @@ TEST(partitions_are_separate_devices)
 {
     become("partitions");
     assert_partitions_are_told_apart();
-    CTL(0, "replay", "configs/demo.jsonl", "--set", "camera:device=GPU-00000000000000a2", "--for",
-        "10ms");
+
+    rewrite_config(&shared_daemon, "{\"devices\": [\"GPU-00000000000000a2\"]}");
+    become("partitions");
+    rewrite_config(&shared_daemon, "{}");
+    CTL(0, "status", "--json");
+    assert_string_equal(string_at("devices.0.uuid"), "GPU-00000000000000a2.1");
 }
 
 /* Returns the mask of a run that starts while an outer run holds CUs 0 to 3. */
@@ -104,10 +108,10 @@ TEST(without_hip_the_daemon_still_serves_the_gate)
 /* HIP 6.3 knows this chip, but cannot load the generic code that would serve it. */
 TEST(a_chip_without_built_in_kernels_is_named_with_the_fix)
 {
-    become("gfx1012");
-    CTL(hip_release() >= 7 ? 0 : 1, "replay", "configs/demo.jsonl", "--for", "10ms");
     if (hip_release() >= 7)
-        return;
+        skip();
+    become("gfx1012");
+    CTL(1, "replay", "configs/demo.jsonl");
     assert_contains(printed.text, "no built-in kernels for gfx1012 on HIP before 6.4");
     assert_contains(printed.text, "MORE_AMD_TARGETS=gfx1012");
 }

@@ -2,7 +2,6 @@
  * Runs AMD's own tests of hipRAND under the gate. The stand-in skips their kernels, so the tests
  * that check random numbers fail with or without the gate, and only the two outcomes are compared.
  */
-#include <pwd.h>
 #include <unistd.h>
 
 #include "tests/gate/rig.h"
@@ -17,8 +16,7 @@ static const char with_standin[] =
 
 static char program[PATH_MAX];
 
-/* Returns the lines of a report that are verdicts or the gate's own words. The caller frees them.
- */
+/* Returns a report's verdicts and the gate's messages. The caller frees them. */
 static char *verdicts_in(const char *report)
 {
     RUN(&printed, "/bin/grep", "-E", "^(gpuarb|\\[ +(OK|FAILED|PASSED) +\\])", report);
@@ -29,7 +27,7 @@ TEST(hiprands_tests_are_held_by_the_gate_and_end_the_same)
 {
     const char *report = scratch_path("report");
     struct gated_program *gated;
-    char *alone, *under_gate;
+    char *alone, *under_gate, tenant[32];
     unsigned kernels;
 
     if (access(program, X_OK) < 0)
@@ -40,12 +38,17 @@ TEST(hiprands_tests_are_held_by_the_gate_and_end_the_same)
     assert_contains(alone, "[       OK ]");
     assert_true(kernels > 10);
 
-    CTL(0, "pause", "--tenant", getpwuid(getuid())->pw_name);
+    /* A tenant can be paused only once it has connected. */
+    ask(PROGRAM("first", "--", build_path("tests/hip7-program"),
+                build_path("kernels/builtin.hipfb")),
+        "module");
+    snprintf(tenant, sizeof(tenant), "uid:%u", getuid());
+    CTL(0, "pause", "--tenant", tenant);
     gated = PROGRAM("hiprand", "--strict", "--memory", "8GiB", "--", "sh", "-c", with_standin,
                     program, report);
     await_true(queue_named("hiprand") && queue_named("hiprand")->pending > 0);
     assert_int_equal(count_events("skip"), kernels);
-    CTL(0, "resume", "--tenant", getpwuid(getuid())->pw_name);
+    CTL(0, "resume", "--tenant", tenant);
     program_finish(gated);
 
     under_gate = verdicts_in(report);
