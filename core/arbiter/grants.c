@@ -69,6 +69,23 @@ static bool has_rival_in_queue(const struct arbiter_queue *queue)
     return queue->contract.out_of_order && !queue->own_context;
 }
 
+/*
+ * Queues that share a reservation take their turns period by period, so they need not be ready to
+ * give way to each other at once. Tight pacing would leave the device idle whenever the runner
+ * lacks a CPU, and that time comes out of the budget.
+ */
+static bool may_lose_to_reservation(const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    list_for_each (other, &queue->arbiter->reservations, struct arbiter_queue, in_reservations)
+        if (other != queue &&
+            (other->reservation != queue->reservation || other->max_priority > job->rank.priority ||
+             has_own_priorities(queue)))
+            return true;
+    return false;
+}
+
 static bool is_contested(const struct arbiter_job *job)
 {
     const struct arbiter_queue *queue = job->queue;
@@ -77,7 +94,7 @@ static bool is_contested(const struct arbiter_job *job)
     bool alone_at_top =
         !queue->closed && queue->max_priority == top && arbiter->queues_at[top - PRIORITY_MIN] == 1;
 
-    if (has_rival_in_queue(queue) || arbiter_has_other_reservation(queue))
+    if (has_rival_in_queue(queue) || may_lose_to_reservation(job))
         return true;
     if (queue->own_context && is_under_cap(queue))
         return true; /* such a runner paces, and so obeys a cap, only while contested */

@@ -176,6 +176,34 @@ TEST(kept_cus_outlast_their_queue_and_are_open_only_to_members)
     assert_non_null(join(NULL, &same));
 }
 
+static struct grant pregrant_of(struct arbiter_queue *queue)
+{
+    struct grant grant = arbiter_pregrant(queue, SEC);
+
+    assert_true(grant.go);
+    return grant;
+}
+
+TEST(members_of_one_reservation_are_paced_tightly_only_for_a_queue_that_can_outrank_them)
+{
+    begin();
+    assert_int_equal(open_group(first, MOST_OF_THE_DEVICE), 0);
+    struct arbiter_queue *a = join(first, TERMS(0)), *b = join(first, TERMS(0)), *higher;
+    struct arbiter_job job = { .id = 1, .queue = a, .release_ns = SEC, .deadline_ns = NEVER };
+    enum action action;
+
+    assert_true(b && join(NULL, TERMS(.priority = 50)));
+    arbiter_release(&job, SEC);
+    while (arbiter_next(&world.arbiter, SEC, &action))
+        continue;
+    assert_int_equal(pregrant_of(a).allowance_ns, LOOSE_ALLOWANCE_NS);
+    higher = join(first, TERMS(.priority = 1));
+    assert_int_equal(pregrant_of(a).allowance_ns, TIGHT_ALLOWANCE_NS);
+    leave(higher);
+    assert_non_null(join(NULL, TERMS(.period_ns = 10 * MSEC, .budget_ns = MSEC)));
+    assert_int_equal(pregrant_of(a).allowance_ns, TIGHT_ALLOWANCE_NS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +214,8 @@ int main(void)
         cmocka_unit_test(a_member_runs_on_its_class_groups_budget_unless_its_group_has_one),
         cmocka_unit_test(an_amendment_reaches_open_members_and_a_refused_one_changes_nothing),
         cmocka_unit_test(kept_cus_outlast_their_queue_and_are_open_only_to_members),
+        cmocka_unit_test(
+            members_of_one_reservation_are_paced_tightly_only_for_a_queue_that_can_outrank_them),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
