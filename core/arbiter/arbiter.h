@@ -169,6 +169,7 @@ struct arbiter_tenant {
     int64_t used_ns;    /* the caller may read this */
     struct list queues;
     struct debt debt;
+    struct list sharing_cap; /* a ring of the tenants whose use all counts against their caps */
     struct share shares[PRIORITY_COUNT];
 };
 
@@ -451,6 +452,13 @@ enum action {
 void arbiter_init(struct arbiter *arbiter, const struct arbiter_settings *settings);
 void arbiter_init_tenant(struct arbiter_tenant *tenant);
 void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32_t cap);
+
+/*
+ * From now on the tenant's use also counts against the caps of `other` and of all that share with
+ * it, and their use against the tenant's cap. NULL ends the sharing, which must be done before the
+ * tenant is freed.
+ */
+void arbiter_share_cap(struct arbiter_tenant *tenant, struct arbiter_tenant *other);
 
 void arbiter_init_user(struct arbiter_user *user);
 

@@ -223,6 +223,13 @@ void arbiter_amend_tenant(struct arbiter_tenant *tenant, uint32_t weight, uint32
     tenant->cap = cap;
 }
 
+void arbiter_share_cap(struct arbiter_tenant *tenant, struct arbiter_tenant *other)
+{
+    list_remove(&tenant->sharing_cap);
+    if (other)
+        list_append(&other->sharing_cap, &tenant->sharing_cap);
+}
+
 static void charge_cap(struct debt *debt, const struct usage *usage)
 {
     if (debt->cap)
@@ -294,19 +301,27 @@ static void charge_group(struct arbiter_group *group, const struct usage *usage)
         note_change_in_group(group);
 }
 
+static void charge_tenant(struct arbiter_tenant *tenant, const struct usage *usage)
+{
+    reprice(&tenant->debt, tenant->cap, usage->until_ns);
+    charge_cap(&tenant->debt, usage);
+    if (tenant->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
+        list_for_each (queue, &tenant->queues, struct arbiter_queue, in_tenant)
+            if (queue->contending)
+                arbiter_note_change(queue);
+}
+
 static void charge_caps(struct arbiter_queue *queue, const struct usage *usage)
 {
-    struct arbiter_tenant *tenant = queue->tenant;
-
+    if (!is_under_cap(queue) && list_empty(&queue->tenant->sharing_cap))
+        return; /* the next decision clears the debts of caps that have been lifted */
     budget_update_caps(queue, usage->until_ns);
     charge_cap(&queue->debt, usage);
-    charge_cap(&tenant->debt, usage);
     charge_group(queue->group, usage);
     charge_group(queue->class_group, usage);
-    if (tenant->debt.paid_until_ns - CAP_BURST_NS > usage->until_ns)
-        list_for_each (sibling, &tenant->queues, struct arbiter_queue, in_tenant)
-            if (sibling->contending)
-                arbiter_note_change(sibling);
+    charge_tenant(queue->tenant, usage);
+    list_for_each (other, &queue->tenant->sharing_cap, struct arbiter_tenant, sharing_cap)
+        charge_tenant(other, usage);
 }
 
 static void charge_use(struct arbiter_job *job, const struct usage *usage)

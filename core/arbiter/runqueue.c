@@ -76,6 +76,7 @@ void runqueue_init(struct arbiter *arbiter)
 void arbiter_init_tenant(struct arbiter_tenant *tenant)
 {
     list_init(&tenant->queues);
+    list_init(&tenant->sharing_cap);
 }
 
 static void init_nested_shares(struct share shares[PRIORITY_COUNT])

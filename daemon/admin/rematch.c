@@ -2,7 +2,8 @@
  * A connection cannot move to another tenant, because its workers and its memory belong to the one
  * that it has. So a tenant follows its clients instead: if the rules now give them all another
  * tenant's name, the tenant takes that name and that rule. If the name is in use, or the clients
- * now differ, the tenant keeps its name and takes the rule with the lowest cap.
+ * now differ, the tenant keeps its name and takes the rule with the lowest cap, and it shares
+ * that cap with the tenant that has the name.
  */
 #include "daemon/admin/rematch.h"
 
@@ -83,6 +84,8 @@ static void follow_successor(struct tenant *tenant)
         return;
     }
     tenant->class_weight = successor->rule ? successor->class_weight : tenant->class_weight;
+    if (successor->rule && strcmp(successor->name, tenant->name) != 0)
+        tenant_share_cap(tenant);
     if (successor->rule)
         tenant_follow(tenant, successor->rule);
     else /* with no client to go by, let each run's next process bring the run to its new tenant */
@@ -106,7 +109,7 @@ void rules_apply_again(struct daemon *daemon)
 
     list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon) {
         tenant_follow(tenant, rules_of_tenant(&daemon->config->rules, tenant->name));
-        tenant->successor = (struct successor){ 0 };
+        tenant_forget_successor(tenant);
     }
     list_for_each_safe (client, &daemon->clients, struct client, in_daemon)
         if (client_match_rule_again(client, &match))

@@ -55,6 +55,9 @@ static int check_permissions(const struct client *client, const struct contract 
         now->budget_ns > mul_div(now->period_ns, own->contract.cap, 100))
         return fail(why, -EBUSY, "the budget is more than the cap of class \"%s\", %u%%", own->name,
                     own->contract.cap);
+    if (own && own->contract.cap && now->min != before->min && now->min > own->contract.cap)
+        return fail(why, -EBUSY, "a minimum of %u%% is more than the cap of class \"%s\", %u%%",
+                    now->min, own->name, own->contract.cap);
     return 0;
 }
 

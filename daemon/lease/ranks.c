@@ -15,27 +15,37 @@
 /* The longest that a held rank goes on launching after a report of a stall. */
 #define LONGEST_ESCAPE_NS MSEC
 
-#define for_each_rank(rank, run) list_for_each (rank, &(run)->ranks, struct lease_queue, in_ranks)
+#define for_each_rank(rank, set) list_for_each (rank, &(set)->members, struct lease_queue, in_ranks)
 
-/* Returns NULL unless the queue is a rank of a run that has used several GPUs. */
-static struct tenant_run *run_of(const struct lease_queue *rank)
+static struct rank_set *set_for(const struct lease_queue *rank)
 {
-    struct tenant_run *run = rank->queue.object.client->run;
+    struct client *client = rank->queue.object.client;
 
-    return list_linked(&rank->in_ranks) && run->spans_devices ? run : NULL;
+    return client->run ? &client->run->ranks : &client->tenant->unwrapped;
+}
+
+/* Returns NULL unless the queue is in a set that has used several GPUs. */
+static struct rank_set *set_of(const struct lease_queue *rank)
+{
+    return list_linked(&rank->in_ranks) && set_for(rank)->spans_devices ? set_for(rank) : NULL;
+}
+
+static bool may_be_partners(const struct lease_queue *rank, const struct lease_queue *other)
+{
+    return other->queue.device != rank->queue.device &&
+           (rank->queue.object.client->run || other->queue.class_run == rank->queue.class_run);
 }
 
 void ranks_join(struct lease_queue *rank)
 {
-    struct tenant_run *run = rank->queue.object.client->run;
-    const struct lease_queue *first;
+    struct rank_set *set = set_for(rank);
+    const struct lease_queue *first = list_first(&set->members, struct lease_queue, in_ranks);
 
-    if (!run || !rank->open_ended)
+    if (!rank->open_ended)
         return;
-    first = list_first(&run->ranks, struct lease_queue, in_ranks);
-    run->spans_devices = first && (run->spans_devices || first->queue.device != rank->queue.device);
-    list_append(&run->ranks, &rank->in_ranks);
-    lease_want(rank, LEASE_STALLED, run->wants_stalls);
+    set->spans_devices = first && (set->spans_devices || first->queue.device != rank->queue.device);
+    list_append(&set->members, &rank->in_ranks);
+    lease_want(rank, LEASE_STALLED, set->wants_stalls);
 }
 
 void ranks_leave(struct lease_queue *rank)
@@ -44,28 +54,28 @@ void ranks_leave(struct lease_queue *rank)
 }
 
 /* A report wakes the daemon, so the ranks send none while no rank is waiting. */
-static void want_stalls(struct tenant_run *run, bool wanted)
+static void want_stalls(struct rank_set *set, bool wanted)
 {
-    if (run->wants_stalls != wanted)
-        for_each_rank(rank, run) lease_want(rank, LEASE_STALLED, wanted);
-    run->wants_stalls = wanted;
+    if (set->wants_stalls != wanted)
+        for_each_rank(rank, set) lease_want(rank, LEASE_STALLED, wanted);
+    set->wants_stalls = wanted;
 }
 
 void ranks_note_waiting(struct lease_queue *rank)
 {
-    if (run_of(rank))
-        want_stalls(run_of(rank), true);
+    if (set_of(rank))
+        want_stalls(set_of(rank), true);
 }
 
 /* Ranks that their caps hold and release together seldom wait for each other. */
 void ranks_note_use(struct lease_queue *rank)
 {
-    struct tenant_run *run = run_of(rank);
-    int64_t until_ns = run ? arbiter_capped_until(&rank->queue.scheduled) : 0;
+    struct rank_set *set = set_of(rank);
+    int64_t until_ns = set ? arbiter_capped_until(&rank->queue.scheduled) : 0;
 
     if (until_ns <= rank->reported_until_ns)
         return;
-    for_each_rank(other, run) if (other->queue.device != rank->queue.device)
+    for_each_rank(other, set) if (may_be_partners(rank, other))
         arbiter_withhold_burst(&other->queue.scheduled, until_ns);
 }
 
@@ -75,6 +85,16 @@ static const struct arbiter_job *waiting_job(const struct lease_queue *rank)
     const struct arbiter_job *job = list_first(&queue->jobs, struct arbiter_job, in_queue);
 
     return job && !job->grant.go ? job : NULL;
+}
+
+/* Programs outside a run may have nothing to do with each other, so only a cap gives way to them.
+ */
+static bool may_escape(const struct lease_queue *rank, int64_t now)
+{
+    const struct arbiter_queue *queue = &rank->queue.scheduled;
+
+    return rank->queue.object.client->run ? !queue->paused
+                                          : arbiter_stop(queue, now) == STOP_CAPPED;
 }
 
 /*
@@ -97,20 +117,20 @@ static void let_go(struct lease_queue *rank, const struct arbiter_job *job, int6
 
 void ranks_note_stall(struct lease_queue *rank, int64_t since_ns, int64_t at_ns)
 {
-    struct tenant_run *run = run_of(rank);
+    struct rank_set *set = set_of(rank);
     bool any_waits = false;
 
-    if (!run)
+    if (!set)
         return;
     at_ns = CLAMP(at_ns, 0, clock_now());
     since_ns = CLAMP(since_ns, 0, at_ns);
-    for_each_rank(other, run)
+    for_each_rank(other, set)
     {
         const struct arbiter_job *job = waiting_job(other);
 
         any_waits |= job != NULL;
-        if (job && !job->queue->paused && other->queue.device != rank->queue.device)
+        if (job && may_be_partners(rank, other) && may_escape(other, at_ns))
             let_go(other, job, at_ns - since_ns, at_ns);
     }
-    want_stalls(run, any_waits);
+    want_stalls(set, any_waits);
 }

@@ -4,12 +4,15 @@
  * wastes the GPUs of the others and uses up their caps, and two such runs can deadlock. So a rank
  * reports when its work is stalled, and the held ranks on other GPUs are let go a launch at a time.
  * Those launches are charged like any other.
+ *
+ * A tenant's gated queues that are in no run, and in the same class or in none, are treated alike
+ * while a cap holds them.
  */
 #pragma once
 
 #include "daemon/lease/lease.h"
 
-/* Joining does nothing unless the queue is the gate's and belongs to a run. */
+/* Joining does nothing unless the queue is the gate's. */
 void ranks_join(struct lease_queue *rank);
 void ranks_leave(struct lease_queue *rank);
 

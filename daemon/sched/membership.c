@@ -79,10 +79,12 @@ static term_bits terms_in(const Gpuarb__Contract *message)
 static void trim(const struct client *client, struct adjustment *all)
 {
     const struct contract most = { .priority = client_max_priority(client) };
+    uint32_t class_cap = client->service_class ? client->service_class->contract.cap : 0;
     term_bits excess = 0;
 
     for_each_term (term)
         if ((term->permission && !client_may_have(client, term->id)) || term->id == TERM_BUDGET ||
+            (term->id == TERM_MIN && class_cap && all->contract.min > class_cap) ||
             (term_confines(term) && !client->run))
             excess |= TERM_BIT(term->id);
     adjustment_unset(all, excess & ~all->by_admin);

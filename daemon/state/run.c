@@ -28,7 +28,7 @@ static struct tenant_run *create(struct daemon *daemon, const struct run_descrip
         return NULL;
     run->daemon = daemon;
     list_init(&run->in_daemon);
-    list_init(&run->ranks);
+    list_init(&run->ranks.members);
     run->number = daemon_new_id(daemon);
     run->subject = description->subject;
     memcpy(run->name, description->name, sizeof(run->name));

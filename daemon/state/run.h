@@ -44,9 +44,7 @@ struct tenant_run {
     bool leader_sought;
     struct run_leader *leader;
 
-    /* These belong to daemon/lease/ranks.c. */
-    struct list ranks;
-    bool spans_devices, wants_stalls;
+    struct rank_set ranks;
 
     struct arbiter_group *on_device[]; /* NULL until the run's first queue there */
 };

@@ -146,6 +146,38 @@ bool tenant_rename(struct tenant *tenant, const char *name)
     return true;
 }
 
+static const char *name_by_rules(const struct tenant *tenant)
+{
+    const struct successor *successor = &tenant->successor;
+
+    return successor->rule && !successor->needless ? successor->name : tenant->name;
+}
+
+static void share_cap_with(struct tenant *tenant, struct tenant *other)
+{
+    for (size_t i = 0; i < tenant->daemon->device_count; i++)
+        arbiter_share_cap(&tenant->on_device[i], other ? &other->on_device[i] : NULL);
+}
+
+/* All join the tenant that has the name, or else the first that waits for it. */
+void tenant_share_cap(struct tenant *tenant)
+{
+    const char *name = name_by_rules(tenant);
+    struct tenant *chosen = NULL;
+
+    list_for_each (other, &tenant->daemon->tenants, struct tenant, in_daemon)
+        if (strcmp(name_by_rules(other), name) == 0 && (!chosen || strcmp(other->name, name) == 0))
+            chosen = other;
+    if (chosen != tenant)
+        share_cap_with(tenant, chosen);
+}
+
+void tenant_forget_successor(struct tenant *tenant)
+{
+    tenant->successor = (struct successor){ 0 };
+    share_cap_with(tenant, NULL);
+}
+
 struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
 {
     struct tenant *tenant;
@@ -174,12 +206,14 @@ struct tenant *tenant_for(struct daemon *daemon, const struct rule_match *match)
     list_init(&tenant->large_requests);
     list_init(&tenant->gated_memory);
     list_init(&tenant->chores);
+    list_init(&tenant->unwrapped.members);
     list_init(&tenant->in_with_chores);
     for (size_t i = 0; i < daemon->device_count; i++) {
         arbiter_restore_usage(&tenant->on_device[i], &tenant->stats->on_device[i].saved_usage);
         arbiter_init_tenant(&tenant->on_device[i]);
     }
     tenant_follow_match(tenant, match);
+    tenant_share_cap(tenant);
     list_append(&daemon->tenants, &tenant->in_daemon);
     return tenant_ref(tenant);
 }
@@ -197,6 +231,7 @@ void tenant_unref(struct tenant *tenant)
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
         assert(tenant->used[quota] == 0);
     shares_leave(tenant);
+    share_cap_with(tenant, NULL);
     keep_stats(tenant);
     ledger_close(&tenant->ledger);
     list_remove(&tenant->in_daemon);

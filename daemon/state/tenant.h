@@ -7,6 +7,7 @@
 #include "core/arbiter/arbiter.h"
 #include "daemon/config/pod_name.h"
 #include "daemon/state/daemon.h"
+#include "daemon/state/rank_set.h"
 #include "proto/ledger.h"
 
 enum {
@@ -50,8 +51,7 @@ int64_t tenant_stats_used_ns(const struct tenant_stats *stats, size_t device);
 struct tenant_stats *tenant_stats_for(struct daemon *daemon, const char *name);
 void tenant_stats_free_all(struct daemon *daemon);
 
-/* While a reload is being applied, this says which tenant the rules now give to a tenant's clients.
- */
+/* Which tenant the rules of the last reload give to a tenant's clients. */
 struct successor {
     bool needless; /* some client would still get the present name */
     bool several;
@@ -74,6 +74,7 @@ struct tenant {
     struct list gated_memory;
     struct tenant_stats *stats;
     struct successor successor;
+    struct rank_set unwrapped; /* the gated queues that are in no run */
 
     uint64_t turn;
     int64_t turn_left_ns; /* time left for the tenant's requests in that turn of the loop */
@@ -97,6 +98,10 @@ uint64_t tenants_pending_jobs(const struct daemon *daemon);
 
 /* Returns false, and changes nothing, if another tenant has the name or memory is short. */
 bool tenant_rename(struct tenant *tenant, const char *name);
+
+/* Gives the tenant one cap with the others whose clients belong to the same tenant by the rules. */
+void tenant_share_cap(struct tenant *tenant);
+void tenant_forget_successor(struct tenant *tenant); /* also ends that sharing */
 
 /*
  * Applies the rule's limits, and its weight, cap and minimum unless `set` has replaced those. The

@@ -405,6 +405,30 @@ TEST(observe_measures_and_delays_nobody)
 
 #define RULES_TEST(name) cmocka_unit_test_teardown(name, clear_rules)
 
+static bool is_capped(gpuarb_queue queue)
+{
+    return strcmp(queue_status(&shared_daemon, queue)->stopped, "capped") == 0;
+}
+
+TEST(tenants_that_a_reload_merges_share_one_cap)
+{
+    struct session alice = connect_in_lab(ALICE), bob = connect_in_lab(BOB);
+    gpuarb_queue leased = open_queue(&bob, LEASED());
+    gpuarb_job job;
+
+    set_rules("{'name': 'lab', 'group': %d, 'tenant': 'lab', 'cap': 1}", LAB);
+    job = begin_known_lease(bob.client, leased);
+    sleep_until(clock_now() + 300 * MSEC); /* the cap takes 30 s to pay for this */
+    end_lease(&bob, job, GPUARB_OK);
+    job = submit(&alice, alice.queue, STEPS(NOOP), NULL);
+    await_true(is_capped(alice.queue));
+
+    set_rules("{'name': 'lab', 'group': %d}", LAB);
+    expect(&alice, job, GPUARB_OK);
+    gpuarb_disconnect(alice.client);
+    gpuarb_disconnect(bob.client);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -420,6 +444,7 @@ int main(void)
         RULES_TEST(a_cap_outlasts_its_tenants_connections_but_not_its_rule),
         RULES_TEST(no_byte_of_a_status_names_another_tenant_until_a_rule_makes_an_admin),
         cmocka_unit_test(observe_measures_and_delays_nobody),
+        RULES_TEST(tenants_that_a_reload_merges_share_one_cap),
     };
 
     return run_on_cpu(tests, CONFIG(""));
