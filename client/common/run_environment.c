@@ -28,6 +28,14 @@ const struct run_environment *run_environment(void)
     return &current;
 }
 
+void run_environment_adopt(void)
+{
+    const char *id = secure_getenv(RUN_ID_VARIABLE);
+
+    if (!run_environment()->id[0] && id && *id)
+        run_environment_refresh();
+}
+
 __attribute__((constructor)) static void read_run_early(void)
 {
     run_environment();

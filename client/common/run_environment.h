@@ -16,3 +16,6 @@ const struct run_environment *run_environment(void);
 
 /* Reads the environment again, for `gpuarbctl run` once it has set the variables. */
 void run_environment_refresh(void);
+
+/* Joins the run that the environment names by now, unless the process is in a run already. */
+void run_environment_adopt(void);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "client/common/run_environment.h"
 #include "client/lib/api.h"
 #include "client/lib/client.h"
 #include "proto/packet.h"
@@ -182,6 +183,7 @@ int gpuarb_connect(const struct gpuarb_options *options, gpuarb_client **client)
     }
     if (r == 0)
         r = api_check_flags(ours.flags, GPUARB_ISOLATED, "gpuarb_options", &why);
+    run_environment_adopt();
     if (r == 0)
         r = connect_with(&ours, client, &why);
     return api_return(r, &why, "gpuarb_connect(socket=%s, flags=%#x)",

@@ -71,9 +71,9 @@ static struct note *encode_queue(struct queue *queue)
     const struct tenant_standing *standing = &queue->scheduled.tenant->standing;
     Gpuarb__RecordedQueue described = GPUARB__RECORDED_QUEUE__INIT;
     Gpuarb__Note message = GPUARB__NOTE__INIT;
-    struct tenant_run *run = client->run ? client->run : queue->class_run;
-    Gpuarb__Contract contract, run_contract;
-    Gpuarb__CuMask mask, run_mask;
+    struct tenant_run *run = client->run, *class_run = queue->class_run;
+    Gpuarb__Contract contract, run_contract, class_contract;
+    Gpuarb__CuMask mask, run_mask, class_mask;
 
     terms_describe(&queue->terms, &contract, &mask);
     contract.name = queue->name;
@@ -98,6 +98,10 @@ static struct note *encode_queue(struct queue *queue)
     if (run) {
         described.run = run->number;
         described.run_contract = run_describe_contract(run, &run_contract, &run_mask);
+    }
+    if (class_run && (class_run->contract.cap || class_run->contract.budget_ns)) {
+        described.class_run = class_run->number;
+        described.class_contract = run_describe_contract(class_run, &class_contract, &class_mask);
     }
     message.queue = &described;
     return note_encode(&message);

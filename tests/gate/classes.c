@@ -236,6 +236,40 @@ TEST(a_tenant_has_the_weight_of_its_usual_class_unless_its_rule_gives_one)
     assert_int_equal(daemon_status(&shared_daemon)->tenants[0]->weight, 40);
 }
 
+TEST(a_recording_has_the_cap_of_the_class_of_a_run)
+{
+    configure("'slow': {'cap': 37}", "'class': 'slow'");
+    ask(PROGRAM("recorded", "--cap", "90"), "plain 10; sync");
+    await_true(queue_named("recorded")->pending == 0);
+    CTL(0, "record", "--last", "1h", "-o", "-");
+    assert_contains(printed.text, "\"cap\":37");
+    assert_contains(printed.text, "\"run\":\"recorded\",\"class_run\":\"slow");
+}
+
+TEST(a_minimum_must_fit_under_the_cap_of_its_class)
+{
+    configure("'slow': {'cap': 20}", "'class': 'slow', 'minimums': true");
+    assert_run_refused(PROGRAM("a", "--min", "21"), "more than the cap of class \"slow\", 20%");
+    ask(PROGRAM("fits", "--min", "20"), "plain 10; sync");
+    CTL(1, "set", "fits", "--min", "21");
+    assert_int_equal(queue_named("fits")->asked->min, 20);
+    assert_contains(launching("name=b,min=21")->said, "more than the cap of class");
+    assert_int_equal(queue_named("b")->asked->min, 0);
+}
+
+TEST(a_capped_rank_that_nobody_wrapped_goes_on_for_one_that_waits)
+{
+    struct gated_program *first, *second;
+
+    configure("'slow': {'cap': 1}", "'class': 'slow'");
+    first = launching("name=first");
+    second = unwrapped("program", "name=second");
+    ask(second, "gpu 1; plain 1; sync");
+    ask(first, "plain block");
+    ask(second, "plain 900000; sync"); /* its cap takes 90 s to pay for this */
+    ask(second, "plain 1000; sync; plain 1000; sync");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,6 +283,9 @@ int main(void)
         GATE_TEST(hosted_and_leased_queues_get_the_class),
         GATE_TEST(a_reload_moves_connected_programs_and_keeps_what_they_chose),
         GATE_TEST(a_tenant_has_the_weight_of_its_usual_class_unless_its_rule_gives_one),
+        GATE_TEST(a_recording_has_the_cap_of_the_class_of_a_run),
+        GATE_TEST(a_minimum_must_fit_under_the_cap_of_its_class),
+        GATE_TEST(a_capped_rank_that_nobody_wrapped_goes_on_for_one_that_waits),
     };
 
     setenv("DOUBLE_CONTEXT_MIB", "0", true);

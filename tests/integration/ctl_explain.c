@@ -454,6 +454,7 @@ TEST(under_a_shared_cap_the_cap_is_to_blame_and_not_the_other_queues)
 {
     check_shared_cap("{`type`:`run`,`name`:`r`,`cap`:10}\n", ",`run`:`r`", "cap");
     check_shared_cap("{`type`:`run`,`name`:`r`,`cap`:10}\n", ",`run`:`r`,`weight`:50", "run_cap");
+    check_shared_cap("{`type`:`run`,`name`:`c`,`cap`:10}\n", ",`class_run`:`c`", "class_cap");
     check_shared_cap("{`type`:`tenant`,`name`:`t`,`cap`:10}\n", ",`tenant`:`t`", "tenant_cap");
 }
 

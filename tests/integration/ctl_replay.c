@@ -122,9 +122,9 @@ TEST(bad_options_are_named)
     assert_contains(printed.text, "would overwrite the trace");
 }
 
-static pid_t start_endless_replay(const char *policy)
+static pid_t start_replay(const char *trace, const char *policy)
 {
-    const char *trace = trace_of(NEVER_ENDING), *program = build_path("bin/gpuarbctl");
+    const char *program = build_path("bin/gpuarbctl");
     pid_t pid = fork();
 
     if (pid == 0) {
@@ -158,7 +158,7 @@ static bool both_are_open(const Gpuarb__Status *status)
 
 TEST(queues_are_processes_that_end_with_the_replay)
 {
-    pid_t replay = start_endless_replay("arbiter");
+    pid_t replay = start_replay(trace_of(NEVER_ENDING), "arbiter");
     const Gpuarb__Status *status;
 
     await_true(both_are_open(status = daemon_status(&shared_daemon)));
@@ -188,7 +188,7 @@ TEST(a_private_daemon_goes_with_a_killed_replay)
     static const int signals[] = { SIGTERM, SIGKILL };
 
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-        pid_t replay = start_endless_replay("fifo");
+        pid_t replay = start_replay(trace_of(NEVER_ENDING), "fifo");
         struct daemon daemon = { 0 };
 
         await_true(find_private_socket(&daemon));
@@ -266,6 +266,45 @@ TEST(a_simulation_admits_as_the_configured_daemon_would)
     CTL(2, "replay", trace, "--simulate", "--backend", "cpu");
 }
 
+#define RUN_OF(name, terms) "{'type':'run','name':'" name "'" terms "}\n"
+#define MOST ",'period_ns':1e7,'budget_ns':6e6"
+#define PAIR(run, one, other, terms)                                                               \
+    QUEUE(one, ",'run':'" run "'" terms) QUEUE(other, ",'run':'" run "'" terms) JOBS(one, "")
+#define TWO_BUDGETS                                                                                \
+    RUN_OF("r", MOST)                                                                              \
+    RUN_OF("s", MOST) PAIR("r", "a", "b", "") PAIR("s", "c", "d", ",'client':'recorded'")
+
+TEST(the_queues_of_a_run_share_its_terms)
+{
+    /* clang-format off */
+    const char *trace = trace_of(HEADER RUN_OF("r", ",'cap':20") RUN_OF("s", MOST)
+        PAIR("r", "a", "b", "") PAIR("s", "c", "d", ",'period_ns':1e7")
+        JOBS("b", ",'release_ns':3.6e12"));
+    /* clang-format on */
+    const Gpuarb__Status *status;
+    pid_t replay = start_replay(trace, "arbiter");
+
+    await_true((status = daemon_status(&shared_daemon))->n_runs == 2 &&
+               status->runs[0]->contract->cap + status->runs[1]->contract->cap == 20 &&
+               status->runs[0]->contract->budget_ns + status->runs[1]->contract->budget_ns ==
+                   6 * MSEC);
+    assert_int_equal(status->n_queues, 4);
+    for (size_t i = 0; i < 4; i++) {
+        assert_true(status->queues[i]->run);
+        assert_int_equal(status->queues[i]->run, status->queues[i ^ 1]->run);
+    }
+    kill(replay, SIGKILL);
+    await_exit(replay);
+    await_true(daemon_status(&shared_daemon)->n_queues == 0);
+
+    CTL(1, "replay", trace_of(HEADER TWO_BUDGETS));
+    assert_contains(printed.text, "run \"s\": ");
+    CTL(0, "replay",
+        trace_of("{'type':'header','format':'gpuarb-trace','version':1,'origin':'record'}"
+                 "\n" TWO_BUDGETS));
+    assert_contains(printed.text, "run \"s\" goes without its budget");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +321,7 @@ int main(void)
         cmocka_unit_test(a_simulation_gives_the_same_bytes_each_time),
         cmocka_unit_test(the_ideal_machine_is_exact_and_each_device_is_its_own),
         cmocka_unit_test(a_simulation_admits_as_the_configured_daemon_would),
+        cmocka_unit_test(the_queues_of_a_run_share_its_terms),
     };
 
     return run_with_daemon(tests, NULL);

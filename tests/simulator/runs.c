@@ -108,6 +108,15 @@ TEST(a_mistake_about_a_run_is_named)
     assert_contains(why.text, "run \"r\" cannot reserve");
 }
 
+TEST(the_cap_of_a_class_binds_queues_inside_and_outside_runs_together)
+{
+#define IN_CLASS ",'class_run':'class'"
+
+    for_each_play (RUN_OF("r", ",'cap':90") RUN_OF("class", ",'cap':30")
+                   BUSY("a", IN_RUN IN_CLASS, SHORT_KERNELS) BUSY("b", IN_CLASS, SHORT_KERNELS))
+        assert_percent("ab", 30);
+}
+
 /* clang-format on */
 
 int main(void)
@@ -121,6 +130,7 @@ int main(void)
         cmocka_unit_test(a_queue_pays_the_debt_that_an_earlier_one_left),
         cmocka_unit_test(a_run_has_one_reservation_in_which_its_queues_take_turns),
         cmocka_unit_test(a_mistake_about_a_run_is_named),
+        cmocka_unit_test(the_cap_of_a_class_binds_queues_inside_and_outside_runs_together),
     };
 
     return cmocka_run_group_tests(tests, NULL, forget_play);

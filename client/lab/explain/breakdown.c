@@ -100,7 +100,7 @@ static bool is_capped(const struct trace *trace, size_t index)
 {
     const struct trace_queue *queue = &trace->queues[index];
 
-    return queue->contract.cap || run_is_capped(queue->run) ||
+    return queue->contract.cap || run_is_capped(queue->run) || run_is_capped(queue->class_run) ||
            tenant_is_capped(trace, queue->tenant);
 }
 
@@ -113,7 +113,8 @@ static bool shares_cap(const struct wait_analysis *analysis, size_t index)
     if (other == ours || other->tenant != ours->tenant)
         return false;
     return tenant_is_capped(analysis->trace, ours->tenant) ||
-           (other->run == ours->run && run_is_capped(ours->run));
+           (other->run == ours->run && run_is_capped(ours->run)) ||
+           (other->class_run == ours->class_run && run_is_capped(ours->class_run));
 }
 
 /* A shared cap holds both jobs at once, so the other job has the device only while it works. */

@@ -89,6 +89,8 @@ static int copy_declarations(struct trace *copy, const struct experiment *experi
             queue.contract.cap = queue.stands_for_run ? 0 : queue.contract.cap;
             r = uncap_run(copy, &queue.run, why);
         }
+        if (r == 0 && variant->class_uncapped && queue.class_run == explained->class_run)
+            r = uncap_run(copy, &queue.class_run, why);
         if (r == 0)
             r = trace_add_queue(copy, &queue, why);
     }

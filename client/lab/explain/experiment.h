@@ -10,7 +10,7 @@ struct variant {
     const char *policy;
     bool preemption;
     bool raised; /* the contract's priority overrides lower priorities of single jobs */
-    bool run_uncapped, tenant_uncapped;
+    bool run_uncapped, class_uncapped, tenant_uncapped;
     size_t sliced; /* a queue whose kernels are made sliceable, or NO_QUEUE */
 };
 

@@ -179,6 +179,20 @@ static bool uncap_run(const struct evidence *evidence, struct variant *variant,
     return true;
 }
 
+static bool uncap_class(const struct evidence *evidence, struct variant *variant,
+                        struct change *change)
+{
+    const struct trace_run *class_run = trace_of(evidence)->queues[change->queue].class_run;
+
+    if (!class_run || !class_run->contract.cap || variant->class_uncapped)
+        return false;
+    change->setting = "class_cap";
+    reason_set(&change->what, "Lift the cap of %u%% on class %s in the configuration.",
+               class_run->contract.cap, class_run->name);
+    variant->class_uncapped = true;
+    return true;
+}
+
 static bool uncap_tenant(const struct evidence *evidence, struct variant *variant,
                          struct change *change)
 {
@@ -324,7 +338,7 @@ static bool pipeline(const struct evidence *evidence, struct variant *variant,
 }
 
 remedy *const remedies[] = {
-    remedy_arbitrate, remedy_outrank, preempt,  uncap,     uncap_run,
-    uncap_tenant,     stop_overlap,   widen,    announce,  reserve,
-    poll_busily,      slice_rival,    pipeline, partition, NULL,
+    remedy_arbitrate, remedy_outrank, preempt,   uncap,    uncap_run, uncap_class,
+    uncap_tenant,     stop_overlap,   widen,     announce, reserve,   poll_busily,
+    slice_rival,      pipeline,       partition, NULL,
 };

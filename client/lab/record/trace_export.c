@@ -80,28 +80,35 @@ void trace_export_identify(const struct trace_export *exporter, struct trace *tr
         trace->queues[queue->index].daemon_id = queue->id;
 }
 
-/* A run has the terms that it had when its first queue appeared in the recording. */
-static struct trace_run *run_of(struct trace_export *exporter,
-                                const Gpuarb__RecordedQueue *recorded)
+static int malformed(struct reason *why)
 {
-    struct trace_run *run = map_get(&exporter->runs, recorded->run);
+    return fail(why, -EPROTO, "gpuarbd's recording is malformed");
+}
+
+/* A run has the terms that it had when its first queue appeared. The id 0 gives NULL. */
+static int find_run(struct trace_export *exporter, uint64_t id, const Gpuarb__Contract *terms,
+                    struct trace_run **run, struct reason *why)
+{
     struct contract contract;
 
-    if (run)
-        return run;
-    run = calloc(1, sizeof(*run));
-    if (!run || map_put(&exporter->runs, recorded->run, run) < 0) {
-        free(run);
-        return NULL;
+    *run = id ? map_get(&exporter->runs, id) : NULL;
+    if (*run || !id)
+        return 0;
+    if (!terms)
+        return malformed(why);
+    *run = calloc(1, sizeof(**run));
+    if (!*run || map_put(&exporter->runs, id, *run) < 0) {
+        free(*run);
+        return fail_no_memory(why);
     }
-    contract = contract_from_message(recorded->run_contract);
-    run->contract = trace_run_terms(&contract);
-    snprintf(run->name, sizeof(run->name), "%s", recorded->run_contract->name);
-    return run;
+    contract = contract_from_message(terms);
+    (*run)->contract = trace_run_terms(&contract);
+    snprintf((*run)->name, sizeof((*run)->name), "%s", terms->name);
+    return 0;
 }
 
 static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded,
-                            struct trace_run *run)
+                            struct trace_run *run, struct trace_run *class_run)
 {
     struct trace_tenant tenant = {
         .cap = recorded->tenant_cap,
@@ -110,7 +117,9 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
         .priority = recorded->tenant_priority,
         .user_weight = recorded->user_weight,
     };
-    struct trace_queue queue = { .client = recorded->client, .pid = recorded->pid };
+    struct trace_queue queue = { .client = recorded->client,
+                                 .pid = recorded->pid,
+                                 .class_run = class_run };
 
     snprintf(tenant.name, sizeof(tenant.name), "%s", recorded->tenant);
     snprintf(tenant.user, sizeof(tenant.user), "%s", recorded->user);
@@ -130,32 +139,29 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
     return trace_write_queue(writer, &queue);
 }
 
-static int malformed(struct reason *why)
-{
-    return fail(why, -EPROTO, "gpuarbd's recording is malformed");
-}
-
 static int find_or_declare_queue(struct trace_export *exporter,
                                  const Gpuarb__RecordedQueue *recorded, struct known_queue **queue,
                                  struct reason *why)
 {
-    struct trace_run *run;
+    struct trace_run *run, *class_run;
+    int r;
 
     *queue = map_get(&exporter->queues, recorded->id);
     if (*queue)
         return 0;
-    if (!recorded->contract || recorded->device >= exporter->status->n_devices ||
-        (recorded->run && !recorded->run_contract))
+    if (!recorded->contract || recorded->device >= exporter->status->n_devices)
         return malformed(why);
-    run = recorded->run ? run_of(exporter, recorded) : NULL;
-    if (recorded->run && !run)
-        return fail_no_memory(why);
+    r = find_run(exporter, recorded->run, recorded->run_contract, &run, why);
+    if (r == 0)
+        r = find_run(exporter, recorded->class_run, recorded->class_contract, &class_run, why);
+    if (r != 0)
+        return r;
     *queue = calloc(1, sizeof(**queue));
     if (!*queue || map_put(&exporter->queues, recorded->id, *queue) < 0) {
         free(*queue);
         return fail_no_memory(why);
     }
-    (*queue)->index = declare_queue(exporter->writer, recorded, run);
+    (*queue)->index = declare_queue(exporter->writer, recorded, run, class_run);
     list_init(&(*queue)->in_active);
     (*queue)->id = recorded->id;
     (*queue)->connection = recorded->connection;

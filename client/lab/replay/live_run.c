@@ -15,19 +15,21 @@
 
 #define START_DELAY_NS (10 * MSEC) /* lets every child wake up before the first release */
 #define CHECK_EVERY_NS (100 * MSEC)
+#define NO_QUEUE_AT_FAULT SIZE_MAX
 
 /*
- * The children wait for each other after each of three phases: set-up, warm-up and play. The last
- * wait is needed because closing a queue or a context would disturb the children that still play.
+ * The children wait for each other after each of four phases: set-up, warm-up, giving the runs
+ * their terms, and play. The last wait is needed because closing a queue or a context would disturb
+ * the children that still play.
  */
-#define PHASES 3
+#define PHASES 4
 
 /* The state that the parent and all its children share. */
 struct phase_barrier {
     atomic_uint arrivals; /* never reset: phase n is over once n times all the children have come */
     /* Queues open in trace order, so that admission refuses the same queue in every run. */
     atomic_uint opened_queues;
-    _Atomic int64_t start_ns; /* time 0 of the trace; the first child to leave warm-up sets it */
+    _Atomic int64_t start_ns; /* time 0 of the trace; the first child to begin playing sets it */
     struct reason failures[]; /* why each child failed, if it did */
 };
 
@@ -37,6 +39,7 @@ struct live_children {
     size_t count;
     size_t *process_of; /* by queue */
     pid_t *pids;        /* by process */
+    struct live_groups groups;
 };
 
 enum {
@@ -145,7 +148,7 @@ static int open_queues(struct replayer *replayer, const struct live_children *ch
     return 0;
 }
 
-static int run_phases(struct replayer *replayer, const struct live_children *children,
+static int run_phases(struct replayer *replayer, const struct live_children *children, size_t index,
                       struct reason *why)
 {
     int64_t delay_ns = START_DELAY_NS + 50 * USEC * (int64_t)children->count, unset = 0;
@@ -158,6 +161,12 @@ static int run_phases(struct replayer *replayer, const struct live_children *chi
     if (r < 0)
         return r;
     finish_phase(children);
+    replayer->current_queue = NO_QUEUE_AT_FAULT;
+    r = index == 0 ? live_groups_apply_terms(&children->groups, replayer->socket, why) : 0;
+    if (r < 0)
+        return r;
+    replayer->current_queue = replayer->queues[0].queue;
+    finish_phase(children);
     atomic_compare_exchange_strong(&children->barrier->start_ns, &unset, clock_now() + delay_ns);
     r = replayer_play(replayer, children->barrier->start_ns, why);
     if (r == 0)
@@ -168,15 +177,19 @@ static int run_phases(struct replayer *replayer, const struct live_children *chi
 static _Noreturn void child_main(const struct live_children *children, size_t index)
 {
     struct reason why = { "" };
-    struct replayer replayer;
-    bool isolated = children->live->plan->contexts[first_queue_of(children, index)];
-    int r = replayer_connect(&replayer, children->live, isolated, &why);
+    struct replayer replayer = { 0 };
+    size_t first = first_queue_of(children, index);
+    int r = live_groups_enter(&children->groups, first, &why);
 
+    if (r == 0)
+        r = replayer_connect(&replayer, children->live, children->live->plan->contexts[first],
+                             &why);
+    replayer.groups = &children->groups;
     if (r == 0)
         r = open_queues(&replayer, children, index, &why);
     if (r == 0)
-        r = run_phases(&replayer, children, &why);
-    if (r < 0 && replayer.client)
+        r = run_phases(&replayer, children, index, &why);
+    if (r < 0 && replayer.client && replayer.current_queue != NO_QUEUE_AT_FAULT)
         plan_blame_queue(&why, &replayer.plan->trace.queues[replayer.current_queue]);
     if (r < 0)
         children->barrier->failures[index] = why;
@@ -228,9 +241,10 @@ static int watch_children(const struct live_children *children, struct reason *w
 
 static int run_children(struct live_children *children, struct reason *why)
 {
-    int r = 0;
+    int r;
 
     assign_processes(children);
+    r = live_groups_form(&children->groups, children->live->plan, children->process_of, why);
     for (size_t i = 0; r == 0 && i < children->count; i++) {
         r = child_fork(&children->pids[i], SIGKILL, why);
         if (r == 0 && children->pids[i] == 0)
@@ -256,43 +270,11 @@ int live_run_play(const struct live_run *live, struct reason *why)
     children.pids = calloc(max_children, sizeof(*children.pids));
     children.process_of = calloc(max_children, sizeof(*children.process_of));
     r = children.pids && children.process_of ? run_children(&children, why) : fail_no_memory(why);
+    free(children.groups.group_of);
     free(children.process_of);
     free(children.pids);
     munmap(shared, bytes);
     return r;
-}
-
-/* Returns a run that needs a group, because its queues are more than one or do not stand for it. */
-static const struct trace_run *find_shared_run(const struct trace *trace)
-{
-    const struct trace_run *shared = NULL;
-    struct map seen = { 0 };
-
-    for (size_t i = 0; !shared && i < trace->queue_count; i++) {
-        struct trace_run *run = trace->queues[i].run;
-
-        if (run && (!trace->queues[i].stands_for_run || map_get(&seen, (uintptr_t)run) ||
-                    map_put(&seen, (uintptr_t)run, run) < 0))
-            shared = run;
-    }
-    map_clear(&seen);
-    return shared;
-}
-
-static int check_runs(const struct trace *trace, struct reason *why)
-{
-    const struct trace_run *run = find_shared_run(trace);
-
-    if (!run)
-        return 0;
-    reason_set(why,
-               "run \"%s\": in a live replay its queues do not share one cap, weight and budget; "
-               "use --simulate",
-               run->name);
-    if (!trace->header.origin)
-        return -ENOTSUP;
-    notice("%s", why->text);
-    return 0;
 }
 
 /*
@@ -302,7 +284,7 @@ static int check_runs(const struct trace *trace, struct reason *why)
  */
 int live_run_check_tenants(const struct trace *trace, struct reason *why)
 {
-    bool several = false, has_class = false;
+    bool several = false, has_class = false, has_two_runs = false;
 
     for (size_t i = 0; i < trace->tenant_count; i++) {
         const struct trace_tenant *tenant = &trace->tenants[i];
@@ -318,15 +300,19 @@ int live_run_check_tenants(const struct trace *trace, struct reason *why)
             return -ENOTSUP;
         notice("%s", why->text);
     }
-    for (size_t i = 0; i < trace->queue_count; i++)
+    for (size_t i = 0; i < trace->queue_count; i++) {
         several |= trace->queues[i].tenant != trace->queues[0].tenant;
-    for (size_t i = 0; i < trace->queue_count; i++)
         has_class |= trace->queues[i].class_min != 0;
+        has_two_runs |= trace->queues[i].run && trace->queues[i].class_run;
+    }
     if (has_class)
         notice(
             "a live replay cannot honour a class's minimum; use --simulate, or give queues a min");
     if (several)
         notice("a live replay is all one tenant: each of the trace's gets a worker of its own, but "
                "no share of its own");
-    return check_runs(trace, why);
+    if (has_two_runs)
+        notice(
+            "a live replay cannot honour the class_run of a queue that has a run; use --simulate");
+    return 0;
 }

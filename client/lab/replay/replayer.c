@@ -8,6 +8,7 @@
 #include "client/lab/playback/release_schedule.h"
 #include "client/lab/shared_context.h"
 #include "client/status/query.h"
+#include "core/arbiter/arbiter.h"
 #include "proto/contract_message.h"
 
 #define WAKE_EARLY_NS (100 * USEC) /* about what a sleeping CPU takes to wake */
@@ -102,10 +103,13 @@ static int apply_contract(void *context, const struct contract *terms, struct re
     const struct trace_queue *traced = &replayer->plan->trace.queues[played->queue];
     struct gpuarb_granted *granted = &replayer->run->queues[played->queue].granted;
     struct gpuarb_cu_mask mask;
-    struct gpuarb_contract contract = contract_to_public(terms, &mask);
+    bool run_has_terms =
+        traced->stands_for_run && replayer->groups->group_of[played->queue] != NO_GROUP;
+    const struct contract own = run_has_terms ? arbiter_terms_in_group(terms) : *terms;
+    struct gpuarb_contract contract = contract_to_public(&own, &mask);
 
     if (played->synthetic.queue.id)
-        return amend_claims(played, *terms, why);
+        return amend_claims(played, own, why);
     /* The recorded program may have had no timeout, or a daemon with a longer default. */
     if (!contract.timeout_ns && plan_is_recorded(replayer->plan, played->queue) &&
         has_long_job(&replayer->plan->trace, played->queue))

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/lab/playback/claims.h"
+#include "client/lab/replay/live_groups.h"
 #include "client/lab/replay/live_run.h"
 #include "client/lab/replay/synthetic_jobs.h"
 
@@ -21,6 +22,7 @@ struct replayer {
     const struct replay_plan *plan;
     struct run *run;
     const struct calibrations *calibrations;
+    const struct live_groups *groups;
     const char *socket;
     gpuarb_client *client;
     /* Keeps the warm-up kernels out of the real queues' statistics. */

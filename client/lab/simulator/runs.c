@@ -9,10 +9,11 @@ struct simulated_run {
     unsigned budget_claims; /* the queues that stand for the run and now claim its budget or min */
 };
 
-static struct simulated_run *run_of(const struct simulated_queue *queue)
+static struct simulated_run *run_of(const struct simulated_queue *queue,
+                                    const struct trace_run *traced)
 {
     struct map *runs = &queue->simulation->runs;
-    uint64_t key = hash_mix((uintptr_t)queue->traced->run, queue->traced->tenant) | 1;
+    uint64_t key = hash_mix((uintptr_t)traced, queue->traced->tenant) | 1;
     struct simulated_run *run = map_get(runs, key);
 
     if (run)
@@ -22,7 +23,7 @@ static struct simulated_run *run_of(const struct simulated_queue *queue)
         free(run);
         return NULL;
     }
-    run->group.name = queue->traced->run->name;
+    run->group.name = traced->name;
     return run;
 }
 
@@ -59,13 +60,32 @@ int sim_apply_run_terms(struct simulated_queue *queue, struct contract *contract
 
     if (!queue->traced->run)
         return 0;
-    run = run_of(queue);
+    run = run_of(queue, queue->traced->run);
     if (!run)
         return fail_no_memory(why);
     queue->scheduled.group = &run->group;
     if (queue->traced->stands_for_run)
         return stand_for(run, queue, contract, why);
     return run->group.arbiter ? 0 : set_terms(run, queue, &queue->traced->run->contract, why);
+}
+
+/* As in the daemon, a recorded class goes without a budget that does not fit. */
+int sim_join_class_run(struct simulated_queue *queue, struct reason *why)
+{
+    const struct trace_run *traced = queue->traced->class_run;
+    struct simulated_run *run = traced ? run_of(queue, traced) : NULL;
+    struct reason refusal;
+    int r;
+
+    if (!run)
+        return traced ? fail_no_memory(why) : 0;
+    r = run->group.arbiter ? 0 : set_terms(run, queue, &traced->contract, &refusal);
+    if (r < 0 && queue->simulation->trace->header.origin)
+        r = set_terms(run, queue, &(struct contract){ .cap = traced->contract.cap }, &refusal);
+    if (r < 0)
+        return fail(why, r, "%s", refusal.text);
+    arbiter_set_class_group(&queue->scheduled, &run->group);
+    return 0;
 }
 
 void sim_free_runs(struct simulation *sim)

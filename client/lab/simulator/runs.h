@@ -10,4 +10,7 @@
 int sim_apply_run_terms(struct simulated_queue *queue, struct contract *contract,
                         struct reason *why);
 
+/* Call this once the queue is open. */
+int sim_join_class_run(struct simulated_queue *queue, struct reason *why);
+
 void sim_free_runs(struct simulation *sim);

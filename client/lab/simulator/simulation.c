@@ -112,6 +112,8 @@ static int open_queue(struct simulation *sim, size_t index, struct reason *why)
     queue->claimant = (struct claimant){ sim->plan, sim->run, index, apply_contract, queue };
     r = claims_open(&queue->claimant, why);
     if (r == 0)
+        r = sim_join_class_run(queue, why);
+    if (r == 0)
         r = sim_join_minimums(queue, why);
     if (r < 0) {
         plan_blame_queue(why, traced);

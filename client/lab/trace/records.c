@@ -193,13 +193,27 @@ int trace_read_run(struct trace *trace, const cJSON *record, struct reason *why)
     return r != 0 ? r : trace_add_run(trace, plain, &contract, &run, why);
 }
 
-static int join_run(struct trace *trace, struct trace_queue *queue, const char *name,
+static int find_run(const struct trace *trace, const char *name, struct trace_run **run,
                     struct reason *why)
 {
-    struct trace_run *run = trace_find_run(trace, name);
-
-    if (!run)
+    *run = trace_find_run(trace, name);
+    if (!*run)
         return fail(why, -ENOENT, "no run %s is declared above this queue", text_quote(name).text);
+    return 0;
+}
+
+static int join_runs(struct trace *trace, struct trace_queue *queue, const char *run_name,
+                     const char *class_run_name, struct reason *why)
+{
+    struct trace_run *run = NULL;
+    int r = run_name ? find_run(trace, run_name, &run, why) : 0;
+
+    if (r == 0 && class_run_name)
+        r = find_run(trace, class_run_name, &queue->class_run, why);
+    if (r < 0 || !run)
+        return r;
+    if (run == queue->class_run)
+        return fail(why, -EINVAL, "\"run\" and \"class_run\" must name different runs");
     trace_join_run(queue, run);
     return 0;
 }
@@ -207,11 +221,12 @@ static int join_run(struct trace *trace, struct trace_queue *queue, const char *
 int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *why)
 {
     enum {
-        OWN_KEYS = 9,
+        OWN_KEYS = 10,
     };
     struct trace_queue queue = { 0 };
     union term_json terms[TERMS_TOTAL] = { 0 };
-    const char *type, *name = "", *tenant = NULL, *run = NULL, *class_name = NULL;
+    const char *type, *name = "", *tenant = NULL, *run = NULL, *class_name = NULL,
+                      *class_run = NULL;
     const cJSON *device = NULL;
     int64_t pid = 0, class_min = 0;
     struct json_field fields[OWN_KEYS + TERMS_TOTAL] = {
@@ -222,6 +237,7 @@ int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *wh
         { "run", JSON_STRING, .value = &run },
         { "class", JSON_STRING, .value = &class_name },
         { "class_min", JSON_INTEGER, &class_min, .min = 1, .max = 100 },
+        { "class_run", JSON_STRING, .value = &class_run },
         { "client", JSON_STRING, .value = &queue.client },
         { "pid", JSON_INTEGER, &pid, .max = UINT32_MAX },
     };
@@ -247,7 +263,7 @@ int trace_read_queue(struct trace *trace, const cJSON *record, struct reason *wh
                  text_quote(tenant).text);
     if (r == 0)
         r = contract_from_json(&queue.contract, terms, why);
-    if (r == 0 && run)
-        r = join_run(trace, &queue, run, why);
+    if (r == 0)
+        r = join_runs(trace, &queue, run, class_run, why);
     return r < 0 ? r : trace_add_queue(trace, &queue, why);
 }

@@ -77,6 +77,7 @@ struct trace_queue {
     /* The queues that name one class share that class's minimum on each device. */
     char class_name[NAME_MAX_BYTES + 1];
     uint32_t class_min;
+    struct trace_run *class_run; /* has the cap and the budget of its class; or NULL */
 
     const char *client; /* the program that opened the queue, or NULL */
     uint32_t pid;

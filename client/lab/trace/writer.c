@@ -177,22 +177,21 @@ static void put_contract(struct trace_writer *writer, struct contract contract)
     }
 }
 
-/* Declares the queue's run if this is its first queue. Returns the run's name in this file. */
-static const char *declare_run(struct trace_writer *writer, const struct trace_queue *queue)
+/* Declares the run unless an earlier queue has had it. Returns the run's name in this file. */
+static const char *declare_run(struct trace_writer *writer, const struct trace_run *given)
 {
-    struct trace_run *run = map_get(&writer->runs, (uintptr_t)queue->run);
+    struct trace_run *run = map_get(&writer->runs, (uintptr_t)given);
     char name[NAME_MAX_BYTES + 1];
 
     if (run || writer->error)
         return run ? run->name : NULL;
-    snprintf(name, sizeof(name), "%s", *queue->run->name ? queue->run->name : "run");
+    snprintf(name, sizeof(name), "%s", *given->name ? given->name : "run");
     for (size_t n = writer->runs.count + 1;
          trace_find_run(&writer->declared, text_make_plain(name)); n++)
-        snprintf(name, sizeof(name), "%.*s#%zu", (int)text_length_within(queue->run->name, 40),
-                 queue->run->name, n);
-    writer->error =
-        trace_add_run(&writer->declared, name, &queue->run->contract, &run, &writer->why);
-    if (!writer->error && map_put(&writer->runs, (uintptr_t)queue->run, run) < 0)
+        snprintf(name, sizeof(name), "%.*s#%zu", (int)text_length_within(given->name, 40),
+                 given->name, n);
+    writer->error = trace_add_run(&writer->declared, name, &given->contract, &run, &writer->why);
+    if (!writer->error && map_put(&writer->runs, (uintptr_t)given, run) < 0)
         writer->error = fail_no_memory(&writer->why);
     if (writer->error)
         return NULL;
@@ -206,7 +205,8 @@ static const char *declare_run(struct trace_writer *writer, const struct trace_q
 size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *queue)
 {
     struct trace *declared = &writer->declared;
-    const char *run = queue->run ? declare_run(writer, queue) : NULL;
+    const char *run = queue->run ? declare_run(writer, queue->run) : NULL;
+    const char *class_run = queue->class_run ? declare_run(writer, queue->class_run) : NULL;
     struct trace_queue unique = *queue;
     struct contract own = queue->contract;
 
@@ -224,6 +224,7 @@ size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *
     put_text(writer, "run", run);
     put_text(writer, "class", text_make_plain(unique.class_name));
     put_unless(writer, "class_min", queue->class_min, 0);
+    put_text(writer, "class_run", class_run);
     put_contract(writer, own);
     put_text(writer, "client", queue->client);
     put_unless(writer, "pid", queue->pid, 0);
