@@ -76,7 +76,8 @@ class Runtime:
                 + [variable for edit in edits for variable in edit.get("env", [])],
                 "capabilities": dict.fromkeys(["bounding", "effective", "permitted"],
                                               ["CAP_DAC_OVERRIDE"])},
-            "linux": {**self.namespaces, "resources": {"devices": [{"allow": True}]}},
+            "linux": {**self.namespaces,
+                      "resources": {"devices": [{"allow": True, "access": "rwm"}]}},
         }))
         return [*self.words, "--bundle", folder, f"gpuarb-{os.getpid()}-{label}"]
 
