@@ -4,8 +4,8 @@
 #include "client/common/container_mounts.h"
 #include "client/ctl/command.h"
 #include "client/ctl/gate_path.h"
-#include "client/status/query.h"
 #include "client/ctl/status.h"
+#include "client/status/query.h"
 
 #define CDI_VERSION "0.5.0" /* podman 4.3 refuses any later version */
 #define CDI_KIND "gpuarb.io/class"

@@ -57,6 +57,11 @@ static int join(const char *uuid, bool lenient, struct lease_client **lease_clie
 {
     int r = -EPIPE;
 
+    /* The arbiter would give the other CUs to other work, while this program used them too. */
+    if (gate_settings()->lost_limit)
+        return fail(why, -ENOTSUP,
+                    "$%s keeps this run to its CUs, but was not passed on to this program",
+                    gate_settings()->lost_limit);
     for (int tries = 0; tries < JOIN_TRIES && (r == -EPIPE || r == -EBADF); tries++)
         r = try_to_join(uuid, lenient, lease_client, why);
     return r;

@@ -22,6 +22,10 @@ static void read_environment(void)
     current.swappable = secure_getenv(GATE_SWAPPABLE_VARIABLE);
     current.needs_mps = secure_getenv(GATE_MPS_VARIABLE);
     current.debug = debug_wants("gate");
+    if (secure_getenv(COPY_PREFIX ROCR_MASK_VARIABLE) && !getenv(ROCR_MASK_VARIABLE))
+        current.lost_limit = ROCR_MASK_VARIABLE;
+    if (secure_getenv(COPY_PREFIX MPS_PERCENT_VARIABLE) && !getenv(MPS_PERCENT_VARIABLE))
+        current.lost_limit = MPS_PERCENT_VARIABLE;
 }
 
 const struct gate_settings *gate_settings(void)

@@ -10,6 +10,7 @@
 struct gate_settings {
     char socket[PATH_MAX]; /* empty: search the default paths */
     bool strict, swappable, needs_mps, debug;
+    const char *lost_limit; /* a driver's variable that `run` set and the program lacks, or NULL */
 };
 
 /* Returns the settings as they were at start-up, because a program may clear its environment. */

@@ -126,6 +126,11 @@ TEST(sms_are_limited_under_mps_and_otherwise_refused)
         program_exec(WORDS("env", mps, build_path("bin/gpuarbctl"), "run", "--cus", "10",
                            build_path("tests/gate/program"))),
         "it is not in use");
+    assert_ends_at_first_launch(
+        program_exec(WORDS("env", mps, "DOUBLE_MPS=1", build_path("bin/gpuarbctl"), "run", "--cus",
+                           "10", "env", "--unset=CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+                           build_path("tests/gate/program"))),
+        "was not passed on");
     plain_build_only();
     RUN(&printed, "env", "-i", mps, build_path("bin/gpuarbctl"), "run", "--socket",
         shared_daemon.socket, "--cus", "10", "--priority", "-1", "env");
@@ -195,10 +200,11 @@ TEST(the_gate_needs_only_glibc_2_28)
 TEST(the_gate_exports_only_its_hooks)
 {
     plain_build_only();
-    assert_string_equal(inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
-                                "grep -vE '^(cu|hip|nvml|_Z24hip)[A-Z]'"),
-                        "gpuarb_gate_bypassed\ngpuarb_gate_cover\ngpuarb_gate_lease\ngpuarb_gate_stream\n"
-                        "gpuarb_gate_look_up\nioctl\n");
+    assert_string_equal(
+        inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
+                "grep -vE '^(cu|hip|nvml|_Z24hip)[A-Z]'"),
+        "gpuarb_gate_bypassed\ngpuarb_gate_cover\ngpuarb_gate_lease\ngpuarb_gate_look_up\n"
+        "gpuarb_gate_stream\nioctl\n");
 }
 
 int main(void)
