@@ -23,13 +23,12 @@ static struct quantity_text format_seconds(int64_t ns)
 
 struct labels labels_add(struct labels labels, const char *name, const char *text)
 {
-    struct label *label = &labels.list[labels.count];
+    char *value = labels.values + labels.used;
 
     assert(labels.count < LABELS_MAX);
-    labels.count++;
-    label->name = name;
-    snprintf(label->value, sizeof(label->value), "%s", text);
-    text_make_plain(label->value);
+    labels.list[labels.count++] = (struct label){ name, labels.used };
+    snprintf(value, sizeof(labels.values) - labels.used, "%s", text);
+    labels.used = MIN(labels.used + strlen(text_make_plain(value)) + 1, sizeof(labels.values) - 1);
     return labels;
 }
 
@@ -91,10 +90,10 @@ void expose_family(struct exposition *out, const char *subject, const char *name
 }
 
 /* labels_add() has replaced control characters, so a value has no newline to escape. */
-static void print_label(FILE *stream, const struct label *label)
+static void print_label(FILE *stream, const char *name, const char *value)
 {
-    fprintf(stream, "%s=\"", label->name);
-    for (const char *c = label->value; *c; c++) {
+    fprintf(stream, "%s=\"", name);
+    for (const char *c = value; *c; c++) {
         if (*c == '"' || *c == '\\')
             fputc('\\', stream);
         fputc(*c, stream);
@@ -110,7 +109,7 @@ static void begin_text_sample(struct exposition *out, const char *suffix,
     fprintf(stream, "%s%s", out->family, suffix);
     for (size_t i = 0; i < labels->count; i++) {
         fputc(i ? ',' : '{', stream);
-        print_label(stream, &labels->list[i]);
+        print_label(stream, labels->list[i].name, labels->values + labels->list[i].offset);
     }
     fputs(labels->count ? "} " : " ", stream);
 }
@@ -125,7 +124,7 @@ static void begin_json_sample(struct exposition *out, const char *suffix,
     json_put_string(&out->json, "name", name);
     json_begin_object(&out->json, "labels");
     for (size_t i = 0; i < labels->count; i++)
-        json_put_string(&out->json, labels->list[i].name, labels->list[i].value);
+        json_put_string(&out->json, labels->list[i].name, labels->values + labels->list[i].offset);
     json_end_object(&out->json);
 }
 

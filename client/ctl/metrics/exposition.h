@@ -7,16 +7,17 @@
 #include "base/json_writer.h"
 
 enum {
-    LABELS_MAX = 8,
+    LABELS_MAX = 10,
 };
 
 /* A sample's labels. A zeroed struct is the empty set. */
 struct labels {
     struct label {
         const char *name;
-        char value[96];
+        size_t offset; /* of its value */
     } list[LABELS_MAX];
-    size_t count;
+    size_t count, used;
+    char values[768]; /* a pod's name alone may have 253 bytes */
 };
 
 /* These functions return a copy of the labels with one label added. */

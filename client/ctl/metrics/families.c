@@ -196,6 +196,14 @@ static struct labels labels_of_tenant(const Gpuarb__TenantStatus *tenant)
     return labels;
 }
 
+static struct labels labels_of_tenant_named(const Gpuarb__Status *status, const char *name)
+{
+    for (size_t i = 0; i < status->n_tenants; i++)
+        if (strcmp(status->tenants[i]->name, name) == 0)
+            return labels_of_tenant(status->tenants[i]);
+    return labels_add(no_labels, "tenant", name);
+}
+
 static void expose_tenants(struct scrape scrape, const struct metric_family *family)
 {
     expose_family(scrape.out, "tenant", family->name, family->type, family->help);
@@ -217,7 +225,7 @@ static void expose_queues(struct scrape scrape, const struct metric_family *fami
     for (size_t i = 0; i < scrape.status->n_queues; i++) {
         scrape.queue = scrape.status->queues[i];
         scrape.totals = scrape.queue->totals;
-        scrape.labels = labels_add(no_labels, "tenant", scrape.queue->tenant);
+        scrape.labels = labels_of_tenant_named(scrape.status, scrape.queue->tenant);
         scrape.labels = labels_add_number(scrape.labels, "device", scrape.queue->granted->device);
         scrape.labels = labels_add(scrape.labels, "queue", scrape.queue->asked->name);
         scrape.labels = labels_add_number(scrape.labels, "id", scrape.queue->granted->queue);
@@ -257,7 +265,7 @@ static void expose_workers(struct exposition *out, const Gpuarb__Status *status)
     expose_family(out, "worker", "restarts_total", "counter", "Processes that it has lost.");
     for (size_t i = 0; i < status->n_workers; i++) {
         const Gpuarb__WorkerStatus *worker = status->workers[i];
-        struct labels labels = labels_add(no_labels, "tenant", worker->tenant);
+        struct labels labels = labels_of_tenant_named(status, worker->tenant);
 
         labels = labels_add_number(labels, "device", worker->device);
         expose_count(out, "", labels_add_number(labels, "id", worker->id), worker->restarts);
@@ -278,7 +286,7 @@ static void expose_gated_memory(struct exposition *out, const Gpuarb__Status *st
             const Gpuarb__GatedMemory *memory = status->gated_memory[i];
             const uint64_t values[] = { memory->used_bytes, memory->swapped_bytes,
                                         memory->limit_bytes };
-            struct labels labels = labels_add(no_labels, "tenant", memory->tenant);
+            struct labels labels = labels_of_tenant_named(status, memory->tenant);
 
             labels = labels_add_number(labels, "device", memory->device);
             labels = labels_add(labels, "name", memory->name);
