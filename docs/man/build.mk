@@ -8,11 +8,12 @@ MAN_PAGES := gpuarb-client.3 gpuarbd.json.5
 
 # A cross build cannot run its programs. It gets their pages only if HELP_FROM names a native build.
 HELP_FROM ?= $(if $(filter $(shell uname -m)-%,$(shell $(CC) -dumpmachine)),$(BUILD))
-MAN_PAGES += $(if $(HELP_FROM),gpuarbctl.1 gpuarbd.8)
+MAN_PAGES += $(if $(HELP_FROM),gpuarbctl.1 gpuarbd.8 gpuarb-device-plugin.8)
 
 $(MAN)/gpuarbd.8.body: $(HELP_FROM)/bin/gpuarbd
 $(MAN)/gpuarbctl.1.body: $(HELP_FROM)/bin/gpuarbctl
-$(MAN)/gpuarbd.8.body $(MAN)/gpuarbctl.1.body: docs/man/from-help
+$(MAN)/gpuarb-device-plugin.8.body: $(HELP_FROM)/bin/gpuarb-device-plugin
+$(addprefix $(MAN)/,gpuarbd.8.body gpuarbctl.1.body gpuarb-device-plugin.8.body): docs/man/from-help
 	@mkdir -p $(@D)
 	LD_LIBRARY_PATH=$(HELP_FROM)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} $^ >$@
 

@@ -1,6 +1,6 @@
 """
-What the tests against real engines share. A test program ends by calling main(), which runs it again
-in private namespaces. There the engines and gpuarb appear to be installed, on a machine that is
+What the tests against real engines share. A test program ends by calling main(), which runs it
+again in private namespaces. There the engines and gpuarb appear to be installed, on a machine
 called node1, and whatever the test writes to /etc, /usr, /run or /var's state is lost at the end.
 """
 import json
