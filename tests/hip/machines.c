@@ -91,12 +91,11 @@ TEST(a_run_holds_its_cus_on_each_gpu_that_it_sees)
 /* Only the gated program has a HIP, as when that comes with PyTorch's wheel. */
 TEST(without_hip_the_daemon_still_serves_the_gate)
 {
-    char *library = strdup(getenv("GPUARB_HIP_LIBRARY"));
+    const int release = hip_release();
 
     setenv("GPUARB_HIP_LIBRARY", "/nonexistent/libamdhip64.so", true);
     become("partitions");
-    setenv("GPUARB_HIP_LIBRARY", library, true);
-    free(library);
+    setenv("GPUARB_HIP_LIBRARY", build_path("tests/standin-hip%d.so", release), true);
     await_true(times_logged(&shared_daemon, "device 3 serves only leases and the gate") == 1);
     assert_partitions_are_told_apart();
     CTL(0, "run", "--cus", "2", "printenv", "HSA_CU_MASK");

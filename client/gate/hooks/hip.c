@@ -53,6 +53,7 @@ static hip_error end_look_up(hip_error result, bool nested, const char *name, vo
     return result;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
 #define DEFINE_LOOK_UP(symbol, parameters, arguments)                                              \
     hip_error symbol parameters                                                                    \
     {                                                                                              \
@@ -64,6 +65,7 @@ static hip_error end_look_up(hip_error result, bool nested, const char *name, vo
         return end_look_up(AS_FUNCTION(__typeof__(&(symbol)), real) arguments, nested, name,       \
                            address);                                                               \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_LOOK_UP(hipGetProcAddress,
                (const char *name, void **address, int version, uint64_t flags, unsigned *status),
