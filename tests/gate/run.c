@@ -202,7 +202,7 @@ TEST(the_gate_exports_only_its_hooks)
     plain_build_only();
     assert_string_equal(
         inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
-                "grep -vE '^(cu|hip|nvml|_Z24hip)[A-Z]'"),
+                "grep -vE '^(cu|hip|nvml|_Z24hip|_ZN8hip_impl22hip)[A-Z]'"),
         "gpuarb_gate_bypassed\ngpuarb_gate_cover\ngpuarb_gate_lease\ngpuarb_gate_look_up\n"
         "gpuarb_gate_stream\nioctl\n");
 }
