@@ -12,7 +12,7 @@
 #include "client/gate/cuda_swap_hooks.h"
 
 enum {
-    CUDA_NEWEST_KNOWN = 13000,
+    CUDA_NEWEST_KNOWN = 13000, /* the gate knows all of this version, and some later functions */
 };
 
 struct cuda_copy_attributes;
@@ -50,7 +50,19 @@ struct cuda_launch;
     CUDA_PTSZ(X, name##Async, , 3020, (CUdeviceptr to, Value value, size_t count, CUstream stream), \
         (to, value, count, stream), copy_call(to, 0, count * sizeof(value), stream, COPY_ASYNC))
 
-#define CUDA_HOOKS(X) \
+#define CUDA_HOOKS(X) CUDA_13_0_HOOKS(X) CUDA_13_2_HOOKS(X)
+
+#define CUDA_13_2_HOOKS(X) \
+    CUDA_PTSZ(X, cuMemcpyWithAttributesAsync, , 13020, \
+        (CUdeviceptr to, CUdeviceptr from, size_t bytes, struct cuda_copy_attributes *attributes, \
+         CUstream stream), \
+        (PIECE_OF(to), PIECE_OF(from), call.piece, attributes, stream), \
+        LINEAR_CALL(stream, COPY_ASYNC)) \
+    CUDA_PTSZ(X, cuMemcpy3DWithAttributesAsync, , 13020, \
+        (struct cuda_copy_operation *copy, unsigned long long flags, CUstream stream), \
+        (copy, flags, stream), opaque_copy_call(1, stream, COPY_ASYNC))
+
+#define CUDA_13_0_HOOKS(X) \
     CUDA_MEMORY_HOOKS(X) \
     CUDA_SWAP_HOOKS(X) \
     CUDA_PTSZ(X, cuLaunchKernel, , 4000, \

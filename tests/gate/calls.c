@@ -191,6 +191,14 @@ TEST(large_copies_go_in_pieces_only_beside_a_rival)
     assert_int_equal(launches_seen("p", "copy"), 2);
 }
 
+TEST(a_copy_of_cuda_13_2_is_gated)
+{
+    struct gated_program *program = PROGRAM("p", "--strict");
+
+    ask(program, "via proc_v2; version 13020; plain 1; sync");
+    assert_gated(program, "copy");
+}
+
 TEST(nothing_of_the_gates_outlives_a_stream_or_a_context)
 {
     struct gated_program *program = PROGRAM("p");
@@ -313,6 +321,7 @@ int main(void)
         GATE_TEST(errors_are_the_drivers_own),
         GATE_TEST(a_capture_is_neither_held_nor_disturbed),
         GATE_TEST(large_copies_go_in_pieces_only_beside_a_rival),
+        GATE_TEST(a_copy_of_cuda_13_2_is_gated),
         GATE_TEST(nothing_of_the_gates_outlives_a_stream_or_a_context),
         GATE_TEST(threads_launch_at_once_on_shared_and_own_streams),
         GATE_TEST(a_thread_is_not_cancelled_inside_the_gate),

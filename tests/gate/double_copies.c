@@ -33,6 +33,17 @@ static CUresult then_wait(CUresult result, bool per_thread)
     return result ? result : double_synchronize(NULL, per_thread);
 }
 
+struct cuda_copy_attributes;
+
+#define COPY_WITH_ATTRIBUTES(name, per_thread)                                                     \
+    CUresult name(CUdeviceptr to, CUdeviceptr from, size_t bytes,                                  \
+                  struct cuda_copy_attributes *attributes, CUstream stream)                        \
+    {                                                                                              \
+        return copy(__func__, to, from, bytes, stream, per_thread);                                \
+    }
+COPY_WITH_ATTRIBUTES(cuMemcpyWithAttributesAsync, false)
+COPY_WITH_ATTRIBUTES(cuMemcpyWithAttributesAsync_ptsz, true)
+
 #define COPY(blocking, async, per_thread, To, From)                                                \
     CUresult blocking(To to, From from, size_t bytes)                                              \
     {                                                                                              \

@@ -81,7 +81,11 @@ static CUresult copy(size_t bytes)
 
     for (size_t i = 0; i < bytes; i += 251)
         memset(from + i, (int)(i % 255) + 1, MIN(251, bytes - i));
-    result = FIND(cuMemcpyHtoDAsync, _v2)((CUdeviceptr)to, from, bytes, my.stream);
+    if (my.version >= 13020)
+        result = FIND(cuMemcpyWithAttributesAsync, )((CUdeviceptr)to, (CUdeviceptr)from, bytes,
+                                                     NULL, my.stream);
+    else
+        result = FIND(cuMemcpyHtoDAsync, _v2)((CUdeviceptr)to, from, bytes, my.stream);
     if (memcmp(from, to, bytes) != 0)
         result = WRONG_RESULT;
     free(from);

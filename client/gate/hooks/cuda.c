@@ -109,12 +109,13 @@ static void *substitute(void *address, const char *name, int version, uint64_t f
 {
     const struct call_guard *guard = cuda_library.guard;
     struct hook *hook, *twin;
+    int known;
 
     if (!address || gate_entered)
         return address;
     hook = hook_for(name, version, false);
-    if ((hook || guard) && version > CUDA_NEWEST_KNOWN &&
-        !driver_gives(address, name, CUDA_NEWEST_KNOWN, flags)) {
+    known = MAX(CUDA_NEWEST_KNOWN, hook ? hook->since : 0);
+    if ((hook || guard) && version > known && !driver_gives(address, name, known, flags)) {
         if (hook)
             hook_bypassed(hook, "as this version of CUDA has it");
         return guard ? guard->wrap_unknown(name, address) : address;
