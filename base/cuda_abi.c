@@ -5,7 +5,8 @@
 #include "base/dl.h"
 
 enum {
-    OLDEST_VERSION = 12040, /* CUDA 12.4 first lists a module's kernels and parameters */
+    OLDEST_VERSION = 12020,
+    OLDEST_HOSTING_VERSION = 12040, /* it first lists a module's kernels and parameters */
 };
 
 struct cuda_driver cuda;
@@ -15,23 +16,35 @@ struct cuda_driver cuda;
 #define OPTIONAL(name, suffix, parameters)                                                         \
     { #name #suffix, offsetof(struct cuda_driver, name), true },
 
-static const struct dl_function functions[] = { CUDA_REQUIRED_FUNCTIONS(REQUIRED)
-                                                    CUDA_OPTIONAL_FUNCTIONS(OPTIONAL) };
+static const struct dl_function functions[] = { CUDA_REQUIRED_FUNCTIONS(
+    REQUIRED) CUDA_HOSTING_FUNCTIONS(OPTIONAL) CUDA_OPTIONAL_FUNCTIONS(OPTIONAL) };
+
+static int require_version(int oldest, const char *need, struct reason *why)
+{
+    int version;
+
+    if (!cuda.cuDriverGetVersion || cuda.cuDriverGetVersion(&version) != CUDA_SUCCESS ||
+        version >= oldest)
+        return 0;
+    return fail(why, -ENODEV, "the NVIDIA driver offers CUDA %d.%d; %s or later", version / 1000,
+                version % 1000 / 10, need);
+}
 
 int cuda_load(struct reason *why)
 {
     static const char *const names[] = { "libcuda.so.1", NULL };
     int r = dl_load(names, functions, ARRAY_SIZE(functions), &cuda, why);
-    int version;
 
-    if (cuda.cuDriverGetVersion && cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS &&
-        version < OLDEST_VERSION)
-        return fail(why, -ENODEV,
-                    "the NVIDIA driver offers CUDA %d.%d; gpuarb needs 12.4 (driver 550) or later",
-                    version / 1000, version % 1000 / 10);
+    if (require_version(OLDEST_VERSION, "gpuarb needs 12.2 (driver 535)", why) < 0)
+        return -ENODEV;
     if (r < 0)
         return fail_in(why, -ENODEV, "no usable NVIDIA driver");
     return cuda_call(why, cuInit, 0) < 0 ? -ENODEV : 0;
+}
+
+int cuda_check_hosting(struct reason *why)
+{
+    return require_version(OLDEST_HOSTING_VERSION, "hosted jobs need 12.4 (driver 550)", why);
 }
 
 void cuda_uuid_format(const struct cuda_uuid *uuid, char *text, size_t size)

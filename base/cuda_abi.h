@@ -126,16 +126,21 @@ struct cuda_edge;
     X(CUDA_SUCCESS, 0) \
     X(CUDA_ERROR_INVALID_VALUE, 1) \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
+    X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46) \
     X(CUDA_ERROR_NO_DEVICE, 100) \
     X(CUDA_ERROR_NOT_READY, 600) \
     X(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701) \
-    X(CUDA_ERROR_NOT_SUPPORTED, 801)
+    X(CUDA_ERROR_NOT_SUPPORTED, 801) \
+    X(CUDA_ERROR_MPS_CONNECTION_FAILED, 805) \
+    X(CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED, 809)
 
 #define CUDA_CONSTANTS(X) \
+    X(CU_COMPUTEMODE_EXCLUSIVE_PROCESS, 3) \
     X(CU_CTX_SYNC_MEMOPS, 0x80) \
     X(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 2) \
     X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 20) \
     X(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 36) \
     X(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
@@ -214,11 +219,6 @@ struct cuda_edge;
     X(cuModuleLoadDataEx, , (CUmodule *, const void *, unsigned, unsigned *, void **)) \
     X(cuModuleUnload, , (CUmodule)) \
     X(cuModuleGetFunction, , (CUfunction *, CUmodule, const char *)) \
-    X(cuModuleGetFunctionCount, , (unsigned *, CUmodule)) \
-    X(cuModuleEnumerateFunctions, , (CUfunction *, unsigned, CUmodule)) \
-    X(cuFuncLoad, , (CUfunction)) \
-    X(cuFuncGetName, , (const char **, CUfunction)) \
-    X(cuFuncGetParamInfo, , (CUfunction, size_t, size_t *, size_t *)) \
     X(cuFuncGetAttribute, , (int *, unsigned, CUfunction)) \
     X(cuFuncSetAttribute, , (CUfunction, unsigned, int)) \
     X(cuLaunchKernel, , (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
@@ -228,8 +228,6 @@ struct cuda_edge;
     X(cuStreamQuery, , (CUstream)) \
     X(cuStreamSynchronize, , (CUstream)) \
     X(cuStreamBeginCapture, _v2, (CUstream, unsigned)) \
-    X(cuStreamGetCaptureInfo, _v3, (CUstream, unsigned *, uint64_t *, CUgraph *, \
-                                    const CUgraphNode **, const struct cuda_edge **, size_t *)) \
     X(cuStreamEndCapture, , (CUstream, CUgraph *)) \
     X(cuEventCreate, , (CUevent *, unsigned)) \
     X(cuEventDestroy, _v2, (CUevent)) \
@@ -243,6 +241,16 @@ struct cuda_edge;
                                             const struct cuda_kernel_node *)) \
     X(cuGraphExecDestroy, , (CUgraphExec)) \
     X(cuGraphDestroy, , (CUgraph))
+
+/* What hosted jobs need of CUDA 12.3 and 12.4. */
+#define CUDA_HOSTING_FUNCTIONS(X) \
+    X(cuModuleGetFunctionCount, , (unsigned *, CUmodule)) \
+    X(cuModuleEnumerateFunctions, , (CUfunction *, unsigned, CUmodule)) \
+    X(cuFuncLoad, , (CUfunction)) \
+    X(cuFuncGetName, , (const char **, CUfunction)) \
+    X(cuFuncGetParamInfo, , (CUfunction, size_t, size_t *, size_t *)) \
+    X(cuStreamGetCaptureInfo, _v3, (CUstream, unsigned *, uint64_t *, CUgraph *, \
+                                    const CUgraphNode **, const struct cuda_edge **, size_t *))
 
 /* Green contexts. A driver that has cuGreenCtxStreamCreate (CUDA 12.5) has them all. */
 #define CUDA_OPTIONAL_FUNCTIONS(X) \
@@ -272,6 +280,7 @@ enum {
 
 struct cuda_driver {
     CUDA_REQUIRED_FUNCTIONS(CUDA_MEMBER)
+    CUDA_HOSTING_FUNCTIONS(CUDA_MEMBER)
     CUDA_OPTIONAL_FUNCTIONS(CUDA_MEMBER)
 };
 
@@ -283,7 +292,10 @@ extern struct cuda_driver cuda;
  */
 int cuda_load(struct reason *why);
 
-/* Formats a UUID as nvidia-smi prints it. */
+/* Fails if the loaded driver lacks CUDA_HOSTING_FUNCTIONS, whose pointers are then NULL. */
+int cuda_check_hosting(struct reason *why);
+
+/* Formats a UUID as nvidia-smi prints that of a whole GPU, even if it is a MIG instance's. */
 void cuda_uuid_format(const struct cuda_uuid *uuid, char *text, size_t size);
 
 /* Puts the call's name and the driver's message in why. Returns the nearest negative errno. */

@@ -13,6 +13,11 @@ static struct nvml {
     nvml_device_by_uuid *device_by_uuid;
     nvml_lister *listers[3];
     nvml_use_reader *read_use;
+    nvml_uuid_reader *read_uuid;
+    nvml_gpu_counter *count_gpus;
+    nvml_gpu_by_index *gpu_by_index;
+    nvml_instance_counter *count_instances;
+    nvml_instance_by_index *instance_by_index;
 } nvml;
 
 /* Loads and initialises NVML only once, because that can take a second and callers poll. */
@@ -27,6 +32,11 @@ static int start(struct reason *why)
         { "nvmlDeviceGetGraphicsRunningProcesses_v3", offsetof(struct nvml, listers[1]), true },
         { "nvmlDeviceGetMPSComputeRunningProcesses_v3", offsetof(struct nvml, listers[2]), true },
         { "nvmlDeviceGetProcessUtilization", offsetof(struct nvml, read_use), true },
+        { "nvmlDeviceGetUUID", offsetof(struct nvml, read_uuid), true },
+        { "nvmlDeviceGetCount_v2", offsetof(struct nvml, count_gpus), true },
+        { "nvmlDeviceGetHandleByIndex_v2", offsetof(struct nvml, gpu_by_index), true },
+        { "nvmlDeviceGetMaxMigDeviceCount", offsetof(struct nvml, count_instances), true },
+        { "nvmlDeviceGetMigDeviceHandleByIndex", offsetof(struct nvml, instance_by_index), true },
     };
     static bool started;
     int r;
@@ -41,6 +51,41 @@ static int start(struct reason *why)
         return fail(why, -EIO, "NVML does not start: %s", nvml.error_string(r));
     started = true;
     return 0;
+}
+
+/* Lists the GPU's instances, or else the GPU itself. A slot for an instance may be empty. */
+static size_t list_units_of(unsigned gpu_index, struct nvml_unit *units, size_t most)
+{
+    struct nvml_unit unit = { .gpu_index = gpu_index };
+    struct nvml_device *gpu, *instance;
+    unsigned slots = 0;
+    size_t count = 0;
+
+    if (nvml.gpu_by_index(gpu_index, &gpu) != NVML_SUCCESS ||
+        nvml.read_uuid(gpu, unit.gpu_uuid, sizeof(unit.gpu_uuid)) != NVML_SUCCESS)
+        return 0;
+    memcpy(unit.uuid, unit.gpu_uuid, sizeof(unit.uuid));
+    units[0] = unit;
+    unit.is_instance = true;
+    nvml.count_instances(gpu, &slots);
+    for (unsigned slot = 0; slot < slots && count < most; slot++)
+        if (nvml.instance_by_index(gpu, slot, &instance) == NVML_SUCCESS &&
+            nvml.read_uuid(instance, unit.uuid, sizeof(unit.uuid)) == NVML_SUCCESS)
+            units[count++] = unit;
+    return MAX(count, 1);
+}
+
+/* An NVML that has the call for instances has all the others, which are older. */
+size_t nvml_list_units(struct nvml_unit *units, size_t most)
+{
+    unsigned gpus = 0;
+    size_t count = 0;
+
+    if (start(&(struct reason){ "" }) == 0 && nvml.instance_by_index)
+        nvml.count_gpus(&gpus);
+    for (unsigned gpu = 0; gpu < gpus && count < most; gpu++)
+        count += list_units_of(gpu, units + count, most - count);
+    return count;
 }
 
 /* CUDA reports a MIG instance's UUID with the prefix "GPU", so the prefix "MIG" is tried too. */

@@ -44,6 +44,11 @@ typedef int nvml_init(void);
 typedef const char *nvml_error_string(int result);
 typedef int nvml_device_by_uuid(const char *uuid, struct nvml_device **device);
 typedef int nvml_uuid_reader(struct nvml_device *device, char *uuid, unsigned size);
+typedef int nvml_gpu_counter(unsigned *count);
+typedef int nvml_gpu_by_index(unsigned index, struct nvml_device **gpu);
+typedef int nvml_instance_counter(struct nvml_device *gpu, unsigned *most);
+typedef int nvml_instance_by_index(struct nvml_device *gpu, unsigned index,
+                                   struct nvml_device **instance);
 
 /* *count is the capacity of the list on entry, and the number of items on return. */
 typedef int nvml_lister(struct nvml_device *device, unsigned *count, struct nvml_process *list);

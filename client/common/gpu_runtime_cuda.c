@@ -1,6 +1,7 @@
 /* Streams and events through the CUDA driver API. */
 #include "base/cuda_abi.h"
 #include "client/common/gpu_runtime.h"
+#include "client/common/mps.h"
 
 static struct cuda_stream_functions {
     CUDA_STREAM_FUNCTIONS(CUDA_MEMBER)
@@ -51,10 +52,13 @@ static CUresult find_device(const struct gpu_stream *stream, CUdevice *device)
 static bool is_under_mps(const struct gpu_stream *stream)
 {
     CUdevice device;
-    int enabled = 0;
+    int enabled;
 
-    if (find_device(stream, &device) == CUDA_SUCCESS)
-        driver.cuDeviceGetAttribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
+    if (find_device(stream, &device) != CUDA_SUCCESS)
+        return false;
+    if (driver.cuDeviceGetAttribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device) !=
+        CUDA_SUCCESS)
+        return mps_seems_to_run(); /* the attribute came with CUDA 12.3 */
     return enabled;
 }
 

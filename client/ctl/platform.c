@@ -1,12 +1,12 @@
 #include "client/ctl/platform.h"
 
-#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/kfd_topology.h"
 #include "client/common/gate_environment.h"
 #include "client/common/lease_client_join.h"
+#include "client/common/mps.h"
 #include "client/ctl/query.h"
 
 #define TRIAL_TIMEOUT_NS (10 * SEC)
@@ -52,16 +52,6 @@ void platform_leave_outer_run(void)
         unsetenv(copies[i]);
     }
     unsetenv(GATE_MPS_VARIABLE);
-}
-
-/* A dead MPS daemon may leave its socket behind, so the gate also asks the driver if it matters. */
-static bool mps_seems_to_run(void)
-{
-    const char *folder = getenv("CUDA_MPS_PIPE_DIRECTORY");
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof(path), "%s/control", folder ? folder : "/tmp/nvidia-mps");
-    return access(path, F_OK) == 0;
 }
 
 void platform_set_priority(int32_t priority)

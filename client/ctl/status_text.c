@@ -279,7 +279,7 @@ static bool device_has_no_preemption(const Gpuarb__Status *status, uint32_t inde
 }
 
 /* The CPU back end never has time slices, so a line about it would tell the reader nothing. */
-static void print_devices_without_preemption(const Gpuarb__Status *status, FILE *out)
+static void print_what_devices_lack(const Gpuarb__Status *status, FILE *out)
 {
     const struct policy *policy = policy_find(status->policy);
     bool paces = policy && policy_enforces_ranks(policy);
@@ -289,6 +289,12 @@ static void print_devices_without_preemption(const Gpuarb__Status *status, FILE 
         const Gpuarb__Device *device = status->devices[i];
         struct reason cause;
 
+        if (*device->cannot_host) {
+            reason_set(&cause, "%s", device->cannot_host);
+            fprintf(out, "%sDevice %u serves only leases and the gate: %s.\n", gap, device->index,
+                    text_make_plain(cause.text));
+            gap = "";
+        }
         if (!*device->no_preemption || strcmp(device->backend, "cpu") == 0)
             continue;
         reason_set(&cause, "%s", device->no_preemption);
@@ -309,7 +315,7 @@ static int print_time_slices(const struct snapshot *snapshot, FILE *out, struct 
     const Gpuarb__Status *status = snapshot->status;
     struct table table = TABLE_OF(columns);
 
-    print_devices_without_preemption(status, out);
+    print_what_devices_lack(status, out);
     for (size_t i = 0; i < status->n_queues; i++) {
         const Gpuarb__QueueStatus *queue = status->queues[i];
 

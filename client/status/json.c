@@ -21,6 +21,8 @@ static void put_device(struct json_writer *json, const Gpuarb__Device *device)
     json_put_count(json, "cu_granule", device->cu_granule);
     json_put_count(json, "priority_levels", device->priority_levels);
     json_put_count(json, "memory_bytes", device->memory_bytes);
+    json_put_string(json, "runtime", unless_empty(device->runtime));
+    json_put_string(json, "cannot_host", unless_empty(device->cannot_host));
     json_put_string(json, "no_preemption", unless_empty(device->no_preemption));
     json_end_object(json);
 }

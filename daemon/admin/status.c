@@ -32,6 +32,8 @@ static void describe_device(struct device *device, Gpuarb__Device *out)
     out->cu_granule = device->info.cus.granule;
     out->priority_levels = device->info.priority_levels;
     out->memory_bytes = device->info.memory_bytes;
+    out->runtime = device->info.runtime;
+    out->cannot_host = device->info.cannot_host.text;
     out->no_preemption = (char *)device_explain_no_preemption(device);
 }
 
@@ -265,6 +267,8 @@ static bool add_overview(struct long_reply *reply)
     Gpuarb__Status status = GPUARB__STATUS__INIT;
 
     status.devices = status_describe_devices(daemon, &status.n_devices);
+    for (size_t i = 0; status.devices && i < status.n_devices; i++)
+        status.devices[i]->uuid = (char *)device_info_name(&daemon->devices[i].info);
     status.workers = new_messages(daemon, list_length(&daemon->workers), sizeof(**status.workers));
     status.tenants =
         new_messages(daemon, list_length(&daemon->tenant_stats), sizeof(**status.tenants));

@@ -31,7 +31,9 @@ struct backend_options {
 /* This struct holds no pointers, because it is copied between processes. */
 struct device_info {
     char uuid[48];
-    char alias[48]; /* another name that users may give; or empty */
+    char alias[48];         /* another name that users may give; or empty */
+    bool selected_by_alias; /* the driver shows it only to a process that names it, as with MIG */
+    char runtime[32];       /* the vendor's library and its version */
     char name[96];
     char architecture[32];
     struct cu_layout cus;
@@ -55,6 +57,12 @@ struct device_info {
     struct reason no_builtin_kernels; /* if not empty, why the built-in module is empty */
     struct reason failure; /* if not empty, the device is unusable, and only uuid may be known */
 };
+
+/* The name that the vendor's own tools print. */
+static inline const char *device_info_name(const struct device_info *info)
+{
+    return info->selected_by_alias ? info->alias : info->uuid;
+}
 
 enum parameter_kind {
     PARAMETER_UNKNOWN, /* CUDA gives sizes alone */
@@ -154,6 +162,9 @@ struct backend {
      */
     int (*probe)(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                  struct reason *why);
+
+    /* Optional. Returns the index by which this process must open a device that probe found. */
+    int (*find_again)(const struct device_info *info, struct reason *why);
 
     /*
      * Opens the device that probe gave this index, on the runner's thread. A back end that sets

@@ -183,7 +183,7 @@ static int find_place(struct shim *shim, unsigned lock, struct reason *why)
     if (configured->count) {
         const struct lock_target *given = &configured->list[lock % configured->count];
 
-        r = device_find(shim->daemon, given->device, &device, why);
+        r = device_find_configured(shim->daemon, given->device, &device, why);
         if (r < 0)
             return r;
         if (cu_set_next(&given->cus, device->info.cus.count) < CU_MAX)

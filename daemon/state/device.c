@@ -36,6 +36,7 @@ static int receive_devices(struct daemon *daemon, const char *backend, int socke
         daemon->devices = devices;
         devices[daemon->device_count] = (struct device){
             .index = (unsigned)daemon->device_count,
+            .configured_index = (unsigned)daemon->device_count,
             .backend = backend,
             .backend_index = index,
             .info = report.device,
@@ -102,25 +103,33 @@ static int probe_all(struct daemon *daemon, struct reason *why)
     return probe_one(daemon, "cpu", why);
 }
 
-static bool has_name(const struct device *device, const char *name)
+static bool has_name(const struct device *device, unsigned index, const char *name)
 {
-    char index[16];
+    char number[16];
 
-    snprintf(index, sizeof(index), "%u", device->index);
-    return strcmp(name, index) == 0 || strcasecmp(name, device->info.uuid) == 0 ||
+    snprintf(number, sizeof(number), "%u", index);
+    return strcmp(name, number) == 0 || strcasecmp(name, device->info.uuid) == 0 ||
            (*name && strcasecmp(name, device->info.alias) == 0);
 }
 
 int device_find(struct daemon *daemon, const char *name, struct device **device, struct reason *why)
 {
-    for (size_t i = 0; i < daemon->device_count; i++) {
-        if (!*name || has_name(&daemon->devices[i], name)) {
-            *device = &daemon->devices[i];
+    for (*device = daemon->devices; *device < daemon->devices + daemon->device_count; ++*device)
+        if (!*name || has_name(*device, (*device)->index, name))
             return 0;
-        }
-    }
+    *device = NULL;
     return fail(why, -ENODEV, "there is no device %s: give a UUID, or an index below %zu",
                 text_quote(name).text, daemon->device_count);
+}
+
+int device_find_configured(struct daemon *daemon, const char *name, struct device **device,
+                           struct reason *why)
+{
+    for (*device = daemon->devices; *device < daemon->devices + daemon->device_count; ++*device)
+        if (!*name || has_name(*device, (*device)->configured_index, name))
+            return 0;
+    *device = NULL;
+    return fail(why, -ENODEV, "there is no device %s that works", text_quote(name).text);
 }
 
 static bool is_allowed(const struct device *device, const struct rule *rule)
@@ -128,7 +137,7 @@ static bool is_allowed(const struct device *device, const struct rule *rule)
     const cJSON *name;
 
     cJSON_ArrayForEach (name, rule->devices)
-        if (has_name(device, name->valuestring))
+        if (has_name(device, device->configured_index, name->valuestring))
             return true;
     return !rule->devices;
 }
@@ -167,7 +176,7 @@ void devices_check_rules(struct daemon *daemon)
 
     for (size_t i = 0; i < rules->count; i++)
         cJSON_ArrayForEach (name, rules->list[i].devices)
-            if (device_find(daemon, name->valuestring, &device, &why) < 0)
+            if (device_find_configured(daemon, name->valuestring, &device, &why) < 0)
                 log_warning("%s: %s", rules->list[i].label, why.text);
 }
 
@@ -225,7 +234,8 @@ static int keep_configured(struct daemon *daemon, struct reason *why)
             free(kept);
             return fail_in(why, r, "devices");
         }
-        kept[count++] = *device;
+        kept[count] = *device;
+        kept[count++].configured_index = (unsigned)i;
     }
     free(daemon->devices);
     daemon->devices = kept;
@@ -241,13 +251,14 @@ static int keep_working(struct daemon *daemon, struct reason *why)
     for (size_t i = 0; i < daemon->device_count; i++) {
         const struct device *device = &daemon->devices[i];
         const struct device_info *info = &device->info;
+        const char *name = device_info_name(info);
         char ordinal[16];
 
         snprintf(ordinal, sizeof(ordinal), "GPU %u", device->backend_index);
         if (!*info->failure.text)
             daemon->devices[count++] = *device;
-        else if (add_unusable(daemon, device->backend, *info->uuid ? info->uuid : ordinal,
-                              &info->failure, why) < 0)
+        else if (add_unusable(daemon, device->backend, *name ? name : ordinal, &info->failure,
+                              why) < 0)
             return -ENOMEM;
     }
     daemon->device_count = count;
@@ -280,6 +291,9 @@ static void put_in_service(struct device *device, unsigned index, const struct c
     shares_set_aside(device, &config->rules);
     log_info("device %u: %s (%s, %u CUs, %s)", index, info->name, device->backend, info->cus.count,
              format_bytes(info->memory_bytes).text);
+    if (device->configured_index != index)
+        log_warning("device %u is still device %u to rules and locks", index,
+                    device->configured_index);
     if (*info->cannot_host.text)
         log_warning("device %u serves only leases and the gate: %s", index, info->cannot_host.text);
     if (*info->no_builtin_kernels.text)

@@ -10,6 +10,7 @@
 
 struct device {
     unsigned index;
+    unsigned configured_index; /* for rules and locks; unlike index, it counts GPUs that failed */
     const char *backend;
     unsigned backend_index;
     struct device_info info;
@@ -37,6 +38,10 @@ int devices_discover(struct daemon *daemon, struct reason *why);
 /* Finds a device by index or UUID. An empty name gives the first device. */
 int device_find(struct daemon *daemon, const char *name, struct device **device,
                 struct reason *why);
+
+/* As device_find(), for a name in the configuration. */
+int device_find_configured(struct daemon *daemon, const char *name, struct device **device,
+                           struct reason *why);
 
 /* As device_find(), but only among the devices that the rule allows. */
 int device_find_allowed(struct daemon *daemon, const struct rule *rule, const char *name,

@@ -84,12 +84,14 @@ static int probe(const struct backend_options *options, struct reason *why)
 
 static int open_device(const struct order *order, int rings, struct reason *why)
 {
-    int r = mailbox_open(rings, why);
+    int index = (int)order->device.index, r = mailbox_open(rings, why);
 
     close(rings);
     device.info = order->device.info;
-    if (r == 0)
-        r = device.backend->open(&order->device.options, order->device.index, mailbox_wake, why);
+    if (r == 0 && device.backend->find_again)
+        r = index = device.backend->find_again(&device.info, why);
+    if (r >= 0)
+        r = device.backend->open(&order->device.options, (unsigned)index, mailbox_wake, why);
     return r < 0 ? r : service_start(why);
 }
 

@@ -4,7 +4,7 @@ CUDA_DOUBLE := $(GATE_RIG)/libcuda.so.1
 NVIDIACTL_FAKE := $(GATE_RIG)/libnvidiactl.so.1
 DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
 GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes stub random unpaid \
-	calls classes drivers jobs overlap run upgrade watched \
+	calls classes drivers platforms jobs overlap run upgrade watched \
 	charges memory minimums slices slice_failures slice_pacing slice_surveys slice_workers \
 	swap_failures swap_moves swap_reports swap_room)
 
@@ -26,6 +26,11 @@ $(FORWARDER).1: $(call objects,$(DOUBLE_SOURCES) base/clock.c)
 
 $(FORWARDER): $(call objects,tests/gate/forwarder.c) $(FORWARDER).1
 	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--default-symver -Wl,--no-as-needed $@.1
+
+DRIVER_535 := $(GATE_RIG)/535/libcuda.so.1
+$(DRIVER_535): tests/gate/driver_535.map $(call objects,$(DOUBLE_SOURCES) base/clock.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--version-script,$< -Wl,-Bsymbolic
 
 $(NVIDIACTL_FAKE): $(call objects,tests/gate/nvidiactl.c base/clock.c)
 	@mkdir -p $(@D)
@@ -94,6 +99,8 @@ $(SWAP_LIBRARIES): $(CUDA_DOUBLE)
 
 $(filter $(BUILD)/tests/integration-gate_swap_%,$(GATE_TESTS)): \
 	$(call objects,tests/gate/swap_rig.c) | $(GATE_RIG)/swap $(SWAP_LIBRARIES)
+
+$(BUILD)/tests/integration-gate_platforms: | $(DRIVER_535) $(GATE_RIG)/memory $(GATE_RIG)/swap
 
 $(GATE_TESTS): $(BUILD)/tests/integration-gate_%: $(BUILD)/obj/tests/gate/%.o \
 		$(call objects,$(addprefix tests/gate/,rig.c slice_rig.c) \

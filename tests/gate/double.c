@@ -119,7 +119,9 @@ unsigned double_gpu_of(CUdevice device)
 {
     const char *order = getenv("CUDA_VISIBLE_DEVICES");
 
-    return (unsigned)(order && order[0] == '1' ? !device : device);
+    if (order && strncmp(order, "MIG-", 4) == 0)
+        return (unsigned)(strtoul(order + 4, NULL, 16) >> 24) - FIRST_UUID_BYTE;
+    return (unsigned)(double_has_lost_a_gpu() || (order && order[0] == '1') ? !device : device);
 }
 
 CUresult cuDeviceGetUuid_v2(struct cuda_uuid *uuid, CUdevice device)
@@ -131,7 +133,14 @@ CUresult cuDeviceGetUuid_v2(struct cuda_uuid *uuid, CUdevice device)
 CUresult cuDeviceGetAttribute(int *value, unsigned attribute, CUdevice device)
 {
     (void)device;
-    *value = attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED ? getenv("DOUBLE_MPS") != NULL : 40;
+    if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED) {
+        *value = getenv("DOUBLE_MPS") != NULL;
+        return double_setting("DOUBLE_VERSION", DOUBLE_FUTURE) < 12030 ? CUDA_ERROR_INVALID_VALUE
+                                                                       : CUDA_SUCCESS;
+    }
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE
+                 ? double_setting("DOUBLE_COMPUTE_MODE", 0)
+                 : 40;
     return CUDA_SUCCESS;
 }
 
@@ -171,8 +180,10 @@ static CUresult release(CUcontext context)
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
+    CUresult planned = double_planned_failure(__func__);
+
     *context = &contexts[device];
-    return retain(*context);
+    return planned ? planned : retain(*context);
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice object)

@@ -4,6 +4,9 @@
  * captures, and aborts at the use of anything that has been destroyed.
  *
  *     CUDA_VISIBLE_DEVICES   "1,0" swaps the GPUs
+ *     DOUBLE_MIG             the GPUs are MIG instances; a process sees the one that it names, or
+ * the first DOUBLE_LOST            a file; while it exists, the driver does not list the first GPU
+ *     DOUBLE_COMPUTE_MODE    the GPUs' compute mode
  *     DOUBLE_GPU_MIB         each GPU's memory; 1024 by default
  *     DOUBLE_CONTEXT_MIB     the memory that a context takes; none by default
  *     DOUBLE_MEMORY          a file, made if need be; processes that name it share the GPUs' memory

@@ -8,6 +8,7 @@ void double_require(bool condition, const char *complaint);
 
 /* The number of the GPU that this process knows by that ordinal. */
 unsigned double_gpu_of(CUdevice device);
+bool double_has_lost_a_gpu(void);
 
 /* Returns the number in an environment variable, or the usual value. */
 int double_setting(const char *variable, int usual);

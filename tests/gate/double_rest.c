@@ -1,6 +1,7 @@
 /* Just enough more of the double for gpuarbd to list its GPUs. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/gate/double_internal.h"
 
@@ -29,9 +30,16 @@ CUresult cuGetErrorString(unsigned result, const char **text)
     return CUDA_SUCCESS;
 }
 
+bool double_has_lost_a_gpu(void)
+{
+    const char *path = getenv("DOUBLE_LOST");
+
+    return path && access(path, F_OK) == 0;
+}
+
 CUresult cuDeviceGetCount(int *count)
 {
-    *count = DOUBLE_GPUS;
+    *count = getenv("DOUBLE_MIG") || double_has_lost_a_gpu() ? 1 : DOUBLE_GPUS;
     return CUDA_SUCCESS;
 }
 

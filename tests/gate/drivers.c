@@ -39,6 +39,8 @@ static int reset_machine(void **state)
     setenv("GPUARB_PCI_DEVICES", scratch_path("bus"), true);
     setenv("GPUARB_HIP_LIBRARY", scratch_path("no-hip"), true);
     unsetenv("DOUBLE_INIT_RESULT");
+    unsetenv("DOUBLE_FAIL");
+    unsetenv("DOUBLE_COMPUTE_MODE");
     unsetenv("DOUBLE_VERSION");
     unsetenv("DOUBLE_BROKEN_MASK");
     unsetenv("CUDA_VISIBLE_DEVICES");
@@ -73,8 +75,8 @@ static void assert_serves(const char *config, const char *backend, int devices, 
 
 TEST(an_old_or_broken_driver_ends_the_daemon)
 {
-    setenv("DOUBLE_VERSION", "12020", true);
-    assert_exits("CUDA 12.2");
+    setenv("DOUBLE_VERSION", "12010", true);
+    assert_exits("CUDA 12.1");
     unsetenv("DOUBLE_VERSION");
     setenv("DOUBLE_INIT_RESULT", "802", true);
     assert_exits("error 802");
@@ -86,7 +88,7 @@ TEST(a_library_without_a_gpu_leads_to_the_cpu)
     assert_serves("{}", "cpu", 1, 0);
     setenv("DOUBLE_INIT_RESULT", "100", true);
     assert_serves("{}", "cpu", 1, 0);
-    setenv("DOUBLE_VERSION", "12020", true);
+    setenv("DOUBLE_VERSION", "12010", true);
     plug_in(NVIDIA, AUDIO);
     assert_serves("{}", "cpu", 1, 0);
 }
@@ -122,6 +124,19 @@ TEST(a_broken_gpu_is_named_and_the_other_is_served)
     assert_exits("cuDeviceTotalMem");
 }
 
+TEST(a_gpu_that_refuses_a_context_is_served_only_if_it_is_busy)
+{
+    setenv("DOUBLE_FAIL", "cuDevicePrimaryCtxRetain", true);
+    setenv("DOUBLE_FAIL_CALL", "2", true);
+    setenv("DOUBLE_FAIL_RESULT", "2", true);
+    assert_serves("{}", "cuda", 2, 0);
+    setenv("DOUBLE_FAIL_RESULT", "46", true);
+    assert_serves("{}", "cuda", 1, 1);
+    assert_contains(string_at("unusable_gpus.0.cause"), "cannot create a context");
+    setenv("DOUBLE_COMPUTE_MODE", "3", true);
+    assert_serves("{}", "cuda", 2, 0);
+}
+
 TEST(a_broken_driver_leaves_the_other_vendor_in_service)
 {
     plug_in(AMD, DISPLAY);
@@ -140,6 +155,7 @@ int main(void)
         DRIVER_TEST(a_library_without_a_gpu_leads_to_the_cpu),
         DRIVER_TEST(a_gpu_that_its_driver_misses_ends_the_daemon_unless_it_is_set_aside),
         DRIVER_TEST(a_broken_gpu_is_named_and_the_other_is_served),
+        DRIVER_TEST(a_gpu_that_refuses_a_context_is_served_only_if_it_is_busy),
         DRIVER_TEST(a_broken_driver_leaves_the_other_vendor_in_service),
     };
 

@@ -35,12 +35,40 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, struct nvml_device **device)
     return NVML_SUCCESS;
 }
 
+/* With $DOUBLE_MIG there is one GPU, whose second and fourth slots hold the double's two devices.
+ */
+int nvmlDeviceGetCount_v2(unsigned *count)
+{
+    *count = getenv("DOUBLE_MIG") ? 1 : DOUBLE_GPUS;
+    return NVML_SUCCESS;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **gpu)
+{
+    *gpu = (struct nvml_device *)(uintptr_t)(1 + (getenv("DOUBLE_MIG") ? DOUBLE_GPUS : index));
+    return NVML_SUCCESS;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(struct nvml_device *gpu, unsigned *most)
+{
+    *most = 7;
+    return NVML_SUCCESS;
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(struct nvml_device *gpu, unsigned slot,
+                                        struct nvml_device **instance)
+{
+    *instance = (struct nvml_device *)(uintptr_t)(1 + slot / 2);
+    return getenv("DOUBLE_MIG") && (slot == 1 || slot == 3) ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
 int nvmlDeviceGetUUID(struct nvml_device *device, char *uuid, unsigned size)
 {
     const unsigned two = (FIRST_UUID_BYTE + gpu_of(device)) * 0x101;
 
-    snprintf(uuid, size, "GPU-%04x%04x-%04x-%04x-%04x-%04x%04x%04x", two, two, two, two, two, two,
-             two, two);
+    snprintf(uuid, size, "%s-%04x%04x-%04x-%04x-%04x-%04x%04x%04x",
+             getenv("DOUBLE_MIG") && gpu_of(device) < DOUBLE_GPUS ? "MIG" : "GPU", two, two, two,
+             two, two, two, two, two);
     return NVML_SUCCESS;
 }
 

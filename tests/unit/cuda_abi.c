@@ -101,8 +101,9 @@ TEST(layouts_match)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 TEST(signatures_match){ CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
-                            CUDA_OPTIONAL_FUNCTIONS(CHECK_SIGNATURE)
-                                CUDA_STREAM_FUNCTIONS(CHECK_SIGNATURE) }
+                            CUDA_HOSTING_FUNCTIONS(CHECK_SIGNATURE)
+                                CUDA_OPTIONAL_FUNCTIONS(CHECK_SIGNATURE)
+                                    CUDA_STREAM_FUNCTIONS(CHECK_SIGNATURE) }
 
 #define cuda_launch_config CUlaunchConfig_st
 #define cuda_copy_2d CUDA_MEMCPY2D_st
@@ -137,8 +138,10 @@ TEST(signatures_match){ CUDA_REQUIRED_FUNCTIONS(CHECK_SIGNATURE)
 
 TEST(the_gates_hooks_match)
 {
-#if CUDA_VERSION >= 13000
+#if CUDA_VERSION >= 13020
     CUDA_HOOKS(CHECK_HOOK)
+#elif CUDA_VERSION >= 13000
+    CUDA_13_0_HOOKS(CHECK_HOOK)
 #else
     skip();
 #endif

@@ -55,6 +55,12 @@ TEST(declarations_match)
     assert_type(nvmlInit_v2, nvmlReturn_t(void));
     assert_type(nvmlErrorString, const char *(nvmlReturn_t));
     assert_type(nvmlDeviceGetHandleByUUID, nvmlReturn_t(const char *, nvmlDevice_t *));
+    assert_type(nvmlDeviceGetCount_v2, nvmlReturn_t(unsigned *));
+    assert_type(nvmlDeviceGetHandleByIndex_v2, nvmlReturn_t(unsigned, nvmlDevice_t *));
+    assert_type(nvmlDeviceGetUUID, nvmlReturn_t(nvmlDevice_t, char *, unsigned));
+    assert_type(nvmlDeviceGetMaxMigDeviceCount, nvmlReturn_t(nvmlDevice_t, unsigned *));
+    assert_type(nvmlDeviceGetMigDeviceHandleByIndex,
+                nvmlReturn_t(nvmlDevice_t, unsigned, nvmlDevice_t *));
     assert_type(nvmlDeviceGetComputeRunningProcesses_v3, lister);
     assert_type(nvmlDeviceGetGraphicsRunningProcesses_v3, lister);
     assert_type(nvmlDeviceGetMPSComputeRunningProcesses_v3, lister);

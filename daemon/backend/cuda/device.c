@@ -46,6 +46,50 @@ int cuda_start_driver(struct reason *why)
     return cuda_load(why);
 }
 
+int cuda_see_only(const char *uuid, struct reason *why)
+{
+    return setenv(CUDA_VISIBILITY_VARIABLE, uuid, 1) < 0 ? fail_errno(why, "setenv") : 0;
+}
+
+bool cuda_is_exclusive(CUdevice device)
+{
+    return cuda_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) ==
+           CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
+}
+
+/* The driver numbers its GPUs anew in each process, and leaves out any that have been lost. */
+static int find_again(const struct device_info *wanted, struct reason *why)
+{
+    int count, r = wanted->selected_by_alias ? cuda_see_only(wanted->alias, why) : 0;
+
+    if (r == 0)
+        r = cuda_start_driver(why);
+    if (r == 0)
+        r = cuda_call(why, cuDeviceGetCount, &count);
+    if (r < 0)
+        return r;
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+        struct device_info info;
+        CUdevice device;
+
+        if (cuda_call(why, cuDeviceGet, &device, ordinal) == 0 &&
+            cuda_identify(device, &info, why) == 0 && strcmp(info.uuid, wanted->uuid) == 0)
+            return ordinal;
+    }
+    return fail(why, -ENODEV, "the NVIDIA driver no longer lists %s", device_info_name(wanted));
+}
+
+static int retain_context(struct cuda_device *device, struct reason *why)
+{
+    CUresult result = cuda.cuDevicePrimaryCtxRetain(&device->context, device->id);
+
+    if (result == CUDA_ERROR_DEVICE_UNAVAILABLE && cuda_is_exclusive(device->id))
+        return fail(why, -EBUSY,
+                    "the GPU is in exclusive-process mode, and another process has it; if that is "
+                    "MPS, docs/platforms.md says how workers can join it");
+    return cuda_result(result, "cuDevicePrimaryCtxRetain", why);
+}
+
 static int enter_thread(struct reason *why)
 {
     return cuda_call(why, cuCtxSetCurrent, cuda_device.context);
@@ -58,7 +102,7 @@ static int open_context(unsigned index, struct reason *why)
     int r = cuda_call(why, cuDeviceGet, &device->id, (int)index);
 
     if (r == 0)
-        r = cuda_call(why, cuDevicePrimaryCtxRetain, &device->context, device->id);
+        r = retain_context(device, why);
     if (r == 0)
         r = enter_thread(why);
     if (r == 0)
@@ -77,6 +121,8 @@ static int open_device(const struct backend_options *options, unsigned index,
 
     (void)options;
     (void)on_progress;
+    if (r == 0)
+        r = cuda_check_hosting(why);
     if (r == 0)
         r = open_context(index, why);
     if (r == 0)
@@ -117,6 +163,7 @@ static void preload(void)
 const struct backend cuda_backend = {
     .name = "cuda",
     .probe = cuda_probe,
+    .find_again = find_again,
     .open = open_device,
     .enter_thread = enter_thread,
     .memory_create = cuda_memory_create,

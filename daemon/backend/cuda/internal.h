@@ -4,6 +4,8 @@
 #include "base/cuda_abi.h"
 #include "daemon/backend/backend.h"
 
+#define CUDA_VISIBILITY_VARIABLE "CUDA_VISIBLE_DEVICES"
+
 enum {
     CUDA_STREAMS_MAX = 15, /* however many hardware queues a context has */
 };
@@ -25,13 +27,28 @@ unsigned cuda_attribute(CUdevice device, unsigned attribute);
 unsigned cuda_hardware_queues(void);
 int cuda_start_driver(struct reason *why);
 
+/* Hides every other device from this process. The driver must not have started yet. */
+int cuda_see_only(const char *uuid, struct reason *why);
+
+/* Whether only one process at a time may have a context on the device. */
+bool cuda_is_exclusive(CUdevice device);
+
 /* probe.c */
 
 int cuda_probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                struct reason *why);
 
+/* Describes the device of that ordinal, or sets info->failure. */
+void cuda_examine(int ordinal, struct device_info *info);
+
 /* Fills in the UUID, the architecture and the name. */
 int cuda_identify(CUdevice device, struct device_info *info, struct reason *why);
+
+/* mig.c */
+
+/* Like cuda_probe(), but returns 0 if there is no MIG instance. The driver must not have started.
+ */
+int cuda_probe_mig(struct device_info devices[DEVICES_MAX], struct reason *why);
 
 /* memory.c */
 

@@ -1,6 +1,6 @@
 /* Lists and describes the machine's NVIDIA GPUs. */
 #include <stdio.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "daemon/backend/cuda/internal.h"
@@ -39,7 +39,7 @@ static uint64_t copy_piece_bytes(CUdevice device)
 static int describe(CUdevice device, struct device_info *info, struct reason *why)
 {
     size_t memory_bytes;
-    int r = cuda_call(why, cuDeviceTotalMem, &memory_bytes, device);
+    int version = 0, r = cuda_call(why, cuDeviceTotalMem, &memory_bytes, device);
 
     if (r < 0) {
         cuda_identify(device, info, &(struct reason){ "" }); /* so that status can name the GPU */
@@ -63,27 +63,63 @@ static int describe(CUdevice device, struct device_info *info, struct reason *wh
         info->max_grid[axis] = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
         info->max_block[axis] = cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
     }
+    cuda.cuDriverGetVersion(&version);
+    snprintf(info->runtime, sizeof(info->runtime), "CUDA %d.%d", version / 1000,
+             version % 1000 / 10);
     return cuda_identify(device, info, why);
 }
 
-/*
- * Only a context can tell the range of priorities. If the GPU is too full to create a context now,
- * the answer is two levels, which every GPU with stream priorities has.
- */
-static unsigned count_priority_levels(CUdevice device)
+/* Whether a context was refused only because of what else is using the GPU at the moment. */
+static bool is_busy(CUdevice device, CUresult result)
 {
-    unsigned levels = 1 + cuda_attribute(device, CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED);
+    return result == CUDA_ERROR_OUT_OF_MEMORY ||
+           (result == CUDA_ERROR_DEVICE_UNAVAILABLE && cuda_is_exclusive(device)) ||
+           (result >= CUDA_ERROR_MPS_CONNECTION_FAILED &&
+            result <= CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED);
+}
+
+/*
+ * Only a context shows that the GPU works, and tells the range of priorities. A GPU that is too
+ * busy for a context is served with two levels, which every GPU with stream priorities has.
+ */
+static void try_context(CUdevice device, struct device_info *info)
+{
     CUcontext context;
+    CUresult result = cuda.cuDevicePrimaryCtxRetain(&context, device);
     int lowest, highest;
 
-    if (cuda.cuDevicePrimaryCtxRetain(&context, device) != CUDA_SUCCESS)
-        return levels;
+    info->priority_levels =
+        1 + cuda_attribute(device, CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED);
+    if (result != CUDA_SUCCESS) {
+        if (!is_busy(device, result))
+            cuda_failure(result, "cannot create a context", &info->failure);
+        return;
+    }
     if (cuda.cuCtxSetCurrent(context) == CUDA_SUCCESS &&
         cuda.cuCtxGetStreamPriorityRange(&lowest, &highest) == CUDA_SUCCESS)
-        levels = (unsigned)(lowest - highest) + 1;
+        info->priority_levels = (unsigned)(lowest - highest) + 1;
     cuda.cuCtxSetCurrent(NULL);
     cuda.cuDevicePrimaryCtxRelease(device);
-    return levels;
+}
+
+void cuda_examine(int ordinal, struct device_info *info)
+{
+    CUdevice device;
+
+    *info = (struct device_info){ 0 };
+    if (cuda_call(&info->failure, cuDeviceGet, &device, ordinal) < 0 ||
+        describe(device, info, &info->failure) < 0)
+        return;
+    try_context(device, info);
+    cuda_check_hosting(&info->cannot_host);
+}
+
+/* Jetson and WSL2 have no GPU on a PCI bus, and reach theirs through other device files. */
+static const char *control_node(void)
+{
+    if (access("/dev/nvmap", F_OK) == 0)
+        return "/dev/nvmap";
+    return access("/dev/dxg", F_OK) == 0 ? "/dev/dxg" : "/dev/nvidiactl";
 }
 
 /*
@@ -92,8 +128,8 @@ static unsigned count_priority_levels(CUdevice device)
  */
 static int classify_failure(struct reason *why)
 {
-    static const struct gpu_vendor nvidia = {
-        0x10de, "nvidia", "/dev/nvidiactl", { "CUDA_VISIBLE_DEVICES" }
+    const struct gpu_vendor nvidia = {
+        0x10de, "nvidia", control_node(), { CUDA_VISIBILITY_VARIABLE }
     };
     CUresult result;
     int count = -1;
@@ -112,9 +148,11 @@ static int classify_failure(struct reason *why)
 int cuda_probe(const struct backend_options *options, struct device_info devices[DEVICES_MAX],
                struct reason *why)
 {
-    int count;
+    int count = cuda_probe_mig(devices, why);
 
     (void)options;
+    if (count != 0)
+        return count;
     if (cuda_start_driver(why) < 0 || cuda_call(why, cuDeviceGetCount, &count) < 0)
         return classify_failure(why);
     if (count == 0) {
@@ -122,25 +160,7 @@ int cuda_probe(const struct backend_options *options, struct device_info devices
         return classify_failure(why);
     }
     count = MIN(count, DEVICES_MAX);
-
-    for (int i = 0; i < count; i++) {
-        struct reason *failure = &devices[i].failure;
-        CUdevice device;
-
-        devices[i] = (struct device_info){ 0 };
-        if (cuda_call(failure, cuDeviceGet, &device, i) < 0 ||
-            describe(device, &devices[i], failure) < 0)
-            continue;
-
-        /*
-         * A context takes a third of a second to create, so consecutive GPUs of one model share the
-         * answer.
-         */
-        if (i > 0 && devices[i - 1].priority_levels &&
-            strcmp(devices[i].name, devices[i - 1].name) == 0)
-            devices[i].priority_levels = devices[i - 1].priority_levels;
-        else
-            devices[i].priority_levels = count_priority_levels(device);
-    }
+    for (int i = 0; i < count; i++)
+        cuda_examine(i, &devices[i]);
     return count;
 }

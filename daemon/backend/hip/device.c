@@ -82,6 +82,8 @@ static void describe(const struct hip_device *device, struct device_info *info)
     hip_uuid_format(hip.hipDeviceGetUuid, hip.hipDeviceGetPCIBusId, device->ordinal, info->uuid,
                     sizeof(info->uuid));
     snprintf(info->name, sizeof(info->name), "%.95s", properties->name);
+    snprintf(info->runtime, sizeof(info->runtime), "HIP %d.%d.%d", hip.version / HIP_RELEASE(1, 0),
+             hip.version % HIP_RELEASE(1, 0) / HIP_RELEASE(0, 1), hip.version % HIP_RELEASE(0, 1));
     snprintf(info->architecture, sizeof(info->architecture), "%.*s",
              (int)strcspn(properties->target, ":"), properties->target);
     if (hip_check_builtin(device, &cause) < 0)
