@@ -18,6 +18,7 @@
 
 #define START_TIMEOUT_S 120 /* a driver's first start on a machine with many GPUs is slow */
 #define STOP_TIMEOUT_S 10
+#define LOG_TAIL_BYTES 4096
 #define FOLDER_MAX 96 /* short enough that the socket's path fits in a sockaddr_un */
 
 static const int fatal_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM };
@@ -212,6 +213,16 @@ static int wait_until_listening(const struct private_daemon *daemon, struct reas
     return 0;
 }
 
+/* Returns the end of the log, without its last newline. */
+static char *read_log(const struct private_daemon *daemon, char text[LOG_TAIL_BYTES])
+{
+    off_t end = lseek(daemon->log, 0, SEEK_END), room = LOG_TAIL_BYTES - 1;
+    ssize_t size = pread(daemon->log, text, (size_t)room, MAX(end - room, 0));
+
+    text[size > 0 ? size - (text[size - 1] == '\n') : 0] = '\0';
+    return text;
+}
+
 int private_daemon_start(struct private_daemon *daemon, const struct daemon_settings *settings,
                          struct reason *why)
 {
@@ -236,19 +247,20 @@ int private_daemon_start(struct private_daemon *daemon, const struct daemon_sett
     if (r == 0)
         r = wait_until_listening(daemon, why);
     if (r < 0) {
+        char text[LOG_TAIL_BYTES];
+        const char *newline = strrchr(read_log(daemon, text), '\n');
+
         private_daemon_show_log(daemon);
         private_daemon_stop(daemon);
+        reason_set(&daemon->last_line, "%s", newline ? newline + 1 : text);
     }
     return r;
 }
 
 void private_daemon_show_log(const struct private_daemon *daemon)
 {
-    char text[4096] = "", *rest = text;
-    off_t end = lseek(daemon->log, 0, SEEK_END), room = sizeof(text) - 1;
+    char text[LOG_TAIL_BYTES], *rest = read_log(daemon, text);
 
-    if (pread(daemon->log, text, (size_t)room, MAX(end - room, 0)) <= 0)
-        return;
     for (char *line; (line = strsep(&rest, "\n"));)
         if (*line)
             fprintf(stderr, "%s\n", text_make_plain(line));

@@ -20,6 +20,7 @@ struct private_daemon {
     char socket[128];
     pid_t monitor; /* the child that runs gpuarbd and cleans up after it */
     int log;
+    struct reason last_line; /* of the log, after a failure to start */
 };
 
 /* Returns when the daemon is listening. If it fails to start, its log goes to standard error. */

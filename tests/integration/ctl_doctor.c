@@ -1,4 +1,7 @@
 /* `gpuarbctl doctor`. Checks that depend on speed only warn, so a loaded machine passes too. */
+#include <pwd.h>
+#include <unistd.h>
+
 #include "tests/integration/ctl.h"
 
 /* The rows of one device, in order. */
@@ -76,6 +79,37 @@ TEST(no_daemon_is_a_failure_that_is_still_reported)
     assert_contains(printed.text, "To mend daemon");
 }
 
+TEST(a_report_has_the_topology_and_the_figures_but_no_serial_number)
+{
+    RUN(&printed, "sh", "-c",
+        "mkdir -p $0/1 && printf 'simd_count 416\\nunique_id 987654321\\n' >$0/1/properties",
+        scratch_path("nodes"));
+    RUN(&printed, "sh", "-c", "GPUARB_KFD_TOPOLOGY=$1 $0 doctor --report $2 >/dev/null; cat $2",
+        build_path("bin/gpuarbctl"), scratch_path("nodes"), scratch_path("report.json"));
+    assert_int_equal(number_at("machine.kfd_nodes.0.simd_count"), 416);
+    assert_null(strstr(printed.text, "987654321"));
+    assert_contains(string_at("machine.glibc"), "2.");
+    assert_contains(string_at(RESULTS "measured"), "values wrong");
+    CTL(1, "doctor", "--report", scratch_path("absent/report.json"));
+    assert_contains(printed.text, "absent/report.json");
+}
+
+TEST(a_report_gives_the_cause_of_a_failure_without_names)
+{
+    const struct passwd *user = getpwuid(getuid());
+    char host[HOST_NAME_MAX + 1], name[256];
+
+    if (!user)
+        skip();
+    assert_int_equal(gethostname(host, sizeof(host)), 0);
+    snprintf(name, sizeof(name), "%s@%s /home/somebody/x.json", user->pw_name, host);
+    RUN(&printed, "sh", "-c", "$0 doctor --config \"$1\" --report - 2>/dev/null",
+        build_path("bin/gpuarbctl"), name);
+    assert_int_equal(printed.status, 1);
+    assert_contains(string_at("start_failure"), "@HOST PATH: No such file");
+    assert_contains(string_at("start_failure"), strcmp(user->pw_name, host) ? "USER@" : "HOST@");
+}
+
 TEST(wrong_usage_is_named)
 {
     CTL(2, "doctor", "--backend", "rocm");
@@ -92,6 +126,8 @@ int main(void)
         cmocka_unit_test(a_daemon_that_does_not_arbitrate_fails_with_advice),
         cmocka_unit_test(a_private_daemon_is_examined_with_all_its_devices),
         cmocka_unit_test(no_daemon_is_a_failure_that_is_still_reported),
+        cmocka_unit_test(a_report_has_the_topology_and_the_figures_but_no_serial_number),
+        cmocka_unit_test(a_report_gives_the_cause_of_a_failure_without_names),
         cmocka_unit_test(wrong_usage_is_named),
     };
 

@@ -1,12 +1,12 @@
 #include "client/ctl/doctor/doctor.h"
 
 #include <string.h>
-#include <sys/utsname.h>
 
-#include "base/json_writer.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/ctl/command.h"
+#include "client/ctl/doctor/report.h"
 #include "client/ctl/private_daemon.h"
 #include "client/ctl/table.h"
 #include "client/status/query.h"
@@ -14,50 +14,22 @@
 enum {
     OPTION_BACKEND,
     OPTION_CONFIG,
-};
-
-enum {
-    NO_DEVICE = -1,
-    DEVICES_MAX = 64,
+    OPTION_REPORT,
 };
 
 static const struct command_option options[] = {
     [OPTION_BACKEND] = { "backend", "NAME", "examine a private gpuarbd: auto, hip, cuda or cpu" },
     [OPTION_CONFIG] = { "config", "FILE", "examine a private gpuarbd with this config" },
+    [OPTION_REPORT] = { "report", "FILE", "also write a report for maintainers, without names" },
 };
-
-static const char *const verdict_names[] = {
-    [VERDICT_OK] = "ok",
-    [VERDICT_ABSENT] = "absent",
-    [VERDICT_WARNING] = "warning",
-    [VERDICT_FAILED] = "failed",
-};
-
-struct doctor_row {
-    int device;
-    const char *check, *shows;
-    struct finding finding;
-};
-
-struct doctor_report {
-    const Gpuarb__Status *status; /* NULL if no daemon answered */
-    struct arena arena;
-    struct utsname system;
-    struct doctor_row rows[2 + DEVICES_MAX * DEVICE_CHECKS];
-    size_t row_count;
-};
-
-static size_t device_count(const struct doctor_report *report)
-{
-    return report->status ? MIN(report->status->n_devices, DEVICES_MAX) : 0;
-}
 
 /* Adds the rows for the daemon and the device files. If there is no status, error says why. */
 static void examine_system(struct doctor_report *report, bool private, const struct reason *error)
 {
     const struct node_access access = doctor_measure_access();
     struct finding daemon = { .verdict = VERDICT_OK };
-    bool has_gpu = device_count(report) && strcmp(report->status->devices[0]->backend, "cpu") != 0;
+    bool has_gpu =
+        doctor_device_count(report) && strcmp(report->status->devices[0]->backend, "cpu") != 0;
 
     if (report->status) {
         snprintf(daemon.measured, sizeof(daemon.measured), "%s gpuarbd %s, policy %s",
@@ -77,13 +49,18 @@ static void examine_system(struct doctor_report *report, bool private, const str
 
 static void examine_devices(struct doctor_report *report, const char *socket)
 {
-    for (uint32_t device = 0; device < device_count(report); device++) {
+    for (uint32_t device = 0; device < doctor_device_count(report); device++) {
         for (size_t i = 0; i < DEVICE_CHECKS; i++) {
             const struct doctor_check *check = &doctor_checks[i];
+            const char *cannot_host = report->status->devices[device]->cannot_host;
+            struct finding finding = { .verdict = VERDICT_ABSENT };
 
+            if (*cannot_host)
+                snprintf(finding.measured, sizeof(finding.measured), "%s", cannot_host);
+            else
+                finding = doctor_run_check(check, socket, device);
             report->rows[report->row_count++] =
-                (struct doctor_row){ (int)device, check->name, check->shows,
-                                     doctor_run_check(check, socket, device) };
+                (struct doctor_row){ (int)device, check->name, check->shows, finding };
         }
     }
 }
@@ -96,6 +73,8 @@ static void examine_private(struct doctor_report *report, const struct daemon_se
 
     if (started)
         query_status(daemon.socket, &report->arena, &report->status, &error);
+    else
+        report->start_failure = daemon.last_line;
     examine_system(report, true, &error);
     if (started) {
         examine_devices(report, daemon.socket);
@@ -115,15 +94,6 @@ static bool examine_running(struct doctor_report *report, const char *socket)
     examine_system(report, false, &error);
     examine_devices(report, socket);
     return true;
-}
-
-static size_t count_failures(const struct doctor_report *report)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < report->row_count; i++)
-        count += report->rows[i].finding.verdict == VERDICT_FAILED;
-    return count;
 }
 
 /* Each piece of advice appears once, under the first check that calls for it. */
@@ -154,7 +124,7 @@ static int print_text(const struct doctor_report *report, struct reason *why)
 
     printf("gpuarbctl " GPUARB_VERSION " on %s %s %s\n", report->system.sysname,
            report->system.release, report->system.machine);
-    for (size_t i = 0; i < device_count(report); i++) {
+    for (size_t i = 0; i < doctor_device_count(report); i++) {
         const Gpuarb__Device *device = report->status->devices[i];
 
         printf("device %zu: %s (%s, %s), %u CUs, %s\n", i, text_make_plain(device->name),
@@ -170,49 +140,12 @@ static int print_text(const struct doctor_report *report, struct reason *why)
             table_add(&table, "%d", row->device);
         table_add(&table, "%s", row->check);
         table_add(&table, "%s", row->shows);
-        table_add(&table, "%s", verdict_names[row->finding.verdict]);
+        table_add(&table, "%s", doctor_verdict_names[row->finding.verdict]);
         table_add(&table, "%s", row->finding.measured);
     }
     r = table_print(&table, stdout, why);
     print_advice(report);
     return r;
-}
-
-static void print_json(const struct doctor_report *report)
-{
-    struct json_writer json = { .out = stdout };
-
-    json_begin_object(&json, NULL);
-    json_put_string(&json, "version", GPUARB_VERSION);
-    json_put_string(&json, "kernel", report->system.release);
-    json_put_bool(&json, "healthy", count_failures(report) == 0);
-    json_begin_array(&json, "devices");
-    for (size_t i = 0; i < device_count(report); i++) {
-        const Gpuarb__Device *device = report->status->devices[i];
-
-        json_begin_object(&json, NULL);
-        json_put_string(&json, "name", device->name);
-        json_put_string(&json, "backend", device->backend);
-        json_put_string(&json, "architecture", device->architecture);
-        json_put_count(&json, "cus", device->cus);
-        json_put_count(&json, "memory_bytes", device->memory_bytes);
-        json_end_object(&json);
-    }
-    json_end_array(&json);
-    json_begin_array(&json, "checks");
-    for (const struct doctor_row *row = report->rows; row < report->rows + report->row_count;
-         row++) {
-        json_begin_object(&json, NULL);
-        json_put_optional(&json, "device", row->device != NO_DEVICE, row->device);
-        json_put_string(&json, "check", row->check);
-        json_put_string(&json, "shows", row->shows);
-        json_put_string(&json, "verdict", verdict_names[row->finding.verdict]);
-        json_put_string(&json, "measured", row->finding.measured);
-        json_put_string(&json, "mend", row->finding.advice);
-        json_end_object(&json);
-    }
-    json_end_array(&json);
-    json_end_object(&json);
 }
 
 static int check_usage(const struct invocation *invocation, const struct daemon_settings *settings,
@@ -239,20 +172,30 @@ static int run_doctor(const struct invocation *invocation, struct reason *why)
         .backend = invocation->values[OPTION_BACKEND],
         .config = invocation->values[OPTION_CONFIG],
     };
+    const char *path = invocation->values[OPTION_REPORT];
+    struct output_file file;
     int r = 0;
 
     if (check_usage(invocation, &settings, why) < 0)
         return EXIT_USAGE;
+    if (path && output_file_open(&file, path, why) < 0)
+        return EXIT_FAILURE;
     uname(&report.system);
     if (settings.backend || settings.config || !examine_running(&report, invocation->socket))
         examine_private(&report, &settings);
 
-    if (invocation->json)
-        print_json(&report);
-    else
-        r = print_text(&report, why);
+    if (path) {
+        doctor_write_json(&report, true, file.stream);
+        r = output_file_commit(&file, why);
+    }
+    if (r == 0 && !output_is_stdout(path)) {
+        if (invocation->json)
+            doctor_write_json(&report, false, stdout);
+        else
+            r = print_text(&report, why);
+    }
     arena_free(&report.arena);
-    return r < 0 || count_failures(&report) > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return r < 0 || doctor_count_failures(&report) > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command doctor_command = {
@@ -261,6 +204,7 @@ const struct command doctor_command = {
     .options = options,
     .option_count = ARRAY_SIZE(options),
     .examples = "  gpuarbctl doctor\n"
-                "  gpuarbctl doctor --backend hip\n",
+                "  gpuarbctl doctor --backend hip\n"
+                "  gpuarbctl doctor --report report.json\n",
     .run = run_doctor,
 };

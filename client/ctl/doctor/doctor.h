@@ -1,7 +1,7 @@
 /*
  * `gpuarbctl doctor` checks that the devices and the arbiter work. measure.c and preemption.c take
  * measurements by running jobs through probe.c. evaluate.c turns the measurements into findings
- * without any I/O, and doctor.c prints the findings.
+ * without any I/O, and doctor.c and report.c print the findings.
  */
 #pragma once
 

@@ -296,7 +296,7 @@ struct node_access doctor_measure_access(void)
     /* Other vendors have render nodes too, so render nodes count only if AMD's /dev/kfd exists. */
     const char *pattern = access("/dev/kfd", F_OK) == 0
                               ? "/dev/{kfd,dri/renderD*,nvidiactl,nvidia-uvm,nvidia[0-9]*}"
-                              : "/dev/{nvidiactl,nvidia-uvm,nvidia[0-9]*}";
+                              : "/dev/{nvidiactl,nvidia-uvm,nvidia[0-9]*,nvmap,nvgpu/*/ctrl,dxg}";
     struct node_access nodes = { 0 };
     glob_t found;
 
