@@ -21,6 +21,16 @@ struct queue_use {
     int urgency; /* higher for a queue that the arbiter serves first */
 };
 
+/*
+ * The time from a queue's first stay to its last. These are sorted by start and searched as a
+ * binary tree, so that a job's blame does not visit the queues that came and went at other times.
+ */
+struct lifetime {
+    int64_t start_ns, end_ns;
+    int64_t latest_end_ns; /* in the range of the array that has this element as its middle */
+    size_t queue;
+};
+
 static int by_start(const void *left, const void *right)
 {
     const struct stay *a = left, *b = right;
@@ -65,13 +75,39 @@ static int urgency_of(const struct report_run *run, size_t index)
            has_deadlines;
 }
 
+static int by_birth(const void *left, const void *right)
+{
+    const struct lifetime *a = left, *b = right;
+
+    return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
+                                      : COMPARE(a->queue, b->queue);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is logarithmic. */
+static int64_t find_latest_ends(struct lifetime *first, size_t count)
+{
+    struct lifetime *middle = first + count / 2;
+    int64_t before_ns, after_ns;
+
+    if (count == 0)
+        return 0;
+    before_ns = find_latest_ends(first, count / 2);
+    after_ns = find_latest_ends(middle + 1, (count - 1) / 2);
+    middle->latest_end_ns = MAX(middle->end_ns, MAX(before_ns, after_ns));
+    return middle->latest_end_ns;
+}
+
 int blame_init(struct blame *blame, const struct report_run *run, struct reason *why)
 {
     const struct trace *trace = &run->trace;
 
-    *blame = (struct blame){ run, calloc(trace->queue_count, sizeof(*blame->uses)),
-                             calloc(trace->queue_count + 1, sizeof(*blame->delays)) };
-    if (!blame->uses || !blame->delays)
+    *blame = (struct blame){
+        .run = run,
+        .uses = calloc(trace->queue_count, sizeof(*blame->uses)),
+        .lifetimes = calloc(trace->queue_count, sizeof(*blame->lifetimes)),
+        .delays = calloc(trace->queue_count + 1, sizeof(*blame->delays)),
+    };
+    if (!blame->uses || !blame->lifetimes || !blame->delays)
         return fail_no_memory(why);
     for (size_t i = 0; i < trace->queue_count; i++) {
         struct queue_use *use = &blame->uses[i];
@@ -82,7 +118,13 @@ int blame_init(struct blame *blame, const struct report_run *run, struct reason 
         use->device = report_device_index(trace, i);
         use->urgency = urgency_of(run, i);
         list_stays(use, run, i);
+        if (use->count)
+            blame->lifetimes[blame->lifetime_count++] =
+                (struct lifetime){ use->stays[0].start_ns, use->stays[use->count - 1].end_ns,
+                                   .queue = i };
     }
+    qsort(blame->lifetimes, blame->lifetime_count, sizeof(*blame->lifetimes), by_birth);
+    find_latest_ends(blame->lifetimes, blame->lifetime_count);
     return 0;
 }
 
@@ -91,6 +133,7 @@ void blame_free(struct blame *blame)
     for (size_t i = 0; blame->uses && i < blame->run->trace.queue_count; i++)
         free(blame->uses[i].stays);
     free(blame->uses);
+    free(blame->lifetimes);
     free(blame->delays);
 }
 
@@ -167,6 +210,22 @@ static void consider_queue(struct inquiry *inquiry, const struct blame *blame, s
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is logarithmic. */
+static void consider_queues(struct inquiry *inquiry, const struct blame *blame,
+                            const struct lifetime *first, size_t count)
+{
+    const struct lifetime *middle = first + count / 2;
+
+    if (count == 0 || middle->latest_end_ns <= inquiry->job->release_ns)
+        return;
+    consider_queues(inquiry, blame, first, count / 2);
+    if (middle->start_ns >= MAX(inquiry->start_ns, inquiry->end_ns))
+        return;
+    if (blame->uses[middle->queue].device == blame->uses[inquiry->job->series->queue].device)
+        consider_queue(inquiry, blame, middle->queue);
+    consider_queues(inquiry, blame, middle + 1, (count - 1) / 2);
+}
+
 /* Scales the listed uses down to the lost time. Returns how much of it other queues took. */
 static int64_t share_out(struct inquiry *inquiry, const char *own_name)
 {
@@ -226,9 +285,7 @@ size_t blame_job(struct blame *blame, const struct trace_job *job)
             inquiry.end_ns - inquiry.start_ns - own.kernels_ns - own.transfers_ns - own.idle_ns, 0);
     inquiry.lost_ns = MAX(inquiry.lost_ns, receipt->held_ns);
 
-    for (size_t i = 0; i < trace->queue_count; i++)
-        if (blame->uses[i].count && blame->uses[i].device == blame->uses[queue].device)
-            consider_queue(&inquiry, blame, i);
+    consider_queues(&inquiry, blame, blame->lifetimes, blame->lifetime_count);
     others_ns = share_out(&inquiry, trace->queues[queue].name);
     if (receipt->held_by)
         blame_holder(&inquiry, trace->queues[queue].name, others_ns);

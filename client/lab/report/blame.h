@@ -15,7 +15,9 @@ struct delay {
 struct blame {
     const struct report_run *run;
     struct queue_use *uses; /* by queue */
-    struct delay *delays;   /* from the last blame_job(), longest first */
+    struct lifetime *lifetimes;
+    size_t lifetime_count;
+    struct delay *delays; /* from the last blame_job(), longest first */
 };
 
 /* Call blame_free() even if this fails. */
