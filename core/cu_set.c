@@ -33,6 +33,8 @@ bool cu_set_intersects(const struct cu_set *a, const struct cu_set *b)
 {
     uint64_t common = 0;
 
+    if (a->words[0] & b->words[0]) /* most sets are a whole device */
+        return true;
 #pragma GCC unroll 16 /* with no branches, this becomes a few vector instructions */
     for (size_t i = 0; i < CU_WORDS; i++)
         common |= a->words[i] & b->words[i];

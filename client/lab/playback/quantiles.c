@@ -5,7 +5,7 @@
 #include "base/clock.h"
 
 enum {
-    MERGE_AFTER = 4096, /* new times */
+    MERGE_AFTER = 64, /* new times */
 };
 
 int64_t times_percentile(const int64_t *sorted, size_t count, unsigned percent)
@@ -36,10 +36,28 @@ static void merge_equal_times(struct time_tally *tally)
     tally->length = tally->merged_length = kept;
 }
 
+/* Returns the merged entry for this time, or NULL. */
+static struct tallied_time *find_merged(const struct time_tally *tally, int64_t ns)
+{
+    struct tallied_time *low = tally->times;
+
+    for (size_t count = tally->merged_length; count > 1; count -= count / 2)
+        if (low[count / 2].ns <= ns)
+            low += count / 2;
+    return tally->merged_length && low->ns == ns ? low : NULL;
+}
+
+/* A simulation repeats its times, and finding one costs far less than sorting it in. */
 void time_tally_add(struct time_tally *tally, int64_t ns)
 {
-    tally->times[tally->length++] = (struct tallied_time){ ns, 1 };
+    struct tallied_time *known = find_merged(tally, ns);
+
     tally->samples++;
+    if (known) {
+        known->count++;
+        return;
+    }
+    tally->times[tally->length++] = (struct tallied_time){ ns, 1 };
     if (tally->length > 2 * tally->merged_length + MERGE_AFTER)
         merge_equal_times(tally);
 }
