@@ -10,10 +10,12 @@
  * backlog. A job that has a prerequisite in another queue must pass its whole rank on to that
  * prerequisite, so it leaves the backlog, together with the jobs ahead of it.
  */
+#include "core/arbiter/batch.h"
 #include "core/arbiter/internal.h"
 
 enum {
-    AHEAD_OF_BACKLOG = 96 /* the backlog begins behind at least this many jobs */
+    AHEAD_OF_BACKLOG = 96, /* the backlog begins behind at least this many jobs */
+    BATCH_WORK_LIMIT = 128,
 };
 
 bool ranking_outranks(const struct arbiter_job *a, const struct arbiter_job *b)
@@ -254,6 +256,29 @@ bool ranking_take_step(struct arbiter_queue *queue)
     if (job)
         refresh_from(job);
     return job;
+}
+
+void arbiter_begin_batch(struct arbiter *arbiter)
+{
+    INVARIANT(!arbiter->settings.work_limit);
+    arbiter->settings.work_limit = BATCH_WORK_LIMIT;
+    arbiter->round_until = 0;
+}
+
+/* The newest rank goes first, because it refreshes the stale jobs that it passes on its way. */
+void arbiter_end_batch(struct arbiter *arbiter)
+{
+    struct arbiter_queue *queue;
+    struct arbiter_job *job;
+
+    arbiter->settings.work_limit = 0;
+    arbiter->round_until = UINT64_MAX;
+    while ((queue = list_last(&arbiter->unsettled, struct arbiter_queue, in_unsettled))) {
+        list_remove(&queue->in_unsettled);
+        while ((job = list_last(&queue->stale, struct arbiter_job, in_stale)))
+            refresh_from(job);
+        deferred_start_work(queue);
+    }
 }
 
 /* A sweep calls this from first to last. Each job is then refreshed after the jobs behind it. */

@@ -12,7 +12,8 @@
 static int simulate(void (*put_item)(FILE *trace, unsigned index, unsigned size), unsigned size,
                     const char *policy, struct cost *cost, struct reason *why)
 {
-    const char *arguments[] = { "replay", "--simulate", "--max-waiting", "1000000", "--policy", policy, "/dev/stdin", NULL };
+    const char *arguments[] = { "replay",   "--simulate", "--max-waiting", "1000000",
+                                "--policy", policy,       "/dev/stdin",    NULL };
     FILE *trace;
     int r = growth_open_input(&trace, why);
 
@@ -82,6 +83,37 @@ static void put_more_urgent_job(FILE *trace, unsigned index, unsigned size)
 int simulate_falling_deadlines(unsigned size, struct cost *cost, struct reason *why)
 {
     return simulate(put_more_urgent_job, size, "arbiter", cost, why);
+}
+
+/* Likewise, but each job names the one before it as its prerequisite. */
+static void put_link(FILE *trace, unsigned queue, unsigned index, unsigned size)
+{
+    fprintf(trace, JOB_LINE(",\"id\":%u,\"after\":[%.0u],\"deadline_ns\":%jd"), queue, index + 1,
+            index, (intmax_t)(SEC + (size - index) * MSEC));
+}
+
+static void put_link_across_queues(FILE *trace, unsigned index, unsigned size)
+{
+    if (index < 2)
+        fprintf(trace, QUEUE_LINE(""), index);
+    put_link(trace, index % 2, index, size);
+}
+
+int simulate_chain_across_queues(unsigned size, struct cost *cost, struct reason *why)
+{
+    return simulate(put_link_across_queues, size, "arbiter", cost, why);
+}
+
+static void put_unordered_link(FILE *trace, unsigned index, unsigned size)
+{
+    if (index == 0)
+        fprintf(trace, QUEUE_LINE(",\"out_of_order\":true"), 0);
+    put_link(trace, 0, index, size);
+}
+
+int simulate_unordered_chain(unsigned size, struct cost *cost, struct reason *why)
+{
+    return simulate(put_unordered_link, size, "arbiter", cost, why);
 }
 
 static struct extent *allocate(struct pool *pool, uint64_t bytes)

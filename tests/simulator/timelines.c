@@ -207,6 +207,19 @@ TEST(admission_refuses_by_name_and_says_what_would_fit)
 
 /* clang-format on */
 
+TEST(a_long_chain_that_is_released_at_once_inherits_its_last_rank)
+{
+    static char trace[64 * 1024];
+    char *at = stpcpy(trace, QUEUE("q0", "") QUEUE("q1", "") QUEUE("rival", ",'priority':5")
+                                 JOBS("rival", "", KERNELS(1, 1e6)));
+
+    for (int i = 0; i < 400; i++)
+        at += sprintf(at, JOBS("q%d", ",'id':%d,'after':[%.0d],'priority':%d", KERNELS(1, 1e6)),
+                      i % 2, i + 1, i, i == 399 ? 9 : 0);
+    play(trace);
+    assert_int_equal(result_of("rival", 0)->start_ns, 400 * MSEC);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +239,7 @@ int main(void)
         cmocka_unit_test(overlap_lends_the_cus_during_a_transfer),
         cmocka_unit_test(a_job_past_its_timeout_fails_and_the_next_goes_on),
         cmocka_unit_test(admission_refuses_by_name_and_says_what_would_fit),
+        cmocka_unit_test(a_long_chain_that_is_released_at_once_inherits_its_last_rank),
     };
 
     return cmocka_run_group_tests(tests, NULL, forget_play);

@@ -147,7 +147,9 @@ size_t plan_job_index(const struct replay_plan *plan, struct planned_job job)
 /* A positive time never becomes 0. */
 static int64_t at_speed(const struct replay_plan *plan, int64_t ns)
 {
-    return plan->speed > 0 && ns != NEVER ? MAX(llround((double)ns / plan->speed), ns > 0) : ns;
+    if (plan->speed <= 0 || plan->speed == 1 || ns == NEVER)
+        return ns;
+    return MAX(llround((double)ns / plan->speed), ns > 0);
 }
 
 static int64_t lap_start_ns(const struct replay_plan *plan, struct planned_job job)

@@ -8,6 +8,7 @@
 #include "client/lab/playback/release_schedule.h"
 #include "client/lab/simulator/runs.h"
 #include "client/lab/simulator/tenants.h"
+#include "core/arbiter/batch.h"
 
 /* These keep every sum of times within 64 bits. */
 #define KERNEL_MAX_NS (600 * SEC)
@@ -343,6 +344,7 @@ static int release_due(struct simulation *sim, struct reason *why)
     struct simulated_queue *queue;
     int r = 0;
 
+    arbiter_begin_batch(&sim->arbiter);
     while (r == 0 && (queue = heap_first(&sim->due, struct simulated_queue, in_due)) &&
            queue->due_ns <= sim->now) {
         heap_remove(&sim->due, &queue->in_due);
@@ -350,6 +352,7 @@ static int release_due(struct simulation *sim, struct reason *why)
         plan_release(sim, queue);
         plan_linked_releases(sim);
     }
+    arbiter_end_batch(&sim->arbiter);
     return r;
 }
 
@@ -441,7 +444,8 @@ int simulation_step(struct simulation *sim, struct reason *why)
     sim->now = MAX(sim->now, sim->next_ns);
     sim_runner_collect(&sim->runner);
     plan_linked_releases(sim);
-    r = release_due(sim, why);
+    due = heap_first(&sim->due, struct simulated_queue, in_due);
+    r = due && due->due_ns <= sim->now ? release_due(sim, why) : 0;
     if (r < 0)
         return r;
     do
