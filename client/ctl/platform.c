@@ -7,7 +7,7 @@
 #include "client/common/gate_environment.h"
 #include "client/common/lease_client_join.h"
 #include "client/common/mps.h"
-#include "client/ctl/query.h"
+#include "client/status/query.h"
 
 #define TRIAL_TIMEOUT_NS (10 * SEC)
 
@@ -16,14 +16,6 @@ enum {
 };
 
 #define MPS_PRIORITY_VARIABLE "CUDA_MPS_CLIENT_PRIORITY"
-#define MPS_PERCENT_VARIABLE "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
-#define ROCR_MASK_VARIABLE "HSA_CU_MASK"
-
-/*
- * Each driver variable that a run sets has a copy under this prefix. A run inside that run can then
- * tell the outer run's settings, which are not in its own contract, from the user's.
- */
-#define COPY_PREFIX "GPUARB_SET_"
 
 static int set_for_driver(const char *name, const char *value, struct reason *why)
 {

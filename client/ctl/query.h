@@ -1,1 +1,0 @@
-#include "client/status/query.h"
