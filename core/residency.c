@@ -71,6 +71,13 @@ static bool may_give(const struct resident *holder, const struct resident *asker
     return holder != asker && holder->movable_bytes && !holder->reserved;
 }
 
+static bool outranks(const struct resident *a, const struct resident *b)
+{
+    if (a->scope && a->scope == b->scope)
+        return a->priority_in_scope > b->priority_in_scope;
+    return a->priority > b->priority;
+}
+
 static enum claim claim_on(const struct residency *residency, const struct resident *holder,
                            const struct resident *asker, int64_t now)
 {
@@ -82,11 +89,11 @@ static enum claim claim_on(const struct residency *residency, const struct resid
         return CLAIM_NONE;
     if (now - active_ns(holder) >= residency->evict_after_ns)
         return CLAIM_IDLE;
-    if (holder->priority < asker->priority)
+    if (outranks(asker, holder))
         return CLAIM_LOWER;
 
     /* An asker that cannot be evicted would never give the memory back. */
-    if (holder->priority > asker->priority || !asker->swappable || asker->reserved)
+    if (outranks(holder, asker) || !asker->swappable || asker->reserved)
         return CLAIM_NONE;
     return has_turn(holder, asker->request.short_bytes, now) ? CLAIM_AFTER_TURN : CLAIM_EQUAL;
 }
@@ -98,8 +105,8 @@ static bool gives_first(const struct heap_node *left, const struct heap_node *ri
 
     if (a->victim_order != b->victim_order)
         return a->victim_order < b->victim_order;
-    if (a->priority != b->priority)
-        return a->priority < b->priority;
+    if (outranks(a, b) || outranks(b, a))
+        return outranks(b, a);
     return active_ns(a) < active_ns(b);
 }
 
@@ -159,6 +166,7 @@ static enum room_verdict make_room(struct residency *residency, struct resident 
     return ROOM_TAKE;
 }
 
+/* This ignores priority_in_scope, with which three askers could each come before the next. */
 static bool comes_before(const struct resident *other, const struct resident *asker, int64_t now)
 {
     if (other == asker || !other->asking || has_timed_out(other, now) ||

@@ -41,6 +41,8 @@ struct room_request {
 /* One program's memory on the GPU. The caller keeps the first group of members up to date. */
 struct resident {
     int32_t priority;
+    const void *scope;         /* NULL, or a tenant whose priorities order only its own programs */
+    int32_t priority_in_scope; /* decides whether one program of that tenant may evict another */
     bool reserved;
     bool swappable;
     int64_t busy_ns;        /* when it last had GPU work */

@@ -84,6 +84,19 @@ static bool take_terms_of_queues(struct occupant *occupant, int64_t now)
     return found;
 }
 
+static void apply_priority_scope(struct occupant *occupant)
+{
+    const struct runner *runner = occupant->runner;
+    const struct tenant_standing *standing =
+        &runner->tenant->on_device[runner->device->index].standing;
+    struct resident *resident = &occupant->resident;
+
+    resident->scope = standing->has_own_priorities ? runner->tenant : NULL;
+    resident->priority_in_scope = resident->priority;
+    if (resident->scope)
+        resident->priority = standing->priority;
+}
+
 static void refresh(struct occupant *occupant, int64_t now)
 {
     const struct client *client = occupant->reporter ? occupant->reporter : occupant->asker;
@@ -95,6 +108,7 @@ static void refresh(struct occupant *occupant, int64_t now)
     resident->busy_ns = occupant->runner->scheduled_ns;
     if (!take_terms_of_queues(occupant, now) && client && client->run)
         take_terms_of_run(occupant, client);
+    apply_priority_scope(occupant);
     if (client && client->service_class)
         resident->reserved |= client->service_class->contract.budget_ns > 0;
 

@@ -120,6 +120,26 @@ TEST(a_class_gives_its_priority_and_its_reservation_before_the_first_launch)
     assert_int_equal(held_mib(reserved), 20);
 }
 
+/* The socket of a class is the one way to a second tenant that needs no second user. */
+TEST(a_priority_that_orders_only_its_tenants_work_evicts_no_other_tenant)
+{
+    struct gated_program *low, *high, *stranger;
+    char variable[128];
+
+    configure("{\"classes\": {\"other\": {}},"
+              " \"rules\": [{\"user\": \"*\", \"priority_scope\": \"tenant\"}]}");
+    snprintf(variable, sizeof(variable), "GPUARB_SOCKET=%s.classes/other/gpuarbd.sock",
+             shared_daemon.socket);
+    stranger = start_with(variable, "stranger", SWAPPABLE);
+    ask(stranger, "gpu 0; linear 8");
+    low = start("low", LOW, "linear 16");
+    high = start("high", "--priority 10", "linear 20");
+    assert_int_equal(held_mib(low), 0);
+    await_true(memory_of(stranger)->swappable);
+    assert_out_of_memory(high, "linear 8");
+    assert_int_equal(held_mib(stranger), 8);
+}
+
 /* The programs are small, because a turn lasts ten swaps, and a sanitizer makes swaps slow. */
 TEST(equals_that_do_not_fit_together_take_turns)
 {
@@ -209,6 +229,7 @@ int main(void)
         SWAP_TEST(an_idle_program_yields_to_a_lower_one_and_a_busy_one_does_not),
         SWAP_TEST(a_reservation_is_never_evicted_for_another_program),
         SWAP_TEST(a_class_gives_its_priority_and_its_reservation_before_the_first_launch),
+        SWAP_TEST(a_priority_that_orders_only_its_tenants_work_evicts_no_other_tenant),
         SWAP_TEST(equals_that_do_not_fit_together_take_turns),
         SWAP_TEST(a_turn_lasts_ten_times_as_long_as_the_swap),
         SWAP_TEST(a_child_that_was_forked_during_a_wait_does_not_keep_its_parent_asking),

@@ -63,6 +63,21 @@ TEST(memory_is_taken_from_the_idle_then_the_lowest_and_only_as_much_as_needed)
     assert_int_equal(equal->evict_bytes, 0);
 }
 
+TEST(a_tenants_own_priorities_count_only_among_its_own_programs)
+{
+    struct resident *low = add(0, 8), *high = add(0, 8), *stranger = add(0, 8);
+
+    low->scope = high->scope = "a tenant";
+    low->priority_in_scope = -10;
+    high->priority_in_scope = 50;
+    high->swappable = stranger->swappable = false;
+    assert_int_equal(allocate(stranger, 1), ROOM_REFUSED);
+    residency_stop_asking(stranger, now);
+    assert_int_equal(come_back(high, 9), ROOM_UNAVAILABLE);
+    assert_int_equal(come_back(high, 8), ROOM_TAKE);
+    assert_int_equal(low->evict_bytes, 8 * GIB);
+}
+
 TEST(the_last_victim_gives_a_margin_if_it_has_one)
 {
     struct resident *lowest, *low, *asker;
@@ -288,6 +303,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         residency_test(memory_is_taken_from_the_idle_then_the_lowest_and_only_as_much_as_needed),
+        residency_test(a_tenants_own_priorities_count_only_among_its_own_programs),
         residency_test(the_last_victim_gives_a_margin_if_it_has_one),
         residency_test(an_asker_that_never_takes_its_room_does_not_delay_others_for_ever),
         residency_test(a_server_keeps_its_memory_between_requests),
