@@ -83,14 +83,6 @@ void usage_meter_close(struct usage_meter *meter)
     list_remove(&meter->in_active);
 }
 
-/* The program writes these figures, so they are bounded by what it could have. */
-static uint64_t resident_bytes(const struct gated_memory *memory)
-{
-    uint64_t bytes = memory->slot->bytes, swapped = memory->slot->swapped;
-
-    return MIN(bytes - MIN(swapped, bytes), memory->device->info.memory_bytes);
-}
-
 void usage_sample_gated_memory(struct daemon *daemon)
 {
     int64_t since_ns = daemon->meters->sampled_ns, now = clock_now();
@@ -106,7 +98,8 @@ void usage_sample_gated_memory(struct daemon *daemon)
                 .queue = memory->run ? memory->run->name : memory->name,
             };
 
-            add_reading(daemon, record, resident_bytes(memory), since_ns ? since_ns : now, now);
+            add_reading(daemon, record, gated_memory_resident(memory), since_ns ? since_ns : now,
+                        now);
             daemon->meters->sampled_ns = now;
         }
     }
