@@ -94,7 +94,14 @@ void client_drop(struct client *client, int error, const struct reason *why)
     if (client->leaving)
         return;
     client->leaving = true;
-    chore_start(&client_ref(client)->teardown, client->tenant, tear_down);
+    /*
+     * A paused client's request may be in a chore, which uses the client's rule. A reload updates
+     * that rule only until the teardown, so the teardown must come after that chore.
+     */
+    if (client->pauses)
+        chore_defer(&client_ref(client)->teardown, client->tenant, tear_down);
+    else
+        chore_start(&client_ref(client)->teardown, client->tenant, tear_down);
 }
 
 void client_drop_later(struct client *client)
