@@ -41,13 +41,18 @@ int change_read_amendment(struct live_change *change, const Gpuarb__Amendment *a
     return r;
 }
 
-/* A user's `set` is bound by the class of what it changes, which may not be that user's usual one.
+/*
+ * Returns the client whose permissions a change needs. If the owner of the queue or the sender of
+ * the change has a class, that is the owner. Otherwise a sender could give its own class's priority
+ * to a queue that the class's cap does not bind.
  */
 static const struct client *answerable(const struct live_change *change, const struct client *owner)
 {
-    bool by_class = owner && owner->service_class && !owner->administers;
+    const struct client *sender = change->client;
 
-    return by_class && !change->client->administers ? owner : change->client;
+    if (!owner || owner->administers || sender->administers)
+        return sender;
+    return owner->service_class || sender->service_class ? owner : sender;
 }
 
 /* Works out the terms that result from taking some of the change's, and checks the permissions. */

@@ -128,6 +128,16 @@ TEST(a_run_picks_a_class_that_its_rule_allows_and_stays_under_it)
     assert_terms("picked", "serving", 50, 20);
 }
 
+TEST(set_cannot_give_the_priority_of_a_class_to_a_program_outside_it)
+{
+    configure("'urgent': {'priority': 50, 'cap': 5}", "'classes': ['urgent']");
+    launching("name=outside");
+    RUN(&printed, "env", "GPUARB_CONTRACT=class=urgent", build_path("bin/gpuarbctl"), "set",
+        "outside", "--priority", "50");
+    assert_contains(printed.text, "stops at 0");
+    assert_terms("outside", "", 0, 0);
+}
+
 TEST(the_cap_of_a_class_binds_all_of_a_tenants_processes_and_runs)
 {
     struct gated_program *other;
@@ -277,6 +287,7 @@ int main(void)
         GATE_TEST(a_program_that_nobody_wrapped_gets_less_and_goes_on),
         GATE_TEST(a_budget_that_does_not_fit_ends_no_unwrapped_program),
         GATE_TEST(a_run_picks_a_class_that_its_rule_allows_and_stays_under_it),
+        GATE_TEST(set_cannot_give_the_priority_of_a_class_to_a_program_outside_it),
         GATE_TEST(the_cap_of_a_class_binds_all_of_a_tenants_processes_and_runs),
         GATE_TEST(the_memory_of_a_class_is_shared_by_processes_runs_and_hosted_buffers),
         GATE_TEST(a_memory_limit_in_the_environment_binds_each_process),
