@@ -31,7 +31,7 @@ void client_unref(struct client *client)
     free(client->ended_imports);
     exchange_unref(client->exchange);
     record_account_unref(client->cursor.account);
-    run_unref(client->run);
+    run_unpin(client->run);
     tenant_unref(client->tenant);
     identity_clear(&client->identity);
     free(client);
@@ -82,6 +82,7 @@ static bool tear_down(struct chore *chore)
     list_remove(&client->in_daemon);
     gated_memory_forget(client->tenant, client);
     client->daemon->client_ops->dropped(client);
+    run_unref(client->run);
     quota_refund(client->tenant, QUOTA_CONNECTIONS, 1);
     client_unref(client);
     return false;
@@ -298,7 +299,10 @@ int client_join_run(struct client *client, const Gpuarb__Run *named, struct reas
     memcpy(run.subject.name, named->id, RUN_ID_LENGTH);
     memcpy(run.subject.tenant, client->tenant->name, sizeof(run.subject.tenant));
     client->run = run_get(client->tenant, &run);
-    return client->run ? 0 : fail_no_memory(why);
+    if (!client->run)
+        return fail_no_memory(why);
+    run_pin(client->run); /* the teardown releases the reference, but a buffer can outlive that */
+    return 0;
 }
 
 void client_name_after_process(struct client *client)

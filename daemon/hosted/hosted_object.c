@@ -31,7 +31,7 @@ static void refund_groups(struct buffer *buffer, const struct device *device)
 {
     run_buffers_refund(buffer->hosted.object.client->run, device, buffer->bytes);
     run_buffers_refund(buffer->class_run, device, buffer->bytes);
-    run_unref(buffer->class_run);
+    run_unpin(buffer->class_run);
 }
 
 static int charge_groups(struct buffer *buffer, const struct queue *queue, struct reason *why)
@@ -45,7 +45,7 @@ static int charge_groups(struct buffer *buffer, const struct queue *queue, struc
     if (r < 0)
         run_buffers_refund(run, queue->device, buffer->bytes);
     else
-        buffer->class_run = run_ref(queue->class_run);
+        buffer->class_run = run_pin(queue->class_run);
     return r;
 }
 

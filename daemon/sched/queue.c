@@ -117,6 +117,7 @@ static void destroy_queue(struct object *object)
         queue->runner->ops->detach(queue);
     }
     run_unref(queue->class_run);
+    run_unref(object->client->run);
     queue_drop_adjustment(queue);
     usage_meter_close(&queue->meter);
     map_remove(&object->client->daemon->queues, object->id);
@@ -236,6 +237,8 @@ int queue_new(struct request *request, const Gpuarb__Contract *contract, size_t 
 
     queue = *created = (struct queue *)object;
     queue->device = device;
+    if (client->run)
+        run_ref(client->run);
     list_init(&queue->in_auto_polled);
     if (!*name && contract->runner == GPUARB__RUNNER__RUNNER_GATE)
         memcpy(name, *client->written.name ? client->written.name : client->name, sizeof(name));

@@ -77,12 +77,8 @@ static void become_idle(struct tenant_run *run)
 {
     struct list *idle = &run->daemon->idle_runs;
 
-    for (size_t i = 0; i < run->daemon->device_count; i++)
-        if (run_group(run, i))
-            arbiter_close_group(run->on_device[i]);
     tenant_unref(run->tenant);
     run->tenant = NULL;
-    run->leader_sought = false;
     list_move_to_end(idle, &run->in_daemon);
     if (list_length(idle) > IDLE_RUNS_MAX)
         forget(list_first(idle, struct tenant_run, in_daemon));
@@ -90,7 +86,25 @@ static void become_idle(struct tenant_run *run)
 
 void run_unref(struct tenant_run *run)
 {
-    if (run && --run->refs == 0)
+    if (!run || --run->refs > 0)
+        return;
+    for (size_t i = 0; i < run->daemon->device_count; i++)
+        if (run_group(run, i))
+            arbiter_close_group(run->on_device[i]);
+    run->leader_sought = false;
+    if (!run->pins)
+        become_idle(run);
+}
+
+struct tenant_run *run_pin(struct tenant_run *run)
+{
+    run->pins++;
+    return run;
+}
+
+void run_unpin(struct tenant_run *run)
+{
+    if (run && --run->pins == 0 && !run->refs)
         become_idle(run);
 }
 

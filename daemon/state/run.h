@@ -22,15 +22,16 @@ struct run_description {
 };
 
 /*
- * Connections refer to their run. So does the leader, once the run has had a queue, so that the run
- * keeps its reservation and its CUs between two short-lived processes. Without references the run
- * is idle. It then holds nothing on a device, but the daemon remembers its debts.
+ * Connections and queues refer to their run. So does the leader, once the run has had a queue, so
+ * that the run keeps its reservation and its CUs between two short-lived processes. Without
+ * references the run holds nothing on a device. Without pins as well it is idle, and the daemon
+ * only remembers its debts.
  */
 struct tenant_run {
     struct daemon *daemon;
     struct tenant *tenant; /* NULL while the run is idle */
     struct list in_daemon; /* in runs or in idle_runs */
-    unsigned refs;
+    unsigned refs, pins;
     unsigned open_queues, memory_users;
     uint64_t number; /* the id that status shows */
     struct subject subject;
@@ -53,6 +54,13 @@ struct tenant_run {
 struct tenant_run *run_get(struct tenant *tenant, const struct run_description *description);
 struct tenant_run *run_ref(struct tenant_run *run);
 void run_unref(struct tenant_run *run); /* accepts NULL */
+
+/*
+ * A pin keeps the run and its memory limit, but not its reservation, its minimum or its CUs. It is
+ * for what can outlive the run's processes, such as a buffer that another process has imported.
+ */
+struct tenant_run *run_pin(struct tenant_run *run);
+void run_unpin(struct tenant_run *run); /* accepts NULL */
 
 /* Returns NULL unless the run's group on that device is open. */
 static inline struct arbiter_group *run_group(const struct tenant_run *run, size_t device)

@@ -2,6 +2,7 @@
  */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -347,6 +348,33 @@ static void reload_with(const char *config)
     CTL(0, "reload");
 }
 
+TEST(a_runs_reservation_ends_although_another_process_still_uses_its_buffer)
+{
+    Gpuarb__Contract *reserved = TERMS(.name = "camera", MOST_OF_THE_DEVICE);
+    Gpuarb__Allocate *allocate = MESSAGE(Allocate, allocate, .bytes = MIB);
+    char token[GPUARB_TOKEN_BYTES];
+    Gpuarb__ImportBuffer *import = MESSAGE(ImportBuffer, import_buffer, .token = token);
+    int producer, consumer;
+    uint64_t buffer;
+
+    reload_with(CONFIG(", \"rules\": [{\"user\": \"*\", \"context\": \"robot\"}]"));
+    producer = join('a', reserved);
+    consumer = join(0, NULL);
+    allocate->queue = open_on(producer, TERMS(.name = "frames")).id;
+    import->queue = open_on(consumer, TERMS(.name = "detector")).id;
+    buffer = raw_call(producer, &REQUEST(ALLOCATE, allocate, allocate), -1)->handle;
+    snprintf(token, sizeof(token), "%s",
+             raw_call(producer, &REQUEST(EXPORT_BUFFER, export_buffer, buffer), -1)->token);
+    assert_int_equal(
+        raw_call(consumer, &REQUEST(IMPORT_BUFFER, import_buffer, import), -1)->body_case,
+        GPUARB__REPLY__BODY_IMPORTED);
+    assert_error(try_open(join('b', reserved), TERMS(.name = "frames")), "cannot reserve");
+
+    shutdown(producer, SHUT_RDWR);
+    await_true(daemon_status(&shared_daemon)->n_runs == 0);
+    open_on(join('b', reserved), TERMS(.name = "frames"));
+}
+
 TEST(a_tenant_follows_its_clients_to_their_new_rule)
 {
 #define RULE(tenant) "{\"user\": 60002, \"tenant\": \"" tenant "\", \"cap\": 10}"
@@ -419,6 +447,7 @@ int main(void)
         RUN_TEST(what_an_administrator_granted_comes_back_without_a_rule),
         RUN_TEST(a_state_file_that_is_damaged_or_not_private_is_ignored),
         RUN_TEST(a_paused_tenant_stays_paused_until_an_administrator_resumes_it),
+        RUN_TEST(a_runs_reservation_ends_although_another_process_still_uses_its_buffer),
         RUN_TEST(a_tenant_follows_its_clients_to_their_new_rule),
         RUN_TEST(a_nested_run_keeps_only_the_users_own_driver_settings),
     };
