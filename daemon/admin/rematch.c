@@ -15,6 +15,7 @@
 #include "daemon/sched/membership.h"
 #include "daemon/state/adjustment_file.h"
 #include "daemon/state/gated_memory.h"
+#include "daemon/state/run_buffers.h"
 #include "daemon/state/shares.h"
 
 static int64_t share_under(const struct rule *rule)
@@ -37,6 +38,7 @@ static void note_match(struct tenant *tenant, const struct rule_match *match)
         successor->rule = match->rule;
         successor->class_weight = match->service_class ? match->service_class->contract.weight : 0;
         memcpy(successor->name, match->tenant, sizeof(successor->name));
+        successor->workload = match->workload;
     }
 }
 
@@ -52,7 +54,7 @@ static bool rename_where_possible(struct daemon *daemon)
 
         memcpy(old, tenant->name, sizeof(old));
         if (!successor->rule || successor->needless || successor->several ||
-            !tenant_rename(tenant, successor->name))
+            !tenant_rename(tenant, successor->name, &successor->workload))
             continue;
         log_info("tenant %s is now %s", old, tenant->name);
         runs_rename_tenant(daemon, old, tenant->name);
@@ -71,6 +73,7 @@ static void note_renaming(struct daemon *daemon)
         if (queue->runner && !queue->closed)
             queue_update_pause(queue);
     }
+    run_buffers_follow_renaming(daemon);
     if (!list_empty(&daemon->adjustments) || !list_empty(&daemon->tenant_adjustments))
         adjustments_save(daemon, NULL);
 }

@@ -12,9 +12,9 @@ static uint64_t key_of(const struct tenant_run *run)
 static struct ledger_slot *find_slot(const struct ledger *ledger, uint64_t group, uint64_t gpu)
 {
     for (size_t index = 0; index < LEDGER_SLOTS; index++) {
-        struct ledger_slot *slot = &ledger->page->slots[index];
+        struct ledger_slot *slot = ledger->is_own[index] ? &ledger->page->slots[index] : NULL;
 
-        if (ledger->is_own[index] && slot->gpu == gpu && slot->limits[SCOPE_RUN].group == group)
+        if (slot && slot->gpu == gpu && slot->limits[SCOPE_RUN].group == group)
             return slot;
     }
     return NULL;
@@ -75,4 +75,18 @@ void run_buffers_refund(const struct tenant_run *run, const struct device *devic
     slot = find_slot(&run->tenant->ledger, key_of(run), ledger_key(0, device->info.uuid));
     if (slot) /* the tenant can overwrite its ledger */
         subtract(&run->tenant->ledger, slot, bytes);
+}
+
+void run_buffers_follow_renaming(const struct daemon *daemon)
+{
+    list_for_each (run, &daemon->runs, struct tenant_run, in_daemon) {
+        for (size_t i = 0; run->is_class && i < daemon->device_count; i++) {
+            struct ledger_slot *slot = find_slot(&run->tenant->ledger, key_of(run),
+                                                 ledger_key(0, daemon->devices[i].info.uuid));
+
+            if (slot)
+                slot->limits[SCOPE_CLASS].group =
+                    gated_memory_group_of_class(run->tenant, run->name);
+        }
+    }
 }

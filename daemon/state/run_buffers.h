@@ -12,3 +12,6 @@
 int run_buffers_charge(const struct tenant_run *run, const struct device *device, uint64_t bytes,
                        struct reason *why);
 void run_buffers_refund(const struct tenant_run *run, const struct device *device, uint64_t bytes);
+
+/* A class's group in the ledger depends on its tenant's name, so call this after a renaming. */
+void run_buffers_follow_renaming(const struct daemon *daemon);

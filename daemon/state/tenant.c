@@ -131,7 +131,7 @@ void tenant_follow_match(struct tenant *tenant, const struct rule_match *match)
 }
 
 /* What the tenant has used so far stays in the totals of its old name. */
-bool tenant_rename(struct tenant *tenant, const char *name)
+bool tenant_rename(struct tenant *tenant, const char *name, const struct engine_workload *workload)
 {
     struct tenant_stats *stats = tenant_stats_for(tenant->daemon, name);
 
@@ -143,6 +143,7 @@ bool tenant_rename(struct tenant *tenant, const char *name)
         stats->on_device[i].used_ns -= tenant->on_device[i].used_ns;
     tenant->stats = stats;
     snprintf(tenant->name, sizeof(tenant->name), "%s", name);
+    note_workload(tenant, workload);
     return true;
 }
 

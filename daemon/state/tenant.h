@@ -58,6 +58,7 @@ struct successor {
     const struct rule *rule; /* NULL if no client would get another name */
     uint32_t class_weight;
     char name[NAME_MAX_BYTES + 1];
+    struct engine_workload workload;
 };
 
 struct tenant {
@@ -97,7 +98,7 @@ void tenant_unref(struct tenant *tenant);
 uint64_t tenants_pending_jobs(const struct daemon *daemon);
 
 /* Returns false, and changes nothing, if another tenant has the name or memory is short. */
-bool tenant_rename(struct tenant *tenant, const char *name);
+bool tenant_rename(struct tenant *tenant, const char *name, const struct engine_workload *workload);
 
 /* Gives the tenant one cap with the others whose clients belong to the same tenant by the rules. */
 void tenant_share_cap(struct tenant *tenant);

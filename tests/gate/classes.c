@@ -175,6 +175,8 @@ TEST(the_memory_of_a_class_is_shared_by_processes_runs_and_hosted_buffers)
                    "class's memory limit");
     device_buffer(&session, 40 * MIB);
     assert_no_room(alone, 62);
+    configure("'small': {'memory': '200MiB'}", "'class': 'small', 'tenant': 'renamed'");
+    assert_no_room(alone, 62);
     ask(alone, "linear 60");
     gpuarb_disconnect(session.client);
 
