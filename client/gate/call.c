@@ -42,10 +42,15 @@ static void before_launch(struct hooked_call *call)
 
 static void after_launch(struct hooked_call *call, bool succeeded)
 {
+    int64_t now;
+
     gate_lock();
-    stream_state_end_launch(call->state, call, succeeded, clock_now());
+    now = clock_now();
+    stream_state_end_launch(call->state, call, succeeded, now);
     if (call->state->queue)
         gate_queue_wake_daemon(call->state->queue);
+    if (succeeded && (call->guarded || !call->hook->library->guard))
+        streak_open(call, now);
     gate_unlock();
     call->state = NULL;
     monitor_wake();
@@ -210,4 +215,25 @@ bool call_end(struct hooked_call *call)
     more = finish_call(call, call->result);
     cancellation_restore(cancel_state);
     return more;
+}
+
+bool call_end_logged(struct hooked_call *call, struct hook *hook, unsigned result)
+{
+    int cancel_state = cancellation_defer();
+    bool more;
+
+    call->hook = hook;
+    gate_lock();
+    call->state = streak_take_launch();
+    gate_unlock();
+    more = finish_call(call, result);
+    cancellation_restore(cancel_state);
+    return more;
+}
+
+void call_abandon_logged(void *hook)
+{
+    struct hooked_call call = plain_call(CALL_LAUNCH, NULL);
+
+    call_end_logged(&call, hook, RESULT_NOT_INITIALIZED);
 }

@@ -32,6 +32,7 @@ _Thread_local bool gate_entered;
 void gate_lock(void)
 {
     pthread_mutex_lock(&gate.lock);
+    streak_end();
 }
 
 void gate_unlock(void)
@@ -57,6 +58,7 @@ static void print_stats(const struct gate_stats *stats)
              launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
              launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
              count_unpaced(&cuda_library) + count_unpaced(&hip_library), stats->jobs);
+    gate_log("in streaks: %" PRIu64, stats->logged);
     gate_log("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
              " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
              " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",
@@ -107,6 +109,7 @@ static void reset_in_child(void)
     socket_guard_close_all();
     abandoned = gate;
     gate = (struct gate)GATE_INITIALIZER;
+    streak = (struct streak){ 0 };
     cancellation_restore(cancel_state);
 }
 

@@ -6,6 +6,7 @@
  *     stub/           the stub; stub.h is its interface with the gate
  *     hook.h          the wrapper around each driver entry point
  *     call.c          what the gate does before and after each kind of call
+ *     streak.c        the short path for launches that need no pacing
  *     throttle.c      when a launch may go
  *     stream_state.c  what a stream has in flight
  *     capture.c       what the gate may ask the driver while a graph is being captured
@@ -36,6 +37,7 @@ struct gate_stats {
     uint64_t launches[LAUNCH_KINDS];
     uint64_t paced, unmeasured, onto_empty; /* onto_empty: paced launches on an idle stream */
     uint64_t jobs, events, timed;
+    uint64_t logged; /* launches in streaks */
     int64_t held_ns, room_ns, lead_ns, longest_ns;
 };
 
@@ -63,7 +65,7 @@ extern struct launch_predictor gate_predictor;
 /* Whether this thread is inside the gate. Hooked calls that it makes from there pass through. */
 extern _Thread_local bool gate_entered;
 
-void gate_lock(void);
+void gate_lock(void); /* also ends the streak; see streak.h */
 void gate_unlock(void);
 
 /*

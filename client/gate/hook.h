@@ -2,8 +2,10 @@
 #pragma once
 
 #include "client/gate/call.h"
+#include "client/gate/cancellation.h"
 #include "client/gate/capture.h"
 #include "client/gate/library.h"
+#include "client/gate/streak.h"
 #include "client/gate/stub.h"
 
 struct hook {
@@ -62,6 +64,18 @@ static inline void *hook_wrapper(const struct hook *hook)
     return __extension__(void *) hook->wrapper;
 }
 
+static inline __attribute__((always_inline)) bool is_kernel_launch(const struct hooked_call *call)
+{
+    return call->action == CALL_LAUNCH && call->kind != LAUNCH_COPY && !call->extension;
+}
+
+/*
+ * These end a launch of a streak as an ordinary one. The first is like call_end(). The second is a
+ * cleanup handler, for a thread that is cancelled in the driver.
+ */
+bool call_end_logged(struct hooked_call *call, struct hook *hook, unsigned result);
+void call_abandon_logged(void *hook);
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
 #define DECLARE_HOOK(library_, symbol_, name_, since_, per_thread_, parameters)                    \
     EXPORTED unsigned symbol_ parameters;                                                          \
@@ -74,16 +88,38 @@ static inline void *hook_wrapper(const struct hook *hook)
         .wrapper = (void (*)(void))symbol_,                                                        \
     };
 
-/* The arguments may refer to `call`, so that a copy can be made piece by piece. */
+/*
+ * The arguments may refer to `call`, so that a copy can be made piece by piece. The first `call`
+ * never reaches memory, and the compiler drops its whole block from hooks that launch no kernel.
+ */
 #define DEFINE_HOOK(library, symbol, name, since, per_thread, parameters, arguments, description)  \
     DECLARE_HOOK(library, symbol, name, since, per_thread, parameters)                             \
     unsigned symbol parameters                                                                     \
     {                                                                                              \
         void *real = hook_real(&symbol##_hook);                                                    \
-        struct hooked_call call = description;                                                     \
+        unsigned logged_result = 0;                                                                \
+        bool logged;                                                                               \
                                                                                                    \
         if (!real)                                                                                 \
             return RESULT_NOT_INITIALIZED;                                                         \
+        {                                                                                          \
+            const struct hooked_call call = description;                                           \
+            struct _pthread_cleanup_buffer cleanup;                                                \
+                                                                                                   \
+            logged = is_kernel_launch(&call) &&                                                    \
+                     streak_enter(&library, per_thread, call.stream, call.kind, call.shape);       \
+            if (logged) {                                                                          \
+                _pthread_cleanup_push(&cleanup, call_abandon_logged, &symbol##_hook);              \
+                logged_result = AS_FUNCTION(__typeof__(&symbol), real) arguments;                  \
+                _pthread_cleanup_pop(&cleanup, false);                                             \
+                if (streak_leave(logged_result))                                                   \
+                    return 0;                                                                      \
+            }                                                                                      \
+        }                                                                                          \
+        struct hooked_call call = description;                                                     \
+                                                                                                   \
+        if (logged && !call_end_logged(&call, &symbol##_hook, logged_result))                      \
+            return call.result;                                                                    \
         do {                                                                                       \
             void *callee = call_begin(&call, &symbol##_hook, real);                                \
                                                                                                    \

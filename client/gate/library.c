@@ -122,6 +122,9 @@ static bool find_functions(struct hooked_library *library)
 static void keep_loaded(struct hooked_library *library)
 {
     library->handle = open_library(library);
+    if (library == &cuda_library)
+        library->get_context =
+            AS_FUNCTION(unsigned (*)(void **), library_next_symbol(library, "cuCtxGetCurrent"));
     library->bound = true;
 }
 

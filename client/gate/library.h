@@ -22,6 +22,8 @@ struct hooked_library {
     bool (*retry)(struct hooked_call *call); /* whether to repeat a call that has failed */
     const struct call_guard *guard;
 
+    _Atomic(unsigned (*)(void **)) get_context; /* cuCtxGetCurrent() once bound; NULL for HIP */
+
     atomic_uintptr_t preferred; /* the load address of the copy that library_reconsider() chose */
     atomic_uint changes;        /* how often that function has chosen a copy */
     _Atomic(void *) handle;     /* keeps the library loaded once it is bound */

@@ -243,17 +243,32 @@ void stream_state_detach(struct stream_state *state)
  * arguments would tell those apart, but they include pointers that keep changing. The preceding
  * launches tell them apart just as well, so the key includes those.
  */
+static struct work_key next_kernel_key(struct stream_state *state, uint64_t shape)
+{
+    struct work_key key = { shape ^ state->gpu, state->history };
+
+    state->history = (state->history << HISTORY_BITS ^ shape >> (64 - HISTORY_BITS)) << 1 >> 1;
+    return key;
+}
+
 struct work_key stream_state_enter(struct stream_state *state, const struct hooked_call *call)
 {
-    struct work_key key = { call->shape ^ state->gpu, 0 };
-
     state->callers++;
     if (call->kind == LAUNCH_COPY)
-        return key;
-    key.detail = state->history;
-    state->history =
-        (state->history << HISTORY_BITS ^ call->shape >> (64 - HISTORY_BITS)) << 1 >> 1;
-    return key;
+        return (struct work_key){ call->shape ^ state->gpu, 0 };
+    return next_kernel_key(state, call->shape);
+}
+
+struct work_key stream_state_add_logged(struct stream_state *state, uint64_t shape, int64_t at_ns)
+{
+    state->launched_ns = at_ns;
+    return next_kernel_key(state, shape);
+}
+
+void stream_state_adopt_launch(struct stream_state *state)
+{
+    state->callers++;
+    state->launching++;
 }
 
 void stream_state_note_allowed(struct stream_state *state, const struct hooked_call *call,

@@ -106,6 +106,14 @@ bool stream_state_begin_launch(struct stream_state *state, const struct hooked_c
 void stream_state_end_launch(struct stream_state *state, const struct hooked_call *call,
                              bool succeeded, int64_t now);
 
+/*
+ * For a streak's launches, on a stream that is already unbounded. The first enters one in the state
+ * and returns its key. The second is for one that is still in the driver, and that
+ * stream_state_end_launch() will end.
+ */
+struct work_key stream_state_add_logged(struct stream_state *state, uint64_t shape, int64_t at_ns);
+void stream_state_adopt_launch(struct stream_state *state);
+
 /* The program has waited for the device, so the gap before its next launch teaches no lead. */
 void stream_state_note_wait(struct stream_state *state);
 

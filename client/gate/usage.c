@@ -55,6 +55,14 @@ void gate_queue_count_gap(struct gate_queue *queue, int64_t cost_ns, bool has_wa
                       (queue->metered ? seen_ns : 0);
 }
 
+void gate_queue_count_logged(struct gate_queue *queue, struct work_key key, int64_t at_ns)
+{
+    launch_bound_note_launch(&queue->launch_bound, false, at_ns);
+    gate_queue_count_gap(queue, 0, false, at_ns);
+    queue->launched_ns = at_ns;
+    queue->last_key = key;
+}
+
 void gate_queue_report_usage(struct gate_queue *queue)
 {
     gate_queue_publish_gaps(queue);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "client/gate/capture.h"
+#include "client/gate/streak.h"
 #include "client/gate/swap/eviction.h"
 
 #define POLL_NS (100 * USEC)
@@ -84,12 +85,15 @@ void barrier_leave_waiting(void)
     calls_inside--;
 }
 
-/* Waiting for the context would invalidate a graph capture, so an open one must finish first. */
+/*
+ * Waiting for the context would invalidate a graph capture, so an open one must finish first. The
+ * launches of a streak do not pass the barrier, but only a call that is inside can open a streak.
+ */
 static int stop_calls(int64_t until, struct reason *why)
 {
     for (; clock_now() < until; sleep_until(clock_now() + POLL_NS)) {
         state = capture_in_progress() ? OPEN : until;
-        if (state == until && !calls_inside && !capture_in_progress())
+        if (state == until && !calls_inside && streak_stop() && !capture_in_progress())
             return 0;
     }
     return fail(why, -ETIMEDOUT, "%s",
