@@ -151,6 +151,9 @@ struct lease_page {
     /* A held job whose last work ended before this instant may make one more launch. */
     lease_word escape_ns;
 
+    /* The device had no other queue at the last decision, so no job waits for this queue's end. */
+    atomic_uint alone;
+
     /*
      * One side sets a flag before it sleeps, and the other side clears the flag and wakes it.
      * wants_heartbeat means that the daemon has stopped checking a silent runner, whose next

@@ -58,10 +58,15 @@ void gap_meter_note_wait(struct gap_meter *meter)
     meter->launched_ns = 0;
 }
 
+int64_t gap_meter_next_sample(const struct gap_meter *meter)
+{
+    return meter->launched_ns && !meter->sample ? meter->launched_ns + meter->until_sample_ns
+                                                : NEVER;
+}
+
 bool gap_meter_wants_sample(const struct gap_meter *meter, int64_t now)
 {
-    return is_estimated(meter, now) && !meter->sample &&
-           now - meter->launched_ns >= meter->until_sample_ns;
+    return is_estimated(meter, now) && now >= gap_meter_next_sample(meter);
 }
 
 void gap_meter_note_sample(struct gap_meter *meter, bool idle)

@@ -41,4 +41,5 @@ int64_t gap_meter_note_launch(struct gap_meter *meter, int64_t cost_ns, int64_t 
 void gap_meter_note_wait(struct gap_meter *meter);
 
 bool gap_meter_wants_sample(const struct gap_meter *meter, int64_t now);
+int64_t gap_meter_next_sample(const struct gap_meter *meter); /* NEVER if not yet known */
 void gap_meter_note_sample(struct gap_meter *meter, bool idle);

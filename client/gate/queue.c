@@ -36,6 +36,9 @@ enum {
     REPORT_DELAY = 3,
 
     RECENT_REQUESTS = 8,
+
+    /* A program that has seen its work end so often in a row is expected to go on doing so. */
+    HABITUAL_WAITS = 8,
 };
 
 struct gate_queue *gate_queue_new(const char *uuid, struct lease_client *lease)
@@ -303,6 +306,18 @@ static bool is_idle(const struct gate_queue *queue)
 }
 
 /*
+ * Whether the monitor has no reason to hurry. No job is waiting for this job's end, no deadline or
+ * budget depends on it, and the program's own wait will very likely show the exact time of that
+ * end.
+ */
+static bool is_unhurried(const struct gate_queue *queue)
+{
+    return queue->open && queue->awaited == HABITUAL_WAITS && queue->free_until_ns &&
+           atomic_load_explicit(&queue->lease_client->page->alone, memory_order_relaxed) &&
+           !gate_queue_counts_requests(queue);
+}
+
+/*
  * A program whose requests overlap may never drain. A stream is attached again at its first launch
  * after a wait, so the oldest attachment is when the oldest unfinished request began.
  */
@@ -323,6 +338,8 @@ static void end_overlapped_request(struct gate_queue *queue)
  */
 void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
 {
+    bool is_urgent;
+
     if (!queue->open || queue->waited_ns)
         return;
     list_for_each (state, &queue->busy_streams, struct stream_state, in_queue)
@@ -334,6 +351,7 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
     if (!is_idle(queue))
         return;
     queue->waited_ns = now;
+    queue->awaited = MIN(queue->awaited + 1, HABITUAL_WAITS);
     launch_bound_note_wait(&queue->launch_bound, control_preempts(queue->uuid), now);
     if (launch_predictor_find(&gate_predictor, queue->last_key)->resumes) {
         if (queue->usage.used_ns > MOST_UNREPORTED_NS) {
@@ -342,13 +360,14 @@ void gate_queue_after_wait(struct gate_queue *queue, int64_t now)
         }
         return;
     }
+    is_urgent = now - queue->started_ns >= LEASE_AWAITED_JOB_NS && !is_unhurried(queue);
     gate_queue_end_job(queue, now);
 
     /*
      * The daemon polls for the end of a short job if other work is waiting. Otherwise the monitor
      * can wake it on its next tick, which saves this thread a system call.
      */
-    if (now - queue->started_ns >= LEASE_AWAITED_JOB_NS || !gate.monitor.polling)
+    if (is_urgent || !gate.monitor.polling)
         gate_queue_wake_daemon(queue);
 }
 
@@ -365,13 +384,16 @@ static bool pay_for_leftovers(struct gate_queue *queue, int64_t now)
 /*
  * While the program is launching, the monitor calls the driver only for the gap meter's samples,
  * because its calls contend for the driver's locks. A launch-bound program has longer gaps between
- * its launches and loses most by such contention, so it gets a longer tick.
+ * its launches and loses most by such contention, so it gets a longer tick. While an unhurried
+ * program is launching, the monitor wakes only for those samples and for heartbeats.
  */
 int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
 {
     int64_t quiet_ns =
         queue->waited_ns ? queue->waited_ns + RESUME_NS : queue->launched_ns + QUIET_NS;
-    int64_t tick_ns = queue->launch_bound.is_bound ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
+    bool unhurried = is_unhurried(queue);
+    int64_t tick_ns =
+        queue->launch_bound.is_bound || unhurried ? LONGEST_TICK_NS : SHORTEST_TICK_NS;
     bool launching = (!queue->waited_ns && now - queue->launched_ns < tick_ns) || queue->waiters;
     /* A monitor that a launch has just woken would nearly always find the device busy. */
     bool samples =
@@ -390,6 +412,8 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
         gap_meter_note_sample(&queue->gap_meter, list_empty(&queue->busy_streams));
     gate_queue_publish_gaps(queue);
     if (is_idle(queue) && now >= quiet_ns) {
+        if (!queue->waited_ns)
+            queue->awaited = 0;
         gate_queue_end_job(queue, now);
         return NEVER;
     }
@@ -402,6 +426,9 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
         gate_queue_report(queue, &view);
     if (list_empty(&queue->busy_streams) && !queue->library_owned && now >= quiet_ns)
         return NEVER; /* the thread that is being held sends the heartbeats */
+    if (unhurried && launching)
+        return CLAMP(gap_meter_next_sample(&queue->gap_meter), now + SHORTEST_TICK_NS,
+                     now + LONGEST_LAUNCHING_TICK_NS);
     return now + CLAMP((now - queue->started_ns) / 16, tick_ns,
                        launching ? LONGEST_LAUNCHING_TICK_NS : LONGEST_TICK_NS);
 }

@@ -58,10 +58,11 @@ struct gate_queue {
 
     struct work_key last_key; /* of the latest launch */
     int64_t waited_ns;        /* when the program saw that launch end; 0 if it has not */
-    unsigned resumptions;     /* consecutive waits after which the program soon launched again */
-    unsigned most_waits;      /* the most waits in one recent request */
-    unsigned most_waits_age;  /* how many requests ago that was */
-    uint32_t preemptions;     /* the daemon's count, when we last read it */
+    unsigned awaited; /* times that the program saw its work end since the monitor last had to */
+    unsigned resumptions;    /* consecutive waits after which the program soon launched again */
+    unsigned most_waits;     /* the most waits in one recent request */
+    unsigned most_waits_age; /* how many requests ago that was */
+    uint32_t preemptions;    /* the daemon's count, when we last read it */
     struct launch_bound launch_bound;
     enum gate_job_kind job_kind;
 };

@@ -124,6 +124,7 @@ static void lose_pregrant(struct page_link *paged)
     paged->lease->queue.device->pregranted_count -= list_linked(&paged->in_pregranted);
     list_remove(&paged->in_pregranted);
     paged->grant_state.pregrant.go = false;
+    atomic_store(&paged->totals.page->alone, false); /* only update_pregrant() keeps it current */
     post_later(paged);
 }
 
@@ -154,6 +155,12 @@ static void seek_pregrant(struct page_link *paged)
     list_move_to_end(&device->pregranted, &paged->in_pregranted);
 }
 
+static bool has_one_queue(const struct arbiter *arbiter)
+{
+    return arbiter->priorities_in_use == 1 &&
+           arbiter->queues_at[arbiter->top_priority - PRIORITY_MIN] == 1;
+}
+
 static void update_pregrant(struct device *device)
 {
     int64_t now;
@@ -169,6 +176,8 @@ static void update_pregrant(struct device *device)
         if (memcmp(&pregrant, &paged->grant_state.pregrant, sizeof(pregrant)) != 0)
             post_later(paged);
         paged->grant_state.pregrant = pregrant;
+        atomic_store_explicit(&paged->totals.page->alone, has_one_queue(&device->arbiter),
+                              memory_order_relaxed);
     }
 }
 
