@@ -49,13 +49,10 @@ void streak_open(const struct hooked_call *call, int64_t now)
     streak.phase = STREAK_OPEN;
 }
 
-/* Locating a default stream takes one call on HIP, but two on CUDA. */
-bool streak_has_context(void)
+bool streak_locates_context(void)
 {
     struct gpu_stream stream = { 0 };
 
-    if (streak.get_context)
-        return streak.get_context(&stream.context) == 0 && stream.context == streak.context;
     return streak.library->runtime->locate(&stream) == 0 && stream.context == streak.context;
 }
 

@@ -68,7 +68,18 @@ struct stream_state *streak_take_launch(void);
 /* Ends the streak. Returns false if its last launch is still in the driver. */
 bool streak_stop(void);
 
-bool streak_has_context(void);
+/* Whether locating the default stream gives the streak's context. */
+bool streak_locates_context(void);
+
+/* Locating a default stream takes one call on HIP, but two on CUDA, which has a cheaper way. */
+static inline __attribute__((always_inline)) bool streak_has_context(void)
+{
+    void *context;
+
+    if (!streak.get_context)
+        return streak_locates_context();
+    return streak.get_context(&context) == 0 && context == streak.context;
+}
 
 /* Reading the processor's counter touches no memory, whereas the clock lies in three more pages. */
 static inline uint64_t streak_ticks(void)
@@ -91,7 +102,7 @@ static inline __attribute__((always_inline)) bool streak_enter(const struct hook
                                                                enum launch_kind kind,
                                                                uint64_t shape)
 {
-    if (gate_entered || streak.phase != STREAK_OPEN)
+    if (__builtin_expect(gate_entered || streak.phase != STREAK_OPEN, false))
         return false;
     gate_entered = true;
     if (!streak_move(STREAK_OPEN, STREAK_LOGGING))
