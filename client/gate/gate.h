@@ -53,6 +53,7 @@ struct gate {
     _Atomic(void (*)(void)) after_wait; /* if set, is called without the lock after each wait */
     struct {
         bool started;
+        bool available;       /* the thread is polling, or will be as soon as a launch wakes it */
         bool polling;         /* the thread will check the queues again within one tick */
         atomic_uint sleeping; /* the thread sleeps until the next launch; a futex */
     } monitor;

@@ -23,7 +23,7 @@ static int64_t monitor_queues(void)
 static void renew(void)
 {
     gate_lock();
-    gate.monitor.polling = false; /* connecting can block this thread for a second */
+    gate.monitor.polling = gate.monitor.available = false; /* connecting can take a second */
     if (!gate.closed)
         connection_renew();
     gate_unlock();
@@ -43,6 +43,7 @@ static _Noreturn void *run_monitor(void *unused)
         next = gate.closed ? NEVER : monitor_queues();
         gate.monitor.sleeping = next == NEVER;
         gate.monitor.polling = next != NEVER;
+        gate.monitor.available = true;
         gate_unlock();
         futex_wait(&gate.monitor.sleeping, next == NEVER, MIN(next, renew_ns));
         if (clock_now() >= renew_ns) {

@@ -33,7 +33,7 @@ void streak_open(const struct hooked_call *call, int64_t now)
     struct stream_state *state = call->state;
 
     if (streak.phase != STREAK_OFF || !is_kernel_launch(call) || !needs_only_logging(state, now) ||
-        !gate.monitor.polling || gate.closed || capture_in_progress() || any_lease_is_open())
+        !gate.monitor.available || gate.closed || capture_in_progress() || any_lease_is_open())
         return;
     streak.seqcount = state->queue->free_seqcount;
     streak.page = state->queue->lease_client->page;
