@@ -6,7 +6,7 @@ DOUBLE_SOURCES := $(wildcard tests/gate/double*.c)
 GATE_TESTS := $(addprefix $(BUILD)/tests/integration-gate_,processes stub random unpaid \
 	calls classes drivers platforms jobs overlap run upgrade watched \
 	charges memory minimums slices slice_failures slice_pacing slice_surveys slice_workers \
-	swap_failures swap_moves swap_reports swap_room)
+	streaks swap_failures swap_moves swap_reports swap_room)
 
 # NVIDIA dictates the signatures.
 DOUBLE_FLAGS := -Wno-unused-parameter -Wno-missing-prototypes
