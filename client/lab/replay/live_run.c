@@ -39,7 +39,7 @@ struct live_children {
     size_t count;
     size_t *process_of; /* by queue */
     pid_t *pids;        /* by process */
-    struct live_groups groups;
+    struct live_groups *groups;
 };
 
 enum {
@@ -162,7 +162,7 @@ static int run_phases(struct replayer *replayer, const struct live_children *chi
         return r;
     finish_phase(children);
     replayer->current_queue = NO_QUEUE_AT_FAULT;
-    r = index == 0 ? live_groups_apply_terms(&children->groups, replayer->socket, why) : 0;
+    r = index == 0 ? live_groups_apply_terms(children->groups, replayer->socket, why) : 0;
     if (r < 0)
         return r;
     replayer->current_queue = replayer->queues[0].queue;
@@ -179,12 +179,12 @@ static _Noreturn void child_main(const struct live_children *children, size_t in
     struct reason why = { "" };
     struct replayer replayer = { 0 };
     size_t first = first_queue_of(children, index);
-    int r = live_groups_enter(&children->groups, first, &why);
+    int r = live_groups_enter(children->groups, first, &why);
 
     if (r == 0)
         r = replayer_connect(&replayer, children->live, children->live->plan->contexts[first],
                              &why);
-    replayer.groups = &children->groups;
+    replayer.groups = children->groups;
     if (r == 0)
         r = open_queues(&replayer, children, index, &why);
     if (r == 0)
@@ -244,7 +244,7 @@ static int run_children(struct live_children *children, struct reason *why)
     int r;
 
     assign_processes(children);
-    r = live_groups_form(&children->groups, children->live->plan, children->process_of, why);
+    r = live_groups_form(children->groups, children->live->plan, children->process_of, why);
     for (size_t i = 0; r == 0 && i < children->count; i++) {
         r = child_fork(&children->pids[i], SIGKILL, why);
         if (r == 0 && children->pids[i] == 0)
@@ -262,7 +262,8 @@ int live_run_play(const struct live_run *live, struct reason *why)
     size_t max_children = live->plan->trace.queue_count;
     size_t bytes = sizeof(struct phase_barrier) + max_children * sizeof(struct reason);
     void *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct live_children children = { live, .barrier = shared };
+    struct live_groups groups = { 0 };
+    struct live_children children = { live, .barrier = shared, .groups = &groups };
     int r;
 
     if (shared == MAP_FAILED)
@@ -270,7 +271,7 @@ int live_run_play(const struct live_run *live, struct reason *why)
     children.pids = calloc(max_children, sizeof(*children.pids));
     children.process_of = calloc(max_children, sizeof(*children.process_of));
     r = children.pids && children.process_of ? run_children(&children, why) : fail_no_memory(why);
-    free(children.groups.group_of);
+    free(groups.group_of);
     free(children.process_of);
     free(children.pids);
     munmap(shared, bytes);
