@@ -99,8 +99,10 @@ TEST(a_report_gives_the_cause_of_a_failure_without_names)
     const struct passwd *user = getpwuid(getuid());
     char host[HOST_NAME_MAX + 1], name[256];
 
-    if (!user)
+    if (!user) {
         skip();
+        return;
+    }
     assert_int_equal(gethostname(host, sizeof(host)), 0);
     snprintf(name, sizeof(name), "%s@%s /home/somebody/x.json", user->pw_name, host);
     RUN(&printed, "sh", "-c", "$0 doctor --config \"$1\" --report - 2>/dev/null",

@@ -60,7 +60,7 @@ bool cuda_is_exclusive(CUdevice device)
 /* The driver numbers its GPUs anew in each process, and leaves out any that have been lost. */
 static int find_again(const struct device_info *wanted, struct reason *why)
 {
-    int count, r = wanted->selected_by_alias ? cuda_see_only(wanted->alias, why) : 0;
+    int count = 0, r = wanted->selected_by_alias ? cuda_see_only(wanted->alias, why) : 0;
 
     if (r == 0)
         r = cuda_start_driver(why);
