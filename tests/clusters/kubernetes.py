@@ -146,6 +146,7 @@ class Classes(ClassChecks, Cluster):
 
     def test_every_metric_of_a_pod_names_it(self):
         self.gated_program(self.trainer)
+        self.assertEqual(self.start("batch", "memory").ask("gpu 0; linear 1"), 0)
         samples = re.findall('.*tenant="pod:.*', self.daemon.ctl("metrics"))
         self.assertEqual([line for line in samples if 'namespace="prod",pod="' not in line], [])
         for subject in "tenant", "queue", "gate":
