@@ -20,7 +20,7 @@ GATE_CFLAGS := $(GATE_TUNING)
 $(GATE_OBJ)/%.o: %.c client/gate/build.mk $(FLAGS_FILE) | $(PROTO_HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(GATE_CFLAGS) -fvisibility=hidden -ffunction-sections \
-		-fdata-sections -ftls-model=initial-exec -MD -MP -c $< -o $@
+		-fdata-sections -MD -MP -c $< -o $@
 
 # The stub depends on tail calls. It runs before any sanitizer is ready, and in processes whose C
 # library may be much older than the gate needs, or may be musl.

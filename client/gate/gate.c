@@ -27,7 +27,6 @@
 struct gate gate = GATE_INITIALIZER;
 struct costs gate_costs;
 struct launch_predictor gate_predictor;
-_Thread_local bool gate_entered;
 
 void gate_lock(void)
 {

@@ -30,6 +30,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "client/gate/launch_predictor.h"
+#include "client/gate/stub.h"
 #include "proto/lease_page.h"
 
 /* Counters that any file of the gate adds to, and that GPUARB_DEBUG=gate prints at exit. */
@@ -62,9 +63,6 @@ struct gate {
 extern struct gate gate;
 extern struct costs gate_costs;
 extern struct launch_predictor gate_predictor;
-
-/* Whether this thread is inside the gate. Hooked calls that it makes from there pass through. */
-extern _Thread_local bool gate_entered;
 
 void gate_lock(void); /* also ends the streak; see streak.h */
 void gate_unlock(void);

@@ -30,6 +30,15 @@ EXPORTED void *gpuarb_stub_next_dlsym(void *handle, const char *symbol, const ch
 /* Returns the value that a GPUARB_ variable had at the program's start, or else its value now. */
 EXPORTED char *gpuarb_stub_getenv(const char *name);
 
+/*
+ * Whether this thread is inside the gate. Hooked calls that it makes from there pass through.
+ *
+ * Every launch reads this, so it must be in static TLS. It is the stub's, because a program may
+ * have used up the static TLS for later libraries by the time that the gate is loaded.
+ */
+extern EXPORTED _Thread_local bool gate_entered __asm__("gpuarb_stub_gate_entered")
+    __attribute__((tls_model("initial-exec")));
+
 /* The gate's exports */
 
 struct look_up {

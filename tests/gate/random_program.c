@@ -1,7 +1,7 @@
 /*
  * random_program SEED LEDGER: an ordinary CUDA program that keeps the GPU as busy as it can. The
- * seed chooses its processes, threads and GPUs, and two ways in which it launches. The second way is
- * rare, because the holds that it earns would hide an escape by the first.
+ * seed chooses its processes, threads and GPUs, and two ways in which it launches. The second way
+ * is rare, because the holds that it earns would hide an escape by the first.
  */
 #include "tests/gate/random_program.h"
 

@@ -180,7 +180,8 @@ TEST(the_gate_needs_only_glibc_2_28)
 {
     plain_build_only();
     assert_string_equal(
-        inspect("readelf -d \"$0\" | sed -n 's/.*NEEDED.*\\[\\(.*\\)]/\\1/p' | sort"),
+        inspect(
+            "readelf -d \"$0\" | sed -n 's/.*NEEDED.*\\[\\(.*\\)]/\\1/p' | grep -v ^ld- | sort"),
         "libc.so.6\nlibdl.so.2\nlibgpuarb-gate.so\nlibpthread.so.0\n");
     assert_string_equal(
         inspect(
@@ -195,6 +196,14 @@ TEST(the_gate_needs_only_glibc_2_28)
             "nm -D -u \"$0\" | grep -E ' (pthread_|dl|sem_).*@' | grep -vE "
             "' (pthread_mutex_(init|lock|unlock)|pthread_self|pthread_equal|dl_iterate_phdr)@'"),
         "");
+}
+
+/* dlopen() fails for a library that needs static TLS of its own, once that has run out. */
+TEST(the_gate_takes_no_static_tls)
+{
+    plain_build_only();
+    assert_string_equal(inspect("readelf -rW \"$0\" | awk '/_TPOFF|_TPREL/ { print $5 }'"),
+                        "gpuarb_stub_gate_entered\n");
 }
 
 TEST(the_gate_exports_only_its_hooks)
@@ -219,6 +228,7 @@ int main(void)
         GATE_TEST(the_debug_word_prints_a_summary),
         GATE_TEST(it_finds_the_gate_where_it_is_installed),
         GATE_TEST(the_gate_needs_only_glibc_2_28),
+        GATE_TEST(the_gate_takes_no_static_tls),
         GATE_TEST(the_gate_exports_only_its_hooks),
     };
 

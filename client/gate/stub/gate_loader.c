@@ -17,6 +17,7 @@ DEFINE_NEXT(dlerror)
 #pragma weak _dl_debug_addr
 extern struct r_debug *_dl_debug_addr; /* NOLINT(bugprone-reserved-identifier) */
 
+_Thread_local bool gate_entered;
 static atomic_bool stays_out;
 
 const struct link_map *gpuarb_stub_object(void)

@@ -264,15 +264,16 @@ int live_run_play(const struct live_run *live, struct reason *why)
     void *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     struct live_groups groups = { 0 };
     struct live_children children = { live, .barrier = shared, .groups = &groups };
+    size_t *process_of;
     int r;
 
     if (shared == MAP_FAILED)
         return fail_no_memory(why);
     children.pids = calloc(max_children, sizeof(*children.pids));
-    children.process_of = calloc(max_children, sizeof(*children.process_of));
-    r = children.pids && children.process_of ? run_children(&children, why) : fail_no_memory(why);
+    children.process_of = process_of = calloc(max_children, sizeof(*process_of));
+    r = children.pids && process_of ? run_children(&children, why) : fail_no_memory(why);
     free(groups.group_of);
-    free(children.process_of);
+    free(process_of);
     free(children.pids);
     munmap(shared, bytes);
     return r;

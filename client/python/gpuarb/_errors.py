@@ -53,6 +53,7 @@ _KINDS: dict[int, type[Error]] = {
 def check(result: int, *, connects: bool = False) -> None:
     """Raises if the result is an error. Call this in the thread that made the call."""
     if result < 0:
-        no_socket = connects and result == -errno.ENOENT
-        kind: type[Error] = Unavailable if no_socket else _KINDS.get(-result, Error)
+        kind = _KINDS.get(-result, Error)
+        if connects and result == -errno.ENOENT:
+            kind = Unavailable
         raise kind(-result, decoded(lib.gpuarb_error()))
