@@ -27,7 +27,7 @@ typedef int growth_work(unsigned size, struct cost *cost, struct reason *why);
     ROW("periodic-queues", simulate_periodic_queues, 200, "queues", 10) \
     ROW("unarbitrated", simulate_unarbitrated, 200, "queues", 10) \
     ROW("backlog", simulate_falling_deadlines, 3000, "jobs", 10) \
-    ROW("chain", simulate_chain_across_queues, 3000, "jobs", 10) \
+    ROW("long-chain", simulate_chain_across_queues, 3000, "jobs", 10) \
     ROW("unordered-chain", simulate_unordered_chain, 3000, "jobs", 10) \
     ROW("laps", simulate_laps, 60, "seconds", 3) \
     ROW("explain", explain_busy_queues, 200, "queues", 10) \
