@@ -6,6 +6,16 @@
 #include "base/text.h"
 #include "daemon/usage/file.h"
 
+/* A uid in a container or a pod need not be that of the machine's user with the same number. */
+static bool is_user_of_machine(struct client *client)
+{
+    const struct engine_workload *workload = &client->tenant->stats->workload;
+
+    if (*workload->id)
+        return workload->engine == ENGINE_SLURM && workload->job.uid == client->identity.peer.uid;
+    return !*client->socket_class && identity_in_our_container(&client->identity);
+}
+
 int usage_query_new(struct request *request, struct usage_query **query)
 {
     const Gpuarb__ReadUsage *asked = request->message->read_usage;
@@ -20,8 +30,11 @@ int usage_query_new(struct request *request, struct usage_query **query)
     made->by_tenant = asked->by_tenant;
     made->by_class = asked->by_class;
     made->by_queue = asked->by_queue;
-    if (!client->administers)
+    if (!client->administers) {
         memcpy(made->only_tenant, client->tenant->name, sizeof(made->only_tenant));
+        if (is_user_of_machine(client))
+            snprintf(made->job_owner, sizeof(made->job_owner), "%u", client->identity.peer.uid);
+    }
     usage_table_init(&made->rows);
     long_reply_begin(&made->reply, client);
     client_pause(client, true);
@@ -29,12 +42,27 @@ int usage_query_new(struct request *request, struct usage_query **query)
     return 0;
 }
 
+/* The tenant of a Slurm job is named WORD:JOB:UID. */
+static bool is_job_of(const char *tenant, const char *uid)
+{
+    const char *job = strchr(tenant, ':');
+    size_t digits = job ? strspn(++job, "0123456789") : 0;
+
+    return digits && job[digits] == ':' && strcmp(job + digits + 1, uid) == 0;
+}
+
+static bool may_see(const struct usage_query *query, const char *tenant)
+{
+    return !*query->only_tenant || strcmp(tenant, query->only_tenant) == 0 ||
+           (*query->job_owner && is_job_of(tenant, query->job_owner));
+}
+
 static int add_record(void *context, const struct usage_record *record)
 {
     struct usage_query *query = context;
     struct usage_record row = *record;
 
-    if (*query->only_tenant && strcmp(record->tenant, query->only_tenant) != 0)
+    if (!may_see(query, record->tenant))
         return 0;
     if (!query->first_ms || record->start_ms < query->first_ms)
         query->first_ms = record->start_ms;

@@ -13,6 +13,7 @@ struct usage_query {
     int64_t since_ms, until_ms;
     bool by_tenant, by_class, by_queue;
     char only_tenant[NAME_MAX_BYTES + 1]; /* empty for an administrator */
+    char job_owner[12];                   /* the uid whose Slurm jobs are included too, or empty */
 
     int result;
     struct reason why;

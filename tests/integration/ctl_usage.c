@@ -1,4 +1,5 @@
 /* `gpuarbctl usage`. tests/unit/usage_file.c has the file, and tests/gate the gated programs. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -153,6 +154,33 @@ TEST(bad_options_are_refused_by_name)
     CTL(2, "usage", "--csv", "--json");
 }
 
+TEST(a_user_sees_their_own_slurm_jobs_from_outside_them)
+{
+    static const char *const tenants[] = { "job:7:61002", "job:8:610020", "job:61002:5",
+                                           "pod:61002" };
+    Gpuarb__ReadUsage *read = MESSAGE(ReadUsage, read_usage, .by_tenant = true);
+    const Gpuarb__Usage *usage;
+    intmax_t second = time(NULL) - 9;
+    int file, socket;
+
+    if (geteuid() != 0)
+        skip();
+    run_two_jobs("camera");
+    daemon_restart(&shared_daemon, SIGTERM); /* creates the file */
+    file = open(scratch_path("socket.usage.tsv"), O_WRONLY | O_APPEND | O_CLOEXEC);
+    assert_true(file >= 0);
+    for (size_t i = 0; i < ARRAY_SIZE(tenants); i++)
+        dprintf(file, "%jd000\t%jd999\t0\t5\t0\t1\t0\t%s\t\tq\t.\n", second, second, tenants[i]);
+    assert_int_equal(close(file), 0);
+    assert_int_equal(seteuid(VISITOR + 1), 0);
+    socket = raw_greet(&shared_daemon);
+    assert_int_equal(seteuid(0), 0);
+    usage = raw_call(socket, &REQUEST(READ_USAGE, read_usage, read), -1)->usage;
+    assert_int_equal(usage->n_rows, 1);
+    assert_string_equal(usage->rows[0]->tenant, tenants[0]);
+    close(socket);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +190,7 @@ int main(void)
         cmocka_unit_test(a_user_sees_only_their_own),
         SESSION_TEST(a_reload_moves_only_later_usage_to_the_new_class),
         cmocka_unit_test(bad_options_are_refused_by_name),
+        cmocka_unit_test(a_user_sees_their_own_slurm_jobs_from_outside_them),
     };
 
     return run_on_cpu(tests, NULL);
