@@ -60,7 +60,7 @@ int32_t client_max_priority(const struct client *client)
     int32_t by_rule = (int32_t)client->rule->max_priority;
 
     if (!own)
-        return by_rule;
+        return *client->socket_class ? MIN(by_rule, 0) : by_rule;
     if (client->rule->has_max_priority && !*client->socket_class)
         return MAX(by_rule, own->contract.priority);
     return own->contract.priority;
