@@ -72,12 +72,17 @@ void adjustment_unref(struct daemon *daemon, struct adjustment *adjustment)
     }
 }
 
-const struct adjustment *adjustment_of_tenant(const struct daemon *daemon, const char *name)
+static struct adjustment *find_for_tenant(const struct daemon *daemon, const char *name)
 {
     list_for_each (adjustment, &daemon->tenant_adjustments, struct adjustment, in_daemon)
         if (strcmp(adjustment->subject.name, name) == 0)
             return adjustment;
     return NULL;
+}
+
+const struct adjustment *adjustment_of_tenant(const struct daemon *daemon, const char *name)
+{
+    return find_for_tenant(daemon, name);
 }
 
 bool tenant_is_paused(const struct daemon *daemon, const char *name)
@@ -128,16 +133,34 @@ void adjustment_unset(struct adjustment *adjustment, term_bits terms)
     adjustment->by_admin &= ~terms;
 }
 
+/* Neither a pause nor a cap may be lost, so a term that both have takes the lower value. */
+static void merge_into(struct adjustment *kept, const struct adjustment *other)
+{
+    for_each_term (term) {
+        term_bits bit = TERM_BIT(term->id);
+
+        if (other->given & bit && (!(kept->given & bit) || term_get(term, &other->contract) <
+                                                               term_get(term, &kept->contract)))
+            adjustment_set(kept, &other->contract, bit, other->by_admin & bit);
+    }
+    if (other->pause == PAUSE_PAUSED)
+        kept->pause = PAUSE_PAUSED;
+}
+
 void adjustments_rename_tenant(struct daemon *daemon, const char *from, const char *to)
 {
-    bool taken = adjustment_of_tenant(daemon, to);
+    struct adjustment *moved = find_for_tenant(daemon, from),
+                      *waiting = find_for_tenant(daemon, to);
 
     list_for_each (adjustment, &daemon->adjustments, struct adjustment, in_daemon)
         if (strcmp(adjustment->subject.tenant, from) == 0)
             snprintf(adjustment->subject.tenant, sizeof(adjustment->subject.tenant), "%s", to);
-    list_for_each (adjustment, &daemon->tenant_adjustments, struct adjustment, in_daemon)
-        if (!taken && strcmp(adjustment->subject.name, from) == 0)
-            snprintf(adjustment->subject.name, sizeof(adjustment->subject.name), "%s", to);
+    if (moved && waiting) {
+        merge_into(waiting, moved);
+        discard(moved);
+    } else if (moved) {
+        snprintf(moved->subject.name, sizeof(moved->subject.name), "%s", to);
+    }
 }
 
 void adjustments_free_all(struct daemon *daemon)

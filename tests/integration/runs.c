@@ -432,6 +432,23 @@ TEST(a_run_inside_a_limited_run_stays_within_the_limit)
     assert_null(strstr(printed.text, "same"));
 }
 
+TEST(a_tenant_keeps_its_pause_and_cap_under_a_name_that_was_adjusted_before)
+{
+    gpuarb_queue queue;
+
+    join_as(GUEST_UID, 0, NULL, 0);
+    CTL(0, "set", "--tenant", "uid:60002", "--cap", "50");
+    rewrite_config(&shared_daemon, CONFIG(", \"rules\": [" RULE("lab") "]"));
+    restart(SIGTERM);
+    queue = open_on(join_as(GUEST_UID, 0, NULL, 0), TERMS(.name = "q"));
+    CTL(0, "set", "--tenant", "lab", "--cap", "25");
+    CTL(0, "pause", "--tenant", "lab");
+    reload_with(CONFIG(""));
+    assert_string_equal(queue_status(&shared_daemon, queue)->tenant, "uid:60002");
+    assert_true(is_paused(queue));
+    assert_int_equal(cap_of_tenant("uid:60002"), 25);
+}
+
 #define RUN_TEST(name) cmocka_unit_test_setup_teardown(name, start, hang_up)
 
 int main(void)
@@ -450,6 +467,7 @@ int main(void)
         RUN_TEST(a_runs_reservation_ends_although_another_process_still_uses_its_buffer),
         RUN_TEST(a_tenant_follows_its_clients_to_their_new_rule),
         RUN_TEST(a_nested_run_keeps_only_the_users_own_driver_settings),
+        RUN_TEST(a_tenant_keeps_its_pause_and_cap_under_a_name_that_was_adjusted_before),
     };
 
     return run_on_cpu(tests, CONFIG(""));
