@@ -9,11 +9,20 @@ static struct list *list_for(struct daemon *daemon, enum subject_kind kind)
     return kind == SUBJECT_TENANT ? &daemon->tenant_adjustments : &daemon->adjustments;
 }
 
+/* A queue whose process the daemon cannot see has pid 0, and containers often have the same uid. */
+static bool same_owner(const struct subject *a, const struct subject *b)
+{
+    bool same_tenant = strcmp(a->tenant, b->tenant) == 0;
+
+    if (a->kind == SUBJECT_QUEUE && !a->pid)
+        return same_tenant && a->uid == b->uid;
+    return same_tenant || a->uid == b->uid;
+}
+
 static bool same_subject(const struct subject *a, const struct subject *b)
 {
     return a->kind == b->kind && a->pid == b->pid && a->process_started == b->process_started &&
-           strcmp(a->name, b->name) == 0 && strcmp(a->device, b->device) == 0 &&
-           (a->uid == b->uid || strcmp(a->tenant, b->tenant) == 0);
+           strcmp(a->name, b->name) == 0 && strcmp(a->device, b->device) == 0 && same_owner(a, b);
 }
 
 struct adjustment *adjustment_find(struct daemon *daemon, const struct subject *subject)
