@@ -73,6 +73,23 @@ struct tenant_run *run_ref(struct tenant_run *run)
     return run;
 }
 
+/* A tenant's many short runs displace its own idle runs, and so erase no other tenant's debts. */
+static void forget_surplus(const struct list *idle, const char *tenant)
+{
+    struct tenant_run *oldest = NULL;
+    size_t own = 0, all = 0;
+
+    list_for_each (run, idle, struct tenant_run, in_daemon) {
+        all++;
+        if (!run->is_class && strcmp(run->subject.tenant, tenant) == 0 && own++ == 0)
+            oldest = run;
+    }
+    if (own > TENANT_IDLE_RUNS_MAX)
+        forget(oldest);
+    else if (all > IDLE_RUNS_MAX)
+        forget(list_first(idle, struct tenant_run, in_daemon));
+}
+
 static void become_idle(struct tenant_run *run)
 {
     struct list *idle = &run->daemon->idle_runs;
@@ -80,8 +97,7 @@ static void become_idle(struct tenant_run *run)
     tenant_unref(run->tenant);
     run->tenant = NULL;
     list_move_to_end(idle, &run->in_daemon);
-    if (list_length(idle) > IDLE_RUNS_MAX)
-        forget(list_first(idle, struct tenant_run, in_daemon));
+    forget_surplus(idle, run->subject.tenant);
 }
 
 void run_unref(struct tenant_run *run)

@@ -9,7 +9,9 @@
 #include "proto/contract_message.h"
 
 enum {
-    IDLE_RUNS_MAX = 256, /* beyond this, the run that has been longest idle is discarded */
+    /* Beyond these, the run that has been longest idle is discarded. */
+    TENANT_IDLE_RUNS_MAX = 64, /* not counting the hidden runs of the tenant's classes */
+    IDLE_RUNS_MAX = 32 * TENANT_IDLE_RUNS_MAX, /* tenants of jobs and pods come without end */
 };
 
 /* What the first connection says about its run. */

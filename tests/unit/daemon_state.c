@@ -1,6 +1,6 @@
 /* Cases of the daemon's state that would need cgroups, namespaces or many processes to set up. */
 #include "daemon/connection/client_class.h"
-#include "daemon/state/adjustment.h"
+#include "daemon/state/run.h"
 #include "tests/test.h"
 
 static struct daemon *empty_daemon(void)
@@ -9,6 +9,8 @@ static struct daemon *empty_daemon(void)
 
     list_init(&daemon.adjustments);
     list_init(&daemon.tenant_adjustments);
+    list_init(&daemon.runs);
+    list_init(&daemon.idle_runs);
     return &daemon;
 }
 
@@ -36,11 +38,42 @@ TEST(a_queue_without_a_pid_inherits_no_other_tenants_adjustment)
     adjustments_free_all(daemon);
 }
 
+/* Returns the run's number, which stays the same for as long as the daemon remembers the run. */
+static uint64_t run_briefly(struct tenant *tenant, int id, bool is_class)
+{
+    struct run_description description = { .is_class = is_class };
+    struct tenant_run *run;
+    uint64_t number;
+
+    snprintf(description.subject.name, sizeof(description.subject.name), "%d", id);
+    memcpy(description.subject.tenant, tenant->name, sizeof(tenant->name));
+    run = run_get(tenant, &description);
+    number = run->number;
+    run_unref(run);
+    return number;
+}
+
+TEST(short_runs_displace_only_their_own_tenants_idle_runs)
+{
+    struct daemon *daemon = empty_daemon();
+    struct tenant quiet = { .daemon = daemon, .refs = 1, .name = "quiet" };
+    struct tenant busy = { .daemon = daemon, .refs = 1, .name = "busy" };
+    uint64_t of_quiet = run_briefly(&quiet, 0, false), of_class = run_briefly(&busy, 0, true);
+
+    for (int id = 0; id <= IDLE_RUNS_MAX; id++)
+        run_briefly(&busy, id, false);
+    assert_int_equal(list_length(&daemon->idle_runs), TENANT_IDLE_RUNS_MAX + 2);
+    assert_int_equal(run_briefly(&quiet, 0, false), of_quiet);
+    assert_int_equal(run_briefly(&busy, 0, true), of_class);
+    runs_free_idle(daemon);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_socket_whose_class_is_gone_gives_no_priority_from_a_rule),
         cmocka_unit_test(a_queue_without_a_pid_inherits_no_other_tenants_adjustment),
+        cmocka_unit_test(short_runs_displace_only_their_own_tenants_idle_runs),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
