@@ -63,6 +63,15 @@ static void take_terms_of_run(struct occupant *occupant, const struct client *cl
     occupant->paused = run_is_paused(run) || tenant_is_paused(run->daemon, client->tenant->name);
 }
 
+/* A class's group goes without the class's budget if that does not fit on the device. */
+static bool has_budget_of_class(const struct queue *queue)
+{
+    const struct arbiter_group *group =
+        queue->class_run ? run_group(queue->class_run, queue->device->index) : NULL;
+
+    return group && group->contract.budget_ns > 0;
+}
+
 /* Returns false if the runner has no open queue. A paused queue's jobs are not GPU work. */
 static bool take_terms_of_queues(struct occupant *occupant, int64_t now)
 {
@@ -75,7 +84,7 @@ static bool take_terms_of_queues(struct occupant *occupant, int64_t now)
         if (queue->closed)
             continue;
         resident->priority = MAX(contract->priority, found ? resident->priority : INT32_MIN);
-        resident->reserved |= contract->budget_ns > 0;
+        resident->reserved |= contract->budget_ns > 0 || has_budget_of_class(queue);
         occupant->paused = queue->scheduled.paused && (occupant->paused || !found);
         if (queue->pending && !queue->scheduled.paused)
             resident->busy_ns = now;
@@ -106,11 +115,13 @@ static void refresh(struct occupant *occupant, int64_t now)
     resident->priority = client ? client_usual_priority(client) : 0;
     resident->reserved = occupant->paused = false;
     resident->busy_ns = occupant->runner->scheduled_ns;
-    if (!take_terms_of_queues(occupant, now) && client && client->run)
-        take_terms_of_run(occupant, client);
+    if (!take_terms_of_queues(occupant, now) && client) {
+        if (client->run)
+            take_terms_of_run(occupant, client);
+        if (client->service_class)
+            resident->reserved |= client->service_class->contract.budget_ns > 0;
+    }
     apply_priority_scope(occupant);
-    if (client && client->service_class)
-        resident->reserved |= client->service_class->contract.budget_ns > 0;
 
     resident->swappable = occupant->reporter && !*reported->unmovable.text;
     resident->return_short_bytes = occupant->paused ? 0 : reported->return_short_bytes;

@@ -120,6 +120,17 @@ TEST(a_class_gives_its_priority_and_its_reservation_before_the_first_launch)
     assert_int_equal(held_mib(reserved), 20);
 }
 
+TEST(a_budget_that_its_class_was_refused_protects_no_memory)
+{
+    struct gated_program *refused;
+
+    configure("{\"classes\": {\"steady\": {\"period\": \"100ms\", \"budget\": \"60ms\"}}}");
+    start("first", "--period 100ms --budget 60ms", "linear 2; launch; sync");
+    refused = start("steady", SWAPPABLE "--class steady", "linear 20; launch; sync");
+    start("high", HIGH, "linear 20");
+    assert_int_equal(held_mib(refused), 0);
+}
+
 /* The socket of a class is the one way to a second tenant that needs no second user. */
 TEST(a_priority_that_orders_only_its_tenants_work_evicts_no_other_tenant)
 {
@@ -229,6 +240,7 @@ int main(void)
         SWAP_TEST(an_idle_program_yields_to_a_lower_one_and_a_busy_one_does_not),
         SWAP_TEST(a_reservation_is_never_evicted_for_another_program),
         SWAP_TEST(a_class_gives_its_priority_and_its_reservation_before_the_first_launch),
+        SWAP_TEST(a_budget_that_its_class_was_refused_protects_no_memory),
         SWAP_TEST(a_priority_that_orders_only_its_tenants_work_evicts_no_other_tenant),
         SWAP_TEST(equals_that_do_not_fit_together_take_turns),
         SWAP_TEST(a_turn_lasts_ten_times_as_long_as_the_swap),
