@@ -7,7 +7,9 @@
 #include "daemon/admin/restart.h"
 #include "daemon/admin/status_memory.h"
 #include "daemon/connection/class_sockets.h"
+#include "daemon/hosted/resource.h"
 #include "daemon/hosted/worker.h"
+#include "daemon/sched/queue.h"
 #include "daemon/state/shares.h"
 
 /* An array of pointers, as protobuf-c wants, each to its own block of that size in the arena. */
@@ -242,6 +244,40 @@ static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
     return out->totals && (!stats->tenant || describe_allowance(stats->tenant, out));
 }
 
+/* A worker has no tenant in its key if a rule shares it between tenants. */
+static bool may_see_worker(const struct client *client, const struct worker *worker)
+{
+    if (client_oversees(client, worker->runner.tenant))
+        return true;
+    if (worker->key.tenant)
+        return false;
+    list_for_each (queue, &worker->runner.queues, struct queue, in_runner)
+        if (queue->object.client->tenant == client->tenant)
+            return true;
+    return false;
+}
+
+/* Each tenant sees a shared worker under its own name, and with only its own memory. */
+static void describe_worker_for(const struct client *client, struct worker *worker,
+                                Gpuarb__WorkerStatus *out)
+{
+    describe_worker(worker, out);
+    if (client->administers || worker->key.tenant)
+        return;
+    out->tenant = client->tenant->name;
+    out->reserved_bytes = out->used_bytes = out->pinned_bytes = 0;
+    list_for_each (resource, &worker->resources, struct resource, in_worker) {
+        if (resource->tenant != client->tenant || resource->dropped)
+            continue;
+        if (resource->kind == RESOURCE_HOST)
+            out->pinned_bytes += resource->bytes;
+        if (resource->kind == RESOURCE_SLAB) {
+            out->reserved_bytes += resource->slab.bytes;
+            out->used_bytes += resource->slab.used;
+        }
+    }
+}
+
 static bool add_unusable_gpus(Gpuarb__Status *status, struct daemon *daemon)
 {
     status->unusable_gpus =
@@ -277,8 +313,8 @@ static bool add_overview(struct long_reply *reply)
         return false;
 
     list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        if (client_oversees(client, worker->runner.tenant) && !worker->retiring)
-            describe_worker(worker, status.workers[status.n_workers++]);
+        if (!worker->retiring && may_see_worker(client, worker))
+            describe_worker_for(client, worker, status.workers[status.n_workers++]);
     list_for_each (stats, &daemon->tenant_stats, struct tenant_stats, in_daemon)
         if (client_oversees(client, stats->tenant) &&
             !describe_tenant(daemon, stats, status.tenants[status.n_tenants++]))

@@ -449,6 +449,29 @@ TEST(a_tenant_keeps_its_pause_and_cap_under_a_name_that_was_adjusted_before)
     assert_int_equal(cap_of_tenant("uid:60002"), 25);
 }
 
+TEST(each_tenant_sees_a_shared_worker_with_only_its_own_memory)
+{
+    int guests[2];
+
+    reload_with(CONFIG(", \"rules\": [{\"user\": 0}, {\"user\": \"*\", \"context\": \"robot\"}]"));
+    for (unsigned i = 0; i < ARRAY_SIZE(guests); i++) {
+        Gpuarb__Allocate *allocate = MESSAGE(Allocate, allocate, .bytes = (i + 1) * MIB);
+
+        guests[i] = join_as(GUEST_UID + i, 0, NULL, 0);
+        allocate->queue = open_on(guests[i], TERMS(.name = "q")).id;
+        raw_call(guests[i], &REQUEST(ALLOCATE, allocate, allocate), -1);
+    }
+    for (unsigned i = 0; i < ARRAY_SIZE(guests); i++) {
+        const Gpuarb__Status *status =
+            raw_call(guests[i], &REQUEST(STATUS, status, EMPTY), -1)->status;
+
+        assert_int_equal(status->n_workers, 1);
+        assert_string_equal(status->workers[0]->tenant, i ? "uid:60003" : "uid:60002");
+        assert_int_equal(status->workers[0]->used_bytes, (i + 1) * MIB);
+    }
+    assert_int_equal(daemon_status(&shared_daemon)->workers[0]->used_bytes, 3 * MIB);
+}
+
 #define RUN_TEST(name) cmocka_unit_test_setup_teardown(name, start, hang_up)
 
 int main(void)
@@ -468,6 +491,7 @@ int main(void)
         RUN_TEST(a_tenant_follows_its_clients_to_their_new_rule),
         RUN_TEST(a_nested_run_keeps_only_the_users_own_driver_settings),
         RUN_TEST(a_tenant_keeps_its_pause_and_cap_under_a_name_that_was_adjusted_before),
+        RUN_TEST(each_tenant_sees_a_shared_worker_with_only_its_own_memory),
     };
 
     return run_on_cpu(tests, CONFIG(""));
