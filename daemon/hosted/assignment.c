@@ -24,7 +24,7 @@ static bool is_crowded(struct daemon *daemon, const struct device *device, uint6
 
 static bool is_over_quota(const struct tenant *tenant, uint64_t bytes)
 {
-    return bytes > quota_left(tenant, QUOTA_DEVICE_MEMORY);
+    return !quota_has_room(tenant, QUOTA_DEVICE_MEMORY, bytes);
 }
 
 uint64_t assignment_make_room(struct tenant *tenant, struct device *device, uint64_t bytes)
@@ -67,7 +67,7 @@ static int check_room_for_worker(struct tenant *tenant, struct device *device, s
     if (r < 0 || bytes == 0)
         return r;
     left = assignment_make_room(tenant, device, bytes);
-    if (bytes <= left || bytes > quota_left(tenant, QUOTA_DEVICE_MEMORY))
+    if (bytes <= left || is_over_quota(tenant, bytes))
         r = quota_check(tenant, QUOTA_DEVICE_MEMORY, bytes, why);
     else
         r = fail(why, -ENOMEM, "out of device memory: %s wanted, %s free", format_bytes(bytes).text,

@@ -106,7 +106,7 @@ static int grow_pool(const struct queue *queue, uint64_t buffer_bytes, struct re
     int r;
 
     left = assignment_make_room(client->tenant, queue->device, bytes);
-    if (bytes > MIN(quota_left(client->tenant, QUOTA_DEVICE_MEMORY), left))
+    if (bytes > left || !quota_has_room(client->tenant, QUOTA_DEVICE_MEMORY, bytes))
         bytes = round_up(buffer_bytes, info->memory_granule);
     if (bytes > left)
         return fail(why, -ENOMEM, "out of device memory: %s wanted, %s free",

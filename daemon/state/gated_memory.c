@@ -145,6 +145,24 @@ uint64_t gated_memory_total(const struct tenant *tenant)
     return sum.bytes + sum.claims;
 }
 
+bool gated_memory_group_fits(const struct tenant *tenant, enum limit_scope scope, uint64_t group,
+                             uint64_t gpu, uint64_t limit)
+{
+    struct ledger_sum sum = ledger_sum(&tenant->ledger, scope, group, gpu);
+
+    if (range_fits(sum.bytes, sum.claims, limit))
+        return true;
+    ledger_reap(&tenant->ledger);
+    sum = ledger_sum(&tenant->ledger, scope, group, gpu);
+    return range_fits(sum.bytes, sum.claims, limit);
+}
+
+bool gated_memory_total_fits(const struct tenant *tenant, uint64_t limit)
+{
+    return !tenant->ledger.page ||
+           gated_memory_group_fits(tenant, SCOPE_TENANT, group_of_tenant(tenant), 0, limit);
+}
+
 struct gated_room gated_memory_room(const struct gated_memory *memory)
 {
     const struct tenant *tenant = memory->tenant;

@@ -47,6 +47,14 @@ void gated_memory_write_limits(const struct tenant *tenant);
 /* What the tenant's gated programs hold or are claiming, on all devices. */
 uint64_t gated_memory_total(const struct tenant *tenant);
 
+/*
+ * Whether a group in the tenant's open ledger, or the whole tenant, is within a limit. Looking for
+ * dead processes takes a system call for each slot, so these do that only before they say no.
+ */
+bool gated_memory_group_fits(const struct tenant *tenant, enum limit_scope scope, uint64_t group,
+                             uint64_t gpu, uint64_t limit);
+bool gated_memory_total_fits(const struct tenant *tenant, uint64_t limit);
+
 /* The ledger's key for the tenant's processes in that class. */
 uint64_t gated_memory_group_of_class(const struct tenant *tenant, const char *class_name);
 

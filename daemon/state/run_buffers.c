@@ -36,7 +36,6 @@ int run_buffers_charge(const struct tenant_run *run, const struct device *device
     enum limit_scope scope;
     struct ledger_slot *slot;
     struct ledger *ledger;
-    struct ledger_sum sum;
     int r = run ? gated_memory_open_ledger(run->tenant, why) : 0;
 
     if (!run || r < 0)
@@ -55,11 +54,7 @@ int run_buffers_charge(const struct tenant_run *run, const struct device *device
     slot->bytes += bytes;
 
     limit = (uint64_t)run->contract.memory_bytes;
-    if (!limit)
-        return 0;
-    ledger_reap(ledger);
-    sum = ledger_sum(ledger, scope, group, gpu);
-    if (range_fits(sum.bytes, sum.claims, limit))
+    if (!limit || gated_memory_group_fits(run->tenant, scope, group, gpu, limit))
         return 0;
     subtract(ledger, slot, bytes);
     return fail(why, -EDQUOT, "%s more would pass this %s limit of %s", format_bytes(bytes).text,

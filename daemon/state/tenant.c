@@ -278,12 +278,22 @@ uint64_t quota_left(const struct tenant *tenant, enum quota quota)
     return limit - MIN(used, limit);
 }
 
+bool quota_has_room(const struct tenant *tenant, enum quota quota, uint64_t amount)
+{
+    uint64_t limit = quota_limit(tenant, quota), left = limit - MIN(tenant->used[quota], limit);
+
+    if (amount == 0)
+        return true;
+    return amount <= left &&
+           (quota != QUOTA_DEVICE_MEMORY || gated_memory_total_fits(tenant, left - amount));
+}
+
 int quota_check(const struct tenant *tenant, enum quota quota, uint64_t amount, struct reason *why)
 {
     uint64_t limit = quota_limit(tenant, quota);
 
     publish_use(tenant, quota, amount);
-    if (amount <= quota_left(tenant, quota))
+    if (quota_has_room(tenant, quota, amount))
         return 0;
     publish_use(tenant, quota, 0);
     if (quota < QUOTA_JOB_MEMORY)

@@ -117,6 +117,9 @@ uint64_t quota_limit(const struct tenant *tenant, enum quota quota);
 uint64_t quota_used(const struct tenant *tenant, enum quota quota);
 uint64_t quota_left(const struct tenant *tenant, enum quota quota);
 
+/* For device memory, this is much cheaper than a comparison with quota_left(). */
+bool quota_has_room(const struct tenant *tenant, enum quota quota, uint64_t amount);
+
 /*
  * Call this before allocating, and quota_charge() once the allocation has succeeded. For device
  * memory, success also keeps gated programs from taking the amount, so make this check the last.

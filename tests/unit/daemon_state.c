@@ -1,6 +1,6 @@
 /* Cases of the daemon's state that would need cgroups, namespaces or many processes to set up. */
 #include "daemon/connection/client_class.h"
-#include "daemon/state/run.h"
+#include "daemon/state/gated_memory.h"
 #include "tests/test.h"
 
 static struct daemon *empty_daemon(void)
@@ -68,12 +68,33 @@ TEST(short_runs_displace_only_their_own_tenants_idle_runs)
     runs_free_idle(daemon);
 }
 
+TEST(a_check_looks_for_dead_processes_only_before_it_refuses)
+{
+    struct tenant tenant = { .daemon = empty_daemon() };
+    struct ledger_slot *of_dead_process;
+    struct reason why;
+
+    assert_int_equal(gated_memory_open_ledger(&tenant, &why), 0);
+    tenant.ledger.page->slots_used = 1;
+    of_dead_process = &tenant.ledger.page->slots[0];
+    of_dead_process->gpu = 1;
+    of_dead_process->bytes = 100;
+    assert_true(gated_memory_group_fits(&tenant, SCOPE_RUN, 0, 0, 100));
+    assert_int_equal(of_dead_process->bytes, 100);
+    assert_true(gated_memory_group_fits(&tenant, SCOPE_RUN, 0, 0, 99));
+    assert_int_equal(of_dead_process->bytes, 0);
+    ledger_take_slot(&tenant.ledger, 1)->bytes = 100;
+    assert_false(gated_memory_group_fits(&tenant, SCOPE_RUN, 0, 0, 99));
+    ledger_close(&tenant.ledger);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_socket_whose_class_is_gone_gives_no_priority_from_a_rule),
         cmocka_unit_test(a_queue_without_a_pid_inherits_no_other_tenants_adjustment),
         cmocka_unit_test(short_runs_displace_only_their_own_tenants_idle_runs),
+        cmocka_unit_test(a_check_looks_for_dead_processes_only_before_it_refuses),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
