@@ -495,6 +495,20 @@ TEST(a_program_that_closes_the_gates_descriptors_is_counted_again)
     assert_refused(first, "linear 62");
 }
 
+TEST(a_limit_binds_from_the_moment_that_the_gates_descriptors_are_closed)
+{
+    struct gated_program *first = start_limited(), *second = start_sibling(first);
+
+    ask(second, "linear 100");
+    assert_refused(first, "close-files; linear 62");
+    await_true(reported(0) == 2 * CONTEXT + 100);
+
+    ask(first, "close-files");
+    ask(second, "info"); /* empties the slots that the first program has lost */
+    assert_refused(first, "linear 62");
+    ask(first, "linear 60");
+}
+
 /* What the operator sees */
 
 TEST(status_top_and_metrics_show_used_limit_and_swapped)
@@ -551,6 +565,8 @@ int main(void)
             a_tenants_limit_holds_while_the_daemon_is_dead_and_through_a_restart, clear),
         cmocka_unit_test_teardown(
             a_changed_limit_binds_a_process_that_starts_while_the_daemon_is_dead, clear),
+        cmocka_unit_test_teardown(
+            a_limit_binds_from_the_moment_that_the_gates_descriptors_are_closed, clear),
         cmocka_unit_test_teardown(a_program_that_closes_the_gates_descriptors_is_counted_again,
                                   clear),
         cmocka_unit_test_teardown(status_top_and_metrics_show_used_limit_and_swapped, clear),

@@ -71,8 +71,8 @@ static struct memory_account *create(const char *uuid)
     account->limit_reported = NO_MEMORY_LIMIT;
     list_init(&account->allocations);
     list_init(&account->pools);
-    ledgers_admit(account);
     list_append(&memory_accounts, &account->link);
+    ledgers_admit(account);
     return account;
 }
 
@@ -181,6 +181,7 @@ bool account_charge(struct memory_account *account, uint64_t bytes)
 
     if (bytes == 0)
         return true;
+    ledgers_replace_closed();
     ledgers_read_limits(account);
     verdict = try_to_charge(account, bytes);
     for (unsigned tries = 0; verdict != FITS && tries < CLAIM_TRIES; tries++) {
@@ -198,18 +199,23 @@ bool account_charge(struct memory_account *account, uint64_t bytes)
 
 void account_overdraw(struct memory_account *account, uint64_t bytes)
 {
-    if (bytes)
-        set_bytes(account, account->bytes + bytes);
+    if (bytes == 0)
+        return;
+    ledgers_replace_closed();
+    set_bytes(account, account->bytes + bytes);
 }
 
 void account_refund(struct memory_account *account, uint64_t bytes)
 {
-    if (bytes)
-        set_bytes(account, account->bytes - bytes);
+    if (bytes == 0)
+        return;
+    ledgers_replace_closed();
+    set_bytes(account, account->bytes - bytes);
 }
 
 void account_set_swapped(struct memory_account *account, uint64_t bytes)
 {
+    ledgers_replace_closed();
     account->swapped = bytes;
     account->changes++;
     for (size_t role = 0; role < LEDGER_ROLES; role++)

@@ -51,10 +51,15 @@ static void close_ledger(enum ledger_role role)
 }
 
 /* A program that closes the gate's descriptor gives up its slots, and may reuse the number. */
-static bool is_open(enum ledger_role role)
+static void drop_if_closed(enum ledger_role role)
 {
     if (ledgers[role].page && !socket_guard_holds(ledgers[role].fd, identities[role]))
         close_ledger(role);
+}
+
+static bool is_open(enum ledger_role role)
+{
+    drop_if_closed(role);
     return ledgers[role].page;
 }
 
@@ -68,26 +73,26 @@ static void write_limits(const struct memory_account *account, struct ledger_slo
     }
 }
 
-/* Returns whether the account's limits have changed. */
-static bool copy_limits(struct memory_account *account, const struct ledger_slot *slot)
+static void read_limits(const struct ledger_slot *slot, struct memory_limit limits[SCOPE_COUNT])
 {
-    bool changed = false;
-
     for (size_t scope = 0; scope < SCOPE_COUNT; scope++) {
-        struct memory_limit limit = { slot->limits[scope].group, slot->limits[scope].bytes };
-
-        if (!limit.group)
-            limit.bytes = NO_MEMORY_LIMIT;
-        changed |= memcmp(&limit, &account->limits[scope], sizeof(limit)) != 0;
-        account->limits[scope] = limit;
+        limits[scope].group = slot->limits[scope].group;
+        limits[scope].bytes = limits[scope].group ? slot->limits[scope].bytes : NO_MEMORY_LIMIT;
     }
-    return changed;
 }
 
+/* If the program has closed the ledger, the slot may have been emptied, or be another process's. */
 void ledgers_read_limits(struct memory_account *account)
 {
-    if (account->slots[LEDGER_TENANT] && copy_limits(account, account->slots[LEDGER_TENANT]) &&
-        account->slots[LEDGER_USER])
+    struct memory_limit limits[SCOPE_COUNT];
+
+    if (!account->slots[LEDGER_TENANT])
+        return;
+    read_limits(account->slots[LEDGER_TENANT], limits);
+    if (memcmp(limits, account->limits, sizeof(limits)) == 0 || !is_open(LEDGER_TENANT))
+        return;
+    memcpy(account->limits, limits, sizeof(limits));
+    if (is_open(LEDGER_USER) && account->slots[LEDGER_USER])
         write_limits(account, account->slots[LEDGER_USER]);
 }
 
@@ -144,7 +149,7 @@ static void assume_limits(struct memory_account *account)
     if (run->id[0] && ledgers[LEDGER_USER].page)
         sibling = ledger_find_member(&ledgers[LEDGER_USER], SCOPE_RUN, group);
     if (sibling)
-        copy_limits(account, sibling);
+        read_limits(sibling, account->limits);
     if (account->limits[SCOPE_RUN].group != group)
         account->limits[SCOPE_RUN] =
             (struct memory_limit){ group, given ? given : NO_MEMORY_LIMIT };
@@ -197,8 +202,9 @@ uint64_t ledgers_sum_gpu(const struct memory_account *account)
 
 void ledgers_reap(void)
 {
+    ledgers_replace_closed();
     for (enum ledger_role role = 0; role < LEDGER_ROLES; role++)
-        if (is_open(role))
+        if (ledgers[role].page)
             ledger_reap(&ledgers[role]);
 }
 
@@ -234,6 +240,15 @@ static void open_user_ledger(void)
     }
     fd = socket_guard(fd, &identity);
     open_ledger(LEDGER_USER, fd, identity);
+}
+
+/* Only the daemon can replace the tenant's ledger, so the memory thread asks it for that one. */
+void ledgers_replace_closed(void)
+{
+    for (enum ledger_role role = 0; role < LEDGER_ROLES; role++)
+        drop_if_closed(role);
+    if (identities[LEDGER_USER] && !ledgers[LEDGER_USER].page)
+        open_user_ledger();
 }
 
 /*
@@ -296,14 +311,6 @@ static bool watch_daemon(void)
     return stays;
 }
 
-static void reopen_lost_user_ledger(void)
-{
-    memory_lock();
-    if (identities[LEDGER_USER] && !is_open(LEDGER_USER))
-        open_user_ledger();
-    memory_unlock();
-}
-
 static _Noreturn void *serve(void *joined_at_start)
 {
     bool joined = joined_at_start;
@@ -316,7 +323,9 @@ static _Noreturn void *serve(void *joined_at_start)
             sleep_until(clock_now() + REJOIN_EVERY_NS);
             joined = join_daemon();
         }
-        reopen_lost_user_ledger();
+        memory_lock();
+        ledgers_replace_closed();
+        memory_unlock();
         implicit_refresh_all();
         last_thread_check(GATE_THREAD_PREFIX);
     }

@@ -14,7 +14,7 @@ void ledgers_start(void);
 
 /* Call everything below with the memory lock. */
 
-/* Gives a new account its slots and its limits. */
+/* Gives a new account, which must be in memory_accounts, its slots and its limits. */
 void ledgers_admit(struct memory_account *account);
 
 /* Updates account->limits with what the daemon has last written. */
@@ -26,5 +26,12 @@ struct ledger_sum ledgers_sum(const struct memory_account *account, enum limit_s
 /* Returns what the tenant's processes, or with no daemon the run's, have on the account's GPU. */
 uint64_t ledgers_sum_gpu(const struct memory_account *account);
 
+/*
+ * A program that closes a ledger's descriptor loses its slots there to other processes. This stops
+ * using such ledgers, and takes new slots in the user's ledger. Call it before writing to a slot.
+ */
+void ledgers_replace_closed(void);
+
+/* Empties the slots of processes that have died. */
 void ledgers_reap(void);
 void ledgers_reset_in_child(void);
