@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/last_thread.h"
 #include "base/spin.h"
 #include "base/thread.h"
 #include "client/lib/api.h"
@@ -123,13 +124,15 @@ static void *rejoin(void *data)
     gpuarb_request_queue *queue = data;
     struct reason why;
 
-    pthread_setname_np(pthread_self(), "gpuarb-rejoin");
+    pthread_setname_np(pthread_self(), LIBRARY_THREAD_NAME);
     for (bool joined = false; !joined && !is_closed(queue);) {
         joined = join(queue, NULL, &why) == 0;
         queue->attempts++;
         futex_wake(&queue->attempts);
-        if (!joined)
+        if (!joined) {
             sleep_until(clock_now() + REJOIN_EVERY_NS);
+            last_thread_check(LIBRARY_THREAD_NAME);
+        }
     }
     request_queue_unref(queue);
     return NULL;
@@ -143,6 +146,7 @@ static void start_rejoining(gpuarb_request_queue *queue)
     if (queue->connection || queue->closed || queue->rejoining_in == getpid())
         return;
     queue->attempts = 0;
+    last_thread_note_start();
     if (background_thread_start(&thread, rejoin, request_queue_ref(queue)) != 0) {
         queue->refs--;
         return;

@@ -320,6 +320,28 @@ TEST(calls_are_logged_only_on_request)
     assert_int_equal(output.status, 0);
 }
 
+/* Leaves only the library's thread, which keeps looking for a daemon. */
+static int retire_without_daemon(const char *socket)
+{
+    static gpuarb_request_queue *queue;
+    const struct gpuarb_options options = { .size = sizeof(options), .socket = socket };
+
+    if (gpuarb_request_queue_open(&options, NULL, &queue, NULL) < 0)
+        return 1;
+    pthread_exit(NULL);
+}
+
+TEST(looking_for_a_daemon_does_not_keep_a_program_alive)
+{
+    char socket[sizeof(shared_daemon.folder) + sizeof("/absent")];
+    struct output output;
+
+    plain_build_only(); /* the sanitizers have a thread of their own, or look for the main thread */
+    snprintf(socket, sizeof(socket), "%s/absent", shared_daemon.folder);
+    RUN(&output, build_path("tests/integration-library"), "retire", socket);
+    assert_int_equal(output.status, 0);
+}
+
 TEST(times_are_on_the_callers_clock_in_any_namespace)
 {
     struct output output;
@@ -346,9 +368,12 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_send_to_a_dead_daemon_raises_no_signal),
         SESSION_TEST(a_forked_child_drops_its_parents_connection),
         cmocka_unit_test(calls_are_logged_only_on_request),
+        cmocka_unit_test(looking_for_a_daemon_does_not_keep_a_program_alive),
         cmocka_unit_test(times_are_on_the_callers_clock_in_any_namespace),
     };
 
     signal(SIGPIPE, SIG_DFL); /* an inherited SIG_IGN would hide a SIGPIPE */
+    if (argc > 2 && strcmp(argv[1], "retire") == 0)
+        return retire_without_daemon(argv[2]);
     return argc > 1 ? be_client(argv[1]) : run_on_cpu(tests, NULL);
 }
