@@ -1,4 +1,6 @@
 /* Tests that a program's memory leaves and returns whole, whatever the program is doing. */
+#include <unistd.h>
+
 #include "tests/gate/swap_rig.h"
 
 TEST(evict_moves_the_memory_out_and_says_how_much)
@@ -189,6 +191,21 @@ TEST(evict_refuses_what_is_not_swappable_and_moves_the_rest)
 
 /* What cannot be moved */
 
+TEST(the_child_of_an_evicted_program_is_swapped_by_itself)
+{
+    struct gated_program *program = start("a", SWAPPABLE, "linear 8");
+
+    CTL(0, "evict", "a");
+    ask(program, "child; linear 12; check");
+    assert_int_equal(swapped_mib(program), 8); /* the parent has not come back */
+    CTL(0, "evict", "a");
+    assert_contains(printed.text, "Moved 12.0 MiB");
+    await_true(pinned_mib() == 8 + 12);
+    ask(program, "check");
+    assert_int_equal(swapped_mib(program), 8);
+    assert_int_equal(program_finish(program), 0);
+}
+
 static void assert_stays(struct gated_program *program, const char *reason)
 {
     assert_cannot_evict("a", reason);
@@ -208,6 +225,19 @@ TEST(nccl_keeps_a_program_resident_once_it_is_used)
     assert_stays(program, "it uses NCCL");
     program = start("high", "", "nothing");
     assert_out_of_memory(program, "linear 20");
+}
+
+TEST(nvshmem_keeps_a_program_resident_once_it_is_used)
+{
+    struct gated_program *program = start("a", SWAPPABLE, "linear 4");
+
+    assert_int_equal(symlink(build_path("tests/gate/swapping/libnccl.so.2"),
+                             scratch_path("libnvshmem_host.so.3")),
+                     0);
+    ask(program, "load %s", scratch_path("libnvshmem_host.so.3"));
+    CTL(0, "evict", "a");
+    ask(program, "use; word");
+    assert_stays(program, "it uses NVSHMEM");
 }
 
 TEST(peer_access_keeps_a_program_resident)
@@ -280,7 +310,9 @@ int main(void)
         SWAP_TEST(a_reset_frees_linear_memory_and_keeps_the_programs_own_mappings),
         SWAP_TEST(a_program_on_two_gpus_leaves_both_and_returns_to_both),
         SWAP_TEST(evict_refuses_what_is_not_swappable_and_moves_the_rest),
+        SWAP_TEST(the_child_of_an_evicted_program_is_swapped_by_itself),
         SWAP_TEST(nccl_keeps_a_program_resident_once_it_is_used),
+        SWAP_TEST(nvshmem_keeps_a_program_resident_once_it_is_used),
         SWAP_TEST(peer_access_keeps_a_program_resident),
         SWAP_TEST(an_export_or_a_second_context_keeps_a_program_resident_while_it_lives),
         SWAP_TEST(a_newer_entry_point_keeps_a_program_resident_once_it_is_called),

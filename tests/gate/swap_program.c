@@ -183,6 +183,17 @@ static CUresult fork_child(bool lingers)
     return child < 0 || status ? WRONG_RESULT : CUDA_SUCCESS;
 }
 
+/* The child takes over the input, and has none of the parent's buffers. */
+static CUresult hand_over_to_child(void)
+{
+    pid_t child = fork();
+
+    if (child > 0)
+        _exit(waitpid(child, NULL, 0) < 0);
+    next_buffer = buffers;
+    return child < 0 ? WRONG_RESULT : CUDA_SUCCESS;
+}
+
 static CUresult run_command(const char *verb, const char *word, long nth)
 {
     const size_t number = strtoull(word, NULL, 10);
@@ -226,6 +237,7 @@ static CUresult run_command(const char *verb, const char *word, long nth)
     ON("rounds", await_rounds((long)number));
     ON("stop", stop_threads());
     ON("fork", fork_child(number));
+    ON("child", hand_over_to_child());
     ON("fail", (double_fail(word, nth, CUDA_ERROR_NOT_SUPPORTED), 0));
     ON("stall", (double_fail(word, nth, DOUBLE_STOP), 0));
     ON("slow", (double_fail(word, nth, DOUBLE_SLOW), 0));
@@ -235,6 +247,7 @@ static CUresult run_command(const char *verb, const char *word, long nth)
 
 int main(void)
 {
+    const pid_t parent = getpid();
     char line[512];
 
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -251,5 +264,7 @@ int main(void)
         printf("= %u held %ju other %ju\n", result, double_usage(0).own / MIB,
                double_usage(1).own / MIB);
     }
+    if (getpid() != parent)
+        _exit(0); /* a leak checker would look for the parent's threads */
     return 0;
 }
