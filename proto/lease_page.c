@@ -21,6 +21,7 @@ ASSERT_OFFSET(lease_page, seqcount, 128);
 ASSERT_OFFSET(lease_page, daemon_heartbeats, 640);
 ASSERT_OFFSET(lease_page, wanted, 652);
 ASSERT_OFFSET(lease_page, escape_ns, 656);
+ASSERT_OFFSET(lease_page, refused_from, 668);
 ASSERT_OFFSET(lease_page, daemon_asleep, 768);
 ASSERT_OFFSET(lease_page, runner_asleep, 896);
 ASSERT_OFFSET(lease_page, written, 1024);

@@ -154,6 +154,9 @@ struct lease_page {
     /* The device had no other queue at the last decision, so no job waits for this queue's end. */
     atomic_uint alone;
 
+    /* In a queue's first page: the daemon has no room for the pages from this index on; or 0. */
+    atomic_uint refused_from;
+
     /*
      * One side sets a flag before it sleeps, and the other side clears the flag and wakes it.
      * wants_heartbeat means that the daemon has stopped checking a silent runner, whose next

@@ -176,7 +176,10 @@ static int await_grant(struct lease_attempt *attempt, struct reason *why)
     for (;;) {
         struct lease_view view;
         int64_t now = clock_now(), until;
+        int r = leased_queue_check_page(attempt->lease->queue, attempt->lease->page, why);
 
+        if (r != 0)
+            return r;
         if (attempt->lease->withdrawn)
             return fail_withdrawn(why);
         lease_client_check(attempt->lease_client, &view, now);

@@ -249,10 +249,25 @@ void lease_monitor_close_queue(struct lease_monitor *monitor, uint64_t handle)
 
 /* Leases */
 
+int leased_queue_check_page(const struct leased_queue *queue, const struct queue_page *page,
+                            struct reason *why)
+{
+    const struct lease_page *first = queue->first.lease_client.page;
+    unsigned refused_from = atomic_load(&first->refused_from);
+
+    if (refused_from && page->lease_client.page >= first + refused_from)
+        return fail(why, -EDQUOT,
+                    "the tenant's job_memory has no room for another open lease, beside the %u "
+                    "that this queue can have",
+                    refused_from);
+    return 0;
+}
+
 /* The lowest free page is taken, because only the first few pages have pregrants. */
 static int take_page(struct leased_queue *queue, struct queue_page **taken, struct reason *why)
 {
     struct queue_page *page = &queue->first;
+    int r;
 
     for (unsigned next = 1; page->taken; next++) {
         if (next == LEASE_PAGES_MAX)
@@ -266,6 +281,9 @@ static int take_page(struct leased_queue *queue, struct queue_page **taken, stru
         }
         page = page->next;
     }
+    r = leased_queue_check_page(queue, page, why);
+    if (r != 0)
+        return r;
     page->taken = true;
     *taken = page;
     return 0;

@@ -1,5 +1,5 @@
 /*
- * A client's leased queues and their leases, and the only thread that the library ever starts.
+ * A client's leased queues and their leases, and a thread that watches them.
  * While there are leases, that thread sends the daemon heartbeats, and ends each lease when the
  * work in its stream has finished.
  */
@@ -75,6 +75,10 @@ void lease_monitor_close_queue(struct lease_monitor *monitor, uint64_t handle);
 /* Reserves a page of the queue for a new lease, which counts as open from now on. */
 int lease_monitor_new_lease(struct lease_monitor *monitor, gpuarb_queue queue,
                             struct client_lease **lease, struct reason *why);
+
+/* Fails with -EDQUOT if the daemon has no room for that page of the queue, and so ignores it. */
+int leased_queue_check_page(const struct leased_queue *queue, const struct queue_page *page,
+                            struct reason *why);
 
 /* Calls lease_client_begin(), or returns -ECANCELED if the queue has closed. */
 int lease_monitor_release(struct lease_monitor *monitor, struct client_lease *lease);

@@ -361,7 +361,10 @@ static void link_page(struct paged_queue *queue, struct page_link *paged)
     lease->queue.scheduled.extra_window = lease->page_count - 1;
 }
 
-/* Reading a page makes it resident, so each extra page counts against the tenant's job_memory. */
+/*
+ * Reading a page makes it resident, so each extra page counts against the tenant's job_memory. A
+ * page that does not fit is tried again at each kick and heartbeat.
+ */
 static void link_new_pages(struct paged_queue *queue)
 {
     struct lease_queue *lease = &queue->lease;
@@ -375,10 +378,13 @@ static void link_new_pages(struct paged_queue *queue)
         if (quota_check(tenant, QUOTA_JOB_MEMORY, sizeof(struct lease_page), &unused) == 0)
             paged = malloc(sizeof(*paged));
         if (!paged)
-            return; /* the program's lease lapses, as it would if the daemon were stopped */
+            break;
         quota_charge(tenant, QUOTA_JOB_MEMORY, sizeof(struct lease_page));
         link_page(queue, paged);
+        start_polling(paged, clock_now());
     }
+    atomic_store_explicit(&lease->page->refused_from,
+                          lease->page_count <= extra ? lease->page_count : 0, memory_order_relaxed);
 }
 
 /* The kick came from a page whose flag the program has taken. */
@@ -491,6 +497,7 @@ static void exchange_heartbeats(struct page_link *paged, bool last_chance, int64
 
 static int64_t poll_heartbeats(struct lease_queue *lease, bool last_chance, int64_t now)
 {
+    link_new_pages((struct paged_queue *)lease);
     list_for_each (paged, pages_of(lease), struct page_link, in_queue)
         exchange_heartbeats(paged, last_chance, now);
     return NEVER;

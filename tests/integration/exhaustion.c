@@ -8,6 +8,7 @@
 
 #include "base/memfd.h"
 #include "proto/packet.h"
+#include "tests/integration/leasing.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
 
@@ -68,6 +69,29 @@ TEST(a_modules_table_of_kernels_is_charged)
                    -EDQUOT, "job_memory");
     device_buffer(&plain, 1);
     assert_int_equal(worker_status(&own, plain.queue)->restarts, 0);
+}
+
+TEST(an_extra_lease_that_does_not_fit_is_refused_until_there_is_room)
+{
+    gpuarb_queue hog, queue;
+    gpuarb_job first, second;
+
+    start("\"job_memory\": \"30KiB\""); /* one extra page fits */
+    hog = open_queue(&plain, LEASED(.name = "hog"));
+    queue = open_queue(&plain, LEASED(.name = "late"));
+    first = begin_lease(plain.client, hog);
+    second = begin_lease(plain.client, hog);
+    end_lease(&plain, first, GPUARB_OK);
+    end_lease(&plain, second, GPUARB_OK);
+
+    first = begin_lease(plain.client, queue);
+    for (int i = 0; i < 300; i++) /* more than a page has records */
+        assert_refused(gpuarb_lease_begin(plain.client, queue, NULL, TIMEOUT_NS, &second), -EDQUOT,
+                       "job_memory");
+    assert_ok(gpuarb_queue_close(plain.client, hog));
+    await_true(gpuarb_lease_begin(plain.client, queue, NULL, TIMEOUT_NS, &second) == 0);
+    end_lease(&plain, first, GPUARB_OK);
+    end_lease(&plain, second, GPUARB_OK);
 }
 
 /*
@@ -324,6 +348,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         OWN_DAEMON_TEST(workers_have_a_quota),
         OWN_DAEMON_TEST(a_modules_table_of_kernels_is_charged),
+        OWN_DAEMON_TEST(an_extra_lease_that_does_not_fit_is_refused_until_there_is_room),
         OWN_DAEMON_TEST(unread_replies_are_charged),
         OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_loop),
         OWN_DAEMON_TEST(more_connections_buy_a_tenant_no_more_of_the_decoding_threads),
