@@ -53,11 +53,12 @@ static void print_stats(const struct gate_stats *stats)
     const uint64_t *launches = stats->launches;
 
     gate_log("launches: %" PRIu64 " plain, %" PRIu64 " extended, %" PRIu64 " cooperative, %" PRIu64
-             " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64 " jobs",
+             " graph, %" PRIu64 " copy; %" PRIu64 " unpaced calls; %" PRIu64
+             " jobs; in streaks: %" PRIu64,
              launches[LAUNCH_PLAIN], launches[LAUNCH_EXTENDED], launches[LAUNCH_COOPERATIVE],
              launches[LAUNCH_GRAPH], launches[LAUNCH_COPY],
-             count_unpaced(&cuda_library) + count_unpaced(&hip_library), stats->jobs);
-    gate_log("in streaks: %" PRIu64, stats->logged);
+             count_unpaced(&cuda_library) + count_unpaced(&hip_library), stats->jobs,
+             stats->logged);
     gate_log("paced: %" PRIu64 " (%" PRIu64 " unmeasured, %" PRIu64 " timed, %" PRIu64
              " onto an empty stream; mean lead %" PRId64 " us); %" PRIu64 " events; held %" PRId64
              " ms; waited for room %" PRId64 " ms; longest launch %" PRId64 " us",

@@ -206,9 +206,13 @@ static int copy_strings(gpuarb_request_queue *queue, struct reason *why)
                                &queue->contract.device };
     int r = 0;
 
-    for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
-        if (*strings[i] && !(*strings[i] = strdup(*strings[i])))
+    for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
+        if (!*strings[i])
+            continue;
+        *strings[i] = strdup(*strings[i]);
+        if (!*strings[i])
             r = fail_no_memory(why);
+    }
     return r;
 }
 

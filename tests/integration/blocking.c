@@ -22,9 +22,9 @@ static const struct trace_receipt *first_receipt(const char *text)
 
 TEST(a_receipt_names_the_owner_of_a_running_launch)
 {
-    const struct gpuarb_cu_mask first_cu = { { 1 } };
-    gpuarb_queue bulk = open_queue(me, CONTRACT(.name = "bulk", .cu_mask = &first_cu));
-    gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 9, .cu_mask = &first_cu));
+    const struct gpuarb_cu_mask first_cus = { { (1ULL << MAX(me->device.cu_granule, 1)) - 1 } };
+    gpuarb_queue bulk = open_queue(me, CONTRACT(.name = "bulk", .cu_mask = &first_cus));
+    gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 9, .cu_mask = &first_cus));
     gpuarb_job blocker = start_blocker(me, bulk, 0), job = submit_spins(me, urgent, 1, USEC);
     struct gpuarb_receipt receipt;
 

@@ -24,13 +24,21 @@ static void set_implicit(struct memory_account *account, uint64_t bytes)
     account->implicit = bytes;
 }
 
+/* The part of the driver's figure that the gate can explain. */
+static uint64_t counted_bytes(const struct memory_account *account)
+{
+    return account->bytes - account->implicit - account->managed - account->swapped;
+}
+
 /*
  * Call with the lock, which this drops for a while. own_calls is 1 if the caller is within a call
- * on the account. The reading is discarded if another call may have been changing the figure.
+ * on the account. The reading is discarded if another call may have been changing the figure,
+ * or if a pool has shrunk or memory has been swapped meanwhile.
  */
 static void read_meter(struct memory_account *account, unsigned own_calls)
 {
-    uint64_t changes = account->changes, key = account->meter.key, measured, counted;
+    uint64_t changes = account->changes, key = account->meter.key, measured;
+    uint64_t counted = counted_bytes(account);
     bool valid;
 
     if (!key || account->calls > own_calls)
@@ -39,9 +47,8 @@ static void read_meter(struct memory_account *account, unsigned own_calls)
     memory_unlock();
     valid = meter_read(account, key, &measured);
     memory_lock();
-    if (!valid || account->changes != changes)
+    if (!valid || account->changes != changes || counted_bytes(account) != counted)
         return;
-    counted = account->bytes - account->implicit - account->managed - account->swapped;
     set_implicit(account, measured - MIN(counted, measured));
 }
 

@@ -340,7 +340,15 @@ static void after_trimming(struct memory_call *call)
     pools_after_wait();
 }
 
-const struct memory_steps pools_trim = { .after = after_trimming };
+/* The driver's figure falls during the call, so the gate must not measure it meanwhile. */
+static bool before_trimming(struct memory_call *call)
+{
+    call->device = CURRENT_DEVICE;
+    memory_call_find_account(call);
+    return true;
+}
+
+const struct memory_steps pools_trim = { before_trimming, after_trimming };
 
 /*
  * Graphs
