@@ -446,8 +446,9 @@ int64_t stream_state_busy_until(const struct stream_state *state, int64_t since_
     const struct pacer *pacer = &state->pacer;
     bool launched_since = state->launching || state->launched_ns > since_ns;
     int64_t until_ns = state->unbounded ? since_ns + UNWATCHED_WORK_NS : pacer->first_began_ns;
+    bool newest_runs = state->unmarked && !state->launching && !stream_is_idle(state);
 
-    if (state->unmarked && !launched_since && !stream_is_idle(state))
+    if (newest_runs && !launched_since)
         return now;
     if (launched_since) /* the estimates may now count from after the interval */
         until_ns = MIN(until_ns, since_ns + (state->unbounded ? UNWATCHED_WORK_NS : 0));
@@ -456,12 +457,16 @@ int64_t stream_state_busy_until(const struct stream_state *state, int64_t since_
         const struct pending_launch *pending = &state->pending[slot];
         int64_t cost_ns;
 
-        if (pending->marked && !is_over(state, pending->timed ? pending->end : pending->done) &&
-            !(launched_since && i == pacer->count - 1))
-            return now;
+        if (pending->marked && !is_over(state, pending->timed ? pending->end : pending->done)) {
+            if (!launched_since || i < pacer->count - 1)
+                return now;
+            newest_runs = !state->launching;
+        }
         cost_ns = MAX(measured_cost(state, pending), pacer->cost_ns[slot]);
         until_ns += cost_ns == UNMEASURED ? UNWATCHED_WORK_NS : cost_ns;
     }
+    if (newest_runs) /* its launch may have come just before the stop, and not just after it */
+        until_ns = MAX(until_ns, since_ns + (now - state->launched_ns));
     return CLAMP(until_ns, since_ns, now);
 }
 

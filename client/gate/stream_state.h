@@ -141,7 +141,8 @@ static inline int64_t stream_state_due(const struct stream_state *state)
 
 /*
  * For an interval in which the gate did not run: estimates when the work that was in flight at its
- * start ended. Returns now if that work is still running.
+ * start ended. Returns now if that work is still running. Work that was launched within the
+ * interval and is still running counts for at least the time since its launch.
  */
 int64_t stream_state_busy_until(const struct stream_state *state, int64_t since_ns, int64_t now);
 
