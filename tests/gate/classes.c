@@ -248,14 +248,15 @@ TEST(a_tenant_has_the_weight_of_its_usual_class_unless_its_rule_gives_one)
     assert_int_equal(daemon_status(&shared_daemon)->tenants[0]->weight, 40);
 }
 
+/* A recording has the first cap that it finds for a class, so no other test uses this class. */
 TEST(a_recording_has_the_cap_of_the_class_of_a_run)
 {
-    configure("'slow': {'cap': 37}", "'class': 'slow'");
+    configure("'traced': {'cap': 37}", "'class': 'traced'");
     ask(PROGRAM("recorded", "--cap", "90"), "plain 10; sync");
     await_true(queue_named("recorded")->pending == 0);
     CTL(0, "record", "--last", "1h", "-o", "-");
     assert_contains(printed.text, "\"cap\":37");
-    assert_contains(printed.text, "\"run\":\"recorded\",\"class_run\":\"slow");
+    assert_contains(printed.text, "\"run\":\"recorded\",\"class_run\":\"traced");
 }
 
 TEST(a_minimum_must_fit_under_the_cap_of_its_class)
