@@ -12,6 +12,9 @@ static _Thread_local struct context_drop {
     struct gpu_stream context; /* stands for the context; its runtime is NULL if there is none */
     void *green_context;
     char uuid[UUID_BYTES]; /* for a primary context, whose GPU's green contexts go with it */
+
+    /* Looked up before the call, since context_drop_end() may run under the swap context lock. */
+    CUresult (*get_primary_state)(CUdevice, unsigned *, int *);
 } drop;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameters is part of a type. */
@@ -21,12 +24,12 @@ static _Thread_local struct context_drop {
 
 static bool primary_context_exists(CUdevice device, bool if_unknown)
 {
-    CUresult (*get_state)(CUdevice, unsigned *, int *) =
-        DRIVER_FUNCTION(cuDevicePrimaryCtxGetState, (CUdevice, unsigned *, int *));
     unsigned flags;
     int active = 0;
 
-    return get_state ? get_state(device, &flags, &active) == CUDA_SUCCESS && active : if_unknown;
+    if (!drop.get_primary_state)
+        return if_unknown;
+    return drop.get_primary_state(device, &flags, &active) == CUDA_SUCCESS && active;
 }
 
 /* Only retaining a primary context gives its handle. That costs little, since it exists. */
@@ -35,6 +38,8 @@ static bool find_primary_context(CUdevice device)
     CUcontext context;
     struct reason unused;
 
+    drop.get_primary_state =
+        DRIVER_FUNCTION(cuDevicePrimaryCtxGetState, (CUdevice, unsigned *, int *));
     if (!primary_context_exists(device, true) ||
         DRIVER_FUNCTION(cuDevicePrimaryCtxRetain, (CUcontext *, CUdevice))(&context, device))
         return false;
