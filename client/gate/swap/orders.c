@@ -177,9 +177,12 @@ static _Noreturn void *serve(void *argument)
     struct order_channel *channel = argument;
 
     gate_enter_thread("gpuarb-swap");
-    for (;; sleep_until(clock_now() + RENEW_EVERY_NS))
+    for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
         if (channel->connected || join_daemon(channel))
             follow_daemon(channel);
+        while (tend(channel)) /* spare buffers expire with no daemon too */
+            continue;
+    }
 }
 
 /* The first report is made here, so that the first allocation already counts as swappable. */
