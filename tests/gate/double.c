@@ -288,9 +288,21 @@ CUresult cuThreadExchangeStreamCaptureMode(unsigned *mode)
     return CUDA_SUCCESS;
 }
 
-static CUresult progress(struct mark mark)
+static void break_captures_unless_relaxed(void)
 {
     capture_broken |= captures > 0 && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+}
+
+void double_note_unsafe_call(void)
+{
+    pthread_mutex_lock(&lock);
+    break_captures_unless_relaxed();
+    pthread_mutex_unlock(&lock);
+}
+
+static CUresult progress(struct mark mark)
+{
+    break_captures_unless_relaxed();
     return mark.unblocks <= unblocks && mark.over_ns <= clock_now() ? CUDA_SUCCESS
                                                                     : CUDA_ERROR_NOT_READY;
 }

@@ -32,6 +32,7 @@ enum {
     DOUBLE_STOP = 9000,    /* for double_fail(): the call stops the process, and then succeeds */
     DOUBLE_SLOW = 9001,    /* for double_fail(): the call takes 2.1 s, and then succeeds */
     DOUBLE_INVALID_CONTEXT = 201,
+    DOUBLE_ILLEGAL_ADDRESS = 700,
     DOUBLE_CAPTURE_INVALIDATED = 901,
 };
 
@@ -68,6 +69,9 @@ struct double_usage double_usage(CUdevice device);
  * has no suffix: "cuMemAlloc" stands for cuMemAlloc_v2.
  */
 void double_fail(const char *function, long nth, CUresult result);
+
+/* From now on, each function that double_fail() can name fails in that GPU's contexts. */
+void double_fail_contexts(CUdevice device);
 
 /* An entry point that exists only in version DOUBLE_FUTURE. */
 CUresult cuFutureCopy(void *to, CUdeviceptr from, size_t bytes);

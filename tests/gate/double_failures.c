@@ -24,6 +24,20 @@ void double_fail(const char *function, long nth, CUresult result)
     pthread_mutex_unlock(&lock);
 }
 
+static _Atomic CUdevice failed_device = -1;
+
+void double_fail_contexts(CUdevice device)
+{
+    failed_device = device;
+}
+
+static bool context_has_failed(void)
+{
+    CUdevice device;
+
+    return failed_device >= 0 && cuCtxGetDevice(&device) == CUDA_SUCCESS && device == failed_device;
+}
+
 __attribute__((constructor)) static void read_plan(void)
 {
     const char *function = getenv("DOUBLE_FAIL");
@@ -38,6 +52,8 @@ CUresult double_planned_failure(const char *symbol)
     size_t length = strcspn(symbol, "_");
     CUresult result = CUDA_SUCCESS;
 
+    if (context_has_failed())
+        return DOUBLE_ILLEGAL_ADDRESS;
     pthread_mutex_lock(&lock);
     if (strncmp(planned.function, symbol, length) == 0 && !planned.function[length] &&
         planned.calls_left > 0 && --planned.calls_left == 0)

@@ -21,6 +21,9 @@ CUresult cuStreamIsCapturing(CUstream handle, unsigned *capturing);
 CUresult double_launch_copy(size_t bytes, CUstream stream, bool per_thread);
 CUresult double_synchronize(CUstream handle, bool per_thread);
 
+/* For a call that invalidates any open capture, unless the thread's capture mode is relaxed. */
+void double_note_unsafe_call(void);
+
 /* double_failures.c */
 
 CUresult double_planned_failure(const char *symbol);

@@ -177,6 +177,7 @@ CUresult cuMemHostUnregister(void *host)
 {
     struct block block;
 
+    double_note_unsafe_call();
     return take_block(&registered_blocks, host, NULL, &block) ? CUDA_SUCCESS
                                                               : CUDA_ERROR_INVALID_VALUE;
 }

@@ -43,6 +43,16 @@ TEST(a_failing_step_of_a_return_is_tried_again)
     }
 }
 
+TEST(a_failed_context_does_not_keep_another_gpus_memory_from_returning)
+{
+    struct gated_program *program = start("a", SWAPPABLE, "linear 4; gpu 1; linear 8");
+
+    CTL(0, "evict", "a");
+    ask(program, "fail-gpu 0; word");
+    assert_int_equal(count_of(program, "held"), 0);
+    assert_int_equal(count_of(program, "other"), 8);
+}
+
 TEST(a_failing_step_of_an_allocation_leaks_nothing)
 {
     static const char *const steps[] = { "cuMemAddressReserve", "cuMemCreate", "cuMemMap",
@@ -201,6 +211,7 @@ int main(void)
         SWAP_TEST(
             a_failing_step_of_an_eviction_leaves_the_victim_whole_and_the_requester_without_memory),
         SWAP_TEST(a_failing_step_of_a_return_is_tried_again),
+        SWAP_TEST(a_failed_context_does_not_keep_another_gpus_memory_from_returning),
         SWAP_TEST(a_failing_step_of_an_allocation_leaks_nothing),
         SWAP_TEST(the_tenants_pinned_memory_bounds_the_host_buffers),
         SWAP_TEST(a_cgroup_without_headroom_keeps_its_program_whole),

@@ -129,6 +129,15 @@ TEST(an_eviction_waits_for_a_capture_and_leaves_it_valid)
     assert_eviction_waits("linear 8; capture", "end-capture");
 }
 
+TEST(freeing_memory_that_has_a_host_buffer_leaves_a_capture_valid)
+{
+    struct gated_program *program = start("a", SWAPPABLE, "linear 2; expandable 4");
+
+    CTL(0, "evict", "a");
+    ask(program, "capture; free; end-capture");
+    await_true(pinned_mib() == 2);
+}
+
 TEST(a_paused_program_can_be_evicted_and_stays_out_until_it_is_resumed)
 {
     struct gated_program *program = start("a", SWAPPABLE, "linear 8");
@@ -240,6 +249,38 @@ TEST(nvshmem_keeps_a_program_resident_once_it_is_used)
     assert_stays(program, "it uses NVSHMEM");
 }
 
+/* The program gets a mount namespace of its own, in which /dev has only ordinary files. */
+TEST(an_open_device_file_for_direct_access_keeps_a_program_resident)
+{
+    static const char script[] =
+        "mount -t tmpfs none /dev && mkdir /dev/infiniband &&"
+        "touch /dev/infiniband/uverbs0 /dev/gdrdrv /dev/nvidia-fs0 /dev/other && exec \"$@\"";
+    static const struct {
+        const char *path, *reason;
+    } files[] = {
+        { "/dev/infiniband/uverbs0", "it uses RDMA" },
+        { "/dev/gdrdrv", "it uses GDRCopy" },
+        { "/dev/nvidia-fs0", "it uses GPUDirect Storage" },
+    };
+    char wrapper[512];
+
+    RUN(&printed, "unshare", "-rm", "sh", "-c", script, "sh", "true");
+    if (printed.status != 0)
+        skip();
+    snprintf(wrapper, sizeof(wrapper), "unshare -rm sh -c '%s' sh", script);
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        struct gated_program *program = start_with(wrapper, "a", SWAPPABLE);
+
+        ask(program, "gpu 0; linear 4; open /dev/other");
+        await_true(memory_of(program)->swappable);
+        CTL(0, "evict", "a");
+        ask(program, "word; open %s", files[i].path);
+        assert_stays(program, files[i].reason);
+        assert_int_equal(program_finish(program), 0);
+        await_true(pinned_mib() == 0);
+    }
+}
+
 TEST(peer_access_keeps_a_program_resident)
 {
     struct gated_program *program = start("a", SWAPPABLE, "linear 4");
@@ -306,6 +347,7 @@ int main(void)
         SWAP_TEST(threads_that_compute_and_allocate_never_notice_evictions),
         SWAP_TEST(an_eviction_waits_for_running_kernels),
         SWAP_TEST(an_eviction_waits_for_a_capture_and_leaves_it_valid),
+        SWAP_TEST(freeing_memory_that_has_a_host_buffer_leaves_a_capture_valid),
         SWAP_TEST(a_paused_program_can_be_evicted_and_stays_out_until_it_is_resumed),
         SWAP_TEST(a_reset_frees_linear_memory_and_keeps_the_programs_own_mappings),
         SWAP_TEST(a_program_on_two_gpus_leaves_both_and_returns_to_both),
@@ -313,6 +355,7 @@ int main(void)
         SWAP_TEST(the_child_of_an_evicted_program_is_swapped_by_itself),
         SWAP_TEST(nccl_keeps_a_program_resident_once_it_is_used),
         SWAP_TEST(nvshmem_keeps_a_program_resident_once_it_is_used),
+        SWAP_TEST(an_open_device_file_for_direct_access_keeps_a_program_resident),
         SWAP_TEST(peer_access_keeps_a_program_resident),
         SWAP_TEST(an_export_or_a_second_context_keeps_a_program_resident_while_it_lives),
         SWAP_TEST(a_newer_entry_point_keeps_a_program_resident_once_it_is_called),

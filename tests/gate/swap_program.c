@@ -4,6 +4,7 @@
  * "= RESULT" and some counts. The double crashes the program if it touches memory that is away.
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -229,6 +230,7 @@ static CUresult run_command(const char *verb, const char *word, long nth)
     ON("ipc", cuIpcGetMemHandle((void *)ipc_handle, LAST->address));
     ON("peer", use_gpu(1) | cuCtxEnablePeerAccess(contexts[0], 0) | use_gpu(0));
     ON("load", (library = dlopen(word, RTLD_NOW)) ? CUDA_SUCCESS : WRONG_RESULT);
+    ON("open", open(word, O_RDONLY | O_CLOEXEC) >= 0 ? CUDA_SUCCESS : WRONG_RESULT);
     ON("use", use_library());
     ON("look-up", cuGetProcAddress("cuLaunchKernel", (void **)&newer_launch, DOUBLE_FUTURE, 0));
     ON("newer", newer_launch((CUfunction)10, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
@@ -239,6 +241,7 @@ static CUresult run_command(const char *verb, const char *word, long nth)
     ON("fork", fork_child(number));
     ON("child", hand_over_to_child());
     ON("fail", (double_fail(word, nth, CUDA_ERROR_NOT_SUPPORTED), 0));
+    ON("fail-gpu", (double_fail_contexts((CUdevice)number), 0));
     ON("stall", (double_fail(word, nth, DOUBLE_STOP), 0));
     ON("slow", (double_fail(word, nth, DOUBLE_SLOW), 0));
     ON("nothing", CUDA_SUCCESS);

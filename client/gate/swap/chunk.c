@@ -96,11 +96,16 @@ void chunk_destroy(struct chunk *chunk)
         account_set_swapped(gpu->account, gpu->swapped_bytes -= chunk->bytes);
     detach(chunk);
     if (chunk->host) {
-        /* The program may free memory from a thread that has another context, or none. */
+        /*
+         * The program may free memory from a thread that has another context, or none, and while
+         * a graph is being captured.
+         */
         void *context = gpu->account->first_context;
         bool pushed = context && vendor->push_context(context) == CUDA_SUCCESS;
+        unsigned capture_mode = vendor_relax_capture(vendor);
 
         chunk_drop_host(chunk);
+        vendor_restore_capture(vendor, capture_mode);
         if (pushed)
             vendor->pop_context(&popped);
     }

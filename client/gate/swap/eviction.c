@@ -129,20 +129,22 @@ static struct swap_gpu *next_swapped(void)
     struct swap_gpu *first = NULL;
 
     list_for_each (gpu, &swap_gpus, struct swap_gpu, link)
-        if (gpu->swapped_bytes && (!first || strcmp(gpu->account->uuid, first->account->uuid) < 0))
+        if (gpu->swapped_bytes && !gpu->cannot_return &&
+            (!first || strcmp(gpu->account->uuid, first->account->uuid) < 0))
             first = gpu;
     return first;
 }
 
+/* A GPU whose context has failed is passed over, since the program can still use the others. */
 void eviction_undo(void)
 {
-    bool working = true;
-
     pthread_mutex_lock(&return_lock);
     memory_lock();
-    for (struct swap_gpu *gpu; working && (gpu = next_swapped()); memory_lock()) {
+    list_for_each (gpu, &swap_gpus, struct swap_gpu, link)
+        gpu->cannot_return = false;
+    for (struct swap_gpu *gpu; (gpu = next_swapped()); memory_lock()) {
         memory_unlock();
-        working = bring_back(gpu);
+        gpu->cannot_return = !bring_back(gpu);
     }
     barrier_open();
     memory_unlock();

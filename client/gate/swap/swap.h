@@ -30,6 +30,7 @@ struct swap_gpu {
     unsigned exported; /* chunks that another process may have mapped */
     struct order_channel *orders;
     uint64_t heartbeat; /* changes while a move lasts */
+    bool cannot_return; /* its context failed during this return; the return lock guards this */
 
     /* The threads of a move change the last two. */
     uint64_t bytes;
