@@ -536,8 +536,8 @@ void arbiter_suspend(struct arbiter_queue *queue, bool suspended);
 void arbiter_pause(struct arbiter_queue *queue, bool paused);
 
 /*
- * A stalled queue's runner does not answer. The queue is still granted, but it holds no queue in
- * another context.
+ * A stalled queue's runner does not answer, or waits for its memory. The queue is still granted,
+ * but it holds no queue in another context.
  */
 void arbiter_stall(struct arbiter_queue *queue, bool stalled);
 

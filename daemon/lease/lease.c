@@ -4,6 +4,7 @@
 #include "core/pacing/pacer.h"
 #include "daemon/lease/charge.h"
 #include "daemon/lease/ranks.h"
+#include "daemon/swap/occupant.h"
 
 /* A lease is metered no more often than this, however little of its budget is left. */
 #define SHORTEST_METERING_NS (200 * USEC)
@@ -307,6 +308,7 @@ void lease_act(struct job *job, enum action action)
             lease->idle_ns = 0;
             lease->is_held = false;
             set_silent(lease, false, now);
+            arbiter_stall(&lease->queue.scheduled, false);
             set_due(lease, NEVER);
         }
         daemon_of(lease)->open_ended_jobs -= lease->open_ended;
@@ -340,6 +342,18 @@ static void charge_running_job(struct lease_queue *lease, int64_t now)
     }
 }
 
+/*
+ * An evicted program cannot end its lease before its memory is back, and that may need the held
+ * programs to finish first. The gate's own jobs need no such care, since they end without work.
+ */
+static bool awaits_memory(const struct lease_queue *lease)
+{
+    const struct occupant *occupant = lease->queue.runner->occupant;
+
+    return !lease->open_ended && occupant && occupant->resident.asking &&
+           occupant->resident.request.returning;
+}
+
 static void watch(struct lease_queue *lease, int64_t now)
 {
     int64_t silence_ns = daemon_of(lease)->config->silence_timeout_ns;
@@ -355,6 +369,14 @@ static void watch(struct lease_queue *lease, int64_t now)
     }
     set_due(lease, MIN(due_ns, MIN(now + LEASE_HEARTBEAT_NS, lease->heard_ns + silence_ns)));
     watch_requests(job_of(oldest));
+
+    arbiter_stall(&lease->queue.scheduled, awaits_memory(lease));
+    if (awaits_memory(lease)) { /* the wait is charged neither as use nor as idleness */
+        charge_note_holding(lease, now);
+        lease->idle_ns = MIN(lease->idle_ns, 0);
+        lease->reported_until_ns = now;
+        return;
+    }
 
     /* A gate that has missed heartbeats may be stopped. It will say how long its work went on. */
     if (lease->open_ended && now - lease->heard_ns > 2 * LEASE_HEARTBEAT_NS)

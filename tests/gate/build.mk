@@ -87,8 +87,8 @@ $(addprefix $(BUILD)/tests/integration-gate_,classes memory): | $(GATE_RIG)/memo
 
 # A program whose memory is swapped, and two libraries that keep its memory on the GPU.
 $(GATE_RIG)/swap: $(call objects,tests/gate/swap_program.c tests/gate/swap_buffers.c base/clock.c) \
-		$(CUDA_DOUBLE)
-	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN'
+		$(CUDA_DOUBLE) $(CLIENT_LIB)
+	$(LINK) $(CUDA_DOUBLE) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib'
 
 SWAP_LIBRARIES := $(addprefix $(GATE_RIG)/swapping/,libnccl.so.2 libfuture.so)
 $(GATE_RIG)/swapping/libnccl.so.2: $(call objects,tests/gate/swap_nccl.c)

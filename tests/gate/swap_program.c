@@ -5,6 +5,7 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <gpuarb.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -98,6 +99,20 @@ static CUresult reset(void)
     while (next_buffer > buffers && !LAST->alias)
         next_buffer--;
     return cuDevicePrimaryCtxReset_v2(0);
+}
+
+/* The lease stays open until the program exits. */
+static CUresult begin_lease(void)
+{
+    static gpuarb_client *client;
+    struct gpuarb_contract contract =
+        GPUARB_INIT(gpuarb_contract, .name = "lease", .flags = GPUARB_LEASED);
+    gpuarb_queue queue;
+    gpuarb_job job;
+
+    if (gpuarb_connect(NULL, &client) < 0 || gpuarb_queue_open(client, &contract, &queue, NULL) < 0)
+        return WRONG_RESULT;
+    return (CUresult)-gpuarb_lease_begin(client, queue, NULL, GPUARB_FOREVER, &job);
 }
 
 /* Libraries and newer entry points */
@@ -224,6 +239,7 @@ static CUresult run_command(const char *verb, const char *word, long nth)
     ON("capture", begin_capture());
     ON("end-capture", cuStreamEndCapture(captured_stream, NULL));
     ON("reset", reset());
+    ON("lease", begin_lease());
     ON("context", cuCtxCreate_v2(&second_context, 0, 0));
     ON("end-context", cuCtxDestroy_v2(second_context) | use_gpu(0));
     ON("export", export_segment());

@@ -52,6 +52,29 @@ TEST(an_evicted_program_waits_for_a_higher_one_and_neither_holds_others_nor_pays
     assert_answers(low, 0);
 }
 
+TEST(an_open_lease_neither_holds_others_nor_pays_while_its_program_waits_for_memory)
+{
+    struct gated_program *high = start("high", HIGH, "nothing");
+    struct gated_program *leased = start("leased", SWAPPABLE, THREE_BUFFERS "; lease");
+    struct gated_program *low = start("low", "--priority -50", "nothing");
+    int64_t used_ns;
+
+    ask(high, "linear 20");
+    tell(leased, "launch; check");
+    assert_waits_for(leased, "from high (pid ");
+    ask(low, "launch; sync");
+    assert_int_equal(queue_named("lease")->pending, 1);
+    used_ns = queue_named("lease")->used_ns;
+    sleep_until(clock_now() + 50 * MSEC);
+    assert_int_equal(queue_named("lease")->used_ns, used_ns);
+
+    ask(high, "free");
+    assert_answers(leased, 0);
+    await_true(queue_named("lease")->used_ns > used_ns);
+    tell(low, "launch; sync");
+    assert_is_held(low, "low");
+}
+
 TEST(a_held_launch_does_not_keep_its_program_from_being_evicted)
 {
     struct gated_program *low = start("low", LOW, THREE_BUFFERS);
@@ -236,6 +259,7 @@ int main(void)
         SWAP_TEST(an_allocation_takes_only_what_it_needs_from_the_lowest),
         SWAP_TEST(a_new_context_makes_room_too),
         SWAP_TEST(an_evicted_program_waits_for_a_higher_one_and_neither_holds_others_nor_pays),
+        SWAP_TEST(an_open_lease_neither_holds_others_nor_pays_while_its_program_waits_for_memory),
         SWAP_TEST(a_held_launch_does_not_keep_its_program_from_being_evicted),
         SWAP_TEST(an_idle_program_yields_to_a_lower_one_and_a_busy_one_does_not),
         SWAP_TEST(a_reservation_is_never_evicted_for_another_program),
