@@ -40,8 +40,18 @@ static void before_launch(struct hooked_call *call)
         monitor_wake();
 }
 
+/* With no daemon the monitor has no work to watch, and waking it would only slow each launch. */
+static bool any_queue_is_connected(void)
+{
+    list_for_each (queue, &gate.queues, struct gate_queue, link)
+        if (queue->lease_client)
+            return true;
+    return false;
+}
+
 static void after_launch(struct hooked_call *call, bool succeeded)
 {
+    bool watched;
     int64_t now;
 
     gate_lock();
@@ -51,9 +61,11 @@ static void after_launch(struct hooked_call *call, bool succeeded)
         gate_queue_wake_daemon(call->state->queue);
     if (succeeded && (call->guarded || !call->hook->library->guard))
         streak_open(call, now);
+    watched = any_queue_is_connected();
     gate_unlock();
     call->state = NULL;
-    monitor_wake();
+    if (watched)
+        monitor_wake();
 }
 
 static void after_waiting(const struct hooked_call *call)

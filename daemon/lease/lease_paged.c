@@ -547,7 +547,7 @@ static const struct lease_link paged_link = {
 static int map_pages(int fd, struct lease_page **pages, struct reason *why)
 {
     uint64_t size = 0;
-    void *memory;
+    void *memory = NULL;
     int r = memfd_check(fd, F_SEAL_GROW, &size, why);
     bool fits = size == sizeof(**pages) || size == LEASE_PAGES_MAX * sizeof(**pages);
 

@@ -4,6 +4,7 @@
 
 #include "tests/gate/double.h"
 #include "tests/gate/rig.h"
+#include "tests/integration/ctl.h"
 
 /* The first kernel keeps the job open, and the sleep lets the monitor start. */
 #define STREAK "plain block; sleep 20000; plain 1 x999;"
@@ -88,9 +89,31 @@ TEST(a_program_that_was_alone_and_always_waited_does_not_hold_a_newcomer)
     assert_int_equal(await_answer(lower), 0);
 }
 
+static long monitor_sleeps(const struct gated_program *program)
+{
+    static const char script[] = "cd /proc/$0/task && sed -n 's/^voluntary_ctxt_switches://p' "
+                                 "\"$(dirname \"$(grep -lx gpuarb-gate */comm)\")/status\"";
+    char pid[16];
+
+    snprintf(pid, sizeof(pid), "%d", program->pid);
+    RUN(&printed, "sh", "-c", script, pid);
+    return strtol(printed.text, NULL, 10);
+}
+
+TEST(with_no_daemon_a_launch_does_not_wake_the_monitor)
+{
+    struct gated_program *program = PROGRAM("p", "--socket", "/nonexistent/socket");
+
+    for (int i = 0; i < 2000; i++)
+        ask(program, "plain 1");
+    assert_in_range(monitor_sleeps(program), 1, 500);
+    assert_int_equal(program_finish(program), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        GATE_TEST(with_no_daemon_a_launch_does_not_wake_the_monitor),
         GATE_TEST(most_launches_take_the_short_path_and_all_are_counted),
         GATE_TEST(the_default_stream_follows_the_threads_context),
         GATE_TEST(a_failed_launch_keeps_its_error_and_the_job_still_ends),

@@ -20,14 +20,19 @@ static const struct trace_receipt *first_receipt(const char *text)
     return &run.series[0].receipt;
 }
 
+/* Only on the CPU back end does one block fill a CU. */
 TEST(a_receipt_names_the_owner_of_a_running_launch)
 {
-    const struct gpuarb_cu_mask first_cus = { { (1ULL << MAX(me->device.cu_granule, 1)) - 1 } };
-    gpuarb_queue bulk = open_queue(me, CONTRACT(.name = "bulk", .cu_mask = &first_cus));
-    gpuarb_queue urgent = open_queue(me, CONTRACT(.priority = 9, .cu_mask = &first_cus));
-    gpuarb_job blocker = start_blocker(me, bulk, 0), job = submit_spins(me, urgent, 1, USEC);
+    const struct gpuarb_cu_mask first_cu = { { 1 } };
+    gpuarb_queue bulk, urgent;
+    gpuarb_job blocker, job;
     struct gpuarb_receipt receipt;
 
+    cpu_only();
+    bulk = open_queue(me, CONTRACT(.name = "bulk", .cu_mask = &first_cu));
+    urgent = open_queue(me, CONTRACT(.priority = 9, .cu_mask = &first_cu));
+    blocker = start_blocker(me, bulk, 0);
+    job = submit_spins(me, urgent, 1, USEC);
     expect_pending(me, job);
     expect_pending(me, job); /* the first call's reply may precede the decision */
     usleep(5000);

@@ -258,7 +258,8 @@ static void tick_program(size_t index)
     if (program->evict_bytes) {
         program->movable_bytes -= GIB;
         gpu.free_bytes += GIB;
-        if ((program->evict_bytes -= GIB) == 0)
+        program->evict_bytes -= GIB;
+        if (program->evict_bytes == 0)
             residency_end_eviction(program, true, now);
     } else if (!swapped) {
         residency_stop_asking(program, now);
