@@ -11,6 +11,7 @@ from processes import TIMEOUT_S, ForkServer, Program, TrialError, end_programs
 
 PERIOD_MS = 10
 SERVER_QUEUE = "server"
+SWAPPABLE_QUEUE = "swappable-server"  # `evict` refuses a name that an earlier row's run has too
 TRAINER_RUNS = ("trainer-1", "trainer-2")
 
 
@@ -28,7 +29,7 @@ class Role(enum.Enum):
     FIRST_TRAINER = f"--name {TRAINER_RUNS[0]} --priority -10"
     SECOND_TRAINER = f"--name {TRAINER_RUNS[1]} --priority -10"
     LIMITED = f"{URGENT} --memory 60GiB"
-    SWAPPABLE_SERVER = f"{URGENT} --swappable"
+    SWAPPABLE_SERVER = f"--name {SWAPPABLE_QUEUE} --priority 50 --swappable"
     SWAPPABLE_NEIGHBOUR = f"{NEIGHBOUR} --swappable"
     UNMANAGED = ""
 

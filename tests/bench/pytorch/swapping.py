@@ -6,7 +6,7 @@ import time
 
 import report
 import trials
-from harness import SERVER_QUEUE, Harness, Role, Sharing
+from harness import SWAPPABLE_QUEUE, Harness, Role, Sharing
 from processes import Program, TrialError
 from report import Goal
 
@@ -29,7 +29,7 @@ def check_intact(program: Program, before: object) -> None:
 
 def timed_eviction(harness: Harness) -> float:
     began = time.monotonic()
-    harness.ask_daemon("evict", SERVER_QUEUE)
+    harness.ask_daemon("evict", SWAPPABLE_QUEUE)
     return time.monotonic() - began
 
 
