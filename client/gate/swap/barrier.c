@@ -7,10 +7,13 @@
 
 #define POLL_NS (100 * USEC)
 
-/* The drain starts no driver call after its timeout. The program waits this much longer. */
+/*
+ * An eviction makes no new call to the driver after its timeout. The program's threads wait this
+ * much longer, so that such a call cannot meet a graph capture that they have just begun.
+ */
 #define TIMEOUT_MARGIN_NS (50 * MSEC)
 
-/* Any other value is the instant at which a drain times out. */
+/* The values of `state`. During a drain, it holds the instant at which that drain times out. */
 #define OPEN 0
 #define CLOSED NEVER
 
@@ -23,7 +26,9 @@ static bool touches_memory(const struct hooked_call *call)
            call->action == CALL_UNPACED || call->action == CALL_BEGIN_CAPTURE;
 }
 
-/* The driver's wait has no timeout, so it is the program's threads that end a drain which is late.
+/*
+ * The evicting thread may be stuck in cuCtxSynchronize(), which has no timeout. So a waiting thread
+ * of the program opens the barrier itself once the drain has timed out.
  */
 static void await_open(void)
 {
@@ -37,7 +42,10 @@ static void await_open(void)
     }
 }
 
-/* Pairs with stop_calls(): one of the two sees the other's write. */
+/*
+ * This function counts the call before it reads `state`, and stop_calls() writes `state` before it
+ * reads the count. So either the call sees the drain, or the drain sees the call.
+ */
 static bool try_entering(void)
 {
     calls_inside++;

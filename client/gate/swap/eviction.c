@@ -76,7 +76,10 @@ static void give_up_room(struct swap_gpu *gpu)
     swap_unlock_contexts();
 }
 
-/* A context that has failed refuses every call, so its program must be let go to find that out. */
+/*
+ * Whether the context has had a fatal error. The memory can then never return, and the program's
+ * calls must reach the driver so that they report that error.
+ */
 static bool has_failed(struct swap_gpu *gpu, CUresult result)
 {
     if (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY)
