@@ -31,7 +31,7 @@ COMMON_LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LIBRARIES)) -lm
 # $(call libs,NAME) gives one library's linker flags, or stops make if the library is missing. Use
 # it only in recipes, so that targets such as `clean` work without the libraries.
 libs = $(or $(shell $(PKG_CONFIG) --libs $(1)),$(error $(PKG_CONFIG) cannot find the library $(1). \
-	Install its development package; docs/installing.md lists the packages))
+	Install its development package; docs/guides/installing.md lists the packages))
 
 # Stops make unless CLANG and its linker can build the kernels. Like libs, it is for recipes only.
 check_clang = $(if $(call clang_if_suitable,$(CLANG)),,$(error $(CLANG) is missing or too old: the \

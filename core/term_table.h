@@ -1,5 +1,5 @@
 /*
- * The terms of a queue's contract, one row each. docs/scheduling.md says what the terms do.
+ * The terms of a queue's contract, one row each. docs/reference/scheduling.md explains them.
  *
  * The rows generate struct contract and the descriptions in contract_terms[]. From those come the
  * command-line options, the permissions in the configuration, the keys of traces and of status, the

@@ -57,7 +57,7 @@ lint-layers:
 	tools/check_layers.py
 
 lint-promises:
-	tools/check_promises.py docs/promises.md
+	tools/check_promises.py docs/internals/promises.md
 
 # A file that needs more flags says so: `build/lint/PATH.c.ok: TIDY_FLAGS += ...`
 build/lint/%.ok: % .clang-tidy | $(PROTO_HEADER)

@@ -2,7 +2,7 @@
 """Checks the structure of the product's C code under the given root.
 
 Includes must point down the layers, no folders may include each other in a cycle, and no struct,
-union or enum tag may be defined twice. docs/architecture.md describes the layers.
+union or enum tag may be defined twice. docs/internals/architecture.md describes the layers.
 """
 import re
 import sys

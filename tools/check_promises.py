@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that each row of the tables in docs/promises.md links to tests that exist.
+"""Checks that each row of the tables in docs/internals/promises.md links to tests that exist.
 
 The compiler checks that the tests run: a TEST() that no main() lists is an unused function.
 """

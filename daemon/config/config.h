@@ -1,4 +1,4 @@
-/* gpuarbd's configuration, as docs/configuration.md describes it. */
+/* gpuarbd's configuration, as docs/reference/configuration.md describes it. */
 #pragma once
 
 #include <limits.h>

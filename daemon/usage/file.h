@@ -1,6 +1,6 @@
 /*
- * The usage file, whose format is in docs/usage.md. These functions wait for the disk, so the event
- * loop must not call them while it serves.
+ * The usage file, whose format is in docs/reference/monitoring.md. These functions wait for the
+ * disk, so the event loop must not call them while it serves.
  */
 #pragma once
 

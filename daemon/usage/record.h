@@ -14,7 +14,7 @@ struct usage_amounts {
     uint64_t gpu_ns, memory_kib_seconds, jobs, misses;
 };
 
-/* docs/usage.md describes the fields. */
+/* docs/reference/monitoring.md describes the fields. */
 struct usage_record {
     int64_t start_ms, end_ms;
     uint64_t device;

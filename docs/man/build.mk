@@ -17,8 +17,8 @@ $(addprefix $(MAN)/,gpuarbd.8.body gpuarbctl.1.body gpuarb-device-plugin.8.body)
 	@mkdir -p $(@D)
 	LD_LIBRARY_PATH=$(HELP_FROM)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} $^ >$@
 
-$(MAN)/gpuarbd.json.5.body: docs/configuration.md
-$(MAN)/gpuarb-client.3.body: docs/client-api.md client/include/gpuarb.h
+$(MAN)/gpuarbd.json.5.body: docs/reference/configuration.md
+$(MAN)/gpuarb-client.3.body: docs/reference/client-api.md client/include/gpuarb.h
 $(MAN)/gpuarbd.json.5.body $(MAN)/gpuarb-client.3.body: docs/man/from-markdown
 	@mkdir -p $(@D)
 	$^ >$@
@@ -45,5 +45,6 @@ install-docs: $(MAN_PAGES:%=$(MAN)/%.body)
 	for call in $$(grep -o 'gpuarb_[a-z_]*' client/lib/exports.map); do \
 		ln -sf gpuarb-client.3 $(call man_folder,.3)/$$call.3 || exit; done
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md CHANGELOG.md
-	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs $(wildcard docs/*.md docs/*.png)
+	for page in $(wildcard docs/*.md docs/*.png docs/*/*.md); do \
+		install -D -m 644 $$page $(DESTDIR)$(DOCDIR)/$$page || exit; done
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/examples $(wildcard examples/*.c examples/*.py)

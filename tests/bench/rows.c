@@ -1,4 +1,4 @@
-/* The table of all rows, and the rows that time one client alone. See docs/benchmarks.md. */
+/* The table of the rows in docs/internals/benchmarks.md, and those that time one client alone. */
 #include "tests/bench/rows.h"
 
 #include "tests/bench/growth.h"

@@ -18,7 +18,7 @@ AMD = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib"]
 
 def extract(folder):
     """Writes each C block of the manual to a file, whose errors name the manual's own lines."""
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         text = page.read_text()
         for block in re.finditer(r"^```c\n(.*?)^```", text, re.M | re.S):
             line = text.count("\n", 0, block.start(1)) + 1

@@ -1,8 +1,8 @@
 """Lists what the user docs promise, one fact to a line. A later release may only add lines.
 
 The installed headers, gpuarb.proto and the --help texts, from which the man pages are made, count
-as user docs, and docs/gpuarbctl.md promises that no JSON key goes away. The lease page's layout is
-listed too, because a program keeps using its page through an upgrade.
+as user docs, and docs/reference/gpuarbctl.md promises that no JSON key goes away. The lease page's
+layout is listed too, because a program keeps using its page through an upgrade.
 """
 import json
 import os

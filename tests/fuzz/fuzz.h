@@ -1,4 +1,4 @@
-/* What libFuzzer calls, and what the targets share. docs/fuzzing.md says how to run them. */
+/* What libFuzzer calls, and what the targets share. See docs/internals/testing.md. */
 #pragma once
 
 #include <stdbool.h>

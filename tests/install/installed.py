@@ -68,7 +68,7 @@ class Installed:
     def test_builds_the_manuals_cmake_project_for_every_back_end(self):
         self.shell(r"""
             mkdir project && cd project && cp $prefix/share/doc/gpuarb/examples/*.c .
-            zcat -f $prefix/share/doc/gpuarb/docs/client-api.md* |
+            zcat -f $prefix/share/doc/gpuarb/docs/reference/client-api.md* |
                 sed -n '/^```cmake/,/^```$/{/^```/!p}' >CMakeLists.txt
             cmake -B out -DCMAKE_PREFIX_PATH=$prefix && cmake --build out
             out/client out

@@ -1,4 +1,4 @@
-/* Tests the pitfalls listed in docs/promises.md that no other test program covers. */
+/* Tests the pitfalls listed in docs/internals/promises.md that no other test program covers. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <netinet/in.h>

@@ -1,6 +1,6 @@
 /*
- * The gate counts a program's GPU memory, and refuses what would pass a limit. docs/memory.md says
- * what users see.
+ * The gate counts a program's GPU memory, and refuses what would pass a limit.
+ * docs/reference/memory.md says what users see.
  *
  *     memory_call.h   what happens around each hooked call; the rows are in *_memory_hooks.h
  *     allocate.c      calls that allocate or free one object, including the virtual memory API

@@ -1,6 +1,6 @@
 /*
  * Under `gpuarbctl run --swappable`, the gate can move a program's CUDA memory to the host and back
- * at the same addresses. docs/swapping.md says what users see.
+ * at the same addresses. docs/reference/memory.md says what users see.
  *
  *     linear.c     cuMemAlloc()'s memory, made of chunks
  *     virtual.c    the program's own use of the virtual memory API, with a chunk for each handle

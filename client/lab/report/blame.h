@@ -1,7 +1,7 @@
 /*
  * Divides the time that a job lost among the queues that had the device meanwhile, by the rules in
- * docs/report.md. The page needs the answer only for the job that its reader points at, so
- * page/blame.js applies the same rules there, and the page need not carry every job's answer.
+ * docs/reference/report.md. The page needs the answer only for the job that its reader points at,
+ * so page/blame.js applies the same rules there, and the page need not carry every job's answer.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* A scenario in the HIP Plugin Framework's format, as docs/scenarios.md describes it. */
+/* A scenario in the HIP Plugin Framework's format, as docs/reference/scenarios.md describes it. */
 #pragma once
 
 #include "client/lab/scenario/mask.h"

@@ -1,4 +1,4 @@
-/* What a simulated GPU and its driver cost. docs/simulator.md says where the figures come from. */
+/* What a simulated GPU and its driver cost. docs/reference/simulator.md has the sources. */
 #pragma once
 
 #include "client/lab/trace/trace.h"

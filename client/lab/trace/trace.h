@@ -1,6 +1,6 @@
 /*
- * Traces: queues and their jobs as JSON Lines, described in docs/traces.md. A file that this
- * reader accepts today must be accepted, with the same meaning, by every later one.
+ * Traces: queues and their jobs as JSON Lines, described in docs/reference/traces.md. A file that
+ * this reader accepts today must be accepted, with the same meaning, by every later one.
  */
 #pragma once
 

@@ -86,7 +86,7 @@ static int retain_context(struct cuda_device *device, struct reason *why)
     if (result == CUDA_ERROR_DEVICE_UNAVAILABLE && cuda_is_exclusive(device->id))
         return fail(why, -EBUSY,
                     "the GPU is in exclusive-process mode, and another process has it; if that is "
-                    "MPS, docs/platforms.md says how workers can join it");
+                    "MPS, docs/reference/platforms.md says how workers can join it");
     return cuda_result(result, "cuDevicePrimaryCtxRetain", why);
 }
 

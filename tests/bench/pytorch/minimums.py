@@ -1,4 +1,4 @@
-"""The rows in which two trainers have a minimum each. docs/benchmarks.md describes them."""
+"""The rows in which two trainers have a minimum each. See docs/internals/benchmarks.md."""
 
 import contextlib
 import time

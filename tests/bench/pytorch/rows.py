@@ -1,4 +1,4 @@
-"""The rows of unmodified PyTorch programs. docs/benchmarks.md describes each.
+"""The rows of unmodified PyTorch programs. docs/internals/benchmarks.md describes each.
 
 gpuarb-bench starts this once, and sends it the name of each row to measure.
 """
