@@ -38,9 +38,9 @@ VENDOR_SPEC = {"cdiVersion": "0.5.0", "kind": "vendor.example/gpu", "devices": [
 def recipe(start, class_name="batch"):
     """Returns the words of the manual's only command that starts so, without its last operand."""
     text = (ROOT / "docs/guides/containers.md").read_text().replace("\\\n", "")
-    line, = (line for line in text.splitlines() if line.startswith(f"    {start}"))
+    line, = (line for line in text.splitlines() if line.startswith(f"{start} "))
     line = line.replace("$gate", GATE).replace("serving", class_name).replace("'", "")
-    return line.removeprefix("    sudo").split(" IMAGE")[0].split()
+    return line.removeprefix("sudo").split(" IMAGE")[0].split()
 
 
 def make_image():
