@@ -1,6 +1,6 @@
 # `make check` and `make lint`.
 .PHONY: check lint lint-all lint-format lint-shell lint-python lint-javascript lint-promises \
-	lint-layers
+	lint-layers lint-links
 
 # The list comes from the build, not from the folder, which may hold programs of deleted tests.
 TEST_LIST := $(BUILD)/test-programs.txt
@@ -34,7 +34,7 @@ lint:
 # Kernel modules are checked by the kernel's own build, in `make check-vm`.
 TIDY_FILES := $(filter-out kernel-module-shim/% tests/vm/drivers/%,$(filter %.c,$(C_FILES)))
 
-lint-all: lint-format lint-shell lint-python lint-javascript lint-promises lint-layers \
+lint-all: lint-format lint-shell lint-python lint-javascript lint-promises lint-layers lint-links \
 	$(TIDY_FILES:%=build/lint/%.ok)
 
 lint-format:
@@ -55,6 +55,9 @@ lint-javascript:
 
 lint-layers:
 	tools/check_layers.py
+
+lint-links:
+	@tools/check_links.py $(call find_sources,! -name '*.png' ! -name '*.pyc' ! -path '*cache/*')
 
 lint-promises:
 	tools/check_promises.py docs/internals/promises.md

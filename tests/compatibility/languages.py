@@ -1,12 +1,12 @@
 #!/usr/bin/env python3
 """The public headers and every example compile without warnings, as C11 and as C++20."""
 import os
-import re
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
+from tests.manual import pages
 from tests.python_tests import ROOT, main
 
 CLANG = os.environ["CLANG"]
@@ -18,11 +18,11 @@ AMD = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib"]
 
 def extract(folder):
     """Writes each C block of the manual to a file, whose errors name the manual's own lines."""
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        text = page.read_text()
-        for block in re.finditer(r"^```c\n(.*?)^```", text, re.M | re.S):
-            line = text.count("\n", 0, block.start(1)) + 1
-            (folder / f"{page.stem}-{line}.c").write_text(f'#line {line} "{page}"\n{block[1]}')
+    for page in pages.PAGES:
+        for block in pages.blocks(page):
+            if block.language == "c":
+                path = folder / f"{page.stem}-{block.line}.c"
+                path.write_text(f'#line {block.line} "{page}"\n{block.text}')
 
 
 class LanguagesTest(unittest.TestCase):
