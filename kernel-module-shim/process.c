@@ -19,8 +19,8 @@
 #include "shim.h"
 
 static unsigned int timeout_ms = 1000;
-module_param(timeout_ms, uint, 0644);
-MODULE_PARM_DESC(timeout_ms, "Stop waiting for a daemon silent for this long");
+module_param_named(patience_ms, timeout_ms, uint, 0644);
+MODULE_PARM_DESC(patience_ms, "Stop waiting for a daemon silent for this long");
 
 #define UNANSWERED 1
 

@@ -41,7 +41,7 @@ static int run_tool(const char *tool, const char *argument)
 
 static void set_module_timeout(const char *milliseconds)
 {
-    int fd = open("/sys/module/gpuarb_shim/parameters/timeout_ms", O_WRONLY | O_CLOEXEC);
+    int fd = open("/sys/module/gpuarb_shim/parameters/patience_ms", O_WRONLY | O_CLOEXEC);
 
     assert_true(dprintf(fd, "%s", milliseconds) > 0);
     close(fd);
