@@ -7,9 +7,10 @@ import contextlib
 import ctypes
 import threading
 import types
-from ctypes import byref, c_void_p
+from ctypes import byref, c_size_t, c_void_p
 
 KERNEL_US = 200
+MODEL_BYTES = 8 << 20
 driver, context = ctypes.CDLL("libcuda.so.1"), c_void_p()
 current = threading.local()
 
@@ -55,6 +56,11 @@ class Tensor:
 
     def __iter__(self):
         return iter([Tensor()])
+
+    def cuda(self):
+        """Takes device memory, so that the program has something to evict."""
+        call(driver.cuMemAlloc_v2, byref(c_void_p()), c_size_t(MODEL_BYTES))
+        return self
 
     def item(self):
         synchronize()
