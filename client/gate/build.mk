@@ -39,7 +39,7 @@ $(GATE_STUB): $(STUB_OBJECTS)
 old_libdl.so.2 := dladdr dladdr1 dlclose dlerror
 old_libpthread.so.0 := pthread_create pthread_detach pthread_join pthread_once pthread_sigmask \
 	pthread_attr_init pthread_attr_destroy pthread_attr_getstacksize pthread_attr_setstacksize \
-	pthread_setcancelstate _pthread_cleanup_push _pthread_cleanup_pop
+	pthread_mutex_trylock pthread_setcancelstate _pthread_cleanup_push _pthread_cleanup_pop
 $(GATE_OBJ)/old/%: client/gate/build.mk $(FLAGS_FILE)
 	@mkdir -p $(@D)
 	printf 'void %s(void) {}\n' $(old_$*) | $(CC) -x c -w -shared -nostdlib -Wl,-soname,$* -o $@ -

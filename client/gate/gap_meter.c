@@ -7,10 +7,11 @@
 #define LONGEST_INTERVAL_NS MSEC
 
 /*
- * A sample takes a driver call under the gate's lock, which a launch may have to wait for. The
- * distance between samples varies around this mean, so that they cannot fall in step with a loop.
+ * A sample takes a driver call, which holds locks that the launching thread needs. The distance
+ * between samples varies around these means, so that they cannot fall in step with a loop.
  */
 #define SAMPLE_EVERY_NS (2 * MSEC)
+#define UNCONTESTED_SAMPLE_EVERY_NS (32 * MSEC)
 
 enum {
     SHARE_BITS = 16,
@@ -26,11 +27,12 @@ static bool is_estimated(const struct gap_meter *meter, int64_t now)
 static void learn(struct gap_meter *meter)
 {
     int64_t share = (int64_t)(meter->sample == GAP_SAMPLE_IDLE) << SHARE_BITS;
+    bool is_settled = !meter->contested && meter->samples == SAMPLES_AVERAGED - 1;
+    uint64_t mean_ns = is_settled ? UNCONTESTED_SAMPLE_EVERY_NS : SAMPLE_EVERY_NS;
 
     meter->samples = MIN(meter->samples + 1, SAMPLES_AVERAGED - 1);
     meter->idle_share += (share - meter->idle_share) / (meter->samples + 1);
-    meter->until_sample_ns =
-        (int64_t)(hash_mix(0, (uint64_t)meter->launched_ns) % (2 * SAMPLE_EVERY_NS));
+    meter->until_sample_ns = (int64_t)(hash_mix(0, (uint64_t)meter->launched_ns) % (2 * mean_ns));
 }
 
 int64_t gap_meter_note_launch(struct gap_meter *meter, int64_t cost_ns, int64_t seen_idle_ns,
@@ -69,7 +71,8 @@ bool gap_meter_wants_sample(const struct gap_meter *meter, int64_t now)
     return is_estimated(meter, now) && now >= gap_meter_next_sample(meter);
 }
 
-void gap_meter_note_sample(struct gap_meter *meter, bool idle)
+void gap_meter_note_sample(struct gap_meter *meter, bool idle, bool contested)
 {
+    meter->contested = contested;
     meter->sample = idle ? GAP_SAMPLE_IDLE : GAP_SAMPLE_BUSY;
 }

@@ -25,6 +25,7 @@ struct gap_meter {
     int64_t cost_ns;     /* of the launch that began it, for which the device was certainly busy */
     int64_t until_sample_ns; /* counts only time in estimated intervals */
     enum gap_sample sample;  /* taken in the current interval */
+    bool contested;          /* as of that sample */
     unsigned samples;
     int64_t idle_share; /* in parts of 65,536 */
 };
@@ -42,4 +43,9 @@ void gap_meter_note_wait(struct gap_meter *meter);
 
 bool gap_meter_wants_sample(const struct gap_meter *meter, int64_t now);
 int64_t gap_meter_next_sample(const struct gap_meter *meter); /* NEVER if not yet known */
-void gap_meter_note_sample(struct gap_meter *meter, bool idle);
+
+/*
+ * `contested` says that a share or a cap depends on the estimate. Otherwise the estimate serves
+ * only the accounts and may lag, so the meter asks for far fewer samples once it has settled.
+ */
+void gap_meter_note_sample(struct gap_meter *meter, bool idle, bool contested);

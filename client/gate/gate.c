@@ -14,10 +14,16 @@
 #include "client/gate/hook.h"
 #include "client/gate/settings.h"
 
-/* The mutex spins first, because it is held for microseconds and sleeping costs tens of them. */
+/*
+ * The monitor thread holds the lock for tens of microseconds at most. A launching thread that slept
+ * on the lock would lose far more than that, above all in a virtual machine. glibc's adaptive mutex
+ * gives up spinning too soon.
+ */
+#define LOCK_SPIN_NS (100 * USEC)
+
 #define GATE_INITIALIZER                                                                           \
     {                                                                                              \
-        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,                                             \
+        .lock = PTHREAD_MUTEX_INITIALIZER,                                                         \
         .queues = { &gate.queues, &gate.queues },                                                  \
         .streams = { &gate.streams, &gate.streams },                                               \
         .captures = { &gate.captures, &gate.captures },                                            \
@@ -28,9 +34,18 @@ struct gate gate = GATE_INITIALIZER;
 struct costs gate_costs;
 struct launch_predictor gate_predictor;
 
+static __attribute__((noinline)) void lock_contended(void)
+{
+    for (int64_t until = clock_now() + LOCK_SPIN_NS; clock_now() < until;)
+        if (pthread_mutex_trylock(&gate.lock) == 0)
+            return;
+    pthread_mutex_lock(&gate.lock);
+}
+
 void gate_lock(void)
 {
-    pthread_mutex_lock(&gate.lock);
+    if (pthread_mutex_trylock(&gate.lock) != 0)
+        lock_contended();
     streak_end();
 }
 

@@ -409,7 +409,7 @@ int64_t gate_queue_monitor(struct gate_queue *queue, int64_t now)
     else
         gate_queue_poll(queue, POLL_STREAM, now);
     if (samples)
-        gap_meter_note_sample(&queue->gap_meter, list_empty(&queue->busy_streams));
+        gap_meter_note_sample(&queue->gap_meter, list_empty(&queue->busy_streams), queue->metered);
     gate_queue_publish_gaps(queue);
     if (is_idle(queue) && now >= quiet_ns) {
         if (!queue->waited_ns)
