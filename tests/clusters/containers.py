@@ -10,6 +10,7 @@ from tests.clusters import rig
 from tests.clusters.class_checks import CLASSES, ClassChecks
 from tests.clusters.rig import PROGRAMS, Program, run, start_service, wait_for, write
 from tests.clusters.users import SERVING_FOLDER, UID, USER, assert_path_is_closed
+from tests.manual import pages
 from tests.python_tests import ROOT
 
 IMAGE, IMAGE_FOLDER = "localhost/app", Path("/var/lib/image")
@@ -37,8 +38,9 @@ VENDOR_SPEC = {"cdiVersion": "0.5.0", "kind": "vendor.example/gpu", "devices": [
 
 def recipe(start, class_name="batch"):
     """Returns the words of the manual's only command that starts so, without its last operand."""
-    text = (ROOT / "docs/guides/containers.md").read_text().replace("\\\n", "")
-    line, = (line for line in text.splitlines() if line.startswith(f"{start} "))
+    line, = (block.text.replace("\\\n", "")
+             for block in pages.steps(ROOT / "docs/guides/containers.md", "containers")
+             if block.text.startswith(f"{start} "))
     line = line.replace("$gate", GATE).replace("serving", class_name).replace("'", "")
     return line.removeprefix("sudo").split(" IMAGE")[0].split()
 

@@ -226,5 +226,18 @@ class Restarts(Cluster):
             "cat", "/var/lib/prometheus/node-exporter/gpuarb.prom"))
 
 
+class TheGuide(Cluster):
+    """Runs last, by its name, because the guide replaces the chart's classes."""
+
+    def test_the_guide(self):
+        create("RuntimeClass", "nvidia", apiVersion="node.k8s.io/v1", handler="runc")
+        output = rig.follow_guide(
+            "kubernetes", "env", f"KUBECONFIG={kube_cluster.KUBECONFIG}", replacements={
+                "REGISTRY/gpuarb:0.1.0": GPUARB_IMAGE, "IMAGE": APP_IMAGE, "GiB": "MiB"})
+        self.assertRegex(output, r"serving +\d+ +2 +50 +- +20.0 MiB")
+        wait_for_slots(self.node1, {"gpuarb.io/serving": "4", "gpuarb.io/batch": "6"})
+        wait_for(lambda: get("pod/server")["status"]["phase"] == "Running")
+
+
 if __name__ == "__main__":
     rig.main("kubernetes", set_up)

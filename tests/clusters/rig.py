@@ -15,6 +15,7 @@ import unittest
 from pathlib import Path
 
 from tests import python_tests
+from tests.manual import pages
 from tests.python_tests import BUILD, ROOT
 
 ISOLATE = ROOT / "tests/clusters/isolate"
@@ -116,6 +117,20 @@ class Program:
 
     def close(self):
         self.process.communicate(timeout=TIMEOUT)
+
+
+def follow_guide(engine, *prefix, replacements):
+    """Runs the commands of an engine's guide, with the placeholders replaced, and waits for all."""
+    folder = Path("/run/guide")
+    shutil.copytree(ROOT / "configs", folder / "configs")
+    shutil.copy(pages.FOLLOW, folder)
+    folder.chmod(0o777)
+    script = pages.script(ROOT / f"docs/guides/{engine}.md", engine)
+    for placeholder, value in replacements.items():
+        assert placeholder in script, f"the guide no longer has {placeholder}"
+        script = script.replace(placeholder, value)
+    write(folder / f"{engine}.md", f"{script}wait\n")
+    return run(*prefix, "./follow", f"{engine}.md", cwd=folder)
 
 
 def copy_with_libraries(root, *programs):

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """The SPANK plugin under a real Slurm, on one node with two GPUs of four shards."""
 import os
+import re
 import stat
 import subprocess
 import unittest
@@ -18,7 +19,7 @@ GATE = str(PLUGIN.with_name("libgpuarb-gate.so"))
 FACTS = Path("/run/gpuarb-slurm")
 SHARD_MIB = 256
 RULES = [
-    {"engine": "slurm", "qos": "gold", "class": "serving"},
+    {"engine": "slurm", "qos": "urgent", "class": "serving"},
     {"engine": "slurm", "partition": "inter*", "class": "interactive"},
     {"engine": "slurm", "class": "batch"},
     {"user": "*", "class": "batch"},
@@ -59,8 +60,8 @@ def start_accounting():
     os.chmod("/etc/slurm/slurmdbd.conf", 0o600)
     start_service("slurmdbd", "slurmdbd", "-D")
     wait_for(lambda: "normal" in run("sacctmgr", "show", "qos"))
-    for entity in "cluster test", "qos gold", "account lab", \
-                  "user nobody account=lab qos=normal,gold":
+    for entity in "cluster test", "qos urgent", "account lab", \
+                  "user nobody account=lab qos=normal,urgent":
         run("sacctmgr", "--immediate", "add", *entity.split())
 
 
@@ -97,7 +98,7 @@ def as_user(*command):
 @unittest.skipUnless(BUILT, "the plugin needs Slurm's headers")
 class SlurmTest(ClassChecks, unittest.TestCase):
     def launch(self, class_name, program):
-        qos = {"serving": "gold", "batch": "normal"}[class_name]
+        qos = {"serving": "urgent", "batch": "normal"}[class_name]
         return Program(*USER, "srun", f"--qos={qos}", "--gres=shard:1", PROGRAMS / program)
 
     def submit(self, *command):
@@ -112,6 +113,16 @@ class SlurmTest(ClassChecks, unittest.TestCase):
         queue = max(self.daemon.status()["queues"], key=lambda queue: queue["id"])
         program.close()
         return queue
+
+    def test_the_guide(self):
+        write("/run/launch", f"echo 'plain 100; sync' | {PROGRAMS}/program >/dev/null &&\n"
+                             "echo $1 $SLURM_JOB_ID")
+        jobs = dict(line.split() for line in rig.follow_guide(
+            "slurm", *USER, replacements={"python ": "sh /run/launch "}).splitlines()
+            if re.fullmatch(r"\w+\.py \d+", line))
+        usage = self.daemon.ctl("usage", "--by=tenant,class", "--csv")
+        self.assertIn(f"job:{jobs['train.py']}:{UID},batch,", usage)
+        self.assertIn(f"job:{jobs['serve.py']}:{UID},serving,", usage)
 
     def test_a_partition_gives_a_class_and_the_option_lowers_its_priority(self):
         queue = self.queue_of("srun", "--partition=interactive", "--gpu-priority=7")
@@ -173,7 +184,7 @@ class SlurmTest(ClassChecks, unittest.TestCase):
                 as_user(command, f"--gpu-priority={value}", job)
 
     def test_a_job_gets_no_better_class_from_variables(self):
-        queue = self.queue_of("salloc", "--quiet", "srun", "env", "SLURM_JOB_QOS=gold",
+        queue = self.queue_of("salloc", "--quiet", "srun", "env", "SLURM_JOB_QOS=urgent",
                               "SLURM_JOB_PARTITION=interactive", "GPUARB_RUN=",
                               "GPUARB_CONTRACT=class=serving,priority=50")
         self.assertEqual((queue["class"], queue["asked"]["priority"]), ("batch", -10))
@@ -187,7 +198,7 @@ class SlurmTest(ClassChecks, unittest.TestCase):
     def test_a_job_can_reach_no_class_socket_and_cannot_change_its_facts(self):
         assert_path_is_closed(self, "srun", "--quiet")
         with self.assertRaisesRegex(AssertionError, "Permission denied"):
-            as_user("srun", "sh", "-c", f"echo qos gold >{FACTS}/$SLURM_JOB_ID")
+            as_user("srun", "sh", "-c", f"echo qos urgent >{FACTS}/$SLURM_JOB_ID")
 
 
 if __name__ == "__main__":
