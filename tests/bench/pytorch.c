@@ -1,7 +1,7 @@
 /*
- * The rows that run unmodified PyTorch programs. pytorch/rows.py measures them, and stays alive for
- * the whole run because importing PyTorch is slow. The script is sent a row's name, and answers
- * with a line of JSON for each thing to report or to do (see pytorch/report.py).
+ * The rows that run unmodified PyTorch and JAX programs. pytorch/rows.py measures them, and stays
+ * alive for the whole run because importing PyTorch is slow. The script is sent a row's name, and
+ * answers with a line of JSON for each thing to report or to do (see pytorch/report.py).
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 Its standard input is a packet socket. A request names a workload and the variables to set, and
 carries the program's end of a channel; the answer is the program's pid. The fork server never
 touches the GPU, so each program makes a context of its own, under the fork server's contract.
+The process of a JAX workload executes a new interpreter, which does not have PyTorch loaded.
 """
 
 import contextlib
@@ -13,8 +14,10 @@ import os
 import signal
 import socket
 import sys
+from pathlib import Path
 from typing import NoReturn
 
+import program
 from channel import Channel
 
 PR_SET_PDEATHSIG = 1
@@ -22,15 +25,19 @@ EXIT_TIMEOUT_S = 10
 
 
 def become_program(connection: socket.socket, workload: str, variables: dict[str, str]) -> NoReturn:
-    import program
+    from torch_program import TorchProgram
 
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.environ.update(variables)
-    program.run(Channel(connection), workload)
-    if "GPUARB_DEBUG" in os.environ:
-        sys.exit()  # slower, but the gate prints its counts from an exit handler
-    os._exit(0)
+    if workload.startswith("jax "):
+        os.dup2(connection.fileno(), sys.stdin.fileno())
+        connection.close()
+        # By default JAX takes three quarters of the GPU's memory, so two programs would not fit.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        script = Path(__file__).with_name("jax_program.py")
+        os.execv(sys.executable, [sys.executable, str(script), workload])
+    program.run(TorchProgram, Channel(connection), workload)
 
 
 def await_programs() -> None:
@@ -43,7 +50,7 @@ def await_programs() -> None:
 def main() -> None:
     # Without this, a library that asks whether there is a GPU initialises CUDA before the fork.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    import program  # noqa: F401
+    import torch_program  # noqa: F401
 
     gc.freeze()  # otherwise a collection in a program would copy the pages of every module
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

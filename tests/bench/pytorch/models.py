@@ -11,8 +11,7 @@ from torch.nn import functional
 from transformers import LlamaConfig, LlamaForCausalLM
 
 import gpt2
-
-Work = Callable[[], object]
+from program import Work
 
 IMAGE = (3, 224, 224)
 CLASSES = 1000
@@ -241,7 +240,6 @@ def saturated_server() -> Work:
     return step
 
 
-# The caller of a request waits for its stream afterwards. A step does its own waiting.
 REQUESTS: dict[str, Callable[[], Work]] = {
     "resnet graph": lambda: captured(resnet_eager()),
     "resnet eager": resnet_eager,
@@ -261,21 +259,3 @@ STEPS: dict[str, Callable[[], Work]] = {
     "long kernels": long_kernels,
     "saturated server": saturated_server,
 }
-
-
-def load(name: str) -> Work:
-    """Loads a workload. The function returned runs one request or step, and waits for the GPU."""
-    torch.set_grad_enabled(name in STEPS)
-    with torch.device("cuda"):  # only while loading, since it slows every eager call
-        work = (REQUESTS | STEPS)[name]()
-    drain()
-
-    def request() -> None:
-        work()
-        torch.cuda.current_stream().synchronize()
-
-    return work if name in STEPS else request
-
-
-def drain() -> None:
-    torch.cuda.synchronize()

@@ -4,17 +4,20 @@ Each message to it is a method's name and arguments. It answers with {"value": .
 {"error": ...} before it exits. Times are from the monotonic clock, which all processes share.
 """
 
+import abc
 import contextlib
 import math
+import os
 import random
+import sys
 import time
 import traceback
+from collections.abc import Callable
+from typing import NoReturn
 
-import torch
-
-import ballast
-import models
 from channel import Channel
+
+Work = Callable[[], object]
 
 WARM_UP_RUNS = 3
 GAP_SPREAD = 0.4
@@ -39,11 +42,22 @@ class Arrivals:
             time.sleep(max(SHORTEST_PAUSE_S, self.due - now))
 
 
-class Program:
+class Program(abc.ABC):
+    """Each framework has a subclass."""
+
     def __init__(self, channel: Channel, workload: str) -> None:
         self.channel = channel
-        self.work = models.load(workload)
-        self.ballast = ballast.Ballast()
+        self.work = self.load(workload)
+
+    @staticmethod
+    @abc.abstractmethod
+    def load(workload: str) -> Work:
+        """The function returned runs one request or step, and waits for the GPU."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def drain() -> None:
+        """Waits for all of the program's work on the GPU."""
 
     def answer(self, value: object) -> None:
         self.channel.send({"value": value})
@@ -51,7 +65,7 @@ class Program:
     def warm_up(self) -> None:
         for _ in range(WARM_UP_RUNS):
             self.work()
-        models.drain()
+        self.drain()
         self.answer(None)
 
     def repeat(self) -> None:
@@ -62,7 +76,7 @@ class Program:
         while not self.channel.has_input():
             self.work()
             ends.append(time.monotonic())
-        models.drain()
+        self.drain()
         self.answer(ends)
 
     def serve(self, gap_s: float, periodic: bool, warm_up_requests: int, warm_up_s: float,
@@ -92,32 +106,14 @@ class Program:
         self.work()
         self.answer(time.monotonic() - began)
 
-    def hold(self, total_bytes: int) -> None:
-        """Takes more memory until it has this much, and answers with the checksums."""
-        self.ballast.grow(total_bytes - torch.cuda.memory_reserved() + ballast.PIECE_BYTES - 1)
-        self.checksums()
-
-    def fill_gpu(self) -> None:
-        self.ballast.grow(torch.cuda.mem_get_info()[0] - ballast.PIECE_BYTES // 4)
-        self.checksums()
-
-    def checksums(self) -> None:
-        self.answer(self.ballast.checksums())
-
-    def free_bytes(self) -> None:
-        self.answer(torch.cuda.mem_get_info()[0])
-
-    def time_pinned_copies(self, total_bytes: int) -> None:
-        self.answer(ballast.pinned_copy_rates(total_bytes))
-
     def stop(self) -> None:
         """Any message ends repeat() and serve(). This message does nothing else."""
 
 
-def run(channel: Channel, workload: str) -> None:
-    """Runs the methods that the channel names, until the channel closes."""
+def run(kind: type[Program], channel: Channel, workload: str) -> NoReturn:
+    """Runs the methods that the channel names, and exits when the channel closes."""
     try:
-        program = Program(channel, workload)
+        program = kind(channel, workload)
         while True:
             method, *arguments = channel.receive()
             getattr(program, method)(*arguments)
@@ -128,4 +124,7 @@ def run(channel: Channel, workload: str) -> None:
         with contextlib.suppress(ConnectionError):
             channel.send({"error": f"{type(error).__name__}: {error}"})
     with contextlib.suppress(RuntimeError):
-        models.drain()  # a client that leaves with work in flight can hang MPS
+        kind.drain()  # a client that leaves with work in flight can hang MPS
+    if "GPUARB_DEBUG" in os.environ:
+        sys.exit()  # slower, but the gate prints its counts from an exit handler
+    os._exit(0)

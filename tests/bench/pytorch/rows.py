@@ -1,4 +1,4 @@
-"""The rows of unmodified PyTorch programs. docs/internals/benchmarks.md describes each.
+"""The rows of unmodified PyTorch and JAX programs. docs/internals/benchmarks.md describes each.
 
 gpuarb-bench starts this once, and sends it the name of each row to measure.
 """
@@ -265,6 +265,9 @@ PAIRS = {
     "torch-periodic": Pair(Requests("resnet graph", PERIOD_MS, periodic=True), (TRAINER,),
                            Goal(1.15), p50=Goal(1.05)),
     "torch-decode": Pair(Requests("gpt2 decoding", 25), ("gpt2 training",)),
+    "diffusion": Pair(Requests("dit sampling", 15), ("dit training",)),
+    "recommendation": Pair(Requests("dlrm ranking", 4), ("dlrm training",)),
+    "molecules": Pair(Requests("jax potential", 4), ("jax simulation",)),
 }
 ROWS: dict[str, Callable[[Run, str], None]] = {
     **{name: partial(measure_pair, pair) for name, pair in PAIRS.items()},
@@ -278,6 +281,8 @@ ROWS: dict[str, Callable[[Run, str], None]] = {
     "swap-answer": lambda run, row: swapping.measure_answer(run.harness),
     "swap-turns": lambda run, row: swapping.measure_turns(run.harness),
 }
+COMMON_PACKAGES = ("torch", "torchvision", "transformers")
+ROW_PACKAGES = {"torch-batch": ("cupy",), "molecules": ("jax",)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -298,14 +303,17 @@ def requested_rows() -> Iterator[str]:
             yield report.bench().receive()
 
 
+def missing_packages(*extra: str) -> list[str]:
+    return [name for name in (*COMMON_PACKAGES, *extra) if not importlib.util.find_spec(name)]
+
+
 def main() -> None:
     options = parse_options()
-    missing = [name for name in ("torch", "torchvision", "transformers")
-               if not importlib.util.find_spec(name)]
     with contextlib.ExitStack() as stack:
-        run = None if missing else Run(Harness(options, stack))
+        run = None if missing_packages() else Run(Harness(options, stack))
         for row in requested_rows():
-            if run:
+            missing = missing_packages(*ROW_PACKAGES.get(row, ()))
+            if run and not missing:
                 with report.attempt(row):
                     ROWS[row](run, row)
             else:
