@@ -24,6 +24,7 @@ ASSERT_OFFSET(lease_page, escape_ns, 656);
 ASSERT_OFFSET(lease_page, refused_from, 668);
 ASSERT_OFFSET(lease_page, daemon_asleep, 768);
 ASSERT_OFFSET(lease_page, runner_asleep, 896);
+ASSERT_OFFSET(lease_page, notice_for, 904);
 ASSERT_OFFSET(lease_page, written, 1024);
 ASSERT_OFFSET(lease_page, runner_heartbeats, 1152);
 ASSERT_OFFSET(lease_page, records, 2608);

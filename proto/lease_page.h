@@ -166,6 +166,12 @@ struct lease_page {
     atomic_uint wants_heartbeat;
     alignas(RING_CACHE_LINE) atomic_uint runner_asleep;
 
+    /*
+     * A thread can sleep on only one seqcount. A runner that waits for many pages puts a job's
+     * number here instead. At its next write, the daemon clears this and sends a page notice.
+     */
+    lease_word notice_for;
+
     /* Written by the runner. launches, warning and unpaced are only for `gpuarbctl status`. */
     alignas(RING_CACHE_LINE) atomic_uint written; /* how many records the runner has written */
     atomic_uint extra_pages; /* in a queue's first page: how many pages after it are in use */

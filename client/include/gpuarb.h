@@ -447,6 +447,18 @@ int gpuarb_discard(gpuarb_client *client, gpuarb_job job);
  */
 int gpuarb_fd(gpuarb_client *client);
 
+/*
+ * These let one thread wait for the receipts and grants of many jobs. First watch a job, and then
+ * try gpuarb_wait() or gpuarb_lease_await() with a time-out of 0. When another try may succeed,
+ * gpuarb_wait_watched() gives the job's number, once. Watch the job again before that try.
+ *
+ * gpuarb_wait_watched() writes up to `most` numbers to jobs, and collects no receipt. It returns
+ * -ETIMEDOUT if there are none in time. After -EPIPE, try every watched job once more.
+ */
+int gpuarb_watch(gpuarb_client *client, gpuarb_job job);
+int gpuarb_wait_watched(gpuarb_client *client, int64_t timeout_ns, gpuarb_job *jobs, size_t most,
+                        size_t *count);
+
 /* "ok", "late", "skipped", "cancelled", "failed" or "unmanaged". */
 const char *gpuarb_outcome_name(uint32_t outcome);
 
@@ -482,6 +494,12 @@ int gpuarb_request_await(gpuarb_request *request, int64_t timeout_ns);
 int gpuarb_request_end(gpuarb_request *request);
 int gpuarb_request_wait(gpuarb_request *request, int64_t timeout_ns,
                         struct gpuarb_receipt *receipt);
+
+/*
+ * Returns the client of the request's lease and sets *job, for gpuarb_watch(). The client is valid
+ * until the request is freed. Returns NULL if the request is unmanaged, and so need not wait.
+ */
+gpuarb_client *gpuarb_request_lease(const gpuarb_request *request, gpuarb_job *job);
 
 /* A message for the user if this is the first request of an outage to run unmanaged, or NULL. */
 const char *gpuarb_request_warning(const gpuarb_request *request);

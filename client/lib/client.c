@@ -87,6 +87,8 @@ static int dispatch(gpuarb_client *client, Gpuarb__Reply *reply, struct reason *
     }
     if (reply->tag) {
         call_deliver(client, reply);
+    } else if (reply->body_case == GPUARB__REPLY__BODY_PAGE_NOTICE) {
+        receipts_announce(&client->receipts, reply->page_notice);
     } else if (reply->body_case == GPUARB__REPLY__BODY_ERROR) {
         reason_set(why, "gpuarbd closed the connection: %s", reply->error->reason);
         note_close_reason(client, why);

@@ -5,7 +5,8 @@
  * to wait becomes the leader, reads replies for everybody, and wakes each follower whose wait is
  * over. When the leader's own wait is over, a follower takes its place.
  *
- * send_lock is taken before lock. Only send_lock is ever held while waiting.
+ * send_lock is taken before lock, and lock before the monitor's. Only send_lock is ever held while
+ * waiting.
  */
 #pragma once
 
@@ -37,7 +38,8 @@ struct gpuarb_client {
     struct receipts receipts;
     struct map host_buffers;
     struct map busy_queues;
-    int64_t polled_until_ns; /* until then, the daemon is polling for one of our queues */
+    int64_t polled_until_ns;   /* until then, the daemon is polling for one of our queues */
+    int64_t leases_checked_ns; /* by gpuarb_wait_watched() */
 
     bool gone;
     struct reason close_reason;

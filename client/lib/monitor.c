@@ -385,6 +385,40 @@ int lease_monitor_resume(struct lease_monitor *monitor, gpuarb_job job, struct c
     return r;
 }
 
+void lease_monitor_ask_for_notice(struct lease_monitor *monitor, gpuarb_job job)
+{
+    const struct client_lease *lease;
+
+    pthread_mutex_lock(&monitor->lock);
+    lease = find_lease(monitor, job);
+    if (lease && lease->phase != LEASE_OPEN)
+        atomic_store(&lease->page->lease_client.page->notice_for, job);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+/* lease_client_is_orphaned() makes system calls, but only it lets the lease see the hang-up. */
+static bool is_unanswered(const struct client_lease *lease, bool disconnected, int64_t now)
+{
+    struct lease_client *lease_client = &lease->page->lease_client;
+    struct reason unused;
+
+    return (disconnected && lease_client_is_orphaned(lease_client)) || !lease->released ||
+           leased_queue_check_page(lease->queue, lease->page, &unused) < 0 ||
+           lease_client_is_unmanaged(lease_client, now);
+}
+
+void lease_monitor_find_unanswered(struct lease_monitor *monitor, bool disconnected,
+                                   void (*found)(void *context, gpuarb_job job), void *context)
+{
+    int64_t now = clock_now();
+
+    pthread_mutex_lock(&monitor->lock);
+    list_for_each (lease, &monitor->open, struct client_lease, link)
+        if (lease->phase == LEASE_PENDING && is_unanswered(lease, disconnected, now))
+            found(context, lease->job);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
 bool lease_monitor_holds_later_device(struct lease_monitor *monitor,
                                       const struct client_lease *lease)
 {

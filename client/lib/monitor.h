@@ -91,6 +91,13 @@ bool lease_monitor_set_phase(struct lease_monitor *monitor, struct client_lease 
 int lease_monitor_resume(struct lease_monitor *monitor, gpuarb_job job, struct client_lease **lease,
                          struct reason *why);
 
+/* If the job is a lease that waits for its grant, asks for a notice of its page's next change. */
+void lease_monitor_ask_for_notice(struct lease_monitor *monitor, gpuarb_job job);
+
+/* Calls `found`, with the monitor's lock, for each pending lease that will get no notice. */
+void lease_monitor_find_unanswered(struct lease_monitor *monitor, bool disconnected,
+                                   void (*found)(void *context, gpuarb_job job), void *context);
+
 /* Whether this thread has a lease open on a device that comes after this lease's. */
 bool lease_monitor_holds_later_device(struct lease_monitor *monitor,
                                       const struct client_lease *lease);

@@ -9,10 +9,17 @@
 #include "client/common/protocol_client.h"
 #include "client/lib/api.h"
 
+/* This is apart from the job's slot, because another thread may collect the receipt first. */
+struct job_watch {
+    struct list link; /* in news */
+    gpuarb_job job;
+};
+
 struct receipt_slot {
     struct list link; /* in unclaimed */
     unsigned claims;
     bool finished, unwanted;
+    struct job_watch *watch;       /* or NULL */
     struct gpuarb_receipt receipt; /* owns its steps */
 };
 
@@ -20,10 +27,19 @@ void receipts_init(struct receipts *receipts)
 {
     *receipts = (struct receipts){ .poll_fd = -1, .event_fd = -1 };
     list_init(&receipts->unclaimed);
+    list_init(&receipts->news);
 }
 
-static void job_free(struct receipt_slot *job)
+static void announce(struct receipts *receipts, struct receipt_slot *job)
 {
+    if (job->watch)
+        list_append(&receipts->news, &job->watch->link);
+    job->watch = NULL;
+}
+
+static void job_free(struct receipts *receipts, struct receipt_slot *job)
+{
+    announce(receipts, job);
     list_remove(&job->link);
     free(job->receipt.steps);
     free(job);
@@ -34,8 +50,10 @@ void receipts_free(struct receipts *receipts)
     size_t cursor = 0;
 
     for (struct receipt_slot *job; (job = map_next(&receipts->jobs, &cursor));)
-        job_free(job);
+        job_free(receipts, job);
     map_clear(&receipts->jobs);
+    list_for_each_safe (watch, &receipts->news, struct job_watch, link)
+        free(watch);
     receipts_close_poll_fd(receipts);
 }
 
@@ -58,7 +76,7 @@ void receipts_forget(struct receipts *receipts, gpuarb_job number)
     struct receipt_slot *job = map_remove(&receipts->jobs, number);
 
     if (job)
-        job_free(job);
+        job_free(receipts, job);
 }
 
 void receipts_discard(struct receipts *receipts, gpuarb_job number)
@@ -142,6 +160,7 @@ int receipts_deliver(struct receipts *receipts, const Gpuarb__Receipt *message,
     if (r < 0)
         return r;
     job->finished = true;
+    announce(receipts, job);
     if (!job->claims)
         list_append(&receipts->unclaimed, &job->link);
     return 0;
@@ -206,7 +225,47 @@ int receipts_collect(struct receipts *receipts, gpuarb_job number, struct gpuarb
     return 0;
 }
 
-static int watch(int poll_fd, int fd)
+int receipts_watch(struct receipts *receipts, gpuarb_job number, struct reason *why)
+{
+    struct receipt_slot *job = find(receipts, number);
+    struct job_watch *watch;
+
+    if (number == GPUARB_ANY_JOB || number > receipts->last_job)
+        return fail(why, -ENOENT, "job %ju was never submitted", (uintmax_t)number);
+    if (job && job->watch)
+        return 0;
+    watch = malloc(sizeof(*watch));
+    if (!watch)
+        return fail_no_memory(why);
+    watch->job = number;
+    if (job && !job->finished)
+        job->watch = watch;
+    else
+        list_append(&receipts->news, &watch->link);
+    return 0;
+}
+
+void receipts_announce(struct receipts *receipts, gpuarb_job number)
+{
+    struct receipt_slot *job = find(receipts, number);
+
+    if (job)
+        announce(receipts, job);
+}
+
+size_t receipts_take_news(struct receipts *receipts, gpuarb_job *jobs, size_t most)
+{
+    struct job_watch *watch;
+    size_t count = 0;
+
+    while (count < most && (watch = list_pop(&receipts->news, struct job_watch, link))) {
+        jobs[count++] = watch->job;
+        free(watch);
+    }
+    return count;
+}
+
+static int poll_input(int poll_fd, int fd)
 {
     return epoll_ctl(poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
@@ -220,8 +279,8 @@ int receipts_poll_fd(struct receipts *receipts, int socket, struct reason *why)
     receipts->poll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (receipts->poll_fd >= 0)
         receipts->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (receipts->event_fd >= 0 && watch(receipts->poll_fd, receipts->event_fd) == 0 &&
-        watch(receipts->poll_fd, socket) == 0)
+    if (receipts->event_fd >= 0 && poll_input(receipts->poll_fd, receipts->event_fd) == 0 &&
+        poll_input(receipts->poll_fd, socket) == 0)
         return receipts->poll_fd;
     r = fail_errno(why, "cannot make a descriptor to poll");
     receipts_close_poll_fd(receipts);

@@ -16,6 +16,7 @@ struct receipts {
     struct map jobs;
     gpuarb_job last_job;
     struct list unclaimed; /* finished jobs that no thread is waiting for, oldest first */
+    struct list news;      /* the watches that have been announced, oldest first */
 
     /* gpuarb_fd() is an epoll descriptor over the socket and this eventfd; -1 until asked for. */
     int poll_fd, event_fd;
@@ -51,6 +52,14 @@ bool receipts_settled(const struct receipts *receipts, gpuarb_job number);
 /* The job must be settled. The receipt is NULL, or has passed api_struct_check(). */
 int receipts_collect(struct receipts *receipts, gpuarb_job number, struct gpuarb_receipt *receipt,
                      struct reason *why);
+
+/*
+ * A watched job joins the news once: when it finishes, is forgotten or is announced. A job that is
+ * settled already joins at once.
+ */
+int receipts_watch(struct receipts *receipts, gpuarb_job number, struct reason *why);
+void receipts_announce(struct receipts *receipts, gpuarb_job number);
+size_t receipts_take_news(struct receipts *receipts, gpuarb_job *jobs, size_t most);
 
 /* Returns the descriptor for gpuarb_fd(), creating it on first use. */
 int receipts_poll_fd(struct receipts *receipts, int socket, struct reason *why);

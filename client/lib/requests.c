@@ -139,6 +139,14 @@ const char *gpuarb_request_warning(const gpuarb_request *request)
     return request && request->warning.text[0] ? request->warning.text : NULL;
 }
 
+gpuarb_client *gpuarb_request_lease(const gpuarb_request *request, gpuarb_job *job)
+{
+    if (!request || !job || !request->connection || request->unmanaged)
+        return NULL;
+    *job = request->job;
+    return request->connection->client;
+}
+
 /* A lease that failed while it waited is gone already, and a forked child has none of its own. */
 static int end(gpuarb_request *request, struct reason *why)
 {

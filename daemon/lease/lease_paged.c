@@ -68,6 +68,15 @@ static void post_later(struct page_link *paged)
         list_append(&client_of(paged)->daemon->unposted_pages, &paged->in_unposted);
 }
 
+static void send_notice(const struct page_link *paged)
+{
+    lease_word *notice_for = &paged->totals.page->notice_for;
+    uint64_t job = atomic_load(notice_for) ? atomic_exchange(notice_for, 0) : 0;
+
+    if (job)
+        client_send(client_of(paged), REPLY(0, PAGE_NOTICE, .page_notice = job));
+}
+
 static void post(struct page_link *paged)
 {
     struct lease_page *page = paged->totals.page;
@@ -78,6 +87,7 @@ static void post(struct page_link *paged)
     atomic_store(&page->seqcount, ++paged->seqcount); /* ordered before the read of runner_asleep */
     if (lease_take_flag(&page->runner_asleep))
         futex_wake(&page->seqcount);
+    send_notice(paged);
 }
 
 static void heartbeat(struct page_link *paged)

@@ -299,6 +299,42 @@ TEST(a_queue_has_a_page_for_each_waiting_lease_up_to_its_limit)
     assert_int_equal(gpuarb_wait(client, first, 0, NULL), -ENOENT);
 }
 
+static gpuarb_job next_watched(gpuarb_client *client)
+{
+    gpuarb_job job;
+    size_t count;
+
+    assert_ok(gpuarb_wait_watched(client, TIMEOUT_NS, &job, 1, &count));
+    assert_int_equal(count, 1);
+    return job;
+}
+
+TEST(a_watch_announces_a_grant_and_then_a_receipt)
+{
+    const struct gpuarb_lease_options *low = LEASE(.flags = GPUARB_KEEP_WAITING, .priority = -1);
+    gpuarb_client *client = me->client;
+    gpuarb_queue queue = open_queue(me, CONTRACT(.flags = GPUARB_LEASED | GPUARB_OUT_OF_ORDER));
+    gpuarb_job open = begin_lease(client, queue), waiting, news;
+    size_t count;
+
+    assert_int_equal(gpuarb_lease_begin(client, queue, low, 0, &waiting), -EINPROGRESS);
+    assert_refused(gpuarb_watch(client, waiting + 1), -ENOENT, "never submitted");
+    assert_refused(gpuarb_wait_watched(client, 0, &news, 0, &count), -EINVAL, "room");
+    assert_int_equal(gpuarb_wait_watched(client, 0, &news, 1, &count), -ETIMEDOUT);
+    assert_ok(gpuarb_watch(client, waiting));
+    end_lease(me, open, GPUARB_OK);
+    do {
+        assert_int_equal(next_watched(client), waiting);
+        assert_ok(gpuarb_watch(client, waiting));
+    } while (gpuarb_lease_await(client, waiting, 0) == -EINPROGRESS);
+
+    end_lease(me, waiting, GPUARB_OK); /* collecting the receipt does not take the news */
+    assert_int_equal(next_watched(client), waiting);
+    assert_int_equal(gpuarb_wait_watched(client, 0, &news, 1, &count), -ETIMEDOUT);
+    assert_ok(gpuarb_watch(client, open));
+    assert_int_equal(next_watched(client), open);
+}
+
 TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them)
 {
     gpuarb_queue partition =
@@ -357,6 +393,7 @@ int main(void)
         SESSION_TEST(what_a_lease_cannot_have_is_refused),
         SESSION_TEST(a_lease_is_warned_of_partitions_and_takes_turns_with_them),
         SESSION_TEST(a_queue_has_a_page_for_each_waiting_lease_up_to_its_limit),
+        SESSION_TEST(a_watch_announces_a_grant_and_then_a_receipt),
         SESSION_TEST(a_lease_that_would_not_end_in_time_leaves_the_way_clear),
     };
 

@@ -7,6 +7,7 @@ import gc
 import json
 import os
 import subprocess
+import threading
 import unittest
 
 import numpy
@@ -94,6 +95,23 @@ class JobsTest(ClientTest):
 
         self.assertEqual([failure.receipt.outcome for failure in run_async(wait_twice())],
                          ["cancelled"] * 2)
+
+    def test_one_thread_waits_for_many_receipts(self):
+        queue = self.client.hosted_queue("awaited")
+        buffer = queue.device_buffer(16)
+        control("pause", "awaited")
+        jobs = [queue.submit(Fill(buffer), label=i) for i in range(600)]
+
+        async def wait_for_all():
+            threads = threading.active_count()
+            receipts = asyncio.gather(*(job.receipt() for job in jobs))
+            with self.assertRaises(gpuarb.Timeout):
+                await jobs[0].receipt(timeout=0.01)
+            self.assertLessEqual(threading.active_count(), threads + 1)
+            control("resume", "awaited")
+            return [receipt.label for receipt in await receipts]
+
+        self.assertEqual(run_async(wait_for_all()), [str(i) for i in range(600)])
 
     def test_tokens_pass_a_buffer_and_a_job_to_another_client(self):
         with gpuarb.Client(context="chain") as first, gpuarb.Client(context="chain") as second:

@@ -62,6 +62,35 @@ class RequestsTest(ClientTest):
         run_async(scenario())
         self.assertEqual(order, ["urgent", "default", *["bulk"] * 150])
 
+    def wait_in_tasks(self, count, release):
+        """Calls release() once that many tasks wait for grants, and returns their outcomes."""
+        async def serve():
+            async with self.queue.request(priority=1) as request:
+                await asyncio.sleep(0)
+            return (await request.receipt()).outcome
+
+        async def scenario():
+            threads = threading.active_count()
+            tasks = asyncio.gather(*(serve() for _ in range(count)))
+            await until_async(lambda: self.pending() == count)
+            self.assertLessEqual(threading.active_count(), threads + 2)  # until_async() has one
+            release()
+            return set(await tasks)
+
+        control("pause", self.name)
+        return run_async(scenario())
+
+    def test_one_thread_waits_for_a_thousand_tasks(self):
+        self.assertEqual(self.wait_in_tasks(1000, lambda: control("resume", self.name)), {"ok"})
+
+    def test_waiting_tasks_outlive_the_daemon(self):
+        self.addCleanup(DAEMON.start)
+        with self.assertWarns(gpuarb.UnmanagedWarning):
+            self.assertEqual(self.wait_in_tasks(20, DAEMON.kill), {"unmanaged"})
+
+    def test_closing_the_queue_ends_the_waits_of_tasks(self):
+        self.assertRaises(gpuarb.Cancelled, self.wait_in_tasks, 1, self.queue.close)
+
     def test_a_request_has_its_own_deadline(self):
         with self.queue.request(deadline=5) as request:
             pass

@@ -13,6 +13,7 @@ from gpuarb._memory import Buffer, Connection, Handle, HostBuffer, Module, Resou
 from gpuarb._receipts import HasReceipt, Receipt
 from gpuarb._steps import Step, encode_steps
 from gpuarb._values import decoded, int32, nanoseconds, size, text
+from gpuarb._watching import Source
 
 
 class Job(HasReceipt):
@@ -32,6 +33,10 @@ class Job(HasReceipt):
     def _collect(self, timeout_ns: int, raw: _abi.Receipt) -> int:
         return int(lib.gpuarb_wait(self._handle.connection.pointer, self._handle.id, timeout_ns,
                                    raw))
+
+    def _source(self) -> Source:
+        connection = self._handle.connection
+        return Source(connection.pointer.value or 0, self._handle.id.value, connection)
 
     def _result(self) -> Receipt:
         receipt = super()._result()

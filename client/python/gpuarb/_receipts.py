@@ -7,7 +7,7 @@ import errno
 import threading
 from dataclasses import dataclass
 
-from gpuarb import _abi, _waiting
+from gpuarb import _abi, _waiting, _watching
 from gpuarb._abi import lib
 from gpuarb._errors import check
 from gpuarb._values import decoded
@@ -56,6 +56,10 @@ class HasReceipt(abc.ABC):
     def _collect(self, timeout_ns: int, raw: _abi.Receipt) -> int:
         """Makes the library's call."""
 
+    @abc.abstractmethod
+    def _source(self) -> _watching.Source:
+        """Says which job to watch."""
+
     def _poll_receipt(self, timeout_ns: int) -> bool:
         if self._receipt is None and (timeout_ns or not self._collecting.locked()):
             with self._collecting:
@@ -78,5 +82,6 @@ class HasReceipt(abc.ABC):
     async def receipt(self, timeout: float | None = None) -> Receipt:
         """Like wait(), for asyncio. Cancelling the task does not cancel the work."""
         if not self._poll_receipt(0):
-            await _waiting.wait_async(self._poll_receipt, _waiting.deadline_of(timeout), "receipt")
+            await _watching.wait(self._poll_receipt, self._source(), _waiting.deadline_of(timeout),
+                                 "receipt")
         return self._result()

@@ -5,7 +5,7 @@ import ctypes
 import errno
 import warnings
 
-from gpuarb import _abi, _waiting
+from gpuarb import _abi, _waiting, _watching
 from gpuarb._abi import lib
 from gpuarb._errors import Error, UnmanagedWarning, check
 from gpuarb._receipts import HasReceipt
@@ -117,8 +117,8 @@ class Request(HasReceipt):
         self._check_new()
         try:
             if not self._begin():
-                await _waiting.wait_async(self._poll_grant, _waiting.deadline_of(self._timeout),
-                                          "grant")
+                await _watching.wait(self._poll_grant, self._source(),
+                                     _waiting.deadline_of(self._timeout), "grant")
             self._warn_if_unmanaged()
         except BaseException:
             self._withdraw()
@@ -137,6 +137,11 @@ class Request(HasReceipt):
         if not self._handle:
             raise Error(errno.ENOENT, "the request never began, so it has no receipt")
         return int(lib.gpuarb_request_wait(self._handle, timeout_ns, raw))
+
+    def _source(self) -> _watching.Source:
+        job = ctypes.c_uint64()
+        client = lib.gpuarb_request_lease(self._handle, job)
+        return _watching.Source(client, job.value, self)
 
     def __del__(self) -> None:
         self._free(self._handle)
