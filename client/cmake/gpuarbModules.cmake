@@ -35,7 +35,7 @@ function(_gpuarb_host_compiler result)
 endfunction()
 
 function(_gpuarb_find_clang)
-    find_program(GPUARB_CLANG NAMES clang-19 clang-20 clang-21 clang
+    find_program(GPUARB_CLANG NAMES clang-19 clang-20 clang-21 clang-22 clang
         DOC "The compiler of gpuarb modules for GPUs")
     set(version 0)
     if(GPUARB_CLANG)
