@@ -98,8 +98,24 @@ TEST(a_replay_names_each_neighbour_that_blocked_a_reservation)
     assert_contains(printed.text, "1 of its 3 misses waited behind queue \"speech\", whose "
                                   "launches take up to 5.00 ms");
     assert_null(strstr(printed.text, "queue \"idle\""));
+    assert_null(strstr(printed.text, "raise the budget"));
     CTL(0, "replay", "--simulate", trace, "--policy", "fifo");
     assert_null(strstr(printed.text, "waited behind"));
+}
+
+TEST(a_replay_says_when_a_reservation_missed_with_too_small_a_budget)
+{
+    /* clang-format off */
+    const char *trace = trace_of(HEADER RESERVED QUEUE("bulk", ",'priority':10")
+        JOB("urgent", ",'count':5,'every_ns':2e7", "{'kernel_ns':5e5,'count':6}")
+        JOB("bulk", "", "{'kernel_ns':5e5,'count':200}"));
+    /* clang-format on */
+
+    CTL(0, "replay", "--simulate", trace);
+    assert_contains(printed.text, "queue \"urgent\": its longest job has 3.00 ms of kernels, but "
+                                  "its budget is 2.50 ms");
+    CTL(0, "replay", "--simulate", trace, "--set", "bulk:priority=-10");
+    assert_null(strstr(printed.text, "raise the budget"));
 }
 
 int main(void)
@@ -110,6 +126,7 @@ int main(void)
         cmocka_unit_test(a_wait_after_an_upload_counts_too),
         cmocka_unit_test(an_overtaken_launch_is_blamed_only_for_its_running_blocks),
         cmocka_unit_test(a_replay_names_each_neighbour_that_blocked_a_reservation),
+        cmocka_unit_test(a_replay_says_when_a_reservation_missed_with_too_small_a_budget),
     };
 
     return run_with_daemon(tests, "{\"cpu\": {\"cus\": 2}}");

@@ -16,14 +16,37 @@ static int64_t longest_launch_in(const struct queue_result *queue)
     return longest_ns;
 }
 
+/* Counts only kernels, at their time on all CUs, so the job needs at least this much. */
+static int64_t longest_job_in(const struct queue_result *queue)
+{
+    double longest_ns = 0;
+
+    for (const struct series_cursor *each = queue->last_series; each; each = each->earlier) {
+        const struct trace_step *steps = each->series->steps;
+        double job_ns = 0;
+
+        for (size_t i = 0; i < each->series->step_count; i++)
+            if (steps[i].kind == TRACE_KERNEL)
+                job_ns += steps[i].count * usual_step_ns(&steps[i], 1);
+        longest_ns = MAX(longest_ns, job_ns);
+    }
+    return (int64_t)MIN(longest_ns, (double)(INT64_MAX / 2));
+}
+
 void blocked_explain(const struct replay_plan *plan, const struct run *run, size_t queue,
                      const char *subject)
 {
     const struct summary *summary = &run->queues[queue].summary;
     const struct policy *policy = policy_find(run->policy);
+    int64_t budget_ns = plan->trace.queues[queue].contract.budget_ns, job_ns;
 
-    if (!plan->trace.queues[queue].contract.budget_ns || !policy || !policy->reserves_time)
+    if (!budget_ns || !summary->misses || !policy || !policy->reserves_time)
         return;
+    job_ns = longest_job_in(&run->queues[queue]);
+    if (job_ns > budget_ns)
+        notice("%s: its longest job has %s of kernels, but its budget is %s; work beyond the "
+               "budget is not reserved, so raise the budget",
+               subject, format_duration(job_ns).text, format_duration(budget_ns).text);
     for (const struct miss_tally *tally = summary->missed_behind;
          tally < summary->missed_behind + HOLDERS_KEPT && tally->misses; tally++) {
         size_t holder = tally->held_by - 1;
