@@ -176,6 +176,13 @@ typedef bool gate_lease_hook(uint32_t layout, struct lease_client *client, const
 typedef void gate_stream_hook(const struct lease_client *client, void *handle, uintptr_t thread);
 
 /*
+ * The library calls this export with pending true when it leaves a lease waiting for its grant, and
+ * with false once the program has that grant. Meanwhile, most launches need not consider the lease.
+ */
+#define GATE_PENDING_HOOK "gpuarb_gate_pending"
+typedef void gate_pending_hook(const struct lease_client *client, bool pending);
+
+/*
  * Work that is still in flight after the lease's second call is charged to the gate's own queue,
  * unless a lease pays for it. The library calls this export before that call, with covers true, if
  * the lease's job lasts until its stream has run. It calls again, with false, when that job ends.

@@ -25,6 +25,7 @@
     {                                                                                              \
         .lock = PTHREAD_MUTEX_INITIALIZER,                                                         \
         .queues = { &gate.queues, &gate.queues },                                                  \
+        .pending_leases = { &gate.pending_leases, &gate.pending_leases },                          \
         .streams = { &gate.streams, &gate.streams },                                               \
         .captures = { &gate.captures, &gate.captures },                                            \
         .controls = { &gate.controls, &gate.controls },                                            \

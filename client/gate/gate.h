@@ -45,6 +45,7 @@ struct gate_stats {
 struct gate {
     pthread_mutex_t lock; /* guards all of the gate's state except its hooks and libraries */
     struct list queues, streams, captures, controls;
+    struct list pending_leases; /* queues that are kept out of `queues` until their first grant */
     atomic_uint capture_count;
     unsigned joining_captures; /* threads in a call that may make a stream part of a capture */
     struct map streams_by_key; /* the streams that have not been destroyed */

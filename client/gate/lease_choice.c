@@ -26,6 +26,13 @@ static bool names(const struct gate_queue *lease, const struct gpu_stream *strea
            lease->stream_thread == stream->thread;
 }
 
+/* The claim that the lease has if it has started and has a grant. Finding it takes no lock. */
+static unsigned strongest_claim_of(const struct gate_queue *lease, const struct gpu_stream *stream)
+{
+    return CLAIM_IS_OPEN | CLAIM_HAS_GRANT | (is_callers(lease) ? CLAIM_OWNS_THREAD : 0) |
+           (names(lease, stream) ? CLAIM_NAMES_STREAM : 0);
+}
+
 /*
  * A lease that has timed out, been cancelled or lost its daemon must not free any launch. A lease
  * that still waits for its first grant has launched nothing, and must not hold any launch.
@@ -40,32 +47,50 @@ static unsigned claim_of(const struct gate_queue *lease, const struct gpu_stream
         return 0;
     if (!started)
         return granted && is_callers(lease) ? CLAIM_IS_OPEN : 0;
-    return CLAIM_IS_OPEN | (granted ? CLAIM_HAS_GRANT : 0) |
-           (is_callers(lease) ? CLAIM_OWNS_THREAD : 0) |
-           (names(lease, stream) ? CLAIM_NAMES_STREAM : 0);
+    return strongest_claim_of(lease, stream) & ~(granted ? 0U : CLAIM_HAS_GRANT);
 }
 
-struct gate_queue *lease_choose(const struct stream_state *state)
+/* Replaces *best with the lease that has the strongest claim above `least`. Returns that claim. */
+static unsigned choose_among(const struct list *queues, const struct stream_state *state,
+                             unsigned least, struct gate_queue **best)
 {
-    struct gate_queue *best = NULL;
-    unsigned best_claim = CLAIM_IS_OPEN;
+    for (struct gate_queue *queue = list_last(queues, struct gate_queue, link); queue;
+         queue = list_at(queues, queue->link.prev, struct gate_queue, link)) {
+        unsigned claim;
 
-    list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        unsigned claim = is_lease_on(queue, state->uuid) ? claim_of(queue, &state->stream) : 0;
-
-        if (claim >= best_claim) {
-            best = queue;
-            best_claim = claim;
+        if (!queue->library_owned || strongest_claim_of(queue, &state->stream) <= least ||
+            !is_lease_on(queue, state->uuid))
+            continue;
+        claim = claim_of(queue, &state->stream);
+        if (claim > least) {
+            *best = queue;
+            least = claim;
         }
     }
-    return best;
+    return least;
 }
 
-bool lease_borrow_grant(const struct gate_queue *held, struct lease_view *view, int64_t now)
+/* The program has not begun a pending lease's work, so such a lease beats only the weakest claim.
+ */
+struct gate_queue *lease_choose(const struct stream_state *state)
+{
+    struct gate_queue *best = NULL, *pending = NULL;
+
+    if (choose_among(&gate.queues, state, 0, &best) > CLAIM_IS_OPEN)
+        return best;
+    choose_among(&gate.pending_leases, state, 0, &pending);
+    if (!pending)
+        return best;
+    list_move_to_end(&gate.queues, &pending->link); /* the monitor must watch its work */
+    return pending;
+}
+
+static bool borrow_among(const struct list *queues, const struct gate_queue *held,
+                         struct lease_view *view, int64_t now)
 {
     bool has_others = false;
 
-    list_for_each (other, &gate.queues, struct gate_queue, link) {
+    list_for_each (other, queues, struct gate_queue, link) {
         struct lease_view lent;
 
         if (other == held || !is_lease_on(other, held->uuid) || !is_callers(other))
@@ -80,4 +105,12 @@ bool lease_borrow_grant(const struct gate_queue *held, struct lease_view *view, 
         }
     }
     return has_others;
+}
+
+bool lease_borrow_grant(const struct gate_queue *held, struct lease_view *view, int64_t now)
+{
+    bool has_others = borrow_among(&gate.queues, held, view, now);
+
+    return view->verdict == LEASE_GO || borrow_among(&gate.pending_leases, held, view, now) ||
+           has_others;
 }

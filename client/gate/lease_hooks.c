@@ -19,14 +19,29 @@ static bool open_lease(struct lease_client *lease_client, const char *uuid)
     return gate_queue_new(uuid, lease_client);
 }
 
+static struct gate_queue *find_in(const struct list *queues,
+                                  const struct lease_client *lease_client)
+{
+    list_for_each (queue, queues, struct gate_queue, link)
+        if (queue->lease_client == lease_client)
+            return queue;
+    return NULL;
+}
+
+static struct gate_queue *find_lease(const struct lease_client *lease_client)
+{
+    struct gate_queue *queue = find_in(&gate.queues, lease_client);
+
+    return queue ? queue : find_in(&gate.pending_leases, lease_client);
+}
+
 static void close_lease(const struct lease_client *lease_client)
 {
-    list_for_each (queue, &gate.queues, struct gate_queue, link) {
-        if (queue->lease_client == lease_client) {
-            connection_hand_over(queue);
-            gate_queue_free(queue);
-            return;
-        }
+    struct gate_queue *queue = find_lease(lease_client);
+
+    if (queue) {
+        connection_hand_over(queue);
+        gate_queue_free(queue);
     }
 }
 
@@ -68,10 +83,22 @@ EXPORTED gate_stream_hook gpuarb_gate_stream;
 void gpuarb_gate_stream(const struct lease_client *lease_client, void *handle, uintptr_t thread)
 {
     int cancel_state = enter_gate();
+    struct gate_queue *queue = find_lease(lease_client);
 
-    list_for_each (queue, &gate.queues, struct gate_queue, link)
-        if (queue->lease_client == lease_client)
-            gate_queue_name_stream(queue, handle, thread);
+    if (queue)
+        gate_queue_name_stream(queue, handle, thread);
+    leave_gate(cancel_state);
+}
+
+EXPORTED gate_pending_hook gpuarb_gate_pending;
+
+void gpuarb_gate_pending(const struct lease_client *lease_client, bool pending)
+{
+    int cancel_state = enter_gate();
+    struct gate_queue *queue = find_lease(lease_client);
+
+    if (queue)
+        list_move_to_end(pending ? &gate.pending_leases : &gate.queues, &queue->link);
     leave_gate(cancel_state);
 }
 

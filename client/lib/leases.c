@@ -242,6 +242,7 @@ static int acquire(struct lease_attempt *attempt, struct reason *why)
 
     if (r == 0)
         r = await_grant(attempt, why);
+    lease_set_pending(lease, r == -EINPROGRESS);
     if (r == 0 && events->stream.runtime && !gpu_stream_is_anothers(&events->stream))
         r = gpu_events_record(events, &events->start, why);
     if ((r == 0 || r == -EINPROGRESS) &&

@@ -472,12 +472,14 @@ void lease_monitor_free_lease(struct lease_monitor *monitor, struct client_lease
 
 static gate_lease_hook *gate_hook;
 static gate_stream_hook *stream_hook;
+static gate_pending_hook *pending_hook;
 static gate_cover_hook *cover_hook;
 
 static void find_gate(void)
 {
     gate_hook = __extension__(gate_lease_hook *) dlsym(RTLD_DEFAULT, GATE_LEASE_HOOK);
     stream_hook = __extension__(gate_stream_hook *) dlsym(RTLD_DEFAULT, GATE_STREAM_HOOK);
+    pending_hook = __extension__(gate_pending_hook *) dlsym(RTLD_DEFAULT, GATE_PENDING_HOOK);
     cover_hook = __extension__(gate_cover_hook *) dlsym(RTLD_DEFAULT, GATE_COVER_HOOK);
 }
 
@@ -499,6 +501,14 @@ void lease_detach_gate(struct client_lease *lease)
     if (lease->paced)
         gate_hook(LEASE_LAYOUT, &lease->page->lease_client, lease->queue->device->uuid, false);
     lease->paced = false;
+}
+
+void lease_set_pending(struct client_lease *lease, bool pending)
+{
+    pending &= lease->paced && pending_hook;
+    if (pending != lease->set_aside)
+        pending_hook(&lease->page->lease_client, pending);
+    lease->set_aside = pending;
 }
 
 void lease_set_cover(struct client_lease *lease, bool covers)

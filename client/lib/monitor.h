@@ -43,9 +43,10 @@ struct client_lease {
     atomic_bool withdrawn;  /* the lease was ended while it was acquiring */
     struct lease_terms terms;
     char label[LABEL_MAX_BYTES + 1];
-    bool released; /* the page has the job */
-    bool paced;    /* the gate is pacing the lease's launches */
-    bool covers;   /* the gate knows that the lease pays for the work in its stream */
+    bool released;  /* the page has the job */
+    bool paced;     /* the gate is pacing the lease's launches */
+    bool set_aside; /* the gate knows that the lease waits for its first grant */
+    bool covers;    /* the gate knows that the lease pays for the work in its stream */
     struct gpu_events events;
     int64_t begun_ns;
     int64_t running_ns; /* when the lease's work was last known to be unfinished */
@@ -116,6 +117,9 @@ void lease_monitor_free_lease(struct lease_monitor *monitor,
 /* These hand the lease's launches to the gate, if the process has one, and take them back. */
 void lease_attach_gate(struct client_lease *lease);
 void lease_detach_gate(struct client_lease *lease);
+
+/* Tells the gate whether a paced lease has been left waiting for its first grant. */
+void lease_set_pending(struct client_lease *lease, bool pending);
 
 /* Tells the gate whether a paced lease pays for the work that is still in its stream. */
 void lease_set_cover(struct client_lease *lease, bool covers);

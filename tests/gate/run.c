@@ -213,7 +213,7 @@ TEST(the_gate_exports_only_its_hooks)
         inspect("nm -D --defined-only \"$0\" | cut -d ' ' -f 3 | "
                 "grep -vE '^(cu|hip|nvml|_Z24hip|_ZN8hip_impl22hip)[A-Z]'"),
         "gpuarb_gate_bypassed\ngpuarb_gate_cover\ngpuarb_gate_lease\ngpuarb_gate_look_up\n"
-        "gpuarb_gate_stream\nioctl\n");
+        "gpuarb_gate_pending\ngpuarb_gate_stream\nioctl\n");
 }
 
 int main(void)

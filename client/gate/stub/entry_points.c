@@ -109,7 +109,7 @@ DEFINE_ENTRY_POINT(hipGetDriverEntryPoint_spt, )
 DEFINE_ENTRY_POINT(nvmlDeviceGetMemoryInfo, )
 DEFINE_ENTRY_POINT(nvmlDeviceGetMemoryInfo_v2, )
 
-/* A lease may begin before the program loads a driver, so these two load the gate in any case. */
+/* A lease may begin before the program loads a driver, so these hooks load the gate in any case. */
 
 EXPORTED gate_lease_hook gpuarb_gate_lease;
 
@@ -128,6 +128,16 @@ void gpuarb_gate_stream(const struct lease_client *client, void *handle, uintptr
 
     if (hook)
         hook(client, handle, thread);
+}
+
+EXPORTED gate_pending_hook gpuarb_gate_pending;
+
+void gpuarb_gate_pending(const struct lease_client *client, bool pending)
+{
+    gate_pending_hook *hook = GATE_FUNCTION(gpuarb_gate_pending);
+
+    if (hook)
+        hook(client, pending);
 }
 
 EXPORTED gate_cover_hook gpuarb_gate_cover;

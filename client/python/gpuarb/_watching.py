@@ -75,7 +75,7 @@ class _Watcher:
             if result != -errno.ETIMEDOUT:
                 with _lock:
                     self._wake(list(self.sleepers) if result else jobs[:count.value])
-            del owners  # an idle thread must not keep the client connected
+            owners.clear()  # an idle thread must not keep the client connected
 
 
 # The garbage collector may end an abandoned task's wait in a thread that holds the lock.
