@@ -52,14 +52,22 @@ $(BUILD)/tests/gate/holder: $(call objects,tests/vm/holder/holder.c) $(CLIENT_LI
 	@mkdir -p $(@D)
 	$(LINK)
 
+VM_WHEEL := $(BUILD)/tests/wheel/libamdhip64.so
+$(call objects,tests/vm/wheel/hip.c): private ALL_CFLAGS += -Wno-unused-parameter
+build/lint/tests/vm/wheel/%.ok: TIDY_FLAGS += -Wno-unused-parameter
+$(VM_WHEEL): $(call objects,tests/vm/wheel/hip.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared
+
 $(VM)/service: deb tests/vm/guest/service $(VM_MODULE) $(VM_DRIVERS) $(VM_KERNEL) $(VM_ROOT) \
-		$(VM_GATED)
+		$(VM_GATED) $(VM_WHEEL)
 	$(RM) -r $@.tree
 	install -D tests/vm/guest/service $@.tree/run
 	install -D -t $@.tree/gate $(VM_GATED)
 	ldd $(filter %/sanitized_program,$^) | sed -n 's|.* \(/.*libasan[^ ]*\) .*|\1|p' | \
 		xargs -r install -t $@.tree/gate
-	cp build/deb/*.deb $(VM_MODULE) $(VM_DRIVERS) $@.tree
+	cp build/deb/*.deb $(VM_MODULE) $(VM_DRIVERS) $(VM_WHEEL) $@.tree
+	cp -r tests/hip/chips/partitions $@.tree
 	$(call write_guest,$(VM_ROOT))
 
 .PHONY: check-vm
