@@ -21,8 +21,9 @@ BUILD := build$(if $(SANITIZE),/$(SANITIZE))
 GEN := build/gen
 
 # The libraries, by their pkg-config names. Their headers count as system headers, so that our
-# warnings do not apply to them.
-LIBRARIES := libcjson libprotobuf-c libsystemd libuv msgpack ncursesw zlib
+# warnings do not apply to them. msgpack-c was named msgpack before its release 6.
+MSGPACK := $(shell $(PKG_CONFIG) --exists msgpack && echo msgpack || echo msgpack-c)
+LIBRARIES := libcjson libprotobuf-c libsystemd libuv $(MSGPACK) ncursesw zlib
 LIBRARY_CPPFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags \
 	$(LIBRARIES)))
 # Every program is linked against the whole list, and --as-needed drops what it does not use.
@@ -79,7 +80,7 @@ all:
 
 $(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: %.proto
 	@mkdir -p $(GEN)
-	protoc-c --c_out=$(GEN) $<
+	protoc --c_out=$(GEN) $<
 
 $(BUILD)/obj/%.o: %.c $(FLAGS_FILE) | $(PROTO_HEADER)
 	@mkdir -p $(@D)

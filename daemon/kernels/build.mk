@@ -7,7 +7,7 @@ KERNELS := $(BUILD)/kernels
 AMD_CLANG ?= $(firstword $(foreach clang,clang-22 clang-21 clang-20 /opt/rocm/llvm/bin/clang,\
 	$(shell command -v $(clang))))
 amd_targets_of = $(if $(1),$(filter gfx%,\
-	$(shell $(1) --target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus 2>&1)))
+	$(shell $(1) --target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus 2>&1 || true)))
 CLANG_AMD_TARGETS := $(call amd_targets_of,$(CLANG))
 KNOWN_AMD_TARGETS := $(sort $(CLANG_AMD_TARGETS) $(call amd_targets_of,$(AMD_CLANG)))
 
