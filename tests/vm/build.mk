@@ -12,7 +12,7 @@ $(VM_KERNEL):
 	tests/vm/fetch-kernel $(KERNEL_RELEASE) $@
 
 $(VM_ROOT): tests/vm/make-root tests/vm/build.mk
-	$< $@ libcjson1 libmsgpackc2 libncursesw6 libprotobuf-c1 libuv1 \
+	$< $@ libcjson1 libmsgpackc2 libncursesw6 libprotobuf-c1 libuv1 procps sudo \
 		$(if $(DKMS),dkms linux-headers-$(KERNEL_RELEASE))
 
 # Kbuild writes beside the source, so it builds a copy. `env -i` keeps our make variables from it.
@@ -68,6 +68,8 @@ $(VM)/service: deb tests/vm/guest/service $(VM_MODULE) $(VM_DRIVERS) $(VM_KERNEL
 		xargs -r install -t $@.tree/gate
 	cp build/deb/*.deb $(VM_MODULE) $(VM_DRIVERS) $(VM_WHEEL) $@.tree
 	cp -r tests/hip/chips/partitions $@.tree
+	cp tests/manual/follow $@.tree
+	python3 -B -m tests.manual.pages systemd $@.tree/guides
 	$(call write_guest,$(VM_ROOT))
 
 .PHONY: check-vm
