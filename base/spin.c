@@ -51,12 +51,31 @@ static bool was_switched_out(struct spinner *spinner)
     return spinner->switches != before;
 }
 
+/* Every yield switches threads here, so none of the time between polls is spent on finding out. */
+static void pass_shared_cpu(struct spinner *spinner, int64_t now)
+{
+    sched_yield();
+    spinner->yielded_ns = clock_now();
+    if (spinner->yielded_ns - now > SLOW_YIELD_NS)
+        back_off(spinner, spinner->yielded_ns);
+}
+
+void spinner_note_work(struct spinner *spinner, int64_t now)
+{
+    if (spinner->shares_cpu && now - spinner->yielded_ns >= SHARED_CPU_TURN_NS)
+        pass_shared_cpu(spinner, now);
+}
+
 bool spinner_pause(struct spinner *spinner, int64_t now)
 {
     bool shared;
 
     if (now < spinner->crowded_until_ns)
         return false;
+    if (spinner->shares_cpu) {
+        pass_shared_cpu(spinner, now);
+        return true;
+    }
     if (now - spinner->yielded_ns < spinner->yield_every_ns) {
         cpu_relax();
         return true;

@@ -25,8 +25,12 @@
  */
 #define AUTO_POLL_NS (250 * MSEC)
 
+/* How long a thread that has work keeps a CPU which it shares with other polling threads. */
+#define SHARED_CPU_TURN_NS (20 * USEC)
+
 /* Each polling thread has its own spinner, which starts zeroed. */
 struct spinner {
+    bool shares_cpu; /* the caller sets this while the thread is pinned beside other spinners */
     int64_t yielded_ns;
     int64_t yield_every_ns;
     long switches; /* the thread's involuntary context switches, as of the last yield */
@@ -37,6 +41,15 @@ struct spinner {
 
 /* Call between polls. False means that the caller should sleep instead. */
 bool spinner_pause(struct spinner *spinner, int64_t now);
+
+/* Call between pieces of work, so that the threads which share this CPU get their turns. */
+void spinner_note_work(struct spinner *spinner, int64_t now);
+
+/* Call after a sleep, during which those threads have had their turns. */
+static inline void spinner_note_sleep(struct spinner *spinner)
+{
+    spinner->yielded_ns = clock_now();
+}
 
 /*
  * Sleeps if *word equals expected, until futex_wake() or the instant `until`. The word may be in

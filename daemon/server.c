@@ -8,6 +8,7 @@
 #include <sys/timerfd.h>
 
 #include "base/closer.h"
+#include "base/cpus.h"
 #include "base/log.h"
 #include "base/spin.h"
 #include "daemon/admin/recorder.h"
@@ -17,6 +18,7 @@
 #include "daemon/connection/class_sockets.h"
 #include "daemon/connection/transport.h"
 #include "daemon/hosted/assignment.h"
+#include "daemon/hosted/shared_cpu.h"
 #include "daemon/hosted/worker_link.h"
 #include "daemon/lease/lease_paged.h"
 #include "daemon/lease/program_runner.h"
@@ -180,7 +182,7 @@ static void serve(struct server *server)
 {
     struct daemon *daemon = &server->daemon;
     struct spinner spinner = { 0 };
-    int64_t polled_ns = 0;
+    int64_t polled_ns = 0, turn_began_ns = clock_now();
 
     for (; !server->stopping; daemon->turn++) {
         int64_t wake = take_turn(server), now = clock_now();
@@ -190,6 +192,11 @@ static void serve(struct server *server)
 
         wake = MIN(wake, accounts_due);
         has_work = chores_pending(daemon) || wake <= now;
+        shared_cpu_note_turn(daemon, turn_began_ns, has_work, now);
+        turn_began_ns = now;
+        spinner.shares_cpu = daemon->cpu_sharing.is_on;
+        if (has_work)
+            spinner_note_work(&spinner, now);
         if (server->restart.due && !daemon->draining)
             begin_to_restart(server);
         if (daemon->draining) {
@@ -201,9 +208,11 @@ static void serve(struct server *server)
             clients_sleep(daemon) && pages_sleep(daemon)) {
             if (list_empty(&daemon->clients))
                 heap_trimmer_trim_small_heap(&server->trimmer);
+            shared_cpu_note_sleep(daemon);
             set_alarm(server, wake);
             uv_run(&daemon->loop, UV_RUN_ONCE);
             workers_wake(daemon);
+            turn_began_ns = clock_now();
         } else if (list_empty(&daemon->polled) || now - polled_ns >= SOCKET_POLL_NS) {
             uv_run(&daemon->loop, UV_RUN_NOWAIT);
             polled_ns = clock_now();
@@ -281,8 +290,10 @@ static int listen_and_serve(struct server *server, struct reason *why)
     class_sockets_open(daemon, server->listener.path);
     log_info("listening on %s", server->listener.path);
     supervisor_started(daemon, &server->watchdog);
+    shared_cpu_init(daemon);
     thread_prefer_latency();
     serve(server);
+    thread_pin(NO_CPU); /* or the next daemon would inherit the pin */
 
     if (!server->restart.due)
         listener_close(&server->listener, NULL);

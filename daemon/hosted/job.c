@@ -97,6 +97,8 @@ static int accept_job(struct plan *plan, const Gpuarb__Job *terms, Gpuarb__Patch
     if (r != 0)
         return r;
 
+    if (list_empty(&plan->queue->scheduled.jobs))
+        cpu_sharing_note_round_trip(&client->daemon->cpu_sharing);
     r = job_set_terms(job, terms, now - OLDEST_RELEASE_NS, now, why);
     if (r == 0)
         r = compile_patches(plan, patches, patch_count, hosted_job_of(job)->patches, why);

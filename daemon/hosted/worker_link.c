@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/closer.h"
+#include "base/cpus.h"
 #include "base/spin.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"
@@ -83,15 +84,19 @@ static int take_slice(struct worker *worker, const struct report *report)
 
 void worker_send_settings(struct worker *worker)
 {
-    struct runner_settings now = { worker->max_streams, worker->runner.polled_queues > 0,
-                                   worker->runner.scheduled.wanted.preload_ns };
+    struct runner_settings now = {
+        .max_streams = worker->max_streams,
+        .busy_poll = worker->runner.polled_queues > 0,
+        .shared_cpu = thread_pinned_cpu(),
+        .preload_ns = worker->runner.scheduled.wanted.preload_ns,
+    };
     struct runner_settings *sent;
 
     if (!worker_is_open(worker))
         return;
     sent = &worker->process->settings;
     if (sent->max_streams != now.max_streams || sent->busy_poll != now.busy_poll ||
-        sent->preload_ns != now.preload_ns)
+        sent->shared_cpu != now.shared_cpu || sent->preload_ns != now.preload_ns)
         worker_send_command(
             worker, &(struct worker_command){ .kind = COMMAND_SETTINGS, .settings = now }, NULL, 0);
     *sent = now;

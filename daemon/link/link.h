@@ -123,6 +123,7 @@ struct run_command {
 struct runner_settings {
     uint32_t max_streams;
     bool busy_poll;
+    int shared_cpu;     /* where the daemon is pinned, or NO_CPU */
     int64_t preload_ns; /* as in struct context_settings */
 };
 

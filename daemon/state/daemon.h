@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/tree.h"
+#include "core/cpu_sharing.h"
 #include "daemon/config/settings.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
@@ -64,6 +65,7 @@ struct daemon {
 
     /* For hosted/. */
     struct list workers;
+    struct cpu_sharing cpu_sharing;
 
     /* For lease/. */
     struct heap leases_due;

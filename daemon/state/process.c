@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/closer.h"
+#include "base/cpus.h"
 
 enum {
     RESERVED_DESCRIPTORS = 32
@@ -86,11 +87,13 @@ static int spawn_worker(pid_t *pid, int socket)
 
 static int spawn_with_socket(struct child *child)
 {
-    int ends[2], r;
+    int pinned_cpu = thread_pinned_cpu(), ends[2], r;
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
+    thread_pin(NO_CPU); /* or the child would inherit the pin */
     r = spawn_worker(&child->pid, ends[1]);
+    thread_pin(pinned_cpu);
     close(ends[1]);
     if (r < 0)
         close(ends[0]);

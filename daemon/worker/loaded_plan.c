@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cpus.h"
 #include "base/hash.h"
 #include "daemon/worker/service.h"
 #include "daemon/worker/worker.h"
@@ -24,8 +25,10 @@ struct loaded_plan *loaded_plan_new(uint64_t id, size_t plan_bytes)
 
 static void discard_graph(struct cached_graph *cached)
 {
-    if (cached->graph)
+    if (cached->graph) {
+        thread_leave_pinned_cpu();
         device.backend->graph_destroy(cached->graph);
+    }
     free(cached->patches);
 }
 
@@ -237,6 +240,7 @@ static struct graph *create_graph(const struct loaded_plan *loaded, struct strea
         return NULL;
     for (size_t i = 0; i < loaded->step_count; i++)
         operations[i] = loaded->steps[i].operation;
+    thread_leave_pinned_cpu();
     if (device.backend->graph_create(stream, operations, loaded->step_count, &graph, &why) < 0)
         graph = NULL;
     free(operations);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cpus.h"
 #include "base/map.h"
 #include "base/spin.h"
 #include "daemon/worker/job.h"
@@ -19,6 +20,7 @@
 static struct {
     struct map plans, chains, jobs; /* by id */
     bool busy_poll;
+    int shared_cpu;
     int64_t preload_ns; /* NEVER if no preload is due */
     struct stream_pool pool;
 } runner;
@@ -151,6 +153,9 @@ static void handle_command(const struct worker_command *command, size_t extra)
     case COMMAND_SETTINGS:
         runner.pool.limit = command->settings.max_streams;
         runner.busy_poll = command->settings.busy_poll;
+        runner.shared_cpu = command->settings.shared_cpu;
+        if (runner.shared_cpu == NO_CPU)
+            thread_leave_pinned_cpu();
         runner.preload_ns =
             command->settings.preload_ns > clock_now() ? command->settings.preload_ns : NEVER;
         break;
@@ -224,12 +229,24 @@ static int64_t next_wakeup(const struct launcher *launcher, int64_t now)
     return wake_ns;
 }
 
+/*
+ * A runner with nothing in flight waits only for commands. On the daemon's CPU a wake-up is about
+ * as quick as a poll, so it sleeps there, and idle workers add nothing to the others' wait.
+ */
+static bool expects_work_soon(const struct launcher *launcher, int64_t idle_ns)
+{
+    if (runner.shared_cpu != NO_CPU && list_empty(&launcher->busy))
+        return false;
+    return runner.busy_poll || idle_ns < SPIN_WINDOW_NS;
+}
+
 _Noreturn void runner_run(void)
 {
     struct launcher *launcher = &runner.pool.launcher;
     struct spinner spinner = { 0 };
     int64_t active_ns = 0;
 
+    runner.shared_cpu = NO_CPU;
     runner.preload_ns = NEVER;
     runner.pool.limit = device.info.max_streams;
     launcher_init(launcher, &worker_ops);
@@ -245,13 +262,17 @@ _Noreturn void runner_run(void)
         now = clock_now();
         if (progress) {
             active_ns = now;
+            spinner_note_work(&spinner, now);
             continue;
         }
+        thread_pin(runner.shared_cpu);
+        spinner.shares_cpu = runner.shared_cpu != NO_CPU;
         preload_if_due(launcher, now);
         wake_ns = next_wakeup(launcher, now);
-        if ((runner.busy_poll || wake_ns <= now || now - active_ns < SPIN_WINDOW_NS) &&
+        if ((wake_ns <= now || expects_work_soon(launcher, now - active_ns)) &&
             spinner_pause(&spinner, now))
             continue;
         mailbox_sleep(MAX(wake_ns, now + LAUNCH_LEAD_NS));
+        spinner_note_sleep(&spinner);
     }
 }

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "base/cpus.h"
 #include "daemon/worker/worker.h"
 
 #define DEFERRAL_MAX_NS (100 * MSEC)
@@ -42,6 +43,7 @@ static int create_stream(struct stream_pool *pool, struct stream_request request
         .level = request.level,
         .cus = request.cus ? *request.cus : cu_set_range(0, device.info.cus.count),
     };
+    thread_leave_pinned_cpu();
     r = device.backend->stream_create(&stream->spec, &stream->stream, why);
     if (r < 0) {
         free(stream);
@@ -60,6 +62,7 @@ static bool destroy_idle_streams(struct stream_pool *pool, unsigned keep)
 
     while (stream_count(pool) > keep &&
            (stream = list_pop(&pool->launcher.idle, struct pooled_stream, paced.in_launcher))) {
+        thread_leave_pinned_cpu();
         device.backend->stream_destroy(stream->stream);
         --*counter_of(pool, stream->use);
         free(stream);

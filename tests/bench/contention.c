@@ -7,9 +7,14 @@
 /* gpuarbd lists the GPU's processes once a second, and must see that earlier trials' are gone. */
 #define SLICES_SETTLE_NS (1500 * MSEC)
 
+/* The driver creates contexts one after another. */
+#define WORKER_START_NS (400 * MSEC)
+
 enum {
     URGENT_PRIORITY = 50,
     EXCLUSIVE_CUS = 32,
+    MANY_NEIGHBOURS = 4,
+    CPU_GOAL_PERCENT = 110, /* one core of polling, and the driver's own threads */
 };
 
 static const struct contention short_row = {
@@ -105,6 +110,17 @@ static struct result run_alone(const struct contention *row)
     return trial_share(name, &trial);
 }
 
+/* The goal is for polling. The CPU back end's kernels and a stream of allocations are real work. */
+static void report_cpu(const struct contention *row, const char *variant, struct result together)
+{
+    struct goal goal = { .at_most = CPU_GOAL_PERCENT, .absolute = true };
+
+    if (device_is_cpu() || row->churn_bytes)
+        goal = (struct goal){ 0 };
+    report_figure((struct figure){ "gpuarb's CPU", variant, "%", MEASURED(together, cpu_percent),
+                                   NAN, goal });
+}
+
 static void report_contention(const struct contention *row, const char *variant,
                               struct result together, struct goal p99_goal, struct goal share_goal)
 {
@@ -129,11 +145,7 @@ static void compare(const struct contention *row, const struct mode *mode)
 
     report_contention(row, mode->name, together, at_most(row->p99_goal, mode),
                       at_least(row->share_goal, mode));
-    report_figure((struct figure){ .name = "gpuarb's CPU",
-                                   .variant = mode->name,
-                                   .unit = "%",
-                                   .value = MEASURED(together, cpu_percent),
-                                   .baseline = NAN });
+    report_cpu(row, mode->name, together);
 }
 
 /*
@@ -186,29 +198,41 @@ void measure_short_row(void)
     compare_all(&short_row);
 }
 
-/* The `short` row as two processes get it by default, with a worker each. */
+/* The `short` row as processes get it by default, with a worker each. */
+static struct result compare_apart(unsigned neighbours, const struct mode *mode,
+                                   struct goal p99_goal)
+{
+    struct trial trial = urgent_trial(hosted_party(short_row.urgent));
+    struct result together;
+
+    trial.warm_up_ns = SLICES_SETTLE_NS + (neighbours - 1) * WORKER_START_NS;
+    trial.subject.contract = urgent_contract(&short_row);
+    trial.subject.contract.flags |= mode->flags;
+    trial.neighbour = hosted_party(short_row.neighbour);
+    trial.neighbour.own_worker = true;
+    trial.extra_neighbours = neighbours - 1;
+    together = trial_run(mode->name, &trial);
+    report_contention(&short_row, mode->name, together, p99_goal, (struct goal){ 0 });
+    report_cpu(&short_row, mode->name, together);
+    return together;
+}
+
 void measure_short_apart_row(void)
 {
-    const struct goal no_goal = { 0 };
     struct result together[MODES], under_mps;
 
-    for (const struct mode *mode = modes; mode < modes + MODES; mode++) {
-        struct trial trial = urgent_trial(hosted_party(short_row.urgent));
-
-        trial.warm_up_ns = SLICES_SETTLE_NS;
-        trial.subject.contract = urgent_contract(&short_row);
-        trial.subject.contract.flags |= mode->flags;
-        trial.neighbour = hosted_party(short_row.neighbour);
-        trial.neighbour.own_worker = true;
-        together[mode - modes] = trial_run(mode->name, &trial);
-        report_contention(&short_row, mode->name, together[mode - modes], at_most(2, mode),
-                          no_goal);
-    }
+    for (const struct mode *mode = modes; mode < modes + MODES; mode++)
+        together[mode - modes] = compare_apart(1, mode, at_most(2, mode));
     under_mps = compare_peers(&short_row);
     for (const struct mode *mode = modes; mode < modes + MODES; mode++)
         report_figure((struct figure){ "p99 over MPS's", mode->name, "us",
                                        MEASURED(together[mode - modes], latency.p99_us),
                                        MEASURED(under_mps, latency.p99_us), at_most(1, mode) });
+}
+
+void measure_short_many_row(void)
+{
+    compare_apart(MANY_NEIGHBOURS, &modes[MODE_BUSY_POLL], (struct goal){ 0 });
 }
 
 void measure_wide_sliced_row(void)
@@ -234,6 +258,7 @@ void measure_long_preempted_row(void)
     const struct goal p99_goal = { .at_most = 550, .absolute = true }, no_goal = { 0 };
     const char *variant = modes[MODE_DEFAULT].name;
     struct trial trial = urgent_trial(hosted_party(row.urgent));
+    struct result together;
 
     if (geteuid() != 0) {
         report_skip("two tenants are two users, and only root can become those");
@@ -243,7 +268,9 @@ void measure_long_preempted_row(void)
     trial.subject.contract = urgent_contract(&row);
     trial.neighbour = hosted_party(row.neighbour);
     trial.neighbour.uid = UID_OF_WEIGHT_25;
-    report_contention(&row, variant, trial_run(variant, &trial), p99_goal, no_goal);
+    together = trial_run(variant, &trial);
+    report_contention(&row, variant, together, p99_goal, no_goal);
+    report_cpu(&row, variant, together);
     compare_peers(&row);
 }
 

@@ -112,6 +112,7 @@ const struct row rows[] = {
     { "early", measure_early_row, "overheads" },
     { "short", measure_short_row, "contention" },
     { "short-apart", measure_short_apart_row, "contention" },
+    { "short-many", measure_short_many_row, "contention" },
     { "python", measure_python_row, "overheads" },
     { "daemon", measure_daemon_row, "overheads" },
     { "wide-sliced", measure_wide_sliced_row, "contention" },

@@ -83,6 +83,7 @@ struct party native_urgent(const struct contention *row);
 
 void measure_short_row(void);
 void measure_short_apart_row(void);
+void measure_short_many_row(void);
 void measure_wide_sliced_row(void);
 void measure_long_periodic_row(void);
 void measure_long_exclusive_row(void);

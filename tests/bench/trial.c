@@ -17,6 +17,7 @@
 
 enum {
     SHARED_RESULTS_MAX = 64,
+    NEIGHBOURS_MAX = 8,
 };
 
 struct process {
@@ -28,7 +29,7 @@ struct process {
 struct shared {
     struct progress progress; /* the neighbour's progress */
     struct result result;
-    struct process subject, neighbour;
+    struct process subject, neighbours[NEIGHBOURS_MAX];
 };
 
 static struct process *this_process;
@@ -41,10 +42,10 @@ void trial_heartbeat(void)
 static int be_neighbour(const struct trial *trial, struct shared *shared)
 {
     const struct route *route = trial->neighbour.route;
-    int r = route->open(&trial->neighbour, &shared->neighbour.why);
+    int r = route->open(&trial->neighbour, &this_process->why);
 
     if (r == 0)
-        r = route->pipeline(UINT64_MAX, &shared->progress, &shared->neighbour.why);
+        r = route->pipeline(UINT64_MAX, &shared->progress, &this_process->why);
     shared->progress.stop = true;
     return r;
 }
@@ -121,17 +122,20 @@ static int reap(const struct process *process, struct reason *why)
 
 static int run_processes(const struct trial *trial, struct shared *shared, struct reason *why)
 {
+    unsigned neighbours = trial->neighbour.route ? 1 + trial->extra_neighbours : 0;
     int r;
 
+    assert(neighbours <= NEIGHBOURS_MAX);
     if (clock_now() >= bench.deadline_ns)
         return fail(why, -ETIMEDOUT, "the run's time is up");
-    if (trial->neighbour.route)
-        spawn(&shared->neighbour, trial->neighbour.uid, be_neighbour, trial, shared);
+    for (unsigned i = 0; i < neighbours; i++)
+        spawn(&shared->neighbours[i], trial->neighbour.uid, be_neighbour, trial, shared);
     spawn(&shared->subject, trial->subject.uid, be_subject, trial, shared);
     r = reap(&shared->subject, why);
     shared->progress.stop = true;
-    if (trial->neighbour.route && reap(&shared->neighbour, why) < 0)
-        return fail_in(why, -ECHILD, "the neighbour");
+    for (unsigned i = 0; i < neighbours; i++)
+        if (reap(&shared->neighbours[i], why) < 0)
+            r = fail_in(why, -ECHILD, "the neighbour");
     return r;
 }
 

@@ -37,11 +37,32 @@ TEST(a_spinner_that_lost_a_time_slice_sleeps_for_a_while)
     assert_true(spinner_pause(&spinner, spinner.yielded_ns + SEC));
 }
 
+TEST(on_a_shared_cpu_every_pause_yields_and_so_does_a_long_run_of_work)
+{
+    struct spinner spinner = { .shares_cpu = true };
+
+    yields = 0;
+    for (unsigned round = 1; round < 10; round++) {
+        spinner.crowded_until_ns = 0;
+        assert_true(spinner_pause(&spinner, spinner.yielded_ns));
+        assert_int_equal(yields, round);
+    }
+    yields = 0;
+    spinner_note_work(&spinner, spinner.yielded_ns + SHARED_CPU_TURN_NS - 1);
+    assert_int_equal(yields, 0);
+    spinner_note_work(&spinner, spinner.yielded_ns + SHARED_CPU_TURN_NS);
+    assert_int_equal(yields, 1);
+    spinner.shares_cpu = false;
+    spinner_note_work(&spinner, spinner.yielded_ns + SEC);
+    assert_int_equal(yields, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_spinner_yields_at_once_and_at_least_every_64_us),
         cmocka_unit_test(a_spinner_that_lost_a_time_slice_sleeps_for_a_while),
+        cmocka_unit_test(on_a_shared_cpu_every_pause_yields_and_so_does_a_long_run_of_work),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,55 @@
+#include "daemon/hosted/shared_cpu.h"
+
+#include <sched.h>
+
+#include "base/cpus.h"
+#include "daemon/hosted/worker_link.h"
+
+static void do_nothing(uv_work_t *work)
+{
+    (void)work;
+}
+
+/* libuv starts its threads for the first piece of work, and they must not inherit a pin. */
+void shared_cpu_init(struct daemon *daemon)
+{
+    static uv_work_t first;
+
+    uv_queue_work(&daemon->loop, &first, do_nothing, NULL);
+}
+
+static bool any_worker_polls(const struct daemon *daemon)
+{
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
+        if (worker->jobs.count || worker->runner.polled_queues)
+            return true;
+    return false;
+}
+
+static void apply(struct daemon *daemon)
+{
+    if (daemon->cpu_sharing.is_on == (thread_pinned_cpu() != NO_CPU))
+        return;
+    thread_pin(daemon->cpu_sharing.is_on ? sched_getcpu() : NO_CPU);
+    list_for_each (worker, &daemon->workers, struct worker, in_daemon)
+        worker_send_settings(worker);
+    workers_flush(daemon);
+}
+
+void shared_cpu_note_turn(struct daemon *daemon, int64_t began_ns, bool has_more_work, int64_t now)
+{
+    bool had_work = has_more_work || daemon->active_ns > began_ns;
+
+    if (!daemon->cpu_sharing.is_on && !any_worker_polls(daemon))
+        return;
+    cpu_sharing_note_turn(&daemon->cpu_sharing, now - began_ns, had_work, now);
+    apply(daemon);
+}
+
+void shared_cpu_note_sleep(struct daemon *daemon)
+{
+    if (any_worker_polls(daemon))
+        return;
+    cpu_sharing_reset(&daemon->cpu_sharing);
+    apply(daemon);
+}
