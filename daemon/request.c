@@ -20,6 +20,7 @@
 #include "daemon/sched/job_sharing.h"
 #include "daemon/state/process.h"
 #include "daemon/usage/accounts.h"
+#include "proto/envelope.h"
 
 static int handle_hello(struct request *request)
 {
@@ -170,11 +171,12 @@ static bool names_earlier_job(const Gpuarb__Request *message)
 int request_check_fields(struct request *request)
 {
     const Gpuarb__Request *message = request->message;
+    struct envelope envelope;
 
     if (message->body_case == GPUARB__REQUEST__BODY_HELLO &&
         message->hello->version > PROTOCOL_VERSION)
         return 0;
-    return wire_refuse_unknown(&message->base, &request->why);
+    return wire_refuse_unknown(envelope_of(&message->base, &envelope), &request->why);
 }
 
 int request_dispatch(struct request *request, size_t descriptors)

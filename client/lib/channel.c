@@ -6,6 +6,7 @@
 
 #include "base/memfd.h"
 #include "base/spin.h"
+#include "proto/envelope.h"
 
 /* A ring does not show that its writer has died, so a polling reader checks the socket too. */
 #define HANG_UP_CHECK_NS (10 * MSEC)
@@ -89,12 +90,13 @@ static int send_in_memfd(const struct client_channel *channel, const Gpuarb__Req
 int channel_send(struct client_channel *channel, const Gpuarb__Request *request, int fd,
                  struct reason *why)
 {
-    size_t size = gpuarb__request__get_packed_size(request);
+    struct envelope envelope;
+    size_t size = protobuf_c_message_get_packed_size(envelope_of(&request->base, &envelope));
     int r;
 
     if (size > PACKET_MAX) /* no request this large has a descriptor of its own */
         return send_in_memfd(channel, request, size, why);
-    gpuarb__request__pack(request, channel->outgoing);
+    protobuf_c_message_pack(&envelope.base, channel->outgoing);
     if (!channel->writes_ring || fd >= 0)
         return explain_send(packet_send(channel->socket, channel->outgoing, size, fd), why);
     r = ring_write(&channel->rings.out, channel->outgoing, size);

@@ -37,6 +37,7 @@ struct client {
     bool leaving; /* its teardown has been started or deferred */
     bool dropped;
     struct chore teardown;
+    bool sent_early; /* a reply went into the ring, and the client may yet need a kick */
     bool broken; /* a reply could not be queued, so the client must be dropped */
 
     /* These are fixed when the client connects. */

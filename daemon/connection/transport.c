@@ -6,6 +6,7 @@
 #include "base/spin.h"
 #include "base/text.h"
 #include "daemon/state/device.h"
+#include "proto/envelope.h"
 #include "proto/packet.h"
 
 #define BACKLOG_BYTES (256 * KIB)
@@ -46,12 +47,12 @@ static void note_activity(struct client *client)
 /* Sending */
 
 static bool add_reply(const struct client *client, struct outbox *outbox,
-                      const Gpuarb__Reply *reply, size_t size)
+                      const ProtobufCMessage *reply, size_t size)
 {
     void *packet = outbox_add(outbox, size, client->rings.memory);
 
     if (packet)
-        gpuarb__reply__pack(reply, packet);
+        protobuf_c_message_pack(reply, packet);
     return packet;
 }
 
@@ -64,7 +65,7 @@ bool client_add_fragment(const struct client *client, struct outbox *outbox, uin
     fragment.data.len = size;
     fragment.data.data = data;
     fragment.last = last;
-    return add_reply(client, outbox, reply, gpuarb__reply__get_packed_size(reply));
+    return add_reply(client, outbox, &reply->base, gpuarb__reply__get_packed_size(reply));
 }
 
 static bool add_in_fragments(struct client *client, const Gpuarb__Reply *whole, size_t size)
@@ -102,14 +103,27 @@ void client_send_packets(struct client *client, struct outbox *packets)
 
 void client_send(struct client *client, const Gpuarb__Reply *reply)
 {
+    struct envelope envelope;
     size_t size;
 
     if (!takes_replies(client))
         return;
-    size = gpuarb__reply__get_packed_size(reply);
-    client->broken |= size <= PACKET_MAX ? !add_reply(client, &client->outbox, reply, size)
+    size = protobuf_c_message_get_packed_size(envelope_of(&reply->base, &envelope));
+    client->broken |= size <= PACKET_MAX ? !add_reply(client, &client->outbox, &envelope.base, size)
                                          : !add_in_fragments(client, reply, size);
     flush_later(client);
+}
+
+/* If the ring is full or corrupt, the reply stays in the outbox, and flush() deals with that. */
+void client_send_at_once(struct client *client, const Gpuarb__Reply *reply)
+{
+    bool is_next = client->rings.memory && list_empty(&client->outbox.packets);
+
+    client_send(client, reply);
+    if (is_next && takes_replies(client) && !client->broken && !client_is_backlogged(client)) {
+        outbox_flush(&client->outbox, client->fd, &client->rings.out);
+        client->sent_early = true;
+    }
 }
 
 Gpuarb__Error client_describe_error(int error, struct reason *why)
@@ -397,7 +411,8 @@ static int flush(struct client *client, int64_t *wake_ns)
 
     if (r < 0)
         return r;
-    if (client->outbox.bytes < before) {
+    if (client->outbox.bytes < before || client->sent_early) {
+        client->sent_early = false;
         if (client->rings.memory && ring_take_sleeping_reader(&client->rings.out))
             kick(client);
         note_activity(client);

@@ -49,6 +49,12 @@ void client_send_error(struct client *client, uint64_t tag, int error, const str
 void client_send_done(struct client *client, uint64_t tag);
 
 /*
+ * Like client_send(), but a client that polls its ring has the reply before the rest of this turn's
+ * work is done. Use it only for a reply that promises nothing about that work.
+ */
+void client_send_at_once(struct client *client, const Gpuarb__Reply *reply);
+
+/*
  * These two are for long_reply.c. The first returns false when out of memory. The second takes the
  * packets, unless the client is sent no replies.
  */

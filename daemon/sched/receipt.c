@@ -18,7 +18,7 @@ static void post_receipt(struct client *client, Gpuarb__Receipt receipt, int cod
         error = client_describe_error(code, why);
         receipt.error = &error;
     }
-    client_send(client, REPLY(0, RECEIPT, .receipt = &receipt));
+    client_send_at_once(client, REPLY(0, RECEIPT, .receipt = &receipt));
 }
 
 int receipt_explain_outcome(const struct job *job, struct reason *why)
