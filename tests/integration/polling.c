@@ -1,6 +1,9 @@
-/* Tests auto_poll: when the daemon busy-polls for a queue that has not asked for busy_poll. */
+/* Tests when the daemon polls for a queue that has not asked for busy_poll, and on which CPUs. */
+#include <glob.h>
+#include <sched.h>
 #include <unistd.h>
 
+#include "base/cpus.h"
 #include "tests/integration/ctl.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"
@@ -109,6 +112,64 @@ TEST(the_configuration_can_forbid_auto_poll)
     end_lower_work(lower);
 }
 
+/* Returns the only CPU on which the thread may run, or NO_CPU if it may run on several. */
+static int pinned_cpu_of(pid_t thread)
+{
+    cpu_set_t allowed;
+    int cpu = 0;
+
+    assert_int_equal(sched_getaffinity(thread, sizeof(allowed), &allowed), 0);
+    while (!CPU_ISSET((size_t)cpu, &allowed))
+        cpu++;
+    return CPU_COUNT(&allowed) == 1 ? cpu : NO_CPU;
+}
+
+static bool shares_the_daemons_cpu(pid_t worker)
+{
+    int cpu = pinned_cpu_of(shared_daemon.pid);
+
+    return cpu != NO_CPU && pinned_cpu_of(worker) == cpu;
+}
+
+static void assert_later_threads_are_unpinned(pid_t pid)
+{
+    char pattern[64];
+    glob_t threads;
+
+    snprintf(pattern, sizeof(pattern), "/proc/%d/task/*", pid);
+    assert_int_equal(glob(pattern, 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        pid_t thread = (pid_t)strtol(strrchr(threads.gl_pathv[i], '/') + 1, NULL, 10);
+
+        if (thread != pid)
+            assert_int_equal(pinned_cpu_of(thread), NO_CPU);
+    }
+    globfree(&threads);
+}
+
+TEST(the_daemon_and_a_worker_poll_on_one_cpu_and_nothing_inherits_that)
+{
+    gpuarb_queue polled = open_queue(me, CONTRACT(.flags = GPUARB_BUSY_POLL));
+    pid_t worker = (pid_t)worker_status(&shared_daemon, polled)->pid;
+    int64_t give_up_ns = clock_now() + 2 * SEC;
+    struct session robot;
+
+    while (usable_cpus() < 2 || !shares_the_daemons_cpu(worker)) {
+        if (clock_now() > give_up_ns)
+            skip(); /* sharing needs a CPU with time to spare */
+        sleep_until(clock_now() + MSEC);
+    }
+    expect(me, submit(me, polled, STEPS(NOOP), NULL), GPUARB_OK);
+    CTL(0, "reload");
+    assert_later_threads_are_unpinned(shared_daemon.pid);
+    robot = connect_as(ROBOT_UID);
+    assert_later_threads_are_unpinned((pid_t)worker_status(&shared_daemon, robot.queue)->pid);
+    gpuarb_disconnect(robot.client);
+
+    assert_ok(gpuarb_queue_close(me->client, polled));
+    await_true(pinned_cpu_of(shared_daemon.pid) == NO_CPU && pinned_cpu_of(worker) == NO_CPU);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -116,6 +177,7 @@ int main(void)
         SESSION_TEST(a_queue_may_close_or_change_while_it_is_polled),
         SESSION_TEST(auto_poll_needs_the_rule_that_busy_poll_needs),
         SESSION_TEST(the_configuration_can_forbid_auto_poll),
+        SESSION_TEST(the_daemon_and_a_worker_poll_on_one_cpu_and_nothing_inherits_that),
     };
 
     return run_on_cpu(tests, CONFIG("true"));
