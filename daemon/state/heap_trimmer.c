@@ -1,6 +1,7 @@
 /*
  * A trim allocates the heap's free memory block by block, tells the kernel to drop each block's
- * pages, and then frees the blocks again.
+ * pages, and then frees the blocks again. That leaves a page or two of each block, and the free
+ * pieces that are smaller than a block, which malloc_trim() returns as the blocks are freed.
  */
 #include "daemon/state/heap_trimmer.h"
 
@@ -18,6 +19,10 @@
 
 /* Bursts that follow each other more closely than this reuse the memory. */
 #define DELAY_NS SEC
+
+enum {
+    BLOCKS_PER_SWEEP = 32
+};
 
 struct borrowed {
     struct borrowed *next;
@@ -62,6 +67,18 @@ void heap_trimmer_clear(struct heap_trimmer *trimmer)
         continue;
 }
 
+/* malloc_trim() makes a system call for each free piece, and many live objects mean many pieces. */
+static void return_and_sweep(struct heap_trimmer *trimmer, const struct daemon *daemon)
+{
+    bool is_last = !return_block(trimmer);
+
+    if ((is_last || ++trimmer->returned % BLOCKS_PER_SWEEP == 0) &&
+        daemon->live_bytes < WORTH_TRIMMING_BYTES)
+        malloc_trim(0);
+    if (is_last)
+        *trimmer = (struct heap_trimmer){ .heap_start = trimmer->heap_start, .due_ns = NEVER };
+}
+
 int64_t heap_trimmer_run(struct heap_trimmer *trimmer, struct daemon *daemon)
 {
     if (trimmer->due_ns == NEVER && daemon->peak_bytes - daemon->live_bytes >= WORTH_TRIMMING_BYTES)
@@ -73,8 +90,8 @@ int64_t heap_trimmer_run(struct heap_trimmer *trimmer, struct daemon *daemon)
         daemon->peak_bytes = daemon->live_bytes;
     if (!trimmer->has_reached_top)
         trimmer->has_reached_top = !borrow_block(trimmer);
-    else if (!return_block(trimmer))
-        *trimmer = (struct heap_trimmer){ .heap_start = trimmer->heap_start, .due_ns = NEVER };
+    else
+        return_and_sweep(trimmer, daemon);
     return trimmer->due_ns;
 }
 

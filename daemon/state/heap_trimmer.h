@@ -11,6 +11,7 @@ struct heap_trimmer {
     int64_t due_ns;          /* NEVER unless a trim is waiting or under way */
     struct borrowed *blocks; /* the free memory that this trim has dealt with so far */
     bool has_reached_top;
+    unsigned returned; /* how many of the blocks have been freed again */
 };
 
 /* Also stops the C library from trimming the heap itself. */
