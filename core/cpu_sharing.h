@@ -19,7 +19,8 @@
 /* The balance at which sharing begins, unless sharing has just failed. */
 #define SHARING_ENTRY_NS (10 * MSEC)
 
-/* The most that the balance holds during sharing, and so the longest burst that sharing outlasts. */
+/* The most that the balance holds during sharing, and so the longest burst that sharing outlasts.
+ */
 #define SHARING_RESERVE_NS (2 * MSEC)
 
 /* It starts zeroed. */

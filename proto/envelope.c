@@ -6,8 +6,10 @@ const ProtobufCMessage *envelope_of(const ProtobufCMessage *message, struct enve
 {
     const ProtobufCMessageDescriptor *whole = message->descriptor;
     const ProtobufCFieldDescriptor *tag = &whole->fields[0], *first_body = &whole->fields[1];
-    const uint32_t *body_case = (const void *)((const char *)message + first_body->quantifier_offset);
-    const ProtobufCFieldDescriptor *body = protobuf_c_message_descriptor_get_field(whole, *body_case);
+    const uint32_t *body_case =
+        (const void *)((const char *)message + first_body->quantifier_offset);
+    const ProtobufCFieldDescriptor *body =
+        protobuf_c_message_descriptor_get_field(whole, *body_case);
 
     memcpy(envelope, message, whole->sizeof_message);
     envelope->base.descriptor = &envelope->descriptor;

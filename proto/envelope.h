@@ -18,7 +18,7 @@ struct envelope {
 };
 
 /*
- * `message` is the base of a Request or a Reply. The result lies in *envelope and points to the same
- * body. It can be measured, packed and walked, but its fields cannot be looked up.
+ * `message` is the base of a Request or a Reply. The result lies in *envelope and points to the
+ * same body. It can be measured, packed and walked, but its fields cannot be looked up.
  */
 const ProtobufCMessage *envelope_of(const ProtobufCMessage *message, struct envelope *envelope);

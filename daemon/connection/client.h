@@ -38,7 +38,7 @@ struct client {
     bool dropped;
     struct chore teardown;
     bool sent_early; /* a reply went into the ring, and the client may yet need a kick */
-    bool broken; /* a reply could not be queued, so the client must be dropped */
+    bool broken;     /* a reply could not be queued, so the client must be dropped */
 
     /* These are fixed when the client connects. */
     struct tenant *tenant;

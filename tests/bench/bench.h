@@ -194,9 +194,9 @@ struct trial {
     unsigned jobs;
     int64_t warm_up_ns; /* warm-up before measuring latency; 0 for the default */
     struct party subject;
-    struct party neighbour; /* there is no neighbour if its route is NULL */
+    struct party neighbour;    /* there is no neighbour if its route is NULL */
     unsigned extra_neighbours; /* further processes like the neighbour, counted in its progress */
-    const char *trace;      /* a path, for the methods that replay */
+    const char *trace;         /* a path, for the methods that replay */
 };
 
 /*
