@@ -31,19 +31,40 @@ static bool is_useless(const struct slab *slab)
     return slab->retired || slab->abandoned;
 }
 
+/* Returns the smallest free extent that has this key or a later one. */
+static struct extent *first_from(struct tree *tree, struct tree_key key)
+{
+    return tree_item(tree_first_from(tree, key), struct extent, in_free);
+}
+
 /* A large buffer's slab can be taken again only as a whole. */
 static void list_if_usable(struct pool *pool, struct extent *extent)
 {
     const struct slab *slab = extent->slab;
+    struct tree *tree = free_extents(pool, slab->shared);
+    struct tree_key key = key_for(slab->owner, extent->bytes);
+    struct extent *equal;
 
-    if (!is_useless(slab) && (slab->shared || extent->bytes == slab->bytes))
-        tree_insert(free_extents(pool, slab->shared), &extent->in_free,
-                    key_for(slab->owner, extent->bytes));
+    if (is_useless(slab) || (!slab->shared && extent->bytes != slab->bytes))
+        return;
+    equal = first_from(tree, key);
+    if (equal && equal->in_free.key.major == key.major && equal->in_free.key.minor == key.minor)
+        list_append(&equal->equals, &extent->equals);
+    else
+        tree_insert(tree, &extent->in_free, key);
 }
 
 static void unlist(struct pool *pool, struct extent *extent)
 {
-    tree_remove(free_extents(pool, extent->slab->shared), &extent->in_free);
+    struct tree *tree = free_extents(pool, extent->slab->shared);
+    struct extent *heir = list_first(&extent->equals, struct extent, equals);
+
+    list_remove(&extent->equals);
+    if (!tree_node_linked(&extent->in_free))
+        return;
+    tree_remove(tree, &extent->in_free);
+    if (heir)
+        tree_insert(tree, &heir->in_free, extent->in_free.key);
 }
 
 static int add_free_extent(struct pool *pool, struct slab *slab, struct list *before,
@@ -54,6 +75,7 @@ static int add_free_extent(struct pool *pool, struct slab *slab, struct list *be
     if (!extent)
         return -ENOMEM;
     *extent = (struct extent){ .slab = slab, .offset = offset, .bytes = bytes };
+    list_init(&extent->equals);
     list_insert_before(before, &extent->in_slab);
     list_if_usable(pool, extent);
     return 0;
@@ -69,9 +91,7 @@ static void delete_extent(struct pool *pool, struct extent *extent)
 /* A large buffer must fill at least half of its slab. */
 static struct extent *best_fit(struct pool *pool, uint64_t owner, uint64_t bytes)
 {
-    const struct tree_key least = key_for(owner, bytes);
-    struct extent *best = tree_item(tree_first_from(free_extents(pool, is_small(bytes)), least),
-                                    struct extent, in_free);
+    struct extent *best = first_from(free_extents(pool, is_small(bytes)), key_for(owner, bytes));
 
     if (!best || best->slab->owner != owner)
         return NULL;

@@ -32,10 +32,14 @@ struct extent {
     bool taken;
     struct list in_slab;
     struct tree_node in_free;
+    struct list equals; /* a ring of the free extents with this owner and size */
 };
 
 struct pool {
-    /* The extents that can be taken, by owner and then by size. */
+    /*
+     * The extents that can be taken, by owner and then by size. Only one of each ring of equals is
+     * in a tree, so a tree grows with the number of sizes and not with the number of holes.
+     */
     struct tree free_small, free_large;
 
     struct list idle; /* slabs with nothing taken, the longest idle first */
