@@ -177,29 +177,43 @@ static bool take_turn(struct paced_job *paced, struct paced_stream *paced_stream
     return !wake_at(runner, MAX(job->heard_ns, job->streams->context->busy_until_ns));
 }
 
-static bool admits(struct paced_job *paced, struct paced_stream *stream, const struct piece *piece)
+static bool pacer_admits_now(struct paced_job *paced, const struct pacer *pacer,
+                             const struct grant *grant, int64_t cost_ns)
 {
     struct sim_runner *runner = runner_of(paced);
-    const struct pacer *pacer = &stream->pacer;
     int64_t drains_ns = pacer->first_began_ns + pacer->total_ns;
-    struct grant grant = paced->grant;
 
-    if (runner->gpu.machine->ideal && gpu_is_taken(&runner->gpu, next_step(paced), &grant.cus))
-        return false;
-    if (!is_paced(paced, &grant))
-        return pacer->count < PACER_DEPTH;
-    if (is_gated(paced))
-        grant.allowance_ns =
-            pacer_gate_allowance(&grant, piece->cost_ns + GATE_LEAST_LEAD_NS, *runner->now);
-    if (pacer_admits(pacer, &grant, piece->cost_ns, !paced->started, *runner->now))
+    if (pacer_admits(pacer, grant, cost_ns, !paced->started, *runner->now))
         return true;
 
     /* A real runner polls. This one wakes at the instants when the pacer's answer can change. */
-    if (pacer->count && grant.allowance_ns > piece->cost_ns)
-        wake_at(runner, drains_ns - (grant.allowance_ns - piece->cost_ns));
+    if (pacer->count && grant->allowance_ns > cost_ns)
+        wake_at(runner, drains_ns - (grant->allowance_ns - cost_ns));
     if (pacer->count == 1)
         wake_at(runner, drains_ns - LAUNCH_LEAD_NS);
     return false;
+}
+
+static bool gate_admits(struct paced_job *paced, const struct pacer *pacer, int64_t cost_ns)
+{
+    struct grant grant = paced->grant;
+
+    if (!pacer_gate_paces(&grant))
+        return pacer->count < PACER_DEPTH;
+    runner_of(paced)->has_news = true; /* this allowance changes as time passes */
+    grant.allowance_ns =
+        pacer_gate_allowance(&grant, cost_ns + GATE_LEAST_LEAD_NS, *runner_of(paced)->now);
+    return pacer_admits_now(paced, pacer, &grant, cost_ns);
+}
+
+static bool admits(struct paced_job *paced, struct paced_stream *stream, const struct piece *piece)
+{
+    const struct sim_gpu *gpu = &runner_of(paced)->gpu;
+
+    if (gpu->machine->ideal && gpu_is_taken(gpu, next_step(paced), &paced->grant.cus))
+        return false;
+    return is_gated(paced) ? gate_admits(paced, &stream->pacer, piece->cost_ns)
+                           : pacer_admits_now(paced, &stream->pacer, &paced->grant, piece->cost_ns);
 }
 
 /* A gated program with gaps is bound by its launches, and makes them at its recorded rate. */
@@ -247,11 +261,12 @@ static inline const struct sim_launch *oldest_if_finished(struct paced_stream *p
 
 static bool poll_stream(struct paced_stream *stream, struct span *span)
 {
-    const struct sim_runner *runner = runner_of(paced_stream_job(stream));
+    struct sim_runner *runner = runner_of(paced_stream_job(stream));
     const struct sim_launch *launch = oldest_if_finished(stream);
 
     if (!launch || launch->end_ns + runner->gpu.machine->notice_ns > *runner->now)
         return false;
+    runner->has_news = true;
     *span = (struct span){ launch->start_ns, launch->end_ns };
     return true;
 }
@@ -340,6 +355,7 @@ void sim_runner_grant(struct sim_job *job, const struct grant *grant)
 
     paced->unmeasured = runner_of(paced)->gpu.machine->ideal || !is_paced(paced, grant);
     job->described_step = SIZE_MAX;
+    runner_of(paced)->has_news = true;
     launcher_set_grant(paced, grant);
 }
 
@@ -371,6 +387,12 @@ void sim_runner_configure(struct sim_runner *runner, struct sim_context *context
         list_append(&runner->preloading, &context->in_preloading);
 }
 
+void sim_runner_recall(struct sim_job *job, enum outcome outcome)
+{
+    runner_of(&job->paced)->has_news = true;
+    launcher_recall(&job->paced, outcome);
+}
+
 void sim_runner_abort(struct sim_job *job)
 {
     list_for_each (other, &job->scheduled.queue->jobs, struct sim_job, scheduled.in_queue) {
@@ -384,7 +406,7 @@ void sim_runner_abort(struct sim_job *job)
         gpu_abort(&runner_of(paced)->gpu, on_gpu(paced->chain->stream),
                   read_clock(paced->launcher));
     }
-    launcher_recall(&job->paced, OUTCOME_FAILED);
+    sim_runner_recall(job, OUTCOME_FAILED);
 }
 
 /* A stream on which nothing has ended need be polled only if its job's use must be reported. */
@@ -413,13 +435,17 @@ bool sim_runner_launch(struct sim_runner *runner)
         list_remove(&context->in_preloading);
         gpu_preload(&runner->gpu, &context->on_gpu, *runner->now);
     }
+    if (!runner->has_news && *runner->now < runner->wake_ns)
+        return false;
     runner->launcher.pass++;
     runner->wake_ns = NEVER;
+    runner->has_news = runner->gpu.machine->ideal; /* that machine's runner sees the GPU itself */
     list_for_each_safe (job, &runner->launcher.granted, struct paced_job, in_granted) {
         any |= launcher_advance(job);
         if (any && !launches_many)
             break;
     }
+    runner->has_news |= any;
     return any;
 }
 

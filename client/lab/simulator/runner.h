@@ -53,6 +53,7 @@ struct sim_runner {
     const int64_t *now;     /* the simulation's clock */
     struct list preloading; /* contexts with a preload to come */
     int64_t wake_ns;        /* when a job that could not launch may be able to */
+    bool has_news;          /* something else has happened that may let such a job launch */
     struct launcher launcher;
     struct list spare_streams;
     bool polls_all_streams;
@@ -78,6 +79,9 @@ void sim_runner_start_pregranted(struct sim_job *job, const struct grant *pregra
 
 /* Applies the settings that the arbiter wants for a context. */
 void sim_runner_configure(struct sim_runner *runner, struct sim_context *context);
+
+/* Stops the job, as launcher_recall() does. */
+void sim_runner_recall(struct sim_job *job, enum outcome outcome);
 
 /* Fails the job, and every other job of its queue that has work in flight. */
 void sim_runner_abort(struct sim_job *job);

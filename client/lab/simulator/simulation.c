@@ -219,6 +219,7 @@ void simulation_free(struct simulation *sim)
             list_for_each_safe (job, &sim->queues[i].scheduled.jobs, struct sim_job,
                                 scheduled.in_queue)
                 free(job);
+    free(sim->spare_job);
     sim_runner_clear(&sim->runner);
     free(sim->queues);
     sim_free_tenants(sim);
@@ -283,13 +284,24 @@ static bool find_pregrant(const struct simulation *sim, struct simulated_queue *
     return pregrant->go;
 }
 
+/* A job is too large for malloc()'s fast path, so the last one to end is kept for the next. */
+static struct sim_job *allocate_job(struct simulation *sim, size_t edge_count)
+{
+    struct sim_job *job = sim->spare_job;
+
+    if (!job || edge_count)
+        return malloc(sizeof(*job) + edge_count * sizeof(*job->edges));
+    sim->spare_job = NULL;
+    return job;
+}
+
 static int submit(struct simulation *sim, struct simulated_queue *queue,
                   const struct release *release, struct reason *why)
 {
     struct job_result *result = release->result;
     const struct trace_series *series = result->series;
     size_t count = release->after_count;
-    struct sim_job *job = malloc(sizeof(*job) + count * sizeof(*job->edges));
+    struct sim_job *job = allocate_job(sim, count);
     struct grant pregrant;
     bool pregranted;
     int r;
@@ -370,13 +382,16 @@ static void conclude(struct simulation *sim, struct sim_job *job)
     result->end_ns = (result->started ? job->paced.span.end_ns : sim->now) - SIMULATION_START_NS;
     result->held_ns = job->scheduled.held_ns;
     result->held_by = (uint32_t)job->scheduled.held_by;
-    result->cus = run_intern_cus(queue->result, &job->scheduled.grant.cus);
+    result->cus = job->paced.cu_count == sim->config.machine->cus.count
+                      ? 0
+                      : run_intern_cus(queue->result, &job->scheduled.grant.cus);
     if (job->scheduled.outcome == OUTCOME_FAILED && !job->scheduled.failed_prerequisite &&
         !failure->text[0])
         reason_set(failure, "job %td failed: it passed its timeout of %s",
                    result - queue->result->jobs,
                    format_duration(queue->scheduled.contract.timeout_ns).text);
-    free(job);
+    free(sim->spare_job);
+    sim->spare_job = job;
     queue->last_ended_ns = sim->now;
     if (queue->waiting-- == sim->max_waiting)
         queue->full_until_ns = sim->now;
@@ -409,7 +424,7 @@ static void carry_out_actions(struct simulation *sim)
             sim_runner_grant(job, &scheduled->grant);
             break;
         case ACTION_RECALL:
-            launcher_recall(&job->paced, scheduled->recall);
+            sim_runner_recall(job, scheduled->recall);
             break;
         }
     }

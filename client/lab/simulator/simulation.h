@@ -46,6 +46,7 @@ struct simulation {
     struct arbiter_tenant *tenants;
     struct map runs, users, classes;
     struct sim_context *contexts;
+    struct sim_job *spare_job;
 
     int64_t now, next_ns;
     int64_t active_ns; /* when the daemon last had anything to do */
