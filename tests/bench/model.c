@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "client/lab/simulator/machine.h"
 #include "tests/bench/rows.h"
 
 enum {
@@ -92,6 +93,12 @@ static void put_jobs(FILE *file, const struct contention *row, double urgent_ns,
     put_steps(file, row->neighbour, neighbour_ns);
 }
 
+/* A native rate includes the gap between plain launches, which a trace's kernel_ns leaves out. */
+static double kernel_ns_at(double kernels_per_s)
+{
+    return SEC / kernels_per_s - (bench.native == &cuda_native ? (double)hopper_machine.gap_ns : 0);
+}
+
 /*
  * The simulator assumes that a kernel fills the device, and takes proportionally longer on fewer
  * CUs. Neither holds for the urgent kernel. So for a row with a partition, the kernel is timed on
@@ -108,7 +115,7 @@ static double urgent_launch_ns(const struct contention *row)
     if (!bench.native)
         return SEC / solo_rate(row->urgent);
     solo = trial_share(row->exclusive ? "urgent kernel, confined" : "urgent kernel", &trial);
-    return SEC / MEASURED(solo, kernels_per_s) * part;
+    return kernel_ns_at(MEASURED(solo, kernels_per_s)) * part;
 }
 
 /* The simulator models an NVIDIA GPU, so the goal is binding only on CUDA. */
@@ -124,7 +131,8 @@ static void report_p50s(const char *name, double simulated_us, double live_us)
 static void model_contention(const struct contention *row)
 {
     struct result live = run_contention(row, &modes[MODE_BUSY_POLL]), simulated;
-    double urgent_ns = urgent_launch_ns(row), neighbour_ns = SEC / solo_rate(row->neighbour);
+    double urgent_ns = urgent_launch_ns(row);
+    double neighbour_ns = kernel_ns_at(solo_rate(row->neighbour));
     struct trace_file trace;
 
     if (isnan(urgent_ns) || isnan(neighbour_ns) || !begin_trace(&trace, row->name))

@@ -55,6 +55,23 @@ TEST(another_tenant_costs_a_context_switch)
     assert_in_range(latency_of("urgent", 1), 150 * USEC, 230 * USEC);
 }
 
+/*
+ * The neighbour keeps 15 to 62 us of its upload in flight until the runner hears of the urgent job.
+ * That job's upload reaches the bus 9 us later, so on average it waits there for about 30 us.
+ */
+TEST(a_hold_reaches_the_runner_no_sooner_than_the_job_that_caused_it)
+{
+#define SMALL_UPLOADS                                                                              \
+    QUEUE("urgent", ",'priority':50,'busy_poll':true")                                             \
+    JOBS("urgent", ",'count':51,'release_ns':1e7,'every_ns':2003e3", "{'upload_bytes':1048576}")
+    int64_t waited_ns = 0;
+
+    play_modelled(SMALL_UPLOADS NEIGHBOUR("{'upload_bytes':1073741824}"));
+    for (size_t job = 1; job <= 50; job++)
+        waited_ns += result_of("urgent", job)->start_ns - result_of("urgent", job)->release_ns;
+    assert_in_range(waited_ns / 50 - 24 * USEC, 23 * USEC, 37 * USEC);
+}
+
 TEST(a_paced_upload_lets_an_urgent_one_in)
 {
 #define UPLOADS URGENT("", "{'upload_bytes':1048576}") NEIGHBOUR("{'upload_bytes':1073741824}")
@@ -92,6 +109,7 @@ int main(void)
         cmocka_unit_test(contexts_take_turns_when_nothing_arbitrates),
         cmocka_unit_test(a_latecomer_waits_for_the_turn_in_progress),
         cmocka_unit_test(another_tenant_costs_a_context_switch),
+        cmocka_unit_test(a_hold_reaches_the_runner_no_sooner_than_the_job_that_caused_it),
         cmocka_unit_test(a_paced_upload_lets_an_urgent_one_in),
         cmocka_unit_test(a_kernel_on_fewer_cus_takes_as_long_as_its_busiest),
         cmocka_unit_test(steps_too_long_to_count_are_refused),

@@ -115,11 +115,12 @@ static void record(struct simulation *sim)
 
 /*
  * The device may be idle while a job waits only because of a cap, an imminent periodic release, or
- * the time that a launch takes.
+ * the time that a launch or a hold takes.
  */
 static void check_idleness(struct simulation *sim)
 {
-    if (!list_empty(&sim->runner.launcher.busy) || sim->runner.wake_ns != NEVER)
+    if (!list_empty(&sim->runner.launcher.busy) || sim->runner.wake_ns != NEVER ||
+        !list_empty(&sim->runner.unheard_holds))
         return;
     list_for_each (job, &sim->runner.launcher.granted, struct paced_job, in_granted)
         if (job->grant.gap.ends_ns != NEVER)

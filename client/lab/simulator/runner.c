@@ -281,6 +281,8 @@ static void end_job(struct paced_job *paced)
     struct arbiter_job *job = &job_of(paced)->scheduled;
     enum outcome outcome = paced->span.end_ns > job->deadline_ns ? OUTCOME_LATE : OUTCOME_OK;
 
+    list_remove(&job_of(paced)->in_unheard);
+
     /* The job lives until the arbiter's ACTION_END, and a recall before that ends it again. */
     report_usage(paced);
     paced->usage = (struct usage){ 0 };
@@ -312,6 +314,7 @@ void sim_runner_init(struct sim_runner *runner, const struct machine *machine,
     runner->polls_all_streams = policy->reports_use || !runner->launcher.ignores_rank;
     list_init(&runner->preloading);
     list_init(&runner->spare_streams);
+    list_init(&runner->unheard_holds);
 }
 
 void sim_runner_clear(struct sim_runner *runner)
@@ -333,6 +336,8 @@ void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
     const struct arbiter_queue *queue = job->scheduled.queue;
     const struct trace_series *series = job->series;
 
+    runner->release_heard_ns = job->heard_ns;
+    list_init(&job->in_unheard);
     list_init(&job->own_chain.jobs);
     job->paced = (struct paced_job){
         .id = job->scheduled.id,
@@ -349,14 +354,43 @@ void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
     launcher_add(&runner->launcher, &job->paced);
 }
 
-void sim_runner_grant(struct sim_job *job, const struct grant *grant)
+static void apply_grant(struct sim_job *job, const struct grant *grant)
 {
     struct paced_job *paced = &job->paced;
 
+    list_remove(&job->in_unheard);
     paced->unmeasured = runner_of(paced)->gpu.machine->ideal || !is_paced(paced, grant);
     job->described_step = SIZE_MAX;
     runner_of(paced)->has_news = true;
     launcher_set_grant(paced, grant);
+}
+
+/*
+ * The simulated arbiter decides at the instant of a release. A real hold reaches the runner no
+ * sooner than the job that caused it, and the held job goes on launching until then.
+ */
+void sim_runner_grant(struct sim_job *job)
+{
+    struct sim_runner *runner = runner_of(&job->paced);
+    const struct grant *grant = &job->scheduled.grant;
+
+    if (grant->go || !job->paced.grant.go || !job->paced.started ||
+        *runner->now >= runner->release_heard_ns) {
+        apply_grant(job, grant);
+        return;
+    }
+    if (list_empty(&runner->unheard_holds))
+        runner->holds_heard_ns = runner->release_heard_ns;
+    list_move_to_end(&runner->unheard_holds, &job->in_unheard);
+}
+
+static void hear_holds(struct sim_runner *runner)
+{
+    struct sim_job *job;
+
+    while ((job = list_first(&runner->unheard_holds, struct sim_job, in_unheard)) &&
+           *runner->now >= runner->holds_heard_ns)
+        apply_grant(job, &job->scheduled.grant);
 }
 
 /* The pregrant covers the first launch. The job then waits for a grant from the arbiter. */
@@ -366,12 +400,12 @@ void sim_runner_start_pregranted(struct sim_job *job, const struct grant *pregra
     struct grant wait = *pregrant;
 
     job->heard_ns = *runner->now;
-    sim_runner_grant(job, pregrant);
+    apply_grant(job, pregrant);
     arbiter_start_pregranted(&job->scheduled, *runner->now, *runner->now);
     runner->launcher.pass++;
     launcher_advance(&job->paced);
     wait.go = wait.preemptible = false; /* no rival caused this hold, so it preempts nothing */
-    sim_runner_grant(job, &wait);
+    apply_grant(job, &wait);
 }
 
 void sim_runner_configure(struct sim_runner *runner, struct sim_context *context)
@@ -412,6 +446,7 @@ void sim_runner_abort(struct sim_job *job)
 /* A stream on which nothing has ended need be polled only if its job's use must be reported. */
 void sim_runner_collect(struct sim_runner *runner)
 {
+    hear_holds(runner);
     gpu_retire(&runner->gpu, *runner->now);
     if (runner->polls_all_streams)
         launcher_collect(&runner->launcher);
@@ -453,6 +488,8 @@ int64_t sim_runner_next_poll(struct sim_runner *runner)
 {
     int64_t poll_ns = runner->wake_ns;
 
+    if (!list_empty(&runner->unheard_holds))
+        poll_ns = MIN(poll_ns, runner->holds_heard_ns);
     list_for_each (stream, &runner->gpu.finished, struct sim_paced_stream, on_gpu.in_finished) {
         const struct sim_launch *launch = oldest_if_finished(&stream->paced);
 

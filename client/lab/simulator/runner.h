@@ -45,6 +45,7 @@ struct sim_job {
     size_t described_step; /* the step that has these traits under the present grant */
     struct step_traits traits;
     int64_t heard_ns; /* when news of the job's release reaches the runner */
+    struct list in_unheard;
     struct arbiter_edge edges[];
 };
 
@@ -56,6 +57,9 @@ struct sim_runner {
     bool has_news;          /* something else has happened that may let such a job launch */
     struct launcher launcher;
     struct list spare_streams;
+    int64_t release_heard_ns;  /* that of the latest job to be released */
+    struct list unheard_holds; /* jobs that go on launching until holds_heard_ns */
+    int64_t holds_heard_ns;
     bool polls_all_streams;
     bool lacks_memory;
 };
@@ -72,7 +76,8 @@ void sim_runner_take_streams_back(struct sim_runner *runner, struct sim_streams 
 /* Sets up job->paced from the job's other members, before the job is released. */
 void sim_runner_add(struct sim_runner *runner, struct sim_job *job);
 
-void sim_runner_grant(struct sim_job *job, const struct grant *grant);
+/* Gives the job the arbiter's latest grant or hold. */
+void sim_runner_grant(struct sim_job *job);
 
 /* Starts a job that has just been released, on its queue's pregrant. */
 void sim_runner_start_pregranted(struct sim_job *job, const struct grant *pregrant);

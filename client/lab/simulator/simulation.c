@@ -390,6 +390,7 @@ static void conclude(struct simulation *sim, struct sim_job *job)
         reason_set(failure, "job %td failed: it passed its timeout of %s",
                    result - queue->result->jobs,
                    format_duration(queue->scheduled.contract.timeout_ns).text);
+    list_remove(&job->in_unheard);
     free(sim->spare_job);
     sim->spare_job = job;
     queue->last_ended_ns = sim->now;
@@ -421,7 +422,7 @@ static void carry_out_actions(struct simulation *sim)
             sim_runner_abort(job);
             break;
         case ACTION_GRANT:
-            sim_runner_grant(job, &scheduled->grant);
+            sim_runner_grant(job);
             break;
         case ACTION_RECALL:
             sim_runner_recall(job, scheduled->recall);
