@@ -137,6 +137,21 @@ TEST(a_gpu_that_refuses_a_context_is_served_only_if_it_is_busy)
     assert_serves("{}", "cuda", 2, 0);
 }
 
+/* An MPS server usually holds its GPU in exclusive-process mode. */
+TEST(a_worker_that_is_shut_out_of_an_exclusive_gpu_says_why)
+{
+    struct daemon daemon;
+
+    setenv("DOUBLE_COMPUTE_MODE", "3", true);
+    setenv("DOUBLE_FAIL", "cuDevicePrimaryCtxRetain", true);
+    setenv("DOUBLE_FAIL_CALL", "1", true);
+    setenv("DOUBLE_FAIL_RESULT", "46", true);
+    daemon_start(&daemon, "{}");
+    CTL(1, "replay", "configs/demo.jsonl", "--socket", daemon.socket);
+    daemon_stop(&daemon);
+    assert_contains(printed.text, "exclusive-process mode");
+}
+
 TEST(a_broken_driver_leaves_the_other_vendor_in_service)
 {
     plug_in(AMD, DISPLAY);
@@ -156,6 +171,7 @@ int main(void)
         DRIVER_TEST(a_gpu_that_its_driver_misses_ends_the_daemon_unless_it_is_set_aside),
         DRIVER_TEST(a_broken_gpu_is_named_and_the_other_is_served),
         DRIVER_TEST(a_gpu_that_refuses_a_context_is_served_only_if_it_is_busy),
+        DRIVER_TEST(a_worker_that_is_shut_out_of_an_exclusive_gpu_says_why),
         DRIVER_TEST(a_broken_driver_leaves_the_other_vendor_in_service),
     };
 

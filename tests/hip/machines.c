@@ -26,18 +26,23 @@ static struct gated_program *start_on(const char *visible, const char *name)
                    build_path("kernels/builtin.hipfb"));
 }
 
+static void assert_can_be_paused(struct gated_program *program, const char *name)
+{
+    await_true(queue_named(name) && queue_named(name)->pending == 0);
+    set_paused(name, true);
+    tell(program, "module");
+    assert_is_held(program, name);
+    set_paused(name, false);
+    assert_int_equal(await_answer(program), 0);
+}
+
 static void assert_is_gated_on(const char *visible, const char *name, uint32_t device)
 {
     struct gated_program *program = start_on(visible, name);
 
     ask(program, "module");
     assert_int_equal(queue_named(name)->granted->device, device);
-    await_true(queue_named(name)->pending == 0);
-    set_paused(name, true);
-    tell(program, "module");
-    assert_is_held(program, name);
-    set_paused(name, false);
-    assert_int_equal(await_answer(program), 0);
+    assert_can_be_paused(program, name);
 }
 
 static void assert_partitions_are_told_apart(void)
@@ -88,6 +93,32 @@ TEST(a_run_holds_its_cus_on_each_gpu_that_it_sees)
                     "0:0-3;");
 }
 
+/* A container engine passes on only the variables that it is told to. */
+TEST(a_program_that_loses_its_runs_cu_mask_ends_with_the_reason)
+{
+    struct gated_program *program;
+
+    become("gfx942");
+    program = PROGRAM("p", "--cus", "2", "--", "env", "--unset=HSA_CU_MASK",
+                      build_path("tests/hip%d-program", hip_release()),
+                      build_path("kernels/builtin.hipfb"));
+    tell(program, "module");
+    assert_int_equal(program_finish(program), 1);
+    assert_contains(program->said, "$HSA_CU_MASK keeps this run to its CUs");
+}
+
+TEST(a_program_is_gated_on_its_partition_after_a_restart)
+{
+    struct gated_program *program;
+
+    become("partitions");
+    program = start_on("HIP_VISIBLE_DEVICES=1", "p");
+    ask(program, "module");
+    CTL(0, "restart");
+    assert_can_be_paused(program, "p");
+    assert_int_equal(queue_named("p")->granted->device, 1);
+}
+
 /* Only the gated program has a HIP, as when that comes with PyTorch's wheel. */
 TEST(without_hip_the_daemon_still_serves_the_gate)
 {
@@ -134,6 +165,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         GATE_TEST(partitions_are_separate_devices),
         GATE_TEST(a_run_holds_its_cus_on_each_gpu_that_it_sees),
+        GATE_TEST(a_program_that_loses_its_runs_cu_mask_ends_with_the_reason),
+        GATE_TEST(a_program_is_gated_on_its_partition_after_a_restart),
         GATE_TEST(without_hip_the_daemon_still_serves_the_gate),
         GATE_TEST(a_chip_without_built_in_kernels_is_named_with_the_fix),
         GATE_TEST(device_memory_comes_from_a_pool_if_virtual_memory_is_absent_or_fails),
