@@ -41,6 +41,9 @@ static void print_line(const Gpuarb__Eviction *eviction)
     if (eviction->moved_bytes)
         printf("Moved %s of %s from device %u to the host.\n",
                format_bytes(eviction->moved_bytes).text, title_of(eviction).text, eviction->device);
+    else if (!*eviction->failure && !eviction->swapped_bytes)
+        printf("%s has no memory on device %u that can be moved.\n", title_of(eviction).text,
+               eviction->device);
     else if (!*eviction->failure)
         printf("%s has nothing to move from device %u; %s is on the host already.\n",
                title_of(eviction).text, eviction->device,
@@ -53,7 +56,7 @@ int evictions_print(const Gpuarb__Adjusted *result, bool as_json, struct reason 
     int r = 0;
 
     if (!result->n_evictions)
-        return fail(why, -ENOENT, "nothing to evict: no program there has GPU memory");
+        return fail(why, -ENOENT, "nothing to evict: the target has no program with GPU memory");
     if (as_json)
         print_json(result);
     for (size_t i = 0; !as_json && i < result->n_evictions; i++)

@@ -7,8 +7,6 @@
 #include "daemon/state/gated_memory.h"
 #include "daemon/swap/eviction.h"
 
-#define NOT_SWAPPABLE "it has no swappable memory, which needs CUDA and `gpuarbctl run --swappable`"
-
 struct pending_evict {
     struct chore chore;
     struct selection selection;
@@ -54,10 +52,19 @@ static Gpuarb__Eviction new_result(const char *name, pid_t pid, const struct dev
     return result;
 }
 
-static void add_failure(struct pending_evict *pending, const char *name, pid_t pid,
-                        const struct device *device, const char *failure)
+/*
+ * Answers for a process that takes no swap orders. A swappable program takes none before its first
+ * allocation of a kind that can move. That is no failure, because the program has nothing to move.
+ */
+static void add_unmoved(struct pending_evict *pending, const char *name,
+                        const struct tenant *tenant, pid_t pid, const struct device *device)
 {
-    Gpuarb__Eviction result = new_result(name, pid, device, failure);
+    const struct gated_memory *memory = gated_memory_find(tenant, device, pid);
+    Gpuarb__Eviction result =
+        new_result(name, pid, device,
+                   memory && memory->swappable ? ""
+                                               : "only a CUDA program that was started with "
+                                                 "`gpuarbctl run --swappable` can be evicted");
 
     add_result(pending, &result);
 }
@@ -90,7 +97,7 @@ static void evict(struct pending_evict *pending, struct occupant *occupant)
     eviction_request(occupant, &victim->waiter);
 }
 
-static bool is_swappable(const struct runner *runner)
+static bool takes_swap_orders(const struct runner *runner)
 {
     return runner && runner->occupant && runner->occupant->reporter;
 }
@@ -131,9 +138,9 @@ static void evict_runners(struct pending_evict *pending, const struct targets *t
     list_for_each (runner, &device->runners, struct runner, in_device) {
         const struct queue *queue = map_get(&targets->runners, (uintptr_t)runner);
 
-        if (!is_swappable(runner)) {
+        if (!takes_swap_orders(runner)) {
             if (queue)
-                add_failure(pending, queue->name, runner->pid, device, NOT_SWAPPABLE);
+                add_unmoved(pending, queue->name, runner->tenant, runner->pid, device);
         } else if (queue || includes(targets, runner->tenant, runner->occupant->reporter->run)) {
             evict(pending, runner->occupant);
         }
@@ -141,16 +148,16 @@ static void evict_runners(struct pending_evict *pending, const struct targets *t
 }
 
 /* A program that has allocated but not yet launched may have no runner. */
-static void refuse_programs_without_queues(struct pending_evict *pending,
-                                           const struct targets *targets, struct tenant *tenant)
+static void add_programs_without_queues(struct pending_evict *pending,
+                                        const struct targets *targets, struct tenant *tenant)
 {
     list_for_each (memory, &tenant->gated_memory, struct gated_memory, in_tenant) {
         const struct runner *runner = runner_find(memory->device, tenant, memory->pid);
 
         if (memory->slot->bytes && includes(targets, tenant, memory->run) &&
-            !is_swappable(runner) && !(runner && map_get(&targets->runners, (uintptr_t)runner)))
-            add_failure(pending, gated_memory_name(memory), memory->pid, memory->device,
-                        NOT_SWAPPABLE);
+            !takes_swap_orders(runner) &&
+            !(runner && map_get(&targets->runners, (uintptr_t)runner)))
+            add_unmoved(pending, gated_memory_name(memory), tenant, memory->pid, memory->device);
     }
 }
 
@@ -164,7 +171,7 @@ static int start_evictions(struct pending_evict *pending, struct reason *why)
         for (size_t i = 0; i < daemon->device_count; i++)
             evict_runners(pending, &targets, &daemon->devices[i]);
         list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
-            refuse_programs_without_queues(pending, &targets, tenant);
+            add_programs_without_queues(pending, &targets, tenant);
     }
     map_clear(&targets.runs);
     map_clear(&targets.runners);

@@ -35,6 +35,7 @@ int ledger_handle_report_slot(struct request *request)
         .class_name = client->class_name,
         .own_limit = client->written.terms.memory_bytes,
         .pid = client->pid,
+        .swappable = report->swappable,
     };
     int r = device_find_allowed(client->daemon, client->rule, report->device, &record.device,
                                 &request->why);

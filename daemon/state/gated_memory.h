@@ -19,6 +19,7 @@ struct gated_memory {
     const char *name, *class_name; /* the owner's */
     int64_t own_limit; /* from the environment of a process that is in no run; 0: none */
     pid_t pid;         /* 0 if the daemon cannot see the process */
+    bool swappable;    /* the process runs with --swappable */
     struct ledger_slot *slot;
 };
 

@@ -198,6 +198,17 @@ TEST(evict_refuses_what_is_not_swappable_and_moves_the_rest)
     assert_cannot_evict("nobody", "there is no queue");
 }
 
+TEST(a_swappable_program_with_nothing_to_move_is_not_told_to_be_swappable)
+{
+    start("job-1", SWAPPABLE, "launch; sync");
+    start("job-2", SWAPPABLE, "launch; sync; linear 1");
+
+    CTL(0, "evict", "job-1");
+    assert_contains(printed.text, "has no memory on device 0 that can be moved");
+    CTL(0, "evict", "job-2");
+    assert_contains(printed.text, "has no memory on device 0 that can be moved");
+}
+
 /* What cannot be moved */
 
 TEST(the_child_of_an_evicted_program_is_swapped_by_itself)
@@ -352,6 +363,7 @@ int main(void)
         SWAP_TEST(a_reset_frees_linear_memory_and_keeps_the_programs_own_mappings),
         SWAP_TEST(a_program_on_two_gpus_leaves_both_and_returns_to_both),
         SWAP_TEST(evict_refuses_what_is_not_swappable_and_moves_the_rest),
+        SWAP_TEST(a_swappable_program_with_nothing_to_move_is_not_told_to_be_swappable),
         SWAP_TEST(the_child_of_an_evicted_program_is_swapped_by_itself),
         SWAP_TEST(nccl_keeps_a_program_resident_once_it_is_used),
         SWAP_TEST(nvshmem_keeps_a_program_resident_once_it_is_used),

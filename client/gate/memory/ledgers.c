@@ -28,6 +28,7 @@ enum {
     REQUEST_REPORT_SLOT = 31,
     SLOT_DEVICE = 1,
     SLOT_INDEX = 2,
+    SLOT_SWAPPABLE = 3,
     REPLY_DONE = 3,
 };
 
@@ -125,6 +126,7 @@ static void report_slot(struct memory_account *account)
     end = put_bytes(end, SLOT_DEVICE, account->uuid, strlen(account->uuid));
     end = put_field(end, SLOT_INDEX, WIRE_VARINT,
                     (uint64_t)(slot - ledgers[LEDGER_TENANT].page->slots));
+    end = put_field(end, SLOT_SWAPPABLE, WIRE_VARINT, gate_settings()->swappable);
     connection.until = clock_now() + JOIN_TIMEOUT_NS;
     protocol_call(&connection, REQUEST_REPORT_SLOT, end, -1, REPLY_DONE, &unused);
     ledgers_read_limits(account);
