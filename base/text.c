@@ -128,6 +128,8 @@ void guess_consider(struct guess *guess, const char *candidate)
     distance = edit_distance(guess->word, typed, candidate, meant);
     if (!abbreviated && distance > MAX(typed, meant) / 3)
         return;
+    if (!abbreviated) /* "prio" means "priority", although "period" needs fewer edits */
+        distance += WORD_MAX;
     if (!guess->best || distance < guess->distance) {
         guess->best = candidate;
         guess->distance = distance;

@@ -5,13 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+static bool may_select(const struct criteria *criteria, const struct tenant *tenant)
+{
+    return client_oversees(criteria->client, tenant) &&
+           (!*criteria->tenant || strcmp(criteria->tenant, tenant->name) == 0);
+}
 
 static bool matches(const struct criteria *criteria, const struct tenant *tenant, uint64_t id,
                     const char *name)
 {
-    if (!client_oversees(criteria->client, tenant) ||
-        (*criteria->tenant && strcmp(criteria->tenant, tenant->name) != 0))
+    if (!may_select(criteria, tenant))
         return false;
     if (criteria->by == BY_ID)
         return id == criteria->id;
@@ -44,6 +47,18 @@ static int begin_search(struct selection *selection, struct reason *why)
     return 0;
 }
 
+static void consider_as_meant(struct selection *selection, const char *name)
+{
+    struct guess *guess = &selection->guess;
+
+    guess->word = selection->criteria.name;
+    guess_consider(guess, name);
+    if (guess->best != name)
+        return;
+    snprintf(selection->closest, sizeof(selection->closest), "%s", name);
+    guess->best = selection->closest;
+}
+
 static void select_if_matching(struct selection *selection, const struct queue *queue)
 {
     const struct client *owner = queue->object.client;
@@ -54,6 +69,9 @@ static void select_if_matching(struct selection *selection, const struct queue *
         selection->with_runs++;
     } else if (matches(&selection->criteria, owner->tenant, id, queue->name)) {
         selection->items[selection->count++] = (struct selected){ SELECTED_QUEUE, id };
+    } else if (selection->criteria.by == BY_NAME &&
+               may_select(&selection->criteria, owner->tenant)) {
+        consider_as_meant(selection, queue->name);
     }
 }
 
@@ -70,9 +88,11 @@ static int conclude_by_name(struct selection *selection, size_t count, struct re
 {
     struct criteria *criteria = &selection->criteria;
     const char *name = criteria->name;
+    struct reason hint = { "`gpuarbctl status` lists a program once it has used the GPU" };
 
     if (count > 1)
-        return fail(why, -ENOTUNIQ, "%zu %s are named %s: give the id of one, or a pattern for all",
+        return fail(why, -ENOTUNIQ,
+                    "%zu %s are named %s: give an id from `gpuarbctl status`, or a pattern for all",
                     count, selection->items[0].kind == SELECTED_RUN ? "runs or queues" : "queues",
                     text_quote(name).text);
     if (count == 1)
@@ -81,8 +101,11 @@ static int conclude_by_name(struct selection *selection, size_t count, struct re
         criteria->by = BY_PATTERN;
         return begin_search(selection, why) < 0 ? -ENOMEM : REQUEST_UNFINISHED;
     }
-    return fail(why, -ENOENT, "there is no queue %s, and no such run%s", text_quote(name).text,
-                knows_tenant(criteria->client, name) ? "; to name that tenant, use --tenant" : "");
+    if (knows_tenant(criteria->client, name))
+        reason_set(&hint, "to name that tenant, use --tenant");
+    else if (selection->guess.best)
+        reason_set(&hint, "did you mean %s?", text_quote(selection->guess.best).text);
+    return fail(why, -ENOENT, "there is no queue or run %s; %s", text_quote(name).text, hint.text);
 }
 
 /* A queue does not count as a match beside its own run. */
@@ -97,7 +120,10 @@ static int conclude(struct selection *selection, struct reason *why)
         return 0;
     if (criteria->by == BY_PATTERN)
         return fail(why, -ENOENT, "no queue or run matches %s", text_quote(criteria->name).text);
-    return fail(why, -ENOENT, "there is no queue %ju, and no such run", (uintmax_t)criteria->id);
+    return fail(
+        why, -ENOENT,
+        "there is no queue or run %ju; `gpuarbctl status` lists their ids, which are not pids",
+        (uintmax_t)criteria->id);
 }
 
 int selection_continue(struct selection *selection, struct reason *why)

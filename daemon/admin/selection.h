@@ -1,6 +1,7 @@
 /* Finds the runs and queues that an Adjust request names, among those that its client oversees. */
 #pragma once
 
+#include "base/text.h"
 #include "daemon/sched/queue.h"
 
 struct selected {
@@ -35,7 +36,9 @@ struct selection {
     /* The state of the search. */
     struct criteria criteria;
     uint64_t passed_id, last_id;
-    size_t with_runs; /* how many of the items are SELECTED_WITH_RUN */
+    size_t with_runs;   /* how many of the items are SELECTED_WITH_RUN */
+    struct guess guess; /* the queue's name that is closest to a name that has not matched */
+    char closest[NAME_MAX_BYTES + 1]; /* a copy of that name, because the queue may close */
 };
 
 /* Each of these begins a search, and empties the selection. Free the items even after a failure. */

@@ -92,6 +92,16 @@ TEST(an_absent_queue_or_daemon_is_a_failure)
     assert_contains(printed.text, "Start gpuarbd");
 }
 
+TEST(a_misspelt_target_gets_a_suggestion)
+{
+    open_queue(me, CONTRACT(.name = "train.py"));
+    open_queue(me, CONTRACT(.name = "serve.py"));
+    CTL(1, "pause", "train");
+    assert_contains(printed.text, "did you mean \"train.py\"?");
+    CTL(1, "evict", "sevre.py");
+    assert_contains(printed.text, "did you mean \"serve.py\"?");
+}
+
 TEST(terms_are_set_kept_and_cleared)
 {
     open_queue(me, CONTRACT(.name = "camera"));
@@ -219,6 +229,7 @@ int main(void)
         cmocka_unit_test(wrong_terms_are_named),
         cmocka_unit_test(what_no_queue_can_be_called_is_wrong_usage),
         cmocka_unit_test(an_absent_queue_or_daemon_is_a_failure),
+        SESSION_TEST(a_misspelt_target_gets_a_suggestion),
         SESSION_TEST(terms_are_set_kept_and_cleared),
         SESSION_TEST(a_count_and_a_mask_replace_each_other),
         SESSION_TEST(a_refused_change_leaves_the_contract_whole),

@@ -34,7 +34,9 @@ TEST(a_long_quotation_is_cut_between_characters)
 
 static const char *guessed(const char *word)
 {
-    const char *keys[] = { "priority", "deadline_ns", "device", "cus", "cu_mask", "name" };
+    const char *keys[] = {
+        "period", "priority", "deadline_ns", "device", "cus", "cu_mask", "name"
+    };
     struct guess guess = { .word = word, .best = NULL };
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
