@@ -61,7 +61,7 @@ struct contract_term {
     bool fixed;                 /* the term cannot change while its queue is open */
     bool shared;                /* all the queues of a group, such as a run, have it once */
     const char *permission;     /* the key by which a rule allows the term; NULL if anyone may */
-    const char *not_under_gate; /* why `gpuarbctl run` refuses the term; NULL if it does not */
+    const char *not_under_gate; /* why a gated program cannot have the term; NULL if it can */
 
     const char *column; /* a number's heading in `gpuarbctl status`; NULL for no column */
     bool always_shown;  /* the column appears even if no queue has the term */

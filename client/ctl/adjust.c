@@ -18,7 +18,8 @@ enum {
 _Static_assert(SET_OPTION_COUNT <= COMMAND_OPTIONS_MAX, "raise COMMAND_OPTIONS_MAX");
 
 static struct command_option options[SET_OPTION_COUNT] = {
-    [OPTION_TENANT] = { "tenant", "NAME", "this whole tenant; with a TARGET, look only there" },
+    [OPTION_TENANT] = { "tenant", "NAME",
+                        "act on this whole tenant, or look for TARGET only in this tenant" },
 };
 
 __attribute__((constructor)) static void take_contract_options(void)
@@ -140,7 +141,7 @@ static int run_set(const struct invocation *invocation, struct reason *why)
         if (parsed.given[term->id])
             fields[amendment.n_fields++] = (char *)term->key;
     if (amendment.n_fields == 0)
-        return fail(why, EXIT_USAGE, "set needs a term to change, such as --priority 10");
+        return fail(why, EXIT_USAGE, "set needs a term to change, such as --priority -10");
     amendment.contract = &parsed.message;
     amendment.fields = fields;
     adjust.action_case = GPUARB__ADJUST__ACTION_SET;
@@ -185,10 +186,10 @@ const struct command set_command = {
     .name = "set",
     .operand = "TARGET",
     .operands = OPERANDS_OPTIONAL,
-    .summary = "change terms of live runs or queues, given by name, id or pattern",
+    .summary = "change the settings of runs or queues, given by name, id or pattern",
     .options = options,
     .option_count = SET_OPTION_COUNT,
-    .examples = "  gpuarbctl set camera --priority 50 --deadline 5ms\n"
+    .examples = "  gpuarbctl set train.py --priority -10 --cap 50\n"
                 "  gpuarbctl set camera --period 20ms --budget 3ms\n"
                 "  gpuarbctl set 12 --cus 16 --exclusive\n"
                 "  gpuarbctl set 'sweep-*' --cap none\n"
@@ -200,7 +201,7 @@ const struct command pause_command = {
     .name = "pause",
     .operand = "TARGET",
     .operands = OPERANDS_OPTIONAL,
-    .summary = "launch no more work of a run, a queue or a tenant until it is resumed",
+    .summary = "keep a run, a queue or a tenant from launching work until it is resumed",
     .options = options,
     .option_count = OPTION_FIRST_TERM,
     .examples = "  gpuarbctl pause training\n"
@@ -237,7 +238,7 @@ const struct command evict_command = {
     .name = "evict",
     .operand = "TARGET",
     .operands = OPERANDS_OPTIONAL,
-    .summary = "move a swappable program's GPU memory to the host, until its next use",
+    .summary = "move a swappable program's GPU memory to the host, until it uses the GPU again",
     .options = options,
     .option_count = OPTION_FIRST_TERM,
     .examples = "  gpuarbctl evict notebook\n"

@@ -18,7 +18,8 @@ enum {
 
 static const struct command_option common_options[COMMON_OPTIONS] = {
     [OPTION_SOCKET] = { "socket", "PATH",
-                        "gpuarbd's socket (default: $GPUARB_SOCKET, yours, then the system's)" },
+                        "the daemon's socket (default: $GPUARB_SOCKET, else your own daemon's or "
+                        "the system's)" },
     [OPTION_JSON] = { "json", NULL, "print the result as JSON" },
     [OPTION_HELP] = { "help", NULL, "print this help" },
     [OPTION_VERSION] = { "version", NULL, "print the version" },
@@ -199,8 +200,9 @@ static void print_entry(FILE *out, const char *dashes, const char *name, const c
 static void print_options(const struct command_option *options, size_t count, FILE *out)
 {
     for (size_t i = 0; i < count && options[i].name; i++)
-        print_entry(out, strcmp(options[i].name, "output") == 0 ? "-o, --" : "--", options[i].name,
-                    options[i].value, options[i].help);
+        if (options[i].help)
+            print_entry(out, strcmp(options[i].name, "output") == 0 ? "-o, --" : "--",
+                        options[i].name, options[i].value, options[i].help);
 }
 
 void command_print_overview(const struct command *const *commands, FILE *out)
@@ -214,7 +216,9 @@ void command_print_overview(const struct command *const *commands, FILE *out)
     for (const struct command *const *command = commands; *command; command++)
         if ((*command)->examples)
             fprintf(out, "%.*s\n", (int)strcspn((*command)->examples, "\n"), (*command)->examples);
-    fputs("\n`gpuarbctl COMMAND --help` has more. Exit status: 0 done, 1 failed, 2 usage.\n", out);
+    fputs("\n`gpuarbctl COMMAND --help` lists a command's options.\nThe exit status is 0 for "
+          "success, 1 for failure and 2 for a wrong command line.\n",
+          out);
 }
 
 void command_print_help(const struct command *command, FILE *out)

@@ -17,8 +17,8 @@ enum {
 struct command_option {
     const char *name;  /* without the dashes; "output" can also be typed as -o */
     const char *value; /* the value's name in --help; NULL if the option takes no value */
-    const char *help;
-    bool repeats; /* values go to invocation.repeated; at most one option per command */
+    const char *help;  /* NULL leaves the option out of --help */
+    bool repeats;      /* values go to invocation.repeated; at most one option per command */
 };
 
 struct invocation {

@@ -28,6 +28,11 @@ __attribute__((constructor(101))) static void list_options(void)
     }
 }
 
+const char *contract_option_not_under_gate(size_t option)
+{
+    return term_of_option[option] ? term_of_option[option]->not_under_gate : NULL;
+}
+
 static int take_option(struct parsed_contract *parsed, size_t option, const char *text,
                        struct reason *why)
 {

@@ -14,6 +14,9 @@ enum {
 /* Built from the table of terms before main() starts. Unused entries at the end have no name. */
 extern struct command_option contract_options[CONTRACT_OPTIONS_MAX];
 
+/* Why a gated program cannot have the term of contract_options[option], or NULL if it can. */
+const char *contract_option_not_under_gate(size_t option);
+
 /* The message points into this struct, so the struct must not be copied. */
 struct parsed_contract {
     struct contract terms;

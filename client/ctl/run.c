@@ -30,16 +30,21 @@ enum {
 
 static struct command_option options[OPTION_COUNT] = {
     [OPTION_NAME] = { "name", "NAME",
-                      "of the run and its queues (default: the program's, or its script's)" },
-    [OPTION_CLASS] = { "class", "NAME", "a class that your rule allows (default: your rule's)" },
-    [OPTION_STRICT] = { "strict", NULL, "fail at its first launch rather than run unmanaged" },
+                      "its name in status (default: the name of the program or Python script)" },
+    [OPTION_CLASS] = { "class", "NAME",
+                       "use this class of settings from the daemon's configuration" },
+    [OPTION_STRICT] = { "strict", NULL, "exit at its first launch if gpuarb cannot schedule it" },
     [OPTION_SWAPPABLE] = { "swappable", NULL,
                            "let its GPU memory be moved to the host (CUDA only)" },
 };
 
+/* The options that `run` refuses are not in its help. It still parses them, to say why. */
 __attribute__((constructor)) static void take_contract_options(void)
 {
     memcpy(options + OPTION_FIRST_TERM, contract_options, sizeof(contract_options));
+    for (size_t i = 0; i < CONTRACT_OPTIONS_MAX; i++)
+        if (contract_option_not_under_gate(i))
+            options[OPTION_FIRST_TERM + i].help = NULL;
 }
 
 static int set_variable(const char *name, const char *value, struct reason *why)
@@ -160,10 +165,11 @@ static int enter_run(struct parsed_contract *parsed, struct written_contract *wr
         return pass_new_run_id(why);
     for_each_term (term) {
         if (term->shared && parsed->given[term->id])
-            return fail(why, -EPERM,
-                        "--%s: this command is inside a run with a limit, and shares that run's "
-                        "terms; start it outside that run, or change that run with `gpuarbctl set`",
-                        term->option.name);
+            return fail(
+                why, -EPERM,
+                "--%s: an outer `gpuarbctl run` has --cap or --memory, so this command shares that "
+                "run's terms; start it outside that run, or change that run with `gpuarbctl set`",
+                term->option.name);
         written->given |= term->shared ? outer.given & TERM_BIT(term->id) : 0;
     }
     contract_copy_shared(&parsed->terms, &outer.terms);
@@ -243,12 +249,12 @@ const struct command run_command = {
     .name = "run",
     .operand = "COMMAND",
     .operands = OPERANDS_PROGRAM,
-    .summary = "run an unmodified CUDA or HIP program, and its children, under a contract",
+    .summary = "run an unmodified CUDA or HIP program with a priority or with limits",
     .options = options,
     .option_count = OPTION_COUNT,
-    .examples = "  gpuarbctl run --priority 50 -- python serve.py\n"
-                "  gpuarbctl run --class serving -- python serve.py\n"
-                "  gpuarbctl run --priority -10 -- python train.py\n"
-                "  gpuarbctl run --priority 50 --period 25ms -- ./camera\n",
+    .examples = "  gpuarbctl run --priority -10 -- python3 train.py\n"
+                "  gpuarbctl run --deadline 50ms -- python3 serve.py\n"
+                "  gpuarbctl run --cap 50 --memory 16GiB -- python3 train.py\n"
+                "  gpuarbctl run --period 25ms -- ./camera\n",
     .run = run,
 };

@@ -55,6 +55,15 @@ static const struct client *answerable(const struct live_change *change, const s
     return owner->service_class || sender->service_class ? owner : sender;
 }
 
+/* `set` refuses for a gated program what `run` refuses. */
+static int check_gated(const struct live_change *change, term_bits taken, struct reason *why)
+{
+    for_each_term (term)
+        if (term->not_under_gate && taken & TERM_BIT(term->id) && term_get(term, &change->contract))
+            return fail(why, -ENOTSUP, "--%s: %s", term->option.name, term->not_under_gate);
+    return 0;
+}
+
 /* Works out the terms that result from taking some of the change's, and checks the permissions. */
 static int combine(const struct live_change *change, const struct client *owner, term_bits taken,
                    const struct terms *had, struct terms *terms, struct reason *why)
@@ -62,8 +71,10 @@ static int combine(const struct live_change *change, const struct client *owner,
     struct terms wanted = *had;
     Gpuarb__Contract message;
     Gpuarb__CuMask mask;
-    int r;
+    int r = had->runner == GPUARB__RUNNER__RUNNER_GATE ? check_gated(change, taken, why) : 0;
 
+    if (r < 0)
+        return r;
     /* Automatic overlap is dropped here. queue_amend() restores it if the new terms allow. */
     wanted.contract.overlap &= !had->overlap_is_automatic;
     wanted.timeout_is_default &= !(taken & TERM_BIT(TERM_TIMEOUT));

@@ -111,6 +111,22 @@ TEST(what_cannot_be_granted_is_refused_with_the_reason)
     assert_ends_at_first_launch(PROGRAM("p", "--budget", "1ms"), "period");
 }
 
+TEST(terms_that_run_refuses_are_not_in_its_help_and_cannot_be_set_later)
+{
+    CTL(0, "run", "--help");
+    assert_contains(printed.text, "--priority");
+    assert_null(strstr(printed.text, "--timeout"));
+    assert_null(strstr(printed.text, "--on-late"));
+
+    ask(PROGRAM("p"), "plain 1; sync");
+    CTL(1, "set", "p", "--timeout", "1s");
+    assert_contains(printed.text, "cannot be stopped");
+    CTL(1, "set", "p", "--on-late", "skip");
+    assert_contains(printed.text, "cannot be skipped");
+    CTL(0, "set", "p", "--timeout", "none", "--on-late", "run");
+    assert_int_equal(queue_named("p")->granted->timeout_ns, 0);
+}
+
 TEST(sms_are_limited_under_mps_and_otherwise_refused)
 {
     char mps[128];
@@ -224,6 +240,7 @@ int main(void)
         GATE_TEST(children_inherit_the_contract_wherever_they_go),
         GATE_TEST(a_second_run_replaces_the_contract_and_other_preloads_stay),
         GATE_TEST(what_cannot_be_granted_is_refused_with_the_reason),
+        GATE_TEST(terms_that_run_refuses_are_not_in_its_help_and_cannot_be_set_later),
         GATE_TEST(sms_are_limited_under_mps_and_otherwise_refused),
         GATE_TEST(the_debug_word_prints_a_summary),
         GATE_TEST(it_finds_the_gate_where_it_is_installed),
