@@ -59,7 +59,7 @@ static int confine_with_mps(const Gpuarb__Contract *contract, const Gpuarb__Devi
 
     if (contract->cu_mask || contract->exclusive)
         return fail(why, -ENOTSUP,
-                    "NVIDIA's driver cannot keep another program to particular SMs: give --cus "
+                    "NVIDIA's driver cannot confine another program to particular SMs: give --cus "
                     "alone, under MPS, or submit hosted jobs");
     if (!mps_seems_to_run())
         return fail(why, -ENOTSUP,
@@ -69,7 +69,8 @@ static int confine_with_mps(const Gpuarb__Contract *contract, const Gpuarb__Devi
         return fail(why, -ERANGE, "the device has only %u CUs", device->cus);
     snprintf(percent, sizeof(percent), "%u",
              (unsigned)divide_up(100UL * contract->cus, device->cus));
-    notice("MPS will limit it to %s%% of the %u SMs, in no fixed place", percent, device->cus);
+    notice("MPS will limit it to %s%% of the %u SMs, and the SMs are not fixed", percent,
+           device->cus);
     if (setenv(GATE_MPS_VARIABLE, "1", true) < 0)
         return fail_errno(why, "cannot set the environment");
     return set_for_driver(MPS_PERCENT_VARIABLE, percent, why);
@@ -148,7 +149,7 @@ int platform_hold_cus(const struct parsed_contract *parsed, const char *socket, 
             return fail_in(why, r, "cannot grant CUs on %s", gpus[i].uuid);
         /* A small integrated GPU, which the program may never use, must not stop the run. */
         if (r < 0 && r != -ENODEV && r != -EPERM)
-            notice("holding no CUs on %s: %s", gpus[i].uuid, why->text);
+            notice("no CUs are reserved on %s: %s", gpus[i].uuid, why->text);
     }
     return 0;
 }
@@ -184,7 +185,7 @@ static int confine_on(const Gpuarb__Status *status, struct parsed_contract *pars
         return confine_with_mps(&parsed->message, status->devices[0], why);
     if (strcmp(backend, "hip") == 0)
         return confine_with_rocr(parsed, socket, why);
-    return fail(why, -ENOTSUP, "gpuarbd has no GPU whose CUs a program could be kept to");
+    return fail(why, -ENOTSUP, "gpuarbd has no GPU on which a program can be confined to some CUs");
 }
 
 int platform_confine(struct parsed_contract *parsed, const char *socket, struct reason *why)

@@ -40,7 +40,7 @@ static int run_reload(const struct invocation *invocation, struct reason *why)
 
 const struct command reload_command = {
     .name = "reload",
-    .summary = "have the daemon read its configuration again; a mistake changes nothing",
+    .summary = "reload the daemon's configuration, unless the file has an error",
     .examples = "  sudo gpuarbctl reload\n"
                 "  gpuarbctl reload --json | jq .deferred\n",
     .run = run_reload,

@@ -20,9 +20,11 @@ enum {
 };
 
 static const struct command_option options[] = {
-    [OPTION_SINCE] = { "since", "WHEN", "a time ago, or a date and local time; default: 7d" },
-    [OPTION_UNTIL] = { "until", "WHEN", "the same, for the end; default: now" },
-    [OPTION_BY] = { "by", "KEYS", "tenant (the default), class or queue, or several with commas" },
+    [OPTION_SINCE] = { "since", "WHEN",
+                       "the start: a time ago, or a date and local time (default: 7d)" },
+    [OPTION_UNTIL] = { "until", "WHEN", "the end, in the same form (default: now)" },
+    [OPTION_BY] = { "by", "KEYS",
+                    "group by tenant (the default), class or queue, or by several with commas" },
     [OPTION_CSV] = { "csv", NULL, "print CSV" },
 };
 

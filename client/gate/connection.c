@@ -26,7 +26,7 @@ static struct reason last_warning;
 static void warn_unmanaged(const struct reason *why)
 {
     if (strcmp(last_warning.text, why->text) != 0)
-        gate_log("%s; running unmanaged until gpuarbd takes this program", why->text);
+        gate_log("%s; running unmanaged until this program can join gpuarbd", why->text);
     last_warning = *why;
 }
 

@@ -109,7 +109,8 @@ static bool has_room(struct throttle *throttle)
         throttle->now - throttle->last_held_ns > state->pacer.total_ns + ROOM_TIMEOUT_NS) {
         stream_state_discard_timings(state);
         lease_client_warn(throttle->queue->lease_client,
-                          "work was over a second late in ending, and more was let in behind it");
+                          "work was over a second late in ending, so the gate let a later launch "
+                          "go to avoid a deadlock");
         return true;
     }
 

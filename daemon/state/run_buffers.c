@@ -57,7 +57,7 @@ int run_buffers_charge(const struct tenant_run *run, const struct device *device
     if (!limit || gated_memory_group_fits(run->tenant, scope, group, gpu, limit))
         return 0;
     subtract(ledger, slot, bytes);
-    return fail(why, -EDQUOT, "%s more would pass this %s limit of %s", format_bytes(bytes).text,
+    return fail(why, -EDQUOT, "%s more would exceed this %s limit of %s", format_bytes(bytes).text,
                 run->is_class ? "class's memory" : "run's --memory", format_bytes(limit).text);
 }
 

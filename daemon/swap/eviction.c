@@ -184,7 +184,7 @@ static void time_out(struct occupant *occupant, int64_t now)
     if (occupant->resident.evict_bytes && now >= occupant->resident.evict_until_ns)
         end_eviction(occupant,
                      moved_bytes(occupant) ? "it stopped in the middle of the move"
-                                           : "it did not drain within 2 s",
+                                           : "its GPU work did not end within 2 s",
                      now);
 }
 

@@ -166,7 +166,7 @@ TEST(the_limit_can_be_reached_and_one_line_names_it)
     assert_refused(program, "linear -1");
     assert_refused(program, "async -1");
     assert_int_equal(program_finish(program), 0);
-    assert_contains(program->said, "would pass this run's --memory limit of 200 MiB");
+    assert_contains(program->said, "would exceed this run's --memory limit of 200 MiB");
     assert_ptr_equal(strchr(program->said, '\n'), strrchr(program->said, '\n'));
 }
 

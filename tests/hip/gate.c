@@ -118,7 +118,8 @@ TEST(every_way_to_allocate_is_counted_refused_and_refunded)
             fail_msg("%s was not refunded: %s", ways[i], program->answer);
     }
     program_finish(program);
-    assert_contains(program->said, "256 MiB more would pass this run's --memory limit of 200 MiB");
+    assert_contains(program->said,
+                    "256 MiB more would exceed this run's --memory limit of 200 MiB");
 }
 
 TEST(a_class_gives_its_terms_and_its_memory_limit)

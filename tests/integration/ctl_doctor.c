@@ -49,7 +49,7 @@ TEST(a_daemon_that_does_not_arbitrate_fails_with_advice)
     assert_int_equal(printed.status, 1);
     assert_contains(printed.text, "policy fifo");
     assert_contains(printed.text, "for all lower jobs");
-    assert_contains(printed.text, "To mend ordering: Run gpuarbd with \"policy\": \"arbiter\"");
+    assert_contains(printed.text, "To fix ordering: Run gpuarbd with \"policy\": \"arbiter\"");
 }
 
 TEST(a_private_daemon_is_examined_with_all_its_devices)
@@ -76,7 +76,7 @@ TEST(no_daemon_is_a_failure_that_is_still_reported)
     assert_string_equal(string_at("checks.1.check"), "permissions");
     CTL(1, "doctor", "--config", scratch_path("missing.json"));
     assert_contains(printed.text, "missing.json");
-    assert_contains(printed.text, "To mend daemon");
+    assert_contains(printed.text, "To fix daemon");
 }
 
 TEST(a_report_has_the_topology_and_the_figures_but_no_serial_number)

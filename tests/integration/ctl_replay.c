@@ -216,7 +216,7 @@ TEST(a_live_replay_passes_on_guarantees_and_slices)
 
     CTL(0, "replay", trace, "--csv", "-", "--private", "--backend", "cpu");
     assert_starts(row_of("a,0").rest, ",ok,");
-    assert_contains(printed.text, "a worker of its own");
+    assert_contains(printed.text, "gets its own worker");
 
     CTL(1, "replay", "--private", "--backend", "cpu", trace_of(OVERBOOKED));
     assert_contains(printed.text, "gpuarbctl: queue \"c\" cannot reserve");

@@ -18,9 +18,11 @@ enum {
 };
 
 static const struct command_option options[] = {
-    [OPTION_BACKEND] = { "backend", "NAME", "examine a private gpuarbd: auto, hip, cuda or cpu" },
-    [OPTION_CONFIG] = { "config", "FILE", "examine a private gpuarbd with this config" },
-    [OPTION_REPORT] = { "report", "FILE", "also write a report for maintainers, without names" },
+    [OPTION_BACKEND] = { "backend", "NAME",
+                         "start and test a private gpuarbd: auto, hip, cuda or cpu" },
+    [OPTION_CONFIG] = { "config", "FILE",
+                        "start and test a private gpuarbd with this configuration" },
+    [OPTION_REPORT] = { "report", "FILE", "also write an anonymous report for the maintainers" },
 };
 
 /* Adds the rows for the daemon and the device files. If there is no status, error says why. */
@@ -106,7 +108,7 @@ static void print_advice(const struct doctor_report *report)
             if (report->rows[earlier].finding.advice == advice)
                 advice = NULL;
         if (advice)
-            printf("\nTo mend %s: %s\n", report->rows[i].check, advice);
+            printf("\nTo fix %s: %s\n", report->rows[i].check, advice);
     }
 }
 
@@ -200,7 +202,7 @@ static int run_doctor(const struct invocation *invocation, struct reason *why)
 
 const struct command doctor_command = {
     .name = "doctor",
-    .summary = "measure whether the devices and the arbiter do what they claim",
+    .summary = "test whether priorities, preemption and timing work on this machine",
     .options = options,
     .option_count = ARRAY_SIZE(options),
     .examples = "  gpuarbctl doctor\n"

@@ -36,7 +36,7 @@ struct finding evaluate_access(const struct node_access *access, bool daemon_has
     if (access->denied == 0)
         return finding(VERDICT_OK, NULL, "this user can open all %u device files", access->present);
     if (daemon_has_gpu)
-        return finding(VERDICT_OK, NULL, "gpuarbd has the GPU; %s is closed to this user",
+        return finding(VERDICT_OK, NULL, "gpuarbd can use the GPU; this user cannot open %s",
                        access->first_denied);
     return finding(VERDICT_FAILED,
                    "Add gpuarbd's user to the group that owns the file (usually render or video), "
@@ -123,8 +123,8 @@ struct finding evaluate_priority(const struct doctor_trial *trial)
     return evaluate_overtaking(
         trial, "an urgent job",
         "An urgent job waits for the lower kernel that is running. Keep those "
-        "short, or give it CUs of its own. A queue above priority 0 that is open "
-        "now has the hardware's top level, which also explains this.");
+        "short, or give it CUs of its own. This also happens while an open queue above priority 0 "
+        "has the highest stream priority.");
 }
 
 struct finding evaluate_side_by_side(const struct doctor_trial *trial)

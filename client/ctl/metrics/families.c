@@ -173,7 +173,7 @@ static void expose_unpaced(const struct scrape *scrape)
 }
 
 static const struct metric_family queue_families[] = {
-    { "info", "gauge", "Who opened it, and how it runs.", expose_queue_info },
+    { "info", "gauge", "The queue's client and runner.", expose_queue_info },
     { "memory_bytes", "gauge", "Device memory in its buffers, or else in its whole process.",
       expose_queue_memory },
     { "pending_jobs", "gauge", "Jobs that are waiting or running.", expose_pending },
@@ -239,9 +239,9 @@ static void expose_daemon(struct exposition *out, const Gpuarb__Status *status)
 {
     struct labels labels = labels_add(no_labels, "version", status->daemon_version);
 
-    expose_family(out, "daemon", "info", "gauge", "Its version and policy.");
+    expose_family(out, "daemon", "info", "gauge", "The daemon's version and policy.");
     expose_count(out, "", labels_add(labels, "policy", status->policy), 1);
-    expose_family(out, "daemon", "uptime_seconds", "gauge", "Time since it started.");
+    expose_family(out, "daemon", "uptime_seconds", "gauge", "Time since the daemon started.");
     expose_seconds(out, "", no_labels, status->uptime_ns);
     expose_family(out, "daemon", "restart_wait_seconds", "gauge",
                   "How long a pending restart has waited, or 0.");
@@ -250,7 +250,7 @@ static void expose_daemon(struct exposition *out, const Gpuarb__Status *status)
 
 static void expose_devices(struct exposition *out, const Gpuarb__Status *status)
 {
-    expose_family(out, "device", "memory_bytes", "gauge", "All the memory that it has.");
+    expose_family(out, "device", "memory_bytes", "gauge", "The device's total memory.");
     for (size_t i = 0; i < status->n_devices; i++) {
         const Gpuarb__Device *device = status->devices[i];
         struct labels labels = labels_add_number(no_labels, "device", device->index);
@@ -262,7 +262,8 @@ static void expose_devices(struct exposition *out, const Gpuarb__Status *status)
 
 static void expose_workers(struct exposition *out, const Gpuarb__Status *status)
 {
-    expose_family(out, "worker", "restarts_total", "counter", "Processes that it has lost.");
+    expose_family(out, "worker", "restarts_total", "counter",
+                  "Times that the worker has died and been restarted.");
     for (size_t i = 0; i < status->n_workers; i++) {
         const Gpuarb__WorkerStatus *worker = status->workers[i];
         struct labels labels = labels_of_tenant_named(status, worker->tenant);
@@ -277,7 +278,8 @@ static void expose_gated_memory(struct exposition *out, const Gpuarb__Status *st
     static const char *const families[][2] = {
         { "memory_used_bytes", "A gated process's device memory, including what is swapped out." },
         { "memory_swapped_bytes", "The part of that memory which is swapped out." },
-        { "memory_limit_bytes", "The smallest limit that binds the process, if any does." },
+        { "memory_limit_bytes",
+          "The smallest limit that applies to the process, if there is one." },
     };
 
     for (size_t family = 0; family < ARRAY_SIZE(families); family++) {

@@ -9,7 +9,7 @@ enum {
 };
 
 static const struct command_option options[] = {
-    [OPTION_OUTPUT] = { "output", "FILE", "replace FILE in one step, for a textfile collector" },
+    [OPTION_OUTPUT] = { "output", "FILE", "replace FILE atomically, for a textfile collector" },
 };
 
 static int write_metrics(const struct snapshot *snapshot, const char *path, bool json,

@@ -171,7 +171,7 @@ static int print_queues(const struct frame *frame, FILE *out, struct reason *why
         { "MISSES", .right = true },
         { "WAIT", .right = true },
         { "WAIT P99", .right = true },
-        { "RUN", .right = true },
+        { "RUNNING", .right = true },
         { .heading = "HELD BY" },
         { "PENDING", .right = true },
         { "MEMORY", .right = true },

@@ -19,7 +19,7 @@ enum {
 };
 
 static const struct command_option options[] = {
-    [OPTION_INTERVAL] = { "interval", "TIME", "between updates (1s)" },
+    [OPTION_INTERVAL] = { "interval", "TIME", "the time between updates (default: 1s)" },
     [OPTION_COUNT] = { "count", "N", "print N updates one after another, and stop" },
     [OPTION_SORT] = { "sort", "KEY", "gpu (the default), wait, misses, memory, priority or name" },
 };

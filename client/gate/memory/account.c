@@ -279,7 +279,7 @@ void account_report_refusal(struct memory_account *account, uint64_t bytes)
     if (limit == account->limit_reported)
         return;
     account->limit_reported = limit;
-    gate_log("out of GPU memory: %s more would pass %s of %s, with %s in use",
+    gate_log("out of GPU memory: %s more would exceed %s of %s, with %s in use",
              format_bytes(bytes).text, names[tightest], format_bytes(limit).text,
              format_bytes(ledgers_sum(account, tightest).bytes).text);
 }

@@ -173,8 +173,8 @@ static void advise_unreproduced(struct advice *advice, const struct evidence *ev
 {
     advise_untried(advice, evidence, "the simulator does not reproduce this program");
     reason_set(&advice->remark,
-               "There are no simulated figures: the simulator's median for this program is not "
-               "within %d%% of the recorded one.",
+               "The effect of other settings cannot be predicted: the simulator's median for this "
+               "program is not within %d%% of the recorded one.",
                TOLERANCE_PERCENT);
 }
 
@@ -184,16 +184,15 @@ static void remark_on_waiting(struct reason *remark, const struct breakdown *bre
     const struct wait *longest = breakdown->waits;
 
     if (longest->cause == CAUSE_DISPATCH && 2 * longest->ns > breakdown->waiting_ns)
-        reason_set(remark,
-                   "Most of its wait was behind nothing that the trace shows. Look for a pause, a "
-                   "worker's start, a module load, a busy CPU or an unmanaged process.");
+        reason_set(remark, "The trace shows no cause for most of its wait. Look for a pause, a "
+                           "worker's start, a module load, a busy CPU or an unmanaged process.");
     else if (has_steps)
         return;
     else if (longest->cause == CAUSE_BACKLOG)
         reason_set(remark, "Its jobs came faster than they ran. Send fewer at a time, or give "
                            "the queue a deadline and --on-late skip.");
     else
-        reason_set(remark, "No setting that was tried made it clearly better in simulation.");
+        reason_set(remark, "No setting that was simulated made this job clearly faster.");
 }
 
 static void add_remark(struct advice *advice, const struct breakdown *breakdown)
@@ -206,10 +205,12 @@ static void add_remark(struct advice *advice, const struct breakdown *breakdown)
     else if (advice->step_count)
         return;
     else if (breakdown->running_ns == most_ns)
-        reason_set(&advice->remark, "No setting would help much: most of it is its own kernels.");
+        reason_set(&advice->remark,
+                   "No setting would help much: most of the time went to its own kernels.");
     else if (breakdown->transfers_ns == most_ns)
-        reason_set(&advice->remark, "No setting would help much: most of it is its own transfers. "
-                                    "Keep more of the data on the device.");
+        reason_set(&advice->remark,
+                   "No setting would help much: most of the time went to its own transfers. "
+                   "Keep more of the data on the device.");
     else
         reason_set(&advice->remark, "No setting would help much: the device mostly waited for its "
                                     "program to launch. A graph would close the gaps.");

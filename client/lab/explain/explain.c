@@ -24,9 +24,10 @@ enum {
 };
 
 static const struct command_option options[] = {
-    [OPTION_TRACE] = { "trace", "FILE", "look in a trace; one with no receipts is simulated" },
+    [OPTION_TRACE] = { "trace", "FILE",
+                       "examine this trace, which is simulated if it has no recorded timings" },
     [OPTION_LAST] = { "last", "TIME",
-                      "look this far back in the daemon's recorder (" DEFAULT_LAST ")" },
+                      "examine the daemon's jobs of this recent time (default: " DEFAULT_LAST ")" },
 };
 
 struct explain_request {

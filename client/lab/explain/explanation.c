@@ -102,7 +102,7 @@ static void print_wait(FILE *out, const struct wait *wait, bool priorities)
     else if (wait->cause == CAUSE_CAP)
         fputs("held by a cap\n", out);
     else
-        fputs("behind nobody: waking and launching\n", out);
+        fputs("for wake-ups and launching\n", out);
 }
 
 static void print_breakdown(const struct explanation *explanation, FILE *out)
@@ -118,7 +118,7 @@ static void print_breakdown(const struct explanation *explanation, FILE *out)
             rest_ns += breakdown->waits[i].ns;
     }
     if (rest_ns)
-        fprintf(out, "%21s  behind others\n", format_duration(rest_ns).text);
+        fprintf(out, "%21s  for other causes\n", format_duration(rest_ns).text);
     print_part(out, "transfers", breakdown->transfers_ns, whole_ns);
     print_part(out, "running", breakdown->running_ns, whole_ns);
     if (breakdown->idle_ns)
@@ -176,7 +176,7 @@ static void print_step(const struct explanation *explanation, size_t index, FILE
     print_misses(&step->before, &step->after, out);
     if (step->payer == NO_QUEUE)
         return;
-    fprintf(out, "  The price, for %s: median %s -> %s", name_of(explanation, step->payer),
+    fprintf(out, "  The cost to %s: median %s -> %s", name_of(explanation, step->payer),
             format_duration(step->payer_before.median_ns).text,
             format_duration(step->payer_after.median_ns).text);
     print_misses(&step->payer_before, &step->payer_after, out);

@@ -81,7 +81,7 @@ bool remedy_arbitrate(const struct evidence *evidence, struct variant *variant,
     if (has_priorities(variant))
         return false;
     reason_set(&change->what,
-               "Set \"policy\": \"arbiter\" in gpuarbd's config. Under %s, priorities and "
+               "Set \"policy\": \"arbiter\" in gpuarbd's configuration. Under %s, priorities and "
                "reservations are not enforced.",
                variant->policy);
     change->setting = "policy";
@@ -158,7 +158,7 @@ static bool uncap(const struct evidence *evidence, struct variant *variant, stru
         return false;
     change->setting = "cap";
     set_options(change, "--cap none");
-    reason_set(&change->what, "Its cap of %u%% holds it even on an idle device.",
+    reason_set(&change->what, "Its cap of %u%% delays it even on an idle device.",
                variant->contract.cap);
     variant->contract.cap = 0;
     return true;
@@ -173,7 +173,7 @@ static bool uncap_run(const struct evidence *evidence, struct variant *variant,
     if (!queue->run || queue->stands_for_run || !queue->run->contract.cap || variant->run_uncapped)
         return false;
     change->setting = "run_cap";
-    reason_set(&change->what, "Lift the cap of %u%% on run %s.", queue->run->contract.cap,
+    reason_set(&change->what, "Remove the cap of %u%% on run %s.", queue->run->contract.cap,
                queue->run->name);
     variant->run_uncapped = true;
     return true;
@@ -187,7 +187,7 @@ static bool uncap_class(const struct evidence *evidence, struct variant *variant
     if (!class_run || !class_run->contract.cap || variant->class_uncapped)
         return false;
     change->setting = "class_cap";
-    reason_set(&change->what, "Lift the cap of %u%% on class %s in the configuration.",
+    reason_set(&change->what, "Remove the cap of %u%% on class %s in the configuration.",
                class_run->contract.cap, class_run->name);
     variant->class_uncapped = true;
     return true;
@@ -202,7 +202,7 @@ static bool uncap_tenant(const struct evidence *evidence, struct variant *varian
     if (!index || !trace->tenants[index - 1].cap || variant->tenant_uncapped)
         return false;
     change->setting = "tenant_cap";
-    reason_set(&change->what, "Lift the cap of %u%% in the rule for tenant %s.",
+    reason_set(&change->what, "Remove the cap of %u%% in the rule for tenant %s.",
                trace->tenants[index - 1].cap, trace->tenants[index - 1].name);
     variant->tenant_uncapped = true;
     return true;
@@ -251,7 +251,7 @@ static bool announce(const struct evidence *evidence, struct variant *variant,
                !has_priorities(variant) ? "it can go before the queues with longer periods or none"
                : is_preemptible(evidence, variant, rival_of(evidence))
                    ? "the GPU can switch to its context before each one arrives"
-                   : "lower work can clear the way");
+                   : "gpuarb can keep the GPU free for each one");
     variant->contract.period_ns = period_ns;
     return true;
 }
@@ -284,7 +284,7 @@ static bool poll_busily(const struct evidence *evidence, struct variant *variant
         return false;
     change->setting = "busy_poll";
     set_options(change, "--busy-poll");
-    reason_set(&change->what, "Nobody then has to be woken, at the price of spinning CPUs.");
+    reason_set(&change->what, "Threads then spin instead of sleeping, which costs CPU time.");
     variant->contract.busy_poll = true;
     return true;
 }
@@ -318,7 +318,7 @@ static bool partition(const struct evidence *evidence, struct variant *variant,
         return false;
     change->setting = "exclusive";
     set_options(change, "--cus %u --exclusive", cus);
-    reason_set(&change->what, "No other queue's launch is then in its way.");
+    reason_set(&change->what, "Other queues then cannot use its compute units.");
     contract->cu_count = cus;
     contract->exclusive = true;
     return true;

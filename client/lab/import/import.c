@@ -22,8 +22,9 @@ enum {
 static const struct command_option options[] = {
     [OPTION_OUTPUT] = { "output", "TRACE", "the trace to write (-: standard output)" },
     [OPTION_COST] = { "cost", "TIME",
-                      "the GPU time of an arrival; add ,TASK=TIME for a task's own" },
-    [OPTION_GAP] = { "gap", "TIME", "a stream that is idle this long starts a new job (50us)" },
+                      "the GPU time of each request; add ,TASK=TIME to set it for one task" },
+    [OPTION_GAP] = { "gap", "TIME",
+                     "a stream that is idle this long starts a new job (default: 50us)" },
     [OPTION_FOR] = { "for", "TIME", "keep only the jobs released within this time" },
     [OPTION_DEVICE] = { "device", "N", "keep only this device, by its number in the file" },
     [OPTION_NAME] = { "name", "NAME", "start each queue's name with this" },

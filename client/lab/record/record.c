@@ -22,9 +22,11 @@ enum {
 static const struct command_option options[] = {
     [OPTION_OUTPUT] = { "output", "TRACE", "the file to write (-: standard output)" },
     [OPTION_FOR] = { "for", "TIME", "stop after this long (default: when interrupted)" },
-    [OPTION_LAST] = { "last", "TIME", "take what has just happened, from the flight recorder" },
+    [OPTION_LAST] = { "last", "TIME",
+                      "take the jobs of this recent time from the daemon's flight recorder" },
     [OPTION_LOOPS] = { "loops", "HOW",
-                       "auto; open: clients keep time; closed: they await results" },
+                       "auto, open (jobs come at fixed times) or closed (each waits for the "
+                       "last)" },
 };
 
 struct record_settings {
@@ -135,7 +137,7 @@ static void print_summary(const struct recording_reader *recording,
     if (json)
         print_json(exporter, settings->path);
     else if (exporter->jobs == 0)
-        notice("no job that you may see ended in that time");
+        notice("no job ended in that time, among those that you may see");
     else
         notice("recorded %" PRIu64 " job%s of %zu queue%s over %s", exporter->jobs,
                exporter->jobs == 1 ? "" : "s", queues, queues == 1 ? "" : "s",
@@ -184,7 +186,7 @@ static int run_record(const struct invocation *invocation, struct reason *why)
 
 const struct command record_command = {
     .name = "record",
-    .summary = "write the daemon's jobs to a trace, from now on or from just before",
+    .summary = "write the daemon's coming or recent jobs to a trace",
     .options = options,
     .option_count = ARRAY_SIZE(options),
     .examples = "  gpuarbctl record -o stall.jsonl --last 10s\n"

@@ -295,7 +295,7 @@ int live_run_check_tenants(const struct trace *trace, struct reason *why)
             !*tenant->user)
             continue;
         reason_set(why,
-                   "tenant \"%s\": a live replay is all one tenant, so it cannot honour a "
+                   "tenant \"%s\": a live replay runs as one tenant, so it cannot honour a "
                    "tenant's weight, cap or other terms; use --simulate, or give them to queues",
                    tenant->name);
         if (!trace->header.origin)
@@ -311,8 +311,8 @@ int live_run_check_tenants(const struct trace *trace, struct reason *why)
         notice(
             "a live replay cannot honour a class's minimum; use --simulate, or give queues a min");
     if (several)
-        notice("a live replay is all one tenant: each of the trace's gets a worker of its own, but "
-               "no share of its own");
+        notice("a live replay runs as one tenant: each tenant of the trace gets its own worker, "
+               "but not its own share");
     if (has_two_runs)
         notice(
             "a live replay cannot honour the class_run of a queue that has a run; use --simulate");

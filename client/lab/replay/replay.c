@@ -31,18 +31,21 @@ enum {
 
 static const struct command_option options[] = {
     [OPTION_SIMULATE] = { "simulate", NULL, "play on a model of a GPU, with no daemon" },
-    [OPTION_IDEAL] = { "ideal", NULL, "with --simulate: a machine with no overheads" },
+    [OPTION_IDEAL] = { "ideal", NULL, "with --simulate, model a machine with no overheads" },
     [OPTION_POLICY] = { "policy", "LIST", "one, or several with commas, of:" POLICY_WORDS },
-    [OPTION_SET] = { "set", "QUEUE:TERMS", "change a contract: camera:priority=50,deadline=5ms",
+    [OPTION_SET] = { "set", "QUEUE:TERMS",
+                     "change a queue's settings, such as camera:priority=50,deadline=5ms",
                      .repeats = true },
     [OPTION_SPEED] = { "speed", "FACTOR", "release jobs this many times as fast" },
     [OPTION_FOR] = { "for", "TIME", "repeat or cut each trace, so that all last this long" },
-    [OPTION_OUTPUT] = { "output", "TRACE", "write the run as a trace with receipts, for report" },
+    [OPTION_OUTPUT] = { "output", "TRACE", "write the results as a trace, for `gpuarbctl report`" },
     [OPTION_CSV] = { "csv", "FILE", "write a row for each job (-: in place of the summary)" },
     [OPTION_BACKEND] = { "backend", "NAME", "auto, hip, cuda or cpu" },
     [OPTION_PRIVATE] = { "private", NULL, "start a private gpuarbd even if one is running" },
-    [OPTION_CONFIG] = { "config", "FILE", "gpuarbd's config; live, it implies --private" },
-    [OPTION_MAX_WAITING] = { "max-waiting", "N", "keep at most N jobs in the daemon (32768)" },
+    [OPTION_CONFIG] = { "config", "FILE",
+                        "gpuarbd's configuration; implies --private unless simulating" },
+    [OPTION_MAX_WAITING] = { "max-waiting", "N",
+                             "keep at most N jobs in the daemon (default: 32768)" },
 };
 
 struct replay {

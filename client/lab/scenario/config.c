@@ -82,8 +82,7 @@ static int read_entry(struct scenario_entry *entry, const cJSON *object, struct 
     if (r == 0)
         r = work_read(&entry->work, entry->filename, why);
     if (r == 0 && mask && entry->work.workload == &dummy_lock_gpu_workload) {
-        notice(
-            "passing over the compute_unit_mask of dummy_lock_gpu, which takes the whole device");
+        notice("ignoring the compute_unit_mask of dummy_lock_gpu, which takes the whole device");
         entry->mask = (struct written_mask){ 0 };
     }
     return r;

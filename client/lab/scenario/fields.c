@@ -67,8 +67,7 @@ static int check_key(const char *key, const struct json_field *fields, size_t co
         if (!starts_with(key, fields[i].key))
             continue;
         if (strcmp(key, fields[i].key) != 0)
-            notice("passing over the key %s, which is not \"%s\"", text_quote(key).text,
-                   fields[i].key);
+            notice("ignoring the key %s, which is not \"%s\"", text_quote(key).text, fields[i].key);
         return 0;
     }
     if (guess.best)

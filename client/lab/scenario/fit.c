@@ -129,8 +129,8 @@ int fit_masks(struct scenario_config *config, const struct gpuarb_device *device
     for (size_t i = 0; r == 0 && i < config->entry_count; i++)
         split |= splits_a_group(&config->entries[i].cus, device);
     if (r == 0 && !rescale && longest && longest != cus)
-        notice("the masks spell out %u CUs, and this device has %u%s; --fit would scale them",
-               longest, cus, longest < cus ? ", so the rest stay on" : "");
+        notice("the masks describe %u CUs, and this device has %u%s; --fit would scale them",
+               longest, cus, longest < cus ? ", so the other CUs stay enabled" : "");
     if (split && cus == device->cus)
         notice("this device grants CUs in groups of %u, so the masks are rounded",
                device->cu_granule);

@@ -20,7 +20,8 @@ enum {
 };
 
 static const struct command_option options[] = {
-    [OPTION_FIT] = { "fit", NULL, "scale CU masks to this device, and work to a CPU" },
+    [OPTION_FIT] = { "fit", NULL,
+                     "scale the CU masks to this device, and shorten the work on a CPU" },
     [OPTION_FOR] = { "for", "TIME", "start no iteration later than this after the last release" },
     [OPTION_OUTPUT] = { "output", "TRACE", "where the trace goes; by default, beside the logs" },
     [OPTION_POLICY] = { "policy", "NAME", "one of:" POLICY_WORDS },

@@ -135,8 +135,8 @@ static bool take_message(struct supervisor *supervisor, size_t i)
     else if (r != -EAGAIN)
         close_pipe(&supervisor->pipes[i]);
     if (r < 0 && r != -EAGAIN && r != -EPIPE)
-        scenario_results_fail(supervisor->results, r, "cannot hear from plugins[%zu]: %s", i,
-                              strerror(-r));
+        scenario_results_fail(supervisor->results, r, "cannot read the results of plugins[%zu]: %s",
+                              i, strerror(-r));
     return r == 0;
 }
 

@@ -232,8 +232,7 @@ void trace_warn(const struct trace *trace, const char *name, FILE *out)
 
     if (what.text[0])
         warn(out, &what);
-    reason_set(&what, "%s (%zu passed over)", trace->first_unknown_record.text,
-               trace->unknown_records);
+    reason_set(&what, "%s (%zu ignored)", trace->first_unknown_record.text, trace->unknown_records);
     if (trace->unknown_records)
         warn(out, &what);
     reason_set(&what, "%.160s: the recorder dropped %" PRIu64 " jobs", name, trace->dropped);
