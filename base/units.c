@@ -52,6 +52,11 @@ static const struct unit_system sizes = {
                                           { "MB", 1000000, true },
                                           { "GB", 1000000000, true },
                                           { "TB", 1000000000000, true },
+                                          /* Kubernetes writes the binary units so. */
+                                          { "Ki", KIB, true },
+                                          { "Mi", MIB, true },
+                                          { "Gi", GIB, true },
+                                          { "Ti", 1024 * GIB, true },
                                           { 0 } },
 };
 

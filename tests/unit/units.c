@@ -55,6 +55,10 @@ TEST(sizes_are_exact)
     assert_int_equal(parsed(parse_bytes, "1.5 GiB"), 1536 * MIB);
     assert_int_equal(parsed(parse_bytes, "0.0009765625KiB"), 1);
     assert_int_equal(parsed(parse_bytes, "2.5kB"), 2500);
+    assert_int_equal(parsed(parse_bytes, "3Ki"), 3 * KIB);
+    assert_int_equal(parsed(parse_bytes, "500Mi"), 500 * MIB);
+    assert_int_equal(parsed(parse_bytes, "20Gi"), 20 * GIB);
+    assert_int_equal(parsed(parse_bytes, "0.5Ti"), 512 * GIB);
 }
 
 TEST(bad_sizes_are_refused)
