@@ -346,14 +346,19 @@ static int unknown_key(const char *key, const struct json_field *fields, size_t 
 {
     struct guess guess = { .word = key };
     struct reason known = { "" };
+    size_t listed = 0;
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         guess_consider(&guess, fields[i].key);
-        append_to_list(&known, fields[i].key);
-    }
     if (guess.best)
         return fail(why, -EINVAL, "unknown key %s: did you mean \"%s\"?", text_quote(key).text,
                     guess.best);
+
+    /* The rest of the message is for the file, the line and the key. A longer one would be cut. */
+    while (listed < count && strlen(known.text) < sizeof(known.text) / 2)
+        append_to_list(&known, fields[listed++].key);
+    if (listed < count)
+        reason_set(&known, "%s and %zu more", known.text, count - listed);
     return fail(why, -EINVAL, "unknown key %s: the keys are %s", text_quote(key).text, known.text);
 }
 

@@ -122,6 +122,19 @@ TEST(wrong_values_are_named)
     refused("{\"list\": {}}", "expected an array, not an object");
 }
 
+TEST(a_long_list_of_keys_says_how_many_it_omits)
+{
+    cJSON *object = cJSON_Parse("{\"x\": 1}");
+    struct json_field fields[30];
+    struct reason why;
+
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        fields[i] = (struct json_field){ .key = "fourteen_bytes" };
+    assert_int_equal(json_read_object(object, fields, ARRAY_SIZE(fields), &why), -EINVAL);
+    assert_contains(why.text, ", fourteen_bytes and 21 more");
+    cJSON_Delete(object);
+}
+
 TEST(wrong_keys_are_named)
 {
     const cJSON *value;
@@ -173,9 +186,13 @@ TEST(nesting_is_bounded)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_type_is_read),         cmocka_unit_test(integers_are_exact),
-        cmocka_unit_test(wrong_values_are_named),     cmocka_unit_test(wrong_keys_are_named),
-        cmocka_unit_test(broken_text_gives_its_line), cmocka_unit_test(every_truncation_is_refused),
+        cmocka_unit_test(every_type_is_read),
+        cmocka_unit_test(integers_are_exact),
+        cmocka_unit_test(wrong_values_are_named),
+        cmocka_unit_test(wrong_keys_are_named),
+        cmocka_unit_test(a_long_list_of_keys_says_how_many_it_omits),
+        cmocka_unit_test(broken_text_gives_its_line),
+        cmocka_unit_test(every_truncation_is_refused),
         cmocka_unit_test(nesting_is_bounded),
     };
 
