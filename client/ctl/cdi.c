@@ -1,4 +1,5 @@
 /* `gpuarbctl cdi` writes a Container Device Interface spec, with a device for each class. */
+#include "base/folder.h"
 #include "base/json_writer.h"
 #include "base/output_file.h"
 #include "client/common/container_mounts.h"
@@ -91,6 +92,8 @@ static int write_spec(const Gpuarb__Status *status, const char *path, struct rea
         r = gate_path("", gate_folder, why);
     if (r == 0)
         r = gate_path(PRELOAD_LIST_FILE, preload_list, why);
+    if (r == 0 && path) /* the engines read /etc/cdi, but do not create it */
+        r = folder_make_for(path, why);
     if (r == 0)
         r = output_file_open(&file, path ? path : "-", why);
     if (r != 0)
@@ -117,7 +120,7 @@ const struct command cdi_command = {
     .summary = "write a CDI spec, with which a container engine offers each class as a device",
     .options = options,
     .option_count = ARRAY_SIZE(options),
-    .examples = "  sudo mkdir -p /etc/cdi && sudo gpuarbctl cdi -o /etc/cdi/gpuarb.json\n"
+    .examples = "  sudo gpuarbctl cdi -o /etc/cdi/gpuarb.json\n"
                 "  sudo podman run --device gpuarb.io/class=serving IMAGE\n",
     .run = run_cdi,
 };

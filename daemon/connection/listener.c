@@ -1,7 +1,6 @@
 #include "daemon/connection/listener.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/closer.h"
+#include "base/folder.h"
 #include "daemon/connection/transport.h"
 #include "daemon/state/process.h"
 
@@ -149,15 +149,14 @@ static int bind_and_listen(struct listener *listener, const struct sockaddr_un *
  */
 static int create_socket(struct listener *listener, struct reason *why)
 {
-    char folder[PATH_MAX], lock_path[PATH_MAX + sizeof(".lock")];
+    char lock_path[PATH_MAX + sizeof(".lock")];
     struct sockaddr_un address;
     int lock, fd, r = socket_address(&address, listener->path, why);
 
+    if (r == 0)
+        r = folder_make_for(listener->path, why);
     if (r < 0)
         return r;
-    snprintf(folder, sizeof(folder), "%s", listener->path);
-    if (mkdir(dirname(folder), 0755) < 0 && errno != EEXIST)
-        return fail_errno(why, "cannot make the folder of %s", listener->path);
     snprintf(lock_path, sizeof(lock_path), "%s.lock", listener->path);
     lock = take_lock(lock_path, listener->path, why);
     if (lock < 0)

@@ -132,6 +132,10 @@ class PodmanTest(EngineChecks, unittest.TestCase):
                                          "--env=GPUARB_CONTRACT=class=serving,priority=50"))
         self.assertEqual((queue["class"], queue["asked"]["priority"]), ("batch", -10))
 
+    def test_the_spec_can_go_into_a_folder_that_is_missing(self):
+        run("gpuarbctl", "cdi", "-o", "/run/missing/gpuarb.json")
+        self.assertEqual(Path("/run/missing/gpuarb.json").read_text(), run("gpuarbctl", "cdi"))
+
     def test_the_vendors_device_is_there_too(self):
         run(*self.container("batch"), "test", "-c", "/dev/gpu")
 
