@@ -136,6 +136,7 @@ static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reas
 {
     static const struct column columns[] = {
         { .heading = "TENANT" },
+        { "POD", .optional = true },
         { "DEVICE", .right = true },
         { "WEIGHT", .right = true },
         { "CAP", .right = true, .optional = true },
@@ -159,6 +160,8 @@ static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reas
             if (!has_run_anything(totals))
                 continue;
             table_add(&table, "%s", tenant->name);
+            table_add(&table, "%s%s%s", tenant->pod_namespace, *tenant->pod ? "/" : "",
+                      tenant->pod);
             add_count(&table, totals->device);
             add_count(&table, tenant->weight);
             status_add_term(&table, &contract_terms[TERM_CAP], tenant->cap);
