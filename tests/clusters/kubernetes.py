@@ -17,6 +17,7 @@ from tests.clusters.rig import PROGRAMS, run, wait_for, write
 from tests.python_tests import ROOT
 
 GPUARB_IMAGE = "localhost/gpuarb:1"
+CHART = ROOT / "configs/kubernetes/chart"
 GATE = "/usr/local/lib/gpuarb"
 RESTRICTED = {"runAsUser": 1000, "runAsNonRoot": True, "allowPrivilegeEscalation": False,
               "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]},
@@ -36,17 +37,16 @@ def make_images():
             kube_cluster.make_image(GPUARB_IMAGE, gpuarb, f"LD_LIBRARY_PATH={PROGRAMS}")]
 
 
-def install_chart(classes):
+def install_chart(classes, **values):
     write("/run/values.json", {"image": GPUARB_IMAGE,
-                               "config": {"backend": "cuda", "classes": classes}})
-    run("helm", "upgrade", "--install", "gpuarb", ROOT / "configs/kubernetes/chart",
-        "--namespace=kube-system", "--values=/run/values.json",
-        f"--kubeconfig={kube_cluster.KUBECONFIG}")
+                               "config": {"backend": "cuda", "classes": classes}, **values})
+    run("helm", "upgrade", "--install", "gpuarb", CHART, "--namespace=kube-system",
+        "--values=/run/values.json", f"--kubeconfig={kube_cluster.KUBECONFIG}")
 
 
 def chart_ctl(*arguments):
-    return kubectl("exec", "--namespace=kube-system", "daemonset/gpuarb", "--container=gpuarbd",
-                   "--", "gpuarbctl", *arguments)
+    return kubectl("exec", "--namespace=kube-system", "daemonset/gpuarb", "--", "gpuarbctl",
+                   *arguments)
 
 
 def start_plugin(node):
@@ -144,13 +144,25 @@ class Classes(ClassChecks, Cluster):
         self.assertEqual(queue["asked"]["priority"], CLASSES["batch"]["priority"])
         self.assertIn("/lib/own.so", self.node2.run("cat", f"/proc/{queue['pid']}/maps"))
 
-    def test_every_metric_of_a_pod_names_it(self):
+    def test_status_and_every_metric_of_a_pod_name_it(self):
         self.gated_program(self.trainer)
+        wait_for(lambda: f" prod/{self.trainer.name} " in self.daemon.ctl("status"))
         self.assertEqual(self.start("batch", "memory").ask("gpu 0; linear 1"), 0)
         samples = re.findall('.*tenant="pod:.*', self.daemon.ctl("metrics"))
         self.assertEqual([line for line in samples if 'namespace="prod",pod="' not in line], [])
         for subject in "tenant", "queue", "gate":
             self.assertRegex("\n".join(samples), f'gpuarb_{subject}_.*pod="{self.trainer.name}"')
+
+
+class Chart(unittest.TestCase):
+    def test_values_that_would_give_no_pod_a_slot_are_refused(self):
+        for classes, values, message in (
+                (CLASSES, {"image": ""}, "set image"),
+                (CLASSES, {"runtimeClassName": "absent"}, 'no RuntimeClass "absent"'),
+                ({"batch": {"priority": -10}}, {}, "no class in config.classes has slots"),
+                ([{"name": "batch", "slots": 1}], {}, "config.classes")):
+            with self.assertRaisesRegex(AssertionError, message):
+                install_chart(classes, **values)
 
 
 class Placement(Cluster):
@@ -231,12 +243,18 @@ class TheGuide(Cluster):
 
     def test_the_guide(self):
         create("RuntimeClass", "nvidia", apiVersion="node.k8s.io/v1", handler="runc")
+        shutil.copytree(CHART, "/usr/share/gpuarb-kubernetes/chart", dirs_exist_ok=True)
         output = rig.follow_guide(
             "kubernetes", "env", f"KUBECONFIG={kube_cluster.KUBECONFIG}", replacements={
                 "REGISTRY/gpuarb:0.1.0": GPUARB_IMAGE, "IMAGE": APP_IMAGE, "GiB": "MiB"})
+        self.assertIn("gpuarb.io/serving: 1", output)  # from the chart's notes
         self.assertRegex(output, r"serving +\d+ +2 +50 +- +20.0 MiB")
         wait_for_slots(self.node1, {"gpuarb.io/serving": "4", "gpuarb.io/batch": "6"})
-        wait_for(lambda: get("pod/server")["status"]["phase"] == "Running")
+        self.assertEqual(get("pod/server")["status"]["phase"], "Running")
+        self.assertEqual(get("--namespace=lab", "quota/slots")["spec"]["hard"],
+                         {"requests.gpuarb.io/serving": "0", "requests.gpuarb.io/batch": "4"})
+        self.assertEqual(get("--namespace=kube-system", "daemonsets")["items"], [])
+        get("validatingadmissionpolicy/gpuarb-one-slot")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ config: {}
 # false installs only the admission policy, for nodes that run gpuarb from its packages.
 daemonSet: true
 
-# The nodes that have GPUs for gpuarb.
+# The nodes that have GPUs for gpuarb. Helm adds the labels that you give to this label.
 nodeSelector:
   gpuarb.io/node: "true"
 tolerations: []

@@ -1,6 +1,6 @@
 {{- if .Values.daemonSet }}
-{{- $image := required "set image to the image that you built from the Containerfile" .Values.image }}
-{{- $_ := required "set config.classes, and give each class its slots" .Values.config.classes }}
+{{- include "gpuarb.checkValues" . }}
+{{- $image := .Values.image }}
 {{- $gate := printf "%s/gate" .Values.hostFolder }}
 apiVersion: v1
 kind: ConfigMap
@@ -22,6 +22,7 @@ spec:
     metadata:
       labels: *labels
       annotations:
+        kubectl.kubernetes.io/default-container: gpuarbd
         # A new configuration replaces the pods, one node at a time.
         gpuarb.io/config: {{ toJson .Values.config | sha256sum | quote }}
     spec:
