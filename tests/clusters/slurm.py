@@ -11,7 +11,8 @@ from tests.clusters import rig
 from tests.clusters.class_checks import CLASSES, OUT_OF_MEMORY, ClassChecks
 from tests.clusters.rig import PROGRAMS, Program, run, start_service, wait_for, write
 from tests.clusters.users import UID, USER, assert_path_is_closed
-from tests.python_tests import BUILD
+from tests.manual import pages
+from tests.python_tests import BUILD, ROOT
 
 PLUGIN = Path("/usr/local/lib/gpuarb/spank_gpuarb.so")
 BUILT = (BUILD / "lib/gpuarb" / PLUGIN.name).exists()
@@ -19,12 +20,14 @@ GATE = str(PLUGIN.with_name("libgpuarb-gate.so"))
 FACTS = Path("/run/gpuarb-slurm")
 SHARD_MIB = 256
 RULES = [
-    {"engine": "slurm", "qos": "urgent", "class": "serving"},
+    {"engine": "slurm", "qos": "gold", "class": "serving"},
     {"engine": "slurm", "partition": "inter*", "class": "interactive"},
     {"engine": "slurm", "class": "batch"},
     {"user": "*", "class": "batch"},
 ]
-SLURM_CONF = """
+GUIDES_SETTINGS, = (block.text for block in pages.blocks(ROOT / "docs/guides/slurm.md")
+                    if block.language == "ini")
+SLURM_CONF = f"""
 ClusterName=test
 SlurmctldHost=node1(127.0.0.1)
 SlurmUser=root
@@ -32,17 +35,14 @@ StateSaveLocation=/var/spool
 SlurmdSpoolDir=/var/spool/slurmd
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageEnforce=qos
-ProctrackType=proctrack/cgroup
-TaskPlugin=task/cgroup
 MpiDefault=none
 MailProg=/bin/true
 PropagateResourceLimits=NONE
-SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
-GresTypes=gpu,shard
-NodeName=node1 NodeAddr=127.0.0.1 CPUs=16 Gres=gpu:2,shard:8
+NodeName=DEFAULT CPUs=16
+{GUIDES_SETTINGS}
 PartitionName=main Nodes=node1 Default=YES
 PartitionName=interactive Nodes=node1
 """
@@ -60,8 +60,8 @@ def start_accounting():
     os.chmod("/etc/slurm/slurmdbd.conf", 0o600)
     start_service("slurmdbd", "slurmdbd", "-D")
     wait_for(lambda: "normal" in run("sacctmgr", "show", "qos"))
-    for entity in "cluster test", "qos urgent", "account lab", \
-                  "user nobody account=lab qos=normal,urgent":
+    for entity in "cluster test", "qos gold", "account lab", \
+                  "user nobody account=lab qos=normal,gold":
         run("sacctmgr", "--immediate", "add", *entity.split())
 
 
@@ -98,7 +98,7 @@ def as_user(*command):
 @unittest.skipUnless(BUILT, "the plugin needs Slurm's headers")
 class SlurmTest(ClassChecks, unittest.TestCase):
     def launch(self, class_name, program):
-        qos = {"serving": "urgent", "batch": "normal"}[class_name]
+        qos = {"serving": "gold", "batch": "normal"}[class_name]
         return Program(*USER, "srun", f"--qos={qos}", "--gres=shard:1", PROGRAMS / program)
 
     def submit(self, *command):
@@ -115,11 +115,14 @@ class SlurmTest(ClassChecks, unittest.TestCase):
         return queue
 
     def test_the_guide(self):
+        self.addCleanup(self.daemon.ctl, "reload")
+        self.addCleanup(write, rig.CONFIG, rig.CONFIG.read_text())
+        write("/etc/sudoers", "nobody ALL=(ALL) NOPASSWD: ALL\n")
         write("/run/launch", f"echo 'plain 100; sync' | {PROGRAMS}/program >/dev/null &&\n"
                              "echo $1 $SLURM_JOB_ID")
         jobs = dict(line.split() for line in rig.follow_guide(
-            "slurm", *USER, replacements={"python ": "sh /run/launch "}).splitlines()
-            if re.fullmatch(r"\w+\.py \d+", line))
+            "slurm", *USER, "env", "USER=nobody", replacements={"python3 ": "sh /run/launch "}
+        ).splitlines() if re.fullmatch(r"\w+\.py \d+", line))
         usage = self.daemon.ctl("usage", "--by=tenant,class", "--csv")
         self.assertIn(f"job:{jobs['train.py']}:{UID},batch,", usage)
         self.assertIn(f"job:{jobs['serve.py']}:{UID},serving,", usage)
@@ -184,7 +187,7 @@ class SlurmTest(ClassChecks, unittest.TestCase):
                 as_user(command, f"--gpu-priority={value}", job)
 
     def test_a_job_gets_no_better_class_from_variables(self):
-        queue = self.queue_of("salloc", "--quiet", "srun", "env", "SLURM_JOB_QOS=urgent",
+        queue = self.queue_of("salloc", "--quiet", "srun", "env", "SLURM_JOB_QOS=gold",
                               "SLURM_JOB_PARTITION=interactive", "GPUARB_RUN=",
                               "GPUARB_CONTRACT=class=serving,priority=50")
         self.assertEqual((queue["class"], queue["asked"]["priority"]), ("batch", -10))
@@ -198,7 +201,7 @@ class SlurmTest(ClassChecks, unittest.TestCase):
     def test_a_job_can_reach_no_class_socket_and_cannot_change_its_facts(self):
         assert_path_is_closed(self, "srun", "--quiet")
         with self.assertRaisesRegex(AssertionError, "Permission denied"):
-            as_user("srun", "sh", "-c", f"echo qos urgent >{FACTS}/$SLURM_JOB_ID")
+            as_user("srun", "sh", "-c", f"echo qos gold >{FACTS}/$SLURM_JOB_ID")
 
 
 if __name__ == "__main__":
