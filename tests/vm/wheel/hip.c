@@ -14,11 +14,10 @@ HIP_STREAM_FUNCTIONS(DECLARE)
 int hipGetStreamDeviceId(hip_stream stream);
 hip_error hipGraphLaunch(void *graph, hip_stream stream);
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the macro defines a function. */
 #define SUCCEEDS(name, parameters, effect)                                                         \
     hip_error name parameters                                                                      \
     {                                                                                              \
-        return effect, HIP_OK;                                                                     \
+        return (effect), HIP_OK;                                                                   \
     }
 
 /* clang-format off */
