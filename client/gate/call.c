@@ -172,6 +172,16 @@ static void abandon_call(void *call)
     cancellation_restore(cancel_state);
 }
 
+/*
+ * Whether the gate acts on the call only if it fails. A framework makes dozens of such calls for
+ * each request, so they skip everything else.
+ */
+static bool only_passes(const struct hooked_call *call)
+{
+    return call->action == CALL_PASS && !call->extension && !call->asks_for_room &&
+           !call->hook->library->guard;
+}
+
 /* The real function runs with the program's own cancellation state, as it would natively. */
 void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
 {
@@ -183,9 +193,13 @@ void *call_begin(struct hooked_call *call, struct hook *hook, void *real)
     call->nested = gate_entered;
     if (call->nested)
         return hook_nested(hook);
-    cancel_state = cancellation_defer();
     gate_entered = true;
+    if (only_passes(call)) {
+        _pthread_cleanup_push(&call->cleanup, abandon_call, call);
+        return real;
+    }
 
+    cancel_state = cancellation_defer();
     if (guard)
         guard->await(call);
     call->answered = call->extension && !call->extension->begin(call);
@@ -222,8 +236,12 @@ bool call_end(struct hooked_call *call)
 
     if (call->nested)
         return false;
-    cancel_state = cancellation_defer();
     _pthread_cleanup_pop(&call->cleanup, false);
+    if (call->result == 0 && only_passes(call)) {
+        gate_entered = false;
+        return false;
+    }
+    cancel_state = cancellation_defer();
     more = finish_call(call, call->result);
     cancellation_restore(cancel_state);
     return more;

@@ -118,7 +118,6 @@ static inline __attribute__((always_inline)) bool streak_enter(const struct hook
     streak.log[streak.length].shape = shape;
     streak.log[streak.length++].ticks = streak_ticks();
     streak.launches[kind]++;
-    atomic_fetch_add_explicit(&streak.page->launches[kind], 1, memory_order_relaxed);
     atomic_store_explicit(&streak.phase, STREAK_CALLING, memory_order_release);
     return true;
 }

@@ -227,27 +227,31 @@ def measure_min_saturated(run: Run, row: str) -> None:
                 lambda setup: minimums.measure_saturated(setup, TRAINER, run.solo[TRAINER]))
 
 
-def report_overhead(run: Run, name: str, variant: str, role: Role, workload: str) -> None:
+def report_overhead(run: Run, name: str, variant: str, role: Role, workload: str, goal: Goal,
+                    idlers: int = 0) -> None:
     """A gated and a native program take turns, so that the host's changing speed affects both."""
     with report.attempt(name), run.harness.setup(Sharing.GPUARB) as setup:
-        programs = setup.load((role, workload), (Role.UNMANAGED, workload))
+        programs = setup.load((Role.UNMANAGED, workload), *[(role, workload)] * (1 + idlers))[:2]
         turns = [[trials.solo_rate(program, SOLO_TURN_S) for program in programs]
                  for _ in range(SOLO_TURNS)]
-        gated, native = map(statistics.median, zip(*turns))
-        report.figure(name, variant, "/s", gated, native, Goal(at_least=0.98))
+        native, gated = map(statistics.median, zip(*turns))
+        report.figure(name, variant, "/s", gated, native, goal)
 
 
 def measure_solo(run: Run, row: str) -> None:
     """What the gate costs a program that has no rival."""
-    report_overhead(run, "training", "gpuarb", Role.NEIGHBOUR, TRAINER)
-    report_overhead(run, "graph flood", "gpuarb", Role.URGENT, "resnet graph")
-    report_overhead(run, "eager flood", "gpuarb", Role.URGENT, "resnet eager")
+    goal = Goal(at_least=0.99)
+    report_overhead(run, "training", "gpuarb", Role.NEIGHBOUR, TRAINER, goal)
+    report_overhead(run, "graph flood", "gpuarb", Role.URGENT, "resnet graph", goal)
+    report_overhead(run, "eager flood", "gpuarb", Role.URGENT, "resnet eager", goal)
+    report_overhead(run, "eager flood", "idle equal", Role.URGENT, "resnet eager", NO_GOAL, idlers=1)
 
 
 def measure_memory_solo(run: Run, row: str) -> None:
+    goal = Goal(at_least=0.98)
     for variant, role in ("limited", Role.LIMITED), ("swappable", Role.SWAPPABLE_SERVER):
-        report_overhead(run, "training", variant, role, TRAINER)
-        report_overhead(run, "eager flood", variant, role, "resnet eager")
+        report_overhead(run, "training", variant, role, TRAINER, goal)
+        report_overhead(run, "eager flood", variant, role, "resnet eager", goal)
 
 
 PAIRS = {
