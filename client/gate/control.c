@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include "base/timeslice.h"
-#include "client/common/protocol_client.h"
 #include "client/gate/connection.h"
-#include "client/gate/settings.h"
+#include "client/gate/rejoin.h"
 
 /* Field numbers in gpuarb.proto. */
 enum {
@@ -109,8 +108,9 @@ static bool sync_with_gate(struct slice_control *control, struct slice_settings 
  * Applies the daemon's settings until it goes away. The slice is set on every pass, which makes no
  * driver call unless the slice has changed or the program has a new context.
  */
-static void follow_daemon(struct slice_control *control)
+static void follow_daemon(void *argument)
 {
+    struct slice_control *control = argument;
     struct slice_settings wanted = { .preload_ns = NEVER };
     struct slice_state reported = { .slice_ns = -1 };
 
@@ -124,30 +124,26 @@ static void follow_daemon(struct slice_control *control)
             reported = state;
     } while (await_settings(&control->daemon, &wanted));
     set_slice(control, 0);
-}
 
-static void disconnect(struct slice_control *control)
-{
     protocol_close(&control->daemon);
     gate_lock();
     control->preempts = false;
     gate_unlock();
 }
 
-static _Noreturn void *serve(void *argument)
+static bool join_daemon(void *argument)
 {
     struct slice_control *control = argument;
 
-    gate_enter_thread("gpuarb-slice");
-    for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
-        struct reason unused; /* connection.c warns of a missing daemon */
+    return rejoin_connect(&control->daemon);
+}
 
-        control->daemon.until = clock_now() + JOIN_TIMEOUT_NS;
-        if (protocol_connect(&control->daemon, gate_socket_path(), &unused) != 0)
-            continue;
-        follow_daemon(control);
-        disconnect(control);
-    }
+static void *serve(void *control)
+{
+    static const struct rejoin_steps steps = { "gpuarb-slice", RENEW_EVERY_NS, join_daemon,
+                                               follow_daemon, NULL };
+
+    rejoin_forever(&steps, control, false);
 }
 
 static const struct slice_control *find_control(const char *uuid)

@@ -256,18 +256,19 @@ static void after_retaining_primary(struct memory_call *call)
 {
     struct memory_account *account = call->account;
     uint64_t excess;
-    void *popped;
-    bool is_new;
+    bool is_new = false;
 
     if (!account || !memory_call_succeeded(call))
         return;
     memory_lock();
     account->primary_context = context_made(call);
-    is_new = !account->has_primary_context && call->vendor->push_context(context_made(call)) == 0;
-    if (is_new) {
-        account->has_primary_context = true;
-        count_context(account);
-        call->vendor->pop_context(&popped);
+    if (!account->has_primary_context) {
+        struct context_use use = vendor_use_context(call->vendor, context_made(call));
+
+        account->has_primary_context = is_new = use.is_current;
+        if (is_new)
+            count_context(account);
+        vendor_leave_context(use);
     }
     memory_unlock();
     excess = is_new ? measure_excess(call) : 0;

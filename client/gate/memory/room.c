@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "client/common/protocol_client.h"
 #include "client/gate/connection.h"
 #include "client/gate/hook.h"
 #include "client/gate/memory/memory_call.h"
+#include "client/gate/rejoin.h"
 #include "client/gate/settings.h"
 
 #define EVICTION_POLL_NS MSEC
@@ -78,7 +78,7 @@ static enum room_answer exchange(struct room_channel *channel, const char *uuid,
     uint8_t *end;
 
     daemon->until = clock_now() + JOIN_TIMEOUT_NS;
-    if (!channel->connected && protocol_connect(daemon, gate_socket_path(), &unused) != 0)
+    if (!channel->connected && !rejoin_connect(daemon))
         return ROOM_HAS_NO_DAEMON;
     channel->connected = true;
     end = put_bytes(daemon->packet, ASK_DEVICE, uuid, strlen(uuid));
@@ -116,14 +116,15 @@ void room_pause(enum room_answer answer)
 
 uint64_t room_shortfall(struct memory_account *account, uint64_t bytes)
 {
-    const struct memory_vendor *vendor = account->vendor;
     size_t free_bytes = SIZE_MAX, total;
-    void *popped;
 
     memory_lock();
-    if (account->first_context && vendor->push_context(account->first_context) == CUDA_SUCCESS) {
-        vendor->get_info(&free_bytes, &total);
-        vendor->pop_context(&popped);
+    if (account->first_context) {
+        struct context_use use = vendor_use_context(account->vendor, account->first_context);
+
+        if (use.is_current)
+            account->vendor->get_info(&free_bytes, &total);
+        vendor_leave_context(use);
     }
     memory_unlock();
     return bytes - MIN(bytes, free_bytes);

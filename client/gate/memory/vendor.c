@@ -106,3 +106,19 @@ void vendor_restore_capture(const struct memory_vendor *vendor, unsigned mode)
 {
     vendor->exchange_capture_mode(&mode);
 }
+
+struct context_use vendor_use_context(const struct memory_vendor *vendor, void *context)
+{
+    bool is_current = context && vendor->push_context(context) == CUDA_SUCCESS;
+
+    return (struct context_use){ vendor, is_current, vendor_relax_capture(vendor) };
+}
+
+void vendor_leave_context(struct context_use use)
+{
+    void *popped;
+
+    vendor_restore_capture(use.vendor, use.capture_mode);
+    if (use.is_current)
+        use.vendor->pop_context(&popped);
+}

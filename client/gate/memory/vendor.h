@@ -97,3 +97,13 @@ unsigned vendor_out_of_memory(const struct memory_vendor *vendor);
 /* Between these two, the thread's calls cannot invalidate a graph capture. */
 unsigned vendor_relax_capture(const struct memory_vendor *vendor);
 void vendor_restore_capture(const struct memory_vendor *vendor, unsigned mode);
+
+struct context_use {
+    const struct memory_vendor *vendor;
+    bool is_current; /* false if the context is NULL, or the driver refused it */
+    unsigned capture_mode;
+};
+
+/* Between these two, a CUDA context is current, and the thread cannot invalidate a capture. */
+struct context_use vendor_use_context(const struct memory_vendor *vendor, void *context);
+void vendor_leave_context(struct context_use use);

@@ -89,8 +89,6 @@ CUresult chunk_create(struct chunk *chunk)
 void chunk_destroy(struct chunk *chunk)
 {
     struct swap_gpu *gpu = chunk->gpu;
-    const struct memory_vendor *vendor = gpu->account->vendor;
-    void *popped;
 
     if (chunk->swapped)
         account_set_swapped(gpu->account, gpu->swapped_bytes -= chunk->bytes);
@@ -100,14 +98,11 @@ void chunk_destroy(struct chunk *chunk)
          * The program may free memory from a thread that has another context, or none, and while
          * a graph is being captured.
          */
-        void *context = gpu->account->first_context;
-        bool pushed = context && vendor->push_context(context) == CUDA_SUCCESS;
-        unsigned capture_mode = vendor_relax_capture(vendor);
+        struct context_use use =
+            vendor_use_context(gpu->account->vendor, gpu->account->first_context);
 
         chunk_drop_host(chunk);
-        vendor_restore_capture(vendor, capture_mode);
-        if (pushed)
-            vendor->pop_context(&popped);
+        vendor_leave_context(use);
     }
     list_remove(&chunk->link);
     gpu->bytes -= chunk->bytes;

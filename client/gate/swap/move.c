@@ -29,28 +29,6 @@ struct move {
     atomic_uint failure, finished_threads;
 };
 
-/* The relaxed mode keeps the thread's calls from invalidating a capture of the program's. */
-struct context_use {
-    const struct memory_vendor *vendor;
-    unsigned capture_mode;
-};
-
-static struct context_use use_context(const struct swap_gpu *gpu, void *context)
-{
-    const struct memory_vendor *vendor = gpu->account->vendor;
-
-    vendor->push_context(context);
-    return (struct context_use){ vendor, vendor_relax_capture(vendor) };
-}
-
-static void leave_context(struct context_use use)
-{
-    void *popped;
-
-    vendor_restore_capture(use.vendor, use.capture_mode);
-    use.vendor->pop_context(&popped);
-}
-
 static struct chunk *take_chosen(struct move *move)
 {
     struct list *link = move->next;
@@ -67,7 +45,7 @@ static struct chunk *take_chosen(struct move *move)
 
 static void take_part(struct move *move)
 {
-    struct context_use use = use_context(move->gpu, move->context);
+    struct context_use use = vendor_use_context(move->gpu->account->vendor, move->context);
 
     for (struct chunk *chunk; (chunk = take_chosen(move));) {
         CUresult result = move->step(chunk);
@@ -75,7 +53,7 @@ static void take_part(struct move *move)
         if (result != CUDA_SUCCESS)
             move->failure = result;
     }
-    leave_context(use);
+    vendor_leave_context(use);
     move->finished_threads++;
 }
 
@@ -223,9 +201,9 @@ bool move_add_spare(struct swap_gpu *gpu, uint64_t bytes, uint64_t host_limit)
         host_buffer_free(buffer, size);
         return true;
     }
-    use = use_context(gpu, gpu->account->first_context);
+    use = vendor_use_context(gpu->account->vendor, gpu->account->first_context);
     chunk_adopt_host(chunk, buffer);
-    leave_context(use);
+    vendor_leave_context(use);
     return true;
 }
 
@@ -233,10 +211,11 @@ bool move_drop_spare(struct swap_gpu *gpu)
 {
     list_for_each (chunk, &gpu->chunks, struct chunk, link) {
         if (chunk->host && !chunk->swapped) {
-            struct context_use use = use_context(gpu, gpu->account->first_context);
+            struct context_use use =
+                vendor_use_context(gpu->account->vendor, gpu->account->first_context);
 
             chunk_drop_host(chunk);
-            leave_context(use);
+            vendor_leave_context(use);
             return true;
         }
     }

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/common/protocol_client.h"
 #include "client/gate/connection.h"
 #include "client/gate/memory/room.h"
+#include "client/gate/rejoin.h"
 #include "client/gate/swap/eviction.h"
 #include "client/gate/swap/move.h"
 #include "client/gate/swap/unmovable.h"
@@ -146,19 +146,19 @@ static void set_connected(struct order_channel *channel, bool connected)
     memory_unlock();
 }
 
-static bool join_daemon(struct order_channel *channel)
+static bool join_daemon(void *argument)
 {
-    struct reason unused; /* connection.c warns of a missing daemon */
+    struct order_channel *channel = argument;
 
-    channel->orders.until = clock_now() + JOIN_TIMEOUT_NS;
-    if (protocol_connect(&channel->orders, gate_socket_path(), &unused) == 0)
+    if (rejoin_connect(&channel->orders))
         set_connected(channel, true);
     return channel->connected;
 }
 
 /* An Error in answer to a report changes nothing. */
-static void follow_daemon(struct order_channel *channel)
+static void follow_daemon(void *argument)
 {
+    struct order_channel *channel = argument;
     struct reason unused;
     int r;
 
@@ -172,17 +172,20 @@ static void follow_daemon(struct order_channel *channel)
     protocol_close(&channel->orders);
 }
 
-static _Noreturn void *serve(void *argument)
+/* Spare buffers expire even while there is no daemon. */
+static void tend_without_daemon(void *channel)
 {
+    while (tend(channel))
+        continue;
+}
+
+static void *serve(void *argument)
+{
+    static const struct rejoin_steps steps = { "gpuarb-swap", RENEW_EVERY_NS, join_daemon,
+                                               follow_daemon, tend_without_daemon };
     struct order_channel *channel = argument;
 
-    gate_enter_thread("gpuarb-swap");
-    for (;; sleep_until(clock_now() + RENEW_EVERY_NS)) {
-        if (channel->connected || join_daemon(channel))
-            follow_daemon(channel);
-        while (tend(channel)) /* spare buffers expire with no daemon too */
-            continue;
-    }
+    rejoin_forever(&steps, channel, channel->connected);
 }
 
 /* The first report is made here, so that the first allocation already counts as swappable. */

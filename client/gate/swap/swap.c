@@ -25,14 +25,15 @@ void swap_unlock_contexts(void)
 CUresult swap_await_context(const struct memory_account *account)
 {
     void *context = account->first_context;
+    struct context_use use;
     CUresult result;
 
     if (!context)
         return CUDA_SUCCESS;
     memory_unlock();
-    account->vendor->push_context(context);
+    use = vendor_use_context(account->vendor, context);
     result = account->vendor->synchronize_context();
-    account->vendor->pop_context(&context);
+    vendor_leave_context(use);
     memory_lock();
     return result;
 }
