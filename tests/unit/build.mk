@@ -1,6 +1,9 @@
 $(BUILD)/tests/unit-arbiter $(BUILD)/tests/unit-arbiter_textbook $(BUILD)/tests/unit-invariants: \
 	$(call objects,tests/unit/arbiter/timeline.c)
 $(BUILD)/tests/unit-arbiter_properties: $(call objects,tests/unit/arbiter/model.c)
+$(addprefix $(BUILD)/tests/unit-arbiter_,preemption preempted_time slice_safety): \
+	$(call objects,tests/unit/arbiter/programs.c)
+$(addprefix $(BUILD)/tests/unit-arbiter_,terms own_context): $(call objects,tests/unit/arbiter/queues.c)
 
 # The gate's objects are in no archive, so these tests name the ones that they need.
 $(BUILD)/tests/unit-launch_bound: $(call objects,client/gate/launch_bound.c)
