@@ -2,40 +2,16 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "base/memfd.h"
 #include "base/spin.h"
+#include "daemon/lease/page_link.h"
 #include "daemon/lease/program_runner.h"
 #include "daemon/lease/ranks.h"
-#include "daemon/sched/receipt.h"
-#include "proto/lease_page.h"
 
 enum {
     TENANT_RECORDS_PER_TURN = 64,
-
-    /*
-     * Every decision recomputes the pregrants, so their number is limited. The jobs of a queue that
-     * has no pregrant wait for a grant from the daemon.
-     */
-    PREGRANTS_PER_DEVICE = 64,
-    PREGRANTS_PER_QUEUE = 4,
-};
-
-/* The daemon's side of one page. */
-struct page_link {
-    struct lease_queue *lease;
-    struct page_totals totals;
-    struct list in_queue, in_client, in_polled, in_unposted, in_pregranted;
-    bool corrupt;
-    int64_t active_ns, released_ns;
-
-    /* The daemon's own copies of values in the page, which the program could overwrite. */
-    unsigned seqcount, read;
-    uint64_t daemon_heartbeats, runner_heartbeats;
-    struct grant_state grant_state;
-    char label[LABEL_MAX_BYTES + 1]; /* of the next job to be released */
 };
 
 struct paged_queue {
@@ -50,270 +26,7 @@ static struct list *pages_of(struct lease_queue *lease)
     return &container_of(lease, struct paged_queue, lease)->pages;
 }
 
-static struct page_link *page_of(struct job *job)
-{
-    return container_of(lease_job_of(job)->totals, struct page_link, totals);
-}
-
-static struct client *client_of(const struct page_link *paged)
-{
-    return paged->lease->queue.object.client;
-}
-
-/* Writing to the page */
-
-static void post_later(struct page_link *paged)
-{
-    if (!list_linked(&paged->in_unposted))
-        list_append(&client_of(paged)->daemon->unposted_pages, &paged->in_unposted);
-}
-
-static void send_notice(const struct page_link *paged)
-{
-    lease_word *notice_for = &paged->totals.page->notice_for;
-    uint64_t job = atomic_load(notice_for) ? atomic_exchange(notice_for, 0) : 0;
-
-    if (job)
-        client_send(client_of(paged), REPLY(0, PAGE_NOTICE, .page_notice = job));
-}
-
-static void post(struct page_link *paged)
-{
-    struct lease_page *page = paged->totals.page;
-
-    list_remove(&paged->in_unposted);
-    atomic_store_explicit(&page->seqcount, ++paged->seqcount, memory_order_relaxed);
-    lease_words_store(page->grant_state, &paged->grant_state, sizeof(paged->grant_state));
-    atomic_store(&page->seqcount, ++paged->seqcount); /* ordered before the read of runner_asleep */
-    if (lease_take_flag(&page->runner_asleep))
-        futex_wake(&page->seqcount);
-    send_notice(paged);
-}
-
-static void heartbeat(struct page_link *paged)
-{
-    atomic_store_explicit(&paged->totals.page->daemon_heartbeats, ++paged->daemon_heartbeats,
-                          memory_order_relaxed);
-}
-
-static void send_grant(struct lease_queue *lease, struct job *job)
-{
-    struct page_link *paged = page_of(job);
-
-    (void)lease;
-    if (job->number != paged->grant_state.job)
-        return;
-    paged->grant_state.grant = lease_grant_encode(&job->scheduled.grant);
-    paged->grant_state.grants++;
-    paged->grant_state.preemptions += !job->scheduled.grant.go && job->scheduled.grant.preemptible;
-    post_later(paged);
-}
-
-static void send_end(struct lease_queue *lease, struct job *job)
-{
-    struct page_link *paged = page_of(job);
-
-    if (lease->has_receipts)
-        receipt_send(job, &(Gpuarb__Receipt)GPUARB__RECEIPT__INIT);
-    if (job->number != paged->grant_state.job)
-        return;
-    paged->grant_state.outcome = job->scheduled.outcome;
-    post_later(paged);
-}
-
-static void wake_program(struct lease_queue *lease)
-{
-    list_for_each (paged, pages_of(lease), struct page_link, in_queue)
-        post_later(paged);
-}
-
-/* Pregrants */
-
-static void lose_pregrant(struct page_link *paged)
-{
-    paged->lease->queue.device->pregranted_count -= list_linked(&paged->in_pregranted);
-    list_remove(&paged->in_pregranted);
-    paged->grant_state.pregrant.go = false;
-    atomic_store(&paged->totals.page->alone, false); /* only update_pregrant() keeps it current */
-    post_later(paged);
-}
-
-static int32_t priority_of(const struct page_link *paged)
-{
-    return paged->lease->queue.terms.contract.priority;
-}
-
-/*
- * Lists the queue for pregrants. If the list is full, the queue replaces the least recently used
- * queue whose priority is no higher, if there is one.
- */
-static void seek_pregrant(struct page_link *paged)
-{
-    struct device *device = paged->lease->queue.device;
-
-    if (paged->totals.page - paged->lease->page >= PREGRANTS_PER_QUEUE)
-        return;
-    if (!list_linked(&paged->in_pregranted)) {
-        list_for_each_safe (other, &device->pregranted, struct page_link, in_pregranted)
-            if (device->pregranted_count == PREGRANTS_PER_DEVICE &&
-                priority_of(other) <= priority_of(paged))
-                lose_pregrant(other);
-        if (device->pregranted_count == PREGRANTS_PER_DEVICE)
-            return;
-        device->pregranted_count++;
-    }
-    list_move_to_end(&device->pregranted, &paged->in_pregranted);
-}
-
-static bool has_one_queue(const struct arbiter *arbiter)
-{
-    return arbiter->priorities_in_use == 1 &&
-           arbiter->queues_at[arbiter->top_priority - PRIORITY_MIN] == 1;
-}
-
-static void update_pregrant(struct device *device)
-{
-    int64_t now;
-
-    if (!device->pregranted_count || device->pregrant_as_of == device->arbiter.decisions)
-        return;
-    device->pregrant_as_of = device->arbiter.decisions;
-    now = clock_now();
-    list_for_each (paged, &device->pregranted, struct page_link, in_pregranted) {
-        struct grant grant = arbiter_pregrant(&paged->lease->queue.scheduled, now);
-        struct lease_grant pregrant = lease_grant_encode(&grant);
-
-        if (memcmp(&pregrant, &paged->grant_state.pregrant, sizeof(pregrant)) != 0)
-            post_later(paged);
-        paged->grant_state.pregrant = pregrant;
-        atomic_store_explicit(&paged->totals.page->alone, has_one_queue(&device->arbiter),
-                              memory_order_relaxed);
-    }
-}
-
-void pages_flush(struct daemon *daemon)
-{
-    struct page_link *paged;
-
-    for (size_t i = 0; i < daemon->device_count; i++)
-        update_pregrant(&daemon->devices[i]);
-    while ((paged = list_first(&daemon->unposted_pages, struct page_link, in_unposted)))
-        post(paged);
-}
-
-/* Reading from the page */
-
-static int take_release(struct page_link *paged, const struct lease_record *record)
-{
-    struct grant_state *grant_state = &paged->grant_state;
-    struct client *client = client_of(paged);
-    Gpuarb__Job terms = GPUARB__JOB__INIT;
-    struct reason why;
-    struct job *job;
-    int r;
-
-    if (record->job <= grant_state->job || map_get(&client->jobs, record->job))
-        return -EPROTO;
-    terms.number = record->job;
-    terms.label = paged->label;
-    terms.release_ns = record->released.at_ns;
-    if (record->flags & LEASE_DEADLINE_AT)
-        terms.deadline_at_ns = record->released.deadline_ns;
-    else
-        terms.deadline_ns = record->released.deadline_ns;
-    terms.priority = record->released.priority;
-    if (record->flags & LEASE_OWN_PRIORITY)
-        terms.own_priority_case = GPUARB__JOB__OWN_PRIORITY_PRIORITY;
-    paged->lease->queue.launch_bound = record->flags & LEASE_LAUNCH_BOUND;
-    queue_update_overlap(&paged->lease->queue);
-    arbiter_note_waits(&paged->lease->queue.scheduled,
-                       record->flags >> LEASE_WAITS_SHIFT & LEASE_WAITS_MAX);
-    r = lease_release(paged->lease, &terms, record->flags & LEASE_PACED, &job, &why);
-    if (r == 0)
-        lease_job_of(job)->totals = &paged->totals;
-
-    paged->label[0] = '\0';
-    paged->released_ns = clock_now();
-    grant_state->job = record->job;
-    grant_state->outcome = r == 0 ? OUTCOME_NONE : OUTCOME_FAILED;
-    grant_state->grant.go = false;
-    post_later(paged);
-    if (r == 0)
-        seek_pregrant(paged);
-    else /* or else each refused job would be followed by another that starts unasked */
-        lose_pregrant(paged);
-    if (r == 0 && (record->flags & LEASE_PREGRANTED))
-        lease_started(job, record->released.at_ns);
-    if (r != 0 && paged->lease->has_receipts)
-        receipt_send_refusal(client, record->job, r, &why);
-    return 0;
-}
-
-static int take_label(struct page_link *paged, const struct lease_record *record)
-{
-    size_t had = strlen(paged->label), more = strnlen(record->label, sizeof(record->label));
-
-    if (had + more > LABEL_MAX_BYTES)
-        return -EPROTO;
-    memcpy(paged->label + had, record->label, more);
-    paged->label[had + more] = '\0';
-    return 0;
-}
-
-static bool is_runners_outcome(uint32_t outcome)
-{
-    return outcome != OUTCOME_NONE && outcome != OUTCOME_LATE && outcome < OUTCOME_COUNT;
-}
-
-/* A record about a job that the daemon has already ended is ignored. */
-static int take_record(struct page_link *paged, const struct lease_record *record)
-{
-    struct job *job = lease_find(paged->lease, record->job);
-
-    switch (record->kind) {
-    case LEASE_RELEASED:
-        return take_release(paged, record);
-    case LEASE_LABEL:
-        return take_label(paged, record);
-    case LEASE_STARTED:
-        if (job)
-            lease_started(job, record->started.at_ns);
-        return 0;
-    case LEASE_USED:
-        if (job)
-            lease_used(job, &(struct usage){
-                                .began_ns = record->used.began_ns,
-                                .until_ns = record->used.until_ns,
-                                .used_ns = record->used.used_ns,
-                                .longest_ns = record->used.longest_ns,
-                                .drained = record->flags & LEASE_DRAINED,
-                                .wanted_ns = record->used.wanted_ns,
-                            });
-        return 0;
-    case LEASE_ENDED:
-        if (!is_runners_outcome(record->ended.outcome))
-            return -EPROTO;
-        if (job)
-            lease_ended(job, (enum outcome)record->ended.outcome,
-                        (struct span){ record->ended.start_ns, record->ended.end_ns });
-        return 0;
-    case LEASE_NEXT_REQUEST:
-        if (job)
-            lease_next_request(job, record->next_request.previous_end_ns,
-                               record->next_request.release_ns);
-        return 0;
-    case LEASE_OWED:
-        if (job)
-            lease_owed(job, record->owed.used_ns);
-        return 0;
-    case LEASE_STALLED:
-        if (job)
-            ranks_note_stall(paged->lease, record->stalled.since_ns, record->stalled.at_ns);
-        return 0;
-    default:
-        return -EPROTO;
-    }
-}
+/* Polling */
 
 static unsigned unread(const struct page_link *paged)
 {
@@ -322,7 +35,7 @@ static unsigned unread(const struct page_link *paged)
 
 static void start_polling(struct page_link *paged, int64_t now)
 {
-    struct daemon *daemon = client_of(paged)->daemon;
+    struct daemon *daemon = page_client(paged)->daemon;
 
     paged->active_ns = daemon->active_ns = now;
     if (!list_linked(&paged->in_polled)) {
@@ -348,9 +61,9 @@ static unsigned read_records(struct page_link *paged, unsigned most)
 
         lease_words_load(&record, paged->totals.page->records[paged->read++ % LEASE_RECORDS],
                          sizeof(record));
-        paged->corrupt = take_record(paged, &record) < 0;
+        paged->corrupt = page_take_record(paged, &record) < 0;
     }
-    heartbeat(paged);
+    page_heartbeat(paged);
     atomic_store(&paged->totals.page->read, paged->read);
     now = clock_now();
     lease_heard(paged->lease, now);
@@ -364,7 +77,7 @@ static void link_page(struct paged_queue *queue, struct page_link *paged)
 
     *paged = (struct page_link){ .lease = lease, .totals.page = &lease->page[lease->page_count++] };
     list_append(&queue->pages, &paged->in_queue);
-    list_append(&client_of(paged)->pages, &paged->in_client);
+    list_append(&page_client(paged)->pages, &paged->in_client);
     list_init(&paged->in_polled);
     list_init(&paged->in_unposted);
     list_init(&paged->in_pregranted);
@@ -402,7 +115,7 @@ static void take_kick(struct lease_queue *lease)
 {
     link_new_pages((struct paged_queue *)lease);
     list_for_each (paged, pages_of(lease), struct page_link, in_queue) {
-        heartbeat(paged);
+        page_heartbeat(paged);
         if (paged->totals.page == lease->page || !atomic_load(&paged->totals.page->daemon_asleep))
             start_polling(paged, lease->heard_ns);
     }
@@ -426,7 +139,7 @@ void pages_resume(struct client *client)
 static bool stop_polling(struct page_link *paged)
 {
     atomic_store(&paged->totals.page->daemon_asleep, 1); /* ordered before the read in unread() */
-    if (!client_is_backlogged(client_of(paged)) && (unread(paged) || paged->corrupt))
+    if (!client_is_backlogged(page_client(paged)) && (unread(paged) || paged->corrupt))
         return false;
     list_remove(&paged->in_polled);
     return true;
@@ -441,7 +154,7 @@ static bool should_poll_for_end(const struct page_link *paged, int64_t now)
 
 static void poll_page(struct page_link *paged, int64_t now)
 {
-    struct client *client = client_of(paged);
+    struct client *client = page_client(paged);
     struct tenant *tenant = client->tenant;
 
     if (tenant->page_turn != client->daemon->turn) {
@@ -495,8 +208,8 @@ static void exchange_heartbeats(struct page_link *paged, bool last_chance, int64
      * A backlogged client's page is not read. With heartbeats, its program would keep waiting for
      * answers that do not come.
      */
-    if (!client_is_backlogged(client_of(paged)))
-        heartbeat(paged);
+    if (!client_is_backlogged(page_client(paged)))
+        page_heartbeat(paged);
     if (last_chance)
         atomic_store(&paged->totals.page->wants_heartbeat, 1); /* ordered before the next load */
     heartbeats = atomic_load(&paged->totals.page->runner_heartbeats);
@@ -523,7 +236,7 @@ static void close_pages(struct lease_queue *lease)
         read_records(paged, LEASE_RECORDS);
         list_remove(&paged->in_client);
         list_remove(&paged->in_polled);
-        lose_pregrant(paged);
+        page_lose_pregrant(paged);
     }
     ranks_leave(lease);
 }
@@ -534,18 +247,24 @@ static void destroy_pages(struct lease_queue *lease)
 
     list_for_each_safe (paged, &queue->pages, struct page_link, in_queue) {
         if (list_linked(&paged->in_unposted))
-            post(paged);
+            page_post(paged);
         if (paged != &queue->first) {
-            quota_refund(client_of(paged)->tenant, QUOTA_JOB_MEMORY, sizeof(struct lease_page));
+            quota_refund(page_client(paged)->tenant, QUOTA_JOB_MEMORY, sizeof(struct lease_page));
             free(paged);
         }
     }
     munmap(lease->page, queue->pages_mapped * sizeof(*lease->page));
 }
 
+static void wake_program(struct lease_queue *lease)
+{
+    list_for_each (paged, pages_of(lease), struct page_link, in_queue)
+        page_post_later(paged);
+}
+
 static const struct lease_link paged_link = {
-    .send_grant = send_grant,
-    .send_end = send_end,
+    .send_grant = page_send_grant,
+    .send_end = page_send_end,
     .poll = poll_heartbeats,
     .renewed = take_kick,
     .wake = wake_program,
@@ -600,7 +319,7 @@ int paged_lease_handle_open(struct request *request)
     list_init(&paged->pages);
     link_page(paged, &paged->first);
     atomic_store(&page->daemon_asleep, 1);
-    seek_pregrant(&paged->first);
+    page_seek_pregrant(&paged->first);
     ranks_join(&paged->lease);
     object_settle(&queue->object, 0, NULL);
     return 0;
