@@ -103,19 +103,9 @@ static bool share_a_worker(struct peer one, struct peer other)
     return shared;
 }
 
-static struct session open_in(const char *context)
-{
-    const struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .context = context);
-    struct session session = { 0 };
-
-    assert_ok(gpuarb_connect(&options, &session.client));
-    session.queue = open_queue(&session, NULL);
-    return session;
-}
-
 TEST(processes_share_no_worker_by_default)
 {
-    struct session first = open_in(""), second = open_in("");
+    struct session first = connect_in_context(""), second = connect_in_context("");
     uint64_t own = worker_status(&shared_daemon, first.queue)->id;
     struct peer child = START_PEER(.context = "");
 
@@ -216,7 +206,7 @@ static int fault(gpuarb_client *client, gpuarb_queue queue)
 
 TEST(a_fault_does_not_reach_another_process)
 {
-    struct session own = open_in("");
+    struct session own = connect_in_context("");
     gpuarb_buffer kept = device_buffer(&own, BUFFER_BYTES);
     struct peer peer = START_PEER(.context = "", .work = fault);
 

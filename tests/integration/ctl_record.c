@@ -1,6 +1,5 @@
 /* The flight recorder, and gpuarbctl record. */
 #include <signal.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "client/common/lease_client.h"
@@ -210,9 +209,8 @@ static pid_t start_recording(const char *socket, const char *path)
     pid_t pid;
 
     unlink(path);
-    pid = fork();
+    pid = fork_dependant(SIGKILL);
     if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
         execl(program, program, "record", "--socket", socket, "-o", path, NULL);
         _exit(127);
     }

@@ -1,7 +1,6 @@
 /* `gpuarbctl scenario` as a user runs it. $GPUARB_TEST_DATA has the framework's own configs. */
 #include <sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -325,12 +324,10 @@ static bool has_iterated(const char *path, int count)
 
 static pid_t start(const char *const *argv)
 {
-    pid_t pid = fork();
+    pid_t pid = fork_dependant(SIGINT);
 
-    assert_true(pid >= 0);
     if (pid > 0)
         return pid;
-    prctl(PR_SET_PDEATHSIG, SIGINT);
     signal(SIGINT, SIG_DFL);
     execv(argv[0], (char *const *)argv);
     _exit(127);

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <pty.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 #include <utmp.h>
 #include <vterm.h>
@@ -33,9 +32,8 @@ static void start_top(const char *socket, unsigned short rows, unsigned short co
                      0);
     fcntl(top.master, F_SETFL, O_NONBLOCK);
     setenv("TERM", "xterm", 1);
-    top.pid = fork();
+    top.pid = fork_dependant(SIGKILL);
     if (top.pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
         login_tty(top.slave);
         execl(program, program, "top", "--interval=20ms", "--sort=name", "--socket", socket, NULL);
         _exit(127);

@@ -78,15 +78,23 @@ char *read_file(const char *path, size_t *size)
     return data;
 }
 
-/* Starts a program, which the kernel kills if this process ends first. */
-static pid_t spawn(const char *const argv[], int output)
+pid_t fork_dependant(int death_signal)
 {
     pid_t pid = fork();
 
     assert_true(pid >= 0);
+    if (pid == 0)
+        prctl(PR_SET_PDEATHSIG, death_signal);
+    return pid;
+}
+
+/* Starts a program, which the kernel kills if this process ends first. */
+static pid_t spawn(const char *const argv[], int output)
+{
+    pid_t pid = fork_dependant(SIGKILL);
+
     if (pid > 0)
         return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
     execvp(argv[0], (char *const *)argv);

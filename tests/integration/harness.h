@@ -53,6 +53,9 @@ PRINTF_LIKE(1, 2) const char *build_path(const char *format, ...);
 /* Returns a file's bytes, with a NUL after them. The caller frees them. size may be NULL. */
 char *read_file(const char *path, size_t *size);
 
+/* Like fork(), but the child gets the signal if this process ends first. */
+pid_t fork_dependant(int death_signal);
+
 /* Waits for a child. Returns its exit status, or 128 plus the signal that ended it. */
 int await_exit(pid_t pid);
 

@@ -2,7 +2,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "proto/lease_page.h"
@@ -22,12 +21,11 @@ static pid_t start_holder(void)
     pid_t pid;
 
     assert_int_equal(pipe(granted), 0);
-    pid = fork();
+    pid = fork_dependant(SIGKILL);
     if (pid == 0) {
         gpuarb_client *client;
         gpuarb_job job;
 
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (gpuarb_connect(NULL, &client) < 0 ||
             gpuarb_queue_open(client, LEASED(.priority = 5, .timeout_ns = 300 * SEC), &queue,
                               NULL) < 0 ||

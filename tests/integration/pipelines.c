@@ -25,16 +25,6 @@ struct tokens {
     char buffer[GPUARB_TOKEN_BYTES], finished[GPUARB_TOKEN_BYTES], pending[GPUARB_TOKEN_BYTES];
 };
 
-static struct session open_in(const char *context)
-{
-    const struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .context = context);
-    struct session session = { 0 };
-
-    assert_ok(gpuarb_connect(&options, &session.client));
-    session.queue = open_queue(&session, NULL);
-    return session;
-}
-
 static gpuarb_job import_job(struct session *to, const char *token)
 {
     gpuarb_job imported;
@@ -79,7 +69,7 @@ static const uint32_t *download(struct session *session, gpuarb_buffer buffer)
 
 TEST(a_device_buffer_is_shared_until_its_last_user_frees_it)
 {
-    struct session other = open_in(NULL);
+    struct session other = connect_in_context(NULL);
     gpuarb_buffer original = device_buffer(me, BYTES), again;
     void *data = &other;
     gpuarb_buffer imported = pass_buffer(me, original, &other, &data);
@@ -104,7 +94,7 @@ TEST(a_device_buffer_is_shared_until_its_last_user_frees_it)
 
 TEST(a_host_buffer_is_mapped_by_its_importer_with_and_without_rings)
 {
-    struct session other = open_in(NULL);
+    struct session other = connect_in_context(NULL);
     gpuarb_buffer original, imported;
     uint32_t *ours = host_buffer(me, BYTES, &original);
     size_t descriptors = count_descriptors(getpid());
@@ -147,7 +137,7 @@ static void *keep_ring_busy(void *data)
 
 TEST(a_host_buffer_arrives_while_another_thread_keeps_the_ring_busy)
 {
-    struct session other = open_in(NULL);
+    struct session other = connect_in_context(NULL);
     gpuarb_queue polled = open_queue(&other, CONTRACT(.flags = GPUARB_BUSY_POLL));
     struct traffic traffic = { .client = other.client };
     gpuarb_buffer original;
@@ -167,7 +157,7 @@ TEST(a_host_buffer_arrives_while_another_thread_keeps_the_ring_busy)
 
 TEST(a_chain_is_queued_ahead_and_lends_its_urgency_to_its_first_job)
 {
-    struct session detector = open_in(NULL), planner = open_in(NULL);
+    struct session detector = connect_in_context(NULL), planner = connect_in_context(NULL);
     gpuarb_queue mapper = open_queue(me, LEASED(.priority = 5));
     gpuarb_job mapping = begin_known_lease(me->client, mapper);
     gpuarb_job first = submit(me, me->queue, STEPS(NOOP), NULL);
@@ -190,7 +180,7 @@ TEST(a_chain_is_queued_ahead_and_lends_its_urgency_to_its_first_job)
 
 TEST(a_job_can_come_after_another_clients_lease)
 {
-    struct session other = open_in(NULL);
+    struct session other = connect_in_context(NULL);
     gpuarb_job lease = begin_lease(me->client, open_queue(me, LEASED(.priority = -5)));
     gpuarb_job imported = pass_job(me, lease, &other), job = follow(&other, imported);
 
@@ -204,7 +194,7 @@ TEST(a_job_can_come_after_another_clients_lease)
 
 TEST(an_outcome_reaches_dependants_whenever_they_are_submitted)
 {
-    struct session other = open_in(NULL);
+    struct session other = connect_in_context(NULL);
     gpuarb_job blocker = start_blocker(me, me->queue, 0), doomed = follow(me, blocker);
     gpuarb_job imported = pass_job(me, doomed, &other), early = follow(&other, imported);
     char token[GPUARB_TOKEN_BYTES];
@@ -258,7 +248,7 @@ static void expect_orphaned(gpuarb_job job)
 TEST(a_producers_death_fails_its_dependants_and_frees_nothing_in_use)
 {
     gpuarb_job lease = begin_known_lease(me->client, open_queue(me, LEASED(.priority = -5)));
-    struct session planner = open_in(NULL);
+    struct session planner = connect_in_context(NULL);
     char token[GPUARB_TOKEN_BYTES];
     gpuarb_job second, third;
     struct tokens tokens;
@@ -292,7 +282,7 @@ TEST(a_producers_death_fails_its_dependants_and_frees_nothing_in_use)
 
 TEST(a_token_works_only_whole_and_in_its_own_context)
 {
-    struct session stranger = open_in("mapper"), loner = open_in("");
+    struct session stranger = connect_in_context("mapper"), loner = connect_in_context("");
     gpuarb_buffer buffer = device_buffer(me, BYTES);
     char token[GPUARB_TOKEN_BYTES], line[GPUARB_TOKEN_BYTES + 3];
     gpuarb_job job = run(me, STEPS(NOOP)).job;

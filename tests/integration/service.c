@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -229,12 +228,11 @@ TEST(a_daemon_leaves_the_socket_of_one_that_is_still_starting)
 /* Starts the daemon as systemd does, with a passed socket, a notify socket and a watchdog. */
 static pid_t start_supervised(int listener, const char *notify_path, int log)
 {
-    pid_t pid = fork();
+    pid_t pid = fork_dependant(SIGKILL);
     char own_pid[16];
 
     if (pid != 0)
         return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     snprintf(own_pid, sizeof(own_pid), "%d", getpid());
     setenv("LISTEN_PID", own_pid, 1);
     setenv("LISTEN_FDS", "1", 1);

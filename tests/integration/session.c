@@ -82,6 +82,16 @@ struct session connect_as(uid_t uid)
     return session;
 }
 
+struct session connect_in_context(const char *context)
+{
+    const struct gpuarb_options options = GPUARB_INIT(gpuarb_options, .context = context);
+    struct session session = { 0 };
+
+    assert_ok(gpuarb_connect(&options, &session.client));
+    session.queue = open_queue(&session, NULL);
+    return session;
+}
+
 int try_queue(gpuarb_client *client, const struct gpuarb_contract *contract)
 {
     gpuarb_queue queue;

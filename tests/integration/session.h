@@ -91,6 +91,9 @@ void session_close(struct session *session);
  */
 struct session connect_as(uid_t uid);
 
+/* Makes such a session as this user, in a named context. */
+struct session connect_in_context(const char *context);
+
 /* A SESSION_TEST() gets its own session with the shared daemon, as `me`. */
 extern struct session *const me;
 int session_setup(void **state);

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -210,12 +209,10 @@ static void set_up_client(void)
 static pid_t start_client(void)
 {
     uint64_t own_seed = random_below(&seed, UINT64_MAX);
-    pid_t pid = fork();
+    pid_t pid = fork_dependant(SIGKILL);
 
-    assert_true(pid >= 0);
     if (pid > 0)
         return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     setenv("CMOCKA_TEST_ABORT", "1", 1); /* a failed child must not run the remaining tests */
     signal(SIGABRT, SIG_DFL);
     seed = own_seed;
