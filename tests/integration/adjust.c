@@ -170,8 +170,8 @@ TEST(the_queue_must_be_open_and_its_name_unique)
     assert_ok(gpuarb_queue_close(me->client, first));
     assert_int_equal(granted(BY_NAME("twin"), PAUSE)->queue->granted->queue, second.id);
     refused(ENOENT, "no queue", BY_ID(first), PAUSE);
-    refused(ENOENT, "no queue 0", BY_ID((gpuarb_queue){ 0 }), PAUSE);
-    refused(ENOENT, "no queue \"triplet\"", BY_NAME("triplet"), PAUSE);
+    refused(ENOENT, "no queue or run 0", BY_ID((gpuarb_queue){ 0 }), PAUSE);
+    refused(ENOENT, "no queue or run \"triplet\"", BY_NAME("triplet"), PAUSE);
     refused(EINVAL, "an id, a name or a tenant", PAUSE);
 }
 

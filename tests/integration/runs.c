@@ -426,7 +426,7 @@ TEST(a_run_inside_a_limited_run_stays_within_the_limit)
     assert_contains(printed.text, "cap=10");
     assert_contains(printed.text, "priority=5");
     RUN(&printed, ctl, "run", "--memory", "1GiB", "sh", "-c", script, ctl, "--memory=2GiB");
-    assert_contains(printed.text, "--memory: this command is inside a run with a limit");
+    assert_contains(printed.text, "--memory: an outer `gpuarbctl run` has --cap");
     RUN(&printed, ctl, "run", "--priority", "1", "sh", "-c", script, ctl, "--cap=10");
     assert_contains(printed.text, "cap=10");
     assert_null(strstr(printed.text, "same"));

@@ -17,7 +17,7 @@ TEST(a_closed_device_file_matters_only_if_the_daemon_has_no_gpu)
     assert_finding(evaluate_access(&(struct node_access){ 0 }, false), VERDICT_ABSENT, "no GPU");
     assert_finding(evaluate_access(&(struct node_access){ .present = 2 }, true), VERDICT_OK,
                    "all 2");
-    assert_finding(evaluate_access(&closed, true), VERDICT_OK, "/dev/kfd is closed");
+    assert_finding(evaluate_access(&closed, true), VERDICT_OK, "cannot open /dev/kfd");
     assert_finding(evaluate_access(&closed, false), VERDICT_FAILED, "cannot open /dev/kfd");
     assert_contains(evaluate_access(&closed, false).advice, "render");
 }
