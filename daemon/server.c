@@ -373,6 +373,8 @@ int server_run(struct settings *settings, char **argv, struct reason *why)
     if (r == 0)
         r = watch_signals_and_alarm(&server, why);
     if (r == 0)
+        r = clients_watch_exits(daemon, why);
+    if (r == 0)
         r = listen_and_serve(&server, why);
 
     uv_walk(&daemon->loop, close_handle, NULL);

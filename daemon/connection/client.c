@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 
 #include "base/attribute.h"
 #include "base/closer.h"
@@ -14,6 +15,10 @@
 #include "daemon/connection/object.h"
 #include "daemon/state/gated_memory.h"
 #include "daemon/state/process.h"
+
+enum {
+    EXITS_PER_TURN = 32,
+};
 
 struct client *client_ref(struct client *client)
 {
@@ -46,7 +51,7 @@ static void hang_up(struct client *client, int error, const struct reason *why)
 {
     uv_close((uv_handle_t *)&client->poll, on_closed);
     if (client->pidfd >= 0)
-        uv_close((uv_handle_t *)&client->exit_poll, on_closed);
+        epoll_ctl(client->daemon->exits_fd, EPOLL_CTL_DEL, client->pidfd, NULL);
     close_later(client->pidfd);
 
     /* Queued replies are sent before the error, if there is room for them. */
@@ -108,8 +113,6 @@ void client_drop(struct client *client, int error, const struct reason *why)
 void client_drop_later(struct client *client)
 {
     uv_poll_stop(&client->poll);
-    if (client->pidfd >= 0)
-        uv_poll_stop(&client->exit_poll);
     if (client->leaving)
         return;
     client->leaving = true;
@@ -122,11 +125,40 @@ void clients_drop_all(struct daemon *daemon)
         client_drop(client, 0, NULL);
 }
 
-static void on_process_exit(uv_poll_t *handle, int status, int events)
+/*
+ * libuv would deliver any number of exits in one turn, so the pidfds have an epoll descriptor of
+ * their own. A client that is dropped here is freed only later, by on_closed().
+ */
+static void on_exits(uv_poll_t *handle, int status, int events)
 {
+    const struct daemon *daemon = handle->loop->data;
+    struct epoll_event exits[EXITS_PER_TURN];
+    int count = epoll_wait(daemon->exits_fd, exits, ARRAY_SIZE(exits), 0);
+
     (void)status;
     (void)events;
-    client_note_hang_up(handle->data);
+    for (int i = 0; i < count; i++)
+        client_note_hang_up(exits[i].data.ptr);
+}
+
+int clients_watch_exits(struct daemon *daemon, struct reason *why)
+{
+    daemon->exits_fd =
+        process_watch_fd(&daemon->loop, &daemon->exits, epoll_create1(EPOLL_CLOEXEC), on_exits);
+    return daemon->exits_fd < 0 ? fail_errno(why, "cannot watch the clients' processes") : 0;
+}
+
+/* A forked child can keep the socket open after the client's process has exited. */
+static void watch_process(struct client *client)
+{
+    struct epoll_event exit = { EPOLLIN | EPOLLONESHOT, .data.ptr = client };
+
+    client->pidfd = identity_open_pidfd(&client->identity);
+    if (client->pidfd >= 0 &&
+        epoll_ctl(client->daemon->exits_fd, EPOLL_CTL_ADD, client->pidfd, &exit) < 0) {
+        close_later(client->pidfd);
+        client->pidfd = -1;
+    }
 }
 
 /* On success the client owns what the identity holds, and takes a reference to the tenant. */
@@ -261,12 +293,7 @@ int client_accept(struct daemon *daemon, int fd, const char *socket_class, struc
     if (r != 0)
         return r;
     client->poll.data = client;
-    /* The process is watched too, because a forked child can keep the socket open after it exits.
-     */
-    client->pidfd = process_watch_fd(&daemon->loop, &client->exit_poll,
-                                     identity_open_pidfd(&client->identity), on_process_exit);
-    if (client->pidfd >= 0)
-        client->exit_poll.data = client_ref(client);
+    watch_process(client);
     client_watch_socket(client);
     return 0;
 }

@@ -66,7 +66,7 @@ struct client {
     uint64_t process_id; /* the same for a process's connections; 0 until it opens a hosted queue */
 
     int fd, pidfd; /* fd is -1 for a client with no socket or rings; see client_open() */
-    uv_poll_t poll, exit_poll;
+    uv_poll_t poll;
     int events;
     struct ring_pair rings;
     uint32_t ring_mark; /* how far to read the ring before the socket's next packet */
@@ -136,6 +136,9 @@ void client_unref(struct client *client);
  * in a chore, and stays in the daemon's list until then.
  */
 void client_drop(struct client *client, int error, const struct reason *why);
+
+/* Lets the loop see the exits of clients' processes. Call this before the first client_accept(). */
+int clients_watch_exits(struct daemon *daemon, struct reason *why);
 
 /* Stops listening to the client, and leaves the drop to a chore. */
 void client_drop_later(struct client *client);

@@ -41,6 +41,7 @@ enum pause_order {
 struct adjustment {
     struct list in_daemon;
     unsigned users;
+    uint64_t saved_in; /* the number of the last write that copied it; see adjustment_file.c */
     struct subject subject;
 
     struct contract contract; /* only the terms in `given` count */

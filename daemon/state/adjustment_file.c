@@ -13,6 +13,7 @@
 
 enum {
     FORMAT = 1,
+    ADJUSTMENTS_PER_BATCH = 128,
 };
 
 /* Reading */
@@ -85,6 +86,7 @@ void adjustment_file_open(struct adjustment_file *file, struct daemon *daemon)
 
     file->daemon = daemon;
     daemon->adjustment_file = file;
+    file->cursor.users = 1; /* so that it is never discarded as unused */
     list_init(&file->waiters);
     list_init(&file->served);
     snprintf(file->path, sizeof(file->path), "%sadjustments.json", daemon->state_prefix);
@@ -102,95 +104,132 @@ void adjustment_file_open(struct adjustment_file *file, struct daemon *daemon)
 
 /* Writing */
 
-static void put_copy(const struct adjustment_file *file, FILE *out)
-{
-    struct json_writer json = { .out = out, .layout = JSON_SPACED };
-
-    json_begin_object(&json, NULL);
-    json_put_integer(&json, "format", FORMAT);
-    json_put_string(&json, "boot_id", file->boot_id);
-    json_begin_array(&json, "adjustments");
-    for (size_t i = 0; i < file->count; i++) {
-        json_break_line(&json);
-        adjustment_put_json(&file->copy[i], &json);
-    }
-    json_end_array(&json);
-    json_end_object(&json);
-}
-
 /*
  * This does not use struct output_file, which follows links and lets others read the file. Here a
  * link may have been planted, and the ids of runs are secrets.
  */
-static bool replace_file(const struct adjustment_file *file)
+static bool begin_draft(struct adjustment_file *file)
 {
-    char draft[sizeof(file->path) + 8];
-    bool written;
-    FILE *out;
-    int fd, error;
+    struct json_writer *json = &file->draft;
+    int fd;
 
-    snprintf(draft, sizeof(draft), "%s.XXXXXX", file->path);
-    fd = mkostemp(draft, O_CLOEXEC);
+    snprintf(file->draft_path, sizeof(file->draft_path), "%s.XXXXXX", file->path);
+    fd = mkostemp(file->draft_path, O_CLOEXEC);
     if (fd < 0)
         return false;
-    out = fdopen(fd, "w");
-    if (out)
-        put_copy(file, out);
-    written = out && fflush(out) == 0 && !ferror(out) && rename(draft, file->path) == 0;
+    *json = (struct json_writer){ .out = fdopen(fd, "w"), .layout = JSON_SPACED };
+    if (!json->out) {
+        unlink(file->draft_path);
+        close(fd);
+        errno = ENOMEM;
+        return false;
+    }
+    json_begin_object(json, NULL);
+    json_put_integer(json, "format", FORMAT);
+    json_put_string(json, "boot_id", file->boot_id);
+    json_begin_array(json, "adjustments");
+    return true;
+}
+
+static bool replace_file(struct adjustment_file *file)
+{
+    FILE *out = file->draft.out;
+    bool written;
+    int error;
+
+    json_end_array(&file->draft);
+    json_end_object(&file->draft);
+    written = fflush(out) == 0 && !ferror(out) && rename(file->draft_path, file->path) == 0;
     error = errno;
     if (!written)
-        unlink(draft);
-    if (out)
-        fclose(out);
-    else
-        close(fd);
+        unlink(file->draft_path);
+    fclose(out);
+    file->draft.out = NULL;
     errno = error;
     return written;
 }
 
-static void write_copy(uv_work_t *work)
+static bool put_batch(struct adjustment_file *file)
+{
+    if (file->count && !file->draft.out && !begin_draft(file))
+        return false;
+    for (size_t i = 0; i < file->count; i++) {
+        json_break_line(&file->draft);
+        adjustment_put_json(&file->batch[i], &file->draft);
+    }
+    if (!file->ends)
+        return true;
+    return file->draft.out ? replace_file(file) : unlink(file->path) == 0 || errno == ENOENT;
+}
+
+static void write_batch(uv_work_t *work)
 {
     struct adjustment_file *file = container_of(work, struct adjustment_file, work);
 
-    if (!file->copy)
+    if (!file->batch)
         reason_set(&file->failure, "out of memory");
-    else if (file->count ? !replace_file(file) : unlink(file->path) < 0 && errno != ENOENT)
+    else if (!put_batch(file))
         fail_errno(&file->failure, "cannot write %s", file->path);
 }
 
-static void copy_list(struct adjustment_file *file, const struct list *list)
+/* An adjustment that loses its users moves to the list's end, where the cursor meets it again. */
+static void copy_batch(struct adjustment_file *file)
 {
-    list_for_each (adjustment, list, struct adjustment, in_daemon)
-        if (file->copy && !adjustment_is_empty(adjustment))
-            file->copy[file->count++] = *adjustment;
+    struct daemon *daemon = file->daemon;
+    struct list *cursor = &file->cursor.in_daemon, *next = cursor->next;
+
+    list_remove(cursor);
+    file->count = 0;
+    for (int seen = 0; seen < ADJUSTMENTS_PER_BATCH && next != &daemon->adjustments; seen++) {
+        struct adjustment *adjustment;
+
+        if (next == &daemon->tenant_adjustments) {
+            next = daemon->adjustments.next;
+            continue;
+        }
+        adjustment = container_of(next, struct adjustment, in_daemon);
+        if (!adjustment_is_empty(adjustment) && adjustment->saved_in != file->writes)
+            file->batch[file->count++] = *adjustment;
+        adjustment->saved_in = file->writes;
+        next = next->next;
+    }
+    file->ends = next == &daemon->adjustments;
+    list_insert_before(next, cursor);
 }
 
-static void finish_write(uv_work_t *work, int status);
+static void finish_batch(uv_work_t *work, int status);
+
+static void begin_batch(struct adjustment_file *file)
+{
+    if (file->batch)
+        copy_batch(file);
+    uv_queue_work(&file->daemon->loop, &file->work, write_batch, finish_batch);
+}
 
 static void begin_write(struct adjustment_file *file)
 {
-    struct daemon *daemon = file->daemon;
-    size_t most = list_length(&daemon->adjustments) + list_length(&daemon->tenant_adjustments);
-
-    list_for_each_safe (waiter, &file->waiters, struct save_waiter, in_file)
-        list_move_to_end(&file->served, &waiter->in_file);
-    file->copy = malloc((most + 1) * sizeof(*file->copy));
-    file->count = 0;
-    copy_list(file, &daemon->tenant_adjustments);
-    copy_list(file, &daemon->adjustments);
+    list_splice(&file->served, &file->waiters);
+    list_insert_before(file->daemon->tenant_adjustments.next, &file->cursor.in_daemon);
+    file->batch = malloc(ADJUSTMENTS_PER_BATCH * sizeof(*file->batch));
     file->failure.text[0] = '\0';
     file->changed = false;
     file->writing = true;
-    uv_queue_work(&daemon->loop, &file->work, write_copy, finish_write);
+    file->writes++;
+    begin_batch(file);
 }
 
-static void finish_write(uv_work_t *work, int status)
+static void finish_batch(uv_work_t *work, int status)
 {
     struct adjustment_file *file = container_of(work, struct adjustment_file, work);
     struct save_waiter *waiter;
 
     (void)status;
-    free(file->copy);
+    if (!file->ends && !file->failure.text[0]) {
+        begin_batch(file);
+        return;
+    }
+    list_remove(&file->cursor.in_daemon);
+    free(file->batch);
     if (file->failure.text[0])
         log_warning("a restart would undo `set` and `pause`: %s", file->failure.text);
     while ((waiter = list_pop(&file->served, struct save_waiter, in_file)))

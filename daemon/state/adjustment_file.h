@@ -6,6 +6,7 @@
 
 #include <limits.h>
 
+#include "base/json_writer.h"
 #include "daemon/state/adjustment.h"
 
 struct save_waiter {
@@ -18,15 +19,20 @@ struct adjustment_file {
     struct daemon *daemon;
     char path[PATH_MAX + 32];
     char boot_id[40]; /* runs and processes do not outlive a boot, but tenants do */
-    bool changed;     /* since the copy was taken */
+    bool changed;     /* since the last write began */
     struct list waiters;
 
-    /* The write that is in progress. */
+    /* The write that is in progress. The loop copies a batch, and the thread then writes it. */
     bool writing;
+    uint64_t writes;
     uv_work_t work;
     struct list served;
-    struct adjustment *copy;
+    struct adjustment cursor; /* an empty adjustment that marks the place in one of the lists */
+    struct adjustment *batch;
     size_t count;
+    bool ends; /* this batch is the last */
+    char draft_path[PATH_MAX + 40];
+    struct json_writer draft; /* its `out` is NULL until there is something to keep */
     struct reason failure;
 };
 

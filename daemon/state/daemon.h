@@ -44,6 +44,8 @@ struct daemon {
     struct list class_sockets;
     char class_socket_parent[PATH_MAX];
     struct list clients;
+    int exits_fd; /* an epoll descriptor over the clients' pidfds */
+    uv_poll_t exits;
     struct map exchanges;  /* by id */
     struct list polled;    /* clients that have packets to read, or whose rings are being polled */
     struct list unflushed; /* clients that have replies to send */

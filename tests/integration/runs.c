@@ -268,6 +268,29 @@ TEST(adjustments_survive_a_stop_and_a_crash)
     assert_false(is_paused(open_on(join(0, NULL), solo)));
 }
 
+TEST(hundreds_of_adjustments_survive_a_crash)
+{
+    for (int round = 0; round < 2; round++) {
+        int socket = join(0, NULL);
+        const Gpuarb__Status *status;
+
+        for (int i = 0; i < 300; i++) {
+            char name[16];
+
+            snprintf(name, sizeof(name), "q%d", i);
+            open_on(socket, TERMS(.name = name));
+        }
+        if (round == 0)
+            CTL(0, "set", "q*", "--weight", "7");
+        status = daemon_status(&shared_daemon);
+        assert_int_equal(status->n_queues, 300);
+        for (size_t i = 0; i < status->n_queues; i++)
+            assert_int_equal(status->queues[i]->asked->weight, 7);
+        if (round == 0)
+            restart(SIGKILL);
+    }
+}
+
 TEST(what_an_administrator_granted_comes_back_without_a_rule)
 {
     Gpuarb__Contract *serve = GATED(.name = "serve");
@@ -484,6 +507,7 @@ int main(void)
         RUN_TEST(a_run_inside_a_limited_run_stays_within_the_limit),
         RUN_TEST(a_run_is_private_to_its_tenant_and_needs_its_permissions),
         RUN_TEST(adjustments_survive_a_stop_and_a_crash),
+        RUN_TEST(hundreds_of_adjustments_survive_a_crash),
         RUN_TEST(what_an_administrator_granted_comes_back_without_a_rule),
         RUN_TEST(a_state_file_that_is_damaged_or_not_private_is_ignored),
         RUN_TEST(a_paused_tenant_stays_paused_until_an_administrator_resumes_it),
