@@ -1,39 +1,62 @@
-/* The time that a request of the Python package adds. python_requests.py measures it. */
+/* The rows that Python scripts measure. Each script prints a JSON list of figures. */
 #include <stdio.h>
 
 #include "tests/bench/rows.h"
 
-static void take_figure(const cJSON *figure)
+static const char *text_of(const cJSON *figure, const char *key)
 {
-    const struct goal goal = {
-        .at_most = cJSON_GetNumberValue(cJSON_GetObjectItem(figure, "at_most")),
-        .advisory = cJSON_IsTrue(cJSON_GetObjectItem(figure, "advisory")),
-        .absolute = true,
-    };
-
-    report_figure((struct figure){ cJSON_GetStringValue(cJSON_GetObjectItem(figure, "name")),
-                                   cJSON_GetStringValue(cJSON_GetObjectItem(figure, "variant")),
-                                   "us", cJSON_GetNumberValue(cJSON_GetObjectItem(figure, "value")),
-                                   NAN, goal });
+    return cJSON_GetStringValue(cJSON_GetObjectItem(figure, key));
 }
 
-void measure_python_row(void)
+static double number_or_nan(const cJSON *figure, const char *key)
 {
-    char script[PATH_MAX], samples[16];
+    return cJSON_GetNumberValue(cJSON_GetObjectItem(figure, key));
+}
+
+static void take_figure(const cJSON *figure)
+{
+    const double baseline = number_or_nan(figure, "baseline");
+    const struct goal goal = {
+        .at_most = number_or_nan(figure, "at_most"),
+        .advisory = cJSON_IsTrue(cJSON_GetObjectItem(figure, "advisory")),
+        .absolute = isnan(baseline),
+    };
+
+    report_figure((struct figure){ text_of(figure, "name"), text_of(figure, "variant"),
+                                   text_of(figure, "unit"), number_or_nan(figure, "value"),
+                                   baseline, goal });
+}
+
+/* The script gets the build folder and then these arguments, of which the second may be NULL. */
+static void run_script(const char *name, const char *first, const char *second)
+{
+    char script[PATH_MAX];
     const cJSON *figure;
     cJSON *figures = NULL;
     struct reason why;
     int r;
 
-    snprintf(script, sizeof(script), "%s/bench/python_requests.py", bench.build);
-    snprintf(samples, sizeof(samples), "%u", bench.samples);
-    r = tool_run((const char *[]){ "python3", script, bench.build, bench.socket, samples, NULL },
-                 &figures, &why);
+    snprintf(script, sizeof(script), "%s/bench/%s", bench.build, name);
+    r = tool_run((const char *[]){ "python3", script, bench.build, first, second, NULL }, &figures,
+                 &why);
     if (r == -ENOENT)
         report_skip(why.text);
     else if (r < 0)
-        report_failure("python", &why);
+        report_failure(bench.row, &why);
     cJSON_ArrayForEach (figure, figures)
         take_figure(figure);
     cJSON_Delete(figures);
+}
+
+void measure_python_row(void)
+{
+    char samples[16];
+
+    snprintf(samples, sizeof(samples), "%u", bench.samples);
+    run_script("python_requests.py", bench.socket, samples);
+}
+
+void measure_feature_row(void)
+{
+    run_script("features.py", bench.row, NULL);
 }

@@ -64,8 +64,8 @@ async def measure(client, samples):
             for idle_s, count in (0, samples), (IDLE_S, min(samples, 300)):
                 added_us = await median_us(timed, queue, stream, count, idle_s) - empty_us
                 figures.append({"name": f"{name}{', after idling' if idle_s else ''}",
-                                "variant": variant, "value": added_us, "at_most": goal,
-                                "advisory": bool(idle_s)})
+                                "variant": variant, "unit": "us", "value": added_us,
+                                "at_most": goal, "advisory": bool(idle_s)})
     return figures
 
 

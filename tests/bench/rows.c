@@ -159,6 +159,15 @@ const struct row rows[] = {
     { "decision", measure_decision_row, "scale" },
     { "import", measure_import_row, "scale" },
     /* clang-format off */
+    { "usage", measure_feature_row, "features" },
+    { "many-queues", measure_feature_row, "features" },
+    { "many-rules", measure_feature_row, "features" },
+    { "start-up", measure_feature_row, "features" },
+    { "allocations", measure_feature_row, "features" },
+    { "open-leases", measure_feature_row, "features" },
+    { "waiting-tasks", measure_feature_row, "features" },
+    { "tokens", measure_feature_row, "features" },
+    { "policies", measure_feature_row, "features" },
     GROWTH_TABLE(GROWTH_AS_ROW)
     { 0 },
     /* clang-format on */

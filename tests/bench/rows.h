@@ -99,6 +99,7 @@ void measure_chain_row(void);
 
 /* python.c */
 void measure_python_row(void);
+void measure_feature_row(void);
 
 /* early.c */
 void measure_early_row(void);
