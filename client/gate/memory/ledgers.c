@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "base/last_thread.h"
-#include "client/common/protocol_client.h"
 #include "client/common/run_environment.h"
 #include "client/common/socket_guard.h"
 #include "client/gate/connection.h"
 #include "client/gate/memory/implicit.h"
+#include "client/gate/rejoin.h"
 #include "client/gate/settings.h"
 #include "proto/packet.h"
 
@@ -279,13 +279,13 @@ static void adopt(int fd)
         report_slot(account);
 }
 
-static bool join_daemon(void)
+static bool join_daemon(void *no_state)
 {
     struct reason unused; /* connection.c warns of a missing daemon */
     int fd;
 
-    connection.until = clock_now() + JOIN_TIMEOUT_NS;
-    if (protocol_connect(&connection, gate_socket_path(), &unused) != 0)
+    (void)no_state;
+    if (!rejoin_connect(&connection))
         return false;
     fd = protocol_call_for_fd(&connection, REQUEST_OPEN_LEDGER, connection.packet, &unused);
     if (fd < 0) {
@@ -313,24 +313,28 @@ static bool watch_daemon(void)
     return stays;
 }
 
-static _Noreturn void *serve(void *joined_at_start)
+static void tend(void *no_state)
 {
-    bool joined = joined_at_start;
+    (void)no_state;
+    memory_lock();
+    ledgers_replace_closed();
+    memory_unlock();
+    implicit_refresh_all();
+    last_thread_check(GATE_THREAD_PREFIX);
+}
 
-    gate_enter_thread("gpuarb-memory");
-    for (;;) {
-        if (joined) {
-            joined = watch_daemon();
-        } else {
-            sleep_until(clock_now() + REJOIN_EVERY_NS);
-            joined = join_daemon();
-        }
-        memory_lock();
-        ledgers_replace_closed();
-        memory_unlock();
-        implicit_refresh_all();
-        last_thread_check(GATE_THREAD_PREFIX);
-    }
+static void follow_daemon(void *no_state)
+{
+    while (watch_daemon())
+        tend(no_state);
+}
+
+static void *serve(void *joined_at_start)
+{
+    static const struct rejoin_steps steps = { "gpuarb-memory", REJOIN_EVERY_NS, join_daemon,
+                                               follow_daemon, tend };
+
+    rejoin_forever(&steps, NULL, joined_at_start);
 }
 
 static void start(void)
@@ -340,7 +344,7 @@ static void start(void)
     memory_lock();
     open_user_ledger();
     memory_unlock();
-    joined = join_daemon();
+    joined = join_daemon(NULL);
     gate_lock();
     gate_start_thread(serve, (void *)joined, "a restarted gpuarbd will not count its memory");
     gate_unlock();
