@@ -14,6 +14,7 @@ import os
 import signal
 import socket
 import sys
+import warnings
 from pathlib import Path
 from typing import NoReturn
 
@@ -52,6 +53,9 @@ def main() -> None:
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     import torch_program  # noqa: F401
 
+    # Some libraries start a thread when they are imported. Nothing here gives those threads work,
+    # so forking is as safe as it is for PyTorch's own data loaders.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
     gc.freeze()  # otherwise a collection in a program would copy the pages of every module
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=os.dup(sys.stdin.fileno()))
