@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <glob.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "tests/integration/raw.h"
@@ -125,10 +124,9 @@ TEST(bad_options_are_named)
 static pid_t start_replay(const char *trace, const char *policy)
 {
     const char *program = build_path("bin/gpuarbctl");
-    pid_t pid = fork();
+    pid_t pid = fork_dependant(SIGKILL);
 
     if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
         setenv("TMPDIR", shared_daemon.folder, 1);
         execl(program, program, "replay", trace, "--policy", policy, NULL);
         _exit(127);
