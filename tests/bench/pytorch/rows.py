@@ -244,7 +244,8 @@ def measure_solo(run: Run, row: str) -> None:
     report_overhead(run, "training", "gpuarb", Role.NEIGHBOUR, TRAINER, goal)
     report_overhead(run, "graph flood", "gpuarb", Role.URGENT, "resnet graph", goal)
     report_overhead(run, "eager flood", "gpuarb", Role.URGENT, "resnet eager", goal)
-    report_overhead(run, "eager flood", "idle equal", Role.URGENT, "resnet eager", NO_GOAL, idlers=1)
+    report_overhead(run, "eager flood", "idle equal", Role.URGENT, "resnet eager", NO_GOAL,
+                    idlers=1)
 
 
 def measure_memory_solo(run: Run, row: str) -> None:
