@@ -75,7 +75,7 @@ FLAGS_FILE := $(BUILD)/flags
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean install
+.PHONY: all clean install uninstall
 all:
 
 $(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: %.proto
@@ -97,6 +97,14 @@ $(COMMON) $(DAEMON_ARCHIVE) $(CTL_ARCHIVE):
 
 clean:
 	$(RM) -r build
+
+# A staged installation lists the files, so that no second list has to be kept. Of the folders that
+# become empty, only gpuarb's own are removed.
+uninstall:
+	stage=$$(mktemp -d) && trap 'rm -r "$$stage"' EXIT && $(MAKE) install DESTDIR=$$stage && \
+	cd $$stage && find . ! -type d -printf '$(DESTDIR)/%P\0' | xargs -0 $(RM) && \
+	for folder in $$(find . -depth -type d \( -name gpuarb -o -path '*/gpuarb/*' \)); do \
+		[ ! -d $(DESTDIR)/$$folder ] || rmdir --ignore-fail-on-non-empty $(DESTDIR)/$$folder; done
 
 include $(sort $(wildcard */build.mk */*/build.mk))
 

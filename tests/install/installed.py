@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -135,6 +136,17 @@ class PrefixTest(Installed, unittest.TestCase):
         assert not strays, f"installed outside PREFIX: {strays}"
         cls.environment["PKG_CONFIG_PATH"] = prefix / "lib/pkgconfig"
         return prefix
+
+    def test_uninstall_removes_what_was_installed_and_nothing_else(self):
+        root = self.folder / "root"
+        copy = Path(f"{root}{self.prefix}")
+        shutil.copytree(self.prefix, copy, symlinks=True)
+        kept = {copy / "bin/other", copy / "share/gpuarb/mine.json"}
+        for path in kept:
+            path.touch()
+        run("make", "-C", ROOT, "uninstall", f"PREFIX={self.prefix}", f"DESTDIR={root}")
+        self.assertEqual({path for path in root.rglob("*") if not path.is_dir()}, kept)
+        self.assertEqual(list(copy.rglob("gpuarb*")), [copy / "share/gpuarb"])
 
     def man(self, page):
         text = self.shell('MANWIDTH=2000 man -M $prefix/share/man "$1"', page)
