@@ -53,6 +53,9 @@ struct grant {
      * Every such rival is due only when the gap ends, or allows overlap. Only the gate uses this.
      */
     bool rivals_periodic;
+
+    /* A higher queue shares the job's worker, and so waits for nothing but the work in flight. */
+    bool outranked_in_worker;
     bool preemptible; /* its context has a short time slice */
     uint32_t level;   /* stream priority, from 0 */
     int64_t allowance_ns;

@@ -126,6 +126,18 @@ static bool has_rival_in_context(const struct arbiter_job *job)
 }
 
 /*
+ * A job that runs on a budget is left out, because the device's idle time would be charged to it.
+ * A context's highest priority is kept up to date only if its time slice can be set.
+ */
+static bool is_outranked_in_worker(const struct arbiter_job *job)
+{
+    const struct arbiter_queue *queue = job->queue;
+
+    return !queue->own_context && !queue->on_budget && queue->context->settable &&
+           queue->context->highest > job->rank.priority;
+}
+
+/*
  * A tightly paced context often has nothing in flight, so it would lose its turns to a busy
  * unmanaged process. On the other hand, a higher job that waits for the GPU many times pays for a
  * preemption at each wait, unless tight pacing has let this job drain. A worker is paced
@@ -198,6 +210,7 @@ struct grant grants_compute(struct arbiter_job *job, int64_t now)
         return grant;
     grant.contested = is_contested(job);
     grant.rivals_periodic = grant.contested && rivals_are_periodic(job);
+    grant.outranked_in_worker = grant.contested && is_outranked_in_worker(job);
     grant.preemptible = context_is_preemptible(queue->context);
     grant.allowance_ns = allowance_for(job, &grant);
     if (minimum_presses(queue->arbiter, job->rank.priority, now))

@@ -83,6 +83,10 @@ bool pacer_admits(const struct pacer *pacer, const struct grant *grant, int64_t 
     if (pacer->unmeasured >= (new_job ? 1 : UNMEASURED_IN_FLIGHT_MAX))
         return false;
 
+    /* Launches that are shorter than the lead keep the device busy only if several are queued. */
+    if (grant->outranked_in_worker && cost_ns > SHORT_LEAD_NS &&
+        backlog(pacer, now) > SHORT_LEAD_NS)
+        return false;
     if (backlog(pacer, now) + cost_ns <= grant->allowance_ns)
         return true;
     return pacer->count == 1 && backlog(pacer, now) <= LAUNCH_LEAD_NS;

@@ -17,6 +17,13 @@ enum {
 #define LAUNCH_LEAD_NS (15 * USEC)
 
 /*
+ * The lead of a job that is outranked in its worker, where all of the lead adds to the higher job's
+ * wait. With 7 us, an H100 already goes idle between launches. Other jobs keep the margin of
+ * LAUNCH_LEAD_NS, because a context that goes idle loses the device to another.
+ */
+#define SHORT_LEAD_NS (11 * USEC)
+
+/*
  * A piece of this size takes about 45 us on the bus. Copies ignore stream priority, so a rival's
  * copy can get in only between pieces.
  */

@@ -56,8 +56,8 @@ TEST(another_tenant_costs_a_context_switch)
 }
 
 /*
- * The neighbour keeps 15 to 62 us of its upload in flight until the runner hears of the urgent job.
- * That job's upload reaches the bus 9 us later, so on average it waits there for about 30 us.
+ * The neighbour keeps 11 to 58 us of its upload in flight until the runner hears of the urgent job.
+ * That job's upload reaches the bus 9 us later, so on average it waits there for about 26 us.
  */
 TEST(a_hold_reaches_the_runner_no_sooner_than_the_job_that_caused_it)
 {
@@ -69,7 +69,7 @@ TEST(a_hold_reaches_the_runner_no_sooner_than_the_job_that_caused_it)
     play_modelled(SMALL_UPLOADS NEIGHBOUR("{'upload_bytes':1073741824}"));
     for (size_t job = 1; job <= 50; job++)
         waited_ns += result_of("urgent", job)->start_ns - result_of("urgent", job)->release_ns;
-    assert_in_range(waited_ns / 50 - 24 * USEC, 23 * USEC, 37 * USEC);
+    assert_in_range(waited_ns / 50 - 24 * USEC, 19 * USEC, 33 * USEC);
 }
 
 TEST(a_paced_upload_lets_an_urgent_one_in)

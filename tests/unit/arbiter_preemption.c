@@ -174,6 +174,21 @@ TEST(a_worker_with_short_launches_is_left_to_drain_and_a_program_is_not)
     }
 }
 
+TEST(only_a_higher_queue_of_the_same_worker_shortens_the_lead)
+{
+    for (int is_worker = 0; is_worker < 2; is_worker++) {
+        begin();
+        struct program *low = is_worker ? hosted(gated(.priority = 0)) : gated(.priority = 0);
+
+        gated(.priority = 50);
+        struct arbiter_job *job = submit(low);
+
+        assert_false(job->grant.outranked_in_worker);
+        add_second_queue(low, 10);
+        assert_int_equal(job->grant.outranked_in_worker, is_worker);
+    }
+}
+
 TEST(a_long_launch_makes_a_worker_preemptible_for_longer_each_time)
 {
     begin();
@@ -274,6 +289,7 @@ int main(void)
         cmocka_unit_test(pacing_is_tight_until_the_short_slice_has_been_read_back),
         cmocka_unit_test(a_cap_needs_loose_pacing_and_a_rival_in_the_context_tight),
         cmocka_unit_test(a_worker_with_short_launches_is_left_to_drain_and_a_program_is_not),
+        cmocka_unit_test(only_a_higher_queue_of_the_same_worker_shortens_the_lead),
         cmocka_unit_test(a_long_launch_makes_a_worker_preemptible_for_longer_each_time),
         cmocka_unit_test(a_reservation_preempts_a_higher_priority_without_waiting),
         cmocka_unit_test(admission_allows_for_a_preemption_however_low_max_blocking_is),

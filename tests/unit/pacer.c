@@ -50,6 +50,19 @@ TEST(a_long_launch_goes_just_before_the_last_one_ends)
     assert_int_equal(pacer_next_poll(&pacer, due), due);
 }
 
+TEST(below_a_queue_of_the_same_worker_only_the_shortest_launches_go_earlier_than_they_must)
+{
+    const int64_t cost_ns = 30 * USEC, due = T0 + cost_ns - SHORT_LEAD_NS;
+    const struct pacer pacer = with_launch(cost_ns);
+    struct grant outranked = contested;
+
+    outranked.outranked_in_worker = true;
+    assert_true(pacer_admits(&pacer, &contested, cost_ns, false, due - 1));
+    assert_false(pacer_admits(&pacer, &outranked, cost_ns, false, due - 1));
+    assert_true(pacer_admits(&pacer, &outranked, cost_ns, false, due));
+    assert_true(pacer_admits(&pacer, &outranked, SHORT_LEAD_NS, false, T0));
+}
+
 TEST(nothing_is_piled_behind_a_launch_far_past_its_estimate)
 {
     struct pacer pacer = with_launch(USEC);
@@ -241,6 +254,8 @@ int main(void)
         cmocka_unit_test(an_idle_stream_takes_anything_unless_it_is_held),
         cmocka_unit_test(short_launches_fill_the_allowance),
         cmocka_unit_test(a_long_launch_goes_just_before_the_last_one_ends),
+        cmocka_unit_test(
+            below_a_queue_of_the_same_worker_only_the_shortest_launches_go_earlier_than_they_must),
         cmocka_unit_test(nothing_is_piled_behind_a_launch_far_past_its_estimate),
         cmocka_unit_test(unmeasured_work_goes_alone_only_when_contested),
         cmocka_unit_test(with_no_allowance_only_the_depth_binds),

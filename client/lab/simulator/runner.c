@@ -191,6 +191,8 @@ static bool pacer_admits_now(struct paced_job *paced, const struct pacer *pacer,
         wake_at(runner, drains_ns - (grant->allowance_ns - cost_ns));
     if (pacer->count == 1)
         wake_at(runner, drains_ns - LAUNCH_LEAD_NS);
+    if (pacer->count && grant->outranked_in_worker)
+        wake_at(runner, drains_ns - SHORT_LEAD_NS);
     return false;
 }
 
