@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "base/cuda_abi.h"
+#include "client/lab/trace/trace.h"
 #include "tests/gate/rig.h"
 #include "tests/integration/ctl.h"
 #include "tests/integration/session.h"
@@ -248,7 +249,6 @@ TEST(a_tenant_has_the_weight_of_its_usual_class_unless_its_rule_gives_one)
     assert_int_equal(daemon_status(&shared_daemon)->tenants[0]->weight, 40);
 }
 
-/* A recording has the first cap that it finds for a class, so no other test uses this class. */
 TEST(a_recording_has_the_cap_of_the_class_of_a_run)
 {
     configure("'traced': {'cap': 37}", "'class': 'traced'");
@@ -257,6 +257,53 @@ TEST(a_recording_has_the_cap_of_the_class_of_a_run)
     CTL(0, "record", "--last", "1h", "-o", "-");
     assert_contains(printed.text, "\"cap\":37");
     assert_contains(printed.text, "\"run\":\"recorded\",\"class_run\":\"traced");
+}
+
+static void assert_recorded_caps(const struct trace *trace, const char *name, unsigned of_class,
+                                 unsigned of_tenant)
+{
+    const struct trace_queue *queue = trace_find_queue(trace, name);
+
+    if (!queue || !queue->class_run)
+        fail_msg("the trace has no queue %s with a class", name);
+    assert_true(queue->job_count > 0);
+    assert_int_equal(queue->class_run->contract.cap, of_class);
+    assert_int_equal(trace->tenants[queue->tenant - 1].cap, of_tenant);
+}
+
+static void launch_and_settle(struct gated_program *program, const char *name)
+{
+    ask(program, "plain 10; sync");
+    await_true(queue_named(name)->pending == 0);
+}
+
+TEST(a_recording_that_spans_a_reload_has_the_caps_of_each_job)
+{
+    const char *path = scratch_path("reloads.jsonl");
+    struct gated_program *program;
+    struct trace trace;
+    struct reason why;
+
+    configure("'changed': {'cap': 37}", "'class': 'changed'");
+    program = PROGRAM("lasting", "--cap", "90");
+    launch_and_settle(program, "lasting");
+    configure("'changed': {'cap': 58}", "'class': 'changed'");
+    launch_and_settle(program, "lasting");
+    launch_and_settle(PROGRAM("later", "--cap", "90"), "later");
+    configure("'changed': {'cap': 58}", "'class': 'changed', 'cap': 80");
+    launch_and_settle(program, "lasting");
+    configure("'changed': {'cap': 58, 'priority': -1}", "'class': 'changed', 'cap': 80");
+    launch_and_settle(program, "lasting");
+    CTL(0, "record", "--last", "1h", "-o", path);
+
+    assert_int_equal(trace_load(&trace, path, &why), 0);
+    assert_recorded_caps(&trace, "lasting", 37, 0);
+    assert_recorded_caps(&trace, "lasting#2", 58, 0);
+    assert_recorded_caps(&trace, "later", 58, 0);
+    assert_recorded_caps(&trace, "lasting#3", 58, 80);
+    assert_null(trace_find_queue(&trace, "lasting#4")); /* a job's record has its priority */
+    trace_free(&trace);
+    CTL(0, "replay", "--simulate", path);
 }
 
 TEST(a_minimum_must_fit_under_the_cap_of_its_class)
@@ -298,6 +345,7 @@ int main(void)
         GATE_TEST(a_reload_moves_connected_programs_and_keeps_what_they_chose),
         GATE_TEST(a_tenant_has_the_weight_of_its_usual_class_unless_its_rule_gives_one),
         GATE_TEST(a_recording_has_the_cap_of_the_class_of_a_run),
+        GATE_TEST(a_recording_that_spans_a_reload_has_the_caps_of_each_job),
         GATE_TEST(a_minimum_must_fit_under_the_cap_of_its_class),
         GATE_TEST(a_capped_rank_that_nobody_wrapped_goes_on_for_one_that_waits),
     };

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "client/lab/record/estimate.h"
 #include "proto/contract_message.h"
 
@@ -26,8 +28,9 @@ struct job_cache {
 };
 
 struct known_queue {
-    size_t index;
-    uint64_t id, connection;
+    size_t index;    /* of its latest declaration in the trace */
+    uint64_t limits; /* the hash_limits() of that declaration */
+    uint64_t connection;
     const Gpuarb__Device *device;
     struct ending last; /* its id is 0 before the first job */
     bool closed_loop;
@@ -39,6 +42,7 @@ struct decoded_note {
     const Gpuarb__Note *message;
     uint64_t hash;
     struct known_queue *queue;
+    size_t declaration; /* the index of the queue in the trace, when it had this note */
     struct cu_set cus;
 };
 
@@ -68,16 +72,15 @@ void trace_export_free(struct trace_export *exporter)
         free(queue);
     }
     map_clear(&exporter->queues);
+    free(exporter->daemon_ids);
     free(exporter->cache);
     arena_free(&exporter->arena);
 }
 
 void trace_export_identify(const struct trace_export *exporter, struct trace *trace)
 {
-    const struct known_queue *queue;
-
-    for (size_t cursor = 0; (queue = map_next(&exporter->queues, &cursor));)
-        trace->queues[queue->index].daemon_id = queue->id;
+    for (size_t i = 0; i < exporter->declaration_count; i++)
+        trace->queues[i].daemon_id = exporter->daemon_ids[i];
 }
 
 static int malformed(struct reason *why)
@@ -85,19 +88,42 @@ static int malformed(struct reason *why)
     return fail(why, -EPROTO, "gpuarbd's recording is malformed");
 }
 
-/* A run has the terms that it had when its first queue appeared. The id 0 gives NULL. */
+/* Hashes the terms that a run has. A job's record cannot carry these, unlike a priority. */
+static uint64_t hash_shared_terms(uint64_t hash, const Gpuarb__Contract *message)
+{
+    const struct contract contract =
+        message ? contract_from_message(message) : (struct contract){ 0 };
+    const struct contract shared = trace_run_terms(&contract);
+
+    for_each_term (term)
+        hash = hash_mix(hash, (uint64_t)term_get(term, &shared));
+    return hash;
+}
+
+/* A queue is declared again whenever this hash changes, as after `gpuarbctl set` or a reload. */
+static uint64_t hash_limits(const Gpuarb__RecordedQueue *recorded)
+{
+    uint64_t hash = hash_mix(0, recorded->tenant_cap);
+
+    hash = hash_shared_terms(hash, recorded->contract);
+    hash = hash_shared_terms(hash, recorded->run_contract);
+    return hash_shared_terms(hash, recorded->class_contract);
+}
+
+/* A run whose terms have changed counts as another run. The id 0 gives NULL. */
 static int find_run(struct trace_export *exporter, uint64_t id, const Gpuarb__Contract *terms,
                     struct trace_run **run, struct reason *why)
 {
+    uint64_t key = hash_shared_terms(id, terms) | 1;
     struct contract contract;
 
-    *run = id ? map_get(&exporter->runs, id) : NULL;
+    *run = id ? map_get(&exporter->runs, key) : NULL;
     if (*run || !id)
         return 0;
     if (!terms)
         return malformed(why);
     *run = calloc(1, sizeof(**run));
-    if (!*run || map_put(&exporter->runs, id, *run) < 0) {
+    if (!*run || map_put(&exporter->runs, key, *run) < 0) {
         free(*run);
         return fail_no_memory(why);
     }
@@ -105,6 +131,21 @@ static int find_run(struct trace_export *exporter, uint64_t id, const Gpuarb__Co
     (*run)->contract = trace_run_terms(&contract);
     snprintf((*run)->name, sizeof((*run)->name), "%s", terms->name);
     return 0;
+}
+
+/* A tenant whose cap has changed counts as another tenant, and gets a suffix such as "#2". */
+static size_t declare_tenant(struct trace_writer *writer, struct trace_tenant tenant)
+{
+    const struct trace_tenant given = tenant;
+
+    for (unsigned n = 2;; n++) {
+        size_t value = trace_write_tenant(writer, &tenant);
+
+        if (writer->error || writer->declared.tenants[value - 1].cap == tenant.cap)
+            return value;
+        snprintf(tenant.name, sizeof(tenant.name), "%.*s#%u",
+                 (int)text_length_within(given.name, TRACE_STEM_MAX), given.name, n);
+    }
 }
 
 static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded,
@@ -130,7 +171,7 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
         snprintf(queue.device, sizeof(queue.device), "%u", recorded->device);
     snprintf(queue.class_name, sizeof(queue.class_name), "%s", recorded->class_name);
     queue.class_min = *queue.class_name ? recorded->class_min : 0;
-    queue.tenant = trace_write_tenant(writer, &tenant);
+    queue.tenant = declare_tenant(writer, tenant);
     queue.contract = contract_from_message(recorded->contract);
     if (run && recorded->contract->runner == GPUARB__RUNNER__RUNNER_GATE)
         contract_copy_shared(&queue.contract, &(const struct contract){ 0 });
@@ -139,33 +180,48 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
     return trace_write_queue(writer, &queue);
 }
 
+/* Returns NULL when out of memory. */
+static struct known_queue *add_queue(struct trace_export *exporter,
+                                     const Gpuarb__RecordedQueue *recorded)
+{
+    struct known_queue *queue = calloc(1, sizeof(*queue));
+
+    if (!queue || map_put(&exporter->queues, recorded->id, queue) < 0) {
+        free(queue);
+        return NULL;
+    }
+    list_init(&queue->in_active);
+    queue->connection = recorded->connection;
+    queue->device = exporter->status->devices[recorded->device];
+    return queue;
+}
+
 static int find_or_declare_queue(struct trace_export *exporter,
                                  const Gpuarb__RecordedQueue *recorded, struct known_queue **queue,
                                  struct reason *why)
 {
+    uint64_t limits = hash_limits(recorded);
     struct trace_run *run, *class_run;
     int r;
 
     *queue = map_get(&exporter->queues, recorded->id);
-    if (*queue)
+    if (*queue && (*queue)->limits == limits)
         return 0;
     if (!recorded->contract || recorded->device >= exporter->status->n_devices)
         return malformed(why);
     r = find_run(exporter, recorded->run, recorded->run_contract, &run, why);
     if (r == 0)
         r = find_run(exporter, recorded->class_run, recorded->class_contract, &class_run, why);
+    if (r == 0)
+        r = array_append((void *)&exporter->daemon_ids, &exporter->declaration_count, &recorded->id,
+                         sizeof(recorded->id), why);
     if (r != 0)
         return r;
-    *queue = calloc(1, sizeof(**queue));
-    if (!*queue || map_put(&exporter->queues, recorded->id, *queue) < 0) {
-        free(*queue);
+    *queue = *queue ? *queue : add_queue(exporter, recorded);
+    if (!*queue)
         return fail_no_memory(why);
-    }
     (*queue)->index = declare_queue(exporter->writer, recorded, run, class_run);
-    list_init(&(*queue)->in_active);
-    (*queue)->id = recorded->id;
-    (*queue)->connection = recorded->connection;
-    (*queue)->device = exporter->status->devices[recorded->device];
+    (*queue)->limits = limits;
     return exporter->writer->error ? trace_writer_flush(exporter->writer, why) : 0;
 }
 
@@ -174,6 +230,7 @@ static int decode_note(struct trace_export *exporter, const ProtobufCBinaryData 
 {
     const Gpuarb__Note *message = (const Gpuarb__Note *)wire_decode(
         &gpuarb__note__descriptor, &exporter->arena, data->data, data->len);
+    int r;
 
     if (!message)
         return malformed(why);
@@ -181,7 +238,10 @@ static int decode_note(struct trace_export *exporter, const ProtobufCBinaryData 
     note->hash = hash_bytes(0, data->data, data->len);
     if (message->cus)
         return cu_set_from_words(&note->cus, message->cus->words, message->cus->n_words, why);
-    return message->queue ? find_or_declare_queue(exporter, message->queue, &note->queue, why) : 0;
+    r = message->queue ? find_or_declare_queue(exporter, message->queue, &note->queue, why) : 0;
+    if (r == 0 && message->queue)
+        note->declaration = note->queue->index;
+    return r;
 }
 
 static const struct decoded_note *note_at(const struct trace_export *exporter, int64_t place)
@@ -192,10 +252,9 @@ static const struct decoded_note *note_at(const struct trace_export *exporter, i
                                                                 : &none;
 }
 
-static const struct trace_queue *declared(const struct trace_export *exporter,
-                                          const struct known_queue *queue)
+static const struct trace_queue *declared(const struct trace_export *exporter, size_t index)
 {
-    return &exporter->writer->declared.queues[queue->index];
+    return &exporter->writer->declared.queues[index];
 }
 
 static int64_t since_origin(const struct trace_export *exporter, int64_t instant)
@@ -205,13 +264,14 @@ static int64_t since_origin(const struct trace_export *exporter, int64_t instant
 
 static const char *name_holder(const struct trace_export *exporter, const int64_t *row)
 {
-    const struct known_queue *holder = note_at(exporter, row[COLUMN(HELD_BY)])->queue;
+    const struct decoded_note *note = note_at(exporter, row[COLUMN(HELD_BY)]);
+    const struct known_queue *holder = note->queue;
     uint64_t closed = (uint64_t)row[COLUMN(HOLDER_ID)];
 
     if (closed)
         holder = map_get(&exporter->queues, closed);
     if (holder)
-        return declared(exporter, holder)->name;
+        return declared(exporter, closed ? holder->index : note->declaration)->name;
     if (row[COLUMN(HELD_BY)] == NOTE_WITHHELD)
         return "(another tenant)";
     return closed ? "(a closed queue)" : NULL;
@@ -328,7 +388,7 @@ static void split_long_kernel(struct trace_step *step)
 static void close_loop(const struct trace_export *exporter, struct known_queue *queue,
                        bool continued, struct trace_series *job)
 {
-    const struct contract *contract = &declared(exporter, queue)->contract;
+    const struct contract *contract = &declared(exporter, job->queue)->contract;
     const struct ending *awaited = loop_observe(queue->loop, job->release_ns);
     bool closed = exporter->loops == LOOPS_AUTO ? queue->loop->closed && !contract->period_ns
                                                 : exporter->loops == LOOPS_CLOSED;
@@ -347,19 +407,20 @@ static void add_job(struct trace_export *exporter, const int64_t *row)
 {
     struct job_cache *cache = exporter->cache;
     struct known_queue *queue = note_at(exporter, row[COLUMN(QUEUE)])->queue;
+    size_t index = note_at(exporter, row[COLUMN(QUEUE)])->declaration;
     const struct decoded_note *steps = note_at(exporter, row[COLUMN(STEPS)]);
     const struct cu_set *granted = &note_at(exporter, row[COLUMN(CUS)])->cus;
     unsigned cus = cu_set_count(granted);
     const struct observation seen = { row, steps->message, queue->device,
                                       MAX(cus ? cus : queue->device->cus, 1) };
     const Gpuarb__Note *label = note_at(exporter, row[COLUMN(LABEL)])->message;
-    uint64_t kind = hash_mix(hash_mix(steps->hash, queue->index), cus);
+    uint64_t kind = hash_mix(hash_mix(steps->hash, index), cus);
     struct trace_step estimated[ESTIMATED_STEPS_MAX];
     int64_t after[AFTER_MAX];
     struct trace_series job = {
-        .queue = queue->index,
+        .queue = index,
         .release_ns = since_origin(exporter, row[COLUMN(RELEASE_NS)]),
-        .terms = terms_of(row, &declared(exporter, queue)->contract, cus),
+        .terms = terms_of(row, &declared(exporter, index)->contract, cus),
         .steps = estimated,
         .id = row[COLUMN(ID)],
         .label = label && *label->label ? label->label : NULL,

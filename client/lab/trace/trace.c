@@ -103,7 +103,7 @@ void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES 
 
     if (!name[0])
         snprintf(name, NAME_MAX_BYTES + 1, "queue");
-    stem = text_length_within(text_make_plain(name), NAME_MAX_BYTES - sizeof("#4294967295"));
+    stem = text_length_within(text_make_plain(name), TRACE_STEM_MAX);
     if (!trace_find_queue(trace, name))
         return;
     for (; is_taken(trace, name, stem, unused); unused = 2 * unused + 1)

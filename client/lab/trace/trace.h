@@ -19,6 +19,9 @@ enum {
     TRACE_LINE_MAX = 16 << 20,
 };
 
+/* A name is cut to this length before it gets a suffix such as "#2". */
+#define TRACE_STEM_MAX (NAME_MAX_BYTES - sizeof("#4294967295"))
+
 #define TRACE_BLOCK_NS (25 * USEC) /* the default for a step's block_ns */
 
 /* A member is NULL if the file does not give it. */
