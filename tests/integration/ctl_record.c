@@ -284,6 +284,8 @@ assert_a_later_recording_starts_with_its_first_instalment(struct lease_client *l
 
     await_true((keep_working(lease_client), file_holds(path, "receipt")));
     kill(reader, SIGINT);
+    sleep_until(clock_now() + MSEC);
+    kill(reader, SIGINT); /* as `timeout` does, through the process group */
     assert_int_equal(await_exit(reader), 0);
     trace_free(&trace);
     trace = loaded(path);

@@ -11,6 +11,7 @@
 #include "client/lab/record/recording.h"
 
 #define PULL_EVERY_NS (20 * MSEC)
+#define REPEATED_SIGNAL_NS SEC
 
 enum {
     OPTION_OUTPUT,
@@ -68,23 +69,34 @@ static int read_options(struct record_settings *settings, const struct invocatio
 
 static volatile sig_atomic_t interrupted;
 
+/*
+ * The first signal ends the recording cleanly. A later signal kills the process, in case that
+ * hangs. A repeat within a second is ignored, because `timeout` signals both the process and its
+ * group.
+ */
 static void on_signal(int number)
 {
-    (void)number;
+    static int64_t first_ns;
+
+    if (!interrupted)
+        first_ns = clock_now();
     interrupted = true;
+    if (clock_now() - first_ns > REPEATED_SIGNAL_NS) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
 }
 
-/* The first signal ends the recording cleanly. A repeat kills the process, in case that hangs. */
 static void catch_signals(void)
 {
-    const struct sigaction once = { .sa_handler = on_signal,
-                                    .sa_flags = (int)(SA_RESETHAND | SA_RESTART) };
+    struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
     struct sigaction hang_up;
 
-    sigaction(SIGINT, &once, NULL);
-    sigaction(SIGTERM, &once, NULL);
+    sigfillset(&action.sa_mask);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
     if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
-        sigaction(SIGHUP, &once, NULL);
+        sigaction(SIGHUP, &action, NULL);
 }
 
 /* Flushes after each pull, so that the trace is readable even if this process is killed. */
