@@ -108,12 +108,13 @@ TEST(a_replay_says_when_a_reservation_missed_with_too_small_a_budget)
     /* clang-format off */
     const char *trace = trace_of(HEADER RESERVED QUEUE("bulk", ",'priority':10")
         JOB("urgent", ",'count':5,'every_ns':2e7", "{'kernel_ns':5e5,'count':6}")
-        JOB("bulk", "", "{'kernel_ns':5e5,'count':200}"));
+        JOB("bulk", "", "{'kernel_ns':12e5,'count':80}"));
     /* clang-format on */
 
     CTL(0, "replay", "--simulate", trace);
     assert_contains(printed.text, "queue \"urgent\": its longest job has 3.00 ms of kernels, but "
                                   "its budget is 2.50 ms");
+    assert_null(strstr(printed.text, "shorten those launches"));
     CTL(0, "replay", "--simulate", trace, "--set", "bulk:priority=-10");
     assert_null(strstr(printed.text, "raise the budget"));
 }

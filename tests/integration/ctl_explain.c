@@ -458,6 +458,60 @@ TEST(under_a_shared_cap_the_cap_is_to_blame_and_not_the_other_queues)
     check_shared_cap("{`type`:`tenant`,`name`:`t`,`cap`:10}\n", ",`tenant`:`t`", "tenant_cap");
 }
 
+#define RESERVED(name, budget) QUEUE(name, ",`period_ns`:33e6,`budget_ns`:" budget)
+#define FRAMES(name, every)                                                                        \
+    "{`type`:`job`,`queue`:`" name "`,`count`:30,`every_ns`:" every                                \
+    ",`steps`:[{`kernel_ns`:5e5,`count`:8}]}\n"
+#define MAPPER                                                                                     \
+    QUEUE("mapper", ",`priority`:10")                                                              \
+    "{`type`:`job`,`queue`:`mapper`,`count`:10,`think_ns`:6e7,"                                    \
+    "`steps`:[{`kernel_ns`:12e5,`count`:30}]}\n"
+
+TEST(a_job_beyond_its_budget_waits_at_its_ordinary_priority)
+{
+    static const char *const beyond[] = {
+        RESERVED("camera", "3e6") FRAMES("camera", "33e6") MAPPER,
+        RESERVED("camera", "5e6") FRAMES("camera", "16.5e6") MAPPER, /* two frames in a period */
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(beyond); i++) {
+        explain("camera", write_trace("%s", beyond[i]));
+        assert_string_equal(string_at("worst.waits.0.cause"), "queue");
+        assert_string_equal(string_at("worst.waits.0.behind"), "mapper");
+        assert_true(cJSON_IsTrue(value_at("worst.over_budget")));
+    }
+    explain("camera", write_trace("%s", beyond[0]));
+    assert_string_equal(string_at("advice.0.setting"), "budget");
+    explain("camera", write_trace(RESERVED("camera", "5e6") FRAMES("camera", "33e6") MAPPER));
+    assert_true(number_at("worst.waiting_ns") < 2 * MSEC);
+    assert_true(cJSON_IsFalse(value_at("worst.over_budget")));
+    explain("mapper", write_trace("%s", beyond[0]));
+    assert_string_equal(string_at("worst.waits.0.cause"), "queue");
+    assert_string_equal(string_at("worst.waits.0.behind"), "camera");
+}
+
+TEST(the_name_of_a_restarted_program_means_its_newest_queue)
+{
+    /* clang-format off */
+    const char *path = write_trace_as(",`origin`:`record`",
+        QUEUE("a", "") QUEUE("a#2", "") QUEUE("a#3", "") QUEUE("ab#2", "")
+        HELD("a") RAN("a#2", "2e7", "29e6", "3e7", ",`held_ns`:8e6,`held_by`:`b`")
+        HELD("ab#2") "{`type`:`end`}\n");
+    /* clang-format on */
+
+    explain("a", path);
+    assert_string_equal(string_at("queue"), "a#2"); /* the third has no jobs */
+    explain("a#1", path);
+    assert_string_equal(string_at("queue"), "a");
+    /* clang-format off */
+    explain("a", write_trace_as(",`origin`:`record`", QUEUE("a", "") QUEUE("a#2", "") HELD("a")
+        RAN("a#2", "2e7", "29e6", "3e7", ",`held_ns`:8e6,`held_by`:`b`") "{`type`:`end`}\n"));
+    /* clang-format on */
+    assert_string_equal(string_at("advice.0.command"), "gpuarbctl set a --priority 10");
+    explain("a", write_trace(QUEUE("a", "") QUEUE("a#2", "") HELD("a") HELD("a#2")));
+    assert_string_equal(string_at("queue"), "a"); /* a person chose these names */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -487,6 +541,8 @@ int main(void)
         cmocka_unit_test(the_textbook_policies_are_explained_by_their_own_ranks),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(under_a_shared_cap_the_cap_is_to_blame_and_not_the_other_queues),
+        cmocka_unit_test(a_job_beyond_its_budget_waits_at_its_ordinary_priority),
+        cmocka_unit_test(the_name_of_a_restarted_program_means_its_newest_queue),
     };
 
     return run_on_cpu(tests, NULL);

@@ -61,6 +61,35 @@ TEST(live_and_simulated_replays_keep_the_same_order)
     assert_chains_were_kept();
 }
 
+#define RECORDED(name, client, release)                                                            \
+    QUEUE(name, ",'client':'" client "'") JOBS(name, ",'release_ns':" release)
+
+static bool is_late(const char *job)
+{
+    return strncmp(strchr(row_of(job).rest, ','), ",late", 5) == 0;
+}
+
+TEST(a_name_in_set_includes_the_restarts_of_a_recorded_program)
+{
+    /* clang-format off */
+    const char *path = trace_of(
+        "{'type':'header','format':'gpuarb-trace','version':1,'origin':'record'}\n"
+        RECORDED("a", "node", "0") JOBS("a", ",'release_ns':2e6") RECORDED("a#2", "node", "1e6")
+        RECORDED("a#3", "node", "3e6") RECORDED("a#4", "other", "4e6") "{'type':'end'}\n");
+    /* clang-format on */
+
+    IDEAL(0, path, "--set", "a:deadline=1us");
+    assert_true(is_late("a,0") && is_late("a#3,0"));
+    assert_false(is_late("a#2,0") || is_late("a#4,0")); /* concurrent, and another program */
+    IDEAL(0, path, "--set", "a#1:deadline=1us");
+    assert_true(is_late("a,0") && !is_late("a#3,0"));
+    IDEAL(0, path, "--set", "a#3:deadline=1us");
+    assert_true(is_late("a#3,0") && !is_late("a,0"));
+    IDEAL(0, file_of("other.jsonl", HEADER QUEUE("b", "") JOBS("b", "")), path, path, "--set",
+          "a:deadline=1us");
+    assert_true(is_late("a#3,0") && !is_late("a#5,0") && !is_late("b,0"));
+}
+
 TEST(traces_are_merged)
 {
     const char *path = trace_of(HEADER QUEUE("a", "") JOBS("a", ",'id':5,'release_ns':1e6")
@@ -307,6 +336,7 @@ int main(void)
         cmocka_unit_test(a_closed_loop_thinks_after_each_end),
         cmocka_unit_test(dependants_move_and_end_with_a_loop_across_devices),
         cmocka_unit_test(live_and_simulated_replays_keep_the_same_order),
+        cmocka_unit_test(a_name_in_set_includes_the_restarts_of_a_recorded_program),
         cmocka_unit_test(traces_are_merged),
         cmocka_unit_test(a_mask_is_simulated_on_a_device_like_its_own),
         cmocka_unit_test(contracts_are_overridden),

@@ -91,6 +91,19 @@ class FiguresTest(PageCase):
         hidden = records(held_ns=4 * MS, held_by='"hidden"')
         self.assertEqual(self.delays_of_first_miss(self.trace(hidden)), {"top": 3, '"hidden"': 1})
 
+    def test_a_job_beyond_its_budget_waits_for_higher_priorities(self):
+        def records(budget):
+            return [queue("sensor", deadline_ns=9 * MS, period_ns=50 * MS, budget_ns=budget * MS),
+                    queue("a", priority=5), queue("b", priority=5),
+                    job("a", 12, 12, 22), job("b", 22, 22, 28),
+                    job("sensor", 10, 10, 30, "late", kernels_ns=4 * MS, held_ns=16 * MS,
+                        held_by="b")]
+
+        self.assertEqual(self.delays_of_first_miss(self.trace(records(5))), {"b": 16})
+        self.assertEqual(self.colour("sensor", 77, 35), "miss")
+        self.assertEqual(self.delays_of_first_miss(self.trace(records(2))), {"a": 10, "b": 6})
+        self.assertEqual(self.colour("sensor", 77, 35), "mixed")  # pale, because it was held
+
     def test_blames_the_wait_of_a_skipped_job(self):
         trace = self.trace([SENSOR, queue("a"), queue("b"), job("a", 0, 0, 13), job("b", 0, 13, 30),
                             job("sensor", 10, None, None, "skipped", held_ns=4 * MS, held_by="b")],

@@ -34,56 +34,25 @@ struct wait_analysis {
     struct breakdown *breakdown;
 };
 
-/* A job that was in progress at some time during the explained job. */
+/* A job, or a part of it with one rank, that was in progress during the explained job. */
 struct rival {
     struct heap_node node;
     const struct past_job *job;
     struct rank rank;
-    int64_t busy_ns; /* how much of the time from its start to its end it could have the device */
+    int64_t start_ns, end_ns;
+    int64_t busy_ns; /* for how much of the whole job it could have the device */
 };
 
-static double cu_share_of(const struct trace *trace, const struct trace_series *series)
-{
-    const struct trace_device *device = trace_device_of(trace, series->queue);
-    const struct contract *contract = &trace->queues[series->queue].contract;
-    double all = device && device->cus ? device->cus : hopper_machine.cus.count;
-    double own = series->terms.cus ? (double)series->terms.cus : contract->cu_count;
-
-    if (series->terms.cu_mask)
-        own = cu_set_count(series->terms.cu_mask);
-    else if (own == 0)
-        own = cu_set_count(&contract->mask);
-    return own > 0 ? MIN(own / all, 1) : 1;
-}
-
-/*
- * Takes the job's kernel and transfer times from its receipt or, failing that, from its steps. The
- * times are scaled down if they exceed the span from the job's start to its end.
- */
 static void measure_own_time(struct breakdown *breakdown, const struct history *history,
                              const struct past_job *job)
 {
-    const struct trace_series *series = job->series;
-    double share = cu_share_of(history->trace, series), kernels = 0, transfers = 0, gaps = 0, fit;
-    int64_t span_ns = job->end_ns - job->start_ns;
+    const struct past_work work = past_job_work(history, job);
 
-    for (size_t i = 0; i < series->step_count; i++) {
-        const struct trace_step *step = &series->steps[i];
-
-        *(step->kind == TRACE_KERNEL ? &kernels : &transfers) +=
-            step->count * usual_step_ns(step, share);
-        gaps += history->simulated && !series->leased ? 0 : step->count * (double)step->gap_ns;
-    }
-    if (series->receipt.kernels_ns || series->receipt.transfers_ns) {
-        kernels = (double)series->receipt.kernels_ns;
-        transfers = (double)series->receipt.transfers_ns;
-    }
-    fit = MIN((double)span_ns / MAX(kernels + transfers, 1), 1);
-    breakdown->running_ns = (int64_t)(kernels * fit);
-    breakdown->transfers_ns = (int64_t)(transfers * fit);
-    span_ns -= breakdown->running_ns + breakdown->transfers_ns;
-    breakdown->idle_ns = (int64_t)MIN(gaps, (double)span_ns);
-    breakdown->waiting_ns = job->start_ns - job->release_ns + span_ns - breakdown->idle_ns;
+    breakdown->running_ns = work.running_ns;
+    breakdown->transfers_ns = work.transfers_ns;
+    breakdown->idle_ns = work.idle_ns;
+    breakdown->waiting_ns =
+        past_job_latency(job) - work.running_ns - work.transfers_ns - work.idle_ns;
 }
 
 static bool tenant_is_capped(const struct trace *trace, size_t tenant)
@@ -122,12 +91,14 @@ static struct rival rival_for(const struct wait_analysis *analysis, const struct
 {
     struct rival rival = { .job = job,
                            .rank = past_job_rank(analysis->history, job),
+                           .start_ns = job->start_ns,
+                           .end_ns = job->end_ns,
                            .busy_ns = job->end_ns - job->start_ns };
-    struct breakdown own;
 
     if (shares_cap(analysis, job->series->queue)) {
-        measure_own_time(&own, analysis->history, job);
-        rival.busy_ns = own.running_ns + own.transfers_ns + own.idle_ns;
+        const struct past_work work = past_job_work(analysis->history, job);
+
+        rival.busy_ns = work.running_ns + work.transfers_ns + work.idle_ns;
     }
     return rival;
 }
@@ -152,7 +123,7 @@ static int by_start(const void *left, const void *right)
 {
     const struct rival *a = left, *b = right;
 
-    return COMPARE(a->job->start_ns, b->job->start_ns);
+    return COMPARE(a->start_ns, b->start_ns);
 }
 
 /* Of equal ranks, the job that started last has the device. */
@@ -173,9 +144,10 @@ static void credit(struct wait_analysis *analysis, const struct rival *rival, in
     int64_t start_ns = CLAMP(analysis->job->start_ns, from, to);
     int64_t span_ns = holder->end_ns - holder->start_ns;
 
+    if (!(use->before_ns + use->during_ns) || rank_compare(rival->rank, use->rank) < 0)
+        use->rank = rival->rank;
     use->before_ns += mul_div(start_ns - from, rival->busy_ns, span_ns);
     use->during_ns += mul_div(to - start_ns, rival->busy_ns, span_ns);
-    use->rank = rival->rank;
     use->priority = past_job_priority(analysis->trace, holder);
     use->longest_launch_ns = MAX(use->longest_launch_ns, longest_launch(holder->series));
 }
@@ -193,13 +165,13 @@ static void sweep(struct wait_analysis *analysis, struct rival *rivals, size_t c
     for (int64_t now = analysis->job->release_ns, until; now < analysis->job->end_ns; now = until) {
         struct rival *holder;
 
-        while (next < count && rivals[next].job->start_ns <= now)
+        while (next < count && rivals[next].start_ns <= now)
             heap_push(&started, &rivals[next++].node);
-        until = next < count ? rivals[next].job->start_ns : analysis->job->end_ns;
-        while ((holder = heap_first(&started, struct rival, node)) && holder->job->end_ns <= now)
+        until = next < count ? rivals[next].start_ns : analysis->job->end_ns;
+        while ((holder = heap_first(&started, struct rival, node)) && holder->end_ns <= now)
             heap_remove(&started, &holder->node);
         if (holder) {
-            until = MIN(until, holder->job->end_ns);
+            until = MIN(until, holder->end_ns);
             credit(analysis, holder, now, until);
         }
     }
@@ -219,6 +191,12 @@ static int find_device_uses(struct wait_analysis *analysis, struct reason *why)
             continue;
         rival = rival_for(analysis, &history->jobs[i]);
         r = array_append((void *)&rivals, &count, &rival, sizeof(rival), why);
+
+        /* A job that exceeded its budget still had its reservation's rank at first. */
+        rival.end_ns = rival.start_ns + rival.job->reserved_ns;
+        rival.rank.priority = RESERVED_PRIORITY;
+        if (r == 0 && rival.job->over_budget && rival.end_ns > analysis->job->release_ns)
+            r = array_append((void *)&rivals, &count, &rival, sizeof(rival), why);
     }
     if (r == 0 && rivals)
         sweep(analysis, rivals, count);

@@ -9,6 +9,7 @@
 #include "client/lab/explain/explanation.h"
 #include "client/lab/record/recording.h"
 #include "client/lab/simulator/machine.h"
+#include "client/lab/trace/namesakes.h"
 #include "client/lab/trace/progress.h"
 #include "client/status/query.h"
 
@@ -93,22 +94,13 @@ static int build_history(struct history *history, struct replay_plan *plan,
 static size_t find_named(const struct trace *trace, const struct explain_request *request)
 {
     const char *word = request->queue;
-    const struct trace_queue *exact = trace_find_queue(trace, word);
-    size_t length = strlen(word);
+    const struct trace_queue *queue = trace_find_queue(trace, word);
 
-    if (request->path)
-        return exact ? (size_t)(exact - trace->queues) : NO_QUEUE;
-    for (size_t i = 0; target_is_id(word) && i < trace->queue_count; i++)
-        if (trace->queues[i].daemon_id == strtoull(word, NULL, 10))
+    for (size_t i = trace->queue_count; !request->path && target_is_id(word) && i-- > 0;)
+        if (trace->queues[i].daemon_id == strtoull(word, NULL, 10) && trace->queues[i].job_count)
             return i;
-    for (size_t i = trace->queue_count; exact && i-- > 0;) {
-        const char *name = trace->queues[i].name;
-
-        if (&trace->queues[i] == exact ||
-            (target_stem_length(name) == length && memcmp(name, word, length) == 0))
-            return i;
-    }
-    return NO_QUEUE;
+    queue = queue ? namesakes_newest(trace, queue) : namesakes_find_number_one(trace, word);
+    return queue ? (size_t)(queue - trace->queues) : NO_QUEUE;
 }
 
 static int find_target(struct explanation *found, const struct explain_request *request,

@@ -123,6 +123,10 @@ static void print_breakdown(const struct explanation *explanation, FILE *out)
     print_part(out, "running", breakdown->running_ns, whole_ns);
     if (breakdown->idle_ns)
         print_part(out, "idle", breakdown->idle_ns, whole_ns);
+    if (explanation->stats.worst->over_budget)
+        fputs("\nThe job needed more than was left of its budget, so it lost its reservation's "
+              "rank.\n",
+              out);
 }
 
 static void print_summary(const struct explanation *explanation, FILE *out)
@@ -203,6 +207,7 @@ static void put_worst(struct json_writer *json, const struct past_job *job,
     json_put_string(json, "outcome", trace_outcome_names[job->outcome - TRACE_OK]);
     json_put_integer(json, "release_ns", job->release_ns);
     json_put_optional(json, "deadline_ns", job->deadline_ns, job->deadline_ns);
+    json_put_bool(json, "over_budget", job->over_budget);
     json_put_integer(json, "latency_ns", past_job_latency(job));
     json_put_integer(json, "waiting_ns", breakdown->waiting_ns);
     json_put_integer(json, "transfers_ns", breakdown->transfers_ns);

@@ -6,7 +6,7 @@
 #include "client/lab/playback/quantiles.h"
 #include "client/lab/simulator/recorded_waits.h"
 #include "client/lab/simulator/simulate.h"
-#include "core/priority.h"
+#include "client/lab/trace/budget.h"
 
 static int make_room(struct history *history, const struct replay_plan *plan, uint64_t count,
                      struct reason *why)
@@ -40,6 +40,70 @@ static int by_release(const void *left, const void *right)
     return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
+static double cu_share_of(const struct trace *trace, const struct trace_series *series)
+{
+    const struct trace_device *device = trace_device_of(trace, series->queue);
+    const struct contract *contract = &trace->queues[series->queue].contract;
+    double all = device && device->cus ? device->cus : hopper_machine.cus.count;
+    double own = series->terms.cus ? (double)series->terms.cus : contract->cu_count;
+
+    if (series->terms.cu_mask)
+        own = cu_set_count(series->terms.cu_mask);
+    else if (own == 0)
+        own = cu_set_count(&contract->mask);
+    return own > 0 ? MIN(own / all, 1) : 1;
+}
+
+struct past_work past_job_work(const struct history *history, const struct past_job *job)
+{
+    const struct trace_series *series = job->series;
+    double share = cu_share_of(history->trace, series), kernels = 0, transfers = 0, gaps = 0, fit;
+    int64_t span_ns = job->end_ns - job->start_ns;
+    struct past_work work;
+
+    for (size_t i = 0; i < series->step_count; i++) {
+        const struct trace_step *step = &series->steps[i];
+
+        *(step->kind == TRACE_KERNEL ? &kernels : &transfers) +=
+            step->count * usual_step_ns(step, share);
+        gaps += history->simulated && !series->leased ? 0 : step->count * (double)step->gap_ns;
+    }
+    if (series->receipt.kernels_ns || series->receipt.transfers_ns) {
+        kernels = (double)series->receipt.kernels_ns;
+        transfers = (double)series->receipt.transfers_ns;
+    }
+    fit = MIN((double)span_ns / MAX(kernels + transfers, 1), 1);
+    work.running_ns = (int64_t)(kernels * fit);
+    work.transfers_ns = (int64_t)(transfers * fit);
+    work.idle_ns = (int64_t)MIN(gaps, (double)(span_ns - work.running_ns - work.transfers_ns));
+    return work;
+}
+
+static int charge_budgets(struct history *history, struct reason *why)
+{
+    const struct trace *trace = history->trace;
+    struct budget_meter *meters = calloc(trace->queue_count + 1, sizeof(*meters));
+
+    if (!meters)
+        return fail_no_memory(why);
+    for (struct past_job *job = history->jobs; job < history->jobs + history->count; job++) {
+        const struct contract *terms = budget_terms_of(&trace->queues[job->series->queue]);
+        struct past_work work;
+        int64_t work_ns, excess_ns;
+
+        if (!terms || !history_policy(history)->reserves_time)
+            continue;
+        work = past_job_work(history, job);
+        work_ns = work.running_ns + work.transfers_ns;
+        excess_ns = budget_charge(&meters[job->series->queue], terms, job->release_ns, job->end_ns,
+                                  work_ns);
+        job->over_budget = excess_ns > 0;
+        job->reserved_ns = work_ns - excess_ns;
+    }
+    free(meters);
+    return 0;
+}
+
 int history_from_receipts(struct history *history, struct replay_plan *plan, struct reason *why)
 {
     const struct trace *trace = &plan->trace;
@@ -60,7 +124,7 @@ int history_from_receipts(struct history *history, struct replay_plan *plan, str
                                    series->receipt.end_ns, .outcome = series->receipt.outcome });
     }
     qsort(history->jobs, history->count, sizeof(*history->jobs), by_release);
-    return 0;
+    return charge_budgets(history, why);
 }
 
 static void add_results(struct history *history, const struct replay_plan *plan,
@@ -94,7 +158,7 @@ int history_from_simulation(struct history *history, struct replay_plan *plan, c
     if (r == 0)
         add_results(history, plan, &run);
     run_destroy(&run);
-    return r;
+    return r < 0 ? r : charge_budgets(history, why);
 }
 
 static bool is_worse(const struct past_job *job, const struct past_job *than)
@@ -160,13 +224,13 @@ const struct policy *history_policy(const struct history *history)
 struct rank past_job_rank(const struct history *history, const struct past_job *job)
 {
     const struct policy *policy = history_policy(history);
-    const struct contract *contract = &history->trace->queues[job->series->queue].contract;
+    const struct trace_queue *queue = &history->trace->queues[job->series->queue];
     struct rank rank = policy->rank(
-        &(struct policy_job){ contract, (int32_t)past_job_priority(history->trace, job),
+        &(struct policy_job){ &queue->contract, (int32_t)past_job_priority(history->trace, job),
                               job->deadline_ns ? job->deadline_ns : NEVER });
 
-    if (policy->reserves_time && contract->budget_ns)
-        rank.priority = PRIORITY_MAX + 1;
+    if (policy->reserves_time && budget_terms_of(queue) && !job->over_budget)
+        rank.priority = RESERVED_PRIORITY;
     if (!policy->orders_across_tenants)
         rank.deadline_ns = NEVER;
     return rank;

@@ -3,8 +3,10 @@
 
 #include "client/lab/playback/plan.h"
 #include "core/policy/policy.h"
+#include "core/priority.h"
 
 #define NO_QUEUE SIZE_MAX
+#define RESERVED_PRIORITY (PRIORITY_MAX + 1)
 
 /* A job that completed or was skipped. A skipped job starts and ends at its deadline. */
 struct past_job {
@@ -12,6 +14,13 @@ struct past_job {
     int64_t release_ns, start_ns, end_ns;
     int64_t deadline_ns; /* 0: none */
     enum trace_outcome outcome;
+    bool over_budget;    /* it needed more than was left of its reservation's budget */
+    int64_t reserved_ns; /* how much of its work a budget covered */
+};
+
+/* What a job did itself between its start and its end. */
+struct past_work {
+    int64_t running_ns, transfers_ns, idle_ns;
 };
 
 struct history {
@@ -45,8 +54,17 @@ int history_stats(const struct history *history, bool settled, struct queue_stat
 /* The policy under which the jobs ran. */
 const struct policy *history_policy(const struct history *history);
 
-/* Ranks the job as that policy did, as far as a trace shows. Compare with rank_compare(). */
+/*
+ * Ranks the job as that policy did, as far as a trace shows. A job that exceeded its budget has the
+ * rank with which it then waited. Compare with rank_compare().
+ */
 struct rank past_job_rank(const struct history *history, const struct past_job *job);
+
+/*
+ * Takes the times from the job's receipt or, failing that, from its steps. The times are scaled
+ * down if they exceed the span from the job's start to its end.
+ */
+struct past_work past_job_work(const struct history *history, const struct past_job *job);
 
 bool history_share_device(const struct trace *trace, size_t queue, size_t other);
 bool history_share_context(const struct history *history, size_t queue, size_t other);

@@ -275,6 +275,13 @@ static bool reserve(const struct evidence *evidence, struct variant *variant, st
     return true;
 }
 
+/* A queue that already has a reservation should mend that before it asks for a priority. */
+static bool raise_budget(const struct evidence *evidence, struct variant *variant,
+                         struct change *change)
+{
+    return variant->contract.budget_ns && reserve(evidence, variant, change);
+}
+
 static bool poll_busily(const struct evidence *evidence, struct variant *variant,
                         struct change *change)
 {
@@ -338,7 +345,7 @@ static bool pipeline(const struct evidence *evidence, struct variant *variant,
 }
 
 remedy *const remedies[] = {
-    remedy_arbitrate, remedy_outrank, preempt,   uncap,    uncap_run, uncap_class,
-    uncap_tenant,     stop_overlap,   widen,     announce, reserve,   poll_busily,
-    slice_rival,      pipeline,       partition, NULL,
+    remedy_arbitrate, raise_budget, remedy_outrank, preempt,   uncap,    uncap_run,
+    uncap_class,      uncap_tenant, stop_overlap,   widen,     announce, reserve,
+    poll_busily,      slice_rival,  pipeline,       partition, NULL,
 };

@@ -1,40 +1,37 @@
 #include "client/lab/explain/target.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/ctl/status.h"
+#include "client/lab/trace/namesakes.h"
 
 /* A recording cuts a long name to at least this many bytes before it adds a suffix. */
-#define CUT_STEM_BYTES (NAME_MAX_BYTES - sizeof("#4294967295") - 3)
+#define CUT_STEM_BYTES (TRACE_STEM_MAX - 3)
 
 bool target_is_id(const char *word)
 {
     return *word && !word[strspn(word, "0123456789")];
 }
 
-size_t target_stem_length(const char *name)
-{
-    const char *mark = strrchr(name, '#');
-
-    return mark && target_is_id(mark + 1) ? (size_t)(mark - name) : strlen(name);
-}
-
 static bool may_be_namesakes(const char *a, const char *b)
 {
-    size_t first = target_stem_length(a), second = target_stem_length(b);
+    size_t first = namesakes_stem_length(a), second = namesakes_stem_length(b);
 
     return (first == second || MIN(first, second) >= CUT_STEM_BYTES) &&
            memcmp(a, b, MIN(first, second)) == 0;
 }
 
-static bool has_namesake(const struct trace *trace, const struct trace_queue *queue)
+/* Whether the queue's name may also mean a queue that is not a restart of it. */
+static bool is_ambiguous(const struct trace *trace, const struct trace_queue *queue)
 {
-    for (const struct trace_queue *other = trace->queues;
-         other < trace->queues + trace->queue_count; other++)
-        if (other != queue && may_be_namesakes(queue->name, other->name))
-            return true;
-    return false;
+    bool *restarts = namesakes_mark_restarts(trace, queue), ambiguous = !restarts;
+
+    for (size_t i = 0; !ambiguous && i < trace->queue_count; i++)
+        ambiguous = !restarts[i] && may_be_namesakes(queue->name, trace->queues[i].name);
+    free(restarts);
+    return ambiguous;
 }
 
 /* Returns NULL if the queue has closed. */
@@ -80,11 +77,11 @@ struct target target_of(const struct trace *trace, size_t queue, const Gpuarb__S
 {
     const struct trace_queue *traced = &trace->queues[queue];
     const Gpuarb__QueueStatus *own = status ? find_open(status, traced->daemon_id) : NULL;
-    const char *name = own ? own->asked->name : traced->name;
+    const char *name = own ? own->asked->name : namesakes_first(trace, traced)->name;
     struct target target = { "" };
 
     if (is_only_a_name(name) && !(status && names_another(status, name, own)) &&
-        (own || !trace->header.origin || !has_namesake(trace, traced)))
+        (own || !trace->header.origin || !is_ambiguous(trace, traced)))
         snprintf(target.word, sizeof(target.word), "%s", name);
     else if (own)
         snprintf(target.word, sizeof(target.word), "%" PRIu64, traced->daemon_id);

@@ -11,10 +11,4 @@ struct target {
 /* status is that of the daemon that the trace was fetched from, or NULL for a file. */
 struct target target_of(const struct trace *trace, size_t queue, const Gpuarb__Status *status);
 
-/*
- * Returns the length of a queue's name without the suffix, such as "#2", that a recording adds to a
- * repeated name.
- */
-size_t target_stem_length(const char *name);
-
 bool target_is_id(const char *word);

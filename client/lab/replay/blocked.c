@@ -52,8 +52,12 @@ void blocked_explain(const struct replay_plan *plan, const struct run *run, size
         size_t holder = tally->held_by - 1;
         int64_t launch_ns = longest_launch_in(&run->queues[holder]);
         bool preempted = run->preemption && plan->contexts[holder] != plan->contexts[queue];
+        /* Beyond its budget, the queue waits for such a holder however short the launches are. */
+        bool outranked = job_ns > budget_ns && plan->trace.queues[holder].contract.priority >=
+                                                   plan->trace.queues[queue].contract.priority;
 
-        if (!preempted && MIN(launch_ns, tally->longest_held_ns) > run->max_blocking_ns)
+        if (!preempted && !outranked &&
+            MIN(launch_ns, tally->longest_held_ns) > run->max_blocking_ns)
             notice("%s: %" PRIu32 " of its %" PRIu64 " misses waited behind queue \"%s\", whose "
                    "launches take up to %s; a reservation allows for %s (max_blocking), so shorten "
                    "those launches or make them sliceable",

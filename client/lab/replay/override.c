@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "client/ctl/contract.h"
+#include "client/lab/trace/namesakes.h"
 
 struct override {
     const char *pattern;
@@ -146,12 +147,39 @@ static int amend_queue(struct trace *trace, size_t index, const struct override 
     return override->tenant ? move_to_tenant(trace, queue, override->tenant, why) : 0;
 }
 
-static int amend_matches(struct trace *trace, const struct override *override, struct reason *why)
+/* Only the file that has the queue can have its restarts, so this looks in that file's trace. */
+static int amend_with_restarts(struct replay_plan *plan, size_t index,
+                               const struct override *override, struct reason *why)
 {
+    const struct trace *source = plan->source_count ? plan->sources : &plan->trace;
+    size_t offset = 0;
+    bool *restarts;
+    int r = 0;
+
+    while (index >= offset + source->queue_count)
+        offset += source++->queue_count;
+    if (namesakes_first(source, &source->queues[index - offset]) != &source->queues[index - offset])
+        return amend_queue(&plan->trace, index, override, why);
+    restarts = namesakes_mark_restarts(source, &source->queues[index - offset]);
+    if (!restarts)
+        return fail_no_memory(why);
+    for (size_t i = 0; r == 0 && i < source->queue_count; i++)
+        r = restarts[i] ? amend_queue(&plan->trace, offset + i, override, why) : 0;
+    free(restarts);
+    return r;
+}
+
+static int amend_matches(struct replay_plan *plan, const struct override *override,
+                         struct reason *why)
+{
+    struct trace *trace = &plan->trace;
     const struct trace_queue *named = trace_find_queue(trace, override->pattern);
     bool matched = false;
     int r = 0;
 
+    if (named)
+        return amend_with_restarts(plan, (size_t)(named - trace->queues), override, why);
+    named = namesakes_find_number_one(trace, override->pattern);
     if (named)
         return amend_queue(trace, (size_t)(named - trace->queues), override, why);
     for (size_t i = 0; r == 0 && i < trace->queue_count; i++) {
@@ -179,7 +207,7 @@ int override_terms(struct replay_plan *plan, const char *text, struct reason *wh
 
         plan->claims_must_fit |=
             given[TERM_BUDGET] || given[TERM_CUS] || given[TERM_CU_MASK] || given[TERM_EXCLUSIVE];
-        r = amend_matches(&plan->trace, &override, why);
+        r = amend_matches(plan, &override, why);
     }
     free(copy);
     return r < 0 ? fail_in(why, r, "--set %s", text_quote(text).text) : 0;

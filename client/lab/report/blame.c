@@ -66,13 +66,13 @@ static void list_stays(struct queue_use *use, const struct report_run *run, size
     }
 }
 
-static int urgency_of(const struct report_run *run, size_t index)
+static int urgency_of(const struct report_run *run, size_t index, bool over_budget)
 {
     const struct trace_queue *queue = &run->trace.queues[index];
     bool has_deadlines = queue->job_count && run->jobs[index][0].deadline_ns;
+    bool reserved = queue->contract.budget_ns && !over_budget;
 
-    return 2 * (queue->contract.budget_ns ? PRIORITY_MAX + 1 : queue->contract.priority) +
-           has_deadlines;
+    return 2 * (reserved ? PRIORITY_MAX + 1 : queue->contract.priority) + has_deadlines;
 }
 
 static int by_birth(const void *left, const void *right)
@@ -116,7 +116,7 @@ int blame_init(struct blame *blame, const struct report_run *run, struct reason 
         if (!use->stays)
             return fail_no_memory(why);
         use->device = report_device_index(trace, i);
-        use->urgency = urgency_of(run, i);
+        use->urgency = urgency_of(run, i, false);
         list_stays(use, run, i);
         if (use->count)
             blame->lifetimes[blame->lifetime_count++] =
@@ -164,6 +164,7 @@ struct inquiry {
     const struct trace_job *job;
     int64_t start_ns, end_ns; /* a job that never started has its end as its start */
     int64_t lost_ns;
+    int urgency;
     struct delay *delays;
     size_t count;
 
@@ -197,8 +198,7 @@ static void consider_queue(struct inquiry *inquiry, const struct blame *blame, s
     if (first->start_ns >= until_ns || first->end_ns <= job->release_ns ||
         (cus && first->cus && !cu_set_intersects(cus, first->cus)))
         return;
-    if (!blame->run->ranked || overlaps ||
-        use->urgency >= blame->uses[job->series->queue].urgency) {
+    if (!blame->run->ranked || overlaps || use->urgency >= inquiry->urgency) {
         inquiry->delays[inquiry->count++] =
             (struct delay){ queue->name,
                             (int64_t)(use_until(use, until_ns) - use_until(use, job->release_ns)) };
@@ -278,6 +278,7 @@ size_t blame_job(struct blame *blame, const struct trace_job *job)
     struct inquiry inquiry = { job, .end_ns = report_job_end(job), .delays = blame->delays };
     int64_t others_ns;
 
+    inquiry.urgency = urgency_of(blame->run, queue, report_is_over_budget(blame->run, job));
     inquiry.start_ns = receipt->start_ns == TRACE_UNKNOWN ? inquiry.end_ns : receipt->start_ns;
     inquiry.lost_ns = inquiry.start_ns - job->release_ns;
     if (own.kernels_ns || own.transfers_ns)

@@ -18,7 +18,7 @@ struct intern_table {
 struct encoder {
     struct json_writer json;
     struct intern_table texts, cu_sets;
-    const struct trace *trace; /* of the run that is being written */
+    const struct report_run *run; /* the run that is being written */
 };
 
 /* NULL has the number 0. */
@@ -63,6 +63,7 @@ enum job_column {
     JOB_KERNELS,
     JOB_BYTES,
     JOB_KERNEL_NAME,
+    JOB_OVER_BUDGET,
     JOB_COLUMNS,
 };
 
@@ -81,6 +82,7 @@ static const char *const job_keys[JOB_COLUMNS] = {
     [JOB_KERNELS] = "kernels",
     [JOB_BYTES] = "bytes",
     [JOB_KERNEL_NAME] = "kernelName",
+    [JOB_OVER_BUDGET] = "overBudget",
 };
 
 static int64_t since_release(const struct trace_job *job, int64_t ns)
@@ -135,13 +137,15 @@ static int64_t job_value(struct encoder *encoder, const struct trace_job *job,
     case JOB_CUS:
         return number_of(&encoder->cu_sets, receipt->cus);
     case JOB_KERNELS_NS:
-        return own_time_of(encoder->trace, job->series).kernels_ns;
+        return own_time_of(&encoder->run->trace, job->series).kernels_ns;
     case JOB_TRANSFERS_NS:
-        return own_time_of(encoder->trace, job->series).transfers_ns;
+        return own_time_of(&encoder->run->trace, job->series).transfers_ns;
     case JOB_IDLE_NS:
-        return own_time_of(encoder->trace, job->series).idle_ns;
+        return own_time_of(&encoder->run->trace, job->series).idle_ns;
     case JOB_KERNELS:
         return count_kernels(job->series);
+    case JOB_OVER_BUDGET:
+        return report_is_over_budget(encoder->run, job);
     case JOB_BYTES:
         return count_bytes(job->series);
     default:
@@ -297,7 +301,7 @@ static void put_run(struct encoder *encoder, const struct report_run *run)
     const struct trace *trace = &run->trace;
     struct json_writer *json = &encoder->json;
 
-    encoder->trace = trace;
+    encoder->run = run;
     json_begin_object(json, NULL);
     json_put_string(json, "name", run->name);
     json_put_string(json, "file", run->file);

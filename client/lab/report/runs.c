@@ -8,6 +8,7 @@
 #include "client/ctl/command.h"
 #include "client/lab/playback/results.h"
 #include "client/lab/simulator/simulate.h"
+#include "client/lab/trace/budget.h"
 
 enum {
     ITEMS_MAX = 10000000, /* jobs and blocks: a browser's tab holds about this many */
@@ -58,14 +59,33 @@ static int by_place(const void *left, const void *right)
     return (a->block->start_ns > b->block->start_ns) - (a->block->start_ns < b->block->start_ns);
 }
 
+static void charge_budget(struct report_run *run, size_t index)
+{
+    const struct trace_queue *queue = &run->trace.queues[index];
+    struct budget_meter meter = { 0 };
+
+    for (size_t i = 0; queue->contract.budget_ns && i < queue->job_count; i++) {
+        const struct trace_job *job = &run->jobs[index][i];
+        const struct own_time own = own_time_of(&run->trace, job->series);
+
+        if (job->series->receipt.outcome && job->series->receipt.start_ns != TRACE_UNKNOWN)
+            run->over_budget[job->series - run->trace.series] =
+                budget_charge(&meter, &queue->contract, job->release_ns, report_job_end(job),
+                              own.kernels_ns + own.transfers_ns) > 0;
+    }
+}
+
 static int sort_jobs_and_blocks(struct report_run *run, struct reason *why)
 {
     struct placed_block *next = calloc(run->block_count + 1, sizeof(*next));
 
     run->blocks = next;
     run->jobs = trace_list_jobs(&run->trace);
-    if (!next || !run->jobs)
+    run->over_budget = calloc(run->trace.series_count + 1, sizeof(*run->over_budget));
+    if (!next || !run->jobs || !run->over_budget)
         return fail_no_memory(why);
+    for (size_t i = 0; i < run->trace.queue_count; i++)
+        charge_budget(run, i);
     for (size_t i = 0; i < run->trace.launch_count; i++) {
         const struct trace_launch *launch = &run->trace.launches[i];
         uint32_t device = report_device_index(&run->trace, launch->queue);
@@ -227,6 +247,7 @@ void report_free(struct trace_report *report)
         struct report_run *run = &report->runs[i];
 
         free(run->jobs);
+        free(run->over_budget);
         free(run->blocks);
         free(run->gaps);
         chains_free(&run->chains);

@@ -17,6 +17,7 @@ struct report_run {
     bool forecast;               /* the file had no results, and the trace is its simulation */
     bool ranked;                 /* its policy made lower queues give way */
     struct trace_job **jobs;     /* by queue, then by number */
+    bool *over_budget;           /* by series: the job needed more than was left of its budget */
     struct placed_block *blocks; /* by device, CU and start */
     size_t block_count;
     struct job_gap *gaps;
@@ -40,6 +41,11 @@ const struct trace_step *report_longest_kernel(const struct trace_series *series
 /* Returns the job's end. If its receipt has none, that is a skipped job's deadline, or its start.
  */
 int64_t report_job_end(const struct trace_job *job);
+
+static inline bool report_is_over_budget(const struct report_run *run, const struct trace_job *job)
+{
+    return run->over_budget[job->series - run->trace.series];
+}
 
 uint32_t report_device_index(const struct trace *trace, size_t queue);
 

@@ -4,8 +4,8 @@ import { endOf } from "./statistics.js";
 const SHORTEST_BLOCKING_NS = 100e3;
 const RESERVED = 100;
 
-const urgency = ({ budget, priority, jobs }) =>
-  2 * (budget ? RESERVED : priority) + (jobs.deadline[0] >= 0);
+const urgency = ({ budget, priority, jobs }, overBudget = false) =>
+  2 * (budget && !overBudget ? RESERVED : priority) + (jobs.deadline[0] >= 0);
 
 const workOf = (jobs, job) => jobs.inKernels[job] + jobs.inTransfers[job];
 
@@ -56,7 +56,7 @@ export function blame(report, queue, job) {
   const lost = Math.max(start - release + slowed, held);
 
   const givesWay = ({ rival }) =>
-    queue.run.ranked && !queue.overlap && urgency(rival) < urgency(queue);
+    queue.run.ranked && !queue.overlap && urgency(rival) < urgency(queue, jobs.overBudget[job]);
   const rivals = rivalsOf(report, queue, job);
   const uses = rivals
     .filter((each) => !givesWay(each))

@@ -45,18 +45,18 @@ function distinct(values) {
  * if that leaves about enough time for this job's own kernels.
  * Returns a function that takes a job and calls back with each such span.
  */
-export function holdsOn(queue, named, unions, report) {
+function holdsOnRank(queue, terms, named, unions, report) {
   const { start, end, held, heldBy, inKernels } = queue.jobs;
   const holderOf = (number) => named.get(report.texts[number]);
   const holders = Array.from(distinct(heldBy), holderOf).filter(Boolean);
-  const urgent = holders.filter((holder) => byUrgency(holder, queue) < 0);
+  const urgent = holders.filter((holder) => holder !== queue && byUrgency(holder, terms) < 0);
   const above = runningOf(
     urgent.sort((a, b) => a.group.order - b.group.order).slice(0, HOLDERS_MAX),
     unions,
   );
   const equals = new Map(
     holders
-      .filter((h) => h !== queue && byUrgency(h, queue) === 0)
+      .filter((h) => h !== queue && byUrgency(h, terms) === 0)
       .map((h) => [h.name, h.running[0]]),
   );
   const fitsWithin = (job, from, to) =>
@@ -72,6 +72,17 @@ export function holdsOn(queue, named, unions, report) {
       visit(Math.max(spans.start[i], start[job]), Math.min(spans.end[i], end[job]));
     }
   };
+}
+
+/* Like holdsOnRank, but a job that exceeded its budget has only its queue's ordinary priority. */
+export function holdsOn(queue, named, unions, report) {
+  const usual = holdsOnRank(queue, queue, named, unions, report);
+
+  if (!queue.budget) return usual;
+
+  const unreserved = holdsOnRank(queue, { priority: queue.priority }, named, unions, report);
+
+  return (job, visit) => (queue.jobs.overBudget[job] ? unreserved : usual)(job, visit);
 }
 
 /* The part of a job's time on the device in which its kernels had its CUs. */
