@@ -528,6 +528,7 @@ void gpuarb_text_free(char *text);
 /*
  * C++ compilers warn of every member that an initialiser leaves at zero. clang can be told not to
  * for one expression. g++ cannot, but it makes an exception for the macros of a system header.
+ * Both accept designated initialisers before C++20, and are told not to warn of those either.
  */
 /* clang-format off */
 #ifndef __cplusplus
@@ -536,12 +537,13 @@ void gpuarb_text_free(char *text);
 #define GPUARB_MEMBERS_(type, ...)                                                                 \
     _Pragma("clang diagnostic push")                                                               \
     _Pragma("clang diagnostic ignored \"-Wmissing-field-initializers\"")                           \
+    _Pragma("clang diagnostic ignored \"-Wc++20-designator\"")                                     \
     { __VA_ARGS__ } _Pragma("clang diagnostic pop")
 #else
 #if __INCLUDE_LEVEL__
 #pragma GCC system_header
 #endif
-#define GPUARB_MEMBERS_(type, ...) (::type{ __VA_ARGS__ })
+#define GPUARB_MEMBERS_(type, ...) (__extension__ ::type{ __VA_ARGS__ })
 #endif
 /* clang-format on */
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The public headers and every example compile without warnings, as C11 and as C++20."""
+"""The public headers and every example compile without warnings, as C11, C++17 and C++20."""
 import os
 import subprocess
 import tempfile
@@ -11,6 +11,7 @@ from tests.python_tests import ROOT, main
 
 CLANG = os.environ["CLANG"]
 C, CXX = ["-xc", "-std=c11"], ["-xc++", "-std=c++20"]
+CXX17 = ["-xc++", "-std=c++17"]  # the default of ROS 2
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
 NVIDIA = ["--target=nvptx64-nvidia-cuda", "-march=sm_60", "--cuda-path=/nonexistent"]
 AMD = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib"]
@@ -46,7 +47,8 @@ class LanguagesTest(unittest.TestCase):
         return done.stdout
 
     def test_for_the_host(self):
-        for compiler in (["gcc", *C], ["g++", *CXX], [CLANG, *C], [CLANG, *CXX]):
+        for compiler in (["gcc", *C], ["g++", *CXX], ["g++", *CXX17],
+                         [CLANG, *C], [CLANG, *CXX], [CLANG, *CXX17]):
             self.compile(*compiler, "-fsyntax-only", *self.sources)
 
     def test_kernels_for_gpus(self):
