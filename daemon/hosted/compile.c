@@ -243,6 +243,8 @@ static int lay_out_launch(struct plan *plan, const Gpuarb__Launch *launch,
         return fail(why, -ENOEXEC, "%s", missing->text);
     }
     r = kernel_table_find(&code->kernels, launch->kernel, &known, why);
+    if (r == -ENOENT && launch->module == BUILTIN_MODULE)
+        return fail_in(why, r, "the launch names no module, so it uses the built-in one");
     if (r < 0)
         return r;
     *kernel = &known->kernel;

@@ -244,8 +244,9 @@ static int check_image(struct request *request, const struct device *device, uin
     if (device->info.runs_host_code &&
         !(request->client->administers && rules_trust_uid(request->client->identity.peer.uid)))
         return fail(&request->why, -EPERM,
-                    "a module for the %s back end runs as the daemon's own user, so only that "
-                    "user may load one, as an administrator",
+                    "a module for the %s back end runs as the daemon's own user, so only an "
+                    "administrator who is that user or root may load it; to try your own kernels, "
+                    "start your own gpuarbd with GPUARB_SOCKET set",
                     device->backend);
     r = memfd_check(request->fd, F_SEAL_WRITE, size, &request->why);
     if (r < 0)

@@ -91,6 +91,7 @@ TEST(wrong_argument_lists)
     gpuarb_buffer out = device_buffer(me, 100);
 
     refuse_step(GPUARB_LAUNCH(.kernel = "iotas"), -ENOENT, "iotas");
+    refuse_step(GPUARB_LAUNCH(.kernel = "mine"), -ENOENT, "the launch names no module");
     refuse_step(GPUARB_LAUNCH(.module = me->module, .kernel = "noop"), -ENOENT, "noop");
     refuse_step(GPUARB_LAUNCH(.kernel = "iota", ARGS(GPUARB_POINTER(out))), -EINVAL, "3 arguments");
     refuse_step(GPUARB_LAUNCH(.kernel = "noop", ARGS(VALUE(int, 1))), -EINVAL, "0 arguments");
