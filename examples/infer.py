@@ -24,7 +24,7 @@ def answer(model: torch.nn.Module, batch: torch.Tensor) -> float:
     return time.monotonic() - start
 
 
-def serve(seconds: float) -> None:
+def serve(seconds: float, period: float) -> None:
     layers = [layer for _ in range(4) for layer in (torch.nn.Linear(WIDTH, WIDTH), torch.nn.GELU())]
     model = torch.nn.Sequential(*layers).cuda().eval()
     batch = torch.randn(ROWS, WIDTH, device="cuda")
@@ -33,7 +33,7 @@ def serve(seconds: float) -> None:
     latencies: list[float] = []
     until = time.monotonic() + seconds
     while not latencies or time.monotonic() < until:
-        time.sleep(IDLE_SECONDS)
+        time.sleep(period - time.monotonic() % period if period else IDLE_SECONDS)
         latencies.append(answer(model, batch))
     p99 = sorted(latencies)[len(latencies) * 99 // 100]
     print(f"{len(latencies)} requests: median {statistics.median(latencies) * 1e3:.2f} ms, "
@@ -43,4 +43,7 @@ def serve(seconds: float) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Answers requests until the time is up.")
     parser.add_argument("--seconds", type=float, default=10)
-    serve(parser.parse_args().seconds)
+    parser.add_argument("--period", type=float, default=0, metavar="SECONDS",
+                        help="start the requests at this fixed interval, as a camera would")
+    arguments = parser.parse_args()
+    serve(arguments.seconds, arguments.period)

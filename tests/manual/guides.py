@@ -12,26 +12,29 @@ TIMEOUT_S = 120
 ISOLATED = subprocess.run(["unshare", "--mount", "--net", "true"], capture_output=True)
 
 
-def follow(page):
-    backend = "cuda" if pages.ON_DOUBLE in page.read_text() else "cpu"
+def follow(page, facility=None):
+    backend = "cuda" if facility == "gpu" or pages.ON_DOUBLE in page.read_text() else "cpu"
     with tempfile.TemporaryDirectory() as folder:
         return subprocess.run(
             ["timeout", "--signal=KILL", str(TIMEOUT_S), ROOT / "tests/manual/machine", backend,
-             pages.save_script(page, folder)], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT, text=True, errors="replace")
+             pages.save_script(page, folder, facility)], stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
 
 
 @unittest.skipIf(ISOLATED.returncode, "a private machine needs root")
 class GuidesTest(unittest.TestCase):
-    def check(self, page):
+    def check(self, page, facility=None):
         self.assertEqual(list(pages.mistakes(page)), [])
-        done = follow(page)
+        done = follow(page, facility)
         print(done.stdout)
         self.assertEqual(done.returncode, 0, done.stdout[-1000:])
 
 
 for guide in pages.GUIDES:
     setattr(GuidesTest, f"test_{guide.stem}", lambda self, page=guide: self.check(page))
+for guide in pages.pages_that_need("gpu"):
+    setattr(GuidesTest, f"test_{guide.stem}_on_the_double",
+            lambda self, page=guide: self.check(page, "gpu"))
 
 
 @unittest.skipIf(ISOLATED.returncode, "a private machine needs root")
