@@ -100,13 +100,6 @@ void ledger_give_up_slot(struct ledger *ledger, struct ledger_slot *slot)
     free_unless_in_use(ledger, index);
 }
 
-void ledger_reap(const struct ledger *ledger)
-{
-    for (size_t index = 0, count = slots_used(ledger); index < count; index++)
-        if (ledger->page->slots[index].gpu)
-            free_unless_in_use(ledger, index);
-}
-
 const struct ledger_slot *ledger_find_member(const struct ledger *ledger, enum limit_scope scope,
                                              uint64_t group)
 {
@@ -114,6 +107,28 @@ const struct ledger_slot *ledger_find_member(const struct ledger *ledger, enum l
         if (ledger->page->slots[index].limits[scope].group == group)
             return &ledger->page->slots[index];
     return NULL;
+}
+
+static bool is_member(const struct ledger_slot *slot, enum limit_scope scope, uint64_t group,
+                      uint64_t gpu)
+{
+    return (!gpu || slot->gpu == gpu) && (!group || slot->limits[scope].group == group);
+}
+
+void ledger_reap_members(const struct ledger *ledger, enum limit_scope scope, uint64_t group,
+                         uint64_t gpu)
+{
+    for (size_t index = 0, count = slots_used(ledger); index < count; index++) {
+        const struct ledger_slot *slot = &ledger->page->slots[index];
+
+        if (slot->gpu && is_member(slot, scope, group, gpu))
+            free_unless_in_use(ledger, index);
+    }
+}
+
+void ledger_reap(const struct ledger *ledger)
+{
+    ledger_reap_members(ledger, SCOPE_TENANT, 0, 0);
 }
 
 struct ledger_sum ledger_sum(const struct ledger *ledger, enum limit_scope scope, uint64_t group,
@@ -125,7 +140,7 @@ struct ledger_sum ledger_sum(const struct ledger *ledger, enum limit_scope scope
         const struct ledger_slot *slot = &ledger->page->slots[index];
         uint64_t claim, bytes;
 
-        if ((gpu && slot->gpu != gpu) || (group && slot->limits[scope].group != group))
+        if (!is_member(slot, scope, group, gpu))
             continue;
         /* The owner raises `bytes` before it clears `claim`, so this order misses nothing. */
         claim = slot->claim;

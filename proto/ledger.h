@@ -79,6 +79,10 @@ void ledger_give_up_slot(struct ledger *ledger, struct ledger_slot *slot);
 /* Empties the slots of dead processes. This makes a system call for each slot that is in use. */
 void ledger_reap(const struct ledger *ledger);
 
+/* Does the same for only the slots that ledger_sum() would add up. */
+void ledger_reap_members(const struct ledger *ledger, enum limit_scope scope, uint64_t group,
+                         uint64_t gpu);
+
 /* Returns the first slot in use that belongs to the group, or NULL. */
 const struct ledger_slot *ledger_find_member(const struct ledger *ledger, enum limit_scope scope,
                                              uint64_t group);

@@ -189,7 +189,7 @@ bool account_charge(struct memory_account *account, uint64_t bytes)
 
         if (verdict == CONTENDED)
             sleep_until(clock_now() + (int64_t)random_below(&random, BACK_OFF_NS));
-        ledgers_reap();
+        ledgers_reap_for(account);
         verdict = try_to_charge(account, bytes);
         if (verdict == TOO_MUCH)
             break;
@@ -241,7 +241,7 @@ struct memory_room account_room(struct memory_account *account)
 
     if (!account_is_limited(account))
         return room;
-    ledgers_reap();
+    ledgers_reap_for(account);
     for (enum limit_scope scope = 0; scope < SCOPE_COUNT; scope++) {
         uint64_t left = left_under(account, scope);
 
@@ -255,7 +255,7 @@ bool account_is_overdrawn(struct memory_account *account)
 {
     if (!account_is_limited(account))
         return false;
-    ledgers_reap();
+    ledgers_reap_for(account);
     for (enum limit_scope scope = 0; scope < SCOPE_COUNT; scope++)
         if (ledgers_sum(account, scope).bytes > account->limits[scope].bytes)
             return true;

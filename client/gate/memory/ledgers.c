@@ -210,6 +210,16 @@ void ledgers_reap(void)
             ledger_reap(&ledgers[role]);
 }
 
+void ledgers_reap_for(const struct memory_account *account)
+{
+    ledgers_replace_closed();
+    for (enum limit_scope scope = 0; scope < SCOPE_COUNT; scope++)
+        for (enum ledger_role role = 0; role < LEDGER_ROLES; role++)
+            if (ledgers[role].page && account->limits[scope].bytes != NO_MEMORY_LIMIT)
+                ledger_reap_members(&ledgers[role], scope, account->limits[scope].group,
+                                    gpu_in_scope(scope, account->gpu));
+}
+
 /* Opening */
 
 /* Takes a guarded descriptor, and gives each account a slot. */

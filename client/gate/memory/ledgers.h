@@ -34,4 +34,7 @@ void ledgers_replace_closed(void);
 
 /* Empties the slots of processes that have died. */
 void ledgers_reap(void);
+
+/* The same, for only the slots that count against the account's limits. */
+void ledgers_reap_for(const struct memory_account *account);
 void ledgers_reset_in_child(void);
