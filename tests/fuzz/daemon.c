@@ -8,11 +8,13 @@
  *     record KIND FLAGS JOB WORD...  append to the newest lease page
  *     page OFFSET NUMBER             overwrite 32 bits of that page
  *     ring OFFSET NUMBER             overwrite 32 bits of the rings
+ *     ledger OFFSET NUMBER           overwrite 32 bits of the ledger that the client opened
  *     sync                           wait until the daemon has read everything so far
  *     sleep MICROSECONDS             give jobs time to run
  *
  * Whatever the input, the daemon must answer or hang up, and every reply must decode.
  */
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -20,6 +22,7 @@
 #include "base/clock.h"
 #include "proto/gpuarb.pb-c.h"
 #include "proto/lease_page.h"
+#include "proto/ledger.h"
 #include "proto/limits.h"
 #include "proto/packet.h"
 #include "proto/varint.h"
@@ -42,6 +45,7 @@ struct client {
     uint64_t sent, answered;
     struct ring_pair rings;
     struct lease_page *page;
+    struct ledger ledger;
     uint64_t handles[SCRIPT_HANDLES];
     size_t handle_count;
     int64_t slept_ns;
@@ -51,6 +55,7 @@ struct client {
 static const char *socket_path;
 static void *module;
 static size_t module_bytes;
+static struct script_tokens tokens;
 static uint8_t request[4 * PACKET_MAX];
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -79,6 +84,11 @@ static void take_reply(struct client *client, const void *packet, size_t size)
         client->handles[++client->handle_count % SCRIPT_HANDLES] = reply->queue->queue;
     if (reply->body_case == GPUARB__REPLY__BODY_HANDLE)
         client->handles[++client->handle_count % SCRIPT_HANDLES] = reply->handle;
+    if (reply->body_case == GPUARB__REPLY__BODY_IMPORTED)
+        client->handles[++client->handle_count % SCRIPT_HANDLES] = reply->imported->handle;
+    if (reply->body_case == GPUARB__REPLY__BODY_TOKEN)
+        snprintf(tokens.texts[++tokens.count % SCRIPT_TOKENS], sizeof(tokens.texts[0]), "%s",
+                 reply->token);
     if (reply->tag == client->sent) {
         client->answered = reply->tag;
         client->refused = reply->body_case == GPUARB__REPLY__BODY_ERROR;
@@ -94,6 +104,27 @@ static void kick(const struct client *client)
     packet_send(client->socket, packet, (size_t)(end - packet), -1);
 }
 
+static void close_ledger(struct client *client)
+{
+    if (client->ledger.page)
+        ledger_close(&client->ledger);
+}
+
+/* The only descriptor that the daemon sends is a ledger. */
+static ssize_t receive(struct client *client, void *packet, size_t capacity)
+{
+    struct packet_fds fds = { .count = 0 };
+    ssize_t size = packet_receive(client->socket, packet, capacity, &fds);
+    struct reason why;
+
+    require(fds.count <= 1, "a reply has %zu descriptors", fds.count);
+    if (fds.count) {
+        close_ledger(client);
+        require(ledger_open(&client->ledger, fds.fds[0], &why) == 0, "%s", why.text);
+    }
+    return size;
+}
+
 static void await_answer(struct client *client)
 {
     static uint8_t packet[PACKET_MAX];
@@ -105,7 +136,7 @@ static void await_answer(struct client *client)
         if (size > 0 && ring_take_sleeping_writer(&client->rings.in))
             kick(client);
         if (size == -EAGAIN)
-            size = packet_receive(client->socket, packet, sizeof(packet), NULL);
+            size = receive(client, packet, sizeof(packet));
         if (size > 0)
             take_reply(client, packet, (size_t)size);
         else if (size != -EAGAIN)
@@ -165,13 +196,19 @@ static int make_page(struct client *client)
     return fd;
 }
 
-/* Waits only for requests that return handles. The rest are pipelined, as by a real client. */
+/* Waits only for a handle, a token or a ledger. The rest are pipelined, as by a real client. */
 static void send_with_descriptor(struct client *client, const Gpuarb__Request *message, size_t size)
 {
     struct reason why;
     int fd = -1;
 
     switch (message->body_case) {
+    case GPUARB__REQUEST__BODY_HELLO:
+        send_request(client, size,
+                     message->hello->with_pid_namespace
+                         ? open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC)
+                         : -1);
+        return;
     case GPUARB__REQUEST__BODY_ATTACH_RINGS:
         attach_rings(client, size);
         return;
@@ -187,6 +224,10 @@ static void send_with_descriptor(struct client *client, const Gpuarb__Request *m
         break;
     case GPUARB__REQUEST__BODY_OPEN_QUEUE:
     case GPUARB__REQUEST__BODY_PREPARE:
+    case GPUARB__REQUEST__BODY_EXPORT_BUFFER:
+    case GPUARB__REQUEST__BODY_IMPORT_BUFFER:
+    case GPUARB__REQUEST__BODY_EXPORT_JOB:
+    case GPUARB__REQUEST__BODY_OPEN_LEDGER:
         break;
     default:
         send_request(client, size, -1);
@@ -266,6 +307,11 @@ static void play_ring(struct client *client, struct script *script)
     client->unreachable |= client->rings.memory != NULL;
 }
 
+static void play_ledger(struct client *client, struct script *script)
+{
+    overwrite(client->ledger.page, sizeof(*client->ledger.page), script);
+}
+
 static void play_sync(struct client *client, struct script *script)
 {
     (void)script;
@@ -287,9 +333,9 @@ static void play_line(struct client *client, char *line)
         const char *word;
         void (*play)(struct client *client, struct script *script);
     } commands[] = {
-        { "memfd ", play_memfd }, { "raw ", play_raw },   { "record ", play_record },
-        { "page ", play_page },   { "ring ", play_ring }, { "sync", play_sync },
-        { "sleep ", play_sleep }, { "", play_request },
+        { "memfd ", play_memfd }, { "raw ", play_raw },       { "record ", play_record },
+        { "page ", play_page },   { "ring ", play_ring },     { "sync", play_sync },
+        { "sleep ", play_sleep }, { "ledger ", play_ledger }, { "", play_request },
     };
     struct reason why;
     size_t i = 0;
@@ -299,7 +345,8 @@ static void play_line(struct client *client, char *line)
     require(client->socket > 0, "%s", why.text);
     while (strncmp(line, commands[i].word, strlen(commands[i].word)) != 0)
         i++;
-    commands[i].play(client, &(struct script){ line + strlen(commands[i].word), client->handles });
+    commands[i].play(client,
+                     &(struct script){ line + strlen(commands[i].word), client->handles, &tokens });
 }
 
 static void disconnect(struct client *client)
@@ -308,6 +355,7 @@ static void disconnect(struct client *client)
         return;
     synchronise(client);
     close(client->socket);
+    close_ledger(client);
     ring_pair_close(&client->rings);
     if (client->page)
         munmap(client->page, sizeof(*client->page));
@@ -317,13 +365,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct client clients[CLIENTS] = { 0 }, *client = clients;
     char *text = strndup((const char *)data, size), *rest = text;
+    char resume[] = "adjust { tenant " HOST_TENANT " resume { } }";
+    const bool may_pause_tenant = strstr(text, "tenant");
 
+    tokens = (struct script_tokens){ .count = 0 };
     for (char *line; (line = strsep(&rest, "\n"));) {
         if (strncmp(line, "client ", 7) == 0)
             client = &clients[strtoul(line + 7, NULL, 10) % CLIENTS];
         else if (*line)
             play_line(client, line);
     }
+    if (may_pause_tenant) /* the pause would outlast the input */
+        play_line(client, resume);
     for (size_t i = 0; i < CLIENTS; i++)
         disconnect(&clients[i]);
     free(text);

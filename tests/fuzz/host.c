@@ -8,6 +8,7 @@
 #include "daemon/server.h"
 #include "daemon/worker/worker.h"
 #include "proto/packet.h"
+#include "tests/folder.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The limits are small, so that inputs can reach them and no input keeps a worker busy. */
@@ -15,7 +16,10 @@ static const char config[] =
     "{\"backend\": \"cpu\", \"log_level\": \"error\", \"max_timeout\": \"200ms\","
     " \"flight_recorder\": \"64KiB\", \"cpu\": {\"devices\": 2, \"cus\": 4, \"memory\": \"64MiB\"},"
     " \"limits\": {\"queues\": 24, \"jobs\": 64, \"objects\": 96, \"workers\": 3,"
-    " \"job_memory\": \"4MiB\", \"pinned_memory\": \"8MiB\"}}";
+    " \"job_memory\": \"4MiB\", \"pinned_memory\": \"8MiB\"}, \"evict_after\": \"100ms\","
+    " \"classes\": {\"serving\": {\"priority\": 50, \"memory\": \"1MiB\", \"min\": 10},"
+    " \"batch\": {\"cap\": 50, \"period\": \"10ms\", \"budget\": \"1ms\"}},"
+    " \"rules\": [{\"user\": \"*\", \"tenant\": \"" HOST_TENANT "\"}]}";
 
 static char folder[] = "/tmp/gpuarb-fuzz-XXXXXX", socket_path[64];
 static struct settings settings;
@@ -60,7 +64,7 @@ static void stop(void)
     pthread_kill(thread, SIGINT);
     pthread_join(thread, NULL);
     settings_free(&settings);
-    rmdir(folder);
+    remove_tree(folder);
     serving = false;
 }
 

@@ -53,8 +53,12 @@ static size_t encode_text(struct script *script, ProtobufCType type, uint8_t *to
     uint64_t value = *colon ? strtoull(colon + 1, NULL, 0) : 0;
 
     if (type == PROTOBUF_C_TYPE_STRING) {
-        size = strnlen(word, capacity);
-        memcpy(to, word, size);
+        const char *text = *word == '$'
+                               ? script->tokens->texts[strtoull(word + 1, NULL, 10) % SCRIPT_TOKENS]
+                               : word;
+
+        size = strnlen(text, capacity);
+        memcpy(to, text, size);
         return size;
     }
     size = MIN(size, capacity);

@@ -3,8 +3,9 @@
  *
  *     submit { queue $1 job { number 7 release_ns now-5000 } steps*3 { fill { bytes 0x40 } } }
  *
- * $N is the Nth handle that the connection got. A bytes field is SIZE:NUMBER. A number in place of
- * a name makes an unknown field, and any other word is passed over.
+ * $N is the Nth handle that the connection got, or in a string field the Nth token that any
+ * connection got. A bytes field is SIZE:NUMBER. A number in place of a name makes an unknown field,
+ * and any other word is passed over.
  */
 #pragma once
 
@@ -12,11 +13,18 @@
 
 enum {
     SCRIPT_HANDLES = 32,
+    SCRIPT_TOKENS = 8,
+};
+
+struct script_tokens {
+    char texts[SCRIPT_TOKENS][128];
+    size_t count;
 };
 
 struct script {
     char *rest; /* the rest of the line, which is cut into words in place */
     const uint64_t *handles;
+    const struct script_tokens *tokens;
 };
 
 /* Returns the next word, which is empty at the end of the line. */
