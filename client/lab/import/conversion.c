@@ -67,9 +67,9 @@ size_t import_write_queue(struct conversion *conversion, struct trace_queue queu
             "needs a --config with a larger \"max_timeout\".",
             format_duration(LONGEST_TIMEOUT_NS).text);
     }
-    trace_make_name_unique(&conversion->writer.declared, queue.name);
-    memcpy(imported->name, queue.name, sizeof(imported->name));
-    trace_write_queue(&conversion->writer, &queue);
+    snprintf(imported->name, sizeof(imported->name), "%s",
+             trace_writer_queue_name(&conversion->writer,
+                                     trace_write_queue(&conversion->writer, &queue)));
     return conversion->queue_count++;
 }
 

@@ -27,6 +27,14 @@ struct job_cache {
     } ids[1 << 18], usual_ns[1 << 12];
 };
 
+/* What is kept of a queue's declaration in the trace. Its jobs are compared with these terms. */
+struct declaration {
+    uint64_t daemon_id;
+    int64_t deadline_ns;
+    int32_t priority;
+    bool periodic, out_of_order;
+};
+
 struct known_queue {
     size_t index;    /* of its latest declaration in the trace */
     uint64_t limits; /* the hash_limits() of that declaration */
@@ -72,7 +80,7 @@ void trace_export_free(struct trace_export *exporter)
         free(queue);
     }
     map_clear(&exporter->queues);
-    free(exporter->daemon_ids);
+    free(exporter->declarations);
     free(exporter->cache);
     arena_free(&exporter->arena);
 }
@@ -80,7 +88,7 @@ void trace_export_free(struct trace_export *exporter)
 void trace_export_identify(const struct trace_export *exporter, struct trace *trace)
 {
     for (size_t i = 0; i < exporter->declaration_count; i++)
-        trace->queues[i].daemon_id = exporter->daemon_ids[i];
+        trace->queues[i].daemon_id = exporter->declarations[i].daemon_id;
 }
 
 static int malformed(struct reason *why)
@@ -148,8 +156,9 @@ static size_t declare_tenant(struct trace_writer *writer, struct trace_tenant te
     }
 }
 
-static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQueue *recorded,
-                            struct trace_run *run, struct trace_run *class_run)
+static struct declaration declare_queue(struct trace_writer *writer,
+                                        const Gpuarb__RecordedQueue *recorded,
+                                        struct trace_run *run, struct trace_run *class_run)
 {
     struct trace_tenant tenant = {
         .cap = recorded->tenant_cap,
@@ -177,7 +186,9 @@ static size_t declare_queue(struct trace_writer *writer, const Gpuarb__RecordedQ
         contract_copy_shared(&queue.contract, &(const struct contract){ 0 });
     if (run)
         trace_join_run(&queue, run);
-    return trace_write_queue(writer, &queue);
+    trace_write_queue(writer, &queue);
+    return (struct declaration){ recorded->id, queue.contract.deadline_ns, queue.contract.priority,
+                                 queue.contract.period_ns, queue.contract.out_of_order };
 }
 
 /* Returns NULL when out of memory. */
@@ -202,6 +213,7 @@ static int find_or_declare_queue(struct trace_export *exporter,
 {
     uint64_t limits = hash_limits(recorded);
     struct trace_run *run, *class_run;
+    struct declaration declaration;
     int r;
 
     *queue = map_get(&exporter->queues, recorded->id);
@@ -212,17 +224,18 @@ static int find_or_declare_queue(struct trace_export *exporter,
     r = find_run(exporter, recorded->run, recorded->run_contract, &run, why);
     if (r == 0)
         r = find_run(exporter, recorded->class_run, recorded->class_contract, &class_run, why);
-    if (r == 0)
-        r = array_append((void *)&exporter->daemon_ids, &exporter->declaration_count, &recorded->id,
-                         sizeof(recorded->id), why);
     if (r != 0)
         return r;
     *queue = *queue ? *queue : add_queue(exporter, recorded);
     if (!*queue)
         return fail_no_memory(why);
-    (*queue)->index = declare_queue(exporter->writer, recorded, run, class_run);
+    declaration = declare_queue(exporter->writer, recorded, run, class_run);
+    if (exporter->writer->error)
+        return trace_writer_flush(exporter->writer, why);
+    (*queue)->index = exporter->declaration_count;
     (*queue)->limits = limits;
-    return exporter->writer->error ? trace_writer_flush(exporter->writer, why) : 0;
+    return array_append((void *)&exporter->declarations, &exporter->declaration_count, &declaration,
+                        sizeof(declaration), why);
 }
 
 static int decode_note(struct trace_export *exporter, const ProtobufCBinaryData *data,
@@ -252,11 +265,6 @@ static const struct decoded_note *note_at(const struct trace_export *exporter, i
                                                                 : &none;
 }
 
-static const struct trace_queue *declared(const struct trace_export *exporter, size_t index)
-{
-    return &exporter->writer->declared.queues[index];
-}
-
 static int64_t since_origin(const struct trace_export *exporter, int64_t instant)
 {
     return instant ? MAX(instant - exporter->origin_ns, 0) : TRACE_UNKNOWN;
@@ -271,7 +279,8 @@ static const char *name_holder(const struct trace_export *exporter, const int64_
     if (closed)
         holder = map_get(&exporter->queues, closed);
     if (holder)
-        return declared(exporter, closed ? holder->index : note->declaration)->name;
+        return trace_writer_queue_name(exporter->writer,
+                                       closed ? holder->index : note->declaration);
     if (row[COLUMN(HELD_BY)] == NOTE_WITHHELD)
         return "(another tenant)";
     return closed ? "(a closed queue)" : NULL;
@@ -293,16 +302,16 @@ static struct trace_receipt receipt_of(const struct trace_export *exporter, cons
  * Returns the terms in which the job differs from its queue's declaration. The job may have asked
  * for them, or the queue's contract may have been changed since.
  */
-static struct trace_terms terms_of(const int64_t *row, const struct contract *contract,
+static struct trace_terms terms_of(const int64_t *row, const struct declaration *declared,
                                    unsigned cus)
 {
     int64_t deadline_ns = row[COLUMN(DEADLINE_NS)];
     int64_t within_ns = deadline_ns ? MAX(deadline_ns - row[COLUMN(RELEASE_NS)], 1) : 0;
 
     return (struct trace_terms){
-        .has_priority = row[COLUMN(PRIORITY)] != contract->priority,
+        .has_priority = row[COLUMN(PRIORITY)] != declared->priority,
         .priority = row[COLUMN(PRIORITY)],
-        .deadline_ns = within_ns == contract->deadline_ns ? 0 : within_ns,
+        .deadline_ns = within_ns == declared->deadline_ns ? 0 : within_ns,
         .cus = row[COLUMN(FLAGS)] & JOB_FLAG(OWN_CUS) ? cus : 0,
     };
 }
@@ -388,16 +397,16 @@ static void split_long_kernel(struct trace_step *step)
 static void close_loop(const struct trace_export *exporter, struct known_queue *queue,
                        bool continued, struct trace_series *job)
 {
-    const struct contract *contract = &declared(exporter, job->queue)->contract;
+    const struct declaration *declared = &exporter->declarations[job->queue];
     const struct ending *awaited = loop_observe(queue->loop, job->release_ns);
-    bool closed = exporter->loops == LOOPS_AUTO ? queue->loop->closed && !contract->period_ns
+    bool closed = exporter->loops == LOOPS_AUTO ? queue->loop->closed && !declared->periodic
                                                 : exporter->loops == LOOPS_CLOSED;
 
     if (!(closed || continued) || !awaited || job->after_count)
         return;
     job->closed_loop = true;
     job->think_ns = job->release_ns - awaited->end_ns;
-    if (awaited != loop_last_ending(queue->loop) || contract->out_of_order) {
+    if (awaited != loop_last_ending(queue->loop) || declared->out_of_order) {
         job->after = &awaited->id;
         job->after_count = 1;
     }
@@ -420,7 +429,7 @@ static void add_job(struct trace_export *exporter, const int64_t *row)
     struct trace_series job = {
         .queue = index,
         .release_ns = since_origin(exporter, row[COLUMN(RELEASE_NS)]),
-        .terms = terms_of(row, &declared(exporter, index)->contract, cus),
+        .terms = terms_of(row, &exporter->declarations[index], cus),
         .steps = estimated,
         .id = row[COLUMN(ID)],
         .label = label && *label->label ? label->label : NULL,

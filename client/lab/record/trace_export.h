@@ -11,9 +11,9 @@ struct trace_export {
     struct trace_writer *writer;
     const Gpuarb__Status *status;
     enum loops loops;
-    struct map queues;    /* maps the daemon's queue id to a struct known_queue */
-    struct map runs;      /* by a hash of the daemon's id and the terms */
-    uint64_t *daemon_ids; /* of the queues in the trace */
+    struct map queues;                /* maps the daemon's queue id to a struct known_queue */
+    struct map runs;                  /* by a hash of the daemon's id and the terms */
+    struct declaration *declarations; /* by the queues' indices in the trace */
     size_t declaration_count;
     struct list active; /* the queues that have a struct loop, by their latest job */
     size_t active_count;

@@ -44,6 +44,11 @@ static int merge_tenant(struct trace *all, const struct trace_tenant *tenant, si
     return known ? 0 : trace_add_tenant(all, tenant, why);
 }
 
+static bool has_queue(const void *trace, const char *name)
+{
+    return trace_find_queue(trace, name);
+}
+
 static int merge_queue(struct trace *all, const struct trace *part, size_t index, const char *path,
                        struct reason *why)
 {
@@ -51,7 +56,7 @@ static int merge_queue(struct trace *all, const struct trace *part, size_t index
     int r =
         queue.tenant ? merge_tenant(all, &part->tenants[queue.tenant - 1], &queue.tenant, why) : 0;
 
-    trace_make_name_unique(all, queue.name);
+    trace_make_name_unique(queue.name, has_queue, all);
     if (strcmp(queue.name, part->queues[index].name) != 0)
         notice("queue \"%s\" of %s is called \"%s\"", part->queues[index].name, path, queue.name);
     return r < 0 ? r : trace_add_queue(all, &queue, why);

@@ -88,15 +88,14 @@ struct trace_queue *trace_find_queue(const struct trace *trace, const char *name
     return position ? &trace->queues[position - 1] : NULL;
 }
 
-/* Gives the name this suffix, and returns whether a queue has that name. */
-static bool is_taken(const struct trace *trace, char *name, size_t stem, unsigned suffix)
+static const char *with_suffix(char *name, size_t stem, unsigned suffix)
 {
     snprintf(name + stem, NAME_MAX_BYTES + 1 - stem, "#%u", suffix);
-    return trace_find_queue(trace, name);
+    return name;
 }
 
 /* Thousands of clients may have one name, so this finds the end of their suffixes by bisection. */
-void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES + 1])
+void trace_make_name_unique(char name[NAME_MAX_BYTES + 1], name_test *is_taken, const void *names)
 {
     unsigned taken = 1, unused = 2;
     size_t stem;
@@ -104,16 +103,16 @@ void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES 
     if (!name[0])
         snprintf(name, NAME_MAX_BYTES + 1, "queue");
     stem = text_length_within(text_make_plain(name), TRACE_STEM_MAX);
-    if (!trace_find_queue(trace, name))
+    if (!is_taken(names, name))
         return;
-    for (; is_taken(trace, name, stem, unused); unused = 2 * unused + 1)
+    for (; is_taken(names, with_suffix(name, stem, unused)); unused = 2 * unused + 1)
         taken = unused;
     while (taken + 1 < unused) {
         unsigned middle = taken + (unused - taken) / 2;
 
-        *(is_taken(trace, name, stem, middle) ? &taken : &unused) = middle;
+        *(is_taken(names, with_suffix(name, stem, middle)) ? &taken : &unused) = middle;
     }
-    is_taken(trace, name, stem, unused);
+    with_suffix(name, stem, unused);
 }
 
 const struct trace_series *trace_find_series(const struct trace *trace, int64_t id)

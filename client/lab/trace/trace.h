@@ -215,8 +215,10 @@ struct trace_queue *trace_find_queue(const struct trace *trace, const char *name
 const struct trace_series *trace_find_series(const struct trace *trace, int64_t id);
 const struct trace_device *trace_device_of(const struct trace *trace, size_t queue);
 
+typedef bool name_test(const void *names, const char *name);
+
 /* Makes a queue's name plain text, and adds a suffix if the name is taken: "train#2". */
-void trace_make_name_unique(const struct trace *trace, char name[NAME_MAX_BYTES + 1]);
+void trace_make_name_unique(char name[NAME_MAX_BYTES + 1], name_test *is_taken, const void *names);
 
 /* Returns NULL if the trace has no such run. */
 struct trace_run *trace_find_run(const struct trace *trace, const char *name);

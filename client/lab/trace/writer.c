@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/array.h"
+#include "base/hash.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "core/contract_json.h"
@@ -109,6 +111,11 @@ void trace_writer_abandon(struct trace_writer *writer)
 {
     if (writer->path && fclose(writer->file) != 0)
         note_write_error(writer);
+    while (writer->queue_count)
+        free(writer->queue_names[--writer->queue_count]);
+    free((void *)writer->queue_names);
+    writer->queue_names = NULL;
+    map_clear(&writer->queue_names_by_hash);
     map_clear(&writer->runs);
     trace_free(&writer->declared);
     writer->file = NULL;
@@ -202,6 +209,39 @@ static const char *declare_run(struct trace_writer *writer, const struct trace_r
     return run->name;
 }
 
+/* Returns the map key that the name has, or would get. Hash collisions take the next free key. */
+static uint64_t key_of(const struct map *names, const char *name)
+{
+    uint64_t key = hash_bytes(0, name, strlen(name));
+
+    for (const char *other; (other = map_get(names, key)) && strcmp(other, name) != 0;)
+        key++;
+    return key;
+}
+
+static bool is_taken(const void *names, const char *name)
+{
+    return map_get(names, key_of(names, name));
+}
+
+static int keep_queue_name(struct trace_writer *writer, const char *name)
+{
+    struct map *names = &writer->queue_names_by_hash;
+    char *kept = strdup(name);
+
+    if (!kept || array_append((void *)&writer->queue_names, &writer->queue_count, (void *)&kept,
+                              sizeof(kept), &writer->why) < 0) {
+        free(kept);
+        return fail_no_memory(&writer->why);
+    }
+    return map_put(names, key_of(names, name), kept) < 0 ? fail_no_memory(&writer->why) : 0;
+}
+
+const char *trace_writer_queue_name(const struct trace_writer *writer, size_t queue)
+{
+    return queue < writer->queue_count ? writer->queue_names[queue] : "";
+}
+
 size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *queue)
 {
     struct trace *declared = &writer->declared;
@@ -212,9 +252,9 @@ size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *
 
     if (queue->stands_for_run)
         contract_copy_shared(&own, &(const struct contract){ 0 });
-    trace_make_name_unique(declared, unique.name);
+    trace_make_name_unique(unique.name, is_taken, &writer->queue_names_by_hash);
     if (!writer->error)
-        writer->error = trace_add_queue(declared, &unique, &writer->why);
+        writer->error = keep_queue_name(writer, unique.name);
     if (writer->error)
         return 0;
     begin_record(writer, "queue");
@@ -229,7 +269,7 @@ size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *
     put_text(writer, "client", queue->client);
     put_unless(writer, "pid", queue->pid, 0);
     end_record(writer);
-    return declared->queue_count - 1;
+    return writer->queue_count - 1;
 }
 
 static void put_steps(struct trace_writer *writer, const struct trace_step *steps, size_t count)
@@ -280,7 +320,7 @@ void trace_write_job(struct trace_writer *writer, const struct trace_series *ser
     if (writer->error)
         return;
     begin_record(writer, "job");
-    put_text(writer, "queue", writer->declared.queues[series->queue].name);
+    put_text(writer, "queue", writer->queue_names[series->queue]);
     put_unless(writer, "id", series->id, 0);
     put_text(writer, "label", series->label);
     put_number(writer, "release_ns", series->release_ns);
@@ -307,7 +347,7 @@ void trace_write_blocks(struct trace_writer *writer, const struct trace_launch *
 {
     for (size_t i = 0; !writer->error && i < launch->block_count;) {
         begin_record(writer, "blocks");
-        put_text(writer, "queue", writer->declared.queues[launch->queue].name);
+        put_text(writer, "queue", writer->queue_names[launch->queue]);
         put_unless(writer, "job", launch->job, 0);
         put_text(writer, "kernel", launch->kernel);
         put_unless(writer, "threads", launch->threads, 0);

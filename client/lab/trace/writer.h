@@ -11,8 +11,14 @@
 struct trace_writer {
     FILE *file;
     const char *path;      /* NULL if the caller owns the stream */
-    struct trace declared; /* the tenants and queues, under their names in the trace */
+    struct trace declared; /* the tenants and runs, under their names in the trace */
     struct map runs;       /* the declared run for the address of each run that a queue has had */
+
+    /* A long recording declares a queue for every client, so only their names are kept. */
+    char **queue_names;
+    size_t queue_count;
+    struct map queue_names_by_hash;
+
     struct json_writer json;
     int error;
     struct reason why;
@@ -38,6 +44,9 @@ size_t trace_write_tenant(struct trace_writer *writer, const struct trace_tenant
 
 /* Returns the value for trace_series.queue. A name that is taken gets a suffix: "train#2". */
 size_t trace_write_queue(struct trace_writer *writer, const struct trace_queue *queue);
+
+/* Returns the name that the queue has in the trace. After an error it may be wrong or empty. */
+const char *trace_writer_queue_name(const struct trace_writer *writer, size_t queue);
 
 /* A count of 0, in the job or in a step, means 1. A block_ns of 0 means the default. */
 void trace_write_job(struct trace_writer *writer, const struct trace_series *series);
