@@ -356,9 +356,9 @@ extern const struct gpuarb_cpu_kernel *const gpuarb_kernels_end_[] __asm__("__st
 
 GPUARB_C_LINKAGE_ __attribute__((weak, visibility("default")))
 const struct gpuarb_cpu_module gpuarb_cpu_module = {
-    .version = GPUARB_CPU_MODULE_VERSION,
-    .kernels = gpuarb_kernels_,
-    .kernels_end = gpuarb_kernels_end_,
+    GPUARB_CPU_MODULE_VERSION,
+    gpuarb_kernels_,
+    gpuarb_kernels_end_,
 };
 
 #if __has_attribute(retain)
@@ -387,9 +387,8 @@ const struct gpuarb_cpu_module gpuarb_cpu_module = {
     {                                                                                              \
         struct gpuarb_arguments_##kernel arguments;                                                \
         struct gpuarb_thread_ self = {                                                             \
-            .thread = { 0, 0, 0 }, .block = block->index, .block_size = block->block_size,         \
-            .grid_size = block->grid_size, .pass = 0, .another_pass = 0, .shared = block->shared,  \
-            .cpu = block,                                                                          \
+            { 0, 0, 0 }, block->index, block->block_size, block->grid_size,                        \
+            0, 0, block->shared, block,                                                            \
         };                                                                                         \
                                                                                                    \
         __builtin_memcpy(&arguments, bytes, GPUARB_OFFSET_(kernel, gpuarb_end_));                  \

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The public headers and every example compile without warnings, as C11, C++17 and C++20."""
+"""The public headers and every example compile without warnings, as C11 and as C++20."""
 import os
 import subprocess
 import tempfile
@@ -47,9 +47,13 @@ class LanguagesTest(unittest.TestCase):
         return done.stdout
 
     def test_for_the_host(self):
-        for compiler in (["gcc", *C], ["g++", *CXX], ["g++", *CXX17],
-                         [CLANG, *C], [CLANG, *CXX], [CLANG, *CXX17]):
+        for compiler in (["gcc", *C], ["g++", *CXX], [CLANG, *C], [CLANG, *CXX]):
             self.compile(*compiler, "-fsyntax-only", *self.sources)
+
+    def test_the_macros_of_the_headers_suit_cxx17(self):
+        for compiler in ("g++", CLANG):
+            self.compile(compiler, *CXX17, "-fsyntax-only", ROOT / "examples/client.c",
+                         *self.folder.glob("robotics-*.c"), *self.kernels)
 
     def test_kernels_for_gpus(self):
         for target in (NVIDIA, AMD):
