@@ -1,7 +1,4 @@
 /* The lock of libcuda's double, and the controls that double.h gives to tests. */
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "tests/gate/double_state.h"
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -12,14 +9,6 @@ CUresult unlock(CUresult result)
 {
     pthread_mutex_unlock(&lock);
     return result;
-}
-
-void double_require(bool condition, const char *complaint)
-{
-    if (!condition) {
-        fprintf(stderr, "libcuda's double: %s\n", complaint);
-        abort();
-    }
 }
 
 static void lock_for_fork(void)

@@ -1,10 +1,19 @@
 /* What the files of libcuda's double share. */
 #pragma once
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "tests/gate/double.h"
 #include "tests/gate/nvidiactl.h"
 
-void double_require(bool condition, const char *complaint);
+static inline void double_require(bool condition, const char *complaint)
+{
+    if (!condition) {
+        fprintf(stderr, "libcuda's double: %s\n", complaint);
+        abort();
+    }
+}
 
 /* The number of the GPU that this process knows by that ordinal. */
 unsigned double_gpu_of(CUdevice device);
