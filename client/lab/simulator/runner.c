@@ -157,6 +157,13 @@ static inline bool wake_at(struct sim_runner *runner, int64_t instant)
     return instant > *runner->now;
 }
 
+static bool has_cus_of(const struct sim_stream *stream, const struct paced_job *paced)
+{
+    return stream->cu_count == paced->cu_count &&
+           (paced->cu_count == runner_of(paced)->gpu.machine->cus.count ||
+            cu_set_equal(&stream->cus, &paced->grant.cus));
+}
+
 /* An idle stream takes on the job's level and CUs. A busy stream must have them already. */
 static bool take_turn(struct paced_job *paced, struct paced_stream *paced_stream)
 {
@@ -171,7 +178,7 @@ static bool take_turn(struct paced_job *paced, struct paced_stream *paced_stream
         stream->cus = paced->grant.cus;
         stream->cu_count = paced->cu_count;
     } else if (runner->gpu.machine->ideal || stream->level != paced->grant.level ||
-               !cu_set_equal(&stream->cus, &paced->grant.cus)) {
+               !has_cus_of(stream, paced)) {
         return false;
     }
     return !wake_at(runner, MAX(job->heard_ns, job->streams->context->busy_until_ns));
@@ -333,6 +340,17 @@ void sim_streams_init(struct sim_streams *streams, struct sim_context *context)
     list_init(&streams->chain.jobs);
 }
 
+/* A queue's jobs usually come from one series, and so have the same key. */
+static struct work_key graph_key_of(const struct sim_job *job)
+{
+    struct sim_streams *streams = job->streams;
+
+    if (streams->last_series != job->series)
+        streams->last_key = key_of(job, job->series->steps, job->series->step_count);
+    streams->last_series = job->series;
+    return streams->last_key;
+}
+
 void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
 {
     const struct arbiter_queue *queue = job->scheduled.queue;
@@ -349,7 +367,7 @@ void sim_runner_add(struct sim_runner *runner, struct sim_job *job)
         .start_by_ns = queue->contract.skip_late ? job->scheduled.deadline_ns : NEVER,
         .timing = queue->own_context ? TIMING_NONE : TIMING_JOB,
         .allows_graph = !queue->own_context && !runner->gpu.machine->ideal,
-        .graph_key = key_of(job, series->steps, series->step_count),
+        .graph_key = graph_key_of(job),
     };
     for (size_t i = 0; i < series->step_count; i++)
         job->paced.transfer_count += is_transfer(&series->steps[i]);
@@ -461,19 +479,22 @@ void sim_runner_collect(struct sim_runner *runner)
     }
 }
 
-bool sim_runner_launch(struct sim_runner *runner)
+static void preload_contexts(struct sim_runner *runner)
 {
-    /* Without arbitration, a launch that takes time changes nothing for other queues' jobs. */
-    bool launches_many = runner->launcher.ignores_rank && !runner->gpu.machine->ideal, any = false;
-
     list_for_each_safe (context, &runner->preloading, struct sim_context, in_preloading) {
         if (context->scheduled.wanted.preload_ns > *runner->now)
             continue;
         list_remove(&context->in_preloading);
         gpu_preload(&runner->gpu, &context->on_gpu, *runner->now);
     }
-    if (!runner->has_news && *runner->now < runner->wake_ns)
-        return false;
+}
+
+bool sim_runner_launch(struct sim_runner *runner)
+{
+    /* Without arbitration, a launch that takes time changes nothing for other queues' jobs. */
+    bool launches_many = runner->launcher.ignores_rank && !runner->gpu.machine->ideal, any = false;
+
+    preload_contexts(runner);
     runner->launcher.pass++;
     runner->wake_ns = NEVER;
     runner->has_news = runner->gpu.machine->ideal; /* that machine's runner sees the GPU itself */

@@ -33,6 +33,8 @@ struct sim_streams {
     struct sim_context *context;
     struct ordered_chain chain; /* used if the queue is in order */
     struct sim_paced_stream *by_use[STREAM_USES];
+    const struct trace_series *last_series; /* of the queue's latest job */
+    struct work_key last_key;
 };
 
 struct sim_job {
@@ -93,6 +95,12 @@ void sim_runner_abort(struct sim_job *job);
 
 /* Takes note of the launches that have ended by now. */
 void sim_runner_collect(struct sim_runner *runner);
+
+/* Most instants concern only the GPU, and sim_runner_launch() would then do nothing. */
+static inline bool sim_runner_may_launch(const struct sim_runner *runner)
+{
+    return runner->has_news || *runner->now >= runner->wake_ns || !list_empty(&runner->preloading);
+}
 
 /* Returns true if it advanced a job, and the arbiter should then run again. */
 bool sim_runner_launch(struct sim_runner *runner);

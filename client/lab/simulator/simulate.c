@@ -117,8 +117,11 @@ static int run_devices(const struct devices *devices, struct reason *why)
 
     while ((sim = furthest_behind(devices))) {
         uint64_t news = sim->news;
-        int r = simulation_step(sim, why);
+        int r;
 
+        do
+            r = simulation_step(sim, why);
+        while (r > 0 && sim->news == news && devices->count == 1);
         if (r < 0)
             return r;
         for (size_t i = 0; sim->plan->linked && sim->news != news && i < devices->count; i++)

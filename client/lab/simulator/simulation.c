@@ -466,7 +466,8 @@ int simulation_step(struct simulation *sim, struct reason *why)
         return r;
     do
         carry_out_actions(sim);
-    while (configure_contexts(sim) || sim_runner_launch(&sim->runner));
+    while (configure_contexts(sim) ||
+           (sim_runner_may_launch(&sim->runner) && sim_runner_launch(&sim->runner)));
     if (sim->runner.lacks_memory)
         return fail_no_memory(why);
 
