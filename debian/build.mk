@@ -9,6 +9,7 @@ $(DEB)/built: $(DEB_SOURCES)
 	$(RM) -r $(DEB)
 	mkdir -p $(DEB)/source
 	@cp --parents $^ $(DEB)/source
-	cd $(DEB)/source && env -u MAKEFLAGS -u MAKELEVEL dpkg-buildpackage --build=binary --no-sign \
+	@echo "Building the packages, which takes a few minutes. The log is $(DEB)/log."
+	@cd $(DEB)/source && env -u MAKEFLAGS -u MAKELEVEL dpkg-buildpackage --build=binary --no-sign \
 		>../log 2>&1 || { tail -n 30 ../log | cut -c -200 >&2; exit 1; }
 	touch $@
