@@ -86,6 +86,21 @@ static int check_number(const char *at, const char *end, struct reason *why)
     return 0;
 }
 
+static const char *skip_blanks(const char *at, const char *end)
+{
+    while (at < end && isspace((unsigned char)*at))
+        at++;
+    return at;
+}
+
+static int check_after_comma(const char *at, const char *end, struct reason *why)
+{
+    at = skip_blanks(at, end);
+    if (at < end && (*at == ']' || *at == '}'))
+        return fail(why, -EINVAL, "not valid JSON: remove the comma before the %c", *at);
+    return 0;
+}
+
 /* On an error, leaves *at on the token at fault. */
 static int check_tokens(const char **at, const char *end, struct reason *why)
 {
@@ -98,6 +113,8 @@ static int check_tokens(const char **at, const char *end, struct reason *why)
             r = check_string(*at, next, why);
         else if (c == '-' || char_is_digit(c))
             r = check_number(*at, next, why);
+        else if (c == ',')
+            r = check_after_comma(next, end, why);
         else if (depth > JSON_DEPTH_MAX)
             r = fail(why, -E2BIG, "JSON is nested more than %d deep", JSON_DEPTH_MAX);
         else if (c == '#' || (c == '/' && next < end && (*next == '/' || *next == '*')))
@@ -111,13 +128,6 @@ static int check_tokens(const char **at, const char *end, struct reason *why)
         *at = next;
     }
     return 0;
-}
-
-static const char *skip_blanks(const char *at, const char *end)
-{
-    while (at < end && isspace((unsigned char)*at))
-        at++;
-    return at;
 }
 
 /* Quotes the line from a little before `at`, because cJSON stops just past some faults. */

@@ -19,6 +19,7 @@ enum {
 
 static const char usage[] =
     "Usage: gpuarbd [OPTIONS]\n"
+    "       gpuarbd --check-config [FILE]\n"
     "\n"
     "  Arbitrate this machine's GPUs between processes\n"
     "\n"
@@ -27,7 +28,7 @@ static const char usage[] =
     "  --socket PATH      Listen here\n"
     "  --backend NAME     auto, hip, cuda or cpu; auto takes the CPU only with no GPU\n"
     "  --policy NAME      One of:" POLICY_WORDS "\n"
-    "  --check-config     Check the configuration and exit\n"
+    "  --check-config     Check FILE, or else the configuration, and exit\n"
     "  --help             Show this help\n"
     "  --version          Show the version\n";
 
@@ -40,7 +41,7 @@ static const char usage_end[] =
     "\n"
     "Examples:\n"
     "  gpuarbd --socket /tmp/gpuarb.sock --backend cpu\n"
-    "  gpuarbd --check-config --config gpuarbd.json\n";
+    "  gpuarbd --check-config gpuarbd.json\n";
 
 struct daemon_arguments {
     struct settings_flags flags;
@@ -108,6 +109,8 @@ static struct daemon_arguments parse_arguments(int argc, char **argv)
             exit_usage();
         }
     }
+    if (optind < argc && arguments.check_only && !arguments.flags.config)
+        arguments.flags.config = argv[optind++];
     if (optind < argc) {
         log_error("unexpected argument \"%s\"", argv[optind]);
         exit_usage();

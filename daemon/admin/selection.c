@@ -83,6 +83,23 @@ static bool knows_tenant(const struct client *client, const char *name)
     return client->administers && adjustment_of_tenant(client->daemon, name);
 }
 
+/* People try a user's or a service's own name, so the refusal shows what tenants are called. */
+static int refuse_tenant(const struct client *client, const char *name, struct reason *why)
+{
+    struct reason known = { "" };
+
+    list_for_each (stats, &client->daemon->tenant_stats, struct tenant_stats, in_daemon) {
+        if (strlen(known.text) > sizeof(known.text) / 3) {
+            reason_set(&known, "%s, ...", known.text);
+            break;
+        }
+        if (client_oversees(client, stats->tenant))
+            reason_set(&known, "%s%s %s", known.text, *known.text ? "," : "; the tenants are",
+                       text_quote(stats->name).text);
+    }
+    return fail(why, -ENOENT, "there is no tenant %s%s", text_quote(name).text, known.text);
+}
+
 /* A name that nothing has is tried again as a pattern. */
 static int conclude_by_name(struct selection *selection, size_t count, struct reason *why)
 {
@@ -147,7 +164,7 @@ int selection_begin(struct request *request, struct selection *selection)
 
     *selection = (struct selection){ .criteria.client = request->client };
     if (*adjust->tenant && !knows_tenant(request->client, adjust->tenant))
-        return fail(why, -ENOENT, "there is no tenant %s", text_quote(adjust->tenant).text);
+        return refuse_tenant(request->client, adjust->tenant, why);
     snprintf(criteria->tenant, sizeof(criteria->tenant), "%s", adjust->tenant);
 
     switch (adjust->which_case) {

@@ -22,18 +22,13 @@ static bool is_valid_name(const char *name)
            strchr(ALPHANUMERIC, name[0]) && strchr(ALPHANUMERIC, name[length - 1]);
 }
 
-/* A value means what it does as an option, so a number or a Boolean is first turned into text. */
-static int read_term(const cJSON *item, const struct contract_term *term,
-                     struct service_class *read, struct reason *why)
+int term_read_as_option(const struct contract_term *term, const cJSON *item,
+                        struct contract *contract, struct reason *why)
 {
     const char *text = cJSON_GetStringValue(item);
     char number[32];
     int r;
 
-    if (term_confines(term) || term->id == TERM_EXCLUSIVE)
-        return fail(why, -ENOTSUP,
-                    "a class cannot have CUs, because gpuarbd cannot confine a program's own "
-                    "context; use \"cap\"");
     if (cJSON_IsBool(item))
         text = cJSON_IsTrue(item) ? "true" : "false";
     if (cJSON_IsNumber(item)) {
@@ -42,9 +37,19 @@ static int read_term(const cJSON *item, const struct contract_term *term,
     }
     if (!text)
         return fail(why, -EINVAL, "give a string, a number, true or false");
+    r = term_parse(term, text, contract, why);
+    return r < 0 ? r : term_check(term, term_get(term, contract), why);
+}
+
+static int read_term(const cJSON *item, const struct contract_term *term,
+                     struct service_class *read, struct reason *why)
+{
+    if (term_confines(term) || term->id == TERM_EXCLUSIVE)
+        return fail(why, -ENOTSUP,
+                    "a class cannot have CUs, because gpuarbd cannot confine a program's own "
+                    "context; use \"cap\"");
     read->given |= TERM_BIT(term->id);
-    r = term_parse(term, text, &read->contract, why);
-    return r < 0 ? r : term_check(term, term_get(term, &read->contract), why);
+    return term_read_as_option(term, item, &read->contract, why);
 }
 
 static int read_class(const cJSON *object, struct service_class *read, const cJSON **culprit,

@@ -24,6 +24,10 @@ struct classes {
     size_t count;
 };
 
+/* Reads a string, a number or a Boolean that means what it would mean as the term's option. */
+int term_read_as_option(const struct contract_term *term, const cJSON *item,
+                        struct contract *contract, struct reason *why);
+
 /* The object may be NULL. After an error, *culprit is the item at fault. Free classes->list. */
 int classes_read(const cJSON *object, struct classes *classes, const cJSON **culprit,
                  struct reason *why);

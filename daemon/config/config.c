@@ -1,5 +1,6 @@
 #include "daemon/config/config.h"
 
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -219,6 +220,18 @@ static int parse_file(struct config *config, FILE *file, const char *path, struc
     return r < 0 ? fail_in(why, r, "%s", path) : 0;
 }
 
+/* A file that only root can read passes root's check, and then fails in the service. */
+static int fail_to_open(const char *path, struct reason *why)
+{
+    int error = errno;
+    const struct passwd *user = error == EACCES ? getpwuid(geteuid()) : NULL;
+
+    errno = error;
+    if (user)
+        return fail_errno(why, "cannot open %s as the user %s", path, user->pw_name);
+    return fail_errno(why, "cannot open %s", path);
+}
+
 int config_load(struct config *config, const char *path, struct reason *why)
 {
     int r = 0;
@@ -228,7 +241,7 @@ int config_load(struct config *config, const char *path, struct reason *why)
         FILE *file = fopen(path, "re");
 
         if (!file)
-            return fail_errno(why, "cannot open %s", path);
+            return fail_to_open(path, why);
         snprintf(config->path, sizeof(config->path), "%s", path);
         r = parse_file(config, file, path, why);
         fclose(file);

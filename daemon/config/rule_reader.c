@@ -202,10 +202,27 @@ static int read_classes(struct rule_draft *draft, const struct classes *classes,
     return usual ? read_class_name(draft, usual, classes, &draft->rule.default_class, why) : 0;
 }
 
-static int check_shares(struct rule_draft *draft, struct reason *why)
+static int read_percentage(struct rule_draft *draft, enum term_id id, int64_t *percent,
+                           struct reason *why)
 {
-    const struct rule *rule = &draft->rule;
+    const struct contract_term *term = &contract_terms[id];
+    const cJSON *item = select_member(draft, term->key);
+    struct contract contract = { 0 };
+    int r = item ? term_read_as_option(term, item, &contract, why) : 0;
 
+    *percent = term_get(term, &contract);
+    return r < 0 ? fail_in(why, r, "\"%s\"", term->key) : 0;
+}
+
+static int read_shares(struct rule_draft *draft, struct reason *why)
+{
+    struct rule *rule = &draft->rule;
+    int r = read_percentage(draft, TERM_CAP, &rule->cap, why);
+
+    if (r == 0)
+        r = read_percentage(draft, TERM_MIN, &rule->min, why);
+    if (r < 0)
+        return r;
     select_member(draft, "weight_scope");
     if (rule->shares_users_weight && (rule->tenant || !rule_reads_cgroups(rule)))
         return fail(why, -EINVAL,
@@ -292,6 +309,19 @@ static int check_whole(struct rule_draft *draft, const struct rules *earlier, st
     return r;
 }
 
+/* These keys belong elsewhere, and the closest key that a rule does have would mislead. */
+static int check_misplaced_keys(struct rule_draft *draft, struct reason *why)
+{
+    if (select_member(draft, "priority"))
+        return fail(why, -EINVAL,
+                    "a rule has no \"priority\": give the rule a \"class\" with that priority, "
+                    "or let its clients ask for a priority with \"max_priority\"");
+    if (select_member(draft, "memory") || select_member(draft, "device_memory"))
+        return fail(why, -EINVAL,
+                    "write a rule's memory limit as \"limits\": {\"device_memory\": SIZE}");
+    return 0;
+}
+
 static int read_rule(struct rule_draft *draft, const struct rules *earlier, struct reason *why)
 {
     enum {
@@ -322,8 +352,8 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
         { "max_timeout", JSON_DURATION, &rule->max_timeout_ns, .min = MSEC, .max = 86400 * SEC },
         { "devices", JSON_ARRAY, .value = (void *)&rule->devices },
         term_json_field(TERM_WEIGHT, &rule->weight),
-        term_json_field(TERM_CAP, &rule->cap),
-        term_json_field(TERM_MIN, &rule->min),
+        { "cap", JSON_ANY, .value = (void *)&later },
+        { "min", JSON_ANY, .value = (void *)&later },
         { "priority_scope", JSON_CHOICE, &priority_scope, .choices = PRIORITY_SCOPES },
         { "weight_scope", JSON_CHOICE, &weight_scope, .choices = weight_scopes },
         { "limits", JSON_OBJECT, .value = (void *)&limits },
@@ -335,7 +365,9 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
         if (term->permission)
             fields[count++] = (struct json_field){ term->permission, JSON_BOOL,
                                                    .value = &rule->allows[term->id] };
-    r = json_read_object_blaming(draft->object, fields, count, draft->culprit, why);
+    r = check_misplaced_keys(draft, why);
+    if (r == 0)
+        r = json_read_object_blaming(draft->object, fields, count, draft->culprit, why);
     rule->engine = engine;
     rule->has_own_priorities = priority_scope;
     rule->shares_users_weight = weight_scope;
@@ -352,7 +384,7 @@ static int read_rule(struct rule_draft *draft, const struct rules *earlier, stru
     if (r == 0)
         r = check_devices(draft, why);
     if (r == 0)
-        r = check_shares(draft, why);
+        r = read_shares(draft, why);
     if (r == 0)
         r = rule_limits_read(limits, rule->limits, draft->culprit, why);
     if (r < 0)

@@ -185,6 +185,8 @@ TEST(another_tenants_queue_looks_like_none)
     theirs = open_queue(&guest, CONTRACT(.name = "camera"));
     assert_int_equal(granted_to(GUEST_UID, ADJUST(BY_NAME("camera"), PAUSE))->queue->granted->queue,
                      theirs.id);
+    refused_to(GUEST_UID, ADJUST(.tenant = "guest", PAUSE), ENOENT,
+               "there is no tenant \"guest\"; the tenants are \"uid:60002\"");
     gpuarb_disconnect(guest.client);
 }
 

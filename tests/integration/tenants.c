@@ -249,7 +249,7 @@ static void check_config(const char *config, const char *words)
         fail_msg("cannot write %s", path);
     fputs(config, file);
     fclose(file);
-    RUN(&output, build_path("bin/gpuarbd"), "--config", path, "--check-config");
+    RUN(&output, build_path("bin/gpuarbd"), "--check-config", path);
     if (words) {
         assert_contains(output.text, words);
         assert_contains(output.text, "checked.json");
@@ -273,6 +273,10 @@ TEST(errors_in_a_configuration_are_named)
     check_config("{\"rules\": [{\"user\": 1, \"tenant\": \"t\"},"
                  " {\"user\": 2, \"tenant\": \"t\", \"cap\": 5}]}",
                  "another cap");
+    check_config("{\"rules\": [{\"user\": 1, \"cap\": \"50%\", \"min\": \"10%\"}]}", NULL);
+    check_config("{\"rules\": [{\"user\": 1, \"priority\": 5}]}", "give the rule a \"class\"");
+    check_config("{\"rules\": [{\"user\": 1, \"memory\": \"4GiB\"}]}", "\"device_memory\": SIZE");
+    check_config("{\"rules\": [\n{\"user\": 1},\n]}", ":2: not valid JSON: remove the comma");
     check_config("{\"max_blocking\": \"0ms\"}", "max_blocking");
     check_config("{\"worker_idle\": \"soon\"}", "worker_idle");
     check_config("{\"backend\": \"metal\"}", "backend");
