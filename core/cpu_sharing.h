@@ -19,8 +19,7 @@
 /* The balance at which sharing begins, unless sharing has just failed. */
 #define SHARING_ENTRY_NS (10 * MSEC)
 
-/* The most that the balance holds during sharing, and so the longest burst that sharing outlasts.
- */
+/* The largest balance during sharing, and so the longest burst that sharing outlasts. */
 #define SHARING_RESERVE_NS (2 * MSEC)
 
 /* It starts zeroed. */
@@ -29,6 +28,7 @@ struct cpu_sharing {
     int64_t balance_ns;
     int64_t back_off_ns; /* added to SHARING_ENTRY_NS */
     int64_t began_ns;
+    int64_t stalled_ns; /* the total of the recent long turns */
 };
 
 /* Records a turn of the daemon's loop. The length includes other threads' time on that CPU. */
@@ -37,6 +37,12 @@ void cpu_sharing_note_turn(struct cpu_sharing *sharing, int64_t length_ns, bool 
 
 /* Records a job that came to an empty queue, and whose client may therefore be waiting for it. */
 void cpu_sharing_note_round_trip(struct cpu_sharing *sharing);
+
+/* Whether long turns have been frequent, so that the threads would do better on another CPU. */
+bool cpu_sharing_is_disturbed(const struct cpu_sharing *sharing);
+
+/* Ends the sharing. The next attempt comes later if this one was brief. */
+void cpu_sharing_end(struct cpu_sharing *sharing, int64_t now);
 
 /* Ends the sharing, and forgets the past. Call this when no worker has anything to poll for. */
 void cpu_sharing_reset(struct cpu_sharing *sharing);

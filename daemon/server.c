@@ -8,8 +8,8 @@
 #include <sys/timerfd.h>
 
 #include "base/closer.h"
-#include "base/cpus.h"
 #include "base/log.h"
+#include "base/pin.h"
 #include "base/spin.h"
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/reload.h"

@@ -70,8 +70,7 @@ static unsigned choose_among(const struct list *queues, const struct stream_stat
     return least;
 }
 
-/* The program has not begun a pending lease's work, so such a lease beats only the weakest claim.
- */
+/* A pending lease's work has not begun, so such a lease beats only the weakest claim. */
 struct gate_queue *lease_choose(const struct stream_state *state)
 {
     struct gate_queue *best = NULL, *pending = NULL;

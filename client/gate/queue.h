@@ -24,7 +24,7 @@ enum gate_job_kind {
 };
 
 struct gate_queue {
-    struct list link; /* in gate.queues */
+    struct list link; /* in gate.queues or gate.pending_leases */
     char uuid[UUID_BYTES];
     struct lease_client *lease_client; /* NULL while there is no connection to the daemon */
     bool library_owned;    /* the client library owns lease_client, and begins and ends the job */

@@ -151,11 +151,11 @@ int clients_watch_exits(struct daemon *daemon, struct reason *why)
 /* A forked child can keep the socket open after the client's process has exited. */
 static void watch_process(struct client *client)
 {
-    struct epoll_event exit = { EPOLLIN | EPOLLONESHOT, .data.ptr = client };
+    struct epoll_event event = { EPOLLIN | EPOLLONESHOT, .data.ptr = client };
 
     client->pidfd = identity_open_pidfd(&client->identity);
     if (client->pidfd >= 0 &&
-        epoll_ctl(client->daemon->exits_fd, EPOLL_CTL_ADD, client->pidfd, &exit) < 0) {
+        epoll_ctl(client->daemon->exits_fd, EPOLL_CTL_ADD, client->pidfd, &event) < 0) {
         close_later(client->pidfd);
         client->pidfd = -1;
     }

@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "base/cpus.h"
+#include "base/pin.h"
 #include "daemon/hosted/worker_link.h"
 
 static void do_nothing(uv_work_t *work)
@@ -15,6 +15,7 @@ void shared_cpu_init(struct daemon *daemon)
 {
     static uv_work_t first;
 
+    daemon->shared_cpu = NO_CPU;
     uv_queue_work(&daemon->loop, &first, do_nothing, NULL);
 }
 
@@ -26,11 +27,26 @@ static bool any_worker_polls(const struct daemon *daemon)
     return false;
 }
 
+static void update_own_pin(struct cpu_sharing *sharing)
+{
+    int cpu = thread_pinned_cpu();
+
+    if (sharing->is_on) {
+        if (!thread_pin(cpu == NO_CPU ? sched_getcpu() : cpu))
+            cpu_sharing_end(sharing, clock_now());
+    } else if (cpu_sharing_is_disturbed(sharing)) {
+        thread_leave_pinned_cpu();
+    } else {
+        thread_pin(NO_CPU);
+    }
+}
+
 static void apply(struct daemon *daemon)
 {
-    if (daemon->cpu_sharing.is_on == (thread_pinned_cpu() != NO_CPU))
+    update_own_pin(&daemon->cpu_sharing);
+    if (daemon->shared_cpu == thread_pinned_cpu())
         return;
-    thread_pin(daemon->cpu_sharing.is_on ? sched_getcpu() : NO_CPU);
+    daemon->shared_cpu = thread_pinned_cpu();
     list_for_each (worker, &daemon->workers, struct worker, in_daemon)
         worker_send_settings(worker);
     workers_flush(daemon);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/closer.h"
-#include "base/cpus.h"
+#include "base/pin.h"
 #include "base/spin.h"
 #include "daemon/hosted/dispatch.h"
 #include "daemon/hosted/resource.h"

@@ -68,6 +68,7 @@ struct daemon {
     /* For hosted/. */
     struct list workers;
     struct cpu_sharing cpu_sharing;
+    int shared_cpu; /* as the workers were last told */
 
     /* For lease/. */
     struct heap leases_due;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/closer.h"
-#include "base/cpus.h"
+#include "base/pin.h"
 
 enum {
     RESERVED_DESCRIPTORS = 32

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cpus.h"
 #include "base/hash.h"
+#include "base/pin.h"
 #include "daemon/worker/service.h"
 #include "daemon/worker/worker.h"
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cpus.h"
 #include "base/map.h"
+#include "base/pin.h"
 #include "base/spin.h"
 #include "daemon/worker/job.h"
 #include "daemon/worker/mailbox.h"
@@ -265,7 +265,8 @@ _Noreturn void runner_run(void)
             spinner_note_work(&spinner, now);
             continue;
         }
-        thread_pin(runner.shared_cpu);
+        if (!thread_pin(runner.shared_cpu))
+            runner.shared_cpu = NO_CPU;
         spinner.shares_cpu = runner.shared_cpu != NO_CPU;
         preload_if_due(launcher, now);
         wake_ns = next_wakeup(launcher, now);

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/cpus.h"
+#include "base/pin.h"
 #include "daemon/worker/worker.h"
 
 #define DEFERRAL_MAX_NS (100 * MSEC)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/cpus.h"
+#include "base/pin.h"
 #include "tests/integration/ctl.h"
 #include "tests/integration/raw.h"
 #include "tests/integration/session.h"

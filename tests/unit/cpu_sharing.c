@@ -77,6 +77,27 @@ TEST(so_do_other_threads_that_keep_the_cpu_for_their_whole_turns)
     assert_false(sharing.is_on);
 }
 
+TEST(so_does_a_control_loop_that_takes_a_small_part_of_the_cpu_in_long_pieces)
+{
+    idle_for(SEC);
+    for (int i = 0; i < 20 && sharing.is_on; i++) {
+        idle_for(9700 * USEC);
+        take_turn(500 * USEC, true);
+    }
+    assert_false(sharing.is_on);
+    assert_true(cpu_sharing_is_disturbed(&sharing));
+}
+
+TEST(rare_stalls_do_not)
+{
+    idle_for(SEC);
+    for (int i = 0; i < 100; i++) {
+        idle_for(100 * MSEC);
+        take_turn(MSEC, false);
+        assert_true(sharing.is_on);
+    }
+}
+
 TEST(very_short_jobs_back_to_back_never_share_but_jobs_of_200_us_do)
 {
     assert_int_equal(run_round_trips(50 * USEC), 0);
@@ -106,6 +127,8 @@ int main(void)
         FRESH(sharing_begins_after_some_idle_polling_and_lasts_under_light_work),
         FRESH(a_busy_daemon_ends_the_sharing_however_long_it_was_idle),
         FRESH(so_do_other_threads_that_keep_the_cpu_for_their_whole_turns),
+        FRESH(so_does_a_control_loop_that_takes_a_small_part_of_the_cpu_in_long_pieces),
+        FRESH(rare_stalls_do_not),
         FRESH(very_short_jobs_back_to_back_never_share_but_jobs_of_200_us_do),
         FRESH(sharing_that_fails_at_once_is_tried_less_and_less_often),
     };

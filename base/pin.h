@@ -1,0 +1,34 @@
+/*
+ * Confines the main thread to one CPU, for speed alone. No other thread may call these functions.
+ *
+ * A pin never overrides the administrator's choice of CPUs. It also must not keep the thread
+ * waiting behind a real-time thread while other CPUs are idle, so a watchdog thread lifts the pin
+ * when the main thread has been runnable but has not run for PIN_STARVATION_NS.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+#define PIN_STARVATION_NS (5 * MSEC)
+
+enum {
+    NO_CPU = -1
+};
+
+/*
+ * Pins the thread, or gives it its former CPUs back if cpu is NO_CPU. Repeating the call is cheap.
+ * The threads and processes that a pinned thread starts inherit the pin.
+ *
+ * Returns false, with the thread unpinned, if the thread may not use that CPU or has been moved off
+ * it. A real-time thread is never pinned, because it could starve the others that are pinned there.
+ */
+bool thread_pin(int cpu);
+int thread_pinned_cpu(void); /* or NO_CPU */
+
+/*
+ * Moves a pinned thread to another CPU and unpins it, so that it no longer competes with the other
+ * threads there. It does nothing to a thread that is not pinned.
+ */
+void thread_leave_pinned_cpu(void);
