@@ -169,8 +169,14 @@ static int create_socket(struct listener *listener, struct reason *why)
 
 static int create_main_socket(struct listener *listener, const char *configured, struct reason *why)
 {
+    int fd;
+
     choose_path(listener, configured);
-    return create_socket(listener, why);
+    fd = create_socket(listener, why);
+    if (fd == -EACCES && strcmp(listener->path, SYSTEM_SOCKET) == 0)
+        reason_prefix(why, "to run a daemon of your own, set GPUARB_SOCKET to a path that you can "
+                           "write, because the default is the system service's");
+    return fd;
 }
 
 static int inherit_socket(struct listener *listener, int count, struct reason *why)

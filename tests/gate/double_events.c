@@ -1,4 +1,5 @@
 /* The double's events. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/list.h"
@@ -46,8 +47,8 @@ CUresult cuEventRecord(CUevent event, CUstream handle)
 {
     CUstream stream = find_stream(handle, false);
 
-    double_require(stream && stream->context == alive(event)->context,
-                   "an event is in the wrong context");
+    assert(stream);
+    double_require(stream->context == alive(event)->context, "an event is in the wrong context");
     event->mark = (struct mark){ MAX(stream->end.over_ns, clock_now()), stream->end.unblocks };
     capture_broken |= captures > 0;
     counts.events++;
