@@ -1,6 +1,9 @@
 # Each folder's build.mk says what it builds. `make SANITIZE=asan` (or tsan) builds beside the
 # plain build, in build/asan.
-VERSION := 0.1.0
+
+# The version is that of the newest entry in debian/changelog. pip and Helm read the checkout
+# without make, so the Python package and the chart repeat it, and a test compares them.
+VERSION := $(shell sed -n '1s/^gpuarb .\([0-9.]*\).*/\1/p' debian/changelog)
 PREFIX ?= /usr/local
 override PREFIX := $(abspath $(PREFIX:~/%=$(HOME)/%))
 LIBDIR ?= $(PREFIX)/lib

@@ -246,7 +246,7 @@ class TheGuide(Cluster):
         shutil.copytree(CHART, "/usr/share/gpuarb-kubernetes/chart", dirs_exist_ok=True)
         output = rig.follow_guide(
             "kubernetes", "env", f"KUBECONFIG={kube_cluster.KUBECONFIG}", replacements={
-                "REGISTRY/gpuarb:0.1.0": GPUARB_IMAGE, "IMAGE": APP_IMAGE, "GiB": "MiB"})
+                "REGISTRY/gpuarb:0.2.0": GPUARB_IMAGE, "IMAGE": APP_IMAGE, "GiB": "MiB"})
         self.assertIn("gpuarb.io/serving: 1", output)  # from the chart's notes
         self.assertRegex(output, r"serving +\d+ +2 +50 +- +20.0 MiB")
         wait_for_slots(self.node1, {"gpuarb.io/serving": "4", "gpuarb.io/batch": "6"})

@@ -154,7 +154,7 @@ TEST(it_fits_the_terminal_and_scrolls)
 {
     open_queue(me, CONTRACT(.name = "相机相机相机相机相机相机"));
     start_top(shared_daemon.socket, 3, 11);
-    await_true(shows("\ngpuarbd 0.1\n"));
+    await_true(shows("\ngpuarbd 0.2\n"));
     type("\033[6~\033[6~\033[6~");
     await_true(shows("\n相机相机相\n q quit"));
     type("\033OA");

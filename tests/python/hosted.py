@@ -36,6 +36,11 @@ class DeclarationsTest(unittest.TestCase):
     def test_the_version_is_the_programs(self):
         self.assertEqual(control("--version").split()[1], gpuarb.__version__)
 
+    def test_the_chart_has_the_same_version(self):
+        lines = (ROOT / "configs/kubernetes/chart/Chart.yaml").read_text().splitlines()
+        self.assertIn(f"version: {gpuarb.__version__}", lines)
+        self.assertIn(f"appVersion: {gpuarb.__version__}", lines)
+
 
 class JobsTest(ClientTest):
     def setUp(self):

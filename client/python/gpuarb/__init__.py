@@ -13,7 +13,7 @@ from gpuarb._requests import Queue, Request
 from gpuarb._steps import Copy, Fill, Launch
 from gpuarb._streams import Stream
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Buffer", "Cancelled", "Client", "Copy", "Error", "Fill", "HostBuffer", "HostedQueue", "Job",
     "JobFailed", "Launch", "Module", "Prepared", "Queue", "Receipt", "Request", "Skipped", "Stream",
