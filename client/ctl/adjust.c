@@ -6,6 +6,7 @@
 #include "client/ctl/contract.h"
 #include "client/ctl/evictions.h"
 #include "client/ctl/status.h"
+#include "client/ctl/tenant_names.h"
 #include "client/status/adjust.h"
 #include "client/status/query.h"
 
@@ -19,7 +20,8 @@ _Static_assert(SET_OPTION_COUNT <= COMMAND_OPTIONS_MAX, "raise COMMAND_OPTIONS_M
 
 static struct command_option options[SET_OPTION_COUNT] = {
     [OPTION_TENANT] = { "tenant", "NAME",
-                        "act on this whole tenant, or look for TARGET only in this tenant" },
+                        "act on this whole tenant, or look for TARGET only in it; NAME may be "
+                        "its user's name" },
 };
 
 __attribute__((constructor)) static void take_contract_options(void)
@@ -112,7 +114,9 @@ static int run_adjust(const struct invocation *invocation, Gpuarb__Adjust *adjus
     struct arena arena = { 0 };
     int r;
 
-    r = query_adjust(invocation->socket, adjust, &arena, &result, why);
+    r = tenant_resolve(invocation->socket, &adjust->tenant, &arena, why);
+    if (r == 0)
+        r = query_adjust(invocation->socket, adjust, &arena, &result, why);
     if (r == 0)
         r = adjust_check_result(result, why);
     if (r == 0 && adjust->action_case == GPUARB__ADJUST__ACTION_EVICT)
@@ -206,7 +210,7 @@ const struct command pause_command = {
     .option_count = OPTION_FIRST_TERM,
     .examples = "  gpuarbctl pause training\n"
                 "  gpuarbctl pause 'sweep-*'\n"
-                "  gpuarbctl pause --tenant uid:1001\n"
+                "  gpuarbctl pause --tenant alice\n"
                 "  gpuarbctl pause 12 --json | jq .queue.pending\n",
     .run = run_pause,
 };

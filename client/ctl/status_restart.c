@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "client/ctl/status.h"
+#include "client/ctl/tenant_names.h"
 
 int status_print_restart(const Gpuarb__PendingRestart *restart, FILE *out, struct reason *why)
 {
@@ -28,7 +29,7 @@ int status_print_restart(const Gpuarb__PendingRestart *restart, FILE *out, struc
 
         table_add(&table, "%s", delay->client);
         table_add(&table, "%" PRIu32, delay->pid);
-        table_add(&table, "%s", delay->tenant);
+        table_add(&table, "%s", tenant_label(delay->tenant).text);
         table_add(&table, "%" PRIu64, delay->jobs);
         table_add(&table, "%" PRIu64, delay->buffers);
     }

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
+#include "client/ctl/tenant_names.h"
 #include "proto/contract_message.h"
 
 int status_print_runs(const struct snapshot *snapshot, FILE *out, struct reason *why)
@@ -29,7 +30,7 @@ int status_print_runs(const struct snapshot *snapshot, FILE *out, struct reason 
 
         table_add(&table, "%s", run->contract->name);
         table_add(&table, "%" PRIu64, run->id);
-        table_add(&table, "%s", run->tenant);
+        table_add(&table, "%s", tenant_label(run->tenant).text);
         table_add(&table, "%s", run->paused ? "paused" : "");
         table_add(&table, "%u", run->queues);
         table_add(&table, "%s", format_duration(status_run_used_ns(run)).text);

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
+#include "client/ctl/tenant_names.h"
 #include "core/policy/policy.h"
 #include "proto/contract_message.h"
 
@@ -99,9 +100,11 @@ static int print_workers(const struct snapshot *snapshot, FILE *out, struct reas
         add_count(&table, worker->id);
         add_count(&table, worker->device);
         if (*worker->context)
-            table_add(&table, "%s (context %s)", worker->tenant, worker->context);
+            table_add(&table, "%s (context %s)", tenant_label(worker->tenant).text,
+                      worker->context);
         else
-            table_add(&table, "%s%s", worker->tenant, worker->isolated ? " (isolated)" : "");
+            table_add(&table, "%s%s", tenant_label(worker->tenant).text,
+                      worker->isolated ? " (isolated)" : "");
         add_rare_count(&table, worker->pid);
         table_add(&table, "%s", worker->state);
         add_count(&table, worker->restarts);
@@ -159,14 +162,14 @@ static int print_tenants(const struct snapshot *snapshot, FILE *out, struct reas
 
             if (!has_run_anything(totals))
                 continue;
-            table_add(&table, "%s", tenant->name);
+            table_add(&table, "%s", tenant_label(tenant->name).text);
             table_add(&table, "%s%s%s", tenant->pod_namespace, *tenant->pod ? "/" : "",
                       tenant->pod);
             add_count(&table, totals->device);
             add_count(&table, tenant->weight);
             status_add_term(&table, &contract_terms[TERM_CAP], tenant->cap);
             status_add_term(&table, &contract_terms[TERM_MIN], tenant->min);
-            table_add(&table, "%s", tenant->user);
+            table_add(&table, "%s", tenant_label(tenant->user).text);
             add_count(&table, totals_jobs(totals));
             add_count(&table, totals_misses(totals));
             add_duration(&table, totals->used_ns);
@@ -434,7 +437,7 @@ int status_print_processes(const struct snapshot *snapshot, FILE *out, struct re
         add_count(&table, process->device);
         add_bytes(&table, process->memory_bytes);
         table_add(&table, "%s", process_role_names[process->role]);
-        table_add(&table, "%s", process->tenant ? process->tenant : "");
+        table_add(&table, "%s", process->tenant ? tenant_label(process->tenant).text : "");
     }
     return table_print_section(&table, out, why);
 }
@@ -488,7 +491,7 @@ static void print_footnotes(const struct snapshot *snapshot, FILE *out)
     for (size_t i = 0; i < snapshot->status->n_tenants; i++) {
         struct reason name;
 
-        reason_set(&name, "%s", snapshot->status->tenants[i]->name);
+        reason_set(&name, "%s", tenant_label(snapshot->status->tenants[i]->name).text);
         if (snapshot->status->tenants[i]->paused)
             fprintf(out, "\nTenant %s is paused.\n", text_make_plain(name.text));
     }
@@ -508,6 +511,7 @@ int status_print_text(const struct snapshot *snapshot, FILE *out, struct reason 
     };
     int r = 0;
 
+    tenant_labels_learn(snapshot->status);
     status_print_title(snapshot->status, out);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(sections); i++)
         r = sections[i](snapshot, out, why);

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "client/ctl/command.h"
 #include "client/ctl/status.h"
+#include "client/ctl/tenant_names.h"
 #include "client/status/query.h"
 
 #define DEFAULT_SINCE "7d"
@@ -166,7 +167,9 @@ static int print_table(const struct usage_report *report, struct reason *why)
     for (size_t i = 0; i < ARRAY_SIZE(amounts); i++)
         columns[table.column_count++] = (struct column){ .heading = amounts[i], .right = true };
     for (size_t i = 0; i < usage->n_rows; i++) {
-        for (enum usage_key key = 0; key < KEY_COUNT; key++)
+        if (report->by[KEY_TENANT])
+            table_add(&table, "%s", tenant_label_of_usage(usage->rows[i]).text);
+        for (enum usage_key key = KEY_CLASS; key < KEY_COUNT; key++)
             if (report->by[key])
                 table_add(&table, "%s", name_in(usage->rows[i], key));
         add_amounts(&table, usage->rows[i]);

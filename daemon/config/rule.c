@@ -247,3 +247,28 @@ const struct rule *rules_of_tenant(const struct rules *rules, const char *tenant
             return &rules->list[i];
     return &rules->otherwise;
 }
+
+/* A number at the end of a name can also be a container's id, or the text that a star matched. */
+static bool is_named_by_uid(const struct rule *rule, const char *tenant)
+{
+    bool has_three_parts = strchr(tenant, ':') != strrchr(tenant, ':');
+
+    if (!rule_names_tenants(rule))
+        return is_before_colon("uid", tenant) ||
+               (has_three_parts && (is_before_colon("class", tenant) ||
+                                    is_before_colon(engine_nouns[ENGINE_SLURM], tenant)));
+    if (rule->engine != ENGINE_NONE)
+        return rule->engine == ENGINE_SLURM && has_three_parts;
+    return !rule->unit && !(rule->cgroup && strchr(rule->cgroup, '*'));
+}
+
+bool rules_user_of_tenant(const struct rules *rules, const char *tenant, uint32_t *uid)
+{
+    const char *colon = strrchr(tenant, ':');
+    char *end;
+
+    if (!colon || !char_is_digit(colon[1]))
+        return false;
+    *uid = (uint32_t)strtoul(colon + 1, &end, 10);
+    return !*end && is_named_by_uid(rules_of_tenant(rules, tenant), tenant);
+}

@@ -101,6 +101,9 @@ int rules_match_in_class(const struct rules *rules, struct peer_identity *identi
 /* Returns the rule that would now create a tenant of this name, or else the default rule. */
 const struct rule *rules_of_tenant(const struct rules *rules, const char *tenant);
 
+/* Whether a tenant of this name belongs to one user. If so, gives the uid that ends the name. */
+bool rules_user_of_tenant(const struct rules *rules, const char *tenant, uint32_t *uid);
+
 static inline bool rule_reads_cgroups(const struct rule *rule)
 {
     return rule->cgroup || rule->unit || rule->engine != ENGINE_NONE;

@@ -98,6 +98,8 @@ static void add_row(struct long_reply *reply, const struct usage_record *record)
     row.memory_kib_seconds = record->amounts.memory_kib_seconds;
     row.jobs = record->amounts.jobs;
     row.misses = record->amounts.misses;
+    if (rules_user_of_tenant(&reply->client->daemon->config->rules, row.tenant, &row.uid))
+        row.owner_case = GPUARB__USAGE_ROW__OWNER_UID;
     part.rows = &rows;
     part.n_rows = 1;
     long_reply_add(reply, &part.base);

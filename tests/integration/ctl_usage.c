@@ -1,5 +1,6 @@
 /* `gpuarbctl usage`. tests/unit/usage_file.c has the file, and tests/gate the gated programs. */
 #include <fcntl.h>
+#include <pwd.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -102,6 +103,34 @@ TEST(names_stay_text)
     assert_true(amount("=cmd|' /C',\"x\"%n", "jobs") == 2);
 }
 
+TEST(tables_name_the_user_and_a_users_name_means_their_tenant)
+{
+    const struct passwd *user = getpwuid(geteuid());
+    char tenant[32], label[128];
+
+    if (!user)
+        skip();
+    snprintf(tenant, sizeof(tenant), "uid:%u", geteuid());
+    snprintf(label, sizeof(label), "%s (%s)", tenant, user->pw_name);
+    run(me, STEPS(NOOP));
+    CTL(0, "usage");
+    assert_contains(printed.text, label);
+    CTL(0, "status");
+    assert_contains(printed.text, label);
+    CTL(0, "top", "--count", "1", "--interval", "100ms");
+    assert_contains(printed.text, label);
+    CTL(0, "usage", "--json");
+    assert_string_equal(string_at("rows.0.tenant"), tenant);
+
+    CTL(0, "pause", "--tenant", user->pw_name);
+    assert_contains(printed.text, tenant);
+    assert_true(queue_status(&shared_daemon, me->queue)->paused);
+    CTL(0, "resume", "--tenant", tenant + strlen("uid:"));
+    assert_false(queue_status(&shared_daemon, me->queue)->paused);
+    CTL(1, "pause", "--tenant", "61999");
+    assert_contains(printed.text, "there is no tenant");
+}
+
 TEST(a_user_sees_only_their_own)
 {
     struct session visitor = connect_as(VISITOR);
@@ -187,6 +216,7 @@ int main(void)
         cmocka_unit_test(usage_agrees_with_status_and_adds_up_across_restarts),
         SESSION_TEST(memory_counts_for_as_long_as_it_is_held),
         cmocka_unit_test(names_stay_text),
+        cmocka_unit_test(tables_name_the_user_and_a_users_name_means_their_tenant),
         cmocka_unit_test(a_user_sees_only_their_own),
         SESSION_TEST(a_reload_moves_only_later_usage_to_the_new_class),
         cmocka_unit_test(bad_options_are_refused_by_name),

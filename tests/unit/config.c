@@ -348,6 +348,24 @@ TEST(a_qos_or_a_partition_narrows_only_a_rule_for_slurm)
                    "takes all who");
 }
 
+TEST(only_a_uid_at_the_end_of_a_tenants_name_gives_its_user)
+{
+    static const char *const of_user[] = { "uid:7", "staff:7", "job:12:7", "hpc:12:7",
+                                           "class:batch:7" };
+    static const char *const of_none[] = { "box:7",  "box:1:7", "job:7", "container:7",
+                                           "gone:7", "uid:7x",  "7" };
+    uint32_t uid;
+
+    load("{'rules': [{'name': 'staff', 'group': 50}, {'name': 'box', 'cgroup': '/boxes/*'},"
+         " {'name': 'hpc', 'engine': 'slurm'}]}");
+    for (size_t i = 0; i < ARRAY_SIZE(of_user); i++) {
+        assert_true(rules_user_of_tenant(&config.rules, of_user[i], &uid));
+        assert_int_equal(uid, 7);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(of_none); i++)
+        assert_false(rules_user_of_tenant(&config.rules, of_none[i], &uid));
+}
+
 TEST(a_pod_is_named_after_its_folder_of_logs)
 {
     char logs[] = "/tmp/gpuarb-pods-XXXXXX", entry[64];
@@ -447,6 +465,7 @@ int main(void)
         cmocka_unit_test(a_unit_is_a_tenant_and_root_in_it_is_no_administrator),
         cmocka_unit_test(jobs_pods_and_containers_are_named_alike_in_every_layout),
         cmocka_unit_test(a_qos_or_a_partition_narrows_only_a_rule_for_slurm),
+        cmocka_unit_test(only_a_uid_at_the_end_of_a_tenants_name_gives_its_user),
         cmocka_unit_test(a_pod_is_named_after_its_folder_of_logs),
         cmocka_unit_test(through_the_socket_of_a_class_only_rules_about_cgroups_apply),
         cmocka_unit_test(every_mistake_has_its_line),

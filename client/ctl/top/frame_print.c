@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
+#include "client/ctl/tenant_names.h"
 #include "client/ctl/top/frame.h"
 
 enum {
@@ -109,7 +110,7 @@ static int print_tenants(const struct frame *frame, FILE *out, struct reason *wh
     for (size_t i = 0; frame->tenant_count > 1 && i < frame->tenant_count; i++) {
         const struct tenant_row *row = &frame->tenants[i];
 
-        table_add(&table, "%s", row->name);
+        table_add(&table, "%s", tenant_label(row->name).text);
         add_device(&table, frame, row->device);
         add_activity(&table, frame, &row->activity);
         table_add(&table, "%s", format_bytes(row->memory_bytes).text);
@@ -141,7 +142,7 @@ static int print_runs(const struct frame *frame, FILE *out, struct reason *why)
         status_add_term(&table, &contract_terms[TERM_CAP], row->run->contract->cap);
         table_add(&table, "%u", row->run->queues);
         table_add(&table, "%s", row->run->paused ? "paused" : "");
-        table_add(&table, "%s", row->run->tenant);
+        table_add(&table, "%s", tenant_label(row->run->tenant).text);
     }
     return table_print_section(&table, out, why);
 }
@@ -197,7 +198,7 @@ static int print_queues(const struct frame *frame, FILE *out, struct reason *why
         table_add(&table, "%s",
                   row->memory_bytes == MEMORY_UNKNOWN ? "" : format_bytes(row->memory_bytes).text);
         table_add(&table, "%s", status_runner(queue));
-        table_add(&table, "%s", queue->tenant);
+        table_add(&table, "%s", tenant_label(queue->tenant).text);
         table_add(&table, "%s[%u]", queue->client, queue->pid);
     }
     if (frame->queue_count == 0)
@@ -210,6 +211,7 @@ int frame_print_text(const struct frame *frame, FILE *out, struct reason *why)
     const Gpuarb__Status *status = frame->snapshot->status;
     int r;
 
+    tenant_labels_learn(status);
     status_print_title(status, out);
     for (size_t i = 0; i < status->n_devices; i++)
         print_device(frame, status->devices[i], out);
