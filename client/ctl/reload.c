@@ -15,6 +15,10 @@ static void print_json(const Gpuarb__Reloaded *reloaded)
     for (size_t i = 0; i < reloaded->n_deferred; i++)
         json_put_string(&json, NULL, reloaded->deferred[i]);
     json_end_array(&json);
+    json_begin_array(&json, "warnings");
+    for (size_t i = 0; i < reloaded->n_warnings; i++)
+        json_put_string(&json, NULL, reloaded->warnings[i]);
+    json_end_array(&json);
     json_end_object(&json);
 }
 
@@ -24,6 +28,8 @@ static void print_text(const Gpuarb__Reloaded *reloaded)
     for (size_t i = 0; i < reloaded->n_deferred; i++)
         printf("The new %s takes effect at the next start.\n",
                text_quote(reloaded->deferred[i]).text);
+    for (size_t i = 0; i < reloaded->n_warnings; i++)
+        notice("warning: %s", reloaded->warnings[i]);
 }
 
 static int run_reload(const struct invocation *invocation, struct reason *why)

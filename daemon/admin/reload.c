@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "daemon/admin/policy.h"
 #include "daemon/admin/recorder.h"
 #include "daemon/admin/rematch.h"
@@ -45,14 +46,21 @@ static void adopt(struct reload *reload)
     struct settings *settings = reload->daemon->settings;
     Gpuarb__Reloaded reloaded = GPUARB__RELOADED__INIT;
     struct deferred_keys deferred = settings_adopt(settings, &reload->next);
+    struct config_warnings *warnings = &settings->current->warnings;
+    char *warning_texts[CONFIG_WARNINGS_MAX];
 
     apply(reload->daemon, settings->current);
     log_info("reloaded %s", settings_source(settings));
     for (size_t i = 0; i < deferred.count; i++)
         log_warning("the new \"%s\" takes effect at the next start", deferred.keys[i]);
+    config_warnings_log(warnings);
     if (!reload->client)
         return;
 
+    for (size_t i = 0; i < warnings->count; i++)
+        warning_texts[i] = text_make_plain(warnings->list[i].text);
+    reloaded.warnings = warning_texts;
+    reloaded.n_warnings = warnings->count;
     reloaded.source = (char *)settings_source(settings);
     reloaded.deferred = (char **)deferred.keys;
     reloaded.n_deferred = deferred.count;

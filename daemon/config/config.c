@@ -214,6 +214,8 @@ static int parse_file(struct config *config, FILE *file, const char *path, struc
         r = read_config(config, &culprit, why);
         line = r < 0 && culprit ? json_line_of(culprit, config->tree, text, size) : 0;
     }
+    if (r == 0)
+        config_warnings_find(&config->warnings, config->tree, path, text, size);
     free(text);
     if (r < 0 && line)
         return fail_in(why, r, "%s:%u", path, line);

@@ -6,6 +6,7 @@
 #include "core/arbiter/arbiter.h"
 #include "daemon/backend/backend.h"
 #include "daemon/config/rule.h"
+#include "daemon/config/warnings.h"
 #include "kernel-module-shim/uapi.h"
 
 #define SYSTEM_CONFIG "/etc/gpuarb/gpuarbd.json"
@@ -51,6 +52,7 @@ struct config {
     struct backend_options backend_options;
     struct lock_targets locks;
     struct rules rules;
+    struct config_warnings warnings;
 };
 
 /* A NULL path gives the defaults. Call config_free() afterwards, even after an error. */

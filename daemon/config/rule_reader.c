@@ -93,6 +93,18 @@ static const cJSON *select_subject(struct rule_draft *draft)
     return subject;
 }
 
+/* Slurm's own options take lists of these names, so no name has a comma. */
+static int check_slurm_name(struct rule_draft *draft, const char *key, struct reason *why)
+{
+    const char *text = cJSON_GetStringValue(select_member(draft, key));
+
+    if (text && (!*text || strchr(text, ',')))
+        return fail(why, -EINVAL,
+                    "\"%s\" takes one name or shell pattern, not %s; write a rule for each name",
+                    key, text_quote(text).text);
+    return 0;
+}
+
 static int read_subject(struct rule_draft *draft, struct reason *why)
 {
     struct rule *rule = &draft->rule;
@@ -100,6 +112,10 @@ static int read_subject(struct rule_draft *draft, struct reason *why)
 
     if (r == 0)
         r = read_id(draft, "group", &rule->gid, why);
+    if (r == 0)
+        r = check_slurm_name(draft, "qos", why);
+    if (r == 0)
+        r = check_slurm_name(draft, "partition", why);
     if (r < 0)
         return r;
     if (rule->engine != ENGINE_SLURM &&

@@ -64,9 +64,11 @@ int settings_load(struct settings *settings, const struct settings_flags *flags,
 
     *settings = (struct settings){ .flags = *flags, .current = &settings->first };
     r = settings_read(&settings->first, flags, why);
-    if (r == 0)
-        log_set_level((enum log_level)settings->first.log_level);
-    return r;
+    if (r < 0)
+        return r;
+    config_warnings_log(&settings->first.warnings); /* before "log_level" can hide them */
+    log_set_level((enum log_level)settings->first.log_level);
+    return 0;
 }
 
 void settings_free(struct settings *settings)

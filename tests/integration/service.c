@@ -58,6 +58,21 @@ TEST(a_mistake_is_reported_and_the_old_configuration_stays)
     assert_refused(try_queue(me->client, CONTRACT(.priority = 0)), -EDQUOT, "1 queues");
 }
 
+TEST(a_size_that_lacks_its_unit_loads_with_a_warning)
+{
+    static const char warning[] = "\"device_memory\" has no unit, so it means 24 bytes";
+
+    rewrite_config(&shared_daemon, CONFIG(", \"limits\": {\"device_memory\": 24}"));
+    CTL(0, "reload");
+    assert_contains(printed.text, warning);
+    await_true(times_logged(&shared_daemon, warning) == 1);
+    CTL(0, "reload", "--json");
+    assert_contains(string_at("warnings.0"), warning);
+    RUN(&printed, build_path("bin/gpuarbd"), "--check-config", shared_daemon.config);
+    assert_contains(printed.text, warning);
+    assert_contains(printed.text, ": ok");
+}
+
 TEST(a_reload_names_what_waits_for_a_restart)
 {
     rewrite_config(&shared_daemon, CONFIG(", \"max_blocking\": \"7ms\""));
@@ -303,6 +318,7 @@ int main(void)
         RELOAD_TEST(a_reload_binds_clients_that_are_connected),
         RELOAD_TEST(a_reload_changes_what_a_connected_user_may_ask_for),
         RELOAD_TEST(a_mistake_is_reported_and_the_old_configuration_stays),
+        RELOAD_TEST(a_size_that_lacks_its_unit_loads_with_a_warning),
         RELOAD_TEST(a_reload_names_what_waits_for_a_restart),
         cmocka_unit_test(other_users_may_not_reload),
         cmocka_unit_test(signals_go_to_the_event_loop_alone),

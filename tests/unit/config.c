@@ -342,6 +342,9 @@ TEST(a_qos_or_a_partition_narrows_only_a_rule_for_slurm)
     tenant_in(5,
               "/slurm/uid_5/job_4294967000/step_0\n"); /* the plugin has saved nothing about it */
     assert_ptr_equal(match.rule, &config.rules.list[2]);
+    expect_refused("{'rules': [{'engine': 'slurm', 'qos': 'a,b'}]}", "a rule for each name");
+    expect_refused("{'rules': [{'engine': 'slurm', 'partition': 'a, b'}]}", "a rule for each name");
+    expect_refused("{'rules': [{'engine': 'slurm', 'qos': ''}]}", "takes one name");
     expect_refused("{'rules': [{'user': '*', 'qos': 'gold'}]}", "need \"engine\": \"slurm\"");
     expect_refused("{'rules': [{'engine': 'slurm', 'partition': 'gpu*'},"
                    " {'engine': 'slurm', 'partition': 'gpu1', 'qos': 'gold'}]}",
@@ -401,6 +404,24 @@ TEST(through_the_socket_of_a_class_only_rules_about_cgroups_apply)
     assert_string_equal(match.service_class->name, "a");
     assert_int_equal(match.rule->cap, 20);
     assert_false(match.administers);
+}
+
+TEST(a_small_amount_without_a_unit_is_warned_about_or_refused)
+{
+    load("{'release_threshold': 256, 'flight_recorder': '8', 'limits': {'job_memory': 64},\n"
+         " 'rules': [{'user': 5, 'limits': {'device_memory': 24576, 'pinned_memory': 4}}]}");
+    assert_int_equal(config.warnings.count, 5);
+    assert_contains(config.warnings.list[3].text, ":2: \"device_memory\" has no unit");
+    assert_int_equal(rule_for(5)->limits[QUOTA_DEVICE_MEMORY], 24576);
+    load("{'release_threshold': 0, 'flight_recorder': '8Ki', 'worker_idle': 0,"
+         " 'limits': {'queues': 1, 'job_memory': '64B', 'device_memory': 1048576}}");
+    assert_int_equal(config.warnings.count, 0);
+
+    expect_refused("{'cpu': {'memory': 24}}", "below the least");
+    expect_refused("{'classes': {'a': {'memory': 24}}}", "such as 16GiB");
+    expect_refused("{'classes': {'a': {'deadline': 20}}}", "such as 20ms");
+    expect_refused("{'worker_idle': 60}", "20ms");
+    expect_refused("{'worker_idle': '60'}", "20ms");
 }
 
 TEST(every_mistake_has_its_line)
@@ -468,6 +489,7 @@ int main(void)
         cmocka_unit_test(only_a_uid_at_the_end_of_a_tenants_name_gives_its_user),
         cmocka_unit_test(a_pod_is_named_after_its_folder_of_logs),
         cmocka_unit_test(through_the_socket_of_a_class_only_rules_about_cgroups_apply),
+        cmocka_unit_test(a_small_amount_without_a_unit_is_warned_about_or_refused),
         cmocka_unit_test(every_mistake_has_its_line),
         cmocka_unit_test(devices_are_a_list_of_strings),
         cmocka_unit_test(a_file_takes_at_most_a_mebibyte),
