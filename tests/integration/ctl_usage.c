@@ -124,9 +124,10 @@ TEST(tables_name_the_user_and_a_users_name_means_their_tenant)
 
     CTL(0, "pause", "--tenant", user->pw_name);
     assert_contains(printed.text, tenant);
-    assert_true(queue_status(&shared_daemon, me->queue)->paused);
+    CTL(0, "status");
+    assert_contains(printed.text, ") is paused.");
     CTL(0, "resume", "--tenant", tenant + strlen("uid:"));
-    assert_false(queue_status(&shared_daemon, me->queue)->paused);
+    run(me, STEPS(NOOP));
     CTL(1, "pause", "--tenant", "61999");
     assert_contains(printed.text, "there is no tenant");
 }
