@@ -20,7 +20,8 @@ static const struct command_option common_options[COMMON_OPTIONS] = {
     [OPTION_SOCKET] = { "socket", "PATH",
                         "the daemon's socket (default: $GPUARB_SOCKET, else your own daemon's or "
                         "the system's)" },
-    [OPTION_JSON] = { "json", NULL, "print the result as JSON" },
+    [OPTION_JSON] = { "json", NULL,
+                      "print the result as JSON (run has no result, and ignores this)" },
     [OPTION_HELP] = { "help", NULL, "print this help" },
     [OPTION_VERSION] = { "version", NULL, "print the version" },
 };

@@ -224,6 +224,8 @@ static int run(const struct invocation *invocation, struct reason *why)
 
     if (read_contract(invocation, &parsed, &written, why) < 0)
         return EXIT_USAGE;
+    if (invocation->json)
+        notice("run ignores --json; to pass it to the program, put it after the program's name");
     if (invocation->values[OPTION_SWAPPABLE] &&
         platform_check_swapping(invocation->socket, why) < 0)
         return EXIT_FAILURE;

@@ -501,6 +501,10 @@ TEST(the_name_of_a_restarted_program_means_its_newest_queue)
 
     explain("a", path);
     assert_string_equal(string_at("queue"), "a#2"); /* the third has no jobs */
+    CTL(0, "explain", "a", "--trace", path);
+    assert_contains(printed.text, "a#2 is a later queue with the name a.");
+    CTL(0, "explain", "a#1", "--trace", path);
+    assert_null(strstr(printed.text, "is a later queue"));
     explain("a#1", path);
     assert_string_equal(string_at("queue"), "a");
     /* clang-format off */

@@ -73,7 +73,8 @@ TEST(simulated_edf_meets_every_deadline)
     simulate_two_tasks("edf");
     assert_string_equal(simulated_jobs("a", 7), "0-2 6-8 12-14 15-17 20-22 26-28 32-34");
     assert_string_equal(simulated_jobs("b", 5), "2-6 8-12 14-20 22-26 28-32");
-    assert_contains(printed.text, "priorities, periods and budgets do nothing");
+    assert_contains(printed.text, "queue \"a\" and 1 more: under the policy edf, priorities");
+    assert_null(strstr(printed.text, "queue \"b\": under the policy"));
 }
 
 TEST(a_daemon_under_edf_orders_leases_and_hosted_jobs_by_deadline)

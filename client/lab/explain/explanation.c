@@ -5,6 +5,7 @@
 
 #include "base/json_writer.h"
 #include "base/units.h"
+#include "client/lab/trace/namesakes.h"
 
 #define NEEDS_NO_QUOTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./:@"
 
@@ -186,12 +187,38 @@ static void print_step(const struct explanation *explanation, size_t index, FILE
     print_misses(&step->payer_before, &step->payer_after, out);
 }
 
+/* Says where the suffix of a name such as "camera#2" comes from. Returns whether it had one. */
+static bool print_suffix_note(const struct trace *trace, size_t queue, FILE *out)
+{
+    const struct trace_queue *named = &trace->queues[queue], *first = namesakes_first(trace, named);
+
+    if (first != named)
+        fprintf(out,
+                "\n%s is a later queue with the name %s. A recording adds a number when\n"
+                "a program restarts, runs twice at once, or gets new limits.\n",
+                named->name, first->name);
+    return first != named;
+}
+
+/* One note is enough, for the first such name that the breakdown showed. */
+static void print_note_on_names(const struct explanation *explanation, FILE *out)
+{
+    const struct trace *trace = explanation->history->trace;
+    const struct breakdown *breakdown = &explanation->breakdown;
+    bool noted = print_suffix_note(trace, explanation->queue, out);
+
+    for (size_t i = 0; !noted && i < breakdown->wait_count; i++)
+        if (breakdown->waits[i].name && breakdown->waits[i].queue != NO_QUEUE)
+            noted = print_suffix_note(trace, breakdown->waits[i].queue, out);
+}
+
 void explanation_print_text(const struct explanation *explanation, FILE *out)
 {
     const struct advice *advice = &explanation->advice;
 
     print_summary(explanation, out);
     print_breakdown(explanation, out);
+    print_note_on_names(explanation, out);
     for (size_t i = 0; i < advice->step_count; i++)
         print_step(explanation, i, out);
     if (advice->remark.text[0])

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "client/lab/commands.h"
 #include "client/lab/playback/target_daemon.h"
-#include "client/lab/replay/blocked.h"
 #include "client/lab/replay/live_run.h"
+#include "client/lab/replay/notices.h"
 #include "client/lab/replay/outputs.h"
 #include "client/lab/replay/override.h"
 #include "client/lab/replay/sources.h"
@@ -215,24 +215,6 @@ static int make_plan(struct replay *replay, const struct invocation *invocation,
     return r < 0 ? r : plan_list_jobs(plan, why);
 }
 
-static void give_notices(const struct replay *replay, const struct run *run, size_t queue)
-{
-    const struct queue_result *result = &run->queues[queue];
-    bool compared = replay->policy_count > 1;
-    char subject[sizeof(run->policy) + NAME_MAX_BYTES + sizeof(": queue \"\"")];
-
-    snprintf(subject, sizeof(subject), "%s%squeue \"%s\"", compared ? run->policy : "",
-             compared ? ": " : "", replay->plan.trace.queues[queue].name);
-    if (result->granted.warning[0])
-        notice("%s: %s", subject, result->granted.warning);
-    if (result->summary.held_back)
-        notice("%s: %" PRIu64 " jobs waited in the replayer, because of --max-waiting", subject,
-               result->summary.held_back);
-    if (result->first_failure.text[0])
-        notice("%s: %s", subject, result->first_failure.text);
-    blocked_explain(&replay->plan, run, queue, subject);
-}
-
 static int play_live(struct replay *replay, const char *policy, struct run *run, struct reason *why)
 {
     /* Under a policy that enforces no ranks, a replay would disturb the daemon's other clients. */
@@ -274,8 +256,9 @@ static int play_once(struct replay *replay, const char *policy, struct reason *w
         run_summarize(plan, result);
         if (replay->sim_config.machine)
             result->summary.lag.samples = 0; /* a simulation has no replayer lag */
-        give_notices(replay, run, i);
     }
+    if (r == 0)
+        r = notices_give(plan, run, replay->policy_count > 1, why);
     return r < 0 ? r : chains_of_run(chains, plan, run, why);
 }
 
