@@ -306,6 +306,38 @@ TEST(a_recording_that_spans_a_reload_has_the_caps_of_each_job)
     CTL(0, "replay", "--simulate", path);
 }
 
+TEST(a_recording_has_the_weight_and_minimum_of_each_jobs_tenant)
+{
+    static const struct {
+        const char *queue;
+        uint32_t weight, min;
+    } expected[] = { { "shared", 200, 20 }, { "shared#2", 300, 20 }, { "shared#3", 300, 30 } };
+    const char *path = scratch_path("shares.jsonl");
+    struct gated_program *program;
+    struct trace trace;
+    struct reason why;
+
+    configure("", "'tenant': 'team', 'weight': 200, 'min': 20");
+    program = PROGRAM("shared", "--cap", "90");
+    launch_and_settle(program, "shared");
+    configure("", "'tenant': 'team', 'weight': 300, 'min': 20");
+    launch_and_settle(program, "shared");
+    configure("", "'tenant': 'team', 'weight': 300, 'min': 30");
+    launch_and_settle(program, "shared");
+    CTL(0, "record", "--last", "1h", "-o", path);
+
+    assert_int_equal(trace_load(&trace, path, &why), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+        const struct trace_queue *queue = trace_find_queue(&trace, expected[i].queue);
+
+        assert_non_null(queue);
+        assert_int_equal(trace.tenants[queue->tenant - 1].weight, expected[i].weight);
+        assert_int_equal(trace.tenants[queue->tenant - 1].min, expected[i].min);
+    }
+    trace_free(&trace);
+    CTL(0, "replay", "--simulate", path);
+}
+
 TEST(a_minimum_must_fit_under_the_cap_of_its_class)
 {
     configure("'slow': {'cap': 20}", "'class': 'slow', 'minimums': true");
@@ -346,6 +378,7 @@ int main(void)
         GATE_TEST(a_tenant_has_the_weight_of_its_usual_class_unless_its_rule_gives_one),
         GATE_TEST(a_recording_has_the_cap_of_the_class_of_a_run),
         GATE_TEST(a_recording_that_spans_a_reload_has_the_caps_of_each_job),
+        GATE_TEST(a_recording_has_the_weight_and_minimum_of_each_jobs_tenant),
         GATE_TEST(a_minimum_must_fit_under_the_cap_of_its_class),
         GATE_TEST(a_capped_rank_that_nobody_wrapped_goes_on_for_one_that_waits),
     };

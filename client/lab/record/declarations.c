@@ -24,6 +24,7 @@ static uint64_t hash_limits(const Gpuarb__RecordedQueue *recorded)
 {
     uint64_t hash = hash_mix(0, recorded->tenant_cap);
 
+    hash = hash_mix(hash_mix(hash, recorded->tenant_min), recorded->tenant_weight);
     hash = hash_shared_terms(hash, recorded->contract);
     hash = hash_shared_terms(hash, recorded->run_contract);
     return hash_shared_terms(hash, recorded->class_contract);
@@ -52,7 +53,12 @@ static int find_run(struct trace_export *exporter, uint64_t id, const Gpuarb__Co
     return 0;
 }
 
-/* A tenant whose cap has changed counts as another tenant, and gets a suffix such as "#2". */
+static bool have_same_share(const struct trace_tenant *a, const struct trace_tenant *b)
+{
+    return a->weight == b->weight && a->cap == b->cap && a->min == b->min;
+}
+
+/* A tenant whose share has changed counts as another tenant, and gets a suffix such as "#2". */
 static size_t declare_tenant(struct trace_writer *writer, struct trace_tenant tenant)
 {
     const struct trace_tenant given = tenant;
@@ -60,7 +66,7 @@ static size_t declare_tenant(struct trace_writer *writer, struct trace_tenant te
     for (unsigned n = 2;; n++) {
         size_t value = trace_write_tenant(writer, &tenant);
 
-        if (writer->error || writer->declared.tenants[value - 1].cap == tenant.cap)
+        if (writer->error || have_same_share(&writer->declared.tenants[value - 1], &tenant))
             return value;
         snprintf(tenant.name, sizeof(tenant.name), "%.*s#%u",
                  (int)text_length_within(given.name, TRACE_STEM_MAX), given.name, n);
