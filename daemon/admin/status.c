@@ -233,7 +233,8 @@ static bool describe_tenant(struct daemon *daemon, struct tenant_stats *stats,
         out->slurm_job = stats->workload.id;
         out->slurm_uid = stats->workload.job.uid;
     }
-    if (rules_user_of_tenant(&daemon->config->rules, stats->name, &out->uid))
+    out->uid = stats->uid;
+    if (stats->has_uid)
         out->owner_case = GPUARB__TENANT_STATUS__OWNER_UID;
     out->pod_namespace = stats->pod.in_namespace;
     out->pod = stats->pod.name;

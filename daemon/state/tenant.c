@@ -62,6 +62,7 @@ struct tenant_stats *tenant_stats_for(struct daemon *daemon, const char *name)
     created = calloc(1, sizeof(*created) + daemon->device_count * sizeof(*created->on_device));
     if (created) {
         memcpy(created->name, name, strlen(name));
+        created->has_uid = rules_user_of_tenant(&daemon->config->rules, name, &created->uid);
         list_append(&daemon->tenant_stats, &created->in_daemon);
     }
     return created;

@@ -34,6 +34,8 @@ struct tenant_stats {
     struct engine_workload
         workload; /* its id is empty unless the tenant is one job, pod or container */
     struct pod_name pod;
+    bool has_uid; /* whether the tenant belongs to one user */
+    uint32_t uid;
     struct {
         struct job_counts counts;
         int64_t used_ns; /* used before the current tenant was created */

@@ -28,6 +28,8 @@ TEST(wrong_usage_is_named)
     assert_contains(printed.text, "--socket needs a value");
     CTL(2, "status", "--json=yes");
     assert_contains(printed.text, "--json takes no value");
+    CTL(0, "run", "--json", "--", "true");
+    assert_contains(printed.text, "run ignores --json");
 }
 
 TEST(options_are_accepted_only_in_full)

@@ -335,6 +335,15 @@ static uint32_t cap_of_tenant(const char *name)
     return UINT32_MAX;
 }
 
+TEST(a_uid_finds_its_paused_tenant_after_a_restart)
+{
+    open_on(join_as(GUEST_UID, 0, NULL, 0), TERMS(.name = "q"));
+    CTL(0, "pause", "--tenant", "60002");
+    restart(SIGINT);
+    CTL(0, "resume", "--tenant", "60002");
+    assert_contains(printed.text, "Resumed tenant uid:60002");
+}
+
 TEST(a_paused_tenant_stays_paused_until_an_administrator_resumes_it)
 {
     Gpuarb__Adjust resume = GPUARB__ADJUST__INIT;
@@ -510,6 +519,7 @@ int main(void)
         RUN_TEST(hundreds_of_adjustments_survive_a_crash),
         RUN_TEST(what_an_administrator_granted_comes_back_without_a_rule),
         RUN_TEST(a_state_file_that_is_damaged_or_not_private_is_ignored),
+        RUN_TEST(a_uid_finds_its_paused_tenant_after_a_restart),
         RUN_TEST(a_paused_tenant_stays_paused_until_an_administrator_resumes_it),
         RUN_TEST(a_runs_reservation_ends_although_another_process_still_uses_its_buffer),
         RUN_TEST(a_tenant_follows_its_clients_to_their_new_rule),
