@@ -13,8 +13,11 @@ $(DEVICE_PLUGIN): $(DEVICE_PLUGIN_OBJECTS) $(COMMON)
 
 all: $(DEVICE_PLUGIN)
 
-$(call objects,tests/unit/allocation.c) build/lint/tests/unit/allocation.c.ok: | $(KUBELET_PROTO).h
-$(BUILD)/tests/unit-allocation: $(filter %/allocation.o %/message.o %.pb-c.o,$(DEVICE_PLUGIN_OBJECTS))
+DEVICE_PLUGIN_TESTS := tests/unit/allocation.c tests/unit/slots.c
+$(call objects,$(DEVICE_PLUGIN_TESTS)) $(DEVICE_PLUGIN_TESTS:%=build/lint/%.ok): | $(KUBELET_PROTO).h
+$(BUILD)/tests/unit-allocation $(BUILD)/tests/unit-slots: \
+	$(filter %/allocation.o %/message.o %.pb-c.o,$(DEVICE_PLUGIN_OBJECTS))
+$(BUILD)/tests/unit-slots: $(filter %/resource.o,$(DEVICE_PLUGIN_OBJECTS))
 
 TMPFILES_DIR ?= $(PREFIX)/lib/tmpfiles.d
 

@@ -139,12 +139,15 @@ struct grpc_server *grpc_server_open(uv_loop_t *loop, const char *path,
     return NULL;
 }
 
-void grpc_server_refresh(struct grpc_server *server)
+bool grpc_server_refresh(struct grpc_server *server)
 {
+    bool reached_all = true;
+
     list_for_each_safe (connection, &server->connections, struct grpc_connection, in_server) {
-        grpc_calls_refresh(&connection->calls);
+        reached_all &= grpc_calls_refresh(&connection->calls);
         flush_or_drop(connection);
     }
+    return reached_all;
 }
 
 void grpc_server_close(struct grpc_server *server)

@@ -25,8 +25,11 @@ struct grpc_server *grpc_server_open(uv_loop_t *loop, const char *path,
                                      const struct grpc_method *methods, void *context,
                                      struct reason *why);
 
-/* Answers each streaming call again, and sends the reply if it differs from the last. */
-void grpc_server_refresh(struct grpc_server *server);
+/*
+ * Answers each streaming call again, and sends the reply if it differs from the last. Returns false
+ * if a call was still sending its last reply, and so needs another refresh.
+ */
+bool grpc_server_refresh(struct grpc_server *server);
 
 /* Removes the socket and drops its connections. No method is called afterwards. */
 void grpc_server_close(struct grpc_server *server);

@@ -139,14 +139,21 @@ static int respond(const struct grpc_calls *calls, struct grpc_call *call)
 }
 
 /* A call whose last reply is still being sent catches up at the next refresh. */
-void grpc_calls_refresh(struct grpc_calls *calls)
+bool grpc_calls_refresh(struct grpc_calls *calls)
 {
+    bool reached_all = true;
+
     list_for_each (call, &calls->open, struct grpc_call, in_connection) {
-        if (call->reply.data && !call->status && call->sent == call->reply.size) {
+        if (!call->reply.data || call->status)
+            continue;
+        if (call->sent == call->reply.size) {
             answer(calls, call);
             nghttp2_session_resume_data(calls->session, call->stream_id);
+        } else {
+            reached_all = false;
         }
     }
+    return reached_all;
 }
 
 /* Requests */

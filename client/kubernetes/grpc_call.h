@@ -16,5 +16,5 @@ struct grpc_calls {
 
 /* The caller moves bytes to and from calls->session. Close the calls even after an error. */
 int grpc_calls_open(struct grpc_calls *calls, const struct grpc_method *methods, void *context);
-void grpc_calls_refresh(struct grpc_calls *calls);
+bool grpc_calls_refresh(struct grpc_calls *calls);
 void grpc_calls_close(struct grpc_calls *calls);

@@ -8,6 +8,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/hash.h"
+#include "base/map.h"
 #include "client/kubernetes/grpc.h"
 #include "proto/limits.h"
 
@@ -18,6 +20,7 @@ struct class_resource {
     struct list in_offer;
     const struct node_offer *offer;
     struct grpc_server *server;
+    uint64_t listed; /* the hash_slots() of the list that every watcher has; 0 if some may lag */
     char name[sizeof(RESOURCE_PREFIX) + NAME_MAX_BYTES];
 };
 
@@ -85,13 +88,29 @@ static const void *get_options(void *context, const void *request, struct arena 
 /* Slots */
 
 /* The scheduler places no pod on unhealthy slots, but the pods that have them keep running. */
+static bool is_healthy(const struct class_resource *resource)
+{
+    return resource->offer->daemon_answers && *class_of(resource)->socket_folder;
+}
+
+/* Hashes everything on which the reply of list_slots() depends. */
+static uint64_t hash_slots(const struct class_resource *resource)
+{
+    const Gpuarb__Status *status = resource->offer->status;
+    uint64_t hash = hash_mix(hash_mix(0, is_healthy(resource)), class_of(resource)->slots);
+
+    for (size_t gpu = 0; gpu < status->n_devices; gpu++)
+        hash = hash_bytes(hash, status->devices[gpu]->uuid, strlen(status->devices[gpu]->uuid));
+    return hash | 1;
+}
+
 static const void *list_slots(void *context, const void *request, struct arena *arena,
                               struct reason *why)
 {
     const struct class_resource *resource = context;
     const Gpuarb__Status *status = resource->offer->status;
     const Gpuarb__ClassStatus *offered = class_of(resource);
-    const bool healthy = resource->offer->daemon_answers && *offered->socket_folder;
+    const bool healthy = is_healthy(resource);
     Kubelet__Slots *list = NEW_MESSAGE(arena, kubelet__slots);
 
     (void)request, (void)why;
@@ -106,23 +125,38 @@ static const void *list_slots(void *context, const void *request, struct arena *
     return list;
 }
 
+struct free_slots {
+    size_t count;
+    char **last;
+};
+
+/* A GPU's UUID and the ids of its slots have the same key. */
+static uint64_t gpu_key(const char *text)
+{
+    return hash_bytes(0, text, strcspn(text, "/")) | 1;
+}
+
 /* Returns a slot of the first GPU that has the most of these slots, or NULL if there are none. */
 static char **slot_of_emptiest_gpu(const Gpuarb__Status *status, const Kubelet__SlotIds *available)
 {
-    char **best = NULL;
-    size_t most = 0;
+    struct free_slots *of_gpu = calloc(status->n_devices + 1, sizeof(*of_gpu)), best = { 0 };
+    struct map by_key = { 0 };
 
-    for (size_t gpu = 0; gpu < status->n_devices; gpu++) {
-        size_t count = 0;
+    for (size_t gpu = 0; gpu < status->n_devices; gpu++)
+        if (!of_gpu || map_put(&by_key, gpu_key(status->devices[gpu]->uuid), &of_gpu[gpu]) < 0)
+            errx(EXIT_FAILURE, "out of memory");
+    for (size_t i = 0; i < available->n_ids; i++) {
+        struct free_slots *slots = map_get(&by_key, gpu_key(available->ids[i]));
 
-        for (size_t i = 0; i < available->n_ids; i++) {
-            if (is_slot_of(available->ids[i], status->devices[gpu]) && ++count > most) {
-                most = count;
-                best = &available->ids[i];
-            }
-        }
+        if (slots)
+            *slots = (struct free_slots){ slots->count + 1, &available->ids[i] };
     }
-    return best;
+    for (size_t gpu = 0; gpu < status->n_devices; gpu++)
+        if (of_gpu[gpu].count > best.count)
+            best = of_gpu[gpu];
+    map_clear(&by_key);
+    free(of_gpu);
+    return best.last;
 }
 
 /* Left alone, the kubelet could put two pods on one GPU while another GPU is idle. */
@@ -230,6 +264,15 @@ static void close_resource(struct class_resource *resource)
     free(resource);
 }
 
+/* A list can have tens of thousands of slots, so it is built again only after a change. */
+static void tell_watchers(struct class_resource *resource)
+{
+    const uint64_t hash = hash_slots(resource);
+
+    if (hash != resource->listed)
+        resource->listed = grpc_server_refresh(resource->server) ? hash : 0;
+}
+
 int resources_update(struct node_offer *offer, struct reason *why)
 {
     int r = 0;
@@ -242,7 +285,7 @@ int resources_update(struct node_offer *offer, struct reason *why)
     }
     list_for_each_safe (resource, &offer->resources, struct class_resource, in_offer) {
         if (class_of(resource))
-            grpc_server_refresh(resource->server);
+            tell_watchers(resource);
         else
             close_resource(resource);
     }
