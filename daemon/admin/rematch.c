@@ -98,9 +98,12 @@ static void follow_successor(struct tenant *tenant)
 static void follow_classes(struct daemon *daemon)
 {
     for (struct queue *queue = queue_after(daemon, 0); queue;
-         queue = queue_after(daemon, queue->object.id))
+         queue = queue_after(daemon, queue->object.id)) {
+        notes_forget(
+            &queue->notes); /* they hold the share that the tenant had under its old rule */
         if (!queue->closed && !queue->object.client->leaving)
             queue_follow_class(queue);
+    }
     list_for_each (tenant, &daemon->tenants, struct tenant, in_daemon)
         gated_memory_write_limits(tenant);
 }

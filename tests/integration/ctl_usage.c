@@ -217,7 +217,7 @@ int main(void)
         cmocka_unit_test(usage_agrees_with_status_and_adds_up_across_restarts),
         SESSION_TEST(memory_counts_for_as_long_as_it_is_held),
         cmocka_unit_test(names_stay_text),
-        cmocka_unit_test(tables_name_the_user_and_a_users_name_means_their_tenant),
+        SESSION_TEST(tables_name_the_user_and_a_users_name_means_their_tenant),
         cmocka_unit_test(a_user_sees_only_their_own),
         SESSION_TEST(a_reload_moves_only_later_usage_to_the_new_class),
         cmocka_unit_test(bad_options_are_refused_by_name),
