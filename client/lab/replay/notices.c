@@ -19,10 +19,12 @@ static int count_warnings(const struct run *run, size_t queue_count, size_t *cou
         const uint64_t key = hash_bytes(0, text, strlen(text)) | 1;
         size_t *count = map_get(&counts_by_text, key);
 
-        if (count)
+        if (count) {
             ++*count;
-        else if (*text && (r = map_put(&counts_by_text, key, &counts[i])) == 0)
+        } else if (*text) {
             counts[i] = 1;
+            r = map_put(&counts_by_text, key, &counts[i]);
+        }
     }
     map_clear(&counts_by_text);
     return r;
