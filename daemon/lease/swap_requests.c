@@ -1,5 +1,6 @@
 #include "daemon/lease/swap_requests.h"
 
+#include "daemon/lease/lease.h"
 #include "daemon/lease/program_runner.h"
 #include "daemon/swap/eviction.h"
 
@@ -26,6 +27,9 @@ void swap_forget_client(struct client *client)
     } else {
         occupant_stop_asking(occupant);
         occupant->asker = NULL;
+        /* A lease that was waiting for the memory must hold lower queues again at once. */
+        list_for_each (queue, &runner->queues, struct queue, in_runner)
+            lease_poll_by(lease_of(queue), clock_now());
     }
     occupant_put(occupant);
     program_runner_unref(runner);
