@@ -77,7 +77,6 @@ static void enter_log(void)
     }
     for (size_t kind = 0; kind < LAUNCH_KINDS; kind++) {
         gate.stats.launches[kind] += streak.launches[kind];
-        streak.page->launches[kind] += streak.launches[kind];
         streak.launches[kind] = 0;
     }
     gate.stats.logged += streak.length;

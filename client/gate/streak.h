@@ -96,6 +96,13 @@ static inline bool streak_move(enum streak_phase from, enum streak_phase to)
     return atomic_compare_exchange_strong(&streak.phase, &from, to);
 }
 
+/* No other thread adds to the count during a streak, so this needs no locked instruction. */
+static inline void streak_count(lease_word *launches)
+{
+    atomic_store_explicit(launches, atomic_load_explicit(launches, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
 /* Returns true if the launch is part of the streak. The caller must then make it at once. */
 static inline __attribute__((always_inline)) bool streak_enter(const struct hooked_library *library,
                                                                bool per_thread, void *handle,
@@ -118,6 +125,7 @@ static inline __attribute__((always_inline)) bool streak_enter(const struct hook
     streak.log[streak.length].shape = shape;
     streak.log[streak.length++].ticks = streak_ticks();
     streak.launches[kind]++;
+    streak_count(&streak.page->launches[kind]);
     atomic_store_explicit(&streak.phase, STREAK_CALLING, memory_order_release);
     return true;
 }
