@@ -156,7 +156,8 @@ class PrefixTest(Installed, unittest.TestCase):
         return re.findall(r"^  (\w+)", self.shell("gpuarbctl --help").split("\n\n")[1], re.M)
 
     def test_help_has_examples_and_all_of_it_is_in_the_man_pages(self):
-        pages = {program: self.man(program).lower() for program in ("gpuarbd", "gpuarbctl")}
+        pages = {program: self.man(program).replace("`", "").lower()
+                 for program in ("gpuarbd", "gpuarbctl")}
         for command in "gpuarbd", *(f"gpuarbctl {name}" for name in self.commands()):
             text = self.shell(f"{command} --help")
             self.assertRegex(text, rf"\nExamples:\n  .*{command}")

@@ -15,7 +15,7 @@ TEST(only_versioned_gpuarb_symbols_are_exported)
             assert_contains(line, "@@GPUARB_0.");
         }
     }
-    assert_int_equal(count, (1 + 24) + (1 + 18)); /* each version, and its functions */
+    assert_int_equal(count, (1 + 24) + (1 + 21)); /* each version, and its functions */
 }
 
 /* A new version may add a member at the end of a struct, but no member may move. */
