@@ -58,11 +58,30 @@ PROPERTY(drift_is_followed, 200)
         int64_t drift_ns;
 
         tightened_ns = tight ? now : tightened_ns;
-        drift_ns = (end_ns - tightened_ns) * llabs(device.drift_ppm) / MILLION;
+        drift_ns =
+            (end_ns - tightened_ns) * (llabs(device.drift_ppm) + GPU_CLOCK_CREEP_PPM) / MILLION;
         assert_in_range(found.start_ns, bounds.start_ns, found.end_ns);
         assert_in_range(found.end_ns, found.start_ns, bounds.end_ns);
         assert_in_range(llabs(found.end_ns - end_ns), 0, tight_ns + drift_ns + rounding_ns);
         now = bounds.end_ns + any_magnitude(30);
+    }
+}
+
+TEST(work_that_always_starts_late_is_timed_by_its_end)
+{
+    const int64_t switch_ns = 300 * USEC, seen_after_ns = 5 * USEC;
+
+    for (int ppm = -40; ppm <= 40; ppm += 20) {
+        struct device_clock device = { 0, ppm };
+        struct gpu_clock clock = { 0 };
+
+        for (int64_t now = SEC; now < 60 * SEC; now += 5 * MSEC) {
+            int64_t start_ns = now + switch_ns, end_ns = start_ns + 200 * USEC;
+            struct span read = { reading_at(device, start_ns), reading_at(device, end_ns) };
+            struct span bounds = { now, end_ns + seen_after_ns };
+
+            assert_in_range(gpu_clock_convert(&clock, read, bounds).end_ns, end_ns, bounds.end_ns);
+        }
     }
 }
 
@@ -72,6 +91,7 @@ int main(void)
         cmocka_unit_test(the_offset_moves_only_as_far_as_the_bounds_require),
         cmocka_unit_test(a_span_longer_than_its_bounds_is_cut_to_them),
         property_test(drift_is_followed),
+        cmocka_unit_test(work_that_always_starts_late_is_timed_by_its_end),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
