@@ -14,6 +14,7 @@ static struct {
 
     /* These are shared with the watchdog. */
     atomic_uint is_pinned;
+    atomic_bool is_patient;
     pthread_mutex_t lock; /* guards the two masks */
     cpu_set_t pinned, former;
     clockid_t cpu_clock; /* the main thread's */
@@ -92,7 +93,7 @@ static _Noreturn void *watch_for_starvation(void *unused)
 
     (void)unused;
     pthread_setname_np(pthread_self(), "pin-watchdog");
-    for (;; sleep_until(clock_now() + PIN_STARVATION_NS)) {
+    for (;;) {
         int64_t before_ns = used_ns;
 
         futex_wait(&pin.is_pinned, false, NEVER);
@@ -100,6 +101,7 @@ static _Noreturn void *watch_for_starvation(void *unused)
         if (was_runnable && used_ns == before_ns && pin.is_pinned)
             lift_pin();
         was_runnable = is_runnable();
+        sleep_until(clock_now() + (pin.is_patient ? PATIENT_PIN_STARVATION_NS : PIN_STARVATION_NS));
     }
 }
 
@@ -154,8 +156,7 @@ static bool try_to_pin(int cpu)
     return confine(&only, &former);
 }
 
-/* When a thread's only CPU goes offline or leaves the cpuset, the kernel gives it all the others.
- */
+/* If a thread's only CPU goes offline or leaves the cpuset, the kernel gives it all the others. */
 static bool has_lost_pinned_cpu(void)
 {
     cpu_set_t mask = renew_mask();
@@ -192,6 +193,11 @@ bool thread_pin(int cpu)
 int thread_pinned_cpu(void)
 {
     return pin.cpu;
+}
+
+void thread_pin_set_patient(bool patient)
+{
+    pin.is_patient = patient;
 }
 
 void thread_leave_pinned_cpu(void)

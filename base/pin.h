@@ -3,7 +3,7 @@
  *
  * A pin never overrides the administrator's choice of CPUs. It also must not keep the thread
  * waiting behind a real-time thread while other CPUs are idle, so a watchdog thread lifts the pin
- * when the main thread has been runnable but has not run for PIN_STARVATION_NS.
+ * when the main thread has been runnable but has not run since the watchdog's previous check.
  */
 #pragma once
 
@@ -11,7 +11,9 @@
 
 #include "base/clock.h"
 
+/* The time between checks. Each check costs up to 100 us of CPU time in a virtual machine. */
 #define PIN_STARVATION_NS (5 * MSEC)
+#define PATIENT_PIN_STARVATION_NS (25 * MSEC)
 
 enum {
     NO_CPU = -1
@@ -26,6 +28,9 @@ enum {
  */
 bool thread_pin(int cpu);
 int thread_pinned_cpu(void); /* or NO_CPU */
+
+/* Chooses the longer time between checks, for a thread that has no urgent work. */
+void thread_pin_set_patient(bool patient);
 
 /*
  * Moves a pinned thread to another CPU and unpins it, so that it no longer competes with the other

@@ -22,7 +22,7 @@ void shared_cpu_init(struct daemon *daemon)
 static bool any_worker_polls(const struct daemon *daemon)
 {
     list_for_each (worker, &daemon->workers, struct worker, in_daemon)
-        if (worker->jobs.count || worker->runner.polled_queues)
+        if ((worker->jobs.count || worker->runner.polled_queues) && !worker_keeps_own_cpu(worker))
             return true;
     return false;
 }

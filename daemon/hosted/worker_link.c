@@ -87,7 +87,7 @@ void worker_send_settings(struct worker *worker)
     struct runner_settings now = {
         .max_streams = worker->max_streams,
         .busy_poll = worker->runner.polled_queues > 0,
-        .shared_cpu = thread_pinned_cpu(),
+        .shared_cpu = worker_keeps_own_cpu(worker) ? NO_CPU : thread_pinned_cpu(),
         .preload_ns = worker->runner.scheduled.wanted.preload_ns,
     };
     struct runner_settings *sent;

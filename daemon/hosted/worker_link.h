@@ -22,6 +22,12 @@ void worker_send_with_payload(struct worker *worker, const struct worker_command
                               struct payload *payload, size_t offset, size_t bytes);
 void worker_send_settings(struct worker *worker); /* sends only what has changed */
 
+/* Sharing a CPU adds context switches to each job, and busy_poll asks to spend a core instead. */
+static inline bool worker_keeps_own_cpu(const struct worker *worker)
+{
+    return worker->runner.busy_polled_queues > 0;
+}
+
 /* The event loop calls these. */
 void workers_poll(struct daemon *daemon);
 bool workers_watch(struct daemon *daemon, int64_t now, int64_t *wake_ns); /* true if it acted */

@@ -18,18 +18,19 @@
 static void polling_update(struct queue *queue)
 {
     struct object *object = &queue->object;
-    bool was = queue->polled;
+    bool was = queue->polled, was_busy = queue->busy_polled;
     unsigned change;
 
     if (queue->closed)
         list_remove(&queue->in_auto_polled);
-    queue->polled =
-        !queue->closed && (queue->terms.contract.busy_poll || list_linked(&queue->in_auto_polled));
+    queue->busy_polled = !queue->closed && queue->terms.contract.busy_poll;
+    queue->polled = queue->busy_polled || list_linked(&queue->in_auto_polled);
     change = (unsigned)(queue->polled - was);
     object->client->polled_queues += change;
     object->client->daemon->polled_queues += change;
-    if (change) {
+    if (change || queue->busy_polled != was_busy) {
         queue->runner->polled_queues += change;
+        queue->runner->busy_polled_queues += (unsigned)(queue->busy_polled - was_busy);
         queue->runner->ops->configure(queue->runner);
     }
 }

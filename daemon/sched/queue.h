@@ -24,7 +24,7 @@ struct queue {
     struct tenant_run *class_run;  /* NULL unless the queue is admitted and has a class */
 
     bool launch_bound; /* the gate last reported that the program is limited by its launch rate */
-    bool polled;
+    bool polled, busy_polled; /* for any reason, and because its contract says so */
     struct list in_auto_polled;
     int64_t auto_polled_until_ns;
 

@@ -50,7 +50,7 @@ struct runner {
     struct device *device;
     struct list in_device;
     struct list queues;
-    unsigned polled_queues;
+    unsigned polled_queues, busy_polled_queues;
     pid_t pid; /* 0 while no process has the context, or if the daemon cannot see that process */
     struct arbiter_context scheduled;
     struct reason unsettable;  /* why the time slice cannot be set, while it cannot */

@@ -153,6 +153,7 @@ static void handle_command(const struct worker_command *command, size_t extra)
     case COMMAND_SETTINGS:
         runner.pool.limit = command->settings.max_streams;
         runner.busy_poll = command->settings.busy_poll;
+        thread_pin_set_patient(!runner.busy_poll);
         runner.shared_cpu = command->settings.shared_cpu;
         if (runner.shared_cpu == NO_CPU)
             thread_leave_pinned_cpu();

@@ -110,14 +110,19 @@ static struct result run_alone(const struct contention *row)
     return trial_share(name, &trial);
 }
 
-/* The goal is for polling. The CPU back end's kernels and a stream of allocations are real work. */
-static void report_cpu(const struct contention *row, const char *variant, struct result together)
+/*
+ * The goal is for polling, and busy_poll asks for a second core. The CPU back end's kernels and a
+ * stream of allocations are real work.
+ */
+static void report_cpu(const struct contention *row, const struct mode *mode,
+                       struct result together)
 {
     struct goal goal = { .at_most = CPU_GOAL_PERCENT, .absolute = true };
 
+    goal.advisory = mode->flags & GPUARB_BUSY_POLL;
     if (device_is_cpu() || row->churn_bytes)
         goal = (struct goal){ 0 };
-    report_figure((struct figure){ "gpuarb's CPU", variant, "%", MEASURED(together, cpu_percent),
+    report_figure((struct figure){ "gpuarb's CPU", mode->name, "%", MEASURED(together, cpu_percent),
                                    NAN, goal });
 }
 
@@ -145,7 +150,7 @@ static void compare(const struct contention *row, const struct mode *mode)
 
     report_contention(row, mode->name, together, at_most(row->p99_goal, mode),
                       at_least(row->share_goal, mode));
-    report_cpu(row, mode->name, together);
+    report_cpu(row, mode, together);
 }
 
 /*
@@ -213,7 +218,7 @@ static struct result compare_apart(unsigned neighbours, const struct mode *mode,
     trial.extra_neighbours = neighbours - 1;
     together = trial_run(mode->name, &trial);
     report_contention(&short_row, mode->name, together, p99_goal, (struct goal){ 0 });
-    report_cpu(&short_row, mode->name, together);
+    report_cpu(&short_row, mode, together);
     return together;
 }
 
@@ -232,7 +237,7 @@ void measure_short_apart_row(void)
 
 void measure_short_many_row(void)
 {
-    compare_apart(MANY_NEIGHBOURS, &modes[MODE_BUSY_POLL], (struct goal){ 0 });
+    compare_apart(MANY_NEIGHBOURS, &modes[MODE_DEFAULT], (struct goal){ 0 });
 }
 
 void measure_wide_sliced_row(void)
@@ -270,7 +275,7 @@ void measure_long_preempted_row(void)
     trial.neighbour.uid = UID_OF_WEIGHT_25;
     together = trial_run(variant, &trial);
     report_contention(&row, variant, together, p99_goal, no_goal);
-    report_cpu(&row, variant, together);
+    report_cpu(&row, &modes[MODE_DEFAULT], together);
     compare_peers(&row);
 }
 

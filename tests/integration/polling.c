@@ -150,25 +150,45 @@ static void assert_later_threads_are_unpinned(pid_t pid)
 
 TEST(the_daemon_and_a_worker_poll_on_one_cpu_and_nothing_inherits_that)
 {
-    gpuarb_queue polled = open_queue(me, CONTRACT(.flags = GPUARB_BUSY_POLL));
-    pid_t worker = (pid_t)worker_status(&shared_daemon, polled)->pid;
+    gpuarb_queue urgent = open_queue(me, CONTRACT(.name = "urgent", .priority = 50));
+    pid_t worker = (pid_t)worker_status(&shared_daemon, urgent)->pid;
+    gpuarb_job lower = start_lower_work();
     int64_t give_up_ns = clock_now() + 2 * SEC;
     struct session robot;
 
     while (usable_cpus() < 2 || !shares_the_daemons_cpu(worker)) {
-        if (clock_now() > give_up_ns)
+        if (clock_now() > give_up_ns) {
+            end_lower_work(lower);
             skip(); /* sharing needs a CPU with time to spare */
-        sleep_until(clock_now() + MSEC);
+        }
+        expect(me, submit(me, urgent, STEPS(NOOP), NULL), GPUARB_OK);
+        sleep_until(clock_now() + 50 * MSEC);
     }
-    expect(me, submit(me, polled, STEPS(NOOP), NULL), GPUARB_OK);
     CTL(0, "reload");
     assert_later_threads_are_unpinned(shared_daemon.pid);
     robot = connect_as(ROBOT_UID);
     assert_later_threads_are_unpinned((pid_t)worker_status(&shared_daemon, robot.queue)->pid);
     gpuarb_disconnect(robot.client);
 
-    assert_ok(gpuarb_queue_close(me->client, polled));
+    CTL(0, "set", "urgent", "--busy-poll");
+    await_true(pinned_cpu_of(worker) == NO_CPU);
+
+    end_lower_work(lower);
+    assert_ok(gpuarb_queue_close(me->client, urgent));
     await_true(pinned_cpu_of(shared_daemon.pid) == NO_CPU && pinned_cpu_of(worker) == NO_CPU);
+}
+
+TEST(a_worker_with_a_busy_polled_queue_keeps_its_own_cpu)
+{
+    gpuarb_queue polled = open_queue(me, CONTRACT(.flags = GPUARB_BUSY_POLL));
+    pid_t worker = (pid_t)worker_status(&shared_daemon, polled)->pid;
+
+    if (usable_cpus() < 2)
+        skip();
+    for (int64_t until = clock_now() + 200 * MSEC; clock_now() < until;) {
+        assert_int_equal(pinned_cpu_of(worker), NO_CPU);
+        sleep_until(clock_now() + 10 * MSEC);
+    }
 }
 
 int main(void)
@@ -179,6 +199,7 @@ int main(void)
         SESSION_TEST(auto_poll_needs_the_rule_that_busy_poll_needs),
         SESSION_TEST(the_configuration_can_forbid_auto_poll),
         SESSION_TEST(the_daemon_and_a_worker_poll_on_one_cpu_and_nothing_inherits_that),
+        SESSION_TEST(a_worker_with_a_busy_polled_queue_keeps_its_own_cpu),
     };
 
     return run_on_cpu(tests, CONFIG("true"));
