@@ -10,11 +10,13 @@ import time
 import uuid
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 from tests.python.rig import ClientTest, Daemon, control, run_async, until, until_async
 from tests.python_tests import main
 
 import gpuarb
+from gpuarb._abi import lib
 
 DAEMON = Daemon("cpu")
 
@@ -82,6 +84,25 @@ class RequestsTest(ClientTest):
 
     def test_one_thread_waits_for_a_thousand_tasks(self):
         self.assertEqual(self.wait_in_tasks(1000, lambda: control("resume", self.name)), {"ok"})
+
+    def test_a_task_behind_an_equal_request_does_not_block_the_event_loop(self):
+        async def serve(priority):
+            async with self.queue.request(priority=priority):
+                pass
+
+        async def scenario():
+            tasks = asyncio.gather(*map(serve, (1, 1, 1, 2)))
+            await until_async(lambda: self.pending() == 4)
+            control("resume", self.name)
+            await tasks
+            await serve(2)
+
+        control("pause", self.name)
+        begin = mock.Mock(wraps=lib.gpuarb_request_begin)
+        with mock.patch.object(lib, "gpuarb_request_begin", begin):
+            run_async(scenario())
+        may_block = [call.args[2] > 0 for call in begin.call_args_list]
+        self.assertEqual(may_block, [True, False, False, True, True])
 
     def test_waiting_tasks_outlive_the_daemon(self):
         self.addCleanup(DAEMON.start)

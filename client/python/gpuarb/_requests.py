@@ -23,6 +23,7 @@ class Queue:
     """A queue of requests, from Client.queue(). Any thread or task may use it."""
 
     _free = staticmethod(lib.gpuarb_request_queue_free)
+    _last_waiting: _abi.LeaseOptions | None = None  # of the newest request, while a task awaits it
 
     def __init__(self, options: _abi.Options, contract: _abi.Contract) -> None:
         self._handle = ctypes.c_void_p()
@@ -81,9 +82,25 @@ class Request(HasReceipt):
         if self._handle:
             raise RuntimeError("a request can be entered only once")
 
-    def _begin(self) -> bool:
+    def _begin(self, timeout_ns: int) -> bool:
         return self._is_granted(lib.gpuarb_request_begin(self._queue._handle, self._options,
-                                                         FIRST_ANSWER_NS, self._handle))
+                                                         timeout_ns, self._handle))
+
+    def _is_behind_another(self) -> bool:
+        """Whether a request with equal terms is still waiting, and so will be granted first."""
+        ahead, own = self._queue._last_waiting, self._options
+        return (ahead is not None and ahead.flags == own.flags and ahead.priority == own.priority
+                and ahead.deadline_ns == own.deadline_ns
+                and ahead.deadline_at_ns <= own.deadline_at_ns)
+
+    async def _await_grant(self) -> None:
+        self._queue._last_waiting = self._options
+        try:
+            await _watching.wait(self._poll_grant, self._source(),
+                                 _waiting.deadline_of(self._timeout), "grant")
+        finally:
+            if self._queue._last_waiting is self._options:
+                self._queue._last_waiting = None
 
     def _poll_grant(self, timeout_ns: int) -> bool:
         return self._is_granted(lib.gpuarb_request_await(self._handle, timeout_ns))
@@ -105,7 +122,7 @@ class Request(HasReceipt):
     def __enter__(self) -> Request:
         self._check_new()
         try:
-            if not self._begin():
+            if not self._begin(FIRST_ANSWER_NS):
                 _waiting.wait(self._poll_grant, _waiting.deadline_of(self._timeout), "grant")
             self._warn_if_unmanaged()
         except BaseException:
@@ -116,9 +133,9 @@ class Request(HasReceipt):
     async def __aenter__(self) -> Request:
         self._check_new()
         try:
-            if not self._begin():
-                await _watching.wait(self._poll_grant, self._source(),
-                                     _waiting.deadline_of(self._timeout), "grant")
+            # The first wait blocks the event loop, and is useless behind another request.
+            if not self._begin(0 if self._is_behind_another() else FIRST_ANSWER_NS):
+                await self._await_grant()
             self._warn_if_unmanaged()
         except BaseException:
             self._withdraw()
