@@ -35,6 +35,12 @@ static bool is_clearly_better(const struct queue_stats *a, const struct queue_st
            (5 * a->misses < 4 * than->misses && a->misses + than->jobs < than->misses + a->jobs);
 }
 
+/* Whether any result at all could be clearly better than this result. */
+static bool can_be_bettered(const struct queue_stats *figures, int64_t min_gain_ns)
+{
+    return figures->misses || figures->worst_ns > min_gain_ns;
+}
+
 static double loss(const struct queue_stats *before, const struct queue_stats *after)
 {
     double slowing = (double)after->median_ns / (double)MAX(before->median_ns, 1);
@@ -69,8 +75,8 @@ static void swap_trials(struct trial *a, struct trial *b)
 }
 
 /*
- * Tries every remedy. A more drastic remedy wins only if it is clearly better than the best milder
- * remedy. Returns 1 if any remedy helps, 0 if none does, or a negative errno.
+ * Tries the remedies, mildest first. A more drastic remedy wins only if it is clearly better than
+ * the best milder remedy. Returns 1 if any remedy helps, 0 if none does, or a negative errno.
  */
 static int find_best(const struct evidence *evidence, struct trial trials[TRIALS],
                      int64_t min_gain_ns, struct reason *why)
@@ -93,6 +99,8 @@ static int find_best(const struct evidence *evidence, struct trial trials[TRIALS
                                         &(found ? best : base)->figures[queue], min_gain_ns)) {
             swap_trials(best, candidate);
             found = true;
+            if (!can_be_bettered(&best->figures[queue], min_gain_ns))
+                break;
         }
     }
     return found;
@@ -106,7 +114,7 @@ static int choose_steps(struct advice *advice, const struct evidence *evidence,
     int64_t min_gain_ns = base->figures[queue].worst_ns / 20;
 
     while (advice->step_count < STEPS_OF_ADVICE &&
-           (base->figures[queue].misses || base->figures[queue].worst_ns > min_gain_ns)) {
+           can_be_bettered(&base->figures[queue], min_gain_ns)) {
         struct advice_step *step = &advice->steps[advice->step_count];
         int r = find_best(evidence, trials, min_gain_ns, why);
 

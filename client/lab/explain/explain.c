@@ -1,5 +1,6 @@
 /* `gpuarbctl explain`: loads the jobs, chooses the queue, and explains that queue's worst job. */
 #include <inttypes.h>
+#include <malloc.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -197,6 +198,13 @@ static void hint_at_trace(const struct explain_request *request)
         notice("%s is taken as a queue; for a trace, use --trace", text_quote(name).text);
 }
 
+/* Each simulation needs the memory that the last freed, so the kernel should not get it back. */
+static void keep_freed_memory(void)
+{
+    mallopt(M_TRIM_THRESHOLD, -1);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20); /* the most that glibc allows */
+}
+
 static int run_explain(const struct invocation *invocation, struct reason *why)
 {
     struct history history = { 0 };
@@ -208,6 +216,7 @@ static int run_explain(const struct invocation *invocation, struct reason *why)
     if (read_options(&request, invocation, why) < 0)
         return EXIT_USAGE;
     r = load(&request, &plan.trace, why);
+    keep_freed_memory();
     progress_begin("analysing");
     if (r == 0)
         r = build_history(&history, &plan, &request, why);

@@ -90,16 +90,15 @@ bool remedy_arbitrate(const struct evidence *evidence, struct variant *variant,
 }
 
 /* Under a cap that binds both queues, a higher priority would only take the other's part of it. */
-static bool is_worth_outranking(const struct breakdown *breakdown, const struct wait *wait)
+static bool is_worth_outranking(const struct wait *wait, const struct wait *cap)
 {
-    const struct wait *cap = breakdown_find(breakdown, CAUSE_CAP);
-
     return wait->cause == CAUSE_QUEUE && !(wait->shares_cap && cap && cap->ns > wait->ns / 10);
 }
 
 bool remedy_outrank(const struct evidence *evidence, struct variant *variant, struct change *change)
 {
     const struct breakdown *breakdown = evidence->breakdown;
+    const struct wait *cap = breakdown_find(breakdown, CAUSE_CAP);
     int64_t own = past_job_priority(trace_of(evidence), evidence->job), highest = own - 1;
     const char *rival = NULL;
 
@@ -107,7 +106,7 @@ bool remedy_outrank(const struct evidence *evidence, struct variant *variant, st
          wait < breakdown->waits + breakdown->wait_count; wait++) {
         int64_t priority = wait->queue == NO_QUEUE ? own : wait->priority;
 
-        if (is_worth_outranking(breakdown, wait) && priority > highest) {
+        if (is_worth_outranking(wait, cap) && priority > highest) {
             highest = priority;
             rival = wait->name;
         }

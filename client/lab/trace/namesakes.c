@@ -46,6 +46,8 @@ const struct trace_queue *namesakes_first(const struct trace *trace,
 {
     const struct trace_queue *first = trace->queues;
 
+    if (!is_recorded(trace, queue) || !queue->name[namesakes_stem_length(queue->name)])
+        return queue;
     while (!shares_name(trace, first, queue))
         first++;
     return first;
