@@ -108,8 +108,10 @@ TEST(tables_name_the_user_and_a_users_name_means_their_tenant)
     const struct passwd *user = getpwuid(geteuid());
     char tenant[32], label[128];
 
-    if (!user)
+    if (!user) {
         skip();
+        return;
+    }
     snprintf(tenant, sizeof(tenant), "uid:%u", geteuid());
     snprintf(label, sizeof(label), "%s (%s)", tenant, user->pw_name);
     run(me, STEPS(NOOP));
