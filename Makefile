@@ -105,9 +105,10 @@ clean:
 # become empty, only gpuarb's own are removed.
 uninstall:
 	stage=$$(mktemp -d) && trap 'rm -r "$$stage"' EXIT && $(MAKE) install DESTDIR=$$stage && \
-	cd $$stage && find . ! -type d -printf '$(DESTDIR)/%P\0' | xargs -0 $(RM) && \
+	cd $$stage && find . ! -type d -printf '$(abspath $(DESTDIR))/%P\0' | xargs -0 $(RM) && \
 	for folder in $$(find . -depth -type d \( -name gpuarb -o -path '*/gpuarb/*' \)); do \
-		[ ! -d $(DESTDIR)/$$folder ] || rmdir --ignore-fail-on-non-empty $(DESTDIR)/$$folder; done
+		folder=$(abspath $(DESTDIR))/$$folder; \
+		[ ! -d $$folder ] || rmdir --ignore-fail-on-non-empty $$folder; done
 
 include $(sort $(wildcard */build.mk */*/build.mk))
 

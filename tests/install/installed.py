@@ -144,7 +144,8 @@ class PrefixTest(Installed, unittest.TestCase):
         kept = {copy / "bin/other", copy / "share/gpuarb/mine.json"}
         for path in kept:
             path.touch()
-        run("make", "-C", ROOT, "uninstall", f"PREFIX={self.prefix}", f"DESTDIR={root}")
+        run("make", "-C", ROOT, "uninstall", f"PREFIX={self.prefix}",
+            f"DESTDIR={os.path.relpath(root, ROOT)}")
         self.assertEqual({path for path in root.rglob("*") if not path.is_dir()}, kept)
         self.assertEqual(list(copy.rglob("gpuarb*")), [copy / "share/gpuarb"])
 
