@@ -51,7 +51,7 @@ static bool was_switched_out(struct spinner *spinner)
     return spinner->switches != before;
 }
 
-/* Every yield switches threads here, so none of the time between polls is spent on finding out. */
+/* Other threads are always waiting for a shared CPU, so this yields without checking for them. */
 static void pass_shared_cpu(struct spinner *spinner, int64_t now)
 {
     sched_yield();

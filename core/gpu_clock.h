@@ -5,15 +5,16 @@
  * saw it finished. The offset between the clocks moves just enough to keep each time within those
  * bounds, so it follows drift and is never further off than the tightest recent bounds.
  *
- * Work that always waits for a context switch never has a tight lower bound, whereas the host polls
- * for the end. So the offset also creeps upwards, and the upper bounds hold it in place.
+ * Work that always waits for a context switch starts long after its submission, so its start cannot
+ * show that the offset has become too small. Its end is always seen promptly, because the host
+ * polls. So the offset is also raised slowly, and each observed end limits that rise.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* How fast the offset creeps. This exceeds the usual difference between two crystals. */
+/* How fast the offset is raised. Two hardware clocks usually drift apart more slowly than this. */
 enum {
     GPU_CLOCK_CREEP_PPM = 50
 };

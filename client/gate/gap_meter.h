@@ -45,8 +45,7 @@ bool gap_meter_wants_sample(const struct gap_meter *meter, int64_t now);
 int64_t gap_meter_next_sample(const struct gap_meter *meter); /* NEVER if not yet known */
 
 /*
- * `contested` says that a cap or another queue may depend on the estimate. Otherwise the estimate
- * serves only the accounts and may lag, so the meter asks for far fewer samples once it has
- * settled.
+ * `contested` says that a cap or another queue may depend on the estimate. Otherwise only usage
+ * figures depend on it, so the meter asks for far fewer samples once its average is complete.
  */
 void gap_meter_note_sample(struct gap_meter *meter, bool idle, bool contested);

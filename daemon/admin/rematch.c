@@ -99,8 +99,8 @@ static void follow_classes(struct daemon *daemon)
 {
     for (struct queue *queue = queue_after(daemon, 0); queue;
          queue = queue_after(daemon, queue->object.id)) {
-        notes_forget(
-            &queue->notes); /* they hold the share that the tenant had under its old rule */
+        /* The recorder's notes hold the share that the tenant had under its old rule. */
+        notes_forget(&queue->notes);
         if (!queue->closed && !queue->object.client->leaving)
             queue_follow_class(queue);
     }

@@ -24,7 +24,8 @@ struct queue {
     struct tenant_run *class_run;  /* NULL unless the queue is admitted and has a class */
 
     bool launch_bound; /* the gate last reported that the program is limited by its launch rate */
-    bool polled, busy_polled; /* for any reason, and because its contract says so */
+    bool busy_polled;  /* the queue is open, and its contract has busy_poll */
+    bool polled;       /* the queue is busy-polled, or is polled automatically for now */
     struct list in_auto_polled;
     int64_t auto_polled_until_ns;
 
